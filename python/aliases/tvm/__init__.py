@@ -1,0 +1,5 @@
+"""Answers `import tvm` with Tenloom. Apache TVM, if it is installed, is found before this."""
+
+from tenloom.compat.aliases import install
+
+install(__name__, "tenloom")

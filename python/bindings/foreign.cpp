@@ -1,0 +1,131 @@
+#include "foreign.h"
+
+#include <cstring>
+#include <vector>
+
+#include "numpy.h"
+#include "pytorch.h"
+#include "runtime/layout.h"
+#include "runtime/text.h"
+
+namespace tenloom::python {
+namespace {
+
+/// What is known about a Python type.
+struct Producer {
+  PyTypeObject* type = nullptr;
+  bool is_own = false;
+  bool is_numpy = false;
+  bool is_torch = false;
+  const DLPackExchangeAPI* table = nullptr;
+};
+
+const DLPackExchangeAPI* exchange_table(nb::handle type) {
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  if (!PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api")) return nullptr;
+  const auto* header = static_cast<const DLPackExchangeAPIHeader*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+  while (header && header->version.major > DLPACK_MAJOR_VERSION) header = header->prev_api;
+  return header && header->version.major == DLPACK_MAJOR_VERSION ? reinterpret_cast<const DLPackExchangeAPI*>(header) : nullptr;
+}
+
+Producer producer_of(nb::handle object) {
+  // Each entry keeps its type alive, so that no other can appear at that address.
+  static std::array<Producer, 8> recent;
+  static size_t oldest = 0;
+  PyTypeObject* type = Py_TYPE(object.ptr());
+  for (const Producer& known : recent) {
+    if (known.type == type) return known;
+  }
+  const Producer producer{type, nb::isinstance<Holder<Tensor>>(object), numpy::is_array(object),
+                          pytorch::is_tensor(object), exchange_table(object.type())};
+  Py_INCREF(type);
+  Py_XDECREF(std::exchange(recent[oldest++ % recent.size()], producer).type);
+  return producer;
+}
+
+template <class Managed>
+Ref<Tensor> consume(PyObject* capsule, const char* name, const char* used_name) {
+  auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule, name));
+  PyCapsule_SetName(capsule, used_name);
+  return Tensor::from_dlpack(managed);
+}
+
+Ref<Tensor> from_capsule(nb::handle object) {
+  PyObject* capsule = object.ptr();
+  if (PyCapsule_IsValid(capsule, "dltensor_versioned")) {
+    return consume<DLManagedTensorVersioned>(capsule, "dltensor_versioned", "used_dltensor_versioned");
+  }
+  if (PyCapsule_IsValid(capsule, "dltensor")) return consume<DLManagedTensor>(capsule, "dltensor", "used_dltensor");
+  if (PyCapsule_IsValid(capsule, "used_dltensor") || PyCapsule_IsValid(capsule, "used_dltensor_versioned")) {
+    fail(ErrorKind::kValue, "this DLPack capsule has been consumed already, and can be only once");
+  }
+  fail(ErrorKind::kType, "expected a DLPack capsule, got ", nb::repr(object).c_str());
+}
+
+nb::object ask_for_capsule(nb::handle object) {
+  try {
+    return object.attr("__dlpack__")(nb::arg("max_version") = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+  }
+  return object.attr("__dlpack__")();
+}
+
+/// JAX's arrays are immutable, but its capsules do not say so.
+bool is_immutable(nb::handle object) { return nb::hasattr(object, "aval") && nb::hasattr(object, "at"); }
+
+}  // namespace
+
+Ref<Tensor> import_tensor(nb::handle object) {
+  if (PyCapsule_CheckExact(object.ptr())) return from_capsule(object);
+  const Producer producer = producer_of(object);
+  if (producer.is_own) return held<Tensor>(object) ? *held<Tensor>(object) : nullptr;
+  if (producer.is_numpy) {
+    std::vector<int64_t> strides(kMaxRank);
+    DLTensor view;
+    if (!numpy::describe(object, view, strides)) numpy::refuse(object);
+    return make_ref<Tensor>(view, keep(object), !numpy::is_writable(object));
+  }
+  if (producer.is_torch && pytorch::is_negated(object)) {
+    fail(ErrorKind::kBuffer, "DLPack cannot describe a tensor with PyTorch's negative bit: call resolve_neg()");
+  }
+  if (producer.table) {
+    DLManagedTensorVersioned* managed = nullptr;
+    if (producer.table->managed_tensor_from_py_object_no_sync(object.ptr(), &managed) != 0) throw nb::python_error();
+    Ref<Tensor> tensor = Tensor::from_dlpack(managed);
+    if (!producer.is_torch || tensor->dtype().code != kDLComplex) return tensor;
+    // The table overlooks the conjugate bit, which `__dlpack__` checks.
+  }
+  if (!nb::hasattr(object.type(), "__dlpack__")) return nullptr;
+  Ref<Tensor> tensor = from_capsule(ask_for_capsule(producer.is_torch ? object.attr("detach")() : nb::borrow(object)));
+  if (!is_immutable(object)) return tensor;
+  return make_ref<Tensor>(tensor->dl_tensor(), std::make_shared<Ref<Tensor>>(tensor), true);
+}
+
+Any BorrowedTensor::borrow(nb::handle object, bool is_written) {
+  const Producer producer = producer_of(object);
+  if (producer.is_numpy) {
+    if (numpy::describe(object, view_, strides_)) return {&view_, !numpy::is_writable(object)};
+    if (!is_written) return import_tensor(numpy::describable(object));
+  } else if (producer.is_torch) {
+    if (is_written) {
+      pytorch::require_writable(object);
+      written_ = object;
+    } else if (pytorch::is_negated(object)) {
+      return import_tensor(object.attr("resolve_neg")());
+    }
+  }
+  if (producer.is_own || !producer.table || !producer.table->dltensor_from_py_object_no_sync) {
+    return import_tensor(object);
+  }
+  if (producer.table->dltensor_from_py_object_no_sync(object.ptr(), &view_) == 0) return &view_;
+  const nb::python_error error;
+  if (producer.is_torch) pytorch::explain_refusal(object);
+  throw error;  // NOLINT(misc-throw-by-value-catch-by-reference)
+}
+
+void BorrowedTensor::report_write() const {
+  if (written_.is_valid()) pytorch::report_write(written_);
+}
+
+}  // namespace tenloom::python

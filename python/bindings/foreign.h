@@ -1,0 +1,34 @@
+// Other libraries' tensors: NumPy's by their struct, PyTorch's by DLPack's C exchange table, and
+// all others by `__dlpack__`.
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "objects.h"
+
+namespace tenloom::python {
+
+/// Shares the memory of a capsule or of any tensor. Null if `object` is neither.
+Ref<Tensor> import_tensor(nb::handle object);
+
+/// One tensor argument of a kernel, for the length of the call, as cheaply as its library allows.
+class BorrowedTensor {
+ public:
+  // NOLINTNEXTLINE(modernize-use-equals-default): so that value-initialising leaves it unset.
+  BorrowedTensor() {}
+
+  /// None if `object` is not a tensor.
+  Any borrow(nb::handle object, bool is_written);
+  /// Tells the tensor's library that it was written, if it was borrowed for that.
+  void report_write() const;
+
+ private:
+  static constexpr int kInlineRank = 8;
+
+  DLTensor view_;
+  std::array<int64_t, kInlineRank> strides_;
+  nb::handle written_;
+};
+
+}  // namespace tenloom::python

@@ -1,0 +1,22 @@
+// What DLPack does not say about PyTorch's tensors. Nothing here imports PyTorch.
+#pragma once
+
+#include "objects.h"
+
+namespace tenloom::python::pytorch {
+
+bool is_tensor(nb::handle object);
+
+/// Whether the tensor's values are the negatives of those in its memory.
+bool is_negated(nb::handle tensor);
+
+/// Throws if PyTorch would refuse the tensor as the `out` of one of its own operators.
+void require_writable(nb::handle tensor);
+
+/// Lets autograd know that values which it may have saved have changed.
+void report_write(nb::handle tensor);
+
+/// Throws if the tensor's device or layout is why it could not be exported.
+void explain_refusal(nb::handle tensor);
+
+}  // namespace tenloom::python::pytorch

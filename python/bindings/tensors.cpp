@@ -1,0 +1,206 @@
+// Tenloom's own tensors, as a producer of DLPack and of buffers.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "foreign.h"
+#include "objects.h"
+#include "runtime/layout.h"
+#include "runtime/status.h"
+#include "runtime/text.h"
+
+namespace tenloom::python {
+namespace {
+
+using Self = Holder<Tensor>;
+using Pair = std::pair<int32_t, int32_t>;
+
+template <class Managed>
+nb::object as_capsule(Managed* managed) {
+  static constexpr const char* kName = std::is_same_v<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
+  return nb::steal(PyCapsule_New(managed, kName, [](PyObject* capsule) {
+    if (!PyCapsule_IsValid(capsule, kName)) return;  // A consumer has renamed it, and owns it.
+    const nb::error_scope pending;
+    auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, kName));
+    unused->deleter(unused);
+  }));
+}
+
+bool has_negative_strides(const Tensor& tensor) {
+  for (size_t d = 0; d < tensor.shape().size(); ++d) {
+    if (tensor.shape()[d] > 1 && tensor.strides()[d] < 0) return true;
+  }
+  return false;
+}
+
+/// PyTorch ends the process when it is given negative strides, and DLPack does not name the consumer.
+bool is_called_by_pytorch() {
+  PyObject* globals = PyEval_GetGlobals();
+  PyObject* name = globals ? PyDict_GetItemString(globals, "__name__") : nullptr;
+  return name && std::string_view(nb::str(nb::handle(name)).c_str()).starts_with("torch.");
+}
+
+nb::object export_capsule(const Self& self, nb::handle stream, std::optional<Pair> max_version,
+                          std::optional<Pair> dl_device, std::optional<bool> copy) {
+  Ref<Tensor> tensor = self.ref;
+  const Device here = tensor->device();
+  if (here.is_host() && !stream.is_none() && !stream.equal(nb::int_(-1))) {
+    fail(ErrorKind::kValue, "__dlpack__: expected stream=None on ", here, ", got ", nb::repr(stream).c_str());
+  }
+  const Device wanted = dl_device ? Device(static_cast<DLDeviceType>(dl_device->first), dl_device->second) : here;
+  if (wanted != here && (wanted != Device() || !here.is_host() || copy == false)) {
+    fail(ErrorKind::kBuffer, "__dlpack__: cannot export a tensor on ", here, " to ", wanted);
+  }
+  const bool copies = copy == true || wanted != here;
+  if (copies) tensor = tensor->clone(wanted);
+  if (has_negative_strides(*tensor) && is_called_by_pytorch()) {
+    fail(ErrorKind::kBuffer, "PyTorch cannot share a tensor with negative strides ",
+         tuple_text(tensor->strides()), ": pass copy=True");
+  }
+  if (!max_version || max_version->first < DLPACK_MAJOR_VERSION) return as_capsule(tensor->to_legacy_dlpack());
+  DLManagedTensorVersioned* managed = tensor->to_dlpack();
+  if (copies) managed->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
+  return as_capsule(managed);
+}
+
+const Tensor& tensor_in(void* object) { return *nb::cast<const Self&>(nb::handle(static_cast<PyObject*>(object))).ref; }
+
+// In the order of the table's fields.
+const DLPackExchangeAPI kExchangeTable{
+    {{DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION}, nullptr},
+    [](DLTensor* like, DLManagedTensorVersioned** out, void* context,
+       void (*set_error)(void*, const char*, const char*)) {
+      const int status = to_status([&] {
+        *out = Tensor::empty({like->shape, like->shape + like->ndim}, like->dtype, like->device)->to_dlpack();
+      });
+      if (status != 0) set_error(context, TenloomErrorKind(), TenloomErrorMessage());
+      return status;
+    },
+    [](void* object, DLManagedTensorVersioned** out) {
+      return for_python(-1, [&] {
+        *out = tensor_in(object).to_dlpack();
+        return 0;
+      });
+    },
+    [](DLManagedTensorVersioned* managed, void** out) {
+      return for_python(-1, [&] {
+        *out = nb::cast(Tensor::from_dlpack(managed)).release().ptr();
+        return 0;
+      });
+    },
+    [](void* object, DLTensor* out) {
+      return for_python(-1, [&] {
+        *out = tensor_in(object).dl_tensor();
+        return 0;
+      });
+    },
+    [](DLDeviceType, int32_t, void** out) {
+      *out = nullptr;
+      return 0;
+    },
+};
+
+const char* buffer_format(DType dtype) {
+  constexpr auto kFormats = std::to_array<std::pair<DType, const char*>>({
+      {kBool, "?"}, {kInt8, "b"}, {kInt16, "h"}, {kInt32, "i"}, {kInt64, "l"}, {kUInt8, "B"},
+      {kUInt16, "H"}, {kUInt32, "I"}, {kUInt64, "L"}, {kFloat16, "e"}, {kFloat32, "f"},
+      {kFloat64, "d"}, {{kDLComplex, 64}, "Zf"}, {{kDLComplex, 128}, "Zd"},
+  });
+  for (const auto& [known, format] : kFormats) {
+    if (known == dtype) return format;
+  }
+  fail(ErrorKind::kBuffer, "the buffer protocol has no format for ", dtype);
+}
+
+int get_buffer(PyObject* object, Py_buffer* buffer, int flags) {
+  buffer->obj = nullptr;
+  return for_python(-1, [&] {
+    const Tensor& tensor = tensor_in(object);
+    const auto wants = [&](int request) { return (flags & request) == request; };
+    if (!tensor.device().is_host()) fail(ErrorKind::kBuffer, "the tensor is on ", tensor.device());
+    if (wants(PyBUF_WRITABLE) && tensor.read_only()) fail(ErrorKind::kBuffer, "the tensor is read-only");
+    const bool needs_compact = !wants(PyBUF_STRIDES) || wants(PyBUF_C_CONTIGUOUS) ||
+                               wants(PyBUF_F_CONTIGUOUS) || wants(PyBUF_ANY_CONTIGUOUS);
+    if ((needs_compact && !tensor.is_compact()) || (wants(PyBUF_F_CONTIGUOUS) && tensor.shape().size() > 1)) {
+      fail(ErrorKind::kBuffer, "the tensor is not contiguous in the order asked for");
+    }
+    const int64_t item = tensor.dtype().bytes();
+    *buffer = {};
+    if (wants(PyBUF_FORMAT)) buffer->format = const_cast<char*>(buffer_format(tensor.dtype()));
+    auto* strides = new std::vector<Py_ssize_t>(tensor.strides().begin(), tensor.strides().end());
+    for (Py_ssize_t& stride : *strides) stride *= item;
+    buffer->internal = strides;
+    buffer->buf = tensor.data() ? tensor.data() : buffer->internal;
+    buffer->obj = nb::handle(object).inc_ref().ptr();
+    buffer->len = tensor.byte_size();
+    buffer->itemsize = item;
+    buffer->readonly = tensor.read_only() ? 1 : 0;
+    buffer->ndim = wants(PyBUF_ND) ? tensor.dl_tensor().ndim : 1;
+    if (wants(PyBUF_ND)) buffer->shape = tensor.dl_tensor().shape;
+    if (wants(PyBUF_STRIDES)) buffer->strides = strides->data();
+    return 0;
+  });
+}
+
+void release_buffer(PyObject* /*object*/, Py_buffer* buffer) {
+  delete static_cast<std::vector<Py_ssize_t>*>(buffer->internal);
+}
+
+Ref<Tensor> from_dlpack(nb::handle source) {
+  Ref<Tensor> tensor = import_tensor(source);
+  if (!tensor) {
+    fail(ErrorKind::kType, "from_dlpack: expected a DLPack capsule or an object with __dlpack__, got ",
+         nb::inst_name(source).c_str());
+  }
+  return tensor;
+}
+
+nb::tuple as_tuple(std::span<const int64_t> numbers) {
+  return nb::tuple(nb::cast(std::vector(numbers.begin(), numbers.end())));
+}
+
+}  // namespace
+
+void bind_tensors(nb::module_& m) {
+  static const std::array<PyType_Slot, 3> slots{{{Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)},
+                                                 {Py_bf_releasebuffer, reinterpret_cast<void*>(release_buffer)},
+                                                 {0, nullptr}}};
+  nb::class_<Self>(m, "Tensor", nb::type_slots(slots.data()))
+      .def_prop_ro("shape", [](const Self& self) { return as_tuple(self.ref->shape()); },
+                   nb::sig("def shape(self, /) -> tuple[int, ...]"))
+      .def_prop_ro("strides", [](const Self& self) { return as_tuple(self.ref->strides()); },
+                   nb::sig("def strides(self, /) -> tuple[int, ...]"), "In elements.")
+      .def_prop_ro("dtype", [](const Self& self) { return self.ref->dtype(); })
+      .def_prop_ro("device", [](const Self& self) { return self.ref->device(); })
+      .def_prop_ro("read_only", [](const Self& self) { return self.ref->read_only(); })
+      .def("is_contiguous", [](const Self& self) { return self.ref->is_compact(); })
+      .def("data_ptr", [](const Self& self) { return reinterpret_cast<uintptr_t>(self.ref->data()); },
+           "The address of the first element.")
+      .def("same_as", [](const Self& self, nb::handle other) {
+             return held<Tensor>(other) && *held<Tensor>(other) == self.ref;
+           }, nb::arg("other").none())
+      .def("_view", [](const Self& self, std::vector<int64_t> shape, DType dtype, int64_t offset) {
+        return self.ref->view(std::move(shape), dtype, offset);
+      })
+      .def("_retyped", [](const Self& self, DType dtype) {
+        DLTensor view = self.ref->dl_tensor();
+        if (dtype.bytes() != self.ref->dtype().bytes()) bug("retyping changes the element size");
+        view.dtype = dtype;
+        return make_ref<Tensor>(view, std::make_shared<Ref<Tensor>>(self.ref), self.ref->read_only());
+      })
+      .def("_copy_from", [](const Self& self, const Ref<Tensor>& source) { self.ref->copy_from(source->dl_tensor()); },
+           nb::call_guard<nb::gil_scoped_release>())
+      .def("__dlpack__", &export_capsule, nb::kw_only(), nb::arg("stream") = nb::none(),
+           nb::arg("max_version") = nb::none(), nb::arg("dl_device") = nb::none(), nb::arg("copy") = nb::none())
+      .def("__dlpack_device__", [](const Self& self) { return Pair(self.ref->device().type, self.ref->device().index); })
+      .attr("__dlpack_c_exchange_api__") = nb::capsule(&kExchangeTable, "dlpack_exchange_api");
+
+  m.def("empty", &Tensor::empty);
+  m.def("from_dlpack", &from_dlpack, nb::arg("source").none(),
+        "A Tensor over the memory of a DLPack capsule, or of any object with `__dlpack__`.");
+}
+
+}  // namespace tenloom::python

@@ -1,0 +1,21 @@
+"""What all IR nodes have in common: comparing, hashing and saving them."""
+
+from tenloom.ir.node import (
+    Node,
+    Range,
+    assert_structural_equal,
+    load_json,
+    save_json,
+    structural_equal,
+    structural_hash,
+)
+
+__all__ = [
+    "Node",
+    "Range",
+    "assert_structural_equal",
+    "load_json",
+    "save_json",
+    "structural_equal",
+    "structural_hash",
+]

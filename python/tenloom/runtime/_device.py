@@ -1,0 +1,30 @@
+import operator
+
+from tenloom import _core
+from tenloom._core import Device
+from tenloom.target import Target, TargetLike
+
+
+def device(kind: str | int | Device, index: int | None = None) -> Device:
+    """The device with a name such as "cpu", "cuda:1" or "llvm", or with a DLPack code."""
+    if isinstance(kind, Device):
+        return kind if index is None else Device(kind.dlpack_device_type(), index)
+    if isinstance(kind, str):
+        return Device._parse(kind, index or 0)
+    return Device(operator.index(kind), index or 0)
+
+
+def cpu(index: int = 0) -> Device:
+    return device("cpu", index)
+
+
+def cuda(index: int = 0) -> Device:
+    return device("cuda", index)
+
+
+def device_from_target(target: TargetLike, index: int | None = None) -> Device:
+    """The device that runs the code of a target."""
+    return device(Target(target).kind.name, index)
+
+
+_core.register("device", device)

@@ -1,0 +1,145 @@
+"""What code is generated for."""
+
+from __future__ import annotations
+
+import contextvars
+import json
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any, TypeAlias
+
+from tenloom import _core, error
+
+__all__ = ["Target", "TargetKind"]
+
+TargetLike: TypeAlias = "str | Mapping[str, Any] | Target"
+
+_KEYS_OF_KIND = {
+    "llvm": ("cpu",),
+    "c": ("cpu",),
+    "cuda": ("cuda", "gpu"),
+    "nvptx": ("cuda", "gpu"),
+    "opencl": ("opencl", "gpu"),
+    "rocm": ("rocm", "gpu"),
+    "metal": ("metal", "gpu"),
+    "vulkan": ("vulkan", "gpu"),
+    "ext_dev": ("cpu",),
+}
+_LIST_OPTIONS = ("mattr", "libs", "keys")
+
+_scopes: contextvars.ContextVar[tuple[Target, ...]] = contextvars.ContextVar("targets", default=())
+
+
+@dataclass(frozen=True)
+class TargetKind:
+    name: str
+
+
+def _parse(text: str) -> dict[str, Any]:
+    try:
+        if text.lstrip().startswith("{"):
+            return dict(json.loads(text))
+        kind, *flags = shlex.split(text)
+    except ValueError as cause:
+        raise error.ValueError(f"Target: cannot read {text!r}: {cause}") from None
+    options: dict[str, Any] = {"kind": kind}
+    for flag in flags:
+        if not flag.startswith("-"):
+            raise error.ValueError(f"Target: expected an option such as -mcpu=NAME, got {flag!r}")
+        name, has_value, value = flag.lstrip("-").partition("=")
+        options[name] = value if has_value else True
+    return options
+
+
+class Target:
+    """A kind of device, with options. It is also a context manager that sets the default.
+
+    `Target("llvm")` is this CPU with every extension that it has. `mcpu`, `mattr` and `mtriple`
+    name another, as in `"llvm -mcpu=x86-64-v3"` or
+    `{"kind": "llvm", "mtriple": "aarch64-linux-gnu"}`.
+    """
+
+    def __init__(self, target: TargetLike, host: TargetLike | None = None) -> None:
+        if isinstance(target, Target):
+            options = target.export()
+        elif isinstance(target, str):
+            options = _parse(target)
+        elif isinstance(target, Mapping):
+            options = dict(target)
+        else:
+            raise error.TypeError(
+                f"Target: expected a str, a dict or a Target, got {type(target).__name__}"
+            )
+        kind = options.pop("kind", None)
+        if not isinstance(kind, str) or kind not in _KEYS_OF_KIND:
+            raise error.ValueError(
+                f"Target: expected one of the kinds {', '.join(_KEYS_OF_KIND)}, got {kind!r}"
+            )
+        for name in _LIST_OPTIONS:
+            if name in options:
+                items = options[name]
+                options[name] = items.split(",") if isinstance(items, str) else list(items)
+        own_host = options.pop("host", None)
+        host = own_host if host is None else host
+        self.kind = TargetKind(kind)
+        self.host = None if host is None else Target(host)
+        self.keys = list(dict.fromkeys([*options.pop("keys", ()), *_KEYS_OF_KIND[kind]]))
+        self.attrs: Mapping[str, Any] = MappingProxyType(options)
+
+    @staticmethod
+    def current(allow_none: bool = True) -> Target | None:
+        """The target of the innermost `with`."""
+        if scopes := _scopes.get():
+            return scopes[-1]
+        if allow_none:
+            return None
+        raise error.ValueError("there is no current target: use `with Target(...)`")
+
+    @staticmethod
+    def from_device(device: str | _core.Device) -> Target:
+        kind = (_core.Device._parse(device, 0) if isinstance(device, str) else device).type
+        return Target("llvm" if kind == "cpu" else kind)
+
+    def with_host(self, host: TargetLike | None = None) -> Target:
+        return Target({"kind": self.kind.name, "keys": self.keys, **self.attrs}, host)
+
+    def export(self) -> dict[str, Any]:
+        """The dict that makes an equal Target."""
+        host = {"host": self.host.export()} if self.host else {}
+        return {"kind": self.kind.name, "keys": list(self.keys), **self.attrs, **host}
+
+    def _cpu(self) -> _core.Cpu:
+        if self.kind.name not in ("llvm", "c"):
+            raise error.ValueError(
+                f"Tenloom cannot compile for {self.kind.name!r}: it supports the target 'llvm'"
+            )
+        triple, name = (str(self.attrs.get(option, "")) for option in ("mtriple", "mcpu"))
+        return _core.Cpu(triple, name, ",".join(self.attrs.get("mattr", ())))
+
+    def __enter__(self) -> Target:
+        _scopes.set((*_scopes.get(), self))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _scopes.set(_scopes.get()[:-1])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Target) and self.export() == other.export()
+
+    def __hash__(self) -> int:
+        return hash(self.kind)
+
+    def __reduce__(self) -> tuple[type[Target], tuple[dict[str, Any]]]:
+        return Target, (self.export(),)
+
+    def __str__(self) -> str:
+        words = [self.kind.name]
+        for name, value in self.attrs.items():
+            text = ",".join(value) if isinstance(value, list) else str(value)
+            words.append(f"-{name}" if value is True else f"-{name}={shlex.quote(text)}")
+        return " ".join(words)
+
+    def __repr__(self) -> str:
+        return f"Target({str(self)!r})"

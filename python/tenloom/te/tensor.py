@@ -1,0 +1,106 @@
+"""Symbolic tensors, and the operations that make them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tenloom import _core, error
+from tenloom._register import registered, stands_for
+from tenloom.ir.node import Node, field
+from tenloom.runtime import Array, DataType
+from tenloom.tirx.expr import Comparable, ExprLike, IterVar, Operand, PrimExpr, Reduce, as_expr
+
+
+class Operation(Node):
+    name: str = field("name")
+
+    @property
+    def num_outputs(self) -> int:
+        return len(_core.outputs_of(self))
+
+    @property
+    def input_tensors(self) -> Array[Tensor]:
+        return Array(_core.inputs_of(self))
+
+    def output(self, index: int) -> Tensor:
+        return _core.outputs_of(self)[index]
+
+
+@registered
+class PlaceholderOp(Operation):
+    tag = ""
+
+
+@registered
+class ComputeOp(Operation):
+    tag: str = field("tag_name")
+    axis: Array[IterVar] = field("axis")
+    body: Array[PrimExpr] = field("body")
+
+    @property
+    def reduce_axis(self) -> Array[IterVar]:
+        first = self.body[0]
+        return first.axis if isinstance(first, Reduce) else Array()
+
+
+@stands_for("SymbolicTensor")
+class Tensor(Operand, Node):
+    """An output of an operation. `A[i, j]`, `A[i][j]` and `A(i, j)` read an element, and one of
+    rank 0 stands for its only element."""
+
+    shape: Array[PrimExpr] = field("shape")
+    dtype: DataType = field("dtype")
+    op: Operation = field("op")
+    value_index: int = field("value_index")
+    __iter__ = None  # Subscripts have no end.
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def name(self) -> str:
+        return self.op.name if self.op.num_outputs == 1 else f"{self.op.name}.v{self.value_index}"
+
+    def __call__(self, *indices: ExprLike) -> PrimExpr:
+        for index in indices:
+            if index is None or index is Ellipsis or isinstance(index, slice):
+                raise error.TypeError(
+                    f"{self.name!r}: expected an index, got {index!r}: a formula reads one element"
+                )
+        return _core.read(self, [as_expr(index) for index in indices])
+
+    def __getitem__(self, indices: Any) -> Any:
+        return TensorSlice(self, ())[indices]
+
+    def _expr(self) -> PrimExpr:
+        return self()
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Tensor)
+            and self.op == other.op
+            and self.value_index == other.value_index
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.op, self.value_index))
+
+
+class TensorSlice(Comparable):
+    """A tensor with only its first indices given."""
+
+    __iter__ = None
+
+    def __init__(self, tensor: Tensor, indices: tuple[ExprLike, ...]) -> None:
+        self.tensor = tensor
+        self.indices = indices
+
+    def __getitem__(self, more: Any) -> Any:
+        indices = (*self.indices, *(more if isinstance(more, tuple | list) else (more,)))
+        if len(indices) < self.tensor.ndim:
+            return TensorSlice(self.tensor, indices)
+        return self.tensor(*indices)
+
+    def _expr(self) -> PrimExpr:
+        return self.tensor(*self.indices)

@@ -1,0 +1,67 @@
+"""Helpers for tests of kernels."""
+
+import contextlib
+import fcntl
+import importlib
+import inspect
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn, ParamSpec, TypeVar
+
+import numpy as np
+
+__all__ = ["assert_allclose", "main", "requires_package", "run_with_gpu_lock"]
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+
+
+def assert_allclose(
+    actual: Any, desired: Any, rtol: float = 1e-7, atol: float = 1e-7, verbose: bool = True
+) -> None:
+    """NumPy's check, with a nonzero `atol`. The shapes must be equal, unless one is a scalar."""
+    actual, desired = np.asanyarray(actual), np.asanyarray(desired)
+    if actual.shape != desired.shape and desired.ndim > 0:
+        raise AssertionError(f"expected shape {desired.shape}, got {actual.shape}")
+    np.testing.assert_allclose(actual, desired, rtol=rtol, atol=atol, verbose=verbose)
+
+
+def _can_import(package: str) -> bool:
+    with contextlib.suppress(ImportError):
+        importlib.import_module(package)
+        return True
+    return False
+
+
+def requires_package(*packages: str) -> Callable[[_Result], _Result]:
+    """Skips a test unless all these packages can be imported."""
+    import pytest
+
+    def mark(test: _Result) -> _Result:
+        for package in packages:
+            test = pytest.mark.skipif(not _can_import(package), reason=f"needs {package}")(test)
+        return test
+
+    return mark
+
+
+def run_with_gpu_lock(
+    func: Callable[_Parameters, _Result], /, *args: _Parameters.args, **kwargs: _Parameters.kwargs
+) -> _Result:
+    """Calls `func` while no other process does so through this function."""
+    default = Path(tempfile.gettempdir(), "tvm-testing-locks")
+    folder = Path(os.environ.get("TVM_TEST_LOCK_DIR", default))
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "gpu.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return func(*args, **kwargs)
+
+
+def main() -> NoReturn:
+    """Runs pytest on the caller's file, with the command line's arguments, and exits."""
+    import pytest
+
+    sys.exit(pytest.main([inspect.stack()[1].filename, *sys.argv[1:]]))

@@ -1,0 +1,394 @@
+"""Expressions, and Python's operators on them."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tenloom import _core, error
+from tenloom._register import registered, stands_for
+from tenloom.ir.node import Node, Range, field
+from tenloom.runtime import Array, DataType
+
+ExprLike: TypeAlias = "Operand | bool | int | float | np.generic"
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+def _inferred_dtype(value: bool | int | float) -> str:
+    if isinstance(value, bool):
+        return "bool"
+    if isinstance(value, float):
+        return "float64" if _FLOAT32_MAX < abs(value) < float("inf") else "float32"
+    if -(2**31) <= value < 2**31:
+        return "int32"
+    return "int64" if value < 2**63 else "uint64"
+
+
+def const(value: ExprLike, dtype: Any = None) -> PrimExpr:
+    """A constant. Without a dtype, an int is int32 (or wider if it must be), a float is float32,
+    and a NumPy scalar keeps its own."""
+    if isinstance(value, Operand):
+        return value._expr() if dtype is None else value.astype(dtype)
+    if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
+        dtype = value.dtype if dtype is None else dtype
+        value = value.item()
+    if not isinstance(value, int | float):
+        raise error.TypeError(f"expected an expression or a number, got {type(value).__name__}")
+    dtype = DataType(_inferred_dtype(value) if dtype is None else dtype)
+    if isinstance(value, float) or (dtype._is_float and abs(value) >= 2**63):
+        return _core.float_constant(dtype, float(value))
+    if -(2**63) <= value < 2**64:
+        is_unsigned = value >= 2**63
+        result = _core.int_constant(dtype, value - is_unsigned * 2**64, is_unsigned)
+        if not dtype._is_integer or not isinstance(result, IntImm) or result.value == value:
+            return result
+    raise error.ValueError(f"{value} does not fit {dtype}")
+
+
+def as_exprs(*values: ExprLike) -> list[PrimExpr]:
+    """The operands of one operator. A float beside a float64 keeps its precision, and NumPy's
+    scalars count as Python's, so that `x / np.sqrt(n)` keeps the dtype of x."""
+    operands = [value._expr() if isinstance(value, Operand) else value for value in values]
+    is_double = any(isinstance(x, PrimExpr) and x.dtype == "float64" for x in operands)
+    plain = [x.item() if isinstance(x, np.generic) else x for x in operands]
+    return [const(x, "float64" if is_double and isinstance(x, float) else None) for x in plain]
+
+
+def as_expr(value: ExprLike) -> PrimExpr:
+    return as_exprs(value)[0]
+
+
+def binary(op: str, a: ExprLike, b: ExprLike) -> PrimExpr:
+    return _core.binary(op, *as_exprs(a, b))
+
+
+def call(name: str, *args: ExprLike) -> PrimExpr:
+    return _core.call(name, as_exprs(*args))
+
+
+def _operator(op: str, swapped: bool = False) -> Any:
+    def apply(self: Operand, other: ExprLike) -> PrimExpr:
+        if not isinstance(other, Operand | numbers.Real | np.generic):
+            return NotImplemented  # type: ignore[no-any-return]
+        a, b = as_exprs(other, self) if swapped else as_exprs(self, other)
+        if op == "pow":
+            return call(op, a, b)
+        if op == "Div" and not (a.dtype._is_float or b.dtype._is_float):
+            raise error.TypeError(
+                f"`/` on the integers {a} and {b} is ambiguous: use `//` to round down, "
+                "te.truncdiv to round toward zero, or astype for a float"
+            )
+        return _core.binary(op, a, b)
+
+    return apply
+
+
+class Operand:
+    """Whatever can stand in an expression."""
+
+    # NumPy's scalars then leave `2.0 * x` to the reflected operators here.
+    __array_ufunc__ = None
+
+    def _expr(self) -> PrimExpr:
+        raise NotImplementedError
+
+    __add__, __radd__ = _operator("Add"), _operator("Add", swapped=True)
+    __sub__, __rsub__ = _operator("Sub"), _operator("Sub", swapped=True)
+    __mul__, __rmul__ = _operator("Mul"), _operator("Mul", swapped=True)
+    __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", swapped=True)
+    __floordiv__, __rfloordiv__ = _operator("FloorDiv"), _operator("FloorDiv", swapped=True)
+    __mod__, __rmod__ = _operator("FloorMod"), _operator("FloorMod", swapped=True)
+    __rpow__ = _operator("pow", swapped=True)
+    __and__, __rand__ = _operator("And"), _operator("And", swapped=True)
+    __or__, __ror__ = _operator("Or"), _operator("Or", swapped=True)
+    __xor__, __rxor__ = _operator("Xor"), _operator("Xor", swapped=True)
+    __lshift__, __rlshift__ = _operator("ShiftLeft"), _operator("ShiftLeft", swapped=True)
+    __rshift__, __rrshift__ = _operator("ShiftRight"), _operator("ShiftRight", swapped=True)
+    __lt__, __gt__ = _operator("LT"), _operator("LT", swapped=True)
+    __le__, __ge__ = _operator("LE"), _operator("LE", swapped=True)
+
+    def __pow__(self, exponent: ExprLike) -> PrimExpr:
+        base = self._expr()
+        if isinstance(exponent, int | float) and exponent == 2:
+            return binary("Mul", base, base)
+        return call("pow", base, exponent)
+
+    def __neg__(self) -> PrimExpr:
+        return _core.negate(self._expr())
+
+    def __pos__(self) -> PrimExpr:
+        return self._expr()
+
+    def __abs__(self) -> PrimExpr:
+        return call("abs", self)
+
+    def __invert__(self) -> PrimExpr:
+        value = self._expr()
+        if value.dtype == "bool":
+            return call("Not", value)
+        return binary("Xor", value, const(-1).astype(value.dtype))
+
+    def astype(self, dtype: Any) -> PrimExpr:
+        return _core.cast(DataType(dtype), self._expr())
+
+    def equal(self, other: ExprLike) -> PrimExpr:
+        return binary("EQ", self, other)
+
+
+class Comparable(Operand):
+    """An operand on which `==` builds an expression too."""
+
+    __eq__, __ne__ = _operator("EQ"), _operator("NE")
+
+    def __bool__(self) -> bool:
+        raise error.ValueError(
+            f"{self._expr()} has no truth value until the kernel runs: in place of `if`, `and`, "
+            "`or`, `not`, `min` and `max`, use te.if_then_else, te.all, te.any, ~, te.min and te.max"
+        )
+
+
+class PrimExpr(Comparable, Node):
+    __hash__ = Node.__hash__
+    dtype: DataType = field("dtype")
+
+    def _expr(self) -> PrimExpr:
+        return self
+
+
+@registered
+class Var(PrimExpr):
+    name: str = field("name")
+
+    def __init__(self, name: str, dtype: Any) -> None:
+        self._become(_core.var(name, DataType(dtype)))
+
+
+@stands_for("Axis")
+class IterVar(Comparable, Node):
+    """An axis of a compute or of a reduction. In an expression it stands for its variable."""
+
+    __hash__ = Node.__hash__
+    var: Var = field("var")
+
+    @property
+    def dom(self) -> Range:
+        return Range(self._field("min"), self._field("extent"))
+
+    @property
+    def dtype(self) -> DataType:
+        return self.var.dtype
+
+    def _expr(self) -> PrimExpr:
+        return self.var
+
+
+class _Number(PrimExpr):
+    value: Any = field("value")
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def __int__(self) -> int:
+        return int(self.value)
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+
+@registered
+class IntImm(_Number):
+    def __init__(self, dtype: Any, value: int) -> None:
+        if DataType(dtype)._is_float:
+            raise error.TypeError(f"IntImm: expected an integer dtype, got {dtype}")
+        self._become(const(operator.index(value), dtype))
+
+    def __index__(self) -> int:
+        return int(self.value)
+
+
+@registered
+class FloatImm(_Number):
+    def __init__(self, dtype: Any, value: float) -> None:
+        if not DataType(dtype)._is_float:
+            raise error.TypeError(f"FloatImm: expected a float dtype, got {dtype}")
+        self._become(const(float(value), dtype))
+
+
+@registered
+class StringImm(PrimExpr):
+    value: str = field("value")
+
+
+class _Built(PrimExpr):
+    """A node that `__new__` builds, and that may fold into one of another class."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        pass
+
+
+@registered
+class Cast(_Built):
+    value: PrimExpr = field("value")
+
+    def __new__(cls, dtype: Any, value: ExprLike) -> Any:
+        is_number = isinstance(value, int | float) and DataType(dtype)._is_float
+        return const(value, dtype) if is_number else as_expr(value).astype(dtype)
+
+
+@registered
+class Call(PrimExpr):
+    op: str = field("op")
+    args: Array[PrimExpr] = field("args")
+
+
+@registered
+class Select(_Built):
+    """As `if_then_else`, except that both values may be evaluated."""
+
+    def __new__(cls, condition: ExprLike, true_value: ExprLike, false_value: ExprLike) -> Any:
+        return _core.call("Select", [as_expr(condition), *as_exprs(true_value, false_value)])
+
+    condition = property(lambda self: self._field("args")[0])
+    true_value = property(lambda self: self._field("args")[1])
+    false_value = property(lambda self: self._field("args")[2])
+
+
+@registered
+class Not(_Built):
+    def __new__(cls, a: ExprLike) -> Any:
+        return call("Not", a)
+
+    a = property(lambda self: self._field("args")[0])
+
+
+class BinaryOp(_Built):
+    """The base of a class for each operator, named as in C++."""
+
+    a: PrimExpr = field("a")
+    b: PrimExpr = field("b")
+
+    def __init_subclass__(cls) -> None:
+        registered(cls)
+
+    def __new__(cls, a: ExprLike, b: ExprLike) -> Any:
+        return binary(cls.__name__, a, b)
+
+
+class Add(BinaryOp): ...
+
+
+class Sub(BinaryOp): ...
+
+
+class Mul(BinaryOp): ...
+
+
+class Div(BinaryOp): ...
+
+
+class Mod(BinaryOp): ...
+
+
+class FloorDiv(BinaryOp): ...
+
+
+class FloorMod(BinaryOp): ...
+
+
+class Min(BinaryOp): ...
+
+
+class Max(BinaryOp): ...
+
+
+class And(BinaryOp): ...
+
+
+class Or(BinaryOp): ...
+
+
+class Xor(BinaryOp): ...
+
+
+class ShiftLeft(BinaryOp): ...
+
+
+class ShiftRight(BinaryOp): ...
+
+
+class LT(BinaryOp): ...
+
+
+class LE(BinaryOp): ...
+
+
+class EQ(BinaryOp):
+    def __bool__(self) -> bool:
+        """Whether the sides are the same expression, as dicts and lists need to know."""
+        return _core.same(self.a, self.b)
+
+
+class NE(BinaryOp):
+    def __bool__(self) -> bool:
+        return not _core.same(self.a, self.b)
+
+
+@stands_for("Load")
+class BufferLoad(PrimExpr):
+    buffer: Node = field("buffer")
+    indices: Array[PrimExpr] = field("indices")
+
+
+@stands_for("TensorRead")
+class ProducerLoad(PrimExpr):
+    producer: Node = field("producer")
+    indices: Array[PrimExpr] = field("indices")
+
+
+@registered
+class Let(PrimExpr):
+    var: Var = field("var")
+    value: PrimExpr = field("value")
+    body: PrimExpr = field("body")
+
+
+@registered
+class Ramp(PrimExpr):
+    base: PrimExpr = field("base")
+    stride: PrimExpr = field("stride")
+
+
+@registered
+class Broadcast(PrimExpr):
+    value: PrimExpr = field("value")
+
+
+@registered
+class Shuffle(PrimExpr):
+    vectors: Array[PrimExpr] = field("vectors")
+    indices: Array[PrimExpr] = field("indices")
+
+
+@stands_for("Reducer")
+class CommReducer(Node):
+    lhs: Array[Var] = field("lhs")
+    rhs: Array[Var] = field("rhs")
+    result: Array[PrimExpr] = field("result")
+    identity_element: Array[PrimExpr] = field("identity")
+
+
+@registered
+class Reduce(PrimExpr):
+    combiner: CommReducer = field("combiner")
+    source: Array[PrimExpr] = field("source")
+    init: Array[PrimExpr] = field("init")
+    axis: Array[IterVar] = field("axis")
+    condition: PrimExpr = field("condition")
+    value_index: int = field("value_index")

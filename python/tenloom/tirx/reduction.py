@@ -1,0 +1,106 @@
+"""Reductions over axes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tenloom import _core, error
+from tenloom.ir import Node
+from tenloom.tirx.expr import ExprLike, IterVar, Operand, PrimExpr, Var, as_expr, binary, const
+
+__all__ = ["Reducer", "comm_reducer", "max", "min", "sum"]
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _like(values: Any, models: Sequence[PrimExpr]) -> list[PrimExpr]:
+    """Numbers take the dtypes of the models."""
+    items = _listed(values)
+    if len(items) != len(models):
+        raise error.ValueError(f"the reduction needs {len(models)} values here, got {len(items)}")
+    return [
+        as_expr(item) if isinstance(item, Operand) else const(item, model.dtype)
+        for item, model in zip(items, models, strict=True)
+    ]
+
+
+class Reducer:
+    """A function such as `sum`, which reduces an expression over axes."""
+
+    def __init__(
+        self,
+        name: str,
+        combine: Callable[[Any, Any], Any],
+        build: Callable[[list[PrimExpr], bool], Node],
+    ) -> None:
+        self.__name__ = name
+        self._combine = combine
+        self._build = build
+
+    def __call__(
+        self, expr: Any, axis: Any, where: Any = None, init: Any = None, *more: ExprLike
+    ) -> Any:
+        """Reduces `expr` over one axis or a list of them, at the points where `where` holds,
+        starting from `init`. A tuple of expressions gives a tuple.
+
+        With other expressions in place of the axis, it combines them elementwise.
+        """
+        if axis is None:
+            raise error.TypeError(f"{self.__name__}: expected axes from reduce_axis, got None")
+        if not isinstance(axis, IterVar | list | tuple):
+            operands = [x for x in (expr, axis, where, init, *more) if x is not None]
+            return functools.reduce(self._combine, operands)
+        axes = _listed(axis)
+        for item in axes:
+            if not isinstance(item, IterVar):
+                raise error.TypeError(
+                    f"{self.__name__}: expected axes from reduce_axis, got {item!r}"
+                )
+        is_tuple = isinstance(expr, list | tuple)
+        sources = [as_expr(source) for source in _listed(expr)]
+        condition = as_expr(True if where is None else where)
+        starts = [] if init is None else _like(init, sources)
+        results = _core.reduce(self._build(sources, is_tuple), sources, axes, condition, starts)
+        return tuple(results) if is_tuple else results[0]
+
+
+def comm_reducer(
+    fcombine: Callable[[Any, Any], Any], fidentity: Callable[..., Any], name: str = "reduce"
+) -> Reducer:
+    """A reduction of your own.
+
+    Args:
+        fcombine: Takes the accumulator and a new value. For a tuple it takes two tuples. Unless
+            it is one associative operator, the values come in order.
+        fidentity: Takes one dtype for each item, and gives the values to start from.
+        name: For error messages.
+    """
+
+    def build(sources: list[PrimExpr], is_tuple: bool) -> Node:
+        lhs, rhs = (
+            [Var(f"{side}_{i}" if is_tuple else side, s.dtype) for i, s in enumerate(sources)]
+            for side in "xy"
+        )
+        result = fcombine(tuple(lhs), tuple(rhs)) if is_tuple else fcombine(lhs[0], rhs[0])
+        identity = fidentity(*(source.dtype for source in sources))
+        return _core.reducer(lhs, rhs, _like(result, sources), _like(identity, sources))
+
+    return Reducer(name, fcombine, build)
+
+
+def _built_in(name: str, op: str) -> Reducer:
+    def build(sources: list[PrimExpr], is_tuple: bool) -> Node:
+        if len(sources) != 1:
+            raise error.ValueError(f"{name}: expected one expression: a tuple needs comm_reducer")
+        return _core.simple_reducer(op, sources[0].dtype)
+
+    return Reducer(name, functools.partial(binary, op), build)
+
+
+sum = _built_in("sum", "Add")
+min = _built_in("min", "Min")
+max = _built_in("max", "Max")

@@ -1,0 +1,173 @@
+#include "arith/facts.h"
+
+#include <algorithm>
+
+#include "ir/build.h"
+#include "ir/compare.h"
+#include "ir/traverse.h"
+
+namespace tenloom::arith {
+
+using namespace ir;
+
+namespace {
+
+// No tensor has an extent beyond this, and sums of a few such sizes stay finite.
+constexpr int64_t kMaxSize = int64_t{1} << 60;
+// Larger expressions are data, whose bounds are seldom worth their cost.
+constexpr uint32_t kMaxBoundedSize = 500;
+
+}  // namespace
+
+Facts::Scope::~Scope() {
+  facts_.ranges_.resize(ranges_);
+  facts_.inequalities_.resize(inequalities_);
+  facts_.truths_.resize(truths_);
+}
+
+void Facts::assume_range(const VarRef& var, const Expr& extent) {
+  ranges_.push_back({var, {0, std::max<int64_t>((bounds(extent) - Interval::point(1)).hi, 0)}});
+  if (is_constant(extent) || contains<Load>(extent)) return;
+  assume_non_negative(Polynomial::of(extent) - Polynomial::atom(var) - 1);
+}
+
+void Facts::assume_equal(const VarRef& var, const Expr& value) {
+  if (!var->dtype.is_integer()) return;
+  ranges_.push_back({var, bounds(value)});
+  if (var->dtype != kIndex || contains<Load>(value)) return;
+  const Polynomial difference = Polynomial::of(value) - Polynomial::atom(var);
+  inequalities_.push_back(difference);
+  inequalities_.push_back(difference * -1);
+}
+
+void Facts::assume(const Expr& condition, bool holds) {
+  if (const Call* negation = as_call(condition, Intrinsic::kNot)) {
+    assume(negation->args[0], !holds);
+  } else if (const Binary* both = as_binary(condition, holds ? BinaryOp::kAnd : BinaryOp::kOr)) {
+    assume(both->a, holds);
+    assume(both->b, holds);
+  } else if (contains<Load>(condition)) {
+    return;
+  } else if (const auto slack = slack_of(condition)) {
+    assume_non_negative(holds ? *slack : *slack * -1 - 1);
+  } else {
+    truths_.emplace_back(condition, holds);
+    const Binary* test = as_binary(condition, holds ? BinaryOp::kEq : BinaryOp::kNe);
+    const Binary* gap = as_binary(condition, holds ? BinaryOp::kNe : BinaryOp::kEq);
+    if (test && test->a->dtype == kIndex) assume(le(test->a, test->b) & le(test->b, test->a));
+    if (!gap || gap->a->dtype != kIndex) return;
+    const Polynomial difference = Polynomial::of(gap->a) - Polynomial::of(gap->b);
+    for (const Polynomial& side : {difference, difference * -1}) {
+      if (proves_non_negative(side)) assume_non_negative(side - 1);
+    }
+  }
+}
+
+void Facts::assume_non_negative(const Polynomial& slack) {
+  const Polynomial p = slack.tightened();
+  if (p.terms().empty()) return;
+  if (const Expr atom = p.sole_atom()) {
+    ranges_.push_back({atom, {-p.constant(), INT64_MAX}});
+  } else if (const Expr negated = (p * -1).sole_atom()) {
+    ranges_.push_back({negated, {INT64_MIN, p.constant()}});
+  }
+  inequalities_.push_back(p);
+  // If only one product can make up for the rest, none of its factors is zero.
+  for (const Polynomial::Term& term : p.terms()) {
+    if (term.coefficient < 0 || bounds(p - Polynomial::term(term)).hi >= 0) continue;
+    const bool is_alone = term.factors.size() == 1;
+    for (const Expr& factor : term.factors) {
+      if (is_alone || bounds(factor).lo >= 0) assume_positive_factor(factor);
+    }
+  }
+}
+
+void Facts::assume_positive_factor(const Expr& atom) {
+  ranges_.push_back({atom, {1, INT64_MAX}});
+  const auto* op = atom.as<Binary>();
+  if (!op) return;
+  const Polynomial a = Polynomial::of(op->a);
+  const Polynomial b = Polynomial::of(op->b);
+  if (op->op == BinaryOp::kMin) {
+    assume_non_negative(a - 1);
+    assume_non_negative(b - 1);
+  } else if (op->op == BinaryOp::kMax && bounds(b).hi <= 0) {
+    assume_non_negative(a - 1);
+  } else if (op->op == BinaryOp::kFloorDiv && bounds(b).lo > 0) {
+    assume_non_negative(a - b);
+  }
+}
+
+std::optional<bool> Facts::recall(const Expr& condition) const {
+  for (const auto& [known, value] : truths_) {
+    if (same(known, condition)) return value;
+  }
+  return std::nullopt;
+}
+
+Interval Facts::bounds(const Expr& e) const {
+  if (e->size > kMaxBoundedSize) return Interval::of(e->dtype);
+  Interval result = computed_bounds(e);
+  if (!e->dtype.is_index() && !result.fits(e->dtype)) result = Interval::of(e->dtype);
+  if (is_constant(e)) return result;
+  for (const Range& range : ranges_) {
+    if (!same(range.atom, e)) continue;
+    // An empty intersection means dead code, about which anything may be said.
+    const Interval both = intersect(result, range.interval);
+    if (both.lo <= both.hi) result = both;
+  }
+  return result;
+}
+
+Interval Facts::bounds(const Polynomial& p) const {
+  Interval sum = Interval::point(p.constant());
+  for (const Polynomial::Term& term : p.terms()) {
+    Interval value = Interval::point(term.coefficient);
+    for (const Expr& factor : term.factors) value = value * bounds(factor);
+    sum = sum + value;
+  }
+  return sum;
+}
+
+Interval Facts::computed_bounds(const Expr& e) const {
+  if (const auto* imm = e.as<IntImm>()) return Interval::point(imm->value);
+  if (const auto* op = e.as<Binary>()) return is_comparison(op->op) ? Interval() : binary_bounds(*op);
+  if (const auto* spread = e.as<Broadcast>()) return bounds(spread->value);
+  if (const auto* var = e.as<Var>()) {
+    if (var->is_size) return {0, kMaxSize};
+  } else if (const auto* conversion = e.as<Cast>()) {
+    const Interval value = bounds(conversion->value);
+    if (!conversion->value->dtype.is_float() && value.fits(e->dtype)) return value;
+  } else if (const auto* steps = e.as<Ramp>()) {
+    return bounds(steps->base) + bounds(steps->stride) * Interval{0, e->dtype.lanes - 1};
+  } else if (as_call(e, Intrinsic::kSelect) || as_call(e, Intrinsic::kIfThenElse)) {
+    return hull(bounds(e.as<Call>()->args[1]), bounds(e.as<Call>()->args[2]));
+  }
+  return {};
+}
+
+Interval Facts::binary_bounds(const Binary& e) const {
+  const Interval a = bounds(e.a);
+  const Interval b = bounds(e.b);
+  const bool natural = a.lo >= 0 && b.lo >= 0;
+  switch (e.op) {
+    case BinaryOp::kAdd: return a + b;
+    case BinaryOp::kSub: return a - b;
+    case BinaryOp::kMul: return a * b;
+    case BinaryOp::kFloorDiv: return floor_quotient(a, b);
+    case BinaryOp::kFloorMod: return floor_remainder(a, b);
+    case BinaryOp::kDiv: return natural ? floor_quotient(a, b) : Interval();
+    case BinaryOp::kMod: return natural ? floor_remainder(a, b) : Interval();
+    case BinaryOp::kMin: return {std::min(a.lo, b.lo), std::min(a.hi, b.hi)};
+    case BinaryOp::kMax: return {std::max(a.lo, b.lo), std::max(a.hi, b.hi)};
+    case BinaryOp::kAnd:
+      if (natural) return {0, std::min(a.hi, b.hi)};
+      return a.lo >= 0 || b.lo >= 0 ? Interval{0, a.lo >= 0 ? a.hi : b.hi} : Interval();
+    case BinaryOp::kShiftRight:
+      if (!b.is_point() || b.lo < 0 || b.lo > 62) return {};
+      return floor_quotient(a, Interval::point(int64_t{1} << b.lo));
+    default: return {};
+  }
+}
+
+}  // namespace tenloom::arith

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <vector>
+
+#include "arith/interval.h"
+#include "arith/polynomial.h"
+#include "ir/nodes.h"
+
+namespace tenloom::arith {
+
+/// What is known about integers at some place in a function, and what follows from it. Nothing
+/// that reads memory is remembered, since a store may change it.
+class Facts {
+ public:
+  /// Forgets, when it ends, all that was learnt during its life.
+  class Scope {
+   public:
+    explicit Scope(Facts& facts)
+        : facts_(facts),
+          ranges_(facts.ranges_.size()),
+          inequalities_(facts.inequalities_.size()),
+          truths_(facts.truths_.size()) {}
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+
+   private:
+    Facts& facts_;
+    size_t ranges_;
+    size_t inequalities_;
+    size_t truths_;
+  };
+
+  /// `0 <= var < extent`.
+  void assume_range(const ir::VarRef& var, const ir::Expr& extent);
+  void assume_equal(const ir::VarRef& var, const ir::Expr& value);
+  void assume(const ir::Expr& condition, bool holds = true);
+
+  /// For an integer or a bool. Of a vector, it covers every lane.
+  Interval bounds(const ir::Expr& e) const;
+  Interval bounds(const Polynomial& p) const;
+  bool proves_non_negative(const Polynomial& p) const;
+  /// The value of a condition that was assumed as it stands.
+  std::optional<bool> recall(const ir::Expr& condition) const;
+
+ private:
+  class Prover;
+
+  struct Range {
+    ir::Expr atom;
+    Interval interval;
+  };
+
+  void assume_non_negative(const Polynomial& slack);
+  void assume_positive_factor(const ir::Expr& atom);
+  Interval computed_bounds(const ir::Expr& e) const;
+  Interval binary_bounds(const ir::Binary& e) const;
+
+  std::vector<Range> ranges_;  // Outermost first.
+  std::vector<Polynomial> inequalities_;
+  std::vector<std::pair<ir::Expr, bool>> truths_;
+};
+
+}  // namespace tenloom::arith

@@ -1,0 +1,127 @@
+#include "autoschedule/access.h"
+
+#include <algorithm>
+
+#include "arith/simplify.h"
+#include "ir/build.h"
+#include "ir/compare.h"
+#include "ir/traverse.h"
+
+namespace tenloom::autoschedule {
+
+using namespace ir;
+using schedule::Loop;
+using schedule::Nest;
+
+namespace {
+
+Access access_at(const Buffer& buffer, const Exprs& indices, const Nest& nest) {
+  arith::Facts facts = nest.facts();
+  return {arith::normal_form(flat_index(buffer, indices), facts)};
+}
+
+/// Not valid IR: each access has one subscript, its position in its buffer.
+Stmt with_flat_subscripts(const Stmt& code) {
+  return rewrite<Node>(code, [](const Node& node) -> NodeRef {
+    const NodeRef ref = &node;
+    const auto flatten = [](auto& access) { access.indices = {flat_index(*access.buffer, access.indices)}; };
+    if (const auto* read = ref.as<Load>()) return with(*read, flatten);
+    if (const auto* write = ref.as<Store>()) return with(*write, flatten);
+    if (!ref.as<Combine>()) return nullptr;
+    return with(*ref.as<Combine>(), [](Combine& c) { c.indices = {flat_index(*c.buffers[0], c.indices)}; });
+  });
+}
+
+}  // namespace
+
+std::optional<arith::Polynomial> Access::stride(const VarRef& loop) const {
+  const auto line = address.linear_in(loop);
+  return line ? std::optional(line->slope) : std::nullopt;
+}
+
+bool Access::has_stride(const VarRef& loop, int64_t elements) const {
+  const auto step = stride(loop);
+  return step && step->as_constant() == elements;
+}
+
+bool Access::is_dense_along(const VarRef& loop) const {
+  return has_stride(loop, 0) || has_stride(loop, 1) || has_stride(loop, -1);
+}
+
+std::vector<Access> reads_in(const NodeRef& root, const Nest& nest) {
+  std::vector<Access> reads;
+  for_each<Load>(root, [&](const Load& l) { reads.push_back(access_at(*l.buffer, l.indices, nest)); });
+  return reads;
+}
+
+Access write_in(const Stmt& root, const Nest& nest) {
+  const Stmt first = statements_of(root)[0];
+  if (const auto* step = first.as<Combine>()) return access_at(*step->buffers[0], step->indices, nest);
+  return access_at(*first.as<Store>()->buffer, first.as<Store>()->indices, nest);
+}
+
+bool slides(const Expr& value, const Nest& nest) {
+  bool found = false;
+  for_each<Load>(value, [&](const Load& read) {
+    for (const Expr& index : read.indices) {
+      const auto is_used = [&](const Loop& loop) { return uses(index, loop.var); };
+      found |= std::ranges::any_of(nontrivial(nest.spatial_loops()), is_used) &&
+               std::ranges::any_of(nontrivial(nest.reduction_loops()), is_used);
+    }
+  });
+  return found;
+}
+
+bool runs_on(const Stmt& code, const Loop& outer, const Loop& inner) {
+  // Only for these extents can the simplifier later take the fused loop's digits together again.
+  const auto is_product_of_sizes = [](const Expr& extent) {
+    const arith::Polynomial p = arith::Polynomial::of(extent);
+    return p.terms().size() + (p.constant() != 0 ? 1 : 0) == 1 && arith::Facts().bounds(p).lo >= 0;
+  };
+  if (!is_product_of_sizes(outer.extent) || !is_product_of_sizes(inner.extent)) return false;
+  const Stmt flat = with_flat_subscripts(code);
+  const Stmt run_on = substitute(
+      flat, {{outer.var, index_constant(0)}, {inner.var, outer.var * inner.extent + inner.var}});
+  return same(arith::simplify(flat), arith::simplify(run_on));
+}
+
+int64_t estimate(const Expr& extent) {
+  constexpr int64_t kTypicalSize = 768;
+  if (const auto value = as_int(extent)) return *value;
+  const Expr guessed = rewrite<Var>(extent, [](const Var& size) { return constant(size.dtype, kTypicalSize); });
+  const arith::Interval range = arith::Facts().bounds(guessed);
+  return std::max<int64_t>(range.is_point() ? range.lo : kTypicalSize, 1);
+}
+
+int64_t widest_element(const NodeRef& root) {
+  int64_t bytes = 1;
+  for_each<ExprNode>(root, [&](const ExprNode& e) {
+    if (e.dtype.is_index() || e.dtype == kHandle) return;
+    bytes = std::max(bytes, e.dtype.is_half() ? kFloat32.bytes() : e.dtype.bytes());
+  });
+  return bytes;
+}
+
+int64_t cycles(const NodeRef& root, int lanes) {
+  constexpr int64_t kLibraryCall = 20;
+  constexpr int64_t kDivision = 8;
+  int64_t total = 1;
+  for_each<ExprNode>(root, [&](const ExprNode& node) {
+    const Expr e = &node;
+    if (e->dtype.is_index() || e.as<Var>() || is_constant(e)) return;
+    const auto* intrinsic = e.as<Call>();
+    if (intrinsic && (is_libm_function(intrinsic->op) || intrinsic->op == Intrinsic::kSigmoid)) {
+      total += kLibraryCall * lanes;
+    } else {
+      total += as_binary(e, BinaryOp::kDiv) || as_call(e, Intrinsic::kSqrt) ? kDivision : 1;
+    }
+  });
+  return total;
+}
+
+schedule::Loops nontrivial(schedule::Loops loops) {
+  std::erase_if(loops, [](const Loop& loop) { return is_int(loop.extent, 1); });
+  return loops;
+}
+
+}  // namespace tenloom::autoschedule

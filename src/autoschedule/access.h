@@ -1,0 +1,46 @@
+// How a nest touches memory, and what its work costs.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "arith/polynomial.h"
+#include "schedule/nest.h"
+
+namespace tenloom::autoschedule {
+
+/// One load or store, by its position in its buffer.
+struct Access {
+  arith::Polynomial address;
+
+  /// How far one step of `loop` moves it, if every step moves it equally.
+  std::optional<arith::Polynomial> stride(const ir::VarRef& loop) const;
+  bool has_stride(const ir::VarRef& loop, int64_t elements) const;
+  /// Whether a vector along `loop` is a broadcast or one run of elements, in either direction.
+  bool is_dense_along(const ir::VarRef& loop) const;
+};
+
+std::vector<Access> reads_in(const ir::NodeRef& root, const schedule::Nest& nest);
+/// The first store or combination in `root`.
+Access write_in(const ir::Stmt& root, const schedule::Nest& nest);
+
+/// Whether a subscript in `value` adds a reduction loop to a spatial one, so that neighbouring
+/// outputs read the same elements.
+bool slides(const ir::Expr& value, const schedule::Nest& nest);
+
+/// Whether `code` can be written in terms of `outer * extent(inner) + inner` alone.
+bool runs_on(const ir::Stmt& code, const schedule::Loop& outer, const schedule::Loop& inner);
+
+/// An extent's value, with a typical number for each size that is not yet known.
+int64_t estimate(const ir::Expr& extent);
+
+/// The bytes of the widest data in `root`.
+int64_t widest_element(const ir::NodeRef& root);
+
+/// Roughly the cycles that `root` takes on vectors of `lanes`.
+int64_t cycles(const ir::NodeRef& root, int lanes);
+
+/// The loops with more than one iteration.
+schedule::Loops nontrivial(schedule::Loops loops);
+
+}  // namespace tenloom::autoschedule

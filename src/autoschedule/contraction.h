@@ -1,0 +1,65 @@
+// The strategy for reductions that reuse operands: matmul, einsum, convolution, min-plus, pairwise
+// distance. One spatial loop gives the columns of a register tile, which are vector lanes, and
+// another its rows, which are broadcasts.
+//
+//     parallel for each batch, block of panels and chunk of rows:
+//       for each block of depth:
+//         pack the column operands                       (stays in the second-level cache)
+//         for each tile of rows:
+//           pack the row operands
+//           for each panel:
+//             for each step of depth: update the tile    (stays in registers)
+//             write the tile out, through the epilogue
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "autoschedule/machine.h"
+#include "autoschedule/steps.h"
+#include "schedule/schedule.h"
+
+namespace tenloom::autoschedule {
+
+/// The largest parts of a reduction's values that vary along only one of two loops.
+struct Operands {
+  ir::Exprs columns;
+  ir::Exprs rows;
+};
+Operands operands_of(const schedule::Nest& nest, const ir::VarRef& column_loop, const ir::VarRef& row_loop);
+
+struct ContractionPlan {
+  ir::VarRef column_loop;
+  ir::VarRef row_loop;
+  /// The other spatial loops: those that column operands use, and those that only add rows.
+  ir::Vars batch_loops;
+  ir::Vars outer_row_loops;
+
+  int lanes = 1;
+  int vectors = 1;  // Of a tile, whose width is that of a panel.
+  int rows = 1;
+
+  /// For each operand, in the order of operands_of.
+  std::vector<bool> pack_columns;
+  std::vector<bool> pack_rows;
+  bool rows_are_transposed = false;  // Dense along the row loop, and not along depth.
+
+  Cut depth_block;
+  ir::Expr panels_per_task;
+  ir::Expr row_tiles_per_task;
+};
+
+/// Nothing if the nest is not a contraction.
+std::optional<ContractionPlan> plan_contraction(const schedule::Nest& nest, const Machine& machine);
+
+/// A pointwise stage that runs on each finished element.
+struct Epilogue {
+  schedule::Nest stage;
+  bool keeps_result = false;
+};
+
+void apply(const ContractionPlan& plan, schedule::Schedule& s, const std::string& block,
+           const std::optional<Epilogue>& epilogue);
+
+}  // namespace tenloom::autoschedule

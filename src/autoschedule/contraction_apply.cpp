@@ -1,0 +1,163 @@
+#include <algorithm>
+
+#include "arith/simplify.h"
+#include "autoschedule/access.h"
+#include "autoschedule/contraction.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+
+namespace tenloom::autoschedule {
+
+using namespace ir;
+using schedule::Nest;
+using schedule::Padding;
+
+namespace {
+
+class Tiler {
+ public:
+  Tiler(const ContractionPlan& plan, schedule::Schedule& s, const std::string& block)
+      : plan_(plan), s_(s), block_(block) {}
+
+  void run(const std::optional<Epilogue>& epilogue) {
+    tile();
+    pack_operands();
+    const std::string writer = s_.accumulate(block_, depth_[0], "local");
+    s_.pad(block_, lane_, Padding::kZeroLoads);
+    s_.pad(block_, row_, Padding::kRepeatLast);
+    const Nest writing = s_.nest(writer);
+    if (epilogue || has_edges_ || !write_in(writing.body, writing).has_stride(writing.loops.back().var, 1)) {
+      write_out_in_loops(writer);
+    }
+    if (epilogue) s_.fuse_consumer(writer, epilogue->stage, epilogue->keeps_result);
+    narrow_last_panel();
+  }
+
+ private:
+  void tile() {
+    const Nest nest = s_.nest(block_);
+    has_edges_ = !arith::can_prove(eq(nest.extent(plan_.column_loop) % (int64_t{plan_.lanes} * plan_.vectors), 0));
+    const auto [vectors, lane] = s_.split(plan_.column_loop, index_constant(plan_.lanes));
+    vector_count_ = s_.extent(vectors);
+    const auto [panels, vector] = s_.split(vectors, index_constant(plan_.vectors));
+    const Expr panels_per_task = s_.name_size("panels_per_task", plan_.panels_per_task);
+    const auto [panel_blocks, panel] = s_.split(panels, panels_per_task);
+    const auto [row_tiles, row] = s_.split(plan_.row_loop, index_constant(plan_.rows));
+    std::tie(lane_, vector_, panel_, row_) = std::tie(lane, vector, panel, row);
+
+    depth_ = nest.reduction;
+    Vars outer_depth;
+    if (const Cut& cut = plan_.depth_block; cut.loop) {
+      const auto [blocks, within] = s_.split(cut.loop, s_.name_size("depth_block", cut.factor), true);
+      const auto place = std::ranges::find(depth_, cut.loop);
+      outer_depth = joined({{depth_.begin(), place}, Vars{blocks}});
+      *depth_.erase(depth_.begin(), place) = within;
+    }
+    const Vars all_row_tiles = joined({plan_.outer_row_loops, {row_tiles}});
+    const Vars inside = joined({{panel}, depth_, {row, vector, lane}});
+    s_.reorder(joined({plan_.batch_loops, {panel_blocks}, all_row_tiles, outer_depth, inside}));
+    const Expr tiles_per_task = s_.name_size("row_tiles_per_task", plan_.row_tiles_per_task);
+    const auto [row_chunks, row_tile] = s_.split(s_.fuse(all_row_tiles), tiles_per_task);
+    row_tile_ = row_tile;
+    s_.reorder(joined({outer_depth, {row_tile}}));
+
+    s_.set_mode(row, LoopKind::kUnrolled);
+    s_.set_mode(vector, LoopKind::kUnrolled);
+    s_.set_mode(lane, LoopKind::kVectorized);
+    const Expr steps = product(extents_of(nest.reduction_loops())) * tiles_per_task * panels_per_task;
+    parallelize(s_, joined({plan_.batch_loops, {panel_blocks, row_chunks}}),
+                steps * std::max(plan_.rows * plan_.vectors / 2, 1));
+  }
+
+  void pack_operands() {
+    const Operands operands = operands_of(s_.nest(block_), lane_, row_);
+    for (size_t i = 0; i < operands.columns.size(); ++i) {
+      if (plan_.pack_columns[i]) pack_columns(operands.columns[i]);
+    }
+    for (size_t i = 0; i < operands.rows.size(); ++i) {
+      if (plan_.pack_rows[i]) pack_rows(operands.rows[i]);
+    }
+  }
+
+  void pack_columns(const Expr& operand) {
+    const std::string packer = s_.stage(block_, operand, row_tile_, "global");
+    const Nest nest = s_.nest(packer);
+    const VarRef lane = nest.loops.back().var;
+    s_.pad(packer, lane, Padding::kZeroLoads);
+    s_.set_mode(lane, LoopKind::kVectorized);
+    // The loops follow the source, so that it is read in runs, whatever the packed layout is.
+    Vars own = vars_of(nest.loops);
+    own.erase(own.begin(), own.begin() + static_cast<ptrdiff_t>(s_.nest(block_).position(row_tile_)));
+    if (!reads_in(nest.body, nest)[0].has_stride(lane, 1)) return;
+    std::rotate(own.begin(), own.begin() + 1, own.end() - 2);
+    s_.reorder(own);
+    s_.set_mode(own[own.size() - 2], LoopKind::kUnrolled);
+  }
+
+  void pack_rows(const Expr& operand) {
+    const auto along = std::find_if(depth_.rbegin(), depth_.rend(), [&](const VarRef& loop) {
+      return uses(operand, loop) && !is_int(s_.extent(loop), 1);
+    });
+    const bool along_rows = plan_.rows_are_transposed || along == depth_.rend();
+    const std::string packer = s_.stage(block_, operand, panel_, "global", along_rows ? row_ : *along);
+    const schedule::Loops loops = s_.nest(packer).loops;
+    s_.pad(packer, loops[loops.size() - (along_rows ? 1 : 2)].var, Padding::kZeroLoads);
+    const VarRef last = loops.back().var;
+    s_.set_mode(along_rows ? last : s_.split(last, index_constant(plan_.lanes)).second,
+                LoopKind::kVectorized);
+  }
+
+  /// The tile leaves its registers for memory first, so that the code for edges and epilogues is
+  /// generated once and not for each register.
+  void write_out_in_loops(const std::string& writer) {
+    const Nest nest = s_.nest(writer);
+    const Vars own = schedule::vars_of({nest.loops.end() - 3, nest.loops.end()});
+    Exprs totals;
+    for_each<Load>(nest.body, [&](const Load& total) { totals.emplace_back(&total); });
+    for (const Expr& total : totals) {
+      const std::string spill = s_.stage(writer, total, own[0], "local");
+      const schedule::Loops loops = s_.nest(spill).loops;
+      const Vars tile = schedule::vars_of({loops.end() - 3, loops.end()});
+      s_.pad(spill, tile[0], Padding::kZeroLoads);
+      s_.pad(spill, tile[2], Padding::kZeroLoads);
+      s_.set_mode(tile[0], LoopKind::kUnrolled);
+      s_.set_mode(tile[1], LoopKind::kUnrolled);
+      s_.set_mode(tile[2], LoopKind::kVectorized);
+    }
+    s_.set_mode(own[0], LoopKind::kSerial);
+    s_.set_mode(own[1], LoopKind::kSerial);
+  }
+
+  /// The last panel gets a kernel of exactly its width.
+  void narrow_last_panel() {
+    const Nest nest = s_.nest(block_);
+    const auto limit = std::ranges::find_if(nest.guards, [&](const Expr& guard) { return uses(guard, vector_); });
+    if (limit == nest.guards.end() || arith::can_prove(eq(vector_count_ % plan_.vectors, 0))) return;
+    Exprs widths;
+    for (int width = plan_.vectors; width > (is_constant(vector_count_) ? plan_.vectors - 1 : 1); --width) {
+      widths.push_back(substitute(*limit, {{vector_, index_constant(width - 1)}}));
+    }
+    s_.specialize(depth_[0], widths);
+  }
+
+  const ContractionPlan& plan_;
+  schedule::Schedule& s_;
+  const std::string& block_;
+  VarRef row_tile_;
+  VarRef panel_;
+  Vars depth_;
+  VarRef row_;
+  VarRef vector_;
+  VarRef lane_;
+  Expr vector_count_;
+  bool has_edges_ = false;
+};
+
+}  // namespace
+
+void apply(const ContractionPlan& plan, schedule::Schedule& s, const std::string& block,
+           const std::optional<Epilogue>& epilogue) {
+  Tiler(plan, s, block).run(epilogue);
+}
+
+}  // namespace tenloom::autoschedule

@@ -1,0 +1,249 @@
+#include <algorithm>
+#include <limits>
+
+#include "arith/simplify.h"
+#include "autoschedule/access.h"
+#include "autoschedule/contraction.h"
+#include "ir/build.h"
+#include "ir/compare.h"
+#include "ir/traverse.h"
+
+namespace tenloom::autoschedule {
+
+using namespace ir;
+using schedule::Loop;
+using schedule::Loops;
+using schedule::Nest;
+
+namespace {
+
+// Also the length of a partial sum, which is why it does not follow the cache.
+constexpr int64_t kDepthBlock = 512;
+constexpr int kMaxVectors = 6;
+// Beyond this, the rows' addresses no longer fit in the general registers.
+constexpr int kMaxRows = 8;
+
+void collect_operands(const Expr& e, const VarRef& column_loop, const VarRef& row_loop, Operands& found) {
+  const bool in_columns = uses(e, column_loop);
+  const bool in_rows = uses(e, row_loop);
+  if (in_columns != in_rows && !e->dtype.is_index()) {
+    Exprs& side = in_columns ? found.columns : found.rows;
+    const bool is_new = std::ranges::none_of(side, [&](const Expr& known) { return same(known, e); });
+    if (is_new && contains<Load>(e)) side.push_back(e);
+  } else if (const Call* choice = as_call(e, Intrinsic::kIfThenElse)) {
+    collect_operands(choice->args[0], column_loop, row_loop, found);
+  } else if (in_columns && !e.as<Load>() && !e.as<Let>()) {
+    for_each_child(*e, [&](const Node& child) {
+      collect_operands(static_cast<const ExprNode*>(&child), column_loop, row_loop, found);
+    });
+  }
+}
+
+double real(int64_t value) { return static_cast<double>(value); }
+
+/// Plans the nest for one choice of column and row loops, and says what that would cost.
+class Candidate {
+ public:
+  Candidate(const Nest& nest, const Machine& machine, const Loop& columns, const Loop& rows)
+      : nest_(nest),
+        machine_(machine),
+        step_(*nest.body.as<Combine>()),
+        columns_(columns),
+        rows_(rows),
+        operands_(operands_of(nest, columns.var, rows.var)),
+        depth_loops_(nontrivial(nest.reduction_loops())) {}
+
+  bool is_contraction() const {
+    return !depth_loops_.empty() && !operands_.columns.empty() && !operands_.rows.empty();
+  }
+
+  /// Returns the estimated cycles.
+  double plan(ContractionPlan& plan) {
+    plan.column_loop = columns_.var;
+    plan.row_loop = rows_.var;
+    plan.lanes = lanes_for(columns_.extent, machine_.lanes(widest_element(nest_.body)));
+    sort_outer_loops(plan);
+    if (simple_operator(*step_.reducer)) plan.depth_block = cut_depth();
+    choose_packing(plan);
+    const double tile_cycles = choose_tile(plan);
+    share_out(plan);
+    return estimate_of(batches_) * (tile_cycles + packing_cycles(plan) + writing_cycles(plan));
+  }
+
+ private:
+  static double estimate_of(const Expr& extent) { return real(estimate(extent)); }
+  double depth() const { return estimate_of(product(extents_of(depth_loops_))); }
+  double row_count() const { return estimate_of(rows_.extent) * estimate_of(outer_rows_); }
+  int64_t column_vectors(const ContractionPlan& plan) const {
+    return ceil_div(estimate(columns_.extent), plan.lanes);
+  }
+
+  void sort_outer_loops(ContractionPlan& plan) {
+    for (const Loop& loop : nest_.spatial_loops()) {
+      if (loop.var == columns_.var || loop.var == rows_.var) continue;
+      const bool is_batch =
+          std::ranges::any_of(operands_.columns, [&](const Expr& e) { return uses(e, loop.var); });
+      (is_batch ? plan.batch_loops : plan.outer_row_loops).push_back(loop.var);
+      Expr& count = is_batch ? batches_ : outer_rows_;
+      count = count * loop.extent;
+    }
+  }
+
+  Cut cut_depth() const {
+    // A little more than one block is not worth a second pass over the output.
+    if (!cut_reduction(nest_.reduction_loops(), kDepthBlock * 3 / 2).loop) return {};
+    return cut_reduction(nest_.reduction_loops(), kDepthBlock);
+  }
+
+  bool is_plain(const Expr& operand, const VarRef& dense_loop) const {
+    return operand.as<Load>() && reads_in(operand, nest_)[0].has_stride(dense_loop, 1);
+  }
+
+  void choose_packing(ContractionPlan& plan) const {
+    constexpr double kRowsWorthPacking = 2 * kMaxRows;
+    const bool has_tail = !arith::can_prove(eq(columns_.extent % plan.lanes, 0));
+    for (const Expr& operand : operands_.columns) {
+      const bool can_stay = is_plain(operand, columns_.var) && (machine_.has_masked_loads || !has_tail);
+      plan.pack_columns.push_back(!can_stay || (row_count() > kRowsWorthPacking && !slides(operand, nest_)));
+    }
+    for (const Expr& operand : operands_.rows) {
+      const bool is_transposed = !slides(operand, nest_) &&
+                                 reads_in(operand, nest_)[0].has_stride(rows_.var, 1) &&
+                                 std::ranges::any_of(depth_loops_, [&](auto& l) { return uses(operand, l.var); });
+      plan.rows_are_transposed |= is_transposed;
+      plan.pack_rows.push_back(!operand.as<Load>() || is_transposed);
+    }
+  }
+
+  /// The vector operations of one step for one accumulator.
+  double operations_per_step() const {
+    Exprs values = step_.values;
+    for (Expr& value : values) {
+      value = rewrite<ExprNode>(value, [&](const ExprNode& e) -> Expr {
+        const bool is_operand = has(operands_.columns, Expr(&e)) || has(operands_.rows, Expr(&e));
+        return is_operand ? make_var("operand", e.dtype) : nullptr;
+      });
+    }
+    const bool fuses = machine_.has_fma && simple_operator(*step_.reducer) == BinaryOp::kAdd &&
+                       as_binary(values[0], BinaryOp::kMul) && values[0]->dtype.is_float();
+    double total = fuses ? -1 : 0;
+    for (const Expr& value : values) total += real(cycles(value, 1));
+    return total;
+  }
+
+  double choose_tile(ContractionPlan& plan) const {
+    // Breaks ties in favour of fewer loads, which also means less traffic from the caches.
+    constexpr double kLoadPenalty = 0.04;
+    const double operations = operations_per_step();
+    const auto step_cycles = [&](int64_t rows, int64_t vectors) {
+      const double loads = real(rows * std::ssize(operands_.rows) + vectors * std::ssize(operands_.columns));
+      return std::max({real(rows * vectors) * operations / machine_.arithmetic_units,
+                       loads / machine_.load_units, real(machine_.arithmetic_latency)}) +
+             kLoadPenalty * (loads + real(vectors));
+    };
+    const int64_t total_vectors = column_vectors(plan);
+    const int spare = operations > 1 ? 3 : 1;
+    double best = std::numeric_limits<double>::infinity();
+    for (int vectors = 1; vectors <= std::min<int64_t>(kMaxVectors, total_vectors); ++vectors) {
+      for (int rows = 1; rows <= std::min<int64_t>(kMaxRows, estimate(rows_.extent)); ++rows) {
+        const int64_t registers = (rows * std::ssize(step_.values) + std::ssize(operands_.columns)) * vectors;
+        if (registers + spare > machine_.vector_registers && rows * vectors > 1) continue;
+        const int64_t last = total_vectors % vectors;
+        const double across = real(total_vectors / vectors) * step_cycles(rows, vectors) +
+                              (last > 0 ? step_cycles(rows, last) : 0);
+        // A size that is not known will not divide.
+        const double down = is_constant(rows_.extent) ? real(ceil_div(estimate(rows_.extent), rows))
+                                                      : estimate_of(rows_.extent) / rows + 0.5;
+        if (across * down >= best) continue;
+        best = across * down;
+        plan.vectors = vectors;
+        plan.rows = rows;
+      }
+    }
+    return best * estimate_of(outer_rows_) * depth();
+  }
+
+  double packing_cycles(const ContractionPlan& plan) const {
+    double total = 0;
+    for (size_t i = 0; i < operands_.columns.size(); ++i) {
+      if (!plan.pack_columns[i]) continue;
+      const bool is_dense = reads_in(operands_.columns[i], nest_)[0].is_dense_along(columns_.var);
+      total += depth() * real(column_vectors(plan)) * (is_dense ? 2 : plan.lanes);
+    }
+    return total + real(std::ranges::count(plan.pack_rows, true)) * depth() * row_count() / plan.rows;
+  }
+
+  double writing_cycles(const ContractionPlan& plan) const {
+    const bool is_dense = write_in(nest_.body, nest_).has_stride(columns_.var, 1);
+    const double passes = plan.depth_block.loop ? depth() / kDepthBlock : 1;
+    return passes * row_count() * real(column_vectors(plan)) * (is_dense ? 2 : 2 * plan.lanes);
+  }
+
+  /// Threads share the columns where they can, since then none packs what another has packed.
+  void share_out(ContractionPlan& plan) const {
+    constexpr int64_t kTasksToEvenOut = 4;
+    constexpr int64_t kStepsPerTask = 1500;
+    const int64_t threads = machine_.threads;
+    const int64_t width = int64_t{plan.vectors} * plan.lanes;
+    const Expr panels = max(ceil_div(columns_.extent, width), 1);
+    const Expr row_tiles = max(ceil_div(rows_.extent, plan.rows) * outer_rows_, 1);
+    const Expr batches = max(batches_, 1);
+
+    const auto block_depth = static_cast<int64_t>(plan.depth_block.loop ? kDepthBlock : depth());
+    const int64_t panel_bytes = std::max<int64_t>(block_depth, 1) * plan.vectors * machine_.vector_bytes *
+                                std::ssize(operands_.columns);
+    const int64_t cached_panels = std::max<int64_t>(machine_.l2_bytes / 2 / panel_bytes, 1);
+    const Expr wanted = ceil_div(index_constant(threads), batches);
+    const Expr fewest_blocks = ceil_div(panels, cached_panels);
+    // A few panels that do not divide evenly stay together, and the rows are shared instead.
+    const Expr divides = eq(columns_.extent % (width * wanted), 0) | le(kTasksToEvenOut * wanted, panels);
+    const Expr blocks = select(divides, ceil_div(fewest_blocks, wanted) * wanted, fewest_blocks);
+    plan.panels_per_task = arith::simplify(max(ceil_div(panels, max(blocks, 1)), 1));
+
+    const Expr steps = row_tiles * min(panels, cached_panels) * min(product(extents_of(depth_loops_)), kStepsPerTask);
+    const Expr is_enough = divides | le(kTasksToEvenOut * wanted, fewest_blocks);
+    const Expr chunks = select(is_enough, 1, min(wanted, steps / kStepsPerTask));
+    plan.row_tiles_per_task = arith::simplify(max(ceil_div(row_tiles, max(chunks, 1)), 1));
+  }
+
+  const Nest& nest_;
+  const Machine& machine_;
+  const Combine& step_;
+  Loop columns_;
+  Loop rows_;
+  Operands operands_;
+  Loops depth_loops_;
+  Expr batches_ = index_constant(1);
+  Expr outer_rows_ = index_constant(1);
+};
+
+}  // namespace
+
+Operands operands_of(const Nest& nest, const VarRef& column_loop, const VarRef& row_loop) {
+  Operands found;
+  for (const Expr& value : nest.body.as<Combine>()->values) {
+    collect_operands(value, column_loop, row_loop, found);
+  }
+  return found;
+}
+
+std::optional<ContractionPlan> plan_contraction(const Nest& nest, const Machine& machine) {
+  if (!nest.body.as<Combine>()) return std::nullopt;
+  std::optional<ContractionPlan> best;
+  double least = std::numeric_limits<double>::infinity();
+  const Loops spatial = nontrivial(nest.spatial_loops());
+  for (auto columns = spatial.rbegin(); columns != spatial.rend(); ++columns) {
+    for (auto rows = spatial.rbegin(); rows != spatial.rend(); ++rows) {
+      Candidate candidate(nest, machine, *columns, *rows);
+      if (rows == columns || !candidate.is_contraction()) continue;
+      ContractionPlan plan;
+      if (const double cost = candidate.plan(plan); cost < least) {
+        least = cost;
+        best = std::move(plan);
+      }
+    }
+  }
+  return best;
+}
+
+}  // namespace tenloom::autoschedule

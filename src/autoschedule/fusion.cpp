@@ -1,0 +1,132 @@
+#include "autoschedule/fusion.h"
+
+#include <algorithm>
+
+#include "autoschedule/access.h"
+#include "ir/build.h"
+#include "ir/compare.h"
+#include "ir/traverse.h"
+#include "schedule/schedule.h"
+
+namespace tenloom::autoschedule {
+
+using namespace ir;
+using schedule::Loop;
+using schedule::Nest;
+
+namespace {
+
+constexpr uint32_t kMaxInlinedSize = 300;
+
+/// All the code of a stage, with the extents of its loops, which may read data too.
+Stmt code_of(const Nest& stage) { return wrap(stage.loops, sequence({stage.init, stage.body})); }
+
+/// A product is widened before it is rounded, as a fused multiply-add would leave it.
+Expr widened(const Expr& value) {
+  const Binary* times = as_binary(value, BinaryOp::kMul);
+  return times ? cast(kFloat32, times->a) * cast(kFloat32, times->b) : cast(kFloat32, value);
+}
+
+/// Whether evaluating `value` costs about what loading it would.
+bool is_free(const Expr& value) {
+  if (const auto* conversion = value.as<Cast>()) return is_free(conversion->value);
+  const auto* read = value.as<Load>();
+  if (!read) return is_constant(value) || value.as<Var>();
+  return std::ranges::none_of(read->indices, [](const Expr& index) { return contains<Load>(index); });
+}
+
+/// Whether `reader` loads each element of `buffer` at no more than one of its points.
+bool reads_once(const Nest& reader, const BufferRef& buffer) {
+  std::vector<const Load*> reads;
+  const Stmt code = code_of(reader);
+  for_each<Load>(code, [&](const Load& read) {
+    if (read.buffer == buffer) reads.push_back(&read);
+  });
+  const Exprs& indices = reads[0]->indices;
+  if (!std::ranges::all_of(reads, [&](const Load* read) { return same(read->indices, indices); })) return false;
+  const schedule::Loops loops = nontrivial(reader.loops);
+  const bool uses_every_loop = std::ranges::all_of(loops, [&](const Loop& loop) { return uses(reads[0], loop.var); });
+  return uses_every_loop && estimate(product(extents_of(loops))) <= estimate(product(buffer->shape));
+}
+
+/// Inlining must not lose a subscript that is checked as the kernel runs, or a loop's bound.
+bool has_plain_reads(const Nest& reader, const BufferRef& buffer) {
+  bool plain = std::ranges::none_of(reader.loops, [&](const Loop& loop) { return uses(loop.extent, buffer); });
+  for_each<Load>(code_of(reader), [&](const Load& read) {
+    if (read.buffer == buffer) plain &= !contains<StringImm>(&read) && read.size <= kMaxInlinedSize;
+  });
+  return plain;
+}
+
+}  // namespace
+
+std::unordered_map<BufferRef, std::vector<size_t>> Graph::readers() const {
+  std::unordered_map<BufferRef, std::vector<size_t>> positions;
+  for (size_t i = 0; i < stages.size(); ++i) {
+    for (const BufferRef& buffer : buffers_read(code_of(stages[i]))) positions[buffer].push_back(i);
+  }
+  return positions;
+}
+
+void widen_half_sums(Graph& graph) {
+  std::vector<Nest> stages;
+  for (Nest& stage : graph.stages) {
+    const Ref<const Combine> step = stage.body.as<Combine>();
+    if (!step || !step->values[0]->dtype.is_half() || simple_operator(*step->reducer) != BinaryOp::kAdd) {
+      stages.push_back(std::move(stage));
+      continue;
+    }
+    const BufferRef& result = step->buffers[0];
+    const BufferRef sum = make<Buffer>(result->name + "_f32", kFloat32, result->shape, result->scope);
+    Nest rounding{stage.name + "_round", stage.spatial_loops(), {}, {}, nullptr,
+                  store(result, step->indices, cast(result->dtype, load(sum, step->indices)))};
+    rounding.renew_loops(0);
+    stage.init = store(sum, step->indices, cast(kFloat32, stage.init.as<Store>()->value));
+    stage.body = make<Combine>(Buffers{sum}, step->indices, make_reducer(BinaryOp::kAdd, kFloat32),
+                               Exprs{widened(step->values[0])});
+    stages.push_back(std::move(stage));
+    stages.push_back(std::move(rounding));
+  }
+  graph.stages = std::move(stages);
+}
+
+void inline_stages(Graph& graph) {
+  auto readers = graph.readers();
+  std::unordered_map<BufferRef, Nest> inlined;
+  std::vector<Nest> kept;
+  for (Nest& stage : graph.stages) {
+    stage.init = schedule::inline_loads(stage.init, inlined);
+    stage.body = schedule::inline_loads(stage.body, inlined);
+    if (schedule::is_pointwise(stage)) {
+      const Store& write = *stage.body.as<Store>();
+      const std::vector<size_t>& users = readers[write.buffer];
+      const auto is_plain = [&](size_t user) { return has_plain_reads(graph.stages[user], write.buffer); };
+      if (!has(graph.parameters, write.buffer) && write.value->size <= kMaxInlinedSize &&
+          std::ranges::all_of(users, is_plain) &&
+          (is_free(write.value) || (users.size() == 1 && reads_once(graph.stages[users[0]], write.buffer)))) {
+        inlined.emplace(write.buffer, stage);
+        continue;
+      }
+    }
+    kept.push_back(stage);
+  }
+  graph.stages = std::move(kept);
+}
+
+Stmt as_epilogue(const Nest& consumer, const Nest& producer) {
+  const auto* step = producer.body.as<Combine>();
+  if (!step || step->buffers.size() != 1 || !schedule::is_pointwise(consumer) ||
+      !same(step->buffers[0]->shape, extents_of(consumer.loops))) {
+    return nullptr;
+  }
+  const Exprs& point = consumer.body.as<Store>()->indices;
+  bool is_aligned = true;
+  for_each<Load>(consumer.body, [&](const Load& read) {
+    is_aligned &= read.buffer != step->buffers[0] || same(read.indices, point);
+  });
+  Substitution loops;
+  for (size_t d = 0; d < point.size(); ++d) loops[point[d]] = step->indices[d];
+  return is_aligned ? substitute(consumer.body, loops) : nullptr;
+}
+
+}  // namespace tenloom::autoschedule

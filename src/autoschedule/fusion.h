@@ -1,0 +1,31 @@
+// Which stages of a function are computed inside which others.
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "schedule/nest.h"
+
+namespace tenloom::autoschedule {
+
+/// Stages in order, of which each is the only one to write its buffers.
+struct Graph {
+  std::vector<schedule::Nest> stages;
+  ir::Buffers parameters;
+
+  /// For each buffer, the positions of the stages that read it.
+  std::unordered_map<ir::BufferRef, std::vector<size_t>> readers() const;
+};
+
+/// Makes each float16 or bfloat16 sum a float32 sum, and a stage that rounds it.
+void widen_half_sums(Graph& graph);
+
+/// Inlines pointwise stages where that repeats no real work, and keeps expressions small.
+void inline_stages(Graph& graph);
+
+/// The body of `consumer` in terms of the loops of `producer`, if it is pointwise, of the same
+/// shape, and reads the producer's only result just at its own point. Otherwise null.
+ir::Stmt as_epilogue(const schedule::Nest& consumer, const schedule::Nest& producer);
+
+}  // namespace tenloom::autoschedule

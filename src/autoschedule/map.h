@@ -1,0 +1,23 @@
+// The strategy for stages that do not reduce: parallel loops around vectors along the output.
+#pragma once
+
+#include <string>
+
+#include "autoschedule/machine.h"
+#include "schedule/schedule.h"
+
+namespace tenloom::autoschedule {
+
+struct MapPlan {
+  ir::VarRef lane_loop;  // Null if the stage has one element.
+  int lanes = 1;
+  /// Unless null, a loop along which a transposed input is dense, so that a tile of it uses up
+  /// each cache line that a vector touches.
+  ir::VarRef tile_loop;
+  int64_t cycles_per_vector = 1;
+};
+
+MapPlan plan_map(const schedule::Nest& nest, const Machine& machine);
+void apply(const MapPlan& plan, schedule::Schedule& s, const std::string& block);
+
+}  // namespace tenloom::autoschedule

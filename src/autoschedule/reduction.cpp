@@ -1,0 +1,150 @@
+#include "autoschedule/reduction.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "arith/simplify.h"
+#include "autoschedule/access.h"
+#include "autoschedule/steps.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+
+namespace tenloom::autoschedule {
+
+using namespace ir;
+using schedule::Loop;
+using schedule::Loops;
+using schedule::Nest;
+
+namespace {
+
+// No accumulator of a long float sum takes more steps than this, except the outermost of three.
+constexpr int64_t kCascadeSteps = 128;
+
+int64_t estimated_points(const Loops& loops) {
+  double points = 1;
+  for (const Loop& loop : loops) points *= static_cast<double>(estimate(loop.extent));
+  return static_cast<int64_t>(std::min(points, 1e15));
+}
+
+/// Cycles for each element if the vectors run along `loop`.
+double cost_along(const Loop& loop, const Nest& nest, int most_lanes) {
+  constexpr double kCombiningLanes = 12;
+  const int lanes = lanes_for(loop.extent, most_lanes);
+  auto per_vector = static_cast<double>(cycles(nest.body, lanes));
+  for (const Access& read : reads_in(nest.body, nest)) {
+    if (!read.is_dense_along(loop.var)) per_vector += lanes;
+  }
+  const int64_t extent = estimate(loop.extent);
+  const double cost = per_vector * static_cast<double>(ceil_div(extent, lanes)) / static_cast<double>(extent);
+  if (!nest.reduces(loop.var)) return cost;
+  return cost + kCombiningLanes / static_cast<double>(estimated_points(nest.reduction_loops()));
+}
+
+/// Gives each task partial results of its own. Returns the block that combines them.
+std::string share_steps(schedule::Schedule& s, const std::string& block, int64_t steps) {
+  const Nest nest = s.nest(block);
+  const Cut cut = cut_reduction(nest.reduction_loops(), steps);
+  Vars depth = nest.reduction;
+  const auto place = std::ranges::find(depth, cut.loop);
+  Vars tasks(depth.begin(), place);
+  const auto [outer, inner] = s.split(cut.loop, cut.factor);
+  tasks.push_back(outer);
+  *place = inner;
+  s.reorder(joined({tasks, vars_of(nest.spatial_loops()), {place, depth.end()}}));
+  return s.accumulate(block, tasks[0], "global", tasks);
+}
+
+void accumulate_in_cascade(schedule::Schedule& s, const std::string& block, const Vars& kept,
+                           bool cascades) {
+  Loops depth = s.nest(block).reduction_loops();
+  if (depth.empty()) return;
+  s.accumulate(block, depth[0].var, "local", kept);
+  if (!cascades) return;
+  for (const int64_t steps : {kCascadeSteps * kCascadeSteps, kCascadeSteps}) {
+    depth = s.nest(block).reduction_loops();
+    const Cut cut = cut_reduction(depth, steps);
+    if (cut.loop) s.accumulate(block, s.split(cut.loop, cut.factor).second, "local");
+  }
+}
+
+}  // namespace
+
+ReductionPlan plan_reduction(const Nest& nest, const Machine& machine) {
+  constexpr int64_t kFewOutputTiles = 16;
+  constexpr int64_t kElementsPerTask = int64_t{1} << 16;
+  constexpr int64_t kStripBytes = 4096;
+  constexpr int64_t kShortReduction = 32;
+  const Combine& step = *nest.body.as<Combine>();
+  const auto op = simple_operator(*step.reducer);
+  const int most_lanes = machine.lanes(widest_element(nest.body));
+  const Loops spatial = nontrivial(nest.spatial_loops());
+
+  Loops candidates = op ? nontrivial(nest.reduction_loops()) : Loops{};
+  if (!spatial.empty()) candidates.push_back(spatial.back());
+  ReductionPlan plan;
+  plan.cascades = op == BinaryOp::kAdd && step.values[0]->dtype.is_float();
+  if (candidates.empty()) return plan;
+  const Loop best = std::ranges::min(candidates, {}, [&](const Loop& loop) {
+    return cost_along(loop, nest, most_lanes);
+  });
+  plan.lane_loop = best.var;
+  int64_t tile = 1;
+  if (nest.reduces(best.var)) {
+    // Several registers side by side hide the latency of each step.
+    const bool is_long = estimate(best.extent) >= int64_t{8} * most_lanes;
+    plan.lanes = lanes_for(best.extent, most_lanes * (is_long ? 4 : 1));
+  } else {
+    plan.lanes = lanes_for(best.extent, most_lanes);
+    if (estimated_points(nest.reduction_loops()) > kShortReduction) {
+      plan.strip = std::min(kStripBytes / machine.vector_bytes, ceil_div(estimate(best.extent), plan.lanes));
+    }
+    tile = plan.strip * plan.lanes;
+  }
+  plan.cycles_per_step = cycles(nest.body, most_lanes) * std::max(plan.lanes / most_lanes, 1) * plan.strip;
+
+  const int64_t outputs = estimated_points(spatial);
+  const int64_t steps = std::max(kElementsPerTask / outputs, kCascadeSteps);
+  if (op && outputs < kFewOutputTiles * tile && std::ranges::all_of(extents_of(spatial), is_constant) &&
+      cut_reduction(nest.reduction_loops(), 2 * steps).loop) {
+    plan.steps_per_task = steps;
+  }
+  return plan;
+}
+
+void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& block,
+           const Machine& machine) {
+  if (plan.steps_per_task > 0) {
+    const std::string total = share_steps(s, block, plan.steps_per_task);
+    for (const std::string& part : {block, total}) {
+      ReductionPlan inner = plan_reduction(s.nest(part), machine);
+      inner.steps_per_task = 0;
+      apply(inner, s, part, machine);
+    }
+    return;
+  }
+  const Nest nest = s.nest(block);
+  Vars outer = vars_except(nest.spatial_loops(), {plan.lane_loop});
+  Vars depth = vars_except(nest.reduction_loops(), {plan.lane_loop});
+  Vars inner;
+  Vars kept;
+  if (plan.lane_loop) {
+    auto [vectors, lane] = s.split(plan.lane_loop, index_constant(plan.lanes));
+    if (nest.reduces(plan.lane_loop)) {
+      depth.push_back(vectors);
+      kept = {lane};
+    } else {
+      const auto [strips, within] = s.split(vectors, index_constant(plan.strip));
+      outer.push_back(strips);
+      inner.push_back(within);
+    }
+    inner.push_back(lane);
+  }
+  s.reorder(joined({outer, depth, inner}));
+  if (plan.lane_loop) s.set_mode(inner.back(), LoopKind::kVectorized);
+  const Exprs steps = transformed(depth, [&](const VarRef& loop) { return s.extent(loop); });
+  parallelize(s, outer, product(steps) * plan.cycles_per_step);
+  accumulate_in_cascade(s, block, kept, plan.cascades);
+}
+
+}  // namespace tenloom::autoschedule

@@ -1,0 +1,29 @@
+// The strategy for reductions in which no operand is reused across a tile of outputs.
+#pragma once
+
+#include <string>
+
+#include "autoschedule/machine.h"
+#include "schedule/schedule.h"
+
+namespace tenloom::autoschedule {
+
+/// Nothing here depends on the number of threads, and so no result does.
+struct ReductionPlan {
+  /// A spatial loop, or a reduction loop whose lanes are combined at the end. Null for scalars.
+  ir::VarRef lane_loop;
+  int lanes = 1;
+  /// For a spatial lane loop: how many vectors of outputs take each step together.
+  int64_t strip = 1;
+  /// If not zero, outputs are too few to share out, and threads take this many steps each.
+  int64_t steps_per_task = 0;
+  /// Whether partial sums are kept short, for accuracy.
+  bool cascades = false;
+  int64_t cycles_per_step = 1;
+};
+
+ReductionPlan plan_reduction(const schedule::Nest& nest, const Machine& machine);
+void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& block,
+           const Machine& machine);
+
+}  // namespace tenloom::autoschedule

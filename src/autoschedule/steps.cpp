@@ -1,0 +1,96 @@
+#include "autoschedule/steps.h"
+
+#include <bit>
+
+#include "arith/simplify.h"
+#include "autoschedule/access.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+
+namespace tenloom::autoschedule {
+
+using namespace ir;
+using schedule::Loop;
+using schedule::Loops;
+using schedule::Nest;
+
+namespace {
+
+/// Tries one pair, and says whether it found one.
+bool merge_pair(schedule::Schedule& s, const Nest& nest, Stmt& code) {
+  const auto* step = nest.body.as<Combine>();
+  const bool any_order = step && simple_operator(*step->reducer);
+  const Loops loops = nontrivial(nest.loops);
+  for (size_t i = 0; i < loops.size(); ++i) {
+    for (size_t j = 0; j < loops.size(); ++j) {
+      const Loop& outer = loops[i];
+      const Loop& inner = loops[j];
+      const bool reduces = nest.reduces(outer.var);
+      if (i == j || reduces != nest.reduces(inner.var) || (j != i + 1 && !(reduces && any_order)) ||
+          !runs_on(code, outer, inner)) {
+        continue;
+      }
+      Vars order = vars_except(nest.loops, {outer.var});
+      order.insert(std::ranges::find(order, inner.var), outer.var);
+      if (reduces && !any_order && order != vars_of(nest.loops)) continue;
+      s.reorder(order);
+      const VarRef fused = s.fuse({outer.var, inner.var});
+      code = substitute(code, {{outer.var, index_constant(0)}, {inner.var, fused}});
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+void merge_loops(schedule::Schedule& s, const std::string& block, Stmt also) {
+  const Nest first = s.nest(block);
+  Substitution unit_loops;
+  for (const Loop& loop : first.loops) {
+    if (is_int(loop.extent, 1)) unit_loops[loop.var] = index_constant(0);
+  }
+  Stmt code = substitute(sequence({first.init, first.body, std::move(also)}), unit_loops);
+  while (merge_pair(s, s.nest(block), code)) {
+  }
+}
+
+void parallelize(schedule::Schedule& s, const Vars& loops, const Expr& cycles_per_iteration) {
+  constexpr int64_t kCyclesPerTask = 16000;
+  if (loops.empty()) return;
+  const VarRef fused = s.fuse(loops);
+  const Expr grain = arith::simplify(max(kCyclesPerTask / max(cycles_per_iteration, 1), 1));
+  if (arith::can_prove(lt(s.extent(fused), 2 * grain))) return;
+  s.set_mode(is_int(grain, 1) ? fused : s.split(fused, grain).first, LoopKind::kParallel);
+}
+
+Cut cut_reduction(const Loops& loops, int64_t steps) {
+  const Exprs extents = extents_of(loops);
+  for (size_t i = loops.size(); i-- > 0;) {
+    const auto position = static_cast<ptrdiff_t>(i);
+    const Expr inside = arith::simplify(product({extents.begin() + position + 1, extents.end()}));
+    if (arith::can_prove(le(inside * extents[i], steps))) continue;
+    // The loops outside a cut must be known not to be empty.
+    if (!std::all_of(extents.begin(), extents.begin() + position, is_constant)) continue;
+    if (i > 0 && !is_constant(extents[i])) continue;
+    const Expr most = max(steps / max(inside, 1), 1);
+    // Equal pieces where that costs nothing at run time.
+    const bool is_static = is_constant(extents[i]) && is_constant(most);
+    return {loops[i].var,
+            arith::simplify(is_static ? ceil_div(extents[i], ceil_div(extents[i], most)) : most)};
+  }
+  return {};
+}
+
+int lanes_for(const Expr& extent, int most) {
+  const int64_t count = as_int(extent).value_or(most);
+  return count >= most ? most : static_cast<int>(std::bit_ceil(static_cast<uint64_t>(count)));
+}
+
+Vars vars_except(const Loops& loops, const Vars& omitted) {
+  Vars vars = vars_of(loops);
+  std::erase_if(vars, [&](const VarRef& var) { return has(omitted, var); });
+  return vars;
+}
+
+}  // namespace tenloom::autoschedule

@@ -1,0 +1,37 @@
+// Steps that several strategies take.
+#pragma once
+
+#include <string>
+
+#include "schedule/schedule.h"
+
+namespace tenloom::autoschedule {
+
+/// Fuses each pair of loops that together walk through memory as one loop would. `also` is more
+/// code in terms of the same loops, for which that must hold as well.
+void merge_loops(schedule::Schedule& s, const std::string& block, ir::Stmt also = nullptr);
+
+/// Fuses adjacent loops and runs them in parallel, in pieces that are worth waking a thread for.
+void parallelize(schedule::Schedule& s, const ir::Vars& loops, const ir::Expr& cycles_per_iteration);
+
+/// Where to cut reduction loops so that the part inside has at most about `steps` iterations.
+struct Cut {
+  ir::VarRef loop;  // Null if they are known to be short enough.
+  ir::Expr factor;
+};
+Cut cut_reduction(const schedule::Loops& loops, int64_t steps);
+
+/// The lanes for a loop of this extent: `most`, or the power of two that covers a shorter one.
+int lanes_for(const ir::Expr& extent, int most);
+
+template <class Item>
+std::vector<Item> joined(std::initializer_list<std::vector<Item>> parts) {
+  std::vector<Item> all;
+  for (const auto& part : parts) all.insert(all.end(), part.begin(), part.end());
+  return all;
+}
+
+/// The variables of `loops`, without those in `omitted`.
+ir::Vars vars_except(const schedule::Loops& loops, const ir::Vars& omitted);
+
+}  // namespace tenloom::autoschedule

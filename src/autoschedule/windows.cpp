@@ -1,0 +1,94 @@
+#include "autoschedule/windows.h"
+
+#include <algorithm>
+
+#include "arith/simplify.h"
+#include "autoschedule/access.h"
+#include "ir/build.h"
+#include "ir/compare.h"
+#include "ir/traverse.h"
+
+namespace tenloom::autoschedule {
+
+using namespace ir;
+using arith::Polynomial;
+using schedule::Loop;
+using schedule::Nest;
+
+namespace {
+
+/// Finds coordinates for an operand: one for each combination of loops that a subscript makes.
+class Coordinates {
+ public:
+  explicit Coordinates(const Nest& nest) : nest_(nest) {}
+
+  /// Does nothing unless `subscript` is a positive combination of loops that are still free.
+  void add(const Expr& subscript) {
+    Polynomial combination;
+    const Polynomial whole = Polynomial::of(arith::simplify(subscript));
+    for (const Loop& loop : nest_.loops) {
+      if (!uses(subscript, loop.var)) continue;
+      const auto line = whole.linear_in(loop.var);
+      const int64_t step = line ? line->slope.as_constant().value_or(0) : 0;
+      if (step <= 0 || has(taken_, loop.var)) return;
+      combination = combination + Polynomial::atom(loop.var) * step;
+    }
+    combination = combination.tightened();
+    const auto unit = std::ranges::find(combination.terms(), 1, &Polynomial::Term::coefficient);
+    if (unit == combination.terms().end()) return;
+
+    const VarRef eliminated = downcast<Var>(unit->factors[0]);
+    const VarRef coordinate = copy_var(eliminated);
+    Polynomial extent = 1;
+    for (const Polynomial::Term& term : combination.terms()) {
+      taken_.push_back(downcast<Var>(term.factors[0]));
+      extent = extent + (Polynomial::of(nest_.extent(taken_.back())) - 1) * term.coefficient;
+    }
+    loops.push_back({coordinate, arith::simplify(max(extent.to_expr(), 0))});
+    positions.push_back(combination.to_expr());
+    from_loops[eliminated] = coordinate - (combination - Polynomial::atom(eliminated)).to_expr();
+  }
+
+  schedule::Loops loops;
+  Exprs positions;
+  Substitution from_loops;
+
+ private:
+  const Nest& nest_;
+  Vars taken_;
+};
+
+}  // namespace
+
+std::optional<Nest> compute_windows_once(Nest& nest, const Expr& operand) {
+  // A position that no window reaches must not fail a bounds check.
+  bool is_checked = false;
+  for_each<Call>(operand, [&](const Call& c) { is_checked |= c.op == Intrinsic::kCheckIndex; });
+  if (operand.as<Load>() || is_checked || !slides(operand, nest)) return std::nullopt;
+
+  Coordinates coordinates(nest);
+  for_each<Load>(operand, [&](const Load& read) {
+    for (const Expr& subscript : read.indices) coordinates.add(subscript);
+  });
+  for (const Loop& loop : nest.loops) {
+    if (uses(operand, loop.var)) coordinates.add(loop.var);
+  }
+  const Expr value = arith::simplify(substitute(operand, coordinates.from_loops));
+  const auto remains = [&](const Loop& loop) { return uses(value, loop.var); };
+  if (std::ranges::any_of(nest.loops, remains)) return std::nullopt;
+
+  Nest stage;
+  stage.name = nest.name + "_input";
+  stage.loops = coordinates.loops;
+  // What was proved about the subscripts holds only if the nest has any points.
+  for (const Loop& loop : nest.loops) {
+    if (!is_constant(loop.extent)) stage.guards.push_back(lt(0, loop.extent));
+  }
+  const BufferRef buffer = make<Buffer>(stage.name, value->dtype, extents_of(stage.loops), "global");
+  stage.body = store(buffer, transformed(stage.loops, [](const Loop& l) -> Expr { return l.var; }), value);
+  const Expr staged = load(buffer, coordinates.positions);
+  nest.body = rewrite<ExprNode>(nest.body, [&](const ExprNode& e) { return same(&e, operand) ? staged : nullptr; });
+  return stage;
+}
+
+}  // namespace tenloom::autoschedule

@@ -1,0 +1,104 @@
+#include "codegen/llvm/codegen.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/Target.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/Config/llvm-config.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "codegen/llvm/library_table.h"
+#include "codegen/llvm/unit.h"
+#include "ir/traverse.h"
+#include "lower/trace.h"
+
+namespace tenloom::codegen {
+namespace {
+
+using TargetMachine = Owned<LLVMTargetMachineRef, LLVMDisposeTargetMachine>;
+
+TargetMachine machine_for(const ir::Target& target, const std::string& triple) {
+  initialize_llvm();
+  LLVMTargetRef back_end = nullptr;
+  char* message = nullptr;
+  if (LLVMGetTargetFromTriple(triple.c_str(), &back_end, &message) != 0) {
+    fail(ErrorKind::kValue, "this build's LLVM cannot generate code for ", triple, ": ", take_message(message));
+  }
+  const std::string features = join(target.features, [](const std::string& f) { return '+' + f; }, ",");
+  return TargetMachine(LLVMCreateTargetMachine(back_end, triple.c_str(), target.has("sse2") ? "x86-64" : "generic",
+                                               features.c_str(), LLVMCodeGenLevelDefault, LLVMRelocPIC,
+                                               LLVMCodeModelSmall));
+}
+
+/// Vector code needs only tidying, which is quick. Scalar loops get LLVM's own vectorizer.
+void optimize(const Unit& unit, LLVMTargetMachineRef machine, bool is_vectorized) {
+  // Since version 18 a named instcombine aborts unless one run reaches a fixed point.
+  const std::string combine = LLVM_VERSION_MAJOR >= 18 ? "instcombine<no-verify-fixpoint>" : "instcombine";
+  const std::string tidy = concat("function(sroa,early-cse,simplifycfg,", combine,
+                                  ",reassociate,loop-mssa(licm),early-cse<memssa>,", combine, ",simplifycfg)");
+  const Owned<LLVMPassBuilderOptionsRef, LLVMDisposePassBuilderOptions> options(LLVMCreatePassBuilderOptions());
+  LLVMPassBuilderOptionsSetLoopVectorization(options.get(), 1);
+  check(LLVMRunPasses(unit.module(), is_vectorized ? tidy.c_str() : "default<O2>", machine, options.get()),
+        "to optimise");
+}
+
+std::string emit(const Unit& unit, LLVMTargetMachineRef machine, LLVMCodeGenFileType type) {
+  char* message = nullptr;
+  LLVMMemoryBufferRef buffer = nullptr;
+  if (LLVMTargetMachineEmitToMemoryBuffer(machine, unit.module(), type, &message, &buffer) != 0) {
+    bug("LLVM cannot emit the code: ", take_message(message));
+  }
+  const Owned<LLVMMemoryBufferRef, LLVMDisposeMemoryBuffer> owned(buffer);
+  return {LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
+}
+
+}  // namespace
+
+void initialize_llvm() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+#ifdef TENLOOM_LLVM_X86
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+#endif
+#ifdef TENLOOM_LLVM_AArch64
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+#endif
+  });
+}
+
+std::string generate(const std::vector<LoweredKernel>& kernels, const ir::Target& target, Format format) {
+  lower::Trace trace;
+  const std::string triple = target.architecture + "-unknown-linux-gnu";
+  const TargetMachine machine = machine_for(target, triple);
+  const Unit unit;
+  LLVMSetTarget(unit.module(), triple.c_str());
+  const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(LLVMCreateTargetDataLayout(machine.get()));
+  LLVMSetModuleDataLayout(unit.module(), layout.get());
+  emit_library(unit, kernels, target);
+  char* message = nullptr;
+  const bool is_broken = LLVMVerifyModule(unit.module(), LLVMReturnStatusAction, &message) != 0;
+  const std::string faults = take_message(message);
+  if (is_broken) bug("invalid LLVM IR: ", faults);
+  trace.step("llvm_ir");
+
+  optimize(unit, machine.get(), std::ranges::any_of(kernels, [](const LoweredKernel& kernel) {
+    return ir::contains<ir::Ramp>(kernel.run);
+  }));
+  trace.step("llvm_optimize");
+  if (format == Format::kLlvmIr) return take_message(LLVMPrintModuleToString(unit.module()));
+  std::string code = emit(unit, machine.get(), format == Format::kObject ? LLVMObjectFile : LLVMAssemblyFile);
+  trace.step("llvm_emit");
+  return code;
+}
+
+const char* llvm_version() { return LLVM_VERSION_STRING; }
+
+}  // namespace tenloom::codegen

@@ -1,0 +1,29 @@
+// Lowered functions to machine code, through LLVM's C API.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "ir/nodes.h"
+#include "ir/target.h"
+#include "runtime/signature.h"
+
+namespace tenloom::codegen {
+
+/// Both functions are lowered, and take the slots of the signature as their parameters.
+struct LoweredKernel {
+  Signature signature;
+  ir::PrimFuncRef derive;
+  ir::PrimFuncRef run;
+};
+
+enum class Format : uint8_t { kObject, kAssembly, kLlvmIr };
+
+/// A position-independent library of these kernels, which exports only its LibraryTable.
+std::string generate(const std::vector<LoweredKernel>& kernels, const ir::Target& target, Format format);
+
+/// Of the LLVM that was linked in, such as "19.1.7".
+const char* llvm_version();
+
+}  // namespace tenloom::codegen

@@ -1,0 +1,172 @@
+#include "codegen/llvm/emitter.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "runtime/memory.h"
+
+namespace tenloom::codegen {
+
+using namespace ir;
+
+Type type_of(const Unit& unit, const NodeRef& item) {
+  return item.as<Var>() ? unit.type(item.as<Var>()->dtype) : unit.pointer();
+}
+
+Value Emitter::emit_function(const Unit& unit, const std::string& name, const std::vector<NodeRef>& items,
+                             FunctionRef<void(Emitter&)> body) {
+  const Types types = transformed(items, [&](const NodeRef& item) { return type_of(unit, item); });
+  const Value function = unit.define(name, unit.type(kInt32), types);
+  // Inlining would gain nothing, and cost the time of optimising the body twice.
+  unit.mark(function, "noinline");
+  Emitter emitter(unit, function);
+  for (unsigned i = 0; i < items.size(); ++i) {
+    if (items[i].as<Buffer>()) unit.mark(function, "noalias", i + 1);
+    emitter.values_[items[i]] = LLVMGetParam(function, i);
+  }
+  body(emitter);
+  LLVMBuildRet(emitter.b(), unit.integer(kInt32, 0));
+  return function;
+}
+
+Emitter::Emitter(const Unit& unit, Value function) : unit_(unit), function_(function), builder_(unit.builder()) {
+  // The first block holds only stack memory.
+  move_to(new_block());
+  LLVMBasicBlockRef start = new_block();
+  LLVMBuildBr(b(), start);
+  move_to(start);
+}
+
+LLVMBasicBlockRef Emitter::new_block() const {
+  return LLVMAppendBasicBlockInContext(unit_.context(), function_, "");
+}
+
+void Emitter::fail_if(Value failed, FunctionRef<Value()> record) {
+  LLVMBasicBlockRef failure = new_block();
+  LLVMBasicBlockRef success = new_block();
+  LLVMBuildCondBr(b(), failed, failure, success);
+  move_to(failure);
+  LLVMBuildRet(b(), record());
+  move_to(success);
+}
+
+Value Emitter::stack_memory(Type type) {
+  const Builder entry = unit_.builder();
+  LLVMPositionBuilderBefore(entry.get(), LLVMGetBasicBlockTerminator(LLVMGetEntryBasicBlock(function_)));
+  const Value memory = LLVMBuildAlloca(entry.get(), type, "");
+  LLVMSetAlignment(memory, kAlignment);
+  return memory;
+}
+
+void Emitter::serial_loop(const For& loop, Value begin, Value end) {
+  LLVMBasicBlockRef before = LLVMGetInsertBlock(b());
+  LLVMBasicBlockRef top = new_block();
+  LLVMBasicBlockRef after = new_block();
+  LLVMBuildCondBr(b(), LLVMBuildICmp(b(), LLVMIntSLT, begin, end, ""), top, after);
+  move_to(top);
+  const Value counter = LLVMBuildPhi(b(), unit_.type(kIndex), "");
+  values_[loop.var] = counter;
+  stmt(loop.body);
+  LLVMBasicBlockRef bottom = LLVMGetInsertBlock(b());
+  Value next = LLVMBuildNSWAdd(b(), counter, unit_.integer(kIndex, 1), "");
+  LLVMAddIncoming(counter, &begin, &before, 1);
+  LLVMAddIncoming(counter, &next, &bottom, 1);
+  LLVMBuildCondBr(b(), LLVMBuildICmp(b(), LLVMIntNE, next, end, ""), top, after);
+  LLVMMoveBasicBlockAfter(after, bottom);
+  move_to(after);
+}
+
+// The body becomes a function of what it uses, and a task unpacks a closure to call it.
+void Emitter::parallel_loop(const For& loop) {
+  const std::vector<NodeRef> captured = free_items(with(loop, [](For& f) { f.extent = index_constant(0); }));
+  const VarRef begin = make_var("begin");
+  const VarRef end = make_var("end");
+  std::vector<NodeRef> parameters = captured;
+  parameters.insert(parameters.end(), {begin, end});
+  const Value body = emit_function(unit_, "loop.body", parameters, [&](Emitter& inner) {
+    inner.serial_loop(loop, inner.values_[begin], inner.values_[end]);
+  });
+
+  const Types fields = transformed(captured, [this](const NodeRef& item) { return type_of(unit_, item); });
+  const Type layout = unit_.structure(fields);
+  const Type index = unit_.type(kIndex);
+  const Value task = unit_.define("loop.task", unit_.type(kInt32), {unit_.pointer(), index, index});
+  const Emitter unpacker(unit_, task);
+  const Value packed = LLVMBuildPointerCast(unpacker.b(), LLVMGetParam(task, 0), LLVMPointerType(layout, 0), "");
+  const Value closure = stack_memory(layout);
+  Values arguments;
+  for (unsigned i = 0; i < captured.size(); ++i) {
+    LLVMBuildStore(b(), values_.at(captured[i]), LLVMBuildStructGEP2(b(), layout, closure, i, ""));
+    const Value field = LLVMBuildStructGEP2(unpacker.b(), layout, packed, i, "");
+    arguments.push_back(LLVMBuildLoad2(unpacker.b(), fields[i], field, ""));
+  }
+  arguments.insert(arguments.end(), {LLVMGetParam(task, 1), LLVMGetParam(task, 2)});
+  LLVMBuildRet(unpacker.b(), unpacker.call(body, arguments));
+
+  const Value launch = unit_.import("TenloomParallelFor", unit_.type(kInt32), {unit_.pointer(), unit_.pointer(), index});
+  const Value status = call(launch, {LLVMConstPointerCast(task, unit_.pointer()),
+                                     LLVMBuildPointerCast(b(), closure, unit_.pointer(), ""), expr(loop.extent)});
+  fail_if(LLVMBuildIsNotNull(b(), status, ""), [&] { return status; });
+}
+
+void Emitter::branch(const If& s) {
+  const Value condition = expr(s.condition);
+  LLVMBasicBlockRef then_block = new_block();
+  LLVMBasicBlockRef else_block = new_block();
+  LLVMBasicBlockRef after = new_block();
+  LLVMBuildCondBr(b(), condition, then_block, else_block);
+  for (const auto& [block, code] : {std::pair(then_block, s.then_case), std::pair(else_block, s.else_case)}) {
+    move_to(block);
+    if (code) stmt(code);
+    LLVMBuildBr(b(), after);
+  }
+  LLVMMoveBasicBlockAfter(after, LLVMGetInsertBlock(b()));
+  move_to(after);
+}
+
+// On a failure nothing is popped: the runtime unwinds the arena.
+void Emitter::allocate(const Allocate& s) {
+  constexpr int64_t kLargestOnStack = int64_t{16} << 10;
+  constexpr int64_t kStackBudget = int64_t{128} << 10;
+  Value first_pushed = nullptr;
+  for (const BufferRef& buffer : s.buffers) {
+    const int64_t item = buffer->dtype.bytes();
+    const int64_t count = as_int(buffer->shape[0]).value_or(kLargestOnStack + 1);
+    if (count <= kLargestOnStack / item && stack_bytes_ < kStackBudget) {
+      stack_bytes_ += count * item;
+      const Value memory = stack_memory(LLVMArrayType(unit_.stored_type(buffer->dtype), count));
+      values_[buffer] = LLVMBuildPointerCast(b(), memory, unit_.pointer(), "");
+      continue;
+    }
+    const Value push = unit_.import("TenloomScratchPush", unit_.pointer(), {unit_.type(kIndex)});
+    unit_.mark(push, "noalias", LLVMAttributeReturnIndex);
+    const Value memory = call(push, {expr(buffer->shape[0] * item)});
+    fail_if(LLVMBuildIsNull(b(), memory, ""), [this] { return unit_.integer(kInt32, -1); });
+    values_[buffer] = memory;
+    if (!first_pushed) first_pushed = memory;
+  }
+  stmt(s.body);
+  if (first_pushed) call(unit_.import("TenloomScratchPop", unit_.no_value(), {unit_.pointer()}), {first_pushed});
+}
+
+void Emitter::stmt(const Stmt& s) {
+  switch (s->kind) {
+    case Kind::kStore: return store(*s.as<Store>());
+    case Kind::kBind: {
+      const Value value = expr(s.as<Bind>()->value);
+      values_[s.as<Bind>()->var] = value;
+      return stmt(s.as<Bind>()->body);
+    }
+    case Kind::kFor: {
+      const For& loop = *s.as<For>();
+      if (loop.mode == LoopKind::kParallel) return parallel_loop(loop);
+      return serial_loop(loop, unit_.integer(kIndex, 0), expr(loop.extent));
+    }
+    case Kind::kIf: return branch(*s.as<If>());
+    case Kind::kSeq:
+      for (const Stmt& inner : s.as<Seq>()->seq) stmt(inner);
+      return;
+    case Kind::kAllocate: return allocate(*s.as<Allocate>());
+    default: bug("a ", name_of(s->kind), " survived lowering");
+  }
+}
+
+}  // namespace tenloom::codegen

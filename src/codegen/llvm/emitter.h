@@ -1,0 +1,70 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "codegen/llvm/unit.h"
+#include "ir/function_ref.h"
+#include "ir/nodes.h"
+
+namespace tenloom::codegen {
+
+/// Writes one LLVM function, which returns 0, or -1 once a failure has been recorded.
+class Emitter {
+ public:
+  /// A function with one parameter for each variable or buffer in `items`, that runs `body`.
+  /// No buffer that it writes may overlap another.
+  static Value emit_function(const Unit& unit, const std::string& name,
+                             const std::vector<ir::NodeRef>& items, ir::FunctionRef<void(Emitter&)> body);
+
+  // emit_stmt.cpp
+  void stmt(const ir::Stmt& s);
+
+ private:
+  Emitter(const Unit& unit, Value function);
+
+  LLVMBuilderRef b() const { return builder_.get(); }
+  LLVMBasicBlockRef new_block() const;
+  void move_to(LLVMBasicBlockRef block) const { LLVMPositionBuilderAtEnd(b(), block); }
+  Value call(Value function, Values arguments) const { return build_call(b(), function, std::move(arguments)); }
+  /// Where `failed` holds, returns what `record` gives.
+  void fail_if(Value failed, ir::FunctionRef<Value()> record);
+  Value stack_memory(Type type);
+
+  void serial_loop(const ir::For& loop, Value begin, Value end);
+  void parallel_loop(const ir::For& loop);
+  void branch(const ir::If& s);
+  void allocate(const ir::Allocate& s);
+
+  // emit_expr.cpp
+  Value expr(const ir::Expr& e);
+  Value splat(Value scalar, int lanes) const;
+  Value ramp(const ir::Ramp& e);
+  Value convert(Value value, DType from, DType to) const;
+  Value binary(const ir::Binary& e);
+  Value intrinsic(const ir::Call& e);
+  Value choose_lazily(const ir::Call& e);
+  Value any_lane(Value mask, int lanes) const;
+  Value check_index(const ir::Call& e);
+
+  // emit_memory.cpp
+  Value address(const ir::BufferRef& buffer, Value index) const;
+  Value reversed(Value vector, int lanes) const;
+  Value masked(std::string_view name, DType dtype, Value pointers, Value mask, Value stored);
+  /// Reads the elements at `index`, or writes `stored` to them if that is not null.
+  Value access(const ir::BufferRef& buffer, const ir::Expr& index, const ir::Expr& mask, Value stored);
+  Value load(const ir::Load& e);
+  void store(const ir::Store& s);
+
+  const Unit& unit_;
+  Value function_;
+  Builder builder_;
+  std::unordered_map<ir::NodeRef, Value> values_;
+  int64_t stack_bytes_ = 0;
+};
+
+/// A variable's type, or a pointer for a buffer.
+Type type_of(const Unit& unit, const ir::NodeRef& item);
+
+}  // namespace tenloom::codegen

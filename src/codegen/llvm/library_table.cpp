@@ -1,0 +1,65 @@
+#include "codegen/llvm/library_table.h"
+
+#include "codegen/llvm/emitter.h"
+#include "ir/traverse.h"
+#include "runtime/library.h"
+
+namespace tenloom::codegen {
+
+using namespace ir;
+
+namespace {
+
+Value value_in_slot(const Unit& unit, LLVMBuilderRef b, const NodeRef& param, Value place) {
+  const auto* scalar = param.as<Var>();
+  const Type wanted = type_of(unit, param);
+  Type stored = wanted;
+  if (scalar) stored = unit.type(scalar->dtype.is_float() ? kFloat64 : kInt64);
+  const Value value = LLVMBuildLoad2(b, stored, LLVMBuildPointerCast(b, place, LLVMPointerType(stored, 0), ""), "");
+  if (stored == wanted) return value;
+  return scalar->dtype.is_float() ? LLVMBuildFPTrunc(b, value, wanted, "") : LLVMBuildTrunc(b, value, wanted, "");
+}
+
+/// A function of the slots that calls `func`. With `ends_in_slots`, the last parameter is not read
+/// from its slot, and is the rest of the array.
+Value emit_entry(const Unit& unit, const PrimFunc& func, const std::string& name, bool ends_in_slots) {
+  const Value body = Emitter::emit_function(unit, name + ".body", func.params, [&](Emitter& e) { e.stmt(func.body); });
+  const Type slot = unit.type(kInt64);
+  const Value entry = unit.define(name, unit.type(kInt32), {LLVMPointerType(slot, 0)});
+  const Builder b = unit.builder();
+  LLVMPositionBuilderAtEnd(b.get(), LLVMAppendBasicBlockInContext(unit.context(), entry, ""));
+  Values arguments;
+  for (const NodeRef& param : func.params) {
+    Value position = unit.integer(kInt64, std::ssize(arguments));
+    const Value place = LLVMBuildGEP2(b.get(), slot, LLVMGetParam(entry, 0), &position, 1, "");
+    arguments.push_back(ends_in_slots && param == func.params.back()
+                            ? LLVMBuildPointerCast(b.get(), place, unit.pointer(), "")
+                            : value_in_slot(unit, b.get(), param, place));
+  }
+  LLVMBuildRet(b.get(), build_call(b.get(), body, arguments));
+  return LLVMConstPointerCast(entry, unit.pointer());
+}
+
+}  // namespace
+
+void emit_library(const Unit& unit, const std::vector<LoweredKernel>& kernels, const Target& target) {
+  Manifest manifest{target.architecture, target.features, {}};
+  Values entries;
+  for (const LoweredKernel& kernel : kernels) {
+    // Users' names stay in the manifest, where they cannot be taken for symbols.
+    const std::string name = concat("kernel", manifest.signatures.size());
+    entries.push_back(emit_entry(unit, *kernel.derive, name + ".derive", true));
+    entries.push_back(emit_entry(unit, *kernel.run, name + ".run", false));
+    manifest.signatures.push_back(kernel.signature);
+  }
+  const std::string encoded = manifest.encode();
+  Values fields{unit.integer(kUInt32, kLibraryAbiVersion), unit.integer(kUInt32, std::ssize(kernels)),
+                unit.global(LLVMConstArray(unit.pointer(), entries.data(), entries.size())),
+                unit.text(encoded), unit.integer(kUInt64, std::ssize(encoded))};
+  const Value contents = LLVMConstStructInContext(unit.context(), fields.data(), fields.size(), 0);
+  const Value table = LLVMAddGlobal(unit.module(), LLVMTypeOf(contents), kLibrarySymbol);
+  LLVMSetInitializer(table, contents);
+  LLVMSetGlobalConstant(table, 1);
+}
+
+}  // namespace tenloom::codegen

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "codegen/llvm/codegen.h"
+#include "codegen/llvm/unit.h"
+
+namespace tenloom::codegen {
+
+/// Adds the kernels' code to `unit`, and the LibraryTable that leads to it.
+void emit_library(const Unit& unit, const std::vector<LoweredKernel>& kernels, const ir::Target& target);
+
+}  // namespace tenloom::codegen

@@ -1,0 +1,57 @@
+#include "driver/pipeline.h"
+
+#include <unordered_set>
+
+#include "autoschedule/autoschedule.h"
+#include "ir/traverse.h"
+#include "ir/verify.h"
+#include "lower/check_bounds.h"
+#include "lower/interface.h"
+#include "lower/lower.h"
+#include "lower/trace.h"
+#include "runtime/text.h"
+
+namespace tenloom::driver {
+
+using ir::PrimFuncRef;
+
+namespace {
+
+PrimFuncRef checked(const PrimFuncRef& func) {
+  lower::Trace trace;
+  ir::verify(func);
+  PrimFuncRef result = lower::check_bounds(func);
+  trace.step("check_bounds", result);
+  return result;
+}
+
+PrimFuncRef with_schedule(const PrimFuncRef& func, const Program& program) {
+  if (!program.schedule) return func;
+  lower::Trace trace;
+  PrimFuncRef result = autoschedule::autoschedule(func, autoschedule::Machine::of(program.target));
+  trace.step("autoschedule", result);
+  return result;
+}
+
+}  // namespace
+
+PrimFuncRef scheduled(const PrimFuncRef& func, const Program& program) {
+  return with_schedule(checked(func), program);
+}
+
+std::string generate(const Program& program, codegen::Format format) {
+  std::unordered_set<std::string> names;
+  const auto kernels = ir::transformed(program.functions, [&](const PrimFuncRef& original) {
+    if (!names.insert(original->name).second) {
+      fail(ErrorKind::kValue, "two functions are named '", original->name, "'");
+    }
+    const PrimFuncRef func = checked(original);
+    const lower::Interface interface = lower::interface_of(func);
+    const PrimFuncRef run = lower::with_explicit_sizes(with_schedule(func, program), interface.sizes);
+    return codegen::LoweredKernel{interface.signature, lower::lower(interface.derive, program.target),
+                                  lower::lower(run, program.target)};
+  });
+  return codegen::generate(kernels, program.target, format);
+}
+
+}  // namespace tenloom::driver

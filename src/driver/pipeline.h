@@ -1,0 +1,24 @@
+// The way from a function to code, stage by stage.
+#pragma once
+
+#include <vector>
+
+#include "codegen/llvm/codegen.h"
+#include "ir/nodes.h"
+#include "ir/target.h"
+
+namespace tenloom::driver {
+
+/// All that decides what code is generated.
+struct Program {
+  std::vector<ir::PrimFuncRef> functions;
+  ir::Target target = ir::Target::host();
+  bool schedule = true;  // Whether stages that nobody scheduled are scheduled automatically.
+};
+
+/// The function checked and scheduled, as it goes into lowering.
+ir::PrimFuncRef scheduled(const ir::PrimFuncRef& func, const Program& program);
+
+std::string generate(const Program& program, codegen::Format format);
+
+}  // namespace tenloom::driver

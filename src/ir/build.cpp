@@ -1,0 +1,279 @@
+#include "ir/build.h"
+
+#include "ir/traverse.h"
+#include "runtime/text.h"
+
+namespace tenloom::ir {
+namespace {
+
+bool is_number(DType dtype) { return dtype.is_float() || dtype.is_integer() || dtype.is_bool(); }
+
+DType promote_elements(DType a, DType b) {
+  if (a == b) return a;
+  if (a.is_float() != b.is_float()) return a.is_float() ? a : b;
+  if (a.is_bool() || b.is_bool()) return a.is_bool() ? b : a;
+  if (a.is_index() || b.is_index()) return kIndex;
+  if (a.bits != b.bits) return a.bits > b.bits ? a : b;
+  if (a.is_float()) return kFloat32;
+  return a.is_unsigned() ? a : b;
+}
+
+/// The operator that `op` stands for on operands of `dtype`. Throws if there is none.
+BinaryOp resolve(BinaryOp op, DType dtype) {
+  using enum BinaryOp;
+  const bool is_bitwise = op == kAnd || op == kOr || op == kXor;
+  if (is_comparison(op)) return op;
+  if (dtype.is_bool()) {
+    if (op == kAdd || op == kMax) return kOr;
+    if (op == kMul || op == kMin) return kAnd;
+    if (is_bitwise) return op;
+    fail(ErrorKind::kType, "'", info(op).symbol, "' is not defined on bool: cast to an integer");
+  }
+  const bool rounds = op == kMod || op == kFloorDiv || op == kFloorMod;
+  if (dtype.is_float() && (rounds || is_bitwise || op == kShiftLeft || op == kShiftRight)) {
+    fail(ErrorKind::kType, "'", info(op).symbol, "' needs integers, got ", dtype,
+         rounds ? ": use floor(a / b) or fmod(a, b)" : "");
+  }
+  return op;
+}
+
+/// Drops an operand that cannot matter, where that is safe for every value of the other.
+Expr drop_neutral(BinaryOp op, const Expr& a, const Expr& b) {
+  using enum BinaryOp;
+  if (a->dtype.is_bool() && (op == kAnd || op == kOr)) {
+    const int64_t neutral = op == kAnd ? 1 : 0;
+    if (as_int(a)) return is_int(a, neutral) ? b : a;
+    if (as_int(b)) return is_int(b, neutral) ? a : b;
+  }
+  if (!a->dtype.is_integer()) return nullptr;
+  if ((op == kAdd || op == kSub) && is_int(b, 0)) return a;
+  if ((op == kMul || op == kDiv || op == kFloorDiv) && is_int(b, 1)) return a;
+  if ((op == kAdd && is_int(a, 0)) || (op == kMul && is_int(a, 1))) return b;
+  return nullptr;
+}
+
+Expr condition_of(const Expr& condition, std::string_view user) {
+  if (!condition->dtype.is_bool() && !condition->dtype.is_integer()) {
+    fail(ErrorKind::kType, user, ": expected a bool condition, got ", condition->dtype);
+  }
+  return cast(kBool.with_lanes(condition->dtype.lanes), condition);
+}
+
+Expr choice(Intrinsic op, const Exprs& args) {
+  const Expr condition = condition_of(args[0], info(op).name);
+  const DType dtype = promote(promote(args[1]->dtype, args[2]->dtype), condition->dtype);
+  const Expr a = cast(dtype, args[1]);
+  const Expr b = cast(dtype, args[2]);
+  if (as_int(condition)) return is_int(condition, 0) ? b : a;
+  return make<Call>(dtype, op, Exprs{condition, a, b});
+}
+
+}  // namespace
+
+VarRef make_var(std::string name, DType dtype) {
+  return make<Var>(dtype, std::move(name), dtype.is_index() ? kInt32 : dtype, false);
+}
+
+VarRef copy_var(const VarRef& original, const std::string& suffix) {
+  return make<Var>(original->dtype, original->name + suffix, original->declared, original->is_size);
+}
+
+DType promote(DType a, DType b) {
+  if (!is_number(a) || !is_number(b) || (a.is_vector() && b.is_vector() && a.lanes != b.lanes)) {
+    fail(ErrorKind::kType, "cannot combine ", a, " with ", b);
+  }
+  return promote_elements(a.element(), b.element()).with_lanes(std::max(a.lanes, b.lanes));
+}
+
+Expr cast(DType dtype, const Expr& value) {
+  const DType from = value->dtype;
+  if (from == dtype) return value;
+  if (!is_number(dtype) || !is_number(from) || (from.is_vector() && from.lanes != dtype.lanes)) {
+    fail(ErrorKind::kType, "cannot cast ", from, " to ", dtype);
+  }
+  if (from.lanes != dtype.lanes) return broadcast(cast(dtype.element(), value), dtype.lanes);
+  if (const auto* spread = value.as<Broadcast>()) return cast(dtype, spread->value);
+  if (Expr folded = fold_cast(dtype, value)) return folded;
+  return make<Cast>(dtype, value);
+}
+
+Expr reinterpret(DType dtype, const Expr& value) {
+  const DType from = value->dtype;
+  if (from == dtype) return value;
+  if (!is_number(dtype) || !is_number(from) || dtype.is_bool() || from.is_bool() ||
+      from.bits != dtype.bits || from.lanes != dtype.lanes) {
+    fail(ErrorKind::kType, "reinterpret: expected numbers of one size, got ", from, " and ", dtype);
+  }
+  return make<Call>(dtype, Intrinsic::kReinterpret, Exprs{value});
+}
+
+Expr broadcast(const Expr& value, int lanes) {
+  if (value->dtype.lanes == lanes) return value;
+  return make<Broadcast>(value->dtype.with_lanes(lanes), value);
+}
+
+Expr ramp(const Expr& base, const Expr& stride, int lanes) {
+  if (is_int(stride, 0)) return broadcast(base, lanes);
+  return make<Ramp>(base->dtype.with_lanes(lanes), base, stride);
+}
+
+Expr binary(BinaryOp op, const Expr& a, const Expr& b) {
+  const DType dtype = promote(a->dtype, b->dtype);
+  op = resolve(op, dtype);
+  const Expr x = cast(dtype, a);
+  const Expr y = cast(dtype, b);
+  if (Expr folded = fold_binary(op, x, y)) return folded;
+  if (Expr kept = drop_neutral(op, x, y)) return kept;
+  return make<Binary>(is_comparison(op) ? kBool.with_lanes(dtype.lanes) : dtype, op, x, y);
+}
+
+Expr call(Intrinsic op, Exprs args) {
+  using enum Intrinsic;
+  const std::string_view name = info(op).name;
+  if (op == kReinterpret || op == kCheckIndex || std::ssize(args) != info(op).arity) {
+    fail(ErrorKind::kType, name, ": expected ", info(op).arity, " arguments, got ", args.size());
+  }
+  if (op == kIfThenElse || op == kSelect) return choice(op, args);
+  if (op == kNot) {
+    const Expr value = condition_of(args[0], name);
+    if (as_int(value)) return constant(value->dtype, is_int(value, 0) ? 1 : 0);
+    return make<Call>(value->dtype, op, Exprs{value});
+  }
+  if (op == kAnyLane) return make<Call>(kBool, op, Exprs{condition_of(args[0], name)});
+  DType dtype = args[0]->dtype;
+  for (const Expr& arg : args) dtype = promote(dtype, arg->dtype);
+  if (op == kPopcount && !dtype.is_integer()) {
+    fail(ErrorKind::kType, "popcount: expected an integer, got ", dtype);
+  }
+  if (!dtype.is_float()) {
+    const bool rounds = op >= kFloor && op <= kRound;
+    if (rounds || (op == kAbs && !dtype.is_signed())) return args[0];
+    if (op == kPow && !std::ranges::all_of(args, is_constant)) {
+      fail(ErrorKind::kType, "power: expected floats, got ", dtype, ": cast with astype");
+    }
+    if (is_float_function(op) || op == kMulAdd) dtype = kFloat32.with_lanes(dtype.lanes);
+  }
+  for (Expr& arg : args) arg = cast(dtype, arg);
+  return make<Call>(dtype, op, std::move(args));
+}
+
+Expr load(const BufferRef& buffer, Exprs indices, Expr mask) {
+  const int lanes = indices.empty() ? 1 : indices.back()->dtype.lanes;
+  return make<Load>(buffer->dtype.with_lanes(lanes), buffer, std::move(indices), std::move(mask));
+}
+
+Expr let(const VarRef& var, const Expr& value, const Expr& body) {
+  return make<Let>(body->dtype, var, value, body);
+}
+
+Expr with_value(const Expr& value, FunctionRef<Expr(const Expr&)> use) {
+  if (value->size <= 2) return use(value);
+  const VarRef var = make_var("t", value->dtype);
+  return let(var, value, use(var));
+}
+
+Expr operate(BinaryOp op, const Operand& a, const Operand& b) {
+  return binary(op, a.beside(b), b.beside(a));
+}
+
+Expr operator/(const Operand& a, const Operand& b) {
+  const bool is_float = promote(a.beside(b)->dtype, b.beside(a)->dtype).is_float();
+  return operate(is_float ? BinaryOp::kDiv : BinaryOp::kFloorDiv, a, b);
+}
+
+Expr negate(const Expr& value) {
+  if (value->dtype.is_bool()) fail(ErrorKind::kType, "'-' is not defined on bool: use '~'");
+  return value->dtype.is_float() ? value * -1 : 0 - value;
+}
+
+Expr select(const Expr& condition, const Operand& a, const Operand& b) {
+  return choice(Intrinsic::kSelect, {condition, a.beside(b), b.beside(a)});
+}
+
+Expr if_then_else(const Expr& condition, const Operand& a, const Operand& b) {
+  return choice(Intrinsic::kIfThenElse, {condition, a.beside(b), b.beside(a)});
+}
+
+Expr all_of(const Exprs& conditions) {
+  Expr all = bool_constant(true);
+  for (const Expr& condition : conditions) all = all & condition;
+  return all;
+}
+
+Exprs conjuncts(const Expr& condition) {
+  const Binary* both = as_binary(condition, BinaryOp::kAnd);
+  if (!both) return is_int(condition, 1) ? Exprs{} : Exprs{condition};
+  Exprs parts = conjuncts(both->a);
+  for (Expr& part : conjuncts(both->b)) parts.push_back(std::move(part));
+  return parts;
+}
+
+Expr product(const Exprs& factors) {
+  Expr result = index_constant(1);
+  for (const Expr& factor : factors) result = result * factor;
+  return result;
+}
+
+Expr flat_index(const Buffer& buffer, const Exprs& indices) {
+  if (indices.empty()) return index_constant(0);
+  Expr position = indices[0];
+  for (size_t d = 1; d < indices.size(); ++d) position = position * buffer.shape[d] + indices[d];
+  return position;
+}
+
+ReducerRef make_reducer(BinaryOp op, DType dtype) {
+  op = resolve(op, dtype);
+  const VarRef x = make_var("x", dtype);
+  const VarRef y = make_var("y", dtype);
+  return make<Reducer>(Vars{x}, Vars{y}, Exprs{binary(op, x, y)}, Exprs{identity_of(op, dtype)});
+}
+
+std::optional<BinaryOp> simple_operator(const Reducer& reducer) {
+  using enum BinaryOp;
+  const auto* step = reducer.result.size() == 1 ? reducer.result[0].as<Binary>() : nullptr;
+  if (!step || !has(std::initializer_list{kAdd, kMul, kMin, kMax, kAnd, kOr, kXor}, step->op)) {
+    return std::nullopt;
+  }
+  const VarRef& x = reducer.lhs[0];
+  const VarRef& y = reducer.rhs[0];
+  if ((step->a == x && step->b == y) || (step->a == y && step->b == x)) return step->op;
+  return std::nullopt;
+}
+
+Exprs apply_reducer(const Reducer& reducer, const Exprs& accumulators, const Exprs& values) {
+  Substitution operands;
+  for (size_t i = 0; i < values.size(); ++i) {
+    operands[reducer.lhs[i]] = accumulators[i];
+    operands[reducer.rhs[i]] = values[i];
+  }
+  return transformed(reducer.result, [&](const Expr& e) { return substitute(e, operands); });
+}
+
+Stmt store(const BufferRef& buffer, Exprs indices, Expr value, Expr mask) {
+  return make<Store>(buffer, std::move(indices), std::move(value), std::move(mask));
+}
+
+Stmt sequence(const Stmts& statements) {
+  Stmts flat;
+  for (const Stmt& s : statements) {
+    for (Stmt& inner : statements_of(s)) flat.push_back(std::move(inner));
+  }
+  return flat.size() == 1 ? flat[0] : Stmt(make<Seq>(std::move(flat)));
+}
+
+Stmts statements_of(const Stmt& s) {
+  if (!s) return {};
+  return s.as<Seq>() ? s.as<Seq>()->seq : Stmts{s};
+}
+
+Stmt if_then(const Expr& condition, const Stmt& then_case, const Stmt& else_case) {
+  if (as_int(condition)) return sequence({is_int(condition, 0) ? else_case : then_case});
+  if (is_empty(then_case) && is_empty(else_case)) return sequence({});
+  return make<If>(condition, then_case, is_empty(else_case) ? nullptr : else_case);
+}
+
+Stmt allocate(const Buffers& buffers, const Stmt& body) {
+  return buffers.empty() ? body : Stmt(make<Allocate>(buffers, body));
+}
+
+}  // namespace tenloom::ir

@@ -1,0 +1,107 @@
+// Building expressions and statements: operands are checked and promoted, and constants fold.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "ir/constant.h"
+#include "ir/function_ref.h"
+#include "ir/nodes.h"
+
+namespace tenloom::ir {
+
+VarRef make_var(std::string name, DType dtype = kIndex);
+/// A new variable like `original`.
+VarRef copy_var(const VarRef& original, const std::string& suffix = "");
+
+/// The dtype in which an operator combines its operands.
+DType promote(DType a, DType b);
+
+Expr cast(DType dtype, const Expr& value);
+Expr reinterpret(DType dtype, const Expr& value);
+/// `value` itself if it already has that many lanes.
+Expr broadcast(const Expr& value, int lanes);
+Expr ramp(const Expr& base, const Expr& stride, int lanes);
+Expr binary(BinaryOp op, const Expr& a, const Expr& b);
+/// For any intrinsic but kReinterpret and kCheckIndex.
+Expr call(Intrinsic op, Exprs args);
+Expr load(const BufferRef& buffer, Exprs indices, Expr mask = nullptr);
+Expr let(const VarRef& var, const Expr& value, const Expr& body);
+/// What `use` makes of `value`, which is evaluated once however often it is used.
+Expr with_value(const Expr& value, FunctionRef<Expr(const Expr&)> use);
+
+/// An operand that may be a C++ integer, which takes the other operand's dtype.
+class Operand {
+ public:
+  template <std::derived_from<ExprNode> T>
+  Operand(Ref<const T> expr) : expr_(std::move(expr)) {}
+  Operand(int64_t number) : number_(number) {}
+
+  Expr beside(const Operand& other) const {
+    return expr_ ? expr_ : constant(other.expr_ ? other.expr_->dtype : kIndex, number_);
+  }
+
+ private:
+  Expr expr_;
+  int64_t number_ = 0;
+};
+
+Expr operate(BinaryOp op, const Operand& a, const Operand& b);
+
+// `/` and `%` round down on integers, and `&` and `|` are logical on bools.
+Expr operator/(const Operand& a, const Operand& b);
+inline Expr operator+(const Operand& a, const Operand& b) { return operate(BinaryOp::kAdd, a, b); }
+inline Expr operator-(const Operand& a, const Operand& b) { return operate(BinaryOp::kSub, a, b); }
+inline Expr operator*(const Operand& a, const Operand& b) { return operate(BinaryOp::kMul, a, b); }
+inline Expr operator%(const Operand& a, const Operand& b) { return operate(BinaryOp::kFloorMod, a, b); }
+inline Expr operator&(const Operand& a, const Operand& b) { return operate(BinaryOp::kAnd, a, b); }
+inline Expr operator|(const Operand& a, const Operand& b) { return operate(BinaryOp::kOr, a, b); }
+inline Expr operator^(const Operand& a, const Operand& b) { return operate(BinaryOp::kXor, a, b); }
+inline Expr operator<<(const Operand& a, const Operand& b) { return operate(BinaryOp::kShiftLeft, a, b); }
+inline Expr operator>>(const Operand& a, const Operand& b) { return operate(BinaryOp::kShiftRight, a, b); }
+inline Expr min(const Operand& a, const Operand& b) { return operate(BinaryOp::kMin, a, b); }
+inline Expr max(const Operand& a, const Operand& b) { return operate(BinaryOp::kMax, a, b); }
+inline Expr eq(const Operand& a, const Operand& b) { return operate(BinaryOp::kEq, a, b); }
+inline Expr ne(const Operand& a, const Operand& b) { return operate(BinaryOp::kNe, a, b); }
+inline Expr lt(const Operand& a, const Operand& b) { return operate(BinaryOp::kLt, a, b); }
+inline Expr le(const Operand& a, const Operand& b) { return operate(BinaryOp::kLe, a, b); }
+/// For a positive `b`.
+inline Expr ceil_div(const Operand& a, const Operand& b) { return (a + b - 1) / b; }
+
+Expr negate(const Expr& value);
+inline Expr logical_not(const Expr& value) { return call(Intrinsic::kNot, {value}); }
+Expr select(const Expr& condition, const Operand& a, const Operand& b);
+Expr if_then_else(const Expr& condition, const Operand& a, const Operand& b);
+
+Expr all_of(const Exprs& conditions);
+/// The conditions that all_of would join, without any that is plainly true.
+Exprs conjuncts(const Expr& condition);
+Expr product(const Exprs& factors);
+/// The row-major position of `indices` in `buffer`.
+Expr flat_index(const Buffer& buffer, const Exprs& indices);
+
+inline const Binary* as_binary(const Expr& e, BinaryOp op) {
+  const auto* node = e.as<Binary>();
+  return node && node->op == op ? node : nullptr;
+}
+inline const Call* as_call(const Expr& e, Intrinsic op) {
+  const auto* node = e.as<Call>();
+  return node && node->op == op ? node : nullptr;
+}
+
+ReducerRef make_reducer(BinaryOp op, DType dtype);
+/// The operator of a reducer that is one associative and commutative operator, so that its steps
+/// may run in any order.
+std::optional<BinaryOp> simple_operator(const Reducer& reducer);
+Exprs apply_reducer(const Reducer& reducer, const Exprs& accumulators, const Exprs& values);
+
+Stmt store(const BufferRef& buffer, Exprs indices, Expr value, Expr mask = nullptr);
+/// Flattens nested sequences and drops null statements.
+Stmt sequence(const Stmts& statements);
+/// The statements of a sequence, or else `s` alone.
+Stmts statements_of(const Stmt& s);
+inline bool is_empty(const Stmt& s) { return !s || (s.as<Seq>() && s.as<Seq>()->seq.empty()); }
+Stmt if_then(const Expr& condition, const Stmt& then_case, const Stmt& else_case = nullptr);
+Stmt allocate(const Buffers& buffers, const Stmt& body);
+
+}  // namespace tenloom::ir

@@ -1,0 +1,168 @@
+#include "ir/compare.h"
+
+#include <bit>
+#include <set>
+#include <unordered_map>
+
+#include "ir/reflect.h"
+#include "ir/traverse.h"
+
+namespace tenloom::ir {
+namespace {
+
+bool is_identity(const Node& node) { return node.kind == Kind::kVar || node.kind == Kind::kBuffer; }
+
+/// A field that holds no node, in a form with a total order.
+template <class Field>
+auto plain_key(const Field& field) {
+  if constexpr (std::is_same_v<Field, double>) {
+    return std::bit_cast<int64_t>(field);
+  } else if constexpr (std::is_same_v<Field, DType>) {
+    return int64_t{std::bit_cast<uint32_t>(field)};
+  } else if constexpr (std::is_same_v<Field, std::string>) {
+    return std::string_view(field);
+  } else {
+    return static_cast<int64_t>(field);
+  }
+}
+
+/// Compares the fields of two nodes of one kind in order, with `children` for the nodes in them.
+std::strong_ordering compare_fields(
+    const Node& a, const Node& b,
+    FunctionRef<std::strong_ordering(const Node&, const Node&)> children) {
+  std::strong_ordering order = std::strong_ordering::equal;
+  const auto nodes = [&](const Node* x, const Node* y) {
+    if (order == 0) order = x && y ? children(*x, *y) : (x != nullptr) <=> (y != nullptr);
+  };
+  const auto field = [&]<class Field>(const Field& x, const Field& y) {
+    if constexpr (NodeField<Field>) {
+      nodes(x.get(), y.get());
+    } else if constexpr (ListField<Field>) {
+      if (order == 0) order = x.size() <=> y.size();
+      for (size_t i = 0; order == 0 && i < x.size(); ++i) nodes(x[i].get(), y[i].get());
+    } else if (order == 0) {
+      order = plain_key(x) <=> plain_key(y);
+    }
+  };
+  visit(a, [&]<class T>(const T& typed) {
+    std::apply(
+        [&](const auto&... x) {
+          std::apply([&](const auto&... y) { (field(x, y), ...); },
+                     static_cast<const T&>(b).fields());
+        },
+        typed.fields());
+  });
+  return order;
+}
+
+/// A variable or buffer without its name, and any other node as it is.
+NodeRef anonymous(const NodeRef& node) {
+  if (const auto* var = node.as<Var>()) return with(*var, [](Var& v) { v.name.clear(); });
+  if (const auto* buffer = node.as<Buffer>()) return with(*buffer, [](Buffer& b) { b.name.clear(); });
+  return node;
+}
+
+class Matcher {
+ public:
+  explicit Matcher(bool map_free) : map_free_(map_free) {}
+
+  bool match(const Node& a, const Node& b) {
+    pending_.emplace_back(&a, &b);
+    while (!pending_.empty()) {
+      const auto [x, y] = pending_.back();
+      pending_.pop_back();
+      if (!match_shallow(*x, *y)) return false;
+    }
+    return true;
+  }
+
+ private:
+  bool match_shallow(const Node& a, const Node& b) {
+    if (a.kind != b.kind) return false;
+    if (is_identity(a) && !corresponds(a, b)) return false;
+    if (!visited_.emplace(&a, &b).second) return true;
+    const std::vector<NodeRef> left = definitions(a);
+    const std::vector<NodeRef> right = definitions(b);
+    if (left.size() != right.size()) return false;
+    for (size_t i = 0; i < left.size(); ++i) pair_up(*left[i], *right[i]);
+    return compare_fields(*anonymous(&a), *anonymous(&b), [this](const Node& x, const Node& y) {
+             pending_.emplace_back(&x, &y);
+             return std::strong_ordering::equal;
+           }) == 0;
+  }
+
+  void pair_up(const Node& a, const Node& b) {
+    forward_[&a] = &b;
+    backward_[&b] = &a;
+  }
+
+  bool corresponds(const Node& a, const Node& b) {
+    if (forward_.contains(&a) || backward_.contains(&b)) {
+      return forward_[&a] == &b && backward_[&b] == &a;
+    }
+    if (map_free_) pair_up(a, b);
+    return map_free_ || &a == &b;
+  }
+
+  bool map_free_;
+  std::vector<std::pair<const Node*, const Node*>> pending_;
+  std::set<std::pair<const Node*, const Node*>> visited_;
+  std::unordered_map<const Node*, const Node*> forward_;
+  std::unordered_map<const Node*, const Node*> backward_;
+};
+
+uint64_t mix(uint64_t hash, uint64_t value) {
+  const unsigned __int128 product =
+      static_cast<unsigned __int128>(hash ^ value ^ 0x2545f4914f6cdd1d) * 0x9e3779b97f4a7c15;
+  return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
+}
+
+uint64_t mix(uint64_t hash, std::string_view text) {
+  for (const char c : text) hash = mix(hash, static_cast<unsigned char>(c));
+  return mix(hash, text.size());
+}
+
+}  // namespace
+
+std::strong_ordering compare(const Node& a, const Node& b) {
+  if (&a == &b) return std::strong_ordering::equal;
+  if (a.kind != b.kind) return a.kind <=> b.kind;
+  if (a.kind == Kind::kVar) {
+    return static_cast<const Var&>(a).serial <=> static_cast<const Var&>(b).serial;
+  }
+  if (a.kind == Kind::kBuffer) {
+    const auto by_name = static_cast<const Buffer&>(a).name <=> static_cast<const Buffer&>(b).name;
+    if (by_name != 0) return by_name;
+  }
+  if (a.kind == Kind::kBuffer || Operation::includes(a)) return std::compare_three_way()(&a, &b);
+  return compare_fields(a, b, [](const Node& x, const Node& y) { return compare(x, y); });
+}
+
+bool structural_equal(const NodeRef& a, const NodeRef& b, bool map_free) {
+  return a && b ? Matcher(map_free).match(*a, *b) : a == b;
+}
+
+uint64_t structural_hash(const NodeRef& root) {
+  // Variables and buffers count by their types alone: one that is defined twice, as unrolling
+  // leaves it, must hash like two.
+  std::unordered_map<const Node*, uint64_t> hashes{{nullptr, 0}};
+  for (const Node* node : post_order(*root)) {
+    uint64_t hash = mix(0, name_of(node->kind));
+    visit(*anonymous(node), [&](const auto& typed) {
+      for_each_field(typed, [&]<class Field>(const Field& field) {
+        if constexpr (NodeField<Field>) {
+          hash = mix(hash, hashes[field.get()]);
+        } else if constexpr (ListField<Field>) {
+          for (const auto& item : field) hash = mix(hash, hashes[item.get()]);
+          hash = mix(hash, field.size());
+        } else {
+          hash = mix(hash, plain_key(field));
+        }
+      });
+    });
+    hashes[node] = hash;
+  }
+  return hashes[root.get()];
+}
+
+}  // namespace tenloom::ir

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+
+#include "ir/nodes.h"
+
+namespace tenloom::ir {
+
+/// A total order on trees, in which variables and buffers are themselves and nothing else.
+/// It is the same in every run for trees whose buffers have distinct names.
+std::strong_ordering compare(const Node& a, const Node& b);
+
+inline bool same(const NodeRef& a, const NodeRef& b) {
+  return a == b || (a && b && a->size == b->size && compare(*a, *b) == 0);
+}
+
+inline bool same(const Exprs& a, const Exprs& b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                    [](const Expr& x, const Expr& y) { return same(x, y); });
+}
+
+/// Equality up to the renaming of the variables and buffers that each side defines, and with
+/// `map_free` of those that it does not.
+bool structural_equal(const NodeRef& a, const NodeRef& b, bool map_free = false);
+
+/// Agrees with structural_equal, and is the same in every process.
+uint64_t structural_hash(const NodeRef& root);
+
+}  // namespace tenloom::ir

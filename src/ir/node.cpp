@@ -1,0 +1,40 @@
+#include "ir/node.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+#include "ir/traverse.h"
+#include "runtime/text.h"
+
+namespace tenloom::ir {
+
+std::string_view name_of(Kind kind) {
+#define TENLOOM_NAME(Name) #Name,
+  constexpr std::array kNames{TENLOOM_NODE_KINDS(TENLOOM_NAME)};
+#undef TENLOOM_NAME
+  return kNames[static_cast<size_t>(kind)];
+}
+
+void measure(Node& node) {
+  if (node.kind == Kind::kBuffer || node.kind == Kind::kSymbolicTensor) return;
+  int depth = 0;
+  uint64_t size = 1;
+  for_each_child(node, [&](const Node& child) {
+    depth = std::max<int>(depth, child.depth);
+    size += child.size;
+  });
+  if (depth >= kMaxDepth) {
+    fail(ErrorKind::kValue, "an expression or statement may nest at most ", kMaxDepth,
+         " levels deep: use a reduction, or split it into stages");
+  }
+  node.depth = static_cast<uint16_t>(depth + 1);
+  node.size = static_cast<uint32_t>(std::min<uint64_t>(size, UINT32_MAX));
+}
+
+uint64_t Var::next_serial() {
+  static std::atomic<uint64_t> count{0};
+  return count.fetch_add(1, std::memory_order_relaxed);
+}
+
+}  // namespace tenloom::ir

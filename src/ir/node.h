@@ -1,0 +1,101 @@
+// The closed set of IR node kinds, and what they have in common. Nodes are immutable and shared.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "tenloom/dtype.h"
+#include "tenloom/object.h"
+
+// clang-format off
+#define TENLOOM_NODE_KINDS(X)                                                                   \
+  X(IntImm) X(FloatImm) X(StringImm) X(Var) X(Cast) X(Binary) X(Call) X(Load) X(Let) X(Ramp)    \
+  X(Broadcast) X(Shuffle) X(Reduce) X(TensorRead)                                               \
+  X(Store) X(Combine) X(Bind) X(For) X(If) X(Seq) X(Allocate) X(Block)                          \
+  X(Buffer) X(Axis) X(Reducer) X(Requirement) X(PrimFunc)                                       \
+  X(SymbolicTensor) X(PlaceholderOp) X(ComputeOp)
+// clang-format on
+
+/// Lists a node's fields, once. Construction, traversal, equality, hashing, JSON and the Python
+/// attributes all follow from this list.
+#define TENLOOM_NODE(Name, ...)                                   \
+  static constexpr Kind kKind = Kind::k##Name;                    \
+  static constexpr std::string_view kFieldNames = #__VA_ARGS__;   \
+  Name() { kind = kKind; }                                        \
+  static bool includes(const Node& n) { return n.kind == kKind; } \
+  auto fields() { return std::tie(__VA_ARGS__); }                 \
+  auto fields() const { return std::tie(__VA_ARGS__); }
+
+namespace tenloom::ir {
+
+enum class Kind : uint8_t {
+#define TENLOOM_ENUMERATOR(Name) k##Name,
+  TENLOOM_NODE_KINDS(TENLOOM_ENUMERATOR)
+#undef TENLOOM_ENUMERATOR
+};
+
+/// Passes recurse, so nesting is bounded well within a thread's stack.
+inline constexpr int kMaxDepth = 2500;
+
+struct Node : Object {
+  static constexpr ObjectTag kTag = ObjectTag::kNode;
+  static bool includes(const Node& /*node*/) { return true; }
+  ObjectTag tag() const final { return kTag; }
+
+  Kind kind{};
+  // Of the tree below this node, in which buffers and tensors are leaves. The size saturates.
+  uint16_t depth = 1;
+  uint32_t size = 1;
+};
+
+struct ExprNode : Node {
+  static bool includes(const Node& n) { return n.kind <= Kind::kTensorRead; }
+  DType dtype;
+};
+
+struct StmtNode : Node {
+  static bool includes(const Node& n) { return n.kind >= Kind::kStore && n.kind <= Kind::kBlock; }
+};
+
+using NodeRef = Ref<const Node>;
+using Expr = Ref<const ExprNode>;
+using Stmt = Ref<const StmtNode>;
+using Exprs = std::vector<Expr>;
+using Stmts = std::vector<Stmt>;
+
+std::string_view name_of(Kind kind);
+
+/// Works out `depth` and `size` once the fields are set. Throws if the node is too deep.
+void measure(Node& node);
+
+/// Takes the fields in the order of the node's list.
+template <class T, class... Fields>
+Ref<const T> make(Fields&&... fields) {
+  T* node = new T;
+  Ref<const T> result(node);
+  node->fields() = std::forward_as_tuple(std::forward<Fields>(fields)...);
+  measure(*node);
+  return result;
+}
+
+/// A copy of `original` that `edit` has changed.
+template <class T, class Edit>
+Ref<const T> with(const T& original, const Edit& edit) {
+  T* node = new T(original);
+  Ref<const T> result(node);
+  edit(*node);
+  measure(*node);
+  return result;
+}
+
+/// For a node that is known to be a `T`.
+template <class T, class From>
+Ref<const T> downcast(const Ref<const From>& node) {
+  return Ref<const T>(static_cast<const T*>(static_cast<const Node*>(node.get())));
+}
+
+}  // namespace tenloom::ir

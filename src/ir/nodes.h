@@ -1,0 +1,271 @@
+// Every IR node, with its meaning.
+#pragma once
+
+#include <string>
+
+#include "ir/node.h"
+#include "ir/ops.h"
+
+namespace tenloom::ir {
+
+/// A value that is an identity, never a name.
+struct Var final : ExprNode {
+  std::string name;
+  DType declared;        // What the user sees it as, where `dtype` is the index type.
+  bool is_size = false;  // Never negative.
+  uint64_t serial = next_serial();  // Orders variables, the same way in every run.
+  TENLOOM_NODE(Var, dtype, name, declared, is_size)
+
+  static uint64_t next_serial();
+};
+using VarRef = Ref<const Var>;
+using Vars = std::vector<VarRef>;
+
+/// Compact row-major memory, also an identity.
+struct Buffer final : Node {
+  std::string name;
+  DType dtype;
+  Exprs shape;
+  std::string scope;  // "global", or "local" for what should stay in registers or near them.
+  TENLOOM_NODE(Buffer, name, dtype, shape, scope)
+};
+using BufferRef = Ref<const Buffer>;
+using Buffers = std::vector<BufferRef>;
+
+/// A variable that ranges from `min` up to `min + extent`. In a block, `min` is zero.
+struct Axis final : Node {
+  VarRef var;
+  Expr min;
+  Expr extent;
+  AxisKind role{};
+  TENLOOM_NODE(Axis, var, min, extent, role)
+};
+using AxisRef = Ref<const Axis>;
+using Axes = std::vector<AxisRef>;
+
+/// Combines an accumulator `lhs` with new values `rhs` into `result`, starting from `identity`.
+struct Reducer final : Node {
+  Vars lhs;
+  Vars rhs;
+  Exprs result;
+  Exprs identity;
+  TENLOOM_NODE(Reducer, lhs, rhs, result, identity)
+};
+using ReducerRef = Ref<const Reducer>;
+
+// Tensor expressions: the graph that `te` builds, and `create_prim_func` turns into blocks.
+
+struct Operation : Node {
+  static bool includes(const Node& n) { return n.kind >= Kind::kPlaceholderOp; }
+  std::string name;
+  std::string tag_name;
+};
+using OperationRef = Ref<const Operation>;
+
+/// An output of an operation. Two are the same tensor if `op` and `value_index` are the same.
+struct SymbolicTensor final : Node {
+  Exprs shape;
+  DType dtype;
+  OperationRef op;
+  int64_t value_index = 0;
+  TENLOOM_NODE(SymbolicTensor, shape, dtype, op, value_index)
+};
+using TensorRef = Ref<const SymbolicTensor>;
+
+struct PlaceholderOp final : Operation {
+  Exprs shape;
+  DType dtype;
+  TENLOOM_NODE(PlaceholderOp, name, shape, dtype)
+};
+
+/// Output `n` at the point `axis` is `body[n]`.
+struct ComputeOp final : Operation {
+  Axes axis;
+  Exprs body;
+  TENLOOM_NODE(ComputeOp, name, tag_name, axis, body)
+};
+
+// Expressions. Those with a vector dtype apply to each lane.
+
+/// Also a bool. An unsigned 64-bit value keeps its bits.
+struct IntImm final : ExprNode {
+  int64_t value = 0;
+  TENLOOM_NODE(IntImm, dtype, value)
+};
+
+/// The value is exact in its dtype.
+struct FloatImm final : ExprNode {
+  double value = 0;
+  TENLOOM_NODE(FloatImm, dtype, value)
+};
+
+struct StringImm final : ExprNode {
+  std::string value;
+  TENLOOM_NODE(StringImm, dtype, value)
+};
+
+/// Integers wrap, floats round toward zero to become integers, and nonzero becomes true.
+struct Cast final : ExprNode {
+  Expr value;
+  TENLOOM_NODE(Cast, dtype, value)
+};
+
+struct Binary final : ExprNode {
+  BinaryOp op{};
+  Expr a;
+  Expr b;
+  TENLOOM_NODE(Binary, dtype, op, a, b)
+};
+
+struct Call final : ExprNode {
+  Intrinsic op{};
+  Exprs args;
+  TENLOOM_NODE(Call, dtype, op, args)
+};
+
+/// Lanes where `mask` is false touch no memory and give zero. The mask may be null.
+struct Load final : ExprNode {
+  BufferRef buffer;
+  Exprs indices;
+  Expr mask;
+  TENLOOM_NODE(Load, dtype, buffer, indices, mask)
+};
+
+struct Let final : ExprNode {
+  VarRef var;
+  Expr value;
+  Expr body;
+  TENLOOM_NODE(Let, dtype, var, value, body)
+};
+
+/// Lane `n` is `base + n * stride`.
+struct Ramp final : ExprNode {
+  Expr base;
+  Expr stride;
+  TENLOOM_NODE(Ramp, dtype, base, stride)
+};
+
+struct Broadcast final : ExprNode {
+  Expr value;
+  TENLOOM_NODE(Broadcast, dtype, value)
+};
+
+/// Lane `n` is lane `indices[n]` of the vectors laid end to end. The indices are constants.
+struct Shuffle final : ExprNode {
+  Exprs vectors;
+  Exprs indices;
+  TENLOOM_NODE(Shuffle, dtype, vectors, indices)
+};
+
+/// In `te` only: item `value_index` of `source`, reduced over the points of `axis` where
+/// `condition` holds. It starts from `init`, or from the identity if that is empty.
+struct Reduce final : ExprNode {
+  ReducerRef combiner;
+  Exprs source;
+  Exprs init;
+  Axes axis;
+  Expr condition;
+  int64_t value_index = 0;
+  TENLOOM_NODE(Reduce, dtype, combiner, source, init, axis, condition, value_index)
+};
+
+/// In `te` only.
+struct TensorRead final : ExprNode {
+  TensorRef producer;
+  Exprs indices;
+  TENLOOM_NODE(TensorRead, dtype, producer, indices)
+};
+
+// Statements.
+
+/// Lanes where `mask` is false touch no memory. The mask may be null.
+struct Store final : StmtNode {
+  BufferRef buffer;
+  Exprs indices;
+  Expr value;
+  Expr mask;
+  TENLOOM_NODE(Store, buffer, indices, value, mask)
+};
+
+/// One step of a reduction: combines `values` into the elements of `buffers` at `indices`.
+struct Combine final : StmtNode {
+  Buffers buffers;
+  Exprs indices;
+  ReducerRef reducer;
+  Exprs values;
+  TENLOOM_NODE(Combine, buffers, indices, reducer, values)
+};
+
+struct Bind final : StmtNode {
+  VarRef var;
+  Expr value;
+  Stmt body;
+  TENLOOM_NODE(Bind, var, value, body)
+};
+
+/// Counts from zero up to `extent`, and not at all if that is negative.
+struct For final : StmtNode {
+  VarRef var;
+  Expr extent;
+  LoopKind mode{};
+  Stmt body;
+  TENLOOM_NODE(For, var, extent, mode, body)
+};
+
+/// `else_case` may be null.
+struct If final : StmtNode {
+  Expr condition;
+  Stmt then_case;
+  Stmt else_case;
+  TENLOOM_NODE(If, condition, then_case, else_case)
+};
+
+struct Seq final : StmtNode {
+  Stmts seq;
+  TENLOOM_NODE(Seq, seq)
+};
+
+/// The buffers are uninitialised, and last for `body`.
+struct Allocate final : StmtNode {
+  Buffers buffers;
+  Stmt body;
+  TENLOOM_NODE(Allocate, buffers, body)
+};
+
+/// Where `predicate` holds, runs `body` with each axis at its binding. Points that differ in a
+/// spatial axis are independent. `init`, unless null, runs once for each spatial point before its
+/// first step, also if the reduction is empty.
+struct Block final : StmtNode {
+  std::string name;
+  Axes axes;
+  Exprs bindings;
+  Expr predicate;
+  Stmt init;
+  Stmt body;
+  TENLOOM_NODE(Block, name, axes, bindings, predicate, init, body)
+};
+using BlockRef = Ref<const Block>;
+
+// Functions.
+
+/// A condition on sizes and scalars without which a call is refused.
+struct Requirement final : Node {
+  Expr condition;
+  std::string error;  // The kind of error, such as "IndexError".
+  std::string message;
+  TENLOOM_NODE(Requirement, condition, error, message)
+};
+using Requirements = std::vector<Ref<const Requirement>>;
+
+/// Each parameter is a Buffer or a scalar Var. Other variables in the parameters' shapes are
+/// sizes, which a call binds.
+struct PrimFunc final : Node {
+  std::string name;
+  std::vector<NodeRef> params;
+  Requirements requirements;
+  Stmt body;
+  TENLOOM_NODE(PrimFunc, name, params, requirements, body)
+};
+using PrimFuncRef = Ref<const PrimFunc>;
+
+}  // namespace tenloom::ir

@@ -1,0 +1,125 @@
+// The operators of Binary and the intrinsics of Call, each in one table.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace tenloom::ir {
+
+enum class BinaryOp : uint8_t {
+  kAdd,  // Integer data wraps. Indices are exact.
+  kSub,
+  kMul,
+  kDiv,  // Rounds integers toward zero. Any integer division by zero gives zero.
+  kMod,
+  kFloorDiv,
+  kFloorMod,
+  kMin,  // Passes NaN on.
+  kMax,
+  kAnd,  // Logical on bool, bitwise on integers. Both sides are evaluated.
+  kOr,
+  kXor,
+  kShiftLeft,  // A count that is negative or too large shifts every bit out.
+  kShiftRight,
+  kEq,
+  kNe,  // True if either side is NaN.
+  kLt,
+  kLe,
+};
+
+struct BinaryInfo {
+  std::string_view name;
+  std::string_view symbol;  // Python's operator, or else the name of the function in script.
+  int precedence;           // As in Python; zero for a function.
+};
+
+std::span<const BinaryInfo> table_of(BinaryOp /*unused*/);
+
+constexpr bool is_comparison(BinaryOp op) { return op >= BinaryOp::kEq; }
+
+enum class Intrinsic : uint8_t {
+  kIfThenElse,  // (condition, a, b): evaluates only the side that it takes.
+  kSelect,      // (condition, a, b): may evaluate both sides.
+  kNot,
+  kReinterpret,
+  kCheckIndex,  // (index, extent, active, place): the index, or an IndexError where active.
+  kAnyLane,     // Whether any lane of a vector of bools is true.
+  kMulAdd,      // (a, b, c): a * b + c, rounded once or twice.
+  kPopcount,
+  kAbs,
+  // From here on, floats in and floats out.
+  kFloor,
+  kCeil,
+  kTrunc,
+  kRound,  // Ties go to even.
+  kSqrt,
+  kCopySign,
+  kRsqrt,
+  kSigmoid,
+  // From here on, named as in C's math library.
+  kExp,
+  kExp2,
+  kExp10,
+  kExpm1,
+  kLog,
+  kLog2,
+  kLog10,
+  kLog1p,
+  kSin,
+  kCos,
+  kTan,
+  kAsin,
+  kAcos,
+  kAtan,
+  kSinh,
+  kCosh,
+  kTanh,
+  kAsinh,
+  kAcosh,
+  kAtanh,
+  kErf,
+  kPow,
+  kFmod,
+  kAtan2,
+  kHypot,
+  kNextAfter,
+};
+
+struct IntrinsicInfo {
+  std::string_view name;
+  int arity;
+};
+
+std::span<const IntrinsicInfo> table_of(Intrinsic /*unused*/);
+
+constexpr bool is_float_function(Intrinsic op) { return op >= Intrinsic::kFloor; }
+constexpr bool is_libm_function(Intrinsic op) { return op >= Intrinsic::kExp; }
+
+enum class AxisKind : uint8_t { kSpatial, kReduce };
+enum class LoopKind : uint8_t { kSerial, kParallel, kVectorized, kUnrolled };
+
+struct Named {
+  std::string_view name;
+};
+
+std::span<const Named> table_of(AxisKind /*unused*/);
+std::span<const Named> table_of(LoopKind /*unused*/);
+
+template <class Enum>
+const auto& info(Enum value) {
+  return table_of(value)[static_cast<size_t>(value)];
+}
+
+[[noreturn]] void throw_unknown_name(std::string_view name);
+
+template <class Enum>
+Enum enum_named(std::string_view name) {
+  const auto table = table_of(Enum{});
+  for (size_t i = 0; i < table.size(); ++i) {
+    if (table[i].name == name) return static_cast<Enum>(i);
+  }
+  throw_unknown_name(name);
+}
+
+}  // namespace tenloom::ir

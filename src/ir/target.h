@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "runtime/cpu.h"
+
+namespace tenloom::ir {
+
+/// The CPU that code is generated for, described by its features and never by its name.
+struct Target {
+  std::string architecture;
+  CpuFeatures features;
+
+  static Target host();
+  /// From the `-mtriple`, `-mcpu` and `-mattr` of a target string. Each may be empty. The result
+  /// is the host unless a CPU or another architecture is named.
+  static Target from_options(std::string_view triple, std::string_view cpu, std::string_view attributes);
+
+  bool has(std::string_view feature) const { return features.contains(feature); }
+  bool is_host() const { return architecture == host_architecture(); }
+
+  int vector_bytes() const;
+  int vector_registers() const;
+  bool has_fma() const { return has("fma") || has("neon"); }
+  bool has_masked_loads() const { return has("avx"); }
+  bool converts_float16() const { return has("f16c") || has("neon"); }
+};
+
+}  // namespace tenloom::ir

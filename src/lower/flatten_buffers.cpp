@@ -1,0 +1,71 @@
+#include <unordered_map>
+
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "lower/passes.h"
+
+namespace tenloom::lower {
+
+using namespace ir;
+
+namespace {
+
+class Flattener final : public Rewriter {
+ public:
+  BufferRef declare(const BufferRef& buffer, const Expr& size) {
+    return flat_[buffer] = make<Buffer>(buffer->name, buffer->dtype, Exprs{size}, buffer->scope);
+  }
+
+  Expr expr(const Expr& e) override {
+    Expr result = children(e);
+    return result.as<Load>() ? Expr(flattened(*result.as<Load>())) : result;
+  }
+
+  Stmt stmt(const Stmt& s) override {
+    if (const auto* scope = s.as<Allocate>()) return allocation(*scope);
+    Stmt result = children(s);
+    if (const auto* write = result.as<Store>()) return flattened(*write);
+    if (!result.as<Combine>()) return result;
+    return with(*result.as<Combine>(), [this](Combine& step) {
+      step.indices = {flat_index(*step.buffers[0], step.indices)};
+      for (BufferRef& buffer : step.buffers) buffer = flat_.at(buffer);
+    });
+  }
+
+ private:
+  template <class Access>
+  Ref<const Access> flattened(const Access& access) const {
+    return with(access, [this](Access& flat) {
+      flat.indices = {flat_index(*flat.buffer, flat.indices)};
+      flat.buffer = flat_.at(flat.buffer);
+    });
+  }
+
+  Stmt allocation(const Allocate& scope) {
+    std::vector<std::pair<VarRef, Expr>> sizes;
+    const Buffers buffers = transformed(scope.buffers, [&](const BufferRef& buffer) {
+      const Expr size = product(buffer->shape);
+      if (is_constant(size)) return declare(buffer, size);
+      return declare(buffer, sizes.emplace_back(make_var(buffer->name + "_size"), size).first);
+    });
+    Stmt result = allocate(buffers, stmt(scope.body));
+    for (const auto& [var, size] : sizes) result = make<Bind>(var, size, result);
+    return result;
+  }
+
+  std::unordered_map<BufferRef, BufferRef> flat_;
+};
+
+}  // namespace
+
+PrimFuncRef flatten_buffers(const PrimFuncRef& func) {
+  Flattener flattener;
+  return with(*func, [&](PrimFunc& flat) {
+    for (NodeRef& param : flat.params) {
+      if (const auto* buffer = param.as<Buffer>()) param = flattener.declare(buffer, product(buffer->shape));
+    }
+    flat.body = flattener.stmt(flat.body);
+  });
+}
+
+}  // namespace tenloom::lower

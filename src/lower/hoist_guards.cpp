@@ -1,0 +1,104 @@
+#include <algorithm>
+
+#include "arith/polynomial.h"
+#include "ir/build.h"
+#include "ir/compare.h"
+#include "ir/traverse.h"
+#include "lower/passes.h"
+
+namespace tenloom::lower {
+
+using namespace ir;
+
+namespace {
+
+/// A statement that runs only where all its guards hold. None of them reads memory.
+struct Guarded {
+  Exprs guards;
+  Stmt body;
+
+  /// Takes out the guards that `is_kept` accepts, and puts them around the body.
+  void keep_inside(FunctionRef<bool(const Expr&)> is_kept) {
+    const auto kept = std::ranges::stable_partition(guards, [&](const Expr& g) { return !is_kept(g); });
+    body = if_then(all_of({kept.begin(), kept.end()}), body);
+    guards.erase(kept.begin(), kept.end());
+  }
+
+  bool is_under(const Expr& guard) const {
+    return std::ranges::any_of(guards, [&](const Expr& own) { return same(own, guard); });
+  }
+};
+
+Guarded hoist(const Stmt& s);
+
+/// Leaves each part with only the guards that all of them have, and returns those.
+Exprs common_guards(std::vector<Guarded>& parts) {
+  if (parts.empty()) return {};
+  Guarded common{parts[0].guards, nullptr};
+  for (const Guarded& part : parts) {
+    std::erase_if(common.guards, [&](const Expr& guard) { return !part.is_under(guard); });
+  }
+  for (Guarded& part : parts) part.keep_inside([&](const Expr& g) { return !common.is_under(g); });
+  return common.guards;
+}
+
+Guarded hoist_from_branch(const If& branch) {
+  if (branch.else_case) {
+    std::vector<Guarded> sides{hoist(branch.then_case), hoist(branch.else_case)};
+    Exprs guards = common_guards(sides);
+    return {std::move(guards), if_then(branch.condition, sides[0].body, sides[1].body)};
+  }
+  Guarded inner = hoist(branch.then_case);
+  for (const Expr& guard : conjuncts(branch.condition)) {
+    if (contains<Load>(guard)) {
+      inner.body = if_then(guard, inner.body);
+    } else if (!inner.is_under(guard)) {
+      inner.guards.push_back(guard);
+    }
+  }
+  return inner;
+}
+
+Guarded hoist_from_loop(const For& loop) {
+  Guarded inner = hoist(loop.body);
+  Expr extent = loop.extent;
+  if (loop.mode == LoopKind::kSerial || loop.mode == LoopKind::kParallel) {
+    std::erase_if(inner.guards, [&](const Expr& guard) {
+      const auto slack = arith::slack_of(guard);
+      const auto line = slack ? slack->linear_in(loop.var) : std::nullopt;
+      const int64_t step = line ? -line->slope.as_constant().value_or(0) : 0;
+      if (step > 0) extent = min(extent, line->rest.to_expr() / step + 1);
+      return step > 0;
+    });
+  }
+  inner.keep_inside([&](const Expr& guard) { return uses(guard, loop.var); });
+  return {inner.guards, make<For>(loop.var, extent, loop.mode, inner.body)};
+}
+
+Guarded hoist(const Stmt& s) {
+  if (const auto* branch = s.as<If>()) return hoist_from_branch(*branch);
+  if (const auto* loop = s.as<For>()) return hoist_from_loop(*loop);
+  if (const auto* steps = s.as<Seq>()) {
+    std::vector<Guarded> parts = transformed(steps->seq, hoist);
+    Exprs guards = common_guards(parts);
+    return {std::move(guards), sequence(transformed(parts, [](const Guarded& part) { return part.body; }))};
+  }
+  if (const auto* scope = s.as<Allocate>()) {
+    const Guarded inner = hoist(scope->body);
+    return {inner.guards, allocate(scope->buffers, inner.body)};
+  }
+  const auto* binding = s.as<Bind>();
+  if (!binding) return {{}, s};
+  Guarded inner = hoist(binding->body);
+  inner.keep_inside([&](const Expr& guard) { return uses(guard, binding->var); });
+  return {inner.guards, make<Bind>(binding->var, binding->value, inner.body)};
+}
+
+}  // namespace
+
+Stmt hoist_guards(const Stmt& body) {
+  const Guarded whole = hoist(body);
+  return if_then(all_of(whole.guards), whole.body);
+}
+
+}  // namespace tenloom::lower

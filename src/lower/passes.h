@@ -1,0 +1,34 @@
+// The passes of lowering. lower.cpp lists them in order.
+#pragma once
+
+#include "ir/nodes.h"
+#include "ir/target.h"
+
+namespace tenloom::lower {
+
+/// Temporaries of one dtype and shape share memory where their lives do not overlap.
+ir::Stmt reuse_buffers(const ir::Stmt& body);
+
+/// Leaves loops, conditions and stores. A Combine stays only where it sums a vector's lanes.
+ir::Stmt remove_blocks(const ir::Stmt& body);
+
+/// Gives each buffer one dimension, and each allocation a constant or a variable for its size.
+ir::PrimFuncRef flatten_buffers(const ir::PrimFuncRef& func);
+
+/// Moves each condition as far out as it can go, and makes it a loop's bound where it is one.
+ir::Stmt hoist_guards(const ir::Stmt& body);
+
+ir::Stmt unroll_loops(const ir::Stmt& body);
+
+/// A guarded vector gets a plain version for when all its lanes are active, and a masked one.
+ir::Stmt vectorize_loops(const ir::Stmt& body);
+
+/// Leaves float16 and bfloat16 values only where they are moved, and in conversions between
+/// float16 and float32 that the target has instructions for.
+ir::PrimFuncRef expand_halves(const ir::PrimFuncRef& func, const ir::Target& target);
+
+/// Leaves only operators that mean the same in LLVM, for the operands that they now get: there is
+/// no floor division, float min or max, zero divisor or oversized shift.
+ir::Stmt expand_operators(const ir::Stmt& body, const ir::Target& target);
+
+}  // namespace tenloom::lower

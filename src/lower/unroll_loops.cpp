@@ -1,0 +1,28 @@
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "lower/passes.h"
+#include "runtime/text.h"
+
+namespace tenloom::lower {
+
+using namespace ir;
+
+Stmt unroll_loops(const Stmt& body) {
+  static constexpr int64_t kMaxUnrolledSize = 2000000;
+  return rewrite<For>(body, [](const For& loop) -> Stmt {
+    if (loop.mode != LoopKind::kUnrolled) return nullptr;
+    const auto count = as_int(loop.extent);
+    if (!count) return make<For>(loop.var, loop.extent, LoopKind::kSerial, loop.body);
+    if (*count > kMaxUnrolledSize / loop.body->size) {
+      fail(ErrorKind::kValue, "unrolling the ", *count, " iterations of loop '", loop.var->name,
+           "' would make more than ", kMaxUnrolledSize, " operations: split it first");
+    }
+    Stmts copies;
+    for (int64_t i = 0; i < *count; ++i) {
+      copies.push_back(substitute(loop.body, {{loop.var, index_constant(i)}}));
+    }
+    return sequence(copies);
+  });
+}
+
+}  // namespace tenloom::lower

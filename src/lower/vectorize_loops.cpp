@@ -1,0 +1,265 @@
+#include <algorithm>
+#include <bit>
+#include <unordered_map>
+#include <utility>
+
+#include "arith/scoped_rewriter.h"
+#include "arith/simplify.h"
+#include "ir/build.h"
+#include "lower/passes.h"
+
+namespace tenloom::lower {
+
+using namespace ir;
+using arith::Polynomial;
+
+namespace {
+
+/// Rewrites the body of one loop so that it does all the iterations at once.
+class Lanes final : public Rewriter {
+ public:
+  Lanes(arith::Facts& facts, VarRef lane, int count) : facts_(facts), lane_(std::move(lane)), count_(count) {}
+
+  Expr expr(const Expr& e) override {
+    if (const auto found = vectors_.find(e); found != vectors_.end()) return found->second;
+    if (e->size == 1 && e != lane_) return e;
+    if (const auto line = as_line(e)) return ramp(line->rest.to_expr(), line->slope.to_expr(), count_);
+    if (const auto* read = e.as<Load>()) return masked_load(*read);
+    if (const auto* op = e.as<Binary>()) {
+      if (Expr narrow = narrow_comparison(e)) return narrow;
+      return binary(op->op, expr(op->a), expr(op->b));
+    }
+    if (const auto* conversion = e.as<Cast>()) return converted(e->dtype, expr(conversion->value));
+    if (const auto* binding = e.as<Let>()) {
+      const Expr value = expr(binding->value);
+      const VarRef var = rebind(binding->var, value);
+      return let(var, value, expr(binding->body));
+    }
+    return e.as<Call>() ? intrinsic(*e.as<Call>()) : e;
+  }
+
+  Stmt stmt(const Stmt& s) override {
+    if (const auto* write = s.as<Store>()) return masked_store(*write);
+    if (const auto* step = s.as<Combine>()) return sum_lanes(*step);
+    if (const auto* branch = s.as<If>()) return conditional(*branch);
+    if (const auto* binding = s.as<Bind>()) {
+      const Expr value = expr(binding->value);
+      const VarRef var = rebind(binding->var, value);
+      return make<Bind>(var, value, stmt(binding->body));
+    }
+    return children(s);
+  }
+
+ private:
+  /// The lanes that are active: null for all.
+  struct Mask {
+    Expr lanes;
+    bool has_any = true;
+  };
+
+  template <class Body>
+  auto under(const Expr& condition, bool has_any, const Body& body) {
+    const Mask outer = mask_;
+    mask_ = {outer.lanes ? outer.lanes & condition : condition, has_any && !outer.lanes};
+    auto result = body();
+    mask_ = outer;
+    return result;
+  }
+
+  VarRef rebind(const VarRef& var, const Expr& value) {
+    vectors_.erase(var);
+    if (!value->dtype.is_vector()) return var;
+    const VarRef vector = make_var(var->name, value->dtype);
+    vectors_[var] = vector;
+    return vector;
+  }
+
+  bool is_plain_index(const Expr& e) const {
+    bool plain = !contains<Load>(e) && !contains<StringImm>(e);
+    for_each<Var>(e, [&](const Var& var) { plain &= !vectors_.contains(&var); });
+    return plain && uses(e, lane_);
+  }
+
+  std::optional<Polynomial::Linear> as_line(const Expr& e) const {
+    if (e->dtype != kIndex || !is_plain_index(e)) return std::nullopt;
+    return Polynomial::of(e).linear_in(lane_);
+  }
+
+  /// What is non-negative where `condition` holds, if it moves by a small constant in each lane.
+  std::optional<std::pair<int64_t, Expr>> as_limit(const Expr& condition) const {
+    constexpr int64_t kMaxStep = 1 << 16;
+    const auto slack = is_plain_index(condition) ? arith::slack_of(condition) : std::nullopt;
+    const auto line = slack ? slack->linear_in(lane_) : std::nullopt;
+    const int64_t step = line ? line->slope.as_constant().value_or(0) : 0;
+    if (step == 0 || std::abs(step) > kMaxStep) return std::nullopt;
+    return std::pair(step, line->rest.to_expr());
+  }
+
+  /// Compares in 32 bits, by clamping the side that all lanes share.
+  Expr narrow_comparison(const Expr& condition) const {
+    const auto limit = as_limit(condition);
+    if (!limit) return nullptr;
+    const auto& [step, first] = *limit;
+    const int64_t reach = std::abs(step) * count_;
+    const Expr clamped = arith::simplify(max(min(first, reach), -reach), facts_);
+    return le(ramp(constant(kInt32, 0), constant(kInt32, -step), count_), cast(kInt32, clamped));
+  }
+
+  static Expr converted(DType dtype, const Expr& value) {
+    const auto* steps = value.as<Ramp>();
+    if (!steps || !dtype.is_integer() || dtype.bits > value->dtype.bits || dtype.is_index()) {
+      return cast(dtype.with_lanes(value->dtype.lanes), value);
+    }
+    return ramp(cast(dtype, steps->base), cast(dtype, steps->stride), value->dtype.lanes);
+  }
+
+  /// Whether `code`, which all lanes share, may run. Without a mask it always may.
+  Expr is_active() const {
+    return mask_.has_any ? bool_constant(true) : call(Intrinsic::kAnyLane, {mask_.lanes});
+  }
+
+  Expr intrinsic(const Call& e) {
+    if (e.op == Intrinsic::kIfThenElse) {
+      const Expr condition = expr(e.args[0]);
+      if (!condition->dtype.is_vector()) {
+        const Expr a = expr(e.args[1]);
+        return if_then_else(condition, a, expr(e.args[2]));
+      }
+      const VarRef taken = make_var("taken", condition->dtype);
+      const Expr a = under(taken, false, [&] { return expr(e.args[1]); });
+      const Expr b = under(logical_not(taken), false, [&] { return expr(e.args[2]); });
+      return let(taken, condition, select(taken, a, b));
+    }
+    Exprs args = transformed(e.args, [this](const Expr& arg) { return expr(arg); });
+    const int lanes = args[0]->dtype.lanes;
+    if (e.op == Intrinsic::kReinterpret) return reinterpret(e.dtype.with_lanes(lanes), args[0]);
+    if (e.op != Intrinsic::kCheckIndex) return call(e.op, std::move(args));
+    args[2] = lanes > 1 && mask_.lanes ? mask_.lanes : broadcast(is_active(), lanes);
+    return make<Call>(args[0]->dtype, e.op, args);
+  }
+
+  bool is_always_in_bounds(const Buffer& buffer, const Expr& index) const {
+    if (index->dtype != kIndex || contains<Load>(index)) return false;
+    const arith::Facts::Scope scope(facts_);
+    facts_.assume_range(lane_, index_constant(count_));
+    return arith::can_prove(le(0, index) & lt(index, buffer.shape[0]), facts_);
+  }
+
+  Expr masked_load(const Load& read) {
+    const Expr index = expr(read.indices[0]);
+    if (!mask_.lanes || is_always_in_bounds(*read.buffer, read.indices[0])) return load(read.buffer, {index});
+    if (index->dtype.is_vector()) return load(read.buffer, {index}, mask_.lanes);
+    return if_then_else(is_active(), load(read.buffer, {index}), 0);
+  }
+
+  Stmt masked_store(const Store& write) {
+    const Expr index = broadcast(expr(write.indices[0]), count_);
+    const Expr value = broadcast(expr(write.value), count_);
+    // A masked store would keep a local buffer out of the registers.
+    if (mask_.lanes && write.buffer->scope == "local" && is_always_in_bounds(*write.buffer, write.indices[0])) {
+      return store(write.buffer, {index}, select(mask_.lanes, value, load(write.buffer, {index})));
+    }
+    return store(write.buffer, {index}, value, mask_.lanes);
+  }
+
+  /// Combines the two halves of a vector until one lane is left.
+  Stmt sum_lanes(const Combine& step) {
+    const BinaryOp op = simple_operator(*step.reducer).value_or(BinaryOp::kAdd);
+    const DType dtype = step.values[0]->dtype;
+    Expr value = broadcast(expr(step.values[0]), count_);
+    if (mask_.lanes) value = select(mask_.lanes, value, identity_of(op, dtype));
+    for (int lanes = count_; lanes > 1; lanes = value->dtype.lanes) {
+      const VarRef whole = make_var("lanes", value->dtype);
+      const int half = (lanes + 1) / 2;
+      const auto part = [&](int first) -> Expr {
+        Exprs picks;
+        for (int i = first; i < first + half; ++i) picks.push_back(constant(kInt32, i));
+        return make<Shuffle>(dtype.with_lanes(half), Exprs{whole, identity_of(op, whole->dtype)}, picks);
+      };
+      value = let(whole, value, binary(op, part(0), part(half)));
+    }
+    const Expr index = expr(step.indices[0]);
+    return if_then(is_active(), store(step.buffers[0], {index}, binary(op, load(step.buffers[0], {index}), value)));
+  }
+
+  Stmt conditional(const If& branch) {
+    Exprs limits;
+    Exprs others;
+    for (const Expr& guard : conjuncts(branch.condition)) {
+      const auto limit = branch.else_case ? std::nullopt : as_limit(guard);
+      (limit && limit->first < 0 ? limits : others).push_back(guard);
+    }
+    if (!limits.empty()) return tail(all_of(limits), if_then(all_of(others), branch.then_case));
+
+    const Expr condition = expr(branch.condition);
+    const auto side = [this](const Stmt& s) { return s ? stmt(s) : nullptr; };
+    if (!condition->dtype.is_vector()) return if_then(condition, side(branch.then_case), side(branch.else_case));
+    const VarRef taken = make_var("taken", condition->dtype);
+    return make<Bind>(taken, condition,
+                      sequence({under(taken, false, [&] { return side(branch.then_case); }),
+                                under(logical_not(taken), false, [&] { return side(branch.else_case); })}));
+  }
+
+  /// For a condition that holds in the first lanes and not in the rest.
+  Stmt tail(const Expr& limit, const Stmt& body) {
+    const auto in_lane = [&](int lane) {
+      return arith::simplify(substitute(limit, {{lane_, index_constant(lane)}}), facts_);
+    };
+    const Expr in_all = in_lane(count_ - 1);
+    if (is_int(in_all, 1)) return stmt(body);
+    const Stmt whole = is_int(in_all, 0) ? sequence({}) : stmt(body);
+    const arith::Facts::Scope scope(facts_);
+    const Expr in_first = in_lane(0);
+    facts_.assume(in_all, false);
+    facts_.assume(in_first);
+    const VarRef active = make_var("active", kBool.with_lanes(count_));
+    const Stmt part = make<Bind>(active, expr(limit), under(active, true, [&] { return stmt(body); }));
+    return if_then(in_all, whole, if_then(in_first, part));
+  }
+
+  arith::Facts& facts_;
+  VarRef lane_;
+  int count_;
+  Mask mask_;
+  std::unordered_map<Expr, Expr> vectors_;
+};
+
+/// Whether every lane can go through the same statements.
+bool has_uniform_control(const For& loop) {
+  bool uniform = !contains<Allocate>(loop.body);
+  for_each<For>(loop.body, [&](const For& inner) {
+    uniform &= is_constant(inner.extent) && inner.mode == LoopKind::kSerial;
+  });
+  for_each<ExprNode>(loop.body, [&](const ExprNode& e) { uniform &= !e.dtype.is_vector(); });
+  return uniform;
+}
+
+class Vectorizer final : public arith::ScopedRewriter {
+ public:
+  using ScopedRewriter::ScopedRewriter;
+
+  Expr expr(const Expr& e) override { return e; }
+
+  Stmt stmt(const Stmt& s) override {
+    if (const auto* step = s.as<Combine>()) {
+      const Expr old = load(step->buffers[0], step->indices);
+      return store(step->buffers[0], step->indices, apply_reducer(*step->reducer, {old}, step->values)[0]);
+    }
+    const auto* loop = s.as<For>();
+    if (!loop || loop->mode != LoopKind::kVectorized) return ScopedRewriter::stmt(s);
+    const int64_t count = as_int(loop->extent).value_or(0);
+    if (count < 2 || !has_uniform_control(*loop)) {
+      return stmt(make<For>(loop->var, loop->extent, LoopKind::kSerial, loop->body));
+    }
+    return Lanes(facts(), loop->var, static_cast<int>(count)).stmt(loop->body);
+  }
+};
+
+}  // namespace
+
+Stmt vectorize_loops(const Stmt& body) {
+  arith::Facts facts;
+  return Vectorizer(facts).stmt(body);
+}
+
+}  // namespace tenloom::lower

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "runtime/signature.h"
+#include "tenloom/function.h"
+
+namespace tenloom {
+
+/// A call that ended before the kernel began, so that nothing was written.
+class RefusedCall : public Error {
+ public:
+  using Error::Error;
+  ~RefusedCall() override;
+};
+
+/// The start of an error about one argument: "main: argument 2 ('B'): ".
+std::string about_argument(const Signature& signature, size_t position);
+
+/// Checks a call against `signature`, and fills all its slots. Throws a RefusedCall that names the
+/// parameter, what was expected and what came.
+void bind_arguments(const Signature& signature, Args args, int32_t (*derive)(int64_t*),
+                    std::span<int64_t> slots);
+
+}  // namespace tenloom

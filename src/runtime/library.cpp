@@ -1,0 +1,74 @@
+#include "runtime/library.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "runtime/text.h"
+
+namespace tenloom {
+
+std::string Manifest::encode() const {
+  ByteWriter out;
+  out.write_text(architecture);
+  out.write<uint64_t>(features.size());
+  for (const std::string& feature : features) out.write_text(feature);
+  out.write<uint64_t>(signatures.size());
+  for (const Signature& signature : signatures) signature.write(out);
+  return out.take();
+}
+
+Manifest Manifest::decode(std::string_view bytes) {
+  ByteReader in(bytes, "the library's manifest");
+  Manifest manifest;
+  manifest.architecture = in.read_text();
+  for (size_t n = in.read_count(8); n > 0; --n) manifest.features.insert(in.read_text());
+  for (size_t n = in.read_count(8); n > 0; --n) manifest.signatures.push_back(Signature::read(in));
+  return manifest;
+}
+
+void require_runnable(const std::string& architecture, const CpuFeatures& features) {
+  if (architecture != host_architecture()) {
+    fail(ErrorKind::kRuntime, "this code was compiled for ", architecture, ", and cannot run on ",
+         host_architecture());
+  }
+  std::vector<std::string> missing;
+  std::ranges::set_difference(features, host_features(), std::back_inserter(missing));
+  if (!missing.empty()) {
+    fail(ErrorKind::kRuntime, "this code was compiled for a CPU with ", join(missing),
+         ", which this one lacks: compile it again here, or for an older -mcpu");
+  }
+}
+
+Library::Library(const LibraryTable& table, const std::shared_ptr<const void>& owner) {
+  if (table.abi_version != kLibraryAbiVersion) {
+    fail(ErrorKind::kRuntime, "the library has ABI version ", table.abi_version,
+         ", and this runtime reads version ", kLibraryAbiVersion,
+         ": use the release of Tenloom that exported it, or a later one");
+  }
+  Manifest manifest = Manifest::decode({table.manifest, table.manifest_size});
+  if (manifest.signatures.size() != table.kernel_count) {
+    fail(ErrorKind::kValue, "the library has ", table.kernel_count, " kernels, but describes ",
+         manifest.signatures.size());
+  }
+  require_runnable(manifest.architecture, manifest.features);
+  for (size_t i = 0; i < table.kernel_count; ++i) {
+    kernels_.push_back(
+        make_ref<Kernel>(std::move(manifest.signatures[i]), table.kernels[i], owner));
+  }
+}
+
+std::vector<std::string> Library::function_names() const {
+  std::vector<std::string> names;
+  names.reserve(kernels_.size());
+  for (const Ref<Kernel>& kernel : kernels_) names.push_back(kernel->signature()->name);
+  return names;
+}
+
+Ref<Function> Library::find(std::string_view name) const {
+  for (const Ref<Kernel>& kernel : kernels_) {
+    if (kernel->signature()->name == name) return kernel;
+  }
+  return nullptr;
+}
+
+}  // namespace tenloom

@@ -1,0 +1,53 @@
+// A compiled object's table of contents, and the module that serves it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/cpu.h"
+#include "runtime/kernel.h"
+#include "tenloom/module.h"
+
+namespace tenloom {
+
+/// Covers LibraryTable, the encoding of Manifest, and the functions in kernel_support.h.
+inline constexpr uint32_t kLibraryAbiVersion = 1;
+inline constexpr const char* kLibrarySymbol = "tenloom_library";
+
+/// The one symbol that generated code exports.
+struct LibraryTable {
+  uint32_t abi_version;
+  uint32_t kernel_count;
+  const KernelCode* kernels;
+  const char* manifest;
+  uint64_t manifest_size;
+};
+
+struct Manifest {
+  std::string architecture;
+  CpuFeatures features;
+  std::vector<Signature> signatures;
+
+  std::string encode() const;
+  static Manifest decode(std::string_view bytes);
+};
+
+/// Throws unless this CPU can run code that was generated for the given one.
+void require_runnable(const std::string& architecture, const CpuFeatures& features);
+
+class Library final : public Module {
+ public:
+  /// `owner` keeps the table and its code in memory. Throws if they cannot run here.
+  Library(const LibraryTable& table, const std::shared_ptr<const void>& owner);
+
+  const std::vector<Ref<Kernel>>& kernels() const { return kernels_; }
+  std::vector<std::string> function_names() const override;
+  Ref<Function> find(std::string_view name) const override;
+
+ private:
+  std::vector<Ref<Kernel>> kernels_;
+};
+
+}  // namespace tenloom

@@ -1,0 +1,96 @@
+#include "runtime/memory.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "runtime/text.h"
+
+namespace tenloom {
+namespace {
+
+constexpr int64_t kHugePage = int64_t{2} << 20;
+constexpr int64_t kMaxAllocation = int64_t{1} << 60;
+
+int64_t round_up(int64_t bytes, int64_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+void check_size(int64_t bytes) {
+  if (bytes < 0 || bytes > kMaxAllocation) {
+    fail(ErrorKind::kMemory, "cannot allocate ", static_cast<uint64_t>(bytes), " bytes");
+  }
+}
+
+/// Serves requests from one block. A request that does not fit gets memory of its own, and the
+/// block grows to the peak demand the next time that it is unused.
+class Arena {
+ public:
+  void* push(int64_t bytes) {
+    check_size(bytes);
+    bytes = round_up(std::max<int64_t>(bytes, 1), kAlignment);
+    const int64_t top = live_.empty() ? 0 : live_.back().top;
+    peak_ = std::max(peak_, std::min(top + bytes, kMaxRetained));
+    if (live_.empty() && peak_ > capacity_) grow();
+    HostMemory own = top + bytes > capacity_ ? allocate_host(bytes) : nullptr;
+    char* memory = own ? own.get() : block_.get() + top;
+    live_.push_back({memory, top + bytes, std::move(own)});
+    return memory;
+  }
+
+  void pop(void* memory) {
+    while (live_.back().memory != memory) live_.pop_back();
+    live_.pop_back();
+  }
+
+  size_t depth() const { return live_.size(); }
+  void unwind(size_t depth) { live_.resize(depth); }
+
+ private:
+  static constexpr int64_t kMaxRetained = int64_t{256} << 20;
+  // From this size on the block is made of huge pages, whose lines spread evenly over the L2 cache.
+  static constexpr int64_t kHugeFrom = int64_t{128} << 10;
+
+  struct Allocation {
+    char* memory = nullptr;
+    int64_t top = 0;
+    HostMemory own;
+  };
+
+  void grow() {
+    const int64_t size = peak_ >= kHugeFrom ? round_up(peak_, kHugePage) : peak_;
+    capacity_ = 0;
+    block_.reset();
+    block_ = allocate_host(size);
+    capacity_ = size;
+  }
+
+  HostMemory block_;
+  int64_t capacity_ = 0;
+  int64_t peak_ = 0;
+  std::vector<Allocation> live_;
+};
+
+thread_local Arena arena;
+
+}  // namespace
+
+HostMemory allocate_host(int64_t bytes) {
+  check_size(bytes);
+  const int64_t alignment = bytes >= kHugePage ? kHugePage : kAlignment;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, alignment, std::max<int64_t>(bytes, 1)) != 0) {
+    fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes");
+  }
+  if (alignment == kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
+  return HostMemory(static_cast<char*>(memory));
+}
+
+void* push_scratch(int64_t bytes) { return arena.push(bytes); }
+
+void pop_scratch(void* memory) { arena.pop(memory); }
+
+ScratchScope::ScratchScope() : depth_(arena.depth()) {}
+
+ScratchScope::~ScratchScope() { arena.unwind(depth_); }
+
+}  // namespace tenloom

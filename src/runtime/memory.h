@@ -1,0 +1,37 @@
+// Host memory: long-lived blocks, and each thread's reused scratch arena.
+#pragma once
+
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+
+namespace tenloom {
+
+inline constexpr int64_t kAlignment = 64;
+
+struct FreeMemory {
+  void operator()(void* memory) const { std::free(memory); }
+};
+using HostMemory = std::unique_ptr<char, FreeMemory>;
+
+/// Aligned to kAlignment. Throws a MemoryError rather than return null.
+HostMemory allocate_host(int64_t bytes);
+
+/// Takes `bytes` from the top of this thread's arena, which is a stack.
+void* push_scratch(int64_t bytes);
+/// Gives back `memory` and all that this thread pushed after it.
+void pop_scratch(void* memory);
+
+/// Gives back whatever this thread pushes during its life, so that failing code need not.
+class ScratchScope {
+ public:
+  ScratchScope();
+  ScratchScope(const ScratchScope&) = delete;
+  ScratchScope& operator=(const ScratchScope&) = delete;
+  ~ScratchScope();
+
+ private:
+  size_t depth_;
+};
+
+}  // namespace tenloom

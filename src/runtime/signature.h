@@ -1,0 +1,58 @@
+// What a kernel expects of its arguments, as data.
+//
+// Generated code sees a call as an array of 64-bit slots: one for each parameter (a tensor's
+// address, or a scalar widened to int64 or double), then the symbolic sizes, then values that the
+// kernel derives from those.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "runtime/bytes.h"
+#include "tenloom/dtype.h"
+#include "tenloom/error.h"
+
+namespace tenloom {
+
+/// An extent that must equal `scale * slots[slot] + offset`.
+struct Dimension {
+  static constexpr int32_t kConstant = -1;
+
+  int32_t slot = kConstant;
+  int64_t scale = 1;
+  int64_t offset = 0;
+  std::string text;
+};
+
+struct Parameter {
+  std::string name;
+  DType dtype;
+  bool is_tensor = false;
+  bool is_read = false;  // Its values from before the call may matter.
+  bool is_written = false;
+  std::vector<Dimension> shape;
+};
+
+/// The call is refused if the derived value in `slot` is zero.
+struct Precondition {
+  int32_t slot = 0;
+  ErrorKind kind = ErrorKind::kValue;
+  std::string message;
+};
+
+struct Signature {
+  std::string name;
+  std::vector<Parameter> parameters;
+  std::vector<std::string> sizes;
+  int32_t derived_count = 0;
+  std::vector<Precondition> preconditions;
+
+  size_t first_derived() const { return parameters.size() + sizes.size(); }
+  size_t slot_count() const { return first_derived() + derived_count; }
+
+  void write(ByteWriter& out) const;
+  static Signature read(ByteReader& in);
+};
+
+}  // namespace tenloom

@@ -1,0 +1,196 @@
+#include "runtime/thread_pool.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <climits>
+#include <csignal>
+#include <system_error>
+#include <thread>
+#include <utility>
+
+#include "runtime/memory.h"
+#include "runtime/status.h"
+#include "tenloom/threads.h"
+
+namespace tenloom {
+namespace {
+
+void relax() {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+/// A counter that threads can wait on: they spin briefly, and then sleep.
+class alignas(64) Signal {
+ public:
+  uint32_t value() const { return value_.load(); }
+
+  void raise() {
+    value_.fetch_add(1);
+    if (sleepers_.load() > 0) futex(FUTEX_WAKE_PRIVATE, INT_MAX);
+  }
+
+  void wait_past(uint32_t seen) {
+    constexpr auto kSpinTime = std::chrono::microseconds(200);
+    constexpr int kPollsPerYield = 32;
+    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+    do {
+      for (int poll = 0; poll < kPollsPerYield; ++poll) {
+        if (value() != seen) return;
+        relax();
+      }
+      sched_yield();  // Another library's workers may want this core.
+    } while (std::chrono::steady_clock::now() < deadline);
+    sleepers_.fetch_add(1);
+    while (value() == seen) futex(FUTEX_WAIT_PRIVATE, seen);
+    sleepers_.fetch_sub(1);
+  }
+
+ private:
+  void futex(int operation, uint32_t argument) {
+    syscall(SYS_futex, &value_, operation, argument, nullptr, nullptr, 0);
+  }
+
+  std::atomic<uint32_t> value_{0};
+  std::atomic<int32_t> sleepers_{0};
+};
+
+/// A loop is cut into chunks, and the chunks into one shard for each thread. A thread empties its
+/// own shard first, so that repeated calls find their data in the same core's cache, and then
+/// takes from the others, so that nobody waits for a worker which has not started.
+class Pool {
+ public:
+  bool try_acquire() { return !busy_.exchange(true, std::memory_order_acquire); }
+
+  int32_t run_and_release(ParallelTask task, void* closure, int64_t extent, int threads) {
+    constexpr int64_t kChunksPerThread = 8;
+    start_workers(threads - 1);
+    task_ = task;
+    closure_ = closure;
+    extent_ = extent;
+    chunks_ = std::min(extent, threads * kChunksPerThread);
+    failed_.store(false, std::memory_order_relaxed);
+    unfinished_.store(chunks_, std::memory_order_relaxed);
+    threads_.store(threads, std::memory_order_relaxed);
+    const uint32_t finished_before = finished_.value();
+    for (int t = 0; t < threads; ++t) {
+      shards_[t].end = chunks_ * (t + 1) / threads;
+      shards_[t].unclaimed.store(shards_[t].end - chunks_ * t / threads, std::memory_order_release);
+    }
+    started_.raise();
+    work(0);
+    finished_.wait_past(finished_before);
+    const int32_t status = failure_ ? record_failure(std::exchange(failure_, nullptr)) : 0;
+    busy_.store(false, std::memory_order_release);
+    return status;
+  }
+
+ private:
+  struct alignas(64) Shard {
+    std::atomic<int64_t> unclaimed{0};
+    int64_t end = 0;
+  };
+
+  void start_workers(int count) {
+    if (workers_ >= count) return;
+    // Workers inherit a mask that leaves asynchronous signals to the program's own threads.
+    sigset_t blocked;
+    sigset_t previous;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGPROF}) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
+    try {
+      for (; workers_ < count; ++workers_) {
+        std::thread(&Pool::serve, this, workers_ + 1, started_.value()).detach();
+      }
+    } catch (const std::system_error&) {
+      workers_ = count;  // The threads that exist take over the shards of those that do not.
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  }
+
+  [[noreturn]] void serve(int thread, uint32_t seen) {
+    pthread_setname_np(pthread_self(), "tenloom");
+    while (true) {
+      started_.wait_past(seen);
+      seen = started_.value();
+      work(thread);
+    }
+  }
+
+  // A late worker may read nothing of the job until it has claimed a chunk: only then is the
+  // caller sure to be waiting for it.
+  void work(int thread) {
+    const int threads = threads_.load(std::memory_order_relaxed);
+    if (thread >= threads) return;
+    int64_t done = 0;
+    for (int step = 0; step < threads; ++step) {
+      Shard& shard = shards_[(thread + step) % threads];
+      while (shard.unclaimed.load(std::memory_order_relaxed) > 0) {
+        const int64_t left = shard.unclaimed.fetch_sub(1, std::memory_order_acquire);
+        if (left <= 0) break;
+        run_chunk(shard.end - left);
+        ++done;
+      }
+    }
+    if (done > 0 && unfinished_.fetch_sub(done, std::memory_order_acq_rel) == done) {
+      finished_.raise();
+    }
+  }
+
+  void run_chunk(int64_t chunk) {
+    if (failed_.load(std::memory_order_relaxed)) return;
+    const auto boundary = [&](int64_t n) {
+      return extent_ / chunks_ * n + extent_ % chunks_ * n / chunks_;
+    };
+    const ScratchScope scratch;
+    if (task_(closure_, boundary(chunk), boundary(chunk + 1)) == 0) return;
+    std::exception_ptr failure = take_failure();
+    if (!failed_.exchange(true)) failure_ = std::move(failure);
+  }
+
+  std::array<Shard, kMaxThreads> shards_;
+  Signal started_;
+  Signal finished_;
+  alignas(64) std::atomic<int64_t> unfinished_{0};
+  alignas(64) std::atomic<bool> busy_{false};
+  int workers_ = 0;
+  alignas(64) std::atomic<int> threads_{0};
+  std::atomic<bool> failed_{false};
+  ParallelTask task_ = nullptr;
+  void* closure_ = nullptr;
+  int64_t extent_ = 0;
+  int64_t chunks_ = 0;
+  std::exception_ptr failure_;
+};
+
+// Never destroyed, since its workers outlive `main`. A forked child has none, and starts afresh.
+Pool& pool() {
+  static Pool* instance = [] {
+    pthread_atfork(nullptr, nullptr, [] { instance = new Pool; });
+    return new Pool;
+  }();
+  return *instance;
+}
+
+}  // namespace
+
+int32_t parallel_for(ParallelTask task, void* closure, int64_t extent) noexcept {
+  if (extent <= 0) return 0;
+  const int threads = num_threads();
+  if (extent == 1 || threads == 1 || !pool().try_acquire()) return task(closure, 0, extent);
+  return pool().run_and_release(task, closure, extent, threads);
+}
+
+}  // namespace tenloom

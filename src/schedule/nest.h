@@ -1,0 +1,59 @@
+// Blocks in terms of the loops around them, which is how primitives and strategies see them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "arith/facts.h"
+#include "ir/nodes.h"
+
+namespace tenloom::schedule {
+
+struct Loop {
+  ir::VarRef var;
+  ir::Expr extent;
+  ir::LoopKind mode = ir::LoopKind::kSerial;
+};
+using Loops = std::vector<Loop>;
+
+/// `body` inside `loops`, of which the first is outermost.
+ir::Stmt wrap(const Loops& loops, ir::Stmt body);
+
+/// A block whose axes have been replaced by their bindings.
+struct Nest {
+  std::string name;
+  Loops loops;          // All that enclose the block, outermost first.
+  ir::Vars reduction;   // Those of the loops that step through its reduction.
+  ir::Exprs guards;     // The conjuncts of its predicate.
+  ir::Stmt init;
+  ir::Stmt body;
+
+  static Nest open(Loops loops, const ir::Block& block);
+  /// For a statement that is nothing but serial loops around one block, each bound to an axis.
+  static std::optional<Nest> of_stage(const ir::Stmt& stage);
+
+  /// A block with an axis for each loop that it uses.
+  ir::BlockRef close() const;
+  /// That block inside the loops from position `first` on.
+  ir::Stmt to_stmt(size_t first = 0) const;
+
+  bool reduces(const ir::VarRef& loop) const;
+  Loops spatial_loops() const;
+  Loops reduction_loops() const;
+  size_t position(const ir::VarRef& loop) const;
+  const ir::Expr& extent(const ir::VarRef& loop) const { return loops[position(loop)].extent; }
+  /// Whether no extent depends on a loop or on data.
+  bool is_rectangular() const;
+  /// The ranges of the loops.
+  arith::Facts facts() const;
+
+  /// Gives the loops from position `first` on new variables, so that the nest can stand beside
+  /// the one that it was copied from.
+  void renew_loops(size_t first);
+};
+
+ir::Vars vars_of(const Loops& loops);
+ir::Exprs extents_of(const Loops& loops);
+
+}  // namespace tenloom::schedule

@@ -1,0 +1,171 @@
+#include "te/tensor.h"
+
+#include "ir/build.h"
+#include "ir/printer.h"
+#include "ir/traverse.h"
+#include "ir/verify.h"
+#include "runtime/layout.h"
+#include "runtime/text.h"
+#include "te/nested_reductions.h"
+
+namespace tenloom::te {
+
+using namespace ir;
+
+namespace {
+
+void check_dtype(const std::string& name, DType dtype) {
+  if (!is_data_type(dtype)) {
+    fail(ErrorKind::kType, "'", name, "': expected a bool, integer or float dtype, got ", dtype);
+  }
+}
+
+void check_integer(const std::string& name, std::string_view role, const Expr& e) {
+  if (!e->dtype.is_integer() || e->dtype.is_vector()) {
+    fail(ErrorKind::kType, "'", name, "': expected an integer ", role, ", got ", e, " of dtype ",
+         e->dtype);
+  }
+}
+
+void check_shape(const std::string& name, const Exprs& shape, DType dtype) {
+  check_dtype(name, dtype);
+  for (const Expr& extent : shape) {
+    check_integer(name, "extent", extent);
+    if (as_int(extent).value_or(0) < 0) {
+      fail(ErrorKind::kValue, "'", name, "': shape ", tuple_text(shape), " has a negative extent");
+    }
+    if (contains<TensorRead>(extent)) {
+      fail(ErrorKind::kValue, "'", name, "': a shape cannot depend on a tensor's values: ", extent);
+    }
+  }
+  byte_size(transformed(shape, [](const Expr& e) { return as_int(e).value_or(1); }), dtype);
+}
+
+Exprs extents_of(const Axes& axes) {
+  return transformed(axes, [](const AxisRef& axis) { return axis->extent; });
+}
+
+AxisRef make_axis(std::string name, const Expr& begin, const Expr& end, AxisKind role) {
+  check_integer(name, "bound", begin);
+  check_integer(name, "bound", end);
+  const bool is_wide = begin->dtype.bits == 64 || end->dtype.bits == 64;
+  const DType dtype = is_wide ? kInt64 : kInt32;
+  const Expr extent = is_int(begin, 0) ? end : cast(dtype, end) - cast(dtype, begin);
+  return make<Axis>(make_var(std::move(name), dtype), cast(dtype, begin), extent, role);
+}
+
+}  // namespace
+
+VarRef var(std::string name, DType dtype) {
+  check_dtype(name, dtype);
+  return make_var(std::move(name), dtype);
+}
+
+AxisRef spatial_axis(std::string name, const Expr& extent) {
+  return make_axis(std::move(name), constant(kInt32, 0), extent, AxisKind::kSpatial);
+}
+
+AxisRef reduce_axis(std::string name, const Expr& begin, const Expr& end) {
+  return make_axis(std::move(name), begin, end, AxisKind::kReduce);
+}
+
+TensorRef placeholder(std::string name, Exprs shape, DType dtype) {
+  check_shape(name, shape, dtype);
+  return outputs_of(make<PlaceholderOp>(std::move(name), std::move(shape), dtype))[0];
+}
+
+Tensors compute(std::string name, Axes axes, Exprs body, std::string tag) {
+  if (body.empty()) fail(ErrorKind::kValue, "'", name, "': expected at least one result, got ()");
+  for (const Expr& value : body) check_shape(name, extents_of(axes), value->dtype);
+  body = extract_nested_reductions(name, axes, std::move(body));
+  return outputs_of(make<ComputeOp>(std::move(name), std::move(tag), std::move(axes), body));
+}
+
+Tensors outputs_of(const OperationRef& op) {
+  if (const auto* input = op.as<PlaceholderOp>()) {
+    return {make<SymbolicTensor>(input->shape, input->dtype, op, 0)};
+  }
+  const ComputeOp& stage = *op.as<ComputeOp>();
+  Tensors outputs;
+  for (const Expr& value : stage.body) {
+    outputs.push_back(make<SymbolicTensor>(extents_of(stage.axis), value->dtype, op, std::ssize(outputs)));
+  }
+  return outputs;
+}
+
+Tensors inputs_of(const Operation& op) {
+  Tensors inputs;
+  for_each<SymbolicTensor>(&op, [&](const SymbolicTensor& tensor) {
+    const bool is_known = std::ranges::any_of(inputs, [&](const TensorRef& known) {
+      return known->op == tensor.op && known->value_index == tensor.value_index;
+    });
+    if (!is_known) inputs.emplace_back(&tensor);
+  });
+  return inputs;
+}
+
+Expr read(const TensorRef& tensor, Exprs indices) {
+  if (indices.size() != tensor->shape.size()) {
+    fail(ErrorKind::kValue, "'", tensor->op->name, "' has shape ", tuple_text(tensor->shape),
+         ": expected ", tensor->shape.size(), " indices, got ", indices.size());
+  }
+  for (const Expr& index : indices) {
+    if (!index->dtype.is_bool()) check_integer(tensor->op->name, "index", index);
+  }
+  return make<TensorRead>(tensor->dtype, tensor, std::move(indices));
+}
+
+Expr checked_binary(BinaryOp op, const Expr& a, const Expr& b) {
+  using enum BinaryOp;
+  const DType dtype = promote(a->dtype, b->dtype);
+  const auto number = dtype.is_integer() ? as_int(b) : std::nullopt;
+  if (number == 0 && (op == kDiv || op == kMod || op == kFloorDiv || op == kFloorMod)) {
+    fail(ErrorKind::kValue, "cannot divide ", a, " by the constant zero");
+  }
+  if (number && (op == kShiftLeft || op == kShiftRight) && (*number < 0 || *number >= dtype.bits)) {
+    fail(ErrorKind::kValue, "expected a shift count from 0 to ", dtype.bits - 1, " for ", dtype,
+         ", got ", *number);
+  }
+  return binary(op, a, b);
+}
+
+ReducerRef reducer(Vars lhs, Vars rhs, Exprs result, Exprs identity) {
+  if (result.size() != lhs.size() || identity.size() != lhs.size()) {
+    fail(ErrorKind::kValue, "comm_reducer: expected ", lhs.size(), " results and identities, got ",
+         result.size(), " and ", identity.size());
+  }
+  for (size_t i = 0; i < lhs.size(); ++i) {
+    result[i] = cast(lhs[i]->dtype, result[i]);
+    identity[i] = cast(lhs[i]->dtype, identity[i]);
+  }
+  ReducerRef combiner = make<Reducer>(std::move(lhs), std::move(rhs), std::move(result), std::move(identity));
+  if (contains<Reduce>(combiner)) fail(ErrorKind::kValue, "comm_reducer: a combiner cannot reduce");
+  verify_node(*combiner);
+  return combiner;
+}
+
+Exprs reduce(const ReducerRef& combiner, const Exprs& source, const Axes& axes, const Expr& where,
+             Exprs init) {
+  for (const AxisRef& axis : axes) {
+    if (axis->role != AxisKind::kReduce) {
+      fail(ErrorKind::kValue, "cannot reduce over '", axis->var->name,
+           "', which is an axis of an output: make one with reduce_axis");
+    }
+    if (std::ranges::count(axes, axis) > 1) {
+      fail(ErrorKind::kValue, "a reduction lists the axis '", axis->var->name, "' twice");
+    }
+  }
+  if (!init.empty() && init.size() != source.size()) {
+    fail(ErrorKind::kValue, "expected ", source.size(), " initial values, got ", init.size());
+  }
+  for (size_t i = 0; i < init.size(); ++i) init[i] = cast(source[i]->dtype, init[i]);
+  const Expr condition = where ? cast(kBool, where) : bool_constant(true);
+  Exprs results;
+  for (const Expr& value : source) {
+    results.emplace_back(make<Reduce>(value->dtype, combiner, source, init, axes, condition, std::ssize(results)));
+    verify_node(*results.back());
+  }
+  return results;
+}
+
+}  // namespace tenloom::te

@@ -1,0 +1,39 @@
+// Tensor expressions: a graph of operations, each a formula over the outputs of earlier ones.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/nodes.h"
+
+namespace tenloom::te {
+
+using Tensors = std::vector<ir::TensorRef>;
+
+ir::VarRef var(std::string name, DType dtype);
+ir::AxisRef spatial_axis(std::string name, const ir::Expr& extent);
+ir::AxisRef reduce_axis(std::string name, const ir::Expr& begin, const ir::Expr& end);
+
+ir::TensorRef placeholder(std::string name, ir::Exprs shape, DType dtype);
+
+/// One tensor for each expression of `body`. A reduction that is not the whole body becomes a
+/// stage of its own.
+Tensors compute(std::string name, ir::Axes axes, ir::Exprs body, std::string tag = "");
+
+Tensors outputs_of(const ir::OperationRef& op);
+/// In order of first use.
+Tensors inputs_of(const ir::Operation& op);
+
+ir::Expr read(const ir::TensorRef& tensor, ir::Exprs indices);
+
+/// As ir::binary, but refuses a constant zero divisor and a constant shift count out of range.
+ir::Expr checked_binary(ir::BinaryOp op, const ir::Expr& a, const ir::Expr& b);
+
+/// A reducer whose results and identities are cast to the dtypes of its operands.
+ir::ReducerRef reducer(ir::Vars lhs, ir::Vars rhs, ir::Exprs result, ir::Exprs identity);
+
+/// One expression for each source. `where` may be null, and `init` empty.
+ir::Exprs reduce(const ir::ReducerRef& combiner, const ir::Exprs& source, const ir::Axes& axes,
+                 const ir::Expr& where, ir::Exprs init);
+
+}  // namespace tenloom::te
