@@ -9,11 +9,8 @@ target_link_libraries(_core PRIVATE tenloom Python::NumPy)
 target_compile_options(_core PRIVATE ${TENLOOM_WARNINGS})
 target_compile_definitions(_core PRIVATE TENLOOM_VERSION="${PROJECT_VERSION}")
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)
-nanobind_add_stub(tenloom_stub MODULE _core OUTPUT _core.pyi INCLUDE_PRIVATE
-                  PYTHON_PATH $<TARGET_FILE_DIR:_core> DEPENDS _core)
 
 install(TARGETS _core LIBRARY DESTINATION tenloom)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION tenloom)
 install(TARGETS tenloom tenloom_runtime LIBRARY DESTINATION tenloom/lib)
 
 # The .pth file puts the aliases on the path behind site-packages, where Apache TVM would be.

@@ -102,23 +102,6 @@ int64_t widest_element(const NodeRef& root) {
   return bytes;
 }
 
-int64_t cycles(const NodeRef& root, int lanes) {
-  constexpr int64_t kLibraryCall = 20;
-  constexpr int64_t kDivision = 8;
-  int64_t total = 1;
-  for_each<ExprNode>(root, [&](const ExprNode& node) {
-    const Expr e = &node;
-    if (e->dtype.is_index() || e.as<Var>() || is_constant(e)) return;
-    const auto* intrinsic = e.as<Call>();
-    if (intrinsic && (is_libm_function(intrinsic->op) || intrinsic->op == Intrinsic::kSigmoid)) {
-      total += kLibraryCall * lanes;
-    } else {
-      total += as_binary(e, BinaryOp::kDiv) || as_call(e, Intrinsic::kSqrt) ? kDivision : 1;
-    }
-  });
-  return total;
-}
-
 schedule::Loops nontrivial(schedule::Loops loops) {
   std::erase_if(loops, [](const Loop& loop) { return is_int(loop.extent, 1); });
   return loops;

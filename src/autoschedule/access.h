@@ -37,9 +37,6 @@ int64_t estimate(const ir::Expr& extent);
 /// The bytes of the widest data in `root`.
 int64_t widest_element(const ir::NodeRef& root);
 
-/// Roughly the cycles that `root` takes on vectors of `lanes`.
-int64_t cycles(const ir::NodeRef& root, int lanes);
-
 /// The loops with more than one iteration.
 schedule::Loops nontrivial(schedule::Loops loops);
 

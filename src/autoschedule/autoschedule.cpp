@@ -66,8 +66,7 @@ class GraphScheduler {
     const Nest& stage = graph_.stages[i];
     if (!is_usual(stage)) {
       Schedule s(stage.to_stmt());
-      const Expr steps = index_constant(estimate(product(extents_of(stage.reduction_loops()))));
-      parallelize(s, vars_of(stage.spatial_loops()), steps * cycles(stage.body, 1));
+      parallelize(s, vars_of(stage.spatial_loops()));
       code_[i] = s.root();
     } else if (const auto plan = plan_contraction(stage, machine_)) {
       schedule_contraction(i, *plan);

@@ -46,6 +46,8 @@ struct ContractionPlan {
   bool rows_are_transposed = false;  // Dense along the row loop, and not along depth.
 
   Cut depth_block;
+  /// Fewer than `vectors` where that evens out a few panels whose number is not known.
+  ir::Expr vectors_per_panel;
   ir::Expr panels_per_task;
   ir::Expr row_tiles_per_task;
 };

@@ -14,6 +14,8 @@ using schedule::Padding;
 
 namespace {
 
+constexpr int64_t kShortLoop = 5;
+
 class Tiler {
  public:
   Tiler(const ContractionPlan& plan, schedule::Schedule& s, const std::string& block)
@@ -26,10 +28,10 @@ class Tiler {
     s_.pad(block_, lane_, Padding::kZeroLoads);
     s_.pad(block_, row_, Padding::kRepeatLast);
     const Nest writing = s_.nest(writer);
-    if (epilogue || has_edges_ || !write_in(writing.body, writing).has_stride(writing.loops.back().var, 1)) {
-      write_out_in_loops(writer);
-    }
+    const bool is_simple = !epilogue && write_in(writing.body, writing).has_stride(writing.loops.back().var, 1);
+    if (!is_simple || has_edges_) write_out_in_loops(writer, is_simple);
     if (epilogue) s_.fuse_consumer(writer, epilogue->stage, epilogue->keeps_result);
+    if (is_simple) specialize_writing(writer);
     narrow_last_panel();
   }
 
@@ -39,7 +41,7 @@ class Tiler {
     has_edges_ = !arith::can_prove(eq(nest.extent(plan_.column_loop) % (int64_t{plan_.lanes} * plan_.vectors), 0));
     const auto [vectors, lane] = s_.split(plan_.column_loop, index_constant(plan_.lanes));
     vector_count_ = s_.extent(vectors);
-    const auto [panels, vector] = s_.split(vectors, index_constant(plan_.vectors));
+    const auto [panels, vector] = s_.split_within(vectors, s_.name_size("vectors_per_panel", plan_.vectors_per_panel), plan_.vectors);
     const Expr panels_per_task = s_.name_size("panels_per_task", plan_.panels_per_task);
     const auto [panel_blocks, panel] = s_.split(panels, panels_per_task);
     const auto [row_tiles, row] = s_.split(plan_.row_loop, index_constant(plan_.rows));
@@ -59,14 +61,17 @@ class Tiler {
     const Expr tiles_per_task = s_.name_size("row_tiles_per_task", plan_.row_tiles_per_task);
     const auto [row_chunks, row_tile] = s_.split(s_.fuse(all_row_tiles), tiles_per_task);
     row_tile_ = row_tile;
-    s_.reorder(joined({outer_depth, {row_tile}}));
+    // Neighbouring tasks, which go to one thread, then have the same rows and all kinds of panel.
+    s_.reorder(joined({{row_chunks, panel_blocks}, outer_depth, {row_tile}}));
 
+    // A window's last loop is too short to pay for its own branch.
+    if (depth_.size() > 1 && as_int(s_.extent(depth_.back())).value_or(INT64_MAX) <= kShortLoop) {
+      s_.set_mode(depth_.back(), LoopKind::kUnrolled);
+    }
     s_.set_mode(row, LoopKind::kUnrolled);
     s_.set_mode(vector, LoopKind::kUnrolled);
     s_.set_mode(lane, LoopKind::kVectorized);
-    const Expr steps = product(extents_of(nest.reduction_loops())) * tiles_per_task * panels_per_task;
-    parallelize(s_, joined({plan_.batch_loops, {panel_blocks, row_chunks}}),
-                steps * std::max(plan_.rows * plan_.vectors / 2, 1));
+    parallelize(s_, joined({plan_.batch_loops, {panel_blocks, row_chunks}}));
   }
 
   void pack_operands() {
@@ -109,7 +114,7 @@ class Tiler {
 
   /// The tile leaves its registers for memory first, so that the code for edges and epilogues is
   /// generated once and not for each register.
-  void write_out_in_loops(const std::string& writer) {
+  void write_out_in_loops(const std::string& writer, bool whole_rows) {
     const Nest nest = s_.nest(writer);
     const Vars own = schedule::vars_of({nest.loops.end() - 3, nest.loops.end()});
     Exprs totals;
@@ -125,7 +130,23 @@ class Tiler {
       s_.set_mode(tile[2], LoopKind::kVectorized);
     }
     s_.set_mode(own[0], LoopKind::kSerial);
-    s_.set_mode(own[1], LoopKind::kSerial);
+    if (!whole_rows) s_.set_mode(own[1], LoopKind::kSerial);
+  }
+
+  /// The first block of depth need not read the output, and a whole panel needs no masks.
+  void specialize_writing(const std::string& writer) {
+    const Nest nest = s_.nest(writer);
+    const Vars own = schedule::vars_of({nest.loops.end() - 3, nest.loops.end()});
+    const Expr is_first = all_of(transformed(nest.reduction, [](const VarRef& loop) { return eq(loop, 0); }));
+    Expr is_whole = bool_constant(true);
+    for (const Expr& guard : nest.guards) {
+      if (!uses(guard, own[1])) continue;
+      is_whole = is_whole & substitute(guard, {{own[1], index_constant(plan_.vectors - 1)},
+                                               {own[2], index_constant(plan_.lanes - 1)}});
+    }
+    Exprs cases{is_first & is_whole};
+    if (!is_constant(is_first) && !is_constant(is_whole)) cases.insert(cases.end(), {is_first, is_whole});
+    s_.specialize(own[0], cases);
   }
 
   /// The last panel gets a kernel of exactly its width.

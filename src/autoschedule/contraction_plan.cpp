@@ -5,6 +5,7 @@
 #include "autoschedule/access.h"
 #include "autoschedule/contraction.h"
 #include "ir/build.h"
+#include "ir/work.h"
 #include "ir/compare.h"
 #include "ir/traverse.h"
 
@@ -127,13 +128,14 @@ class Candidate {
     const bool fuses = machine_.has_fma && simple_operator(*step_.reducer) == BinaryOp::kAdd &&
                        as_binary(values[0], BinaryOp::kMul) && values[0]->dtype.is_float();
     double total = fuses ? -1 : 0;
-    for (const Expr& value : values) total += real(cycles(value, 1));
+    for (const Expr& value : values) total += real(operation_cycles(value, 1));
     return total;
   }
 
   double choose_tile(ContractionPlan& plan) const {
     // Breaks ties in favour of fewer loads, which also means less traffic from the caches.
     constexpr double kLoadPenalty = 0.04;
+    constexpr double kUnevenPanels = 1.02;  // They share out badly, and need a second kernel.
     const double operations = operations_per_step();
     const auto step_cycles = [&](int64_t rows, int64_t vectors) {
       const double loads = real(rows * std::ssize(operands_.rows) + vectors * std::ssize(operands_.columns));
@@ -142,7 +144,7 @@ class Candidate {
              kLoadPenalty * (loads + real(vectors));
     };
     const int64_t total_vectors = column_vectors(plan);
-    const int spare = operations > 1 ? 3 : 1;
+    const int spare = operations > 1 ? 3 : 2;
     double best = std::numeric_limits<double>::infinity();
     for (int vectors = 1; vectors <= std::min<int64_t>(kMaxVectors, total_vectors); ++vectors) {
       for (int rows = 1; rows <= std::min<int64_t>(kMaxRows, estimate(rows_.extent)); ++rows) {
@@ -154,8 +156,9 @@ class Candidate {
         // A size that is not known will not divide.
         const double down = is_constant(rows_.extent) ? real(ceil_div(estimate(rows_.extent), rows))
                                                       : estimate_of(rows_.extent) / rows + 0.5;
-        if (across * down >= best) continue;
-        best = across * down;
+        const double cost = across * down * (last > 0 ? kUnevenPanels : 1);
+        if (cost >= best) continue;
+        best = cost;
         plan.vectors = vectors;
         plan.rows = rows;
       }
@@ -186,13 +189,15 @@ class Candidate {
     const int64_t threads = machine_.threads;
     const int64_t width = int64_t{plan.vectors} * plan.lanes;
     const Expr panels = max(ceil_div(columns_.extent, width), 1);
+    const Expr evened = ceil_div(ceil_div(columns_.extent, plan.lanes), panels);
+    plan.vectors_per_panel = is_constant(panels) ? index_constant(plan.vectors) : arith::simplify(max(min(evened, plan.vectors), 1));
     const Expr row_tiles = max(ceil_div(rows_.extent, plan.rows) * outer_rows_, 1);
     const Expr batches = max(batches_, 1);
 
-    const auto block_depth = static_cast<int64_t>(plan.depth_block.loop ? kDepthBlock : depth());
-    const int64_t panel_bytes = std::max<int64_t>(block_depth, 1) * plan.vectors * machine_.vector_bytes *
-                                std::ssize(operands_.columns);
-    const int64_t cached_panels = std::max<int64_t>(machine_.l2_bytes / 2 / panel_bytes, 1);
+    const Expr steps_in_all = max(product(extents_of(depth_loops_)), 1);
+    const Expr block_depth = plan.depth_block.loop ? min(steps_in_all, kDepthBlock) : steps_in_all;
+    const int64_t step_bytes = int64_t{plan.vectors} * machine_.vector_bytes * std::ssize(operands_.columns);
+    const Expr cached_panels = max(machine_.l2_bytes / 4 / step_bytes / block_depth, 1);
     const Expr wanted = ceil_div(index_constant(threads), batches);
     const Expr fewest_blocks = ceil_div(panels, cached_panels);
     // A few panels that do not divide evenly stay together, and the rows are shared instead.
@@ -200,7 +205,7 @@ class Candidate {
     const Expr blocks = select(divides, ceil_div(fewest_blocks, wanted) * wanted, fewest_blocks);
     plan.panels_per_task = arith::simplify(max(ceil_div(panels, max(blocks, 1)), 1));
 
-    const Expr steps = row_tiles * min(panels, cached_panels) * min(product(extents_of(depth_loops_)), kStepsPerTask);
+    const Expr steps = row_tiles * min(panels, cached_panels) * min(steps_in_all, kStepsPerTask);
     const Expr is_enough = divides | le(kTasksToEvenOut * wanted, fewest_blocks);
     const Expr chunks = select(is_enough, 1, min(wanted, steps / kStepsPerTask));
     plan.row_tiles_per_task = arith::simplify(max(ceil_div(row_tiles, max(chunks, 1)), 1));

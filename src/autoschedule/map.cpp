@@ -4,6 +4,7 @@
 #include "autoschedule/access.h"
 #include "autoschedule/steps.h"
 #include "ir/build.h"
+#include "ir/work.h"
 
 namespace tenloom::autoschedule {
 
@@ -12,15 +13,15 @@ using schedule::Loop;
 using schedule::Loops;
 
 MapPlan plan_map(const schedule::Nest& nest, const Machine& machine) {
+  constexpr int64_t kCyclesPerRun = 2048;
   const Loops loops = nontrivial(nest.loops);
   if (loops.empty()) return {};
   MapPlan plan;
   plan.lane_loop = loops.back().var;
   plan.lanes = lanes_for(loops.back().extent, machine.lanes(widest_element(nest.body)));
-  plan.cycles_per_vector = cycles(nest.body, plan.lanes);
+  plan.vectors_per_task = std::max<int64_t>(kCyclesPerRun / operation_cycles(nest.body, plan.lanes), 4);
   for (const Access& read : reads_in(nest.body, nest)) {
     if (read.is_dense_along(plan.lane_loop)) continue;
-    plan.cycles_per_vector += plan.lanes;
     for (const Loop& loop : loops) {
       if (read.has_stride(loop.var, 1)) plan.tile_loop = loop.var;
     }
@@ -30,8 +31,6 @@ MapPlan plan_map(const schedule::Nest& nest, const Machine& machine) {
 
 void apply(const MapPlan& plan, schedule::Schedule& s, const std::string& block) {
   constexpr int64_t kTile = 16;
-  // A longer row is cut up, so that a few of them still occupy every thread.
-  constexpr int64_t kVectorsPerRun = 512;
   if (!plan.lane_loop) return;
   Vars outer = vars_except(s.nest(block).loops, {plan.lane_loop, plan.tile_loop});
   const auto [vectors, lane] = s.split(plan.lane_loop, index_constant(plan.lanes));
@@ -41,15 +40,14 @@ void apply(const MapPlan& plan, schedule::Schedule& s, const std::string& block)
     outer.push_back(tiles);
     inner.push_back(within);
   }
-  Expr run = arith::simplify(min(s.extent(vectors), kVectorsPerRun));
-  if (!arith::can_prove(le(s.extent(vectors), kVectorsPerRun))) {
-    const auto [runs, within] = s.split(vectors, index_constant(kVectorsPerRun));
+  if (!arith::can_prove(le(s.extent(vectors), plan.vectors_per_task))) {
+    const auto [runs, within] = s.split(vectors, index_constant(plan.vectors_per_task));
     outer.push_back(runs);
     inner[0] = within;
   }
   s.reorder(joined({outer, inner, {lane}}));
   s.set_mode(lane, LoopKind::kVectorized);
-  parallelize(s, outer, run * plan.cycles_per_vector * (plan.tile_loop ? kTile : 1));
+  parallelize(s, outer);
 }
 
 }  // namespace tenloom::autoschedule

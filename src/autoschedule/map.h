@@ -14,7 +14,8 @@ struct MapPlan {
   /// Unless null, a loop along which a transposed input is dense, so that a tile of it uses up
   /// each cache line that a vector touches.
   ir::VarRef tile_loop;
-  int64_t cycles_per_vector = 1;
+  /// A longer row is cut up, so that a few rows still occupy every thread.
+  int64_t vectors_per_task = 1;
 };
 
 MapPlan plan_map(const schedule::Nest& nest, const Machine& machine);

@@ -7,6 +7,7 @@
 #include "autoschedule/access.h"
 #include "autoschedule/steps.h"
 #include "ir/build.h"
+#include "ir/work.h"
 #include "ir/traverse.h"
 
 namespace tenloom::autoschedule {
@@ -31,7 +32,7 @@ int64_t estimated_points(const Loops& loops) {
 double cost_along(const Loop& loop, const Nest& nest, int most_lanes) {
   constexpr double kCombiningLanes = 12;
   const int lanes = lanes_for(loop.extent, most_lanes);
-  auto per_vector = static_cast<double>(cycles(nest.body, lanes));
+  auto per_vector = static_cast<double>(operation_cycles(nest.body, lanes));
   for (const Access& read : reads_in(nest.body, nest)) {
     if (!read.is_dense_along(loop.var)) per_vector += lanes;
   }
@@ -101,7 +102,6 @@ ReductionPlan plan_reduction(const Nest& nest, const Machine& machine) {
     }
     tile = plan.strip * plan.lanes;
   }
-  plan.cycles_per_step = cycles(nest.body, most_lanes) * std::max(plan.lanes / most_lanes, 1) * plan.strip;
 
   const int64_t outputs = estimated_points(spatial);
   const int64_t steps = std::max(kElementsPerTask / outputs, kCascadeSteps);
@@ -142,8 +142,7 @@ void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& 
   }
   s.reorder(joined({outer, depth, inner}));
   if (plan.lane_loop) s.set_mode(inner.back(), LoopKind::kVectorized);
-  const Exprs steps = transformed(depth, [&](const VarRef& loop) { return s.extent(loop); });
-  parallelize(s, outer, product(steps) * plan.cycles_per_step);
+  parallelize(s, outer);
   accumulate_in_cascade(s, block, kept, plan.cascades);
 }
 

@@ -19,7 +19,6 @@ struct ReductionPlan {
   int64_t steps_per_task = 0;
   /// Whether partial sums are kept short, for accuracy.
   bool cascades = false;
-  int64_t cycles_per_step = 1;
 };
 
 ReductionPlan plan_reduction(const schedule::Nest& nest, const Machine& machine);

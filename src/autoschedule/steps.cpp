@@ -55,13 +55,8 @@ void merge_loops(schedule::Schedule& s, const std::string& block, Stmt also) {
   }
 }
 
-void parallelize(schedule::Schedule& s, const Vars& loops, const Expr& cycles_per_iteration) {
-  constexpr int64_t kCyclesPerTask = 16000;
-  if (loops.empty()) return;
-  const VarRef fused = s.fuse(loops);
-  const Expr grain = arith::simplify(max(kCyclesPerTask / max(cycles_per_iteration, 1), 1));
-  if (arith::can_prove(lt(s.extent(fused), 2 * grain))) return;
-  s.set_mode(is_int(grain, 1) ? fused : s.split(fused, grain).first, LoopKind::kParallel);
+void parallelize(schedule::Schedule& s, const Vars& loops) {
+  for (const VarRef& loop : loops) s.set_mode(loop, LoopKind::kParallel);
 }
 
 Cut cut_reduction(const Loops& loops, int64_t steps) {

@@ -11,8 +11,8 @@ namespace tenloom::autoschedule {
 /// code in terms of the same loops, for which that must hold as well.
 void merge_loops(schedule::Schedule& s, const std::string& block, ir::Stmt also = nullptr);
 
-/// Fuses adjacent loops and runs them in parallel, in pieces that are worth waking a thread for.
-void parallelize(schedule::Schedule& s, const ir::Vars& loops, const ir::Expr& cycles_per_iteration);
+/// Lowering makes one loop of them, and the runtime runs that inline if it is short.
+void parallelize(schedule::Schedule& s, const ir::Vars& loops);
 
 /// Where to cut reduction loops so that the part inside has at most about `steps` iterations.
 struct Cut {

@@ -62,7 +62,7 @@ Guarded hoist_from_branch(const If& branch) {
 Guarded hoist_from_loop(const For& loop) {
   Guarded inner = hoist(loop.body);
   Expr extent = loop.extent;
-  if (loop.mode == LoopKind::kSerial || loop.mode == LoopKind::kParallel) {
+  if (loop.mode == LoopKind::kSerial) {
     std::erase_if(inner.guards, [&](const Expr& guard) {
       const auto slack = arith::slack_of(guard);
       const auto line = slack ? slack->linear_in(loop.var) : std::nullopt;
@@ -71,7 +71,8 @@ Guarded hoist_from_loop(const For& loop) {
       return step > 0;
     });
   }
-  inner.keep_inside([&](const Expr& guard) { return uses(guard, loop.var); });
+  // Nothing may come between parallel loops, which are to be collapsed.
+  inner.keep_inside([&](const Expr& guard) { return loop.mode == LoopKind::kParallel || uses(guard, loop.var); });
   return {inner.guards, make<For>(loop.var, extent, loop.mode, inner.body)};
 }
 

@@ -23,6 +23,9 @@ ir::Stmt unroll_loops(const ir::Stmt& body);
 /// A guarded vector gets a plain version for when all its lanes are active, and a masked one.
 ir::Stmt vectorize_loops(const ir::Stmt& body);
 
+/// Directly nested parallel loops become one, whose digits are their variables.
+ir::Stmt collapse_parallel_loops(const ir::Stmt& body);
+
 /// Leaves float16 and bfloat16 values only where they are moved, and in conversions between
 /// float16 and float32 that the target has instructions for.
 ir::PrimFuncRef expand_halves(const ir::PrimFuncRef& func, const ir::Target& target);

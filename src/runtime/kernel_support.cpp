@@ -4,8 +4,8 @@
 #include "runtime/status.h"
 #include "runtime/text.h"
 
-int32_t TenloomParallelFor(tenloom::ParallelTask task, void* closure, int64_t extent) {
-  return tenloom::parallel_for(task, closure, extent);
+int32_t TenloomParallelFor(tenloom::ParallelTask task, void* closure, int64_t extent, int64_t cycles_each) {
+  return tenloom::parallel_for(task, closure, extent, cycles_each);
 }
 
 void* TenloomScratchPush(int64_t bytes) {

@@ -8,7 +8,7 @@
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 
-int32_t TenloomParallelFor(tenloom::ParallelTask task, void* closure, int64_t extent);
+int32_t TenloomParallelFor(tenloom::ParallelTask task, void* closure, int64_t extent, int64_t cycles_each);
 
 /// Null on failure.
 void* TenloomScratchPush(int64_t bytes);

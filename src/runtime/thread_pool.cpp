@@ -41,23 +41,28 @@ class alignas(64) Signal {
     if (sleepers_.load() > 0) futex(FUTEX_WAKE_PRIVATE, INT_MAX);
   }
 
-  void wait_past(uint32_t seen) {
-    constexpr auto kSpinTime = std::chrono::microseconds(200);
-    constexpr int kPollsPerYield = 32;
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    do {
-      for (int poll = 0; poll < kPollsPerYield; ++poll) {
-        if (value() != seen) return;
-        relax();
-      }
-      sched_yield();  // Another library's workers may want this core.
-    } while (std::chrono::steady_clock::now() < deadline);
+  void wait_past(uint32_t seen, bool spin_first = true) {
+    if (spin_first && spin_past(seen)) return;
     sleepers_.fetch_add(1);
     while (value() == seen) futex(FUTEX_WAIT_PRIVATE, seen);
     sleepers_.fetch_sub(1);
   }
 
  private:
+  bool spin_past(uint32_t seen) const {
+    constexpr auto kSpinTime = std::chrono::microseconds(200);
+    constexpr int kPollsPerYield = 32;
+    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+    do {
+      for (int poll = 0; poll < kPollsPerYield; ++poll) {
+        if (value() != seen) return true;
+        relax();
+      }
+      sched_yield();  // Another library's workers may want this core.
+    } while (std::chrono::steady_clock::now() < deadline);
+    return false;
+  }
+
   void futex(int operation, uint32_t argument) {
     syscall(SYS_futex, &value_, operation, argument, nullptr, nullptr, 0);
   }
@@ -73,16 +78,16 @@ class Pool {
  public:
   bool try_acquire() { return !busy_.exchange(true, std::memory_order_acquire); }
 
-  int32_t run_and_release(ParallelTask task, void* closure, int64_t extent, int threads) {
-    constexpr int64_t kChunksPerThread = 8;
+  int32_t run_and_release(ParallelTask task, void* closure, int64_t extent, int64_t chunks, int threads) {
     start_workers(threads - 1);
     task_ = task;
     closure_ = closure;
     extent_ = extent;
-    chunks_ = std::min(extent, threads * kChunksPerThread);
+    chunks_ = chunks;
     failed_.store(false, std::memory_order_relaxed);
     unfinished_.store(chunks_, std::memory_order_relaxed);
     threads_.store(threads, std::memory_order_relaxed);
+    caller_cpu_.store(sched_getcpu(), std::memory_order_relaxed);
     const uint32_t finished_before = finished_.value();
     for (int t = 0; t < threads; ++t) {
       shards_[t].end = chunks_ * (t + 1) / threads;
@@ -123,7 +128,8 @@ class Pool {
   [[noreturn]] void serve(int thread, uint32_t seen) {
     pthread_setname_np(pthread_self(), "tenloom");
     while (true) {
-      started_.wait_past(seen);
+      // Sleeping is how a worker gets off the caller's core: it wakes on one that is idle.
+      started_.wait_past(seen, sched_getcpu() != caller_cpu_.load(std::memory_order_relaxed));
       seen = started_.value();
       work(thread);
     }
@@ -167,6 +173,7 @@ class Pool {
   alignas(64) std::atomic<bool> busy_{false};
   int workers_ = 0;
   alignas(64) std::atomic<int> threads_{0};
+  std::atomic<int> caller_cpu_{-1};
   std::atomic<bool> failed_{false};
   ParallelTask task_ = nullptr;
   void* closure_ = nullptr;
@@ -186,11 +193,18 @@ Pool& pool() {
 
 }  // namespace
 
-int32_t parallel_for(ParallelTask task, void* closure, int64_t extent) noexcept {
+int32_t parallel_for(ParallelTask task, void* closure, int64_t extent, int64_t cycles_each) noexcept {
+  constexpr int64_t kCyclesPerChunk = 6000;
+  constexpr int64_t kChunksPerThread = 8;
   if (extent <= 0) return 0;
-  const int threads = num_threads();
-  if (extent == 1 || threads == 1 || !pool().try_acquire()) return task(closure, 0, extent);
-  return pool().run_and_release(task, closure, extent, threads);
+  const int64_t grain = std::max<int64_t>(kCyclesPerChunk / std::max<int64_t>(cycles_each, 1), 1);
+  const int64_t worthwhile = extent / grain;
+  const int threads = static_cast<int>(std::min<int64_t>(num_threads(), worthwhile));
+  if (threads <= 1 || !pool().try_acquire()) return task(closure, 0, extent);
+  // As many chunks for each thread as for any other, unless every iteration can be its own.
+  const int64_t most = threads * kChunksPerThread;
+  const int64_t chunks = grain == 1 && extent <= most ? extent : std::min(worthwhile, most) / threads * threads;
+  return pool().run_and_release(task, closure, extent, chunks, threads);
 }
 
 }  // namespace tenloom

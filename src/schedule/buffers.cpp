@@ -219,7 +219,12 @@ void Schedule::pad(const std::string& block, const VarRef& loop, Padding padding
     Padder padder(made_, loop, guard, padding == Padding::kRepeatLast ? line->rest.to_expr() : nullptr);
     padded.body = padder.stmt(padded.body);
     if (padded.init) padded.init = padder.stmt(padded.init);
-    guard = substitute(guard, {{loop, index_constant(0)}});
+    // The first iteration must still be a real one, which the other guards usually ensure.
+    const Expr first_is_real = substitute(guard, {{loop, index_constant(0)}});
+    guard = bool_constant(true);
+    arith::Facts facts = padded.facts();
+    facts.assume(all_of(padded.guards));
+    if (!arith::can_prove(first_is_real, facts)) guard = first_is_real;
   }
   replace(path_to(block).back(), padded.close());
 }

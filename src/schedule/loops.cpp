@@ -85,6 +85,21 @@ std::pair<VarRef, VarRef> Schedule::split(const VarRef& loop, const Expr& factor
   return {outer, inner};
 }
 
+std::pair<VarRef, VarRef> Schedule::split_within(const VarRef& loop, const Expr& factor, int64_t capacity) {
+  if (is_int(factor, capacity)) return split(loop, factor);
+  arith::Facts facts = size_facts();
+  if (!arith::can_prove(lt(0, factor) & le(factor, capacity), facts)) {
+    refuse("split", "the factor ", factor, " for loop '", loop->name, "' must be from 1 to ", capacity);
+  }
+  const auto target = find_loop(loop);
+  const VarRef outer = copy_var(loop, "_o");
+  const VarRef inner = copy_var(loop, "_i");
+  const Stmt body = guarded(substitute(target->body, {{loop, outer * factor + inner}}),
+                            lt(inner, min(factor, target->extent - outer * factor)));
+  replace(target, wrap({{outer, ceil_div(target->extent, factor)}, {inner, index_constant(capacity)}}, body));
+  return {outer, inner};
+}
+
 VarRef Schedule::fuse(const Vars& loops) {
   if (loops.size() == 1) return loops[0];
   const auto top = find_loop(loops.at(0));
@@ -154,7 +169,7 @@ void Schedule::set_mode(const VarRef& loop, LoopKind mode) {
     refuse(step, "loop '", loop->name, "' has extent ", target->extent,
            ": split it, and vectorize at most ", kMaxLanes, " iterations");
   }
-  if (is_vector || mode == LoopKind::kParallel) {
+  if ((is_vector || mode == LoopKind::kParallel) && !is_int(target->extent, 1)) {
     Buffers private_buffers;
     for_each<Allocate>(target, [&](const Allocate& scope) {
       private_buffers.insert(private_buffers.end(), scope.buffers.begin(), scope.buffers.end());

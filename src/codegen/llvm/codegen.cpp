@@ -44,6 +44,25 @@ void optimize(const Unit& unit, LLVMTargetMachineRef machine, bool is_vectorized
         "to optimise");
 }
 
+/// The back end's strength reduction rebuilds addresses from their formulas, and dares not move a
+/// formula with a division in it out of a loop. Frozen, a quotient is just a value.
+void freeze_quotients(const Unit& unit) {
+  const Builder b = unit.builder();
+  for (Value f = LLVMGetFirstFunction(unit.module()); f; f = LLVMGetNextFunction(f)) {
+    for (auto* block = LLVMGetFirstBasicBlock(f); block; block = LLVMGetNextBasicBlock(block)) {
+      for (Value i = LLVMGetFirstInstruction(block); i; i = LLVMGetNextInstruction(i)) {
+        const LLVMOpcode op = LLVMGetInstructionOpcode(i);
+        const bool divides = op == LLVMUDiv || op == LLVMURem || op == LLVMSDiv || op == LLVMSRem;
+        if (!divides || LLVMIsConstant(LLVMGetOperand(i, 1))) continue;
+        LLVMPositionBuilderBefore(b.get(), LLVMGetNextInstruction(i));
+        const Value frozen = LLVMBuildFreeze(b.get(), i, "");
+        LLVMReplaceAllUsesWith(i, frozen);
+        LLVMSetOperand(frozen, 0, i);
+      }
+    }
+  }
+}
+
 std::string emit(const Unit& unit, LLVMTargetMachineRef machine, LLVMCodeGenFileType type) {
   char* message = nullptr;
   LLVMMemoryBufferRef buffer = nullptr;
@@ -92,6 +111,7 @@ std::string generate(const std::vector<LoweredKernel>& kernels, const ir::Target
   optimize(unit, machine.get(), std::ranges::any_of(kernels, [](const LoweredKernel& kernel) {
     return ir::contains<ir::Ramp>(kernel.run);
   }));
+  freeze_quotients(unit);
   trace.step("llvm_optimize");
   if (format == Format::kLlvmIr) return take_message(LLVMPrintModuleToString(unit.module()));
   std::string code = emit(unit, machine.get(), format == Format::kObject ? LLVMObjectFile : LLVMAssemblyFile);

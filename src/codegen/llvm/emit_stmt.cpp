@@ -1,6 +1,7 @@
 #include "codegen/llvm/emitter.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "ir/work.h"
 #include "runtime/memory.h"
 
 namespace tenloom::codegen {
@@ -101,9 +102,9 @@ void Emitter::parallel_loop(const For& loop) {
   arguments.insert(arguments.end(), {LLVMGetParam(task, 1), LLVMGetParam(task, 2)});
   LLVMBuildRet(unpacker.b(), unpacker.call(body, arguments));
 
-  const Value launch = unit_.import("TenloomParallelFor", unit_.type(kInt32), {unit_.pointer(), unit_.pointer(), index});
+  const Value launch = unit_.import("TenloomParallelFor", unit_.type(kInt32), {unit_.pointer(), unit_.pointer(), index, index});
   const Value status = call(launch, {LLVMConstPointerCast(task, unit_.pointer()),
-                                     LLVMBuildPointerCast(b(), closure, unit_.pointer(), ""), expr(loop.extent)});
+                                     LLVMBuildPointerCast(b(), closure, unit_.pointer(), ""), expr(loop.extent), expr(iteration_cycles(loop))});
   fail_if(LLVMBuildIsNotNull(b(), status, ""), [&] { return status; });
 }
 

@@ -1,0 +1,116 @@
+"""Races Tenloom against its peers, checks every result, and prints the ratios.
+
+Each side runs in its own process. The sides take short turns, and those that are waiting are
+stopped, so that no library's spinning threads slow another's.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from workloads import Workload, all_workloads
+
+HERE = Path(__file__).parent
+TURN_SECONDS = 0.06
+# These would hold NumPy's BLAS to an older kernel than the CPU allows.
+HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
+
+class Side(contextlib.AbstractContextManager["Side"]):
+    def __init__(self) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, HERE / "worker.py"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+
+    def ask(self, **request: Any) -> Any:
+        assert self._process.stdin
+        assert self._process.stdout
+        self._process.send_signal(signal.SIGCONT)
+        print(json.dumps(request), file=self._process.stdin, flush=True)
+        answer = self._process.stdout.readline()
+        if not answer:
+            sys.exit(f"a worker failed on {request}")
+        self._process.send_signal(signal.SIGSTOP)
+        return json.loads(answer)
+
+    def __exit__(self, *_: object) -> None:
+        self._process.kill()
+        self._process.communicate()
+
+
+def check(workload: Workload, sides: dict[str, Side]) -> None:
+    expected = workload.reference()
+    with tempfile.TemporaryDirectory() as folder:
+        for name, side in sides.items():
+            side.ask(save=f"{folder}/result.npy")
+            result = np.load(f"{folder}/result.npy")
+            tolerance = 100 * np.finfo(result.dtype).eps * np.abs(expected).max()
+            np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance, err_msg=name)
+
+
+def race(workload: Workload, sides: dict[str, Side], rounds: int) -> dict[str, list[float]]:
+    """The seconds for one call, by side and round."""
+    for name, side in sides.items():
+        side.ask(prepare=workload.name, side=name)
+    times: dict[str, list[float]] = {name: [] for name in sides}
+    order = list(sides)
+    for _ in range(rounds):
+        for name in order:
+            times[name].append(sides[name].ask(time=TURN_SECONDS))
+        order.reverse()
+    check(workload, sides)
+    return times
+
+
+def speedup(times: dict[str, list[float]], side: str, over: str) -> float:
+    """Round by round, so that a slow spell of the machine affects both alike."""
+    return statistics.median(b / a for a, b in zip(times[side], times[over], strict=True))
+
+
+def report(workload: Workload, times: dict[str, list[float]]) -> None:
+    medians = {name: statistics.median(samples) for name, samples in times.items()}
+    best_peer = min((name for name in times if not name.startswith("tenloom")), key=medians.__getitem__)
+    print(workload.name)
+    for name, seconds in medians.items():
+        line = f"  {name:<18}{seconds * 1e6:>12.2f} us"
+        if workload.flops:
+            line += f"{workload.flops / seconds / 1e9:>8.0f} GFLOP/s"
+        if name.startswith("tenloom"):
+            line += f"   {speedup(times, name, best_peer):.2f}x {best_peer}"
+        if name.startswith("tenloom "):
+            line += f", {speedup(times, name, 'tenloom'):.2f}x tenloom"
+        print(line, flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="?", default="", help="race the workloads with this in their name")
+    parser.add_argument("--rounds", type=int, default=25)
+    arguments = parser.parse_args()
+    for variable in HANDICAPS:
+        os.environ.pop(variable, None)
+    with contextlib.ExitStack() as stack:
+        processes: dict[str, Side] = {}
+        for workload in all_workloads():
+            if arguments.only not in workload.name:
+                continue
+            for name in workload.sides.keys() - processes.keys():
+                processes[name] = stack.enter_context(Side())
+            sides = {name: processes[name] for name in workload.sides}
+            report(workload, race(workload, sides, arguments.rounds))
+
+
+if __name__ == "__main__":
+    main()

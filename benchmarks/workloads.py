@@ -1,0 +1,142 @@
+"""What is raced. A workload gives each side the same inputs and the same kind of output."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+# A call to time, and a way to read its result.
+Entry = tuple[Callable[[], Any], Callable[[], Array]]
+
+
+def aligned(shape: tuple[int, ...], dtype: str, seed: int) -> Array:
+    """Random values on a 64-byte boundary, as PyTorch's own tensors are."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.empty(size + 64, np.uint8)
+    array = raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+    array[...] = np.random.default_rng(seed).uniform(-1, 1, shape)
+    return array
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    flops: float
+    reference: Callable[[], Array]
+    # Tenloom's variants start with "tenloom"; every other side is a peer.
+    sides: dict[str, Callable[[], Entry]]
+
+
+def matmul_function(m: Any, n: Any, depth: Any, dtype: str) -> Any:
+    from tenloom import te
+
+    a = te.placeholder((m, depth), dtype, name="A")
+    b = te.placeholder((depth, n), dtype, name="B")
+    k = te.reduce_axis((0, depth), name="k")
+    c = te.compute((m, n), lambda i, j: te.sum(a[i, k] * b[k, j], axis=k), name="C")
+    return te.create_prim_func([a, b, c])
+
+
+def matmul(n: int, dtype: str) -> Workload:
+    def arrays() -> list[Array]:
+        return [aligned((n, n), dtype, seed) for seed in range(3)]
+
+    def with_tenloom(symbolic: bool) -> Entry:
+        import tenloom
+
+        sizes = [tenloom.te.var(name) if symbolic else n for name in "mnk"]
+        a, b, c = arrays()
+        return partial(tenloom.compile(matmul_function(*sizes, dtype)), a, b, c), lambda: c
+
+    def with_numpy() -> Entry:
+        a, b, c = arrays()
+        return partial(np.matmul, a, b, out=c), lambda: c
+
+    def with_torch() -> Entry:
+        import torch
+
+        a, b, c = map(torch.from_numpy, arrays())
+        return partial(torch.mm, a, b, out=c), c.numpy
+
+    def reference() -> Array:
+        a, b, _ = arrays()
+        return a.astype("float64") @ b.astype("float64")
+
+    sides = {
+        "tenloom": partial(with_tenloom, False),
+        "tenloom symbolic": partial(with_tenloom, True),
+        "numpy": with_numpy,
+        "torch": with_torch,
+    }
+    return Workload(f"matmul {n} {dtype}", 2.0 * n**3, reference, sides)
+
+
+def convolution(channels: int, size: int) -> Workload:
+    """PyTorch's convolution takes no output, so both sides allocate one in each call."""
+    shape = (1, channels, size, size)
+
+    def arrays() -> list[Array]:
+        return [aligned(shape, "float32", 0), aligned((channels, channels, 3, 3), "float32", 1)]
+
+    def with_tenloom() -> Entry:
+        import torch
+
+        import tenloom
+        from tenloom import te
+
+        x = te.placeholder(shape, name="X")
+        w = te.placeholder((channels, channels, 3, 3), name="W")
+        padded = te.compute(
+            (1, channels, size + 2, size + 2),
+            lambda n, c, i, j: te.if_then_else(
+                te.all(i >= 1, i <= size, j >= 1, j <= size), x[n, c, i - 1, j - 1], 0.0
+            ),
+            name="padded",
+        )
+        c, r, s = (te.reduce_axis((0, extent)) for extent in (channels, 3, 3))
+        y = te.compute(
+            shape,
+            lambda n, o, i, j: te.sum(padded[n, c, i + r, j + s] * w[o, c, r, s], axis=[c, r, s]),
+            name="Y",
+        )
+        kernel = tenloom.compile(te.create_prim_func([x, w, y]))
+        image, weights = map(torch.from_numpy, arrays())
+
+        def call() -> Any:
+            out = torch.empty(shape)
+            kernel(image, weights, out)
+            return out
+
+        return call, lambda: call().numpy()
+
+    def with_torch() -> Entry:
+        import torch
+
+        call = partial(torch.conv2d, *map(torch.from_numpy, arrays()), padding=1)
+        return call, lambda: call().numpy()
+
+    def reference() -> Array:
+        image, weights = (array.astype("float64") for array in arrays())
+        padded = np.pad(image, [(0, 0), (0, 0), (1, 1), (1, 1)])
+        windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(2, 3))
+        return np.einsum("ncijrs,ocrs->noij", windows, weights, optimize=True)
+
+    return Workload(
+        f"conv 3x3 {channels}->{channels} at {size}x{size}",
+        2.0 * 9 * channels**2 * size**2,
+        reference,
+        {"tenloom": with_tenloom, "torch": with_torch},
+    )
+
+
+def all_workloads() -> Iterator[Workload]:
+    for n in (137, 512, 1024, 2048):
+        yield matmul(n, "float32")
+    yield matmul(1024, "float64")
+    yield convolution(64, 56)

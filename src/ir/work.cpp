@@ -1,0 +1,80 @@
+#include "ir/work.h"
+
+#include <algorithm>
+
+#include "ir/build.h"
+#include "ir/traverse.h"
+
+namespace tenloom::ir {
+
+
+namespace {
+
+// Far above what is worth a thread, and small enough that its square fits.
+constexpr int64_t kPlenty = int64_t{1} << 24;
+
+class Estimator {
+ public:
+  explicit Estimator(const VarRef& loop) : inside_{loop} {}
+
+  Expr cycles(const Stmt& s) {
+    if (const auto* loop = s.as<For>()) {
+      const Expr count = max(min(trips(loop->extent), kPlenty), 0);
+      inside_.push_back(loop->var);
+      return min(count * cycles(loop->body), kPlenty);
+    }
+    if (const auto* binding = s.as<Bind>()) {
+      inside_.push_back(binding->var);
+      return cycles(binding->body) + operation_cycles(binding->value) / 2;
+    }
+    if (const auto* branch = s.as<If>()) return cycles(is_empty(branch->then_case) ? branch->else_case : branch->then_case);
+    if (const auto* scope = s.as<Allocate>()) return cycles(scope->body);
+    // Several operations start in each cycle.
+    if (!s.as<Seq>()) return index_constant(std::max<int64_t>(operation_cycles(s) / 4, 1));
+    Expr total = index_constant(0);
+    int64_t known = 0;
+    for (const Stmt& part : s.as<Seq>()->seq) {
+      const Expr more = cycles(part);
+      known += as_int(more).value_or(0);
+      if (!is_constant(more)) total = total + more;
+    }
+    return total + known;
+  }
+
+ private:
+  Expr trips(const Expr& extent) const {
+    constexpr int64_t kUnknown = 256;
+    const auto is_used = [&](const VarRef& var) { return uses(extent, var); };
+    if (!contains<Load>(extent) && std::ranges::none_of(inside_, is_used)) return extent;
+    const Binary* shorter = as_binary(extent, BinaryOp::kMin);
+    return shorter ? min(trips(shorter->a), trips(shorter->b)) : index_constant(kUnknown);
+  }
+
+  Vars inside_;
+};
+
+}  // namespace
+
+int64_t operation_cycles(const NodeRef& root, int lanes) {
+  constexpr int64_t kLibraryCall = 30;
+  constexpr int64_t kDivision = 8;
+  int64_t total = 1;
+  for_each<ExprNode>(root, [&](const ExprNode& node) {
+    const Expr e = &node;
+    if (e->dtype.is_index() || e.as<Var>() || is_constant(e)) return;
+    const auto* intrinsic = e.as<Call>();
+    if (intrinsic && (is_libm_function(intrinsic->op) || intrinsic->op == Intrinsic::kSigmoid)) {
+      total += kLibraryCall * std::max<int>(lanes, e->dtype.lanes);
+    } else {
+      total += as_binary(e, BinaryOp::kDiv) || as_call(e, Intrinsic::kSqrt) ? kDivision : 1;
+    }
+    const auto* read = e.as<Load>();
+    const auto* line = read && e->dtype.is_vector() ? read->indices[0].as<Ramp>() : nullptr;
+    if (read && !(line && is_int(line->stride, 1))) total += e->dtype.lanes - 1;
+  });
+  return total;
+}
+
+Expr iteration_cycles(const For& loop) { return Estimator(loop.var).cycles(loop.body); }
+
+}  // namespace tenloom::ir

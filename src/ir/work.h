@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ir/nodes.h"
+
+namespace tenloom::ir {
+
+/// Roughly the cycles that the operations in `root` take once each, on vectors of `lanes` for those
+/// that are not vectors yet. Indices count for nothing.
+int64_t operation_cycles(const NodeRef& root, int lanes = 1);
+
+/// Roughly the cycles of one iteration of a lowered loop, in terms of what is in scope outside it.
+/// The runtime decides by this how many threads the loop is worth.
+Expr iteration_cycles(const For& loop);
+
+}  // namespace tenloom::ir
