@@ -1,11 +1,16 @@
 # `make demo` and `make test` work on a fresh machine. CONTRIBUTING.md describes the rest.
-PYTHON ?= python3
-BIN := .venv/bin
-PIP := $(BIN)/uv pip install --quiet --python $(BIN)/python
-BUILD := build/dev
-export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell nproc)
+export PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+JOBS ?= $(shell nproc)
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-.PHONY: demo build test test-llvm bench lint format clean
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+CXX_FILES = $(shell find include src python tests examples -name '*.h' -o -name '*.cpp' -o -name '*.c')
+STUB := python/tenloom/_core.pyi
+STUBGEN := $(BIN)/python -m nanobind.stubgen --quiet --include-private --module tenloom._core
+
+.PHONY: demo build build-tests test test-oldest-llvm bench lint format clean
 
 demo: build
 	$(BIN)/python examples/matmul.py
@@ -15,17 +20,47 @@ $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
 
-.venv/build.stamp: pyproject.toml | $(BIN)/uv
-	$(PIP) --group build
-	touch $@
-
 .venv/%.stamp: pyproject.toml tools/system-packages.sh | $(BIN)/uv
 	tools/system-packages.sh $*
-	$(PIP) --group $*
+	$(INSTALL) --group $*
 	touch $@
 
 # An editable install, so that a change to Python source needs no rebuild.
-build: .venv/build.stamp
-	$(BIN)/pip install --quiet --no-build-isolation --editable . -Cbuild-dir=$(BUILD) $(OPTIONS)
+build-tests: OPTIONS := -Ccmake.define.TENLOOM_TESTS=ON
+build-tests: .venv/test.stamp
+build build-tests: .venv/build.stamp
+	@echo "Building Tenloom, which takes a few minutes the first time"
+	@$(BIN)/pip install --quiet --no-build-isolation --editable . -Cbuild-dir=build/dev $(OPTIONS)
 
-test lint: OPTIONS := -Ccmake.define.TENLOOM_TESTS=ON
+test: build-tests
+	TENLOOM_DEBUG=verify build/dev/tests/tenloom_tests --gtest_brief=1
+	$(BIN)/python -m pytest -q
+
+# The other targets use the newest LLVM that is installed.
+test-oldest-llvm: .venv/build.stamp .venv/test.stamp
+	tools/system-packages.sh llvm-oldest
+	cmake -S . -B build/llvm-14 -G Ninja --log-level=WARNING -DTENLOOM_TESTS=ON -DTENLOOM_LLVM_CONFIG=llvm-config-14
+	cmake --build build/llvm-14 -- --quiet
+	build/llvm-14/tests/tenloom_tests --gtest_brief=1
+
+bench: build .venv/test.stamp
+	$(BIN)/python benchmarks/race.py
+	$(BIN)/python benchmarks/startup.py
+
+lint: build-tests .venv/lint.stamp
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(STUBGEN) --output-file build/_core.pyi
+	diff $(STUB) build/_core.pyi || (echo "The stub is out of date: run make format"; exit 1)
+	$(BIN)/mypy
+	printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy --quiet -p build/dev
+
+format: build .venv/lint.stamp
+	$(STUBGEN) --output-file $(STUB)
+	$(BIN)/clang-format -i $(CXX_FILES)
+	$(BIN)/ruff check --fix-only --quiet
+	$(BIN)/ruff format
+
+clean:
+	rm -rf build .venv

@@ -81,7 +81,9 @@ def speedup(times: dict[str, list[float]], side: str, over: str) -> float:
 
 def report(workload: Workload, times: dict[str, list[float]]) -> None:
     medians = {name: statistics.median(samples) for name, samples in times.items()}
-    best_peer = min((name for name in times if not name.startswith("tenloom")), key=medians.__getitem__)
+    best_peer = min(
+        (name for name in times if not name.startswith("tenloom")), key=medians.__getitem__
+    )
     print(workload.name)
     for name, seconds in medians.items():
         line = f"  {name:<18}{seconds * 1e6:>12.2f} us"
@@ -96,7 +98,9 @@ def report(workload: Workload, times: dict[str, list[float]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="?", default="", help="race the workloads with this in their name")
+    parser.add_argument(
+        "only", nargs="?", default="", help="race the workloads with this in their name"
+    )
     parser.add_argument("--rounds", type=int, default=25)
     arguments = parser.parse_args()
     for variable in HANDICAPS:

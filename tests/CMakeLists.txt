@@ -1,1 +1,8 @@
+find_package(GTest REQUIRED)
 
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS cpp/*.cpp)
+add_executable(tenloom_tests ${sources})
+target_include_directories(tenloom_tests PRIVATE cpp)
+target_link_libraries(tenloom_tests PRIVATE tenloom GTest::gtest_main)
+# Tests are quick to run and slow to optimise.
+target_compile_options(tenloom_tests PRIVATE ${TENLOOM_WARNINGS} -O0)

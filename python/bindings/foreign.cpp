@@ -23,9 +23,12 @@ struct Producer {
 const DLPackExchangeAPI* exchange_table(nb::handle type) {
   const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
   if (!PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api")) return nullptr;
-  const auto* header = static_cast<const DLPackExchangeAPIHeader*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+  const auto* header = static_cast<const DLPackExchangeAPIHeader*>(
+      PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
   while (header && header->version.major > DLPACK_MAJOR_VERSION) header = header->prev_api;
-  return header && header->version.major == DLPACK_MAJOR_VERSION ? reinterpret_cast<const DLPackExchangeAPI*>(header) : nullptr;
+  return header && header->version.major == DLPACK_MAJOR_VERSION
+             ? reinterpret_cast<const DLPackExchangeAPI*>(header)
+             : nullptr;
 }
 
 Producer producer_of(nb::handle object) {
@@ -53,10 +56,13 @@ Ref<Tensor> consume(PyObject* capsule, const char* name, const char* used_name) 
 Ref<Tensor> from_capsule(nb::handle object) {
   PyObject* capsule = object.ptr();
   if (PyCapsule_IsValid(capsule, "dltensor_versioned")) {
-    return consume<DLManagedTensorVersioned>(capsule, "dltensor_versioned", "used_dltensor_versioned");
+    return consume<DLManagedTensorVersioned>(capsule, "dltensor_versioned",
+                                             "used_dltensor_versioned");
   }
-  if (PyCapsule_IsValid(capsule, "dltensor")) return consume<DLManagedTensor>(capsule, "dltensor", "used_dltensor");
-  if (PyCapsule_IsValid(capsule, "used_dltensor") || PyCapsule_IsValid(capsule, "used_dltensor_versioned")) {
+  if (PyCapsule_IsValid(capsule, "dltensor"))
+    return consume<DLManagedTensor>(capsule, "dltensor", "used_dltensor");
+  if (PyCapsule_IsValid(capsule, "used_dltensor") ||
+      PyCapsule_IsValid(capsule, "used_dltensor_versioned")) {
     fail(ErrorKind::kValue, "this DLPack capsule has been consumed already, and can be only once");
   }
   fail(ErrorKind::kType, "expected a DLPack capsule, got ", nb::repr(object).c_str());
@@ -64,7 +70,8 @@ Ref<Tensor> from_capsule(nb::handle object) {
 
 nb::object ask_for_capsule(nb::handle object) {
   try {
-    return object.attr("__dlpack__")(nb::arg("max_version") = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION));
+    return object.attr("__dlpack__")(
+        nb::arg("max_version") = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION));
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
   }
@@ -72,7 +79,9 @@ nb::object ask_for_capsule(nb::handle object) {
 }
 
 /// JAX's arrays are immutable, but its capsules do not say so.
-bool is_immutable(nb::handle object) { return nb::hasattr(object, "aval") && nb::hasattr(object, "at"); }
+bool is_immutable(nb::handle object) {
+  return nb::hasattr(object, "aval") && nb::hasattr(object, "at");
+}
 
 }  // namespace
 
@@ -87,17 +96,20 @@ Ref<Tensor> import_tensor(nb::handle object) {
     return make_ref<Tensor>(view, keep(object), !numpy::is_writable(object));
   }
   if (producer.is_torch && pytorch::is_negated(object)) {
-    fail(ErrorKind::kBuffer, "DLPack cannot describe a tensor with PyTorch's negative bit: call resolve_neg()");
+    fail(ErrorKind::kBuffer,
+         "DLPack cannot describe a tensor with PyTorch's negative bit: call resolve_neg()");
   }
   if (producer.table) {
     DLManagedTensorVersioned* managed = nullptr;
-    if (producer.table->managed_tensor_from_py_object_no_sync(object.ptr(), &managed) != 0) throw nb::python_error();
+    if (producer.table->managed_tensor_from_py_object_no_sync(object.ptr(), &managed) != 0)
+      throw nb::python_error();
     Ref<Tensor> tensor = Tensor::from_dlpack(managed);
     if (!producer.is_torch || tensor->dtype().code != kDLComplex) return tensor;
     // The table overlooks the conjugate bit, which `__dlpack__` checks.
   }
   if (!nb::hasattr(object.type(), "__dlpack__")) return nullptr;
-  Ref<Tensor> tensor = from_capsule(ask_for_capsule(producer.is_torch ? object.attr("detach")() : nb::borrow(object)));
+  Ref<Tensor> tensor = from_capsule(
+      ask_for_capsule(producer.is_torch ? object.attr("detach")() : nb::borrow(object)));
   if (!is_immutable(object)) return tensor;
   return make_ref<Tensor>(tensor->dl_tensor(), std::make_shared<Ref<Tensor>>(tensor), true);
 }

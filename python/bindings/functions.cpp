@@ -20,19 +20,21 @@ Any call_without_gil(const Function& function, Args args) {
   return function.call(args);
 }
 
-Any kernel_argument(const Signature& signature, size_t position, nb::handle object, BorrowedTensor& borrowed) {
+Any kernel_argument(const Signature& signature, size_t position, nb::handle object,
+                    BorrowedTensor& borrowed) {
   const Parameter& parameter = signature.parameters[position];
   try {
     if (!parameter.is_tensor) return to_any(object);
     Any tensor = borrowed.borrow(object, parameter.is_written);
-    if (tensor.is_none()) fail(ErrorKind::kType, "expected a tensor, got ", nb::inst_name(object).c_str());
+    if (tensor.is_none())
+      fail(ErrorKind::kType, "expected a tensor, got ", nb::inst_name(object).c_str());
     return tensor;
   } catch (const Error& error) {
     fail(error.kind(), about_argument(signature, position), error.what());
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
-    fail(ErrorKind::kBuffer, about_argument(signature, position), "its library cannot share it: ",
-         nb::str(error.value()).c_str());
+    fail(ErrorKind::kBuffer, about_argument(signature, position),
+         "its library cannot share it: ", nb::str(error.value()).c_str());
   }
 }
 
@@ -41,7 +43,8 @@ Any call_kernel(const Function& kernel, const Signature& signature, std::span<Py
   // The runtime words the error for a wrong count.
   if (objects.size() != signature.parameters.size()) return kernel.call(args);
   const SmallArray<BorrowedTensor, kInlineArguments> tensors(objects.size());
-  for (size_t i = 0; i < objects.size(); ++i) args[i] = kernel_argument(signature, i, objects[i], tensors[i]);
+  for (size_t i = 0; i < objects.size(); ++i)
+    args[i] = kernel_argument(signature, i, objects[i], tensors[i]);
   const auto report_writes = [&] {
     for (const BorrowedTensor& tensor : tensors) tensor.report_write();
   };
@@ -59,7 +62,8 @@ Any call_kernel(const Function& kernel, const Signature& signature, std::span<Py
 }
 
 PyObject* call(const Function& function, PyObject* tuple, PyObject* keywords) {
-  if (keywords && PyDict_Size(keywords) > 0) fail(ErrorKind::kType, "expected positional arguments only");
+  if (keywords && PyDict_Size(keywords) > 0)
+    fail(ErrorKind::kType, "expected positional arguments only");
   const std::span objects(PySequence_Fast_ITEMS(tuple), PyTuple_GET_SIZE(tuple));
   if (const Signature* signature = function.signature()) {
     return to_python(call_kernel(function, *signature, objects)).release().ptr();
@@ -81,7 +85,8 @@ const PyType_Slot* call_slots() {
       return call(callee(*nb::inst_ptr<Holder<T>>(self)->ref), tuple, keywords);
     });
   };
-  static const std::array<PyType_Slot, 2> slots{{{Py_tp_call, reinterpret_cast<void*>(slot)}, {0, nullptr}}};
+  static const std::array<PyType_Slot, 2> slots{
+      {{Py_tp_call, reinterpret_cast<void*>(slot)}, {0, nullptr}}};
   return slots.data();
 }
 
@@ -94,13 +99,16 @@ void bind_functions(nb::module_& m) {
   nb::class_<Self>(m, "Module", nb::type_slots(call_slots<Module>()))
       .def("_function_names", [](const Self& self) { return self.ref->function_names(); })
       .def("_get", [](const Self& self, std::string_view name) { return self.ref->get(name); })
-      .def("_source", [](const Self& self, std::string_view format) { return self.ref->source(format); },
-           nb::call_guard<nb::gil_scoped_release>());
+      .def(
+          "_source",
+          [](const Self& self, std::string_view format) { return self.ref->source(format); },
+          nb::call_guard<nb::gil_scoped_release>());
 
-  m.def("convert", [](nb::handle value) { return to_python(to_any(value)); }, nb::arg("value").none(),
-        nb::sig("def convert(value: object) -> typing.Any"),
-        "A value as it would come back from a function: a list as an Array, a dict as a Map, a "
-        "callable as a Function and any library's tensor as a Tensor.");
+  m.def(
+      "convert", [](nb::handle value) { return to_python(to_any(value)); }, nb::arg("value").none(),
+      nb::sig("def convert(value: object) -> typing.Any"),
+      "A value as it would come back from a function: a list as an Array, a dict as a Map, a "
+      "callable as a Function and any library's tensor as a Tensor.");
 }
 
 }  // namespace tenloom::python

@@ -48,7 +48,8 @@ nb::object get_field(const Self& self, std::string_view wanted) {
     });
   });
   if (!found.is_valid()) {
-    throw nb::attribute_error(concat(class_name(self.ref), " has no attribute '", wanted, "'").c_str());
+    throw nb::attribute_error(
+        concat(class_name(self.ref), " has no attribute '", wanted, "'").c_str());
   }
   return found;
 }
@@ -61,13 +62,15 @@ nb::object wrap_node(const NodeRef& node) {
 
 void bind_ir(nb::module_& m) {
   nb::class_<Self>(m, "Node")
-      .def("_become", [](nb::handle self, const NodeRef& node) {
+      .def("_become",
+           [](nb::handle self, const NodeRef& node) {
              if (nb::inst_ready(self)) fail(ErrorKind::kType, "a node cannot be changed");
              new (nb::inst_ptr<Self>(self)) Self{node};
              nb::inst_mark_ready(self);
            })
       .def("_field", &get_field, nb::sig("def _field(self, name: str, /) -> typing.Any"))
-      .def_prop_ro("_address", [](const Self& self) { return reinterpret_cast<uintptr_t>(self.ref.get()); })
+      .def_prop_ro("_address",
+                   [](const Self& self) { return reinterpret_cast<uintptr_t>(self.ref.get()); })
       .def("_script", [](const Self& self) { return to_script(*self.ref); });
 
   m.def("same", [](const NodeRef& a, const NodeRef& b) { return same(a, b); });
@@ -85,7 +88,9 @@ void bind_ir(nb::module_& m) {
   m.def("cast", [](DType dtype, const Expr& value) { return cast(dtype, value); });
   m.def("reinterpret", &reinterpret);
   m.def("negate", &negate);
-  m.def("call", [](std::string_view name, Exprs args) { return call(enum_named<Intrinsic>(name), std::move(args)); });
+  m.def("call", [](std::string_view name, Exprs args) {
+    return call(enum_named<Intrinsic>(name), std::move(args));
+  });
 }
 
 }  // namespace tenloom::python

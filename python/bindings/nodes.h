@@ -12,12 +12,18 @@ nb::object wrap_node(const ir::NodeRef& node);
 template <class T>
 constexpr auto python_name() {
   using nb::detail::const_name;
-  if constexpr (std::is_same_v<T, ir::Var>) return const_name("tenloom.tirx.expr.Var");
-  else if constexpr (std::is_base_of_v<ir::ExprNode, T>) return const_name("tenloom.tirx.expr.PrimExpr");
-  else if constexpr (std::is_same_v<T, ir::Axis>) return const_name("tenloom.tirx.expr.IterVar");
-  else if constexpr (std::is_same_v<T, ir::PrimFunc>) return const_name("tenloom.tirx.function.PrimFunc");
-  else if constexpr (std::is_same_v<T, ir::SymbolicTensor>) return const_name("tenloom.te.tensor.Tensor");
-  else return const_name("tenloom.ir.node.Node");
+  if constexpr (std::is_same_v<T, ir::Var>)
+    return const_name("tenloom.tirx.expr.Var");
+  else if constexpr (std::is_base_of_v<ir::ExprNode, T>)
+    return const_name("tenloom.tirx.expr.PrimExpr");
+  else if constexpr (std::is_same_v<T, ir::Axis>)
+    return const_name("tenloom.tirx.expr.IterVar");
+  else if constexpr (std::is_same_v<T, ir::PrimFunc>)
+    return const_name("tenloom.tirx.function.PrimFunc");
+  else if constexpr (std::is_same_v<T, ir::SymbolicTensor>)
+    return const_name("tenloom.te.tensor.Tensor");
+  else
+    return const_name("tenloom.ir.node.Node");
 }
 
 }  // namespace tenloom::python
@@ -33,8 +39,10 @@ struct nanobind::detail::type_caster<tenloom::Ref<const T>> {
     return static_cast<bool>(value);
   }
 
-  static handle from_cpp(const Value& node, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
-    return tenloom::python::for_python(handle(), [&] { return tenloom::python::wrap_node(node).release(); });
+  static handle from_cpp(const Value& node, rv_policy /*policy*/,
+                         cleanup_list* /*cleanup*/) noexcept {
+    return tenloom::python::for_python(handle(),
+                                       [&] { return tenloom::python::wrap_node(node).release(); });
   }
 };
 // NOLINTEND(readability-identifier-naming)

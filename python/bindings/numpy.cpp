@@ -43,11 +43,14 @@ std::optional<DType> dtype_of(nb::handle array) {
 }  // namespace
 
 bool is_array(nb::handle object) {
-  static const nb::handle type = nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
+  static const nb::handle type =
+      nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
   return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr()));
 }
 
-bool is_writable(nb::handle array) { return PyArray_CHKFLAGS(as_array(array), NPY_ARRAY_WRITEABLE); }
+bool is_writable(nb::handle array) {
+  return PyArray_CHKFLAGS(as_array(array), NPY_ARRAY_WRITEABLE);
+}
 
 bool describe(nb::handle array, DLTensor& view, std::span<int64_t> strides) {
   PyArrayObject* a = as_array(array);

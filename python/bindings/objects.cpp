@@ -20,7 +20,8 @@ std::map<std::string, nb::object, std::less<>>& registry() {
 
 void raise_error(ErrorKind kind, std::string_view message) {
   // Users' names may hold any bytes.
-  const nb::object text = nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace"));
+  const nb::object text =
+      nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace"));
   PyErr_SetObject(registered(name_of(kind)).ptr(), text.ptr());
 }
 
@@ -36,12 +37,18 @@ void bind_device(nb::module_& m) {
       .def_ro("index", &Device::index)
       .def_prop_ro("exist", &Device::exists)
       .def("dlpack_device_type", [](Device self) { return static_cast<int>(self.type); })
-      .def("sync", [](Device) {}, "Waits for the device's work. A CPU kernel is done when its call returns.")
-      .def("__eq__", [](Device self, nb::handle other) {
-             return nb::isinstance<Device>(other) && nb::cast<Device>(other) == self;
-           }, nb::arg("other").none())
+      .def(
+          "sync", [](Device) {},
+          "Waits for the device's work. A CPU kernel is done when its call returns.")
+      .def(
+          "__eq__",
+          [](Device self, nb::handle other) {
+            return nb::isinstance<Device>(other) && nb::cast<Device>(other) == self;
+          },
+          nb::arg("other").none())
       .def("__hash__", [](Device self) { return int64_t{self.type} << 32 | self.index; })
-      .def("__reduce__", [](Device self) {
+      .def("__reduce__",
+           [](Device self) {
              return nb::make_tuple(registered("device"), nb::make_tuple(self.name()));
            })
       .def("__str__", &Device::name)
@@ -54,7 +61,8 @@ void bind_device(nb::module_& m) {
 
 nb::handle registered(std::string_view name) {
   const auto found = registry().find(name);
-  if (found == registry().end()) throw std::runtime_error(concat("tenloom has not registered ", name));
+  if (found == registry().end())
+    throw std::runtime_error(concat("tenloom has not registered ", name));
   return found->second;
 }
 
@@ -88,7 +96,8 @@ void bind_objects(nb::module_& m) {
       raise_error(error.kind(), error.what());
     }
   });
-  m.def("register", [](const std::string& name, nb::object object) { registry()[name] = std::move(object); });
+  m.def("register",
+        [](const std::string& name, nb::object object) { registry()[name] = std::move(object); });
   m.def("describe_dtype", [](std::string_view name) {
     const DType dtype = DType::parse(name);
     return std::tuple(dtype.name(), int{dtype.code}, int{dtype.bits}, int{dtype.lanes});

@@ -82,7 +82,8 @@ struct type_caster<tenloom::DType> {
     }
   }
 
-  static handle from_cpp(tenloom::DType dtype, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
+  static handle from_cpp(tenloom::DType dtype, rv_policy /*policy*/,
+                         cleanup_list* /*cleanup*/) noexcept {
     return tenloom::python::for_python(
         handle(), [&] { return tenloom::python::registered("DataType")(dtype.name()).release(); });
   }

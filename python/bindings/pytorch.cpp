@@ -22,14 +22,16 @@ bool find_api() {
   if (!torch.is_valid() || !nb::hasattr(torch, "autograd")) return false;
   const nb::object type = torch.attr("Tensor");
   api = new Api{type, type.attr("is_neg"), nb::steal(PyUnicode_InternFromString("requires_grad")),
-                torch.attr("is_grad_enabled"), torch.attr("autograd").attr("graph").attr("increment_version")};
+                torch.attr("is_grad_enabled"),
+                torch.attr("autograd").attr("graph").attr("increment_version")};
   return true;
 }
 
 }  // namespace
 
 bool is_tensor(nb::handle object) {
-  return find_api() && PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(api->tensor_type.ptr()));
+  return find_api() &&
+         PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(api->tensor_type.ptr()));
 }
 
 bool is_negated(nb::handle tensor) { return api->is_neg(tensor).is(Py_True); }
@@ -47,9 +49,13 @@ void require_writable(nb::handle tensor) {
 void report_write(nb::handle tensor) { api->increment_version(tensor); }
 
 void explain_refusal(nb::handle tensor) {
-  const auto text_of = [&](const char* name) { return std::string(nb::str(nb::object(tensor.attr(name))).c_str()); };
-  if (text_of("device") != "cpu") fail(ErrorKind::kValue, "expected device cpu, got ", text_of("device"));
-  if (text_of("layout") != "torch.strided") fail(ErrorKind::kType, "expected a dense tensor, got ", text_of("layout"));
+  const auto text_of = [&](const char* name) {
+    return std::string(nb::str(nb::object(tensor.attr(name))).c_str());
+  };
+  if (text_of("device") != "cpu")
+    fail(ErrorKind::kValue, "expected device cpu, got ", text_of("device"));
+  if (text_of("layout") != "torch.strided")
+    fail(ErrorKind::kType, "expected a dense tensor, got ", text_of("layout"));
 }
 
 }  // namespace tenloom::python::pytorch

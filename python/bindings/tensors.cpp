@@ -20,7 +20,8 @@ using Pair = std::pair<int32_t, int32_t>;
 
 template <class Managed>
 nb::object as_capsule(Managed* managed) {
-  static constexpr const char* kName = std::is_same_v<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
+  static constexpr const char* kName =
+      std::is_same_v<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
   return nb::steal(PyCapsule_New(managed, kName, [](PyObject* capsule) {
     if (!PyCapsule_IsValid(capsule, kName)) return;  // A consumer has renamed it, and owns it.
     const nb::error_scope pending;
@@ -36,7 +37,8 @@ bool has_negative_strides(const Tensor& tensor) {
   return false;
 }
 
-/// PyTorch ends the process when it is given negative strides, and DLPack does not name the consumer.
+/// PyTorch ends the process when it is given negative strides, and DLPack does not name the
+/// consumer.
 bool is_called_by_pytorch() {
   PyObject* globals = PyEval_GetGlobals();
   PyObject* name = globals ? PyDict_GetItemString(globals, "__name__") : nullptr;
@@ -48,9 +50,11 @@ nb::object export_capsule(const Self& self, nb::handle stream, std::optional<Pai
   Ref<Tensor> tensor = self.ref;
   const Device here = tensor->device();
   if (here.is_host() && !stream.is_none() && !stream.equal(nb::int_(-1))) {
-    fail(ErrorKind::kValue, "__dlpack__: expected stream=None on ", here, ", got ", nb::repr(stream).c_str());
+    fail(ErrorKind::kValue, "__dlpack__: expected stream=None on ", here, ", got ",
+         nb::repr(stream).c_str());
   }
-  const Device wanted = dl_device ? Device(static_cast<DLDeviceType>(dl_device->first), dl_device->second) : here;
+  const Device wanted =
+      dl_device ? Device(static_cast<DLDeviceType>(dl_device->first), dl_device->second) : here;
   if (wanted != here && (wanted != Device() || !here.is_host() || copy == false)) {
     fail(ErrorKind::kBuffer, "__dlpack__: cannot export a tensor on ", here, " to ", wanted);
   }
@@ -60,13 +64,16 @@ nb::object export_capsule(const Self& self, nb::handle stream, std::optional<Pai
     fail(ErrorKind::kBuffer, "PyTorch cannot share a tensor with negative strides ",
          tuple_text(tensor->strides()), ": pass copy=True");
   }
-  if (!max_version || max_version->first < DLPACK_MAJOR_VERSION) return as_capsule(tensor->to_legacy_dlpack());
+  if (!max_version || max_version->first < DLPACK_MAJOR_VERSION)
+    return as_capsule(tensor->to_legacy_dlpack());
   DLManagedTensorVersioned* managed = tensor->to_dlpack();
   if (copies) managed->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
   return as_capsule(managed);
 }
 
-const Tensor& tensor_in(void* object) { return *nb::cast<const Self&>(nb::handle(static_cast<PyObject*>(object))).ref; }
+const Tensor& tensor_in(void* object) {
+  return *nb::cast<const Self&>(nb::handle(static_cast<PyObject*>(object))).ref;
+}
 
 // In the order of the table's fields.
 const DLPackExchangeAPI kExchangeTable{
@@ -74,7 +81,8 @@ const DLPackExchangeAPI kExchangeTable{
     [](DLTensor* like, DLManagedTensorVersioned** out, void* context,
        void (*set_error)(void*, const char*, const char*)) {
       const int status = to_status([&] {
-        *out = Tensor::empty({like->shape, like->shape + like->ndim}, like->dtype, like->device)->to_dlpack();
+        *out = Tensor::empty({like->shape, like->shape + like->ndim}, like->dtype, like->device)
+                   ->to_dlpack();
       });
       if (status != 0) set_error(context, TenloomErrorKind(), TenloomErrorMessage());
       return status;
@@ -105,9 +113,20 @@ const DLPackExchangeAPI kExchangeTable{
 
 const char* buffer_format(DType dtype) {
   constexpr auto kFormats = std::to_array<std::pair<DType, const char*>>({
-      {kBool, "?"}, {kInt8, "b"}, {kInt16, "h"}, {kInt32, "i"}, {kInt64, "l"}, {kUInt8, "B"},
-      {kUInt16, "H"}, {kUInt32, "I"}, {kUInt64, "L"}, {kFloat16, "e"}, {kFloat32, "f"},
-      {kFloat64, "d"}, {{kDLComplex, 64}, "Zf"}, {{kDLComplex, 128}, "Zd"},
+      {kBool, "?"},
+      {kInt8, "b"},
+      {kInt16, "h"},
+      {kInt32, "i"},
+      {kInt64, "l"},
+      {kUInt8, "B"},
+      {kUInt16, "H"},
+      {kUInt32, "I"},
+      {kUInt64, "L"},
+      {kFloat16, "e"},
+      {kFloat32, "f"},
+      {kFloat64, "d"},
+      {{kDLComplex, 64}, "Zf"},
+      {{kDLComplex, 128}, "Zd"},
   });
   for (const auto& [known, format] : kFormats) {
     if (known == dtype) return format;
@@ -121,10 +140,12 @@ int get_buffer(PyObject* object, Py_buffer* buffer, int flags) {
     const Tensor& tensor = tensor_in(object);
     const auto wants = [&](int request) { return (flags & request) == request; };
     if (!tensor.device().is_host()) fail(ErrorKind::kBuffer, "the tensor is on ", tensor.device());
-    if (wants(PyBUF_WRITABLE) && tensor.read_only()) fail(ErrorKind::kBuffer, "the tensor is read-only");
+    if (wants(PyBUF_WRITABLE) && tensor.read_only())
+      fail(ErrorKind::kBuffer, "the tensor is read-only");
     const bool needs_compact = !wants(PyBUF_STRIDES) || wants(PyBUF_C_CONTIGUOUS) ||
                                wants(PyBUF_F_CONTIGUOUS) || wants(PyBUF_ANY_CONTIGUOUS);
-    if ((needs_compact && !tensor.is_compact()) || (wants(PyBUF_F_CONTIGUOUS) && tensor.shape().size() > 1)) {
+    if ((needs_compact && !tensor.is_compact()) ||
+        (wants(PyBUF_F_CONTIGUOUS) && tensor.shape().size() > 1)) {
       fail(ErrorKind::kBuffer, "the tensor is not contiguous in the order asked for");
     }
     const int64_t item = tensor.dtype().bytes();
@@ -152,7 +173,8 @@ void release_buffer(PyObject* /*object*/, Py_buffer* buffer) {
 Ref<Tensor> from_dlpack(nb::handle source) {
   Ref<Tensor> tensor = import_tensor(source);
   if (!tensor) {
-    fail(ErrorKind::kType, "from_dlpack: expected a DLPack capsule or an object with __dlpack__, got ",
+    fail(ErrorKind::kType,
+         "from_dlpack: expected a DLPack capsule or an object with __dlpack__, got ",
          nb::inst_name(source).c_str());
   }
   return tensor;
@@ -165,37 +187,53 @@ nb::tuple as_tuple(std::span<const int64_t> numbers) {
 }  // namespace
 
 void bind_tensors(nb::module_& m) {
-  static const std::array<PyType_Slot, 3> slots{{{Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)},
-                                                 {Py_bf_releasebuffer, reinterpret_cast<void*>(release_buffer)},
-                                                 {0, nullptr}}};
+  static const std::array<PyType_Slot, 3> slots{
+      {{Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)},
+       {Py_bf_releasebuffer, reinterpret_cast<void*>(release_buffer)},
+       {0, nullptr}}};
   nb::class_<Self>(m, "Tensor", nb::type_slots(slots.data()))
-      .def_prop_ro("shape", [](const Self& self) { return as_tuple(self.ref->shape()); },
-                   nb::sig("def shape(self, /) -> tuple[int, ...]"))
-      .def_prop_ro("strides", [](const Self& self) { return as_tuple(self.ref->strides()); },
-                   nb::sig("def strides(self, /) -> tuple[int, ...]"), "In elements.")
+      .def_prop_ro(
+          "shape", [](const Self& self) { return as_tuple(self.ref->shape()); },
+          nb::sig("def shape(self, /) -> tuple[int, ...]"))
+      .def_prop_ro(
+          "strides", [](const Self& self) { return as_tuple(self.ref->strides()); },
+          nb::sig("def strides(self, /) -> tuple[int, ...]"), "In elements.")
       .def_prop_ro("dtype", [](const Self& self) { return self.ref->dtype(); })
       .def_prop_ro("device", [](const Self& self) { return self.ref->device(); })
       .def_prop_ro("read_only", [](const Self& self) { return self.ref->read_only(); })
       .def("is_contiguous", [](const Self& self) { return self.ref->is_compact(); })
-      .def("data_ptr", [](const Self& self) { return reinterpret_cast<uintptr_t>(self.ref->data()); },
-           "The address of the first element.")
-      .def("same_as", [](const Self& self, nb::handle other) {
-             return held<Tensor>(other) && *held<Tensor>(other) == self.ref;
-           }, nb::arg("other").none())
-      .def("_view", [](const Self& self, std::vector<int64_t> shape, DType dtype, int64_t offset) {
-        return self.ref->view(std::move(shape), dtype, offset);
-      })
-      .def("_retyped", [](const Self& self, DType dtype) {
-        DLTensor view = self.ref->dl_tensor();
-        if (dtype.bytes() != self.ref->dtype().bytes()) bug("retyping changes the element size");
-        view.dtype = dtype;
-        return make_ref<Tensor>(view, std::make_shared<Ref<Tensor>>(self.ref), self.ref->read_only());
-      })
-      .def("_copy_from", [](const Self& self, const Ref<Tensor>& source) { self.ref->copy_from(source->dl_tensor()); },
-           nb::call_guard<nb::gil_scoped_release>())
+      .def(
+          "data_ptr",
+          [](const Self& self) { return reinterpret_cast<uintptr_t>(self.ref->data()); },
+          "The address of the first element.")
+      .def(
+          "same_as",
+          [](const Self& self, nb::handle other) {
+            return held<Tensor>(other) && *held<Tensor>(other) == self.ref;
+          },
+          nb::arg("other").none())
+      .def("_view", [](const Self& self, std::vector<int64_t> shape, DType dtype,
+                       int64_t offset) { return self.ref->view(std::move(shape), dtype, offset); })
+      .def("_retyped",
+           [](const Self& self, DType dtype) {
+             DLTensor view = self.ref->dl_tensor();
+             if (dtype.bytes() != self.ref->dtype().bytes())
+               bug("retyping changes the element size");
+             view.dtype = dtype;
+             return make_ref<Tensor>(view, std::make_shared<Ref<Tensor>>(self.ref),
+                                     self.ref->read_only());
+           })
+      .def(
+          "_copy_from",
+          [](const Self& self, const Ref<Tensor>& source) {
+            self.ref->copy_from(source->dl_tensor());
+          },
+          nb::call_guard<nb::gil_scoped_release>())
       .def("__dlpack__", &export_capsule, nb::kw_only(), nb::arg("stream") = nb::none(),
-           nb::arg("max_version") = nb::none(), nb::arg("dl_device") = nb::none(), nb::arg("copy") = nb::none())
-      .def("__dlpack_device__", [](const Self& self) { return Pair(self.ref->device().type, self.ref->device().index); })
+           nb::arg("max_version") = nb::none(), nb::arg("dl_device") = nb::none(),
+           nb::arg("copy") = nb::none())
+      .def("__dlpack_device__",
+           [](const Self& self) { return Pair(self.ref->device().type, self.ref->device().index); })
       .attr("__dlpack_c_exchange_api__") = nb::capsule(&kExchangeTable, "dlpack_exchange_api");
 
   m.def("empty", &Tensor::empty);

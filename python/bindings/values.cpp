@@ -13,7 +13,8 @@ namespace {
 class NestingGuard {
  public:
   NestingGuard() {
-    if (Py_EnterRecursiveCall(" while passing a value through a function") != 0) throw nb::python_error();
+    if (Py_EnterRecursiveCall(" while passing a value through a function") != 0)
+      throw nb::python_error();
   }
   NestingGuard(const NestingGuard&) = delete;
   NestingGuard& operator=(const NestingGuard&) = delete;
@@ -55,7 +56,8 @@ class Loans {
 
   nb::object lend(const Any& value) {
     if (value.tag() != kTenloomDLTensor) return to_python(value);
-    return tensors_.emplace_back(nb::cast(make_ref<Tensor>(*value.dl_tensor(), nullptr, value.is_read_only())));
+    return tensors_.emplace_back(
+        nb::cast(make_ref<Tensor>(*value.dl_tensor(), nullptr, value.is_read_only())));
   }
 
  private:
@@ -64,7 +66,8 @@ class Loans {
 
 Ref<Function> callback(nb::handle callable) {
   return Function::create([function = keep(callable)](Args args) {
-    if (!Py_IsInitialized()) fail(ErrorKind::kRuntime, "a Python function was called after Python ended");
+    if (!Py_IsInitialized())
+      fail(ErrorKind::kRuntime, "a Python function was called after Python ended");
     const nb::gil_scoped_acquire gil;
     Loans loans;
     nb::list arguments;
@@ -81,7 +84,8 @@ Any container(nb::handle object) {
     return make_ref<List>(std::move(items));
   }
   std::vector<std::pair<Any, Any>> entries;
-  for (const nb::handle entry : object.attr("items")()) entries.emplace_back(to_any(entry[0]), to_any(entry[1]));
+  for (const nb::handle entry : object.attr("items")())
+    entries.emplace_back(to_any(entry[0]), to_any(entry[1]));
   return make_ref<Dict>(std::move(entries));
 }
 
@@ -90,7 +94,8 @@ nb::object from_object(const Any& value) {
   nb::list items;
   switch (value.object()->tag()) {
     case ObjectTag::kString: return nb::cast(value.as_text());
-    case ObjectTag::kBytes: return nb::bytes(value.as<Bytes>()->value.data(), value.as<Bytes>()->value.size());
+    case ObjectTag::kBytes:
+      return nb::bytes(value.as<Bytes>()->value.data(), value.as<Bytes>()->value.size());
     case ObjectTag::kTensor: return nb::cast(value.as<Tensor>());
     case ObjectTag::kFunction: return nb::cast(value.as<Function>());
     case ObjectTag::kModule: return nb::cast(value.as<Module>());
@@ -141,7 +146,8 @@ Any to_any(nb::handle object) {
     return address.is_none() ? nullptr : PyLong_AsVoidPtr(address.ptr());
   }
   if (PyCallable_Check(raw)) return callback(object);
-  fail(ErrorKind::kType, "a value of type ", nb::inst_name(object).c_str(), " cannot be passed to or from a function");
+  fail(ErrorKind::kType, "a value of type ", nb::inst_name(object).c_str(),
+       " cannot be passed to or from a function");
 }
 
 nb::object to_python(const Any& value) {
@@ -160,7 +166,8 @@ nb::object to_python(const Any& value) {
     case kTenloomDLTensor: return nb::cast(Tensor(*raw.as.tensor, nullptr).clone());
     case kTenloomCString: return nb::cast(value.as_text());
     default:
-      if (!value.object()) fail(ErrorKind::kType, "a function gave a value with the unknown tag ", raw.tag);
+      if (!value.object())
+        fail(ErrorKind::kType, "a function gave a value with the unknown tag ", raw.tag);
       return from_object(value);
   }
 }

@@ -14,10 +14,13 @@ Polynomial opaque(BinaryOp op, const Polynomial& a, const Polynomial& b) {
   return Polynomial::of(binary(op, a.to_expr(), b.to_expr()));
 }
 
-bool is_positive(const Facts& facts, const Polynomial& p) { return facts.proves_non_negative(p - 1); }
+bool is_positive(const Facts& facts, const Polynomial& p) {
+  return facts.proves_non_negative(p - 1);
+}
 
 /// The quotient, if it is the same for every value that `a` can take.
-std::optional<int64_t> fixed_quotient(const Facts& facts, const Polynomial& a, const Polynomial& b) {
+std::optional<int64_t> fixed_quotient(const Facts& facts, const Polynomial& a,
+                                      const Polynomial& b) {
   const Interval range = floor_quotient(facts.bounds(a), facts.bounds(b));
   if (range.is_point()) return range.lo;
   if (facts.proves_non_negative(a) && is_positive(facts, b - a)) return 0;

@@ -16,6 +16,8 @@ namespace {
 constexpr int64_t kMaxSize = int64_t{1} << 60;
 // Larger expressions are data, whose bounds are seldom worth their cost.
 constexpr uint32_t kMaxBoundedSize = 500;
+// A value is given a name when it is too large to reason with.
+constexpr uint32_t kMaxRememberedSize = 12;
 
 }  // namespace
 
@@ -34,7 +36,7 @@ void Facts::assume_range(const VarRef& var, const Expr& extent) {
 void Facts::assume_equal(const VarRef& var, const Expr& value) {
   if (!var->dtype.is_integer()) return;
   ranges_.push_back({var, bounds(value)});
-  if (var->dtype != kIndex || contains<Load>(value)) return;
+  if (var->dtype != kIndex || value->size > kMaxRememberedSize || contains<Load>(value)) return;
   const Polynomial difference = Polynomial::of(value) - Polynomial::atom(var);
   inequalities_.push_back(difference);
   inequalities_.push_back(difference * -1);
@@ -131,7 +133,8 @@ Interval Facts::bounds(const Polynomial& p) const {
 
 Interval Facts::computed_bounds(const Expr& e) const {
   if (const auto* imm = e.as<IntImm>()) return Interval::point(imm->value);
-  if (const auto* op = e.as<Binary>()) return is_comparison(op->op) ? Interval() : binary_bounds(*op);
+  if (const auto* op = e.as<Binary>())
+    return is_comparison(op->op) ? Interval() : binary_bounds(*op);
   if (const auto* spread = e.as<Broadcast>()) return bounds(spread->value);
   if (const auto* var = e.as<Var>()) {
     if (var->is_size) return {0, kMaxSize};

@@ -33,7 +33,8 @@ Interval Interval::point(int64_t value) { return narrow(value, value); }
 
 Interval Interval::of(DType dtype) {
   if (dtype.is_bool()) return {0, 1};
-  if (dtype.bits >= 64 || !dtype.is_integer()) return {dtype.is_unsigned() ? 0 : INT64_MIN, INT64_MAX};
+  if (dtype.bits >= 64 || !dtype.is_integer())
+    return {dtype.is_unsigned() ? 0 : INT64_MIN, INT64_MAX};
   const int64_t count = int64_t{1} << dtype.bits;
   return dtype.is_signed() ? Interval{-count / 2, count / 2 - 1} : Interval{0, count - 1};
 }

@@ -85,8 +85,15 @@ std::optional<int64_t> Polynomial::as_constant() const {
 }
 
 Expr Polynomial::sole_atom() const {
-  const bool is_sole = terms_.size() == 1 && terms_[0].coefficient == 1 && terms_[0].factors.size() == 1;
+  const bool is_sole =
+      terms_.size() == 1 && terms_[0].coefficient == 1 && terms_[0].factors.size() == 1;
   return is_sole ? terms_[0].factors[0] : nullptr;
+}
+
+bool Polynomial::has_atom(const Expr& atom) const {
+  return std::ranges::any_of(terms_, [&](const Term& t) {
+    return std::ranges::any_of(t.factors, [&](const Expr& factor) { return same(factor, atom); });
+  });
 }
 
 std::optional<Polynomial::Linear> Polynomial::linear_in_atom(const Expr& atom) const {
@@ -109,9 +116,10 @@ std::optional<Polynomial::Linear> Polynomial::linear_in(const VarRef& var) const
 }
 
 Polynomial::Division Polynomial::divide(const Polynomial& divisor) const {
-  const Term lead = divisor.terms_.empty()
-                        ? Term{{}, divisor.constant_}
-                        : std::ranges::max(divisor.terms_, {}, [](auto& t) { return t.factors.size(); });
+  const Term lead =
+      divisor.terms_.empty()
+          ? Term{{}, divisor.constant_}
+          : std::ranges::max(divisor.terms_, {}, [](auto& t) { return t.factors.size(); });
   Polynomial quotient = lead.factors.empty() ? floor_div(constant_, lead.coefficient) : 0;
   for (const Term& t : terms_) {
     if (t.coefficient % lead.coefficient != 0 ||

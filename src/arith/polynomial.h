@@ -31,6 +31,7 @@ class Polynomial {
   /// Null unless the polynomial is one atom plus a constant.
   ir::Expr sole_atom() const;
 
+  bool has_atom(const ir::Expr& atom) const;
   /// As `slope * atom + rest`, unless `atom` appears squared.
   std::optional<Linear> linear_in_atom(const ir::Expr& atom) const;
   /// Likewise, and also not if another atom holds `var`.

@@ -30,10 +30,12 @@ class Facts::Prover {
 
     // Subtracts the multiple of a known inequality that cancels the pivot.
     const auto follows_from = [&](const Polynomial& known) {
+      if (!known.has_atom(pivot)) return false;
       const auto line = known.linear_in_atom(pivot);
-      const int64_t step = line ? line->slope.as_constant().value_or(0) * sign : 0;
-      return step > 0 && is_moderate(known) &&
-             prove(parts->rest * step - parts->slope * sign * line->rest);
+      if (!line || !is_moderate(known)) return false;
+      if (line->slope == parts->slope) return prove(parts->rest - line->rest);
+      const int64_t step = line->slope.as_constant().value_or(0) * sign;
+      return step > 0 && prove(parts->rest * step - parts->slope * sign * line->rest);
     };
     if (follows_from_assumptions(follows_from)) return true;
     if (std::ranges::any_of(consequences_of(pivot), follows_from)) return true;

@@ -119,8 +119,9 @@ DType operand_dtype(const Expr& e) {
 }  // namespace
 
 const std::vector<Rule>& rules_for(DType dtype) {
-  static constexpr std::array kTypes{kBool, kIndex, kInt8, kInt16, kInt32, kInt64, kUInt8, kUInt16,
-                                     kUInt32, kUInt64, kFloat16, kBFloat16, kFloat32, kFloat64};
+  static constexpr std::array kTypes{kBool,    kIndex,    kInt8,    kInt16,  kInt32,
+                                     kInt64,   kUInt8,    kUInt16,  kUInt32, kUInt64,
+                                     kFloat16, kBFloat16, kFloat32, kFloat64};
   static const auto* const tables = [] {
     auto* all = new std::vector(transformed(kTypes, build_rules));
     all->emplace_back();  // For every other dtype.

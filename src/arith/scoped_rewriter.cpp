@@ -12,7 +12,10 @@ using namespace ir;
 class ScopedRewriter::Place {
  public:
   explicit Place(ScopedRewriter& owner)
-      : owner_(owner), scope_(owner.facts_), guards_(owner.guards_), ranges_(owner.ranges_.size()) {}
+      : owner_(owner),
+        scope_(owner.facts_),
+        guards_(owner.guards_),
+        ranges_(owner.ranges_.size()) {}
   Place(const Place&) = delete;
   Place& operator=(const Place&) = delete;
   ~Place() {
@@ -82,7 +85,8 @@ Stmt ScopedRewriter::stmt(const Stmt& s) {
   if (const auto* branch = s.as<If>()) {
     const Expr condition = expr(branch->condition);
     const Stmt then_case = stmt_where(condition, true, branch->then_case);
-    return if_then(condition, sequence({then_case}), stmt_where(condition, false, branch->else_case));
+    return if_then(condition, sequence({then_case}),
+                   stmt_where(condition, false, branch->else_case));
   }
   return s.as<Block>() ? block(*s.as<Block>()) : children(s);
 }

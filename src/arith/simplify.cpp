@@ -29,7 +29,8 @@ class Simplifier final : public ScopedRewriter {
       const bool is_single = is_int(loop->extent, 1) && !contains<Block>(result);
       if (is_single || is_empty(loop->body)) return loop->body;
     }
-    if (const auto* scope = result.as<Allocate>(); scope && is_empty(scope->body)) return scope->body;
+    if (const auto* scope = result.as<Allocate>(); scope && is_empty(scope->body))
+      return scope->body;
     return result;
   }
 
@@ -150,9 +151,13 @@ Stmt simplify(const Stmt& s) {
   return simplify(s, none);
 }
 
-Polynomial normal_form(const Expr& index, Facts& facts) { return Simplifier(facts).polynomial(index); }
+Polynomial normal_form(const Expr& index, Facts& facts) {
+  return Simplifier(facts).polynomial(index);
+}
 
-bool can_prove(const Expr& condition, Facts& facts) { return is_int(simplify(condition, facts), 1); }
+bool can_prove(const Expr& condition, Facts& facts) {
+  return is_int(simplify(condition, facts), 1);
+}
 
 bool can_prove(const Expr& condition) { return is_int(simplify(condition), 1); }
 

@@ -24,11 +24,14 @@ Access access_at(const Buffer& buffer, const Exprs& indices, const Nest& nest) {
 Stmt with_flat_subscripts(const Stmt& code) {
   return rewrite<Node>(code, [](const Node& node) -> NodeRef {
     const NodeRef ref = &node;
-    const auto flatten = [](auto& access) { access.indices = {flat_index(*access.buffer, access.indices)}; };
+    const auto flatten = [](auto& access) {
+      access.indices = {flat_index(*access.buffer, access.indices)};
+    };
     if (const auto* read = ref.as<Load>()) return with(*read, flatten);
     if (const auto* write = ref.as<Store>()) return with(*write, flatten);
     if (!ref.as<Combine>()) return nullptr;
-    return with(*ref.as<Combine>(), [](Combine& c) { c.indices = {flat_index(*c.buffers[0], c.indices)}; });
+    return with(*ref.as<Combine>(),
+                [](Combine& c) { c.indices = {flat_index(*c.buffers[0], c.indices)}; });
   });
 }
 
@@ -50,13 +53,15 @@ bool Access::is_dense_along(const VarRef& loop) const {
 
 std::vector<Access> reads_in(const NodeRef& root, const Nest& nest) {
   std::vector<Access> reads;
-  for_each<Load>(root, [&](const Load& l) { reads.push_back(access_at(*l.buffer, l.indices, nest)); });
+  for_each<Load>(root,
+                 [&](const Load& l) { reads.push_back(access_at(*l.buffer, l.indices, nest)); });
   return reads;
 }
 
 Access write_in(const Stmt& root, const Nest& nest) {
   const Stmt first = statements_of(root)[0];
-  if (const auto* step = first.as<Combine>()) return access_at(*step->buffers[0], step->indices, nest);
+  if (const auto* step = first.as<Combine>())
+    return access_at(*step->buffers[0], step->indices, nest);
   return access_at(*first.as<Store>()->buffer, first.as<Store>()->indices, nest);
 }
 
@@ -88,7 +93,8 @@ bool runs_on(const Stmt& code, const Loop& outer, const Loop& inner) {
 int64_t estimate(const Expr& extent) {
   constexpr int64_t kTypicalSize = 768;
   if (const auto value = as_int(extent)) return *value;
-  const Expr guessed = rewrite<Var>(extent, [](const Var& size) { return constant(size.dtype, kTypicalSize); });
+  const Expr guessed =
+      rewrite<Var>(extent, [](const Var& size) { return constant(size.dtype, kTypicalSize); });
   const arith::Interval range = arith::Facts().bounds(guessed);
   return std::max<int64_t>(range.is_point() ? range.lo : kTypicalSize, 1);
 }

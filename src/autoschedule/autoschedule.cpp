@@ -45,14 +45,18 @@ bool is_usual(const Nest& stage) {
   const auto is_store = [](const Stmt& s) { return s.as<Store>() != nullptr; };
   const auto is_empty_loop = [](const Expr& extent) { return as_int(extent).value_or(1) <= 0; };
   return stage.is_rectangular() && std::ranges::none_of(extents_of(stage.loops), is_empty_loop) &&
-         (stage.body.as<Combine>() ? !stage.reduction.empty()
-                                   : std::ranges::all_of(statements_of(stage.body), is_store));
+         (stage.body.as<Combine>() ? !stage.reduction.empty() && stage.init
+                                   : stage.reduction.empty() && !stage.init &&
+                                         std::ranges::all_of(statements_of(stage.body), is_store));
 }
 
 class GraphScheduler {
  public:
   GraphScheduler(Graph graph, const Machine& machine)
-      : graph_(std::move(graph)), machine_(machine), readers_(graph_.readers()), code_(graph_.stages.size()) {}
+      : graph_(std::move(graph)),
+        machine_(machine),
+        readers_(graph_.readers()),
+        code_(graph_.stages.size()) {}
 
   Stmt run() {
     for (size_t i = 0; i < graph_.stages.size(); ++i) {
@@ -92,7 +96,8 @@ class GraphScheduler {
     Stmts code;
     const Operands operands = operands_of(stage, first_look.column_loop, first_look.row_loop);
     for (const Expr& operand : joined({operands.columns, operands.rows})) {
-      if (const auto input = compute_windows_once(stage, operand)) code.push_back(schedule_plainly(*input));
+      if (const auto input = compute_windows_once(stage, operand))
+        code.push_back(schedule_plainly(*input));
     }
 
     // With an epilogue, the stage waits for its only reader's turn.

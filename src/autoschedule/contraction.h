@@ -27,7 +27,8 @@ struct Operands {
   ir::Exprs columns;
   ir::Exprs rows;
 };
-Operands operands_of(const schedule::Nest& nest, const ir::VarRef& column_loop, const ir::VarRef& row_loop);
+Operands operands_of(const schedule::Nest& nest, const ir::VarRef& column_loop,
+                     const ir::VarRef& row_loop);
 
 struct ContractionPlan {
   ir::VarRef column_loop;

@@ -28,7 +28,8 @@ class Tiler {
     s_.pad(block_, lane_, Padding::kZeroLoads);
     s_.pad(block_, row_, Padding::kRepeatLast);
     const Nest writing = s_.nest(writer);
-    const bool is_simple = !epilogue && write_in(writing.body, writing).has_stride(writing.loops.back().var, 1);
+    const bool is_simple =
+        !epilogue && write_in(writing.body, writing).has_stride(writing.loops.back().var, 1);
     if (!is_simple || has_edges_) write_out_in_loops(writer, is_simple);
     if (epilogue) s_.fuse_consumer(writer, epilogue->stage, epilogue->keeps_result);
     if (is_simple) specialize_writing(writer);
@@ -38,10 +39,12 @@ class Tiler {
  private:
   void tile() {
     const Nest nest = s_.nest(block_);
-    has_edges_ = !arith::can_prove(eq(nest.extent(plan_.column_loop) % (int64_t{plan_.lanes} * plan_.vectors), 0));
+    has_edges_ = !arith::can_prove(
+        eq(nest.extent(plan_.column_loop) % (int64_t{plan_.lanes} * plan_.vectors), 0));
     const auto [vectors, lane] = s_.split(plan_.column_loop, index_constant(plan_.lanes));
     vector_count_ = s_.extent(vectors);
-    const auto [panels, vector] = s_.split_within(vectors, s_.name_size("vectors_per_panel", plan_.vectors_per_panel), plan_.vectors);
+    const auto [panels, vector] = s_.split_within(
+        vectors, s_.name_size("vectors_per_panel", plan_.vectors_per_panel), plan_.vectors);
     const Expr panels_per_task = s_.name_size("panels_per_task", plan_.panels_per_task);
     const auto [panel_blocks, panel] = s_.split(panels, panels_per_task);
     const auto [row_tiles, row] = s_.split(plan_.row_loop, index_constant(plan_.rows));
@@ -50,7 +53,8 @@ class Tiler {
     depth_ = nest.reduction;
     Vars outer_depth;
     if (const Cut& cut = plan_.depth_block; cut.loop) {
-      const auto [blocks, within] = s_.split(cut.loop, s_.name_size("depth_block", cut.factor), true);
+      const auto [blocks, within] =
+          s_.split(cut.loop, s_.name_size("depth_block", cut.factor), true);
       const auto place = std::ranges::find(depth_, cut.loop);
       outer_depth = joined({{depth_.begin(), place}, Vars{blocks}});
       *depth_.erase(depth_.begin(), place) = within;
@@ -92,7 +96,8 @@ class Tiler {
     s_.set_mode(lane, LoopKind::kVectorized);
     // The loops follow the source, so that it is read in runs, whatever the packed layout is.
     Vars own = vars_of(nest.loops);
-    own.erase(own.begin(), own.begin() + static_cast<ptrdiff_t>(s_.nest(block_).position(row_tile_)));
+    own.erase(own.begin(),
+              own.begin() + static_cast<ptrdiff_t>(s_.nest(block_).position(row_tile_)));
     if (!reads_in(nest.body, nest)[0].has_stride(lane, 1)) return;
     std::rotate(own.begin(), own.begin() + 1, own.end() - 2);
     s_.reorder(own);
@@ -104,7 +109,8 @@ class Tiler {
       return uses(operand, loop) && !is_int(s_.extent(loop), 1);
     });
     const bool along_rows = plan_.rows_are_transposed || along == depth_.rend();
-    const std::string packer = s_.stage(block_, operand, panel_, "global", along_rows ? row_ : *along);
+    const std::string packer =
+        s_.stage(block_, operand, panel_, "global", along_rows ? row_ : *along);
     const schedule::Loops loops = s_.nest(packer).loops;
     s_.pad(packer, loops[loops.size() - (along_rows ? 1 : 2)].var, Padding::kZeroLoads);
     const VarRef last = loops.back().var;
@@ -123,8 +129,8 @@ class Tiler {
       const std::string spill = s_.stage(writer, total, own[0], "local");
       const schedule::Loops loops = s_.nest(spill).loops;
       const Vars tile = schedule::vars_of({loops.end() - 3, loops.end()});
-      s_.pad(spill, tile[0], Padding::kZeroLoads);
-      s_.pad(spill, tile[2], Padding::kZeroLoads);
+      for (const VarRef& loop : {tile[0], tile[2], tile[1]})
+        s_.pad(spill, loop, Padding::kZeroLoads);
       s_.set_mode(tile[0], LoopKind::kUnrolled);
       s_.set_mode(tile[1], LoopKind::kUnrolled);
       s_.set_mode(tile[2], LoopKind::kVectorized);
@@ -137,7 +143,8 @@ class Tiler {
   void specialize_writing(const std::string& writer) {
     const Nest nest = s_.nest(writer);
     const Vars own = schedule::vars_of({nest.loops.end() - 3, nest.loops.end()});
-    const Expr is_first = all_of(transformed(nest.reduction, [](const VarRef& loop) { return eq(loop, 0); }));
+    const Expr is_first =
+        all_of(transformed(nest.reduction, [](const VarRef& loop) { return eq(loop, 0); }));
     Expr is_whole = bool_constant(true);
     for (const Expr& guard : nest.guards) {
       if (!uses(guard, own[1])) continue;
@@ -145,17 +152,21 @@ class Tiler {
                                                {own[2], index_constant(plan_.lanes - 1)}});
     }
     Exprs cases{is_first & is_whole};
-    if (!is_constant(is_first) && !is_constant(is_whole)) cases.insert(cases.end(), {is_first, is_whole});
+    if (!is_constant(is_first) && !is_constant(is_whole))
+      cases.insert(cases.end(), {is_first, is_whole});
     s_.specialize(own[0], cases);
   }
 
   /// The last panel gets a kernel of exactly its width.
   void narrow_last_panel() {
     const Nest nest = s_.nest(block_);
-    const auto limit = std::ranges::find_if(nest.guards, [&](const Expr& guard) { return uses(guard, vector_); });
-    if (limit == nest.guards.end() || arith::can_prove(eq(vector_count_ % plan_.vectors, 0))) return;
+    const auto limit =
+        std::ranges::find_if(nest.guards, [&](const Expr& guard) { return uses(guard, vector_); });
+    if (limit == nest.guards.end() || arith::can_prove(eq(vector_count_ % plan_.vectors, 0)))
+      return;
     Exprs widths;
-    for (int width = plan_.vectors; width > (is_constant(vector_count_) ? plan_.vectors - 1 : 1); --width) {
+    for (int width = plan_.vectors; width > (is_constant(vector_count_) ? plan_.vectors - 1 : 0);
+         --width) {
       widths.push_back(substitute(*limit, {{vector_, index_constant(width - 1)}}));
     }
     s_.specialize(depth_[0], widths);

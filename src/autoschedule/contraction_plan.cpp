@@ -5,9 +5,9 @@
 #include "autoschedule/access.h"
 #include "autoschedule/contraction.h"
 #include "ir/build.h"
-#include "ir/work.h"
 #include "ir/compare.h"
 #include "ir/traverse.h"
+#include "ir/work.h"
 
 namespace tenloom::autoschedule {
 
@@ -24,12 +24,14 @@ constexpr int kMaxVectors = 6;
 // Beyond this, the rows' addresses no longer fit in the general registers.
 constexpr int kMaxRows = 8;
 
-void collect_operands(const Expr& e, const VarRef& column_loop, const VarRef& row_loop, Operands& found) {
+void collect_operands(const Expr& e, const VarRef& column_loop, const VarRef& row_loop,
+                      Operands& found) {
   const bool in_columns = uses(e, column_loop);
   const bool in_rows = uses(e, row_loop);
   if (in_columns != in_rows && !e->dtype.is_index()) {
     Exprs& side = in_columns ? found.columns : found.rows;
-    const bool is_new = std::ranges::none_of(side, [&](const Expr& known) { return same(known, e); });
+    const bool is_new =
+        std::ranges::none_of(side, [&](const Expr& known) { return same(known, e); });
     if (is_new && contains<Load>(e)) side.push_back(e);
   } else if (const Call* choice = as_call(e, Intrinsic::kIfThenElse)) {
     collect_operands(choice->args[0], column_loop, row_loop, found);
@@ -104,13 +106,15 @@ class Candidate {
     constexpr double kRowsWorthPacking = 2 * kMaxRows;
     const bool has_tail = !arith::can_prove(eq(columns_.extent % plan.lanes, 0));
     for (const Expr& operand : operands_.columns) {
-      const bool can_stay = is_plain(operand, columns_.var) && (machine_.has_masked_loads || !has_tail);
-      plan.pack_columns.push_back(!can_stay || (row_count() > kRowsWorthPacking && !slides(operand, nest_)));
+      const bool can_stay =
+          is_plain(operand, columns_.var) && (machine_.has_masked_loads || !has_tail);
+      plan.pack_columns.push_back(!can_stay ||
+                                  (row_count() > kRowsWorthPacking && !slides(operand, nest_)));
     }
     for (const Expr& operand : operands_.rows) {
-      const bool is_transposed = !slides(operand, nest_) &&
-                                 reads_in(operand, nest_)[0].has_stride(rows_.var, 1) &&
-                                 std::ranges::any_of(depth_loops_, [&](auto& l) { return uses(operand, l.var); });
+      const bool is_transposed =
+          !slides(operand, nest_) && reads_in(operand, nest_)[0].has_stride(rows_.var, 1) &&
+          std::ranges::any_of(depth_loops_, [&](auto& l) { return uses(operand, l.var); });
       plan.rows_are_transposed |= is_transposed;
       plan.pack_rows.push_back(!operand.as<Load>() || is_transposed);
     }
@@ -138,7 +142,8 @@ class Candidate {
     constexpr double kUnevenPanels = 1.02;  // They share out badly, and need a second kernel.
     const double operations = operations_per_step();
     const auto step_cycles = [&](int64_t rows, int64_t vectors) {
-      const double loads = real(rows * std::ssize(operands_.rows) + vectors * std::ssize(operands_.columns));
+      const double loads =
+          real(rows * std::ssize(operands_.rows) + vectors * std::ssize(operands_.columns));
       return std::max({real(rows * vectors) * operations / machine_.arithmetic_units,
                        loads / machine_.load_units, real(machine_.arithmetic_latency)}) +
              kLoadPenalty * (loads + real(vectors));
@@ -148,7 +153,8 @@ class Candidate {
     double best = std::numeric_limits<double>::infinity();
     for (int vectors = 1; vectors <= std::min<int64_t>(kMaxVectors, total_vectors); ++vectors) {
       for (int rows = 1; rows <= std::min<int64_t>(kMaxRows, estimate(rows_.extent)); ++rows) {
-        const int64_t registers = (rows * std::ssize(step_.values) + std::ssize(operands_.columns)) * vectors;
+        const int64_t registers =
+            (rows * std::ssize(step_.values) + std::ssize(operands_.columns)) * vectors;
         if (registers + spare > machine_.vector_registers && rows * vectors > 1) continue;
         const int64_t last = total_vectors % vectors;
         const double across = real(total_vectors / vectors) * step_cycles(rows, vectors) +
@@ -173,7 +179,8 @@ class Candidate {
       const bool is_dense = reads_in(operands_.columns[i], nest_)[0].is_dense_along(columns_.var);
       total += depth() * real(column_vectors(plan)) * (is_dense ? 2 : plan.lanes);
     }
-    return total + real(std::ranges::count(plan.pack_rows, true)) * depth() * row_count() / plan.rows;
+    return total +
+           real(std::ranges::count(plan.pack_rows, true)) * depth() * row_count() / plan.rows;
   }
 
   double writing_cycles(const ContractionPlan& plan) const {
@@ -190,18 +197,21 @@ class Candidate {
     const int64_t width = int64_t{plan.vectors} * plan.lanes;
     const Expr panels = max(ceil_div(columns_.extent, width), 1);
     const Expr evened = ceil_div(ceil_div(columns_.extent, plan.lanes), panels);
-    plan.vectors_per_panel = is_constant(panels) ? index_constant(plan.vectors) : arith::simplify(max(min(evened, plan.vectors), 1));
+    plan.vectors_per_panel =
+        is_constant(panels) ? index_constant(plan.vectors) : max(min(evened, plan.vectors), 1);
     const Expr row_tiles = max(ceil_div(rows_.extent, plan.rows) * outer_rows_, 1);
     const Expr batches = max(batches_, 1);
 
     const Expr steps_in_all = max(product(extents_of(depth_loops_)), 1);
     const Expr block_depth = plan.depth_block.loop ? min(steps_in_all, kDepthBlock) : steps_in_all;
-    const int64_t step_bytes = int64_t{plan.vectors} * machine_.vector_bytes * std::ssize(operands_.columns);
+    const int64_t step_bytes =
+        int64_t{plan.vectors} * machine_.vector_bytes * std::ssize(operands_.columns);
     const Expr cached_panels = max(machine_.l2_bytes / 4 / step_bytes / block_depth, 1);
     const Expr wanted = ceil_div(index_constant(threads), batches);
     const Expr fewest_blocks = ceil_div(panels, cached_panels);
     // A few panels that do not divide evenly stay together, and the rows are shared instead.
-    const Expr divides = eq(columns_.extent % (width * wanted), 0) | le(kTasksToEvenOut * wanted, panels);
+    const Expr divides =
+        eq(columns_.extent % (width * wanted), 0) | le(kTasksToEvenOut * wanted, panels);
     const Expr blocks = select(divides, ceil_div(fewest_blocks, wanted) * wanted, fewest_blocks);
     plan.panels_per_task = arith::simplify(max(ceil_div(panels, max(blocks, 1)), 1));
 

@@ -32,7 +32,8 @@ bool is_free(const Expr& value) {
   if (const auto* conversion = value.as<Cast>()) return is_free(conversion->value);
   const auto* read = value.as<Load>();
   if (!read) return is_constant(value) || value.as<Var>();
-  return std::ranges::none_of(read->indices, [](const Expr& index) { return contains<Load>(index); });
+  return std::ranges::none_of(read->indices,
+                              [](const Expr& index) { return contains<Load>(index); });
 }
 
 /// Whether `reader` loads each element of `buffer` at no more than one of its points.
@@ -43,15 +44,19 @@ bool reads_once(const Nest& reader, const BufferRef& buffer) {
     if (read.buffer == buffer) reads.push_back(&read);
   });
   const Exprs& indices = reads[0]->indices;
-  if (!std::ranges::all_of(reads, [&](const Load* read) { return same(read->indices, indices); })) return false;
+  if (!std::ranges::all_of(reads, [&](const Load* read) { return same(read->indices, indices); }))
+    return false;
   const schedule::Loops loops = nontrivial(reader.loops);
-  const bool uses_every_loop = std::ranges::all_of(loops, [&](const Loop& loop) { return uses(reads[0], loop.var); });
-  return uses_every_loop && estimate(product(extents_of(loops))) <= estimate(product(buffer->shape));
+  const bool uses_every_loop =
+      std::ranges::all_of(loops, [&](const Loop& loop) { return uses(reads[0], loop.var); });
+  return uses_every_loop &&
+         estimate(product(extents_of(loops))) <= estimate(product(buffer->shape));
 }
 
 /// Inlining must not lose a subscript that is checked as the kernel runs, or a loop's bound.
 bool has_plain_reads(const Nest& reader, const BufferRef& buffer) {
-  bool plain = std::ranges::none_of(reader.loops, [&](const Loop& loop) { return uses(loop.extent, buffer); });
+  bool plain = std::ranges::none_of(reader.loops,
+                                    [&](const Loop& loop) { return uses(loop.extent, buffer); });
   for_each<Load>(code_of(reader), [&](const Load& read) {
     if (read.buffer == buffer) plain &= !contains<StringImm>(&read) && read.size <= kMaxInlinedSize;
   });
@@ -72,13 +77,19 @@ void widen_half_sums(Graph& graph) {
   std::vector<Nest> stages;
   for (Nest& stage : graph.stages) {
     const Ref<const Combine> step = stage.body.as<Combine>();
-    if (!step || !step->values[0]->dtype.is_half() || simple_operator(*step->reducer) != BinaryOp::kAdd) {
+    if (!step || !step->values[0]->dtype.is_half() ||
+        simple_operator(*step->reducer) != BinaryOp::kAdd) {
       stages.push_back(std::move(stage));
       continue;
     }
     const BufferRef& result = step->buffers[0];
-    const BufferRef sum = make<Buffer>(result->name + "_f32", kFloat32, result->shape, result->scope);
-    Nest rounding{stage.name + "_round", stage.spatial_loops(), {}, {}, nullptr,
+    const BufferRef sum =
+        make<Buffer>(result->name + "_f32", kFloat32, result->shape, result->scope);
+    Nest rounding{stage.name + "_round",
+                  stage.spatial_loops(),
+                  {},
+                  {},
+                  nullptr,
                   store(result, step->indices, cast(result->dtype, load(sum, step->indices)))};
     rounding.renew_loops(0);
     stage.init = store(sum, step->indices, cast(kFloat32, stage.init.as<Store>()->value));
@@ -100,10 +111,13 @@ void inline_stages(Graph& graph) {
     if (schedule::is_pointwise(stage)) {
       const Store& write = *stage.body.as<Store>();
       const std::vector<size_t>& users = readers[write.buffer];
-      const auto is_plain = [&](size_t user) { return has_plain_reads(graph.stages[user], write.buffer); };
+      const auto is_plain = [&](size_t user) {
+        return has_plain_reads(graph.stages[user], write.buffer);
+      };
       if (!has(graph.parameters, write.buffer) && write.value->size <= kMaxInlinedSize &&
           std::ranges::all_of(users, is_plain) &&
-          (is_free(write.value) || (users.size() == 1 && reads_once(graph.stages[users[0]], write.buffer)))) {
+          (is_free(write.value) ||
+           (users.size() == 1 && reads_once(graph.stages[users[0]], write.buffer)))) {
         inlined.emplace(write.buffer, stage);
         continue;
       }

@@ -19,7 +19,8 @@ MapPlan plan_map(const schedule::Nest& nest, const Machine& machine) {
   MapPlan plan;
   plan.lane_loop = loops.back().var;
   plan.lanes = lanes_for(loops.back().extent, machine.lanes(widest_element(nest.body)));
-  plan.vectors_per_task = std::max<int64_t>(kCyclesPerRun / operation_cycles(nest.body, plan.lanes), 4);
+  plan.vectors_per_task =
+      std::max<int64_t>(kCyclesPerRun / operation_cycles(nest.body, plan.lanes), 4);
   for (const Access& read : reads_in(nest.body, nest)) {
     if (read.is_dense_along(plan.lane_loop)) continue;
     for (const Loop& loop : loops) {

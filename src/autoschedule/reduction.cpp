@@ -7,8 +7,8 @@
 #include "autoschedule/access.h"
 #include "autoschedule/steps.h"
 #include "ir/build.h"
-#include "ir/work.h"
 #include "ir/traverse.h"
+#include "ir/work.h"
 
 namespace tenloom::autoschedule {
 
@@ -37,7 +37,8 @@ double cost_along(const Loop& loop, const Nest& nest, int most_lanes) {
     if (!read.is_dense_along(loop.var)) per_vector += lanes;
   }
   const int64_t extent = estimate(loop.extent);
-  const double cost = per_vector * static_cast<double>(ceil_div(extent, lanes)) / static_cast<double>(extent);
+  const double cost =
+      per_vector * static_cast<double>(ceil_div(extent, lanes)) / static_cast<double>(extent);
   if (!nest.reduces(loop.var)) return cost;
   return cost + kCombiningLanes / static_cast<double>(estimated_points(nest.reduction_loops()));
 }
@@ -86,9 +87,8 @@ ReductionPlan plan_reduction(const Nest& nest, const Machine& machine) {
   ReductionPlan plan;
   plan.cascades = op == BinaryOp::kAdd && step.values[0]->dtype.is_float();
   if (candidates.empty()) return plan;
-  const Loop best = std::ranges::min(candidates, {}, [&](const Loop& loop) {
-    return cost_along(loop, nest, most_lanes);
-  });
+  const Loop best = std::ranges::min(
+      candidates, {}, [&](const Loop& loop) { return cost_along(loop, nest, most_lanes); });
   plan.lane_loop = best.var;
   int64_t tile = 1;
   if (nest.reduces(best.var)) {
@@ -98,14 +98,16 @@ ReductionPlan plan_reduction(const Nest& nest, const Machine& machine) {
   } else {
     plan.lanes = lanes_for(best.extent, most_lanes);
     if (estimated_points(nest.reduction_loops()) > kShortReduction) {
-      plan.strip = std::min(kStripBytes / machine.vector_bytes, ceil_div(estimate(best.extent), plan.lanes));
+      plan.strip =
+          std::min(kStripBytes / machine.vector_bytes, ceil_div(estimate(best.extent), plan.lanes));
     }
     tile = plan.strip * plan.lanes;
   }
 
   const int64_t outputs = estimated_points(spatial);
   const int64_t steps = std::max(kElementsPerTask / outputs, kCascadeSteps);
-  if (op && outputs < kFewOutputTiles * tile && std::ranges::all_of(extents_of(spatial), is_constant) &&
+  if (op && outputs < kFewOutputTiles * tile &&
+      std::ranges::all_of(extents_of(spatial), is_constant) &&
       cut_reduction(nest.reduction_loops(), 2 * steps).loop) {
     plan.steps_per_task = steps;
   }

@@ -84,10 +84,13 @@ std::optional<Nest> compute_windows_once(Nest& nest, const Expr& operand) {
   for (const Loop& loop : nest.loops) {
     if (!is_constant(loop.extent)) stage.guards.push_back(lt(0, loop.extent));
   }
-  const BufferRef buffer = make<Buffer>(stage.name, value->dtype, extents_of(stage.loops), "global");
-  stage.body = store(buffer, transformed(stage.loops, [](const Loop& l) -> Expr { return l.var; }), value);
+  const BufferRef buffer =
+      make<Buffer>(stage.name, value->dtype, extents_of(stage.loops), "global");
+  stage.body =
+      store(buffer, transformed(stage.loops, [](const Loop& l) -> Expr { return l.var; }), value);
   const Expr staged = load(buffer, coordinates.positions);
-  nest.body = rewrite<ExprNode>(nest.body, [&](const ExprNode& e) { return same(&e, operand) ? staged : nullptr; });
+  nest.body = rewrite<ExprNode>(
+      nest.body, [&](const ExprNode& e) { return same(Expr(&e), operand) ? staged : nullptr; });
   return stage;
 }
 

@@ -13,13 +13,15 @@ using codegen::Format;
 
 CompiledModule::CompiledModule(Program program)
     : program_(std::move(program)), object_(generate(program_, Format::kObject)) {
-  if (program_.target.is_host() && std::ranges::includes(host_features(), program_.target.features)) {
+  if (program_.target.is_host() &&
+      std::ranges::includes(host_features(), program_.target.features)) {
     library_ = codegen::load_object(object_);
   }
 }
 
 std::vector<std::string> CompiledModule::function_names() const {
-  return ir::transformed(program_.functions, [](const ir::PrimFuncRef& func) { return func->name; });
+  return ir::transformed(program_.functions,
+                         [](const ir::PrimFuncRef& func) { return func->name; });
 }
 
 Ref<Function> CompiledModule::find(std::string_view name) const {
@@ -33,7 +35,9 @@ std::string CompiledModule::source(std::string_view format) const {
   if (format != "script") {
     fail(ErrorKind::kValue, "expected the format 'll', 'asm' or 'script', got '", format, "'");
   }
-  return join(program_.functions, [this](const ir::PrimFuncRef& f) { return to_string(scheduled(f, program_)); }, "\n\n");
+  return join(
+      program_.functions,
+      [this](const ir::PrimFuncRef& f) { return to_string(scheduled(f, program_)); }, "\n\n");
 }
 
 }  // namespace tenloom::driver

@@ -47,8 +47,10 @@ std::string generate(const Program& program, codegen::Format format) {
     }
     const PrimFuncRef func = checked(original);
     const lower::Interface interface = lower::interface_of(func);
-    const PrimFuncRef run = lower::with_explicit_sizes(with_schedule(func, program), interface.sizes);
-    return codegen::LoweredKernel{interface.signature, lower::lower(interface.derive, program.target),
+    const PrimFuncRef run =
+        lower::with_explicit_sizes(with_schedule(func, program), interface.sizes);
+    return codegen::LoweredKernel{interface.signature,
+                                  lower::lower(interface.derive, program.target),
                                   lower::lower(run, program.target)};
   });
   return codegen::generate(kernels, program.target, format);

@@ -53,12 +53,18 @@ Expr operator/(const Operand& a, const Operand& b);
 inline Expr operator+(const Operand& a, const Operand& b) { return operate(BinaryOp::kAdd, a, b); }
 inline Expr operator-(const Operand& a, const Operand& b) { return operate(BinaryOp::kSub, a, b); }
 inline Expr operator*(const Operand& a, const Operand& b) { return operate(BinaryOp::kMul, a, b); }
-inline Expr operator%(const Operand& a, const Operand& b) { return operate(BinaryOp::kFloorMod, a, b); }
+inline Expr operator%(const Operand& a, const Operand& b) {
+  return operate(BinaryOp::kFloorMod, a, b);
+}
 inline Expr operator&(const Operand& a, const Operand& b) { return operate(BinaryOp::kAnd, a, b); }
 inline Expr operator|(const Operand& a, const Operand& b) { return operate(BinaryOp::kOr, a, b); }
 inline Expr operator^(const Operand& a, const Operand& b) { return operate(BinaryOp::kXor, a, b); }
-inline Expr operator<<(const Operand& a, const Operand& b) { return operate(BinaryOp::kShiftLeft, a, b); }
-inline Expr operator>>(const Operand& a, const Operand& b) { return operate(BinaryOp::kShiftRight, a, b); }
+inline Expr operator<<(const Operand& a, const Operand& b) {
+  return operate(BinaryOp::kShiftLeft, a, b);
+}
+inline Expr operator>>(const Operand& a, const Operand& b) {
+  return operate(BinaryOp::kShiftRight, a, b);
+}
 inline Expr min(const Operand& a, const Operand& b) { return operate(BinaryOp::kMin, a, b); }
 inline Expr max(const Operand& a, const Operand& b) { return operate(BinaryOp::kMax, a, b); }
 inline Expr eq(const Operand& a, const Operand& b) { return operate(BinaryOp::kEq, a, b); }

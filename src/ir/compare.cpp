@@ -58,7 +58,8 @@ std::strong_ordering compare_fields(
 /// A variable or buffer without its name, and any other node as it is.
 NodeRef anonymous(const NodeRef& node) {
   if (const auto* var = node.as<Var>()) return with(*var, [](Var& v) { v.name.clear(); });
-  if (const auto* buffer = node.as<Buffer>()) return with(*buffer, [](Buffer& b) { b.name.clear(); });
+  if (const auto* buffer = node.as<Buffer>())
+    return with(*buffer, [](Buffer& b) { b.name.clear(); });
   return node;
 }
 

@@ -11,8 +11,11 @@ namespace tenloom::ir {
 /// It is the same in every run for trees whose buffers have distinct names.
 std::strong_ordering compare(const Node& a, const Node& b);
 
-inline bool same(const NodeRef& a, const NodeRef& b) {
-  return a == b || (a && b && a->size == b->size && compare(*a, *b) == 0);
+template <class A, class B>
+bool same(const Ref<A>& a, const Ref<B>& b) {
+  const Node* x = a.get();
+  const Node* y = b.get();
+  return x == y || (x && y && x->size == y->size && x->kind == y->kind && compare(*x, *y) == 0);
 }
 
 inline bool same(const Exprs& a, const Exprs& b) {

@@ -71,7 +71,8 @@ Wide integer_operation(BinaryOp op, Wide a, Wide b, int bits) {
     case BinaryOp::kAdd: return a + b;
     case BinaryOp::kSub: return a - b;
     case BinaryOp::kMul:
-      return static_cast<Wide>(static_cast<unsigned __int128>(a) * static_cast<unsigned __int128>(b));
+      return static_cast<Wide>(static_cast<unsigned __int128>(a) *
+                               static_cast<unsigned __int128>(b));
     case BinaryOp::kDiv: return b == 0 ? 0 : a / b;
     case BinaryOp::kMod: return b == 0 ? 0 : a % b;
     case BinaryOp::kFloorDiv: return b == 0 ? 0 : a / b - (inexact_negative ? 1 : 0);

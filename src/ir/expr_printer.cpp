@@ -17,10 +17,11 @@ constexpr int kNotPrecedence = 3;
 constexpr uint32_t kMaxPrintedSize = 1000000;
 
 constexpr auto kReservedNames = std::to_array<std::string_view>(
-    {"False", "None", "True", "and", "as", "assert", "async", "await", "break", "class", "continue",
-     "def", "del", "elif", "else", "except", "finally", "for", "from", "global", "if", "import",
-     "in", "is", "lambda", "nonlocal", "not", "or", "pass", "raise", "return", "try", "while",
-     "with", "yield", "range", "T"});
+    {"False",   "None",     "True",     "and",    "as",   "assert", "async",  "await",
+     "break",   "class",    "continue", "def",    "del",  "elif",   "else",   "except",
+     "finally", "for",      "from",     "global", "if",   "import", "in",     "is",
+     "lambda",  "nonlocal", "not",      "or",     "pass", "raise",  "return", "try",
+     "while",   "with",     "yield",    "range",  "T"});
 
 std::string identifier(std::string name) {
   const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };

@@ -30,7 +30,8 @@ Expr exact(const Expr& e) {
     const Expr value = exact(intrinsic->args[0]);
     return value ? max(value, negate(value)) : nullptr;
   }
-  if (intrinsic->op != Intrinsic::kSelect && intrinsic->op != Intrinsic::kIfThenElse) return nullptr;
+  if (intrinsic->op != Intrinsic::kSelect && intrinsic->op != Intrinsic::kIfThenElse)
+    return nullptr;
   const Expr condition = exact_condition(intrinsic->args[0]);
   const Expr a = condition ? exact(intrinsic->args[1]) : nullptr;
   const Expr b = a ? exact(intrinsic->args[2]) : nullptr;

@@ -23,9 +23,8 @@ class Writer {
   Json node(const Node& node) {
     Json object{{"kind", name_of(node.kind)}};
     visit(node, [&](const auto& typed) {
-      for_each_named_field(typed, [&](std::string_view name, const auto& value) {
-        object[name] = field(value);
-      });
+      for_each_named_field(
+          typed, [&](std::string_view name, const auto& value) { object[name] = field(value); });
     });
     positions_.emplace(&node, positions_.size());
     return object;
@@ -59,9 +58,8 @@ class Reader {
   void add_node(const Json& object) {
     nodes_.push_back(with_type(kind_named(object.at("kind").get<std::string>()), [&]<class T>(T*) {
       return NodeRef(with(T(), [&](T& node) {
-        for_each_named_field(node, [&](std::string_view name, auto& field) {
-          read(object.at(name), field);
-        });
+        for_each_named_field(
+            node, [&](std::string_view name, auto& field) { read(object.at(name), field); });
       }));
     }));
     verify_node(*nodes_.back());
@@ -96,7 +94,8 @@ class Reader {
   template <class Field>
   void read(const Json& json, Field& field) const {
     if constexpr (ListField<Field>) {
-      for (const Json& item : json.get_ref<const Json::array_t&>()) read(item, field.emplace_back());
+      for (const Json& item : json.get_ref<const Json::array_t&>())
+        read(item, field.emplace_back());
     } else if constexpr (std::is_enum_v<Field>) {
       field = enum_named<Field>(json.get<std::string>());
     } else if constexpr (std::is_same_v<Field, DType>) {
@@ -104,7 +103,8 @@ class Reader {
     } else if constexpr (std::is_same_v<Field, double>) {
       const auto text = json.get<std::string>();
       const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), field);
-      if (error != std::errc() || *stop != '\0') fail(ErrorKind::kValue, "'", text, "' is no number");
+      if (error != std::errc() || *stop != '\0')
+        fail(ErrorKind::kValue, "'", text, "' is no number");
     } else {
       if (json.is_number_float()) fail(ErrorKind::kValue, json.dump(), " does not belong here");
       json.get_to(field);
@@ -118,10 +118,14 @@ class Reader {
 
 std::string save_json(const NodeRef& root) {
   Writer writer;
-  std::string text = concat(R"({"format":")", kFormat, R"(","version":)", kVersion, R"(,"nodes":[)");
-  text += join(post_order(*root), [&](const Node* node) {
-    return writer.node(*node).dump(-1, ' ', false, Json::error_handler_t::replace);
-  }, ",\n");
+  std::string text =
+      concat(R"({"format":")", kFormat, R"(","version":)", kVersion, R"(,"nodes":[)");
+  text += join(
+      post_order(*root),
+      [&](const Node* node) {
+        return writer.node(*node).dump(-1, ' ', false, Json::error_handler_t::replace);
+      },
+      ",\n");
   return text + "]}";
 }
 

@@ -11,8 +11,8 @@ namespace tenloom::ir {
 /// A value that is an identity, never a name.
 struct Var final : ExprNode {
   std::string name;
-  DType declared;        // What the user sees it as, where `dtype` is the index type.
-  bool is_size = false;  // Never negative.
+  DType declared;                   // What the user sees it as, where `dtype` is the index type.
+  bool is_size = false;             // Never negative.
   uint64_t serial = next_serial();  // Orders variables, the same way in every run.
   TENLOOM_NODE(Var, dtype, name, declared, is_size)
 

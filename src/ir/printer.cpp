@@ -15,8 +15,8 @@ class Printer : ExprPrinter {
     if (const auto* buffer = node.as<Buffer>()) return concat("T.Buffer(", layout(*buffer), ')');
     if (const auto* combiner = node.as<Reducer>()) return reducer(*combiner);
     if (const auto* axis = node.as<Axis>()) {
-      return concat("IterVar(", name(axis->var), ", ", info(axis->role).name, ", min=",
-                    expr(axis->min), ", extent=", expr(axis->extent), ')');
+      return concat("IterVar(", name(axis->var), ", ", info(axis->role).name,
+                    ", min=", expr(axis->min), ", extent=", expr(axis->extent), ')');
     }
     if (const auto* tensor = node.as<SymbolicTensor>()) {
       return concat("Tensor(shape=[", list(tensor->shape), "], op.name=", tensor->op->name, ')');
@@ -80,7 +80,8 @@ class Printer : ExprPrinter {
         handles_.push_back(make_var(name(buffer) + "_handle", kHandle));
         const std::string& handle = name(handles_.back());
         parameters.push_back(handle + ": T.handle");
-        matches.push_back(concat(name(buffer), " = T.match_buffer(", handle, ", ", layout(*buffer), ')'));
+        matches.push_back(
+            concat(name(buffer), " = T.match_buffer(", handle, ", ", layout(*buffer), ')'));
       }
     }
     line("@T.prim_func");

@@ -13,8 +13,7 @@ template <class Use>
 decltype(auto) with_type(Kind kind, const Use& use) {
   switch (kind) {
 #define TENLOOM_CASE(Name) \
-  case Kind::k##Name:      \
-    return use(static_cast<std::add_pointer_t<Name>>(nullptr));
+  case Kind::k##Name: return use(static_cast<std::add_pointer_t<Name>>(nullptr));
     TENLOOM_NODE_KINDS(TENLOOM_CASE)
 #undef TENLOOM_CASE
   }

@@ -85,7 +85,9 @@ class Namer {
            " operations: split it into stages");
     }
     if (const Call* choice = as_call(e, Intrinsic::kIfThenElse)) {
-      const auto side = [&](const Expr& s) { return s->size > kSmallTree ? region(s) : replace(s); };
+      const auto side = [&](const Expr& s) {
+        return s->size > kSmallTree ? region(s) : replace(s);
+      };
       return if_then_else(replace(choice->args[0]), side(choice->args[1]), side(choice->args[2]));
     }
     return downcast<ExprNode>(map_children(e, [this](const NodeRef& child) {

@@ -43,10 +43,12 @@ constexpr auto kLevels = std::to_array<Level>({
     {2, " x86-64 generic k8 core2 "},
     {4, " x86-64-v2 nehalem corei7 westmere silvermont goldmont "},
     {5, " sandybridge corei7-avx ivybridge core-avx-i "},
-    {6, " x86-64-v3 haswell core-avx2 broadwell skylake alderlake raptorlake meteorlake znver1"
-        " znver2 znver3 "},
-    {8, " x86-64-v4 skylake-avx512 skx cascadelake cooperlake icelake-client icelake-server"
-        " tigerlake rocketlake sapphirerapids emeraldrapids graniterapids znver4 znver5 "},
+    {6,
+     " x86-64-v3 haswell core-avx2 broadwell skylake alderlake raptorlake meteorlake znver1"
+     " znver2 znver3 "},
+    {8,
+     " x86-64-v4 skylake-avx512 skx cascadelake cooperlake icelake-client icelake-server"
+     " tigerlake rocketlake sapphirerapids emeraldrapids graniterapids znver4 znver5 "},
 });
 
 CpuFeatures features_of(std::string_view cpu) {
@@ -78,7 +80,8 @@ void apply_attribute(CpuFeatures& features, std::string_view attribute) {
   }
   features.erase(std::string(found->name));
   for (const Extension& other : kExtensions) {
-    if (std::ranges::count(other.needs, found->name) > 0) apply_attribute(features, concat('-', other.name));
+    if (std::ranges::count(other.needs, found->name) > 0)
+      apply_attribute(features, concat('-', other.name));
   }
 }
 
@@ -86,13 +89,15 @@ void apply_attribute(CpuFeatures& features, std::string_view attribute) {
 
 Target Target::host() { return {host_architecture(), host_features()}; }
 
-Target Target::from_options(std::string_view triple, std::string_view cpu, std::string_view attributes) {
+Target Target::from_options(std::string_view triple, std::string_view cpu,
+                            std::string_view attributes) {
   Target target = host();
   if (!triple.empty()) {
     target.architecture = triple.substr(0, triple.find('-'));
     if (target.architecture == "arm64") target.architecture = "aarch64";
     if (target.architecture != "x86_64" && target.architecture != "aarch64") {
-      fail(ErrorKind::kValue, "unsupported -mtriple '", triple, "': expected x86_64 or aarch64 Linux");
+      fail(ErrorKind::kValue, "unsupported -mtriple '", triple,
+           "': expected x86_64 or aarch64 Linux");
     }
   }
   if (target.architecture == "aarch64") return {"aarch64", {"neon"}};

@@ -15,7 +15,8 @@ struct Target {
   static Target host();
   /// From the `-mtriple`, `-mcpu` and `-mattr` of a target string. Each may be empty. The result
   /// is the host unless a CPU or another architecture is named.
-  static Target from_options(std::string_view triple, std::string_view cpu, std::string_view attributes);
+  static Target from_options(std::string_view triple, std::string_view cpu,
+                             std::string_view attributes);
 
   bool has(std::string_view feature) const { return features.contains(feature); }
   bool is_host() const { return architecture == host_architecture(); }

@@ -53,9 +53,8 @@ NodeRef rewrite_node(const NodeRef& root, FunctionRef<NodeRef(const NodeRef&)> c
 
 /// Expr for any expression, Stmt for any statement, and otherwise the reference's own type.
 template <class T>
-using BaseOf =
-    std::conditional_t<std::is_base_of_v<ExprNode, T>, ExprNode,
-                       std::conditional_t<std::is_base_of_v<StmtNode, T>, StmtNode, T>>;
+using BaseOf = std::conditional_t<std::is_base_of_v<ExprNode, T>, ExprNode,
+                                  std::conditional_t<std::is_base_of_v<StmtNode, T>, StmtNode, T>>;
 
 /// Replaces each `T`, children first, by `change(node)` unless that is null. What `change` gives
 /// must not depend on where the node stands, since sharing is kept.

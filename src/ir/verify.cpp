@@ -14,7 +14,9 @@
 namespace tenloom::ir {
 namespace {
 
-bool is_value_type(DType dtype) { return is_data_type(dtype.element()) || dtype.element() == kIndex; }
+bool is_value_type(DType dtype) {
+  return is_data_type(dtype.element()) || dtype.element() == kIndex;
+}
 
 template <class Items, class Test>
 bool every(const Items& items, const Test& test) {
@@ -267,7 +269,7 @@ class ScopeChecker {
 }  // namespace
 
 bool is_data_type(DType dtype) {
-  constexpr std::array kTypes{kBool, kInt8, kInt16, kInt32, kInt64, kUInt8, kUInt16,
+  constexpr std::array kTypes{kBool,   kInt8,   kInt16,   kInt32,    kInt64,   kUInt8,  kUInt16,
                               kUInt32, kUInt64, kFloat16, kBFloat16, kFloat32, kFloat64};
   return has(kTypes, dtype);
 }

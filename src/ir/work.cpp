@@ -7,7 +7,6 @@
 
 namespace tenloom::ir {
 
-
 namespace {
 
 // Far above what is worth a thread, and small enough that its square fits.
@@ -27,7 +26,8 @@ class Estimator {
       inside_.push_back(binding->var);
       return cycles(binding->body) + operation_cycles(binding->value) / 2;
     }
-    if (const auto* branch = s.as<If>()) return cycles(is_empty(branch->then_case) ? branch->else_case : branch->then_case);
+    if (const auto* branch = s.as<If>())
+      return cycles(is_empty(branch->then_case) ? branch->else_case : branch->then_case);
     if (const auto* scope = s.as<Allocate>()) return cycles(scope->body);
     // Several operations start in each cycle.
     if (!s.as<Seq>()) return index_constant(std::max<int64_t>(operation_cycles(s) / 4, 1));

@@ -22,7 +22,8 @@ class Checker final : public arith::ScopedRewriter {
       : ScopedRewriter(facts), known_at_call_(definitions(func)), requirements_(func.requirements) {
     for (const NodeRef& param : func.params) {
       if (!param.as<Buffer>()) continue;
-      for (const Expr& extent : param.as<Buffer>()->shape) facts.assume(arith::simplify(le(0, extent)));
+      for (const Expr& extent : param.as<Buffer>()->shape)
+        facts.assume(arith::simplify(le(0, extent)));
     }
   }
 
@@ -40,7 +41,8 @@ class Checker final : public arith::ScopedRewriter {
     }
     if (const auto* block = s.as<Block>()) block_ = block->name;
     Stmt result = ScopedRewriter::stmt(s);
-    if (s.as<Store>()) return with(*result.as<Store>(), [this](Store& w) { check(*w.buffer, w.indices); });
+    if (s.as<Store>())
+      return with(*result.as<Store>(), [this](Store& w) { check(*w.buffer, w.indices); });
     if (!s.as<Combine>()) return result;
     return with(*result.as<Combine>(), [this](Combine& step) {
       for (const BufferRef& buffer : step.buffers) check(*buffer, step.indices);
@@ -53,8 +55,9 @@ class Checker final : public arith::ScopedRewriter {
   bool proves(const Expr& condition) const { return arith::can_prove(condition, facts()); }
 
   bool is_known_at_call(const Expr& e) const {
-    return !contains<Load>(e) &&
-           std::ranges::all_of(free_items(e), [this](const NodeRef& item) { return has(known_at_call_, item); });
+    return !contains<Load>(e) && std::ranges::all_of(free_items(e), [this](const NodeRef& item) {
+      return has(known_at_call_, item);
+    });
   }
 
   void require(const Expr& condition, ErrorKind kind, const std::string& message) {
@@ -66,14 +69,16 @@ class Checker final : public arith::ScopedRewriter {
 
   void check_size(const Buffer& buffer) {
     constexpr double kMaxBytes = 0x1p60;
-    if (!std::ranges::all_of(buffer.shape, [this](const Expr& e) { return is_known_at_call(e); })) return;
+    if (!std::ranges::all_of(buffer.shape, [this](const Expr& e) { return is_known_at_call(e); }))
+      return;
     const std::string subject = concat("'", buffer.name, "' of shape ", tuple_text(buffer.shape));
     Expr bytes = constant(kFloat64, buffer.dtype.bytes());
     for (const Expr& extent : buffer.shape) {
       require(le(0, extent), ErrorKind::kValue, subject + " would have a negative extent");
       bytes = bytes * cast(kFloat64, extent);
     }
-    require(lt(bytes, float_constant(kFloat64, kMaxBytes)), ErrorKind::kMemory, subject + " is too large");
+    require(lt(bytes, float_constant(kFloat64, kMaxBytes)), ErrorKind::kMemory,
+            subject + " is too large");
   }
 
   /// The least and the greatest value that `index` really takes, in terms of the sizes.
@@ -84,7 +89,8 @@ class Checker final : public arith::ScopedRewriter {
     Expr greatest = least;
     for (const auto& [var, extent] : ranges()) {
       const auto line = rest.linear_in(var);
-      if (!line || !is_known_at_call(extent) || !is_known_at_call(line->slope.to_expr())) return std::nullopt;
+      if (!line || !is_known_at_call(extent) || !is_known_at_call(line->slope.to_expr()))
+        return std::nullopt;
       const Expr travel = line->slope.to_expr() * (extent - 1);
       least = least + min(travel, 0);
       greatest = greatest + max(travel, 0);
@@ -108,20 +114,23 @@ class Checker final : public arith::ScopedRewriter {
       const std::string place = concat("axis ", d, " of '", buffer.name, "'");
       const auto range = extremes(index);
       if (!range) {
-        if (!is_guarded() && is_known_at_call(has_points()) && proves(lt(index, 0) | le(extent, index))) {
+        if (!is_guarded() && is_known_at_call(has_points()) &&
+            proves(lt(index, 0) | le(extent, index))) {
           fail(ErrorKind::kIndex, "'", block_, "': index ", index, " is never within ", place,
                ", whose extent is ", extent);
         }
-        index = make<Call>(kIndex, Intrinsic::kCheckIndex,
-                           Exprs{index, extent, bool_constant(true), make<StringImm>(kHandle, place)});
+        index =
+            make<Call>(kIndex, Intrinsic::kCheckIndex,
+                       Exprs{index, extent, bool_constant(true), make<StringImm>(kHandle, place)});
         continue;
       }
       const auto& [least, greatest] = *range;
-      const std::string message = concat("'", block_, "': index ", index, " runs from ", least, " to ",
-                                         greatest, ", which is out of bounds for ", place,
-                                         ", whose extent is ", extent);
+      const std::string message =
+          concat("'", block_, "': index ", index, " runs from ", least, " to ", greatest,
+                 ", which is out of bounds for ", place, ", whose extent is ", extent);
       if (proves(lt(least, 0) | le(extent, greatest))) fail(ErrorKind::kIndex, message);
-      require(logical_not(has_points()) | (le(0, least) & lt(greatest, extent)), ErrorKind::kIndex, message);
+      require(logical_not(has_points()) | (le(0, least) & lt(greatest, extent)), ErrorKind::kIndex,
+              message);
     }
   }
 

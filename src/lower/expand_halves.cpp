@@ -18,8 +18,12 @@ constexpr int64_t kDroppedBits = 13;
 DType like(DType element, const Expr& e) { return element.with_lanes(e->dtype.lanes); }
 Expr bits_of(const Expr& single) { return reinterpret(like(kUInt32, single), single); }
 Expr single_of(const Expr& bits) { return reinterpret(like(kFloat32, bits), bits); }
-Expr widened_bits(const Expr& half) { return cast(like(kUInt32, half), reinterpret(like(kUInt16, half), half)); }
-Expr half_of(DType dtype, const Expr& bits) { return reinterpret(dtype, cast(like(kUInt16, bits), bits)); }
+Expr widened_bits(const Expr& half) {
+  return cast(like(kUInt32, half), reinterpret(like(kUInt16, half), half));
+}
+Expr half_of(DType dtype, const Expr& bits) {
+  return reinterpret(dtype, cast(like(kUInt16, bits), bits));
+}
 
 /// Shifts out the low `count` bits, rounding to the nearest and ties to even.
 Expr round_off(const Expr& bits, int64_t count) {
@@ -45,9 +49,11 @@ Expr single_to_float16(const Expr& single) {
     const Expr magnitude = bits & kMagnitude;
     // Adding one half leaves a subnormal's bits, rounded, at the bottom of the fraction.
     const Expr tiny = bits_of(single_of(magnitude) + float_constant(kFloat32, 0.5)) - kOneHalf;
-    const Expr finite = select(lt(magnitude, kLeastNormal), tiny, round_off(magnitude - kBiasGap, kDroppedBits));
+    const Expr finite =
+        select(lt(magnitude, kLeastNormal), tiny, round_off(magnitude - kBiasGap, kDroppedBits));
     const Expr special = select(lt(kInfinity, magnitude), constant(bits->dtype, 0x7e00), 0x7c00);
-    return half_of(like(kFloat16, bits), select(lt(magnitude, kLeastOverflow), finite, special) | ((bits & kSign) >> 16));
+    return half_of(like(kFloat16, bits),
+                   select(lt(magnitude, kLeastOverflow), finite, special) | ((bits & kSign) >> 16));
   });
 }
 
@@ -86,14 +92,17 @@ class HalfExpander {
     const auto* op = e.as<Call>();
     if (!op || !e->dtype.is_half() || op->op < Intrinsic::kMulAdd) return nullptr;
     if (op->op == Intrinsic::kNextAfter) return next_after(op->args[0], op->args[1]);
-    return narrow(e->dtype, call(op->op, transformed(op->args, [this](const Expr& x) { return widen(x); })));
+    return narrow(e->dtype,
+                  call(op->op, transformed(op->args, [this](const Expr& x) { return widen(x); })));
   }
 
  private:
   Expr widen(const Expr& value) const {
     if (!value->dtype.is_half()) return value;
-    const Expr direct = cast(like(kFloat32, value), value);
-    if (!direct.as<Cast>()) return direct;
+    if (const auto* spread = value.as<Broadcast>())
+      return broadcast(widen(spread->value), value->dtype.lanes);
+    Expr direct = cast(like(kFloat32, value), value);
+    if (is_constant(direct)) return direct;
     if (value->dtype.code == kDLBfloat) return single_of(widened_bits(value) << 16);
     return has_instructions_ ? direct : float16_to_single(value);
   }
@@ -101,7 +110,8 @@ class HalfExpander {
   Expr narrow(DType dtype, const Expr& value) const {
     if (!dtype.is_half()) return cast(dtype, value);
     const bool is_double = value->dtype.element() == kFloat64;
-    const Expr single = is_double ? double_to_odd_single(value) : cast(like(kFloat32, value), value);
+    const Expr single =
+        is_double ? double_to_odd_single(value) : cast(like(kFloat32, value), value);
     if (dtype.code == kDLBfloat) return single_to_bfloat16(single);
     return has_instructions_ ? cast(dtype, single) : single_to_float16(single);
   }
@@ -113,7 +123,8 @@ class HalfExpander {
         const Expr y = widen(to);
         const Expr outward = eq(lt(x, y), lt(0, x));
         const Expr stepped = select(outward, widened_bits(from) + 1, widened_bits(from) - 1);
-        const Expr moved = half_of(from->dtype, select(eq(x, 0), (widened_bits(to) & 0x8000) | 1, stepped));
+        const Expr moved =
+            half_of(from->dtype, select(eq(x, 0), (widened_bits(to) & 0x8000) | 1, stepped));
         return select(lt(x, y) | lt(y, x), moved, select(eq(x, x), to, from));
       });
     });

@@ -14,7 +14,8 @@ namespace {
 DType unsigned_like(const Expr& e) { return {kDLUInt, e->dtype.bits, e->dtype.lanes}; }
 
 Expr with_values(const Expr& a, const Expr& b, FunctionRef<Expr(const Expr&, const Expr&)> use) {
-  return with_value(a, [&](const Expr& x) { return with_value(b, [&](const Expr& y) { return use(x, y); }); });
+  return with_value(
+      a, [&](const Expr& x) { return with_value(b, [&](const Expr& y) { return use(x, y); }); });
 }
 
 Expr division(BinaryOp op, const Expr& a, const Expr& b, Interval a_range, Interval b_range) {
@@ -35,7 +36,8 @@ Expr division(BinaryOp op, const Expr& a, const Expr& b, Interval a_range, Inter
     const Expr is_minus_one = b_range.lo >= 0 ? bool_constant(false) : eq(y, -1);
     return with_value(select(is_zero | is_minus_one, 1, y), [&](const Expr& divisor) {
       return with_value(binary(BinaryOp::kMod, x, divisor), [&](const Expr& rest) {
-        const Expr overshoots = rounds_down && !is_natural ? ne(rest, 0) & lt(rest ^ y, 0) : bool_constant(false);
+        const Expr overshoots =
+            rounds_down && !is_natural ? ne(rest, 0) & lt(rest ^ y, 0) : bool_constant(false);
         if (!is_quotient) return select(overshoots, rest + y, rest);
         const Expr quotient = binary(BinaryOp::kDiv, x, divisor) - cast(x->dtype, overshoots);
         return select(is_zero, 0, select(is_minus_one, 0 - x, quotient));
@@ -77,13 +79,15 @@ Expr sigmoid(const Expr& value) {
 
 class Expander final : public arith::ScopedRewriter {
  public:
-  Expander(arith::Facts& facts, const Target& target) : ScopedRewriter(facts), has_fma_(target.has_fma()) {}
+  Expander(arith::Facts& facts, const Target& target)
+      : ScopedRewriter(facts), has_fma_(target.has_fma()) {}
 
   Expr expr(const Expr& e) override {
     if (const auto* op = e.as<Binary>()) return expand(*op, expr(op->a), expr(op->b));
     const Expr result = ScopedRewriter::expr(e);
     originals_.emplace(result, e);
-    if (const Call* op = as_call(result, Intrinsic::kRsqrt)) return 1 / call(Intrinsic::kSqrt, op->args);
+    if (const Call* op = as_call(result, Intrinsic::kRsqrt))
+      return 1 / call(Intrinsic::kSqrt, op->args);
     if (const Call* op = as_call(result, Intrinsic::kSigmoid)) return sigmoid(op->args[0]);
     return result;
   }
@@ -103,8 +107,10 @@ class Expander final : public arith::ScopedRewriter {
   Expr float_operator(BinaryOp op, const Expr& a, const Expr& b) const {
     if (op == BinaryOp::kMin || op == BinaryOp::kMax) return extreme(op, a, b);
     if (op == BinaryOp::kAdd && has_fma_) {
-      if (const Binary* m = as_binary(b, BinaryOp::kMul)) return call(Intrinsic::kMulAdd, {m->a, m->b, a});
-      if (const Binary* m = as_binary(a, BinaryOp::kMul)) return call(Intrinsic::kMulAdd, {m->a, m->b, b});
+      if (const Binary* m = as_binary(b, BinaryOp::kMul))
+        return call(Intrinsic::kMulAdd, {m->a, m->b, a});
+      if (const Binary* m = as_binary(a, BinaryOp::kMul))
+        return call(Intrinsic::kMulAdd, {m->a, m->b, b});
     }
     return binary(op, a, b);
   }
@@ -112,7 +118,8 @@ class Expander final : public arith::ScopedRewriter {
   Expr integer_operator(const Binary& e, const Expr& a, const Expr& b) const {
     using enum BinaryOp;
     if (e.op == kShiftLeft || e.op == kShiftRight) return shift(e.op, a, b, facts().bounds(e.b));
-    if (e.op != kDiv && e.op != kMod && e.op != kFloorDiv && e.op != kFloorMod) return binary(e.op, a, b);
+    if (e.op != kDiv && e.op != kMod && e.op != kFloorDiv && e.op != kFloorMod)
+      return binary(e.op, a, b);
     return division(e.op, a, b, facts().bounds(e.a), facts().bounds(e.b));
   }
 

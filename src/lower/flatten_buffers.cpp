@@ -62,7 +62,8 @@ PrimFuncRef flatten_buffers(const PrimFuncRef& func) {
   Flattener flattener;
   return with(*func, [&](PrimFunc& flat) {
     for (NodeRef& param : flat.params) {
-      if (const auto* buffer = param.as<Buffer>()) param = flattener.declare(buffer, product(buffer->shape));
+      if (const auto* buffer = param.as<Buffer>())
+        param = flattener.declare(buffer, product(buffer->shape));
     }
     flat.body = flattener.stmt(flat.body);
   });

@@ -19,7 +19,8 @@ struct Guarded {
 
   /// Takes out the guards that `is_kept` accepts, and puts them around the body.
   void keep_inside(FunctionRef<bool(const Expr&)> is_kept) {
-    const auto kept = std::ranges::stable_partition(guards, [&](const Expr& g) { return !is_kept(g); });
+    const auto kept =
+        std::ranges::stable_partition(guards, [&](const Expr& g) { return !is_kept(g); });
     body = if_then(all_of({kept.begin(), kept.end()}), body);
     guards.erase(kept.begin(), kept.end());
   }
@@ -72,7 +73,8 @@ Guarded hoist_from_loop(const For& loop) {
     });
   }
   // Nothing may come between parallel loops, which are to be collapsed.
-  inner.keep_inside([&](const Expr& guard) { return loop.mode == LoopKind::kParallel || uses(guard, loop.var); });
+  inner.keep_inside(
+      [&](const Expr& guard) { return loop.mode == LoopKind::kParallel || uses(guard, loop.var); });
   return {inner.guards, make<For>(loop.var, extent, loop.mode, inner.body)};
 }
 
@@ -82,7 +84,8 @@ Guarded hoist(const Stmt& s) {
   if (const auto* steps = s.as<Seq>()) {
     std::vector<Guarded> parts = transformed(steps->seq, hoist);
     Exprs guards = common_guards(parts);
-    return {std::move(guards), sequence(transformed(parts, [](const Guarded& part) { return part.body; }))};
+    return {std::move(guards),
+            sequence(transformed(parts, [](const Guarded& part) { return part.body; }))};
   }
   if (const auto* scope = s.as<Allocate>()) {
     const Guarded inner = hoist(scope->body);

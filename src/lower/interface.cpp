@@ -68,12 +68,13 @@ class Describer {
     for (const NodeRef& param : func_->params) signature.parameters.push_back(parameter(param));
     for (const VarRef& size : result_.sizes) {
       if (bound_.contains(size)) continue;
-      fail(ErrorKind::kValue, "the size '", size->name, "' cannot be worked out from any parameter's ",
+      fail(ErrorKind::kValue, "the size '", size->name,
+           "' cannot be worked out from any parameter's ",
            "shape: make it a whole extent of one, or list it as a parameter");
     }
     for (const auto& requirement : func_->requirements) {
-      signature.preconditions.push_back(
-          {derived_slot(requirement->condition), error_kind(requirement->error), requirement->message});
+      signature.preconditions.push_back({derived_slot(requirement->condition),
+                                         error_kind(requirement->error), requirement->message});
     }
     signature.derived_count = static_cast<int32_t>(derived_.size());
 
@@ -84,15 +85,21 @@ class Describer {
       stores.push_back(store(output, {index_constant(std::ssize(stores))}, cast(kInt64, value)));
     }
     slots_.emplace_back(output);
-    result_.derive = make<PrimFunc>(func_->name + "_derive", slots_, Requirements{}, sequence(stores));
+    result_.derive =
+        make<PrimFunc>(func_->name + "_derive", slots_, Requirements{}, sequence(stores));
     return std::move(result_);
   }
 
  private:
   Parameter parameter(const NodeRef& param) {
-    if (const auto* scalar = param.as<Var>()) return {scalar->name, scalar->declared, false, false, false, {}};
+    if (const auto* scalar = param.as<Var>())
+      return {scalar->name, scalar->declared, false, false, false, {}};
     const BufferRef buffer = param.as<Buffer>();
-    return {buffer->name, buffer->dtype, true, read_.contains(buffer), written_.contains(buffer),
+    return {buffer->name,
+            buffer->dtype,
+            true,
+            read_.contains(buffer),
+            written_.contains(buffer),
             transformed(buffer->shape, [this](const Expr& extent) { return dimension(extent); })};
   }
 
@@ -101,11 +108,13 @@ class Describer {
     Dimension dimension{Dimension::kConstant, 1, form.constant(), to_string(extent)};
     if (form.terms().empty()) return dimension;
     const arith::Polynomial::Term& term = form.terms()[0];
-    if (form.terms().size() > 1 || term.factors.size() > 1 || term.coefficient < 0 || !term.factors[0].as<Var>()) {
+    if (form.terms().size() > 1 || term.factors.size() > 1 || term.coefficient < 0 ||
+        !term.factors[0].as<Var>()) {
       return {derived_slot(extent), 1, 0, dimension.text};
     }
     bound_.insert(term.factors[0]);
-    dimension.slot = static_cast<int32_t>(std::find(slots_.begin(), slots_.end(), term.factors[0]) - slots_.begin());
+    dimension.slot = static_cast<int32_t>(std::find(slots_.begin(), slots_.end(), term.factors[0]) -
+                                          slots_.begin());
     dimension.scale = term.coefficient;
     return dimension;
   }
@@ -129,7 +138,8 @@ class Describer {
 Interface interface_of(const PrimFuncRef& func) { return Describer(func).describe(); }
 
 PrimFuncRef with_explicit_sizes(const PrimFuncRef& func, const Vars& sizes) {
-  return with(*func, [&](PrimFunc& f) { f.params.insert(f.params.end(), sizes.begin(), sizes.end()); });
+  return with(*func,
+              [&](PrimFunc& f) { f.params.insert(f.params.end(), sizes.begin(), sizes.end()); });
 }
 
 }  // namespace tenloom::lower

@@ -12,7 +12,8 @@ using namespace ir;
 namespace {
 
 Stmt as_stores(const Combine& step) {
-  const Exprs olds = transformed(step.buffers, [&](const BufferRef& b) { return load(b, step.indices); });
+  const Exprs olds =
+      transformed(step.buffers, [&](const BufferRef& b) { return load(b, step.indices); });
   if (simple_operator(*step.reducer)) {
     return store(step.buffers[0], step.indices, apply_reducer(*step.reducer, olds, step.values)[0]);
   }
@@ -91,13 +92,15 @@ class BlockRemover final : public Rewriter {
       init.copies_loops |= arith::Facts().bounds(loop->extent).lo < 1;
     }
     if (!is_separable || init.reduction.empty()) {
-      const Expr is_first = all_of(transformed(steps, [](const Expr& step) { return eq(step, 0); }));
+      const Expr is_first =
+          all_of(transformed(steps, [](const Expr& step) { return eq(step, 0); }));
       return if_then(block.predicate, sequence({if_then(is_first, init.code), body}));
     }
     init.copies_loops |= buffers_written(init.code).at(0)->scope == "local";
     Exprs guards = conjuncts(block.predicate);
     std::erase_if(guards, [&](const Expr& guard) {
-      return std::ranges::any_of(init.reduction, [&](const VarRef& loop) { return uses(guard, loop); });
+      return std::ranges::any_of(init.reduction,
+                                 [&](const VarRef& loop) { return uses(guard, loop); });
     });
     init.code = if_then(all_of(guards), init.code);
     travelling_.push_back(std::move(init));
@@ -119,7 +122,8 @@ class BlockRemover final : public Rewriter {
           inside.push_back(if_then(all_of(transformed(init.reduction, is_first)), init.code));
           continue;
         }
-        if (uses(init.code, loop.var)) init.code = make<For>(loop.var, loop.extent, loop.mode, init.code);
+        if (uses(init.code, loop.var))
+          init.code = make<For>(loop.var, loop.extent, loop.mode, init.code);
       }
       if (init.reduction.empty()) {
         before.push_back(init.code);

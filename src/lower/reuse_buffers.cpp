@@ -22,7 +22,8 @@ Stmt reuse_buffers(const Stmt& body) {
   }
   Buffers temporaries = scope->buffers;
   std::erase_if(temporaries, [&](const BufferRef& buffer) { return !lives.contains(buffer); });
-  std::ranges::stable_sort(temporaries, {}, [&](const BufferRef& buffer) { return lives[buffer].first; });
+  std::ranges::stable_sort(temporaries, {},
+                           [&](const BufferRef& buffer) { return lives[buffer].first; });
 
   Buffers kept;
   Substitution shared;

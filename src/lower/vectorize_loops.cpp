@@ -18,12 +18,14 @@ namespace {
 /// Rewrites the body of one loop so that it does all the iterations at once.
 class Lanes final : public Rewriter {
  public:
-  Lanes(arith::Facts& facts, VarRef lane, int count) : facts_(facts), lane_(std::move(lane)), count_(count) {}
+  Lanes(arith::Facts& facts, VarRef lane, int count)
+      : facts_(facts), lane_(std::move(lane)), count_(count) {}
 
   Expr expr(const Expr& e) override {
     if (const auto found = vectors_.find(e); found != vectors_.end()) return found->second;
     if (e->size == 1 && e != lane_) return e;
-    if (const auto line = as_line(e)) return ramp(line->rest.to_expr(), line->slope.to_expr(), count_);
+    if (const auto line = as_line(e))
+      return ramp(line->rest.to_expr(), line->slope.to_expr(), count_);
     if (const auto* read = e.as<Load>()) return masked_load(*read);
     if (const auto* op = e.as<Binary>()) {
       if (Expr narrow = narrow_comparison(e)) return narrow;
@@ -147,7 +149,8 @@ class Lanes final : public Rewriter {
 
   Expr masked_load(const Load& read) {
     const Expr index = expr(read.indices[0]);
-    if (!mask_.lanes || is_always_in_bounds(*read.buffer, read.indices[0])) return load(read.buffer, {index});
+    if (!mask_.lanes || is_always_in_bounds(*read.buffer, read.indices[0]))
+      return load(read.buffer, {index});
     if (index->dtype.is_vector()) return load(read.buffer, {index}, mask_.lanes);
     return if_then_else(is_active(), load(read.buffer, {index}), 0);
   }
@@ -156,7 +159,8 @@ class Lanes final : public Rewriter {
     const Expr index = broadcast(expr(write.indices[0]), count_);
     const Expr value = broadcast(expr(write.value), count_);
     // A masked store would keep a local buffer out of the registers.
-    if (mask_.lanes && write.buffer->scope == "local" && is_always_in_bounds(*write.buffer, write.indices[0])) {
+    if (mask_.lanes && write.buffer->scope == "local" &&
+        is_always_in_bounds(*write.buffer, write.indices[0])) {
       return store(write.buffer, {index}, select(mask_.lanes, value, load(write.buffer, {index})));
     }
     return store(write.buffer, {index}, value, mask_.lanes);
@@ -174,12 +178,14 @@ class Lanes final : public Rewriter {
       const auto part = [&](int first) -> Expr {
         Exprs picks;
         for (int i = first; i < first + half; ++i) picks.push_back(constant(kInt32, i));
-        return make<Shuffle>(dtype.with_lanes(half), Exprs{whole, identity_of(op, whole->dtype)}, picks);
+        return make<Shuffle>(dtype.with_lanes(half), Exprs{whole, identity_of(op, whole->dtype)},
+                             picks);
       };
       value = let(whole, value, binary(op, part(0), part(half)));
     }
     const Expr index = expr(step.indices[0]);
-    return if_then(is_active(), store(step.buffers[0], {index}, binary(op, load(step.buffers[0], {index}), value)));
+    return if_then(is_active(), store(step.buffers[0], {index},
+                                      binary(op, load(step.buffers[0], {index}), value)));
   }
 
   Stmt conditional(const If& branch) {
@@ -193,11 +199,13 @@ class Lanes final : public Rewriter {
 
     const Expr condition = expr(branch.condition);
     const auto side = [this](const Stmt& s) { return s ? stmt(s) : nullptr; };
-    if (!condition->dtype.is_vector()) return if_then(condition, side(branch.then_case), side(branch.else_case));
+    if (!condition->dtype.is_vector())
+      return if_then(condition, side(branch.then_case), side(branch.else_case));
     const VarRef taken = make_var("taken", condition->dtype);
-    return make<Bind>(taken, condition,
-                      sequence({under(taken, false, [&] { return side(branch.then_case); }),
-                                under(logical_not(taken), false, [&] { return side(branch.else_case); })}));
+    return make<Bind>(
+        taken, condition,
+        sequence({under(taken, false, [&] { return side(branch.then_case); }),
+                  under(logical_not(taken), false, [&] { return side(branch.else_case); })}));
   }
 
   /// For a condition that holds in the first lanes and not in the rest.
@@ -213,7 +221,8 @@ class Lanes final : public Rewriter {
     facts_.assume(in_all, false);
     facts_.assume(in_first);
     const VarRef active = make_var("active", kBool.with_lanes(count_));
-    const Stmt part = make<Bind>(active, expr(limit), under(active, true, [&] { return stmt(body); }));
+    const Stmt part =
+        make<Bind>(active, expr(limit), under(active, true, [&] { return stmt(body); }));
     return if_then(in_all, whole, if_then(in_first, part));
   }
 
@@ -243,7 +252,8 @@ class Vectorizer final : public arith::ScopedRewriter {
   Stmt stmt(const Stmt& s) override {
     if (const auto* step = s.as<Combine>()) {
       const Expr old = load(step->buffers[0], step->indices);
-      return store(step->buffers[0], step->indices, apply_reducer(*step->reducer, {old}, step->values)[0]);
+      return store(step->buffers[0], step->indices,
+                   apply_reducer(*step->reducer, {old}, step->values)[0]);
     }
     const auto* loop = s.as<For>();
     if (!loop || loop->mode != LoopKind::kVectorized) return ScopedRewriter::stmt(s);

@@ -123,9 +123,8 @@ class Binder {
   }
 
   [[noreturn]] void refuse_shape(size_t i) const {
-    const bool is_constant = std::ranges::all_of(signature_.parameters[i].shape, [](auto& d) {
-      return d.slot == Dimension::kConstant;
-    });
+    const bool is_constant = std::ranges::all_of(
+        signature_.parameters[i].shape, [](auto& d) { return d.slot == Dimension::kConstant; });
     refuse(ErrorKind::kValue, i, "expected shape ", expected_shape(i), ", got ",
            tuple_text(shape_of(*args_[i].dl_tensor())), is_constant ? "" : known_values());
   }
@@ -161,7 +160,8 @@ class Binder {
 RefusedCall::~RefusedCall() = default;
 
 std::string about_argument(const Signature& signature, size_t position) {
-  return concat(signature.name, ": argument ", position + 1, " ('", signature.parameters[position].name, "'): ");
+  return concat(signature.name, ": argument ", position + 1, " ('",
+                signature.parameters[position].name, "'): ");
 }
 
 void bind_arguments(const Signature& signature, Args args, int32_t (*derive)(int64_t*),

@@ -72,7 +72,6 @@ const char* TenloomErrorKind() { return tenloom::name_of(tenloom::last_failure.k
 const char* TenloomErrorMessage() { return tenloom::last_failure.message.c_str(); }
 
 int TenloomFail(const char* kind, const char* message) {
-  return tenloom::to_status([&] {
-    throw tenloom::Error(tenloom::error_kind(kind ? kind : ""), message ? message : "");
-  });
+  return tenloom::to_status(
+      [&] { throw tenloom::Error(tenloom::error_kind(kind ? kind : ""), message ? message : ""); });
 }

@@ -4,7 +4,8 @@
 #include "runtime/status.h"
 #include "runtime/text.h"
 
-int32_t TenloomParallelFor(tenloom::ParallelTask task, void* closure, int64_t extent, int64_t cycles_each) {
+int32_t TenloomParallelFor(tenloom::ParallelTask task, void* closure, int64_t extent,
+                           int64_t cycles_each) {
   return tenloom::parallel_for(task, closure, extent, cycles_each);
 }
 

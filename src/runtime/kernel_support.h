@@ -5,10 +5,10 @@
 
 #include "runtime/thread_pool.h"
 
-// NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 
-int32_t TenloomParallelFor(tenloom::ParallelTask task, void* closure, int64_t extent, int64_t cycles_each);
+int32_t TenloomParallelFor(tenloom::ParallelTask task, void* closure, int64_t extent,
+                           int64_t cycles_each);
 
 /// Null on failure.
 void* TenloomScratchPush(int64_t bytes);
@@ -17,4 +17,3 @@ void TenloomScratchPop(void* memory);
 /// Always fails. `place` is such as "axis 0 of 'A'".
 int32_t TenloomIndexError(const char* place, int64_t index, int64_t extent);
 }
-// NOLINTEND(readability-identifier-naming)

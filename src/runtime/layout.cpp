@@ -46,9 +46,8 @@ std::vector<CopyAxis> copy_axes(const DLTensor& source, const DLTensor& target) 
   }
   while (merged.size() < 2) merged.insert(merged.begin(), CopyAxis{});
   // The axis along which the source is densest joins the innermost one in a tile.
-  const auto densest = std::ranges::min_element(merged, {}, [](CopyAxis a) {
-    return a.extent == 1 ? INT64_MAX : std::abs(a.source_step);
-  });
+  const auto densest = std::ranges::min_element(
+      merged, {}, [](CopyAxis a) { return a.extent == 1 ? INT64_MAX : std::abs(a.source_step); });
   if (densest < merged.end() - 2) std::rotate(densest, densest + 1, merged.end() - 1);
   return merged;
 }

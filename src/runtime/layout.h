@@ -39,9 +39,7 @@ struct AddressRange {
   uintptr_t begin = 0;
   uintptr_t end = 0;
 
-  bool overlaps(const AddressRange& other) const {
-    return begin < other.end && other.begin < end;
-  }
+  bool overlaps(const AddressRange& other) const { return begin < other.end && other.begin < end; }
 };
 
 /// From the lowest byte to just past the highest.

@@ -11,8 +11,8 @@ std::string Module::source(std::string_view /*format*/) const {
 Ref<Function> Module::get(std::string_view name) const {
   Ref<Function> function = find(name);
   if (!function) {
-    fail(ErrorKind::kAttribute, "the module has no function '", name, "'; it has: ",
-         join(function_names()));
+    fail(ErrorKind::kAttribute, "the module has no function '", name,
+         "'; it has: ", join(function_names()));
   }
   return function;
 }

@@ -54,7 +54,8 @@ std::optional<int> cgroup_cpu_limit(const std::string& membership, const std::st
     if (second == std::string::npos) continue;
     const std::string root = concat(mount, '/', line.substr(first + 1, second - first - 1));
     for (std::string path = line.substr(second + 1);; path.resize(path.rfind('/'))) {
-      if (const auto quota = quota_of(root + path)) limit = std::min(limit.value_or(*quota), *quota);
+      if (const auto quota = quota_of(root + path))
+        limit = std::min(limit.value_or(*quota), *quota);
       if (path.find('/') == std::string::npos) break;
     }
   }

@@ -78,7 +78,8 @@ class Pool {
  public:
   bool try_acquire() { return !busy_.exchange(true, std::memory_order_acquire); }
 
-  int32_t run_and_release(ParallelTask task, void* closure, int64_t extent, int64_t chunks, int threads) {
+  int32_t run_and_release(ParallelTask task, void* closure, int64_t extent, int64_t chunks,
+                          int threads) {
     start_workers(threads - 1);
     task_ = task;
     closure_ = closure;
@@ -193,7 +194,8 @@ Pool& pool() {
 
 }  // namespace
 
-int32_t parallel_for(ParallelTask task, void* closure, int64_t extent, int64_t cycles_each) noexcept {
+int32_t parallel_for(ParallelTask task, void* closure, int64_t extent,
+                     int64_t cycles_each) noexcept {
   constexpr int64_t kCyclesPerChunk = 6000;
   constexpr int64_t kChunksPerThread = 8;
   if (extent <= 0) return 0;
@@ -203,7 +205,8 @@ int32_t parallel_for(ParallelTask task, void* closure, int64_t extent, int64_t c
   if (threads <= 1 || !pool().try_acquire()) return task(closure, 0, extent);
   // As many chunks for each thread as for any other, unless every iteration can be its own.
   const int64_t most = threads * kChunksPerThread;
-  const int64_t chunks = grain == 1 && extent <= most ? extent : std::min(worthwhile, most) / threads * threads;
+  const int64_t chunks =
+      grain == 1 && extent <= most ? extent : std::min(worthwhile, most) / threads * threads;
   return pool().run_and_release(task, closure, extent, chunks, threads);
 }
 

@@ -19,7 +19,8 @@ Exprs indices_of(const Loops& loops) {
 }
 
 BufferRef buffer_over(const Loops& loops, std::string name, DType dtype, const std::string& scope) {
-  const Exprs shape = transformed(loops, [](auto& loop) { return arith::simplify(max(loop.extent, 0)); });
+  const Exprs shape =
+      transformed(loops, [](auto& loop) { return arith::simplify(max(loop.extent, 0)); });
   return make<Buffer>(std::move(name), dtype, shape, scope);
 }
 
@@ -49,7 +50,8 @@ class Unconditional final : public Rewriter {
     const Call* choice = as_call(e, Intrinsic::kIfThenElse);
     if (!choice) return children(e);
     const Expr condition = expr(choice->args[0]);
-    return condition == choice->args[0] ? e : if_then_else(condition, choice->args[1], choice->args[2]);
+    return condition == choice->args[0] ? e
+                                        : if_then_else(condition, choice->args[1], choice->args[2]);
   }
 
   Stmt stmt(const Stmt& s) override { return s.as<If>() || s.as<For>() ? s : children(s); }
@@ -63,7 +65,10 @@ class Unconditional final : public Rewriter {
 class Padder final : public Rewriter {
  public:
   Padder(const Buffers& made, VarRef loop, Expr guard, Expr last_valid)
-      : made_(made), loop_(std::move(loop)), guard_(std::move(guard)), last_valid_(std::move(last_valid)) {}
+      : made_(made),
+        loop_(std::move(loop)),
+        guard_(std::move(guard)),
+        last_valid_(std::move(last_valid)) {}
 
   Expr expr(const Expr& e) override {
     const auto* read = e.as<Load>();
@@ -85,7 +90,9 @@ class Padder final : public Rewriter {
   }
 
  private:
-  Expr zero_unless_valid(const Expr& e) const { return uses(e, loop_) ? if_then_else(guard_, e, 0) : e; }
+  Expr zero_unless_valid(const Expr& e) const {
+    return uses(e, loop_) ? if_then_else(guard_, e, 0) : e;
+  }
 
   const Buffers& made_;
   VarRef loop_;
@@ -119,11 +126,17 @@ std::string Schedule::stage(const std::string& block, const Expr& value, const V
     }
     for (Expr& guard : producer.guards) {
       if (!uses(guard, loop.var)) continue;
-      if (!bounds_from_above(guard, loop.var, facts)) {
+      const auto is_shared = [&](const Loop& l) {
+        return uses(guard, l.var) && uses(value, l.var);
+      };
+      if (bounds_from_above(guard, loop.var, facts)) {
+        guard = substitute(guard, {{loop.var, index_constant(0)}});
+      } else if (std::ranges::none_of(consumer.loops, is_shared)) {
+        guard = bool_constant(true);
+      } else {
         refuse("stage", "the condition ", guard, " of block '", block, "' ties ", value,
                " to loop '", loop.var->name, "': stage it inside that loop");
       }
-      guard = substitute(guard, {{loop.var, index_constant(0)}});
     }
   }
   std::ranges::stable_partition(dimensions, [&](const Loop& loop) { return loop.var != last; });
@@ -136,7 +149,8 @@ std::string Schedule::stage(const std::string& block, const Expr& value, const V
   producer.renew_loops(first);
 
   const Stmt body = Unconditional(value, load(buffer, indices_of(dimensions))).stmt(consumer.body);
-  if (body == consumer.body) refuse("stage", "block '", block, "' does not always evaluate ", value);
+  if (body == consumer.body)
+    refuse("stage", "block '", block, "' does not always evaluate ", value);
   consumer.body = body;
   replace(path.back(), consumer.close());
   const Stmt reader = find_loop(at);
@@ -173,7 +187,8 @@ std::string Schedule::accumulate(const std::string& block, const VarRef& at,
   finish.name = unused_block_name(block + "_store");
   std::erase_if(finish.reduction, [&](const VarRef& loop) { return update.reduces(loop); });
   std::erase_if(finish.guards, [&](const Expr& guard) {
-    return std::ranges::any_of(update.reduction, [&](const VarRef& loop) { return uses(guard, loop); });
+    return std::ranges::any_of(update.reduction,
+                               [&](const VarRef& loop) { return uses(guard, loop); });
   });
 
   if (finish.reduction.empty()) {
@@ -212,11 +227,13 @@ void Schedule::pad(const std::string& block, const VarRef& loop, Padding padding
     if (!uses(guard, loop)) continue;
     const auto slack = arith::slack_of(guard);
     const auto line = slack ? slack->linear_in(loop) : std::nullopt;
-    if (!line || line->slope.as_constant() != -1) {
+    const int64_t step = line ? line->slope.as_constant().value_or(0) : 0;
+    if (step >= 0 || (padding == Padding::kRepeatLast && step != -1)) {
       refuse("pad", "the condition ", guard, " of block '", block, "' is no limit on loop '",
              loop->name, "' alone: pad the innermost loop of a split");
     }
-    Padder padder(made_, loop, guard, padding == Padding::kRepeatLast ? line->rest.to_expr() : nullptr);
+    Padder padder(made_, loop, guard,
+                  padding == Padding::kRepeatLast ? line->rest.to_expr() : nullptr);
     padded.body = padder.stmt(padded.body);
     if (padded.init) padded.init = padder.stmt(padded.init);
     // The first iteration must still be a real one, which the other guards usually ensure.

@@ -43,7 +43,8 @@ Stmt inline_loads(const Stmt& s, const std::unordered_map<BufferRef, Nest>& prod
     const auto found = producers.find(read.buffer);
     if (found == producers.end()) return nullptr;
     const Nest& producer = found->second;
-    return substitute(renew_lets(producer.body.as<Store>()->value), at_element(producer, read.indices));
+    return substitute(renew_lets(producer.body.as<Store>()->value),
+                      at_element(producer, read.indices));
   });
 }
 
@@ -53,18 +54,21 @@ void Schedule::fuse_consumer(const std::string& block, const Nest& consumer, boo
   const auto* write = producer.body.as<Store>();
   const auto* step = producer.body.as<Combine>();
   if ((!write && !step) || !is_pointwise(consumer)) {
-    refuse("fuse_consumer", "blocks '", block, "' and '", consumer.name, "' must each be one assignment");
+    refuse("fuse_consumer", "blocks '", block, "' and '", consumer.name,
+           "' must each be one assignment");
   }
   const Buffers results = buffers_written(producer.body);
   bool is_aligned = same(results[0]->shape, extents_of(consumer.loops));
   for_each<Load>(consumer.body, [&](const Load& read) {
-    is_aligned &= !has(results, read.buffer) || same(read.indices, consumer.body.as<Store>()->indices);
+    is_aligned &=
+        !has(results, read.buffer) || same(read.indices, consumer.body.as<Store>()->indices);
   });
   if (!is_aligned) {
     refuse("fuse_consumer", "block '", consumer.name, "' must read '", results[0]->name,
            "' only at its own point");
   }
-  const Stmt epilogue = substitute(consumer.body, at_element(consumer, write ? write->indices : step->indices));
+  const Stmt epilogue =
+      substitute(consumer.body, at_element(consumer, write ? write->indices : step->indices));
 
   if (write) {
     const Stmt direct = rewrite<Load>(epilogue, [&](const Load& read) {
@@ -77,17 +81,19 @@ void Schedule::fuse_consumer(const std::string& block, const Nest& consumer, boo
   // A nest of its own follows the producer's innermost spatial loops, on the last step.
   size_t first = producer.loops.size();
   size_t depth = path.size() - 1;
-  while (depth > 0 && path[depth - 1].as<For>() && !producer.reduces(producer.loops[first - 1].var)) {
+  while (depth > 0 && path[depth - 1].as<For>() &&
+         !producer.reduces(producer.loops[first - 1].var)) {
     --depth;
     --first;
   }
-  Nest last{unused_block_name(consumer.name), producer.loops, {}, producer.guards, nullptr, epilogue};
+  Nest last{
+      unused_block_name(consumer.name), producer.loops, {}, producer.guards, nullptr, epilogue};
   const arith::Facts none;
   for (const Loop& loop : producer.reduction_loops()) {
     const auto is_guarded = [&](const Expr& guard) { return uses(guard, loop.var); };
     if (none.bounds(loop.extent).lo < 1 || std::ranges::any_of(producer.guards, is_guarded)) {
-      refuse("fuse_consumer", "the last iteration of loop '", loop.var->name, "' may not run block '",
-             block, "': accumulate inside it first");
+      refuse("fuse_consumer", "the last iteration of loop '", loop.var->name,
+             "' may not run block '", block, "': accumulate inside it first");
     }
     last.guards.push_back(eq(loop.var, loop.extent - 1));
   }

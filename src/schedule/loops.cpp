@@ -63,7 +63,8 @@ arith::Facts Schedule::size_facts() const {
   return facts;
 }
 
-std::pair<VarRef, VarRef> Schedule::split(const VarRef& loop, const Expr& factor, bool never_empty) {
+std::pair<VarRef, VarRef> Schedule::split(const VarRef& loop, const Expr& factor,
+                                          bool never_empty) {
   const auto target = find_loop(loop);
   if (target->mode != LoopKind::kSerial) {
     refuse("split", "loop '", loop->name, "' is ", info(target->mode).name, ": split it first");
@@ -85,18 +86,22 @@ std::pair<VarRef, VarRef> Schedule::split(const VarRef& loop, const Expr& factor
   return {outer, inner};
 }
 
-std::pair<VarRef, VarRef> Schedule::split_within(const VarRef& loop, const Expr& factor, int64_t capacity) {
+std::pair<VarRef, VarRef> Schedule::split_within(const VarRef& loop, const Expr& factor,
+                                                 int64_t capacity) {
   if (is_int(factor, capacity)) return split(loop, factor);
   arith::Facts facts = size_facts();
   if (!arith::can_prove(lt(0, factor) & le(factor, capacity), facts)) {
-    refuse("split", "the factor ", factor, " for loop '", loop->name, "' must be from 1 to ", capacity);
+    refuse("split", "the factor ", factor, " for loop '", loop->name, "' must be from 1 to ",
+           capacity);
   }
   const auto target = find_loop(loop);
   const VarRef outer = copy_var(loop, "_o");
   const VarRef inner = copy_var(loop, "_i");
   const Stmt body = guarded(substitute(target->body, {{loop, outer * factor + inner}}),
                             lt(inner, min(factor, target->extent - outer * factor)));
-  replace(target, wrap({{outer, ceil_div(target->extent, factor)}, {inner, index_constant(capacity)}}, body));
+  replace(
+      target,
+      wrap({{outer, ceil_div(target->extent, factor)}, {inner, index_constant(capacity)}}, body));
   return {outer, inner};
 }
 
@@ -141,11 +146,13 @@ void Schedule::reorder(const Vars& loops) {
   }
   std::vector<size_t> places = transformed(loops, [&](auto& v) { return nests[0].position(v); });
   std::ranges::sort(places);
-  if (std::ranges::adjacent_find(places) != places.end()) refuse("reorder", "a loop is listed twice");
+  if (std::ranges::adjacent_find(places) != places.end())
+    refuse("reorder", "a loop is listed twice");
   const auto [before, top] = perfect_nest("reorder", nests[0].name, nests[0].loops[places[0]].var);
 
   Nest after = before;
-  for (size_t i = 0; i < loops.size(); ++i) after.loops[places[i]] = before.loops[before.position(loops[i])];
+  for (size_t i = 0; i < loops.size(); ++i)
+    after.loops[places[i]] = before.loops[before.position(loops[i])];
   for (size_t i = places[0]; i < after.loops.size(); ++i) {
     for (size_t inner = i; inner < after.loops.size(); ++inner) {
       if (!uses(after.loops[i].extent, after.loops[inner].var)) continue;
@@ -153,7 +160,8 @@ void Schedule::reorder(const Vars& loops) {
              after.loops[inner].var->name, "', on which its extent depends");
     }
   }
-  if (!has_free_order(before) && vars_of(before.reduction_loops()) != vars_of(after.reduction_loops())) {
+  if (!has_free_order(before) &&
+      vars_of(before.reduction_loops()) != vars_of(after.reduction_loops())) {
     refuse("reorder", "the reduction loops of block '", before.name,
            "' must keep their order, since its combiner may depend on it");
   }
@@ -183,7 +191,8 @@ void Schedule::set_mode(const VarRef& loop, LoopKind mode) {
         refuse(step, "block '", nest.name, "' reduces over loop '", loop->name,
                "': give each iteration an accumulator of its own first");
       }
-      if (!nest.reduces(loop) && (!uses(nest.body, loop) || !reads_only_own_elements(nest, opened))) {
+      if (!nest.reduces(loop) &&
+          (!uses(nest.body, loop) || !reads_only_own_elements(nest, opened))) {
         refuse(step, "iterations of loop '", loop->name, "' share what block '", nest.name,
                "' writes: choose a loop over its spatial axes");
       }

@@ -26,8 +26,12 @@ Exprs extents_of(const Loops& loops) {
 Nest Nest::open(Loops loops, const Block& block) {
   Substitution bindings;
   for (size_t i = 0; i < block.axes.size(); ++i) bindings[block.axes[i]->var] = block.bindings[i];
-  Nest nest{block.name, std::move(loops), {}, conjuncts(block.predicate),
-            substitute(block.init, bindings), substitute(block.body, bindings)};
+  Nest nest{block.name,
+            std::move(loops),
+            {},
+            conjuncts(block.predicate),
+            substitute(block.init, bindings),
+            substitute(block.body, bindings)};
   for (const Loop& loop : nest.loops) {
     for (size_t i = 0; i < block.axes.size(); ++i) {
       if (block.axes[i]->role == AxisKind::kReduce && uses(block.bindings[i], loop.var)) {
@@ -102,8 +106,9 @@ size_t Nest::position(const VarRef& loop) const {
 
 bool Nest::is_rectangular() const {
   return std::ranges::none_of(loops, [this](const Loop& loop) {
-    return contains<Load>(loop.extent) ||
-           std::ranges::any_of(loops, [&](const Loop& other) { return uses(loop.extent, other.var); });
+    return contains<Load>(loop.extent) || std::ranges::any_of(loops, [&](const Loop& other) {
+             return uses(loop.extent, other.var);
+           });
   });
 }
 

@@ -23,9 +23,9 @@ ir::Stmt wrap(const Loops& loops, ir::Stmt body);
 /// A block whose axes have been replaced by their bindings.
 struct Nest {
   std::string name;
-  Loops loops;          // All that enclose the block, outermost first.
-  ir::Vars reduction;   // Those of the loops that step through its reduction.
-  ir::Exprs guards;     // The conjuncts of its predicate.
+  Loops loops;         // All that enclose the block, outermost first.
+  ir::Vars reduction;  // Those of the loops that step through its reduction.
+  ir::Exprs guards;    // The conjuncts of its predicate.
   ir::Stmt init;
   ir::Stmt body;
 

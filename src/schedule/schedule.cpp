@@ -92,9 +92,10 @@ std::pair<Nest, Stmt> Schedule::perfect_nest(std::string_view step, const std::s
 }
 
 std::vector<Nest> Schedule::nests_under(const Stmt& scope) const {
-  return transformed(find_paths(root_, [&](const Stmts& path) {
-    return path.back().as<Block>() && has(path, scope);
-  }), open_path);
+  return transformed(
+      find_paths(root_,
+                 [&](const Stmts& path) { return path.back().as<Block>() && has(path, scope); }),
+      open_path);
 }
 
 std::string Schedule::unused_block_name(const std::string& wanted) const {

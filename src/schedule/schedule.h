@@ -40,7 +40,8 @@ class Schedule {
                                           bool never_empty = false);
 
   /// As `split`, by a factor that is known only to be at most `capacity`, which r then counts to.
-  std::pair<ir::VarRef, ir::VarRef> split_within(const ir::VarRef& loop, const ir::Expr& factor, int64_t capacity);
+  std::pair<ir::VarRef, ir::VarRef> split_within(const ir::VarRef& loop, const ir::Expr& factor,
+                                                 int64_t capacity);
 
   ///     for i in n: for j in m: S(i, j)   ->   for f in n * m: S(f // m, f % m)
   ir::VarRef fuse(const ir::Vars& loops);

@@ -25,7 +25,8 @@ std::vector<OperationRef> operations_behind(const Tensors& outputs) {
   std::unordered_set<OperationRef> entered;
   std::vector<std::pair<OperationRef, bool>> stack;
   const auto push = [&](const Tensors& tensors) {
-    for (auto it = tensors.rbegin(); it != tensors.rend(); ++it) stack.emplace_back((*it)->op, false);
+    for (auto it = tensors.rbegin(); it != tensors.rend(); ++it)
+      stack.emplace_back((*it)->op, false);
   };
   push(outputs);
   while (!stack.empty()) {
@@ -107,14 +108,16 @@ class Converter {
     };
     for (const VarRef& size : sizes) {
       if (!size->dtype.is_signed() || size->dtype.bits < 32) {
-        fail(ErrorKind::kType, "the size '", size->name, "' must be int32 or int64, not ", size->dtype);
+        fail(ErrorKind::kType, "the size '", size->name, "' must be int32 or int64, not ",
+             size->dtype);
       }
       declare(size, true, whole_extents.contains(size) || !has(params_, size));
     }
     for (const NodeRef& param : params_) {
       const auto* scalar = param.as<Var>();
       if (!scalar) continue;
-      declare(scalar, scalar->dtype == kInt32 || (scalar->dtype == kInt64 && in_ranges.contains(param)),
+      declare(scalar,
+              scalar->dtype == kInt32 || (scalar->dtype == kInt64 && in_ranges.contains(param)),
               false);
     }
   }
@@ -124,7 +127,8 @@ class Converter {
     return transformed(outputs, [&](const TensorRef& tensor) {
       const std::string name =
           outputs.size() == 1 ? op->name : concat(op->name, "_v", tensor->value_index);
-      const Exprs shape = transformed(tensor->shape, [&](const Expr& e) { return as_index(expr(e)); });
+      const Exprs shape =
+          transformed(tensor->shape, [&](const Expr& e) { return as_index(expr(e)); });
       const BufferRef buffer = make<Buffer>(name, tensor->dtype, shape, "global");
       if (!listed_.contains(key_of(*tensor))) {
         if (op.as<PlaceholderOp>()) {
@@ -165,7 +169,8 @@ class Converter {
       return sequence(stores);
     };
     Stmt init;
-    if (reduction) init = assign(reduction->init.empty() ? reduction->combiner->identity : reduction->init);
+    if (reduction)
+      init = assign(reduction->init.empty() ? reduction->combiner->identity : reduction->init);
     const Stmt body = reduction ? step(*reduction, buffers, indices) : assign(op.body);
     for (const AxisRef& axis : declared) values_.erase(axis->var);
 
@@ -179,11 +184,12 @@ class Converter {
 
   Stmt step(const Reduce& reduction, const Buffers& buffers, const Exprs& indices) {
     const Reducer& combiner = *reduction.combiner;
-    for (const NodeRef& operand : definitions(combiner)) values_[operand] = downcast<ExprNode>(operand);
+    for (const NodeRef& operand : definitions(combiner))
+      values_[operand] = downcast<ExprNode>(operand);
     const auto convert = [this](const Expr& e) { return expr(e); };
-    const ReducerRef converted = make<Reducer>(combiner.lhs, combiner.rhs,
-                                               transformed(combiner.result, convert),
-                                               transformed(combiner.identity, convert));
+    const ReducerRef converted =
+        make<Reducer>(combiner.lhs, combiner.rhs, transformed(combiner.result, convert),
+                      transformed(combiner.identity, convert));
     const Exprs values = transformed(reduction.source, convert);
     const Expr condition = as_guard(expr(reduction.condition));
     if (const auto op = simple_operator(combiner)) {
@@ -194,14 +200,16 @@ class Converter {
   }
 
   Expr expr(const Expr& e) {
-    return name_shared(rewrite<ExprNode>(e, [this](const ExprNode& node) { return converted(&node); }));
+    return name_shared(
+        rewrite<ExprNode>(e, [this](const ExprNode& node) { return converted(&node); }));
   }
 
   Expr converted(const Expr& e) const {
     if (const auto* var = e.as<Var>()) {
       const auto found = values_.find(e);
       if (found != values_.end()) return found->second;
-      fail(ErrorKind::kValue, "create_prim_func: '", stage_name_, "' uses the variable '", var->name,
+      fail(ErrorKind::kValue, "create_prim_func: '", stage_name_, "' uses the variable '",
+           var->name,
            "', which is not one of its axes, a size of a parameter or a parameter itself");
     }
     if (const auto* access = e.as<TensorRead>()) {

@@ -29,7 +29,9 @@ bool is_whole_reduction(const Exprs& body) {
   return true;
 }
 
-Exprs all_values(const Reduce& r) { return reduce(r.combiner, r.source, r.axis, r.condition, r.init); }
+Exprs all_values(const Reduce& r) {
+  return reduce(r.combiner, r.source, r.axis, r.condition, r.init);
+}
 
 class Extractor final : public Rewriter {
  public:
@@ -92,7 +94,8 @@ class Extractor final : public Rewriter {
       for (const AxisRef& other : axes_) {
         if (!uses(axis->extent, other->var) && !uses(axis->min, other->var)) continue;
         fail(ErrorKind::kValue, "'", name_, "': a nested reduction uses '", axis->var->name,
-             "', whose range depends on '", other->var->name, "': compute it as a stage of its own");
+             "', whose range depends on '", other->var->name,
+             "': compute it as a stage of its own");
       }
       axes.push_back(spatial_axis(axis->var->name, axis->extent));
       renamed[axis->var] = cast(axis->var->dtype, axes.back()->var + axis->min);
@@ -100,7 +103,8 @@ class Extractor final : public Rewriter {
     }
     const Tensors outputs = compute(concat(name_, "_reduce", count_++), axes,
                                     all_values(*substitute(guarded, renamed).as<Reduce>()));
-    stages_.emplace_back(&original, transformed(outputs, [&](auto& t) { return read(t, indices); }));
+    stages_.emplace_back(&original,
+                         transformed(outputs, [&](auto& t) { return read(t, indices); }));
     return stages_.back().second;
   }
 

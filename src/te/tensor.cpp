@@ -88,7 +88,8 @@ Tensors outputs_of(const OperationRef& op) {
   const ComputeOp& stage = *op.as<ComputeOp>();
   Tensors outputs;
   for (const Expr& value : stage.body) {
-    outputs.push_back(make<SymbolicTensor>(extents_of(stage.axis), value->dtype, op, std::ssize(outputs)));
+    outputs.push_back(
+        make<SymbolicTensor>(extents_of(stage.axis), value->dtype, op, std::ssize(outputs)));
   }
   return outputs;
 }
@@ -138,7 +139,8 @@ ReducerRef reducer(Vars lhs, Vars rhs, Exprs result, Exprs identity) {
     result[i] = cast(lhs[i]->dtype, result[i]);
     identity[i] = cast(lhs[i]->dtype, identity[i]);
   }
-  ReducerRef combiner = make<Reducer>(std::move(lhs), std::move(rhs), std::move(result), std::move(identity));
+  ReducerRef combiner =
+      make<Reducer>(std::move(lhs), std::move(rhs), std::move(result), std::move(identity));
   if (contains<Reduce>(combiner)) fail(ErrorKind::kValue, "comm_reducer: a combiner cannot reduce");
   verify_node(*combiner);
   return combiner;
@@ -162,7 +164,8 @@ Exprs reduce(const ReducerRef& combiner, const Exprs& source, const Axes& axes, 
   const Expr condition = where ? cast(kBool, where) : bool_constant(true);
   Exprs results;
   for (const Expr& value : source) {
-    results.emplace_back(make<Reduce>(value->dtype, combiner, source, init, axes, condition, std::ssize(results)));
+    results.emplace_back(
+        make<Reduce>(value->dtype, combiner, source, init, axes, condition, std::ssize(results)));
     verify_node(*results.back());
   }
   return results;

@@ -5,5 +5,21 @@ from tenloom.te.tensor import ComputeOp, Operation, PlaceholderOp, Tensor, Tenso
 from tenloom.tirx import comm_reducer, const, max, min, op, sum
 from tenloom.tirx.op import *  # noqa: F403
 
-__all__ = ["ComputeOp", "Operation", "PlaceholderOp", "Tensor", "TensorSlice", "comm_reducer", "compute", "const", "create_prim_func", "max", "min", "placeholder", "reduce_axis", "sum", "var"]
+__all__ = [
+    "ComputeOp",
+    "Operation",
+    "PlaceholderOp",
+    "Tensor",
+    "TensorSlice",
+    "comm_reducer",
+    "compute",
+    "const",
+    "create_prim_func",
+    "max",
+    "min",
+    "placeholder",
+    "reduce_axis",
+    "sum",
+    "var",
+]
 __all__ += op.__all__

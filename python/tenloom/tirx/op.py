@@ -2,16 +2,93 @@
 
 from __future__ import annotations
 
-import builtins
 import functools
 from collections.abc import Callable
 from typing import Any
 
 from tenloom import _core, error
 from tenloom.runtime import DataType
-from tenloom.tirx.expr import Cast, ExprLike, PrimExpr, as_expr, as_exprs, binary, call, const
+from tenloom.tirx.expr import (
+    Cast,
+    ExprLike,
+    PrimExpr,
+    Select,
+    as_expr,
+    as_exprs,
+    binary,
+    call,
+    const,
+)
 
-__all__ = ['abs', 'acos', 'acosh', 'add', 'all', 'any', 'asin', 'asinh', 'atan', 'atan2', 'atanh', 'bitwise_and', 'bitwise_not', 'bitwise_or', 'bitwise_xor', 'cast', 'ceil', 'ceildiv', 'copysign', 'cos', 'cosh', 'div', 'erf', 'exp', 'exp10', 'exp2', 'expm1', 'floor', 'floordiv', 'floormod', 'fmod', 'hypot', 'if_then_else', 'indexdiv', 'indexmod', 'infinity', 'isfinite', 'isinf', 'isnan', 'ldexp', 'log', 'log10', 'log1p', 'log2', 'max_value', 'min_value', 'multiply', 'nearbyint', 'nextafter', 'popcount', 'pow', 'power', 'reinterpret', 'round', 'rsqrt', 'shift_left', 'shift_right', 'sigmoid', 'sin', 'sinh', 'sqrt', 'subtract', 'tan', 'tanh', 'trunc', 'truncdiv', 'truncmod']
+__all__ = [
+    "abs",
+    "acos",
+    "acosh",
+    "add",
+    "all",
+    "any",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
+    "bitwise_and",
+    "bitwise_not",
+    "bitwise_or",
+    "bitwise_xor",
+    "cast",
+    "ceil",
+    "ceildiv",
+    "copysign",
+    "cos",
+    "cosh",
+    "div",
+    "erf",
+    "exp",
+    "exp2",
+    "exp10",
+    "expm1",
+    "floor",
+    "floordiv",
+    "floormod",
+    "fmod",
+    "hypot",
+    "if_then_else",
+    "indexdiv",
+    "indexmod",
+    "infinity",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "ldexp",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "max_value",
+    "min_value",
+    "multiply",
+    "nearbyint",
+    "nextafter",
+    "popcount",
+    "pow",
+    "power",
+    "reinterpret",
+    "round",
+    "rsqrt",
+    "shift_left",
+    "shift_right",
+    "sigmoid",
+    "sin",
+    "sinh",
+    "sqrt",
+    "subtract",
+    "tan",
+    "tanh",
+    "trunc",
+    "truncdiv",
+    "truncmod",
+]
 
 
 def _unary(name: str) -> Callable[[ExprLike], PrimExpr]:
@@ -86,9 +163,8 @@ shift_right = _of_two("ShiftRight", binary)
 def ceildiv(a: ExprLike, b: ExprLike) -> PrimExpr:
     """Rounds the quotient up."""
     x, y = as_exprs(a, b)
-    if builtins.any(e.dtype.startswith("uint") for e in (x, y)):
-        return add(floordiv(x, y), binary("NE", floormod(x, y), 0))
-    return -floordiv(-x, y)
+    down = floordiv(x, y)
+    return Select(floormod(x, y).equal(0), down, down + const(1, down.dtype))
 
 
 def bitwise_not(x: ExprLike) -> PrimExpr:
@@ -102,7 +178,9 @@ def ldexp(x: ExprLike, exponent: ExprLike) -> PrimExpr:
     # In three steps, of which none overflows unless the result does.
     whole = binary("Max", binary("Min", n.astype("float64"), 3000), -3000)
     third = trunc(whole / 3)
-    return (value.astype("float64") * exp2(third) * exp2(third) * exp2(whole - 2 * third)).astype(dtype)
+    return (value.astype("float64") * exp2(third) * exp2(third) * exp2(whole - 2 * third)).astype(
+        dtype
+    )
 
 
 def isnan(x: ExprLike) -> PrimExpr:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tenloom import _core, error
 from tenloom.ir import Node
-from tenloom.tirx.expr import ExprLike, IterVar, Operand, PrimExpr, Var, as_expr, binary, const
+from tenloom.tirx.expr import IterVar, Operand, PrimExpr, Var, as_expr, binary, const
 
 __all__ = ["Reducer", "comm_reducer", "max", "min", "sum"]
 
@@ -41,19 +41,17 @@ class Reducer:
         self._combine = combine
         self._build = build
 
-    def __call__(
-        self, expr: Any, axis: Any, where: Any = None, init: Any = None, *more: ExprLike
-    ) -> Any:
-        """Reduces `expr` over one axis or a list of them, at the points where `where` holds,
-        starting from `init`. A tuple of expressions gives a tuple.
+    def __call__(self, expr: Any, *args: Any, **kwargs: Any) -> Any:
+        """`(expr, axis, where=None, init=None)` reduces over one axis or a list of them, at the
+        points where `where` holds, starting from `init`. A tuple of expressions gives a tuple.
 
-        With other expressions in place of the axis, it combines them elementwise.
+        `(a, b, ...)`, with no axis, combines the expressions elementwise.
         """
-        if axis is None:
-            raise error.TypeError(f"{self.__name__}: expected axes from reduce_axis, got None")
-        if not isinstance(axis, IterVar | list | tuple):
-            operands = [x for x in (expr, axis, where, init, *more) if x is not None]
-            return functools.reduce(self._combine, operands)
+        if args and not kwargs and not isinstance(args[0], IterVar | list | tuple):
+            return functools.reduce(self._combine, args, expr)
+        return self._reduce(expr, *args, **kwargs)
+
+    def _reduce(self, expr: Any, axis: Any, where: Any = None, init: Any = None) -> Any:
         axes = _listed(axis)
         for item in axes:
             if not isinstance(item, IterVar):

@@ -11,6 +11,7 @@
 
 #include "codegen/llvm/library_table.h"
 #include "codegen/llvm/unit.h"
+#include "codegen/llvm/workarounds.h"
 #include "ir/traverse.h"
 #include "lower/trace.h"
 
@@ -24,43 +25,30 @@ TargetMachine machine_for(const ir::Target& target, const std::string& triple) {
   LLVMTargetRef back_end = nullptr;
   char* message = nullptr;
   if (LLVMGetTargetFromTriple(triple.c_str(), &back_end, &message) != 0) {
-    fail(ErrorKind::kValue, "this build's LLVM cannot generate code for ", triple, ": ", take_message(message));
+    fail(ErrorKind::kValue, "this build's LLVM cannot generate code for ", triple, ": ",
+         take_message(message));
   }
-  const std::string features = join(target.features, [](const std::string& f) { return '+' + f; }, ",");
-  return TargetMachine(LLVMCreateTargetMachine(back_end, triple.c_str(), target.has("sse2") ? "x86-64" : "generic",
-                                               features.c_str(), LLVMCodeGenLevelDefault, LLVMRelocPIC,
-                                               LLVMCodeModelSmall));
+  const std::string features =
+      join(target.features, [](const std::string& f) { return '+' + f; }, ",");
+  return TargetMachine(LLVMCreateTargetMachine(
+      back_end, triple.c_str(), target.has("sse2") ? "x86-64" : "generic", features.c_str(),
+      LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall));
 }
 
 /// Vector code needs only tidying, which is quick. Scalar loops get LLVM's own vectorizer.
 void optimize(const Unit& unit, LLVMTargetMachineRef machine, bool is_vectorized) {
   // Since version 18 a named instcombine aborts unless one run reaches a fixed point.
-  const std::string combine = LLVM_VERSION_MAJOR >= 18 ? "instcombine<no-verify-fixpoint>" : "instcombine";
-  const std::string tidy = concat("function(sroa,early-cse,simplifycfg,", combine,
-                                  ",reassociate,loop-mssa(licm),early-cse<memssa>,", combine, ",simplifycfg)");
-  const Owned<LLVMPassBuilderOptionsRef, LLVMDisposePassBuilderOptions> options(LLVMCreatePassBuilderOptions());
+  const std::string combine =
+      LLVM_VERSION_MAJOR >= 18 ? "instcombine<no-verify-fixpoint>" : "instcombine";
+  const std::string tidy =
+      concat("function(sroa,early-cse,simplifycfg,", combine,
+             ",reassociate,loop-mssa(licm),early-cse<memssa>,", combine, ",simplifycfg)");
+  const Owned<LLVMPassBuilderOptionsRef, LLVMDisposePassBuilderOptions> options(
+      LLVMCreatePassBuilderOptions());
   LLVMPassBuilderOptionsSetLoopVectorization(options.get(), 1);
-  check(LLVMRunPasses(unit.module(), is_vectorized ? tidy.c_str() : "default<O2>", machine, options.get()),
+  check(LLVMRunPasses(unit.module(), is_vectorized ? tidy.c_str() : "default<O2>", machine,
+                      options.get()),
         "to optimise");
-}
-
-/// The back end's strength reduction rebuilds addresses from their formulas, and dares not move a
-/// formula with a division in it out of a loop. Frozen, a quotient is just a value.
-void freeze_quotients(const Unit& unit) {
-  const Builder b = unit.builder();
-  for (Value f = LLVMGetFirstFunction(unit.module()); f; f = LLVMGetNextFunction(f)) {
-    for (auto* block = LLVMGetFirstBasicBlock(f); block; block = LLVMGetNextBasicBlock(block)) {
-      for (Value i = LLVMGetFirstInstruction(block); i; i = LLVMGetNextInstruction(i)) {
-        const LLVMOpcode op = LLVMGetInstructionOpcode(i);
-        const bool divides = op == LLVMUDiv || op == LLVMURem || op == LLVMSDiv || op == LLVMSRem;
-        if (!divides || LLVMIsConstant(LLVMGetOperand(i, 1))) continue;
-        LLVMPositionBuilderBefore(b.get(), LLVMGetNextInstruction(i));
-        const Value frozen = LLVMBuildFreeze(b.get(), i, "");
-        LLVMReplaceAllUsesWith(i, frozen);
-        LLVMSetOperand(frozen, 0, i);
-      }
-    }
-  }
 }
 
 std::string emit(const Unit& unit, LLVMTargetMachineRef machine, LLVMCodeGenFileType type) {
@@ -93,13 +81,15 @@ void initialize_llvm() {
   });
 }
 
-std::string generate(const std::vector<LoweredKernel>& kernels, const ir::Target& target, Format format) {
+std::string generate(const std::vector<LoweredKernel>& kernels, const ir::Target& target,
+                     Format format) {
   lower::Trace trace;
   const std::string triple = target.architecture + "-unknown-linux-gnu";
   const TargetMachine machine = machine_for(target, triple);
   const Unit unit;
   LLVMSetTarget(unit.module(), triple.c_str());
-  const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(LLVMCreateTargetDataLayout(machine.get()));
+  const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(
+      LLVMCreateTargetDataLayout(machine.get()));
   LLVMSetModuleDataLayout(unit.module(), layout.get());
   emit_library(unit, kernels, target);
   char* message = nullptr;
@@ -109,12 +99,13 @@ std::string generate(const std::vector<LoweredKernel>& kernels, const ir::Target
   trace.step("llvm_ir");
 
   optimize(unit, machine.get(), std::ranges::any_of(kernels, [](const LoweredKernel& kernel) {
-    return ir::contains<ir::Ramp>(kernel.run);
-  }));
-  freeze_quotients(unit);
+             return ir::contains<ir::Ramp>(kernel.run);
+           }));
+  work_around_back_end(unit, target);
   trace.step("llvm_optimize");
   if (format == Format::kLlvmIr) return take_message(LLVMPrintModuleToString(unit.module()));
-  std::string code = emit(unit, machine.get(), format == Format::kObject ? LLVMObjectFile : LLVMAssemblyFile);
+  std::string code =
+      emit(unit, machine.get(), format == Format::kObject ? LLVMObjectFile : LLVMAssemblyFile);
   trace.step("llvm_emit");
   return code;
 }

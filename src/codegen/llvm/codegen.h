@@ -21,7 +21,8 @@ struct LoweredKernel {
 enum class Format : uint8_t { kObject, kAssembly, kLlvmIr };
 
 /// A position-independent library of these kernels, which exports only its LibraryTable.
-std::string generate(const std::vector<LoweredKernel>& kernels, const ir::Target& target, Format format);
+std::string generate(const std::vector<LoweredKernel>& kernels, const ir::Target& target,
+                     Format format);
 
 /// Of the LLVM that was linked in, such as "19.1.7".
 const char* llvm_version();

@@ -69,7 +69,8 @@ bool needs_a_branch(const Expr& e) {
 Value Emitter::splat(Value scalar, int lanes) const {
   const Value empty = LLVMGetUndef(LLVMVectorType(LLVMTypeOf(scalar), lanes));
   const Value first = LLVMBuildInsertElement(b(), empty, scalar, unit_.integer(kInt32, 0), "");
-  return LLVMBuildShuffleVector(b(), first, empty, LLVMConstNull(unit_.type(kInt32.with_lanes(lanes))), "");
+  return LLVMBuildShuffleVector(b(), first, empty,
+                                LLVMConstNull(unit_.type(kInt32.with_lanes(lanes))), "");
 }
 
 Value Emitter::ramp(const Ramp& e) {
@@ -86,16 +87,20 @@ Value Emitter::convert(Value value, DType from, DType to) const {
   if (from.is_half() || to.is_half()) {
     Type half = LLVMHalfTypeInContext(unit_.context());
     if (to.is_vector()) half = LLVMVectorType(half, to.lanes);
-    if (from.is_half()) return LLVMBuildFPExt(b(), LLVMBuildBitCast(b(), value, half, ""), type, "");
+    if (from.is_half())
+      return LLVMBuildFPExt(b(), LLVMBuildBitCast(b(), value, half, ""), type, "");
     return LLVMBuildBitCast(b(), LLVMBuildFPTrunc(b(), value, half, ""), type, "");
   }
-  if (to.is_bool()) return compare(b(), BinaryOp::kNe, from, value, LLVMConstNull(LLVMTypeOf(value)));
+  if (to.is_bool())
+    return compare(b(), BinaryOp::kNe, from, value, LLVMConstNull(LLVMTypeOf(value)));
   if (from.is_float() && to.is_float()) return LLVMBuildFPCast(b(), value, type, "");
-  if (to.is_float()) return LLVMBuildCast(b(), from.is_signed() ? LLVMSIToFP : LLVMUIToFP, value, type, "");
+  if (to.is_float())
+    return LLVMBuildCast(b(), from.is_signed() ? LLVMSIToFP : LLVMUIToFP, value, type, "");
   if (!from.is_float()) return LLVMBuildIntCast2(b(), value, type, from.is_signed() ? 1 : 0, "");
   // Out of range the result is some integer, and not LLVM's poison. Narrow types wrap from int32.
   const DType whole = to.bits < 32 ? kInt32.with_lanes(to.lanes) : to;
-  const Value rounded = LLVMBuildCast(b(), whole.is_signed() ? LLVMFPToSI : LLVMFPToUI, value, unit_.type(whole), "");
+  const Value rounded =
+      LLVMBuildCast(b(), whole.is_signed() ? LLVMFPToSI : LLVMFPToUI, value, unit_.type(whole), "");
   return convert(LLVMBuildFreeze(b(), rounded, ""), whole, to);
 }
 
@@ -104,7 +109,8 @@ Value Emitter::binary(const Binary& e) {
   const Value x = expr(e.a);
   const Value y = expr(e.b);
   if (is_comparison(e.op)) return compare(b(), e.op, dtype, x, y);
-  if (e.op != BinaryOp::kMin && e.op != BinaryOp::kMax) return LLVMBuildBinOp(b(), opcode_of(e.op, dtype), x, y, "");
+  if (e.op != BinaryOp::kMin && e.op != BinaryOp::kMax)
+    return LLVMBuildBinOp(b(), opcode_of(e.op, dtype), x, y, "");
   const std::string name = concat("llvm.", dtype.is_signed() ? 's' : 'u', info(e.op).symbol);
   return call(unit_.intrinsic(name, {unit_.type(dtype)}), {x, y});
 }
@@ -128,7 +134,8 @@ Value Emitter::choose_lazily(const Call& e) {
 
 Value Emitter::any_lane(Value mask, int lanes) const {
   if (lanes == 1) return mask;
-  return LLVMBuildIsNotNull(b(), LLVMBuildBitCast(b(), mask, LLVMIntTypeInContext(unit_.context(), lanes), ""), "");
+  return LLVMBuildIsNotNull(
+      b(), LLVMBuildBitCast(b(), mask, LLVMIntTypeInContext(unit_.context(), lanes), ""), "");
 }
 
 Value Emitter::check_index(const Call& e) {
@@ -136,7 +143,8 @@ Value Emitter::check_index(const Call& e) {
   const Type index_type = unit_.type(kIndex);
   const Value index = expr(e.args[0]);
   const Value extent = expr(e.args[1]);
-  const Value outside = LLVMBuildICmp(b(), LLVMIntUGE, index, lanes > 1 ? splat(extent, lanes) : extent, "");
+  const Value outside =
+      LLVMBuildICmp(b(), LLVMIntUGE, index, lanes > 1 ? splat(extent, lanes) : extent, "");
   const Value wrong = LLVMBuildAnd(b(), outside, expr(e.args[2]), "");
   fail_if(any_lane(wrong, lanes), [&] {
     Value culprit = index;
@@ -144,9 +152,11 @@ Value Emitter::check_index(const Call& e) {
       const Type bits = LLVMIntTypeInContext(unit_.context(), lanes);
       const Value first = call(unit_.intrinsic("llvm.cttz", {bits}),
                                {LLVMBuildBitCast(b(), wrong, bits, ""), unit_.integer(kBool, 0)});
-      culprit = LLVMBuildExtractElement(b(), index, LLVMBuildIntCast2(b(), first, index_type, 0, ""), "");
+      culprit =
+          LLVMBuildExtractElement(b(), index, LLVMBuildIntCast2(b(), first, index_type, 0, ""), "");
     }
-    const Value report = unit_.import("TenloomIndexError", unit_.type(kInt32), {unit_.pointer(), index_type, index_type});
+    const Value report = unit_.import("TenloomIndexError", unit_.type(kInt32),
+                                      {unit_.pointer(), index_type, index_type});
     unit_.mark(report, "cold");
     return call(report, {expr(e.args[3]), culprit, extent});
   });
@@ -184,7 +194,8 @@ Value Emitter::expr(const Expr& e) {
       return LLVMConstReal(unit_.type(e->dtype), e.as<FloatImm>()->value);
     case Kind::kStringImm: return unit_.text(e.as<StringImm>()->value);
     case Kind::kVar: return values_.at(e);
-    case Kind::kCast: return convert(expr(e.as<Cast>()->value), e.as<Cast>()->value->dtype, e->dtype);
+    case Kind::kCast:
+      return convert(expr(e.as<Cast>()->value), e.as<Cast>()->value->dtype, e->dtype);
     case Kind::kBinary: return binary(*e.as<Binary>());
     case Kind::kCall: return intrinsic(*e.as<Call>());
     case Kind::kLoad: return load(*e.as<Load>());
@@ -197,10 +208,14 @@ Value Emitter::expr(const Expr& e) {
     case Kind::kBroadcast: return splat(expr(e.as<Broadcast>()->value), e->dtype.lanes);
     case Kind::kShuffle: {
       const Shuffle& shuffle = *e.as<Shuffle>();
-      const Values vectors = transformed(shuffle.vectors, [this](const Expr& v) { return expr(v); });
-      const Value picks = unit_.lane_numbers(transformed(shuffle.indices, [](const Expr& i) { return i.as<IntImm>()->value; }));
+      const Values vectors =
+          transformed(shuffle.vectors, [this](const Expr& v) { return expr(v); });
+      const Value picks = unit_.lane_numbers(
+          transformed(shuffle.indices, [](const Expr& i) { return i.as<IntImm>()->value; }));
       const Value picked = LLVMBuildShuffleVector(b(), vectors[0], vectors.back(), picks, "");
-      return e->dtype.is_vector() ? picked : LLVMBuildExtractElement(b(), picked, unit_.integer(kInt32, 0), "");
+      return e->dtype.is_vector()
+                 ? picked
+                 : LLVMBuildExtractElement(b(), picked, unit_.integer(kInt32, 0), "");
     }
     default: bug("a ", name_of(e->kind), " survived lowering");
   }

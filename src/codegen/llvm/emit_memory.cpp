@@ -19,17 +19,21 @@ Value Emitter::reversed(Value vector, int lanes) const {
   return LLVMBuildShuffleVector(b(), vector, vector, unit_.lane_numbers(order), "");
 }
 
-Value Emitter::masked(std::string_view name, DType dtype, Value pointers, Value mask, Value stored) {
+Value Emitter::masked(std::string_view name, DType dtype, Value pointers, Value mask,
+                      Value stored) {
   const Type type = unit_.stored_type(dtype);
   const int64_t alignment = dtype.element().bytes();
   const Value function = unit_.intrinsic(name, {type, LLVMTypeOf(pointers)});
-  Values arguments = stored ? Values{stored, pointers, mask} : Values{pointers, mask, LLVMConstNull(type)};
+  Values arguments =
+      stored ? Values{stored, pointers, mask} : Values{pointers, mask, LLVMConstNull(type)};
   const unsigned after_pointers = stored ? 2 : 1;
   // LLVM 22 moved the alignment from an operand to an attribute.
   const bool is_operand = LLVMCountParams(function) > arguments.size();
-  if (is_operand) arguments.insert(arguments.begin() + after_pointers, unit_.integer(kInt32, alignment));
+  if (is_operand)
+    arguments.insert(arguments.begin() + after_pointers, unit_.integer(kInt32, alignment));
   const Value result = call(function, arguments);
-  if (!is_operand) LLVMAddCallSiteAttribute(result, after_pointers, unit_.attribute("align", alignment));
+  if (!is_operand)
+    LLVMAddCallSiteAttribute(result, after_pointers, unit_.attribute("align", alignment));
   return result;
 }
 
@@ -39,26 +43,31 @@ Value Emitter::access(const BufferRef& buffer, const Expr& index, const Expr& ma
   const Type type = unit_.stored_type(dtype);
   const Value active = mask ? expr(mask) : nullptr;
   const auto plain = [&](Type moved, Value pointer, Value value) {
-    const Value instruction = value ? LLVMBuildStore(b(), value, pointer) : LLVMBuildLoad2(b(), moved, pointer, "");
+    const Value instruction =
+        value ? LLVMBuildStore(b(), value, pointer) : LLVMBuildLoad2(b(), moved, pointer, "");
     LLVMSetAlignment(instruction, buffer->dtype.bytes());
     return instruction;
   };
   const auto run_from = [&](const Expr& first, Value lanes_mask, Value value) {
-    const Value pointer = LLVMBuildPointerCast(b(), address(buffer, expr(first)), LLVMPointerType(type, 0), "");
+    const Value pointer =
+        LLVMBuildPointerCast(b(), address(buffer, expr(first)), LLVMPointerType(type, 0), "");
     if (!lanes_mask) return plain(type, pointer, value);
-    return masked(value ? "llvm.masked.store" : "llvm.masked.load", dtype, pointer, lanes_mask, value);
+    return masked(value ? "llvm.masked.store" : "llvm.masked.load", dtype, pointer, lanes_mask,
+                  value);
   };
   if (lanes == 1) return run_from(index, nullptr, stored);
 
   const auto* line = index.as<Ramp>();
   if (line && is_int(line->stride, 1)) return run_from(line->base, active, stored);
   if (line && is_int(line->stride, -1)) {
-    const Value result = run_from(line->base - (lanes - 1), reversed(active, lanes), reversed(stored, lanes));
+    const Value result =
+        run_from(line->base - (lanes - 1), reversed(active, lanes), reversed(stored, lanes));
     return stored ? result : reversed(result, lanes);
   }
   if (!line || active) {
     const Value all = active ? active : LLVMConstAllOnes(unit_.type(kBool.with_lanes(lanes)));
-    return masked(stored ? "llvm.masked.scatter" : "llvm.masked.gather", dtype, address(buffer, expr(index)), all, stored);
+    return masked(stored ? "llvm.masked.scatter" : "llvm.masked.gather", dtype,
+                  address(buffer, expr(index)), all, stored);
   }
   // With a regular stride, single moves beat the gather and scatter instructions.
   const Value stride = expr(line->stride);
@@ -66,8 +75,9 @@ Value Emitter::access(const BufferRef& buffer, const Expr& index, const Expr& ma
   Value gathered = LLVMGetUndef(type);
   for (int lane = 0; lane < lanes; ++lane) {
     const Value number = unit_.integer(kInt32, lane);
-    const Value element = plain(LLVMGetElementType(type), address(buffer, position),
-                                stored ? LLVMBuildExtractElement(b(), stored, number, "") : nullptr);
+    const Value element =
+        plain(LLVMGetElementType(type), address(buffer, position),
+              stored ? LLVMBuildExtractElement(b(), stored, number, "") : nullptr);
     if (!stored) gathered = LLVMBuildInsertElement(b(), gathered, element, number, "");
     position = LLVMBuildAdd(b(), position, stride, "");
   }
@@ -81,7 +91,8 @@ Value Emitter::load(const Load& e) {
 
 void Emitter::store(const Store& s) {
   Value value = expr(s.value);
-  if (s.value->dtype.is_bool()) value = LLVMBuildZExt(b(), value, unit_.stored_type(s.value->dtype), "");
+  if (s.value->dtype.is_bool())
+    value = LLVMBuildZExt(b(), value, unit_.stored_type(s.value->dtype), "");
   access(s.buffer, s.indices[0], s.mask, value);
 }
 

@@ -12,8 +12,8 @@ Type type_of(const Unit& unit, const NodeRef& item) {
   return item.as<Var>() ? unit.type(item.as<Var>()->dtype) : unit.pointer();
 }
 
-Value Emitter::emit_function(const Unit& unit, const std::string& name, const std::vector<NodeRef>& items,
-                             FunctionRef<void(Emitter&)> body) {
+Value Emitter::emit_function(const Unit& unit, const std::string& name,
+                             const std::vector<NodeRef>& items, FunctionRef<void(Emitter&)> body) {
   const Types types = transformed(items, [&](const NodeRef& item) { return type_of(unit, item); });
   const Value function = unit.define(name, unit.type(kInt32), types);
   // Inlining would gain nothing, and cost the time of optimising the body twice.
@@ -28,7 +28,8 @@ Value Emitter::emit_function(const Unit& unit, const std::string& name, const st
   return function;
 }
 
-Emitter::Emitter(const Unit& unit, Value function) : unit_(unit), function_(function), builder_(unit.builder()) {
+Emitter::Emitter(const Unit& unit, Value function)
+    : unit_(unit), function_(function), builder_(unit.builder()) {
   // The first block holds only stack memory.
   move_to(new_block());
   LLVMBasicBlockRef start = new_block();
@@ -51,7 +52,8 @@ void Emitter::fail_if(Value failed, FunctionRef<Value()> record) {
 
 Value Emitter::stack_memory(Type type) {
   const Builder entry = unit_.builder();
-  LLVMPositionBuilderBefore(entry.get(), LLVMGetBasicBlockTerminator(LLVMGetEntryBasicBlock(function_)));
+  LLVMPositionBuilderBefore(entry.get(),
+                            LLVMGetBasicBlockTerminator(LLVMGetEntryBasicBlock(function_)));
   const Value memory = LLVMBuildAlloca(entry.get(), type, "");
   LLVMSetAlignment(memory, kAlignment);
   return memory;
@@ -77,7 +79,8 @@ void Emitter::serial_loop(const For& loop, Value begin, Value end) {
 
 // The body becomes a function of what it uses, and a task unpacks a closure to call it.
 void Emitter::parallel_loop(const For& loop) {
-  const std::vector<NodeRef> captured = free_items(with(loop, [](For& f) { f.extent = index_constant(0); }));
+  const std::vector<NodeRef> captured =
+      free_items(with(loop, [](For& f) { f.extent = index_constant(0); }));
   const VarRef begin = make_var("begin");
   const VarRef end = make_var("end");
   std::vector<NodeRef> parameters = captured;
@@ -86,12 +89,14 @@ void Emitter::parallel_loop(const For& loop) {
     inner.serial_loop(loop, inner.values_[begin], inner.values_[end]);
   });
 
-  const Types fields = transformed(captured, [this](const NodeRef& item) { return type_of(unit_, item); });
+  const Types fields =
+      transformed(captured, [this](const NodeRef& item) { return type_of(unit_, item); });
   const Type layout = unit_.structure(fields);
   const Type index = unit_.type(kIndex);
   const Value task = unit_.define("loop.task", unit_.type(kInt32), {unit_.pointer(), index, index});
   const Emitter unpacker(unit_, task);
-  const Value packed = LLVMBuildPointerCast(unpacker.b(), LLVMGetParam(task, 0), LLVMPointerType(layout, 0), "");
+  const Value packed =
+      LLVMBuildPointerCast(unpacker.b(), LLVMGetParam(task, 0), LLVMPointerType(layout, 0), "");
   const Value closure = stack_memory(layout);
   Values arguments;
   for (unsigned i = 0; i < captured.size(); ++i) {
@@ -102,9 +107,11 @@ void Emitter::parallel_loop(const For& loop) {
   arguments.insert(arguments.end(), {LLVMGetParam(task, 1), LLVMGetParam(task, 2)});
   LLVMBuildRet(unpacker.b(), unpacker.call(body, arguments));
 
-  const Value launch = unit_.import("TenloomParallelFor", unit_.type(kInt32), {unit_.pointer(), unit_.pointer(), index, index});
+  const Value launch = unit_.import("TenloomParallelFor", unit_.type(kInt32),
+                                    {unit_.pointer(), unit_.pointer(), index, index});
   const Value status = call(launch, {LLVMConstPointerCast(task, unit_.pointer()),
-                                     LLVMBuildPointerCast(b(), closure, unit_.pointer(), ""), expr(loop.extent), expr(iteration_cycles(loop))});
+                                     LLVMBuildPointerCast(b(), closure, unit_.pointer(), ""),
+                                     expr(loop.extent), expr(iteration_cycles(loop))});
   fail_if(LLVMBuildIsNotNull(b(), status, ""), [&] { return status; });
 }
 
@@ -114,7 +121,8 @@ void Emitter::branch(const If& s) {
   LLVMBasicBlockRef else_block = new_block();
   LLVMBasicBlockRef after = new_block();
   LLVMBuildCondBr(b(), condition, then_block, else_block);
-  for (const auto& [block, code] : {std::pair(then_block, s.then_case), std::pair(else_block, s.else_case)}) {
+  for (const auto& [block, code] :
+       {std::pair(then_block, s.then_case), std::pair(else_block, s.else_case)}) {
     move_to(block);
     if (code) stmt(code);
     LLVMBuildBr(b(), after);
@@ -145,7 +153,8 @@ void Emitter::allocate(const Allocate& s) {
     if (!first_pushed) first_pushed = memory;
   }
   stmt(s.body);
-  if (first_pushed) call(unit_.import("TenloomScratchPop", unit_.no_value(), {unit_.pointer()}), {first_pushed});
+  if (first_pushed)
+    call(unit_.import("TenloomScratchPop", unit_.no_value(), {unit_.pointer()}), {first_pushed});
 }
 
 void Emitter::stmt(const Stmt& s) {

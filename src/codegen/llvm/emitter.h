@@ -16,7 +16,8 @@ class Emitter {
   /// A function with one parameter for each variable or buffer in `items`, that runs `body`.
   /// No buffer that it writes may overlap another.
   static Value emit_function(const Unit& unit, const std::string& name,
-                             const std::vector<ir::NodeRef>& items, ir::FunctionRef<void(Emitter&)> body);
+                             const std::vector<ir::NodeRef>& items,
+                             ir::FunctionRef<void(Emitter&)> body);
 
   // emit_stmt.cpp
   void stmt(const ir::Stmt& s);
@@ -27,7 +28,9 @@ class Emitter {
   LLVMBuilderRef b() const { return builder_.get(); }
   LLVMBasicBlockRef new_block() const;
   void move_to(LLVMBasicBlockRef block) const { LLVMPositionBuilderAtEnd(b(), block); }
-  Value call(Value function, Values arguments) const { return build_call(b(), function, std::move(arguments)); }
+  Value call(Value function, Values arguments) const {
+    return build_call(b(), function, std::move(arguments));
+  }
   /// Where `failed` holds, returns what `record` gives.
   void fail_if(Value failed, ir::FunctionRef<Value()> record);
   Value stack_memory(Type type);
@@ -53,7 +56,8 @@ class Emitter {
   Value reversed(Value vector, int lanes) const;
   Value masked(std::string_view name, DType dtype, Value pointers, Value mask, Value stored);
   /// Reads the elements at `index`, or writes `stored` to them if that is not null.
-  Value access(const ir::BufferRef& buffer, const ir::Expr& index, const ir::Expr& mask, Value stored);
+  Value access(const ir::BufferRef& buffer, const ir::Expr& index, const ir::Expr& mask,
+               Value stored);
   Value load(const ir::Load& e);
   void store(const ir::Store& s);
 

@@ -23,9 +23,13 @@ struct Import {
 
 std::vector<Import> list_imports() {
 #define TENLOOM_IMPORT(function) Import{#function, reinterpret_cast<void*>(&(function))}
-  std::vector imports{TENLOOM_IMPORT(TenloomParallelFor), TENLOOM_IMPORT(TenloomScratchPush),
-                      TENLOOM_IMPORT(TenloomScratchPop), TENLOOM_IMPORT(TenloomIndexError),
-                      TENLOOM_IMPORT(memcpy), TENLOOM_IMPORT(memmove), TENLOOM_IMPORT(memset)};
+  std::vector imports{TENLOOM_IMPORT(TenloomParallelFor),
+                      TENLOOM_IMPORT(TenloomScratchPush),
+                      TENLOOM_IMPORT(TenloomScratchPop),
+                      TENLOOM_IMPORT(TenloomIndexError),
+                      TENLOOM_IMPORT(memcpy),
+                      TENLOOM_IMPORT(memmove),
+                      TENLOOM_IMPORT(memset)};
 #undef TENLOOM_IMPORT
   // LLVM calls the first four where the CPU cannot round.
   std::vector<std::string> math{"floor", "ceil", "trunc", "rint"};
@@ -35,7 +39,8 @@ std::vector<Import> list_imports() {
   }
   void* libm = dlopen(LIBM_SO, RTLD_NOW);
   for (const std::string& name : math) {
-    for (const std::string& symbol : {name, name + 'f'}) imports.push_back({symbol, dlsym(libm, symbol.c_str())});
+    for (const std::string& symbol : {name, name + 'f'})
+      imports.push_back({symbol, dlsym(libm, symbol.c_str())});
   }
   return imports;
 }
@@ -57,12 +62,17 @@ Ref<Library> load_object(std::string_view object) {
 
   std::vector<std::remove_pointer_t<LLVMOrcCSymbolMapPairs>> symbols;
   for (const auto& [name, address] : *imports) {
-    const LLVMJITSymbolFlags flags{LLVMJITSymbolGenericFlagsExported | LLVMJITSymbolGenericFlagsCallable, 0};
-    symbols.push_back({LLVMOrcLLJITMangleAndIntern(jit, name.c_str()), {reinterpret_cast<uintptr_t>(address), flags}});
+    const LLVMJITSymbolFlags flags{
+        LLVMJITSymbolGenericFlagsExported | LLVMJITSymbolGenericFlagsCallable, 0};
+    symbols.push_back({LLVMOrcLLJITMangleAndIntern(jit, name.c_str()),
+                       {reinterpret_cast<uintptr_t>(address), flags}});
   }
   LLVMOrcJITDylibRef space = LLVMOrcLLJITGetMainJITDylib(jit);
-  check(LLVMOrcJITDylibDefine(space, LLVMOrcAbsoluteSymbols(symbols.data(), symbols.size())), "to link");
-  check(LLVMOrcLLJITAddObjectFile(jit, space, LLVMCreateMemoryBufferWithMemoryRangeCopy(object.data(), object.size(), "tenloom")),
+  check(LLVMOrcJITDylibDefine(space, LLVMOrcAbsoluteSymbols(symbols.data(), symbols.size())),
+        "to link");
+  check(LLVMOrcLLJITAddObjectFile(
+            jit, space,
+            LLVMCreateMemoryBufferWithMemoryRangeCopy(object.data(), object.size(), "tenloom")),
         "to read the object");
   LLVMOrcExecutorAddress table = 0;
   check(LLVMOrcLLJITLookup(jit, &table, kLibrarySymbol), "to link");

@@ -15,15 +15,19 @@ Value value_in_slot(const Unit& unit, LLVMBuilderRef b, const NodeRef& param, Va
   const Type wanted = type_of(unit, param);
   Type stored = wanted;
   if (scalar) stored = unit.type(scalar->dtype.is_float() ? kFloat64 : kInt64);
-  const Value value = LLVMBuildLoad2(b, stored, LLVMBuildPointerCast(b, place, LLVMPointerType(stored, 0), ""), "");
+  const Value value =
+      LLVMBuildLoad2(b, stored, LLVMBuildPointerCast(b, place, LLVMPointerType(stored, 0), ""), "");
   if (stored == wanted) return value;
-  return scalar->dtype.is_float() ? LLVMBuildFPTrunc(b, value, wanted, "") : LLVMBuildTrunc(b, value, wanted, "");
+  return scalar->dtype.is_float() ? LLVMBuildFPTrunc(b, value, wanted, "")
+                                  : LLVMBuildTrunc(b, value, wanted, "");
 }
 
 /// A function of the slots that calls `func`. With `ends_in_slots`, the last parameter is not read
 /// from its slot, and is the rest of the array.
-Value emit_entry(const Unit& unit, const PrimFunc& func, const std::string& name, bool ends_in_slots) {
-  const Value body = Emitter::emit_function(unit, name + ".body", func.params, [&](Emitter& e) { e.stmt(func.body); });
+Value emit_entry(const Unit& unit, const PrimFunc& func, const std::string& name,
+                 bool ends_in_slots) {
+  const Value body = Emitter::emit_function(unit, name + ".body", func.params,
+                                            [&](Emitter& e) { e.stmt(func.body); });
   const Type slot = unit.type(kInt64);
   const Value entry = unit.define(name, unit.type(kInt32), {LLVMPointerType(slot, 0)});
   const Builder b = unit.builder();
@@ -42,7 +46,8 @@ Value emit_entry(const Unit& unit, const PrimFunc& func, const std::string& name
 
 }  // namespace
 
-void emit_library(const Unit& unit, const std::vector<LoweredKernel>& kernels, const Target& target) {
+void emit_library(const Unit& unit, const std::vector<LoweredKernel>& kernels,
+                  const Target& target) {
   Manifest manifest{target.architecture, target.features, {}};
   Values entries;
   for (const LoweredKernel& kernel : kernels) {
@@ -53,7 +58,8 @@ void emit_library(const Unit& unit, const std::vector<LoweredKernel>& kernels, c
     manifest.signatures.push_back(kernel.signature);
   }
   const std::string encoded = manifest.encode();
-  Values fields{unit.integer(kUInt32, kLibraryAbiVersion), unit.integer(kUInt32, std::ssize(kernels)),
+  Values fields{unit.integer(kUInt32, kLibraryAbiVersion),
+                unit.integer(kUInt32, std::ssize(kernels)),
                 unit.global(LLVMConstArray(unit.pointer(), entries.data(), entries.size())),
                 unit.text(encoded), unit.integer(kUInt64, std::ssize(encoded))};
   const Value contents = LLVMConstStructInContext(unit.context(), fields.data(), fields.size(), 0);

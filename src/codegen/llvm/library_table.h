@@ -8,6 +8,7 @@
 namespace tenloom::codegen {
 
 /// Adds the kernels' code to `unit`, and the LibraryTable that leads to it.
-void emit_library(const Unit& unit, const std::vector<LoweredKernel>& kernels, const ir::Target& target);
+void emit_library(const Unit& unit, const std::vector<LoweredKernel>& kernels,
+                  const ir::Target& target);
 
 }  // namespace tenloom::codegen

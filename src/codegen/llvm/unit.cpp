@@ -4,7 +4,9 @@
 
 namespace tenloom::codegen {
 
-Unit::Unit() : context_(LLVMContextCreate()), module_(LLVMModuleCreateWithNameInContext("tenloom", context())) {}
+Unit::Unit()
+    : context_(LLVMContextCreate()),
+      module_(LLVMModuleCreateWithNameInContext("tenloom", context())) {}
 
 Type Unit::type(DType dtype) const {
   if (dtype.is_vector()) return LLVMVectorType(type(dtype.element()), dtype.lanes);
@@ -48,7 +50,8 @@ Value Unit::define(const std::string& name, Type result, Types parameters) const
   constexpr std::string_view kKey = "tune-cpu";
   constexpr std::string_view kTuning = "generic";
   LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
-                          LLVMCreateStringAttribute(context(), kKey.data(), kKey.size(), kTuning.data(), kTuning.size()));
+                          LLVMCreateStringAttribute(context(), kKey.data(), kKey.size(),
+                                                    kTuning.data(), kTuning.size()));
   return function;
 }
 
@@ -70,7 +73,8 @@ Value Unit::intrinsic(std::string_view name, Types overloads) const {
 Value Unit::math_function(const std::string& name, DType dtype, size_t arity) const {
   const Type result = type(dtype);
   if (!dtype.is_vector()) {
-    const Value function = import(dtype == kFloat32 ? name + 'f' : name, result, Types(arity, result));
+    const Value function =
+        import(dtype == kFloat32 ? name + 'f' : name, result, Types(arity, result));
     mark_pure(function);
     return function;
   }
@@ -97,15 +101,19 @@ Value Unit::math_function(const std::string& name, DType dtype, size_t arity) co
   LLVMPositionBuilderAtEnd(b, loop);
   Value lane = LLVMBuildPhi(b, type(kIndex), "");
   const auto place = [&](Value array) {
-    return LLVMBuildGEP2(b, element, LLVMBuildPointerCast(b, array, LLVMPointerType(element, 0), ""), &lane, 1, "");
+    return LLVMBuildGEP2(
+        b, element, LLVMBuildPointerCast(b, array, LLVMPointerType(element, 0), ""), &lane, 1, "");
   };
-  const Values operands = ir::transformed(arrays, [&](Value a) { return LLVMBuildLoad2(b, element, place(a), ""); });
-  LLVMBuildStore(b, build_call(b, math_function(name, dtype.element(), arity), operands), place(arrays[0]));
+  const Values operands =
+      ir::transformed(arrays, [&](Value a) { return LLVMBuildLoad2(b, element, place(a), ""); });
+  LLVMBuildStore(b, build_call(b, math_function(name, dtype.element(), arity), operands),
+                 place(arrays[0]));
   Value first = integer(kIndex, 0);
   Value next = LLVMBuildAdd(b, lane, integer(kIndex, 1), "");
   LLVMAddIncoming(lane, &first, &before, 1);
   LLVMAddIncoming(lane, &next, &loop, 1);
-  LLVMBuildCondBr(b, LLVMBuildICmp(b, LLVMIntSLT, next, integer(kIndex, dtype.lanes), ""), loop, done);
+  LLVMBuildCondBr(b, LLVMBuildICmp(b, LLVMIntSLT, next, integer(kIndex, dtype.lanes), ""), loop,
+                  done);
   LLVMPositionBuilderAtEnd(b, done);
   LLVMBuildRet(b, LLVMBuildLoad2(b, result, arrays[0], ""));
   return function;

@@ -29,7 +29,9 @@ class Unit {
 
   /// In registers a bool is one bit, and a float16 or bfloat16 is an i16.
   Type type(DType dtype) const;
-  Type stored_type(DType dtype) const { return type(dtype.is_bool() ? kUInt8.with_lanes(dtype.lanes) : dtype); }
+  Type stored_type(DType dtype) const {
+    return type(dtype.is_bool() ? kUInt8.with_lanes(dtype.lanes) : dtype);
+  }
   Type pointer() const { return type(kHandle); }
   Type no_value() const { return LLVMVoidTypeInContext(context()); }
   Type structure(Types fields) const;
@@ -50,7 +52,8 @@ class Unit {
 
   /// Null if this version of LLVM has no such attribute.
   LLVMAttributeRef attribute(std::string_view name, uint64_t value = 0) const;
-  void mark(Value function, std::string_view name, LLVMAttributeIndex index = LLVMAttributeFunctionIndex) const;
+  void mark(Value function, std::string_view name,
+            LLVMAttributeIndex index = LLVMAttributeFunctionIndex) const;
 
  private:
   void mark_pure(Value function) const;

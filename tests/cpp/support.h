@@ -1,0 +1,75 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <string>
+#include <vector>
+
+#include "driver/compiled_module.h"
+#include "ir/build.h"
+#include "ir/printer.h"
+#include "te/create_prim_func.h"
+#include "te/tensor.h"
+#include "tenloom/error.h"
+#include "tenloom/tensor.h"
+
+namespace tenloom::testing {
+
+/// What `body` throws, as "Kind: message".
+template <class Body>
+std::string error_of(const Body& body) {
+  try {
+    body();
+  } catch (const Error& error) {
+    return concat(name_of(error.kind()), ": ", error.what());
+  }
+  return "no error";
+}
+
+#define EXPECT_ERROR(statement, part) \
+  EXPECT_PRED_FORMAT2(::testing::IsSubstring, part, tenloom::testing::error_of([&] { statement; }))
+
+inline ir::Expr int32(int64_t value) { return ir::constant(kInt32, value); }
+
+/// A tensor over a vector, which must outlive it.
+template <class T>
+Ref<Tensor> over(std::vector<T>& values, DType dtype, std::vector<int64_t> shape) {
+  const DLTensor view{
+      values.data(), Device(), static_cast<int32_t>(shape.size()), dtype, shape.data(), nullptr, 0};
+  return make_ref<Tensor>(view, nullptr);
+}
+
+inline Ref<Function> compile(const ir::PrimFuncRef& func,
+                             const ir::Target& target = ir::Target::host(), bool schedule = true) {
+  return make_ref<driver::CompiledModule>(driver::Program{{func}, target, schedule})
+      ->get(func->name);
+}
+
+inline ir::PrimFuncRef matmul(const ir::Expr& m, const ir::Expr& n, const ir::Expr& depth) {
+  const auto a = te::placeholder("A", {m, depth}, kFloat32);
+  const auto b = te::placeholder("B", {depth, n}, kFloat32);
+  const auto i = te::spatial_axis("i", m);
+  const auto j = te::spatial_axis("j", n);
+  const auto k = te::reduce_axis("k", int32(0), depth);
+  const ir::Expr term = te::read(a, {i->var, k->var}) * te::read(b, {k->var, j->var});
+  const auto sum =
+      te::reduce(ir::make_reducer(ir::BinaryOp::kAdd, kFloat32), {term}, {k}, nullptr, {});
+  return te::create_prim_func({a, b, te::compute("C", {i, j}, sum)[0]});
+}
+
+/// On small integers, whose sums are exact in any order.
+inline void expect_matmul(const Function& kernel, int64_t m, int64_t n, int64_t depth) {
+  std::vector<float> a(m * depth);
+  std::vector<float> b(depth * n);
+  std::vector<float> c(m * n, -1);
+  std::vector<float> expected(m * n, 0);
+  for (size_t i = 0; i < a.size(); ++i) a[i] = static_cast<float>(i * 7 % 5) - 2;
+  for (size_t i = 0; i < b.size(); ++i) b[i] = static_cast<float>(i * 3 % 7) - 3;
+  for (int64_t i = 0; i < m * n; ++i) {
+    for (int64_t k = 0; k < depth; ++k) expected[i] += a[i / n * depth + k] * b[k * n + i % n];
+  }
+  kernel(over(a, kFloat32, {m, depth}), over(b, kFloat32, {depth, n}), over(c, kFloat32, {m, n}));
+  EXPECT_EQ(c, expected) << m << " x " << n << " x " << depth;
+}
+
+}  // namespace tenloom::testing

@@ -1,0 +1,174 @@
+import itertools
+import re
+
+import numpy as np
+import pytest
+from support import TARGETS, assert_close, assert_same, build, matmul, random, run
+
+from tenloom import te
+
+
+def einsum(formula, extents, dtype="float32", combine=lambda x, y: x * y, reducer=te.sum):
+    left, right, result = re.split(",|->", formula)
+    a, b = (te.placeholder([extents[axis] for axis in axes], dtype) for axes in (left, right))
+    steps = {
+        axis: te.reduce_axis((0, extents[axis]), axis)
+        for axis in left + right
+        if axis not in result
+    }
+
+    def element(*indices):
+        at = steps | dict(zip(result, indices, strict=True))
+        return reducer(
+            combine(a[[at[x] for x in left]], b[[at[x] for x in right]]), axis=list(steps.values())
+        )
+
+    return a, b, te.compute([extents[axis] for axis in result], element)
+
+
+def has_register_tile(kernel):
+    """Whether an accumulator has rows as well as lanes, which only a contraction's has."""
+    script = kernel.inspect_source("script")
+    return "T.unroll" in script and bool(
+        re.search(r"_acc = T.alloc_buffer\(\(\d+, \d+, \d+\)", script)
+    )
+
+
+FORMULAS = [
+    *(f"{a},{b}->{c}" for a, b, c in itertools.product(["ik", "ki"], ["kj", "jk"], ["ij", "ji"])),
+    "bik,bkj->bij",
+    "bik,kj->bij",
+    "ibk,jkb->jbi",
+    "ikl,lkj->ij",
+    "kil,kjlb->ibj",
+]
+
+
+@pytest.mark.parametrize("symbolic", [False, True])
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_any_axis_order(formula, symbolic):
+    extents = {"b": 3, "i": 37, "j": 83, "k": 29, "l": 31}
+    kernel = build(*einsum(formula, {x: te.var(x) if symbolic else n for x, n in extents.items()}))
+    assert has_register_tile(kernel)
+    inputs = [
+        random([extents[x] for x in axes], seed=len(axes)) for axes in re.split(",|->", formula)[:2]
+    ]
+    expected = np.einsum(formula, *inputs)
+    assert_close(run(kernel, inputs, expected), expected)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_symbolic_sizes_around_every_edge(target):
+    kernel = build(*matmul(te.var("m"), te.var("n"), te.var("k")), target=target)
+    sizes = [(m, n, 3) for m in range(14) for n in (0, 1, 15, 16, 17)]
+    sizes += [(7, n, 5) for n in range(18, 300, 7)] + [
+        (13, 70, k) for k in (0, 1, 511, 512, 513, 1025)
+    ]
+    for m, n, k in [*sizes, (137, 137, 137), (300, 1100, 600)]:
+        x, y = random((m, k)), random((k, n), seed=1)
+        assert_close(run(kernel, [x, y], x @ y), x @ y)
+
+
+@pytest.mark.parametrize(
+    "dtype", ["float16", "bfloat16", "float32", "float64", "int8", "uint16", "int64", "bool"]
+)
+@pytest.mark.parametrize("shape", [(2, 2, 2), (137, 137, 137), (50, 70, 1300)])
+def test_static_sizes_and_dtypes(shape, dtype):
+    m, n, k = shape
+    x, y = random((m, k), dtype), random((k, n), dtype, seed=1)
+    wide = "float64" if "float" in dtype else dtype
+    expected = x.astype(wide) @ y.astype(wide)
+    assert_close(run(build(*matmul(m, n, k, dtype)), [x, y], expected.astype(dtype)), expected)
+
+
+def test_other_combiners_and_element_expressions():
+    extents = {"i": 45, "j": 70, "k": 900}
+    x, y = random((45, 900)), random((70, 900), seed=1)
+    min_plus = build(*einsum("ik,jk->ij", extents, combine=lambda a, b: a + b, reducer=te.min))
+    distance = build(*einsum("ik,jk->ij", extents, combine=lambda a, b: te.abs(a - b)))
+    assert has_register_tile(min_plus)
+    assert has_register_tile(distance)
+    assert_same(run(min_plus, [x, y], x @ y.T), (x[:, None] + y).min(2))
+    assert_close(run(distance, [x, y], x @ y.T), np.abs(x[:, None] - y).sum(2))
+
+
+def test_int8_widens_as_it_is_packed():
+    widened = einsum(
+        "ik,kj->ij",
+        {"i": 33, "j": 50, "k": 200},
+        "int8",
+        lambda a, b: a.astype("int32") * b.astype("int32"),
+    )
+    x, y = random((33, 200), "int8"), random((200, 50), "int8", seed=1)
+    expected = x.astype("int32") @ y.astype("int32")
+    assert_same(run(build(*widened), [x, y], expected), expected)
+
+
+@pytest.mark.parametrize("keep_product", [False, True])
+@pytest.mark.parametrize("depth", [40, 1200, te.var("k")], ids=str)
+def test_the_epilogue_runs_in_the_tile(depth, keep_product):
+    a, b, c = matmul(21, 75, depth)
+    bias = te.placeholder((75,))
+    out = te.compute(c.shape, lambda i, j: te.max(c[i, j] + bias[j], 0), name="out")
+    kernel = build(a, b, bias, out, *[c] * keep_product)
+    assert len(re.findall(r"^    for ", kernel.inspect_source("script"), re.MULTILINE)) == 1
+    for k in [depth] if isinstance(depth, int) else [0, 40, 1200]:
+        x, y, z = random((21, k)), random((k, 75), seed=1), random(75, seed=2)
+        expected = [np.maximum(x @ y + z, 0), x @ y][: 1 + keep_product]
+        assert_close(np.array(run(kernel, [x, y, z], *expected), ndmin=3), np.array(expected))
+
+
+@pytest.mark.parametrize("padding_stage", [False, True])
+@pytest.mark.parametrize(
+    ("layout", "stride", "dilation", "symbolic"),
+    [
+        ("nchw", 1, 1, False),
+        ("nchw", 2, 1, False),
+        ("nhwc", 1, 2, False),
+        ("nchw", 1, 1, True),
+        ("nhwc", 2, 3, True),
+    ],
+)
+def test_convolution(layout, stride, dilation, symbolic, padding_stage):
+    import torch
+
+    extents = {"n": 2, "c": 19, "h": 13, "w": 23}
+    sizes = {axis: te.var(axis) if symbolic else n for axis, n in extents.items()}
+    x, w = te.placeholder([sizes[axis] for axis in layout]), te.placeholder((21, sizes["c"], 3, 3))
+
+    def padded(*indices):
+        at = dict(zip(layout, indices, strict=True))
+        at |= {axis: at[axis] - dilation for axis in "hw"}
+        inside = te.all(
+            *(test for axis in "hw" for test in (at[axis] >= 0, at[axis] < sizes[axis]))
+        )
+        return te.if_then_else(inside, x[[at[axis] for axis in layout]], 0)
+
+    source = padded
+    if padding_stage:
+        source = te.compute(
+            [sizes[axis] + 2 * dilation * (axis in "hw") for axis in layout], padded
+        )
+    c, r, s = te.reduce_axis((0, sizes["c"])), te.reduce_axis((0, 3)), te.reduce_axis((0, 3))
+
+    def element(*indices):
+        at = dict(zip(layout, indices, strict=True))
+        read = at | {
+            "c": c,
+            "h": at["h"] * stride + r * dilation,
+            "w": at["w"] * stride + s * dilation,
+        }
+        return te.sum(
+            source(*(read[axis] for axis in layout)) * w[at["c"], c, r, s], axis=[c, r, s]
+        )
+
+    shape = sizes | {"c": 21} | {axis: (sizes[axis] - 1) // stride + 1 for axis in "hw"}
+    kernel = build(x, w, te.compute([shape[axis] for axis in layout], element))
+    assert has_register_tile(kernel)
+    image, weights = random(list(extents.values())), random((21, 19, 3, 3), seed=1)
+    expected = torch.conv2d(
+        *map(torch.from_numpy, (image, weights)), None, stride, dilation, dilation
+    ).numpy()
+    order = ["nchw".index(axis) for axis in layout]
+    expected = expected.transpose(order)
+    assert_close(run(kernel, [image.transpose(order), weights], expected), expected)

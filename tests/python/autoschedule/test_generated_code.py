@@ -1,0 +1,85 @@
+"""Proof, without timing, that the optimisations happened."""
+
+import re
+
+import pytest
+from support import build, matmul
+
+from tenloom import te
+
+X86 = "llvm -mtriple=x86_64-linux-gnu"
+# The target, the registers in one step of its tile, and its multiply-add on whole registers.
+MACHINES = {
+    "avx512": (f"{X86} -mcpu=x86-64-v4", 16, r"vfmadd\d+ps.*%zmm"),
+    "avx2": (f"{X86} -mcpu=x86-64-v3", 10, r"vfmadd\d+ps.*%ymm"),
+    "neon": ("llvm -mtriple=aarch64-linux-gnu", 16, r"fmla\s+v\d+\.4s"),
+}
+
+
+def convolution():
+    x, w = te.placeholder((1, 64, 56, 56)), te.placeholder((64, 64, 3, 3))
+    c, r, s = (te.reduce_axis((0, n)) for n in (64, 3, 3))
+
+    def element(n, o, i, j):
+        inside = te.all(i + r >= 1, i + r <= 56, j + s >= 1, j + s <= 56)
+        pixel = te.if_then_else(inside, x[n, c, i + r - 1, j + s - 1], 0)
+        return te.sum(pixel * w[o, c, r, s], axis=[c, r, s])
+
+    return x, w, te.compute(x.shape, element)
+
+
+PROGRAMS = {
+    "137": lambda: matmul(137, 137, 137),
+    "1024": lambda: matmul(1024, 1024, 1024),
+    "symbolic": lambda: matmul(te.var("m"), te.var("n"), te.var("k")),
+    "convolution": convolution,
+}
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_the_tile_is_vector_fmas_in_registers(program, machine):
+    target, least, multiply_add = MACHINES[machine]
+    assembly = build(*PROGRAMS[program](), target=target).inspect_source("asm")
+    blocks = re.split(r"^\.LBB|^\s+(?:j[a-z]+|b\.[a-z]+|cbn?z)\s", assembly, flags=re.MULTILINE)
+    tile = max(blocks, key=lambda block: len(re.findall(multiply_add, block)))
+    assert len(re.findall(multiply_add, tile)) >= least
+    spills = re.findall(r"%[xyz]mm\d+, \S*\(%r[sb]p\)|st[rp]\s+q\d+.*\[(?:sp|x29)", tile)
+    assert not spills
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_only_the_runtime_is_called(program):
+    code = build(*PROGRAMS[program]()).inspect_source("ll")
+    imports = {
+        name
+        for name in re.findall(r"^declare .*?@([\w.]+)", code, re.MULTILINE)
+        if not name.startswith("llvm.")
+    }
+    assert imports == {"TenloomParallelFor", "TenloomScratchPush", "TenloomScratchPop"}
+
+
+def test_schedule_false_leaves_the_loops():
+    script = build(*matmul(64, 64, 64), schedule=False).inspect_source("script")
+    assert "T.grid(64, 64, 64)" in script
+
+
+def test_a_map_is_one_parallel_loop_of_whole_vectors():
+    a = te.placeholder((te.var("n"), 1000, 3))
+    doubled = te.compute(a.shape, lambda *i: a[i] * 2)
+    kernel = build(a, te.compute(a.shape, lambda *i: doubled[i] + 1), target=MACHINES["avx512"][0])
+    code = kernel.inspect_source("ll")
+    assert "load <16 x float>" in code
+    assert "@TenloomParallelFor" in code
+    assert not re.search(r"Scratch|gather|[us]rem |insertelement <16 x float>", code)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_plain_reduction_is_parallel_and_vectorized(axis):
+    a = te.placeholder((2000, 2000))
+    k = te.reduce_axis((0, 2000))
+    out = te.compute((2000,), lambda i: te.sum(a[i, k] if axis else a[k, i], axis=k))
+    kernel = build(a, out, target=MACHINES["avx2"][0])
+    assert re.search(r"vaddps.*%ymm", kernel.inspect_source("asm"))
+    assert "@TenloomParallelFor" in kernel.inspect_source("ll")
+    assert "insertelement <8 x float>" not in kernel.inspect_source("ll")
