@@ -48,17 +48,17 @@ bench: build .venv/test.stamp
 	$(BIN)/python benchmarks/startup.py
 
 lint: build-tests .venv/lint.stamp
-	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(STUBGEN) --output-file build/_core.pyi
 	diff $(STUB) build/_core.pyi || (echo "The stub is out of date: run make format"; exit 1)
 	$(BIN)/mypy
-	printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy --quiet -p build/dev
+	@printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy --quiet -p build/dev
 
 format: build .venv/lint.stamp
 	$(STUBGEN) --output-file $(STUB)
-	$(BIN)/clang-format -i $(CXX_FILES)
+	@$(BIN)/clang-format -i $(CXX_FILES)
 	$(BIN)/ruff check --fix-only --quiet
 	$(BIN)/ruff format
 

@@ -1,4 +1,4 @@
-"""One side of the race, in a process of its own. It answers one JSON line for each that it reads."""
+"""One side of the race, in a process of its own. It answers each JSON line with another."""
 
 import json
 import statistics

@@ -69,7 +69,8 @@ def test_an_installed_tvm_comes_first(tmp_path):
     """The aliases must lie behind site-packages, where Apache TVM would be."""
     program = """
         import sys, sysconfig, tvm, importlib.machinery
-        aliases = importlib.machinery.PathFinder.find_spec("tvm").origin.removesuffix("/tvm/__init__.py")
+        origin = importlib.machinery.PathFinder.find_spec("tvm").origin
+        aliases = origin.removesuffix("/tvm/__init__.py")
         print(sys.path.index(aliases) > sys.path.index(sysconfig.get_path("platlib")))
     """
     assert run_python(program) == "True"

@@ -19,7 +19,7 @@ def _name_of(dtype: Any) -> str:
         return str(dtype).removeprefix("torch.")
     try:
         if dtype is not None:
-            return np.dtype(dtype).name
+            return str(np.dtype(dtype).name)
     except TypeError:
         pass
     raise error.TypeError(f"expected a dtype such as 'float32', got {dtype!r}")

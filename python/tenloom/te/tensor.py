@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import EllipsisType, NoneType
 from typing import Any
 
 from tenloom import _core, error
@@ -64,7 +65,7 @@ class Tensor(Operand, Node):
 
     def __call__(self, *indices: ExprLike) -> PrimExpr:
         for index in indices:
-            if index is None or index is Ellipsis or isinstance(index, slice):
+            if isinstance(index, NoneType | EllipsisType | slice):
                 raise error.TypeError(
                     f"{self.name!r}: expected an index, got {index!r}: a formula reads one element"
                 )

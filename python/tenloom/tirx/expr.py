@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 import operator
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -70,7 +71,7 @@ def call(name: str, *args: ExprLike) -> PrimExpr:
     return _core.call(name, as_exprs(*args))
 
 
-def _operator(op: str, swapped: bool = False) -> Any:
+def _operator(op: str, swapped: bool = False) -> Callable[[Operand, ExprLike], PrimExpr]:
     def apply(self: Operand, other: ExprLike) -> PrimExpr:
         if not isinstance(other, Operand | numbers.Real | np.generic):
             return NotImplemented  # type: ignore[no-any-return]
@@ -142,12 +143,14 @@ class Operand:
 class Comparable(Operand):
     """An operand on which `==` builds an expression too."""
 
-    __eq__, __ne__ = _operator("EQ"), _operator("NE")
+    __eq__: Any = _operator("EQ")
+    __ne__: Any = _operator("NE")
 
     def __bool__(self) -> bool:
         raise error.ValueError(
             f"{self._expr()} has no truth value until the kernel runs: in place of `if`, `and`, "
-            "`or`, `not`, `min` and `max`, use te.if_then_else, te.all, te.any, ~, te.min and te.max"
+            "`or`, `not`, `min` and `max`, use te.if_then_else, te.all, te.any, ~, te.min and "
+            "te.max"
         )
 
 
