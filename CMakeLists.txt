@@ -1,8 +1,10 @@
 cmake_minimum_required(VERSION 3.21)
 project(tenloom VERSION 0.1.0 LANGUAGES CXX)
 
-option(TENLOOM_PYTHON "Build the Python extension" ${SKBUILD})
+option(TENLOOM_COMPILER "Build the compiler, and not the runtime alone" ON)
+option(TENLOOM_PYTHON "Build the Python extension" OFF)
 option(TENLOOM_TESTS "Build the C++ tests, and treat warnings as errors" OFF)
+set(TENLOOM_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 set(TENLOOM_LLVM_CONFIG "" CACHE STRING "The llvm-config to use; by default the newest found")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -17,9 +19,10 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
 include(cmake/Toolchain.cmake)
-include(cmake/Dependencies.cmake)
+find_package(Threads REQUIRED)
 
-function(tenloom_library name)
+# A library of the sources in some folders of src/, which C and C++ programs know as tenloom::<role>.
+function(tenloom_library name role)
   list(TRANSFORM ARGN PREPEND src/ OUTPUT_VARIABLE patterns)
   list(TRANSFORM patterns APPEND /*.cpp)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
@@ -31,21 +34,26 @@ function(tenloom_library name)
   target_link_options(${name} PRIVATE
     LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map
     LINKER:-Bsymbolic-functions,--gc-sections,--as-needed)
-  set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN)
+  set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN EXPORT_NAME ${role})
+  set(libraries ${libraries} ${name} PARENT_SCOPE)
 endfunction()
 
-tenloom_library(tenloom_runtime runtime)
+tenloom_library(tenloom_runtime runtime runtime)
 target_link_libraries(tenloom_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
-tenloom_library(tenloom ir arith schedule te autoschedule lower codegen driver)
-target_link_libraries(tenloom PUBLIC tenloom_runtime PRIVATE ${TENLOOM_LLVM_LIBRARIES} ${CMAKE_DL_LIBS})
-target_link_options(tenloom PRIVATE LINKER:--exclude-libs=ALL)
-# Only these files see the dependencies, so that the others compile alike for every LLVM.
-file(GLOB llvm_sources CONFIGURE_DEPENDS src/codegen/llvm/*.cpp)
-set_source_files_properties(${llvm_sources} PROPERTIES
-  COMPILE_OPTIONS "-isystem;${TENLOOM_LLVM_INCLUDE}" COMPILE_DEFINITIONS "${TENLOOM_LLVM_DEFINITIONS}")
-set_source_files_properties(src/ir/json.cpp PROPERTIES COMPILE_OPTIONS "${TENLOOM_JSON_OPTIONS}")
+if(TENLOOM_COMPILER)
+  include(cmake/Dependencies.cmake)
+  tenloom_library(tenloom compiler ir arith schedule te autoschedule lower codegen driver)
+  target_link_libraries(tenloom PUBLIC tenloom_runtime PRIVATE ${TENLOOM_LLVM_LIBRARIES} ${CMAKE_DL_LIBS})
+  target_link_options(tenloom PRIVATE LINKER:--exclude-libs=ALL,--build-id=sha1)
+  # Only these files see the dependencies, so that the others compile alike for every LLVM.
+  file(GLOB llvm_sources CONFIGURE_DEPENDS src/codegen/llvm/*.cpp)
+  set_source_files_properties(${llvm_sources} PROPERTIES
+    COMPILE_OPTIONS "-isystem;${TENLOOM_LLVM_INCLUDE}" COMPILE_DEFINITIONS "${TENLOOM_LLVM_DEFINITIONS}")
+  set_source_files_properties(src/ir/json.cpp PROPERTIES COMPILE_OPTIONS "${TENLOOM_JSON_OPTIONS}")
+endif()
 
+include(cmake/Install.cmake)
 if(TENLOOM_PYTHON)
   add_subdirectory(python)
 endif()

@@ -2,6 +2,7 @@
 export PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 JOBS ?= $(shell nproc)
+export TENLOOM_CACHE ?= off
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 BIN := .venv/bin
@@ -10,7 +11,7 @@ CXX_FILES = $(shell find include src python tests examples -name '*.h' -o -name 
 STUB := python/tenloom/_core.pyi
 STUBGEN := $(BIN)/python -m nanobind.stubgen --quiet --include-private --module tenloom._core
 
-.PHONY: demo build build-tests test test-oldest-llvm bench lint format clean
+.PHONY: demo build build-tests test test-oldest-llvm sanitize bench lint format clean
 
 demo: build
 	$(BIN)/python examples/matmul.py
@@ -43,8 +44,24 @@ test-oldest-llvm: .venv/build.stamp .venv/test.stamp
 	cmake --build build/llvm-14 -- --quiet
 	build/llvm-14/tests/tenloom_tests --gtest_brief=1
 
-bench: build .venv/test.stamp
-	$(BIN)/python benchmarks/race.py
+sanitize: sanitize-address sanitize-thread
+
+sanitize-address: SANITIZERS := address,undefined
+sanitize-thread: SANITIZERS := thread
+
+# Without address randomisation, whose recent ranges the sanitizers of GCC 12 do not know.
+sanitize-%: .venv/build.stamp .venv/test.stamp
+	cmake -S . -B build/$* -G Ninja --log-level=WARNING -DTENLOOM_TESTS=ON -DTENLOOM_SANITIZE=$(SANITIZERS)
+	cmake --build build/$* -- --quiet
+	setarch -R build/$*/tests/tenloom_tests --gtest_brief=1
+
+# Apache TVM is a peer in the race, and lives in an environment of its own.
+build/apache-tvm/bin/python: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --python $(BIN)/python build/apache-tvm
+	$(BIN)/uv pip install --quiet --python $@ apache-tvm torch
+
+bench: build .venv/test.stamp build/apache-tvm/bin/python
+	$(BIN)/python benchmarks/race.py --tvm-python build/apache-tvm/bin/python
 	$(BIN)/python benchmarks/startup.py
 
 lint: build-tests .venv/lint.stamp

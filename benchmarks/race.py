@@ -26,9 +26,9 @@ HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
 class Side(contextlib.AbstractContextManager["Side"]):
-    def __init__(self) -> None:
+    def __init__(self, python: str) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, HERE / "worker.py"],
+            [python, HERE / "worker.py"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -81,7 +81,7 @@ def speedup(times: dict[str, list[float]], side: str, over: str) -> float:
 
 def report(workload: Workload, times: dict[str, list[float]]) -> None:
     medians = {name: statistics.median(samples) for name, samples in times.items()}
-    best_peer = min(
+    peers = sorted(
         (name for name in times if not name.startswith("tenloom")), key=medians.__getitem__
     )
     print(workload.name)
@@ -90,10 +90,15 @@ def report(workload: Workload, times: dict[str, list[float]]) -> None:
         if workload.flops:
             line += f"{workload.flops / seconds / 1e9:>8.0f} GFLOP/s"
         if name.startswith("tenloom"):
-            line += f"   {speedup(times, name, best_peer):.2f}x {best_peer}"
-        if name.startswith("tenloom "):
-            line += f", {speedup(times, name, 'tenloom'):.2f}x tenloom"
+            others = peers if name == "tenloom" else [peers[0], "tenloom"]
+            line += "   " + ", ".join(
+                f"{speedup(times, name, over):.2f}x {over}" for over in others
+            )
         print(line, flush=True)
+    if workload.is_a_sum:
+        rounds = zip(*times.values(), strict=True)
+        share = statistics.median(both / sum(alone) for both, *alone in rounds)
+        print(f"  in turn they take {share:.2f}x the sum of their times alone", flush=True)
 
 
 def main() -> None:
@@ -102,6 +107,7 @@ def main() -> None:
         "only", nargs="?", default="", help="race the workloads with this in their name"
     )
     parser.add_argument("--rounds", type=int, default=25)
+    parser.add_argument("--tvm-python", help="an interpreter that has Apache TVM and PyTorch")
     arguments = parser.parse_args()
     for variable in HANDICAPS:
         os.environ.pop(variable, None)
@@ -110,9 +116,13 @@ def main() -> None:
         for workload in all_workloads():
             if arguments.only not in workload.name:
                 continue
-            for name in workload.sides.keys() - processes.keys():
-                processes[name] = stack.enter_context(Side())
-            sides = {name: processes[name] for name in workload.sides}
+            names = [
+                name for name in workload.sides if name != "apache-tvm" or arguments.tvm_python
+            ]
+            for name in set(names) - processes.keys():
+                python = arguments.tvm_python if name == "apache-tvm" else sys.executable
+                processes[name] = stack.enter_context(Side(python))
+            sides = {name: processes[name] for name in names}
             report(workload, race(workload, sides, arguments.rounds))
 
 

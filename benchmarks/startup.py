@@ -4,6 +4,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 RUNS = 7
@@ -18,10 +19,10 @@ tenloom.compile(matmul_function(*sizes, "float32"))
 """
 
 
-def median_seconds(code: str) -> float:
+def median_seconds(code: str, cache: str) -> float:
     program = f"from time import perf_counter as clock\n{code}\nprint(clock() - start)"
     command = [sys.executable, "-c", program]
-    environment = {**os.environ, "TENLOOM_CACHE": "off"}
+    environment = {**os.environ, "TENLOOM_CACHE": cache}
     return statistics.median(
         float(subprocess.check_output(command, cwd=Path(__file__).parent, env=environment))
         for _ in range(RUNS)
@@ -29,13 +30,16 @@ def median_seconds(code: str) -> float:
 
 
 def main() -> None:
-    for name, code in {
-        "import tenloom, after NumPy": IMPORT,
-        "compile matmul 137": COMPILE.format(size=137),
-        "compile matmul 1024": COMPILE.format(size=1024),
-        "compile matmul, symbolic": COMPILE.format(size="tenloom.te.var(name)"),
-    }.items():
-        print(f"{name:<32}{median_seconds(code) * 1e3:>8.1f} ms", flush=True)
+    symbolic = COMPILE.format(size="tenloom.te.var(name)")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, code, cache in [
+            ("import tenloom, after NumPy", IMPORT, "off"),
+            ("compile matmul 137", COMPILE.format(size=137), "off"),
+            ("compile matmul 1024", COMPILE.format(size=1024), "off"),
+            ("compile matmul, symbolic", symbolic, "off"),
+            ("the same, from the cache", symbolic, folder),
+        ]:
+            print(f"{name:<32}{median_seconds(code, cache) * 1e3:>8.1f} ms", flush=True)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,7 @@ class Workload:
     reference: Callable[[], Array]
     # Tenloom's variants start with "tenloom"; every other side is a peer.
     sides: dict[str, Callable[[], Entry]]
+    is_a_sum: bool = False
 
 
 def matmul_function(m: Any, n: Any, depth: Any, dtype: str) -> Any:
@@ -135,8 +137,73 @@ def convolution(channels: int, size: int) -> Workload:
     )
 
 
+def small_call(library: str) -> Workload:
+    """The cost of a call: the sum of two vectors of 16 floats, into a third."""
+
+    def tensors() -> list[Any]:
+        arrays = [aligned((16,), "float32", seed) for seed in range(3)]
+        return (
+            arrays if library == "numpy" else list(map(import_module("torch").from_numpy, arrays))
+        )
+
+    def with_compiler(package: str) -> Entry:
+        compiler = import_module(package)
+        te = compiler.te
+        x, y = te.placeholder((16,)), te.placeholder((16,))
+        func = te.create_prim_func([x, y, te.compute((16,), lambda i: x[i] + y[i])])
+        # The function itself, which for Apache TVM is quicker to call than the executable.
+        add = compiler.compile(func, target="llvm")["main"]
+        a, b, c = tensors()
+        return lambda: add(a, b, c), lambda: np.from_dlpack(c)
+
+    def with_library() -> Entry:
+        add = import_module(library).add
+        a, b, c = tensors()
+        return lambda: add(a, b, out=c), lambda: np.from_dlpack(c)
+
+    sides = {"tenloom": partial(with_compiler, "tenloom"), library: with_library}
+    if library == "torch":
+        sides["apache-tvm"] = partial(with_compiler, "tvm")
+    return Workload(
+        f"call on three {library} tensors",
+        0,
+        lambda: aligned((16,), "float32", 0) + aligned((16,), "float32", 1),
+        sides,
+    )
+
+
+def alternation(n: int) -> Workload:
+    """A matmul and a parallel PyTorch operator in turn, each library's threads idling in the
+    other's time. The first side is compared with the sum of the other two."""
+
+    def entry(with_matmul: bool, with_torch: bool) -> Entry:
+        import torch
+
+        import tenloom
+
+        a, b, c = (torch.from_numpy(aligned((n, n), "float32", seed)) for seed in range(3))
+        kernel = partial(tenloom.compile(matmul_function(n, n, n, "float32")), a, b, c)
+        x, y = torch.rand(2, 1 << 19)
+        operator = partial(torch.add, x, x, out=y)
+        kernel()
+        if with_matmul and with_torch:
+            return lambda: (kernel(), operator()), c.numpy
+        return kernel if with_matmul else operator, c.numpy
+
+    sides = {
+        "both in turn": partial(entry, True, True),
+        "matmul alone": partial(entry, True, False),
+        "torch.add alone": partial(entry, False, True),
+    }
+    reference = matmul(n, "float32").reference
+    return Workload(f"matmul {n} alternating with torch", 0, reference, sides, is_a_sum=True)
+
+
 def all_workloads() -> Iterator[Workload]:
     for n in (137, 512, 1024, 2048):
         yield matmul(n, "float32")
     yield matmul(1024, "float64")
     yield convolution(64, 56)
+    yield small_call("torch")
+    yield small_call("numpy")
+    yield alternation(256)

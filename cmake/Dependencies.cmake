@@ -1,5 +1,4 @@
 # Finds LLVM's static libraries and nlohmann-json.
-find_package(Threads REQUIRED)
 
 # Sets `result` to what llvm-config prints, as a list; to nothing if it fails.
 function(ask_llvm program result)

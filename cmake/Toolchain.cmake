@@ -10,6 +10,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   list(APPEND TENLOOM_WARNINGS -Wno-restrict -Wno-array-bounds -Wno-stringop-overflow)
 endif()
 
+if(TENLOOM_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=${TENLOOM_SANITIZE} -fno-sanitize-recover=all -Wno-maybe-uninitialized)
+  add_link_options(-fsanitize=${TENLOOM_SANITIZE})
+endif()
+
 find_program(TENLOOM_CCACHE ccache)
 if(TENLOOM_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # With relative paths, another checkout finds the same entries.

@@ -11,7 +11,6 @@ target_compile_definitions(_core PRIVATE TENLOOM_VERSION="${PROJECT_VERSION}")
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 
 install(TARGETS _core LIBRARY DESTINATION tenloom)
-install(TARGETS tenloom tenloom_runtime LIBRARY DESTINATION tenloom/lib)
 
 # The .pth file puts the aliases on the path behind site-packages, where Apache TVM would be.
 install(DIRECTORY aliases/ DESTINATION tenloom/_aliases FILES_MATCHING PATTERN *.py)

@@ -56,6 +56,10 @@ case $1 in
   test)
     need libgtest-dev has_header gtest/gtest.h
     need binutils command -v nm
+    if [[ $(uname -m) == x86_64 ]]; then
+      need qemu-user command -v qemu-aarch64
+      need g++-aarch64-linux-gnu command -v aarch64-linux-gnu-g++
+    fi
     ;;
   lint) ;;
   llvm-oldest) need llvm-14-dev has_llvm llvm-config-14 ;;

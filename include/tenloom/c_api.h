@@ -21,7 +21,15 @@ typedef enum {
   kTenloomDevice = 6,
   kTenloomDLTensor = 7, /* Borrowed for the length of the call. */
   kTenloomCString = 8,  /* Borrowed for the length of the call. */
-  kTenloomObject = 64   /* This tag and all above it are counted objects. */
+  kTenloomObject = 64,  /* This tag and all above it are counted objects. */
+  kTenloomString = 64,
+  kTenloomBytes = 65,
+  kTenloomTensor = 66,
+  kTenloomFunction = 67,
+  kTenloomList = 68,
+  kTenloomDict = 69,
+  kTenloomModule = 70,
+  kTenloomNode = 71
 } TenloomTag;
 
 typedef enum {
@@ -54,6 +62,33 @@ const char* TenloomErrorMessage(void);
 
 /* Records a failure on this thread, and returns -1 for a TenloomCallable to pass on. */
 int TenloomFail(const char* kind, const char* message);
+
+/* The functions below return 0 on success. The caller owns each result. */
+
+/* Drops a value's reference, if it has one, and makes it none. */
+void TenloomRelease(TenloomValue* value);
+/* Adds a reference, so that a borrowed argument can be kept or returned. */
+void TenloomRetain(const TenloomValue* value);
+
+int TenloomCall(const TenloomValue* function, const TenloomValue* args, int32_t count,
+                TenloomValue* result);
+
+int TenloomLoadModule(const char* path, TenloomValue* module);
+int TenloomGetFunction(const TenloomValue* module, const char* name, TenloomValue* function);
+
+int TenloomGetGlobal(const char* name, TenloomValue* function);
+/* `release`, unless null, receives `self` when the function is dropped, or if this fails. */
+int TenloomRegisterGlobal(const char* name, TenloomCallable callable, void* self,
+                          void (*release)(void*), int override);
+
+/* Null unless the value is a tensor, or a string. Either lasts as long as the value. */
+const DLTensor* TenloomAsTensor(const TenloomValue* value);
+const char* TenloomAsText(const TenloomValue* value);
+
+int TenloomSetNumThreads(int count);
+
+/* What the header of an exported library calls. */
+int TenloomCallLinked(const void* library, int32_t kernel, const TenloomValue* args, int32_t count);
 
 #ifdef __cplusplus
 }

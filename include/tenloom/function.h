@@ -3,6 +3,9 @@
 #include <array>
 #include <functional>
 #include <span>
+#include <string>
+#include <string_view>
+#include <vector>
 
 #include "tenloom/any.h"
 #include "tenloom/c_api.h"
@@ -34,5 +37,16 @@ class Function : public Object {
 
   ObjectTag tag() const final { return kTag; }
 };
+
+/// The global registry, which C, C++, Python and generated code share.
+/// A name that is taken is an error, unless `override`.
+void register_global(const std::string& name, Ref<Function> function, bool override = false);
+/// Null if there is none.
+Ref<Function> find_global(std::string_view name);
+/// Throws if there is none.
+Ref<Function> get_global(std::string_view name);
+/// Says whether there was one.
+bool remove_global(std::string_view name);
+std::vector<std::string> global_names();
 
 }  // namespace tenloom

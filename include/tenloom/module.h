@@ -34,4 +34,8 @@ class Module : public Object {
   mutable std::atomic<const Function*> entry_{nullptr};
 };
 
+/// Loads a library that `export_library` wrote, which like any shared library must be trusted.
+/// Throws if it is for another CPU or another version of the ABI.
+Ref<Module> load_module(const std::string& path);
+
 }  // namespace tenloom

@@ -7,18 +7,21 @@
 #include <functional>
 #include <utility>
 
+#include "tenloom/c_api.h"
+
 namespace tenloom {
 
 /// The tags of counted objects in a TenloomValue.
 enum class ObjectTag : uint8_t {
-  kString = 64,
-  kBytes,
-  kTensor,
-  kFunction,
-  kList,
-  kDict,
-  kModule,
-  kNode,
+  kString = kTenloomString,
+  kBytes = kTenloomBytes,
+  kTensor = kTenloomTensor,
+  kFunction = kTenloomFunction,
+  kList = kTenloomList,
+  kDict = kTenloomDict,
+  kModule = kTenloomModule,
+  kNode = kTenloomNode,
+
 };
 
 /// The base of everything that is shared by reference count.

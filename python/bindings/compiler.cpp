@@ -1,10 +1,15 @@
 // Tensor expressions, and compiling them.
 
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/tuple.h>
+
+#include "driver/cache.h"
 #include "driver/compiled_module.h"
 #include "ir/build.h"
 #include "nodes.h"
 #include "te/create_prim_func.h"
 #include "te/tensor.h"
+#include "tenloom/compiler.h"
 
 namespace tenloom::python {
 
@@ -14,22 +19,46 @@ namespace {
 
 void bind_te(nb::module_& m) {
   m.def("binary", [](std::string_view op, const Expr& a, const Expr& b) {
-    return te::checked_binary(enum_named<BinaryOp>(op), a, b);
+    return te::graph::checked_binary(enum_named<BinaryOp>(op), a, b);
   });
-  m.def("var", &te::var);
-  m.def("spatial_axis", &te::spatial_axis);
-  m.def("reduce_axis", &te::reduce_axis);
-  m.def("placeholder", &te::placeholder);
-  m.def("compute", &te::compute);
-  m.def("read", &te::read);
-  m.def("outputs_of", &te::outputs_of);
-  m.def("inputs_of", [](const OperationRef& op) { return te::inputs_of(*op); });
+  m.def("var", &te::graph::var);
+  m.def("spatial_axis", &te::graph::spatial_axis);
+  m.def("reduce_axis", &te::graph::reduce_axis);
+  m.def("placeholder", &te::graph::placeholder);
+  m.def("compute", &te::graph::compute);
+  m.def("read", &te::graph::read);
+  m.def("buffer_like", &te::graph::buffer_like);
+  m.def("declared_shape",
+        [](const BufferRef& buffer) { return te::graph::declared_shape(*buffer); });
+  m.def("extern_stage", &te::graph::extern_stage);
+  m.def("address_of", &te::graph::address_of);
+  m.def("call_out", [](std::string_view op, DType dtype, const std::string& name,
+                       const std::vector<NodeRef>& args) {
+    return te::graph::call_out(enum_named<Intrinsic>(op), dtype, name, args);
+  });
+  m.def("outputs_of", &te::graph::outputs_of);
+  m.def("inputs_of", [](const OperationRef& op) { return te::graph::inputs_of(*op); });
   m.def("simple_reducer", [](std::string_view op, DType dtype) {
     return make_reducer(enum_named<BinaryOp>(op), dtype);
   });
-  m.def("reducer", &te::reducer);
-  m.def("reduce", &te::reduce);
-  m.def("create_prim_func", &te::create_prim_func, nb::call_guard<nb::gil_scoped_release>());
+  m.def("reducer", &te::graph::reducer);
+  m.def("reduce", &te::graph::reduce);
+  m.def("create_prim_func", &te::graph::create_prim_func, nb::call_guard<nb::gil_scoped_release>());
+}
+
+using Strings = std::vector<std::string>;
+using driver::CompiledModule;
+
+nb::object compile_program(std::vector<PrimFuncRef> functions, const Target& target, bool schedule,
+                           const nb::bytes& object) {
+  std::string known(object.c_str(), object.size());
+  Ref<Module> module;
+  {
+    const nb::gil_scoped_release released;
+    module = make_ref<CompiledModule>(driver::Program{std::move(functions), target, schedule},
+                                      std::move(known));
+  }
+  return wrap_as(registered("Executable"), module);
 }
 
 }  // namespace
@@ -38,24 +67,34 @@ void bind_compiler(nb::module_& m) {
   bind_te(m);
   nb::class_<Target>(m, "Cpu")
       .def(nb::new_(&Target::from_options))
+      .def_static("exactly",
+                  [](std::string architecture, const Strings& features) {
+                    return Target{std::move(architecture), {features.begin(), features.end()}};
+                  })
       .def_ro("architecture", &Target::architecture)
-      .def_prop_ro("features", [](const Target& self) {
-        return std::vector(self.features.begin(), self.features.end());
-      });
+      .def_prop_ro(
+          "features",
+          [](const Target& self) { return Strings(self.features.begin(), self.features.end()); })
+      .def_prop_ro("runs_here", &Target::runs_here)
+      .def_prop_ro("is_this_one", [](const Target& self) { return self == Target::host(); });
+  m.def("compile", &compile_program,
+        nb::sig("def compile(functions: collections.abc.Sequence[tenloom.tirx.function.PrimFunc], "
+                "cpu: Cpu, schedule: bool, known_object: bytes, /) -> "
+                "tenloom.runtime.module.Executable"));
+  m.def("compiled_parts", [](const Ref<Module>& module, std::string_view purpose) {
+    const CompiledModule& compiled = CompiledModule::of(*module, purpose);
+    const driver::Program& program = compiled.program();
+    return std::tuple(program.functions, program.target, program.schedule,
+                      nb::bytes(compiled.object().data(), compiled.object().size()));
+  });
   m.def(
-      "compile",
-      [](std::vector<PrimFuncRef> functions, const Target& target, bool schedule) {
-        Ref<Module> module;
-        {
-          const nb::gil_scoped_release released;
-          module = make_ref<driver::CompiledModule>(
-              driver::Program{std::move(functions), target, schedule});
-        }
-        return wrap_as(registered("Executable"), module);
+      "export_library",
+      [](const Ref<Module>& module, const std::filesystem::path& path, std::string cc,
+         Strings arguments) {
+        export_library(*module, path, {std::move(cc), std::move(arguments)});
       },
-      nb::sig("def compile(functions: collections.abc.Sequence[tenloom.tirx.function.PrimFunc], "
-              "cpu: Cpu, "
-              "schedule: bool, /) -> tenloom.runtime.module.Executable"));
+      nb::call_guard<nb::gil_scoped_release>());
+  m.def("compiler_build", &driver::compiler_build);
   m.attr("llvm_version") = codegen::llvm_version();
 }
 

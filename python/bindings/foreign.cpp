@@ -131,9 +131,10 @@ Any BorrowedTensor::borrow(nb::handle object, bool is_written) {
     return import_tensor(object);
   }
   if (producer.table->dltensor_from_py_object_no_sync(object.ptr(), &view_) == 0) return &view_;
-  const nb::python_error error;
+  nb::python_error error;
   if (producer.is_torch) pytorch::explain_refusal(object);
-  throw error;  // NOLINT(misc-throw-by-value-catch-by-reference)
+  error.restore();
+  nb::raise_python_error();
 }
 
 void BorrowedTensor::report_write() const {

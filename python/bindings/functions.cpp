@@ -7,6 +7,7 @@
 #include "runtime/signature.h"
 #include "runtime/small_array.h"
 #include "runtime/text.h"
+#include "runtime/timer.h"
 #include "values.h"
 
 namespace tenloom::python {
@@ -73,8 +74,8 @@ PyObject* call(const Function& function, PyObject* tuple, PyObject* keywords) {
   return to_python(call_without_gil(function, args)).release().ptr();
 }
 
-const Function& callee(const Function& function) { return function; }
-const Function& callee(const Module& module) { return module.entry(); }
+const Function& callee(const Ref<Function>& function) { return *function; }
+const Function& callee(const Ref<Module>& module) { return module->entry(); }
 
 /// A slot of the type, since a bound `__call__` would cost as much as a small kernel.
 template <class T>
@@ -82,7 +83,7 @@ const PyType_Slot* call_slots() {
   const ternaryfunc slot = [](PyObject* self, PyObject* tuple, PyObject* keywords) {
     return for_python<PyObject*>(nullptr, [&] {
       if (!nb::inst_ready(self)) fail(ErrorKind::kType, "this object was not made by Tenloom");
-      return call(callee(*nb::inst_ptr<Holder<T>>(self)->ref), tuple, keywords);
+      return call(callee(nb::inst_ptr<Holder<T>>(self)->ref), tuple, keywords);
     });
   };
   static const std::array<PyType_Slot, 2> slots{
@@ -93,7 +94,15 @@ const PyType_Slot* call_slots() {
 }  // namespace
 
 void bind_functions(nb::module_& m) {
-  nb::class_<Holder<Function>>(m, "Function", nb::type_slots(call_slots<Function>()));
+  const nb::class_<Holder<Function>> function(m, "Function",
+                                              nb::type_slots(call_slots<Function>()));
+
+  m.def("register_global", &register_global);
+  m.def("find_global", &find_global,
+        nb::sig("def find_global(name: str, /) -> tenloom.runtime.module.Function | None"));
+  m.def("remove_global", &remove_global);
+  m.def("global_names", &global_names);
+  m.def("make_timer", &make_timer);
 
   using Self = Holder<Module>;
   nb::class_<Self>(m, "Module", nb::type_slots(call_slots<Module>()))

@@ -83,6 +83,8 @@ void bind_ir(nb::module_& m) {
     return cast(dtype, make<IntImm>(is_unsigned ? kUInt64 : kInt64, value));
   });
   m.def("float_constant", &float_constant);
+  m.def("string_constant",
+        [](std::string text) -> Expr { return make<StringImm>(kHandle, std::move(text)); });
   m.def("min_value", &min_value);
   m.def("max_value", &max_value);
   m.def("cast", [](DType dtype, const Expr& value) { return cast(dtype, value); });

@@ -18,6 +18,8 @@ constexpr auto python_name() {
     return const_name("tenloom.tirx.expr.PrimExpr");
   else if constexpr (std::is_same_v<T, ir::Axis>)
     return const_name("tenloom.tirx.expr.IterVar");
+  else if constexpr (std::is_same_v<T, ir::Buffer>)
+    return const_name("tenloom.tirx.function.Buffer");
   else if constexpr (std::is_same_v<T, ir::PrimFunc>)
     return const_name("tenloom.tirx.function.PrimFunc");
   else if constexpr (std::is_same_v<T, ir::SymbolicTensor>)

@@ -1,18 +1,25 @@
 """Tenloom, a tensor compiler: state an operator as a formula, and call it on your own tensors."""
 
 import importlib
+import os
 from types import ModuleType
 
 from tenloom import _core, error, ir, runtime, target, te, tirx
 from tenloom._compile import compile
+from tenloom.compat import register_func
 from tenloom.runtime import (
     DataType,
     Device,
+    Function,
     cpu,
     cuda,
     device,
     device_from_target,
+    get_global_func,
+    list_global_func_names,
     num_threads,
+    register_global_func,
+    remove_global_func,
     set_num_threads,
 )
 
@@ -21,14 +28,21 @@ __version__: str = _core.version
 __all__ = [
     "DataType",
     "Device",
+    "Function",
     "compile",
     "cpu",
     "cuda",
     "device",
     "device_from_target",
     "error",
+    "get_global_func",
+    "install_prefix",
     "ir",
+    "list_global_func_names",
     "num_threads",
+    "register_func",
+    "register_global_func",
+    "remove_global_func",
     "runtime",
     "set_num_threads",
     "target",
@@ -37,6 +51,11 @@ __all__ = [
 ]
 
 _IMPORTED_ON_USE = ("contrib", "testing")
+
+
+def install_prefix() -> str:
+    """The folder with `include` and `lib`, which CMake takes as `CMAKE_PREFIX_PATH`."""
+    return os.path.dirname(_core.__file__)
 
 
 def __getattr__(name: str) -> ModuleType:

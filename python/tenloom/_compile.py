@@ -35,4 +35,4 @@ def compile(
         if pipeline not in ("default", None):
             raise error.ValueError(f"compile: expected the pipeline 'default', got {pipeline!r}")
     chosen = Target(target) if target is not None else Target.current() or Target("llvm")
-    return _core.compile([mod], chosen._cpu(), bool(schedule))
+    return _core.compile([mod], chosen._cpu(), bool(schedule), b"")

@@ -68,7 +68,7 @@ std::optional<Polynomial> recombine_once(const Facts& facts, const Polynomial& p
       const Polynomial whole = Polynomial::of(digit->a);
       const Polynomial base = Polynomial::of(digit->b);
       if (!is_positive(facts, base)) continue;
-      const Polynomial joined =
+      Polynomial joined =
           parts->rest + parts->slope * (whole - base * quotient(facts, whole, base));
       if (weight(joined) < weight(p)) return joined;
     }

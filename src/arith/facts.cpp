@@ -14,7 +14,7 @@ namespace {
 
 // No tensor has an extent beyond this, and sums of a few such sizes stay finite.
 constexpr int64_t kMaxSize = int64_t{1} << 60;
-// Larger expressions are data, whose bounds are seldom worth their cost.
+// The bounds of larger data are seldom worth their cost.
 constexpr uint32_t kMaxBoundedSize = 500;
 // A value is given a name when it is too large to reason with.
 constexpr uint32_t kMaxRememberedSize = 12;
@@ -29,14 +29,14 @@ Facts::Scope::~Scope() {
 
 void Facts::assume_range(const VarRef& var, const Expr& extent) {
   ranges_.push_back({var, {0, std::max<int64_t>((bounds(extent) - Interval::point(1)).hi, 0)}});
-  if (is_constant(extent) || contains<Load>(extent)) return;
+  if (is_constant(extent) || extent->is_volatile) return;
   assume_non_negative(Polynomial::of(extent) - Polynomial::atom(var) - 1);
 }
 
 void Facts::assume_equal(const VarRef& var, const Expr& value) {
   if (!var->dtype.is_integer()) return;
   ranges_.push_back({var, bounds(value)});
-  if (var->dtype != kIndex || value->size > kMaxRememberedSize || contains<Load>(value)) return;
+  if (var->dtype != kIndex || value->size > kMaxRememberedSize || value->is_volatile) return;
   const Polynomial difference = Polynomial::of(value) - Polynomial::atom(var);
   inequalities_.push_back(difference);
   inequalities_.push_back(difference * -1);
@@ -48,7 +48,7 @@ void Facts::assume(const Expr& condition, bool holds) {
   } else if (const Binary* both = as_binary(condition, holds ? BinaryOp::kAnd : BinaryOp::kOr)) {
     assume(both->a, holds);
     assume(both->b, holds);
-  } else if (contains<Load>(condition)) {
+  } else if (condition->is_volatile) {
     return;
   } else if (const auto slack = slack_of(condition)) {
     assume_non_negative(holds ? *slack : *slack * -1 - 1);
@@ -108,7 +108,7 @@ std::optional<bool> Facts::recall(const Expr& condition) const {
 }
 
 Interval Facts::bounds(const Expr& e) const {
-  if (e->size > kMaxBoundedSize) return Interval::of(e->dtype);
+  if (e->size > kMaxBoundedSize && !e->dtype.is_index()) return Interval::of(e->dtype);
   Interval result = computed_bounds(e);
   if (!e->dtype.is_index() && !result.fits(e->dtype)) result = Interval::of(e->dtype);
   if (is_constant(e)) return result;

@@ -131,7 +131,7 @@ const std::vector<Rule>& rules_for(DType dtype) {
 }
 
 Expr apply_rules(const Expr& e) {
-  if (!e.as<Binary>() && !e.as<Call>()) return nullptr;
+  if (e->has_effects || (!e.as<Binary>() && !e.as<Call>())) return nullptr;
   for (const Rule& rule : rules_for(operand_dtype(e))) {
     Substitution bound;
     if (match(rule.pattern, e, bound)) return instantiate(rule.replacement, bound);

@@ -18,6 +18,7 @@ class Simplifier final : public ScopedRewriter {
 
   Expr expr(const Expr& e) override {
     if (is_constant(e)) return e;
+    if (e->has_effects) return ScopedRewriter::expr(e);
     return e->dtype == kIndex ? polynomial(e).to_expr() : data(e);
   }
 
@@ -129,8 +130,7 @@ class Simplifier final : public ScopedRewriter {
     Expr result = ScopedRewriter::expr(e);
     if (const auto* conversion = result.as<Cast>()) return cast(result->dtype, conversion->value);
     const auto* intrinsic = result.as<Call>();
-    if (!intrinsic || intrinsic->op == Intrinsic::kReinterpret) return result;
-    if (intrinsic->op == Intrinsic::kCheckIndex) return result;
+    if (!intrinsic || !is_operator(intrinsic->op)) return result;
     return by_rules(call(intrinsic->op, intrinsic->args));
   }
 };

@@ -40,11 +40,13 @@ std::optional<Graph> graph_of(const PrimFunc& func) {
   return graph;
 }
 
-/// Whether the strategies apply: some points, in a box, with assignments or one combination.
+/// Whether the strategies apply: some points, no calls out, and assignments or one combination.
 bool is_usual(const Nest& stage) {
   const auto is_store = [](const Stmt& s) { return s.as<Store>() != nullptr; };
   const auto is_empty_loop = [](const Expr& extent) { return as_int(extent).value_or(1) <= 0; };
-  return stage.is_rectangular() && std::ranges::none_of(extents_of(stage.loops), is_empty_loop) &&
+  return (stage.is_rectangular() || stage.body.as<Combine>()) && !stage.body->has_effects &&
+         !(stage.init && stage.init->has_effects) &&
+         std::ranges::none_of(extents_of(stage.loops), is_empty_loop) &&
          (stage.body.as<Combine>() ? !stage.reduction.empty() && stage.init
                                    : stage.reduction.empty() && !stage.init &&
                                          std::ranges::all_of(statements_of(stage.body), is_store));
@@ -81,7 +83,7 @@ class GraphScheduler {
 
   Stmt schedule_plainly(const Nest& stage) const {
     Schedule s(stage.to_stmt());
-    merge_loops(s, stage.name);
+    if (stage.is_rectangular()) merge_loops(s, stage.name);
     const Nest merged = s.nest(stage.name);
     if (merged.reduction.empty()) {
       apply(plan_map(merged, machine_), s, stage.name);

@@ -243,7 +243,7 @@ Operands operands_of(const Nest& nest, const VarRef& column_loop, const VarRef& 
 }
 
 std::optional<ContractionPlan> plan_contraction(const Nest& nest, const Machine& machine) {
-  if (!nest.body.as<Combine>()) return std::nullopt;
+  if (!nest.body.as<Combine>() || !nest.is_rectangular()) return std::nullopt;
   std::optional<ContractionPlan> best;
   double least = std::numeric_limits<double>::infinity();
   const Loops spatial = nontrivial(nest.spatial_loops());

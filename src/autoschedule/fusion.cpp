@@ -32,8 +32,7 @@ bool is_free(const Expr& value) {
   if (const auto* conversion = value.as<Cast>()) return is_free(conversion->value);
   const auto* read = value.as<Load>();
   if (!read) return is_constant(value) || value.as<Var>();
-  return std::ranges::none_of(read->indices,
-                              [](const Expr& index) { return contains<Load>(index); });
+  return std::ranges::none_of(read->indices, [](const Expr& index) { return index->is_volatile; });
 }
 
 /// Whether `reader` loads each element of `buffer` at no more than one of its points.
@@ -53,10 +52,13 @@ bool reads_once(const Nest& reader, const BufferRef& buffer) {
          estimate(product(extents_of(loops))) <= estimate(product(buffer->shape));
 }
 
-/// Inlining must not lose a subscript that is checked as the kernel runs, or a loop's bound.
+/// Inlining must not lose a subscript that is checked as the kernel runs, a loop's bound, or memory
+/// that a call is given.
 bool has_plain_reads(const Nest& reader, const BufferRef& buffer) {
   bool plain = std::ranges::none_of(reader.loops,
                                     [&](const Loop& loop) { return uses(loop.extent, buffer); });
+  for_each<Address>(code_of(reader),
+                    [&](const Address& address) { plain &= address.buffer != buffer; });
   for_each<Load>(code_of(reader), [&](const Load& read) {
     if (read.buffer == buffer) plain &= !contains<StringImm>(&read) && read.size <= kMaxInlinedSize;
   });

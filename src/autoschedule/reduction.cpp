@@ -63,6 +63,17 @@ void accumulate_in_cascade(schedule::Schedule& s, const std::string& block, cons
   if (depth.empty()) return;
   s.accumulate(block, depth[0].var, "local", kept);
   if (!cascades) return;
+  // A loop around one of unknown length is cut up by itself.
+  while (true) {
+    depth = s.nest(block).reduction_loops();
+    if (std::all_of(depth.begin() + 1, depth.end(),
+                    [](const Loop& l) { return is_constant(l.extent); }))
+      break;
+    if (const Cut cut = cut_reduction({depth[0]}, kCascadeSteps); cut.loop) {
+      s.accumulate(block, s.split(cut.loop, cut.factor).second, "local");
+    }
+    s.accumulate(block, depth[1].var, "local");
+  }
   for (const int64_t steps : {kCascadeSteps * kCascadeSteps, kCascadeSteps}) {
     depth = s.nest(block).reduction_loops();
     const Cut cut = cut_reduction(depth, steps);
@@ -86,7 +97,7 @@ ReductionPlan plan_reduction(const Nest& nest, const Machine& machine) {
   if (!spatial.empty()) candidates.push_back(spatial.back());
   ReductionPlan plan;
   plan.cascades = op == BinaryOp::kAdd && step.values[0]->dtype.is_float();
-  if (candidates.empty()) return plan;
+  if (candidates.empty() || !nest.is_rectangular()) return plan;
   const Loop best = std::ranges::min(
       candidates, {}, [&](const Loop& loop) { return cost_along(loop, nest, most_lanes); });
   plan.lane_loop = best.var;

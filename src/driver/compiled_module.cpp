@@ -1,8 +1,8 @@
 #include "driver/compiled_module.h"
 
-#include <algorithm>
-
 #include "codegen/llvm/jit.h"
+#include "driver/adaptive_kernel.h"
+#include "driver/cache.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "runtime/text.h"
@@ -11,12 +11,24 @@ namespace tenloom::driver {
 
 using codegen::Format;
 
-CompiledModule::CompiledModule(Program program)
-    : program_(std::move(program)), object_(generate(program_, Format::kObject)) {
-  if (program_.target.is_host() &&
-      std::ranges::includes(host_features(), program_.target.features)) {
-    library_ = codegen::load_object(object_);
+CompiledModule::CompiledModule(Program program, std::string object)
+    : program_(std::move(program)),
+      object_(object.empty() ? cached_object(program_) : std::move(object)) {
+  if (!program_.target.runs_here()) return;
+  const Ref<Library> library = codegen::load_object(object_);
+  for (const Ref<Kernel>& kernel : library->kernels()) {
+    const Program alone{
+        {program_.functions.at(kernels_.size())}, program_.target, program_.schedule};
+    kernels_.emplace_back(make_ref<AdaptiveKernel>(*kernel, alone));
   }
+}
+
+const CompiledModule& CompiledModule::of(const Module& module, std::string_view purpose) {
+  const auto* compiled = dynamic_cast<const CompiledModule*>(&module);
+  if (!compiled)
+    fail(ErrorKind::kType, "a module that was loaded from a file cannot be ", purpose,
+         ": use the file");
+  return *compiled;
 }
 
 std::vector<std::string> CompiledModule::function_names() const {
@@ -25,8 +37,8 @@ std::vector<std::string> CompiledModule::function_names() const {
 }
 
 Ref<Function> CompiledModule::find(std::string_view name) const {
-  if (!library_) require_runnable(program_.target.architecture, program_.target.features);
-  return library_->find(name);
+  require_runnable(program_.target.architecture, program_.target.features);
+  return find_kernel(kernels_, name);
 }
 
 std::string CompiledModule::source(std::string_view format) const {

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "driver/pipeline.h"
-#include "runtime/library.h"
+#include "runtime/kernel.h"
 #include "tenloom/module.h"
 
 namespace tenloom::driver {
@@ -11,7 +12,14 @@ namespace tenloom::driver {
 /// A program with its object code. If this CPU can run it, it is loaded as well.
 class CompiledModule final : public Module {
  public:
-  explicit CompiledModule(Program program);
+  /// `object` is empty, or what this build of the compiler made of the program before.
+  explicit CompiledModule(Program program, std::string object = "");
+
+  /// Throws if the module was loaded from a library.
+  static const CompiledModule& of(const Module& module, std::string_view purpose);
+
+  const Program& program() const { return program_; }
+  const std::string& object() const { return object_; }
 
   std::vector<std::string> function_names() const override;
   Ref<Function> find(std::string_view name) const override;
@@ -21,7 +29,7 @@ class CompiledModule final : public Module {
  private:
   Program program_;
   std::string object_;
-  Ref<Library> library_;
+  std::vector<Ref<Kernel>> kernels_;
 };
 
 }  // namespace tenloom::driver

@@ -39,13 +39,19 @@ PrimFuncRef scheduled(const PrimFuncRef& func, const Program& program) {
   return with_schedule(checked(func), program);
 }
 
+std::vector<Signature> signatures(const Program& program) {
+  return ir::transformed(program.functions, [](const PrimFuncRef& func) {
+    return lower::interface_of(func).signature;
+  });
+}
+
 std::string generate(const Program& program, codegen::Format format) {
   std::unordered_set<std::string> names;
   const auto kernels = ir::transformed(program.functions, [&](const PrimFuncRef& original) {
     if (!names.insert(original->name).second) {
       fail(ErrorKind::kValue, "two functions are named '", original->name, "'");
     }
-    const PrimFuncRef func = checked(original);
+    const PrimFuncRef func = schedule::permute_parameters(checked(original), program.layouts);
     const lower::Interface interface = lower::interface_of(func);
     const PrimFuncRef run =
         lower::with_explicit_sizes(with_schedule(func, program), interface.sizes);

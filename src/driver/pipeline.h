@@ -6,6 +6,7 @@
 #include "codegen/llvm/codegen.h"
 #include "ir/nodes.h"
 #include "ir/target.h"
+#include "schedule/layout.h"
 
 namespace tenloom::driver {
 
@@ -14,10 +15,15 @@ struct Program {
   std::vector<ir::PrimFuncRef> functions;
   ir::Target target = ir::Target::host();
   bool schedule = true;  // Whether stages that nobody scheduled are scheduled automatically.
+  /// For a program of one function: the order in memory of each parameter's axes, outermost first.
+  /// An empty order, or none, is row-major.
+  std::vector<schedule::AxisOrder> layouts = {};
 };
 
 /// The function checked and scheduled, as it goes into lowering.
 ir::PrimFuncRef scheduled(const ir::PrimFuncRef& func, const Program& program);
+
+std::vector<Signature> signatures(const Program& program);
 
 std::string generate(const Program& program, codegen::Format format);
 

@@ -130,7 +130,7 @@ Expr binary(BinaryOp op, const Expr& a, const Expr& b) {
 Expr call(Intrinsic op, Exprs args) {
   using enum Intrinsic;
   const std::string_view name = info(op).name;
-  if (op == kReinterpret || op == kCheckIndex || std::ssize(args) != info(op).arity) {
+  if (!is_operator(op) || std::ssize(args) != info(op).arity) {
     fail(ErrorKind::kType, name, ": expected ", info(op).arity, " arguments, got ", args.size());
   }
   if (op == kIfThenElse || op == kSelect) return choice(op, args);

@@ -23,7 +23,7 @@ Expr reinterpret(DType dtype, const Expr& value);
 Expr broadcast(const Expr& value, int lanes);
 Expr ramp(const Expr& base, const Expr& stride, int lanes);
 Expr binary(BinaryOp op, const Expr& a, const Expr& b);
-/// For any intrinsic but kReinterpret and kCheckIndex.
+/// For the intrinsics that are operators.
 Expr call(Intrinsic op, Exprs args);
 Expr load(const BufferRef& buffer, Exprs indices, Expr mask = nullptr);
 Expr let(const VarRef& var, const Expr& value, const Expr& body);

@@ -134,7 +134,10 @@ std::string ExprPrinter::call(const Call& e, int context) {
   if (e.op == Intrinsic::kNot) {
     return parenthesized("not " + expr(e.args[0], kNotPrecedence), kNotPrecedence < context);
   }
-  const std::string dtype = e.op == Intrinsic::kReinterpret ? quoted(e.dtype.name()) + ", " : "";
+  if (e.op == Intrinsic::kCallPacked)
+    return concat("T.call_packed(", list(e.args), ", dtype=", quoted(e.dtype.name()), ')');
+  const bool shows_dtype = e.op == Intrinsic::kReinterpret || e.op == Intrinsic::kCallExtern;
+  const std::string dtype = shows_dtype ? quoted(e.dtype.name()) + ", " : "";
   return concat("T.", info(e.op).name, '(', dtype, list(e.args), ')');
 }
 
@@ -179,6 +182,12 @@ std::string ExprPrinter::expr(const Expr& e, int context) {
     case Kind::kShuffle:
       return concat("T.Shuffle([", list(e.as<Shuffle>()->vectors), "], [",
                     list(e.as<Shuffle>()->indices), "])");
+    case Kind::kAddress: {
+      const Address& address = *e.as<Address>();
+      const std::string pointer =
+          concat(name(address.buffer), ".access_ptr(", quoted(address.writes ? "rw" : "r"));
+      return concat(pointer, ", offset=", expr(address.offset), ')');
+    }
     case Kind::kReduce: return reduce(*e.as<Reduce>());
     case Kind::kTensorRead: {
       const TensorRead& read = *e.as<TensorRead>();

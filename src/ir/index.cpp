@@ -62,7 +62,7 @@ Expr as_index(const Expr& e) {
   if (!e->dtype.is_integer() && !e->dtype.is_bool()) {
     fail(ErrorKind::kType, "expected an integer index, got ", e, " of dtype ", e->dtype);
   }
-  const Expr converted = e->size <= kMaxExactSize ? exact(e) : nullptr;
+  Expr converted = e->size <= kMaxExactSize ? exact(e) : nullptr;
   if (converted) return converted;
   // The upper half of uint64 would become negative, and so it still fails a bounds check.
   return cast(kIndex, e);

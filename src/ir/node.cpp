@@ -20,7 +20,11 @@ void measure(Node& node) {
   if (node.kind == Kind::kBuffer || node.kind == Kind::kSymbolicTensor) return;
   int depth = 0;
   uint64_t size = 1;
+  node.has_effects = Call::includes(node) && calls_out(static_cast<const Call&>(node).op);
+  node.is_volatile = node.has_effects || Load::includes(node);
   for_each_child(node, [&](const Node& child) {
+    node.has_effects |= child.has_effects;
+    node.is_volatile |= child.is_volatile;
     depth = std::max<int>(depth, child.depth);
     size += child.size;
   });

@@ -14,10 +14,10 @@
 // clang-format off
 #define TENLOOM_NODE_KINDS(X)                                                                   \
   X(IntImm) X(FloatImm) X(StringImm) X(Var) X(Cast) X(Binary) X(Call) X(Load) X(Let) X(Ramp)    \
-  X(Broadcast) X(Shuffle) X(Reduce) X(TensorRead)                                               \
-  X(Store) X(Combine) X(Bind) X(For) X(If) X(Seq) X(Allocate) X(Block)                          \
+  X(Broadcast) X(Shuffle) X(Address) X(Reduce) X(TensorRead)                                               \
+  X(Store) X(Combine) X(Bind) X(For) X(If) X(Seq) X(Allocate) X(Evaluate) X(Block)                          \
   X(Buffer) X(Axis) X(Reducer) X(Requirement) X(PrimFunc)                                       \
-  X(SymbolicTensor) X(PlaceholderOp) X(ComputeOp)
+  X(SymbolicTensor) X(PlaceholderOp) X(ComputeOp) X(ExternOp)
 // clang-format on
 
 /// Lists a node's fields, once. Construction, traversal, equality, hashing, JSON and the Python
@@ -50,6 +50,8 @@ struct Node : Object {
   // Of the tree below this node, in which buffers and tensors are leaves. The size saturates.
   uint16_t depth = 1;
   uint32_t size = 1;
+  bool has_effects = false;  // It calls out of the kernel, and so must run exactly as written.
+  bool is_volatile = false;  // It has effects or reads memory: its value may change.
 };
 
 struct ExprNode : Node {
@@ -69,7 +71,7 @@ using Stmts = std::vector<Stmt>;
 
 std::string_view name_of(Kind kind);
 
-/// Works out `depth` and `size` once the fields are set. Throws if the node is too deep.
+/// Works out what Node says of the tree, once the fields are set. Throws if the node is too deep.
 void measure(Node& node);
 
 /// Takes the fields in the order of the node's list.

@@ -85,6 +85,15 @@ struct ComputeOp final : Operation {
   TENLOOM_NODE(ComputeOp, name, tag_name, axis, body)
 };
 
+/// Runs `body`, in which buffers stand for the inputs and the outputs.
+struct ExternOp final : Operation {
+  std::vector<TensorRef> inputs;
+  Buffers input_buffers;
+  Buffers output_buffers;
+  Stmt body;
+  TENLOOM_NODE(ExternOp, name, tag_name, inputs, input_buffers, output_buffers, body)
+};
+
 // Expressions. Those with a vector dtype apply to each lane.
 
 /// Also a bool. An unsigned 64-bit value keeps its bits.
@@ -155,6 +164,14 @@ struct Shuffle final : ExprNode {
   Exprs vectors;
   Exprs indices;
   TENLOOM_NODE(Shuffle, dtype, vectors, indices)
+};
+
+/// A pointer `offset` elements into a buffer, for a call that reads it and perhaps writes it.
+struct Address final : ExprNode {
+  BufferRef buffer;
+  Expr offset;
+  bool writes = false;
+  TENLOOM_NODE(Address, dtype, buffer, offset, writes)
 };
 
 /// In `te` only: item `value_index` of `source`, reduced over the points of `axis` where
@@ -230,6 +247,12 @@ struct Allocate final : StmtNode {
   Buffers buffers;
   Stmt body;
   TENLOOM_NODE(Allocate, buffers, body)
+};
+
+/// For the effects of `value`.
+struct Evaluate final : StmtNode {
+  Expr value;
+  TENLOOM_NODE(Evaluate, value)
 };
 
 /// Where `predicate` holds, runs `body` with each axis at its binding. Points that differ in a

@@ -45,6 +45,9 @@ enum class Intrinsic : uint8_t {
   kReinterpret,
   kCheckIndex,  // (index, extent, active, place): the index, or an IndexError where active.
   kAnyLane,     // Whether any lane of a vector of bools is true.
+  kCallPacked,  // (name, args...): calls a function of the global registry.
+  kCallExtern,  // (name, args...): calls a C function.
+  kTensorView,  // (address, extents...): a compact tensor, as an argument of kCallPacked.
   kMulAdd,      // (a, b, c): a * b + c, rounded once or twice.
   kPopcount,
   kAbs,
@@ -88,11 +91,19 @@ enum class Intrinsic : uint8_t {
 
 struct IntrinsicInfo {
   std::string_view name;
-  int arity;
+  int arity;  // -1 for one or more.
 };
 
 std::span<const IntrinsicInfo> table_of(Intrinsic /*unused*/);
 
+constexpr bool calls_out(Intrinsic op) {
+  return op == Intrinsic::kCallPacked || op == Intrinsic::kCallExtern;
+}
+/// Whether `call` builds it, and works out its dtype from its arguments.
+constexpr bool is_operator(Intrinsic op) {
+  return op != Intrinsic::kReinterpret && op != Intrinsic::kCheckIndex &&
+         op != Intrinsic::kTensorView && !calls_out(op);
+}
 constexpr bool is_float_function(Intrinsic op) { return op >= Intrinsic::kFloor; }
 constexpr bool is_libm_function(Intrinsic op) { return op >= Intrinsic::kExp; }
 

@@ -27,6 +27,7 @@ class Printer : ExprPrinter {
     if (const auto* op = node.as<ComputeOp>()) {
       return concat("compute(", op->name, ", body=[", list(op->body), "])");
     }
+    if (const auto* op = node.as<ExternOp>()) return concat("extern(", op->name, ')');
     if (const auto* func = node.as<PrimFunc>()) {
       function(*func);
     } else if (const auto* condition = node.as<Requirement>()) {
@@ -174,6 +175,7 @@ class Printer : ExprPrinter {
           line(name(buffer), " = T.alloc_buffer(", layout(*buffer), ')');
         }
         return stmt(s.as<Allocate>()->body);
+      case Kind::kEvaluate: return line("T.evaluate(", expr(s.as<Evaluate>()->value), ')');
       case Kind::kBlock: return block(*s.as<Block>());
       default: bug("a ", name_of(s->kind), " is not a statement");
     }

@@ -12,10 +12,12 @@ namespace tenloom::ir {
 template <class Use>
 decltype(auto) with_type(Kind kind, const Use& use) {
   switch (kind) {
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define TENLOOM_CASE(Name) \
   case Kind::k##Name: return use(static_cast<std::add_pointer_t<Name>>(nullptr));
     TENLOOM_NODE_KINDS(TENLOOM_CASE)
 #undef TENLOOM_CASE
+    // NOLINTEND(bugprone-macro-parentheses)
   }
   __builtin_unreachable();
 }

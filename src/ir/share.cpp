@@ -23,16 +23,13 @@ class Namer {
     if (root->size <= kWorthNaming || names_.contains(root.get())) return replace(root);
     const std::vector<const Node*> order = post_order(*root);
     std::unordered_map<const Node*, int> references;
-    NodeSet reads_memory;
     NodeSet scoped;  // What depends on a variable that a Let within the root defines.
     for (const Node* node : order) {
       if (Let::includes(*node)) scoped.insert(static_cast<const Let*>(node)->var.get());
     }
     for (const Node* node : order) {
-      if (Load::includes(*node)) reads_memory.insert(node);
       for_each_child(*node, [&](const Node& child) {
         ++references[&child];
-        if (reads_memory.contains(&child)) reads_memory.insert(node);
         if (scoped.contains(&child)) scoped.insert(node);
       });
     }
@@ -42,7 +39,7 @@ class Namer {
     for (const Node* node : order) {
       if (!ExprNode::includes(*node) || node->size <= kWorthNaming || references[node] < 2 ||
           names_.contains(node) || scoped.contains(node) ||
-          (reads_memory.contains(node) && !certain.contains(node))) {
+          (node->is_volatile && !certain.contains(node))) {
         continue;
       }
       named.emplace_back(node, replace(static_cast<const ExprNode*>(node)));

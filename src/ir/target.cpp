@@ -112,6 +112,10 @@ Target Target::from_options(std::string_view triple, std::string_view cpu,
   return target;
 }
 
+bool Target::runs_here() const {
+  return is_host() && std::ranges::includes(host_features(), features);
+}
+
 int Target::vector_bytes() const {
   if (has("avx512f")) return 64;
   return has("avx") ? 32 : 16;

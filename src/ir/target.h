@@ -20,6 +20,8 @@ struct Target {
 
   bool has(std::string_view feature) const { return features.contains(feature); }
   bool is_host() const { return architecture == host_architecture(); }
+  bool runs_here() const;
+  bool operator==(const Target&) const = default;
 
   int vector_bytes() const;
   int vector_registers() const;

@@ -77,7 +77,8 @@ std::vector<NodeRef> definitions(const Node& node) {
         if constexpr (std::is_same_v<Child, AxisRef>) {
           items.emplace_back(child->var);
         } else if constexpr ((std::is_same_v<Child, VarRef> && !std::is_same_v<T, Axis>) ||
-                             (std::is_same_v<Child, BufferRef> && std::is_same_v<T, Allocate>)) {
+                             (std::is_same_v<Child, BufferRef> &&
+                              (std::is_same_v<T, Allocate> || std::is_same_v<T, ExternOp>))) {
           items.emplace_back(child);
         }
       });
@@ -147,13 +148,17 @@ std::vector<NodeRef> free_items(const NodeRef& root) {
 Buffers buffers_read(const NodeRef& root) {
   Buffers buffers;
   for_each<Load>(root, [&](const Load& load) { append_once(buffers, load.buffer); });
+  for_each<Address>(root, [&](const Address& address) {
+    if (!address.writes) append_once(buffers, address.buffer);
+  });
   return buffers;
 }
 
 Buffers buffers_written(const NodeRef& root) {
   Buffers buffers;
   walk(root, [&](const Node& node) {
-    if (node.kind != Kind::kStore && node.kind != Kind::kCombine) return;
+    const bool lends = Address::includes(node) && static_cast<const Address&>(node).writes;
+    if (node.kind != Kind::kStore && node.kind != Kind::kCombine && !lends) return;
     for_each_child(node, [&](const Node& child) {
       if (Buffer::includes(child)) append_once(buffers, static_cast<const Buffer*>(&child));
     });

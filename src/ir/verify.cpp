@@ -94,6 +94,7 @@ class Checker {
     require(as_binary(model, n.op) && model->dtype == n.dtype, "wrong dtype");
   }
   void check(const Call& n) const {
+    if (info(n.op).arity < 0) return check_outward(n);
     require(std::ssize(n.args) == info(n.op).arity, "wrong number of arguments");
     require(is_value_type(n.dtype), "wrong dtype");
     if (n.op == Intrinsic::kReinterpret) {
@@ -109,6 +110,33 @@ class Checker {
                   same_dtypes(model.as<Call>()->args, n.args),
               "wrong dtypes");
     }
+  }
+  void check_outward(const Call& n) const {
+    require(!n.args.empty(), "it has no arguments");
+    const std::span rest = std::span(n.args).subspan(1);
+    if (n.op == Intrinsic::kTensorView) {
+      require(n.dtype == kHandle && n.args[0].as<Address>() && rest.size() <= kMaxRank &&
+                  every(rest, [](const Expr& e) { return e->dtype == kIndex; }),
+              "it needs an address and extents");
+      return;
+    }
+    const bool is_c = n.op == Intrinsic::kCallExtern;
+    const auto can_pass = [&](DType dtype) {
+      return dtype == kHandle || dtype == kIndex ||
+             (is_data_type(dtype) && !(is_c && dtype.is_half()));
+    };
+    require(n.args[0].as<StringImm>(), "it needs the name of a function");
+    require(every(rest, [&](const Expr& e) { return can_pass(e->dtype); }) &&
+                ((can_pass(n.dtype) && !n.dtype.is_half()) || n.dtype == DType()),
+            "it cannot pass or return that dtype: cast to float32 or to an integer");
+  }
+  void check(const Address& n) const {
+    require(n.dtype == kHandle && n.offset->dtype == kIndex, "wrong dtypes");
+  }
+  void check(const Evaluate& /*unused*/) const {}
+  void check(const ExternOp& n) const {
+    require(same_dtypes(n.inputs, n.input_buffers) && !n.output_buffers.empty(),
+            "its buffers do not fit its tensors");
   }
   void check(const Load& n) const { access(*n.buffer, n.indices, n.dtype, n.mask); }
   void check(const Let& n) const {
@@ -183,7 +211,7 @@ class Checker {
             "its operands, results and identities must agree in number and dtype");
   }
   void check(const Requirement& n) const {
-    require(n.condition->dtype == kBool && !contains<Load>(n.condition),
+    require(n.condition->dtype == kBool && !n.condition->is_volatile,
             "its condition must be a bool of sizes and scalars");
   }
   void check(const PrimFunc& n) const {
@@ -200,6 +228,12 @@ class Checker {
       require(n.value_index >= 0 && n.value_index < std::ssize(op->body), "no such output");
       const Exprs extents = transformed(op->axis, [](const AxisRef& a) { return a->extent; });
       require(n.dtype == op->body[n.value_index]->dtype && same(n.shape, extents),
+              "it does not fit its operation");
+    } else if (const auto* call = n.op.as<ExternOp>()) {
+      require(n.value_index >= 0 && n.value_index < std::ssize(call->output_buffers),
+              "no such output");
+      const Buffer& output = *call->output_buffers[n.value_index];
+      require(n.dtype == output.dtype && n.shape.size() == output.shape.size(),
               "it does not fit its operation");
     } else if (const auto* input = n.op.as<PlaceholderOp>()) {
       require(n.value_index == 0 && n.dtype == input->dtype && same(n.shape, input->shape),

@@ -45,7 +45,12 @@ class Estimator {
   Expr trips(const Expr& extent) const {
     constexpr int64_t kUnknown = 256;
     const auto is_used = [&](const VarRef& var) { return uses(extent, var); };
-    if (!contains<Load>(extent) && std::ranges::none_of(inside_, is_used)) return extent;
+    bool is_known = !extent->is_volatile && std::ranges::none_of(inside_, is_used);
+    // A divisor may be zero out here, though it cannot be where the extent stands.
+    for_each<Binary>(extent, [&](const Binary& op) {
+      is_known &= (op.op != BinaryOp::kDiv && op.op != BinaryOp::kMod) || is_constant(op.b);
+    });
+    if (is_known) return extent;
     const Binary* shorter = as_binary(extent, BinaryOp::kMin);
     return shorter ? min(trips(shorter->a), trips(shorter->b)) : index_constant(kUnknown);
   }
@@ -57,13 +62,17 @@ class Estimator {
 
 int64_t operation_cycles(const NodeRef& root, int lanes) {
   constexpr int64_t kLibraryCall = 30;
+  constexpr int64_t kUnknownCall = 4000;
   constexpr int64_t kDivision = 8;
   int64_t total = 1;
   for_each<ExprNode>(root, [&](const ExprNode& node) {
     const Expr e = &node;
     if (e->dtype.is_index() || e.as<Var>() || is_constant(e)) return;
     const auto* intrinsic = e.as<Call>();
-    if (intrinsic && (is_libm_function(intrinsic->op) || intrinsic->op == Intrinsic::kSigmoid)) {
+    if (intrinsic && calls_out(intrinsic->op)) {
+      total += kUnknownCall;
+    } else if (intrinsic &&
+               (is_libm_function(intrinsic->op) || intrinsic->op == Intrinsic::kSigmoid)) {
       total += kLibraryCall * std::max<int>(lanes, e->dtype.lanes);
     } else {
       total += as_binary(e, BinaryOp::kDiv) || as_call(e, Intrinsic::kSqrt) ? kDivision : 1;

@@ -39,7 +39,9 @@ class Checker final : public arith::ScopedRewriter {
     if (const auto* scope = s.as<Allocate>()) {
       for (const BufferRef& buffer : scope->buffers) check_size(*buffer);
     }
-    if (const auto* block = s.as<Block>()) block_ = block->name;
+    Stmt inner = s;
+    while (inner.as<For>()) inner = inner.as<For>()->body;
+    if (const auto* block = inner.as<Block>()) block_ = block->name;
     Stmt result = ScopedRewriter::stmt(s);
     if (s.as<Store>())
       return with(*result.as<Store>(), [this](Store& w) { check(*w.buffer, w.indices); });
@@ -55,7 +57,7 @@ class Checker final : public arith::ScopedRewriter {
   bool proves(const Expr& condition) const { return arith::can_prove(condition, facts()); }
 
   bool is_known_at_call(const Expr& e) const {
-    return !contains<Load>(e) && std::ranges::all_of(free_items(e), [this](const NodeRef& item) {
+    return !e->is_volatile && std::ranges::all_of(free_items(e), [this](const NodeRef& item) {
       return has(known_at_call_, item);
     });
   }
@@ -102,6 +104,17 @@ class Checker final : public arith::ScopedRewriter {
 
   Expr as_simple(const Expr& e) const { return arith::simplify(e, facts()); }
 
+  /// The condition, worked out in floats, that no product in `index` overflows.
+  static Expr is_moderate(const Expr& index) {
+    Expr condition = bool_constant(true);
+    for_each<Binary>(index, [&](const Binary& op) {
+      if (op.op != BinaryOp::kMul || op.dtype != kIndex) return;
+      const Expr size = call(Intrinsic::kAbs, {cast(kFloat64, op.a) * cast(kFloat64, op.b)});
+      condition = condition & lt(size, float_constant(kFloat64, 0x1p56));
+    });
+    return condition;
+  }
+
   Expr has_points() const {
     return all_of(transformed(ranges(), [](const auto& range) { return lt(0, range.second); }));
   }
@@ -129,6 +142,9 @@ class Checker final : public arith::ScopedRewriter {
           concat("'", block_, "': index ", index, " runs from ", least, " to ", greatest,
                  ", which is out of bounds for ", place, ", whose extent is ", extent);
       if (proves(lt(least, 0) | le(extent, greatest))) fail(ErrorKind::kIndex, message);
+      for (const Expr& extreme : {least, greatest}) {
+        require(logical_not(has_points()) | is_moderate(extreme), ErrorKind::kIndex, message);
+      }
       require(logical_not(has_points()) | (le(0, least) & lt(greatest, extent)), ErrorKind::kIndex,
               message);
     }

@@ -90,6 +90,11 @@ class HalfExpander {
       return narrow(e->dtype, binary(op->op, widen(op->a), widen(op->b)));
     }
     const auto* op = e.as<Call>();
+    if (op && calls_out(op->op)) {
+      return with(*op, [this](Call& c) {
+        c.args = transformed(c.args, [this](const Expr& x) { return widen(x); });
+      });
+    }
     if (!op || !e->dtype.is_half() || op->op < Intrinsic::kMulAdd) return nullptr;
     if (op->op == Intrinsic::kNextAfter) return next_after(op->args[0], op->args[1]);
     return narrow(e->dtype,

@@ -1,4 +1,5 @@
 #include <bit>
+#include <cmath>
 
 #include "arith/scoped_rewriter.h"
 #include "ir/build.h"
@@ -60,7 +61,7 @@ Expr shift(BinaryOp op, const Expr& a, const Expr& b, Interval count) {
 Expr extreme(BinaryOp op, const Expr& a, const Expr& b) {
   const auto is_number = [](const Expr& e) {
     const auto* imm = (e.as<Broadcast>() ? e.as<Broadcast>()->value : e).as<FloatImm>();
-    return imm && imm->value == imm->value;
+    return imm && !std::isnan(imm->value);
   };
   if (is_number(b) && !is_number(a)) return extreme(op, b, a);
   return with_values(a, b, [&](const Expr& x, const Expr& y) {
@@ -84,7 +85,7 @@ class Expander final : public arith::ScopedRewriter {
 
   Expr expr(const Expr& e) override {
     if (const auto* op = e.as<Binary>()) return expand(*op, expr(op->a), expr(op->b));
-    const Expr result = ScopedRewriter::expr(e);
+    Expr result = ScopedRewriter::expr(e);
     originals_.emplace(result, e);
     if (const Call* op = as_call(result, Intrinsic::kRsqrt))
       return 1 / call(Intrinsic::kSqrt, op->args);

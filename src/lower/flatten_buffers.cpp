@@ -18,6 +18,9 @@ class Flattener final : public Rewriter {
 
   Expr expr(const Expr& e) override {
     Expr result = children(e);
+    if (const auto* address = result.as<Address>()) {
+      return with(*address, [this](Address& flat) { flat.buffer = flat_.at(flat.buffer); });
+    }
     return result.as<Load>() ? Expr(flattened(*result.as<Load>())) : result;
   }
 

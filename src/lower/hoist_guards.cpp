@@ -51,7 +51,7 @@ Guarded hoist_from_branch(const If& branch) {
   }
   Guarded inner = hoist(branch.then_case);
   for (const Expr& guard : conjuncts(branch.condition)) {
-    if (contains<Load>(guard)) {
+    if (guard->is_volatile) {
       inner.body = if_then(guard, inner.body);
     } else if (!inner.is_under(guard)) {
       inner.guards.push_back(guard);

@@ -77,7 +77,7 @@ class Lanes final : public Rewriter {
   }
 
   bool is_plain_index(const Expr& e) const {
-    bool plain = !contains<Load>(e) && !contains<StringImm>(e);
+    bool plain = !e->is_volatile && !contains<StringImm>(e);
     for_each<Var>(e, [&](const Var& var) { plain &= !vectors_.contains(&var); });
     return plain && uses(e, lane_);
   }
@@ -141,7 +141,7 @@ class Lanes final : public Rewriter {
   }
 
   bool is_always_in_bounds(const Buffer& buffer, const Expr& index) const {
-    if (index->dtype != kIndex || contains<Load>(index)) return false;
+    if (index->dtype != kIndex || index->is_volatile) return false;
     const arith::Facts::Scope scope(facts_);
     facts_.assume_range(lane_, index_constant(count_));
     return arith::can_prove(le(0, index) & lt(index, buffer.shape[0]), facts_);
@@ -235,7 +235,8 @@ class Lanes final : public Rewriter {
 
 /// Whether every lane can go through the same statements.
 bool has_uniform_control(const For& loop) {
-  bool uniform = !contains<Allocate>(loop.body);
+  bool uniform =
+      !loop.has_effects && !contains<Allocate>(loop.body) && !contains<Evaluate>(loop.body);
   for_each<For>(loop.body, [&](const For& inner) {
     uniform &= is_constant(inner.extent) && inner.mode == LoopKind::kSerial;
   });

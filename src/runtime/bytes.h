@@ -3,7 +3,7 @@
 
 #include <bit>
 #include <cstdint>
-#include <cstring>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -32,25 +32,36 @@ class ByteWriter {
 /// Never reads past the end, and never believes a count that the remaining bytes cannot hold.
 class ByteReader {
  public:
-  /// `subject` names the data in errors.
+  /// `fill` gives the next bytes of `size` in all. `subject` names the data in errors.
+  ByteReader(std::function<void(char*, size_t)> fill, size_t size, std::string subject)
+      : fill_(std::move(fill)), size_(size), subject_(std::move(subject)) {}
   ByteReader(std::string_view bytes, std::string subject)
-      : bytes_(bytes), subject_(std::move(subject)) {}
+      : ByteReader(
+            [bytes](char* to, size_t count) mutable { bytes.remove_prefix(bytes.copy(to, count)); },
+            bytes.size(), std::move(subject)) {}
 
-  std::string_view read_bytes(uint64_t size) {
-    if (size > remaining()) {
-      refuse("it is truncated: ", size, " bytes are needed at offset ", offset_, ", and ",
+  void require(uint64_t count) const {
+    if (count > remaining()) {
+      refuse("it is truncated: ", count, " bytes are needed at offset ", offset_, ", and ",
              remaining(), " remain");
     }
-    offset_ += size;
-    return bytes_.substr(offset_ - size, size);
+  }
+  void read_into(void* memory, uint64_t count) {
+    require(count);
+    fill_(static_cast<char*>(memory), count);
+    offset_ += count;
   }
   template <class Plain>
   Plain read() {
     Plain value;
-    std::memcpy(&value, read_bytes(sizeof value).data(), sizeof value);
+    read_into(&value, sizeof value);
     return value;
   }
-  std::string read_text() { return std::string(read_bytes(read<uint64_t>())); }
+  std::string read_text() {
+    std::string text(read_count(1), '\0');
+    read_into(text.data(), text.size());
+    return text;
+  }
   /// The number of items that follow, each of at least `item_bytes`.
   size_t read_count(size_t item_bytes) {
     const auto count = read<uint64_t>();
@@ -59,7 +70,7 @@ class ByteReader {
     }
     return count;
   }
-  size_t remaining() const { return bytes_.size() - offset_; }
+  size_t remaining() const { return size_ - offset_; }
 
   template <class... Parts>
   [[noreturn]] void refuse(const Parts&... parts) const {
@@ -67,7 +78,8 @@ class ByteReader {
   }
 
  private:
-  std::string_view bytes_;
+  std::function<void(char*, size_t)> fill_;
+  size_t size_;
   std::string subject_;
   size_t offset_ = 0;
 };

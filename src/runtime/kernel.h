@@ -18,16 +18,18 @@ struct KernelCode {
 };
 
 /// Generated code behind the routine that checks its arguments and makes any layout work.
-class Kernel final : public Function {
+class Kernel : public Function {
  public:
   Kernel(Signature signature, KernelCode code, std::shared_ptr<const void> code_owner);
 
   const Signature* signature() const override { return &signature_; }
   Any call(Args args) const override;
 
- private:
-  void run_staged(Args args, std::span<int64_t> slots) const;
+ protected:
+  /// For checked arguments of which some cannot be used where they lie.
+  virtual void run_staged(Args args, std::span<int64_t> slots) const;
 
+ private:
   Signature signature_;
   KernelCode code_;
   std::shared_ptr<const void> code_owner_;

@@ -1,25 +1,64 @@
 #include "runtime/kernel_support.h"
 
+#include <dlfcn.h>
+
 #include "runtime/memory.h"
 #include "runtime/status.h"
 #include "runtime/text.h"
+#include "tenloom/function.h"
 
-int32_t TenloomParallelFor(tenloom::ParallelTask task, void* closure, int64_t extent,
-                           int64_t cycles_each) {
-  return tenloom::parallel_for(task, closure, extent, cycles_each);
-}
+namespace tenloom {
+namespace {
 
-void* TenloomScratchPush(int64_t bytes) {
+void* push_or_null(int64_t bytes) {
   void* memory = nullptr;
-  tenloom::to_status([&] { memory = tenloom::push_scratch(bytes); });
+  to_status([&] { memory = push_scratch(bytes); });
   return memory;
 }
 
-void TenloomScratchPop(void* memory) { tenloom::pop_scratch(memory); }
-
-int32_t TenloomIndexError(const char* place, int64_t index, int64_t extent) {
-  return tenloom::to_status([&] {
-    tenloom::fail(tenloom::ErrorKind::kIndex, "index ", index, " is out of bounds for ", place,
-                  ", whose extent is ", extent);
+int32_t index_error(const char* place, int64_t index, int64_t extent) {
+  return to_status([&] {
+    fail(ErrorKind::kIndex, "index ", index, " is out of bounds for ", place, ", whose extent is ",
+         extent);
   });
 }
+
+int32_t call_global(const char* name, const TenloomValue* args, int32_t count,
+                    TenloomValue* result) {
+  return to_status([&] {
+    const Any given =
+        get_global(name)->call({reinterpret_cast<const Any*>(args), static_cast<size_t>(count)});
+    const bool is_integer = given.tag() == kTenloomInt || given.tag() == kTenloomBool;
+    if (result->tag == kTenloomNone || given.is_none()) return;
+    if (result->tag == kTenloomFloat && (is_integer || given.tag() == kTenloomFloat)) {
+      result->as.real = given.as_float();
+    } else if (given.tag() == result->tag || (result->tag == kTenloomInt && is_integer)) {
+      result->as = given.raw().as;
+    } else {
+      fail(ErrorKind::kType, "a kernel expected ", Any::adopt(*result).type_name(), " from '", name,
+           "', and got ", given.type_name());
+    }
+  });
+}
+
+void* find_symbol(const char* name) {
+  Dl_info holder{};
+  void* library =
+      dladdr(name, &holder) != 0 ? dlopen(holder.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  void* symbol = library ? dlsym(library, name) : nullptr;
+  if (library) dlclose(library);
+  if (!symbol) symbol = dlsym(RTLD_DEFAULT, name);
+  if (symbol) return symbol;
+  to_status([&] {
+    fail(ErrorKind::kValue, "call_extern: there is no C function '", name,
+         "' in this process: load its library with RTLD_GLOBAL");
+  });
+  return nullptr;
+}
+
+}  // namespace
+
+const KernelSupport kKernelSupport{parallel_for, push_or_null, pop_scratch,
+                                   index_error,  call_global,  find_symbol};
+
+}  // namespace tenloom

@@ -51,6 +51,8 @@ Library::Library(const LibraryTable& table, const std::shared_ptr<const void>& o
          manifest.signatures.size());
   }
   require_runnable(manifest.architecture, manifest.features);
+  const KernelSupport* unset = nullptr;
+  table.state->support.compare_exchange_strong(unset, &kKernelSupport);
   for (size_t i = 0; i < table.kernel_count; ++i) {
     kernels_.push_back(
         make_ref<Kernel>(std::move(manifest.signatures[i]), table.kernels[i], owner));
@@ -64,11 +66,12 @@ std::vector<std::string> Library::function_names() const {
   return names;
 }
 
-Ref<Function> Library::find(std::string_view name) const {
-  for (const Ref<Kernel>& kernel : kernels_) {
-    if (kernel->signature()->name == name) return kernel;
-  }
-  return nullptr;
+Ref<Function> Library::find(std::string_view name) const { return find_kernel(kernels_, name); }
+
+Ref<Kernel> find_kernel(const std::vector<Ref<Kernel>>& kernels, std::string_view name) {
+  const auto found =
+      std::ranges::find(kernels, name, [](const Ref<Kernel>& k) { return k->signature()->name; });
+  return found == kernels.end() ? nullptr : *found;
 }
 
 }  // namespace tenloom

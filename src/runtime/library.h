@@ -1,6 +1,7 @@
 // A compiled object's table of contents, and the module that serves it.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -8,22 +9,35 @@
 
 #include "runtime/cpu.h"
 #include "runtime/kernel.h"
+#include "runtime/kernel_support.h"
 #include "tenloom/module.h"
 
 namespace tenloom {
 
-/// Covers LibraryTable, the encoding of Manifest, and the functions in kernel_support.h.
+/// Covers LibraryTable, the encoding of Manifest, KernelSupport and KernelCode. To add to the end
+/// of KernelSupport is also a new version.
 inline constexpr uint32_t kLibraryAbiVersion = 1;
 inline constexpr const char* kLibrarySymbol = "tenloom_library";
 
-/// The one symbol that generated code exports.
+class Library;
+
+/// The only memory of a library that is written.
+struct LibraryState {
+  std::atomic<const KernelSupport*> support;
+  std::atomic<const Library*> linked;  // For calls through the library's C header.
+};
+
 struct LibraryTable {
   uint32_t abi_version;
   uint32_t kernel_count;
   const KernelCode* kernels;
   const char* manifest;
   uint64_t manifest_size;
+  LibraryState* state;
 };
+
+/// The one symbol that generated code exports. It runs on any CPU of its architecture.
+using TableGetter = const LibraryTable* (*)();
 
 struct Manifest {
   std::string architecture;
@@ -36,6 +50,9 @@ struct Manifest {
 
 /// Throws unless this CPU can run code that was generated for the given one.
 void require_runnable(const std::string& architecture, const CpuFeatures& features);
+
+/// Null if none has that name.
+Ref<Kernel> find_kernel(const std::vector<Ref<Kernel>>& kernels, std::string_view name);
 
 class Library final : public Module {
  public:

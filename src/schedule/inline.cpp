@@ -32,7 +32,8 @@ Expr renew_lets(const Expr& e) {
 
 bool is_pointwise(const Nest& stage) {
   const auto* write = stage.body.as<Store>();
-  if (!write || !stage.reduction.empty() || uses(write->value, write->buffer)) return false;
+  if (!write || write->has_effects || !stage.reduction.empty() || uses(write->value, write->buffer))
+    return false;
   return same(write->buffer->shape, extents_of(stage.loops)) &&
          std::ranges::equal(write->indices, stage.loops,
                             [](const Expr& index, const Loop& loop) { return index == loop.var; });

@@ -22,7 +22,7 @@ Stmt guarded(const Stmt& s, const Expr& guard) {
     return with(*block, [&](Block& b) { b.predicate = b.predicate & guard; });
   }
   const auto* loop = s.as<For>();
-  if (!s.as<Seq>() && !s.as<Allocate>() && !(loop && !contains<Load>(loop->extent))) {
+  if (!s.as<Seq>() && !s.as<Allocate>() && !(loop && !loop->extent->is_volatile)) {
     return if_then(guard, s);
   }
   return downcast<StmtNode>(map_children(s, [&](const NodeRef& child) {

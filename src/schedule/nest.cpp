@@ -106,7 +106,7 @@ size_t Nest::position(const VarRef& loop) const {
 
 bool Nest::is_rectangular() const {
   return std::ranges::none_of(loops, [this](const Loop& loop) {
-    return contains<Load>(loop.extent) || std::ranges::any_of(loops, [&](const Loop& other) {
+    return loop.extent->is_volatile || std::ranges::any_of(loops, [&](const Loop& other) {
              return uses(loop.extent, other.var);
            });
   });

@@ -13,7 +13,7 @@
 #include "runtime/text.h"
 #include "te/tensor.h"
 
-namespace tenloom::te {
+namespace tenloom::te::graph {
 
 using namespace ir;
 
@@ -67,6 +67,7 @@ class Converter {
       stage_name_ = op->name;
       const Buffers buffers = declare_buffers(op, temporaries);
       if (const auto* compute = op.as<ComputeOp>()) stages.push_back(stage(*compute, buffers));
+      if (const auto* call = op.as<ExternOp>()) stages.push_back(stage(*call, buffers));
     }
     const auto params = transformed(params_, [&](const NodeRef& param) -> NodeRef {
       if (const auto* tensor = param.as<SymbolicTensor>()) return buffers_.at(key_of(*tensor));
@@ -182,6 +183,16 @@ class Converter {
     return nest;
   }
 
+  Stmt stage(const ExternOp& op, const Buffers& outputs) {
+    Substitution buffers;
+    for (size_t i = 0; i < op.inputs.size(); ++i)
+      buffers[op.input_buffers[i]] = buffers_.at(key_of(*op.inputs[i]));
+    for (size_t i = 0; i < outputs.size(); ++i) buffers[op.output_buffers[i]] = outputs[i];
+    const Stmt body = rewrite<ExprNode>(substitute(op.body, buffers),
+                                        [this](const ExprNode& e) { return converted(&e); });
+    return make<Block>(unique_name(op.name), Axes{}, Exprs{}, bool_constant(true), nullptr, body);
+  }
+
   Stmt step(const Reduce& reduction, const Buffers& buffers, const Exprs& indices) {
     const Reducer& combiner = *reduction.combiner;
     for (const NodeRef& operand : definitions(combiner))
@@ -215,6 +226,7 @@ class Converter {
     if (const auto* access = e.as<TensorRead>()) {
       return load(buffers_.at(key_of(*access->producer)), transformed(access->indices, as_index));
     }
+    if (e.as<Cast>() && e->dtype == kIndex) return as_index(e.as<Cast>()->value);
     const Call* choice = as_call(e, Intrinsic::kIfThenElse);
     if (!choice) choice = as_call(e, Intrinsic::kSelect);
     if (choice && (contains<Load>(choice->args[1]) || contains<Load>(choice->args[2]))) {
@@ -248,4 +260,4 @@ PrimFuncRef create_prim_func(const std::vector<NodeRef>& params, std::string nam
   return func;
 }
 
-}  // namespace tenloom::te
+}  // namespace tenloom::te::graph

@@ -8,7 +8,7 @@
 #include "runtime/text.h"
 #include "te/tensor.h"
 
-namespace tenloom::te {
+namespace tenloom::te::graph {
 
 using namespace ir;
 
@@ -83,6 +83,13 @@ class Extractor final : public Rewriter {
     // The new stage must not read what the conditions around the reduction were there to avoid.
     const Expr guarded = with(*flattened(original)[0].as<Reduce>(), [&](Reduce& r) {
       r.condition = both(guard_, r.condition);
+      for (AxisRef& axis : r.axis) {
+        axis = with(*axis, [&](Axis& a) {
+          for (Expr* bound : {&a.min, &a.extent}) {
+            if (contains<TensorRead>(*bound)) *bound = if_then_else(guard_, *bound, 0);
+          }
+        });
+      }
       for (Expr& value : r.init) value = if_then_else(guard_, value, 0);
     });
     const std::vector<NodeRef> used = free_items(guarded);
@@ -126,4 +133,4 @@ Exprs extract_nested_reductions(const std::string& name, const Axes& axes, Exprs
   return body;
 }
 
-}  // namespace tenloom::te
+}  // namespace tenloom::te::graph

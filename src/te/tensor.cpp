@@ -8,7 +8,7 @@
 #include "runtime/text.h"
 #include "te/nested_reductions.h"
 
-namespace tenloom::te {
+namespace tenloom::te::graph {
 
 using namespace ir;
 
@@ -81,12 +81,80 @@ Tensors compute(std::string name, Axes axes, Exprs body, std::string tag) {
   return outputs_of(make<ComputeOp>(std::move(name), std::move(tag), std::move(axes), body));
 }
 
+BufferRef buffer_like(std::string name, const Exprs& shape, DType dtype) {
+  check_shape(name, shape, dtype);
+  return make<Buffer>(std::move(name), dtype,
+                      transformed(shape, [](const Expr& e) { return cast(kIndex, e); }), "global");
+}
+
+Exprs declared_shape(const Buffer& buffer) {
+  return transformed(buffer.shape, [](const Expr& extent) {
+    if (const auto* conversion = extent.as<Cast>()) return conversion->value;
+    return is_constant(extent) ? cast(as_int(extent) <= INT32_MAX ? kInt32 : kInt64, extent)
+                               : extent;
+  });
+}
+
+Tensors extern_stage(std::string name, Tensors inputs, Buffers input_buffers,
+                     Buffers output_buffers, const NodeRef& body, std::string tag) {
+  if (!body.as<ExprNode>() && !body.as<StmtNode>()) {
+    fail(ErrorKind::kType, "'", name, "': expected a call or a statement, got ", body);
+  }
+  if (contains<TensorRead>(body)) {
+    fail(ErrorKind::kValue, "'", name,
+         "': an extern stage reads its inputs through the buffers that it is given");
+  }
+  Stmt code =
+      body.as<StmtNode>() ? Stmt(body.as<StmtNode>()) : Stmt(make<Evaluate>(body.as<ExprNode>()));
+  code = rewrite<Address>(code, [&](const Address& address) {
+    return with(address, [&](Address& a) { a.writes &= !has(input_buffers, a.buffer); });
+  });
+  const OperationRef op = make<ExternOp>(std::move(name), std::move(tag), std::move(inputs),
+                                         std::move(input_buffers), std::move(output_buffers), code);
+  verify_node(*op);
+  return outputs_of(op);
+}
+
+Expr address_of(const BufferRef& buffer, const Expr& offset, bool writes) {
+  check_integer(buffer->name, "offset", offset);
+  return make<Address>(kHandle, buffer, cast(kIndex, offset), writes);
+}
+
+Expr call_out(Intrinsic op, DType dtype, const std::string& name,
+              const std::vector<NodeRef>& args) {
+  if (name.find('\0') != std::string::npos)
+    fail(ErrorKind::kValue, "a function's name cannot hold a null character");
+  Exprs all{make<StringImm>(kHandle, name)};
+  for (const NodeRef& arg : args) {
+    const auto* buffer = arg.as<Buffer>();
+    if (!buffer && !arg.as<ExprNode>()) {
+      fail(ErrorKind::kType, info(op).name, ": expected expressions and buffers, got ", arg,
+           ": te.extern gives a buffer for each tensor");
+    }
+    all.push_back(buffer ? address_of(buffer, index_constant(0), true) : downcast<ExprNode>(arg));
+    if (!buffer || op == Intrinsic::kCallExtern) continue;
+    Exprs view{all.back()};
+    view.insert(view.end(), buffer->shape.begin(), buffer->shape.end());
+    all.back() = make<Call>(kHandle, Intrinsic::kTensorView, view);
+  }
+  Expr result = make<Call>(dtype, op, all);
+  verify_node(*result);
+  return result;
+}
+
 Tensors outputs_of(const OperationRef& op) {
   if (const auto* input = op.as<PlaceholderOp>()) {
     return {make<SymbolicTensor>(input->shape, input->dtype, op, 0)};
   }
-  const ComputeOp& stage = *op.as<ComputeOp>();
   Tensors outputs;
+  if (const auto* call = op.as<ExternOp>()) {
+    for (const BufferRef& buffer : call->output_buffers) {
+      outputs.push_back(
+          make<SymbolicTensor>(declared_shape(*buffer), buffer->dtype, op, std::ssize(outputs)));
+    }
+    return outputs;
+  }
+  const ComputeOp& stage = *op.as<ComputeOp>();
   for (const Expr& value : stage.body) {
     outputs.push_back(
         make<SymbolicTensor>(extents_of(stage.axis), value->dtype, op, std::ssize(outputs)));
@@ -153,6 +221,10 @@ Exprs reduce(const ReducerRef& combiner, const Exprs& source, const Axes& axes, 
       fail(ErrorKind::kValue, "cannot reduce over '", axis->var->name,
            "', which is an axis of an output: make one with reduce_axis");
     }
+    if (std::ranges::any_of(init,
+                            [&](const Expr& value) { return has(free_items(value), axis->var); })) {
+      fail(ErrorKind::kValue, "a reduction's init cannot use its own axis '", axis->var->name, "'");
+    }
     if (std::ranges::count(axes, axis) > 1) {
       fail(ErrorKind::kValue, "a reduction lists the axis '", axis->var->name, "' twice");
     }
@@ -171,4 +243,4 @@ Exprs reduce(const ReducerRef& combiner, const Exprs& source, const Axes& axes, 
   return results;
 }
 
-}  // namespace tenloom::te
+}  // namespace tenloom::te::graph

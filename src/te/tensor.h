@@ -6,7 +6,7 @@
 
 #include "ir/nodes.h"
 
-namespace tenloom::te {
+namespace tenloom::te::graph {
 
 using Tensors = std::vector<ir::TensorRef>;
 
@@ -19,6 +19,21 @@ ir::TensorRef placeholder(std::string name, ir::Exprs shape, DType dtype);
 /// One tensor for each expression of `body`. A reduction that is not the whole body becomes a
 /// stage of its own.
 Tensors compute(std::string name, ir::Axes axes, ir::Exprs body, std::string tag = "");
+
+/// What an extern stage's body sees in place of a tensor.
+ir::BufferRef buffer_like(std::string name, const ir::Exprs& shape, DType dtype);
+/// The extents of such a buffer, as they were given.
+ir::Exprs declared_shape(const ir::Buffer& buffer);
+
+/// One tensor for each output buffer, which `body` must fill. It is an expression or a statement.
+Tensors extern_stage(std::string name, Tensors inputs, ir::Buffers input_buffers,
+                     ir::Buffers output_buffers, const ir::NodeRef& body, std::string tag = "");
+
+ir::Expr address_of(const ir::BufferRef& buffer, const ir::Expr& offset, bool writes);
+
+/// A kCallPacked or a kCallExtern. A buffer among the arguments goes as a tensor or as a pointer.
+ir::Expr call_out(ir::Intrinsic op, DType dtype, const std::string& name,
+                  const std::vector<ir::NodeRef>& args);
 
 Tensors outputs_of(const ir::OperationRef& op);
 /// In order of first use.
@@ -36,4 +51,4 @@ ir::ReducerRef reducer(ir::Vars lhs, ir::Vars rhs, ir::Exprs result, ir::Exprs i
 ir::Exprs reduce(const ir::ReducerRef& combiner, const ir::Exprs& source, const ir::Axes& axes,
                  const ir::Expr& where, ir::Exprs init);
 
-}  // namespace tenloom::te
+}  // namespace tenloom::te::graph

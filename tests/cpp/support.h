@@ -46,15 +46,15 @@ inline Ref<Function> compile(const ir::PrimFuncRef& func,
 }
 
 inline ir::PrimFuncRef matmul(const ir::Expr& m, const ir::Expr& n, const ir::Expr& depth) {
-  const auto a = te::placeholder("A", {m, depth}, kFloat32);
-  const auto b = te::placeholder("B", {depth, n}, kFloat32);
-  const auto i = te::spatial_axis("i", m);
-  const auto j = te::spatial_axis("j", n);
-  const auto k = te::reduce_axis("k", int32(0), depth);
-  const ir::Expr term = te::read(a, {i->var, k->var}) * te::read(b, {k->var, j->var});
+  const auto a = te::graph::placeholder("A", {m, depth}, kFloat32);
+  const auto b = te::graph::placeholder("B", {depth, n}, kFloat32);
+  const auto i = te::graph::spatial_axis("i", m);
+  const auto j = te::graph::spatial_axis("j", n);
+  const auto k = te::graph::reduce_axis("k", int32(0), depth);
+  const ir::Expr term = te::graph::read(a, {i->var, k->var}) * te::graph::read(b, {k->var, j->var});
   const auto sum =
-      te::reduce(ir::make_reducer(ir::BinaryOp::kAdd, kFloat32), {term}, {k}, nullptr, {});
-  return te::create_prim_func({a, b, te::compute("C", {i, j}, sum)[0]});
+      te::graph::reduce(ir::make_reducer(ir::BinaryOp::kAdd, kFloat32), {term}, {k}, nullptr, {});
+  return te::graph::create_prim_func({a, b, te::graph::compute("C", {i, j}, sum)[0]});
 }
 
 /// On small integers, whose sums are exact in any order.

@@ -4,11 +4,24 @@ from tenloom._core import Device, from_dlpack, num_threads, set_num_threads
 from tenloom.runtime._device import cpu, cuda, device, device_from_target
 from tenloom.runtime._tensor import Tensor, empty, tensor
 from tenloom.runtime.dtype import DataType
-from tenloom.runtime.module import Executable, Function, Module
+from tenloom.runtime.module import BenchmarkResult, Executable, Function, Module, load_module
+from tenloom.runtime.params import (
+    load_param_dict,
+    load_param_dict_from_file,
+    save_param_dict,
+    save_param_dict_to_file,
+)
+from tenloom.runtime.registry import (
+    get_global_func,
+    list_global_func_names,
+    register_global_func,
+    remove_global_func,
+)
 from tenloom.runtime.values import Array, Map, convert
 
 __all__ = [
     "Array",
+    "BenchmarkResult",
     "DataType",
     "Device",
     "Executable",
@@ -23,7 +36,16 @@ __all__ = [
     "device_from_target",
     "empty",
     "from_dlpack",
+    "get_global_func",
+    "list_global_func_names",
+    "load_module",
+    "load_param_dict",
+    "load_param_dict_from_file",
     "num_threads",
+    "register_global_func",
+    "remove_global_func",
+    "save_param_dict",
+    "save_param_dict_to_file",
     "set_num_threads",
     "tensor",
 ]

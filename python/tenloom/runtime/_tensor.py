@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tenloom import _core, error
 from tenloom._core import Device
 from tenloom._register import registered
+from tenloom.runtime import _pickles
 from tenloom.runtime._device import device as as_device
 from tenloom.runtime.dtype import DataType
 
@@ -26,7 +27,7 @@ def _extents(shape: ShapeLike) -> list[int]:
     return extents
 
 
-def _shared(source: Any) -> Tensor:
+def as_tensor(source: Any) -> Tensor:
     """`source` as a Tensor, over its own memory where DLPack can describe that."""
     if hasattr(source, "resolve_conj"):
         source = source.resolve_conj().resolve_neg()
@@ -54,9 +55,9 @@ class Tensor(_core.Tensor):
 
     def copyfrom(self, source: Any) -> Tensor:
         """Copies values of the same shape into this tensor, converting their dtype."""
-        values = _shared(source)
+        values = as_tensor(source)
         if values.dtype != self.dtype:
-            values = _shared(values.__array__().astype(self.dtype))
+            values = as_tensor(values.__array__().astype(self.dtype))
         self._copy_from(values)
         return self
 
@@ -93,6 +94,9 @@ class Tensor(_core.Tensor):
             raise error.ValueError(f"converting {self.dtype} to {dtype} needs a copy")
         return view.astype(dtype)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _pickles.load_tensor, (_pickles.tensor_state(self),)
+
     def __str__(self) -> str:
         return str(self.__array__()) if self.device.type == "cpu" else repr(self)
 
@@ -115,5 +119,5 @@ def empty(
 
 def tensor(arr: Any, device: Device | str | None = None, mem_scope: str | None = None) -> Tensor:
     """A copy of any library's tensor, or of whatever NumPy makes an array of, in the same dtype."""
-    source = _shared(arr)
+    source = as_tensor(arr)
     return source.copyto(empty(source.shape, source.dtype, device, mem_scope))

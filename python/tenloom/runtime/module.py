@@ -1,14 +1,46 @@
 from __future__ import annotations
 
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tenloom import _core
+import numpy as np
+
+from tenloom import _core, error
 from tenloom._register import registered
+from tenloom.runtime import _pickles
+
+
+class BenchmarkResult:
+    """Seconds for each call, over several measurements."""
+
+    def __init__(self, results: Sequence[float]) -> None:
+        self.results = tuple(results)
+        self.mean = float(np.mean(results))
+        self.median = float(np.median(results))
+        self.min = min(results)
+        self.max = max(results)
+        self.std = float(np.std(results))
+
+    def __repr__(self) -> str:
+        names = ("mean", "median", "max", "min", "std")
+        heading = "".join(f"{name + ' (ms)':>13}" for name in names)
+        values = "".join(f"{getattr(self, name) * 1e3:13.4f}" for name in names)
+        return f"Execution time summary:\n{heading}\n{values}"
 
 
 @registered
 class Function(_core.Function):
     """A function of generated code, C, C++ or Python, which any of them can call."""
+
+    # How another process gets the same function, where there is a way.
+    _origin: tuple[Callable[..., Function], tuple[Any, ...]] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._origin is None:
+            raise error.TypeError("only a module's or a registered function can be pickled")
+        return self._origin
 
     if TYPE_CHECKING:
 
@@ -30,7 +62,9 @@ class Module(_core.Module):
 
     def get_function(self, name: str, query_imports: bool = False) -> Function:
         """Raises AttributeError if there is no such function."""
-        return self._get(name)
+        function = self._get(name)
+        function._origin = Module.get_function, (self, name)
+        return function
 
     def implements_function(self, name: str, query_imports: bool = False) -> bool:
         return name in self._function_names()
@@ -39,11 +73,50 @@ class Module(_core.Module):
         """The code as LLVM IR ("ll", the default), assembly ("asm") or scheduled "script"."""
         return self._source(fmt)
 
+    def export_library(
+        self,
+        file_name: str | os.PathLike[str],
+        *,
+        addons: Sequence[str | os.PathLike[str]] = (),
+        options: Sequence[str] = (),
+        cc: str = "",
+    ) -> None:
+        """Writes a `.so` that `load_module` and C programs can load, or a `.o`, with a C header of
+        the same stem.
+
+        Args:
+            file_name: Replaced in one step, or not at all.
+            addons: Objects, libraries or C sources to link in, for `call_extern`.
+            options: More arguments for the C compiler.
+            cc: The C compiler that links: by default `cc`, or GCC's cross compiler for the target.
+        """
+        files = [str(Path(addon).absolute()) for addon in addons or ()]
+        _core.export_library(self, file_name, cc, ["-fPIC", *files, *options])
+
+    def time_evaluator(
+        self,
+        func_name: str,
+        dev: _core.Device | None = None,
+        number: int = 10,
+        repeat: int = 1,
+        min_repeat_ms: float = 0,
+    ) -> Callable[..., BenchmarkResult]:
+        """Gives a function that takes the kernel's arguments, and times it with no Python between
+        the calls. After one warm-up, each of the `repeat` results is the mean of `number` calls, or
+        of as many more as fill `min_repeat_ms`."""
+        timer = _core.make_timer(self._get(func_name), number, repeat, min_repeat_ms / 1e3)
+        return lambda *args: BenchmarkResult(timer(*args))
+
     def __getitem__(self, name: str) -> Function:
-        return self._get(name)
+        return self.get_function(name)
 
     def __getattr__(self, name: str) -> Function:
-        return self._get(name)
+        if name.startswith("__") and not self.implements_function(name):
+            raise AttributeError(name)
+        return self.get_function(name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _pickles.load_module, (_pickles.module_state(self),)
 
     def __repr__(self) -> str:
         return f"<tenloom.runtime.{type(self).__name__} of {', '.join(self._function_names())}>"
@@ -62,3 +135,8 @@ class Executable(Module):
     ) -> Module:
         """The runnable module, which in Tenloom is the executable itself."""
         return self
+
+
+def load_module(path: str | os.PathLike[str]) -> Module:
+    """Loads a `.so` that `export_library` wrote. Like any shared library, it must be trusted."""
+    return _core.load_module(path)

@@ -19,7 +19,7 @@ def _extent(value: ExprLike) -> PrimExpr:
     return as_expr(int(value) if isinstance(value, float) else value)
 
 
-def _shape(shape: ExprLike | Iterable[ExprLike]) -> list[PrimExpr]:
+def as_shape(shape: ExprLike | Iterable[ExprLike]) -> list[PrimExpr]:
     return [_extent(n) for n in (shape if isinstance(shape, Iterable) else [shape])]
 
 
@@ -32,7 +32,7 @@ def placeholder(
     shape: ExprLike | Iterable[ExprLike], dtype: Any = None, name: str = "placeholder"
 ) -> Tensor:
     """An input, of float32 by default."""
-    return _core.placeholder(name, _shape(shape), DataType("float32" if dtype is None else dtype))
+    return _core.placeholder(name, as_shape(shape), DataType("float32" if dtype is None else dtype))
 
 
 def reduce_axis(dom: Sequence[ExprLike], name: str = "rv") -> IterVar:
@@ -74,7 +74,7 @@ def compute(
     If `fcompute` gives a tuple, the result is a tuple of tensors. `attrs` is accepted from TVM
     programs and has no effect.
     """
-    extents = _shape(shape)
+    extents = as_shape(shape)
     names = _axis_names(fcompute, len(extents), name, varargs_names)
     axes = [_core.spatial_axis(*pair) for pair in zip(names, extents, strict=True)]
     result = fcompute(*(axis.var for axis in axes))

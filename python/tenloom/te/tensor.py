@@ -44,6 +44,11 @@ class ComputeOp(Operation):
         return first.axis if isinstance(first, Reduce) else Array()
 
 
+@registered
+class ExternOp(Operation):
+    tag: str = field("tag_name")
+
+
 @stands_for("SymbolicTensor")
 class Tensor(Operand, Node):
     """An output of an operation. `A[i, j]`, `A[i][j]` and `A(i, j)` read an element, and one of

@@ -1,6 +1,7 @@
 """The IR of kernels: expressions, statements and functions."""
 
 from tenloom.tirx import op
+from tenloom.tirx.calls import call_extern, call_packed
 from tenloom.tirx.expr import (
     EQ,
     LE,
@@ -92,6 +93,8 @@ __all__ = [
     "StringImm",
     "Sub",
     "Var",
+    "call_extern",
+    "call_packed",
     "comm_reducer",
     "const",
     "max",

@@ -240,7 +240,7 @@ class _Built(PrimExpr):
 class Cast(_Built):
     value: PrimExpr = field("value")
 
-    def __new__(cls, dtype: Any, value: ExprLike) -> Any:
+    def __new__(cls, dtype: Any, value: ExprLike) -> PrimExpr:  # type: ignore[misc]
         is_number = isinstance(value, int | float) and DataType(dtype)._is_float
         return const(value, dtype) if is_number else as_expr(value).astype(dtype)
 
@@ -255,7 +255,9 @@ class Call(PrimExpr):
 class Select(_Built):
     """As `if_then_else`, except that both values may be evaluated."""
 
-    def __new__(cls, condition: ExprLike, true_value: ExprLike, false_value: ExprLike) -> Any:
+    def __new__(  # type: ignore[misc]
+        cls, condition: ExprLike, true_value: ExprLike, false_value: ExprLike
+    ) -> PrimExpr:
         return _core.call("Select", [as_expr(condition), *as_exprs(true_value, false_value)])
 
     condition = property(lambda self: self._field("args")[0])
@@ -377,6 +379,10 @@ class Broadcast(PrimExpr):
 class Shuffle(PrimExpr):
     vectors: Array[PrimExpr] = field("vectors")
     indices: Array[PrimExpr] = field("indices")
+
+
+@stands_for("Address")
+class _Address(PrimExpr): ...
 
 
 @stands_for("Reducer")

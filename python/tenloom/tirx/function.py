@@ -2,17 +2,40 @@
 
 from __future__ import annotations
 
+from tenloom import _core
 from tenloom._register import registered, stands_for
 from tenloom.ir.node import Node, field
 from tenloom.runtime import Array, DataType
-from tenloom.tirx.expr import CommReducer, IterVar, PrimExpr, Var
+from tenloom.tirx.expr import CommReducer, ExprLike, IterVar, PrimExpr, Var, as_expr
 
 
 @registered
 class Buffer(Node):
     name: str = field("name")
     dtype: DataType = field("dtype")
-    shape: Array[PrimExpr] = field("shape")
+
+    READ, WRITE = 1, 2
+
+    @property
+    def shape(self) -> Array[PrimExpr]:
+        return Array(_core.declared_shape(self))
+
+    @property
+    def data(self) -> PrimExpr:
+        """A pointer to the first element, for a call."""
+        return self.access_ptr("rw")
+
+    def access_ptr(
+        self,
+        access_mask: str | int,
+        ptr_type: str = "handle",
+        content_lanes: int = 1,
+        offset: ExprLike = 0,
+        extent: ExprLike | None = None,
+    ) -> PrimExpr:
+        """A pointer `offset` elements in, for a call that reads ("r") or writes ("w") there."""
+        writes = "w" in access_mask if isinstance(access_mask, str) else access_mask & self.WRITE
+        return _core.address_of(self, as_expr(offset) * content_lanes, bool(writes))
 
 
 class Stmt(Node): ...
@@ -63,6 +86,11 @@ class SeqStmt(Stmt):
 class Allocate(Stmt):
     buffers: Array[Buffer] = field("buffers")
     body: Stmt = field("body")
+
+
+@registered
+class Evaluate(Stmt):
+    value: PrimExpr = field("value")
 
 
 @stands_for("Block")

@@ -51,7 +51,7 @@ class Reducer:
             return functools.reduce(self._combine, args, expr)
         return self._reduce(expr, *args, **kwargs)
 
-    def _reduce(self, expr: Any, axis: Any, where: Any = None, init: Any = None) -> Any:
+    def _reduce(self, expr: Any, axis: Any = None, where: Any = None, init: Any = None) -> Any:
         axes = _listed(axis)
         for item in axes:
             if not isinstance(item, IterVar):

@@ -20,7 +20,7 @@ struct LoweredKernel {
 
 enum class Format : uint8_t { kObject, kAssembly, kLlvmIr };
 
-/// A position-independent library of these kernels, which exports only its LibraryTable.
+/// A position-independent library of these kernels, which exports only the way to its LibraryTable.
 std::string generate(const std::vector<LoweredKernel>& kernels, const ir::Target& target,
                      Format format);
 

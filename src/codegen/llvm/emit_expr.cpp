@@ -4,6 +4,7 @@
 #include "codegen/llvm/emitter.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "runtime/kernel_support.h"
 
 namespace tenloom::codegen {
 
@@ -61,7 +62,7 @@ const char* llvm_intrinsic(Intrinsic op) {
 /// Whether evaluating `e` needlessly would be wrong, or slower than a branch.
 bool needs_a_branch(const Expr& e) {
   constexpr uint32_t kCheapSize = 16;
-  return e->size > kCheapSize || contains<Load>(e) || contains<Call>(e) || e->dtype.is_integer();
+  return e->size > kCheapSize || e->is_volatile || contains<Call>(e) || e->dtype.is_integer();
 }
 
 }  // namespace
@@ -155,16 +156,19 @@ Value Emitter::check_index(const Call& e) {
       culprit =
           LLVMBuildExtractElement(b(), index, LLVMBuildIntCast2(b(), first, index_type, 0, ""), "");
     }
-    const Value report = unit_.import("TenloomIndexError", unit_.type(kInt32),
-                                      {unit_.pointer(), index_type, index_type});
-    unit_.mark(report, "cold");
-    return call(report, {expr(e.args[3]), culprit, extent});
+    const Value status = call_support(offsetof(KernelSupport, index_error), unit_.type(kInt32),
+                                      {expr(e.args[3]), culprit, extent});
+    LLVMAddCallSiteAttribute(status, LLVMAttributeFunctionIndex, unit_.attribute("cold"));
+    return status;
   });
   return index;
 }
 
 Value Emitter::intrinsic(const Call& e) {
   if (e.op == Intrinsic::kCheckIndex) return check_index(e);
+  if (e.op == Intrinsic::kCallPacked) return call_packed(e);
+  if (e.op == Intrinsic::kCallExtern) return call_extern(e);
+  if (e.op == Intrinsic::kTensorView) return tensor_view(e);
   if (e.op == Intrinsic::kIfThenElse && (needs_a_branch(e.args[1]) || needs_a_branch(e.args[2]))) {
     return choose_lazily(e);
   }
@@ -204,6 +208,10 @@ Value Emitter::expr(const Expr& e) {
       values_[e.as<Let>()->var] = value;
       return expr(e.as<Let>()->body);
     }
+    case Kind::kAddress:
+      return LLVMBuildPointerCast(b(),
+                                  address(e.as<Address>()->buffer, expr(e.as<Address>()->offset)),
+                                  unit_.pointer(), "");
     case Kind::kRamp: return ramp(*e.as<Ramp>());
     case Kind::kBroadcast: return splat(expr(e.as<Broadcast>()->value), e->dtype.lanes);
     case Kind::kShuffle: {

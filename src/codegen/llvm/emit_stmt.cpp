@@ -2,6 +2,7 @@
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "ir/work.h"
+#include "runtime/kernel_support.h"
 #include "runtime/memory.h"
 
 namespace tenloom::codegen {
@@ -107,12 +108,11 @@ void Emitter::parallel_loop(const For& loop) {
   arguments.insert(arguments.end(), {LLVMGetParam(task, 1), LLVMGetParam(task, 2)});
   LLVMBuildRet(unpacker.b(), unpacker.call(body, arguments));
 
-  const Value launch = unit_.import("TenloomParallelFor", unit_.type(kInt32),
-                                    {unit_.pointer(), unit_.pointer(), index, index});
-  const Value status = call(launch, {LLVMConstPointerCast(task, unit_.pointer()),
-                                     LLVMBuildPointerCast(b(), closure, unit_.pointer(), ""),
-                                     expr(loop.extent), expr(iteration_cycles(loop))});
-  fail_if(LLVMBuildIsNotNull(b(), status, ""), [&] { return status; });
+  fail_unless_zero(call_support(offsetof(KernelSupport, parallel_for), unit_.type(kInt32),
+                                {LLVMConstPointerCast(task, unit_.pointer()),
+                                 LLVMBuildPointerCast(b(), closure, unit_.pointer(), ""),
+                                 expr(loop.extent), expr(iteration_cycles(loop))},
+                                "parallel_for"));
 }
 
 void Emitter::branch(const If& s) {
@@ -145,16 +145,16 @@ void Emitter::allocate(const Allocate& s) {
       values_[buffer] = LLVMBuildPointerCast(b(), memory, unit_.pointer(), "");
       continue;
     }
-    const Value push = unit_.import("TenloomScratchPush", unit_.pointer(), {unit_.type(kIndex)});
-    unit_.mark(push, "noalias", LLVMAttributeReturnIndex);
-    const Value memory = call(push, {expr(buffer->shape[0] * item)});
+    const Value memory = call_support(offsetof(KernelSupport, push_scratch), unit_.pointer(),
+                                      {expr(buffer->shape[0] * item)}, "scratch");
+    LLVMAddCallSiteAttribute(memory, LLVMAttributeReturnIndex, unit_.attribute("noalias"));
     fail_if(LLVMBuildIsNull(b(), memory, ""), [this] { return unit_.integer(kInt32, -1); });
     values_[buffer] = memory;
     if (!first_pushed) first_pushed = memory;
   }
   stmt(s.body);
   if (first_pushed)
-    call(unit_.import("TenloomScratchPop", unit_.no_value(), {unit_.pointer()}), {first_pushed});
+    call_support(offsetof(KernelSupport, pop_scratch), unit_.no_value(), {first_pushed});
 }
 
 void Emitter::stmt(const Stmt& s) {
@@ -175,6 +175,7 @@ void Emitter::stmt(const Stmt& s) {
       for (const Stmt& inner : s.as<Seq>()->seq) stmt(inner);
       return;
     case Kind::kAllocate: return allocate(*s.as<Allocate>());
+    case Kind::kEvaluate: expr(s.as<Evaluate>()->value); return;
     default: bug("a ", name_of(s->kind), " survived lowering");
   }
 }

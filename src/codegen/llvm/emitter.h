@@ -51,6 +51,16 @@ class Emitter {
   Value any_lane(Value mask, int lanes) const;
   Value check_index(const ir::Call& e);
 
+  // emit_calls.cpp
+  Value call_pointer(Value pointer, Type result, Values arguments, const char* name = "") const;
+  /// Calls the member of KernelSupport at this offset.
+  Value call_support(size_t offset, Type result, Values arguments, const char* name = "") const;
+  void fail_unless_zero(Value status);
+  Value tensor_view(const ir::Call& e);
+  Value pack(const ir::Expr& argument);
+  Value call_packed(const ir::Call& e);
+  Value call_extern(const ir::Call& e);
+
   // emit_memory.cpp
   Value address(const ir::BufferRef& buffer, Value index) const;
   Value reversed(Value vector, int lanes) const;

@@ -11,7 +11,6 @@
 
 #include "codegen/llvm/handles.h"
 #include "ir/ops.h"
-#include "runtime/kernel_support.h"
 
 namespace tenloom::codegen {
 namespace {
@@ -23,13 +22,7 @@ struct Import {
 
 std::vector<Import> list_imports() {
 #define TENLOOM_IMPORT(function) Import{#function, reinterpret_cast<void*>(&(function))}
-  std::vector imports{TENLOOM_IMPORT(TenloomParallelFor),
-                      TENLOOM_IMPORT(TenloomScratchPush),
-                      TENLOOM_IMPORT(TenloomScratchPop),
-                      TENLOOM_IMPORT(TenloomIndexError),
-                      TENLOOM_IMPORT(memcpy),
-                      TENLOOM_IMPORT(memmove),
-                      TENLOOM_IMPORT(memset)};
+  std::vector imports{TENLOOM_IMPORT(memcpy), TENLOOM_IMPORT(memmove), TENLOOM_IMPORT(memset)};
 #undef TENLOOM_IMPORT
   // LLVM calls the first four where the CPU cannot round.
   std::vector<std::string> math{"floor", "ceil", "trunc", "rint"};
@@ -77,7 +70,7 @@ Ref<Library> load_object(std::string_view object) {
   LLVMOrcExecutorAddress table = 0;
   check(LLVMOrcLLJITLookup(jit, &table, kLibrarySymbol), "to link");
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the API gives addresses as integers.
-  return make_ref<Library>(*reinterpret_cast<const LibraryTable*>(table), owner);
+  return make_ref<Library>(*reinterpret_cast<TableGetter>(table)(), owner);
 }
 
 }  // namespace tenloom::codegen

@@ -61,11 +61,15 @@ void emit_library(const Unit& unit, const std::vector<LoweredKernel>& kernels,
   Values fields{unit.integer(kUInt32, kLibraryAbiVersion),
                 unit.integer(kUInt32, std::ssize(kernels)),
                 unit.global(LLVMConstArray(unit.pointer(), entries.data(), entries.size())),
-                unit.text(encoded), unit.integer(kUInt64, std::ssize(encoded))};
+                unit.text(encoded),
+                unit.integer(kUInt64, std::ssize(encoded)),
+                LLVMConstPointerCast(unit.state(), unit.pointer())};
   const Value contents = LLVMConstStructInContext(unit.context(), fields.data(), fields.size(), 0);
-  const Value table = LLVMAddGlobal(unit.module(), LLVMTypeOf(contents), kLibrarySymbol);
-  LLVMSetInitializer(table, contents);
-  LLVMSetGlobalConstant(table, 1);
+  const Value getter = unit.define(kLibrarySymbol, unit.pointer(), {});
+  LLVMSetLinkage(getter, LLVMExternalLinkage);
+  const Builder b = unit.builder();
+  LLVMPositionBuilderAtEnd(b.get(), LLVMAppendBasicBlockInContext(unit.context(), getter, ""));
+  LLVMBuildRet(b.get(), unit.global(contents));
 }
 
 }  // namespace tenloom::codegen

@@ -4,11 +4,24 @@
 
 namespace tenloom::codegen {
 
+namespace {
+
+Value zeroed(LLVMModuleRef module, Type type) {
+  const Value variable = LLVMAddGlobal(module, type, "");
+  LLVMSetInitializer(variable, LLVMConstNull(type));
+  LLVMSetLinkage(variable, LLVMPrivateLinkage);
+  return variable;
+}
+
+}  // namespace
+
 Unit::Unit()
     : context_(LLVMContextCreate()),
-      module_(LLVMModuleCreateWithNameInContext("tenloom", context())) {}
+      module_(LLVMModuleCreateWithNameInContext("tenloom", context())),
+      state_(zeroed(module(), LLVMArrayType(pointer(), 2))) {}
 
 Type Unit::type(DType dtype) const {
+  if (dtype == DType()) return no_value();
   if (dtype.is_vector()) return LLVMVectorType(type(dtype.element()), dtype.lanes);
   if (dtype == kHandle) return LLVMPointerType(type(kInt8), 0);
   if (dtype == kFloat32) return LLVMFloatTypeInContext(context());
@@ -37,6 +50,8 @@ Value Unit::global(Value constant) const {
   LLVMSetUnnamedAddress(variable, LLVMGlobalUnnamedAddr);
   return LLVMConstPointerCast(variable, pointer());
 }
+
+Value Unit::variable() const { return zeroed(module(), pointer()); }
 
 Value Unit::text(std::string_view bytes) const {
   return global(LLVMConstStringInContext(context(), bytes.data(), bytes.size(), 0));

@@ -45,7 +45,10 @@ class Unit {
 
   /// A function with internal linkage, whose name LLVM makes unique.
   Value define(const std::string& name, Type result, Types parameters) const;
-  Value import(const std::string& name, Type result, Types parameters) const;
+  /// A private pointer that starts out null.
+  Value variable() const;
+  /// The library's LibraryState.
+  Value state() const { return state_; }
   Value intrinsic(std::string_view name, Types overloads) const;
   /// A function of the C math library, or one that applies it to each lane.
   Value math_function(const std::string& name, DType dtype, size_t arity) const;
@@ -56,10 +59,12 @@ class Unit {
             LLVMAttributeIndex index = LLVMAttributeFunctionIndex) const;
 
  private:
+  Value import(const std::string& name, Type result, Types parameters) const;
   void mark_pure(Value function) const;
 
   Owned<LLVMContextRef, LLVMContextDispose> context_;
   Owned<LLVMModuleRef, LLVMDisposeModule> module_;
+  Value state_;
 };
 
 Value build_call(LLVMBuilderRef builder, Value function, Values arguments);

@@ -18,7 +18,7 @@ void freeze_quotient(LLVMBuilderRef b, Value instruction) {
 }
 
 /// With AVX-512, LLVM 22 turns a narrowing store whose constant mask has one lane into a store of
-/// the wide element, which writes too much. A mask that is read from memory is not constant.
+/// the wide element, which writes too much. Mixed with a volatile zero, a mask is not constant.
 void hide_store_mask(const Unit& unit, LLVMBuilderRef b, Value instruction) {
   if (!LLVMIsACallInst(instruction)) return;
   size_t length = 0;
@@ -29,10 +29,10 @@ void hide_store_mask(const Unit& unit, LLVMBuilderRef b, Value instruction) {
   if (!LLVMIsConstant(mask)) return;
   LLVMPositionBuilderBefore(b, instruction);
   const Type bits = LLVMIntTypeInContext(unit.context(), LLVMGetVectorSize(LLVMTypeOf(mask)));
-  const Value place = LLVMConstPointerCast(unit.global(mask), LLVMPointerType(bits, 0));
-  const Value hidden = LLVMBuildLoad2(b, bits, place, "");
-  LLVMSetVolatile(hidden, 1);
-  LLVMSetAlignment(hidden, 1);
+  const Value zero = LLVMBuildLoad2(b, unit.type(kInt8), unit.text(""), "");
+  LLVMSetVolatile(zero, 1);
+  const Value hidden = LLVMBuildXor(b, LLVMBuildBitCast(b, mask, bits, ""),
+                                    LLVMBuildIntCast2(b, zero, bits, 0, ""), "");
   LLVMSetOperand(instruction, last, LLVMBuildBitCast(b, hidden, LLVMTypeOf(mask), ""));
 }
 

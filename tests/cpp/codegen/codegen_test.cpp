@@ -20,7 +20,7 @@ std::vector<Target> runnable_targets() {
   if (Target::host().architecture != "x86_64") return targets;
   for (const char* cpu : {"x86-64", "sandybridge", "x86-64-v3"}) {
     const Target older = Target::from_options("", cpu, "");
-    if (std::ranges::includes(host_features(), older.features)) targets.push_back(older);
+    if (older.runs_here()) targets.push_back(older);
   }
   return targets;
 }
@@ -31,13 +31,13 @@ class Codegen : public ::testing::TestWithParam<Target> {
   template <class Out, class In, class Formula>
   std::vector<Out> map(DType dtype, std::vector<In> input, const Formula& formula,
                        int64_t count = kCount) const {
-    const auto x = te::placeholder("x", {int32(std::ssize(input))}, dtype);
-    const auto i = te::spatial_axis("i", int32(count));
-    const auto y = te::compute(
-        "y", {i}, {formula([&](const Expr& at) { return te::read(x, {at}); }, i->var)})[0];
+    const auto x = te::graph::placeholder("x", {int32(std::ssize(input))}, dtype);
+    const auto i = te::graph::spatial_axis("i", int32(count));
+    const auto y = te::graph::compute(
+        "y", {i}, {formula([&](const Expr& at) { return te::graph::read(x, {at}); }, i->var)})[0];
     std::vector<Out> output(count + 1, Out{99});
-    (*compile(te::create_prim_func({x, y}), GetParam()))(over(input, dtype, {std::ssize(input)}),
-                                                         over(output, y->dtype, {count}));
+    (*compile(te::graph::create_prim_func({x, y}), GetParam()))(
+        over(input, dtype, {std::ssize(input)}), over(output, y->dtype, {count}));
     EXPECT_EQ(output.back(), Out{99});
     output.pop_back();
     return output;
@@ -55,8 +55,9 @@ TEST_P(Codegen, Matmul) {
   expect_matmul(*compile(matmul(int32(37), int32(83), int32(900)), GetParam()), 37, 83, 900);
   expect_matmul(*compile(matmul(int32(9), int32(20), int32(7)), GetParam(), false), 9, 20, 7);
   expect_matmul(*compile(matmul(int32(70), int32(1), int32(300)), GetParam()), 70, 1, 300);
-  const auto any =
-      compile(matmul(te::var("m", kInt32), te::var("n", kInt32), te::var("k", kInt32)), GetParam());
+  const auto any = compile(
+      matmul(te::graph::var("m", kInt32), te::graph::var("n", kInt32), te::graph::var("k", kInt32)),
+      GetParam());
   for (const int64_t n : {0, 1, 17, 40, 137}) expect_matmul(*any, n + 2, n, n * 5);
 }
 

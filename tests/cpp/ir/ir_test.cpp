@@ -43,7 +43,7 @@ TEST(Printer, UsesOnlyTheParenthesesThatPythonNeeds) {
 }
 
 TEST(Json, KeepsEveryStageOfThePipeline) {
-  const PrimFuncRef func = matmul(te::var("m", kInt32), int32(40), int32(9));
+  const PrimFuncRef func = matmul(te::graph::var("m", kInt32), int32(40), int32(9));
   const PrimFuncRef scheduled = driver::scheduled(func, {});
   for (const PrimFuncRef& stage : {func, scheduled, lower::lower(scheduled, Target::host())}) {
     const NodeRef loaded = load_json(save_json(stage));

@@ -172,3 +172,23 @@ def test_convolution(layout, stride, dilation, symbolic, padding_stage):
     order = ["nchw".index(axis) for axis in layout]
     expected = expected.transpose(order)
     assert_close(run(kernel, [image.transpose(order), weights], expected), expected)
+
+
+def test_a_volume_convolution_with_every_size_symbolic():
+    import torch
+
+    n, c, o = te.var("n"), te.var("c"), te.var("o")
+    sizes, taps = ([te.var(f"{name}{d}") for d in range(3)] for name in ("size", "taps"))
+    x, w = te.placeholder((n, c, *sizes)), te.placeholder((o, c, *taps))
+    channel, *window = (te.reduce_axis((0, extent)) for extent in (c, *taps))
+
+    def element(b, f, *point):
+        at = [p + k - 1 for p, k in zip(point, window, strict=True)]
+        inside = te.all(*(te.all(i >= 0, i < size) for i, size in zip(at, sizes, strict=True)))
+        pixel = te.if_then_else(inside, x(b, channel, *at), 0)
+        return te.sum(pixel * w(f, channel, *window), axis=[channel, *window])
+
+    shape = (n, o, *(size + 3 - k for size, k in zip(sizes, taps, strict=True)))
+    inputs = [random((2, 3, 4, 5, 19)), random((7, 3, 3, 2, 3), seed=1)]
+    expected = torch.conv3d(*map(torch.from_numpy, inputs), padding=1).numpy()
+    assert_close(run(build(x, w, te.compute(shape, element)), inputs, expected), expected)

@@ -51,12 +51,12 @@ def test_the_tile_is_vector_fmas_in_registers(program, machine):
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_only_the_runtime_is_called(program):
     code = build(*PROGRAMS[program]()).inspect_source("ll")
-    imports = {
-        name
+    assert all(
+        name.startswith("llvm.")
         for name in re.findall(r"^declare .*?@([\w.]+)", code, re.MULTILINE)
-        if not name.startswith("llvm.")
-    }
-    assert imports == {"TenloomParallelFor", "TenloomScratchPush", "TenloomScratchPop"}
+    )
+    assert "%parallel_for" in code
+    assert not re.search("%call_global|%find_symbol", code)
 
 
 def test_schedule_false_leaves_the_loops():
@@ -70,8 +70,8 @@ def test_a_map_is_one_parallel_loop_of_whole_vectors():
     kernel = build(a, te.compute(a.shape, lambda *i: doubled[i] + 1), target=MACHINES["avx512"][0])
     code = kernel.inspect_source("ll")
     assert "load <16 x float>" in code
-    assert "@TenloomParallelFor" in code
-    assert not re.search(r"Scratch|gather|[us]rem |insertelement <16 x float>", code)
+    assert "%parallel_for" in code
+    assert not re.search(r"%scratch|gather|[us]rem |insertelement <16 x float>", code)
 
 
 @pytest.mark.parametrize("axis", [0, 1])
@@ -81,5 +81,5 @@ def test_a_plain_reduction_is_parallel_and_vectorized(axis):
     out = te.compute((2000,), lambda i: te.sum(a[i, k] if axis else a[k, i], axis=k))
     kernel = build(a, out, target=MACHINES["avx2"][0])
     assert re.search(r"vaddps.*%ymm", kernel.inspect_source("asm"))
-    assert "@TenloomParallelFor" in kernel.inspect_source("ll")
+    assert "%parallel_for" in kernel.inspect_source("ll")
     assert "insertelement <8 x float>" not in kernel.inspect_source("ll")

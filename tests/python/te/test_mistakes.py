@@ -49,6 +49,8 @@ def over_a(formula):
         (lambda: te.reduce_axis(5), TypeError, "a pair"),
         (lambda: te.sum(A[K], axis=[K, K]), ValueError, "'k' twice"),
         (lambda: te.sum(A[K], axis=[0]), TypeError, "reduce_axis"),
+        (lambda: te.sum(A[K]), TypeError, "reduce_axis"),
+        (lambda: te.sum(A[K], axis=K, init=A[K]), ValueError, "own axis 'k'"),
         (lambda: te.sum(A[K], axis=0), TypeError, "reduce_axis"),
         (lambda: te.sum((A[K], A[K]), axis=K), ValueError, "comm_reducer"),
         (lambda: over_a(lambda i: A[K]), ValueError, "'B' uses the variable 'k'"),
@@ -125,3 +127,12 @@ def test_a_gather_is_checked_as_it_runs(position, dtype, schedule):
         p[position] = wrong
         with pytest.raises(IndexError, match=f"index {wrong} is out of bounds for axis 0 of 'A'"):
             kernel(x, p, np.empty(len(p), "float32"))
+
+
+@pytest.mark.parametrize("value", [2**21, 2**30, -(2**31)])
+def test_a_subscript_that_would_overflow_is_refused(value):
+    step = te.var("step")
+    for power in (step * step, step * step * step):
+        kernel = build(A, step, te.compute((17,), lambda i, power=power: A[i * power]))
+        with pytest.raises(IndexError, match="out of bounds"):
+            kernel(random(8), value, np.empty(17, "float32"))

@@ -180,3 +180,45 @@ def test_ranges_that_depend_on_an_axis_or_on_data(schedule):
     assert_close(results[1], [part.sum() for part in np.split(x, offsets[1:-1])])
     with pytest.raises(IndexError, match="index 50 is out of bounds"):
         run(kernel, [x, offsets + 1], x, x[:4])
+
+
+def test_long_sums_over_any_ranges_are_accurate():
+    n, m = te.var("n"), te.var("m")
+    a, count = te.placeholder((n, m)), te.placeholder((), "int32")
+    r, s, k = te.reduce_axis((0, n)), te.reduce_axis((0, m - 1)), te.reduce_axis((0, count()))
+    sums = (
+        te.compute((), lambda: te.sum(a[r, s], axis=[r, s])),
+        te.compute((), lambda: te.sum(a[0, k], axis=k)),
+    )
+    x, like = np.full((2, 4_000_001), 0.1, "float32"), np.empty((), "float32")
+    results = run(build(a, count, *sums), [x, np.array(4_000_000, "int32")], like, like)
+    np.testing.assert_allclose(results, [800_000, 400_000], 5e-6)
+
+
+def test_a_size_of_zero_divides_nothing():
+    n = te.var("n")
+    a, b = te.placeholder((n, 4)), te.placeholder((4,))
+    k, r, s = te.reduce_axis((0, 4)), te.reduce_axis((0, n)), te.reduce_axis((0, 64 // n))
+    product = te.compute((), lambda: te.sum(a[r, k] * b[k], axis=[k, r]))
+    count = te.compute((99,), lambda i: te.sum(1, axis=[r, s]))
+    kernel = build(a, b, product, count)
+    for rows, points in [(0, 0), (5, 60)]:
+        inputs = [np.ones((rows, 4), "f"), np.ones(4, "f")]
+        results = run(kernel, inputs, np.empty((), "f"), np.empty(99, "int32"))
+        assert (results[0], set(results[1])) == (4 * rows, {points})
+
+
+def test_a_guard_covers_the_range_of_a_nested_reduction():
+    a, starts = te.placeholder((9,)), te.placeholder((4,), "int32")
+
+    def segment(i):
+        k = te.reduce_axis((starts[i], starts[i + 1]))
+        return te.if_then_else(i < 3, te.sum(a[k], axis=k), -1)
+
+    kernel = build(a, starts, te.compute((4,), segment))
+    assert run(kernel, [np.ones(9, "f"), np.int32([0, 2, 2, 9])], np.empty(4, "f")).tolist() == [
+        2,
+        0,
+        7,
+        -1,
+    ]

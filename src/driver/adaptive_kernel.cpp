@@ -1,0 +1,84 @@
+#include "driver/adaptive_kernel.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "codegen/llvm/jit.h"
+#include "driver/cache.h"
+#include "ir/traverse.h"
+#include "runtime/layout.h"
+
+namespace tenloom::driver {
+namespace {
+
+/// A tensor with its axes in the order of their strides.
+struct Permuted {
+  schedule::AxisOrder order;
+  std::vector<int64_t> shape;
+  DLTensor view{};
+};
+
+/// The order stays empty unless it makes a tensor compact that was not.
+void permute(const DLTensor& tensor, Permuted& result) {
+  if (is_compact(tensor)) return;
+  schedule::AxisOrder order(tensor.ndim);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](int d) {
+    return tensor.shape[d] == 1 ? INT64_MAX : tensor.strides[d];
+  });
+  std::vector<int64_t> strides = ir::transformed(order, [&](int d) { return tensor.strides[d]; });
+  result.shape = ir::transformed(order, [&](int d) { return tensor.shape[d]; });
+  result.view = tensor;
+  result.view.shape = result.shape.data();
+  result.view.strides = strides.data();
+  if (is_compact(result.view)) result.order = std::move(order);
+  result.view.strides = nullptr;
+}
+
+}  // namespace
+
+void AdaptiveKernel::run_staged(Args args, std::span<int64_t> slots) const {
+  const ir::PrimFunc& func = *program_.functions[0];
+  std::vector<Permuted> permuted(args.size());
+  std::vector<Any> variant_args(args.begin(), args.end());
+  bool any_is_permuted = false;
+  for (size_t i = 0; i < args.size(); ++i) {
+    const Parameter& parameter = signature()->parameters[i];
+    // A call out of the kernel may be given the parameter's memory, in the layout that it declared.
+    if (!parameter.is_read || parameter.is_written || func.has_effects) continue;
+    permute(*args[i].dl_tensor(), permuted[i]);
+    if (permuted[i].order.empty()) continue;
+    variant_args[i] = &permuted[i].view;
+    any_is_permuted = true;
+  }
+  const Ref<Kernel> variant =
+      any_is_permuted
+          ? variant_for(ir::transformed(permuted, [](const Permuted& p) { return p.order; }))
+          : nullptr;
+  if (variant) {
+    variant->call(variant_args);
+  } else {
+    Kernel::run_staged(args, slots);
+  }
+}
+
+Ref<Kernel> AdaptiveKernel::variant_for(const Layouts& layouts) const {
+  constexpr int kCallsToCompile = 2;
+  constexpr size_t kMaxVariants = 16;
+  {
+    // Whoever would have to wait, as a forked child might for ever, makes a copy this once.
+    const std::unique_lock locked(lock_, std::try_to_lock);
+    if (!locked || (variants_.size() == kMaxVariants && !variants_.contains(layouts)))
+      return nullptr;
+    Variant& variant = variants_[layouts];
+    if (variant.calls == kCallsToCompile || ++variant.calls < kCallsToCompile)
+      return variant.kernel;
+  }
+  Program program = program_;
+  program.layouts = layouts;
+  Ref<Kernel> kernel = codegen::load_object(cached_object(program))->kernels()[0];
+  const std::scoped_lock locked(lock_);
+  return variants_[layouts].kernel = std::move(kernel);
+}
+
+}  // namespace tenloom::driver

@@ -1,0 +1,163 @@
+// An entry is its key, its object and a checksum of both. It appears by a rename, so readers and
+// writers need no lock.
+#include "driver/cache.h"
+
+#include <link.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <filesystem>
+#include <optional>
+
+#include "autoschedule/machine.h"
+#include "ir/json.h"
+#include "runtime/file.h"
+#include "runtime/text.h"
+
+namespace tenloom::driver {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string_view setting(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+/// FNV-1a.
+uint64_t checksum(std::string_view bytes, uint64_t hash = 0xcbf29ce484222325) {
+  for (const char c : bytes) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
+  return hash;
+}
+
+/// Nothing unless the folder is this user's alone, since what is in it will be run.
+std::optional<fs::path> private_folder() {
+  fs::path root = setting("TENLOOM_CACHE");
+  if (root == "off") return std::nullopt;
+  if (root.empty()) {
+    const fs::path shared = setting("XDG_CACHE_HOME");
+    root = (shared.is_absolute() ? shared : fs::path(setting("HOME")) / ".cache") / "tenloom";
+    if (!root.is_absolute()) return std::nullopt;
+  }
+  const fs::path folder = root / "kernels";
+  std::error_code ignored;
+  fs::create_directories(root, ignored);
+  mkdir(folder.c_str(), S_IRWXU);
+  struct stat status{};
+  const bool is_private = lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
+                          status.st_uid == geteuid() && (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
+  return is_private ? std::optional(folder) : std::nullopt;
+}
+
+std::string key_of(const Program& program) {
+  const auto machine = autoschedule::Machine::of(program.target);
+  return concat(
+      compiler_build(), '\n', program.target.architecture, ": ", join(program.target.features),
+      '\n', machine.threads, ' ', machine.l2_bytes, ' ', int{program.schedule}, '\n',
+      join(program.layouts, tuple_text<schedule::AxisOrder>), '\n',
+      join(program.functions, [](const ir::PrimFuncRef& func) { return ir::save_json(func); }));
+}
+
+std::optional<std::string> read_entry(const fs::path& path, const std::string& key) {
+  try {
+    ByteReader in = read_file(path);
+    if (in.read_text() != key) return std::nullopt;
+    std::string object = in.read_text();
+    if (in.read<uint64_t>() != checksum(object, checksum(key))) return std::nullopt;
+    std::error_code ignored;
+    fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
+    return object;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+/// Removes the least recently used files, abandoned temporary ones among them, until the rest fit.
+void evict(const fs::path& folder, uint64_t limit) {
+  std::vector<std::tuple<fs::file_time_type, uint64_t, fs::path>> files;
+  uint64_t total = 0;
+  std::error_code gone;
+  for (const fs::directory_entry& file : fs::directory_iterator(folder)) {
+    const uint64_t size = file.file_size(gone);
+    if (gone) continue;
+    files.emplace_back(file.last_write_time(gone), size, file.path());
+    total += size;
+  }
+  std::ranges::sort(files);
+  for (const auto& [time, size, path] : files) {
+    if (total <= limit) break;
+    fs::remove(path, gone);
+    total -= size;
+  }
+}
+
+void write_entry(const fs::path& path, const std::string& key, const std::string& object) {
+  constexpr uint64_t kDefaultLimit = uint64_t{256} << 20;
+  const uint64_t chosen =
+      std::strtoull(std::string(setting("TENLOOM_CACHE_BYTES")).c_str(), nullptr, 10);
+  const uint64_t limit = chosen > 0 ? chosen : kDefaultLimit;
+  ByteWriter out;
+  out.write_text(key);
+  out.write_text(object);
+  out.write(checksum(object, checksum(key)));
+  const std::string entry = out.take();
+  AtomicFile file(path, S_IRUSR | S_IWUSR);
+  file.write(entry);
+  file.commit(false);
+
+  // Each look at the folder frees room, which this process then fills before it looks again.
+  static std::atomic<uint64_t> looked_at{0};
+  static std::atomic<uint64_t> written{0};
+  const uint64_t room = limit / 16;
+  const uint64_t which = checksum(path.parent_path().native(), limit);
+  if (looked_at.exchange(which) == which && (written += entry.size()) <= room) return;
+  written = 0;
+  evict(path.parent_path(), limit - room);
+}
+
+/// The notes of this library, which hold the linker's hash of its contents.
+int find_build_note(dl_phdr_info* library, size_t /*size*/, void* found) {
+  const auto here = reinterpret_cast<uintptr_t>(&find_build_note) - library->dlpi_addr;
+  const std::span segments(library->dlpi_phdr, library->dlpi_phnum);
+  const auto holds_here = [&](const auto& s) {
+    return s.p_type == PT_LOAD && here - s.p_vaddr < s.p_memsz;
+  };
+  if (std::ranges::none_of(segments, holds_here)) return 0;
+  for (const auto& segment : segments) {
+    if (segment.p_type != PT_NOTE) continue;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers.
+    const auto* notes = reinterpret_cast<const char*>(library->dlpi_addr + segment.p_vaddr);
+    static_cast<std::string*>(found)->append(notes, segment.p_memsz);
+  }
+  return 1;
+}
+
+}  // namespace
+
+const std::string& compiler_build() {
+  static const std::string build = [] {
+    std::string notes;
+    dl_iterate_phdr(find_build_note, &notes);
+    return concat(checksum(notes));
+  }();
+  return build;
+}
+
+std::string cached_object(const Program& program) {
+  const auto folder = private_folder();
+  if (!folder) return generate(program, codegen::Format::kObject);
+  const std::string key = key_of(program);
+  const fs::path path = *folder / concat(checksum(key));
+  if (auto object = read_entry(path, key)) return std::move(*object);
+  std::string object = generate(program, codegen::Format::kObject);
+  try {
+    write_entry(path, key, object);
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): a full or read-only disk.
+  }
+  return object;
+}
+
+}  // namespace tenloom::driver

@@ -1,0 +1,19 @@
+// Object code on disk, by all that decides it.
+//
+// TENLOOM_CACHE names the folder, or is "off". TENLOOM_CACHE_BYTES bounds its size.
+#pragma once
+
+#include <string>
+
+#include "driver/pipeline.h"
+
+namespace tenloom::driver {
+
+/// Differs between any two builds of the compiler.
+const std::string& compiler_build();
+
+/// The program's object, from the cache if it is there and whole. Trouble with the cache costs
+/// time, and is never an error.
+std::string cached_object(const Program& program);
+
+}  // namespace tenloom::driver

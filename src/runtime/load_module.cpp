@@ -1,0 +1,57 @@
+#include <dlfcn.h>
+#include <elf.h>
+
+#include <atomic>
+#include <cstring>
+#include <filesystem>
+
+#include "runtime/file.h"
+#include "runtime/library.h"
+#include "runtime/text.h"
+
+namespace tenloom {
+namespace {
+
+/// The system's loader misnames a foreign library's fault, and dies of a truncated one.
+void check_shared_object(const std::string& path) {
+  ByteReader in = read_file(path);
+  const uint64_t size = in.remaining();
+  const auto header = in.read<Elf64_Ehdr>();
+  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_type != ET_DYN) {
+    in.refuse("it is not a shared library");
+  }
+  if (header.e_machine != EM_X86_64 && header.e_machine != EM_AARCH64)
+    in.refuse("it is for another architecture");
+  require_runnable(header.e_machine == EM_X86_64 ? "x86_64" : "aarch64", {});
+  // The table of sections comes last.
+  const uint64_t sections = uint64_t{header.e_shnum} * header.e_shentsize;
+  if (header.e_shoff > size || sections > size - header.e_shoff) in.refuse("it is truncated");
+}
+
+/// The same path, spelled as never before: the loader would give its old library for a known name,
+/// even if the file has been replaced.
+std::string fresh_spelling(const std::string& path) {
+  static std::atomic<uint64_t> loads{0};
+  const std::filesystem::path absolute = std::filesystem::absolute(path);
+  std::string folder = absolute.parent_path().string() + '/';
+  for (uint64_t bits = ++loads; bits > 0; bits /= 2) folder += bits % 2 == 1 ? "./" : ".//";
+  return folder + absolute.filename().string();
+}
+
+}  // namespace
+
+Ref<Module> load_module(const std::string& path) {
+  check_shared_object(path);
+  void* handle = dlopen(fresh_spelling(path).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!handle) fail(ErrorKind::kOS, "cannot load '", path, "': ", dlerror());
+  const std::shared_ptr<void> owner(handle, dlclose);
+  const auto getter = reinterpret_cast<TableGetter>(dlsym(handle, kLibrarySymbol));
+  if (!getter) fail(ErrorKind::kValue, "cannot load '", path, "': Tenloom did not export it");
+  try {
+    return make_ref<Library>(*getter(), owner);
+  } catch (const Error& error) {
+    fail(error.kind(), "cannot load '", path, "': ", error.what());
+  }
+}
+
+}  // namespace tenloom

@@ -1,0 +1,122 @@
+// The format, little-endian and unpadded: a magic number, a zero, the count of names, each name's
+// length and bytes, the count again, and a record for each tensor.
+#include "tenloom/params.h"
+
+#include <functional>
+#include <set>
+
+#include "runtime/bytes.h"
+#include "runtime/file.h"
+#include "runtime/layout.h"
+
+namespace tenloom {
+namespace {
+
+constexpr uint64_t kFileMagic = 0xF7E58D4F05049CB7;
+constexpr uint64_t kTensorMagic = 0xDD5E40F096B4A13F;
+constexpr DType kOldBool{kDLUInt, 1};
+
+bool is_storable(DType dtype) {
+  return dtype.lanes == 1 && dtype.bits > 0 && dtype.bits % 8 == 0 &&
+         dtype.code != kDLOpaqueHandle && !dtype.is_index();
+}
+
+void write_params(const Params& params, const std::function<void(std::string_view)>& put) {
+  ByteWriter out;
+  out.write(kFileMagic);
+  out.write<uint64_t>(0);
+  out.write<uint64_t>(params.size());
+  std::set<std::string_view> names;
+  for (const auto& [name, tensor] : params) {
+    if (!names.insert(name).second)
+      fail(ErrorKind::kValue, "two parameters are named '", name, "'");
+    if (!tensor || !is_storable(tensor->dtype()))
+      fail(ErrorKind::kType, "parameter '", name, "' is not a tensor of numbers");
+    out.write_text(name);
+  }
+  out.write<uint64_t>(params.size());
+  put(out.take());
+  for (const auto& [name, given] : params) {
+    const Ref<Tensor> tensor =
+        given->is_compact() && given->device().is_host() ? given : given->clone();
+    ByteWriter record;
+    record.write(kTensorMagic);
+    record.write<uint64_t>(0);
+    record.write<DLDevice>(Device());
+    record.write(tensor->dl_tensor().ndim);
+    record.write(tensor->dtype());
+    for (const int64_t extent : tensor->shape()) record.write(extent);
+    record.write(tensor->byte_size());
+    put(record.take());
+    put({static_cast<const char*>(tensor->data()), static_cast<size_t>(tensor->byte_size())});
+  }
+}
+
+Ref<Tensor> read_tensor(ByteReader& in, const std::string& name) {
+  const auto refuse = [&](const auto&... parts) { in.refuse("tensor '", name, "' ", parts...); };
+  if (in.read<uint64_t>() != kTensorMagic) refuse("has a wrong magic number");
+  in.read<uint64_t>();
+  if (const Device device = in.read<DLDevice>(); device.type != kDLCPU)
+    refuse("is on ", device, ", and not on the CPU");
+  const auto rank = in.read<int32_t>();
+  if (rank < 0 || rank > kMaxRank) refuse("has rank ", rank);
+  auto dtype = in.read<DType>();
+  if (dtype == kOldBool) dtype = kBool;
+  if (!is_storable(dtype)) refuse("has the unsupported dtype ", dtype);
+  std::vector<int64_t> shape(rank);
+  for (int64_t& extent : shape) extent = in.read<int64_t>();
+  int64_t needed = 0;
+  try {
+    needed = byte_size(shape, dtype);
+  } catch (const Error& error) {
+    refuse("is invalid: ", error.what());
+  }
+  if (const auto size = in.read<int64_t>(); size != needed) {
+    refuse("has ", size, " bytes of data, but ", dtype, " of shape ", tuple_text(shape), " takes ",
+           needed);
+  }
+  in.require(needed);
+  Ref<Tensor> tensor = Tensor::empty(std::move(shape), dtype);
+  in.read_into(tensor->data(), needed);
+  return tensor;
+}
+
+Params read_params(ByteReader in) {
+  constexpr size_t kSmallestEntry = 48;
+  if (in.read<uint64_t>() != kFileMagic)
+    in.refuse("it does not start with the magic number of a parameter file");
+  in.read<uint64_t>();
+  Params params;
+  std::set<std::string> names;
+  for (size_t n = in.read_count(kSmallestEntry); n > 0; --n) {
+    params.emplace_back(in.read_text(), nullptr);
+    if (!names.insert(params.back().first).second)
+      in.refuse("two tensors are named '", params.back().first, "'");
+  }
+  if (const auto count = in.read<uint64_t>(); count != params.size()) {
+    in.refuse("it has ", params.size(), " names and ", count, " tensors");
+  }
+  for (auto& [name, tensor] : params) tensor = read_tensor(in, name);
+  if (in.remaining() > 0) in.refuse(in.remaining(), " bytes follow the last tensor");
+  return params;
+}
+
+}  // namespace
+
+std::string save_params(const Params& params) {
+  std::string bytes;
+  write_params(params, [&](std::string_view more) { bytes += more; });
+  return bytes;
+}
+
+Params load_params(std::string_view bytes) { return read_params({bytes, "the parameters"}); }
+
+void save_params_to_file(const Params& params, const std::string& path) {
+  AtomicFile file(path);
+  write_params(params, [&](std::string_view more) { file.write(more); });
+  file.commit();
+}
+
+Params load_params_from_file(const std::string& path) { return read_params(read_file(path)); }
+
+}  // namespace tenloom

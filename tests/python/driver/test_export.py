@@ -1,0 +1,266 @@
+"""Kernels that ship: libraries, headers, C and C++."""
+
+import os
+import pickle
+import platform
+import struct
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import assert_close, build, matmul, random, run
+
+import tenloom
+from tenloom import te, tirx
+from tenloom.runtime import load_module
+
+ROOT = Path(__file__).parents[3]
+PREFIX = Path(tenloom.install_prefix())
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
+
+
+def shell_free(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def filler(value, **options):
+    return build(te.compute((3,), lambda i: value), **options)
+
+
+def filled(module):
+    return run(module, [], np.empty(3, "int32"))[0]
+
+
+def test_an_exported_library_loads_and_checks_its_calls(tmp_path):
+    path = tmp_path / "-a b'$(c).so"
+    build(*matmul(te.var("m"), 200, te.var("k"))).export_library(path)
+    assert {p.name for p in tmp_path.iterdir()} == {path.name, path.with_suffix(".h").name}
+    module = load_module(path)
+    x, y = random((150, 90)), random((200, 90)).T
+    for function in (module, module["main"]):
+        assert_close(run(function, [x, y], x @ y), x @ y)
+    with pytest.raises(ValueError, match=r"'B'.*expected shape \(k, 200\)"):
+        module(x, x, x)
+    for refused in (
+        module.inspect_source,
+        lambda: pickle.dumps(module),
+        lambda: module.export_library(path),
+    ):
+        with pytest.raises(tenloom.error.Error, match="loaded"):
+            refused()
+
+
+def test_a_library_that_was_replaced_is_loaded_anew(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    modules = []
+    for value in range(3):
+        filler(value).export_library("same.so")
+        modules.append(load_module("same.so"))
+    assert [filled(module) for module in modules] == [0, 1, 2]
+
+
+def test_addons_serve_call_extern(tmp_path):
+    (tmp_path / "addon.c").write_text("int from_an_addon(int i) { return 40 + i; }")
+    kernel = build(te.compute((3,), lambda i: tirx.call_extern("int32", "from_an_addon", i + 2)))
+    kernel.export_library(tmp_path / "k.so", addons=[tmp_path / "addon.c"])
+    assert filled(load_module(tmp_path / "k.so")) == 42
+
+
+def test_a_failed_export_changes_nothing(tmp_path):
+    path = tmp_path / "k.so"
+    filler(1).export_library(path)
+    (tmp_path / "mine.h").write_text("int mine;")
+    before = {p: p.read_bytes() for p in tmp_path.iterdir()}
+    for target, options, message in [
+        (path, {"cc": "no-such-compiler"}, "cannot run 'no-such-compiler'"),
+        (path, {"options": ["-lno_such_library"]}, "no_such_library"),
+        (tmp_path / "k.tar", {}, r"\.so or \.o"),
+        (tmp_path / "mine.so", {}, "mine.h' is in the way"),
+        (tmp_path / "missing" / "k.so", {}, "No such file"),
+    ]:
+        with pytest.raises(tenloom.error.Error, match=message):
+            filler(2).export_library(target, **options)
+    assert {p: p.read_bytes() for p in tmp_path.iterdir()} == before
+
+
+def test_files_that_are_not_libraries_are_refused(tmp_path):
+    path = tmp_path / "k.so"
+    filler(1).export_library(path)
+    whole = path.read_bytes()
+    for contents in [b"", b"text" * 99, *(whole[:size] for size in range(100, len(whole), 997))]:
+        path.write_bytes(contents)
+        with pytest.raises(ValueError, match=r"truncated|not a shared library"):
+            load_module(path)
+    with pytest.raises(ValueError, match="Tenloom did not export it"):
+        load_module(PREFIX / "lib" / "libtenloom_runtime.so")
+    with pytest.raises(OSError, match="No such file"):
+        load_module(tmp_path / "missing.so")
+
+
+def test_another_abi_version_is_refused(tmp_path):
+    path = tmp_path / "k.so"
+    filler(1).export_library(path)
+    # The table starts with the version and the number of kernels. The manifest follows a name.
+    whole = path.read_bytes()
+    symbols = shell_free("readelf", "-SW", path).split(".data.rel.ro")[1].split()
+    start, size = int(symbols[2], 16), int(symbols[3], 16)
+    table = whole.index(struct.pack("<II", 1, 1), start, start + size)
+    path.write_bytes(whole[:table] + struct.pack("<I", 999) + whole[table + 4 :])
+    with pytest.raises(RuntimeError, match="ABI version 999"):
+        load_module(path)
+
+
+@on_x86
+def test_abi_version_1_still_loads():
+    x, y = random((50, 300)), random((300, 200))
+    module = load_module(ROOT / "tests" / "data" / "matmul-x86_64-abi1.so")
+    assert_close(run(module, [x, y], x @ y), x @ y)
+
+
+def test_time_evaluator():
+    calls = []
+    tenloom.register_func("export.count", lambda: calls.append(0), override=True)
+    kernel = build(te.compute((), lambda: tirx.call_packed("export.count")))
+    out = np.empty((), "int32")
+    result = kernel.time_evaluator(kernel.entry_name, tenloom.cpu(), number=4, repeat=3)(out)
+    assert len(calls) == 1 + 4 * 3
+    assert len(result.results) == 3
+    assert 0 < result.min <= result.median <= result.max
+    assert "mean (ms)" in str(result)
+    calls.clear()
+    result = kernel.time_evaluator("main", number=1, min_repeat_ms=20)(out)
+    assert result.mean * len(calls) >= 0.02
+    with pytest.raises(ValueError, match="1 or more"):
+        kernel.time_evaluator("main", number=0)
+
+
+def test_the_runtime_is_small_and_stands_alone(tmp_path):
+    runtime = PREFIX / "lib" / "libtenloom_runtime.so"
+    shell_free("strip", runtime, "-o", tmp_path / "stripped")
+    assert (tmp_path / "stripped").stat().st_size < 10**6
+    assert not any(
+        name in shell_free("ldd", runtime).lower() for name in ("llvm", "tenloom", "python")
+    )
+
+
+@pytest.fixture(scope="module")
+def examples(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("examples")
+    shell_free(
+        "cmake", "-S", ROOT / "examples" / "native", "-B", folder, f"-DCMAKE_PREFIX_PATH={PREFIX}"
+    )
+    shell_free("cmake", "--build", folder)
+    return folder
+
+
+def test_cpp_compiles_and_c_loads(examples):
+    assert shell_free(examples / "compile_kernel", examples / "matmul.so") == "7 10 15 22\n"
+    assert shell_free(examples / "load_kernel", examples / "matmul.so") == "7 10 15 22\n"
+    assert "libtenloom.so" not in shell_free("ldd", examples / "load_kernel")
+
+
+@on_x86
+def test_a_cpu_that_lacks_a_feature_refuses_the_library(examples, tmp_path):
+    filler(1, target="llvm -mcpu=x86-64-v4").export_library(tmp_path / "wide.so")
+    command = ["qemu-x86_64", "-cpu", "Nehalem", examples / "load_kernel", tmp_path / "wide.so"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "compiled for a CPU with avx, avx2, avx512bw" in done.stderr
+
+
+CALLER = """
+#include <stdio.h>
+#include "first.h"
+%s
+int main(void) {
+  enum { M = 37, N = 150, K = 600 };
+  static float a[M * K], b[K * N], c[M * N];
+  int64_t shapes[][2] = {{M, K}, {K, N}, {M, N}};
+  float* arrays[] = {a, b, c};
+  DLTensor t[3];
+  for (int i = 0; i < 3; ++i) t[i] = (DLTensor){arrays[i], {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, shapes[i], 0, 0};
+  for (int i = 0; i < M * K; ++i) a[i] = i %% 5 - 2;
+  for (int i = 0; i < K * N; ++i) b[i] = i %% 7 - 3;
+  if (first_main(&t[0], &t[1], 0.5, &t[2]) != 0) return 1;
+  for (int i = 0; i < M * N; ++i) printf("%%a ", c[i]);
+  %s
+  return first_main(&t[0], &t[0], 0.5, &t[2]) == 0 || !strstr(TenloomErrorMessage(), "expected shape");
+}
+"""
+
+
+def scaled_product(target):
+    a, b, c = matmul(te.var("m */"), te.var("n"), te.var("k"))
+    scale = te.var("int", "float16")
+    out = te.compute(c.shape, lambda i, j: te.tanh(c[i, j] * scale / 9), name="A")
+    return build(a, b, scale, out, target=target)
+
+
+def assert_scaled_product(printed):
+    x, y = (
+        (np.arange(37 * 600) % 5 - 2).reshape(37, 600),
+        (np.arange(600 * 150) % 7 - 3).reshape(600, 150),
+    )
+    assert_close(
+        np.float32([float.fromhex(word) for word in printed.split()]), np.tanh(x @ y / 18).ravel()
+    )
+
+
+def test_a_c_program_links_two_libraries_through_their_headers(tmp_path):
+    scaled_product("llvm").export_library(tmp_path / "first.so")
+    filler(7).export_library(tmp_path / "libsecond.so")
+    second = """int32_t v[3]; int64_t three = 3; DLTensor u = {v, {kDLCPU, 0}, 1, {kDLInt, 32, 1}, &three, 0, 0};
+                if (second_main(&u) != 0 || v[2] != 7) return 2;"""
+    (tmp_path / "main.c").write_text(CALLER % ('#include "libsecond.h"', second))
+    flags = [f"-I{PREFIX}/include", "-Wall", "-Wextra", "-Werror"]
+    libraries = [
+        tmp_path / "first.so",
+        tmp_path / "libsecond.so",
+        f"-L{PREFIX}/lib",
+        "-ltenloom_runtime",
+    ]
+    shell_free("cc", "-std=c99", "-pedantic", *flags, "main.c", *libraries, cwd=tmp_path)
+    shell_free("c++", "-fsyntax-only", "-xc++", *flags, "first.h", cwd=tmp_path)
+    assert_scaled_product(
+        shell_free(tmp_path / "a.out", env=os.environ | {"LD_LIBRARY_PATH": PREFIX / "lib"})
+    )
+
+
+@on_x86
+def test_an_object_for_aarch64_runs_under_qemu(tmp_path):
+    kernel = scaled_product("llvm -mtriple=aarch64-linux-gnu")
+    kernel.export_library(tmp_path / "other.so")
+    with pytest.raises(RuntimeError, match="compiled for aarch64"):
+        load_module(tmp_path / "other.so")
+
+    cross = [
+        "-DCMAKE_SYSTEM_NAME=Linux",
+        "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++",
+        "-DTENLOOM_COMPILER=OFF",
+    ]
+    shell_free("cmake", "-S", ROOT, "-B", tmp_path / "build", *cross)
+    shell_free("cmake", "--build", tmp_path / "build")
+    shell_free("cmake", "--install", tmp_path / "build", "--prefix", tmp_path)
+    kernel.export_library(tmp_path / "first.o")
+    (tmp_path / "main.c").write_text(CALLER % ("", ""))
+    shell_free(
+        "aarch64-linux-gnu-gcc",
+        "-Iinclude",
+        "main.c",
+        "first.o",
+        "-Llib",
+        "-ltenloom_runtime",
+        "-lm",
+        cwd=tmp_path,
+    )
+    emulator = [
+        "qemu-aarch64",
+        "-L",
+        "/usr/aarch64-linux-gnu",
+        "-E",
+        f"LD_LIBRARY_PATH={tmp_path}/lib",
+    ]
+    assert_scaled_product(shell_free(*emulator, tmp_path / "a.out"))
