@@ -43,7 +43,7 @@ void bind_te(nb::module_& m) {
   });
   m.def("reducer", &te::graph::reducer);
   m.def("reduce", &te::graph::reduce);
-  m.def("create_prim_func", &te::graph::create_prim_func, nb::call_guard<nb::gil_scoped_release>());
+  m.def("create_prim_func", &te::graph::create_prim_func, nb::call_guard<WithoutGil>());
 }
 
 using Strings = std::vector<std::string>;
@@ -54,7 +54,7 @@ nb::object compile_program(std::vector<PrimFuncRef> functions, const Target& tar
   std::string known(object.c_str(), object.size());
   Ref<Module> module;
   {
-    const nb::gil_scoped_release released;
+    const WithoutGil released;
     module = make_ref<CompiledModule>(driver::Program{std::move(functions), target, schedule},
                                       std::move(known));
   }
@@ -93,7 +93,7 @@ void bind_compiler(nb::module_& m) {
          Strings arguments) {
         export_library(*module, path, {std::move(cc), std::move(arguments)});
       },
-      nb::call_guard<nb::gil_scoped_release>());
+      nb::call_guard<WithoutGil>());
   m.def("compiler_build", &driver::compiler_build);
   m.attr("llvm_version") = codegen::llvm_version();
 }

@@ -19,7 +19,7 @@ template <class Load>
 NamedTensors named(const Load& load) {
   Params params;
   {
-    const nb::gil_scoped_release released;
+    const WithoutGil released;
     params = load();
   }
   NamedTensors entries;
@@ -38,7 +38,7 @@ NamedTensors named(const Load& load) {
 
 void bind_files(nb::module_& m) {
   using Path = std::filesystem::path;
-  const nb::call_guard<nb::gil_scoped_release> without_gil;
+  const nb::call_guard<WithoutGil> without_gil;
   m.def("load_module", [](const Path& path) { return load_module(path); }, without_gil);
   m.def("save_params", [](const Params& params) {
     const std::string bytes = save_params(params);

@@ -111,7 +111,14 @@ Ref<Tensor> import_tensor(nb::handle object) {
   Ref<Tensor> tensor = from_capsule(
       ask_for_capsule(producer.is_torch ? object.attr("detach")() : nb::borrow(object)));
   if (!is_immutable(object)) return tensor;
-  return make_ref<Tensor>(tensor->dl_tensor(), std::make_shared<Ref<Tensor>>(tensor), true);
+  return alias_of(tensor, tensor->dtype(), true);
+}
+
+Ref<Tensor> alias_of(const Ref<Tensor>& tensor, DType dtype, bool read_only) {
+  if (dtype.bytes() != tensor->dtype().bytes()) bug("an alias changes the size of an element");
+  DLTensor view = tensor->dl_tensor();
+  view.dtype = dtype;
+  return make_ref<Tensor>(view, std::make_shared<Ref<Tensor>>(tensor), read_only);
 }
 
 Any BorrowedTensor::borrow(nb::handle object, bool is_written) {
@@ -120,6 +127,7 @@ Any BorrowedTensor::borrow(nb::handle object, bool is_written) {
     if (numpy::describe(object, view_, strides_)) return {&view_, !numpy::is_writable(object)};
     if (!is_written) return import_tensor(numpy::describable(object));
   } else if (producer.is_torch) {
+    threads_ = pytorch::threads();
     if (is_written) {
       pytorch::require_writable(object);
       written_ = object;

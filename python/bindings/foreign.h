@@ -6,11 +6,15 @@
 #include <memory>
 
 #include "objects.h"
+#include "runtime/thread_pool.h"
 
 namespace tenloom::python {
 
 /// Shares the memory of a capsule or of any tensor. Null if `object` is neither.
 Ref<Tensor> import_tensor(nb::handle object);
+
+/// The same memory, as a dtype of the same size.
+Ref<Tensor> alias_of(const Ref<Tensor>& tensor, DType dtype, bool read_only);
 
 /// One tensor argument of a kernel, for the length of the call, as cheaply as its library allows.
 class BorrowedTensor {
@@ -22,6 +26,8 @@ class BorrowedTensor {
   Any borrow(nb::handle object, bool is_written);
   /// Tells the tensor's library that it was written, if it was borrowed for that.
   void report_write() const;
+  /// The threads that the tensor's library works with, or null.
+  const OpenMp* threads() const { return threads_; }
 
  private:
   static constexpr int kInlineRank = 8;
@@ -29,6 +35,7 @@ class BorrowedTensor {
   DLTensor view_;
   std::array<int64_t, kInlineRank> strides_;
   nb::handle written_;
+  const OpenMp* threads_ = nullptr;
 };
 
 }  // namespace tenloom::python

@@ -1,4 +1,5 @@
 // Calling functions and modules from Python.
+#include <algorithm>
 #include <array>
 
 #include "foreign.h"
@@ -17,7 +18,7 @@ constexpr size_t kInlineArguments = 8;
 
 Any call_without_gil(const Function& function, Args args) {
   // Always, since a kernel's workers may call back into Python.
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   return function.call(args);
 }
 
@@ -46,6 +47,8 @@ Any call_kernel(const Function& kernel, const Signature& signature, std::span<Py
   const SmallArray<BorrowedTensor, kInlineArguments> tensors(objects.size());
   for (size_t i = 0; i < objects.size(); ++i)
     args[i] = kernel_argument(signature, i, objects[i], tensors[i]);
+  const auto lender = std::ranges::find_if(tensors, &BorrowedTensor::threads);
+  const BorrowedThreads threads(lender == tensors.end() ? nullptr : lender->threads());
   const auto report_writes = [&] {
     for (const BorrowedTensor& tensor : tensors) tensor.report_write();
   };
@@ -111,7 +114,7 @@ void bind_functions(nb::module_& m) {
       .def(
           "_source",
           [](const Self& self, std::string_view format) { return self.ref->source(format); },
-          nb::call_guard<nb::gil_scoped_release>());
+          nb::call_guard<WithoutGil>());
 
   m.def(
       "convert", [](nb::handle value) { return to_python(to_any(value)); }, nb::arg("value").none(),

@@ -69,7 +69,7 @@ nb::handle registered(std::string_view name) {
 std::shared_ptr<PyObject> keep(nb::handle object) {
   return {object.inc_ref().ptr(), [](PyObject* kept) {
             if (!Py_IsInitialized()) return;
-            const nb::gil_scoped_acquire gil;
+            const WithGil gil;
             Py_DECREF(kept);
           }};
 }

@@ -9,6 +9,7 @@
 
 #include <string_view>
 
+#include "gil.h"
 #include "tenloom/dtype.h"
 #include "tenloom/function.h"
 #include "tenloom/module.h"
@@ -39,6 +40,13 @@ template <class T>
 Ref<T>* held(nb::handle object) {
   if (!nb::isinstance<Holder<T>>(object) || !nb::inst_ready(object)) return nullptr;
   return &nb::inst_ptr<Holder<T>>(object)->ref;
+}
+
+/// Calls Python with these arguments, and throws what it raises.
+inline nb::object call_with(nb::handle function, std::span<PyObject* const> arguments) {
+  PyObject* result = call_python(function.ptr(), arguments.data(), arguments.size());
+  if (!result) nb::raise_python_error();
+  return nb::steal(result);
 }
 
 /// Keeps a Python object alive. It may be dropped on any thread, and after Python has ended.

@@ -1,52 +1,121 @@
 #include "pytorch.h"
 
+#include <dlfcn.h>
+
+#include <array>
+
 #include "runtime/text.h"
 
 namespace tenloom::python::pytorch {
 namespace {
 
+/// PyTorch's own C++ functions, which cost a tenth of its Python methods. An `at::Tensor` is one
+/// pointer, to its implementation.
+struct Native {
+  size_t tensor_offset = 0;  // Within the Python object. Zero if any of this was not found.
+  bool (*is_neg)(void* const* tensor) = nullptr;
+  bool (*requires_grad)(const void* implementation) = nullptr;
+  void (*bump_version)(void* const* tensor) = nullptr;
+
+  void* const* in(nb::handle object) const {
+    return reinterpret_cast<void* const*>(reinterpret_cast<const char*>(object.ptr()) +
+                                          tensor_offset);
+  }
+};
+
 /// Looked up once, and kept for the life of the process.
 struct Api {
   nb::object tensor_type;
-  nb::object is_neg;
-  nb::object requires_grad;
   nb::object is_grad_enabled;
   nb::object increment_version;
+  Native native;
+  OpenMp open_mp;
 };
 
 const Api* api = nullptr;
 
-bool find_api() {
-  if (api) return true;
-  const nb::object torch = nb::steal(PyImport_GetModule(nb::str("torch").ptr()));
-  if (!torch.is_valid() || !nb::hasattr(torch, "autograd")) return false;
-  const nb::object type = torch.attr("Tensor");
-  api = new Api{type, type.attr("is_neg"), nb::steal(PyUnicode_InternFromString("requires_grad")),
-                torch.attr("is_grad_enabled"),
-                torch.attr("autograd").attr("graph").attr("increment_version")};
-  return true;
+template <class Pointer>
+bool find(void* library, const char* symbol, Pointer& pointer) {
+  pointer = library ? reinterpret_cast<Pointer>(dlsym(library, symbol)) : nullptr;
+  return pointer != nullptr;
+}
+
+/// No layout is assumed: the tensor is looked for in an object that says what its address is.
+Native find_native(void* library, nb::handle sample) {
+  Native native;
+  if (!nb::hasattr(sample, "_cdata") ||
+      !find(library, "_ZN2at6native6is_negERKNS_6TensorE", native.is_neg) ||
+      !find(library, "_ZNK3c1010TensorImpl13requires_gradEv", native.requires_grad) ||
+      !find(library, "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE", native.bump_version)) {
+    return {};
+  }
+  const void* implementation = PyLong_AsVoidPtr(nb::object(sample.attr("_cdata")).ptr());
+  for (const size_t words : {0, 1}) {
+    native.tensor_offset = sizeof(PyObject) + words * sizeof(void*);
+    if (*native.in(sample) == implementation) return native;
+  }
+  return {};
+}
+
+OpenMp find_open_mp(void* library) {
+  OpenMp found;
+  const bool is_whole = find(library, "GOMP_parallel", found.parallel) &&
+                        find(library, "omp_get_thread_num", found.thread_number) &&
+                        find(library, "omp_get_max_threads", found.max_threads);
+  return is_whole ? found : OpenMp();
+}
+
+bool is_instance(nb::handle object, nb::handle type) {
+  return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr()));
 }
 
 }  // namespace
 
 bool is_tensor(nb::handle object) {
-  return find_api() &&
-         PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(api->tensor_type.ptr()));
+  if (api) return is_instance(object, api->tensor_type);
+  const nb::object torch = nb::steal(PyImport_GetModule(nb::str("torch").ptr()));
+  if (!torch.is_valid() || !nb::hasattr(torch, "autograd") ||
+      !is_instance(object, torch.attr("Tensor")))
+    return false;
+  void* library = dlopen(nb::str(nb::object(torch.attr("_C").attr("__file__"))).c_str(),
+                         RTLD_LAZY | RTLD_NOLOAD);
+  api = new Api{torch.attr("Tensor"), torch.attr("is_grad_enabled"),
+                torch.attr("autograd").attr("graph").attr("increment_version"),
+                find_native(library, object), find_open_mp(library)};
+  return true;
 }
 
-bool is_negated(nb::handle tensor) { return api->is_neg(tensor).is(Py_True); }
+const OpenMp* threads() { return api->open_mp.parallel ? &api->open_mp : nullptr; }
+
+bool is_negated(nb::handle tensor) {
+  const Native& native = api->native;
+  return native.tensor_offset ? native.is_neg(native.in(tensor))
+                              : tensor.attr("is_neg")().is(Py_True);
+}
 
 void require_writable(nb::handle tensor) {
   if (is_negated(tensor)) {
     fail(ErrorKind::kValue, "expected a plain output, got one with PyTorch's negative bit");
   }
-  if (nb::getattr(tensor, api->requires_grad).is(Py_True) && api->is_grad_enabled().is(Py_True)) {
+  const Native& native = api->native;
+  const bool requires_grad = native.tensor_offset
+                                 ? native.requires_grad(*native.in(tensor))
+                                 : nb::object(tensor.attr("requires_grad")).is(Py_True);
+  if (requires_grad && api->is_grad_enabled().is(Py_True)) {
     fail(ErrorKind::kValue, "expected an output that does not require grad, since autograd cannot ",
          "follow this write: use torch.no_grad() or detach()");
   }
 }
 
-void report_write(nb::handle tensor) { api->increment_version(tensor); }
+void report_write(nb::handle tensor) {
+  const Native& native = api->native;
+  try {
+    if (native.tensor_offset) return native.bump_version(native.in(tensor));
+  } catch (
+      const std::exception&) {  // NOLINT(bugprone-empty-catch): an inference tensor has no version.
+  }
+  call_with(api->increment_version, std::array{tensor.ptr()});
+}
 
 void explain_refusal(nb::handle tensor) {
   const auto text_of = [&](const char* name) {

@@ -2,10 +2,14 @@
 #pragma once
 
 #include "objects.h"
+#include "runtime/thread_pool.h"
 
 namespace tenloom::python::pytorch {
 
 bool is_tensor(nb::handle object);
+
+/// The OpenMP runtime that PyTorch's operators use, if there is one.
+const OpenMp* threads();
 
 /// Whether the tensor's values are the negatives of those in its memory.
 bool is_negated(nb::handle tensor);

@@ -37,12 +37,12 @@ bool has_negative_strides(const Tensor& tensor) {
   return false;
 }
 
-/// PyTorch ends the process when it is given negative strides, and DLPack does not name the
-/// consumer.
-bool is_called_by_pytorch() {
+/// DLPack does not name the consumer, and two of them need special care.
+bool is_called_by(std::string_view package) {
   PyObject* globals = PyEval_GetGlobals();
   PyObject* name = globals ? PyDict_GetItemString(globals, "__name__") : nullptr;
-  return name && std::string_view(nb::str(nb::handle(name)).c_str()).starts_with("torch.");
+  return name &&
+         std::string_view(nb::str(nb::handle(name)).c_str()).starts_with(concat(package, '.'));
 }
 
 nb::object export_capsule(const Self& self, nb::handle stream, std::optional<Pair> max_version,
@@ -60,12 +60,17 @@ nb::object export_capsule(const Self& self, nb::handle stream, std::optional<Pai
   }
   const bool copies = copy == true || wanted != here;
   if (copies) tensor = tensor->clone(wanted);
-  if (has_negative_strides(*tensor) && is_called_by_pytorch()) {
+  // PyTorch would end the process.
+  if (has_negative_strides(*tensor) && is_called_by("torch")) {
     fail(ErrorKind::kBuffer, "PyTorch cannot share a tensor with negative strides ",
          tuple_text(tensor->strides()), ": pass copy=True");
   }
-  if (!max_version || max_version->first < DLPACK_MAJOR_VERSION)
+  if (!max_version || max_version->first < DLPACK_MAJOR_VERSION) {
+    // JAX asks for the old struct, which cannot say read-only, but never writes.
+    if (tensor->read_only() && is_called_by("jax"))
+      tensor = alias_of(tensor, tensor->dtype(), false);
     return as_capsule(tensor->to_legacy_dlpack());
+  }
   DLManagedTensorVersioned* managed = tensor->to_dlpack();
   if (copies) managed->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
   return as_capsule(managed);
@@ -214,21 +219,14 @@ void bind_tensors(nb::module_& m) {
           nb::arg("other").none())
       .def("_view", [](const Self& self, std::vector<int64_t> shape, DType dtype,
                        int64_t offset) { return self.ref->view(std::move(shape), dtype, offset); })
-      .def("_retyped",
-           [](const Self& self, DType dtype) {
-             DLTensor view = self.ref->dl_tensor();
-             if (dtype.bytes() != self.ref->dtype().bytes())
-               bug("retyping changes the element size");
-             view.dtype = dtype;
-             return make_ref<Tensor>(view, std::make_shared<Ref<Tensor>>(self.ref),
-                                     self.ref->read_only());
-           })
+      .def("_retyped", [](const Self& self,
+                          DType dtype) { return alias_of(self.ref, dtype, self.ref->read_only()); })
       .def(
           "_copy_from",
           [](const Self& self, const Ref<Tensor>& source) {
             self.ref->copy_from(source->dl_tensor());
           },
-          nb::call_guard<nb::gil_scoped_release>())
+          nb::call_guard<WithoutGil>())
       .def("__dlpack__", &export_capsule, nb::kw_only(), nb::arg("stream") = nb::none(),
            nb::arg("max_version") = nb::none(), nb::arg("dl_device") = nb::none(),
            nb::arg("copy") = nb::none())

@@ -68,11 +68,11 @@ Ref<Function> callback(nb::handle callable) {
   return Function::create([function = keep(callable)](Args args) {
     if (!Py_IsInitialized())
       fail(ErrorKind::kRuntime, "a Python function was called after Python ended");
-    const nb::gil_scoped_acquire gil;
+    const WithGil gil;
     Loans loans;
     nb::list arguments;
     for (const Any& arg : args) arguments.append(loans.lend(arg));
-    return to_any(nb::handle(function.get())(*arguments));
+    return to_any(call_with(function.get(), {PySequence_Fast_ITEMS(arguments.ptr()), args.size()}));
   });
 }
 

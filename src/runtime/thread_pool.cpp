@@ -23,6 +23,13 @@
 namespace tenloom {
 namespace {
 
+thread_local const OpenMp* borrowed = nullptr;
+
+// OpenMP would wait for ever for threads that a forked child does not have.
+bool has_forked = false;
+[[maybe_unused]] const int kForkHandler =
+    pthread_atfork(nullptr, nullptr, [] { has_forked = true; });
+
 void relax() {
 #ifdef __x86_64__
   __builtin_ia32_pause();
@@ -80,7 +87,8 @@ class Pool {
 
   int32_t run_and_release(ParallelTask task, void* closure, int64_t extent, int64_t chunks,
                           int threads) {
-    start_workers(threads - 1);
+    open_mp_ = borrowed && !has_forked && borrowed->max_threads() >= threads ? borrowed : nullptr;
+    if (!open_mp_) start_workers(threads - 1);
     task_ = task;
     closure_ = closure;
     extent_ = extent;
@@ -94,8 +102,16 @@ class Pool {
       shards_[t].end = chunks_ * (t + 1) / threads;
       shards_[t].unclaimed.store(shards_[t].end - chunks_ * t / threads, std::memory_order_release);
     }
-    started_.raise();
-    work(0);
+    if (open_mp_) {
+      // The whole team, since changing its size would end and start threads.
+      const auto join = [](void* self) {
+        static_cast<Pool*>(self)->work(static_cast<Pool*>(self)->open_mp_->thread_number());
+      };
+      open_mp_->parallel(join, this, 0, 0);
+    } else {
+      started_.raise();
+      work(0);
+    }
     finished_.wait_past(finished_before);
     const int32_t status = failure_ ? record_failure(std::exchange(failure_, nullptr)) : 0;
     busy_.store(false, std::memory_order_release);
@@ -176,6 +192,7 @@ class Pool {
   alignas(64) std::atomic<int> threads_{0};
   std::atomic<int> caller_cpu_{-1};
   std::atomic<bool> failed_{false};
+  const OpenMp* open_mp_ = nullptr;
   ParallelTask task_ = nullptr;
   void* closure_ = nullptr;
   int64_t extent_ = 0;
@@ -193,6 +210,11 @@ Pool& pool() {
 }
 
 }  // namespace
+
+BorrowedThreads::BorrowedThreads(const OpenMp* open_mp)
+    : outer_(std::exchange(borrowed, open_mp)) {}
+
+BorrowedThreads::~BorrowedThreads() { borrowed = outer_; }
 
 int32_t parallel_for(ParallelTask task, void* closure, int64_t extent,
                      int64_t cycles_each) noexcept {

@@ -15,4 +15,24 @@ using ParallelTask = int32_t (*)(void* closure, int64_t begin, int64_t end);
 int32_t parallel_for(ParallelTask task, void* closure, int64_t extent,
                      int64_t cycles_each) noexcept;
 
+/// The entry points of an OpenMP runtime that another library has loaded.
+struct OpenMp {
+  void (*parallel)(void (*body)(void*), void* data, unsigned threads, unsigned flags) = nullptr;
+  int (*thread_number)() = nullptr;
+  int (*max_threads)() = nullptr;
+};
+
+/// While it lives, this thread's loops run on the threads of `open_mp`, unless that is null or has
+/// too few. They spin for long after each of their own loops, and would leave the pool's no core.
+class BorrowedThreads {
+ public:
+  explicit BorrowedThreads(const OpenMp* open_mp);
+  BorrowedThreads(const BorrowedThreads&) = delete;
+  BorrowedThreads& operator=(const BorrowedThreads&) = delete;
+  ~BorrowedThreads();
+
+ private:
+  const OpenMp* outer_;
+};
+
 }  // namespace tenloom

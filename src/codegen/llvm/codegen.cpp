@@ -7,7 +7,6 @@
 #include <llvm/Config/llvm-config.h>
 
 #include <algorithm>
-#include <mutex>
 
 #include "codegen/llvm/library_table.h"
 #include "codegen/llvm/unit.h"
@@ -21,7 +20,6 @@ namespace {
 using TargetMachine = Owned<LLVMTargetMachineRef, LLVMDisposeTargetMachine>;
 
 TargetMachine machine_for(const ir::Target& target, const std::string& triple) {
-  initialize_llvm();
   LLVMTargetRef back_end = nullptr;
   char* message = nullptr;
   if (LLVMGetTargetFromTriple(triple.c_str(), &back_end, &message) != 0) {
@@ -63,26 +61,9 @@ std::string emit(const Unit& unit, LLVMTargetMachineRef machine, LLVMCodeGenFile
 
 }  // namespace
 
-void initialize_llvm() {
-  static std::once_flag once;
-  std::call_once(once, [] {
-#ifdef TENLOOM_LLVM_X86
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
-#endif
-#ifdef TENLOOM_LLVM_AArch64
-    LLVMInitializeAArch64TargetInfo();
-    LLVMInitializeAArch64Target();
-    LLVMInitializeAArch64TargetMC();
-    LLVMInitializeAArch64AsmPrinter();
-#endif
-  });
-}
-
 std::string generate(const std::vector<LoweredKernel>& kernels, const ir::Target& target,
                      Format format) {
+  const LlvmInUse in_use;
   lower::Trace trace;
   const std::string triple = target.architecture + "-unknown-linux-gnu";
   const TargetMachine machine = machine_for(target, triple);

@@ -34,7 +34,14 @@ inline void check(LLVMErrorRef error, std::string_view doing) {
   fail(ErrorKind::kRuntime, "LLVM failed ", doing, ": ", message.get());
 }
 
-/// Registers the back ends, once.
-void initialize_llvm();
+/// Held while LLVM is used. The first registers the back ends, and `fork` waits for all of them, so
+/// that no child inherits one of LLVM's own locks from a thread that it does not have.
+class LlvmInUse {
+ public:
+  LlvmInUse();
+  LlvmInUse(const LlvmInUse&) = delete;
+  LlvmInUse& operator=(const LlvmInUse&) = delete;
+  ~LlvmInUse();
+};
 
 }  // namespace tenloom::codegen

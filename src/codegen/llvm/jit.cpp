@@ -39,6 +39,7 @@ std::vector<Import> list_imports() {
 }
 
 void dispose_jit(LLVMOrcLLJITRef jit) {
+  const LlvmInUse in_use;
   if (LLVMErrorRef error = LLVMOrcDisposeLLJIT(jit)) LLVMConsumeError(error);
 }
 
@@ -47,8 +48,8 @@ void dispose_jit(LLVMOrcLLJITRef jit) {
 // Each library has a JIT of its own, since all of them export the same name and the C API cannot
 // remove a symbol table from a shared one.
 Ref<Library> load_object(std::string_view object) {
+  const LlvmInUse in_use;
   static const auto* const imports = new std::vector(list_imports());
-  initialize_llvm();
   LLVMOrcLLJITRef jit = nullptr;
   check(LLVMOrcCreateLLJIT(&jit, nullptr), "to start");
   const std::shared_ptr<void> owner(jit, dispose_jit);

@@ -103,3 +103,26 @@ def test_a_forked_child_calls_and_compiles():
         done.set()
     """
     assert run_python(PRELUDE + program) == "{(2.0, 3.0, 4.0, 5.0)}"
+
+
+def test_torch_tensors_use_torchs_threads_but_not_after_a_fork():
+    program = """
+        import torch
+        from pathlib import Path
+        torch.set_num_threads(2)
+        tenloom.set_num_threads(2)
+        kernel, (x, y) = adder(10**6, 1), torch.zeros(2, 10**6)
+
+        def call_and_count_workers():
+            kernel(x, y.numpy())
+            assert y.numpy().min() == 1
+            y.numpy()[:] = 0
+            return [p.read_text() for p in Path("/proc/self/task").glob("*/comm")].count("tenloom\\n")
+
+        assert call_and_count_workers() == 0
+        if os.fork() == 0:
+            call_and_count_workers()
+            os._exit(0)
+        print(os.wait()[1])
+    """
+    assert run_python(PRELUDE + program) == "0"

@@ -1,0 +1,47 @@
+#include "codegen/llvm/handles.h"
+
+#include <llvm-c/Target.h>
+#include <pthread.h>
+
+#include <mutex>
+
+namespace tenloom::codegen {
+namespace {
+
+// Uses are readers, and a fork is a writer that a stream of them must not starve.
+constexpr pthread_rwlock_t kUnlocked = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+pthread_rwlock_t uses = kUnlocked;
+thread_local int nesting = 0;
+
+[[maybe_unused]] const int kForkHandlers =
+    pthread_atfork([] { pthread_rwlock_wrlock(&uses); }, [] { pthread_rwlock_unlock(&uses); },
+                   [] { uses = kUnlocked; });
+
+void register_back_ends() {
+#ifdef TENLOOM_LLVM_X86
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+#endif
+#ifdef TENLOOM_LLVM_AArch64
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
+#endif
+}
+
+}  // namespace
+
+LlvmInUse::LlvmInUse() {
+  static std::once_flag once;
+  if (nesting++ == 0) pthread_rwlock_rdlock(&uses);
+  std::call_once(once, register_back_ends);
+}
+
+LlvmInUse::~LlvmInUse() {
+  if (--nesting == 0) pthread_rwlock_unlock(&uses);
+}
+
+}  // namespace tenloom::codegen
