@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 3.21...4.0)
 project(tenloom VERSION 0.1.0 LANGUAGES CXX)
 
 option(TENLOOM_COMPILER "Build the compiler, and not the runtime alone" ON)

@@ -16,6 +16,7 @@ enum class ErrorKind : uint8_t {
   kBuffer,
   kMemory,
   kOS,
+  kFileNotFound,
   kSchedule,
   kInternal,  // A fault in Tenloom, never in its input.
 };

@@ -40,6 +40,7 @@ class Tensor final : public Object {
   std::span<const int64_t> shape() const { return shape_; }
   std::span<const int64_t> strides() const { return strides_; }
   bool read_only() const { return read_only_; }
+  const std::shared_ptr<const void>& owner() const { return owner_; }
   bool is_compact() const;
   int64_t byte_size() const;
 

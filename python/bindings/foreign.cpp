@@ -46,6 +46,16 @@ Producer producer_of(nb::handle object) {
   return producer;
 }
 
+/// For when a producer's table has raised.
+[[noreturn]] void refuse_export(nb::handle object, const Producer& producer) {
+  const nb::python_error error;
+  if (producer.is_torch) pytorch::explain_refusal(object);
+  // PyTorch adds its C++ stack.
+  const std::string reason = nb::str(error.value()).c_str();
+  fail(ErrorKind::kBuffer,
+       "its library cannot share the tensor: ", reason.substr(0, reason.find('\n')));
+}
+
 template <class Managed>
 Ref<Tensor> consume(PyObject* capsule, const char* name, const char* used_name) {
   auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule, name));
@@ -78,6 +88,21 @@ nb::object ask_for_capsule(nb::handle object) {
   return object.attr("__dlpack__")();
 }
 
+/// Owns the memory of a tensor that came from PyTorch, and remembers which.
+struct TorchSource {
+  Ref<Tensor> memory;
+  std::shared_ptr<PyObject> tensor;
+
+  void operator()(const void* /*unused*/) { *this = {}; }
+};
+
+Ref<Tensor> from_torch(nb::handle object, const Ref<Tensor>& memory) {
+  pytorch::require_storage(object, memory->dl_tensor());
+  return make_ref<Tensor>(
+      memory->dl_tensor(),
+      std::shared_ptr<const void>(memory->data(), TorchSource{memory, keep(object)}));
+}
+
 /// JAX's arrays are immutable, but its capsules do not say so.
 bool is_immutable(nb::handle object) {
   return nb::hasattr(object, "aval") && nb::hasattr(object, "at");
@@ -102,14 +127,16 @@ Ref<Tensor> import_tensor(nb::handle object) {
   if (producer.table) {
     DLManagedTensorVersioned* managed = nullptr;
     if (producer.table->managed_tensor_from_py_object_no_sync(object.ptr(), &managed) != 0)
-      throw nb::python_error();
+      refuse_export(object, producer);
     Ref<Tensor> tensor = Tensor::from_dlpack(managed);
-    if (!producer.is_torch || tensor->dtype().code != kDLComplex) return tensor;
+    if (!producer.is_torch) return tensor;
+    if (tensor->dtype().code != kDLComplex) return from_torch(object, tensor);
     // The table overlooks the conjugate bit, which `__dlpack__` checks.
   }
   if (!nb::hasattr(object.type(), "__dlpack__")) return nullptr;
   Ref<Tensor> tensor = from_capsule(
       ask_for_capsule(producer.is_torch ? object.attr("detach")() : nb::borrow(object)));
+  if (producer.is_torch) return from_torch(object, tensor);
   if (!is_immutable(object)) return tensor;
   return alias_of(tensor, tensor->dtype(), true);
 }
@@ -118,7 +145,12 @@ Ref<Tensor> alias_of(const Ref<Tensor>& tensor, DType dtype, bool read_only) {
   if (dtype.bytes() != tensor->dtype().bytes()) bug("an alias changes the size of an element");
   DLTensor view = tensor->dl_tensor();
   view.dtype = dtype;
-  return make_ref<Tensor>(view, std::make_shared<Ref<Tensor>>(tensor), read_only);
+  return make_ref<Tensor>(view, tensor->owner(), read_only);
+}
+
+nb::handle torch_source(const Tensor& tensor) {
+  const auto* source = std::get_deleter<TorchSource>(tensor.owner());
+  return source ? source->tensor.get() : nullptr;
 }
 
 Any BorrowedTensor::borrow(nb::handle object, bool is_written) {
@@ -135,14 +167,18 @@ Any BorrowedTensor::borrow(nb::handle object, bool is_written) {
       return import_tensor(object.attr("resolve_neg")());
     }
   }
+  if (const Ref<Tensor>* own = producer.is_own && is_written ? held<Tensor>(object) : nullptr) {
+    written_ = torch_source(**own);
+    if (written_.is_valid()) pytorch::require_writable(written_);
+  }
   if (producer.is_own || !producer.table || !producer.table->dltensor_from_py_object_no_sync) {
     return import_tensor(object);
   }
-  if (producer.table->dltensor_from_py_object_no_sync(object.ptr(), &view_) == 0) return &view_;
-  nb::python_error error;
-  if (producer.is_torch) pytorch::explain_refusal(object);
-  error.restore();
-  nb::raise_python_error();
+  if (producer.table->dltensor_from_py_object_no_sync(object.ptr(), &view_) == 0) {
+    if (producer.is_torch) pytorch::require_storage(object, view_);
+    return &view_;
+  }
+  refuse_export(object, producer);
 }
 
 void BorrowedTensor::report_write() const {

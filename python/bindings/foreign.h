@@ -16,6 +16,9 @@ Ref<Tensor> import_tensor(nb::handle object);
 /// The same memory, as a dtype of the same size.
 Ref<Tensor> alias_of(const Ref<Tensor>& tensor, DType dtype, bool read_only);
 
+/// The PyTorch tensor whose memory this is, which autograd must hear of writes to. Or null.
+nb::handle torch_source(const Tensor& tensor);
+
 /// One tensor argument of a kernel, for the length of the call, as cheaply as its library allows.
 class BorrowedTensor {
  public:

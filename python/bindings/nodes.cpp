@@ -85,6 +85,9 @@ void bind_ir(nb::module_& m) {
   m.def("float_constant", &float_constant);
   m.def("string_constant",
         [](std::string text) -> Expr { return make<StringImm>(kHandle, std::move(text)); });
+  m.def("renamed", [](const PrimFuncRef& func, const std::string& name) {
+    return with(*func, [&](PrimFunc& f) { f.name = name; });
+  });
   m.def("min_value", &min_value);
   m.def("max_value", &max_value);
   m.def("cast", [](DType dtype, const Expr& value) { return cast(dtype, value); });

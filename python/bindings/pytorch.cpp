@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "runtime/layout.h"
 #include "runtime/text.h"
 
 namespace tenloom::python::pytorch {
@@ -93,6 +94,16 @@ bool is_negated(nb::handle tensor) {
                               : tensor.attr("is_neg")().is(Py_True);
 }
 
+void require_storage(nb::handle tensor, const DLTensor& view) {
+  // Asking is slow, and memory is seldom as low as an offset.
+  const auto address = reinterpret_cast<uintptr_t>(first_element(view));
+  if (address >= uintptr_t{1} << 40 || byte_size(shape_of(view), view.dtype) == 0) return;
+  if (address == nb::cast<uintptr_t>(tensor.attr("storage_offset")()) * DType(view.dtype).bytes()) {
+    fail(ErrorKind::kValue,
+         "expected a tensor with memory, got one whose storage is fake or freed");
+  }
+}
+
 void require_writable(nb::handle tensor) {
   if (is_negated(tensor)) {
     fail(ErrorKind::kValue, "expected a plain output, got one with PyTorch's negative bit");
@@ -109,12 +120,13 @@ void require_writable(nb::handle tensor) {
 
 void report_write(nb::handle tensor) {
   const Native& native = api->native;
+  const auto by_python = [&] { call_with(api->increment_version, std::array{tensor.ptr()}); };
+  if (!native.tensor_offset) return by_python();
   try {
-    if (native.tensor_offset) return native.bump_version(native.in(tensor));
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): an inference tensor has no version.
+    native.bump_version(native.in(tensor));
+  } catch (const std::exception&) {
+    by_python();  // Which knows that an inference tensor has no version.
   }
-  call_with(api->increment_version, std::array{tensor.ptr()});
 }
 
 void explain_refusal(nb::handle tensor) {

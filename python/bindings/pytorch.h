@@ -14,6 +14,9 @@ const OpenMp* threads();
 /// Whether the tensor's values are the negatives of those in its memory.
 bool is_negated(nb::handle tensor);
 
+/// Throws if `view` is only an offset into storage that is not there, as a fake tensor's is.
+void require_storage(nb::handle tensor, const DLTensor& view);
+
 /// Throws if PyTorch would refuse the tensor as the `out` of one of its own operators.
 void require_writable(nb::handle tensor);
 

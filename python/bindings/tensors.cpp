@@ -8,6 +8,7 @@
 
 #include "foreign.h"
 #include "objects.h"
+#include "pytorch.h"
 #include "runtime/layout.h"
 #include "runtime/status.h"
 #include "runtime/text.h"
@@ -76,7 +77,7 @@ nb::object export_capsule(const Self& self, nb::handle stream, std::optional<Pai
   return as_capsule(managed);
 }
 
-const Tensor& tensor_in(void* object) {
+Tensor& tensor_in(void* object) {
   return *nb::cast<const Self&>(nb::handle(static_cast<PyObject*>(object))).ref;
 }
 
@@ -139,10 +140,16 @@ const char* buffer_format(DType dtype) {
   fail(ErrorKind::kBuffer, "the buffer protocol has no format for ", dtype);
 }
 
+/// The Python object may come to hold another tensor, as one that was lent does.
+struct ExportedBuffer {
+  Ref<Tensor> tensor;
+  std::vector<Py_ssize_t> strides;
+};
+
 int get_buffer(PyObject* object, Py_buffer* buffer, int flags) {
   buffer->obj = nullptr;
   return for_python(-1, [&] {
-    const Tensor& tensor = tensor_in(object);
+    Tensor& tensor = tensor_in(object);
     const auto wants = [&](int request) { return (flags & request) == request; };
     if (!tensor.device().is_host()) fail(ErrorKind::kBuffer, "the tensor is on ", tensor.device());
     if (wants(PyBUF_WRITABLE) && tensor.read_only())
@@ -156,9 +163,10 @@ int get_buffer(PyObject* object, Py_buffer* buffer, int flags) {
     const int64_t item = tensor.dtype().bytes();
     *buffer = {};
     if (wants(PyBUF_FORMAT)) buffer->format = const_cast<char*>(buffer_format(tensor.dtype()));
-    auto* strides = new std::vector<Py_ssize_t>(tensor.strides().begin(), tensor.strides().end());
-    for (Py_ssize_t& stride : *strides) stride *= item;
-    buffer->internal = strides;
+    auto* exported =
+        new ExportedBuffer{&tensor, {tensor.strides().begin(), tensor.strides().end()}};
+    for (Py_ssize_t& stride : exported->strides) stride *= item;
+    buffer->internal = exported;
     buffer->buf = tensor.data() ? tensor.data() : buffer->internal;
     buffer->obj = nb::handle(object).inc_ref().ptr();
     buffer->len = tensor.byte_size();
@@ -166,13 +174,13 @@ int get_buffer(PyObject* object, Py_buffer* buffer, int flags) {
     buffer->readonly = tensor.read_only() ? 1 : 0;
     buffer->ndim = wants(PyBUF_ND) ? tensor.dl_tensor().ndim : 1;
     if (wants(PyBUF_ND)) buffer->shape = tensor.dl_tensor().shape;
-    if (wants(PyBUF_STRIDES)) buffer->strides = strides->data();
+    if (wants(PyBUF_STRIDES)) buffer->strides = exported->strides.data();
     return 0;
   });
 }
 
 void release_buffer(PyObject* /*object*/, Py_buffer* buffer) {
-  delete static_cast<std::vector<Py_ssize_t>*>(buffer->internal);
+  delete static_cast<ExportedBuffer*>(buffer->internal);
 }
 
 Ref<Tensor> from_dlpack(nb::handle source) {
@@ -183,6 +191,16 @@ Ref<Tensor> from_dlpack(nb::handle source) {
          nb::inst_name(source).c_str());
   }
   return tensor;
+}
+
+void copy_from(const Self& self, const Ref<Tensor>& source) {
+  const Ref<Tensor> target = self.ref;
+  {
+    const WithoutGil released;
+    target->copy_from(source->dl_tensor());
+  }
+  if (const nb::handle original = torch_source(*target); original.is_valid())
+    pytorch::report_write(original);
 }
 
 nb::tuple as_tuple(std::span<const int64_t> numbers) {
@@ -221,12 +239,7 @@ void bind_tensors(nb::module_& m) {
                        int64_t offset) { return self.ref->view(std::move(shape), dtype, offset); })
       .def("_retyped", [](const Self& self,
                           DType dtype) { return alias_of(self.ref, dtype, self.ref->read_only()); })
-      .def(
-          "_copy_from",
-          [](const Self& self, const Ref<Tensor>& source) {
-            self.ref->copy_from(source->dl_tensor());
-          },
-          nb::call_guard<WithoutGil>())
+      .def("_copy_from", &copy_from)
       .def("__dlpack__", &export_capsule, nb::kw_only(), nb::arg("stream") = nb::none(),
            nb::arg("max_version") = nb::none(), nb::arg("dl_device") = nb::none(),
            nb::arg("copy") = nb::none())

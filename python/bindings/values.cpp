@@ -4,6 +4,7 @@
 
 #include "foreign.h"
 #include "nodes.h"
+#include "runtime/memory.h"
 #include "runtime/text.h"
 
 namespace tenloom::python {
@@ -35,8 +36,10 @@ bool is_instance(nb::handle object, std::string_view name) {
   return PyObject_IsInstance(object.ptr(), registered(name).ptr()) == 1;
 }
 
-/// A borrowed tensor is lent to Python for one call. If Python keeps it, as a traceback does, it
-/// is given a copy of the memory before that goes away.
+thread_local PyObject* current_arguments = nullptr;
+
+/// A borrowed tensor is lent to Python for one call. If Python keeps it, it becomes a copy. Arrays
+/// over its memory, as in a traceback, cannot be moved, so they keep that memory from being freed.
 class Loans {
  public:
   Loans() = default;
@@ -56,8 +59,10 @@ class Loans {
 
   nb::object lend(const Any& value) {
     if (value.tag() != kTenloomDLTensor) return to_python(value);
-    return tensors_.emplace_back(
-        nb::cast(make_ref<Tensor>(*value.dl_tensor(), nullptr, value.is_read_only())));
+    const DLTensor& view = *value.dl_tensor();
+    std::shared_ptr<const void> owner = share_scratch(view.data);
+    if (!owner && current_arguments) owner = keep(current_arguments);
+    return tensors_.emplace_back(nb::cast(make_ref<Tensor>(view, owner, value.is_read_only())));
   }
 
  private:
@@ -113,6 +118,11 @@ nb::object from_object(const Any& value) {
 }
 
 }  // namespace
+
+CallInProgress::CallInProgress(nb::handle arguments)
+    : outer_(std::exchange(current_arguments, arguments.ptr())) {}
+
+CallInProgress::~CallInProgress() { current_arguments = outer_; }
 
 Any to_any(nb::handle object) {
   PyObject* raw = object.ptr();

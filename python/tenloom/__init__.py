@@ -7,6 +7,7 @@ from types import ModuleType
 from tenloom import _core, error, ir, runtime, target, te, tirx
 from tenloom._compile import compile
 from tenloom.compat import register_func
+from tenloom.ir import IRModule
 from tenloom.runtime import (
     DataType,
     Device,
@@ -29,6 +30,7 @@ __all__ = [
     "DataType",
     "Device",
     "Function",
+    "IRModule",
     "compile",
     "cpu",
     "cuda",
@@ -50,7 +52,7 @@ __all__ = [
     "tirx",
 ]
 
-_IMPORTED_ON_USE = ("contrib", "testing")
+_IMPORTED_ON_USE = ("contrib", "relax", "script", "testing")
 
 
 def install_prefix() -> str:

@@ -8,6 +8,7 @@ __all__ = [
     "AttributeError",
     "BufferError",
     "Error",
+    "FileNotFoundError",
     "IndexError",
     "InternalError",
     "MemoryError",
@@ -56,6 +57,11 @@ class MemoryError(builtins.MemoryError, Error):
 @registered
 class OSError(builtins.OSError, Error):
     """A file cannot be read or written."""
+
+
+@registered
+class FileNotFoundError(OSError, builtins.FileNotFoundError):
+    """A file or a folder is missing."""
 
 
 @registered

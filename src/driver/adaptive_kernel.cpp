@@ -71,8 +71,8 @@ Ref<Kernel> AdaptiveKernel::variant_for(const Layouts& layouts) const {
     if (!locked || (variants_.size() == kMaxVariants && !variants_.contains(layouts)))
       return nullptr;
     Variant& variant = variants_[layouts];
-    if (variant.calls == kCallsToCompile || ++variant.calls < kCallsToCompile)
-      return variant.kernel;
+    if (variant.calls == kCallsToCompile) return variant.kernel;
+    if (++variant.calls < kCallsToCompile) return nullptr;
   }
   Program program = program_;
   program.layouts = layouts;

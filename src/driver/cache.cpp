@@ -113,7 +113,8 @@ void write_entry(const fs::path& path, const std::string& key, const std::string
   static std::atomic<uint64_t> written{0};
   const uint64_t room = limit / 16;
   const uint64_t which = checksum(path.parent_path().native(), limit);
-  if (looked_at.exchange(which) == which && (written += entry.size()) <= room) return;
+  written += entry.size();
+  if (looked_at.exchange(which) == which && written <= room) return;
   written = 0;
   evict(path.parent_path(), limit - room);
 }

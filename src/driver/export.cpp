@@ -22,7 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// With no shell, so that every word stays a word. What the program says goes to `log`.
-void run(std::vector<std::string> command, const std::string& log) {
+void run(std::vector<std::string> command, const std::string& output, const std::string& log) {
   std::vector<char*> words;
   words.reserve(command.size() + 1);
   for (std::string& word : command) words.push_back(word.data());
@@ -41,7 +41,9 @@ void run(std::vector<std::string> command, const std::string& log) {
   int status = 0;
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
-  if (status == 0) return;
+  // A process that ignores SIGCHLD is told no status.
+  std::error_code missing;
+  if (status == 0 && fs::file_size(output, missing) > 0 && !missing) return;
   ByteReader said = read_file(log);
   std::string text(said.remaining(), '\0');
   said.read_into(text.data(), text.size());
@@ -65,7 +67,7 @@ void link(const driver::CompiledModule& module, const fs::path& path, const std:
                                    concat("-Wl,--defsym=", alias, '=', kLibrarySymbol)};
   command.insert(command.end(), options.link_arguments.begin(), options.link_arguments.end());
   command.insert(command.end(), {"-Wl,--no-as-needed", "-lm"});
-  run(std::move(command), log.temporary_path());
+  run(std::move(command), library.temporary_path(), log.temporary_path());
 }
 
 }  // namespace
@@ -77,6 +79,10 @@ void export_library(const Module& module, const std::string& path, const ExportO
   if (!is_object && file.extension() != ".so") {
     fail(ErrorKind::kValue, "export_library: expected a path that ends in .so or .o, got '", path,
          "'");
+  }
+  if (is_object && !options.link_arguments.empty()) {
+    fail(ErrorKind::kValue,
+         "export_library: a .o file is not linked, so it takes no addons or options");
   }
   const std::string prefix = driver::c_prefix(file.stem().string());
   // An alias tells apart several libraries that one program links. Only a linker can make it.

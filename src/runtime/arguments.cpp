@@ -78,7 +78,11 @@ class Binder {
     if (!Device(tensor->device).is_host()) {
       refuse(ErrorKind::kValue, i, "expected device cpu, got ", Device(tensor->device));
     }
-    validate(*tensor);
+    try {
+      validate(*tensor);
+    } catch (const Error& error) {
+      refuse(error.kind(), i, error.what());
+    }
     if (std::cmp_not_equal(tensor->ndim, parameter.shape.size())) {
       refuse(ErrorKind::kValue, i, "expected rank ", parameter.shape.size(), " and shape ",
              expected_shape(i), ", got rank ", tensor->ndim, " and shape ",

@@ -12,8 +12,9 @@ namespace tenloom {
 namespace {
 
 constexpr std::array kKindNames{
-    "RuntimeError", "TypeError",   "ValueError", "IndexError",    "AttributeError",
-    "BufferError",  "MemoryError", "OSError",    "ScheduleError", "InternalError",
+    "RuntimeError",      "TypeError",     "ValueError",    "IndexError",
+    "AttributeError",    "BufferError",   "MemoryError",   "OSError",
+    "FileNotFoundError", "ScheduleError", "InternalError",
 };
 
 struct Failure {

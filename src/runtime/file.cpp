@@ -34,8 +34,9 @@ void check_path(const std::string& path) {
 }  // namespace
 
 void fail_on_file(std::string_view doing, const std::string& path) {
-  const std::string cause = std::generic_category().message(errno);
-  fail(ErrorKind::kOS, "cannot ", doing, " '", path, "': ", cause);
+  const int cause = errno;
+  fail(cause == ENOENT ? ErrorKind::kFileNotFound : ErrorKind::kOS, "cannot ", doing, " '", path,
+       "': ", std::generic_category().message(cause));
 }
 
 ByteReader read_file(const std::string& path) {
@@ -66,7 +67,11 @@ AtomicFile::AtomicFile(const std::string& path, unsigned mode) : path_(path) {
   const bool exists = stat(path.c_str(), &old) == 0;
   if (exists && !S_ISREG(old.st_mode))
     fail(ErrorKind::kOS, "cannot write '", path, "': it is not a regular file");
-  if (exists) path_ = std::filesystem::canonical(path);
+  if (!exists && errno != ENOENT) fail_on_file("write", path);
+  // Link by link, since the last may lead to a file that is yet to be made.
+  while (std::filesystem::is_symlink(path_)) {
+    path_ = std::filesystem::path(path_).parent_path() / std::filesystem::read_symlink(path_);
+  }
   std::random_device random;
   const std::string name =
       std::filesystem::path(path_).replace_filename(concat(".tenloom-", random(), random()));

@@ -25,7 +25,13 @@ int32_t index_error(const char* place, int64_t index, int64_t extent) {
 
 int32_t call_global(const char* name, const TenloomValue* args, int32_t count,
                     TenloomValue* result) {
-  return to_status([&] {
+  constexpr int kMaxNesting = 100;
+  thread_local int nesting = 0;
+  ++nesting;
+  const int32_t status = to_status([&] {
+    if (nesting > kMaxNesting)
+      fail(ErrorKind::kRuntime, "calls of '", name, "' from kernels nest more than ", kMaxNesting,
+           " deep");
     const Any given =
         get_global(name)->call({reinterpret_cast<const Any*>(args), static_cast<size_t>(count)});
     const bool is_integer = given.tag() == kTenloomInt || given.tag() == kTenloomBool;
@@ -39,6 +45,8 @@ int32_t call_global(const char* name, const TenloomValue* args, int32_t count,
            "', and got ", given.type_name());
     }
   });
+  --nesting;
+  return status;
 }
 
 void* find_symbol(const char* name) {
@@ -50,8 +58,9 @@ void* find_symbol(const char* name) {
   if (!symbol) symbol = dlsym(RTLD_DEFAULT, name);
   if (symbol) return symbol;
   to_status([&] {
-    fail(ErrorKind::kValue, "call_extern: there is no C function '", name,
-         "' in this process: load its library with RTLD_GLOBAL");
+    fail(
+        ErrorKind::kValue, "call_extern: there is no C function '", name,
+        "' in this process: load its library with RTLD_GLOBAL, or link the program with -rdynamic");
   });
   return nullptr;
 }

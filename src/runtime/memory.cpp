@@ -30,8 +30,9 @@ class Arena {
     bytes = round_up(std::max<int64_t>(bytes, 1), kAlignment);
     const int64_t top = live_.empty() ? 0 : live_.back().top;
     peak_ = std::max(peak_, std::min(top + bytes, kMaxRetained));
-    if (live_.empty() && peak_ > capacity_) grow();
-    HostMemory own = top + bytes > capacity_ ? allocate_host(bytes) : nullptr;
+    if (live_.empty() && (peak_ > capacity_ || block_.use_count() > 1)) grow();
+    std::shared_ptr<char> own;
+    if (top + bytes > capacity_) own = allocate_host(bytes);
     char* memory = own ? own.get() : block_.get() + top;
     live_.push_back({memory, top + bytes, std::move(own)});
     return memory;
@@ -40,6 +41,12 @@ class Arena {
   void pop(void* memory) {
     while (live_.back().memory != memory) live_.pop_back();
     live_.pop_back();
+  }
+
+  std::shared_ptr<char> share(const void* memory) const {
+    const auto found = std::ranges::find(live_, memory, &Allocation::memory);
+    if (found == live_.end()) return nullptr;
+    return found->own ? found->own : block_;
   }
 
   size_t depth() const { return live_.size(); }
@@ -53,7 +60,7 @@ class Arena {
   struct Allocation {
     char* memory = nullptr;
     int64_t top = 0;
-    HostMemory own;
+    std::shared_ptr<char> own;
   };
 
   void grow() {
@@ -64,7 +71,7 @@ class Arena {
     capacity_ = size;
   }
 
-  HostMemory block_;
+  std::shared_ptr<char> block_;
   int64_t capacity_ = 0;
   int64_t peak_ = 0;
   std::vector<Allocation> live_;
@@ -88,6 +95,8 @@ HostMemory allocate_host(int64_t bytes) {
 void* push_scratch(int64_t bytes) { return arena.push(bytes); }
 
 void pop_scratch(void* memory) { arena.pop(memory); }
+
+std::shared_ptr<const void> share_scratch(const void* memory) { return arena.share(memory); }
 
 ScratchScope::ScratchScope() : depth_(arena.depth()) {}
 

@@ -22,6 +22,10 @@ void* push_scratch(int64_t bytes);
 /// Gives back `memory` and all that this thread pushed after it.
 void pop_scratch(void* memory);
 
+/// Keeps `memory` from being freed, if it is in this thread's arena. Once the arena is empty, it
+/// also leaves the memory to whoever still holds this.
+std::shared_ptr<const void> share_scratch(const void* memory);
+
 /// Gives back whatever this thread pushes during its life, so that failing code need not.
 class ScratchScope {
  public:

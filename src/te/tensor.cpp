@@ -104,8 +104,11 @@ Tensors extern_stage(std::string name, Tensors inputs, Buffers input_buffers,
     fail(ErrorKind::kValue, "'", name,
          "': an extern stage reads its inputs through the buffers that it is given");
   }
-  Stmt code =
-      body.as<StmtNode>() ? Stmt(body.as<StmtNode>()) : Stmt(make<Evaluate>(body.as<ExprNode>()));
+  Expr value = body.as<ExprNode>();
+  // Nothing takes the result, so the callee may return anything.
+  if (const Call* packed = as_call(value, Intrinsic::kCallPacked))
+    value = with(*packed, [](Call& c) { c.dtype = DType(); });
+  Stmt code = value ? Stmt(make<Evaluate>(value)) : Stmt(body.as<StmtNode>());
   code = rewrite<Address>(code, [&](const Address& address) {
     return with(address, [&](Address& a) { a.writes &= !has(input_buffers, a.buffer); });
   });

@@ -17,10 +17,13 @@ def convert_func(
     if not callable(tvm_func):
         raise error.TypeError(f"convert_func: expected a function, got {type(tvm_func).__name__}")
 
+    def shared(tensor: Any) -> Any:
+        # A capsule of PyTorch's would lose its negative bit, and its link to autograd.
+        is_torch = type(tensor).__module__.partition(".")[0] == "torch"
+        return from_dlpack(tensor if is_torch else to_dlpack_func(tensor))
+
     def converting(*args: Any) -> Any:
-        return tvm_func(
-            *(from_dlpack(to_dlpack_func(a)) if isinstance(a, tensor_type) else a for a in args)
-        )
+        return tvm_func(*(shared(a) if isinstance(a, tensor_type) else a for a in args))
 
     return converting
 
@@ -30,5 +33,5 @@ def to_pytorch_func(tvm_func: Callable[..., Any]) -> Callable[..., Any]:
     import torch
 
     if isinstance(tvm_func, Function | Module):
-        return tvm_func  # A capsule would hide from autograd what is written.
+        return tvm_func  # It takes them as they are.
     return convert_func(tvm_func, torch.Tensor, lambda tensor: tensor)

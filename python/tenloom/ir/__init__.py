@@ -1,5 +1,6 @@
 """What all IR nodes have in common: comparing, hashing and saving them."""
 
+from tenloom.ir.module import GlobalVar, IRModule
 from tenloom.ir.node import (
     Node,
     Range,
@@ -11,6 +12,8 @@ from tenloom.ir.node import (
 )
 
 __all__ = [
+    "GlobalVar",
+    "IRModule",
     "Node",
     "Range",
     "assert_structural_equal",

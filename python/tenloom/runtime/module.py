@@ -90,8 +90,14 @@ class Module(_core.Module):
             options: More arguments for the C compiler.
             cc: The C compiler that links: by default `cc`, or GCC's cross compiler for the target.
         """
+        if isinstance(addons, str | os.PathLike) or isinstance(options, str):
+            raise error.TypeError("export_library: expected lists as addons and options")
         files = [str(Path(addon).absolute()) for addon in addons or ()]
-        _core.export_library(self, file_name, cc, ["-fPIC", *files, *options])
+        if files:
+            # A kernel looks its C functions up by name, so the linker sees no need for any.
+            whole = "-Wl,--whole-archive,--no-as-needed"
+            files = ["-fPIC", whole, *files, "-Wl,--no-whole-archive"]
+        _core.export_library(self, file_name, cc, [*files, *options])
 
     def time_evaluator(
         self,

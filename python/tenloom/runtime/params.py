@@ -24,7 +24,7 @@ def _entries(params: Mapping[str, Any]) -> list[tuple[str, Tensor]]:
             raise error.TypeError(f"expected a str as a parameter's name, got {name!r}")
         try:
             entries.append((name, as_tensor(value)))
-        except TypeError as cause:
+        except (TypeError, BufferError) as cause:
             raise error.TypeError(f"parameter {name!r}: {cause}") from None
     return entries
 
@@ -76,5 +76,5 @@ def load_param_dict_from_file(path: str | os.PathLike[str]) -> dict[str, Tensor]
     try:
         with library.safe_open(path, "numpy", backend="pread") as file:
             return {name: _core.from_dlpack(file.get_tensor(name)) for name in file.offset_keys()}
-    except library.SafetensorError as cause:
+    except (library.SafetensorError, AttributeError) as cause:  # The latter for an unknown dtype.
         raise error.ValueError(f"cannot read {os.fspath(path)!r}: {cause}") from None

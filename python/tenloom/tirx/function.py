@@ -111,3 +111,9 @@ class PrimFunc(Node):
 
     params: Array[Buffer | Var] = field("params")
     body: Stmt = field("body")
+
+    def __getattr__(self, name: str) -> str:
+        # A property would hide the class's own `__name__`.
+        if name != "__name__":
+            raise AttributeError(f"a PrimFunc has no attribute {name!r}")
+        return str(self._field("name"))

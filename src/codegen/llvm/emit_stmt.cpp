@@ -139,7 +139,8 @@ void Emitter::allocate(const Allocate& s) {
   for (const BufferRef& buffer : s.buffers) {
     const int64_t item = buffer->dtype.bytes();
     const int64_t count = as_int(buffer->shape[0]).value_or(kLargestOnStack + 1);
-    if (count <= kLargestOnStack / item && stack_bytes_ < kStackBudget) {
+    // What is lent to a callback must be able to outlive the kernel.
+    if (count <= kLargestOnStack / item && stack_bytes_ < kStackBudget && !s.has_effects) {
       stack_bytes_ += count * item;
       const Value memory = stack_memory(LLVMArrayType(unit_.stored_type(buffer->dtype), count));
       values_[buffer] = LLVMBuildPointerCast(b(), memory, unit_.pointer(), "");

@@ -82,7 +82,8 @@ def test_processes_that_share_it_may_be_killed_at_any_time(folder):
 import itertools, numpy, tenloom
 for value in itertools.cycle(range(25)):
     out = numpy.empty(40, "int32")
-    tenloom.compile(tenloom.te.create_prim_func([tenloom.te.compute((40,), lambda i: value, name="out")]))(out)
+    filled = tenloom.te.compute((40,), lambda i: value, name="out")
+    tenloom.compile(tenloom.te.create_prim_func([filled]))(out)
     print((out == value).all(), flush=True)
 """
     environment = os.environ | {"TENLOOM_CACHE_BYTES": "40000"}

@@ -3,6 +3,7 @@
 import os
 import pickle
 import platform
+import signal
 import struct
 import subprocess
 from pathlib import Path
@@ -65,8 +66,11 @@ def test_a_library_that_was_replaced_is_loaded_anew(tmp_path, monkeypatch):
 def test_addons_serve_call_extern(tmp_path):
     (tmp_path / "addon.c").write_text("int from_an_addon(int i) { return 40 + i; }")
     kernel = build(te.compute((3,), lambda i: tirx.call_extern("int32", "from_an_addon", i + 2)))
-    kernel.export_library(tmp_path / "k.so", addons=[tmp_path / "addon.c"])
-    assert filled(load_module(tmp_path / "k.so")) == 42
+    shell_free("cc", "-fPIC", "-c", "addon.c", cwd=tmp_path)
+    shell_free("ar", "rc", "addon.a", "addon.o", cwd=tmp_path)
+    for addon in ("addon.c", "addon.a"):
+        kernel.export_library(tmp_path / "k.so", addons=[tmp_path / addon])
+        assert filled(load_module(tmp_path / "k.so")) == 42
 
 
 def test_a_failed_export_changes_nothing(tmp_path):
@@ -83,6 +87,12 @@ def test_a_failed_export_changes_nothing(tmp_path):
     ]:
         with pytest.raises(tenloom.error.Error, match=message):
             filler(2).export_library(target, **options)
+    handler = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        with pytest.raises(RuntimeError, match="failed to link"):
+            filler(2).export_library(path, cc="false")
+    finally:
+        signal.signal(signal.SIGCHLD, handler)
     assert {p: p.read_bytes() for p in tmp_path.iterdir()} == before
 
 
@@ -181,13 +191,15 @@ int main(void) {
   int64_t shapes[][2] = {{M, K}, {K, N}, {M, N}};
   float* arrays[] = {a, b, c};
   DLTensor t[3];
-  for (int i = 0; i < 3; ++i) t[i] = (DLTensor){arrays[i], {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, shapes[i], 0, 0};
+  for (int i = 0; i < 3; ++i)
+    t[i] = (DLTensor){arrays[i], {kDLCPU, 0}, 2, {kDLFloat, 32, 1}, shapes[i], 0, 0};
   for (int i = 0; i < M * K; ++i) a[i] = i %% 5 - 2;
   for (int i = 0; i < K * N; ++i) b[i] = i %% 7 - 3;
   if (first_main(&t[0], &t[1], 0.5, &t[2]) != 0) return 1;
   for (int i = 0; i < M * N; ++i) printf("%%a ", c[i]);
   %s
-  return first_main(&t[0], &t[0], 0.5, &t[2]) == 0 || !strstr(TenloomErrorMessage(), "expected shape");
+  if (first_main(&t[0], &t[0], 0.5, &t[2]) == 0) return 3;
+  return !strstr(TenloomErrorMessage(), "expected shape");
 }
 """
 
@@ -212,7 +224,8 @@ def assert_scaled_product(printed):
 def test_a_c_program_links_two_libraries_through_their_headers(tmp_path):
     scaled_product("llvm").export_library(tmp_path / "first.so")
     filler(7).export_library(tmp_path / "libsecond.so")
-    second = """int32_t v[3]; int64_t three = 3; DLTensor u = {v, {kDLCPU, 0}, 1, {kDLInt, 32, 1}, &three, 0, 0};
+    second = """int32_t v[3]; int64_t three = 3;
+                DLTensor u = {v, {kDLCPU, 0}, 1, {kDLInt, 32, 1}, &three, 0, 0};
                 if (second_main(&u) != 0 || v[2] != 7) return 2;"""
     (tmp_path / "main.c").write_text(CALLER % ('#include "libsecond.h"', second))
     flags = [f"-I{PREFIX}/include", "-Wall", "-Wextra", "-Werror"]

@@ -316,7 +316,8 @@ def test_the_structs_are_laid_out_as_in_dlpacks_own_header(tmp_path):
         "DLTensor": "data device ndim dtype shape strides byte_offset",
         "DLManagedTensor": "dl_tensor manager_ctx deleter",
         "DLManagedTensorVersioned": "version manager_ctx deleter flags dl_tensor",
-        "DLPackExchangeAPI": "header.prev_api managed_tensor_allocator managed_tensor_from_py_object_no_sync "
+        "DLPackExchangeAPI": "header.prev_api managed_tensor_allocator "
+        "managed_tensor_from_py_object_no_sync "
         "managed_tensor_to_py_object_no_sync dltensor_from_py_object_no_sync current_work_stream",
     }
     facts = [f"offsetof({name}, {field})" for name in fields for field in fields[name].split()]
@@ -330,7 +331,8 @@ def test_the_structs_are_laid_out_as_in_dlpacks_own_header(tmp_path):
     prints = "".join(f'printf("%d ", (int){fact});' for fact in facts)
 
     def layout(first_header):
-        source = f"#include <stddef.h>\n#include <stdio.h>\n#include <{first_header}>\n#include <tenloom/c_api.h>\nint main() {{ {prints} }}"
+        headers = ["stddef.h", "stdio.h", first_header, "tenloom/c_api.h"]
+        source = "".join(f"#include <{h}>\n" for h in headers) + f"int main() {{ {prints} }}"
         folders = (Path(torch.__file__).parent, tenloom.install_prefix())
         command = [
             "c++",

@@ -8,7 +8,8 @@ PRELUDE = """
 
         def adder(n, amount):
             a = te.placeholder((n,))
-            return tenloom.compile(te.create_prim_func([a, te.compute((n,), lambda i: a[i] + amount)]))
+            out = te.compute((n,), lambda i: a[i] + amount)
+            return tenloom.compile(te.create_prim_func([a, out]))
 
         def megabytes_gained(step, warm_up, count):
             def resident():
@@ -98,7 +99,9 @@ def test_a_forked_child_calls_and_compiles():
                 adder(n, 5)(x, np.empty_like(x))
         busy = threading.Thread(target=keep_busy)
         busy.start()
-        loader = torch.utils.data.DataLoader(Data(), 4, num_workers=2, multiprocessing_context="fork", timeout=100)
+        loader = torch.utils.data.DataLoader(
+            Data(), 4, num_workers=2, multiprocessing_context="fork", timeout=100
+        )
         print({tuple(batch.tolist()) for _ in range(10) for batch in loader})
         done.set()
     """
@@ -117,7 +120,8 @@ def test_torch_tensors_use_torchs_threads_but_not_after_a_fork():
             kernel(x, y.numpy())
             assert y.numpy().min() == 1
             y.numpy()[:] = 0
-            return [p.read_text() for p in Path("/proc/self/task").glob("*/comm")].count("tenloom\\n")
+            names = [p.read_text() for p in Path("/proc/self/task").glob("*/comm")]
+            return names.count("tenloom\\n")
 
         assert call_and_count_workers() == 0
         if os.fork() == 0:

@@ -260,3 +260,31 @@ def test_other_threads_run_while_a_kernel_does():
     os.close(readable)
     os.close(writable)
     assert out[0] == 7
+
+
+@pytest.mark.parametrize("size", [4, 2**24])
+def test_an_array_in_a_traceback_can_still_be_read(register, size):
+    @register("test.give_up")
+    def give_up(temporary, argument, out):
+        raise OwnError(np.asarray(temporary), np.asarray(argument))
+
+    a = te.placeholder((size,))
+    doubled = te.compute(a.shape, lambda i: a[i] * 2)
+    kernel = build(
+        a, te.extern((), [doubled, a], lambda i, o: tirx.call_packed("test.give_up", *i, *o))
+    )
+    with pytest.raises(OwnError) as caught:
+        kernel(np.ones(size, "float32"), np.empty((), "float32"))
+    build(*matmul(300, 300, 300))(*np.zeros((3, 300, 300), "float32"))
+    assert [(array.min(), array.max()) for array in caught.value.args] == [(2, 2), (1, 1)]
+
+
+def test_an_extern_stage_ignores_its_result_and_cannot_recur_for_ever(register):
+    a = te.placeholder((3,))
+    kernel = build(a, te.extern(a.shape, [a], lambda i, o: tirx.call_packed("test.copy", *i, *o)))
+    register("test.copy", lambda x, out: out.copyfrom(x))
+    x = random(3)
+    assert_same(run(kernel, [x], x), x)
+    register("test.copy", kernel["main"], override=True)
+    with pytest.raises(RuntimeError, match="nest more than 100 deep"):
+        run(kernel, [x], x)

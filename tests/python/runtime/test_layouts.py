@@ -152,3 +152,30 @@ def test_an_output_that_requires_grad_is_refused_in_grad_mode(add_row_number):
         out = torch.empty(2, 1).double()
         add_row_number(parameter, out)
     assert out.tolist() == [[1], [3]]
+
+
+def test_autograd_learns_of_a_write_through_an_imported_tensor(add_row_number):
+    x = np.ones((2, 2))
+    indirect = tenloom.runtime.convert(lambda a, b: add_row_number(a, b))
+    for write in (
+        lambda out: indirect(x, out),
+        lambda out: tenloom.runtime.from_dlpack(out).copyfrom(x),
+    ):
+        weight, saved = torch.ones(2, 2).double().requires_grad_(), torch.ones(2, 2).double()
+        loss = (weight * saved).sum()
+        write(saved)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+    with pytest.raises(ValueError, match="no_grad"):
+        indirect(x, weight)
+
+
+@pytest.mark.parametrize("first_row", [0, 1, 4000])
+def test_a_torch_tensor_with_no_memory_is_refused(add_row_number, first_row):
+    whole = torch.zeros(4002, 2).double()
+    view = whole[first_row:]
+    whole.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match=r"'A'.*freed"):
+        add_row_number(view, np.empty(view.shape))
+    with pytest.raises(ValueError, match=r"freed|no data"):
+        tenloom.runtime.from_dlpack(view)

@@ -137,10 +137,13 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(tmp_path, name):
 
 @both_formats
 def test_paths_that_are_no_file(tmp_path, name):
-    with pytest.raises(OSError, match="No such file"):
+    with pytest.raises(FileNotFoundError, match="No such file"):
         load_param_dict_from_file(tmp_path / name)
-    with pytest.raises(OSError, match="No such file"):
+    with pytest.raises(FileNotFoundError, match="No such file"):
         save_param_dict_to_file({}, tmp_path / "missing" / name)
+    (tmp_path / name).symlink_to("target")
+    save_param_dict_to_file({}, tmp_path / name)
+    assert (tmp_path / "target").exists()
 
 
 @both_formats
