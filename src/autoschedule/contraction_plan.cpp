@@ -149,7 +149,8 @@ class Candidate {
              kLoadPenalty * (loads + real(vectors));
     };
     const int64_t total_vectors = column_vectors(plan);
-    const int spare = operations > 1 ? 3 : 2;
+    // For broadcasts, several of which LLVM may load ahead, and for intermediate values.
+    const int spare = std::max(operations > 1 ? 3 : 2, machine_.vector_registers / 8);
     double best = std::numeric_limits<double>::infinity();
     for (int vectors = 1; vectors <= std::min<int64_t>(kMaxVectors, total_vectors); ++vectors) {
       for (int rows = 1; rows <= std::min<int64_t>(kMaxRows, estimate(rows_.extent)); ++rows) {
