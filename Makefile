@@ -71,7 +71,9 @@ lint: build-tests .venv/lint.stamp
 	$(STUBGEN) --output-file build/_core.pyi
 	diff $(STUB) build/_core.pyi || (echo "The stub is out of date: run make format"; exit 1)
 	$(BIN)/mypy
-	@printf '%s\n' $(filter %.cpp,$(CXX_FILES)) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy --quiet -p build/dev
+	@printf '%s\n' $(filter-out examples/%,$(filter %.cpp,$(CXX_FILES))) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy --quiet -p build/dev
+	$(BIN)/clang-tidy --quiet examples/native/*.cpp -- -std=c++20 -Iinclude
+	$(BIN)/clang-tidy --quiet examples/native/*.c -- -Iinclude
 
 format: build .venv/lint.stamp
 	$(STUBGEN) --output-file $(STUB)
