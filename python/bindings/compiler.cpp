@@ -95,7 +95,6 @@ void bind_compiler(nb::module_& m) {
       },
       nb::call_guard<WithoutGil>());
   m.def("compiler_build", &driver::compiler_build);
-  m.attr("llvm_version") = codegen::llvm_version();
 }
 
 }  // namespace tenloom::python

@@ -91,6 +91,4 @@ std::string generate(const std::vector<LoweredKernel>& kernels, const ir::Target
   return code;
 }
 
-const char* llvm_version() { return LLVM_VERSION_STRING; }
-
 }  // namespace tenloom::codegen

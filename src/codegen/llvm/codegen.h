@@ -24,7 +24,4 @@ enum class Format : uint8_t { kObject, kAssembly, kLlvmIr };
 std::string generate(const std::vector<LoweredKernel>& kernels, const ir::Target& target,
                      Format format);
 
-/// Of the LLVM that was linked in, such as "19.1.7".
-const char* llvm_version();
-
 }  // namespace tenloom::codegen
