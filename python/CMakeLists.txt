@@ -6,7 +6,8 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_core PRIVATE tenloom Python::NumPy)
-target_compile_options(_core PRIVATE ${TENLOOM_WARNINGS})
+# GCC takes the optional arguments of bindings for uninitialised.
+target_compile_options(_core PRIVATE ${TENLOOM_WARNINGS} $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_compile_definitions(_core PRIVATE TENLOOM_VERSION="${PROJECT_VERSION}")
 set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 

@@ -29,7 +29,8 @@ typedef enum {
   kTenloomList = 68,
   kTenloomDict = 69,
   kTenloomModule = 70,
-  kTenloomNode = 71
+  kTenloomNode = 71,
+  kTenloomOpaque = 72 /* Means something only to the language that made it. */
 } TenloomTag;
 
 typedef enum {

@@ -19,6 +19,7 @@ enum class ErrorKind : uint8_t {
   kFileNotFound,
   kSchedule,
   kInternal,  // A fault in Tenloom, never in its input.
+  kAssertion,
 };
 
 /// The name of the matching Python exception, such as "ValueError".

@@ -21,6 +21,7 @@ enum class ObjectTag : uint8_t {
   kDict = kTenloomDict,
   kModule = kTenloomModule,
   kNode = kTenloomNode,
+  kOpaque = kTenloomOpaque,
 
 };
 

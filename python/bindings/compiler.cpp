@@ -31,7 +31,8 @@ void bind_te(nb::module_& m) {
   m.def("declared_shape",
         [](const BufferRef& buffer) { return te::graph::declared_shape(*buffer); });
   m.def("extern_stage", &te::graph::extern_stage);
-  m.def("address_of", &te::graph::address_of);
+  m.def("as_statement", &te::graph::as_statement);
+  m.def("scan", &te::graph::scan);
   m.def("call_out", [](std::string_view op, DType dtype, const std::string& name,
                        const std::vector<NodeRef>& args) {
     return te::graph::call_out(enum_named<Intrinsic>(op), dtype, name, args);

@@ -1,10 +1,16 @@
 #include "nodes.h"
 
+#include <nanobind/stl/pair.h>
+
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "ir/function.h"
+#include "ir/index.h"
 #include "ir/json.h"
 #include "ir/printer.h"
 #include "ir/reflect.h"
+#include "ir/share.h"
+#include "ir/verify.h"
 #include "runtime/text.h"
 
 namespace tenloom::python {
@@ -54,6 +60,87 @@ nb::object get_field(const Self& self, std::string_view wanted) {
   return found;
 }
 
+template <class Field>
+void set_field(Field& field, nb::handle value) {
+  if constexpr (NodeField<Field>) {
+    field = value.is_none() ? Field() : nb::cast<Field>(value);
+  } else if constexpr (std::is_enum_v<Field>) {
+    field = enum_named<Field>(nb::cast<std::string_view>(value));
+  } else {
+    field = nb::cast<Field>(value);
+  }
+}
+
+/// `original` with these fields, checked and folded.
+NodeRef with_fields(const Node& original, const nb::kwargs& fields) {
+  const NodeRef node = visit(original, [&](const auto& typed) -> NodeRef {
+    return with(typed, [&](auto& copy) {
+      size_t known = 0;
+      for_each_named_field(copy, [&](std::string_view name, auto& field) {
+        const nb::str key(name.data(), name.size());
+        if (!fields.contains(key)) return;
+        ++known;
+        try {
+          set_field(field, fields[key]);
+        } catch (const nb::cast_error&) {
+          fail(ErrorKind::kType, "the ", name, " of a ", name_of(original.kind), " cannot be ",
+               nb::repr(fields[key]).c_str());
+        }
+      });
+      if (known < fields.size())
+        fail(ErrorKind::kType, "the fields of a ", name_of(original.kind), " are ",
+             copy.kFieldNames);
+    });
+  });
+  verify_node(*node);
+  return folded(node);
+}
+
+void bind_building(nb::module_& m) {
+  m.def(
+      "make",
+      [](std::string_view kind, const nb::kwargs& fields) {
+        return with_type(kind_named(kind), [&]<class T>(T*) { return with_fields(T(), fields); });
+      },
+      nb::sig("def make(kind: str, /, **fields: typing.Any) -> typing.Any"));
+  m.def(
+      "with_fields",
+      [](const NodeRef& node, const nb::kwargs& fields) { return with_fields(*node, fields); },
+      nb::sig(
+          "def with_fields(node: tenloom.ir.node.Node, /, **fields: typing.Any) -> typing.Any"));
+  m.def("as_index", &as_index);
+  m.def("as_guard", &as_guard);
+  m.def("with_guard", [](const Expr& choice) {
+    const Expr guarded = choice.as<Call>() ? exact_again(choice) : nullptr;
+    return guarded ? guarded : choice;
+  });
+  m.def("as_data", &as_data);
+  m.def("name_shared", &name_shared);
+  m.def("stride", &stride);
+  m.def("uses", &uses);
+  m.def("free_items", &free_items);
+  m.def("reads_memory", [](const Expr& e) { return e->is_volatile; });
+  m.def("lent_buffers", [](const NodeRef& root) {
+    Buffers buffers;
+    for_each<Address>(root, [&](const Address& a) { buffers.push_back(a.buffer); });
+    return buffers;
+  });
+  m.def(
+      "substitute",
+      [](const NodeRef& root, const std::vector<std::pair<NodeRef, NodeRef>>& values) {
+        return with_exact_values(root, {values.begin(), values.end()});
+      },
+      nb::sig("def substitute(root: tenloom.ir.node.Node, values: "
+              "collections.abc.Sequence[tuple[tenloom.ir.node.Node, tenloom.ir.node.Node]], /) -> "
+              "typing.Any"));
+  m.def("declare_sizes", &declare_sizes);
+  m.def("specialize",
+        [](const PrimFuncRef& func, const std::vector<std::pair<NodeRef, NodeRef>>& values) {
+          return specialize(func, {values.begin(), values.end()});
+        });
+  m.def("verify", &verify);
+}
+
 }  // namespace
 
 nb::object wrap_node(const NodeRef& node) {
@@ -71,6 +158,7 @@ void bind_ir(nb::module_& m) {
       .def("_field", &get_field, nb::sig("def _field(self, name: str, /) -> typing.Any"))
       .def_prop_ro("_address",
                    [](const Self& self) { return reinterpret_cast<uintptr_t>(self.ref.get()); })
+      .def_prop_ro("_size", [](const Self& self) { return self.ref->size; })
       .def("_script", [](const Self& self) { return to_script(*self.ref); });
 
   m.def("same", [](const NodeRef& a, const NodeRef& b) { return same(a, b); });
@@ -85,9 +173,7 @@ void bind_ir(nb::module_& m) {
   m.def("float_constant", &float_constant);
   m.def("string_constant",
         [](std::string text) -> Expr { return make<StringImm>(kHandle, std::move(text)); });
-  m.def("renamed", [](const PrimFuncRef& func, const std::string& name) {
-    return with(*func, [&](PrimFunc& f) { f.name = name; });
-  });
+  bind_building(m);
   m.def("min_value", &min_value);
   m.def("max_value", &max_value);
   m.def("cast", [](DType dtype, const Expr& value) { return cast(dtype, value); });

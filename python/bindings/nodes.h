@@ -16,10 +16,14 @@ constexpr auto python_name() {
     return const_name("tenloom.tirx.expr.Var");
   else if constexpr (std::is_base_of_v<ir::ExprNode, T>)
     return const_name("tenloom.tirx.expr.PrimExpr");
+  else if constexpr (std::is_base_of_v<ir::StmtNode, T>)
+    return const_name("tenloom.tirx.stmt.Stmt");
+  else if constexpr (std::is_base_of_v<ir::Operation, T>)
+    return const_name("tenloom.te.tensor.Operation");
   else if constexpr (std::is_same_v<T, ir::Axis>)
     return const_name("tenloom.tirx.expr.IterVar");
   else if constexpr (std::is_same_v<T, ir::Buffer>)
-    return const_name("tenloom.tirx.function.Buffer");
+    return const_name("tenloom.tirx.buffer.Buffer");
   else if constexpr (std::is_same_v<T, ir::PrimFunc>)
     return const_name("tenloom.tirx.function.PrimFunc");
   else if constexpr (std::is_same_v<T, ir::SymbolicTensor>)

@@ -36,6 +36,12 @@ bool is_instance(nb::handle object, std::string_view name) {
   return PyObject_IsInstance(object.ptr(), registered(name).ptr()) == 1;
 }
 
+struct Opaque final : Object {
+  explicit Opaque(nb::handle object) : kept(keep(object)) {}
+  ObjectTag tag() const override { return ObjectTag::kOpaque; }
+  std::shared_ptr<PyObject> kept;
+};
+
 thread_local PyObject* current_arguments = nullptr;
 
 /// A borrowed tensor is lent to Python for one call. If Python keeps it, it becomes a copy. Arrays
@@ -105,6 +111,8 @@ nb::object from_object(const Any& value) {
     case ObjectTag::kFunction: return nb::cast(value.as<Function>());
     case ObjectTag::kModule: return nb::cast(value.as<Module>());
     case ObjectTag::kNode: return wrap_node(value.as<const ir::Node>());
+    case ObjectTag::kOpaque:
+      return nb::borrow(static_cast<const Opaque*>(value.object())->kept.get());
     case ObjectTag::kList:
       for (const Any& item : value.get_if<List>()->value) items.append(to_python(item));
       return registered("Array")(items);
@@ -155,6 +163,7 @@ Any to_any(nb::handle object) {
     const nb::object address = object.attr("value");
     return address.is_none() ? nullptr : PyLong_AsVoidPtr(address.ptr());
   }
+  if (is_instance(object, "Opaque")) return make_ref<Opaque>(object);
   if (PyCallable_Check(raw)) return callback(object);
   fail(ErrorKind::kType, "a value of type ", nb::inst_name(object).c_str(),
        " cannot be passed to or from a function");

@@ -2,11 +2,10 @@
 
 import importlib
 import os
-from types import ModuleType
+from typing import Any
 
-from tenloom import _core, error, ir, runtime, target, te, tirx
-from tenloom._compile import compile
-from tenloom.compat import register_func
+from tenloom import _core, compat, error, ir, runtime, target, te, tirx
+from tenloom._compile import build, compile, lower
 from tenloom.ir import IRModule
 from tenloom.runtime import (
     DataType,
@@ -31,6 +30,7 @@ __all__ = [
     "Device",
     "Function",
     "IRModule",
+    "build",
     "compile",
     "cpu",
     "cuda",
@@ -41,8 +41,8 @@ __all__ = [
     "install_prefix",
     "ir",
     "list_global_func_names",
+    "lower",
     "num_threads",
-    "register_func",
     "register_global_func",
     "remove_global_func",
     "runtime",
@@ -52,7 +52,7 @@ __all__ = [
     "tirx",
 ]
 
-_IMPORTED_ON_USE = ("contrib", "relax", "script", "testing")
+_IMPORTED_ON_USE = ("arith", "contrib", "relax", "s_tir", "script", "testing")
 
 
 def install_prefix() -> str:
@@ -60,7 +60,7 @@ def install_prefix() -> str:
     return os.path.dirname(_core.__file__)
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
     if name in _IMPORTED_ON_USE:
         return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return compat.old_name(__name__, name)

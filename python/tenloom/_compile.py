@@ -1,10 +1,13 @@
 from __future__ import annotations
 
-from tenloom import _core, error
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tenloom import _core, error, te
 from tenloom.ir import IRModule
 from tenloom.runtime import Executable
 from tenloom.target import Target, TargetLike
-from tenloom.tirx import PrimFunc
+from tenloom.tirx import Buffer, PrimFunc, Var
 
 
 def compile(
@@ -27,6 +30,7 @@ def compile(
         relax_pipeline: Accepted from TVM programs. Tenloom has one pipeline.
         tir_pipeline: Likewise.
     """
+    mod = getattr(mod, "ir_module", mod) if callable(mod) else mod
     if not isinstance(mod, PrimFunc | IRModule):
         raise error.ValueError(
             f"compile: expected a PrimFunc, such as te.create_prim_func gives, or an IRModule, "
@@ -38,3 +42,64 @@ def compile(
     chosen = Target(target) if target is not None else Target.current() or Target("llvm")
     functions = [f for _, f in mod.functions_items()] if isinstance(mod, IRModule) else [mod]
     return _core.compile(functions, chosen._cpu(), bool(schedule), b"")
+
+
+def lower(
+    inp: te.Schedule | PrimFunc | IRModule,
+    args: Sequence[Any] | None = None,
+    name: str = "main",
+    binds: Mapping[te.Tensor, Buffer] | None = None,
+    simple_mode: bool = False,
+) -> IRModule:
+    """The module of the function that a stage schedule makes, which prints as script.
+
+    Args:
+        inp: The schedule. A function or a module is passed through.
+        args: The parameters: tensors, scalar variables, and buffers that `binds` gives to tensors.
+        name: That of the function.
+        binds: Kernels take any layout, so of these buffers only the shapes matter.
+        simple_mode: Accepted from TVM programs.
+    """
+    if isinstance(inp, IRModule):
+        return inp
+    if isinstance(inp, PrimFunc):
+        return IRModule.from_expr(inp) if name == "main" else IRModule({name: inp})
+    if not isinstance(inp, te.Schedule) or args is None:
+        raise error.ValueError(
+            "lower: expected a schedule and its arguments, a PrimFunc or an IRModule, "
+            f"got {type(inp).__name__}"
+        )
+    tensors = {buffer: tensor for tensor, buffer in (binds or {}).items()}
+    params = [tensors.get(arg, arg) if isinstance(arg, Buffer) else arg for arg in args]
+    for param in params:
+        if not isinstance(param, te.Tensor | Var):
+            raise error.TypeError(
+                f"lower: expected tensors and variables as the arguments, got {param!r}"
+            )
+    return IRModule({name: inp._stages.lower(params, name)})
+
+
+def build(
+    inputs: Any,
+    args: Sequence[Any] | None = None,
+    target: TargetLike | None = None,
+    target_host: TargetLike | None = None,
+    runtime: Any = None,
+    name: str = "default_function",
+    binds: Mapping[te.Tensor, Buffer] | None = None,
+) -> Executable:
+    """Compiles what `lower` takes or gives, a list of modules, or a dict of one by its target."""
+    if isinstance(inputs, Mapping) and len(inputs) == 1:
+        ((target, inputs),) = inputs.items()
+    if isinstance(args, str | Target | Mapping):
+        args, target = None, args
+    module = IRModule()
+    for part in inputs if isinstance(inputs, list | tuple) else [inputs]:
+        is_named = isinstance(part, PrimFunc) and name == "default_function"
+        for key, function in lower(
+            part, args, "main" if is_named else name, binds
+        ).functions_items():
+            if key in module:
+                raise error.ValueError(f"build: two functions are named {key.name_hint!r}")
+            module[key] = function
+    return compile(module, target)

@@ -5,8 +5,10 @@ import builtins
 from tenloom._register import registered, stands_for
 
 __all__ = [
+    "AssertionError",
     "AttributeError",
     "BufferError",
+    "DiagnosticError",
     "Error",
     "FileNotFoundError",
     "IndexError",
@@ -62,6 +64,15 @@ class OSError(builtins.OSError, Error):
 @registered
 class FileNotFoundError(OSError, builtins.FileNotFoundError):
     """A file or a folder is missing."""
+
+
+@registered
+class AssertionError(Error, builtins.AssertionError):
+    """An `assert` of a script failed."""
+
+
+class DiagnosticError(Error):
+    """A script cannot be parsed. The message shows where."""
 
 
 @registered

@@ -110,6 +110,11 @@ class Target:
         host = {"host": self.host.export()} if self.host else {}
         return {"kind": self.kind.name, "keys": list(self.keys), **self.attrs, **host}
 
+    @property
+    def features(self) -> frozenset[str]:
+        """The extensions of the CPU that code may use, as LLVM names them."""
+        return frozenset(self._cpu().features)
+
     def _cpu(self) -> _core.Cpu:
         if self.kind.name not in ("llvm", "c"):
             raise error.ValueError(

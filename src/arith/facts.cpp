@@ -33,6 +33,10 @@ void Facts::assume_range(const VarRef& var, const Expr& extent) {
   assume_non_negative(Polynomial::of(extent) - Polynomial::atom(var) - 1);
 }
 
+void Facts::assume_ranges(const Loops& loops) {
+  for (const Loop& loop : loops) assume_range(loop.var, loop.extent);
+}
+
 void Facts::assume_equal(const VarRef& var, const Expr& value) {
   if (!var->dtype.is_integer()) return;
   ranges_.push_back({var, bounds(value)});
@@ -48,6 +52,10 @@ void Facts::assume(const Expr& condition, bool holds) {
   } else if (const Binary* both = as_binary(condition, holds ? BinaryOp::kAnd : BinaryOp::kOr)) {
     assume(both->a, holds);
     assume(both->b, holds);
+  } else if (const Call* lazy = as_call(condition, Intrinsic::kIfThenElse);
+             lazy && is_int(lazy->args[holds ? 2 : 1], holds ? 0 : 1)) {
+    assume(lazy->args[0], holds);
+    assume(lazy->args[holds ? 1 : 2], holds);
   } else if (condition->is_volatile) {
     return;
   } else if (const auto slack = slack_of(condition)) {

@@ -4,7 +4,7 @@
 
 #include "arith/interval.h"
 #include "arith/polynomial.h"
-#include "ir/nodes.h"
+#include "ir/loops.h"
 
 namespace tenloom::arith {
 
@@ -33,6 +33,7 @@ class Facts {
 
   /// `0 <= var < extent`.
   void assume_range(const ir::VarRef& var, const ir::Expr& extent);
+  void assume_ranges(const ir::Loops& loops);
   void assume_equal(const ir::VarRef& var, const ir::Expr& value);
   void assume(const ir::Expr& condition, bool holds = true);
 

@@ -30,7 +30,7 @@ class ScopedRewriter::Place {
 
   void guard(const Expr& condition, bool holds) {
     owner_.facts_.assume(owner_.as_fact(condition), holds);
-    if (!is_constant(condition)) ++owner_.guards_;
+    if (!is_int(condition, holds ? 1 : 0)) ++owner_.guards_;
   }
 
  private:
@@ -75,7 +75,7 @@ Stmt ScopedRewriter::stmt(const Stmt& s) {
     const Expr extent = expr(loop->extent);
     if (as_int(extent).value_or(1) <= 0 && !contains<Block>(s)) return sequence({});
     place.range(loop->var, extent);
-    return make<For>(loop->var, extent, loop->mode, stmt(loop->body));
+    return make<For>(loop->var, extent, loop->mode, stmt(loop->body), loop->attributes);
   }
   if (const auto* binding = s.as<Bind>()) {
     const Expr value = expr(binding->value);

@@ -10,7 +10,6 @@
 namespace tenloom::autoschedule {
 
 using namespace ir;
-using schedule::Loop;
 using schedule::Nest;
 
 namespace {
@@ -108,7 +107,7 @@ int64_t widest_element(const NodeRef& root) {
   return bytes;
 }
 
-schedule::Loops nontrivial(schedule::Loops loops) {
+Loops nontrivial(schedule::Loops loops) {
   std::erase_if(loops, [](const Loop& loop) { return is_int(loop.extent, 1); });
   return loops;
 }

@@ -29,7 +29,7 @@ Access write_in(const ir::Stmt& root, const schedule::Nest& nest);
 bool slides(const ir::Expr& value, const schedule::Nest& nest);
 
 /// Whether `code` can be written in terms of `outer * extent(inner) + inner` alone.
-bool runs_on(const ir::Stmt& code, const schedule::Loop& outer, const schedule::Loop& inner);
+bool runs_on(const ir::Stmt& code, const ir::Loop& outer, const ir::Loop& inner);
 
 /// An extent's value, with a typical number for each size that is not yet known.
 int64_t estimate(const ir::Expr& extent);
@@ -38,6 +38,6 @@ int64_t estimate(const ir::Expr& extent);
 int64_t widest_element(const ir::NodeRef& root);
 
 /// The loops with more than one iteration.
-schedule::Loops nontrivial(schedule::Loops loops);
+ir::Loops nontrivial(ir::Loops loops);
 
 }  // namespace tenloom::autoschedule

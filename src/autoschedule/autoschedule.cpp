@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "arith/dependence.h"
 #include "autoschedule/access.h"
 #include "autoschedule/contraction.h"
 #include "autoschedule/fusion.h"
@@ -11,6 +12,7 @@
 #include "autoschedule/steps.h"
 #include "autoschedule/windows.h"
 #include "ir/build.h"
+#include "ir/compare.h"
 #include "ir/traverse.h"
 
 namespace tenloom::autoschedule {
@@ -21,35 +23,58 @@ using schedule::Schedule;
 
 namespace {
 
-std::optional<Graph> graph_of(const PrimFunc& func) {
-  Graph graph;
-  for (const NodeRef& param : func.params) {
-    if (param.as<Buffer>()) graph.parameters.emplace_back(param.as<Buffer>());
+/// Script's word that an axis is spatial is not taken on trust.
+bool has_independent_points(const Nest& stage, const Stmt& code) {
+  if (code->has_effects && contains<Return>(code)) return false;
+  arith::Facts facts;
+  const Vars points = vars_of(stage.spatial_loops());
+  return std::ranges::all_of(arith::outputs_of(code), [&](const BufferRef& buffer) {
+    const arith::Accesses accesses = arith::accesses_in(code, buffer);
+    return arith::separating_loops(accesses, points, facts).size() == points.size();
+  });
+}
+
+/// The stage that `code` is, if nobody has scheduled it and it may be.
+std::optional<Nest> as_stage(const Stmt& code) {
+  std::optional<Nest> stage = Nest::of_stage(code);
+  if (!stage || !has_independent_points(*stage, code)) return std::nullopt;
+  if (const auto* step = stage->body.as<Combine>();
+      step && !stage->init &&
+      !uses_any(load(step->buffers[0], step->indices), stage->reduction_loops())) {
+    // It goes on from what is there.
+    stage->init = sequence(transformed(step->buffers, [&](const BufferRef& b) {
+      return store(b, step->indices, load(b, step->indices));
+    }));
   }
-  const auto* scope = func.body.as<Allocate>();
-  std::unordered_set<BufferRef> touched;
-  for (const Stmt& s : statements_of(scope ? scope->body : func.body)) {
-    std::optional<Nest> stage = Nest::of_stage(s);
-    if (!stage) return std::nullopt;
-    for (const BufferRef& buffer : buffers_read(s)) touched.insert(buffer);
-    for (const BufferRef& buffer : buffers_written(s)) {
-      if (!touched.insert(buffer).second) return std::nullopt;
-    }
-    graph.stages.push_back(std::move(*stage));
-  }
-  return graph;
+  return stage;
+}
+
+bool is_plain_reduction(const Nest& stage) {
+  const Combine& step = *stage.body.as<Combine>();
+  const auto sets = [&](const Stmt& s, const BufferRef& buffer) {
+    return s.as<Store>() && s.as<Store>()->buffer == buffer &&
+           same(s.as<Store>()->indices, step.indices);
+  };
+  const auto is_result = [&](const BufferRef& buffer) { return has(step.buffers, buffer); };
+  return !stage.reduction.empty() &&
+         std::ranges::equal(statements_of(stage.init), step.buffers, sets) &&
+         std::ranges::none_of(buffers_read(stage.body), is_result) &&
+         !uses_any(stage.init, stage.reduction_loops());
 }
 
 /// Whether the strategies apply: some points, no calls out, and assignments or one combination.
 bool is_usual(const Nest& stage) {
-  const auto is_store = [](const Stmt& s) { return s.as<Store>() != nullptr; };
+  const Stmt code = sequence({stage.init, stage.body});
+  bool has_vectors = false;
+  for_each<ExprNode>(code, [&](const ExprNode& e) { has_vectors |= e.dtype.is_vector(); });
   const auto is_empty_loop = [](const Expr& extent) { return as_int(extent).value_or(1) <= 0; };
-  return (stage.is_rectangular() || stage.body.as<Combine>()) && !stage.body->has_effects &&
-         !(stage.init && stage.init->has_effects) &&
-         std::ranges::none_of(extents_of(stage.loops), is_empty_loop) &&
-         (stage.body.as<Combine>() ? !stage.reduction.empty() && stage.init
-                                   : stage.reduction.empty() && !stage.init &&
-                                         std::ranges::all_of(statements_of(stage.body), is_store));
+  if (code->has_effects || has_vectors ||
+      std::ranges::any_of(extents_of(stage.loops), is_empty_loop))
+    return false;
+  if (stage.body.as<Combine>()) return is_plain_reduction(stage);
+  const auto is_store = [](const Stmt& s) { return s.as<Store>() != nullptr; };
+  return stage.is_rectangular() && stage.reduction.empty() && !stage.init &&
+         !is_empty(stage.body) && std::ranges::all_of(statements_of(stage.body), is_store);
 }
 
 class GraphScheduler {
@@ -124,14 +149,71 @@ class GraphScheduler {
   Stmts code_;
 };
 
+/// Schedules each run of stages in which no buffer is written once it has been used.
+class RunScheduler {
+ public:
+  RunScheduler(const PrimFunc& func, const Machine& machine) : machine_(machine) {
+    flatten(func.body);
+    for (size_t i = 0; i < parts_.size(); ++i) {
+      for_each<Buffer>(parts_[i], [&](const Buffer& buffer) {
+        lives_.try_emplace(&buffer, i, i).first->second.second = i;
+      });
+    }
+  }
+
+  Stmt run() {
+    for (size_t i = 0; i < parts_.size(); ++i) {
+      std::optional<Nest> stage = as_stage(parts_[i]);
+      const auto is_touched = [&](const BufferRef& buffer) { return touched_.contains(buffer); };
+      if (!stage || std::ranges::any_of(buffers_written(parts_[i]), is_touched)) finish_run(i);
+      if (!stage) {
+        code_.push_back(parts_[i]);
+        continue;
+      }
+      for_each<Buffer>(parts_[i], [&](const Buffer& buffer) { touched_.insert(&buffer); });
+      graph_.stages.push_back(std::move(*stage));
+    }
+    finish_run(parts_.size());
+    return sequence(code_);
+  }
+
+ private:
+  void flatten(const Stmt& s) {
+    if (const auto* scope = s.as<Allocate>()) {
+      temporaries_.insert(scope->buffers.begin(), scope->buffers.end());
+      flatten(scope->body);
+    } else if (s.as<Seq>()) {
+      for (const Stmt& part : s.as<Seq>()->seq) flatten(part);
+    } else {
+      parts_.push_back(s);
+    }
+  }
+
+  void finish_run(size_t end) {
+    const size_t begin = end - graph_.stages.size();
+    for (const BufferRef& buffer : std::exchange(touched_, {})) {
+      const auto [first, last] = lives_[buffer];
+      if (!temporaries_.contains(buffer) || first < begin || last >= end)
+        graph_.parameters.push_back(buffer);
+    }
+    widen_half_sums(graph_);
+    inline_stages(graph_);
+    code_.push_back(GraphScheduler(std::exchange(graph_, {}), machine_).run());
+  }
+
+  const Machine& machine_;
+  Stmts parts_;
+  std::unordered_set<BufferRef> temporaries_;
+  std::unordered_map<BufferRef, std::pair<size_t, size_t>> lives_;
+  Graph graph_;
+  std::unordered_set<BufferRef> touched_;
+  Stmts code_;
+};
+
 }  // namespace
 
 PrimFuncRef autoschedule(const PrimFuncRef& func, const Machine& machine) {
-  std::optional<Graph> graph = graph_of(*func);
-  if (!graph) return func;
-  widen_half_sums(*graph);
-  inline_stages(*graph);
-  const Stmt body = GraphScheduler(std::move(*graph), machine).run();
+  const Stmt body = RunScheduler(*func, machine).run();
   Buffers temporaries;
   for (const NodeRef& item : free_items(body)) {
     if (item.as<Buffer>() && !has(func->params, item)) temporaries.emplace_back(item.as<Buffer>());

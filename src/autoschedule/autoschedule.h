@@ -5,8 +5,8 @@
 
 namespace tenloom::autoschedule {
 
-/// Schedules a function that is a sequence of unscheduled stages, from the structure of their
-/// accesses and the machine model alone. Any other function is returned as it is.
+/// Schedules the outermost statements that are unscheduled stages, from the structure of their
+/// accesses and the machine model alone. All others stay as they are.
 ir::PrimFuncRef autoschedule(const ir::PrimFuncRef& func, const Machine& machine);
 
 }  // namespace tenloom::autoschedule

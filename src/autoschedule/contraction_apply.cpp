@@ -111,7 +111,7 @@ class Tiler {
     const bool along_rows = plan_.rows_are_transposed || along == depth_.rend();
     const std::string packer =
         s_.stage(block_, operand, panel_, "global", along_rows ? row_ : *along);
-    const schedule::Loops loops = s_.nest(packer).loops;
+    const Loops loops = s_.nest(packer).loops;
     s_.pad(packer, loops[loops.size() - (along_rows ? 1 : 2)].var, Padding::kZeroLoads);
     const VarRef last = loops.back().var;
     s_.set_mode(along_rows ? last : s_.split(last, index_constant(plan_.lanes)).second,
@@ -122,13 +122,13 @@ class Tiler {
   /// generated once and not for each register.
   void write_out_in_loops(const std::string& writer, bool whole_rows) {
     const Nest nest = s_.nest(writer);
-    const Vars own = schedule::vars_of({nest.loops.end() - 3, nest.loops.end()});
+    const Vars own = vars_of({nest.loops.end() - 3, nest.loops.end()});
     Exprs totals;
     for_each<Load>(nest.body, [&](const Load& total) { totals.emplace_back(&total); });
     for (const Expr& total : totals) {
       const std::string spill = s_.stage(writer, total, own[0], "local");
-      const schedule::Loops loops = s_.nest(spill).loops;
-      const Vars tile = schedule::vars_of({loops.end() - 3, loops.end()});
+      const Loops loops = s_.nest(spill).loops;
+      const Vars tile = vars_of({loops.end() - 3, loops.end()});
       for (const VarRef& loop : {tile[0], tile[2], tile[1]})
         s_.pad(spill, loop, Padding::kZeroLoads);
       s_.set_mode(tile[0], LoopKind::kUnrolled);
@@ -142,7 +142,7 @@ class Tiler {
   /// The first block of depth need not read the output, and a whole panel needs no masks.
   void specialize_writing(const std::string& writer) {
     const Nest nest = s_.nest(writer);
-    const Vars own = schedule::vars_of({nest.loops.end() - 3, nest.loops.end()});
+    const Vars own = vars_of({nest.loops.end() - 3, nest.loops.end()});
     const Expr is_first =
         all_of(transformed(nest.reduction, [](const VarRef& loop) { return eq(loop, 0); }));
     Expr is_whole = bool_constant(true);

@@ -11,7 +11,6 @@
 namespace tenloom::autoschedule {
 
 using namespace ir;
-using schedule::Loop;
 using schedule::Nest;
 
 namespace {
@@ -45,7 +44,7 @@ bool reads_once(const Nest& reader, const BufferRef& buffer) {
   const Exprs& indices = reads[0]->indices;
   if (!std::ranges::all_of(reads, [&](const Load* read) { return same(read->indices, indices); }))
     return false;
-  const schedule::Loops loops = nontrivial(reader.loops);
+  const Loops loops = nontrivial(reader.loops);
   const bool uses_every_loop =
       std::ranges::all_of(loops, [&](const Loop& loop) { return uses(reads[0], loop.var); });
   return uses_every_loop &&
@@ -79,7 +78,8 @@ void widen_half_sums(Graph& graph) {
   std::vector<Nest> stages;
   for (Nest& stage : graph.stages) {
     const Ref<const Combine> step = stage.body.as<Combine>();
-    if (!step || !step->values[0]->dtype.is_half() ||
+    if (!step || !stage.init.as<Store>() || !same(stage.init.as<Store>()->indices, step->indices) ||
+        has(buffers_read(stage.body), step->buffers[0]) || !step->values[0]->dtype.is_half() ||
         simple_operator(*step->reducer) != BinaryOp::kAdd) {
       stages.push_back(std::move(stage));
       continue;

@@ -12,7 +12,7 @@ namespace tenloom::autoschedule {
 /// Stages in order, of which each is the only one to write its buffers.
 struct Graph {
   std::vector<schedule::Nest> stages;
-  ir::Buffers parameters;
+  ir::Buffers parameters;  // All that is used before or after the stages.
 
   /// For each buffer, the positions of the stages that read it.
   std::unordered_map<ir::BufferRef, std::vector<size_t>> readers() const;

@@ -9,8 +9,6 @@
 namespace tenloom::autoschedule {
 
 using namespace ir;
-using schedule::Loop;
-using schedule::Loops;
 
 MapPlan plan_map(const schedule::Nest& nest, const Machine& machine) {
   constexpr int64_t kCyclesPerRun = 2048;

@@ -13,8 +13,7 @@
 namespace tenloom::autoschedule {
 
 using namespace ir;
-using schedule::Loop;
-using schedule::Loops;
+
 using schedule::Nest;
 
 namespace {

@@ -10,8 +10,7 @@
 namespace tenloom::autoschedule {
 
 using namespace ir;
-using schedule::Loop;
-using schedule::Loops;
+
 using schedule::Nest;
 
 namespace {

@@ -19,7 +19,7 @@ struct Cut {
   ir::VarRef loop;  // Null if they are known to be short enough.
   ir::Expr factor;
 };
-Cut cut_reduction(const schedule::Loops& loops, int64_t steps);
+Cut cut_reduction(const ir::Loops& loops, int64_t steps);
 
 /// The lanes for a loop of this extent: `most`, or the power of two that covers a shorter one.
 int lanes_for(const ir::Expr& extent, int most);
@@ -32,6 +32,6 @@ std::vector<Item> joined(std::initializer_list<std::vector<Item>> parts) {
 }
 
 /// The variables of `loops`, without those in `omitted`.
-ir::Vars vars_except(const schedule::Loops& loops, const ir::Vars& omitted);
+ir::Vars vars_except(const ir::Loops& loops, const ir::Vars& omitted);
 
 }  // namespace tenloom::autoschedule

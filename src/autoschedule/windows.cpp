@@ -12,7 +12,6 @@ namespace tenloom::autoschedule {
 
 using namespace ir;
 using arith::Polynomial;
-using schedule::Loop;
 using schedule::Nest;
 
 namespace {
@@ -49,7 +48,7 @@ class Coordinates {
     from_loops[eliminated] = coordinate - (combination - Polynomial::atom(eliminated)).to_expr();
   }
 
-  schedule::Loops loops;
+  Loops loops;
   Exprs positions;
   Substitution from_loops;
 

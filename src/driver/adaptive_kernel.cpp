@@ -37,7 +37,7 @@ void permute(const DLTensor& tensor, Permuted& result) {
 
 }  // namespace
 
-void AdaptiveKernel::run_staged(Args args, std::span<int64_t> slots) const {
+Any AdaptiveKernel::run_staged(Args args, std::span<int64_t> slots) const {
   const ir::PrimFunc& func = *program_.functions[0];
   std::vector<Permuted> permuted(args.size());
   std::vector<Any> variant_args(args.begin(), args.end());
@@ -55,11 +55,7 @@ void AdaptiveKernel::run_staged(Args args, std::span<int64_t> slots) const {
       any_is_permuted
           ? variant_for(ir::transformed(permuted, [](const Permuted& p) { return p.order; }))
           : nullptr;
-  if (variant) {
-    variant->call(variant_args);
-  } else {
-    Kernel::run_staged(args, slots);
-  }
+  return variant ? variant->call(variant_args) : Kernel::run_staged(args, slots);
 }
 
 Ref<Kernel> AdaptiveKernel::variant_for(const Layouts& layouts) const {

@@ -25,7 +25,7 @@ class AdaptiveKernel final : public Kernel {
     Ref<Kernel> kernel;
   };
 
-  void run_staged(Args args, std::span<int64_t> slots) const override;
+  Any run_staged(Args args, std::span<int64_t> slots) const override;
   /// Null until the layouts have recurred.
   Ref<Kernel> variant_for(const Layouts& layouts) const;
 

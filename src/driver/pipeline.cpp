@@ -3,11 +3,14 @@
 #include <unordered_set>
 
 #include "autoschedule/autoschedule.h"
+#include "ir/attributes.h"
 #include "ir/traverse.h"
 #include "ir/verify.h"
 #include "lower/check_bounds.h"
 #include "lower/interface.h"
 #include "lower/lower.h"
+#include "lower/place_buffers.h"
+#include "lower/settle_modes.h"
 #include "lower/trace.h"
 #include "runtime/text.h"
 
@@ -20,17 +23,31 @@ namespace {
 PrimFuncRef checked(const PrimFuncRef& func) {
   lower::Trace trace;
   ir::verify(func);
-  PrimFuncRef result = lower::check_bounds(func);
+  PrimFuncRef result = lower::settle_modes(lower::sink_buffers(func));
+  trace.step("settle_modes", result);
+  result = lower::compact_buffers(lower::check_bounds(result));
   trace.step("check_bounds", result);
   return result;
 }
 
 PrimFuncRef with_schedule(const PrimFuncRef& func, const Program& program) {
-  if (!program.schedule) return func;
+  if (!program.schedule || find_attribute(func->attributes, ir::kScheduled)) return func;
   lower::Trace trace;
   PrimFuncRef result = autoschedule::autoschedule(func, autoschedule::Machine::of(program.target));
   trace.step("autoschedule", result);
   return result;
+}
+
+std::set<std::string> imports_of(const Program& program) {
+  std::set<std::string> sources;
+  for (const PrimFuncRef& func : program.functions) {
+    if (!func->has_effects) continue;
+    ir::for_each<ir::Attribute>(func, [&](const ir::Attribute& attribute) {
+      const auto* text = attribute.value.as<ir::StringImm>();
+      if (text && attribute.key == ir::kImportLlvm) sources.insert(text->value);
+    });
+  }
+  return sources;
 }
 
 }  // namespace
@@ -53,13 +70,12 @@ std::string generate(const Program& program, codegen::Format format) {
     }
     const PrimFuncRef func = schedule::permute_parameters(checked(original), program.layouts);
     const lower::Interface interface = lower::interface_of(func);
-    const PrimFuncRef run =
-        lower::with_explicit_sizes(with_schedule(func, program), interface.sizes);
+    const PrimFuncRef run = lower::on_slots(with_schedule(func, program), interface.sizes);
     return codegen::LoweredKernel{interface.signature,
                                   lower::lower(interface.derive, program.target),
                                   lower::lower(run, program.target)};
   });
-  return codegen::generate(kernels, program.target, format);
+  return codegen::generate(kernels, imports_of(program), program.target, format);
 }
 
 }  // namespace tenloom::driver

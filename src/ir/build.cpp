@@ -48,6 +48,10 @@ Expr drop_neutral(BinaryOp op, const Expr& a, const Expr& b) {
   if (!a->dtype.is_integer()) return nullptr;
   if ((op == kAdd || op == kSub) && is_int(b, 0)) return a;
   if ((op == kMul || op == kDiv || op == kFloorDiv) && is_int(b, 1)) return a;
+  if (a->dtype == kIndex && !a->is_volatile && !b->is_volatile) {
+    if (is_int(a, 0) && (op == kMul || op == kFloorDiv || op == kFloorMod)) return a;
+    if (is_int(b, 0) && op == kMul) return b;
+  }
   if ((op == kAdd && is_int(a, 0)) || (op == kMul && is_int(a, 1))) return b;
   return nullptr;
 }
@@ -273,7 +277,43 @@ Stmt if_then(const Expr& condition, const Stmt& then_case, const Stmt& else_case
 }
 
 Stmt allocate(const Buffers& buffers, const Stmt& body) {
-  return buffers.empty() ? body : Stmt(make<Allocate>(buffers, body));
+  if (buffers.empty()) return body;
+  const auto* inner = body.as<Allocate>();
+  if (!inner) return make<Allocate>(buffers, body);
+  Buffers all = buffers;
+  all.insert(all.end(), inner->buffers.begin(), inner->buffers.end());
+  return make<Allocate>(all, inner->body);
+}
+
+Expr address(const BufferRef& buffer, bool writes, Exprs origin, Exprs extents) {
+  return make<Address>(kHandle, buffer, index_constant(0), writes, std::move(origin),
+                       std::move(extents));
+}
+
+Expr stride(const BufferRef& buffer, size_t axis) {
+  if (axis + 1 == buffer->shape.size()) return index_constant(1);
+  return make<Call>(kIndex, Intrinsic::kStride,
+                    Exprs{address(buffer, false), constant(kInt32, static_cast<int64_t>(axis))});
+}
+
+NodeRef folded(const NodeRef& node) {
+  if (const auto* op = node.as<Binary>()) {
+    if (op->a->size > 2 && op->b->size > 2) return node;
+    if (Expr result = fold_binary(op->op, op->a, op->b)) return result;
+    if (Expr kept = drop_neutral(op->op, op->a, op->b)) return kept;
+  } else if (const auto* conversion = node.as<Cast>()) {
+    if (conversion->value->size <= 2) return cast(conversion->dtype, conversion->value);
+  } else if (const auto* intrinsic = node.as<Call>()) {
+    if (intrinsic->op <= Intrinsic::kNot && as_int(intrinsic->args[0]))
+      return call(intrinsic->op, intrinsic->args);
+  } else if (const auto* branch = node.as<If>()) {
+    return if_then(branch->condition, branch->then_case, branch->else_case);
+  } else if (const auto* steps = node.as<Seq>()) {
+    return sequence(steps->seq);
+  } else if (const auto* scope = node.as<Allocate>()) {
+    return allocate(scope->buffers, scope->body);
+  }
+  return node;
 }
 
 }  // namespace tenloom::ir

@@ -110,4 +110,11 @@ inline bool is_empty(const Stmt& s) { return !s || (s.as<Seq>() && s.as<Seq>()->
 Stmt if_then(const Expr& condition, const Stmt& then_case, const Stmt& else_case = nullptr);
 Stmt allocate(const Buffers& buffers, const Stmt& body);
 
+Expr address(const BufferRef& buffer, bool writes, Exprs origin = {}, Exprs extents = {});
+/// It stays symbolic until lowering has settled the buffer's shape.
+Expr stride(const BufferRef& buffer, size_t axis);
+
+/// What the functions above would have made of the children of `node`.
+NodeRef folded(const NodeRef& node);
+
 }  // namespace tenloom::ir

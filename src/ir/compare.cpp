@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "ir/build.h"
 #include "ir/reflect.h"
 #include "ir/traverse.h"
 
@@ -55,12 +56,19 @@ std::strong_ordering compare_fields(
   return order;
 }
 
-/// A variable or buffer without its name, and any other node as it is.
+/// A node without what only the user sees: names, and the declared dtype of an index.
 NodeRef anonymous(const NodeRef& node) {
-  if (const auto* var = node.as<Var>()) return with(*var, [](Var& v) { v.name.clear(); });
-  if (const auto* buffer = node.as<Buffer>())
-    return with(*buffer, [](Buffer& b) { b.name.clear(); });
+  const auto unnamed = [](auto& copy) { copy.name.clear(); };
+  if (const auto* var = node.as<Var>()) return make_var("", var->dtype);
+  if (const auto* buffer = node.as<Buffer>()) return with(*buffer, unnamed);
+  if (const auto* block = node.as<Block>()) return with(*block, unnamed);
+  if (const auto* func = node.as<PrimFunc>()) return with(*func, unnamed);
   return node;
+}
+
+/// For the parameters and sizes of a function, whose declarations decide what a call may pass.
+bool are_declared_alike(const NodeRef& a, const NodeRef& b) {
+  return !a.as<Var>() || !b.as<Var>() || a.as<Var>()->declared == b.as<Var>()->declared;
 }
 
 class Matcher {
@@ -85,6 +93,8 @@ class Matcher {
     const std::vector<NodeRef> left = definitions(a);
     const std::vector<NodeRef> right = definitions(b);
     if (left.size() != right.size()) return false;
+    if (a.kind == Kind::kPrimFunc && !std::ranges::equal(left, right, are_declared_alike))
+      return false;
     for (size_t i = 0; i < left.size(); ++i) pair_up(*left[i], *right[i]);
     return compare_fields(*anonymous(&a), *anonymous(&b), [this](const Node& x, const Node& y) {
              pending_.emplace_back(&x, &y);

@@ -23,8 +23,8 @@ inline bool same(const Exprs& a, const Exprs& b) {
                     [](const Expr& x, const Expr& y) { return same(x, y); });
 }
 
-/// Equality up to the renaming of the variables and buffers that each side defines, and with
-/// `map_free` of those that it does not.
+/// Equality up to the names of functions and blocks, the renaming of the variables and buffers that
+/// each side defines, and with `map_free` of those that it does not.
 bool structural_equal(const NodeRef& a, const NodeRef& b, bool map_free = false);
 
 /// Agrees with structural_equal, and is the same in every process.

@@ -4,6 +4,9 @@
 #include <charconv>
 #include <cmath>
 
+#include "ir/build.h"
+#include "ir/compare.h"
+#include "ir/index.h"
 #include "ir/traverse.h"
 #include "runtime/text.h"
 
@@ -21,19 +24,29 @@ constexpr auto kReservedNames = std::to_array<std::string_view>(
      "break",   "class",    "continue", "def",    "del",  "elif",   "else",   "except",
      "finally", "for",      "from",     "global", "if",   "import", "in",     "is",
      "lambda",  "nonlocal", "not",      "or",     "pass", "raise",  "return", "try",
-     "while",   "with",     "yield",    "range",  "T"});
-
-std::string identifier(std::string name) {
-  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
-  for (char& c : name) {
-    if (!is_digit(c) && !(c >= 'a' && c <= 'z') && !(c >= 'A' && c <= 'Z')) c = '_';
-  }
-  if (name.empty() || is_digit(name[0])) name.insert(0, "v");
-  return has(kReservedNames, name) ? name + '_' : name;
-}
+     "while",   "with",     "yield",    "range",  "T",    "I"});
 
 std::string parenthesized(const std::string& text, bool needed) {
   return needed ? concat('(', text, ')') : text;
+}
+
+/// Whether as_index or as_guard would rebuild `e` from the same operators on data.
+bool is_plain(const Expr& e) {
+  if (e->size > kMaxExactSize || e->dtype.is_vector()) return false;
+  if (e.as<Var>() || e.as<IntImm>()) return e->dtype == kIndex;
+  if (const auto* op = e.as<Binary>()) {
+    const bool shifts = op->op == BinaryOp::kShiftLeft || op->op == BinaryOp::kShiftRight;
+    return !shifts && is_plain(op->a) && is_plain(op->b);
+  }
+  const bool chooses = as_call(e, Intrinsic::kSelect) && e->dtype == kIndex;
+  return (chooses || as_call(e, Intrinsic::kNot)) &&
+         std::ranges::all_of(e.as<Call>()->args, is_plain);
+}
+
+/// The data that `e` widens, if as_index would do just that.
+Expr widened_data(const Expr& e) {
+  const Expr data = e.as<Cast>() ? e.as<Cast>()->value : nullptr;
+  return data && !data->dtype.is_float() && same(as_index(data), e) ? data : nullptr;
 }
 
 std::string int_text(const IntImm& e) {
@@ -58,6 +71,15 @@ std::string float_text(const FloatImm& e) {
 }
 
 }  // namespace
+
+std::string identifier(std::string name) {
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  for (char& c : name) {
+    if (!is_digit(c) && !(c >= 'a' && c <= 'z') && !(c >= 'A' && c <= 'Z')) c = '_';
+  }
+  if (name.empty() || is_digit(name[0])) name.insert(0, "v");
+  return has(kReservedNames, name) ? name + '_' : name;
+}
 
 std::string quoted(std::string_view text) {
   constexpr std::string_view kHex = "0123456789abcdef";
@@ -96,12 +118,92 @@ std::string ExprPrinter::list(const Exprs& items) {
   return join(items, [this](const Expr& item) { return expr(item); });
 }
 
-std::string ExprPrinter::tuple(const Exprs& items) {
-  return tuple_text(transformed(items, [this](const Expr& item) { return expr(item); }));
+std::string ExprPrinter::indices(const Exprs& items) {
+  return join(items, [this](const Expr& item) { return index(item); });
 }
 
-std::string ExprPrinter::element(const BufferRef& buffer, const Exprs& indices) {
-  return concat(name(buffer), '[', indices.empty() ? "()" : list(indices), ']');
+std::string ExprPrinter::shape(const Exprs& extents) {
+  return tuple_text(transformed(extents, [this](const Expr& extent) { return index(extent); }));
+}
+
+std::string ExprPrinter::element(const BufferRef& buffer, const Exprs& at) {
+  return concat(name(buffer), '[', at.empty() ? "()" : indices(at), ']');
+}
+
+std::string ExprPrinter::attributes(const Attributes& items) {
+  const auto entry = [this](const auto& a) {
+    return concat(quoted(a->key), ": ", attribute_value(a->value));
+  };
+  return concat('{', join(items, entry), '}');
+}
+
+std::string ExprPrinter::attribute_value(const NodeRef& value) {
+  if (const auto* entry = value.as<Attribute>()) return attributes({entry});
+  if (!value.as<Tuple>()) return expr(value.as<ExprNode>());
+  const std::vector<NodeRef>& items = value.as<Tuple>()->items;
+  if (!items.empty() && std::ranges::all_of(items, &NodeRef::as<Attribute>)) {
+    return attributes(transformed(items, downcast<Attribute, Node>));
+  }
+  return concat('[', join(items, [this](const NodeRef& item) { return attribute_value(item); }),
+                ']');
+}
+
+DType ExprPrinter::seen_as(const Var& var) const {
+  const auto found = seen_as_.find(&var);
+  return found == seen_as_.end() ? var.declared : found->second;
+}
+
+bool ExprPrinter::is_wide(const Expr& plain_index) const {
+  if (const auto* var = plain_index.as<Var>()) return seen_as(*var) == kInt64;
+  if (const auto* op = plain_index.as<Binary>()) return is_wide(op->a) || is_wide(op->b);
+  if (const auto* op = plain_index.as<Call>()) return is_wide(op->args[1]) || is_wide(op->args[2]);
+  return !std::in_range<int32_t>(plain_index.as<IntImm>()->value);
+}
+
+const std::string& ExprPrinter::counter(const VarRef& var, const Expr& extent) {
+  const Expr data = widened_data(extent);
+  const bool is_int64 = is_plain(extent) ? is_wide(extent) : data && data->dtype == kInt64;
+  seen_as_[var.get()] = is_int64 ? kInt64 : kInt32;
+  return name(var);
+}
+
+const std::string& ExprPrinter::local(const VarRef& var) {
+  if (var->dtype == kIndex) seen_as_[var.get()] = kInt64;
+  return name(var);
+}
+
+std::string ExprPrinter::plain(const Expr& e, int context) {
+  if (const auto* op = e.as<Binary>()) return binary(*op, context, &ExprPrinter::plain);
+  if (const Call* negation = as_call(e, Intrinsic::kNot)) {
+    return parenthesized("not " + plain(negation->args[0], kNotPrecedence),
+                         kNotPrecedence < context);
+  }
+  if (const auto* op = e.as<Call>()) {
+    return concat("T.Select(", join(op->args, [this](const Expr& arg) { return plain(arg, 0); }),
+                  ')');
+  }
+  return e.as<Var>() ? name(downcast<Var>(e)) : int_text(*e.as<IntImm>());
+}
+
+std::string ExprPrinter::index(const Expr& e) {
+  if (is_plain(e)) return plain(e, 0);
+  const Expr data = widened_data(e);
+  return expr(data ? data : e);
+}
+
+std::string ExprPrinter::guard(const Expr& e) {
+  return same(as_guard(e), e) ? condition(e, 0) : concat("T.verbatim(", expr(e), ')');
+}
+
+std::string ExprPrinter::condition(const Expr& e, int context) {
+  if (is_plain(e)) return plain(e, context);
+  const auto* op = e.as<Binary>();
+  const bool joins = op && op->a->dtype == kBool && e->size <= kMaxExactSize;
+  return joins ? binary(*op, context, &ExprPrinter::condition) : expr(e, context);
+}
+
+std::string ExprPrinter::beside_an_index(const Expr& e, int context) {
+  return e.as<IntImm>() ? int_text(*e.as<IntImm>()) : expr(e, context);
 }
 
 std::string ExprPrinter::reducer(const Reducer& reducer) {
@@ -109,31 +211,56 @@ std::string ExprPrinter::reducer(const Reducer& reducer) {
     return join(vars, [this](const VarRef& var) { return name(var); });
   };
   const std::string parameters = concat(names(reducer.lhs), ", ", names(reducer.rhs));
-  return concat("T.comm_reducer(lambda ", parameters, ": ",
-                reducer.result.size() == 1 ? expr(reducer.result[0]) : tuple(reducer.result), ", [",
-                list(reducer.identity), "])");
+  return concat(
+      "T.comm_reducer(lambda ", parameters, ": ",
+      reducer.result.size() == 1 ? expr(reducer.result[0]) : concat('(', list(reducer.result), ')'),
+      ", [", list(reducer.identity), "])");
 }
 
-std::string ExprPrinter::binary(const Binary& e, int context) {
+std::string ExprPrinter::binary(const Binary& e, int context, Operand operand) {
   std::string_view symbol = info(e.op).symbol;
   int precedence = info(e.op).precedence;
-  if (e.dtype.is_bool() && (e.op == BinaryOp::kAnd || e.op == BinaryOp::kOr)) {
+  // In script `and` and `or` read memory on their right side only where they must.
+  if (e.dtype.is_bool() && (e.op == BinaryOp::kAnd || e.op == BinaryOp::kOr) && !e.b->is_volatile) {
     symbol = e.op == BinaryOp::kAnd ? "and" : "or";
     precedence = e.op == BinaryOp::kAnd ? kAndPrecedence : kOrPrecedence;
   } else if (e.op == BinaryOp::kDiv && !e.dtype.is_float()) {
     symbol = "truncdiv";
     precedence = 0;
   }
-  if (precedence == 0) return concat("T.", symbol, '(', list({e.a, e.b}), ')');
-  const std::string left = expr(e.a, precedence + (is_comparison(e.op) ? 1 : 0));
-  return parenthesized(concat(left, ' ', symbol, ' ', expr(e.b, precedence + 1)),
-                       precedence < context);
+  const std::string left = (this->*operand)(e.a, precedence + (is_comparison(e.op) ? 1 : 0));
+  const std::string right = (this->*operand)(e.b, precedence + 1);
+  if (precedence == 0) return concat("T.", symbol, '(', left, ", ", right, ')');
+  return parenthesized(concat(left, ' ', symbol, ' ', right), precedence < context);
+}
+
+// Between loads, the parser makes a choice lazy and its condition a guard.
+std::string ExprPrinter::choice(const Call& e) {
+  const bool loads = contains<Load>(e.args[1]) || contains<Load>(e.args[2]);
+  std::string test = loads && e.op == Intrinsic::kIfThenElse ? guard(e.args[0]) : expr(e.args[0]);
+  if (loads && e.op == Intrinsic::kSelect) test = concat("T.verbatim(", test, ')');
+  return concat("T.", info(e.op).name, '(', test, ", ", list({e.args[1], e.args[2]}), ')');
+}
+
+std::string ExprPrinter::conversion(const Cast& e) {
+  const auto* var = e.value.as<Var>();
+  if (var && var->dtype == kIndex && seen_as(*var) == e.dtype) return name(var);
+  return concat("T.Cast(", quoted(e.dtype.name()), ", ", expr(e.value), ')');
+}
+
+std::string ExprPrinter::address(const Address& e) {
+  std::string text = concat(name(e.buffer), ".access_ptr(", quoted(e.writes ? "rw" : "r"));
+  if (!is_int(e.offset, 0)) text += ", offset=" + index(e.offset);
+  if (e.origin.empty()) return text + ')';
+  text += ", origin=" + shape(e.origin);
+  return concat(text, ", extents=", shape(e.extents), ')');
 }
 
 std::string ExprPrinter::call(const Call& e, int context) {
   if (e.op == Intrinsic::kNot) {
     return parenthesized("not " + expr(e.args[0], kNotPrecedence), kNotPrecedence < context);
   }
+  if (e.op == Intrinsic::kIfThenElse || e.op == Intrinsic::kSelect) return choice(e);
   if (e.op == Intrinsic::kCallPacked)
     return concat("T.call_packed(", list(e.args), ", dtype=", quoted(e.dtype.name()), ')');
   const bool shows_dtype = e.op == Intrinsic::kReinterpret || e.op == Intrinsic::kCallExtern;
@@ -151,25 +278,25 @@ std::string ExprPrinter::reduce(const Reduce& e) {
 
 std::string ExprPrinter::expr(const Expr& e, int context) {
   if (e->size > kMaxPrintedSize) return "...";
+  if (e->dtype == kIndex && is_plain(e)) return concat("T.index(", plain(e, 0), ')');
   switch (e->kind) {
     case Kind::kIntImm: return int_text(*e.as<IntImm>());
     case Kind::kFloatImm: return float_text(*e.as<FloatImm>());
     case Kind::kStringImm: return quoted(e.as<StringImm>()->value);
     case Kind::kVar: return name(downcast<Var>(e));
-    case Kind::kCast:
-      return concat("T.Cast(", quoted(e->dtype.name()), ", ", expr(e.as<Cast>()->value), ')');
-    case Kind::kBinary: return binary(*e.as<Binary>(), context);
+    case Kind::kCast: return conversion(*e.as<Cast>());
+    case Kind::kBinary: return binary(*e.as<Binary>(), context, &ExprPrinter::beside_an_index);
     case Kind::kCall: return call(*e.as<Call>(), context);
     case Kind::kLoad: {
       const Load& load = *e.as<Load>();
       if (!load.mask) return element(load.buffer, load.indices);
-      const std::string place = concat(name(load.buffer), ".vload([", list(load.indices));
+      const std::string place = concat(name(load.buffer), ".vload([", indices(load.indices));
       return concat(place, "], predicate=", expr(load.mask), ')');
     }
     case Kind::kLet: {
       const Let& let = *e.as<Let>();
       const std::string value = expr(let.value);
-      const std::string var = name(let.var);
+      const std::string var = local(let.var);
       const std::string body = expr(let.body);
       release(*let.var);
       return concat("T.let(", value, ", lambda ", var, ": ", body, ')');
@@ -182,12 +309,7 @@ std::string ExprPrinter::expr(const Expr& e, int context) {
     case Kind::kShuffle:
       return concat("T.Shuffle([", list(e.as<Shuffle>()->vectors), "], [",
                     list(e.as<Shuffle>()->indices), "])");
-    case Kind::kAddress: {
-      const Address& address = *e.as<Address>();
-      const std::string pointer =
-          concat(name(address.buffer), ".access_ptr(", quoted(address.writes ? "rw" : "r"));
-      return concat(pointer, ", offset=", expr(address.offset), ')');
-    }
+    case Kind::kAddress: return address(*e.as<Address>());
     case Kind::kReduce: return reduce(*e.as<Reduce>());
     case Kind::kTensorRead: {
       const TensorRead& read = *e.as<TensorRead>();

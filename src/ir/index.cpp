@@ -2,6 +2,7 @@
 
 #include "ir/build.h"
 #include "ir/printer.h"
+#include "ir/traverse.h"
 #include "runtime/text.h"
 
 namespace tenloom::ir {
@@ -15,6 +16,10 @@ Expr exact_condition(const Expr& e);
 Expr exact(const Expr& e) {
   if (e->dtype.is_index()) return e;
   if (!is_wide_signed(e->dtype)) return nullptr;
+  if (e->dtype.is_vector()) {
+    const auto* steps = e.as<Ramp>();
+    return steps ? ramp(as_index(steps->base), as_index(steps->stride), e->dtype.lanes) : nullptr;
+  }
   if (const auto* imm = e.as<IntImm>()) return index_constant(imm->value);
   if (const auto* conversion = e.as<Cast>()) {
     return conversion->value->dtype.is_signed() ? exact(conversion->value) : nullptr;
@@ -51,12 +56,9 @@ Expr exact_condition(const Expr& e) {
   return b ? binary(op->op, a, b) : nullptr;
 }
 
-// These functions see trees, so a larger expression, which is all sharing, stays data.
-constexpr uint32_t kMaxExactSize = 20000;
-
 }  // namespace
 
-Expr as_data(const VarRef& index_var) { return cast(index_var->declared, index_var); }
+Expr as_data(const VarRef& var) { return cast(var->declared.with_lanes(var->dtype.lanes), var); }
 
 Expr as_index(const Expr& e) {
   if (!e->dtype.is_integer() && !e->dtype.is_bool()) {
@@ -65,11 +67,28 @@ Expr as_index(const Expr& e) {
   Expr converted = e->size <= kMaxExactSize ? exact(e) : nullptr;
   if (converted) return converted;
   // The upper half of uint64 would become negative, and so it still fails a bounds check.
-  return cast(kIndex, e);
+  return cast(kIndex.with_lanes(e->dtype.lanes), e);
+}
+
+Expr exact_again(const Expr& e) {
+  if (e.as<Cast>() && e->dtype.is_index()) return as_index(e.as<Cast>()->value);
+  const Call* choice = as_call(e, Intrinsic::kIfThenElse);
+  if (!choice) choice = as_call(e, Intrinsic::kSelect);
+  if (!choice || !(contains<Load>(choice->args[1]) || contains<Load>(choice->args[2])))
+    return nullptr;
+  // Select is allowed to be lazy too, and programs guard subscripts with it.
+  return if_then_else(as_guard(choice->args[0]), choice->args[1], choice->args[2]);
+}
+
+Stmt with_exact_guard(const Stmt& s) {
+  if (const auto* branch = s.as<If>())
+    return if_then(as_guard(branch->condition), branch->then_case, branch->else_case);
+  if (!s.as<Block>()) return nullptr;
+  return with(*s.as<Block>(), [](Block& block) { block.predicate = as_guard(block.predicate); });
 }
 
 Expr as_guard(const Expr& condition) {
-  if (condition->size > kMaxExactSize) return condition;
+  if (condition->size > kMaxExactSize || condition->dtype.is_vector()) return condition;
   if (Expr converted = exact_condition(condition)) return converted;
   if (const Call* negation = as_call(condition, Intrinsic::kNot)) {
     return logical_not(as_guard(negation->args[0]));

@@ -16,7 +16,11 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::string_view kFormat = "tenloom.ir";
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
+
+bool is_new_in_version_2(std::string_view field) {
+  return field == "attributes" || field == "origin" || field == "extents";
+}
 
 class Writer {
  public:
@@ -58,8 +62,9 @@ class Reader {
   void add_node(const Json& object) {
     nodes_.push_back(with_type(kind_named(object.at("kind").get<std::string>()), [&]<class T>(T*) {
       return NodeRef(with(T(), [&](T& node) {
-        for_each_named_field(
-            node, [&](std::string_view name, auto& field) { read(object.at(name), field); });
+        for_each_named_field(node, [&](std::string_view name, auto& field) {
+          if (object.contains(name) || !is_new_in_version_2(name)) read(object.at(name), field);
+        });
       }));
     }));
     verify_node(*nodes_.back());
@@ -68,14 +73,6 @@ class Reader {
   const std::vector<NodeRef>& nodes() const { return nodes_; }
 
  private:
-  static Kind kind_named(const std::string& name) {
-#define TENLOOM_MATCH(Name) \
-  if (name == #Name) return Kind::k##Name;
-    TENLOOM_NODE_KINDS(TENLOOM_MATCH)
-#undef TENLOOM_MATCH
-    fail(ErrorKind::kValue, "there is no kind of node named '", name, "'");
-  }
-
   NodeRef node_at(const Json& json, bool (*fits)(const Node&)) const {
     if (json.is_null()) return nullptr;
     if (!json.is_number_unsigned() || json.get<size_t>() >= nodes_.size()) {
@@ -138,9 +135,10 @@ NodeRef load_json(std::string_view text) {
         document["format"].get<std::string>() != kFormat) {
       fail(ErrorKind::kValue, R"(expected an object with "format": ")", kFormat, '"');
     }
-    if (const auto version = document.at("version").get<int64_t>(); version != kVersion) {
+    if (const auto version = document.at("version").get<int64_t>();
+        version < 1 || version > kVersion) {
       fail(ErrorKind::kValue, "the text has format version ", version,
-           ", and this release of Tenloom reads version ", kVersion);
+           ", and this release of Tenloom reads up to version ", kVersion);
     }
     for (const Json& object : document.at("nodes").get_ref<const Json::array_t&>()) {
       place = concat("node ", reader.nodes().size(), ": ");

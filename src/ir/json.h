@@ -1,4 +1,4 @@
-// Node graphs as JSON: {"format": "tenloom.ir", "version": 1, "nodes": [...]}. Each node is an
+// Node graphs as JSON: {"format": "tenloom.ir", "version": 2, "nodes": [...]}. Each node is an
 // object with its "kind" and its fields. It refers to earlier nodes by their positions, so sharing
 // is kept and the text never nests deeply. The last node is the root.
 #pragma once

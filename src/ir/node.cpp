@@ -16,11 +16,20 @@ std::string_view name_of(Kind kind) {
   return kNames[static_cast<size_t>(kind)];
 }
 
+Kind kind_named(std::string_view name) {
+#define TENLOOM_MATCH(Name) \
+  if (name == #Name) return Kind::k##Name;
+  TENLOOM_NODE_KINDS(TENLOOM_MATCH)
+#undef TENLOOM_MATCH
+  fail(ErrorKind::kValue, "there is no kind of node named '", name, "'");
+}
+
 void measure(Node& node) {
   if (node.kind == Kind::kBuffer || node.kind == Kind::kSymbolicTensor) return;
   int depth = 0;
   uint64_t size = 1;
-  node.has_effects = Call::includes(node) && calls_out(static_cast<const Call&>(node).op);
+  node.has_effects = Assert::includes(node) || Return::includes(node) ||
+                     (Call::includes(node) && calls_out(static_cast<const Call&>(node).op));
   node.is_volatile = node.has_effects || Load::includes(node);
   for_each_child(node, [&](const Node& child) {
     node.has_effects |= child.has_effects;

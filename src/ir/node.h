@@ -14,10 +14,11 @@
 // clang-format off
 #define TENLOOM_NODE_KINDS(X)                                                                   \
   X(IntImm) X(FloatImm) X(StringImm) X(Var) X(Cast) X(Binary) X(Call) X(Load) X(Let) X(Ramp)    \
-  X(Broadcast) X(Shuffle) X(Address) X(Reduce) X(TensorRead)                                               \
-  X(Store) X(Combine) X(Bind) X(For) X(If) X(Seq) X(Allocate) X(Evaluate) X(Block)                          \
-  X(Buffer) X(Axis) X(Reducer) X(Requirement) X(PrimFunc)                                       \
-  X(SymbolicTensor) X(PlaceholderOp) X(ComputeOp) X(ExternOp)
+  X(Broadcast) X(Shuffle) X(Address) X(Reduce) X(TensorRead)                                    \
+  X(Store) X(Combine) X(Bind) X(For) X(While) X(If) X(Seq) X(Allocate) X(Evaluate) X(Assert)    \
+  X(Return) X(Block)                                                                            \
+  X(Buffer) X(Axis) X(Reducer) X(Requirement) X(Attribute) X(Tuple) X(PrimFunc)                 \
+  X(SymbolicTensor) X(PlaceholderOp) X(ComputeOp) X(ExternOp) X(ScanOp)
 // clang-format on
 
 /// Lists a node's fields, once. Construction, traversal, equality, hashing, JSON and the Python
@@ -50,7 +51,7 @@ struct Node : Object {
   // Of the tree below this node, in which buffers and tensors are leaves. The size saturates.
   uint16_t depth = 1;
   uint32_t size = 1;
-  bool has_effects = false;  // It calls out of the kernel, and so must run exactly as written.
+  bool has_effects = false;  // It calls out, or may end the kernel, and so must run as written.
   bool is_volatile = false;  // It has effects or reads memory: its value may change.
 };
 
@@ -70,16 +71,19 @@ using Exprs = std::vector<Expr>;
 using Stmts = std::vector<Stmt>;
 
 std::string_view name_of(Kind kind);
+Kind kind_named(std::string_view name);
 
 /// Works out what Node says of the tree, once the fields are set. Throws if the node is too deep.
 void measure(Node& node);
 
-/// Takes the fields in the order of the node's list.
+/// Takes the fields in the order of the node's list. Those left out at the end are empty.
 template <class T, class... Fields>
 Ref<const T> make(Fields&&... fields) {
   T* node = new T;
   Ref<const T> result(node);
-  node->fields() = std::forward_as_tuple(std::forward<Fields>(fields)...);
+  [&]<size_t... kPlaces>(std::index_sequence<kPlaces...>) {
+    ((std::get<kPlaces>(node->fields()) = std::forward<Fields>(fields)), ...);
+  }(std::index_sequence_for<Fields...>());
   measure(*node);
   return result;
 }

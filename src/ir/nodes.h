@@ -53,6 +53,20 @@ struct Reducer final : Node {
 };
 using ReducerRef = Ref<const Reducer>;
 
+/// A named value on a loop, a block or a function: an expression or a Tuple.
+struct Attribute final : Node {
+  std::string key;
+  NodeRef value;
+  TENLOOM_NODE(Attribute, key, value)
+};
+using Attributes = std::vector<Ref<const Attribute>>;  // In the order of their keys.
+
+/// A list among the values of attributes. One of Attributes is a dictionary.
+struct Tuple final : Node {
+  std::vector<NodeRef> items;
+  TENLOOM_NODE(Tuple, items)
+};
+
 // Tensor expressions: the graph that `te` builds, and `create_prim_func` turns into blocks.
 
 struct Operation : Node {
@@ -92,6 +106,16 @@ struct ExternOp final : Operation {
   Buffers output_buffers;
   Stmt body;
   TENLOOM_NODE(ExternOp, name, tag_name, inputs, input_buffers, output_buffers, body)
+};
+
+/// The rows of output `n` are those of `init[n]`, and from there on those of `update[n]`, which
+/// reads earlier rows of the outputs through the placeholders `state`.
+struct ScanOp final : Operation {
+  AxisRef scan_axis;
+  std::vector<TensorRef> init;
+  std::vector<TensorRef> update;
+  std::vector<TensorRef> state;
+  TENLOOM_NODE(ScanOp, name, tag_name, scan_axis, init, update, state)
 };
 
 // Expressions. Those with a vector dtype apply to each lane.
@@ -166,12 +190,15 @@ struct Shuffle final : ExprNode {
   TENLOOM_NODE(Shuffle, dtype, vectors, indices)
 };
 
-/// A pointer `offset` elements into a buffer, for a call that reads it and perhaps writes it.
+/// A pointer `offset` elements past the element at `origin`, for a call that reads the box of
+/// these `extents` there and perhaps writes it. With neither, the box is the whole buffer.
 struct Address final : ExprNode {
   BufferRef buffer;
   Expr offset;
   bool writes = false;
-  TENLOOM_NODE(Address, dtype, buffer, offset, writes)
+  Exprs origin;
+  Exprs extents;
+  TENLOOM_NODE(Address, dtype, buffer, offset, writes, origin, extents)
 };
 
 /// In `te` only: item `value_index` of `source`, reduced over the points of `axis` where
@@ -220,13 +247,21 @@ struct Bind final : StmtNode {
   TENLOOM_NODE(Bind, var, value, body)
 };
 
-/// Counts from zero up to `extent`, and not at all if that is negative.
+/// Counts from zero up to `extent`, and not at all if that is negative. Whatever its mode, it
+/// means what a serial loop does.
 struct For final : StmtNode {
   VarRef var;
   Expr extent;
   LoopKind mode{};
   Stmt body;
-  TENLOOM_NODE(For, var, extent, mode, body)
+  Attributes attributes;
+  TENLOOM_NODE(For, var, extent, mode, body, attributes)
+};
+
+struct While final : StmtNode {
+  Expr condition;
+  Stmt body;
+  TENLOOM_NODE(While, condition, body)
 };
 
 /// `else_case` may be null.
@@ -255,9 +290,23 @@ struct Evaluate final : StmtNode {
   TENLOOM_NODE(Evaluate, value)
 };
 
-/// Where `predicate` holds, runs `body` with each axis at its binding. Points that differ in a
-/// spatial axis are independent. `init`, unless null, runs once for each spatial point before its
-/// first step, also if the reduction is empty.
+/// Ends the call with an error unless `condition` holds.
+struct Assert final : StmtNode {
+  Expr condition;
+  std::string error;  // The kind of error, such as "AssertionError".
+  std::string message;
+  TENLOOM_NODE(Assert, condition, error, message)
+};
+
+/// Ends the call, with the result `value` unless that is null.
+struct Return final : StmtNode {
+  Expr value;
+  TENLOOM_NODE(Return, value)
+};
+
+/// Where `predicate` holds, runs `body` with each axis at its binding. `init`, unless null, runs
+/// once for each spatial point before its first step, also if the reduction is empty: the parts of
+/// the predicate that use a loop of the reduction do not apply to it.
 struct Block final : StmtNode {
   std::string name;
   Axes axes;
@@ -265,7 +314,8 @@ struct Block final : StmtNode {
   Expr predicate;
   Stmt init;
   Stmt body;
-  TENLOOM_NODE(Block, name, axes, bindings, predicate, init, body)
+  Attributes attributes;
+  TENLOOM_NODE(Block, name, axes, bindings, predicate, init, body, attributes)
 };
 using BlockRef = Ref<const Block>;
 
@@ -287,7 +337,8 @@ struct PrimFunc final : Node {
   std::vector<NodeRef> params;
   Requirements requirements;
   Stmt body;
-  TENLOOM_NODE(PrimFunc, name, params, requirements, body)
+  Attributes attributes;
+  TENLOOM_NODE(PrimFunc, name, params, requirements, body, attributes)
 };
 using PrimFuncRef = Ref<const PrimFunc>;
 

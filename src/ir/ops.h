@@ -47,7 +47,9 @@ enum class Intrinsic : uint8_t {
   kAnyLane,     // Whether any lane of a vector of bools is true.
   kCallPacked,  // (name, args...): calls a function of the global registry.
   kCallExtern,  // (name, args...): calls a C function.
-  kTensorView,  // (address, extents...): a compact tensor, as an argument of kCallPacked.
+  kTensorView,  // (address, extents..., strides...): a tensor, as an argument of kCallPacked.
+  kStride,      // (address, axis): the elements that one step along an axis of its buffer moves.
+  kPrefetch,    // (address): starts to load its cache line. It may point anywhere.
   kMulAdd,      // (a, b, c): a * b + c, rounded once or twice.
   kPopcount,
   kAbs,
@@ -101,14 +103,14 @@ constexpr bool calls_out(Intrinsic op) {
 }
 /// Whether `call` builds it, and works out its dtype from its arguments.
 constexpr bool is_operator(Intrinsic op) {
-  return op != Intrinsic::kReinterpret && op != Intrinsic::kCheckIndex &&
-         op != Intrinsic::kTensorView && !calls_out(op);
+  return op <= Intrinsic::kNot || op == Intrinsic::kAnyLane || op >= Intrinsic::kMulAdd;
 }
 constexpr bool is_float_function(Intrinsic op) { return op >= Intrinsic::kFloor; }
 constexpr bool is_libm_function(Intrinsic op) { return op >= Intrinsic::kExp; }
 
-enum class AxisKind : uint8_t { kSpatial, kReduce };
-enum class LoopKind : uint8_t { kSerial, kParallel, kVectorized, kUnrolled };
+enum class AxisKind : uint8_t { kSpatial, kReduce, kOrdered, kOpaque };
+/// A loop of kind kThread names its thread in the attribute kThreadTag.
+enum class LoopKind : uint8_t { kSerial, kParallel, kVectorized, kUnrolled, kThread };
 
 struct Named {
   std::string_view name;

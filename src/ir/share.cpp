@@ -23,22 +23,27 @@ class Namer {
     if (root->size <= kWorthNaming || names_.contains(root.get())) return replace(root);
     const std::vector<const Node*> order = post_order(*root);
     std::unordered_map<const Node*, int> references;
-    NodeSet scoped;  // What depends on a variable that a Let within the root defines.
+    // For each node, the variables that it uses of Lets between it and the root.
+    std::unordered_map<const Node*, NodeSet> scoped;
     for (const Node* node : order) {
-      if (Let::includes(*node)) scoped.insert(static_cast<const Let*>(node)->var.get());
+      if (!Let::includes(*node)) continue;
+      const Node* var = static_cast<const Let*>(node)->var.get();
+      scoped[var] = {var};
     }
     for (const Node* node : order) {
+      NodeSet& own = scoped[node];
       for_each_child(*node, [&](const Node& child) {
         ++references[&child];
-        if (scoped.contains(&child)) scoped.insert(node);
+        own.insert(scoped[&child].begin(), scoped[&child].end());
       });
+      if (Let::includes(*node)) own.erase(static_cast<const Let*>(node)->var.get());
     }
     const NodeSet certain = always_evaluated(*root);
 
     std::vector<std::pair<const Node*, Expr>> named;
     for (const Node* node : order) {
       if (!ExprNode::includes(*node) || node->size <= kWorthNaming || references[node] < 2 ||
-          names_.contains(node) || scoped.contains(node) ||
+          names_.contains(node) || !scoped[node].empty() ||
           (node->is_volatile && !certain.contains(node))) {
         continue;
       }

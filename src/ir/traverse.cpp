@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "ir/build.h"
 #include "ir/reflect.h"
 #include "runtime/text.h"
 
@@ -180,7 +181,7 @@ NodeRef map_children(const NodeRef& node, FunctionRef<NodeRef(const NodeRef&)> c
     child = std::move(replacement);
   }
   if (!differs) return node;
-  return visit(*node, [&](const auto& typed) -> NodeRef {
+  return folded(visit(*node, [&](const auto& typed) -> NodeRef {
     return with(typed, [&](auto& copy) {
       auto next = changed.begin();
       for_each_use(copy, [&]<class T>(Ref<const T>& child) {
@@ -188,11 +189,31 @@ NodeRef map_children(const NodeRef& node, FunctionRef<NodeRef(const NodeRef&)> c
         if (!child) bug("a rewrite put the wrong kind of node in a ", name_of(node->kind));
       });
     });
-  });
+  }));
 }
 
 NodeRef rewrite_node(const NodeRef& root, FunctionRef<NodeRef(const NodeRef&)> change) {
   return root ? BottomUp{change}(root) : nullptr;
+}
+
+NodeRef substitute_node(const NodeRef& root, const Substitution& substitution) {
+  if (substitution.empty()) return root;
+  return rewrite_node(root, [&](const NodeRef& node) {
+    if (const auto* scope = node.as<Allocate>()) {
+      Substitution resized;
+      for (const BufferRef& buffer : scope->buffers) {
+        const Exprs shape =
+            transformed(buffer->shape, [&](const Expr& e) { return substitute(e, substitution); });
+        if (shape != buffer->shape)
+          resized[buffer] = with(*buffer, [&](Buffer& b) { b.shape = shape; });
+      }
+      return substitute_node(node, resized);
+    }
+    const auto found = node->kind == Kind::kVar || node->kind == Kind::kBuffer
+                           ? substitution.find(node)
+                           : substitution.end();
+    return found == substitution.end() ? node : found->second;
+  });
 }
 
 NodeRef Rewriter::any(const NodeRef& node) {

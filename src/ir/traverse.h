@@ -45,8 +45,8 @@ std::vector<NodeRef> free_items(const NodeRef& root);
 Buffers buffers_read(const NodeRef& root);
 Buffers buffers_written(const NodeRef& root);
 
-/// `node` with its children replaced, or itself if none changed. Fields that define a variable
-/// are kept, and so is all of a buffer or a tensor.
+/// `node` with its children replaced and folded, or itself if none changed. Fields that define a
+/// variable are kept, and so is all of a buffer or a tensor.
 NodeRef map_children(const NodeRef& node, FunctionRef<NodeRef(const NodeRef&)> change);
 
 NodeRef rewrite_node(const NodeRef& root, FunctionRef<NodeRef(const NodeRef&)> change);
@@ -70,13 +70,12 @@ Ref<const BaseOf<Root>> rewrite(const Ref<const Root>& root, const Change& chang
 /// From variables to expressions, and from buffers to buffers.
 using Substitution = std::unordered_map<NodeRef, NodeRef>;
 
+NodeRef substitute_node(const NodeRef& root, const Substitution& substitution);
+
+/// A buffer that `root` allocates becomes a new one if its shape changes.
 template <class Root>
 Ref<const BaseOf<Root>> substitute(const Ref<const Root>& root, const Substitution& substitution) {
-  return rewrite<Node>(root, [&](const Node& node) -> NodeRef {
-    if (node.kind != Kind::kVar && node.kind != Kind::kBuffer) return nullptr;
-    const auto found = substitution.find(&node);
-    return found == substitution.end() ? nullptr : found->second;
-  });
+  return downcast<BaseOf<Root>>(substitute_node(root, substitution));
 }
 
 /// The base of passes whose result depends on where a node stands.

@@ -5,6 +5,7 @@
 
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "ir/function.h"
 #include "ir/printer.h"
 #include "ir/reflect.h"
 #include "ir/traverse.h"
@@ -43,7 +44,8 @@ class Checker {
     visit(node_, [this](const auto& typed) {
       for_each_named_field(typed, [this]<class Field>(std::string_view name, const Field& field) {
         if constexpr (NodeField<Field>) {
-          require(field || name == "mask" || name == "else_case" || name == "init",
+          require(field || name == "mask" || name == "else_case" || name == "init" ||
+                      Return::includes(node_),
                   "a field is missing");
         } else if constexpr (ListField<Field>) {
           require(!has(field, NodeRef()), "an item is missing");
@@ -96,6 +98,7 @@ class Checker {
   void check(const Call& n) const {
     if (info(n.op).arity < 0) return check_outward(n);
     require(std::ssize(n.args) == info(n.op).arity, "wrong number of arguments");
+    if (n.op == Intrinsic::kStride || n.op == Intrinsic::kPrefetch) return check_on_address(n);
     require(is_value_type(n.dtype), "wrong dtype");
     if (n.op == Intrinsic::kReinterpret) {
       require(reinterpret(n.dtype, n.args[0])->dtype == n.dtype, "wrong dtype");
@@ -111,13 +114,22 @@ class Checker {
               "wrong dtypes");
     }
   }
+  void check_on_address(const Call& n) const {
+    const auto* pointer = n.args[0].as<Address>();
+    require(pointer && n.dtype == (n.op == Intrinsic::kStride ? kIndex : DType()),
+            "it needs an address");
+    if (n.op != Intrinsic::kStride) return;
+    const int64_t axis = as_int(n.args[1]).value_or(-1);
+    require(axis >= 0 && axis < std::ssize(pointer->buffer->shape), "no such axis");
+  }
   void check_outward(const Call& n) const {
     require(!n.args.empty(), "it has no arguments");
     const std::span rest = std::span(n.args).subspan(1);
     if (n.op == Intrinsic::kTensorView) {
-      require(n.dtype == kHandle && n.args[0].as<Address>() && rest.size() <= kMaxRank &&
+      require(n.dtype == kHandle && n.args[0].as<Address>() &&
+                  rest.size() <= size_t{2} * kMaxRank && rest.size() % 2 == 0 &&
                   every(rest, [](const Expr& e) { return e->dtype == kIndex; }),
-              "it needs an address and extents");
+              "it needs an address, extents and strides");
       return;
     }
     const bool is_c = n.op == Intrinsic::kCallExtern;
@@ -132,8 +144,32 @@ class Checker {
   }
   void check(const Address& n) const {
     require(n.dtype == kHandle && n.offset->dtype == kIndex, "wrong dtypes");
+    require(n.extents.size() == n.origin.size() && same_dtypes(n.origin, n.extents) &&
+                (n.origin.empty() || same_dtypes(n.origin, n.buffer->shape)),
+            "its box needs an index for each dimension");
   }
   void check(const Evaluate& /*unused*/) const {}
+  void check(const Tuple& /*unused*/) const {}
+  void check(const Attribute& n) const {
+    require(n.value.as<ExprNode>() || n.value.as<Tuple>(),
+            "its value must be an expression or a tuple");
+  }
+  void check(const While& n) const { require(n.condition->dtype == kBool, "it needs a bool"); }
+  void check(const Assert& n) const { require(n.condition->dtype == kBool, "it needs a bool"); }
+  void check(const Return& n) const {
+    require(!n.value || is_data_type(n.value->dtype), "it needs a scalar");
+  }
+  void check(const ScanOp& n) const {
+    require(!n.state.empty() && same_dtypes(n.state, n.init) && same_dtypes(n.state, n.update),
+            "its inits and updates must fit its states");
+    for (size_t i = 0; i < n.state.size(); ++i) {
+      const size_t rank = n.state[i]->shape.size();
+      require(rank > 0 && n.init[i]->shape.size() == rank && n.update[i]->shape.size() == rank &&
+                  n.state[i]->op.as<PlaceholderOp>() && n.init[i]->op.as<ComputeOp>() &&
+                  n.update[i]->op.as<ComputeOp>(),
+              "its inits and updates must be computes of the rank of its states");
+    }
+  }
   void check(const ExternOp& n) const {
     require(same_dtypes(n.inputs, n.input_buffers) && !n.output_buffers.empty(),
             "its buffers do not fit its tensors");
@@ -222,6 +258,10 @@ class Checker {
               "each parameter must be a buffer or a scalar");
       require(seen.insert(param).second, "a parameter appears twice");
     }
+    for_each<Return>(n.body, [&](const Return& exit) {
+      require(!exit.value || exit.value->dtype == result_of(n),
+              "it returns values of several dtypes");
+    });
   }
   void check(const SymbolicTensor& n) const {
     if (const auto* op = n.op.as<ComputeOp>()) {
@@ -234,6 +274,11 @@ class Checker {
               "no such output");
       const Buffer& output = *call->output_buffers[n.value_index];
       require(n.dtype == output.dtype && n.shape.size() == output.shape.size(),
+              "it does not fit its operation");
+    } else if (const auto* scan = n.op.as<ScanOp>()) {
+      require(n.value_index >= 0 && n.value_index < std::ssize(scan->state), "no such output");
+      const SymbolicTensor& state = *scan->state[n.value_index];
+      require(n.dtype == state.dtype && same(n.shape, state.shape),
               "it does not fit its operation");
     } else if (const auto* input = n.op.as<PlaceholderOp>()) {
       require(n.value_index == 0 && n.dtype == input->dtype && same(n.shape, input->shape),

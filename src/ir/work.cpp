@@ -12,6 +12,8 @@ namespace {
 // Far above what is worth a thread, and small enough that its square fits.
 constexpr int64_t kPlenty = int64_t{1} << 24;
 
+constexpr int64_t kUnknownTrips = 256;
+
 class Estimator {
  public:
   explicit Estimator(const VarRef& loop) : inside_{loop} {}
@@ -28,6 +30,7 @@ class Estimator {
     }
     if (const auto* branch = s.as<If>())
       return cycles(is_empty(branch->then_case) ? branch->else_case : branch->then_case);
+    if (const auto* loop = s.as<While>()) return min(cycles(loop->body) * kUnknownTrips, kPlenty);
     if (const auto* scope = s.as<Allocate>()) return cycles(scope->body);
     // Several operations start in each cycle.
     if (!s.as<Seq>()) return index_constant(std::max<int64_t>(operation_cycles(s) / 4, 1));
@@ -43,7 +46,6 @@ class Estimator {
 
  private:
   Expr trips(const Expr& extent) const {
-    constexpr int64_t kUnknown = 256;
     const auto is_used = [&](const VarRef& var) { return uses(extent, var); };
     bool is_known = !extent->is_volatile && std::ranges::none_of(inside_, is_used);
     // A divisor may be zero out here, though it cannot be where the extent stands.
@@ -52,7 +54,7 @@ class Estimator {
     });
     if (is_known) return extent;
     const Binary* shorter = as_binary(extent, BinaryOp::kMin);
-    return shorter ? min(trips(shorter->a), trips(shorter->b)) : index_constant(kUnknown);
+    return shorter ? min(trips(shorter->a), trips(shorter->b)) : index_constant(kUnknownTrips);
   }
 
   Vars inside_;

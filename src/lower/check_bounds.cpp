@@ -6,6 +6,7 @@
 #include "arith/simplify.h"
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "ir/loops.h"
 #include "ir/printer.h"
 #include "runtime/text.h"
 
@@ -19,7 +20,10 @@ namespace {
 class Checker final : public arith::ScopedRewriter {
  public:
   Checker(arith::Facts& facts, const PrimFunc& func)
-      : ScopedRewriter(facts), known_at_call_(definitions(func)), requirements_(func.requirements) {
+      : ScopedRewriter(facts),
+        known_at_call_(definitions(func)),
+        requirements_(func.requirements),
+        block_(func.name) {
     for (const NodeRef& param : func.params) {
       if (!param.as<Buffer>()) continue;
       for (const Expr& extent : param.as<Buffer>()->shape)
@@ -31,6 +35,8 @@ class Checker final : public arith::ScopedRewriter {
 
   Expr expr(const Expr& e) override {
     Expr result = ScopedRewriter::expr(e);
+    if (e.as<Address>() && !prefetches_)
+      return with(*result.as<Address>(), [this](Address& box) { check(box); });
     if (!result.as<Load>() || !e.as<Load>()) return result;
     return with(*result.as<Load>(), [this](Load& read) { check(*read.buffer, read.indices); });
   }
@@ -42,6 +48,11 @@ class Checker final : public arith::ScopedRewriter {
     Stmt inner = s;
     while (inner.as<For>()) inner = inner.as<For>()->body;
     if (const auto* block = inner.as<Block>()) block_ = block->name;
+    prefetches_ = s.as<Evaluate>() && as_call(s.as<Evaluate>()->value, Intrinsic::kPrefetch);
+    if (const auto* block = s.as<Block>()) return ScopedRewriter::stmt(enter(*block));
+    // What follows may be reached only for some sizes.
+    const bool is_exit = s.as<Return>() || s.as<Assert>() || s.as<While>();
+    may_have_left_ |= is_exit || (s.as<For>() && s->has_effects && contains<Return>(s));
     Stmt result = ScopedRewriter::stmt(s);
     if (s.as<Store>())
       return with(*result.as<Store>(), [this](Store& w) { check(*w.buffer, w.indices); });
@@ -55,6 +66,37 @@ class Checker final : public arith::ScopedRewriter {
   Expr as_fact(const Expr& e) override { return arith::simplify(e, facts()); }
 
   bool proves(const Expr& condition) const { return arith::can_prove(condition, facts()); }
+
+  /// Takes no axis's extent on trust: one whose binding may exceed it is replaced by the binding.
+  Stmt enter(const Block& block) {
+    Exprs guards = conjuncts(block.predicate);
+    Loops loops;
+    for (const auto& [var, extent] : ranges()) loops.push_back({var, extent});
+    Exprs init_guards = guards;
+    std::erase_if(init_guards, [&, steps = reduction_loops_of(block, loops)](const Expr& g) {
+      return uses_any(g, steps);
+    });
+    const Substitution bindings = bindings_of(block);
+    Substitution unproven;
+    for (size_t i = 0; i < block.axes.size(); ++i) {
+      const Axis& axis = *block.axes[i];
+      const Expr& binding = block.bindings[i];
+      const arith::Facts::Scope scope(facts());
+      facts().assume(
+          as_fact(all_of(block.init && axis.role != AxisKind::kReduce ? init_guards : guards)));
+      const Expr extent = substitute(axis.extent, bindings);
+      const auto is_its_loop = [&](const Loop& loop) {
+        return binding == loop.var && same(loop.extent, extent);
+      };
+      if (std::ranges::any_of(loops, is_its_loop)) continue;
+      if (!proves(le(0, binding) & lt(binding, extent))) unproven[axis.var] = binding;
+      partial_axes_[axis.var] = substitute(binding, partial_axes_);
+    }
+    return with(block, [&](Block& b) {
+      b.init = substitute(b.init, unproven);
+      b.body = substitute(b.body, unproven);
+    });
+  }
 
   bool is_known_at_call(const Expr& e) const {
     return !e->is_volatile && std::ranges::all_of(free_items(e), [this](const NodeRef& item) {
@@ -83,9 +125,11 @@ class Checker final : public arith::ScopedRewriter {
             subject + " is too large");
   }
 
+  bool is_conditional() const { return is_guarded() || may_have_left_; }
+
   /// The least and the greatest value that `index` really takes, in terms of the sizes.
   std::optional<std::pair<Expr, Expr>> extremes(const Expr& index) const {
-    if (is_guarded()) return std::nullopt;
+    if (is_conditional() || index->dtype.is_vector()) return std::nullopt;
     Polynomial rest = arith::normal_form(index, facts());
     Expr least = index_constant(0);
     Expr greatest = least;
@@ -119,22 +163,45 @@ class Checker final : public arith::ScopedRewriter {
     return all_of(transformed(ranges(), [](const auto& range) { return lt(0, range.second); }));
   }
 
+  void check(Address& box) {
+    if (box.origin.empty()) return;
+    Exprs last;
+    for (size_t d = 0; d < box.origin.size(); ++d)
+      last.push_back(box.origin[d] + box.extents[d] - 1);
+    Exprs checked = last;
+    check(*box.buffer, box.origin);
+    check(*box.buffer, checked);
+    for (size_t d = 0; d < last.size(); ++d) {
+      if (checked[d] != last[d]) box.origin[d] = min(box.origin[d], checked[d]);
+    }
+  }
+
+  bool is_within(const Expr& index, const Expr& extent) const {
+    if (const auto* steps = index.as<Ramp>()) {
+      return is_within(steps->base, extent) &&
+             is_within(steps->base + steps->stride * (index->dtype.lanes - 1), extent);
+    }
+    return !index->dtype.is_vector() && proves(le(0, index) & lt(index, extent));
+  }
+
   void check(const Buffer& buffer, Exprs& indices) {
     for (size_t d = 0; d < indices.size(); ++d) {
       Expr& index = indices[d];
       const Expr& extent = buffer.shape[d];
-      if (proves(le(0, index) & lt(index, extent)) || is_int(has_points(), 0)) continue;
+      if (is_within(index, extent) || is_int(has_points(), 0)) continue;
+      const Expr in_loops = substitute(index, partial_axes_);
+      if (in_loops != index && is_within(in_loops, extent)) continue;
       const std::string place = concat("axis ", d, " of '", buffer.name, "'");
-      const auto range = extremes(index);
+      const auto range = extremes(in_loops);
       if (!range) {
-        if (!is_guarded() && is_known_at_call(has_points()) &&
+        if (!is_conditional() && is_known_at_call(has_points()) &&
             proves(lt(index, 0) | le(extent, index))) {
           fail(ErrorKind::kIndex, "'", block_, "': index ", index, " is never within ", place,
                ", whose extent is ", extent);
         }
-        index =
-            make<Call>(kIndex, Intrinsic::kCheckIndex,
-                       Exprs{index, extent, bool_constant(true), make<StringImm>(kHandle, place)});
+        index = make<Call>(index->dtype, Intrinsic::kCheckIndex,
+                           Exprs{index, extent, broadcast(bool_constant(true), index->dtype.lanes),
+                                 make<StringImm>(kHandle, place)});
         continue;
       }
       const auto& [least, greatest] = *range;
@@ -153,6 +220,9 @@ class Checker final : public arith::ScopedRewriter {
   std::vector<NodeRef> known_at_call_;
   Requirements requirements_;
   std::string block_;
+  Substitution partial_axes_;  // The bindings of axes that may not take every value.
+  bool prefetches_ = false;
+  bool may_have_left_ = false;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "lower/passes.h"
+#include "runtime/text.h"
 
 namespace tenloom::lower {
 
@@ -17,9 +18,15 @@ class Flattener final : public Rewriter {
   }
 
   Expr expr(const Expr& e) override {
+    if (const Call* step = as_call(e, Intrinsic::kStride)) {
+      const Exprs& shape = step->args[0].as<Address>()->buffer->shape;
+      return product({shape.begin() + step->args[1].as<IntImm>()->value + 1, shape.end()});
+    }
     Expr result = children(e);
-    if (const auto* address = result.as<Address>()) {
-      return with(*address, [this](Address& flat) { flat.buffer = flat_.at(flat.buffer); });
+    if (const auto* pointer = result.as<Address>()) {
+      return make<Address>(kHandle, flat_.at(pointer->buffer),
+                           flat_index(*pointer->buffer, pointer->origin) + pointer->offset,
+                           pointer->writes);
     }
     return result.as<Load>() ? Expr(flattened(*result.as<Load>())) : result;
   }
@@ -28,6 +35,12 @@ class Flattener final : public Rewriter {
     if (const auto* scope = s.as<Allocate>()) return allocation(*scope);
     Stmt result = children(s);
     if (const auto* write = result.as<Store>()) return flattened(*write);
+    if (const auto* check = result.as<Assert>(); check && as_int(check->condition)) {
+      if (is_int(check->condition, 1)) return sequence({});
+      // What a schedule asked of a layout that only now is known.
+      if (error_kind(check->error) == ErrorKind::kSchedule)
+        fail(ErrorKind::kSchedule, check->message);
+    }
     if (!result.as<Combine>()) return result;
     return with(*result.as<Combine>(), [this](Combine& step) {
       step.indices = {flat_index(*step.buffers[0], step.indices)};

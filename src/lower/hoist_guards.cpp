@@ -91,10 +91,13 @@ Guarded hoist(const Stmt& s) {
     const Guarded inner = hoist(scope->body);
     return {inner.guards, allocate(scope->buffers, inner.body)};
   }
+  if (const auto* loop = s.as<While>())
+    return {{}, make<While>(loop->condition, hoist_guards(loop->body))};
   const auto* binding = s.as<Bind>();
   if (!binding) return {{}, s};
   Guarded inner = hoist(binding->body);
-  inner.keep_inside([&](const Expr& guard) { return uses(guard, binding->var); });
+  inner.keep_inside(
+      [&](const Expr& guard) { return binding->value->has_effects || uses(guard, binding->var); });
   return {inner.guards, make<Bind>(binding->var, binding->value, inner.body)};
 }
 

@@ -6,6 +6,7 @@
 #include "arith/polynomial.h"
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "ir/function.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "runtime/text.h"
@@ -20,15 +21,19 @@ namespace {
 Buffers overwritten_by(const Stmt& stage) {
   Exprs loops;
   Stmt inner = stage;
-  for (; inner.as<For>(); inner = inner.as<For>()->body) loops.emplace_back(inner.as<For>()->var);
+  Exprs counts;
+  for (; inner.as<For>(); inner = inner.as<For>()->body) {
+    loops.emplace_back(inner.as<For>()->var);
+    counts.push_back(inner.as<For>()->extent);
+  }
   const auto* block = inner.as<Block>();
   if (!block || !is_int(block->predicate, 1) || block->bindings != loops) return {};
   Exprs point;
   Exprs extents;
-  for (const AxisRef& axis : block->axes) {
-    if (axis->role != AxisKind::kSpatial) continue;
-    point.emplace_back(axis->var);
-    extents.push_back(axis->extent);
+  for (size_t i = 0; i < loops.size(); ++i) {
+    if (block->axes[i]->role == AxisKind::kReduce) continue;
+    point.emplace_back(block->axes[i]->var);
+    extents.push_back(counts[i]);
   }
   Buffers buffers;
   const Stmt first = block->init ? block->init : block->body;
@@ -52,9 +57,11 @@ class Describer {
       slots_.push_back(item);
     }
     const auto* scope = func->body.as<Allocate>();
+    const bool may_return = func->has_effects && contains<Return>(func);
     std::unordered_set<BufferRef> overwritten;
     for (const Stmt& stage : statements_of(scope ? scope->body : func->body)) {
-      for (const BufferRef& buffer : overwritten_by(stage)) overwritten.insert(buffer);
+      for (const BufferRef& buffer : may_return ? Buffers{} : overwritten_by(stage))
+        overwritten.insert(buffer);
       for (const BufferRef& buffer : buffers_written(stage)) written_.insert(buffer);
       for_each<Buffer>(stage, [&](const Buffer& buffer) {
         if (!overwritten.contains(&buffer)) read_.insert(&buffer);
@@ -65,6 +72,7 @@ class Describer {
   Interface describe() {
     Signature& signature = result_.signature;
     signature.name = func_->name;
+    signature.result = result_of(*func_);
     for (const NodeRef& param : func_->params) signature.parameters.push_back(parameter(param));
     for (const VarRef& size : result_.sizes) {
       if (bound_.contains(size)) continue;
@@ -137,9 +145,18 @@ class Describer {
 
 Interface interface_of(const PrimFuncRef& func) { return Describer(func).describe(); }
 
-PrimFuncRef with_explicit_sizes(const PrimFuncRef& func, const Vars& sizes) {
-  return with(*func,
-              [&](PrimFunc& f) { f.params.insert(f.params.end(), sizes.begin(), sizes.end()); });
+PrimFuncRef on_slots(const PrimFuncRef& func, const Vars& sizes) {
+  const DType wide = result_of(*func).is_float() ? kFloat64 : kInt64;
+  const BufferRef result = make<Buffer>("result", wide, Exprs{}, "global");
+  return with(*func, [&](PrimFunc& f) {
+    f.params.insert(f.params.end(), sizes.begin(), sizes.end());
+    f.params.emplace_back(result);
+    if (!f.body->has_effects) return;
+    f.body = rewrite<Return>(f.body, [&](const Return& exit) {
+      return exit.value ? sequence({store(result, {}, cast(wide, exit.value)), make<Return>()})
+                        : nullptr;
+    });
+  });
 }
 
 }  // namespace tenloom::lower

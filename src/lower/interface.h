@@ -17,7 +17,7 @@ struct Interface {
 /// Best asked of a function before it is scheduled, when it is plain which outputs are overwritten.
 Interface interface_of(const ir::PrimFuncRef& func);
 
-/// `func` with its sizes as further parameters.
-ir::PrimFuncRef with_explicit_sizes(const ir::PrimFuncRef& func, const ir::Vars& sizes);
+/// `func` with its sizes as further parameters, and then a buffer for its result.
+ir::PrimFuncRef on_slots(const ir::PrimFuncRef& func, const ir::Vars& sizes);
 
 }  // namespace tenloom::lower

@@ -2,7 +2,7 @@
 
 #include "arith/facts.h"
 #include "ir/build.h"
-#include "ir/traverse.h"
+#include "ir/loops.h"
 #include "lower/passes.h"
 
 namespace tenloom::lower {
@@ -35,7 +35,17 @@ Stmt as_stores(const Combine& step) {
   return body;
 }
 
-/// A block's init travels outward until it stands before the loops of its reduction.
+/// Whether it matters which of the two runs first.
+bool conflict(const NodeRef& a, const NodeRef& b) {
+  const auto disturbs = [](const NodeRef& writer, const NodeRef& other) {
+    return std::ranges::any_of(buffers_written(writer),
+                               [&](const BufferRef& buffer) { return uses(other, buffer); });
+  };
+  return disturbs(a, b) || disturbs(b, a) || (b->has_effects && contains<Return>(b));
+}
+
+/// A block's init travels outward until it stands before the loops of its reduction. Where it can
+/// go no further, it runs on their first step.
 class BlockRemover final : public Rewriter {
  public:
   Expr expr(const Expr& e) override { return e; }
@@ -44,100 +54,129 @@ class BlockRemover final : public Rewriter {
     if (const auto* block = s.as<Block>()) return open(*block);
     if (const auto* step = s.as<Combine>()) return sums_lanes(*step) ? s : as_stores(*step);
     if (const auto* loop = s.as<For>()) return pass_loop(*loop);
-    const size_t first = travelling_.size();
-    Stmt result = children(s);
-    if (const auto* binding = s.as<Bind>()) {
-      for (size_t i = first; i < travelling_.size(); ++i) {
-        Stmt& init = travelling_[i].code;
-        if (uses(init, binding->var)) init = make<Bind>(binding->var, binding->value, init);
-      }
+    if (const auto* branch = s.as<If>()) {
+      const Stmt then_case = under(branch->condition, branch->then_case);
+      return if_then(
+          branch->condition, then_case,
+          branch->else_case ? under(logical_not(branch->condition), branch->else_case) : nullptr);
     }
-    return result;
+    if (const auto* steps = s.as<Seq>()) {
+      return sequence(transformed(steps->seq, [&](const Stmt& part) {
+        return through(part, [&](const Init& init) {
+          return std::ranges::none_of(steps->seq, [&](const Stmt& other) {
+            return &other != &part && conflict(init.code, other);
+          });
+        });
+      }));
+    }
+    const std::vector<NodeRef> defined = definitions(*s);
+    return downcast<StmtNode>(map_children(s, [&](const NodeRef& child) -> NodeRef {
+      if (!child.as<StmtNode>()) return child;
+      return through(downcast<StmtNode>(child), [&](const Init& init) {
+        return !s.as<While>() && std::ranges::none_of(defined, [&](const NodeRef& item) {
+          return uses(init.code, item);
+        });
+      });
+    }));
   }
 
  private:
   struct Init {
     Stmt code;
-    Vars reduction;  // The loops that it has yet to pass.
-    /// Whether it takes copies of spatial loops along. If not, it stops at the first of them, and
-    /// runs there on the first step, which saves a pass over memory.
+    Loops reduction;  // The loops that it has yet to pass.
+    /// Whether it takes copies of spatial loops along. If not, it stops at the first of them, which
+    /// saves a pass over memory.
     bool copies_loops = false;
+
+    Stmt on_first_step() const {
+      return if_then(
+          all_of(transformed(reduction, [](const Loop& step) { return eq(step.var, 0); })), code);
+    }
   };
 
-  bool sums_lanes(const Combine& step) const {
-    return std::ranges::any_of(loops_, [&](const For* loop) {
-      const auto moves = [&](const Expr& index) { return uses(index, loop->var); };
-      return loop->mode == LoopKind::kVectorized && std::ranges::none_of(step.indices, moves);
+  /// `s` without blocks. Those of its inits stay with it that `passes` refuses.
+  Stmt through(const Stmt& s, FunctionRef<bool(Init&)> passes) {
+    std::vector<Init> outer = std::exchange(travelling_, {});
+    const Stmt body = stmt(s);
+    Stmts staying;
+    for (Init& init : travelling_) {
+      if (passes(init)) {
+        outer.push_back(std::move(init));
+      } else {
+        staying.push_back(init.on_first_step());
+      }
+    }
+    travelling_ = std::move(outer);
+    staying.push_back(body);
+    return sequence(staying);
+  }
+
+  Stmt under(const Expr& condition, const Stmt& s) {
+    return through(s, [&](Init& init) {
+      if (condition->is_volatile || uses_any(condition, init.reduction)) return false;
+      init.code = if_then(condition, init.code);
+      return true;
     });
   }
 
+  bool sums_lanes(const Combine& step) const {
+    return simple_operator(*step.reducer) && std::ranges::any_of(loops_, [&](const Loop& loop) {
+             const auto moves = [&](const Expr& index) { return uses(index, loop.var); };
+             return loop.mode == LoopKind::kVectorized && std::ranges::none_of(step.indices, moves);
+           });
+  }
+
+  /// Whether the block only adds up partial results that another has left in registers.
+  static bool drains_registers(const Block& block) {
+    const auto is_local = [](const BufferRef& buffer) { return buffer->scope == "local"; };
+    const auto* step = block.body.as<Combine>();
+    return step && !is_local(step->buffers[0]) && step->values[0].as<Load>() &&
+           is_local(step->values[0].as<Load>()->buffer);
+  }
+
   Stmt open(const Block& block) {
-    Substitution bindings;
-    Exprs steps;
-    Exprs points;
-    for (size_t i = 0; i < block.axes.size(); ++i) {
-      bindings[block.axes[i]->var] = block.bindings[i];
-      (block.axes[i]->role == AxisKind::kReduce ? steps : points).push_back(block.bindings[i]);
-    }
-    const Stmt body = stmt(substitute(block.body, bindings));
+    const Substitution bindings = bindings_of(block);
+    const Stmt body = under(block.predicate, substitute(block.body, bindings));
     if (!block.init) return if_then(block.predicate, body);
 
-    Init init{stmt(substitute(block.init, bindings)), {}, false};
-    bool is_separable = true;
-    for (const For* loop : loops_) {
-      const auto is_used = [&](const Expr& binding) { return uses(binding, loop->var); };
-      if (std::ranges::none_of(steps, is_used)) continue;
-      is_separable &= std::ranges::none_of(points, is_used);
-      init.reduction.push_back(loop->var);
-      init.copies_loops |= arith::Facts().bounds(loop->extent).lo < 1;
+    const Stmt code = through(substitute(block.init, bindings), [](const Init&) { return false; });
+    Init init{code, reduction_loops_of(block, loops_), !drains_registers(block)};
+    for (const Loop& loop : init.reduction)
+      init.copies_loops |= arith::Facts().bounds(loop.extent).lo < 1;
+    const auto reduces = [&](const Expr& e) { return uses_any(e, init.reduction); };
+    if (init.reduction.empty() || std::ranges::any_of(bindings_that(block, false), reduces) ||
+        uses_any(code, init.reduction) || !is_int(starts_at(block, init.reduction), 1)) {
+      return if_then(block.predicate, sequence({if_then(starts_at(block, {}), code), body}));
     }
-    if (!is_separable || init.reduction.empty()) {
-      const Expr is_first =
-          all_of(transformed(steps, [](const Expr& step) { return eq(step, 0); }));
-      return if_then(block.predicate, sequence({if_then(is_first, init.code), body}));
-    }
-    init.copies_loops |= buffers_written(init.code).at(0)->scope == "local";
     Exprs guards = conjuncts(block.predicate);
-    std::erase_if(guards, [&](const Expr& guard) {
-      return std::ranges::any_of(init.reduction,
-                                 [&](const VarRef& loop) { return uses(guard, loop); });
-    });
-    init.code = if_then(all_of(guards), init.code);
+    std::erase_if(guards, reduces);
+    init.code = if_then(all_of(guards), code);
     travelling_.push_back(std::move(init));
     return if_then(block.predicate, body);
   }
 
   Stmt pass_loop(const For& loop) {
-    std::vector<Init> outer = std::exchange(travelling_, {});
-    loops_.push_back(&loop);
-    const Stmt body = stmt(loop.body);
+    loops_.push_back(Loop::of(loop));
+    const Stmt body = through(loop.body, [&](Init& init) {
+      if (std::erase_if(init.reduction, [&](const Loop& step) { return step.var == loop.var; }) > 0)
+        return true;
+      if (!init.copies_loops || loop.extent->is_volatile || uses_any(loop.extent, init.reduction))
+        return false;
+      if (uses(init.code, loop.var) || !is_constant(loop.extent))
+        init.code = make<For>(loop.var, loop.extent, loop.mode, init.code);
+      return true;
+    });
     loops_.pop_back();
-
-    Stmts before;
-    Stmts inside;
-    for (Init& init : travelling_) {
-      if (std::erase(init.reduction, loop.var) == 0) {
-        if (!init.copies_loops) {
-          const auto is_first = [](const VarRef& step) { return eq(step, 0); };
-          inside.push_back(if_then(all_of(transformed(init.reduction, is_first)), init.code));
-          continue;
-        }
-        if (uses(init.code, loop.var))
-          init.code = make<For>(loop.var, loop.extent, loop.mode, init.code);
-      }
-      if (init.reduction.empty()) {
-        before.push_back(init.code);
-      } else {
-        outer.push_back(std::move(init));
-      }
-    }
-    travelling_ = std::move(outer);
-    inside.push_back(body);
-    before.emplace_back(make<For>(loop.var, loop.extent, loop.mode, sequence(inside)));
-    return sequence(before);
+    Stmts arrived;
+    std::erase_if(travelling_, [&](const Init& init) {
+      if (init.reduction.empty()) arrived.push_back(init.code);
+      return init.reduction.empty();
+    });
+    arrived.emplace_back(make<For>(loop.var, loop.extent, loop.mode, body));
+    return sequence(arrived);
   }
 
-  std::vector<const For*> loops_;
+  Loops loops_;
   std::vector<Init> travelling_;
 };
 

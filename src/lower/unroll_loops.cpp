@@ -1,5 +1,5 @@
 #include "ir/build.h"
-#include "ir/traverse.h"
+#include "ir/loops.h"
 #include "lower/passes.h"
 #include "runtime/text.h"
 
@@ -8,7 +8,6 @@ namespace tenloom::lower {
 using namespace ir;
 
 Stmt unroll_loops(const Stmt& body) {
-  static constexpr int64_t kMaxUnrolledSize = 2000000;
   return rewrite<For>(body, [](const For& loop) -> Stmt {
     if (loop.mode != LoopKind::kUnrolled) return nullptr;
     const auto count = as_int(loop.extent);

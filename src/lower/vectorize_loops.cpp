@@ -18,8 +18,8 @@ namespace {
 /// Rewrites the body of one loop so that it does all the iterations at once.
 class Lanes final : public Rewriter {
  public:
-  Lanes(arith::Facts& facts, VarRef lane, int count)
-      : facts_(facts), lane_(std::move(lane)), count_(count) {}
+  Lanes(arith::Facts& facts, const Buffers& owned, VarRef lane, int count)
+      : facts_(facts), owned_(owned), lane_(std::move(lane)), count_(count) {}
 
   Expr expr(const Expr& e) override {
     if (const auto found = vectors_.find(e); found != vectors_.end()) return found->second;
@@ -159,7 +159,8 @@ class Lanes final : public Rewriter {
     const Expr index = broadcast(expr(write.indices[0]), count_);
     const Expr value = broadcast(expr(write.value), count_);
     // A masked store would keep a local buffer out of the registers.
-    if (mask_.lanes && write.buffer->scope == "local" &&
+    const bool is_run = index.as<Ramp>() && is_constant(index.as<Ramp>()->stride);
+    if (mask_.lanes && is_run && write.buffer->scope == "local" && has(owned_, write.buffer) &&
         is_always_in_bounds(*write.buffer, write.indices[0])) {
       return store(write.buffer, {index}, select(mask_.lanes, value, load(write.buffer, {index})));
     }
@@ -227,6 +228,7 @@ class Lanes final : public Rewriter {
   }
 
   arith::Facts& facts_;
+  const Buffers& owned_;
   VarRef lane_;
   int count_;
   Mask mask_;
@@ -235,8 +237,8 @@ class Lanes final : public Rewriter {
 
 /// Whether every lane can go through the same statements.
 bool has_uniform_control(const For& loop) {
-  bool uniform =
-      !loop.has_effects && !contains<Allocate>(loop.body) && !contains<Evaluate>(loop.body);
+  bool uniform = !loop.has_effects && !contains<Allocate>(loop.body) &&
+                 !contains<Evaluate>(loop.body) && !contains<While>(loop.body);
   for_each<For>(loop.body, [&](const For& inner) {
     uniform &= is_constant(inner.extent) && inner.mode == LoopKind::kSerial;
   });
@@ -257,13 +259,24 @@ class Vectorizer final : public arith::ScopedRewriter {
                    apply_reducer(*step->reducer, {old}, step->values)[0]);
     }
     const auto* loop = s.as<For>();
-    if (!loop || loop->mode != LoopKind::kVectorized) return ScopedRewriter::stmt(s);
+    if (!loop || loop->mode != LoopKind::kVectorized) {
+      const Buffers outer = owned_;
+      if (loop && loop->mode == LoopKind::kParallel) owned_.clear();
+      if (const auto* scope = s.as<Allocate>())
+        owned_.insert(owned_.end(), scope->buffers.begin(), scope->buffers.end());
+      Stmt result = ScopedRewriter::stmt(s);
+      owned_ = outer;
+      return result;
+    }
     const int64_t count = as_int(loop->extent).value_or(0);
     if (count < 2 || !has_uniform_control(*loop)) {
       return stmt(make<For>(loop->var, loop->extent, LoopKind::kSerial, loop->body));
     }
-    return Lanes(facts(), loop->var, static_cast<int>(count)).stmt(loop->body);
+    return Lanes(facts(), owned_, loop->var, static_cast<int>(count)).stmt(loop->body);
   }
+
+ private:
+  Buffers owned_;  // Those that no other thread touches.
 };
 
 }  // namespace

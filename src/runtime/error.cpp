@@ -14,7 +14,7 @@ namespace {
 constexpr std::array kKindNames{
     "RuntimeError",      "TypeError",     "ValueError",    "IndexError",
     "AttributeError",    "BufferError",   "MemoryError",   "OSError",
-    "FileNotFoundError", "ScheduleError", "InternalError",
+    "FileNotFoundError", "ScheduleError", "InternalError", "AssertionError",
 };
 
 struct Failure {

@@ -1,5 +1,6 @@
 #include "runtime/kernel.h"
 
+#include <bit>
 #include <vector>
 
 #include "runtime/arguments.h"
@@ -41,16 +42,22 @@ Any Kernel::call(Args args) const {
   bind_arguments(signature_, args, code_.derive, slots);
   const ScratchScope scratch;
   for (size_t i = 0; i < args.size(); ++i) {
-    if (needs_staging(signature_, args, i)) {
-      run_staged(args, slots);
-      return {};
-    }
+    if (needs_staging(signature_, args, i)) return run_staged(args, slots);
   }
-  check_status(code_.run(slots.data()));
-  return {};
+  return run(slots);
 }
 
-void Kernel::run_staged(Args args, std::span<int64_t> slots) const {
+Any Kernel::run(std::span<int64_t> slots) const {
+  check_status(code_.run(slots.data()));
+  const DType dtype = signature_.result;
+  if (dtype == DType()) return {};
+  const int64_t bits = slots[signature_.first_derived()];
+  if (dtype.is_float()) return std::bit_cast<double>(bits);
+  if (dtype.is_bool()) return bits != 0;
+  return dtype.is_unsigned() ? Any(static_cast<uint64_t>(bits)) : Any(bits);
+}
+
+Any Kernel::run_staged(Args args, std::span<int64_t> slots) const {
   std::vector<std::pair<DLTensor, const DLTensor*>> outputs;
   for (size_t i = 0; i < args.size(); ++i) {
     if (!needs_staging(signature_, args, i)) continue;
@@ -63,8 +70,9 @@ void Kernel::run_staged(Args args, std::span<int64_t> slots) const {
     if (signature_.parameters[i].is_read) copy_elements(tensor, staged);
     if (signature_.parameters[i].is_written) outputs.emplace_back(staged, &tensor);
   }
-  check_status(code_.run(slots.data()));
+  Any result = run(slots);
   for (const auto& [staged, tensor] : outputs) copy_elements(staged, *tensor);
+  return result;
 }
 
 }  // namespace tenloom

@@ -14,7 +14,7 @@ struct KernelCode {
   /// Fills the derived slots from the scalars and sizes.
   int32_t (*derive)(int64_t* slots);
   /// Needs compact tensors, of which no written one overlaps another.
-  int32_t (*run)(const int64_t* slots);
+  int32_t (*run)(int64_t* slots);
 };
 
 /// Generated code behind the routine that checks its arguments and makes any layout work.
@@ -27,9 +27,11 @@ class Kernel : public Function {
 
  protected:
   /// For checked arguments of which some cannot be used where they lie.
-  virtual void run_staged(Args args, std::span<int64_t> slots) const;
+  virtual Any run_staged(Args args, std::span<int64_t> slots) const;
 
  private:
+  Any run(std::span<int64_t> slots) const;
+
   Signature signature_;
   KernelCode code_;
   std::shared_ptr<const void> code_owner_;

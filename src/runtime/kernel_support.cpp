@@ -23,6 +23,10 @@ int32_t index_error(const char* place, int64_t index, int64_t extent) {
   });
 }
 
+int32_t raise_error(const char* kind, const char* message) {
+  return to_status([&] { fail(error_kind(kind), message); });
+}
+
 int32_t call_global(const char* name, const TenloomValue* args, int32_t count,
                     TenloomValue* result) {
   constexpr int kMaxNesting = 100;
@@ -67,7 +71,7 @@ void* find_symbol(const char* name) {
 
 }  // namespace
 
-const KernelSupport kKernelSupport{parallel_for, push_or_null, pop_scratch,
-                                   index_error,  call_global,  find_symbol};
+const KernelSupport kKernelSupport{parallel_for, push_or_null, pop_scratch, index_error,
+                                   call_global,  find_symbol,  raise_error};
 
 }  // namespace tenloom

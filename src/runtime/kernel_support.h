@@ -22,6 +22,8 @@ struct KernelSupport {
                          TenloomValue* result);
   /// A C function of the library that holds `name`, or else of the process.
   void* (*find_symbol)(const char* name);
+  /// Always fails, with an error of the kind that has this name.
+  int32_t (*raise)(const char* kind, const char* message);
 };
 
 extern const KernelSupport kKernelSupport;

@@ -17,12 +17,13 @@ std::string Manifest::encode() const {
   return out.take();
 }
 
-Manifest Manifest::decode(std::string_view bytes) {
+Manifest Manifest::decode(std::string_view bytes, uint32_t abi_version) {
   ByteReader in(bytes, "the library's manifest");
   Manifest manifest;
   manifest.architecture = in.read_text();
   for (size_t n = in.read_count(8); n > 0; --n) manifest.features.insert(in.read_text());
-  for (size_t n = in.read_count(8); n > 0; --n) manifest.signatures.push_back(Signature::read(in));
+  for (size_t n = in.read_count(8); n > 0; --n)
+    manifest.signatures.push_back(Signature::read(in, abi_version));
   return manifest;
 }
 
@@ -40,12 +41,12 @@ void require_runnable(const std::string& architecture, const CpuFeatures& featur
 }
 
 Library::Library(const LibraryTable& table, const std::shared_ptr<const void>& owner) {
-  if (table.abi_version != kLibraryAbiVersion) {
+  if (table.abi_version < 1 || table.abi_version > kLibraryAbiVersion) {
     fail(ErrorKind::kRuntime, "the library has ABI version ", table.abi_version,
-         ", and this runtime reads version ", kLibraryAbiVersion,
+         ", and this runtime reads up to version ", kLibraryAbiVersion,
          ": use the release of Tenloom that exported it, or a later one");
   }
-  Manifest manifest = Manifest::decode({table.manifest, table.manifest_size});
+  Manifest manifest = Manifest::decode({table.manifest, table.manifest_size}, table.abi_version);
   if (manifest.signatures.size() != table.kernel_count) {
     fail(ErrorKind::kValue, "the library has ", table.kernel_count, " kernels, but describes ",
          manifest.signatures.size());

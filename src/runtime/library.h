@@ -16,7 +16,7 @@ namespace tenloom {
 
 /// Covers LibraryTable, the encoding of Manifest, KernelSupport and KernelCode. To add to the end
 /// of KernelSupport is also a new version.
-inline constexpr uint32_t kLibraryAbiVersion = 1;
+inline constexpr uint32_t kLibraryAbiVersion = 2;
 inline constexpr const char* kLibrarySymbol = "tenloom_library";
 
 class Library;
@@ -45,7 +45,7 @@ struct Manifest {
   std::vector<Signature> signatures;
 
   std::string encode() const;
-  static Manifest decode(std::string_view bytes);
+  static Manifest decode(std::string_view bytes, uint32_t abi_version);
 };
 
 /// Throws unless this CPU can run code that was generated for the given one.

@@ -30,9 +30,10 @@ void Signature::write(ByteWriter& out) const {
     out.write(precondition.kind);
     out.write_text(precondition.message);
   }
+  out.write(result);
 }
 
-Signature Signature::read(ByteReader& in) {
+Signature Signature::read(ByteReader& in, uint32_t abi_version) {
   constexpr size_t kSmallestItem = 8;
   Signature signature;
   signature.name = in.read_text();
@@ -55,6 +56,7 @@ Signature Signature::read(ByteReader& in) {
   for (Precondition& precondition : signature.preconditions) {
     precondition = {in.read<int32_t>(), in.read<ErrorKind>(), in.read_text()};
   }
+  if (abi_version >= 2) signature.result = in.read<DType>();
 
   const auto require = [&](bool consistent) {
     if (!consistent) in.refuse("the signature of '", signature.name, "' is inconsistent");
@@ -73,7 +75,7 @@ Signature Signature::read(ByteReader& in) {
   }
   require(signature.derived_count >= 0 && std::cmp_less_equal(signature.derived_count, users));
   for (const Precondition& precondition : signature.preconditions) {
-    require(is_slot(precondition.slot) && precondition.kind <= ErrorKind::kInternal);
+    require(is_slot(precondition.slot) && precondition.kind <= ErrorKind::kAssertion);
   }
   return signature;
 }

@@ -2,9 +2,10 @@
 //
 // Generated code sees a call as an array of 64-bit slots: one for each parameter (a tensor's
 // address, or a scalar widened to int64 or double), then the symbolic sizes, then values that the
-// kernel derives from those.
+// kernel derives from those. A result takes the place of the first of these.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -47,12 +48,13 @@ struct Signature {
   std::vector<std::string> sizes;
   int32_t derived_count = 0;
   std::vector<Precondition> preconditions;
+  DType result;  // DType() if it returns nothing.
 
   size_t first_derived() const { return parameters.size() + sizes.size(); }
-  size_t slot_count() const { return first_derived() + derived_count; }
+  size_t slot_count() const { return first_derived() + std::max(derived_count, 1); }
 
   void write(ByteWriter& out) const;
-  static Signature read(ByteReader& in);
+  static Signature read(ByteReader& in, uint32_t abi_version);
 };
 
 }  // namespace tenloom

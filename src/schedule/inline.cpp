@@ -1,9 +1,12 @@
 // The primitives that merge one stage into another.
 #include <algorithm>
 
+#include "arith/simplify.h"
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "ir/share.h"
 #include "ir/traverse.h"
+#include "schedule/definition.h"
 #include "schedule/schedule.h"
 
 namespace tenloom::schedule {
@@ -28,11 +31,42 @@ Expr renew_lets(const Expr& e) {
   });
 }
 
+constexpr uint32_t kMaxInlinedSize = 50000;
+
+const Store& sole_assignment(std::string_view step, const Block& block) {
+  const auto* write = block.body.as<Store>();
+  if (!write || block.init || !bindings_that(block, true).empty() || write->has_effects ||
+      write->mask || write->value->dtype.is_vector()) {
+    refuse(step, "block '", block.name,
+           "' is not one assignment to each element: attach it to a loop instead");
+  }
+  return *write;
+}
+
+/// `s` with `value_at(indices)` for each load of `buffer`. Loads of one element share their value.
+Stmt replace_loads(const Stmt& s, const BufferRef& buffer,
+                   FunctionRef<Expr(const Exprs&)> value_at) {
+  std::vector<std::pair<Exprs, Expr>> known;
+  const Stmt replaced = rewrite<Load>(s, [&](const Load& read) -> Expr {
+    if (read.buffer != buffer) return nullptr;
+    for (const auto& [indices, value] : known) {
+      if (same(indices, read.indices)) return value;
+    }
+    return known.emplace_back(read.indices, renew_lets(value_at(read.indices))).second;
+  });
+  if (const auto* write = replaced.as<Store>())
+    return with(*write, [](Store& w) { w.value = name_shared(w.value); });
+  if (!replaced.as<Combine>()) return replaced;
+  return with(*replaced.as<Combine>(),
+              [](Combine& step) { step.values = transformed(step.values, name_shared); });
+}
+
 }  // namespace
 
 bool is_pointwise(const Nest& stage) {
   const auto* write = stage.body.as<Store>();
-  if (!write || write->has_effects || !stage.reduction.empty() || uses(write->value, write->buffer))
+  if (!write || write->has_effects || stage.init || write->mask || !stage.reduction.empty() ||
+      uses(write->value, write->buffer))
     return false;
   return same(write->buffer->shape, extents_of(stage.loops)) &&
          std::ranges::equal(write->indices, stage.loops,
@@ -100,6 +134,98 @@ void Schedule::fuse_consumer(const std::string& block, const Nest& consumer, boo
   }
   last.renew_loops(first);
   replace(path[depth], sequence({path[depth], last.to_stmt(first)}));
+}
+
+std::vector<std::string> Schedule::separate_stores(const std::string& block) {
+  const BlockRef whole = find_block(block);
+  for (const BufferRef& buffer : buffers_written(whole)) {
+    if (!whole->init && !has(buffers_read(whole), buffer)) continue;
+    refuse("compute_inline", "the results of block '", block,
+           "' depend on each other: attach it to a loop instead");
+  }
+  std::vector<std::string> names;
+  Stmts parts;
+  for (const Stmt& write : statements_of(whole->body)) {
+    names.push_back(unused_block_name(concat(block, "_v", names.size())));
+    parts.emplace_back(
+        make<Block>(names.back(), whole->axes, whole->bindings, whole->predicate, nullptr, write));
+  }
+  replace(whole, sequence(parts));
+  return names;
+}
+
+void Schedule::compute_inline(const std::string& block) {
+  constexpr std::string_view kStep = "compute_inline";
+  const Definition producer(*this, kStep, block);
+  const Store& write = sole_assignment(kStep, producer.block());
+  const arith::Accesses reads = producer.readers();
+  Stmts users;
+  for (const arith::Access& read : reads) {
+    if (read.is_pointer || read.path.back()->size > kMaxInlinedSize) {
+      refuse(kStep, "'", write.buffer->name,
+             "' is passed to a call, or its reader has grown too large: leave block '", block,
+             "' a stage of its own");
+    }
+    producer.require_same_inputs(path_to_allocation(write.buffer), read.path);
+    if (std::ranges::none_of(users, [&](const Stmt& user) { return read.is_inside(user); }))
+      users.push_back(read.path.back());
+  }
+  for (const Stmt& user : users) {
+    replace(user, replace_loads(user, write.buffer, [&](const Exprs& indices) {
+              if (!indices.empty() && indices.back()->dtype.is_vector()) {
+                refuse(kStep, "'", write.buffer->name, "' is read as vectors: leave block '", block,
+                       "' a stage of its own");
+              }
+              // A copy may read elements that nothing defines, and nothing then needs.
+              return if_then_else(producer.defines(write.buffer, indices),
+                                  substitute(write.value, producer.axes_at(write.buffer, indices)),
+                                  0);
+            }));
+  }
+  remove(block);
+  release({write.buffer});
+}
+
+void Schedule::reverse_compute_inline(const std::string& block) {
+  constexpr std::string_view kStep = "reverse_compute_inline";
+  const Definition consumer(*this, kStep, block);
+  const Store& write = sole_assignment(kStep, consumer.block());
+  const std::vector<std::string> sources = producers_of(block);
+  if (sources.empty())
+    refuse(kStep, "block '", block, "' reads what no other block writes: use compute_inline");
+  const Definition producer(*this, kStep, sources.back());
+  const Store& source = sole_assignment(kStep, producer.block());
+  const arith::Accesses reads = arith::accesses_in(consumer.alone(), source.buffer);
+  const auto is_alike = [&](const arith::Access& read) {
+    return same(read.indices, reads[0].indices);
+  };
+  if (producer.readers().size() != reads.size() || !std::ranges::all_of(reads, is_alike)) {
+    refuse(kStep, "block '", block, "' must be the only reader of '", source.buffer->name,
+           "', at one element for each of its own: use reverse_compute_at");
+  }
+  const Following move = consumer.follow(producer.path());
+  arith::Facts facts = facts_at(move.scope);
+  const arith::Image read = arith::image_of(reads[0].indices, consumer.points(), {}, facts);
+  if (!read.is_exact || read.iterations.size() < consumer.points().size()) {
+    refuse(kStep, "block '", block, "' reads an element of '", source.buffer->name,
+           "' more than once: use reverse_compute_at");
+  }
+  consumer.require_covered(move, source.buffer, std::vector(source.indices.size(), true));
+
+  const Exprs point = transformed(consumer.points(), [&](const Loop& axis) {
+    return arith::simplify(read.iteration(axis.var, source.indices));
+  });
+  const Stmt body =
+      substitute(replace_loads(&write, source.buffer, [&](const Exprs&) { return source.value; }),
+                 consumer.axes_for(point));
+  arith::Facts inside = facts_inside(producer.path());
+  const Expr needed = unproven(read.contains(source.indices) & move.domain.contains(point), inside);
+  replace(producer.path().back(), with(producer.block(), [&](Block& fused) {
+            fused.body = body;
+            fused.predicate = fused.predicate & substitute(needed, bindings_of(fused));
+          }));
+  remove(block);
+  release({source.buffer});
 }
 
 }  // namespace tenloom::schedule

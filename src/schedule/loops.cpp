@@ -1,11 +1,14 @@
 // The primitives that change loops and add no block.
 #include <algorithm>
 
+#include "arith/dependence.h"
 #include "arith/simplify.h"
+#include "ir/attributes.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
+#include "schedule/algebra.h"
 #include "schedule/schedule.h"
 
 namespace tenloom::schedule {
@@ -13,8 +16,6 @@ namespace tenloom::schedule {
 using namespace ir;
 
 namespace {
-
-constexpr int64_t kMaxLanes = 1024;
 
 /// Adds `guard` to the predicate of each block, and puts it around anything else.
 Stmt guarded(const Stmt& s, const Expr& guard) {
@@ -30,20 +31,18 @@ Stmt guarded(const Stmt& s, const Expr& guard) {
   }));
 }
 
-bool has_free_order(const Nest& nest) {
-  const auto* step = nest.body.as<Combine>();
-  return step && simple_operator(*step->reducer);
-}
-
-/// Whether each load of a buffer that `nest` writes is of the element that it writes.
-bool reads_only_own_elements(const Nest& nest, const Stmt& scope) {
-  bool only_own = true;
-  for_each<Store>(nest.body, [&](const Store& written) {
-    for_each<Load>(scope, [&](const Load& read) {
-      only_own &= read.buffer != written.buffer || same(read.indices, written.indices);
-    });
-  });
-  return only_own;
+/// Whether the accesses are one reduction's alone, whose steps may come in any order.
+bool has_free_order(const arith::Accesses& accesses) {
+  const Combine* step = nullptr;
+  for (const arith::Access& access : accesses) {
+    if (access.is_in_init) {
+      if (!same(access.indices, accesses.back().indices) || all_of(access.guards)->is_volatile)
+        return false;
+    } else if (step || !access.writes || !(step = access.path.back().as<Combine>())) {
+      return false;
+    }
+  }
+  return step && algebra_of(*step->reducer) == Algebra::kCommutative;
 }
 
 }  // namespace
@@ -51,38 +50,87 @@ bool reads_only_own_elements(const Nest& nest, const Stmt& scope) {
 Expr Schedule::name_size(const std::string& name, const Expr& size) {
   if (is_constant(size)) return size;
   const VarRef var = make<Var>(kIndex, name, kInt64, arith::can_prove(le(0, size)));
-  root_ = make<Bind>(var, size, root_);
+  replace(root(), make<Bind>(var, size, root()));
   return var;
 }
 
 arith::Facts Schedule::size_facts() const {
   arith::Facts facts;
-  for (const auto* size = root_.as<Bind>(); size; size = size->body.as<Bind>()) {
+  for (const auto* size = root().as<Bind>(); size; size = size->body.as<Bind>()) {
     facts.assume_equal(size->var, size->value);
   }
   return facts;
 }
 
-std::pair<VarRef, VarRef> Schedule::split(const VarRef& loop, const Expr& factor,
-                                          bool never_empty) {
+void Schedule::replace_by_digits(const VarRef& loop, const Loops& digits, const Expr& position,
+                                 const Expr& guard) {
   const auto target = find_loop(loop);
   if (target->mode != LoopKind::kSerial) {
-    refuse("split", "loop '", loop->name, "' is ", info(target->mode).name, ": split it first");
+    refuse("split", describe(loop), " is ", info(target->mode).name, ": split it first");
   }
+  Loops loops = digits;
+  loops[0].attributes = target->attributes;
+  const Stmt body = substitute(target->body, {{loop, position}});
+  replace(target, wrap(loops, is_int(guard, 1) ? body : guarded(body, guard)));
+}
+
+Vars Schedule::split(const VarRef& loop, Exprs factors, const std::vector<std::string>& names) {
+  const Expr whole = extent(loop);
+  const Stmts path = path_to(loop);
+  arith::Facts facts = facts_at(path);
+  if (factors.empty() || std::ranges::count(factors, Expr()) > 1) {
+    refuse("split", describe(loop), " needs a list of factors, of which at most one is None");
+  }
+  if (whole->is_volatile)
+    refuse("split", "the extent of ", describe(loop), " is read from memory: split another loop");
+  Expr given = index_constant(1);
+  for (const Expr& factor : factors) {
+    if (!factor) continue;
+    if (as_int(factor).value_or(1) <= 0 ||
+        as_int(factor).value_or(1) > INT32_MAX / as_int(given).value_or(1) || factor->is_volatile) {
+      refuse("split", "the factor ", factor, " for ", describe(loop),
+             " must be positive, and the factors together below 2**31");
+    }
+    require_in_scope("split", factor, path);
+    given = given * factor;
+  }
+  for (Expr& factor : factors) {
+    if (factor && !arith::can_prove(lt(0, factor), facts)) factor = max(factor, 1);
+  }
+  if (const auto open = std::ranges::find(factors, Expr()); open != factors.end()) {
+    *open = index_constant(1);
+    *open = arith::simplify(ceil_div(max(whole, 0), product(factors)), facts);
+  } else if (!arith::can_prove(le(whole, product(factors)), facts)) {
+    refuse("split", "the factors ", tuple_text(factors), " may not cover the ", whole,
+           " iterations of ", describe(loop), ": leave one of them None");
+  }
+  Loops digits;
+  Expr position = index_constant(0);
+  for (size_t d = 0; d < factors.size(); ++d) {
+    digits.push_back({with(*copy_var(loop), [&](Var& v) { v.name = names.at(d); }), factors[d]});
+    position = position + digits[d].var * product({factors.begin() + static_cast<ptrdiff_t>(d) + 1,
+                                                   factors.end()});
+  }
+  const bool divides = arith::can_prove(le(product(factors), whole), facts);
+  replace_by_digits(loop, digits, position, divides ? bool_constant(true) : lt(position, whole));
+  return vars_of(digits);
+}
+
+std::pair<VarRef, VarRef> Schedule::split(const VarRef& loop, const Expr& factor,
+                                          bool never_empty) {
   arith::Facts facts = size_facts();
   if (!arith::can_prove(lt(0, factor), facts)) {
     refuse("split", "the factor ", factor, " for loop '", loop->name, "' must be positive");
   }
+  const Expr whole = extent(loop);
   const VarRef outer = copy_var(loop, "_o");
   const VarRef inner = copy_var(loop, "_i");
-  const Expr pieces = ceil_div(target->extent, factor);
+  const Expr pieces = ceil_div(whole, factor);
   const Expr count = arith::simplify(never_empty ? max(pieces, 1) : pieces, facts);
   const Expr position = outer * factor + inner;
-  Stmt body = substitute(target->body, {{loop, position}});
-  if (!arith::can_prove(le(count * factor, target->extent))) {
-    body = guarded(body, lt(position, target->extent));
-  }
-  replace(target, wrap({{outer, count}, {inner, factor}}, body));
+  const bool divides = arith::can_prove(le(count * factor, whole));
+  replace_by_digits(loop, {{outer, count}, {inner, factor}}, position,
+                    divides ? bool_constant(true) : lt(position, whole));
   return {outer, inner};
 }
 
@@ -94,111 +142,176 @@ std::pair<VarRef, VarRef> Schedule::split_within(const VarRef& loop, const Expr&
     refuse("split", "the factor ", factor, " for loop '", loop->name, "' must be from 1 to ",
            capacity);
   }
-  const auto target = find_loop(loop);
+  const Expr whole = extent(loop);
   const VarRef outer = copy_var(loop, "_o");
   const VarRef inner = copy_var(loop, "_i");
-  const Stmt body = guarded(substitute(target->body, {{loop, outer * factor + inner}}),
-                            lt(inner, min(factor, target->extent - outer * factor)));
-  replace(
-      target,
-      wrap({{outer, ceil_div(target->extent, factor)}, {inner, index_constant(capacity)}}, body));
+  replace_by_digits(loop, {{outer, ceil_div(whole, factor)}, {inner, index_constant(capacity)}},
+                    outer * factor + inner, lt(inner, min(factor, whole - outer * factor)));
   return {outer, inner};
 }
 
-VarRef Schedule::fuse(const Vars& loops) {
+VarRef Schedule::fuse(const Vars& loops, const std::string& name) {
+  if (loops.empty()) refuse("fuse", "expected at least one loop");
+  const auto top = find_loop(loops[0]);
   if (loops.size() == 1) return loops[0];
-  const auto top = find_loop(loops.at(0));
-  Exprs extents;
+  Loops parts;
+  Attributes attributes;
   Stmt body = top;
   for (const VarRef& var : loops) {
     const auto* loop = body.as<For>();
     if (!loop || loop->var != var || loop->mode != LoopKind::kSerial) {
-      refuse("fuse", "loop '", var->name, "' must be serial and directly inside the one before it");
+      refuse("fuse", describe(var), " must be serial and directly inside the one before it: ",
+             "reorder the loops first, and fuse them before anything else is done to them");
     }
-    if (std::ranges::any_of(loops, [&](const VarRef& v) { return uses(loop->extent, v); })) {
-      refuse("fuse", "the extent of loop '", var->name, "' depends on another of the loops");
+    if (loop->extent->is_volatile || uses_any(loop->extent, parts)) {
+      refuse("fuse", "the extent of ", describe(var),
+             " depends on data or on another of the loops: leave it out");
     }
-    extents.push_back(arith::simplify(max(loop->extent, 0)));
+    parts.push_back({var, arith::simplify(max(loop->extent, 0))});
+    for (const auto& attribute : loop->attributes)
+      set_attribute(attributes, attribute->key, attribute->value);
     body = loop->body;
   }
-  for (const Nest& nest : nests_under(top)) {
-    const auto differs = [&](const VarRef& v) { return nest.reduces(v) != nest.reduces(loops[0]); };
-    if (std::ranges::any_of(loops, differs)) {
-      refuse("fuse", "block '", nest.name, "' reduces over only some of the loops");
-    }
-  }
-  const VarRef fused = make_var(join(loops, [](const VarRef& v) { return v->name; }, "_"));
+  for_each<Block>(top, [&](const Block& block) {
+    const Loops steps = reduction_loops_of(block, parts);
+    if (steps.empty() || steps.size() == parts.size()) return;
+    refuse("fuse", "block '", block.name, "' reduces over only some of the loops, such as '",
+           steps[0].var->name, "': fuse spatial and reduction loops apart");
+  });
+  const VarRef fused =
+      make_var(name.empty() ? join(loops, [](const VarRef& v) { return v->name; }, "_") : name);
   Substitution digits;
   Expr rest = fused;
   for (size_t d = loops.size(); d-- > 0;) {
-    digits[loops[d]] = d == 0 ? rest : rest % extents[d];
-    rest = rest / extents[d];
+    const Expr base = is_int(parts[d].extent, 0) ? index_constant(1) : parts[d].extent;
+    digits[loops[d]] = d == 0 ? rest : rest % base;
+    rest = rest / base;
   }
-  replace(top, wrap({{fused, arith::simplify(product(extents))}}, substitute(body, digits)));
+  replace(
+      top,
+      wrap({{fused, arith::simplify(product(extents_of(parts))), LoopKind::kSerial, attributes}},
+           substitute(body, digits)));
   return fused;
 }
 
 void Schedule::reorder(const Vars& loops) {
-  if (loops.size() < 2) return;
-  const std::vector<Nest> nests = nests_under(find_loop(loops[0]));
-  if (nests.size() != 1) {
-    refuse("reorder", "loop '", loops[0]->name, "' must hold one block, not ", nests.size());
+  if (loops.empty()) return;
+  Stmts path;
+  for (const VarRef& loop : loops) {
+    if (std::ranges::count(loops, loop) > 1) refuse("reorder", describe(loop), " is listed twice");
+    if (Stmts own = path_to(loop); own.size() > path.size()) path = std::move(own);
   }
-  std::vector<size_t> places = transformed(loops, [&](auto& v) { return nests[0].position(v); });
-  std::ranges::sort(places);
-  if (std::ranges::adjacent_find(places) != places.end())
-    refuse("reorder", "a loop is listed twice");
-  const auto [before, top] = perfect_nest("reorder", nests[0].name, nests[0].loops[places[0]].var);
+  const auto is_listed = [&](const Stmt& s) { return s.as<For>() && has(loops, s.as<For>()->var); };
+  if (std::cmp_less(std::ranges::count_if(path, is_listed), loops.size())) {
+    refuse("reorder", describe(path.back().as<For>()->var),
+           " is not inside all the others: list loops of one nest");
+  }
+  path.erase(path.begin(), std::ranges::find_if(path, is_listed));
+  const Loops before = loops_on(path);
+  Loops after = before;
+  auto next = loops.begin();
+  for (Loop& loop : after) {
+    if (has(loops, loop.var)) loop = *std::ranges::find(before, *next++, &Loop::var);
+  }
+  if (vars_of(after) == vars_of(before)) return;
+  if (const auto other = std::ranges::find_if(path, [](const Stmt& s) { return !s.as<For>(); });
+      other != path.end()) {
+    refuse("reorder", describe((other - 1)->as<For>()->var),
+           " holds more than the next loop: reorder before anything is computed at it");
+  }
+  for (auto loop = after.begin(); loop != after.end(); ++loop) {
+    if (!uses_any(loop->extent, {loop, after.end()})) continue;
+    refuse("reorder", describe(loop->var), " must stay inside the loops on which its extent ",
+           loop->extent, " depends");
+  }
+  if (func_) require_order_free(before, after);
+  replace(path[0], wrap(after, path.back().as<For>()->body));
+}
 
-  Nest after = before;
-  for (size_t i = 0; i < loops.size(); ++i)
-    after.loops[places[i]] = before.loops[before.position(loops[i])];
-  for (size_t i = places[0]; i < after.loops.size(); ++i) {
-    for (size_t inner = i; inner < after.loops.size(); ++inner) {
-      if (!uses(after.loops[i].extent, after.loops[inner].var)) continue;
-      refuse("reorder", "loop '", after.loops[i].var->name, "' must stay inside '",
-             after.loops[inner].var->name, "', on which its extent depends");
-    }
+// Two iterations that touch one element agree in the separating loops, so the rest decide their
+// order.
+void Schedule::require_order_free(const Loops& before, const Loops& after) const {
+  const Stmts path = path_to(before[0].var);
+  arith::Facts facts = facts_at(path);
+  if (contains<Return>(path.back()))
+    refuse("reorder", describe(before[0].var), " may return: leave it where it is");
+  for (const BufferRef& buffer : arith::outputs_of(path.back())) {
+    const arith::Accesses accesses = arith::accesses_in(path.back(), buffer);
+    const Vars separating = arith::separating_loops(accesses, vars_of(before), facts);
+    const auto deciding = [&](Loops loops) {
+      std::erase_if(loops, [&](const Loop& loop) {
+        return has(separating, loop.var) || is_int(loop.extent, 1);
+      });
+      return vars_of(loops);
+    };
+    const Vars old_order = deciding(before);
+    const bool sets_a_bound =
+        std::ranges::any_of(before, [&](const Loop& loop) { return uses(loop.extent, buffer); });
+    if (!sets_a_bound && (old_order == deciding(after) || has_free_order(accesses))) continue;
+    refuse("reorder", "what ", describe(before[0].var), " leaves in '", buffer->name,
+           "' may depend on the order of the loops ", join(old_order),
+           ": keep those in their order");
   }
-  if (!has_free_order(before) &&
-      vars_of(before.reduction_loops()) != vars_of(after.reduction_loops())) {
-    refuse("reorder", "the reduction loops of block '", before.name,
-           "' must keep their order, since its combiner may depend on it");
+}
+
+void Schedule::require_independent(std::string_view step, const VarRef& loop) const {
+  const Stmts path = path_to(loop);
+  arith::Facts facts = facts_at(path);
+  if (contains<Return>(path.back()))
+    refuse(step, describe(loop), " may return: choose another loop");
+  const BufferRef shared = arith::shared_between_iterations(path.back().as<For>(), facts);
+  if (!shared) return;
+  if (const BlockRef block = block_reducing(loop); block && has(buffers_written(block), shared)) {
+    refuse(step, "block '", block->name, "' reduces over loop '", loop->name,
+           "': rfactor that loop first, or choose a spatial one");
   }
-  replace(top, wrap({after.loops.begin() + static_cast<ptrdiff_t>(places[0]), after.loops.end()},
-                    path_to(before.name).back()));
+  refuse(step, "the iterations of ", describe(loop), " may touch the same elements of '",
+         shared->name, "': choose a loop whose iterations each have their own");
 }
 
 void Schedule::set_mode(const VarRef& loop, LoopKind mode) {
+  const std::string_view step = mode == LoopKind::kVectorized ? "vectorize" : info(mode).name;
+  if (func_ && (mode == LoopKind::kParallel || mode == LoopKind::kVectorized))
+    require_independent(step, loop);
   const auto target = find_loop(loop);
-  const std::string_view step = info(mode).name;
-  const bool is_vector = mode == LoopKind::kVectorized;
-  if (is_vector && as_int(target->extent).value_or(kMaxLanes + 1) > kMaxLanes) {
-    refuse(step, "loop '", loop->name, "' has extent ", target->extent,
-           ": split it, and vectorize at most ", kMaxLanes, " iterations");
+  if (mode == LoopKind::kUnrolled &&
+      as_int(target->extent).value_or(0) > kMaxUnrolledSize / target->body->size) {
+    refuse(step, "the ", target->extent, " iterations of ", describe(loop),
+           " are too many: split it, and unroll the inner part");
   }
-  if ((is_vector || mode == LoopKind::kParallel) && !is_int(target->extent, 1)) {
-    Buffers private_buffers;
-    for_each<Allocate>(target, [&](const Allocate& scope) {
-      private_buffers.insert(private_buffers.end(), scope.buffers.begin(), scope.buffers.end());
-    });
-    const std::vector<Nest> nests = nests_under(target);
-    const Stmt opened = sequence(transformed(nests, [](const Nest& nest) { return nest.body; }));
-    for (const Nest& nest : nests) {
-      const auto is_private = [&](const BufferRef& b) { return has(private_buffers, b); };
-      if (std::ranges::all_of(buffers_written(nest.body), is_private)) continue;
-      if (nest.reduces(loop) && !(is_vector && has_free_order(nest))) {
-        refuse(step, "block '", nest.name, "' reduces over loop '", loop->name,
-               "': give each iteration an accumulator of its own first");
-      }
-      if (!nest.reduces(loop) &&
-          (!uses(nest.body, loop) || !reads_only_own_elements(nest, opened))) {
-        refuse(step, "iterations of loop '", loop->name, "' share what block '", nest.name,
-               "' writes: choose a loop over its spatial axes");
-      }
-    }
+  replace(target, with(*target, [&](For& changed) {
+            changed.mode = mode;
+            set_attribute(changed.attributes, kThreadTag, nullptr);
+          }));
+}
+
+void Schedule::bind(const VarRef& loop, const std::string& thread) {
+  if (!is_thread_tag(thread)) {
+    refuse("bind", "expected blockIdx.x, threadIdx.x, their y and z, or vthread for ",
+           describe(loop), ", got '", thread, "'");
   }
-  replace(target, with(*target, [&](For& changed) { changed.mode = mode; }));
+  // The threads of one block can reduce together.
+  if (!thread.starts_with("threadIdx") || !block_reducing(loop)) require_independent("bind", loop);
+  set_mode(loop, LoopKind::kThread);
+  annotate(loop, std::string(kThreadTag), make<StringImm>(kHandle, thread));
+}
+
+VarRef Schedule::add_unit_loop(const Place& place) {
+  const Stmt target = path_to(place).back();
+  VarRef unit = make_var("u");
+  replace(target, wrap({{unit, index_constant(1)}}, target));
+  return unit;
+}
+
+void Schedule::annotate(const Place& place, const std::string& key, const NodeRef& value) {
+  const auto edit = [&](auto& node) { set_attribute(node.attributes, key, value); };
+  if (place == Place("root")) {
+    func_ = with(*func_, edit);
+    return;
+  }
+  const Stmt target = path_to(place).back();
+  replace(target,
+          target.as<For>() ? Stmt(with(*target.as<For>(), edit)) : with(*target.as<Block>(), edit));
 }
 
 void Schedule::specialize(const VarRef& loop, const Exprs& conditions) {

@@ -8,39 +8,15 @@ namespace tenloom::schedule {
 
 using namespace ir;
 
-Stmt wrap(const Loops& loops, Stmt body) {
-  for (auto it = loops.rbegin(); it != loops.rend(); ++it) {
-    body = make<For>(it->var, it->extent, it->mode, body);
-  }
-  return body;
-}
-
-Vars vars_of(const Loops& loops) {
-  return transformed(loops, [](const Loop& loop) { return loop.var; });
-}
-
-Exprs extents_of(const Loops& loops) {
-  return transformed(loops, [](const Loop& loop) { return loop.extent; });
-}
-
 Nest Nest::open(Loops loops, const Block& block) {
-  Substitution bindings;
-  for (size_t i = 0; i < block.axes.size(); ++i) bindings[block.axes[i]->var] = block.bindings[i];
-  Nest nest{block.name,
-            std::move(loops),
-            {},
-            conjuncts(block.predicate),
-            substitute(block.init, bindings),
-            substitute(block.body, bindings)};
-  for (const Loop& loop : nest.loops) {
-    for (size_t i = 0; i < block.axes.size(); ++i) {
-      if (block.axes[i]->role == AxisKind::kReduce && uses(block.bindings[i], loop.var)) {
-        nest.reduction.push_back(loop.var);
-        break;
-      }
-    }
-  }
-  return nest;
+  const Substitution bindings = bindings_of(block);
+  Vars reduction = vars_of(reduction_loops_of(block, loops));
+  return {block.name,
+          std::move(loops),
+          std::move(reduction),
+          conjuncts(block.predicate),
+          substitute(block.init, bindings),
+          substitute(block.body, bindings)};
 }
 
 std::optional<Nest> Nest::of_stage(const Stmt& stage) {
@@ -52,12 +28,13 @@ std::optional<Nest> Nest::of_stage(const Stmt& stage) {
     inner = loop->body;
   }
   const auto* block = inner.as<Block>();
+  if (!block || !is_int(block->predicate, 1) || contains<Block>(block->body)) return std::nullopt;
+  Exprs bindings = block->bindings;
+  std::erase_if(bindings, [](const Expr& binding) { return is_int(binding, 0); });
   const Vars vars = vars_of(loops);
-  if (!block || !is_int(block->predicate, 1) || contains<Block>(block->body) ||
-      !std::is_permutation(vars.begin(), vars.end(), block->bindings.begin(), block->bindings.end(),
-                           [](const Expr& a, const Expr& b) { return a == b; })) {
+  const auto is_loop = [](const Expr& a, const Expr& b) { return a == b; };
+  if (!std::is_permutation(vars.begin(), vars.end(), bindings.begin(), bindings.end(), is_loop))
     return std::nullopt;
-  }
   return open(std::move(loops), *block);
 }
 
@@ -114,7 +91,7 @@ bool Nest::is_rectangular() const {
 
 arith::Facts Nest::facts() const {
   arith::Facts known;
-  for (const Loop& loop : loops) known.assume_range(loop.var, loop.extent);
+  known.assume_ranges(loops);
   return known;
 }
 

@@ -10,15 +10,8 @@
 
 namespace tenloom::schedule {
 
-struct Loop {
-  ir::VarRef var;
-  ir::Expr extent;
-  ir::LoopKind mode = ir::LoopKind::kSerial;
-};
-using Loops = std::vector<Loop>;
-
-/// `body` inside `loops`, of which the first is outermost.
-ir::Stmt wrap(const Loops& loops, ir::Stmt body);
+using ir::Loop;
+using ir::Loops;
 
 /// A block whose axes have been replaced by their bindings.
 struct Nest {
@@ -52,8 +45,5 @@ struct Nest {
   /// the one that it was copied from.
   void renew_loops(size_t first);
 };
-
-ir::Vars vars_of(const Loops& loops);
-ir::Exprs extents_of(const Loops& loops);
 
 }  // namespace tenloom::schedule

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "ir/nodes.h"
-#include "runtime/text.h"
-#include "schedule/nest.h"
+#include "schedule/intrinsic.h"
+#include "schedule/tree.h"
 
 namespace tenloom::schedule {
 
@@ -19,14 +19,22 @@ enum class Padding : uint8_t {
   kZeroLoads,   // As if every load gave zero.
 };
 
-/// Loops are named by their variables, and blocks by their names.
-class Schedule {
- public:
-  explicit Schedule(ir::Stmt root) : root_(std::move(root)) {}
+/// A function from `from` to `to`, in indices.
+struct IndexMap {
+  ir::Vars from;
+  ir::Exprs to;
+};
 
-  const ir::Stmt& root() const { return root_; }
-  Nest nest(const std::string& block) const;
-  ir::Expr extent(const ir::VarRef& loop) const { return find_loop(loop)->extent; }
+/// Loops are named by their variables, and blocks by their names.
+class Schedule : public Tree {
+ public:
+  /// For a strategy, which answers for the independence of the iterations that it moves.
+  explicit Schedule(ir::Stmt root) : Tree(std::move(root)) {}
+  /// For a user. Blocks that share a name get different ones.
+  explicit Schedule(const ir::PrimFuncRef& func);
+
+  /// The function as it now stands.
+  ir::PrimFuncRef function() const;
 
   // loops.cpp
 
@@ -39,18 +47,30 @@ class Schedule {
   std::pair<ir::VarRef, ir::VarRef> split(const ir::VarRef& loop, const ir::Expr& factor,
                                           bool never_empty = false);
 
+  /// One loop for each factor, outermost first. One factor may be null, for what the rest leave.
+  ir::Vars split(const ir::VarRef& loop, ir::Exprs factors, const std::vector<std::string>& names);
+
   /// As `split`, by a factor that is known only to be at most `capacity`, which r then counts to.
   std::pair<ir::VarRef, ir::VarRef> split_within(const ir::VarRef& loop, const ir::Expr& factor,
                                                  int64_t capacity);
 
   ///     for i in n: for j in m: S(i, j)   ->   for f in n * m: S(f // m, f % m)
-  ir::VarRef fuse(const ir::Vars& loops);
+  ir::VarRef fuse(const ir::Vars& loops, const std::string& name = "");
 
   /// Puts the loops in this order, among the positions that they hold.
   void reorder(const ir::Vars& loops);
 
   /// Makes a loop parallel, vectorized or unrolled.
   void set_mode(const ir::VarRef& loop, ir::LoopKind mode);
+
+  /// Gives a loop to a GPU's thread or to a virtual one, such as "blockIdx.x" or "vthread".
+  void bind(const ir::VarRef& loop, const std::string& thread);
+
+  /// Puts a loop of one iteration around a loop or a block.
+  ir::VarRef add_unit_loop(const Place& place);
+
+  /// A null value removes the attribute. The block "root" stands for the function.
+  void annotate(const Place& place, const std::string& key, const ir::NodeRef& value);
 
   ///     L   ->   if c0: L  elif c1: L  else: L
   /// Each copy is later simplified under its own condition.
@@ -83,26 +103,85 @@ class Schedule {
   /// each element is finished. Unless `keep_result`, the store to C is dropped where it can be.
   void fuse_consumer(const std::string& block, const Nest& consumer, bool keep_result);
 
- private:
-  template <class... Parts>
-  [[noreturn]] static void refuse(std::string_view step, const Parts&... parts) {
-    fail(ErrorKind::kSchedule, step, ": ", parts...);
-  }
+  ///     for i: B[i] = v(i)
+  ///     for j: C[j] = g(B[e(j)])   ->   for j: C[j] = g(v(e(j)))
+  void compute_inline(const std::string& block);
 
+  ///     for i: B[i] = v(i)
+  ///     for i: C[i] = g(B[i])   ->   for i: C[i] = g(v(i))
+  void reverse_compute_inline(const std::string& block);
+
+  /// Makes a block of each statement of a block that reads none of its own results.
+  std::vector<std::string> separate_stores(const std::string& block);
+
+  // attach.cpp. The block gets new loops, one for each axis.
+
+  ///     for i: B[i] = v(i)                      for at:
+  ///     for at: for j: S(B[at * 4 + j])   ->      for a in 4: B[at * 4 + a] = v(at * 4 + a)
+  ///                                               for j: S(B[at * 4 + j])
+  /// B is then allocated inside `at`.
+  void compute_at(const std::string& block, const ir::VarRef& at, bool keep_unit_loops);
+
+  ///     for at: for j: B[at * 4 + j] = v   ->   for at:
+  ///     for i: C[i] = g(B[i])                     for j: B[at * 4 + j] = v
+  ///                                               for a in 4: C[at * 4 + a] = g(B[at * 4 + a])
+  void reverse_compute_at(const std::string& block, const ir::VarRef& at, bool keep_unit_loops);
+
+  // caches.cpp
+
+  /// The blocks read a copy of `buffer`. Returns the block that makes it.
+  std::string cache_read(const std::vector<std::string>& blocks, const ir::BufferRef& buffer,
+                         const std::string& scope);
+
+  /// The block writes a copy of `buffer`. Returns the block that copies that back.
+  std::string cache_write(const std::string& block, const ir::BufferRef& buffer,
+                          const std::string& scope);
+
+  void set_scope(const ir::BufferRef& buffer, const std::string& scope);
+
+  /// Each iteration first asks for what the one `distance` later reads of `buffer`.
+  void prefetch(const ir::VarRef& loop, const ir::BufferRef& buffer, const ir::Expr& distance);
+
+  // reductions.cpp
+
+  ///     for at: for k: C[at] += v   ->   for at: C[at] = 0
+  ///                                      for at: for k: C[at] += v
+  /// Returns the new block. The old one gets the suffix "_update", and still answers to its name.
+  std::string decompose_reduction(const std::string& block, const ir::VarRef& at);
+
+  ///     for f: for k: C += v(f, k)   ->   for f: for k: R[f] += v(f, k)
+  ///                                       for f: C += R[f]
+  /// `position` is that of the new dimension among those of C. Returns the block of R.
+  std::string rfactor(const ir::VarRef& loop, int64_t position);
+
+  // layout.cpp
+
+  /// Unless null, `padding` is what a written buffer gets where no element goes.
+  void transform_layout(const ir::BufferRef& buffer, const IndexMap& map, const ir::Expr& padding);
+
+  /// Gives a block that has its loops to itself new axes, and a loop for each.
+  void transform_block_layout(const std::string& block, const IndexMap& map);
+
+  // tensorize.cpp
+
+  /// Makes a block of a loop and all inside it, and returns that.
+  std::string blockize(const ir::VarRef& loop);
+
+  /// Replaces a loop, or the loops inside a block, by an intrinsic that computes the same.
+  void tensorize(const Place& place, const TensorIntrinsic& intrinsic);
+
+ private:
   /// What is known of the named sizes.
   arith::Facts size_facts() const;
-  Ref<const ir::For> find_loop(const ir::VarRef& loop) const;
-  /// The statements from the root down to a block.
-  ir::Stmts path_to(const std::string& block) const;
-  /// The block's nest, and the statement of the loops from `at` on, which hold nothing else.
-  std::pair<Nest, ir::Stmt> perfect_nest(std::string_view step, const std::string& block,
-                                         const ir::VarRef& at) const;
-  std::vector<Nest> nests_under(const ir::Stmt& scope) const;
-  std::string unused_block_name(const std::string& wanted) const;
-  void replace(const ir::Stmt& target, const ir::Stmt& replacement);
+  /// Replaces a serial loop by `digits`, whose `position` counts its iterations where `guard`
+  /// holds.
+  void replace_by_digits(const ir::VarRef& loop, const Loops& digits, const ir::Expr& position,
+                         const ir::Expr& guard);
+  void require_independent(std::string_view step, const ir::VarRef& loop) const;
+  void require_order_free(const Loops& before, const Loops& after) const;
 
-  ir::Stmt root_;
-  ir::Buffers made_;  // By stage and accumulate.
+  ir::PrimFuncRef func_;  // Null for a strategy.
+  ir::Buffers made_;      // By stage and accumulate.
 };
 
 /// Whether a stage stores one value at each point of its loops, so that it defines its buffer.

@@ -4,13 +4,16 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "arith/simplify.h"
 #include "ir/build.h"
+#include "ir/function.h"
 #include "ir/index.h"
 #include "ir/printer.h"
 #include "ir/share.h"
 #include "ir/traverse.h"
 #include "ir/verify.h"
 #include "runtime/text.h"
+#include "te/scans.h"
 #include "te/tensor.h"
 
 namespace tenloom::te::graph {
@@ -18,29 +21,6 @@ namespace tenloom::te::graph {
 using namespace ir;
 
 namespace {
-
-/// Producers before consumers.
-std::vector<OperationRef> operations_behind(const Tensors& outputs) {
-  std::vector<OperationRef> order;
-  std::unordered_set<OperationRef> entered;
-  std::vector<std::pair<OperationRef, bool>> stack;
-  const auto push = [&](const Tensors& tensors) {
-    for (auto it = tensors.rbegin(); it != tensors.rend(); ++it)
-      stack.emplace_back((*it)->op, false);
-  };
-  push(outputs);
-  while (!stack.empty()) {
-    const auto [op, inputs_done] = stack.back();
-    stack.pop_back();
-    if (inputs_done) {
-      order.push_back(op);
-    } else if (entered.insert(op).second) {
-      stack.emplace_back(op, true);
-      push(inputs_of(*op));
-    }
-  }
-  return order;
-}
 
 class Converter {
  public:
@@ -58,24 +38,30 @@ class Converter {
     }
   }
 
-  PrimFuncRef convert(std::string name) {
+  Conversion convert(std::string name) {
     const std::vector<OperationRef> operations = operations_behind(tensors_);
     declare_scalars(operations);
-    Stmts stages;
-    Buffers temporaries;
+    const Scans scans(operations);
     for (const OperationRef& op : operations) {
-      stage_name_ = op->name;
-      const Buffers buffers = declare_buffers(op, temporaries);
-      if (const auto* compute = op.as<ComputeOp>()) stages.push_back(stage(*compute, buffers));
+      if (op.as<ScanOp>()) declare_scan(*op.as<ScanOp>());
+    }
+    Stmts stages;
+    for (const OperationRef& op : operations) {
+      const Buffers& buffers = declare_buffers(op);
+      if (scans.is_in_a_cell(op)) continue;
+      if (const auto* compute = op.as<ComputeOp>()) stages.push_back(stage(*compute));
       if (const auto* call = op.as<ExternOp>()) stages.push_back(stage(*call, buffers));
+      if (const auto* steps = op.as<ScanOp>()) stages.push_back(stage(*steps, scans.cell_of(op)));
     }
     const auto params = transformed(params_, [&](const NodeRef& param) -> NodeRef {
       if (const auto* tensor = param.as<SymbolicTensor>()) return buffers_.at(key_of(*tensor));
       const auto* conversion = values_.at(param).as<Cast>();
       return conversion ? conversion->value : values_.at(param);
     });
-    return make<PrimFunc>(std::move(name), params, Requirements{},
-                          allocate(temporaries, sequence(stages)));
+    result_.func = make<PrimFunc>(std::move(name), params, Requirements{},
+                                  allocate(temporaries_, sequence(stages)));
+    verify(result_.func);
+    return std::move(result_);
   }
 
  private:
@@ -105,7 +91,8 @@ class Converter {
     }
     const auto declare = [&](const VarRef& var, bool is_index, bool is_size) {
       if (values_.contains(var)) return;
-      values_[var] = is_index ? as_data(make<Var>(kIndex, var->name, var->dtype, is_size)) : var;
+      result_.scalars[var] = values_[var] =
+          is_index ? as_data(make<Var>(kIndex, var->name, var->dtype, is_size)) : var;
     };
     for (const VarRef& size : sizes) {
       if (!size->dtype.is_signed() || size->dtype.bits < 32) {
@@ -123,26 +110,69 @@ class Converter {
     }
   }
 
-  Buffers declare_buffers(const OperationRef& op, Buffers& temporaries) {
+  const Buffers& declare_buffers(const OperationRef& op) {
+    stage_name_ = op->name;
     const Tensors outputs = outputs_of(op);
-    return transformed(outputs, [&](const TensorRef& tensor) {
-      const std::string name =
-          outputs.size() == 1 ? op->name : concat(op->name, "_v", tensor->value_index);
-      const Exprs shape =
-          transformed(tensor->shape, [&](const Expr& e) { return as_index(expr(e)); });
-      const BufferRef buffer = make<Buffer>(name, tensor->dtype, shape, "global");
-      if (!listed_.contains(key_of(*tensor))) {
-        if (op.as<PlaceholderOp>()) {
-          fail(ErrorKind::kValue, "create_prim_func: the placeholder '", name,
-               "' is read, but is not among the parameters");
-        }
-        temporaries.push_back(buffer);
-      }
-      return buffers_[key_of(*tensor)] = buffer;
-    });
+    return result_.buffers[op] = transformed(outputs, [&](const TensorRef& tensor) {
+             if (buffers_.contains(key_of(*tensor))) return buffers_[key_of(*tensor)];
+             const std::string name =
+                 outputs.size() == 1 ? op->name : concat(op->name, "_v", tensor->value_index);
+             const Exprs shape =
+                 transformed(tensor->shape, [&](const Expr& e) { return as_index(expr(e)); });
+             const BufferRef buffer = make<Buffer>(name, tensor->dtype, shape, "global");
+             if (!listed_.contains(key_of(*tensor))) {
+               if (op.as<PlaceholderOp>()) {
+                 fail(ErrorKind::kValue, "create_prim_func: the placeholder '", name,
+                      "' is read, but is not among the parameters");
+               }
+               temporaries_.push_back(buffer);
+             }
+             return buffers_[key_of(*tensor)] = buffer;
+           });
   }
 
-  Stmt stage(const ComputeOp& op, const Buffers& buffers) {
+  /// The states, inits and updates of a scan are all rows of its outputs.
+  void declare_scan(const ScanOp& op) {
+    const Buffers outputs = declare_buffers(&op);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      for (const TensorRef& part : {op.state[i], op.init[i], op.update[i]}) {
+        if (listed_.contains(key_of(*part)) ||
+            !buffers_.emplace(key_of(*part), outputs[i]).second) {
+          fail(ErrorKind::kValue, "'", part->op->name, "' is a part of the scan '", op.name,
+               "', and cannot also be a parameter or a part of another: use the scan's result");
+        }
+      }
+    }
+  }
+
+  Stmt stage(const ScanOp& op, const std::vector<OperationRef>& cell) {
+    const Axis& axis = *op.scan_axis;
+    const Loop time{make<Var>(kIndex, axis.var->name, axis.var->dtype, false),
+                    arith::simplify(as_index(expr(axis.extent)))};
+    const Expr now = as_index(expr(axis.min)) + time.var;
+    const Buffers& outputs = result_.buffers[&op];
+    arith::Facts facts;
+    facts.assume_ranges({time});
+    Stmt body = sequence({});
+    Buffers own;
+    for (auto part = cell.rbegin(); part != cell.rend(); ++part) {
+      const Buffers& buffers = result_.buffers[*part];
+      const auto is_output = [&](const BufferRef& buffer) { return has(outputs, buffer); };
+      std::ranges::remove_copy_if(buffers, std::back_inserter(own), is_output);
+      const Rows rows = std::ranges::any_of(buffers, is_output) ? Rows{now, index_constant(1)}
+                                                                : rows_read(body, buffers, facts);
+      body = sequence({stage(*part->as<ComputeOp>(), &rows), body});
+    }
+    check_reads_only_the_past(op.name, body, outputs, now, facts);
+    std::erase_if(temporaries_, [&](const BufferRef& buffer) { return has(own, buffer); });
+    result_.time_loops[&op] = time.var;
+    return wrap({time}, allocate(own, body));
+  }
+
+  /// With `rows`, only those along its first axis.
+  Stmt stage(const ComputeOp& op, const Rows* rows = nullptr) {
+    stage_name_ = op.name;
+    const Buffers& buffers = result_.buffers[&op];
     const auto* reduction = op.body[0].as<Reduce>();
     Axes declared = op.axis;
     if (reduction) declared.insert(declared.end(), reduction->axis.begin(), reduction->axis.end());
@@ -175,12 +205,18 @@ class Converter {
     const Stmt body = reduction ? step(*reduction, buffers, indices) : assign(op.body);
     for (const AxisRef& axis : declared) values_.erase(axis->var);
 
-    Stmt nest = make<Block>(unique_name(op.name), axes, Exprs(loops.begin(), loops.end()),
-                            bool_constant(true), init, body);
-    for (size_t d = axes.size(); d-- > 0;) {
-      nest = make<For>(loops[d], substitute(axes[d]->extent, to_loops), LoopKind::kSerial, nest);
+    Loops nest;
+    for (size_t d = 0; d < axes.size(); ++d) nest.push_back({loops[d], axes[d]->extent});
+    Exprs bindings(loops.begin(), loops.end());
+    if (rows) {
+      nest[0].extent = rows->count;
+      to_loops[axes[0]->var] = bindings[0] = rows->first + loops[0];
     }
-    return nest;
+    for (Loop& loop : nest) loop.extent = substitute(loop.extent, to_loops);
+    const Expr is_row = rows && rows->may_overrun
+                            ? le(0, bindings[0]) & lt(bindings[0], axes[0]->extent)
+                            : bool_constant(true);
+    return wrap(nest, make<Block>(block_name(op), axes, bindings, is_row, init, body));
   }
 
   Stmt stage(const ExternOp& op, const Buffers& outputs) {
@@ -188,9 +224,11 @@ class Converter {
     for (size_t i = 0; i < op.inputs.size(); ++i)
       buffers[op.input_buffers[i]] = buffers_.at(key_of(*op.inputs[i]));
     for (size_t i = 0; i < outputs.size(); ++i) buffers[op.output_buffers[i]] = outputs[i];
-    const Stmt body = rewrite<ExprNode>(substitute(op.body, buffers),
-                                        [this](const ExprNode& e) { return converted(&e); });
-    return make<Block>(unique_name(op.name), Axes{}, Exprs{}, bool_constant(true), nullptr, body);
+    for (const NodeRef& item : free_items(op.body)) {
+      if (item.as<Var>()) buffers[item] = converted(downcast<Var>(item));
+    }
+    const Stmt body = downcast<StmtNode>(with_exact_values(op.body, buffers));
+    return make<Block>(block_name(op), Axes{}, Exprs{}, bool_constant(true), nullptr, body);
   }
 
   Stmt step(const Reduce& reduction, const Buffers& buffers, const Exprs& indices) {
@@ -226,20 +264,14 @@ class Converter {
     if (const auto* access = e.as<TensorRead>()) {
       return load(buffers_.at(key_of(*access->producer)), transformed(access->indices, as_index));
     }
-    if (e.as<Cast>() && e->dtype == kIndex) return as_index(e.as<Cast>()->value);
-    const Call* choice = as_call(e, Intrinsic::kIfThenElse);
-    if (!choice) choice = as_call(e, Intrinsic::kSelect);
-    if (choice && (contains<Load>(choice->args[1]) || contains<Load>(choice->args[2]))) {
-      // Select is allowed to be lazy too, and programs guard subscripts with it.
-      return if_then_else(as_guard(choice->args[0]), choice->args[1], choice->args[2]);
-    }
-    return nullptr;
+    return exact_again(e);
   }
 
-  std::string unique_name(const std::string& name) {
-    std::string candidate = name;
-    while (!block_names_.insert(candidate).second) candidate = concat(name, '_', ++repeats_[name]);
-    return candidate;
+  std::string block_name(const Operation& op) {
+    std::string candidate = op.name;
+    while (!block_names_.insert(candidate).second)
+      candidate = concat(op.name, '_', ++repeats_[op.name]);
+    return result_.blocks[&op] = candidate;
   }
 
   const std::vector<NodeRef>& params_;
@@ -247,17 +279,21 @@ class Converter {
   std::map<TensorKey, TensorRef> listed_;
   std::map<TensorKey, BufferRef> buffers_;
   std::unordered_map<NodeRef, Expr> values_;
-  std::unordered_set<std::string> block_names_;
+  std::unordered_set<std::string> block_names_{"root"};
   std::unordered_map<std::string, int> repeats_;
   std::string stage_name_;
+  Buffers temporaries_;
+  Conversion result_;
 };
 
 }  // namespace
 
+Conversion convert(const std::vector<NodeRef>& params, std::string name) {
+  return Converter(params).convert(std::move(name));
+}
+
 PrimFuncRef create_prim_func(const std::vector<NodeRef>& params, std::string name) {
-  PrimFuncRef func = Converter(params).convert(std::move(name));
-  verify(func);
-  return func;
+  return convert(params, std::move(name)).func;
 }
 
 }  // namespace tenloom::te::graph

@@ -3,9 +3,20 @@
 #include <string>
 #include <vector>
 
-#include "ir/nodes.h"
+#include "ir/traverse.h"
 
 namespace tenloom::te::graph {
+
+/// A function, with what each part of the graph became in it.
+struct Conversion {
+  ir::PrimFuncRef func;
+  std::unordered_map<ir::OperationRef, std::string> blocks;
+  std::unordered_map<ir::OperationRef, ir::VarRef> time_loops;  // Of scans.
+  std::unordered_map<ir::OperationRef, ir::Buffers> buffers;
+  ir::Substitution scalars;  // Sizes and scalar parameters, as data.
+};
+
+Conversion convert(const std::vector<ir::NodeRef>& params, std::string name);
 
 /// A function of these tensors and scalar variables, with a block for each compute that they
 /// depend on. Tensors that are not listed become temporaries.

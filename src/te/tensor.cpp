@@ -1,11 +1,13 @@
 #include "te/tensor.h"
 
+#include <unordered_set>
 #include "ir/build.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "ir/verify.h"
 #include "runtime/layout.h"
 #include "runtime/text.h"
+#include "te/exact.h"
 #include "te/nested_reductions.h"
 
 namespace tenloom::te::graph {
@@ -44,6 +46,8 @@ void check_shape(const std::string& name, const Exprs& shape, DType dtype) {
 Exprs extents_of(const Axes& axes) {
   return transformed(axes, [](const AxisRef& axis) { return axis->extent; });
 }
+
+bool are_equal(const Expr& a, const Expr& b) { return is_int(simplified(eq(a, b), {}), 1); }
 
 AxisRef make_axis(std::string name, const Expr& begin, const Expr& end, AxisKind role) {
   check_integer(name, "bound", begin);
@@ -104,11 +108,7 @@ Tensors extern_stage(std::string name, Tensors inputs, Buffers input_buffers,
     fail(ErrorKind::kValue, "'", name,
          "': an extern stage reads its inputs through the buffers that it is given");
   }
-  Expr value = body.as<ExprNode>();
-  // Nothing takes the result, so the callee may return anything.
-  if (const Call* packed = as_call(value, Intrinsic::kCallPacked))
-    value = with(*packed, [](Call& c) { c.dtype = DType(); });
-  Stmt code = value ? Stmt(make<Evaluate>(value)) : Stmt(body.as<StmtNode>());
+  Stmt code = as_statement(body);
   code = rewrite<Address>(code, [&](const Address& address) {
     return with(address, [&](Address& a) { a.writes &= !has(input_buffers, a.buffer); });
   });
@@ -118,9 +118,61 @@ Tensors extern_stage(std::string name, Tensors inputs, Buffers input_buffers,
   return outputs_of(op);
 }
 
-Expr address_of(const BufferRef& buffer, const Expr& offset, bool writes) {
-  check_integer(buffer->name, "offset", offset);
-  return make<Address>(kHandle, buffer, cast(kIndex, offset), writes);
+Stmt as_statement(const NodeRef& code) {
+  if (code.as<StmtNode>()) return code.as<StmtNode>();
+  Expr value = code.as<ExprNode>();
+  if (!value) fail(ErrorKind::kType, "expected a call or a statement, got ", code);
+  // Nothing takes the result, so the callee may return anything.
+  if (const Call* packed = as_call(value, Intrinsic::kCallPacked))
+    value = with(*packed, [](Call& c) { c.dtype = DType(); });
+  return make<Evaluate>(value);
+}
+
+Tensors scan(std::string name, Tensors init, Tensors update, const Tensors& state,
+             std::string tag) {
+  if (state.empty() || init.size() != state.size() || update.size() != state.size()) {
+    fail(ErrorKind::kValue, "'", name, "': expected an init and an update for each of the ",
+         state.size(), " states, got ", init.size(), " and ", update.size());
+  }
+  Tensors parts;
+  const auto own_stage = [&](TensorRef& tensor) {
+    // Its elements are to be the scan's own.
+    const auto is_it = [&](const TensorRef& other) { return is_same_tensor(*other, *tensor); };
+    if (!tensor->op.as<ComputeOp>() || std::ranges::any_of(parts, is_it))
+      tensor = copy_of(tensor, tensor->op->name + "_copy");
+    parts.push_back(tensor);
+  };
+  for (size_t i = 0; i < state.size(); ++i) {
+    const Exprs& shape = state[i]->shape;
+    const auto has_rows_of_state = [&](const TensorRef& t) {
+      return t->dtype == state[i]->dtype && t->shape.size() == shape.size() &&
+             std::equal(shape.begin() + 1, shape.end(), t->shape.begin() + 1, are_equal);
+    };
+    if (!state[i]->op.as<PlaceholderOp>() || shape.empty() || !has_rows_of_state(init[i]) ||
+        !has_rows_of_state(update[i]) || !are_equal(update[i]->shape[0], shape[0]) ||
+        !are_equal(shape[0], state[0]->shape[0]) ||
+        !are_equal(init[i]->shape[0], init[0]->shape[0])) {
+      fail(ErrorKind::kValue, "'", name,
+           "': expected a placeholder as the state, an update of its shape and dtype, and an init "
+           "of its first rows, got ",
+           state[i], ", ", update[i], " and ", init[i]);
+    }
+    own_stage(init[i]);
+    own_stage(update[i]);
+  }
+  const AxisRef time =
+      make_axis(name + "_t", init[0]->shape[0], state[0]->shape[0], AxisKind::kOrdered);
+  return outputs_of(make<ScanOp>(std::move(name), std::move(tag), time, std::move(init),
+                                 std::move(update), state));
+}
+
+TensorRef copy_of(const TensorRef& tensor, std::string name) {
+  Axes axes;
+  for (const Expr& extent : tensor->shape)
+    axes.push_back(spatial_axis(concat("ax", axes.size()), extent));
+  const Expr element =
+      read(tensor, transformed(axes, [](const AxisRef& axis) -> Expr { return axis->var; }));
+  return compute(std::move(name), std::move(axes), {element})[0];
 }
 
 Expr call_out(Intrinsic op, DType dtype, const std::string& name,
@@ -134,10 +186,11 @@ Expr call_out(Intrinsic op, DType dtype, const std::string& name,
       fail(ErrorKind::kType, info(op).name, ": expected expressions and buffers, got ", arg,
            ": te.extern gives a buffer for each tensor");
     }
-    all.push_back(buffer ? address_of(buffer, index_constant(0), true) : downcast<ExprNode>(arg));
+    all.push_back(buffer ? address(buffer, true) : downcast<ExprNode>(arg));
     if (!buffer || op == Intrinsic::kCallExtern) continue;
     Exprs view{all.back()};
     view.insert(view.end(), buffer->shape.begin(), buffer->shape.end());
+    for (size_t d = 0; d < buffer->shape.size(); ++d) view.push_back(stride(buffer, d));
     all.back() = make<Call>(kHandle, Intrinsic::kTensorView, view);
   }
   Expr result = make<Call>(dtype, op, all);
@@ -150,6 +203,11 @@ Tensors outputs_of(const OperationRef& op) {
     return {make<SymbolicTensor>(input->shape, input->dtype, op, 0)};
   }
   Tensors outputs;
+  if (const auto* steps = op.as<ScanOp>()) {
+    for (const TensorRef& state : steps->state)
+      outputs.push_back(make<SymbolicTensor>(state->shape, state->dtype, op, std::ssize(outputs)));
+    return outputs;
+  }
   if (const auto* call = op.as<ExternOp>()) {
     for (const BufferRef& buffer : call->output_buffers) {
       outputs.push_back(
@@ -168,12 +226,38 @@ Tensors outputs_of(const OperationRef& op) {
 Tensors inputs_of(const Operation& op) {
   Tensors inputs;
   for_each<SymbolicTensor>(&op, [&](const SymbolicTensor& tensor) {
-    const bool is_known = std::ranges::any_of(inputs, [&](const TensorRef& known) {
-      return known->op == tensor.op && known->value_index == tensor.value_index;
-    });
+    const bool is_known = std::ranges::any_of(
+        inputs, [&](const TensorRef& known) { return is_same_tensor(*known, tensor); });
     if (!is_known) inputs.emplace_back(&tensor);
   });
   return inputs;
+}
+
+std::vector<OperationRef> operations_behind(
+    const Tensors& outputs, FunctionRef<OperationRef(const OperationRef&)> formula_of) {
+  std::vector<OperationRef> order;
+  std::unordered_set<OperationRef> entered;
+  std::vector<std::pair<OperationRef, bool>> stack;
+  const auto push = [&](const Tensors& tensors) {
+    for (auto it = tensors.rbegin(); it != tensors.rend(); ++it)
+      stack.emplace_back((*it)->op, false);
+  };
+  push(outputs);
+  while (!stack.empty()) {
+    const auto [op, inputs_done] = stack.back();
+    stack.pop_back();
+    if (inputs_done) {
+      order.push_back(op);
+    } else if (entered.insert(op).second) {
+      stack.emplace_back(op, true);
+      push(inputs_of(*formula_of(op)));
+    }
+  }
+  return order;
+}
+
+std::vector<OperationRef> operations_behind(const Tensors& outputs) {
+  return operations_behind(outputs, [](const OperationRef& op) { return op; });
 }
 
 Expr read(const TensorRef& tensor, Exprs indices) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/function_ref.h"
 #include "ir/nodes.h"
 
 namespace tenloom::te::graph {
@@ -29,7 +30,13 @@ ir::Exprs declared_shape(const ir::Buffer& buffer);
 Tensors extern_stage(std::string name, Tensors inputs, ir::Buffers input_buffers,
                      ir::Buffers output_buffers, const ir::NodeRef& body, std::string tag = "");
 
-ir::Expr address_of(const ir::BufferRef& buffer, const ir::Expr& offset, bool writes);
+/// An expression as a statement, and a statement as it is.
+ir::Stmt as_statement(const ir::NodeRef& code);
+
+/// One tensor for each state, whose first axis is time.
+Tensors scan(std::string name, Tensors init, Tensors update, const Tensors& state,
+             std::string tag = "");
+ir::TensorRef copy_of(const ir::TensorRef& tensor, std::string name);
 
 /// A kCallPacked or a kCallExtern. A buffer among the arguments goes as a tensor or as a pointer.
 ir::Expr call_out(ir::Intrinsic op, DType dtype, const std::string& name,
@@ -38,6 +45,14 @@ ir::Expr call_out(ir::Intrinsic op, DType dtype, const std::string& name,
 Tensors outputs_of(const ir::OperationRef& op);
 /// In order of first use.
 Tensors inputs_of(const ir::Operation& op);
+
+/// Producers before consumers. An operation's inputs are those of `formula_of` it.
+std::vector<ir::OperationRef> operations_behind(
+    const Tensors& outputs, ir::FunctionRef<ir::OperationRef(const ir::OperationRef&)> formula_of);
+std::vector<ir::OperationRef> operations_behind(const Tensors& outputs);
+inline bool is_same_tensor(const ir::SymbolicTensor& a, const ir::SymbolicTensor& b) {
+  return a.op == b.op && a.value_index == b.value_index;
+}
 
 ir::Expr read(const ir::TensorRef& tensor, ir::Exprs indices);
 

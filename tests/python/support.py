@@ -22,9 +22,7 @@ FILLER = 0xA5
 
 
 def _runs_here(target):
-    return set(tenloom.target.Target(target)._cpu().features) <= set(
-        tenloom.target.Target("llvm")._cpu().features
-    )
+    return tenloom.target.Target(target).features <= tenloom.target.Target("llvm").features
 
 
 # This CPU, and the older ones whose code it can run.
@@ -116,3 +114,7 @@ def run_python(code, **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def assert_round_trips(code):
+    tenloom.ir.assert_structural_equal(tenloom.script.from_source(code.script()), code)

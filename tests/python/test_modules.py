@@ -57,5 +57,3 @@ def test_base_py_module_allocates_the_outputs():
     assert torch.equal(kernels.call_dps_packed("modules.copy", [x], R.Tensor((2, 2))), x)
     with pytest.raises(ValueError, match="one of product, split, got 'other'"):
         kernels.call_tir("other", [x], (2, 2))
-    with pytest.raises(AttributeError, match="does not parse script"):
-        T.prim_func  # noqa: B018

@@ -1,41 +1,54 @@
-"""Makes a package importable under a second name, with the very same module objects."""
+"""Makes modules importable under second names, with the very same module objects."""
 
 import importlib
 import importlib.util
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 
 class _Alias:
-    """The finder and the loader of the modules below an alias."""
+    """The finder and the loader of the modules that `real_name` knows."""
 
-    def __init__(self, alias: str, package: str) -> None:
-        self._alias = alias
-        self._package = package
-
-    def _real_name(self, name: str) -> str:
-        return self._package + name.removeprefix(self._alias)
+    def __init__(self, real_name: Callable[[str], str | None]) -> None:
+        self._real_name = real_name
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if not name.startswith(f"{self._alias}."):
+        real = self._real_name(name)
+        if real is None or (real not in sys.modules and importlib.util.find_spec(real) is None):
             return None
-        if importlib.util.find_spec(self._real_name(name)) is None:
-            return None
-        return ModuleSpec(name, self)  # type: ignore[arg-type]
+        return ModuleSpec(name, self, loader_state=real)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
         # An import gives whatever it finds under its name once the module has run.
-        sys.modules[module.__name__] = importlib.import_module(self._real_name(module.__name__))
+        sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)  # type: ignore[union-attr]
+
+
+def install_modules(real_names: Mapping[str, str]) -> None:
+    """What lies below an alias is also below its module."""
+
+    def real_name(name: str) -> str | None:
+        parent, _, last = name.rpartition(".")
+        return real_names.get(name) or (
+            f"{real_names[parent]}.{last}" if parent in real_names else None
+        )
+
+    sys.meta_path.insert(0, _Alias(real_name))
 
 
 def install(alias: str, package: str) -> None:
     """Called by the alias package as it is imported, which this replaces."""
-    sys.meta_path.insert(0, _Alias(alias, package))
+    prefix = f"{alias}."
+    sys.meta_path.insert(
+        0,
+        _Alias(
+            lambda name: package + name.removeprefix(alias) if name.startswith(prefix) else None
+        ),
+    )
     sys.modules[alias] = importlib.import_module(package)

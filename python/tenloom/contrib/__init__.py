@@ -1,5 +1,5 @@
 """Bridges to other libraries."""
 
-from tenloom.contrib import dlpack
+from tenloom.contrib import cc, clang, dlpack, utils
 
-__all__ = ["dlpack"]
+__all__ = ["cc", "clang", "dlpack", "utils"]

@@ -1,10 +1,11 @@
 from __future__ import annotations
 
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from tenloom import _core, error
+from tenloom import error
 
 if TYPE_CHECKING:
     from tenloom.tirx import PrimFunc
@@ -26,8 +27,15 @@ def _name(key: str | GlobalVar) -> str:
 class IRModule:
     """Functions by name, which `compile` makes one module of."""
 
-    def __init__(self, functions: Mapping[str | GlobalVar, PrimFunc] | None = None) -> None:
+    def __init__(
+        self,
+        functions: Mapping[Any, PrimFunc] | None = None,
+        attrs: Mapping[str, Any] | None = None,
+        global_infos: Any = None,
+    ) -> None:
         self._functions: dict[str, PrimFunc] = {}
+        self.attrs = dict(attrs or {})
+        self.pyfuncs: dict[str, Callable[..., Any]] = {}
         for key, function in (functions or {}).items():
             self[key] = function
 
@@ -41,13 +49,31 @@ class IRModule:
     def get_global_vars(self) -> list[GlobalVar]:
         return [GlobalVar(name) for name in self._functions]
 
-    def script(self) -> str:
-        return "\n\n".join(function.script() for function in self._functions.values())
+    @property
+    def functions(self) -> dict[GlobalVar, PrimFunc]:
+        return dict(self.functions_items())
 
-    def show(self) -> None:
+    def get_global_var(self, name: str) -> GlobalVar:
+        return GlobalVar(self[name].__name__)
+
+    def update(self, other: IRModule | Mapping[Any, PrimFunc]) -> None:
+        for key, function in (
+            other.functions_items() if isinstance(other, IRModule) else other.items()
+        ):
+            self[key] = function
+
+    def script(self, **style: Any) -> str:
+        body = "\n\n".join(function.script() for function in self._functions.values())
+        return "@I.ir_module\nclass Module:\n" + textwrap.indent(body or "pass", "    ")
+
+    def show(self, *args: Any, **style: Any) -> None:
         print(self.script())
 
     def __getitem__(self, key: str | GlobalVar) -> PrimFunc:
+        if key not in self:
+            raise error.ValueError(
+                f"the module has no function {_name(key)!r}, only {list(self._functions)}"
+            )
         return self._functions[_name(key)]
 
     def __setitem__(self, key: str | GlobalVar, function: PrimFunc) -> None:
@@ -55,10 +81,15 @@ class IRModule:
 
         if not isinstance(function, PrimFunc):
             raise error.TypeError(f"IRModule: expected a PrimFunc, got {type(function).__name__}")
-        self._functions[_name(key)] = _core.renamed(function, _name(key))
+        self._functions[_name(key)] = function.with_attr("global_symbol", _name(key))
 
     def __contains__(self, key: str | GlobalVar) -> bool:
         return _name(key) in self._functions
+
+    def __getattr__(self, name: str) -> PrimFunc:
+        if name not in vars(self).get("_functions", ()):
+            raise AttributeError(f"an IRModule has no attribute or function {name!r}")
+        return self._functions[name]
 
     def __repr__(self) -> str:
         return self.script()

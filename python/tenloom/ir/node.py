@@ -1,13 +1,15 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 from tenloom import _core, error
+from tenloom.ir.module import IRModule
+from tenloom.runtime.values import Opaque
 
 if TYPE_CHECKING:
-    from tenloom.tirx import PrimExpr
+    from tenloom.tirx.expr import ExprLike, PrimExpr
 
 
 def field(name: str) -> Any:
@@ -24,10 +26,10 @@ class Node(_core.Node):
     def same_as(self, other: object) -> bool:
         return isinstance(other, Node) and self._address == other._address
 
-    def script(self) -> str:
+    def script(self, **style: Any) -> str:
         return self._script()
 
-    def show(self) -> None:
+    def show(self, *args: Any, **style: Any) -> None:
         print(self.script())
 
     def __eq__(self, other: object) -> bool:
@@ -49,9 +51,32 @@ class Node(_core.Node):
         return load_json, (save_json(self),)
 
 
-class Range(NamedTuple):
+class Range(Opaque):
+    """`Range(end)` or `Range(begin, end)`: `extent` integers from `min`."""
+
     min: PrimExpr
     extent: PrimExpr
+
+    def __init__(self, begin: ExprLike, end: ExprLike | None = None) -> None:
+        from tenloom.tirx.expr import as_expr
+
+        self.min = as_expr(0 if end is None else begin)
+        self.extent = as_expr(begin) if end is None else as_expr(end) - self.min
+
+    @staticmethod
+    def from_min_extent(min_value: ExprLike, extent: ExprLike) -> Range:
+        made = Range(extent)
+        made.min = Range(min_value).extent
+        return made
+
+    def __iter__(self) -> Iterator[PrimExpr]:
+        return iter((self.min, self.extent))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Range) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return f"Range(min={self.min}, extent={self.extent})"
 
 
 def _node(value: object, user: str) -> Node:
@@ -60,23 +85,36 @@ def _node(value: object, user: str) -> Node:
     return value
 
 
-def structural_equal(lhs: Node, rhs: Node, map_free_vars: bool = False) -> bool:
+def _compared(value: object, user: str) -> Node:
+    if isinstance(value, IRModule):
+        parts = sorted(value.functions_items(), key=lambda item: item[0].name_hint)
+        value = [item for name, function in parts for item in (name.name_hint, function)]
+    if isinstance(value, list | tuple | Range):
+        return _core.make("Tuple", items=[_compared(item, user) for item in value])  # type: ignore[no-any-return]
+    if isinstance(value, str | int | float):
+        from tenloom.tirx._attributes import to_node
+
+        return to_node(value)
+    return _node(value, user)
+
+
+def structural_equal(lhs: Any, rhs: Any, map_free_vars: bool = False) -> bool:
     """Equality up to the names of the variables and buffers that each side defines, and with
     `map_free_vars` of those that it does not."""
     user = "structural_equal"
-    return _core.structural_equal(_node(lhs, user), _node(rhs, user), map_free_vars)
+    return _core.structural_equal(_compared(lhs, user), _compared(rhs, user), map_free_vars)
 
 
-def assert_structural_equal(lhs: Node, rhs: Node, map_free_vars: bool = False) -> None:
+def assert_structural_equal(lhs: Any, rhs: Any, map_free_vars: bool = False) -> None:
     """Raises a ValueError that shows the difference."""
     if not structural_equal(lhs, rhs, map_free_vars):
-        lines = difflib.ndiff(lhs.script().splitlines(), rhs.script().splitlines())
+        lines = difflib.ndiff(repr(lhs).splitlines(), repr(rhs).splitlines())
         raise error.ValueError("\n".join(["the nodes are not structurally equal:", *lines]))
 
 
-def structural_hash(node: Node, map_free_vars: bool = False) -> int:
+def structural_hash(node: Any, map_free_vars: bool = False) -> int:
     """Agrees with `structural_equal`, and is the same in every process."""
-    return _core.structural_hash(_node(node, "structural_hash"))
+    return _core.structural_hash(_compared(node, "structural_hash"))
 
 
 def save_json(node: Node) -> str:

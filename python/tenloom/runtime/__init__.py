@@ -1,5 +1,8 @@
 """Tensors, devices, functions and modules."""
 
+from typing import Any
+
+from tenloom import compat
 from tenloom._core import Device, from_dlpack, num_threads, set_num_threads
 from tenloom.runtime._device import cpu, cuda, device, device_from_target
 from tenloom.runtime._tensor import Tensor, empty, tensor
@@ -49,3 +52,7 @@ __all__ = [
     "set_num_threads",
     "tensor",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    return compat.old_name(__name__, name)

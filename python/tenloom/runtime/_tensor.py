@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tenloom import _core, error
 from tenloom._core import Device
 from tenloom._register import registered
+from tenloom.compat import with_old_members
 from tenloom.runtime import _pickles
 from tenloom.runtime._device import device as as_device
 from tenloom.runtime.dtype import DataType
@@ -39,6 +40,7 @@ def as_tensor(source: Any) -> Tensor:
 
 
 @registered
+@with_old_members
 class Tensor(_core.Tensor):
     """An array that kernels and other libraries share without a copy.
 

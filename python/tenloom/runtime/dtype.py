@@ -48,6 +48,10 @@ class DataType(str):
     def _is_integer(self) -> bool:
         return self.type_code in (_INT, _UINT, _INDEX)
 
+    def _with_lanes(self, lanes: int) -> DataType:
+        element = self.removesuffix(f"x{self.lanes}")
+        return DataType(element if lanes == 1 else f"{element}x{lanes}")
+
     def __reduce__(self) -> tuple[type[DataType], tuple[str]]:
         return DataType, (str(self),)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from tenloom import _core, error
 from tenloom._register import registered
+from tenloom.compat import with_old_members
 from tenloom.runtime import _pickles
 
 
@@ -48,6 +49,7 @@ class Function(_core.Function):
 
 
 @registered
+@with_old_members
 class Module(_core.Module):
     """Named functions. Calling the module calls its only function, or the one named "main"."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal, overload
 
-from tenloom import _core, error
+from tenloom import _core, compat, error
 from tenloom.runtime.module import Function
 
 _Callable = Callable[..., Any]
@@ -49,6 +49,8 @@ def get_global_func(name: str, allow_missing: Literal[False] = False) -> Functio
 def get_global_func(name: str, allow_missing: bool) -> Function | None: ...
 def get_global_func(name: str, allow_missing: bool = False) -> Function | None:
     function = _core.find_global(name)
+    if function is None and compat.register_old_global(name):
+        function = _core.find_global(name)
     if function is not None:
         function._origin = get_global_func, (name,)
     elif not allow_missing:

@@ -19,6 +19,11 @@ _Value = TypeVar("_Value")
 
 
 @registered
+class Opaque:
+    """A Python object that crosses a function as itself."""
+
+
+@registered
 class Array(tuple[_Item, ...]):
     """An immutable list, equal to a list or a tuple of the same items."""
 
@@ -43,6 +48,9 @@ class Map(dict[_Key, _Value]):
         raise error.TypeError("a Map cannot be changed: copy it with dict()")
 
     __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def items(self) -> list[tuple[_Key, _Value]]:  # type: ignore[override]
+        return list(super().items())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Map, (dict(self),)

@@ -1,5 +1,14 @@
-"""The names that TVMScript programs import."""
+"""Script: functions of loops and blocks, written in Python's syntax."""
 
-from tenloom.script import relax, tirx
+from typing import Any
 
-__all__ = ["relax", "tirx"]
+from tenloom import compat
+from tenloom.script import ir, relax, tirx
+from tenloom.script._text import from_source
+from tenloom.script.ir import ir_module
+
+__all__ = ["from_source", "ir", "ir_module", "relax", "tirx"]
+
+
+def __getattr__(name: str) -> Any:
+    return compat.old_name(__name__, name)

@@ -1,16 +1,200 @@
-"""`T`: the scalar functions of script. Functions are printed as script, but not parsed from it."""
+"""`T`: the names with which script describes a function."""
 
-from typing import NoReturn
+import re
+from typing import Any
 
-from tenloom.tirx import Cast, Select, call_extern, call_packed, max, min, op
+from tenloom import compat
+from tenloom.script._control import (
+    assume,
+    attr,
+    axis,
+    buffer_store,
+    combine,
+    env_thread,
+    evaluate,
+    func_attr,
+    func_name,
+    grid,
+    init,
+    launch_thread,
+    parallel,
+    reads,
+    require,
+    ret,
+    sblock,
+    sblock_attr,
+    scope,
+    serial,
+    thread_binding,
+    unroll,
+    vectorized,
+    where,
+    writes,
+)
+from tenloom.script._parser import macro, prim_func
+from tenloom.script._types import (
+    Buffer,
+    Scalar,
+    address_of,
+    alloc_buffer,
+    allocate,
+    handle,
+    match_buffer,
+)
+from tenloom.script._values import (
+    any_lane,
+    check_index,
+    comm_reducer,
+    let,
+    muladd,
+    prefetch,
+    stride,
+    tensor_view,
+    verbatim,
+)
+from tenloom.target import Target as target
+from tenloom.tirx import (
+    EQ,
+    LE,
+    LT,
+    NE,
+    Add,
+    And,
+    Broadcast,
+    Cast,
+    Div,
+    FloatImm,
+    FloorDiv,
+    FloorMod,
+    IntImm,
+    Max,
+    Min,
+    Mod,
+    Mul,
+    Not,
+    Or,
+    Ramp,
+    Select,
+    Shuffle,
+    Sub,
+    call_extern,
+    call_packed,
+    call_pure_extern,
+    const,
+    max,
+    min,
+    op,
+)
 from tenloom.tirx.op import *  # noqa: F403
 
-__all__ = ["Cast", "Select", "call_extern", "call_packed", "max", "min"]
+sblock_alloc_buffer = decl_buffer = alloc_buffer
+inline = macro
+ramp = Ramp
+broadcast = Broadcast
+
+bool = Scalar("bool")
+index = Scalar("index")
+int8, int16, int32, int64 = (Scalar(f"int{bits}") for bits in (8, 16, 32, 64))
+uint8, uint16, uint32, uint64 = (Scalar(f"uint{bits}") for bits in (8, 16, 32, 64))
+float16, bfloat16, float32, float64 = map(Scalar, ("float16", "bfloat16", "float32", "float64"))
+
+__all__ = [
+    "EQ",
+    "LE",
+    "LT",
+    "NE",
+    "Add",
+    "And",
+    "Broadcast",
+    "Buffer",
+    "Cast",
+    "Div",
+    "FloatImm",
+    "FloorDiv",
+    "FloorMod",
+    "IntImm",
+    "Max",
+    "Min",
+    "Mod",
+    "Mul",
+    "Not",
+    "Or",
+    "Ramp",
+    "Select",
+    "Shuffle",
+    "Sub",
+    "address_of",
+    "alloc_buffer",
+    "allocate",
+    "any_lane",
+    "assume",
+    "attr",
+    "axis",
+    "bfloat16",
+    "bool",
+    "broadcast",
+    "buffer_store",
+    "call_extern",
+    "call_packed",
+    "call_pure_extern",
+    "check_index",
+    "combine",
+    "comm_reducer",
+    "const",
+    "decl_buffer",
+    "env_thread",
+    "evaluate",
+    "float16",
+    "float32",
+    "float64",
+    "func_attr",
+    "func_name",
+    "grid",
+    "handle",
+    "index",
+    "init",
+    "inline",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "launch_thread",
+    "let",
+    "macro",
+    "match_buffer",
+    "max",
+    "min",
+    "muladd",
+    "parallel",
+    "prefetch",
+    "prim_func",
+    "ramp",
+    "reads",
+    "require",
+    "ret",
+    "sblock",
+    "sblock_alloc_buffer",
+    "sblock_attr",
+    "scope",
+    "serial",
+    "stride",
+    "target",
+    "tensor_view",
+    "thread_binding",
+    "uint8",
+    "uint16",
+    "uint32",
+    "uint64",
+    "unroll",
+    "vectorized",
+    "verbatim",
+    "where",
+    "writes",
+]
 __all__ += op.__all__
 
 
-def __getattr__(name: str) -> NoReturn:
-    raise AttributeError(
-        f"T.{name} is not available: Tenloom does not parse script, so define the function with "
-        "te.compute and te.create_prim_func"
-    )
+def __getattr__(name: str) -> Any:
+    if re.fullmatch(r"(bool|index|u?int\d+|b?float\d+)x\d+", name):
+        return Scalar(name)
+    return compat.old_name(__name__, name)

@@ -1,8 +1,29 @@
 """Tensor expressions: operators stated as formulas."""
 
+from typing import Any
+
+from tenloom import compat
 from tenloom.te.extern import extern
-from tenloom.te.operation import compute, create_prim_func, placeholder, reduce_axis, var
-from tenloom.te.tensor import ComputeOp, ExternOp, Operation, PlaceholderOp, Tensor, TensorSlice
+from tenloom.te.intrinsic import TensorIntrin, decl_tensor_intrin
+from tenloom.te.operation import (
+    compute,
+    create_prim_func,
+    placeholder,
+    reduce_axis,
+    scan,
+    thread_axis,
+    var,
+)
+from tenloom.te.schedule import Schedule, Stage, create_schedule
+from tenloom.te.tensor import (
+    ComputeOp,
+    ExternOp,
+    Operation,
+    PlaceholderOp,
+    ScanOp,
+    Tensor,
+    TensorSlice,
+)
 from tenloom.tirx import comm_reducer, const, max, min, op, sum
 from tenloom.tirx.op import *  # noqa: F403
 
@@ -11,18 +32,30 @@ __all__ = [
     "ExternOp",
     "Operation",
     "PlaceholderOp",
+    "ScanOp",
+    "Schedule",
+    "Stage",
     "Tensor",
+    "TensorIntrin",
     "TensorSlice",
     "comm_reducer",
     "compute",
     "const",
     "create_prim_func",
+    "create_schedule",
+    "decl_tensor_intrin",
     "extern",
     "max",
     "min",
     "placeholder",
     "reduce_axis",
+    "scan",
     "sum",
+    "thread_axis",
     "var",
 ]
 __all__ += op.__all__
+
+
+def __getattr__(name: str) -> Any:
+    return compat.old_name(__name__, name)

@@ -10,17 +10,9 @@ from tenloom import _core, error, tirx
 from tenloom.ir import Node
 from tenloom.runtime import DataType
 from tenloom.te.tensor import Tensor
-from tenloom.tirx.expr import ExprLike, IterVar, PrimExpr, Var, as_expr
+from tenloom.tirx.expr import ExprLike, IterVar, Var, as_expr, as_shape
 
 _Parameter = inspect.Parameter
-
-
-def _extent(value: ExprLike) -> PrimExpr:
-    return as_expr(int(value) if isinstance(value, float) else value)
-
-
-def as_shape(shape: ExprLike | Iterable[ExprLike]) -> list[PrimExpr]:
-    return [_extent(n) for n in (shape if isinstance(shape, Iterable) else [shape])]
 
 
 def var(name: str = "tindex", dtype: Any = "int32") -> Var:
@@ -39,11 +31,43 @@ def reduce_axis(dom: Sequence[ExprLike], name: str = "rv") -> IterVar:
     """An axis to reduce over, from `dom[0]` up to `dom[1]`."""
     if not isinstance(dom, Sequence) or len(dom) != 2:
         raise error.TypeError(f"reduce_axis: expected a pair (begin, end), got {dom!r}")
-    return _core.reduce_axis(name, _extent(dom[0]), _extent(dom[1]))
+    return _core.reduce_axis(name, *as_shape(dom))
 
 
-def _axis_names(
-    fcompute: Callable[..., Any], rank: int, name: str, spare_names: Sequence[str] | None
+def thread_axis(dom: Any = None, tag: str = "", name: str = "") -> IterVar:
+    """What `bind` gives a loop to: "blockIdx.x", "threadIdx.x", their y and z, or "vthread"."""
+    if isinstance(dom, str):
+        dom, tag = None, dom
+    if not tag:
+        raise error.ValueError('thread_axis: expected a tag, such as "threadIdx.x"')
+    return _core.with_fields(reduce_axis((0, 0) if dom is None else dom, tag), role="opaque")  # type: ignore[no-any-return]
+
+
+def scan(
+    init: Tensor | Sequence[Tensor],
+    update: Tensor | Sequence[Tensor],
+    state_placeholder: Tensor | Sequence[Tensor],
+    inputs: Tensor | Sequence[Tensor] | None = None,
+    name: str = "scan",
+    tag: str = "",
+    attrs: Mapping[str, Any] | None = None,
+) -> Any:
+    """A recurrence along the first axis. Lists give a list of tensors.
+
+    The first rows are those of `init`. The rest are those of `update`, which reads earlier rows of
+    the result through the placeholder. `inputs` are inferred.
+    """
+    parts: list[list[Any]] = [
+        list(x) if isinstance(x, list | tuple) else [x] for x in (init, update, state_placeholder)
+    ]
+    if not all(isinstance(tensor, Tensor) for part in parts for tensor in part):
+        raise error.TypeError(f"{name!r}: expected tensors as the init, the update and the state")
+    outputs = _core.scan(name, parts[0], parts[1], parts[2], tag)
+    return outputs[0] if len(outputs) == 1 else outputs
+
+
+def axis_names(
+    fcompute: Callable[..., Any], rank: int, name: str, spare_names: Sequence[str] | None = None
 ) -> list[str]:
     if isinstance(fcompute, Tensor):
         return [f"i{d}" for d in range(rank)]
@@ -75,7 +99,7 @@ def compute(
     programs and has no effect.
     """
     extents = as_shape(shape)
-    names = _axis_names(fcompute, len(extents), name, varargs_names)
+    names = axis_names(fcompute, len(extents), name, varargs_names)
     axes = [_core.spatial_axis(*pair) for pair in zip(names, extents, strict=True)]
     result = fcompute(*(axis.var for axis in axes))
     values = result if isinstance(result, tuple | list) else [result]

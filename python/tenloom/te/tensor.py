@@ -49,6 +49,15 @@ class ExternOp(Operation):
     tag: str = field("tag_name")
 
 
+@registered
+class ScanOp(Operation):
+    tag: str = field("tag_name")
+    scan_axis: IterVar = field("scan_axis")
+    init: Array[Tensor] = field("init")
+    update: Array[Tensor] = field("update")
+    state_placeholder: Array[Tensor] = field("state")
+
+
 @stands_for("SymbolicTensor")
 class Tensor(Operand, Node):
     """An output of an operation. `A[i, j]`, `A[i][j]` and `A(i, j)` read an element, and one of

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
-from tenloom import _core
+from tenloom import _core, error
 from tenloom.ir import Node
 from tenloom.runtime import DataType
+from tenloom.tirx.buffer import BufferLike
 from tenloom.tirx.expr import PrimExpr, as_expr
-from tenloom.tirx.function import Buffer
 
 
-def _arguments(args: tuple[Any, ...]) -> list[Node]:
+def _arguments(args: tuple[Any, ...], of_buffer: Callable[[BufferLike], Node]) -> list[Node]:
     def node(arg: Any) -> Node:
         if isinstance(arg, str):
             return _core.string_constant(arg)
-        return arg if isinstance(arg, Buffer) else as_expr(arg)
+        return of_buffer(arg) if isinstance(arg, BufferLike) else as_expr(arg)
 
     return [node(arg) for arg in args]
 
@@ -27,10 +28,22 @@ def call_packed(name: str, /, *args: Any, dtype: Any = "int32") -> PrimExpr:
     exact = tuple(
         _core.float_constant(DataType("float64"), a) if isinstance(a, float) else a for a in args
     )
-    return _core.call_out("call_packed", DataType(dtype), name, _arguments(exact))
+    return _core.call_out(
+        "call_packed", DataType(dtype), name, _arguments(exact, BufferLike._as_tensor)
+    )
 
 
-def call_extern(dtype: Any, func_name: str, /, *args: Any) -> PrimExpr:
-    """Calls a C function of the process, which returns `dtype` or "void". A buffer arrives as a
-    pointer, and a Python number as an int32 or a float32."""
-    return _core.call_out("call_extern", DataType(dtype or "void"), func_name, _arguments(args))
+def call_extern(*args: Any, dtype: Any = None) -> PrimExpr:
+    """`(dtype, name, *arguments)` calls a C function of the process, which returns `dtype` or
+    "void". A buffer arrives as a pointer, and a Python number as an int32 or a float32."""
+    operands = args if dtype is None else (dtype, *args)
+    if len(operands) < 2 or not isinstance(operands[1], str):
+        raise error.TypeError(
+            "call_extern: expected a dtype, the function's name, and its arguments"
+        )
+    result, name, *rest = operands
+    arguments = _arguments(tuple(rest), lambda buffer: buffer.data)
+    return _core.call_out("call_extern", DataType(result or "void"), name, arguments)
+
+
+call_pure_extern = call_extern

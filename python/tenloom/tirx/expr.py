@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -63,12 +63,58 @@ def as_expr(value: ExprLike) -> PrimExpr:
     return as_exprs(value)[0]
 
 
+def as_shape(shape: ExprLike | Iterable[ExprLike]) -> list[PrimExpr]:
+    """Float extents are truncated."""
+    extents = shape if isinstance(shape, Iterable) else [shape]
+    return [as_expr(int(n) if isinstance(n, float) else n) for n in extents]
+
+
+def as_index(value: ExprLike) -> PrimExpr:
+    """As a subscript or an extent, which is exact where it is made of indices alone."""
+    return _core.as_index(as_expr(value))
+
+
+def as_guard(condition: ExprLike) -> PrimExpr:
+    """As a condition, whose comparisons of indices are exact."""
+    if isinstance(condition, Verbatim):
+        return condition._expr()
+    test = as_expr(condition)
+    if test.dtype._is_float or test.dtype.lanes > 1:
+        raise error.TypeError(f"expected a bool condition, got {test} of dtype {test.dtype}")
+    return _core.as_guard(test.astype("bool"))
+
+
+def index_var(name: str, declared: str = "int32") -> Var:
+    return _core.make("Var", dtype="index", name=name, declared=declared)  # type: ignore[no-any-return]
+
+
+def variable_in(value: Node) -> Var | None:
+    """The variable that `value` is, or that it converts."""
+    if isinstance(value, Cast):
+        return variable_in(value.value)
+    return value if isinstance(value, Var) else None
+
+
+def ramp(base: ExprLike, stride: ExprLike, lanes: int) -> PrimExpr:
+    first, step = as_exprs(base, stride)
+    dtype = (first + step).dtype
+    if lanes == 1:
+        return first
+    fields = {"base": first.astype(dtype), "stride": step.astype(dtype)}
+    return _core.make("Ramp", dtype=dtype._with_lanes(lanes), **fields)  # type: ignore[no-any-return]
+
+
 def binary(op: str, a: ExprLike, b: ExprLike) -> PrimExpr:
     return _core.binary(op, *as_exprs(a, b))
 
 
 def call(name: str, *args: ExprLike) -> PrimExpr:
     return _core.call(name, as_exprs(*args))
+
+
+def choose(name: str, condition: ExprLike, a: ExprLike, b: ExprLike) -> PrimExpr:
+    choice = _core.call(name, [as_expr(condition), *as_exprs(a, b)])
+    return choice if isinstance(condition, Verbatim) else _core.with_guard(choice)
 
 
 def _operator(op: str, swapped: bool = False) -> Callable[[Operand, ExprLike], PrimExpr]:
@@ -140,6 +186,16 @@ class Operand:
         return binary("EQ", self, other)
 
 
+class Verbatim(Operand):
+    """A condition that is to be taken as it stands."""
+
+    def __init__(self, condition: PrimExpr) -> None:
+        self._condition = condition
+
+    def _expr(self) -> PrimExpr:
+        return self._condition
+
+
 class Comparable(Operand):
     """An operand on which `==` builds an expression too."""
 
@@ -179,11 +235,15 @@ class IterVar(Comparable, Node):
 
     @property
     def dom(self) -> Range:
-        return Range(self._field("min"), self._field("extent"))
+        return Range.from_min_extent(self._field("min"), self._field("extent"))
 
     @property
     def dtype(self) -> DataType:
         return self.var.dtype
+
+    @property
+    def thread_tag(self) -> str:
+        return self.var.name if self._field("role") == "opaque" else ""
 
     def _expr(self) -> PrimExpr:
         return self.var
@@ -258,7 +318,7 @@ class Select(_Built):
     def __new__(  # type: ignore[misc]
         cls, condition: ExprLike, true_value: ExprLike, false_value: ExprLike
     ) -> PrimExpr:
-        return _core.call("Select", [as_expr(condition), *as_exprs(true_value, false_value)])
+        return choose("Select", condition, true_value, false_value)
 
     condition = property(lambda self: self._field("args")[0])
     true_value = property(lambda self: self._field("args")[1])
@@ -365,20 +425,34 @@ class Let(PrimExpr):
 
 
 @registered
-class Ramp(PrimExpr):
+class Ramp(_Built):
     base: PrimExpr = field("base")
     stride: PrimExpr = field("stride")
 
+    def __new__(cls, base: ExprLike, stride: ExprLike, lanes: int) -> Any:
+        return ramp(base, stride, int(lanes))
+
 
 @registered
-class Broadcast(PrimExpr):
+class Broadcast(_Built):
     value: PrimExpr = field("value")
 
+    def __new__(cls, value: ExprLike, lanes: int) -> Any:
+        element = as_expr(value)
+        return element.astype(element.dtype._with_lanes(int(lanes)))
+
 
 @registered
-class Shuffle(PrimExpr):
+class Shuffle(_Built):
     vectors: Array[PrimExpr] = field("vectors")
     indices: Array[PrimExpr] = field("indices")
+
+    def __new__(cls, vectors: Sequence[ExprLike], indices: Sequence[int]) -> Any:
+        sources = [as_expr(vector) for vector in vectors]
+        dtype = sources[0].dtype._with_lanes(len(indices))
+        return _core.make(
+            "Shuffle", dtype=dtype, vectors=sources, indices=[as_expr(i) for i in indices]
+        )
 
 
 @stands_for("Address")

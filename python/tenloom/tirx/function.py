@@ -1,104 +1,18 @@
-"""Functions and their statements. The fields mean what `src/ir/nodes.h` says."""
+"""Functions: loops and blocks over buffers."""
 
 from __future__ import annotations
 
-from tenloom import _core
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tenloom import _core, error
 from tenloom._register import registered, stands_for
 from tenloom.ir.node import Node, field
-from tenloom.runtime import Array, DataType
-from tenloom.tirx.expr import CommReducer, ExprLike, IterVar, PrimExpr, Var, as_expr
-
-
-@registered
-class Buffer(Node):
-    name: str = field("name")
-    dtype: DataType = field("dtype")
-
-    READ, WRITE = 1, 2
-
-    @property
-    def shape(self) -> Array[PrimExpr]:
-        return Array(_core.declared_shape(self))
-
-    @property
-    def data(self) -> PrimExpr:
-        """A pointer to the first element, for a call."""
-        return self.access_ptr("rw")
-
-    def access_ptr(
-        self,
-        access_mask: str | int,
-        ptr_type: str = "handle",
-        content_lanes: int = 1,
-        offset: ExprLike = 0,
-        extent: ExprLike | None = None,
-    ) -> PrimExpr:
-        """A pointer `offset` elements in, for a call that reads ("r") or writes ("w") there."""
-        writes = "w" in access_mask if isinstance(access_mask, str) else access_mask & self.WRITE
-        return _core.address_of(self, as_expr(offset) * content_lanes, bool(writes))
-
-
-class Stmt(Node): ...
-
-
-@stands_for("Store")
-class BufferStore(Stmt):
-    buffer: Buffer = field("buffer")
-    indices: Array[PrimExpr] = field("indices")
-    value: PrimExpr = field("value")
-
-
-@registered
-class Combine(Stmt):
-    buffers: Array[Buffer] = field("buffers")
-    indices: Array[PrimExpr] = field("indices")
-    reducer: CommReducer = field("reducer")
-    values: Array[PrimExpr] = field("values")
-
-
-@registered
-class Bind(Stmt):
-    var: Var = field("var")
-    value: PrimExpr = field("value")
-    body: Stmt = field("body")
-
-
-@registered
-class For(Stmt):
-    loop_var: Var = field("var")
-    extent: PrimExpr = field("extent")
-    body: Stmt = field("body")
-
-
-@stands_for("If")
-class IfThenElse(Stmt):
-    condition: PrimExpr = field("condition")
-    then_case: Stmt = field("then_case")
-    else_case: Stmt | None = field("else_case")
-
-
-@stands_for("Seq")
-class SeqStmt(Stmt):
-    seq: Array[Stmt] = field("seq")
-
-
-@registered
-class Allocate(Stmt):
-    buffers: Array[Buffer] = field("buffers")
-    body: Stmt = field("body")
-
-
-@registered
-class Evaluate(Stmt):
-    value: PrimExpr = field("value")
-
-
-@stands_for("Block")
-class SBlock(Stmt):
-    name_hint: str = field("name")
-    iter_vars: Array[IterVar] = field("axes")
-    init: Stmt | None = field("init")
-    body: Stmt = field("body")
+from tenloom.runtime import Array, Map
+from tenloom.tirx._attributes import Attributes, current_key, from_nodes, to_nodes
+from tenloom.tirx.buffer import Buffer, BufferLike
+from tenloom.tirx.expr import IntImm, PrimExpr, Var, as_expr, as_index, variable_in
+from tenloom.tirx.stmt import SeqStmt, Stmt, assertion
 
 
 @stands_for("Requirement")
@@ -112,8 +26,117 @@ class PrimFunc(Node):
     params: Array[Buffer | Var] = field("params")
     body: Stmt = field("body")
 
+    def __init__(
+        self, params: Sequence[Buffer | Var], body: Stmt, *, attrs: Mapping[str, Any] | None = None
+    ) -> None:
+        self._become(make_function("main", params, body).with_attr(attrs or {}))
+
+    @property
+    def buffer_map(self) -> Mapping[Buffer, Buffer]:
+        """A buffer is its own parameter."""
+        return Map({param: param for param in self.params if isinstance(param, Buffer)})
+
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        """With the function's name as "global_symbol"."""
+        return Attributes(
+            {**from_nodes(self._field("attributes")), "global_symbol": self._field("name")}
+        )
+
+    def with_attr(
+        self, attr_key_or_dict: str | Mapping[str, Any], attr_value: Any = None
+    ) -> PrimFunc:
+        changes = (
+            {attr_key_or_dict: attr_value}
+            if isinstance(attr_key_or_dict, str)
+            else attr_key_or_dict
+        )
+        values = {node._field("key"): node._field("value") for node in self._field("attributes")}
+        values.update({current_key(key): value for key, value in changes.items()})
+        name = values.pop("global_symbol", None) or self._field("name")
+        kept = {key: value for key, value in values.items() if value is not None}
+        return _core.with_fields(self, name=name, attributes=to_nodes(kept))  # type: ignore[no-any-return]
+
+    with_attrs = with_attr
+
+    def without_attr(self, attr_key: str) -> PrimFunc:
+        return self.with_attr(attr_key, None)
+
+    def specialize(self, param_map: Mapping[Any, Any]) -> PrimFunc:
+        """With values for scalar parameters and sizes. A buffer takes the shape of another."""
+        values: list[tuple[Node, Node]] = []
+        for key, value in param_map.items():
+            if not isinstance(key, Buffer):
+                values.append((as_expr(key), as_expr(value)))
+                continue
+            if not isinstance(value, BufferLike) or len(value.shape) != len(key.shape):
+                raise error.ValueError(
+                    f"specialize: expected a buffer of rank {len(key.shape)} for "
+                    f"{key.name!r}, got {value!r}"
+                )
+            for own, given in zip(key.shape, value.shape, strict=True):
+                if variable_in(own) is not None:
+                    values.append((own, given))
+                elif isinstance(own, IntImm) and as_index(own) != as_index(given):
+                    raise error.ValueError(
+                        f"specialize: {key.name!r} has shape {tuple(key.shape)}, not "
+                        f"{tuple(value.shape)}"
+                    )
+        return _core.specialize(self, values)
+
     def __getattr__(self, name: str) -> str:
         # A property would hide the class's own `__name__`.
         if name != "__name__":
             raise AttributeError(f"a PrimFunc has no attribute {name!r}")
         return str(self._field("name"))
+
+
+def with_real_layouts(body: Stmt, params: Sequence[Node], buffers: Sequence[BufferLike]) -> Stmt:
+    """Declared strides and offsets that are variables take the real values. Those that are not
+    must be the real ones wherever a call is given a pointer."""
+    values: dict[Node, PrimExpr] = {}
+    checks = []
+    known = [*params, *(n for p in params if isinstance(p, Buffer) for n in p._field("shape"))]
+    for buffer in buffers:
+        strides, offset = buffer._layout
+        real = [*map(buffer._stride, range(len(strides))), as_index(0)]
+        for declared, actual in zip((*strides, 0 if offset is None else offset), real, strict=True):
+            var = variable_in(as_expr(declared))
+            if (
+                var is not None
+                and var not in values
+                and not any(_core.uses(item, var) for item in known)
+            ):
+                values[var] = actual.astype(var.dtype)
+            elif (
+                actual is not real[-1]
+                and isinstance(buffer, Buffer)
+                and buffer in _core.lent_buffers(body)
+            ):
+                message = (
+                    f"{buffer.name!r} does not have its declared strides "
+                    f"{tuple(strides)}: make them variables"
+                )
+                checks.append(assertion(as_index(declared).equal(actual), "ScheduleError", message))
+    return _core.substitute(SeqStmt([*checks, body]), list(values.items()))  # type: ignore[no-any-return]
+
+
+def make_function(
+    name: str,
+    params: Sequence[Node],
+    body: Stmt,
+    views: Sequence[BufferLike] = (),
+    requirements: Sequence[Node] = (),
+) -> PrimFunc:
+    """Checks a function whose statements were built in the user's terms, and makes its sizes
+    exact."""
+    buffers = [*(param for param in params if isinstance(param, Buffer)), *views]
+    scalars = [param if (var := variable_in(param)) is None else var for param in params]
+    body = with_real_layouts(body, scalars, buffers)
+    function = _core.declare_sizes(
+        _core.make(
+            "PrimFunc", name=name, params=scalars, requirements=list(requirements), body=body
+        )
+    )
+    _core.verify(function)
+    return function

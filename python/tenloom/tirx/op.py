@@ -17,6 +17,7 @@ from tenloom.tirx.expr import (
     as_exprs,
     binary,
     call,
+    choose,
     const,
 )
 
@@ -61,6 +62,7 @@ __all__ = [
     "isinf",
     "isnan",
     "ldexp",
+    "likely",
     "log",
     "log1p",
     "log2",
@@ -223,7 +225,12 @@ def reinterpret(dtype: Any, value: ExprLike) -> PrimExpr:
 
 def if_then_else(cond: ExprLike, t: ExprLike, f: ExprLike) -> PrimExpr:
     """Evaluates only the side that it takes, so that it may guard a subscript."""
-    return _core.call("if_then_else", [as_expr(cond), *as_exprs(t, f)])
+    return choose("if_then_else", cond, t, f)
+
+
+def likely(cond: ExprLike) -> PrimExpr:
+    """The condition itself."""
+    return as_expr(cond)
 
 
 def _join(name: str, op: str, conditions: tuple[ExprLike, ...]) -> PrimExpr:

@@ -61,17 +61,19 @@ std::string emit(const Unit& unit, LLVMTargetMachineRef machine, LLVMCodeGenFile
 
 }  // namespace
 
-std::string generate(const std::vector<LoweredKernel>& kernels, const ir::Target& target,
+std::string generate(const std::vector<LoweredKernel>& kernels,
+                     const std::set<std::string>& imports, const ir::Target& target,
                      Format format) {
   const LlvmInUse in_use;
   lower::Trace trace;
   const std::string triple = target.architecture + "-unknown-linux-gnu";
   const TargetMachine machine = machine_for(target, triple);
-  const Unit unit;
+  Unit unit;
   LLVMSetTarget(unit.module(), triple.c_str());
   const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(
       LLVMCreateTargetDataLayout(machine.get()));
   LLVMSetModuleDataLayout(unit.module(), layout.get());
+  for (const std::string& source : imports) unit.link(source);
   emit_library(unit, kernels, target);
   char* message = nullptr;
   const bool is_broken = LLVMVerifyModule(unit.module(), LLVMReturnStatusAction, &message) != 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,7 +22,8 @@ struct LoweredKernel {
 enum class Format : uint8_t { kObject, kAssembly, kLlvmIr };
 
 /// A position-independent library of these kernels, which exports only the way to its LibraryTable.
-std::string generate(const std::vector<LoweredKernel>& kernels, const ir::Target& target,
-                     Format format);
+/// `imports` are texts of LLVM IR, whose functions the kernels may call.
+std::string generate(const std::vector<LoweredKernel>& kernels,
+                     const std::set<std::string>& imports, const ir::Target& target, Format format);
 
 }  // namespace tenloom::codegen

@@ -60,11 +60,10 @@ Value Emitter::tensor_view(const Call& e) {
     LLVMBuildStore(b(), contents, memory);
     return LLVMBuildPointerCast(b(), memory, unit_.pointer(), "");
   };
-  const Values extents =
+  const Values numbers =
       transformed(std::span(e.args).subspan(1), [this](const Expr& x) { return expr(x); });
-  Values strides(extents.size(), unit_.integer(kIndex, 1));
-  for (size_t d = extents.size(); d > 1; --d)
-    strides[d - 2] = LLVMBuildMul(b(), strides[d - 1], extents[d - 1], "");
+  const Values extents(numbers.begin(), numbers.begin() + std::ssize(numbers) / 2);
+  const Values strides(numbers.begin() + std::ssize(extents), numbers.end());
   const DType dtype = e.args[0].as<Address>()->buffer->dtype;
   return stored({expr(e.args[0]), unit_.integer(kInt32, kDLCPU), unit_.integer(kInt32, 0),
                  unit_.integer(kInt32, std::ssize(extents)),
@@ -118,7 +117,7 @@ Value Emitter::call_packed(const Call& e) {
 
 // The symbol is looked up at its first call, so that a missing one is an error and not a failure to
 // link, and its name need not be one that a linker accepts.
-Value Emitter::call_extern(const Call& e) {
+Value Emitter::find_symbol(const Expr& name) {
   const Value known = unit_.variable();
   const auto atomic = [](Value access) {
     LLVMSetOrdering(access, LLVMAtomicOrderingMonotonic);
@@ -132,18 +131,27 @@ Value Emitter::call_extern(const Call& e) {
                   lookup, ready);
   move_to(lookup);
   const Value found = call_support(offsetof(KernelSupport, find_symbol), unit_.pointer(),
-                                   {expr(e.args[0])}, "find_symbol");
+                                   {expr(name)}, "find_symbol");
   fail_if(LLVMBuildIsNull(b(), found, ""), [this] { return unit_.integer(kInt32, -1); });
   atomic(LLVMBuildStore(b(), found, known));
   LLVMBuildBr(b(), ready);
   move_to(ready);
+  return atomic(LLVMBuildLoad2(b(), unit_.pointer(), known, ""));
+}
+
+Value Emitter::call_extern(const Call& e) {
+  const Value imported = unit_.imported_function(e.args[0].as<StringImm>()->value);
+  const Value callee = imported ? imported : find_symbol(e.args[0]);
 
   const Values arguments = transformed(std::span(e.args).subspan(1), [this](const Expr& arg) {
     // C's callers widen small integers.
     return expr(arg->dtype.bits < 32 ? cast(kInt32, arg) : arg);
   });
-  return call_pointer(atomic(LLVMBuildLoad2(b(), unit_.pointer(), known, "")), unit_.type(e.dtype),
-                      arguments);
+  const Value result = call_pointer(callee, unit_.type(e.dtype), arguments);
+  // Inlined, a call whose types are not quite the function's would be undefined.
+  if (imported)
+    LLVMAddCallSiteAttribute(result, LLVMAttributeFunctionIndex, unit_.attribute("noinline"));
+  return result;
 }
 
 }  // namespace tenloom::codegen

@@ -183,6 +183,12 @@ Value Emitter::intrinsic(const Call& e) {
   switch (e.op) {
     case Intrinsic::kIfThenElse:
     case Intrinsic::kSelect: return LLVMBuildSelect(b(), args[0], args[1], args[2], "");
+    case Intrinsic::kPrefetch: {
+      // For reading, into every level, as data.
+      const auto number = [this](int64_t n) { return unit_.integer(kInt32, n); };
+      return call(unit_.intrinsic("llvm.prefetch", {unit_.pointer()}),
+                  {args[0], number(0), number(3), number(1)});
+    }
     case Intrinsic::kNot: return LLVMBuildNot(b(), args[0], "");
     case Intrinsic::kReinterpret: return LLVMBuildBitCast(b(), args[0], type, "");
     case Intrinsic::kAnyLane: return any_lane(args[0], e.args[0]->dtype.lanes);

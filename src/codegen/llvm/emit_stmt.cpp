@@ -9,6 +9,18 @@ namespace tenloom::codegen {
 
 using namespace ir;
 
+namespace {
+
+bool is_lent(const BufferRef& buffer, const Allocate& scope) {
+  bool found = false;
+  if (!scope.has_effects) return found;
+  for_each<Call>(
+      &scope, [&](const Call& c) { found |= c.op == Intrinsic::kTensorView && uses(&c, buffer); });
+  return found;
+}
+
+}  // namespace
+
 Type type_of(const Unit& unit, const NodeRef& item) {
   return item.as<Var>() ? unit.type(item.as<Var>()->dtype) : unit.pointer();
 }
@@ -115,6 +127,27 @@ void Emitter::parallel_loop(const For& loop) {
                                 "parallel_for"));
 }
 
+void Emitter::while_loop(const While& loop) {
+  LLVMBasicBlockRef test = new_block();
+  LLVMBasicBlockRef body = new_block();
+  LLVMBasicBlockRef after = new_block();
+  LLVMBuildBr(b(), test);
+  move_to(test);
+  const Value continues = expr(loop.condition);
+  LLVMBuildCondBr(b(), continues, body, after);
+  move_to(body);
+  stmt(loop.body);
+  LLVMBuildBr(b(), test);
+  move_to(after);
+}
+
+void Emitter::assertion(const Assert& s) {
+  fail_if(LLVMBuildNot(b(), expr(s.condition), ""), [&] {
+    return call_support(offsetof(KernelSupport, raise), unit_.type(kInt32),
+                        {unit_.text(s.error), unit_.text(s.message)});
+  });
+}
+
 void Emitter::branch(const If& s) {
   const Value condition = expr(s.condition);
   LLVMBasicBlockRef then_block = new_block();
@@ -131,7 +164,7 @@ void Emitter::branch(const If& s) {
   move_to(after);
 }
 
-// On a failure nothing is popped: the runtime unwinds the arena.
+// On a failure or a return nothing is popped: the runtime unwinds the arena.
 void Emitter::allocate(const Allocate& s) {
   constexpr int64_t kLargestOnStack = int64_t{16} << 10;
   constexpr int64_t kStackBudget = int64_t{128} << 10;
@@ -140,7 +173,7 @@ void Emitter::allocate(const Allocate& s) {
     const int64_t item = buffer->dtype.bytes();
     const int64_t count = as_int(buffer->shape[0]).value_or(kLargestOnStack + 1);
     // What is lent to a callback must be able to outlive the kernel.
-    if (count <= kLargestOnStack / item && stack_bytes_ < kStackBudget && !s.has_effects) {
+    if (count <= kLargestOnStack / item && stack_bytes_ < kStackBudget && !is_lent(buffer, s)) {
       stack_bytes_ += count * item;
       const Value memory = stack_memory(LLVMArrayType(unit_.stored_type(buffer->dtype), count));
       values_[buffer] = LLVMBuildPointerCast(b(), memory, unit_.pointer(), "");
@@ -171,6 +204,9 @@ void Emitter::stmt(const Stmt& s) {
       if (loop.mode == LoopKind::kParallel) return parallel_loop(loop);
       return serial_loop(loop, unit_.integer(kIndex, 0), expr(loop.extent));
     }
+    case Kind::kWhile: return while_loop(*s.as<While>());
+    case Kind::kAssert: return assertion(*s.as<Assert>());
+    case Kind::kReturn: LLVMBuildRet(b(), unit_.integer(kInt32, 0)); return move_to(new_block());
     case Kind::kIf: return branch(*s.as<If>());
     case Kind::kSeq:
       for (const Stmt& inner : s.as<Seq>()->seq) stmt(inner);

@@ -37,6 +37,8 @@ class Emitter {
 
   void serial_loop(const ir::For& loop, Value begin, Value end);
   void parallel_loop(const ir::For& loop);
+  void while_loop(const ir::While& loop);
+  void assertion(const ir::Assert& s);
   void branch(const ir::If& s);
   void allocate(const ir::Allocate& s);
 
@@ -59,6 +61,8 @@ class Emitter {
   Value tensor_view(const ir::Call& e);
   Value pack(const ir::Expr& argument);
   Value call_packed(const ir::Call& e);
+  /// The address of a C function.
+  Value find_symbol(const ir::Expr& name);
   Value call_extern(const ir::Call& e);
 
   // emit_memory.cpp

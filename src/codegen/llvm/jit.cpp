@@ -64,6 +64,11 @@ Ref<Library> load_object(std::string_view object) {
   LLVMOrcJITDylibRef space = LLVMOrcLLJITGetMainJITDylib(jit);
   check(LLVMOrcJITDylibDefine(space, LLVMOrcAbsoluteSymbols(symbols.data(), symbols.size())),
         "to link");
+  // Only LLVM IR that the user imported can need more.
+  LLVMOrcDefinitionGeneratorRef process = nullptr;
+  check(LLVMOrcCreateDynamicLibrarySearchGeneratorForProcess(&process, 0, nullptr, nullptr),
+        "to link");
+  LLVMOrcJITDylibAddGenerator(space, process);
   check(LLVMOrcLLJITAddObjectFile(
             jit, space,
             LLVMCreateMemoryBufferWithMemoryRangeCopy(object.data(), object.size(), "tenloom")),

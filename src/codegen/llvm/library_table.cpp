@@ -22,10 +22,9 @@ Value value_in_slot(const Unit& unit, LLVMBuilderRef b, const NodeRef& param, Va
                                   : LLVMBuildTrunc(b, value, wanted, "");
 }
 
-/// A function of the slots that calls `func`. With `ends_in_slots`, the last parameter is not read
-/// from its slot, and is the rest of the array.
-Value emit_entry(const Unit& unit, const PrimFunc& func, const std::string& name,
-                 bool ends_in_slots) {
+/// A function of the slots that calls `func`. Its last parameter is not read from its slot, and is
+/// the rest of the array.
+Value emit_entry(const Unit& unit, const PrimFunc& func, const std::string& name) {
   const Value body = Emitter::emit_function(unit, name + ".body", func.params,
                                             [&](Emitter& e) { e.stmt(func.body); });
   const Type slot = unit.type(kInt64);
@@ -36,7 +35,7 @@ Value emit_entry(const Unit& unit, const PrimFunc& func, const std::string& name
   for (const NodeRef& param : func.params) {
     Value position = unit.integer(kInt64, std::ssize(arguments));
     const Value place = LLVMBuildGEP2(b.get(), slot, LLVMGetParam(entry, 0), &position, 1, "");
-    arguments.push_back(ends_in_slots && param == func.params.back()
+    arguments.push_back(param == func.params.back()
                             ? LLVMBuildPointerCast(b.get(), place, unit.pointer(), "")
                             : value_in_slot(unit, b.get(), param, place));
   }
@@ -53,8 +52,8 @@ void emit_library(const Unit& unit, const std::vector<LoweredKernel>& kernels,
   for (const LoweredKernel& kernel : kernels) {
     // Users' names stay in the manifest, where they cannot be taken for symbols.
     const std::string name = concat("kernel", manifest.signatures.size());
-    entries.push_back(emit_entry(unit, *kernel.derive, name + ".derive", true));
-    entries.push_back(emit_entry(unit, *kernel.run, name + ".run", false));
+    entries.push_back(emit_entry(unit, *kernel.derive, name + ".derive"));
+    entries.push_back(emit_entry(unit, *kernel.run, name + ".run"));
     manifest.signatures.push_back(kernel.signature);
   }
   const std::string encoded = manifest.encode();

@@ -2,6 +2,7 @@
 
 #include <llvm-c/Core.h>
 
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -53,6 +54,11 @@ class Unit {
   /// A function of the C math library, or one that applies it to each lane.
   Value math_function(const std::string& name, DType dtype, size_t arity) const;
 
+  /// Links in the user's LLVM IR. It must come before anything else is added.
+  void link(const std::string& source);
+  /// Null unless what was linked in defines it.
+  Value imported_function(const std::string& name) const;
+
   /// Null if this version of LLVM has no such attribute.
   LLVMAttributeRef attribute(std::string_view name, uint64_t value = 0) const;
   void mark(Value function, std::string_view name,
@@ -65,6 +71,8 @@ class Unit {
   Owned<LLVMContextRef, LLVMContextDispose> context_;
   Owned<LLVMModuleRef, LLVMDisposeModule> module_;
   Value state_;
+  std::set<std::string> imported_;
+  std::string errors_;
 };
 
 Value build_call(LLVMBuilderRef builder, Value function, Values arguments);

@@ -65,7 +65,8 @@ TEST_F(Primitives, StageAccumulateAndPad) {
 TEST_F(Primitives, AReductionRunsInParallelOnceItHasAccumulators) {
   const auto [blocks, steps] = s.split(k, index_constant(4));
   s.reorder({blocks, i, j, steps});
-  EXPECT_ERROR(s.set_mode(blocks, LoopKind::kParallel), "block 'C' reduces over loop 'k_o'");
+  schedule::Schedule checked(with(*func, [this](PrimFunc& f) { f.body = s.root(); }));
+  EXPECT_ERROR(checked.set_mode(blocks, LoopKind::kParallel), "block 'C' reduces over loop 'k_o'");
   s.accumulate("C", blocks, "global", {blocks});
   s.set_mode(blocks, LoopKind::kParallel);
   s.set_mode(steps, LoopKind::kVectorized);
@@ -75,7 +76,7 @@ TEST_F(Primitives, AReductionRunsInParallelOnceItHasAccumulators) {
 TEST_F(Primitives, IllegalStepsAreRefusedAndChangeNothing) {
   const Stmt before = s.root();
   EXPECT_ERROR(s.split(i, index_constant(0)), "ScheduleError: split: the factor 0 for loop 'i'");
-  EXPECT_ERROR(s.fuse({i, k}), "loop 'k' must be serial and directly inside");
+  EXPECT_ERROR(s.fuse({i, k}), "loop 'k' of block 'C' must be serial and directly inside");
   EXPECT_ERROR(s.fuse({j, k}), "reduces over only some");
   EXPECT_ERROR(s.reorder({i, i}), "listed twice");
   EXPECT_ERROR(s.pad("C", j, Padding::kZeroLoads), "would change 'C'");

@@ -117,7 +117,7 @@ def test_another_abi_version_is_refused(tmp_path):
     whole = path.read_bytes()
     symbols = shell_free("readelf", "-SW", path).split(".data.rel.ro")[1].split()
     start, size = int(symbols[2], 16), int(symbols[3], 16)
-    table = whole.index(struct.pack("<II", 1, 1), start, start + size)
+    table = whole.index(struct.pack("<II", 2, 1), start, start + size)
     path.write_bytes(whole[:table] + struct.pack("<I", 999) + whole[table + 4 :])
     with pytest.raises(RuntimeError, match="ABI version 999"):
         load_module(path)
@@ -277,3 +277,11 @@ def test_an_object_for_aarch64_runs_under_qemu(tmp_path):
         f"LD_LIBRARY_PATH={tmp_path}/lib",
     ]
     assert_scaled_product(shell_free(*emulator, tmp_path / "a.out"))
+
+
+@on_x86
+def test_abi_version_2_still_loads():
+    count_digits = load_module(ROOT / "tests" / "data" / "count-x86_64-abi2.so")
+    assert count_digits(12345) == 5
+    with pytest.raises(AssertionError, match="positive"):
+        count_digits(-1)

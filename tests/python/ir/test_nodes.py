@@ -63,9 +63,7 @@ def main(A_handle: T.handle, B: T.Buffer((3, 2), "float32"), C_handle: T.handle)
     C = T.match_buffer(C_handle, (m, 2), "float32")
     for i, j, k in T.grid(m, 2, 3):
         with T.sblock("C"):
-            v_i = T.axis.spatial(m, i)
-            v_j = T.axis.spatial(2, j)
-            v_k = T.axis.reduce(3, k)
+            v_i, v_j, v_k = T.axis.remap("SSR", [i, j, k])
             with T.init():
                 C[v_i, v_j] = T.float32(0.0)
             C[v_i, v_j] = C[v_i, v_j] + A[v_i, v_k] * B[v_k, v_j]"""
@@ -119,3 +117,9 @@ def test_no_damaged_field_gets_past_loading_and_compiling():
                     refused += 1
             node[name] = original
     assert refused > 500
+
+
+def test_version_2_still_loads_and_runs():
+    count_digits = ir.load_json(SAMPLE.with_name("count-ir-v2.json").read_text())
+    assert count_digits.attrs["base"] == [10, "decimal"]
+    assert tenloom.compile(count_digits)(12345) == 5

@@ -1,0 +1,472 @@
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import math
+import random
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar, cast
+
+from tenloom import _core, compat, error, tirx
+from tenloom.ir import IRModule
+from tenloom.s_tir._handles import LoopRV, SBlockRV
+from tenloom.s_tir._index_map import IndexMap
+from tenloom.s_tir._intrinsic import TensorIntrin
+from tenloom.s_tir._trace import Instruction, Trace
+from tenloom.te.schedule import llvm_text
+from tenloom.tirx._attributes import to_node
+from tenloom.tirx.expr import ExprLike, as_expr, as_index
+
+__all__ = ["LoopRV", "SBlockRV", "Schedule", "Trace"]
+
+Block: TypeAlias = SBlockRV | str
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _traced(method: _Method) -> _Method:
+    signature = inspect.signature(method)
+
+    @functools.wraps(method)
+    def step(self: Schedule, *args: Any, **kwargs: Any) -> Any:
+        arguments = dict(signature.bind(self, *args, **kwargs).arguments)
+        del arguments["self"]
+        # What the step settles, such as a sample, it leaves here in place of its arguments.
+        self._settled = {}
+        result = method(self, *args, **kwargs)
+        variadic = arguments.pop("loops", ())
+        self.trace.insts.append(
+            Instruction(
+                method.__name__,
+                {**arguments, **self._settled},
+                variadic,
+                copy.copy(result) if isinstance(result, list) else result,
+            )
+        )
+        return result
+
+    return cast(_Method, step)
+
+
+@compat.with_old_members
+class Schedule:
+    """Rewrites a module in place. A step that might change a result raises ScheduleError, and
+    changes nothing. A block's name may stand for the block.
+
+    Args:
+        mod: An IRModule, or a PrimFunc, which becomes "main".
+        seed: For the sampling steps. The other options are TVM's, and have no effect.
+    """
+
+    def __init__(
+        self,
+        mod: tirx.PrimFunc | IRModule,
+        *,
+        seed: int | None = None,
+        debug_mask: str | int = "none",
+        error_render_level: str = "detail",
+        enable_check: bool = True,
+    ) -> None:
+        if not isinstance(mod, tirx.PrimFunc | IRModule):
+            raise error.TypeError(
+                f"Schedule: expected a PrimFunc or an IRModule, got {type(mod).__name__}"
+            )
+        self._original = mod if isinstance(mod, IRModule) else IRModule({"main": mod})
+        self._functions = {
+            key.name_hint: _core.Schedule(f) for key, f in self._original.functions_items()
+        }
+        self._working_on = next(iter(self._functions)) if len(self._functions) == 1 else None
+        self._random = random.Random(seed)
+        self._settled: dict[str, Any] = {}
+        self.trace = Trace()
+
+    @property
+    def mod(self) -> IRModule:
+        module = IRModule(
+            {name: s.function() for name, s in self._functions.items()}, self._original.attrs
+        )
+        module.pyfuncs = dict(self._original.pyfuncs)
+        return module
+
+    def copy(self) -> Schedule:
+        """One that goes its own way from here. Blocks and loops name the same in both."""
+        other = copy.copy(self)
+        other._functions = {name: s.copy() for name, s in self._functions.items()}
+        other._random = copy.copy(self._random)
+        other.trace = Trace(list(self.trace.insts))
+        return other
+
+    def seed(self, seed: int) -> None:
+        self._random.seed(seed)
+
+    def show(self, *args: Any, **style: Any) -> None:
+        self.mod.show()
+        self.trace.show()
+
+    def _function_name(self, name: str | None) -> str:
+        chosen = name or self._working_on
+        if chosen not in self._functions:
+            raise error.ScheduleError(
+                f"expected one of the functions {', '.join(self._functions)}, got "
+                f"{chosen!r}: pass func_name, or call work_on"
+            )
+        return str(chosen)
+
+    def _find(self, place: Any, *kinds: type) -> tuple[_core.Schedule, Any]:
+        """The function's schedule, and the place in it."""
+        if isinstance(place, str) and SBlockRV in kinds:
+            place = self._named(place, None)
+        if not isinstance(place, kinds):
+            wanted = " or ".join(
+                "a loop from get_loops" if kind is LoopRV else "a block" for kind in kinds
+            )
+            raise error.TypeError(f"expected {wanted}, got {place!r}")
+        handle = cast("LoopRV | SBlockRV", place)
+        return self._functions[self._function_name(handle._function)], handle._place
+
+    def _named(self, name: str, func_name: str | None) -> SBlockRV:
+        function = self._function_name(func_name)
+        if _core.block_names(self._original[function]).count(name) > 1:
+            raise error.ScheduleError(
+                f"several blocks are named {name!r}: rename them, or use get_child_blocks"
+            )
+        if name != "root":
+            self._functions[function].find(name)
+        return SBlockRV(function, name)
+
+    def _owner(self, place: Any) -> str:
+        return self._function_name(None) if isinstance(place, str) else place._function
+
+    def _blocks(self, near: Any, names: Sequence[str]) -> list[SBlockRV]:
+        return [SBlockRV(self._owner(near), name) for name in names]
+
+    def _loops(self, near: Any, variables: Sequence[tirx.Var]) -> list[LoopRV]:
+        return [LoopRV(self._owner(near), var) for var in variables]
+
+    def _buffer(self, block: Block, buffer: Any) -> tirx.Buffer:
+        """One that the block touches: by name, or as ("read", i) or ("write", i)."""
+        s, name = self._find(block, SBlockRV)
+        lists = {"read": s.inputs_of(name), "write": s.outputs_of(name)}
+        if isinstance(buffer, tuple | list) and buffer[0] in lists:
+            role, buffer = buffer
+            candidates = lists[role]
+        else:
+            role, candidates = "use", lists["read"] + lists["write"]
+        for position, candidate in enumerate(candidates):
+            if buffer in (position, candidate.name) or candidate.same_as(buffer):
+                return candidate
+        raise error.ScheduleError(
+            f"block {name!r} does not {role} a buffer {buffer!r}: "
+            f"choose among {[b.name for b in candidates]}"
+        )
+
+    def get(self, rand_var: Any) -> Any:
+        """The statement of a block or a loop, as it now stands. A sample is its own value."""
+        if isinstance(rand_var, int):
+            return rand_var
+        s, place = self._find(rand_var, SBlockRV, LoopRV)
+        return s.find(place)
+
+    @_traced
+    def work_on(self, func_name: str) -> None:
+        """Chooses the function in which blocks are looked up by name."""
+        self._working_on = self._function_name(func_name)
+
+    @_traced
+    def get_sblock(self, name: str, func_name: str | None = None) -> SBlockRV:
+        """The block "root" stands for the whole function."""
+        return self._named(name, func_name)
+
+    @_traced
+    def get_loops(self, block: Block) -> list[LoopRV]:
+        """Outermost first."""
+        s, name = self._find(block, SBlockRV)
+        return [] if name == "root" else self._loops(block, s.loops_around(name))
+
+    @_traced
+    def get_child_blocks(self, block_or_loop: Block | LoopRV) -> list[SBlockRV]:
+        s, place = self._find(block_or_loop, SBlockRV, LoopRV)
+        return self._blocks(block_or_loop, s.blocks_in(place))
+
+    @_traced
+    def get_output_blocks(self, scope_block: Block) -> list[SBlockRV]:
+        """The child blocks that write a parameter."""
+        s, place = self._find(scope_block, SBlockRV)
+        params = set(s.function().params)
+        return self._blocks(
+            scope_block, [name for name in s.blocks_in(place) if params & set(s.outputs_of(name))]
+        )
+
+    @_traced
+    def get_producers(self, block: Block) -> list[SBlockRV]:
+        s, name = self._find(block, SBlockRV)
+        return self._blocks(block, s.producers_of(name))
+
+    @_traced
+    def get_consumers(self, block: Block) -> list[SBlockRV]:
+        s, name = self._find(block, SBlockRV)
+        return self._blocks(block, s.consumers_of(name))
+
+    @_traced
+    def sample_categorical(
+        self, candidates: Sequence[int], probs: Sequence[float], decision: int | None = None
+    ) -> int:
+        """One of the candidates: by default at random, or else the one at `decision`."""
+        if decision is None:
+            decision = self._random.choices(range(len(candidates)), probs)[0]
+        self._settled["decision"] = decision
+        return candidates[decision]
+
+    @_traced
+    def sample_perfect_tile(
+        self,
+        loop: LoopRV,
+        n: int,
+        max_innermost_factor: int = 16,
+        decision: Sequence[int] | None = None,
+    ) -> list[Any]:
+        """`n` factors for `split` whose product is the loop's extent: at random, or `decision`."""
+        extent = getattr(self.get(loop).extent, "value", None)
+        if not isinstance(extent, int) or extent < 1:
+            return [None] + [1] * (n - 1)
+        factors: list[int] = []
+        for position in reversed(range(1, n)):
+            small = [d for d in range(1, math.isqrt(extent) + 1) if extent % d == 0]
+            divisors = sorted({*small, *(extent // d for d in small)})
+            if position == n - 1 and max_innermost_factor > 0:
+                divisors = [d for d in divisors if d <= max_innermost_factor]
+            factors.insert(
+                0,
+                self._random.choice(divisors)
+                if decision is None
+                else math.gcd(decision[position], extent),
+            )
+            extent //= factors[0]
+        self._settled["decision"] = [extent, *factors]
+        return [extent, *factors]
+
+    @_traced
+    def split(
+        self,
+        loop: LoopRV,
+        factors: Sequence[ExprLike | None],
+        preserve_unit_iters: bool = True,
+        disable_predication: bool = False,
+    ) -> list[LoopRV]:
+        """One loop for each factor, outermost first. One may be None, for what the rest leave."""
+        s, var = self._find(loop, LoopRV)
+        if not isinstance(factors, Sequence):
+            raise error.TypeError(
+                f"split: expected a list of factors, such as [None, 8], got {factors!r}"
+            )
+        extents = [None if factor is None else as_index(factor) for factor in factors]
+        return self._loops(
+            loop, s.split(var, extents, [f"{var.name}_{d}" for d in range(len(factors))])
+        )
+
+    @_traced
+    def fuse(self, *loops: LoopRV, preserve_unit_iters: bool = True) -> LoopRV:
+        """Makes one loop of directly nested ones."""
+        if not loops:
+            raise error.ScheduleError("fuse: expected at least one loop")
+        variables = [self._find(loop, LoopRV)[1] for loop in loops]
+        name = "_".join(var.name for var in variables) + "_fused"
+        return self._loops(loops[0], [self._find(loops[0], LoopRV)[0].fuse(variables, name)])[0]
+
+    @_traced
+    def reorder(self, *loops: LoopRV) -> None:
+        """Puts the loops in this order, among the positions that they hold."""
+        if loops:
+            self._find(loops[0], LoopRV)[0].reorder([self._find(loop, LoopRV)[1] for loop in loops])
+
+    @_traced
+    def add_unit_loop(self, block_or_loop: Block | LoopRV) -> LoopRV:
+        s, place = self._find(block_or_loop, SBlockRV, LoopRV)
+        return self._loops(block_or_loop, [s.add_unit_loop(place)])[0]
+
+    def _set_mode(self, loop: LoopRV, mode: str) -> None:
+        s, var = self._find(loop, LoopRV)
+        s.set_mode(var, mode)
+
+    @_traced
+    def parallel(self, loop: LoopRV) -> None:
+        self._set_mode(loop, "parallel")
+
+    @_traced
+    def vectorize(self, loop: LoopRV) -> None:
+        self._set_mode(loop, "vectorized")
+
+    @_traced
+    def unroll(self, loop: LoopRV) -> None:
+        self._set_mode(loop, "unroll")
+
+    @_traced
+    def bind(self, loop: LoopRV, thread_axis: str) -> None:
+        """Such as "blockIdx.x" or "vthread". On a CPU, blocks run in parallel and threads in
+        turn."""
+        s, var = self._find(loop, LoopRV)
+        s.bind(var, thread_axis)
+
+    @_traced
+    def annotate(self, block_or_loop: Block | LoopRV, ann_key: str, ann_val: Any) -> None:
+        """The key "pragma_import_llvm" links LLVM IR, as text or a file, for `call_extern`."""
+        s, place = self._find(block_or_loop, SBlockRV, LoopRV)
+        s.annotate(
+            place,
+            ann_key,
+            to_node(llvm_text(ann_val) if ann_key == "pragma_import_llvm" else ann_val),
+        )
+
+    @_traced
+    def unannotate(self, block_or_loop: Block | LoopRV, ann_key: str) -> None:
+        s, place = self._find(block_or_loop, SBlockRV, LoopRV)
+        s.annotate(place, ann_key, None)
+
+    @_traced
+    def compute_at(
+        self, block: Block, loop: LoopRV, preserve_unit_loops: bool = False, index: int = -1
+    ) -> None:
+        """In each iteration of a consumer's loop, computes just what is needed there."""
+        s, name = self._find(block, SBlockRV)
+        s.compute_at(name, self._find(loop, LoopRV)[1], bool(preserve_unit_loops))
+
+    @_traced
+    def reverse_compute_at(
+        self, block: Block, loop: LoopRV, preserve_unit_loops: bool = False, index: int = -1
+    ) -> None:
+        """In each iteration of a producer's loop, computes all that has become possible."""
+        s, name = self._find(block, SBlockRV)
+        s.reverse_compute_at(name, self._find(loop, LoopRV)[1], bool(preserve_unit_loops))
+
+    @_traced
+    def compute_inline(self, block: Block) -> None:
+        """Puts the block's value wherever it is read."""
+        s, name = self._find(block, SBlockRV)
+        s.compute_inline(name)
+
+    @_traced
+    def reverse_compute_inline(self, block: Block) -> None:
+        """Makes the block a part of its producer, whose only reader it is."""
+        s, name = self._find(block, SBlockRV)
+        s.reverse_compute_inline(name)
+
+    @_traced
+    def cache_read(
+        self,
+        block: Block,
+        read_buffer_index: Any,
+        storage_scope: str,
+        consumer_blocks: Sequence[Block] | None = None,
+    ) -> SBlockRV:
+        """Gives a new block that copies an input, for `consumer_blocks` or else for this block."""
+        buffer = self._buffer(block, ("read", read_buffer_index))
+        readers = [self._find(reader, SBlockRV)[1] for reader in consumer_blocks or [block]]
+        return self._blocks(
+            block, [self._find(block, SBlockRV)[0].cache_read(readers, buffer, storage_scope)]
+        )[0]
+
+    @_traced
+    def cache_write(
+        self,
+        block: Block,
+        write_buffer_index: Any,
+        storage_scope: str,
+        consumer_blocks: Sequence[Block] | None = None,
+    ) -> SBlockRV:
+        """The block writes a new buffer. Gives the block that copies that back, for all
+        consumers."""
+        s, name = self._find(block, SBlockRV)
+        return self._blocks(
+            block,
+            [
+                s.cache_write(
+                    name, self._buffer(block, ("write", write_buffer_index)), storage_scope
+                )
+            ],
+        )[0]
+
+    @_traced
+    def set_scope(self, block: Block, buffer_index: Any, storage_scope: str) -> None:
+        self._find(block, SBlockRV)[0].set_scope(
+            self._buffer(block, ("write", buffer_index)), storage_scope
+        )
+
+    @_traced
+    def storage_align(
+        self, block: Block, buffer_index: int, axis: int, factor: int, offset: int
+    ) -> None:
+        """A hint for a GPU, which is kept as an annotation."""
+        s, name = self._find(block, SBlockRV)
+        s.annotate(name, "buffer_dim_align", to_node([[buffer_index, axis, factor, offset]]))
+
+    @_traced
+    def decompose_reduction(self, block: Block, loop: LoopRV) -> SBlockRV:
+        """Gives a new block before `loop`, which does the init. The old one gets "_update"."""
+        s, name = self._find(block, SBlockRV)
+        return self._blocks(block, [s.decompose_reduction(name, self._find(loop, LoopRV)[1])])[0]
+
+    @_traced
+    def rfactor(self, loop: LoopRV, factor_axis: int) -> SBlockRV:
+        """Gives a new block of partial results, in which the reduction loop is a spatial one, at
+        position `factor_axis` of their buffer. The old block combines them."""
+        s, var = self._find(loop, LoopRV)
+        return self._blocks(loop, [s.rfactor(var, factor_axis)])[0]
+
+    def _index_map(self, index_map: Any, rank: int) -> IndexMap:
+        settled = (
+            index_map if isinstance(index_map, IndexMap) else IndexMap.from_func(index_map, rank)
+        )
+        self._settled["index_map"] = settled
+        return settled
+
+    @_traced
+    def transform_layout(
+        self,
+        block: Block,
+        buffer: Any,
+        index_map: Any,
+        pad_value: Any = None,
+        *,
+        assume_injective_transform: bool = False,
+    ) -> None:
+        """Moves each element of a buffer, in every block. A parameter changes its shape.
+
+        Args:
+            block: One that touches the buffer.
+            buffer: Its name, `("read", i)` or `("write", i)`.
+            index_map: From an element's indices to its new ones.
+            pad_value: What a written parameter gets where no element goes.
+            assume_injective_transform: Has no effect: the map is always checked.
+        """
+        moved = self._buffer(block, buffer)
+        mapping = self._index_map(index_map, len(moved.shape))
+        padding = None if pad_value is None else as_expr(tirx.const(pad_value, moved.dtype))
+        self._find(block, SBlockRV)[0].transform_layout(
+            moved, mapping.initial_indices, mapping.final_indices, padding
+        )
+
+    @_traced
+    def transform_block_layout(self, block: Block, index_map: Any) -> None:
+        """Gives the block the axes that the map makes of its own, and a loop for each."""
+        s, name = self._find(block, SBlockRV)
+        mapping = self._index_map(index_map, len(self.get(block).iter_vars))
+        s.transform_block_layout(name, mapping.initial_indices, mapping.final_indices)
+
+    @_traced
+    def blockize(self, target: LoopRV, preserve_unit_iters: bool = True) -> SBlockRV:
+        """Makes a block of a loop and all inside it."""
+        s, var = self._find(target, LoopRV)
+        return self._blocks(target, [s.blockize(var)])[0]
+
+    @_traced
+    def tensorize(
+        self, block_or_loop: Block | LoopRV, tensor_intrin: str, preserve_unit_iters: bool = True
+    ) -> None:
+        """Replaces a loop, or the loops in a block, by a registered intrinsic that computes the
+        same."""
+        s, place = self._find(block_or_loop, SBlockRV, LoopRV)
+        s.tensorize(place, cast(TensorIntrin, TensorIntrin.get(tensor_intrin))._intrinsic)
+
+
+def __getattr__(name: str) -> Any:
+    return compat.old_name(__name__, name)

@@ -1,0 +1,243 @@
+"""Evaluates the expressions of a script: as Python does, except where a value is symbolic."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import functools
+import operator
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tenloom import _core, error, tirx
+from tenloom.script._source import Source
+from tenloom.tirx.expr import Operand, as_expr, binary, choose, const
+
+_OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.MatMult: operator.matmul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.Not: lambda x: tirx.Not(x) if isinstance(x, Operand) else not x,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+    ast.In: lambda a, b: a in b,
+    ast.NotIn: lambda a, b: a not in b,
+}
+
+
+@dataclass
+class Mutable:
+    """A local scalar that is assigned more than once."""
+
+    buffer: tirx.Buffer
+
+
+def apply(op: ast.AST, *operands: Any) -> Any:
+    return _OPERATORS[type(op)](*operands)
+
+
+def _like(number: Any, other: Any) -> Any:
+    """In a comparison a number takes the other side's dtype, if that can hold it."""
+    if not isinstance(number, int | float) or not isinstance(other, Operand):
+        return number
+    dtype = as_expr(other).dtype
+    if dtype._is_float or (isinstance(number, int) and dtype._is_integer):
+        with contextlib.suppress(error.ValueError):
+            return const(number, dtype)
+    return as_expr(number)
+
+
+def _joined(is_and: bool, first: Any, second: Any) -> Any:
+    """The second side reads memory only where the first does not decide."""
+    a, b = (
+        tirx.any(side) if as_expr(side).dtype.lanes == 1 else as_expr(side)
+        for side in (first, second)
+    )
+    if not _core.reads_memory(b):
+        return binary("And" if is_and else "Or", a, b)
+    return choose("if_then_else", a, *((b, False) if is_and else (True, b)))
+
+
+def _either(builtin: Callable[..., Any], symbolic: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return (symbolic if any(isinstance(arg, Operand) for arg in args) else builtin)(
+            *args, **kwargs
+        )
+
+    return call
+
+
+_BUILTINS = {**vars(builtins), "min": _either(min, tirx.min), "max": _either(max, tirx.max)}
+
+
+class Evaluator:
+    def __init__(self, source: Source, captured: Mapping[str, Any]) -> None:
+        self.source = source
+        self.names: ChainMap[str, Any] = ChainMap({})
+        self.captured = captured
+
+    @contextlib.contextmanager
+    def at(self, node: ast.AST) -> Iterator[None]:
+        """Blames what goes wrong on this part of the text."""
+        try:
+            yield
+        except error.DiagnosticError:
+            raise
+        except Exception as cause:
+            raise self.source.error_at(node, str(cause) or type(cause).__name__) from cause
+
+    @contextlib.contextmanager
+    def scope(self, names: Mapping[str, Any] | None = None) -> Iterator[None]:
+        self.names = self.names.new_child(dict(names or {}))
+        try:
+            yield
+        finally:
+            self.names = self.names.parents
+
+    def __call__(self, node: ast.expr) -> Any:
+        try:
+            return getattr(self, f"_{type(node).__name__.lower()}", self._by_python)(node)
+        except error.DiagnosticError:
+            raise
+        except Exception as cause:
+            raise self.source.error_at(node, str(cause) or type(cause).__name__) from cause
+
+    def items(self, nodes: list[ast.expr]) -> list[Any]:
+        values: list[Any] = []
+        for node in nodes:
+            values += self(node.value) if isinstance(node, ast.Starred) else [self(node)]
+        return values
+
+    def _by_python(self, node: ast.expr) -> Any:
+        used = {name.id for name in ast.walk(node) if isinstance(name, ast.Name)}
+        known = {
+            name: self._look_up(name)
+            for name in used
+            if name in self.names or name in self.captured
+        }
+        return eval(
+            compile(ast.Expression(node), self.source.file_name, "eval"),
+            {"__builtins__": _BUILTINS, **known},
+        )
+
+    def _look_up(self, name: str) -> Any:
+        for names in (self.names, self.captured, _BUILTINS):
+            if name in names:
+                value = names[name]
+                return value.buffer[()] if isinstance(value, Mutable) else value
+        raise error.ValueError(
+            f"{name!r} is not defined here: "
+            "a name lasts to the end of the loop, block or branch that sets it"
+        )
+
+    def _name(self, node: ast.Name) -> Any:
+        return self._look_up(node.id)
+
+    def _constant(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def _attribute(self, node: ast.Attribute) -> Any:
+        return getattr(self(node.value), node.attr)
+
+    def _subscript(self, node: ast.Subscript) -> Any:
+        return self(node.value)[self(node.slice)]
+
+    def _slice(self, node: ast.Slice) -> slice:
+        return slice(*(part and self(part) for part in (node.lower, node.upper, node.step)))
+
+    def _tuple(self, node: ast.Tuple) -> tuple[Any, ...]:
+        return tuple(self.items(node.elts))
+
+    def _list(self, node: ast.List) -> list[Any]:
+        return self.items(node.elts)
+
+    def _call(self, node: ast.Call) -> Any:
+        function = self(node.func)
+        keywords: dict[str, Any] = {}
+        arguments = self.items(node.args)
+        for keyword in node.keywords:
+            keywords.update(
+                {keyword.arg: self(keyword.value)} if keyword.arg else self(keyword.value)
+            )
+        if isinstance(function, tirx.PrimFunc):
+            raise error.TypeError(
+                "one function cannot call another: share their code with @T.macro"
+            )
+        return function(*arguments, **keywords)
+
+    def _lambda(self, node: ast.Lambda) -> Any:
+        given = node.args
+        if given.defaults or given.vararg or given.kwarg or given.kwonlyargs:
+            return self._by_python(node)
+        parameters = [parameter.arg for parameter in given.args]
+        outer = self.names
+
+        def call(*values: Any) -> Any:
+            inner = Evaluator(self.source, self.captured)
+            inner.names = outer.new_child(dict(zip(parameters, values, strict=True)))
+            return inner(node.body)
+
+        call.parameters = parameters  # type: ignore[attr-defined]
+        return call
+
+    def _unaryop(self, node: ast.UnaryOp) -> Any:
+        return apply(node.op, self(node.operand))
+
+    def _binop(self, node: ast.BinOp) -> Any:
+        # Without recursion, since a long sum nests deeply to the left.
+        chain = [node]
+        while isinstance(chain[-1].left, ast.BinOp):
+            chain.append(chain[-1].left)
+        value = self(chain[-1].left)
+        for step in reversed(chain):
+            with self.at(step):
+                value = apply(step.op, value, self(step.right))
+        return value
+
+    def _compare(self, node: ast.Compare) -> Any:
+        sides = self.items([node.left, *node.comparators])
+        tests = [
+            apply(op, _like(a, b), _like(b, a))
+            for op, a, b in zip(node.ops, sides, sides[1:], strict=False)
+        ]
+        return functools.reduce(
+            lambda a, b: _joined(True, a, b) if isinstance(a, Operand) else a and b, tests
+        )
+
+    def _boolop(self, node: ast.BoolOp) -> Any:
+        is_and = isinstance(node.op, ast.And)
+        value = self(node.values[0])
+        for other in node.values[1:]:
+            if isinstance(value, Operand):
+                value = _joined(is_and, value, self(other))
+            elif bool(value) == is_and:
+                value = self(other)
+        return value
+
+    def _ifexp(self, node: ast.IfExp) -> Any:
+        condition = self(node.test)
+        if isinstance(condition, Operand):
+            return tirx.if_then_else(condition, self(node.body), self(node.orelse))
+        return self(node.body if condition else node.orelse)

@@ -1,0 +1,95 @@
+"""The state of the function that is being parsed, on which the names of `T` act."""
+
+from __future__ import annotations
+
+import contextvars
+from dataclasses import dataclass, field
+from typing import Any
+
+from tenloom import _core, error, tirx
+from tenloom.ir import Node
+from tenloom.tirx._builder import Builder, Counter
+from tenloom.tirx.buffer import BufferLike
+from tenloom.tirx.expr import ExprLike, const
+
+_COMBINING = (tirx.Add, tirx.Mul, tirx.Min, tirx.Max, tirx.And, tirx.Or, tirx.expr.Xor)
+
+
+@dataclass
+class Block:
+    depth: int  # Of its own suite.
+    axes: list[tirx.IterVar] = field(default_factory=list)
+    bindings: list[tirx.PrimExpr] = field(default_factory=list)
+    predicate: tirx.PrimExpr = field(default_factory=lambda: const(True))
+    attributes: dict[str, Any] = field(default_factory=dict)
+    init: tirx.Stmt | None = None
+    reduces: bool = False
+
+
+class Function(Builder):
+    def __init__(self) -> None:
+        super().__init__()
+        self.params: list[Node] = []
+        self.views: list[BufferLike] = []
+        self.requirements: list[Node] = []
+        self.attributes: dict[str, Any] = {}
+        self.blocks: list[Block] = []
+        self.loops: dict[tirx.PrimExpr, Counter] = {}  # By the value that the loop's name has.
+        self.result: str | None = None
+        # The targets of the assignment in progress, which name what it declares.
+        self.targets: list[str] = []
+        self.has_declared = False
+
+    def declare(self, default: str) -> str:
+        self.has_declared = True
+        return self.targets.pop(0) if self.targets else default
+
+    def block(self, user: str) -> Block:
+        if not self.blocks or self.blocks[-1].depth != self.depth:
+            raise error.ValueError(f"{user} belongs directly inside `with T.sblock(...)`")
+        return self.blocks[-1]
+
+    def store(self, buffer: BufferLike, indices: Any, value: ExprLike) -> None:
+        write = buffer.vstore(indices, value)
+        self.emit((self.blocks and self.blocks[-1].reduces and _as_step(write)) or write)
+
+    def returning(self, value: ExprLike | None) -> tirx.Stmt:
+        if value is None:
+            return _core.make("Return")  # type: ignore[no-any-return]
+        result = const(value, self.result)
+        self.result = result.dtype
+        return _core.make("Return", value=result)  # type: ignore[no-any-return]
+
+
+def _as_step(write: tirx.BufferStore) -> tirx.Stmt | None:
+    """`C[i] = C[i] + x` and its kin as one step of a reduction."""
+    value = write.value
+    if not isinstance(value, _COMBINING) or value.dtype.lanes > 1:
+        return None
+    old = write.buffer.vload(write.indices)
+    for accumulator, new in ((value.a, value.b), (value.b, value.a)):
+        if _core.same(accumulator, old) and not _core.uses(new, write.buffer):
+            reducer = _core.simple_reducer(type(value).__name__, value.dtype)
+            return _core.make(  # type: ignore[no-any-return]
+                "Combine",
+                buffers=[write.buffer],
+                indices=write.indices,
+                reducer=reducer,
+                values=[new],
+            )
+    return None
+
+
+parsing: contextvars.ContextVar[Function | None] = contextvars.ContextVar("parsing", default=None)
+
+
+def current(user: str) -> Function:
+    function = parsing.get()
+    if function is None:
+        raise error.ValueError(f"{user} can be used only inside a function under @T.prim_func")
+    return function
+
+
+def declared_name(default: str) -> str:
+    function = parsing.get()
+    return function.declare(default) if function else default

@@ -1,0 +1,66 @@
+"""Script from a string."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping
+from typing import Any
+
+import tenloom
+from tenloom import error
+from tenloom.script import ir, relax, tirx
+from tenloom.script._evaluator import Evaluator
+from tenloom.script._parser import parse_function
+from tenloom.script._source import Source
+
+
+def _run(
+    source: Source, statements: list[ast.stmt], outer: dict[str, Any], names: dict[str, Any]
+) -> Any:
+    """Defines the statements' names, and gives the last function or module among them."""
+    last = None
+    for node in statements:
+        evaluate = Evaluator(source, {**outer, **names})
+        with evaluate.at(node):
+            decorators = evaluate.items(getattr(node, "decorator_list", []))
+            if isinstance(node, ast.FunctionDef) and tirx.prim_func in decorators:
+                last = names[node.name] = parse_function(source, node, evaluate.captured, {})
+            elif isinstance(node, ast.ClassDef) and ir.ir_module in decorators:
+                members: dict[str, Any] = {"__module__": None}
+                _run(source, node.body, {**outer, **names}, members)
+                last = names[node.name] = ir.ir_module(
+                    type(node.name, tuple(evaluate.items(node.bases)), members)
+                )
+            else:
+                exec(
+                    compile(ast.Module([node], []), source.file_name, "exec"),
+                    {**outer, **names},
+                    names,
+                )
+    return last
+
+
+def from_source(program: str, extra_vars: Mapping[str, Any] | None = None) -> Any:
+    """The last function or module that a script defines, such as `script()` gives.
+
+    `T`, `I`, `R` and `extra_vars` need no import. The text is a Python program, and must be trusted
+    like one.
+    """
+    if not isinstance(program, str):
+        raise error.TypeError(
+            f"from_source: expected the text of a script, got {type(program).__name__}"
+        )
+    text = program.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    source = Source("<script>", text.split("\n"))
+    known = {
+        "T": tirx,
+        "I": ir,
+        "R": relax,
+        "tvm": tenloom,
+        "tenloom": tenloom,
+        **(extra_vars or {}),
+    }
+    result = _run(source, source.parse(), known, {})
+    if result is None:
+        raise error.DiagnosticError("the script defines nothing under @T.prim_func or @I.ir_module")
+    return result

@@ -1,0 +1,76 @@
+"""The names of `T` for expressions that scheduled and lowered functions hold."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tenloom import _core, tirx
+from tenloom.tirx._builder import local_var, seen_as
+from tenloom.tirx.expr import ExprLike, Verbatim, as_expr, as_index, call
+
+
+def _parameters(function: Callable[..., Any]) -> Sequence[str]:
+    code = function.__code__
+    return getattr(function, "parameters", code.co_varnames[: code.co_argcount])
+
+
+def let(value: ExprLike, body: Callable[[tirx.PrimExpr], ExprLike]) -> tirx.PrimExpr:
+    """What `body` makes of `value`, which is evaluated once."""
+    var = local_var(_parameters(body)[0], as_expr(value))
+    result = as_expr(body(seen_as(var)))
+    return _core.make("Let", dtype=result.dtype, var=var, value=as_expr(value), body=result)  # type: ignore[no-any-return]
+
+
+def comm_reducer(combiner: Callable[..., Any], identity: Sequence[ExprLike]) -> Any:
+    """`combiner` takes all the accumulators, and then all the new values."""
+    starts = [as_expr(value) for value in identity]
+    operands = [
+        tirx.Var(name, start.dtype)
+        for name, start in zip(_parameters(combiner), starts * 2, strict=True)
+    ]
+    result = combiner(*operands)
+    results = [as_expr(item) for item in (result if isinstance(result, tuple | list) else [result])]
+    return _core.reducer(operands[: len(starts)], operands[len(starts) :], results, starts)
+
+
+def verbatim(condition: ExprLike) -> Verbatim:
+    """A condition whose integers stay data, and which leaves a `Select` eager."""
+    return Verbatim(as_expr(condition))
+
+
+def _intrinsic(op: str, dtype: Any, *args: ExprLike) -> tirx.PrimExpr:
+    return _core.make("Call", dtype=dtype, op=op, args=[as_expr(arg) for arg in args])  # type: ignore[no-any-return]
+
+
+def check_index(index: ExprLike, extent: ExprLike, active: ExprLike, place: str) -> tirx.PrimExpr:
+    """The index, or an IndexError about `place` unless it is below `extent`."""
+    checked = as_index(index)
+    return _intrinsic(
+        "check_index",
+        checked.dtype,
+        checked,
+        as_index(extent),
+        active,
+        _core.string_constant(place),
+    )
+
+
+def tensor_view(address: ExprLike, *extents_and_strides: ExprLike) -> tirx.PrimExpr:
+    return _intrinsic("tensor_view", "handle", address, *map(as_index, extents_and_strides))
+
+
+def stride(address: ExprLike, axis: int) -> tirx.PrimExpr:
+    return _intrinsic("stride", "index", address, axis)
+
+
+def prefetch(address: ExprLike) -> tirx.PrimExpr:
+    return _intrinsic("prefetch", "void", address)
+
+
+def any_lane(mask: ExprLike) -> tirx.PrimExpr:
+    return call("any_lane", mask)
+
+
+def muladd(a: ExprLike, b: ExprLike, c: ExprLike) -> tirx.PrimExpr:
+    return call("muladd", a, b, c)

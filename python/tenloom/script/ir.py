@@ -1,0 +1,79 @@
+"""`I`: modules of several functions."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from tenloom import error, tirx
+from tenloom.ir import IRModule
+from tenloom.runtime import Device, cpu
+
+__all__ = ["ir_module", "module_attrs", "pyfunc"]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def pyfunc(function: _Function) -> _Function:
+    """Marks a method of a module as ordinary Python."""
+    function._is_pyfunc = True  # type: ignore[attr-defined]
+    return function
+
+
+def module_attrs(attrs: Mapping[str, Any]) -> None:
+    """In the body of a module's class: sets the module's `attrs`."""
+    caller = inspect.stack(0)[1].frame
+    caller.f_locals["__module_attrs__"] = dict(attrs)
+
+
+class ModuleFactory:
+    """What `ir_module` makes of a class that derives from BasePyModule. A call compiles it."""
+
+    def __init__(self, cls: type, module: IRModule) -> None:
+        self._cls = cls
+        self.ir_module = module
+        functools.update_wrapper(self, cls, updated=())
+
+    def __call__(self, device: Device | None = None, target: Any = None) -> Any:
+        return self._cls(self.ir_module, cpu() if device is None else device, target)
+
+    def __getitem__(self, name: str) -> tirx.PrimFunc:
+        return self.ir_module[name]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("ir_module"), name)
+
+
+def ir_module(mod: type | None = None, check_well_formed: bool = True) -> Any:
+    """Makes an IRModule of the functions of a class."""
+    from tenloom.relax import BasePyModule
+
+    if mod is None:
+        return ir_module
+    if not inspect.isclass(mod):
+        raise error.TypeError(f"ir_module: expected a class, got {mod!r}")
+    members = {name: getattr(value, "__func__", value) for name, value in vars(mod).items()}
+    functions = {name: value for name, value in members.items() if isinstance(value, tirx.PrimFunc)}
+    # The printer gives a name that is no identifier as an attribute.
+    named = {name if f.__name__.isidentifier() else f.__name__: f for name, f in functions.items()}
+    module = IRModule(named, members.get("__module_attrs__"))
+    module.pyfuncs = {
+        name: value
+        for name, value in members.items()
+        if getattr(value, "_is_pyfunc", False) is True
+    }
+    if issubclass(mod, BasePyModule):
+        # An instance has the compiled functions under these names.
+        for name in functions:
+            delattr(mod, name)
+        return ModuleFactory(mod, module)
+    for name, value in members.items():
+        if (
+            inspect.isfunction(value)
+            and name not in module.pyfuncs
+            and value.__module__ == mod.__module__
+        ):
+            raise error.ValueError(f"{mod.__name__}.{name} needs @T.prim_func or @I.pyfunc")
+    return module

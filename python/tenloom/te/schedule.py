@@ -1,0 +1,272 @@
+"""The stage schedule: for each operation of a graph, its loops and where it is computed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tenloom import _core, error, tirx
+from tenloom.ir import Range
+from tenloom.runtime import Array, Map
+from tenloom.runtime.values import Opaque
+from tenloom.te.intrinsic import TensorIntrin
+from tenloom.te.tensor import Operation, Tensor
+from tenloom.tirx import IterVar
+from tenloom.tirx._attributes import to_node
+from tenloom.tirx.expr import ExprLike, as_expr, as_shape
+
+__all__ = ["InferBound", "Schedule", "ScheduleOps", "Stage", "create_schedule"]
+
+
+def _operation(value: Any) -> Operation:
+    if not isinstance(value, Tensor | Stage | Operation):
+        raise error.TypeError(f"expected a tensor or its op, got {value!r}")
+    return value if isinstance(value, Operation) else value.op
+
+
+def _operations(values: Any) -> list[Operation]:
+    return [
+        _operation(value) for value in (values if isinstance(values, list | tuple) else [values])
+    ]
+
+
+def _axis(value: Any) -> IterVar:
+    if not isinstance(value, IterVar):
+        raise error.TypeError(
+            f"expected an axis, such as op.axis[0] or a result of split, got {value!r}"
+        )
+    return value
+
+
+def _one_or_all(tensors: list[Tensor]) -> Any:
+    return tensors[0] if len(tensors) == 1 else Array(tensors)
+
+
+def _pairs(
+    ranges: Mapping[IterVar, Range],
+) -> list[tuple[IterVar, tuple[tirx.PrimExpr, tirx.PrimExpr]]]:
+    return [(axis, (values.min, values.extent)) for axis, values in ranges.items()]
+
+
+def _ranges(
+    pairs: Iterable[tuple[IterVar, tuple[tirx.PrimExpr, tirx.PrimExpr]]],
+) -> Map[IterVar, Range]:
+    return Map((axis, Range.from_min_extent(*pair)) for axis, pair in pairs)
+
+
+class Stage(Opaque):
+    """The loops of one operation. A step raises ScheduleError as soon as it is known to be illegal:
+    at once, or else in `lower`."""
+
+    def __init__(self, stages: _core.Stages, op: Operation) -> None:
+        self._stages = stages
+        self.origin_op = stages.key_of(op)
+
+    @property
+    def op(self) -> Any:
+        """The present formula, which `cache_read`, `cache_write` and `rfactor` replace."""
+        return self._stages.formula(self.origin_op)
+
+    @property
+    def leaf_iter_vars(self) -> Array[IterVar]:
+        return Array(self._stages.leaves(self.origin_op))
+
+    @property
+    def scope(self) -> str:
+        return self._stages.scope(self.origin_op)
+
+    def split(
+        self,
+        parent: IterVar,
+        factor: ExprLike | None = None,
+        nparts: ExprLike | None = None,
+        disable_predication: bool = False,
+    ) -> tuple[IterVar, IterVar]:
+        """Gives the outer and the inner loop. `factor` is the inner extent, or `nparts` the
+        outer."""
+        inner, outer = (None if n is None else as_shape(n)[0] for n in (factor, nparts))
+        first, second = self._stages.split(self.origin_op, _axis(parent), inner, outer)
+        return first, second
+
+    def tile(
+        self, x_parent: IterVar, y_parent: IterVar, x_factor: ExprLike, y_factor: ExprLike
+    ) -> tuple[IterVar, IterVar, IterVar, IterVar]:
+        """Gives the outer x and y, and the inner x and y, which is then their order."""
+        Stage(self._stages.copy(), self.origin_op)._tile(x_parent, y_parent, x_factor, y_factor)
+        return self._tile(x_parent, y_parent, x_factor, y_factor)
+
+    def _tile(
+        self, x: IterVar, y: IterVar, rows: ExprLike, columns: ExprLike
+    ) -> tuple[IterVar, IterVar, IterVar, IterVar]:
+        x_outer, x_inner = self.split(x, rows)
+        y_outer, y_inner = self.split(y, columns)
+        self.reorder(x_outer, y_outer, x_inner, y_inner)
+        return x_outer, y_outer, x_inner, y_inner
+
+    def fuse(self, *args: IterVar) -> IterVar:
+        """Makes one loop of neighbouring ones."""
+        return self._stages.fuse(self.origin_op, [_axis(axis) for axis in args])
+
+    def reorder(self, *args: IterVar) -> None:
+        """Puts the loops in this order, among the positions that they hold."""
+        self._stages.reorder(self.origin_op, [_axis(axis) for axis in args])
+
+    def parallel(self, var: IterVar) -> None:
+        self._stages.set_mode(self.origin_op, _axis(var), "parallel")
+
+    def vectorize(self, var: IterVar) -> None:
+        self._stages.set_mode(self.origin_op, _axis(var), "vectorized")
+
+    def unroll(self, var: IterVar) -> None:
+        self._stages.set_mode(self.origin_op, _axis(var), "unroll")
+
+    def bind(self, ivar: IterVar, thread_ivar: IterVar) -> None:
+        """Gives a loop to a `thread_axis`. On a CPU, blocks run in parallel and threads in turn."""
+        self._stages.bind(self.origin_op, _axis(ivar), _axis(thread_ivar))
+
+    def compute_at(self, parent: Stage, scope: IterVar) -> None:
+        """In each iteration of a consumer's loop, computes just what is needed there."""
+        self._stages.compute_at(self.origin_op, _operation(parent), _axis(scope))
+
+    def compute_inline(self) -> None:
+        self._stages.compute_inline(self.origin_op)
+
+    def compute_root(self) -> None:
+        """Undoes `compute_at` and `compute_inline`."""
+        self._stages.compute_root(self.origin_op)
+
+    def set_scope(self, scope: str) -> None:
+        self._stages.set_scope(self.origin_op, scope)
+
+    def pragma(self, var: IterVar, pragma_type: str, pragma_value: Any = None) -> None:
+        """Annotates a loop. "import_llvm" links LLVM IR, as text or a file, for `call_extern`."""
+        if pragma_type == "import_llvm":
+            pragma_value = llvm_text(pragma_value)
+        self._stages.pragma(
+            self.origin_op,
+            _axis(var),
+            pragma_type,
+            to_node(1 if pragma_value is None else pragma_value),
+        )
+
+    def prefetch(self, tensor: Tensor, var: IterVar, offset: ExprLike) -> None:
+        """Each iteration first asks for what the one `offset` later reads of `tensor`."""
+        self._stages.prefetch(self.origin_op, _axis(var), tensor, as_expr(offset))
+
+    def tensorize(self, var: IterVar, tensor_intrin: TensorIntrin) -> None:
+        """Replaces a loop and all inside it by an intrinsic that computes the same."""
+        if not isinstance(tensor_intrin, TensorIntrin):
+            raise error.TypeError(
+                f"tensorize: expected what decl_tensor_intrin gives, got {tensor_intrin!r}"
+            )
+        self._stages.tensorize(self.origin_op, _axis(var), tensor_intrin._intrinsic)
+
+    def tensorize_region(
+        self, bounds: Mapping[IterVar, Range]
+    ) -> tuple[Map[IterVar, Range], Map[Tensor, Array[Range]]]:
+        """What one run of the tensorized loop covers, of each axis and of each input."""
+        axes, inputs = self._stages.tensorize_region(self.origin_op, _pairs(bounds))
+        return _ranges(axes), Map(
+            (t, Array(Range.from_min_extent(*pair) for pair in box)) for t, box in inputs
+        )
+
+    def restate_body(
+        self,
+        axes: Mapping[IterVar, Range],
+        inputs: Mapping[Tensor, Sequence[Range]],
+        intrinsic: TensorIntrin,
+    ) -> Array[tirx.PrimExpr]:
+        """The body within such a region, on the intrinsic's own inputs and axes."""
+        boxes = [(tensor, [(r.min, r.extent) for r in box]) for tensor, box in inputs.items()]
+        return Array(self._stages.restate_body(self.origin_op, _pairs(axes), boxes, intrinsic.op))
+
+    def _hint(self, *args: Any, **kwargs: Any) -> None:
+        """A hint for a GPU, which changes nothing on a CPU."""
+
+    double_buffer = storage_align = set_store_predicate = env_threads = _hint
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Stage) and (self._stages, self.origin_op) == (
+            other._stages,
+            other.origin_op,
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.origin_op)
+
+    def __repr__(self) -> str:
+        loops = ", ".join(axis.var.name for axis in self.leaf_iter_vars)
+        return f"Stage({self.op.name}, loops=({loops}))"
+
+
+def llvm_text(source: Any) -> str:
+    if not isinstance(source, str | os.PathLike):
+        raise error.TypeError(
+            f"import_llvm: expected LLVM IR or the path of a .ll file, got {source!r}"
+        )
+    text = os.fspath(source)
+    return Path(text).read_text() if text.endswith(".ll") and "\n" not in text else text
+
+
+class Schedule:
+    """`s[tensor]` is a Stage. With no step in it, the automatic scheduler takes over."""
+
+    def __init__(self, stages: _core.Stages) -> None:
+        self._stages = stages
+
+    def __getitem__(self, key: Tensor | Operation) -> Stage:
+        return Stage(self._stages, _operation(key))
+
+    @property
+    def outputs(self) -> Array[Operation]:
+        return Array(dict.fromkeys(tensor.op for tensor in self._stages.outputs()))
+
+    @property
+    def stages(self) -> Array[Stage]:
+        """Producers first."""
+        return Array(self[op] for op in self._stages.order())
+
+    @property
+    def stage_map(self) -> Map[Operation, Stage]:
+        return Map((stage.origin_op, stage) for stage in self.stages)
+
+    def normalize(self) -> Schedule:
+        """A copy, which the same tensors and axes name."""
+        return Schedule(self._stages.copy())
+
+    def cache_read(self, tensor: Tensor, scope: str, readers: Any) -> Tensor:
+        """A new stage that copies `tensor`, and that `readers` read in its place."""
+        _operation(tensor)
+        return self._stages.cache_read(tensor, scope, _operations(readers))
+
+    def cache_write(self, tensor: Tensor | Sequence[Tensor], scope: str) -> Any:
+        """A new stage that takes over the formula and its reduction. The old one copies it."""
+        ops = set(_operations(tensor))
+        if len(ops) != 1:
+            raise error.ScheduleError(
+                "cache_write: the tensors are not one stage's: cache each stage by itself"
+            )
+        caches = self._stages.cache_write(ops.pop(), scope)
+        return caches[tensor.value_index] if isinstance(tensor, Tensor) else Array(caches)
+
+    def rfactor(self, tensor: Tensor, axis: IterVar, factor_axis: int = 0) -> Any:
+        """A new stage of partial results, in which the reduction loop `axis` is a spatial one, at
+        position `factor_axis`. The old stage combines them."""
+        return _one_or_all(self._stages.rfactor(_operation(tensor), _axis(axis), factor_axis))
+
+
+def create_schedule(ops: Operation | Sequence[Operation]) -> Schedule:
+    """A schedule of these operations and of all that they depend on."""
+    return Schedule(_core.Stages(_operations(ops)))
+
+
+def InferBound(sch: Schedule) -> Map[IterVar, Range]:
+    """The range of each axis, split and fused ones included."""
+    return _ranges(sch._stages.infer_bounds())
+
+
+def ScheduleOps(sch: Schedule, dom_map: Any = None, keep_trivial_loops: bool = False) -> tirx.Stmt:
+    """The loops that the schedule makes."""
+    return sch._stages.lower(sch._stages.natural_parameters(), "main").body

@@ -1,0 +1,161 @@
+"""Statements. The fields mean what `src/ir/nodes.h` says."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tenloom import _core
+from tenloom._register import registered, stands_for
+from tenloom.ir.node import Node, field
+from tenloom.runtime import Array
+from tenloom.tirx._attributes import from_nodes
+from tenloom.tirx.buffer import Buffer, BufferLike
+from tenloom.tirx.expr import (
+    CommReducer,
+    ExprLike,
+    IterVar,
+    PrimExpr,
+    Var,
+    as_expr,
+    as_guard,
+    const,
+)
+
+
+class ForKind(enum.IntEnum):
+    SERIAL = 0
+    PARALLEL = 1
+    VECTORIZED = 2
+    UNROLLED = 3
+    THREAD_BINDING = 4
+
+
+LOOP_MODES = ("serial", "parallel", "vectorized", "unroll", "thread_binding")
+
+
+class Stmt(Node): ...
+
+
+class _Built(Stmt):
+    """A statement that `__new__` builds, and that may fold into one of another class."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        pass
+
+
+class _Annotated(Stmt):
+    @property
+    def annotations(self) -> Mapping[str, Any]:
+        return from_nodes(self._field("attributes"))
+
+
+@stands_for("Store")
+class BufferStore(_Built):
+    buffer: Buffer = field("buffer")
+    indices: Array[PrimExpr] = field("indices")
+    value: PrimExpr = field("value")
+
+    def __new__(cls, buffer: BufferLike, value: ExprLike, indices: Sequence[ExprLike]) -> Any:
+        return buffer.vstore(indices, value)
+
+
+@registered
+class Combine(Stmt):
+    buffers: Array[Buffer] = field("buffers")
+    indices: Array[PrimExpr] = field("indices")
+    reducer: CommReducer = field("reducer")
+    values: Array[PrimExpr] = field("values")
+
+
+@registered
+class Bind(Stmt):
+    var: Var = field("var")
+    value: PrimExpr = field("value")
+    body: Stmt = field("body")
+
+
+@registered
+class For(_Annotated):
+    loop_var: Var = field("var")
+    extent: PrimExpr = field("extent")
+    body: Stmt = field("body")
+
+    @property
+    def min(self) -> PrimExpr:
+        return const(0)
+
+    @property
+    def kind(self) -> ForKind:
+        return ForKind(LOOP_MODES.index(self._field("mode")))
+
+
+@registered
+class While(Stmt):
+    condition: PrimExpr = field("condition")
+    body: Stmt = field("body")
+
+
+@stands_for("If")
+class IfThenElse(_Built):
+    condition: PrimExpr = field("condition")
+    then_case: Stmt = field("then_case")
+    else_case: Stmt | None = field("else_case")
+
+    def __new__(cls, condition: ExprLike, then_case: Stmt, else_case: Stmt | None = None) -> Any:
+        return _core.make(
+            "If", condition=as_guard(condition), then_case=then_case, else_case=else_case
+        )
+
+
+@stands_for("Seq")
+class SeqStmt(_Built):
+    seq: Array[Stmt] = field("seq")
+
+    def __new__(cls, seq: Sequence[Stmt]) -> Any:
+        return _core.make("Seq", seq=list(seq))
+
+
+@registered
+class Allocate(Stmt):
+    buffers: Array[Buffer] = field("buffers")
+    body: Stmt = field("body")
+
+
+@registered
+class Evaluate(_Built):
+    value: PrimExpr = field("value")
+
+    def __new__(cls, value: ExprLike) -> Any:
+        return _core.make("Evaluate", value=as_expr(value))
+
+
+@stands_for("Assert")
+class AssertStmt(Stmt):
+    condition: PrimExpr = field("condition")
+    message: str = field("message")
+
+
+@registered
+class Return(Stmt):
+    value: PrimExpr | None = field("value")
+
+
+@stands_for("Block")
+class SBlock(_Annotated):
+    name_hint: str = field("name")
+    iter_vars: Array[IterVar] = field("axes")
+    iter_values: Array[PrimExpr] = field("bindings")
+    predicate: PrimExpr = field("predicate")
+    init: Stmt | None = field("init")
+    body: Stmt = field("body")
+
+
+def as_statement(code: Any) -> Stmt:
+    """A call becomes a statement that drops its result."""
+    return _core.as_statement(code if isinstance(code, Stmt) else as_expr(code))
+
+
+def assertion(condition: ExprLike, kind: str, message: str) -> Stmt:
+    return _core.make("Assert", condition=as_guard(condition), error=kind, message=message)  # type: ignore[no-any-return]

@@ -1,0 +1,61 @@
+// LLVM IR that the user imports into a unit.
+#include <llvm-c/Analysis.h>
+#include <llvm-c/IRReader.h>
+#include <llvm-c/Linker.h>
+#include <llvm-c/Target.h>
+
+#include "codegen/llvm/unit.h"
+
+namespace tenloom::codegen {
+namespace {
+
+std::string name_of(Value function) {
+  size_t length = 0;
+  const char* name = LLVMGetValueName2(function, &length);
+  return {name, length};
+}
+
+// Without a handler, LLVM ends the process on an error.
+void record_error(LLVMDiagnosticInfoRef diagnostic, void* errors) {
+  if (LLVMGetDiagInfoSeverity(diagnostic) != LLVMDSError) return;
+  *static_cast<std::string*>(errors) += take_message(LLVMGetDiagInfoDescription(diagnostic));
+}
+
+}  // namespace
+
+void Unit::link(const std::string& source) {
+  LLVMContextSetDiagnosticHandler(context(), record_error, &errors_);
+  LLVMModuleRef parsed = nullptr;
+  char* message = nullptr;
+  LLVMMemoryBufferRef text =
+      LLVMCreateMemoryBufferWithMemoryRangeCopy(source.data(), source.size(), "import_llvm");
+  const bool is_unreadable = LLVMParseIRInContext(context(), text, &parsed, &message) != 0;
+  Owned<LLVMModuleRef, LLVMDisposeModule> other(parsed);
+  if (is_unreadable || LLVMVerifyModule(parsed, LLVMReturnStatusAction, &message) != 0) {
+    fail(ErrorKind::kValue, "import_llvm: this is not valid LLVM IR: ", take_message(message));
+  }
+  take_message(message);
+
+  const std::string_view triple = LLVMGetTarget(parsed);
+  const std::string_view own = LLVMGetTarget(module());
+  if (!triple.empty() && !triple.starts_with(own.substr(0, own.find('-')))) {
+    fail(ErrorKind::kValue, "import_llvm: expected code for ", own, ", got code for ", triple);
+  }
+  LLVMSetTarget(parsed, own.data());
+  LLVMSetModuleDataLayout(parsed, LLVMGetModuleDataLayout(module()));
+  for (Value f = LLVMGetFirstFunction(parsed); f; f = LLVMGetNextFunction(f)) {
+    if (!LLVMIsDeclaration(f)) imported_.insert(name_of(f));
+  }
+  if (LLVMLinkModules2(module(), other.release()) != 0)
+    fail(ErrorKind::kValue, "import_llvm: ", errors_);
+}
+
+Value Unit::imported_function(const std::string& name) const {
+  const Value function =
+      imported_.contains(name) ? LLVMGetNamedFunction(module(), name.c_str()) : nullptr;
+  // Another library's function of that name must not take its place.
+  if (function) LLVMSetLinkage(function, LLVMInternalLinkage);
+  return function;
+}
+
+}  // namespace tenloom::codegen

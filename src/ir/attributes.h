@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "ir/nodes.h"
+
+namespace tenloom::ir {
+
+// The attributes that mean something to the compiler. It keeps all others, and ignores them.
+
+/// On a function: somebody has scheduled it, and so the automatic scheduler does not.
+inline constexpr std::string_view kScheduled = "tenloom.scheduled";
+/// On a loop of kind kThread, such as "threadIdx.x".
+inline constexpr std::string_view kThreadTag = "thread";
+/// Anywhere: LLVM IR whose functions `call_extern` may call.
+inline constexpr std::string_view kImportLlvm = "pragma_import_llvm";
+
+bool is_thread_tag(std::string_view tag);
+
+/// Null if there is none.
+NodeRef find_attribute(const Attributes& attributes, std::string_view key);
+/// Empty unless the value is a string.
+std::string text_attribute(const Attributes& attributes, std::string_view key);
+/// A null value removes the attribute.
+void set_attribute(Attributes& attributes, std::string_view key, const NodeRef& value);
+
+}  // namespace tenloom::ir

@@ -1,0 +1,70 @@
+#include "ir/loops.h"
+
+#include <algorithm>
+
+#include "ir/build.h"
+
+namespace tenloom::ir {
+
+Stmt wrap(const Loops& loops, Stmt body) {
+  for (auto it = loops.rbegin(); it != loops.rend(); ++it) {
+    body = make<For>(it->var, it->extent, it->mode, body, it->attributes);
+  }
+  return body;
+}
+
+Vars vars_of(const Loops& loops) {
+  return transformed(loops, [](const Loop& loop) { return loop.var; });
+}
+
+Exprs extents_of(const Loops& loops) {
+  return transformed(loops, [](const Loop& loop) { return loop.extent; });
+}
+
+bool uses_any(const NodeRef& root, const Loops& loops) {
+  bool found = false;
+  for_each<Var>(root, [&](const Var& var) {
+    found = found || std::ranges::any_of(loops, [&](const Loop& l) { return l.var.get() == &var; });
+  });
+  return found;
+}
+
+Loops renewed(Loops loops, Substitution& renamed) {
+  for (Loop& loop : loops) {
+    loop.extent = substitute(loop.extent, renamed);
+    const VarRef fresh = copy_var(loop.var);
+    renamed[std::exchange(loop.var, fresh)] = fresh;
+  }
+  return loops;
+}
+
+Substitution bindings_of(const Block& block) {
+  Substitution bindings;
+  for (size_t i = 0; i < block.axes.size(); ++i) bindings[block.axes[i]->var] = block.bindings[i];
+  return bindings;
+}
+
+Exprs bindings_that(const Block& block, bool reduce) {
+  Exprs bindings;
+  for (size_t i = 0; i < block.axes.size(); ++i) {
+    if ((block.axes[i]->role == AxisKind::kReduce) == reduce) bindings.push_back(block.bindings[i]);
+  }
+  return bindings;
+}
+
+Loops reduction_loops_of(const Block& block, Loops loops) {
+  const Exprs steps = bindings_that(block, true);
+  std::erase_if(loops, [&](const Loop& loop) {
+    return std::ranges::none_of(steps, [&](const Expr& step) { return uses(step, loop.var); });
+  });
+  return loops;
+}
+
+Expr starts_at(const Block& block, const Loops& loops) {
+  Substitution start;
+  for (const Loop& loop : loops) start[loop.var] = index_constant(0);
+  return all_of(transformed(bindings_that(block, true),
+                            [&](const Expr& step) { return eq(substitute(step, start), 0); }));
+}
+
+}  // namespace tenloom::ir

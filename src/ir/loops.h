@@ -1,0 +1,43 @@
+// Loops apart from their bodies.
+#pragma once
+
+#include <vector>
+
+#include "ir/traverse.h"
+
+namespace tenloom::ir {
+
+/// The nodes that unrolling one loop may make.
+inline constexpr int64_t kMaxUnrolledSize = 2000000;
+
+struct Loop {
+  VarRef var;
+  Expr extent;
+  LoopKind mode = LoopKind::kSerial;
+  Attributes attributes = {};
+
+  static Loop of(const For& loop) { return {loop.var, loop.extent, loop.mode, loop.attributes}; }
+};
+using Loops = std::vector<Loop>;
+
+/// `body` inside `loops`, of which the first is outermost.
+Stmt wrap(const Loops& loops, Stmt body);
+
+Vars vars_of(const Loops& loops);
+Exprs extents_of(const Loops& loops);
+/// Whether `root` uses any of the loops' variables.
+bool uses_any(const NodeRef& root, const Loops& loops);
+
+/// Gives the loops new variables, and adds the change to `renamed`.
+Loops renewed(Loops loops, Substitution& renamed);
+
+/// From the axes of a block to their bindings.
+Substitution bindings_of(const Block& block);
+/// The bindings of the axes that reduce, or of all the others.
+Exprs bindings_that(const Block& block, bool reduce);
+/// Those of `loops` that step through the block's reduction.
+Loops reduction_loops_of(const Block& block, Loops loops);
+/// The condition that the first iteration of `loops` is the first step of the block's reduction.
+Expr starts_at(const Block& block, const Loops& loops);
+
+}  // namespace tenloom::ir

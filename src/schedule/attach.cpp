@@ -1,0 +1,163 @@
+// The primitives that move a block into a loop of its consumer or of its producer.
+#include <algorithm>
+
+#include "arith/simplify.h"
+#include "ir/build.h"
+#include "ir/compare.h"
+#include "ir/printer.h"
+#include "schedule/definition.h"
+#include "schedule/schedule.h"
+
+namespace tenloom::schedule {
+
+using namespace ir;
+
+namespace {
+
+/// `body` with `part` before the first statement that uses one of the buffers, or after the last.
+Stmt inserted(const Stmt& body, const Stmt& part, const Buffers& buffers, bool before) {
+  const auto* scope = body.as<Allocate>();
+  Stmts parts = statements_of(scope ? scope->body : body);
+  const auto is_user = [&](const Stmt& s) {
+    return std::ranges::any_of(buffers, [&](const BufferRef& buffer) { return uses(s, buffer); });
+  };
+  parts.insert(before ? std::ranges::find_if(parts, is_user) : parts.end(), part);
+  return allocate(scope ? scope->buffers : Buffers{}, sequence(parts));
+}
+
+std::string name_of_reader(const arith::Access& read) {
+  const auto block = std::find_if(read.path.rbegin(), read.path.rend(),
+                                  [](const Stmt& s) { return s.as<Block>(); });
+  return block == read.path.rend() ? "a statement"
+                                   : concat("block '", block->as<Block>()->name, "'");
+}
+
+/// The consumer's points that can run once the producer has written one tile of a buffer.
+struct Ready {
+  arith::Box box;
+  Expr condition;  // In terms of the consumer's `points`.
+
+  bool operator==(const Ready& other) const {
+    return same(box.origin, other.box.origin) && same(box.extents, other.box.extents) &&
+           same(condition, other.condition);
+  }
+};
+
+Ready tile_after(const Definition& consumer, const Following& move, const BufferRef& buffer,
+                 const Stmts& place) {
+  constexpr std::string_view kStep = "reverse_compute_at";
+  const std::string& name = consumer.block().name;
+  const auto is_outer = [&](const Expr& e) { return uses_any(e, move.loops); };
+  arith::Access write =
+      consumer.require_covered(move, buffer, std::vector(buffer->shape.size(), false));
+  std::erase_if(write.loops, [&](const Loop& loop) { return is_outer(loop.var); });
+  arith::Facts facts = facts_inside(place);
+  const arith::Image written = arith::image_of(write, facts);
+  Exprs conditions = written.conditions;
+  std::erase_if(conditions, [&](const Expr& condition) { return !is_outer(condition); });
+
+  const arith::Accesses reads = arith::accesses_in(consumer.alone(), buffer);
+  Ready tile{move.domain.box, written.at(all_of(conditions), reads[0].indices)};
+  std::vector<bool> is_tiled;
+  Vars taken;
+  for (size_t d = 0; d < buffer->shape.size(); ++d) {
+    is_tiled.push_back(is_outer(written.box.origin[d]) || is_outer(written.box.extents[d]) ||
+                       uses(all_of(conditions), written.coordinates[d]));
+    if (!is_tiled.back()) continue;
+    const auto index = arith::Polynomial::of(reads[0].indices[d]);
+    const auto axis = std::ranges::find(consumer.points(), index.sole_atom(), &Loop::var);
+    const auto is_alike = [&](const arith::Access& read) {
+      return arith::Polynomial::of(read.indices[d]) == index;
+    };
+    if (!written.is_exact || axis == consumer.points().end() || has(taken, axis->var) ||
+        !std::ranges::all_of(reads, is_alike)) {
+      refuse(kStep, "block '", name, "' may need more of axis ", d, " of '", buffer->name,
+             "' than one iteration of loop '", move.loops.back().var->name,
+             "' writes: choose an outer loop, or compute_at its producer instead");
+    }
+    taken.push_back(axis->var);
+    tile.box.origin[axis - consumer.points().begin()] = written.box.origin[d] - index.constant();
+    tile.box.extents[axis - consumer.points().begin()] = written.box.extents[d];
+  }
+  consumer.require_covered(move, buffer, is_tiled);
+  return tile;
+}
+
+}  // namespace
+
+void Schedule::compute_at(const std::string& block, const VarRef& at, bool keep_unit_loops) {
+  constexpr std::string_view kStep = "compute_at";
+  const Definition producer(*this, kStep, block);
+  const Stmts place = path_to(at);
+  const Stmt body = place.back().as<For>()->body;
+  const arith::Accesses readers = producer.readers();
+  if (readers.empty()) refuse(kStep, "nothing reads block '", block, "': leave it where it is");
+  size_t depth = place.size() + 1;
+  for (const BufferRef& buffer : producer.outputs())
+    depth = std::min(depth, path_to_allocation(buffer).size());
+  depth = std::min(
+      depth, shared_depth(producer.path(), place) + (has(producer.path(), place.back()) ? 1 : 0));
+  producer.require_whole_reduction(depth - 1);
+  for (const arith::Access& read : readers) {
+    if (!read.is_inside(body)) {
+      refuse(kStep, name_of_reader(read), " reads block '", block, "' outside ", describe(at),
+             ": choose a loop around all its consumers");
+    }
+    const auto reduces_outside = [&](const Stmt& s) {
+      return s.as<Block>() && !reduction_loops_of(*s.as<Block>(), loops_on(place)).empty();
+    };
+    if (read.is_in_init && std::ranges::any_of(read.path, reduces_outside)) {
+      refuse(kStep, "the init of ", name_of_reader(read), " reads block '", block, "' before ",
+             describe(at), ": choose a loop outside its reduction");
+    }
+    producer.require_same_inputs(
+        {producer.path().begin(), producer.path().begin() + static_cast<ptrdiff_t>(depth)},
+        read.path);
+  }
+  producer.require_in_scope_at(place, body.as<Allocate>());
+
+  remove(block);
+  release(producer.outputs());
+  const auto loop = find_loop(at);
+  arith::Accesses needed;
+  for (const BufferRef& buffer : producer.outputs()) {
+    for (arith::Access& read : arith::accesses_in(loop->body, buffer)) {
+      read.indices = producer.point_at(buffer, read.indices);
+      needed.push_back(std::move(read));
+    }
+  }
+  arith::Facts facts = facts_inside(place);
+  const arith::Box box = arith::hull_of(needed, extents_of(producer.points()), facts);
+  const Stmt nest = with_new_loops(
+      *producer.self_contained(depth - 1), box, [](const Exprs&) { return bool_constant(true); },
+      facts, keep_unit_loops);
+  replace(loop, with(*loop, [&](For& f) {
+            f.body = allocate(producer.outputs(), inserted(f.body, nest, producer.outputs(), true));
+          }));
+}
+
+void Schedule::reverse_compute_at(const std::string& block, const VarRef& at,
+                                  bool keep_unit_loops) {
+  constexpr std::string_view kStep = "reverse_compute_at";
+  const Definition consumer(*this, kStep, block);
+  const Stmts place = path_to(at);
+  const Following move = consumer.follow(place);
+  const Ready tile = tile_after(consumer, move, move.produced[0], place);
+  for (const BufferRef& buffer : std::span(move.produced).subspan(1)) {
+    if (tile_after(consumer, move, buffer, place) == tile) continue;
+    refuse(kStep, describe(at), " writes different parts of '", move.produced[0]->name, "' and '",
+           buffer->name, "', which block '", block, "' reads: choose an outer loop");
+  }
+  arith::Facts facts = facts_inside(place);
+  const auto is_ready = [&](const Exprs& point) {
+    Substitution values;
+    for (size_t d = 0; d < point.size(); ++d) values[consumer.points()[d].var] = point[d];
+    return move.domain.contains(point) & substitute(tile.condition, values);
+  };
+  const Stmt nest = with_new_loops(consumer.block(), tile.box, is_ready, facts, keep_unit_loops);
+  remove(block);
+  const auto loop = find_loop(at);
+  replace(loop, with(*loop, [&](For& f) { f.body = inserted(f.body, nest, {}, false); }));
+}
+
+}  // namespace tenloom::schedule

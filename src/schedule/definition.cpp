@@ -1,0 +1,411 @@
+#include "schedule/definition.h"
+
+#include <algorithm>
+
+#include "arith/dependence.h"
+#include "arith/simplify.h"
+#include "ir/build.h"
+#include "ir/compare.h"
+#include "ir/printer.h"
+#include "schedule/algebra.h"
+
+namespace tenloom::schedule {
+
+using namespace ir;
+
+namespace {
+
+/// All that may run from where `first` ends until `second` ends, on the same visit to the
+/// statement at `depth` on both paths.
+Stmt between(const Stmts& first, const Stmts& second, size_t depth) {
+  const size_t shared = shared_depth(first, second);
+  for (size_t i = depth; i < shared; ++i) {
+    if (first[i].as<For>() || first[i].as<While>()) return first[i];
+  }
+  const auto* steps = first[shared - 1].as<Seq>();
+  if (!steps || shared == first.size() || shared == second.size()) return first[shared - 1];
+  const auto [from, to] = std::minmax({std::ranges::find(steps->seq, first[shared]),
+                                       std::ranges::find(steps->seq, second[shared])});
+  return sequence({from, to + 1});
+}
+
+/// Whether `code` writes only rows of `buffer` that its part `reader` does not read.
+bool are_apart(const Stmt& code, const Stmt& reader, const BufferRef& buffer, arith::Facts& facts) {
+  arith::Accesses reads = arith::accesses_in(code, buffer);
+  arith::Accesses writes = reads;
+  std::erase_if(reads, [&](const arith::Access& access) { return !access.is_inside(reader); });
+  std::erase_if(writes, [](const arith::Access& access) { return !access.writes; });
+  const arith::Box a = arith::hull_of(reads, buffer->shape, facts);
+  const arith::Box b = arith::hull_of(writes, buffer->shape, facts);
+  for (size_t d = 0; d < buffer->shape.size(); ++d) {
+    if (arith::can_prove(le(a.origin[d] + a.extents[d], b.origin[d]) |
+                             le(b.origin[d] + b.extents[d], a.origin[d]),
+                         facts))
+      return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+Definition::Definition(const Tree& tree, std::string_view step, const std::string& name)
+    : tree_(tree),
+      step_(step),
+      path_(tree.path_to(name)),
+      outputs_(arith::outputs_of(path_.back())) {
+  const Block& b = block();
+  arith::Facts facts = facts_at(path_);
+  facts.assume(arith::simplify(b.predicate, facts));
+  Loops loops;
+  Substitution to_loops;
+  for (size_t i = 0; i < b.axes.size(); ++i) {
+    const Axis& axis = *b.axes[i];
+    const Expr extent = substitute(axis.extent, bindings_of(b));
+    const Loops around = loops_on(path_);
+    const auto is_its_loop = [&](const Loop& loop) {
+      return b.bindings[i] == loop.var && same(loop.extent, extent);
+    };
+    if (axis.role > AxisKind::kReduce ||
+        !(std::ranges::any_of(around, is_its_loop) ||
+          arith::can_prove(le(0, b.bindings[i]) & lt(b.bindings[i], extent), facts))) {
+      refuse(step, "the axis '", axis.var->name, "' of block '", name,
+             "' must be spatial or reduce, and stay within its extent: ",
+             "move the block before its loops are changed");
+    }
+    loops.push_back({copy_var(axis.var), substitute(axis.extent, to_loops)});
+    to_loops[axis.var] = loops.back().var;
+    if (axis.role == AxisKind::kSpatial) points_.push_back(loops.back());
+  }
+  alone_ = wrap(loops, with(b, [&](Block& copy) {
+                  copy.bindings =
+                      transformed(loops, [](const Loop& loop) -> Expr { return loop.var; });
+                  copy.predicate = bool_constant(true);
+                }));
+
+  arith::Facts none;
+  for (const BufferRef& buffer : outputs_) {
+    const arith::Accesses accesses = arith::accesses_in(alone_, buffer);
+    if (arith::separating_loops(accesses, vars_of(points_), none).size() < points_.size()) {
+      refuse(step, "the points of block '", name, "' may share elements of '", buffer->name,
+             "': leave it in its loops");
+    }
+    images_[buffer] =
+        arith::image_of(*std::ranges::find_if(accesses, &arith::Access::writes), none);
+  }
+  if (outputs_.empty() || contains<Return>(alone_))
+    refuse(step, "block '", name, "' defines no buffer: leave it in its loops");
+}
+
+Substitution Definition::axes_for(const Exprs& point) const {
+  Substitution values;
+  for (const AxisRef& axis : block().axes) {
+    if (axis->role == AxisKind::kSpatial) values.emplace(axis->var, point[values.size()]);
+  }
+  return values;
+}
+
+Exprs Definition::point_at(const BufferRef& output, const Exprs& indices) const {
+  return transformed(points_, [&](const Loop& axis) {
+    const Expr value = images_.at(output).iteration(axis.var, indices);
+    return has(indices, value) ? value : arith::simplify(value);
+  });
+}
+
+arith::Accesses Definition::readers() const {
+  arith::Accesses others;
+  for (const BufferRef& buffer : outputs_) {
+    const Stmts home = tree_.path_to_allocation(buffer);
+    if (home.empty()) {
+      refuse(step_, "block '", block().name, "' writes the parameter '", buffer->name,
+             "', all of which is needed: move it to its producer instead, or cache_write it first");
+    }
+    const arith::Accesses accesses = arith::accesses_in(tree_.root(), buffer);
+    bool is_sole = accesses[0].is_inside(path_.back()) && accesses[0].writes &&
+                   (!accesses[0].reads || accesses[0].is_pointer);
+    for (const arith::Access& access : accesses) {
+      if (access.is_inside(path_.back())) continue;
+      is_sole &= !access.writes;
+      others.push_back(access);
+    }
+    if (!is_sole) {
+      refuse(step_, "block '", block().name, "' does not define '", buffer->name,
+             "' by itself: take this step before decompose_reduction, or on a cache");
+    }
+    require_plain_below(path_, home.size());
+  }
+  return others;
+}
+
+void Definition::require_plain_below(const Stmts& path, size_t depth) const {
+  if (depth >= path.size() || are_plain(std::span(path).first(path.size() - 1).subspan(depth)))
+    return;
+  refuse(
+      step_, "block '", block().name,
+      "' would pass into or out of a condition, a binding or another block: keep it within them");
+}
+
+void Definition::require_in_scope_at(const Stmts& place, const Allocate* beside) const {
+  const std::vector<NodeRef> used = free_items(alone_);
+  for (size_t i = shared_depth(path_, place); i + 1 < path_.size(); ++i) {
+    for (const NodeRef& item : definitions(*path_[i])) {
+      if (!has(used, item) || has(outputs_, item) || path_[i].get() == beside) continue;
+      refuse(
+          step_, "block '", block().name, "' uses '",
+          item.as<Var>() ? item.as<Var>()->name : item.as<Buffer>()->name,
+          "', which exists only inside its present loops: move consumers before their producers");
+    }
+  }
+}
+
+void Definition::require_same_inputs(const Stmts& scope, const Stmts& later) const {
+  require_in_scope_at(later);
+  const size_t depth = std::min(scope.size(), shared_depth(path_, later));
+  const Stmt passed = between(path_, later, depth - 1);
+  arith::Facts facts = facts_at({path_.begin(), path_.begin() + static_cast<ptrdiff_t>(depth)});
+  for (const BufferRef& buffer : buffers_written(passed)) {
+    if (has(outputs_, buffer) || !uses(alone_, buffer) ||
+        are_apart(passed, path_.back(), buffer, facts))
+      continue;
+    refuse(step_, "'", buffer->name, "', which block '", block().name,
+           "' reads, may change before its new place: move consumers before their producers");
+  }
+}
+
+void Definition::require_whole_reduction(size_t depth) const {
+  const Block& b = block();
+  const Loops steps = reduction_loops_of(b, loops_on(std::span(path_).subspan(depth)));
+  const Exprs bindings = bindings_that(b, true);
+  Exprs extents;
+  for (const AxisRef& axis : b.axes) {
+    if (axis->role == AxisKind::kReduce)
+      extents.push_back(substitute(axis->extent, bindings_of(b)));
+  }
+  Exprs guards = conjuncts(b.predicate);
+  std::erase_if(guards, [&](const Expr& guard) { return !uses_any(guard, steps); });
+  const auto is_loop = [](const Expr& binding, const Loop& loop) { return binding == loop.var; };
+  if (guards.empty() && std::ranges::equal(bindings, steps, is_loop) &&
+      same(extents, extents_of(steps)))
+    return;
+
+  bool is_order_free = bindings.size() == 1 && steps.size() <= 1;
+  for_each<Combine>(b.body, [&](const Combine& step) {
+    is_order_free |= algebra_of(*step.reducer) == Algebra::kCommutative;
+  });
+  arith::Facts facts = facts_at(path_);
+  const arith::Image image = arith::image_of(bindings, steps, guards, facts);
+  Exprs point;
+  arith::Facts all;
+  for (const Expr& extent : extents)
+    all.assume_range(downcast<Var>(point.emplace_back(make_var("k"))), extent);
+  const auto is_stepped = [&](const Expr& binding) { return uses_any(binding, steps); };
+  if (is_order_free && image.is_exact && image.iterations.size() == steps.size() &&
+      is_int(starts_at(b, steps), 1) && std::ranges::none_of(bindings_that(b, false), is_stepped) &&
+      arith::can_prove(image.contains(point), all)) {
+    return;
+  }
+  refuse(step_, "the loops of block '", b.name,
+         "' may not take its whole reduction in order: move it before they are changed");
+}
+
+Expr Definition::exists(size_t depth) const {
+  const Loops loops = loops_on(std::span(path_).subspan(depth));
+  Exprs guards = conjuncts(block().predicate);
+  std::erase_if(guards, [steps = reduction_loops_of(block(), loops)](const Expr& guard) {
+    return uses_any(guard, steps);
+  });
+  if (guards.empty()) return bool_constant(true);
+  arith::Facts facts;
+  const arith::Image domain = arith::image_of(bindings_that(block(), false), loops, guards, facts);
+  Exprs point;
+  for (const AxisRef& axis : block().axes) {
+    if (axis->role == AxisKind::kReduce) continue;
+    facts.assume_range(axis->var, axis->extent);
+    point.emplace_back(axis->var);
+  }
+  if (!domain.is_exact) return bool_constant(true);
+  // The others only say which points an iteration of an outer loop takes.
+  Exprs own = conjuncts(domain.contains(point));
+  std::erase_if(
+      own, [outer = loops_on(path_)](const Expr& condition) { return uses_any(condition, outer); });
+  return unproven(all_of(own), facts);
+}
+
+BlockRef Definition::self_contained(size_t depth) const {
+  const Expr condition = exists(depth);
+  return with(block(), [&](Block& b) {
+    if (b.init) b.init = if_then(condition, b.init);
+    b.body = if_then(condition, b.body);
+  });
+}
+
+Expr Definition::defines(const BufferRef& output, const Exprs& indices) const {
+  const arith::Image& image = images_.at(output);
+  const Exprs element(image.coordinates.begin(), image.coordinates.end());
+  arith::Facts facts;
+  for (size_t d = 0; d < element.size(); ++d)
+    facts.assume_range(image.coordinates[d], output->shape[d]);
+  const Expr has_point =
+      substitute(exists(tree_.path_to_allocation(output).size() - 1), axes_at(output, element));
+  return image.at(
+      unproven((image.is_exact ? image.contains(element) : bool_constant(true)) & has_point, facts),
+      indices);
+}
+
+Following Definition::follow(const Stmts& place) const {
+  const std::string& name = block().name;
+  const size_t depth = shared_depth(path_, place);
+  const Seq* steps =
+      depth < place.size() && depth < path_.size() ? place[depth - 1].as<Seq>() : nullptr;
+  if (!steps ||
+      std::ranges::find(steps->seq, place[depth]) > std::ranges::find(steps->seq, path_[depth])) {
+    refuse(step_, "block '", name,
+           "' does not come after that place: choose a loop of its producer that it is not yet in");
+  }
+  require_plain_below(path_, depth);
+  require_plain_below(place, depth);
+  require_whole_reduction(depth);
+  require_in_scope_at(place);
+
+  Following move{{place.begin(), place.begin() + static_cast<ptrdiff_t>(depth) + 1},
+                 loops_on(std::span(place).subspan(depth)),
+                 {},
+                 {}};
+  const Stmt passed = replaced(between(place, path_, depth - 1), path_.back(), sequence({}));
+  const Buffers written_elsewhere = buffers_written(replaced(passed, place.back(), sequence({})));
+  for (const BufferRef& buffer : buffers_read(alone_)) {
+    if (has(written_elsewhere, buffer)) {
+      refuse(step_, "'", buffer->name, "', which block '", name,
+             "' reads, is not ready there: choose a loop that holds or follows all its producers");
+    }
+    if (has(buffers_written(place.back()), buffer)) move.produced.push_back(buffer);
+  }
+  for (const BufferRef& buffer : outputs_) {
+    if (!uses(passed, buffer) && !contains<Return>(passed)) continue;
+    refuse(step_, "'", buffer->name, "' is used before block '", name,
+           "' writes it: leave the block where it is");
+  }
+  if (move.produced.empty())
+    refuse(step_, "block '", name,
+           "' reads nothing that is written there: choose a loop of its producer");
+
+  arith::Facts facts = facts_at(move.scope);
+  Loops own = loops_on(std::span(path_).subspan(depth));
+  const Loops reduction = reduction_loops_of(block(), own);
+  std::erase_if(own, [&](const Loop& loop) { return has(vars_of(reduction), loop.var); });
+  Exprs guards = conjuncts(block().predicate);
+  std::erase_if(guards, [&](const Expr& guard) { return uses_any(guard, reduction); });
+  move.domain = arith::image_of(bindings_that(block(), false), own, guards, facts);
+  if (!move.domain.is_exact || move.domain.iterations.size() < own.size()) {
+    refuse(step_, "the loops of block '", name,
+           "' may not take each of its points once: move it before they are changed");
+  }
+  return move;
+}
+
+arith::Access Definition::require_covered(const Following& move, const BufferRef& buffer,
+                                          const std::vector<bool>& exact) const {
+  arith::Facts facts = facts_at(move.scope);
+  arith::Accesses writes = arith::accesses_in(move.scope.back(), buffer);
+  std::erase_if(writes, [](const arith::Access& access) { return !access.writes; });
+  const Vars separating = arith::separating_loops(writes, vars_of(move.loops), facts);
+  for (const Loop& loop : move.loops) {
+    if (has(separating, loop.var)) continue;
+    refuse(step_, "'", buffer->name, "' may be unfinished after an iteration of ",
+           tree_.describe(loop.var), ", so block '", block().name,
+           "' cannot read it there: choose a spatial loop outside every reduction loop");
+  }
+  const arith::Image whole = arith::image_of(writes[0], facts);
+  const Exprs point = transformed(points_, [](const Loop& axis) -> Expr { return axis.var; });
+  for (const arith::Access& read : arith::accesses_in(alone_, buffer)) {
+    const arith::Facts::Scope scope(facts);
+    facts.assume_ranges(read.loops);
+    facts.assume(arith::simplify(move.domain.contains(point), facts));
+    Exprs indices = read.indices;
+    for (size_t d = 0; d < indices.size(); ++d) {
+      if (exact[d] || arith::can_prove(le(0, indices[d]) & lt(indices[d], buffer->shape[d]), facts))
+        continue;
+      facts.assume_range(downcast<Var>(indices[d] = make_var("any")), buffer->shape[d]);
+    }
+    if (whole.is_exact && arith::can_prove(whole.contains(indices), facts)) continue;
+    refuse(step_, "block '", block().name, "' may read elements of '", buffer->name,
+           "' that are not written there: attach the producer to it instead");
+  }
+  return writes[0];
+}
+
+size_t shared_depth(const Stmts& a, const Stmts& b) {
+  return std::ranges::mismatch(a, b).in1 - a.begin();
+}
+
+arith::Box whole_box(const Exprs& shape) { return {Exprs(shape.size(), index_constant(0)), shape}; }
+
+BlockRef pointwise_block(const std::string& name, const BufferRef& buffer,
+                         FunctionRef<Expr(const Exprs&)> value) {
+  Axes axes;
+  Exprs indices;
+  for (const Expr& extent : buffer->shape) {
+    axes.push_back(make<Axis>(make_var(concat("v", axes.size())), index_constant(0), extent,
+                              AxisKind::kSpatial));
+    indices.emplace_back(axes.back()->var);
+  }
+  return make<Block>(name, axes, Exprs{}, bool_constant(true), nullptr,
+                     store(buffer, indices, value(indices)));
+}
+
+Stmt with_new_loops(const Block& block, const arith::Box& box,
+                    FunctionRef<Expr(const Exprs&)> condition, arith::Facts& facts,
+                    bool keep_unit_loops) {
+  const arith::Facts::Scope scope(facts);
+  Loops loops;
+  Exprs bindings;
+  Exprs point;
+  Exprs limits;
+  Substitution values;
+  for (const AxisRef& axis : block.axes) {
+    const bool is_spatial = axis->role != AxisKind::kReduce;
+    const Expr whole = substitute(axis->extent, values);
+    const Expr extent = is_spatial ? box.extents[point.size()] : whole;
+    Expr binding = is_spatial ? box.origin[point.size()] : index_constant(0);
+    if (keep_unit_loops || !is_int(extent, 1)) {
+      loops.push_back({make_var(concat("ax", loops.size())), extent});
+      binding = binding + loops.back().var;
+      if (is_spatial) facts.assume_range(loops.back().var, extent);
+    }
+    values[axis->var] = bindings.emplace_back(binding);
+    if (!is_spatial) continue;
+    point.push_back(binding);
+    limits.push_back(le(0, binding) & lt(binding, whole));
+  }
+  const Expr predicate = unproven(all_of(limits) & condition(point), facts);
+  return wrap(loops, with(block, [&](Block& b) {
+                b.bindings = bindings;
+                b.predicate = predicate;
+              }));
+}
+
+Stmt init_nest(const Block& block, const Loops& loops, const std::string& name) {
+  const Loops steps = reduction_loops_of(block, loops);
+  Loops spatial = loops;
+  std::erase_if(spatial, [&](const Loop& loop) { return has(vars_of(steps), loop.var); });
+  Substitution renamed;
+  spatial = renewed(spatial, renamed);
+  Axes axes;
+  Exprs bindings;
+  for (size_t i = 0; i < block.axes.size(); ++i) {
+    const Axis& axis = *block.axes[i];
+    if (axis.role == AxisKind::kReduce) {
+      renamed[axis.var] = index_constant(0);
+      continue;
+    }
+    axes.push_back(
+        make<Axis>(copy_var(axis.var), axis.min, substitute(axis.extent, renamed), axis.role));
+    bindings.push_back(substitute(block.bindings[i], renamed));
+    renamed[axis.var] = axes.back()->var;
+  }
+  Exprs guards = conjuncts(block.predicate);
+  std::erase_if(guards, [&](const Expr& guard) { return uses_any(guard, steps); });
+  return wrap(spatial, make<Block>(name, axes, bindings, substitute(all_of(guards), renamed),
+                                   nullptr, substitute(block.init, renamed)));
+}
+
+}  // namespace tenloom::schedule

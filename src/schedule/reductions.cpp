@@ -1,0 +1,212 @@
+// The primitives that take a reduction apart.
+#include <algorithm>
+
+#include "arith/dependence.h"
+#include "arith/simplify.h"
+#include "ir/build.h"
+#include "ir/printer.h"
+#include "schedule/algebra.h"
+#include "schedule/definition.h"
+#include "schedule/schedule.h"
+
+namespace tenloom::schedule {
+
+using namespace ir;
+
+namespace {
+
+/// For the part of `path` from `top` on, which is to be copied without the block's reduction.
+Loops whole_reduction_loops(std::string_view step, const Stmts& path, const Stmt& top) {
+  const Block& block = *path.back().as<Block>();
+  const std::span inside(std::ranges::find(path, top), path.end() - 1);
+  Loops loops = loops_on(inside);
+  const Loops steps = reduction_loops_of(block, loops);
+  const auto is_stepped = [&](const Expr& e) { return uses_any(e, steps); };
+  const auto is_tied = [&](const Loop& loop) {
+    return !has(vars_of(steps), loop.var) && (loop.extent->is_volatile || is_stepped(loop.extent));
+  };
+  if (!are_plain(inside) || !is_int(starts_at(block, steps), 1) || uses_any(block.init, loops) ||
+      std::ranges::any_of(bindings_that(block, false), is_stepped) ||
+      std::ranges::any_of(loops, is_tied)) {
+    refuse(step, "loop '", loops.at(0).var->name, "' must hold the whole reduction of block '",
+           block.name,
+           "', in loops apart from its spatial ones: choose a loop at or outside its outermost "
+           "reduction loop");
+  }
+  return loops;
+}
+
+/// Doing the init of all the block's points at another time must disturb nothing under `top`.
+void require_movable_init(std::string_view step, const Stmts& path, const Stmt& top,
+                          const Loops& loops) {
+  const Block& block = *path.back().as<Block>();
+  Vars spatial = vars_of(loops);
+  std::erase_if(spatial, [&](const VarRef& loop) {
+    return !reduction_loops_of(block, {{loop, nullptr}}).empty();
+  });
+  arith::Facts facts = facts_at({path.begin(), std::ranges::find(path, top) + 1});
+  const Buffers outputs = arith::outputs_of(top);
+  for (const BufferRef& buffer : buffers_written(top)) {
+    if (!uses(block.init, buffer) ||
+        has(arith::outputs_of(block.init), buffer) != has(buffers_written(block.init), buffer))
+      continue;
+    const arith::Accesses accesses = arith::accesses_in(top, buffer);
+    const bool comes_first = accesses[0].is_in_init && accesses[0].is_inside(path.back()) &&
+                             has(buffers_written(block.init), buffer);
+    if (comes_first && has(outputs, buffer) &&
+        arith::separating_loops(accesses, spatial, facts) == spatial)
+      continue;
+    refuse(step, "the init of block '", block.name, "' uses '", buffer->name,
+           "', which is made or shared inside loop '", loops[0].var->name,
+           "': choose an inner loop");
+  }
+}
+
+}  // namespace
+
+std::string Schedule::decompose_reduction(const std::string& block, const VarRef& at) {
+  constexpr std::string_view kStep = "decompose_reduction";
+  const Stmts path = path_to(block);
+  const Block& whole = *path.back().as<Block>();
+  const Stmt top = find_loop(at);
+  if (!whole.init)
+    refuse(kStep, "block '", block, "' has no init: choose a reduction that is not yet decomposed");
+  if (!has(path, top))
+    refuse(kStep, describe(at), " is not around block '", block, "': choose one of its own loops");
+  const Loops loops = whole_reduction_loops(kStep, path, top);
+  require_movable_init(kStep, path, top, loops);
+
+  std::string name = unused_block_name(whole.name + "_init");
+  const BlockRef update = with(whole, [&](Block& b) {
+    b.name = unused_block_name(b.name + "_update");
+    b.init = nullptr;
+  });
+  replace(top, sequence({init_nest(whole, loops, name), replaced(top, path.back(), update)}));
+  renamed_[whole.name] = update->name;
+  return name;
+}
+
+std::string Schedule::rfactor(const VarRef& loop, int64_t position) {
+  constexpr std::string_view kStep = "rfactor";
+  const BlockRef block = block_reducing(loop);
+  if (!block) refuse(kStep, describe(loop), " is not a reduction loop: choose one that is");
+  const auto* branch = block->body.as<If>();
+  const auto* step = (branch && !branch->else_case ? branch->then_case : block->body).as<Combine>();
+  if (!step || !block->init) {
+    refuse(kStep, "block '", block->name,
+           "' must be an init and one step of a reducer, such as C[i] = C[i] + x: rfactor before "
+           "decompose_reduction");
+  }
+  const int64_t rank = std::ssize(step->indices);
+  if (position < -rank - 1 || position > rank) {
+    refuse(kStep, "expected a factor_axis from ", -rank - 1, " to ", rank, " for block '",
+           block->name, "', got ", position);
+  }
+  if (position < 0) position += rank + 1;
+
+  // The partial results are combined after the outermost loop in which nothing else needs them.
+  const Stmts path = path_to(block->name);
+  const auto is_fit = [&](const Stmt& s) {
+    const Stmt rest = replaced(s, block, sequence({}));
+    const Buffers written = buffers_written(rest);
+    return s.as<For>() && are_plain({std::ranges::find(path, s), path.end() - 1}) &&
+           !uses_any(extent(loop), loops_on({std::ranges::find(path, s), path.end()})) &&
+           std::ranges::none_of(step->buffers,
+                                [&](const BufferRef& buffer) { return uses(rest, buffer); }) &&
+           std::ranges::none_of(written,
+                                [&](const BufferRef& buffer) { return uses(block->init, buffer); });
+  };
+  const auto top = std::ranges::find_if(path, is_fit);
+  const auto is_own = [&](const BufferRef& buffer) {
+    return has(buffers_read(block->body), buffer);
+  };
+  if (top == path.end() || extent(loop)->is_volatile ||
+      std::ranges::any_of(step->buffers, is_own)) {
+    refuse(kStep, "the extent of ", describe(loop),
+           " varies, or its unfinished results are read: choose another loop");
+  }
+  const Loops loops = whole_reduction_loops(kStep, path, *top);
+  require_movable_init(kStep, path, *top, loops);
+  const Loops steps = reduction_loops_of(*block, loops);
+  const bool keeps_order = std::ranges::find_if(steps, [&](const Loop& l) {
+                             return l.var == loop || !is_int(l.extent, 1);
+                           })->var == loop;
+  if (algebra_of(*step->reducer) < (keeps_order ? Algebra::kAssociative : Algebra::kCommutative)) {
+    refuse(kStep, "the result of block '", block->name,
+           "' depends on the order of its steps, which factoring loop '", loop->name,
+           "' would change: factor the outermost loop of an associative reducer, or break ties in "
+           "the reducer");
+  }
+
+  // Each reduction loop becomes an axis, and its guards go into the body, where they stay with it.
+  Substitution to_axes;
+  Axes axes;
+  Exprs bindings;
+  for (size_t i = 0; i < block->axes.size(); ++i) {
+    if (block->axes[i]->role == AxisKind::kReduce) continue;
+    axes.push_back(block->axes[i]);
+    bindings.push_back(block->bindings[i]);
+    if (block->bindings[i].as<Var>()) to_axes[block->bindings[i]] = block->axes[i]->var;
+  }
+  BlockRef total =
+      with(*block, [&](Block& b) { std::tie(b.axes, b.bindings) = std::tie(axes, bindings); });
+  for (const Loop& l : steps) {
+    const AxisKind role = l.var == loop ? AxisKind::kSpatial : AxisKind::kReduce;
+    axes.push_back(make<Axis>(make_var("v_" + l.var->name), index_constant(0),
+                              substitute(l.extent, to_axes), role));
+    bindings.emplace_back(l.var);
+    to_axes[l.var] = axes.back()->var;
+  }
+  const Expr factor = downcast<ExprNode>(to_axes[loop]);
+  for (size_t i = 0; i < block->axes.size(); ++i) {
+    if (block->axes[i]->role == AxisKind::kReduce)
+      to_axes[block->axes[i]->var] = substitute(block->bindings[i], to_axes);
+  }
+  Exprs guards = conjuncts(block->predicate);
+  const auto stepped = std::ranges::stable_partition(
+      guards, [&](const Expr& guard) { return !uses_any(guard, steps); });
+  const Expr is_step = all_of({stepped.begin(), stepped.end()});
+  guards.erase(stepped.begin(), stepped.end());
+
+  const auto with_factor = [&](Exprs items, const Expr& item) {
+    items.insert(items.begin() + position, item);
+    return items;
+  };
+  const Buffers partials = transformed(step->buffers, [&](const BufferRef& b) {
+    return make<Buffer>(b->name + "_rf", b->dtype,
+                        with_factor(b->shape, arith::simplify(max(extent(loop), 0))), b->scope);
+  });
+  const Exprs indices = with_factor(step->indices, factor);
+  const Exprs neutral = neutral_values(*step->reducer);
+  Stmts starts;
+  for (size_t i = 0; i < partials.size(); ++i)
+    starts.push_back(store(partials[i], indices, neutral[i]));
+  const bool is_simple = simple_operator(*step->reducer) && !branch;
+  Stmt body = make<Combine>(
+      partials, indices, step->reducer,
+      is_simple ? Exprs{if_then_else(is_step, step->values[0], neutral[0])} : step->values);
+  if (!is_simple) body = if_then(is_step, branch ? if_then(branch->condition, body) : body);
+  const BlockRef part = make<Block>(unused_block_name(block->name + "_rf"), axes, bindings,
+                                    all_of(guards), sequence(starts), substitute(body, to_axes));
+
+  Loops outer = loops;
+  std::erase_if(outer, [&](const Loop& l) { return l.var != loop && has(vars_of(steps), l.var); });
+  for (Loop& l : outer) l = {l.var, l.extent};
+  Substitution renamed;
+  outer = renewed(outer, renamed);
+  total = with(*total, [&](Block& b) {
+    b.axes.push_back(
+        make<Axis>(downcast<Var>(factor), index_constant(0), extent(loop), AxisKind::kReduce));
+    b.bindings.emplace_back(loop);
+    b.predicate = all_of(guards);
+    b.body =
+        make<Combine>(step->buffers, step->indices, step->reducer,
+                      transformed(partials, [&](const BufferRef& p) { return load(p, indices); }));
+  });
+  replace({path.begin(), top + 1},
+          sequence({replaced(*top, block, part), wrap(outer, substitute(total, renamed))}),
+          partials);
+  return part->name;
+}
+
+}  // namespace tenloom::schedule
