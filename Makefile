@@ -11,7 +11,7 @@ CXX_FILES = $(shell find include src python tests examples -name '*.h' -o -name 
 STUB := python/tenloom/_core.pyi
 STUBGEN := $(BIN)/python -m nanobind.stubgen --quiet --include-private --module tenloom._core
 
-.PHONY: demo build build-tests test test-oldest-llvm sanitize bench lint format clean
+.PHONY: demo build build-tests test test-oldest-llvm sanitize fuzz bench lint format clean
 
 demo: build
 	$(BIN)/python examples/matmul.py
@@ -54,6 +54,11 @@ sanitize-%: .venv/build.stamp .venv/test.stamp
 	cmake -S . -B build/$* -G Ninja --log-level=WARNING -DTENLOOM_TESTS=ON -DTENLOOM_SANITIZE=$(SANITIZERS)
 	cmake --build build/$* -- --quiet
 	setarch -R build/$*/tests/tenloom_tests --gtest_brief=1
+
+CASES ?= 50000
+
+fuzz: build .venv/test.stamp
+	PYTHONPATH=tests/python TENLOOM_DEBUG=verify $(BIN)/python -m fuzz $(CASES)
 
 # Apache TVM is a peer in the race, and lives in an environment of its own.
 build/apache-tvm/bin/python: | $(BIN)/uv

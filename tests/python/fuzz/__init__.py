@@ -1,0 +1,1 @@
+"""The schedule fuzzer: random programs, random steps, and NumPy as the judge."""

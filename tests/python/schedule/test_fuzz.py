@@ -1,0 +1,21 @@
+import collections
+
+from fuzz.block_steps import BlockSteps
+from fuzz.cases import check_case
+from fuzz.stage_steps import StageSteps
+
+
+def test_random_steps_keep_the_answer_and_most_are_accepted():
+    tally = collections.Counter()
+    for seed in range(500):
+        check_case(seed, tally)
+    assert (
+        sum(count for (_, _, accepted), count in tally.items() if accepted) > 0.65 * tally.total()
+    )
+    never = [
+        kind
+        for door in (BlockSteps, StageSteps)
+        for kind in door.KINDS
+        if not tally[door.__name__, kind, True]
+    ]
+    assert not never
