@@ -90,7 +90,7 @@ def report(workload: Workload, times: dict[str, list[float]]) -> None:
         if workload.flops:
             line += f"{workload.flops / seconds / 1e9:>8.0f} GFLOP/s"
         if name.startswith("tenloom"):
-            others = peers if name == "tenloom" else [peers[0], "tenloom"]
+            others = [peers[0], "tenloom"] if name != "tenloom" and "tenloom" in times else peers
             line += "   " + ", ".join(
                 f"{speedup(times, name, over):.2f}x {over}" for over in others
             )

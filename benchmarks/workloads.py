@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import runpy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+TUTORIALS = Path(__file__).parents[1] / "examples" / "schedules"
 
 Array = NDArray[Any]
 # A call to time, and a way to read its result.
@@ -77,6 +81,26 @@ def matmul(n: int, dtype: str) -> Workload:
         "torch": with_torch,
     }
     return Workload(f"matmul {n} {dtype}", 2.0 * n**3, reference, sides)
+
+
+def hand_scheduled(n: int) -> Workload:
+    """The last step of each matmul tutorial."""
+
+    def with_tutorial(style: str) -> Entry:
+        import tenloom
+
+        tutorial = runpy.run_path(str(TUTORIALS / f"matmul_by_{style}.py"))
+        a, b, c = (aligned((n, n), "float32", seed) for seed in range(3))
+        return partial(tenloom.compile(tutorial["threaded"](n)), a, b, c), lambda: c
+
+    plain = matmul(n, "float32")
+    sides = {f"tenloom by {style}": partial(with_tutorial, style) for style in ("stages", "blocks")}
+    return Workload(
+        f"matmul {n} by hand",
+        plain.flops,
+        plain.reference,
+        {**sides, "numpy": plain.sides["numpy"]},
+    )
 
 
 def convolution(channels: int, size: int) -> Workload:
@@ -203,6 +227,7 @@ def all_workloads() -> Iterator[Workload]:
     for n in (137, 512, 1024, 2048):
         yield matmul(n, "float32")
     yield matmul(1024, "float64")
+    yield hand_scheduled(1024)
     yield convolution(64, 56)
     yield small_call("torch")
     yield small_call("numpy")
