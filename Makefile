@@ -66,7 +66,7 @@ build/apache-tvm/bin/python: | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $@ apache-tvm torch
 
 bench: build .venv/test.stamp build/apache-tvm/bin/python
-	$(BIN)/python benchmarks/race.py --tvm-python build/apache-tvm/bin/python
+	$(BIN)/python benchmarks/race.py --tvm-python build/apache-tvm/bin/python --chart build/leads.svg
 	$(BIN)/python benchmarks/startup.py
 
 lint: build-tests .venv/lint.stamp
@@ -76,8 +76,8 @@ lint: build-tests .venv/lint.stamp
 	$(STUBGEN) --output-file build/_core.pyi
 	diff $(STUB) build/_core.pyi || (echo "The stub is out of date: run make format"; exit 1)
 	$(BIN)/mypy
-	@printf '%s\n' $(filter-out examples/%,$(filter %.cpp,$(CXX_FILES))) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy --quiet -p build/dev
-	$(BIN)/clang-tidy --quiet examples/native/*.cpp -- -std=c++20 -Iinclude
+	@printf '%s\n' $(filter-out examples/% tests/python/%,$(filter %.cpp,$(CXX_FILES))) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy --quiet -p build/dev
+	$(BIN)/clang-tidy --quiet examples/native/*.cpp tests/python/*.cpp -- -std=c++20 -Iinclude
 	$(BIN)/clang-tidy --quiet examples/native/*.c -- -Iinclude
 
 format: build .venv/lint.stamp

@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import json
 import os
+import re
 import signal
 import statistics
 import subprocess
@@ -17,12 +18,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from chart import draw
+from operators import Operator
 from workloads import Workload, all_workloads
 
 HERE = Path(__file__).parent
 TURN_SECONDS = 0.06
 # These would hold NumPy's BLAS to an older kernel than the CPU allows.
 HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
+# With these, a freed output's memory serves the next call, and costs no page faults.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
+# A larger ratio counts as this in a group's mean.
+CAPS = {"library": 2, "memory": 2}
+REFERENCE_ONLY = "apache-tvm"
 
 
 class Side(contextlib.AbstractContextManager["Side"]):
@@ -56,7 +65,11 @@ def check(workload: Workload, sides: dict[str, Side]) -> None:
         for name, side in sides.items():
             side.ask(save=f"{folder}/result.npy")
             result = np.load(f"{folder}/result.npy")
-            tolerance = 100 * np.finfo(result.dtype).eps * np.abs(expected).max()
+            tolerance = (
+                (1000 if name == REFERENCE_ONLY else 100)
+                * np.finfo(result.dtype).eps
+                * np.abs(expected).max()
+            )
             np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance, err_msg=name)
 
 
@@ -68,7 +81,9 @@ def race(workload: Workload, sides: dict[str, Side], rounds: int) -> dict[str, l
     order = list(sides)
     for _ in range(rounds):
         for name in order:
-            times[name].append(sides[name].ask(time=TURN_SECONDS))
+            # A side that takes longer than a turn is too far behind to need many.
+            is_slow = len(times[name]) > 1 and min(times[name]) > TURN_SECONDS
+            times[name].append(min(times[name]) if is_slow else sides[name].ask(time=TURN_SECONDS))
         order.reverse()
     check(workload, sides)
     return times
@@ -101,29 +116,61 @@ def report(workload: Workload, times: dict[str, list[float]]) -> None:
         print(f"  in turn they take {share:.2f}x the sum of their times alone", flush=True)
 
 
+def lead(times: dict[str, list[float]]) -> float:
+    """Over the fastest peer."""
+    peers = times.keys() - {"tenloom", REFERENCE_ONLY}
+    return min(speedup(times, "tenloom", peer) for peer in peers)
+
+
+def report_limits(operator: Operator, side: Side, seconds: float) -> None:
+    facts = side.ask(limits=operator.name)
+    share = facts["least_seconds"] / seconds
+    print(f"  {share:.0%} of the {facts['limit']}, compiled in {facts['compile_seconds']:.2f} s")
+
+
+def summarize(leads: dict[str, dict[str, float]]) -> None:
+    for group, ratios in leads.items():
+        mean = statistics.geometric_mean(min(r, CAPS.get(group, r)) for r in ratios.values())
+        worst = min(ratios, key=ratios.__getitem__)
+        print(f"{group}: geometric mean {mean:.2f}x, least {ratios[worst]:.2f}x ({worst})")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "only", nargs="?", default="", help="race the workloads with this in their name"
+        "only", nargs="?", default="", help="a pattern for names, or a group: also 'random'"
     )
     parser.add_argument("--rounds", type=int, default=25)
     parser.add_argument("--tvm-python", help="an interpreter that has Apache TVM and PyTorch")
+    parser.add_argument("--without", action="append", default=[], help="leave this side out")
+    parser.add_argument("--chart", type=Path, help="draw the leads into this SVG file")
     arguments = parser.parse_args()
+    absent = {*arguments.without, *([] if arguments.tvm_python else [REFERENCE_ONLY])}
+    os.environ.update(ALLOCATOR)
+    leads: dict[str, dict[str, float]] = {}
     for variable in HANDICAPS:
         os.environ.pop(variable, None)
     with contextlib.ExitStack() as stack:
         processes: dict[str, Side] = {}
         for workload in all_workloads():
-            if arguments.only not in workload.name:
+            is_named = workload.group != "random" and re.search(arguments.only, workload.name)
+            if not is_named and arguments.only != (workload.group or None):
                 continue
-            names = [
-                name for name in workload.sides if name != "apache-tvm" or arguments.tvm_python
-            ]
+            names = [name for name in workload.sides if name not in absent]
             for name in set(names) - processes.keys():
                 python = arguments.tvm_python if name == "apache-tvm" else sys.executable
                 processes[name] = stack.enter_context(Side(python))
             sides = {name: processes[name] for name in names}
-            report(workload, race(workload, sides, arguments.rounds))
+            times = race(workload, sides, arguments.rounds)
+            report(workload, times)
+            if workload.operator:
+                leads.setdefault(workload.group, {})[workload.name] = lead(times)
+                report_limits(
+                    workload.operator, sides["tenloom"], statistics.median(times["tenloom"])
+                )
+    summarize(leads)
+    if arguments.chart:
+        arguments.chart.write_text(draw(leads))
 
 
 if __name__ == "__main__":

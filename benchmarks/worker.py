@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from limits import limits_of
 from workloads import all_workloads
 
 
@@ -36,6 +37,8 @@ def main() -> None:
             call, read_result = workloads[request["prepare"]].sides[request["side"]]()
             call()
             answer = None
+        elif "limits" in request:
+            answer = limits_of(workloads[request["limits"]].operator)
         elif "save" in request:
             np.save(request["save"], read_result())
             answer = None

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from operators import GROUPS, Operator, at_random
 
 TUTORIALS = Path(__file__).parents[1] / "examples" / "schedules"
 
@@ -37,6 +38,8 @@ class Workload:
     # Tenloom's variants start with "tenloom"; every other side is a peer.
     sides: dict[str, Callable[[], Entry]]
     is_a_sum: bool = False
+    group: str = ""
+    operator: Operator | None = None
 
 
 def matmul_function(m: Any, n: Any, depth: Any, dtype: str) -> Any:
@@ -49,7 +52,7 @@ def matmul_function(m: Any, n: Any, depth: Any, dtype: str) -> Any:
     return te.create_prim_func([a, b, c])
 
 
-def matmul(n: int, dtype: str) -> Workload:
+def symbolic_matmul(n: int, dtype: str) -> Workload:
     def arrays() -> list[Array]:
         return [aligned((n, n), dtype, seed) for seed in range(3)]
 
@@ -64,12 +67,6 @@ def matmul(n: int, dtype: str) -> Workload:
         a, b, c = arrays()
         return partial(np.matmul, a, b, out=c), lambda: c
 
-    def with_torch() -> Entry:
-        import torch
-
-        a, b, c = map(torch.from_numpy, arrays())
-        return partial(torch.mm, a, b, out=c), c.numpy
-
     def reference() -> Array:
         a, b, _ = arrays()
         return a.astype("float64") @ b.astype("float64")
@@ -78,9 +75,8 @@ def matmul(n: int, dtype: str) -> Workload:
         "tenloom": partial(with_tenloom, False),
         "tenloom symbolic": partial(with_tenloom, True),
         "numpy": with_numpy,
-        "torch": with_torch,
     }
-    return Workload(f"matmul {n} {dtype}", 2.0 * n**3, reference, sides)
+    return Workload(f"matmul {n} with symbolic sizes", 2.0 * n**3, reference, sides)
 
 
 def hand_scheduled(n: int) -> Workload:
@@ -93,7 +89,7 @@ def hand_scheduled(n: int) -> Workload:
         a, b, c = (aligned((n, n), "float32", seed) for seed in range(3))
         return partial(tenloom.compile(tutorial["threaded"](n)), a, b, c), lambda: c
 
-    plain = matmul(n, "float32")
+    plain = symbolic_matmul(n, "float32")
     sides = {f"tenloom by {style}": partial(with_tutorial, style) for style in ("stages", "blocks")}
     return Workload(
         f"matmul {n} by hand",
@@ -103,62 +99,59 @@ def hand_scheduled(n: int) -> Workload:
     )
 
 
-def convolution(channels: int, size: int) -> Workload:
-    """PyTorch's convolution takes no output, so both sides allocate one in each call."""
-    shape = (1, channels, size, size)
+def from_operator(operator: Operator, group: str) -> Workload:
+    """Not all of PyTorch's operators take an output, so every side allocates one in each call."""
 
     def arrays() -> list[Array]:
-        return [aligned(shape, "float32", 0), aligned((channels, channels, 3, 3), "float32", 1)]
+        return [aligned(shape, operator.dtype, seed) for seed, shape in enumerate(operator.shapes)]
 
-    def with_tenloom() -> Entry:
+    def with_compiler(package: str) -> Entry:
         import torch
 
-        import tenloom
-        from tenloom import te
-
-        x = te.placeholder(shape, name="X")
-        w = te.placeholder((channels, channels, 3, 3), name="W")
-        padded = te.compute(
-            (1, channels, size + 2, size + 2),
-            lambda n, c, i, j: te.if_then_else(
-                te.all(i >= 1, i <= size, j >= 1, j <= size), x[n, c, i - 1, j - 1], 0.0
-            ),
-            name="padded",
-        )
-        c, r, s = (te.reduce_axis((0, extent)) for extent in (channels, 3, 3))
-        y = te.compute(
-            shape,
-            lambda n, o, i, j: te.sum(padded[n, c, i + r, j + s] * w[o, c, r, s], axis=[c, r, s]),
-            name="Y",
-        )
-        kernel = tenloom.compile(te.create_prim_func([x, w, y]))
-        image, weights = map(torch.from_numpy, arrays())
+        compiler = import_module(package)
+        function = operator.function(compiler.te)
+        kernel = compiler.compile(function, target="llvm")["main"]
+        inputs = list(map(torch.from_numpy, arrays()))
+        like = operator.with_torch(torch, *inputs).contiguous()
 
         def call() -> Any:
-            out = torch.empty(shape)
-            kernel(image, weights, out)
+            out = torch.empty_like(like)
+            kernel(*inputs, out)
             return out
 
         return call, lambda: call().numpy()
 
-    def with_torch() -> Entry:
+    def with_torch(compiles: bool) -> Entry:
         import torch
+        from torch._inductor.cpu_vec_isa import pick_vec_isa
 
-        call = partial(torch.conv2d, *map(torch.from_numpy, arrays()), padding=1)
+        function = partial(operator.with_torch, torch)
+        if compiles:
+            if not pick_vec_isa():
+                raise RuntimeError("torch.compile found no vector instructions")
+            torch.compiler.reset()
+            function = torch.compile(function, dynamic=False, fullgraph=True)
+        call = partial(function, *map(torch.from_numpy, arrays()))
         return call, lambda: call().numpy()
 
-    def reference() -> Array:
-        image, weights = (array.astype("float64") for array in arrays())
-        padded = np.pad(image, [(0, 0), (0, 0), (1, 1), (1, 1)])
-        windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(2, 3))
-        return np.einsum("ncijrs,ocrs->noij", windows, weights, optimize=True)
+    def with_numpy() -> Entry:
+        assert operator.with_numpy
+        call = partial(operator.with_numpy, *arrays())
+        return call, call
 
-    return Workload(
-        f"conv 3x3 {channels}->{channels} at {size}x{size}",
-        2.0 * 9 * channels**2 * size**2,
-        reference,
-        {"tenloom": with_tenloom, "torch": with_torch},
-    )
+    def reference() -> Array:
+        torch = import_module("torch")
+        return operator.with_torch(torch, *(torch.from_numpy(x).double() for x in arrays())).numpy()
+
+    sides = {
+        "tenloom": partial(with_compiler, "tenloom"),
+        "torch": partial(with_torch, False),
+        "torch.compile": partial(with_torch, True),
+        "apache-tvm": partial(with_compiler, "tvm"),
+    }
+    if operator.with_numpy:
+        sides["numpy"] = with_numpy
+    return Workload(operator.name, operator.flops, reference, sides, group=group, operator=operator)
 
 
 def small_call(library: str) -> Workload:
@@ -219,16 +212,16 @@ def alternation(n: int) -> Workload:
         "matmul alone": partial(entry, True, False),
         "torch.add alone": partial(entry, False, True),
     }
-    reference = matmul(n, "float32").reference
+    reference = symbolic_matmul(n, "float32").reference
     return Workload(f"matmul {n} alternating with torch", 0, reference, sides, is_a_sum=True)
 
 
 def all_workloads() -> Iterator[Workload]:
-    for n in (137, 512, 1024, 2048):
-        yield matmul(n, "float32")
-    yield matmul(1024, "float64")
+    for group, operators in {**GROUPS, "random": at_random(100)}.items():
+        yield from (from_operator(operator, group) for operator in operators)
+    for n in (137, 1024):
+        yield symbolic_matmul(n, "float32")
     yield hand_scheduled(1024)
-    yield convolution(64, 56)
     yield small_call("torch")
     yield small_call("numpy")
     yield alternation(256)

@@ -3,9 +3,11 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/tuple.h>
 
+#include "autoschedule/machine.h"
 #include "driver/cache.h"
 #include "driver/compiled_module.h"
 #include "ir/build.h"
+#include "ir/compare.h"
 #include "nodes.h"
 #include "te/create_prim_func.h"
 #include "te/tensor.h"
@@ -95,6 +97,17 @@ void bind_compiler(nb::module_& m) {
         export_library(*module, path, {std::move(cc), std::move(arguments)});
       },
       nb::call_guard<WithoutGil>());
+  m.def("explain", [](const Ref<Module>& module) {
+    return driver::explain(CompiledModule::of(*module, "explained").program());
+  });
+  m.def("tunable_figures", &autoschedule::Machine::tunable_figures);
+  m.def("hash_of_schedule", [](const PrimFuncRef& func, const Target& target) {
+    return structural_hash(driver::scheduled(func, {{func}, target})->body);
+  });
+  m.def("remember_tuning",
+        [](const PrimFuncRef& func, const Target& target, const PrimFuncRef& tuned) {
+          driver::remember_tuning({{func}, target}, tuned);
+        });
   m.def("compiler_build", &driver::compiler_build);
 }
 

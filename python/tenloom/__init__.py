@@ -50,6 +50,7 @@ __all__ = [
     "target",
     "te",
     "tirx",
+    "tune",
 ]
 
 _IMPORTED_ON_USE = ("arith", "contrib", "relax", "s_tir", "script", "testing")
@@ -63,4 +64,6 @@ def install_prefix() -> str:
 def __getattr__(name: str) -> Any:
     if name in _IMPORTED_ON_USE:
         return importlib.import_module(f"{__name__}.{name}")
+    if name == "tune":
+        return importlib.import_module(f"{__name__}._tune").tune
     return compat.old_name(__name__, name)

@@ -10,6 +10,10 @@ from tenloom.target import Target, TargetLike
 from tenloom.tirx import Buffer, PrimFunc, Var
 
 
+def target_or_default(target: TargetLike | None) -> Target:
+    return Target(target) if target is not None else Target.current() or Target("llvm")
+
+
 def compile(
     mod: PrimFunc | IRModule,
     target: TargetLike | None = None,
@@ -39,7 +43,7 @@ def compile(
     for pipeline in (relax_pipeline, tir_pipeline):
         if pipeline not in ("default", None):
             raise error.ValueError(f"compile: expected the pipeline 'default', got {pipeline!r}")
-    chosen = Target(target) if target is not None else Target.current() or Target("llvm")
+    chosen = target_or_default(target)
     functions = [f for _, f in mod.functions_items()] if isinstance(mod, IRModule) else [mod]
     return _core.compile(functions, chosen._cpu(), bool(schedule), b"")
 

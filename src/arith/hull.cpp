@@ -129,14 +129,33 @@ class Relaxer {
   Facts& facts_;
 };
 
+/// The loops of an access, without the last iterations that its guards never let through.
+Loops reached_loops(const Access& access, Facts& facts) {
+  Loops loops = access.loops;
+  const Facts::Scope scope(facts);
+  facts.assume_ranges(loops);
+  for (const Expr& guard : access.guards) {
+    const auto slack = guard->is_volatile ? std::nullopt : slack_of(guard);
+    for (Loop& loop : loops) {
+      const auto line =
+          slack && is_constant(loop.extent) ? slack->linear_in(loop.var) : std::nullopt;
+      const int64_t step = line ? -line->slope.as_constant().value_or(0) : 0;
+      const int64_t room = step > 0 ? facts.bounds(line->rest).hi : -1;
+      if (room >= 0 && room < INT32_MAX) loop.extent = min(loop.extent, room / step + 1);
+    }
+  }
+  return loops;
+}
+
 MaybeSpan span_of(const Access& access, size_t dimension, Facts& facts) {
+  const Loops loops = reached_loops(access, facts);
   Polynomial index;
   {
     const Facts::Scope scope(facts);
-    facts.assume_ranges(access.loops);
+    facts.assume_ranges(loops);
     index = normal_form(access.indices[dimension], facts);
   }
-  return Relaxer(access.loops, facts).span(index);
+  return Relaxer(loops, facts).span(index);
 }
 
 }  // namespace
@@ -158,6 +177,33 @@ Box hull_of(const Accesses& accesses, const Exprs& shape, Facts& facts) {
     box.extents[d] = extent;
   }
   return box;
+}
+
+Stmt on_part(const Stmt& s, const BufferRef& whole, const BufferRef& part, const Exprs& origin) {
+  const auto from = [](const Expr& index, const Expr& start) {
+    return is_int(start, 0) ? index : (Polynomial::of(index) - Polynomial::of(start)).to_expr();
+  };
+  const auto shift = [&](Exprs& indices) {
+    for (size_t d = 0; d < indices.size(); ++d) {
+      const auto* steps = indices[d].as<Ramp>();
+      indices[d] = steps ? ramp(from(steps->base, origin[d]), steps->stride, steps->dtype.lanes)
+                         : from(indices[d], origin[d]);
+    }
+  };
+  const Stmt moved = rewrite<Node>(s, [&](const Node& node) -> NodeRef {
+    const NodeRef n = &node;
+    if (n.as<Load>() && n.as<Load>()->buffer == whole)
+      return with(*n.as<Load>(), [&](Load& a) { shift(a.indices); });
+    if (n.as<Store>() && n.as<Store>()->buffer == whole)
+      return with(*n.as<Store>(), [&](Store& a) { shift(a.indices); });
+    if (n.as<Address>() && n.as<Address>()->buffer == whole)
+      return with(*n.as<Address>(), [&](Address& a) { shift(a.origin); });
+    // The buffers of a Combine share their subscripts, and move as one.
+    if (n.as<Combine>() && n.as<Combine>()->buffers[0] == whole)
+      return with(*n.as<Combine>(), [&](Combine& a) { shift(a.indices); });
+    return nullptr;
+  });
+  return substitute(moved, {{whole, part}});
 }
 
 }  // namespace tenloom::arith

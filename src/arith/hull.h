@@ -15,4 +15,8 @@ struct Box {
 /// whole dimension of `shape` is known to do, it takes that. `facts` hold outside the accesses.
 Box hull_of(const Accesses& accesses, const ir::Exprs& shape, Facts& facts);
 
+/// `s` on `part`, whose first element is the one of `whole` at `origin`.
+ir::Stmt on_part(const ir::Stmt& s, const ir::BufferRef& whole, const ir::BufferRef& part,
+                 const ir::Exprs& origin);
+
 }  // namespace tenloom::arith

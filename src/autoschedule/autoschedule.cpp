@@ -6,9 +6,11 @@
 #include "arith/dependence.h"
 #include "autoschedule/access.h"
 #include "autoschedule/contraction.h"
+#include "autoschedule/explain.h"
 #include "autoschedule/fusion.h"
 #include "autoschedule/map.h"
 #include "autoschedule/reduction.h"
+#include "autoschedule/rows.h"
 #include "autoschedule/steps.h"
 #include "autoschedule/windows.h"
 #include "ir/build.h"
@@ -77,13 +79,50 @@ bool is_usual(const Nest& stage) {
          !is_empty(stage.body) && std::ranges::all_of(statements_of(stage.body), is_store);
 }
 
+/// `code` with an allocation for each buffer that it uses and that is not `outside`.
+Stmt with_temporaries(const Stmt& code, const Buffers& outside) {
+  Buffers temporaries;
+  for (const NodeRef& item : free_items(code)) {
+    if (item.as<Buffer>() && !has(outside, item)) temporaries.emplace_back(item.as<Buffer>());
+  }
+  return allocate(temporaries, code);
+}
+
 class GraphScheduler {
  public:
-  GraphScheduler(Graph graph, const Machine& machine)
+  GraphScheduler(Graph graph, const Machine& machine, Notes* notes)
       : graph_(std::move(graph)),
         machine_(machine),
+        notes_(notes),
         readers_(graph_.readers()),
         code_(graph_.stages.size()) {}
+
+  /// Last stages first, since a chain is found from its end.
+  void fuse_rows() {
+    std::vector<bool> is_free = transformed(graph_.stages, is_usual);
+    for (size_t last = is_free.size(); last-- > 0;) {
+      const auto plan =
+          is_free[last] ? plan_rows(graph_, readers_, last, is_free, machine_) : std::nullopt;
+      if (!plan) continue;
+      for (const size_t member : plan->members) {
+        is_free[member] = false;
+        code_[member] = sequence({});
+      }
+      note(*plan);
+      Machine one_core = machine_;
+      one_core.threads = 1;
+      Graph tile{plan->stages, buffers_written(plan->stages.back().body)};
+      for (const Nest& stage : tile.stages) {
+        const auto is_outside = [&](const BufferRef& buffer) {
+          return !has(plan->temporaries, buffer);
+        };
+        std::ranges::copy_if(buffers_read(sequence({stage.init, stage.body})),
+                             std::back_inserter(tile.parameters), is_outside);
+      }
+      code_[last] = apply(
+          *plan, with_temporaries(GraphScheduler(tile, one_core, notes_).run(), tile.parameters));
+    }
+  }
 
   Stmt run() {
     for (size_t i = 0; i < graph_.stages.size(); ++i) {
@@ -93,6 +132,11 @@ class GraphScheduler {
   }
 
  private:
+  template <class... Parts>
+  void note(const Parts&... plan) const {
+    if (notes_) notes_->push_back(explain(plan...));
+  }
+
   void schedule_stage(size_t i) {
     const Nest& stage = graph_.stages[i];
     if (!is_usual(stage)) {
@@ -111,9 +155,13 @@ class GraphScheduler {
     if (stage.is_rectangular()) merge_loops(s, stage.name);
     const Nest merged = s.nest(stage.name);
     if (merged.reduction.empty()) {
-      apply(plan_map(merged, machine_), s, stage.name);
+      const MapPlan plan = plan_map(merged, machine_);
+      note(plan, merged);
+      apply(plan, s, stage.name);
     } else {
-      apply(plan_reduction(merged, machine_), s, stage.name, machine_);
+      const ReductionPlan plan = plan_reduction(merged, machine_);
+      note(plan, merged);
+      apply(plan, s, stage.name, machine_);
     }
     return s.root();
   }
@@ -138,6 +186,7 @@ class GraphScheduler {
     Schedule s(stage.to_stmt());
     merge_loops(s, stage.name, epilogue_code);
     const auto plan = plan_contraction(s.nest(stage.name), machine_);
+    if (plan) note(*plan, s.nest(stage.name), epilogue, machine_);
     if (plan) apply(*plan, s, stage.name, epilogue);
     code.push_back(plan ? s.root() : schedule_plainly(stage));
     code_[plan && epilogue ? users[0] : i] = sequence(code);
@@ -145,14 +194,16 @@ class GraphScheduler {
 
   Graph graph_;
   const Machine& machine_;
-  std::unordered_map<BufferRef, std::vector<size_t>> readers_;
+  Notes* notes_;
+  Readers readers_;
   Stmts code_;
 };
 
 /// Schedules each run of stages in which no buffer is written once it has been used.
 class RunScheduler {
  public:
-  RunScheduler(const PrimFunc& func, const Machine& machine) : machine_(machine) {
+  RunScheduler(const PrimFunc& func, const Machine& machine, Notes* notes)
+      : machine_(machine), notes_(notes) {
     flatten(func.body);
     for (size_t i = 0; i < parts_.size(); ++i) {
       for_each<Buffer>(parts_[i], [&](const Buffer& buffer) {
@@ -197,11 +248,16 @@ class RunScheduler {
         graph_.parameters.push_back(buffer);
     }
     widen_half_sums(graph_);
-    inline_stages(graph_);
-    code_.push_back(GraphScheduler(std::exchange(graph_, {}), machine_).run());
+    const std::vector<std::string> inlined = inline_stages(graph_);
+    if (notes_ && !inlined.empty())
+      notes_->push_back(concat("Inlined, which repeats no work: ", join(inlined), '.'));
+    GraphScheduler scheduler(std::exchange(graph_, {}), machine_, notes_);
+    scheduler.fuse_rows();
+    code_.push_back(scheduler.run());
   }
 
   const Machine& machine_;
+  Notes* notes_;
   Stmts parts_;
   std::unordered_set<BufferRef> temporaries_;
   std::unordered_map<BufferRef, std::pair<size_t, size_t>> lives_;
@@ -212,13 +268,14 @@ class RunScheduler {
 
 }  // namespace
 
-PrimFuncRef autoschedule(const PrimFuncRef& func, const Machine& machine) {
-  const Stmt body = RunScheduler(*func, machine).run();
-  Buffers temporaries;
-  for (const NodeRef& item : free_items(body)) {
-    if (item.as<Buffer>() && !has(func->params, item)) temporaries.emplace_back(item.as<Buffer>());
+PrimFuncRef autoschedule(const PrimFuncRef& func, const Machine& machine, Notes* notes) {
+  if (notes) notes->push_back(explain(machine));
+  Buffers parameters;
+  for (const NodeRef& param : func->params) {
+    if (param.as<Buffer>()) parameters.emplace_back(param.as<Buffer>());
   }
-  return with(*func, [&](PrimFunc& scheduled) { scheduled.body = allocate(temporaries, body); });
+  const Stmt body = with_temporaries(RunScheduler(*func, machine, notes).run(), parameters);
+  return with(*func, [&](PrimFunc& scheduled) { scheduled.body = body; });
 }
 
 }  // namespace tenloom::autoschedule

@@ -92,8 +92,9 @@ class Tiler {
     const std::string packer = s_.stage(block_, operand, row_tile_, "global");
     const Nest nest = s_.nest(packer);
     const VarRef lane = nest.loops.back().var;
-    s_.pad(packer, lane, Padding::kZeroLoads);
     s_.set_mode(lane, LoopKind::kVectorized);
+    if (transpose_into_panels(packer)) return s_.pad(packer, lane, Padding::kZeroLoads);
+    s_.pad(packer, lane, Padding::kZeroLoads);
     // The loops follow the source, so that it is read in runs, whatever the packed layout is.
     Vars own = vars_of(nest.loops);
     own.erase(own.begin(),
@@ -102,6 +103,26 @@ class Tiler {
     std::rotate(own.begin(), own.begin() + 1, own.end() - 2);
     s_.reorder(own);
     s_.set_mode(own[own.size() - 2], LoopKind::kUnrolled);
+  }
+
+  /// For an operand that is dense along depth. Says whether it is one.
+  bool transpose_into_panels(const std::string& packer) {
+    const Nest nest = s_.nest(packer);
+    if (nest.loops.size() < s_.nest(block_).position(row_tile_) + 4 ||
+        plan_.lanes > kMaxTransposed || plan_.lanes < 4)
+      return false;
+    const Vars inner = nest.last_loops(3);
+    const auto is_turned = [&](const Access& read) {
+      return read.has_stride(inner[0], 1) && !read.is_dense_along(inner[2]);
+    };
+    if (estimate(nest.extent(inner[0])) < plan_.lanes / 2 ||
+        std::ranges::none_of(reads_in(nest.body, nest), is_turned))
+      return false;
+    s_.set_mode(inner[1], LoopKind::kSerial);
+    const auto [tiles, step] = s_.split(inner[0], index_constant(plan_.lanes));
+    s_.reorder({inner[1], tiles, step, inner[2]});
+    transpose_loads(s_, packer);
+    return true;
   }
 
   void pack_rows(const Expr& operand) {
@@ -122,13 +143,12 @@ class Tiler {
   /// generated once and not for each register.
   void write_out_in_loops(const std::string& writer, bool whole_rows) {
     const Nest nest = s_.nest(writer);
-    const Vars own = vars_of({nest.loops.end() - 3, nest.loops.end()});
+    const Vars own = nest.last_loops(3);
     Exprs totals;
     for_each<Load>(nest.body, [&](const Load& total) { totals.emplace_back(&total); });
     for (const Expr& total : totals) {
       const std::string spill = s_.stage(writer, total, own[0], "local");
-      const Loops loops = s_.nest(spill).loops;
-      const Vars tile = vars_of({loops.end() - 3, loops.end()});
+      const Vars tile = s_.nest(spill).last_loops(3);
       for (const VarRef& loop : {tile[0], tile[2], tile[1]})
         s_.pad(spill, loop, Padding::kZeroLoads);
       s_.set_mode(tile[0], LoopKind::kUnrolled);
@@ -142,7 +162,7 @@ class Tiler {
   /// The first block of depth need not read the output, and a whole panel needs no masks.
   void specialize_writing(const std::string& writer) {
     const Nest nest = s_.nest(writer);
-    const Vars own = vars_of({nest.loops.end() - 3, nest.loops.end()});
+    const Vars own = nest.last_loops(3);
     const Expr is_first =
         all_of(transformed(nest.reduction, [](const VarRef& loop) { return eq(loop, 0); }));
     Expr is_whole = bool_constant(true);

@@ -17,12 +17,6 @@ using schedule::Nest;
 
 namespace {
 
-// Also the length of a partial sum, which is why it does not follow the cache.
-constexpr int64_t kDepthBlock = 512;
-constexpr int kMaxVectors = 6;
-// Beyond this, the rows' addresses no longer fit in the general registers.
-constexpr int kMaxRows = 8;
-
 void collect_operands(const Expr& e, const VarRef& column_loop, const VarRef& row_loop,
                       Operands& found) {
   const bool in_columns = uses(e, column_loop);
@@ -93,8 +87,8 @@ class Candidate {
 
   Cut cut_depth() const {
     // A little more than one block is not worth a second pass over the output.
-    if (!cut_reduction(nest_.reduction_loops(), kDepthBlock * 3 / 2).loop) return {};
-    return cut_reduction(nest_.reduction_loops(), kDepthBlock);
+    if (!cut_reduction(nest_.reduction_loops(), machine_.depth_block * 3 / 2).loop) return {};
+    return cut_reduction(nest_.reduction_loops(), machine_.depth_block);
   }
 
   bool is_plain(const Expr& operand, const VarRef& dense_loop) const {
@@ -102,7 +96,7 @@ class Candidate {
   }
 
   void choose_packing(ContractionPlan& plan) const {
-    constexpr double kRowsWorthPacking = 2 * kMaxRows;
+    constexpr double kRowsWorthPacking = 16;
     const bool has_tail = !arith::can_prove(eq(columns_.extent % plan.lanes, 0));
     for (const Expr& operand : operands_.columns) {
       const bool can_stay =
@@ -151,8 +145,10 @@ class Candidate {
     // For broadcasts, several of which LLVM may load ahead, and for intermediate values.
     const int spare = std::max(operations > 1 ? 3 : 2, machine_.vector_registers / 8);
     double best = std::numeric_limits<double>::infinity();
-    for (int vectors = 1; vectors <= std::min<int64_t>(kMaxVectors, total_vectors); ++vectors) {
-      for (int rows = 1; rows <= std::min<int64_t>(kMaxRows, estimate(rows_.extent)); ++rows) {
+    for (int vectors = 1; vectors <= std::min<int64_t>(machine_.tile_vectors, total_vectors);
+         ++vectors) {
+      for (int rows = 1; rows <= std::min<int64_t>(machine_.tile_rows, estimate(rows_.extent));
+           ++rows) {
         const int64_t registers =
             (rows * std::ssize(step_.values) + std::ssize(operands_.columns)) * vectors;
         if (registers + spare > machine_.vector_registers && rows * vectors > 1) continue;
@@ -185,7 +181,7 @@ class Candidate {
 
   double writing_cycles(const ContractionPlan& plan) const {
     const bool is_dense = write_in(nest_.body, nest_).has_stride(columns_.var, 1);
-    const double passes = plan.depth_block.loop ? depth() / kDepthBlock : 1;
+    const double passes = plan.depth_block.loop ? depth() / real(machine_.depth_block) : 1;
     return passes * row_count() * real(column_vectors(plan)) * (is_dense ? 2 : 2 * plan.lanes);
   }
 
@@ -203,7 +199,8 @@ class Candidate {
     const Expr batches = max(batches_, 1);
 
     const Expr steps_in_all = max(product(extents_of(depth_loops_)), 1);
-    const Expr block_depth = plan.depth_block.loop ? min(steps_in_all, kDepthBlock) : steps_in_all;
+    const Expr block_depth =
+        plan.depth_block.loop ? min(steps_in_all, machine_.depth_block) : steps_in_all;
     const int64_t step_bytes =
         int64_t{plan.vectors} * machine_.vector_bytes * std::ssize(operands_.columns);
     const Expr cached_panels = max(machine_.l2_bytes / 4 / step_bytes / block_depth, 1);

@@ -103,7 +103,8 @@ void widen_half_sums(Graph& graph) {
   graph.stages = std::move(stages);
 }
 
-void inline_stages(Graph& graph) {
+std::vector<std::string> inline_stages(Graph& graph) {
+  std::vector<std::string> names;
   auto readers = graph.readers();
   std::unordered_map<BufferRef, Nest> inlined;
   std::vector<Nest> kept;
@@ -121,12 +122,14 @@ void inline_stages(Graph& graph) {
           (is_free(write.value) ||
            (users.size() == 1 && reads_once(graph.stages[users[0]], write.buffer)))) {
         inlined.emplace(write.buffer, stage);
+        names.push_back(stage.name);
         continue;
       }
     }
     kept.push_back(stage);
   }
   graph.stages = std::move(kept);
+  return names;
 }
 
 Stmt as_epilogue(const Nest& consumer, const Nest& producer) {

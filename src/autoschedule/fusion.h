@@ -22,7 +22,8 @@ struct Graph {
 void widen_half_sums(Graph& graph);
 
 /// Inlines pointwise stages where that repeats no real work, and keeps expressions small.
-void inline_stages(Graph& graph);
+/// Returns their names.
+std::vector<std::string> inline_stages(Graph& graph);
 
 /// The body of `consumer` in terms of the loops of `producer`, if it is pointwise, of the same
 /// shape, and reads the producer's only result just at its own point. Otherwise null.

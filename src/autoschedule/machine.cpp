@@ -1,9 +1,12 @@
 #include "autoschedule/machine.h"
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 
 #include "tenloom/threads.h"
+
+#include "ir/traverse.h"
 
 namespace tenloom::autoschedule {
 namespace {
@@ -15,7 +18,35 @@ int64_t host_l2_bytes() {
   return kibibytes << 10;
 }
 
+struct Figure {
+  std::string_view name;
+  int64_t Machine::* member;
+};
+constexpr auto kFigures = std::to_array<Figure>({{"l2_bytes", &Machine::l2_bytes},
+                                                 {"row_tile_bytes", &Machine::row_tile_bytes},
+                                                 {"threads", &Machine::threads},
+                                                 {"depth_block", &Machine::depth_block},
+                                                 {"tile_rows", &Machine::tile_rows},
+                                                 {"tile_vectors", &Machine::tile_vectors}});
+
 }  // namespace
+
+std::vector<std::string> Machine::tunable_figures() {
+  return ir::transformed(kFigures, [](const Figure& figure) { return std::string(figure.name); });
+}
+
+Machine Machine::tuned(const ir::NodeRef& percentages) const {
+  constexpr int64_t kMaxPercent = 6400;
+  Machine machine = *this;
+  ir::for_each<ir::Attribute>(percentages, [&](const ir::Attribute& setting) {
+    const auto figure = std::ranges::find(kFigures, setting.key, &Figure::name);
+    const auto* percent = setting.value.as<ir::IntImm>();
+    if (figure == kFigures.end() || !percent) return;
+    int64_t& value = machine.*figure->member;
+    value = std::max<int64_t>(value * std::clamp<int64_t>(percent->value, 1, kMaxPercent) / 100, 1);
+  });
+  return machine;
+}
 
 Machine Machine::of(const ir::Target& target) {
   constexpr int kThreadsElsewhere = 4;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "ir/nodes.h"
 #include "ir/target.h"
 #include "tenloom/dtype.h"
 
@@ -17,10 +18,20 @@ struct Machine {
   int arithmetic_units = 2;    // Vector operations that start in each cycle.
   int load_units = 2;
   int64_t l2_bytes = int64_t{512} << 10;
-  int threads = 1;
+  int64_t row_tile_bytes = int64_t{24} << 10;  // Of a chain of stages, in the first-level cache.
+  int64_t threads = 1;
+  // Of a contraction. The depth is also the length of a partial sum, and so does not follow the
+  // cache. Beyond so many rows, their addresses no longer fit in the general registers.
+  int64_t depth_block = 512;
+  int64_t tile_rows = 8;
+  int64_t tile_vectors = 6;
 
   /// Caches and threads are this machine's if the target is of its architecture.
   static Machine of(const ir::Target& target);
+
+  /// With the figures scaled that the attribute kTuning names. `percentages` may be null.
+  Machine tuned(const ir::NodeRef& percentages) const;
+  static std::vector<std::string> tunable_figures();
 
   int lanes(int64_t element_bytes) const { return static_cast<int>(vector_bytes / element_bytes); }
 };

@@ -12,6 +12,7 @@ using namespace ir;
 
 MapPlan plan_map(const schedule::Nest& nest, const Machine& machine) {
   constexpr int64_t kCyclesPerRun = 2048;
+  constexpr int64_t kTransposedRun = 256;
   const Loops loops = nontrivial(nest.loops);
   if (loops.empty()) return {};
   MapPlan plan;
@@ -25,17 +26,20 @@ MapPlan plan_map(const schedule::Nest& nest, const Machine& machine) {
       if (read.has_stride(loop.var, 1)) plan.tile_loop = loop.var;
     }
   }
+  if (plan.tile_loop) {
+    plan.lanes = std::min(plan.lanes, kMaxTransposed);
+    plan.vectors_per_task = kTransposedRun / plan.lanes;
+  }
   return plan;
 }
 
 void apply(const MapPlan& plan, schedule::Schedule& s, const std::string& block) {
-  constexpr int64_t kTile = 16;
   if (!plan.lane_loop) return;
   Vars outer = vars_except(s.nest(block).loops, {plan.lane_loop, plan.tile_loop});
   const auto [vectors, lane] = s.split(plan.lane_loop, index_constant(plan.lanes));
   Vars inner{vectors};
   if (plan.tile_loop) {
-    const auto [tiles, within] = s.split(plan.tile_loop, index_constant(kTile));
+    const auto [tiles, within] = s.split(plan.tile_loop, index_constant(plan.lanes));
     outer.push_back(tiles);
     inner.push_back(within);
   }
@@ -47,6 +51,7 @@ void apply(const MapPlan& plan, schedule::Schedule& s, const std::string& block)
   s.reorder(joined({outer, inner, {lane}}));
   s.set_mode(lane, LoopKind::kVectorized);
   parallelize(s, outer);
+  if (plan.tile_loop) transpose_loads(s, block);
 }
 
 }  // namespace tenloom::autoschedule

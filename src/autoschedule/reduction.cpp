@@ -21,6 +21,8 @@ namespace {
 // No accumulator of a long float sum takes more steps than this, except the outermost of three.
 constexpr int64_t kCascadeSteps = 128;
 
+constexpr int64_t kMaxUnrolledWindow = 1000;  // In nodes.
+
 int64_t estimated_points(const Loops& loops) {
   double points = 1;
   for (const Loop& loop : loops) points *= static_cast<double>(estimate(loop.extent));
@@ -154,6 +156,12 @@ void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& 
   }
   s.reorder(joined({outer, depth, inner}));
   if (plan.lane_loop) s.set_mode(inner.back(), LoopKind::kVectorized);
+  // A window is too short to pay for its loops.
+  const Loops window = s.nest(block).reduction_loops();
+  if (plan.lane_loop && std::ranges::all_of(extents_of(window), is_constant) &&
+      estimated_points(window) * nest.body->size <= kMaxUnrolledWindow && kept.empty()) {
+    for (const VarRef& loop : depth) s.set_mode(loop, LoopKind::kUnrolled);
+  }
   parallelize(s, outer);
   accumulate_in_cascade(s, block, kept, plan.cascades);
 }

@@ -5,6 +5,7 @@
 #include "arith/simplify.h"
 #include "autoschedule/access.h"
 #include "ir/build.h"
+#include "ir/compare.h"
 #include "ir/traverse.h"
 
 namespace tenloom::autoschedule {
@@ -41,6 +42,24 @@ bool merge_pair(schedule::Schedule& s, const Nest& nest, Stmt& code) {
   return false;
 }
 
+/// Each once, without those in subscripts, in choices and under names of their own.
+Exprs unconditional_loads(const NodeRef& node) {
+  const Expr e = node.as<ExprNode>();
+  if (e.as<Load>())
+    return std::ranges::any_of(e.as<Load>()->indices, &Node::is_volatile, &Expr::operator*)
+               ? Exprs{}
+               : Exprs{e};
+  if (node->size == 1 || e.as<Let>() || as_call(e, Intrinsic::kIfThenElse)) return {};
+  Exprs found;
+  for_each_child(*node, [&](const Node& child) {
+    for (const Expr& read : unconditional_loads(&child)) {
+      if (std::ranges::none_of(found, [&](const Expr& known) { return same(known, read); }))
+        found.push_back(read);
+    }
+  });
+  return found;
+}
+
 }  // namespace
 
 void merge_loops(schedule::Schedule& s, const std::string& block, Stmt also) {
@@ -56,6 +75,29 @@ void merge_loops(schedule::Schedule& s, const std::string& block, Stmt also) {
 
 void parallelize(schedule::Schedule& s, const Vars& loops) {
   for (const VarRef& loop : loops) s.set_mode(loop, LoopKind::kParallel);
+}
+
+void transpose_loads(schedule::Schedule& s, const std::string& block) {
+  const Nest nest = s.nest(block);
+  const VarRef row = nest.last_loops(2)[0];
+  const VarRef lane = nest.last_loops(2)[1];
+  for (const Expr& read : unconditional_loads(nest.body)) {
+    const Access access = reads_in(read, nest)[0];
+    if (read.as<Load>()->indices.empty() || !access.has_stride(row, 1) ||
+        access.is_dense_along(lane))
+      continue;
+    const std::string turned = s.stage(block, read, row, "local");
+    const Vars tile = s.nest(turned).last_loops(2);
+    const std::string fetched =
+        s.stage(turned, s.nest(turned).body.as<Store>()->value, tile[0], "local", tile[0]);
+    const Vars runs = s.nest(fetched).last_loops(2);
+    s.pad(fetched, runs[1], schedule::Padding::kZeroLoads);
+    s.set_mode(runs[1], LoopKind::kVectorized);
+    for (const VarRef& loop : {tile[1], tile[0]})
+      s.pad(turned, loop, schedule::Padding::kZeroLoads);
+    s.set_mode(tile[0], LoopKind::kUnrolled);
+    s.set_mode(tile[1], LoopKind::kVectorized);
+  }
 }
 
 Cut cut_reduction(const Loops& loops, int64_t steps) {

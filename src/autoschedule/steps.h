@@ -14,6 +14,12 @@ void merge_loops(schedule::Schedule& s, const std::string& block, ir::Stmt also 
 /// Lowering makes one loop of them, and the runtime runs that inline if it is short.
 void parallelize(schedule::Schedule& s, const ir::Vars& loops);
 
+inline constexpr int kMaxTransposed = 16;
+
+/// The block's last two loops are a square tile, of which the inner one is vectorized, and some of
+/// its loads are dense along the outer one instead. Those then come through a transposed copy.
+void transpose_loads(schedule::Schedule& s, const std::string& block);
+
 /// Where to cut reduction loops so that the part inside has at most about `steps` iterations.
 struct Cut {
   ir::VarRef loop;  // Null if they are known to be short enough.

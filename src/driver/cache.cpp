@@ -119,6 +119,13 @@ void write_entry(const fs::path& path, const std::string& key, const std::string
   evict(path.parent_path(), limit - room);
 }
 
+void try_to_write(const fs::path& path, const std::string& key, const std::string& contents) {
+  try {
+    write_entry(path, key, contents);
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): a full or read-only disk.
+  }
+}
+
 /// The notes of this library, which hold the linker's hash of its contents.
 int find_build_note(dl_phdr_info* library, size_t /*size*/, void* found) {
   const auto here = reinterpret_cast<uintptr_t>(&find_build_note) - library->dlpi_addr;
@@ -147,6 +154,23 @@ const std::string& compiler_build() {
   return build;
 }
 
+void remember_tuning(const Program& program, const ir::PrimFuncRef& tuned) {
+  const auto folder = private_folder();
+  const std::string key = "tuned " + key_of(program);
+  if (folder) try_to_write(*folder / concat(checksum(key)), key, ir::save_json(tuned));
+}
+
+Program with_remembered_tuning(Program program) {
+  const auto folder = program.schedule ? private_folder() : std::nullopt;
+  if (!folder) return program;
+  for (ir::PrimFuncRef& func : program.functions) {
+    const std::string key = "tuned " + key_of({{func}, program.target});
+    if (const auto text = read_entry(*folder / concat(checksum(key)), key))
+      func = ir::load_json(*text).as<ir::PrimFunc>();
+  }
+  return program;
+}
+
 std::string cached_object(const Program& program) {
   const auto folder = private_folder();
   if (!folder) return generate(program, codegen::Format::kObject);
@@ -154,10 +178,7 @@ std::string cached_object(const Program& program) {
   const fs::path path = *folder / concat(checksum(key));
   if (auto object = read_entry(path, key)) return std::move(*object);
   std::string object = generate(program, codegen::Format::kObject);
-  try {
-    write_entry(path, key, object);
-  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): a full or read-only disk.
-  }
+  try_to_write(path, key, object);
   return object;
 }
 

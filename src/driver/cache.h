@@ -16,4 +16,8 @@ const std::string& compiler_build();
 /// time, and is never an error.
 std::string cached_object(const Program& program);
 
+/// From now on `tuned` takes the place of the program's one function.
+void remember_tuning(const Program& program, const ir::PrimFuncRef& tuned);
+Program with_remembered_tuning(Program program);
+
 }  // namespace tenloom::driver

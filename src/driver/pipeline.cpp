@@ -3,7 +3,9 @@
 #include <unordered_set>
 
 #include "autoschedule/autoschedule.h"
+#include "autoschedule/explain.h"
 #include "ir/attributes.h"
+#include "ir/printer.h"
 #include "ir/traverse.h"
 #include "ir/verify.h"
 #include "lower/check_bounds.h"
@@ -30,10 +32,13 @@ PrimFuncRef checked(const PrimFuncRef& func) {
   return result;
 }
 
-PrimFuncRef with_schedule(const PrimFuncRef& func, const Program& program) {
+PrimFuncRef with_schedule(const PrimFuncRef& func, const Program& program,
+                          autoschedule::Notes* notes = nullptr) {
   if (!program.schedule || find_attribute(func->attributes, ir::kScheduled)) return func;
   lower::Trace trace;
-  PrimFuncRef result = autoschedule::autoschedule(func, autoschedule::Machine::of(program.target));
+  const auto machine = autoschedule::Machine::of(program.target)
+                           .tuned(find_attribute(func->attributes, ir::kTuning));
+  PrimFuncRef result = autoschedule::autoschedule(func, machine, notes);
   trace.step("autoschedule", result);
   return result;
 }
@@ -54,6 +59,17 @@ std::set<std::string> imports_of(const Program& program) {
 
 PrimFuncRef scheduled(const PrimFuncRef& func, const Program& program) {
   return with_schedule(checked(func), program);
+}
+
+std::string explain(const Program& program) {
+  const auto of_function = [&](const PrimFuncRef& func) {
+    autoschedule::Notes notes;
+    const PrimFuncRef result = with_schedule(checked(func), program, &notes);
+    if (notes.empty()) notes.emplace_back("The loops run as they were written or scheduled.");
+    notes.push_back(autoschedule::explain_scratch(result->body));
+    return concat(join(notes, std::identity(), "\n"), "\n\n", result);
+  };
+  return join(program.functions, of_function, "\n\n");
 }
 
 std::vector<Signature> signatures(const Program& program) {

@@ -23,6 +23,9 @@ struct Program {
 /// The function checked and scheduled, as it goes into lowering.
 ir::PrimFuncRef scheduled(const ir::PrimFuncRef& func, const Program& program);
 
+/// What was decided and why, and the scheduled functions.
+std::string explain(const Program& program);
+
 std::vector<Signature> signatures(const Program& program);
 
 std::string generate(const Program& program, codegen::Format format);

@@ -11,6 +11,8 @@ namespace tenloom::ir {
 
 /// On a function: somebody has scheduled it, and so the automatic scheduler does not.
 inline constexpr std::string_view kScheduled = "tenloom.scheduled";
+/// On a function: the percentages by which tuning has scaled figures of the machine model.
+inline constexpr std::string_view kTuning = "tenloom.tuning";
 /// On a loop of kind kThread, such as "threadIdx.x".
 inline constexpr std::string_view kThreadTag = "thread";
 /// Anywhere: LLVM IR whose functions `call_extern` may call.

@@ -5,6 +5,8 @@
 #include <span>
 #include <string_view>
 
+#include "tenloom/dtype.h"
+
 namespace tenloom::ir {
 
 enum class BinaryOp : uint8_t {
@@ -107,6 +109,13 @@ constexpr bool is_operator(Intrinsic op) {
 }
 constexpr bool is_float_function(Intrinsic op) { return op >= Intrinsic::kFloor; }
 constexpr bool is_libm_function(Intrinsic op) { return op >= Intrinsic::kExp; }
+
+/// Whether lowering expands it into arithmetic, so that it costs no call for each lane.
+constexpr bool has_vector_form(Intrinsic op, DType dtype) {
+  using enum Intrinsic;
+  if (op == kExp || op == kLog || op == kSigmoid) return true;
+  return dtype.bits < 64 && (op == kTanh || op == kErf || op == kSin || op == kCos || op == kPow);
+}
 
 enum class AxisKind : uint8_t { kSpatial, kReduce, kOrdered, kOpaque };
 /// A loop of kind kThread names its thread in the attribute kThreadTag.

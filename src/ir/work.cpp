@@ -73,8 +73,9 @@ int64_t operation_cycles(const NodeRef& root, int lanes) {
     const auto* intrinsic = e.as<Call>();
     if (intrinsic && calls_out(intrinsic->op)) {
       total += kUnknownCall;
-    } else if (intrinsic &&
-               (is_libm_function(intrinsic->op) || intrinsic->op == Intrinsic::kSigmoid)) {
+    } else if (intrinsic && has_vector_form(intrinsic->op, e->dtype)) {
+      total += kLibraryCall;
+    } else if (intrinsic && is_libm_function(intrinsic->op)) {
       total += kLibraryCall * std::max<int>(lanes, e->dtype.lanes);
     } else {
       total += as_binary(e, BinaryOp::kDiv) || as_call(e, Intrinsic::kSqrt) ? kDivision : 1;

@@ -6,6 +6,9 @@
 
 namespace tenloom::ir {
 
+/// A vector with up to this stride is read as one run, and shuffled.
+inline constexpr int64_t kMaxShuffledStride = 4;
+
 /// Roughly the cycles that the operations in `root` take once each, on vectors of `lanes` for those
 /// that are not vectors yet. Indices count for nothing.
 int64_t operation_cycles(const NodeRef& root, int lanes = 1);

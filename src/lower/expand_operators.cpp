@@ -70,14 +70,6 @@ Expr extreme(BinaryOp op, const Expr& a, const Expr& b) {
   });
 }
 
-/// In a form that neither overflows nor loses the tiny results.
-Expr sigmoid(const Expr& value) {
-  return with_value(value, [](const Expr& x) {
-    return with_value(call(Intrinsic::kExp, {negate(call(Intrinsic::kAbs, {x}))}),
-                      [&](const Expr& e) { return select(lt(x, 0), e, 1) / (e + 1); });
-  });
-}
-
 class Expander final : public arith::ScopedRewriter {
  public:
   Expander(arith::Facts& facts, const Target& target)
@@ -89,7 +81,6 @@ class Expander final : public arith::ScopedRewriter {
     originals_.emplace(result, e);
     if (const Call* op = as_call(result, Intrinsic::kRsqrt))
       return 1 / call(Intrinsic::kSqrt, op->args);
-    if (const Call* op = as_call(result, Intrinsic::kSigmoid)) return sigmoid(op->args[0]);
     return result;
   }
 

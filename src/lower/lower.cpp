@@ -22,12 +22,14 @@ PrimFuncRef lower(PrimFuncRef func, const Target& target) {
   whole("flatten_buffers", flatten_buffers(func));
   body("hoist_guards", hoist_guards(func->body));
   body("simplify", arith::simplify(func->body));
+  body("transpose_tiles", transpose_tiles(func->body));
   body("unroll_loops", unroll_loops(func->body));
   body("simplify", arith::simplify(func->body));
   body("vectorize_loops", vectorize_loops(func->body));
   body("collapse_parallel_loops", collapse_parallel_loops(func->body));
   whole("expand_halves", expand_halves(func, target));
   body("expand_operators", expand_operators(func->body, target));
+  body("expand_math", expand_math(func->body));
   return func;
 }
 

@@ -18,6 +18,10 @@ ir::PrimFuncRef flatten_buffers(const ir::PrimFuncRef& func);
 /// Moves each condition as far out as it can go, and makes it a loop's bound where it is one.
 ir::Stmt hoist_guards(const ir::Stmt& body);
 
+/// An unrolled loop around a vectorized one that copies a square tile to its transpose becomes
+/// shuffles of whole vectors.
+ir::Stmt transpose_tiles(const ir::Stmt& body);
+
 ir::Stmt unroll_loops(const ir::Stmt& body);
 
 /// A guarded vector gets a plain version for when all its lanes are active, and a masked one.
@@ -33,5 +37,8 @@ ir::PrimFuncRef expand_halves(const ir::PrimFuncRef& func, const ir::Target& tar
 /// Leaves only operators that mean the same in LLVM, for the operands that they now get: there is
 /// no floor division, float min or max, zero divisor or oversized shift.
 ir::Stmt expand_operators(const ir::Stmt& body, const ir::Target& target);
+
+/// Leaves no call for a function that has a vector form.
+ir::Stmt expand_math(const ir::Stmt& body);
 
 }  // namespace tenloom::lower

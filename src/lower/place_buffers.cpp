@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "arith/dependence.h"
+#include "arith/hull.h"
 #include "arith/scoped_rewriter.h"
 #include "ir/build.h"
 #include "ir/compare.h"
@@ -70,31 +71,6 @@ class Sinker final : public arith::ScopedRewriter {
   }
 };
 
-/// `s` on `part`, whose first element is the one of `whole` at `origin`.
-Stmt shifted(const Stmt& s, const BufferRef& whole, const BufferRef& part, const Exprs& origin) {
-  const auto shift = [&](Exprs& indices) {
-    for (size_t d = 0; d < indices.size(); ++d) {
-      const auto* steps = indices[d].as<Ramp>();
-      indices[d] = steps ? ramp(steps->base - origin[d], steps->stride, steps->dtype.lanes)
-                         : indices[d] - origin[d];
-    }
-  };
-  const Stmt moved = rewrite<Node>(s, [&](const Node& node) -> NodeRef {
-    const NodeRef n = &node;
-    if (n.as<Load>() && n.as<Load>()->buffer == whole)
-      return with(*n.as<Load>(), [&](Load& a) { shift(a.indices); });
-    if (n.as<Store>() && n.as<Store>()->buffer == whole)
-      return with(*n.as<Store>(), [&](Store& a) { shift(a.indices); });
-    if (n.as<Address>() && n.as<Address>()->buffer == whole)
-      return with(*n.as<Address>(), [&](Address& a) { shift(a.origin); });
-    // The buffers of a Combine share their subscripts, and move as one.
-    if (n.as<Combine>() && n.as<Combine>()->buffers[0] == whole)
-      return with(*n.as<Combine>(), [&](Combine& a) { shift(a.indices); });
-    return nullptr;
-  });
-  return substitute(moved, {{whole, part}});
-}
-
 class Compactor final : public arith::ScopedRewriter {
  public:
   using ScopedRewriter::ScopedRewriter;
@@ -119,7 +95,7 @@ class Compactor final : public arith::ScopedRewriter {
       const arith::Box box = arith::hull_of(accesses, buffer->shape, facts());
       if (same(box.extents, buffer->shape)) continue;
       const BufferRef part = with(*buffer, [&](Buffer& b) { b.shape = box.extents; });
-      body = shifted(body, std::exchange(buffer, part), part, box.origin);
+      body = arith::on_part(body, std::exchange(buffer, part), part, box.origin);
     }
     return allocate(buffers, body);
   }

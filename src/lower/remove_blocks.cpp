@@ -162,8 +162,8 @@ class BlockRemover final : public Rewriter {
         return true;
       if (!init.copies_loops || loop.extent->is_volatile || uses_any(loop.extent, init.reduction))
         return false;
-      if (uses(init.code, loop.var) || !is_constant(loop.extent))
-        init.code = make<For>(loop.var, loop.extent, loop.mode, init.code);
+      if (!uses(init.code, loop.var)) return is_int(loop.extent, 1);
+      init.code = make<For>(loop.var, loop.extent, loop.mode, init.code);
       return true;
     });
     loops_.pop_back();

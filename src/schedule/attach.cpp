@@ -97,6 +97,7 @@ void Schedule::compute_at(const std::string& block, const VarRef& at, bool keep_
     depth = std::min(depth, path_to_allocation(buffer).size());
   depth = std::min(
       depth, shared_depth(producer.path(), place) + (has(producer.path(), place.back()) ? 1 : 0));
+  producer.require_plain_below(producer.path(), depth - 1);
   producer.require_whole_reduction(depth - 1);
   for (const arith::Access& read : readers) {
     if (!read.is_inside(body)) {

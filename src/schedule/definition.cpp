@@ -74,7 +74,15 @@ Definition::Definition(const Tree& tree, std::string_view step, const std::strin
     }
     loops.push_back({copy_var(axis.var), substitute(axis.extent, to_loops)});
     to_loops[axis.var] = loops.back().var;
-    if (axis.role == AxisKind::kSpatial) points_.push_back(loops.back());
+    if (axis.role != AxisKind::kSpatial) continue;
+    points_.push_back(loops.back());
+    const auto follows_loops = [&](const BufferRef& output) {
+      return uses_any(product(output->shape), around);
+    };
+    if (uses_any(extent, around) || std::ranges::any_of(outputs_, follows_loops)) {
+      refuse(step, "the size of block '", name,
+             "' changes with the loops around it: leave it in them");
+    }
   }
   alone_ = wrap(loops, with(b, [&](Block& copy) {
                   copy.bindings =

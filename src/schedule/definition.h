@@ -41,6 +41,8 @@ class Definition {
   void require_same_inputs(const ir::Stmts& scope, const ir::Stmts& later) const;
   /// For a new place inside the end of `place`, beside the buffers of `beside` unless that is null.
   void require_in_scope_at(const ir::Stmts& place, const ir::Allocate* beside = nullptr) const;
+  /// Below its first `depth` statements, the path must hold no condition, binding or other block.
+  void require_plain_below(const ir::Stmts& path, size_t depth) const;
   /// Its loops below the first `depth` statements must take each whole reduction in order.
   void require_whole_reduction(size_t depth) const;
 
@@ -60,7 +62,6 @@ class Definition {
  private:
   /// What its guards say of which points it has, in terms of its axes.
   ir::Expr exists(size_t depth) const;
-  void require_plain_below(const ir::Stmts& path, size_t depth) const;
 
   const Tree& tree_;
   std::string_view step_;

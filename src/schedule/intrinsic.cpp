@@ -108,8 +108,10 @@ Tile Tile::of(const Stmt& nest, const std::string& subject, arith::Facts& facts)
       values[block.axes[i]->var] = value;
     }
   }
-  tile.init = substitute(block.init, values);
-  tile.body = as_assignments(substitute(block.body, values));
+  const arith::Facts::Scope scope(facts);
+  facts.assume_ranges(tile.counters);
+  if (block.init) tile.init = arith::simplify(substitute(block.init, values), facts);
+  tile.body = arith::simplify(as_assignments(substitute(block.body, values)), facts);
   return tile;
 }
 
@@ -132,14 +134,41 @@ Match::Match(const TensorIntrinsic& intrinsic, const Tile& tile, const std::stri
     std::iota(order.begin(), order.end(), 0);
     do {
       if (try_counters(pattern, tile,
-                       transformed(order, [&](size_t i) { return tile.counters[i]; }), facts))
+                       transformed(order, [&](size_t i) { return tile.counters[i]; }), facts)) {
+        require_apart(subject, facts);
         return;
+      }
     } while (order.size() <= kMaxPermuted && std::ranges::next_permutation(order).found);
   }
   refuse(kStep, subject, " does not compute what '", intrinsic.name,
          "' describes: split it to the same extents, and compare the operators, dtypes and "
          "subscripts.\nThe loops:\n",
          tile.text(), "\nThe intrinsic:\n", pattern.text());
+}
+
+// The intrinsic's code need not read and write in the order of its description.
+void Match::require_apart(const std::string& subject, arith::Facts& facts) const {
+  const auto ends_before = [&](const BufferRef& own, const Placement& a, const Placement& b) {
+    const Exprs extents = aligned(own->shape, a.origin.size(), 1);
+    Expr in_some_axis = bool_constant(false);
+    for (size_t d = 0; d < extents.size(); ++d)
+      in_some_axis = in_some_axis | le(a.origin[d] + substitute(extents[d], scalars_), b.origin[d]);
+    return in_some_axis;
+  };
+  for (const BufferRef& output : buffers_written(intrinsic_.description->body)) {
+    for (const auto& [other, placement] : placements_) {
+      const auto written = placements_.find(output);
+      if (written == placements_.end() || other == output ||
+          placement.buffer != written->second.buffer ||
+          arith::can_prove(ends_before(other, placement, written->second) |
+                               ends_before(output, written->second, placement),
+                           facts)) {
+        continue;
+      }
+      refuse(kStep, subject, " would give '", intrinsic_.name, "' parts of '",
+             placement.buffer->name, "' that may overlap, and one is written: cache the other");
+    }
+  }
 }
 
 bool Match::try_counters(const Tile& pattern, const Tile& tile, const Loops& counters,

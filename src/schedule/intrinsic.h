@@ -54,6 +54,7 @@ class Match {
   };
   using Placements = std::unordered_map<ir::BufferRef, Placement>;
 
+  void require_apart(const std::string& subject, arith::Facts& facts) const;
   bool try_counters(const Tile& pattern, const Tile& tile, const ir::Loops& counters,
                     arith::Facts& facts);
   void unify(const ir::NodeRef& pattern, const ir::NodeRef& actual, const ir::Loops& counters);

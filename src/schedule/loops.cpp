@@ -31,12 +31,16 @@ Stmt guarded(const Stmt& s, const Expr& guard) {
   }));
 }
 
-/// Whether the accesses are one reduction's alone, whose steps may come in any order.
-bool has_free_order(const arith::Accesses& accesses) {
+/// Whether the accesses are one reduction's alone, whose steps through `loops` may come in any
+/// order.
+bool has_free_order(const arith::Accesses& accesses, const Vars& loops) {
   const Combine* step = nullptr;
   for (const arith::Access& access : accesses) {
     if (access.is_in_init) {
-      if (!same(access.indices, accesses.back().indices) || all_of(access.guards)->is_volatile)
+      const bool starts_again =
+          std::ranges::any_of(access.loops, [&](const Loop& l) { return has(loops, l.var); });
+      if (starts_again || !same(access.indices, accesses.back().indices) ||
+          all_of(access.guards)->is_volatile)
         return false;
     } else if (step || !access.writes || !(step = access.path.back().as<Combine>())) {
       return false;
@@ -247,7 +251,8 @@ void Schedule::require_order_free(const Loops& before, const Loops& after) const
     const Vars old_order = deciding(before);
     const bool sets_a_bound =
         std::ranges::any_of(before, [&](const Loop& loop) { return uses(loop.extent, buffer); });
-    if (!sets_a_bound && (old_order == deciding(after) || has_free_order(accesses))) continue;
+    if (!sets_a_bound && (old_order == deciding(after) || has_free_order(accesses, old_order)))
+      continue;
     refuse("reorder", "what ", describe(before[0].var), " leaves in '", buffer->name,
            "' may depend on the order of the loops ", join(old_order),
            ": keep those in their order");

@@ -34,6 +34,10 @@ struct Nest {
   bool reduces(const ir::VarRef& loop) const;
   Loops spatial_loops() const;
   Loops reduction_loops() const;
+  /// The variables of the innermost loops, outermost first.
+  ir::Vars last_loops(ptrdiff_t count) const {
+    return ir::vars_of({loops.end() - count, loops.end()});
+  }
   size_t position(const ir::VarRef& loop) const;
   const ir::Expr& extent(const ir::VarRef& loop) const { return loops[position(loop)].extent; }
   /// Whether no extent depends on a loop or on data.

@@ -115,6 +115,16 @@ Tensors StageSchedule::rfactor(const OperationRef& op, const AxisRef& axis, int6
            ", got ", position);
   }
   if (position < 0) position += rank + 1;
+  const auto sources = operations_behind(outputs_of(key_of(op)),
+                                         [this](const OperationRef& o) { return stage(o).op; });
+  for (const auto& [key, other] : stages_) {
+    const auto is_read = [&](const TensorRef& state) { return has(sources, state->op); };
+    if (position == 0 && key.as<ScanOp>() && !has(sources, key) &&
+        std::ranges::any_of(key.as<ScanOp>()->state, is_read)) {
+      refuse(kStep, subject, " is in the scan '", key->name,
+             "', whose time must stay the first axis: pass factor_axis=1");
+    }
+  }
   const auto is_outermost = [&](const AxisRef& leaf) {
     return leaf == axis || (reduces(leaf) && !is_int(leaf->extent, 1));
   };
@@ -158,10 +168,10 @@ Tensors StageSchedule::rfactor(const OperationRef& op, const AxisRef& axis, int6
   const AxisRef part = reduce_axis(axis->var->name + "_v", constant(kInt32, 0), count);
   Exprs indices = vars_of(formula->axis);
   indices.insert(indices.begin() + position, part->var);
-  const Exprs sources =
+  const Exprs items =
       transformed(partials, [&](const TensorRef& tensor) { return read(tensor, indices); });
   redefine(op, with(*formula, [&](ComputeOp& total) {
-             total.body = reduce(whole->combiner, sources, {part}, nullptr, whole->init);
+             total.body = reduce(whole->combiner, items, {part}, nullptr, whole->init);
            }));
   return partials;
 }

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from emulation import AARCH64, emulator
 from support import DTYPES, FLOATS, INTEGERS, TARGETS, assert_close, build, run
 
 from tenloom import te
@@ -245,6 +246,8 @@ class Program:
         sizes = {value: size for value, size in self.sizes.items() if not isinstance(size, int)}
         params = [*sizes.values(), *(t.formal for t in self.inputs + self.outputs)]
         kernel = build(*params, target=target, schedule=schedule)
+        if target == AARCH64:
+            kernel = emulator().load(kernel)
         expected = [t.values for t in self.outputs]
         results = run(kernel, [*sizes, *(t.values for t in self.inputs)], *expected)
         for result, values in zip(
@@ -253,12 +256,12 @@ class Program:
             assert_close(result, values, epsilons=0 if len(self.stages) == 1 else 128)
 
 
-def check_seed(seed):
+def check_seed(seed, target=None):
     with np.errstate(all="ignore"):
         program = Program(seed)
     # Without a schedule, a sum of halves accumulates in halves.
     schedule = seed % 10 != 0 or program.dtype in FLOATS[:2]
-    program.check(TARGETS[seed % len(TARGETS)], schedule)
+    program.check(target or TARGETS[seed % len(TARGETS)], schedule)
 
 
 if __name__ == "__main__":

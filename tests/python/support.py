@@ -108,6 +108,12 @@ def matmul(m, n, depth, dtype="float32"):
     return a, b, te.compute((m, n), lambda i, j: te.sum(a[i, k] * b[k, j], axis=k), name="C")
 
 
+def shell_free(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
 def run_python(code, **options):
     """What a program prints in a new process, which must end well."""
     command = [sys.executable, "-c", textwrap.dedent(code)]

@@ -15,4 +15,6 @@ PAGES = [
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_of_a_page_runs(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
-    assert run_python("\n".join([*blocks, "print('ran')"]), cwd=tmp_path).endswith("ran")
+    # In a file, where script finds its source.
+    (tmp_path / "page.py").write_text("\n".join([*blocks, "print('ran')"]))
+    assert run_python("import page", cwd=tmp_path).endswith("ran")

@@ -13,6 +13,13 @@ from tenloom.compat import with_old_members
 from tenloom.runtime import _pickles
 
 
+class Explanation(str):
+    """Text that shows as itself at a prompt."""
+
+    __slots__ = ()
+    __repr__ = str.__str__
+
+
 class BenchmarkResult:
     """Seconds for each call, over several measurements."""
 
@@ -74,6 +81,10 @@ class Module(_core.Module):
     def inspect_source(self, fmt: str = "") -> str:
         """The code as LLVM IR ("ll", the default), assembly ("asm") or scheduled "script"."""
         return self._source(fmt)
+
+    def explain(self) -> Explanation:
+        """What was fused, the tiles and why, the scratch memory, and the scheduled script."""
+        return Explanation(_core.explain(self))
 
     def export_library(
         self,

@@ -33,7 +33,11 @@ def _traced(method: _Method) -> _Method:
         del arguments["self"]
         # What the step settles, such as a sample, it leaves here in place of its arguments.
         self._settled = {}
-        result = method(self, *args, **kwargs)
+        try:
+            result = method(self, *args, **kwargs)
+        except (error.ScheduleError, error.ValueError) as refusal:
+            reason = str(refusal).removeprefix(f"{method.__name__}: ")
+            raise error.ScheduleError(f"{method.__name__}: {reason}") from None
         variadic = arguments.pop("loops", ())
         self.trace.insts.append(
             Instruction(

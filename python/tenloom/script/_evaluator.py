@@ -6,6 +6,7 @@ import ast
 import builtins
 import contextlib
 import functools
+import inspect
 import operator
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
@@ -13,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tenloom import _core, error, tirx
+from tenloom.runtime import DataType
 from tenloom.script._source import Source
 from tenloom.tirx.expr import Operand, as_expr, binary, choose, const
 
@@ -52,6 +54,19 @@ class Mutable:
     """A local scalar that is assigned more than once."""
 
     buffer: tirx.Buffer
+    is_from_literal: bool
+
+    def check_holds(self, dtype: DataType) -> None:
+        """Its dtype must be no accident of its first value."""
+        own = self.buffer.dtype
+        is_wider = (
+            self.is_from_literal and dtype.bits > own.bits and dtype._is_float == own._is_float
+        )
+        if is_wider or (dtype._is_float and not own._is_float):
+            raise error.TypeError(
+                f"{self.buffer.name!r} is {own} from its first value, and cannot hold a {dtype}: "
+                f"start it from T.{dtype}(...)"
+            )
 
 
 def apply(op: ast.AST, *operands: Any) -> Any:
@@ -78,6 +93,12 @@ def _joined(is_and: bool, first: Any, second: Any) -> Any:
     if not _core.reads_memory(b):
         return binary("And" if is_and else "Or", a, b)
     return choose("if_then_else", a, *((b, False) if is_and else (True, b)))
+
+
+def _ignores_dtype(function: Any) -> bool:
+    """Older scripts repeat the dtype of each scalar function's result."""
+    is_scalar = getattr(function, "__module__", None) == tirx.op.__name__
+    return is_scalar and "dtype" not in inspect.signature(function).parameters
 
 
 def _either(builtin: Callable[..., Any], symbolic: Callable[..., Any]) -> Callable[..., Any]:
@@ -185,6 +206,8 @@ class Evaluator:
             raise error.TypeError(
                 "one function cannot call another: share their code with @T.macro"
             )
+        if "dtype" in keywords and _ignores_dtype(function):
+            del keywords["dtype"]
         return function(*arguments, **keywords)
 
     def _lambda(self, node: ast.Lambda) -> Any:

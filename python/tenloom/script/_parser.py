@@ -117,11 +117,7 @@ class Parser:
             return self._name(target, value)
         known = self.evaluate.names.get(target.id)
         if isinstance(known, Mutable):
-            if as_expr(value).dtype._is_float and not known.buffer.dtype._is_float:
-                raise error.TypeError(
-                    f"{target.id!r} is {known.buffer.dtype} from its first value, and "
-                    "cannot hold a float: start it from one"
-                )
+            known.check_holds(as_expr(value).dtype)
             return self.function.store(known.buffer, (), value)
         if isinstance(known, Operand):
             raise error.ValueError(
@@ -138,7 +134,7 @@ class Parser:
             buffer = tirx.decl_buffer((), start.dtype, name, scope="local")
             self.function.allocate(buffer)
             self.function.store(buffer, (), start)
-            return Mutable(buffer)
+            return Mutable(buffer, isinstance(value, int | float))
         if not isinstance(value, tirx.PrimExpr):
             return value
         is_light = (

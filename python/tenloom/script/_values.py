@@ -34,6 +34,11 @@ def comm_reducer(combiner: Callable[..., Any], identity: Sequence[ExprLike]) -> 
     return _core.reducer(operands[: len(starts)], operands[len(starts) :], results, starts)
 
 
+def meta_var(value: Any) -> Any:
+    """The value itself, which script treats as Python's wherever it is not an expression."""
+    return value
+
+
 def verbatim(condition: ExprLike) -> Verbatim:
     """A condition whose integers stay data, and which leaves a `Select` eager."""
     return Verbatim(as_expr(condition))

@@ -221,11 +221,8 @@ class Reshaped(BufferLike):
         lanes = indices[-1].dtype.lanes if indices else 1
         if lanes > 1:
             buffer, first = self._locate([*indices[:-1], indices[-1].base])  # type: ignore[attr-defined]
-            if len(first) > 1:
-                raise error.ValueError(
-                    f"{self.name!r} reshapes {buffer.name!r}, so it has no vectors: subscript that"
-                )
-            return buffer, [ramp(first[0], indices[-1].stride * self._strides[-1], lanes)]  # type: ignore[attr-defined]
+            step = indices[-1].stride * self._strides[-1]  # type: ignore[attr-defined]
+            return buffer, [*first[:-1], ramp(first[-1], step, lanes)]
         rest = sum(
             (i * stride for i, stride in zip(indices, self._strides, strict=True)), self._offset
         )

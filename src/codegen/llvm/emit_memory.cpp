@@ -1,5 +1,6 @@
 #include "codegen/llvm/emitter.h"
 #include "ir/build.h"
+#include "ir/work.h"
 
 namespace tenloom::codegen {
 
@@ -37,6 +38,30 @@ Value Emitter::masked(std::string_view name, DType dtype, Value pointers, Value 
   return result;
 }
 
+Value Emitter::every_nth(const BufferRef& buffer, const Expr& first, int64_t step, int lanes,
+                         Value active) {
+  // Unmasked, it ends with the last lane. Masked, it touches only the active ones.
+  const auto count = static_cast<int>(active ? lanes * step : (lanes - 1) * step + 1);
+  const DType dtype = buffer->dtype.with_lanes(count);
+  const Type type = unit_.stored_type(dtype);
+  const Value pointer =
+      LLVMBuildPointerCast(b(), address(buffer, expr(first)), LLVMPointerType(type, 0), "");
+  Value run = nullptr;
+  std::vector<int64_t> picks;
+  if (active) {
+    for (int i = 0; i < count; ++i) picks.push_back(i % step == 0 ? i / step : lanes);
+    const Value spread = LLVMBuildShuffleVector(b(), active, LLVMConstNull(LLVMTypeOf(active)),
+                                                unit_.lane_numbers(picks), "");
+    run = masked("llvm.masked.load", dtype, pointer, spread, nullptr);
+  } else {
+    run = LLVMBuildLoad2(b(), type, pointer, "");
+    LLVMSetAlignment(run, buffer->dtype.bytes());
+  }
+  picks.clear();
+  for (int lane = 0; lane < lanes; ++lane) picks.push_back(lane * step);
+  return LLVMBuildShuffleVector(b(), run, run, unit_.lane_numbers(picks), "");
+}
+
 Value Emitter::access(const BufferRef& buffer, const Expr& index, const Expr& mask, Value stored) {
   const int lanes = index->dtype.lanes;
   const DType dtype = buffer->dtype.with_lanes(lanes);
@@ -63,6 +88,11 @@ Value Emitter::access(const BufferRef& buffer, const Expr& index, const Expr& ma
     const Value result =
         run_from(line->base - (lanes - 1), reversed(active, lanes), reversed(stored, lanes));
     return stored ? result : reversed(result, lanes);
+  }
+  // With a short stride, one run holds every lane.
+  if (const int64_t step = line && !stored ? as_int(line->stride).value_or(0) : 0;
+      step > 1 && step <= kMaxShuffledStride) {
+    return every_nth(buffer, line->base, step, lanes, active);
   }
   if (!line || active) {
     const Value all = active ? active : LLVMConstAllOnes(unit_.type(kBool.with_lanes(lanes)));

@@ -1,4 +1,5 @@
 #include "codegen/llvm/emitter.h"
+#include "codegen/llvm/workarounds.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "ir/work.h"
@@ -85,7 +86,8 @@ void Emitter::serial_loop(const For& loop, Value begin, Value end) {
   Value next = LLVMBuildNSWAdd(b(), counter, unit_.integer(kIndex, 1), "");
   LLVMAddIncoming(counter, &begin, &before, 1);
   LLVMAddIncoming(counter, &next, &bottom, 1);
-  LLVMBuildCondBr(b(), LLVMBuildICmp(b(), LLVMIntNE, next, end, ""), top, after);
+  work_around_vectorizer(
+      unit_, loop, LLVMBuildCondBr(b(), LLVMBuildICmp(b(), LLVMIntNE, next, end, ""), top, after));
   LLVMMoveBasicBlockAfter(after, bottom);
   move_to(after);
 }

@@ -69,6 +69,8 @@ class Emitter {
   Value address(const ir::BufferRef& buffer, Value index) const;
   Value reversed(Value vector, int lanes) const;
   Value masked(std::string_view name, DType dtype, Value pointers, Value mask, Value stored);
+  Value every_nth(const ir::BufferRef& buffer, const ir::Expr& first, int64_t step, int lanes,
+                  Value active);
   /// Reads the elements at `index`, or writes `stored` to them if that is not null.
   Value access(const ir::BufferRef& buffer, const ir::Expr& index, const ir::Expr& mask,
                Value stored);

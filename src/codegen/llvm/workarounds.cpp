@@ -1,6 +1,12 @@
 #include "codegen/llvm/workarounds.h"
 
+#include <llvm-c/DebugInfo.h>
+
+#include <array>
 #include <string_view>
+
+#include "ir/build.h"
+#include "ir/traverse.h"
 
 namespace tenloom::codegen {
 namespace {
@@ -37,6 +43,30 @@ void hide_store_mask(const Unit& unit, LLVMBuilderRef b, Value instruction) {
 }
 
 }  // namespace
+
+void work_around_vectorizer(const Unit& unit, const ir::For& loop, Value back_edge) {
+  bool divides = false;
+  bool branches = ir::contains<ir::If>(loop.body);
+  ir::for_each<ir::ExprNode>(loop.body, [&](const ir::ExprNode& node) {
+    const ir::Expr e = &node;
+    branches |= ir::as_call(e, ir::Intrinsic::kIfThenElse) != nullptr;
+    if (ir::as_binary(e, ir::BinaryOp::kDiv) || ir::as_binary(e, ir::BinaryOp::kMod))
+      divides |= !e->dtype.is_float() && !ir::is_constant(e.as<ir::Binary>()->b);
+  });
+  if (!divides || !branches) return;
+  constexpr std::string_view kKind = "llvm.loop";
+  constexpr std::string_view kOption = "llvm.loop.vectorize.width";
+  LLVMContextRef context = unit.context();
+  std::array option{LLVMMDStringInContext2(context, kOption.data(), kOption.size()),
+                    LLVMValueAsMetadata(unit.integer(kInt32, 1))};
+  // A loop's list starts with itself.
+  std::array parts{LLVMTemporaryMDNode(context, nullptr, 0),
+                   LLVMMDNodeInContext2(context, option.data(), option.size())};
+  LLVMMetadataRef list = LLVMMDNodeInContext2(context, parts.data(), parts.size());
+  LLVMMetadataReplaceAllUsesWith(parts[0], list);
+  LLVMSetMetadata(back_edge, LLVMGetMDKindIDInContext(context, kKind.data(), kKind.size()),
+                  LLVMMetadataAsValue(context, list));
+}
 
 void work_around_back_end(const Unit& unit, const ir::Target& target) {
   const Builder b = unit.builder();

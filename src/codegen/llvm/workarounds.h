@@ -1,6 +1,7 @@
 #pragma once
 
 #include "codegen/llvm/unit.h"
+#include "ir/nodes.h"
 #include "ir/target.h"
 
 namespace tenloom::codegen {
@@ -8,5 +9,9 @@ namespace tenloom::codegen {
 /// Keeps LLVM's back end from two things that it does badly. This comes after optimisation, which
 /// would undo it.
 void work_around_back_end(const Unit& unit, const ir::Target& target);
+
+/// LLVM 22's loop vectorizer does a conditional division that all lanes share only if the first
+/// lane needs it. So a loop that may have one is marked, on its `back_edge`, to stay scalar.
+void work_around_vectorizer(const Unit& unit, const ir::For& loop, Value back_edge);
 
 }  // namespace tenloom::codegen

@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import platform
 import signal
 import struct
 import subprocess
@@ -10,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_close, build, matmul, random, run
+from emulation import AARCH64, emulator, on_x86
+from support import assert_close, build, matmul, random, run, shell_free
 
 import tenloom
 from tenloom import te, tirx
@@ -18,13 +18,6 @@ from tenloom.runtime import load_module
 
 ROOT = Path(__file__).parents[3]
 PREFIX = Path(tenloom.install_prefix())
-on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
-
-
-def shell_free(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def filler(value, **options):
@@ -244,39 +237,15 @@ def test_a_c_program_links_two_libraries_through_their_headers(tmp_path):
 
 @on_x86
 def test_an_object_for_aarch64_runs_under_qemu(tmp_path):
-    kernel = scaled_product("llvm -mtriple=aarch64-linux-gnu")
+    kernel = scaled_product(AARCH64)
     kernel.export_library(tmp_path / "other.so")
     with pytest.raises(RuntimeError, match="compiled for aarch64"):
         load_module(tmp_path / "other.so")
 
-    cross = [
-        "-DCMAKE_SYSTEM_NAME=Linux",
-        "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++",
-        "-DTENLOOM_COMPILER=OFF",
-    ]
-    shell_free("cmake", "-S", ROOT, "-B", tmp_path / "build", *cross)
-    shell_free("cmake", "--build", tmp_path / "build")
-    shell_free("cmake", "--install", tmp_path / "build", "--prefix", tmp_path)
     kernel.export_library(tmp_path / "first.o")
     (tmp_path / "main.c").write_text(CALLER % ("", ""))
-    shell_free(
-        "aarch64-linux-gnu-gcc",
-        "-Iinclude",
-        "main.c",
-        "first.o",
-        "-Llib",
-        "-ltenloom_runtime",
-        "-lm",
-        cwd=tmp_path,
-    )
-    emulator = [
-        "qemu-aarch64",
-        "-L",
-        "/usr/aarch64-linux-gnu",
-        "-E",
-        f"LD_LIBRARY_PATH={tmp_path}/lib",
-    ]
-    assert_scaled_product(shell_free(*emulator, tmp_path / "a.out"))
+    emulator().link("gcc", tmp_path / "main.c", tmp_path / "first.o", "-o", tmp_path / "main")
+    assert_scaled_product(emulator().run(tmp_path / "main"))
 
 
 @on_x86

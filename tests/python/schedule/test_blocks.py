@@ -265,3 +265,51 @@ def test_a_block_is_inlined_into_a_copy_that_also_reads_its_gaps():
     s.compute_inline("B")
     x = random((2, 3))
     scheduled(s, [x], x * 2 + 1)
+
+
+def test_a_block_does_not_leave_the_binding_in_which_its_input_is_made():
+    @T.prim_func
+    def shifted(A: T.Buffer((2, 2)), C: T.Buffer((2, 2))):
+        B = T.alloc_buffer((2, 2))
+        for i in range(2):
+            first = A[i, 0]
+            for j in range(2):
+                B[i, j] = A[i, j] + first
+            for j in range(2):
+                with T.sblock("C"):
+                    vi, vj = T.axis.remap("SS", [i, j])
+                    C[vi, vj] = B[vi, vj]
+
+    s = Schedule(shifted)
+    with pytest.raises(ScheduleError, match="out of a condition, a binding"):
+        s.compute_at(s.cache_read("C", 0, "local"), s.get_loops("C")[0])
+
+
+def test_a_reduction_that_starts_again_keeps_its_loops_in_order():
+    @T.prim_func
+    def twice(A: T.Buffer(6), C: T.Buffer(1)):
+        for _, k in T.grid(2, 6):
+            with T.sblock("C"):
+                vk = T.axis.reduce(6, k)
+                with T.init():
+                    C[0] = 0
+                C[0] += A[vk]
+
+    s = Schedule(twice)
+    with pytest.raises(ScheduleError, match="may depend on the order"):
+        s.reorder(*reversed(s.get_loops("C")))
+
+
+def test_partial_sums_of_a_triangle_stay_in_their_loops():
+    a = te.placeholder((6, 6), "int32")
+
+    def prefix(i):
+        k = te.reduce_axis((0, i + 1))
+        return te.sum(a[i, k], k)
+
+    s = Schedule(te.create_prim_func([a, te.compute((6,), prefix, "C")]))
+    partial = s.rfactor(s.get_loops("C")[1], 0)
+    with pytest.raises(ScheduleError, match="changes with the loops around it"):
+        s.compute_at(partial, s.get_loops("C")[-1])
+    x = random((6, 6), "int32") // 8
+    scheduled(s, [x], np.tril(x).sum(1, dtype="int32"))

@@ -1,5 +1,6 @@
 import collections
 
+import pytest
 from fuzz.block_steps import BlockSteps
 from fuzz.cases import check_case
 from fuzz.stage_steps import StageSteps
@@ -19,3 +20,14 @@ def test_random_steps_keep_the_answer_and_most_are_accepted():
         if not tally[door.__name__, kind, True]
     ]
     assert not never
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(2967, id="a scan's cell inside a split of time that does not divide"),
+        pytest.param(11621, id="a conditional division that all iterations share"),
+    ],
+)
+def test_a_finding_of_the_longer_search(seed):
+    check_case(seed, collections.Counter())

@@ -162,3 +162,27 @@ def test_imported_llvm_is_linked_in_and_exported(tmp_path):
         assert_close(run(function, [X], X), X * 2)
     with pytest.raises(ValueError, match="not valid LLVM IR"):
         tenloom.compile(doubling("define nonsense"))
+
+
+def test_an_output_must_not_overlap_an_input():
+    @T.prim_func
+    def powers(A: T.Buffer(5)):
+        for i in range(4):
+            with T.sblock("A"):
+                vi = T.axis.spatial(4, i)
+                A[vi + 1] = A[vi] * 2.0
+
+    TensorIntrin.register("double4", description, code, override=True)
+    s = Schedule(powers)
+    with pytest.raises(ScheduleError, match="may overlap"):
+        s.tensorize(s.get_loops("A")[0], "double4")
+
+
+def test_an_operand_in_a_packed_layout():
+    a, packed = te.placeholder((8, 12)), te.placeholder((2, 12, 4))
+    k = te.reduce_axis((0, 12))
+    c = te.compute((8, 8), lambda i, j: te.sum(a[i, k] * packed[j // 4, k, j % 4], k))
+    s = te.create_schedule(c.op)
+    s[c].tensorize(s[c].tile(*c.op.axis, 4, 4)[2], declared((4, 4, 12)))
+    panels = W.reshape(12, 2, 4).transpose(1, 0, 2).copy()
+    assert_close(run(tenloom.build(s, [a, packed, c]), [X, panels], X @ W), X @ W)

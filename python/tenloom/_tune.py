@@ -1,0 +1,174 @@
+"""Timing the neighbours of the automatic scheduler's choice."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tenloom import _core, error, tirx
+from tenloom._compile import compile, target_or_default
+from tenloom.runtime import Executable
+from tenloom.target import Target, TargetLike
+
+# Each scales one figure of the machine model, in percent.
+_SCALES = (25, 50, 75, 150, 200, 400)
+# A smaller gain is as likely to be noise.
+_WORTHWHILE = 1.03
+_ROUNDS = 7
+_TURN_MS = 2
+
+Settings = dict[str, int]
+
+
+def _with(func: tirx.PrimFunc, settings: Settings) -> tirx.PrimFunc:
+    return func.with_attr("tenloom.tuning", settings)
+
+
+def _neighbours(settings: Settings) -> Iterator[Settings]:
+    """The nearest first."""
+    for percent in sorted(_SCALES, key=lambda scale: max(scale / 100, 100 / scale)):
+        for name in _core.tunable_figures():
+            yield {**settings, name: max(settings.get(name, 100) * percent // 100, 1)}
+
+
+def _example_arguments(func: tirx.PrimFunc) -> list[Any]:
+    """Integers are zeros, which are good subscripts."""
+    arguments = []
+    for param in func.params:
+        if not isinstance(param, tirx.Buffer) or not all(
+            isinstance(n, tirx.IntImm) for n in param.shape
+        ):
+            raise error.ValueError(
+                f"tune: {param.name!r} has no fixed shape: pass a typical call's `args`"
+            )
+        values = np.random.default_rng(0).uniform(
+            0.1, 0.9, [n.value for n in param._field("shape")]
+        )
+        arguments.append(np.asarray(values * (param.dtype != "bool")).astype(param.dtype))
+    return arguments
+
+
+def _gain(
+    func: tirx.PrimFunc, target: Target, old: Settings, new: Settings, args: Sequence[Any] | None
+) -> float:
+    """How many times faster the new settings are. Both take turns on the worker that runs this."""
+    arguments = (
+        _example_arguments(func)
+        if args is None
+        else [np.array(x) if isinstance(x, np.ndarray) else x for x in args]
+    )
+    kernels = [compile(_with(func, settings), target) for settings in (old, new)]
+    before, after = (
+        k.time_evaluator(k.entry_name, number=1, min_repeat_ms=_TURN_MS) for k in kernels
+    )
+    return statistics.median(
+        before(*arguments).mean / after(*arguments).mean for _ in range(_ROUNDS)
+    )
+
+
+class _Search:
+    def __init__(
+        self,
+        func: tirx.PrimFunc,
+        target: Target,
+        args: Sequence[Any] | None,
+        executor: concurrent.futures.Executor,
+        seconds: float,
+        bar: Any,
+    ) -> None:
+        self._func, self._target, self._args = func, target, args
+        self._executor, self._bar = executor, bar
+        self._start = time.monotonic()
+        self._seconds = seconds
+        self._seen: set[int] = set()
+        self.best: Settings = {}
+        self._is_new(self.best)
+
+    def _is_new(self, settings: Settings) -> bool:
+        """Many settings give the same loops."""
+        count = len(self._seen)
+        self._seen.add(_core.hash_of_schedule(_with(self._func, settings), self._target._cpu()))
+        return len(self._seen) > count
+
+    def _gains(self, candidates: list[Settings], share: float) -> list[tuple[float, Settings]]:
+        """Of those that finish within this share of all the time."""
+        trials = {
+            self._executor.submit(
+                _gain, self._func, self._target, self.best, settings, self._args
+            ): settings
+            for settings in candidates
+        }
+        gains = []
+        try:
+            patience = self._start + self._seconds * share - time.monotonic()
+            for done in concurrent.futures.as_completed(trials, max(patience, 0)):
+                gains.append((done.result(), trials[done]))
+                self._bar.update(min(time.monotonic() - self._start, self._seconds) - self._bar.n)
+        except concurrent.futures.TimeoutError:
+            pass
+        finally:
+            for trial in trials:
+                trial.cancel()
+        return sorted((pair for pair in gains if pair[0] > _WORTHWHILE), key=lambda pair: -pair[0])
+
+    def improve(self) -> bool:
+        """Moves to the best neighbour that wins twice. The last of the time is for second tries."""
+        promising = self._gains(list(filter(self._is_new, _neighbours(self.best))), 0.8)
+        confirmed = self._gains([settings for _, settings in promising[:3]], 1)
+        if confirmed:
+            self.best = confirmed[0][1]
+        return bool(confirmed)
+
+
+def tune(
+    func: tirx.PrimFunc,
+    seconds: float = 10,
+    *,
+    target: TargetLike | None = None,
+    args: Sequence[Any] | None = None,
+    executor: concurrent.futures.Executor | None = None,
+    progress: bool = True,
+) -> Executable:
+    """Times schedules near the automatic one, and gives the fastest, compiled.
+
+    The cache keeps the winner, so that `compile(func)` gives it from then on.
+
+    Args:
+        func: A function that nobody has scheduled.
+        seconds: About the most time to take.
+        target: As for `compile`. The workers must be able to run it.
+        args: A typical call's, which are copied. By default they are random.
+        executor: Runs the trials, such as a Dask client's `get_executor()`. Trials that share a
+            machine disturb each other. By default they run here, one at a time.
+        progress: Whether to show a bar.
+    """
+    from tqdm import tqdm
+
+    if not isinstance(func, tirx.PrimFunc) or "tenloom.scheduled" in func.attrs:
+        raise error.ValueError("tune: expected a PrimFunc that nobody has scheduled")
+    if not 0 < seconds < float("inf"):
+        raise error.ValueError(f"tune: expected a positive number of seconds, got {seconds}")
+    chosen = target_or_default(target)
+    if args is None:
+        _example_arguments(func)
+    else:
+        args = [
+            np.from_dlpack(x) if hasattr(x, "__dlpack__") and not isinstance(x, np.ndarray) else x
+            for x in args
+        ]
+    layout = "tuning {bar} {n:.1f} of {total:.1f} s"
+    with (
+        concurrent.futures.ThreadPoolExecutor(1) as here,
+        tqdm(total=seconds, bar_format=layout, disable=not progress) as bar,
+    ):
+        search = _Search(func, chosen, args, executor or here, seconds, bar)
+        while search.improve():
+            pass
+    winner = _with(func, search.best)
+    _core.remember_tuning(func, chosen._cpu(), winner)
+    return compile(winner, chosen)

@@ -1,0 +1,108 @@
+#include "autoschedule/explain.h"
+
+#include "arith/simplify.h"
+#include "ir/build.h"
+#include "ir/printer.h"
+
+namespace tenloom::autoschedule {
+
+using namespace ir;
+using schedule::Nest;
+
+namespace {
+
+std::string size_text(const Expr& bytes) {
+  const Expr size = arith::simplify(bytes);
+  const int64_t count = as_int(size).value_or(0);
+  return count >= 10240 ? concat(count >> 10, " KiB") : concat(size, " bytes");
+}
+
+std::string names_of(const Exprs& operands, const std::vector<bool>& is_packed) {
+  std::vector<std::string> names;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    for (const BufferRef& buffer : is_packed[i] ? buffers_read(operands[i]) : Buffers{})
+      names.push_back(buffer->name);
+  }
+  return join(names);
+}
+
+void collect_scratch(const Stmt& s, bool is_threaded, std::vector<std::string>& lines) {
+  if (const auto* scope = s.as<Allocate>()) {
+    for (const BufferRef& buffer : scope->buffers) {
+      const std::string line = concat("  ", buffer->name, ": ",
+                                      size_text(product(buffer->shape) * buffer->dtype.bytes()),
+                                      is_threaded ? " for each thread" : "");
+      if (buffer->scope != "local" && !has(lines, line)) lines.push_back(line);
+    }
+  }
+  is_threaded |= s.as<For>() && s.as<For>()->mode == LoopKind::kParallel;
+  for_each_child(*s, [&](const Node& child) {
+    if (StmtNode::includes(child))
+      collect_scratch(static_cast<const StmtNode*>(&child), is_threaded, lines);
+  });
+}
+
+}  // namespace
+
+std::string explain(const Machine& machine) {
+  return concat("For ", machine.threads, " threads, each with ", machine.vector_registers,
+                " vector registers of ", machine.vector_bytes, " bytes and ",
+                machine.l2_bytes >> 10, " KiB of second-level cache.");
+}
+
+std::string explain(const MapPlan& plan, const Nest& stage) {
+  if (!plan.lane_loop) return concat(stage.name, " is one element.");
+  std::string text = concat(stage.name, " is a map, in vectors of ", plan.lanes, " along ",
+                            plan.lane_loop, ", where its result is dense.");
+  if (!plan.tile_loop) return text;
+  return concat(text, " An input is dense along ", plan.tile_loop,
+                ", and so is transposed in square tiles.");
+}
+
+std::string explain(const ReductionPlan& plan, const Nest& stage) {
+  std::string text = concat(stage.name, " is a reduction that reuses no operand");
+  text += plan.lane_loop ? concat(", in ", plan.lanes, " lanes along ", plan.lane_loop,
+                                  ", its cheapest loop to load.")
+                         : ", in scalars.";
+  if (plan.steps_per_task > 0)
+    text += concat(" Its results are few, so threads take ", plan.steps_per_task, " steps each.");
+  return text + (plan.cascades ? " A long sum is added in blocks, for accuracy." : "");
+}
+
+std::string explain(const ContractionPlan& plan, const Nest& stage,
+                    const std::optional<Epilogue>& epilogue, const Machine& machine) {
+  const Operands operands = operands_of(stage, plan.column_loop, plan.row_loop);
+  std::string text =
+      concat(stage.name, " is a contraction. Its tile is ", plan.rows, " rows of ", plan.row_loop,
+             " by ", plan.vectors, " vectors of ", plan.lanes, " along ", plan.column_loop,
+             ", which takes the fewest cycles of those that fit ", machine.vector_registers,
+             " registers.");
+  if (plan.depth_block.loop)
+    text += concat(" It takes ", plan.depth_block.loop, " in blocks of ", plan.depth_block.factor,
+                   ", which stay in the cache.");
+  if (const std::string names = names_of(operands.columns, plan.pack_columns); !names.empty()) {
+    text += concat(" It packs ", names, " into panels, ", plan.panels_per_task, " at a time.");
+  }
+  if (const std::string names = names_of(operands.rows, plan.pack_rows); !names.empty())
+    text += concat(" It packs ", names, " for each tile of rows.");
+  return epilogue ? concat(text, ' ', epilogue->stage.name,
+                           " is fused, and runs as each tile is finished.")
+                  : text;
+}
+
+std::string explain(const RowsPlan& plan) {
+  Expr bytes = index_constant(0);
+  for (const BufferRef& buffer : plan.temporaries)
+    bytes = bytes + product(buffer->shape) * buffer->dtype.bytes();
+  return concat(join(plan.stages, [](const Nest& stage) { return stage.name; }),
+                " are fused, and run in tiles of ", plan.rows, " along ", plan.tiles.back().var,
+                ", so that their ", size_text(bytes), " of temporaries stay in the cache.");
+}
+
+std::string explain_scratch(const Stmt& body) {
+  std::vector<std::string> lines{"Scratch memory:"};
+  collect_scratch(body, false, lines);
+  return lines.size() == 1 ? "No scratch memory." : join(lines, std::identity(), "\n");
+}
+
+}  // namespace tenloom::autoschedule

@@ -1,0 +1,23 @@
+// Plans, in words.
+#pragma once
+
+#include <string>
+
+#include "autoschedule/contraction.h"
+#include "autoschedule/map.h"
+#include "autoschedule/reduction.h"
+#include "autoschedule/rows.h"
+
+namespace tenloom::autoschedule {
+
+std::string explain(const Machine& machine);
+std::string explain(const MapPlan& plan, const schedule::Nest& stage);
+std::string explain(const ReductionPlan& plan, const schedule::Nest& stage);
+std::string explain(const ContractionPlan& plan, const schedule::Nest& stage,
+                    const std::optional<Epilogue>& epilogue, const Machine& machine);
+std::string explain(const RowsPlan& plan);
+
+/// The temporaries of a scheduled statement, with their sizes.
+std::string explain_scratch(const ir::Stmt& body);
+
+}  // namespace tenloom::autoschedule

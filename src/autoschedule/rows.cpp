@@ -1,0 +1,237 @@
+#include "autoschedule/rows.h"
+
+#include <algorithm>
+
+#include "arith/hull.h"
+#include "arith/simplify.h"
+#include "autoschedule/access.h"
+#include "autoschedule/contraction.h"
+#include "ir/build.h"
+#include "ir/compare.h"
+
+namespace tenloom::autoschedule {
+
+using namespace ir;
+using schedule::Nest;
+
+namespace {
+
+constexpr size_t kMaxMembers = 16;
+// How many times over a stage may be computed: for a first look, with tiles of one row, and in the
+// end.
+constexpr double kTolerableOverlap = 12;
+constexpr double kSmallOverlap = 1.35;
+// Fixed, so that no result depends on the number of threads.
+constexpr int64_t kTilesToShare = 8;
+constexpr int64_t kFewestTiles = 4;
+// A contraction packs its columns again for each tile.
+constexpr int64_t kRowsToPackFor = 64;
+
+double volume(const Exprs& extents) {
+  double total = 1;
+  for (const Expr& extent : extents) total *= static_cast<double>(estimate(extent));
+  return total;
+}
+
+/// The loops that subscript its results, if each subscript is one and nothing else is left.
+std::optional<Loops> result_loops(const Nest& stage) {
+  Loops loops;
+  bool is_plain = stage.guards.empty() && stage.is_rectangular();
+  for (const arith::Access& access : arith::accesses_in(sequence({stage.init, stage.body}))) {
+    if (!access.writes) continue;
+    loops.clear();
+    for (const Expr& index : access.indices) {
+      const auto loop = std::ranges::find(stage.loops, index, &Loop::var);
+      if (loop != stage.loops.end()) loops.push_back(*loop);
+    }
+    is_plain &= vars_of(loops) == vars_of(stage.spatial_loops()) &&
+                same(extents_of(loops), access.buffer->shape);
+  }
+  return is_plain ? std::optional(loops) : std::nullopt;
+}
+
+/// Follows the needs of one tile back through the stages.
+class Chain {
+ public:
+  Chain(const Graph& graph, const Readers& readers, const std::vector<bool>& is_free)
+      : graph_(graph), readers_(readers), is_free_(is_free) {}
+
+  RowsPlan plan;
+  double tile_bytes = 0;   // Of the temporaries and of the result.
+  double saved_bytes = 0;  // Of the whole temporaries that are no longer needed.
+  double overlap = 1;
+
+  void follow(size_t last, const Loops& loops, size_t depth, int64_t rows, double most_overlap) {
+    arith::Box box{Exprs(loops.size(), index_constant(0)), extents_of(loops)};
+    for (size_t d = 0; d < depth; ++d) {
+      const int64_t step = d + 1 == depth ? rows : 1;
+      plan.tiles.push_back({copy_var(loops[d].var, "_tile"),
+                            arith::simplify(ceil_div(loops[d].extent, step)), LoopKind::kParallel});
+      box.origin[d] = plan.tiles.back().var * step;
+      box.extents[d] = index_constant(step);
+    }
+    plan.rows = rows;
+    facts_.assume_ranges(plan.tiles);
+    add(last, loops, box);
+    tile_bytes = volume(box.extents) *
+                 static_cast<double>(buffers_written(graph_.stages[last].body)[0]->dtype.bytes());
+    for (size_t i = last; i-- > 0 && plan.members.size() < kMaxMembers;) consider(i, most_overlap);
+    std::ranges::reverse(plan.members);
+    std::ranges::reverse(plan.stages);
+  }
+
+ private:
+  void consider(size_t position, double most_overlap) {
+    const Nest& stage = graph_.stages[position];
+    const Buffers results = buffers_written(stage.body);
+    const auto is_member = [&](size_t reader) { return has(plan.members, reader); };
+    const auto is_internal = [&](const BufferRef& buffer) {
+      return !has(graph_.parameters, buffer) &&
+             (!readers_.contains(buffer) || std::ranges::all_of(readers_.at(buffer), is_member));
+    };
+    if (!is_free_[position] || !std::ranges::all_of(results, is_internal)) return;
+    const auto loops = result_loops(stage);
+    arith::Accesses needs;
+    for (const Nest& member : plan.stages) {
+      for (const BufferRef& buffer : results)
+        std::ranges::move(arith::accesses_in(member.to_stmt(), buffer), std::back_inserter(needs));
+    }
+    if (!loops || needs.empty()) return;
+    const Exprs shape = extents_of(*loops);
+    const arith::Box box = arith::hull_of(needs, shape, facts_);
+    const double repeats = volume(box.extents) * volume(extents_of(plan.tiles)) / volume(shape);
+    if (repeats > most_overlap || same(box.extents, shape)) return;
+    overlap = std::max(overlap, repeats);
+    add(position, *loops, box);
+    for (const BufferRef& whole : results) {
+      const BufferRef part = with(*whole, [&](Buffer& b) { b.shape = box.extents; });
+      for (Nest& member : plan.stages) {
+        for (Stmt* code : {&member.init, &member.body})
+          *code = arith::on_part(*code, whole, part, box.origin);
+      }
+      plan.temporaries.push_back(part);
+      tile_bytes += volume(box.extents) * static_cast<double>(whole->dtype.bytes());
+      saved_bytes += volume(shape) * static_cast<double>(whole->dtype.bytes());
+    }
+  }
+
+  /// The stage, on those of its points that are in the box.
+  void add(size_t position, const Loops& loops, const arith::Box& box) {
+    Nest stage = graph_.stages[position];
+    Substitution points;
+    for (size_t d = 0; d < loops.size(); ++d) {
+      const Expr first = arith::simplify(max(box.origin[d], 0), facts_);
+      const Expr count =
+          arith::simplify(min(box.origin[d] + box.extents[d], loops[d].extent) - first, facts_);
+      stage.loops[stage.position(loops[d].var)].extent =
+          same(count, box.extents[d]) || is_constant(count) ? count
+                                                            : min(sized(count), box.extents[d]);
+      points[loops[d].var] = first + loops[d].var;
+    }
+    stage.init = substitute(stage.init, points);
+    stage.body = substitute(stage.body, points);
+    plan.members.push_back(position);
+    plan.stages.push_back(std::move(stage));
+  }
+
+  /// A name for a count that differs at the edges.
+  Expr sized(const Expr& count) {
+    const Expr value = max(count, 0);
+    for (const auto& [var, known] : plan.sizes) {
+      if (same(known, value)) return var;
+    }
+    return plan.sizes.emplace_back(make<Var>(kIndex, "rows", kInt64, true), value).first;
+  }
+
+  const Graph& graph_;
+  const Readers& readers_;
+  const std::vector<bool>& is_free_;
+  arith::Facts facts_;
+};
+
+/// The bytes that the plan's contractions pack for each tile, or nothing if it has none.
+std::optional<double> packed_bytes(const Graph& graph, const RowsPlan& plan,
+                                   const Machine& machine) {
+  std::optional<double> bytes;
+  for (size_t i = 0; i < plan.members.size(); ++i) {
+    const Nest& part = plan.stages[i];
+    if (part.reduction.empty() || !plan_contraction(graph.stages[plan.members[i]], machine))
+      continue;
+    bytes = bytes.value_or(0) +
+            volume(extents_of(part.loops)) * static_cast<double>(widest_element(part.body));
+  }
+  return bytes;
+}
+
+/// At most `wanted`, and a divisor of the extent if one comes close.
+int64_t even_rows(const Expr& extent, int64_t wanted) {
+  const int64_t count = as_int(extent).value_or(0);
+  for (int64_t rows = wanted; count > 0 && 2 * rows > wanted; --rows) {
+    if (count % rows == 0) return rows;
+  }
+  return wanted;
+}
+
+bool is_only_an_epilogue(const Graph& graph, const RowsPlan& plan) {
+  const auto reduces = [&](size_t member) { return !graph.stages[member].reduction.empty(); };
+  return std::ranges::count_if(plan.members, reduces) == 1;
+}
+
+}  // namespace
+
+std::optional<RowsPlan> plan_rows(const Graph& graph, const Readers& readers, size_t last,
+                                  const std::vector<bool>& is_free, const Machine& machine) {
+  const auto loops = result_loops(graph.stages[last]);
+  const auto is_temporary = [&](const BufferRef& buffer) { return !has(graph.parameters, buffer); };
+  if (!loops || std::ranges::none_of(buffers_read(graph.stages[last].body), is_temporary))
+    return std::nullopt;
+  std::optional<RowsPlan> best;
+  double most_saved = 0;
+  for (size_t depth = loops->size(); depth > 0; --depth) {
+    Chain look(graph, readers, is_free);
+    look.follow(last, *loops, depth, 1, kTolerableOverlap);
+    if (look.saved_bytes < most_saved || look.plan.temporaries.empty()) continue;
+    const Expr& extent = (*loops)[depth - 1].extent;
+    const auto all_rows = static_cast<int64_t>(std::min(volume(extents_of(look.plan.tiles)), 1e15));
+    const auto packed = packed_bytes(graph, look.plan, machine);
+    const auto fitting = [&](int64_t bytes) {
+      return static_cast<int64_t>(static_cast<double>(bytes) / look.tile_bytes);
+    };
+    // Overlapping tiles are taller, up to the second-level cache.
+    int64_t rows = std::max(
+        fitting(machine.row_tile_bytes),
+        std::min(static_cast<int64_t>((look.overlap - 1) * 16), 2 * fitting(machine.l2_bytes / 2)));
+    if (packed) rows = std::max(fitting(machine.l2_bytes * 2 / 3), kRowsToPackFor);
+    rows = std::clamp<int64_t>(std::min(rows, all_rows / kTilesToShare), 1, estimate(extent));
+    const bool cuts_vectors =
+        depth == loops->size() && graph.stages[last].reduction.empty() && depth > 1;
+    if (packed &&
+        (is_only_an_epilogue(graph, look.plan) || cuts_vectors ||
+         rows < std::min(*packed > static_cast<double>(machine.l2_bytes) / 2 ? 2 * kRowsToPackFor
+                                                                             : kRowsToPackFor / 2,
+                         estimate(extent)))) {
+      continue;
+    }
+    Chain chain(graph, readers, is_free);
+    chain.follow(last, *loops, depth, even_rows(extent, rows), kSmallOverlap);
+    const bool is_whole_axis = best && is_int(best->tiles.back().extent, 1);
+    if (volume(extents_of(chain.plan.tiles)) < kFewestTiles ||
+        chain.saved_bytes < most_saved + (is_whole_axis ? 0 : 1))
+      continue;
+    most_saved = chain.saved_bytes;
+    best = std::move(chain.plan);
+  }
+  return best;
+}
+
+Stmt apply(const RowsPlan& plan, const Stmt& tile) {
+  Stmt body = rewrite<For>(tile, [](const For& loop) {
+    return loop.mode == LoopKind::kParallel ? with(loop, [](For& f) { f.mode = LoopKind::kSerial; })
+                                            : nullptr;
+  });
+  for (auto size = plan.sizes.rbegin(); size != plan.sizes.rend(); ++size)
+    body = make<Bind>(size->first, size->second, body);
+  return wrap(plan.tiles, body);
+}
+
+}  // namespace tenloom::autoschedule

@@ -1,0 +1,33 @@
+// Running a chain of stages a tile of rows at a time, so that its temporaries stay in the cache:
+// softmax, norms, attention, a reduction over a contraction, stencils and pooling.
+#pragma once
+
+#include <optional>
+
+#include "autoschedule/fusion.h"
+#include "autoschedule/machine.h"
+
+namespace tenloom::autoschedule {
+
+/// The last stage's leading loops, of which the last is cut into tiles, and what each tile needs.
+struct RowsPlan {
+  std::vector<size_t> members;  // Positions of stages, in order.
+  ir::Loops tiles;
+  int64_t rows = 1;
+  /// What is left of the stages inside a tile, on small buffers, in terms of `tiles` and `sizes`.
+  std::vector<schedule::Nest> stages;
+  std::vector<std::pair<ir::VarRef, ir::Expr>> sizes;
+  ir::Buffers temporaries;
+};
+
+using Readers = std::unordered_map<ir::BufferRef, std::vector<size_t>>;
+
+/// For the chain that ends in the stage at `last`, among those that are `is_free`. Nothing if no
+/// stage is worth joining it.
+std::optional<RowsPlan> plan_rows(const Graph& graph, const Readers& readers, size_t last,
+                                  const std::vector<bool>& is_free, const Machine& machine);
+
+/// `tile` is the plan's stages, scheduled.
+ir::Stmt apply(const RowsPlan& plan, const ir::Stmt& tile);
+
+}  // namespace tenloom::autoschedule

@@ -1,0 +1,77 @@
+#include <bit>
+
+#include "arith/polynomial.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "lower/passes.h"
+
+namespace tenloom::lower {
+
+using namespace ir;
+
+namespace {
+
+/// Whether the index takes one step with `dense`, and equal steps with `other`.
+bool is_dense_along(const Expr& index, const VarRef& dense, const VarRef& other) {
+  const arith::Polynomial position = arith::Polynomial::of(index);
+  const auto line = position.linear_in(dense);
+  return !index->is_volatile && line && line->slope == 1 && position.linear_in(other);
+}
+
+/// Each round swaps the blocks off the diagonal, for blocks of half the size of the last round's.
+Stmt by_shuffles(const Store& copy, const VarRef& row, const VarRef& lane, int size) {
+  const Load& source = *copy.value.as<Load>();
+  const auto vector_at = [&](const Expr& index, const VarRef& fixed, const VarRef& along,
+                             int position) {
+    return ramp(substitute(index, {{fixed, index_constant(position)}, {along, index_constant(0)}}),
+                index_constant(1), size);
+  };
+  std::vector<std::pair<VarRef, Expr>> values;
+  const auto named = [&](const Expr& value) -> Expr {
+    return values.emplace_back(make_var("v", value->dtype), value).first;
+  };
+  Exprs vectors;
+  for (int i = 0; i < size; ++i)
+    vectors.push_back(named(load(source.buffer, {vector_at(source.indices[0], lane, row, i)})));
+  for (int block = size / 2; block > 0; block /= 2) {
+    for (int i = 0; i < size; ++i) {
+      if ((i & block) != 0) continue;
+      const Exprs pair{vectors[i], vectors[i + block]};
+      for (const int second : {0, block}) {
+        Exprs picks;
+        for (int j = 0; j < size; ++j)
+          picks.push_back(constant(kInt32, (j & ~block) + second + ((j & block) != 0 ? size : 0)));
+        vectors[i + second] = named(make<Shuffle>(pair[0]->dtype, pair, picks));
+      }
+    }
+  }
+  Stmts stores;
+  for (int i = 0; i < size; ++i)
+    stores.push_back(store(copy.buffer, {vector_at(copy.indices[0], row, lane, i)}, vectors[i]));
+  Stmt code = sequence(stores);
+  for (auto it = values.rbegin(); it != values.rend(); ++it)
+    code = make<Bind>(it->first, it->second, code);
+  return code;
+}
+
+}  // namespace
+
+Stmt transpose_tiles(const Stmt& body) {
+  static constexpr int64_t kMaxSize = 16;
+  return rewrite<For>(body, [](const For& rows) -> Stmt {
+    const auto* lanes = rows.mode == LoopKind::kUnrolled ? rows.body.as<For>() : nullptr;
+    const auto* copy =
+        lanes && lanes->mode == LoopKind::kVectorized ? lanes->body.as<Store>() : nullptr;
+    const auto* source = copy ? copy->value.as<Load>() : nullptr;
+    const int64_t size = as_int(rows.extent).value_or(0);
+    if (!source || source->buffer == copy->buffer || source->dtype.is_vector() || size < 2 ||
+        size > kMaxSize || !std::has_single_bit(static_cast<uint64_t>(size)) ||
+        !is_int(lanes->extent, size) || !is_dense_along(copy->indices[0], lanes->var, rows.var) ||
+        !is_dense_along(source->indices[0], rows.var, lanes->var)) {
+      return nullptr;
+    }
+    return by_shuffles(*copy, rows.var, lanes->var, static_cast<int>(size));
+  });
+}
+
+}  // namespace tenloom::lower

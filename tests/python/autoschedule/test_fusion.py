@@ -1,0 +1,173 @@
+"""Chains of stages that run a tile of rows at a time, against PyTorch."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+import torch
+from support import TARGETS, assert_close, assert_same, build, random, run
+
+import tenloom
+from tenloom import te
+from tenloom.script import tirx as T
+
+
+def over_last(reducer, shape, value):
+    k = te.reduce_axis((0, shape[-1]))
+    return te.compute(shape[:-1], lambda *i: reducer(value(*i, k), axis=k))
+
+
+def softmax(x):
+    largest = over_last(te.max, x.shape, x)
+    powers = te.compute(x.shape, lambda *i: te.exp(x(*i) - largest(*i[:-1])))
+    total = over_last(te.sum, x.shape, powers)
+    return te.compute(x.shape, lambda *i: powers(*i) / total(*i[:-1]))
+
+
+def layer_norm(x):
+    n = x.shape[-1]
+    total = over_last(te.sum, x.shape, x)
+    centred = te.compute(x.shape, lambda *i: x(*i) - total(*i[:-1]) / n)
+    squares = over_last(te.sum, x.shape, lambda *i: centred(*i) * centred(*i))
+    return te.compute(x.shape, lambda *i: centred(*i) * te.rsqrt(squares(*i[:-1]) / n + 1e-5))
+
+
+def attention(q, k, v):
+    (heads, rows, width), length = q.shape, k.shape[1]
+    shape = (heads, rows, length, width)
+    weights = softmax(over_last(te.sum, shape, lambda h, i, j, d: q[h, i, d] * k[h, j, d]))
+    shape = (heads, rows, v.shape[2], length)
+    return over_last(te.sum, shape, lambda h, i, d, j: weights[h, i, j] * v[h, j, d])
+
+
+def nearest(x, y):
+    shape = (x.shape[0], *y.shape)
+    distances = over_last(te.sum, shape, lambda i, j, k: te.abs(x[i, k] - y[j, k]))
+    return over_last(te.min, distances.shape, distances)
+
+
+def blur(x):
+    rows, n = x.shape
+    across = te.compute((rows, n - 2), lambda i, j: x[i, j] + x[i, j + 1] + x[i, j + 2])
+    return te.compute((rows - 2, n - 2), lambda i, j: sum(across[i + r, j] for r in range(3)))
+
+
+def pooled(x):
+    channels, h, w = x.shape
+
+    def pad(c, i, j):
+        return te.if_then_else(te.all(i > 0, i <= h, j > 0, j <= w), x[c, i - 1, j - 1], -math.inf)
+
+    padded = te.compute((channels, h + 2, w + 2), pad)
+    r, s = te.reduce_axis((0, 3)), te.reduce_axis((0, 3))
+    shape = (channels, (h + 1) // 2, (w + 1) // 2)
+    return te.compute(shape, lambda c, i, j: te.max(padded[c, 2 * i + r, 2 * j + s], [r, s]))
+
+
+REFERENCES = {
+    softmax: lambda x: x.softmax(-1),
+    layer_norm: lambda x: torch.layer_norm(x, x.shape[-1:]),
+    attention: lambda q, k, v: (q @ k.mT).softmax(-1) @ v,
+    nearest: lambda x, y: torch.cdist(x, y, 1).amin(1),
+    blur: lambda x: torch.nn.functional.avg_pool2d(x[None], 3, 1)[0] * 9,
+    pooled: lambda x: torch.max_pool2d(x, 3, 2, 1),
+}
+LARGE = [
+    (softmax, [(3, 701, 333)]),
+    (layer_norm, [(2003, 301)]),
+    (attention, [(3, 601, 24), (3, 500, 24), (3, 500, 40)]),
+    (nearest, [(3001, 20), (700, 20)]),
+    (blur, [(1500, 1001)]),
+    (pooled, [(50, 121, 130)]),
+]
+SMALL = [
+    *((softmax, [(rows, n)]) for rows, n in [(1, 1), (1, 5000), (1001, 3), (999, 10), (5, 17)]),
+    *((layer_norm, [(777, n)]) for n in (5, 8, 16, 24)),
+    (attention, [(1, 5, 3), (1, 7, 3), (1, 7, 2)]),
+    (attention, [(9, 1, 32), (9, 300, 32), (9, 300, 32)]),
+    (blur, [(3, 3)]),
+    (blur, [(2000, 7)]),
+    (pooled, [(70, 7, 7)]),
+]
+
+
+def name_of(value):
+    return getattr(value, "__name__", None) or str(value)
+
+
+def checked(formula, shapes, target="llvm", symbolic=False):
+    sizes = {n: te.var(f"n{n}") if symbolic else n for shape in shapes for n in shape}
+    inputs = [te.placeholder([sizes[n] for n in shape]) for shape in shapes]
+    kernel = build(*inputs, formula(*inputs), target=target)
+    arrays = [random(shape, seed=i) for i, shape in enumerate(shapes)]
+    expected = REFERENCES[formula](*(torch.from_numpy(x).double() for x in arrays)).numpy()
+    assert_close(run(kernel, arrays, expected.astype("float32")), expected)
+    return kernel
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("formula", "shapes"), LARGE, ids=name_of)
+def test_no_temporary_is_of_full_size(formula, shapes, target):
+    scratch = re.findall(r"^  \S+: (\d+) KiB(.*)", checked(formula, shapes, target).explain(), re.M)
+    assert all(rest == " for each thread" and int(size) < 1500 for size, rest in scratch)
+
+
+@pytest.mark.parametrize(("formula", "shapes"), LARGE, ids=name_of)
+def test_symbolic_sizes_are_fused_too(formula, shapes):
+    assert "are fused" in checked(formula, shapes, symbolic=True).explain()
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("formula", "shapes"), SMALL, ids=name_of)
+def test_short_rows_and_few_rows(formula, shapes, target):
+    checked(formula, shapes, target)
+
+
+def test_a_stage_that_is_also_an_output_is_computed_whole():
+    x = te.placeholder((300, 200))
+    total = over_last(te.sum, x.shape, x)
+    shares = te.compute(x.shape, lambda i, j: x[i, j] - total[i])
+    data = random((300, 200))
+    sums, rest = run(build(x, total, shares), [data], data[:, 0], data)
+    assert_close(sums, data.sum(1))
+    assert_close(rest, data - data.sum(1, keepdims=True))
+
+
+def test_blocks_in_script_are_fused():
+    @T.prim_func
+    def centre(X: T.Buffer((900, 300)), Y: T.Buffer((900, 300))):
+        largest = T.alloc_buffer((900,))
+        for i, k in T.grid(900, 300):
+            with T.sblock("largest"):
+                vi, vk = T.axis.remap("SR", [i, k])
+                with T.init():
+                    largest[vi] = -1.0
+                largest[vi] = T.max(largest[vi], X[vi, vk])
+        for i, j in T.grid(900, 300):
+            with T.sblock("Y"):
+                vi, vj = T.axis.remap("SS", [i, j])
+                Y[vi, vj] = X[vi, vj] - largest[vi]
+
+    kernel, x = tenloom.compile(centre), random((900, 300))
+    assert "largest, Y are fused" in kernel.explain()
+    assert_same(run(kernel, [x], x), x - x.max(1, keepdims=True))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64"])
+@pytest.mark.parametrize("shape", [(64, 128), (37, 301), (3, 1000), (1000, 3)], ids=str)
+def test_a_transpose_goes_through_shuffles(shape, dtype, target):
+    x = te.placeholder(shape, dtype)
+    kernel = build(x, te.compute(shape[::-1], lambda i, j: x[j, i]), target=target)
+    data = random(shape, dtype)
+    assert_same(run(kernel, [data], data.T), data.T)
+    assert "masked.gather" not in kernel.inspect_source("ll")
+    assert "shufflevector" in kernel.inspect_source("ll")
+
+
+def test_a_reduction_to_one_value_is_parallel():
+    x = te.placeholder((3_000_001,))
+    kernel, data = build(x, over_last(te.sum, x.shape, x)), random(3_000_001) + 1
+    assert "%parallel_for" in kernel.inspect_source("ll")
+    assert_close(run(kernel, [data], np.empty((), "float32")), data.sum(dtype="float64"), 4)

@@ -1,0 +1,54 @@
+import itertools
+
+import numpy as np
+import pytest
+from accuracy import FUNCTIONS, kernel_of, worst_error
+from support import TARGETS, assert_same, elementwise
+
+from tenloom import te
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def ulps(actual, exact):
+    return (np.abs(actual - exact) / np.spacing(np.abs(exact.astype(actual.dtype)))).max()
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_sample_of_all_floats_is_within_4_ulp(name):
+    worst = worst_error(
+        name, [np.arange(0, 1 << 32, 4099, dtype="int64").astype("uint32")], TARGETS
+    )
+    assert (worst > 0.4).all()
+    assert (worst <= 4).all()
+
+
+@pytest.mark.parametrize("name", ["exp", "log", "tanh", "erf", "sigmoid"])
+def test_no_library_is_called(name):
+    assert "lanewise" not in kernel_of(name).inspect_source("ll")
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_doubles(target):
+    rng = np.random.default_rng(0)
+    x = np.concatenate([rng.uniform(-745, 709, 100_000), rng.uniform(-1, 1, 100_000)])
+    assert ulps(elementwise(te.exp, x, target=target), np.exp(x.astype(np.longdouble))) <= 2
+    x = np.exp(x)
+    assert ulps(elementwise(te.log, x, target=target), np.log(x.astype(np.longdouble))) <= 2
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_powers(target):
+    rng = np.random.default_rng(0)
+    x, y = np.float32([np.exp(rng.uniform(-8, 8, 100_000)), rng.uniform(-10, 10, 100_000)])
+    assert ulps(elementwise(te.power, x, y, target=target), x.astype("float64") ** y) <= 1
+    edges = [0.0, -0.0, 1, -1, 2, -2, 3, -3, 0.25, -0.25, 2**25, 1e38, np.inf, -np.inf, np.nan]
+    x, y = np.float32(
+        list(itertools.product(edges, [e for e in edges if abs(e) != 0.25] + [0.5]))
+    ).T.copy()
+    actual, expected = (
+        elementwise(te.power, x, y, target=target),
+        (x.astype("float64") ** y).astype("float32"),
+    )
+    assert_same(actual, expected)
+    assert_same(np.signbit(actual)[expected == 0], np.signbit(expected)[expected == 0])
