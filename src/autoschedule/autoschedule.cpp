@@ -5,10 +5,12 @@
 
 #include "arith/dependence.h"
 #include "autoschedule/access.h"
+#include "autoschedule/arithmetic.h"
 #include "autoschedule/contraction.h"
 #include "autoschedule/explain.h"
 #include "autoschedule/fusion.h"
 #include "autoschedule/map.h"
+#include "autoschedule/prefetch.h"
 #include "autoschedule/reduction.h"
 #include "autoschedule/rows.h"
 #include "autoschedule/steps.h"
@@ -97,9 +99,24 @@ class GraphScheduler {
         readers_(graph_.readers()),
         code_(graph_.stages.size()) {}
 
+  Stmt run() {
+    if (graph_.level == Graph::Level::kFunction) fuse_rows(true);
+    if (graph_.level != Graph::Level::kRows) fuse_rows(false);
+    for (size_t i = 0; i < graph_.stages.size(); ++i) {
+      if (!code_[i]) schedule_stage(i);
+    }
+    return sequence(code_);
+  }
+
+ private:
   /// Last stages first, since a chain is found from its end.
-  void fuse_rows() {
-    std::vector<bool> is_free = transformed(graph_.stages, is_usual);
+  void fuse_rows(bool with_contractions) {
+    if (graph_.stages.size() < 2) return;
+    std::vector<bool> is_free;
+    for (const Nest& stage : graph_.stages) {
+      is_free.push_back(!code_[is_free.size()] && is_usual(stage) &&
+                        (with_contractions || !plan_contraction(split_into_groups(stage), machine_)));
+    }
     for (size_t last = is_free.size(); last-- > 0;) {
       const auto plan =
           is_free[last] ? plan_rows(graph_, readers_, last, is_free, machine_) : std::nullopt;
@@ -111,7 +128,8 @@ class GraphScheduler {
       note(*plan);
       Machine one_core = machine_;
       one_core.threads = 1;
-      Graph tile{plan->stages, buffers_written(plan->stages.back().body)};
+      Graph tile{plan->stages, buffers_written(plan->stages.back().body),
+                 plan->has_contractions ? Graph::Level::kPanel : Graph::Level::kRows};
       for (const Nest& stage : tile.stages) {
         const auto is_outside = [&](const BufferRef& buffer) {
           return !has(plan->temporaries, buffer);
@@ -119,19 +137,12 @@ class GraphScheduler {
         std::ranges::copy_if(buffers_read(sequence({stage.init, stage.body})),
                              std::back_inserter(tile.parameters), is_outside);
       }
+      const Stmt code = GraphScheduler(tile, one_core, notes_).run();
       code_[last] = apply(
-          *plan, with_temporaries(GraphScheduler(tile, one_core, notes_).run(), tile.parameters));
+          *plan, with_temporaries(prefetch_next_tile(*plan, code, machine_), tile.parameters));
     }
   }
 
-  Stmt run() {
-    for (size_t i = 0; i < graph_.stages.size(); ++i) {
-      if (!code_[i]) schedule_stage(i);
-    }
-    return sequence(code_);
-  }
-
- private:
   template <class... Parts>
   void note(const Parts&... plan) const {
     if (notes_) notes_->push_back(explain(plan...));
@@ -143,14 +154,18 @@ class GraphScheduler {
       Schedule s(stage.to_stmt());
       parallelize(s, vars_of(stage.spatial_loops()));
       code_[i] = s.root();
-    } else if (const auto plan = plan_contraction(stage, machine_)) {
-      schedule_contraction(i, *plan);
+      return;
+    }
+    const Nest grouped = split_into_groups(stage);
+    if (const auto plan = plan_contraction(grouped, machine_)) {
+      schedule_contraction(i, grouped, *plan);
     } else {
       code_[i] = schedule_plainly(stage);
     }
   }
 
-  Stmt schedule_plainly(const Nest& stage) const {
+  Stmt schedule_plainly(Nest stage) const {
+    if (graph_.level != Graph::Level::kFunction) hoist_reciprocals(stage, machine_);
     Schedule s(stage.to_stmt());
     if (stage.is_rectangular()) merge_loops(s, stage.name);
     const Nest merged = s.nest(stage.name);
@@ -166,14 +181,17 @@ class GraphScheduler {
     return s.root();
   }
 
-  void schedule_contraction(size_t i, const ContractionPlan& first_look) {
-    Nest stage = graph_.stages[i];
+  void schedule_contraction(size_t i, Nest stage, const ContractionPlan& first_look) {
     Stmts code;
     const Operands operands = operands_of(stage, first_look.column_loop, first_look.row_loop);
     for (const Expr& operand : joined({operands.columns, operands.rows})) {
       if (const auto input = compute_windows_once(stage, operand))
         code.push_back(schedule_plainly(*input));
     }
+
+    if (std::ranges::none_of(joined({operands.columns, operands.rows}),
+                             [&](const Expr& e) { return slides(e, stage); }))
+      pair_short_products(stage, machine_);
 
     // With an epilogue, the stage waits for its only reader's turn.
     const BufferRef result = stage.body.as<Combine>()->buffers[0];
@@ -251,9 +269,7 @@ class RunScheduler {
     const std::vector<std::string> inlined = inline_stages(graph_);
     if (notes_ && !inlined.empty())
       notes_->push_back(concat("Inlined, which repeats no work: ", join(inlined), '.'));
-    GraphScheduler scheduler(std::exchange(graph_, {}), machine_, notes_);
-    scheduler.fuse_rows();
-    code_.push_back(scheduler.run());
+    code_.push_back(GraphScheduler(std::exchange(graph_, {}), machine_, notes_).run());
   }
 
   const Machine& machine_;

@@ -31,6 +31,7 @@ class Tiler {
     const bool is_simple =
         !epilogue && write_in(writing.body, writing).has_stride(writing.loops.back().var, 1);
     if (!is_simple || has_edges_) write_out_in_loops(writer, is_simple);
+    if (!is_simple) write_out_along_rows(writer);
     if (epilogue) s_.fuse_consumer(writer, epilogue->stage, epilogue->keeps_result);
     if (is_simple) specialize_writing(writer);
     narrow_last_panel();
@@ -93,36 +94,54 @@ class Tiler {
     const Nest nest = s_.nest(packer);
     const VarRef lane = nest.loops.back().var;
     s_.set_mode(lane, LoopKind::kVectorized);
-    if (transpose_into_panels(packer)) return s_.pad(packer, lane, Padding::kZeroLoads);
+    const bool is_run = reads_in(nest.body, nest)[0].has_stride(lane, 1);
+    if (!is_run) transpose_into_panels(packer);
     s_.pad(packer, lane, Padding::kZeroLoads);
+    if (!is_run) return;
     // The loops follow the source, so that it is read in runs, whatever the packed layout is.
     Vars own = vars_of(nest.loops);
     own.erase(own.begin(),
               own.begin() + static_cast<ptrdiff_t>(s_.nest(block_).position(row_tile_)));
-    if (!reads_in(nest.body, nest)[0].has_stride(lane, 1)) return;
     std::rotate(own.begin(), own.begin() + 1, own.end() - 2);
     s_.reorder(own);
     s_.set_mode(own[own.size() - 2], LoopKind::kUnrolled);
   }
 
-  /// For an operand that is dense along depth. Says whether it is one.
-  bool transpose_into_panels(const std::string& packer) {
+  /// Fuses the packer's `count` loops of depth, if together they run through its source.
+  void fuse_depth(const std::string& packer, ptrdiff_t count) {
     const Nest nest = s_.nest(packer);
-    if (nest.loops.size() < s_.nest(block_).position(row_tile_) + 4 ||
-        plan_.lanes > kMaxTransposed || plan_.lanes < 4)
-      return false;
+    const Loops depth(nest.loops.end() - 2 - count, nest.loops.end() - 2);
+    const Access read = reads_in(nest.body, nest)[0];
+    int64_t run = 1;
+    for (auto loop = depth.rbegin(); loop != depth.rend(); ++loop) {
+      if (!is_constant(loop->extent) ||
+          (!is_int(loop->extent, 1) && !read.has_stride(loop->var, run)))
+        return;
+      run *= estimate(loop->extent);
+    }
+    if (count < 2) return;
+    for (const Loop& loop : depth) s_.set_mode(loop.var, LoopKind::kSerial);
+    s_.fuse(vars_of(depth));
+  }
+
+  /// For an operand that is dense along depth.
+  void transpose_into_panels(const std::string& packer) {
+    const auto own = std::ssize(s_.nest(packer).loops) -
+                     static_cast<ptrdiff_t>(s_.nest(block_).position(row_tile_));
+    if (own < 4 || plan_.lanes > kMaxTransposed || plan_.lanes < 4) return;
+    fuse_depth(packer, own - 3);
+    const Nest nest = s_.nest(packer);
     const Vars inner = nest.last_loops(3);
     const auto is_turned = [&](const Access& read) {
       return read.has_stride(inner[0], 1) && !read.is_dense_along(inner[2]);
     };
     if (estimate(nest.extent(inner[0])) < plan_.lanes / 2 ||
         std::ranges::none_of(reads_in(nest.body, nest), is_turned))
-      return false;
+      return;
     s_.set_mode(inner[1], LoopKind::kSerial);
     const auto [tiles, step] = s_.split(inner[0], index_constant(plan_.lanes));
     s_.reorder({inner[1], tiles, step, inner[2]});
     transpose_loads(s_, packer);
-    return true;
   }
 
   void pack_rows(const Expr& operand) {
@@ -157,6 +176,20 @@ class Tiler {
     }
     s_.set_mode(own[0], LoopKind::kSerial);
     if (!whole_rows) s_.set_mode(own[1], LoopKind::kSerial);
+  }
+
+  /// For an output that is dense along the rows, through square transposes.
+  void write_out_along_rows(const std::string& writer) {
+    const Nest nest = s_.nest(writer);
+    const Vars own = nest.last_loops(3);
+    const int size = lanes_for(index_constant(plan_.rows), kMaxTransposed);
+    if (size < 4 || size > plan_.lanes || !write_in(nest.body, nest).has_stride(own[0], 1)) return;
+    s_.set_mode(own[2], LoopKind::kSerial);
+    const auto [squares, column] = s_.split(own[2], index_constant(size));
+    const auto [once, row] = s_.split(own[0], index_constant(size));
+    s_.reorder({once, own[1], squares, column, row});
+    s_.set_mode(row, LoopKind::kVectorized);
+    transpose_loads(s_, writer);
   }
 
   /// The first block of depth need not read the output, and a whole panel needs no masks.

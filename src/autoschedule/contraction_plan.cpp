@@ -131,14 +131,19 @@ class Candidate {
 
   double choose_tile(ContractionPlan& plan) const {
     // Breaks ties in favour of fewer loads, which also means less traffic from the caches.
-    constexpr double kLoadPenalty = 0.04;
+    constexpr double kLoadPenalty = 0.07;
     constexpr double kUnevenPanels = 1.02;  // They share out badly, and need a second kernel.
     const double operations = operations_per_step();
+    double vector_loads = 0;
+    for (size_t i = 0; i < operands_.columns.size(); ++i) {
+      // A window's vectors straddle cache lines.
+      const bool straddles = !plan.pack_columns[i] && slides(operands_.columns[i], nest_);
+      vector_loads += 1 + (straddles ? real(machine_.vector_bytes) / Machine::kLineBytes : 0);
+    }
     const auto step_cycles = [&](int64_t rows, int64_t vectors) {
-      const double loads =
-          real(rows * std::ssize(operands_.rows) + vectors * std::ssize(operands_.columns));
+      const double loads = real(rows * std::ssize(operands_.rows)) + real(vectors) * vector_loads;
       return std::max({real(rows * vectors) * operations / machine_.arithmetic_units,
-                       loads / machine_.load_units, real(machine_.arithmetic_latency)}) +
+                       loads / machine_.load_rate, real(machine_.arithmetic_latency)}) +
              kLoadPenalty * (loads + real(vectors));
     };
     const int64_t total_vectors = column_vectors(plan);
@@ -168,27 +173,43 @@ class Candidate {
     return best * estimate_of(outer_rows_) * depth();
   }
 
+  /// To read or write one vector, which shuffles can make from runs along any of `others`.
+  double moving_cycles(const Access& access, const Loops& others,
+                       const ContractionPlan& plan) const {
+    constexpr double kShuffledCycles = 8;
+    if (access.is_dense_along(columns_.var)) return 2;
+    const bool has_runs = std::ranges::any_of(
+        others, [&](const Loop& loop) { return access.has_stride(loop.var, 1); });
+    return has_runs ? kShuffledCycles : 2 * plan.lanes;
+  }
+
   double packing_cycles(const ContractionPlan& plan) const {
+    // Packing waits for memory, while an operand that is read in place arrives during arithmetic.
+    constexpr double kFetchCycles = 4;
     double total = 0;
     for (size_t i = 0; i < operands_.columns.size(); ++i) {
       if (!plan.pack_columns[i]) continue;
-      const bool is_dense = reads_in(operands_.columns[i], nest_)[0].is_dense_along(columns_.var);
-      total += depth() * real(column_vectors(plan)) * (is_dense ? 2 : plan.lanes);
+      const Access read = reads_in(operands_.columns[i], nest_)[0];
+      total += depth() * real(column_vectors(plan)) *
+               (moving_cycles(read, depth_loops_, plan) + kFetchCycles);
     }
     return total +
            real(std::ranges::count(plan.pack_rows, true)) * depth() * row_count() / plan.rows;
   }
 
   double writing_cycles(const ContractionPlan& plan) const {
-    const bool is_dense = write_in(nest_.body, nest_).has_stride(columns_.var, 1);
+    const Access write = write_in(nest_.body, nest_);
     const double passes = plan.depth_block.loop ? depth() / real(machine_.depth_block) : 1;
-    return passes * row_count() * real(column_vectors(plan)) * (is_dense ? 2 : 2 * plan.lanes);
+    // Across the output, a tile writes only a short run of each line.
+    const double waste = write.is_dense_along(columns_.var) ? 1 : 2;
+    return passes * row_count() * real(column_vectors(plan)) * moving_cycles(write, {rows_}, plan) *
+           waste;
   }
 
   /// Threads share the columns where they can, since then none packs what another has packed.
   void share_out(ContractionPlan& plan) const {
     constexpr int64_t kTasksToEvenOut = 4;
-    constexpr int64_t kStepsPerTask = 1500;
+    constexpr int64_t kStepsPerTask = 900;
     const int64_t threads = machine_.threads;
     const int64_t width = int64_t{plan.vectors} * plan.lanes;
     const Expr panels = max(ceil_div(columns_.extent, width), 1);
@@ -204,7 +225,10 @@ class Candidate {
     const int64_t step_bytes =
         int64_t{plan.vectors} * machine_.vector_bytes * std::ssize(operands_.columns);
     const Expr cached_panels = max(machine_.l2_bytes / 4 / step_bytes / block_depth, 1);
-    const Expr wanted = ceil_div(index_constant(threads), batches);
+    const Expr is_uneven =
+        lt(threads, batches) & lt(batches, kTasksToEvenOut * threads) & ne(batches % threads, 0);
+    const Expr wanted =
+        is_int(is_uneven, 1) ? index_constant(2) : ceil_div(index_constant(threads), batches);
     const Expr fewest_blocks = ceil_div(panels, cached_panels);
     // A few panels that do not divide evenly stay together, and the rows are shared instead.
     const Expr divides =

@@ -34,6 +34,13 @@ bool is_free(const Expr& value) {
   return std::ranges::none_of(read->indices, [](const Expr& index) { return index->is_volatile; });
 }
 
+/// Whether it is one cheap operation on a load and a constant, and so is not worth a pass.
+bool is_trifling(const Expr& value) {
+  const auto* op = value.as<Binary>();
+  return op && op->op <= BinaryOp::kMul && is_free(op->a) && is_free(op->b) &&
+         (is_constant(op->a) || is_constant(op->b));
+}
+
 /// Whether `reader` loads each element of `buffer` at no more than one of its points.
 bool reads_once(const Nest& reader, const BufferRef& buffer) {
   std::vector<const Load*> reads;
@@ -117,10 +124,13 @@ std::vector<std::string> inline_stages(Graph& graph) {
       const auto is_plain = [&](size_t user) {
         return has_plain_reads(graph.stages[user], write.buffer);
       };
+      const auto is_read_once = [&](size_t user) {
+        return reads_once(graph.stages[user], write.buffer);
+      };
       if (!has(graph.parameters, write.buffer) && write.value->size <= kMaxInlinedSize &&
           std::ranges::all_of(users, is_plain) &&
-          (is_free(write.value) ||
-           (users.size() == 1 && reads_once(graph.stages[users[0]], write.buffer)))) {
+          (is_free(write.value) || ((users.size() == 1 || is_trifling(write.value)) &&
+                                    std::ranges::all_of(users, is_read_once)))) {
         inlined.emplace(write.buffer, stage);
         names.push_back(stage.name);
         continue;

@@ -13,6 +13,8 @@ namespace tenloom::autoschedule {
 struct Graph {
   std::vector<schedule::Nest> stages;
   ir::Buffers parameters;  // All that is used before or after the stages.
+  /// The whole, a tile that is tall enough for its contractions, or a tile of just a few rows.
+  enum class Level : uint8_t { kFunction, kPanel, kRows } level = Level::kFunction;
 
   /// For each buffer, the positions of the stages that read it.
   std::unordered_map<ir::BufferRef, std::vector<size_t>> readers() const;

@@ -10,13 +10,16 @@ namespace tenloom::autoschedule {
 
 /// All that the strategies know about a CPU.
 struct Machine {
+  static constexpr int kLineBytes = 64;
+
   int vector_bytes = 16;
   int vector_registers = 16;
   bool has_fma = false;
   bool has_masked_loads = false;
-  int arithmetic_latency = 4;  // In cycles.
-  int arithmetic_units = 2;    // Vector operations that start in each cycle.
-  int load_units = 2;
+  bool multiplies_pairs = false;  // Of int16s, in whole vectors.
+  int arithmetic_latency = 4;     // In cycles.
+  int arithmetic_units = 2;       // Vector operations that start in each cycle.
+  double load_rate = 1.5;         // That a loop keeps up beside its arithmetic.
   int64_t l2_bytes = int64_t{512} << 10;
   int64_t row_tile_bytes = int64_t{24} << 10;  // Of a chain of stages, in the first-level cache.
   int64_t threads = 1;

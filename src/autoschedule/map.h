@@ -14,6 +14,8 @@ struct MapPlan {
   /// Unless null, a loop along which a transposed input is dense, so that a tile of it uses up
   /// each cache line that a vector touches.
   ir::VarRef tile_loop;
+  /// Whether such tiles ask for the next ones, since the hardware cannot foresee so many streams.
+  bool prefetches = false;
   /// A longer row is cut up, so that a few rows still occupy every thread.
   int64_t vectors_per_task = 1;
 };

@@ -89,6 +89,8 @@ ReductionPlan plan_reduction(const Nest& nest, const Machine& machine) {
   constexpr int64_t kElementsPerTask = int64_t{1} << 16;
   constexpr int64_t kStripBytes = 4096;
   constexpr int64_t kShortReduction = 32;
+  constexpr int64_t kStreams = 8;
+  constexpr int64_t kCheapStep = 12;
   const Combine& step = *nest.body.as<Combine>();
   const auto op = simple_operator(*step.reducer);
   const int most_lanes = machine.lanes(widest_element(nest.body));
@@ -102,16 +104,27 @@ ReductionPlan plan_reduction(const Nest& nest, const Machine& machine) {
   const Loop best = std::ranges::min(
       candidates, {}, [&](const Loop& loop) { return cost_along(loop, nest, most_lanes); });
   plan.lane_loop = best.var;
+  const bool is_cheap = op && operation_cycles(nest.body) < kCheapStep;
   int64_t tile = 1;
   if (nest.reduces(best.var)) {
     // Several registers side by side hide the latency of each step.
     const bool is_long = estimate(best.extent) >= int64_t{8} * most_lanes;
     plan.lanes = lanes_for(best.extent, most_lanes * (is_long ? 4 : 1));
+    const int vectors_per_line = Machine::kLineBytes / machine.vector_bytes;
+    const int64_t rows =
+        std::min<int64_t>(kStreams, machine.vector_registers / 2 / vectors_per_line);
+    if (is_long && is_cheap && !spatial.empty() && nest.guards.empty() &&
+        estimate(spatial.back().extent) >= kFewOutputTiles * rows) {
+      plan.streams = rows;
+      plan.lanes = most_lanes * vectors_per_line;
+    }
   } else {
     plan.lanes = lanes_for(best.extent, most_lanes);
     if (estimated_points(nest.reduction_loops()) > kShortReduction) {
       plan.strip =
           std::min(kStripBytes / machine.vector_bytes, ceil_div(estimate(best.extent), plan.lanes));
+      const bool is_long = estimate(nest.reduction_loops().back().extent) > kShortReduction;
+      if (is_cheap && is_long && plan.strip > kStreams) plan.streams = kStreams;
     }
     tile = plan.strip * plan.lanes;
   }
@@ -142,6 +155,7 @@ void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& 
   Vars depth = vars_except(nest.reduction_loops(), {plan.lane_loop});
   Vars inner;
   Vars kept;
+  VarRef stream;
   if (plan.lane_loop) {
     auto [vectors, lane] = s.split(plan.lane_loop, index_constant(plan.lanes));
     if (nest.reduces(plan.lane_loop)) {
@@ -151,6 +165,14 @@ void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& 
       const auto [strips, within] = s.split(vectors, index_constant(plan.strip));
       outer.push_back(strips);
       inner.push_back(within);
+    }
+    if (plan.streams > 1) {
+      Vars& loops = kept.empty() ? depth : outer;
+      const VarRef whole =
+          kept.empty() ? depth.back() : nontrivial(nest.spatial_loops()).back().var;
+      const auto [groups, within] = s.split(whole, index_constant(plan.streams));
+      std::ranges::replace(loops, whole, groups);
+      stream = inner.emplace_back(within);
     }
     inner.push_back(lane);
   }
@@ -164,6 +186,9 @@ void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& 
   }
   parallelize(s, outer);
   accumulate_in_cascade(s, block, kept, plan.cascades);
+  if (!stream) return;
+  if (!kept.empty()) s.pad(block, stream, schedule::Padding::kRepeatLast);
+  s.set_mode(stream, LoopKind::kUnrolled);
 }
 
 }  // namespace tenloom::autoschedule

@@ -16,6 +16,9 @@ struct ReductionPlan {
   int lanes = 1;
   /// For a spatial lane loop: how many vectors of outputs take each step together.
   int64_t strip = 1;
+  /// Memory delivers several streams faster than one. So this many rows, or this many steps of a
+  /// strip, are read side by side.
+  int64_t streams = 1;
   /// If not zero, outputs are too few to share out, and threads take this many steps each.
   int64_t steps_per_task = 0;
   /// Whether partial sums are kept short, for accuracy.

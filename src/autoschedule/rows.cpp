@@ -34,7 +34,8 @@ double volume(const Exprs& extents) {
 }
 
 /// The loops that subscript its results, if each subscript is one and nothing else is left.
-std::optional<Loops> result_loops(const Nest& stage) {
+std::optional<Loops> result_loops(const Graph& graph, size_t position) {
+  const Nest& stage = graph.stages[position];
   Loops loops;
   bool is_plain = stage.guards.empty() && stage.is_rectangular();
   for (const arith::Access& access : arith::accesses_in(sequence({stage.init, stage.body}))) {
@@ -44,8 +45,9 @@ std::optional<Loops> result_loops(const Nest& stage) {
       const auto loop = std::ranges::find(stage.loops, index, &Loop::var);
       if (loop != stage.loops.end()) loops.push_back(*loop);
     }
-    is_plain &= vars_of(loops) == vars_of(stage.spatial_loops()) &&
-                same(extents_of(loops), access.buffer->shape);
+    is_plain &=
+        vars_of(loops) == vars_of(stage.spatial_loops()) &&
+        (graph.level != Graph::Level::kFunction || same(extents_of(loops), access.buffer->shape));
   }
   return is_plain ? std::optional(loops) : std::nullopt;
 }
@@ -90,7 +92,7 @@ class Chain {
              (!readers_.contains(buffer) || std::ranges::all_of(readers_.at(buffer), is_member));
     };
     if (!is_free_[position] || !std::ranges::all_of(results, is_internal)) return;
-    const auto loops = result_loops(stage);
+    const auto loops = result_loops(graph_, position);
     arith::Accesses needs;
     for (const Nest& member : plan.stages) {
       for (const BufferRef& buffer : results)
@@ -155,7 +157,7 @@ std::optional<double> packed_bytes(const Graph& graph, const RowsPlan& plan,
   std::optional<double> bytes;
   for (size_t i = 0; i < plan.members.size(); ++i) {
     const Nest& part = plan.stages[i];
-    if (part.reduction.empty() || !plan_contraction(graph.stages[plan.members[i]], machine))
+    if (part.reduction.empty() || !plan_contraction(split_into_groups(graph.stages[plan.members[i]]), machine))
       continue;
     bytes = bytes.value_or(0) +
             volume(extents_of(part.loops)) * static_cast<double>(widest_element(part.body));
@@ -181,7 +183,7 @@ bool is_only_an_epilogue(const Graph& graph, const RowsPlan& plan) {
 
 std::optional<RowsPlan> plan_rows(const Graph& graph, const Readers& readers, size_t last,
                                   const std::vector<bool>& is_free, const Machine& machine) {
-  const auto loops = result_loops(graph.stages[last]);
+  const auto loops = result_loops(graph, last);
   const auto is_temporary = [&](const BufferRef& buffer) { return !has(graph.parameters, buffer); };
   if (!loops || std::ranges::none_of(buffers_read(graph.stages[last].body), is_temporary))
     return std::nullopt;
@@ -202,7 +204,10 @@ std::optional<RowsPlan> plan_rows(const Graph& graph, const Readers& readers, si
         fitting(machine.row_tile_bytes),
         std::min(static_cast<int64_t>((look.overlap - 1) * 16), 2 * fitting(machine.l2_bytes / 2)));
     if (packed) rows = std::max(fitting(machine.l2_bytes * 2 / 3), kRowsToPackFor);
-    rows = std::clamp<int64_t>(std::min(rows, all_rows / kTilesToShare), 1, estimate(extent));
+    // A guess at a size is no reason to go below what packing needs.
+    const int64_t shared =
+        std::max(all_rows / kTilesToShare, packed && !is_constant(extent) ? 2 * kRowsToPackFor : 1);
+    rows = std::clamp<int64_t>(std::min(rows, shared), 1, estimate(extent));
     const bool cuts_vectors =
         depth == loops->size() && graph.stages[last].reduction.empty() && depth > 1;
     if (packed &&
@@ -220,6 +225,7 @@ std::optional<RowsPlan> plan_rows(const Graph& graph, const Readers& readers, si
       continue;
     most_saved = chain.saved_bytes;
     best = std::move(chain.plan);
+    best->has_contractions = packed.has_value();
   }
   return best;
 }

@@ -14,6 +14,7 @@ struct RowsPlan {
   std::vector<size_t> members;  // Positions of stages, in order.
   ir::Loops tiles;
   int64_t rows = 1;
+  bool has_contractions = false;
   /// What is left of the stages inside a tile, on small buffers, in terms of `tiles` and `sizes`.
   std::vector<schedule::Nest> stages;
   std::vector<std::pair<ir::VarRef, ir::Expr>> sizes;

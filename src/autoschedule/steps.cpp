@@ -73,6 +73,27 @@ void merge_loops(schedule::Schedule& s, const std::string& block, Stmt also) {
   }
 }
 
+Nest split_into_groups(Nest stage) {
+  if (stage.reduction.empty() || !stage.is_rectangular() || !stage.guards.empty()) return stage;
+  for (const Loop& loop : stage.spatial_loops()) {
+    int64_t size = 1;
+    for_each<Binary>(stage.body, [&](const Binary& e) {
+      if (e.op == BinaryOp::kFloorDiv && e.a == loop.var) size = as_int(e.b).value_or(size);
+    });
+    if (size <= 1 || !arith::can_prove(eq(loop.extent % size, 0))) continue;
+    const Loop group{copy_var(loop.var, "_group"), arith::simplify(loop.extent / size)};
+    const size_t position = stage.position(loop.var);
+    stage.loops[position].extent = index_constant(size);
+    stage.loops.insert(stage.loops.begin() + static_cast<ptrdiff_t>(position), group);
+    const Substitution whole{{loop.var, group.var * size + loop.var}};
+    arith::Facts facts = stage.facts();
+    stage.init = substitute(stage.init, whole);
+    stage.body = substitute(stage.body, whole);
+    for (Stmt* code : {&stage.init, &stage.body}) *code = arith::simplify(*code, facts);
+  }
+  return stage;
+}
+
 void parallelize(schedule::Schedule& s, const Vars& loops) {
   for (const VarRef& loop : loops) s.set_mode(loop, LoopKind::kParallel);
 }
@@ -83,15 +104,17 @@ void transpose_loads(schedule::Schedule& s, const std::string& block) {
   const VarRef lane = nest.last_loops(2)[1];
   for (const Expr& read : unconditional_loads(nest.body)) {
     const Access access = reads_in(read, nest)[0];
-    if (read.as<Load>()->indices.empty() || !access.has_stride(row, 1) ||
-        access.is_dense_along(lane))
+    if (!access.has_stride(row, 1) || access.is_dense_along(lane) ||
+        has(buffers_written(nest.body), read.as<Load>()->buffer))
       continue;
     const std::string turned = s.stage(block, read, row, "local");
     const Vars tile = s.nest(turned).last_loops(2);
     const std::string fetched =
         s.stage(turned, s.nest(turned).body.as<Store>()->value, tile[0], "local", tile[0]);
     const Vars runs = s.nest(fetched).last_loops(2);
-    s.pad(fetched, runs[1], schedule::Padding::kZeroLoads);
+    // Stale memory could hold subnormal numbers, which are slow to compute with.
+    for (const VarRef& loop : {runs[1], runs[0]})
+      s.pad(fetched, loop, schedule::Padding::kZeroLoads);
     s.set_mode(runs[1], LoopKind::kVectorized);
     for (const VarRef& loop : {tile[1], tile[0]})
       s.pad(turned, loop, schedule::Padding::kZeroLoads);

@@ -57,22 +57,40 @@ class Coordinates {
   Vars taken_;
 };
 
+/// Whether no loop reads it densely, and a spatial loop takes every second or third element.
+bool skips_elements(const Expr& operand, const Nest& nest) {
+  const Access read = reads_in(operand, nest)[0];
+  const auto has_stride = [&](const Loops& loops, int64_t elements) {
+    return std::ranges::any_of(
+        nontrivial(loops), [&](const Loop& loop) { return read.has_stride(loop.var, elements); });
+  };
+  return !has_stride(nest.loops, 1) &&
+         (has_stride(nest.spatial_loops(), 2) || has_stride(nest.spatial_loops(), 3));
+}
+
 }  // namespace
 
 std::optional<Nest> compute_windows_once(Nest& nest, const Expr& operand) {
   // A position that no window reaches must not fail a bounds check.
   bool is_checked = false;
   for_each<Call>(operand, [&](const Call& c) { is_checked |= c.op == Intrinsic::kCheckIndex; });
-  if (operand.as<Load>() || is_checked || !slides(operand, nest)) return std::nullopt;
+  const bool is_worth_it =
+      slides(operand, nest) ? !operand.as<Load>() : skips_elements(operand, nest);
+  if (is_checked || !is_worth_it) return std::nullopt;
 
+  Substitution unit_loops;
+  for (const Loop& loop : nest.loops) {
+    if (is_int(loop.extent, 1)) unit_loops[loop.var] = index_constant(0);
+  }
+  const Expr varying = substitute(operand, unit_loops);
   Coordinates coordinates(nest);
-  for_each<Load>(operand, [&](const Load& read) {
+  for_each<Load>(varying, [&](const Load& read) {
     for (const Expr& subscript : read.indices) coordinates.add(subscript);
   });
   for (const Loop& loop : nest.loops) {
-    if (uses(operand, loop.var)) coordinates.add(loop.var);
+    if (uses(varying, loop.var)) coordinates.add(loop.var);
   }
-  const Expr value = arith::simplify(substitute(operand, coordinates.from_loops));
+  const Expr value = arith::simplify(substitute(varying, coordinates.from_loops));
   const auto remains = [&](const Loop& loop) { return uses(value, loop.var); };
   if (std::ranges::any_of(nest.loops, remains)) return std::nullopt;
 

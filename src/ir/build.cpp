@@ -149,6 +149,9 @@ Expr call(Intrinsic op, Exprs args) {
   if (op == kPopcount && !dtype.is_integer()) {
     fail(ErrorKind::kType, "popcount: expected an integer, got ", dtype);
   }
+  if (op == kDotPairs && dtype.element() != kInt32) {
+    fail(ErrorKind::kType, "dot_pairs: expected int32, got ", dtype);
+  }
   if (!dtype.is_float()) {
     const bool rounds = op >= kFloor && op <= kRound;
     if (rounds || (op == kAbs && !dtype.is_signed())) return args[0];
@@ -221,7 +224,12 @@ Expr product(const Exprs& factors) {
 Expr flat_index(const Buffer& buffer, const Exprs& indices) {
   if (indices.empty()) return index_constant(0);
   Expr position = indices[0];
-  for (size_t d = 1; d < indices.size(); ++d) position = position * buffer.shape[d] + indices[d];
+  for (size_t d = 1; d < indices.size(); ++d) {
+    // A run along the last axis is still a run.
+    const auto* run = position->dtype.is_vector() ? nullptr : indices[d].as<Ramp>();
+    const Expr start = position * buffer.shape[d];
+    position = run ? ramp(start + run->base, run->stride, run->dtype.lanes) : start + indices[d];
+  }
   return position;
 }
 

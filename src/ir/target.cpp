@@ -10,7 +10,7 @@ namespace {
 
 struct Extension {
   std::string_view name;
-  int level;  // Of the x86-64 psABI, doubled to leave room for AVX without AVX2.
+  int level;  // Of the x86-64 psABI, doubled to leave room for those in between.
   std::array<std::string_view, 3> needs;
 };
 
@@ -32,6 +32,7 @@ constexpr auto kExtensions = std::to_array<Extension>({
     {"avx512bw", 8, {"avx512f"}},
     {"avx512dq", 8, {"avx512f"}},
     {"avx512vl", 8, {"avx512f"}},
+    {"avx512vnni", 9, {"avx512f"}},
 });
 
 struct Level {
@@ -46,9 +47,10 @@ constexpr auto kLevels = std::to_array<Level>({
     {6,
      " x86-64-v3 haswell core-avx2 broadwell skylake alderlake raptorlake meteorlake znver1"
      " znver2 znver3 "},
-    {8,
-     " x86-64-v4 skylake-avx512 skx cascadelake cooperlake icelake-client icelake-server"
-     " tigerlake rocketlake sapphirerapids emeraldrapids graniterapids znver4 znver5 "},
+    {8, " x86-64-v4 skylake-avx512 skx "},
+    {9,
+     " cascadelake cooperlake icelake-client icelake-server tigerlake rocketlake sapphirerapids"
+     " emeraldrapids graniterapids znver4 znver5 "},
 });
 
 CpuFeatures features_of(std::string_view cpu) {
@@ -119,6 +121,12 @@ bool Target::runs_here() const {
 int Target::vector_bytes() const {
   if (has("avx512f")) return 64;
   return has("avx") ? 32 : 16;
+}
+
+int Target::dot_pairs_lanes() const {
+  if (has("avx512bw")) return 16;
+  if (has("avx2")) return 8;
+  return has("sse2") ? 4 : 0;
 }
 
 int Target::vector_registers() const { return has("avx512f") || has("neon") ? 32 : 16; }

@@ -27,6 +27,8 @@ struct Target {
   int vector_registers() const;
   bool has_fma() const { return has("fma") || has("neon"); }
   bool has_masked_loads() const { return has("avx"); }
+  /// The most lanes for which kDotPairs is an instruction.
+  int dot_pairs_lanes() const;
   bool converts_float16() const { return has("f16c") || has("neon"); }
 };
 

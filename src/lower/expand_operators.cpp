@@ -70,10 +70,18 @@ Expr extreme(BinaryOp op, const Expr& a, const Expr& b) {
   });
 }
 
+Expr dot_pairs(const Call& e, const Target& target) {
+  const unsigned lanes = e.dtype.lanes;
+  if (std::has_single_bit(lanes) && lanes >= 4 && e.dtype.lanes <= target.dot_pairs_lanes())
+    return &e;
+  return with_values(e.args[0], e.args[1], [](const Expr& a, const Expr& b) {
+    return ((a << 16) >> 16) * ((b << 16) >> 16) + (a >> 16) * (b >> 16);
+  });
+}
+
 class Expander final : public arith::ScopedRewriter {
  public:
-  Expander(arith::Facts& facts, const Target& target)
-      : ScopedRewriter(facts), has_fma_(target.has_fma()) {}
+  Expander(arith::Facts& facts, const Target& target) : ScopedRewriter(facts), target_(target) {}
 
   Expr expr(const Expr& e) override {
     if (const auto* op = e.as<Binary>()) return expand(*op, expr(op->a), expr(op->b));
@@ -81,6 +89,7 @@ class Expander final : public arith::ScopedRewriter {
     originals_.emplace(result, e);
     if (const Call* op = as_call(result, Intrinsic::kRsqrt))
       return 1 / call(Intrinsic::kSqrt, op->args);
+    if (const Call* op = as_call(result, Intrinsic::kDotPairs)) return dot_pairs(*op, target_);
     return result;
   }
 
@@ -98,7 +107,7 @@ class Expander final : public arith::ScopedRewriter {
 
   Expr float_operator(BinaryOp op, const Expr& a, const Expr& b) const {
     if (op == BinaryOp::kMin || op == BinaryOp::kMax) return extreme(op, a, b);
-    if (op == BinaryOp::kAdd && has_fma_) {
+    if (op == BinaryOp::kAdd && target_.has_fma()) {
       if (const Binary* m = as_binary(b, BinaryOp::kMul))
         return call(Intrinsic::kMulAdd, {m->a, m->b, a});
       if (const Binary* m = as_binary(a, BinaryOp::kMul))
@@ -115,7 +124,7 @@ class Expander final : public arith::ScopedRewriter {
     return division(e.op, a, b, facts().bounds(e.a), facts().bounds(e.b));
   }
 
-  bool has_fma_;
+  const Target& target_;
   // The facts are kept in terms of what was there before expansion, which they understand.
   std::unordered_map<Expr, Expr> originals_;
 };

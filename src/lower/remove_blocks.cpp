@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "arith/dependence.h"
 #include "arith/facts.h"
 #include "ir/build.h"
 #include "ir/loops.h"
@@ -42,6 +43,26 @@ bool conflict(const NodeRef& a, const NodeRef& b) {
                                [&](const BufferRef& buffer) { return uses(other, buffer); });
   };
   return disturbs(a, b) || disturbs(b, a) || (b->has_effects && contains<Return>(b));
+}
+
+/// The bindings of the spatial axes along which a block's points may share an element, so that the
+/// init of one may not run before the steps of another.
+Exprs entangled_bindings(const Block& block) {
+  const Loops axes =
+      transformed(block.axes, [](const AxisRef& a) { return Loop{a->var, a->extent}; });
+  const Stmt code = wrap(axes, sequence({block.init, block.body}));
+  arith::Facts facts;
+  Exprs bindings;
+  for (const BufferRef& buffer : arith::outputs_of(code)) {
+    const Vars apart =
+        arith::separating_loops(arith::accesses_in(code, buffer), vars_of(axes), facts);
+    for (size_t i = 0; i < axes.size(); ++i) {
+      if (block.axes[i]->role != AxisKind::kReduce && !has(apart, axes[i].var) &&
+          !is_int(axes[i].extent, 1))
+        bindings.push_back(block.bindings[i]);
+    }
+  }
+  return bindings;
 }
 
 /// A block's init travels outward until it stands before the loops of its reduction. Where it can
@@ -87,6 +108,7 @@ class BlockRemover final : public Rewriter {
     /// Whether it takes copies of spatial loops along. If not, it stops at the first of them, which
     /// saves a pass over memory.
     bool copies_loops = false;
+    Exprs barriers = {};  // It takes along no loop that these use.
 
     Stmt on_first_step() const {
       return if_then(
@@ -134,6 +156,12 @@ class BlockRemover final : public Rewriter {
            is_local(step->values[0].as<Load>()->buffer);
   }
 
+  /// Whether another loop stands inside one of these.
+  bool is_interleaved(const Loops& reduction) const {
+    return reduction.size() < loops_.size() &&
+           vars_of(reduction) != vars_of({loops_.end() - std::ssize(reduction), loops_.end()});
+  }
+
   Stmt open(const Block& block) {
     const Substitution bindings = bindings_of(block);
     const Stmt body = under(block.predicate, substitute(block.body, bindings));
@@ -141,8 +169,12 @@ class BlockRemover final : public Rewriter {
 
     const Stmt code = through(substitute(block.init, bindings), [](const Init&) { return false; });
     Init init{code, reduction_loops_of(block, loops_), !drains_registers(block)};
-    for (const Loop& loop : init.reduction)
-      init.copies_loops |= arith::Facts().bounds(loop.extent).lo < 1;
+    const bool may_be_empty = std::ranges::any_of(
+        init.reduction, [](const Loop& loop) { return arith::Facts().bounds(loop.extent).lo < 1; });
+    init.copies_loops |= may_be_empty;
+    if (init.copies_loops && !(may_be_empty && block.body.as<Combine>()) &&
+        is_interleaved(init.reduction))
+      init.barriers = entangled_bindings(block);
     const auto reduces = [&](const Expr& e) { return uses_any(e, init.reduction); };
     if (init.reduction.empty() || std::ranges::any_of(bindings_that(block, false), reduces) ||
         uses_any(code, init.reduction) || !is_int(starts_at(block, init.reduction), 1)) {
@@ -162,7 +194,9 @@ class BlockRemover final : public Rewriter {
         return true;
       if (!init.copies_loops || loop.extent->is_volatile || uses_any(loop.extent, init.reduction))
         return false;
+      const auto is_barred = [&](const Expr& binding) { return uses(binding, loop.var); };
       if (!uses(init.code, loop.var)) return is_int(loop.extent, 1);
+      if (!is_int(loop.extent, 1) && std::ranges::any_of(init.barriers, is_barred)) return false;
       init.code = make<For>(loop.var, loop.extent, loop.mode, init.code);
       return true;
     });

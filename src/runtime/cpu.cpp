@@ -46,6 +46,7 @@ CpuFeatures detect_features() {
   add("avx512bw", zmm && (extended.b & bit_AVX512BW));
   add("avx512dq", zmm && (extended.b & bit_AVX512DQ));
   add("avx512vl", zmm && (extended.b & bit_AVX512VL));
+  add("avx512vnni", zmm && (extended.c & bit_AVX512VNNI));
   return features;
 }
 #elif defined(__aarch64__)

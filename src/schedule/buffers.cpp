@@ -39,6 +39,21 @@ bool bounds_from_above(const Expr& guard, const VarRef& loop, const arith::Facts
   return line && facts.bounds(line->slope).hi <= 0;
 }
 
+/// `x // c < n` as `x < n * c`, where x depends on the loop, as it does after a fuse.
+Expr without_quotients(const Expr& guard, const VarRef& loop) {
+  const auto slack = arith::slack_of(guard);
+  if (!slack) return guard;
+  for (const arith::Polynomial::Term& term : slack->terms()) {
+    const Binary* quotient = as_binary(term.factors[0], BinaryOp::kFloorDiv);
+    if (!quotient || term.coefficient != -1 || term.factors.size() > 1 ||
+        !uses(quotient->a, loop) || as_int(quotient->b).value_or(0) <= 0)
+      continue;
+    const Expr limit = (*slack + arith::Polynomial::atom(term.factors[0]) + 1).to_expr();
+    return without_quotients(lt(quotient->a, limit * quotient->b), loop);
+  }
+  return guard;
+}
+
 /// Replaces an expression wherever it is evaluated unconditionally.
 class Unconditional final : public Rewriter {
  public:
@@ -72,7 +87,8 @@ class Padder final : public Rewriter {
 
   Expr expr(const Expr& e) override {
     const auto* read = e.as<Load>();
-    if (read && has(made_, read->buffer)) return e;
+    // Such a buffer has room for the whole loop.
+    if (read && has(made_, read->buffer) && has(read->indices, loop_)) return e;
     if (last_valid_) return e == loop_ ? min(loop_, last_valid_) : children(e);
     if (e.as<Let>()) return zero_unless_valid(e);
     return read ? zero_unless_valid(e) : children(e);
@@ -225,6 +241,7 @@ void Schedule::pad(const std::string& block, const VarRef& loop, Padding padding
   }
   for (Expr& guard : padded.guards) {
     if (!uses(guard, loop)) continue;
+    guard = without_quotients(guard, loop);
     const auto slack = arith::slack_of(guard);
     const auto line = slack ? slack->linear_in(loop) : std::nullopt;
     const int64_t step = line ? line->slope.as_constant().value_or(0) : 0;

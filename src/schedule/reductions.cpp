@@ -186,8 +186,13 @@ std::string Schedule::rfactor(const VarRef& loop, int64_t position) {
       partials, indices, step->reducer,
       is_simple ? Exprs{if_then_else(is_step, step->values[0], neutral[0])} : step->values);
   if (!is_simple) body = if_then(is_step, branch ? if_then(branch->condition, body) : body);
-  const BlockRef part = make<Block>(unused_block_name(block->name + "_rf"), axes, bindings,
-                                    all_of(guards), sequence(starts), substitute(body, to_axes));
+  // A condition on the point alone may be what keeps it within the result.
+  Exprs is_point = branch ? conjuncts(branch->condition) : Exprs{};
+  std::erase_if(is_point,
+                [&](const Expr& e) { return e->is_volatile || substitute(e, to_axes) != e; });
+  const BlockRef part =
+      make<Block>(unused_block_name(block->name + "_rf"), axes, bindings, all_of(guards),
+                  if_then(all_of(is_point), sequence(starts)), substitute(body, to_axes));
 
   Loops outer = loops;
   std::erase_if(outer, [&](const Loop& l) { return l.var != loop && has(vars_of(steps), l.var); });
@@ -202,6 +207,7 @@ std::string Schedule::rfactor(const VarRef& loop, int64_t position) {
     b.body =
         make<Combine>(step->buffers, step->indices, step->reducer,
                       transformed(partials, [&](const BufferRef& p) { return load(p, indices); }));
+    b.body = if_then(all_of(is_point), b.body);
   });
   replace({path.begin(), top + 1},
           sequence({replaced(*top, block, part), wrap(outer, substitute(total, renamed))}),

@@ -77,5 +77,10 @@ def any_lane(mask: ExprLike) -> tirx.PrimExpr:
     return call("any_lane", mask)
 
 
+def dot_pairs(a: ExprLike, b: ExprLike) -> tirx.PrimExpr:
+    """Of int32s that each hold two int16s, the sum of the two products."""
+    return call("dot_pairs", a, b)
+
+
 def muladd(a: ExprLike, b: ExprLike, c: ExprLike) -> tirx.PrimExpr:
     return call("muladd", a, b, c)

@@ -65,6 +65,11 @@ bool needs_a_branch(const Expr& e) {
   return e->size > kCheapSize || e->is_volatile || contains<Call>(e) || e->dtype.is_integer();
 }
 
+std::string_view x86_dot_pairs(int lanes) {
+  if (lanes == 16) return "llvm.x86.avx512.pmaddw.d.512";
+  return lanes == 8 ? "llvm.x86.avx2.pmadd.wd" : "llvm.x86.sse2.pmadd.wd";
+}
+
 }  // namespace
 
 Value Emitter::splat(Value scalar, int lanes) const {
@@ -188,6 +193,12 @@ Value Emitter::intrinsic(const Call& e) {
       const auto number = [this](int64_t n) { return unit_.integer(kInt32, n); };
       return call(unit_.intrinsic("llvm.prefetch", {unit_.pointer()}),
                   {args[0], number(0), number(3), number(1)});
+    }
+    case Intrinsic::kDotPairs: {
+      const int lanes = e.dtype.lanes;
+      const Type shorts = unit_.type(kInt16.with_lanes(2 * lanes));
+      return call(unit_.intrinsic(x86_dot_pairs(lanes), {}),
+                  transformed(args, [&](Value x) { return LLVMBuildBitCast(b(), x, shorts, ""); }));
     }
     case Intrinsic::kNot: return LLVMBuildNot(b(), args[0], "");
     case Intrinsic::kReinterpret: return LLVMBuildBitCast(b(), args[0], type, "");

@@ -1,11 +1,14 @@
 import itertools
+import platform
 import re
 
 import numpy as np
 import pytest
 from support import TARGETS, assert_close, assert_same, build, matmul, random, run
 
+import tenloom
 from tenloom import te
+from tenloom.script import tirx as T
 
 
 def einsum(formula, extents, dtype="float32", combine=lambda x, y: x * y, reducer=te.sum):
@@ -27,11 +30,7 @@ def einsum(formula, extents, dtype="float32", combine=lambda x, y: x * y, reduce
 
 
 def has_register_tile(kernel):
-    """Whether an accumulator has rows as well as lanes, which only a contraction's has."""
-    script = kernel.inspect_source("script")
-    return "T.unroll" in script and bool(
-        re.search(r"_acc = T.alloc_buffer\(\(\d+, \d+, \d+\)", script)
-    )
+    return "is a contraction" in kernel.explain()
 
 
 FORMULAS = [
@@ -92,16 +91,61 @@ def test_other_combiners_and_element_expressions():
     assert_close(run(distance, [x, y], x @ y.T), np.abs(x[:, None] - y).sum(2))
 
 
-def test_int8_widens_as_it_is_packed():
-    widened = einsum(
-        "ik,kj->ij",
-        {"i": 33, "j": 50, "k": 200},
-        "int8",
-        lambda a, b: a.astype("int32") * b.astype("int32"),
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("dtypes", [("int8", "int8"), ("uint8", "int16"), ("uint16", "int8")])
+@pytest.mark.parametrize("depth", [1, 200, 1701, te.var("k")], ids=str)
+def test_short_integers_are_multiplied_in_pairs(depth, dtypes, target):
+    a, b = te.placeholder((33, depth), dtypes[0]), te.placeholder((50, depth), dtypes[1])
+    k = te.reduce_axis((0, depth))
+    c = te.compute(
+        (33, 50), lambda i, j: te.sum((a[i, k].astype("int32") - 3) * b[j, k].astype("int32"), k)
     )
-    x, y = random((33, 200), "int8"), random((200, 50), "int8", seed=1)
-    expected = x.astype("int32") @ y.astype("int32")
-    assert_same(run(build(*widened), [x, y], expected), expected)
+    kernel = build(a, b, c, target=target)
+    if platform.machine() == "x86_64" and str(depth) != "1":
+        assert ("pmadd" in kernel.inspect_source("ll")) == (dtypes[0] != "uint16")
+    for n in [depth] if isinstance(depth, int) else [0, 7, 1200]:
+        x, y = random((33, n), dtypes[0]), random((50, n), dtypes[1], seed=1)
+        expected = (x.astype("int32") - 3) @ y.T.astype("int32")
+        assert_same(run(kernel, [x, y], expected), expected)
+
+
+def test_pairs_on_a_cpu_that_cannot_multiply_them():
+    @T.prim_func
+    def dot(a: T.int32, b: T.int32) -> T.int32:
+        return T.dot_pairs(a, b)
+
+    assert tenloom.compile(dot)(-3 << 16 | 5, 7 << 16 | 0xFFFE) == -3 * 7 + 5 * -2
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    ("channels", "filters", "size", "window", "stride", "groups"),
+    [
+        (24, 36, 20, 3, 1, 4),
+        (24, 24, 20, 3, 2, 24),
+        (6, 18, 19, 5, 1, 6),
+        (163, 50, 9, 3, 1, 1),
+        (125, 70, 7, 1, 2, 1),
+        (900, 40, 5, 3, 3, 1),
+    ],
+)
+def test_groups_gaps_and_small_images(channels, filters, size, window, stride, groups, target):
+    import torch
+
+    shapes = [(2, channels, size, size), (filters, channels // groups, window, window)]
+    x, w = map(te.placeholder, shapes)
+    c, r, s = (te.reduce_axis((0, n)) for n in shapes[1][1:])
+
+    def element(n, o, i, j):
+        channel = o // (filters // groups) * (channels // groups) + c
+        return te.sum(x[n, channel, i * stride + r, j * stride + s] * w[o, c, r, s], [c, r, s])
+
+    inputs = [random(shape, seed=i) for i, shape in enumerate(shapes)]
+    expected = torch.conv2d(*map(torch.from_numpy, inputs), None, stride, groups=groups).relu()
+    sums = te.compute(tuple(expected.shape), element)
+    kernel = build(x, w, te.compute(sums.shape, lambda *i: te.max(sums[i], 0)), target=target)
+    assert has_register_tile(kernel) == (filters > groups)
+    assert_close(run(kernel, inputs, expected.numpy()), expected.numpy())
 
 
 @pytest.mark.parametrize("keep_product", [False, True])

@@ -156,7 +156,9 @@ def test_blocks_in_script_are_fused():
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64"])
-@pytest.mark.parametrize("shape", [(64, 128), (37, 301), (3, 1000), (1000, 3)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(64, 128), (37, 301), (3, 1000), (1000, 3), (1203, 1117)], ids=str
+)
 def test_a_transpose_goes_through_shuffles(shape, dtype, target):
     x = te.placeholder(shape, dtype)
     kernel = build(x, te.compute(shape[::-1], lambda i, j: x[j, i]), target=target)
@@ -171,3 +173,52 @@ def test_a_reduction_to_one_value_is_parallel():
     kernel, data = build(x, over_last(te.sum, x.shape, x)), random(3_000_001) + 1
     assert "%parallel_for" in kernel.inspect_source("ll")
     assert_close(run(kernel, [data], np.empty((), "float32")), data.sum(dtype="float64"), 4)
+
+
+def test_a_transposed_update_in_place():
+    @T.prim_func
+    def add(X: T.Buffer((40, 50)), Y: T.Buffer((50, 40)), Z: T.Buffer((40, 50))):
+        for i, j in T.grid(40, 50):
+            with T.sblock("Y"):
+                vi, vj = T.axis.remap("SS", [i, j])
+                Y[vj, vi] = Y[vj, vi] * 2 + X[vi, vj]
+                Z[vi, vj] = Z[vi, vj] + 1
+
+    x, y, z = random((40, 50)), random((50, 40), seed=1), random((40, 50), seed=2)
+    expected = y * 2 + x.T, z + 1
+    tenloom.compile(add)(x, y, z)
+    assert_same(y, expected[0])
+    assert_same(z, expected[1])
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_dividing_a_row_gives_the_ieee_quotient(dtype, target):
+    special = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, 3, 49, -7, 1e-30, 1e30, np.finfo(dtype).max]
+    values = np.concatenate([special, np.arange(2, 200), random(790, dtype) * 1000]).astype(dtype)
+    x, divisors = te.placeholder((1000,), dtype), te.placeholder((1000, 1), dtype)
+    divisor = over_last(te.max, divisors.shape, divisors)
+    out = te.compute((1000, 1000), lambda i, j: x[j] / divisor[i])
+    kernel = build(x, divisors, out, target=target)
+    assert "are fused" in kernel.explain()
+    with np.errstate(all="ignore"):
+        expected = values / values[:, None]
+    actual = run(kernel, [values, values[:, None]], expected)
+    assert_same(actual, expected)
+    assert (np.signbit(actual) == np.signbit(expected))[expected == 0].all()
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("symbolic", [False, True])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_matrix_times_a_vector_reads_several_streams(axis, symbolic, target):
+    shape = (te.var("m"), te.var("n")) if symbolic else (1003, 2501)
+    a, x = te.placeholder(shape), te.placeholder((shape[axis],))
+    k = te.reduce_axis((0, shape[axis]))
+    y = te.compute((shape[1 - axis],), lambda i: te.sum((a[i, k] if axis else a[k, i]) * x[k], k))
+    kernel = build(a, x, y, target=target)
+    assert "streams at once" in kernel.explain()
+    for sizes in [(1003, 2501), *[(1, 1), (0, 5), (5, 0), (9, 17)] * symbolic]:
+        matrix, vector = random(sizes), random(sizes[axis], seed=1)
+        expected = matrix @ vector if axis else vector @ matrix
+        assert_close(run(kernel, [matrix, vector], expected), expected)

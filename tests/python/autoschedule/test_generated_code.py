@@ -5,7 +5,9 @@ import re
 import pytest
 from support import build, matmul
 
+import tenloom
 from tenloom import te
+from tenloom.script import tirx as T
 
 X86 = "llvm -mtriple=x86_64-linux-gnu"
 # The target, the registers in one step of its tile, and its multiply-add on whole registers.
@@ -83,3 +85,14 @@ def test_a_plain_reduction_is_parallel_and_vectorized(axis):
     assert re.search(r"vaddps.*%ymm", kernel.inspect_source("asm"))
     assert "%parallel_for" in kernel.inspect_source("ll")
     assert "insertelement <8 x float>" not in kernel.inspect_source("ll")
+
+
+def test_a_slice_of_a_row_is_one_load():
+    @T.prim_func
+    def double(X: T.Buffer((100, 16))):
+        for i in range(100):
+            X[i, :] = X[i, :] * 2.0
+
+    code = tenloom.compile(double).inspect_source("ll")
+    assert "load <16 x float>" in code
+    assert not re.search("gather|scatter", code)

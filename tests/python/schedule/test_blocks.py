@@ -313,3 +313,21 @@ def test_partial_sums_of_a_triangle_stay_in_their_loops():
         s.compute_at(partial, s.get_loops("C")[-1])
     x = random((6, 6), "int32") // 8
     scheduled(s, [x], np.tril(x).sum(1, dtype="int32"))
+
+
+def test_an_init_waits_for_the_points_that_read_its_element():
+    @T.prim_func
+    def entangled(A: T.Buffer((4,), "int32")):
+        for k, i in T.grid(2, 4):
+            with T.sblock("A"):
+                vi, vk = T.axis.remap("SR", [i, k])
+                with T.init():
+                    A[vi] = 1
+                A[vi] = A[vi] + A[3] + vk
+
+    actual, expected = np.int32([5, 6, 7, 8]), [5, 6, 7, 8]
+    tenloom.compile(entangled)(actual)
+    for k, i in np.ndindex(2, 4):
+        expected[i] = expected[i] if k else 1
+        expected[i] += expected[3] + k
+    assert actual.tolist() == expected
