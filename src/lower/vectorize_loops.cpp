@@ -15,6 +15,11 @@ using arith::Polynomial;
 
 namespace {
 
+Stmt as_store(const Combine& step) {
+  const Expr old = load(step.buffers[0], step.indices);
+  return store(step.buffers[0], step.indices, apply_reducer(*step.reducer, {old}, step.values)[0]);
+}
+
 /// Rewrites the body of one loop so that it does all the iterations at once.
 class Lanes final : public Rewriter {
  public:
@@ -42,7 +47,11 @@ class Lanes final : public Rewriter {
 
   Stmt stmt(const Stmt& s) override {
     if (const auto* write = s.as<Store>()) return masked_store(*write);
-    if (const auto* step = s.as<Combine>()) return sum_lanes(*step);
+    if (const auto* step = s.as<Combine>()) {
+      // It may have been kept for the lanes of a loop further out, which has stayed serial.
+      const bool moves = expr(step->indices[0])->dtype.is_vector();
+      return moves ? stmt(as_store(*step)) : sum_lanes(*step);
+    }
     if (const auto* branch = s.as<If>()) return conditional(*branch);
     if (const auto* binding = s.as<Bind>()) {
       const Expr value = expr(binding->value);
@@ -253,11 +262,7 @@ class Vectorizer final : public arith::ScopedRewriter {
   Expr expr(const Expr& e) override { return e; }
 
   Stmt stmt(const Stmt& s) override {
-    if (const auto* step = s.as<Combine>()) {
-      const Expr old = load(step->buffers[0], step->indices);
-      return store(step->buffers[0], step->indices,
-                   apply_reducer(*step->reducer, {old}, step->values)[0]);
-    }
+    if (const auto* step = s.as<Combine>()) return as_store(*step);
     const auto* loop = s.as<For>();
     if (!loop || loop->mode != LoopKind::kVectorized) {
       const Buffers outer = owned_;

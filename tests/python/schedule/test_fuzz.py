@@ -27,6 +27,8 @@ def test_random_steps_keep_the_answer_and_most_are_accepted():
     [
         pytest.param(2967, id="a scan's cell inside a split of time that does not divide"),
         pytest.param(39028, id="rfactor of a block whose condition keeps it in bounds"),
+        pytest.param(47233, id="a vectorized stage attached inside another"),
+        pytest.param(48520, id="a vectorized update inside a vectorized loop"),
         pytest.param(11621, id="a conditional division that all iterations share"),
     ],
 )
