@@ -31,8 +31,9 @@ def exp_tail(r: Any) -> Any:
     return (mp.expm1(r) - r) / r**2 if r else mp.mpf(0.5)
 
 
-def erf_exponent(x: Any) -> Any:
-    return -mp.log(mp.erfc(x)) / x
+def erf_seed(x: Any) -> Any:
+    """The u / x - 1 for which erf(x) is 1 - (1 - u / 8) ** 8."""
+    return 8 * (1 - mp.erfc(x) ** (1 / 8)) / x - 1
 
 
 HALF_LN2 = mp.log(2) / 2 * 1.001
@@ -47,7 +48,7 @@ POLYNOMIALS = {
     "kSine": interpolated(
         lambda z: (mp.sin(mp.sqrt(z)) / mp.sqrt(z) - 1) / z, 0, (mp.pi / 2) ** 2 * 1.001, 5
     ),
-    "kErf": weighted(lambda x: erf_exponent(x) - 1, lambda x: x * mp.erfc(x) / mp.erf(x), 4.0, 11),
+    "kErf": weighted(erf_seed, lambda x: x * mp.erfc(x) ** (7 / 8) / mp.erf(x), 4.0, 8),
 }
 
 for name, coefficients in POLYNOMIALS.items():

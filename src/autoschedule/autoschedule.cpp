@@ -114,8 +114,9 @@ class GraphScheduler {
     if (graph_.stages.size() < 2) return;
     std::vector<bool> is_free;
     for (const Nest& stage : graph_.stages) {
-      is_free.push_back(!code_[is_free.size()] && is_usual(stage) &&
-                        (with_contractions || !plan_contraction(split_into_groups(stage), machine_)));
+      is_free.push_back(
+          !code_[is_free.size()] && is_usual(stage) &&
+          (with_contractions || !plan_contraction(split_into_groups(stage), machine_)));
     }
     for (size_t last = is_free.size(); last-- > 0;) {
       const auto plan =
@@ -173,6 +174,8 @@ class GraphScheduler {
       const MapPlan plan = plan_map(merged, machine_);
       note(plan, merged);
       apply(plan, s, stage.name);
+      if (graph_.level == Graph::Level::kFunction && !plan.tile_loop)
+        return prefetch_streams(s.root(), machine_);
     } else {
       const ReductionPlan plan = plan_reduction(merged, machine_);
       note(plan, merged);

@@ -1,8 +1,9 @@
 #include "autoschedule/prefetch.h"
 
+#include "arith/accesses.h"
+#include "arith/simplify.h"
 #include "autoschedule/access.h"
 #include "ir/build.h"
-#include "ir/compare.h"
 
 namespace tenloom::autoschedule {
 
@@ -11,54 +12,107 @@ using schedule::Nest;
 
 namespace {
 
-Stmt request(const BufferRef& buffer, const Exprs& element) {
-  const Expr pointer = address(buffer, false, element, Exprs(element.size(), index_constant(1)));
-  return make<Evaluate>(make<Call>(DType(), Intrinsic::kPrefetch, Exprs{pointer}));
+struct Run {
+  BufferRef buffer;
+  Exprs start;
+};
+using Runs = std::vector<Run>;
+
+bool is_large(const BufferRef& buffer, const Machine& machine) {
+  return estimate(product(buffer->shape)) >= machine.l2_bytes / buffer->dtype.bytes();
 }
 
-/// Whether `reader` is the last of several stages that read `input`.
-bool reads_last(const RowsPlan& plan, const std::string& reader, const BufferRef& input) {
-  std::vector<std::string> readers;
-  for (const Nest& stage : plan.stages) {
-    if (uses(stage.body, input)) readers.push_back(stage.name);
+/// The first run of elements that a vector of `code` touches in each large buffer.
+Runs runs_in(const Stmt& code, const VarRef& lane, const Machine& machine) {
+  const std::vector<NodeRef> in_scope = free_items(code);
+  Runs runs;
+  for (const arith::Access& access : arith::accesses_in(code)) {
+    const Expr offset = flat_index(*access.buffer, access.indices);
+    bool is_known = !offset->is_volatile && !contains<StringImm>(offset);
+    for_each<Var>(offset, [&](const Var& var) { is_known &= has(in_scope, NodeRef(&var)); });
+    if (!is_known || !is_large(access.buffer, machine) ||
+        std::ranges::count(runs, access.buffer, &Run::buffer) > 0 ||
+        !Access{arith::Polynomial::of(arith::simplify(offset))}.has_stride(lane, 1)) {
+      continue;
+    }
+    runs.push_back({access.buffer, transformed(access.indices, [&](const Expr& index) {
+                      return substitute(index, {{lane, index_constant(0)}});
+                    })});
   }
-  return readers.size() > 1 && readers.back() == reader;
+  return runs;
+}
+
+/// Puts before each vectorized block the requests that `wanted` makes of the runs that it touches.
+Stmt with_requests(const Stmt& code, const Machine& machine,
+                   FunctionRef<Runs(const Block&, const Run&)> wanted) {
+  return rewrite<For>(code, [&](const For& lanes) -> Stmt {
+    const auto* block = lanes.mode == LoopKind::kVectorized ? lanes.body.as<Block>() : nullptr;
+    if (!block) return nullptr;
+    Stmts steps;
+    for (const Run& own :
+         runs_in(substitute(block->body, bindings_of(*block)), lanes.var, machine)) {
+      for (auto [buffer, element] : wanted(*block, own)) {
+        const int64_t line = Machine::kLineBytes / buffer->dtype.bytes();
+        for (int64_t lane = 0; lane < estimate(lanes.extent); lane += line) {
+          const Expr pointer =
+              address(buffer, false, element, Exprs(element.size(), index_constant(1)));
+          steps.emplace_back(
+              make<Evaluate>(make<Call>(DType(), Intrinsic::kPrefetch, Exprs{pointer})));
+          element.back() = element.back() + line;
+        }
+      }
+    }
+    return steps.empty() ? nullptr : sequence({sequence(steps), &lanes});
+  });
+}
+
+/// Whether the same subscripts go through both at about the same pace.
+bool are_alike(const BufferRef& a, const BufferRef& b) {
+  return std::ranges::equal(a->shape, b->shape, [](const Expr& x, const Expr& y) {
+    return 8 * std::abs(estimate(x) - estimate(y)) <= estimate(x);
+  });
 }
 
 }  // namespace
 
+Stmt prefetch_streams(const Stmt& map, const Machine& machine) {
+  constexpr int64_t kBytesAhead = 2048;
+  return with_requests(map, machine, [](const Block& /*block*/, Run run) {
+    run.start.back() = run.start.back() + kBytesAhead / run.buffer->dtype.bytes();
+    return Runs{run};
+  });
+}
+
 Stmt prefetch_next_tile(const RowsPlan& plan, const Stmt& tile, const Machine& machine) {
   const VarRef position = plan.tiles.back().var;
   const BufferRef result = buffers_written(plan.stages.back().body)[0];
-  return rewrite<For>(tile, [&](const For& lanes) -> Stmt {
-    const auto* block = lanes.mode == LoopKind::kVectorized ? lanes.body.as<Block>() : nullptr;
-    if (!block) return nullptr;
-    const Stmt code = substitute(block->body, bindings_of(*block));
-    Stmts requests;
-    Buffers seen = plan.temporaries;
-    for_each<Load>(code, [&](const Load& read) {
-      const BufferRef& input = read.buffer;
-      const Expr offset = flat_index(*input, read.indices);
-      if (has(seen, input) || offset->is_volatile || !uses(offset, position) ||
-          !uses(offset, lanes.var) || !reads_last(plan, block->name, input) ||
-          estimate(product(input->shape)) * input->dtype.bytes() < machine.l2_bytes ||
-          contains<Let>(code)) {
-        return;
-      }
-      seen.push_back(input);
-      const int64_t step = Machine::kLineBytes / input->dtype.bytes();
-      for (int64_t lane = 0; lane < estimate(lanes.extent); lane += step) {
-        const auto in_tile = [&](const Expr& number) {
-          return transformed(read.indices, [&](const Expr& index) {
-            return substitute(index, {{lanes.var, index_constant(lane)}, {position, number}});
-          });
-        };
-        requests.push_back(request(input, in_tile(position + 1)));
-        if (!uses(code, result) && same(result->shape, input->shape))
-          requests.push_back(request(result, in_tile(position)));
-      }
+  std::unordered_map<BufferRef, std::vector<std::string>> readers;
+  Buffers inputs;
+  for (const Nest& stage : plan.stages) {
+    for (const BufferRef& buffer : buffers_read(stage.body)) {
+      if (readers[buffer].empty() && !has(plan.temporaries, buffer) && is_large(buffer, machine))
+        inputs.push_back(buffer);
+      readers[buffer].push_back(stage.name);
+    }
+  }
+  const auto is_read_last = [&](const BufferRef& input) {
+    return readers[input].back() == plan.stages.back().name;
+  };
+  return with_requests(tile, machine, [&](const Block& block, const Run& run) {
+    const Exprs next = transformed(run.start, [&](const Expr& index) {
+      return substitute(index, {{position, position + 1}});
     });
-    return requests.empty() ? nullptr : sequence({sequence(requests), &lanes});
+    Runs requests;
+    if (next == run.start) return requests;
+    for (const BufferRef& input : inputs) {
+      const bool reads = run.buffer == input && readers[input].back() == block.name;
+      const bool has_one_reader = readers[input].size() == 1;
+      const bool passes_on = !is_read_last(input) && are_alike(input, result);
+      if (has_one_reader ? run.buffer == result && passes_on : reads)
+        requests.push_back({input, next});
+      if (reads && passes_on) requests.push_back({result, run.start});
+    }
+    return requests;
   });
 }
 

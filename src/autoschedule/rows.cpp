@@ -157,7 +157,8 @@ std::optional<double> packed_bytes(const Graph& graph, const RowsPlan& plan,
   std::optional<double> bytes;
   for (size_t i = 0; i < plan.members.size(); ++i) {
     const Nest& part = plan.stages[i];
-    if (part.reduction.empty() || !plan_contraction(split_into_groups(graph.stages[plan.members[i]]), machine))
+    if (part.reduction.empty() ||
+        !plan_contraction(split_into_groups(graph.stages[plan.members[i]]), machine))
       continue;
     bytes = bytes.value_or(0) +
             volume(extents_of(part.loops)) * static_cast<double>(widest_element(part.body));

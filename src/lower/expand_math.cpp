@@ -38,10 +38,9 @@ constexpr std::array kLogDouble{0.666666666666667,  0.39999999999899505, 0.28571
                                 0.14616449685043406};
 constexpr std::array kSine{-0.16666666663867363, 0.008333332766508383, -0.00019841086016215184,
                            2.7536422355454945e-06, -2.4079236990903226e-08};
-constexpr std::array kErf{0.12837916676508,      0.6366198179272643,     0.10277159541204248,
-                          -0.01911995901622697,  -0.0002451834136947225, 0.0017841466818030115,
-                          -0.000723378782160139, 0.00015564991002977815, -1.6602696559677693e-05,
-                          1.642951682388157e-07, 9.23511401483602e-08};
+constexpr std::array kErf{0.1283791590640978,     0.5570429400251691,     0.016712336002037725,
+                          -0.05271411250065379,   -0.0014919834098182485, 0.004102713492539312,
+                          -0.0007109857517707979, 3.840380198736405e-05};
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNotANumber = std::numeric_limits<double>::quiet_NaN();
@@ -94,11 +93,12 @@ class Formula {
     return call(Intrinsic::kCopySign, {grown / (grown + 2), x});
   }
 
-  /// As 1 - exp(-x q(x)).
+  /// As 1 - (1 - u / 8)^8, for a polynomial u, by squarings that keep a small result accurate.
   Expr erf(const Expr& x) {
     const Expr size = at_most(magnitude(x), 4);
-    const Expr down = named(negate(size));
-    return call(Intrinsic::kCopySign, {expm1(named(fma(down, polynomial(kErf, size), down))), x});
+    Expr u = named(fma(size, polynomial(kErf, size), size));
+    for (const double power : {8, 4, 2}) u = named(fma(u * number(-0.5 / power), u, u));
+    return call(Intrinsic::kCopySign, {u, x});
   }
 
   /// In a form that neither overflows nor loses the tiny results.
