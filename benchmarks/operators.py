@@ -279,6 +279,7 @@ def min_plus(n: int) -> Operator:
         [(n, n), (n, n)],
         lambda te, a, b: _over_last(te, te.min, (n, n, n), lambda i, j, k: a[i, k] + b[k, j], "C"),
         lambda t, a, b: (a[:, :, None] + b).amin(1),
+        flops=2 * n**3,
     )
 
 
@@ -292,6 +293,7 @@ def l1_distance(m: int, n: int, depth: int) -> Operator:
         lambda t, a, b: (
             (a[:, None] - b).abs().sum(-1) if t.compiler.is_compiling() else t.cdist(a, b, 1)
         ),
+        flops=3 * m * n * depth,
     )
 
 

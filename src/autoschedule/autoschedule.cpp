@@ -158,7 +158,9 @@ class GraphScheduler {
       return;
     }
     const Nest grouped = split_into_groups(stage);
-    if (const auto plan = plan_contraction(grouped, machine_)) {
+    // With only a few rows, dot products cost less than packing would.
+    const auto plan = plan_contraction(grouped, machine_);
+    if (plan && !plan_reduction(stage, machine_).short_loop) {
       schedule_contraction(i, grouped, *plan);
     } else {
       code_[i] = schedule_plainly(stage);

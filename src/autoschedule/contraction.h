@@ -45,6 +45,7 @@ struct ContractionPlan {
   std::vector<bool> pack_columns;
   std::vector<bool> pack_rows;
   bool rows_are_transposed = false;  // Dense along the row loop, and not along depth.
+  bool prefetches = false;           // Whether a tile asks for its part of the output as it starts.
 
   Cut depth_block;
   /// Fewer than `vectors` where that evens out a few panels whose number is not known.

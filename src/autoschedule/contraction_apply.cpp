@@ -35,6 +35,9 @@ class Tiler {
     if (epilogue) s_.fuse_consumer(writer, epilogue->stage, epilogue->keeps_result);
     if (is_simple) specialize_writing(writer);
     narrow_last_panel();
+    if (!plan_.prefetches) return;
+    const Stmt& last = epilogue && !plan_.depth_block.loop ? epilogue->stage.body : writing.body;
+    s_.prefetch(panel_, buffers_written(last)[0], index_constant(0));
   }
 
  private:

@@ -63,6 +63,9 @@ class Candidate {
     choose_packing(plan);
     const double tile_cycles = choose_tile(plan);
     share_out(plan);
+    const double outputs = estimate_of(product(extents_of(nest_.spatial_loops())));
+    plan.prefetches = outputs * real(widest_element(nest_.body)) > real(machine_.l2_bytes) &&
+                      write_in(nest_.body, nest_).has_stride(columns_.var, 1);
     return estimate_of(batches_) * (tile_cycles + packing_cycles(plan) + writing_cycles(plan));
   }
 
@@ -209,6 +212,8 @@ class Candidate {
   /// Threads share the columns where they can, since then none packs what another has packed.
   void share_out(ContractionPlan& plan) const {
     constexpr int64_t kTasksToEvenOut = 4;
+    constexpr int64_t kShallow = 32;
+    constexpr int64_t kWritingSteps = 4;
     constexpr int64_t kStepsPerTask = 900;
     const int64_t threads = machine_.threads;
     const int64_t width = int64_t{plan.vectors} * plan.lanes;
@@ -224,19 +229,22 @@ class Candidate {
         plan.depth_block.loop ? min(steps_in_all, machine_.depth_block) : steps_in_all;
     const int64_t step_bytes =
         int64_t{plan.vectors} * machine_.vector_bytes * std::ssize(operands_.columns);
-    const Expr cached_panels = max(machine_.l2_bytes / 4 / step_bytes / block_depth, 1);
+    const Expr cached_panels = max(machine_.l2_bytes * 2 / 5 / step_bytes / block_depth, 1);
     const Expr is_uneven =
         lt(threads, batches) & lt(batches, kTasksToEvenOut * threads) & ne(batches % threads, 0);
     const Expr wanted =
         is_int(is_uneven, 1) ? index_constant(2) : ceil_div(index_constant(threads), batches);
     const Expr fewest_blocks = ceil_div(panels, cached_panels);
     // A few panels that do not divide evenly stay together, and the rows are shared instead.
-    const Expr divides =
-        eq(columns_.extent % (width * wanted), 0) | le(kTasksToEvenOut * wanted, panels);
+    // So are those of a shallow product, which packs little and writes best in whole rows.
+    const Expr is_deep = lt(kShallow, steps_in_all) | lt(row_tiles, threads * steps_in_all);
+    const Expr divides = is_deep & (eq(columns_.extent % (width * wanted), 0) |
+                                    le(kTasksToEvenOut * wanted, panels));
     const Expr blocks = select(divides, ceil_div(fewest_blocks, wanted) * wanted, fewest_blocks);
     plan.panels_per_task = arith::simplify(max(ceil_div(panels, max(blocks, 1)), 1));
 
-    const Expr steps = row_tiles * min(panels, cached_panels) * min(steps_in_all, kStepsPerTask);
+    const Expr steps =
+        row_tiles * min(panels, cached_panels) * min(steps_in_all + kWritingSteps, kStepsPerTask);
     const Expr is_enough = divides | le(kTasksToEvenOut * wanted, fewest_blocks);
     const Expr chunks = select(is_enough, 1, min(wanted, steps / kStepsPerTask));
     plan.row_tiles_per_task = arith::simplify(max(ceil_div(row_tiles, max(chunks, 1)), 1));

@@ -13,8 +13,9 @@ namespace {
 
 std::string size_text(const Expr& bytes) {
   const Expr size = arith::simplify(bytes);
-  const int64_t count = as_int(size).value_or(0);
-  return count >= 10240 ? concat(count >> 10, " KiB") : concat(size, " bytes");
+  const arith::Interval range = arith::Facts().bounds(size);
+  if (!range.fits(kInt32)) return concat(size, " bytes");
+  return range.hi >= 10240 ? concat(range.hi >> 10, " KiB") : concat(range.hi, " bytes");
 }
 
 std::string names_of(const Exprs& operands, const std::vector<bool>& is_packed) {
@@ -60,7 +61,7 @@ std::string explain(const MapPlan& plan, const Nest& stage) {
 }
 
 std::string explain(const ReductionPlan& plan, const Nest& stage) {
-  std::string text = concat(stage.name, " is a reduction that reuses no operand");
+  std::string text = concat(stage.name, " is a reduction with nothing to pack");
   text += plan.lane_loop ? concat(", in ", plan.lanes, " lanes along ", plan.lane_loop,
                                   ", its cheapest loop to load.")
                          : ", in scalars.";

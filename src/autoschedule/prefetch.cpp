@@ -112,6 +112,8 @@ Stmt prefetch_next_tile(const RowsPlan& plan, const Stmt& tile, const Machine& m
         requests.push_back({input, next});
       if (reads && passes_on) requests.push_back({result, run.start});
     }
+    if (run.buffer == result && std::ranges::all_of(inputs, is_read_last))
+      requests.push_back({result, next});
     return requests;
   });
 }

@@ -21,6 +21,9 @@ namespace {
 // No accumulator of a long float sum takes more steps than this, except the outermost of three.
 constexpr int64_t kCascadeSteps = 128;
 
+constexpr int64_t kStreams = 8;
+constexpr int64_t kFewOutputTiles = 16;
+
 constexpr int64_t kMaxUnrolledWindow = 1000;  // In nodes.
 
 int64_t estimated_points(const Loops& loops) {
@@ -42,6 +45,32 @@ double cost_along(const Loop& loop, const Nest& nest, int most_lanes) {
       per_vector * static_cast<double>(ceil_div(extent, lanes)) / static_cast<double>(extent);
   if (!nest.reduces(loop.var)) return cost;
   return cost + kCombiningLanes / static_cast<double>(estimated_points(nest.reduction_loops()));
+}
+
+void read_rows_together(ReductionPlan& plan, const Nest& nest, const Machine& machine) {
+  Loops spatial = nontrivial(nest.spatial_loops());
+  const std::vector<Access> reads = reads_in(nest.body, nest);
+  const int lanes = machine.lanes(widest_element(nest.body));
+  const auto shares_a_read = [&](const Loop& loop) {
+    return as_int(loop.extent).value_or(INT64_MAX) <= machine.vector_registers / 4 &&
+           std::ranges::any_of(reads, [&](const Access& r) { return r.has_stride(loop.var, 0); });
+  };
+  const auto few = std::ranges::find_if(spatial, shares_a_read);
+  const auto is_dense = [&](const Access& read) { return read.is_dense_along(plan.lane_loop); };
+  if (few != spatial.end() && spatial.size() > 1 && std::ranges::all_of(reads, is_dense)) {
+    plan.short_loop = few->var;
+    const int64_t fitting = machine.vector_registers * 3 / 4 / estimate(few->extent);
+    spatial.erase(few);
+    plan.streams = std::min({kStreams, fitting, estimate(spatial.back().extent)});
+    plan.lanes = lanes;
+  } else {
+    const int vectors = Machine::kLineBytes / machine.vector_bytes;
+    const int64_t rows = std::min<int64_t>(kStreams, machine.vector_registers / 2 / vectors);
+    if (spatial.empty() || estimate(spatial.back().extent) < kFewOutputTiles * rows) return;
+    plan.streams = rows;
+    plan.lanes = lanes * vectors;
+  }
+  plan.stream_loop = spatial.back().var;
 }
 
 /// Gives each task partial results of its own. Returns the block that combines them.
@@ -85,11 +114,9 @@ void accumulate_in_cascade(schedule::Schedule& s, const std::string& block, cons
 }  // namespace
 
 ReductionPlan plan_reduction(const Nest& nest, const Machine& machine) {
-  constexpr int64_t kFewOutputTiles = 16;
   constexpr int64_t kElementsPerTask = int64_t{1} << 16;
   constexpr int64_t kStripBytes = 4096;
   constexpr int64_t kShortReduction = 32;
-  constexpr int64_t kStreams = 8;
   constexpr int64_t kCheapStep = 12;
   const Combine& step = *nest.body.as<Combine>();
   const auto op = simple_operator(*step.reducer);
@@ -110,14 +137,7 @@ ReductionPlan plan_reduction(const Nest& nest, const Machine& machine) {
     // Several registers side by side hide the latency of each step.
     const bool is_long = estimate(best.extent) >= int64_t{8} * most_lanes;
     plan.lanes = lanes_for(best.extent, most_lanes * (is_long ? 4 : 1));
-    const int vectors_per_line = Machine::kLineBytes / machine.vector_bytes;
-    const int64_t rows =
-        std::min<int64_t>(kStreams, machine.vector_registers / 2 / vectors_per_line);
-    if (is_long && is_cheap && !spatial.empty() && nest.guards.empty() &&
-        estimate(spatial.back().extent) >= kFewOutputTiles * rows) {
-      plan.streams = rows;
-      plan.lanes = most_lanes * vectors_per_line;
-    }
+    if (is_long && is_cheap && nest.guards.empty()) read_rows_together(plan, nest, machine);
   } else {
     plan.lanes = lanes_for(best.extent, most_lanes);
     if (estimated_points(nest.reduction_loops()) > kShortReduction) {
@@ -151,7 +171,7 @@ void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& 
     return;
   }
   const Nest nest = s.nest(block);
-  Vars outer = vars_except(nest.spatial_loops(), {plan.lane_loop});
+  Vars outer = vars_except(nest.spatial_loops(), {plan.lane_loop, plan.short_loop});
   Vars depth = vars_except(nest.reduction_loops(), {plan.lane_loop});
   Vars inner;
   Vars kept;
@@ -168,12 +188,12 @@ void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& 
     }
     if (plan.streams > 1) {
       Vars& loops = kept.empty() ? depth : outer;
-      const VarRef whole =
-          kept.empty() ? depth.back() : nontrivial(nest.spatial_loops()).back().var;
+      const VarRef whole = kept.empty() ? depth.back() : plan.stream_loop;
       const auto [groups, within] = s.split(whole, index_constant(plan.streams));
       std::ranges::replace(loops, whole, groups);
       stream = inner.emplace_back(within);
     }
+    if (plan.short_loop) inner.push_back(plan.short_loop);
     inner.push_back(lane);
   }
   s.reorder(joined({outer, depth, inner}));
@@ -189,6 +209,7 @@ void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& 
   if (!stream) return;
   if (!kept.empty()) s.pad(block, stream, schedule::Padding::kRepeatLast);
   s.set_mode(stream, LoopKind::kUnrolled);
+  if (plan.short_loop) s.set_mode(plan.short_loop, LoopKind::kUnrolled);
 }
 
 }  // namespace tenloom::autoschedule

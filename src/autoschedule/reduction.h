@@ -1,4 +1,4 @@
-// The strategy for reductions in which no operand is reused across a tile of outputs.
+// The strategy for reductions in which no operand is reused enough to be worth packing.
 #pragma once
 
 #include <string>
@@ -19,6 +19,9 @@ struct ReductionPlan {
   /// Memory delivers several streams faster than one. So this many rows, or this many steps of a
   /// strip, are read side by side.
   int64_t streams = 1;
+  ir::VarRef stream_loop;
+  /// Unless null, a spatial loop of a few iterations, which take each step of the streams together.
+  ir::VarRef short_loop;
   /// If not zero, outputs are too few to share out, and threads take this many steps each.
   int64_t steps_per_task = 0;
   /// Whether partial sums are kept short, for accuracy.

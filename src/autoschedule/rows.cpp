@@ -125,15 +125,27 @@ class Chain {
       const Expr first = arith::simplify(max(box.origin[d], 0), facts_);
       const Expr count =
           arith::simplify(min(box.origin[d] + box.extents[d], loops[d].extent) - first, facts_);
-      stage.loops[stage.position(loops[d].var)].extent =
-          same(count, box.extents[d]) || is_constant(count) ? count
-                                                            : min(sized(count), box.extents[d]);
+      Expr& extent = stage.loops[stage.position(loops[d].var)].extent;
+      if (same(count, box.extents[d]) || is_constant(count)) {
+        extent = count;
+      } else if (arith::can_prove(le(spelled_out(box.extents[d]), max(spelled_out(count), 0)),
+                                  facts_)) {
+        extent = box.extents[d];
+      } else {
+        extent = min(sized(count), box.extents[d]);
+      }
       points[loops[d].var] = first + loops[d].var;
     }
     stage.init = substitute(stage.init, points);
     stage.body = substitute(stage.body, points);
     plan.members.push_back(position);
     plan.stages.push_back(std::move(stage));
+  }
+
+  Expr spelled_out(Expr e) {
+    for (auto size = plan.sizes.rbegin(); size != plan.sizes.rend(); ++size)
+      e = substitute(e, {{size->first, size->second}});
+    return arith::simplify(e, facts_);
   }
 
   /// A name for a count that differs at the edges.

@@ -66,7 +66,8 @@ Expr extreme(BinaryOp op, const Expr& a, const Expr& b) {
   if (is_number(b) && !is_number(a)) return extreme(op, b, a);
   return with_values(a, b, [&](const Expr& x, const Expr& y) {
     const Expr chosen = select(op == BinaryOp::kMin ? lt(x, y) : lt(y, x), x, y);
-    return is_number(x) ? chosen : select(ne(x, x), x, chosen);
+    // With `x` for the NaN, LLVM would merge the choices, and lose that instruction.
+    return is_number(x) ? chosen : select(ne(x, x), float_constant(x->dtype, NAN), chosen);
   });
 }
 

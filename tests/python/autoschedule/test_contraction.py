@@ -80,6 +80,16 @@ def test_static_sizes_and_dtypes(shape, dtype):
     assert_close(run(build(*matmul(m, n, k, dtype)), [x, y], expected.astype(dtype)), expected)
 
 
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("shape", [(2, 301, 1001), (4, 3, 40000), (250, 3, 333)])
+def test_a_few_rows_are_dot_products(shape, target):
+    m, n, k = shape
+    kernel = build(*einsum("ik,jk->ij", {"i": m, "j": n, "k": k}), target=target)
+    assert not has_register_tile(kernel)
+    x, y = random((m, k)), random((n, k), seed=1)
+    assert_close(run(kernel, [x, y], x @ y.T), x.astype("float64") @ y.T)
+
+
 def test_other_combiners_and_element_expressions():
     extents = {"i": 45, "j": 70, "k": 900}
     x, y = random((45, 900)), random((70, 900), seed=1)
