@@ -13,6 +13,7 @@ import numpy as np
 from tenloom import _core, error, tirx
 from tenloom._compile import compile, target_or_default
 from tenloom.runtime import Executable
+from tenloom.runtime._tensor import as_tensor
 from tenloom.target import Target, TargetLike
 
 # Each scales one figure of the machine model, in percent.
@@ -53,15 +54,15 @@ def _example_arguments(func: tirx.PrimFunc) -> list[Any]:
     return arguments
 
 
+def _copies(args: Sequence[Any]) -> list[Any]:
+    return [np.array(x) if isinstance(x, np.ndarray) else x for x in args]
+
+
 def _gain(
     func: tirx.PrimFunc, target: Target, old: Settings, new: Settings, args: Sequence[Any] | None
 ) -> float:
     """How many times faster the new settings are. Both take turns on the worker that runs this."""
-    arguments = (
-        _example_arguments(func)
-        if args is None
-        else [np.array(x) if isinstance(x, np.ndarray) else x for x in args]
-    )
+    arguments = _example_arguments(func) if args is None else _copies(args)
     kernels = [compile(_with(func, settings), target) for settings in (old, new)]
     before, after = (
         k.time_evaluator(k.entry_name, number=1, min_repeat_ms=_TURN_MS) for k in kernels
@@ -151,16 +152,19 @@ def tune(
 
     if not isinstance(func, tirx.PrimFunc) or "tenloom.scheduled" in func.attrs:
         raise error.ValueError("tune: expected a PrimFunc that nobody has scheduled")
-    if not 0 < seconds < float("inf"):
-        raise error.ValueError(f"tune: expected a positive number of seconds, got {seconds}")
+    if not isinstance(seconds, int | float) or not 0 < seconds < float("inf"):
+        raise error.ValueError(f"tune: expected a positive number of seconds, got {seconds!r}")
+    if not hasattr(executor or concurrent.futures.Executor, "submit"):
+        raise error.TypeError(f"tune: expected a concurrent.futures.Executor, got {executor!r}")
+    if not isinstance(args, Sequence | None):
+        raise error.TypeError(f"tune: expected a list as `args`, got {args!r}")
     chosen = target_or_default(target)
     if args is None:
         _example_arguments(func)
     else:
-        args = [
-            np.from_dlpack(x) if hasattr(x, "__dlpack__") and not isinstance(x, np.ndarray) else x
-            for x in args
-        ]
+        args = [as_tensor(x).numpy() if hasattr(x, "__dlpack__") else x for x in args]
+        if chosen._cpu().runs_here:
+            compile(func, chosen)(*_copies(args))
     layout = "tuning {bar} {n:.1f} of {total:.1f} s"
     with (
         concurrent.futures.ThreadPoolExecutor(1) as here,

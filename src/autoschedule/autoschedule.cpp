@@ -114,9 +114,8 @@ class GraphScheduler {
     if (graph_.stages.size() < 2) return;
     std::vector<bool> is_free;
     for (const Nest& stage : graph_.stages) {
-      is_free.push_back(
-          !code_[is_free.size()] && is_usual(stage) &&
-          (with_contractions || !plan_contraction(split_into_groups(stage), machine_)));
+      is_free.push_back(!code_[is_free.size()] && is_usual(stage) &&
+                        (with_contractions || !plan_contraction(as_contraction(stage), machine_)));
     }
     for (size_t last = is_free.size(); last-- > 0;) {
       const auto plan =
@@ -152,12 +151,15 @@ class GraphScheduler {
   void schedule_stage(size_t i) {
     const Nest& stage = graph_.stages[i];
     if (!is_usual(stage)) {
+      if (notes_)
+        notes_->push_back(
+            concat(stage.name, " fits no strategy, and runs as written, on threads."));
       Schedule s(stage.to_stmt());
       parallelize(s, vars_of(stage.spatial_loops()));
       code_[i] = s.root();
       return;
     }
-    const Nest grouped = split_into_groups(stage);
+    const Nest grouped = as_contraction(stage);
     // With only a few rows, dot products cost less than packing would.
     const auto plan = plan_contraction(grouped, machine_);
     if (plan && !plan_reduction(stage, machine_).short_loop) {
@@ -241,6 +243,10 @@ class RunScheduler {
       const auto is_touched = [&](const BufferRef& buffer) { return touched_.contains(buffer); };
       if (!stage || std::ranges::any_of(buffers_written(parts_[i]), is_touched)) finish_run(i);
       if (!stage) {
+        if (notes_ && contains<Block>(parts_[i]))
+          notes_->emplace_back(
+              "Some blocks run as written: they have a condition, or their points are not known to "
+              "be independent.");
         code_.push_back(parts_[i]);
         continue;
       }
@@ -272,6 +278,7 @@ class RunScheduler {
     }
     widen_half_sums(graph_);
     const std::vector<std::string> inlined = inline_stages(graph_);
+    total_by_rows(graph_);
     if (notes_ && !inlined.empty())
       notes_->push_back(concat("Inlined, which repeats no work: ", join(inlined), '.'));
     code_.push_back(GraphScheduler(std::exchange(graph_, {}), machine_, notes_).run());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arith/simplify.h"
 #include "autoschedule/access.h"
 #include "ir/build.h"
 #include "ir/compare.h"
@@ -34,11 +35,23 @@ bool is_free(const Expr& value) {
   return std::ranges::none_of(read->indices, [](const Expr& index) { return index->is_volatile; });
 }
 
-/// Whether it is one cheap operation on a load and a constant, and so is not worth a pass.
-bool is_trifling(const Expr& value) {
-  const auto* op = value.as<Binary>();
+/// Whether it is one cheap operation on a load and something that is broadcast, and so is not worth
+/// a pass.
+bool is_trifling(const Nest& stage) {
+  const auto* op = stage.body.as<Store>()->value.as<Binary>();
+  const auto is_broadcast = [&](const Expr& e) {
+    return !std::ranges::all_of(nontrivial(stage.loops),
+                                [&](const Loop& l) { return uses(e, l.var); });
+  };
   return op && op->op <= BinaryOp::kMul && is_free(op->a) && is_free(op->b) &&
-         (is_constant(op->a) || is_constant(op->b));
+         (is_broadcast(op->a) || is_broadcast(op->b));
+}
+
+/// For a reduction, whose points are known to be different elements.
+bool fills_its_result(const Nest& stage) {
+  const Expr elements = product(stage.body.as<Combine>()->buffers[0]->shape);
+  return stage.guards.empty() &&
+         arith::can_prove(eq(product(extents_of(stage.spatial_loops())), elements));
 }
 
 /// Whether `reader` loads each element of `buffer` at no more than one of its points.
@@ -110,6 +123,44 @@ void widen_half_sums(Graph& graph) {
   graph.stages = std::move(stages);
 }
 
+void total_by_rows(Graph& graph) {
+  std::vector<Nest> stages;
+  const auto is_temporary = [&](const BufferRef& buffer) { return !has(graph.parameters, buffer); };
+  for (Nest& stage : graph.stages) {
+    const Ref<const Combine> step = stage.body.as<Combine>();
+    const Loops loops = nontrivial(stage.loops);
+    const auto op = step ? simple_operator(*step->reducer) : std::nullopt;
+    if (op && stage.init && loops.size() > 1 && nontrivial(stage.spatial_loops()).empty() &&
+        stage.guards.empty() && stage.is_rectangular() && !stage.body->has_effects &&
+        !has(buffers_read(stage.body), step->buffers[0]) &&
+        std::ranges::any_of(buffers_read(stage.body), is_temporary)) {
+      const Loop& row = loops[0];
+      const DType dtype = step->buffers[0]->dtype;
+      const BufferRef totals =
+          make<Buffer>(step->buffers[0]->name + "_rows", dtype, Exprs{row.extent}, "global");
+      Substitution units;
+      for (const Loop& loop : stage.loops) {
+        if (is_int(loop.extent, 1)) units[loop.var] = index_constant(0);
+      }
+      Nest rows{stage.name + "_rows",
+                loops,
+                vars_of({loops.begin() + 1, loops.end()}),
+                {},
+                store(totals, {row.var}, identity_of(*op, dtype)),
+                make<Combine>(Buffers{totals}, Exprs{row.var}, step->reducer,
+                              Exprs{substitute(step->values[0], units)})};
+      rows.renew_loops(0);
+      stages.push_back(std::move(rows));
+      stage.body = with(*step, [&](Combine& c) { c.values = {load(totals, {row.var})}; });
+      stage.loops = stage.spatial_loops();
+      stage.loops.push_back(row);
+      stage.reduction = {row.var};
+    }
+    stages.push_back(std::move(stage));
+  }
+  graph.stages = std::move(stages);
+}
+
 std::vector<std::string> inline_stages(Graph& graph) {
   std::vector<std::string> names;
   auto readers = graph.readers();
@@ -129,7 +180,7 @@ std::vector<std::string> inline_stages(Graph& graph) {
       };
       if (!has(graph.parameters, write.buffer) && write.value->size <= kMaxInlinedSize &&
           std::ranges::all_of(users, is_plain) &&
-          (is_free(write.value) || ((users.size() == 1 || is_trifling(write.value)) &&
+          (is_free(write.value) || ((users.size() == 1 || is_trifling(stage)) &&
                                     std::ranges::all_of(users, is_read_once)))) {
         inlined.emplace(write.buffer, stage);
         names.push_back(stage.name);
@@ -145,7 +196,7 @@ std::vector<std::string> inline_stages(Graph& graph) {
 Stmt as_epilogue(const Nest& consumer, const Nest& producer) {
   const auto* step = producer.body.as<Combine>();
   if (!step || step->buffers.size() != 1 || !schedule::is_pointwise(consumer) ||
-      !same(step->buffers[0]->shape, extents_of(consumer.loops))) {
+      !same(step->buffers[0]->shape, extents_of(consumer.loops)) || !fills_its_result(producer)) {
     return nullptr;
   }
   const Exprs& point = consumer.body.as<Store>()->indices;

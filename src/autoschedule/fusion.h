@@ -23,6 +23,10 @@ struct Graph {
 /// Makes each float16 or bfloat16 sum a float32 sum, and a stage that rounds it.
 void widen_half_sums(Graph& graph);
 
+/// A reduction of a temporary to one value goes by way of one for each row, which can join the
+/// temporary's own stages.
+void total_by_rows(Graph& graph);
+
 /// Inlines pointwise stages where that repeats no real work, and keeps expressions small.
 /// Returns their names.
 std::vector<std::string> inline_stages(Graph& graph);

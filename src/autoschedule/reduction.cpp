@@ -73,6 +73,24 @@ void read_rows_together(ReductionPlan& plan, const Nest& nest, const Machine& ma
   plan.stream_loop = spatial.back().var;
 }
 
+/// Where a range depends on another loop or on data, the last spatial loop may still be lanes.
+ReductionPlan along_free_loop(ReductionPlan plan, const Nest& nest, int most_lanes) {
+  constexpr int64_t kVectors = 8;
+  const Loops spatial = nontrivial(nest.spatial_loops());
+  const auto is_fixed = [&](const Loop& loop) {
+    return !loop.extent->is_volatile && !uses_any(loop.extent, nest.loops);
+  };
+  if (spatial.empty() || !std::ranges::all_of(spatial, is_fixed)) return plan;
+  const Loop& last = spatial.back();
+  if (std::ranges::any_of(nest.loops,
+                          [&](const Loop& loop) { return uses(loop.extent, last.var); }))
+    return plan;
+  plan.lane_loop = last.var;
+  plan.lanes = lanes_for(last.extent, most_lanes);
+  plan.strip = std::min(kVectors, ceil_div(estimate(last.extent), plan.lanes));
+  return plan;
+}
+
 /// Gives each task partial results of its own. Returns the block that combines them.
 std::string share_steps(schedule::Schedule& s, const std::string& block, int64_t steps) {
   const Nest nest = s.nest(block);
@@ -127,7 +145,8 @@ ReductionPlan plan_reduction(const Nest& nest, const Machine& machine) {
   if (!spatial.empty()) candidates.push_back(spatial.back());
   ReductionPlan plan;
   plan.cascades = op == BinaryOp::kAdd && step.values[0]->dtype.is_float();
-  if (candidates.empty() || !nest.is_rectangular()) return plan;
+  if (!nest.is_rectangular()) return along_free_loop(plan, nest, most_lanes);
+  if (candidates.empty()) return plan;
   const Loop best = std::ranges::min(
       candidates, {}, [&](const Loop& loop) { return cost_along(loop, nest, most_lanes); });
   plan.lane_loop = best.var;

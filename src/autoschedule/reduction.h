@@ -10,8 +10,7 @@ namespace tenloom::autoschedule {
 
 /// Nothing here depends on the number of threads, and so no result does.
 struct ReductionPlan {
-  /// A spatial loop, or a reduction loop whose lanes are combined at the end. Null for scalars, and
-  /// where a range depends on another loop or on data.
+  /// A spatial loop, or a reduction loop whose lanes are combined at the end. Null for scalars.
   ir::VarRef lane_loop;
   int lanes = 1;
   /// For a spatial lane loop: how many vectors of outputs take each step together.

@@ -26,6 +26,7 @@ constexpr int64_t kTilesToShare = 8;
 constexpr int64_t kFewestTiles = 4;
 // A contraction packs its columns again for each tile.
 constexpr int64_t kRowsToPackFor = 64;
+constexpr int64_t kVastTemporaries = 32;  // Times the second-level cache.
 
 double volume(const Exprs& extents) {
   double total = 1;
@@ -170,7 +171,7 @@ std::optional<double> packed_bytes(const Graph& graph, const RowsPlan& plan,
   for (size_t i = 0; i < plan.members.size(); ++i) {
     const Nest& part = plan.stages[i];
     if (part.reduction.empty() ||
-        !plan_contraction(split_into_groups(graph.stages[plan.members[i]]), machine))
+        !plan_contraction(as_contraction(graph.stages[plan.members[i]]), machine))
       continue;
     bytes = bytes.value_or(0) +
             volume(extents_of(part.loops)) * static_cast<double>(widest_element(part.body));
@@ -216,7 +217,11 @@ std::optional<RowsPlan> plan_rows(const Graph& graph, const Readers& readers, si
     int64_t rows = std::max(
         fitting(machine.row_tile_bytes),
         std::min(static_cast<int64_t>((look.overlap - 1) * 16), 2 * fitting(machine.l2_bytes / 2)));
-    if (packed) rows = std::max(fitting(machine.l2_bytes * 2 / 3), kRowsToPackFor);
+    // Temporaries that no cache would hold are worth a tile that outgrows the second level.
+    const bool is_vast =
+        look.saved_bytes > static_cast<double>(kVastTemporaries * machine.l2_bytes);
+    if (packed)
+      rows = std::max(fitting(machine.l2_bytes * 2 / 3), kRowsToPackFor * (is_vast ? 2 : 1));
     // A guess at a size is no reason to go below what packing needs.
     const int64_t shared =
         std::max(all_rows / kTilesToShare, packed && !is_constant(extent) ? 2 * kRowsToPackFor : 1);

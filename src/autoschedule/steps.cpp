@@ -60,6 +60,29 @@ Exprs unconditional_loads(const NodeRef& node) {
   return found;
 }
 
+/// `if_then_else(c, f(x[i]), e)` as a choice that evaluates both sides, with the condition moved to
+/// those loads that need it.
+Expr with_guarded_loads(const Expr& value, const Nest& nest) {
+  const Call* choice = as_call(value, Intrinsic::kIfThenElse);
+  if (!choice || choice->args[0]->is_volatile || !is_constant(choice->args[2]) ||
+      contains<Let>(value) || contains<StringImm>(value))
+    return value;
+  arith::Facts facts = nest.facts();
+  bool is_plain = true;
+  for_each<Call>(choice->args[1],
+                 [&](const Call& c) { is_plain &= c.op != Intrinsic::kIfThenElse; });
+  const Expr taken = rewrite<Load>(choice->args[1], [&](const Load& read) -> Expr {
+    Expr is_inside = bool_constant(true);
+    for (size_t d = 0; d < read.indices.size(); ++d)
+      is_inside = is_inside & le(0, read.indices[d]) & lt(read.indices[d], read.buffer->shape[d]);
+    is_plain &= !is_inside->is_volatile;
+    return arith::can_prove(is_inside, facts)
+               ? nullptr
+               : if_then_else(schedule::unproven(is_inside, facts), Expr(&read), 0);
+  });
+  return is_plain ? select(choice->args[0], taken, choice->args[2]) : value;
+}
+
 }  // namespace
 
 void merge_loops(schedule::Schedule& s, const std::string& block, Stmt also) {
@@ -73,8 +96,11 @@ void merge_loops(schedule::Schedule& s, const std::string& block, Stmt also) {
   }
 }
 
-Nest split_into_groups(Nest stage) {
-  if (stage.reduction.empty() || !stage.is_rectangular() || !stage.guards.empty()) return stage;
+Nest as_contraction(Nest stage) {
+  if (!stage.body.as<Combine>() || !stage.is_rectangular() || !stage.guards.empty()) return stage;
+  stage.body = with(*stage.body.as<Combine>(), [&](Combine& step) {
+    step.values[0] = with_guarded_loads(step.values[0], stage);
+  });
   for (const Loop& loop : stage.spatial_loops()) {
     int64_t size = 1;
     for_each<Binary>(stage.body, [&](const Binary& e) {

@@ -11,9 +11,10 @@ namespace tenloom::autoschedule {
 /// code in terms of the same loops, for which that must hold as well.
 void merge_loops(schedule::Schedule& s, const std::string& block, ir::Stmt also = nullptr);
 
-/// Where a reduction divides a spatial loop by a constant, as a grouped convolution does, gives the
-/// quotient a loop of its own, so that operands are seen not to vary within a group.
-schedule::Nest split_into_groups(schedule::Nest stage);
+/// The stage in the form that shows a contraction, if it is one. A spatial loop that is divided by
+/// a constant, as in a grouped convolution, is split by it, and a condition around the whole step
+/// no longer hides the operands.
+schedule::Nest as_contraction(schedule::Nest stage);
 
 /// Lowering makes one loop of them, and the runtime runs that inline if it is short.
 void parallelize(schedule::Schedule& s, const ir::Vars& loops);

@@ -21,7 +21,7 @@ class Coordinates {
  public:
   explicit Coordinates(const Nest& nest) : nest_(nest) {}
 
-  /// Does nothing unless `subscript` is a positive combination of loops that are still free.
+  /// Does nothing unless `subscript` is a combination of loops that are still free.
   void add(const Expr& subscript) {
     Polynomial combination;
     const Polynomial whole = Polynomial::of(arith::simplify(subscript));
@@ -29,7 +29,7 @@ class Coordinates {
       if (!uses(subscript, loop.var)) continue;
       const auto line = whole.linear_in(loop.var);
       const int64_t step = line ? line->slope.as_constant().value_or(0) : 0;
-      if (step <= 0 || has(taken_, loop.var)) return;
+      if (step == 0 || has(taken_, loop.var)) return;
       combination = combination + Polynomial::atom(loop.var) * step;
     }
     combination = combination.tightened();
@@ -39,13 +39,17 @@ class Coordinates {
     const VarRef eliminated = downcast<Var>(unit->factors[0]);
     const VarRef coordinate = copy_var(eliminated);
     Polynomial extent = 1;
+    Polynomial position = combination;
     for (const Polynomial::Term& term : combination.terms()) {
       taken_.push_back(downcast<Var>(term.factors[0]));
-      extent = extent + (Polynomial::of(nest_.extent(taken_.back())) - 1) * term.coefficient;
+      const Polynomial reach =
+          (Polynomial::of(nest_.extent(taken_.back())) - 1) * std::abs(term.coefficient);
+      extent = extent + reach;
+      if (term.coefficient < 0) position = position + reach;
     }
     loops.push_back({coordinate, arith::simplify(max(extent.to_expr(), 0))});
-    positions.push_back(combination.to_expr());
-    from_loops[eliminated] = coordinate - (combination - Polynomial::atom(eliminated)).to_expr();
+    positions.push_back(position.to_expr());
+    from_loops[eliminated] = coordinate - (position - Polynomial::atom(eliminated)).to_expr();
   }
 
   Loops loops;

@@ -15,6 +15,12 @@ using namespace ir;
 
 namespace {
 
+/// Its unused results stay outside, so that it is still a stage for the automatic scheduler.
+bool is_one_reduction(Stmt s) {
+  while (s.as<For>() && s.as<For>()->mode == LoopKind::kSerial) s = s.as<For>()->body;
+  return s.as<Block>() && s.as<Block>()->body.as<Combine>();
+}
+
 class Sinker final : public arith::ScopedRewriter {
  public:
   using ScopedRewriter::ScopedRewriter;
@@ -34,7 +40,7 @@ class Sinker final : public arith::ScopedRewriter {
     std::erase_if(staying, [&](const BufferRef& buffer) {
       if (users[buffer].size() != 1) return false;
       Stmt& user = parts[*users[buffer].begin()];
-      const Stmt sunk = into(user, buffer);
+      const Stmt sunk = is_one_reduction(user) ? nullptr : into(user, buffer);
       if (sunk) user = sunk;
       return static_cast<bool>(sunk);
     });

@@ -64,6 +64,8 @@ class Function(Builder):
 def _as_step(write: tirx.BufferStore) -> tirx.Stmt | None:
     """`C[i] = C[i] + x` and its kin as one step of a reduction."""
     value = write.value
+    if isinstance(value, tirx.Sub):
+        value = value.a + (-value.b.a * value.b.b if isinstance(value.b, tirx.Mul) else -value.b)
     if not isinstance(value, _COMBINING) or value.dtype.lanes > 1:
         return None
     old = write.buffer.vload(write.indices)

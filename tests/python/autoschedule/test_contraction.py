@@ -246,3 +246,40 @@ def test_a_volume_convolution_with_every_size_symbolic():
     inputs = [random((2, 3, 4, 5, 19)), random((7, 3, 3, 2, 3), seed=1)]
     expected = torch.conv3d(*map(torch.from_numpy, inputs), padding=1).numpy()
     assert_close(run(build(x, w, te.compute(shape, element)), inputs, expected), expected)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("direction", [1, -1])
+def test_padding_as_a_condition_on_the_step(direction, target):
+    x, w = te.placeholder((9, 50)), te.placeholder((11, 9, 3))
+    c, r = te.reduce_axis((0, 9)), te.reduce_axis((0, 3))
+
+    def element(o, i):
+        at = i + (r - 1) * direction
+        return te.sum(x[c, at] * w[o, c, r], [c, r], where=te.all(at >= 0, at < 50))
+
+    kernel = build(x, w, te.compute((11, 50), element), target=target)
+    assert has_register_tile(kernel)
+    image, weights = random((9, 50)), random((11, 9, 3), seed=1)
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(image, [(0, 0), (1, 1)]), 3, 1)
+    expected = np.einsum("cir,ocr->oi", windows, weights[..., ::direction])
+    # A step that is left out does not meet its weight.
+    weights[0, 0, 1 - direction] = np.inf
+    actual = run(kernel, [image, weights], expected)
+    assert_close(actual[1:], expected[1:])
+    assert_close(actual[0, :1], expected[0, :1])
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("by_range", [False, True])
+def test_a_triangular_product_is_vectorized(by_range, target):
+    p, v = te.placeholder((300, 300)), te.placeholder((300, 70))
+
+    def element(i, j):
+        k = te.reduce_axis((0, i + 1 if by_range else 300))
+        return te.sum(p[i, k] * v[k, j], k, where=None if by_range else k <= i)
+
+    kernel = build(p, v, te.compute((300, 70), element), target=target)
+    assert "T.vectorized" in kernel.inspect_source("script")
+    x, y = random((300, 300)), random((300, 70), seed=1)
+    assert_close(run(kernel, [x, y], x @ y), np.tril(x) @ y)

@@ -1,4 +1,6 @@
 import concurrent.futures
+import os
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -76,14 +78,17 @@ def test_tune_leaves_the_arguments_as_they_were():
     args = [random((20, 30)), random((30, 40)), np.zeros((20, 40), "float32")]
     assert_multiplies(tenloom.tune(func, 1, args=args, progress=False), 7, 40, 30)
     assert not args[2].any()
+    with pytest.raises(TypeError, match="3 arguments"):
+        tenloom.tune(func, args=args[:2])
 
 
-@pytest.mark.parametrize("seconds", [0, -1, float("nan"), float("inf")])
+@pytest.mark.parametrize("seconds", [0, -1, "2", None, float("nan"), float("inf")])
 def test_tune_needs_a_time(seconds):
     with pytest.raises(ValueError, match="positive number of seconds"):
         tenloom.tune(product(4, 4, 4), seconds)
 
 
+@mock.patch.dict(os.environ)  # Dask sets OMP_NUM_THREADS.
 def test_a_dask_cluster_runs_the_trials():
     from dask.distributed import Client, LocalCluster
 

@@ -47,6 +47,13 @@ def nearest(x, y):
     return over_last(te.min, distances.shape, distances)
 
 
+def energy(x, y):
+    shape = (x.shape[0], *y.shape)
+    products = over_last(te.sum, shape, lambda i, j, k: x[i, k] * y[j, k])
+    i, j = (te.reduce_axis((0, n)) for n in products.shape)
+    return te.compute((), lambda: te.sum(products[i, j] * products[i, j], [i, j]))
+
+
 def blur(x):
     rows, n = x.shape
     across = te.compute((rows, n - 2), lambda i, j: x[i, j] + x[i, j + 1] + x[i, j + 2])
@@ -70,6 +77,7 @@ REFERENCES = {
     layer_norm: lambda x: torch.layer_norm(x, x.shape[-1:]),
     attention: lambda q, k, v: (q @ k.mT).softmax(-1) @ v,
     nearest: lambda x, y: torch.cdist(x, y, 1).amin(1),
+    energy: lambda x, y: (x @ y.T).square().sum(),
     blur: lambda x: torch.nn.functional.avg_pool2d(x[None], 3, 1)[0] * 9,
     pooled: lambda x: torch.max_pool2d(x, 3, 2, 1),
 }
@@ -78,6 +86,7 @@ LARGE = [
     (layer_norm, [(2003, 301)]),
     (attention, [(3, 601, 24), (3, 500, 24), (3, 500, 40)]),
     (nearest, [(3001, 20), (700, 20)]),
+    (energy, [(3001, 20), (700, 20)]),
     (blur, [(1500, 1001)]),
     (pooled, [(50, 121, 130)]),
 ]
@@ -110,7 +119,9 @@ def checked(formula, shapes, target="llvm", symbolic=False):
 @pytest.mark.parametrize(("formula", "shapes"), LARGE, ids=name_of)
 def test_no_temporary_is_of_full_size(formula, shapes, target):
     scratch = re.findall(r"^  \S+: (\d+) KiB(.*)", checked(formula, shapes, target).explain(), re.M)
-    assert all(rest == " for each thread" and int(size) < 1500 for size, rest in scratch)
+    assert all(
+        int(size) < (1500 if is_for_each_thread else 20) for size, is_for_each_thread in scratch
+    )
 
 
 @pytest.mark.parametrize(("formula", "shapes"), LARGE, ids=name_of)
@@ -222,3 +233,50 @@ def test_a_matrix_times_a_vector_reads_several_streams(axis, symbolic, target):
         matrix, vector = random(sizes), random(sizes[axis], seed=1)
         expected = matrix @ vector if axis else vector @ matrix
         assert_close(run(kernel, [matrix, vector], expected), expected)
+
+
+@pytest.mark.parametrize("length", [1536, 5120])
+def test_long_attention_has_scratch_for_its_tiles_alone(length):
+    inputs = [te.placeholder((12, length, 64)) for _ in range(3)]
+    scratch = re.findall(
+        r"^  \S+: (\d+) KiB(.*)", build(*inputs, attention(*inputs)).explain(), re.M
+    )
+    assert {rest for _, rest in scratch} == {" for each thread"}
+    assert max(int(size) for size, _ in scratch) <= length
+
+
+def test_an_epilogue_also_covers_what_its_producer_leaves():
+    @T.prim_func
+    def half(A: T.Buffer((32, 32)), D: T.Buffer((64, 32)), E: T.Buffer((64, 32))):
+        for i, j, k in T.grid(32, 32, 32):
+            with T.sblock("D"):
+                vi, vj, vk = T.axis.remap("SSR", [i, j, k])
+                with T.init():
+                    D[vi, vj] = 0.0
+                D[vi, vj] -= A[vi, vk] * A[vk, vj]
+        for i, j in T.grid(64, 32):
+            with T.sblock("E"):
+                vi, vj = T.axis.remap("SS", [i, j])
+                E[vi, vj] = D[vi, vj] + 1.0
+
+    kernel = tenloom.compile(half)
+    assert "D is a contraction" in kernel.explain()
+    a, d, e = random((32, 32)), random((64, 32)), random((64, 32), seed=1)
+    expected = np.concatenate([-a @ a, d[32:]]) + 1
+    kernel(a, d, e)
+    assert_close(e, expected)
+
+
+def test_an_argmax_whose_values_are_unused_joins_its_contraction():
+    def keep_least(old, new):
+        return [te.if_then_else(old[1] <= new[1], a, b) for a, b in zip(old, new, strict=True)]
+
+    x, y = te.placeholder((2000, 8), "int32"), te.placeholder((300, 8), "int32")
+    distances = over_last(te.sum, (2000, 300, 8), lambda i, j, k: te.abs(x[i, k] - y[j, k]))
+    argmin = te.comm_reducer(keep_least, lambda _, dtype: (-1, te.max_value(dtype)))
+    j = te.reduce_axis((0, 300))
+    kernel = build(x, y, te.compute((2000,), lambda i: argmin((j, distances[i, j]), j))[0])
+    assert "are fused" in kernel.explain()
+    a, b = random((2000, 8), "int32") % 100, random((300, 8), "int32", 1) % 100
+    expected = np.abs(a[:, None] - b).sum(2).argmin(1).astype("int32")
+    assert_same(run(kernel, [a, b], expected), expected)
