@@ -38,7 +38,7 @@ function(tenloom_library name role)
   set(libraries ${libraries} ${name} PARENT_SCOPE)
 endfunction()
 
-tenloom_library(tenloom_runtime runtime runtime)
+tenloom_library(tenloom_runtime runtime runtime contrib)
 target_link_libraries(tenloom_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 if(TENLOOM_COMPILER)

@@ -108,6 +108,7 @@ void bind_compiler(nb::module_& m) {
         [](const PrimFuncRef& func, const Target& target, const PrimFuncRef& tuned) {
           driver::remember_tuning({{func}, target}, tuned);
         });
+  m.def("llvm_version", &codegen::llvm_version);
   m.def("compiler_build", &driver::compiler_build);
 }
 

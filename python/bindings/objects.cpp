@@ -120,6 +120,7 @@ NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param)
   bind_functions(m);
   bind_files(m);
   bind_ir(m);
+  bind_passes(m);
   bind_schedules(m);
   bind_stages(m);
   bind_compiler(m);

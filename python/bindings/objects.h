@@ -71,6 +71,7 @@ void bind_tensors(nb::module_& m);
 void bind_functions(nb::module_& m);
 void bind_files(nb::module_& m);
 void bind_ir(nb::module_& m);
+void bind_passes(nb::module_& m);
 void bind_schedules(nb::module_& m);
 void bind_stages(nb::module_& m);
 void bind_compiler(nb::module_& m);

@@ -53,7 +53,18 @@ __all__ = [
     "tune",
 ]
 
-_IMPORTED_ON_USE = ("arith", "contrib", "relax", "s_tir", "script", "testing")
+_IMPORTED_ON_USE = (
+    "arith",
+    "contrib",
+    "relax",
+    "rpc",
+    "s_tir",
+    "script",
+    "support",
+    "testing",
+    "topi",
+    "vta",
+)
 
 
 def install_prefix() -> str:

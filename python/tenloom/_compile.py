@@ -5,6 +5,7 @@ from typing import Any
 
 from tenloom import _core, error, te
 from tenloom.ir import IRModule
+from tenloom.ir.transform import PassContext
 from tenloom.runtime import Executable
 from tenloom.target import Target, TargetLike
 from tenloom.tirx import Buffer, PrimFunc, Var
@@ -58,7 +59,8 @@ def lower(
     """The module of the function that a stage schedule makes, which prints as script.
 
     Args:
-        inp: The schedule. A function or a module is passed through.
+        inp: The schedule, or a function. It gets the passes of the enclosing `PassContext`. A
+            module is passed through.
         args: The parameters: tensors, scalar variables, and buffers that `binds` gives to tensors.
         name: That of the function.
         binds: Kernels take any layout, so of these buffers only the shapes matter.
@@ -66,8 +68,9 @@ def lower(
     """
     if isinstance(inp, IRModule):
         return inp
+    passes = PassContext.current()._lowering()
     if isinstance(inp, PrimFunc):
-        return IRModule.from_expr(inp) if name == "main" else IRModule({name: inp})
+        return passes(IRModule.from_expr(inp) if name == "main" else IRModule({name: inp}))
     if not isinstance(inp, te.Schedule) or args is None:
         raise error.ValueError(
             "lower: expected a schedule and its arguments, a PrimFunc or an IRModule, "
@@ -80,7 +83,7 @@ def lower(
             raise error.TypeError(
                 f"lower: expected tensors and variables as the arguments, got {param!r}"
             )
-    return IRModule({name: inp._stages.lower(params, name)})
+    return passes(IRModule({name: inp._stages.lower(params, name)}))
 
 
 def build(

@@ -14,6 +14,7 @@ __all__ = [
     "IndexError",
     "InternalError",
     "MemoryError",
+    "NotImplementedError",
     "OSError",
     "ScheduleError",
     "TypeError",
@@ -69,6 +70,10 @@ class FileNotFoundError(OSError, builtins.FileNotFoundError):
 @registered
 class AssertionError(Error, builtins.AssertionError):
     """An `assert` of a script failed."""
+
+
+class NotImplementedError(Error, builtins.NotImplementedError):
+    """Apache TVM has it, and Tenloom does not."""
 
 
 class DiagnosticError(Error):

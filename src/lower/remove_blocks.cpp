@@ -206,7 +206,7 @@ class BlockRemover final : public Rewriter {
       if (init.reduction.empty()) arrived.push_back(init.code);
       return init.reduction.empty();
     });
-    arrived.emplace_back(make<For>(loop.var, loop.extent, loop.mode, body));
+    arrived.emplace_back(make<For>(loop.var, loop.extent, loop.mode, body, loop.attributes));
     return sequence(arrived);
   }
 

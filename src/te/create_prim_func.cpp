@@ -249,6 +249,7 @@ class Converter {
   }
 
   Expr expr(const Expr& e) {
+    for_each<Let>(e, [this](const Let& local) { values_[local.var] = local.var; });
     return name_shared(
         rewrite<ExprNode>(e, [this](const ExprNode& node) { return converted(&node); }));
   }

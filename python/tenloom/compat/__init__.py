@@ -3,35 +3,51 @@
 from __future__ import annotations
 
 import importlib
-import operator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
-from tenloom.compat import aliases, spellings
+from tenloom import error
+from tenloom.compat import absent, aliases, spellings
 
 _Class = TypeVar("_Class", bound=type)
 
 
 def old_name(module: str, name: str) -> Any:
     """What `name` once meant in a module of Tenloom's. It serves as the module's `__getattr__`."""
-    if f"{module}.{name}" in spellings.MODULES:
-        return importlib.import_module(f"{module}.{name}")
+    whole = f"{module}.{name}"
+    if whole in spellings.MODULES or whole in absent.MODULES:
+        return importlib.import_module(whole)
+    if whole in absent.NAMES:
+        return absent.Absent(whole, absent.NAMES[whole])
     if name not in spellings.NAMES.get(module, ()):
-        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        raise error.AttributeError(
+            f"module {module!r} has no attribute {name!r}. If Apache TVM has one, Tenloom lacks "
+            "it: the page tvm.md of the manual says what to use instead"
+        )
     home, _, current = spellings.NAMES[module][name].rpartition(".")
     return getattr(importlib.import_module(f"tenloom.{home}".rstrip(".")), current)
 
 
+class OldMember:
+    def __init__(self, getter: Callable[[Any], Any]) -> None:
+        self._getter = getter
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else self._getter(instance)
+
+
 def with_old_members(cls: _Class) -> _Class:
-    for old, current in spellings.MEMBERS[cls.__name__].items():
-        setattr(cls, old, property(operator.attrgetter(current)))
+    for old, getter in spellings.MEMBERS[cls.__name__].items():
+        setattr(cls, old, OldMember(getter))
     return cls
 
 
-def register_old_global(name: str) -> bool:
-    """Registers a global function that TVM had, when it is first asked for."""
-    if name in spellings.GLOBALS:
-        importlib.import_module(spellings.GLOBALS[name])
-    return name in spellings.GLOBALS
+def declare_old(name: str) -> None:
+    """Declares a global function or a record that TVM had, when it is first asked for."""
+    for prefix, module in spellings.DECLARED_BY.items():
+        if name.startswith(prefix):
+            importlib.import_module(module)
 
 
 aliases.install_modules(spellings.MODULES)
+aliases.install_absent_modules()

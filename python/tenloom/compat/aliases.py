@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+from tenloom.compat.absent import Absent, advice_for_module
+
 
 class _Alias:
     """The finder and the loader of the modules that `real_name` knows."""
@@ -28,6 +30,23 @@ class _Alias:
     def exec_module(self, module: ModuleType) -> None:
         # An import gives whatever it finds under its name once the module has run.
         sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)  # type: ignore[union-attr]
+
+
+class _AbsentModules:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        return ModuleSpec(name, self, is_package=True) if advice_for_module(name) else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType:
+        return Absent(spec.name, str(advice_for_module(spec.name)))
+
+    def exec_module(self, module: ModuleType) -> None:
+        pass
+
+
+def install_absent_modules() -> None:
+    sys.meta_path.insert(0, _AbsentModules())
 
 
 def install_modules(real_names: Mapping[str, str]) -> None:

@@ -5,8 +5,11 @@ from typing import Any
 
 from tenloom import _core, arith, ir, tirx
 from tenloom.tirx.expr import as_expr
+from tenloom.tirx.stmt_functor import ir_transform as IRTransform
+from tenloom.tirx.stmt_functor import post_order_visit as PostOrderVisit
+from tenloom.tirx.stmt_functor import substitute as Substitute
 
-__all__ = ["CanonicalSimplify", "Equal", "Simplify"]
+__all__ = ["CanonicalSimplify", "Equal", "IRTransform", "PostOrderVisit", "Simplify", "Substitute"]
 
 
 def Equal(lhs: Any, rhs: Any) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tenloom import runtime
+from tenloom import compat, runtime
 from tenloom.runtime import Device, cpu, cuda, device, from_dlpack
 from tenloom.runtime import Tensor as NDArray
 
@@ -28,3 +28,7 @@ def empty(
     ctx: Device | None = None,
 ) -> NDArray:
     return runtime.empty(shape, dtype, device or ctx, mem_scope)
+
+
+def __getattr__(name: str) -> Any:
+    return compat.old_name(__name__, name)

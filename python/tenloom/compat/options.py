@@ -1,12 +1,12 @@
-"""Options of TVM's own passes, and small forms that it has dropped."""
+"""`tvm.build_config`."""
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 from tenloom import error
-from tenloom.script._types import Scalar
-from tenloom.tirx import PrimExpr
+from tenloom.ir.transform import Pass, PassContext
+from tenloom.tirx import Stmt
+from tenloom.tirx.transform import Apply
 
 # None of them changes a result, and Tenloom decides these things for itself.
 _HINTS = frozenset(
@@ -30,13 +30,15 @@ _HINTS = frozenset(
 )
 
 
-@contextlib.contextmanager
-def build_config(**options: Any) -> Iterator[None]:
+def _on_bodies(change: Callable[[Stmt], Stmt]) -> Pass:
+    return Apply(lambda function: function.with_body(change(function.body)))
+
+
+def build_config(add_lower_pass: Any = None, **options: Any) -> PassContext:
+    """`add_lower_pass` is a list of (phase, function from a statement to a statement)."""
     for name, value in options.items():
         if name not in _HINTS and value is not None:
             raise error.ValueError(f"build_config: Tenloom has no option {name!r}")
-    yield
-
-
-def script_var(dtype: str, name: str = "") -> PrimExpr:
-    return Scalar(dtype)()
+    outer = PassContext.current().config.get("tirx.add_lower_pass", ())
+    passes = [(phase, _on_bodies(change)) for phase, change in add_lower_pass or ()]
+    return PassContext(config={"tirx.add_lower_pass": [*outer, *passes]})

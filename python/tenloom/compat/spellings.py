@@ -1,72 +1,146 @@
 """Old names, each with what it means today."""
 
-MODULES = {
-    "tenloom.tir": "tenloom.tirx",
-    "tenloom.tir.schedule": "tenloom.s_tir.schedule",
-    "tenloom.tir.ir_builder": "tenloom.compat.ir_builder",
-    "tenloom.tirx.ir_builder": "tenloom.compat.ir_builder",
-    "tenloom.script.tir": "tenloom.script.tirx",
-    "tenloom.ir_builder": "tenloom.compat.ir_builder",
-    "tenloom.ir_pass": "tenloom.compat.ir_pass",
-    "tenloom.schedule": "tenloom.te.schedule",
-    "tenloom.nd": "tenloom.compat.ndarray",
-    "tenloom.ndarray": "tenloom.compat.ndarray",
-    "tenloom.runtime.ndarray": "tenloom.compat.ndarray",
-    "tenloom.contrib.util": "tenloom.contrib.utils",
+import ctypes
+import importlib
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
+
+_MODULES = {
+    "tir": "tirx",
+    "tir.schedule": "s_tir.schedule",
+    "tir.ir_builder": "compat.ir_builder",
+    "tirx.ir_builder": "compat.ir_builder",
+    "script.tir": "script.tirx",
+    "ir_builder": "compat.ir_builder",
+    "ir_pass": "compat.ir_pass",
+    "schedule": "te.schedule",
+    "tensor": "te.tensor",
+    "intrin": "tirx.op",
+    "expr": "compat.nodes",
+    "stmt": "compat.nodes",
+    "make": "compat.nodes",
+    "container": "ir",
+    "ir.container": "ir",
+    "transform": "ir.transform",
+    "module": "compat.module",
+    "nd": "compat.ndarray",
+    "ndarray": "compat.ndarray",
+    "runtime.ndarray": "compat.ndarray",
+    "contrib.util": "contrib.utils",
+    "contrib.graph_runtime": "compat.graph_executor",
+    "contrib.graph_executor": "compat.graph_executor",
+    **{f"support.{name}": f"contrib.{name}" for name in ("utils", "cc", "clang")},
+    "topi.util": "topi.utils",
+    "topi.nn.util": "topi.nn.layout",
+    "topi.nn.utils": "topi.nn.layout",
+    "topi.generic": "compat.schedules",
+    "topi.x86": "compat.schedules",
+    "topi.testing": "compat.topi_testing",
 }
+MODULES = {f"tenloom.{old}": f"tenloom.{current}" for old, current in _MODULES.items()}
 
 
 def _from(module: str, names: str) -> dict[str, str]:
     return {name: f"{module}.{name}" for name in names.split()}
 
 
+_DEVICES = {
+    **_from("compat.forms", "rocm metal opencl vulkan vpi ext_dev"),
+    "cl": "compat.forms.opencl",
+    "gpu": "runtime.cuda",
+    "context": "runtime.device",
+}
+
 NAMES = {
     "tenloom": {
-        **_from(
-            "te",
-            "placeholder compute scan extern reduce_axis thread_axis var sum min max comm_reducer",
-        ),
-        **_from(
-            "te", "create_schedule decl_tensor_intrin const if_then_else all any floordiv floormod"
-        ),
-        **_from(
-            "te",
-            "div truncdiv truncmod indexdiv indexmod min_value max_value abs power fmod "
-            "popcount isnan",
-        ),
-        **_from(
-            "te",
-            "exp log sqrt rsqrt tanh sigmoid erf sin cos atan floor ceil trunc round nearbyint",
-        ),
-        **_from("tirx", "decl_buffer call_packed call_extern call_pure_extern"),
+        **_from("te", "placeholder compute scan extern reduce_axis thread_axis var tag_scope"),
+        **_from("te", "sum min max comm_reducer create_schedule decl_tensor_intrin const"),
+        **_from("te", "if_then_else all any floordiv floormod div truncdiv truncmod indexdiv"),
+        **_from("te", "indexmod min_value max_value abs power fmod popcount isnan exp log sqrt"),
+        **_from("te", "rsqrt tanh sigmoid erf sin cos atan floor ceil trunc round nearbyint"),
+        **_from("tirx", "decl_buffer call_packed call_extern call_pure_extern trace"),
+        **_from("ir", "save_json load_json Range"),
+        **_from("compat.forms", "float32 int32 int8 handle"),
+        **_DEVICES,
+        "select": "tirx.Select",
+        "convert": "ir.attrs.as_nodes",
+        "get_env_func": "ir.EnvFunc",
         "register_func": "register_global_func",
         "TVMError": "error.Error",
         "build_config": "compat.options.build_config",
     },
-    "tenloom.te": {"size_var": "te.var"},
+    "tenloom.te": {"size_var": "te.var", "trace": "tirx.trace"},
+    "tenloom.ir": _from("tirx", "PrimExpr"),
     "tenloom.tirx": {
         **_from("s_tir", "Schedule ScheduleError TensorIntrin IndexMap"),
         "Block": "tirx.SBlock",
         "SizeVar": "tirx.Var",
+        "LetStmt": "tirx.Bind",
     },
     "tenloom.s_tir": {"BlockRV": "s_tir.SBlockRV"},
     "tenloom.s_tir.schedule": {"BlockRV": "s_tir.SBlockRV", "ScheduleError": "error.ScheduleError"},
     "tenloom.script.tirx": {
         "block": "script.tirx.sblock",
         "block_attr": "script.tirx.sblock_attr",
-        "var": "compat.options.script_var",
+        "var": "compat.forms.script_var",
     },
-    "tenloom.runtime": {"NDArray": "runtime.Tensor", "PackedFunc": "runtime.Function"},
+    "tenloom.runtime": {
+        **_DEVICES,
+        "NDArray": "runtime.Tensor",
+        "PackedFunc": "runtime.Function",
+        "const": "tirx.const",
+    },
+    "tenloom.compat.ndarray": _DEVICES,
+    "tenloom.target": {
+        "create": "compat.forms.create_target",
+        "current_target": "compat.forms.current_target",
+        "cuda": "compat.forms.cuda_target",
+        "rocm": "compat.forms.rocm_target",
+    },
+    "tenloom.topi": _from("topi.utils", "get_const_tuple"),
+    "tenloom.topi.nn": _from("compat.forms", "pool"),
 }
 
-MEMBERS = {
-    "Tensor": {"asnumpy": "numpy", "ctx": "device", "context": "device"},
-    "Module": {"get_source": "inspect_source"},
-    "Schedule": {"get_block": "get_sblock"},
+
+def _ffi_token(value: Any) -> Callable[[], Any]:
+    return lambda: importlib.import_module("tenloom.compat.real_ffi").token_of(value)
+
+
+MEMBERS: dict[str, dict[str, Callable[[Any], Any]]] = {
+    "PrimFunc": {"__tvm_ffi_object__": _ffi_token},
+    "IRModule": {"__tvm_ffi_object__": _ffi_token},
+    "Node": {"handle": lambda node: ctypes.c_void_p(node._address)},
+    "Tensor": {
+        "asnumpy": attrgetter("numpy"),
+        "ctx": attrgetter("device"),
+        "context": attrgetter("device"),
+        "to_dlpack": attrgetter("__dlpack__"),
+    },
+    "Device": {
+        "device_type": lambda device: device.dlpack_device_type(),
+        "device_id": lambda device: device.index,
+    },
+    "Module": {
+        "get_source": attrgetter("inspect_source"),
+        "imported_modules": attrgetter("imports"),
+        "type_key": attrgetter("kind"),
+        "save": attrgetter("write_to_file"),
+        "entry_func": lambda module: module[module.entry_name],
+    },
+    "Schedule": {"get_block": attrgetter("get_sblock")},
+    "Target": {
+        "target_name": attrgetter("kind.name"),
+        "options": lambda target: str(target).split()[1:],
+        "device_name": lambda target: target.attrs.get("device", ""),
+    },
 }
 
-# The module that registers each.
-GLOBALS = {
-    "test.op.InferTensorizeRegion": "tenloom.compat.test_globals",
-    "test.op.MatchTensorizeBody": "tenloom.compat.test_globals",
+# The module that declares the global functions and the records whose names start so.
+DECLARED_BY = {
+    **dict.fromkeys(
+        ["test.op.", "attrs.TestAttrs", "_save_param_dict", "tvm.relay.", "nnvm.compiler."],
+        "tenloom.compat.declarations",
+    ),
+    "tvm.contrib.nnpack.": "tenloom.contrib.nnpack",
 }

@@ -1,5 +1,25 @@
 """Bridges to other libraries."""
 
-from tenloom.contrib import cc, clang, dlpack, utils
+import importlib
+from typing import Any
 
-__all__ = ["cc", "clang", "dlpack", "utils"]
+from tenloom import compat
+
+__all__ = [
+    "cblas",
+    "cc",
+    "clang",
+    "dlpack",
+    "miopen",
+    "mps",
+    "nnpack",
+    "random",
+    "rocblas",
+    "utils",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        return importlib.import_module(f"{__name__}.{name}")
+    return compat.old_name(__name__, name)

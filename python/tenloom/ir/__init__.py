@@ -1,24 +1,41 @@
-"""What all IR nodes have in common: comparing, hashing and saving them."""
+"""What all IR nodes have in common: making, comparing, hashing and saving them."""
 
+from typing import Any
+
+from tenloom import compat
+from tenloom.ir import transform
+from tenloom.ir.attrs import AttrField, Attrs, DictAttrs, EnvFunc, make_node
 from tenloom.ir.module import GlobalVar, IRModule
-from tenloom.ir.node import (
-    Node,
-    Range,
+from tenloom.ir.node import Node, Range
+from tenloom.ir.reflection import (
     assert_structural_equal,
     load_json,
     save_json,
     structural_equal,
     structural_hash,
 )
+from tenloom.runtime import Array, Map
 
 __all__ = [
+    "Array",
+    "AttrField",
+    "Attrs",
+    "DictAttrs",
+    "EnvFunc",
     "GlobalVar",
     "IRModule",
+    "Map",
     "Node",
     "Range",
     "assert_structural_equal",
     "load_json",
+    "make_node",
     "save_json",
     "structural_equal",
     "structural_hash",
+    "transform",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    return compat.old_name(__name__, name)

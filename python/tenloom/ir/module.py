@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tenloom import error
+from tenloom.compat import with_old_members
 
 if TYPE_CHECKING:
     from tenloom.tirx import PrimFunc
@@ -24,6 +25,7 @@ def _name(key: str | GlobalVar) -> str:
     return key.name_hint if isinstance(key, GlobalVar) else key
 
 
+@with_old_members
 class IRModule:
     """Functions by name, which `compile` makes one module of."""
 

@@ -1,11 +1,10 @@
 from __future__ import annotations
 
-import difflib
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from tenloom import _core, error
-from tenloom.ir.module import IRModule
+from tenloom.compat import with_old_members
 from tenloom.runtime.values import Opaque
 
 if TYPE_CHECKING:
@@ -17,6 +16,7 @@ def field(name: str) -> Any:
     return property(lambda node: node._field(name))
 
 
+@with_old_members
 class Node(_core.Node):
     """An immutable node of the IR. Two Python objects may stand for the same one."""
 
@@ -48,6 +48,8 @@ class Node(_core.Node):
         return self
 
     def __reduce__(self) -> tuple[Callable[[str], Node], tuple[str]]:
+        from tenloom.ir.reflection import load_json, save_json
+
         return load_json, (save_json(self),)
 
 
@@ -77,50 +79,3 @@ class Range(Opaque):
 
     def __repr__(self) -> str:
         return f"Range(min={self.min}, extent={self.extent})"
-
-
-def _node(value: object, user: str) -> Node:
-    if not isinstance(value, Node):
-        raise error.TypeError(f"{user}: expected an IR node, got {type(value).__name__}")
-    return value
-
-
-def _compared(value: object, user: str) -> Node:
-    if isinstance(value, IRModule):
-        parts = sorted(value.functions_items(), key=lambda item: item[0].name_hint)
-        value = [item for name, function in parts for item in (name.name_hint, function)]
-    if isinstance(value, list | tuple | Range):
-        return _core.make("Tuple", items=[_compared(item, user) for item in value])  # type: ignore[no-any-return]
-    if isinstance(value, str | int | float):
-        from tenloom.tirx._attributes import to_node
-
-        return to_node(value)
-    return _node(value, user)
-
-
-def structural_equal(lhs: Any, rhs: Any, map_free_vars: bool = False) -> bool:
-    """Equality up to the names of the variables and buffers that each side defines, and with
-    `map_free_vars` of those that it does not."""
-    user = "structural_equal"
-    return _core.structural_equal(_compared(lhs, user), _compared(rhs, user), map_free_vars)
-
-
-def assert_structural_equal(lhs: Any, rhs: Any, map_free_vars: bool = False) -> None:
-    """Raises a ValueError that shows the difference."""
-    if not structural_equal(lhs, rhs, map_free_vars):
-        lines = difflib.ndiff(repr(lhs).splitlines(), repr(rhs).splitlines())
-        raise error.ValueError("\n".join(["the nodes are not structurally equal:", *lines]))
-
-
-def structural_hash(node: Any, map_free_vars: bool = False) -> int:
-    """Agrees with `structural_equal`, and is the same in every process."""
-    return _core.structural_hash(_compared(node, "structural_hash"))
-
-
-def save_json(node: Node) -> str:
-    """A node with all that it refers to, as text that keeps what is shared."""
-    return _core.save_json(_node(node, "save_json"))
-
-
-def load_json(json_str: str) -> Node:
-    return _core.load_json(json_str)

@@ -1,5 +1,12 @@
 """Kernels as the methods of a Python object. Tenloom has no Relax graphs."""
 
+from typing import Any
+
+from tenloom import compat
 from tenloom.relax.base_py_module import BasePyModule
 
 __all__ = ["BasePyModule"]
+
+
+def __getattr__(name: str) -> Any:
+    return compat.old_name(__name__, name)

@@ -4,7 +4,7 @@ from typing import Any
 
 from tenloom import compat
 from tenloom._core import Device, from_dlpack, num_threads, set_num_threads
-from tenloom.runtime._device import cpu, cuda, device, device_from_target
+from tenloom.runtime._device import cpu, cuda, device, device_from_target, enabled
 from tenloom.runtime._tensor import Tensor, empty, tensor
 from tenloom.runtime.dtype import DataType
 from tenloom.runtime.module import BenchmarkResult, Executable, Function, Module, load_module
@@ -38,6 +38,7 @@ __all__ = [
     "device",
     "device_from_target",
     "empty",
+    "enabled",
     "from_dlpack",
     "get_global_func",
     "list_global_func_names",

@@ -1,7 +1,8 @@
 import operator
 
-from tenloom import _core
+from tenloom import _core, error
 from tenloom._core import Device
+from tenloom.compat import with_old_members
 from tenloom.target import Target, TargetLike
 
 
@@ -27,4 +28,14 @@ def device_from_target(target: TargetLike, index: int | None = None) -> Device:
     return device(Target(target).kind.name, index)
 
 
+def enabled(target: str) -> bool:
+    """Whether this build can run the code of a kind of target."""
+    kind = target.split()[0] if target.strip() else target
+    try:
+        return kind != "rpc" and device(kind).type == "cpu"
+    except error.ValueError:
+        raise error.ValueError(f"enabled: there is no kind of target {kind!r}") from None
+
+
 _core.register("device", device)
+with_old_members(Device)

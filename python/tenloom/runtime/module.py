@@ -10,7 +10,7 @@ import numpy as np
 from tenloom import _core, error
 from tenloom._register import registered
 from tenloom.compat import with_old_members
-from tenloom.runtime import _pickles
+from tenloom.runtime import _objects, _pickles
 
 
 class Explanation(str):
@@ -64,6 +64,9 @@ class Module(_core.Module):
 
         def __call__(self, *args: Any) -> Any: ...
 
+    kind = "llvm"
+    imports: tuple[Module, ...] = ()
+
     @property
     def entry_name(self) -> str:
         names = self._function_names()
@@ -95,7 +98,7 @@ class Module(_core.Module):
         cc: str = "",
     ) -> None:
         """Writes a `.so` that `load_module` and C programs can load, or a `.o`, with a C header of
-        the same stem.
+        the same stem. A `.tar` is an archive of the object, for `load_module` to link.
 
         Args:
             file_name: Replaced in one step, or not at all.
@@ -105,12 +108,23 @@ class Module(_core.Module):
         """
         if isinstance(addons, str | os.PathLike) or isinstance(options, str):
             raise error.TypeError("export_library: expected lists as addons and options")
+        if Path(file_name).suffix == ".tar" and not addons:
+            return _objects.save_object(self, Path(file_name))
         files = [str(Path(addon).absolute()) for addon in addons or ()]
         if files:
             # A kernel looks its C functions up by name, so the linker sees no need for any.
             whole = "-Wl,--whole-archive,--no-as-needed"
             files = ["-fPIC", whole, *files, "-Wl,--no-whole-archive"]
         _core.export_library(self, file_name, cc, [*files, *options])
+
+    def write_to_file(self, file_name: str | os.PathLike[str], fmt: str = "") -> None:
+        """Writes the object ("o"), LLVM IR ("ll") or assembly ("s"), by default as named."""
+        path = Path(file_name)
+        kind = fmt or path.suffix.removeprefix(".")
+        if kind in ("o", "obj"):
+            _objects.save_object(self, path)
+        else:
+            path.write_text(self.inspect_source("asm" if kind == "s" else kind))
 
     def time_evaluator(
         self,
@@ -119,6 +133,8 @@ class Module(_core.Module):
         number: int = 10,
         repeat: int = 1,
         min_repeat_ms: float = 0,
+        *,
+        ctx: _core.Device | None = None,
     ) -> Callable[..., BenchmarkResult]:
         """Gives a function that takes the kernel's arguments, and times it with no Python between
         the calls. After one warm-up, each of the `repeat` results is the mean of `number` calls, or
@@ -156,6 +172,9 @@ class Executable(Module):
         return self
 
 
-def load_module(path: str | os.PathLike[str]) -> Module:
-    """Loads a `.so` that `export_library` wrote. Like any shared library, it must be trusted."""
+def load_module(path: str | os.PathLike[str], fmt: str = "") -> Module:
+    """Loads what `export_library` wrote. Like any shared library, it must be trusted. A `.o` or a
+    `.tar` is linked first, which takes a C compiler."""
+    if Path(path).suffix in (".o", ".tar"):
+        return _objects.load_object(Path(path))
     return _core.load_module(path)

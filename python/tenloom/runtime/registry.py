@@ -49,7 +49,8 @@ def get_global_func(name: str, allow_missing: Literal[False] = False) -> Functio
 def get_global_func(name: str, allow_missing: bool) -> Function | None: ...
 def get_global_func(name: str, allow_missing: bool = False) -> Function | None:
     function = _core.find_global(name)
-    if function is None and compat.register_old_global(name):
+    if function is None:
+        compat.declare_old(name)
         function = _core.find_global(name)
     if function is not None:
         function._origin = get_global_func, (name,)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
 
 from tenloom import _core, compat, error, tirx
+from tenloom.compat.absent import Absent
 from tenloom.ir import IRModule
 from tenloom.s_tir._handles import LoopRV, SBlockRV
 from tenloom.s_tir._index_map import IndexMap
@@ -61,6 +62,8 @@ class Schedule:
         mod: An IRModule, or a PrimFunc, which becomes "main".
         seed: For the sampling steps. The other options are TVM's, and have no effect.
     """
+
+    reindex = Absent("Schedule.reindex", "use cache_read or cache_write, and transform_layout")
 
     def __init__(
         self,

@@ -127,7 +127,7 @@ def match_buffer(
     """Describes a parameter that is a handle, or names a region of another buffer."""
     function = current("T.match_buffer")
     if isinstance(param, tirx.BufferLoad):
-        param = BufferRegion(param.buffer, list(param.indices))  # type: ignore[arg-type]
+        param = BufferRegion(param.buffer, list(param.indices))
     if isinstance(param, BufferLike):
         param = BufferRegion(param, [slice(None)] * len(param.shape))
     if isinstance(param, BufferRegion):

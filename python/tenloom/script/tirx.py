@@ -57,6 +57,8 @@ from tenloom.script._values import (
 from tenloom.target import Target as target
 from tenloom.tirx import (
     EQ,
+    GE,
+    GT,
     LE,
     LT,
     NE,
@@ -102,6 +104,8 @@ float16, bfloat16, float32, float64 = map(Scalar, ("float16", "bfloat16", "float
 
 __all__ = [
     "EQ",
+    "GE",
+    "GT",
     "LE",
     "LT",
     "NE",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import importlib
 import json
 import shlex
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
-from tenloom import _core, error
+from tenloom import _core, compat, error
 
 __all__ = ["Target", "TargetKind"]
 
@@ -26,6 +27,7 @@ _KEYS_OF_KIND = {
     "metal": ("metal", "gpu"),
     "vulkan": ("vulkan", "gpu"),
     "ext_dev": ("cpu",),
+    "stackvm": ("cpu",),
 }
 _LIST_OPTIONS = ("mattr", "libs", "keys")
 
@@ -53,6 +55,7 @@ def _parse(text: str) -> dict[str, Any]:
     return options
 
 
+@compat.with_old_members
 class Target:
     """A kind of device, with options. It is also a context manager that sets the default.
 
@@ -85,7 +88,8 @@ class Target:
         host = own_host if host is None else host
         self.kind = TargetKind(kind)
         self.host = None if host is None else Target(host)
-        self.keys = list(dict.fromkeys([*options.pop("keys", ()), *_KEYS_OF_KIND[kind]]))
+        device = [options["device"]] if "device" in options else []
+        self.keys = list(dict.fromkeys([*options.pop("keys", ()), *device, *_KEYS_OF_KIND[kind]]))
         self.attrs: Mapping[str, Any] = MappingProxyType(options)
 
     @staticmethod
@@ -111,17 +115,33 @@ class Target:
         return {"kind": self.kind.name, "keys": list(self.keys), **self.attrs, **host}
 
     @property
+    def mcpu(self) -> str:
+        return str(self.attrs.get("mcpu", ""))
+
+    @property
+    def mattr(self) -> list[str]:
+        return list(self.attrs.get("mattr", ()))
+
+    @property
+    def libs(self) -> list[str]:
+        return list(self.attrs.get("libs", ()))
+
+    @property
+    def model(self) -> str:
+        return str(self.attrs.get("model", "unknown"))
+
+    @property
     def features(self) -> frozenset[str]:
         """The extensions of the CPU that code may use, as LLVM names them."""
         return frozenset(self._cpu().features)
 
     def _cpu(self) -> _core.Cpu:
-        if self.kind.name not in ("llvm", "c"):
+        if self.kind.name not in ("llvm", "c", "stackvm", "ext_dev"):
             raise error.ValueError(
                 f"Tenloom cannot compile for {self.kind.name!r}: it supports the target 'llvm'"
             )
-        triple, name = (str(self.attrs.get(option, "")) for option in ("mtriple", "mcpu"))
-        return _core.Cpu(triple, name, ",".join(self.attrs.get("mattr", ())))
+        triple = self.attrs.get("mtriple", self.attrs.get("target", ""))
+        return _core.Cpu(str(triple), self.mcpu, ",".join(self.mattr))
 
     def __enter__(self) -> Target:
         _scopes.set((*_scopes.get(), self))
@@ -148,3 +168,9 @@ class Target:
 
     def __repr__(self) -> str:
         return f"Target({str(self)!r})"
+
+
+def __getattr__(name: str) -> Any:
+    if name == "codegen":
+        return importlib.import_module(f"{__name__}.{name}")
+    return compat.old_name(__name__, name)

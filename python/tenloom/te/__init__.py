@@ -11,6 +11,7 @@ from tenloom.te.operation import (
     placeholder,
     reduce_axis,
     scan,
+    tag_scope,
     thread_axis,
     var,
 )
@@ -51,6 +52,7 @@ __all__ = [
     "reduce_axis",
     "scan",
     "sum",
+    "tag_scope",
     "thread_axis",
     "var",
 ]

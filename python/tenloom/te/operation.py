@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tenloom import _core, error, tirx
@@ -13,6 +15,17 @@ from tenloom.te.tensor import Tensor
 from tenloom.tirx.expr import ExprLike, IterVar, Var, as_expr, as_shape
 
 _Parameter = inspect.Parameter
+_scope_tag = contextvars.ContextVar("tag", default="")
+
+
+@contextlib.contextmanager
+def tag_scope(tag: str) -> Iterator[None]:
+    """Gives a tag to each compute inside it that has none. It is also a decorator."""
+    token = _scope_tag.set(tag)
+    try:
+        yield
+    finally:
+        _scope_tag.reset(token)
 
 
 def var(name: str = "tindex", dtype: Any = "int32") -> Var:
@@ -103,7 +116,9 @@ def compute(
     axes = [_core.spatial_axis(*pair) for pair in zip(names, extents, strict=True)]
     result = fcompute(*(axis.var for axis in axes))
     values = result if isinstance(result, tuple | list) else [result]
-    outputs = _core.compute(name, axes, [as_expr(value) for value in values], tag)
+    outputs = _core.compute(
+        name, axes, [as_expr(value) for value in values], tag or _scope_tag.get()
+    )
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tenloom import _core, error, tirx
+from tenloom.compat.absent import Absent
 from tenloom.ir import Range
 from tenloom.runtime import Array, Map
 from tenloom.runtime.values import Opaque
@@ -183,9 +184,10 @@ class Stage(Opaque):
         return Array(self._stages.restate_body(self.origin_op, _pairs(axes), boxes, intrinsic.op))
 
     def _hint(self, *args: Any, **kwargs: Any) -> None:
-        """A hint for a GPU, which changes nothing on a CPU."""
+        """A hint about memory or a GPU's threads, which changes no result."""
 
-    double_buffer = storage_align = set_store_predicate = env_threads = _hint
+    double_buffer = storage_align = set_store_predicate = env_threads = rolling_buffer = _hint
+    transform_layout = Absent("Stage.transform_layout", "use that of s_tir.Schedule")
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Stage) and (self._stages, self.origin_op) == (
@@ -212,6 +214,8 @@ def llvm_text(source: Any) -> str:
 
 class Schedule:
     """`s[tensor]` is a Stage. With no step in it, the automatic scheduler takes over."""
+
+    create_group = Absent("Schedule.create_group", "call compute_at on each of the stages")
 
     def __init__(self, stages: _core.Stages) -> None:
         self._stages = stages

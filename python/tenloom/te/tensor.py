@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from types import EllipsisType, NoneType
 from typing import Any
 
@@ -61,7 +62,7 @@ class ScanOp(Operation):
 @stands_for("SymbolicTensor")
 class Tensor(Operand, Node):
     """An output of an operation. `A[i, j]`, `A[i][j]` and `A(i, j)` read an element, and one of
-    rank 0 stands for its only element."""
+    rank 0 stands for its only element. Arithmetic on any other broadcasts, and gives a tensor."""
 
     shape: Array[PrimExpr] = field("shape")
     dtype: DataType = field("dtype")
@@ -90,6 +91,21 @@ class Tensor(Operand, Node):
 
     def _expr(self) -> PrimExpr:
         return self()
+
+    @property
+    def _is_whole_tensor(self) -> bool:  # type: ignore[override]
+        return self.ndim > 0
+
+    def _mapped(self, name: str, formula: Callable[[Any], Any]) -> Any:
+        from tenloom.topi.broadcast import elementwise
+
+        return elementwise(name, formula, self) if self.ndim else formula(self())
+
+    def __neg__(self) -> Any:
+        return self._mapped("negative", lambda x: -x)
+
+    def astype(self, dtype: Any) -> Any:
+        return self._mapped("cast", lambda x: x.astype(dtype))
 
     def __eq__(self, other: object) -> bool:
         return (

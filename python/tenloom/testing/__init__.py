@@ -13,7 +13,51 @@ from typing import Any, NoReturn, ParamSpec, TypeVar
 
 import numpy as np
 
-__all__ = ["assert_allclose", "main", "requires_package", "run_with_gpu_lock"]
+from tenloom import compat
+from tenloom.testing import env
+from tenloom.testing.fixtures import fixture, parameter, parameters
+from tenloom.testing.targets import (
+    Requirement,
+    device_enabled,
+    enabled_targets,
+    exclude_targets,
+    known_failing_targets,
+    parametrize_targets,
+    requires_target,
+    skip_if_32bit,
+    unchanged,
+)
+
+__all__ = [
+    "assert_allclose",
+    "device_enabled",
+    "enabled_targets",
+    "env",
+    "exclude_targets",
+    "fixture",
+    "known_failing_targets",
+    "main",
+    "parameter",
+    "parameters",
+    "parametrize_targets",
+    "requires_cuda",
+    "requires_gpu",
+    "requires_llvm",
+    "requires_metal",
+    "requires_opencl",
+    "requires_package",
+    "requires_rocm",
+    "requires_vulkan",
+    "run_with_gpu_lock",
+    "skip_if_32bit",
+    "uses_gpu",
+]
+
+requires_llvm, requires_cuda, requires_opencl, requires_rocm, requires_metal, requires_vulkan = map(
+    requires_target, ["llvm", "cuda", "opencl", "rocm", "metal", "vulkan"]
+)
+requires_gpu = Requirement("needs a GPU", env.has_gpu)
+uses_gpu = unchanged
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -64,4 +108,11 @@ def main() -> NoReturn:
     """Runs pytest on the caller's file, with the command line's arguments, and exits."""
     import pytest
 
-    sys.exit(pytest.main([inspect.stack()[1].filename, *sys.argv[1:]]))
+    # Under the name that a conftest.py would give it, so that it is not registered twice.
+    package = "tvm" if sys.modules.get("tvm") is sys.modules["tenloom"] else "tenloom"
+    plugin = ["-p", f"{package}.testing.plugin"]
+    sys.exit(pytest.main([*plugin, inspect.stack()[1].filename, *sys.argv[1:]]))
+
+
+def __getattr__(name: str) -> Any:
+    return compat.old_name(__name__, name)

@@ -3,15 +3,18 @@
 from typing import Any
 
 from tenloom import compat
-from tenloom.tirx import op
+from tenloom.tirx import op, stmt_functor, transform
 from tenloom.tirx.buffer import Buffer, BufferRegion, decl_buffer
-from tenloom.tirx.calls import call_extern, call_packed, call_pure_extern
+from tenloom.tirx.calls import call_extern, call_packed, call_pure_extern, trace
 from tenloom.tirx.expr import (
     EQ,
+    GE,
+    GT,
     LE,
     LT,
     NE,
     Add,
+    Address,
     And,
     Broadcast,
     BufferLoad,
@@ -36,6 +39,8 @@ from tenloom.tirx.expr import (
     Ramp,
     Reduce,
     Select,
+    ShiftLeft,
+    ShiftRight,
     Shuffle,
     StringImm,
     Sub,
@@ -46,7 +51,9 @@ from tenloom.tirx.function import PrimFunc
 from tenloom.tirx.op import *  # noqa: F403
 from tenloom.tirx.reduction import comm_reducer, max, min, sum
 from tenloom.tirx.stmt import (
+    Allocate,
     AssertStmt,
+    Bind,
     BufferStore,
     Evaluate,
     For,
@@ -60,12 +67,17 @@ from tenloom.tirx.stmt import (
 
 __all__ = [
     "EQ",
+    "GE",
+    "GT",
     "LE",
     "LT",
     "NE",
     "Add",
+    "Address",
+    "Allocate",
     "And",
     "AssertStmt",
+    "Bind",
     "Broadcast",
     "Buffer",
     "BufferLoad",
@@ -99,6 +111,8 @@ __all__ = [
     "SBlock",
     "Select",
     "SeqStmt",
+    "ShiftLeft",
+    "ShiftRight",
     "Shuffle",
     "Stmt",
     "StringImm",
@@ -113,7 +127,10 @@ __all__ = [
     "decl_buffer",
     "max",
     "min",
+    "stmt_functor",
     "sum",
+    "trace",
+    "transform",
 ]
 __all__ += op.__all__
 

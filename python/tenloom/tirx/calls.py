@@ -7,9 +7,9 @@ from typing import Any
 
 from tenloom import _core, error
 from tenloom.ir import Node
-from tenloom.runtime import DataType
+from tenloom.runtime import DataType, register_global_func
 from tenloom.tirx.buffer import BufferLike
-from tenloom.tirx.expr import PrimExpr, as_expr
+from tenloom.tirx.expr import Let, PrimExpr, Var, as_expr
 
 
 def _arguments(args: tuple[Any, ...], of_buffer: Callable[[BufferLike], Node]) -> list[Node]:
@@ -47,3 +47,18 @@ def call_extern(*args: Any, dtype: Any = None) -> PrimExpr:
 
 
 call_pure_extern = call_extern
+
+
+_PRINT = "tvm.default_trace_action"
+register_global_func(_PRINT, print, True)
+
+
+def trace(args: list[Any], trace_action: str = _PRINT) -> PrimExpr:
+    """Calls a global function on `args`, by default `print`, and has the value of the last."""
+    if not isinstance(args, list) or not args:
+        raise error.TypeError(f"trace: expected a list of values, got {args!r}")
+    last = as_expr(args[-1])
+    value = Var("traced", last.dtype)
+    action = call_packed(trace_action, *args[:-1], value)
+    traced: PrimExpr = Let(value, last, Let(Var("status", "int32"), action, value))
+    return traced

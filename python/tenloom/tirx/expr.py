@@ -121,6 +121,10 @@ def _operator(op: str, swapped: bool = False) -> Callable[[Operand, ExprLike], P
     def apply(self: Operand, other: ExprLike) -> PrimExpr:
         if not isinstance(other, Operand | numbers.Real | np.generic):
             return NotImplemented  # type: ignore[no-any-return]
+        if self._is_whole_tensor or getattr(other, "_is_whole_tensor", False):
+            from tenloom.topi.broadcast import elementwise
+
+            return elementwise(op.lower(), _operator(op, swapped), self, other)  # type: ignore[no-any-return]
         a, b = as_exprs(other, self) if swapped else as_exprs(self, other)
         if op == "pow":
             return call(op, a, b)
@@ -139,6 +143,7 @@ class Operand:
 
     # NumPy's scalars then leave `2.0 * x` to the reflected operators here.
     __array_ufunc__ = None
+    _is_whole_tensor = False
 
     def _expr(self) -> PrimExpr:
         raise NotImplementedError
@@ -288,6 +293,9 @@ class FloatImm(_Number):
 class StringImm(PrimExpr):
     value: str = field("value")
 
+    def __init__(self, value: str) -> None:
+        self._become(_core.string_constant(value))
+
 
 class _Built(PrimExpr):
     """A node that `__new__` builds, and that may fold into one of another class."""
@@ -405,10 +413,21 @@ class NE(BinaryOp):
         return not _core.same(self.a, self.b)
 
 
+def GT(a: ExprLike, b: ExprLike) -> PrimExpr:
+    return binary("LT", b, a)
+
+
+def GE(a: ExprLike, b: ExprLike) -> PrimExpr:
+    return binary("LE", b, a)
+
+
 @stands_for("Load")
-class BufferLoad(PrimExpr):
-    buffer: Node = field("buffer")
+class BufferLoad(_Built):
+    buffer: Any = field("buffer")
     indices: Array[PrimExpr] = field("indices")
+
+    def __new__(cls, buffer: Any, indices: Sequence[ExprLike]) -> Any:
+        return buffer.vload(indices)
 
 
 @stands_for("TensorRead")
@@ -418,10 +437,16 @@ class ProducerLoad(PrimExpr):
 
 
 @registered
-class Let(PrimExpr):
+class Let(_Built):
     var: Var = field("var")
     value: PrimExpr = field("value")
     body: PrimExpr = field("body")
+
+    def __new__(cls, var: Var, value: ExprLike, body: ExprLike) -> Any:
+        result = as_expr(body)
+        return _core.make(
+            "Let", dtype=result.dtype, var=var, value=const(value, var.dtype), body=result
+        )
 
 
 @registered
@@ -455,8 +480,13 @@ class Shuffle(_Built):
         )
 
 
-@stands_for("Address")
-class _Address(PrimExpr): ...
+@registered
+class Address(PrimExpr):
+    """What `access_ptr` gives: `offset` elements past the one at `origin`, or past the first."""
+
+    buffer: Any = field("buffer")
+    origin: Array[PrimExpr] = field("origin")
+    offset: PrimExpr = field("offset")
 
 
 @stands_for("Reducer")

@@ -7,6 +7,7 @@ from typing import Any
 
 from tenloom import _core, error
 from tenloom._register import registered, stands_for
+from tenloom.compat import with_old_members
 from tenloom.ir.node import Node, field
 from tenloom.runtime import Array, Map
 from tenloom.tirx._attributes import Attributes, current_key, from_nodes, to_nodes
@@ -20,6 +21,7 @@ class _Requirement(Node): ...
 
 
 @registered
+@with_old_members
 class PrimFunc(Node):
     """Loops and blocks over buffers: what `compile` takes."""
 
@@ -58,6 +60,11 @@ class PrimFunc(Node):
         return _core.with_fields(self, name=name, attributes=to_nodes(kept))  # type: ignore[no-any-return]
 
     with_attrs = with_attr
+
+    def with_body(self, new_body: Stmt, span: Any = None) -> PrimFunc:
+        function: PrimFunc = _core.with_fields(self, body=new_body)
+        _core.verify(function)
+        return function
 
     def without_attr(self, attr_key: str) -> PrimFunc:
         return self.with_attr(attr_key, None)

@@ -10,7 +10,7 @@ from tenloom import _core
 from tenloom._register import registered, stands_for
 from tenloom.ir.node import Node, field
 from tenloom.runtime import Array
-from tenloom.tirx._attributes import from_nodes
+from tenloom.tirx._attributes import from_nodes, to_nodes
 from tenloom.tirx.buffer import Buffer, BufferLike
 from tenloom.tirx.expr import (
     CommReducer,
@@ -20,7 +20,9 @@ from tenloom.tirx.expr import (
     Var,
     as_expr,
     as_guard,
+    as_index,
     const,
+    index_var,
 )
 
 
@@ -70,10 +72,13 @@ class Combine(Stmt):
 
 
 @registered
-class Bind(Stmt):
+class Bind(_Built):
     var: Var = field("var")
     value: PrimExpr = field("value")
     body: Stmt = field("body")
+
+    def __new__(cls, var: Var, value: ExprLike, body: Stmt) -> Any:
+        return _core.make("Bind", var=var, value=const(value, var.dtype), body=body)
 
 
 @registered
@@ -81,6 +86,41 @@ class For(_Annotated):
     loop_var: Var = field("var")
     extent: PrimExpr = field("extent")
     body: Stmt = field("body")
+
+    def __new__(
+        cls,
+        loop_var: Var,
+        min: ExprLike,
+        extent: ExprLike,
+        kind: int,
+        body: Stmt,
+        thread_binding: IterVar | None = None,
+        annotations: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """The loop counts from zero with an exact variable, in terms of which the body is put."""
+        counter = (
+            loop_var if loop_var.dtype == "index" else index_var(loop_var.name, loop_var.dtype)
+        )
+        value = as_index(min) + counter
+        if not value.same_as(loop_var):
+            shifted = (
+                value
+                if counter is loop_var
+                else _core.as_data(counter) + const(min, loop_var.dtype)
+            )
+            body = _core.substitute(body, [(loop_var, shifted)])
+        thread = {} if thread_binding is None else {"thread": thread_binding.thread_tag}
+        attributes = to_nodes({**(annotations or {}), **thread})
+        return _core.make(
+            "For",
+            var=counter,
+            extent=as_index(extent),
+            mode=LOOP_MODES[ForKind(kind)],
+            body=body,
+            attributes=attributes,
+        )
+
+    __init__ = _Built.__init__
 
     @property
     def min(self) -> PrimExpr:
@@ -92,9 +132,12 @@ class For(_Annotated):
 
 
 @registered
-class While(Stmt):
+class While(_Built):
     condition: PrimExpr = field("condition")
     body: Stmt = field("body")
+
+    def __new__(cls, condition: ExprLike, body: Stmt) -> Any:
+        return _core.make("While", condition=as_guard(condition), body=body)
 
 
 @stands_for("If")
@@ -118,9 +161,12 @@ class SeqStmt(_Built):
 
 
 @registered
-class Allocate(Stmt):
+class Allocate(_Built):
     buffers: Array[Buffer] = field("buffers")
     body: Stmt = field("body")
+
+    def __new__(cls, buffers: Sequence[Buffer], body: Stmt) -> Any:
+        return _core.make("Allocate", buffers=list(buffers), body=body) if buffers else body
 
 
 @registered
@@ -132,9 +178,13 @@ class Evaluate(_Built):
 
 
 @stands_for("Assert")
-class AssertStmt(Stmt):
+class AssertStmt(_Built):
     condition: PrimExpr = field("condition")
     message: str = field("message")
+
+    def __new__(cls, condition: ExprLike, message: Any, body: Stmt | None = None) -> Any:
+        check = assertion(condition, "AssertionError", getattr(message, "value", message))
+        return check if body is None else SeqStmt([check, body])
 
 
 @registered

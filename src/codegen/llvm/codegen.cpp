@@ -61,6 +61,8 @@ std::string emit(const Unit& unit, LLVMTargetMachineRef machine, LLVMCodeGenFile
 
 }  // namespace
 
+int llvm_version() { return LLVM_VERSION_MAJOR; }
+
 std::string generate(const std::vector<LoweredKernel>& kernels,
                      const std::set<std::string>& imports, const ir::Target& target,
                      Format format) {

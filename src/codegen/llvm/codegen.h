@@ -26,4 +26,6 @@ enum class Format : uint8_t { kObject, kAssembly, kLlvmIr };
 std::string generate(const std::vector<LoweredKernel>& kernels,
                      const std::set<std::string>& imports, const ir::Target& target, Format format);
 
+int llvm_version();
+
 }  // namespace tenloom::codegen

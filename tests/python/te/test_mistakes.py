@@ -33,7 +33,7 @@ def over_a(formula):
         (lambda: te.if_then_else(A[0], 1, 2), TypeError, "bool condition"),
         (lambda: te.reinterpret("int8", A[0]), TypeError, "one size"),
         (lambda: A[0, 1], ValueError, "expected 1 indices, got 2"),
-        (lambda: A + 1, ValueError, "expected 1 indices, got 0"),
+        (lambda: te.compute((4,), lambda i: A + 1), ValueError, "expected 1 indices, got 0"),
         (lambda: A[0.5], TypeError, "integer index"),
         (lambda: A[1:], TypeError, "one element"),
         (lambda: list(A), TypeError, "not iterable"),

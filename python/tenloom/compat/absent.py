@@ -1,0 +1,76 @@
+"""What Apache TVM has and Tenloom lacks, each with what to use instead."""
+
+from __future__ import annotations
+
+from types import ModuleType
+from typing import Any, NoReturn
+
+from tenloom import error
+
+_GRAPHS = "Tenloom has no graph language: state the operators with te or topi"
+_TUNING = "schedules are automatic, and tenloom.tune refines them"
+_GPU = "there is no back end for a GPU: compile for 'llvm'"
+_LOCAL = "there are no remote sessions: use rpc.LocalSession, or copy an exported library"
+
+# These import, and their use raises.
+MODULES = {
+    "tenloom.relay": _GRAPHS,
+    "tenloom.autotvm": _TUNING,
+    "tenloom.auto_scheduler": _TUNING,
+    "tenloom.meta_schedule": _TUNING,
+    "tenloom.dlight": _TUNING,
+    "tenloom.s_tir.meta_schedule": _TUNING,
+    "tenloom.s_tir.dlight": _TUNING,
+    "tenloom.te.hybrid": "write the loops in script, under T.prim_func",
+    "tenloom.hybrid": "write the loops in script, under T.prim_func",
+    **{
+        f"tenloom.{package}.popen_pool": "use concurrent.futures"
+        for package in ("contrib", "support")
+    },
+    **{f"tenloom.contrib.{name}": _GPU for name in ("nvcc", "cudnn", "cublas", "hipblas", "rocm")},
+    **{f"tenloom.contrib.{name}": "use contrib.cblas" for name in ("mkl", "dnnl")},
+    "tenloom.support.nvcc": _GPU,
+    "tenloom.topi.cuda": _GPU,
+}
+
+NAMES = {
+    **{f"tenloom.rpc.{name}": _LOCAL for name in ("connect", "connect_tracker", "Server")},
+    **{
+        f"tenloom.relax.{name}": _GRAPHS
+        for name in ("build", "VirtualMachine", "BlockBuilder", "transform", "op")
+    },
+    "tenloom.runtime.system_lib": "export a library, and link it or use load_module",
+    "tenloom.te.gradient": "state the derivative as a formula",
+    **{
+        f"tenloom.tirx.{name}": "use call_extern, with the pragma import_llvm"
+        for name in ("call_llvm_intrin", "call_llvm_pure_intrin")
+    },
+    **{
+        f"tenloom.target.codegen.{name}": "use call_extern, with the pragma import_llvm"
+        for name in ("llvm_lookup_intrinsic_id", "llvm_get_intrinsic_name")
+    },
+}
+
+
+class Absent(ModuleType):
+    """Stands for something that is absent, and for all inside it, until that is called."""
+
+    def __init__(self, name: str, advice: str) -> None:
+        super().__init__(name, advice)
+        self.__path__: list[str] = []
+
+    def __getattr__(self, name: str) -> Absent:
+        if name.startswith(("_", "pytest")):
+            raise AttributeError(name)
+        return Absent(f"{self.__name__}.{name}", str(self.__doc__))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise error.NotImplementedError(
+            f"Tenloom lacks {self.__name__.replace('tenloom', 'tvm', 1)}: {self.__doc__}"
+        )
+
+
+def advice_for_module(name: str) -> str | None:
+    while name and name not in MODULES:
+        name = name.rpartition(".")[0]
+    return MODULES.get(name)

@@ -1,0 +1,53 @@
+"""Functions that TVM has dropped, in terms of today's."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from tenloom import runtime, te, topi
+from tenloom.target import Target
+from tenloom.tirx import PrimExpr
+
+float32, int32, int8, handle = "float32", "int32", "int8", "handle"
+
+rocm, metal, opencl, vulkan, vpi, ext_dev = (
+    functools.partial(runtime.device, kind)
+    for kind in ("rocm", "metal", "opencl", "vulkan", "vpi", "ext_dev")
+)
+
+
+def _target_of(kind: str) -> Callable[..., Target]:
+    def target(model: str = "unknown", options: str | list[str] | None = None) -> Target:
+        return Target(
+            " ".join(
+                [
+                    kind,
+                    f"-model={model}",
+                    *([options] if isinstance(options, str) else options or ()),
+                ]
+            )
+        )
+
+    return target
+
+
+cuda_target, rocm_target = _target_of("cuda"), _target_of("rocm")
+
+
+current_target = Target.current
+
+
+def create_target(target: Any) -> Target:
+    return target if isinstance(target, Target) else Target(target)
+
+
+def script_var(dtype: str, name: str = "") -> PrimExpr:
+    from tenloom.script._types import Scalar
+
+    return Scalar(dtype)()
+
+
+def pool(data: te.Tensor, kernel: Any, stride: Any, padding: Any, *args: Any, **kwargs: Any) -> Any:
+    return topi.nn.pool2d(data, kernel, stride, 1, padding, *args, **kwargs)

@@ -1,0 +1,11 @@
+"""`tvm.module`."""
+
+from typing import Any
+
+from tenloom import runtime
+
+load = runtime.load_module
+
+
+def __getattr__(name: str) -> Any:
+    return getattr(runtime, name)

@@ -1,0 +1,18 @@
+"""`topi.generic` and `topi.x86`. Every `schedule_*` gives a schedule with no step in it, which the
+automatic scheduler takes over."""
+
+from typing import Any
+
+from tenloom import te
+
+
+def default_schedule(outs: Any, *args: Any, **kwargs: Any) -> te.Schedule:
+    return te.create_schedule(
+        [tensor.op for tensor in ([outs] if isinstance(outs, te.Tensor) else outs)]
+    )
+
+
+def __getattr__(name: str) -> Any:
+    if not name.startswith("schedule_"):
+        raise AttributeError(f"Tenloom has no {name!r} for one target: use topi.nn")
+    return default_schedule

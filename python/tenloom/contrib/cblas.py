@@ -1,0 +1,39 @@
+"""Matrix products on the machine's BLAS, which is found when one first runs."""
+
+import importlib
+import importlib.util
+from typing import Any
+
+from tenloom import te
+from tenloom.contrib._extern import matrix_product
+
+__all__ = ["batch_matmul", "matmul"]
+
+if importlib.util.find_spec("scipy_openblas32"):
+    importlib.import_module("scipy_openblas32")  # Which loads its library.
+
+
+def matmul(
+    lhs: te.Tensor,
+    rhs: te.Tensor,
+    transa: bool = False,
+    transb: bool = False,
+    dtype: Any = None,
+    name: str = "C",
+) -> Any:
+    return matrix_product("cblas.matmul", 2, lhs, rhs, transa, transb, dtype, name)
+
+
+def batch_matmul(
+    lhs: te.Tensor,
+    rhs: te.Tensor,
+    transa: bool = False,
+    transb: bool = False,
+    iterative: bool = False,
+    dtype: Any = None,
+    name: str = "C",
+) -> Any:
+    """An operand with one matrix serves the whole batch."""
+    return matrix_product(
+        "cblas.batch_matmul" + "_iterative" * iterative, 3, lhs, rhs, transa, transb, dtype, name
+    )

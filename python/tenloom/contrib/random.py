@@ -1,0 +1,28 @@
+"""Tensors that get new random values in each call. The number of threads does not change them."""
+
+from typing import Any
+
+from tenloom.contrib._extern import OUT, library_call
+from tenloom.runtime import get_global_func
+from tenloom.tirx.expr import as_shape
+
+__all__ = ["normal", "randint", "seed", "uniform"]
+
+
+def seed(value: int) -> None:
+    """From now on, the same calls in the same order give the same values."""
+    get_global_func("tvm.contrib.random.seed")(value)
+
+
+def uniform(low: Any, high: Any, size: Any, dtype: Any = "float32") -> Any:
+    """From `low` up to, but never at, `high`."""
+    return library_call("random.uniform", as_shape(size), dtype, low, high, OUT, name="uniform")
+
+
+def normal(loc: Any, scale: Any, size: Any, dtype: Any = "float32") -> Any:
+    return library_call("random.normal", as_shape(size), dtype, loc, scale, OUT, name="normal")
+
+
+def randint(low: Any, high: Any, size: Any, dtype: Any = "int32") -> Any:
+    """From `low` up to, but never at, `high`."""
+    return library_call("random.randint", as_shape(size), dtype, low, high, OUT, name="randint")

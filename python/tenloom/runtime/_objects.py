@@ -1,0 +1,47 @@
+"""Object files and archives of one, which are linked when they are loaded."""
+
+from __future__ import annotations
+
+import tarfile
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tenloom import _core, error
+
+if TYPE_CHECKING:
+    from tenloom.runtime import Module
+
+_MEMBER = "lib.o"
+
+
+def save_object(module: Module, path: Path) -> None:
+    """The object alone, or for a `.tar` in an archive. The file is replaced in one step."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        made = Path(folder, _MEMBER)
+        module.export_library(made)
+        if path.suffix == ".tar":
+            with tarfile.open(made.with_suffix(".tar"), "w") as archive:
+                archive.add(made, _MEMBER)
+            made = made.with_suffix(".tar")
+        made.replace(path)
+
+
+def load_object(path: Path) -> Module:
+    from tenloom.contrib.cc import create_shared
+
+    if not path.is_file():
+        raise error.FileNotFoundError(f"load_module: there is no file {str(path)!r}")
+    with tempfile.TemporaryDirectory() as folder:
+        source, library = path, Path(folder, "lib.so")
+        if path.suffix == ".tar":
+            source = Path(folder, _MEMBER)
+            try:
+                with tarfile.open(path) as archive:
+                    source.write_bytes(archive.extractfile(_MEMBER).read())  # type: ignore[union-attr]
+            except (tarfile.TarError, KeyError, AttributeError) as cause:
+                raise error.ValueError(
+                    f"load_module: {str(path)!r} is no archive of {_MEMBER}: {cause}"
+                ) from None
+        create_shared(library, source, ["-lm"])
+        return _core.load_module(library)

@@ -1,0 +1,17 @@
+"""What can be compiled and run here."""
+
+from tenloom.testing.targets import device_enabled
+
+__all__ = ["has_cuda", "has_gpu", "has_llvm"]
+
+
+def has_llvm() -> bool:
+    return device_enabled("llvm")
+
+
+def has_cuda() -> bool:
+    return device_enabled("cuda")
+
+
+def has_gpu() -> bool:
+    return any(map(device_enabled, ("cuda", "opencl", "rocm", "metal", "vulkan")))

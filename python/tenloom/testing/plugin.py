@@ -1,0 +1,54 @@
+"""The pytest plugin, which gives tests their `target` and `dev`.
+
+Name it in `conftest.py`: `pytest_plugins = ["tenloom.testing.plugin"]`.
+"""
+
+from __future__ import annotations
+
+import collections
+from typing import Any
+
+import pytest
+
+from tenloom import runtime
+from tenloom.testing.fixtures import JOINT_CASES
+from tenloom.testing.targets import target_cases
+
+
+def _parametrized(metafunc: Any) -> set[str]:
+    listed = [
+        mark.args[0] if mark.args else mark.kwargs["argnames"]
+        for mark in metafunc.definition.iter_markers("parametrize")
+    ]
+    return {
+        name.strip()
+        for names in listed
+        for name in (names.split(",") if isinstance(names, str) else names)
+    }
+
+
+def pytest_configure(config: Any) -> None:
+    config.addinivalue_line("markers", "gpu: needs a GPU")
+
+
+def pytest_generate_tests(metafunc: Any) -> None:
+    given = _parametrized(metafunc)
+    definitions = metafunc._arg2fixturedefs
+    if "target" in metafunc.fixturenames and "target" not in given | definitions.keys():
+        metafunc.parametrize("target", target_cases(metafunc.function))
+    groups: dict[int, dict[str, Any]] = collections.defaultdict(dict)
+    for name, found in definitions.items():
+        if name not in given and (joint := JOINT_CASES.get(found[-1].func)):
+            groups[joint[0]][name] = joint
+    for members in groups.values():
+        _, columns, ids = zip(*members.values(), strict=True)
+        metafunc.parametrize(
+            list(members), list(zip(*columns, strict=True)), indirect=True, ids=ids[0]
+        )
+
+
+def _device(target: Any) -> runtime.Device:
+    return runtime.device_from_target(target)
+
+
+dev = pytest.fixture(_device, name="dev")

@@ -1,0 +1,74 @@
+"""Walking and rewriting statements and expressions. Buffers and tensors are not entered."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from tenloom import _core, error
+from tenloom.ir import Node
+from tenloom.tirx.expr import ExprLike, as_expr
+
+__all__ = ["ir_transform", "post_order_visit", "pre_order_visit", "substitute"]
+
+
+def post_order_visit(stmt: Node, fvisit: Callable[[Any], object]) -> None:
+    """Each node once, after its children."""
+    seen: set[int] = set()
+    pending = [(stmt, False)]
+    while pending:
+        node, is_open = pending.pop()
+        if is_open:
+            fvisit(node)
+        elif node._address not in seen:
+            seen.add(node._address)
+            pending += [(node, True), *((child, False) for child in _core.children(node)[::-1])]
+
+
+def pre_order_visit(stmt: Node, fvisit: Callable[[Any], object]) -> None:
+    """Each node once, and then its children unless `fvisit` gave False."""
+    seen: set[int] = set()
+    pending = [stmt]
+    while pending:
+        node = pending.pop()
+        if node._address not in seen:
+            seen.add(node._address)
+            pending += [] if fvisit(node) is False else _core.children(node)[::-1]
+
+
+def ir_transform(
+    stmt: Node,
+    preorder: Callable[[Any], Any] | None,
+    postorder: Callable[[Any], Any] | None,
+    only_enable: Iterable[str] | None = None,
+) -> Any:
+    """Each function gives a node's replacement, or None. What `preorder` replaces is not entered.
+    `only_enable` names the classes that they see, such as "tirx.For"."""
+    names = {name.rpartition(".")[2] for name in only_enable or ()}
+
+    def tried(function: Callable[[Any], Any] | None, node: Node) -> Any:
+        return function(node) if function and (not names or type(node).__name__ in names) else None
+
+    def changed(node: Node) -> Any:
+        if (result := tried(preorder, node)) is not None:
+            return result
+        rebuilt = _core.map_children(node, changed)
+        return rebuilt if (result := tried(postorder, rebuilt)) is None else result
+
+    try:
+        return changed(stmt)
+    except RecursionError:
+        raise error.ValueError(
+            "ir_transform: the nodes are nested more deeply than Python's recursion limit"
+        ) from None
+
+
+def substitute(node: Node, vmap: Mapping[Any, ExprLike]) -> Any:
+    values = [(as_expr(var), as_expr(value)) for var, value in vmap.items()]
+    return _core.substitute(
+        node,
+        [
+            (var, _core.as_index(x) if var.dtype == "index" else x.astype(var.dtype))
+            for var, x in values
+        ],
+    )

@@ -1,0 +1,153 @@
+"""Elementwise operators of two operands, which broadcast as NumPy's do. Either may be a scalar."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tenloom import error, te
+from tenloom.tirx.expr import as_expr, as_exprs
+from tenloom.topi.utils import Extent, common_extent, equal_const_int, get_const_tuple, shape_of
+
+__all__ = [
+    "add",
+    "bitwise_and",
+    "bitwise_or",
+    "bitwise_xor",
+    "broadcast_to",
+    "divide",
+    "equal",
+    "floor_divide",
+    "floor_mod",
+    "greater",
+    "greater_equal",
+    "left_shift",
+    "less",
+    "less_equal",
+    "log_add_exp",
+    "logical_and",
+    "logical_or",
+    "logical_xor",
+    "maximum",
+    "minimum",
+    "mod",
+    "multiply",
+    "not_equal",
+    "power",
+    "right_shift",
+    "subtract",
+    "trunc_divide",
+    "trunc_mod",
+    "where",
+]
+
+
+def broadcast_shape(user: str, shapes: Sequence[Sequence[Extent]]) -> list[Extent]:
+    """Only an extent that is the constant 1 is stretched."""
+    result = []
+    for back in range(max(map(len, shapes)), 0, -1):
+        extents = [s[-back] for s in shapes if len(s) >= back and not equal_const_int(s[-back], 1)]
+        result.append(functools.reduce(functools.partial(common_extent, user), extents or [1]))
+    return result
+
+
+def stretched_indices(shape: Sequence[Extent], indices: Sequence[Any]) -> list[Any]:
+    own = indices[len(indices) - len(shape) :]
+    return [0 if equal_const_int(n, 1) else i for n, i in zip(shape, own, strict=True)]
+
+
+def _element(operand: Any, indices: Sequence[Any]) -> Any:
+    return (
+        operand(*stretched_indices(operand.shape, indices))
+        if isinstance(operand, te.Tensor)
+        else operand
+    )
+
+
+def elementwise(name: str, formula: Callable[..., Any], *operands: Any) -> Any:
+    """An expression if no operand is a tensor."""
+    shapes = [shape_of(x) for x in operands if isinstance(x, te.Tensor)]
+    if not shapes:
+        return formula(*as_exprs(*operands))
+    return te.compute(
+        broadcast_shape(name, shapes),
+        lambda *i: formula(*as_exprs(*(_element(x, i) for x in operands))),
+        f"T_{name}",
+        "broadcast" if len(operands) > 1 else "elemwise",
+    )
+
+
+def _of_two(name: str, formula: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def function(lhs: Any, rhs: Any) -> Any:
+        return elementwise(name, formula, lhs, rhs)
+
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+def _is_float(a: Any, b: Any) -> bool:
+    return bool(a.dtype._is_float or b.dtype._is_float)
+
+
+def _trunc_mod(a: Any, b: Any) -> Any:
+    return te.fmod(a, b) if _is_float(a, b) else te.truncmod(a, b)
+
+
+def _floor_mod(a: Any, b: Any) -> Any:
+    if not _is_float(a, b):
+        return a % b
+    rest = te.fmod(a, b)
+    return te.if_then_else(te.all(rest != 0, (rest < 0) != (b < 0)), rest + b, rest)
+
+
+def _log_add_exp(a: Any, b: Any) -> Any:
+    # Equal infinities have no difference.
+    gap = te.if_then_else(a == b, te.const(0, a.dtype), te.abs(a - b))
+    return te.max(a, b) + te.log1p(te.exp(-gap))
+
+
+add = _of_two("add", operator.add)
+subtract = _of_two("subtract", operator.sub)
+multiply = _of_two("multiply", operator.mul)
+divide = _of_two("divide", te.div)
+floor_divide = _of_two("floor_divide", lambda a, b: te.floor(a / b) if _is_float(a, b) else a // b)
+trunc_divide = _of_two("trunc_divide", lambda a, b: te.trunc(te.div(a, b)))
+mod = trunc_mod = _of_two("mod", _trunc_mod)
+floor_mod = _of_two("floor_mod", _floor_mod)
+maximum = _of_two("maximum", te.max)
+minimum = _of_two("minimum", te.min)
+power = _of_two("power", te.power)
+log_add_exp = _of_two("log_add_exp", _log_add_exp)
+left_shift = _of_two("left_shift", operator.lshift)
+right_shift = _of_two("right_shift", operator.rshift)
+greater = _of_two("greater", operator.gt)
+less = _of_two("less", operator.lt)
+equal = _of_two("equal", operator.eq)
+not_equal = _of_two("not_equal", operator.ne)
+greater_equal = _of_two("greater_equal", operator.ge)
+less_equal = _of_two("less_equal", operator.le)
+logical_and = _of_two("logical_and", te.all)
+logical_or = _of_two("logical_or", te.any)
+logical_xor = _of_two("logical_xor", lambda a, b: a.astype("bool") ^ b.astype("bool"))
+bitwise_and = _of_two("bitwise_and", operator.and_)
+bitwise_or = _of_two("bitwise_or", operator.or_)
+bitwise_xor = _of_two("bitwise_xor", operator.xor)
+
+
+def where(condition: Any, x: Any, y: Any) -> Any:
+    return elementwise(
+        "where", lambda c, a, b: te.if_then_else(as_expr(c).astype("bool"), a, b), condition, x, y
+    )
+
+
+def broadcast_to(data: te.Tensor, shape: Sequence[Extent]) -> Any:
+    own, wanted = shape_of(data), get_const_tuple(shape)
+    both = broadcast_shape("broadcast_to", [own, wanted])
+    if len(both) > len(wanted) or any(
+        equal_const_int(n, 1) and not equal_const_int(m, 1)
+        for n, m in zip(wanted, both, strict=True)
+    ):
+        raise error.ValueError(f"broadcast_to: the shape {own} does not stretch to {wanted}")
+    return te.compute(both, lambda *i: _element(data, i), "T_broadcast_to", "broadcast")

@@ -1,0 +1,136 @@
+"""Resizing, one axis after another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tenloom import error, te
+from tenloom.topi.math import cast
+from tenloom.topi.nn.layout import Layout
+from tenloom.topi.utils import Extent, as_float, for_each_axis, replaced, shape_of
+
+__all__ = ["resize1d", "resize2d", "resize3d"]
+
+# From an output position, and the old and the new extent, to the source position as a fraction.
+_COORDINATES: dict[str, Callable[[Any, Any, Any], tuple[Any, Any]]] = {
+    "half_pixel": lambda i, old, new: ((2 * i + 1) * old - new, 2 * new),
+    "pytorch_half_pixel": lambda i, old, new: (
+        ((2 * i + 1) * old - new) * te.min(new - 1, 1),
+        2 * new,
+    ),
+    "align_corners": lambda i, old, new: (i * (old - 1), te.max(new - 1, 1)),
+    "asymmetric": lambda i, old, new: (i * old, new),
+    "tf_half_pixel_for_nn": lambda i, old, new: ((2 * i + 1) * old, 2 * new),
+}
+_ROUNDINGS: dict[str, Callable[[Any, Any], Any]] = {
+    "floor": lambda a, b: a // b,
+    "ceil": lambda a, b: (a + b - 1) // b,
+    "round_prefer_floor": lambda a, b: (2 * a + b - 1) // (2 * b),
+    "round_prefer_ceil": lambda a, b: (2 * a + b) // (2 * b),
+    "round": lambda a, b: (2 * a + b) // (2 * b),
+}
+
+
+def _chosen(kind: str, name: str, choices: Any) -> str:
+    if name not in choices:
+        raise error.ValueError(
+            f"resize: expected as the {kind} one of {', '.join(choices)}, got {name!r}"
+        )
+    return name
+
+
+def _weights(method: str, t: Any, alpha: float) -> dict[int, Any]:
+    """By the distance from the pixel before, for a point that is `t` past that."""
+    if method == "linear":
+        return {0: 1 - t, 1: t}
+    near = {d: ((alpha + 2) * x - (alpha + 3)) * x * x + 1 for d, x in ((0, t), (1, 1 - t))}
+    return near | {d: alpha * (((x - 5) * x + 8) * x - 4) for d, x in ((-1, 1 + t), (2, 2 - t))}
+
+
+def _resized(
+    data: te.Tensor,
+    axis: int,
+    size: Extent,
+    method: str,
+    coordinates: str,
+    rounding: str,
+    alpha: float,
+    excludes: bool,
+) -> Any:
+    shape, dtype = shape_of(data), as_float(data)
+    old = shape[axis]
+
+    def element(*i: Any) -> Any:
+        def pixel(position: Any) -> Any:
+            return data(*replaced(i, axis, te.max(te.min(position, old - 1), 0)))
+
+        top, bottom = _COORDINATES[coordinates](
+            *(te.const(n, "int64") for n in (i[axis], old, size))
+        )
+        if method == "nearest_neighbor":
+            return pixel(_ROUNDINGS[rounding](top, bottom))
+        first = top // bottom
+        weights = _weights(method, (top % bottom).astype(dtype) / bottom.astype(dtype), alpha)
+        if excludes:
+            weights = {
+                d: te.if_then_else(te.all(first + d >= 0, first + d < old), w, 0.0)
+                for d, w in weights.items()
+            }
+        total = sum(pixel(first + d).astype(dtype) * w for d, w in weights.items())
+        return total / sum(weights.values()) if excludes else total
+
+    return te.compute(replaced(shape, axis, size), element, "resize", "injective")
+
+
+def _resize(usual_layout: str) -> Callable[..., Any]:
+    def function(
+        data: te.Tensor,
+        roi: Sequence[float] | None,
+        size: Any,
+        layout: str = usual_layout,
+        method: str = "linear",
+        coordinate_transformation_mode: str = "half_pixel",
+        rounding_method: str = "",
+        bicubic_alpha: float = -0.75,
+        bicubic_exclude: int = 0,
+        extrapolation_value: float = 0.0,
+        out_dtype: Any = None,
+    ) -> Any:
+        """The `method` is "nearest_neighbor", "linear" or "cubic". The modes are ONNX's, without
+        the one that crops, so `roi` and `extrapolation_value` have no effect."""
+        axes = Layout("resize", layout, data).spatial_axes
+        _chosen("method", method, ["nearest_neighbor", "linear", "cubic"])
+        mode = _chosen(
+            "coordinate_transformation_mode", coordinate_transformation_mode, _COORDINATES
+        )
+        rounding = _chosen(
+            "rounding_method",
+            rounding_method or ("round" if mode == "align_corners" else "floor"),
+            _ROUNDINGS,
+        )
+        result = data
+        # The last axis first, while there are few rows: only that one needs gathers.
+        for axis, extent in reversed(
+            list(zip(axes, for_each_axis("resize", size, len(axes)), strict=True))
+        ):
+            result = _resized(
+                result,
+                axis,
+                extent,
+                method,
+                mode,
+                rounding,
+                bicubic_alpha,
+                bool(bicubic_exclude) and method == "cubic",
+            )
+        return (
+            result
+            if result.dtype == (out_dtype or data.dtype)
+            else cast(result, out_dtype or data.dtype)
+        )
+
+    return function
+
+
+resize1d, resize2d, resize3d = map(_resize, ["NCW", "NCHW", "NCDHW"])

@@ -1,0 +1,172 @@
+"""The greatest value or the mean of each window: the `pool_type` is "max" or "avg"."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from tenloom import error, te
+from tenloom.topi.nn.layout import Layout, padding_of, positive, spans_of, windows_in
+from tenloom.topi.nn.padding import pad_spatially
+from tenloom.topi.utils import for_each_axis, larger, prod, smaller
+
+__all__ = [
+    "adaptive_pool",
+    "adaptive_pool1d",
+    "adaptive_pool3d",
+    "global_pool",
+    "pool1d",
+    "pool2d",
+    "pool3d",
+]
+
+
+def _is_max(pool_type: str) -> bool:
+    if pool_type not in ("max", "avg"):
+        raise error.ValueError(f"pool: expected the pool_type 'max' or 'avg', got {pool_type!r}")
+    return pool_type == "max"
+
+
+def _wide(data: te.Tensor) -> str:
+    """The dtype of a window's sum."""
+    return (
+        "int64" if not data.dtype._is_float else "float64" if data.dtype == "float64" else "float32"
+    )
+
+
+def _mean(totals: te.Tensor, count: Callable[..., Any], dtype: str) -> Any:
+    return te.compute(
+        totals.shape,
+        lambda *i: te.div(totals(*i), te.const(count(*i), totals.dtype)).astype(dtype),
+        "pool_avg",
+        "elemwise",
+    )
+
+
+def _pool(usual_layout: str) -> Callable[..., Any]:
+    def function(
+        data: te.Tensor,
+        kernel: Any,
+        stride: Any,
+        dilation: Any,
+        padding: Any,
+        pool_type: str,
+        ceil_mode: bool = False,
+        layout: str = usual_layout,
+        count_include_pad: bool = True,
+    ) -> Any:
+        """With `ceil_mode` a last window may overhang, if it starts before the trailing padding."""
+        order, is_max = Layout("pool", layout, data), _is_max(pool_type)
+        image, channels, *extents = order.shape
+        window, strides, gaps = (
+            positive("pool", x, len(extents)) for x in (kernel, stride, dilation)
+        )
+        spans = spans_of("pool", window, gaps)
+        before, after = padding_of("pool", padding, spans)
+        sizes, reach = [], []
+        for n, a, b, span, step in zip(extents, before, after, spans, strides, strict=True):
+            count = windows_in("pool", n + a + b + (step - 1 if ceil_mode else 0), span, step)
+            sizes.append(smaller(count, (n + a - 1) // step + 1) if ceil_mode else count)
+            reach.append(larger((sizes[-1] - 1) * step + span - n - a, 0) if ceil_mode else b)
+        lowest = -te.infinity(data.dtype) if data.dtype._is_float else te.min_value(data.dtype)
+        padded = pad_spatially(data, order, before, reach, lowest if is_max else 0)
+        taps = [te.reduce_axis((0, n), f"rv{d}") for d, n in enumerate(window)]
+
+        def element(*indices: Any) -> Any:
+            n, c, *point = order.usual(indices)
+            value = padded(
+                *order.own(
+                    n,
+                    c,
+                    *(
+                        i * step + tap * gap
+                        for i, step, tap, gap in zip(point, strides, taps, gaps, strict=True)
+                    ),
+                )
+            )
+            return (
+                te.max(value, axis=taps) if is_max else te.sum(value.astype(_wide(data)), axis=taps)
+            )
+
+        def taps_counted(*indices: Any) -> Any:
+            counts = []
+            for i, n, a, b, k, step, gap in zip(
+                order.usual(indices)[2:], extents, before, after, window, strides, gaps, strict=True
+            ):
+                low, high = (0, n + a + b) if count_include_pad else (a, n + a)
+                first, end = ((bound - i * step + gap - 1) // gap for bound in (low, high))
+                counts.append(te.max(te.min(end, k) - te.max(first, 0), 1))
+            return prod(counts) if ceil_mode or not count_include_pad else prod(window)
+
+        result = te.compute(
+            order.own(image, channels, *sizes),
+            element,
+            "pool_max" if is_max else "pool_sum",
+            f"pool_{pool_type}",
+        )
+        return result if is_max else _mean(result, taps_counted, data.dtype)
+
+    return function
+
+
+def _adaptive(usual_layout: str) -> Callable[..., Any]:
+    def function(
+        data: te.Tensor, output_size: Any, pool_type: str, layout: str = usual_layout
+    ) -> Any:
+        order, is_max = Layout("adaptive_pool", layout, data), _is_max(pool_type)
+        image, channels, *extents = order.shape
+        sizes = for_each_axis("adaptive_pool", output_size, len(extents))
+
+        def windows(indices: Any) -> list[tuple[Any, Any]]:
+            """Where each starts, and its length."""
+            found = []
+            for i, n, count in zip(
+                order.usual(indices)[2:],
+                extents,
+                positive("adaptive_pool", sizes, len(sizes)),
+                strict=True,
+            ):
+                is_even = isinstance(count, int) and (
+                    count == 1 or (isinstance(n, int) and n % count == 0)
+                )
+                found.append(
+                    (i * (n // count), n // count)
+                    if is_even
+                    else (i * n // count, ((i + 1) * n + count - 1) // count - i * n // count)
+                )
+            return found
+
+        def element(*indices: Any) -> Any:
+            starts, lengths = zip(*windows(indices), strict=True)
+            taps = [te.reduce_axis((0, n), f"rv{d}") for d, n in enumerate(lengths)]
+            value = data(
+                *order.own(
+                    *order.usual(indices)[:2],
+                    *(start + tap for start, tap in zip(starts, taps, strict=True)),
+                )
+            )
+            return (
+                te.max(value, axis=taps) if is_max else te.sum(value.astype(_wide(data)), axis=taps)
+            )
+
+        result = te.compute(
+            order.own(image, channels, *sizes),
+            element,
+            f"adaptive_pool_{'max' if is_max else 'sum'}",
+            f"adaptive_pool_{pool_type}",
+        )
+        return (
+            result
+            if is_max
+            else _mean(result, lambda *i: prod(n for _, n in windows(i)), data.dtype)
+        )
+
+    return function
+
+
+pool1d, pool2d, pool3d = map(_pool, ["NCW", "NCHW", "NCDHW"])
+adaptive_pool1d, adaptive_pool, adaptive_pool3d = map(_adaptive, ["NCW", "NCHW", "NCDHW"])
+
+
+def global_pool(data: te.Tensor, pool_type: str, layout: str = "NCHW") -> Any:
+    return adaptive_pool(data, 1, pool_type, layout)

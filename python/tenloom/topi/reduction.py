@@ -1,0 +1,104 @@
+"""Reductions: `(data, axis=None, keepdims=False)`, over one axis, several or all."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tenloom import error, te
+from tenloom.topi.transform import reshape
+from tenloom.topi.utils import (
+    Extent,
+    axes_of,
+    equal_const_int,
+    get_const_tuple,
+    ravel_index,
+    shape_of,
+)
+
+__all__ = ["all", "any", "argmax", "argmin", "collapse_sum", "max", "min", "prod", "sum"]
+
+
+def reduced(
+    name: str,
+    shape: Sequence[Extent],
+    axis: Any,
+    keepdims: bool,
+    formula: Callable[[list[Any], list[Any]], Any],
+) -> Any:
+    """`formula` takes a point of `shape`, and the reduction axes among its indices."""
+    axes = sorted(axes_of(name, axis, len(shape)))
+    steps = {d: te.reduce_axis((0, shape[d]), f"k{d}") for d in axes}
+    kept = [d for d in range(len(shape)) if keepdims or d not in steps]
+
+    def element(*indices: Any) -> Any:
+        at = dict(zip(kept, indices, strict=True)) | steps
+        return formula([at[d] for d in range(len(shape))], list(steps.values()))
+
+    return te.compute([1 if d in steps else shape[d] for d in kept], element, name, "comm_reduce")
+
+
+def _by(name: str, reducer: Any, dtype: str | None = None) -> Callable[..., Any]:
+    def function(data: te.Tensor, axis: Any = None, keepdims: bool = False) -> Any:
+        def formula(point: list[Any], steps: list[Any]) -> Any:
+            value = data(*point).astype(dtype or data.dtype)
+            return reducer(value, axis=steps) if steps else value
+
+        return reduced(
+            f"{data.name}_red" if shape_of(data) else name, shape_of(data), axis, keepdims, formula
+        )
+
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+sum = _by("sum", te.sum)
+max = _by("max", te.max)
+min = _by("min", te.min)
+prod = _by("prod", te.comm_reducer(operator.mul, lambda dtype: 1, "prod"))
+all = _by("all", te.comm_reducer(operator.and_, lambda dtype: True, "all"), "bool")
+any = _by("any", te.comm_reducer(operator.or_, lambda dtype: False, "any"), "bool")
+
+
+def _position_of(name: str, extreme: Callable[..., Any]) -> Callable[..., Any]:
+    def function(
+        data: te.Tensor, axis: Any = None, keepdims: bool = False, select_last_index: bool = False
+    ) -> Any:
+        """As int32, counted through all the reduced axes. A NaN counts as the extreme."""
+        # In two plain reductions, which vectorize where one over pairs would not.
+        best, shape = extreme(data, axis, True), shape_of(data)
+        axes = sorted(axes_of(name, axis, len(shape)))
+        if [d for d in axes if equal_const_int(shape[d], 0)]:
+            raise error.ValueError(f"{name}: an axis of the shape {shape} is empty")
+
+        def formula(point: list[Any], steps: list[Any]) -> Any:
+            value = data(*point)
+            is_best = te.any(
+                value == best(*(0 if d in axes else i for d, i in enumerate(point))),
+                te.isnan(value),
+            )
+            position = te.const(ravel_index(steps, [shape[d] for d in axes]), "int32")
+            reducer, other = (te.max, -1) if select_last_index else (te.min, 2**31 - 1)
+            return (
+                reducer(te.if_then_else(is_best, position, other), axis=steps)
+                if steps
+                else position
+            )
+
+        return reduced(name, shape, axis, keepdims, formula)
+
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+argmax = _position_of("argmax", max)
+argmin = _position_of("argmin", min)
+
+
+def collapse_sum(data: te.Tensor, target_shape: Sequence[Extent]) -> Any:
+    """Sums the axes along which `target_shape` would be broadcast to the shape of `data`."""
+    padded = [1] * (data.ndim - len(target_shape)) + list(get_const_tuple(target_shape))
+    return reshape(
+        sum(data, [d for d, n in enumerate(padded) if equal_const_int(n, 1)], True), target_shape
+    )

@@ -1,0 +1,293 @@
+"""Operators that rearrange elements by their positions alone."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from tenloom import error, te
+from tenloom.topi.utils import (
+    Extent,
+    axes_of,
+    axis_of,
+    common_extent,
+    equal_const_int,
+    get_const_int,
+    get_const_tuple,
+    larger,
+    prod,
+    ravel_index,
+    replaced,
+    shape_of,
+    smaller,
+    unravel_index,
+)
+
+__all__ = [
+    "arange",
+    "concatenate",
+    "expand_dims",
+    "flip",
+    "ndarray_size",
+    "repeat",
+    "reshape",
+    "shape",
+    "split",
+    "squeeze",
+    "stack",
+    "strided_slice",
+    "tile",
+    "transpose",
+    "trilu",
+]
+
+
+def _moved(
+    name: str, a: te.Tensor, extents: Sequence[Extent], source: Callable[[Any], Iterable[Any]]
+) -> Any:
+    return te.compute(extents, lambda *i: a(*source(i)), f"T_{name}", "injective")
+
+
+def expand_dims(a: te.Tensor, axis: int, num_newaxis: int = 1) -> Any:
+    own = shape_of(a)
+    d = axis_of("expand_dims", axis, len(own) + 1)
+    return _moved(
+        "expand_dims",
+        a,
+        [*own[:d], *[1] * num_newaxis, *own[d:]],
+        lambda i: i[:d] + i[d + num_newaxis :],
+    )
+
+
+def squeeze(a: te.Tensor, axis: Any = None) -> Any:
+    own = shape_of(a)
+    units = [d for d, n in enumerate(own) if equal_const_int(n, 1)]
+    gone = units if axis is None else axes_of("squeeze", axis, len(own))
+    if not set(gone) <= set(units):
+        raise error.ValueError(f"squeeze: the axes {axis} of the shape {own} do not have extent 1")
+    kept = [d for d in range(len(own)) if d not in gone]
+    return _moved(
+        "squeeze",
+        a,
+        [own[d] for d in kept],
+        lambda i: (i[kept.index(d)] if d in kept else 0 for d in range(len(own))),
+    )
+
+
+def transpose(a: te.Tensor, axes: Sequence[int] | None = None) -> Any:
+    own = shape_of(a)
+    order = axes_of("transpose", axes or range(len(own))[::-1], len(own))
+    if len(order) != len(own):
+        raise error.ValueError(f"transpose: expected {len(own)} axes, got {axes}")
+    return _moved(
+        "transpose",
+        a,
+        [own[d] for d in order],
+        lambda i: (i[order.index(d)] for d in range(len(own))),
+    )
+
+
+def flip(a: te.Tensor, axis: int = 0) -> Any:
+    own = shape_of(a)
+    d = axis_of("flip", axis, len(own))
+    return _moved("flip", a, own, lambda i: replaced(i, d, own[d] - 1 - i[d]))
+
+
+def reshape(a: te.Tensor, newshape: Any) -> Any:
+    """One extent may be -1, for what the others leave."""
+    own = shape_of(a)
+    wanted = list(get_const_tuple(newshape if isinstance(newshape, Iterable) else [newshape]))
+    open_ones = [d for d, n in enumerate(wanted) if equal_const_int(n, -1)]
+    if len(open_ones) == 1 and not equal_const_int(prod(wanted), 0):
+        wanted[open_ones[0]] = prod(own) // prod(replaced(wanted, open_ones[0]))
+    before, after = get_const_tuple([prod(own), prod(wanted)])
+    if any(isinstance(n, int) and n < 0 for n in wanted) or (
+        isinstance(before, int) and isinstance(after, int) and before != after
+    ):
+        raise error.ValueError(f"reshape: the shape {own} cannot become {newshape}")
+
+    def source(indices: Sequence[Any]) -> list[Any]:
+        digits = unravel_index(ravel_index(indices, wanted), own)
+        # A call in which the sizes differ fails its bounds check.
+        return (
+            [digits[0] + larger(before - after, after - before) * own[0], *digits[1:]]
+            if digits
+            else digits
+        )
+
+    return _moved("reshape", a, wanted, source)
+
+
+def concatenate(a_tuple: Sequence[te.Tensor], axis: int = 0) -> Any:
+    shapes = [shape_of(a) for a in a_tuple]
+    if len({len(own) for own in shapes}) != 1:
+        raise error.ValueError(
+            f"concatenate: expected tensors of one rank, got the shapes {shapes}"
+        )
+    d = axis_of("concatenate", axis, len(shapes[0]))
+    starts = [0, *itertools.accumulate(own[d] for own in shapes)]
+    common = functools.partial(common_extent, "concatenate")
+    others = [
+        functools.reduce(common, extents)
+        for extents in zip(*(replaced(own, d) for own in shapes), strict=True)
+    ]
+
+    def element(i: Sequence[Any], first: int, end: int) -> Any:
+        if end - first == 1:
+            return a_tuple[first](*replaced(i, d, i[d] - starts[first]))
+        middle = (first + end) // 2
+        return te.if_then_else(
+            i[d] < starts[middle], element(i, first, middle), element(i, middle, end)
+        )
+
+    return te.compute(
+        [*others[:d], starts[-1], *others[d:]],
+        lambda *i: element(i, 0, len(shapes)),
+        "T_concat",
+        "injective",
+    )
+
+
+def stack(a: Sequence[te.Tensor], axis: int = 0) -> Any:
+    return concatenate([expand_dims(tensor, axis) for tensor in a], axis)
+
+
+def _slice_bounds(extent: Extent, begin: Any, end: Any, step: int) -> tuple[Extent, Extent]:
+    """The first index and the count, as for Python's slices."""
+    low, high = (0, extent) if step > 0 else (-1, extent - 1)
+
+    def clamped(bound: Any, default: Extent) -> Extent:
+        if bound is None:
+            return default
+        (value,) = get_const_tuple([bound])
+        if isinstance(value, int):
+            value = max(min(value, 2**31 - 1), 1 - 2**31)
+            return larger(value + extent, low) if value < 0 else smaller(value, high)
+        return larger(smaller(te.if_then_else(value < 0, value + extent, value), high), low)
+
+    first, last = clamped(begin, low if step > 0 else high), clamped(end, high if step > 0 else low)
+    return first, larger(
+        ((last - first if step > 0 else first - last) + abs(step) - 1) // abs(step), 0
+    )
+
+
+def strided_slice(
+    a: te.Tensor,
+    begin: Sequence[Any],
+    end: Sequence[Any],
+    strides: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    slice_mode: str = "end",
+) -> Any:
+    """With the `slice_mode` "size", `end` holds counts, of which -1 means the rest."""
+    if slice_mode not in ("end", "size"):
+        raise error.ValueError(
+            f"strided_slice: expected the slice_mode 'end' or 'size', got {slice_mode!r}"
+        )
+    extents = list(shape_of(a))
+    firsts, steps = [0] * len(extents), [1] * len(extents)
+    given = list(itertools.zip_longest(begin, end, strides or ()))
+    for d, (start, stop, step) in zip(
+        axes_of("strided_slice", axes or range(len(given)), len(extents)), given, strict=True
+    ):
+        steps[d] = 1 if step is None or slice_mode == "size" else get_const_int(step)
+        if steps[d] == 0:
+            raise error.ValueError("strided_slice: a stride cannot be zero")
+        if slice_mode == "size" and stop is not None:
+            stop = (
+                None
+                if get_const_int(stop) < 0
+                else _slice_bounds(extents[d], start, None, 1)[0] + stop
+            )
+        firsts[d], extents[d] = _slice_bounds(extents[d], start, stop, steps[d])
+    return _moved(
+        "strided_slice",
+        a,
+        extents,
+        lambda i: (first + n * step for first, n, step in zip(firsts, i, steps, strict=True)),
+    )
+
+
+def split(ary: te.Tensor, indices_or_sections: Any, axis: int = 0) -> list[Any]:
+    d = axis_of("split", axis, len(shape_of(ary)))
+    extent, cuts = shape_of(ary)[d], indices_or_sections
+    if not isinstance(cuts, Iterable):
+        count = get_const_int(cuts)
+        if count <= 0 or (isinstance(extent, int) and extent % count):
+            raise error.ValueError(
+                f"split: an extent of {extent} does not make {count} equal parts"
+            )
+        cuts = [extent // count * part for part in range(1, count)]
+    return [
+        strided_slice(ary, [start], [stop], axes=[d])
+        for start, stop in itertools.pairwise([0, *cuts, None])
+    ]
+
+
+def repeat(a: te.Tensor, repeats: int, axis: int) -> Any:
+    own = shape_of(a)
+    d = axis_of("repeat", axis, len(own))
+    return _moved(
+        "repeat",
+        a,
+        replaced(own, d, own[d] * repeats),
+        lambda i: replaced(i, d, i[d] // larger(repeats, 1)),
+    )
+
+
+def tile(a: te.Tensor, reps: Sequence[int]) -> Any:
+    whole = expand_dims(a, 0, max(len(reps) - len(shape_of(a)), 0))
+    own = shape_of(whole)
+    counts = [1] * (len(own) - len(reps)) + list(reps)
+    return _moved(
+        "tile",
+        whole,
+        [n * count for n, count in zip(own, counts, strict=True)],
+        lambda i: (x % larger(n, 1) for x, n in zip(i, own, strict=True)),
+    )
+
+
+def trilu(data: te.Tensor, k: Any, upper: bool) -> Any:
+    """Zero on one side of the diagonal `k` of the last two axes."""
+
+    def element(*i: Any) -> Any:
+        is_kept = i[-1] - i[-2] >= k if upper else i[-1] - i[-2] <= k
+        return te.if_then_else(is_kept, data(*i), te.const(0, data.dtype))
+
+    axis_of("trilu", -2, len(shape_of(data)))
+    return te.compute(data.shape, element, "trilu", "elemwise")
+
+
+def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = "float32") -> Any:
+    first, end = (0, start) if stop is None else (start, stop)
+    if isinstance(step, int | float) and step == 0:
+        raise error.ValueError("arange: the step cannot be zero")
+    wide = "float64" if te.const(0, dtype).dtype._is_float else "int64"
+    count = -((first - end) // step)
+    return te.compute(
+        [larger(int(count) if isinstance(count, float) else count, 0)],
+        lambda i: (te.const(first, wide) + i.astype(wide) * te.const(step, wide)).astype(dtype),
+        "T_arange",
+        "injective",
+    )
+
+
+def shape(array: te.Tensor, dtype: Any = "int32") -> Any:
+    def element(i: Any) -> Any:
+        value = te.const(0, dtype)
+        for d, extent in enumerate(shape_of(array)):
+            value = te.if_then_else(i == d, te.const(extent, dtype), value)
+        return value
+
+    return te.compute([len(shape_of(array))], element, "T_shape", "injective")
+
+
+def ndarray_size(array: te.Tensor, dtype: Any = "int32") -> Any:
+    return te.compute(
+        [],
+        lambda: te.const(prod(te.const(n, dtype) for n in shape_of(array)), dtype),
+        "ndarray_size",
+        "injective",
+    )

@@ -1,0 +1,31 @@
+"""The Versatile Tensor Accelerator, simulated: an example of adding an accelerator to Tenloom.
+
+It takes nothing but public parts: memory scopes, pragmas, a tensor intrinsic, a lowering pass and
+global functions.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tenloom
+from tenloom.ir.transform import PassContext
+from tenloom.vta.environment import Environment, get_env
+from tenloom.vta.lowering import lower_to_instructions
+
+__all__ = ["Environment", "build", "build_config", "get_env", "lower"]
+
+
+def build_config(debug_flag: int = 0, opt_level: int = 2, **options: Any) -> PassContext:
+    """The scope in which `tenloom.lower` and `tenloom.build` make VTA's instructions."""
+    return PassContext(opt_level, config={"tirx.add_lower_pass": [(0, lower_to_instructions)]})
+
+
+def lower(*args: Any, **kwargs: Any) -> tenloom.IRModule:
+    with build_config():
+        return tenloom.lower(*args, **kwargs)
+
+
+def build(*args: Any, **kwargs: Any) -> tenloom.runtime.Executable:
+    with build_config():
+        return tenloom.build(*args, **kwargs)

@@ -1,0 +1,154 @@
+// Matrix products on whichever BLAS the machine has.
+#include <dlfcn.h>
+#include <link.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <optional>
+#include <vector>
+
+#include "contrib/library.h"
+#include "runtime/text.h"
+
+namespace tenloom::contrib {
+namespace {
+
+struct Blas {
+  void* sgemm = nullptr;
+  void* dgemm = nullptr;
+  bool has_long_sizes = false;
+};
+
+std::optional<Blas> open_blas(const std::string& file) {
+  // The wheels of OpenBLAS rename its functions, and that in NumPy's also takes 64-bit sizes.
+  constexpr auto kSpellings = std::to_array<std::pair<std::string_view, std::string_view>>(
+      {{"", ""}, {"scipy_", ""}, {"scipy_", "64_"}, {"", "64_"}});
+  void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!library) return std::nullopt;
+  for (const auto& [prefix, suffix] : kSpellings) {
+    const Blas blas{dlsym(library, concat(prefix, "cblas_sgemm", suffix).c_str()),
+                    dlsym(library, concat(prefix, "cblas_dgemm", suffix).c_str()), !suffix.empty()};
+    if (blas.sgemm && blas.dgemm) return blas;
+  }
+  dlclose(library);
+  return std::nullopt;
+}
+
+/// One that is loaded already comes first, since a second would bring a second pool of threads.
+std::vector<std::string> candidates() {
+  if (const char* chosen = std::getenv("TENLOOM_BLAS"); chosen && *chosen != '\0') return {chosen};
+  std::vector<std::string> files;
+  const auto add_if_blas = [](dl_phdr_info* library, size_t /*size*/, void* found) {
+    if (std::strstr(library->dlpi_name, "openblas") || std::strstr(library->dlpi_name, "mkl_rt"))
+      static_cast<std::vector<std::string>*>(found)->emplace_back(library->dlpi_name);
+    return 0;
+  };
+  dl_iterate_phdr(add_if_blas, &files);
+  files.insert(files.end(), {"libopenblas.so.0", "libmkl_rt.so.2", "libmkl_rt.so", "libcblas.so.3",
+                             "libblas.so.3"});
+  return files;
+}
+
+const Blas& blas() {
+  static const Blas found = [] {
+    const std::vector<std::string> files = candidates();
+    for (const std::string& file : files) {
+      if (const auto opened = open_blas(file)) return *opened;
+    }
+    fail(ErrorKind::kFileNotFound, "no BLAS was found as ", join(files),
+         ": install Debian's libopenblas0, the wheel scipy-openblas32 or MKL, or set TENLOOM_BLAS "
+         "to the file of one");
+  }();
+  return found;
+}
+
+struct Product {
+  bool transposes_a, transposes_b;
+  int64_t rows, columns, depth;
+};
+
+template <class Size, class Real>
+void call_gemm(void* function, const Product& p, const Real* a, const Real* b, Real* c) {
+  constexpr int kRowMajor = 101;
+  constexpr int kAsItIs = 111;
+  constexpr int kTransposed = 112;
+  const auto size = [](int64_t n) {
+    if (!std::in_range<Size>(n)) fail(ErrorKind::kValue, "this BLAS takes no extent of ", n);
+    return static_cast<Size>(n);
+  };
+  using Gemm = void(int, int, int, Size, Size, Size, Real, const Real*, Size, const Real*, Size,
+                    Real, Real*, Size);
+  reinterpret_cast<Gemm*>(function)(
+      kRowMajor, p.transposes_a ? kTransposed : kAsItIs, p.transposes_b ? kTransposed : kAsItIs,
+      size(p.rows), size(p.columns), size(p.depth), 1, a, size(p.transposes_a ? p.rows : p.depth),
+      b, size(p.transposes_b ? p.depth : p.columns), 0, c, size(p.columns));
+}
+
+/// An operand with one matrix serves the whole batch.
+template <class Real>
+void multiply(void* function, const Product& p, const Tensor& a, const Tensor& b, const Tensor& c) {
+  const auto matrix = [](const Tensor& t, int64_t number) {
+    const auto shape = t.shape();
+    return static_cast<Real*>(t.data()) +
+           (shape.size() == 3 && shape[0] > 1 ? number * shape[1] * shape[2] : 0);
+  };
+  const auto gemm = blas().has_long_sizes ? call_gemm<int64_t, Real> : call_gemm<int32_t, Real>;
+  for (int64_t i = 0; i < (c.shape().size() == 3 ? c.shape()[0] : 1); ++i)
+    gemm(function, p, matrix(a, i), matrix(b, i), matrix(c, i));
+}
+
+bool overlap(const Tensor& x, const Tensor& y) {
+  const auto start = [](const Tensor& t) { return reinterpret_cast<intptr_t>(t.data()); };
+  return start(x) < start(y) + y.byte_size() && start(y) < start(x) + x.byte_size();
+}
+
+/// (a, b, c, transposes_a, transposes_b)
+void matmul(Args args, size_t rank) {
+  Ref<Tensor> a = compact_tensor(args, 0, Use::kRead);
+  Ref<Tensor> b = compact_tensor(args, 1, Use::kRead);
+  const Ref<Tensor> c = compact_tensor(args, 2, Use::kWrite);
+  const DType dtype = c->dtype();
+  if (a->dtype() != dtype || b->dtype() != dtype || (dtype != kFloat32 && dtype != kFloat64)) {
+    fail(ErrorKind::kType, "expected all float32 or all float64, got ", a->dtype(), ", ",
+         b->dtype(), " and ", dtype);
+  }
+  Product p{args[3].as_int() != 0, args[4].as_int() != 0, 0, 0, 0};
+  const auto extent = [rank](const Ref<Tensor>& t, bool is_last) {
+    return t->shape()[rank - (is_last ? 1 : 2)];
+  };
+  const auto has_batch = [&](const Ref<Tensor>& t) {
+    return rank == 2 || t->shape()[0] == 1 || t->shape()[0] == c->shape()[0];
+  };
+  if (a->shape().size() != rank || b->shape().size() != rank || c->shape().size() != rank ||
+      !has_batch(a) || !has_batch(b) || extent(a, p.transposes_a) != extent(c, false) ||
+      extent(b, !p.transposes_b) != extent(c, true) ||
+      extent(a, !p.transposes_a) != extent(b, p.transposes_b)) {
+    fail(ErrorKind::kValue, "the shapes ", tuple_text(a->shape()), " and ", tuple_text(b->shape()),
+         " do not multiply to ", tuple_text(c->shape()));
+  }
+  p.rows = extent(c, false);
+  p.columns = extent(c, true);
+  p.depth = extent(b, p.transposes_b);
+  if (c->byte_size() == 0) return;
+  if (p.depth == 0) {
+    std::memset(c->data(), 0, c->byte_size());
+    return;
+  }
+  if (overlap(*a, *c)) a = a->clone();
+  if (overlap(*b, *c)) b = b->clone();
+  if (dtype == kFloat32) return multiply<float>(blas().sgemm, p, *a, *b, *c);
+  multiply<double>(blas().dgemm, p, *a, *b, *c);
+}
+
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization)
+const Library kCblas{
+    {"tvm.contrib.cblas.matmul", 5, without_result([](Args args) { matmul(args, 2); })},
+    {"tvm.contrib.cblas.batch_matmul", 5, without_result([](Args args) { matmul(args, 3); })},
+    {"tvm.contrib.cblas.batch_matmul_iterative", 5,
+     without_result([](Args args) { matmul(args, 3); })},
+};
+
+}  // namespace
+}  // namespace tenloom::contrib

@@ -1,0 +1,39 @@
+// What the libraries of global functions share.
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <string>
+#include <utility>
+
+#include "tenloom/function.h"
+#include "tenloom/tensor.h"
+
+namespace tenloom::contrib {
+
+/// Registers functions as the runtime is loaded. Their errors start with their names.
+class Library {
+ public:
+  struct Entry {
+    std::string name;
+    int least_arguments;
+    std::function<Any(Args)> body;
+  };
+  Library(std::initializer_list<Entry> entries) noexcept;
+};
+
+/// For a body that gives nothing.
+template <class Body>
+auto without_result(Body body) {
+  return [body](Args args) {
+    body(args);
+    return Any();
+  };
+}
+
+enum class Use : uint8_t { kRead, kWrite };
+
+/// Throws unless the argument is a compact tensor on the CPU that may be used so.
+Ref<Tensor> compact_tensor(Args args, size_t position, Use use);
+
+}  // namespace tenloom::contrib
