@@ -275,7 +275,7 @@ Image image_of(const Exprs& indices, const Loops& loops, const Exprs& guards, Fa
     simple_indices = transformed(indices, [&](const Expr& e) { return simplify(e, facts); });
     simple_guards = conjuncts(simplify(all_of(guards), facts));
   }
-  const Image simple = Unwinder(simple_indices, loops, simple_guards, facts).run();
+  Image simple = Unwinder(simple_indices, loops, simple_guards, facts).run();
   if (simple.is_exact && simple.conditions.empty() && simple.iterations.size() == loops.size())
     return simple;
   const Image raw = Unwinder(indices, loops, guards, facts).run();

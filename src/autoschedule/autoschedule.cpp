@@ -112,10 +112,11 @@ class GraphScheduler {
   /// Last stages first, since a chain is found from its end.
   void fuse_rows(bool with_contractions) {
     if (graph_.stages.size() < 2) return;
-    std::vector<bool> is_free;
-    for (const Nest& stage : graph_.stages) {
-      is_free.push_back(!code_[is_free.size()] && is_usual(stage) &&
-                        (with_contractions || !plan_contraction(as_contraction(stage), machine_)));
+    std::vector<bool> is_free(graph_.stages.size());
+    for (size_t i = 0; i < is_free.size(); ++i) {
+      const Nest& stage = graph_.stages[i];
+      is_free[i] = !code_[i] && is_usual(stage) &&
+                   (with_contractions || !plan_contraction(as_contraction(stage), machine_));
     }
     for (size_t last = is_free.size(); last-- > 0;) {
       const auto plan =

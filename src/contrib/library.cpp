@@ -28,12 +28,13 @@ Ref<Tensor> compact_tensor(Args args, size_t position, Use use) {
     fail(ErrorKind::kType, "expected a tensor as argument ", position, ", got ",
          args[position].type_name());
   }
-  const auto tensor = make_ref<Tensor>(*view, nullptr);
-  if (view->device.device_type != kDLCPU || !tensor->is_compact()) {
-    fail(ErrorKind::kValue, "argument ", position, " must be contiguous, and on the CPU");
-  }
-  if (use == Use::kWrite && args[position].is_read_only()) {
-    fail(ErrorKind::kValue, "argument ", position, " is an output, and is read-only");
+  auto tensor = make_ref<Tensor>(*view, nullptr);
+  if (view->device.device_type != kDLCPU)
+    fail(ErrorKind::kValue, "argument ", position, " is not on the CPU");
+  if (use == Use::kRead) return tensor->is_compact() ? tensor : tensor->clone();
+  if (!tensor->is_compact() || args[position].is_read_only()) {
+    fail(ErrorKind::kValue, "argument ", position,
+         " is an output, and must be contiguous and writable");
   }
   return tensor;
 }

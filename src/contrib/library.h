@@ -33,7 +33,7 @@ auto without_result(Body body) {
 
 enum class Use : uint8_t { kRead, kWrite };
 
-/// Throws unless the argument is a compact tensor on the CPU that may be used so.
+/// An input that is not compact is copied. Throws unless it is a tensor that may be used so.
 Ref<Tensor> compact_tensor(Args args, size_t position, Use use);
 
 }  // namespace tenloom::contrib

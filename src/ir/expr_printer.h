@@ -29,7 +29,7 @@ class ExprPrinter {
   std::string shape(const Exprs& extents);
   std::string attributes(const Attributes& items);
   std::string attribute_value(const NodeRef& value);
-  std::string element(const BufferRef& buffer, const Exprs& indices);
+  std::string element(const BufferRef& buffer, const Exprs& at);
   std::string reducer(const Reducer& reducer);
 
   const std::string& name(const Node& item, const std::string& wanted);

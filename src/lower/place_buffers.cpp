@@ -28,7 +28,7 @@ class Sinker final : public arith::ScopedRewriter {
   Expr expr(const Expr& e) override { return e; }
 
   Stmt stmt(const Stmt& s) override {
-    const Stmt result = ScopedRewriter::stmt(s);
+    Stmt result = ScopedRewriter::stmt(s);
     const auto* scope = result.as<Allocate>();
     if (!scope) return result;
     Stmts parts = statements_of(scope->body);

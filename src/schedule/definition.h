@@ -18,7 +18,7 @@ struct Following {
 /// they cannot vouch for it.
 class Definition {
  public:
-  Definition(const Tree& tree, std::string_view step, const std::string& block);
+  Definition(const Tree& tree, std::string_view step, const std::string& name);
 
   const ir::Block& block() const { return *path_.back().as<ir::Block>(); }
   const ir::Stmts& path() const { return path_; }

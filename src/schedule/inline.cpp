@@ -47,7 +47,7 @@ const Store& sole_assignment(std::string_view step, const Block& block) {
 Stmt replace_loads(const Stmt& s, const BufferRef& buffer,
                    FunctionRef<Expr(const Exprs&)> value_at) {
   std::vector<std::pair<Exprs, Expr>> known;
-  const Stmt replaced = rewrite<Load>(s, [&](const Load& read) -> Expr {
+  Stmt replaced = rewrite<Load>(s, [&](const Load& read) -> Expr {
     if (read.buffer != buffer) return nullptr;
     for (const auto& [indices, value] : known) {
       if (same(indices, read.indices)) return value;

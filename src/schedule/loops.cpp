@@ -42,8 +42,10 @@ bool has_free_order(const arith::Accesses& accesses, const Vars& loops) {
       if (starts_again || !same(access.indices, accesses.back().indices) ||
           all_of(access.guards)->is_volatile)
         return false;
-    } else if (step || !access.writes || !(step = access.path.back().as<Combine>())) {
+    } else if (step || !access.writes || !access.path.back().as<Combine>()) {
       return false;
+    } else {
+      step = access.path.back().as<Combine>();
     }
   }
   return step && algebra_of(*step->reducer) == Algebra::kCommutative;

@@ -195,7 +195,7 @@ std::string Tree::unused_block_name(const std::string& wanted) const {
 }
 
 Stmt Tree::with_distinct_names(const Stmt& s, std::unordered_set<std::string>& taken) {
-  const Stmt renamed = downcast<StmtNode>(map_children(s, [&](const NodeRef& child) -> NodeRef {
+  Stmt renamed = downcast<StmtNode>(map_children(s, [&](const NodeRef& child) -> NodeRef {
     return child.as<StmtNode>() ? NodeRef(with_distinct_names(downcast<StmtNode>(child), taken))
                                 : child;
   }));

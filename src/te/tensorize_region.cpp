@@ -64,9 +64,9 @@ Region tensorize_region(const Stage& stage, const AxisRanges& bounds) {
     arith::Facts facts;
     const arith::Box box =
         arith::hull_of(accesses, Exprs(points[0].size(), index_constant(INT32_MAX)), facts);
-    std::vector<Range> ranges;
-    for (size_t d = 0; d < box.origin.size(); ++d)
-      ranges.push_back({twins.to_user(box.origin[d]), twins.to_user(box.extents[d])});
+    std::vector<Range> ranges(box.origin.size());
+    for (size_t d = 0; d < ranges.size(); ++d)
+      ranges[d] = {twins.to_user(box.origin[d]), twins.to_user(box.extents[d])};
     return ranges;
   };
 

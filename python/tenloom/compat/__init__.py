@@ -20,10 +20,7 @@ def old_name(module: str, name: str) -> Any:
     if whole in absent.NAMES:
         return absent.Absent(whole, absent.NAMES[whole])
     if name not in spellings.NAMES.get(module, ()):
-        raise error.AttributeError(
-            f"module {module!r} has no attribute {name!r}. If Apache TVM has one, Tenloom lacks "
-            "it: the page tvm.md of the manual says what to use instead"
-        )
+        raise error.AttributeError(f"module {module!r} has no attribute {name!r}. {absent.POINTER}")
     home, _, current = spellings.NAMES[module][name].rpartition(".")
     return getattr(importlib.import_module(f"tenloom.{home}".rstrip(".")), current)
 

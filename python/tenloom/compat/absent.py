@@ -28,9 +28,8 @@ MODULES = {
         for package in ("contrib", "support")
     },
     **{f"tenloom.contrib.{name}": _GPU for name in ("nvcc", "cudnn", "cublas", "hipblas", "rocm")},
-    **{f"tenloom.contrib.{name}": "use contrib.cblas" for name in ("mkl", "dnnl")},
+    **{f"tenloom.contrib.{name}": "use contrib.cblas" for name in ("mkl", "mkldnn", "dnnl")},
     "tenloom.support.nvcc": _GPU,
-    "tenloom.topi.cuda": _GPU,
 }
 
 NAMES = {
@@ -40,6 +39,10 @@ NAMES = {
         for name in ("build", "VirtualMachine", "BlockBuilder", "transform", "op")
     },
     "tenloom.runtime.system_lib": "export a library, and link it or use load_module",
+    **{
+        f"tenloom.vta.{name}": "there is only the simulator"
+        for name in ("reconfig_runtime", "program_fpga", "top")
+    },
     "tenloom.te.gradient": "state the derivative as a formula",
     **{
         f"tenloom.tirx.{name}": "use call_extern, with the pragma import_llvm"
@@ -74,3 +77,6 @@ def advice_for_module(name: str) -> str | None:
     while name and name not in MODULES:
         name = name.rpartition(".")[0]
     return MODULES.get(name)
+
+
+POINTER = "If Apache TVM has it, Tenloom lacks it: see tvm.md in the manual for what to use"

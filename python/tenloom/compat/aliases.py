@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from tenloom.compat.absent import Absent, advice_for_module
+from tenloom.compat.absent import POINTER, Absent, advice_for_module
 
 
 class _Alias:
@@ -45,7 +45,18 @@ class _AbsentModules:
         pass
 
 
+class _LastResort:
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> None:
+        if name.startswith("tenloom."):
+            # Under any other name than the one asked for, `from ... import` keeps this message.
+            alias = "tvm" + name.removeprefix("tenloom")
+            raise ModuleNotFoundError(f"there is no {name}. {POINTER}", name=alias)
+
+
 def install_absent_modules() -> None:
+    sys.meta_path.append(_LastResort())
     sys.meta_path.insert(0, _AbsentModules())
 
 

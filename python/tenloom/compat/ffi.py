@@ -1,6 +1,6 @@
 """`tvm_ffi`, where the real one is not installed."""
 
-from tenloom.ir import structural_equal, structural_hash
+from tenloom.ir import Node, structural_equal, structural_hash
 from tenloom.runtime import (
     Array,
     Device,
@@ -19,12 +19,17 @@ from tenloom.runtime import (
 )
 from tenloom.runtime import DataType as dtype
 
+Object, Shape, String = Node, Array, str
+
 __all__ = [
     "Array",
     "Device",
     "Function",
     "Map",
     "Module",
+    "Object",
+    "Shape",
+    "String",
     "Tensor",
     "convert",
     "cpu",
@@ -38,3 +43,5 @@ __all__ = [
     "structural_equal",
     "structural_hash",
 ]
+
+__path__: list[str] = []

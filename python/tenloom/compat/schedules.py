@@ -1,6 +1,7 @@
-"""`topi.generic` and `topi.x86`. Every `schedule_*` gives a schedule with no step in it, which the
-automatic scheduler takes over."""
+"""`topi.generic` and its kin for each target. Every `schedule_*` gives a schedule with no step in
+it, which the automatic scheduler takes over."""
 
+import sys
 from typing import Any
 
 from tenloom import te
@@ -12,7 +13,13 @@ def default_schedule(outs: Any, *args: Any, **kwargs: Any) -> te.Schedule:
     )
 
 
+def AutoInlineInjective(sch: te.Schedule) -> None:
+    """The automatic scheduler inlines by itself."""
+
+
 def __getattr__(name: str) -> Any:
+    if name in ("nn", "injective", "reduction", "extern"):
+        return sys.modules[__name__]
     if not name.startswith("schedule_"):
         raise AttributeError(f"Tenloom has no {name!r} for one target: use topi.nn")
     return default_schedule

@@ -36,6 +36,14 @@ _MODULES = {
     "topi.nn.utils": "topi.nn.layout",
     "topi.generic": "compat.schedules",
     "topi.x86": "compat.schedules",
+    "topi.cuda": "compat.schedules",
+    "contrib.pickle_memoize": "compat.suite_tools",
+    "_ffi": "compat.ffi",
+    "_ffi.base": "compat.suite_tools",
+    "ffi": "compat.ffi",
+    "ir.base": "ir.reflection",
+    "tirx.analysis": "compat.nodes",
+    "tir.analysis": "compat.nodes",
     "topi.testing": "compat.topi_testing",
 }
 MODULES = {f"tenloom.{old}": f"tenloom.{current}" for old, current in _MODULES.items()}
@@ -63,6 +71,8 @@ NAMES = {
         **_from("ir", "save_json load_json Range"),
         **_from("compat.forms", "float32 int32 int8 handle"),
         **_DEVICES,
+        **_from("compat.intrinsics", "call_intrin register_intrin_rule"),
+        "call_pure_intrin": "compat.intrinsics.call_intrin",
         "select": "tirx.Select",
         "convert": "ir.attrs.as_nodes",
         "get_env_func": "ir.EnvFunc",
@@ -71,11 +81,24 @@ NAMES = {
         "build_config": "compat.options.build_config",
     },
     "tenloom.te": {"size_var": "te.var", "trace": "tirx.trace"},
-    "tenloom.ir": _from("tirx", "PrimExpr"),
+    "tenloom.ir": {
+        **_from("tirx.expr", "PrimExpr Op"),
+        **_from("compat.intrinsics", "register_intrin_lowering register_op_attr"),
+    },
+    "tenloom.te.schedule": {
+        "Buffer": "tirx.Buffer",
+        "IterVar": "tirx.IterVar",
+        **_from("compat.schedules", "AutoInlineInjective"),
+    },
+    "tenloom.testing": _from(
+        "compat.suite_tools", "assert_prim_expr_equal requires_cudnn requires_x86"
+    ),
     "tenloom.tirx": {
         **_from("s_tir", "Schedule ScheduleError TensorIntrin IndexMap"),
         "Block": "tirx.SBlock",
         "SizeVar": "tirx.Var",
+        "call_intrin": "compat.intrinsics.call_intrin",
+        **_from("compat.nodes", "AttrStmt Load Store"),
         "LetStmt": "tirx.Bind",
     },
     "tenloom.s_tir": {"BlockRV": "s_tir.SBlockRV"},
@@ -87,6 +110,8 @@ NAMES = {
     },
     "tenloom.runtime": {
         **_DEVICES,
+        **_from("compat.ffi", "Object String"),
+        "ShapeTuple": "runtime.Array",
         "NDArray": "runtime.Tensor",
         "PackedFunc": "runtime.Function",
         "const": "tirx.const",
@@ -108,6 +133,8 @@ def _ffi_token(value: Any) -> Callable[[], Any]:
 
 
 MEMBERS: dict[str, dict[str, Callable[[Any], Any]]] = {
+    "For": {"for_type": attrgetter("kind")},
+    "Call": {"name": lambda call: str(call.op)},
     "PrimFunc": {"__tvm_ffi_object__": _ffi_token},
     "IRModule": {"__tvm_ffi_object__": _ffi_token},
     "Node": {"handle": lambda node: ctypes.c_void_p(node._address)},
@@ -130,6 +157,7 @@ MEMBERS: dict[str, dict[str, Callable[[Any], Any]]] = {
     },
     "Schedule": {"get_block": attrgetter("get_sblock")},
     "Target": {
+        "max_num_threads": lambda target: int(target.attrs.get("max_num_threads", 1024)),
         "target_name": attrgetter("kind.name"),
         "options": lambda target: str(target).split()[1:],
         "device_name": lambda target: target.attrs.get("device", ""),

@@ -157,6 +157,7 @@ def make_node(type_key: str, /, **fields: Any) -> Any:
     """A record or an IR node, by the name of its type and its fields."""
     if declared := attrs_class(type_key):
         return declared(**fields)
+    fields.pop("span", None)
     kind = type_key.rpartition(".")[2]
     nodes = {key: as_nodes(x) if isinstance(x, list | tuple) else x for key, x in fields.items()}
     return _core.make({"Tensor": "SymbolicTensor"}.get(kind, kind), **nodes)

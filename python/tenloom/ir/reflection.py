@@ -6,6 +6,7 @@ what it is and whose value is a Tuple of its parts.
 
 from __future__ import annotations
 
+import base64
 import difflib
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -14,7 +15,9 @@ from tenloom import _core, error
 from tenloom.ir.attrs import Attrs, EnvFunc, attrs_class
 from tenloom.ir.module import IRModule
 from tenloom.ir.node import Node, Range
-from tenloom.runtime import Array, Map
+from tenloom.runtime import Array, Map, Tensor
+from tenloom.runtime._pickles import load_tensor, tensor_state
+from tenloom.target import Target
 
 
 def _flat(items: Iterable[tuple[Any, Any]]) -> list[Any]:
@@ -43,6 +46,8 @@ _DECODERS: dict[str, Callable[..., Any]] = {
     "tenloom.EnvFunc": EnvFunc,
     "tenloom.Attrs": _record,
     "tenloom.IRModule": IRModule,
+    "tenloom.Target": Target,
+    "tenloom.Tensor": lambda text: load_tensor(base64.b64decode(text, validate=True)),
 }
 
 
@@ -97,6 +102,10 @@ class _Encoder:
                 )
             case Range():
                 return self._tagged("Range", *value)
+            case Target():
+                return self._tagged("Target", value.export())
+            case Tensor():
+                return self._tagged("Tensor", base64.b64encode(tensor_state(value)).decode())
             case EnvFunc():
                 return self._tagged("EnvFunc", value.name)
             case Attrs():

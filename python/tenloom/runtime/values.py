@@ -36,6 +36,10 @@ class Array(tuple[_Item, ...]):
     def __ne__(self, other: object) -> bool:
         return tuple.__ne__(self, tuple(other) if isinstance(other, list) else other)
 
+    def __getitem__(self, index: Any) -> Any:
+        found = tuple.__getitem__(self, index)
+        return Array(found) if isinstance(index, slice) else found
+
     def __repr__(self) -> str:
         return repr(list(self))
 

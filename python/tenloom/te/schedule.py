@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tenloom import _core, error, tirx
+from tenloom import _core, compat, error, tirx
 from tenloom.compat.absent import Absent
 from tenloom.ir import Range
 from tenloom.runtime import Array, Map
@@ -274,3 +274,7 @@ def InferBound(sch: Schedule) -> Map[IterVar, Range]:
 def ScheduleOps(sch: Schedule, dom_map: Any = None, keep_trivial_loops: bool = False) -> tirx.Stmt:
     """The loops that the schedule makes."""
     return sch._stages.lower(sch._stages.natural_parameters(), "main").body
+
+
+def __getattr__(name: str) -> Any:
+    return compat.old_name(__name__, name)

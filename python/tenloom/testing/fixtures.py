@@ -20,7 +20,7 @@ def parameter(
     if by_dict is not None:
         values, ids = tuple(by_dict.values()), list(by_dict)
 
-    def value(request: Any) -> Any:
+    def value(*_instance: Any, request: Any) -> Any:
         return request.param
 
     return pytest.fixture(params=values, ids=ids, scope="session")(value)
@@ -33,7 +33,7 @@ def parameters(*value_sets: Sequence[Any], ids: Sequence[str] | None = None) -> 
     group = next(_groups)
 
     def fixture_for(values: Sequence[Any]) -> Any:
-        def value(request: Any) -> Any:
+        def value(*_instance: Any, request: Any) -> Any:
             if not hasattr(request, "param"):
                 pytest.fail('testing.parameters needs pytest_plugins = ["tenloom.testing.plugin"]')
             return request.param

@@ -38,7 +38,8 @@ def pytest_generate_tests(metafunc: Any) -> None:
         metafunc.parametrize("target", target_cases(metafunc.function))
     groups: dict[int, dict[str, Any]] = collections.defaultdict(dict)
     for name, found in definitions.items():
-        if name not in given and (joint := JOINT_CASES.get(found[-1].func)):
+        function = getattr(found[-1].func, "__func__", found[-1].func)
+        if name not in given and (joint := JOINT_CASES.get(function)):
             groups[joint[0]][name] = joint
     for members in groups.values():
         _, columns, ids = zip(*members.values(), strict=True)

@@ -11,6 +11,7 @@ import numpy as np
 
 from tenloom import _core, error
 from tenloom._register import registered, stands_for
+from tenloom.compat import with_old_members
 from tenloom.ir.node import Node, Range, field
 from tenloom.runtime import Array, DataType
 
@@ -296,6 +297,15 @@ class StringImm(PrimExpr):
     def __init__(self, value: str) -> None:
         self._become(_core.string_constant(value))
 
+    def __eq__(self, other: object) -> bool:
+        return self.value == (other.value if isinstance(other, StringImm) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
 
 class _Built(PrimExpr):
     """A node that `__new__` builds, and that may fold into one of another class."""
@@ -313,10 +323,28 @@ class Cast(_Built):
         return const(value, dtype) if is_number else as_expr(value).astype(dtype)
 
 
+class Op(str):
+    """The name of an intrinsic, such as "exp"."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def get(name: str) -> Op:
+        return Op(name.removeprefix("tirx.").removeprefix("tir."))
+
+    @property
+    def name(self) -> str:
+        return f"tirx.{self}"
+
+
 @registered
+@with_old_members
 class Call(PrimExpr):
-    op: str = field("op")
     args: Array[PrimExpr] = field("args")
+
+    @property
+    def op(self) -> Op:
+        return Op(self._field("op"))
 
 
 @registered

@@ -6,8 +6,9 @@ import enum
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tenloom import _core
+from tenloom import _core, error
 from tenloom._register import registered, stands_for
+from tenloom.compat import with_old_members
 from tenloom.ir.node import Node, field
 from tenloom.runtime import Array
 from tenloom.tirx._attributes import from_nodes, to_nodes
@@ -82,7 +83,9 @@ class Bind(_Built):
 
 
 @registered
+@with_old_members
 class For(_Annotated):
+    Serial, Parallel, Vectorized, Unrolled, _ = ForKind
     loop_var: Var = field("var")
     extent: PrimExpr = field("extent")
     body: Stmt = field("body")
@@ -94,10 +97,14 @@ class For(_Annotated):
         extent: ExprLike,
         kind: int,
         body: Stmt,
-        thread_binding: IterVar | None = None,
+        thread_binding: Any = None,
         annotations: Mapping[str, Any] | None = None,
     ) -> Any:
         """The loop counts from zero with an exact variable, in terms of which the body is put."""
+        if isinstance(thread_binding, Stmt):  # An unused number once came before the body.
+            body, thread_binding = thread_binding, None
+        if not isinstance(body, Stmt):
+            raise error.TypeError(f"For: expected a statement as the body, got {body!r}")
         counter = (
             loop_var if loop_var.dtype == "index" else index_var(loop_var.name, loop_var.dtype)
         )

@@ -6,10 +6,11 @@ from __future__ import annotations
 from typing import Any
 
 from tenloom import error, te
+from tenloom.topi.broadcast import broadcast_shape, stretched_indices
 from tenloom.topi.transform import reshape
 from tenloom.topi.utils import Extent, axis_of, get_const_int, replaced, shape_of
 
-__all__ = ["gather", "gather_nd", "one_hot", "take"]
+__all__ = ["adv_index", "gather", "gather_nd", "one_hot", "sequence_mask", "take"]
 
 
 def _from_either_end(index: Any, extent: Extent) -> Any:
@@ -84,5 +85,30 @@ def one_hot(
         [*own[:d], depth, *own[d:]],
         lambda *i: te.if_then_else(indices(*replaced(i, d)) == i[d], on, off),
         "T_one_hot",
+        "injective",
+    )
+
+
+def adv_index(data: te.Tensor, indices: list[te.Tensor]) -> Any:
+    """As NumPy's `data[i, j]`, for tensors that broadcast."""
+    own, points = shape_of(data), broadcast_shape("adv_index", list(map(shape_of, indices)))
+    axis_of("adv_index", len(indices) - 1, len(own))
+
+    def element(*i: Any) -> Any:
+        chosen = (index(*stretched_indices(index.shape, i[: len(points)])) for index in indices)
+        return data(*map(_from_either_end, chosen, own), *i[len(points) :])
+
+    return te.compute([*points, *own[len(indices) :]], element, "advanced_index", "injective")
+
+
+def sequence_mask(
+    data: te.Tensor, valid_length: te.Tensor, mask_value: Any = 0, axis: int = 0
+) -> Any:
+    """Of the first two axes, `axis` is time and the other is the batch."""
+    time, masked = axis_of("sequence_mask", axis, 2), te.const(mask_value, data.dtype)
+    return te.compute(
+        data.shape,
+        lambda *i: te.if_then_else(i[time] < valid_length(i[1 - time]), data(*i), masked),
+        "T_sequence_mask",
         "injective",
     )

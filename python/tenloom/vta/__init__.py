@@ -29,3 +29,7 @@ def lower(*args: Any, **kwargs: Any) -> tenloom.IRModule:
 def build(*args: Any, **kwargs: Any) -> tenloom.runtime.Executable:
     with build_config():
         return tenloom.build(*args, **kwargs)
+
+
+def __getattr__(name: str) -> Any:
+    return tenloom.compat.old_name(__name__, name)

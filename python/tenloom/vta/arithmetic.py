@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tenloom import tirx
-from tenloom.vta.environment import GEMM_RESET, GEMM_STEP
+from tenloom.vta.environment import GEMM_RESET, GEMM_STEP, SKIP
 from tenloom.vta.environment import Environment as Env
 from tenloom.vta.memories import Placement
 from tenloom.vta.nests import Nest, at, is_zero, position, refuse, step_of
@@ -59,6 +59,8 @@ def lower_gemm(code: tirx.Stmt, placement: Placement) -> Any:
     if not isinstance(call, tirx.Call) or call.op != "call_packed":
         return None
     name, *pointers = list[Any](call.args)
+    if name.value in (SKIP + GEMM_STEP, SKIP + GEMM_RESET):
+        return tirx.SeqStmt([])
     if name.value not in (GEMM_STEP, GEMM_RESET):
         return None
     for pointer in pointers:

@@ -10,10 +10,13 @@ from tenloom.target import Target
 
 # The calls that the intrinsic leaves for the lowering pass, on pointers to tiles.
 GEMM_STEP, GEMM_RESET = "vta.gemm_step", "vta.gemm_reset"
+# Before the name of one of these or of a pragma, it stands for nothing.
+SKIP = "skip_"
 
 
 class Environment:
-    TARGET = "sim"
+    TARGET = MODEL = "sim"
+    LOG_BATCH, LOG_BLOCK_IN, LOG_BLOCK_OUT = 0, 4, 4
     BATCH = 1
     BLOCK_IN = BLOCK_OUT = 16
     INP_WIDTH = WGT_WIDTH = OUT_WIDTH = 8
@@ -24,6 +27,7 @@ class Environment:
     INP_ELEM_BYTES = OUT_ELEM_BYTES = 16
     WGT_ELEM_BYTES = 256
     ACC_ELEM_BYTES = 64
+    INP_ELEM_BITS, WGT_ELEM_BITS, ACC_ELEM_BITS, OUT_ELEM_BITS = 128, 2048, 512, 128
     inp_dtype = wgt_dtype = out_dtype = "int8"
     acc_dtype = "int32"
 
@@ -31,6 +35,15 @@ class Environment:
     dma_copy, alu = "dma_copy", "alu"
     target = Target("ext_dev -device=vta")
     target_host = "llvm"
+
+    _prefix = ""
+
+    @functools.cached_property
+    def mock(self) -> Environment:
+        """Its pragmas and its intrinsic make no instructions, which leaves the rest to count."""
+        mock = Environment()
+        mock._prefix, mock.dma_copy, mock.alu = SKIP, SKIP + self.dma_copy, SKIP + self.alu
+        return mock
 
     @functools.cached_property
     def gemm(self) -> te.TensorIntrin:
@@ -48,9 +61,11 @@ class Environment:
 
         def parts(ins: list[tirx.Buffer], outs: list[tirx.Buffer]) -> tuple[Any, Any, Any]:
             step = tirx.call_packed(
-                GEMM_STEP, outs[0].access_ptr("rw"), *(x.access_ptr("r") for x in ins)
+                self._prefix + GEMM_STEP,
+                outs[0].access_ptr("rw"),
+                *(x.access_ptr("r") for x in ins),
             )
-            return None, tirx.call_packed(GEMM_RESET, outs[0].access_ptr("w")), step
+            return None, tirx.call_packed(self._prefix + GEMM_RESET, outs[0].access_ptr("w")), step
 
         return te.decl_tensor_intrin(acc.op, parts, "GEMM")
 

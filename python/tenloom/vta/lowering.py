@@ -10,6 +10,7 @@ from tenloom.ir.transform import Sequential
 from tenloom.tirx import transform
 from tenloom.tirx.stmt_functor import ir_transform
 from tenloom.vta.arithmetic import lower_alu, lower_gemm
+from tenloom.vta.environment import SKIP
 from tenloom.vta.environment import Environment as Env
 from tenloom.vta.memories import MEMORIES, Placement
 from tenloom.vta.nests import nodes_in, refuse
@@ -37,6 +38,8 @@ class _Lowering:
             on_host = [buffer for buffer in code.buffers if buffer.scope() not in MEMORIES]
             return tirx.Allocate(on_host, self.statement(code.body))
         pragmas = code.annotations if isinstance(code, tirx.For) else {}
+        if any(key.startswith(f"pragma_{SKIP}") for key in pragmas):
+            return tirx.SeqStmt([])
         if f"pragma_{Env.dma_copy}" in pragmas:
             return lower_copy(code, self._placement)
         if f"pragma_{Env.alu}" in pragmas:

@@ -35,6 +35,27 @@ def test_what_is_absent_imports_and_says_what_to_use(name):
 def test_an_unknown_name_points_to_the_manual():
     with pytest.raises(AttributeError, match=r"Tenloom lacks it.*tvm\.md"):
         tvm.topi.nn.bitserial_dense  # noqa: B018
+    for statement in ("from tvm.contrib import tedd", "import tvm.micro"):
+        with pytest.raises(ImportError, match="Tenloom lacks it"):
+            exec(statement)
+
+
+def test_an_intrinsic_of_ones_own_in_the_first_constructors():
+    tvm.register_intrin_rule(
+        "llvm", "cube_root", lambda call: tvm.call_pure_extern(call.dtype, "cbrtf", *call.args)
+    )
+    a, i = tvm.placeholder((4,)), tvm.var("i")
+
+    def loop(ins, outs):
+        value = tvm.call_pure_intrin(
+            "float32", "cube_root", tvm.make.Load("float32", ins[0].data, i)
+        )
+        store = tvm.make.Store(outs[0].data, tvm.tir.call_intrin("float32", "tir.abs", value), i)
+        return tvm.make.For(i, 0, 4, tvm.stmt.For.Serial, 0, store)
+
+    b, x = tvm.extern(a.shape, [a], loop), np.float32([8, -27, 0, 1])
+    assert_close(run(tvm.build(tvm.create_schedule(b.op), [a, b]), [x], x), abs(np.cbrt(x)))
+    assert tvm.exp(i).op.name == "tirx.exp"
 
 
 def test_the_other_top_level_packages():
@@ -169,6 +190,13 @@ SUITE = """
     def test_two(target, dev, size, doubled):
         assert (target, dev, doubled) == ("llvm", tvm.cpu(), size * 2)
 
+    class TestInside:
+        width = tvm.testing.parameter(7)
+        left, right = tvm.testing.parameters((1, 2))
+
+        def test_one(self, width, left, right):
+            assert (width, left, right) == (7, 1, 2)
+
     def test_three(low, high):
         assert high == low + 1
 
@@ -198,4 +226,4 @@ def test_the_pytest_plugin(runner, tmp_path):
     (tmp_path / "test_suite.py").write_text(textwrap.dedent(SUITE))
     command = [sys.executable, *runner, "test_suite.py", "-q"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert "7 passed, 2 skipped" in done.stdout, done.stdout + done.stderr
+    assert "8 passed, 2 skipped" in done.stdout, done.stdout + done.stderr

@@ -32,13 +32,13 @@ def test_blas(batches, transa, transb, dtype):
 
 def test_blas_checks_its_arguments():
     gemm, x = tenloom.get_global_func("tvm.contrib.cblas.matmul"), random((4, 4))
-    expected = x @ x
-    gemm(x, x, x, False, False)
+    expected = x.T @ x
+    gemm(x.T, x, x, False, False)
     assert_close(x, expected)
     for arguments, message in [
         ((x, x[:3], x, 0, 0), r"\(4, 4\) and \(3, 4\) do not multiply"),
         ((x, x.astype("float64"), x, 0, 0), "all float32 or all float64"),
-        ((x.T, x, x, 0, 0), "contiguous"),
+        ((x, x, x.T, 0, 0), "contiguous"),
         ((x, x), "expected 5 arguments"),
         ((x, 1, x, 0, 0), "expected a tensor"),
     ]:

@@ -61,6 +61,12 @@ def test_all_of_it_pickles():
         assert ir.structural_equal(pickle.loads(pickle.dumps(value)), value, True)
 
 
+def test_targets_and_tensors_are_saved():
+    target, values = tenloom.target.Target("llvm -mattr=+avx2", "llvm"), [[1.5, 2]]
+    loaded = ir.load_json(ir.save_json([target, tenloom.runtime.tensor(values)]))
+    assert (loaded[0], loaded[1].numpy().tolist()) == (target, values)
+
+
 def test_the_order_of_a_map_does_not_count():
     assert ir.structural_equal({"a": 1, "b": [2]}, {"b": (2,), "a": tirx.const(1)})
     assert ir.structural_hash({"a": 1, "b": 2}) == ir.structural_hash({"b": 2, "a": 1})

@@ -195,6 +195,32 @@ def causal(q, k, v, bias):
 
 
 CASES = {
+    "depth_to_space": (
+        lambda a: nn.depth_to_space(a, 2, mode="CRD"),
+        by_torch(lambda a: F.pixel_shuffle(a, 2)),
+        [(2, 8, 3, 5)],
+    ),
+    "space_to_depth": (
+        lambda a: nn.depth_to_space(nn.space_to_depth(a, 2, "NHWC"), 2, "NHWC"),
+        np.positive,
+        [(2, 4, 6, 3)],
+    ),
+    "l2_normalize": (lambda a: nn.l2_normalize(a, 1e-9, 1), by_torch(F.normalize), [X]),
+    "scale_shift": (
+        nn.scale_shift_nchw,
+        lambda a, w, b: a * w[:, None, None] + b[:, None, None],
+        [IMAGE, (6,), (6,)],
+    ),
+    "adv_index": (
+        lambda a, *i: topi.adv_index(a, i),
+        lambda a, i, j: a[i, j],
+        [X, integers(-3, 3, 2, 1), integers(0, 4, 6)],
+    ),
+    "sequence_mask": (
+        topi.sequence_mask,
+        lambda a, n: a * (np.arange(3)[:, None] < n)[..., None],
+        [X, integers(0, 4, 4)],
+    ),
     "operators": (
         lambda a, b: -(2 * a + b) / b.astype("float32"),
         lambda a, b: -(2 * a + b) / b,
@@ -527,6 +553,35 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_operator(name, symbolic):
     check(*CASES[name], symbolic)
+
+
+REFERENCES = {
+    "conv2d_hwcn_python": (nn.conv2d_hwcn, [(7, 8, 3, 2), (3, 3, 3, 4)], (2, "SAME")),
+    "depthwise_conv2d_python_nhwc": (
+        nn.depthwise_conv2d_nhwc,
+        [(2, 7, 8, 3), (3, 3, 3, 2)],
+        (1, 1),
+    ),
+    "depthwise_conv2d_python_nchw": (nn.depthwise_conv2d_nchw, [IMAGE, (6, 2, 3, 3)], (1, 1)),
+    "conv1d_ncw_python": (nn.conv1d_ncw, [(2, 3, 19), (4, 3, 3)], (2, "SAME", 2)),
+    "conv2d_transpose_nchw_python": (nn.conv2d_transpose_nchw, [IMAGE, (6, 2, 3, 3)], (2, 1)),
+    "batch_matmul": (nn.batch_matmul, [X, X], ()),
+    "dense": (lambda x, w, b, _: nn.dense(x, w, b), [(3, 5), (4, 5), (4,)], (True,)),
+    "strided_slice_python": (topi.strided_slice, [X], ([1, 0], [3, -1], [1, 2])),
+    "gather_nd_python": (topi.gather_nd, [X, integers(0, 3, 2, 6)], ()),
+    "one_hot": (topi.one_hot, [integers(0, 3, 2, 6)], (1, 0, 3, 1, "int32")),
+    "softmax_python": (nn.softmax, [X], (1,)),
+    "layer_norm_python": (nn.layer_norm, [X, (5,), (5,)], ([2],)),
+    "rms_norm_python": (nn.rms_norm, [X, (4,)], ([1],)),
+    "group_norm_python": (nn.group_norm, [IMAGE, (6,), (6,)], (2, 1, [2, 3])),
+}
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+def test_the_references_in_numpy_agree(name):
+    operator, shapes, options = REFERENCES[name]
+    reference = getattr(topi.testing, name)
+    check(lambda *a: operator(*a, *options), lambda *a: reference(*a, *options), shapes, False)
 
 
 MISTAKES = {

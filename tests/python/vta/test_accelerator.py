@@ -105,7 +105,7 @@ def test_a_padded_convolution(band, stride):
     assert counts["alu"] * 16 == counts["out"] == expected.nbytes
 
 
-def vector_sum(tiles, reuses=False, with_alu=True):
+def vector_sum(tiles, reuses=False, with_alu=True, env=env):
     a, b = (te.placeholder((1, tiles, 1, 16), "int32", name) for name in "ab")
     copies = [te.compute(t.shape, t, f"{t.name}_chip") for t in (a, b)]
     sums = [te.compute(a.shape, lambda *i: copies[0](*i) + copies[1](*i), "sum")]
@@ -150,6 +150,13 @@ def test_the_debug_mode_counts_and_does_not_compute():
         simulator.debug_mode(0)
     assert simulator.stats()["alu_counter"] == 9
     assert not out.any()
+
+
+def test_the_mock_environment_makes_no_instructions():
+    x = np.zeros((1, 9, 1, 16), "int32")
+    simulator.clear_stats()
+    vector_sum(9, env=env.mock)(x, x, x.astype("int8"))
+    assert not any(simulator.stats().values())
 
 
 def test_what_the_chip_cannot_do_is_refused():

@@ -144,8 +144,21 @@ def conv2d(
     data_layout: str = "NCHW",
     kernel_layout: str = "",
     out_dtype: Any = None,
+    *,
+    layout: str = "",
 ) -> Any:
-    return conv(input, filter, strides, padding, dilation, 1, data_layout, kernel_layout, out_dtype)
+    """`layout` is another name for `data_layout`."""
+    return conv(
+        input,
+        filter,
+        strides,
+        padding,
+        dilation,
+        1,
+        layout or data_layout,
+        kernel_layout,
+        out_dtype,
+    )
 
 
 def _plain(layout: str) -> Callable[..., Any]:

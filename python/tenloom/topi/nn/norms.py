@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tenloom import error, te
+from tenloom.topi import reduction
 from tenloom.topi.broadcast import elementwise, stretched_indices
 from tenloom.topi.nn.activation import along_axis
 from tenloom.topi.nn.padding import pad
@@ -13,7 +14,16 @@ from tenloom.topi.reduction import reduced
 from tenloom.topi.transform import reshape
 from tenloom.topi.utils import as_float, axes_of, axis_of, common_extent, prod, replaced, shape_of
 
-__all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "lrn", "rms_norm"]
+__all__ = [
+    "batch_norm",
+    "group_norm",
+    "instance_norm",
+    "l2_normalize",
+    "layer_norm",
+    "lrn",
+    "rms_norm",
+    "scale_shift_nchw",
+]
 
 
 def _mean(
@@ -109,12 +119,16 @@ def instance_norm(
     data: te.Tensor,
     gamma: te.Tensor | None,
     beta: te.Tensor | None,
-    channel_axis: int,
-    axis: Any,
+    channel_axis: Any = 1,
+    axis: Any = None,
     epsilon: float = 1e-5,
 ) -> Any:
+    if not isinstance(channel_axis, int):  # Without it, the later arguments each move up.
+        channel_axis, axis, epsilon = 1, channel_axis, epsilon if axis is None else axis
     channel = axes_of("instance_norm", channel_axis, len(shape_of(data)))
-    mean, variance = _moments(data, axes_of("instance_norm", axis, data.ndim))
+    mean, variance = _moments(
+        data, axes_of("instance_norm", axis or range(2, data.ndim), data.ndim)
+    )
     return _normalised(
         "instance_norm",
         data,
@@ -214,4 +228,23 @@ def lrn(
         lambda x, total: (x / te.power(bias + total * (alpha / size), beta)).astype(x.dtype),
         data,
         squares,
+    )
+
+
+def l2_normalize(data: te.Tensor, eps: float, axis: Any = None) -> Any:
+    squares = reduction.sum(elementwise("square", lambda x: x * x, data), axis, True)
+    return elementwise(
+        "l2_normalize",
+        lambda x, total: (x * te.rsqrt(te.max(total, eps))).astype(x.dtype),
+        data,
+        squares,
+    )
+
+
+def scale_shift_nchw(Input: te.Tensor, Scale: te.Tensor, Shift: te.Tensor) -> Any:
+    return elementwise(
+        "scale_shift",
+        lambda x, a, b: x * a + b,
+        Input,
+        *(along_axis(x, 1, 4) for x in (Scale, Shift)),
     )
