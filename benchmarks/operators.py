@@ -210,10 +210,11 @@ def layer_norm(rows: int, n: int) -> Operator:
     def formula(te: Any, x: Any, scale: Any, shift: Any) -> Any:
         total = _over_last(te, te.sum, x.shape, x, "total")
         mean = te.compute((rows,), lambda i: total[i] / n, "mean")
-        squares = _over_last(te, te.sum, x.shape, lambda i, k: (x[i, k] - mean[i]) ** 2, "squares")
+        centred = te.compute(x.shape, lambda i, j: x[i, j] - mean[i], "centred")
+        squares = _over_last(te, te.sum, x.shape, lambda *i: centred(*i) * centred(*i), "squares")
         factor = te.compute((rows,), lambda i: te.rsqrt(squares[i] / n + 1e-5), "factor")
         return te.compute(
-            x.shape, lambda i, j: (x[i, j] - mean[i]) * factor[i] * scale[j] + shift[j], "norm"
+            x.shape, lambda i, j: centred[i, j] * factor[i] * scale[j] + shift[j], "norm"
         )
 
     return Operator(

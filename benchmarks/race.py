@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 from chart import draw
 from operators import Operator
-from workloads import Workload, all_workloads
+from workloads import ON_NUMPY, Workload, all_workloads
 
 HERE = Path(__file__).parent
 TURN_SECONDS = 0.06
@@ -117,9 +117,10 @@ def report(workload: Workload, times: dict[str, list[float]]) -> None:
 
 
 def lead(times: dict[str, list[float]]) -> float:
-    """Over the fastest peer."""
-    peers = times.keys() - {"tenloom", REFERENCE_ONLY}
-    return min(speedup(times, "tenloom", peer) for peer in peers)
+    """Over the fastest peer. Where Tenloom also ran on NumPy's arrays, that is what meets NumPy."""
+    peers = times.keys() - {"tenloom", ON_NUMPY, REFERENCE_ONLY}
+    own = {"numpy": ON_NUMPY} if ON_NUMPY in times else {}
+    return min(speedup(times, own.get(peer, "tenloom"), peer) for peer in peers)
 
 
 def report_limits(operator: Operator, side: Side, seconds: float) -> None:

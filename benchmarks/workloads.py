@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from operators import GROUPS, Operator, at_random
 
 TUTORIALS = Path(__file__).parents[1] / "examples" / "schedules"
+ON_NUMPY = "tenloom on numpy"
 
 Array = NDArray[Any]
 # A call to time, and a way to read its result.
@@ -139,6 +140,19 @@ def from_operator(operator: Operator, group: str) -> Workload:
         call = partial(operator.with_numpy, *arrays())
         return call, call
 
+    def on_numpy_arrays() -> Entry:
+        tenloom = import_module("tenloom")
+        function = operator.function(tenloom.te)
+        kernel, inputs = tenloom.compile(function)["main"], arrays()
+        shape = tuple(map(int, function.params[-1].shape))
+
+        def call() -> Array:
+            out = np.empty(shape, operator.dtype)
+            kernel(*inputs, out)
+            return out
+
+        return call, call
+
     def reference() -> Array:
         torch = import_module("torch")
         return operator.with_torch(torch, *(torch.from_numpy(x).double() for x in arrays())).numpy()
@@ -151,6 +165,9 @@ def from_operator(operator: Operator, group: str) -> Workload:
     }
     if operator.with_numpy:
         sides["numpy"] = with_numpy
+        # Some of these take less time than PyTorch does to allocate a tensor.
+        if group == "random":
+            sides[ON_NUMPY] = on_numpy_arrays
     return Workload(operator.name, operator.flops, reference, sides, group=group, operator=operator)
 
 

@@ -78,6 +78,8 @@ std::vector<Rule> build_rules(DType dtype) {
       {max(max(x, c0), c1), max(x, max(c0, c1))},
   });
   // clang-format on
+  // On indices, the builders have folded a few of them already.
+  std::erase_if(rules, [](const Rule& rule) { return rule.pattern->size == 1; });
   return rules;
 }
 

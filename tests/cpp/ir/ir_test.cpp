@@ -58,7 +58,8 @@ TEST(Index, IsExactUnlessItHoldsData) {
   const Expr i = as_data(make_var("i"));
   const Expr x = make_var("x", kInt32);
   EXPECT_EQ(to_string(as_index(i * 65536 + 1)), "i * 65536 + 1");
-  EXPECT_EQ(to_string(as_index(x * 2)), R"(T.Cast("index", x * 2))");
+  EXPECT_TRUE(same(as_index(x * 2), cast(kIndex, x * 2)));
+  EXPECT_FALSE(as_index(i * 2).as<Cast>());
   EXPECT_EQ(to_string(as_guard(lt(i, 3) & lt(x, 3))), "i < 3 and x < 3");
 }
 
