@@ -8,7 +8,6 @@ from typing import Any
 
 from tenloom import runtime, te, topi
 from tenloom.target import Target
-from tenloom.tirx import PrimExpr
 
 float32, int32, int8, handle = "float32", "int32", "int8", "handle"
 
@@ -41,12 +40,6 @@ current_target = Target.current
 
 def create_target(target: Any) -> Target:
     return target if isinstance(target, Target) else Target(target)
-
-
-def script_var(dtype: str, name: str = "") -> PrimExpr:
-    from tenloom.script._types import Scalar
-
-    return Scalar(dtype)()
 
 
 def pool(data: te.Tensor, kernel: Any, stride: Any, padding: Any, *args: Any, **kwargs: Any) -> Any:

@@ -106,7 +106,7 @@ NAMES = {
     "tenloom.script.tirx": {
         "block": "script.tirx.sblock",
         "block_attr": "script.tirx.sblock_attr",
-        "var": "compat.forms.script_var",
+        **_from("compat.script_forms", "var LetStmt Assert"),
     },
     "tenloom.runtime": {
         **_DEVICES,

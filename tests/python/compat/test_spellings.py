@@ -128,6 +128,22 @@ def test_devices_and_targets():
     assert np.from_dlpack(tvm.nd.from_dlpack(tvm.nd.array([1, 2]).to_dlpack())).tolist() == [1, 2]
 
 
+def test_the_statements_of_earlier_printers():
+    from tvm.script import tir as T
+
+    @T.prim_func
+    def swap(X: T.Buffer((2,), "int32")):
+        with T.Assert(X[0] > 0, "it must be positive"), T.LetStmt(X[0]) as first:
+            X[0] = X[1]
+            X[1] = first
+
+    kernel, x = tvm.build(swap), np.int32([1, -2])
+    kernel(x)
+    assert x.tolist() == [-2, 1]
+    with pytest.raises(AssertionError, match="must be positive"):
+        kernel(x)
+
+
 def test_convert_makes_nodes():
     items = tvm.convert([1, 2.5, "a", True])
     assert [type(x) for x in items] == [
