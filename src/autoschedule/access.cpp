@@ -6,6 +6,7 @@
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/traverse.h"
+#include "tenloom/error.h"
 
 namespace tenloom::autoschedule {
 
@@ -91,11 +92,16 @@ bool runs_on(const Stmt& code, const Loop& outer, const Loop& inner) {
 
 int64_t estimate(const Expr& extent) {
   constexpr int64_t kTypicalSize = 768;
+  constexpr int64_t kVast = int64_t{1} << 50;
   if (const auto value = as_int(extent)) return *value;
-  const Expr guessed =
-      rewrite<Var>(extent, [](const Var& size) { return constant(size.dtype, kTypicalSize); });
-  const arith::Interval range = arith::Facts().bounds(guessed);
-  return std::max<int64_t>(range.is_point() ? range.lo : kTypicalSize, 1);
+  try {
+    const Expr guessed =
+        rewrite<Var>(extent, [](const Var& size) { return constant(size.dtype, kTypicalSize); });
+    const arith::Interval range = arith::Facts().bounds(guessed);
+    return std::clamp<int64_t>(range.is_point() ? range.lo : kTypicalSize, 1, kVast);
+  } catch (const Error&) {
+    return kVast;  // A product of many guesses overflows.
+  }
 }
 
 int64_t widest_element(const NodeRef& root) {

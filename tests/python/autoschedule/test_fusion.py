@@ -280,3 +280,11 @@ def test_an_argmax_whose_values_are_unused_joins_its_contraction():
     a, b = random((2000, 8), "int32") % 100, random((300, 8), "int32", 1) % 100
     expected = np.abs(a[:, None] - b).sum(2).argmin(1).astype("int32")
     assert_same(run(kernel, [a, b], expected), expected)
+
+
+def test_many_symbolic_axes():
+    x = te.placeholder([te.var(f"n{d}") for d in range(8)])
+    data = random((2, 1, 2, 1, 2, 3, 2, 5))
+    assert_close(
+        run(build(x, softmax(x)), [data], data), torch.from_numpy(data).softmax(-1).numpy()
+    )

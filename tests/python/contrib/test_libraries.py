@@ -18,7 +18,7 @@ def computed(stage, *arrays, like):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize(("transa", "transb"), itertools.product([False, True], repeat=2))
+@pytest.mark.parametrize(("transa", "transb"), list(itertools.product([False, True], repeat=2)))
 @pytest.mark.parametrize("batches", [((), ()), ((3,), (3,)), ((1,), (3,))], ids=str)
 def test_blas(batches, transa, transb, dtype):
     for depth in (0, 19):

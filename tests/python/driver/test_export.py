@@ -74,7 +74,7 @@ def test_a_failed_export_changes_nothing(tmp_path):
     for target, options, message in [
         (path, {"cc": "no-such-compiler"}, "cannot run 'no-such-compiler'"),
         (path, {"options": ["-lno_such_library"]}, "no_such_library"),
-        (tmp_path / "k.tar", {}, r"\.so or \.o"),
+        (tmp_path / "k.zip", {}, r"\.so or \.o"),
         (tmp_path / "mine.so", {}, "mine.h' is in the way"),
         (tmp_path / "missing" / "k.so", {}, "No such file"),
     ]:

@@ -110,7 +110,8 @@ def test_the_region_and_the_body_in_the_terms_of_the_graph():
         s[c], te.schedule.InferBound(s)
     )
     tenloom.ir.assert_structural_equal(
-        [axes[c.op.axis[0]], *inputs[a]], [[i * 4, 4], [i * 4, 4], [outer * 4, 4]]
+        [axes[c.op.axis[0]], *inputs[a]],
+        [tenloom.ir.Range.from_min_extent(x * 4, 4) for x in (i, i, outer)],
     )
     tenloom.ir.assert_structural_equal(
         s[c].restate_body(axes, inputs, intrinsic), intrinsic.op.body
