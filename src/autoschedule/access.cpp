@@ -104,6 +104,12 @@ int64_t estimate(const Expr& extent) {
   }
 }
 
+double volume(const Exprs& extents) {
+  double total = 1;
+  for (const Expr& extent : extents) total *= static_cast<double>(estimate(extent));
+  return total;
+}
+
 int64_t widest_element(const NodeRef& root) {
   int64_t bytes = 1;
   for_each<ExprNode>(root, [&](const ExprNode& e) {

@@ -33,6 +33,8 @@ bool runs_on(const ir::Stmt& code, const ir::Loop& outer, const ir::Loop& inner)
 
 /// An extent's value, with a typical number for each size that is not yet known.
 int64_t estimate(const ir::Expr& extent);
+/// The product of their estimates.
+double volume(const ir::Exprs& extents);
 
 /// The bytes of the widest data in `root`.
 int64_t widest_element(const ir::NodeRef& root);

@@ -27,9 +27,7 @@ constexpr int64_t kFewOutputTiles = 16;
 constexpr int64_t kMaxUnrolledWindow = 1000;  // In nodes.
 
 int64_t estimated_points(const Loops& loops) {
-  double points = 1;
-  for (const Loop& loop : loops) points *= static_cast<double>(estimate(loop.extent));
-  return static_cast<int64_t>(std::min(points, 1e15));
+  return static_cast<int64_t>(std::min(volume(extents_of(loops)), 1e15));
 }
 
 /// Cycles for each element if the vectors run along `loop`.

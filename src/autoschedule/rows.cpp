@@ -28,12 +28,6 @@ constexpr int64_t kFewestTiles = 4;
 constexpr int64_t kRowsToPackFor = 64;
 constexpr int64_t kVastTemporaries = 32;  // Times the second-level cache.
 
-double volume(const Exprs& extents) {
-  double total = 1;
-  for (const Expr& extent : extents) total *= static_cast<double>(estimate(extent));
-  return total;
-}
-
 /// The loops that subscript its results, if each subscript is one and nothing else is left.
 std::optional<Loops> result_loops(const Graph& graph, size_t position) {
   const Nest& stage = graph.stages[position];

@@ -6,7 +6,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from tenloom import runtime, te, topi
+import tenloom
+from tenloom import runtime, te
 from tenloom.target import Target
 
 float32, int32, int8, handle = "float32", "int32", "int8", "handle"
@@ -43,4 +44,4 @@ def create_target(target: Any) -> Target:
 
 
 def pool(data: te.Tensor, kernel: Any, stride: Any, padding: Any, *args: Any, **kwargs: Any) -> Any:
-    return topi.nn.pool2d(data, kernel, stride, 1, padding, *args, **kwargs)
+    return tenloom.topi.nn.pool2d(data, kernel, stride, 1, padding, *args, **kwargs)

@@ -50,13 +50,10 @@ class _Lowering:
         self._host_loops.append(code)
         body = self.statement(code.body)
         self._host_loops.pop()
+        if code.kind != tirx.ForKind.SERIAL and body.same_as(code.body):
+            return code
         # There is one accelerator, whatever threads the schedule names.
-        is_shared = code.kind != tirx.ForKind.SERIAL and not body.same_as(code.body)
-        return (
-            tirx.For(code.loop_var, 0, code.extent, tirx.ForKind.SERIAL, body)
-            if is_shared or code.kind == tirx.ForKind.SERIAL
-            else code
-        )
+        return tirx.For(code.loop_var, 0, code.extent, tirx.ForKind.SERIAL, body)
 
 
 def _issue_instructions(function: tirx.PrimFunc) -> tirx.PrimFunc:

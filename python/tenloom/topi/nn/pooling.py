@@ -8,7 +8,7 @@ from typing import Any
 from tenloom import error, te
 from tenloom.topi.nn.layout import Layout, padding_of, positive, spans_of, windows_in
 from tenloom.topi.nn.padding import pad_spatially
-from tenloom.topi.utils import for_each_axis, larger, prod, smaller
+from tenloom.topi.utils import as_float, for_each_axis, larger, prod, smaller
 
 __all__ = [
     "adaptive_pool",
@@ -29,9 +29,7 @@ def _is_max(pool_type: str) -> bool:
 
 def _wide(data: te.Tensor) -> str:
     """The dtype of a window's sum."""
-    return (
-        "int64" if not data.dtype._is_float else "float64" if data.dtype == "float64" else "float32"
-    )
+    return as_float(data) if data.dtype._is_float else "int64"
 
 
 def _mean(totals: te.Tensor, count: Callable[..., Any], dtype: str) -> Any:
