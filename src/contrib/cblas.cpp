@@ -46,8 +46,8 @@ std::vector<std::string> candidates() {
     return 0;
   };
   dl_iterate_phdr(add_if_blas, &files);
-  files.insert(files.end(), {"libopenblas.so.0", "libmkl_rt.so.2", "libmkl_rt.so", "libcblas.so.3",
-                             "libblas.so.3"});
+  files.insert(files.end(), {"libopenblas.so.0", "libmkl_rt.so.3", "libmkl_rt.so.2", "libmkl_rt.so",
+                             "libcblas.so.3", "libblas.so.3"});
   return files;
 }
 
