@@ -1,6 +1,7 @@
 // Tensor expressions, and compiling them.
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/tuple.h>
 
 #include "autoschedule/machine.h"
@@ -10,6 +11,9 @@
 #include "ir/compare.h"
 #include "nodes.h"
 #include "te/create_prim_func.h"
+#include "te/cuts.h"
+#include "te/gradient/gradient.h"
+#include "te/gradient/residuals.h"
 #include "te/tensor.h"
 #include "tenloom/compiler.h"
 
@@ -46,6 +50,18 @@ void bind_te(nb::module_& m) {
   });
   m.def("reducer", &te::graph::reducer);
   m.def("reduce", &te::graph::reduce);
+  m.def(
+      "gradient",
+      [](const TensorRef& output, const te::graph::Tensors& inputs,
+         const std::optional<TensorRef>& head) {
+        return te::graph::gradient(output, inputs, head.value_or(nullptr));
+      },
+      nb::arg("output"), nb::arg("inputs"), nb::arg("head").none());
+  m.def("gradients", &te::graph::gradients);
+  m.attr("stop_gradient_tag") = te::graph::kStopGradient;
+  m.def("residuals", &te::graph::residuals);
+  m.def("first_reached", &te::graph::first_reached);
+  m.def("with_replaced", &te::graph::with_replaced);
   m.def("create_prim_func", &te::graph::create_prim_func, nb::call_guard<WithoutGil>());
 }
 

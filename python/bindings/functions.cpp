@@ -1,4 +1,5 @@
-// Calling functions and modules from Python.
+#include "functions.h"
+
 #include <algorithm>
 #include <array>
 
@@ -40,6 +41,8 @@ Any kernel_argument(const Signature& signature, size_t position, nb::handle obje
   }
 }
 
+}  // namespace
+
 Any call_kernel(const Function& kernel, const Signature& signature, std::span<PyObject*> objects) {
   const SmallArray<Any, kInlineArguments> args(objects.size());
   // The runtime words the error for a wrong count.
@@ -64,6 +67,8 @@ Any call_kernel(const Function& kernel, const Signature& signature, std::span<Py
   report_writes();
   return result;
 }
+
+namespace {
 
 PyObject* call(const Function& function, PyObject* tuple, PyObject* keywords) {
   if (keywords && PyDict_Size(keywords) > 0)

@@ -118,6 +118,8 @@ NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param)
   bind_objects(m);
   bind_tensors(m);
   bind_functions(m);
+  bind_dispatch(m);
+  bind_xla(m);
   bind_files(m);
   bind_ir(m);
   bind_passes(m);

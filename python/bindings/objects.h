@@ -69,6 +69,8 @@ Result for_python(Result failed, const Body& body) noexcept {
 void bind_objects(nb::module_& m);
 void bind_tensors(nb::module_& m);
 void bind_functions(nb::module_& m);
+void bind_dispatch(nb::module_& m);
+void bind_xla(nb::module_& m);
 void bind_files(nb::module_& m);
 void bind_ir(nb::module_& m);
 void bind_passes(nb::module_& m);

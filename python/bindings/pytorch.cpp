@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <array>
 
 #include "runtime/layout.h"
@@ -27,6 +28,7 @@ struct Native {
 /// Looked up once, and kept for the life of the process.
 struct Api {
   nb::object tensor_type;
+  nb::object parameter_type;
   nb::object is_grad_enabled;
   nb::object increment_version;
   Native native;
@@ -34,6 +36,13 @@ struct Api {
 };
 
 const Api* api = nullptr;
+
+/// What says whether operators are being traced or transformed.
+struct Modes {
+  std::array<nb::object, 3> probes;
+  nb::object forward_mode;  // The globals of its module.
+  nb::str level{"_current_level"};
+};
 
 template <class Pointer>
 bool find(void* library, const char* symbol, Pointer& pointer) {
@@ -80,10 +89,38 @@ bool is_tensor(nb::handle object) {
     return false;
   void* library = dlopen(nb::str(nb::object(torch.attr("_C").attr("__file__"))).c_str(),
                          RTLD_LAZY | RTLD_NOLOAD);
-  api = new Api{torch.attr("Tensor"), torch.attr("is_grad_enabled"),
-                torch.attr("autograd").attr("graph").attr("increment_version"),
-                find_native(library, object), find_open_mp(library)};
+  api = new Api{
+      torch.attr("Tensor"),          torch.attr("nn").attr("Parameter"),
+      torch.attr("is_grad_enabled"), torch.attr("autograd").attr("graph").attr("increment_version"),
+      find_native(library, object),  find_open_mp(library)};
   return true;
+}
+
+bool is_plain(nb::handle object) {
+  return api && (object.type().is(api->tensor_type) || object.type().is(api->parameter_type));
+}
+
+bool needs_gradient(nb::handle tensor) {
+  const Native& native = api->native;
+  const bool requires_grad = native.tensor_offset
+                                 ? native.requires_grad(*native.in(tensor))
+                                 : nb::object(tensor.attr("requires_grad")).is(Py_True);
+  return requires_grad && api->is_grad_enabled().is(Py_True);
+}
+
+bool is_eager() {
+  static const Modes* modes = nullptr;
+  if (!modes) {
+    const nb::module_ core = nb::module_::import_("torch._C");
+    modes = new Modes{{core.attr("_len_torch_dispatch_stack"), core.attr("_is_tracing"),
+                       core.attr("_are_functorch_transforms_active")},
+                      nb::module_::import_("torch.autograd.forward_ad").attr("__dict__")};
+  }
+  const auto is_on = [](const nb::object& probe) {
+    return PyObject_IsTrue(call_with(probe, {}).ptr()) != 0;
+  };
+  PyObject* level = PyDict_GetItem(modes->forward_mode.ptr(), modes->level.ptr());
+  return std::ranges::none_of(modes->probes, is_on) && (!level || PyLong_AsLong(level) < 0);
 }
 
 const OpenMp* threads() { return api->open_mp.parallel ? &api->open_mp : nullptr; }
@@ -108,11 +145,7 @@ void require_writable(nb::handle tensor) {
   if (is_negated(tensor)) {
     fail(ErrorKind::kValue, "expected a plain output, got one with PyTorch's negative bit");
   }
-  const Native& native = api->native;
-  const bool requires_grad = native.tensor_offset
-                                 ? native.requires_grad(*native.in(tensor))
-                                 : nb::object(tensor.attr("requires_grad")).is(Py_True);
-  if (requires_grad && api->is_grad_enabled().is(Py_True)) {
+  if (needs_gradient(tensor)) {
     fail(ErrorKind::kValue, "expected an output that does not require grad, since autograd cannot ",
          "follow this write: use torch.no_grad() or detach()");
   }

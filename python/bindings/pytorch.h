@@ -8,6 +8,15 @@ namespace tenloom::python::pytorch {
 
 bool is_tensor(nb::handle object);
 
+/// A Tensor or a Parameter, and not a subclass that may have operators of its own.
+bool is_plain(nb::handle object);
+
+/// Whether autograd is to record what is done with it.
+bool needs_gradient(nb::handle tensor);
+
+/// Whether nothing traces or transforms operators. PyTorch must have been imported.
+bool is_eager();
+
 /// The OpenMP runtime that PyTorch's operators use, if there is one.
 const OpenMp* threads();
 

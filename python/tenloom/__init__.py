@@ -6,6 +6,7 @@ from typing import Any
 
 from tenloom import _core, compat, error, ir, runtime, target, te, tirx
 from tenloom._compile import build, compile, lower
+from tenloom._jit.function import jit
 from tenloom.ir import IRModule
 from tenloom.runtime import (
     DataType,
@@ -40,10 +41,12 @@ __all__ = [
     "get_global_func",
     "install_prefix",
     "ir",
+    "jit",
     "list_global_func_names",
     "lower",
     "num_threads",
     "register_global_func",
+    "register_torch_operator",
     "remove_global_func",
     "runtime",
     "set_num_threads",
@@ -70,6 +73,11 @@ _IMPORTED_ON_USE = (
 def install_prefix() -> str:
     """The folder with `include` and `lib`, which CMake takes as `CMAKE_PREFIX_PATH`."""
     return os.path.dirname(_core.__file__)
+
+
+def register_torch_operator() -> None:
+    """Lets PyTorch load an exported program that calls jitted functions."""
+    importlib.import_module(f"{__name__}._jit.for_torch").registered_operator()
 
 
 def __getattr__(name: str) -> Any:

@@ -100,7 +100,10 @@ class GraphScheduler {
         code_(graph_.stages.size()) {}
 
   Stmt run() {
-    if (graph_.level == Graph::Level::kFunction) fuse_rows(true);
+    if (graph_.level == Graph::Level::kFunction) {
+      for (size_t i = 0; i < graph_.stages.size(); ++i) code_[i] = as_sweep(graph_.stages[i]);
+      fuse_rows(true);
+    }
     if (graph_.level != Graph::Level::kRows) fuse_rows(false);
     for (size_t i = 0; i < graph_.stages.size(); ++i) {
       if (!code_[i]) schedule_stage(i);
@@ -109,6 +112,19 @@ class GraphScheduler {
   }
 
  private:
+  /// Null unless the stage's condition lets one sweep do the work of a search for each output.
+  Stmt as_sweep(const Nest& stage) const {
+    if (!is_usual(stage)) return nullptr;
+    if (const auto plan = plan_scatter(stage)) {
+      note(*plan, stage);
+      return apply(*plan, stage, machine_,
+                   [this](Nest map) { return schedule_plainly(std::move(map)); });
+    }
+    const auto plan = plan_running(stage);
+    if (plan) note(*plan, stage);
+    return plan ? apply(*plan, stage, machine_) : nullptr;
+  }
+
   /// Last stages first, since a chain is found from its end.
   void fuse_rows(bool with_contractions) {
     if (graph_.stages.size() < 2) return;

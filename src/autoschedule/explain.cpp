@@ -101,6 +101,16 @@ std::string explain(const RowsPlan& plan) {
                 ", so that their ", size_text(bytes), " of temporaries stay in the cache.");
 }
 
+std::string explain(const RunningPlan& plan, const Nest& stage) {
+  return concat(stage.name, " is a running total along ", plan.loop.var,
+                ", so each result goes on from its neighbour.");
+}
+
+std::string explain(const ScatterPlan& plan, const Nest& stage) {
+  return concat(stage.name, " is a scatter: each term goes straight to its place along ",
+                join(plan.named_loops), '.');
+}
+
 std::string explain_scratch(const Stmt& body) {
   std::vector<std::string> lines{"Scratch memory:"};
   collect_scratch(body, false, lines);

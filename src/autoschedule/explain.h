@@ -7,6 +7,8 @@
 #include "autoschedule/map.h"
 #include "autoschedule/reduction.h"
 #include "autoschedule/rows.h"
+#include "autoschedule/running.h"
+#include "autoschedule/scatter.h"
 
 namespace tenloom::autoschedule {
 
@@ -16,6 +18,8 @@ std::string explain(const ReductionPlan& plan, const schedule::Nest& stage);
 std::string explain(const ContractionPlan& plan, const schedule::Nest& stage,
                     const std::optional<Epilogue>& epilogue, const Machine& machine);
 std::string explain(const RowsPlan& plan);
+std::string explain(const RunningPlan& plan, const schedule::Nest& stage);
+std::string explain(const ScatterPlan& plan, const schedule::Nest& stage);
 
 /// The temporaries of a scheduled statement, with their sizes.
 std::string explain_scratch(const ir::Stmt& body);

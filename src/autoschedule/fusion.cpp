@@ -23,6 +23,8 @@ Stmt code_of(const Nest& stage) { return wrap(stage.loops, sequence({stage.init,
 
 /// A product is widened before it is rounded, as a fused multiply-add would leave it.
 Expr widened(const Expr& value) {
+  if (const Call* choice = as_call(value, Intrinsic::kIfThenElse))
+    return if_then_else(choice->args[0], widened(choice->args[1]), widened(choice->args[2]));
   const Binary* times = as_binary(value, BinaryOp::kMul);
   return times ? cast(kFloat32, times->a) * cast(kFloat32, times->b) : cast(kFloat32, value);
 }

@@ -65,10 +65,6 @@ class Converter {
   }
 
  private:
-  using TensorKey = std::pair<const Operation*, int64_t>;
-
-  static TensorKey key_of(const SymbolicTensor& t) { return {t.op.get(), t.value_index}; }
-
   [[noreturn]] static void refuse_twice(const std::string& name) {
     fail(ErrorKind::kValue, "create_prim_func: '", name, "' is listed twice");
   }

@@ -14,14 +14,6 @@ namespace {
 
 bool is_wide(DType dtype) { return dtype == kInt32 || dtype == kInt64; }
 
-/// Whether it is all indices, with no data left in it.
-bool is_exact(const Expr& e) {
-  bool exact = true;
-  for_each<ExprNode>(
-      e, [&](const ExprNode& part) { exact &= part.dtype == kIndex || part.dtype == kBool; });
-  return exact;
-}
-
 class Simplifier final : public Rewriter {
  public:
   explicit Simplifier(const Ranges& ranges) {
@@ -46,6 +38,13 @@ class Simplifier final : public Rewriter {
 };
 
 }  // namespace
+
+bool is_exact(const Expr& e) {
+  bool exact = true;
+  for_each<ExprNode>(
+      e, [&](const ExprNode& part) { exact &= part.dtype == kIndex || part.dtype == kBool; });
+  return exact;
+}
 
 void Twins::pair(const VarRef& user, const VarRef& index) {
   indices_[user] = cast(user->dtype, index);
@@ -81,5 +80,7 @@ Expr Twins::to_user(const Expr& e) const {
 }
 
 Expr simplified(const Expr& e, const Ranges& ranges) { return Simplifier(ranges).expr(e); }
+
+bool are_equal(const Expr& a, const Expr& b) { return is_int(simplified(eq(a, b), {}), 1); }
 
 }  // namespace tenloom::te::graph

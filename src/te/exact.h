@@ -14,6 +14,9 @@ struct Range {
 };
 using Ranges = std::unordered_map<ir::VarRef, Range>;
 
+/// Whether it is all indices, with no data left in it.
+bool is_exact(const ir::Expr& e);
+
 /// Pairs the user's variables with indices, and translates both ways.
 class Twins {
  public:
@@ -30,5 +33,7 @@ class Twins {
 
 /// `e` with its integers in normal form, and its comparisons decided where the ranges allow.
 ir::Expr simplified(const ir::Expr& e, const Ranges& ranges);
+
+bool are_equal(const ir::Expr& a, const ir::Expr& b);
 
 }  // namespace tenloom::te::graph

@@ -47,8 +47,6 @@ Exprs extents_of(const Axes& axes) {
   return transformed(axes, [](const AxisRef& axis) { return axis->extent; });
 }
 
-bool are_equal(const Expr& a, const Expr& b) { return is_int(simplified(eq(a, b), {}), 1); }
-
 AxisRef make_axis(std::string name, const Expr& begin, const Expr& end, AxisKind role) {
   check_integer(name, "bound", begin);
   check_integer(name, "bound", end);

@@ -50,6 +50,9 @@ Tensors inputs_of(const ir::Operation& op);
 std::vector<ir::OperationRef> operations_behind(
     const Tensors& outputs, ir::FunctionRef<ir::OperationRef(const ir::OperationRef&)> formula_of);
 std::vector<ir::OperationRef> operations_behind(const Tensors& outputs);
+using TensorKey = std::pair<const ir::Operation*, int64_t>;
+inline TensorKey key_of(const ir::SymbolicTensor& t) { return {t.op.get(), t.value_index}; }
+
 inline bool is_same_tensor(const ir::SymbolicTensor& a, const ir::SymbolicTensor& b) {
   return a.op == b.op && a.value_index == b.value_index;
 }

@@ -19,7 +19,6 @@ from tenloom import te
 
 EXTENTS = [1, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 48, 64, 65, 100]
 LONG_EXTENTS = [257, 800, 1100, 20000]
-MOST_POINTS = 400_000
 
 
 @dataclass
@@ -37,11 +36,15 @@ class Axis:
 
 
 class Program:
-    def __init__(self, seed):
+    most_points = 400_000
+
+    def __init__(self, seed, dtype=None, symbolic=None):
         self.rng = random.Random(seed)
         self.data = np.random.default_rng(seed)
-        self.dtype = self.rng.choice([*DTYPES[1:], "float32", "float32", "float32", "float64"])
-        self.symbolic = self.rng.choice([0, 0, 0.5, 1])
+        self.dtype = dtype or self.rng.choice(
+            [*DTYPES[1:], "float32", "float32", "float32", "float64"]
+        )
+        self.symbolic = self.rng.choice([0, 0, 0.5, 1]) if symbolic is None else symbolic
         self.sizes = {}
         self.inputs = []
         self.stages = []
@@ -204,7 +207,9 @@ class Program:
         rank = len(extents) if follows else self.rng.choice([0, 1, 2, 2, 2, 3, 3, 4])
         count = rank + self.rng.choice([0, 0, 1] if follows else [0, 1, 1, 1, 2, 3])
         while len(extents) < count:
-            extents.append(self.extent(MOST_POINTS / np.prod([max(n.values, 1) for n in extents])))
+            extents.append(
+                self.extent(self.most_points / np.prod([max(n.values, 1) for n in extents]))
+            )
         if not follows:
             self.rng.shuffle(extents)
         grids = np.indices([n.values for n in extents], sparse=True)
@@ -264,13 +269,17 @@ def check_seed(seed, target=None):
     program.check(target or TARGETS[seed % len(TARGETS)], schedule)
 
 
-if __name__ == "__main__":
+def search(check):
     first = int(sys.argv[2]) if len(sys.argv) > 2 else 0
     failures = 0
     for seed in range(first, first + int(sys.argv[1])):
         try:
-            check_seed(seed)
+            check(seed)
         except Exception as error:
             failures += 1
             print(f"seed {seed}: {error!r:.300}", flush=True)
-    sys.exit(failures > 0)
+    return failures > 0
+
+
+if __name__ == "__main__":
+    sys.exit(search(check_seed))

@@ -43,7 +43,6 @@ NAMES = {
         f"tenloom.vta.{name}": "there is only the simulator"
         for name in ("reconfig_runtime", "program_fpga", "top")
     },
-    "tenloom.te.gradient": "state the derivative as a formula",
     **{
         f"tenloom.tirx.{name}": "use call_extern, with the pragma import_llvm"
         for name in ("call_llvm_intrin", "call_llvm_pure_intrin")

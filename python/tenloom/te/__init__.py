@@ -3,6 +3,7 @@
 from typing import Any
 
 from tenloom import compat
+from tenloom.te.autodiff import gradient, stop_gradient
 from tenloom.te.extern import extern
 from tenloom.te.intrinsic import TensorIntrin, decl_tensor_intrin
 from tenloom.te.operation import (
@@ -46,11 +47,13 @@ __all__ = [
     "create_schedule",
     "decl_tensor_intrin",
     "extern",
+    "gradient",
     "max",
     "min",
     "placeholder",
     "reduce_axis",
     "scan",
+    "stop_gradient",
     "sum",
     "tag_scope",
     "thread_axis",

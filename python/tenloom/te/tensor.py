@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from types import EllipsisType, NoneType
 from typing import Any
 
@@ -96,16 +95,10 @@ class Tensor(Operand, Node):
     def _is_whole_tensor(self) -> bool:  # type: ignore[override]
         return self.ndim > 0
 
-    def _mapped(self, name: str, formula: Callable[[Any], Any]) -> Any:
-        from tenloom.topi.broadcast import elementwise
+    def __matmul__(self, other: Tensor) -> Any:
+        from tenloom.topi.products import matrix_product
 
-        return elementwise(name, formula, self) if self.ndim else formula(self())
-
-    def __neg__(self) -> Any:
-        return self._mapped("negative", lambda x: -x)
-
-    def astype(self, dtype: Any) -> Any:
-        return self._mapped("cast", lambda x: x.astype(dtype))
+        return matrix_product(self, other) if isinstance(other, Tensor) else NotImplemented
 
     def __eq__(self, other: object) -> bool:
         return (

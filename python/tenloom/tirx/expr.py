@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextvars
+import functools
 import numbers
 import operator
 from collections.abc import Callable, Iterable, Sequence
@@ -18,6 +20,14 @@ from tenloom.runtime import Array, DataType
 ExprLike: TypeAlias = "Operand | bool | int | float | np.generic"
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+# While `jit` traces with sizes as variables: what knows their values, and notes what was asked.
+current_trace: contextvars.ContextVar[Any] = contextvars.ContextVar("trace", default=None)
+
+
+def _decided(condition: PrimExpr) -> bool | None:
+    trace = current_trace.get()
+    return None if trace is None else trace.decide(condition)
 
 
 def _inferred_dtype(value: bool | int | float) -> str:
@@ -56,6 +66,8 @@ def as_exprs(*values: ExprLike) -> list[PrimExpr]:
     scalars count as Python's, so that `x / np.sqrt(n)` keeps the dtype of x."""
     operands = [value._expr() if isinstance(value, Operand) else value for value in values]
     is_double = any(isinstance(x, PrimExpr) and x.dtype == "float64" for x in operands)
+    if is_double:
+        operands = [value._as_double() if isinstance(value, Operand) else value for value in values]
     plain = [x.item() if isinstance(x, np.generic) else x for x in operands]
     return [const(x, "float64" if is_double and isinstance(x, float) else None) for x in plain]
 
@@ -105,14 +117,34 @@ def ramp(base: ExprLike, stride: ExprLike, lanes: int) -> PrimExpr:
     return _core.make("Ramp", dtype=dtype._with_lanes(lanes), **fields)  # type: ignore[no-any-return]
 
 
+def _on_elements(name: str, formula: Callable[..., Any], *operands: Any) -> Any:
+    """A tensor if any operand is a whole one, and otherwise None."""
+    if not any(getattr(operand, "_is_whole_tensor", False) for operand in operands):
+        return None
+    from tenloom.topi.broadcast import elementwise
+
+    return elementwise(name.lower(), formula, *operands)
+
+
+def _lifted(build: Callable[..., PrimExpr]) -> Callable[..., PrimExpr]:
+    def function(name: str, *operands: ExprLike) -> PrimExpr:
+        tensor = _on_elements(name, functools.partial(build, name), *operands)
+        return build(name, *operands) if tensor is None else tensor
+
+    return function
+
+
+@_lifted
 def binary(op: str, a: ExprLike, b: ExprLike) -> PrimExpr:
     return _core.binary(op, *as_exprs(a, b))
 
 
+@_lifted
 def call(name: str, *args: ExprLike) -> PrimExpr:
     return _core.call(name, as_exprs(*args))
 
 
+@_lifted
 def choose(name: str, condition: ExprLike, a: ExprLike, b: ExprLike) -> PrimExpr:
     choice = _core.call(name, [as_expr(condition), *as_exprs(a, b)])
     return choice if isinstance(condition, Verbatim) else _core.with_guard(choice)
@@ -122,10 +154,8 @@ def _operator(op: str, swapped: bool = False) -> Callable[[Operand, ExprLike], P
     def apply(self: Operand, other: ExprLike) -> PrimExpr:
         if not isinstance(other, Operand | numbers.Real | np.generic):
             return NotImplemented  # type: ignore[no-any-return]
-        if self._is_whole_tensor or getattr(other, "_is_whole_tensor", False):
-            from tenloom.topi.broadcast import elementwise
-
-            return elementwise(op.lower(), _operator(op, swapped), self, other)  # type: ignore[no-any-return]
+        if (tensor := _on_elements(op, apply, self, other)) is not None:
+            return tensor  # type: ignore[no-any-return]
         a, b = as_exprs(other, self) if swapped else as_exprs(self, other)
         if op == "pow":
             return call(op, a, b)
@@ -149,6 +179,10 @@ class Operand:
     def _expr(self) -> PrimExpr:
         raise NotImplementedError
 
+    def _as_double(self) -> PrimExpr:
+        """Beside a float64."""
+        return self._expr()
+
     __add__, __radd__ = _operator("Add"), _operator("Add", swapped=True)
     __sub__, __rsub__ = _operator("Sub"), _operator("Sub", swapped=True)
     __mul__, __rmul__ = _operator("Mul"), _operator("Mul", swapped=True)
@@ -165,28 +199,31 @@ class Operand:
     __le__, __ge__ = _operator("LE"), _operator("LE", swapped=True)
 
     def __pow__(self, exponent: ExprLike) -> PrimExpr:
-        base = self._expr()
         if isinstance(exponent, int | float) and exponent == 2:
-            return binary("Mul", base, base)
-        return call("pow", base, exponent)
+            return self._mapped("square", lambda x: x * x)
+        return call("pow", self, exponent)
+
+    def _mapped(self, name: str, formula: Callable[[PrimExpr], PrimExpr]) -> PrimExpr:
+        tensor = _on_elements(name, formula, self)
+        return formula(self._expr()) if tensor is None else tensor
 
     def __neg__(self) -> PrimExpr:
-        return _core.negate(self._expr())
+        return self._mapped("negative", _core.negate)
 
     def __pos__(self) -> PrimExpr:
-        return self._expr()
+        return self._mapped("identity", lambda x: x)
 
     def __abs__(self) -> PrimExpr:
         return call("abs", self)
 
     def __invert__(self) -> PrimExpr:
-        value = self._expr()
-        if value.dtype == "bool":
-            return call("Not", value)
-        return binary("Xor", value, const(-1).astype(value.dtype))
+        return self._mapped(
+            "invert",
+            lambda x: call("Not", x) if x.dtype == "bool" else x ^ const(-1).astype(x.dtype),
+        )
 
     def astype(self, dtype: Any) -> PrimExpr:
-        return _core.cast(DataType(dtype), self._expr())
+        return self._mapped("cast", functools.partial(_core.cast, DataType(dtype)))
 
     def equal(self, other: ExprLike) -> PrimExpr:
         return binary("EQ", self, other)
@@ -209,6 +246,8 @@ class Comparable(Operand):
     __ne__: Any = _operator("NE")
 
     def __bool__(self) -> bool:
+        if (answer := _decided(self._expr())) is not None:
+            return answer
         raise error.ValueError(
             f"{self._expr()} has no truth value until the kernel runs: in place of `if`, `and`, "
             "`or`, `not`, `min` and `max`, use te.if_then_else, te.all, te.any, ~, te.min and "
@@ -217,11 +256,15 @@ class Comparable(Operand):
 
 
 class PrimExpr(Comparable, Node):
-    __hash__ = Node.__hash__
     dtype: DataType = field("dtype")
 
     def _expr(self) -> PrimExpr:
         return self
+
+    def __hash__(self) -> int:
+        if (trace := current_trace.get()) is not None:
+            trace.refuse_hash(self)
+        return self._address
 
 
 @registered
@@ -433,12 +476,12 @@ class LE(BinaryOp): ...
 class EQ(BinaryOp):
     def __bool__(self) -> bool:
         """Whether the sides are the same expression, as dicts and lists need to know."""
-        return _core.same(self.a, self.b)
+        return _core.same(self.a, self.b) or bool(_decided(self))
 
 
 class NE(BinaryOp):
     def __bool__(self) -> bool:
-        return not _core.same(self.a, self.b)
+        return not _core.same(self.a, self.b) and _decided(self) is not False
 
 
 def GT(a: ExprLike, b: ExprLike) -> PrimExpr:

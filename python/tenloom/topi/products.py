@@ -110,6 +110,13 @@ def matmul(a: te.Tensor, b: te.Tensor, transp_a: bool = False, transp_b: bool = 
     return batched_product("matmul", a, b, (transp_a, transp_b))
 
 
+def matrix_product(a: te.Tensor, b: te.Tensor) -> Any:
+    """As NumPy's `@`, for which either may be a vector."""
+    if a.ndim > 1 and b.ndim > 1:
+        return matmul(a, b)
+    return tensordot(a, b, (-1, -min(b.ndim, 2)))
+
+
 def tensordot(a: te.Tensor, b: te.Tensor, axes: Any = 2) -> Any:
     rank_a, rank_b = len(shape_of(a)), len(shape_of(b))
     of_a, of_b = axes if isinstance(axes, Iterable) else (range(-axes, 0), range(axes))

@@ -56,7 +56,8 @@ def _by(name: str, reducer: Any, dtype: str | None = None) -> Callable[..., Any]
 sum = _by("sum", te.sum)
 max = _by("max", te.max)
 min = _by("min", te.min)
-prod = _by("prod", te.comm_reducer(operator.mul, lambda dtype: 1, "prod"))
+multiplied = te.comm_reducer(operator.mul, lambda dtype: 1, "prod")
+prod = _by("prod", multiplied)
 all = _by("all", te.comm_reducer(operator.and_, lambda dtype: True, "all"), "bool")
 any = _by("any", te.comm_reducer(operator.or_, lambda dtype: False, "any"), "bool")
 

@@ -74,7 +74,7 @@ def softplus(x: te.Tensor, beta: float = 1.0, threshold: float = 20.0) -> Any:
 
 def _powers(x: te.Tensor, axis: int) -> tuple[Any, Any, Any]:
     """The greatest value, the exponentials of the differences from it, and their sum."""
-    largest = reduction.max(x, axis, True)
+    largest = te.stop_gradient(reduction.max(x, axis, True))
     powers = elementwise(
         "softmax_exp", lambda v, top: te.exp(v.astype(as_float(x)) - top), x, largest
     )

@@ -1,0 +1,189 @@
+// The path of a jitted function's call once Python has seen one like it.
+//
+// Python keeps a dict from keys to lists of routes. A key says all about a call but its floats. A
+// route is a tuple (floats, positions, constants, run, rebuild, accepts, ...):
+// - the floats that must match, as pairs of a leaf's position and its value;
+// - where each operand is, among the leaves and then the constants;
+// - what takes the operands and gives a tuple;
+// - what makes the result of that, or None for its first item;
+// - what says whether the operands will do, or None if any will.
+
+#include <nanobind/stl/pair.h>
+
+#include <array>
+#include <bit>
+
+#include "foreign.h"
+#include "functions.h"
+#include "numpy.h"
+#include "pytorch.h"
+#include "runtime/layout.h"
+#include "runtime/small_array.h"
+
+namespace tenloom::python {
+namespace {
+
+constexpr size_t kInlineOperands = 16;
+
+/// A kernel, with a way to allocate each of its outputs: a function and its arguments.
+struct Launcher {
+  Ref<Function> kernel;
+  std::vector<std::pair<nb::object, nb::tuple>> allocators;
+
+  nb::object operator()(std::span<PyObject* const> operands) const {
+    nb::object outputs = nb::steal(PyTuple_New(std::ssize(allocators)));
+    const SmallArray<PyObject*, kInlineOperands> all(operands.size() + allocators.size());
+    std::ranges::copy(operands, all.begin());
+    for (size_t i = 0; i < allocators.size(); ++i) {
+      const auto& [allocate, arguments] = allocators[i];
+      PyObject* output =
+          call_with(allocate, {PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()})
+              .release()
+              .ptr();
+      PyTuple_SET_ITEM(outputs.ptr(), i, output);
+      all[operands.size() + i] = output;
+    }
+    call_kernel(*kernel, *kernel->signature(), all);
+    return outputs;
+  }
+};
+
+/// The leaves of a call's arguments, and its key. It gives up on one that is very large.
+class CallKey {
+ public:
+  CallKey(nb::handle args, nb::handle kwargs) { is_whole_ = add(args) && add(kwargs); }
+
+  /// None if the call has no key.
+  nb::object key() const {
+    if (!is_whole_ || (has_torch_ && !pytorch::is_eager())) return nb::none();
+    return nb::bytes(words_.data(), word_count_ * sizeof(int64_t));
+  }
+  std::span<PyObject* const> leaves() const { return {leaves_.data(), leaf_count_}; }
+
+ private:
+  bool put(int64_t word) {
+    if (word_count_ == words_.size()) return false;
+    words_[word_count_++] = word;
+    return true;
+  }
+  bool put_identity(const void* object) { return put(reinterpret_cast<int64_t>(object)); }
+
+  bool put_text(PyObject* text) {
+    if (!PyUnicode_CheckExact(text) || !PyUnicode_IS_ASCII(text))
+      return put(-1) && put_identity(text);
+    const std::span letters(PyUnicode_1BYTE_DATA(text), PyUnicode_GET_LENGTH(text));
+    return put(std::ssize(letters)) &&
+           std::ranges::all_of(letters, [this](int c) { return put(c); });
+  }
+
+  bool add(nb::handle object) {
+    PyObject* raw = object.ptr();
+    if (!put_identity(Py_TYPE(raw))) return false;
+    if (PyTuple_Check(raw) || PyList_Check(raw)) {
+      const std::span items(PySequence_Fast_ITEMS(raw), PySequence_Fast_GET_SIZE(raw));
+      return put(std::ssize(items)) &&
+             std::ranges::all_of(items, [this](PyObject* item) { return add(item); });
+    }
+    if (PyDict_CheckExact(raw)) {
+      const auto add_entry = [this](const auto& entry) {
+        return put_text(entry.first.ptr()) && add(entry.second);
+      };
+      const auto entries = nb::borrow<nb::dict>(raw);
+      if (!put(PyDict_GET_SIZE(raw))) return false;
+      for (const auto& entry : entries) {
+        if (!add_entry(entry)) return false;
+      }
+      return true;
+    }
+    if (leaf_count_ == leaves_.size() || PyDict_Check(raw)) return false;
+    leaves_[leaf_count_++] = raw;
+    if (PyUnicode_Check(raw)) return put_text(raw);
+    if (PyLong_CheckExact(raw)) {
+      int overflow = 0;
+      return put(PyLong_AsLongLongAndOverflow(raw, &overflow)) && overflow == 0;
+    }
+    if (pytorch::is_plain(object)) {
+      has_torch_ = true;
+      return put(pytorch::needs_gradient(object) ? 1 : 0) && add_tensor(object);
+    }
+    if (numpy::is_array(object) || held<Tensor>(object)) return add_tensor(object);
+    return PyFloat_Check(raw) || put_identity(raw);
+  }
+
+  bool add_tensor(nb::handle object) {
+    BorrowedTensor borrowed;
+    try {
+      const Any value = borrowed.borrow(object, false);
+      const DLTensor& tensor = *value.dl_tensor();
+      return put(std::bit_cast<int32_t>(tensor.dtype)) &&
+             put(std::bit_cast<int64_t>(tensor.device)) && put(tensor.ndim) &&
+             std::ranges::all_of(shape_of(tensor), [this](int64_t extent) { return put(extent); });
+    } catch (const Error&) {
+      return false;  // Python finds another way, or words the error.
+    }
+  }
+
+  std::array<int64_t, 1024> words_;
+  std::array<PyObject*, 128> leaves_;
+  size_t word_count_ = 0;
+  size_t leaf_count_ = 0;
+  bool has_torch_ = false;
+  bool is_whole_ = false;
+};
+
+std::span<PyObject* const> items_of(PyObject* sequence) {
+  return {PySequence_Fast_ITEMS(sequence), static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence))};
+}
+
+/// Null if the route does not accept them.
+nb::object follow(nb::handle route, std::span<PyObject* const> leaves) {
+  const auto parts = items_of(route.ptr());
+  const auto positions = items_of(parts[1]);
+  const SmallArray<PyObject*, kInlineOperands> operands(positions.size());
+  // Another thread may empty a list of arguments while the kernel runs.
+  const SmallArray<nb::object, kInlineOperands> kept(positions.size());
+  for (size_t i = 0; i < positions.size(); ++i) {
+    const size_t position = PyLong_AsSize_t(positions[i]);
+    operands[i] =
+        position < leaves.size() ? leaves[position] : items_of(parts[2])[position - leaves.size()];
+    kept[i] = nb::borrow(operands[i]);
+  }
+  if (parts[5] != Py_None && !call_with(parts[5], operands).is(Py_True)) return {};
+  const nb::object outputs = nb::isinstance<Launcher>(parts[3])
+                                 ? (*nb::inst_ptr<Launcher>(parts[3]))(operands)
+                                 : call_with(parts[3], operands);
+  if (parts[4] != Py_None) return call_with(parts[4], std::array{outputs.ptr()});
+  return nb::borrow(items_of(outputs.ptr())[0]);
+}
+
+nb::object dispatch(const nb::dict& routes, nb::handle args, nb::handle kwargs) {
+  const CallKey call(args, kwargs);
+  const auto has_value = [&](PyObject* pair) {
+    const auto bits = [](PyObject* number) {
+      return std::bit_cast<int64_t>(PyFloat_AS_DOUBLE(number));
+    };
+    return bits(call.leaves()[PyLong_AsSize_t(items_of(pair)[0])]) == bits(items_of(pair)[1]);
+  };
+  if (const nb::object candidates = nb::borrow(PyDict_GetItem(routes.ptr(), call.key().ptr()))) {
+    for (PyObject* route : items_of(candidates.ptr())) {
+      if (!std::ranges::all_of(items_of(items_of(route)[0]), has_value)) continue;
+      if (nb::object result = follow(route, call.leaves())) return result;
+    }
+  }
+  return nb::borrow(Py_NotImplemented);
+}
+
+}  // namespace
+
+void bind_dispatch(nb::module_& m) {
+  nb::class_<Launcher>(m, "Launcher")
+      .def(nb::init<Ref<Function>, decltype(Launcher::allocators)>())
+      .def("__call__", [](const Launcher& self, const nb::args& operands) {
+        return nb::borrow<nb::tuple>(self(items_of(operands.ptr())));
+      });
+  m.def("call_key", [](nb::handle args, nb::handle kwargs) { return CallKey(args, kwargs).key(); });
+  m.def("dispatch", &dispatch);
+  m.def("torch_is_eager", &pytorch::is_eager);
+}
+
+}  // namespace tenloom::python

@@ -1,0 +1,181 @@
+"""Programs on PyTorch's tensors: at once, under autograd, or as an operator while it traces."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from tenloom import _core, error, runtime
+from tenloom._jit.libraries import Runner
+from tenloom._jit.program import Program, Shape, chosen
+from tenloom.runtime import DataType
+
+# This skips the dispatcher, which costs as much as a small kernel.
+_empty = getattr(
+    torch._C._dynamo.guards,
+    "_empty_strided_cpu",
+    lambda shape, strides, dtype: torch.empty(shape, dtype=dtype, device="cpu"),
+)
+
+
+def _allocator(shape: Shape, dtype: DataType) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    strides = [1] * len(shape)
+    for d in range(len(shape) - 1, 0, -1):
+        strides[d - 1] = strides[d] * max(shape[d], 1)
+    return _empty, (shape, tuple(strides), getattr(torch, dtype))
+
+
+def _launch(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Any:
+    return program.launcher(_allocator, scalars)(*tensors, *scalars)
+
+
+def _record(
+    context: Any,
+    program: Program,
+    tensors: Sequence[Any],
+    scalars: Sequence[Any],
+    outputs: Sequence[Any],
+) -> None:
+    needs = tuple([tensor.requires_grad for tensor in tensors])
+    context.call = program, needs, scalars
+    context.set_materialize_grads(False)
+    context.save_for_backward(*chosen([*tensors, *outputs], program.saved(needs)))
+
+
+def _pull_back(context: Any, heads: Sequence[Any]) -> list[Any]:
+    program, needs, scalars = context.call
+    has_heads = tuple([head is not None and head.is_floating_point() for head in heads])
+    given = [*context.saved_tensors, *chosen(heads, has_heads)]
+    return program.pullback(needs, has_heads)(_run, given, scalars)  # type: ignore[no-any-return]
+
+
+class _Eager(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, call: tuple[Program, Sequence[Any]], *tensors: Any) -> Any:
+        program, scalars = call
+        outputs = _launch(program, tensors, scalars)
+        _record(context, program, tensors, scalars, outputs)
+        return outputs
+
+    @staticmethod
+    def backward(context: Any, *heads: Any) -> Any:
+        return None, *_pull_back(context, heads)
+
+
+class _Transformed(torch.autograd.Function):  # type: ignore[misc]
+    """The form that `torch.func` needs, whose calls cost more."""
+
+    @staticmethod
+    def forward(program: Program, scalars: Sequence[Any], *tensors: Any) -> Any:
+        is_eager = _core.torch_is_eager() and all(map(_is_dense, tensors))
+        return (_launch if is_eager else _as_operator)(program, tensors, scalars)
+
+    @staticmethod
+    def setup_context(context: Any, inputs: Any, output: Any) -> None:
+        _record(context, inputs[0], inputs[2:], inputs[1], output)
+
+    @staticmethod
+    def backward(context: Any, *heads: Any) -> Any:
+        return None, None, *_pull_back(context, heads)
+
+    @staticmethod
+    def jvp(context: Any, *tangents: Any) -> Any:
+        raise error.NotImplementedError(
+            f"{context.call[0].name} has derivatives in reverse mode only"
+        )
+
+    @staticmethod
+    def vmap(info: Any, axes: Any, program: Program, scalars: Sequence[Any], *tensors: Any) -> Any:
+        batch = [
+            _run(
+                program,
+                [
+                    x if d is None else x.select(d, i)
+                    for x, d in zip(tensors, axes[2:], strict=True)
+                ],
+                scalars,
+            )
+            for i in range(info.batch_size)
+        ]
+        return tuple(map(torch.stack, zip(*batch, strict=True))), (0,) * len(program.outputs)
+
+
+@functools.cache
+def registered_operator() -> Any:
+    """One operator runs every program, whose text it takes, so that a saved graph is complete."""
+
+    def run(tensors: Any, ints: Any, floats: Any, program: str) -> Any:
+        return list(_launch(Program.from_text(program), tensors, [*ints, *floats]))
+
+    def fake(tensors: Any, ints: Any, floats: Any, text: str) -> Any:
+        program = Program.from_text(text)
+        shapes = zip(program.shapes([*ints, *floats]), program.outputs, strict=True)
+        return [tensors[0].new_empty(shape, dtype=getattr(torch, t.dtype)) for shape, t in shapes]
+
+    def record(ctx: Any, inputs: Any, output: Any) -> None:
+        tensors, ints, floats, text = inputs
+        # PyTorch takes an empty list for one of tensors.
+        ctx.scalar_gradients = [None if values else [] for values in (ints, floats)]
+        _record(ctx, Program.from_text(text), tensors, [*ints, *floats], output)
+
+    def backward(context: Any, heads: Any) -> Any:
+        return _pull_back(context, heads), *context.scalar_gradients, None
+
+    schema = "(Tensor[] tensors, SymInt[] ints, float[] floats, str program) -> Tensor[]"
+    operator = torch.library.custom_op("tenloom::run", run, mutates_args=(), schema=schema)
+    operator.register_fake(fake)
+    operator.register_autograd(backward, setup_context=record)
+    return torch.ops.tenloom.run.default
+
+
+def _as_operator(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Any:
+    count = program.int_count
+    return tuple(
+        registered_operator()(list(tensors), scalars[:count], scalars[count:], program.text)
+    )
+
+
+def _is_dense(tensor: Any) -> bool:
+    return type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_meta
+
+
+def is_plain(tensor: Any) -> bool:
+    return _is_dense(tensor) or isinstance(tensor, np.ndarray | runtime.Tensor)
+
+
+def _as_torch(tensor: Any) -> Any:
+    if isinstance(tensor, torch.Tensor):
+        return tensor
+    # PyTorch has no negative strides.
+    return torch.from_dlpack(runtime.tensor(tensor))
+
+
+def runner(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Runner:
+    own = [tensor for tensor in tensors if isinstance(tensor, torch.Tensor)]
+    is_eager = _core.torch_is_eager() and all(map(_is_dense, own))
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in own):
+        program = program.recording(tuple([getattr(x, "requires_grad", False) for x in tensors]))
+    elif is_eager:
+        return program.launcher(_allocator, scalars)
+    count, is_mixed = len(tensors), len(own) < len(tensors)
+    is_transformed = (
+        torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
+    )
+
+    def run(*operands: Any) -> Any:
+        inputs = list(map(_as_torch, operands[:count])) if is_mixed else operands[:count]
+        if is_eager:
+            return _Eager.apply((program, operands[count:]), *inputs)
+        if is_transformed:
+            return _Transformed.apply(program, operands[count:], *inputs)
+        return _as_operator(program, inputs, operands[count:])
+
+    return run
+
+
+def _run(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Any:
+    return runner(program, tensors, scalars)(*tensors, *scalars)[: len(program.outputs)]

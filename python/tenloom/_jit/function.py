@@ -1,0 +1,168 @@
+"""The decorated function, and the way from its arguments to a kernel."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import sys
+import types
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tenloom import _core, error
+from tenloom._jit import libraries, pickles, trees
+from tenloom._jit.tracing import Family, Fixed, Kind, TensorKind, Variant
+from tenloom.runtime import DataType
+from tenloom.tirx.expr import Operand
+
+_MAX_ROUTES = 1024
+_MAX_FAMILIES = 256
+_serials = itertools.count()
+by_serial: weakref.WeakValueDictionary[str, JitFunction] = weakref.WeakValueDictionary()
+
+
+class _Call:
+    """A call's arguments, sorted into what picks a family, its slots and its tensors."""
+
+    def __init__(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.leaves: list[Any] = []
+        self.structure = trees.flatten((args, kwargs), self.leaves)
+        self.is_in_a_formula = any(isinstance(leaf, Operand) for leaf in self.leaves)
+        self.slots: list[Any] = []
+        self.tensors: dict[int, Any] = {}  # By leaf.
+        self.floats: dict[int, int] = {}  # From slots to leaves.
+        self._name = name
+        self.kinds = (
+            () if self.is_in_a_formula else tuple(map(self._sort, itertools.count(), self.leaves))
+        )
+
+    def _sort(self, position: int, leaf: Any) -> Kind:
+        if isinstance(leaf, float):
+            self.floats[len(self.slots)] = position
+        if isinstance(leaf, np.generic):
+            leaf = leaf.item()
+        elif (tensor := libraries.as_tensor(leaf)) is not None:
+            self.tensors[position] = tensor
+            self.slots += tensor.shape
+            return TensorKind(DataType(tensor.dtype), len(tensor.shape))
+        symbolic = type(leaf).__name__ if type(leaf).__module__ == "torch" else ""
+        if symbolic in ("SymFloat", "SymBool"):
+            leaf = float(leaf) if symbolic == "SymFloat" else bool(leaf)
+        if symbolic == "SymInt" or type(leaf) is int or isinstance(leaf, float):
+            self.slots.append(leaf)
+            return float if isinstance(leaf, float) else int
+        if not isinstance(leaf, Hashable):
+            raise error.TypeError(
+                f"{self._name}: expected tensors, numbers or hashable values as "
+                f"arguments, got {type(leaf).__name__}"
+            )
+        return Fixed(type(leaf), leaf)
+
+
+class JitFunction:
+    """What `tenloom.jit` gives."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise error.TypeError(f"jit: expected a function, got {type(function).__name__}")
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._families: dict[Any, Family] = {}
+        self._routes: dict[Any, list[tuple[Any, ...]]] = {}
+        self._serial = str(next(_serials))
+        by_serial[self._serial] = self
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+            from tenloom._jit.dynamo import call_in_graph
+
+            return call_in_graph(self._serial, args, kwargs)
+        result = _core.dispatch(self._routes, args, kwargs)
+        return self._route(args, kwargs) if result is NotImplemented else result
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """How the kernel for these arguments is scheduled, and why."""
+        return self._variant(self._sorted(args, kwargs)).program.module.explain()
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return pickles.reduced(self)
+
+    def __copy__(self) -> JitFunction:
+        return self
+
+    def __deepcopy__(self, memo: object) -> JitFunction:
+        return self
+
+    def __repr__(self) -> str:
+        return f"tenloom.jit({self._function!r})"
+
+    def _sorted(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call:
+        return _Call(getattr(self, "__name__", "jit"), args, kwargs)
+
+    def _variant(self, call: _Call) -> Variant:
+        key = call.structure, call.kinds
+        family = self._families.get(key)
+        if family is None:
+            if len(self._families) >= _MAX_FAMILIES:
+                self._families.clear()
+            family = self._families[key] = Family(self._function, *key)
+        return family.variant_for(call.slots)
+
+    def _route(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        call = self._sorted(args, kwargs)
+        if call.is_in_a_formula:
+            return self._function(*args, **kwargs)
+        variant = self._variant(call)
+        tensors, scalars = list(call.tensors.values()), variant.scalars(call.slots)
+        library = libraries.library_of(tensors)
+        run = library.runner(variant.program, tensors, scalars)
+        outputs = run(*tensors, *scalars)
+        if all(library.is_plain(call.leaves[i]) for i in call.tensors):
+            self._remember(_core.call_key(args, kwargs), call, variant, run)
+        return trees.unflatten(variant.result, iter(outputs))
+
+    def _remember(
+        self, key: object, call: _Call, variant: Variant, run: Callable[..., Sequence[Any]]
+    ) -> None:
+        """The extension's `dispatch.cpp` describes a route."""
+        if key is None:
+            return
+        # A float that is a variable is free, as far as the guards allow.
+        free = [group[0] for group in variant.groups if group[0] in call.floats]
+        scalars = variant.scalars(call.slots)
+        positions = [
+            call.floats.get(group[0], len(call.leaves) + i)
+            for i, group in enumerate(variant.groups)
+        ]
+        floats = tuple(
+            (leaf, call.slots[slot]) for slot, leaf in call.floats.items() if slot not in free
+        )
+        structure = variant.result
+        rebuild = structure and (lambda outputs: trees.unflatten(structure, iter(outputs)))
+        count = len(call.tensors)
+        accepts = (lambda *operands: variant.holds(operands[count:])) if free else None
+        # The key has the addresses of these, and of the types.
+        kept = (
+            call.structure,
+            [type(x) if i in call.tensors else x for i, x in enumerate(call.leaves)],
+        )
+        if len(self._routes) >= _MAX_ROUTES:
+            self._routes.clear()
+        route = floats, (*call.tensors, *positions), tuple(scalars), run, rebuild, accepts, kept
+        self._routes[key] = [route, *self._routes.get(key, ())[:15]]
+
+
+def jit(function: Callable[..., Any]) -> JitFunction:
+    """Makes a function of `te` tensors an operator on PyTorch's, NumPy's or JAX's arrays.
+
+    The function is traced at its first call, with a placeholder for each array, and its result is
+    compiled. A call gives new arrays of the caller's own type. PyTorch and JAX can differentiate
+    it and compile it. A size or a number that keeps changing becomes a variable of the kernel.
+    """
+    return JitFunction(function)

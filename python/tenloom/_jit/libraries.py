@@ -1,0 +1,75 @@
+"""Whose arrays a call has, and so whose it gives."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from tenloom import _core, runtime
+from tenloom._jit.program import Program, Shape
+from tenloom.runtime import DataType
+
+# Takes a program's operands, and gives a tuple that starts with its outputs.
+Runner = Callable[..., Sequence[Any]]
+
+
+class Library(Protocol):
+    def runner(
+        self, program: Program, tensors: Sequence[Any], scalars: Sequence[Any]
+    ) -> Runner: ...
+
+    def is_plain(self, tensor: Any) -> bool:
+        """Whether the extension can tell all that matters about it."""
+
+
+def _is_instance(value: Any, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def as_tensor(value: Any) -> Any:
+    """Something with a shape and a dtype, or None if `value` is no tensor."""
+    if (
+        isinstance(value, np.ndarray | runtime.Tensor)
+        or _is_instance(value, "torch", "Tensor")
+        or _is_instance(value, "jax", "Array")
+    ):
+        return value
+    return runtime.from_dlpack(value) if hasattr(type(value), "__dlpack__") else None
+
+
+def own_allocator(shape: Shape, dtype: DataType) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    return _core.empty, (shape, dtype, runtime.cpu())
+
+
+def _numpy_allocator(shape: Shape, dtype: DataType) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    return np.empty, (shape, np.dtype(dtype))
+
+
+class _Undifferentiated:
+    def __init__(self, allocator: Callable[..., Any]) -> None:
+        self._allocator = allocator
+
+    def runner(self, program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Runner:
+        return program.launcher(self._allocator, scalars)
+
+    def is_plain(self, tensor: Any) -> bool:
+        return isinstance(tensor, np.ndarray | runtime.Tensor)
+
+
+@functools.cache
+def _module(name: str) -> Library:
+    return importlib.import_module(f"tenloom._jit.{name}")
+
+
+def library_of(tensors: Sequence[Any]) -> Library:
+    if any(_is_instance(tensor, "torch", "Tensor") for tensor in tensors):
+        return _module("for_torch")
+    if any(_is_instance(tensor, "jax", "Array") for tensor in tensors):
+        return _module("for_jax")
+    is_numpy = all(isinstance(tensor, np.ndarray) for tensor in tensors)
+    return _Undifferentiated(_numpy_allocator if is_numpy else own_allocator)

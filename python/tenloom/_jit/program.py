@@ -1,0 +1,157 @@
+"""A graph as one kernel that allocates its outputs, and the programs of its derivatives."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tenloom import _compile, _core, error, te
+from tenloom._jit.scalars import formula_of
+from tenloom.runtime import DataType, Executable, Function
+from tenloom.tirx import Var
+
+Flags = tuple[bool, ...]
+Shape = tuple[Any, ...]
+# From a shape and a dtype to a function that allocates, and its arguments.
+Allocator = Callable[[Shape, DataType], tuple[Callable[..., Any], tuple[Any, ...]]]
+
+_MAX_LAUNCHERS = 256
+
+
+def chosen(items: Sequence[Any], flags: Sequence[bool]) -> list[Any]:
+    return [item for item, flag in zip(items, flags, strict=True) if flag]
+
+
+def _like(tensor: te.Tensor, suffix: str = "") -> te.Tensor:
+    return te.placeholder(tensor.shape, tensor.dtype, tensor.name + suffix)
+
+
+def _among(tensors: Sequence[te.Tensor], some: Sequence[te.Tensor]) -> Flags:
+    return tuple(map(set(some).__contains__, tensors))
+
+
+@dataclass(frozen=True)
+class Pullback:
+    """`program` takes the saved tensors and then the heads, where `takes` says so. It gives the
+    gradients of those inputs for which `gives` does."""
+
+    program: Program
+    takes: Flags
+    gives: Flags
+
+    def __call__(
+        self, run: Callable[..., Sequence[Any]], given: Sequence[Any], scalars: Sequence[Any]
+    ) -> list[Any]:
+        results = iter(
+            run(self.program, chosen(given, self.takes), scalars) if any(self.gives) else ()
+        )
+        return [next(results) if flag else None for flag in self.gives]
+
+
+class Program:
+    """It takes the inputs and then the scalars, which include every size, the ints first."""
+
+    def __init__(
+        self,
+        name: str,
+        inputs: Sequence[te.Tensor],
+        scalars: Sequence[Var],
+        outputs: Sequence[te.Tensor],
+    ) -> None:
+        self.name, self.inputs, self.scalars = name, list(inputs), list(scalars)
+        self.outputs: list[te.Tensor] = []
+        for output in outputs:
+            is_taken = output in self.inputs or output in self.outputs
+            self.outputs.append(
+                te.compute(output.shape, output, output.name) if is_taken else output
+            )
+        self.int_count = sum(var.dtype._is_integer for var in scalars)
+        positions = {var._address: i for i, var in enumerate(scalars)}
+        self._extents = [
+            [formula_of(n, positions) for n in output.shape] for output in self.outputs
+        ]
+        self._launchers: dict[Any, _core.Launcher] = {}
+        self.recording = functools.cache(self._recording)
+        self.saved = functools.cache(self._saved)
+        self.pullback = functools.cache(self._pullback)
+
+    @functools.cached_property
+    def module(self) -> Executable:
+        function = _core.create_prim_func([*self.inputs, *self.scalars, *self.outputs], self.name)
+        return _compile.compile(function, "llvm")
+
+    @functools.cached_property
+    def kernel(self) -> Function:
+        return self.module[self.name]
+
+    @functools.cached_property
+    def text(self) -> str:
+        parts = [self.inputs, self.scalars, self.outputs]
+        items = [_core.string_constant(self.name), *(_core.make("Tuple", items=p) for p in parts)]
+        return _core.save_json(_core.make("Tuple", items=items))
+
+    @staticmethod
+    @functools.lru_cache(maxsize=1024)
+    def from_text(text: str) -> Program:
+        name, *parts = _core.load_json(text)._field("items")
+        return Program(name.value, *(part._field("items") for part in parts))
+
+    def shapes(self, scalars: Sequence[Any]) -> list[Shape]:
+        return [tuple(extent(scalars) for extent in extents) for extents in self._extents]
+
+    def launcher(self, allocator: Allocator, scalars: Sequence[Any]) -> _core.Launcher:
+        key = allocator, *scalars
+        launcher = self._launchers.get(key)
+        if launcher is None:
+            shapes = self.shapes(scalars)
+            for shape in shapes:
+                if min(shape, default=0) < 0:
+                    raise error.ValueError(f"{self.name}: the shape {shape} has a negative extent")
+            if len(self._launchers) >= _MAX_LAUNCHERS:
+                self._launchers.clear()
+            allocators = [allocator(s, t.dtype) for s, t in zip(shapes, self.outputs, strict=True)]
+            launcher = self._launchers[key] = _core.Launcher(self.kernel, allocators)
+        return launcher
+
+    def _gradients(self, needs: Flags, has_heads: Flags) -> tuple[list[te.Tensor], list[Any]]:
+        outputs = chosen(self.outputs, has_heads)
+        heads = [_like(output, "_head") for output in outputs]
+        return heads, _core.gradients(outputs, heads, chosen(self.inputs, needs))
+
+    def _all_gradients(self, needs: Flags) -> list[te.Tensor]:
+        try:
+            _, gradients = self._gradients(needs, tuple(t.dtype._is_float for t in self.outputs))
+        except error.ValueError:
+            return []  # It is raised again if a gradient is asked for.
+        return [gradient for gradient in gradients if gradient is not None]
+
+    def _recording(self, needs: Flags) -> Program:
+        """This program, with more outputs for what its gradients should not compute again."""
+        residuals = _core.residuals(self.inputs, self.outputs, self._all_gradients(needs))
+        return (
+            Program(self.name, self.inputs, self.scalars, self.outputs + residuals)
+            if residuals
+            else self
+        )
+
+    def _saved(self, needs: Flags) -> Flags:
+        """Which of the inputs, and then of the outputs, the gradients may read."""
+        known = self.inputs + self.outputs
+        return _among(known, _core.first_reached(self._all_gradients(needs), known))
+
+    def _pullback(self, needs: Flags, has_heads: Flags) -> Pullback:
+        heads, gradients = self._gradients(needs, has_heads)
+        results = [gradient for gradient in gradients if gradient is not None]
+        given = chosen(self.inputs + self.outputs, self.saved(needs)) + heads
+        read = _core.first_reached(results, given)
+        inputs = [_like(tensor) for tensor in read]
+        program = Program(
+            f"{self.name}_backward",
+            inputs,
+            self.scalars,
+            _core.with_replaced(results, read, inputs),
+        )
+        flows = iter(gradient is not None for gradient in gradients)
+        return Pullback(program, _among(given, read), tuple(need and next(flows) for need in needs))

@@ -1,0 +1,161 @@
+"""Sizes and Python's numbers, once they are variables of a kernel."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tenloom import error
+from tenloom.tirx import expr
+from tenloom.tirx.expr import Comparable, PrimExpr
+
+# Takes the values of the variables, which may be PyTorch's symbolic ints.
+Formula = Callable[[Any], Any]
+
+
+def _truncated_quotient(a: Any, b: Any) -> Any:
+    return a / b if isinstance(a, float) else -(-a // b) if (a < 0) != (b < 0) else a // b
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{
+        name: getattr(operator, name.lower())
+        for name in ("Add", "Sub", "Mul", "FloorDiv", "EQ", "NE", "LT", "LE", "abs")
+    },
+    **{name: getattr(math, name) for name in ("floor", "ceil", "trunc", "sqrt", "pow")},
+    "Div": _truncated_quotient,
+    "Mod": lambda a, b: a - _truncated_quotient(a, b) * b,
+    "FloorMod": operator.mod,
+    "Min": min,
+    "Max": max,
+    "And": operator.and_,
+    "Or": operator.or_,
+    "Not": operator.not_,
+    "round": round,
+    **dict.fromkeys(["Select", "if_then_else"], lambda condition, a, b: a if condition else b),
+}
+
+
+class NotAScalar(error.ValueError):
+    """An expression that cannot be worked out from the variables alone."""
+
+
+def formula_of(e: PrimExpr, positions: Mapping[int, int]) -> Formula:
+    """`positions` has each variable's place among the values, by its address."""
+    if isinstance(e, expr.IntImm | expr.FloatImm):
+        value = e.value
+        return lambda _: value
+    if e._address in positions:
+        return operator.itemgetter(positions[e._address])
+    function: Callable[..., Any] | None = None
+    if isinstance(e, expr.Cast):
+        is_exact = e.dtype._is_integer and e.value.dtype._is_integer
+        function, operands = (
+            operator.pos
+            if is_exact
+            else bool
+            if e.dtype == "bool"
+            else float
+            if e.dtype._is_float
+            else int,
+            [e.value],
+        )
+    elif isinstance(e, expr.BinaryOp):
+        function, operands = _FUNCTIONS.get(type(e).__name__), [e.a, e.b]
+    elif isinstance(e, expr.Call | expr.Select | expr.Not):
+        function, operands = _FUNCTIONS.get(e._field("op")), list(e._field("args"))
+    if function is None:
+        raise NotAScalar(f"jit: {e} is not made of the arguments' sizes and numbers")
+    parts = [formula_of(operand, positions) for operand in operands]
+    if not e.dtype._is_float:
+        return lambda values: function(*[part(values) for part in parts])
+    rounded = np.dtype(e.dtype).type
+    return lambda values: float(rounded(function(*[part(values) for part in parts])))
+
+
+def _wide(value: Any) -> PrimExpr:
+    if type(value) is Number:
+        return value.wide
+    return expr.const(value, "float64" if isinstance(value, float) else "int32")
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.integer | np.floating)
+
+
+def _arithmetic(name: str, swapped: bool = False) -> Callable[[Any, Any], Any]:
+    method = f"__{'r' * swapped}{name}__"
+
+    def apply(self: Number, other: Any) -> Any:
+        if not _is_number(other):
+            return getattr(Comparable, method)(self, other)
+        a, b = (
+            _wide(x.item() if isinstance(x, np.generic) else x)
+            for x in ((other, self) if swapped else (self, other))
+        )
+        if name == "truediv" or a.dtype != b.dtype:
+            a, b = a.astype("float64"), b.astype("float64")
+        # Where Python would raise, or change the type, the number has to be known.
+        if name in ("truediv", "floordiv", "mod") and b == 0:
+            raise ZeroDivisionError
+        if name == "pow" and not (a.dtype._is_float and a > 0):
+            self._refuse()
+        result = getattr(operator, name)(a, b)
+        return bool(result) if result.dtype == "bool" else Number(result)
+
+    return apply
+
+
+class Number(Comparable):
+    """Stands for an int or a float, and behaves as one would in formulas and in Python's own
+    arithmetic. Whatever needs its value raises, and the function is then traced for that value."""
+
+    def __init__(self, wide: PrimExpr) -> None:
+        self.wide = wide
+        # A constant of such a size would have had a wider dtype.
+        if not abs(wide) <= (expr.const(3e38, "float64") if wide.dtype._is_float else 2**31 - 1):
+            self._refuse()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return float if self.wide.dtype._is_float else int
+
+    def _expr(self) -> PrimExpr:
+        return self.wide.astype("float32") if self.wide.dtype._is_float else self.wide
+
+    def _as_double(self) -> PrimExpr:
+        return self.wide
+
+    def astype(self, dtype: Any) -> PrimExpr:
+        return self.wide.astype(dtype)
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise NotAScalar("the function needs the value of a number")
+
+    __hash__ = __repr__ = __format__ = __int__ = __float__ = __index__ = _refuse
+    __add__, __radd__ = _arithmetic("add"), _arithmetic("add", True)
+    __sub__, __rsub__ = _arithmetic("sub"), _arithmetic("sub", True)
+    __mul__, __rmul__ = _arithmetic("mul"), _arithmetic("mul", True)
+    __truediv__, __rtruediv__ = _arithmetic("truediv"), _arithmetic("truediv", True)
+    __floordiv__, __rfloordiv__ = _arithmetic("floordiv"), _arithmetic("floordiv", True)
+    __mod__, __rmod__ = _arithmetic("mod"), _arithmetic("mod", True)
+    __pow__, __rpow__ = _arithmetic("pow"), _arithmetic("pow", True)
+    __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(
+        _arithmetic, ["lt", "le", "gt", "ge", "eq", "ne"]
+    )
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    def __neg__(self) -> Any:
+        return Number(-self.wide)
+
+    def __pos__(self) -> Any:
+        return self
+
+    def __abs__(self) -> Any:
+        return Number(abs(self.wide))

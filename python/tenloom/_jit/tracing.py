@@ -1,0 +1,234 @@
+"""Tracing a function for one kind of call, again whenever its sizes or numbers call for it."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tenloom import error, te
+from tenloom._jit import trees
+from tenloom._jit.program import Program
+from tenloom._jit.scalars import Formula, NotAScalar, Number, formula_of
+from tenloom.tirx import PrimExpr, Var
+from tenloom.tirx.expr import Operand, as_expr, current_trace
+
+# A slot becomes a variable at this many values, or at its second once there are many variants.
+_VALUES_TO_VARY = 3
+_MANY_VARIANTS = 8
+_MAX_VARIANTS = 64
+
+
+@dataclass(frozen=True)
+class TensorKind:
+    dtype: str
+    rank: int
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """An argument that the function sees as it is."""
+
+    type: type
+    value: Hashable
+
+
+# The slots of a call are the extents of its tensors, and its ints and floats, in order.
+Kind = TensorKind | Fixed | type[int] | type[float]
+
+
+def _is_unknown(value: Any) -> bool:
+    """Whether it is one of PyTorch's symbolic ints."""
+    return not isinstance(value, int | float)
+
+
+def _token(value: Any) -> Hashable:
+    """Equal for equal slots, without asking a symbolic int for its value."""
+    return value if isinstance(value, int) else repr(value)
+
+
+def _may_vary(value: Any) -> Any:
+    """An extent of 1 broadcasts, and so must be known."""
+    return isinstance(value, float) or 1 < value < 2**31 or -(2**31) < value < 0
+
+
+class _Guards:
+    """What a function asked about the variables while it was traced, with the answers."""
+
+    def __init__(self, variables: Sequence[Var], values: Sequence[Any]) -> None:
+        self._positions = {var._address: i for i, var in enumerate(variables)}
+        self._values = values
+        self.answers: list[tuple[Formula, bool]] = []
+
+    def decide(self, condition: PrimExpr) -> bool | None:
+        try:
+            formula = formula_of(condition, self._positions)
+        except NotAScalar:
+            return None
+        answer = bool(formula(self._values))
+        self.answers.append((formula, answer))
+        return answer
+
+    def refuse_hash(self, e: PrimExpr) -> None:
+        """A constant would have been found in a dict."""
+        try:
+            formula_of(e, self._positions)
+        except NotAScalar:
+            return
+        raise NotAScalar("the function uses a size as a key")
+
+
+@dataclass(frozen=True)
+class Variant:
+    program: Program
+    result: Hashable  # The structure of the outputs.
+    fixed: dict[int, Hashable]  # By slot.
+    groups: list[list[int]]  # The slots of each of the program's scalars.
+    guards: list[tuple[Formula, bool]]
+
+    def scalars(self, slots: Sequence[Any]) -> list[Any]:
+        return [slots[group[0]] for group in self.groups]
+
+    def fits(self, slots: Sequence[Any]) -> bool:
+        values = self.scalars(slots)
+        return (
+            all(_token(slots[i]) == token for i, token in self.fixed.items())
+            and all(
+                _may_vary(value) and all(slots[i] == value for i in group[1:])
+                for group, value in zip(self.groups, values, strict=True)
+            )
+            and self.holds(values)
+        )
+
+    def holds(self, scalars: Sequence[Any]) -> bool:
+        return all(bool(formula(scalars)) == answer for formula, answer in self.guards)
+
+
+class Family:
+    """The variants of a function for calls that differ in their slots alone."""
+
+    def __init__(self, function: Callable[..., Any], structure: Any, kinds: Sequence[Kind]) -> None:
+        self._function, self._structure, self._kinds = function, structure, kinds
+        self._name = getattr(function, "__name__", "function")
+        self._history: list[list[Hashable]] = []
+        self._refusal = ""
+        self.variants: list[Variant] = []
+
+    def variant_for(self, slots: Sequence[Any]) -> Variant:
+        for variant in self.variants:
+            if variant.fits(slots):
+                return variant
+        variant = self._most_general(slots)
+        self._history = [*self._history[-_MAX_VARIANTS:], list(map(_token, slots))]
+        if len(self._history) == _MAX_VARIANTS:
+            reason = self._refusal or "it branches on a size or a number that keeps changing"
+            warnings.warn(
+                f"{self._name} has been compiled {_MAX_VARIANTS} times: {reason}", stacklevel=5
+            )
+        self.variants = [*self.variants[1 - _MAX_VARIANTS :], variant]
+        return variant
+
+    def _changing_groups(self, slots: Sequence[Any]) -> list[list[int]]:
+        """Slots that have always been equal share a variable."""
+        enough = 2 if len(self._history) >= _MANY_VARIANTS else _VALUES_TO_VARY
+        groups: dict[Hashable, list[int]] = {}
+        for i, value in enumerate(slots):
+            seen = (*(call[i] for call in self._history), _token(value))
+            if (_is_unknown(value) or len(set(seen)) >= enough) and _may_vary(value):
+                key = i if isinstance(value, float) else seen[-1:] if _is_unknown(value) else seen
+                groups.setdefault(key, []).append(i)
+        return sorted(groups.values(), key=lambda group: isinstance(slots[group[0]], float))
+
+    def _most_general(self, slots: Sequence[Any]) -> Variant:
+        # Traced for its own values, a call gives the errors, and what any variant must agree with.
+        known = [(value.node.hint or 2) if _is_unknown(value) else value for value in slots]
+        best = self._trace(known, [])
+        expected = _outline(best, known)
+
+        def attempt(groups: list[list[int]]) -> Variant | None:
+            try:
+                variant = self._trace(known, groups)
+                return variant if _outline(variant, known) == expected else None
+            except Exception as refusal:
+                self._refusal = (
+                    f"a size or a number that keeps changing cannot be a variable: {refusal}"
+                )
+                return None
+
+        changing = self._changing_groups(slots)
+        if changing and (variant := attempt(changing)):
+            best = variant
+        elif len(changing) > 1:
+            for group in changing:
+                best = attempt([*best.groups, group]) or best
+        for i in best.fixed:
+            if _is_unknown(slots[i]):
+                int(slots[i])  # Which tells PyTorch that the value matters.
+        best.fits(
+            [known[i] if i in best.fixed else value for i, value in enumerate(slots)]
+        )  # Likewise.
+        return best
+
+    def _names(self) -> Iterator[str]:
+        _, _, (args, kwargs) = self._structure
+        try:
+            parameters = list(inspect.signature(self._function).parameters)
+        except ValueError:
+            parameters = []
+        for i, part in enumerate(args[2]):
+            yield from trees.leaf_names(part, parameters[i] if i < len(parameters) else f"arg{i}")
+        for name, part in zip(*kwargs[1:], strict=True):
+            yield from trees.leaf_names(part, name)
+
+    def _trace(self, slots: Sequence[Any], groups: list[list[int]]) -> Variant:
+        variables = [
+            te.var(f"n{i}", "float64" if isinstance(slots[group[0]], float) else "int32")
+            for i, group in enumerate(groups)
+        ]
+        varying = {i: var for group, var in zip(groups, variables, strict=True) for i in group}
+        guards = _Guards(variables, [slots[group[0]] for group in groups])
+        token = current_trace.set(guards if groups else None)
+        try:
+            inputs, leaves = self._arguments(varying.get(i, value) for i, value in enumerate(slots))
+            args, kwargs = trees.unflatten(self._structure, iter(leaves))
+            results: list[Any] = []
+            result = trees.flatten(self._function(*args, **kwargs), results)
+        finally:
+            current_trace.reset(token)
+        program = Program(self._name, inputs, variables, list(map(self._as_output, results)))
+        fixed = {i: _token(value) for i, value in enumerate(slots) if i not in varying}
+        return Variant(program, result, fixed, groups, guards.answers)
+
+    def _arguments(self, slots: Iterator[Any]) -> tuple[list[te.Tensor], list[Any]]:
+        inputs, leaves = [], []
+        leaf: Any
+        for kind, name in zip(self._kinds, self._names(), strict=True):
+            if isinstance(kind, TensorKind):
+                leaf = te.placeholder([next(slots) for _ in range(kind.rank)], kind.dtype, name)
+                inputs.append(leaf)
+            else:
+                leaf = kind.value if isinstance(kind, Fixed) else next(slots)
+            leaves.append(
+                Number(leaf) if isinstance(leaf, Var) and not isinstance(kind, Fixed) else leaf
+            )
+        return inputs, leaves
+
+    def _as_output(self, result: Any) -> te.Tensor:
+        if isinstance(result, te.Tensor):
+            return result
+        if not isinstance(result, Operand | int | float):
+            raise error.TypeError(
+                f"{self._name}: expected te tensors as its result, got {type(result).__name__}"
+            )
+        return te.compute((), lambda: as_expr(result), "result")  # type: ignore[no-any-return]
+
+
+def _outline(variant: Variant, slots: Sequence[Any]) -> Any:
+    program = variant.program
+    return (
+        variant.result,
+        program.shapes(variant.scalars(slots)),
+        [t.dtype for t in program.outputs],
+    )

@@ -1,0 +1,36 @@
+"""Nested tuples, lists and dicts, apart from their leaves."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+
+def flatten(tree: Any, leaves: list[Any]) -> Hashable:
+    """Adds the leaves, in the order that the extension finds them in, and gives the structure."""
+    if isinstance(tree, dict):
+        return dict, tuple(tree), tuple([flatten(item, leaves) for item in tree.values()])
+    if isinstance(tree, tuple | list):
+        kind = type(tree) if hasattr(tree, "_make") else list if isinstance(tree, list) else tuple
+        return kind, None, tuple([flatten(item, leaves) for item in tree])
+    leaves.append(tree)
+    return None
+
+
+def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
+    if structure is None:
+        return next(leaves)
+    kind, keys, parts = structure
+    items = [unflatten(part, leaves) for part in parts]
+    if kind is dict:
+        return dict(zip(keys, items, strict=True))
+    return getattr(kind, "_make", kind)(items)
+
+
+def leaf_names(structure: Any, name: str) -> Iterator[str]:
+    if structure is None:
+        yield name
+        return
+    _, keys, parts = structure
+    for key, part in zip(keys or range(len(parts)), parts, strict=True):
+        yield from leaf_names(part, f"{name}_{key}")

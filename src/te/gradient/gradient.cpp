@@ -1,0 +1,321 @@
+#include "te/gradient/gradient.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <unordered_set>
+
+#include "ir/build.h"
+#include "ir/compare.h"
+#include "ir/printer.h"
+#include "ir/traverse.h"
+#include "runtime/text.h"
+#include "te/gradient/derivatives.h"
+#include "te/gradient/placement.h"
+#include "te/gradient/reductions.h"
+
+namespace tenloom::te::graph {
+
+using namespace ir;
+
+namespace {
+
+Axes axes_over(const Exprs& shape, const std::string& prefix) {
+  Axes axes;
+  for (const Expr& extent : shape)
+    axes.push_back(spatial_axis(concat(prefix, axes.size()), extent));
+  return axes;
+}
+
+Exprs point_of(const Axes& axes) {
+  return transformed(axes, [](const AxisRef& axis) -> Expr { return axis->var; });
+}
+
+/// Without Lets, and with one node for equal reads.
+Expr canonical(const Expr& e) {
+  std::vector<Ref<const TensorRead>> reads;
+  const Expr plain = rewrite<Let>(
+      e, [](const Let& local) { return substitute(local.body, {{local.var, local.value}}); });
+  return rewrite<TensorRead>(plain, [&](const TensorRead& access) {
+    const auto known = std::ranges::find_if(reads, [&](const auto& other) {
+      return is_same_tensor(*other->producer, *access.producer) &&
+             same(other->indices, access.indices);
+    });
+    return known == reads.end() ? reads.emplace_back(&access) : *known;
+  });
+}
+
+/// The read in `e`, if that only pads it. Null otherwise.
+Ref<const TensorRead> padded_read(const Expr& e, const Axes& axes) {
+  const Call* choice = as_call(e, Intrinsic::kIfThenElse);
+  const auto* access =
+      choice && is_constant(choice->args[2]) ? choice->args[1].as<TensorRead>() : nullptr;
+  if (!access ||
+      std::ranges::any_of(access->indices, [](const Expr& i) { return contains<TensorRead>(i); }))
+    return nullptr;
+  Indices known(axes);
+  for (size_t d = 0; d < access->indices.size(); ++d)
+    known.assume(le(0, access->indices[d]) & lt(access->indices[d], access->producer->shape[d]));
+  return known.prove(choice->args[0]) ? access : nullptr;
+}
+
+/// Whether it is an element, at most converted or chosen.
+bool is_view(const Expr& e) {
+  if (const auto* conversion = e.as<Cast>()) return is_view(conversion->value);
+  const Call* choice = as_call(e, Intrinsic::kIfThenElse);
+  if (!choice) return e.as<TensorRead>() || is_constant(e);
+  return !contains<TensorRead>(choice->args[0]) && is_view(choice->args[1]) &&
+         is_view(choice->args[2]);
+}
+
+/// The total of what a node receives along several ways. Its guards hold on any of them.
+Sum merged(const std::vector<Sum>& ways) {
+  Sum total = ways[0];
+  for (const Sum& way : ways)
+    total.guards.erase(std::ranges::mismatch(total.guards, way.guards).in1, total.guards.end());
+  Expr is_reached = bool_constant(false);
+  for (const Sum& way : ways) {
+    const Expr own = in_turn({way.guards.begin() + std::ssize(total.guards), way.guards.end()});
+    const Expr part = if_then_else(own, way.value, 0);
+    total.value = &way == ways.data() ? part : total.value + part;
+    is_reached = is_reached | own;
+  }
+  total.add_guard(is_reached);
+  return total;
+}
+
+class Differentiator {
+ public:
+  Differentiator(const Tensors& inputs, const Exprs& batch) : batch_(axes_over(batch, "batch")) {
+    for (const TensorRef& input : inputs) {
+      wanted_.insert(input->op);
+      varying_.insert(key_of(*input));
+    }
+  }
+
+  void add(const TensorRef& tensor, const TensorRef& part) {
+    parts_[key_of(*tensor)].push_back(part);
+  }
+
+  void run(const Tensors& outputs) {
+    const std::vector<OperationRef> operations = operations_behind(outputs);
+    for (const OperationRef& op : operations) {
+      if (op->tag_name == kStopGradient || !varies(op)) continue;
+      for (const TensorRef& result : outputs_of(op)) varying_.insert(key_of(*result));
+    }
+    for (auto op = operations.rbegin(); op != operations.rend(); ++op) {
+      stage_name_ = (*op)->name;
+      if ((*op)->tag_name == kStopGradient || !varies(*op)) continue;
+      for (const TensorRef& result : outputs_of(*op)) {
+        if (const TensorRef head = total_of(result)) pull_stage(result, head);
+      }
+    }
+  }
+
+  /// Null if nothing has reached it.
+  TensorRef total_of(const TensorRef& tensor) {
+    Tensors& parts = parts_[key_of(*tensor)];
+    if (parts.empty() || !tensor->dtype.is_float()) return nullptr;
+    if (parts.size() > 1 || parts[0]->dtype != tensor->dtype) {
+      const Axes axes = axes_over(shape_for(*tensor), "ax");
+      Exprs terms =
+          transformed(parts, [&](const TensorRef& part) { return read(part, point_of(axes)); });
+      for (size_t i = 0; i + 1 < terms.size(); i += 2) terms.push_back(terms[i] + terms[i + 1]);
+      parts = compute(tensor->op->name + "_grad", axes, {cast(tensor->dtype, terms.back())});
+    }
+    return parts[0];
+  }
+
+  Exprs shape_for(const SymbolicTensor& tensor) const {
+    Exprs shape = transformed(batch_, [](const AxisRef& axis) { return axis->extent; });
+    shape.insert(shape.end(), tensor.shape.begin(), tensor.shape.end());
+    return shape;
+  }
+
+ private:
+  template <class... Parts>
+  [[noreturn]] void refuse(const Parts&... reason) const {
+    fail(ErrorKind::kValue, "cannot differentiate '", stage_name_, "': ", reason...);
+  }
+
+  bool varies(const NodeRef& code) const {
+    bool found = false;
+    for_each<SymbolicTensor>(
+        code, [&](const SymbolicTensor& t) { found |= varying_.contains(key_of(t)); });
+    return found;
+  }
+
+  void pull_stage(const TensorRef& result, const TensorRef& head) {
+    const auto* stage = result->op.as<ComputeOp>();
+    if (!stage) {
+      refuse(result->op.as<ScanOp>() ? "it is a scan" : "an extern stage has no formula",
+             ": state it with te.compute, or pass its result through te.stop_gradient");
+    }
+    Sum sum{batch_, {}, nullptr};
+    sum.axes.insert(sum.axes.end(), stage->axis.begin(), stage->axis.end());
+    sum.value = read(head, point_of(sum.axes));
+    const Expr value = read(result, point_of(stage->axis));
+    const Expr body = canonical(stage->body[result->value_index]);
+    const auto* reduction = body.as<Reduce>();
+    if (!reduction) return pull(sum, body, value);
+    if (!simple_operator(*reduction->combiner)) {
+      refuse("its combiner is none of sum, product, max and min, but ",
+             join(reduction->combiner->result));
+    }
+    for (const auto& [terms, source] : flows_of(*stage, *reduction, sum, value))
+      pull(terms, source, source);
+  }
+
+  /// Passes each term of `sum` back through `root`, whose value `result` also gives.
+  void pull(const Sum& sum, const Expr& root, const Expr& result) {
+    const std::vector<const Node*> order = nodes_in(root);
+    std::unordered_set<const Node*> active;
+    for (const Node* node : order) {
+      if (SymbolicTensor::includes(*node) && varies(node)) active.insert(node);
+      if (node->size == 1) continue;
+      for_each_child(*node, [&](const Node& child) {
+        if (active.contains(&child)) active.insert(node);
+      });
+    }
+    std::unordered_map<const Node*, std::vector<Sum>> ways{{root.get(), {sum}}};
+    for (auto node = order.rbegin(); node != order.rend(); ++node) {
+      if (!ways.contains(*node) || !active.contains(*node)) continue;
+      const Expr e = static_cast<const ExprNode*>(*node);
+      const Sum terms = merged(ways.extract(*node).mapped());
+      if (arrives(terms, e)) continue;
+      for (const Share& share : shares_of(e, e == root ? result : e, terms.value)) {
+        Sum& way = ways[share.operand.get()].emplace_back(terms);
+        way.value = share.gradient;
+        if (share.guard) way.add_guard(share.guard);
+      }
+    }
+  }
+
+  /// Children first, as far as the tensors.
+  static std::vector<const Node*> nodes_in(const Expr& root) {
+    std::vector<const Node*> order;
+    rewrite_node(root, [&](const NodeRef& node) {
+      order.push_back(node.get());
+      return node;
+    });
+    return order;
+  }
+
+  /// Deals with `e` as a whole, if it can be, and says whether it has.
+  bool arrives(const Sum& sum, const Expr& e) {
+    const Call* function = e.as<Call>();
+    if (function && !is_operator(function->op))
+      refuse(info(function->op).name,
+             " has no derivative: pass its argument through te.stop_gradient");
+    const Ref<const TensorRead> access =
+        e.as<TensorRead>() ? e.as<TensorRead>() : padded_read(e, sum.axes);
+    if (access) {
+      if (varying_.contains(key_of(*access->producer))) place(sum, *access);
+      return true;
+    }
+    // An operand is summed over what it does not use, before the way on through it.
+    Exprs needed = point_of(batch_);
+    needed.insert(needed.end(), sum.guards.begin(), sum.guards.end());
+    needed.push_back(e);
+    const Axes kept = sum.axes_in(needed);
+    const auto is_dropped = [&](const AxisRef& a) {
+      return !has(kept, a) && !is_int(a->extent, 1);
+    };
+    if (is_view(e) || std::ranges::none_of(sum.axes, is_dropped) || !sum.is_rectangular())
+      return false;
+    pull(sum.reduced_to(stage_name_ + "_operand_grad", kept), e, e);
+    return true;
+  }
+
+  void place(const Sum& sum, const TensorRead& access) {
+    const TensorRef& tensor = access.producer;
+    if (const auto source = behind_padding(access);
+        source && sum.axes.size() > batch_.size() + access.indices.size())
+      return place(sum, *source);
+    Exprs subscripts = point_of(batch_);
+    for (const Expr& index : access.indices)
+      subscripts.push_back(index->dtype.is_bool() ? cast(kInt32, index) : index);
+    add(tensor, placed(tensor->op->name + "_grad", sum, subscripts, shape_for(*tensor)));
+  }
+
+  /// What `access` reads through a stage that only pads, whose border then needs no gradient.
+  Ref<const TensorRead> behind_padding(const TensorRead& access) const {
+    const auto* stage = access.producer->op.as<ComputeOp>();
+    if (!stage || wanted_.contains(stage) || stage->tag_name == kStopGradient) return nullptr;
+    const auto source = padded_read(stage->body[access.producer->value_index], stage->axis);
+    if (!source || source->indices.size() != access.indices.size()) return nullptr;
+    Exprs indices;
+    for (size_t d = 0; d < access.indices.size(); ++d) {
+      const Expr shift = simplified(source->indices[d] - stage->axis[d]->var, {});
+      // Otherwise a subscript outside the stage might be inside its source.
+      const Expr fits =
+          le(shift, 0) & le(source->producer->shape[d], stage->axis[d]->extent + shift);
+      if (!is_constant(shift) || !Indices({}).prove(fits) ||
+          contains<TensorRead>(access.indices[d]))
+        return nullptr;
+      indices.push_back(access.indices[d] + shift);
+    }
+    return read(source->producer, indices).as<TensorRead>();
+  }
+
+  Axes batch_;
+  std::unordered_set<OperationRef> wanted_;
+  std::set<TensorKey> varying_;
+  std::map<TensorKey, Tensors> parts_;
+  std::string stage_name_;
+};
+
+/// The extents that a head has before those of its output.
+Exprs batch_of(const TensorRef& output, const TensorRef& head) {
+  const ptrdiff_t rank = std::ssize(head->shape) - std::ssize(output->shape);
+  if (rank < 0 || !std::equal(output->shape.begin(), output->shape.end(),
+                              head->shape.begin() + rank, are_equal)) {
+    fail(ErrorKind::kValue, "gradient: expected a head whose shape ends in ",
+         tuple_text(output->shape), ", that of '", output->op->name, "', got ",
+         tuple_text(head->shape));
+  }
+  return {head->shape.begin(), head->shape.begin() + rank};
+}
+
+TensorRef identity_on(const TensorRef& tensor) {
+  Axes axes = axes_over(tensor->shape, "row");
+  Expr is_diagonal = bool_constant(true);
+  for (const AxisRef& column : axes_over(tensor->shape, "column")) {
+    is_diagonal = is_diagonal & eq(axes[axes.size() - tensor->shape.size()]->var, column->var);
+    axes.push_back(column);
+  }
+  return compute("identity", axes, {cast(tensor->dtype, is_diagonal)})[0];
+}
+
+}  // namespace
+
+Tensors gradients(const Tensors& outputs, const Tensors& heads, const Tensors& inputs) {
+  if (outputs.empty()) return Tensors(inputs.size());
+  Differentiator differentiator(inputs, batch_of(outputs[0], heads[0]));
+  for (size_t i = 0; i < outputs.size(); ++i) differentiator.add(outputs[i], heads.at(i));
+  differentiator.run(outputs);
+  return transformed(inputs,
+                     [&](const TensorRef& input) { return differentiator.total_of(input); });
+}
+
+Tensors gradient(const TensorRef& output, const Tensors& inputs, TensorRef head) {
+  Tensors involved = inputs;
+  involved.push_back(output);
+  for (const TensorRef& tensor : involved) {
+    if (tensor->dtype.is_float()) continue;
+    fail(ErrorKind::kType, "gradient: '", tensor->op->name, "' is ", tensor->dtype,
+         ", and only floats have derivatives");
+  }
+  if (!head) head = identity_on(output);
+  Tensors results = gradients({output}, {head}, inputs);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (results[i]) continue;
+    Exprs shape = batch_of(output, head);
+    shape.insert(shape.end(), inputs[i]->shape.begin(), inputs[i]->shape.end());
+    results[i] = compute(inputs[i]->op->name + "_grad", axes_over(shape, "ax"),
+                         {constant(inputs[i]->dtype, 0)})[0];
+  }
+  return results;
+}
+
+}  // namespace tenloom::te::graph

@@ -1,0 +1,165 @@
+#include "te/gradient/reductions.h"
+
+#include "ir/build.h"
+#include "ir/compare.h"
+#include "ir/traverse.h"
+#include "te/gradient/derivatives.h"
+#include "te/tensor.h"
+
+namespace tenloom::te::graph {
+
+using namespace ir;
+
+namespace {
+
+class Reduction {
+ public:
+  Reduction(const ComputeOp& stage, const Reduce& reduction)
+      : stage_(stage), op_(simple_operator(*reduction.combiner).value_or(BinaryOp::kAdd)) {
+    Substitution from_zero;
+    for (const AxisRef& axis : reduction.axis) {
+      const Expr first = substitute(axis->min, from_zero);
+      steps_.push_back(make<Axis>(axis->var, constant(axis->var->dtype, 0),
+                                  substitute(axis->extent, from_zero), axis->role));
+      from_zero[axis->var] = cast(axis->var->dtype, axis->var + first);
+    }
+    source_ = substitute(reduction.source[0], from_zero);
+    where_ = substitute(reduction.condition, from_zero);
+  }
+
+  /// Without the initial value.
+  Expr plain_result() const { return total("_plain", op_, source_); }
+
+  std::vector<Flow> flows(const Sum& heads, const Expr& result) const {
+    if (op_ == BinaryOp::kMul) return through_product(heads, result);
+    Sum terms = spread(heads, heads.value);
+    if (op_ != BinaryOp::kAdd) terms.add_guard(eq(position(), first_extreme()));
+    return {{terms, source_}};
+  }
+
+ private:
+  /// The term of each step.
+  Sum spread(Sum heads, const Expr& value) const {
+    heads.axes.insert(heads.axes.end(), steps_.begin(), steps_.end());
+    heads.add_guard(where_);
+    heads.value = value;
+    return heads;
+  }
+
+  /// The results, at the stage's point, of another reduction over the same steps.
+  Exprs totals(const std::string& suffix, const ReducerRef& combiner, const Exprs& values) const {
+    Substitution renamed;
+    const auto renewed = [&](const AxisRef& axis) {
+      const AxisRef fresh =
+          make<Axis>(copy_var(axis->var), axis->min, substitute(axis->extent, renamed), axis->role);
+      renamed[axis->var] = fresh->var;
+      return fresh;
+    };
+    const Axes axes = transformed(stage_.axis, renewed);
+    const Axes steps = transformed(steps_, renewed);
+    const auto moved = [&](const Expr& e) { return substitute(e, renamed); };
+    const Exprs point = transformed(stage_.axis, [](const AxisRef& a) -> Expr { return a->var; });
+    return transformed(
+        compute(stage_.name + suffix, axes,
+                reduce(combiner, transformed(values, moved), steps, moved(where_), {})),
+        [&](const TensorRef& tensor) { return read(tensor, point); });
+  }
+
+  Expr total(const std::string& suffix, BinaryOp op, const Expr& value) const {
+    return totals(suffix, make_reducer(op, value->dtype), {value})[0];
+  }
+
+  /// Numbers the steps in their order.
+  Expr position() const {
+    if (steps_.size() == 1) return steps_[0]->var;
+    double count = 1;
+    for (const AxisRef& axis : steps_)
+      count *= static_cast<double>(as_int(axis->extent).value_or(INT32_MAX));
+    Expr flat = constant(count < INT32_MAX ? kInt32 : kInt64, 0);
+    const Sum box{steps_, {}, nullptr};
+    for (const AxisRef& axis : steps_) {
+      // Where an extent follows another step, only a radix beyond all extents will do.
+      const bool varies = !box.axes_in({axis->extent}).empty();
+      flat = flat * (varies ? constant(kInt64, int64_t{1} << 62 / steps_.size()) : axis->extent) +
+             axis->var;
+    }
+    return flat;
+  }
+
+  /// No value is compared with another evaluation of its formula, which may be rounded otherwise.
+  Expr first_extreme() const {
+    const Expr here = position();
+    const Expr none = max_value(here->dtype);
+    if (source_.as<TensorRead>()) {
+      const Expr is_extreme = eq(source_, plain_result()) | ne(source_, source_);
+      return total("_position", BinaryOp::kMin, select(is_extreme, here, none));
+    }
+    const Vars best{make_var("best", source_->dtype), make_var("place", here->dtype)};
+    const Vars next{copy_var(best[0]), copy_var(best[1])};
+    const Expr stays = op_ == BinaryOp::kMax ? le(next[0], best[0]) : le(best[0], next[0]);
+    const Expr keeps = (stays | ne(best[0], best[0])) & ne(best[1], none);
+    const ReducerRef first =
+        reducer(best, next, {select(keeps, best[0], next[0]), select(keeps, best[1], next[1])},
+                {identity_of(op_, source_->dtype), none});
+    return totals("_position", first, {source_, here})[1];
+  }
+
+  /// A product is that of its nonzero factors, whose logarithms add up, times that of its zeros. Up
+  /// to the second order the latter follows from their sum and the sum of their squares.
+  std::vector<Flow> through_product(const Sum& heads, const Expr& result) const {
+    const Expr& x = source_;
+    const Expr is_zero = eq(x, 0);
+    const Expr zeros = total("_zeros", BinaryOp::kAdd, cast(kInt32, is_zero));
+    const Expr nonzero =
+        heads.value * total("_nonzero", BinaryOp::kMul, if_then_else(is_zero, 1, x));
+    const Expr sum = total("_sum", BinaryOp::kAdd, if_then_else(is_zero, x, 0));
+    const auto flow = [&](const Expr& gradient, const Expr& guard, const Expr& slope) {
+      Sum terms = spread(heads, gradient);
+      if (terms.is_rectangular()) {
+        // Summing first keeps a running product's gradient linear in its length.
+        Axes kept = terms.axes_in({x});
+        kept.insert(kept.begin(), heads.axes.begin(), heads.axes.end() - std::ssize(stage_.axis));
+        if (!contains<TensorRead>(where_))
+          terms = terms.reduced_to(stage_.name + "_factor_grad", kept);
+      }
+      terms.add_guard(guard);
+      terms.value = terms.value * slope;
+      return Flow{terms, x};
+    };
+    return {flow(heads.value * result, logical_not(is_zero), 1 / x),
+            flow(select(eq(zeros, 1), nonzero, select(eq(zeros, 2), nonzero * sum, 0)), is_zero,
+                 constant(x->dtype, 1)),
+            flow(select(eq(zeros, 2), nonzero, 0), is_zero, negate(x))};
+  }
+
+  const ComputeOp& stage_;
+  BinaryOp op_;
+  Axes steps_;
+  Expr source_;
+  Expr where_;
+};
+
+}  // namespace
+
+std::vector<Flow> flows_of(const ComputeOp& stage, const Reduce& reduction, const Sum& heads,
+                           const Expr& result) {
+  const Reduction steps(stage, reduction);
+  const BinaryOp op = simple_operator(*reduction.combiner).value_or(BinaryOp::kAdd);
+  const Expr& first = reduction.init.empty() ? reduction.combiner->identity[0] : reduction.init[0];
+  if (same(first, identity_of(op, first->dtype))) return steps.flows(heads, result);
+
+  const Expr rest = steps.plain_result();
+  std::vector<Flow> flows;
+  for (const Share& share :
+       shares_of(make<Binary>(first->dtype, op, first, rest), result, heads.value)) {
+    Sum terms = heads;
+    terms.value = share.gradient;
+    if (share.guard) terms.add_guard(share.guard);
+    for (Flow& flow :
+         share.operand == rest ? steps.flows(terms, rest) : std::vector<Flow>{{terms, first}})
+      flows.push_back(std::move(flow));
+  }
+  return flows;
+}
+
+}  // namespace tenloom::te::graph

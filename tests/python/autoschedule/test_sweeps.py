@@ -1,0 +1,83 @@
+"""Scatters and running totals, against the loops as they are written and against NumPy."""
+
+import numpy as np
+import pytest
+from support import TARGETS, assert_close, assert_same, build, random, run
+
+import tenloom
+from tenloom import te, topi
+
+sizes = pytest.mark.parametrize(
+    ("n", "m", "width"), [(7, 50, 1), (40, 9, 300), (5, 0, 3), (0, 4, 2)]
+)
+both = pytest.mark.parametrize("symbolic", [False, True], ids=["fixed", "symbolic"])
+
+
+def check(formula, strategy, n, m, width, symbolic, dtype):
+    rows, steps, columns = (te.var(x) for x in "nmw") if symbolic else (n, m, width)
+    x, place = te.placeholder((steps, columns), dtype), te.placeholder((steps, columns), "int64")
+    out = te.compute((rows, columns), lambda i, j: formula(x, place, i, j, rows, steps))
+    inputs = [random((m, width), dtype), np.random.default_rng(0).integers(-2, n + 2, (m, width))]
+    expected = run(build(x, place, out, schedule=False), inputs, np.empty((n, width), dtype))
+    for target in TARGETS[:2]:
+        kernel = build(x, place, out, target=target)
+        assert_close(run(kernel, inputs, expected), expected)
+    assert n * m == 0 or strategy in kernel.explain()
+
+
+def over_steps(reducer, where, **options):
+    def formula(x, place, i, j, n, m):
+        k = te.reduce_axis((0, m))
+        return reducer(x[k, j], axis=k, where=where(place, i, j, k), **options)
+
+    return formula
+
+
+def over_range(reducer, bounds):
+    def formula(x, place, i, j, n, m):
+        k = te.reduce_axis(bounds(i, n))
+        return reducer(te.if_then_else(k < m, x[k, j], te.const(0, x.dtype)), axis=k)
+
+    return formula
+
+
+SCATTERS = {
+    "rows": over_steps(te.sum, lambda place, i, j, k: place[k, 0] == i),
+    "elements": over_steps(te.max, lambda place, i, j, k: i == place[k, j], init=0),
+    "guarded": over_steps(te.sum, lambda place, i, j, k: te.all(k != 2, i == k * k % 11, i != 3)),
+}
+RUNNING = {
+    "ahead": over_steps(te.sum, lambda place, i, j, k: k <= i + 2, init=3),
+    "behind": over_steps(te.max, lambda place, i, j, k: te.all(k < i - 1, place[k, j] > 0)),
+    "backward": over_steps(te.sum, lambda place, i, j, k: k > i - 3),
+    "up to": over_range(te.sum, lambda i, n: (0, i)),
+    "from": over_range(te.sum, lambda i, n: (i + 1, n)),
+}
+
+
+@both
+@sizes
+@pytest.mark.parametrize("name", SCATTERS)
+def test_scatter(name, n, m, width, symbolic):
+    check(SCATTERS[name], "is a scatter", n, m, width, symbolic, "int16" if n == 7 else "float32")
+
+
+@both
+@sizes
+@pytest.mark.parametrize("name", RUNNING)
+def test_running_total(name, n, m, width, symbolic):
+    check(
+        RUNNING[name], "is a running total", n, m, width, symbolic, "int16" if n == 7 else "float32"
+    )
+
+
+def test_long_sweeps_stay_accurate():
+    @tenloom.jit
+    def totals(x, place):
+        k = te.reduce_axis((0, x.shape[0]))
+        return topi.cumsum(x), te.compute(2, lambda i: te.sum(x[k], axis=k, where=place[k] == i))
+
+    x = np.full(1 << 22, 0.1, "float32")
+    running, bins = totals(x, np.arange(x.size) % 2)
+    assert_close(running, x.cumsum(dtype="float64"), 2)
+    assert_same(bins, np.float32([0.1, 0.1]) * (1 << 21))

@@ -1,0 +1,99 @@
+"""Checks derivatives against finite differences, for seeded random formulas too.
+
+Run this file with a count, and optionally a first seed, for a longer search than the tests make.
+"""
+
+import sys
+
+import formulas
+import numpy as np
+import torch
+from support import assert_close, build, random, run
+
+import tenloom
+from tenloom import te
+
+# Beyond this many entries, a Jacobian is checked in random directions.
+MOST_ENTRIES = 100_000
+
+
+def check_with_torch(function, arrays, twice=True):
+    """Gives the gradients of the float arrays, for the heads of `heads_like`."""
+    jitted = tenloom.jit(function)
+    inputs = [
+        torch.tensor(x.ravel()).reshape(x.shape).requires_grad_(x.dtype.kind == "f") for x in arrays
+    ]
+    floats = [x for x in inputs if x.requires_grad]
+    outputs = jitted(*inputs)
+    is_large = sum(x.numel() for x in floats) * sum(y.numel() for y in outputs) > MOST_ENTRIES
+    torch.manual_seed(0)
+    assert torch.autograd.gradcheck(jitted, inputs, fast_mode=is_large)
+    if twice:
+        assert torch.autograd.gradgradcheck(jitted, inputs, fast_mode=True)
+    heads = [torch.from_numpy(head) for head in heads_like(outputs)]
+    return [x.numpy() for x in torch.autograd.grad(outputs, floats, heads, materialize_grads=True)]
+
+
+def heads_like(outputs):
+    return [random(tuple(y.shape), "float64", seed) for seed, y in enumerate(outputs)]
+
+
+def check_symbolic(inputs, outputs, arrays, results, expected, sizes=None):
+    """`te.gradient` must give what has been checked for fixed sizes."""
+    floats = [x for x in inputs if x.dtype == "float64"]
+    heads = [te.placeholder(y.shape, y.dtype) for y in outputs]
+    parts = [te.gradient(y, floats, head) for y, head in zip(outputs, heads, strict=True)]
+    totals = [sum(terms) for terms in zip(*parts, strict=True)]
+    totals = [x if isinstance(x, te.Tensor) else te.compute((), lambda x=x: x) for x in totals]
+    sizes = sizes or {}
+    kernel = build(*sizes.values(), *inputs, *heads, *totals)
+    actual = run(kernel, [*sizes, *arrays, *heads_like(results)], *expected)
+    for got, wanted in zip(actual if len(expected) > 1 else [actual], expected, strict=True):
+        assert_close(got, wanted, 4096)
+
+
+class Formula(formulas.Program):
+    """In float64, on inputs with no ties. It reads `given` tensors, unless there are none."""
+
+    most_points = 3000
+
+    def __init__(self, seed, given=()):
+        self.given = iter(given)
+        with np.errstate(all="ignore"):
+            super().__init__(seed, "float64", symbolic=0 if given else 0.7)
+
+    def placeholder(self, shape, dtype):
+        tensor = super().placeholder(shape, dtype)
+        tensor.formal = next(self.given, tensor.formal)
+        if dtype == "float64":
+            tensor.values = np.asarray(self.data.uniform(-1, 1, tensor.values.shape))
+        return tensor
+
+    def combine(self, a, b):
+        both = super().combine(a, b)
+        name = self.rng.choice(["tanh", "sin", "atan", *[None] * 6])
+        return (
+            formulas.Both(getattr(te, name)(both.formal), getattr(np, name)(both.values))
+            if name
+            else both
+        )
+
+
+def check_seed(seed):
+    """False if the formula has nothing to differentiate."""
+    program = Formula(seed)
+    arrays = [x.values for x in program.inputs]
+    results = [y.values for y in program.outputs]
+    if not arrays or not all(np.isfinite(stage.values).all() for stage in program.stages):
+        return False
+    expected = check_with_torch(
+        lambda *given: tuple(y.formal for y in Formula(seed, given).outputs), arrays, seed % 3 == 0
+    )
+    sizes = {value: size for value, size in program.sizes.items() if not isinstance(size, int)}
+    inputs, outputs = ([x.formal for x in part] for part in (program.inputs, program.outputs))
+    check_symbolic(inputs, outputs, arrays, results, expected, sizes)
+    return True
+
+
+if __name__ == "__main__":
+    sys.exit(formulas.search(check_seed))
