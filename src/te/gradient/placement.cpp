@@ -42,6 +42,10 @@ class Placer {
       : name_(name), sum_(std::move(sum)), subscripts_(std::move(subscripts)), shape_(shape) {}
 
   TensorRef run() {
+    // Anything could be proved of a sum with no points.
+    const auto is_empty = [](const AxisRef& axis) { return as_int(axis->extent).value_or(1) <= 0; };
+    if (std::ranges::any_of(sum_.axes, is_empty) || std::ranges::any_of(coordinates(), is_empty))
+      return compute(name_, coordinates(), {constant(sum_.value->dtype, 0)})[0];
     while (drop_unit() || square_off() || solve_guard()) {
     }
     if (!sum_.is_rectangular()) return scattered();
