@@ -7,14 +7,14 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
-CXX_FILES = $(shell find include src python tests examples -name '*.h' -o -name '*.cpp' -o -name '*.c')
+CXX_FILES = $(shell find include src python tests examples -name '*.h' -o -name '*.cpp' -o -name '*.c' -o -name '*.cc')
 STUB := python/tenloom/_core.pyi
 STUBGEN := $(BIN)/python -m nanobind.stubgen --quiet --include-private --module tenloom._core
 
 .PHONY: demo build build-tests test test-oldest-llvm sanitize fuzz bench lint format clean
 
-demo: build
-	$(BIN)/python examples/matmul.py
+demo: build .venv/demo.stamp
+	$(BIN)/python examples/l1_distance.py
 
 $(BIN)/uv:
 	tools/system-packages.sh build
@@ -67,6 +67,7 @@ build/apache-tvm/bin/python: | $(BIN)/uv
 
 bench: build .venv/test.stamp build/apache-tvm/bin/python
 	$(BIN)/python benchmarks/race.py --tvm-python build/apache-tvm/bin/python --chart build/leads.svg
+	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/startup.py
 
 lint: build-tests .venv/lint.stamp

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from operators import GROUPS, Operator, at_random
+from operators import GROUPS, Operator, at_random, convolution, l1_distance, matmul
 
 TUTORIALS = Path(__file__).parents[1] / "examples" / "schedules"
 ON_NUMPY = "tenloom on numpy"
@@ -206,6 +206,60 @@ def small_call(library: str) -> Workload:
     )
 
 
+def training(operator: Operator) -> Workload:
+    """The result, and then the gradient of every input."""
+
+    def entry(make: Callable[[Any], Any], dtype: str = operator.dtype) -> Entry:
+        import torch
+
+        arrays = [aligned(shape, operator.dtype, i) for i, shape in enumerate(operator.shapes)]
+        inputs = [torch.from_numpy(x.astype(dtype, copy=False)).requires_grad_() for x in arrays]
+        function = make(torch)
+        head = aligned(function(*inputs).shape, operator.dtype, len(inputs))
+        heads = torch.from_numpy(head.astype(dtype, copy=False))
+
+        def call() -> list[Any]:
+            output = function(*inputs)
+            return [output.detach(), *torch.autograd.grad(output, inputs, heads)]
+
+        # Each on its own scale, since they are compared together.
+        return call, lambda: np.concatenate([(x / x.abs().max()).numpy().ravel() for x in call()])
+
+    def with_tenloom(_: Any) -> Any:
+        tenloom = import_module("tenloom")
+        return tenloom.jit(partial(operator.formula, tenloom.te))
+
+    def with_torch(torch: Any) -> Any:
+        return partial(operator.with_torch, torch)
+
+    def compiled(torch: Any) -> Any:
+        torch.compiler.reset()
+        return torch.compile(with_torch(torch), dynamic=False, fullgraph=True)
+
+    makers = {"tenloom": with_tenloom, "torch": with_torch, "torch.compile": compiled}
+    return Workload(
+        f"{operator.name}, forward and backward",
+        3 * operator.flops,
+        lambda: entry(makers["torch"], "float64")[1](),
+        {name: partial(entry, make) for name, make in makers.items()},
+        group="training",
+    )
+
+
+def jitted_call() -> Workload:
+    """The sum of two vectors of 16 floats, in a new tensor."""
+
+    def entry(is_jitted: bool) -> Entry:
+        import torch
+
+        add = import_module("tenloom").jit(lambda x, y: x + y) if is_jitted else torch.add
+        a, b = (torch.from_numpy(aligned((16,), "float32", seed)) for seed in range(2))
+        return lambda: add(a, b), lambda: add(a, b).numpy()
+
+    sides = {"tenloom": partial(entry, True), "torch": partial(entry, False)}
+    return Workload("call of a jitted function", 0, small_call("torch").reference, sides)
+
+
 def alternation(n: int) -> Workload:
     """A matmul and a parallel PyTorch operator in turn, each library's threads idling in the
     other's time. The first side is compared with the sum of the other two."""
@@ -242,3 +296,7 @@ def all_workloads() -> Iterator[Workload]:
     yield small_call("torch")
     yield small_call("numpy")
     yield alternation(256)
+    yield jitted_call()
+    yield training(l1_distance(1024, 1024, 64))
+    yield training(matmul(1024, 1024, 1024))
+    yield training(convolution(64, 64, 56, 3))

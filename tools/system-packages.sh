@@ -61,7 +61,7 @@ case $1 in
       need g++-aarch64-linux-gnu command -v aarch64-linux-gnu-g++
     fi
     ;;
-  lint) ;;
+  demo | lint) ;;
   llvm-oldest) need llvm-14-dev has_llvm llvm-config-14 ;;
   llvm-newest)
     if ! has_llvm llvm-config-22 2>/dev/null; then

@@ -94,5 +94,8 @@ def test_testing_helpers(tmp_path, monkeypatch):
     assert (tmp_path / "gpu.lock").exists()
 
 
-def test_the_demo():
-    assert "matches NumPy" in run_python((ROOT / "examples" / "matmul.py").read_text())
+@pytest.mark.parametrize(
+    ("name", "line"), [("l1_distance", "match torch.cdist"), ("matmul", "matches NumPy")]
+)
+def test_an_example(name, line):
+    assert line in run_python((ROOT / "examples" / f"{name}.py").read_text())

@@ -57,7 +57,11 @@ KINKS = {
     "a tie of variables": (lambda x: te.max(x, topi.flip(x, 0)), [1, 5, 1], [1, 1, 1]),
     "the first extreme": (topi.max, [1, 3, 3], [0, 1, 0]),
     "the first extreme of a formula": (lambda x: topi.min(abs(x)), [4, -3, 3], [0, -1, 0]),
-    "an untaken side": (lambda x: te.compute(3, lambda i: te.if_then_else(x[i] > 0, te.sqrt(x[i]), 0)), [-1, 0, 4], [0, 0, 0.25]),
+    "an untaken side": (
+        lambda x: te.compute(3, lambda i: te.if_then_else(x[i] > 0, te.sqrt(x[i]), 0)),
+        [-1, 0, 4],
+        [0, 0, 0.25],
+    ),
     "a stop": (lambda x: x * te.stop_gradient(x), [1, 2, 3], [1, 2, 3]),
     "no dependence": (lambda x: topi.full_like(x, 2), [1, 2, 3], [0, 0, 0]),
 }
