@@ -114,7 +114,7 @@ class GraphScheduler {
  private:
   /// Null unless the stage's condition lets one sweep do the work of a search for each output.
   Stmt as_sweep(const Nest& stage) const {
-    if (!is_usual(stage)) return nullptr;
+    if (stage.body->has_effects || !is_usual(unconditional(stage))) return nullptr;
     if (const auto plan = plan_scatter(stage)) {
       note(*plan, stage);
       return apply(*plan, stage, machine_,

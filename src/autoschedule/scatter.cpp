@@ -38,7 +38,8 @@ std::optional<ScatterPlan> plan_scatter(const Nest& stage) {
   constexpr double kTermsToWiden = 128;
   const auto step = ConditionalStep::of(stage);
   if (!step) return std::nullopt;
-  ScatterPlan plan{{}, *step, stage.body.as<Combine>()->indices, step->term->dtype};
+  ScatterPlan plan{
+      {}, *step, unconditional(stage).body.as<Combine>()->indices, step->terms[0]->dtype};
   double outputs = 1;
   for (const Loop& loop : stage.spatial_loops()) {
     if (uses_any(loop.extent, stage.loops)) return std::nullopt;
@@ -50,10 +51,9 @@ std::optional<ScatterPlan> plan_scatter(const Nest& stage) {
                       stage.loops, [&](const Loop& other) { return uses(other.extent, loop.var); }))
       continue;
     *first = le(0, value) & lt(value, loop.extent);
-    for (Exprs* parts : {&guards, &plan.indices}) {
-      for (Expr& part : *parts) part = substitute(part, {{loop.var, value}});
-    }
-    plan.step.term = substitute(plan.step.term, {{loop.var, value}});
+    const auto named = [&](const Expr& e) { return substitute(e, {{loop.var, value}}); };
+    plan.step.apply(named);
+    plan.indices = transformed(plan.indices, named);
     plan.named_loops.push_back(loop.var);
     outputs *= volume({loop.extent});
   }
@@ -67,35 +67,29 @@ std::optional<ScatterPlan> plan_scatter(const Nest& stage) {
 
 Stmt apply(const ScatterPlan& plan, const Nest& stage, const Machine& machine,
            FunctionRef<Stmt(Nest)> schedule_map) {
-  const Store& start = *stage.init.as<Store>();
-  const BufferRef& result = start.buffer;
-  const BufferRef totals =
-      plan.totals == result->dtype
-          ? result
-          : make<Buffer>(result->name + "_wide", plan.totals, result->shape, "global");
-  const auto map = [&](const std::string& suffix, const BufferRef& buffer, const Expr& value) {
-    Nest nest{stage.name + suffix,
-              stage.spatial_loops(),
-              {},
-              {},
-              nullptr,
-              store(buffer, start.indices, cast(buffer->dtype, value))};
+  const Buffers results = unconditional(stage).body.as<Combine>()->buffers;
+  const Store& start = *statements_of(stage.init)[0].as<Store>();
+  const bool is_widened = plan.totals != results[0]->dtype;
+  const Buffers totals = is_widened ? Buffers{make<Buffer>(results[0]->name + "_wide", plan.totals,
+                                                           results[0]->shape, "global")}
+                                    : results;
+  const auto map = [&](const std::string& suffix, const Stmt& body) {
+    Nest nest{stage.name + suffix, stage.spatial_loops(), {}, {}, nullptr, body};
     nest.renew_loops(0);
     return schedule_map(nest);
   };
-
-  Stmt step =
-      store(totals, plan.indices,
-            binary(plan.step.op, load(totals, plan.indices), cast(plan.totals, plan.step.term)));
-  for (auto guard = plan.step.guards.rbegin(); guard != plan.step.guards.rend(); ++guard)
-    step = if_then(*guard, step);
+  const auto converted = [&](const BufferRef& buffer, const Expr& value) {
+    return store(buffer, start.indices, cast(buffer->dtype, value));
+  };
+  Stmt step = plan.step.into(totals, plan.indices);
   const FreeLoops free(stage, plan.named_loops, machine.lanes(widest_element(step)));
   step = wrap(stage.reduction_loops(), free.across(step));
   // What was proved about the subscripts holds only if there are outputs.
   for (const VarRef& loop : plan.named_loops) step = if_then(lt(0, stage.extent(loop)), step);
-  return sequence(
-      {map("_init", totals, start.value), free.in_tasks(step),
-       totals == result ? nullptr : map("_round", result, load(totals, start.indices))});
+  return sequence({map("_init", is_widened ? converted(totals[0], start.value) : stage.init),
+                   free.in_tasks(step),
+                   is_widened ? map("_round", converted(results[0], load(totals[0], start.indices)))
+                              : nullptr});
 }
 
 }  // namespace tenloom::autoschedule

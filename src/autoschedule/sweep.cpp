@@ -11,6 +11,7 @@
 namespace tenloom::autoschedule {
 
 using namespace ir;
+using schedule::Nest;
 
 namespace {
 
@@ -31,20 +32,51 @@ void add_guards(const Expr& condition, Exprs& guards) {
 
 }  // namespace
 
-std::optional<ConditionalStep> ConditionalStep::of(const schedule::Nest& stage) {
-  const auto* combine = stage.body.as<Combine>();
-  const auto op = combine ? simple_operator(*combine->reducer) : std::nullopt;
-  if (!op || !stage.guards.empty()) return std::nullopt;
-  ConditionalStep step{*op, {}, combine->values[0]};
-  while (const Call* choice = as_call(step.term, Intrinsic::kIfThenElse)) {
+Nest unconditional(Nest stage) {
+  const auto* branch = stage.body.as<If>();
+  if (branch && !branch->else_case && branch->then_case.as<Combine>())
+    stage.body = Stmt(branch->then_case);
+  return stage;
+}
+
+std::optional<ConditionalStep> ConditionalStep::of(const Nest& stage) {
+  const Ref<const Combine> combine = unconditional(stage).body.as<Combine>();
+  if (!combine || !stage.guards.empty()) return std::nullopt;
+  ConditionalStep step{combine->reducer, {}, combine->values};
+  if (const auto* branch = stage.body.as<If>()) add_guards(branch->condition, step.guards);
+  const auto op = simple_operator(*step.reducer);
+  while (const Call* choice = op ? as_call(step.terms[0], Intrinsic::kIfThenElse) : nullptr) {
     if (!same(choice->args[2], identity_of(*op, choice->dtype))) break;
     add_guards(choice->args[0], step.guards);
-    step.term = Expr(choice->args[1]);
+    step.terms[0] = Expr(choice->args[1]);
   }
+  const auto reads_a_total = [&](const Expr& guard) {
+    return std::ranges::any_of(combine->buffers, [&](auto& total) { return uses(guard, total); });
+  };
+  return std::ranges::any_of(step.guards, reads_a_total) ? std::nullopt : std::optional(step);
+}
+
+DType ConditionalStep::wide_dtype() const {
+  const DType dtype = terms[0]->dtype;
+  return simple_operator(*reducer) == BinaryOp::kAdd && dtype == kFloat32 ? kFloat64 : dtype;
+}
+
+void ConditionalStep::apply(FunctionRef<Expr(const Expr&)> change) {
+  guards = transformed(guards, change);
+  terms = transformed(terms, change);
+}
+
+Stmt ConditionalStep::into(const Buffers& totals, const Exprs& indices) const {
+  const DType dtype = totals[0]->dtype;
+  const auto op = simple_operator(*reducer);
+  Stmt step =
+      op ? store(totals[0], indices, binary(*op, load(totals[0], indices), cast(dtype, terms[0])))
+         : make<Combine>(totals, indices, reducer, terms);
+  for (auto guard = guards.rbegin(); guard != guards.rend(); ++guard) step = if_then(*guard, step);
   return step;
 }
 
-FreeLoops::FreeLoops(const schedule::Nest& stage, const Vars& swept, int lanes) : lanes_(lanes) {
+FreeLoops::FreeLoops(const Nest& stage, const Vars& swept, int lanes) : lanes_(lanes) {
   const Loops busy = nontrivial(stage.spatial_loops());
   for (const Loop& loop : stage.spatial_loops()) {
     if (has(swept, loop.var)) continue;

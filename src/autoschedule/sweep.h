@@ -9,19 +9,23 @@
 
 namespace tenloom::autoschedule {
 
-/// A step that combines `term` where the guards hold, each of which may rely on those before it.
+/// A step that combines `terms` where the guards hold, each of which may rely on those before it.
 struct ConditionalStep {
-  ir::BinaryOp op{};
+  ir::ReducerRef reducer;
   ir::Exprs guards;
-  ir::Expr term;
+  ir::Exprs terms;
 
-  /// Nothing unless the stage reduces by one operator.
+  /// Nothing unless the stage reduces.
   static std::optional<ConditionalStep> of(const schedule::Nest& stage);
-  /// In which a long sum keeps its accuracy, though it is added in order.
-  DType wide_dtype() const {
-    return op == ir::BinaryOp::kAdd && term->dtype == kFloat32 ? kFloat64 : term->dtype;
-  }
+  /// Of the first total: that in which a long sum keeps its accuracy, though it is added in order.
+  DType wide_dtype() const;
+  /// Changes the guards and the terms.
+  void apply(ir::FunctionRef<ir::Expr(const ir::Expr&)> change);
+  ir::Stmt into(const ir::Buffers& totals, const ir::Exprs& indices) const;
 };
+
+/// The stage without the conditions around its step.
+schedule::Nest unconditional(schedule::Nest stage);
 
 /// The spatial loops that a sweep leaves free. The last goes in vectors, a strip to each task.
 class FreeLoops {

@@ -18,7 +18,8 @@ namespace {
 /// Its unused results stay outside, so that it is still a stage for the automatic scheduler.
 bool is_one_reduction(Stmt s) {
   while (s.as<For>() && s.as<For>()->mode == LoopKind::kSerial) s = s.as<For>()->body;
-  return s.as<Block>() && s.as<Block>()->body.as<Combine>();
+  const Stmt body = s.as<Block>() ? s.as<Block>()->body : nullptr;
+  return (body.as<If>() ? body.as<If>()->then_case : body).as<Combine>() != nullptr;
 }
 
 class Sinker final : public arith::ScopedRewriter {

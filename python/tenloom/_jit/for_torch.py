@@ -90,6 +90,12 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def vmap(info: Any, axes: Any, program: Program, scalars: Sequence[Any], *tensors: Any) -> Any:
+        if info.batch_size == 0:
+            shapes = zip(program.shapes(scalars), program.outputs, strict=True)
+            empty = [
+                tensors[0].new_empty((0, *s), dtype=getattr(torch, t.dtype)) for s, t in shapes
+            ]
+            return tuple(empty), (0,) * len(empty)
         batch = [
             _run(
                 program,
@@ -113,6 +119,8 @@ def registered_operator() -> Any:
 
     def fake(tensors: Any, ints: Any, floats: Any, text: str) -> Any:
         program = Program.from_text(text)
+        if len(devices := {str(tensor.device) for tensor in tensors}) > 1:
+            raise error.ValueError(f"{program.name}: expected one device, got {sorted(devices)}")
         shapes = zip(program.shapes([*ints, *floats]), program.outputs, strict=True)
         return [tensors[0].new_empty(shape, dtype=getattr(torch, t.dtype)) for shape, t in shapes]
 

@@ -46,6 +46,8 @@ class _Call:
             leaf = leaf.item()
         elif (tensor := libraries.as_tensor(leaf)) is not None:
             self.tensors[position] = tensor
+            if any(not isinstance(n, int) and type(n).__module__ != "torch" for n in tensor.shape):
+                raise error.TypeError(f"{self._name}: the shape {tensor.shape} must be known")
             self.slots += tensor.shape
             return TensorKind(DataType(tensor.dtype), len(tensor.shape))
         symbolic = type(leaf).__name__ if type(leaf).__module__ == "torch" else ""
@@ -88,7 +90,11 @@ class JitFunction:
         return self._variant(self._sorted(args, kwargs)).program.module.explain()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
+        if instance is None:
+            return self
+        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+            return functools.partial(self, instance)
+        return types.MethodType(self, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         return pickles.reduced(self)

@@ -121,10 +121,11 @@ class Program:
         return heads, _core.gradients(outputs, heads, chosen(self.inputs, needs))
 
     def _all_gradients(self, needs: Flags) -> list[te.Tensor]:
+        """Or the inputs, if an output has none: the others' are then worked out from those."""
         try:
             _, gradients = self._gradients(needs, tuple(t.dtype._is_float for t in self.outputs))
         except error.ValueError:
-            return []  # It is raised again if a gradient is asked for.
+            return self.inputs  # It is raised again if that output's gradient is asked for.
         return [gradient for gradient in gradients if gradient is not None]
 
     def _recording(self, needs: Flags) -> Program:

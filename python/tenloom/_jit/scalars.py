@@ -44,6 +44,14 @@ class NotAScalar(error.ValueError):
     """An expression that cannot be worked out from the variables alone."""
 
 
+def refuse(reason: str) -> NoReturn:
+    """Ends the trace with variables, even if the function catches the error."""
+    refusal = NotAScalar(reason)
+    if (trace := expr.current_trace.get()) is not None:
+        trace.refusal = refusal
+    raise refusal
+
+
 def formula_of(e: PrimExpr, positions: Mapping[int, int]) -> Formula:
     """`positions` has each variable's place among the values, by its address."""
     if isinstance(e, expr.IntImm | expr.FloatImm):
@@ -87,12 +95,18 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float | np.integer | np.floating)
 
 
+# These need the value, since a result may outgrow its dtype.
+_BIT_OPERATORS = ("and", "or", "xor", "lshift", "rshift")
+
+
 def _arithmetic(name: str, swapped: bool = False) -> Callable[[Any, Any], Any]:
     method = f"__{'r' * swapped}{name}__"
 
     def apply(self: Number, other: Any) -> Any:
         if not _is_number(other):
             return getattr(Comparable, method)(self, other)
+        if name in _BIT_OPERATORS:
+            self._refuse()
         a, b = (
             _wide(x.item() if isinstance(x, np.generic) else x)
             for x in ((other, self) if swapped else (self, other))
@@ -134,7 +148,7 @@ class Number(Comparable):
         return self.wide.astype(dtype)
 
     def _refuse(self, *_: object) -> NoReturn:
-        raise NotAScalar("the function needs the value of a number")
+        refuse("the function needs the value of a number")
 
     __hash__ = __repr__ = __format__ = __int__ = __float__ = __index__ = _refuse
     __add__, __radd__ = _arithmetic("add"), _arithmetic("add", True)
@@ -144,6 +158,10 @@ class Number(Comparable):
     __floordiv__, __rfloordiv__ = _arithmetic("floordiv"), _arithmetic("floordiv", True)
     __mod__, __rmod__ = _arithmetic("mod"), _arithmetic("mod", True)
     __pow__, __rpow__ = _arithmetic("pow"), _arithmetic("pow", True)
+    __and__, __or__, __xor__, __lshift__, __rshift__ = map(_arithmetic, _BIT_OPERATORS)
+    __rand__, __ror__, __rxor__, __rlshift__, __rrshift__ = (
+        _arithmetic(name, True) for name in _BIT_OPERATORS
+    )
     __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(
         _arithmetic, ["lt", "le", "gt", "ge", "eq", "ne"]
     )
@@ -153,6 +171,9 @@ class Number(Comparable):
 
     def __neg__(self) -> Any:
         return Number(-self.wide)
+
+    def __invert__(self) -> Any:
+        return -1 - self
 
     def __pos__(self) -> Any:
         return self

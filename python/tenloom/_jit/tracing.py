@@ -11,7 +11,7 @@ from typing import Any
 from tenloom import error, te
 from tenloom._jit import trees
 from tenloom._jit.program import Program
-from tenloom._jit.scalars import Formula, NotAScalar, Number, formula_of
+from tenloom._jit.scalars import Formula, NotAScalar, Number, formula_of, refuse
 from tenloom.tirx import PrimExpr, Var
 from tenloom.tirx.expr import Operand, as_expr, current_trace
 
@@ -49,9 +49,15 @@ def _token(value: Any) -> Hashable:
     return value if isinstance(value, int) else repr(value)
 
 
-def _may_vary(value: Any) -> Any:
-    """An extent of 1 broadcasts, and so must be known."""
-    return isinstance(value, float) or 1 < value < 2**31 or -(2**31) < value < 0
+def _example(value: Any) -> Any:
+    if not _is_unknown(value):
+        return value
+    return 2 if value.node.hint is None else value.node.hint
+
+
+def _may_vary(value: Any) -> bool:
+    """An extent of 1 broadcasts, and so must be known. PyTorch sees to that for its own."""
+    return not isinstance(value, int) or 1 < value < 2**31 or -(2**31) < value < 0
 
 
 class _Guards:
@@ -61,6 +67,7 @@ class _Guards:
         self._positions = {var._address: i for i, var in enumerate(variables)}
         self._values = values
         self.answers: list[tuple[Formula, bool]] = []
+        self.refusal: NotAScalar | None = None  # Which the function may have caught.
 
     def decide(self, condition: PrimExpr) -> bool | None:
         try:
@@ -77,7 +84,7 @@ class _Guards:
             formula_of(e, self._positions)
         except NotAScalar:
             return
-        raise NotAScalar("the function uses a size as a key")
+        refuse("the function uses a size as a key")
 
 
 @dataclass(frozen=True)
@@ -96,7 +103,7 @@ class Variant:
         return (
             all(_token(slots[i]) == token for i, token in self.fixed.items())
             and all(
-                _may_vary(value) and all(slots[i] == value for i in group[1:])
+                _may_vary(value) and all(_token(slots[i]) == _token(value) for i in group[1:])
                 for group, value in zip(self.groups, values, strict=True)
             )
             and self.holds(values)
@@ -143,7 +150,7 @@ class Family:
 
     def _most_general(self, slots: Sequence[Any]) -> Variant:
         # Traced for its own values, a call gives the errors, and what any variant must agree with.
-        known = [(value.node.hint or 2) if _is_unknown(value) else value for value in slots]
+        known = list(map(_example, slots))
         best = self._trace(known, [])
         expected = _outline(best, known)
 
@@ -197,6 +204,8 @@ class Family:
             result = trees.flatten(self._function(*args, **kwargs), results)
         finally:
             current_trace.reset(token)
+        if guards.refusal:
+            raise guards.refusal
         program = Program(self._name, inputs, variables, list(map(self._as_output, results)))
         fixed = {i: _token(value) for i, value in enumerate(slots) if i not in varying}
         return Variant(program, result, fixed, groups, guards.answers)

@@ -25,7 +25,7 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 current_trace: contextvars.ContextVar[Any] = contextvars.ContextVar("trace", default=None)
 
 
-def _decided(condition: PrimExpr) -> bool | None:
+def decided(condition: PrimExpr) -> bool | None:
     trace = current_trace.get()
     return None if trace is None else trace.decide(condition)
 
@@ -246,7 +246,7 @@ class Comparable(Operand):
     __ne__: Any = _operator("NE")
 
     def __bool__(self) -> bool:
-        if (answer := _decided(self._expr())) is not None:
+        if (answer := decided(self._expr())) is not None:
             return answer
         raise error.ValueError(
             f"{self._expr()} has no truth value until the kernel runs: in place of `if`, `and`, "
@@ -476,12 +476,12 @@ class LE(BinaryOp): ...
 class EQ(BinaryOp):
     def __bool__(self) -> bool:
         """Whether the sides are the same expression, as dicts and lists need to know."""
-        return _core.same(self.a, self.b) or bool(_decided(self))
+        return _core.same(self.a, self.b) or bool(decided(self))
 
 
 class NE(BinaryOp):
     def __bool__(self) -> bool:
-        return not _core.same(self.a, self.b) and _decided(self) is not False
+        return not _core.same(self.a, self.b) and decided(self) is not False
 
 
 def GT(a: ExprLike, b: ExprLike) -> PrimExpr:

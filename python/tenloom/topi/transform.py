@@ -16,6 +16,7 @@ from tenloom.topi.utils import (
     equal_const_int,
     get_const_int,
     get_const_tuple,
+    is_known,
     larger,
     prod,
     ravel_index,
@@ -95,6 +96,11 @@ def flip(a: te.Tensor, axis: int = 0) -> Any:
     return _moved("flip", a, own, lambda i: replaced(i, d, own[d] - 1 - i[d]))
 
 
+def _equal_run(a: Sequence[Extent], b: Sequence[Extent]) -> int:
+    differences = (x - y for x, y in zip(a, b, strict=False))
+    return len(list(itertools.takewhile(lambda d: equal_const_int(d, 0), differences)))
+
+
 def reshape(a: te.Tensor, newshape: Any) -> Any:
     """One extent may be -1, for what the others leave."""
     own = shape_of(a)
@@ -108,14 +114,18 @@ def reshape(a: te.Tensor, newshape: Any) -> Any:
     ):
         raise error.ValueError(f"reshape: the shape {own} cannot become {newshape}")
 
+    # Extents that stay at either end keep their subscripts, and leave less to simplify.
+    head = _equal_run(own[:-1], wanted[:-1])
+    tail = _equal_run(own[head + 1 :][::-1], wanted[head + 1 :][::-1])
+    old, new = own[head : len(own) - tail], wanted[head : len(wanted) - tail]
+
     def source(indices: Sequence[Any]) -> list[Any]:
-        digits = unravel_index(ravel_index(indices, wanted), own)
-        # A call in which the sizes differ fails its bounds check.
-        return (
-            [digits[0] + larger(before - after, after - before) * own[0], *digits[1:]]
-            if digits
-            else digits
-        )
+        end = len(indices) - tail
+        digits = unravel_index(ravel_index(indices[head:end], new), old)
+        if digits:
+            # A call in which the sizes differ fails its bounds check.
+            digits[0] += larger(before - after, after - before) * old[0]
+        return [*indices[:head], *digits, *indices[end:]]
 
     return _moved("reshape", a, wanted, source)
 
@@ -215,7 +225,7 @@ def split(ary: te.Tensor, indices_or_sections: Any, axis: int = 0) -> list[Any]:
     extent, cuts = shape_of(ary)[d], indices_or_sections
     if not isinstance(cuts, Iterable):
         count = get_const_int(cuts)
-        if count <= 0 or (isinstance(extent, int) and extent % count):
+        if count <= 0 or is_known(extent % count != 0):
             raise error.ValueError(
                 f"split: an extent of {extent} does not make {count} equal parts"
             )

@@ -9,7 +9,7 @@ from typing import Any
 
 from tenloom import _core, error, te
 from tenloom.tirx import IntImm, PrimExpr
-from tenloom.tirx.expr import ExprLike, as_expr
+from tenloom.tirx.expr import ExprLike, as_expr, decided
 
 __all__ = [
     "equal_const_int",
@@ -49,6 +49,11 @@ def get_const_tuple(in_tuple: Iterable[ExprLike]) -> tuple[Extent, ...]:
 def equal_const_int(expr: ExprLike, value: int) -> bool:
     known = _extent(expr)
     return isinstance(known, int) and known == value
+
+
+def is_known(condition: Any) -> bool:
+    """Whether a condition on extents holds for certain, or for the call that `jit` is tracing."""
+    return condition if isinstance(condition, bool) else bool(decided(as_expr(condition)))
 
 
 def prod(x: Iterable[Extent]) -> Extent:

@@ -213,18 +213,38 @@ class Differentiator {
       if (varying_.contains(key_of(*access->producer))) place(sum, *access);
       return true;
     }
-    // An operand is summed over what it does not use, before the way on through it.
+    if (is_view(e) || !sum.is_rectangular()) return false;
+    const auto operand = summed_for(sum, e);
+    if (operand) pull(*operand, e, e);
+    return operand.has_value();
+  }
+
+  /// The terms summed over what `e` does not use, if there is any, before the way on through it.
+  std::optional<Sum> summed_for(const Sum& sum, const Expr& e) const {
+    const std::string name = stage_name_ + "_operand_grad";
     Exprs needed = point_of(batch_);
-    needed.insert(needed.end(), sum.guards.begin(), sum.guards.end());
     needed.push_back(e);
-    const Axes kept = sum.axes_in(needed);
-    const auto is_dropped = [&](const AxisRef& a) {
-      return !has(kept, a) && !is_int(a->extent, 1);
+    const Axes own = sum.axes_in(needed);
+    needed.insert(needed.end(), sum.guards.begin(), sum.guards.end());
+    const Axes guarded = sum.axes_in(needed);
+    const auto drops_any = [&](const Axes& kept) {
+      return std::ranges::any_of(sum.axes,
+                                 [&](auto& a) { return !has(kept, a) && !is_int(a->extent, 1); });
     };
-    if (is_view(e) || std::ranges::none_of(sum.axes, is_dropped) || !sum.is_rectangular())
-      return false;
-    pull(sum.reduced_to(stage_name_ + "_operand_grad", kept), e, e);
-    return true;
+    // An equation leaves far fewer terms than a stage over its axes would have.
+    const auto is_equation = [](const Expr& guard) {
+      return as_binary(guard, BinaryOp::kEq) &&
+             as_binary(guard, BinaryOp::kEq)->a->dtype.is_integer();
+    };
+    if (std::ranges::any_of(sum.guards, is_equation)) return std::nullopt;
+    if (drops_any(guarded)) return sum.reduced_to(name, guarded);
+    if (!drops_any(own) || contains<TensorRead>(in_turn(sum.guards))) return std::nullopt;
+    // It may be evaluated only where some term reaches it.
+    Sum count = sum;
+    count.value = constant(kInt64, 1);
+    Sum total = sum.reduced_to(name, own);
+    total.add_guard(lt(0, count.reduced_to(name + "_count", own).value));
+    return total;
   }
 
   void place(const Sum& sum, const TensorRead& access) {

@@ -20,6 +20,10 @@ using namespace ir;
 
 namespace {
 
+constexpr int kMaxRounds = 64;
+// A window adds its length to the positions, which costs nothing much up to this one.
+constexpr int64_t kShortWindow = 128;
+
 Expr is_below(const Expr& position, const Expr& extent) {
   return le(0, position) & lt(position, extent);
 }
@@ -42,14 +46,11 @@ class Placer {
       : name_(name), sum_(std::move(sum)), subscripts_(std::move(subscripts)), shape_(shape) {}
 
   TensorRef run() {
-    // Anything could be proved of a sum with no points.
-    const auto is_empty = [](const AxisRef& axis) { return as_int(axis->extent).value_or(1) <= 0; };
-    if (std::ranges::any_of(sum_.axes, is_empty) || std::ranges::any_of(coordinates(), is_empty))
-      return compute(name_, coordinates(), {constant(sum_.value->dtype, 0)})[0];
-    while (drop_unit() || square_off() || solve_guard()) {
+    while (!is_empty() && (drop_unit() || square_off() || solve_guard())) {
     }
+    if (is_empty()) return compute(name_, coordinates(), {constant(sum_.value->dtype, 0)})[0];
     if (!sum_.is_rectangular()) return scattered();
-    while (true) {
+    for (int round = 0; round < kMaxRounds; ++round) {
       while (drop_unit() || crop()) {
       }
       tidy();
@@ -72,6 +73,12 @@ class Placer {
     AxisRef axis;
     int64_t size;
   };
+
+  /// Anything could be proved of a sum with no points.
+  bool is_empty() const {
+    const auto has_none = [](const AxisRef& axis) { return as_int(axis->extent).value_or(1) <= 0; };
+    return std::ranges::any_of(sum_.axes, has_none) || std::ranges::any_of(coordinates(), has_none);
+  }
 
   Indices indices_in(const Axes& axes) const {
     Indices known({});
@@ -299,18 +306,19 @@ class Placer {
   }
 
   /// Of two axes in one subscript, the greater slides and the other is the window.
-  auto length_of(const AxisRef& axis, const Expr& dimension) const {
-    bool follows = false;
-    for_each<Var>(axis->extent, [&](const Var& size) { follows |= uses(dimension, &size); });
-    return std::tuple(as_int(axis->extent).value_or(INT64_MAX), follows,
-                      axis->role == AxisKind::kSpatial);
+  static auto length_of(const AxisRef& axis) {
+    return std::pair(as_int(axis->extent).value_or(INT64_MAX), axis->role == AxisKind::kSpatial);
   }
 
   bool unslide() {
     for (size_t d = 0; d < shape_.size(); ++d) {
       std::vector<Step> steps = steps_of(subscripts_[d]);
+      std::erase_if(steps, [this](const Step& s) {
+        return std::ranges::count_if(subscripts_, [&](auto& e) { return uses(e, s.axis->var); }) >
+               1;
+      });
       std::ranges::stable_sort(steps, std::greater(),
-                               [&](const Step& s) { return length_of(s.axis, shape_[d]); });
+                               [](const Step& s) { return length_of(s.axis); });
       for (size_t i = 0; i < steps.size(); ++i) {
         for (size_t j = i + 1; j < steps.size(); ++j) {
           if (unslide(steps[i], steps[j])) return true;
@@ -327,7 +335,10 @@ class Placer {
     const Expr a = number(slider.size / unit);
     const int64_t b = window.size / unit;
     const AxisRef& tap = window.axis;
-    if (indices_in(sum_.axes).prove(le(tap->extent, a) | le(slider.axis->extent, std::abs(b))))
+    const bool is_short =
+        is_constant(slider.axis->extent) || as_int(tap->extent).value_or(INT64_MAX) <= kShortWindow;
+    if (!is_short ||
+        indices_in(sum_.axes).prove(le(tap->extent, a) | le(slider.axis->extent, std::abs(b))))
       return false;
     const AxisRef turn = new_axis(tap, "", ceil_div(tap->extent, a));
     const AxisRef phase = phases_.emplace_back(new_axis(tap, "_phase", a));

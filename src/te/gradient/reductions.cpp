@@ -1,5 +1,6 @@
 #include "te/gradient/reductions.h"
 
+#include "arith/polynomial.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/traverse.h"
@@ -17,14 +18,16 @@ class Reduction {
   Reduction(const ComputeOp& stage, const Reduce& reduction)
       : stage_(stage), op_(simple_operator(*reduction.combiner).value_or(BinaryOp::kAdd)) {
     Substitution from_zero;
-    for (const AxisRef& axis : reduction.axis) {
+    where_ = reduction.condition;
+    for (const AxisRef& written : reduction.axis) {
+      const AxisRef axis = squared_off(written);
       const Expr first = substitute(axis->min, from_zero);
       steps_.push_back(make<Axis>(axis->var, constant(axis->var->dtype, 0),
                                   substitute(axis->extent, from_zero), axis->role));
       from_zero[axis->var] = cast(axis->var->dtype, axis->var + first);
     }
     source_ = substitute(reduction.source[0], from_zero);
-    where_ = substitute(reduction.condition, from_zero);
+    where_ = substitute(where_, from_zero);
   }
 
   /// Without the initial value.
@@ -32,12 +35,41 @@ class Reduction {
 
   std::vector<Flow> flows(const Sum& heads, const Expr& result) const {
     if (op_ == BinaryOp::kMul) return through_product(heads, result);
-    Sum terms = spread(heads, heads.value);
-    if (op_ != BinaryOp::kAdd) terms.add_guard(eq(position(), first_extreme()));
+    if (op_ == BinaryOp::kAdd) return {{spread(heads, heads.value), source_}};
+    // The position is one at which the condition holds.
+    Sum terms = heads;
+    terms.axes.insert(terms.axes.end(), steps_.begin(), steps_.end());
+    terms.add_guard(eq(position(), first_extreme()));
     return {{terms, source_}};
   }
 
  private:
+  /// A range of which one end moves with an axis of the stage becomes all that it ever covers,
+  /// under a condition. Its steps then mean the same at each point.
+  AxisRef squared_off(const AxisRef& axis) {
+    Indices known(stage_.axis);
+    const Expr first = known.tidy(axis->min);
+    const Expr end = known.tidy(axis->min + axis->extent);
+    const Sum points{stage_.axis, {}, nullptr};
+    const Axes movers = points.axes_in({first, end});
+    const bool moves_first = !points.axes_in({first}).empty();
+    const Expr& moving = moves_first ? first : end;
+    const Expr index = known.of(moving);
+    if (movers.size() != 1 || !index || (moves_first && uses(end, movers[0]->var))) return axis;
+    const auto line = arith::Polynomial::of(index).linear_in(known.twin(movers[0]));
+    const int64_t slope = line ? line->slope.as_constant().value_or(0) : 0;
+    if (slope == 0) return axis;
+    const VarRef& mover = movers[0]->var;
+    const Expr place =
+        (slope > 0) == moves_first ? constant(mover->dtype, 0) : movers[0]->extent - 1;
+    const Expr widest = substitute(moving, {{mover, cast(mover->dtype, place)}});
+    Sum guards{{}, {moves_first ? le(first, axis->var) : lt(axis->var, end)}, nullptr};
+    guards.add_guard(where_);
+    where_ = in_turn(guards.guards);
+    return make<Axis>(axis->var, moves_first ? widest : first,
+                      max(moves_first ? end - widest : widest - first, 0), axis->role);
+  }
+
   /// The term of each step.
   Sum spread(Sum heads, const Expr& value) const {
     heads.axes.insert(heads.axes.end(), steps_.begin(), steps_.end());
@@ -90,17 +122,19 @@ class Reduction {
   Expr first_extreme() const {
     const Expr here = position();
     const Expr none = max_value(here->dtype);
-    if (source_.as<TensorRead>()) {
+    if (source_.as<TensorRead>() && is_int(where_, 1)) {
       const Expr is_extreme = eq(source_, plain_result()) | ne(source_, source_);
       return total("_position", BinaryOp::kMin, select(is_extreme, here, none));
     }
     const Vars best{make_var("best", source_->dtype), make_var("place", here->dtype)};
     const Vars next{copy_var(best[0]), copy_var(best[1])};
-    const Expr stays = op_ == BinaryOp::kMax ? le(next[0], best[0]) : le(best[0], next[0]);
-    const Expr keeps = (stays | ne(best[0], best[0])) & ne(best[1], none);
-    const ReducerRef first =
-        reducer(best, next, {select(keeps, best[0], next[0]), select(keeps, best[1], next[1])},
-                {identity_of(op_, source_->dtype), none});
+    const auto claim = [&](const Vars& own, const Vars& other) {
+      const Expr wins = op_ == BinaryOp::kMax ? le(other[0], own[0]) : le(own[0], other[0]);
+      return select(wins | ne(own[0], own[0]), own[1], none);
+    };
+    const ReducerRef first = reducer(
+        best, next, {binary(op_, best[0], next[0]), min(claim(best, next), claim(next, best))},
+        {identity_of(op_, source_->dtype), none});
     return totals("_position", first, {source_, here})[1];
   }
 

@@ -41,12 +41,19 @@ def over_range(reducer, bounds):
     return formula
 
 
+# The first depends on the order of its terms.
+alternating = te.comm_reducer(lambda total, x: x - total, lambda dtype: te.const(1, dtype))
+widest = te.comm_reducer(lambda a, b: te.max(abs(a), abs(b)), lambda dtype: te.const(0, dtype))
+
 SCATTERS = {
+    "in order": over_steps(alternating, lambda place, i, j, k: place[k, j] == i),
     "rows": over_steps(te.sum, lambda place, i, j, k: place[k, 0] == i),
     "elements": over_steps(te.max, lambda place, i, j, k: i == place[k, j], init=0),
     "guarded": over_steps(te.sum, lambda place, i, j, k: te.all(k != 2, i == k * k % 11, i != 3)),
 }
 RUNNING = {
+    "in order": over_steps(alternating, lambda place, i, j, k: k <= i),
+    "commutative": over_steps(widest, lambda place, i, j, k: k >= i),
     "ahead": over_steps(te.sum, lambda place, i, j, k: k <= i + 2, init=3),
     "behind": over_steps(te.max, lambda place, i, j, k: te.all(k < i - 1, place[k, j] > 0)),
     "backward": over_steps(te.sum, lambda place, i, j, k: k > i - 3),
@@ -81,3 +88,8 @@ def test_long_sweeps_stay_accurate():
     running, bins = totals(x, np.arange(x.size) % 2)
     assert_close(running, x.cumsum(dtype="float64"), 2)
     assert_same(bins, np.float32([0.1, 0.1]) * (1 << 21))
+
+
+def test_a_reducer_that_minds_the_order_does_not_run_backward():
+    formula = over_steps(alternating, lambda place, i, j, k: k >= i)
+    check(formula, "runs as written", 7, 9, 3, False, "int16")

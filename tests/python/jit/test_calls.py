@@ -214,3 +214,32 @@ def test_nothing_is_kept_alive():
     del function
     gc.collect()
     assert reference() is None
+
+
+def forgiving(x, n):
+    try:
+        return x * len(range(n))
+    except Exception:
+        return x
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (forgiving, lambda n: n),
+        (lambda x, n: x * float(1 << 8 * n), lambda n: 2.0 ** (8 * n)),
+        (lambda x, n: x * ((1 << 8 * n) >> 8 * n), lambda n: 1),
+    ],
+)
+def test_a_changing_number_means_what_it_does_in_python(function, expected):
+    jitted = tenloom.jit(function)
+    for n in range(2, 8):
+        assert jitted(np.ones(1), n) == expected(n)
+
+
+def test_an_operator_checks_a_changing_size_too():
+    halves = tenloom.jit(lambda x: topi.split(x, 2))
+    for n in (2, 4, 6, 8):
+        halves(np.ones(n))
+    with pytest.raises(error.ValueError, match="does not make 2 equal parts"):
+        halves(np.ones(7))

@@ -225,3 +225,57 @@ def test_other_devices_and_layouts():
 def test_the_example_trains_as_plain_pytorch_does(capsys):
     runpy.run_path(str(Path(__file__).parents[3] / "examples" / "train.py"), run_name="__main__")
     assert "The losses agree" in capsys.readouterr().out
+
+
+class Layer(torch.nn.Module):
+    def __init__(self, shift):
+        super().__init__()
+        self.shift = shift
+
+    @tenloom.jit
+    def formula(self, x, function):
+        return {"shifted": x + self.shift, "both": [function(x), x * x]}
+
+    def forward(self, x, function):
+        parts = self.formula(x, function)
+        return parts["shifted"] * parts["both"][0] + parts["both"][1]
+
+
+def test_torch_compile_takes_methods_objects_and_nested_results():
+    torch.compiler.reset()
+    compiled = torch.compile(lambda layer, x, f: layer(x, f), fullgraph=True, backend="aot_eager")
+    x = torch.rand(3)
+    for layer in (Layer(1.0), Layer(2.0)):
+        for own, theirs in [(te.exp, torch.exp), (te.sin, torch.sin)]:
+            assert_close(compiled(layer, x, own), (x + layer.shift) * theirs(x) + x * x)
+
+
+def test_export_with_free_sizes_after_eager_calls():
+    function = tenloom.jit(l1_distance.__wrapped__)
+    for n in (2, 3, 4):
+        function(torch.rand(n, 4), torch.rand(n, 4))
+    module = type("Model", (torch.nn.Module,), {"forward": lambda self, x, y: function(x, y)})()
+    sizes = ({0: torch.export.Dim("n")}, {0: torch.export.Dim("m")})
+    program = torch.export.export(
+        module, (torch.rand(5, 4), torch.rand(5, 4)), dynamic_shapes=sizes
+    )
+    for n in (0, 1, 9):
+        x, y = torch.rand(n, 4), torch.rand(3, 4)
+        assert_close(program.module()(x, y), plain_l1_distance(x, y))
+
+
+def test_an_output_without_a_derivative_leaves_the_others_theirs():
+    def both(x):
+        root = te.compute(x.shape, lambda i: tenloom.tirx.call_extern("float32", "cbrtf", x[i]))
+        return root, te.sin(x * x)
+
+    x = torch.tensor([2.0], requires_grad=True)
+    tenloom.jit(both)(x)[1].backward()
+    assert_close(x.grad, 4 * torch.tensor([4.0]).cos())
+
+
+def test_mixed_devices_and_an_empty_batch():
+    x, y = (t.detach() for t in pair())
+    with pytest.raises(error.ValueError, match="one device"):
+        l1_distance(x, y.to("meta"))
+    assert torch.vmap(l1_distance, (0, None))(torch.empty(0, 5, 4), y).shape == (0, 5, 6)

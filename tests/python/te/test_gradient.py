@@ -155,3 +155,69 @@ def test_the_gradients_of_a_convolution_are_contractions(stride, target):
     torch.conv2d(a, b, None, stride, 1).backward(h)
     for got, wanted in zip(run(kernel, arrays, *arrays[:2]), (a, b), strict=True):
         assert_close(got, wanted.grad.numpy())
+
+
+def over(reducer, bounds, term, where=None):
+    def function(x):
+        def element(i):
+            k = te.reduce_axis(bounds(i, x.shape[0]))
+            return reducer(term(x[k]), axis=k, where=where and where(i, k))
+
+        return te.compute(x.shape, element)
+
+    return function
+
+
+def backward(function):
+    return lambda x: function(x.flip(0)).flip(0)
+
+
+RUNNING = {
+    "from here on": (over(te.sum, lambda i, n: (i, n), abs), backward(lambda x: x.abs().cumsum(0))),
+    "of a formula": (
+        over(te.sum, lambda i, n: (0, n), te.sin, lambda i, k: k <= i),
+        lambda x: x.sin().cumsum(0),
+    ),
+    "maximum": (over(te.max, lambda i, n: (0, i + 1), lambda v: v), lambda x: x.cummax(0)[0]),
+    "minimum from here on": (
+        over(te.min, lambda i, n: (i, n), te.exp),
+        backward(lambda x: x.exp().cummin(0)[0]),
+    ),
+}
+
+
+@pytest.mark.parametrize("length", [1, 7, LONG])
+@pytest.mark.parametrize("name", RUNNING)
+def test_running_reductions_go_back_in_linear_time(name, length):
+    function, reference = RUNNING[name]
+    x = torch.tensor(random(length, "float64"), requires_grad=True)
+    reference(x).sum().backward()
+    assert_close(derivative(function, x.detach().numpy()), x.grad.numpy(), max(length, 4096))
+
+
+def test_ranges_that_are_always_empty():
+    function = over(te.sum, lambda i, n: (0, i - 9), te.log)
+    assert_same(derivative(function, np.zeros(5, "float32")), np.zeros(5, "float32"))
+
+
+@pytest.mark.parametrize(
+    "subscripts",
+    [lambda i, k: (i, i + k), lambda i, k: (i + k, i + k), lambda i, k: (i + k, 2 * i + k)],
+)
+def test_an_axis_in_several_subscripts(subscripts):
+    def band(x):
+        k = te.reduce_axis((0, 3))
+        return (te.compute((5,), lambda i: te.sum(x[subscripts(i, k)], axis=k)),)
+
+    gradients.check_with_torch(band, [random((8, 12), "float64")])
+
+
+def test_a_window_of_unknown_length_may_be_the_longer():
+    n, m = te.var("n"), te.var("m")
+    x, w, head = te.placeholder((n + m - 1,)), te.placeholder((m,)), te.placeholder((n,))
+    k = te.reduce_axis((0, m))
+    y = te.compute((n,), lambda i: te.sum(x[i + k] * w[k], axis=k))
+    kernel = build(w, head, *te.gradient(y, x, head))
+    taps, heads = random(LONG), random(2, seed=1)
+    expected = np.convolve(taps, heads)
+    assert_close(run(kernel, [taps, heads], expected), expected)

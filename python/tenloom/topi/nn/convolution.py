@@ -8,7 +8,7 @@ from typing import Any
 from tenloom import error, te
 from tenloom.topi.nn.layout import Layout, padding_of, positive, spans_of, windows_in
 from tenloom.topi.nn.padding import pad_spatially
-from tenloom.topi.utils import Extent, common_extent, for_each_axis, get_const_int
+from tenloom.topi.utils import Extent, common_extent, for_each_axis, get_const_int, is_known
 
 __all__ = [
     "conv",
@@ -35,7 +35,7 @@ __all__ = [
 
 
 def _per_group(count: Extent, groups: Extent) -> Extent:
-    if isinstance(groups, int) and (groups <= 0 or (isinstance(count, int) and count % groups)):
+    if is_known(groups <= 0) or is_known(count % groups != 0):
         raise error.ValueError(f"conv: {count} channels do not make {groups} groups")
     return count // groups
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tenloom import error, te
-from tenloom.topi.utils import Extent, for_each_axis, get_const_tuple, shape_of
+from tenloom.topi.utils import Extent, for_each_axis, get_const_tuple, is_known, shape_of
 
 
 class Layout:
@@ -68,7 +68,7 @@ def padding_of(
 
 def windows_in(user: str, padded: Extent, span: Extent, stride: Extent) -> Extent:
     (count,) = get_const_tuple([(padded - span) // stride + 1])
-    if isinstance(count, int) and count <= 0:
+    if is_known(count <= 0):
         raise error.ValueError(f"{user}: a window of {span} does not fit in {padded}")
     return count
 
