@@ -124,6 +124,7 @@ void bind_compiler(nb::module_& m) {
         [](const PrimFuncRef& func, const Target& target, const PrimFuncRef& tuned) {
           driver::remember_tuning({{func}, target}, tuned);
         });
+  m.def("cache_folder", [] { return driver::cache_folder().value_or("").string(); });
   m.def("llvm_version", &codegen::llvm_version);
   m.def("compiler_build", &driver::compiler_build);
 }

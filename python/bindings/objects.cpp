@@ -126,4 +126,5 @@ NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param)
   bind_schedules(m);
   bind_stages(m);
   bind_compiler(m);
+  bind_models(m);
 }

@@ -77,6 +77,7 @@ void bind_passes(nb::module_& m);
 void bind_schedules(nb::module_& m);
 void bind_stages(nb::module_& m);
 void bind_compiler(nb::module_& m);
+void bind_models(nb::module_& m);
 
 }  // namespace tenloom::python
 

@@ -31,6 +31,7 @@ __all__ = [
     "Device",
     "Function",
     "IRModule",
+    "Model",
     "build",
     "compile",
     "cpu",
@@ -38,11 +39,14 @@ __all__ = [
     "device",
     "device_from_target",
     "error",
+    "from_onnx",
+    "from_torch",
     "get_global_func",
     "install_prefix",
     "ir",
     "jit",
     "list_global_func_names",
+    "load_model",
     "lower",
     "num_threads",
     "register_global_func",
@@ -68,6 +72,13 @@ _IMPORTED_ON_USE = (
     "topi",
     "vta",
 )
+_DEFINED_IN = {
+    "Model": "_models.model",
+    "from_onnx": "_models.entries",
+    "from_torch": "_models.entries",
+    "load_model": "_models.model",
+    "tune": "_tune",
+}
 
 
 def install_prefix() -> str:
@@ -83,6 +94,6 @@ def register_torch_operator() -> None:
 def __getattr__(name: str) -> Any:
     if name in _IMPORTED_ON_USE:
         return importlib.import_module(f"{__name__}.{name}")
-    if name == "tune":
-        return importlib.import_module(f"{__name__}._tune").tune
+    if name in _DEFINED_IN:
+        return getattr(importlib.import_module(f"{__name__}.{_DEFINED_IN[name]}"), name)
     return compat.old_name(__name__, name)

@@ -73,7 +73,7 @@ class AssertionError(Error, builtins.AssertionError):
 
 
 class NotImplementedError(Error, builtins.NotImplementedError):
-    """Apache TVM has it, and Tenloom does not."""
+    """Apache TVM has it, or a model needs it, and Tenloom does not."""
 
 
 class DiagnosticError(Error):

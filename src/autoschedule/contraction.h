@@ -54,8 +54,9 @@ struct ContractionPlan {
   ir::Expr row_tiles_per_task;
 };
 
-/// Nothing if the nest is not a contraction.
-std::optional<ContractionPlan> plan_contraction(const schedule::Nest& nest, const Machine& machine);
+/// Nothing if the nest is not a contraction. `column_loop`, unless null, is to be its columns.
+std::optional<ContractionPlan> plan_contraction(const schedule::Nest& nest, const Machine& machine,
+                                                ir::VarRef column_loop = nullptr);
 
 /// A pointwise stage that runs on each finished element.
 struct Epilogue {

@@ -4,6 +4,7 @@
 #include "arith/simplify.h"
 #include "autoschedule/access.h"
 #include "autoschedule/contraction.h"
+#include "autoschedule/panels.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/traverse.h"
@@ -71,6 +72,12 @@ class Candidate {
 
  private:
   static double estimate_of(const Expr& extent) { return real(estimate(extent)); }
+  /// Null unless the columns have been packed already.
+  BufferRef panels() const {
+    const Load* read = as_panels(operands_.columns[0]);
+    return read ? read->buffer : nullptr;
+  }
+
   double depth() const { return estimate_of(product(extents_of(depth_loops_))); }
   double row_count() const { return estimate_of(rows_.extent) * estimate_of(outer_rows_); }
   int64_t column_vectors(const ContractionPlan& plan) const {
@@ -104,8 +111,9 @@ class Candidate {
     for (const Expr& operand : operands_.columns) {
       const bool can_stay =
           is_plain(operand, columns_.var) && (machine_.has_masked_loads || !has_tail);
-      plan.pack_columns.push_back(!can_stay ||
-                                  (row_count() > kRowsWorthPacking && !slides(operand, nest_)));
+      plan.pack_columns.push_back(
+          !as_panels(operand) &&
+          (!can_stay || (row_count() > kRowsWorthPacking && !slides(operand, nest_))));
     }
     for (const Expr& operand : operands_.rows) {
       const bool is_transposed =
@@ -155,6 +163,7 @@ class Candidate {
     double best = std::numeric_limits<double>::infinity();
     for (int vectors = 1; vectors <= std::min<int64_t>(machine_.tile_vectors, total_vectors);
          ++vectors) {
+      if (panels() && !is_int(panels()->shape.back(), int64_t{vectors} * plan.lanes)) continue;
       for (int rows = 1; rows <= std::min<int64_t>(machine_.tile_rows, estimate(rows_.extent));
            ++rows) {
         const int64_t registers =
@@ -271,12 +280,18 @@ Operands operands_of(const Nest& nest, const VarRef& column_loop, const VarRef& 
   return found;
 }
 
-std::optional<ContractionPlan> plan_contraction(const Nest& nest, const Machine& machine) {
+std::optional<ContractionPlan> plan_contraction(const Nest& nest, const Machine& machine,
+                                                VarRef column_loop) {
   if (!nest.body.as<Combine>() || !nest.is_rectangular()) return std::nullopt;
   std::optional<ContractionPlan> best;
   double least = std::numeric_limits<double>::infinity();
   const Loops spatial = nontrivial(nest.spatial_loops());
+  for_each<Load>(nest.body, [&](const Load& read) {
+    if (as_panels(&read))
+      for_each<Var>(read.indices.back(), [&](const Var& var) { column_loop = &var; });
+  });
   for (auto columns = spatial.rbegin(); columns != spatial.rend(); ++columns) {
+    if (column_loop && columns->var != column_loop) continue;
     for (auto rows = spatial.rbegin(); rows != spatial.rend(); ++rows) {
       Candidate candidate(nest, machine, *columns, *rows);
       if (rows == columns || !candidate.is_contraction()) continue;

@@ -29,14 +29,6 @@ Expr widened(const Expr& value) {
   return times ? cast(kFloat32, times->a) * cast(kFloat32, times->b) : cast(kFloat32, value);
 }
 
-/// Whether evaluating `value` costs about what loading it would.
-bool is_free(const Expr& value) {
-  if (const auto* conversion = value.as<Cast>()) return is_free(conversion->value);
-  const auto* read = value.as<Load>();
-  if (!read) return is_constant(value) || value.as<Var>();
-  return std::ranges::none_of(read->indices, [](const Expr& index) { return index->is_volatile; });
-}
-
 /// Whether it is one cheap operation on a load and something that is broadcast, and so is not worth
 /// a pass.
 bool is_trifling(const Nest& stage) {
@@ -56,13 +48,22 @@ bool fills_its_result(const Nest& stage) {
          arith::can_prove(eq(product(extents_of(stage.spatial_loops())), elements));
 }
 
-/// Whether `reader` loads each element of `buffer` at no more than one of its points.
+}  // namespace
+
+bool is_free(const Expr& value) {
+  if (const auto* conversion = value.as<Cast>()) return is_free(conversion->value);
+  const auto* read = value.as<Load>();
+  if (!read) return is_constant(value) || value.as<Var>();
+  return std::ranges::none_of(read->indices, [](const Expr& index) { return index->is_volatile; });
+}
+
 bool reads_once(const Nest& reader, const BufferRef& buffer) {
   std::vector<const Load*> reads;
   const Stmt code = code_of(reader);
   for_each<Load>(code, [&](const Load& read) {
     if (read.buffer == buffer) reads.push_back(&read);
   });
+  if (reads.empty()) return true;
   const Exprs& indices = reads[0]->indices;
   if (!std::ranges::all_of(reads, [&](const Load* read) { return same(read->indices, indices); }))
     return false;
@@ -73,8 +74,6 @@ bool reads_once(const Nest& reader, const BufferRef& buffer) {
          estimate(product(extents_of(loops))) <= estimate(product(buffer->shape));
 }
 
-/// Inlining must not lose a subscript that is checked as the kernel runs, a loop's bound, or memory
-/// that a call is given.
 bool has_plain_reads(const Nest& reader, const BufferRef& buffer) {
   bool plain = std::ranges::none_of(reader.loops,
                                     [&](const Loop& loop) { return uses(loop.extent, buffer); });
@@ -85,8 +84,6 @@ bool has_plain_reads(const Nest& reader, const BufferRef& buffer) {
   });
   return plain;
 }
-
-}  // namespace
 
 std::unordered_map<BufferRef, std::vector<size_t>> Graph::readers() const {
   std::unordered_map<BufferRef, std::vector<size_t>> positions;

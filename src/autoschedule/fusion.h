@@ -20,6 +20,16 @@ struct Graph {
   std::unordered_map<ir::BufferRef, std::vector<size_t>> readers() const;
 };
 
+/// Whether evaluating `value` costs about what loading it would.
+bool is_free(const ir::Expr& value);
+
+/// Whether `reader` loads each element of `buffer` at no more than one of its points.
+bool reads_once(const schedule::Nest& reader, const ir::BufferRef& buffer);
+
+/// Inlining must not lose a subscript that is checked as the kernel runs, a loop's bound, or memory
+/// that a call is given.
+bool has_plain_reads(const schedule::Nest& reader, const ir::BufferRef& buffer);
+
 /// Makes each float16 or bfloat16 sum a float32 sum, and a stage that rounds it.
 void widen_half_sums(Graph& graph);
 

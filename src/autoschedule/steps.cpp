@@ -4,6 +4,7 @@
 
 #include "arith/simplify.h"
 #include "autoschedule/access.h"
+#include "autoschedule/panels.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/traverse.h"
@@ -98,6 +99,9 @@ void merge_loops(schedule::Schedule& s, const std::string& block, Stmt also) {
 
 Nest as_contraction(Nest stage) {
   if (!stage.body.as<Combine>() || !stage.is_rectangular() || !stage.guards.empty()) return stage;
+  if (std::ranges::any_of(buffers_read(stage.body),
+                          [](const BufferRef& b) { return b->scope == kPanels; }))
+    return stage;
   stage.body = with(*stage.body.as<Combine>(), [&](Combine& step) {
     step.values[0] = with_guarded_loads(step.values[0], stage);
   });

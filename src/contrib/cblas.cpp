@@ -19,6 +19,7 @@ struct Blas {
   void* sgemm = nullptr;
   void* dgemm = nullptr;
   bool has_long_sizes = false;
+  std::string file;
 };
 
 std::optional<Blas> open_blas(const std::string& file) {
@@ -29,7 +30,8 @@ std::optional<Blas> open_blas(const std::string& file) {
   if (!library) return std::nullopt;
   for (const auto& [prefix, suffix] : kSpellings) {
     const Blas blas{dlsym(library, concat(prefix, "cblas_sgemm", suffix).c_str()),
-                    dlsym(library, concat(prefix, "cblas_dgemm", suffix).c_str()), !suffix.empty()};
+                    dlsym(library, concat(prefix, "cblas_dgemm", suffix).c_str()), !suffix.empty(),
+                    file};
     if (blas.sgemm && blas.dgemm) return blas;
   }
   dlclose(library);
@@ -144,6 +146,7 @@ void matmul(Args args, size_t rank) {
 
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 const Library kCblas{
+    {"tenloom.cblas.file", 0, [](Args) { return Any(blas().file); }},
     {"tvm.contrib.cblas.matmul", 5, without_result([](Args args) { matmul(args, 2); })},
     {"tvm.contrib.cblas.batch_matmul", 5, without_result([](Args args) { matmul(args, 3); })},
     {"tvm.contrib.cblas.batch_matmul_iterative", 5,

@@ -145,6 +145,8 @@ int find_build_note(dl_phdr_info* library, size_t /*size*/, void* found) {
 
 }  // namespace
 
+std::optional<fs::path> cache_folder() { return private_folder(); }
+
 const std::string& compiler_build() {
   static const std::string build = [] {
     std::string notes;
@@ -171,15 +173,20 @@ Program with_remembered_tuning(Program program) {
   return program;
 }
 
-std::string cached_object(const Program& program) {
+std::string cached(const std::string& kind, const Program& program,
+                   ir::FunctionRef<std::string()> make) {
   const auto folder = private_folder();
-  if (!folder) return generate(program, codegen::Format::kObject);
-  const std::string key = key_of(program);
+  if (!folder) return make();
+  const std::string key = kind + key_of(program);
   const fs::path path = *folder / concat(checksum(key));
-  if (auto object = read_entry(path, key)) return std::move(*object);
-  std::string object = generate(program, codegen::Format::kObject);
-  try_to_write(path, key, object);
-  return object;
+  if (auto contents = read_entry(path, key)) return std::move(*contents);
+  std::string contents = make();
+  try_to_write(path, key, contents);
+  return contents;
+}
+
+std::string cached_object(const Program& program) {
+  return cached("", program, [&] { return generate(program, codegen::Format::kObject); });
 }
 
 }  // namespace tenloom::driver

@@ -1,15 +1,9 @@
 // Writing a compiled module as a shared library or an object, with a C header.
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstdlib>
 #include <filesystem>
 
 #include "driver/c_header.h"
 #include "driver/compiled_module.h"
+#include "driver/link.h"
 #include "ir/traverse.h"
 #include "runtime/file.h"
 #include "runtime/library.h"
@@ -17,60 +11,8 @@
 #include "tenloom/compiler.h"
 
 namespace tenloom {
-namespace {
 
 namespace fs = std::filesystem;
-
-/// With no shell, so that every word stays a word. What the program says goes to `log`.
-void run(std::vector<std::string> command, const std::string& output, const std::string& log) {
-  std::vector<char*> words;
-  words.reserve(command.size() + 1);
-  for (std::string& word : command) words.push_back(word.data());
-  words.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), O_WRONLY, 0);
-  pid_t child = 0;
-  const int error = posix_spawnp(&child, words[0], &actions, nullptr, words.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) {
-    fail(ErrorKind::kOS, "export_library: cannot run '", command[0],
-         "' to link: install it, name another ",
-         "C compiler with the option cc, or export a .o file");
-  }
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  // A process that ignores SIGCHLD is told no status.
-  std::error_code missing;
-  if (status == 0 && fs::file_size(output, missing) > 0 && !missing) return;
-  ByteReader said = read_file(log);
-  std::string text(said.remaining(), '\0');
-  said.read_into(text.data(), text.size());
-  fail(ErrorKind::kRuntime, "export_library: '", command[0], "' failed to link:\n", text);
-}
-
-void link(const driver::CompiledModule& module, const fs::path& path, const std::string& alias,
-          const ExportOptions& options, const AtomicFile& library) {
-  const ir::Target& target = module.program().target;
-  std::string compiler = options.cc;
-  if (compiler.empty()) compiler = target.is_host() ? "cc" : target.architecture + "-linux-gnu-gcc";
-  // Neither is committed, and so both are removed.
-  AtomicFile object(path);
-  const AtomicFile log(path);
-  object.write(module.object());
-  std::vector<std::string> command{compiler,
-                                   "-shared",
-                                   "-o",
-                                   library.temporary_path(),
-                                   object.temporary_path(),
-                                   concat("-Wl,--defsym=", alias, '=', kLibrarySymbol)};
-  command.insert(command.end(), options.link_arguments.begin(), options.link_arguments.end());
-  command.insert(command.end(), {"-Wl,--no-as-needed", "-lm"});
-  run(std::move(command), library.temporary_path(), log.temporary_path());
-}
-
-}  // namespace
 
 void export_library(const Module& module, const std::string& path, const ExportOptions& options) {
   const auto& compiled = driver::CompiledModule::of(module, "exported");
@@ -104,7 +46,9 @@ void export_library(const Module& module, const std::string& path, const ExportO
   if (is_object) {
     library.write(compiled.object());
   } else {
-    link(compiled, file, getter, options, library);
+    ExportOptions aliased = options;
+    aliased.link_arguments.push_back(concat("-Wl,--defsym=", getter, '=', kLibrarySymbol));
+    driver::link({compiled.object()}, compiled.program().target, aliased, file, library);
   }
   library.commit();
   header.commit();

@@ -43,6 +43,13 @@ PrimFuncRef with_schedule(const PrimFuncRef& func, const Program& program,
   return result;
 }
 
+codegen::LoweredKernel lowered(const PrimFuncRef& func, const Program& program) {
+  const lower::Interface interface = lower::interface_of(func);
+  const PrimFuncRef run = lower::on_slots(with_schedule(func, program), interface.sizes);
+  return {interface.signature, lower::lower(interface.derive, program.target),
+          lower::lower(run, program.target)};
+}
+
 std::set<std::string> imports_of(const Program& program) {
   std::set<std::string> sources;
   for (const PrimFuncRef& func : program.functions) {
@@ -84,14 +91,15 @@ std::string generate(const Program& program, codegen::Format format) {
     if (!names.insert(original->name).second) {
       fail(ErrorKind::kValue, "two functions are named '", original->name, "'");
     }
-    const PrimFuncRef func = schedule::permute_parameters(checked(original), program.layouts);
-    const lower::Interface interface = lower::interface_of(func);
-    const PrimFuncRef run = lower::on_slots(with_schedule(func, program), interface.sizes);
-    return codegen::LoweredKernel{interface.signature,
-                                  lower::lower(interface.derive, program.target),
-                                  lower::lower(run, program.target)};
+    return lowered(schedule::permute_parameters(checked(original), program.layouts), program);
   });
   return codegen::generate(kernels, imports_of(program), program.target, format);
+}
+
+std::string generate_part(const PrimFuncRef& func, const ir::Target& target,
+                          const codegen::Exports& exports) {
+  return codegen::generate({lowered(func, {{}, target})}, {}, target, codegen::Format::kObject,
+                           exports);
 }
 
 }  // namespace tenloom::driver

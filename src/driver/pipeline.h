@@ -30,4 +30,8 @@ std::vector<Signature> signatures(const Program& program);
 
 std::string generate(const Program& program, codegen::Format format);
 
+/// The object of a part of a function whose bounds have been checked as a whole.
+std::string generate_part(const ir::PrimFuncRef& func, const ir::Target& target,
+                          const codegen::Exports& exports);
+
 }  // namespace tenloom::driver

@@ -24,14 +24,14 @@ class Kernel : public Function {
 
   const Signature* signature() const override { return &signature_; }
   Any call(Args args) const override;
+  /// Checks nothing: see KernelCode.
+  Any run(std::span<int64_t> slots) const;
 
  protected:
   /// For checked arguments of which some cannot be used where they lie.
   virtual Any run_staged(Args args, std::span<int64_t> slots) const;
 
  private:
-  Any run(std::span<int64_t> slots) const;
-
   Signature signature_;
   KernelCode code_;
   std::shared_ptr<const void> code_owner_;

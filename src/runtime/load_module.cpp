@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "runtime/file.h"
-#include "runtime/library.h"
+#include "runtime/model.h"
 #include "runtime/text.h"
 
 namespace tenloom {
@@ -48,7 +48,8 @@ Ref<Module> load_module(const std::string& path) {
   const auto getter = reinterpret_cast<TableGetter>(dlsym(handle, kLibrarySymbol));
   if (!getter) fail(ErrorKind::kValue, "cannot load '", path, "': Tenloom did not export it");
   try {
-    return make_ref<Library>(*getter(), owner);
+    if (!dlsym(handle, kPlanSymbol)) return make_ref<Library>(*getter(), owner);
+    return load_model([&](const std::string& name) { return dlsym(handle, name.c_str()); }, owner);
   } catch (const Error& error) {
     fail(error.kind(), "cannot load '", path, "': ", error.what());
   }

@@ -6,11 +6,12 @@ import json
 from typing import Any
 
 from tenloom import error, runtime
+from tenloom._models.model import Model as GraphModule
 
 __all__ = ["GraphModule", "create"]
 
 
-class GraphModule:
+class _JsonGraph:
     def __init__(self, graph: Any, module: runtime.Module) -> None:
         nodes, attributes = graph["nodes"], graph["attrs"]
         self._tensors = [
@@ -73,9 +74,9 @@ class GraphModule:
 
 def create(
     graph_json_str: str, libmod: runtime.Module, device: Any = None, *, ctx: Any = None
-) -> GraphModule:
+) -> _JsonGraph:
     try:
-        return GraphModule(json.loads(graph_json_str), libmod)
+        return _JsonGraph(json.loads(graph_json_str), libmod)
     except (LookupError, TypeError, ValueError) as cause:
         raise error.ValueError(
             f"graph_executor.create: the graph is malformed: {cause!r}"

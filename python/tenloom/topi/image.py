@@ -48,7 +48,7 @@ def _weights(method: str, t: Any, alpha: float) -> dict[int, Any]:
     return near | {d: alpha * (((x - 5) * x + 8) * x - 4) for d, x in ((-1, 1 + t), (2, 2 - t))}
 
 
-def _resized(
+def resized_along(
     data: te.Tensor,
     axis: int,
     size: Extent,
@@ -57,7 +57,9 @@ def _resized(
     rounding: str,
     alpha: float,
     excludes: bool,
+    ratio: tuple[Extent, Extent] | None = None,
 ) -> Any:
+    """`ratio` stands in for the old and the new extent, where a scale gives no whole size."""
     shape, dtype = shape_of(data), as_float(data)
     old = shape[axis]
 
@@ -66,7 +68,7 @@ def _resized(
             return data(*replaced(i, axis, te.max(te.min(position, old - 1), 0)))
 
         top, bottom = _COORDINATES[coordinates](
-            *(te.const(n, "int64") for n in (i[axis], old, size))
+            *(te.const(n, "int64") for n in (i[axis], *(ratio or (old, size))))
         )
         if method == "nearest_neighbor":
             return pixel(_ROUNDINGS[rounding](top, bottom))
@@ -114,7 +116,7 @@ def _resize(usual_layout: str) -> Callable[..., Any]:
         for axis, extent in reversed(
             list(zip(axes, for_each_axis("resize", size, len(axes)), strict=True))
         ):
-            result = _resized(
+            result = resized_along(
                 result,
                 axis,
                 extent,

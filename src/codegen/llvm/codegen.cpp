@@ -64,8 +64,8 @@ std::string emit(const Unit& unit, LLVMTargetMachineRef machine, LLVMCodeGenFile
 int llvm_version() { return LLVM_VERSION_MAJOR; }
 
 std::string generate(const std::vector<LoweredKernel>& kernels,
-                     const std::set<std::string>& imports, const ir::Target& target,
-                     Format format) {
+                     const std::set<std::string>& imports, const ir::Target& target, Format format,
+                     const Exports& exports) {
   const LlvmInUse in_use;
   lower::Trace trace;
   const std::string triple = target.architecture + "-unknown-linux-gnu";
@@ -76,7 +76,7 @@ std::string generate(const std::vector<LoweredKernel>& kernels,
       LLVMCreateTargetDataLayout(machine.get()));
   LLVMSetModuleDataLayout(unit.module(), layout.get());
   for (const std::string& source : imports) unit.link(source);
-  emit_library(unit, kernels, target);
+  emit_library(unit, kernels, target, exports);
   char* message = nullptr;
   const bool is_broken = LLVMVerifyModule(unit.module(), LLVMReturnStatusAction, &message) != 0;
   const std::string faults = take_message(message);

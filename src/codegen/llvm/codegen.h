@@ -8,7 +8,7 @@
 
 #include "ir/nodes.h"
 #include "ir/target.h"
-#include "runtime/signature.h"
+#include "runtime/library.h"
 
 namespace tenloom::codegen {
 
@@ -21,10 +21,17 @@ struct LoweredKernel {
 
 enum class Format : uint8_t { kObject, kAssembly, kLlvmIr };
 
+/// What an object exports.
+struct Exports {
+  std::string table = kLibrarySymbol;
+  std::string model_plan = {};  // Unless empty, under kPlanSymbol.
+};
+
 /// A position-independent library of these kernels, which exports only the way to its LibraryTable.
 /// `imports` are texts of LLVM IR, whose functions the kernels may call.
 std::string generate(const std::vector<LoweredKernel>& kernels,
-                     const std::set<std::string>& imports, const ir::Target& target, Format format);
+                     const std::set<std::string>& imports, const ir::Target& target, Format format,
+                     const Exports& exports = {});
 
 int llvm_version();
 

@@ -11,6 +11,7 @@
 
 #include "codegen/llvm/handles.h"
 #include "ir/ops.h"
+#include "runtime/model.h"
 
 namespace tenloom::codegen {
 namespace {
@@ -43,16 +44,14 @@ void dispose_jit(LLVMOrcLLJITRef jit) {
   if (LLVMErrorRef error = LLVMOrcDisposeLLJIT(jit)) LLVMConsumeError(error);
 }
 
-}  // namespace
-
 // Each library has a JIT of its own, since all of them export the same name and the C API cannot
 // remove a symbol table from a shared one.
-Ref<Library> load_object(std::string_view object) {
+std::shared_ptr<void> linked(const std::vector<std::string_view>& objects) {
   const LlvmInUse in_use;
   static const auto* const imports = new std::vector(list_imports());
   LLVMOrcLLJITRef jit = nullptr;
   check(LLVMOrcCreateLLJIT(&jit, nullptr), "to start");
-  const std::shared_ptr<void> owner(jit, dispose_jit);
+  std::shared_ptr<void> owner(jit, dispose_jit);
 
   std::vector<std::remove_pointer_t<LLVMOrcCSymbolMapPairs>> symbols;
   for (const auto& [name, address] : *imports) {
@@ -69,14 +68,34 @@ Ref<Library> load_object(std::string_view object) {
   check(LLVMOrcCreateDynamicLibrarySearchGeneratorForProcess(&process, 0, nullptr, nullptr),
         "to link");
   LLVMOrcJITDylibAddGenerator(space, process);
-  check(LLVMOrcLLJITAddObjectFile(
-            jit, space,
-            LLVMCreateMemoryBufferWithMemoryRangeCopy(object.data(), object.size(), "tenloom")),
-        "to read the object");
-  LLVMOrcExecutorAddress table = 0;
-  check(LLVMOrcLLJITLookup(jit, &table, kLibrarySymbol), "to link");
+  for (const std::string_view object : objects) {
+    check(LLVMOrcLLJITAddObjectFile(
+              jit, space,
+              LLVMCreateMemoryBufferWithMemoryRangeCopy(object.data(), object.size(), "tenloom")),
+          "to read the object");
+  }
+  return owner;
+}
+
+void* address_in(const std::shared_ptr<void>& jit, const std::string& symbol) {
+  const LlvmInUse in_use;
+  LLVMOrcExecutorAddress address = 0;
+  check(LLVMOrcLLJITLookup(static_cast<LLVMOrcLLJITRef>(jit.get()), &address, symbol.c_str()),
+        "to link");
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the API gives addresses as integers.
-  return make_ref<Library>(*reinterpret_cast<TableGetter>(table)(), owner);
+  return reinterpret_cast<void*>(address);
+}
+
+}  // namespace
+
+Ref<Library> load_object(std::string_view object) {
+  const auto jit = linked({object});
+  return make_ref<Library>(*reinterpret_cast<TableGetter>(address_in(jit, kLibrarySymbol))(), jit);
+}
+
+Ref<Module> load_model_objects(const std::vector<std::string>& objects) {
+  const auto jit = linked({objects.begin(), objects.end()});
+  return load_model([&](const std::string& symbol) { return address_in(jit, symbol); }, jit);
 }
 
 }  // namespace tenloom::codegen

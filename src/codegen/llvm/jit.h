@@ -10,4 +10,7 @@ namespace tenloom::codegen {
 /// its kernels.
 Ref<Library> load_object(std::string_view object);
 
+/// Likewise, for the objects of a model.
+Ref<Module> load_model_objects(const std::vector<std::string>& objects);
+
 }  // namespace tenloom::codegen

@@ -2,7 +2,7 @@
 
 #include "codegen/llvm/emitter.h"
 #include "ir/traverse.h"
-#include "runtime/library.h"
+#include "runtime/model_plan.h"
 
 namespace tenloom::codegen {
 
@@ -43,10 +43,18 @@ Value emit_entry(const Unit& unit, const PrimFunc& func, const std::string& name
   return LLVMConstPointerCast(entry, unit.pointer());
 }
 
+void export_getter(const Unit& unit, const std::string& name, Value data) {
+  const Value getter = unit.define(name, unit.pointer(), {});
+  LLVMSetLinkage(getter, LLVMExternalLinkage);
+  const Builder b = unit.builder();
+  LLVMPositionBuilderAtEnd(b.get(), LLVMAppendBasicBlockInContext(unit.context(), getter, ""));
+  LLVMBuildRet(b.get(), data);
+}
+
 }  // namespace
 
-void emit_library(const Unit& unit, const std::vector<LoweredKernel>& kernels,
-                  const Target& target) {
+void emit_library(const Unit& unit, const std::vector<LoweredKernel>& kernels, const Target& target,
+                  const Exports& exports) {
   Manifest manifest{target.architecture, target.features, {}};
   Values entries;
   for (const LoweredKernel& kernel : kernels) {
@@ -64,11 +72,11 @@ void emit_library(const Unit& unit, const std::vector<LoweredKernel>& kernels,
                 unit.integer(kUInt64, std::ssize(encoded)),
                 LLVMConstPointerCast(unit.state(), unit.pointer())};
   const Value contents = LLVMConstStructInContext(unit.context(), fields.data(), fields.size(), 0);
-  const Value getter = unit.define(kLibrarySymbol, unit.pointer(), {});
-  LLVMSetLinkage(getter, LLVMExternalLinkage);
-  const Builder b = unit.builder();
-  LLVMPositionBuilderAtEnd(b.get(), LLVMAppendBasicBlockInContext(unit.context(), getter, ""));
-  LLVMBuildRet(b.get(), unit.global(contents));
+  export_getter(unit, exports.table, unit.global(contents));
+  if (exports.model_plan.empty()) return;
+  ByteWriter record;
+  record.write_text(exports.model_plan);
+  export_getter(unit, kPlanSymbol, unit.text(record.take()));
 }
 
 }  // namespace tenloom::codegen

@@ -9,6 +9,6 @@ namespace tenloom::codegen {
 
 /// Adds the kernels' code to `unit`, and the LibraryTable that leads to it.
 void emit_library(const Unit& unit, const std::vector<LoweredKernel>& kernels,
-                  const ir::Target& target);
+                  const ir::Target& target, const Exports& exports);
 
 }  // namespace tenloom::codegen

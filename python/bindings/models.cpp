@@ -1,0 +1,52 @@
+// Compiling, loading and exporting whole models.
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
+
+#include "codegen/llvm/jit.h"
+#include "driver/link.h"
+#include "driver/model/compile_model.h"
+#include "nodes.h"
+#include "te/elements.h"
+
+namespace tenloom::python {
+namespace {
+
+struct ModelCode {
+  std::vector<std::string> objects;
+  ir::Target target;
+};
+
+}  // namespace
+
+void bind_models(nb::module_& m) {
+  const nb::call_guard<WithoutGil> without_gil;
+  m.def("elements_of", &te::graph::elements_of);
+  nb::class_<ModelCode>(m, "ModelCode")
+      .def_prop_ro("runs_here", [](const ModelCode& self) { return self.target.runs_here(); })
+      .def(
+          "load",
+          [](const ModelCode& self) {
+            require_runnable(self.target.architecture, self.target.features);
+            return codegen::load_model_objects(self.objects);
+          },
+          without_gil)
+      .def(
+          "link",
+          [](const ModelCode& self, const std::filesystem::path& path, std::string cc) {
+            const std::string file = std::filesystem::absolute(path);
+            AtomicFile library(file);
+            driver::link(self.objects, self.target, {std::move(cc)}, file, library);
+            library.commit();
+          },
+          without_gil);
+  m.def(
+      "compile_model",
+      [](const ir::PrimFuncRef& func, size_t inputs, size_t weights, const ir::Target& target,
+         const driver::Progress& progress) {
+        return ModelCode{driver::compile_model(func, inputs, weights, target, progress), target};
+      },
+      without_gil);
+}
+
+}  // namespace tenloom::python

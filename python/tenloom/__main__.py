@@ -1,0 +1,5 @@
+import sys
+
+from tenloom._cli import main
+
+sys.exit(main())

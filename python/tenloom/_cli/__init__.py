@@ -1,0 +1,87 @@
+"""The `tenloom` command."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from tenloom import __version__
+from tenloom._cli import info, models
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
+
+def _shape(text: str) -> tuple[str, list[int | str]]:
+    name, _, sizes = text.rpartition("=")
+    parts = [part.strip() for part in sizes.split(",")] if sizes else []
+    if not name or not all(part.isdecimal() or part.isidentifier() for part in parts):
+        raise argparse.ArgumentTypeError(f"expected NAME=SIZE,SIZE,..., got {text!r}")
+    return name, [int(part) if part.isdecimal() else part for part in parts]
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"expected a positive number, got {text!r}")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="tenloom", description="Compiles, runs and times models.")
+    parser.add_argument("--version", action="version", version=f"tenloom {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    compile = commands.add_parser("compile", help="make a .so and a .params of a model")
+    run = commands.add_parser("run", help="run a model on .npy or .npz files")
+    bench = commands.add_parser("bench", help="time a model, and each of its kernels")
+    for command, action in ((compile, models.compile), (run, models.run), (bench, models.bench)):
+        command.set_defaults(action=action)
+        command.add_argument(
+            "model",
+            type=Path,
+            help="an ONNX file, a .pt2 of torch.export"
+            + ", or a compiled .so" * (command is not compile),
+        )
+        command.add_argument(
+            "--shape",
+            type=_shape,
+            action="append",
+            default=[],
+            metavar="NAME=1,128",
+            help="fix the open sizes of an input",
+        )
+    for command in (run, bench):
+        command.add_argument(
+            "inputs",
+            nargs="*",
+            metavar="INPUT",
+            help="a .npy for each input in order, NAME=FILE.npy, or a .npz of them by name"
+            + "; by default random" * (command is bench),
+        )
+        command.add_argument("--threads", type=_count, help="by default one for each core")
+    compile.add_argument("-o", "--output", type=Path, help="by default the model's name with .so")
+    compile.add_argument("--target", help="such as 'llvm -mcpu=x86-64-v3'; by default this CPU")
+    run.add_argument(
+        "-o", "--output", type=Path, help="a .npy or a .npz; by default they are printed"
+    )
+    bench.add_argument("--repeat", type=_count, default=20, help="how many runs to time")
+    commands.add_parser("info", help="describe this machine and this installation").set_defaults(
+        action=info.show
+    )
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        options.action(options)
+    except KeyboardInterrupt:
+        return 130
+    except Exception as cause:
+        print(f"tenloom: {' '.join(str(cause).split()) or type(cause).__name__}", file=sys.stderr)
+        return 1
+    return 0

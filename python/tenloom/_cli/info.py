@@ -1,0 +1,78 @@
+"""`tenloom info`."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import importlib.metadata
+import platform
+import shutil
+from pathlib import Path
+
+import tenloom
+from tenloom import _core, error
+from tenloom.target import Target
+
+_NOTABLE_FEATURES = (
+    "sse4.2",
+    "avx2",
+    "fma",
+    "f16c",
+    "avx512f",
+    "avx512vnni",
+    "avx512bf16",
+    "neon",
+    "dotprod",
+    "sve",
+)
+
+
+def _processor() -> str:
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.machine()
+
+
+def _blas() -> str:
+    try:
+        return str(tenloom.get_global_func("tenloom.cblas.file")())
+    except error.FileNotFoundError:
+        return "not found"
+
+
+def _version_of(package: str) -> str:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return "not installed"
+
+
+def _cache() -> str:
+    if not (folder := _core.cache_folder()):
+        return "off"
+    sizes = [entry.stat().st_size for entry in Path(folder).iterdir()]
+    return f"{folder} ({len(sizes)} entries, {sum(sizes) / 2**20:.1f} MiB)"
+
+
+def show(options: argparse.Namespace) -> None:
+    features = [name for name in _NOTABLE_FEATURES if name in Target("llvm").features]
+    facts = {
+        "Tenloom": tenloom.__version__,
+        "CPU": f"{_processor()} ({' '.join(features)})",
+        "Threads": tenloom.num_threads(),
+        "LLVM": _core.llvm_version(),
+        "Devices": ", ".join(
+            str(d) for kind in ("cpu", "cuda", "opencl") if (d := tenloom.device(kind)).exist
+        ),
+        "BLAS": _blas(),
+        "C compiler": shutil.which("cc") or "not found",
+        **{
+            package: _version_of(package)
+            for package in ("numpy", "torch", "jax", "onnx", "safetensors")
+        },
+        "Cache": _cache(),
+    }
+    for name, value in facts.items():
+        print(f"{name:<12} {value}")

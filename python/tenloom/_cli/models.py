@@ -1,0 +1,110 @@
+"""`tenloom compile`, `run` and `bench`."""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import statistics
+import time
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+import tenloom
+from tenloom import error
+from tenloom._cli import arrays
+from tenloom._models.entries import from_onnx, from_torch
+from tenloom._models.model import Model, load_model
+
+
+def _model(options: argparse.Namespace) -> Model:
+    path, target = options.model, getattr(options, "target", None)
+    if threads := getattr(options, "threads", None):
+        tenloom.set_num_threads(threads)
+    if not path.is_file():
+        raise error.FileNotFoundError(f"there is no file {str(path)!r}")
+    if path.suffix == ".so":
+        return load_model(path)
+    # It shows only on a terminal.
+    with tqdm(desc="Compiling", unit=" kernels", leave=False, disable=None) as bar:
+
+        def progress(done: int, total: int) -> None:
+            bar.total, bar.n = total, done
+            bar.refresh()
+
+        if path.suffix != ".pt2":
+            return from_onnx(path, shapes=dict(options.shape), target=target, progress=progress)
+        import torch
+
+        return from_torch(torch.export.load(path), target=target, progress=progress)
+
+
+def _check_shapes_apply(options: argparse.Namespace) -> None:
+    if options.shape and options.model.suffix in (".so", ".pt2"):
+        raise error.ValueError(
+            f"the sizes of {str(options.model)!r} are settled: leave out --shape"
+        )
+
+
+def compile(options: argparse.Namespace) -> None:
+    _check_shapes_apply(options)
+    library = options.output or options.model.with_suffix(".so")
+    _model(options).export_library(library)
+    print(f"Wrote {library} and {library.with_suffix('.params')}")
+
+
+def run(options: argparse.Namespace) -> None:
+    _check_shapes_apply(options)
+    listed, named = arrays.read(options.inputs)
+    model = _model(options)
+    if options.output:
+        arrays.check_destination(options.output, len(model.output_names))
+    results = model(*listed, **named)
+    outputs = dict(
+        zip(model.output_names, results if isinstance(results, tuple) else [results], strict=True)
+    )
+    if options.output:
+        arrays.write(options.output, outputs)
+    for name, array in outputs.items():
+        print(
+            f"{name}: {array.dtype}{list(array.shape)}" + ("" if options.output else f"\n{array}")
+        )
+
+
+def _made_up_inputs(model: Model, shapes: dict[str, Any]) -> list[Any]:
+    if unknown := shapes.keys() - set(model.input_names):
+        raise error.ValueError(f"the model has no input {min(unknown)!r}")
+    random, inputs = np.random.default_rng(0), []
+    for name, (dtype, declared) in model._inputs.items():
+        shape = shapes.get(name, declared)
+        if not all(isinstance(n, int) for n in shape):
+            raise error.ValueError(
+                f"the input {name!r} has the shape {tuple(shape)}: give files, or --shape"
+            )
+        # Zeros are good as subscripts, and ones as masks.
+        values = random.standard_normal(shape) if dtype._is_float else random.integers(0, 2, shape)
+        inputs.append(np.asarray(values, dtype))
+    return inputs
+
+
+def bench(options: argparse.Namespace) -> None:
+    listed, named = arrays.read(options.inputs)
+    model = _model(options)
+    inputs = listed if options.inputs else _made_up_inputs(model, dict(options.shape))
+    model(*inputs, **named)
+    totals, profiles = [], []
+    for _ in range(options.repeat):
+        start = time.perf_counter()
+        model(*inputs, **named)
+        totals.append(time.perf_counter() - start)
+        profiles.append(model.profile(*inputs, **named))
+    kernels: dict[str, list[float]] = collections.defaultdict(list)
+    for step in zip(*profiles, strict=True):
+        kernels[step[0][0]].append(statistics.median(seconds for _, seconds in step))
+    whole = sum(map(sum, kernels.values())) or 1
+    print(f"{'ms':>9} {'share':>6} {'calls':>5}  kernel")
+    for label, times in sorted(kernels.items(), key=lambda item: -sum(item[1])):
+        print(f"{sum(times) * 1e3:9.3f} {sum(times) / whole:6.1%} {len(times):5}  {label}")
+    median, threads = statistics.median(totals) * 1e3, tenloom.num_threads()
+    print(f"{median:9.3f} ms a call: the median of {options.repeat}, on {threads} threads")

@@ -1,0 +1,199 @@
+"""ATen's elementwise operators and reductions."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from tenloom import te, topi
+from tenloom._models import formulas
+from tenloom._models.aten.call import Call, converts, dtype_of
+from tenloom._models.formulas import converted, refuse
+from tenloom.topi.broadcast import elementwise
+from tenloom.topi.utils import as_float, axes_of, prod, shape_of
+
+_SAME_NAMES = """abs acos acosh asin asinh atan atan2 atanh bitwise_not ceil cos cosh erf exp
+    expm1 floor log log10 log1p log2 rsqrt sigmoid sin sinh sqrt tan tanh trunc"""
+_MAPS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(te, name) for name in _SAME_NAMES.split()},
+    "maximum": te.max,
+    "minimum": te.min,
+    "neg": operator.neg,
+    "reciprocal": lambda x: 1 / x,
+    "relu": lambda x: te.max(x, te.const(0, x.dtype)),
+    "round": lambda x: te.nearbyint(x) if x.dtype._is_float else x,
+    "sign": lambda x: (x > 0).astype("int8") - (x < 0).astype("int8"),
+    "silu": lambda x: x * te.sigmoid(x),
+}
+_OF_TWO: dict[str, Callable[..., Any]] = {
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "mul": lambda a, b: a & b if a.dtype == "bool" else a * b,
+}
+_LOGIC: dict[str, Callable[..., Any]] = {
+    "logical_and": operator.and_,
+    "logical_not": operator.invert,
+    "logical_or": operator.or_,
+    "logical_xor": operator.xor,
+}
+
+
+def _both_overloads(names: Any) -> str:
+    return " ".join(f"{name}.Tensor {name}.Scalar" for name in names)
+
+
+@converts(" ".join([*_MAPS, *_LOGIC, _both_overloads(_OF_TWO)]))
+def _map(call: Call, *operands: Any) -> Any:
+    return call.map((_MAPS | _OF_TWO | _LOGIC)[call.kind], *operands)
+
+
+@converts(_both_overloads(["eq", "ge", "gt", "le", "lt", "ne"]))
+def _compare(call: Call, a: Any, b: Any) -> Any:
+    common = dtype_of(
+        torch.result_type(*(1 if isinstance(x, torch.SymInt) else x for x in call.examples))
+    )
+    compare = getattr(operator, call.kind)
+    return call.map(lambda x, y: compare(x.astype(common), y.astype(common)), a, b, dtype=common)
+
+
+@converts("isnan isinf")
+def _classify(call: Call, x: te.Tensor) -> Any:
+    return getattr(topi, call.kind)(x)
+
+
+@converts(_both_overloads(["add", "sub"]))
+def _add(call: Call, a: Any, b: Any, alpha: Any = 1) -> Any:
+    combine = operator.or_ if call.dtype == "bool" else getattr(operator, call.kind)
+    if isinstance(alpha, int | float) and alpha == 1:
+        return call.map(combine, a, b)
+    return call.map(lambda x, y, factor: combine(x, y * factor), a, b, alpha)
+
+
+def _check_divisor(call: Call, divisor: Any) -> None:
+    # PyTorch raises for a zero.
+    if not call.dtype._is_float and (isinstance(divisor, te.Tensor) or divisor == 0):
+        refuse("integers that may be zero as the divisor")
+
+
+@converts("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode")
+def _divide(call: Call, a: Any, b: Any, rounding_mode: str | None = None) -> Any:
+    _check_divisor(call, b)
+    if rounding_mode == "floor" and call.dtype._is_float:
+        refuse("floats, rounded down")
+    return call.map(
+        {None: operator.truediv, "floor": operator.floordiv, "trunc": topi.trunc_divide}[
+            rounding_mode
+        ],
+        a,
+        b,
+    )
+
+
+@converts(_both_overloads(["fmod", "remainder"]))
+def _remainder(call: Call, a: Any, b: Any) -> Any:
+    _check_divisor(call, b)
+    return call.map(topi.trunc_mod if call.kind == "fmod" else topi.floor_mod, a, b)
+
+
+@converts("pow.Tensor_Scalar pow.Tensor_Tensor pow.Scalar")
+def _pow(call: Call, base: Any, exponent: Any) -> Any:
+    if isinstance(exponent, int | float):
+        return call.map(te.sqrt if exponent == 0.5 else lambda x: formulas.power(x, exponent), base)
+    return call.map(formulas.power, base, exponent) if call.dtype._is_float else refuse("integers")
+
+
+@converts("clamp clamp.Tensor hardtanh")
+def _clamp(call: Call, x: te.Tensor, min: Any = None, max: Any = None) -> Any:
+    if call.kind == "hardtanh":
+        min, max = -1 if min is None else min, 1 if max is None else max
+    result = x if min is None else call.map(te.max, x, min)
+    return result if max is None else call.map(te.min, result, max)
+
+
+@converts("where.self")
+def _where(call: Call, condition: te.Tensor, a: te.Tensor, b: te.Tensor) -> Any:
+    return topi.where(condition, converted(a, call.dtype), converted(b, call.dtype))
+
+
+@converts("leaky_relu")
+def _leaky_relu(call: Call, x: te.Tensor, negative_slope: float = 0.01) -> Any:
+    return call.map(lambda v, slope: te.if_then_else(v > 0, v, v * slope), x, negative_slope)
+
+
+@converts("elu")
+def _elu(
+    call: Call, x: te.Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1
+) -> Any:
+    return call.map(
+        lambda v: te.if_then_else(v > 0, v, te.expm1(v * input_scale) * alpha) * scale, x
+    )
+
+
+@converts("gelu")
+def _gelu(call: Call, x: te.Tensor, approximate: str = "none") -> Any:
+    return formulas.gelu(x, approximate)
+
+
+def _axes(x: te.Tensor, dim: Any) -> list[int]:
+    return axes_of("reduce", None if x.ndim == 0 or dim in (None, []) else dim, x.ndim)
+
+
+_REDUCTIONS: dict[str, Callable[..., Any]] = {
+    "all": topi.all,
+    "amax": topi.max,
+    "amin": topi.min,
+    "any": topi.any,
+    "max": topi.max,
+    "mean": formulas.mean,
+    "min": topi.min,
+    "prod": topi.prod,
+    "sum": topi.sum,
+}
+
+
+@converts(
+    "all all.dim amax amin any any.dim max mean mean.dim min prod prod.dim_int sum sum.dim_IntList"
+)
+def _reduce(
+    call: Call, x: te.Tensor, dim: Any = None, keepdim: bool = False, dtype: Any = None
+) -> Any:
+    return _REDUCTIONS[call.kind](converted(x, call.dtype), _axes(x, dim), keepdim)
+
+
+@converts("argmax argmin")
+def _position(call: Call, x: te.Tensor, dim: Any = None, keepdim: bool = False) -> Any:
+    return getattr(topi, call.kind)(x, _axes(x, dim), keepdim)
+
+
+@converts("max.dim min.dim")
+def _extreme_and_position(call: Call, x: te.Tensor, dim: int, keepdim: bool = False) -> Any:
+    return [
+        getattr(topi, name)(x, _axes(x, dim), keepdim) for name in (call.kind, f"arg{call.kind}")
+    ]
+
+
+@converts("var.correction")
+def _variance(
+    call: Call, x: te.Tensor, dim: Any = None, correction: Any = None, keepdim: bool = False
+) -> Any:
+    axes, wide = _axes(x, dim), converted(x, as_float(x))
+    squares = elementwise(
+        "square", lambda v, m: (v - m) * (v - m), wide, formulas.mean(wide, axes, True)
+    )
+    count = te.const(prod(te.const(shape_of(x)[d], "int64") for d in axes), wide.dtype)
+    freedom = te.max(count - (1 if correction is None else correction), 0)
+    return topi.divide(topi.sum(squares, axes, keepdim), freedom)
+
+
+@converts("cumsum")
+def _cumsum(call: Call, x: te.Tensor, dim: int, dtype: Any = None) -> Any:
+    return topi.cumsum(x, dim, call.dtype)
+
+
+@converts("_softmax _log_softmax")
+def _softmax(call: Call, x: te.Tensor, dim: int, half_to_float: bool) -> Any:
+    return getattr(topi.nn, call.kind.lstrip("_"))(converted(x, call.dtype), dim)

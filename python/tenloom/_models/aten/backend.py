@@ -1,0 +1,188 @@
+"""For `torch.compile`: supported operators become models, and PyTorch does the rest."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import operator
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch._decomp import core_aten_decompositions
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.aot_autograd import make_boxed_func
+from torch.fx import Node
+
+from tenloom import error, te
+from tenloom._models.aten import sizes
+from tenloom._models.aten.segment import Segment
+from tenloom._models.aten.translator import (
+    REFUSALS,
+    Translator,
+    is_metadata_check,
+    name_of,
+    without_own,
+)
+from tenloom._models.formulas import refuse
+
+
+def backend(
+    module: torch.fx.GraphModule, examples: Sequence[Any], options: Mapping[str, Any] | None = None
+) -> Any:
+    """With `options={"report": True}` it prints which operators it leaves to PyTorch."""
+    settings = dict(options or {})
+    reports = bool(settings.pop("report", False))
+    if settings:
+        raise error.ValueError(f"the backend has the option 'report', and not {min(settings)!r}")
+    return aot_autograd(
+        fw_compiler=functools.partial(_compile, reports),
+        bw_compiler=lambda backward, _: make_boxed_func(backward.forward),
+        decompositions=without_own(core_aten_decompositions()),
+        keep_inference_input_mutations=False,
+    )(module, examples)
+
+
+def _compile(reports: bool, module: torch.fx.GraphModule, examples: Sequence[Any]) -> Any:
+    graph = module.graph
+    inputs = graph.find_nodes(op="placeholder")
+    symbols = {
+        size.node.expr.name: node
+        for node in inputs
+        if isinstance(size := node.meta.get("val"), torch.SymInt)
+        and size.node.expr.is_Symbol
+        and (size.node.hint or 0) > 1
+        and size.node.expr.is_positive
+    }
+    for node in [node for node in graph.nodes if is_metadata_check(node)]:
+        graph.erase_node(node)
+    _detach_sizes(graph, symbols)
+    graph.eliminate_dead_code()
+    supported, refused = _sort_out(graph, symbols)
+    if reports:
+        left = ", ".join(f"{name} x{count}" for name, count in refused.items()) or "nothing"
+        print(
+            f"tenloom: compiles {len(supported)} operators, and leaves to PyTorch {left}",
+            file=sys.stderr,
+        )
+    _leave_views(graph, supported)
+    static = torch._guards.TracingContext.get().fw_metadata.static_input_indices
+    fixed = {
+        node
+        for node in [*(inputs[d] for d in static), *graph.find_nodes(op="get_attr")]
+        if isinstance(x := node.meta.get("val"), torch.Tensor)
+        and all(isinstance(n, int) for n in x.shape)
+    }
+    return make_boxed_func(
+        torch.fx.GraphModule(module, _with_segments(graph, supported, symbols, fixed)).forward
+    )
+
+
+def _translator(symbols: Collection[str]) -> Translator:
+    variables = {name: te.var(name) for name in symbols}
+    return Translator(
+        lambda name: variables[name] if name in variables else refuse("a size that depends on data")
+    )
+
+
+def _detach_sizes(graph: torch.fx.Graph, symbols: Mapping[str, Node]) -> None:
+    """Works out sizes from the graph's inputs, so that they need no tensor."""
+    for node in list(graph.nodes):
+        size = node.meta.get("val")
+        if node.op == "call_function" and isinstance(size, torch.SymInt):
+            try:
+                _translator(symbols).value_of(node)
+            except REFUSALS:
+                continue
+            node.target, node.args, node.kwargs = (
+                _size_function(size.node.expr, list(symbols)),
+                tuple(symbols.values()),
+                {},
+            )
+
+
+def _size_function(expr: Any, names: Sequence[str]) -> Any:
+    def size(*counts: int) -> Any:
+        return sizes.evaluate(expr, dict(zip(names, counts, strict=True)).__getitem__)
+
+    return size
+
+
+def _sort_out(
+    graph: torch.fx.Graph, symbols: Collection[str]
+) -> tuple[set[Node], collections.Counter[str]]:
+    """Tries each node alone."""
+    translator = _translator(symbols)
+    supported: set[Node] = set()
+    refused: collections.Counter[str] = collections.Counter()
+    for node in graph.nodes:
+        if node.op != "call_function" or isinstance(node.meta.get("val"), sizes.SYMBOLIC):
+            continue
+        if node.target is operator.getitem:
+            supported |= {node} if node.args[0] in supported else set()
+            continue
+        try:
+            translator.values = {
+                source: translator.stand_in(source) for source in node.all_input_nodes
+            }
+            translator.convert(node)
+            supported.add(node)
+        except REFUSALS as cause:
+            refused[
+                f"{name_of(node.target)} ({cause})" if str(cause) else name_of(node.target)
+            ] += 1
+    return supported, refused
+
+
+def _leave_views(graph: torch.fx.Graph, supported: set[Node]) -> None:
+    """A view that PyTorch gets to see must be a real one, so it gets a twin that is left to it."""
+    for node in reversed(list(graph.nodes)):
+        maker = node.args[0] if node.target is operator.getitem else node
+        outsiders = {user for user in node.users if user not in supported}
+        if node in supported and outsiders and getattr(maker.target, "is_view", False):
+            with graph.inserting_after(node):
+                twin = graph.node_copy(node)
+            node.replace_all_uses_with(twin, outsiders.__contains__)
+    graph.eliminate_dead_code()
+
+
+def _with_segments(
+    graph: torch.fx.Graph, supported: set[Node], symbols: Mapping[str, Node], fixed: set[Node]
+) -> torch.fx.Graph:
+    # PyTorch has the even turns and Tenloom the odd ones. Each node takes the first that it can.
+    turns: dict[Node, int] = {}
+    members: dict[int, list[Node]] = collections.defaultdict(list)
+    latest = 0  # Of what must keep its order, as random numbers must.
+    for node in graph.nodes:
+        turn = max((turns[source] for source in node.all_input_nodes), default=0)
+        if node not in supported and (
+            node.op == "output" or (node.op == "call_function" and node.is_impure())
+        ):
+            turn = latest = max([turn, latest, *(members if node.op == "output" else ())])
+        turns[node] = turn + (turn % 2 != (node in supported))
+        members[turns[node]].append(node)
+    result = torch.fx.Graph()
+    copies: dict[Node, Node] = {}
+    for turn, nodes in sorted(members.items()):
+        if turn % 2 == 0:
+            for node in nodes:
+                copies[node] = result.node_copy(node, copies.__getitem__)
+            continue
+        sources = list(
+            {
+                source: None
+                for node in nodes
+                for source in node.all_input_nodes
+                if turns[source] != turn and isinstance(source.meta.get("val"), torch.Tensor)
+            }
+        )
+        given = [node for node in nodes if any(turns[user] != turn for user in node.users)]
+        call = result.call_function(
+            Segment(nodes, sources, given, list(symbols), fixed),
+            tuple(copies[node] for node in [*symbols.values(), *sources]),
+        )
+        copies |= {
+            node: result.call_function(operator.getitem, (call, d)) for d, node in enumerate(given)
+        }
+    return result

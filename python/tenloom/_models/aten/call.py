@@ -1,0 +1,65 @@
+"""How an operator's converter is declared, and what it is told."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+
+from tenloom import error, te
+from tenloom._models.formulas import converted, refuse
+from tenloom.runtime import DataType
+from tenloom.topi.broadcast import elementwise
+from tenloom.topi.utils import Extent
+
+# A converter takes a Call, and then the arguments as the operator's schema has them. It gives a
+# tensor or several, or raises NotImplementedError.
+CONVERTERS: dict[str, Callable[..., Any]] = {}
+
+_Converter = TypeVar("_Converter", bound=Callable[..., Any])
+
+
+def converts(names: str) -> Callable[[_Converter], _Converter]:
+    """A name is that of an overload, without any ".default"."""
+
+    def register(converter: _Converter) -> _Converter:
+        CONVERTERS.update(dict.fromkeys(names.split(), converter))
+        return converter
+
+    return register
+
+
+def dtype_of(dtype: torch.dtype) -> DataType:
+    try:
+        return DataType(str(dtype).removeprefix("torch."))
+    except error.Error:
+        return refuse(f"the dtype {dtype}")  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Call:
+    kind: str  # The operator's name, without its overload.
+    examples: list[Any]  # The arguments, as PyTorch traced them.
+    # Of the first result.
+    shape: list[Extent]
+    dtype: DataType
+
+    def compute(self, element: Callable[..., Any]) -> Any:
+        return te.compute(self.shape, element, self.kind.lstrip("_"))
+
+    def map(self, formula: Callable[..., Any], *operands: Any, dtype: Any = None) -> Any:
+        """Applies it to operands of one dtype, by default the result's. As in PyTorch, floats of 16
+        bits are worked on as 32."""
+        common = DataType(dtype or self.dtype)
+        wide = "float32" if common._is_float and common.bits < 32 else common
+
+        def operand(x: Any) -> Any:
+            if isinstance(x, te.Tensor):
+                return converted(x if x.ndim == 0 else converted(x, common), wide)
+            return te.const(x, "float64" if isinstance(x, float) else "int64").astype(wide)
+
+        return elementwise(
+            self.kind, lambda *values: formula(*values).astype(self.dtype), *map(operand, operands)
+        )

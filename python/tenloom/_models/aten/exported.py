@@ -1,0 +1,101 @@
+"""Imports what `torch.export` gives."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch.export.graph_signature import InputKind, OutputKind
+
+from tenloom import error, te
+from tenloom._models.aten import sizes
+from tenloom._models.aten.translator import (
+    REFUSALS,
+    Translator,
+    is_metadata_check,
+    name_of,
+    without_own,
+)
+from tenloom._models.formulas import refuse
+from tenloom._models.graph import Graph
+from tenloom.runtime._tensor import as_tensor
+
+
+def _declare(program: Any, graph: Graph, translator: Translator) -> None:
+    stored = {**program.state_dict, **program.constants}
+    nodes = program.graph.find_nodes(op="placeholder")
+    for node, spec in zip(nodes, program.graph_signature.input_specs, strict=True):
+        example = node.meta.get("val")
+        if isinstance(example, sizes.SYMBOLIC):
+            refuse(f"the input {node.name!r} is a number that may vary: make it a tensor's size")
+        if not isinstance(example, torch.Tensor):
+            continue
+        if spec.kind == InputKind.USER_INPUT:
+            translator.values[node] = graph.input(node.name, *translator.layout_of(example))
+        elif node.users:
+            values = as_tensor(stored[spec.target].detach()).__array__()
+            translator.values[node] = graph.constant(spec.target, values)
+
+
+def _require_ranges(program: Any, graph: Graph) -> None:
+    for size, allowed in program.range_constraints.items():
+        if size.is_Symbol and size.name in graph.sizes:
+            # PyTorch says 2 where it has assumed nothing.
+            if allowed.lower > 2:
+                graph.require(
+                    graph.size(size.name) >= int(allowed.lower),
+                    f"the program was exported for {size} >= {allowed.lower}",
+                )
+            if allowed.upper < 2**31:
+                graph.require(
+                    graph.size(size.name) <= int(allowed.upper),
+                    f"the program was exported for {size} <= {allowed.upper}",
+                )
+
+
+def imported(program: Any) -> tuple[Graph, list[tuple[str, te.Tensor]]]:
+    if not isinstance(program, torch.export.ExportedProgram):
+        raise error.TypeError(
+            f"expected what torch.export.export gives, got {type(program).__name__}"
+        )
+    program = program.run_decompositions(without_own(torch.export.default_decompositions()))
+    for spec in program.graph_signature.output_specs:
+        if spec.kind != OutputKind.USER_OUTPUT:
+            refuse(f"the program changes {spec.target!r}: is the module in eval mode?")
+    graph = Graph()
+    _declare(program, graph, declared := Translator(graph.size))
+    _require_ranges(program, graph)
+    translator = Translator(
+        lambda name: (
+            graph.sizes[name] if name in graph.sizes else refuse("a size that depends on data")
+        )
+    )
+    translator.values = declared.values
+    unsupported: dict[str, None] = {}
+    for node in program.graph.nodes:
+        if (
+            node.op != "call_function"
+            or is_metadata_check(node)
+            or isinstance(node.meta.get("val"), (int, *sizes.SYMBOLIC))
+        ):
+            continue
+        try:
+            if name_of(node.target) == "aten._assert_scalar":
+                condition, message = torch.fx.node.map_arg(node.args, translator.value_of)
+                graph.require(condition, message)
+                continue
+            # After an unsupported operator, the rest is still tried.
+            for source in node.all_input_nodes if unsupported else ():
+                if source not in translator.values:
+                    translator.values[source] = translator.stand_in(source)
+            translator.convert(node)
+        except REFUSALS as cause:
+            unsupported[
+                f"{name_of(node.target)} ({cause})" if str(cause) else name_of(node.target)
+            ] = None
+    if unsupported:
+        refuse(f"the program has operators that are not supported: {', '.join(unsupported)}")
+    results = program.graph.output_node().args[0]
+    if not all(isinstance(translator.values.get(node), te.Tensor) for node in results):
+        refuse("the program gives something other than tensors")
+    return graph, [(f"output_{d}", translator.values[node]) for d, node in enumerate(results)]

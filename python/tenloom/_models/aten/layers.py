@@ -1,0 +1,215 @@
+"""ATen's products, convolutions, pools, norms and attention."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from tenloom import te, topi
+from tenloom._models import formulas
+from tenloom._models.aten.call import Call, converts
+from tenloom._models.formulas import refuse
+from tenloom.topi.broadcast import elementwise, stretched_indices
+from tenloom.topi.image import resized_along
+from tenloom.topi.nn.activation import along_axis
+from tenloom.topi.products import contracted, matrix_product
+from tenloom.topi.utils import as_float, equal_const_int, get_const_int, shape_of
+
+
+@converts("bmm dot mm mv")
+def _product(call: Call, a: te.Tensor, b: te.Tensor) -> Any:
+    return matrix_product(a, b)
+
+
+@converts("addmm baddbmm")
+def _added_product(
+    call: Call, c: te.Tensor, a: te.Tensor, b: te.Tensor, beta: Any = 1, alpha: Any = 1
+) -> Any:
+    return formulas.scaled_sum(matrix_product(a, b), alpha, c, beta)
+
+
+def _each(values: Any, count: int) -> list[Any]:
+    listed = list(values) if isinstance(values, list | tuple) else [values]
+    return listed * count if len(listed) == 1 else listed
+
+
+@converts("convolution")
+def _convolution(
+    call: Call,
+    x: te.Tensor,
+    w: te.Tensor,
+    bias: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    transposed: bool,
+    output_padding: Any,
+    groups: int,
+) -> Any:
+    steps, pads, gaps, extra = (
+        _each(v, x.ndim - 2) for v in (stride, padding, dilation, output_padding)
+    )
+    if transposed:
+        return formulas.with_bias(
+            formulas.transposed_convolution(x, w, steps, pads, gaps, groups, extra), bias
+        )
+    return formulas.with_bias(formulas.convolution(x, w, steps, pads, gaps, groups), bias)
+
+
+def _pooled(
+    call: Call,
+    x: te.Tensor,
+    kind: str,
+    window: Any,
+    stride: Any,
+    gaps: Any,
+    pads: Any,
+    *flags: bool,
+) -> Any:
+    count = 3 if "3d" in call.kind else 2
+    batch = topi.expand_dims(x, 0, count + 2 - x.ndim)
+    window, stride, gaps, pads = (_each(v, count) for v in (window, stride or window, gaps, pads))
+    return topi.reshape(formulas.pool(batch, kind, window, stride, gaps, pads, *flags), call.shape)
+
+
+@converts("max_pool2d_with_indices max_pool3d_with_indices")
+def _max_pool(
+    call: Call,
+    x: te.Tensor,
+    kernel_size: Any,
+    stride: Any = (),
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+) -> Any:
+    return [_pooled(call, x, "max", kernel_size, stride, dilation, padding, ceil_mode)]
+
+
+@converts("avg_pool2d avg_pool3d")
+def _average_pool(
+    call: Call,
+    x: te.Tensor,
+    kernel_size: Any,
+    stride: Any = (),
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: Any = None,
+) -> Any:
+    if divisor_override is not None:
+        refuse("divisor_override")
+    return _pooled(call, x, "avg", kernel_size, stride, 1, padding, ceil_mode, count_include_pad)
+
+
+@converts("_adaptive_avg_pool2d")
+def _adaptive_pool(call: Call, x: te.Tensor, output_size: Any) -> Any:
+    return topi.reshape(
+        topi.nn.adaptive_pool(topi.expand_dims(x, 0, 4 - x.ndim), output_size, "avg"), call.shape
+    )
+
+
+@converts("_native_batch_norm_legit_no_training")
+def _batch_norm(
+    call: Call,
+    x: te.Tensor,
+    weight: Any,
+    bias: Any,
+    mean: te.Tensor,
+    variance: te.Tensor,
+    momentum: float,
+    eps: float,
+) -> Any:
+    result = topi.nn.batch_norm(
+        x, weight, bias, mean, variance, 1, eps, bias is not None, weight is not None
+    )[0]
+    return result, *[topi.full([0], x.dtype, 0)] * 2
+
+
+@converts("_native_batch_norm_legit.no_stats")
+def _norm_by_batch(
+    call: Call, x: te.Tensor, weight: Any, bias: Any, training: bool, momentum: float, eps: float
+) -> Any:
+    scale, shift = (None if v is None else along_axis(v, 1, x.ndim) for v in (weight, bias))
+    result, *moments = formulas.layer_norm(x, [0, *range(2, x.ndim)], scale, shift, eps)
+    return result, *(topi.reshape(v, [x.shape[1]]) for v in moments)
+
+
+@converts("upsample_nearest2d.vec upsample_bilinear2d.vec")
+def _upsample(call: Call, x: te.Tensor, output_size: Any, *rest: Any) -> Any:
+    *flags, scales = rest
+    aligns = any(flags)
+    if not x.dtype._is_float and flags:
+        refuse("integers")
+    method, coordinates = (
+        ("linear", "align_corners" if aligns else "half_pixel")
+        if flags
+        else ("nearest_neighbor", "asymmetric")
+    )
+    for axis in (3, 2):
+        # PyTorch rounds a position in floats, which only a whole scale is sure to agree with.
+        scale, size = scales[axis - 2] if scales else 1, call.shape[axis]
+        if scale != int(scale) or not (flags or equal_const_int(size % x.shape[axis], 0) or scales):
+            refuse("a scale that is not whole")
+        x = resized_along(x, axis, size, method, coordinates, "floor", 0, False)
+    return x
+
+
+@converts("native_layer_norm")
+def _layer_norm(
+    call: Call, x: te.Tensor, normalized_shape: Any, weight: Any, bias: Any, eps: float
+) -> Any:
+    return formulas.layer_norm(x, range(x.ndim - len(normalized_shape), x.ndim), weight, bias, eps)
+
+
+@converts("native_group_norm")
+def _group_norm(
+    call: Call,
+    x: te.Tensor,
+    weight: Any,
+    bias: Any,
+    N: Any,
+    C: int,
+    HxW: Any,
+    group: int,
+    eps: float,
+) -> Any:
+    grouped = topi.reshape(x, [N, group, C // group, *shape_of(x)[2:]])
+    spread = [group, C // group, *[1] * (x.ndim - 2)]
+    scale, shift = (None if v is None else topi.reshape(v, spread) for v in (weight, bias))
+    result, *moments = formulas.layer_norm(grouped, range(2, grouped.ndim), scale, shift, eps)
+    return topi.reshape(result, call.shape), *(topi.reshape(v, [N, group]) for v in moments)
+
+
+@converts("_scaled_dot_product_flash_attention_for_cpu")
+def _attention(
+    call: Call,
+    query: te.Tensor,
+    key: te.Tensor,
+    value: te.Tensor,
+    dropout_p: float = 0,
+    is_causal: bool = False,
+    attn_mask: Any = None,
+    scale: Any = None,
+) -> Any:
+    """Gives the logarithm of each row's sum too. A row that is all masked gives zeros."""
+    if dropout_p != 0:
+        refuse("dropout")
+    dtype, sharing = as_float(query), get_const_int(query.shape[1]) // get_const_int(key.shape[1])
+    keys, values = (topi.repeat(x, sharing, 1) if sharing > 1 else x for x in (key, value))
+    scores = contracted("scores", [(query, "bhid"), (keys, "bhjd")], "bhij", dtype)
+    factor = te.rsqrt(te.const(query.shape[3], dtype)) if scale is None else te.const(scale, dtype)
+
+    def logit(*i: Any) -> Any:
+        score = scores(*i) * factor
+        if attn_mask is not None:
+            score += attn_mask(*stretched_indices(attn_mask.shape, i)).astype(dtype)
+        return te.if_then_else(i[3] <= i[2], score, -math.inf) if is_causal else score
+
+    logits = te.compute(scores.shape, logit, "logits")
+    top = topi.where(topi.equal(largest := topi.max(logits, 3, True), -math.inf), 0.0, largest)
+    powers = elementwise("exp", lambda v, m: te.exp(v - m), logits, top)
+    total = topi.maximum(topi.sum(powers, 3, True), 1.0)
+    result = contracted(
+        "attention", [(topi.divide(powers, total), "bhij"), (values, "bhjd")], "bhid", dtype
+    )
+    return result, topi.squeeze(topi.add(top, topi.log(total)), 3)

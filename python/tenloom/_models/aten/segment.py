@@ -1,0 +1,176 @@
+"""A run of supported nodes, as one call in PyTorch's graph."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from tenloom import _core, topi
+from tenloom._models.aten import sizes, watching
+from tenloom._models.aten.translator import Translator
+from tenloom._models.graph import Graph
+from tenloom._models.model import Model, model_of
+
+# Weights that change this many calls in a row are no longer worth packing ahead.
+_MAX_CHANGES = 3
+
+
+def _memory_order(example: torch.Tensor) -> list[int]:
+    """Its axes, from the slowest to the fastest."""
+    strides = [n.node.hint if isinstance(n, torch.SymInt) else n for n in example.stride()]
+    moving = [d for d, n in enumerate(example.shape) if isinstance(n, torch.SymInt) or n != 1]
+    ordered = iter(sorted(moving, key=lambda d: -strides[d]))
+    return [next(ordered) if d in moving else d for d in range(example.ndim)]
+
+
+def _inverse(order: Sequence[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
+def _permuted(tensor: torch.Tensor, order: list[int]) -> Any:
+    return tensor if order == sorted(order) else tensor.permute(order)
+
+
+@dataclass
+class _Loaded:
+    model: Model
+    states: list[Any]
+    changes: int = 0
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    code: _core.ModelCode
+    weights: dict[int, str]  # By their positions among the arguments.
+    inputs: list[int]
+    # One graph serves all modules of one kind, so there is a model for each set of weights.
+    loaded: dict[tuple[int, ...], _Loaded]
+
+
+class Segment:
+    """Takes a value for each of `symbols`, and then one for each of `sources`."""
+
+    def __init__(
+        self,
+        nodes: Sequence[torch.fx.Node],
+        sources: Sequence[torch.fx.Node],
+        results: Sequence[torch.fx.Node],
+        symbols: Sequence[str],
+        fixed: Collection[torch.fx.Node],
+    ) -> None:
+        self.__name__ = "tenloom_segment"
+        self._nodes, self._sources, self._results, self._symbols = nodes, sources, results, symbols
+        self._fixed = {d for d, node in enumerate(sources) if node in fixed}
+        self._orders = [_memory_order(node.meta["val"]) for node in sources]
+        self._layouts = [
+            (
+                x.dtype,
+                [
+                    [n.node.expr if isinstance(n, torch.SymInt) else n for n in part]
+                    for part in (x.shape, x.stride())
+                ],
+                _memory_order(x),
+            )
+            for x in (node.meta["val"] for node in results)
+        ]
+        self._compiled: _Compiled | None = None
+        self._lock = threading.Lock()
+
+    def __call__(self, *args: Any) -> Any:
+        counts, tensors = args[: len(self._symbols)], args[len(self._symbols) :]
+        with self._lock:
+            compiled, model = self._ready(tensors)
+        known = dict(zip(self._symbols, counts, strict=True))
+        outputs = [
+            torch.empty_strided(
+                *(
+                    [
+                        n if isinstance(n, int) else sizes.evaluate(n, known.__getitem__)
+                        for n in part
+                    ]
+                    for part in layout
+                ),
+                dtype=dtype,
+                device="cpu",
+            )
+            for dtype, layout, _ in self._layouts
+        ]
+        model._main(
+            *(torch.empty((n, 0), dtype=torch.uint8, device="cpu") for n in counts),
+            *(_permuted(tensors[d].detach(), self._orders[d]) for d in compiled.inputs),
+            *(_permuted(x, order) for x, (_, _, order) in zip(outputs, self._layouts, strict=True)),
+        )
+        return outputs
+
+    def _compile(self) -> _Compiled:
+        graph = Graph()
+        translator = Translator(graph.size)
+        for name in self._symbols:
+            graph.input(name, [graph.size(name), 0], "uint8")
+        positions = {}
+        for d, (node, order) in enumerate(zip(self._sources, self._orders, strict=True)):
+            shape, dtype = translator.layout_of(node.meta["val"])
+            if d in self._fixed:
+                translator.values[node] = graph.weight(node.name, shape, dtype)
+                positions[translator.values[node]] = d
+            else:
+                stored = graph.input(node.name, [shape[axis] for axis in order], dtype)
+                translator.values[node] = topi.transpose(stored, _inverse(order))
+        for node in self._nodes:
+            translator.convert(node)
+        outputs = [
+            (node.name, topi.transpose(translator.values[node], order))
+            for node, (_, _, order) in zip(self._results, self._layouts, strict=True)
+        ]
+        code, weights = graph.compile(outputs, "llvm")
+        inputs = [d for d in range(len(self._sources)) if d not in self._fixed]
+        return _Compiled(code, {positions[weight]: weight.name for weight in weights}, inputs, {})
+
+    def _ready(self, tensors: Sequence[Any]) -> tuple[_Compiled, Model]:
+        compiled = self._compiled
+        if compiled is None:
+            self._fixed = {d for d in self._fixed if watching.can_watch(tensors[d])}
+            compiled = self._compiled = self._compile()
+        weights = [tensors[d] for d in compiled.weights]
+        key = tuple([id(weight.untyped_storage()) for weight in weights])
+        states = [watching.state_of(weight) for weight in weights]
+        last = compiled.loaded.get(key)
+        if last and last.states == states:
+            last.changes = 0
+            return compiled, last.model
+        changes = last.changes + 1 if last else 0
+        restless = {
+            d
+            for k, d in enumerate(compiled.weights)
+            if not watching.can_watch(tensors[d])
+            or (last and changes >= _MAX_CHANGES and last.states[k] != states[k])
+        }
+        if restless:
+            self._fixed -= restless
+            self._compiled = None
+            return self._ready(tensors)
+        # Lending a weight would count as a write, for all who watch it.
+        values = {name: _read_only(tensors[d]) for d, name in compiled.weights.items()}
+        model = model_of(compiled.code, values)
+        compiled.loaded[key] = _Loaded(
+            model, [watching.watch(weight) for weight in weights], changes
+        )
+        for weight in () if last else weights:
+            weakref.finalize(
+                weight.untyped_storage(), _forget, weakref.ref(self), key
+            ).atexit = False
+        return compiled, model
+
+
+def _read_only(weight: torch.Tensor) -> Any:
+    return weight.detach().clone() if torch._C._is_cow_tensor(weight) else weight.detach()
+
+
+def _forget(owner: weakref.ref[Segment], key: tuple[int, ...]) -> None:
+    if (segment := owner()) and segment._compiled:
+        segment._compiled.loaded.pop(key, None)

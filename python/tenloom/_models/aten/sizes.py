@@ -1,0 +1,61 @@
+"""PyTorch's symbolic sizes, worked out on integers or on Tenloom's own."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from tenloom import te
+from tenloom._models.formulas import refuse
+from tenloom.topi.utils import prod
+
+SYMBOLIC = (torch.SymInt, torch.SymBool, torch.SymFloat)
+
+
+def _extreme(of_integers: Callable[..., Any], of_sizes: Callable[..., Any]) -> Callable[..., Any]:
+    def function(*values: Any) -> Any:
+        is_plain = all(isinstance(value, int) for value in values)
+        return of_integers(values) if is_plain else functools.reduce(of_sizes, values)
+
+    return function
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "Add": lambda *terms: functools.reduce(operator.add, terms),
+    "Mul": lambda *factors: prod(factors),
+    "Pow": lambda base, n: prod([base] * n) if isinstance(n, int) and n >= 0 else refuse("a power"),
+    "FloorDiv": operator.floordiv,
+    "CleanDiv": operator.floordiv,
+    "Mod": operator.mod,
+    "PythonMod": operator.mod,
+    "Max": _extreme(max, te.max),
+    "Min": _extreme(min, te.min),
+    "Equality": operator.eq,
+    "Unequality": operator.ne,
+    "LessThan": operator.le,
+    "StrictLessThan": operator.lt,
+    "GreaterThan": operator.ge,
+    "StrictGreaterThan": operator.gt,
+    "And": lambda *terms: functools.reduce(operator.and_, terms),
+    "Or": lambda *terms: functools.reduce(operator.or_, terms),
+    "BooleanTrue": lambda: True,
+    "BooleanFalse": lambda: False,
+}
+
+
+def evaluate(expr: Any, size_named: Callable[[str], Any]) -> Any:
+    """Takes a SymPy expression."""
+    if getattr(expr, "is_Integer", False):
+        return int(expr)
+    if expr.is_Symbol:
+        return size_named(expr.name)
+    function = _FUNCTIONS.get(type(expr).__name__) or refuse(f"the size {expr}")
+    return function(*(evaluate(part, size_named) for part in expr.args))
+
+
+def extent(size: Any, size_named: Callable[[str], Any]) -> Any:
+    return evaluate(size.node.expr, size_named) if isinstance(size, SYMBOLIC) else size

@@ -1,0 +1,53 @@
+"""The importers' public functions. Each imports its framework when it is called."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tenloom._models.graph import Progress
+from tenloom._models.model import Model
+from tenloom.target import TargetLike
+
+
+def from_onnx(
+    model: Any,
+    *,
+    shapes: Mapping[str, Sequence[int | str]] | None = None,
+    constants: Mapping[str, Any] | None = None,
+    target: TargetLike | None = None,
+    progress: Progress | None = None,
+) -> Model:
+    """Compiles an ONNX model.
+
+    Args:
+        model: A path, with any external data beside it, or an `onnx.ModelProto`.
+        shapes: By an input's name. A size that the model leaves open stays symbolic unless it is
+            given a number here. Sizes with one name are equal.
+        constants: Values for inputs that are to be fixed, such as those that decide a shape.
+        target: By default that of the enclosing `with Target(...)`, or else this CPU.
+        progress: Hears how many of how many kernels are compiled.
+    """
+    if importlib.util.find_spec("onnx") is None:
+        raise ImportError("from_onnx needs `pip install onnx`")
+    from tenloom._models.onnx.importer import Importer
+
+    importer = Importer(model)
+    graph, outputs = importer.graph, importer.outputs(shapes or {}, constants or {})
+    del importer  # It holds another copy of the weights.
+    return graph.model(outputs, target, progress)
+
+
+def from_torch(
+    program: Any, *, target: TargetLike | None = None, progress: Progress | None = None
+) -> Model:
+    """Compiles what `torch.export.export` gives, with the weights as they are now.
+
+    The model's inputs and outputs are the program's tensors, flattened. `target` and `progress` are
+    as in `from_onnx`.
+    """
+    from tenloom._models.aten.exported import imported
+
+    graph, outputs = imported(program)
+    return graph.model(outputs, target, progress)

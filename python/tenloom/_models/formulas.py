@@ -1,0 +1,171 @@
+"""Operators that more than one importer needs, and that `topi` does not have in this form."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tenloom import error, te, topi
+from tenloom.topi.broadcast import elementwise
+from tenloom.topi.utils import Extent, as_float, axes_of, larger, prod, shape_of, smaller
+
+_MAX_MULTIPLIED_POWER = 8
+
+
+def refuse(what: str) -> Any:
+    raise error.NotImplementedError(what)
+
+
+def converted(x: te.Tensor, dtype: Any) -> Any:
+    return x if x.dtype == dtype else topi.cast(x, dtype)
+
+
+def power(base: Any, exponent: Any) -> Any:
+    """Of two elements, in the dtype of the first. The exponent may be a Python number."""
+    if isinstance(exponent, int | float):
+        if exponent in range(_MAX_MULTIPLIED_POWER + 1):
+            return prod([te.const(1, base.dtype), *[base] * int(exponent)])
+        if base.dtype._is_float and exponent in (-1, -2):
+            return 1 / power(base, -exponent)
+    elif not (base.dtype._is_float or exponent.dtype._is_float):
+        # By squaring. Past 64, only a base of 0, 1 or -1 does not overflow.
+        bits = te.min(te.abs(exponent), 64 + exponent % 2)
+        result, square = te.const(1, base.dtype), base
+        for place in range(7):
+            result, square = (
+                te.if_then_else(bits >> place & 1 == 1, result * square, result),
+                square * square,
+            )
+        return te.if_then_else(te.all(exponent < 0, te.abs(base) != 1), 0 * base, result)
+    wide = "float32" if base.dtype._is_float and base.dtype.bits <= 32 else "float64"
+    return te.power(base.astype(wide), te.const(exponent, wide)).astype(base.dtype)
+
+
+def gelu(x: te.Tensor, approximate: str = "none") -> Any:
+    if approximate == "none":
+        return topi.nn.gelu(x)
+    # Half of one plus a tanh is a sigmoid.
+    steepness = math.sqrt(8 / math.pi)
+    return in_floats(
+        "gelu", lambda v: v * te.sigmoid(v * (v * v * (0.044715 * steepness) + steepness)), x
+    )
+
+
+def in_floats(name: str, formula: Callable[..., Any], x: te.Tensor) -> Any:
+    return elementwise(name, lambda v: formula(v.astype(as_float(x))).astype(x.dtype), x)
+
+
+def mean(x: te.Tensor, axes: Any, keepdims: bool) -> Any:
+    wide = as_float(x) if x.dtype._is_float else "int64"
+    count = prod(te.const(shape_of(x)[d], "int64") for d in axes_of("mean", axes, x.ndim))
+    total = topi.sum(converted(x, wide), axes, keepdims)
+    return elementwise("mean", lambda v: te.div(v, te.const(count, wide)).astype(x.dtype), total)
+
+
+def moments(x: te.Tensor, axes: Any, epsilon: float) -> tuple[Any, Any]:
+    """The mean, and one over the standard deviation."""
+    wide = converted(x, as_float(x))
+    centre = mean(wide, axes, True)
+    variance = mean(elementwise("square", lambda v, m: (v - m) * (v - m), wide, centre), axes, True)
+    return centre, elementwise("rsqrt", lambda v: te.rsqrt(v + epsilon), variance)
+
+
+def layer_norm(x: te.Tensor, axes: Any, scale: Any, shift: Any, epsilon: float) -> tuple[Any, ...]:
+    """Gives the moments too. The scale and the shift are broadcast, or None."""
+    centre, factor = moments(x, axes, epsilon)
+    result = elementwise(
+        "layer_norm",
+        lambda v, m, f, a, b: ((v.astype(m.dtype) - m) * f * a + b).astype(x.dtype),
+        x,
+        centre,
+        factor,
+        1 if scale is None else scale,
+        0 if shift is None else shift,
+    )
+    return result, centre, factor
+
+
+def _spatial(kind: str, x: te.Tensor) -> tuple[int, str]:
+    count = x.ndim - 2
+    if not 1 <= count <= 3:
+        refuse(f"{kind} of {count} dimensions")
+    return count, "NC" + "DHW"[-count:]
+
+
+def with_bias(x: te.Tensor, bias: te.Tensor | None) -> Any:
+    return x if bias is None else topi.add(x, topi.nn.activation.along_axis(bias, 1, x.ndim))
+
+
+def convolution(x: te.Tensor, w: te.Tensor, strides: Any, pads: Any, gaps: Any, groups: int) -> Any:
+    return topi.nn.conv(x, w, strides, pads, gaps, groups, _spatial("a convolution", x)[1])
+
+
+def transposed_convolution(
+    x: te.Tensor,
+    w: te.Tensor,
+    strides: Any,
+    pads: Any,
+    gaps: Sequence[int],
+    groups: int,
+    extra: Any,
+) -> Any:
+    count, layout = _spatial("a convolution", x)
+    filters = topi.nn.dilate(w, [1, 1, *gaps]) if set(gaps) != {1} else w
+    function = getattr(topi.nn, f"conv{count}d_transpose_{layout.lower()}")
+    return function(x, filters, strides, pads, None, extra, groups)
+
+
+def pool(
+    x: te.Tensor,
+    kind: str,
+    window: Any,
+    strides: Any,
+    gaps: Any,
+    pads: Any,
+    ceil: bool,
+    counts_pads: bool = True,
+) -> Any:
+    count, layout = _spatial("pooling", x)
+    function = getattr(topi.nn, f"pool{count}d")
+    return function(x, window, strides, gaps, pads, kind, bool(ceil), layout, bool(counts_pads))
+
+
+def padded(
+    x: te.Tensor, before: Sequence[Extent], after: Sequence[Extent], mode: str, value: Any = 0
+) -> Any:
+    """The mode is "constant", "reflect", "edge" or "wrap"."""
+    if mode == "constant":
+        return topi.nn.pad(x, before, after, value)
+    sources: dict[str, Callable[[Any, Any], Any]] = {
+        "edge": lambda i, n: te.max(te.min(i, n - 1), 0),
+        "wrap": lambda i, n: i % n,
+        "reflect": lambda i, n: n - 1 - te.abs(i % te.max(2 * n - 2, 1) - (n - 1)),
+    }
+    source = sources.get(mode) or refuse(f"the mode {mode!r}")
+    # What a negative amount crops is gone before the rest is padded.
+    x = topi.nn.pad(x, [smaller(n, 0) for n in before], [smaller(n, 0) for n in after])
+    sides = [
+        (n, larger(a, 0), larger(b, 0)) for n, a, b in zip(shape_of(x), before, after, strict=True)
+    ]
+
+    def element(*indices: Any) -> Any:
+        return x(
+            *(
+                i if isinstance(a, int) and isinstance(b, int) and a == b == 0 else source(i - a, n)
+                for i, (n, a, b) in zip(indices, sides, strict=True)
+            )
+        )
+
+    return te.compute([sum(side) for side in sides], element, "pad")
+
+
+def scaled_sum(a: te.Tensor, alpha: Any, b: Any, beta: Any) -> Any:
+    """`b` is not read if it is None or `beta` is zero."""
+
+    def scaled(value: Any, factor: Any) -> Any:
+        return value if factor == 1 else (value * factor).astype(a.dtype)
+
+    if b is None or beta == 0:
+        return a if alpha == 1 else elementwise("scale", lambda x: scaled(x, alpha), a)
+    return elementwise("add", lambda x, y: scaled(x, alpha) + scaled(y, beta), a, b)

@@ -1,0 +1,151 @@
+"""What an importer builds: inputs, weights, and formulas of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from tenloom import _core, error, te, tirx
+from tenloom._compile import target_or_default
+from tenloom._models.model import Model, model_of
+from tenloom.runtime import DataType
+from tenloom.target import TargetLike
+from tenloom.tirx.expr import as_expr, as_guard
+from tenloom.tirx.stmt_functor import substitute
+from tenloom.topi.utils import Extent
+
+# Hears how many of how many kernels are compiled.
+Progress = Callable[[int, int], None]
+
+
+class NotConstant(error.NotImplementedError):
+    """A shape depends on the values of an input."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"needs the values of the input {name!r}: give them in `constants`")
+        self.name = name
+
+
+def _sources(tensors: Iterable[te.Tensor]) -> list[te.Tensor]:
+    """All that they depend on, in an order that their structure decides."""
+    found = list(dict.fromkeys(tensors))
+    seen = set(found)
+    for tensor in found:
+        fresh = [source for source in tensor.op.input_tensors if source not in seen]
+        seen.update(fresh)
+        found += fresh
+    return found
+
+
+def _plain(value: Any) -> Any:
+    if not isinstance(value, tirx.IntImm | tirx.FloatImm):
+        return value
+    return bool(value.value) if value.dtype == "bool" else value.value
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.inputs: list[te.Tensor] = []
+        self.sizes: dict[str, tirx.Var] = {}
+        self._weights: dict[te.Tensor, NDArray[Any] | None] = {}
+        self._names: set[str] = set()
+        self._requirements: list[tuple[tirx.PrimExpr, str]] = []
+
+    def size(self, name: str) -> tirx.Var:
+        return self.sizes.setdefault(name, te.var(name))
+
+    def require(self, condition: Any, message: str) -> None:
+        """A call whose sizes do not meet it is refused."""
+        self._requirements.append((as_expr(condition), message))
+
+    def input(self, name: str, shape: Sequence[Extent], dtype: Any) -> te.Tensor:
+        self.inputs.append(self._placeholder(name, shape, dtype))
+        return self.inputs[-1]
+
+    def weight(self, name: str, shape: Sequence[int], dtype: Any) -> te.Tensor:
+        """One whose values come later."""
+        tensor = self._placeholder(name, shape, dtype)
+        self._weights[tensor] = None
+        return tensor
+
+    def constant(self, name: str, values: NDArray[Any]) -> te.Tensor:
+        """A scalar becomes part of the code, and anything else a weight."""
+        if values.ndim == 0:
+            return te.compute((), lambda: te.const(values.item(), values.dtype.name), "scalar")  # type: ignore[no-any-return]
+        tensor = self.weight(name, values.shape, values.dtype.name)
+        self._weights[tensor] = values
+        return tensor
+
+    def values(self, tensor: te.Tensor) -> list[Any]:
+        """The elements of a small tensor, as numbers or in terms of sizes."""
+
+        def known(source: te.Tensor, position: int) -> Any:
+            values = self._weights.get(source)
+            if values is None:
+                raise NotConstant(source.name)
+            return te.const(values.flat[position].item(), source.dtype)
+
+        return [_plain(value) for value in _core.elements_of(tensor, known)]
+
+    def compile(
+        self,
+        outputs: Sequence[tuple[str, te.Tensor]],
+        target: TargetLike | None = None,
+        progress: Progress | None = None,
+    ) -> tuple[_core.ModelCode, list[te.Tensor]]:
+        """Gives the code, and the weights that it uses."""
+        names: set[str] = set()
+        results = [te.compute(t.shape, t, _unique(name, names)) for name, t in outputs]
+        weights = [tensor for tensor in _sources(results) if tensor in self._weights]
+        function = _core.create_prim_func([*self.inputs, *weights, *results], "model")
+        code = _core.compile_model(
+            self._with_requirements(function),
+            len(self.inputs),
+            len(weights),
+            target_or_default(target)._cpu(),
+            progress or (lambda done, total: None),
+        )
+        return code, weights
+
+    def model(
+        self,
+        outputs: Sequence[tuple[str, te.Tensor]],
+        target: TargetLike | None = None,
+        progress: Progress | None = None,
+    ) -> Model:
+        code, weights = self.compile(outputs, target, progress)
+        values: Mapping[str, Any] = {weight.name: self._weights[weight] for weight in weights}
+        return model_of(code, values)
+
+    def _with_requirements(self, function: tirx.PrimFunc) -> Any:
+        # The function has indices of its own for the sizes.
+        buffers = list(function.buffer_map.values())[: len(self.inputs)]
+        found: list[Any] = [
+            v for buffer in buffers for n in buffer.shape for v in _core.free_items(n)
+        ]
+        own = {v.name: v for v in found}
+        sizes = {
+            size: own[name].astype(size.dtype) for name, size in self.sizes.items() if name in own
+        }
+        requirements = [
+            _core.make(
+                "Requirement",
+                condition=as_guard(substitute(condition, sizes)),
+                error="ValueError",
+                message=message,
+            )
+            for condition, message in self._requirements
+        ]
+        return _core.with_fields(function, requirements=requirements)
+
+    def _placeholder(self, name: str, shape: Sequence[Extent], dtype: Any) -> te.Tensor:
+        return te.placeholder(shape, DataType(dtype), _unique(name, self._names))
+
+
+def _unique(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += f"_{len(taken)}"
+    taken.add(name)
+    return name

@@ -1,0 +1,82 @@
+#include "driver/model/compile_model.h"
+
+#include <atomic>
+#include <future>
+
+#include "driver/cache.h"
+#include "driver/model/planning.h"
+#include "lower/check_bounds.h"
+#include "lower/trace.h"
+#include "tenloom/threads.h"
+
+namespace tenloom::driver {
+namespace {
+
+PlannedModel planned(const ir::PrimFuncRef& func, size_t input_count, size_t weight_count,
+                     const ir::Target& target) {
+  lower::Trace trace;
+  const ir::PrimFuncRef checked = lower::check_bounds(func);
+  trace.step("check_bounds");
+  Network network(*checked, input_count, weight_count);
+  inline_views(network);
+  trace.step("inline_views");
+  merge_maps(network);
+  trace.step("merge_maps");
+  fold_scales(network);
+  choose_layouts(network);
+  trace.step("choose_layouts");
+  pack_constants(network, autoschedule::Machine::of(target));
+  trace.step("pack_constants");
+  PlannedModel model = plan_model(network, partition(network), checked->requirements);
+  trace.step("plan_model");
+  return model;
+}
+
+std::vector<std::string> objects_of(const PlannedModel& model, const ir::Target& target,
+                                    const Progress& progress) {
+  const size_t count = model.kernels.size();
+  std::vector<std::string> objects(count);
+  std::atomic<size_t> claimed{0};
+  std::atomic<size_t> done{0};
+  const auto work = [&](bool reports) {
+    try {
+      for (size_t i = claimed++; i < count; i = claimed++) {
+        if (reports) progress(done, count);
+        objects[i] = generate_part(model.kernels[i], target, {concat(kPartSymbol, i)});
+        ++done;
+      }
+    } catch (...) {
+      claimed = count;
+      throw;
+    }
+  };
+  std::vector<std::future<void>> helpers;
+  while (helpers.size() + 1 < std::min<size_t>(num_threads(), count))
+    helpers.push_back(std::async(std::launch::async, work, false));
+  work(true);
+  for (std::future<void>& helper : helpers) helper.get();
+  progress(count, count);
+  objects.push_back(generate_part(model.sizing, target, {kLibrarySymbol, model.plan.encode()}));
+  return objects;
+}
+
+}  // namespace
+
+std::vector<std::string> compile_model(const ir::PrimFuncRef& func, size_t input_count,
+                                       size_t weight_count, const ir::Target& target,
+                                       const Progress& progress) {
+  const std::string archive =
+      cached(concat("model ", input_count, ' ', weight_count, '\n'), {{func}, target}, [&] {
+        ByteWriter out;
+        for (const std::string& object :
+             objects_of(planned(func, input_count, weight_count, target), target, progress))
+          out.write_text(object);
+        return out.take();
+      });
+  std::vector<std::string> objects;
+  for (ByteReader in(archive, "the cached model"); in.remaining() > 0;)
+    objects.push_back(in.read_text());
+  return objects;
+}
+
+}  // namespace tenloom::driver

@@ -1,0 +1,233 @@
+// A convolution's filters are the columns of its contraction. With them last in memory, a tile is
+// written in whole vectors, and the next convolution finds its depth dense.
+
+#include <algorithm>
+
+#include "arith/simplify.h"
+#include "autoschedule/access.h"
+#include "autoschedule/panels.h"
+#include "driver/model/network.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+
+namespace tenloom::driver {
+
+using namespace ir;
+using autoschedule::Access;
+using autoschedule::nontrivial;
+
+namespace {
+
+/// Where a product's subscripts divide a loop by a constant, as groups and heads do, its quotient
+/// and its remainder become loops.
+void split_divided_loops(Nest& stage, const Network& network) {
+  const auto* step = stage.body.as<Combine>();
+  const Ref<const Binary> times = step ? as_binary(step->values[0], BinaryOp::kMul) : nullptr;
+  if (!times || !stage.is_rectangular() ||
+      network.is_constant(times->a) == network.is_constant(times->b))
+    return;
+  for (size_t i = 0; i < stage.loops.size(); ++i) {
+    const Loop loop = stage.loops[i];
+    int64_t size = 1;
+    for_each<Binary>(stage.body, [&](const Binary& e) {
+      if (e.op == BinaryOp::kFloorDiv && e.a == loop.var)
+        size = std::max(size, as_int(e.b).value_or(1));
+    });
+    const int64_t extent = as_int(loop.extent).value_or(1);
+    if (size == 1 || extent % size != 0) continue;
+    const Loop high{copy_var(loop.var, "_high"), index_constant(extent / size)};
+    stage.loops[i].extent = index_constant(size);
+    stage.loops.insert(stage.loops.begin() + static_cast<ptrdiff_t>(i), high);
+    if (stage.reduces(loop.var)) stage.reduction.push_back(high.var);
+    for (Stmt* code : {&stage.init, &stage.body})
+      *code = substitute(*code, {{loop.var, high.var * size + loop.var}});
+    Network::tidy(stage);
+  }
+}
+
+/// Puts the steps in the order that their data has in memory.
+void order_steps(Nest& stage, const Expr& data) {
+  Loops depth = stage.reduction_loops();
+  const std::vector<Access> reads = autoschedule::reads_in(data, stage);
+  if (!reads.empty()) {
+    std::ranges::stable_sort(depth, std::greater(), [&](const Loop& loop) {
+      const auto stride = reads[0].stride(loop.var);
+      return stride && !is_int(loop.extent, 1) ? std::abs(autoschedule::estimate(stride->to_expr()))
+                                               : INT64_MAX;
+    });
+  }
+  stage.loops = stage.spatial_loops();
+  stage.loops.insert(stage.loops.end(), depth.begin(), depth.end());
+  stage.reduction = vars_of(depth);
+}
+
+template <class Item>
+std::vector<Item> with_last(std::vector<Item> items, size_t position) {
+  std::rotate(items.begin() + static_cast<ptrdiff_t>(position),
+              items.begin() + static_cast<ptrdiff_t>(position) + 1, items.end());
+  return items;
+}
+
+class Layouts {
+ public:
+  explicit Layouts(Network& network) : network_(network) {}
+
+  void choose(Nest& stage) {
+    rewrite_accesses(stage);
+    if (network_.is_constant(stage) || (!stage.body.as<Combine>() && !stage.body.as<Store>()))
+      return;
+    split_divided_loops(stage, network_);
+    const auto weighted = Weighted::of(stage, network_);
+    if (weighted) order_steps(stage, weighted->data);
+    const VarRef last = weighted ? weighted->column.var : dense_loop(stage);
+    const BufferRef result = Network::result_of(stage);
+    if (!last || network_.is_output(result) || buffers_written(stage.body).size() > 1 ||
+        !stage.is_rectangular())
+      return;
+
+    const Exprs indices = Network::result_indices(stage);
+    const auto axis = static_cast<size_t>(
+        std::ranges::find_if(indices, [&](const Expr& index) { return uses(index, last); }) -
+        indices.begin());
+    if (axis + 1 >= indices.size()) return;
+    const BufferRef moved = with(*result, [&](Buffer& b) { b.shape = with_last(b.shape, axis); });
+    moves_[result] = {moved, axis};
+    moved_.insert(moved);
+    rewrite_accesses(stage);
+    std::ranges::stable_sort(stage.loops, {}, [&](const Loop& loop) {
+      return stage.reduces(loop.var) ? 2 : uses(indices[axis], loop.var) ? 1 : 0;
+    });
+  }
+
+ private:
+  struct Move {
+    BufferRef buffer;
+    size_t axis = 0;
+  };
+
+  /// The spatial loop along which the stage's largest input is dense, if that has been moved.
+  VarRef dense_loop(const Nest& stage) const {
+    const Load* largest = nullptr;
+    const auto weight = [&](const Load& read) {
+      return std::pair(autoschedule::volume(read.buffer->shape), moved_.contains(read.buffer));
+    };
+    for_each<Load>(stage.body, [&](const Load& read) {
+      if (!network_.constants.contains(read.buffer) &&
+          (!largest || weight(*largest) < weight(read)))
+        largest = &read;
+    });
+    if (!largest || !moved_.contains(largest->buffer)) return nullptr;
+    const Access read = autoschedule::reads_in(largest, stage)[0];
+    for (const Loop& loop : nontrivial(stage.spatial_loops())) {
+      if (read.has_stride(loop.var, 1)) return loop.var;
+    }
+    return nullptr;
+  }
+
+  void rewrite_accesses(Nest& stage) const {
+    const auto move = [this](BufferRef& buffer, Exprs& indices) {
+      const Move& found = moves_.at(buffer);
+      indices = with_last(indices, found.axis);
+      buffer = found.buffer;
+    };
+    const auto moved = [&](const Node& node) -> NodeRef {
+      const NodeRef ref = &node;
+      if (const auto* read = ref.as<Load>(); read && moves_.contains(read->buffer))
+        return with(*read, [&](Load& l) { move(l.buffer, l.indices); });
+      if (const auto* write = ref.as<Store>(); write && moves_.contains(write->buffer))
+        return with(*write, [&](Store& s) { move(s.buffer, s.indices); });
+      const auto* step = ref.as<Combine>();
+      return step && moves_.contains(step->buffers[0])
+                 ? with(*step, [&](Combine& c) { move(c.buffers[0], c.indices); })
+                 : nullptr;
+    };
+    for (Stmt* code : {&stage.init, &stage.body}) *code = rewrite<Node>(*code, moved);
+    for (Loop& loop : stage.loops) loop.extent = rewrite<Node>(loop.extent, moved);
+  }
+
+  Network& network_;
+  std::unordered_map<BufferRef, Move> moves_;
+  std::unordered_set<BufferRef> moved_;
+};
+
+Loops loops_used(Loops loops, const Expr& value, const VarRef& except) {
+  std::erase_if(loops,
+                [&](const Loop& loop) { return loop.var == except || !uses(value, loop.var); });
+  return loops;
+}
+
+/// With `width` of zero, its last dimension is all of `along`.
+Nest packed(Network& network, const Nest& stage, Expr& value, const Loop& along, int64_t width) {
+  const std::string name = buffers_read(value)[0]->name + "_packed";
+  Loops loops = loops_used(stage.spatial_loops(), value, along.var);
+  const Loops depth = loops_used(stage.reduction_loops(), value, along.var);
+  if (width == 0) {
+    loops.insert(loops.end(), depth.begin(), depth.end());
+    loops.push_back(along);
+    Nest copy = network.new_stage(name, loops, value);
+    value = Network::read_of(copy, loops);
+    return copy;
+  }
+  const Loop panel{copy_var(along.var, "_panel"), arith::simplify(ceil_div(along.extent, width))};
+  const Loop lane{copy_var(along.var, "_lane"), index_constant(width)};
+  loops.push_back(panel);
+  loops.insert(loops.end(), depth.begin(), depth.end());
+  loops.push_back(lane);
+  const Expr column = panel.var * width + lane.var;
+  Nest panels = network.new_stage(
+      name, loops,
+      if_then_else(lt(column, along.extent), substitute(value, {{along.var, column}}), 0),
+      std::string(autoschedule::kPanels));
+  value = substitute(Network::read_of(panels, loops),
+                     {{panel.var, along.var / width}, {lane.var, along.var % width}});
+  return panels;
+}
+
+/// Gives the stage that packs, if the reduction has constants that are better packed.
+std::optional<Nest> pack(Network& network, Nest& stage, const autoschedule::Machine& machine) {
+  if (auto weighted = Weighted::of(stage, network)) {
+    const int64_t width = autoschedule::panel_width(stage, weighted->column.var, machine);
+    // With one row, each result is a dot product.
+    const Loops depth = nontrivial(stage.reduction_loops());
+    if (width == 0 && (weighted->weight.as<Load>() || depth.empty())) return std::nullopt;
+    Nest packer = packed(network, stage, weighted->weight,
+                         width > 0 ? weighted->column : depth.back(), width);
+    weighted->store_in(stage);
+    return packer;
+  }
+  // As the taps of a depthwise convolution, whose lanes are channels.
+  const auto* step = stage.body.as<Combine>();
+  const Binary* times = step ? as_binary(step->values[0], BinaryOp::kMul) : nullptr;
+  const Loops spatial = nontrivial(stage.spatial_loops());
+  if (!times || spatial.empty() || network.is_constant(stage) || !network.is_constant(times->b) ||
+      !contains<Load>(times->b) || contains<StringImm>(times))
+    return std::nullopt;
+  Weighted taps{times->b, times->a, spatial.back()};
+  const auto is_dense = [&](const Expr& e) {
+    return contains<Load>(e) && autoschedule::reads_in(e, stage)[0].has_stride(taps.column.var, 1);
+  };
+  if (!uses(taps.weight, taps.column.var) || !is_dense(taps.data) || is_dense(taps.weight) ||
+      !std::ranges::all_of(extents_of(loops_used(stage.loops, taps.weight, nullptr)), is_constant))
+    return std::nullopt;
+  Nest packer = packed(network, stage, taps.weight, taps.column, 0);
+  taps.store_in(stage);
+  return packer;
+}
+
+}  // namespace
+
+void choose_layouts(Network& network) {
+  Layouts layouts(network);
+  for (Nest& stage : network.graph.stages) layouts.choose(stage);
+}
+
+void pack_constants(Network& network, const autoschedule::Machine& machine) {
+  std::vector<Nest> stages;
+  for (Nest& stage : network.graph.stages) {
+    if (auto packer = pack(network, stage, machine)) stages.push_back(std::move(*packer));
+    stages.push_back(std::move(stage));
+  }
+  network.graph.stages = std::move(stages);
+}
+
+}  // namespace tenloom::driver

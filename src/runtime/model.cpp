@@ -1,0 +1,220 @@
+#include "runtime/model.h"
+
+#include <algorithm>
+#include <chrono>
+#include <unordered_map>
+
+#include "runtime/arguments.h"
+#include "runtime/layout.h"
+#include "runtime/memory.h"
+#include "runtime/small_array.h"
+
+namespace tenloom {
+namespace {
+
+using Entry = ModelPlan::Entry;
+using ByName = std::unordered_map<std::string_view, Ref<Tensor>>;
+
+int64_t address_of(const DLTensor& tensor) {
+  return reinterpret_cast<int64_t>(first_element(tensor));
+}
+
+bool is_usable(const DLTensor& tensor) {
+  return is_compact(tensor) && address_of(tensor) % DType(tensor.dtype).bytes() == 0;
+}
+
+const Entry* first_missing(const std::vector<Entry>& entries, const ByName& given) {
+  const auto found =
+      std::ranges::find_if(entries, [&](const Entry& e) { return !given.contains(e.name); });
+  return found == entries.end() ? nullptr : &*found;
+}
+
+std::vector<Ref<Tensor>> tensors_for(const std::vector<Entry>& entries, const ByName& given) {
+  std::vector<Ref<Tensor>> tensors;
+  for (const auto& [name, dtype, shape] : entries) {
+    const Ref<Tensor>& tensor = given.at(name);
+    if (tensor->dtype() != dtype || !std::ranges::equal(tensor->shape(), shape)) {
+      fail(ErrorKind::kValue, "parameter '", name, "': expected ", dtype, " of shape ",
+           tuple_text(shape), ", got ", tensor->dtype(), " of shape ", tuple_text(tensor->shape()));
+    }
+    tensors.push_back(
+        tensor->device().is_host() && is_usable(tensor->dl_tensor()) ? tensor : tensor->clone());
+  }
+  return tensors;
+}
+
+void check_output(const Signature& signature, Args args, size_t i,
+                  const std::vector<int64_t>& shape) {
+  const DLTensor* tensor = args[i].dl_tensor();
+  const DType dtype = signature.parameters[i].dtype;
+  if (tensor) validate(*tensor);
+  if (tensor && DType(tensor->dtype) == dtype && Device(tensor->device).is_host() &&
+      std::ranges::equal(shape_of(*tensor), shape) && !args[i].is_read_only() &&
+      !repeats_elements(*tensor))
+    return;
+  throw RefusedCall(ErrorKind::kValue,
+                    concat(about_argument(signature, i), "expected a writable tensor of ", dtype,
+                           " and shape ", tuple_text(shape)));
+}
+
+bool overlaps_another(Args args, size_t i) {
+  const AddressRange range = address_range(*args[i].dl_tensor());
+  return std::ranges::any_of(args, [&](const Any& other) {
+    return &other != &args[i] && range.overlaps(address_range(*other.dl_tensor()));
+  });
+}
+
+}  // namespace
+
+Model::Model(ModelPlan plan, Ref<Kernel> sizing, std::vector<Ref<Kernel>> kernels)
+    : plan_(std::move(plan)), sizing_(std::move(sizing)), kernels_(std::move(kernels)) {
+  signature_.name = sizing_->signature()->name;
+  signature_.parameters.assign(inputs().begin(), inputs().end());
+  for (const Entry& output : plan_.outputs)
+    signature_.parameters.push_back({output.name, output.dtype, true, false, true, {}});
+  if (plan_.weights.empty()) load({});
+}
+
+std::span<const Parameter> Model::inputs() const {
+  const std::vector<Parameter>& parameters = sizing_->signature()->parameters;
+  return {parameters.data(), parameters.size() - 1};
+}
+
+void Model::load(const Params& params) {
+  const ByName given(params.begin(), params.end());
+  const Entry* missing = first_missing(plan_.constants, given);
+  if (missing && first_missing(plan_.weights, given)) {
+    const bool has_weights = std::ranges::any_of(plan_.weights, [&](const Entry& weight) {
+      return given.contains(weight.name) &&
+             std::ranges::count(plan_.constants, weight.name, &Entry::name) == 0;
+    });
+    fail(ErrorKind::kValue, "the parameters lack '",
+         (has_weights ? first_missing(plan_.weights, given) : missing)->name,
+         "': they are not this model's");
+  }
+  const bool is_prepared = first_missing(plan_.weights, given) != nullptr;
+  auto constants =
+      std::make_shared<const Tensors>(is_prepared ? tensors_for(plan_.constants, given)
+                                                  : prepared(tensors_for(plan_.weights, given)));
+  const std::scoped_lock locked(lock_);
+  constants_.swap(constants);
+}
+
+Model::Tensors Model::prepared(const Tensors& weights) const {
+  // In one block, so that small ones share huge pages.
+  std::vector<int64_t> starts{0};
+  for (const Entry& constant : plan_.constants)
+    starts.push_back((starts.back() + byte_size(constant.shape, constant.dtype) + kAlignment - 1) /
+                     kAlignment * kAlignment);
+  const Ref<Tensor> block = Tensor::empty({starts.back()}, kUInt8);
+  ByName originals;
+  std::vector<int64_t> operands;
+  for (size_t i = 0; i < weights.size(); ++i) {
+    originals[plan_.weights[i].name] = weights[i];
+    operands.push_back(address_of(weights[i]->dl_tensor()));
+  }
+  Tensors constants;
+  for (const auto& [name, dtype, shape] : plan_.constants) {
+    constants.push_back(block->view(shape, dtype, starts[constants.size()]));
+    operands.push_back(address_of(constants.back()->dl_tensor()));
+    if (originals.contains(name)) constants.back()->copy_from(originals[name]->dl_tensor());
+  }
+  const std::vector<int64_t> offsets = plan_.prepare.place(operands.size(), plan_.prepare_bytes);
+  follow(plan_.prepare, std::move(operands), offsets, allocate_host(offsets.back()).get(), nullptr);
+  return constants;
+}
+
+std::shared_ptr<const Model::Tensors> Model::constants() const {
+  const std::scoped_lock locked(lock_);
+  if (!constants_) fail(ErrorKind::kRuntime, "the model has no parameters yet: call load_params");
+  return constants_;
+}
+
+Params Model::params() const {
+  const auto tensors = constants();
+  Params params;
+  for (const Entry& constant : plan_.constants)
+    params.emplace_back(constant.name, (*tensors)[params.size()]);
+  return params;
+}
+
+std::vector<int64_t> Model::sizes_for(Args given) const {
+  if (given.size() != inputs().size()) {
+    fail(ErrorKind::kType, "expected the ", inputs().size(), " inputs (",
+         join(inputs(), [](const Parameter& p) { return p.name; }), "), got ", given.size());
+  }
+  int64_t count = sizing_->signature()->parameters.back().shape[0].offset;
+  std::vector<int64_t> sizes(count);
+  DLTensor table{sizes.data(), Device(), 1, kInt64, &count, nullptr, 0};
+  std::vector<Any> args(given.begin(), given.end());
+  args.emplace_back(&table);
+  sizing_->call(args);
+  return sizes;
+}
+
+Model::Shapes Model::shapes_in(std::span<const int64_t> sizes) const {
+  Shapes shapes;
+  auto extent = sizes.begin() + plan_.size_count;
+  for (const Entry& output : plan_.outputs) {
+    shapes.emplace_back(extent, extent + std::ssize(output.shape));
+    extent += std::ssize(output.shape);
+  }
+  return shapes;
+}
+
+Model::Shapes Model::output_shapes(Args inputs) const { return shapes_in(sizes_for(inputs)); }
+
+void Model::run(Args args, std::vector<double>* seconds) const {
+  const size_t first_output = inputs().size();
+  if (args.size() != signature_.parameters.size()) {
+    fail(ErrorKind::kType, "expected ", first_output, " inputs and then ", plan_.outputs.size(),
+         " outputs, got ", args.size(), " arguments");
+  }
+  const std::vector<int64_t> sizes = sizes_for(args.first(first_output));
+  size_t used = plan_.size_count;
+  size_t position = first_output;
+  for (const auto& shape : shapes_in(sizes)) {
+    check_output(signature_, args, position++, shape);
+    used += shape.size();
+  }
+  const auto tensors = constants();
+
+  Tensors staged(args.size());
+  std::vector<int64_t> operands;
+  for (size_t i = 0; i < args.size(); ++i) {
+    const DLTensor& tensor = *args[i].dl_tensor();
+    if (!is_usable(tensor) || (i >= first_output && overlaps_another(args, i)))
+      staged[i] = Tensor(tensor, nullptr).clone();
+    operands.push_back(address_of(staged[i] ? staged[i]->dl_tensor() : tensor));
+  }
+  for (const Ref<Tensor>& constant : *tensors)
+    operands.push_back(address_of(constant->dl_tensor()));
+  operands.insert(operands.end(), sizes.begin(), sizes.begin() + plan_.size_count);
+  const std::vector<int64_t> offsets =
+      plan_.run.place(operands.size(), std::span(sizes).subspan(used));
+  const ScratchScope scratch;
+  follow(plan_.run, std::move(operands), offsets, push_scratch(offsets.back()), seconds);
+  for (size_t i = first_output; i < args.size(); ++i) {
+    if (staged[i]) copy_elements(staged[i]->dl_tensor(), *args[i].dl_tensor());
+  }
+}
+
+void Model::follow(const Routine& routine, std::vector<int64_t> operands,
+                   std::span<const int64_t> offsets, const void* arena,
+                   std::vector<double>* seconds) const {
+  using Clock = std::chrono::steady_clock;
+  for (const int64_t offset : offsets)
+    operands.push_back(reinterpret_cast<int64_t>(arena) + offset);
+  for (const Routine::Step& step : routine.steps) {
+    const Kernel& kernel = *kernels_.at(step.kernel);
+    const SmallArray<int64_t, 32> slots(kernel.signature()->slot_count());
+    std::ranges::transform(step.operands, slots.begin(),
+                           [&](uint32_t operand) { return operands[operand]; });
+    const auto start = seconds ? Clock::now() : Clock::time_point();
+    const ScratchScope scratch;
+    kernel.run(slots);
+    if (seconds) seconds->push_back(std::chrono::duration<double>(Clock::now() - start).count());
+  }
+}
+
+}  // namespace tenloom

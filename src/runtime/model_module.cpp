@@ -1,0 +1,201 @@
+// A model as named functions, among them those of TVM's GraphModule.
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "runtime/model.h"
+
+namespace tenloom {
+namespace {
+
+template <class Range, class Change>
+Any list_of(const Range& items, const Change& change) {
+  std::vector<Any> list;
+  for (const auto& item : items) list.emplace_back(change(item));
+  return make_ref<List>(std::move(list));
+}
+
+Any list_of(std::initializer_list<Any> items) { return list_of(items, std::identity()); }
+
+/// What `set_input`, `run` and `get_output` share.
+class Session {
+ public:
+  explicit Session(std::shared_ptr<Model> model)
+      : model(std::move(model)), inputs_(this->model->inputs().size()) {}
+
+  void set_input(const Any& key, const Any& value) {
+    const size_t position = position_in(model->inputs(), key, "input");
+    if (!value.dl_tensor())
+      fail(ErrorKind::kType, "set_input: expected a tensor, got ", value.type_name());
+    Any copy = Tensor(*value.dl_tensor(), nullptr).clone();
+    const std::scoped_lock locked(lock_);
+    inputs_[position] = std::move(copy);
+  }
+
+  void run() {
+    const std::scoped_lock locked(lock_);
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (inputs_[i].is_none())
+        fail(ErrorKind::kValue, "run: the input '", model->inputs()[i].name, "' has not been set");
+    }
+    std::vector<Any> args = inputs_;
+    for (auto& shape : model->output_shapes(inputs_))
+      args.emplace_back(
+          Tensor::empty(std::move(shape), model->signature().parameters[args.size()].dtype));
+    model->run(args);
+    outputs_.assign(args.begin() + std::ssize(inputs_), args.end());
+  }
+
+  Any output(const Any& key) {
+    const size_t position = position_in(model->plan().outputs, key, "output");
+    const std::scoped_lock locked(lock_);
+    if (outputs_.empty()) fail(ErrorKind::kRuntime, "get_output: the model has not been run");
+    return outputs_[position];
+  }
+
+  const std::shared_ptr<Model> model;
+
+ private:
+  template <class Named>
+  static size_t position_in(const Named& items, const Any& key, std::string_view role) {
+    const bool is_number = key.tag() == kTenloomInt;
+    for (size_t i = 0; i < items.size(); ++i) {
+      if (is_number ? std::cmp_equal(key.as_int(), i) : key.as_text() == items[i].name) return i;
+    }
+    fail(ErrorKind::kValue, "the model has no ", role, ' ',
+         is_number ? concat(key.as_int()) : concat('\'', key.as_text(), '\''),
+         "; it has: ", join(items, [](const auto& item) { return item.name; }));
+  }
+
+  std::mutex lock_;
+  std::vector<Any> inputs_;
+  std::vector<Any> outputs_;
+};
+
+/// Its signature lets a caller lend it tensors.
+class TensorFunction final : public Function {
+ public:
+  TensorFunction(Signature signature, std::function<Any(Args)> body)
+      : signature_(std::move(signature)), body_(std::move(body)) {}
+  const Signature* signature() const override { return &signature_; }
+  Any call(Args args) const override { return body_(args); }
+
+ private:
+  Signature signature_;
+  std::function<Any(Args)> body_;
+};
+
+Params params_from(const Any& source) {
+  if (const auto* bytes = source.get_if<Bytes>()) return load_params(bytes->value);
+  const auto* entries = source.get_if<Dict>();
+  if (!entries) return load_params_from_file(std::string(source.as_text()));
+  Params params;
+  for (const auto& [name, tensor] : entries->value)
+    params.emplace_back(name.as_text(), tensor.as<Tensor>());
+  return params;
+}
+
+class ModelModule final : public Module {
+ public:
+  explicit ModelModule(const std::shared_ptr<Model>& model)
+      : session_(std::make_shared<Session>(model)) {
+    add_calls(model);
+    add("set_input", 2, [](Session& s, Args args) { s.set_input(args[0], args[1]); });
+    add("run", 0, [](Session& s, Args) { s.run(); });
+    add("get_output", 1, [](Session& s, Args args) { return s.output(args[0]); });
+    add("load_params", 1, [](Session& s, Args args) { s.model->load(params_from(args[0])); });
+    add("save_params", 1, [](Session& s, Args args) {
+      save_params_to_file(s.model->params(), std::string(args[0].as_text()));
+    });
+    add("get_num_inputs", 0, [](Session& s, Args) { return s.model->inputs().size(); });
+    add("get_num_outputs", 0, [](Session& s, Args) { return s.model->plan().outputs.size(); });
+    add("get_inputs", 0, [](Session& s, Args) {
+      return list_of(s.model->inputs(), [](const Parameter& input) {
+        return list_of({input.name, input.dtype, list_of(input.shape, [](const Dimension& d) {
+                          return d.slot == Dimension::kConstant ? Any(d.offset) : Any(d.text);
+                        })});
+      });
+    });
+    add("get_outputs", 0, [](Session& s, Args) {
+      return list_of(s.model->plan().outputs, [](const ModelPlan::Entry& output) {
+        return list_of({output.name, output.dtype});
+      });
+    });
+    // It takes TVM's devices, and gives a module with inputs and outputs of its own.
+    functions_["default"] = Function::create([model](Args) { return module_of(model); });
+  }
+
+  std::vector<std::string> function_names() const override {
+    std::vector<std::string> names;
+    for (const auto& [name, function] : functions_) names.push_back(name);
+    return names;
+  }
+
+  Ref<Function> find(std::string_view name) const override {
+    const auto found = functions_.find(name);
+    return found == functions_.end() ? nullptr : found->second;
+  }
+
+ private:
+  template <class Body>
+  void add(const std::string& name, size_t count, Body body) {
+    functions_[name] = Function::create([name, count, body, session = session_](Args args) {
+      if (args.size() != count)
+        fail(ErrorKind::kType, name, ": expected ", count, " arguments, got ", args.size());
+      if constexpr (std::is_void_v<decltype(body(*session, args))>) {
+        body(*session, args);
+        return Any();
+      } else {
+        return Any(body(*session, args));
+      }
+    });
+  }
+
+  void add_calls(const std::shared_ptr<Model>& model) {
+    Signature signature = model->signature();
+    functions_["main"] = make_ref<TensorFunction>(signature, [model](Args args) {
+      model->run(args);
+      return Any();
+    });
+    functions_["profile"] = make_ref<TensorFunction>(signature, [model](Args args) {
+      std::vector<double> seconds;
+      model->run(args, &seconds);
+      return list_of(model->plan().run.steps,
+                     [&, first = model->plan().run.steps.data()](const Routine::Step& step) {
+                       return list_of({step.label, seconds[&step - first]});
+                     });
+    });
+    signature.parameters.resize(model->inputs().size());
+    functions_["get_output_shapes"] = make_ref<TensorFunction>(signature, [model](Args args) {
+      return list_of(model->output_shapes(args),
+                     [](const auto& shape) { return list_of(shape, std::identity()); });
+    });
+  }
+
+  std::shared_ptr<Session> session_;
+  std::map<std::string, Ref<Function>, std::less<>> functions_;
+};
+
+}  // namespace
+
+Ref<Module> module_of(const std::shared_ptr<Model>& model) { return make_ref<ModelModule>(model); }
+
+Ref<Module> load_model(const SymbolFinder& find, const std::shared_ptr<const void>& owner) {
+  const auto kernel_at = [&](const std::string& symbol) {
+    const auto getter = reinterpret_cast<TableGetter>(find(symbol));
+    if (!getter) fail(ErrorKind::kValue, "the model lacks its part ", symbol);
+    return Library(*getter(), owner).kernels().at(0);
+  };
+  Ref<Kernel> sizing = kernel_at(kLibrarySymbol);
+  const char* record = reinterpret_cast<const char* (*)()>(find(kPlanSymbol))();
+  uint64_t length = 0;
+  std::memcpy(&length, record, sizeof length);
+  ModelPlan plan = ModelPlan::decode({record + sizeof length, length});
+  std::vector<Ref<Kernel>> kernels;
+  while (kernels.size() < plan.kernel_count)
+    kernels.push_back(kernel_at(concat(kPartSymbol, kernels.size())));
+  return module_of(std::make_shared<Model>(std::move(plan), std::move(sizing), std::move(kernels)));
+}
+
+}  // namespace tenloom

@@ -1,0 +1,117 @@
+#include "te/elements.h"
+
+#include <map>
+
+#include "ir/build.h"
+#include "ir/printer.h"
+#include "ir/traverse.h"
+#include "runtime/text.h"
+#include "te/exact.h"
+
+namespace tenloom::te::graph {
+
+using namespace ir;
+
+namespace {
+
+constexpr int64_t kMaxSteps = 100000;
+
+class Evaluator final : public Rewriter {
+ public:
+  explicit Evaluator(const KnownElement& known) : known_(known) {}
+
+  Expr expr(const Expr& e) override {
+    if (++steps_ > kMaxSteps)
+      fail(ErrorKind::kValue, "a shape takes more than ", kMaxSteps, " steps to work out");
+    if (const auto* access = e.as<TensorRead>()) {
+      int64_t position = 0;
+      for (size_t d = 0; d < access->indices.size(); ++d) {
+        const int64_t index = number(access->indices[d]);
+        const int64_t extent = number(access->producer->shape[d]);
+        if (index < 0 || index >= extent)
+          fail(ErrorKind::kIndex, "index ", index, " is out of bounds for '",
+               access->producer->op->name, "', whose extent is ", extent);
+        position = position * extent + index;
+      }
+      return element(access->producer, position);
+    }
+    if (const auto* reduction = e.as<Reduce>()) return reduced(*reduction);
+    const Call* choice = as_call(e, Intrinsic::kIfThenElse);
+    if (!choice) return children(e);
+    const Expr condition = settled(choice->args[0]);
+    if (is_constant(condition)) return expr(choice->args[is_int(condition, 0) ? 2 : 1]);
+    return if_then_else(condition, expr(choice->args[1]), expr(choice->args[2]));
+  }
+
+  Expr element(const TensorRef& tensor, int64_t position) {
+    Expr& value = elements_[{key_of(*tensor), position}];
+    if (value) return value;
+    const auto* stage = tensor->op.as<ComputeOp>();
+    return value = stage ? settled(substitute(stage->body[tensor->value_index],
+                                              point_at(stage->axis, position)))
+                         : known_(tensor, position);
+  }
+
+  int64_t volume(const Exprs& extents) {
+    return number(product(transformed(extents, [](const Expr& n) { return cast(kIndex, n); })));
+  }
+
+ private:
+  Expr settled(const Expr& e) {
+    const Expr value = expr(e);
+    Ranges positive;
+    for_each<Var>(value, [&](const Var& size) {
+      positive[&size] = {constant(size.dtype, 1), constant(size.dtype, INT32_MAX - 1)};
+    });
+    return is_constant(value) ? value : simplified(value, positive);
+  }
+
+  int64_t number(const Expr& e) {
+    const auto value = as_int(settled(e));
+    if (!value)
+      fail(ErrorKind::kValue, "a shape is read from a tensor at ", e,
+           ", which is not known until the call");
+    return *value;
+  }
+
+  Substitution point_at(const Axes& axes, int64_t position) {
+    Substitution point;
+    for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+      const int64_t extent = number((*axis)->extent);
+      point[(*axis)->var] = constant((*axis)->var->dtype, number((*axis)->min) + position % extent);
+      position /= extent;
+    }
+    return point;
+  }
+
+  Expr reduced(const Reduce& reduction) {
+    Exprs totals = reduction.init.empty() ? reduction.combiner->identity : reduction.init;
+    const int64_t count =
+        volume(transformed(reduction.axis, [](const AxisRef& axis) { return axis->extent; }));
+    for (int64_t step = 0; step < count; ++step) {
+      const Substitution point = point_at(reduction.axis, step);
+      if (number(substitute(reduction.condition, point)) == 0) continue;
+      totals = apply_reducer(
+          *reduction.combiner, totals,
+          transformed(reduction.source, [&](const Expr& e) { return substitute(e, point); }));
+      for (Expr& total : totals) total = settled(total);
+    }
+    return expr(totals[reduction.value_index]);
+  }
+
+  const KnownElement& known_;
+  std::map<std::pair<TensorKey, int64_t>, Expr> elements_;
+  int64_t steps_ = 0;
+};
+
+}  // namespace
+
+Exprs elements_of(const TensorRef& tensor, const KnownElement& known) {
+  Evaluator evaluator(known);
+  Exprs elements;
+  for (int64_t i = 0, count = evaluator.volume(tensor->shape); i < count; ++i)
+    elements.push_back(evaluator.element(tensor, i));
+  return elements;
+}
+
+}  // namespace tenloom::te::graph

@@ -1,0 +1,104 @@
+"""Exported models, and the command line."""
+
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from small_networks import assert_near, dense_inputs, dense_model, dense_reference
+
+import tenloom
+from tenloom._cli import main
+from tenloom.contrib.graph_executor import GraphModule
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(dense_model(), "dense.onnx")
+    x, gain = dense_inputs()
+    np.save("x.npy", x)
+    np.save("gain.npy", gain)
+    np.savez("both.npz", x=x, gain=gain)
+    return tmp_path
+
+
+def test_a_loaded_model_is_a_graph_module(folder):
+    tenloom.from_onnx("dense.onnx").export_library("it's here.so")
+    x, gain = dense_inputs()
+    assert_near(tenloom.load_model("it's here.so")(x, gain), dense_reference(x, gain))
+    module = GraphModule(tenloom.runtime.load_module("it's here.so")["default"](tenloom.cpu()))
+    module.set_input("x", x)
+    with pytest.raises(ValueError, match="'gain' has not been set"):
+        module.run()
+    module.set_input(1, tenloom.runtime.tensor(gain))
+    with pytest.raises(RuntimeError, match="load_params"):
+        module.run()
+    module.load_params((folder / "it's here.params").read_bytes())
+    module.run()
+    assert_near(
+        [module.get_output(0).numpy(), module.get_output("top").numpy()], dense_reference(x, gain)
+    )
+    with pytest.raises(ValueError, match="no output 2"):
+        module.get_output(2)
+
+
+@pytest.mark.parametrize(
+    "inputs", [["x.npy", "gain.npy"], ["gain=gain.npy", "x.npy"], ["both.npz"]]
+)
+def test_compile_and_run(folder, inputs):
+    assert main(["compile", "dense.onnx"]) == 0
+    assert main(["run", "dense.so", *inputs, "-o", "out.npz"]) == 0
+    with np.load("out.npz") as outputs:
+        assert_near([outputs["y"], outputs["top"]], dense_reference(*dense_inputs()))
+
+
+def test_a_program_of_pytorch(folder):
+    layer, x = torch.nn.Linear(5, 7).requires_grad_(False), torch.from_numpy(np.load("x.npy"))
+    torch.export.save(torch.export.export(layer, (x,)), "layer.pt2")
+    assert main(["run", "layer.pt2", "x.npy", "-o", "y.npy"]) == 0
+    assert_near(np.load("y.npy"), layer(x))
+
+
+def test_bench_has_a_row_for_each_kernel(folder, capsys):
+    assert main(["bench", "dense.onnx", "--shape", "x=8,5", "--shape", "gain=8,1"]) == 0
+    heading, *rows, total = capsys.readouterr().out.splitlines()
+    assert heading.split() == ["ms", "share", "calls", "kernel"]
+    assert any("matmul" in row and "(8, 20)" in row for row in rows)
+    assert "ms a call" in total
+
+
+def test_info():
+    text = subprocess.check_output([sys.executable, "-m", "tenloom", "info"], text=True)
+    assert {"CPU", "LLVM", "Devices", "BLAS", "Cache"} <= {
+        line.split()[0] for line in text.splitlines()
+    }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("run missing.onnx", "no file 'missing.onnx'"),
+        ("compile x.npy", "not an ONNX model"),
+        ("compile dense.onnx -o dense.txt", ".so"),
+        ("compile dense.onnx --target nothing", "nothing"),
+        ("run dense.onnx x.npy", "expected the inputs x, gain"),
+        ("run dense.onnx dense.onnx", "not a whole .npy"),
+        ("run dense.onnx both.npz x=x.npy", "twice"),
+        ("run dense.onnx both.npz -o y.npy", ".npz for 2 outputs"),
+        ("bench dense.onnx", "--shape"),
+    ],
+)
+def test_errors_take_one_line(folder, capsys, arguments, cause):
+    assert main(arguments.split()) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line
+
+
+def test_wrong_usage_takes_one_line(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["bench", "dense.onnx", "--shape", "1x2"])
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "NAME=" in line

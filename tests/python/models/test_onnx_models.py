@@ -1,0 +1,190 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import numpy as np
+import onnx
+import pytest
+import torch
+from onnx.reference import ReferenceEvaluator
+from small_networks import (
+    assert_near,
+    dense_inputs,
+    dense_model,
+    dense_reference,
+    dense_weights,
+    onnx_model,
+)
+
+import tenloom
+
+
+@pytest.fixture(scope="module")
+def dense():
+    return tenloom.from_onnx(dense_model())
+
+
+def check(model, *calls, **options):
+    compiled = tenloom.from_onnx(model, **options)
+    for inputs in calls:
+        got = compiled(*inputs)
+        wanted = ReferenceEvaluator(model).run(
+            None, dict(zip(compiled.input_names, inputs, strict=True))
+        )
+        assert_near(got if isinstance(got, tuple) else [got], wanted)
+    return compiled
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, "float32")
+
+
+@pytest.mark.parametrize(
+    "convert", [np.asarray, torch.from_numpy, jax.numpy.asarray, tenloom.runtime.tensor]
+)
+def test_results_are_of_the_callers_library(dense, convert):
+    x, gain = dense_inputs()
+    results = dense(convert(x), gain=convert(gain))
+    assert {type(result) for result in results} == {type(convert(x))}
+    assert_near(results, dense_reference(x, gain))
+
+
+def test_any_layout_and_any_batch(dense):
+    x, gain = dense_inputs(40)
+    for inputs in [(np.asfortranarray(x), gain), (x[::-2], gain[::2]), (x[:0], gain[:0])]:
+        assert_near(dense(*inputs), dense_reference(*inputs))
+    assert_near(dense(x.tolist(), gain.tolist()), dense_reference(x, gain))
+
+
+def test_wrong_calls_name_the_cause(dense):
+    x, gain = dense_inputs()
+    for args, kwargs in [((x,), {}), ((x, gain), {"x": x}), ((x,), {"gian": gain}), ((x,) * 3, {})]:
+        with pytest.raises(TypeError, match="expected the inputs x, gain"):
+            dense(*args, **kwargs)
+    with pytest.raises(TypeError, match=r"'x'.*float32"):
+        dense(x.astype(float), gain)
+    with pytest.raises(ValueError, match=r"'gain'.*batch"):
+        dense(x, gain[:2])
+    with pytest.raises(TypeError, match="export_library"):
+        pickle.dumps(dense)
+
+
+def test_several_threads_at_once(dense):
+    calls = [dense_inputs(n) for n in range(1, 2000, 37)]
+    with ThreadPoolExecutor(4) as pool:
+        for got, inputs in zip(pool.map(lambda x: dense(*x), calls), calls, strict=True):
+            assert_near(got, dense_reference(*inputs))
+
+
+def test_other_weights_by_their_own_names():
+    model = tenloom.from_onnx(dense_model())
+    model.load_params(dense_weights(1))
+    assert_near(model(*dense_inputs()), dense_reference(*dense_inputs(), seed=1))
+    with pytest.raises(ValueError, match="lack"):
+        model.load_params({"w": dense_weights()["w"]})
+    with pytest.raises(ValueError, match=r"'b'.*\(20,\)"):
+        model.load_params(dense_weights() | {"b": normal(3)})
+    assert_near(model(*dense_inputs()), dense_reference(*dense_inputs(), seed=1))
+
+
+def test_external_data(tmp_path):
+    path = tmp_path / "dense.onnx"
+    onnx.save(dense_model(), path, save_as_external_data=True, location="w.bin", size_threshold=0)
+    assert_near(tenloom.from_onnx(path)(*dense_inputs()), dense_reference(*dense_inputs()))
+    (tmp_path / "w.bin").write_bytes(b"short")
+    with pytest.raises(ValueError, match="'w'"):
+        tenloom.from_onnx(path)
+    (tmp_path / "w.bin").unlink()
+    with pytest.raises(ValueError, match=r"w\.bin"):
+        tenloom.from_onnx(path)
+
+
+@pytest.mark.parametrize("content", [b"", b"not a model", dense_model().SerializeToString()[:200]])
+def test_files_that_are_no_model(tmp_path, content):
+    (tmp_path / "bad.onnx").write_bytes(content)
+    with pytest.raises(ValueError, match="ONNX model"):
+        tenloom.from_onnx(tmp_path / "bad.onnx")
+
+
+def test_one_error_lists_all_that_is_unsupported():
+    model = onnx_model("""g (float[3, 3] x) => (float y, float z) {
+        a = Det(x)
+        b = Relu(a)
+        y = own.Strange(b)
+        z = NonZero(x)
+    }""")
+    with pytest.raises(NotImplementedError, match=r"supported: Det, own\.Strange, NonZero$"):
+        tenloom.from_onnx(model)
+
+
+HEADS = """g (float[batch, length, 12] x) => (float[batch, 3, length, 4] y, int64[2] sizes)
+    <int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[2] tail = {3, -1}> {
+    shape = Shape(x)
+    sizes = Slice(shape, zero, two)
+    wanted = Concat<axis = 0>(sizes, tail)
+    length = Gather(shape, one)
+    places = Slice(table, zero, length)
+    placed = Add(x, places)
+    projected = MatMul(placed, w)
+    heads = Reshape(projected, wanted)
+    y = Transpose<perm = [0, 2, 1, 3]>(heads)
+}"""
+
+
+def test_shapes_are_worked_out_as_it_compiles():
+    model = onnx_model(HEADS, w=normal(12, 12), table=normal(30, 12))
+    compiled = check(model, [normal(1, 1, 12)], [normal(3, 30, 12)])
+    assert "batch, length, 12" in repr(compiled)
+    with pytest.raises((ValueError, IndexError)):
+        compiled(normal(1, 31, 12))
+    fixed = check(model, [normal(2, 7, 12)], shapes={"x": ("n", 7, 12)})
+    with pytest.raises(ValueError, match="7"):
+        fixed(normal(2, 8, 12))
+    with pytest.raises(ValueError, match=r"\(2, 7, 13\)"):
+        tenloom.from_onnx(model, shapes={"x": (2, 7, 13)})
+    with pytest.raises(ValueError, match="no input 'y'; it has: x"):
+        tenloom.from_onnx(model, shapes={"y": ()})
+
+
+def test_an_input_that_decides_a_shape_must_be_fixed():
+    model = onnx_model(
+        "g (float[6] x, int64[2] shape) => (float[a, b] y) { y = Reshape(x, shape) }"
+    )
+    with pytest.raises(NotImplementedError, match=r"Reshape needs .* 'shape'.*`constants`"):
+        tenloom.from_onnx(model)
+    assert tenloom.from_onnx(model, constants={"shape": [2, 3]})(normal(6)).shape == (2, 3)
+
+
+def test_functions_and_branches():
+    model = onnx_model("""g (float[n, 4] x) => (float[n, 4] y) <int64[1] four = {4}> {
+        width = Shape<start = 1>(x)
+        is_four = Equal(width, four)
+        y = If(is_four) <
+            then_branch = a () => (float[n, 4] u) { u = own.Leak<slope = 0.25>(x) },
+            else_branch = b () => (float[n, 4] v) { v = Neg(x) }>
+    }
+    <domain: "own", opset_import: ["": 18]>
+    Leak<slope>(p) => (q) { q = LeakyRelu<alpha: float = @slope>(p) }""")
+    x = normal(5, 4)
+    assert_near(tenloom.from_onnx(model)(x), np.where(x > 0, x, x / 4))
+
+
+def test_outputs_that_are_inputs_weights_or_read_again():
+    model = onnx_model(
+        """g (float[4, 8] x, float[1] unused)
+            => (float[4, 8] x, float[8, 8] w, float[4, 8] y, float[4, 8] z) {
+            y = MatMul(x, w)
+            z = Relu(y)
+        }""",
+        w=normal(8, 8),
+    )
+    assert check(model, [normal(4, 8), normal(1)]).output_names == ("x", "w", "y", "z")
+
+
+def test_softmax_before_opset_13_takes_the_later_axes():
+    model = onnx_model(
+        """<ir_version: 7, opset_import: ["": 11]>
+        g (float[2, 3, 4] x) => (float[2, 3, 4] y) { y = Softmax(x) }"""
+    )
+    x = normal(2, 3, 4)
+    assert_near(tenloom.from_onnx(model)(x), np.exp(x) / np.exp(x).sum((1, 2), keepdims=True))

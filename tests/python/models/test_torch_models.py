@@ -1,0 +1,245 @@
+import threading
+
+import numpy as np
+import pytest
+import torch
+from small_networks import assert_near, language, settled, tokens, vision
+from torch import nn
+from torch.export import Dim, export
+from torch.nn import functional
+
+import tenloom
+
+
+class Function(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+@pytest.fixture(autouse=True)
+def _fresh_compiler():
+    torch.compiler.reset()
+    torch.manual_seed(1)
+
+
+def compiled(module, **options):
+    return torch.compile(module, backend="tenloom", fullgraph=True, **options)
+
+
+def test_a_vision_network():
+    network, x = vision(), torch.randn(2, 3, 61, 64)
+    model = tenloom.from_torch(export(network, (x,)))
+    assert_near(model(x), network(x))
+    # Norms, sums and activations have gone into the nine convolutions.
+    assert len(model.profile(x)) <= 12
+
+
+def test_a_vision_network_of_any_batch():
+    network = vision()
+    program = export(network, (torch.randn(2, 3, 40, 40),), dynamic_shapes=[{0: Dim("batch")}])
+    model = tenloom.from_torch(program)
+    for x in (torch.randn(batch, 3, 40, 40) for batch in (1, 5)):
+        assert_near(model(x), network(x))
+
+
+def test_a_language_network_of_any_size():
+    network, sizes = language(), [{0: Dim("batch"), 1: Dim("length", max=64)}]
+    model = tenloom.from_torch(export(network, (tokens(2, 9),), dynamic_shapes=sizes))
+    for x in (tokens(1, 1), tokens(3, 17), tokens(1, 64)):
+        assert_near(model(x), network(x))
+    with pytest.raises(ValueError, match="<= 64"):
+        model(tokens(1, 65))
+    with pytest.raises(IndexError):
+        model(tokens(1, 4) - 200)
+
+
+ROWS = torch.tensor([2, 0, 2])
+OPERATORS = {
+    "maps": lambda x: (
+        x.abs().sqrt() - x.sigmoid() / 3,
+        x.clamp(-1, 0.5) ** 3,
+        2**x,
+        x.round(),
+        x.sign(),
+    ),
+    "activations": lambda x: tuple(
+        f(x)
+        for f in (
+            functional.silu,
+            functional.elu,
+            functional.hardswish,
+            functional.relu6,
+            functional.softplus,
+            functional.leaky_relu,
+            nn.GELU("tanh"),
+        )
+    ),
+    "promotion": lambda x: (
+        (x * 9).int() * 0.5,
+        (x > 0) + (x < 1),
+        (x * 9).long() % 4,
+        x.double() + x,
+        (x * 9).long() // -2,
+        x.half() * 3 > 1,
+    ),
+    "reductions": lambda x: (
+        x.sum((0, 2)),
+        x.mean(),
+        x.var(1, keepdim=True),
+        *x.max(2),
+        x.argmin(),
+        (x > 0).sum(1),
+        (x > 2).any(-1),
+        x.cumsum(1),
+        x.log_softmax(1),
+        x.norm(dim=3),
+    ),
+    "moves": lambda x: (
+        x[:, 1:-1, ::2, -3],
+        x.flip(1, 3).mT,
+        torch.cat([x, x * 2], 2),
+        x.repeat(1, 2, 1, 1),
+        x.roll(2, 3),
+        x.tril(),
+        *x.unbind(0),
+        functional.pixel_shuffle(x, 2),
+    ),
+    "indexing": lambda x: (
+        x[:, ROWS],
+        x[:, ROWS, :, ROWS],
+        x[:, :, ROWS, ROWS - 1],
+        x.index_select(2, ROWS),
+        x.gather(1, x.argmax(1, True)),
+        x.masked_fill(x < 0, 7),
+    ),
+    "pads": lambda x: tuple(
+        functional.pad(x, (1, 2, 3, 0), mode)
+        for mode in ("constant", "reflect", "replicate", "circular")
+    ),
+    "pools": lambda x: (
+        functional.avg_pool2d(x, 3, 2, 1, True, False),
+        functional.max_pool1d(x[0], 2),
+        functional.adaptive_avg_pool2d(x, 4),
+    ),
+    "resizing": lambda x: tuple(
+        functional.interpolate(x, scale_factor=2, mode=mode) for mode in ("nearest", "bilinear")
+    ),
+    "norms": lambda x: (
+        functional.group_norm(x, 2),
+        functional.rms_norm(x, [7]),
+        functional.normalize(x),
+        functional.instance_norm(x),
+    ),
+    "products": lambda x: (
+        x @ x.mT,
+        torch.einsum("abij,abkj->ik", x, x),
+        x[0, 0] @ x[0, 0, 0],
+        functional.conv_transpose2d(x, x.transpose(0, 1), stride=2, dilation=2),
+    ),
+    "attention": lambda x: (
+        functional.scaled_dot_product_attention(x, x, x, x[0, 0, :, :6] > 1),
+        functional.scaled_dot_product_attention(x, x[:, :2], x[:, 2:], enable_gqa=True),
+    ),
+    "assignment": lambda x: (y := x.clone(), y[:, 1].zero_(), y[..., ::3].add_(1))[:1],
+}
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_operators(name):
+    x = torch.randn(2, 4, 6, 7)
+    results = tenloom.from_torch(export(Function(OPERATORS[name]), (x,)))(x)
+    assert_near(results if isinstance(results, tuple) else [results], OPERATORS[name](x))
+
+
+def test_one_error_lists_what_a_program_needs():
+    program = export(Function(lambda x: x.sort()[0].relu().lgamma()), (torch.ones(3),))
+    with pytest.raises(NotImplementedError, match=r"aten\.sort.*aten\.lgamma"):
+        tenloom.from_torch(program)
+    with pytest.raises(NotImplementedError, match="eval mode"):
+        tenloom.from_torch(export(nn.BatchNorm1d(3), (torch.ones(2, 3),)))
+    with pytest.raises(TypeError, match="export"):
+        tenloom.from_torch(nn.ReLU())
+
+
+def test_the_backend_follows_changing_sizes(capsys):
+    network = language()
+    fast = compiled(network, options={"report": True})
+    for x in (tokens(2, 5), tokens(2, 9), tokens(2, 33)):
+        assert_near(fast(x), network(x))
+    assert capsys.readouterr().err.count("leaves to PyTorch nothing") == 2
+
+
+def test_the_backend_leaves_the_rest_to_pytorch(capsys):
+    def function(x, y):
+        ordered = (x * 2).sort()[0]
+        y.add_(1)
+        return (ordered.exp() + y).lgamma().T, x[1:], torch.rand(3) + 1, x.shape[0] * 2
+
+    x, y = torch.rand(4, 5), torch.zeros(5)
+    torch.manual_seed(2)
+    *got, count = compiled(function, dynamic=True, options={"report": True})(x, y)
+    torch.manual_seed(2)
+    wanted = function(x, torch.zeros(5))[:3]
+    assert_near(got, wanted)
+    assert [t.stride() for t in got] == [t.stride() for t in wanted]
+    assert (count, y.tolist(), got[1].data_ptr()) == (8, [1] * 5, x[1].data_ptr())
+    report = capsys.readouterr().err
+    assert "aten.sort" in report
+    assert "aten.lgamma" in report
+
+
+def test_the_backend_keeps_channels_last():
+    network, x = vision()[:4], torch.randn(2, 3, 30, 30).to(memory_format=torch.channels_last)
+    got = compiled(network)(x)
+    assert_near(got, network(x))
+    assert got.stride() == network(x).stride()
+
+
+CHANGES = {
+    "in place": lambda layer: layer.weight.mul_(2),
+    "through data": lambda layer: layer.weight.data.add_(1),
+    "new data": lambda layer: setattr(layer.weight, "data", torch.randn(9, 6)),
+    "a new parameter": lambda layer: setattr(layer, "bias", nn.Parameter(torch.randn(9), False)),
+    "a state dict": lambda layer: layer.load_state_dict(nn.Linear(6, 9).state_dict()),
+    "through NumPy": lambda layer: layer.weight.numpy().fill(np.random.default_rng().random()),
+}
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_changed_weights_are_never_stale(name):
+    layer, x = settled(nn.Linear(6, 9)), torch.randn(4, 6)
+    fast, twin = compiled(layer), compiled(nn.Sequential(layer))
+    for _ in range(6):
+        assert_near([fast(x), twin(x)], [layer(x)] * 2)
+        CHANGES[name](layer)
+
+
+def test_a_view_of_a_weight_that_numpy_took_before():
+    layer, x = settled(nn.Linear(6, 9)), torch.randn(4, 6)
+    view, fast = layer.weight.numpy(), compiled(layer)
+    for _ in range(3):
+        view += 1
+        assert_near(fast(x), layer(x))
+
+
+def test_modules_of_one_kind_share_a_graph_and_not_weights():
+    layers, x = [settled(nn.Linear(6, 9)) for _ in range(3)], torch.randn(4, 6)
+    fast, results = compiled(lambda layer, x: layer(x)), {}
+    fast(layers[0], x)
+    threads = [threading.Thread(target=lambda m=m: results.update({m: fast(m, x)})) for m in layers]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert_near([results[m] for m in layers], [m(x) for m in layers])
+
+
+def test_gradients_still_flow():
+    network, x = language().requires_grad_(), tokens(2, 7)
+    wanted = torch.autograd.grad(network(x).square().mean(), list(network.parameters()))
+    got = torch.autograd.grad(compiled(network)(x).square().mean(), list(network.parameters()))
+    assert_near(got, wanted, 1e-4)
