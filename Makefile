@@ -65,10 +65,11 @@ build/apache-tvm/bin/python: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --python $(BIN)/python build/apache-tvm
 	$(BIN)/uv pip install --quiet --python $@ apache-tvm torch
 
-bench: build .venv/test.stamp build/apache-tvm/bin/python
+bench: build .venv/test.stamp .venv/bench.stamp build/apache-tvm/bin/python
 	$(BIN)/python benchmarks/race.py --tvm-python build/apache-tvm/bin/python --chart build/leads.svg
 	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/startup.py
+	$(BIN)/python benchmarks/models.py
 
 lint: build-tests .venv/lint.stamp
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)

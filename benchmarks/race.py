@@ -35,9 +35,9 @@ REFERENCE_ONLY = "apache-tvm"
 
 
 class Side(contextlib.AbstractContextManager["Side"]):
-    def __init__(self, python: str) -> None:
+    def __init__(self, python: str, script: str = "worker.py") -> None:
         self._process = subprocess.Popen(
-            [python, HERE / "worker.py"],
+            [python, HERE / script],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -73,18 +73,23 @@ def check(workload: Workload, sides: dict[str, Side]) -> None:
             np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance, err_msg=name)
 
 
-def race(workload: Workload, sides: dict[str, Side], rounds: int) -> dict[str, list[float]]:
+def take_turns(sides: dict[str, Side], rounds: int, seconds: float) -> dict[str, list[float]]:
     """The seconds for one call, by side and round."""
-    for name, side in sides.items():
-        side.ask(prepare=workload.name, side=name)
     times: dict[str, list[float]] = {name: [] for name in sides}
     order = list(sides)
     for _ in range(rounds):
         for name in order:
             # A side that takes longer than a turn is too far behind to need many.
-            is_slow = len(times[name]) > 1 and min(times[name]) > TURN_SECONDS
-            times[name].append(min(times[name]) if is_slow else sides[name].ask(time=TURN_SECONDS))
+            is_slow = len(times[name]) > 1 and min(times[name]) > seconds
+            times[name].append(min(times[name]) if is_slow else sides[name].ask(time=seconds))
         order.reverse()
+    return times
+
+
+def race(workload: Workload, sides: dict[str, Side], rounds: int) -> dict[str, list[float]]:
+    for name, side in sides.items():
+        side.ask(prepare=workload.name, side=name)
+    times = take_turns(sides, rounds, TURN_SECONDS)
     check(workload, sides)
     return times
 

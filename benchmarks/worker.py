@@ -4,7 +4,7 @@ import json
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -29,8 +29,8 @@ def seconds_per_call(call: Callable[[], Any], duration: float) -> float:
     return statistics.median(samples)
 
 
-def main() -> None:
-    workloads = {workload.name: workload for workload in all_workloads()}
+def serve(known: Iterable[Any]) -> None:
+    workloads = {workload.name: workload for workload in known}
     for line in sys.stdin:
         request = json.loads(line)
         if "prepare" in request:
@@ -49,4 +49,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    serve(all_workloads())

@@ -9,3 +9,6 @@ target_link_libraries(compile_kernel PRIVATE tenloom::compiler)
 
 add_executable(load_kernel load_kernel.c)
 target_link_libraries(load_kernel PRIVATE tenloom::runtime)
+
+add_executable(run_model run_model.c)
+target_link_libraries(run_model PRIVATE tenloom::runtime)

@@ -1,11 +1,13 @@
 // Compiling, loading and exporting whole models.
 
+#include <malloc.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
 
 #include "codegen/llvm/jit.h"
 #include "driver/link.h"
 #include "driver/model/compile_model.h"
+#include "fingerprint.h"
 #include "nodes.h"
 #include "te/elements.h"
 
@@ -21,6 +23,11 @@ struct ModelCode {
 
 void bind_models(nb::module_& m) {
   const nb::call_guard<WithoutGil> without_gil;
+  m.def("trim_heap", [] { malloc_trim(0); }, without_gil);
+  m.def("fingerprint", [](uintptr_t address, size_t size) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return fingerprint({reinterpret_cast<const char*>(address), size});
+  });
   m.def("elements_of", &te::graph::elements_of);
   nb::class_<ModelCode>(m, "ModelCode")
       .def_prop_ro("runs_here", [](const ModelCode& self) { return self.target.runs_here(); })

@@ -54,10 +54,7 @@ Stmt with_requests(const Stmt& code, const Machine& machine,
       for (auto [buffer, element] : wanted(*block, own)) {
         const int64_t line = Machine::kLineBytes / buffer->dtype.bytes();
         for (int64_t lane = 0; lane < estimate(lanes.extent); lane += line) {
-          const Expr pointer =
-              address(buffer, false, element, Exprs(element.size(), index_constant(1)));
-          steps.emplace_back(
-              make<Evaluate>(make<Call>(DType(), Intrinsic::kPrefetch, Exprs{pointer})));
+          steps.push_back(prefetch_of(buffer, element));
           element.back() = element.back() + line;
         }
       }

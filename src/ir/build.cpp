@@ -298,6 +298,11 @@ Expr address(const BufferRef& buffer, bool writes, Exprs origin, Exprs extents) 
                        std::move(extents));
 }
 
+Stmt prefetch_of(const BufferRef& buffer, const Exprs& element) {
+  const Expr pointer = address(buffer, false, element, Exprs(element.size(), index_constant(1)));
+  return make<Evaluate>(make<Call>(DType(), Intrinsic::kPrefetch, Exprs{pointer}));
+}
+
 Expr stride(const BufferRef& buffer, size_t axis) {
   if (axis + 1 == buffer->shape.size()) return index_constant(1);
   return make<Call>(kIndex, Intrinsic::kStride,

@@ -147,9 +147,7 @@ void Schedule::prefetch(const VarRef& loop, const BufferRef& buffer, const Expr&
     element.push_back(substitute(box.origin[d], {{loop, loop + distance}}) +
                       loops.back().var * step);
   }
-  const Expr pointer = address(buffer, false, element, Exprs(element.size(), index_constant(1)));
-  const Stmt requests =
-      wrap(loops, make<Evaluate>(make<Call>(DType(), Intrinsic::kPrefetch, Exprs{pointer})));
+  const Stmt requests = wrap(loops, prefetch_of(buffer, element));
   replace(path.back(), with(target, [&](For& f) { f.body = sequence({requests, f.body}); }));
 }
 

@@ -96,7 +96,8 @@ def dense_weights(seed=0):
 
 def dense_model():
     return onnx_model(
-        """dense (float[batch, 5] x, float[batch, 1] gain) => (float[batch, 20] y, float[batch] top) {
+        """dense (float[batch, 5] x, float[batch, 1] gain)
+            => (float[batch, 20] y, float[batch] top) {
             sums = Gemm(x, w, b)
             y = Mul(sums, gain)
             last = Constant<value_ints = [1]>()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from tenloom import _core, error, te, tirx
 from tenloom._compile import target_or_default
 from tenloom._models.model import Model, model_of
+from tenloom.arith import Analyzer
+from tenloom.ir import Range
 from tenloom.runtime import DataType
 from tenloom.target import TargetLike
 from tenloom.tirx.expr import as_expr, as_guard
@@ -50,11 +52,21 @@ class Graph:
         self.inputs: list[te.Tensor] = []
         self.sizes: dict[str, tirx.Var] = {}
         self._weights: dict[te.Tensor, NDArray[Any] | None] = {}
+        self._analyzer = Analyzer()
         self._names: set[str] = set()
         self._requirements: list[tuple[tirx.PrimExpr, str]] = []
 
     def size(self, name: str) -> tirx.Var:
-        return self.sizes.setdefault(name, te.var(name))
+        if name not in self.sizes:
+            self.sizes[name] = te.var(name)
+            self._analyzer.bind(self.sizes[name], Range(0, 2**31 - 1))
+        return self.sizes[name]
+
+    def tidied(self, tensor: te.Tensor) -> Any:
+        """With its extents as simple as they are when no size is negative."""
+        extents = [self._analyzer.simplify(n) for n in tensor.shape] if self.sizes else tensor.shape
+        is_same = all(map(_core.same, extents, tensor.shape))
+        return tensor if is_same else te.compute(extents, tensor, tensor.op.name)
 
     def require(self, condition: Any, message: str) -> None:
         """A call whose sizes do not meet it is refused."""
@@ -116,8 +128,11 @@ class Graph:
         progress: Progress | None = None,
     ) -> Model:
         code, weights = self.compile(outputs, target, progress)
-        values: Mapping[str, Any] = {weight.name: self._weights[weight] for weight in weights}
-        return model_of(code, values)
+        model = model_of(code, {weight.name: self._weights[weight] for weight in weights})
+        # The C library would keep the memory of the weights, and that of the compiler.
+        self._weights.clear()
+        _core.trim_heap()
+        return model
 
     def _with_requirements(self, function: tirx.PrimFunc) -> Any:
         # The function has indices of its own for the sizes.

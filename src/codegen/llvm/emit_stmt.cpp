@@ -86,8 +86,10 @@ void Emitter::serial_loop(const For& loop, Value begin, Value end) {
   Value next = LLVMBuildNSWAdd(b(), counter, unit_.integer(kIndex, 1), "");
   LLVMAddIncoming(counter, &begin, &before, 1);
   LLVMAddIncoming(counter, &next, &bottom, 1);
-  work_around_vectorizer(
-      unit_, loop, LLVMBuildCondBr(b(), LLVMBuildICmp(b(), LLVMIntNE, next, end, ""), top, after));
+  const Value back_edge =
+      LLVMBuildCondBr(b(), LLVMBuildICmp(b(), LLVMIntNE, next, end, ""), top, after);
+  work_around_vectorizer(unit_, loop, back_edge);
+  weigh_loop(unit_, loop, back_edge);
   LLVMMoveBasicBlockAfter(after, bottom);
   move_to(after);
 }

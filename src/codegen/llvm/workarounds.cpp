@@ -80,4 +80,18 @@ void work_around_back_end(const Unit& unit, const ir::Target& target) {
   }
 }
 
+void weigh_loop(const Unit& unit, const ir::For& loop, Value back_edge) {
+  constexpr int64_t kLong = 256;
+  constexpr std::string_view kKind = "prof";
+  constexpr std::string_view kWeights = "branch_weights";
+  const int64_t count = std::clamp<int64_t>(ir::as_int(loop.extent).value_or(kLong), 2, kLong);
+  LLVMContextRef context = unit.context();
+  std::array parts{LLVMMDStringInContext2(context, kWeights.data(), kWeights.size()),
+                   LLVMValueAsMetadata(unit.integer(kInt32, count - 1)),
+                   LLVMValueAsMetadata(unit.integer(kInt32, 1))};
+  LLVMSetMetadata(
+      back_edge, LLVMGetMDKindIDInContext(context, kKind.data(), kKind.size()),
+      LLVMMetadataAsValue(context, LLVMMDNodeInContext2(context, parts.data(), parts.size())));
+}
+
 }  // namespace tenloom::codegen

@@ -14,4 +14,8 @@ void work_around_back_end(const Unit& unit, const ir::Target& target);
 /// lane needs it. So a loop that may have one is marked, on its `back_edge`, to stay scalar.
 void work_around_vectorizer(const Unit& unit, const ir::For& loop, Value back_edge);
 
+/// The register allocator takes every loop to be as long as any other. So it would spill a tile's
+/// accumulators, to keep the constants of an epilogue that has two short loops.
+void weigh_loop(const Unit& unit, const ir::For& loop, Value back_edge);
+
 }  // namespace tenloom::codegen

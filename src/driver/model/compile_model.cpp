@@ -24,6 +24,7 @@ PlannedModel planned(const ir::PrimFuncRef& func, size_t input_count, size_t wei
   trace.step("merge_maps");
   fold_scales(network);
   choose_layouts(network);
+  use_winograd(network);
   trace.step("choose_layouts");
   pack_constants(network, autoschedule::Machine::of(target));
   trace.step("pack_constants");

@@ -67,7 +67,15 @@ void fold_scales(Network& network);
 
 /// Puts the columns of weighted sums last in memory, and keeps them there through what follows.
 void choose_layouts(Network& network);
+
+// packing.cpp
+
 /// Stores constants in the order that their reductions read them.
 void pack_constants(Network& network, const autoschedule::Machine& machine);
+
+// winograd.cpp
+
+/// For the convolutions that gain the most by it, as far as the weights may grow.
+void use_winograd(Network& network);
 
 }  // namespace tenloom::driver

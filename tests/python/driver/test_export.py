@@ -9,7 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from emulation import AARCH64, emulator, on_x86
+from small_networks import assert_near, vision
 from support import assert_close, build, matmul, random, run, shell_free
 
 import tenloom
@@ -163,6 +165,15 @@ def test_cpp_compiles_and_c_loads(examples):
     assert shell_free(examples / "compile_kernel", examples / "matmul.so") == "7 10 15 22\n"
     assert shell_free(examples / "load_kernel", examples / "matmul.so") == "7 10 15 22\n"
     assert "libtenloom.so" not in shell_free("ldd", examples / "load_kernel")
+
+
+def test_c_runs_a_model(examples, tmp_path):
+    network, x = vision(), torch.ones(1, 3, 32, 32)
+    tenloom.from_torch(torch.export.export(network, (x,))).export_library(tmp_path / "net.so")
+    files = tmp_path / "net.so", tmp_path / "net.params"
+    printed = shell_free(examples / "run_model", *files, *map(str, x.shape))
+    assert_near(np.float32(printed.split()), network(x)[0, :4])
+    assert "libtenloom.so" not in shell_free("ldd", examples / "run_model")
 
 
 @on_x86

@@ -1,7 +1,9 @@
 """Exported models, and the command line."""
 
+import platform
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -53,6 +55,21 @@ def test_compile_and_run(folder, inputs):
     assert main(["run", "dense.so", *inputs, "-o", "out.npz"]) == 0
     with np.load("out.npz") as outputs:
         assert_near([outputs["y"], outputs["top"]], dense_reference(*dense_inputs()))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the sample is for x86-64")
+def test_version_1_still_loads():
+    model = tenloom.load_model(Path(__file__).parents[2] / "data" / "dense-x86_64-model1.so")
+    assert_near(model(*dense_inputs()), dense_reference(*dense_inputs()))
+
+
+def test_a_model_for_another_cpu_exports_its_own_weights(folder):
+    other = "aarch64" if platform.machine() == "x86_64" else "x86_64"
+    model = tenloom.from_onnx("dense.onnx", target=f"llvm -mtriple={other}-linux-gnu")
+    with pytest.raises(ValueError, match="only be exported"):
+        model(*dense_inputs())
+    model.export_library("other.so")
+    assert tenloom.runtime.load_param_dict_from_file("other.params").keys() == {"w", "b"}
 
 
 def test_a_program_of_pytorch(folder):

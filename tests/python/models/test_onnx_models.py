@@ -188,3 +188,34 @@ def test_softmax_before_opset_13_takes_the_later_axes():
     )
     x = normal(2, 3, 4)
     assert_near(tenloom.from_onnx(model)(x), np.exp(x) / np.exp(x).sum((1, 2), keepdims=True))
+
+
+@pytest.mark.parametrize(
+    ("size", "pads", "channels", "filters"),
+    [((28, 28), [1] * 4, 64, 64), ((23, 30), [0, 2, 1, 0], 72, 50), ((20, 22), [1] * 4, 128, 128)],
+)
+def test_winograd(size, pads, channels, filters):
+    model = onnx_model(
+        f"""g (float[n, {channels}, {size[0]}, {size[1]}] x) => (float[n, c, h, w] y) {{
+            sums = Conv<pads = {pads}>(x, w)
+            y = Relu(sums)
+        }}""",
+        w=normal(filters, channels, 3, 3),
+    )
+    x = normal(2, channels, *size)
+    assert any("products" in label for label, _ in check(model, [x], [x[:1]]).profile(x))
+
+
+def test_tied_weights_are_kept_once(tmp_path):
+    model = onnx_model(
+        """g (int64[9] ids) => (float[9, 500] y) {
+            rows = Gather(table, ids)
+            y = Gemm<transB = 1>(rows, table)
+        }""",
+        table=normal(500, 40),
+    )
+    compiled = check(model, [np.arange(-4, 5) * 111])
+    with pytest.raises(IndexError):
+        compiled(np.full(9, 500))
+    compiled.export_library(tmp_path / "tied.so")
+    assert (tmp_path / "tied.params").stat().st_size < 1.3 * 500 * 40 * 4

@@ -132,10 +132,7 @@ class Segment:
         return _Compiled(code, {positions[weight]: weight.name for weight in weights}, inputs, {})
 
     def _ready(self, tensors: Sequence[Any]) -> tuple[_Compiled, Model]:
-        compiled = self._compiled
-        if compiled is None:
-            self._fixed = {d for d in self._fixed if watching.can_watch(tensors[d])}
-            compiled = self._compiled = self._compile()
+        compiled = self._compiled = self._compiled or self._compile()
         weights = [tensors[d] for d in compiled.weights]
         key = tuple([id(weight.untyped_storage()) for weight in weights])
         states = [watching.state_of(weight) for weight in weights]
@@ -147,8 +144,7 @@ class Segment:
         restless = {
             d
             for k, d in enumerate(compiled.weights)
-            if not watching.can_watch(tensors[d])
-            or (last and changes >= _MAX_CHANGES and last.states[k] != states[k])
+            if last and changes >= _MAX_CHANGES and last.states[k] != states[k]
         }
         if restless:
             self._fixed -= restless

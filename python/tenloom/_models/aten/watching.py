@@ -2,7 +2,7 @@
 
 A tensor's version misses writes through `.data`. But PyTorch can mark a storage as copy-on-write,
 and drops the mark whenever anything asks for the right to write. With no other owner, neither step
-copies a byte.
+copies a byte. Memory that NumPy, a file or another process shares has to be read and hashed.
 """
 
 from __future__ import annotations
@@ -13,25 +13,36 @@ from typing import Any
 
 import torch
 
+from tenloom import _core
+
 _marks: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 _numbers = itertools.count()
 
 
-def can_watch(tensor: torch.Tensor) -> bool:
-    """Not where NumPy, a file or another process shares the memory."""
-    storage = tensor.untyped_storage()
+def _is_private(storage: Any) -> bool:
     return bool(storage.resizable() and not storage.is_shared())
 
 
+def _fingerprint(tensor: torch.Tensor) -> int:
+    last = sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return _core.fingerprint(
+        tensor.data_ptr(), (last + 1) * tensor.itemsize if tensor.numel() else 0
+    )
+
+
 def state_of(tensor: torch.Tensor) -> Any:
-    """It differs after any write, and is None until `watch` is called."""
-    mark = _marks.get(tensor.untyped_storage()) if torch._C._is_cow_tensor(tensor) else None
+    """It differs after any write, and may be None until `watch` is called."""
+    storage = tensor.untyped_storage()
+    if not _is_private(storage):
+        return _fingerprint(tensor), tensor.stride()
+    mark = _marks.get(storage) if torch._C._is_cow_tensor(tensor) else None
     return None if mark is None else (mark, tensor.storage_offset(), tensor.stride())
 
 
 def watch(tensor: torch.Tensor) -> Any:
     """Gives its state."""
-    if state_of(tensor) is None and can_watch(tensor):
-        torch._lazy_clone(tensor)
-        _marks[tensor.untyped_storage()] = next(_numbers)
+    if (state := state_of(tensor)) is not None:
+        return state
+    torch._lazy_clone(tensor)
+    _marks[tensor.untyped_storage()] = next(_numbers)
     return state_of(tensor)

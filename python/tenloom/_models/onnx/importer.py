@@ -187,7 +187,9 @@ class Importer:
             *inputs,
             **{name: self._attribute(entry) for name, entry in attributes.items()},
         )
-        return [results] if isinstance(results, te.Tensor) else results
+        return list(
+            map(self.graph.tidied, [results] if isinstance(results, te.Tensor) else results)
+        )
 
     def _attribute(self, entry: Any) -> Any:
         value = onnx.helper.get_attribute_value(entry)

@@ -1,0 +1,76 @@
+"""Each way to run a network, as a side of the race. As a program, it is a worker for them."""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from networks import NETWORKS, Network
+
+SYMBOLIC = "tenloom, symbolic"
+BACKEND = "tenloom, as backend"
+
+
+def fixed_shapes(network: Network) -> dict[str, Any]:
+    names = ("input_ids", "attention_mask", "token_type_ids") if network.twin else ()
+    return {name: x.shape for name, x in zip(names, network.inputs(), strict=False)}
+
+
+def _tenloom(network: Network, fixes: bool = True) -> Callable[[], Any]:
+    import tenloom
+
+    model = tenloom.from_onnx(network.onnx_file(), shapes=fixed_shapes(network) if fixes else None)
+    return functools.partial(model, *network.inputs())
+
+
+def _onnxruntime(network: Network) -> Callable[[], Any]:
+    import onnxruntime
+
+    import tenloom
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = tenloom.num_threads()
+    session = onnxruntime.InferenceSession(network.onnx_file(), options)
+    feed = {i.name: x for i, x in zip(session.get_inputs(), network.inputs(), strict=True)}
+    return lambda: session.run(None, feed)[0]
+
+
+def _torch(network: Network, backend: str = "") -> Callable[[], Any]:
+    import torch
+
+    torch.compiler.reset()
+    torch.set_grad_enabled(False)
+    module = (
+        torch.compile(network.with_torch(), backend=backend) if backend else network.with_torch()
+    )
+    return functools.partial(module, *map(torch.from_numpy, network.inputs()))
+
+
+SIDES: dict[str, Callable[[Network], Callable[[], Any]]] = {
+    "tenloom": _tenloom,
+    SYMBOLIC: functools.partial(_tenloom, fixes=False),
+    BACKEND: functools.partial(_torch, backend="tenloom"),
+    "onnxruntime": _onnxruntime,
+    "torch": _torch,
+    "torch.compile": functools.partial(_torch, backend="inductor"),
+}
+
+
+def _prepared(side: str, network: Network) -> tuple[Callable[[], Any], Callable[[], Any]]:
+    with contextlib.redirect_stdout(sys.stderr):
+        call = SIDES[side](network)
+    return call, lambda: np.asarray(call())
+
+
+if __name__ == "__main__":
+    from worker import serve
+
+    serve(
+        SimpleNamespace(
+            name=n.name, sides={side: functools.partial(_prepared, side, n) for side in SIDES}
+        )
+        for n in NETWORKS
+    )

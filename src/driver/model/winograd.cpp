@@ -1,0 +1,330 @@
+// Winograd's F(m x m, 3 x 3): a tile of m x m outputs takes (m + 2)^2 products for each pair of
+// channels, where the plain sum takes 9 m^2.
+//
+//     V = B d B^T  of each tile of the input     U = G w G^T  of each filter, once
+//     M = the sum over channels of U * V         the tile of the output = A M A^T
+#include <algorithm>
+
+#include "arith/simplify.h"
+#include "autoschedule/access.h"
+#include "autoschedule/steps.h"
+#include "driver/model/network.h"
+#include "ir/build.h"
+#include "ir/compare.h"
+#include "ir/traverse.h"
+
+namespace tenloom::driver {
+
+using namespace ir;
+using autoschedule::joined;
+using autoschedule::volume;
+
+namespace {
+
+constexpr int64_t kTaps = 3;
+
+using Matrix = std::vector<std::vector<double>>;
+
+struct Method {
+  int64_t outputs;
+  Matrix b, g, a;
+  int64_t inputs() const { return outputs + kTaps - 1; }
+};
+
+/// From the points 0, 1, -1, then 2 and -2, and infinity.
+const std::vector<Method>& methods() {
+  static const std::vector<Method> all{
+      {2,
+       {{1, 0, -1, 0}, {0, 1, 1, 0}, {0, -1, 1, 0}, {0, -1, 0, 1}},
+       {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}},
+       {{1, 1, 1, 0}, {0, 1, -1, 1}}},
+      {4,
+       {{4, 0, -5, 0, 1, 0},
+        {0, -4, -4, 1, 1, 0},
+        {0, 4, -4, -1, 1, 0},
+        {0, -2, -1, 2, 1, 0},
+        {0, 2, -1, -2, 1, 0},
+        {0, 4, 0, -5, 0, 1}},
+       {{1 / 4.0, 0, 0},
+        {-1 / 6.0, -1 / 6.0, -1 / 6.0},
+        {-1 / 6.0, 1 / 6.0, -1 / 6.0},
+        {1 / 24.0, 1 / 12.0, 1 / 6.0},
+        {1 / 24.0, -1 / 12.0, 1 / 6.0},
+        {0, 0, 1}},
+       {{1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 1}}}};
+  return all;
+}
+
+Expr combination(const std::vector<double>& factors, FunctionRef<Expr(int64_t)> term) {
+  Expr total;
+  for (int64_t i = 0; i < std::ssize(factors); ++i) {
+    if (factors[i] == 0) continue;
+    const Expr value = term(i);
+    const Expr scaled = factors[i] == 1 ? value : value * float_constant(kFloat32, factors[i]);
+    total = !total ? scaled : factors[i] == -1 ? total - value : total + scaled;
+  }
+  return total;
+}
+
+/// Stores `matrix * source * matrix^T`, element by element. LLVM finds what they have in common.
+Stmt both_sides(const Matrix& matrix, FunctionRef<Expr(int64_t, int64_t)> source,
+                FunctionRef<Stmt(int64_t, int64_t, const Expr&)> write) {
+  Stmts stores;
+  for (int64_t i = 0; i < std::ssize(matrix); ++i) {
+    for (int64_t j = 0; j < std::ssize(matrix); ++j) {
+      stores.push_back(write(i, j, combination(matrix[j], [&](int64_t x) {
+                               return combination(matrix[i],
+                                                  [&](int64_t y) { return source(y, x); });
+                             })));
+    }
+  }
+  return sequence(stores);
+}
+
+Exprs point_of(const Loops& loops) {
+  return transformed(loops, [](const Loop& loop) -> Expr { return loop.var; });
+}
+
+/// A weighted sum over windows of 3 x 3 that move by one.
+struct Convolution {
+  Weighted operands;
+  Loops images, pixels, taps, channels;
+
+  static std::optional<Convolution> of(const Nest& stage, const Network& network) {
+    const auto weighted = Weighted::of(stage, network);
+    const auto* read = weighted ? weighted->data.as<Load>() : nullptr;
+    if (!read || read->dtype != kFloat32 ||
+        !same(stage.init.as<Store>()->value, constant(kFloat32, 0)))
+      return std::nullopt;
+    Convolution found{*weighted, {}, {}, {}, {}};
+    for (const Loop& loop : stage.spatial_loops()) {
+      if (loop.var == weighted->column.var) continue;
+      if (uses(weighted->weight, loop.var)) return std::nullopt;
+      const auto tap = tap_beside(loop, *read, stage);
+      if (tap) found.taps.push_back(*tap);
+      (tap ? found.pixels : found.images).push_back(loop);
+    }
+    found.channels = stage.reduction_loops();
+    std::erase_if(found.channels,
+                  [&](const Loop& loop) { return has(vars_of(found.taps), loop.var); });
+    return found.pixels.size() == 2 && std::ranges::all_of(extents_of(found.pixels), is_constant)
+               ? std::optional(found)
+               : std::nullopt;
+  }
+
+  /// The loop of three steps that only ever is added to `pixel`.
+  static std::optional<Loop> tap_beside(const Loop& pixel, const Load& read, const Nest& stage) {
+    for (const Loop& tap : stage.reduction_loops()) {
+      const auto is_of_sum = [&](const Expr& index) {
+        return !uses(arith::simplify(substitute(index, {{pixel.var, pixel.var - tap.var}})),
+                     tap.var);
+      };
+      if (is_int(tap.extent, kTaps) && uses(&read, tap.var) &&
+          std::ranges::all_of(read.indices, is_of_sum))
+        return tap;
+    }
+    return std::nullopt;
+  }
+
+  double pairs() const { return volume(extents_of(channels)) * volume({operands.column.extent}); }
+  double added_bytes(const Method& method) const {
+    return pairs() * static_cast<double>((method.inputs() * method.inputs() - kTaps * kTaps) *
+                                         kFloat32.bytes());
+  }
+
+  /// In multiply-adds, less what the transforms and the larger weights cost.
+  double saving(const Method& method) const {
+    constexpr double kTransformCost = 30;  // For an element of V or M.
+    constexpr double kByteCost = 4;
+    const double tiles = volume(
+        transformed(pixels, [&](const Loop& l) { return ceil_div(l.extent, method.outputs); }));
+    const double points = tiles * static_cast<double>(method.inputs() * method.inputs());
+    const double sides = volume(extents_of(channels)) + volume({operands.column.extent});
+    const double plain = volume(extents_of(pixels)) * kTaps * kTaps * pairs();
+    return 0.8 * plain - points * (pairs() + sides * kTransformCost) -
+           added_bytes(method) * kByteCost;
+  }
+};
+
+class Rewrite {
+ public:
+  Rewrite(Network& network, const Nest& stage, const Convolution& c, const Method& method)
+      : network_(network), stage_(stage), c_(c), method_(method) {
+    for (const Loop& pixel : c.pixels)
+      tiles_.push_back({copy_var(pixel.var, "_tile"), ceil_div(pixel.extent, method.outputs)});
+    for (const Loop& tap : c.taps)
+      places_.push_back({copy_var(tap.var, "_place"), index_constant(method.inputs())});
+  }
+
+  std::vector<Nest> stages() {
+    const BufferRef input = transformed_input(padded_input());
+    const BufferRef output = transformed_output(products(input));
+    Nest crop{stage_.name,
+              stage_.spatial_loops(),
+              {},
+              {},
+              nullptr,
+              store(Network::result_of(stage_), Network::result_indices(stage_),
+                    load(output, point_of(joined({c_.images, c_.pixels, column()}))))};
+    add(std::move(crop));
+    return std::move(stages_);
+  }
+
+ private:
+  Loops column() const { return {c_.operands.column}; }
+  BufferRef buffer(const char* role, const Exprs& shape) const {
+    return make<Buffer>(concat("winograd_", role, '_', stage_.name), kFloat32, shape, "global");
+  }
+
+  BufferRef add(Nest stage) {
+    stage.renew_loops(0);
+    return Network::result_of(stages_.emplace_back(std::move(stage)));
+  }
+
+  /// The pixels, out to whole tiles and `more`.
+  Loops covering(int64_t more) const {
+    Loops loops = c_.pixels;
+    for (size_t d = 0; d < 2; ++d) loops[d].extent = tiles_[d].extent * method_.outputs + more;
+    return loops;
+  }
+
+  Exprs in_tile(int64_t y, int64_t x, const Loops& last) const {
+    return joined({point_of(c_.images),
+                   {tiles_[0].var * method_.outputs + y, tiles_[1].var * method_.outputs + x},
+                   point_of(last)});
+  }
+
+  Exprs at_place(const Expr& y, const Expr& x, const Loops& last) const {
+    return joined({{y, x}, point_of(joined({c_.images, tiles_, last}))});
+  }
+
+  BufferRef padded_input() {
+    const Expr zero = index_constant(0);
+    const Expr value =
+        substitute(c_.operands.data, {{c_.taps[0].var, zero}, {c_.taps[1].var, zero}});
+    const Expr is_read = all_of(
+        transformed(c_.pixels, [](const Loop& l) { return lt(l.var, l.extent + (kTaps - 1)); }));
+    return add(network_.new_stage(stage_.name + "_padded",
+                                  joined({c_.images, covering(kTaps - 1), c_.channels}),
+                                  if_then_else(is_read, value, 0)));
+  }
+
+  BufferRef transformed_input(const BufferRef& padded) {
+    const Loops loops = joined({c_.images, tiles_, c_.channels});
+    const BufferRef result = buffer("tiles", extents_of(joined({places_, loops})));
+    const Stmt body = both_sides(
+        method_.b, [&](int64_t y, int64_t x) { return load(padded, in_tile(y, x, c_.channels)); },
+        [&](int64_t y, int64_t x, const Expr& value) {
+          return store(result, at_place(index_constant(y), index_constant(x), c_.channels), value);
+        });
+    return add({result->name, loops, {}, {}, nullptr, body});
+  }
+
+  Expr transformed_weight() const {
+    const auto factor = [&](size_t d, int64_t tap) {
+      Expr value = constant(kFloat32, 0);
+      for (int64_t place = 0; place < method_.inputs(); ++place)
+        value = select(eq(places_[d].var, place), float_constant(kFloat32, method_.g[place][tap]),
+                       value);
+      return value;
+    };
+    const std::vector<double> ones(kTaps, 1);
+    return combination(ones, [&](int64_t y) {
+      return factor(0, y) * combination(ones, [&](int64_t x) {
+               return factor(1, x) *
+                      substitute(c_.operands.weight, {{c_.taps[0].var, index_constant(y)},
+                                                      {c_.taps[1].var, index_constant(x)}});
+             });
+    });
+  }
+
+  BufferRef products(const BufferRef& input) {
+    const Loops loops = joined({places_, c_.images, tiles_, column()});
+    const BufferRef result = buffer("products", extents_of(loops));
+    const Expr term =
+        load(input, at_place(places_[0].var, places_[1].var, c_.channels)) * transformed_weight();
+    return add({result->name,
+                joined({loops, c_.channels}),
+                vars_of(c_.channels),
+                {},
+                store(result, point_of(loops), constant(kFloat32, 0)),
+                make<Combine>(Buffers{result}, point_of(loops),
+                              make_reducer(BinaryOp::kAdd, kFloat32), Exprs{term})});
+  }
+
+  BufferRef transformed_output(const BufferRef& sums) {
+    const BufferRef result =
+        buffer("whole", extents_of(joined({c_.images, covering(0), column()})));
+    const Stmt body = both_sides(
+        method_.a,
+        [&](int64_t y, int64_t x) {
+          return load(sums, at_place(index_constant(y), index_constant(x), column()));
+        },
+        [&](int64_t y, int64_t x, const Expr& value) {
+          return store(result, in_tile(y, x, column()), value);
+        });
+    return add({result->name, joined({c_.images, tiles_, column()}), {}, {}, nullptr, body});
+  }
+
+  Network& network_;
+  const Nest& stage_;
+  const Convolution& c_;
+  const Method& method_;
+  Loops tiles_;
+  Loops places_;  // In a transformed tile.
+  std::vector<Nest> stages_;
+};
+
+struct Option {
+  size_t position;
+  Convolution convolution;
+  const Method* method;
+  double worth() const { return convolution.saving(*method) / convolution.added_bytes(*method); }
+};
+
+/// By how much the weights may grow.
+double allowance(const Network& network) {
+  constexpr double kShare = 0.17;
+  constexpr double kLeast = 1 << 20;
+  double bytes = 0;
+  for (const BufferRef& weight : network.weights)
+    bytes += volume(weight->shape) * static_cast<double>(weight->dtype.bytes());
+  return std::max(kShare * bytes, kLeast);
+}
+
+}  // namespace
+
+void use_winograd(Network& network) {
+  std::vector<Nest>& stages = network.graph.stages;
+  std::vector<Option> options;
+  for (size_t i = 0; i < stages.size(); ++i) {
+    const auto convolution = Convolution::of(stages[i], network);
+    for (const Method& method : methods()) {
+      if (convolution && convolution->saving(method) > 0)
+        options.push_back({i, *convolution, &method});
+    }
+  }
+  std::ranges::stable_sort(options, std::greater(), &Option::worth);
+  std::vector<const Option*> chosen(stages.size());
+  double room = allowance(network);
+  for (const Option& option : options) {
+    const Convolution& c = option.convolution;
+    const Option* earlier = chosen[option.position];
+    const double bytes =
+        c.added_bytes(*option.method) - (earlier ? c.added_bytes(*earlier->method) : 0);
+    if (bytes > room || (earlier && c.saving(*earlier->method) >= c.saving(*option.method)))
+      continue;
+    room -= bytes;
+    chosen[option.position] = &option;
+  }
+  std::vector<Nest> result;
+  for (size_t i = 0; i < stages.size(); ++i) {
+    std::ranges::move(
+        chosen[i] ? Rewrite(network, stages[i], chosen[i]->convolution, *chosen[i]->method).stages()
+                  : std::vector{stages[i]},
+        std::back_inserter(result));
+  }
+  stages = std::move(result);
+}
+
+}  // namespace tenloom::driver
