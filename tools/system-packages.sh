@@ -56,6 +56,9 @@ case $1 in
   test)
     need libgtest-dev has_header gtest/gtest.h
     need binutils command -v nm
+    need pocl-opencl-icd test -e /etc/OpenCL/vendors/pocl.icd
+    need ocl-icd-libopencl1 "$python" -c 'import ctypes; ctypes.CDLL("libOpenCL.so.1")'
+    need opencl-c-headers has_header CL/cl.h
     if [[ $(uname -m) == x86_64 ]]; then
       need qemu-user command -v qemu-aarch64
       need g++-aarch64-linux-gnu command -v aarch64-linux-gnu-g++

@@ -24,6 +24,8 @@ struct Device {
 
   /// Whether Tenloom can allocate and run on this device.
   bool exists() const;
+  /// Waits for the work that has been started on it. A CPU's is done when its call returns.
+  void synchronize() const;
   /// Whether the CPU can address this device's memory.
   constexpr bool is_host() const {
     return type == kDLCPU || type == kDLCUDAHost || type == kDLROCMHost;

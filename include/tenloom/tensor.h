@@ -32,7 +32,7 @@ class Tensor final : public Object {
   DLManagedTensorVersioned* to_dlpack() const;
   DLManagedTensor* to_legacy_dlpack() const;
 
-  /// Its strides are never null, and on the host its `byte_offset` is zero.
+  /// Its strides are never null, and on the host or CUDA its `byte_offset` is zero.
   const DLTensor& dl_tensor() const { return view_; }
   void* data() const { return view_.data; }
   DType dtype() const { return view_.dtype; }

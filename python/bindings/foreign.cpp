@@ -6,6 +6,7 @@
 #include "numpy.h"
 #include "pytorch.h"
 #include "runtime/layout.h"
+#include "runtime/gpu/driver.h"
 #include "runtime/text.h"
 
 namespace tenloom::python {
@@ -54,6 +55,12 @@ Producer producer_of(nb::handle object) {
   const std::string reason = nb::str(error.value()).c_str();
   fail(ErrorKind::kBuffer,
        "its library cannot share the tensor: ", reason.substr(0, reason.find('\n')));
+}
+
+void* stream_of(const Producer& producer, Device device) {
+  void* stream = nullptr;
+  if (device.type == kDLCUDA && producer.table->current_work_stream(device.type, device.index, &stream) != 0) throw nb::python_error();
+  return stream;
 }
 
 template <class Managed>
@@ -129,6 +136,8 @@ Ref<Tensor> import_tensor(nb::handle object) {
     if (producer.table->managed_tensor_from_py_object_no_sync(object.ptr(), &managed) != 0)
       refuse_export(object, producer);
     Ref<Tensor> tensor = Tensor::from_dlpack(managed);
+    // The table does not wait for what is still writing the tensor.
+    if (void* stream = stream_of(producer, tensor->device())) gpu::driver_of(tensor->device()).order(stream, nullptr);
     if (!producer.is_torch) return tensor;
     if (tensor->dtype().code != kDLComplex) return from_torch(object, tensor);
     // The table overlooks the conjugate bit, which `__dlpack__` checks.
@@ -176,6 +185,7 @@ Any BorrowedTensor::borrow(nb::handle object, bool is_written) {
   }
   if (producer.table->dltensor_from_py_object_no_sync(object.ptr(), &view_) == 0) {
     if (producer.is_torch) pytorch::require_storage(object, view_);
+    stream_ = stream_of(producer, view_.device);
     return &view_;
   }
   refuse_export(object, producer);

@@ -32,6 +32,9 @@ class BorrowedTensor {
   /// The threads that the tensor's library works with, or null.
   const OpenMp* threads() const { return threads_; }
 
+  /// On CUDA, the stream that the tensor's library works on now. Null is the default one.
+  void* stream() const { return stream_; }
+
  private:
   static constexpr int kInlineRank = 8;
 
@@ -39,6 +42,7 @@ class BorrowedTensor {
   std::array<int64_t, kInlineRank> strides_;
   nb::handle written_;
   const OpenMp* threads_ = nullptr;
+  void* stream_ = nullptr;
 };
 
 }  // namespace tenloom::python

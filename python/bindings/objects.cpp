@@ -1,5 +1,7 @@
 #include "objects.h"
 
+#include <nanobind/stl/optional.h>
+
 #include <nanobind/operators.h>
 #include <nanobind/stl/tuple.h>
 
@@ -7,6 +9,7 @@
 #include <string>
 
 #include "runtime/text.h"
+#include "runtime/gpu/driver.h"
 #include "tenloom/threads.h"
 
 namespace tenloom::python {
@@ -25,6 +28,12 @@ void raise_error(ErrorKind kind, std::string_view message) {
   PyErr_SetObject(registered(name_of(kind)).ptr(), text.ptr());
 }
 
+/// None for a CPU.
+template <auto field>
+auto property(Device device) {
+  return device.is_host() ? std::nullopt : std::optional(gpu::driver_of(device).properties().*field);
+}
+
 void bind_device(nb::module_& m) {
   nb::class_<Device>(m, "Device", "A place where tensors live, such as cpu:0.")
       .def("__init__",
@@ -37,9 +46,13 @@ void bind_device(nb::module_& m) {
       .def_ro("index", &Device::index)
       .def_prop_ro("exist", &Device::exists)
       .def("dlpack_device_type", [](Device self) { return static_cast<int>(self.type); })
-      .def(
-          "sync", [](Device) {},
-          "Waits for the device's work. A CPU kernel is done when its call returns.")
+      .def("sync", &Device::synchronize, nb::call_guard<WithoutGil>(), "Waits for the device's work. A CPU kernel is done when its call returns.")
+      .def_prop_ro("device_name", &property<&gpu::Properties::name>)
+      .def_prop_ro("compute_version", &property<&gpu::Properties::version>)
+      .def_prop_ro("max_threads_per_block", &property<&gpu::Properties::max_threads>)
+      .def_prop_ro("max_shared_memory_per_block", &property<&gpu::Properties::shared_bytes>)
+      .def_prop_ro("warp_size", &property<&gpu::Properties::warp_size>)
+      .def_prop_ro("multi_processor_count", &property<&gpu::Properties::processors>)
       .def(
           "__eq__",
           [](Device self, nb::handle other) {

@@ -166,8 +166,8 @@ void explain_refusal(nb::handle tensor) {
   const auto text_of = [&](const char* name) {
     return std::string(nb::str(nb::object(tensor.attr(name))).c_str());
   };
-  if (text_of("device") != "cpu")
-    fail(ErrorKind::kValue, "expected device cpu, got ", text_of("device"));
+  if (text_of("device") != "cpu" && !text_of("device").starts_with("cuda"))
+    fail(ErrorKind::kValue, "expected device cpu or cuda, got ", text_of("device"));
   if (text_of("layout") != "torch.strided")
     fail(ErrorKind::kType, "expected a dense tensor, got ", text_of("layout"));
 }

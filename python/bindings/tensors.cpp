@@ -11,6 +11,7 @@
 #include "pytorch.h"
 #include "runtime/layout.h"
 #include "runtime/status.h"
+#include "runtime/gpu/driver.h"
 #include "runtime/text.h"
 
 namespace tenloom::python {
@@ -46,21 +47,31 @@ bool is_called_by(std::string_view package) {
          std::string_view(nb::str(nb::handle(name)).c_str()).starts_with(concat(package, '.'));
 }
 
+/// Makes a consumer's stream wait for the default one, on which Tenloom's tensors are written.
+void hand_over(Device device, nb::handle stream) {
+  constexpr int64_t kNoWaiting = -1;
+  constexpr int64_t kDefaultStream = 1;
+  int64_t number = kNoWaiting;
+  if (stream.is_none()) return;
+  if (!nb::try_cast(stream, number) || (number != kNoWaiting && (device.type != kDLCUDA || number <= 0))) {
+    fail(ErrorKind::kValue, "__dlpack__: expected stream=None", device.type == kDLCUDA ? ", -1 or a positive number" : "", " on ", device, ", got ", nb::repr(stream).c_str());
+  }
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  if (number > kDefaultStream) gpu::driver_of(device).order(nullptr, reinterpret_cast<void*>(number));
+}
+
 nb::object export_capsule(const Self& self, nb::handle stream, std::optional<Pair> max_version,
                           std::optional<Pair> dl_device, std::optional<bool> copy) {
   Ref<Tensor> tensor = self.ref;
   const Device here = tensor->device();
-  if (here.is_host() && !stream.is_none() && !stream.equal(nb::int_(-1))) {
-    fail(ErrorKind::kValue, "__dlpack__: expected stream=None on ", here, ", got ",
-         nb::repr(stream).c_str());
-  }
   const Device wanted =
       dl_device ? Device(static_cast<DLDeviceType>(dl_device->first), dl_device->second) : here;
-  if (wanted != here && (wanted != Device() || !here.is_host() || copy == false)) {
+  if (wanted != here && (wanted != Device() || !(here.is_host() || here.exists()) || copy == false)) {
     fail(ErrorKind::kBuffer, "__dlpack__: cannot export a tensor on ", here, " to ", wanted);
   }
   const bool copies = copy == true || wanted != here;
   if (copies) tensor = tensor->clone(wanted);
+  hand_over(wanted, stream);
   // PyTorch would end the process.
   if (has_negative_strides(*tensor) && is_called_by("torch")) {
     fail(ErrorKind::kBuffer, "PyTorch cannot share a tensor with negative strides ",

@@ -109,4 +109,6 @@ def build(
             if key in module:
                 raise error.ValueError(f"build: two functions are named {key.name_hint!r}")
             module[key] = function
-    return compile(module, target)
+    chosen = target_or_default(target)
+    is_gpu = "gpu" in chosen.keys
+    return compile(module, chosen.with_host(target_host) if is_gpu and target_host else chosen)

@@ -159,6 +159,8 @@ def tune(
     if not isinstance(args, Sequence | None):
         raise error.TypeError(f"tune: expected a list as `args`, got {args!r}")
     chosen = target_or_default(target)
+    if chosen._cpu().gpu:
+        raise error.ValueError("tune: it varies the strategies for a CPU, and not those for a GPU")
     if args is None:
         _example_arguments(func)
     else:

@@ -17,6 +17,8 @@
 #include "autoschedule/windows.h"
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "autoschedule/stage.h"
+#include "autoschedule/gpu/gpu.h"
 #include "ir/traverse.h"
 
 namespace tenloom::autoschedule {
@@ -53,34 +55,6 @@ std::optional<Nest> as_stage(const Stmt& code) {
   return stage;
 }
 
-bool is_plain_reduction(const Nest& stage) {
-  const Combine& step = *stage.body.as<Combine>();
-  const auto sets = [&](const Stmt& s, const BufferRef& buffer) {
-    return s.as<Store>() && s.as<Store>()->buffer == buffer &&
-           same(s.as<Store>()->indices, step.indices);
-  };
-  const auto is_result = [&](const BufferRef& buffer) { return has(step.buffers, buffer); };
-  return !stage.reduction.empty() &&
-         std::ranges::equal(statements_of(stage.init), step.buffers, sets) &&
-         std::ranges::none_of(buffers_read(stage.body), is_result) &&
-         !uses_any(stage.init, stage.reduction_loops());
-}
-
-/// Whether the strategies apply: some points, no calls out, and assignments or one combination.
-bool is_usual(const Nest& stage) {
-  const Stmt code = sequence({stage.init, stage.body});
-  bool has_vectors = false;
-  for_each<ExprNode>(code, [&](const ExprNode& e) { has_vectors |= e.dtype.is_vector(); });
-  const auto is_empty_loop = [](const Expr& extent) { return as_int(extent).value_or(1) <= 0; };
-  if (code->has_effects || has_vectors ||
-      std::ranges::any_of(extents_of(stage.loops), is_empty_loop))
-    return false;
-  if (stage.body.as<Combine>()) return is_plain_reduction(stage);
-  const auto is_store = [](const Stmt& s) { return s.as<Store>() != nullptr; };
-  return stage.is_rectangular() && stage.reduction.empty() && !stage.init &&
-         !is_empty(stage.body) && std::ranges::all_of(statements_of(stage.body), is_store);
-}
-
 /// `code` with an allocation for each buffer that it uses and that is not `outside`.
 Stmt with_temporaries(const Stmt& code, const Buffers& outside) {
   Buffers temporaries;
@@ -101,7 +75,7 @@ class GraphScheduler {
 
   Stmt run() {
     if (graph_.level == Graph::Level::kFunction) {
-      for (size_t i = 0; i < graph_.stages.size(); ++i) code_[i] = as_sweep(graph_.stages[i]);
+      for (size_t i = 0; i < graph_.stages.size(); ++i) code_[i] = as_sweep(graph_.stages[i], machine_, notes_, [this](const Nest& map) { return schedule_plainly(map); });
       fuse_rows(true);
     }
     if (graph_.level != Graph::Level::kRows) fuse_rows(false);
@@ -112,19 +86,6 @@ class GraphScheduler {
   }
 
  private:
-  /// Null unless the stage's condition lets one sweep do the work of a search for each output.
-  Stmt as_sweep(const Nest& stage) const {
-    if (stage.body->has_effects || !is_usual(unconditional(stage))) return nullptr;
-    if (const auto plan = plan_scatter(stage)) {
-      note(*plan, stage);
-      return apply(*plan, stage, machine_,
-                   [this](Nest map) { return schedule_plainly(std::move(map)); });
-    }
-    const auto plan = plan_running(stage);
-    if (plan) note(*plan, stage);
-    return plan ? apply(*plan, stage, machine_) : nullptr;
-  }
-
   /// Last stages first, since a chain is found from its end.
   void fuse_rows(bool with_contractions) {
     if (graph_.stages.size() < 2) return;
@@ -260,11 +221,11 @@ class RunScheduler {
       const auto is_touched = [&](const BufferRef& buffer) { return touched_.contains(buffer); };
       if (!stage || std::ranges::any_of(buffers_written(parts_[i]), is_touched)) finish_run(i);
       if (!stage) {
-        if (notes_ && contains<Block>(parts_[i]))
+        if (notes_ && !machine_.gpu && contains<Block>(parts_[i]))
           notes_->emplace_back(
               "Some blocks run as written: they have a condition, or their points are not known to "
               "be independent.");
-        code_.push_back(parts_[i]);
+        code_.push_back(machine_.gpu ? bind_outer_loops(parts_[i], *machine_.gpu) : parts_[i]);
         continue;
       }
       for_each<Buffer>(parts_[i], [&](const Buffer& buffer) { touched_.insert(&buffer); });
@@ -298,7 +259,8 @@ class RunScheduler {
     total_by_rows(graph_);
     if (notes_ && !inlined.empty())
       notes_->push_back(concat("Inlined, which repeats no work: ", join(inlined), '.'));
-    code_.push_back(GraphScheduler(std::exchange(graph_, {}), machine_, notes_).run());
+    Graph graph = std::exchange(graph_, {});
+    code_.push_back(machine_.gpu ? schedule_for_gpu(graph, machine_, *machine_.gpu, notes_) : GraphScheduler(std::move(graph), machine_, notes_).run());
   }
 
   const Machine& machine_;

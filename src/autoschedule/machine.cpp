@@ -55,6 +55,7 @@ Machine Machine::of(const ir::Target& target) {
   static const int64_t l2_bytes = host_l2_bytes();
 
   Machine machine;
+  machine.gpu = target.gpu;
   machine.vector_bytes = target.vector_bytes();
   machine.vector_registers = target.vector_registers();
   machine.has_fma = target.has_fma();

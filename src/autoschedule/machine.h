@@ -23,6 +23,7 @@ struct Machine {
   int64_t l2_bytes = int64_t{512} << 10;
   int64_t row_tile_bytes = int64_t{24} << 10;  // Of a chain of stages, in the first-level cache.
   int64_t threads = 1;
+  std::optional<ir::Gpu> gpu;  // With one, its own strategies take over.
   // Of a contraction. The depth is also the length of a partial sum, and so does not follow the
   // cache. Beyond so many rows, their addresses no longer fit in the general registers.
   int64_t depth_block = 512;
@@ -36,7 +37,7 @@ struct Machine {
   Machine tuned(const ir::NodeRef& percentages) const;
   static std::vector<std::string> tunable_figures();
 
-  int lanes(int64_t element_bytes) const { return static_cast<int>(vector_bytes / element_bytes); }
+  int lanes(int64_t element_bytes) const { return gpu ? 1 : static_cast<int>(vector_bytes / element_bytes); }
 };
 
 }  // namespace tenloom::autoschedule

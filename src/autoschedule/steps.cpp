@@ -43,24 +43,6 @@ bool merge_pair(schedule::Schedule& s, const Nest& nest, Stmt& code) {
   return false;
 }
 
-/// Each once, without those in subscripts, in choices and under names of their own.
-Exprs unconditional_loads(const NodeRef& node) {
-  const Expr e = node.as<ExprNode>();
-  if (e.as<Load>())
-    return std::ranges::any_of(e.as<Load>()->indices, &Node::is_volatile, &Expr::operator*)
-               ? Exprs{}
-               : Exprs{e};
-  if (node->size == 1 || e.as<Let>() || as_call(e, Intrinsic::kIfThenElse)) return {};
-  Exprs found;
-  for_each_child(*node, [&](const Node& child) {
-    for (const Expr& read : unconditional_loads(&child)) {
-      if (std::ranges::none_of(found, [&](const Expr& known) { return same(known, read); }))
-        found.push_back(read);
-    }
-  });
-  return found;
-}
-
 /// `if_then_else(c, f(x[i]), e)` as a choice that evaluates both sides, with the condition moved to
 /// those loads that need it.
 Expr with_guarded_loads(const Expr& value, const Nest& nest) {
@@ -85,6 +67,23 @@ Expr with_guarded_loads(const Expr& value, const Nest& nest) {
 }
 
 }  // namespace
+
+Exprs unconditional_loads(const NodeRef& node) {
+  const Expr e = node.as<ExprNode>();
+  if (e.as<Load>())
+    return std::ranges::any_of(e.as<Load>()->indices, &Node::is_volatile, &Expr::operator*)
+               ? Exprs{}
+               : Exprs{e};
+  if (node->size == 1 || e.as<Let>() || as_call(e, Intrinsic::kIfThenElse)) return {};
+  Exprs found;
+  for_each_child(*node, [&](const Node& child) {
+    for (const Expr& read : unconditional_loads(&child)) {
+      if (std::ranges::none_of(found, [&](const Expr& known) { return same(known, read); }))
+        found.push_back(read);
+    }
+  });
+  return found;
+}
 
 void merge_loops(schedule::Schedule& s, const std::string& block, Stmt also) {
   const Nest first = s.nest(block);

@@ -15,6 +15,8 @@ using schedule::Nest;
 
 namespace {
 
+constexpr int64_t kStrip = 256;
+
 void add_guards(const Expr& condition, Exprs& guards) {
   for (const Expr& part : conjuncts(condition)) {
     const Call* lazy = as_call(part, Intrinsic::kIfThenElse);
@@ -76,7 +78,7 @@ Stmt ConditionalStep::into(const Buffers& totals, const Exprs& indices) const {
   return step;
 }
 
-FreeLoops::FreeLoops(const Nest& stage, const Vars& swept, int lanes) : lanes_(lanes) {
+FreeLoops::FreeLoops(const Nest& stage, const Vars& swept, int lanes) : lanes_(lanes), strip_(lanes > 1 ? kStrip : 1) {
   const Loops busy = nontrivial(stage.spatial_loops());
   for (const Loop& loop : stage.spatial_loops()) {
     if (has(swept, loop.var)) continue;
@@ -89,14 +91,14 @@ FreeLoops::FreeLoops(const Nest& stage, const Vars& swept, int lanes) : lanes_(l
   if (!vector_loop_) return;
   lanes_ = lanes_for(vector_loop_->extent, lanes);
   tasks_.push_back({copy_var(vector_loop_->var, "_strip"),
-                    arith::simplify(ceil_div(vector_loop_->extent, kStrip)), LoopKind::kParallel});
+                    arith::simplify(ceil_div(vector_loop_->extent, strip_)), LoopKind::kParallel});
 }
 
 Stmt FreeLoops::across(const Stmt& body) const {
   if (!vector_loop_) return body;
-  const Expr first = tasks_.back().var * kStrip;
+  const Expr first = tasks_.back().var * strip_;
   const Loop vectors{copy_var(vector_loop_->var),
-                     ceil_div(min(vector_loop_->extent - first, kStrip), lanes_)};
+                     ceil_div(min(vector_loop_->extent - first, strip_), lanes_)};
   const Loop lane{copy_var(vector_loop_->var, "_lane"), index_constant(lanes_),
                   LoopKind::kVectorized};
   const Expr point = first + vectors.var * lanes_ + lane.var;
@@ -105,7 +107,7 @@ Stmt FreeLoops::across(const Stmt& body) const {
 }
 
 Expr FreeLoops::place_in_strip() const {
-  return vector_loop_ ? vector_loop_->var - tasks_.back().var * kStrip : index_constant(0);
+  return vector_loop_ ? vector_loop_->var - tasks_.back().var * strip_ : index_constant(0);
 }
 
 }  // namespace tenloom::autoschedule

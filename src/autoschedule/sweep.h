@@ -30,20 +30,20 @@ schedule::Nest unconditional(schedule::Nest stage);
 /// The spatial loops that a sweep leaves free. The last goes in vectors, a strip to each task.
 class FreeLoops {
  public:
-  static constexpr int64_t kStrip = 256;
 
   FreeLoops(const schedule::Nest& stage, const ir::Vars& swept, int lanes);
 
   /// `body` for each point of the task's strip.
   ir::Stmt across(const ir::Stmt& body) const;
   ir::Expr place_in_strip() const;
-  int64_t strip_length() const { return vector_loop_ ? kStrip : 1; }
+  int64_t strip_length() const { return vector_loop_ ? strip_ : 1; }
   ir::Stmt in_tasks(const ir::Stmt& body) const { return ir::wrap(tasks_, body); }
 
  private:
   ir::Loops tasks_;
   std::optional<ir::Loop> vector_loop_;
   int lanes_;
+  int64_t strip_;
 };
 
 }  // namespace tenloom::autoschedule

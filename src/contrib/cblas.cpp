@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "contrib/library.h"
+#include "contrib/product.h"
 #include "runtime/text.h"
 
 namespace tenloom::contrib {
@@ -66,11 +67,6 @@ const Blas& blas() {
   return found;
 }
 
-struct Product {
-  bool transposes_a, transposes_b;
-  int64_t rows, columns, depth;
-};
-
 template <class Size, class Real>
 void call_gemm(void* function, const Product& p, const Real* a, const Real* b, Real* c) {
   constexpr int kRowMajor = 101;
@@ -90,58 +86,27 @@ void call_gemm(void* function, const Product& p, const Real* a, const Real* b, R
 
 /// An operand with one matrix serves the whole batch.
 template <class Real>
-void multiply(void* function, const Product& p, const Tensor& a, const Tensor& b, const Tensor& c) {
-  const auto matrix = [](const Tensor& t, int64_t number) {
-    const auto shape = t.shape();
-    return static_cast<Real*>(t.data()) +
-           (shape.size() == 3 && shape[0] > 1 ? number * shape[1] * shape[2] : 0);
-  };
+void multiply(void* function, const Product& p) {
   const auto gemm = blas().has_long_sizes ? call_gemm<int64_t, Real> : call_gemm<int32_t, Real>;
-  for (int64_t i = 0; i < (c.shape().size() == 3 ? c.shape()[0] : 1); ++i)
-    gemm(function, p, matrix(a, i), matrix(b, i), matrix(c, i));
+  for (int64_t i = 0; i < p.batch; ++i) {
+    const auto matrix = [i](const Ref<Tensor>& t) { return static_cast<Real*>(t->data()) + i * Product::batch_stride(*t); };
+    gemm(function, p, matrix(p.a), matrix(p.b), matrix(p.c));
+  }
 }
 
-bool overlap(const Tensor& x, const Tensor& y) {
-  const auto start = [](const Tensor& t) { return reinterpret_cast<intptr_t>(t.data()); };
-  return start(x) < start(y) + y.byte_size() && start(y) < start(x) + x.byte_size();
-}
-
-/// (a, b, c, transposes_a, transposes_b)
 void matmul(Args args, size_t rank) {
-  Ref<Tensor> a = compact_tensor(args, 0, Use::kRead);
-  Ref<Tensor> b = compact_tensor(args, 1, Use::kRead);
-  const Ref<Tensor> c = compact_tensor(args, 2, Use::kWrite);
-  const DType dtype = c->dtype();
-  if (a->dtype() != dtype || b->dtype() != dtype || (dtype != kFloat32 && dtype != kFloat64)) {
-    fail(ErrorKind::kType, "expected all float32 or all float64, got ", a->dtype(), ", ",
-         b->dtype(), " and ", dtype);
+  const Product p(args, rank, kDLCPU);
+  const DType dtype = p.c->dtype();
+  if (p.a->dtype() != dtype || p.b->dtype() != dtype || (dtype != kFloat32 && dtype != kFloat64)) {
+    fail(ErrorKind::kType, "expected all float32 or all float64, got ", p.a->dtype(), ", ", p.b->dtype(), " and ", dtype);
   }
-  Product p{args[3].as_int() != 0, args[4].as_int() != 0, 0, 0, 0};
-  const auto extent = [rank](const Ref<Tensor>& t, bool is_last) {
-    return t->shape()[rank - (is_last ? 1 : 2)];
-  };
-  const auto has_batch = [&](const Ref<Tensor>& t) {
-    return rank == 2 || t->shape()[0] == 1 || t->shape()[0] == c->shape()[0];
-  };
-  if (a->shape().size() != rank || b->shape().size() != rank || c->shape().size() != rank ||
-      !has_batch(a) || !has_batch(b) || extent(a, p.transposes_a) != extent(c, false) ||
-      extent(b, !p.transposes_b) != extent(c, true) ||
-      extent(a, !p.transposes_a) != extent(b, p.transposes_b)) {
-    fail(ErrorKind::kValue, "the shapes ", tuple_text(a->shape()), " and ", tuple_text(b->shape()),
-         " do not multiply to ", tuple_text(c->shape()));
-  }
-  p.rows = extent(c, false);
-  p.columns = extent(c, true);
-  p.depth = extent(b, p.transposes_b);
-  if (c->byte_size() == 0) return;
+  if (p.c->byte_size() == 0) return;
   if (p.depth == 0) {
-    std::memset(c->data(), 0, c->byte_size());
+    std::memset(p.c->data(), 0, p.c->byte_size());
     return;
   }
-  if (overlap(*a, *c)) a = a->clone();
-  if (overlap(*b, *c)) b = b->clone();
-  if (dtype == kFloat32) return multiply<float>(blas().sgemm, p, *a, *b, *c);
-  multiply<double>(blas().dgemm, p, *a, *b, *c);
+  if (dtype == kFloat32) return multiply<float>(blas().sgemm, p);
+  multiply<double>(blas().dgemm, p);
 }
 
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization)

@@ -22,16 +22,16 @@ Library::Library(std::initializer_list<Entry> entries) noexcept {
   }
 }
 
-Ref<Tensor> compact_tensor(Args args, size_t position, Use use) {
+Ref<Tensor> compact_tensor(Args args, size_t position, Use use, DLDeviceType device) {
   const DLTensor* view = args[position].dl_tensor();
   if (!view) {
     fail(ErrorKind::kType, "expected a tensor as argument ", position, ", got ",
          args[position].type_name());
   }
   auto tensor = make_ref<Tensor>(*view, nullptr);
-  if (view->device.device_type != kDLCPU)
-    fail(ErrorKind::kValue, "argument ", position, " is not on the CPU");
-  if (use == Use::kRead) return tensor->is_compact() ? tensor : tensor->clone();
+  if (view->device.device_type != device)
+    fail(ErrorKind::kValue, "argument ", position, " is not on ", device == kDLCPU ? "the CPU" : "a CUDA device");
+  if (use == Use::kRead) return tensor->is_compact() ? tensor : tensor->clone(tensor->device());
   if (!tensor->is_compact() || args[position].is_read_only()) {
     fail(ErrorKind::kValue, "argument ", position,
          " is an output, and must be contiguous and writable");

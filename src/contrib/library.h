@@ -34,6 +34,6 @@ auto without_result(Body body) {
 enum class Use : uint8_t { kRead, kWrite };
 
 /// An input that is not compact is copied. Throws unless it is a tensor that may be used so.
-Ref<Tensor> compact_tensor(Args args, size_t position, Use use);
+Ref<Tensor> compact_tensor(Args args, size_t position, Use use, DLDeviceType device = kDLCPU);
 
 }  // namespace tenloom::contrib

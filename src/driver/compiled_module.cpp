@@ -19,7 +19,7 @@ CompiledModule::CompiledModule(Program program, std::string object)
   for (const Ref<Kernel>& kernel : library->kernels()) {
     const Program alone{
         {program_.functions.at(kernels_.size())}, program_.target, program_.schedule};
-    kernels_.emplace_back(make_ref<AdaptiveKernel>(*kernel, alone));
+    kernels_.push_back(program_.target.gpu ? kernel : Ref<Kernel>(make_ref<AdaptiveKernel>(*kernel, alone)));
   }
 }
 
@@ -45,6 +45,7 @@ std::string CompiledModule::source(std::string_view format) const {
   if (format.empty() || format == "ll") return generate(program_, Format::kLlvmIr);
   if (format == "asm" || format == "s") return generate(program_, Format::kAssembly);
   if (format != "script") {
+    if (program_.target.gpu) return device_source(program_, *program_.target.gpu, format);
     fail(ErrorKind::kValue, "expected the format 'll', 'asm' or 'script', got '", format, "'");
   }
   return join(

@@ -30,6 +30,9 @@ std::vector<Signature> signatures(const Program& program);
 
 std::string generate(const Program& program, codegen::Format format);
 
+/// "cu" or "cl" for the source of its kernels, "ptx", or "ptxas" for the resources that they take.
+std::string device_source(const Program& program, const ir::Gpu& gpu, std::string_view format);
+
 /// The object of a part of a function whose bounds have been checked as a whole.
 std::string generate_part(const ir::PrimFuncRef& func, const ir::Target& target,
                           const codegen::Exports& exports);

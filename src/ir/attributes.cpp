@@ -11,6 +11,12 @@ bool is_thread_tag(std::string_view tag) {
          (has_axis && (tag == "blockIdx" || tag == "threadIdx"));
 }
 
+std::optional<size_t> bound_axis(const Attributes& attributes, std::string_view kind) {
+  const std::string tag = text_attribute(attributes, kThreadTag);
+  if (!tag.starts_with(kind) || !is_thread_tag(tag)) return std::nullopt;
+  return tag.back() - 'x';
+}
+
 NodeRef find_attribute(const Attributes& attributes, std::string_view key) {
   const auto found = std::ranges::find_if(attributes, [&](const auto& a) { return a->key == key; });
   return found == attributes.end() ? nullptr : (*found)->value;

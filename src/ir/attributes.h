@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -18,7 +19,16 @@ inline constexpr std::string_view kThreadTag = "thread";
 /// Anywhere: LLVM IR whose functions `call_extern` may call.
 inline constexpr std::string_view kImportLlvm = "pragma_import_llvm";
 
+/// The scope of a buffer that a GPU has once for each block of threads.
+inline constexpr std::string_view kShared = "shared";
+/// The scope of one that the CPU's code allocates on a GPU.
+inline constexpr std::string_view kOnDevice = "device";
+
+inline bool is_shared_scope(std::string_view scope) { return scope.starts_with(kShared) || scope == "warp"; }
+
 bool is_thread_tag(std::string_view tag);
+/// 0 to 2 for a loop that is bound to the x, y or z of `kind`, which is "blockIdx" or "threadIdx".
+std::optional<size_t> bound_axis(const Attributes& attributes, std::string_view kind);
 
 /// Null if there is none.
 NodeRef find_attribute(const Attributes& attributes, std::string_view key);

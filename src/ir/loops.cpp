@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/attributes.h"
+#include "runtime/text.h"
 #include "ir/build.h"
 
 namespace tenloom::ir {
@@ -11,6 +13,12 @@ Stmt wrap(const Loops& loops, Stmt body) {
     body = make<For>(it->var, it->extent, it->mode, body, it->attributes);
   }
   return body;
+}
+
+Loop thread_loop(const std::string& tag, const Expr& extent) {
+  Loop loop{make_var(concat(tag.starts_with('b') ? "block_" : "thread_", tag.back())), extent, LoopKind::kThread};
+  set_attribute(loop.attributes, kThreadTag, make<StringImm>(kHandle, tag));
+  return loop;
 }
 
 Vars vars_of(const Loops& loops) {

@@ -23,6 +23,9 @@ using Loops = std::vector<Loop>;
 /// `body` inside `loops`, of which the first is outermost.
 Stmt wrap(const Loops& loops, Stmt body);
 
+/// One that is bound to a thread such as "threadIdx.x".
+Loop thread_loop(const std::string& tag, const Expr& extent);
+
 Vars vars_of(const Loops& loops);
 Exprs extents_of(const Loops& loops);
 /// Whether `root` uses any of the loops' variables.

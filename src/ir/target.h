@@ -1,16 +1,30 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "tenloom/device.h"
 #include "runtime/cpu.h"
 
 namespace tenloom::ir {
+
+struct Gpu {
+  DLDeviceType type = kDLCUDA;
+  std::string architecture;  // Such as "sm_80", for CUDA.
+  int64_t max_threads = 0;   // Of a block.
+  int64_t shared_bytes = 0;
+
+  /// What is empty or zero is that of the first such device, or else what all of them have.
+  static Gpu from_options(DLDeviceType type, std::string architecture, int64_t max_threads, int64_t shared_bytes);
+  bool operator==(const Gpu&) const = default;
+};
 
 /// The CPU that code is generated for, described by its features and never by its name.
 struct Target {
   std::string architecture;
   CpuFeatures features;
+  std::optional<Gpu> gpu = std::nullopt;  // With one, the CPU only launches its kernels.
 
   static Target host();
   /// From the `-mtriple`, `-mcpu` and `-mattr` of a target string. Each may be empty. The result

@@ -9,7 +9,8 @@ namespace tenloom::lower {
 /// Temporaries of one dtype and shape share memory where their lives do not overlap.
 ir::Stmt reuse_buffers(const ir::Stmt& body);
 
-/// Leaves loops, conditions and stores. A Combine stays only where it sums a vector's lanes.
+/// Leaves loops, conditions and stores. A Combine stays only where it sums a vector's lanes, or
+/// in a loop over a GPU's threads.
 ir::Stmt remove_blocks(const ir::Stmt& body);
 
 /// Gives each buffer one dimension, and each allocation a constant or a variable for its size.

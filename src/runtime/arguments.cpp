@@ -75,9 +75,7 @@ class Binder {
       refuse(ErrorKind::kType, i, "expected dtype ", parameter.dtype, ", got ",
              DType(tensor->dtype));
     }
-    if (!Device(tensor->device).is_host()) {
-      refuse(ErrorKind::kValue, i, "expected device cpu, got ", Device(tensor->device));
-    }
+    if (signature_.device != kDLCPU || !Device(tensor->device).is_host()) check_device(i, tensor->device);
     try {
       validate(*tensor);
     } catch (const Error& error) {
@@ -104,6 +102,12 @@ class Binder {
       slots_[dimension.slot] = scaled / dimension.scale;
     }
     return reinterpret_cast<int64_t>(first_element(*tensor));
+  }
+
+  void check_device(size_t i, Device device) const {
+    const Device first = device_of(args_).value_or(device);
+    if (device.type != signature_.device) refuse(ErrorKind::kValue, i, "expected device ", Device(signature_.device, 0).type_name(), ", got ", device);
+    if (device != first) refuse(ErrorKind::kValue, i, "expected device ", first, ", as the first tensor's, got ", device);
   }
 
   bool is_size(int32_t slot) const {
@@ -162,6 +166,11 @@ class Binder {
 }  // namespace
 
 RefusedCall::~RefusedCall() = default;
+
+std::optional<Device> device_of(Args args) {
+  const auto first = std::ranges::find_if(args, &Any::dl_tensor);
+  return first == args.end() ? std::nullopt : std::optional<Device>(first->dl_tensor()->device);
+}
 
 std::string about_argument(const Signature& signature, size_t position) {
   return concat(signature.name, ": argument ", position + 1, " ('",

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <cstdint>
 #include <span>
 
 #include "runtime/signature.h"
+#include "tenloom/device.h"
 #include "tenloom/function.h"
 
 namespace tenloom {
@@ -17,6 +19,9 @@ class RefusedCall : public Error {
 
 /// The start of an error about one argument: "main: argument 2 ('B'): ".
 std::string about_argument(const Signature& signature, size_t position);
+
+/// That of the first tensor.
+std::optional<Device> device_of(Args args);
 
 /// Checks a call against `signature`, and fills all its slots. Throws a RefusedCall that names the
 /// parameter, what was expected and what came.

@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 
+#include "runtime/gpu/driver.h"
 #include "runtime/text.h"
 
 namespace tenloom {
@@ -60,6 +61,17 @@ std::string Device::type_name() const {
 
 std::string Device::name() const { return concat(type_name(), ':', index); }
 
-bool Device::exists() const { return type == kDLCPU; }
+bool Device::exists() const {
+  try {
+    if (type != kDLCPU) gpu::driver_of(*this);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+void Device::synchronize() const {
+  if (!is_host()) gpu::driver_of(*this).synchronize();
+}
 
 }  // namespace tenloom

@@ -28,6 +28,9 @@ class Kernel : public Function {
   Any run(std::span<int64_t> slots) const;
 
  protected:
+  /// Checks the arguments, and fills the slots.
+  void bind(Args args, std::span<int64_t> slots) const;
+
   /// For checked arguments of which some cannot be used where they lie.
   virtual Any run_staged(Args args, std::span<int64_t> slots) const;
 

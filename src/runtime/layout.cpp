@@ -172,6 +172,11 @@ AddressRange address_range(const DLTensor& tensor) {
   return range;
 }
 
+bool may_overlap(const DLTensor& a, const DLTensor& b) {
+  // OpenCL's blocks are handles.
+  return (a.device.device_type != kDLOpenCL || a.data == b.data) && address_range(a).overlaps(address_range(b));
+}
+
 void copy_elements(const DLTensor& source, const DLTensor& target) {
   if (is_empty(source)) return;
   copy_nest(first_element(source), first_element(target), copy_axes(source, target),

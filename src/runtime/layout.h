@@ -45,6 +45,9 @@ struct AddressRange {
 /// From the lowest byte to just past the highest.
 AddressRange address_range(const DLTensor& tensor);
 
+/// For two on one device.
+bool may_overlap(const DLTensor& a, const DLTensor& b);
+
 /// Between host tensors of one shape and dtype that do not overlap.
 void copy_elements(const DLTensor& source, const DLTensor& target);
 

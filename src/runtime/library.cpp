@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "runtime/gpu/device_kernel.h"
 #include "runtime/text.h"
 
 namespace tenloom {
@@ -14,6 +15,7 @@ std::string Manifest::encode() const {
   for (const std::string& feature : features) out.write_text(feature);
   out.write<uint64_t>(signatures.size());
   for (const Signature& signature : signatures) signature.write(out);
+  device_code.write(out);
   return out.take();
 }
 
@@ -24,6 +26,8 @@ Manifest Manifest::decode(std::string_view bytes, uint32_t abi_version) {
   for (size_t n = in.read_count(8); n > 0; --n) manifest.features.insert(in.read_text());
   for (size_t n = in.read_count(8); n > 0; --n)
     manifest.signatures.push_back(Signature::read(in, abi_version));
+  if (abi_version >= 3) manifest.device_code = gpu::DeviceCode::read(in);
+  for (Signature& signature : manifest.signatures) signature.device = manifest.device_code.type;
   return manifest;
 }
 
@@ -52,11 +56,12 @@ Library::Library(const LibraryTable& table, const std::shared_ptr<const void>& o
          manifest.signatures.size());
   }
   require_runnable(manifest.architecture, manifest.features);
+  const auto program = manifest.device_code.type == kDLCPU ? nullptr : std::make_shared<gpu::DeviceProgram>(std::move(manifest.device_code));
   const KernelSupport* unset = nullptr;
-  table.state->support.compare_exchange_strong(unset, &kKernelSupport);
+  table.state->support.compare_exchange_strong(unset, program ? &gpu::device_support() : &kKernelSupport);
   for (size_t i = 0; i < table.kernel_count; ++i) {
-    kernels_.push_back(
-        make_ref<Kernel>(std::move(manifest.signatures[i]), table.kernels[i], owner));
+    kernels_.push_back(make_ref<Kernel>(std::move(manifest.signatures[i]), table.kernels[i], owner));
+    if (program) kernels_.back() = make_ref<gpu::DeviceKernel>(*kernels_.back(), program);
   }
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/cpu.h"
+#include "runtime/gpu/device_code.h"
 #include "runtime/kernel.h"
 #include "runtime/kernel_support.h"
 #include "tenloom/module.h"
@@ -16,7 +17,7 @@ namespace tenloom {
 
 /// Covers LibraryTable, the encoding of Manifest, KernelSupport and KernelCode. To add to the end
 /// of KernelSupport is also a new version.
-inline constexpr uint32_t kLibraryAbiVersion = 2;
+inline constexpr uint32_t kLibraryAbiVersion = 3;
 inline constexpr const char* kLibrarySymbol = "tenloom_library";
 
 class Library;
@@ -43,6 +44,7 @@ struct Manifest {
   std::string architecture;
   CpuFeatures features;
   std::vector<Signature> signatures;
+  gpu::DeviceCode device_code = {};
 
   std::string encode() const;
   static Manifest decode(std::string_view bytes, uint32_t abi_version);

@@ -49,6 +49,7 @@ struct Signature {
   int32_t derived_count = 0;
   std::vector<Precondition> preconditions;
   DType result;  // DType() if it returns nothing.
+  DLDeviceType device = kDLCPU;  // Of its tensors. A library stores it once, for all.
 
   size_t first_derived() const { return parameters.size() + sizes.size(); }
   size_t slot_count() const { return first_derived() + std::max(derived_count, 1); }

@@ -4,6 +4,7 @@
 
 #include "runtime/layout.h"
 #include "runtime/memory.h"
+#include "runtime/gpu/device_memory.h"
 #include "runtime/text.h"
 
 namespace tenloom {
@@ -29,12 +30,6 @@ Managed* export_as(const Tensor& tensor) {
   return managed;
 }
 
-void require_host(Device device) {
-  if (!device.is_host()) {
-    fail(ErrorKind::kRuntime, "Tenloom cannot reach memory on ", device, ": it supports only cpu");
-  }
-}
-
 DLTensor compact_view(void* data, std::vector<int64_t>& shape, DType dtype, Device device) {
   return {data, device, static_cast<int32_t>(shape.size()), dtype, shape.data(), nullptr, 0};
 }
@@ -49,15 +44,15 @@ Tensor::Tensor(const DLTensor& view, std::shared_ptr<const void> owner, bool rea
                                        : std::vector(view.strides, view.strides + view.ndim);
   view_.shape = shape_.data();
   view_.strides = strides_.data();
-  if (device().is_host()) {
+  if (device().is_host() || device().type == kDLCUDA) {
     view_.data = byte_size() == 0 ? nullptr : first_element(view);
     view_.byte_offset = 0;
   }
 }
 
 Ref<Tensor> Tensor::empty(std::vector<int64_t> shape, DType dtype, Device device) {
-  require_host(device);
-  std::shared_ptr<char> memory = allocate_host(tenloom::byte_size(shape, dtype));
+  const int64_t bytes = tenloom::byte_size(shape, dtype);
+  const std::shared_ptr<void> memory = device.is_host() ? allocate_host(bytes) : gpu::allocate(device, bytes);
   return make_ref<Tensor>(compact_view(memory.get(), shape, dtype, device), memory);
 }
 
@@ -111,8 +106,6 @@ Ref<Tensor> Tensor::view(std::vector<int64_t> shape, DType dtype, int64_t byte_o
 
 void Tensor::copy_from(const DLTensor& source) {
   validate(source);
-  require_host(device());
-  require_host(source.device);
   if (read_only_) fail(ErrorKind::kValue, "cannot copy into a read-only tensor");
   if (repeats_elements(view_)) {
     fail(ErrorKind::kValue, "cannot copy into a tensor whose elements share memory");
@@ -124,7 +117,9 @@ void Tensor::copy_from(const DLTensor& source) {
   if (DType(source.dtype) != dtype()) {
     fail(ErrorKind::kType, "cannot copy ", DType(source.dtype), " into a tensor of ", dtype());
   }
-  if (address_range(source).overlaps(address_range(view_))) {
+  if (!device().is_host() || !Device(source.device).is_host()) {
+    gpu::copy(source, view_);
+  } else if (may_overlap(source, view_)) {
     copy_elements(Tensor(source, nullptr).clone()->view_, view_);
   } else {
     copy_elements(source, view_);

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cmath>
 
+#include "runtime/arguments.h"
 #include "runtime/text.h"
 
 namespace tenloom {
@@ -17,11 +18,14 @@ class Timer final : public Function {
   const Signature* signature() const override { return timed_->signature(); }
 
   Any call(Args args) const override {
+    const Device device = device_of(args).value_or(Device());
     timed_->call(args);
+    device.synchronize();
     std::vector<Any> means;
     for (int64_t number = number_; std::ssize(means) < repeat_;) {
       const auto start = std::chrono::steady_clock::now();
       for (int64_t i = 0; i < number; ++i) timed_->call(args);
+      device.synchronize();
       const double seconds =
           std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
       if (seconds >= min_seconds_) {

@@ -6,6 +6,7 @@
 #include "ir/compare.h"
 #include "ir/printer.h"
 #include "schedule/definition.h"
+#include "ir/attributes.h"
 #include "schedule/schedule.h"
 
 namespace tenloom::schedule {
@@ -85,7 +86,7 @@ Ready tile_after(const Definition& consumer, const Following& move, const Buffer
 
 }  // namespace
 
-void Schedule::compute_at(const std::string& block, const VarRef& at, bool keep_unit_loops) {
+void Schedule::compute_at(const std::string& block, const VarRef& at, bool keep_unit_loops, bool is_shared) {
   constexpr std::string_view kStep = "compute_at";
   const Definition producer(*this, kStep, block);
   const Stmts place = path_to(at);
@@ -120,10 +121,13 @@ void Schedule::compute_at(const std::string& block, const VarRef& at, bool keep_
   remove(block);
   release(producer.outputs());
   const auto loop = find_loop(at);
+  Loops threads = is_shared || is_shared_scope(producer.outputs()[0]->scope) ? loops_on(std::span(place).subspan(std::min(depth, place.size()))) : Loops{};
+  std::erase_if(threads, [](const Loop& l) { return !bound_axis(l.attributes, "threadIdx"); });
   arith::Accesses needed;
   for (const BufferRef& buffer : producer.outputs()) {
     for (arith::Access& read : arith::accesses_in(loop->body, buffer)) {
       read.indices = producer.point_at(buffer, read.indices);
+      read.loops.insert(read.loops.begin(), threads.begin(), threads.end());
       needed.push_back(std::move(read));
     }
   }

@@ -9,6 +9,7 @@ import textwrap
 
 import ml_dtypes
 import numpy as np
+from devices import on_device
 
 import tenloom
 from tenloom import te
@@ -32,7 +33,8 @@ if platform.machine() == "x86_64":
 
 
 def build(*params, target="llvm", schedule=True):
-    return tenloom.compile(te.create_prim_func(params), target, schedule=schedule)
+    kernel = tenloom.compile(te.create_prim_func(params), target, schedule=schedule)
+    return on_device(kernel, target)
 
 
 def random(shape, dtype="float32", seed=0):

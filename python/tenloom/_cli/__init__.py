@@ -76,7 +76,12 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    parser = _parser()
+    options, rest = parser.parse_known_args(arguments)
+    # Inputs may also come after an option.
+    if rest and (not hasattr(options, "inputs") or any(word.startswith("-") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    options.inputs = [*getattr(options, "inputs", ()), *rest]
     try:
         options.action(options)
     except KeyboardInterrupt:

@@ -5,7 +5,10 @@ from __future__ import annotations
 import argparse
 import contextlib
 import importlib.metadata
+import itertools
+import os
 import platform
+from collections.abc import Iterator
 import shutil
 from pathlib import Path
 
@@ -35,11 +38,20 @@ def _processor() -> str:
     return platform.machine()
 
 
-def _blas() -> str:
+def _file_of(library: str) -> str:
+    find = _core.nvrtc_file if library == "nvrtc" else tenloom.get_global_func(f"tenloom.{library}.file")
     try:
-        return str(tenloom.get_global_func("tenloom.cblas.file")())
+        return os.path.normpath(find())
     except error.FileNotFoundError:
         return "not found"
+
+
+def _devices() -> Iterator[str]:
+    yield "cpu:0"
+    for kind in ("cuda", "opencl"):
+        devices = (tenloom.device(kind, index) for index in itertools.count())
+        for device in itertools.takewhile(lambda d: d.exist, devices):
+            yield f"{device} ({device.device_name})"
 
 
 def _version_of(package: str) -> str:
@@ -63,10 +75,9 @@ def show(options: argparse.Namespace) -> None:
         "CPU": f"{_processor()} ({' '.join(features)})",
         "Threads": tenloom.num_threads(),
         "LLVM": _core.llvm_version(),
-        "Devices": ", ".join(
-            str(d) for kind in ("cpu", "cuda", "opencl") if (d := tenloom.device(kind)).exist
-        ),
-        "BLAS": _blas(),
+        "Devices": ", ".join(_devices()),
+        "BLAS": _file_of("cblas"),
+        **{name: _file_of(name.lower()) for name in ("NVRTC", "cuBLAS", "cuDNN")},
         "C compiler": shutil.which("cc") or "not found",
         **{
             package: _version_of(package)

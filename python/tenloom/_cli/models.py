@@ -6,6 +6,9 @@ import argparse
 import collections
 import statistics
 import time
+import logging
+import zipfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -35,9 +38,19 @@ def _model(options: argparse.Namespace) -> Model:
 
         if path.suffix != ".pt2":
             return from_onnx(path, shapes=dict(options.shape), target=target, progress=progress)
-        import torch
+        return from_torch(_program(path), target=target, progress=progress)
 
-        return from_torch(torch.export.load(path), target=target, progress=progress)
+
+def _program(path: Path) -> Any:
+    import torch
+
+    logging.disable()  # It logs a traceback before it raises.
+    try:
+        return torch.export.load(path)
+    except (RuntimeError, zipfile.BadZipFile):
+        raise error.ValueError(f"{str(path)!r} is not a program of torch.export.save") from None
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def _check_shapes_apply(options: argparse.Namespace) -> None:

@@ -22,7 +22,7 @@ _numbers: weakref.WeakKeyDictionary[Program, int] = weakref.WeakKeyDictionary()
 
 def _foreign_call(program: Program, scalars: tuple[Any, ...], *tensors: Any) -> Any:
     if program not in _numbers:
-        _numbers[program] = _core.xla_number(program.kernel)
+        _numbers[program] = _core.xla_number(program.kernel("cpu"))
     count = program.int_count
     words = np.concatenate(
         [
@@ -95,7 +95,7 @@ def _narrowed(program: Program) -> Program:
 def _run(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Any:
     if any(isinstance(tensor, jax.core.Tracer) for tensor in tensors):
         return _traced(program, tuple(scalars), *tensors)
-    outputs = program.launcher(own_allocator, scalars)(*tensors, *scalars)
+    outputs = program.launcher(own_allocator, scalars, "cpu")(*tensors, *scalars)
     return tuple(map(jax.dlpack.from_dlpack, outputs))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from tenloom import _core, error, runtime
-from tenloom._jit.libraries import Runner
+from tenloom._jit.libraries import Runner, device_of
 from tenloom._jit.program import Program, Shape, chosen
 from tenloom.runtime import DataType
 
@@ -22,15 +22,26 @@ _empty = getattr(
 )
 
 
-def _allocator(shape: Shape, dtype: DataType) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+def _allocator(shape: Shape, dtype: DataType, device: str) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    if device != "cpu":
+        return functools.partial(torch.empty, dtype=getattr(torch, dtype), device=device), (shape,)
     strides = [1] * len(shape)
     for d in range(len(shape) - 1, 0, -1):
         strides[d - 1] = strides[d] * max(shape[d], 1)
     return _empty, (shape, tuple(strides), getattr(torch, dtype))
 
 
+def _launcher(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Runner:
+    device = device_of(tensors)
+    launch = program.launcher(_allocator, scalars, device)
+    if device == "cpu":
+        return launch
+    # The runtime would make them compact by way of the host.
+    return lambda *operands: launch(*(x.contiguous() if isinstance(x, torch.Tensor) else x for x in operands))
+
+
 def _launch(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Any:
-    return program.launcher(_allocator, scalars)(*tensors, *scalars)
+    return _launcher(program, tensors, scalars)(*tensors, *scalars)
 
 
 def _record(
@@ -168,7 +179,7 @@ def runner(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> 
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in own):
         program = program.recording(tuple([getattr(x, "requires_grad", False) for x in tensors]))
     elif is_eager:
-        return program.launcher(_allocator, scalars)
+        return _launcher(program, tensors, scalars)
     count, is_mixed = len(tensors), len(own) < len(tensors)
     is_transformed = (
         torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0

@@ -87,7 +87,9 @@ class JitFunction:
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """How the kernel for these arguments is scheduled, and why."""
-        return self._variant(self._sorted(args, kwargs)).program.module.explain()
+        call = self._sorted(args, kwargs)
+        device = libraries.device_of(list(call.tensors.values()))
+        return self._variant(call).program.module(device).explain()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None:

@@ -42,11 +42,18 @@ def as_tensor(value: Any) -> Any:
     return runtime.from_dlpack(value) if hasattr(type(value), "__dlpack__") else None
 
 
-def own_allocator(shape: Shape, dtype: DataType) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-    return _core.empty, (shape, dtype, runtime.cpu())
+def device_of(tensors: Sequence[Any]) -> str:
+    """That of the first. The kernel checks the others."""
+    device = getattr(tensors[0], "device", "cpu") if tensors else "cpu"
+    kind = getattr(device, "type", None)
+    return f"{kind}:{device.index}" if kind in ("cuda", "opencl") else "cpu"  # type: ignore[union-attr]
 
 
-def _numpy_allocator(shape: Shape, dtype: DataType) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+def own_allocator(shape: Shape, dtype: DataType, device: str) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    return _core.empty, (shape, dtype, runtime.device(device))
+
+
+def _numpy_allocator(shape: Shape, dtype: DataType, device: str) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     return np.empty, (shape, np.dtype(dtype))
 
 
@@ -55,7 +62,7 @@ class _Undifferentiated:
         self._allocator = allocator
 
     def runner(self, program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Runner:
-        return program.launcher(self._allocator, scalars)
+        return program.launcher(self._allocator, scalars, device_of(tensors))
 
     def is_plain(self, tensor: Any) -> bool:
         return isinstance(tensor, np.ndarray | runtime.Tensor)

@@ -7,15 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tenloom import _compile, _core, error, te
+from tenloom import _compile, _core, error, runtime, te
 from tenloom._jit.scalars import formula_of
 from tenloom.runtime import DataType, Executable, Function
 from tenloom.tirx import Var
 
 Flags = tuple[bool, ...]
 Shape = tuple[Any, ...]
-# From a shape and a dtype to a function that allocates, and its arguments.
-Allocator = Callable[[Shape, DataType], tuple[Callable[..., Any], tuple[Any, ...]]]
+# From a shape, a dtype and a device to a function that allocates, and its arguments.
+Allocator = Callable[[Shape, DataType, str], tuple[Callable[..., Any], tuple[Any, ...]]]
 
 _MAX_LAUNCHERS = 256
 
@@ -73,18 +73,20 @@ class Program:
             [formula_of(n, positions) for n in output.shape] for output in self.outputs
         ]
         self._launchers: dict[Any, _core.Launcher] = {}
+        self.module = functools.cache(self._module)
+        self.kernel = functools.cache(self._kernel)
         self.recording = functools.cache(self._recording)
         self.saved = functools.cache(self._saved)
         self.pullback = functools.cache(self._pullback)
 
-    @functools.cached_property
-    def module(self) -> Executable:
+    def _module(self, device: str) -> Executable:
         function = _core.create_prim_func([*self.inputs, *self.scalars, *self.outputs], self.name)
-        return _compile.compile(function, "llvm")
+        place = runtime.device(device)
+        options = {"arch": "sm_" + str(place.compute_version).replace(".", "")} if place.type == "cuda" else {}
+        return _compile.compile(function, {"kind": "llvm" if place.type == "cpu" else place.type, **options})
 
-    @functools.cached_property
-    def kernel(self) -> Function:
-        return self.module[self.name]
+    def _kernel(self, device: str) -> Function:
+        return self.module(device)[self.name]
 
     @functools.cached_property
     def text(self) -> str:
@@ -101,8 +103,8 @@ class Program:
     def shapes(self, scalars: Sequence[Any]) -> list[Shape]:
         return [tuple(extent(scalars) for extent in extents) for extents in self._extents]
 
-    def launcher(self, allocator: Allocator, scalars: Sequence[Any]) -> _core.Launcher:
-        key = allocator, *scalars
+    def launcher(self, allocator: Allocator, scalars: Sequence[Any], device: str) -> _core.Launcher:
+        key = allocator, device, *scalars
         launcher = self._launchers.get(key)
         if launcher is None:
             shapes = self.shapes(scalars)
@@ -111,8 +113,8 @@ class Program:
                     raise error.ValueError(f"{self.name}: the shape {shape} has a negative extent")
             if len(self._launchers) >= _MAX_LAUNCHERS:
                 self._launchers.clear()
-            allocators = [allocator(s, t.dtype) for s, t in zip(shapes, self.outputs, strict=True)]
-            launcher = self._launchers[key] = _core.Launcher(self.kernel, allocators)
+            allocators = [allocator(s, t.dtype, device) for s, t in zip(shapes, self.outputs, strict=True)]
+            launcher = self._launchers[key] = _core.Launcher(self.kernel(device), allocators)
         return launcher
 
     def _gradients(self, needs: Flags, has_heads: Flags) -> tuple[list[te.Tensor], list[Any]]:

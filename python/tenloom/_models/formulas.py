@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from typing import Any
+
+import numpy as np
 
 from tenloom import error, te, topi
 from tenloom.topi.broadcast import elementwise
@@ -169,3 +172,9 @@ def scaled_sum(a: te.Tensor, alpha: Any, b: Any, beta: Any) -> Any:
     if b is None or beta == 0:
         return a if alpha == 1 else elementwise("scale", lambda x: scaled(x, alpha), a)
     return elementwise("add", lambda x, y: scaled(x, alpha) + scaled(y, beta), a, b)
+
+
+def meant_by(scale: float) -> Fraction:
+    """The simple fraction, such as 7/10, that a float32 stands for, or else its own value."""
+    simple = Fraction(scale).limit_denominator(1000)
+    return simple if np.float32(simple) == np.float32(scale) else Fraction(float(np.float32(scale)))

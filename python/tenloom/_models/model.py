@@ -92,11 +92,12 @@ class Model:
 
     def set_input(self, key: int | str | None = None, value: Any = None, **params: Any) -> None:
         """Copies an input, given by its position or its name."""
-        for name, values in [*([] if key is None else [(key, value)]), *params.items()]:
-            self._module.set_input(name, as_tensor(_detached(values)))
+        if (key is None) != (value is None):
+            raise error.TypeError("set_input: expected both a key and a value")
+        self._set_inputs(params if key is None else {key: value, **params})
 
-    def run(self, **input_dict: Any) -> None:
-        self.set_input(**input_dict)
+    def run(self, /, **input_dict: Any) -> None:
+        self._set_inputs(input_dict)
         self._module.run()
 
     def get_output(self, index: int | str, out: runtime.Tensor | None = None) -> runtime.Tensor:
@@ -118,6 +119,10 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise error.TypeError("a model does not pickle: use export_library and load_model")
+
+    def _set_inputs(self, inputs: Mapping[Any, Any]) -> None:
+        for key, values in inputs.items():
+            self._module.set_input(key, as_tensor(_detached(values)))
 
     def _save_params(self, path: Path) -> None:
         self._module.save_params(str(path))

@@ -9,7 +9,7 @@ from tenloom import error
 
 _GRAPHS = "Tenloom has no graph language: state the operators with te or topi"
 _TUNING = "schedules are automatic, and tenloom.tune refines them"
-_GPU = "there is no back end for a GPU: compile for 'llvm'"
+_NVCC = "the target 'cuda' compiles through NVRTC, and inspect_source gives its PTX"
 _LOCAL = "there are no remote sessions: use rpc.LocalSession, or copy an exported library"
 
 # These import, and their use raises.
@@ -27,9 +27,10 @@ MODULES = {
         f"tenloom.{package}.popen_pool": "use concurrent.futures"
         for package in ("contrib", "support")
     },
-    **{f"tenloom.contrib.{name}": _GPU for name in ("nvcc", "cudnn", "cublas", "hipblas", "rocm")},
+    **{f"tenloom.contrib.{name}": "there is no back end for ROCm" for name in ("hipblas", "rocm")},
+    "tenloom.contrib.nvcc": _NVCC,
     **{f"tenloom.contrib.{name}": "use contrib.cblas" for name in ("mkl", "mkldnn", "dnnl")},
-    "tenloom.support.nvcc": _GPU,
+    "tenloom.support.nvcc": _NVCC,
 }
 
 NAMES = {

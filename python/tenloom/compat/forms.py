@@ -12,9 +12,9 @@ from tenloom.target import Target
 
 float32, int32, int8, handle = "float32", "int32", "int8", "handle"
 
-rocm, metal, opencl, vulkan, vpi, ext_dev = (
+rocm, metal, vulkan, vpi, ext_dev = (
     functools.partial(runtime.device, kind)
-    for kind in ("rocm", "metal", "opencl", "vulkan", "vpi", "ext_dev")
+    for kind in ("rocm", "metal", "vulkan", "vpi", "ext_dev")
 )
 
 

@@ -54,8 +54,8 @@ def _from(module: str, names: str) -> dict[str, str]:
 
 
 _DEVICES = {
-    **_from("compat.forms", "rocm metal opencl vulkan vpi ext_dev"),
-    "cl": "compat.forms.opencl",
+    **_from("compat.forms", "rocm metal vulkan vpi ext_dev"),
+    "cl": "runtime.opencl",
     "gpu": "runtime.cuda",
     "context": "runtime.device",
 }
@@ -123,6 +123,7 @@ NAMES = {
         "cuda": "compat.forms.cuda_target",
         "rocm": "compat.forms.rocm_target",
     },
+    "tenloom.contrib.cudnn": _from("compat.cudnn", "conv2d_forward conv2d_output_shape conv2d_w_shape"),
     "tenloom.topi": _from("topi.utils", "get_const_tuple"),
     "tenloom.topi.nn": _from("compat.forms", "pool"),
 }
@@ -148,6 +149,7 @@ MEMBERS: dict[str, dict[str, Callable[[Any], Any]]] = {
         "device_type": lambda device: device.dlpack_device_type(),
         "device_id": lambda device: device.index,
     },
+    "DeviceSource": {"get_source": attrgetter("inspect_source"), "type_key": attrgetter("kind")},
     "Module": {
         "get_source": attrgetter("inspect_source"),
         "imported_modules": attrgetter("imports"),

@@ -9,6 +9,8 @@ __all__ = [
     "cblas",
     "cc",
     "clang",
+    "cublas",
+    "cudnn",
     "dlpack",
     "miopen",
     "mps",

@@ -4,7 +4,7 @@ from typing import Any
 
 from tenloom import compat
 from tenloom._core import Device, from_dlpack, num_threads, set_num_threads
-from tenloom.runtime._device import cpu, cuda, device, device_from_target, enabled
+from tenloom.runtime._device import cpu, cuda, device, device_from_target, enabled, opencl
 from tenloom.runtime._tensor import Tensor, empty, tensor
 from tenloom.runtime.dtype import DataType
 from tenloom.runtime.module import BenchmarkResult, Executable, Function, Module, load_module
@@ -35,6 +35,7 @@ __all__ = [
     "convert",
     "cpu",
     "cuda",
+    "opencl",
     "device",
     "device_from_target",
     "empty",

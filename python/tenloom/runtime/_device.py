@@ -23,16 +23,20 @@ def cuda(index: int = 0) -> Device:
     return device("cuda", index)
 
 
+def opencl(index: int = 0) -> Device:
+    return device("opencl", index)
+
+
 def device_from_target(target: TargetLike, index: int | None = None) -> Device:
     """The device that runs the code of a target."""
     return device(Target(target).kind.name, index)
 
 
 def enabled(target: str) -> bool:
-    """Whether this build can run the code of a kind of target."""
+    """Whether this machine can run the code of a kind of target."""
     kind = target.split()[0] if target.strip() else target
     try:
-        return kind != "rpc" and device(kind).type == "cpu"
+        return kind != "rpc" and device(kind).exist
     except error.ValueError:
         raise error.ValueError(f"enabled: there is no kind of target {kind!r}") from None
 

@@ -10,7 +10,7 @@ from tenloom import _core, error
 if TYPE_CHECKING:
     from tenloom.runtime import Module, Tensor
 
-_MODULE_VERSION = 1
+_MODULE_VERSION = 2  # It added "gpu".
 
 
 def tensor_state(tensor: Tensor) -> bytes:
@@ -31,6 +31,7 @@ def module_state(module: Module) -> dict[str, Any]:
         "schedule": schedule,
         "architecture": cpu.architecture,
         "features": cpu.features,
+        "gpu": cpu.gpu,
         "was_native": cpu.is_this_one,
         "was_runnable": cpu.runs_here,
         "compiler": _core.compiler_build(),
@@ -40,10 +41,10 @@ def module_state(module: Module) -> dict[str, Any]:
 
 def load_module(state: dict[str, Any]) -> Module:
     """Uses the saved code only if it is what this compiler would make for this CPU."""
-    if state["version"] != _MODULE_VERSION:
+    if not 1 <= state["version"] <= _MODULE_VERSION:
         raise error.ValueError(
             f"the pickled module has format version {state['version']}, and this release of "
-            f"Tenloom reads version {_MODULE_VERSION}"
+            f"Tenloom reads up to version {_MODULE_VERSION}"
         )
     cpu = _core.Cpu.exactly(state["architecture"], state["features"])
     moved = (
@@ -52,6 +53,7 @@ def load_module(state: dict[str, Any]) -> Module:
     is_current = not moved and state["compiler"] == _core.compiler_build()
     functions: list[Any] = [_core.load_json(text) for text in state["functions"]]
     code = zlib.decompress(state["object"]) if is_current else b""
-    return _core.compile(
-        functions, _core.Cpu("", "", "") if moved else cpu, state["schedule"], code
-    )
+    cpu = _core.Cpu("", "", "") if moved else cpu
+    if state.get("gpu"):
+        cpu = cpu.with_gpu(*state["gpu"])
+    return _core.compile(functions, cpu, state["schedule"], code)

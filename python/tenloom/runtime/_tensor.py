@@ -53,13 +53,15 @@ class Tensor(_core.Tensor):
 
     def numpy(self) -> NDArray[Any]:
         """A copy, in host memory. `numpy.asarray` shares the memory instead."""
+        if self.device.type in ("cuda", "opencl"):
+            return self.copyto(as_device("cpu")).__array__()
         return np.array(self.__array__(), order="C")
 
     def copyfrom(self, source: Any) -> Tensor:
         """Copies values of the same shape into this tensor, converting their dtype."""
         values = as_tensor(source)
         if values.dtype != self.dtype:
-            values = as_tensor(values.__array__().astype(self.dtype))
+            values = as_tensor(values.numpy().astype(self.dtype))
         self._copy_from(values)
         return self
 
@@ -100,11 +102,11 @@ class Tensor(_core.Tensor):
         return _pickles.load_tensor, (_pickles.tensor_state(self),)
 
     def __str__(self) -> str:
-        return str(self.__array__()) if self.device.type == "cpu" else repr(self)
+        return str(self.numpy()) if self.device.exist else repr(self)
 
     def __repr__(self) -> str:
         heading = f"<tenloom.runtime.Tensor shape={self.shape}, {self.device}>"
-        return f"{heading}\n{self.__array__()!r}" if self.device.type == "cpu" else heading
+        return f"{heading}\n{self.numpy()!r}" if self.device.exist else heading
 
 
 def empty(

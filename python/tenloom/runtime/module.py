@@ -38,6 +38,17 @@ class BenchmarkResult:
         return f"Execution time summary:\n{heading}\n{values}"
 
 
+@with_old_members
+class DeviceSource:
+    """The kernels of a module for a GPU, as text."""
+
+    def __init__(self, module: Module, kind: str) -> None:
+        self._module, self.kind = module, kind
+
+    def inspect_source(self, fmt: str = "") -> str:
+        return self._module.inspect_source(fmt or ("cu" if self.kind == "cuda" else "cl"))
+
+
 @registered
 class Function(_core.Function):
     """A function of generated code, C, C++ or Python, which any of them can call."""
@@ -65,7 +76,12 @@ class Module(_core.Module):
         def __call__(self, *args: Any) -> Any: ...
 
     kind = "llvm"
-    imports: tuple[Module, ...] = ()
+
+    @property
+    def imports(self) -> tuple[DeviceSource, ...]:
+        """The code for a GPU, if it was compiled for one in this process."""
+        gpu = _core.compiled_parts(self, "shown")[1].gpu if isinstance(self, Executable) else None
+        return (DeviceSource(self, _core.Device(gpu[0], 0).type),) if gpu else ()
 
     @property
     def entry_name(self) -> str:
@@ -82,7 +98,8 @@ class Module(_core.Module):
         return name in self._function_names()
 
     def inspect_source(self, fmt: str = "") -> str:
-        """The code as LLVM IR ("ll", the default), assembly ("asm") or scheduled "script"."""
+        """The code as LLVM IR ("ll", the default), assembly ("asm") or scheduled "script". A GPU's
+        kernels are "cl" or "cu", and "ptx" and "ptxas" are what NVRTC makes and says of those."""
         return self._source(fmt)
 
     def explain(self) -> Explanation:

@@ -61,7 +61,8 @@ class Target:
 
     `Target("llvm")` is this CPU with every extension that it has. `mcpu`, `mattr` and `mtriple`
     name another, as in `"llvm -mcpu=x86-64-v3"` or
-    `{"kind": "llvm", "mtriple": "aarch64-linux-gnu"}`.
+    `{"kind": "llvm", "mtriple": "aarch64-linux-gnu"}`. "cuda" and "opencl" are the first such
+    device, unless `arch`, `max_num_threads` or `max_shared_memory_per_block` say otherwise.
     """
 
     def __init__(self, target: TargetLike, host: TargetLike | None = None) -> None:
@@ -135,10 +136,30 @@ class Target:
         """The extensions of the CPU that code may use, as LLVM names them."""
         return frozenset(self._cpu().features)
 
+    @property
+    def arch(self) -> str:
+        """A CUDA target's, such as "sm_80"."""
+        return gpu[1] if (gpu := self._cpu().gpu) else ""
+
+    @property
+    def max_num_threads(self) -> int:
+        """Of a GPU's block."""
+        return gpu[2] if (gpu := self._cpu().gpu) else 1
+
     def _cpu(self) -> _core.Cpu:
+        """The CPU, with the GPU that it launches kernels on."""
+        if self.kind.name in ("cuda", "nvptx", "opencl"):
+            limits = (self.attrs.get(name, 0) for name in ("max_num_threads", "max_shared_memory_per_block"))
+            try:
+                threads, shared_bytes = map(int, limits)
+            except ValueError as cause:
+                raise error.ValueError(f"Target: expected numbers as a GPU's limits: {cause}") from None
+            return (self.host or Target("llvm"))._cpu().with_gpu(
+                _core.Device._parse(self.kind.name, 0).dlpack_device_type(), str(self.attrs.get("arch", self.mcpu)), threads, shared_bytes
+            )
         if self.kind.name not in ("llvm", "c", "stackvm", "ext_dev"):
             raise error.ValueError(
-                f"Tenloom cannot compile for {self.kind.name!r}: it supports the target 'llvm'"
+                f"Tenloom cannot compile for {self.kind.name!r}: it supports llvm, cuda and opencl"
             )
         triple = self.attrs.get("mtriple", self.attrs.get("target", ""))
         return _core.Cpu(str(triple), self.mcpu, ",".join(self.mattr))

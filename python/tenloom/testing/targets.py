@@ -21,6 +21,8 @@ def device_enabled(target: TargetLike) -> bool:
         if isinstance(target, str) and "{" not in target
         else Target(target).kind.name
     )
+    if kind in ("cuda", "opencl"):
+        return runtime.enabled(kind)
     return kind in ("llvm", "cpu", "c") and (kind == "cpu" or Target(target)._cpu().runs_here)
 
 

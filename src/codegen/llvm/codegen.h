@@ -25,6 +25,7 @@ enum class Format : uint8_t { kObject, kAssembly, kLlvmIr };
 struct Exports {
   std::string table = kLibrarySymbol;
   std::string model_plan = {};  // Unless empty, under kPlanSymbol.
+  gpu::DeviceCode device_code = {};
 };
 
 /// A position-independent library of these kernels, which exports only the way to its LibraryTable.

@@ -55,7 +55,7 @@ void export_getter(const Unit& unit, const std::string& name, Value data) {
 
 void emit_library(const Unit& unit, const std::vector<LoweredKernel>& kernels, const Target& target,
                   const Exports& exports) {
-  Manifest manifest{target.architecture, target.features, {}};
+  Manifest manifest{target.architecture, target.features, {}, exports.device_code};
   Values entries;
   for (const LoweredKernel& kernel : kernels) {
     // Users' names stay in the manifest, where they cannot be taken for symbols.

@@ -1,4 +1,7 @@
-"""`python -m fuzz COUNT [FIRST_SEED]` runs cases on all cores, and reports what was accepted."""
+"""`python -m fuzz COUNT [FIRST_SEED]` runs cases on all cores, and reports what was accepted.
+
+FUZZ_GPU names a target such as "opencl" in place of the CPU.
+"""
 
 import collections
 import concurrent.futures
@@ -20,7 +23,7 @@ def check_batch(seeds):
     for seed in seeds:
         faulthandler.dump_traceback_later(PATIENCE_SECONDS, exit=True)
         try:
-            check_case(seed, tally)
+            check_case(seed, tally, os.environ.get("FUZZ_GPU"))
         except Exception:
             failed.append(seed)
             print(f"Seed {seed} failed:\n{traceback.format_exc()}", file=sys.stderr, flush=True)

@@ -1,8 +1,10 @@
 """One case: a program, some steps through one front door, and the comparison."""
 
 import random
+import re
 
 import numpy as np
+from devices import on_device
 from support import FILLER, GUARD, TARGETS, assert_round_trips, assert_same, run
 
 import tenloom
@@ -10,7 +12,7 @@ from fuzz.block_steps import BlockSteps, NothingToDo
 from fuzz.graphs import Graph
 from fuzz.scripts import Script
 from fuzz.stage_steps import StageSteps
-from tenloom import s_tir, te
+from tenloom import s_tir, te, tirx
 from tenloom.error import ScheduleError
 
 
@@ -61,21 +63,33 @@ def _run_in_place(kernel, inputs):
     return arrays
 
 
-def check_case(seed, tally):
+def _in_one_block(function):
+    """So that no loop is left unbound."""
+    body, thread = function._field("body"), te.thread_axis("blockIdx.z")
+    loop = tirx.For(te.var("block"), 0, 1, tirx.ForKind.THREAD_BINDING, body, thread)
+    return tenloom._core.with_fields(function, body=loop)
+
+
+def _for_gpu(rng, scheduled, plain, gpu):
+    """Half the cases get automatic schedules, as do those whose own is past the device's limits."""
+    if rng.random() < 0.5:
+        try:
+            return on_device(tenloom.compile(_in_one_block(scheduled), gpu), gpu)
+        except ScheduleError as refusal:
+            if not re.search("device.* has|must be constant|more than the device", str(refusal)):
+                raise
+    return on_device(tenloom.compile(plain, gpu), gpu)
+
+
+def check_case(seed, tally, gpu=None):
     rng = random.Random(seed)
     door = rng.choice(["stages", "stages", "blocks", "blocks", "script"])
     program = Script(rng) if door == "script" else Graph(rng, scans=door == "stages")
-    if door == "stages":
-        function = _by_stages(rng, program, tally)
-    else:
-        function = _by_blocks(
-            rng,
-            program.function if door == "script" else te.create_prim_func(program.params),
-            tally,
-        )
+    plain = program.function if door == "script" else te.create_prim_func(program.params)
+    function = _by_stages(rng, program, tally) if door == "stages" else _by_blocks(rng, plain, tally)
     try:
         assert_round_trips(function)
-        kernel = tenloom.compile(function, rng.choice(TARGETS))
+        kernel = _for_gpu(rng, function, plain, gpu) if gpu else tenloom.compile(function, rng.choice(TARGETS))
         if door == "script":
             actual, expected = _run_in_place(kernel, program.inputs), program.expected
         else:

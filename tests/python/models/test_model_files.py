@@ -52,7 +52,7 @@ def test_a_loaded_model_is_a_graph_module(folder):
 )
 def test_compile_and_run(folder, inputs):
     assert main(["compile", "dense.onnx"]) == 0
-    assert main(["run", "dense.so", *inputs, "-o", "out.npz"]) == 0
+    assert main(["run", "dense.so", "-o", "out.npz", *inputs]) == 0
     with np.load("out.npz") as outputs:
         assert_near([outputs["y"], outputs["top"]], dense_reference(*dense_inputs()))
 

@@ -219,3 +219,41 @@ def test_tied_weights_are_kept_once(tmp_path):
         compiled(np.full(9, 500))
     compiled.export_library(tmp_path / "tied.so")
     assert (tmp_path / "tied.params").stat().st_size < 1.3 * 500 * 40 * 4
+
+
+@pytest.mark.parametrize(("length", "scale"), [(9, 1 / 3), (10, 0.7), (10, 1.3), (5, 0.6)])
+def test_scales_that_floats_do_not_hold(length, scale):
+    model = onnx_model(
+        f"""g (float[1, 1, {length}] x) => (float[1, 1, n] y) {{
+            y = Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">
+                (x, "", scales)
+        }}""",
+        scales=np.float32([1, 1, scale]),
+    )
+    x = normal(1, 1, length)
+    assert_near(tenloom.from_onnx(model)(x), torch.nn.functional.interpolate(torch.tensor(x), None, scale))
+
+
+def test_positions_as_floats_for_any_length():
+    model = onnx_model("""g (float[n] x) => (float[n] y) <float zero = {0}, float one = {1}> {
+        length = Size(x)
+        end = Cast<to = 1>(length)
+        places = Range(zero, end, one)
+        y = Add(x, places)
+    }""")
+    check(model, [normal(3)], [normal(40)])
+
+
+def test_sizes_that_do_not_fit_are_named():
+    model = onnx_model("""g (float["?", "?"] value) => (float[2, m] a, float[2, m] b, float[1, 12] c)
+        <int64[2] halves = {2, 2}, int64[2] flat = {1, 12}> {
+        a, b = Split(value, halves)
+        c = Reshape(value, flat)
+    }""")
+    compiled = check(model, [normal(4, 3)])
+    compiled.run(value=normal(4, 3))
+    assert_near(compiled.get_output("c").numpy(), normal(4, 3).reshape(1, 12))
+    with pytest.raises(ValueError, match="Split cannot cut"):
+        compiled(normal(6, 2))
+    with pytest.raises(ValueError, match=r"Reshape cannot make .* into \(1, 12\)"):
+        compiled(normal(4, 2))

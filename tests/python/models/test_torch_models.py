@@ -128,6 +128,12 @@ OPERATORS = {
     "resizing": lambda x: tuple(
         functional.interpolate(x, scale_factor=2, mode=mode) for mode in ("nearest", "bilinear")
     ),
+    "any scale": lambda x: tuple(
+        functional.interpolate(x, size, scale, mode)
+        for size, scale in [((13, 5), None), (None, 0.5), (None, 1.7)]
+        for mode in ("nearest", "bilinear")
+    ),
+    "moments": lambda x: torch.var_mean(x, 2),
     "norms": lambda x: (
         functional.group_norm(x, 2),
         functional.rms_norm(x, [7]),
@@ -218,12 +224,20 @@ def test_changed_weights_are_never_stale(name):
         CHANGES[name](layer)
 
 
-def test_a_view_of_a_weight_that_numpy_took_before():
+@pytest.mark.parametrize("share", [torch.Tensor.numpy, np.from_dlpack, torch.from_dlpack])
+def test_a_view_of_a_weight_from_before(share):
     layer, x = settled(nn.Linear(6, 9)), torch.randn(4, 6)
-    view, fast = layer.weight.numpy(), compiled(layer)
+    view, fast = share(layer.weight), compiled(layer)
     for _ in range(3):
         view += 1
         assert_near(fast(x), layer(x))
+
+
+def test_weights_of_its_own_need_no_hashing(monkeypatch):
+    layer, x = nn.Linear(6, 9), torch.randn(4, 6)
+    monkeypatch.delattr(tenloom._core, "fingerprint")
+    with torch.no_grad():
+        assert_near(compiled(layer)(x), layer(x))
 
 
 def test_modules_of_one_kind_share_a_graph_and_not_weights():

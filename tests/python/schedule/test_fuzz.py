@@ -1,6 +1,7 @@
 import collections
 
 import pytest
+from devices import on_gpus
 from fuzz.block_steps import BlockSteps
 from fuzz.cases import check_case
 from fuzz.stage_steps import StageSteps
@@ -34,3 +35,10 @@ def test_random_steps_keep_the_answer_and_most_are_accepted():
 )
 def test_a_finding_of_the_longer_search(seed):
     check_case(seed, collections.Counter())
+
+
+@on_gpus
+@pytest.mark.parametrize("first", range(0, 100, 20))
+def test_random_programs_on_a_gpu(first, target):
+    for seed in range(first, first + 20):
+        check_case(seed, collections.Counter(), target)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from devices import GPUS
 from operator_cases import (
     CASES,
     IMAGE,
@@ -21,55 +22,62 @@ from tenloom import error, te, topi
 from tenloom.topi import nn
 
 
-def check(operator, reference, shapes, symbolic):
+def check(operator, reference, shapes, symbolic, target="llvm"):
     arrays = arrays_for(shapes)
     inputs = placeholders_for(shapes, arrays, symbolic)
     results, expected = operator(*inputs), reference(*arrays)
     if not isinstance(results, list):
         results, expected = [results], [expected]
     expected = [np.asarray(x).astype(r.dtype) for x, r in zip(expected, results, strict=True)]
-    actual = run(build(*inputs, *results), arrays, *expected)
+    actual = run(build(*inputs, *results, target=target), arrays, *expected)
     for got, wanted in zip(actual if len(results) > 1 else [actual], expected, strict=True):
         assert_close(got, wanted, 64)
 
 
+everywhere = pytest.mark.parametrize("target", ["llvm", *GPUS])
 both = pytest.mark.parametrize("symbolic", [False, True], ids=["fixed", "symbolic"])
 
 
 @pytest.mark.parametrize("name", OF_FLOATS)
-def test_broadcasting_floats(name):
-    check(getattr(topi, name), OF_FLOATS[name], [(4, ONE, 5), (3, ONE)], True)
+@everywhere
+def test_broadcasting_floats(name, target):
+    check(getattr(topi, name), OF_FLOATS[name], [(4, ONE, 5), (3, ONE)], True, target)
     check(lambda x: getattr(topi, name)(0.5, x), lambda x: OF_FLOATS[name](0.5, x), [(7,)], False)
 
 
 @pytest.mark.parametrize("name", OF_INTEGERS)
-def test_broadcasting_integers(name):
-    check(getattr(topi, name), OF_INTEGERS[name], [integers(-9, 9, 4, 1), integers(1, 6, 5)], True)
+@everywhere
+def test_broadcasting_integers(name, target):
+    check(getattr(topi, name), OF_INTEGERS[name], [integers(-9, 9, 4, 1), integers(1, 6, 5)], True, target)
 
 
 @pytest.mark.parametrize("name", UNARY | OF_POSITIVES)
-def test_elementwise(name):
+@everywhere
+def test_elementwise(name, target):
     values = random((3, 7)) + 2 * (name in OF_POSITIVES)
-    check(getattr(topi, name), (UNARY | OF_POSITIVES)[name], [values], True)
+    check(getattr(topi, name), (UNARY | OF_POSITIVES)[name], [values], True, target)
 
 
 @both
 @pytest.mark.parametrize("name", ["sum", "max", "min", "prod", "all", "any", "argmax", "argmin"])
 @pytest.mark.parametrize(("axis", "keepdims"), [(None, False), (1, True), (-1, False)])
-def test_reductions(name, axis, keepdims, symbolic):
+@everywhere
+def test_reductions(name, axis, keepdims, symbolic, target):
     values = integers(-2, 3, 3, 4, 5).astype("float32")
     check(
         lambda x: getattr(topi, name)(x, axis, keepdims),
         lambda x: getattr(np, name)(x, axis, keepdims=keepdims),
         [values],
         symbolic,
+        target,
     )
 
 
 @both
 @pytest.mark.parametrize("name", CASES)
-def test_operator(name, symbolic):
-    check(*CASES[name], symbolic)
+@everywhere
+def test_operator(name, symbolic, target):
+    check(*CASES[name], symbolic, target)
 
 
 REFERENCES = {

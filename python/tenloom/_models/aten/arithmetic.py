@@ -189,6 +189,11 @@ def _variance(
     return topi.divide(topi.sum(squares, axes, keepdim), freedom)
 
 
+@converts("var_mean.correction")
+def _variance_and_mean(call: Call, x: te.Tensor, dim: Any = None, correction: Any = None, keepdim: bool = False) -> Any:
+    return _variance(call, x, dim, correction, keepdim), formulas.mean(x, _axes(x, dim), keepdim)
+
+
 @converts("cumsum")
 def _cumsum(call: Call, x: te.Tensor, dim: int, dtype: Any = None) -> Any:
     return topi.cumsum(x, dim, call.dtype)

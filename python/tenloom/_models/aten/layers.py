@@ -13,7 +13,7 @@ from tenloom.topi.broadcast import elementwise, stretched_indices
 from tenloom.topi.image import resized_along
 from tenloom.topi.nn.activation import along_axis
 from tenloom.topi.products import contracted, matrix_product
-from tenloom.topi.utils import as_float, equal_const_int, get_const_int, shape_of
+from tenloom.topi.utils import as_float, equal_const_int, get_const_int, replaced, shape_of
 
 
 @converts("bmm dot mm mv")
@@ -140,18 +140,30 @@ def _upsample(call: Call, x: te.Tensor, output_size: Any, *rest: Any) -> Any:
     aligns = any(flags)
     if not x.dtype._is_float and flags:
         refuse("integers")
-    method, coordinates = (
-        ("linear", "align_corners" if aligns else "half_pixel")
-        if flags
-        else ("nearest_neighbor", "asymmetric")
-    )
     for axis in (3, 2):
-        # PyTorch rounds a position in floats, which only a whole scale is sure to agree with.
-        scale, size = scales[axis - 2] if scales else 1, call.shape[axis]
-        if scale != int(scale) or not (flags or equal_const_int(size % x.shape[axis], 0) or scales):
-            refuse("a scale that is not whole")
-        x = resized_along(x, axis, size, method, coordinates, "floor", 0, False)
+        old, size = shape_of(x)[axis], call.shape[axis]
+        scale = scales[axis - 2] if scales and not aligns else None
+        if flags:
+            ratio = formulas.meant_by(scale).as_integer_ratio()[::-1] if scale else None
+            mode = "align_corners" if aligns else "half_pixel"
+            x = resized_along(x, axis, size, "linear", mode, "floor", 0, False, ratio)
+        elif scale == int(scale or 0) or (not scale and equal_const_int(size % old, 0)):
+            x = resized_along(x, axis, size, "nearest_neighbor", "asymmetric", "floor", 0, False)
+        else:
+            x = _nearest_in_floats(x, axis, size, scale)
     return x
+
+
+def _nearest_in_floats(x: te.Tensor, axis: int, size: Any, scale: float | None) -> Any:
+    """It rounds each position as PyTorch does."""
+    old = shape_of(x)[axis]
+    step = te.const(1 / scale, "float32") if scale else te.const(old, "float32") / te.const(size, "float32")
+
+    def element(*i: Any) -> Any:
+        position = (i[axis].astype("float32") * step).astype("int64")
+        return x(*replaced(i, axis, te.max(te.min(position, old - 1), 0)))
+
+    return te.compute(replaced(shape_of(x), axis, size), element, "resize")
 
 
 @converts("native_layer_norm")

@@ -2,7 +2,7 @@
 
 A tensor's version misses writes through `.data`. But PyTorch can mark a storage as copy-on-write,
 and drops the mark whenever anything asks for the right to write. With no other owner, neither step
-copies a byte. Memory that NumPy, a file or another process shares has to be read and hashed.
+copies a byte. Memory that anything else shares has to be read and hashed.
 """
 
 from __future__ import annotations
@@ -19,8 +19,11 @@ _marks: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 _numbers = itertools.count()
 
 
-def _is_private(storage: Any) -> bool:
-    return bool(storage.resizable() and not storage.is_shared())
+def _is_private(tensor: torch.Tensor) -> bool:
+    """Another owner, such as a DLPack capsule, may hold a pointer that it can write through."""
+    storage = tensor.untyped_storage()
+    owners = torch._C._storage_Use_Count(storage._cdata) - 1  # Less `storage` itself.
+    return bool(storage.resizable() and not storage.is_shared() and owners == 1 and tensor._use_count() == 1)
 
 
 def _fingerprint(tensor: torch.Tensor) -> int:
@@ -33,10 +36,10 @@ def _fingerprint(tensor: torch.Tensor) -> int:
 def state_of(tensor: torch.Tensor) -> Any:
     """It differs after any write, and may be None until `watch` is called."""
     storage = tensor.untyped_storage()
-    if not _is_private(storage):
-        return _fingerprint(tensor), tensor.stride()
     mark = _marks.get(storage) if torch._C._is_cow_tensor(tensor) else None
-    return None if mark is None else (mark, tensor.storage_offset(), tensor.stride())
+    if mark is not None:
+        return mark, tensor.storage_offset(), tensor.stride()
+    return None if _is_private(tensor) else (_fingerprint(tensor), tensor.stride())
 
 
 def watch(tensor: torch.Tensor) -> Any:

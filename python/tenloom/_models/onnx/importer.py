@@ -93,7 +93,7 @@ class Importer:
         own = [
             dim.dim_value
             if dim.HasField("dim_value") and dim.dim_value >= 0
-            else dim.dim_param or f"{entry.name}_{d}"
+            else dim.dim_param.strip("?") or f"{entry.name}_{d}"
             for d, dim in enumerate(declared.shape.dim)
         ]
         if not declared.HasField("shape"):

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
+
 from tenloom import te, topi
 from tenloom._models import formulas
 from tenloom._models.formulas import converted, refuse
@@ -241,10 +243,12 @@ def _resize(
     for axis, given in sorted(wanted, key=lambda pair: -pair[0]):
         old, size, ratio = shape_of(x)[axis], given, None
         if not extents:
-            scale = Fraction(given)
+            scale = formulas.meant_by(given)
             exact = te.const(old, "int64") * scale.numerator
             (size,) = get_const_tuple([exact // scale.denominator])
-            is_whole = equal_const_int(exact % scale.denominator, 0)
+            if isinstance(old, int):
+                size = int(np.float32(old) * np.float32(given))
+            is_whole = equal_const_int(exact - size * scale.denominator, 0)
             ratio = None if is_whole else (scale.denominator, scale.numerator)
             if ratio and (
                 coordinates == "align_corners"

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tenloom import te, topi
+from tenloom import error, te, tirx, topi
 from tenloom._models import formulas
 from tenloom._models.formulas import refuse
 from tenloom._models.onnx.node import Node, converts, scalar
 from tenloom.topi.broadcast import broadcast_shape, elementwise
+from tenloom.topi.utils import ravel_index
 from tenloom.topi.utils import (
     axes_of,
     axis_of,
@@ -65,21 +66,38 @@ def _range(
     node: Node, start: te.Tensor, limit: te.Tensor, delta: te.Tensor, *, stash_type: int = 1
 ) -> Any:
     (first,), (end,), (step,) = node.values(start), node.values(limit), node.numbers(delta)
-    if not all(isinstance(n, int | float) for n in (first, end)) and start.dtype._is_float:
-        refuse("a length that is a float and depends on sizes")
+    if start.dtype._is_float and not all(isinstance(n, float) for n in (first, end)):
+        first, end, step = map(_as_integer, (first, end, step))
     return topi.arange(first, end, step, start.dtype)
+
+
+def _as_integer(value: Any) -> Any:
+    if isinstance(value, tirx.Cast) and value.value.dtype._is_integer:
+        return value.value
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return refuse("a length that depends on sizes by way of floats: give the inputs' `shapes`")
 
 
 @converts("Reshape")
 def _reshape(node: Node, x: te.Tensor, shape: te.Tensor, *, allowzero: int = 0) -> Any:
-    extents = node.values(shape)
-    return topi.reshape(
-        x,
-        [
-            x.shape[d] if not allowzero and equal_const_int(n, 0) else n
-            for d, n in enumerate(extents)
-        ],
-    )
+    wanted = enumerate(node.values(shape))
+    return _reshaped(node, x, [x.shape[d] if not allowzero and equal_const_int(n, 0) else n for d, n in wanted])
+
+
+def _require_equal(node: Node, a: Any, b: Any, message: str) -> None:
+    (difference,) = get_const_tuple([a - b])
+    if not isinstance(difference, int):
+        node.graph.require(difference == 0, f"{node.kind} {message}")
+    elif difference != 0:
+        raise error.ValueError(message)
+
+
+def _reshaped(node: Node, x: te.Tensor, shape: list[Any]) -> Any:
+    result = topi.reshape(x, shape)
+    before, after = shape_of(x), shape_of(result)
+    _require_equal(node, prod(before), prod(after), f"cannot make {before} into {after}")
+    return result
 
 
 @converts("Flatten")
@@ -92,10 +110,10 @@ def _squeeze(node: Node, x: te.Tensor, axes: Any = None) -> Any:
     shape, chosen = shape_of(x), node.numbers(axes)
     if chosen is None:
         if not all(isinstance(n, int) for n in shape):
-            refuse("no axes, on a shape that depends on sizes")
+            refuse("no axes, on a shape that depends on sizes: give the inputs' `shapes`")
         return topi.squeeze(x)
     gone = axes_of("Squeeze", chosen, x.ndim)
-    return topi.reshape(x, [n for d, n in enumerate(shape) if d not in gone])
+    return _reshaped(node, x, [n for d, n in enumerate(shape) if d not in gone])
 
 
 @converts("Unsqueeze")
@@ -121,7 +139,10 @@ def _split(
     node: Node, x: te.Tensor, split: Any = None, *, axis: int = 0, num_outputs: int = 0
 ) -> Any:
     each = (shape_of(x)[axis] + node.output_count - 1) // node.output_count
-    lengths = node.values(split) or [each] * node.output_count
+    if lengths := node.values(split):
+        extent = shape_of(x)[axis]
+        _require_equal(node, sum(lengths), extent, f"cannot cut {extent} into {lengths}")
+    lengths = lengths or [each] * node.output_count
     return topi.split(x, list(itertools.accumulate(lengths[:-1])), axis)
 
 
@@ -191,6 +212,26 @@ def _gather_elements(node: Node, x: te.Tensor, indices: te.Tensor, *, axis: int 
 @converts("GatherND")
 def _gather_nd(node: Node, x: te.Tensor, indices: te.Tensor, *, batch_dims: int = 0) -> Any:
     return topi.gather_nd(x, topi.transpose(indices, [-1, *range(indices.ndim - 1)]), batch_dims)
+
+
+@converts("ScatterND")
+def _scatter_nd(node: Node, x: te.Tensor, indices: te.Tensor, updates: te.Tensor, *, reduction: str = "none") -> Any:
+    if reduction != "none":
+        refuse("a reduction")
+    *counts, depth = shape_of(indices)
+    outer, inner = shape_of(x)[:depth], shape_of(x)[depth:]
+    numbers = te.compute(outer, lambda *i: te.const(ravel_index(i, outer), "int64"), "number")
+    targets = topi.reshape(_gather_nd(node, numbers, indices), [prod(counts)])
+    rows = topi.reshape(updates, [prod(counts), *inner])
+    k = te.reduce_axis((0, prod(counts)), "k")
+    # Each place finds the last update that names it.
+    last = te.compute([prod(outer)], lambda i: te.max(k.astype("int64"), axis=k, where=targets(k) == i), "last")
+
+    def element(*i: Any) -> Any:
+        row = last(ravel_index(i[:depth], outer))
+        return te.if_then_else(row >= 0, rows(row, *i[depth:]), x(*i))
+
+    return te.compute(x.shape, element, "scatter")
 
 
 @converts("OneHot")

@@ -1,0 +1,72 @@
+// The strategies for a GPU. Each writes bound loops, and lowering finds the barriers that they need.
+#pragma once
+
+#include "autoschedule/autoschedule.h"
+#include "autoschedule/fusion.h"
+#include "ir/target.h"
+#include "ir/traverse.h"
+
+namespace tenloom::autoschedule {
+
+/// A kernel for each stage, or for a chain of them.
+ir::Stmt schedule_for_gpu(const Graph& graph, const Machine& machine, const ir::Gpu& gpu, Notes* notes);
+
+/// For any code. Its outermost independent loops go to the threads, unless somebody has bound some.
+ir::Stmt bind_outer_loops(const ir::Stmt& code, const ir::Gpu& gpu);
+
+// What follows is for the strategies themselves.
+
+int64_t block_size(const ir::Gpu& gpu);
+
+/// Several loops as one, which is taken in runs of `width`.
+class Runs {
+ public:
+  Runs(ir::Loops loops, int64_t width);
+  /// Runs of a vector if those divide the last loop and there are at least `fewest`, or else of one.
+  static Runs of_vectors(const ir::Loops& loops, const ir::NodeRef& code, int64_t fewest);
+
+  const ir::Expr& count() const { return count_; }
+  ir::Loop new_lane() const;
+  /// Gives the loops their values. With `clamps`, a point past the end becomes the last.
+  void add_point(ir::Substitution& point, const ir::Expr& run, const ir::Expr& lane, bool clamps = false) const;
+  ir::Expr has_point(const ir::Expr& run, const ir::Expr& lane) const;
+  /// `body` at each point of a run, if there is such a run.
+  ir::Stmt at(const ir::Expr& run, const ir::Stmt& body) const;
+
+ private:
+  ir::Loops loops_;
+  int64_t width_;
+  bool divides_ = false;
+  ir::Expr points_;
+  ir::Expr count_;
+};
+
+/// `body` at each point of `loops`, in a kernel of its own.
+ir::Stmt on_threads(const ir::Loops& loops, const ir::Stmt& body, const ir::Gpu& gpu, bool in_vectors);
+
+/// Whether threads may share its steps in any order.
+bool is_order_free(const schedule::Nest& stage);
+
+/// All the code of a stage for one of its outputs, in one thread.
+ir::Stmt one_output(const schedule::Nest& stage);
+
+/// The steps of one output of an order-free stage, shared by `threads`. With `parts`, only one part.
+ir::Stmt shared_steps(const schedule::Nest& stage, const ir::Loop& threads, const ir::Loop* parts = nullptr);
+
+ir::Stmt gpu_reduction(const schedule::Nest& stage, const ir::Gpu& gpu, Notes* notes);
+
+/// Null unless the stage is a contraction that is large enough for tiles. `epilogue` may be null.
+ir::Stmt gpu_contraction(const schedule::Nest& stage, const ir::Stmt& epilogue, const ir::Gpu& gpu, Notes* notes);
+bool is_gpu_contraction(const schedule::Nest& stage, const ir::Gpu& gpu);
+
+/// The stages from `first` up to `end`, which have the same `depth` leading axes and keep to them.
+struct Chain {
+  size_t first = 0, end = 0, depth = 0;
+};
+
+/// The longest that starts at `first`, among the stages that are `is_free`, if one is worth it.
+std::optional<Chain> find_chain(const Graph& graph, size_t first, const std::vector<bool>& is_free);
+/// A block for each row.
+ir::Stmt gpu_rows(const Graph& graph, const Chain& chain, const ir::Gpu& gpu, Notes* notes);
+
+}  // namespace tenloom::autoschedule

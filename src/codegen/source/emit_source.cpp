@@ -1,0 +1,351 @@
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <cmath>
+
+#include "codegen/source/dialect.h"
+#include "codegen/source/source.h"
+#include "ir/attributes.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "ir/printer.h"
+#include "runtime/text.h"
+
+namespace tenloom::codegen {
+
+using namespace ir;
+
+namespace {
+
+using Texts = std::vector<std::string>;
+
+std::string filled(std::string_view pattern, const Texts& values) {
+  std::string text;
+  for (size_t i = 0; i < pattern.size(); ++i) text += pattern[i] == '$' ? values.at(pattern[++i] - '0') : std::string(1, pattern[i]);
+  return text;
+}
+
+bool is_in_words(char c) { return c == '_' || (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+
+std::string function_call(std::string_view name, const Texts& args) { return concat(name, '(', join(args), ')'); }
+
+class Writer {
+ public:
+  Writer(const lower::DeviceFunction& kernel, const Dialect& dialect, gpu::DeviceCode::Entry& entry) : kernel_(kernel), dialect_(dialect), entry_(entry) {
+    for_each<StringImm>(kernel.func, [this](const StringImm& text) { waits_ |= text.value == lower::kBarrier || text.value == lower::kShuffleDown; });
+  }
+
+  std::string run() {
+    const Buffers written = buffers_written(kernel_.func->body);
+    Texts params;
+    for (const NodeRef& param : kernel_.func->params) {
+      const BufferRef buffer = param.as<Buffer>();
+      if (!buffer) {
+        params.push_back("i64 " + declare(param, param.as<Var>()->name));
+        continue;
+      }
+      const std::string pointer = concat(dialect_.global, has(written, buffer) ? "" : "const ", stored_type(buffer->dtype), '*');
+      params.push_back(concat(pointer, ' ', kernel_.aliased.contains(buffer) ? "" : dialect_.unaliased, ' ', declare(buffer, buffer->name)));
+      if (!dialect_.aligned.empty()) line(filled(dialect_.aligned, {names_[buffer], pointer}));
+    }
+    for_each<Buffer>(kernel_.func->body, [this](const Buffer& buffer) {
+      if (buffer.scope == kShared && !names_.contains(&buffer)) line(dialect_.shared, ' ', array(buffer));
+    });
+    stmt(kernel_.func->body);
+    if (!entry_.faults.empty()) params.push_back(concat(dialect_.global, "i64* fault"));
+    Texts sizes = transformed(entry_.threads, [](int64_t n) { return concat(n); });
+    sizes.push_back(concat(blocks_side_by_side()));
+    return concat(filled(dialect_.kernel, sizes), '\n', entry_.name, '(', join(params), ") {\n", text_, "}\n");
+  }
+
+ private:
+  /// One block works while another waits at a barrier, if each keeps to half of the registers.
+  int blocks_side_by_side() const {
+    constexpr int64_t kMostThreads = 256;
+    constexpr int64_t kMostPrivate = 384;
+    int64_t bytes = 0;
+    for_each<Allocate>(kernel_.func->body, [&](const Allocate& scope) {
+      for (const BufferRef& b : scope.buffers) bytes += b->scope == kShared ? 0 : as_int(b->shape[0]).value_or(0) * b->dtype.bytes();
+    });
+    return entry_.threads[0] * entry_.threads[1] * entry_.threads[2] <= kMostThreads && bytes <= kMostPrivate ? 2 : 1;
+  }
+
+  template <class... Parts>
+  void line(const Parts&... parts) { text_ += concat(std::string(2 * depth_, ' '), parts..., '\n'); }
+
+  void block(const std::string& head, FunctionRef<void()> body) {
+    line(head, " {");
+    ++depth_;
+    body();
+    --depth_;
+    line('}');
+  }
+
+  /// The number keeps it apart from keywords, macros and other names.
+  std::string fresh(std::string name) {
+    constexpr size_t kLongest = 40;
+    name.resize(std::min(name.size(), kLongest));
+    std::ranges::replace_if(name, std::not_fn(is_in_words), '_');
+    return concat('v', ++count_, '_', name);
+  }
+
+  const std::string& declare(const NodeRef& item, const std::string& name) { return names_[item] = fresh(name); }
+
+  std::string type(DType dtype) const {
+    if (dtype.is_vector() || dtype == kHandle) fail(ErrorKind::kValue, "a GPU's kernel cannot have values of ", dtype, ": write loops, and vectorize them");
+    if (dtype.is_bool()) return "bool";
+    if (dtype.is_index()) return kernel_.has_small_indices ? "i32" : "i64";
+    if (dtype.is_float() && !dtype.is_half()) return dtype.bits == 32 ? "float" : "double";
+    return concat(dtype.is_signed() ? 'i' : 'u', int{dtype.bits});
+  }
+
+  std::string stored_type(DType dtype) const { return dtype.is_bool() ? "u8" : type(dtype); }
+  std::string as(DType dtype, const std::string& value) const { return concat("((", type(dtype), ')', value, ')'); }
+
+  std::string array(const Buffer& buffer) {
+    return concat(stored_type(buffer.dtype), ' ', declare(&buffer, buffer.name), '[', std::max<int64_t>(as_int(buffer.shape[0]).value_or(1), 1), "];");
+  }
+
+  std::string named(DType dtype, const std::string& value) {
+    if (std::ranges::all_of(value, is_in_words)) return value;
+    std::string name = fresh("t");
+    line("const ", type(dtype), ' ', name, " = ", value, ';');
+    return name;
+  }
+
+  void bind(const VarRef& var, const std::string& value) { line("const ", type(var->dtype), ' ', declare(var, var->name), " = ", value, ';'); }
+
+  /// It may first write statements. Compilers limit the nesting of brackets.
+  std::string expr(const Expr& e) {
+    constexpr size_t kLongest = 240;
+    const std::string text = spelled(e);
+    return text.size() > kLongest && e->dtype != DType() && e->dtype != kHandle ? named(e->dtype, text) : text;
+  }
+
+  std::string spelled(const Expr& e) {
+    if (e.as<Var>()) return names_.at(e);
+    if (const auto* number = e.as<IntImm>()) return integer(*number);
+    if (const auto* number = e.as<FloatImm>()) return real(*number);
+    if (const auto* read = e.as<Load>()) {
+      const std::string element = concat(names_.at(read->buffer), '[', expr(read->indices[0]), ']');
+      const std::string value = e->dtype.is_bool() ? concat('(', element, " != 0)") : element;
+      if (read->mask || read->indices[0]->dtype.is_vector()) fail(ErrorKind::kValue, "a GPU's kernel cannot load vectors: write loops, and vectorize them");
+      return value;
+    }
+    if (const auto* pointer = e.as<Address>()) return concat('(', names_.at(pointer->buffer), " + ", expr(pointer->offset), ')');
+    if (const auto* local = e.as<Let>()) {
+      bind(local->var, expr(local->value));
+      return expr(local->body);
+    }
+    if (const auto* conversion = e.as<Cast>()) {
+      const std::string value = expr(conversion->value);
+      if (e->dtype.is_bool()) return concat('(', value, " != 0)");
+      // Narrow types wrap from int32.
+      return as(e->dtype, conversion->value->dtype.is_float() && e->dtype.bits < 32 ? as(kInt32, value) : value);
+    }
+    if (const auto* op = e.as<Binary>()) return operation(*op);
+    if (const auto* function = e.as<Call>()) return intrinsic(*function);
+    fail(ErrorKind::kValue, "a GPU's kernel cannot have the expression ", e);
+  }
+
+  std::string integer(const IntImm& number) const {
+    if (number.dtype.is_bool()) return number.value != 0 ? "true" : "false";
+    const bool is_small = std::abs(static_cast<double>(number.value)) <= INT32_MAX;
+    if (is_small && (number.dtype == kInt32 || number.dtype == kIndex)) return number.value < 0 ? concat('(', number.value, ')') : concat(number.value);
+    return as(number.dtype, is_small ? concat(number.value) : concat(static_cast<uint64_t>(number.value), "ul"));
+  }
+
+  std::string real(const FloatImm& number) const {
+    if (number.dtype.is_half()) return as(number.dtype, concat(half_bits(number)));
+    const bool is_single = number.dtype.bits == 32;
+    if (!std::isfinite(number.value)) {
+      return is_single ? concat("tl_float(", std::bit_cast<uint32_t>(static_cast<float>(number.value)), "u)") : concat("tl_double(", std::bit_cast<uint64_t>(number.value), "ul)");
+    }
+    std::array<char, 32> digits{};
+    const auto print = [&](auto value) { std::to_chars(digits.begin(), digits.end(), value, std::chars_format::scientific); };
+    is_single ? print(static_cast<float>(number.value)) : print(number.value);
+    return concat('(', digits.data(), is_single ? "f)" : ")");
+  }
+
+  std::string operation(const Binary& e) {
+    using enum BinaryOp;
+    const DType dtype = e.a->dtype;
+    std::string a = expr(e.a);
+    std::string b = expr(e.b);
+    if (e.op == kMin || e.op == kMax) {
+      a = named(dtype, a);
+      b = named(dtype, b);
+      return as(dtype, concat('(', a, e.op == kMin ? " < " : " > ", b, " ? ", a, " : ", b, ')'));
+    }
+    const std::string_view symbol = e.op == kMod ? "%" : info(e.op).symbol;
+    if (is_comparison(e.op) || dtype.is_float() || (dtype.is_bool() && e.op >= kAnd && e.op <= kXor)) return concat('(', a, ' ', symbol, ' ', b, ')');
+    // A constant is an int, and so may the result be, unless one side says otherwise.
+    if (dtype == kIndex) return concat('(', e.a.as<IntImm>() && e.op == kShiftLeft ? as(dtype, a) : a, ' ', symbol, ' ', b, ')');
+    if (dtype.is_bool()) return concat("(((", a, ' ', symbol, ' ', b, ") & 1) != 0)");
+    // C's signed integers may not wrap.
+    if (e.op <= kMul || e.op == kShiftLeft) {
+      const DType wide = dtype.bits == 64 ? kUInt64 : kUInt32;
+      a = as(wide, a);
+      b = as(wide, b);
+    }
+    return as(dtype, concat('(', a, ' ', symbol, ' ', b, ')'));
+  }
+
+  /// Only the side that is taken is evaluated.
+  std::string choice(const Call& e) {
+    const std::string condition = expr(e.args[0]);
+    std::string outer = std::exchange(text_, {});
+    ++depth_;
+    std::array<std::string, 2> values;
+    std::array<std::string, 2> code;
+    for (size_t side = 0; side < 2; ++side) {
+      values[side] = expr(e.args[side + 1]);
+      code[side] = std::exchange(text_, {});
+    }
+    --depth_;
+    text_ = std::move(outer);
+    if (code[0].empty() && code[1].empty()) return as(e.dtype, concat('(', condition, " ? ", values[0], " : ", values[1], ')'));
+    std::string result = fresh("t");
+    line(type(e.dtype), ' ', result, ';');
+    for (size_t side = 0; side < 2; ++side) {
+      block(side == 0 ? concat("if (", condition, ')') : "else", [&] {
+        text_ += code[side];
+        line(result, " = ", values[side], ';');
+      });
+    }
+    return result;
+  }
+
+  /// A thread that others wait for has to go on.
+  void report(const std::string& condition, ErrorKind kind, const std::string& message, const Texts& details = {}) {
+    entry_.faults.push_back({kind, message});
+    block(concat("if (", condition, ')'), [&] {
+      line("fault[0] = ", entry_.faults.size(), ';');
+      for (size_t i = 0; i < details.size(); ++i) line("fault[", i + 1, "] = ", details[i], ';');
+      if (!waits_) line("return;");
+    });
+  }
+
+  std::string reinterpreted(DType from, DType to, std::string value) const {
+    const auto name = [](DType dtype) { return dtype.bits == 32 ? "tl_float" : "tl_double"; };
+    if (from.is_float() && !from.is_half()) value = function_call(concat(name(from), "_bits"), {value});
+    return to.is_float() && !to.is_half() ? function_call(name(to), {as({kDLUInt, to.bits}, value)}) : as(to, value);
+  }
+
+  std::string call_out(const Call& e) {
+    const std::string& name = e.args[0].as<StringImm>()->value;
+    const Texts args = transformed(std::span(e.args).subspan(1), [this](const Expr& arg) { return expr(arg); });
+    if (name == lower::kBarrier) return std::string(dialect_.barrier);
+    if (name == lower::kShuffleDown) return filled(dialect_.shuffle_down, args);
+    if (e.op == Intrinsic::kCallPacked || name.empty() || !std::ranges::all_of(name, is_in_words)) {
+      fail(ErrorKind::kValue, "a GPU's kernel cannot call '", name, "': only the functions of its own compiler");
+    }
+    return function_call(name, args);
+  }
+
+  std::string intrinsic(const Call& e) {
+    using enum Intrinsic;
+    if (e.op == kIfThenElse || e.op == kSelect) return choice(e);
+    if (calls_out(e.op)) return call_out(e);
+    if (e.op == kCheckIndex) {
+      const std::string index = named(kInt64, expr(e.args[0]));
+      const std::string extent = named(kInt64, expr(e.args[1]));
+      const std::string is_wrong = named(kBool, concat(as(kUInt64, index), " >= ", as(kUInt64, extent)));
+      report(is_wrong, ErrorKind::kIndex, e.args[3].as<StringImm>()->value, {index, extent});
+      return as(e.dtype, concat('(', is_wrong, " ? 0 : ", index, ')'));
+    }
+    const Texts args = transformed(e.args, [this](const Expr& arg) { return expr(arg); });
+    const auto math = [&](std::string_view name, const Texts& operands) { return function_call(concat(name, e.dtype.bits == 32 ? dialect_.float_suffix : ""), operands); };
+    switch (e.op) {
+      case kNot: return e.dtype.is_bool() ? concat("(!", args[0], ')') : as(e.dtype, "~" + args[0]);
+      case kReinterpret: return reinterpreted(e.args[0]->dtype, e.dtype, args[0]);
+      case kPopcount: return as(e.dtype, function_call("tl_popcount", {as(kUInt64, as({kDLUInt, e.dtype.bits}, args[0]))}));
+      case kMulAdd: return concat('(', args[0], " * ", args[1], " + ", args[2], ')');
+      case kRound: return math("rint", args);
+      case kSigmoid: {
+        // Where the power would overflow, the result is still a small number.
+        const std::string x = named(e.dtype, args[0]);
+        const std::string power = named(e.dtype, math("exp", {"-" + math("fabs", {x})}));
+        return concat("((", x, " < 0 ? ", power, " : 1) / (1 + ", power, "))");
+      }
+      case kAbs: {
+        if (e.dtype.is_float()) return math("fabs", args);
+        const std::string x = named(e.dtype, args[0]);
+        return as(e.dtype, concat('(', x, " < 0 ? 0 - ", as(kUInt64, x), " : ", as(kUInt64, x), ')'));
+      }
+      default:
+        if (!is_float_function(e.op)) fail(ErrorKind::kValue, "a GPU's kernel cannot use ", info(e.op).name);
+        return math(info(e.op).name, args);
+    }
+  }
+
+  void loop(const For& s) {
+    constexpr int64_t kMostUnrolled = 256;
+    for (size_t axis = 0; axis < kernel_.threads.size(); ++axis) {
+      if (s.var != kernel_.blocks[axis].var && s.var != kernel_.threads[axis].var) continue;
+      bind(s.var, filled(s.var == kernel_.blocks[axis].var ? dialect_.block_index : dialect_.thread_index, {concat(axis), std::string(1, "xyz"[axis])}));
+      return stmt(s.body);
+    }
+    const std::string end = is_constant(s.extent) ? expr(s.extent) : named(kIndex, expr(s.extent));
+    const std::string name = declare(s.var, s.var->name);
+    if (s.mode == LoopKind::kUnrolled && as_int(s.extent).value_or(INT64_MAX) <= kMostUnrolled) line("#pragma unroll");
+    block(concat("for (", type(kIndex), ' ', name, " = 0; ", name, " < ", end, "; ++", name, ')'), [&] { stmt(s.body); });
+  }
+
+  void stmt(const Stmt& s) {
+    if (const auto* steps = s.as<Seq>()) {
+      for (const Stmt& part : steps->seq) stmt(part);
+    } else if (const auto* write = s.as<Store>()) {
+      const std::string value = expr(write->value);
+      const std::string index = expr(write->indices[0]);
+      line(names_.at(write->buffer), '[', index, "] = ", value, ';');
+    } else if (const auto* local = s.as<Bind>()) {
+      bind(local->var, expr(local->value));
+      stmt(local->body);
+    } else if (const auto* branch = s.as<If>()) {
+      block(concat("if (", expr(branch->condition), ')'), [&] { stmt(branch->then_case); });
+      if (branch->else_case) block("else", [&] { stmt(branch->else_case); });
+    } else if (const auto* repeat = s.as<While>()) {
+      block("while (true)", [&] {
+        line("if (!", expr(repeat->condition), ") break;");
+        stmt(repeat->body);
+      });
+    } else if (const auto* scope = s.as<Allocate>()) {
+      for (const BufferRef& buffer : scope->buffers) {
+        if (buffer->scope != kShared) line(array(*buffer));
+      }
+      stmt(scope->body);
+    } else if (const auto* check = s.as<Assert>()) {
+      report("!" + expr(check->condition), error_kind(check->error), check->message);
+    } else if (const auto* effect = s.as<Evaluate>()) {
+      line(expr(effect->value), ';');
+    } else {
+      loop(*s.as<For>());
+    }
+  }
+
+  const lower::DeviceFunction& kernel_;
+  const Dialect& dialect_;
+  gpu::DeviceCode::Entry& entry_;
+  std::unordered_map<NodeRef, std::string> names_;
+  std::string text_;
+  size_t depth_ = 1;
+  int count_ = 0;
+  bool waits_ = false;
+};
+
+}  // namespace
+
+gpu::DeviceCode emit_source(const std::vector<lower::DeviceFunction>& kernels, DLDeviceType type) {
+  const Dialect& dialect = Dialect::of(type);
+  gpu::DeviceCode code{type, {std::string(dialect.prelude)}, {}};
+  for (const lower::DeviceFunction& kernel : kernels) {
+    gpu::DeviceCode::Entry entry{concat("kernel", code.kernels.size()), {}, {}};
+    std::ranges::transform(kernel.threads, entry.threads.begin(), [](const Loop& loop) { return as_int(loop.extent).value_or(1); });
+    code.images[0] += '\n' + Writer(kernel, dialect, entry).run();
+    code.kernels.push_back(std::move(entry));
+  }
+  return code;
+}
+
+}  // namespace tenloom::codegen

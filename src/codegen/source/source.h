@@ -1,0 +1,23 @@
+// Lowered kernels as the source of a GPU's compiler, and as what its driver loads.
+#pragma once
+
+#include "lower/gpu/split.h"
+#include "runtime/gpu/device_code.h"
+
+namespace tenloom::codegen {
+
+/// Its one image is the source.
+gpu::DeviceCode emit_source(const std::vector<lower::DeviceFunction>& kernels, DLDeviceType type);
+
+struct CudaBinary {
+  std::string cubin;
+  std::string ptx;
+  std::string report;  // The registers, spills and memory of each kernel.
+};
+
+CudaBinary compile_cuda(const std::string& source, const std::string& architecture);
+
+/// Throws if NVRTC is not found.
+std::string nvrtc_file();
+
+}  // namespace tenloom::codegen

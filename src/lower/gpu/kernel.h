@@ -1,0 +1,73 @@
+// One launch on a GPU, and the passes that take it from loops to the code of one thread.
+//
+// A bound loop means what a serial one does, with two exceptions. Its iterations are taken to be
+// independent, but for reductions. And a buffer of shared scope is one for a whole block, wherever
+// it is allocated.
+#pragma once
+
+#include <unordered_set>
+
+#include "ir/function_ref.h"
+#include "ir/loops.h"
+#include "ir/target.h"
+
+namespace tenloom::lower {
+
+// What device code calls as if they were C functions.
+inline constexpr std::string_view kBarrier = "tenloom.barrier";
+inline constexpr std::string_view kShuffleDown = "tenloom.shuffle_down";  // (value, distance)
+
+// Scopes, beside kShared.
+inline constexpr std::string_view kPrivate = "local";
+/// Several threads write it. It is private only if each keeps to its own elements.
+inline constexpr std::string_view kSpread = "spread";
+/// Shared memory of a reduction across threads. All threads run the allocation's body.
+inline constexpr std::string_view kExchange = "exchange";
+
+using BufferSet = std::unordered_set<ir::BufferRef>;
+
+struct GpuKernel {
+  ir::Loops blocks;   // x, y and z.
+  ir::Loops threads;  // Likewise, with constant extents.
+  ir::Stmt body;      // Of one thread.
+  /// Global buffers through which one thread may hear from another.
+  BufferSet messages;
+  /// Global memory for what fits no other, which the host allocates.
+  ir::Buffers workspace;
+
+  /// The loops over threads that have more than one.
+  ir::Loops busy_threads() const;
+  ir::Stmt whole() const { return ir::wrap(blocks, ir::wrap(threads, body)); }
+};
+
+// threads.cpp
+
+/// Gives every loop that is bound to one thread the same variable, and leaves none of them.
+GpuKernel unify_threads(const ir::Stmt& root, const ir::Gpu& gpu);
+
+// all_reduce.cpp
+
+/// Combines every thread's `partials` along `axes`, and sets them to the identity again. In the
+/// first thread along those, `finish` gets the totals.
+ir::Stmt all_reduce(const GpuKernel& kernel, const std::vector<size_t>& axes, const ir::Buffers& partials, const ir::ReducerRef& reducer,
+                    const ir::Gpu& gpu, ir::FunctionRef<ir::Stmt(const ir::Exprs&)> finish);
+
+// placement.cpp
+
+/// Shrinks each buffer, and puts it in private, shared or global memory.
+void place_buffers(GpuKernel& kernel, const ir::Gpu& gpu);
+
+/// `body` with a copy of `buffer` for each point of `owners`. `buffer` becomes all of those.
+ir::Stmt with_copy_for_each(const ir::Loops& owners, ir::BufferRef& buffer, const ir::Stmt& body);
+
+// barriers.cpp
+
+/// As `if_then`, but all threads go on reaching the barriers and exchanges in `body`.
+ir::Stmt guarded(const ir::Expr& condition, const ir::Stmt& body);
+
+void insert_barriers(GpuKernel& kernel);
+
+/// The row-major position of the loops' variables, of which the first moves fastest.
+ir::Expr position_in(const ir::Loops& loops);
+
+}  // namespace tenloom::lower

@@ -1,0 +1,178 @@
+#include "lower/gpu/split.h"
+
+#include <algorithm>
+
+#include "arith/scoped_rewriter.h"
+#include "arith/simplify.h"
+#include "lower/passes.h"
+#include "lower/trace.h"
+#include "runtime/gpu/device_code.h"
+#include "ir/attributes.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "ir/printer.h"
+#include "runtime/text.h"
+
+namespace tenloom::lower {
+
+using namespace ir;
+
+namespace {
+
+/// A GPU's registers have 32 bits.
+class IndexWatcher final : public arith::ScopedRewriter {
+ public:
+  using ScopedRewriter::ScopedRewriter;
+
+  Expr expr(const Expr& e) override {
+    if (are_small && e->dtype == kIndex) are_small = facts().bounds(e).fits(kInt32);
+    return are_small ? ScopedRewriter::expr(e) : e;
+  }
+
+  bool are_small = true;
+};
+
+bool is_kernel(const Stmt& s) {
+  const auto* loop = s.as<For>();
+  if (!loop || loop->mode != LoopKind::kThread) return false;
+  bool is_real = false;
+  for_each<For>(s, [&](const For& l) { is_real |= bound_axis(l.attributes, "blockIdx") || bound_axis(l.attributes, "threadIdx"); });
+  return is_real;
+}
+
+DType bits_of(DType dtype) { return {kDLUInt, dtype.bits}; }
+
+class Splitter final : public Rewriter {
+ public:
+  Splitter(const Gpu& gpu, std::vector<DeviceFunction>& kernels) : gpu_(gpu), kernels_(kernels) {}
+
+  Expr expr(const Expr& e) override {
+    for_each<Load>(e, [](const Load& read) { refuse(*read.buffer, "read"); });
+    for_each<Address>(e, [this](const Address& pointer) {
+      if (gpu_.type == kDLOpenCL && !is_int(arith::simplify(pointer.offset + (pointer.origin.empty() ? index_constant(0) : flat_index(*pointer.buffer, pointer.origin))), 0)) {
+        fail(ErrorKind::kValue, "OpenCL has no pointers into the middle of '", pointer.buffer->name, "' for the host to pass on");
+      }
+    });
+    return e;
+  }
+
+  Stmt stmt(const Stmt& s) override {
+    if (is_kernel(s)) return launch(s);
+    if (s.as<Store>() || s.as<Combine>()) refuse(*buffers_written(s)[0], "written");
+    if (const auto* loop = s.as<For>()) return make<For>(loop->var, expr(loop->extent), LoopKind::kSerial, stmt(loop->body));
+    const auto* scope = s.as<Allocate>();
+    if (!scope) return children(s);
+    // A buffer of a faster scope goes inside the one kernel that uses it.
+    const Stmts parts = statements_of(scope->body);
+    std::vector<Buffers> own(parts.size());
+    Buffers staying;
+    for (const BufferRef& buffer : scope->buffers) {
+      const auto is_user = [&](const Stmt& part) { return uses(part, buffer); };
+      const auto user = std::ranges::find_if(parts, is_user);
+      const bool moves = buffer->scope != "global" && std::ranges::count_if(parts, is_user) == 1 && is_kernel(*user);
+      (moves ? own[user - parts.begin()] : staying).push_back(buffer);
+    }
+    Stmts code;
+    for (size_t i = 0; i < parts.size(); ++i) code.push_back(own[i].empty() ? stmt(parts[i]) : launch(allocate(own[i], parts[i])));
+    return on_device(staying, sequence(code));
+  }
+
+ private:
+  [[noreturn]] static void refuse(const Buffer& buffer, std::string_view use) {
+    fail(ErrorKind::kSchedule, "'", buffer.name, "' is ", use, " outside any loop that is bound to the GPU: bind loops to blockIdx and threadIdx, or leave the function unscheduled");
+  }
+
+  static Stmt on_device(Buffers buffers, Stmt body) {
+    for (BufferRef& buffer : buffers) {
+      const BufferRef placed = with(*buffer, [](Buffer& b) { b.scope = kOnDevice; });
+      body = substitute(body, {{std::exchange(buffer, placed), placed}});
+    }
+    return allocate(buffers, body);
+  }
+
+  Stmt launch(const Stmt& root) {
+    // To a kernel, all that it is given is global memory.
+    Substitution globals;
+    std::unordered_map<NodeRef, BufferRef> originals;
+    for (const NodeRef& item : free_items(root)) {
+      const BufferRef buffer = item.as<Buffer>();
+      if (!buffer) continue;
+      globals[buffer] = make<Buffer>(buffer->name, buffer->dtype, buffer->shape, "global");
+      originals[globals[buffer]] = buffer;
+    }
+    Trace trace;
+    GpuKernel kernel = unify_threads(substitute(root, globals), gpu_);
+    kernel.body = remove_blocks(kernel.body);
+    place_buffers(kernel, gpu_);
+    insert_barriers(kernel);
+    trace.step("unify_threads");
+
+    Exprs arguments{make<StringImm>(kHandle, std::string(gpu::kLaunch)), index_constant(std::ssize(kernels_))};
+    for (const Loop& loop : kernel.blocks) arguments.push_back(loop.extent);
+    const Buffers written = buffers_written(kernel.body);
+    std::vector<NodeRef> params = items_of(kernel.whole());
+    for (NodeRef& param : params) {
+      if (const BufferRef buffer = param.as<Buffer>()) {
+        arguments.push_back(address(originals.contains(buffer) ? originals[buffer] : buffer, has(written, buffer)));
+        continue;
+      }
+      // Each scalar travels as the bits of an int64, since not every device has doubles.
+      const VarRef var = param.as<Var>();
+      const DType dtype = var->dtype;
+      if (dtype == kHandle || dtype.is_vector()) fail(ErrorKind::kValue, "a GPU's kernel cannot take '", var->name, "', of type ", dtype);
+      arguments.push_back(cast(kInt64, dtype.is_float() ? reinterpret(bits_of(dtype), var) : var));
+      if (dtype == kIndex) continue;
+      const VarRef word = make_var(var->name, kInt64);
+      kernel.body = make<Bind>(var, dtype.is_float() ? reinterpret(dtype, cast(bits_of(dtype), word)) : cast(dtype, word), kernel.body);
+      param = word;
+    }
+    kernels_.push_back(lowered(kernel, params));
+    return on_device(kernel.workspace, make<Evaluate>(make<Call>(DType(), Intrinsic::kCallPacked, arguments)));
+  }
+
+  /// With the sizes that only the shapes of its buffers have.
+  static std::vector<NodeRef> items_of(const Stmt& code) {
+    std::vector<NodeRef> items = free_items(code);
+    for (size_t i = 0; i < items.size(); ++i) {
+      for (const Expr& extent : items[i].as<Buffer>() ? items[i].as<Buffer>()->shape : Exprs{}) {
+        for (const NodeRef& size : free_items(extent)) {
+          if (!has(items, size)) items.push_back(size);
+        }
+      }
+    }
+    return items;
+  }
+
+  static DeviceFunction lowered(const GpuKernel& kernel, const std::vector<NodeRef>& params) {
+    Trace trace;
+    PrimFuncRef func = flatten_buffers(make<PrimFunc>("kernel", params, Requirements{}, kernel.whole()));
+    const auto set_body = [&](const Stmt& body) { func = with(*func, [&](PrimFunc& f) { f.body = body; }); };
+    set_body(arith::simplify(hoist_guards(func->body)));
+    trace.step("simplify_kernel", func);
+    arith::Facts facts;
+    IndexWatcher indices(facts);
+    indices.stmt(func->body);
+    // As for a CPU with no extension, so that a dialect needs nothing special.
+    const Target plain;
+    func = expand_halves(func, plain);
+    set_body(expand_operators(func->body, plain));
+    trace.step("expand_kernel", func);
+    DeviceFunction result{func, kernel.blocks, kernel.threads, {}, indices.are_small};
+    for (size_t i = 0; i < params.size(); ++i) {
+      if (params[i].as<Buffer>() && kernel.messages.contains(params[i].as<Buffer>())) result.aliased.insert(func->params[i].as<Buffer>());
+    }
+    return result;
+  }
+
+  const Gpu& gpu_;
+  std::vector<DeviceFunction>& kernels_;
+};
+
+}  // namespace
+
+PrimFuncRef split_kernels(const PrimFuncRef& func, const Gpu& gpu, std::vector<DeviceFunction>& kernels) {
+  const Stmt body = rewrite<Evaluate>(remove_blocks(func->body), [](const Evaluate& s) { return as_call(s.value, Intrinsic::kPrefetch) ? sequence({}) : nullptr; });
+  return with(*func, [&](PrimFunc& host) { host.body = Splitter(gpu, kernels).stmt(body); });
+}
+
+}  // namespace tenloom::lower

@@ -1,0 +1,20 @@
+// Blocks of a GPU's memory, and copies between any two devices.
+#pragma once
+
+#include <memory>
+
+#include "tenloom/device.h"
+
+namespace tenloom::gpu {
+
+/// Never null, even for no bytes.
+std::shared_ptr<void> allocate(Device device, int64_t bytes);
+
+/// For the work of this thread's stream alone, which gets the block again later. To give memory
+/// back to a driver waits for the device.
+std::shared_ptr<void> allocate_scratch(Device device, int64_t bytes);
+
+/// Of one shape and dtype. They may overlap. Only compact ones go straight from a device to itself.
+void copy(const DLTensor& source, const DLTensor& target);
+
+}  // namespace tenloom::gpu

@@ -1,0 +1,55 @@
+#include "runtime/gpu/driver.h"
+
+#include <utility>
+
+#include "runtime/status.h"
+#include "runtime/text.h"
+
+namespace tenloom::gpu {
+namespace {
+
+thread_local void* stream_of_thread = nullptr;
+
+struct Found {
+  std::vector<Driver*> drivers;
+  std::string failure;
+};
+
+template <std::vector<Driver*> (*find)()>
+const Found& found_by() {
+  static const Found* const found = [] {
+    try {
+      return new Found{find(), ""};
+    } catch (const Error& error) {
+      return new Found{{}, error.what()};
+    }
+  }();
+  return *found;
+}
+
+}  // namespace
+
+Driver& driver_of(Device device) {
+  if (device.type != kDLCUDA && device.type != kDLOpenCL) {
+    fail(ErrorKind::kRuntime, "Tenloom cannot reach ", device, ": it supports cpu, cuda and opencl");
+  }
+  const auto& [drivers, failure] = device.type == kDLCUDA ? found_by<cuda_drivers>() : found_by<opencl_drivers>();
+  if (device.index >= 0 && device.index < std::ssize(drivers)) return *drivers[device.index];
+  fail(ErrorKind::kRuntime, "there is no device ", device, ": ", failure.empty() ? concat("this machine has ", drivers.size()) : failure);
+}
+
+void* current_stream() { return stream_of_thread; }
+
+StreamScope::StreamScope(Device device, void* stream, bool joins)
+    : joined_(stream && joins ? &driver_of(device) : nullptr), outer_(stream_of_thread) {
+  if (joined_) joined_->order(nullptr, stream);
+  stream_of_thread = stream;
+}
+
+StreamScope::~StreamScope() {
+  void* stream = std::exchange(stream_of_thread, outer_);
+  // A device that fails here does so again at its next use.
+  if (joined_) to_status([&] { joined_->order(stream, nullptr); });
+}
+
+}  // namespace tenloom::gpu

@@ -1,0 +1,46 @@
+// Vendors' libraries, which are found at run time, so that nothing is needed to build.
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <type_traits>
+
+namespace tenloom::gpu {
+
+/// It is never closed.
+class SharedLibrary {
+ public:
+  /// Opens the file that the environment's `variable` names, or else the first of `names`: one that
+  /// is loaded, one among NVIDIA's wheels, one that the system knows, or one of CUDA's toolkit.
+  SharedLibrary(const char* variable, std::initializer_list<const char*> names);
+
+  const std::string& file() const { return file_; }
+
+  template <class Signature>
+  Signature* function(const char* name) const {
+    return reinterpret_cast<Signature*>(symbol(name));
+  }
+
+ private:
+  void* symbol(const char* name) const;
+
+  std::string file_;
+  void* handle_ = nullptr;
+};
+
+/// The one instance of an interface, or an error that says what is missing.
+template <class Api>
+const Api& api() {
+  static const Api* const found = new Api();
+  return *found;
+}
+
+}  // namespace tenloom::gpu
+
+// An interface lists its functions and its constants once. These make the declarations of them,
+// and a test holds the same lists against the vendor's header.
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define TENLOOM_FUNCTION(name, ...) \
+  std::add_pointer_t<__VA_ARGS__> name = library.function<__VA_ARGS__>(#name);
+#define TENLOOM_CONSTANT(name, vendors_name, value) inline constexpr int name = value;
+// NOLINTEND(bugprone-macro-parentheses)

@@ -1,0 +1,132 @@
+"""What Tenloom asks of the driver. `test_stand_in.py` runs these, in a process that has the stand-in."""
+
+import ctypes
+import os
+
+import numpy as np
+import pytest
+from bound_schedules import KERNELS
+from support import assert_same, random
+
+import tenloom
+from tenloom import te
+from tenloom.contrib import cublas
+from tenloom.runtime import empty, from_dlpack, tensor
+
+driver = ctypes.CDLL(os.environ["TENLOOM_CUDA_DRIVER"])
+driver.take_events.restype = ctypes.c_char_p
+STREAM = 0x7000
+
+A = te.placeholder((te.var("n"),))
+twice = tenloom.compile(te.create_prim_func([A, te.compute(A.shape, lambda i: A[i] * 2)]), "cuda")
+
+
+def events():
+    """Each is an action, a device and a stream."""
+    assert driver.context_depth() == 0
+    return [(what, int(device), int(stream)) for what, device, stream in map(str.split, driver.take_events().decode().splitlines())]
+
+
+def table_with_a_stream():
+    """Tenloom's own DLPack exchange table, but for a library that works on STREAM."""
+    python = ctypes.pythonapi
+    python.PyCapsule_GetPointer.restype = ctypes.c_void_p
+    python.PyCapsule_New.restype = ctypes.py_object
+    name = b"dlpack_exchange_api"
+    own = python.PyCapsule_GetPointer(ctypes.py_object(tenloom.runtime.Tensor.__dlpack_c_exchange_api__), name)
+    table = (ctypes.c_void_p * 7).from_buffer_copy(ctypes.string_at(own, 56))
+    exporter = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p)
+    callbacks = {
+        slot: exporter(lambda outer, out, inner=exporter(table[slot]): inner(outer.tensor, out))  # noqa: B008
+        for slot in (3, 5)
+    }
+
+    @ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.POINTER(ctypes.c_void_p))
+    def current_stream(kind, index, out):
+        out[0] = STREAM
+        return 0
+
+    callbacks[6] = current_stream
+    for slot, callback in callbacks.items():
+        table[slot] = ctypes.cast(callback, ctypes.c_void_p)
+    return python.PyCapsule_New(table, name, None), (table, callbacks, name)
+
+
+class Foreign:
+    __dlpack_c_exchange_api__, _kept = table_with_a_stream()
+
+    def __init__(self, values):
+        self.tensor = tensor(values, "cuda")
+
+
+def test_the_device_is_described():
+    device = tenloom.cuda(1)
+    assert (device.exist, tenloom.cuda(2).exist, tenloom.runtime.enabled("cuda")) == (True, False, True)
+    assert (device.device_name, device.compute_version, device.warp_size) == ("Stand-in", "8.6", 32)
+    assert tenloom.target.Target("cuda").arch == "sm_86"
+
+
+def test_a_kernel_runs_in_the_context_of_its_tensors():
+    x, y = tensor(random(5), "cuda:1"), empty((5,), device="cuda:1")
+    events()
+    twice(x, y)
+    assert events() == [("launch", 1, 0)]
+    assert_same(y.numpy(), 2 * random(5))
+    with pytest.raises(ValueError, match=r"expected device cuda:1, .* got cuda:0"):
+        twice(x, empty((5,), device="cuda:0"))
+
+
+def test_another_librarys_stream_is_used():
+    x, y, own = Foreign(random(5)), Foreign(random(5)), empty((5,), device="cuda")
+    events()
+    twice(x, y)
+    assert events() == [("launch", 0, STREAM)]
+    twice(y, own)
+    there, back = [("record", 0, 0), ("wait", 0, STREAM)], [("record", 0, STREAM), ("wait", 0, 0)]
+    assert events() == [*there, ("launch", 0, STREAM), *back]
+    assert from_dlpack(x).data_ptr() == x.tensor.data_ptr()
+    assert events() == back
+    assert_same(own.numpy(), 4 * random(5))
+
+
+def test_a_library_gets_the_stream_too():
+    M = te.placeholder((2, 2))
+    square = tenloom.compile(te.create_prim_func([M, cublas.matmul(M, M)]), "cuda")
+    args = Foreign(random((2, 2))), Foreign(random((2, 2)))
+    events()
+    square(*args)
+    assert events() == [("gemm", 0, STREAM)]
+
+
+def test_a_consumers_stream_waits():
+    x = empty((5,), device="cuda")
+    events()
+    for stream in (None, 1, -1):
+        x.__dlpack__(stream=stream)
+    assert events() == []
+    for stream in (2, STREAM):
+        x.__dlpack__(stream=stream)
+        assert events() == [("record", 0, 0), ("wait", 0, stream)]
+    with pytest.raises(ValueError, match="stream"):
+        x.__dlpack__(stream=0)
+    assert x.__dlpack_device__() == (2, 0)
+
+
+def test_the_drivers_errors_are_exceptions():
+    x = tensor(random(5), "cuda")
+    driver.fail_next(719)
+    with pytest.raises(RuntimeError, match=r"launch a kernel: CUDA_ERROR_LAUNCH_FAILED \(it went wrong\)"):
+        twice(x, x)
+    assert driver.context_depth() == 0
+
+
+def test_memory_is_reused_and_given_back():
+    function, (values,), _ = KERNELS["total"]()
+    total, x, y = tenloom.compile(function, "cuda"), tensor(values, "cuda"), empty((), device="cuda")
+    total(x, y)
+    count = driver.block_count()
+    total(x, y)
+    assert driver.block_count() == count
+    assert np.isclose(y.numpy(), values.sum(), atol=1e-2)
+    del x
+    assert driver.block_count() == count - 1

@@ -1,0 +1,178 @@
+import pickle
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from bound_schedules import BX, BY, KERNELS, TX, lowered, product, reduction_across_warps, shared_matmul_by_stages
+from devices import on_device, on_gpus
+from support import assert_close, assert_same, build, random, run
+
+import tenloom
+from tenloom import te, topi
+from tenloom.error import ScheduleError
+from tenloom.runtime import empty, load_module, tensor
+from tenloom.script import tirx as T
+
+DATA = Path(__file__).parents[2] / "data"
+
+
+def check(function, inputs, wanted, target):
+    assert_close(run(on_device(tenloom.compile(function, target), target), inputs, wanted), wanted, 64)
+
+
+@on_gpus
+@pytest.mark.parametrize("name", KERNELS)
+def test_kernel(name, target):
+    check(*KERNELS[name](), target)
+
+
+@pytest.mark.parametrize("name", [name for name in KERNELS if "any_size" not in name][:7])
+def test_a_bound_schedule_means_the_same_on_a_cpu(name):
+    check(*KERNELS[name](), "llvm")
+
+
+@on_gpus
+def test_the_largest_tile(target):
+    params, inputs, wanted = product(1500, 1404, 20)
+    function = te.create_prim_func(params)
+    assert "tiles of 128 x 128" in tenloom.compile(function, target).explain()
+    check(function, inputs, wanted, target)
+
+
+@pytest.mark.parametrize("name", ["dense", "layer_norm", "transpose", "total"])
+@pytest.mark.parametrize("limits", ["-max_num_threads=64 -max_shared_memory_per_block=1024", "-max_num_threads=7"])
+def test_strategies_keep_within_small_limits(name, limits):
+    check(*KERNELS[name](), f"opencl {limits}")
+
+
+def test_threads_fill_shared_memory_together():
+    source = tenloom.compile(shared_matmul_by_stages()[0], "opencl").imported_modules[0].get_source()
+    assert source.count("_shared[256];") == source.count("barrier(") == 2
+    # Of the 256 elements, each of 64 threads moves two runs of two.
+    assert re.findall(r"fused\w* < (\d+); ", source) == ["2"] * 4
+
+
+@on_gpus
+def test_a_script_with_its_own_threads(target):
+    @T.prim_func
+    def rotate(A: T.Buffer((4, 64), "int32"), B: T.Buffer((4, 64), "int32")):
+        row = T.launch_thread("blockIdx.x", 4)
+        column = T.launch_thread("threadIdx.x", 64)
+        seen = T.alloc_buffer((64,), "int32", scope="shared")
+        seen[column] = A[row, column]
+        B[row, column] = seen[(column + 1) % 64]
+
+    a = random((4, 64), "int32")
+    check(rotate, [a], np.roll(a, -1, 1), target)
+
+
+def doubling(n, *binds):
+    A = te.placeholder((n,), name="A")
+    B = te.compute(A.shape, lambda i: A[i] * 2, "B")
+    s = te.create_schedule(B.op)
+    outer, inner = s[B].split(B.op.axis[0], 2)
+    for loop, thread in zip((outer, inner), binds, strict=False):
+        s[B].bind(loop, thread)
+    return lowered(s, A, B)
+
+
+@T.prim_func
+def racing(A: T.Buffer((64,), "float32"), total: T.Buffer((1,), "float32")):
+    for i in T.thread_binding(64, thread="blockIdx.x"):
+        total[0] = total[0] + A[i]
+
+
+@pytest.mark.parametrize(
+    ("make", "target", "reason"),
+    [
+        (lambda: doubling(8), "opencl", "'B' is written outside any loop that is bound"),
+        (lambda: reduction_across_warps(2048)[0], "cuda", r"\(2048, 1, 1\) threads .* 1024"),
+        (lambda: doubling(1 << 18, BY, TX), "cuda", "65535"),
+        (lambda: shared_matmul_by_stages()[0], "cuda -max_shared_memory_per_block=2000", "2048 bytes .*'A_shared'"),
+        (lambda: racing, "opencl", "all update one element of 'total'"),
+    ],
+)
+def test_a_schedule_is_refused_with_the_reason(make, target, reason):
+    with pytest.raises(ScheduleError, match=reason):
+        tenloom.compile(make(), target)
+
+
+@pytest.mark.parametrize("kind", ["rocm", "metal"])
+def test_other_gpus_say_so(kind):
+    assert not tenloom.runtime.enabled(kind)
+    with pytest.raises(ValueError, match=f"cannot compile for '{kind}'"):
+        tenloom.compile(doubling(8, BX, TX), kind)
+
+
+@on_gpus
+def test_an_index_out_of_bounds_is_an_error(target):
+    table, indices = te.placeholder((5,), name="it's \"\n"), te.placeholder((3,), "int32")
+    kernel = build(table, indices, topi.gather(table, 0, indices), target=target)
+    with pytest.raises(IndexError, match=r"(?s)index 77 is out of bounds .* extent is 5"):
+        kernel(random(5), np.int32([0, 77, 1]), random(3))
+    assert_same(run(kernel, [random(5), np.int32([4, 0, -1])], random(3)), random(5)[[4, 0, -1]])
+
+
+@on_gpus
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float16", "float32", "float64"])
+def test_scalars(target, dtype):
+    value, expected = te.var("value", dtype), np.full(3, random(1, dtype, 5)[0])
+    kernel = build(value, te.compute((3,), lambda i: value), target=target)
+    assert_same(run(kernel, [expected[0].item()], expected), expected)
+
+
+@on_gpus
+def test_tensors(target):
+    device, x = tenloom.device(target), random((6, 5), "int16")
+    there = tensor(x.T[::-1], device)
+    assert str(there.device) == f"{target}:0"
+    assert_same(pickle.loads(pickle.dumps(there.copyto(device))).numpy(), x.T[::-1])
+    assert_same(np.from_dlpack(there, device="cpu", copy=True), x.T[::-1])
+    there._create_view((2,), relative_byte_offset=2).copyfrom([7.0, 8.0])
+    assert there.numpy()[0, :4].tolist() == [x[0, 4], 7, 8, x[3, 4]]
+    assert empty((0, 3), device=device).numpy().shape == (0, 3)
+    assert device.max_threads_per_block >= 64
+    with pytest.raises(MemoryError):
+        empty((1 << 44,), device=device)
+    with pytest.raises(RuntimeError, match=f"no device {target}:99"):
+        empty((1,), device=tenloom.device(target, 99))
+
+
+@on_gpus
+def test_calls_check_devices_and_take_overlapping_views(target):
+    kernel, x = tenloom.compile(doubling(te.var("n"), BX, TX), target), random(9)
+    there = tensor(x, target)
+    with pytest.raises(ValueError, match=f"'A'.*expected device {target}, got cpu:0"):
+        kernel(x, there)
+    kernel(there._create_view((8,)), there._create_view((8,), relative_byte_offset=4))
+    assert_same(there.numpy(), np.concatenate([x[:1], 2 * x[:8]]))
+    kernel(empty((0,), device=target), empty((0,), device=target))
+    assert kernel.time_evaluator("main", there.device)(there, there).mean > 0
+
+
+@on_gpus
+def test_libraries_and_pickles_hold_their_kernels(target, tmp_path):
+    function, inputs, wanted = KERNELS["total"]()
+    module = tenloom.compile(function, target)
+    module.export_library(tmp_path / "total.so")
+    for copy in (load_module(tmp_path / "total.so"), pickle.loads(pickle.dumps(module))):
+        assert_close(run(on_device(copy, target), inputs, wanted), wanted, 64)
+
+
+@pytest.mark.parametrize("name", ["twice-opencl-v2.pickle", "twice-opencl-x86_64-abi3.so"])
+def test_stored_samples_still_run(name):
+    if name.endswith(".so") and tenloom._core.Cpu("", "", "").architecture != "x86_64":
+        pytest.skip("the sample is for x86-64")
+    kernel = load_module(DATA / name) if name.endswith(".so") else pickle.loads((DATA / name).read_bytes())
+    assert_same(run(on_device(kernel, "opencl"), [random(5)], random(5)), 2 * random(5))
+
+
+@on_gpus
+def test_jit_follows_its_tensors(target):
+    softplus = tenloom.jit(lambda x, scale: topi.log(topi.exp(x * scale) + 1))
+    for n in (3, 4, 5, 6):
+        for place in (target, "cpu"):
+            result = softplus(tensor(random(n), place), 0.5)
+            assert result.device == tenloom.device(place)
+            assert_close(result.numpy(), np.log1p(np.exp(random(n) / 2)), 16)
