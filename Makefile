@@ -70,6 +70,7 @@ bench: build .venv/test.stamp .venv/bench.stamp build/apache-tvm/bin/python
 	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/startup.py
 	$(BIN)/python benchmarks/models.py
+	$(BIN)/python benchmarks/gpu.py
 
 lint: build-tests .venv/lint.stamp
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)

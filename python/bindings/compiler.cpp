@@ -5,6 +5,7 @@
 #include <nanobind/stl/tuple.h>
 
 #include "autoschedule/machine.h"
+#include "codegen/source/source.h"
 #include "driver/cache.h"
 #include "driver/compiled_module.h"
 #include "ir/build.h"
@@ -15,7 +16,6 @@
 #include "te/gradient/gradient.h"
 #include "te/gradient/residuals.h"
 #include "te/tensor.h"
-#include "codegen/source/source.h"
 #include "tenloom/compiler.h"
 
 namespace tenloom::python {
@@ -91,20 +91,28 @@ void bind_compiler(nb::module_& m) {
                   [](std::string architecture, const Strings& features) {
                     return Target{std::move(architecture), {features.begin(), features.end()}};
                   })
-      .def("with_gpu", [](Target self, int32_t type, std::string architecture, int64_t threads, int64_t shared_bytes) {
-             self.gpu = Gpu::from_options(static_cast<DLDeviceType>(type), std::move(architecture), threads, shared_bytes);
+      .def("with_gpu",
+           [](Target self, int32_t type, std::string architecture, int64_t threads,
+              int64_t shared_bytes) {
+             self.gpu = Gpu::from_options(static_cast<DLDeviceType>(type), std::move(architecture),
+                                          threads, shared_bytes);
              return self;
            })
-      .def_prop_ro("gpu", [](const Target& self) -> std::optional<std::tuple<int32_t, std::string, int64_t, int64_t>> {
-             if (!self.gpu) return std::nullopt;
-             return std::tuple(int32_t{self.gpu->type}, self.gpu->architecture, self.gpu->max_threads, self.gpu->shared_bytes);
-           })
+      .def_prop_ro("gpu",
+                   [](const Target& self)
+                       -> std::optional<std::tuple<int32_t, std::string, int64_t, int64_t>> {
+                     if (!self.gpu) return std::nullopt;
+                     return std::tuple(int32_t{self.gpu->type}, self.gpu->architecture,
+                                       self.gpu->max_threads, self.gpu->shared_bytes);
+                   })
       .def_ro("architecture", &Target::architecture)
       .def_prop_ro(
           "features",
           [](const Target& self) { return Strings(self.features.begin(), self.features.end()); })
       .def_prop_ro("runs_here", &Target::runs_here)
-      .def_prop_ro("is_this_one", [](const Target& self) { return Target{self.architecture, self.features} == Target::host(); });
+      .def_prop_ro("is_this_one", [](const Target& self) {
+        return Target{self.architecture, self.features} == Target::host();
+      });
   m.def("compile", &compile_program,
         nb::sig("def compile(functions: collections.abc.Sequence[tenloom.tirx.function.PrimFunc], "
                 "cpu: Cpu, schedule: bool, known_object: bytes, /) -> "

@@ -5,8 +5,8 @@
 
 #include "numpy.h"
 #include "pytorch.h"
-#include "runtime/layout.h"
 #include "runtime/gpu/driver.h"
+#include "runtime/layout.h"
 #include "runtime/text.h"
 
 namespace tenloom::python {
@@ -59,7 +59,9 @@ Producer producer_of(nb::handle object) {
 
 void* stream_of(const Producer& producer, Device device) {
   void* stream = nullptr;
-  if (device.type == kDLCUDA && producer.table->current_work_stream(device.type, device.index, &stream) != 0) throw nb::python_error();
+  if (device.type == kDLCUDA &&
+      producer.table->current_work_stream(device.type, device.index, &stream) != 0)
+    throw nb::python_error();
   return stream;
 }
 
@@ -137,7 +139,8 @@ Ref<Tensor> import_tensor(nb::handle object) {
       refuse_export(object, producer);
     Ref<Tensor> tensor = Tensor::from_dlpack(managed);
     // The table does not wait for what is still writing the tensor.
-    if (void* stream = stream_of(producer, tensor->device())) gpu::driver_of(tensor->device()).order(stream, nullptr);
+    if (void* stream = stream_of(producer, tensor->device()))
+      gpu::driver_of(tensor->device()).order(stream, nullptr);
     if (!producer.is_torch) return tensor;
     if (tensor->dtype().code != kDLComplex) return from_torch(object, tensor);
     // The table overlooks the conjugate bit, which `__dlpack__` checks.

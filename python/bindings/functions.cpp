@@ -6,11 +6,11 @@
 #include "foreign.h"
 #include "objects.h"
 #include "runtime/arguments.h"
+#include "runtime/gpu/driver.h"
 #include "runtime/signature.h"
 #include "runtime/small_array.h"
 #include "runtime/text.h"
 #include "runtime/timer.h"
-#include "runtime/gpu/driver.h"
 #include "values.h"
 
 namespace tenloom::python {
@@ -54,9 +54,13 @@ Any call_kernel(const Function& kernel, const Signature& signature, std::span<Py
   const auto lender = std::ranges::find_if(tensors, &BorrowedTensor::threads);
   const BorrowedThreads threads(lender == tensors.end() ? nullptr : lender->threads());
   std::optional<gpu::StreamScope> stream;
-  if (const auto worker = std::ranges::find_if(tensors, &BorrowedTensor::stream); worker != tensors.end()) {
-    const auto is_elsewhere = [&](const Any& arg) { return arg.dl_tensor() && tensors[&arg - args.data()].stream() != worker->stream(); };
-    stream.emplace(args[worker - tensors.begin()].dl_tensor()->device, worker->stream(), std::ranges::any_of(args, is_elsewhere));
+  if (const auto worker = std::ranges::find_if(tensors, &BorrowedTensor::stream);
+      worker != tensors.end()) {
+    const auto is_elsewhere = [&](const Any& arg) {
+      return arg.dl_tensor() && tensors[&arg - args.data()].stream() != worker->stream();
+    };
+    stream.emplace(args[worker - tensors.begin()].dl_tensor()->device, worker->stream(),
+                   std::ranges::any_of(args, is_elsewhere));
   }
   const auto report_writes = [&] {
     for (const BorrowedTensor& tensor : tensors) tensor.report_write();

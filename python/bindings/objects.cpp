@@ -8,8 +8,8 @@
 #include <map>
 #include <string>
 
-#include "runtime/text.h"
 #include "runtime/gpu/driver.h"
+#include "runtime/text.h"
 #include "tenloom/threads.h"
 
 namespace tenloom::python {
@@ -31,7 +31,8 @@ void raise_error(ErrorKind kind, std::string_view message) {
 /// None for a CPU.
 template <auto field>
 auto property(Device device) {
-  return device.is_host() ? std::nullopt : std::optional(gpu::driver_of(device).properties().*field);
+  return device.is_host() ? std::nullopt
+                          : std::optional(gpu::driver_of(device).properties().*field);
 }
 
 void bind_device(nb::module_& m) {
@@ -46,7 +47,8 @@ void bind_device(nb::module_& m) {
       .def_ro("index", &Device::index)
       .def_prop_ro("exist", &Device::exists)
       .def("dlpack_device_type", [](Device self) { return static_cast<int>(self.type); })
-      .def("sync", &Device::synchronize, nb::call_guard<WithoutGil>(), "Waits for the device's work. A CPU kernel is done when its call returns.")
+      .def("sync", &Device::synchronize, nb::call_guard<WithoutGil>(),
+           "Waits for the device's work. A CPU kernel is done when its call returns.")
       .def_prop_ro("device_name", &property<&gpu::Properties::name>)
       .def_prop_ro("compute_version", &property<&gpu::Properties::version>)
       .def_prop_ro("max_threads_per_block", &property<&gpu::Properties::max_threads>)

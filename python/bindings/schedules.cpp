@@ -97,7 +97,8 @@ void bind_schedules(nb::module_& m) {
            })
       .def("compute_inline", step(&Schedule::compute_inline))
       .def("reverse_compute_inline", step(&Schedule::reverse_compute_inline))
-      .def("compute_at", step(&Schedule::compute_at), nb::arg("block"), nb::arg("loop"), nb::arg("keep_unit_loops"), nb::arg("is_shared") = false)
+      .def("compute_at", step(&Schedule::compute_at), nb::arg("block"), nb::arg("loop"),
+           nb::arg("keep_unit_loops"), nb::arg("is_shared") = false)
       .def("reverse_compute_at", step(&Schedule::reverse_compute_at))
       .def("cache_read", step(&Schedule::cache_read))
       .def("cache_write", step(&Schedule::cache_write))

@@ -9,9 +9,9 @@
 #include "foreign.h"
 #include "objects.h"
 #include "pytorch.h"
+#include "runtime/gpu/driver.h"
 #include "runtime/layout.h"
 #include "runtime/status.h"
-#include "runtime/gpu/driver.h"
 #include "runtime/text.h"
 
 namespace tenloom::python {
@@ -53,11 +53,15 @@ void hand_over(Device device, nb::handle stream) {
   constexpr int64_t kDefaultStream = 1;
   int64_t number = kNoWaiting;
   if (stream.is_none()) return;
-  if (!nb::try_cast(stream, number) || (number != kNoWaiting && (device.type != kDLCUDA || number <= 0))) {
-    fail(ErrorKind::kValue, "__dlpack__: expected stream=None", device.type == kDLCUDA ? ", -1 or a positive number" : "", " on ", device, ", got ", nb::repr(stream).c_str());
+  if (!nb::try_cast(stream, number) ||
+      (number != kNoWaiting && (device.type != kDLCUDA || number <= 0))) {
+    fail(ErrorKind::kValue, "__dlpack__: expected stream=None",
+         device.type == kDLCUDA ? ", -1 or a positive number" : "", " on ", device, ", got ",
+         nb::repr(stream).c_str());
   }
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  if (number > kDefaultStream) gpu::driver_of(device).order(nullptr, reinterpret_cast<void*>(number));
+  if (number > kDefaultStream)
+    gpu::driver_of(device).order(nullptr, reinterpret_cast<void*>(number));
 }
 
 nb::object export_capsule(const Self& self, nb::handle stream, std::optional<Pair> max_version,
@@ -66,7 +70,8 @@ nb::object export_capsule(const Self& self, nb::handle stream, std::optional<Pai
   const Device here = tensor->device();
   const Device wanted =
       dl_device ? Device(static_cast<DLDeviceType>(dl_device->first), dl_device->second) : here;
-  if (wanted != here && (wanted != Device() || !(here.is_host() || here.exists()) || copy == false)) {
+  if (wanted != here &&
+      (wanted != Device() || !(here.is_host() || here.exists()) || copy == false)) {
     fail(ErrorKind::kBuffer, "__dlpack__: cannot export a tensor on ", here, " to ", wanted);
   }
   const bool copies = copy == true || wanted != here;

@@ -9,16 +9,16 @@
 #include "autoschedule/contraction.h"
 #include "autoschedule/explain.h"
 #include "autoschedule/fusion.h"
+#include "autoschedule/gpu/gpu.h"
 #include "autoschedule/map.h"
 #include "autoschedule/prefetch.h"
 #include "autoschedule/reduction.h"
 #include "autoschedule/rows.h"
+#include "autoschedule/stage.h"
 #include "autoschedule/steps.h"
 #include "autoschedule/windows.h"
 #include "ir/build.h"
 #include "ir/compare.h"
-#include "autoschedule/stage.h"
-#include "autoschedule/gpu/gpu.h"
 #include "ir/traverse.h"
 
 namespace tenloom::autoschedule {
@@ -75,7 +75,9 @@ class GraphScheduler {
 
   Stmt run() {
     if (graph_.level == Graph::Level::kFunction) {
-      for (size_t i = 0; i < graph_.stages.size(); ++i) code_[i] = as_sweep(graph_.stages[i], machine_, notes_, [this](const Nest& map) { return schedule_plainly(map); });
+      for (size_t i = 0; i < graph_.stages.size(); ++i)
+        code_[i] = as_sweep(graph_.stages[i], machine_, notes_,
+                            [this](const Nest& map) { return schedule_plainly(map); });
       fuse_rows(true);
     }
     if (graph_.level != Graph::Level::kRows) fuse_rows(false);
@@ -260,7 +262,8 @@ class RunScheduler {
     if (notes_ && !inlined.empty())
       notes_->push_back(concat("Inlined, which repeats no work: ", join(inlined), '.'));
     Graph graph = std::exchange(graph_, {});
-    code_.push_back(machine_.gpu ? schedule_for_gpu(graph, machine_, *machine_.gpu, notes_) : GraphScheduler(std::move(graph), machine_, notes_).run());
+    code_.push_back(machine_.gpu ? schedule_for_gpu(graph, machine_, *machine_.gpu, notes_)
+                                 : GraphScheduler(std::move(graph), machine_, notes_).run());
   }
 
   const Machine& machine_;

@@ -46,7 +46,9 @@ void collect_scratch(const Stmt& s, bool is_threaded, std::vector<std::string>& 
 }  // namespace
 
 std::string explain(const Machine& machine) {
-  if (machine.gpu) return concat("For a GPU with blocks of up to ", machine.gpu->max_threads, " threads and ", machine.gpu->shared_bytes >> 10, " KiB of shared memory.");
+  if (machine.gpu)
+    return concat("For a GPU with blocks of up to ", machine.gpu->max_threads, " threads and ",
+                  machine.gpu->shared_bytes >> 10, " KiB of shared memory.");
   return concat("For ", machine.threads, " threads, each with ", machine.vector_registers,
                 " vector registers of ", machine.vector_bytes, " bytes and ",
                 machine.l2_bytes >> 10, " KiB of second-level cache.");

@@ -37,7 +37,9 @@ struct Machine {
   Machine tuned(const ir::NodeRef& percentages) const;
   static std::vector<std::string> tunable_figures();
 
-  int lanes(int64_t element_bytes) const { return gpu ? 1 : static_cast<int>(vector_bytes / element_bytes); }
+  int lanes(int64_t element_bytes) const {
+    return gpu ? 1 : static_cast<int>(vector_bytes / element_bytes);
+  }
 };
 
 }  // namespace tenloom::autoschedule

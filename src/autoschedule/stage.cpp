@@ -43,7 +43,8 @@ bool is_usual(const Nest& stage) {
          !is_empty(stage.body) && std::ranges::all_of(statements_of(stage.body), is_store);
 }
 
-Stmt as_sweep(const Nest& stage, const Machine& machine, Notes* notes, FunctionRef<Stmt(Nest)> schedule_map) {
+Stmt as_sweep(const Nest& stage, const Machine& machine, Notes* notes,
+              FunctionRef<Stmt(Nest)> schedule_map) {
   if (stage.body->has_effects || !is_usual(unconditional(stage))) return nullptr;
   if (const auto plan = plan_scatter(stage)) {
     if (notes) notes->push_back(explain(*plan, stage));

@@ -11,6 +11,7 @@ namespace tenloom::autoschedule {
 bool is_usual(const schedule::Nest& stage);
 
 /// Null unless the stage's condition lets one sweep do the work of a search for each output.
-ir::Stmt as_sweep(const schedule::Nest& stage, const Machine& machine, Notes* notes, ir::FunctionRef<ir::Stmt(schedule::Nest)> schedule_map);
+ir::Stmt as_sweep(const schedule::Nest& stage, const Machine& machine, Notes* notes,
+                  ir::FunctionRef<ir::Stmt(schedule::Nest)> schedule_map);
 
 }  // namespace tenloom::autoschedule

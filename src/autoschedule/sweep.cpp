@@ -78,7 +78,8 @@ Stmt ConditionalStep::into(const Buffers& totals, const Exprs& indices) const {
   return step;
 }
 
-FreeLoops::FreeLoops(const Nest& stage, const Vars& swept, int lanes) : lanes_(lanes), strip_(lanes > 1 ? kStrip : 1) {
+FreeLoops::FreeLoops(const Nest& stage, const Vars& swept, int lanes)
+    : lanes_(lanes), strip_(lanes > 1 ? kStrip : 1) {
   const Loops busy = nontrivial(stage.spatial_loops());
   for (const Loop& loop : stage.spatial_loops()) {
     if (has(swept, loop.var)) continue;

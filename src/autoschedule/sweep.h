@@ -30,7 +30,6 @@ schedule::Nest unconditional(schedule::Nest stage);
 /// The spatial loops that a sweep leaves free. The last goes in vectors, a strip to each task.
 class FreeLoops {
  public:
-
   FreeLoops(const schedule::Nest& stage, const ir::Vars& swept, int lanes);
 
   /// `body` for each point of the task's strip.

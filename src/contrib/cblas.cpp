@@ -89,7 +89,9 @@ template <class Real>
 void multiply(void* function, const Product& p) {
   const auto gemm = blas().has_long_sizes ? call_gemm<int64_t, Real> : call_gemm<int32_t, Real>;
   for (int64_t i = 0; i < p.batch; ++i) {
-    const auto matrix = [i](const Ref<Tensor>& t) { return static_cast<Real*>(t->data()) + i * Product::batch_stride(*t); };
+    const auto matrix = [i](const Ref<Tensor>& t) {
+      return static_cast<Real*>(t->data()) + i * Product::batch_stride(*t);
+    };
     gemm(function, p, matrix(p.a), matrix(p.b), matrix(p.c));
   }
 }
@@ -98,7 +100,8 @@ void matmul(Args args, size_t rank) {
   const Product p(args, rank, kDLCPU);
   const DType dtype = p.c->dtype();
   if (p.a->dtype() != dtype || p.b->dtype() != dtype || (dtype != kFloat32 && dtype != kFloat64)) {
-    fail(ErrorKind::kType, "expected all float32 or all float64, got ", p.a->dtype(), ", ", p.b->dtype(), " and ", dtype);
+    fail(ErrorKind::kType, "expected all float32 or all float64, got ", p.a->dtype(), ", ",
+         p.b->dtype(), " and ", dtype);
   }
   if (p.c->byte_size() == 0) return;
   if (p.depth == 0) {

@@ -11,7 +11,8 @@ namespace {
 const cublas::Api& blas() { return gpu::api<cublas::Api>(); }
 
 void check(int status) {
-  if (status != 0) fail(ErrorKind::kRuntime, "cuBLAS failed with ", blas().cublasGetStatusName(status));
+  if (status != 0)
+    fail(ErrorKind::kRuntime, "cuBLAS failed with ", blas().cublasGetStatusName(status));
 }
 
 struct Types {
@@ -31,9 +32,11 @@ Types types_of(const Product& p) {
       {kInt8, kInt32, kInteger8, kInteger32, kInInteger32},
   });
   for (const Types& types : kKnown) {
-    if (p.a->dtype() == types.input && p.b->dtype() == types.input && p.c->dtype() == types.output) return types;
+    if (p.a->dtype() == types.input && p.b->dtype() == types.input && p.c->dtype() == types.output)
+      return types;
   }
-  fail(ErrorKind::kType, "cuBLAS does not multiply ", p.a->dtype(), " and ", p.b->dtype(), " to ", p.c->dtype());
+  fail(ErrorKind::kType, "cuBLAS does not multiply ", p.a->dtype(), " and ", p.b->dtype(), " to ",
+       p.c->dtype());
 }
 
 void matmul(Args args, size_t rank) {
@@ -43,17 +46,23 @@ void matmul(Args args, size_t rank) {
   require_one_device(*p.b, *p.c);
   const Types types = types_of(p);
   if (p.c->byte_size() == 0) return;
-  const Factors factors = types.output == kFloat64 ? Factors::of<double>() : types.output == kInt32 ? Factors::of<int32_t>() : Factors::of<float>();
-  const auto operation = [](bool transposes) { return transposes ? cublas::kTransposed : cublas::kAsItIs; };
+  const Factors factors = types.output == kFloat64 ? Factors::of<double>()
+                          : types.output == kInt32 ? Factors::of<int32_t>()
+                                                   : Factors::of<float>();
+  const auto operation = [](bool transposes) {
+    return transposes ? cublas::kTransposed : cublas::kAsItIs;
+  };
   const auto row = [](const Ref<Tensor>& t) { return std::max(small_size(t->shape().back()), 1); };
   handles->use(p.c->device(), [&](void*& handle) {
     if (!handle) check(blas().cublasCreate_v2(&handle));
     check(blas().cublasSetStream_v2(handle, gpu::current_stream()));
     // It takes matrices by columns, so to it this is the product of the transposes, in reverse.
     check(blas().cublasGemmStridedBatchedEx(
-        handle, operation(p.transposes_b), operation(p.transposes_a), small_size(p.columns), small_size(p.rows), small_size(p.depth), factors.one,
-        p.b->data(), types.input_code, row(p.b), Product::batch_stride(*p.b), p.a->data(), types.input_code, row(p.a), Product::batch_stride(*p.a), factors.zero,
-        p.c->data(), types.output_code, row(p.c), p.rows * p.columns, small_size(p.batch), types.sum_code, cublas::kDefaultAlgorithm));
+        handle, operation(p.transposes_b), operation(p.transposes_a), small_size(p.columns),
+        small_size(p.rows), small_size(p.depth), factors.one, p.b->data(), types.input_code,
+        row(p.b), Product::batch_stride(*p.b), p.a->data(), types.input_code, row(p.a),
+        Product::batch_stride(*p.a), factors.zero, p.c->data(), types.output_code, row(p.c),
+        p.rows * p.columns, small_size(p.batch), types.sum_code, cublas::kDefaultAlgorithm));
   });
 }
 

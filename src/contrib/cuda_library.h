@@ -37,12 +37,14 @@ struct Factors {
 };
 
 inline int small_size(int64_t size) {
-  if (size < 0 || size > INT32_MAX) fail(ErrorKind::kValue, "expected a number from 0 to ", INT32_MAX, ", got ", size);
+  if (size < 0 || size > INT32_MAX)
+    fail(ErrorKind::kValue, "expected a number from 0 to ", INT32_MAX, ", got ", size);
   return static_cast<int>(size);
 }
 
 inline void require_one_device(const Tensor& a, const Tensor& b) {
-  if (a.device() != b.device()) fail(ErrorKind::kValue, "expected one device, got ", a.device(), " and ", b.device());
+  if (a.device() != b.device())
+    fail(ErrorKind::kValue, "expected one device, got ", a.device(), " and ", b.device());
 }
 
 }  // namespace tenloom::contrib

@@ -30,7 +30,8 @@ Ref<Tensor> compact_tensor(Args args, size_t position, Use use, DLDeviceType dev
   }
   auto tensor = make_ref<Tensor>(*view, nullptr);
   if (view->device.device_type != device)
-    fail(ErrorKind::kValue, "argument ", position, " is not on ", device == kDLCPU ? "the CPU" : "a CUDA device");
+    fail(ErrorKind::kValue, "argument ", position, " is not on ",
+         device == kDLCPU ? "the CPU" : "a CUDA device");
   if (use == Use::kRead) return tensor->is_compact() ? tensor : tensor->clone(tensor->device());
   if (!tensor->is_compact() || args[position].is_read_only()) {
     fail(ErrorKind::kValue, "argument ", position,

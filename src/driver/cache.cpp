@@ -56,7 +56,8 @@ std::string key_of(const Program& program) {
   const auto machine = autoschedule::Machine::of(program.target);
   const ir::Gpu gpu = program.target.gpu.value_or(ir::Gpu{kDLCPU, ""});
   return concat(
-      compiler_build(), '\n', int{gpu.type}, gpu.architecture, ' ', gpu.max_threads, ' ', gpu.shared_bytes, '\n', program.target.architecture, ": ", join(program.target.features),
+      compiler_build(), '\n', int{gpu.type}, gpu.architecture, ' ', gpu.max_threads, ' ',
+      gpu.shared_bytes, '\n', program.target.architecture, ": ", join(program.target.features),
       '\n', machine.threads, ' ', machine.l2_bytes, ' ', int{program.schedule}, '\n',
       join(program.layouts, tuple_text<schedule::AxisOrder>), '\n',
       join(program.functions, [](const ir::PrimFuncRef& func) { return ir::save_json(func); }));

@@ -19,7 +19,8 @@ CompiledModule::CompiledModule(Program program, std::string object)
   for (const Ref<Kernel>& kernel : library->kernels()) {
     const Program alone{
         {program_.functions.at(kernels_.size())}, program_.target, program_.schedule};
-    kernels_.push_back(program_.target.gpu ? kernel : Ref<Kernel>(make_ref<AdaptiveKernel>(*kernel, alone)));
+    kernels_.push_back(program_.target.gpu ? kernel
+                                           : Ref<Kernel>(make_ref<AdaptiveKernel>(*kernel, alone)));
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "autoschedule/autoschedule.h"
 #include "autoschedule/explain.h"
+#include "codegen/source/source.h"
 #include "ir/attributes.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
@@ -14,7 +15,6 @@
 #include "lower/place_buffers.h"
 #include "lower/settle_modes.h"
 #include "lower/trace.h"
-#include "codegen/source/source.h"
 #include "runtime/text.h"
 
 namespace tenloom::driver {
@@ -48,18 +48,22 @@ PrimFuncRef with_schedule(const PrimFuncRef& func, const Program& program,
 
 using DeviceFunctions = std::vector<lower::DeviceFunction>;
 
-codegen::LoweredKernel lowered(const PrimFuncRef& func, const Program& program, DeviceFunctions& on_device) {
+codegen::LoweredKernel lowered(const PrimFuncRef& func, const Program& program,
+                               DeviceFunctions& on_device) {
   const lower::Interface interface = lower::interface_of(func);
   PrimFuncRef run = with_schedule(func, program);
   if (program.target.gpu) run = lower::split_kernels(run, *program.target.gpu, on_device);
-  return {interface.signature, lower::lower(interface.derive, program.target), lower::lower(lower::on_slots(run, interface.sizes), program.target)};
+  return {interface.signature, lower::lower(interface.derive, program.target),
+          lower::lower(lower::on_slots(run, interface.sizes), program.target)};
 }
 
 std::vector<codegen::LoweredKernel> lowered(const Program& program, DeviceFunctions& on_device) {
   std::unordered_set<std::string> names;
   return ir::transformed(program.functions, [&](const PrimFuncRef& original) {
-    if (!names.insert(original->name).second) fail(ErrorKind::kValue, "two functions are named '", original->name, "'");
-    return lowered(schedule::permute_parameters(checked(original, program.target), program.layouts), program, on_device);
+    if (!names.insert(original->name).second)
+      fail(ErrorKind::kValue, "two functions are named '", original->name, "'");
+    return lowered(schedule::permute_parameters(checked(original, program.target), program.layouts),
+                   program, on_device);
   });
 }
 
@@ -103,7 +107,8 @@ std::string generate(const Program& program, codegen::Format format) {
   const auto kernels = lowered(program, on_device);
   codegen::Exports exports;
   if (const auto& gpu = program.target.gpu) {
-    std::vector<std::string>& images = (exports.device_code = codegen::emit_source(on_device, gpu->type)).images;
+    std::vector<std::string>& images =
+        (exports.device_code = codegen::emit_source(on_device, gpu->type)).images;
     if (gpu->type == kDLCUDA && !on_device.empty()) {
       codegen::CudaBinary binary = codegen::compile_cuda(images[0], gpu->architecture);
       images = {std::move(binary.cubin), std::move(binary.ptx)};
@@ -118,15 +123,19 @@ std::string device_source(const Program& program, const ir::Gpu& gpu, std::strin
   const std::string source = codegen::emit_source(on_device, gpu.type).images[0];
   if (format == (gpu.type == kDLCUDA ? "cu" : "cl")) return source;
   if (gpu.type != kDLCUDA || (format != "ptx" && format != "ptxas")) {
-    fail(ErrorKind::kValue, "expected the format ", gpu.type == kDLCUDA ? "'cu', 'ptx', 'ptxas'" : "'cl'", ", 'll', 'asm' or 'script', got '", format, "'");
+    fail(ErrorKind::kValue, "expected the format ",
+         gpu.type == kDLCUDA ? "'cu', 'ptx', 'ptxas'" : "'cl'", ", 'll', 'asm' or 'script', got '",
+         format, "'");
   }
   const codegen::CudaBinary binary = codegen::compile_cuda(source, gpu.architecture);
   return format == "ptx" ? binary.ptx : binary.report;
 }
 
-std::string generate_part(const PrimFuncRef& func, const ir::Target& target, const codegen::Exports& exports) {
+std::string generate_part(const PrimFuncRef& func, const ir::Target& target,
+                          const codegen::Exports& exports) {
   DeviceFunctions none;
-  return codegen::generate({lowered(func, {{}, target}, none)}, {}, target, codegen::Format::kObject, exports);
+  return codegen::generate({lowered(func, {{}, target}, none)}, {}, target,
+                           codegen::Format::kObject, exports);
 }
 
 }  // namespace tenloom::driver

@@ -24,7 +24,9 @@ inline constexpr std::string_view kShared = "shared";
 /// The scope of one that the CPU's code allocates on a GPU.
 inline constexpr std::string_view kOnDevice = "device";
 
-inline bool is_shared_scope(std::string_view scope) { return scope.starts_with(kShared) || scope == "warp"; }
+inline bool is_shared_scope(std::string_view scope) {
+  return scope.starts_with(kShared) || scope == "warp";
+}
 
 bool is_thread_tag(std::string_view tag);
 /// 0 to 2 for a loop that is bound to the x, y or z of `kind`, which is "blockIdx" or "threadIdx".

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "ir/attributes.h"
-#include "runtime/text.h"
 #include "ir/build.h"
+#include "runtime/text.h"
 
 namespace tenloom::ir {
 
@@ -16,7 +16,8 @@ Stmt wrap(const Loops& loops, Stmt body) {
 }
 
 Loop thread_loop(const std::string& tag, const Expr& extent) {
-  Loop loop{make_var(concat(tag.starts_with('b') ? "block_" : "thread_", tag.back())), extent, LoopKind::kThread};
+  Loop loop{make_var(concat(tag.starts_with('b') ? "block_" : "thread_", tag.back())), extent,
+            LoopKind::kThread};
   set_attribute(loop.attributes, kThreadTag, make<StringImm>(kHandle, tag));
   return loop;
 }

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "tenloom/device.h"
 #include "runtime/cpu.h"
+#include "tenloom/device.h"
 
 namespace tenloom::ir {
 
@@ -16,7 +16,8 @@ struct Gpu {
   int64_t shared_bytes = 0;
 
   /// What is empty or zero is that of the first such device, or else what all of them have.
-  static Gpu from_options(DLDeviceType type, std::string architecture, int64_t max_threads, int64_t shared_bytes);
+  static Gpu from_options(DLDeviceType type, std::string architecture, int64_t max_threads,
+                          int64_t shared_bytes);
   bool operator==(const Gpu&) const = default;
 };
 

@@ -73,7 +73,8 @@ class BlockRemover final : public Rewriter {
 
   Stmt stmt(const Stmt& s) override {
     if (const auto* block = s.as<Block>()) return open(*block);
-    if (const auto* step = s.as<Combine>()) return sums_lanes(*step) || is_on_threads() ? s : as_stores(*step);
+    if (const auto* step = s.as<Combine>())
+      return sums_lanes(*step) || is_on_threads() ? s : as_stores(*step);
     if (const auto* loop = s.as<For>()) return pass_loop(*loop);
     if (const auto* branch = s.as<If>()) {
       const Stmt then_case = under(branch->condition, branch->then_case);
@@ -141,7 +142,9 @@ class BlockRemover final : public Rewriter {
     });
   }
 
-  bool is_on_threads() const { return std::ranges::count(loops_, LoopKind::kThread, &Loop::mode) > 0; }
+  bool is_on_threads() const {
+    return std::ranges::count(loops_, LoopKind::kThread, &Loop::mode) > 0;
+  }
 
   bool sums_lanes(const Combine& step) const {
     return simple_operator(*step.reducer) && std::ranges::any_of(loops_, [&](const Loop& loop) {
@@ -199,7 +202,8 @@ class BlockRemover final : public Rewriter {
       const auto is_barred = [&](const Expr& binding) { return uses(binding, loop.var); };
       if (!uses(init.code, loop.var)) return is_int(loop.extent, 1);
       if (!is_int(loop.extent, 1) && std::ranges::any_of(init.barriers, is_barred)) return false;
-      init.code = make<For>(loop.var, loop.extent, loop.mode, init.code, loop.mode == LoopKind::kThread ? loop.attributes : Attributes{});
+      init.code = make<For>(loop.var, loop.extent, loop.mode, init.code,
+                            loop.mode == LoopKind::kThread ? loop.attributes : Attributes{});
       return true;
     });
     loops_.pop_back();

@@ -75,7 +75,8 @@ class Binder {
       refuse(ErrorKind::kType, i, "expected dtype ", parameter.dtype, ", got ",
              DType(tensor->dtype));
     }
-    if (signature_.device != kDLCPU || !Device(tensor->device).is_host()) check_device(i, tensor->device);
+    if (signature_.device != kDLCPU || !Device(tensor->device).is_host())
+      check_device(i, tensor->device);
     try {
       validate(*tensor);
     } catch (const Error& error) {
@@ -106,8 +107,12 @@ class Binder {
 
   void check_device(size_t i, Device device) const {
     const Device first = device_of(args_).value_or(device);
-    if (device.type != signature_.device) refuse(ErrorKind::kValue, i, "expected device ", Device(signature_.device, 0).type_name(), ", got ", device);
-    if (device != first) refuse(ErrorKind::kValue, i, "expected device ", first, ", as the first tensor's, got ", device);
+    if (device.type != signature_.device)
+      refuse(ErrorKind::kValue, i, "expected device ", Device(signature_.device, 0).type_name(),
+             ", got ", device);
+    if (device != first)
+      refuse(ErrorKind::kValue, i, "expected device ", first, ", as the first tensor's, got ",
+             device);
   }
 
   bool is_size(int32_t slot) const {

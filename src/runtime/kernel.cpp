@@ -37,7 +37,9 @@ bool needs_staging(const Signature& signature, Args args, size_t i) {
 Kernel::Kernel(Signature signature, KernelCode code, std::shared_ptr<const void> code_owner)
     : signature_(std::move(signature)), code_(code), code_owner_(std::move(code_owner)) {}
 
-void Kernel::bind(Args args, std::span<int64_t> slots) const { bind_arguments(signature_, args, code_.derive, slots); }
+void Kernel::bind(Args args, std::span<int64_t> slots) const {
+  bind_arguments(signature_, args, code_.derive, slots);
+}
 
 Any Kernel::call(Args args) const {
   const SmallArray<int64_t, 32> slots(signature_.slot_count());

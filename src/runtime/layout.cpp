@@ -174,7 +174,8 @@ AddressRange address_range(const DLTensor& tensor) {
 
 bool may_overlap(const DLTensor& a, const DLTensor& b) {
   // OpenCL's blocks are handles.
-  return (a.device.device_type != kDLOpenCL || a.data == b.data) && address_range(a).overlaps(address_range(b));
+  return (a.device.device_type != kDLOpenCL || a.data == b.data) &&
+         address_range(a).overlaps(address_range(b));
 }
 
 void copy_elements(const DLTensor& source, const DLTensor& target) {

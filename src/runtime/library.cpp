@@ -56,11 +56,15 @@ Library::Library(const LibraryTable& table, const std::shared_ptr<const void>& o
          manifest.signatures.size());
   }
   require_runnable(manifest.architecture, manifest.features);
-  const auto program = manifest.device_code.type == kDLCPU ? nullptr : std::make_shared<gpu::DeviceProgram>(std::move(manifest.device_code));
+  const auto program = manifest.device_code.type == kDLCPU
+                           ? nullptr
+                           : std::make_shared<gpu::DeviceProgram>(std::move(manifest.device_code));
   const KernelSupport* unset = nullptr;
-  table.state->support.compare_exchange_strong(unset, program ? &gpu::device_support() : &kKernelSupport);
+  table.state->support.compare_exchange_strong(unset,
+                                               program ? &gpu::device_support() : &kKernelSupport);
   for (size_t i = 0; i < table.kernel_count; ++i) {
-    kernels_.push_back(make_ref<Kernel>(std::move(manifest.signatures[i]), table.kernels[i], owner));
+    kernels_.push_back(
+        make_ref<Kernel>(std::move(manifest.signatures[i]), table.kernels[i], owner));
     if (program) kernels_.back() = make_ref<gpu::DeviceKernel>(*kernels_.back(), program);
   }
 }

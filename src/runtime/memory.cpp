@@ -65,6 +65,9 @@ class Arena {
 
   void grow() {
     const int64_t size = peak_ >= kHugeFrom ? round_up(peak_, kHugePage) : peak_;
+    // The C library might keep its pages.
+    if (capacity_ >= kHugePage && block_.use_count() == 1)
+      madvise(block_.get(), capacity_, MADV_DONTNEED);
     capacity_ = 0;
     block_.reset();
     block_ = allocate_host(size);

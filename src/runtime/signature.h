@@ -48,7 +48,7 @@ struct Signature {
   std::vector<std::string> sizes;
   int32_t derived_count = 0;
   std::vector<Precondition> preconditions;
-  DType result;  // DType() if it returns nothing.
+  DType result;                  // DType() if it returns nothing.
   DLDeviceType device = kDLCPU;  // Of its tensors. A library stores it once, for all.
 
   size_t first_derived() const { return parameters.size() + sizes.size(); }

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "runtime/gpu/device_memory.h"
 #include "runtime/layout.h"
 #include "runtime/memory.h"
-#include "runtime/gpu/device_memory.h"
 #include "runtime/text.h"
 
 namespace tenloom {
@@ -52,7 +52,8 @@ Tensor::Tensor(const DLTensor& view, std::shared_ptr<const void> owner, bool rea
 
 Ref<Tensor> Tensor::empty(std::vector<int64_t> shape, DType dtype, Device device) {
   const int64_t bytes = tenloom::byte_size(shape, dtype);
-  const std::shared_ptr<void> memory = device.is_host() ? allocate_host(bytes) : gpu::allocate(device, bytes);
+  const std::shared_ptr<void> memory =
+      device.is_host() ? allocate_host(bytes) : gpu::allocate(device, bytes);
   return make_ref<Tensor>(compact_view(memory.get(), shape, dtype, device), memory);
 }
 

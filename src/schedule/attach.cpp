@@ -2,11 +2,11 @@
 #include <algorithm>
 
 #include "arith/simplify.h"
+#include "ir/attributes.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/printer.h"
 #include "schedule/definition.h"
-#include "ir/attributes.h"
 #include "schedule/schedule.h"
 
 namespace tenloom::schedule {
@@ -86,7 +86,8 @@ Ready tile_after(const Definition& consumer, const Following& move, const Buffer
 
 }  // namespace
 
-void Schedule::compute_at(const std::string& block, const VarRef& at, bool keep_unit_loops, bool is_shared) {
+void Schedule::compute_at(const std::string& block, const VarRef& at, bool keep_unit_loops,
+                          bool is_shared) {
   constexpr std::string_view kStep = "compute_at";
   const Definition producer(*this, kStep, block);
   const Stmts place = path_to(at);
@@ -121,7 +122,9 @@ void Schedule::compute_at(const std::string& block, const VarRef& at, bool keep_
   remove(block);
   release(producer.outputs());
   const auto loop = find_loop(at);
-  Loops threads = is_shared || is_shared_scope(producer.outputs()[0]->scope) ? loops_on(std::span(place).subspan(std::min(depth, place.size()))) : Loops{};
+  Loops threads = is_shared || is_shared_scope(producer.outputs()[0]->scope)
+                      ? loops_on(std::span(place).subspan(std::min(depth, place.size())))
+                      : Loops{};
   std::erase_if(threads, [](const Loop& l) { return !bound_axis(l.attributes, "threadIdx"); });
   arith::Accesses needed;
   for (const BufferRef& buffer : producer.outputs()) {

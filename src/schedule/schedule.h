@@ -119,9 +119,10 @@ class Schedule : public Tree {
   ///     for i: B[i] = v(i)                      for at:
   ///     for at: for j: S(B[at * 4 + j])   ->      for a in 4: B[at * 4 + a] = v(at * 4 + a)
   ///                                               for j: S(B[at * 4 + j])
-  /// B is then allocated inside `at`. If it is shared memory, or `is_shared` says that it will be, it
-  /// gets what all the threads of a block need.
-  void compute_at(const std::string& block, const ir::VarRef& at, bool keep_unit_loops, bool is_shared = false);
+  /// B is then allocated inside `at`. If it is shared memory, or `is_shared` says that it will be,
+  /// it gets what all the threads of a block need.
+  void compute_at(const std::string& block, const ir::VarRef& at, bool keep_unit_loops,
+                  bool is_shared = false);
 
   ///     for at: for j: B[at * 4 + j] = v   ->   for at:
   ///     for i: C[i] = g(B[i])                     for j: B[at * 4 + j] = v

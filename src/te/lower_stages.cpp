@@ -155,7 +155,8 @@ class Lowering {
              stage.parent_axis->var->name, "' of stage '", parent.op->name,
              "', which has since been split, fused or inlined: attach it again");
     }
-    s_.compute_at(*block_of(op), loops_[stage.parent][stage.parent_axis], true, is_shared_scope(stage.scope));
+    s_.compute_at(*block_of(op), loops_[stage.parent][stage.parent_axis], true,
+                  is_shared_scope(stage.scope));
   }
 
   void rearrange(const OperationRef& op) {

@@ -63,7 +63,13 @@ def shared_matmul_by_blocks():
     slab, step = s.split(k, [None, 8])
     s.reorder(by, bx, v, ty, tx, slab, step, i, j)
     s.reverse_compute_at(local, tx)
-    for loop, tag in [(by, "blockIdx.y"), (bx, "blockIdx.x"), (v, "vthread.x"), (ty, "threadIdx.y"), (tx, "threadIdx.x")]:
+    for loop, tag in [
+        (by, "blockIdx.y"),
+        (bx, "blockIdx.x"),
+        (v, "vthread.x"),
+        (ty, "threadIdx.y"),
+        (tx, "threadIdx.x"),
+    ]:
         s.bind(loop, tag)
     for operand in (0, 1):
         cache = s.cache_read(block, operand, "shared")
@@ -155,7 +161,11 @@ def automatic(name, formula, reference, *shapes, dtype="float32"):
         sizes = {n: te.var(f"n{n}") if symbolic else n for shape in shapes for n in shape}
         inputs = [te.placeholder([sizes[n] for n in shape], dtype) for shape in shapes]
         result = formula(*inputs)
-        return te.create_prim_func([*inputs, result]), arrays, np.asarray(reference(*arrays), result.dtype)
+        return (
+            te.create_prim_func([*inputs, result]),
+            arrays,
+            np.asarray(reference(*arrays), result.dtype),
+        )
 
     KERNELS[name] = lambda: case(False)
     KERNELS[f"{name}_of_any_size"] = lambda: case(True)
@@ -175,7 +185,22 @@ automatic("transpose", topi.transpose, np.transpose, (3, 45, 70), dtype="int16")
 automatic("total", topi.sum, lambda x: x.sum(dtype=float), (150, 1000))
 automatic("column_maxima", lambda x: topi.max(x, 0), lambda x: x.max(0), (700, 50), dtype="int64")
 automatic("layer_norm", lambda x: topi.nn.layer_norm(x, None, None, 1), layer_norm, (7, 520))
-automatic("dense", lambda a, b: topi.nn.relu(a @ b), lambda a, b: np.maximum(a @ b, 0), (3, 67, 41), (41, 90))
-automatic("min_plus", min_plus, lambda a, b: (a[:, None] + b).min(2), (40, 24), (52, 24), dtype="float64")
-automatic("half_matmul", topi.matmul, lambda a, b: a.astype(float) @ b, (24, 32), (32, 40), dtype="float16")
+automatic(
+    "dense",
+    lambda a, b: topi.nn.relu(a @ b),
+    lambda a, b: np.maximum(a @ b, 0),
+    (3, 67, 41),
+    (41, 90),
+)
+automatic(
+    "min_plus", min_plus, lambda a, b: (a[:, None] + b).min(2), (40, 24), (52, 24), dtype="float64"
+)
+automatic(
+    "half_matmul",
+    topi.matmul,
+    lambda a, b: a.astype(float) @ b,
+    (24, 32),
+    (32, 40),
+    dtype="float16",
+)
 automatic("cumsum", lambda x: topi.cumsum(x, 1), lambda x: x.cumsum(1), (5, 300))

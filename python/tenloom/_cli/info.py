@@ -8,8 +8,8 @@ import importlib.metadata
 import itertools
 import os
 import platform
-from collections.abc import Iterator
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 import tenloom
@@ -39,7 +39,11 @@ def _processor() -> str:
 
 
 def _file_of(library: str) -> str:
-    find = _core.nvrtc_file if library == "nvrtc" else tenloom.get_global_func(f"tenloom.{library}.file")
+    find = (
+        _core.nvrtc_file
+        if library == "nvrtc"
+        else tenloom.get_global_func(f"tenloom.{library}.file")
+    )
     try:
         return os.path.normpath(find())
     except error.FileNotFoundError:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 import collections
+import logging
 import statistics
 import time
-import logging
 import zipfile
 from pathlib import Path
 from typing import Any

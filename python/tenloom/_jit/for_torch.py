@@ -22,7 +22,9 @@ _empty = getattr(
 )
 
 
-def _allocator(shape: Shape, dtype: DataType, device: str) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+def _allocator(
+    shape: Shape, dtype: DataType, device: str
+) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     if device != "cpu":
         return functools.partial(torch.empty, dtype=getattr(torch, dtype), device=device), (shape,)
     strides = [1] * len(shape)
@@ -37,7 +39,9 @@ def _launcher(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) 
     if device == "cpu":
         return launch
     # The runtime would make them compact by way of the host.
-    return lambda *operands: launch(*(x.contiguous() if isinstance(x, torch.Tensor) else x for x in operands))
+    return lambda *operands: launch(
+        *(x.contiguous() if isinstance(x, torch.Tensor) else x for x in operands)
+    )
 
 
 def _launch(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Any:

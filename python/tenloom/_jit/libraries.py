@@ -49,11 +49,15 @@ def device_of(tensors: Sequence[Any]) -> str:
     return f"{kind}:{device.index}" if kind in ("cuda", "opencl") else "cpu"  # type: ignore[union-attr]
 
 
-def own_allocator(shape: Shape, dtype: DataType, device: str) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+def own_allocator(
+    shape: Shape, dtype: DataType, device: str
+) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     return _core.empty, (shape, dtype, runtime.device(device))
 
 
-def _numpy_allocator(shape: Shape, dtype: DataType, device: str) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+def _numpy_allocator(
+    shape: Shape, dtype: DataType, device: str
+) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     return np.empty, (shape, np.dtype(dtype))
 
 

@@ -82,8 +82,14 @@ class Program:
     def _module(self, device: str) -> Executable:
         function = _core.create_prim_func([*self.inputs, *self.scalars, *self.outputs], self.name)
         place = runtime.device(device)
-        options = {"arch": "sm_" + str(place.compute_version).replace(".", "")} if place.type == "cuda" else {}
-        return _compile.compile(function, {"kind": "llvm" if place.type == "cpu" else place.type, **options})
+        options = (
+            {"arch": "sm_" + str(place.compute_version).replace(".", "")}
+            if place.type == "cuda"
+            else {}
+        )
+        return _compile.compile(
+            function, {"kind": "llvm" if place.type == "cpu" else place.type, **options}
+        )
 
     def _kernel(self, device: str) -> Function:
         return self.module(device)[self.name]
@@ -113,7 +119,9 @@ class Program:
                     raise error.ValueError(f"{self.name}: the shape {shape} has a negative extent")
             if len(self._launchers) >= _MAX_LAUNCHERS:
                 self._launchers.clear()
-            allocators = [allocator(s, t.dtype, device) for s, t in zip(shapes, self.outputs, strict=True)]
+            allocators = [
+                allocator(s, t.dtype, device) for s, t in zip(shapes, self.outputs, strict=True)
+            ]
             launcher = self._launchers[key] = _core.Launcher(self.kernel(device), allocators)
         return launcher
 

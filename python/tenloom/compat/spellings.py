@@ -123,7 +123,9 @@ NAMES = {
         "cuda": "compat.forms.cuda_target",
         "rocm": "compat.forms.rocm_target",
     },
-    "tenloom.contrib.cudnn": _from("compat.cudnn", "conv2d_forward conv2d_output_shape conv2d_w_shape"),
+    "tenloom.contrib.cudnn": _from(
+        "compat.cudnn", "conv2d_forward conv2d_output_shape conv2d_w_shape"
+    ),
     "tenloom.topi": _from("topi.utils", "get_const_tuple"),
     "tenloom.topi.nn": _from("compat.forms", "pool"),
 }

@@ -8,11 +8,17 @@ from tenloom.contrib._extern import matrix_product
 __all__ = ["batch_matmul", "matmul"]
 
 
-def matmul(lhs: te.Tensor, rhs: te.Tensor, transa: bool = False, transb: bool = False, dtype: Any = None) -> Any:
+def matmul(
+    lhs: te.Tensor, rhs: te.Tensor, transa: bool = False, transb: bool = False, dtype: Any = None
+) -> Any:
     """The result may be wider: float32 from 16 bits, and int32 from int8."""
     return matrix_product("cublas.matmul", 2, lhs, rhs, transa, transb, dtype, "matmul_cublas")
 
 
-def batch_matmul(lhs: te.Tensor, rhs: te.Tensor, transa: bool = False, transb: bool = False, dtype: Any = None) -> Any:
+def batch_matmul(
+    lhs: te.Tensor, rhs: te.Tensor, transa: bool = False, transb: bool = False, dtype: Any = None
+) -> Any:
     """An operand with one matrix serves the whole batch."""
-    return matrix_product("cublas.batch_matmul", 3, lhs, rhs, transa, transb, dtype, "batch_matmul_cublas")
+    return matrix_product(
+        "cublas.batch_matmul", 3, lhs, rhs, transa, transb, dtype, "batch_matmul_cublas"
+    )

@@ -19,19 +19,45 @@ def exists() -> bool:
 
 
 def conv_output_shape(
-    tensor_format: int, pad: Any, stride: Any, dilation: Any, x_shape: Sequence[Extent], w_shape: Sequence[Extent], data_dtype: Any = None, conv_dtype: Any = None, groups: int = 1
+    tensor_format: int,
+    pad: Any,
+    stride: Any,
+    dilation: Any,
+    x_shape: Sequence[Extent],
+    w_shape: Sequence[Extent],
+    data_dtype: Any = None,
+    conv_dtype: Any = None,
+    groups: int = 1,
 ) -> list[Extent]:
     """The format is 0 for channels first, and 1 for channels last, in the filters too."""
     if tensor_format not in (0, 1) or len(x_shape) not in (4, 5):
-        raise error.ValueError(f"cudnn: expected the format 0 or 1 and 4 or 5 axes, got {tensor_format} and {tuple(x_shape)}")
+        raise error.ValueError(
+            f"cudnn: expected the format 0 or 1 and 4 or 5 axes, got {tensor_format} and {tuple(x_shape)}"
+        )
     axes = "DHW"[5 - len(x_shape) :]
     layouts = (f"N{axes}C", f"O{axes}I") if tensor_format else (f"NC{axes}", f"OI{axes}")
     x, w = te.placeholder(x_shape, name="x"), te.placeholder(w_shape, name="w")
-    return list(shape_of(topi.nn.conv(x, w, stride, for_each_axis("cudnn", pad, len(axes)), dilation, groups, *layouts)))
+    return list(
+        shape_of(
+            topi.nn.conv(
+                x, w, stride, for_each_axis("cudnn", pad, len(axes)), dilation, groups, *layouts
+            )
+        )
+    )
 
 
 def conv_forward(
-    x: te.Tensor, w: te.Tensor, pad: Any, stride: Any, dilation: Any, conv_mode: int = 1, tensor_format: int = 0, algo: int = -1, conv_dtype: Any = None, groups: int = 1, verbose: bool = False
+    x: te.Tensor,
+    w: te.Tensor,
+    pad: Any,
+    stride: Any,
+    dilation: Any,
+    conv_mode: int = 1,
+    tensor_format: int = 0,
+    algo: int = -1,
+    conv_dtype: Any = None,
+    groups: int = 1,
+    verbose: bool = False,
 ) -> Any:
     """Of two or three dimensions.
 
@@ -42,15 +68,33 @@ def conv_forward(
         conv_dtype: Accepted from TVM programs. Sums have the dtype of `x`, and at least 32 bits.
         verbose: Accepted from TVM programs.
     """
-    shape = conv_output_shape(tensor_format, pad, stride, dilation, shape_of(x), shape_of(w), groups=groups)
-    geometry = [n for values in (pad, stride, dilation) for n in for_each_axis("cudnn", values, x.ndim - 2)]
+    shape = conv_output_shape(
+        tensor_format, pad, stride, dilation, shape_of(x), shape_of(w), groups=groups
+    )
+    geometry = [
+        n for values in (pad, stride, dilation) for n in for_each_axis("cudnn", values, x.ndim - 2)
+    ]
     return library_call(
-        f"cudnn.conv{x.ndim - 2}d.forward", shape, x.dtype, conv_mode, tensor_format, algo, *geometry, x, w, OUT, str(conv_dtype or x.dtype), groups, name="y"
+        f"cudnn.conv{x.ndim - 2}d.forward",
+        shape,
+        x.dtype,
+        conv_mode,
+        tensor_format,
+        algo,
+        *geometry,
+        x,
+        w,
+        OUT,
+        str(conv_dtype or x.dtype),
+        groups,
+        name="y",
     )
 
 
 def _along(name: str, x: te.Tensor, axis: int) -> Any:
-    return library_call(f"cudnn.{name}.forward", shape_of(x), x.dtype, x, OUT, axis_of(name, axis, x.ndim), name="y")
+    return library_call(
+        f"cudnn.{name}.forward", shape_of(x), x.dtype, x, OUT, axis_of(name, axis, x.ndim), name="y"
+    )
 
 
 def softmax(x: te.Tensor, axis: int = -1) -> Any:

@@ -59,7 +59,10 @@ def save_param_dict_to_file(params: Mapping[str, Any], path: str | os.PathLike[s
         _core.save_params_to_file(entries, path)
         return
     library = _safetensors()
-    arrays = {name: np.asarray(tensor, order="C") if tensor.device.type == "cpu" else tensor.numpy() for name, tensor in entries}
+    arrays = {
+        name: np.asarray(tensor, order="C") if tensor.device.type == "cpu" else tensor.numpy()
+        for name, tensor in entries
+    }
     if "__metadata__" in arrays:
         raise error.ValueError("safetensors reserves the name '__metadata__'")
     try:

@@ -149,13 +149,25 @@ class Target:
     def _cpu(self) -> _core.Cpu:
         """The CPU, with the GPU that it launches kernels on."""
         if self.kind.name in ("cuda", "nvptx", "opencl"):
-            limits = (self.attrs.get(name, 0) for name in ("max_num_threads", "max_shared_memory_per_block"))
+            limits = (
+                self.attrs.get(name, 0)
+                for name in ("max_num_threads", "max_shared_memory_per_block")
+            )
             try:
                 threads, shared_bytes = map(int, limits)
             except ValueError as cause:
-                raise error.ValueError(f"Target: expected numbers as a GPU's limits: {cause}") from None
-            return (self.host or Target("llvm"))._cpu().with_gpu(
-                _core.Device._parse(self.kind.name, 0).dlpack_device_type(), str(self.attrs.get("arch", self.mcpu)), threads, shared_bytes
+                raise error.ValueError(
+                    f"Target: expected numbers as a GPU's limits: {cause}"
+                ) from None
+            return (
+                (self.host or Target("llvm"))
+                ._cpu()
+                .with_gpu(
+                    _core.Device._parse(self.kind.name, 0).dlpack_device_type(),
+                    str(self.attrs.get("arch", self.mcpu)),
+                    threads,
+                    shared_bytes,
+                )
             )
         if self.kind.name not in ("llvm", "c", "stackvm", "ext_dev"):
             raise error.ValueError(

@@ -2,16 +2,16 @@
 #include <algorithm>
 #include <bit>
 
+#include "arith/dependence.h"
 #include "arith/simplify.h"
 #include "autoschedule/access.h"
 #include "autoschedule/gpu/gpu.h"
 #include "autoschedule/steps.h"
+#include "ir/attributes.h"
 #include "ir/build.h"
 #include "ir/compare.h"
-#include "runtime/text.h"
-#include "arith/dependence.h"
-#include "ir/attributes.h"
 #include "runtime/gpu/device_code.h"
+#include "runtime/text.h"
 
 namespace tenloom::autoschedule {
 
@@ -31,7 +31,9 @@ Loops independent_loops(Stmt& code) {
   arith::Facts facts;
   Loops loops;
   while (const Ref<const For> loop = code.as<For>()) {
-    if (loop->extent->is_volatile || uses_any(loop->extent, loops) || (loop->mode != LoopKind::kParallel && arith::shared_between_iterations(loop, facts))) break;
+    if (loop->extent->is_volatile || uses_any(loop->extent, loops) ||
+        (loop->mode != LoopKind::kParallel && arith::shared_between_iterations(loop, facts)))
+      break;
     facts.assume_range(loop->var, loop->extent);
     loops.push_back({loop->var, loop->extent});
     code = loop->body;
@@ -46,20 +48,24 @@ double width_of(const Stmt& code) {
   double width = volume(extents_of(loops));
   if (width > 1 || code.as<Block>() || code.as<While>()) return width;
   for_each_child(*code, [&](const Node& child) {
-    if (StmtNode::includes(child)) width = std::max(width, width_of(static_cast<const StmtNode*>(&child)));
+    if (StmtNode::includes(child))
+      width = std::max(width, width_of(static_cast<const StmtNode*>(&child)));
   });
   return width;
 }
 
 }  // namespace
 
-int64_t block_size(const Gpu& gpu) { return static_cast<int64_t>(std::bit_floor<uint64_t>(std::min<int64_t>(gpu.max_threads, 256))); }
+int64_t block_size(const Gpu& gpu) {
+  return static_cast<int64_t>(std::bit_floor<uint64_t>(std::min<int64_t>(gpu.max_threads, 256)));
+}
 
 Runs::Runs(Loops loops, int64_t width) : loops_(std::move(loops)), width_(width) {
   // Loops of one iteration come first, so that the last is one that moves.
   std::ranges::stable_partition(loops_, [](const Loop& loop) { return is_int(loop.extent, 1); });
   divides_ = !loops_.empty() && arith::can_prove(eq(loops_.back().extent % width, 0));
-  points_ = product(transformed(loops_, [](const Loop& loop) { return arith::simplify(max(loop.extent, 0)); }));
+  points_ = product(
+      transformed(loops_, [](const Loop& loop) { return arith::simplify(max(loop.extent, 0)); }));
   count_ = arith::simplify(ceil_div(points_, width));
 }
 
@@ -68,7 +74,9 @@ Runs Runs::of_vectors(const Loops& loops, const NodeRef& code, int64_t fewest) {
   return vectors.divides_ && estimate(vectors.count_) >= fewest ? vectors : Runs(loops, 1);
 }
 
-Loop Runs::new_lane() const { return {make_var("lane"), index_constant(width_), LoopKind::kUnrolled}; }
+Loop Runs::new_lane() const {
+  return {make_var("lane"), index_constant(width_), LoopKind::kUnrolled};
+}
 
 void Runs::add_point(Substitution& point, const Expr& run, const Expr& lane, bool clamps) const {
   Expr rest = divides_ ? run : run * width_ + lane;
@@ -77,13 +85,17 @@ void Runs::add_point(Substitution& point, const Expr& run, const Expr& lane, boo
     const bool has_lanes = divides_ && d + 1 == loops_.size();
     const Expr extent = has_lanes ? arith::simplify(loops_[d].extent / width_) : loops_[d].extent;
     const bool is_first = d == 0 || is_int(loops_[d - 1].extent, 1);
-    const Expr digit = is_int(extent, 1) || is_int(extent, 0) ? index_constant(0) : is_first ? rest : rest % extent;
+    const Expr digit = is_int(extent, 1) || is_int(extent, 0) ? index_constant(0)
+                       : is_first                             ? rest
+                                                              : rest % extent;
     point[loops_[d].var] = has_lanes ? digit * width_ + lane : digit;
     if (!is_int(extent, 0)) rest = rest / extent;
   }
 }
 
-Expr Runs::has_point(const Expr& run, const Expr& lane) const { return divides_ ? lt(run, count_) : lt(run * width_ + lane, points_); }
+Expr Runs::has_point(const Expr& run, const Expr& lane) const {
+  return divides_ ? lt(run, count_) : lt(run * width_ + lane, points_);
+}
 
 Stmt Runs::at(const Expr& run, const Stmt& body) const {
   const Loop lane = new_lane();
@@ -94,8 +106,11 @@ Stmt Runs::at(const Expr& run, const Stmt& body) const {
 
 Stmt on_threads(const Loops& loops, const Stmt& body, const Gpu& gpu, bool in_vectors) {
   const Runs runs = in_vectors ? Runs::of_vectors(loops, body, block_size(gpu)) : Runs(loops, 1);
-  const Loop threads = thread_loop("threadIdx.x", index_constant(lanes_for(max(runs.count(), 1), static_cast<int>(block_size(gpu)))));
-  const Loop blocks = thread_loop("blockIdx.x", arith::simplify(ceil_div(runs.count(), threads.extent)));
+  const Loop threads = thread_loop(
+      "threadIdx.x",
+      index_constant(lanes_for(max(runs.count(), 1), static_cast<int>(block_size(gpu)))));
+  const Loop blocks =
+      thread_loop("blockIdx.x", arith::simplify(ceil_div(runs.count(), threads.extent)));
   return wrap({blocks, threads}, runs.at(blocks.var * threads.extent + threads.var, body));
 }
 
@@ -108,8 +123,11 @@ Stmt bind_outer_loops(const Stmt& code, const Gpu& gpu) {
     Stmt body = code;
     const Loops loops = independent_loops(body);
     bool reads_memory = false;
-    for_each_child(*code, [&](const Node& child) { reads_memory |= ExprNode::includes(child) && child.is_volatile; });
-    if (volume(extents_of(loops)) > 1 || reads_memory || width_of(code) < kWorthALaunch) return on_threads(loops, body, gpu, false);
+    for_each_child(*code, [&](const Node& child) {
+      reads_memory |= ExprNode::includes(child) && child.is_volatile;
+    });
+    if (volume(extents_of(loops)) > 1 || reads_memory || width_of(code) < kWorthALaunch)
+      return on_threads(loops, body, gpu, false);
   } else if (code.as<Block>() && code.as<Block>()->init) {
     return code;
   }

@@ -1,4 +1,5 @@
-// The strategies for a GPU. Each writes bound loops, and lowering finds the barriers that they need.
+// The strategies for a GPU. Each writes bound loops, and lowering finds the barriers that they
+// need.
 #pragma once
 
 #include "autoschedule/autoschedule.h"
@@ -9,7 +10,8 @@
 namespace tenloom::autoschedule {
 
 /// A kernel for each stage, or for a chain of them.
-ir::Stmt schedule_for_gpu(const Graph& graph, const Machine& machine, const ir::Gpu& gpu, Notes* notes);
+ir::Stmt schedule_for_gpu(const Graph& graph, const Machine& machine, const ir::Gpu& gpu,
+                          Notes* notes);
 
 /// For any code. Its outermost independent loops go to the threads, unless somebody has bound some.
 ir::Stmt bind_outer_loops(const ir::Stmt& code, const ir::Gpu& gpu);
@@ -22,13 +24,15 @@ int64_t block_size(const ir::Gpu& gpu);
 class Runs {
  public:
   Runs(ir::Loops loops, int64_t width);
-  /// Runs of a vector if those divide the last loop and there are at least `fewest`, or else of one.
+  /// Runs of a vector if those divide the last loop and there are at least `fewest`, or else of
+  /// one.
   static Runs of_vectors(const ir::Loops& loops, const ir::NodeRef& code, int64_t fewest);
 
   const ir::Expr& count() const { return count_; }
   ir::Loop new_lane() const;
   /// Gives the loops their values. With `clamps`, a point past the end becomes the last.
-  void add_point(ir::Substitution& point, const ir::Expr& run, const ir::Expr& lane, bool clamps = false) const;
+  void add_point(ir::Substitution& point, const ir::Expr& run, const ir::Expr& lane,
+                 bool clamps = false) const;
   ir::Expr has_point(const ir::Expr& run, const ir::Expr& lane) const;
   /// `body` at each point of a run, if there is such a run.
   ir::Stmt at(const ir::Expr& run, const ir::Stmt& body) const;
@@ -42,7 +46,8 @@ class Runs {
 };
 
 /// `body` at each point of `loops`, in a kernel of its own.
-ir::Stmt on_threads(const ir::Loops& loops, const ir::Stmt& body, const ir::Gpu& gpu, bool in_vectors);
+ir::Stmt on_threads(const ir::Loops& loops, const ir::Stmt& body, const ir::Gpu& gpu,
+                    bool in_vectors);
 
 /// Whether threads may share its steps in any order.
 bool is_order_free(const schedule::Nest& stage);
@@ -50,13 +55,16 @@ bool is_order_free(const schedule::Nest& stage);
 /// All the code of a stage for one of its outputs, in one thread.
 ir::Stmt one_output(const schedule::Nest& stage);
 
-/// The steps of one output of an order-free stage, shared by `threads`. With `parts`, only one part.
-ir::Stmt shared_steps(const schedule::Nest& stage, const ir::Loop& threads, const ir::Loop* parts = nullptr);
+/// The steps of one output of an order-free stage, shared by `threads`. With `parts`, only one
+/// part.
+ir::Stmt shared_steps(const schedule::Nest& stage, const ir::Loop& threads,
+                      const ir::Loop* parts = nullptr);
 
 ir::Stmt gpu_reduction(const schedule::Nest& stage, const ir::Gpu& gpu, Notes* notes);
 
 /// Null unless the stage is a contraction that is large enough for tiles. `epilogue` may be null.
-ir::Stmt gpu_contraction(const schedule::Nest& stage, const ir::Stmt& epilogue, const ir::Gpu& gpu, Notes* notes);
+ir::Stmt gpu_contraction(const schedule::Nest& stage, const ir::Stmt& epilogue, const ir::Gpu& gpu,
+                         Notes* notes);
 bool is_gpu_contraction(const schedule::Nest& stage, const ir::Gpu& gpu);
 
 /// The stages from `first` up to `end`, which have the same `depth` leading axes and keep to them.

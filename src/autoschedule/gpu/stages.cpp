@@ -5,11 +5,11 @@
 #include "arith/simplify.h"
 #include "autoschedule/access.h"
 #include "autoschedule/gpu/gpu.h"
+#include "autoschedule/stage.h"
 #include "autoschedule/steps.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "runtime/text.h"
-#include "autoschedule/stage.h"
 
 namespace tenloom::autoschedule {
 
@@ -22,42 +22,69 @@ namespace {
 Stmt transposing(const Nest& stage, const Gpu& gpu) {
   constexpr int64_t kSide = 32;
   const Loops loops = nontrivial(stage.loops);
-  if (loops.size() < 2 || block_size(gpu) < kSide || contains<StringImm>(stage.body) || contains<Let>(stage.body)) return nullptr;
+  if (loops.size() < 2 || block_size(gpu) < kSide || contains<StringImm>(stage.body) ||
+      contains<Let>(stage.body))
+    return nullptr;
   const Loop& column = loops.back();
   Expr turned;
   Loop row;
   for (const Expr& read : unconditional_loads(stage.body)) {
     const Access access = reads_in(read, stage)[0];
-    const auto dense = std::ranges::find_if(loops, [&](const Loop& loop) { return access.has_stride(loop.var, 1); });
-    if (dense != loops.end() && !access.is_dense_along(column.var) && !has(buffers_written(stage.body), read.as<Load>()->buffer)) std::tie(turned, row) = std::pair(read, *dense);
+    const auto dense = std::ranges::find_if(
+        loops, [&](const Loop& loop) { return access.has_stride(loop.var, 1); });
+    if (dense != loops.end() && !access.is_dense_along(column.var) &&
+        !has(buffers_written(stage.body), read.as<Load>()->buffer))
+      std::tie(turned, row) = std::pair(read, *dense);
   }
-  if (!turned || std::min(estimate(row.extent), estimate(column.extent)) < kSide / 2 || kSide * (kSide + 1) * turned->dtype.bytes() > gpu.shared_bytes) return nullptr;
+  if (!turned || std::min(estimate(row.extent), estimate(column.extent)) < kSide / 2 ||
+      kSide * (kSide + 1) * turned->dtype.bytes() > gpu.shared_bytes)
+    return nullptr;
 
   Loops tiles = stage.loops;
-  for (const Loop& loop : {row, column}) tiles[stage.position(loop.var)] = {copy_var(loop.var, "_tile"), arith::simplify(ceil_div(loop.extent, kSide))};
+  for (const Loop& loop : {row, column})
+    tiles[stage.position(loop.var)] = {copy_var(loop.var, "_tile"),
+                                       arith::simplify(ceil_div(loop.extent, kSide))};
   const Runs places(tiles, 1);
   const Loop blocks = thread_loop("blockIdx.x", places.count());
   const Loop across = thread_loop("threadIdx.x", index_constant(kSide));
   const Loop down = thread_loop("threadIdx.y", index_constant(block_size(gpu) / kSide));
   const Loop turn{make_var("turn"), kSide / down.extent, LoopKind::kUnrolled};
   const Expr slow = turn.var * down.extent + down.var;
-  const BufferRef tile = make<Buffer>(stage.name + "_tile", turned->dtype, Exprs{index_constant(kSide), index_constant(kSide + 1)}, "shared");
+  const BufferRef tile =
+      make<Buffer>(stage.name + "_tile", turned->dtype,
+                   Exprs{index_constant(kSide), index_constant(kSide + 1)}, "shared");
   const auto each = [&](const Expr& in_rows, const Expr& in_columns, const Stmt& body) {
     const Stmt inside = if_then(lt(row.var, row.extent) & lt(column.var, column.extent), body);
-    return wrap({down, across, turn}, substitute(inside, {{row.var, tiles[stage.position(row.var)].var * kSide + in_rows}, {column.var, tiles[stage.position(column.var)].var * kSide + in_columns}}));
+    return wrap({down, across, turn},
+                substitute(inside, {{row.var, tiles[stage.position(row.var)].var * kSide + in_rows},
+                                    {column.var,
+                                     tiles[stage.position(column.var)].var * kSide + in_columns}}));
   };
-  const Stmt write = rewrite<Load>(stage.body, [&](const Load& read) { return same(Expr(&read), turned) ? load(tile, {across.var, slow}) : nullptr; });
-  return wrap({blocks}, places.at(blocks.var, allocate({tile}, sequence({each(across.var, slow, store(tile, {slow, across.var}, turned)), each(slow, across.var, write)}))));
+  const Stmt write = rewrite<Load>(stage.body, [&](const Load& read) {
+    return same(Expr(&read), turned) ? load(tile, {across.var, slow}) : nullptr;
+  });
+  return wrap(
+      {blocks},
+      places.at(blocks.var,
+                allocate({tile},
+                         sequence({each(across.var, slow, store(tile, {slow, across.var}, turned)),
+                                   each(slow, across.var, write)}))));
 }
 
 class GpuScheduler {
  public:
   GpuScheduler(const Graph& graph, const Machine& machine, const Gpu& gpu, Notes* notes)
-      : graph_(graph), machine_(machine), gpu_(gpu), notes_(notes), readers_(graph.readers()), code_(graph.stages.size()) {}
+      : graph_(graph),
+        machine_(machine),
+        gpu_(gpu),
+        notes_(notes),
+        readers_(graph.readers()),
+        code_(graph.stages.size()) {}
 
   Stmt run() {
     for (size_t i = 0; i < code_.size(); ++i) {
-      const Stmt sweep = as_sweep(graph_.stages[i], machine_, notes_, [this](const Nest& map) { return alone(map); });
+      const Stmt sweep = as_sweep(graph_.stages[i], machine_, notes_,
+                                  [this](const Nest& map) { return alone(map); });
       if (sweep) code_[i] = bind_outer_loops(sweep, gpu_);
     }
     for (size_t i = 0; i < code_.size(); ++i) {
@@ -69,7 +96,8 @@ class GpuScheduler {
       if (code_[i]) continue;
       const auto chain = find_chain(graph_, i, is_free);
       code_[i] = chain ? gpu_rows(graph_, *chain, gpu_, notes_) : alone(graph_.stages[i]);
-      for (size_t member = i + 1; chain && member < chain->end; ++member) code_[member] = sequence({});
+      for (size_t member = i + 1; chain && member < chain->end; ++member)
+        code_[member] = sequence({});
     }
     return sequence(code_);
   }
@@ -81,7 +109,8 @@ class GpuScheduler {
     // With an epilogue, the stage waits for its only reader's turn.
     const BufferRef result = stage.body.as<Combine>()->buffers[0];
     const std::vector<size_t>& users = readers_[result];
-    const bool is_free = users.size() == 1 && !code_[users[0]] && !has(graph_.parameters, result) && is_usual(graph_.stages[users[0]]);
+    const bool is_free = users.size() == 1 && !code_[users[0]] && !has(graph_.parameters, result) &&
+                         is_usual(graph_.stages[users[0]]);
     const Stmt epilogue = is_free ? as_epilogue(graph_.stages[users[0]], stage) : nullptr;
     code_[i] = sequence({});
     code_[epilogue ? users[0] : i] = gpu_contraction(stage, epilogue, gpu_, notes_);
@@ -92,7 +121,9 @@ class GpuScheduler {
       if (notes_) notes_->push_back(concat(stage.name, text));
     };
     const Loops spatial = stage.spatial_loops();
-    const auto is_fixed = [&](const Loop& loop) { return !loop.extent->is_volatile && !uses_any(loop.extent, stage.loops); };
+    const auto is_fixed = [&](const Loop& loop) {
+      return !loop.extent->is_volatile && !uses_any(loop.extent, stage.loops);
+    };
     if (!is_usual(stage) || !std::ranges::all_of(spatial, is_fixed)) {
       note(" fits no strategy, and runs as written, on threads.");
       return bind_outer_loops(stage.to_stmt(), gpu_);
@@ -113,6 +144,8 @@ class GpuScheduler {
 
 }  // namespace
 
-Stmt schedule_for_gpu(const Graph& graph, const Machine& machine, const Gpu& gpu, Notes* notes) { return GpuScheduler(graph, machine, gpu, notes).run(); }
+Stmt schedule_for_gpu(const Graph& graph, const Machine& machine, const Gpu& gpu, Notes* notes) {
+  return GpuScheduler(graph, machine, gpu, notes).run();
+}
 
 }  // namespace tenloom::autoschedule

@@ -1,10 +1,10 @@
 #include "codegen/llvm/emitter.h"
 #include "codegen/llvm/workarounds.h"
+#include "ir/attributes.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "ir/work.h"
 #include "runtime/kernel_support.h"
-#include "ir/attributes.h"
 #include "runtime/memory.h"
 
 namespace tenloom::codegen {
@@ -178,7 +178,8 @@ void Emitter::allocate(const Allocate& s) {
     const int64_t item = buffer->dtype.bytes();
     const int64_t count = as_int(buffer->shape[0]).value_or(kLargestOnStack + 1);
     // What is lent to a callback must be able to outlive the kernel.
-    if (count <= kLargestOnStack / item && stack_bytes_ < kStackBudget && buffer->scope != kOnDevice && !is_lent(buffer, s)) {
+    if (count <= kLargestOnStack / item && stack_bytes_ < kStackBudget &&
+        buffer->scope != kOnDevice && !is_lent(buffer, s)) {
       stack_bytes_ += count * item;
       const Value memory = stack_memory(LLVMArrayType(unit_.stored_type(buffer->dtype), count));
       values_[buffer] = LLVMBuildPointerCast(b(), memory, unit_.pointer(), "");

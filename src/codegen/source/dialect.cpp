@@ -7,6 +7,7 @@ constexpr Dialect kCuda{
     .prelude = R"(typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
 typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32;
 typedef unsigned long long u64;
+template <class T, int n> struct __align__(sizeof(T) * n) tl_run { T at[n]; };
 #define tl_float(x) __uint_as_float(x)
 #define tl_double(x) __longlong_as_double(x)
 #define tl_float_bits(x) __float_as_uint(x)
@@ -16,7 +17,7 @@ typedef unsigned long long u64;
     .kernel = "extern \"C\" __global__ void __launch_bounds__($0 * $1 * $2, $3)",
     .global = "",
     .unaliased = "__restrict__",
-    .aligned = "$0 = ($1)__builtin_assume_aligned($0, 16);",
+    .run = "tl_run<$0, $1>",
     .shared = "__shared__ __align__(16)",
     .block_index = "blockIdx.$1",
     .thread_index = "threadIdx.$1",
@@ -40,7 +41,7 @@ typedef uchar u8; typedef ushort u16; typedef uint u32; typedef ulong u64;
     .kernel = "__kernel __attribute__((reqd_work_group_size($0, $1, $2))) void",
     .global = "__global ",
     .unaliased = "restrict",
-    .aligned = "",
+    .run = "",
     .shared = "__local __attribute__((aligned(16)))",
     .block_index = "get_group_id($0)",
     .thread_index = "get_local_id($0)",

@@ -13,7 +13,7 @@ struct Dialect {
   std::string_view kernel;   // The threads along x, y and z, and the blocks for a processor.
   std::string_view global;   // Before the type of a pointer.
   std::string_view unaliased;
-  std::string_view aligned;  // A pointer's name and its type.
+  std::string_view run;  // An element's type and a count: a struct of them, `at`. It may be empty.
   std::string_view shared;
   std::string_view block_index;   // The axis, as a number and as a letter.
   std::string_view thread_index;  // Likewise.

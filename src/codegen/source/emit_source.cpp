@@ -2,13 +2,15 @@
 #include <bit>
 #include <charconv>
 #include <cmath>
+#include <map>
 
 #include "codegen/source/dialect.h"
+#include "codegen/source/runs.h"
 #include "codegen/source/source.h"
 #include "ir/attributes.h"
 #include "ir/build.h"
-#include "ir/traverse.h"
 #include "ir/printer.h"
+#include "ir/traverse.h"
 #include "runtime/text.h"
 
 namespace tenloom::codegen {
@@ -21,18 +23,26 @@ using Texts = std::vector<std::string>;
 
 std::string filled(std::string_view pattern, const Texts& values) {
   std::string text;
-  for (size_t i = 0; i < pattern.size(); ++i) text += pattern[i] == '$' ? values.at(pattern[++i] - '0') : std::string(1, pattern[i]);
+  for (size_t i = 0; i < pattern.size(); ++i)
+    text += pattern[i] == '$' ? values.at(pattern[++i] - '0') : std::string(1, pattern[i]);
   return text;
 }
 
-bool is_in_words(char c) { return c == '_' || (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+bool is_in_words(char c) {
+  return c == '_' || (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
 
-std::string function_call(std::string_view name, const Texts& args) { return concat(name, '(', join(args), ')'); }
+std::string function_call(std::string_view name, const Texts& args) {
+  return concat(name, '(', join(args), ')');
+}
 
 class Writer {
  public:
-  Writer(const lower::DeviceFunction& kernel, const Dialect& dialect, gpu::DeviceCode::Entry& entry) : kernel_(kernel), dialect_(dialect), entry_(entry) {
-    for_each<StringImm>(kernel.func, [this](const StringImm& text) { waits_ |= text.value == lower::kBarrier || text.value == lower::kShuffleDown; });
+  Writer(const lower::DeviceFunction& kernel, const Dialect& dialect, gpu::DeviceCode::Entry& entry)
+      : kernel_(kernel), dialect_(dialect), entry_(entry) {
+    for_each<StringImm>(kernel.func, [this](const StringImm& text) {
+      waits_ |= text.value == lower::kBarrier || text.value == lower::kShuffleDown;
+    });
   }
 
   std::string run() {
@@ -44,18 +54,22 @@ class Writer {
         params.push_back("i64 " + declare(param, param.as<Var>()->name));
         continue;
       }
-      const std::string pointer = concat(dialect_.global, has(written, buffer) ? "" : "const ", stored_type(buffer->dtype), '*');
-      params.push_back(concat(pointer, ' ', kernel_.aliased.contains(buffer) ? "" : dialect_.unaliased, ' ', declare(buffer, buffer->name)));
-      if (!dialect_.aligned.empty()) line(filled(dialect_.aligned, {names_[buffer], pointer}));
+      const std::string pointer = concat(dialect_.global, has(written, buffer) ? "" : "const ",
+                                         stored_type(buffer->dtype), '*');
+      params.push_back(concat(pointer, ' ',
+                              kernel_.aliased.contains(buffer) ? "" : dialect_.unaliased, ' ',
+                              declare(buffer, buffer->name)));
     }
     for_each<Buffer>(kernel_.func->body, [this](const Buffer& buffer) {
-      if (buffer.scope == kShared && !names_.contains(&buffer)) line(dialect_.shared, ' ', array(buffer));
+      if (buffer.scope == kShared && !names_.contains(&buffer))
+        line(dialect_.shared, ' ', array(buffer));
     });
     stmt(kernel_.func->body);
     if (!entry_.faults.empty()) params.push_back(concat(dialect_.global, "i64* fault"));
     Texts sizes = transformed(entry_.threads, [](int64_t n) { return concat(n); });
     sizes.push_back(concat(blocks_side_by_side()));
-    return concat(filled(dialect_.kernel, sizes), '\n', entry_.name, '(', join(params), ") {\n", text_, "}\n");
+    return concat(filled(dialect_.kernel, sizes), '\n', entry_.name, '(', join(params), ") {\n",
+                  text_, "}\n");
   }
 
  private:
@@ -65,13 +79,19 @@ class Writer {
     constexpr int64_t kMostPrivate = 384;
     int64_t bytes = 0;
     for_each<Allocate>(kernel_.func->body, [&](const Allocate& scope) {
-      for (const BufferRef& b : scope.buffers) bytes += b->scope == kShared ? 0 : as_int(b->shape[0]).value_or(0) * b->dtype.bytes();
+      for (const BufferRef& b : scope.buffers)
+        bytes += b->scope == kShared ? 0 : as_int(b->shape[0]).value_or(0) * b->dtype.bytes();
     });
-    return entry_.threads[0] * entry_.threads[1] * entry_.threads[2] <= kMostThreads && bytes <= kMostPrivate ? 2 : 1;
+    return entry_.threads[0] * entry_.threads[1] * entry_.threads[2] <= kMostThreads &&
+                   bytes <= kMostPrivate
+               ? 2
+               : 1;
   }
 
   template <class... Parts>
-  void line(const Parts&... parts) { text_ += concat(std::string(2 * depth_, ' '), parts..., '\n'); }
+  void line(const Parts&... parts) {
+    text_ += concat(std::string(2 * depth_, ' '), parts..., '\n');
+  }
 
   void block(const std::string& head, FunctionRef<void()> body) {
     line(head, " {");
@@ -89,10 +109,14 @@ class Writer {
     return concat('v', ++count_, '_', name);
   }
 
-  const std::string& declare(const NodeRef& item, const std::string& name) { return names_[item] = fresh(name); }
+  const std::string& declare(const NodeRef& item, const std::string& name) {
+    return names_[item] = fresh(name);
+  }
 
   std::string type(DType dtype) const {
-    if (dtype.is_vector() || dtype == kHandle) fail(ErrorKind::kValue, "a GPU's kernel cannot have values of ", dtype, ": write loops, and vectorize them");
+    if (dtype.is_vector() || dtype == kHandle)
+      fail(ErrorKind::kValue, "a GPU's kernel cannot have values of ", dtype,
+           ": write loops, and vectorize them");
     if (dtype.is_bool()) return "bool";
     if (dtype.is_index()) return kernel_.has_small_indices ? "i32" : "i64";
     if (dtype.is_float() && !dtype.is_half()) return dtype.bits == 32 ? "float" : "double";
@@ -100,10 +124,13 @@ class Writer {
   }
 
   std::string stored_type(DType dtype) const { return dtype.is_bool() ? "u8" : type(dtype); }
-  std::string as(DType dtype, const std::string& value) const { return concat("((", type(dtype), ')', value, ')'); }
+  std::string as(DType dtype, const std::string& value) const {
+    return concat("((", type(dtype), ')', value, ')');
+  }
 
   std::string array(const Buffer& buffer) {
-    return concat(stored_type(buffer.dtype), ' ', declare(&buffer, buffer.name), '[', std::max<int64_t>(as_int(buffer.shape[0]).value_or(1), 1), "];");
+    return concat(stored_type(buffer.dtype), ' ', declare(&buffer, buffer.name), '[',
+                  std::max<int64_t>(as_int(buffer.shape[0]).value_or(1), 1), "];");
   }
 
   std::string named(DType dtype, const std::string& value) {
@@ -113,13 +140,17 @@ class Writer {
     return name;
   }
 
-  void bind(const VarRef& var, const std::string& value) { line("const ", type(var->dtype), ' ', declare(var, var->name), " = ", value, ';'); }
+  void bind(const VarRef& var, const std::string& value) {
+    line("const ", type(var->dtype), ' ', declare(var, var->name), " = ", value, ';');
+  }
 
   /// It may first write statements. Compilers limit the nesting of brackets.
   std::string expr(const Expr& e) {
     constexpr size_t kLongest = 240;
     const std::string text = spelled(e);
-    return text.size() > kLongest && e->dtype != DType() && e->dtype != kHandle ? named(e->dtype, text) : text;
+    return text.size() > kLongest && e->dtype != DType() && e->dtype != kHandle
+               ? named(e->dtype, text)
+               : text;
   }
 
   std::string spelled(const Expr& e) {
@@ -127,12 +158,14 @@ class Writer {
     if (const auto* number = e.as<IntImm>()) return integer(*number);
     if (const auto* number = e.as<FloatImm>()) return real(*number);
     if (const auto* read = e.as<Load>()) {
-      const std::string element = concat(names_.at(read->buffer), '[', expr(read->indices[0]), ']');
-      const std::string value = e->dtype.is_bool() ? concat('(', element, " != 0)") : element;
-      if (read->mask || read->indices[0]->dtype.is_vector()) fail(ErrorKind::kValue, "a GPU's kernel cannot load vectors: write loops, and vectorize them");
-      return value;
+      if (read->mask || read->indices[0]->dtype.is_vector())
+        fail(ErrorKind::kValue,
+             "a GPU's kernel cannot load vectors: write loops, and vectorize them");
+      const std::string value = element(read->buffer, read->indices[0]);
+      return e->dtype.is_bool() ? concat('(', value, " != 0)") : value;
     }
-    if (const auto* pointer = e.as<Address>()) return concat('(', names_.at(pointer->buffer), " + ", expr(pointer->offset), ')');
+    if (const auto* pointer = e.as<Address>())
+      return concat('(', names_.at(pointer->buffer), " + ", expr(pointer->offset), ')');
     if (const auto* local = e.as<Let>()) {
       bind(local->var, expr(local->value));
       return expr(local->body);
@@ -141,28 +174,58 @@ class Writer {
       const std::string value = expr(conversion->value);
       if (e->dtype.is_bool()) return concat('(', value, " != 0)");
       // Narrow types wrap from int32.
-      return as(e->dtype, conversion->value->dtype.is_float() && e->dtype.bits < 32 ? as(kInt32, value) : value);
+      return as(e->dtype, conversion->value->dtype.is_float() && e->dtype.bits < 32
+                              ? as(kInt32, value)
+                              : value);
     }
     if (const auto* op = e.as<Binary>()) return operation(*op);
     if (const auto* function = e.as<Call>()) return intrinsic(*function);
     fail(ErrorKind::kValue, "a GPU's kernel cannot have the expression ", e);
   }
 
+  std::string element(const BufferRef& buffer, const Expr& index) {
+    const auto lane = lanes_.find({buffer.get(), index.get()});
+    return lane != lanes_.end() ? lane->second : concat(names_.at(buffer), '[', expr(index), ']');
+  }
+
+  /// Loads the loop's runs ahead of it, and gives the statements that store runs after it.
+  Texts load_runs(const For& lanes) {
+    Texts stores;
+    for (const auto& [buffer, index, start, is_written] :
+         dialect_.run.empty() ? std::vector<Run>{} : runs_of(lanes)) {
+      const std::string run =
+          filled(dialect_.run, {stored_type(buffer->dtype), expr(lanes.extent)});
+      const std::string memory = concat("*(", is_written ? "" : "const ", run, "*)(",
+                                        names_.at(buffer), " + ", expr(start), ')');
+      const std::string name = fresh("run");
+      line(run, ' ', name, is_written ? "" : " = " + memory, ';');
+      if (is_written) stores.push_back(concat(memory, " = ", name, ';'));
+      lanes_[{buffer.get(), index.get()}] = concat(name, ".at[", names_.at(lanes.var), ']');
+    }
+    return stores;
+  }
+
   std::string integer(const IntImm& number) const {
     if (number.dtype.is_bool()) return number.value != 0 ? "true" : "false";
     const bool is_small = std::abs(static_cast<double>(number.value)) <= INT32_MAX;
-    if (is_small && (number.dtype == kInt32 || number.dtype == kIndex)) return number.value < 0 ? concat('(', number.value, ')') : concat(number.value);
-    return as(number.dtype, is_small ? concat(number.value) : concat(static_cast<uint64_t>(number.value), "ul"));
+    if (is_small && (number.dtype == kInt32 || number.dtype == kIndex))
+      return number.value < 0 ? concat('(', number.value, ')') : concat(number.value);
+    return as(number.dtype,
+              is_small ? concat(number.value) : concat(static_cast<uint64_t>(number.value), "ul"));
   }
 
   std::string real(const FloatImm& number) const {
     if (number.dtype.is_half()) return as(number.dtype, concat(half_bits(number)));
     const bool is_single = number.dtype.bits == 32;
     if (!std::isfinite(number.value)) {
-      return is_single ? concat("tl_float(", std::bit_cast<uint32_t>(static_cast<float>(number.value)), "u)") : concat("tl_double(", std::bit_cast<uint64_t>(number.value), "ul)");
+      return is_single ? concat("tl_float(",
+                                std::bit_cast<uint32_t>(static_cast<float>(number.value)), "u)")
+                       : concat("tl_double(", std::bit_cast<uint64_t>(number.value), "ul)");
     }
     std::array<char, 32> digits{};
-    const auto print = [&](auto value) { std::to_chars(digits.begin(), digits.end(), value, std::chars_format::scientific); };
+    const auto print = [&](auto value) {
+      std::to_chars(digits.begin(), digits.end(), value, std::chars_format::scientific);
+    };
     is_single ? print(static_cast<float>(number.value)) : print(number.value);
     return concat('(', digits.data(), is_single ? "f)" : ")");
   }
@@ -178,9 +241,13 @@ class Writer {
       return as(dtype, concat('(', a, e.op == kMin ? " < " : " > ", b, " ? ", a, " : ", b, ')'));
     }
     const std::string_view symbol = e.op == kMod ? "%" : info(e.op).symbol;
-    if (is_comparison(e.op) || dtype.is_float() || (dtype.is_bool() && e.op >= kAnd && e.op <= kXor)) return concat('(', a, ' ', symbol, ' ', b, ')');
+    if (is_comparison(e.op) || dtype.is_float() ||
+        (dtype.is_bool() && e.op >= kAnd && e.op <= kXor))
+      return concat('(', a, ' ', symbol, ' ', b, ')');
     // A constant is an int, and so may the result be, unless one side says otherwise.
-    if (dtype == kIndex) return concat('(', e.a.as<IntImm>() && e.op == kShiftLeft ? as(dtype, a) : a, ' ', symbol, ' ', b, ')');
+    if (dtype == kIndex)
+      return concat('(', e.a.as<IntImm>() && e.op == kShiftLeft ? as(dtype, a) : a, ' ', symbol,
+                    ' ', b, ')');
     if (dtype.is_bool()) return concat("(((", a, ' ', symbol, ' ', b, ") & 1) != 0)");
     // C's signed integers may not wrap.
     if (e.op <= kMul || e.op == kShiftLeft) {
@@ -204,7 +271,8 @@ class Writer {
     }
     --depth_;
     text_ = std::move(outer);
-    if (code[0].empty() && code[1].empty()) return as(e.dtype, concat('(', condition, " ? ", values[0], " : ", values[1], ')'));
+    if (code[0].empty() && code[1].empty())
+      return as(e.dtype, concat('(', condition, " ? ", values[0], " : ", values[1], ')'));
     std::string result = fresh("t");
     line(type(e.dtype), ' ', result, ';');
     for (size_t side = 0; side < 2; ++side) {
@@ -217,7 +285,8 @@ class Writer {
   }
 
   /// A thread that others wait for has to go on.
-  void report(const std::string& condition, ErrorKind kind, const std::string& message, const Texts& details = {}) {
+  void report(const std::string& condition, ErrorKind kind, const std::string& message,
+              const Texts& details = {}) {
     entry_.faults.push_back({kind, message});
     block(concat("if (", condition, ')'), [&] {
       line("fault[0] = ", entry_.faults.size(), ';');
@@ -228,17 +297,21 @@ class Writer {
 
   std::string reinterpreted(DType from, DType to, std::string value) const {
     const auto name = [](DType dtype) { return dtype.bits == 32 ? "tl_float" : "tl_double"; };
-    if (from.is_float() && !from.is_half()) value = function_call(concat(name(from), "_bits"), {value});
-    return to.is_float() && !to.is_half() ? function_call(name(to), {as({kDLUInt, to.bits}, value)}) : as(to, value);
+    if (from.is_float() && !from.is_half())
+      value = function_call(concat(name(from), "_bits"), {value});
+    return to.is_float() && !to.is_half() ? function_call(name(to), {as({kDLUInt, to.bits}, value)})
+                                          : as(to, value);
   }
 
   std::string call_out(const Call& e) {
     const std::string& name = e.args[0].as<StringImm>()->value;
-    const Texts args = transformed(std::span(e.args).subspan(1), [this](const Expr& arg) { return expr(arg); });
+    const Texts args =
+        transformed(std::span(e.args).subspan(1), [this](const Expr& arg) { return expr(arg); });
     if (name == lower::kBarrier) return std::string(dialect_.barrier);
     if (name == lower::kShuffleDown) return filled(dialect_.shuffle_down, args);
     if (e.op == Intrinsic::kCallPacked || name.empty() || !std::ranges::all_of(name, is_in_words)) {
-      fail(ErrorKind::kValue, "a GPU's kernel cannot call '", name, "': only the functions of its own compiler");
+      fail(ErrorKind::kValue, "a GPU's kernel cannot call '", name,
+           "': only the functions of its own compiler");
     }
     return function_call(name, args);
   }
@@ -250,16 +323,21 @@ class Writer {
     if (e.op == kCheckIndex) {
       const std::string index = named(kInt64, expr(e.args[0]));
       const std::string extent = named(kInt64, expr(e.args[1]));
-      const std::string is_wrong = named(kBool, concat(as(kUInt64, index), " >= ", as(kUInt64, extent)));
+      const std::string is_wrong =
+          named(kBool, concat(as(kUInt64, index), " >= ", as(kUInt64, extent)));
       report(is_wrong, ErrorKind::kIndex, e.args[3].as<StringImm>()->value, {index, extent});
       return as(e.dtype, concat('(', is_wrong, " ? 0 : ", index, ')'));
     }
     const Texts args = transformed(e.args, [this](const Expr& arg) { return expr(arg); });
-    const auto math = [&](std::string_view name, const Texts& operands) { return function_call(concat(name, e.dtype.bits == 32 ? dialect_.float_suffix : ""), operands); };
+    const auto math = [&](std::string_view name, const Texts& operands) {
+      return function_call(concat(name, e.dtype.bits == 32 ? dialect_.float_suffix : ""), operands);
+    };
     switch (e.op) {
       case kNot: return e.dtype.is_bool() ? concat("(!", args[0], ')') : as(e.dtype, "~" + args[0]);
       case kReinterpret: return reinterpreted(e.args[0]->dtype, e.dtype, args[0]);
-      case kPopcount: return as(e.dtype, function_call("tl_popcount", {as(kUInt64, as({kDLUInt, e.dtype.bits}, args[0]))}));
+      case kPopcount:
+        return as(e.dtype, function_call("tl_popcount",
+                                         {as(kUInt64, as({kDLUInt, e.dtype.bits}, args[0]))}));
       case kMulAdd: return concat('(', args[0], " * ", args[1], " + ", args[2], ')');
       case kRound: return math("rint", args);
       case kSigmoid: {
@@ -271,10 +349,12 @@ class Writer {
       case kAbs: {
         if (e.dtype.is_float()) return math("fabs", args);
         const std::string x = named(e.dtype, args[0]);
-        return as(e.dtype, concat('(', x, " < 0 ? 0 - ", as(kUInt64, x), " : ", as(kUInt64, x), ')'));
+        return as(e.dtype,
+                  concat('(', x, " < 0 ? 0 - ", as(kUInt64, x), " : ", as(kUInt64, x), ')'));
       }
       default:
-        if (!is_float_function(e.op)) fail(ErrorKind::kValue, "a GPU's kernel cannot use ", info(e.op).name);
+        if (!is_float_function(e.op))
+          fail(ErrorKind::kValue, "a GPU's kernel cannot use ", info(e.op).name);
         return math(info(e.op).name, args);
     }
   }
@@ -283,13 +363,21 @@ class Writer {
     constexpr int64_t kMostUnrolled = 256;
     for (size_t axis = 0; axis < kernel_.threads.size(); ++axis) {
       if (s.var != kernel_.blocks[axis].var && s.var != kernel_.threads[axis].var) continue;
-      bind(s.var, filled(s.var == kernel_.blocks[axis].var ? dialect_.block_index : dialect_.thread_index, {concat(axis), std::string(1, "xyz"[axis])}));
+      bind(s.var,
+           filled(s.var == kernel_.blocks[axis].var ? dialect_.block_index : dialect_.thread_index,
+                  {concat(axis), std::string(1, "xyz"[axis])}));
       return stmt(s.body);
     }
     const std::string end = is_constant(s.extent) ? expr(s.extent) : named(kIndex, expr(s.extent));
     const std::string name = declare(s.var, s.var->name);
-    if (s.mode == LoopKind::kUnrolled && as_int(s.extent).value_or(INT64_MAX) <= kMostUnrolled) line("#pragma unroll");
-    block(concat("for (", type(kIndex), ' ', name, " = 0; ", name, " < ", end, "; ++", name, ')'), [&] { stmt(s.body); });
+    auto outer_lanes = lanes_;
+    const Texts stores = load_runs(s);
+    if (s.mode == LoopKind::kUnrolled && as_int(s.extent).value_or(INT64_MAX) <= kMostUnrolled)
+      line("#pragma unroll");
+    block(concat("for (", type(kIndex), ' ', name, " = 0; ", name, " < ", end, "; ++", name, ')'),
+          [&] { stmt(s.body); });
+    for (const std::string& store : stores) line(store);
+    lanes_ = std::move(outer_lanes);
   }
 
   void stmt(const Stmt& s) {
@@ -297,8 +385,7 @@ class Writer {
       for (const Stmt& part : steps->seq) stmt(part);
     } else if (const auto* write = s.as<Store>()) {
       const std::string value = expr(write->value);
-      const std::string index = expr(write->indices[0]);
-      line(names_.at(write->buffer), '[', index, "] = ", value, ';');
+      line(element(write->buffer, write->indices[0]), " = ", value, ';');
     } else if (const auto* local = s.as<Bind>()) {
       bind(local->var, expr(local->value));
       stmt(local->body);
@@ -328,6 +415,7 @@ class Writer {
   const Dialect& dialect_;
   gpu::DeviceCode::Entry& entry_;
   std::unordered_map<NodeRef, std::string> names_;
+  std::map<std::pair<const Buffer*, const ExprNode*>, std::string> lanes_;
   std::string text_;
   size_t depth_ = 1;
   int count_ = 0;
@@ -341,7 +429,8 @@ gpu::DeviceCode emit_source(const std::vector<lower::DeviceFunction>& kernels, D
   gpu::DeviceCode code{type, {std::string(dialect.prelude)}, {}};
   for (const lower::DeviceFunction& kernel : kernels) {
     gpu::DeviceCode::Entry entry{concat("kernel", code.kernels.size()), {}, {}};
-    std::ranges::transform(kernel.threads, entry.threads.begin(), [](const Loop& loop) { return as_int(loop.extent).value_or(1); });
+    std::ranges::transform(kernel.threads, entry.threads.begin(),
+                           [](const Loop& loop) { return as_int(loop.extent).value_or(1); });
     code.images[0] += '\n' + Writer(kernel, dialect, entry).run();
     code.kernels.push_back(std::move(entry));
   }

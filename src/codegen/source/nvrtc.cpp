@@ -11,7 +11,8 @@ namespace {
 const nvrtc::Api& rtc() { return gpu::api<nvrtc::Api>(); }
 
 void check(int status) {
-  if (status != nvrtc::kSuccess) fail(ErrorKind::kRuntime, "NVRTC failed with ", rtc().nvrtcGetErrorString(status));
+  if (status != nvrtc::kSuccess)
+    fail(ErrorKind::kRuntime, "NVRTC failed with ", rtc().nvrtcGetErrorString(status));
 }
 
 std::string output_of(void* program, int (*get_size)(void*, size_t*), int (*get)(void*, char*)) {
@@ -35,9 +36,12 @@ CudaBinary compile_cuda(const std::string& source, const std::string& architectu
   const std::string gpu = "--gpu-architecture=" + architecture;
   const std::array options{gpu.c_str(), "--ptxas-options=--verbose", "--disable-warnings"};
   const int status = rtc().nvrtcCompileProgram(program, options.size(), options.data());
-  const std::string log = text_of(output_of(program, rtc().nvrtcGetProgramLogSize, rtc().nvrtcGetProgramLog));
-  if (status != nvrtc::kSuccess) fail(ErrorKind::kRuntime, "NVRTC cannot compile the kernels for ", architecture, ": ", log);
-  return {output_of(program, rtc().nvrtcGetCUBINSize, rtc().nvrtcGetCUBIN), text_of(output_of(program, rtc().nvrtcGetPTXSize, rtc().nvrtcGetPTX)), log};
+  const std::string log =
+      text_of(output_of(program, rtc().nvrtcGetProgramLogSize, rtc().nvrtcGetProgramLog));
+  if (status != nvrtc::kSuccess)
+    fail(ErrorKind::kRuntime, "NVRTC cannot compile the kernels for ", architecture, ": ", log);
+  return {output_of(program, rtc().nvrtcGetCUBINSize, rtc().nvrtcGetCUBIN),
+          text_of(output_of(program, rtc().nvrtcGetPTXSize, rtc().nvrtcGetPTX)), log};
 }
 
 }  // namespace tenloom::codegen

@@ -29,7 +29,8 @@ namespace tenloom::nvrtc {
 TENLOOM_NVRTC_CONSTANTS(TENLOOM_CONSTANT)
 
 struct Api {
-  gpu::SharedLibrary library{"TENLOOM_NVRTC", {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"}};
+  gpu::SharedLibrary library{"TENLOOM_NVRTC",
+                             {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"}};
   TENLOOM_NVRTC_FUNCTIONS(TENLOOM_FUNCTION)
 };
 

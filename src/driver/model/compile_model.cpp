@@ -66,7 +66,8 @@ std::vector<std::string> objects_of(const PlannedModel& model, const ir::Target&
 std::vector<std::string> compile_model(const ir::PrimFuncRef& func, size_t input_count,
                                        size_t weight_count, const ir::Target& target,
                                        const Progress& progress) {
-  if (target.gpu) fail(ErrorKind::kValue, "a model compiles for a CPU alone: use the target 'llvm'");
+  if (target.gpu)
+    fail(ErrorKind::kValue, "a model compiles for a CPU alone: use the target 'llvm'");
   const std::string archive =
       cached(concat("model ", input_count, ' ', weight_count, '\n'), {{func}, target}, [&] {
         ByteWriter out;

@@ -284,12 +284,13 @@ struct Option {
 
 /// By how much the weights may grow.
 double allowance(const Network& network) {
-  constexpr double kShare = 0.17;
+  constexpr double kShare = 0.25;
+  constexpr double kOverheads = 6 << 20;  // What any model takes beyond its tensors.
   constexpr double kLeast = 1 << 20;
   double bytes = 0;
   for (const BufferRef& weight : network.weights)
     bytes += volume(weight->shape) * static_cast<double>(weight->dtype.bytes());
-  return std::max(kShare * bytes, kLeast);
+  return std::max(kShare * bytes - kOverheads, kLeast);
 }
 
 }  // namespace

@@ -4,9 +4,9 @@
 #include "ir/attributes.h"
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "ir/printer.h"
 #include "ir/traverse.h"
 #include "lower/gpu/kernel.h"
-#include "ir/printer.h"
 #include "runtime/text.h"
 
 namespace tenloom::lower {
@@ -16,12 +16,14 @@ using namespace ir;
 namespace {
 
 Stmt barrier() {
-  return make<Evaluate>(make<Call>(DType(), Intrinsic::kCallExtern, Exprs{make<StringImm>(kHandle, std::string(kBarrier))}));
+  return make<Evaluate>(make<Call>(DType(), Intrinsic::kCallExtern,
+                                   Exprs{make<StringImm>(kHandle, std::string(kBarrier))}));
 }
 
 bool is_for_all(const Stmt& s) {
   if (const auto* scope = s.as<Allocate>()) return scope->buffers[0]->scope == kExchange;
-  const Call* out = s.as<Evaluate>() ? as_call(s.as<Evaluate>()->value, Intrinsic::kCallExtern) : nullptr;
+  const Call* out =
+      s.as<Evaluate>() ? as_call(s.as<Evaluate>()->value, Intrinsic::kCallExtern) : nullptr;
   return out && out->args[0].as<StringImm>()->value == kBarrier;
 }
 
@@ -33,11 +35,13 @@ bool needs_all(const Stmt& s) {
 
 /// Whether each element of the buffer has one thread to itself.
 bool is_separated(const GpuKernel& kernel, const Stmt& s, const BufferRef& buffer) {
-    arith::Facts facts;
-    facts.assume_ranges(kernel.blocks);
-    const Loops threads = kernel.busy_threads();
-    return arith::separating_loops(arith::accesses_in(wrap(threads, s), buffer), vars_of(threads), facts).size() == threads.size();
-  }
+  arith::Facts facts;
+  facts.assume_ranges(kernel.blocks);
+  const Loops threads = kernel.busy_threads();
+  return arith::separating_loops(arith::accesses_in(wrap(threads, s), buffer), vars_of(threads),
+                                 facts)
+             .size() == threads.size();
+}
 
 /// The buffers, of those that matter, that some code reads and writes.
 struct Touches {
@@ -46,8 +50,12 @@ struct Touches {
   static bool meet(const BufferSet& a, const BufferSet& b) {
     return std::ranges::any_of(a, [&](const BufferRef& buffer) { return b.contains(buffer); });
   }
-  bool passes_values(const Touches& other) const { return meet(reads, other.writes) || meet(writes, other.reads); }
-  bool conflicts(const Touches& other) const { return passes_values(other) || meet(writes, other.writes); }
+  bool passes_values(const Touches& other) const {
+    return meet(reads, other.writes) || meet(writes, other.reads);
+  }
+  bool conflicts(const Touches& other) const {
+    return passes_values(other) || meet(writes, other.writes);
+  }
   void add(const Touches& other) {
     reads.insert(other.reads.begin(), other.reads.end());
     writes.insert(other.writes.begin(), other.writes.end());
@@ -63,8 +71,11 @@ class Synchronizer {
 
   /// `pending` is what has been touched since the last barrier.
   Stmt stmt(const Stmt& s, Touches& pending) {
-    if (const auto* steps = s.as<Seq>()) return sequence(transformed(steps->seq, [&](const Stmt& part) { return stmt(part, pending); }));
-    if (const auto* scope = s.as<Allocate>()) return make<Allocate>(scope->buffers, stmt(scope->body, pending));
+    if (const auto* steps = s.as<Seq>())
+      return sequence(
+          transformed(steps->seq, [&](const Stmt& part) { return stmt(part, pending); }));
+    if (const auto* scope = s.as<Allocate>())
+      return make<Allocate>(scope->buffers, stmt(scope->body, pending));
     const Touches own = touches(s);
     const bool waits = pending.conflicts(own);
     if (waits) pending = {};
@@ -87,7 +98,9 @@ class Synchronizer {
   }
 
   bool varies(const Expr& e) const {
-    return std::ranges::any_of(free_items(e), [this](const NodeRef& item) { return varying_.contains(item) || (item.as<Buffer>() && item.as<Buffer>()->scope == kPrivate); });
+    return std::ranges::any_of(free_items(e), [this](const NodeRef& item) {
+      return varying_.contains(item) || (item.as<Buffer>() && item.as<Buffer>()->scope == kPrivate);
+    });
   }
 
   /// `after` comes as all that `s` touches, and is left as what follows its last barrier.
@@ -98,7 +111,8 @@ class Synchronizer {
       const Stmt else_case = branch->else_case ? stmt(branch->else_case, pending) : nullptr;
       if (!needs_all(sequence({then_case, else_case}))) return s;
       after = pending;
-      return sequence({guarded(branch->condition, then_case), else_case ? guarded(logical_not(branch->condition), else_case) : nullptr});
+      return sequence({guarded(branch->condition, then_case),
+                       else_case ? guarded(logical_not(branch->condition), else_case) : nullptr});
     }
     if (const auto* local = s.as<Bind>()) {
       if (varies(local->value)) varying_.insert(local->var);
@@ -119,18 +133,25 @@ class Synchronizer {
     }
     if (!needs_all(body)) return s;
     if (varies(bound)) {
-      if (std::ranges::none_of(after.writes, [](const BufferRef& b) { return b->scope == kShared; })) return s;
-      fail(ErrorKind::kSchedule, "threads meet in shared memory inside a loop whose bound, ", bound, ", differs between them");
+      if (std::ranges::none_of(after.writes,
+                               [](const BufferRef& b) { return b->scope == kShared; }))
+        return s;
+      fail(ErrorKind::kSchedule, "threads meet in shared memory inside a loop whose bound, ", bound,
+           ", differs between them");
     }
     after = pending;
-    return loop ? Stmt(with(*loop, [&](For& f) { f.body = body; })) : Stmt(make<While>(bound, body));
+    return loop ? Stmt(with(*loop, [&](For& f) { f.body = body; }))
+                : Stmt(make<While>(bound, body));
   }
 
   /// Whether more than one update follows the value.
-  static bool needs_all_inside(const Bind& local) { return contains<For>(local.body) || contains<If>(local.body); }
+  static bool needs_all_inside(const Bind& local) {
+    return contains<For>(local.body) || contains<If>(local.body);
+  }
 
   bool keeps_to_itself(const Stmt& s, const Touches& touched) const {
-    return std::ranges::all_of(touched.writes, [&](const BufferRef& buffer) { return is_separated(kernel_, s, buffer); });
+    return std::ranges::all_of(
+        touched.writes, [&](const BufferRef& buffer) { return is_separated(kernel_, s, buffer); });
   }
 
   const GpuKernel& kernel_;
@@ -146,9 +167,13 @@ Stmt guarded(const Expr& condition, const Stmt& body) {
     const VarRef holds = make_var("holds", kBool);
     return make<Bind>(holds, condition, guarded(holds, body));
   }
-  if (const auto* local = body.as<Bind>()) return make<Bind>(local->var, if_then_else(condition, local->value, 0), guarded(condition, local->body));
+  if (const auto* local = body.as<Bind>())
+    return make<Bind>(local->var, if_then_else(condition, local->value, 0),
+                      guarded(condition, local->body));
   if (body.as<While>() || (body.as<For>() && body.as<For>()->extent->is_volatile)) {
-    fail(ErrorKind::kSchedule, "threads meet in a loop whose bound is read from memory, under the condition ", condition, ": make the bound loops divide evenly");
+    fail(ErrorKind::kSchedule,
+         "threads meet in a loop whose bound is read from memory, under the condition ", condition,
+         ": make the bound loops divide evenly");
   }
   return downcast<StmtNode>(map_children(body, [&](const NodeRef& child) -> NodeRef {
     return child.as<StmtNode>() ? guarded(condition, downcast<StmtNode>(child)) : child;
@@ -156,7 +181,8 @@ Stmt guarded(const Expr& condition, const Stmt& body) {
 }
 
 void insert_barriers(GpuKernel& kernel) {
-  std::erase_if(kernel.messages, [&](const BufferRef& buffer) { return is_separated(kernel, kernel.body, buffer); });
+  std::erase_if(kernel.messages,
+                [&](const BufferRef& buffer) { return is_separated(kernel, kernel.body, buffer); });
   if (kernel.busy_threads().empty()) return;
   Touches pending;
   kernel.body = Synchronizer(kernel).stmt(kernel.body, pending);

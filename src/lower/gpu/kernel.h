@@ -49,8 +49,9 @@ GpuKernel unify_threads(const ir::Stmt& root, const ir::Gpu& gpu);
 
 /// Combines every thread's `partials` along `axes`, and sets them to the identity again. In the
 /// first thread along those, `finish` gets the totals.
-ir::Stmt all_reduce(const GpuKernel& kernel, const std::vector<size_t>& axes, const ir::Buffers& partials, const ir::ReducerRef& reducer,
-                    const ir::Gpu& gpu, ir::FunctionRef<ir::Stmt(const ir::Exprs&)> finish);
+ir::Stmt all_reduce(const GpuKernel& kernel, const std::vector<size_t>& axes,
+                    const ir::Buffers& partials, const ir::ReducerRef& reducer, const ir::Gpu& gpu,
+                    ir::FunctionRef<ir::Stmt(const ir::Exprs&)> finish);
 
 // placement.cpp
 

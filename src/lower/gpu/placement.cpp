@@ -5,9 +5,9 @@
 #include "ir/attributes.h"
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "ir/printer.h"
 #include "ir/traverse.h"
 #include "lower/gpu/kernel.h"
-#include "ir/printer.h"
 #include "runtime/text.h"
 
 namespace tenloom::lower {
@@ -23,7 +23,8 @@ std::optional<int64_t> bytes_of(const Exprs& shape, DType dtype) {
 
 class Placer final : public Rewriter {
  public:
-  Placer(GpuKernel& kernel, const Gpu& gpu) : kernel_(kernel), gpu_(gpu), known_(free_items(kernel.whole())) {
+  Placer(GpuKernel& kernel, const Gpu& gpu)
+      : kernel_(kernel), gpu_(gpu), known_(free_items(kernel.whole())) {
     facts_.assume_ranges(kernel.blocks);
     facts_.assume_ranges(kernel.threads);
   }
@@ -46,7 +47,9 @@ class Placer final : public Rewriter {
 
   void check_total() const {
     if (shared_bytes_ <= gpu_.shared_bytes) return;
-    fail(ErrorKind::kSchedule, "a block needs ", shared_bytes_, " bytes of shared memory for ", join(shared_names_), ", and the device has ", gpu_.shared_bytes, ": make the tiles smaller");
+    fail(ErrorKind::kSchedule, "a block needs ", shared_bytes_, " bytes of shared memory for ",
+         join(shared_names_), ", and the device has ", gpu_.shared_bytes,
+         ": make the tiles smaller");
   }
 
  private:
@@ -57,15 +60,21 @@ class Placer final : public Rewriter {
     const bool is_private = buffer->scope == kPrivate;
     const bool may_move = is_private || buffer->scope == kSpread;
     const Loops threads = kernel_.busy_threads();
-    const arith::Accesses by_all = is_private ? arith::Accesses{} : arith::accesses_in(wrap(threads, body), buffer);
+    const arith::Accesses by_all =
+        is_private ? arith::Accesses{} : arith::accesses_in(wrap(threads, body), buffer);
     const auto shrink = [&](const arith::Box& box, std::string_view scope) {
-      const BufferRef part = make<Buffer>(buffer->name, buffer->dtype, box.extents, std::string(scope));
+      const BufferRef part =
+          make<Buffer>(buffer->name, buffer->dtype, box.extents, std::string(scope));
       body = arith::on_part(body, std::exchange(buffer, part), part, box.origin);
     };
     arith::Box box{Exprs(buffer->shape.size(), index_constant(0)), buffer->shape};
-    if (may_move && (is_private || arith::separating_loops(by_all, vars_of(threads), facts_).size() == threads.size())) {
-      const arith::Box own = arith::hull_of(arith::accesses_in(body, buffer), buffer->shape, facts_);
-      if (bytes_of(own.extents, buffer->dtype).value_or(INT64_MAX) <= (is_private ? kMostPrivate : kMostInRegisters)) {
+    if (may_move &&
+        (is_private ||
+         arith::separating_loops(by_all, vars_of(threads), facts_).size() == threads.size())) {
+      const arith::Box own =
+          arith::hull_of(arith::accesses_in(body, buffer), buffer->shape, facts_);
+      if (bytes_of(own.extents, buffer->dtype).value_or(INT64_MAX) <=
+          (is_private ? kMostPrivate : kMostInRegisters)) {
         shrink(own, kPrivate);
         return true;
       }
@@ -73,10 +82,18 @@ class Placer final : public Rewriter {
     }
     if (!is_private) {
       const arith::Box all = arith::hull_of(by_all, buffer->shape, facts_);
-      const auto is_local = [&](const VarRef& var) { return uses(product(all.extents), var) || std::ranges::any_of(all.origin, [&](const Expr& e) { return uses(e, var); }); };
-      if (std::ranges::none_of(locals_, is_local) && is_known(all.extents)) box = all;
+      const auto is_local = [&](const VarRef& var) {
+        return uses(product(all.extents), var) ||
+               std::ranges::any_of(all.origin, [&](const Expr& e) { return uses(e, var); });
+      };
+      // A little more than is used is padding, which spreads a column over the banks.
+      const bool is_padded = bytes_of(box.extents, buffer->dtype).value_or(INT64_MAX) <=
+                             bytes_of(all.extents, buffer->dtype).value_or(0) * 5 / 4;
+      if (!is_padded && std::ranges::none_of(locals_, is_local) && is_known(all.extents)) box = all;
       const auto bytes = bytes_of(box.extents, buffer->dtype);
-      if (!may_move && !bytes) fail(ErrorKind::kSchedule, "the shared buffer '", buffer->name, "' has the shape ", tuple_text(box.extents), ", which must be constant: attach it inside a split loop");
+      if (!may_move && !bytes)
+        fail(ErrorKind::kSchedule, "the shared buffer '", buffer->name, "' has the shape ",
+             tuple_text(box.extents), ", which must be constant: attach it inside a split loop");
       // Some room is left for reductions.
       if (bytes && (!may_move || shared_bytes_ + *bytes <= gpu_.shared_bytes * 3 / 4)) {
         shared_bytes_ += ceil_div(*bytes, kVectorBytes) * kVectorBytes;
@@ -85,7 +102,9 @@ class Placer final : public Rewriter {
         return true;
       }
     }
-    if (!is_known(box.extents)) fail(ErrorKind::kSchedule, "the size of '", buffer->name, "' must be known before the kernel starts");
+    if (!is_known(box.extents))
+      fail(ErrorKind::kSchedule, "the size of '", buffer->name,
+           "' must be known before the kernel starts");
     shrink(box, "global");
     Loops owners = kernel_.blocks;
     if (is_private) owners.insert(owners.begin(), threads.begin(), threads.end());
@@ -97,7 +116,9 @@ class Placer final : public Rewriter {
 
   bool is_known(const Exprs& extents) const {
     return std::ranges::all_of(extents, [&](const Expr& n) {
-      return !n->is_volatile && std::ranges::all_of(free_items(n), [&](const NodeRef& item) { return has(known_, item); });
+      return !n->is_volatile && std::ranges::all_of(free_items(n), [&](const NodeRef& item) {
+        return has(known_, item);
+      });
     });
   }
 
@@ -120,13 +141,16 @@ Stmt with_copy_for_each(const Loops& owners, BufferRef& buffer, const Stmt& body
     return rest;
   };
   const BufferRef one = buffer;
-  const Expr count = product(transformed(owners, [](const Loop& loop) { return max(loop.extent, 0); }));
+  const Expr count =
+      product(transformed(owners, [](const Loop& loop) { return max(loop.extent, 0); }));
   buffer = with(*one, [&](Buffer& b) { b.shape = led_by(count, b.shape); });
   const Expr owner = position_in(owners);
   return rewrite<Node>(body, [&](const Node& node) -> NodeRef {
     const NodeRef ref = &node;
-    if (const auto* read = ref.as<Load>(); read && read->buffer == one) return load(buffer, led_by(owner, read->indices));
-    if (const auto* write = ref.as<Store>(); write && write->buffer == one) return store(buffer, led_by(owner, write->indices), write->value);
+    if (const auto* read = ref.as<Load>(); read && read->buffer == one)
+      return load(buffer, led_by(owner, read->indices));
+    if (const auto* write = ref.as<Store>(); write && write->buffer == one)
+      return store(buffer, led_by(owner, write->indices), write->value);
     if (const auto* step = ref.as<Combine>(); step && has(step->buffers, one)) {
       return with(*step, [&](Combine& c) {
         if (c.indices.size() == one->shape.size()) c.indices = led_by(owner, c.indices);
@@ -138,7 +162,8 @@ Stmt with_copy_for_each(const Loops& owners, BufferRef& buffer, const Stmt& body
     return with(*pointer, [&](Address& a) {
       a.buffer = buffer;
       a.extents = led_by(index_constant(1), a.origin.empty() ? one->shape : a.extents);
-      a.origin = led_by(owner, a.origin.empty() ? Exprs(one->shape.size(), index_constant(0)) : a.origin);
+      a.origin =
+          led_by(owner, a.origin.empty() ? Exprs(one->shape.size(), index_constant(0)) : a.origin);
     });
   });
 }

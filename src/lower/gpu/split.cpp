@@ -4,13 +4,13 @@
 
 #include "arith/scoped_rewriter.h"
 #include "arith/simplify.h"
+#include "ir/attributes.h"
+#include "ir/build.h"
+#include "ir/printer.h"
+#include "ir/traverse.h"
 #include "lower/passes.h"
 #include "lower/trace.h"
 #include "runtime/gpu/device_code.h"
-#include "ir/attributes.h"
-#include "ir/build.h"
-#include "ir/traverse.h"
-#include "ir/printer.h"
 #include "runtime/text.h"
 
 namespace tenloom::lower {
@@ -36,7 +36,9 @@ bool is_kernel(const Stmt& s) {
   const auto* loop = s.as<For>();
   if (!loop || loop->mode != LoopKind::kThread) return false;
   bool is_real = false;
-  for_each<For>(s, [&](const For& l) { is_real |= bound_axis(l.attributes, "blockIdx") || bound_axis(l.attributes, "threadIdx"); });
+  for_each<For>(s, [&](const For& l) {
+    is_real |= bound_axis(l.attributes, "blockIdx") || bound_axis(l.attributes, "threadIdx");
+  });
   return is_real;
 }
 
@@ -49,8 +51,14 @@ class Splitter final : public Rewriter {
   Expr expr(const Expr& e) override {
     for_each<Load>(e, [](const Load& read) { refuse(*read.buffer, "read"); });
     for_each<Address>(e, [this](const Address& pointer) {
-      if (gpu_.type == kDLOpenCL && !is_int(arith::simplify(pointer.offset + (pointer.origin.empty() ? index_constant(0) : flat_index(*pointer.buffer, pointer.origin))), 0)) {
-        fail(ErrorKind::kValue, "OpenCL has no pointers into the middle of '", pointer.buffer->name, "' for the host to pass on");
+      if (gpu_.type == kDLOpenCL &&
+          !is_int(
+              arith::simplify(pointer.offset + (pointer.origin.empty()
+                                                    ? index_constant(0)
+                                                    : flat_index(*pointer.buffer, pointer.origin))),
+              0)) {
+        fail(ErrorKind::kValue, "OpenCL has no pointers into the middle of '", pointer.buffer->name,
+             "' for the host to pass on");
       }
     });
     return e;
@@ -59,7 +67,8 @@ class Splitter final : public Rewriter {
   Stmt stmt(const Stmt& s) override {
     if (is_kernel(s)) return launch(s);
     if (s.as<Store>() || s.as<Combine>()) refuse(*buffers_written(s)[0], "written");
-    if (const auto* loop = s.as<For>()) return make<For>(loop->var, expr(loop->extent), LoopKind::kSerial, stmt(loop->body));
+    if (const auto* loop = s.as<For>())
+      return make<For>(loop->var, expr(loop->extent), LoopKind::kSerial, stmt(loop->body));
     const auto* scope = s.as<Allocate>();
     if (!scope) return children(s);
     // A buffer of a faster scope goes inside the one kernel that uses it.
@@ -69,17 +78,21 @@ class Splitter final : public Rewriter {
     for (const BufferRef& buffer : scope->buffers) {
       const auto is_user = [&](const Stmt& part) { return uses(part, buffer); };
       const auto user = std::ranges::find_if(parts, is_user);
-      const bool moves = buffer->scope != "global" && std::ranges::count_if(parts, is_user) == 1 && is_kernel(*user);
+      const bool moves = buffer->scope != "global" && std::ranges::count_if(parts, is_user) == 1 &&
+                         is_kernel(*user);
       (moves ? own[user - parts.begin()] : staying).push_back(buffer);
     }
     Stmts code;
-    for (size_t i = 0; i < parts.size(); ++i) code.push_back(own[i].empty() ? stmt(parts[i]) : launch(allocate(own[i], parts[i])));
+    for (size_t i = 0; i < parts.size(); ++i)
+      code.push_back(own[i].empty() ? stmt(parts[i]) : launch(allocate(own[i], parts[i])));
     return on_device(staying, sequence(code));
   }
 
  private:
   [[noreturn]] static void refuse(const Buffer& buffer, std::string_view use) {
-    fail(ErrorKind::kSchedule, "'", buffer.name, "' is ", use, " outside any loop that is bound to the GPU: bind loops to blockIdx and threadIdx, or leave the function unscheduled");
+    fail(ErrorKind::kSchedule, "'", buffer.name, "' is ", use,
+         " outside any loop that is bound to the GPU: bind loops to blockIdx and threadIdx, or "
+         "leave the function unscheduled");
   }
 
   static Stmt on_device(Buffers buffers, Stmt body) {
@@ -107,27 +120,34 @@ class Splitter final : public Rewriter {
     insert_barriers(kernel);
     trace.step("unify_threads");
 
-    Exprs arguments{make<StringImm>(kHandle, std::string(gpu::kLaunch)), index_constant(std::ssize(kernels_))};
+    Exprs arguments{make<StringImm>(kHandle, std::string(gpu::kLaunch)),
+                    index_constant(std::ssize(kernels_))};
     for (const Loop& loop : kernel.blocks) arguments.push_back(loop.extent);
     const Buffers written = buffers_written(kernel.body);
     std::vector<NodeRef> params = items_of(kernel.whole());
     for (NodeRef& param : params) {
       if (const BufferRef buffer = param.as<Buffer>()) {
-        arguments.push_back(address(originals.contains(buffer) ? originals[buffer] : buffer, has(written, buffer)));
+        arguments.push_back(
+            address(originals.contains(buffer) ? originals[buffer] : buffer, has(written, buffer)));
         continue;
       }
       // Each scalar travels as the bits of an int64, since not every device has doubles.
       const VarRef var = param.as<Var>();
       const DType dtype = var->dtype;
-      if (dtype == kHandle || dtype.is_vector()) fail(ErrorKind::kValue, "a GPU's kernel cannot take '", var->name, "', of type ", dtype);
+      if (dtype == kHandle || dtype.is_vector())
+        fail(ErrorKind::kValue, "a GPU's kernel cannot take '", var->name, "', of type ", dtype);
       arguments.push_back(cast(kInt64, dtype.is_float() ? reinterpret(bits_of(dtype), var) : var));
       if (dtype == kIndex) continue;
       const VarRef word = make_var(var->name, kInt64);
-      kernel.body = make<Bind>(var, dtype.is_float() ? reinterpret(dtype, cast(bits_of(dtype), word)) : cast(dtype, word), kernel.body);
+      kernel.body = make<Bind>(
+          var,
+          dtype.is_float() ? reinterpret(dtype, cast(bits_of(dtype), word)) : cast(dtype, word),
+          kernel.body);
       param = word;
     }
     kernels_.push_back(lowered(kernel, params));
-    return on_device(kernel.workspace, make<Evaluate>(make<Call>(DType(), Intrinsic::kCallPacked, arguments)));
+    return on_device(kernel.workspace,
+                     make<Evaluate>(make<Call>(DType(), Intrinsic::kCallPacked, arguments)));
   }
 
   /// With the sizes that only the shapes of its buffers have.
@@ -145,8 +165,11 @@ class Splitter final : public Rewriter {
 
   static DeviceFunction lowered(const GpuKernel& kernel, const std::vector<NodeRef>& params) {
     Trace trace;
-    PrimFuncRef func = flatten_buffers(make<PrimFunc>("kernel", params, Requirements{}, kernel.whole()));
-    const auto set_body = [&](const Stmt& body) { func = with(*func, [&](PrimFunc& f) { f.body = body; }); };
+    PrimFuncRef func =
+        flatten_buffers(make<PrimFunc>("kernel", params, Requirements{}, kernel.whole()));
+    const auto set_body = [&](const Stmt& body) {
+      func = with(*func, [&](PrimFunc& f) { f.body = body; });
+    };
     set_body(arith::simplify(hoist_guards(func->body)));
     trace.step("simplify_kernel", func);
     arith::Facts facts;
@@ -159,7 +182,8 @@ class Splitter final : public Rewriter {
     trace.step("expand_kernel", func);
     DeviceFunction result{func, kernel.blocks, kernel.threads, {}, indices.are_small};
     for (size_t i = 0; i < params.size(); ++i) {
-      if (params[i].as<Buffer>() && kernel.messages.contains(params[i].as<Buffer>())) result.aliased.insert(func->params[i].as<Buffer>());
+      if (params[i].as<Buffer>() && kernel.messages.contains(params[i].as<Buffer>()))
+        result.aliased.insert(func->params[i].as<Buffer>());
     }
     return result;
   }
@@ -170,8 +194,11 @@ class Splitter final : public Rewriter {
 
 }  // namespace
 
-PrimFuncRef split_kernels(const PrimFuncRef& func, const Gpu& gpu, std::vector<DeviceFunction>& kernels) {
-  const Stmt body = rewrite<Evaluate>(remove_blocks(func->body), [](const Evaluate& s) { return as_call(s.value, Intrinsic::kPrefetch) ? sequence({}) : nullptr; });
+PrimFuncRef split_kernels(const PrimFuncRef& func, const Gpu& gpu,
+                          std::vector<DeviceFunction>& kernels) {
+  const Stmt body = rewrite<Evaluate>(remove_blocks(func->body), [](const Evaluate& s) {
+    return as_call(s.value, Intrinsic::kPrefetch) ? sequence({}) : nullptr;
+  });
   return with(*func, [&](PrimFunc& host) { host.body = Splitter(gpu, kernels).stmt(body); });
 }
 

@@ -15,6 +15,7 @@ struct DeviceFunction {
 
 /// Adds each outermost bound loop to `kernels`, and leaves its launch in its place. Throws a
 /// ScheduleError if memory is touched anywhere else.
-ir::PrimFuncRef split_kernels(const ir::PrimFuncRef& func, const ir::Gpu& gpu, std::vector<DeviceFunction>& kernels);
+ir::PrimFuncRef split_kernels(const ir::PrimFuncRef& func, const ir::Gpu& gpu,
+                              std::vector<DeviceFunction>& kernels);
 
 }  // namespace tenloom::lower

@@ -4,9 +4,9 @@
 #include "ir/attributes.h"
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "ir/printer.h"
 #include "ir/traverse.h"
 #include "lower/gpu/kernel.h"
-#include "ir/printer.h"
 #include "runtime/text.h"
 
 namespace tenloom::lower {
@@ -22,7 +22,8 @@ std::optional<size_t> axis_of(const For& loop, std::string_view kind) {
 }
 
 Loops unit_loops(const std::string& kind) {
-  return transformed(std::array{".x", ".y", ".z"}, [&](const char* axis) { return thread_loop(kind + axis, index_constant(1)); });
+  return transformed(std::array{".x", ".y", ".z"},
+                     [&](const char* axis) { return thread_loop(kind + axis, index_constant(1)); });
 }
 
 /// Takes out the loops over blocks that have all of the kernel to themselves. Any other is serial.
@@ -30,12 +31,17 @@ Stmt without_blocks(const Stmt& s, const std::vector<NodeRef>& known, Loops& blo
   const auto* loop = s.as<For>();
   const auto axis = loop ? axis_of(*loop, "blockIdx") : std::nullopt;
   const auto is_known = [&](const NodeRef& item) { return has(known, item); };
-  if (axis && is_int(blocks[*axis].extent, 1) && !loop->extent->is_volatile && std::ranges::all_of(free_items(loop->extent), is_known)) {
-    if (is_int(loop->extent, 1)) return without_blocks(substitute(loop->body, {{loop->var, index_constant(0)}}), known, blocks);
+  if (axis && is_int(blocks[*axis].extent, 1) && !loop->extent->is_volatile &&
+      std::ranges::all_of(free_items(loop->extent), is_known)) {
+    if (is_int(loop->extent, 1))
+      return without_blocks(substitute(loop->body, {{loop->var, index_constant(0)}}), known,
+                            blocks);
     blocks[*axis] = Loop::of(*loop);
     return without_blocks(loop->body, known, blocks);
   }
-  const bool passes = loop ? loop->mode == LoopKind::kThread || is_int(loop->extent, 1) : s.as<Allocate>() || s.as<Bind>() || (s.as<If>() && !s.as<If>()->else_case);
+  const bool passes =
+      loop ? loop->mode == LoopKind::kThread || is_int(loop->extent, 1)
+           : s.as<Allocate>() || s.as<Bind>() || (s.as<If>() && !s.as<If>()->else_case);
   if (!passes) return s;
   return downcast<StmtNode>(map_children(s, [&](const NodeRef& child) -> NodeRef {
     return child.as<StmtNode>() ? without_blocks(downcast<StmtNode>(child), known, blocks) : child;
@@ -44,10 +50,13 @@ Stmt without_blocks(const Stmt& s, const std::vector<NodeRef>& known, Loops& blo
 
 /// The outermost loops of each axis decide.
 void count_threads(const Node& node, unsigned bound, Loops& threads) {
-  const auto axis = For::includes(node) ? axis_of(static_cast<const For&>(node), "threadIdx") : std::nullopt;
+  const auto axis =
+      For::includes(node) ? axis_of(static_cast<const For&>(node), "threadIdx") : std::nullopt;
   if (axis && (bound & (1U << *axis)) == 0) {
     const int64_t most = arith::Facts().bounds(static_cast<const For&>(node).extent).hi;
-    const int64_t count = is_constant(static_cast<const For&>(node).extent) ? most : std::min(most, *axis == 0 ? kThreadsForAnyExtent : 2);
+    const int64_t count = is_constant(static_cast<const For&>(node).extent)
+                              ? most
+                              : std::min(most, *axis == 0 ? kThreadsForAnyExtent : 2);
     threads[*axis].extent = max(threads[*axis].extent, count);
     bound |= 1U << *axis;
   }
@@ -59,13 +68,19 @@ void count_threads(const Node& node, unsigned bound, Loops& threads) {
 void check_limits(const GpuKernel& kernel, const Gpu& gpu) {
   constexpr int64_t kMaxDepth = 64;
   double count = 1;
-  for (const Loop& loop : kernel.threads) count *= static_cast<double>(as_int(loop.extent).value_or(1));
+  for (const Loop& loop : kernel.threads)
+    count *= static_cast<double>(as_int(loop.extent).value_or(1));
   const bool is_cuda = gpu.type == kDLCUDA;
-  if (count > static_cast<double>(gpu.max_threads) || (is_cuda && as_int(kernel.threads[2].extent) > kMaxDepth)) {
-    fail(ErrorKind::kSchedule, "a block of ", tuple_text(extents_of(kernel.threads)), " threads is more than the device's ", gpu.max_threads, is_cuda ? ", with 64 along z" : "", ": split the loops, and bind less to threadIdx");
+  if (count > static_cast<double>(gpu.max_threads) ||
+      (is_cuda && as_int(kernel.threads[2].extent) > kMaxDepth)) {
+    fail(ErrorKind::kSchedule, "a block of ", tuple_text(extents_of(kernel.threads)),
+         " threads is more than the device's ", gpu.max_threads, is_cuda ? ", with 64 along z" : "",
+         ": split the loops, and bind less to threadIdx");
   }
-  if (is_cuda && std::max(as_int(kernel.blocks[1].extent), as_int(kernel.blocks[2].extent)) > UINT16_MAX) {
-    fail(ErrorKind::kSchedule, "a grid of ", tuple_text(extents_of(kernel.blocks)), " blocks has more than 65535 along y or z: bind the longest loop to blockIdx.x");
+  if (is_cuda &&
+      std::max(as_int(kernel.blocks[1].extent), as_int(kernel.blocks[2].extent)) > UINT16_MAX) {
+    fail(ErrorKind::kSchedule, "a grid of ", tuple_text(extents_of(kernel.blocks)),
+         " blocks has more than 65535 along y or z: bind the longest loop to blockIdx.x");
   }
 }
 
@@ -77,7 +92,9 @@ class Unifier {
     const Stmt body = closed(root);
     kernel_.body = allocate(partials_, sequence({sequence(starts_), body}));
     for (const BufferRef& buffer : buffers_written(root)) {
-      if (!homes_.contains(buffer) && (places_[buffer].size() > 1 || places_[buffer].contains(nullptr))) kernel_.messages.insert(buffer);
+      if (!homes_.contains(buffer) &&
+          (places_[buffer].size() > 1 || places_[buffer].contains(nullptr)))
+        kernel_.messages.insert(buffer);
     }
   }
 
@@ -115,20 +132,26 @@ class Unifier {
         outer.push_back(std::move(exchange));
         continue;
       }
-      parts.push_back(all_reduce(kernel_, exchange.axes, exchange.partials, exchange.step->reducer, gpu_, [&](const Exprs& totals) {
-        return if_then(all_of(exchange.guards), with(*exchange.step, [&](Combine& step) { step.values = totals; }));
-      }));
+      parts.push_back(all_reduce(
+          kernel_, exchange.axes, exchange.partials, exchange.step->reducer, gpu_,
+          [&](const Exprs& totals) {
+            return if_then(all_of(exchange.guards),
+                           with(*exchange.step, [&](Combine& step) { step.values = totals; }));
+          }));
     }
     travelling_ = std::move(outer);
     return sequence(parts);
   }
 
-  Stmt closed(const Stmt& s) { return through(s, [](Exchange&) { return false; }); }
+  Stmt closed(const Stmt& s) {
+    return through(s, [](Exchange&) { return false; });
+  }
 
   /// For the scope of a variable.
   Stmt within(const VarRef& var, const Stmt& s) {
     return through(s, [&](Exchange& exchange) {
-      if (std::ranges::any_of(exchange.step->indices, [&](const Expr& i) { return uses(i, var); })) return false;
+      if (std::ranges::any_of(exchange.step->indices, [&](const Expr& i) { return uses(i, var); }))
+        return false;
       std::erase_if(exchange.guards, [&](const Expr& guard) { return uses(guard, var); });
       return true;
     });
@@ -139,22 +162,28 @@ class Unifier {
     if (const auto* branch = s.as<If>()) return pass_branch(*branch);
     if (const auto* scope = s.as<Allocate>()) return pass_allocation(*scope);
     if (const auto* local = s.as<Bind>()) {
-      if (!local->value->is_volatile) return stmt(substitute(local->body, {{local->var, local->value}}));
+      if (!local->value->is_volatile)
+        return stmt(substitute(local->body, {{local->var, local->value}}));
       note_accesses(local->value);
       definitions_[local->var] = local->value;
       return make<Bind>(local->var, local->value, within(local->var, local->body));
     }
     if (const auto* loop = s.as<While>()) {
-      return make<While>(loop->condition, under(loop->condition, [&] { return repeated([&] { return closed(loop->body); }); }));
+      return make<While>(loop->condition, under(loop->condition, [&] {
+                           return repeated([&] { return closed(loop->body); });
+                         }));
     }
     if (const auto* steps = s.as<Seq>()) {
       return sequence(transformed(steps->seq, [&](const Stmt& part) {
         return through(part, [&](const Exchange& exchange) {
-          return std::ranges::none_of(steps->seq, [&](const Stmt& other) { return &other != &part && uses(other, exchange.step->buffers[0]); });
+          return std::ranges::none_of(steps->seq, [&](const Stmt& other) {
+            return &other != &part && uses(other, exchange.step->buffers[0]);
+          });
         });
       }));
     }
-    if (s.as<Return>()) fail(ErrorKind::kSchedule, "a GPU's thread cannot return from the function");
+    if (s.as<Return>())
+      fail(ErrorKind::kSchedule, "a GPU's thread cannot return from the function");
     return leaf(s);
   }
 
@@ -179,24 +208,31 @@ class Unifier {
       const VarRef holds = make_var("holds", kBool);
       return stmt(make<Bind>(holds, condition, if_then(holds, branch.then_case, branch.else_case)));
     }
-    const auto side = [&](const Expr& holds, const Stmt& s) { return s ? under(holds, [&] { return stmt(s); }) : nullptr; };
+    const auto side = [&](const Expr& holds, const Stmt& s) {
+      return s ? under(holds, [&] { return stmt(s); }) : nullptr;
+    };
     const size_t before = partials_.size();
     const Stmt then_case = side(condition, branch.then_case);
     const Stmt else_case = side(logical_not(condition), branch.else_case);
     if (partials_.size() == before) return if_then(condition, then_case, else_case);
-    return sequence({guarded(condition, then_case), else_case ? guarded(logical_not(condition), else_case) : nullptr});
+    return sequence({guarded(condition, then_case),
+                     else_case ? guarded(logical_not(condition), else_case) : nullptr});
   }
 
   Stmt pass_loop(const For& loop) {
     const auto axis = axis_of(loop, "threadIdx");
     const Expr is_inside = lt(loop.var, loop.extent);
     if (!axis || !can_share(loop, *axis)) {
-      const bool is_unrolled = loop.mode == LoopKind::kUnrolled || loop.mode == LoopKind::kVectorized;
+      const bool is_unrolled =
+          loop.mode == LoopKind::kUnrolled || loop.mode == LoopKind::kVectorized;
       const auto body = [&] { return within(loop.var, loop.body); };
-      return make<For>(loop.var, loop.extent, is_unrolled ? LoopKind::kUnrolled : LoopKind::kSerial, under(is_inside, [&] { return is_int(loop.extent, 1) ? body() : repeated(body); }));
+      return make<For>(
+          loop.var, loop.extent, is_unrolled ? LoopKind::kUnrolled : LoopKind::kSerial,
+          under(is_inside, [&] { return is_int(loop.extent, 1) ? body() : repeated(body); }));
     }
     const Loop& thread = kernel_.threads[*axis];
-    const Loop step{copy_var(loop.var, "_step"), arith::simplify(ceil_div(loop.extent, thread.extent))};
+    const Loop step{copy_var(loop.var, "_step"),
+                    arith::simplify(ceil_div(loop.extent, thread.extent))};
     const bool is_exact = same(loop.extent, thread.extent);
     const Stmt body = under(is_inside, [&] {
       bindings_.push_back({*axis, loop.var, is_exact, conditions_.size(), serial_depth_ > 0});
@@ -205,15 +241,19 @@ class Unifier {
       return inner;
     });
     if (is_exact) return substitute(body, {{loop.var, thread.var}});
-    return wrap({step}, substitute(guarded(is_inside, body), {{loop.var, step.var * thread.extent + thread.var}}));
+    return wrap({step}, substitute(guarded(is_inside, body),
+                                   {{loop.var, step.var * thread.extent + thread.var}}));
   }
 
   const Binding* binding_of(size_t axis) const {
-    const auto found = std::ranges::find(bindings_.rbegin(), bindings_.rend(), axis, &Binding::axis);
+    const auto found =
+        std::ranges::find(bindings_.rbegin(), bindings_.rend(), axis, &Binding::axis);
     return found == bindings_.rend() ? nullptr : &*found;
   }
 
-  bool is_private(const BufferRef& buffer) const { return homes_.contains(buffer) && homes_.at(buffer).is_private; }
+  bool is_private(const BufferRef& buffer) const {
+    return homes_.contains(buffer) && homes_.at(buffer).is_private;
+  }
 
   bool depends(const NodeRef& code, const VarRef& var) const {
     return std::ranges::any_of(free_items(code), [&](const NodeRef& item) {
@@ -222,29 +262,40 @@ class Unifier {
     });
   }
 
-  /// A thread that is bound already may be bound again, to fill shared memory that is alike for all.
+  /// A thread that is bound already may be bound again, to fill shared memory that is alike for
+  /// all.
   bool can_share(const For& loop, size_t axis) const {
     const Binding* outer = binding_of(axis);
     if (!outer) return true;
     const auto is_of_block = [&](const NodeRef& item) {
-      return !item.as<Buffer>() || is_shared_scope(item.as<Buffer>()->scope) || !has(buffers_written(&loop), item);
+      return !item.as<Buffer>() || is_shared_scope(item.as<Buffer>()->scope) ||
+             !has(buffers_written(&loop), item);
     };
     const auto varies = [&](const Expr& condition) { return depends(condition, outer->var); };
-    return outer->is_exact && !depends(&loop, outer->var) && std::ranges::all_of(free_items(&loop), is_of_block) &&
-           std::none_of(conditions_.begin() + static_cast<ptrdiff_t>(outer->conditions), conditions_.end(), varies);
+    return outer->is_exact && !depends(&loop, outer->var) &&
+           std::ranges::all_of(free_items(&loop), is_of_block) &&
+           std::none_of(conditions_.begin() + static_cast<ptrdiff_t>(outer->conditions),
+                        conditions_.end(), varies);
   }
 
   Stmt pass_allocation(const Allocate& scope) {
     BufferSet spread;
     for_each<For>(scope.body, [&](const For& loop) {
       const auto axis = axis_of(loop, "threadIdx");
-      if (axis && !binding_of(*axis)) std::ranges::copy(buffers_written(loop.body), std::inserter(spread, spread.end()));
+      if (axis && !binding_of(*axis))
+        std::ranges::copy(buffers_written(loop.body), std::inserter(spread, spread.end()));
     });
-    for (const BufferRef& buffer : scope.buffers) homes_[buffer] = {!is_shared_scope(buffer->scope) && !spread.contains(buffer), bindings_.size()};
-    Stmt body = through(scope.body, [&](const Exchange& exchange) { return !has(scope.buffers, exchange.step->buffers[0]); });
+    for (const BufferRef& buffer : scope.buffers)
+      homes_[buffer] = {!is_shared_scope(buffer->scope) && !spread.contains(buffer),
+                        bindings_.size()};
+    Stmt body = through(scope.body, [&](const Exchange& exchange) {
+      return !has(scope.buffers, exchange.step->buffers[0]);
+    });
     Buffers buffers = scope.buffers;
     for (BufferRef& buffer : buffers) {
-      const std::string_view kind = is_private(buffer) ? kPrivate : is_shared_scope(buffer->scope) ? kShared : kSpread;
+      const std::string_view kind = is_private(buffer)               ? kPrivate
+                                    : is_shared_scope(buffer->scope) ? kShared
+                                                                     : kSpread;
       // The threads that are bound outside it each have their own.
       Loops owners;
       for (size_t axis = 0; kind == kSpread && axis < kernel_.threads.size(); ++axis) {
@@ -262,33 +313,44 @@ class Unifier {
     const Ref<const Combine> step = s.as<Combine>();
     const auto* write = s.as<Store>();
     const Buffers targets = buffers_written(s);
-    if (!targets.empty() && std::ranges::all_of(targets, [&](const BufferRef& b) { return is_private(b); })) return s;
+    if (!targets.empty() &&
+        std::ranges::all_of(targets, [&](const BufferRef& b) { return is_private(b); }))
+      return s;
     const Exprs indices = step ? step->indices : write ? write->indices : Exprs{};
     const auto is_blind_to = [&](const VarRef& var) {
-      return (step || (write && uses(write->value, write->buffer))) && std::ranges::none_of(indices, [&](const Expr& i) { return depends(i, var); });
+      return (step || (write && uses(write->value, write->buffer))) &&
+             std::ranges::none_of(indices, [&](const Expr& i) { return depends(i, var); });
     };
     const auto require_one_runs = [&](const VarRef& var) {
-      if (std::ranges::any_of(conditions_, [&](const Expr& c) { return depends(c, var) && !is_range_of(c, var); })) return;
-      fail(ErrorKind::kSchedule, "the iterations of bound loop '", var->name, "' all update one element of '", targets[0]->name, "': only a reduction block can, and only across threadIdx");
+      if (std::ranges::any_of(
+              conditions_, [&](const Expr& c) { return depends(c, var) && !is_range_of(c, var); }))
+        return;
+      fail(ErrorKind::kSchedule, "the iterations of bound loop '", var->name,
+           "' all update one element of '", targets[0]->name,
+           "': only a reduction block can, and only across threadIdx");
     };
     for (const Loop& block : kernel_.blocks) {
-      if (!is_int(block.extent, 1) && is_blind_to(block.var) && !homes_.contains(targets[0])) require_one_runs(block.var);
+      if (!is_int(block.extent, 1) && is_blind_to(block.var) && !homes_.contains(targets[0]))
+        require_one_runs(block.var);
     }
     Exchange exchange{step, {}, {}, {}, {}};
     for (size_t axis = 0; axis < kernel_.threads.size(); ++axis) {
       const Loop& thread = kernel_.threads[axis];
       const Binding* binding = binding_of(axis);
       if (is_int(thread.extent, 1) || (binding && !is_blind_to(binding->var))) continue;
-      if (!binding || (homes_.contains(targets[0]) && std::cmp_greater(homes_[targets[0]].bindings, binding - bindings_.data()))) {
+      if (!binding || (homes_.contains(targets[0]) &&
+                       std::cmp_greater(homes_[targets[0]].bindings, binding - bindings_.data()))) {
         exchange.guards.push_back(eq(thread.var, 0));
-      } else if (step && std::ranges::none_of(indices, [](const Expr& i) { return i->is_volatile; })) {
+      } else if (step &&
+                 std::ranges::none_of(indices, [](const Expr& i) { return i->is_volatile; })) {
         exchange.axes.push_back(axis);
         exchange.reduced.push_back(binding->var);
       } else {
         require_one_runs(binding->var);
       }
     }
-    return exchange.axes.empty() ? if_then(all_of(exchange.guards), s) : partial_step(std::move(exchange));
+    return exchange.axes.empty() ? if_then(all_of(exchange.guards), s)
+                                 : partial_step(std::move(exchange));
   }
 
   static bool is_range_of(const Expr& condition, const VarRef& var) {
@@ -301,15 +363,21 @@ class Unifier {
     const Exprs first{index_constant(0)};
     for (size_t i = 0; i < step.buffers.size(); ++i) {
       const BufferRef& total = step.buffers[i];
-      exchange.partials.push_back(make<Buffer>(total->name + "_partial", total->dtype, Exprs{index_constant(1)}, std::string(kPrivate)));
+      exchange.partials.push_back(make<Buffer>(total->name + "_partial", total->dtype,
+                                               Exprs{index_constant(1)}, std::string(kPrivate)));
       partials_.push_back(exchange.partials.back());
       starts_.push_back(store(partials_.back(), first, step.reducer->identity[i]));
       places_[total].insert(nullptr);
     }
     for (const Expr& condition : conjuncts(all_of(conditions_))) {
-      if (!condition->is_volatile && std::ranges::none_of(exchange.reduced, [&](const VarRef& v) { return depends(condition, v); })) exchange.guards.push_back(condition);
+      if (!condition->is_volatile && std::ranges::none_of(exchange.reduced, [&](const VarRef& v) {
+            return depends(condition, v);
+          }))
+        exchange.guards.push_back(condition);
     }
-    for (size_t d = 0; d < step.indices.size(); ++d) exchange.guards.push_back(le(0, step.indices[d]) & lt(step.indices[d], step.buffers[0]->shape[d]));
+    for (size_t d = 0; d < step.indices.size(); ++d)
+      exchange.guards.push_back(le(0, step.indices[d]) &
+                                lt(step.indices[d], step.buffers[0]->shape[d]));
     const Stmt own = make<Combine>(exchange.partials, first, step.reducer, step.values);
     travelling_.push_back(std::move(exchange));
     return own;
@@ -318,8 +386,11 @@ class Unifier {
   /// Threads do not meet in a buffer that only one nest of their loops touches, just once.
   void note_accesses(const NodeRef& code) {
     bool is_own = bindings_.empty() || !bindings_.back().is_repeated;
-    for (size_t axis = 0; axis < kernel_.threads.size(); ++axis) is_own &= binding_of(axis) || is_int(kernel_.threads[axis].extent, 1);
-    for_each<Buffer>(code, [&](const Buffer& buffer) { places_[&buffer].insert(is_own && !bindings_.empty() ? bindings_.back().var : nullptr); });
+    for (size_t axis = 0; axis < kernel_.threads.size(); ++axis)
+      is_own &= binding_of(axis) || is_int(kernel_.threads[axis].extent, 1);
+    for_each<Buffer>(code, [&](const Buffer& buffer) {
+      places_[&buffer].insert(is_own && !bindings_.empty() ? bindings_.back().var : nullptr);
+    });
   }
 
   GpuKernel& kernel_;
@@ -345,7 +416,8 @@ Loops GpuKernel::busy_threads() const {
 
 Expr position_in(const Loops& loops) {
   Expr position = index_constant(0);
-  for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) position = position * loop->extent + loop->var;
+  for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop)
+    position = position * loop->extent + loop->var;
   return position;
 }
 

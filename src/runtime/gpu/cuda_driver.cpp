@@ -18,7 +18,9 @@ void check(int status, std::string_view action) {
   const char* meaning = nullptr;
   cu().cuGetErrorName(status, &name);
   cu().cuGetErrorString(status, &meaning);
-  fail(status == cuda::kOutOfMemory ? ErrorKind::kMemory : ErrorKind::kRuntime, "CUDA cannot ", action, ": ", name ? name : concat("error ", status), meaning ? concat(" (", meaning, ')') : "");
+  fail(status == cuda::kOutOfMemory ? ErrorKind::kMemory : ErrorKind::kRuntime, "CUDA cannot ",
+       action, ": ", name ? name : concat("error ", status),
+       meaning ? concat(" (", meaning, ')') : "");
 }
 
 uint64_t address_of(Place place) { return reinterpret_cast<uint64_t>(place.block) + place.offset; }
@@ -56,18 +58,26 @@ class CudaCode final : public LoadedCode {
                    cu().cuModuleUnload(loaded);
                  });
                }};
-    for (const DeviceCode::Entry& kernel : code.kernels) check(cu().cuModuleGetFunction(&functions_.emplace_back(), module, kernel.name.c_str()), "find a kernel");
+    for (const DeviceCode::Entry& kernel : code.kernels)
+      check(cu().cuModuleGetFunction(&functions_.emplace_back(), module, kernel.name.c_str()),
+            "find a kernel");
   }
 
-  void launch(size_t kernel, const Dimensions& blocks, std::span<const TenloomValue> arguments) override {
+  void launch(size_t kernel, const Dimensions& blocks,
+              std::span<const TenloomValue> arguments) override {
     const Dimensions& threads = code_.kernels[kernel].threads;
     const SmallArray<void*, 16> pointers(arguments.size());
-    for (size_t i = 0; i < arguments.size(); ++i) pointers[i] = const_cast<int64_t*>(&arguments[i].as.integer);
+    for (size_t i = 0; i < arguments.size(); ++i)
+      pointers[i] = const_cast<int64_t*>(&arguments[i].as.integer);
     if (blocks[0] > INT32_MAX || std::max(blocks[1], blocks[2]) > UINT16_MAX) {
-      fail(ErrorKind::kValue, "CUDA cannot launch ", tuple_text(blocks), " blocks: the most is (", INT32_MAX, ", 65535, 65535)");
+      fail(ErrorKind::kValue, "CUDA cannot launch ", tuple_text(blocks), " blocks: the most is (",
+           INT32_MAX, ", 65535, 65535)");
     }
     const Current current(context_);
-    check(cu().cuLaunchKernel(functions_[kernel], blocks[0], blocks[1], blocks[2], threads[0], threads[1], threads[2], 0, current_stream(), pointers.data(), nullptr), "launch a kernel");
+    check(
+        cu().cuLaunchKernel(functions_[kernel], blocks[0], blocks[1], blocks[2], threads[0],
+                            threads[1], threads[2], 0, current_stream(), pointers.data(), nullptr),
+        "launch a kernel");
   }
 
  private:
@@ -89,7 +99,12 @@ class CudaDriver final : public Driver {
     };
     std::array<char, 256> name{};
     check(cu().cuDeviceGetName(name.data(), name.size() - 1, device_), "name a device");
-    return {name.data(), concat(attribute(cuda::kMajor), '.', attribute(cuda::kMinor)), attribute(cuda::kMaxThreads), attribute(cuda::kMaxShared), attribute(cuda::kWarpSize), attribute(cuda::kProcessors)};
+    return {name.data(),
+            concat(attribute(cuda::kMajor), '.', attribute(cuda::kMinor)),
+            attribute(cuda::kMaxThreads),
+            attribute(cuda::kMaxShared),
+            attribute(cuda::kWarpSize),
+            attribute(cuda::kProcessors)};
   }
 
   void* allocate(size_t bytes) override {
@@ -109,19 +124,22 @@ class CudaDriver final : public Driver {
 
   void upload(const void* from, Place to, size_t bytes) override {
     const Current current(context());
-    check(cu().cuMemcpyHtoDAsync_v2(address_of(to), from, bytes, current_stream()), "copy to the device");
+    check(cu().cuMemcpyHtoDAsync_v2(address_of(to), from, bytes, current_stream()),
+          "copy to the device");
     wait();
   }
 
   void download(Place from, void* to, size_t bytes) override {
     const Current current(context());
-    check(cu().cuMemcpyDtoHAsync_v2(to, address_of(from), bytes, current_stream()), "copy from the device");
+    check(cu().cuMemcpyDtoHAsync_v2(to, address_of(from), bytes, current_stream()),
+          "copy from the device");
     wait();
   }
 
   void copy(Place from, Place to, size_t bytes) override {
     const Current current(context());
-    check(cu().cuMemcpyDtoDAsync_v2(address_of(to), address_of(from), bytes, current_stream()), "copy");
+    check(cu().cuMemcpyDtoDAsync_v2(address_of(to), address_of(from), bytes, current_stream()),
+          "copy");
   }
 
   void synchronize() override {
@@ -143,7 +161,9 @@ class CudaDriver final : public Driver {
     body();
   }
 
-  std::unique_ptr<LoadedCode> load(const DeviceCode& code) override { return std::make_unique<CudaCode>(context(), code); }
+  std::unique_ptr<LoadedCode> load(const DeviceCode& code) override {
+    return std::make_unique<CudaCode>(context(), code);
+  }
 
  private:
   static void wait() { check(cu().cuStreamSynchronize(current_stream()), "finish its work"); }

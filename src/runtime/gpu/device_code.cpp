@@ -22,7 +22,8 @@ DeviceCode DeviceCode::read(ByteReader& in) {
   constexpr size_t kSmallestItem = 8;
   DeviceCode code;
   const auto type = in.read<int32_t>();
-  if (type != kDLCPU && type != kDLCUDA && type != kDLOpenCL) in.refuse("it is for an unknown kind of device");
+  if (type != kDLCPU && type != kDLCUDA && type != kDLOpenCL)
+    in.refuse("it is for an unknown kind of device");
   code.type = static_cast<DLDeviceType>(type);
   code.images.resize(in.read_count(kSmallestItem));
   for (std::string& image : code.images) image = in.read_text();

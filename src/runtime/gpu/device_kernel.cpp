@@ -16,14 +16,18 @@ namespace {
 /// This thread's call in progress.
 class Call {
  public:
-  Call(Device device, DeviceProgram& program) : device(device), program_(program), outer_(std::exchange(innermost, this)) {}
+  Call(Device device, DeviceProgram& program)
+      : device(device), program_(program), outer_(std::exchange(innermost, this)) {}
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
   ~Call() { innermost = outer_; }
 
   void* push(int64_t bytes) { return scratch_.emplace_back(allocate_scratch(device, bytes)).get(); }
 
-  void pop(void* memory) { scratch_.erase(std::ranges::find(scratch_, memory, &std::shared_ptr<void>::get), scratch_.end()); }
+  void pop(void* memory) {
+    scratch_.erase(std::ranges::find(scratch_, memory, &std::shared_ptr<void>::get),
+                   scratch_.end());
+  }
 
   void launch(std::span<const TenloomValue> args) {
     const auto number = static_cast<size_t>(args[0].as.integer);
@@ -61,7 +65,8 @@ void* push_or_null(int64_t bytes) {
   return memory;
 }
 
-int32_t call_global(const char* name, const TenloomValue* args, int32_t count, TenloomValue* result) {
+int32_t call_global(const char* name, const TenloomValue* args, int32_t count,
+                    TenloomValue* result) {
   const std::span values(args, count);
   if (name == kLaunch) return to_status([&] { Call::innermost->launch(values); });
   for (const TenloomValue& value : values) {
@@ -71,10 +76,15 @@ int32_t call_global(const char* name, const TenloomValue* args, int32_t count, T
 }
 
 bool needs_staging(const Signature& signature, Args args, size_t i) {
-  const auto is_used = [&](size_t k) { return signature.parameters[k].is_read || signature.parameters[k].is_written; };
+  const auto is_used = [&](size_t k) {
+    return signature.parameters[k].is_read || signature.parameters[k].is_written;
+  };
   if (!is_used(i)) return false;
   const DLTensor& tensor = *args[i].dl_tensor();
-  const bool is_aligned = signature.device == kDLOpenCL ? tensor.byte_offset == 0 : reinterpret_cast<uintptr_t>(first_element(tensor)) % kVectorBytes == 0;
+  const bool is_aligned =
+      signature.device == kDLOpenCL
+          ? tensor.byte_offset == 0
+          : reinterpret_cast<uintptr_t>(first_element(tensor)) % kVectorBytes == 0;
   if (!is_compact(tensor) || !is_aligned) return true;
   for (size_t other = 0; signature.parameters[i].is_written && other < args.size(); ++other) {
     if (other != i && is_used(other) && may_overlap(tensor, *args[other].dl_tensor())) return true;
@@ -100,7 +110,13 @@ Any DeviceKernel::call(Args args) const {
   for (size_t i = 0; i < args.size(); ++i) {
     if (!needs_staging(own, args, i)) continue;
     const DLTensor& tensor = *args[i].dl_tensor();
-    const DLTensor staged{call.push(byte_size(shape_of(tensor), tensor.dtype)), tensor.device, tensor.ndim, tensor.dtype, tensor.shape, nullptr, 0};
+    const DLTensor staged{call.push(byte_size(shape_of(tensor), tensor.dtype)),
+                          tensor.device,
+                          tensor.ndim,
+                          tensor.dtype,
+                          tensor.shape,
+                          nullptr,
+                          0};
     slots[i] = reinterpret_cast<int64_t>(staged.data);
     if (own.parameters[i].is_read) copy(tensor, staged);
     if (own.parameters[i].is_written) outputs.emplace_back(staged, &tensor);

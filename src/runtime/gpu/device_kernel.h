@@ -26,7 +26,8 @@ class DeviceProgram {
 /// It runs on the device of its tensors, and returns once the work has been started.
 class DeviceKernel final : public Kernel {
  public:
-  DeviceKernel(const Kernel& host, std::shared_ptr<DeviceProgram> program) : Kernel(host), program_(std::move(program)) {}
+  DeviceKernel(const Kernel& host, std::shared_ptr<DeviceProgram> program)
+      : Kernel(host), program_(std::move(program)) {}
   Any call(Args args) const override;
 
  private:

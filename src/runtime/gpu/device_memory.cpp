@@ -30,7 +30,9 @@ class Pool {
     {
       const std::scoped_lock locked(lock_);
       for (auto block = blocks_.begin(); block != blocks_.end(); ++block) {
-        if (block->device != device || block->stream != current_stream() || block->bytes < bytes || block->bytes / 2 > bytes) continue;
+        if (block->device != device || block->stream != current_stream() || block->bytes < bytes ||
+            block->bytes / 2 > bytes)
+          continue;
         Block found = std::move(*block);
         blocks_.erase(block);
         return found;
@@ -46,7 +48,9 @@ class Pool {
     blocks_.push_front(std::move(block));
     int64_t total = 0;
     size_t count = 0;
-    blocks_.remove_if([&](const Block& kept) { return (total += kept.bytes) > kMaxRetained || ++count > kMaxBlocks; });
+    blocks_.remove_if([&](const Block& kept) {
+      return (total += kept.bytes) > kMaxRetained || ++count > kMaxBlocks;
+    });
   }
 
   void clear() {
@@ -91,7 +95,8 @@ class HostImage {
 std::shared_ptr<void> allocate(Device device, int64_t bytes) {
   Driver& driver = driver_of(device);
   const auto attempt = [&] {
-    return std::shared_ptr<void>(driver.allocate(std::max(bytes, kVectorBytes)), [&driver](void* block) { driver.release(block); });
+    return std::shared_ptr<void>(driver.allocate(std::max(bytes, kVectorBytes)),
+                                 [&driver](void* block) { driver.release(block); });
   };
   try {
     return attempt();
@@ -104,7 +109,8 @@ std::shared_ptr<void> allocate(Device device, int64_t bytes) {
 
 std::shared_ptr<void> allocate_scratch(Device device, int64_t bytes) {
   const Pool::Block block = Pool::instance().take(device, bytes);
-  return {block.memory.get(), [block](void* /*unused*/) { to_status([&] { Pool::instance().give(block); }); }};
+  return {block.memory.get(),
+          [block](void* /*unused*/) { to_status([&] { Pool::instance().give(block); }); }};
 }
 
 void copy(const DLTensor& source, const DLTensor& target) {
@@ -120,7 +126,8 @@ void copy(const DLTensor& source, const DLTensor& target) {
   if (is_compact(source) && is_compact(target)) {
     if (from.is_host()) return driver_of(to).upload(first_element(source), destination, bytes);
     if (to.is_host()) return driver_of(from).download(origin, first_element(target), bytes);
-    if (from == to && !may_overlap(source, target)) return driver_of(to).copy(origin, destination, bytes);
+    if (from == to && !may_overlap(source, target))
+      return driver_of(to).copy(origin, destination, bytes);
   }
   const HostImage image(target, !is_compact(target));
   copy_elements(HostImage(source, true).view, image.view);

@@ -31,11 +31,14 @@ const Found& found_by() {
 
 Driver& driver_of(Device device) {
   if (device.type != kDLCUDA && device.type != kDLOpenCL) {
-    fail(ErrorKind::kRuntime, "Tenloom cannot reach ", device, ": it supports cpu, cuda and opencl");
+    fail(ErrorKind::kRuntime, "Tenloom cannot reach ", device,
+         ": it supports cpu, cuda and opencl");
   }
-  const auto& [drivers, failure] = device.type == kDLCUDA ? found_by<cuda_drivers>() : found_by<opencl_drivers>();
+  const auto& [drivers, failure] =
+      device.type == kDLCUDA ? found_by<cuda_drivers>() : found_by<opencl_drivers>();
   if (device.index >= 0 && device.index < std::ssize(drivers)) return *drivers[device.index];
-  fail(ErrorKind::kRuntime, "there is no device ", device, ": ", failure.empty() ? concat("this machine has ", drivers.size()) : failure);
+  fail(ErrorKind::kRuntime, "there is no device ", device, ": ",
+       failure.empty() ? concat("this machine has ", drivers.size()) : failure);
 }
 
 void* current_stream() { return stream_of_thread; }

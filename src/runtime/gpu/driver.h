@@ -33,7 +33,8 @@ class LoadedCode {
  public:
   virtual ~LoadedCode() = default;
   /// Each argument is a pointer or an integer.
-  virtual void launch(size_t kernel, const Dimensions& blocks, std::span<const TenloomValue> arguments) = 0;
+  virtual void launch(size_t kernel, const Dimensions& blocks,
+                      std::span<const TenloomValue> arguments) = 0;
 };
 
 /// One device. It works in the order of this thread's stream, and a copy to or from the host waits.

@@ -14,8 +14,10 @@ const opencl::Api& cl() { return api<opencl::Api>(); }
 
 void check(int status, std::string_view action) {
   if (status == 0) return;
-  const bool is_memory = status == opencl::kAllocationFailure || status == opencl::kOutOfHostMemory || status == opencl::kInvalidBufferSize;
-  fail(is_memory ? ErrorKind::kMemory : ErrorKind::kRuntime, "OpenCL cannot ", action, ": error ", status);
+  const bool is_memory = status == opencl::kAllocationFailure ||
+                         status == opencl::kOutOfHostMemory || status == opencl::kInvalidBufferSize;
+  fail(is_memory ? ErrorKind::kMemory : ErrorKind::kRuntime, "OpenCL cannot ", action, ": error ",
+       status);
 }
 
 /// For the functions that give their status through their last argument.
@@ -53,15 +55,25 @@ class OpenClCode final : public LoadedCode {
  public:
   OpenClCode(const Session& session, const DeviceCode& code) : queue_(session.queue), code_(code) {
     const char* source = code.images.at(0).c_str();
-    const Owned program(made("read the kernels", cl().clCreateProgramWithSource, session.context, 1U, &source, nullptr), cl().clReleaseProgram);
-    const bool can_round = (number_from<uint64_t>(session.device, opencl::kFloatConfig) & opencl::kRoundsDivision) != 0;
-    if (cl().clBuildProgram(program.get(), 1, &session.device, can_round ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w", nullptr, nullptr) != 0) {
-      fail(ErrorKind::kRuntime, "OpenCL cannot compile the kernels: ", text_from(cl().clGetProgramBuildInfo, program.get(), session.device, opencl::kBuildLog));
+    const Owned program(made("read the kernels", cl().clCreateProgramWithSource, session.context,
+                             1U, &source, nullptr),
+                        cl().clReleaseProgram);
+    const bool can_round = (number_from<uint64_t>(session.device, opencl::kFloatConfig) &
+                            opencl::kRoundsDivision) != 0;
+    if (cl().clBuildProgram(program.get(), 1, &session.device,
+                            can_round ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w", nullptr,
+                            nullptr) != 0) {
+      fail(ErrorKind::kRuntime, "OpenCL cannot compile the kernels: ",
+           text_from(cl().clGetProgramBuildInfo, program.get(), session.device, opencl::kBuildLog));
     }
-    for (const DeviceCode::Entry& kernel : code.kernels) kernels_.emplace_back(made("find a kernel", cl().clCreateKernel, program.get(), kernel.name.c_str()), cl().clReleaseKernel);
+    for (const DeviceCode::Entry& kernel : code.kernels)
+      kernels_.emplace_back(
+          made("find a kernel", cl().clCreateKernel, program.get(), kernel.name.c_str()),
+          cl().clReleaseKernel);
   }
 
-  void launch(size_t kernel, const Dimensions& blocks, std::span<const TenloomValue> arguments) override {
+  void launch(size_t kernel, const Dimensions& blocks,
+              std::span<const TenloomValue> arguments) override {
     std::array<size_t, 3> group{};
     std::array<size_t, 3> all{};
     for (size_t d = 0; d < all.size(); ++d) {
@@ -70,8 +82,13 @@ class OpenClCode final : public LoadedCode {
     }
     // The arguments are the kernel's own state.
     const std::scoped_lock locked(lock_);
-    for (unsigned i = 0; i < arguments.size(); ++i) check(cl().clSetKernelArg(kernels_[kernel].get(), i, sizeof arguments[i].as, &arguments[i].as), "pass an argument");
-    check(cl().clEnqueueNDRangeKernel(queue_, kernels_[kernel].get(), all.size(), nullptr, all.data(), group.data(), 0, nullptr, nullptr), "launch a kernel");
+    for (unsigned i = 0; i < arguments.size(); ++i)
+      check(
+          cl().clSetKernelArg(kernels_[kernel].get(), i, sizeof arguments[i].as, &arguments[i].as),
+          "pass an argument");
+    check(cl().clEnqueueNDRangeKernel(queue_, kernels_[kernel].get(), all.size(), nullptr,
+                                      all.data(), group.data(), 0, nullptr, nullptr),
+          "launch a kernel");
   }
 
  private:
@@ -88,37 +105,54 @@ class OpenClDriver final : public Driver {
   Properties properties() override {
     constexpr size_t kPrefix = std::string_view("OpenCL ").size();
     void* device = session_.device;
-    return {text_from(cl().clGetDeviceInfo, device, opencl::kName), text_from(cl().clGetDeviceInfo, device, opencl::kVersion).substr(kPrefix, 3),
-            number_from<size_t>(device, opencl::kMaxGroupSize), number_from<uint64_t>(device, opencl::kLocalMemory), 1, number_from<unsigned>(device, opencl::kComputeUnits)};
+    return {text_from(cl().clGetDeviceInfo, device, opencl::kName),
+            text_from(cl().clGetDeviceInfo, device, opencl::kVersion).substr(kPrefix, 3),
+            number_from<size_t>(device, opencl::kMaxGroupSize),
+            number_from<uint64_t>(device, opencl::kLocalMemory),
+            1,
+            number_from<unsigned>(device, opencl::kComputeUnits)};
   }
 
   void* allocate(size_t bytes) override {
-    return made(concat("allocate ", bytes, " bytes"), cl().clCreateBuffer, session().context, opencl::kReadWrite, bytes, nullptr);
+    return made(concat("allocate ", bytes, " bytes"), cl().clCreateBuffer, session().context,
+                opencl::kReadWrite, bytes, nullptr);
   }
 
   void release(void* block) noexcept override { release_(block); }
 
   void upload(const void* from, Place to, size_t bytes) override {
-    check(cl().clEnqueueWriteBuffer(session().queue, to.block, 1, to.offset, bytes, from, 0, nullptr, nullptr), "copy to the device");
+    check(cl().clEnqueueWriteBuffer(session().queue, to.block, 1, to.offset, bytes, from, 0,
+                                    nullptr, nullptr),
+          "copy to the device");
   }
 
   void download(Place from, void* to, size_t bytes) override {
-    check(cl().clEnqueueReadBuffer(session().queue, from.block, 1, from.offset, bytes, to, 0, nullptr, nullptr), "copy from the device");
+    check(cl().clEnqueueReadBuffer(session().queue, from.block, 1, from.offset, bytes, to, 0,
+                                   nullptr, nullptr),
+          "copy from the device");
   }
 
   void copy(Place from, Place to, size_t bytes) override {
-    check(cl().clEnqueueCopyBuffer(session().queue, from.block, to.block, from.offset, to.offset, bytes, 0, nullptr, nullptr), "copy");
+    check(cl().clEnqueueCopyBuffer(session().queue, from.block, to.block, from.offset, to.offset,
+                                   bytes, 0, nullptr, nullptr),
+          "copy");
   }
 
   void synchronize() override { check(cl().clFinish(session().queue), "finish its work"); }
 
-  std::unique_ptr<LoadedCode> load(const DeviceCode& code) override { return std::make_unique<OpenClCode>(session(), code); }
+  std::unique_ptr<LoadedCode> load(const DeviceCode& code) override {
+    return std::make_unique<OpenClCode>(session(), code);
+  }
 
  private:
   const Session& session() {
     const std::scoped_lock locked(lock_);
-    if (!session_.context) session_.context = made("make a context", cl().clCreateContext, nullptr, 1U, &session_.device, nullptr, nullptr);
-    if (!session_.queue) session_.queue = made("make a queue", cl().clCreateCommandQueue, session_.context, session_.device, 0U);
+    if (!session_.context)
+      session_.context = made("make a context", cl().clCreateContext, nullptr, 1U, &session_.device,
+                              nullptr, nullptr);
+    if (!session_.queue)
+      session_.queue =
+          made("make a queue", cl().clCreateCommandQueue, session_.context, session_.device, 0U);
     return session_;
   }
 
@@ -143,7 +177,8 @@ std::vector<Driver*> opencl_drivers() {
   std::vector<Driver*> drivers;
   for (const uint64_t kind : {opencl::kGpu, opencl::kAccelerator, opencl::kCpu}) {
     for (void* platform : list_from(cl().clGetPlatformIDs)) {
-      for (void* device : list_from(cl().clGetDeviceIDs, platform, kind)) drivers.push_back(new OpenClDriver(device));
+      for (void* device : list_from(cl().clGetDeviceIDs, platform, kind))
+        drivers.push_back(new OpenClDriver(device));
     }
   }
   return drivers;

@@ -20,8 +20,10 @@ std::vector<fs::path> wheel_folders() {
   std::vector<fs::path> folders;
   if (dladdr(reinterpret_cast<const void*>(&wheel_folders), &own) == 0) return folders;
   std::error_code ignored;
-  const fs::path packages = fs::weakly_canonical(own.dli_fname, ignored).parent_path() / "../../nvidia";
-  for (const auto& package : fs::directory_iterator(packages, ignored)) folders.push_back(fs::weakly_canonical(package.path() / "lib", ignored));
+  const fs::path packages =
+      fs::weakly_canonical(own.dli_fname, ignored).parent_path() / "../../nvidia";
+  for (const auto& package : fs::directory_iterator(packages, ignored))
+    folders.push_back(fs::weakly_canonical(package.path() / "lib", ignored));
   std::ranges::sort(folders);
   return folders;
 }
@@ -48,11 +50,14 @@ SharedLibrary::SharedLibrary(const char* variable, std::initializer_list<const c
     if (opens(chosen, 0)) return;
     fail(ErrorKind::kFileNotFound, "cannot load what ", variable, " names: ", dlerror());
   }
-  if (std::ranges::any_of(names, [&](const char* name) { return opens(name, RTLD_NOLOAD); })) return;
+  if (std::ranges::any_of(names, [&](const char* name) { return opens(name, RTLD_NOLOAD); }))
+    return;
   for (const fs::path& folder : folders()) {
-    if (std::ranges::any_of(names, [&](const char* name) { return opens(folder / name, 0); })) return;
+    if (std::ranges::any_of(names, [&](const char* name) { return opens(folder / name, 0); }))
+      return;
   }
-  fail(ErrorKind::kFileNotFound, *names.begin(), " was not found: install it, or set ", variable, " to its file");
+  fail(ErrorKind::kFileNotFound, *names.begin(), " was not found: install it, or set ", variable,
+       " to its file");
 }
 
 void* SharedLibrary::symbol(const char* name) const {

@@ -86,10 +86,16 @@ def check_case(seed, tally, gpu=None):
     door = rng.choice(["stages", "stages", "blocks", "blocks", "script"])
     program = Script(rng) if door == "script" else Graph(rng, scans=door == "stages")
     plain = program.function if door == "script" else te.create_prim_func(program.params)
-    function = _by_stages(rng, program, tally) if door == "stages" else _by_blocks(rng, plain, tally)
+    function = (
+        _by_stages(rng, program, tally) if door == "stages" else _by_blocks(rng, plain, tally)
+    )
     try:
         assert_round_trips(function)
-        kernel = _for_gpu(rng, function, plain, gpu) if gpu else tenloom.compile(function, rng.choice(TARGETS))
+        kernel = (
+            _for_gpu(rng, function, plain, gpu)
+            if gpu
+            else tenloom.compile(function, rng.choice(TARGETS))
+        )
         if door == "script":
             actual, expected = _run_in_place(kernel, program.inputs), program.expected
         else:

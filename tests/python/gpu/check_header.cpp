@@ -11,7 +11,8 @@ constexpr bool is_alike() {
   if constexpr (std::is_pointer_v<Ours> != std::is_pointer_v<Theirs>) {
     return false;
   } else if constexpr (!std::is_pointer_v<Ours>) {
-    return sizeof(Ours) == sizeof(Theirs) && std::is_floating_point_v<Ours> == std::is_floating_point_v<Theirs>;
+    return sizeof(Ours) == sizeof(Theirs) &&
+           std::is_floating_point_v<Ours> == std::is_floating_point_v<Theirs>;
   } else if constexpr (std::is_void_v<Pointee>) {
     return true;
   } else {
@@ -24,9 +25,11 @@ constexpr bool kMatches = false;
 
 template <class Result, class... Ours, class Other, class... Theirs>
   requires(sizeof...(Ours) == sizeof...(Theirs))
-constexpr bool kMatches<Result(Ours...), Other(Theirs...)> = is_alike<Result, Other>() && (is_alike<Ours, Theirs>() && ...);
+constexpr bool kMatches<Result(Ours...), Other(Theirs...)> =
+    is_alike<Result, Other>() && (is_alike<Ours, Theirs>() && ...);
 
-static_assert(kMatches<int(void**), unsigned(char**)> && !kMatches<int(int*), int(long*)> && !kMatches<int(), int(int)>);
+static_assert(kMatches<int(void**), unsigned(char**)> && !kMatches<int(int*), int(long*)> &&
+              !kMatches<int(), int(int)>);
 
 template <class Ours>
 struct Like {
@@ -34,7 +37,10 @@ struct Like {
   static std::bool_constant<kMatches<Ours, Theirs>> find(Theirs* function);
 #ifdef TENLOOM_CUBLAS_FUNCTIONS
   // C++ has an overload of this one, with an older type for the sums.
-  using Gemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const void*, const void*, cudaDataType, int, long long, const void*, cudaDataType, int, long long, const void*, void*, cudaDataType, int, long long, int, cublasComputeType_t, cublasGemmAlgo_t);
+  using Gemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int,
+                              const void*, const void*, cudaDataType, int, long long, const void*,
+                              cudaDataType, int, long long, const void*, void*, cudaDataType, int,
+                              long long, int, cublasComputeType_t, cublasGemmAlgo_t);
   static std::bool_constant<kMatches<Ours, Gemm>> find(Gemm* function);
 #endif
 };
@@ -42,12 +48,14 @@ struct Like {
 }  // namespace
 
 #ifdef FUNCTIONS
-#define CHECK_FUNCTION(name, ...) static_assert(decltype(Like<__VA_ARGS__>::find(&name))::value, #name);
+#define CHECK_FUNCTION(name, ...) \
+  static_assert(decltype(Like<__VA_ARGS__>::find(&name))::value, #name);
 #define CHECK_CONSTANT(name, vendors_name, value) static_assert((vendors_name) == (value), #name);
 FUNCTIONS(CHECK_FUNCTION)
 CONSTANTS(CHECK_CONSTANT)
 #endif
 
 #ifdef TENLOOM_CUDNN_FUNCTIONS
-static_assert(offsetof(tenloom::cudnn::Choice, status) == offsetof(cudnnConvolutionFwdAlgoPerf_t, status));
+static_assert(offsetof(tenloom::cudnn::Choice, status) ==
+              offsetof(cudnnConvolutionFwdAlgoPerf_t, status));
 #endif

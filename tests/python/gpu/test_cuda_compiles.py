@@ -59,7 +59,10 @@ def test_an_unknown_architecture_is_named():
         tenloom.compile(KERNELS["map"]()[0], "cuda -arch=sm_11")
 
 
-INCLUDES = [*Path(sysconfig.get_path("purelib")).glob("nvidia/*/include"), Path("/usr/local/cuda/include")]
+INCLUDES = [
+    *Path(sysconfig.get_path("purelib")).glob("nvidia/*/include"),
+    Path("/usr/local/cuda/include"),
+]
 
 
 @pytest.mark.parametrize(

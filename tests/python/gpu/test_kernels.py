@@ -4,7 +4,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from bound_schedules import BX, BY, KERNELS, TX, lowered, product, reduction_across_warps, shared_matmul_by_stages
+from bound_schedules import (
+    BX,
+    BY,
+    KERNELS,
+    TX,
+    lowered,
+    product,
+    reduction_across_warps,
+    shared_matmul_by_stages,
+)
 from devices import on_device, on_gpus
 from support import assert_close, assert_same, build, random, run
 
@@ -18,7 +27,9 @@ DATA = Path(__file__).parents[2] / "data"
 
 
 def check(function, inputs, wanted, target):
-    assert_close(run(on_device(tenloom.compile(function, target), target), inputs, wanted), wanted, 64)
+    assert_close(
+        run(on_device(tenloom.compile(function, target), target), inputs, wanted), wanted, 64
+    )
 
 
 @on_gpus
@@ -41,13 +52,17 @@ def test_the_largest_tile(target):
 
 
 @pytest.mark.parametrize("name", ["dense", "layer_norm", "transpose", "total"])
-@pytest.mark.parametrize("limits", ["-max_num_threads=64 -max_shared_memory_per_block=1024", "-max_num_threads=7"])
+@pytest.mark.parametrize(
+    "limits", ["-max_num_threads=64 -max_shared_memory_per_block=1024", "-max_num_threads=7"]
+)
 def test_strategies_keep_within_small_limits(name, limits):
     check(*KERNELS[name](), f"opencl {limits}")
 
 
 def test_threads_fill_shared_memory_together():
-    source = tenloom.compile(shared_matmul_by_stages()[0], "opencl").imported_modules[0].get_source()
+    source = (
+        tenloom.compile(shared_matmul_by_stages()[0], "opencl").imported_modules[0].get_source()
+    )
     assert source.count("_shared[256];") == source.count("barrier(") == 2
     # Of the 256 elements, each of 64 threads moves two runs of two.
     assert re.findall(r"fused\w* < (\d+); ", source) == ["2"] * 4
@@ -89,7 +104,11 @@ def racing(A: T.Buffer((64,), "float32"), total: T.Buffer((1,), "float32")):
         (lambda: doubling(8), "opencl", "'B' is written outside any loop that is bound"),
         (lambda: reduction_across_warps(2048)[0], "cuda", r"\(2048, 1, 1\) threads .* 1024"),
         (lambda: doubling(1 << 18, BY, TX), "cuda", "65535"),
-        (lambda: shared_matmul_by_stages()[0], "cuda -max_shared_memory_per_block=2000", "2048 bytes .*'A_shared'"),
+        (
+            lambda: shared_matmul_by_stages()[0],
+            "cuda -max_shared_memory_per_block=2000",
+            "2048 bytes .*'A_shared'",
+        ),
         (lambda: racing, "opencl", "all update one element of 'total'"),
     ],
 )
@@ -164,7 +183,11 @@ def test_libraries_and_pickles_hold_their_kernels(target, tmp_path):
 def test_stored_samples_still_run(name):
     if name.endswith(".so") and tenloom._core.Cpu("", "", "").architecture != "x86_64":
         pytest.skip("the sample is for x86-64")
-    kernel = load_module(DATA / name) if name.endswith(".so") else pickle.loads((DATA / name).read_bytes())
+    kernel = (
+        load_module(DATA / name)
+        if name.endswith(".so")
+        else pickle.loads((DATA / name).read_bytes())
+    )
     assert_same(run(on_device(kernel, "opencl"), [random(5)], random(5)), 2 * random(5))
 
 

@@ -23,7 +23,10 @@ def check(formula, arrays, wanted):
 @pytest.mark.parametrize("turns", list(itertools.product([False, True], repeat=2)))
 def test_products(turns):
     a, b = random((3, 5, 7)), random((1, 7, 4), seed=1)
-    stored = [np.ascontiguousarray(x.swapaxes(1, 2)) if turn else x for x, turn in zip((a, b), turns, strict=True)]
+    stored = [
+        np.ascontiguousarray(x.swapaxes(1, 2)) if turn else x
+        for x, turn in zip((a, b), turns, strict=True)
+    ]
     check(lambda x, y: cublas.batch_matmul(x, y, *turns), stored, a @ b)
     check(lambda x, y: cublas.matmul(x, y, *turns), [x[0] for x in stored], a[0] @ b[0])
 

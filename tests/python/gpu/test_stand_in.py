@@ -11,10 +11,24 @@ HERE = Path(__file__).parent
 
 def test_cuda_on_the_stand_in(tmp_path):
     library = tmp_path / "stand_in.so"
-    subprocess.run(["c++", "-std=c++20", "-shared", "-fPIC", "-fno-gnu-unique", HERE / "stand_in" / "stand_in.cpp", "-o", library], check=True)
+    subprocess.run(
+        [
+            "c++",
+            "-std=c++20",
+            "-shared",
+            "-fPIC",
+            "-fno-gnu-unique",
+            HERE / "stand_in" / "stand_in.cpp",
+            "-o",
+            library,
+        ],
+        check=True,
+    )
     shutil.copy(HERE / "stand_in" / "device.h", tmp_path)
     variables = ["TENLOOM_CUDA_DRIVER", "TENLOOM_NVRTC", "TENLOOM_CUBLAS", "TENLOOM_CUDNN"]
-    files = [HERE / name for name in ("stand_in/host_path.py", "test_libraries.py", "test_kernels.py")]
+    files = [
+        HERE / name for name in ("stand_in/host_path.py", "test_libraries.py", "test_kernels.py")
+    ]
     # The largest tile has too many threads to take turns.
     chosen = "(cuda or host_path or test_libraries) and not opencl and not largest and not any_size"
     done = subprocess.run(

@@ -231,7 +231,9 @@ def test_scales_that_floats_do_not_hold(length, scale):
         scales=np.float32([1, 1, scale]),
     )
     x = normal(1, 1, length)
-    assert_near(tenloom.from_onnx(model)(x), torch.nn.functional.interpolate(torch.tensor(x), None, scale))
+    assert_near(
+        tenloom.from_onnx(model)(x), torch.nn.functional.interpolate(torch.tensor(x), None, scale)
+    )
 
 
 def test_positions_as_floats_for_any_length():

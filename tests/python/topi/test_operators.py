@@ -48,7 +48,13 @@ def test_broadcasting_floats(name, target):
 @pytest.mark.parametrize("name", OF_INTEGERS)
 @everywhere
 def test_broadcasting_integers(name, target):
-    check(getattr(topi, name), OF_INTEGERS[name], [integers(-9, 9, 4, 1), integers(1, 6, 5)], True, target)
+    check(
+        getattr(topi, name),
+        OF_INTEGERS[name],
+        [integers(-9, 9, 4, 1), integers(1, 6, 5)],
+        True,
+        target,
+    )
 
 
 @pytest.mark.parametrize("name", UNARY | OF_POSITIVES)

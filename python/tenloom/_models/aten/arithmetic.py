@@ -190,7 +190,9 @@ def _variance(
 
 
 @converts("var_mean.correction")
-def _variance_and_mean(call: Call, x: te.Tensor, dim: Any = None, correction: Any = None, keepdim: bool = False) -> Any:
+def _variance_and_mean(
+    call: Call, x: te.Tensor, dim: Any = None, correction: Any = None, keepdim: bool = False
+) -> Any:
     return _variance(call, x, dim, correction, keepdim), formulas.mean(x, _axes(x, dim), keepdim)
 
 

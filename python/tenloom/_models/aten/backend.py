@@ -29,8 +29,10 @@ from tenloom._models.formulas import refuse
 
 
 def backend(
-    module: torch.fx.GraphModule, examples: Sequence[Any], options: Mapping[str, Any] | None = None,
-    mode: str | None = None
+    module: torch.fx.GraphModule,
+    examples: Sequence[Any],
+    options: Mapping[str, Any] | None = None,
+    mode: str | None = None,
 ) -> Any:
     """With `options={"report": True}` it prints which operators it leaves to PyTorch. The
     `mode` has no effect."""

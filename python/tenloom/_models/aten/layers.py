@@ -157,7 +157,11 @@ def _upsample(call: Call, x: te.Tensor, output_size: Any, *rest: Any) -> Any:
 def _nearest_in_floats(x: te.Tensor, axis: int, size: Any, scale: float | None) -> Any:
     """It rounds each position as PyTorch does."""
     old = shape_of(x)[axis]
-    step = te.const(1 / scale, "float32") if scale else te.const(old, "float32") / te.const(size, "float32")
+    step = (
+        te.const(1 / scale, "float32")
+        if scale
+        else te.const(old, "float32") / te.const(size, "float32")
+    )
 
     def element(*i: Any) -> Any:
         position = (i[axis].astype("float32") * step).astype("int64")

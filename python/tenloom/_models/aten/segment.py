@@ -151,7 +151,9 @@ class Segment:
             self._compiled = None
             return self._ready(tensors)
         # Lending a weight would count as a write, for all who watch it.
-        model = model_of(compiled.code, {name: _read_only(tensors[d]) for d, name in compiled.weights.items()})
+        model = model_of(
+            compiled.code, {name: _read_only(tensors[d]) for d, name in compiled.weights.items()}
+        )
         compiled.loaded[key] = _Loaded(
             model, [watching.watch(weight) for weight in weights], changes
         )

@@ -23,7 +23,9 @@ def _is_private(tensor: torch.Tensor) -> bool:
     """Another owner, such as a DLPack capsule, may hold a pointer that it can write through."""
     storage = tensor.untyped_storage()
     owners = torch._C._storage_Use_Count(storage._cdata) - 1  # Less `storage` itself.
-    return bool(storage.resizable() and not storage.is_shared() and owners == 1 and tensor._use_count() == 1)
+    return bool(
+        storage.resizable() and not storage.is_shared() and owners == 1 and tensor._use_count() == 1
+    )
 
 
 def _fingerprint(tensor: torch.Tensor) -> int:

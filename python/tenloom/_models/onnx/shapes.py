@@ -12,13 +12,13 @@ from tenloom._models import formulas
 from tenloom._models.formulas import refuse
 from tenloom._models.onnx.node import Node, converts, scalar
 from tenloom.topi.broadcast import broadcast_shape, elementwise
-from tenloom.topi.utils import ravel_index
 from tenloom.topi.utils import (
     axes_of,
     axis_of,
     equal_const_int,
     get_const_tuple,
     prod,
+    ravel_index,
     shape_of,
 )
 
@@ -82,7 +82,9 @@ def _as_integer(value: Any) -> Any:
 @converts("Reshape")
 def _reshape(node: Node, x: te.Tensor, shape: te.Tensor, *, allowzero: int = 0) -> Any:
     wanted = enumerate(node.values(shape))
-    return _reshaped(node, x, [x.shape[d] if not allowzero and equal_const_int(n, 0) else n for d, n in wanted])
+    return _reshaped(
+        node, x, [x.shape[d] if not allowzero and equal_const_int(n, 0) else n for d, n in wanted]
+    )
 
 
 def _require_equal(node: Node, a: Any, b: Any, message: str) -> None:
@@ -215,7 +217,9 @@ def _gather_nd(node: Node, x: te.Tensor, indices: te.Tensor, *, batch_dims: int 
 
 
 @converts("ScatterND")
-def _scatter_nd(node: Node, x: te.Tensor, indices: te.Tensor, updates: te.Tensor, *, reduction: str = "none") -> Any:
+def _scatter_nd(
+    node: Node, x: te.Tensor, indices: te.Tensor, updates: te.Tensor, *, reduction: str = "none"
+) -> Any:
     if reduction != "none":
         refuse("a reduction")
     *counts, depth = shape_of(indices)
@@ -225,7 +229,9 @@ def _scatter_nd(node: Node, x: te.Tensor, indices: te.Tensor, updates: te.Tensor
     rows = topi.reshape(updates, [prod(counts), *inner])
     k = te.reduce_axis((0, prod(counts)), "k")
     # Each place finds the last update that names it.
-    last = te.compute([prod(outer)], lambda i: te.max(k.astype("int64"), axis=k, where=targets(k) == i), "last")
+    last = te.compute(
+        [prod(outer)], lambda i: te.max(k.astype("int64"), axis=k, where=targets(k) == i), "last"
+    )
 
     def element(*i: Any) -> Any:
         row = last(ravel_index(i[:depth], outer))

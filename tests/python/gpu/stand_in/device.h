@@ -51,5 +51,7 @@ T __shfl_down_sync(unsigned /*mask*/, T value, unsigned distance) {
 template <class... Parameters>
 void run(void (*kernel)(Parameters...), const Thread* thread, void** arguments) {
   running = thread;
-  [&]<size_t... i>(std::index_sequence<i...>) { kernel(*static_cast<Parameters*>(arguments[i])...); }(std::index_sequence_for<Parameters...>());
+  [&]<size_t... i>(std::index_sequence<i...>) {
+    kernel(*static_cast<Parameters*>(arguments[i])...);
+  }(std::index_sequence_for<Parameters...>());
 }

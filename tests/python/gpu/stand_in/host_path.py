@@ -24,7 +24,10 @@ twice = tenloom.compile(te.create_prim_func([A, te.compute(A.shape, lambda i: A[
 def events():
     """Each is an action, a device and a stream."""
     assert driver.context_depth() == 0
-    return [(what, int(device), int(stream)) for what, device, stream in map(str.split, driver.take_events().decode().splitlines())]
+    return [
+        (what, int(device), int(stream))
+        for what, device, stream in map(str.split, driver.take_events().decode().splitlines())
+    ]
 
 
 def table_with_a_stream():
@@ -33,7 +36,9 @@ def table_with_a_stream():
     python.PyCapsule_GetPointer.restype = ctypes.c_void_p
     python.PyCapsule_New.restype = ctypes.py_object
     name = b"dlpack_exchange_api"
-    own = python.PyCapsule_GetPointer(ctypes.py_object(tenloom.runtime.Tensor.__dlpack_c_exchange_api__), name)
+    own = python.PyCapsule_GetPointer(
+        ctypes.py_object(tenloom.runtime.Tensor.__dlpack_c_exchange_api__), name
+    )
     table = (ctypes.c_void_p * 7).from_buffer_copy(ctypes.string_at(own, 56))
     exporter = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p)
     callbacks = {
@@ -61,7 +66,11 @@ class Foreign:
 
 def test_the_device_is_described():
     device = tenloom.cuda(1)
-    assert (device.exist, tenloom.cuda(2).exist, tenloom.runtime.enabled("cuda")) == (True, False, True)
+    assert (device.exist, tenloom.cuda(2).exist, tenloom.runtime.enabled("cuda")) == (
+        True,
+        False,
+        True,
+    )
     assert (device.device_name, device.compute_version, device.warp_size) == ("Stand-in", "8.6", 32)
     assert tenloom.target.Target("cuda").arch == "sm_86"
 
@@ -115,14 +124,20 @@ def test_a_consumers_stream_waits():
 def test_the_drivers_errors_are_exceptions():
     x = tensor(random(5), "cuda")
     driver.fail_next(719)
-    with pytest.raises(RuntimeError, match=r"launch a kernel: CUDA_ERROR_LAUNCH_FAILED \(it went wrong\)"):
+    with pytest.raises(
+        RuntimeError, match=r"launch a kernel: CUDA_ERROR_LAUNCH_FAILED \(it went wrong\)"
+    ):
         twice(x, x)
     assert driver.context_depth() == 0
 
 
 def test_memory_is_reused_and_given_back():
     function, (values,), _ = KERNELS["total"]()
-    total, x, y = tenloom.compile(function, "cuda"), tensor(values, "cuda"), empty((), device="cuda")
+    total, x, y = (
+        tenloom.compile(function, "cuda"),
+        tensor(values, "cuda"),
+        empty((), device="cuda"),
+    )
     total(x, y)
     count = driver.block_count()
     total(x, y)
