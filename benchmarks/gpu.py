@@ -50,9 +50,8 @@ def lead_of(operator: Any) -> float:
         result.double(), wanted, rtol=0, atol=1e-5 * wanted.abs().max().item()
     )
     lead = statistics.median(theirs / ours for ours, theirs in times)
-    print(
-        f"  {operator.name:<50}{statistics.median(t[0] for t in times) * 1e6:10.1f} us{lead:7.2f}x torch"
-    )
+    seconds = statistics.median(ours for ours, _ in times)
+    print(f"  {operator.name:<50}{seconds * 1e6:10.1f} us{lead:7.2f}x torch")
     return lead
 
 

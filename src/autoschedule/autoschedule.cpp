@@ -276,6 +276,25 @@ class RunScheduler {
   Stmts code_;
 };
 
+/// On a GPU, any other scope would make a buffer last for one kernel only.
+Stmt in_global_memory(const Stmt& s) {
+  const auto* scope = s.as<Allocate>();
+  if (!scope) return s.as<Seq>() ? sequence(transformed(s.as<Seq>()->seq, in_global_memory)) : s;
+  Substitution globals;
+  const Buffers buffers = transformed(scope->buffers, [&](const BufferRef& buffer) -> BufferRef {
+    const BufferRef global = with(*buffer, [](Buffer& b) { b.scope = "global"; });
+    globals[buffer] = global;
+    return global;
+  });
+  return make<Allocate>(buffers, in_global_memory(substitute(scope->body, globals)));
+}
+
+bool has_bound_loop(const Stmt& s) {
+  bool found = false;
+  for_each<For>(s, [&](const For& loop) { found |= loop.mode == LoopKind::kThread; });
+  return found;
+}
+
 }  // namespace
 
 PrimFuncRef autoschedule(const PrimFuncRef& func, const Machine& machine, Notes* notes) {
@@ -284,7 +303,10 @@ PrimFuncRef autoschedule(const PrimFuncRef& func, const Machine& machine, Notes*
   for (const NodeRef& param : func->params) {
     if (param.as<Buffer>()) parameters.emplace_back(param.as<Buffer>());
   }
-  const Stmt body = with_temporaries(RunScheduler(*func, machine, notes).run(), parameters);
+  const PrimFuncRef given = with(*func, [&](PrimFunc& f) {
+    if (machine.gpu && !has_bound_loop(f.body)) f.body = in_global_memory(f.body);
+  });
+  const Stmt body = with_temporaries(RunScheduler(*given, machine, notes).run(), parameters);
   return with(*func, [&](PrimFunc& scheduled) { scheduled.body = body; });
 }
 

@@ -298,7 +298,16 @@ void Schedule::bind(const VarRef& loop, const std::string& thread) {
            describe(loop), ", got '", thread, "'");
   }
   // The threads of one block can reduce together.
-  if (!thread.starts_with("threadIdx") || !block_reducing(loop)) require_independent("bind", loop);
+  const BlockRef reducing = thread.starts_with("threadIdx") ? block_reducing(loop) : nullptr;
+  if (!reducing) require_independent("bind", loop);
+  bool depends_on_order = false;
+  if (reducing) {
+    for_each<Combine>(reducing, [&](const Combine& step) {
+      depends_on_order |= algebra_of(*step.reducer) != Algebra::kCommutative;
+    });
+  }
+  // They would combine in another order, and so one of them takes all the steps.
+  if (depends_on_order) return;
   set_mode(loop, LoopKind::kThread);
   annotate(loop, std::string(kThreadTag), make<StringImm>(kHandle, thread));
 }

@@ -46,7 +46,7 @@ def device_of(tensors: Sequence[Any]) -> str:
     """That of the first. The kernel checks the others."""
     device = getattr(tensors[0], "device", "cpu") if tensors else "cpu"
     kind = getattr(device, "type", None)
-    return f"{kind}:{device.index}" if kind in ("cuda", "opencl") else "cpu"  # type: ignore[union-attr]
+    return f"{kind}:{device.index}" if kind in ("cuda", "opencl") else "cpu"
 
 
 def own_allocator(

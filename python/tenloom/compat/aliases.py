@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from importlib.machinery import ModuleSpec
@@ -81,4 +82,9 @@ def install(alias: str, package: str) -> None:
             lambda name: package + name.removeprefix(alias) if name.startswith(prefix) else None
         ),
     )
-    sys.modules[alias] = importlib.import_module(package)
+    module = sys.modules[alias] = importlib.import_module(package)
+    # `torch.compile` will not trace a file whose path starts as the origin of "tvm" does, and it
+    # must trace `jit`. This is the same file, spelled otherwise.
+    if module.__spec__ and module.__spec__.origin:
+        folder, name = os.path.split(module.__spec__.origin)
+        module.__spec__.origin = os.path.join(folder, os.pardir, os.path.basename(folder), name)

@@ -33,6 +33,8 @@ def register_op_attr(op_name: str, attr_key: str, value: Any = None, level: int 
 
 def call_intrin(dtype: Any, func_name: str, *args: Any, span: Any = None) -> Any:
     op = Op.get(func_name)
+    if op == "tvm_storage_sync":
+        return tirx.tvm_storage_sync(*args)
     if op in tirx.op.__all__:
         return getattr(tirx.op, op)(*args).astype(dtype)
     rules = _rules.get(op)

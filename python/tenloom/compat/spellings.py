@@ -151,7 +151,11 @@ MEMBERS: dict[str, dict[str, Callable[[Any], Any]]] = {
         "device_type": lambda device: device.dlpack_device_type(),
         "device_id": lambda device: device.index,
     },
-    "DeviceSource": {"get_source": attrgetter("inspect_source"), "type_key": attrgetter("kind")},
+    "DeviceSource": {
+        "get_source": attrgetter("inspect_source"),
+        "type_key": attrgetter("kind"),
+        "save": attrgetter("write_to_file"),
+    },
     "Module": {
         "get_source": attrgetter("inspect_source"),
         "imported_modules": attrgetter("imports"),
@@ -161,7 +165,7 @@ MEMBERS: dict[str, dict[str, Callable[[Any], Any]]] = {
     },
     "Schedule": {"get_block": attrgetter("get_sblock")},
     "Target": {
-        "max_num_threads": lambda target: int(target.attrs.get("max_num_threads", 1024)),
+        "thread_warp_size": lambda target: 32 if target.arch else 1,
         "target_name": attrgetter("kind.name"),
         "options": lambda target: str(target).split()[1:],
         "device_name": lambda target: target.attrs.get("device", ""),

@@ -32,7 +32,8 @@ def conv_output_shape(
     """The format is 0 for channels first, and 1 for channels last, in the filters too."""
     if tensor_format not in (0, 1) or len(x_shape) not in (4, 5):
         raise error.ValueError(
-            f"cudnn: expected the format 0 or 1 and 4 or 5 axes, got {tensor_format} and {tuple(x_shape)}"
+            f"cudnn: expected the format 0 or 1 and 4 or 5 axes, "
+            f"got {tensor_format} and {tuple(x_shape)}"
         )
     axes = "DHW"[5 - len(x_shape) :]
     layouts = (f"N{axes}C", f"O{axes}I") if tensor_format else (f"NC{axes}", f"OI{axes}")

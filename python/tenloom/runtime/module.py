@@ -48,6 +48,10 @@ class DeviceSource:
     def inspect_source(self, fmt: str = "") -> str:
         return self._module.inspect_source(fmt or ("cu" if self.kind == "cuda" else "cl"))
 
+    def write_to_file(self, file_name: str | os.PathLike[str], fmt: str = "") -> None:
+        path = Path(file_name)
+        path.write_text(self.inspect_source(fmt or path.suffix.removeprefix(".")))
+
 
 @registered
 class Function(_core.Function):

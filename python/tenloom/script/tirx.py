@@ -88,6 +88,7 @@ from tenloom.tirx import (
     max,
     min,
     op,
+    tvm_storage_sync,
 )
 from tenloom.tirx.op import *  # noqa: F403
 
@@ -189,6 +190,7 @@ __all__ = [
     "target",
     "tensor_view",
     "thread_binding",
+    "tvm_storage_sync",
     "uint8",
     "uint16",
     "uint32",

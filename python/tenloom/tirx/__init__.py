@@ -5,7 +5,7 @@ from typing import Any
 from tenloom import compat
 from tenloom.tirx import op, stmt_functor, transform
 from tenloom.tirx.buffer import Buffer, BufferRegion, decl_buffer
-from tenloom.tirx.calls import call_extern, call_packed, call_pure_extern, trace
+from tenloom.tirx.calls import call_extern, call_packed, call_pure_extern, trace, tvm_storage_sync
 from tenloom.tirx.expr import (
     EQ,
     GE,
@@ -131,6 +131,7 @@ __all__ = [
     "sum",
     "trace",
     "transform",
+    "tvm_storage_sync",
 ]
 __all__ += op.__all__
 

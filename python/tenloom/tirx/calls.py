@@ -62,3 +62,12 @@ def trace(args: list[Any], trace_action: str = _PRINT) -> PrimExpr:
     action = call_packed(trace_action, *args[:-1], value)
     traced: PrimExpr = Let(value, last, Let(Var("status", "int32"), action, value))
     return traced
+
+
+def tvm_storage_sync(storage_scope: str = "shared") -> PrimExpr:
+    """Waits for all the threads of a GPU's block, whose writes the others then see."""
+    if storage_scope.split(".")[0] not in ("shared", "warp"):
+        raise error.ValueError(
+            f"tvm_storage_sync: expected the scope 'shared', got {storage_scope!r}"
+        )
+    return call_extern("void", "tenloom.barrier")

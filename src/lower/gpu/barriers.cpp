@@ -21,17 +21,43 @@ Stmt barrier() {
 }
 
 bool is_for_all(const Stmt& s) {
-  if (const auto* scope = s.as<Allocate>()) return scope->buffers[0]->scope == kExchange;
-  const Call* out =
-      s.as<Evaluate>() ? as_call(s.as<Evaluate>()->value, Intrinsic::kCallExtern) : nullptr;
-  return out && out->args[0].as<StringImm>()->value == kBarrier;
+  const auto* scope = s.as<Allocate>();
+  return scope ? scope->buffers[0]->scope == kExchange : is_barrier(s);
 }
 
-bool needs_all(const Stmt& s) {
-  bool found = false;
-  for_each<StmtNode>(s, [&](const StmtNode& part) { found |= is_for_all(&part); });
-  return found;
-}
+/// The variables and private buffers in which one thread may have another value than the next.
+class Divergence {
+ public:
+  explicit Divergence(const GpuKernel& kernel) {
+    for (const Loop& loop : kernel.threads) varying_.insert(loop.var);
+    for (size_t known = 0; std::exchange(known, varying_.size()) != varying_.size();)
+      spread(kernel.body, false);
+  }
+
+  bool varies(const NodeRef& code) const {
+    return std::ranges::any_of(free_items(code),
+                               [this](const NodeRef& item) { return varying_.contains(item); });
+  }
+
+ private:
+  void spread(const Stmt& s, bool has_diverged) {
+    bool differs = has_diverged;
+    Stmts parts;
+    for_each_child(*s, [&](const Node& child) {
+      if (StmtNode::includes(child)) parts.push_back(downcast<StmtNode>(NodeRef(&child)));
+      if (ExprNode::includes(child)) differs |= varies(&child);
+    });
+    const auto* local = s.as<Bind>();
+    if (local && differs) varying_.insert(local->var);
+    for (const Stmt& part : parts) spread(part, local ? has_diverged : differs);
+    if (!parts.empty() || !differs) return;
+    for (const BufferRef& buffer : buffers_written(s)) {
+      if (buffer->scope == kPrivate) varying_.insert(buffer);
+    }
+  }
+
+  std::unordered_set<NodeRef> varying_;
+};
 
 /// Whether each element of the buffer has one thread to itself.
 bool is_separated(const GpuKernel& kernel, const Stmt& s, const BufferRef& buffer) {
@@ -65,9 +91,7 @@ struct Touches {
 /// Puts each barrier as far out as it can go.
 class Synchronizer {
  public:
-  explicit Synchronizer(const GpuKernel& kernel) : kernel_(kernel) {
-    for (const Loop& loop : kernel.threads) varying_.insert(loop.var);
-  }
+  explicit Synchronizer(const GpuKernel& kernel) : kernel_(kernel), divergence_(kernel) {}
 
   /// `pending` is what has been touched since the last barrier.
   Stmt stmt(const Stmt& s, Touches& pending) {
@@ -76,6 +100,7 @@ class Synchronizer {
           transformed(steps->seq, [&](const Stmt& part) { return stmt(part, pending); }));
     if (const auto* scope = s.as<Allocate>())
       return make<Allocate>(scope->buffers, stmt(scope->body, pending));
+    if (is_barrier(s)) pending = {};
     const Touches own = touches(s);
     const bool waits = pending.conflicts(own);
     if (waits) pending = {};
@@ -97,12 +122,6 @@ class Synchronizer {
     return {those_of(buffers_read(code)), those_of(buffers_written(code))};
   }
 
-  bool varies(const Expr& e) const {
-    return std::ranges::any_of(free_items(e), [this](const NodeRef& item) {
-      return varying_.contains(item) || (item.as<Buffer>() && item.as<Buffer>()->scope == kPrivate);
-    });
-  }
-
   /// `after` comes as all that `s` touches, and is left as what follows its last barrier.
   Stmt inside(const Stmt& s, Touches& after) {
     if (const auto* branch = s.as<If>()) {
@@ -115,12 +134,15 @@ class Synchronizer {
                        else_case ? guarded(logical_not(branch->condition), else_case) : nullptr});
     }
     if (const auto* local = s.as<Bind>()) {
-      if (varies(local->value)) varying_.insert(local->var);
-      // What one thread reads to name a value, it goes on to write itself.
-      Touches pending = needs_all_inside(*local) ? touches(local->value) : Touches{};
+      Touches pending = keeps_to_itself(s, after) ? Touches{} : touches(local->value);
       const Stmt body = stmt(local->body, pending);
       if (needs_all(body)) after = pending;
       return make<Bind>(local->var, local->value, body);
+    }
+    if (const auto* write = s.as<Store>(); write && reads_elsewhere(*write)) {
+      const VarRef value = make_var("value", write->value->dtype);
+      return inside(make<Bind>(value, write->value, store(write->buffer, write->indices, value)),
+                    after);
     }
     const auto* loop = s.as<For>();
     if (!loop && !s.as<While>()) return s;
@@ -132,7 +154,7 @@ class Synchronizer {
       pending = {};
     }
     if (!needs_all(body)) return s;
-    if (varies(bound)) {
+    if (divergence_.varies(bound)) {
       if (std::ranges::none_of(after.writes,
                                [](const BufferRef& b) { return b->scope == kShared; }))
         return s;
@@ -144,9 +166,12 @@ class Synchronizer {
                 : Stmt(make<While>(bound, body));
   }
 
-  /// Whether more than one update follows the value.
-  static bool needs_all_inside(const Bind& local) {
-    return contains<For>(local.body) || contains<If>(local.body);
+  static bool reads_elsewhere(const Store& write) {
+    bool found = false;
+    for_each<Load>(write.value, [&](const Load& read) {
+      found |= read.buffer == write.buffer && !same(read.indices, write.indices);
+    });
+    return found;
   }
 
   bool keeps_to_itself(const Stmt& s, const Touches& touched) const {
@@ -155,10 +180,22 @@ class Synchronizer {
   }
 
   const GpuKernel& kernel_;
-  std::unordered_set<NodeRef> varying_;
+  Divergence divergence_;
 };
 
 }  // namespace
+
+bool is_barrier(const Stmt& s) {
+  const Call* out =
+      s.as<Evaluate>() ? as_call(s.as<Evaluate>()->value, Intrinsic::kCallExtern) : nullptr;
+  return out && out->args[0].as<StringImm>()->value == kBarrier;
+}
+
+bool needs_all(const Stmt& s) {
+  bool found = false;
+  for_each<StmtNode>(s, [&](const StmtNode& part) { found |= is_for_all(&part); });
+  return found;
+}
 
 Stmt guarded(const Expr& condition, const Stmt& body) {
   if (!needs_all(body)) return if_then(condition, body);

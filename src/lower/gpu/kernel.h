@@ -63,6 +63,10 @@ ir::Stmt with_copy_for_each(const ir::Loops& owners, ir::BufferRef& buffer, cons
 
 // barriers.cpp
 
+bool is_barrier(const ir::Stmt& s);
+/// Whether it has a barrier or an exchange, which every thread of a block must reach.
+bool needs_all(const ir::Stmt& s);
+
 /// As `if_then`, but all threads go on reaching the barriers and exchanges in `body`.
 ir::Stmt guarded(const ir::Expr& condition, const ir::Stmt& body);
 

@@ -32,6 +32,8 @@ class IndexWatcher final : public arith::ScopedRewriter {
   bool are_small = true;
 };
 
+bool is_global(const BufferRef& buffer) { return buffer->scope == "global"; }
+
 bool is_kernel(const Stmt& s) {
   const auto* loop = s.as<For>();
   if (!loop || loop->mode != LoopKind::kThread) return false;
@@ -40,6 +42,47 @@ bool is_kernel(const Stmt& s) {
     is_real |= bound_axis(l.attributes, "blockIdx") || bound_axis(l.attributes, "threadIdx");
   });
   return is_real;
+}
+
+/// A kernel, with the buffers that are its alone.
+bool is_launch(const Stmt& s) {
+  const auto* scope = s.as<Allocate>();
+  return is_kernel(scope && std::ranges::none_of(scope->buffers, is_global) ? scope->body : s);
+}
+
+/// Whether the first statement of `s` to use the buffer sets it without reading it.
+bool starts_afresh(const Stmt& s, const BufferRef& buffer) {
+  Stmt first;
+  bool is_read = false;
+  for_each_child(*s, [&](const Node& child) {
+    if (first || !uses(&child, buffer)) return;
+    if (StmtNode::includes(child)) first = downcast<StmtNode>(NodeRef(&child));
+    is_read |= ExprNode::includes(child);
+  });
+  return !is_read && (first ? starts_afresh(first, buffer) : static_cast<bool>(s.as<Store>()));
+}
+
+/// `s` with a buffer like `buffer` in each kernel that uses it. Null if that loses a value.
+Stmt within_kernels(const BufferRef& buffer, const Stmt& s) {
+  if (!uses(s, buffer)) return s;
+  if (is_launch(s)) {
+    if (!starts_afresh(s, buffer)) return nullptr;
+    const BufferRef own = with(*buffer, [](Buffer&) {});
+    const Stmt body = substitute(s, {{buffer, own}});
+    const auto* scope = body.as<Allocate>();
+    Buffers buffers = scope ? scope->buffers : Buffers{};
+    buffers.push_back(own);
+    return make<Allocate>(buffers, scope ? scope->body : body);
+  }
+  bool moves = true;
+  const NodeRef moved = map_children(s, [&](const NodeRef& child) -> NodeRef {
+    if (!uses(child, buffer)) return child;
+    const Stmt part =
+        child.as<StmtNode>() ? within_kernels(buffer, downcast<StmtNode>(child)) : nullptr;
+    moves &= static_cast<bool>(part);
+    return part ? NodeRef(part) : child;
+  });
+  return moves ? downcast<StmtNode>(moved) : nullptr;
 }
 
 DType bits_of(DType dtype) { return {kDLUInt, dtype.bits}; }
@@ -65,27 +108,24 @@ class Splitter final : public Rewriter {
   }
 
   Stmt stmt(const Stmt& s) override {
-    if (is_kernel(s)) return launch(s);
+    if (is_launch(s)) return launch(s);
     if (s.as<Store>() || s.as<Combine>()) refuse(*buffers_written(s)[0], "written");
     if (const auto* loop = s.as<For>())
       return make<For>(loop->var, expr(loop->extent), LoopKind::kSerial, stmt(loop->body));
     const auto* scope = s.as<Allocate>();
     if (!scope) return children(s);
-    // A buffer of a faster scope goes inside the one kernel that uses it.
-    const Stmts parts = statements_of(scope->body);
-    std::vector<Buffers> own(parts.size());
+    // A buffer of a faster scope goes inside the kernels, unless it passes values between them.
+    Stmt body = scope->body;
     Buffers staying;
     for (const BufferRef& buffer : scope->buffers) {
-      const auto is_user = [&](const Stmt& part) { return uses(part, buffer); };
-      const auto user = std::ranges::find_if(parts, is_user);
-      const bool moves = buffer->scope != "global" && std::ranges::count_if(parts, is_user) == 1 &&
-                         is_kernel(*user);
-      (moves ? own[user - parts.begin()] : staying).push_back(buffer);
+      const Stmt moved = is_global(buffer) ? nullptr : within_kernels(buffer, body);
+      if (moved) {
+        body = moved;
+      } else {
+        staying.push_back(buffer);
+      }
     }
-    Stmts code;
-    for (size_t i = 0; i < parts.size(); ++i)
-      code.push_back(own[i].empty() ? stmt(parts[i]) : launch(allocate(own[i], parts[i])));
-    return on_device(staying, sequence(code));
+    return on_device(staying, stmt(body));
   }
 
  private:

@@ -91,9 +91,10 @@ class Unifier {
   void run(const Stmt& root) {
     const Stmt body = closed(root);
     kernel_.body = allocate(partials_, sequence({sequence(starts_), body}));
+    const bool has_barrier = needs_all(root);
     for (const BufferRef& buffer : buffers_written(root)) {
       if (!homes_.contains(buffer) &&
-          (places_[buffer].size() > 1 || places_[buffer].contains(nullptr)))
+          (has_barrier || places_[buffer].size() > 1 || places_[buffer].contains(nullptr)))
         kernel_.messages.insert(buffer);
     }
   }
@@ -184,7 +185,7 @@ class Unifier {
     }
     if (s.as<Return>())
       fail(ErrorKind::kSchedule, "a GPU's thread cannot return from the function");
-    return leaf(s);
+    return is_barrier(s) ? s : leaf(s);
   }
 
   Stmt under(const Expr& condition, FunctionRef<Stmt()> body) {
@@ -211,10 +212,10 @@ class Unifier {
     const auto side = [&](const Expr& holds, const Stmt& s) {
       return s ? under(holds, [&] { return stmt(s); }) : nullptr;
     };
-    const size_t before = partials_.size();
     const Stmt then_case = side(condition, branch.then_case);
     const Stmt else_case = side(logical_not(condition), branch.else_case);
-    if (partials_.size() == before) return if_then(condition, then_case, else_case);
+    if (!needs_all(sequence({then_case, else_case})))
+      return if_then(condition, then_case, else_case);
     return sequence({guarded(condition, then_case),
                      else_case ? guarded(logical_not(condition), else_case) : nullptr});
   }
@@ -271,20 +272,45 @@ class Unifier {
       return !item.as<Buffer>() || is_shared_scope(item.as<Buffer>()->scope) ||
              !has(buffers_written(&loop), item);
     };
-    const auto varies = [&](const Expr& condition) { return depends(condition, outer->var); };
-    return outer->is_exact && !depends(&loop, outer->var) &&
-           std::ranges::all_of(free_items(&loop), is_of_block) &&
-           std::none_of(conditions_.begin() + static_cast<ptrdiff_t>(outer->conditions),
+    return outer->is_exact && is_alike_for_all(&loop, *outer) &&
+           std::ranges::all_of(free_items(&loop), is_of_block);
+  }
+
+  /// Whether every iteration of the bound loop comes to `code`, and does the same there.
+  bool is_alike_for_all(const NodeRef& code, const Binding& binding) const {
+    const auto varies = [&](const NodeRef& part) { return depends(part, binding.var); };
+    return !varies(code) &&
+           std::none_of(conditions_.begin() + static_cast<ptrdiff_t>(binding.conditions),
                         conditions_.end(), varies);
+  }
+
+  /// Whether all the loop's threads store to the same elements of a local buffer, which makes sense
+  /// only if each has its own.
+  static bool is_register(const BufferRef& buffer, const For& loop) {
+    bool is_alike = buffer->scope == kPrivate && !is_int(loop.extent, 1);
+    Vars varying{loop.var};
+    for_each<Bind>(loop.body, [&](const Bind& local) { varying.push_back(local.var); });
+    for_each<Combine>(loop.body,
+                      [&](const Combine& step) { is_alike &= !has(step.buffers, buffer); });
+    for_each<Store>(loop.body, [&](const Store& write) {
+      for (const Expr& i : write.buffer == buffer ? write.indices : Exprs{}) {
+        is_alike &= !i->is_volatile &&
+                    std::ranges::none_of(varying, [&](const VarRef& var) { return uses(i, var); });
+      }
+    });
+    return is_alike;
   }
 
   Stmt pass_allocation(const Allocate& scope) {
     BufferSet spread;
+    BufferSet per_thread;
     for_each<For>(scope.body, [&](const For& loop) {
       const auto axis = axis_of(loop, "threadIdx");
-      if (axis && !binding_of(*axis))
-        std::ranges::copy(buffers_written(loop.body), std::inserter(spread, spread.end()));
+      if (!axis || binding_of(*axis)) return;
+      for (const BufferRef& buffer : buffers_written(loop.body))
+        (is_register(buffer, loop) ? per_thread : spread).insert(buffer);
     });
+    std::erase_if(spread, [&](const BufferRef& buffer) { return per_thread.contains(buffer); });
     for (const BufferRef& buffer : scope.buffers)
       homes_[buffer] = {!is_shared_scope(buffer->scope) && !spread.contains(buffer),
                         bindings_.size()};
@@ -337,9 +363,14 @@ class Unifier {
     for (size_t axis = 0; axis < kernel_.threads.size(); ++axis) {
       const Loop& thread = kernel_.threads[axis];
       const Binding* binding = binding_of(axis);
-      if (is_int(thread.extent, 1) || (binding && !is_blind_to(binding->var))) continue;
-      if (!binding || (homes_.contains(targets[0]) &&
-                       std::cmp_greater(homes_[targets[0]].bindings, binding - bindings_.data()))) {
+      const auto home = targets.empty() ? homes_.end() : homes_.find(targets[0]);
+      const bool is_inside = binding && home != homes_.end() &&
+                             std::cmp_greater(home->second.bindings, binding - bindings_.data());
+      if (is_int(thread.extent, 1) || (is_inside && !is_shared_scope(targets[0]->scope))) continue;
+      const bool is_alike =
+          binding && write && !uses(write->value, write->buffer) && is_alike_for_all(s, *binding);
+      if (binding && !is_alike && !is_blind_to(binding->var)) continue;
+      if (!binding || is_alike || is_inside) {
         exchange.guards.push_back(eq(thread.var, 0));
       } else if (step &&
                  std::ranges::none_of(indices, [](const Expr& i) { return i->is_volatile; })) {

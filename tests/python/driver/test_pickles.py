@@ -48,8 +48,8 @@ def test_the_saved_code_is_used_only_where_it_fits(changes, recompiles, tmp_path
 
 def test_a_later_format_is_refused():
     load, (state,) = kernel_for().__reduce__()
-    with pytest.raises(ValueError, match="version 2"):
-        load(state | {"version": 2})
+    with pytest.raises(ValueError, match="version 99"):
+        load(state | {"version": 99})
 
 
 def test_version_1_still_loads():

@@ -1,7 +1,9 @@
 import multiprocessing
+import os
 import pickle
 import sys
 from pathlib import Path
+from unittest import mock
 
 import dask.array
 import pytest
@@ -35,6 +37,7 @@ def test_multiprocessing(method):
         assert_close(pool.apply(local_function(0.5), (X, Y)), plain_l1_distance(X + 1, Y))
 
 
+@mock.patch.dict(os.environ)  # Dask sets OMP_NUM_THREADS.
 def test_map_blocks_on_a_cluster():
     blocks = dask.array.from_array(X, ((2, 3, 5, 6, 7), 4))
     options = {"n_workers": 2, "threads_per_worker": 2, "dashboard_address": None}

@@ -162,6 +162,15 @@ def test_torch_compile_has_no_graph_break(backend, dynamic):
         assert_same_function(compiled, plain_model, pair(17))
 
 
+def test_torch_compile_traces_jit_after_import_tvm():
+    run_python("""
+        import tvm, torch
+        twice = tvm.jit(lambda x: x * 2)
+        model = torch.compile(lambda x: twice(x) + 1, fullgraph=True, backend="eager")
+        assert model(torch.ones(2)).tolist() == [3, 3]
+    """)
+
+
 def test_torch_compile_hears_of_what_the_function_asked():
     branching, _ = counted(lambda x, y: x * (2 if x.shape[0] < 6 else 3) / int(y.shape[0]))
     compiled = torch.compile(

@@ -247,7 +247,8 @@ def test_positions_as_floats_for_any_length():
 
 
 def test_sizes_that_do_not_fit_are_named():
-    model = onnx_model("""g (float["?", "?"] value) => (float[2, m] a, float[2, m] b, float[1, 12] c)
+    model = onnx_model("""g (float["?", "?"] value)
+        => (float[2, m] a, float[2, m] b, float[1, 12] c)
         <int64[2] halves = {2, 2}, int64[2] flat = {1, 12}> {
         a, b = Split(value, halves)
         c = Reshape(value, flat)

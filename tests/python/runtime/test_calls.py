@@ -71,7 +71,7 @@ def zeros(*shape, dtype="float32"):
         (
             [torch.zeros(3, 5, device="meta"), zeros(5, 4)],
             ValueError,
-            r"'A'.*expected device cpu, got meta",
+            r"'A'.*expected device cpu or cuda, got meta",
         ),
         ([torch.zeros(3, 5).to_sparse(), zeros(5, 4)], TypeError, r"'A'.*expected a dense tensor"),
     ],

@@ -214,7 +214,8 @@ def test_a_tensor_on_another_device_passes_through_and_is_never_touched():
     producer = Producer(device=(2, 1), data=8, byte_offset=4)
     t = from_dlpack(producer.capsule())
     capsule = t.__dlpack__(max_version=(1, 0))
-    assert (str(t.device), contents(capsule).tensor.byte_offset) == ("cuda:1", 4)
+    exported = contents(capsule).tensor
+    assert (str(t.device), exported.data + exported.byte_offset) == ("cuda:1", 12)
     assert "cuda:1" in repr(t)
     with pytest.raises(tenloom.error.Error, match="cuda:1"):
         t.numpy()

@@ -1,4 +1,4 @@
-"""What Tenloom asks of the driver. `test_stand_in.py` runs these, in a process that has the stand-in."""
+"""What Tenloom asks of the driver. `test_stand_in.py` runs these with the stand-in."""
 
 import ctypes
 import os
