@@ -55,10 +55,13 @@ sanitize-%: .venv/build.stamp .venv/test.stamp
 	cmake --build build/$* -- --quiet
 	setarch -R build/$*/tests/tenloom_tests --gtest_brief=1
 
-CASES ?= 50000
+FUZZ ?= compiler documents scripts libraries parameters
+SANITIZED = $(shell c++ -print-file-name=libasan.so) $(addprefix build/address/libtenloom,_runtime.so .so)
 
-fuzz: build .venv/test.stamp
-	PYTHONPATH=tests/python TENLOOM_DEBUG=verify $(BIN)/python -m fuzz $(CASES)
+# The libraries under the sanitizers take the place of the package's own.
+fuzz: build sanitize-address
+	PYTHONPATH=tests/python TENLOOM_DEBUG=verify ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	  setarch -R env LD_PRELOAD="$(SANITIZED)" $(BIN)/python -m fuzz $(FUZZ)
 
 # Apache TVM is a peer in the race, and lives in an environment of its own.
 build/apache-tvm/bin/python: | $(BIN)/uv
@@ -69,6 +72,7 @@ bench: build .venv/test.stamp .venv/bench.stamp build/apache-tvm/bin/python
 	$(BIN)/python benchmarks/race.py --tvm-python build/apache-tvm/bin/python --chart build/leads.svg
 	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/startup.py
+	$(BIN)/python benchmarks/chains.py
 	$(BIN)/python benchmarks/models.py
 	$(BIN)/python benchmarks/gpu.py
 

@@ -21,7 +21,7 @@ def _peak_flops(dtype: str) -> float:
     import tenloom
     from tenloom.script import tirx as T
 
-    features = tenloom.target.Target("llvm").features
+    features = tenloom.target.Target("llvm").cpu_features
     lanes = (64 if "avx512f" in features else 32 if "avx" in features else 16) // np.dtype(
         dtype
     ).itemsize

@@ -14,7 +14,7 @@ import tenloom
 from tenloom import te
 
 ROWS = 4  # Of the tile that stays in registers.
-COLUMNS = 64 if "avx512f" in tenloom.target.Target("llvm").features else 16
+COLUMNS = 64 if "avx512f" in tenloom.target.Target("llvm").cpu_features else 16
 
 
 def product(n: int) -> tuple[te.Tensor, te.Tensor, te.Tensor]:

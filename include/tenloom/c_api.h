@@ -89,7 +89,8 @@ const char* TenloomAsText(const TenloomValue* value);
 int TenloomSetNumThreads(int count);
 
 /* What the header of an exported library calls. */
-int TenloomCallLinked(const void* library, int32_t kernel, const TenloomValue* args, int32_t count);
+int TenloomCallLinked(const void* library, int32_t kernel, const TenloomValue* args, int32_t count,
+                      TenloomValue* result);
 
 #ifdef __cplusplus
 }

@@ -9,6 +9,7 @@
 namespace tenloom {
 
 /// An element type: DLPack's triple, with one more code for the compiler's exact indices.
+/// What concerns that code is private.
 struct DType {
   static constexpr uint8_t kIndexCode = 128;
 

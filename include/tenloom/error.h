@@ -7,6 +7,7 @@
 
 namespace tenloom {
 
+/// Exported libraries hold these by number, so a new one goes last.
 enum class ErrorKind : uint8_t {
   kRuntime,
   kType,

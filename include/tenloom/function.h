@@ -27,7 +27,7 @@ class Function : public Object {
   static Ref<Function> create(TenloomCallable callable, void* self, void (*release)(void*));
 
   virtual Any call(Args args) const = 0;
-  /// Null unless this is a kernel, which never keeps an argument beyond the call.
+  /// Private. Null unless this is a kernel, which never keeps an argument beyond the call.
   virtual const Signature* signature() const { return nullptr; }
 
   template <class... Values>

@@ -22,7 +22,6 @@ enum class ObjectTag : uint8_t {
   kModule = kTenloomModule,
   kNode = kTenloomNode,
   kOpaque = kTenloomOpaque,
-
 };
 
 /// The base of everything that is shared by reference count.
@@ -75,7 +74,7 @@ class Ref {
   /// Hands this reference to the caller, who must release it.
   T* leak() { return std::exchange(object_, nullptr); }
 
-  /// The object as a `Derived`, or null if it is something else.
+  /// Private. The node as a `Derived`, or null if it is something else.
   template <class Derived>
   const Derived* as() const {
     return object_ && Derived::includes(*object_) ? static_cast<const Derived*>(object_) : nullptr;

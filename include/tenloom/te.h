@@ -18,6 +18,7 @@ namespace tenloom::te {
 /// A reference to an immutable node of the compiler's.
 class Handle {
  public:
+  /// Private.
   const Ref<const Object>& node() const { return node_; }
   std::string script() const;
 

@@ -48,8 +48,8 @@ class Tensor final : public Object {
   Ref<Tensor> view(std::vector<int64_t> shape, DType dtype, int64_t byte_offset = 0) const;
   /// Copies the elements of a tensor of the same shape and type, which may overlap this one.
   void copy_from(const DLTensor& source);
-  /// A compact copy.
-  Ref<Tensor> clone(Device device = {}) const;
+  /// A compact copy on that device.
+  Ref<Tensor> clone(Device device) const;
 
   ObjectTag tag() const override { return kTag; }
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "foreign.h"
+#include "interruptible.h"
 #include "objects.h"
 #include "runtime/arguments.h"
 #include "runtime/gpu/driver.h"
@@ -127,10 +128,9 @@ void bind_functions(nb::module_& m) {
   nb::class_<Self>(m, "Module", nb::type_slots(call_slots<Module>()))
       .def("_function_names", [](const Self& self) { return self.ref->function_names(); })
       .def("_get", [](const Self& self, std::string_view name) { return self.ref->get(name); })
-      .def(
-          "_source",
-          [](const Self& self, std::string_view format) { return self.ref->source(format); },
-          nb::call_guard<WithoutGil>());
+      .def("_source", [](const Self& self, const std::string& format) {
+        return interruptibly([module = self.ref, format] { return module->source(format); });
+      });
 
   m.def(
       "convert", [](nb::handle value) { return to_python(to_any(value)); }, nb::arg("value").none(),

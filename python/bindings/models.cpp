@@ -8,6 +8,7 @@
 #include "driver/link.h"
 #include "driver/model/compile_model.h"
 #include "fingerprint.h"
+#include "interruptible.h"
 #include "nodes.h"
 #include "te/elements.h"
 
@@ -47,13 +48,23 @@ void bind_models(nb::module_& m) {
             library.commit();
           },
           without_gil);
-  m.def(
-      "compile_model",
-      [](const ir::PrimFuncRef& func, size_t inputs, size_t weights, const ir::Target& target,
-         const driver::Progress& progress) {
-        return ModelCode{driver::compile_model(func, inputs, weights, target, progress), target};
-      },
-      without_gil);
+  m.def("compile_model", [](const ir::PrimFuncRef& func, size_t inputs, size_t weights,
+                            const ir::Target& target, const driver::Progress& progress) {
+    const auto counts = std::make_shared<std::array<std::atomic<size_t>, 2>>();
+    const auto note = [counts](size_t done, size_t all) {
+      (*counts)[0] = done;
+      (*counts)[1] = all;
+    };
+    const auto report = [&] {
+      if ((*counts)[1] > 0) progress((*counts)[0], (*counts)[1]);
+    };
+    ModelCode code{
+        interruptibly([=] { return driver::compile_model(func, inputs, weights, target, note); },
+                      report),
+        target};
+    report();
+    return code;
+  });
 }
 
 }  // namespace tenloom::python

@@ -1,14 +1,10 @@
 #include "objects.h"
 
-#include <nanobind/stl/optional.h>
-
-#include <nanobind/operators.h>
 #include <nanobind/stl/tuple.h>
 
 #include <map>
 #include <string>
 
-#include "runtime/gpu/driver.h"
 #include "runtime/text.h"
 #include "tenloom/threads.h"
 
@@ -26,50 +22,6 @@ void raise_error(ErrorKind kind, std::string_view message) {
   const nb::object text =
       nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace"));
   PyErr_SetObject(registered(name_of(kind)).ptr(), text.ptr());
-}
-
-/// None for a CPU.
-template <auto field>
-auto property(Device device) {
-  return device.is_host() ? std::nullopt
-                          : std::optional(gpu::driver_of(device).properties().*field);
-}
-
-void bind_device(nb::module_& m) {
-  nb::class_<Device>(m, "Device", "A place where tensors live, such as cpu:0.")
-      .def("__init__",
-           [](Device* self, int32_t code, int32_t index) {
-             const Device unchecked(static_cast<DLDeviceType>(code), index);
-             new (self) Device(Device::parse(unchecked.name()));
-           })
-      .def_static("_parse", &Device::parse)
-      .def_prop_ro("type", &Device::type_name)
-      .def_ro("index", &Device::index)
-      .def_prop_ro("exist", &Device::exists)
-      .def("dlpack_device_type", [](Device self) { return static_cast<int>(self.type); })
-      .def("sync", &Device::synchronize, nb::call_guard<WithoutGil>(),
-           "Waits for the device's work. A CPU kernel is done when its call returns.")
-      .def_prop_ro("device_name", &property<&gpu::Properties::name>)
-      .def_prop_ro("compute_version", &property<&gpu::Properties::version>)
-      .def_prop_ro("max_threads_per_block", &property<&gpu::Properties::max_threads>)
-      .def_prop_ro("max_shared_memory_per_block", &property<&gpu::Properties::shared_bytes>)
-      .def_prop_ro("warp_size", &property<&gpu::Properties::warp_size>)
-      .def_prop_ro("multi_processor_count", &property<&gpu::Properties::processors>)
-      .def(
-          "__eq__",
-          [](Device self, nb::handle other) {
-            return nb::isinstance<Device>(other) && nb::cast<Device>(other) == self;
-          },
-          nb::arg("other").none())
-      .def("__hash__", [](Device self) { return int64_t{self.type} << 32 | self.index; })
-      .def("__reduce__",
-           [](Device self) {
-             return nb::make_tuple(registered("device"), nb::make_tuple(self.name()));
-           })
-      .def("__str__", &Device::name)
-      .def("__repr__", [](Device self) {
-        return concat("device(type='", self.type_name(), "', index=", self.index, ')');
-      });
 }
 
 }  // namespace
@@ -120,7 +72,6 @@ void bind_objects(nb::module_& m) {
   m.def("num_threads", &num_threads, "How many threads a kernel may use, its caller included.");
   m.def("set_num_threads", &set_num_threads, nb::arg("count"),
         "Sets how many threads kernels may use. Zero restores the default.");
-  bind_device(m);
 }
 
 }  // namespace tenloom::python
@@ -131,6 +82,7 @@ NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param)
   nb::set_leak_warnings(false);
   m.attr("version") = TENLOOM_VERSION;
   bind_objects(m);
+  bind_device(m);
   bind_tensors(m);
   bind_functions(m);
   bind_dispatch(m);
@@ -140,6 +92,7 @@ NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param)
   bind_passes(m);
   bind_schedules(m);
   bind_stages(m);
+  bind_te(m);
   bind_compiler(m);
   bind_models(m);
 }

@@ -67,6 +67,7 @@ Result for_python(Result failed, const Body& body) noexcept {
 }
 
 void bind_objects(nb::module_& m);
+void bind_device(nb::module_& m);
 void bind_tensors(nb::module_& m);
 void bind_functions(nb::module_& m);
 void bind_dispatch(nb::module_& m);
@@ -76,6 +77,7 @@ void bind_ir(nb::module_& m);
 void bind_passes(nb::module_& m);
 void bind_schedules(nb::module_& m);
 void bind_stages(nb::module_& m);
+void bind_te(nb::module_& m);
 void bind_compiler(nb::module_& m);
 void bind_models(nb::module_& m);
 
@@ -86,7 +88,7 @@ namespace nanobind::detail {
 
 template <>
 struct type_caster<tenloom::DType> {
-  NB_TYPE_CASTER(tenloom::DType, const_name("tenloom.runtime.dtype.DataType"))
+  NB_TYPE_CASTER(tenloom::DType, const_name("tenloom.runtime._dtype.DataType"))
 
   bool from_python(handle source, uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
     try {

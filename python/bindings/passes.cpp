@@ -1,9 +1,10 @@
 // What users' own passes are made of.
 #include "lower/passes.h"
 
+#include "ir/build.h"
 #include "ir/traverse.h"
 #include "ir/verify.h"
-#include "lower/place_buffers.h"
+#include "lower/sink_buffers.h"
 #include "nodes.h"
 #include "runtime/text.h"
 
@@ -33,6 +34,10 @@ void bind_passes(nb::module_& m) {
     });
     verify_node(*result);
     return result;
+  });
+  m.def("as_step", [](const Stmt& s) {
+    const Stmt step = s.as<Store>() ? as_step(*s.as<Store>()) : nullptr;
+    return step ? step : s;
   });
   m.def("compact_buffers", [](const PrimFuncRef& func) {
     verify(func);

@@ -56,7 +56,7 @@ class Loans {
       if (Py_REFCNT(lent.ptr()) == 1) continue;
       Ref<Tensor>& tensor = *held<Tensor>(lent);
       try {
-        tensor = tensor->clone();
+        tensor = tensor->clone(tensor->device());
       } catch (const std::exception&) {
         tensor = Tensor::empty({0}, tensor->dtype());
       }
@@ -182,7 +182,8 @@ nb::object to_python(const Any& value) {
     case kTenloomDType: return nb::cast(DType(raw.as.dtype));
     case kTenloomDevice: return nb::cast(Device(raw.as.device));
     // Nothing says how long its memory lasts.
-    case kTenloomDLTensor: return nb::cast(Tensor(*raw.as.tensor, nullptr).clone());
+    case kTenloomDLTensor:
+      return nb::cast(Tensor(*raw.as.tensor, nullptr).clone(raw.as.tensor->device));
     case kTenloomCString: return nb::cast(value.as_text());
     default:
       if (!value.object())

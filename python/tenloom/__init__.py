@@ -4,7 +4,7 @@ import importlib
 import os
 from typing import Any
 
-from tenloom import _core, compat, error, ir, runtime, target, te, tirx
+from tenloom import _compat, _core, error, ir, runtime, target, te, tirx
 from tenloom._compile import build, compile, lower
 from tenloom._jit.function import jit
 from tenloom.ir import IRModule
@@ -98,4 +98,4 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"{__name__}.{name}")
     if name in _DEFINED_IN:
         return getattr(importlib.import_module(f"{__name__}.{_DEFINED_IN[name]}"), name)
-    return compat.old_name(__name__, name)
+    return _compat.old_name(__name__, name)

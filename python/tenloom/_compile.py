@@ -46,7 +46,7 @@ def compile(
             raise error.ValueError(f"compile: expected the pipeline 'default', got {pipeline!r}")
     chosen = target_or_default(target)
     functions = [f for _, f in mod.functions_items()] if isinstance(mod, IRModule) else [mod]
-    return _core.compile(functions, chosen._cpu(), bool(schedule), b"")
+    return _core.compile(functions, chosen._resolved(), bool(schedule), b"")
 
 
 def lower(

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import concurrent.futures
+import contextlib
+import functools
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,13 +74,34 @@ def _gain(
     )
 
 
+def _trials(
+    trial: Callable[[Settings], float],
+    candidates: list[Settings],
+    executor: concurrent.futures.Executor | None,
+    deadline: float,
+) -> Generator[tuple[float, Settings], None, None]:
+    if executor is None:
+        # On the caller's thread, where Ctrl-C reaches them.
+        yield from ((trial(each), each) for each in candidates if time.monotonic() < deadline)
+        return
+    futures = {executor.submit(trial, settings): settings for settings in candidates}
+    try:
+        with contextlib.suppress(concurrent.futures.TimeoutError):
+            patience = max(deadline - time.monotonic(), 0)
+            for done in concurrent.futures.as_completed(futures, patience):
+                yield done.result(), futures[done]
+    finally:
+        for future in futures:
+            future.cancel()
+
+
 class _Search:
     def __init__(
         self,
         func: tirx.PrimFunc,
         target: Target,
         args: Sequence[Any] | None,
-        executor: concurrent.futures.Executor,
+        executor: concurrent.futures.Executor | None,
         seconds: float,
         bar: Any,
     ) -> None:
@@ -93,28 +116,20 @@ class _Search:
     def _is_new(self, settings: Settings) -> bool:
         """Many settings give the same loops."""
         count = len(self._seen)
-        self._seen.add(_core.hash_of_schedule(_with(self._func, settings), self._target._cpu()))
+        self._seen.add(
+            _core.hash_of_schedule(_with(self._func, settings), self._target._resolved())
+        )
         return len(self._seen) > count
 
     def _gains(self, candidates: list[Settings], share: float) -> list[tuple[float, Settings]]:
         """Of those that finish within this share of all the time."""
-        trials = {
-            self._executor.submit(
-                _gain, self._func, self._target, self.best, settings, self._args
-            ): settings
-            for settings in candidates
-        }
+        trial = functools.partial(_gain, self._func, self._target, self.best, args=self._args)
+        deadline = self._start + self._seconds * share
         gains = []
-        try:
-            patience = self._start + self._seconds * share - time.monotonic()
-            for done in concurrent.futures.as_completed(trials, max(patience, 0)):
-                gains.append((done.result(), trials[done]))
+        with contextlib.closing(_trials(trial, candidates, self._executor, deadline)) as results:
+            for result in results:
+                gains.append(result)
                 self._bar.update(min(time.monotonic() - self._start, self._seconds) - self._bar.n)
-        except concurrent.futures.TimeoutError:
-            pass
-        finally:
-            for trial in trials:
-                trial.cancel()
         return sorted((pair for pair in gains if pair[0] > _WORTHWHILE), key=lambda pair: -pair[0])
 
     def improve(self) -> bool:
@@ -159,22 +174,19 @@ def tune(
     if not isinstance(args, Sequence | None):
         raise error.TypeError(f"tune: expected a list as `args`, got {args!r}")
     chosen = target_or_default(target)
-    if chosen._cpu().gpu:
+    if chosen._resolved().gpu:
         raise error.ValueError("tune: it varies the strategies for a CPU, and not those for a GPU")
     if args is None:
         _example_arguments(func)
     else:
         args = [as_tensor(x).numpy() if hasattr(x, "__dlpack__") else x for x in args]
-        if chosen._cpu().runs_here:
+        if chosen._resolved().runs_here:
             compile(func, chosen)(*_copies(args))
     layout = "tuning {bar} {n:.1f} of {total:.1f} s"
-    with (
-        concurrent.futures.ThreadPoolExecutor(1) as here,
-        tqdm(total=seconds, bar_format=layout, disable=not progress) as bar,
-    ):
-        search = _Search(func, chosen, args, executor or here, seconds, bar)
+    with tqdm(total=seconds, bar_format=layout, disable=not progress) as bar:
+        search = _Search(func, chosen, args, executor, seconds, bar)
         while search.improve():
             pass
     winner = _with(func, search.best)
-    _core.remember_tuning(func, chosen._cpu(), winner)
+    _core.remember_tuning(func, chosen._resolved(), winner)
     return compile(winner, chosen)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from tenloom import _core
 from tenloom.ir import Range
-from tenloom.tirx.expr import ExprLike, IntImm, PrimExpr, Var, as_expr
+from tenloom.tirx._operands import ExprLike, PrimExpr, as_expr
+from tenloom.tirx.expr import IntImm, Var
 
 __all__ = ["Analyzer"]
 

@@ -6,6 +6,7 @@
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/traverse.h"
+#include "ir/work.h"
 #include "tenloom/error.h"
 
 namespace tenloom::autoschedule {
@@ -91,7 +92,6 @@ bool runs_on(const Stmt& code, const Loop& outer, const Loop& inner) {
 }
 
 int64_t estimate(const Expr& extent) {
-  constexpr int64_t kTypicalSize = 768;
   constexpr int64_t kVast = int64_t{1} << 50;
   if (const auto value = as_int(extent)) return *value;
   try {
@@ -117,11 +117,6 @@ int64_t widest_element(const NodeRef& root) {
     bytes = std::max(bytes, e.dtype.is_half() ? kFloat32.bytes() : e.dtype.bytes());
   });
   return bytes;
-}
-
-Loops nontrivial(schedule::Loops loops) {
-  std::erase_if(loops, [](const Loop& loop) { return is_int(loop.extent, 1); });
-  return loops;
 }
 
 }  // namespace tenloom::autoschedule

@@ -39,7 +39,4 @@ double volume(const ir::Exprs& extents);
 /// The bytes of the widest data in `root`.
 int64_t widest_element(const ir::NodeRef& root);
 
-/// The loops with more than one iteration.
-ir::Loops nontrivial(ir::Loops loops);
-
 }  // namespace tenloom::autoschedule

@@ -18,9 +18,6 @@ namespace {
 
 constexpr uint32_t kMaxInlinedSize = 300;
 
-/// All the code of a stage, with the extents of its loops, which may read data too.
-Stmt code_of(const Nest& stage) { return wrap(stage.loops, sequence({stage.init, stage.body})); }
-
 /// A product is widened before it is rounded, as a fused multiply-add would leave it.
 Expr widened(const Expr& value) {
   if (const Call* choice = as_call(value, Intrinsic::kIfThenElse))
@@ -59,7 +56,7 @@ bool is_free(const Expr& value) {
 
 bool reads_once(const Nest& reader, const BufferRef& buffer) {
   std::vector<const Load*> reads;
-  const Stmt code = code_of(reader);
+  const Stmt code = reader.code();
   for_each<Load>(code, [&](const Load& read) {
     if (read.buffer == buffer) reads.push_back(&read);
   });
@@ -77,20 +74,31 @@ bool reads_once(const Nest& reader, const BufferRef& buffer) {
 bool has_plain_reads(const Nest& reader, const BufferRef& buffer) {
   bool plain = std::ranges::none_of(reader.loops,
                                     [&](const Loop& loop) { return uses(loop.extent, buffer); });
-  for_each<Address>(code_of(reader),
+  for_each<Address>(reader.code(),
                     [&](const Address& address) { plain &= address.buffer != buffer; });
-  for_each<Load>(code_of(reader), [&](const Load& read) {
+  for_each<Load>(reader.code(), [&](const Load& read) {
     if (read.buffer == buffer) plain &= !contains<StringImm>(&read) && read.size <= kMaxInlinedSize;
   });
   return plain;
 }
 
-std::unordered_map<BufferRef, std::vector<size_t>> Graph::readers() const {
-  std::unordered_map<BufferRef, std::vector<size_t>> positions;
-  for (size_t i = 0; i < stages.size(); ++i) {
-    for (const BufferRef& buffer : buffers_read(code_of(stages[i]))) positions[buffer].push_back(i);
+Users::Users(const Graph& graph) {
+  for (size_t i = 0; i < graph.stages.size(); ++i) {
+    const Stmt code = graph.stages[i].code();
+    for (const BufferRef& buffer : buffers_read(code)) readers_[buffer].push_back(i);
+    for (const BufferRef& buffer : buffers_written(code)) writers_[buffer] = i;
   }
-  return positions;
+}
+
+const std::vector<size_t>& Users::readers(const BufferRef& buffer) const {
+  static const std::vector<size_t> none;
+  const auto found = readers_.find(buffer);
+  return found == readers_.end() ? none : found->second;
+}
+
+std::optional<size_t> Users::writer(const BufferRef& buffer) const {
+  const auto found = writers_.find(buffer);
+  return found == writers_.end() ? std::nullopt : std::optional(found->second);
 }
 
 void widen_half_sums(Graph& graph) {
@@ -137,10 +145,7 @@ void total_by_rows(Graph& graph) {
       const DType dtype = step->buffers[0]->dtype;
       const BufferRef totals =
           make<Buffer>(step->buffers[0]->name + "_rows", dtype, Exprs{row.extent}, "global");
-      Substitution units;
-      for (const Loop& loop : stage.loops) {
-        if (is_int(loop.extent, 1)) units[loop.var] = index_constant(0);
-      }
+      const Substitution units = unit_loops_at_zero(stage.loops);
       Nest rows{stage.name + "_rows",
                 loops,
                 vars_of({loops.begin() + 1, loops.end()}),
@@ -162,7 +167,7 @@ void total_by_rows(Graph& graph) {
 
 std::vector<std::string> inline_stages(Graph& graph) {
   std::vector<std::string> names;
-  auto readers = graph.readers();
+  const Users all(graph);
   std::unordered_map<BufferRef, Nest> inlined;
   std::vector<Nest> kept;
   for (Nest& stage : graph.stages) {
@@ -170,7 +175,7 @@ std::vector<std::string> inline_stages(Graph& graph) {
     stage.body = schedule::inline_loads(stage.body, inlined);
     if (schedule::is_pointwise(stage)) {
       const Store& write = *stage.body.as<Store>();
-      const std::vector<size_t>& users = readers[write.buffer];
+      const std::vector<size_t>& users = all.readers(write.buffer);
       const auto is_plain = [&](size_t user) {
         return has_plain_reads(graph.stages[user], write.buffer);
       };

@@ -15,9 +15,18 @@ struct Graph {
   ir::Buffers parameters;  // All that is used before or after the stages.
   /// The whole, a tile that is tall enough for its contractions, or a tile of just a few rows.
   enum class Level : uint8_t { kFunction, kPanel, kRows } level = Level::kFunction;
+};
 
-  /// For each buffer, the positions of the stages that read it.
-  std::unordered_map<ir::BufferRef, std::vector<size_t>> readers() const;
+/// The positions of the stages that read and write each buffer.
+struct Users {
+  explicit Users(const Graph& graph);
+
+  const std::vector<size_t>& readers(const ir::BufferRef& buffer) const;
+  std::optional<size_t> writer(const ir::BufferRef& buffer) const;
+
+ private:
+  std::unordered_map<ir::BufferRef, std::vector<size_t>> readers_;
+  std::unordered_map<ir::BufferRef, size_t> writers_;
 };
 
 /// Whether evaluating `value` costs about what loading it would.

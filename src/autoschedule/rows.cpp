@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <set>
 #include "arith/hull.h"
 #include "arith/simplify.h"
 #include "autoschedule/access.h"
@@ -50,8 +51,8 @@ std::optional<Loops> result_loops(const Graph& graph, size_t position) {
 /// Follows the needs of one tile back through the stages.
 class Chain {
  public:
-  Chain(const Graph& graph, const Readers& readers, const std::vector<bool>& is_free)
-      : graph_(graph), readers_(readers), is_free_(is_free) {}
+  Chain(const Graph& graph, const Users& users, const std::vector<bool>& is_free)
+      : graph_(graph), users_(users), is_free_(is_free) {}
 
   RowsPlan plan;
   double tile_bytes = 0;   // Of the temporaries and of the result.
@@ -72,7 +73,8 @@ class Chain {
     add(last, loops, box);
     tile_bytes = volume(box.extents) *
                  static_cast<double>(buffers_written(graph_.stages[last].body)[0]->dtype.bytes());
-    for (size_t i = last; i-- > 0 && plan.members.size() < kMaxMembers;) consider(i, most_overlap);
+    while (!producers_.empty() && plan.members.size() < kMaxMembers)
+      consider(producers_.extract(producers_.begin()).value(), most_overlap);
     std::ranges::reverse(plan.members);
     std::ranges::reverse(plan.stages);
   }
@@ -84,7 +86,7 @@ class Chain {
     const auto is_member = [&](size_t reader) { return has(plan.members, reader); };
     const auto is_internal = [&](const BufferRef& buffer) {
       return !has(graph_.parameters, buffer) &&
-             (!readers_.contains(buffer) || std::ranges::all_of(readers_.at(buffer), is_member));
+             std::ranges::all_of(users_.readers(buffer), is_member);
     };
     if (!is_free_[position] || !std::ranges::all_of(results, is_internal)) return;
     const auto loops = result_loops(graph_, position);
@@ -115,6 +117,10 @@ class Chain {
   /// The stage, on those of its points that are in the box.
   void add(size_t position, const Loops& loops, const arith::Box& box) {
     Nest stage = graph_.stages[position];
+    for (const BufferRef& buffer : buffers_read(stage.code())) {
+      if (const auto writer = users_.writer(buffer); writer && *writer < position)
+        producers_.insert(*writer);
+    }
     Substitution points;
     for (size_t d = 0; d < loops.size(); ++d) {
       const Expr first = arith::simplify(max(box.origin[d], 0), facts_);
@@ -153,9 +159,10 @@ class Chain {
   }
 
   const Graph& graph_;
-  const Readers& readers_;
+  const Users& users_;
   const std::vector<bool>& is_free_;
   arith::Facts facts_;
+  std::set<size_t, std::greater<>> producers_;  // Of members, and still to be considered.
 };
 
 /// The bytes that the plan's contractions pack for each tile, or nothing if it has none.
@@ -189,7 +196,7 @@ bool is_only_an_epilogue(const Graph& graph, const RowsPlan& plan) {
 
 }  // namespace
 
-std::optional<RowsPlan> plan_rows(const Graph& graph, const Readers& readers, size_t last,
+std::optional<RowsPlan> plan_rows(const Graph& graph, const Users& users, size_t last,
                                   const std::vector<bool>& is_free, const Machine& machine) {
   const auto loops = result_loops(graph, last);
   const auto is_temporary = [&](const BufferRef& buffer) { return !has(graph.parameters, buffer); };
@@ -198,7 +205,7 @@ std::optional<RowsPlan> plan_rows(const Graph& graph, const Readers& readers, si
   std::optional<RowsPlan> best;
   double most_saved = 0;
   for (size_t depth = loops->size(); depth > 0; --depth) {
-    Chain look(graph, readers, is_free);
+    Chain look(graph, users, is_free);
     look.follow(last, *loops, depth, 1, kTolerableOverlap);
     if (look.saved_bytes < most_saved || look.plan.temporaries.empty()) continue;
     const Expr& extent = (*loops)[depth - 1].extent;
@@ -229,7 +236,7 @@ std::optional<RowsPlan> plan_rows(const Graph& graph, const Readers& readers, si
                          estimate(extent)))) {
       continue;
     }
-    Chain chain(graph, readers, is_free);
+    Chain chain(graph, users, is_free);
     chain.follow(last, *loops, depth, even_rows(extent, rows), kSmallOverlap);
     const bool is_whole_axis = best && is_int(best->tiles.back().extent, 1);
     if (volume(extents_of(chain.plan.tiles)) < kFewestTiles ||

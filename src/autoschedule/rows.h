@@ -21,11 +21,9 @@ struct RowsPlan {
   ir::Buffers temporaries;
 };
 
-using Readers = std::unordered_map<ir::BufferRef, std::vector<size_t>>;
-
 /// For the chain that ends in the stage at `last`, among those that are `is_free`. Nothing if no
 /// stage is worth joining it.
-std::optional<RowsPlan> plan_rows(const Graph& graph, const Readers& readers, size_t last,
+std::optional<RowsPlan> plan_rows(const Graph& graph, const Users& users, size_t last,
                                   const std::vector<bool>& is_free, const Machine& machine);
 
 /// `tile` is the plan's stages, scheduled.

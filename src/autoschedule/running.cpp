@@ -61,9 +61,7 @@ bool find_lead(RunningPlan& plan, const Nest& stage) {
 bool is_symmetric(const Expr& e, const Substitution& swap) {
   using enum BinaryOp;
   const auto* op = e.as<Binary>();
-  if (op && has(std::initializer_list{kAdd, kMul, kMin, kMax, kAnd, kOr, kXor}, op->op) &&
-      same(substitute(op->a, swap), op->b))
-    return true;
+  if (op && is_order_free(op->op) && same(substitute(op->a, swap), op->b)) return true;
   bool is_kept = !swap.contains(e);
   for_each_child(*e, [&](const Node& child) {
     is_kept = is_kept && ExprNode::includes(child) &&

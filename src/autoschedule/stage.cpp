@@ -55,4 +55,12 @@ Stmt as_sweep(const Nest& stage, const Machine& machine, Notes* notes,
   return plan ? apply(*plan, stage, machine) : nullptr;
 }
 
+Stmt with_temporaries(const Stmt& code, const Buffers& outside) {
+  Buffers temporaries;
+  for (const NodeRef& item : free_items(code)) {
+    if (item.as<Buffer>() && !has(outside, item)) temporaries.emplace_back(item.as<Buffer>());
+  }
+  return allocate(temporaries, code);
+}
+
 }  // namespace tenloom::autoschedule

@@ -14,4 +14,7 @@ bool is_usual(const schedule::Nest& stage);
 ir::Stmt as_sweep(const schedule::Nest& stage, const Machine& machine, Notes* notes,
                   ir::FunctionRef<ir::Stmt(schedule::Nest)> schedule_map);
 
+/// `code` with an allocation for each buffer that it uses and that is not `outside`.
+ir::Stmt with_temporaries(const ir::Stmt& code, const ir::Buffers& outside);
+
 }  // namespace tenloom::autoschedule

@@ -87,10 +87,7 @@ Exprs unconditional_loads(const NodeRef& node) {
 
 void merge_loops(schedule::Schedule& s, const std::string& block, Stmt also) {
   const Nest first = s.nest(block);
-  Substitution unit_loops;
-  for (const Loop& loop : first.loops) {
-    if (is_int(loop.extent, 1)) unit_loops[loop.var] = index_constant(0);
-  }
+  const Substitution unit_loops = unit_loops_at_zero(first.loops);
   Stmt code = substitute(sequence({first.init, first.body, std::move(also)}), unit_loops);
   while (merge_pair(s, s.nest(block), code)) {
   }

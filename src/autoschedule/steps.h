@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "ir/work.h"
 #include "schedule/schedule.h"
 
 namespace tenloom::autoschedule {
@@ -21,8 +22,6 @@ void parallelize(schedule::Schedule& s, const ir::Vars& loops);
 
 /// Each once, without those in subscripts, in choices and under names of their own.
 ir::Exprs unconditional_loads(const ir::NodeRef& node);
-
-inline constexpr int kMaxTransposed = 16;
 
 /// The block's last two loops are a square tile, of which the inner one is vectorized, and some of
 /// its loads are dense along the outer one instead. Those then come through a transposed copy.

@@ -82,10 +82,7 @@ std::optional<Nest> compute_windows_once(Nest& nest, const Expr& operand) {
       slides(operand, nest) ? !operand.as<Load>() : skips_elements(operand, nest);
   if (is_checked || !is_worth_it) return std::nullopt;
 
-  Substitution unit_loops;
-  for (const Loop& loop : nest.loops) {
-    if (is_int(loop.extent, 1)) unit_loops[loop.var] = index_constant(0);
-  }
+  const Substitution unit_loops = unit_loops_at_zero(nest.loops);
   const Expr varying = substitute(operand, unit_loops);
   Coordinates coordinates(nest);
   for_each<Load>(varying, [&](const Load& read) {
@@ -107,8 +104,7 @@ std::optional<Nest> compute_windows_once(Nest& nest, const Expr& operand) {
   }
   const BufferRef buffer =
       make<Buffer>(stage.name, value->dtype, extents_of(stage.loops), "global");
-  stage.body =
-      store(buffer, transformed(stage.loops, [](const Loop& l) -> Expr { return l.var; }), value);
+  stage.body = store(buffer, point_of(stage.loops), value);
   const Expr staged = load(buffer, coordinates.positions);
   nest.body = rewrite<ExprNode>(
       nest.body, [&](const ExprNode& e) { return same(Expr(&e), operand) ? staged : nullptr; });

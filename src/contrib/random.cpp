@@ -139,7 +139,10 @@ void random_fill(Args args) {
   fill_integers(*out, 1, 10);
 }
 
-void seed(Args args) { next_key() = mixed(static_cast<uint64_t>(args[0].as_int())); }
+void seed(Args args) {
+  const bool is_vast = (args[0].raw().flags & kTenloomUnsigned) != 0;
+  next_key() = mixed(static_cast<uint64_t>(is_vast ? args[0].raw().as.integer : args[0].as_int()));
+}
 
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 const Library kRandom{

@@ -72,7 +72,13 @@ Ref<Kernel> AdaptiveKernel::variant_for(const Layouts& layouts) const {
   }
   Program program = program_;
   program.layouts = layouts;
-  Ref<Kernel> kernel = codegen::load_object(cached_object(program))->kernels()[0];
+  Ref<Kernel> kernel;
+  try {
+    kernel = codegen::load_object(cached_object(program))->kernels()[0];
+  } catch (const Error& error) {
+    // The user's schedule may depend on the declared layout.
+    if (error.kind() != ErrorKind::kSchedule) throw;
+  }
   const std::scoped_lock locked(lock_);
   return variants_[layouts].kernel = std::move(kernel);
 }

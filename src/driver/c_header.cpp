@@ -67,10 +67,16 @@ std::string wrapper(const std::string& function, const std::string& getter, size
     declarations.push_back(concat(c_type(parameter), ' ', name));
   }
   const size_t count = declarations.size();
+  const bool has_result = signature.result != DType();
+  if (has_result) {
+    comment += concat(" *   result: ", signature.result, ", as a value\n");
+    declarations.emplace_back("TenloomValue* result");
+  }
   return concat(comment, " */\nstatic inline int ", function, '(',
-                count == 0 ? "void" : join(declarations), ") {\n", "  TenloomValue values[",
-                std::max<size_t>(count, 1), "];\n  memset(values, 0, sizeof values);\n", body,
-                "  return TenloomCallLinked(", getter, "(), ", kernel, ", values, ", count,
+                declarations.empty() ? "void" : join(declarations), ") {\n",
+                "  TenloomValue values[", std::max<size_t>(count, 1),
+                "];\n  memset(values, 0, sizeof values);\n", body, "  return TenloomCallLinked(",
+                getter, "(), ", kernel, ", values, ", count, has_result ? ", result" : ", NULL",
                 ");\n}\n\n");
 }
 

@@ -2,7 +2,6 @@
 // writers need no lock.
 #include "driver/cache.h"
 
-#include <link.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +12,7 @@
 #include <optional>
 
 #include "autoschedule/machine.h"
+#include "driver/build_id.h"
 #include "ir/json.h"
 #include "runtime/file.h"
 #include "runtime/text.h"
@@ -25,31 +25,6 @@ namespace fs = std::filesystem;
 std::string_view setting(const char* name) {
   const char* value = std::getenv(name);
   return value ? value : "";
-}
-
-/// FNV-1a.
-uint64_t checksum(std::string_view bytes, uint64_t hash = 0xcbf29ce484222325) {
-  for (const char c : bytes) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
-  return hash;
-}
-
-/// Nothing unless the folder is this user's alone, since what is in it will be run.
-std::optional<fs::path> private_folder() {
-  fs::path root = setting("TENLOOM_CACHE");
-  if (root == "off") return std::nullopt;
-  if (root.empty()) {
-    const fs::path shared = setting("XDG_CACHE_HOME");
-    root = (shared.is_absolute() ? shared : fs::path(setting("HOME")) / ".cache") / "tenloom";
-    if (!root.is_absolute()) return std::nullopt;
-  }
-  const fs::path folder = root / "kernels";
-  std::error_code ignored;
-  fs::create_directories(root, ignored);
-  mkdir(folder.c_str(), S_IRWXU);
-  struct stat status{};
-  const bool is_private = lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
-                          status.st_uid == geteuid() && (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
-  return is_private ? std::optional(folder) : std::nullopt;
 }
 
 std::string key_of(const Program& program) {
@@ -128,44 +103,35 @@ void try_to_write(const fs::path& path, const std::string& key, const std::strin
   }
 }
 
-/// The notes of this library, which hold the linker's hash of its contents.
-int find_build_note(dl_phdr_info* library, size_t /*size*/, void* found) {
-  const auto here = reinterpret_cast<uintptr_t>(&find_build_note) - library->dlpi_addr;
-  const std::span segments(library->dlpi_phdr, library->dlpi_phnum);
-  const auto holds_here = [&](const auto& s) {
-    return s.p_type == PT_LOAD && here - s.p_vaddr < s.p_memsz;
-  };
-  if (std::ranges::none_of(segments, holds_here)) return 0;
-  for (const auto& segment : segments) {
-    if (segment.p_type != PT_NOTE) continue;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as integers.
-    const auto* notes = reinterpret_cast<const char*>(library->dlpi_addr + segment.p_vaddr);
-    static_cast<std::string*>(found)->append(notes, segment.p_memsz);
-  }
-  return 1;
-}
-
 }  // namespace
 
-std::optional<fs::path> cache_folder() { return private_folder(); }
-
-const std::string& compiler_build() {
-  static const std::string build = [] {
-    std::string notes;
-    dl_iterate_phdr(find_build_note, &notes);
-    return concat(checksum(notes));
-  }();
-  return build;
+/// Nothing unless the folder is this user's alone, since what is in it will be run.
+std::optional<fs::path> cache_folder() {
+  fs::path root = setting("TENLOOM_CACHE");
+  if (root == "off") return std::nullopt;
+  if (root.empty()) {
+    const fs::path shared = setting("XDG_CACHE_HOME");
+    root = (shared.is_absolute() ? shared : fs::path(setting("HOME")) / ".cache") / "tenloom";
+    if (!root.is_absolute()) return std::nullopt;
+  }
+  const fs::path folder = root / "kernels";
+  std::error_code ignored;
+  fs::create_directories(root, ignored);
+  mkdir(folder.c_str(), S_IRWXU);
+  struct stat status{};
+  const bool is_private = lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
+                          status.st_uid == geteuid() && (status.st_mode & (S_IRWXG | S_IRWXO)) == 0;
+  return is_private ? std::optional(folder) : std::nullopt;
 }
 
 void remember_tuning(const Program& program, const ir::PrimFuncRef& tuned) {
-  const auto folder = private_folder();
+  const auto folder = cache_folder();
   const std::string key = "tuned " + key_of(program);
   if (folder) try_to_write(*folder / concat(checksum(key)), key, ir::save_json(tuned));
 }
 
 Program with_remembered_tuning(Program program) {
-  const auto folder = program.schedule ? private_folder() : std::nullopt;
+  const auto folder = program.schedule ? cache_folder() : std::nullopt;
   if (!folder) return program;
   for (ir::PrimFuncRef& func : program.functions) {
     const std::string key = "tuned " + key_of({{func}, program.target});
@@ -177,7 +143,7 @@ Program with_remembered_tuning(Program program) {
 
 std::string cached(const std::string& kind, const Program& program,
                    ir::FunctionRef<std::string()> make) {
-  const auto folder = private_folder();
+  const auto folder = cache_folder();
   if (!folder) return make();
   const std::string key = kind + key_of(program);
   const fs::path path = *folder / concat(checksum(key));

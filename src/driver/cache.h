@@ -12,9 +12,6 @@
 
 namespace tenloom::driver {
 
-/// Differs between any two builds of the compiler.
-const std::string& compiler_build();
-
 /// Where entries are kept, if anywhere.
 std::optional<std::filesystem::path> cache_folder();
 

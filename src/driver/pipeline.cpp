@@ -12,8 +12,8 @@
 #include "lower/check_bounds.h"
 #include "lower/interface.h"
 #include "lower/lower.h"
-#include "lower/place_buffers.h"
 #include "lower/settle_modes.h"
+#include "lower/sink_buffers.h"
 #include "lower/trace.h"
 #include "runtime/text.h"
 

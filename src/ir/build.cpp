@@ -1,5 +1,6 @@
 #include "ir/build.h"
 
+#include "ir/compare.h"
 #include "ir/traverse.h"
 #include "runtime/text.h"
 
@@ -241,11 +242,8 @@ ReducerRef make_reducer(BinaryOp op, DType dtype) {
 }
 
 std::optional<BinaryOp> simple_operator(const Reducer& reducer) {
-  using enum BinaryOp;
   const auto* step = reducer.result.size() == 1 ? reducer.result[0].as<Binary>() : nullptr;
-  if (!step || !has(std::initializer_list{kAdd, kMul, kMin, kMax, kAnd, kOr, kXor}, step->op)) {
-    return std::nullopt;
-  }
+  if (!step || !is_order_free(step->op)) return std::nullopt;
   const VarRef& x = reducer.lhs[0];
   const VarRef& y = reducer.rhs[0];
   if ((step->a == x && step->b == y) || (step->a == y && step->b == x)) return step->op;
@@ -263,6 +261,21 @@ Exprs apply_reducer(const Reducer& reducer, const Exprs& accumulators, const Exp
 
 Stmt store(const BufferRef& buffer, Exprs indices, Expr value, Expr mask) {
   return make<Store>(buffer, std::move(indices), std::move(value), std::move(mask));
+}
+
+Stmt as_step(const Store& write) {
+  Expr value = write.value;
+  if (const Binary* minus = as_binary(write.value, BinaryOp::kSub)) {
+    const Binary* times = as_binary(minus->b, BinaryOp::kMul);
+    value = minus->a + (times ? negate(times->a) * times->b : negate(minus->b));
+  }
+  const auto* op = value.as<Binary>();
+  if (!op || !is_order_free(op->op) || value->dtype.is_vector()) return nullptr;
+  const Expr old = load(write.buffer, write.indices);
+  const Expr term = same(op->a, old) ? op->b : op->a;
+  if ((!same(op->a, old) && !same(op->b, old)) || uses(term, write.buffer)) return nullptr;
+  return make<Combine>(Buffers{write.buffer}, write.indices, make_reducer(op->op, value->dtype),
+                       Exprs{term});
 }
 
 Stmt sequence(const Stmts& statements) {

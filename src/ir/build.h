@@ -102,6 +102,8 @@ std::optional<BinaryOp> simple_operator(const Reducer& reducer);
 Exprs apply_reducer(const Reducer& reducer, const Exprs& accumulators, const Exprs& values);
 
 Stmt store(const BufferRef& buffer, Exprs indices, Expr value, Expr mask = nullptr);
+/// `C[i] = C[i] + x` and its kin as one step of a reduction, or else null.
+Stmt as_step(const Store& write);
 /// Flattens nested sequences and drops null statements.
 Stmt sequence(const Stmts& statements);
 /// The statements of a sequence, or else `s` alone.

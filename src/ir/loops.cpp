@@ -15,6 +15,12 @@ Stmt wrap(const Loops& loops, Stmt body) {
   return body;
 }
 
+std::pair<Loops, Stmt> opened(Stmt top) {
+  Loops loops;
+  for (; top.as<For>(); top = top.as<For>()->body) loops.push_back(Loop::of(*top.as<For>()));
+  return {loops, top};
+}
+
 Loop thread_loop(const std::string& tag, const Expr& extent) {
   Loop loop{make_var(concat(tag.starts_with('b') ? "block_" : "thread_", tag.back())), extent,
             LoopKind::kThread};
@@ -28,6 +34,31 @@ Vars vars_of(const Loops& loops) {
 
 Exprs extents_of(const Loops& loops) {
   return transformed(loops, [](const Loop& loop) { return loop.extent; });
+}
+
+Exprs extents_of(const Axes& axes) {
+  return transformed(axes, [](const AxisRef& axis) { return axis->extent; });
+}
+
+Exprs point_of(const Loops& loops) {
+  return transformed(loops, [](const Loop& loop) -> Expr { return loop.var; });
+}
+
+Exprs point_of(const Axes& axes) {
+  return transformed(axes, [](const AxisRef& axis) -> Expr { return axis->var; });
+}
+
+Loops nontrivial(Loops loops) {
+  std::erase_if(loops, [](const Loop& loop) { return is_int(loop.extent, 1); });
+  return loops;
+}
+
+Substitution unit_loops_at_zero(const Loops& loops) {
+  Substitution zeros;
+  for (const Loop& loop : loops) {
+    if (is_int(loop.extent, 1)) zeros[loop.var] = index_constant(0);
+  }
+  return zeros;
 }
 
 bool uses_any(const NodeRef& root, const Loops& loops) {
@@ -67,6 +98,12 @@ Loops reduction_loops_of(const Block& block, Loops loops) {
     return std::ranges::none_of(steps, [&](const Expr& step) { return uses(step, loop.var); });
   });
   return loops;
+}
+
+Exprs guards_outside(const Block& block, const Loops& steps) {
+  Exprs guards = conjuncts(block.predicate);
+  std::erase_if(guards, [&](const Expr& guard) { return uses_any(guard, steps); });
+  return guards;
 }
 
 Expr starts_at(const Block& block, const Loops& loops) {

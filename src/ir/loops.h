@@ -23,11 +23,22 @@ using Loops = std::vector<Loop>;
 /// `body` inside `loops`, of which the first is outermost.
 Stmt wrap(const Loops& loops, Stmt body);
 
+/// The loops from `top` on, and what they hold.
+std::pair<Loops, Stmt> opened(Stmt top);
+
 /// One that is bound to a thread such as "threadIdx.x".
 Loop thread_loop(const std::string& tag, const Expr& extent);
 
 Vars vars_of(const Loops& loops);
 Exprs extents_of(const Loops& loops);
+Exprs extents_of(const Axes& axes);
+/// Their variables, as subscripts.
+Exprs point_of(const Loops& loops);
+Exprs point_of(const Axes& axes);
+/// The loops with more than one iteration.
+Loops nontrivial(Loops loops);
+/// From the variables of the others to zero.
+Substitution unit_loops_at_zero(const Loops& loops);
 /// Whether `root` uses any of the loops' variables.
 bool uses_any(const NodeRef& root, const Loops& loops);
 
@@ -40,6 +51,8 @@ Substitution bindings_of(const Block& block);
 Exprs bindings_that(const Block& block, bool reduce);
 /// Those of `loops` that step through the block's reduction.
 Loops reduction_loops_of(const Block& block, Loops loops);
+/// The conjuncts of its predicate that use none of `steps`.
+Exprs guards_outside(const Block& block, const Loops& steps);
 /// The condition that the first iteration of `loops` is the first step of the block's reduction.
 Expr starts_at(const Block& block, const Loops& loops);
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 
+#include "ir/stop.h"
 #include "ir/traverse.h"
 #include "runtime/text.h"
 
@@ -25,6 +26,7 @@ Kind kind_named(std::string_view name) {
 }
 
 void measure(Node& node) {
+  stop_if_asked();
   if (node.kind == Kind::kBuffer || node.kind == Kind::kSymbolicTensor) return;
   int depth = 0;
   uint64_t size = 1;

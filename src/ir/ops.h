@@ -38,6 +38,12 @@ struct BinaryInfo {
 
 std::span<const BinaryInfo> table_of(BinaryOp /*unused*/);
 
+/// Associative and commutative, up to rounding.
+constexpr bool is_order_free(BinaryOp op) {
+  using enum BinaryOp;
+  return op == kAdd || op == kMul || op == kMin || op == kMax || op == kAnd || op == kOr ||
+         op == kXor;
+}
 constexpr bool is_comparison(BinaryOp op) { return op >= BinaryOp::kEq; }
 
 enum class Intrinsic : uint8_t {

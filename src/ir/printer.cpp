@@ -211,12 +211,6 @@ class Printer : ExprPrinter {
     }
   }
 
-  static bool looks_like_a_step(const Store& s) {
-    const auto* op = s.value.as<Binary>();
-    const Expr old = load(s.buffer, s.indices);
-    return op && op->op != BinaryOp::kSub && (same(op->a, old) || same(op->b, old));
-  }
-
   void combine(const Combine& s) {
     const Exprs targets =
         transformed(s.buffers, [&](const BufferRef& buffer) { return load(buffer, s.indices); });
@@ -233,7 +227,7 @@ class Printer : ExprPrinter {
     switch (s->kind) {
       case Kind::kStore: {
         const Store& op = *s.as<Store>();
-        if (!op.mask && reduces_ && looks_like_a_step(op)) {
+        if (!op.mask && reduces_ && as_step(op)) {
           return line("T.buffer_store(", name(op.buffer), ", ", expr(op.value), ", [",
                       indices(op.indices), "])");
         }

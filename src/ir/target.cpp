@@ -121,7 +121,9 @@ Target Target::from_options(std::string_view triple, std::string_view cpu,
   if (!triple.empty()) {
     target.architecture = triple.substr(0, triple.find('-'));
     if (target.architecture == "arm64") target.architecture = "aarch64";
-    if (target.architecture != "x86_64" && target.architecture != "aarch64") {
+    const bool is_linux = triple.find('-') == std::string_view::npos ||
+                          triple.find("-linux") != std::string_view::npos;
+    if (!is_linux || (target.architecture != "x86_64" && target.architecture != "aarch64")) {
       fail(ErrorKind::kValue, "unsupported -mtriple '", triple,
            "': expected x86_64 or aarch64 Linux");
     }

@@ -9,6 +9,9 @@
 
 namespace tenloom::ir {
 
+/// The threads of a GPU that move as one.
+inline constexpr int64_t kWarp = 32;
+
 struct Gpu {
   DLDeviceType type = kDLCUDA;
   std::string architecture;  // Such as "sm_80", for CUDA.

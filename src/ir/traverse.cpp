@@ -14,9 +14,21 @@ constexpr uint32_t kRememberedSize = 256;
 
 bool is_leaf(const Node& node) { return node.size == 1; }
 
-void append_once(Buffers& buffers, const BufferRef& buffer) {
-  if (!has(buffers, buffer)) buffers.push_back(buffer);
-}
+/// Each once, in order of arrival. A short list is quicker to search than to hash.
+class BufferList {
+ public:
+  void add(const BufferRef& buffer) {
+    constexpr size_t kShort = 16;
+    const auto head = std::span(buffers_).first(std::min(buffers_.size(), kShort));
+    if (!has(head, buffer) && (head.size() < kShort || rest_.insert(buffer).second))
+      buffers_.push_back(buffer);
+  }
+  Buffers take() { return std::move(buffers_); }
+
+ private:
+  Buffers buffers_;
+  std::unordered_set<BufferRef> rest_;
+};
 
 class Walker {
  public:
@@ -147,24 +159,24 @@ std::vector<NodeRef> free_items(const NodeRef& root) {
 }
 
 Buffers buffers_read(const NodeRef& root) {
-  Buffers buffers;
-  for_each<Load>(root, [&](const Load& load) { append_once(buffers, load.buffer); });
+  BufferList buffers;
+  for_each<Load>(root, [&](const Load& load) { buffers.add(load.buffer); });
   for_each<Address>(root, [&](const Address& address) {
-    if (!address.writes) append_once(buffers, address.buffer);
+    if (!address.writes) buffers.add(address.buffer);
   });
-  return buffers;
+  return buffers.take();
 }
 
 Buffers buffers_written(const NodeRef& root) {
-  Buffers buffers;
+  BufferList buffers;
   walk(root, [&](const Node& node) {
     const bool lends = Address::includes(node) && static_cast<const Address&>(node).writes;
     if (node.kind != Kind::kStore && node.kind != Kind::kCombine && !lends) return;
     for_each_child(node, [&](const Node& child) {
-      if (Buffer::includes(child)) append_once(buffers, static_cast<const Buffer*>(&child));
+      if (Buffer::includes(child)) buffers.add(static_cast<const Buffer*>(&child));
     });
   });
-  return buffers;
+  return buffers.take();
 }
 
 NodeRef map_children(const NodeRef& node, FunctionRef<NodeRef(const NodeRef&)> change) {

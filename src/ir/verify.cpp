@@ -6,6 +6,7 @@
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/function.h"
+#include "ir/loops.h"
 #include "ir/printer.h"
 #include "ir/reflect.h"
 #include "ir/traverse.h"
@@ -68,7 +69,8 @@ class Checker {
       const int lanes = &index == &indices.back() ? dtype.lanes : 1;
       require(index->dtype == kIndex.with_lanes(lanes), "a subscript is not an index");
     }
-    require(!mask || mask->dtype == kBool.with_lanes(dtype.lanes), "its mask does not fit");
+    require(!mask || (dtype.is_vector() && mask->dtype == kBool.with_lanes(dtype.lanes)),
+            "its mask needs a bool for each lane of a vector");
   }
 
   void check(const IntImm& n) const {
@@ -266,7 +268,7 @@ class Checker {
   void check(const SymbolicTensor& n) const {
     if (const auto* op = n.op.as<ComputeOp>()) {
       require(n.value_index >= 0 && n.value_index < std::ssize(op->body), "no such output");
-      const Exprs extents = transformed(op->axis, [](const AxisRef& a) { return a->extent; });
+      const Exprs extents = extents_of(op->axis);
       require(n.dtype == op->body[n.value_index]->dtype && same(n.shape, extents),
               "it does not fit its operation");
     } else if (const auto* call = n.op.as<ExternOp>()) {

@@ -9,6 +9,11 @@ namespace tenloom::ir {
 /// A vector with up to this stride is read as one run, and shuffled.
 inline constexpr int64_t kMaxShuffledStride = 4;
 
+/// The side of the largest tile that is transposed by shuffles.
+inline constexpr int kMaxTransposed = 16;
+/// What a size is taken to be, for a choice that must be made before it is known.
+inline constexpr int64_t kTypicalSize = 768;
+
 /// Roughly the cycles that the operations in `root` take once each, on vectors of `lanes` for those
 /// that are not vectors yet. Indices count for nothing.
 int64_t operation_cycles(const NodeRef& root, int lanes = 1);

@@ -38,7 +38,8 @@ class Checker final : public arith::ScopedRewriter {
     if (e.as<Address>() && !prefetches_)
       return with(*result.as<Address>(), [this](Address& box) { check(box); });
     if (!result.as<Load>() || !e.as<Load>()) return result;
-    return with(*result.as<Load>(), [this](Load& read) { check(*read.buffer, read.indices); });
+    return with(*result.as<Load>(),
+                [this](Load& read) { check(*read.buffer, read.indices, read.mask); });
   }
 
   Stmt stmt(const Stmt& s) override {
@@ -55,7 +56,7 @@ class Checker final : public arith::ScopedRewriter {
     may_have_left_ |= is_exit || (s.as<For>() && s->has_effects && contains<Return>(s));
     Stmt result = ScopedRewriter::stmt(s);
     if (s.as<Store>())
-      return with(*result.as<Store>(), [this](Store& w) { check(*w.buffer, w.indices); });
+      return with(*result.as<Store>(), [this](Store& w) { check(*w.buffer, w.indices, w.mask); });
     if (!s.as<Combine>()) return result;
     return with(*result.as<Combine>(), [this](Combine& step) {
       for (const BufferRef& buffer : step.buffers) check(*buffer, step.indices);
@@ -69,13 +70,10 @@ class Checker final : public arith::ScopedRewriter {
 
   /// Takes no axis's extent on trust: one whose binding may exceed it is replaced by the binding.
   Stmt enter(const Block& block) {
-    Exprs guards = conjuncts(block.predicate);
+    const Exprs guards = conjuncts(block.predicate);
     Loops loops;
     for (const auto& [var, extent] : ranges()) loops.push_back({var, extent});
-    Exprs init_guards = guards;
-    std::erase_if(init_guards, [&, steps = reduction_loops_of(block, loops)](const Expr& g) {
-      return uses_any(g, steps);
-    });
+    const Exprs init_guards = guards_outside(block, reduction_loops_of(block, loops));
     const Substitution bindings = bindings_of(block);
     Substitution unproven;
     for (size_t i = 0; i < block.axes.size(); ++i) {
@@ -128,7 +126,7 @@ class Checker final : public arith::ScopedRewriter {
   bool is_conditional() const { return is_guarded() || may_have_left_; }
 
   /// The least and the greatest value that `index` really takes, in terms of the sizes.
-  std::optional<std::pair<Expr, Expr>> extremes(const Expr& index) const {
+  std::optional<std::pair<Expr, Expr>> extremes(const Expr& index) {
     if (is_conditional() || index->dtype.is_vector()) return std::nullopt;
     Polynomial rest = arith::normal_form(index, facts());
     Expr least = index_constant(0);
@@ -143,10 +141,8 @@ class Checker final : public arith::ScopedRewriter {
       rest = line->rest;
     }
     if (!is_known_at_call(rest.to_expr())) return std::nullopt;
-    return std::pair(as_simple(least + rest.to_expr()), as_simple(greatest + rest.to_expr()));
+    return std::pair(as_fact(least + rest.to_expr()), as_fact(greatest + rest.to_expr()));
   }
-
-  Expr as_simple(const Expr& e) const { return arith::simplify(e, facts()); }
 
   /// The condition, worked out in floats, that no product in `index` overflows.
   static Expr is_moderate(const Expr& index) {
@@ -184,7 +180,7 @@ class Checker final : public arith::ScopedRewriter {
     return !index->dtype.is_vector() && proves(le(0, index) & lt(index, extent));
   }
 
-  void check(const Buffer& buffer, Exprs& indices) {
+  void check(const Buffer& buffer, Exprs& indices, const Expr& mask = nullptr) {
     for (size_t d = 0; d < indices.size(); ++d) {
       Expr& index = indices[d];
       const Expr& extent = buffer.shape[d];
@@ -192,16 +188,17 @@ class Checker final : public arith::ScopedRewriter {
       const Expr in_loops = substitute(index, partial_axes_);
       if (in_loops != index && is_within(in_loops, extent)) continue;
       const std::string place = concat("axis ", d, " of '", buffer.name, "'");
-      const auto range = extremes(in_loops);
+      const auto range = mask ? std::nullopt : extremes(in_loops);
       if (!range) {
-        if (!is_conditional() && is_known_at_call(has_points()) &&
+        if (!mask && !is_conditional() && is_known_at_call(has_points()) &&
             proves(lt(index, 0) | le(extent, index))) {
           fail(ErrorKind::kIndex, "'", block_, "': index ", index, " is never within ", place,
                ", whose extent is ", extent);
         }
+        Expr active = mask ? mask : broadcast(bool_constant(true), index->dtype.lanes);
+        if (active->dtype.lanes > index->dtype.lanes) active = call(Intrinsic::kAnyLane, {active});
         index = make<Call>(index->dtype, Intrinsic::kCheckIndex,
-                           Exprs{index, extent, broadcast(bool_constant(true), index->dtype.lanes),
-                                 make<StringImm>(kHandle, place)});
+                           Exprs{index, extent, active, make<StringImm>(kHandle, place)});
         continue;
       }
       const auto& [least, greatest] = *range;

@@ -1,6 +1,7 @@
 #include <unordered_map>
 
 #include "ir/build.h"
+#include "ir/compare.h"
 #include "ir/traverse.h"
 #include "lower/passes.h"
 #include "runtime/text.h"
@@ -62,6 +63,9 @@ class Flattener final : public Rewriter {
     const Buffers buffers = transformed(scope.buffers, [&](const BufferRef& buffer) {
       const Expr size = product(buffer->shape);
       if (is_constant(size)) return declare(buffer, size);
+      for (const auto& [var, known] : sizes) {
+        if (same(known, size)) return declare(buffer, var);
+      }
       return declare(buffer, sizes.emplace_back(make_var(buffer->name + "_size"), size).first);
     });
     Stmt result = allocate(buffers, stmt(scope.body));

@@ -7,6 +7,7 @@
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/function.h"
+#include "ir/loops.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "runtime/text.h"
@@ -19,21 +20,15 @@ namespace {
 
 /// The buffers of which `stage` sets every element before it reads any.
 Buffers overwritten_by(const Stmt& stage) {
-  Exprs loops;
-  Stmt inner = stage;
-  Exprs counts;
-  for (; inner.as<For>(); inner = inner.as<For>()->body) {
-    loops.emplace_back(inner.as<For>()->var);
-    counts.push_back(inner.as<For>()->extent);
-  }
+  const auto [loops, inner] = opened(stage);
   const auto* block = inner.as<Block>();
-  if (!block || !is_int(block->predicate, 1) || block->bindings != loops) return {};
+  if (!block || !is_int(block->predicate, 1) || block->bindings != point_of(loops)) return {};
   Exprs point;
   Exprs extents;
   for (size_t i = 0; i < loops.size(); ++i) {
     if (block->axes[i]->role == AxisKind::kReduce) continue;
     point.emplace_back(block->axes[i]->var);
-    extents.push_back(counts[i]);
+    extents.push_back(loops[i].extent);
   }
   Buffers buffers;
   const Stmt first = block->init ? block->init : block->body;

@@ -185,9 +185,7 @@ class BlockRemover final : public Rewriter {
         uses_any(code, init.reduction) || !is_int(starts_at(block, init.reduction), 1)) {
       return if_then(block.predicate, sequence({if_then(starts_at(block, {}), code), body}));
     }
-    Exprs guards = conjuncts(block.predicate);
-    std::erase_if(guards, reduces);
-    init.code = if_then(all_of(guards), code);
+    init.code = if_then(all_of(guards_outside(block, init.reduction)), code);
     travelling_.push_back(std::move(init));
     return if_then(block.predicate, body);
   }

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "ir/printer.h"
+#include "ir/stop.h"
 #include "ir/verify.h"
 #include "runtime/text.h"
 
@@ -21,6 +22,7 @@ bool is_wanted(std::string_view item) {
 }  // namespace
 
 void Trace::step(std::string_view name, const ir::PrimFuncRef& result) {
+  ir::stop_if_asked();
   const auto elapsed = std::chrono::steady_clock::now() - start_;
   std::string report;
   if (is_wanted("time") || is_wanted("ir")) {

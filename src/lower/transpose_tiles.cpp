@@ -3,6 +3,7 @@
 #include "arith/polynomial.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "ir/work.h"
 #include "lower/passes.h"
 
 namespace tenloom::lower {
@@ -57,7 +58,6 @@ Stmt by_shuffles(const Store& copy, const VarRef& row, const VarRef& lane, int s
 }  // namespace
 
 Stmt transpose_tiles(const Stmt& body) {
-  static constexpr int64_t kMaxSize = 16;
   return rewrite<For>(body, [](const For& rows) -> Stmt {
     const auto* lanes = rows.mode == LoopKind::kUnrolled ? rows.body.as<For>() : nullptr;
     const auto* copy =
@@ -65,7 +65,7 @@ Stmt transpose_tiles(const Stmt& body) {
     const auto* source = copy ? copy->value.as<Load>() : nullptr;
     const int64_t size = as_int(rows.extent).value_or(0);
     if (!source || source->buffer == copy->buffer || source->dtype.is_vector() || size < 2 ||
-        size > kMaxSize || !std::has_single_bit(static_cast<uint64_t>(size)) ||
+        size > kMaxTransposed || !std::has_single_bit(static_cast<uint64_t>(size)) ||
         !is_int(lanes->extent, size) || !is_dense_along(copy->indices[0], lanes->var, rows.var) ||
         !is_dense_along(source->indices[0], rows.var, lanes->var)) {
       return nullptr;

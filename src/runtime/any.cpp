@@ -11,8 +11,8 @@ namespace {
 const char* name_of_tag(int32_t tag) {
   constexpr std::array kPlain{"None",  "int",    "bool",   "float", "pointer",
                               "dtype", "Device", "Tensor", "str"};
-  constexpr std::array kCounted{"str",  "bytes", "Tensor", "Function",
-                                "list", "dict",  "Module", "IR node"};
+  constexpr std::array kCounted{"str",  "bytes",  "Tensor",  "Function", "list",
+                                "dict", "Module", "IR node", "object"};
   if (static_cast<size_t>(tag) < kPlain.size()) return kPlain[tag];
   const size_t counted = static_cast<size_t>(tag) - kTenloomObject;
   return counted < kCounted.size() ? kCounted[counted] : "a value with an unknown tag";
@@ -32,6 +32,8 @@ void Any::throw_mismatch(int32_t expected) const {
 
 int64_t Any::as_int() const {
   if (tag() != kTenloomInt && tag() != kTenloomBool) throw_mismatch(kTenloomInt);
+  if (value_.flags & kTenloomUnsigned)
+    fail(ErrorKind::kValue, static_cast<uint64_t>(value_.as.integer), " does not fit int64");
   return value_.as.integer;
 }
 

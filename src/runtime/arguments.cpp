@@ -54,7 +54,7 @@ class Binder {
     }
     if (dtype.is_float()) return std::bit_cast<int64_t>(arg.as_float());
 
-    const int64_t bits = arg.as_int();
+    const int64_t bits = arg.raw().as.integer;
     const __int128 value = (arg.raw().flags & kTenloomUnsigned) != 0
                                ? __int128{static_cast<uint64_t>(bits)}
                                : __int128{bits};
@@ -153,7 +153,7 @@ class Binder {
     for (size_t i = 0; i < args_.size(); ++i) {
       const Parameter& parameter = signature_.parameters[i];
       if (!parameter.is_tensor && parameter.dtype.is_signed() && args_[i].tag() == kTenloomInt) {
-        values.push_back(concat(parameter.name, " = ", args_[i].as_int()));
+        values.push_back(concat(parameter.name, " = ", args_[i].raw().as.integer));
       }
     }
     for (size_t s = 0; s < signature_.sizes.size(); ++s) {

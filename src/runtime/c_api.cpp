@@ -98,13 +98,15 @@ int TenloomSetNumThreads(int count) {
   return to_status([&] { set_num_threads(count); });
 }
 
-int TenloomCallLinked(const void* library, int32_t kernel, const TenloomValue* args,
-                      int32_t count) {
+int TenloomCallLinked(const void* library, int32_t kernel, const TenloomValue* args, int32_t count,
+                      TenloomValue* result) {
   return to_status([&] {
     const auto& kernels =
         linked_library(*static_cast<const LibraryTable*>(given(library, "library"))).kernels();
     if (kernel < 0 || kernel >= std::ssize(kernels))
       fail(ErrorKind::kValue, "the library has no kernel ", kernel);
-    kernels[kernel]->call(args_at(args, count));
+    // A scalar, which holds no reference.
+    const Any value = kernels[kernel]->call(args_at(args, count));
+    if (result) *result = value.raw();
   });
 }

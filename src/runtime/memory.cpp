@@ -13,8 +13,6 @@ namespace {
 constexpr int64_t kHugePage = int64_t{2} << 20;
 constexpr int64_t kMaxAllocation = int64_t{1} << 60;
 
-int64_t round_up(int64_t bytes, int64_t unit) { return (bytes + unit - 1) / unit * unit; }
-
 void check_size(int64_t bytes) {
   if (bytes < 0 || bytes > kMaxAllocation) {
     fail(ErrorKind::kMemory, "cannot allocate ", static_cast<uint64_t>(bytes), " bytes");
@@ -29,10 +27,11 @@ class Arena {
     check_size(bytes);
     bytes = round_up(std::max<int64_t>(bytes, 1), kAlignment);
     const int64_t top = live_.empty() ? 0 : live_.back().top;
-    peak_ = std::max(peak_, std::min(top + bytes, kMaxRetained));
-    if (live_.empty() && (peak_ > capacity_ || block_.use_count() > 1)) grow();
+    const int64_t peak = std::max(peak_, std::min(top + bytes, kMaxRetained));
+    if (live_.empty() && (peak > capacity_ || block_.use_count() > 1)) grow(peak);
     std::shared_ptr<char> own;
     if (top + bytes > capacity_) own = allocate_host(bytes);
+    peak_ = peak;
     char* memory = own ? own.get() : block_.get() + top;
     live_.push_back({memory, top + bytes, std::move(own)});
     return memory;
@@ -63,12 +62,13 @@ class Arena {
     std::shared_ptr<char> own;
   };
 
-  void grow() {
-    const int64_t size = peak_ >= kHugeFrom ? round_up(peak_, kHugePage) : peak_;
+  void grow(int64_t peak) {
+    const int64_t size = peak >= kHugeFrom ? round_up(peak, kHugePage) : peak;
     // The C library might keep its pages.
     if (capacity_ >= kHugePage && block_.use_count() == 1)
       madvise(block_.get(), capacity_, MADV_DONTNEED);
-    capacity_ = 0;
+    // If this fails, a later and smaller request must not fail with it.
+    peak_ = capacity_ = 0;
     block_.reset();
     block_ = allocate_host(size);
     capacity_ = size;

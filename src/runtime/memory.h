@@ -9,6 +9,10 @@ namespace tenloom {
 
 inline constexpr int64_t kAlignment = 64;
 
+constexpr int64_t round_up(int64_t bytes, int64_t unit = kAlignment) {
+  return (bytes + unit - 1) / unit * unit;
+}
+
 struct FreeMemory {
   void operator()(void* memory) const { std::free(memory); }
 };

@@ -37,8 +37,9 @@ std::vector<Ref<Tensor>> tensors_for(const std::vector<Entry>& entries, const By
       fail(ErrorKind::kValue, "parameter '", name, "': expected ", dtype, " of shape ",
            tuple_text(shape), ", got ", tensor->dtype(), " of shape ", tuple_text(tensor->shape()));
     }
-    tensors.push_back(
-        tensor->device().is_host() && is_usable(tensor->dl_tensor()) ? tensor : tensor->clone());
+    tensors.push_back(tensor->device().is_host() && is_usable(tensor->dl_tensor())
+                          ? tensor
+                          : tensor->clone(Device()));
   }
   return tensors;
 }
@@ -64,10 +65,33 @@ bool overlaps_another(Args args, size_t i) {
   });
 }
 
+/// So that following it stays within its own tables. Its numbers are trusted like its code.
+bool is_consistent(const ModelPlan& plan, const Signature& sizing,
+                   const std::vector<Ref<Kernel>>& kernels) {
+  const auto fits = [&](const Routine& routine, size_t operand_count) {
+    return std::ranges::all_of(routine.steps, [&](const Routine::Step& step) {
+      return step.kernel < kernels.size() &&
+             step.operands.size() <= kernels[step.kernel]->signature()->slot_count() &&
+             std::ranges::all_of(step.operands, [&](uint32_t i) { return i < operand_count; });
+    });
+  };
+  if (sizing.parameters.empty() || sizing.parameters.back().shape.size() != 1) return false;
+  size_t extents = 0;
+  for (const Entry& output : plan.outputs) extents += output.shape.size();
+  const int64_t numbers = sizing.parameters.back().shape[0].offset;
+  return std::cmp_less_equal(plan.size_count + extents, numbers) &&
+         fits(plan.prepare,
+              plan.weights.size() + plan.constants.size() + plan.prepare_bytes.size()) &&
+         fits(plan.run, sizing.parameters.size() - 1 + plan.outputs.size() + plan.constants.size() +
+                            numbers - extents);
+}
+
 }  // namespace
 
 Model::Model(ModelPlan plan, Ref<Kernel> sizing, std::vector<Ref<Kernel>> kernels)
     : plan_(std::move(plan)), sizing_(std::move(sizing)), kernels_(std::move(kernels)) {
+  if (!is_consistent(plan_, *sizing_->signature(), kernels_))
+    fail(ErrorKind::kValue, "the model's plan does not fit its kernels");
   signature_.name = sizing_->signature()->name;
   signature_.parameters.assign(inputs().begin(), inputs().end());
   for (const Entry& output : plan_.outputs)
@@ -104,8 +128,7 @@ Model::Tensors Model::prepared(const Tensors& weights) const {
   // In one block, so that small ones share huge pages.
   std::vector<int64_t> starts{0};
   for (const Entry& constant : plan_.constants)
-    starts.push_back((starts.back() + byte_size(constant.shape, constant.dtype) + kAlignment - 1) /
-                     kAlignment * kAlignment);
+    starts.push_back(round_up(starts.back() + byte_size(constant.shape, constant.dtype)));
   const Ref<Tensor> block = Tensor::empty({starts.back()}, kUInt8);
   ByName originals;
   std::vector<int64_t> operands;
@@ -184,7 +207,7 @@ void Model::run(Args args, std::vector<double>* seconds) const {
   for (size_t i = 0; i < args.size(); ++i) {
     const DLTensor& tensor = *args[i].dl_tensor();
     if (!is_usable(tensor) || (i >= first_output && overlaps_another(args, i)))
-      staged[i] = Tensor(tensor, nullptr).clone();
+      staged[i] = Tensor(tensor, nullptr).clone(Device());
     operands.push_back(address_of(staged[i] ? staged[i]->dl_tensor() : tensor));
   }
   for (const Ref<Tensor>& constant : *tensors)

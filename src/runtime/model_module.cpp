@@ -28,17 +28,21 @@ class Session {
     const size_t position = position_in(model->inputs(), key, "input");
     if (!value.dl_tensor())
       fail(ErrorKind::kType, "set_input: expected a tensor, got ", value.type_name());
-    Any copy = Tensor(*value.dl_tensor(), nullptr).clone();
+    Any copy = Tensor(*value.dl_tensor(), nullptr).clone(Device());
     const std::scoped_lock locked(lock_);
     inputs_[position] = std::move(copy);
   }
 
+  Any input(const Any& key) {
+    const size_t position = position_in(model->inputs(), key, "input");
+    const std::scoped_lock locked(lock_);
+    require_set("get_input", position);
+    return inputs_[position];
+  }
+
   void run() {
     const std::scoped_lock locked(lock_);
-    for (size_t i = 0; i < inputs_.size(); ++i) {
-      if (inputs_[i].is_none())
-        fail(ErrorKind::kValue, "run: the input '", model->inputs()[i].name, "' has not been set");
-    }
+    for (size_t i = 0; i < inputs_.size(); ++i) require_set("run", i);
     std::vector<Any> args = inputs_;
     for (auto& shape : model->output_shapes(inputs_))
       args.emplace_back(
@@ -57,6 +61,11 @@ class Session {
   const std::shared_ptr<Model> model;
 
  private:
+  void require_set(std::string_view user, size_t i) const {
+    if (inputs_[i].is_none())
+      fail(ErrorKind::kValue, user, ": the input '", model->inputs()[i].name, "' has not been set");
+  }
+
   template <class Named>
   static size_t position_in(const Named& items, const Any& key, std::string_view role) {
     const bool is_number = key.tag() == kTenloomInt;
@@ -103,6 +112,7 @@ class ModelModule final : public Module {
     add_calls(model);
     add("set_input", 2, [](Session& s, Args args) { s.set_input(args[0], args[1]); });
     add("run", 0, [](Session& s, Args) { s.run(); });
+    add("get_input", 1, [](Session& s, Args args) { return s.input(args[0]); });
     add("get_output", 1, [](Session& s, Args args) { return s.output(args[0]); });
     add("load_params", 1, [](Session& s, Args args) { s.model->load(params_from(args[0])); });
     add("save_params", 1, [](Session& s, Args args) {

@@ -66,7 +66,7 @@ std::vector<int64_t> Routine::place(size_t given, std::span<const int64_t> bytes
       int64_t start = 0;
       auto next = live.begin();
       for (; next != live.end() && offsets[*next] - start < bytes[fresh]; ++next)
-        start = (offsets[*next] + bytes[*next] + kAlignment - 1) / kAlignment * kAlignment;
+        start = round_up(offsets[*next] + bytes[*next]);
       if (start > kVast) fail(ErrorKind::kMemory, "the model's temporaries are too large");
       offsets[fresh] = start;
       top = std::max(top, start + bytes[fresh]);

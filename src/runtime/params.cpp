@@ -38,7 +38,7 @@ void write_params(const Params& params, const std::function<void(std::string_vie
   put(out.take());
   for (const auto& [name, given] : params) {
     const Ref<Tensor> tensor =
-        given->is_compact() && given->device().is_host() ? given : given->clone();
+        given->is_compact() && given->device().is_host() ? given : given->clone(Device());
     ByteWriter record;
     record.write(kTensorMagic);
     record.write<uint64_t>(0);

@@ -121,7 +121,7 @@ void Tensor::copy_from(const DLTensor& source) {
   if (!device().is_host() || !Device(source.device).is_host()) {
     gpu::copy(source, view_);
   } else if (may_overlap(source, view_)) {
-    copy_elements(Tensor(source, nullptr).clone()->view_, view_);
+    copy_elements(Tensor(source, nullptr).clone(Device())->view_, view_);
   } else {
     copy_elements(source, view_);
   }

@@ -14,10 +14,6 @@ using namespace ir;
 
 namespace {
 
-Exprs indices_of(const Loops& loops) {
-  return transformed(loops, [](const Loop& loop) -> Expr { return loop.var; });
-}
-
 BufferRef buffer_over(const Loops& loops, std::string name, DType dtype, const std::string& scope) {
   const Exprs shape =
       transformed(loops, [](auto& loop) { return arith::simplify(max(loop.extent, 0)); });
@@ -161,10 +157,10 @@ std::string Schedule::stage(const std::string& block, const Expr& value, const V
   producer.name = unused_block_name((sources.empty() ? block : sources[0]->name) + "_pack");
   const BufferRef buffer = buffer_over(dimensions, producer.name, value->dtype, scope);
   producer.loops = with_inner_loops(consumer, first, dimensions).loops;
-  producer.body = store(buffer, indices_of(dimensions), value);
+  producer.body = store(buffer, point_of(dimensions), value);
   producer.renew_loops(first);
 
-  const Stmt body = Unconditional(value, load(buffer, indices_of(dimensions))).stmt(consumer.body);
+  const Stmt body = Unconditional(value, load(buffer, point_of(dimensions))).stmt(consumer.body);
   if (body == consumer.body)
     refuse("stage", "block '", block, "' does not always evaluate ", value);
   consumer.body = body;
@@ -192,7 +188,7 @@ std::string Schedule::accumulate(const std::string& block, const VarRef& at,
       dimensions.push_back(loop);
     }
   }
-  const Exprs indices = indices_of(dimensions);
+  const Exprs indices = point_of(dimensions);
   const Buffers partials = transformed(step->buffers, [&](const BufferRef& result) {
     return buffer_over(dimensions, result->name + "_acc", result->dtype, scope);
   });

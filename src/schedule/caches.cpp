@@ -5,6 +5,7 @@
 #include "arith/simplify.h"
 #include "ir/build.h"
 #include "schedule/definition.h"
+#include "schedule/new_blocks.h"
 #include "schedule/schedule.h"
 
 namespace tenloom::schedule {

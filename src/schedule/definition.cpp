@@ -85,8 +85,7 @@ Definition::Definition(const Tree& tree, std::string_view step, const std::strin
     }
   }
   alone_ = wrap(loops, with(b, [&](Block& copy) {
-                  copy.bindings =
-                      transformed(loops, [](const Loop& loop) -> Expr { return loop.var; });
+                  copy.bindings = point_of(loops);
                   copy.predicate = bool_constant(true);
                 }));
 
@@ -217,10 +216,7 @@ void Definition::require_whole_reduction(size_t depth) const {
 
 Expr Definition::exists(size_t depth) const {
   const Loops loops = loops_on(std::span(path_).subspan(depth));
-  Exprs guards = conjuncts(block().predicate);
-  std::erase_if(guards, [steps = reduction_loops_of(block(), loops)](const Expr& guard) {
-    return uses_any(guard, steps);
-  });
+  const Exprs guards = guards_outside(block(), reduction_loops_of(block(), loops));
   if (guards.empty()) return bool_constant(true);
   arith::Facts facts;
   const arith::Image domain = arith::image_of(bindings_that(block(), false), loops, guards, facts);
@@ -300,8 +296,7 @@ Following Definition::follow(const Stmts& place) const {
   Loops own = loops_on(std::span(path_).subspan(depth));
   const Loops reduction = reduction_loops_of(block(), own);
   std::erase_if(own, [&](const Loop& loop) { return has(vars_of(reduction), loop.var); });
-  Exprs guards = conjuncts(block().predicate);
-  std::erase_if(guards, [&](const Expr& guard) { return uses_any(guard, reduction); });
+  const Exprs guards = guards_outside(block(), reduction);
   move.domain = arith::image_of(bindings_that(block(), false), own, guards, facts);
   if (!move.domain.is_exact || move.domain.iterations.size() < own.size()) {
     refuse(step_, "the loops of block '", name,
@@ -323,7 +318,7 @@ arith::Access Definition::require_covered(const Following& move, const BufferRef
            "' cannot read it there: choose a spatial loop outside every reduction loop");
   }
   const arith::Image whole = arith::image_of(writes[0], facts);
-  const Exprs point = transformed(points_, [](const Loop& axis) -> Expr { return axis.var; });
+  const Exprs point = point_of(points_);
   for (const arith::Access& read : arith::accesses_in(alone_, buffer)) {
     const arith::Facts::Scope scope(facts);
     facts.assume_ranges(read.loops);
@@ -343,77 +338,6 @@ arith::Access Definition::require_covered(const Following& move, const BufferRef
 
 size_t shared_depth(const Stmts& a, const Stmts& b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
-}
-
-arith::Box whole_box(const Exprs& shape) { return {Exprs(shape.size(), index_constant(0)), shape}; }
-
-BlockRef pointwise_block(const std::string& name, const BufferRef& buffer,
-                         FunctionRef<Expr(const Exprs&)> value) {
-  Axes axes;
-  Exprs indices;
-  for (const Expr& extent : buffer->shape) {
-    axes.push_back(make<Axis>(make_var(concat("v", axes.size())), index_constant(0), extent,
-                              AxisKind::kSpatial));
-    indices.emplace_back(axes.back()->var);
-  }
-  return make<Block>(name, axes, Exprs{}, bool_constant(true), nullptr,
-                     store(buffer, indices, value(indices)));
-}
-
-Stmt with_new_loops(const Block& block, const arith::Box& box,
-                    FunctionRef<Expr(const Exprs&)> condition, arith::Facts& facts,
-                    bool keep_unit_loops) {
-  const arith::Facts::Scope scope(facts);
-  Loops loops;
-  Exprs bindings;
-  Exprs point;
-  Exprs limits;
-  Substitution values;
-  for (const AxisRef& axis : block.axes) {
-    const bool is_spatial = axis->role != AxisKind::kReduce;
-    const Expr whole = substitute(axis->extent, values);
-    const Expr extent = is_spatial ? box.extents[point.size()] : whole;
-    Expr binding = is_spatial ? box.origin[point.size()] : index_constant(0);
-    if (keep_unit_loops || !is_int(extent, 1)) {
-      loops.push_back({make_var(concat("ax", loops.size())), extent});
-      binding = binding + loops.back().var;
-      if (is_spatial) facts.assume_range(loops.back().var, extent);
-    }
-    values[axis->var] = bindings.emplace_back(binding);
-    if (!is_spatial) continue;
-    point.push_back(binding);
-    limits.push_back(le(0, binding) & lt(binding, whole));
-  }
-  const Expr predicate = unproven(all_of(limits) & condition(point), facts);
-  return wrap(loops, with(block, [&](Block& b) {
-                b.bindings = bindings;
-                b.predicate = predicate;
-              }));
-}
-
-Stmt init_nest(const Block& block, const Loops& loops, const std::string& name) {
-  const Loops steps = reduction_loops_of(block, loops);
-  Loops spatial = loops;
-  std::erase_if(spatial, [&](const Loop& loop) { return has(vars_of(steps), loop.var); });
-  Substitution renamed;
-  spatial = renewed(spatial, renamed);
-  Axes axes;
-  Exprs bindings;
-  for (size_t i = 0; i < block.axes.size(); ++i) {
-    const Axis& axis = *block.axes[i];
-    if (axis.role == AxisKind::kReduce) {
-      renamed[axis.var] = index_constant(0);
-      continue;
-    }
-    axes.push_back(
-        make<Axis>(copy_var(axis.var), axis.min, substitute(axis.extent, renamed), axis.role));
-    bindings.push_back(substitute(block.bindings[i], renamed));
-    renamed[axis.var] = axes.back()->var;
-  }
-  Exprs guards = conjuncts(block.predicate);
-  std::erase_if(guards, [&](const Expr& guard) { return uses_any(guard, steps); });
-  return wrap(spatial, make<Block>(name, axes, bindings, substitute(all_of(guards), renamed),
-                                   nullptr, substitute(block.init, renamed)));
 }
 
 }  // namespace tenloom::schedule

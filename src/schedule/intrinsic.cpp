@@ -71,9 +71,8 @@ void TensorIntrinsic::check() const {
 
 Tile Tile::of(const Stmt& nest, const std::string& subject, arith::Facts& facts) {
   Loops loops;
-  Stmt inner = nest;
-  for (; inner.as<For>(); inner = inner.as<For>()->body)
-    loops.push_back(Loop::of(*inner.as<For>()));
+  Stmt inner;
+  std::tie(loops, inner) = opened(nest);
   Tile tile;
   tile.block = inner.as<Block>();
   if (!tile.block)

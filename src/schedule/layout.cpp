@@ -9,6 +9,7 @@
 #include "ir/printer.h"
 #include "schedule/algebra.h"
 #include "schedule/definition.h"
+#include "schedule/new_blocks.h"
 #include "schedule/schedule.h"
 
 namespace tenloom::schedule {
@@ -99,7 +100,7 @@ void Schedule::transform_block_layout(const std::string& block, const IndexMap& 
   while (path.size() > 1 && path[path.size() - 2].as<For>()) path.pop_back();
   const auto nest = Nest::of_stage(path.back());
   const Axes& axes = old.block().axes;
-  const Exprs shape = transformed(axes, [](const AxisRef& axis) { return axis->extent; });
+  const Exprs shape = extents_of(axes);
   const auto is_whole = [&](const Expr& binding, const Expr& extent) {
     return same(extent,
                 binding.as<Var>() ? nest->extent(downcast<Var>(binding)) : index_constant(1));
@@ -158,11 +159,13 @@ PrimFuncRef permute_parameters(const PrimFuncRef& func, const std::vector<AxisOr
       const BufferRef after = with(*before, [&](Buffer& b) { b.shape = reordered(b.shape); });
       permuted.params[i] = after;
       permuted.body = rewrite<Load>(permuted.body, [&](const Load& read) {
-        return read.buffer == before ? load(after, reordered(read.indices)) : nullptr;
+        return read.buffer == before && !read.dtype.is_vector()
+                   ? load(after, reordered(read.indices))
+                   : nullptr;
       });
       if (uses(permuted.body, before)) {
         fail(ErrorKind::kSchedule, "the layout of '", before->name,
-             "' cannot change, since it is written or passed to a call");
+             "' cannot change, since it is written, read as vectors or passed to a call");
       }
     }
   });

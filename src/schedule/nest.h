@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "arith/facts.h"
+#include "ir/build.h"
 #include "ir/nodes.h"
 
 namespace tenloom::schedule {
@@ -30,6 +31,9 @@ struct Nest {
   ir::BlockRef close() const;
   /// That block inside the loops from position `first` on.
   ir::Stmt to_stmt(size_t first = 0) const;
+
+  /// All of it with no block, for a look at what it uses. Extents may read data too.
+  ir::Stmt code() const { return ir::wrap(loops, ir::sequence({init, body})); }
 
   bool reduces(const ir::VarRef& loop) const;
   Loops spatial_loops() const;

@@ -7,6 +7,7 @@
 #include "ir/printer.h"
 #include "schedule/algebra.h"
 #include "schedule/definition.h"
+#include "schedule/new_blocks.h"
 #include "schedule/schedule.h"
 
 namespace tenloom::schedule {

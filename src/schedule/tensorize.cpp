@@ -6,6 +6,7 @@
 #include "ir/build.h"
 #include "ir/printer.h"
 #include "schedule/definition.h"
+#include "schedule/new_blocks.h"
 #include "schedule/schedule.h"
 
 namespace tenloom::schedule {
@@ -21,18 +22,10 @@ Loops outer_loops(const Stmts& path) {
   return loops_on({outer.base(), path.end() - 1});
 }
 
-/// The loops from `top` on, and what they hold.
-std::pair<Loops, Stmt> opened(Stmt top) {
-  Loops loops;
-  for (; top.as<For>(); top = top.as<For>()->body) loops.push_back(Loop::of(*top.as<For>()));
-  return {loops, top};
-}
-
 /// The init of a block in `loops`, for a block around those that takes over its outer guards.
 Stmt inner_init(const Block& block, const Loops& loops, const Loops& outer_steps,
                 const std::string& name) {
-  Exprs guards = conjuncts(block.predicate);
-  std::erase_if(guards, [&](const Expr& guard) { return uses_any(guard, outer_steps); });
+  const Exprs guards = guards_outside(block, outer_steps);
   return init_nest(*with(block, [&](Block& b) { b.predicate = all_of(guards); }), loops, name);
 }
 

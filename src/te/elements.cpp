@@ -3,6 +3,7 @@
 #include <map>
 
 #include "ir/build.h"
+#include "ir/loops.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "runtime/text.h"
@@ -47,9 +48,13 @@ class Evaluator final : public Rewriter {
     Expr& value = elements_[{key_of(*tensor), position}];
     if (value) return value;
     const auto* stage = tensor->op.as<ComputeOp>();
-    return value = stage ? settled(substitute(stage->body[tensor->value_index],
-                                              point_at(stage->axis, position)))
-                         : known_(tensor, position);
+    if (!stage) return value = known_(tensor, position);
+    if ((depth_ += stage->depth) > kMaxDepth)
+      fail(ErrorKind::kValue, "a shape is worked out through more than ", kMaxDepth,
+           " operations in a row");
+    value = settled(substitute(stage->body[tensor->value_index], point_at(stage->axis, position)));
+    depth_ -= stage->depth;
+    return value;
   }
 
   int64_t volume(const Exprs& extents) {
@@ -86,8 +91,7 @@ class Evaluator final : public Rewriter {
 
   Expr reduced(const Reduce& reduction) {
     Exprs totals = reduction.init.empty() ? reduction.combiner->identity : reduction.init;
-    const int64_t count =
-        volume(transformed(reduction.axis, [](const AxisRef& axis) { return axis->extent; }));
+    const int64_t count = volume(extents_of(reduction.axis));
     for (int64_t step = 0; step < count; ++step) {
       const Substitution point = point_at(reduction.axis, step);
       if (number(substitute(reduction.condition, point)) == 0) continue;
@@ -102,6 +106,7 @@ class Evaluator final : public Rewriter {
   const KnownElement& known_;
   std::map<std::pair<TensorKey, int64_t>, Expr> elements_;
   int64_t steps_ = 0;
+  int depth_ = 0;
 };
 
 }  // namespace

@@ -92,8 +92,15 @@ class Lowering {
     for (const OperationRef& op : order_) {
       if (stages_.stage(op).is_inlined) inline_stage(op);
     }
+    std::unordered_set<OperationRef> parents;
+    for (const OperationRef& op : order_) parents.insert(stages_.stage(op).parent);
     for (auto op = order_.rbegin(); op != order_.rend(); ++op) {
-      if (stages_.stage(*op).is_inlined) continue;
+      const Stage& stage = stages_.stage(*op);
+      // A step searches the whole function, so a long one cannot afford one for each stage.
+      const bool is_untouched = !stage.parent && !parents.contains(*op) &&
+                                stage.relations.empty() && stage.marks.empty() &&
+                                stage.leaves == stage.roots();
+      if (stage.is_inlined || is_untouched) continue;
       attach(*op);
       rearrange(*op);
     }

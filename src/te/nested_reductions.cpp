@@ -70,12 +70,6 @@ class Extractor final : public Rewriter {
     return {name_, axes, both(guard_, condition), count_};
   }
 
-  /// Evaluates `second` only where `first` holds.
-  static Expr both(const Expr& first, const Expr& second) {
-    if (!contains<TensorRead>(second)) return first & second;
-    return if_then_else(first, second, bool_constant(false));
-  }
-
   Exprs stage_of(const Reduce& original) {
     for (const auto& [known, reads] : stages_) {
       if (are_siblings(*known, original)) return reads;

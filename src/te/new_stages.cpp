@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ir/build.h"
+#include "ir/loops.h"
 #include "ir/printer.h"
 #include "schedule/algebra.h"
 #include "schedule/tree.h"
@@ -13,10 +14,6 @@ using namespace ir;
 using schedule::refuse;
 
 namespace {
-
-Exprs vars_of(const Axes& axes) {
-  return transformed(axes, [](const AxisRef& axis) -> Expr { return axis->var; });
-}
 
 /// New axes of the same ranges, with the change added to `renamed`.
 Axes copies_of(const Axes& axes, const std::string& suffix, Substitution& renamed) {
@@ -91,7 +88,7 @@ Tensors StageSchedule::cache_write(const OperationRef& op, const std::string& sc
   }
   redefine(op, with(*formula, [&](ComputeOp& copy) {
              copy.body = transformed(caches, [&](const TensorRef& tensor) {
-               return read(tensor, vars_of(formula->axis));
+               return read(tensor, point_of(formula->axis));
              });
            }));
   return caches;
@@ -156,9 +153,7 @@ Tensors StageSchedule::rfactor(const OperationRef& op, const AxisRef& axis, int6
       copies_of(transformed(steps, [&](const AxisRef& step) { return substitute(step, values); }),
                 "", renamed);
   const auto moved = [&](const Expr& e) { return substitute(substitute(e, values), renamed); };
-  const Expr condition = contains<TensorRead>(whole->condition)
-                             ? if_then_else(is_step, whole->condition, bool_constant(false))
-                             : is_step & whole->condition;
+  const Expr condition = both(is_step, whole->condition);
   const Exprs partial = reduce(whole->combiner, transformed(whole->source, moved), steps,
                                moved(condition), schedule::neutral_values(*whole->combiner));
   Tensors partials =
@@ -166,7 +161,7 @@ Tensors StageSchedule::rfactor(const OperationRef& op, const AxisRef& axis, int6
   add(partials[0]->op);
 
   const AxisRef part = reduce_axis(axis->var->name + "_v", constant(kInt32, 0), count);
-  Exprs indices = vars_of(formula->axis);
+  Exprs indices = point_of(formula->axis);
   indices.insert(indices.begin() + position, part->var);
   const Exprs items =
       transformed(partials, [&](const TensorRef& tensor) { return read(tensor, indices); });

@@ -103,7 +103,7 @@ Expr operator<=(const Expr& a, const Expr& b) { return Nodes::binary(kLe, a, b);
 Expr operator>(const Expr& a, const Expr& b) { return Nodes::binary(kLt, b, a); }
 Expr operator>=(const Expr& a, const Expr& b) { return Nodes::binary(kLe, b, a); }
 Expr operator-(const Expr& a) { return Nodes::expr(ir::negate(Nodes::of(a))); }
-Expr operator!(const Expr& a) { return call("Not", {a}); }
+Expr operator!(const Expr& a) { return Nodes::expr(ir::logical_not(Nodes::of(a))); }
 
 Expr operator/(const Expr& a, const Expr& b) {
   if (!a.dtype().is_float() && !b.dtype().is_float()) {
@@ -114,11 +114,13 @@ Expr operator/(const Expr& a, const Expr& b) {
 }
 
 Expr if_then_else(const Expr& condition, const Expr& a, const Expr& b) {
-  return call("if_then_else", {condition, a, b});
+  return Nodes::expr(ir::if_then_else(Nodes::of(condition), Nodes::of(a), Nodes::of(b)));
 }
 
 Expr call(std::string_view function, const Exprs& args) {
-  return Nodes::expr(ir::call(ir::enum_named<ir::Intrinsic>(function), Nodes::of(args)));
+  const auto op = ir::enum_named<ir::Intrinsic>(function);
+  if (op < ir::Intrinsic::kPopcount) ir::throw_unknown_name(function);
+  return Nodes::expr(ir::call(op, Nodes::of(args)));
 }
 
 }  // namespace tenloom::te

@@ -1,7 +1,7 @@
 #include "te/tensor.h"
 
-#include <unordered_set>
 #include "ir/build.h"
+#include "ir/loops.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "ir/verify.h"
@@ -43,10 +43,6 @@ void check_shape(const std::string& name, const Exprs& shape, DType dtype) {
   byte_size(transformed(shape, [](const Expr& e) { return as_int(e).value_or(1); }), dtype);
 }
 
-Exprs extents_of(const Axes& axes) {
-  return transformed(axes, [](const AxisRef& axis) { return axis->extent; });
-}
-
 AxisRef make_axis(std::string name, const Expr& begin, const Expr& end, AxisKind role) {
   check_integer(name, "bound", begin);
   check_integer(name, "bound", end);
@@ -65,6 +61,13 @@ VarRef var(std::string name, DType dtype) {
 
 AxisRef spatial_axis(std::string name, const Expr& extent) {
   return make_axis(std::move(name), constant(kInt32, 0), extent, AxisKind::kSpatial);
+}
+
+Axes axes_over(const Exprs& shape, const std::string& prefix) {
+  Axes axes;
+  for (const Expr& extent : shape)
+    axes.push_back(spatial_axis(concat(prefix, axes.size()), extent));
+  return axes;
 }
 
 AxisRef reduce_axis(std::string name, const Expr& begin, const Expr& end) {
@@ -165,12 +168,8 @@ Tensors scan(std::string name, Tensors init, Tensors update, const Tensors& stat
 }
 
 TensorRef copy_of(const TensorRef& tensor, std::string name) {
-  Axes axes;
-  for (const Expr& extent : tensor->shape)
-    axes.push_back(spatial_axis(concat("ax", axes.size()), extent));
-  const Expr element =
-      read(tensor, transformed(axes, [](const AxisRef& axis) -> Expr { return axis->var; }));
-  return compute(std::move(name), std::move(axes), {element})[0];
+  const Axes axes = axes_over(tensor->shape);
+  return compute(std::move(name), axes, {read(tensor, point_of(axes))})[0];
 }
 
 Expr call_out(Intrinsic op, DType dtype, const std::string& name,
@@ -196,68 +195,6 @@ Expr call_out(Intrinsic op, DType dtype, const std::string& name,
   return result;
 }
 
-Tensors outputs_of(const OperationRef& op) {
-  if (const auto* input = op.as<PlaceholderOp>()) {
-    return {make<SymbolicTensor>(input->shape, input->dtype, op, 0)};
-  }
-  Tensors outputs;
-  if (const auto* steps = op.as<ScanOp>()) {
-    for (const TensorRef& state : steps->state)
-      outputs.push_back(make<SymbolicTensor>(state->shape, state->dtype, op, std::ssize(outputs)));
-    return outputs;
-  }
-  if (const auto* call = op.as<ExternOp>()) {
-    for (const BufferRef& buffer : call->output_buffers) {
-      outputs.push_back(
-          make<SymbolicTensor>(declared_shape(*buffer), buffer->dtype, op, std::ssize(outputs)));
-    }
-    return outputs;
-  }
-  const ComputeOp& stage = *op.as<ComputeOp>();
-  for (const Expr& value : stage.body) {
-    outputs.push_back(
-        make<SymbolicTensor>(extents_of(stage.axis), value->dtype, op, std::ssize(outputs)));
-  }
-  return outputs;
-}
-
-Tensors inputs_of(const Operation& op) {
-  Tensors inputs;
-  for_each<SymbolicTensor>(&op, [&](const SymbolicTensor& tensor) {
-    const bool is_known = std::ranges::any_of(
-        inputs, [&](const TensorRef& known) { return is_same_tensor(*known, tensor); });
-    if (!is_known) inputs.emplace_back(&tensor);
-  });
-  return inputs;
-}
-
-std::vector<OperationRef> operations_behind(
-    const Tensors& outputs, FunctionRef<OperationRef(const OperationRef&)> formula_of) {
-  std::vector<OperationRef> order;
-  std::unordered_set<OperationRef> entered;
-  std::vector<std::pair<OperationRef, bool>> stack;
-  const auto push = [&](const Tensors& tensors) {
-    for (auto it = tensors.rbegin(); it != tensors.rend(); ++it)
-      stack.emplace_back((*it)->op, false);
-  };
-  push(outputs);
-  while (!stack.empty()) {
-    const auto [op, inputs_done] = stack.back();
-    stack.pop_back();
-    if (inputs_done) {
-      order.push_back(op);
-    } else if (entered.insert(op).second) {
-      stack.emplace_back(op, true);
-      push(inputs_of(*formula_of(op)));
-    }
-  }
-  return order;
-}
-
-std::vector<OperationRef> operations_behind(const Tensors& outputs) {
-  return operations_behind(outputs, [](const OperationRef& op) { return op; });
-}
-
 Expr read(const TensorRef& tensor, Exprs indices) {
   if (indices.size() != tensor->shape.size()) {
     fail(ErrorKind::kValue, "'", tensor->op->name, "' has shape ", tuple_text(tensor->shape),
@@ -267,6 +204,11 @@ Expr read(const TensorRef& tensor, Exprs indices) {
     if (!index->dtype.is_bool()) check_integer(tensor->op->name, "index", index);
   }
   return make<TensorRead>(tensor->dtype, tensor, std::move(indices));
+}
+
+Expr both(const Expr& first, const Expr& second) {
+  return contains<TensorRead>(second) ? if_then_else(first, second, bool_constant(false))
+                                      : first & second;
 }
 
 Expr checked_binary(BinaryOp op, const Expr& a, const Expr& b) {

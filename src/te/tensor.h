@@ -13,6 +13,7 @@ using Tensors = std::vector<ir::TensorRef>;
 
 ir::VarRef var(std::string name, DType dtype);
 ir::AxisRef spatial_axis(std::string name, const ir::Expr& extent);
+ir::Axes axes_over(const ir::Exprs& shape, const std::string& prefix = "ax");
 ir::AxisRef reduce_axis(std::string name, const ir::Expr& begin, const ir::Expr& end);
 
 ir::TensorRef placeholder(std::string name, ir::Exprs shape, DType dtype);
@@ -58,6 +59,9 @@ inline bool is_same_tensor(const ir::SymbolicTensor& a, const ir::SymbolicTensor
 }
 
 ir::Expr read(const ir::TensorRef& tensor, ir::Exprs indices);
+
+/// Evaluates `second` only where `first` holds.
+ir::Expr both(const ir::Expr& first, const ir::Expr& second);
 
 /// As ir::binary, but refuses a constant zero divisor and a constant shift count out of range.
 ir::Expr checked_binary(ir::BinaryOp op, const ir::Expr& a, const ir::Expr& b);

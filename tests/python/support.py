@@ -23,7 +23,7 @@ FILLER = 0xA5
 
 
 def _runs_here(target):
-    return tenloom.target.Target(target).features <= tenloom.target.Target("llvm").features
+    return tenloom.target.Target(target).cpu_features <= tenloom.target.Target("llvm").cpu_features
 
 
 # This CPU, and the older ones whose code it can run.

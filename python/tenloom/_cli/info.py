@@ -73,7 +73,7 @@ def _cache() -> str:
 
 
 def show(options: argparse.Namespace) -> None:
-    features = [name for name in _NOTABLE_FEATURES if name in Target("llvm").features]
+    features = [name for name in _NOTABLE_FEATURES if name in Target("llvm").cpu_features]
     facts = {
         "Tenloom": tenloom.__version__,
         "CPU": f"{_processor()} ({' '.join(features)})",

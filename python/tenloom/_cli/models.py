@@ -6,13 +6,13 @@ import argparse
 import collections
 import logging
 import statistics
+import sys
 import time
 import zipfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 import tenloom
 from tenloom import error
@@ -29,16 +29,10 @@ def _model(options: argparse.Namespace) -> Model:
         raise error.FileNotFoundError(f"there is no file {str(path)!r}")
     if path.suffix == ".so":
         return load_model(path)
-    # It shows only on a terminal.
-    with tqdm(desc="Compiling", unit=" kernels", leave=False, disable=None) as bar:
-
-        def progress(done: int, total: int) -> None:
-            bar.total, bar.n = total, done
-            bar.refresh()
-
-        if path.suffix != ".pt2":
-            return from_onnx(path, shapes=dict(options.shape), target=target, progress=progress)
-        return from_torch(_program(path), target=target, progress=progress)
+    progress = sys.stderr.isatty()
+    if path.suffix != ".pt2":
+        return from_onnx(path, shapes=dict(options.shape), target=target, progress=progress)
+    return from_torch(_program(path), target=target, progress=progress)
 
 
 def _program(path: Path) -> Any:
@@ -63,6 +57,8 @@ def _check_shapes_apply(options: argparse.Namespace) -> None:
 def compile(options: argparse.Namespace) -> None:
     _check_shapes_apply(options)
     library = options.output or options.model.with_suffix(".so")
+    if library.suffix != ".so":
+        raise error.ValueError(f"expected a name that ends in .so, got {str(library)!r}")
     _model(options).export_library(library)
     print(f"Wrote {library} and {library.with_suffix('.params')}")
 

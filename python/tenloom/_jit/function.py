@@ -16,7 +16,7 @@ from tenloom import _core, error
 from tenloom._jit import libraries, pickles, trees
 from tenloom._jit.tracing import Family, Fixed, Kind, TensorKind, Variant
 from tenloom.runtime import DataType
-from tenloom.tirx.expr import Operand
+from tenloom.tirx._operands import Operand
 
 _MAX_ROUTES = 1024
 _MAX_FAMILIES = 256

@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tenloom import _compile, _core, error, runtime, te
+from tenloom import _compile, _core, error, te
 from tenloom._jit.scalars import formula_of
 from tenloom.runtime import DataType, Executable, Function
+from tenloom.target import Target
 from tenloom.tirx import Var
 
 Flags = tuple[bool, ...]
@@ -81,15 +82,7 @@ class Program:
 
     def _module(self, device: str) -> Executable:
         function = _core.create_prim_func([*self.inputs, *self.scalars, *self.outputs], self.name)
-        place = runtime.device(device)
-        options = (
-            {"arch": "sm_" + str(place.compute_version).replace(".", "")}
-            if place.type == "cuda"
-            else {}
-        )
-        return _compile.compile(
-            function, {"kind": "llvm" if place.type == "cpu" else place.type, **options}
-        )
+        return _compile.compile(function, Target.from_device(device))
 
     def _kernel(self, device: str) -> Function:
         return self.module(device)[self.name]

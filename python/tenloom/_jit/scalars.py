@@ -11,7 +11,7 @@ import numpy as np
 
 from tenloom import error
 from tenloom.tirx import expr
-from tenloom.tirx.expr import Comparable, PrimExpr
+from tenloom.tirx._operands import Comparable, PrimExpr, current_trace
 
 # Takes the values of the variables, which may be PyTorch's symbolic ints.
 Formula = Callable[[Any], Any]
@@ -47,7 +47,7 @@ class NotAScalar(error.ValueError):
 def refuse(reason: str) -> NoReturn:
     """Ends the trace with variables, even if the function catches the error."""
     refusal = NotAScalar(reason)
-    if (trace := expr.current_trace.get()) is not None:
+    if (trace := current_trace.get()) is not None:
         trace.refusal = refusal
     raise refusal
 

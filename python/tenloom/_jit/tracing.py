@@ -13,7 +13,7 @@ from tenloom._jit import trees
 from tenloom._jit.program import Program
 from tenloom._jit.scalars import Formula, NotAScalar, Number, formula_of, refuse
 from tenloom.tirx import PrimExpr, Var
-from tenloom.tirx.expr import Operand, as_expr, current_trace
+from tenloom.tirx._operands import Operand, as_expr, current_trace
 
 # A slot becomes a variable at this many values, or at its second once there are many variants.
 _VALUES_TO_VARY = 3

@@ -6,7 +6,6 @@ import importlib.util
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tenloom._models.graph import Progress
 from tenloom._models.model import Model
 from tenloom.target import TargetLike
 
@@ -17,7 +16,7 @@ def from_onnx(
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     constants: Mapping[str, Any] | None = None,
     target: TargetLike | None = None,
-    progress: Progress | None = None,
+    progress: bool = False,
 ) -> Model:
     """Compiles an ONNX model.
 
@@ -27,7 +26,7 @@ def from_onnx(
             given a number here. Sizes with one name are equal.
         constants: Values for inputs that are to be fixed, such as those that decide a shape.
         target: By default that of the enclosing `with Target(...)`, or else this CPU.
-        progress: Hears how many of how many kernels are compiled.
+        progress: Whether to show a bar.
     """
     if importlib.util.find_spec("onnx") is None:
         raise ImportError("from_onnx needs `pip install onnx`")
@@ -39,9 +38,7 @@ def from_onnx(
     return graph.model(outputs, target, progress)
 
 
-def from_torch(
-    program: Any, *, target: TargetLike | None = None, progress: Progress | None = None
-) -> Model:
+def from_torch(program: Any, *, target: TargetLike | None = None, progress: bool = False) -> Model:
     """Compiles what `torch.export.export` gives, with the weights as they are now.
 
     The model's inputs and outputs are the program's tensors, flattened. `target` and `progress` are

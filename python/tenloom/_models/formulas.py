@@ -9,15 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from tenloom import error, te, topi
+from tenloom import te, topi
+from tenloom._models.converters import refuse
+from tenloom.topi._shapes import Extent, as_float, axes_of, larger, prod, shape_of, smaller
 from tenloom.topi.broadcast import elementwise
-from tenloom.topi.utils import Extent, as_float, axes_of, larger, prod, shape_of, smaller
+from tenloom.topi.nn._activation import in_floats
 
 _MAX_MULTIPLIED_POWER = 8
-
-
-def refuse(what: str) -> Any:
-    raise error.NotImplementedError(what)
 
 
 def converted(x: te.Tensor, dtype: Any) -> Any:
@@ -53,10 +51,6 @@ def gelu(x: te.Tensor, approximate: str = "none") -> Any:
     return in_floats(
         "gelu", lambda v: v * te.sigmoid(v * (v * v * (0.044715 * steepness) + steepness)), x
     )
-
-
-def in_floats(name: str, formula: Callable[..., Any], x: te.Tensor) -> Any:
-    return elementwise(name, lambda v: formula(v.astype(as_float(x))).astype(x.dtype), x)
 
 
 def mean(x: te.Tensor, axes: Any, keepdims: bool) -> Any:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
+from tqdm import tqdm
 
 from tenloom import _core, error, te, tirx
 from tenloom._compile import target_or_default
@@ -14,9 +15,9 @@ from tenloom.arith import Analyzer
 from tenloom.ir import Range
 from tenloom.runtime import DataType
 from tenloom.target import TargetLike
-from tenloom.tirx.expr import as_expr, as_guard
+from tenloom.tirx._operands import as_expr, as_guard
 from tenloom.tirx.stmt_functor import substitute
-from tenloom.topi.utils import Extent
+from tenloom.topi._shapes import Extent
 
 # Hears how many of how many kernels are compiled.
 Progress = Callable[[int, int], None]
@@ -116,7 +117,7 @@ class Graph:
             self._with_requirements(function),
             len(self.inputs),
             len(weights),
-            target_or_default(target)._cpu(),
+            target_or_default(target)._resolved(),
             progress or (lambda done, total: None),
         )
         return code, weights
@@ -125,9 +126,15 @@ class Graph:
         self,
         outputs: Sequence[tuple[str, te.Tensor]],
         target: TargetLike | None = None,
-        progress: Progress | None = None,
+        progress: bool = False,
     ) -> Model:
-        code, weights = self.compile(outputs, target, progress)
+        with tqdm(desc="Compiling", unit=" kernels", leave=False, disable=not progress) as bar:
+
+            def show(done: int, total: int) -> None:
+                bar.total, bar.n = total, done
+                bar.refresh()
+
+            code, weights = self.compile(outputs, target, show)
         model = model_of(code, {weight.name: self._weights[weight] for weight in weights})
         # The C library would keep the memory of the weights, and that of the compiler.
         self._weights.clear()

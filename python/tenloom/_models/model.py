@@ -104,6 +104,11 @@ class Model:
         tensor: runtime.Tensor = self._module.get_output(index)
         return tensor if out is None else tensor.copyto(out)
 
+    def get_input(self, index: int | str, out: runtime.Tensor | None = None) -> runtime.Tensor:
+        """What `set_input` copied, which the next `run` reads."""
+        tensor: runtime.Tensor = self._module.get_input(index)
+        return tensor if out is None else tensor.copyto(out)
+
     def get_num_inputs(self) -> int:
         return len(self._inputs)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tenloom import error, te, tirx
-from tenloom.topi.utils import Extent, common_extent, larger, shape_of
+from tenloom.topi._shapes import Extent, common_extent, larger, shape_of
 
 # Stands for the output among the arguments.
 OUT = object()

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenloom import te, topi
-from tenloom.topi.nn.layout import windows_in
-from tenloom.topi.utils import shape_of
+from tenloom.topi._shapes import shape_of
+from tenloom.topi.nn._layout import windows_in
 
 TILE, WINDOW, OUTPUTS = 8, 3, 6
 _POINTS = [0, 1, -1, 2, -2, 0.5, -0.5]

@@ -17,8 +17,8 @@ from tenloom import error, te, topi
 from tenloom.contrib import _winograd
 from tenloom.contrib._extern import OUT, library_call
 from tenloom.runtime import Executable, Tensor, register_global_func
-from tenloom.topi.nn.activation import along_axis
-from tenloom.topi.utils import for_each_axis, shape_of
+from tenloom.topi._shapes import for_each_axis, shape_of
+from tenloom.topi.nn._activation import along_axis
 
 __all__ = [
     "ConvolutionAlgorithm",

@@ -4,7 +4,7 @@ from typing import Any
 
 from tenloom.contrib._extern import OUT, library_call
 from tenloom.runtime import get_global_func
-from tenloom.tirx.expr import as_shape
+from tenloom.tirx._operands import as_shape
 
 __all__ = ["normal", "randint", "seed", "uniform"]
 

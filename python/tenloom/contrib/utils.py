@@ -1,7 +1,9 @@
 """Temporary folders."""
 
 import os
+import shutil
 import tempfile
+import weakref
 
 __all__ = ["TempDirectory", "tempdir"]
 
@@ -10,8 +12,8 @@ class TempDirectory:
     """A folder that is removed with this object."""
 
     def __init__(self) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="tenloom-")
-        self.temp_dir = self.path = self._folder.name
+        self.temp_dir = self.path = tempfile.mkdtemp(prefix="tenloom-")
+        self._remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
     def relpath(self, name: str) -> str:
         """The path of a file in the folder."""
@@ -23,7 +25,7 @@ class TempDirectory:
         return os.listdir(self.temp_dir)
 
     def remove(self) -> None:
-        self._folder.cleanup()
+        self._remove()
 
 
 def tempdir() -> TempDirectory:

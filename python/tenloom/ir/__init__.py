@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from tenloom import compat
+from tenloom import _compat
 from tenloom.ir import transform
-from tenloom.ir.attrs import AttrField, Attrs, DictAttrs, EnvFunc, make_node
-from tenloom.ir.module import GlobalVar, IRModule
-from tenloom.ir.node import Node, Range
-from tenloom.ir.reflection import (
+from tenloom.ir._node import Node, Range
+from tenloom.ir._reflection import (
     assert_structural_equal,
     load_json,
     save_json,
     structural_equal,
     structural_hash,
 )
+from tenloom.ir.attrs import AttrField, Attrs, DictAttrs, EnvFunc, make_node
+from tenloom.ir.module import GlobalVar, IRModule
 from tenloom.runtime import Array, Map
 
 __all__ = [
@@ -38,4 +38,4 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    return compat.old_name(__name__, name)
+    return _compat.old_name(__name__, name)

@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from tenloom import _core, compat, error
+from tenloom import _compat, _core, error
 from tenloom.runtime import Array, Function, Map, get_global_func
-from tenloom.runtime.values import Opaque
+from tenloom.runtime._values import Opaque
+
+__all__ = ["AttrField", "Attrs", "DictAttrs", "EnvFunc", "make_node"]
 
 
 def as_nodes(value: Any) -> Any:
@@ -27,7 +29,7 @@ def as_nodes(value: Any) -> Any:
 
 class _Saved(Opaque):
     def __reduce__(self) -> tuple[Any, ...]:
-        from tenloom.ir.reflection import load_json, save_json
+        from tenloom.ir._reflection import load_json, save_json
 
         return load_json, (save_json(self),)
 
@@ -149,7 +151,7 @@ class DictAttrs(Attrs, type_key="DictAttrs"):
 
 
 def attrs_class(type_key: str) -> Callable[..., Attrs] | None:
-    compat.declare_old(type_key)
+    _compat.declare_old(type_key)
     return Attrs._classes.get(type_key) or Attrs._classes.get(type_key.removeprefix("ir."))
 
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tenloom import error
-from tenloom.compat import with_old_members
+from tenloom._compat import with_old_members
+
+__all__ = ["GlobalVar", "IRModule"]
 
 if TYPE_CHECKING:
     from tenloom.tirx import PrimFunc

@@ -44,12 +44,13 @@ class PassContext:
     def current() -> PassContext:
         return (_scopes.get() or (PassContext(),))[-1]
 
+    def _added_passes(self) -> list[tuple[int, Pass]]:
+        keys = "tirx.add_lower_pass", "tir.add_lower_pass"
+        return [entry for key in keys for entry in self.config.get(key, ())]
+
     def _lowering(self) -> Pass:
-        added = [
-            *self.config.get("tirx.add_lower_pass", ()),
-            *self.config.get("tir.add_lower_pass", ()),
-        ]
-        return Sequential([step for _, step in sorted(added, key=lambda entry: int(entry[0]))])
+        added = sorted(self._added_passes(), key=lambda entry: int(entry[0]))
+        return Sequential([step for _, step in added])
 
     def __enter__(self) -> PassContext:
         _scopes.set((*_scopes.get(), self))

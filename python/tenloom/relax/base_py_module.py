@@ -13,6 +13,8 @@ from tenloom.script.relax import Tensor as Description
 from tenloom.target import Target, TargetLike
 from tenloom.tirx import PrimFunc
 
+__all__ = ["BasePyModule"]
+
 
 def _as_argument(value: Any) -> Any:
     import torch

@@ -2,11 +2,18 @@
 
 from typing import Any
 
-from tenloom import compat
+from tenloom import _compat
 from tenloom._core import Device, from_dlpack, num_threads, set_num_threads
 from tenloom.runtime._device import cpu, cuda, device, device_from_target, enabled, opencl
+from tenloom.runtime._dtype import DataType
+from tenloom.runtime._registry import (
+    get_global_func,
+    list_global_func_names,
+    register_global_func,
+    remove_global_func,
+)
 from tenloom.runtime._tensor import Tensor, empty, tensor
-from tenloom.runtime.dtype import DataType
+from tenloom.runtime._values import Array, Map, convert
 from tenloom.runtime.module import BenchmarkResult, Executable, Function, Module, load_module
 from tenloom.runtime.params import (
     load_param_dict,
@@ -14,13 +21,6 @@ from tenloom.runtime.params import (
     save_param_dict,
     save_param_dict_to_file,
 )
-from tenloom.runtime.registry import (
-    get_global_func,
-    list_global_func_names,
-    register_global_func,
-    remove_global_func,
-)
-from tenloom.runtime.values import Array, Map, convert
 
 __all__ = [
     "Array",
@@ -57,4 +57,4 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    return compat.old_name(__name__, name)
+    return _compat.old_name(__name__, name)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import tarfile
 import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tenloom import _core, error
 
@@ -45,3 +47,16 @@ def load_object(path: Path) -> Module:
                 ) from None
         create_shared(library, source, ["-lm"])
         return _core.load_module(library)
+
+
+def link_with(
+    link: Callable[..., Any],
+    module: Module,
+    library: str | os.PathLike[str],
+    addons: Sequence[str | os.PathLike[str]],
+    options: Sequence[str],
+) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        module.export_library(made := Path(folder, _MEMBER))
+        objects = [os.fspath(path) for path in (made, *addons)]
+        link(os.fspath(library), objects, **({"options": list(options)} if options else {}))

@@ -46,14 +46,14 @@ def load_module(state: dict[str, Any]) -> Module:
             f"the pickled module has format version {state['version']}, and this release of "
             f"Tenloom reads up to version {_MODULE_VERSION}"
         )
-    cpu = _core.Cpu.exactly(state["architecture"], state["features"])
+    cpu = _core.Target.exactly(state["architecture"], state["features"])
     moved = (
         not cpu.is_this_one if state["was_native"] else state["was_runnable"] and not cpu.runs_here
     )
     is_current = not moved and state["compiler"] == _core.compiler_build()
     functions: list[Any] = [_core.load_json(text) for text in state["functions"]]
     code = zlib.decompress(state["object"]) if is_current else b""
-    cpu = _core.Cpu("", "", "") if moved else cpu
+    cpu = _core.Target("", "", "") if moved else cpu
     if state.get("gpu"):
         cpu = cpu.with_gpu(*state["gpu"])
     return _core.compile(functions, cpu, state["schedule"], code)

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenloom import _core, error
+from tenloom._compat import with_old_members
 from tenloom._core import Device
 from tenloom._register import registered
-from tenloom.compat import with_old_members
 from tenloom.runtime import _pickles
 from tenloom.runtime._device import device as as_device
-from tenloom.runtime.dtype import DataType
+from tenloom.runtime._dtype import DataType
 
 ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 

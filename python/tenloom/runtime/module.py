@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from tenloom import _core, error
+from tenloom._compat import with_old_members
 from tenloom._register import registered
-from tenloom.compat import with_old_members
 from tenloom.runtime import _objects, _pickles
+from tenloom.runtime._timing import BenchmarkResult
+
+__all__ = ["BenchmarkResult", "Executable", "Function", "Module", "load_module"]
 
 
 class Explanation(str):
@@ -18,24 +19,6 @@ class Explanation(str):
 
     __slots__ = ()
     __repr__ = str.__str__
-
-
-class BenchmarkResult:
-    """Seconds for each call, over several measurements."""
-
-    def __init__(self, results: Sequence[float]) -> None:
-        self.results = tuple(results)
-        self.mean = float(np.mean(results))
-        self.median = float(np.median(results))
-        self.min = min(results)
-        self.max = max(results)
-        self.std = float(np.std(results))
-
-    def __repr__(self) -> str:
-        names = ("mean", "median", "max", "min", "std")
-        heading = "".join(f"{name + ' (ms)':>13}" for name in names)
-        values = "".join(f"{getattr(self, name) * 1e3:13.4f}" for name in names)
-        return f"Execution time summary:\n{heading}\n{values}"
 
 
 @with_old_members
@@ -117,6 +100,8 @@ class Module(_core.Module):
         addons: Sequence[str | os.PathLike[str]] = (),
         options: Sequence[str] = (),
         cc: str = "",
+        fcompile: Callable[..., Any] | None = None,
+        workspace_dir: object = None,
     ) -> None:
         """Writes a `.so` that `load_module` and C programs can load, or a `.o`, with a C header of
         the same stem. A `.tar` is an archive of the object, for `load_module` to link.
@@ -126,10 +111,17 @@ class Module(_core.Module):
             addons: Objects, libraries or C sources to link in, for `call_extern`.
             options: More arguments for the C compiler.
             cc: The C compiler that links: by default `cc`, or GCC's cross compiler for the target.
+            fcompile: Links in place of `cc`. It gets the file's name, a list of objects, and any
+                `options` by keyword.
+            workspace_dir: Accepted from TVM programs.
         """
         if isinstance(addons, str | os.PathLike) or isinstance(options, str):
             raise error.TypeError("export_library: expected lists as addons and options")
-        if Path(file_name).suffix == ".tar" and not addons:
+        if fcompile:
+            return _objects.link_with(fcompile, self, file_name, addons or (), options)
+        if Path(file_name).suffix == ".tar":
+            if addons or options:
+                raise error.ValueError("export_library: a .tar takes no addons or options")
             return _objects.save_object(self, Path(file_name))
         files = [str(Path(addon).absolute()) for addon in addons or ()]
         if files:
@@ -156,10 +148,13 @@ class Module(_core.Module):
         min_repeat_ms: float = 0,
         *,
         ctx: _core.Device | None = None,
+        f_preproc: str = "",
     ) -> Callable[..., BenchmarkResult]:
         """Gives a function that takes the kernel's arguments, and times it with no Python between
         the calls. After one warm-up, each of the `repeat` results is the mean of `number` calls, or
         of as many more as fill `min_repeat_ms`."""
+        if f_preproc:
+            raise error.NotImplementedError("time_evaluator: there is no f_preproc")
         timer = _core.make_timer(self._get(func_name), number, repeat, min_repeat_ms / 1e3)
         return lambda *args: BenchmarkResult(timer(*args))
 
@@ -190,6 +185,8 @@ class Executable(Module):
         self, *, fcompile: object = None, addons: object = None, force_recompile: bool = False
     ) -> Module:
         """The runnable module, which in Tenloom is the executable itself."""
+        if addons:
+            raise error.NotImplementedError("jit: give addons to export_library, and load that")
         return self
 
 

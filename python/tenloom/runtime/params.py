@@ -11,8 +11,15 @@ from typing import Any
 import numpy as np
 
 from tenloom import _core, error
+from tenloom.runtime._dtype import DataType
 from tenloom.runtime._tensor import Tensor, as_tensor
-from tenloom.runtime.dtype import DataType
+
+__all__ = [
+    "load_param_dict",
+    "load_param_dict_from_file",
+    "save_param_dict",
+    "save_param_dict_to_file",
+]
 
 
 def _entries(params: Mapping[str, Any]) -> list[tuple[str, Tensor]]:

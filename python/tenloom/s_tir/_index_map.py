@@ -6,7 +6,7 @@ from typing import Any
 from tenloom import _core, error
 from tenloom.te.operation import axis_names
 from tenloom.tirx import PrimExpr, Var
-from tenloom.tirx.expr import as_index, index_var
+from tenloom.tirx._operands import as_index, index_var
 
 
 class IndexMap:

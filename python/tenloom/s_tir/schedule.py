@@ -8,16 +8,15 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
 
-from tenloom import _core, compat, error, tirx
-from tenloom.compat.absent import Absent
+from tenloom import _compat, _core, error, tirx
+from tenloom._compat.absent import Absent
 from tenloom.ir import IRModule
 from tenloom.s_tir._handles import LoopRV, SBlockRV
 from tenloom.s_tir._index_map import IndexMap
 from tenloom.s_tir._intrinsic import TensorIntrin
 from tenloom.s_tir._trace import Instruction, Trace
-from tenloom.te.schedule import llvm_text
-from tenloom.tirx._attributes import to_node
-from tenloom.tirx.expr import ExprLike, as_expr, as_index
+from tenloom.tirx._attributes import llvm_text, to_node
+from tenloom.tirx._operands import ExprLike, as_expr, as_index
 
 __all__ = ["LoopRV", "SBlockRV", "Schedule", "Trace"]
 
@@ -53,7 +52,7 @@ def _traced(method: _Method) -> _Method:
     return cast(_Method, step)
 
 
-@compat.with_old_members
+@_compat.with_old_members
 class Schedule:
     """Rewrites a module in place. A step that might change a result raises ScheduleError, and
     changes nothing. A block's name may stand for the block.
@@ -476,4 +475,4 @@ class Schedule:
 
 
 def __getattr__(name: str) -> Any:
-    return compat.old_name(__name__, name)
+    return _compat.old_name(__name__, name)

@@ -11,7 +11,7 @@ from tenloom import _core, error, tirx
 from tenloom.script._function import Block, current
 from tenloom.tirx._attributes import to_nodes
 from tenloom.tirx._builder import Counter
-from tenloom.tirx.expr import ExprLike, as_expr, as_guard, as_index, binary
+from tenloom.tirx._operands import ExprLike, as_expr, as_guard, as_index, binary
 
 
 @dataclass

@@ -16,7 +16,7 @@ from typing import Any
 from tenloom import _core, error, tirx
 from tenloom.runtime import DataType
 from tenloom.script._source import Source
-from tenloom.tirx.expr import Operand, as_expr, binary, choose, const
+from tenloom.tirx._operands import Operand, as_expr, binary, choose, const
 
 _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add,

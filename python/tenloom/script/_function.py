@@ -9,10 +9,8 @@ from typing import Any
 from tenloom import _core, error, tirx
 from tenloom.ir import Node
 from tenloom.tirx._builder import Builder, Counter
+from tenloom.tirx._operands import ExprLike, const
 from tenloom.tirx.buffer import BufferLike
-from tenloom.tirx.expr import ExprLike, const
-
-_COMBINING = (tirx.Add, tirx.Mul, tirx.Min, tirx.Max, tirx.And, tirx.Or, tirx.expr.Xor)
 
 
 @dataclass
@@ -51,7 +49,7 @@ class Function(Builder):
 
     def store(self, buffer: BufferLike, indices: Any, value: ExprLike) -> None:
         write = buffer.vstore(indices, value)
-        self.emit((self.blocks and self.blocks[-1].reduces and _as_step(write)) or write)
+        self.emit(_core.as_step(write) if self.blocks and self.blocks[-1].reduces else write)
 
     def returning(self, value: ExprLike | None) -> tirx.Stmt:
         if value is None:
@@ -59,27 +57,6 @@ class Function(Builder):
         result = const(value, self.result)
         self.result = result.dtype
         return _core.make("Return", value=result)  # type: ignore[no-any-return]
-
-
-def _as_step(write: tirx.BufferStore) -> tirx.Stmt | None:
-    """`C[i] = C[i] + x` and its kin as one step of a reduction."""
-    value = write.value
-    if isinstance(value, tirx.Sub):
-        value = value.a + (-value.b.a * value.b.b if isinstance(value.b, tirx.Mul) else -value.b)
-    if not isinstance(value, _COMBINING) or value.dtype.lanes > 1:
-        return None
-    old = write.buffer.vload(write.indices)
-    for accumulator, new in ((value.a, value.b), (value.b, value.a)):
-        if _core.same(accumulator, old) and not _core.uses(new, write.buffer):
-            reducer = _core.simple_reducer(type(value).__name__, value.dtype)
-            return _core.make(  # type: ignore[no-any-return]
-                "Combine",
-                buffers=[write.buffer],
-                indices=write.indices,
-                reducer=reducer,
-                values=[new],
-            )
-    return None
 
 
 parsing: contextvars.ContextVar[Function | None] = contextvars.ContextVar("parsing", default=None)

@@ -13,8 +13,8 @@ from tenloom.script import _control, _types
 from tenloom.script._evaluator import Evaluator, Mutable, apply
 from tenloom.script._function import Function, current, parsing
 from tenloom.script._source import Source, captured_by, definition_of
+from tenloom.tirx._operands import Operand, as_expr, as_guard
 from tenloom.tirx.buffer import BufferLike
-from tenloom.tirx.expr import Operand, as_expr
 from tenloom.tirx.function import make_function
 from tenloom.tirx.stmt import as_statement, assertion
 
@@ -239,7 +239,7 @@ class Parser:
         if not isinstance(condition, Operand):
             return self.suite(node.body if condition else node.orelse, self._assigned_later)
         with self.evaluate.at(node.test):
-            tirx.expr.as_guard(condition)
+            as_guard(condition)
         self.function.emit(
             tirx.IfThenElse(condition, self._body(node.body), self._body(node.orelse))
         )

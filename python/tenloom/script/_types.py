@@ -8,8 +8,8 @@ from typing import Any
 from tenloom import _core, error, tirx
 from tenloom.runtime import DataType
 from tenloom.script._function import current, declared_name
+from tenloom.tirx._operands import ExprLike, Operand, as_index, as_shape, const, index_var
 from tenloom.tirx.buffer import BufferLike, BufferRegion, Window
-from tenloom.tirx.expr import ExprLike, Operand, as_index, as_shape, const, index_var
 
 
 class Scalar:

@@ -7,7 +7,7 @@ from typing import Any
 
 from tenloom import _core, tirx
 from tenloom.tirx._builder import local_var, seen_as
-from tenloom.tirx.expr import ExprLike, Verbatim, as_expr, as_index, call
+from tenloom.tirx._operands import ExprLike, Verbatim, as_expr, as_index, call
 
 
 def _parameters(function: Callable[..., Any]) -> Sequence[str]:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from tenloom import compat
+from tenloom import _compat
 from tenloom.script._control import (
     assume,
     attr,
@@ -207,4 +207,4 @@ __all__ += op.__all__
 def __getattr__(name: str) -> Any:
     if re.fullmatch(r"(bool|index|u?int\d+|b?float\d+)x\d+", name):
         return Scalar(name)
-    return compat.old_name(__name__, name)
+    return _compat.old_name(__name__, name)

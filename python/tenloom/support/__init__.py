@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from tenloom import compat
+from tenloom import _compat
+
+__all__: list[str] = []
 
 
 def __getattr__(name: str) -> Any:
-    return compat.old_name(__name__, name)
+    return _compat.old_name(__name__, name)

@@ -6,12 +6,12 @@ import contextvars
 import importlib
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
-from tenloom import _core, compat, error
+from tenloom import _compat, _core, error
 
 __all__ = ["Target", "TargetKind"]
 
@@ -29,6 +29,15 @@ _KEYS_OF_KIND = {
     "ext_dev": ("cpu",),
     "stackvm": ("cpu",),
 }
+# Any other is refused, since a misspelt one would give code for another machine than was meant.
+_OPTIONS = ("mcpu", "mattr", "mtriple", "arch", "max_num_threads", "max_shared_memory_per_block")
+_OPTIONS_OF_TVM = (
+    "cl-opt device fast-math fast-math-arcp fast-math-contract fast-math-ninf fast-math-nnan "
+    "fast-math-nsz fast-math-reassoc from_device interface-api jit l2_cache_size_bytes libs "
+    "link-params mabi max_function_args max_threads_per_block mfloat-abi model num-cores "
+    "opt-level registers_per_block runtime system-lib tag target target_device_type "
+    "texture_spatial_limit thread_warp_size unpacked-api vector-width"
+)
 _LIST_OPTIONS = ("mattr", "libs", "keys")
 
 _scopes: contextvars.ContextVar[tuple[Target, ...]] = contextvars.ContextVar("targets", default=())
@@ -55,7 +64,7 @@ def _parse(text: str) -> dict[str, Any]:
     return options
 
 
-@compat.with_old_members
+@_compat.with_old_members
 class Target:
     """A kind of device, with options. It is also a context manager that sets the default.
 
@@ -84,6 +93,8 @@ class Target:
         for name in _LIST_OPTIONS:
             if name in options:
                 items = options[name]
+                if not isinstance(items, Iterable):
+                    raise error.ValueError(f"Target: expected a list of names as {name}")
                 options[name] = items.split(",") if isinstance(items, str) else list(items)
         own_host = options.pop("host", None)
         host = own_host if host is None else host
@@ -104,8 +115,10 @@ class Target:
 
     @staticmethod
     def from_device(device: str | _core.Device) -> Target:
-        kind = (_core.Device._parse(device, 0) if isinstance(device, str) else device).type
-        return Target("llvm" if kind == "cpu" else kind)
+        place = _core.Device._parse(device, 0) if isinstance(device, str) else device
+        if place.type == "cuda" and place.exist:
+            return Target("cuda -arch=sm_" + str(place.compute_version).replace(".", ""))
+        return Target("llvm" if place.type == "cpu" else place.type)
 
     def with_host(self, host: TargetLike | None = None) -> Target:
         return Target({"kind": self.kind.name, "keys": self.keys, **self.attrs}, host)
@@ -132,22 +145,26 @@ class Target:
         return str(self.attrs.get("model", "unknown"))
 
     @property
-    def features(self) -> frozenset[str]:
+    def cpu_features(self) -> frozenset[str]:
         """The extensions of the CPU that code may use, as LLVM names them."""
-        return frozenset(self._cpu().features)
+        return frozenset(self._resolved().features)
 
     @property
     def arch(self) -> str:
         """A CUDA target's, such as "sm_80"."""
-        return gpu[1] if (gpu := self._cpu().gpu) else ""
+        return gpu[1] if (gpu := self._resolved().gpu) else ""
 
     @property
     def max_num_threads(self) -> int:
         """Of a GPU's block."""
-        return gpu[2] if (gpu := self._cpu().gpu) else 1
+        return gpu[2] if (gpu := self._resolved().gpu) else 1
 
-    def _cpu(self) -> _core.Cpu:
+    def _resolved(self) -> _core.Target:
         """The CPU, with the GPU that it launches kernels on."""
+        for name in self.attrs.keys() - {*_OPTIONS, *_OPTIONS_OF_TVM.split()}:
+            raise error.ValueError(
+                f"Target: there is no option {name!r}: expected one of {', '.join(_OPTIONS)}"
+            )
         if self.kind.name in ("cuda", "nvptx", "opencl"):
             limits = (
                 self.attrs.get(name, 0)
@@ -161,7 +178,7 @@ class Target:
                 ) from None
             return (
                 (self.host or Target("llvm"))
-                ._cpu()
+                ._resolved()
                 .with_gpu(
                     _core.Device._parse(self.kind.name, 0).dlpack_device_type(),
                     str(self.attrs.get("arch", self.mcpu)),
@@ -174,7 +191,7 @@ class Target:
                 f"Tenloom cannot compile for {self.kind.name!r}: it supports llvm, cuda and opencl"
             )
         triple = self.attrs.get("mtriple", self.attrs.get("target", ""))
-        return _core.Cpu(str(triple), self.mcpu, ",".join(self.mattr))
+        return _core.Target(str(triple), self.mcpu, ",".join(self.mattr))
 
     def __enter__(self) -> Target:
         _scopes.set((*_scopes.get(), self))
@@ -206,4 +223,4 @@ class Target:
 def __getattr__(name: str) -> Any:
     if name == "codegen":
         return importlib.import_module(f"{__name__}.{name}")
-    return compat.old_name(__name__, name)
+    return _compat.old_name(__name__, name)

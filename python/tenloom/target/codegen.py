@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tenloom import _core, compat
+from tenloom import _compat, _core
 from tenloom.target import Target
 
 __all__ = ["llvm_version_major", "target_has_features"]
@@ -14,8 +14,8 @@ def llvm_version_major(allow_none: bool = False) -> int:
 
 def target_has_features(cpu_features: str | list[str], target: Target | None = None) -> bool:
     wanted = {cpu_features} if isinstance(cpu_features, str) else set(cpu_features)
-    return wanted <= Target(target or Target.current() or "llvm").features
+    return wanted <= Target(target or Target.current() or "llvm").cpu_features
 
 
 def __getattr__(name: str) -> Any:
-    return compat.old_name(__name__, name)
+    return _compat.old_name(__name__, name)

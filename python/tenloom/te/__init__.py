@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from tenloom import compat
+from tenloom import _compat
+from tenloom.te._extern import extern
+from tenloom.te._intrinsic import TensorIntrin, decl_tensor_intrin
 from tenloom.te.autodiff import gradient, stop_gradient
-from tenloom.te.extern import extern
-from tenloom.te.intrinsic import TensorIntrin, decl_tensor_intrin
 from tenloom.te.operation import (
     compute,
     create_prim_func,
@@ -63,4 +63,4 @@ __all__ += op.__all__
 
 
 def __getattr__(name: str) -> Any:
-    return compat.old_name(__name__, name)
+    return _compat.old_name(__name__, name)

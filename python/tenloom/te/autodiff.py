@@ -9,6 +9,8 @@ from tenloom import _core, error
 from tenloom.te.operation import compute
 from tenloom.te.tensor import Tensor
 
+__all__ = ["gradient", "stop_gradient"]
+
 
 def _require_tensors(user: str, *values: Any) -> None:
     for value in values:

@@ -12,7 +12,19 @@ from tenloom import _core, error, tirx
 from tenloom.ir import Node
 from tenloom.runtime import DataType
 from tenloom.te.tensor import Tensor
-from tenloom.tirx.expr import ExprLike, IterVar, Var, as_expr, as_shape
+from tenloom.tirx._operands import ExprLike, as_expr, as_shape
+from tenloom.tirx.expr import IterVar, Var
+
+__all__ = [
+    "compute",
+    "create_prim_func",
+    "placeholder",
+    "reduce_axis",
+    "scan",
+    "tag_scope",
+    "thread_axis",
+    "var",
+]
 
 _Parameter = inspect.Parameter
 _scope_tag = contextvars.ContextVar("tag", default="")

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-from tenloom import _core, compat, error, tirx
-from tenloom.compat.absent import Absent
+from tenloom import _compat, _core, error, tirx
+from tenloom._compat.absent import Absent
 from tenloom.ir import Range
 from tenloom.runtime import Array, Map
-from tenloom.runtime.values import Opaque
-from tenloom.te.intrinsic import TensorIntrin
+from tenloom.runtime._values import Opaque
+from tenloom.te._intrinsic import TensorIntrin
 from tenloom.te.tensor import Operation, Tensor
 from tenloom.tirx import IterVar
-from tenloom.tirx._attributes import to_node
-from tenloom.tirx.expr import ExprLike, as_expr, as_shape
+from tenloom.tirx._attributes import llvm_text, to_node
+from tenloom.tirx._operands import ExprLike, as_expr, as_shape
 
 __all__ = ["InferBound", "Schedule", "ScheduleOps", "Stage", "create_schedule"]
 
@@ -164,7 +162,7 @@ class Stage(Opaque):
             )
         self._stages.tensorize(self.origin_op, _axis(var), tensor_intrin._intrinsic)
 
-    def tensorize_region(
+    def _tensorize_region(
         self, bounds: Mapping[IterVar, Range]
     ) -> tuple[Map[IterVar, Range], Map[Tensor, Array[Range]]]:
         """What one run of the tensorized loop covers, of each axis and of each input."""
@@ -173,7 +171,7 @@ class Stage(Opaque):
             (t, Array(Range.from_min_extent(*pair) for pair in box)) for t, box in inputs
         )
 
-    def restate_body(
+    def _restate_body(
         self,
         axes: Mapping[IterVar, Range],
         inputs: Mapping[Tensor, Sequence[Range]],
@@ -201,15 +199,6 @@ class Stage(Opaque):
     def __repr__(self) -> str:
         loops = ", ".join(axis.var.name for axis in self.leaf_iter_vars)
         return f"Stage({self.op.name}, loops=({loops}))"
-
-
-def llvm_text(source: Any) -> str:
-    if not isinstance(source, str | os.PathLike):
-        raise error.TypeError(
-            f"import_llvm: expected LLVM IR or the path of a .ll file, got {source!r}"
-        )
-    text = os.fspath(source)
-    return Path(text).read_text() if text.endswith(".ll") and "\n" not in text else text
 
 
 class Schedule:
@@ -277,4 +266,4 @@ def ScheduleOps(sch: Schedule, dom_map: Any = None, keep_trivial_loops: bool = F
 
 
 def __getattr__(name: str) -> Any:
-    return compat.old_name(__name__, name)
+    return _compat.old_name(__name__, name)

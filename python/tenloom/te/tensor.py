@@ -7,9 +7,23 @@ from typing import Any
 
 from tenloom import _core, error
 from tenloom._register import registered, stands_for
-from tenloom.ir.node import Node, field
+from tenloom.ir._node import Node, field
 from tenloom.runtime import Array, DataType
-from tenloom.tirx.expr import Comparable, ExprLike, IterVar, Operand, PrimExpr, Reduce, as_expr
+from tenloom.tirx._operands import (
+    Comparable,
+    ExprLike,
+    Operand,
+    PrimExpr,
+    as_expr,
+    no_truth_value,
+    operator_of,
+)
+from tenloom.tirx.expr import IterVar, Reduce
+
+__all__ = ["ComputeOp", "ExternOp", "Operation", "PlaceholderOp", "ScanOp", "Tensor", "TensorSlice"]
+
+
+_elements_equal, _elements_differ = operator_of("EQ"), operator_of("NE")
 
 
 class Operation(Node):
@@ -96,16 +110,21 @@ class Tensor(Operand, Node):
         return self.ndim > 0
 
     def __matmul__(self, other: Tensor) -> Any:
-        from tenloom.topi.products import matrix_product
+        from tenloom.topi._products import matrix_product
 
         return matrix_product(self, other) if isinstance(other, Tensor) else NotImplemented
 
-    def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Tensor)
-            and self.op == other.op
-            and self.value_index == other.value_index
-        )
+    def __eq__(self, other: object) -> Any:
+        """Two tensors are equal if they are the same one. `equal` compares their elements."""
+        if isinstance(other, Tensor):
+            return self.op == other.op and self.value_index == other.value_index
+        return _elements_equal(self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return not self == other if isinstance(other, Tensor) else _elements_differ(self, other)
+
+    def __bool__(self) -> bool:
+        raise no_truth_value(repr(self.name))
 
     def __hash__(self) -> int:
         return hash((self.op, self.value_index))

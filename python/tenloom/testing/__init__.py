@@ -13,10 +13,10 @@ from typing import Any, NoReturn, ParamSpec, TypeVar
 
 import numpy as np
 
-from tenloom import compat
+from tenloom import _compat
 from tenloom.testing import env
-from tenloom.testing.fixtures import fixture, parameter, parameters
-from tenloom.testing.targets import (
+from tenloom.testing._fixtures import fixture, parameter, parameters
+from tenloom.testing._targets import (
     Requirement,
     device_enabled,
     enabled_targets,
@@ -115,4 +115,4 @@ def main() -> NoReturn:
 
 
 def __getattr__(name: str) -> Any:
-    return compat.old_name(__name__, name)
+    return _compat.old_name(__name__, name)

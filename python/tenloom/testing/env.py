@@ -1,6 +1,6 @@
 """What can be compiled and run here."""
 
-from tenloom.testing.targets import device_enabled
+from tenloom.testing._targets import device_enabled
 
 __all__ = ["has_cuda", "has_gpu", "has_llvm"]
 

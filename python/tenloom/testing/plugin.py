@@ -11,8 +11,10 @@ from typing import Any
 import pytest
 
 from tenloom import runtime
-from tenloom.testing.fixtures import JOINT_CASES
-from tenloom.testing.targets import target_cases
+from tenloom.testing._fixtures import JOINT_CASES
+from tenloom.testing._targets import target_cases
+
+__all__: list[str] = ["dev"]
 
 
 def _parametrized(metafunc: Any) -> set[str]:

@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from tenloom import compat
+from tenloom import _compat
 from tenloom.tirx import op, stmt_functor, transform
+from tenloom.tirx._calls import call_extern, call_packed, call_pure_extern, trace, tvm_storage_sync
+from tenloom.tirx._operands import PrimExpr, const
+from tenloom.tirx._reduction import comm_reducer, max, min, sum
 from tenloom.tirx.buffer import Buffer, BufferRegion, decl_buffer
-from tenloom.tirx.calls import call_extern, call_packed, call_pure_extern, trace, tvm_storage_sync
 from tenloom.tirx.expr import (
     EQ,
     GE,
@@ -34,7 +36,6 @@ from tenloom.tirx.expr import (
     Mul,
     Not,
     Or,
-    PrimExpr,
     ProducerLoad,
     Ramp,
     Reduce,
@@ -45,20 +46,21 @@ from tenloom.tirx.expr import (
     StringImm,
     Sub,
     Var,
-    const,
+    Xor,
 )
 from tenloom.tirx.function import PrimFunc
 from tenloom.tirx.op import *  # noqa: F403
-from tenloom.tirx.reduction import comm_reducer, max, min, sum
 from tenloom.tirx.stmt import (
     Allocate,
     AssertStmt,
     Bind,
     BufferStore,
+    Combine,
     Evaluate,
     For,
     ForKind,
     IfThenElse,
+    Return,
     SBlock,
     SeqStmt,
     Stmt,
@@ -85,6 +87,7 @@ __all__ = [
     "BufferStore",
     "Call",
     "Cast",
+    "Combine",
     "CommReducer",
     "Div",
     "Evaluate",
@@ -108,6 +111,7 @@ __all__ = [
     "ProducerLoad",
     "Ramp",
     "Reduce",
+    "Return",
     "SBlock",
     "Select",
     "SeqStmt",
@@ -119,6 +123,7 @@ __all__ = [
     "Sub",
     "Var",
     "While",
+    "Xor",
     "call_extern",
     "call_packed",
     "call_pure_extern",
@@ -141,4 +146,4 @@ def __getattr__(name: str) -> Any:
         from tenloom._compile import build
 
         return build
-    return compat.old_name(__name__, name)
+    return _compat.old_name(__name__, name)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from tenloom import _core, error
 from tenloom._register import stands_for
-from tenloom.ir.node import Node
+from tenloom.ir._node import Node
 from tenloom.runtime import Array, Map
 from tenloom.target import Target
-from tenloom.tirx.expr import FloatImm, IntImm, StringImm, as_expr, const
+from tenloom.tirx._operands import as_expr, const
+from tenloom.tirx.expr import FloatImm, IntImm, StringImm
 
 
 @stands_for("Attribute")
@@ -33,6 +36,9 @@ class Attributes(Map[str, Any]):
 
     def __contains__(self, key: object) -> bool:
         return super().__contains__(current_key(key))
+
+    def get(self, key: str, default: Any = None, /) -> Any:
+        return super().get(current_key(key), default)
 
     def __getattr__(self, key: str) -> Any:
         if key not in self:
@@ -71,3 +77,12 @@ def _from_node(node: Node) -> Any:
 
 def from_nodes(nodes: Iterable[Node]) -> Attributes:
     return Attributes({node._field("key"): _from_node(node._field("value")) for node in nodes})
+
+
+def llvm_text(source: Any) -> str:
+    if not isinstance(source, str | os.PathLike):
+        raise error.TypeError(
+            f"import_llvm: expected LLVM IR or the path of a .ll file, got {source!r}"
+        )
+    text = os.fspath(source)
+    return Path(text).read_text() if text.endswith(".ll") and "\n" not in text else text

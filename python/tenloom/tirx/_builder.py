@@ -9,17 +9,9 @@ from typing import Any
 
 from tenloom import _core, error
 from tenloom.tirx._attributes import to_nodes
+from tenloom.tirx._operands import ExprLike, PrimExpr, as_expr, as_guard, as_index, index_var
 from tenloom.tirx.buffer import Buffer
-from tenloom.tirx.expr import (
-    ExprLike,
-    IntImm,
-    PrimExpr,
-    Var,
-    as_expr,
-    as_guard,
-    as_index,
-    index_var,
-)
+from tenloom.tirx.expr import IntImm, Var
 from tenloom.tirx.op import ceildiv
 from tenloom.tirx.stmt import SeqStmt, Stmt
 

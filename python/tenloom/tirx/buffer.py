@@ -7,22 +7,30 @@ from typing import Any
 
 from tenloom import _core, error
 from tenloom._register import registered
-from tenloom.ir.node import Node, field
+from tenloom.ir._node import Node, field
 from tenloom.runtime import Array, DataType
-from tenloom.tirx.expr import (
+from tenloom.tirx._operands import (
     Comparable,
     ExprLike,
     PrimExpr,
     as_expr,
+    as_guard,
     as_index,
+    as_list,
     as_shape,
+    choose,
     const,
     ramp,
 )
 
+__all__ = ["Buffer", "BufferRegion", "decl_buffer"]
 
-def _listed(indices: Any) -> list[Any]:
-    return list(indices) if isinstance(indices, tuple | list) else [indices]
+
+def _mask_or_condition(predicate: ExprLike | None) -> tuple[PrimExpr | None, PrimExpr | None]:
+    if predicate is None:
+        return None, None
+    test = as_expr(predicate)
+    return (test, None) if test.dtype.lanes > 1 else (None, as_guard(test))
 
 
 def _as_data(index: PrimExpr) -> PrimExpr:
@@ -92,7 +100,7 @@ class BufferLike:
         )
 
     def _element(self, indices: Any) -> tuple[Buffer, list[PrimExpr]]:
-        items = _listed(indices)
+        items = as_list(indices)
         if len(items) != len(self.shape):
             raise error.ValueError(
                 f"{self.name!r} has shape {tuple(self.shape)}: "
@@ -104,18 +112,23 @@ class BufferLike:
 
     def vload(self, begin: Any, dtype: Any = None, predicate: ExprLike | None = None) -> PrimExpr:
         """A vector dtype reads that many elements. Lanes where `predicate` is false give zero."""
-        indices = _listed(begin)
+        indices = as_list(begin)
         if dtype is not None and DataType(dtype).lanes > 1:
             indices[-1] = ramp(indices[-1], 1, DataType(dtype).lanes)
         buffer, at = self._element(indices)
-        mask = None if predicate is None else as_expr(predicate)
-        return _core.make(  # type: ignore[no-any-return]
+        mask, condition = _mask_or_condition(predicate)
+        read = _core.make(
             "Load", dtype=_with_lanes(buffer.dtype, at), buffer=buffer, indices=at, mask=mask
+        )
+        return (
+            read
+            if condition is None
+            else choose("if_then_else", condition, read, const(0).astype(read.dtype))
         )
 
     def vstore(self, begin: Any, value: ExprLike, predicate: ExprLike | None = None) -> Any:
         """The statement that stores `value`, converted to the buffer's dtype."""
-        indices = _listed(begin)
+        indices = as_list(begin)
         stored = const(value, self.dtype) if isinstance(value, int | float) else as_expr(value)
         if (
             stored.dtype.lanes > 1
@@ -126,11 +139,14 @@ class BufferLike:
             indices[-1] = ramp(indices[-1], 1, stored.dtype.lanes)
         buffer, at = self._element(indices)
         stored = _core.name_shared(stored.astype(_with_lanes(buffer.dtype, at)))
-        mask = None if predicate is None else as_expr(predicate)
-        return _core.make("Store", buffer=buffer, indices=at, value=stored, mask=mask)
+        mask, condition = _mask_or_condition(predicate)
+        write = _core.make("Store", buffer=buffer, indices=at, value=stored, mask=mask)
+        return (
+            write if condition is None else _core.make("If", condition=condition, then_case=write)
+        )
 
     def __getitem__(self, indices: Any) -> Any:
-        items = _listed(indices)
+        items = as_list(indices)
         is_region = any(isinstance(item, slice) for item in items)
         return BufferRegion(self, items) if is_region else self.vload(items)
 

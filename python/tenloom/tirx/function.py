@@ -6,14 +6,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tenloom import _core, error
+from tenloom._compat import with_old_members
 from tenloom._register import registered, stands_for
-from tenloom.compat import with_old_members
-from tenloom.ir.node import Node, field
+from tenloom.ir._node import Node, field
 from tenloom.runtime import Array, Map
 from tenloom.tirx._attributes import Attributes, current_key, from_nodes, to_nodes
+from tenloom.tirx._operands import PrimExpr, as_expr, as_index
 from tenloom.tirx.buffer import Buffer, BufferLike
-from tenloom.tirx.expr import IntImm, PrimExpr, Var, as_expr, as_index, variable_in
+from tenloom.tirx.expr import IntImm, Var, variable_in
 from tenloom.tirx.stmt import SeqStmt, Stmt, assertion
+
+__all__ = ["PrimFunc"]
 
 
 @stands_for("Requirement")

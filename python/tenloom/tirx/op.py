@@ -8,18 +8,19 @@ from typing import Any
 
 from tenloom import _core, error
 from tenloom.runtime import DataType
-from tenloom.tirx.expr import (
-    Cast,
+from tenloom.tirx._operands import (
     ExprLike,
+    Operand,
     PrimExpr,
-    Select,
     as_expr,
     as_exprs,
     binary,
     call,
     choose,
     const,
+    on_tensors_too,
 )
+from tenloom.tirx.expr import Cast, Select
 
 __all__ = [
     "abs",
@@ -162,6 +163,7 @@ shift_left = _of_two("ShiftLeft", binary)
 shift_right = _of_two("ShiftRight", binary)
 
 
+@on_tensors_too
 def ceildiv(a: ExprLike, b: ExprLike) -> PrimExpr:
     """Rounds the quotient up."""
     x, y = as_exprs(a, b)
@@ -169,10 +171,12 @@ def ceildiv(a: ExprLike, b: ExprLike) -> PrimExpr:
     return Select(floormod(x, y).equal(0), down, down + const(1, down.dtype))
 
 
+@on_tensors_too
 def bitwise_not(x: ExprLike) -> PrimExpr:
     return ~as_expr(x)
 
 
+@on_tensors_too
 def ldexp(x: ExprLike, exponent: ExprLike) -> PrimExpr:
     """`x * 2 ** exponent`, for an integer exponent."""
     value, n = as_exprs(x, exponent)
@@ -185,16 +189,19 @@ def ldexp(x: ExprLike, exponent: ExprLike) -> PrimExpr:
     )
 
 
+@on_tensors_too
 def isnan(x: ExprLike) -> PrimExpr:
     value = as_expr(x)
     return binary("NE", value, value)
 
 
+@on_tensors_too
 def isinf(x: ExprLike) -> PrimExpr:
     value = as_expr(x)
     return abs(value).equal(infinity(value.dtype)) if value.dtype._is_float else const(False)
 
 
+@on_tensors_too
 def isfinite(x: ExprLike) -> PrimExpr:
     value = as_expr(x)
     return binary("LT", abs(value), infinity(value.dtype)) if value.dtype._is_float else const(True)
@@ -215,12 +222,13 @@ def max_value(dtype: Any) -> PrimExpr:
 
 
 def cast(x: ExprLike, dtype: Any) -> PrimExpr:
-    return Cast(dtype, x)
+    return x.astype(dtype) if isinstance(x, Operand) and x._is_whole_tensor else Cast(dtype, x)
 
 
 def reinterpret(dtype: Any, value: ExprLike) -> PrimExpr:
     """The same bits as another dtype of the same size."""
-    return _core.reinterpret(DataType(dtype), as_expr(value))
+    bits = functools.partial(_core.reinterpret, DataType(dtype))
+    return (value if isinstance(value, Operand) else as_expr(value))._mapped("reinterpret", bits)
 
 
 def if_then_else(cond: ExprLike, t: ExprLike, f: ExprLike) -> PrimExpr:
@@ -240,11 +248,13 @@ def _join(name: str, op: str, conditions: tuple[ExprLike, ...]) -> PrimExpr:
     return functools.reduce(functools.partial(binary, op), tests)
 
 
+@on_tensors_too
 def all(*conditions: ExprLike) -> PrimExpr:
     """Whether every condition holds. All of them are evaluated."""
     return _join("all", "And", conditions)
 
 
+@on_tensors_too
 def any(*conditions: ExprLike) -> PrimExpr:
     """Whether some condition holds. All of them are evaluated."""
     return _join("any", "Or", conditions)

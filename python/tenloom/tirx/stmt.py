@@ -7,24 +7,31 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tenloom import _core, error
+from tenloom._compat import with_old_members
 from tenloom._register import registered, stands_for
-from tenloom.compat import with_old_members
-from tenloom.ir.node import Node, field
+from tenloom.ir._node import Node, field
 from tenloom.runtime import Array
 from tenloom.tirx._attributes import from_nodes, to_nodes
+from tenloom.tirx._operands import ExprLike, PrimExpr, as_expr, as_guard, as_index, const, index_var
 from tenloom.tirx.buffer import Buffer, BufferLike
-from tenloom.tirx.expr import (
-    CommReducer,
-    ExprLike,
-    IterVar,
-    PrimExpr,
-    Var,
-    as_expr,
-    as_guard,
-    as_index,
-    const,
-    index_var,
-)
+from tenloom.tirx.expr import CommReducer, IterVar, Var
+
+__all__ = [
+    "Allocate",
+    "AssertStmt",
+    "Bind",
+    "BufferStore",
+    "Combine",
+    "Evaluate",
+    "For",
+    "ForKind",
+    "IfThenElse",
+    "Return",
+    "SBlock",
+    "SeqStmt",
+    "Stmt",
+    "While",
+]
 
 
 class ForKind(enum.IntEnum):

@@ -7,7 +7,7 @@ from typing import Any
 
 from tenloom import _core, error
 from tenloom.ir import Node
-from tenloom.tirx.expr import ExprLike, as_expr
+from tenloom.tirx._operands import ExprLike, as_expr
 
 __all__ = ["ir_transform", "post_order_visit", "pre_order_visit", "substitute"]
 

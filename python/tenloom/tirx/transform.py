@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tenloom import _core, compat
+from tenloom import _compat, _core
 from tenloom.ir import IRModule
 from tenloom.ir.transform import Pass, PassContext, pass_decorator
 from tenloom.tirx.function import PrimFunc
@@ -48,4 +48,4 @@ def Simplify() -> Pass:
 
 
 def __getattr__(name: str) -> Any:
-    return compat.old_name(__name__, name)
+    return _compat.old_name(__name__, name)

@@ -2,36 +2,36 @@
 
 from typing import Any
 
-from tenloom import compat
+from tenloom import _compat
 from tenloom.topi import (
+    _indexing,
+    _products,
     broadcast,
     image,
-    indexing,
     math,
     nn,
-    products,
     reduction,
     scan,
     transform,
     utils,
 )
+from tenloom.topi._indexing import *  # noqa: F403
+from tenloom.topi._products import *  # noqa: F403
 from tenloom.topi.broadcast import *  # noqa: F403
-from tenloom.topi.indexing import *  # noqa: F403
 from tenloom.topi.math import *  # noqa: F403
-from tenloom.topi.products import *  # noqa: F403
 from tenloom.topi.reduction import *  # noqa: F403
 from tenloom.topi.scan import *  # noqa: F403
 from tenloom.topi.transform import *  # noqa: F403
 
 __all__ = ["image", "nn", "utils"]
 __all__ += broadcast.__all__
-__all__ += indexing.__all__
+__all__ += _indexing.__all__
 __all__ += math.__all__
-__all__ += products.__all__
+__all__ += _products.__all__
 __all__ += reduction.__all__
 __all__ += scan.__all__
 __all__ += transform.__all__
 
 
 def __getattr__(name: str) -> Any:
-    return compat.old_name(__name__, name)
+    return _compat.old_name(__name__, name)

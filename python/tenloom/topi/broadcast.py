@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenloom import error, te
-from tenloom.tirx.expr import as_expr, as_exprs
-from tenloom.topi.utils import Extent, common_extent, equal_const_int, get_const_tuple, shape_of
+from tenloom.tirx._operands import as_expr, as_exprs
+from tenloom.topi._shapes import Extent, common_extent, equal_const_int, get_const_tuple, shape_of
 
 __all__ = [
     "add",

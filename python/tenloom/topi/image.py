@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenloom import error, te
+from tenloom.topi._shapes import Extent, as_float, for_each_axis, replaced, shape_of
 from tenloom.topi.math import cast
-from tenloom.topi.nn.layout import Layout
-from tenloom.topi.utils import Extent, as_float, for_each_axis, replaced, shape_of
+from tenloom.topi.nn._layout import Layout
 
 __all__ = ["resize1d", "resize2d", "resize3d"]
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenloom import te
+from tenloom.topi._shapes import Extent, shape_of
 from tenloom.topi.broadcast import elementwise
-from tenloom.topi.utils import Extent, shape_of
 
 __all__ = [
     "abs",

@@ -7,8 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenloom import error, te
-from tenloom.topi.transform import reshape
-from tenloom.topi.utils import (
+from tenloom.topi._shapes import (
     Extent,
     axes_of,
     equal_const_int,
@@ -16,6 +15,7 @@ from tenloom.topi.utils import (
     ravel_index,
     shape_of,
 )
+from tenloom.topi.transform import reshape
 
 __all__ = ["all", "any", "argmax", "argmin", "collapse_sum", "max", "min", "prod", "sum"]
 

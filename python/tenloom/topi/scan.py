@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from tenloom import te
+from tenloom.topi._shapes import axis_of, replaced, shape_of
 from tenloom.topi.reduction import multiplied
 from tenloom.topi.transform import reshape
-from tenloom.topi.utils import axis_of, replaced, shape_of
 
 __all__ = ["cumprod", "cumsum"]
 

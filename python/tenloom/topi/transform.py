@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from tenloom import error, te
-from tenloom.topi.utils import (
+from tenloom.topi._shapes import (
     Extent,
     axes_of,
     axis_of,
@@ -173,7 +173,9 @@ def _slice_bounds(extent: Extent, begin: Any, end: Any, step: int) -> tuple[Exte
             return default
         (value,) = get_const_tuple([bound])
         if isinstance(value, int):
-            value = max(min(value, 2**31 - 1), 1 - 2**31)
+            if not isinstance(extent, int) and extent.dtype == "int32":
+                value = max(min(value, 2**31 - 1), 1 - 2**31)
+            value = max(min(value, 2**62), -(2**62))
             return larger(value + extent, low) if value < 0 else smaller(value, high)
         return larger(smaller(te.if_then_else(value < 0, value + extent, value), high), low)
 

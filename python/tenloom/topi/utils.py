@@ -1,15 +1,14 @@
-"""Shapes, axes and indices."""
+"""Shapes and indices."""
 
-from __future__ import annotations
-
-import functools
-import operator
-from collections.abc import Iterable, Sequence
-from typing import Any
-
-from tenloom import _core, error, te
-from tenloom.tirx import IntImm, PrimExpr
-from tenloom.tirx.expr import ExprLike, as_expr, decided
+from tenloom.topi._shapes import (
+    equal_const_int,
+    get_const_int,
+    get_const_tuple,
+    prod,
+    ravel_index,
+    simplify,
+    unravel_index,
+)
 
 __all__ = [
     "equal_const_int",
@@ -20,112 +19,3 @@ __all__ = [
     "simplify",
     "unravel_index",
 ]
-
-# A Python int where it is known, and otherwise an expression.
-Extent = Any
-
-
-def simplify(expr: ExprLike) -> PrimExpr:
-    return _core.simplified(as_expr(expr), [])
-
-
-def _extent(value: ExprLike) -> Extent:
-    simple = simplify(value)
-    return simple.value if isinstance(simple, IntImm) else simple
-
-
-def get_const_int(expr: ExprLike) -> int:
-    value = _extent(expr)
-    if not isinstance(value, int):
-        raise error.ValueError(f"expected a constant integer, got {expr}")
-    return value
-
-
-def get_const_tuple(in_tuple: Iterable[ExprLike]) -> tuple[Extent, ...]:
-    """Constants become Python's ints, and symbolic sizes stay."""
-    return tuple(map(_extent, in_tuple))
-
-
-def equal_const_int(expr: ExprLike, value: int) -> bool:
-    known = _extent(expr)
-    return isinstance(known, int) and known == value
-
-
-def is_known(condition: Any) -> bool:
-    """Whether a condition on extents holds for certain, or for the call that `jit` is tracing."""
-    return condition if isinstance(condition, bool) else bool(decided(as_expr(condition)))
-
-
-def prod(x: Iterable[Extent]) -> Extent:
-    return functools.reduce(operator.mul, x, 1)
-
-
-def ravel_index(indices: Sequence[Any], shape: Sequence[Extent]) -> Any:
-    position: Any = 0
-    for index, extent in zip(indices, shape, strict=True):
-        position = position * extent + index
-    return position
-
-
-def unravel_index(idx: Any, shape: Sequence[Extent]) -> list[Any]:
-    digits = []
-    for extent in reversed(shape[1:]):
-        base = larger(extent, 1) if isinstance(extent, int) else extent
-        digits.append(idx % base)
-        idx = idx // base
-    return [idx, *reversed(digits)][: len(shape)]
-
-
-def shape_of(tensor: te.Tensor) -> tuple[Extent, ...]:
-    if not isinstance(tensor, te.Tensor):
-        raise error.TypeError(f"expected a te.Tensor, got {type(tensor).__name__}")
-    return get_const_tuple(tensor.shape)
-
-
-def larger(a: Extent, b: Extent) -> Extent:
-    return _extent(te.max(a, b))
-
-
-def smaller(a: Extent, b: Extent) -> Extent:
-    return _extent(te.min(a, b))
-
-
-def common_extent(user: str, a: Extent, b: Extent) -> Extent:
-    """Of two that must be equal. Where that is not yet known it is the larger, so that a call in
-    which they differ fails its bounds check."""
-    if isinstance(a, int) and isinstance(b, int) and a != b:
-        raise error.ValueError(f"{user}: the extents {a} and {b} do not match")
-    return larger(a, b)
-
-
-def axis_of(user: str, axis: ExprLike, rank: int) -> int:
-    number = get_const_int(axis)
-    if not -rank <= number < rank:
-        raise error.ValueError(f"{user}: there is no axis {number} among {rank}")
-    return number % rank
-
-
-def axes_of(user: str, axes: Any, rank: int) -> list[int]:
-    """None stands for all."""
-    listed = range(rank) if axes is None else axes if isinstance(axes, Iterable) else [axes]
-    numbers = [axis_of(user, axis, rank) for axis in listed]
-    if len(set(numbers)) < len(numbers):
-        raise error.ValueError(f"{user}: the axes {axes} repeat")
-    return numbers
-
-
-def for_each_axis(user: str, value: Any, count: int) -> tuple[Extent, ...]:
-    """One number stands for `count` of them."""
-    values = get_const_tuple(value if isinstance(value, Iterable) else [value] * count)
-    if len(values) != count:
-        raise error.ValueError(f"{user}: expected one number or {count}, got {value}")
-    return values
-
-
-def replaced(items: Sequence[Any], position: int, *new: Any) -> list[Any]:
-    return [*items[:position], *new, *items[position + 1 :]]
-
-
-def as_float(tensor: te.Tensor) -> str:
-    """The dtype in which to work on a tensor: at least float32."""
-    return "float64" if tensor.dtype == "float64" else "float32"

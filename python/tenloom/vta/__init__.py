@@ -10,8 +10,8 @@ from typing import Any
 
 import tenloom
 from tenloom.ir.transform import PassContext
+from tenloom.vta._lowering import lower_to_instructions
 from tenloom.vta.environment import Environment, get_env
-from tenloom.vta.lowering import lower_to_instructions
 
 __all__ = ["Environment", "build", "build_config", "get_env", "lower"]
 
@@ -32,4 +32,4 @@ def build(*args: Any, **kwargs: Any) -> tenloom.runtime.Executable:
 
 
 def __getattr__(name: str) -> Any:
-    return tenloom.compat.old_name(__name__, name)
+    return tenloom._compat.old_name(__name__, name)

@@ -8,6 +8,8 @@ from typing import Any
 from tenloom import te, tirx
 from tenloom.target import Target
 
+__all__ = ["Environment", "get_env"]
+
 # The calls that the intrinsic leaves for the lowering pass, on pointers to tiles.
 GEMM_STEP, GEMM_RESET = "vta.gemm_step", "vta.gemm_reset"
 # Before the name of one of these or of a pragma, it stands for nothing.

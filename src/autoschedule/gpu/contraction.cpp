@@ -131,8 +131,7 @@ class Tiler {
       share(operand, columns_, slabs.var, step, values);
 
     const Loops own{rows_.run, rows_.lane, columns_.run, columns_.lane};
-    const Exprs place =
-        transformed(joined({{threads_}, own}), [](const Loop& loop) -> Expr { return loop.var; });
+    const Exprs place = point_of(joined({{threads_}, own}));
     const Buffers sums = transformed(step_.buffers, [&](const BufferRef& b) {
       return buffer(b->name + "_sum", b->dtype, extents_of(joined({{threads_}, own})), "local");
     });

@@ -18,8 +18,6 @@ using schedule::Nest;
 
 namespace {
 
-constexpr int64_t kWarp = 32;
-
 BufferRef register_like(const BufferRef& buffer) {
   return make<Buffer>(buffer->name + "_sum", buffer->dtype, Exprs{}, "local");
 }
@@ -147,7 +145,7 @@ Stmt gpu_reduction(const Nest& stage, const Gpu& gpu, Notes* notes) {
   const Combine& step = *stage.body.as<Combine>();
   const Loop parts = thread_loop("blockIdx.y", index_constant(part_count));
   const Loops places = joined({stage.spatial_loops(), {{parts.var, parts.extent}}});
-  const Exprs place = transformed(places, [](const Loop& loop) -> Expr { return loop.var; });
+  const Exprs place = point_of(places);
   const BufferRef totals =
       make<Buffer>(stage.name + "_parts", step.buffers[0]->dtype, extents_of(places), "global");
   Nest first = stage;

@@ -80,7 +80,8 @@ std::optional<Chain> find_chain(const Graph& graph, size_t first,
   return best;
 }
 
-Stmt gpu_rows(const Graph& graph, const Chain& chain, const Gpu& gpu, Notes* notes) {
+Stmt gpu_rows(const Graph& graph, const Users& users, const Chain& chain, const Gpu& gpu,
+              Notes* notes) {
   constexpr int64_t kElementsForEach = 4;
   constexpr int64_t kFewSteps = 8;
   const std::span stages(&graph.stages[chain.first], chain.end - chain.first);
@@ -95,7 +96,6 @@ Stmt gpu_rows(const Graph& graph, const Chain& chain, const Gpu& gpu, Notes* not
                             " run a row in each block of ", size, " threads."));
 
   const Loop blocks = thread_loop("blockIdx.x", Runs(leading(stages[0], chain.depth), 1).count());
-  auto readers = graph.readers();
   Buffers temporaries;
   Stmts code;
   for (const Nest& stage : stages) {
@@ -117,7 +117,8 @@ Stmt gpu_rows(const Graph& graph, const Chain& chain, const Gpu& gpu, Notes* not
     }
     for (const BufferRef& result : buffers_written(stage.body)) {
       if (!has(graph.parameters, result) &&
-          std::ranges::all_of(readers[result], [&](size_t reader) { return reader < chain.end; }))
+          std::ranges::all_of(users.readers(result),
+                              [&](size_t reader) { return reader < chain.end; }))
         temporaries.push_back(result);
     }
   }

@@ -78,7 +78,7 @@ class GpuScheduler {
         machine_(machine),
         gpu_(gpu),
         notes_(notes),
-        readers_(graph.readers()),
+        users_(graph),
         code_(graph.stages.size()) {}
 
   Stmt run() {
@@ -95,7 +95,7 @@ class GpuScheduler {
     for (size_t i = 0; i < code_.size(); ++i) {
       if (code_[i]) continue;
       const auto chain = find_chain(graph_, i, is_free);
-      code_[i] = chain ? gpu_rows(graph_, *chain, gpu_, notes_) : alone(graph_.stages[i]);
+      code_[i] = chain ? gpu_rows(graph_, users_, *chain, gpu_, notes_) : alone(graph_.stages[i]);
       for (size_t member = i + 1; chain && member < chain->end; ++member)
         code_[member] = sequence({});
     }
@@ -108,7 +108,7 @@ class GpuScheduler {
     if (!is_gpu_contraction(stage, gpu_)) return;
     // With an epilogue, the stage waits for its only reader's turn.
     const BufferRef result = stage.body.as<Combine>()->buffers[0];
-    const std::vector<size_t>& users = readers_[result];
+    const std::vector<size_t>& users = users_.readers(result);
     const bool is_free = users.size() == 1 && !code_[users[0]] && !has(graph_.parameters, result) &&
                          is_usual(graph_.stages[users[0]]);
     const Stmt epilogue = is_free ? as_epilogue(graph_.stages[users[0]], stage) : nullptr;
@@ -138,7 +138,7 @@ class GpuScheduler {
   const Machine& machine_;
   const Gpu& gpu_;
   Notes* notes_;
-  std::unordered_map<BufferRef, std::vector<size_t>> readers_;
+  Users users_;
   Stmts code_;
 };
 

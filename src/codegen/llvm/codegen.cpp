@@ -59,18 +59,12 @@ std::string emit(const Unit& unit, LLVMTargetMachineRef machine, LLVMCodeGenFile
   return {LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
 }
 
-}  // namespace
-
-int llvm_version() { return LLVM_VERSION_MAJOR; }
-
-std::string generate(const std::vector<LoweredKernel>& kernels,
-                     const std::set<std::string>& imports, const ir::Target& target, Format format,
-                     const Exports& exports) {
-  const LlvmInUse in_use;
+std::string generate_in(Unit& unit, const std::vector<LoweredKernel>& kernels,
+                        const std::set<std::string>& imports, const ir::Target& target,
+                        Format format, const Exports& exports) {
   lower::Trace trace;
   const std::string triple = target.architecture + "-unknown-linux-gnu";
   const TargetMachine machine = machine_for(target, triple);
-  Unit unit;
   LLVMSetTarget(unit.module(), triple.c_str());
   const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(
       LLVMCreateTargetDataLayout(machine.get()));
@@ -93,6 +87,24 @@ std::string generate(const std::vector<LoweredKernel>& kernels,
       emit(unit, machine.get(), format == Format::kObject ? LLVMObjectFile : LLVMAssemblyFile);
   trace.step("llvm_emit");
   return code;
+}
+
+}  // namespace
+
+int llvm_version() { return LLVM_VERSION_MAJOR; }
+
+std::string generate(const std::vector<LoweredKernel>& kernels,
+                     const std::set<std::string>& imports, const ir::Target& target, Format format,
+                     const Exports& exports) {
+  const LlvmInUse in_use;
+  auto unit = std::make_unique<Unit>();
+  try {
+    return generate_in(*unit, kernels, imports, target, format, exports);
+  } catch (const std::bad_alloc&) {
+    // LLVM does not tidy up as it is unwound, so what it was working on is not safe to destroy.
+    std::ignore = unit.release();
+    throw;  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
+  }
 }
 
 }  // namespace tenloom::codegen

@@ -197,6 +197,25 @@ void Emitter::allocate(const Allocate& s) {
     call_support(offsetof(KernelSupport, pop_scratch), unit_.no_value(), {first_pushed});
 }
 
+// A long run of loops goes into several functions, which bounds their frames and LLVM's work on
+// each.
+void Emitter::in_turn(const Seq& s) {
+  constexpr ptrdiff_t kMostLoops = 64;
+  const auto is_loop = [](const Stmt& step) { return step.as<For>() != nullptr; };
+  if (std::ranges::count_if(s.seq, is_loop) <= kMostLoops || contains<Return>(&s)) {
+    for (const Stmt& step : s.seq) stmt(step);
+    return;
+  }
+  for (auto first = s.seq.begin(), end = first; first != s.seq.end(); first = end) {
+    end = first + std::min(kMostLoops, s.seq.end() - first);
+    const Stmt part = sequence({first, end});
+    const std::vector<NodeRef> items = free_items(part);
+    const Value function = emit_function(unit_, "part", items, [&](Emitter& e) { e.stmt(part); });
+    fail_unless_zero(call(
+        function, transformed(items, [this](const NodeRef& item) { return values_.at(item); })));
+  }
+}
+
 void Emitter::stmt(const Stmt& s) {
   switch (s->kind) {
     case Kind::kStore: return store(*s.as<Store>());
@@ -214,9 +233,7 @@ void Emitter::stmt(const Stmt& s) {
     case Kind::kAssert: return assertion(*s.as<Assert>());
     case Kind::kReturn: LLVMBuildRet(b(), unit_.integer(kInt32, 0)); return move_to(new_block());
     case Kind::kIf: return branch(*s.as<If>());
-    case Kind::kSeq:
-      for (const Stmt& inner : s.as<Seq>()->seq) stmt(inner);
-      return;
+    case Kind::kSeq: return in_turn(*s.as<Seq>());
     case Kind::kAllocate: return allocate(*s.as<Allocate>());
     case Kind::kEvaluate: expr(s.as<Evaluate>()->value); return;
     default: bug("a ", name_of(s->kind), " survived lowering");

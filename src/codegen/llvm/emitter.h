@@ -40,6 +40,7 @@ class Emitter {
   void while_loop(const ir::While& loop);
   void assertion(const ir::Assert& s);
   void branch(const ir::If& s);
+  void in_turn(const ir::Seq& s);
   void allocate(const ir::Allocate& s);
 
   // emit_expr.cpp

@@ -1,6 +1,7 @@
 #include "codegen/llvm/handles.h"
 
 #include <llvm-c/Target.h>
+#include <llvm/Support/ErrorHandling.h>
 #include <pthread.h>
 
 #include <mutex>
@@ -18,6 +19,8 @@ thread_local int nesting = 0;
                    [] { uses = kUnlocked; });
 
 void register_back_ends() {
+  // Otherwise it would abort. The C API has no way to say so.
+  llvm::install_bad_alloc_error_handler([](void*, const char*, bool) { throw std::bad_alloc(); });
 #ifdef TENLOOM_LLVM_X86
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();

@@ -333,7 +333,7 @@ class Writer {
       return function_call(concat(name, e.dtype.bits == 32 ? dialect_.float_suffix : ""), operands);
     };
     switch (e.op) {
-      case kNot: return e.dtype.is_bool() ? concat("(!", args[0], ')') : as(e.dtype, "~" + args[0]);
+      case kNot: return concat("(!", args[0], ')');
       case kReinterpret: return reinterpreted(e.args[0]->dtype, e.dtype, args[0]);
       case kPopcount:
         return as(e.dtype, function_call("tl_popcount",

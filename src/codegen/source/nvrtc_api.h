@@ -8,7 +8,6 @@
 
 // clang-format off
 #define TENLOOM_NVRTC_FUNCTIONS(X) \
-  X(nvrtcVersion, int(int*, int*)) \
   X(nvrtcGetErrorString, const char*(int)) \
   X(nvrtcCreateProgram, int(void**, const char*, const char*, int, const char* const*, const char* const*)) \
   X(nvrtcDestroyProgram, int(void**)) \

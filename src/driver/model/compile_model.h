@@ -8,7 +8,7 @@
 
 namespace tenloom::driver {
 
-/// Hears, on the caller's thread, how many of how many kernels are compiled. It may throw.
+/// Hears, on the caller's thread, how many of how many kernels are compiled.
 using Progress = std::function<void(size_t, size_t)>;
 
 /// The function's parameters are the inputs, then the weights, then the outputs. The objects link

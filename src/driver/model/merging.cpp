@@ -54,7 +54,7 @@ void align(Nest& reduction, Nest& map) {
 }  // namespace
 
 void inline_views(Network& network) {
-  auto readers = network.graph.readers();
+  const autoschedule::Users users(network.graph);
   std::vector<Nest>& stages = network.graph.stages;
   std::unordered_map<BufferRef, Nest> views;
   std::vector<Nest> kept;
@@ -68,12 +68,12 @@ void inline_views(Network& network) {
     };
     if (!network.is_output(result) && schedule::is_pointwise(stage) &&
         autoschedule::is_free(stage.body.as<Store>()->value) && !contains<StringImm>(stage.body) &&
-        std::ranges::all_of(readers[result], is_plain)) {
+        std::ranges::all_of(users.readers(result), is_plain)) {
       views.emplace(result, stage);
       continue;
     }
     const Buffers results = buffers_written(stage.body);
-    if (network.is_constant(Network::code_of(stage)) &&
+    if (network.is_constant(stage.code()) &&
         std::ranges::none_of(results, [&](auto& b) { return network.is_output(b); }))
       network.constants.insert(results.begin(), results.end());
     kept.push_back(stage);
@@ -107,8 +107,7 @@ void merge_maps(Network& network) {
       }
     }
     is_gone[i] = home != i;
-    for (const BufferRef& buffer : buffers_read(Network::code_of(stage)))
-      readers[buffer].insert(home);
+    for (const BufferRef& buffer : buffers_read(stage.code())) readers[buffer].insert(home);
   }
   std::erase_if(stages,
                 [&, first = stages.data()](const Nest& stage) { return is_gone[&stage - first]; });

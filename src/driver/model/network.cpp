@@ -49,20 +49,15 @@ bool Network::is_output(const BufferRef& buffer) const { return has(outputs, buf
 Nest Network::new_stage(const std::string& name, const Loops& loops, const Expr& value,
                         const std::string& scope) {
   const BufferRef result = make<Buffer>(name, value->dtype, extents_of(loops), scope);
-  Nest stage{name,
-             loops,
-             {},
-             {},
-             nullptr,
-             store(result, transformed(loops, [](const Loop& l) -> Expr { return l.var; }), value)};
+  Nest stage{name, loops, {}, {}, nullptr, store(result, point_of(loops), value)};
   stage.renew_loops(0);
   tidy(stage);
-  if (is_constant(code_of(stage))) constants.insert(result);
+  if (is_constant(stage.code())) constants.insert(result);
   return stage;
 }
 
 Expr Network::read_of(const Nest& stage, const Loops& loops) {
-  return load(result_of(stage), transformed(loops, [](const Loop& l) -> Expr { return l.var; }));
+  return load(result_of(stage), point_of(loops));
 }
 
 BufferRef Network::result_of(const Nest& stage) {
@@ -74,10 +69,6 @@ BufferRef Network::result_of(const Nest& stage) {
 Exprs Network::result_indices(const Nest& stage) {
   return stage.body.as<Combine>() ? stage.body.as<Combine>()->indices
                                   : stage.body.as<Store>()->indices;
-}
-
-Stmt Network::code_of(const Nest& stage) {
-  return wrap(stage.loops, sequence({stage.init, stage.body}));
 }
 
 void Network::tidy(Nest& stage) {
@@ -112,7 +103,7 @@ std::optional<Weighted> Weighted::of(const Nest& stage, const Network& network) 
   for (const auto& [weight, data] : {std::pair(times->b, times->a), {times->a, times->b}}) {
     if (!contains<Load>(weight) || !network.is_constant(weight)) continue;
     std::optional<Loop> column;
-    for (const Loop& loop : autoschedule::nontrivial(stage.loops)) {
+    for (const Loop& loop : nontrivial(stage.loops)) {
       if (!uses(weight, loop.var)) continue;
       const int64_t extent = as_int(loop.extent).value_or(0);
       if (extent <= 0) return std::nullopt;

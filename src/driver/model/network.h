@@ -35,7 +35,6 @@ struct Network {
 
   static ir::BufferRef result_of(const Nest& stage);
   static ir::Exprs result_indices(const Nest& stage);
-  static ir::Stmt code_of(const Nest& stage);
   /// Simplifies the values, and leaves the subscripts of the results as they are.
   static void tidy(Nest& stage);
 };

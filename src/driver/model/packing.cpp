@@ -13,7 +13,6 @@ namespace tenloom::driver {
 
 using namespace ir;
 using autoschedule::Access;
-using autoschedule::nontrivial;
 
 namespace {
 

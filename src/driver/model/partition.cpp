@@ -32,7 +32,7 @@ class Partitioner {
   explicit Partitioner(const Network& network)
       : network_(network),
         stages_(network.graph.stages),
-        readers_(network.graph.readers()),
+        users_(network.graph),
         homes_(stages_.size()),
         is_epilogue_(stages_.size()) {}
 
@@ -65,7 +65,7 @@ class Partitioner {
 
   std::optional<size_t> epilogue_of(size_t i) {
     const BufferRef result = Network::result_of(stages_[i]);
-    const std::vector<size_t>& users = readers_[result];
+    const std::vector<size_t>& users = users_.readers(result);
     if (users.size() != 1 || network_.is_output(result) ||
         !autoschedule::as_epilogue(stages_[users[0]], stages_[i]))
       return std::nullopt;
@@ -82,7 +82,7 @@ class Partitioner {
     std::optional<size_t> home;
     for (const BufferRef& result : buffers_written(stages_[i].body)) {
       if (network_.is_output(result) || is_epilogue_[i]) return std::nullopt;
-      for (const size_t reader : readers_[result]) {
+      for (const size_t reader : users_.readers(result)) {
         if (home.value_or(homes_[reader]) != homes_[reader] || is_epilogue_[reader] ||
             network_.is_constant(stages_[reader]) != network_.is_constant(stages_[i]))
           return std::nullopt;
@@ -120,7 +120,7 @@ class Partitioner {
 
   const Network& network_;
   const std::vector<Nest>& stages_;
-  std::unordered_map<BufferRef, std::vector<size_t>> readers_;
+  autoschedule::Users users_;
   std::vector<size_t> homes_;
   std::vector<bool> is_epilogue_;
   std::vector<Group> groups_;

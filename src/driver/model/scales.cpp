@@ -91,16 +91,16 @@ std::optional<Nest> fold(Network& network, Nest& sum, Weighted weighted, Nest& m
 }  // namespace
 
 void fold_scales(Network& network) {
-  auto readers = network.graph.readers();
+  const autoschedule::Users users(network.graph);
   std::vector<Nest>& stages = network.graph.stages;
   std::vector<Nest> added;
   for (Nest& stage : stages) {
     const auto weighted = Weighted::of(stage, network);
     const BufferRef result = Network::result_of(stage);
-    if (!weighted || readers[result].size() != 1 || network.is_output(result) ||
+    if (!weighted || users.readers(result).size() != 1 || network.is_output(result) ||
         (result->dtype != kFloat32 && result->dtype != kFloat64))
       continue;
-    Nest& map = stages[readers[result][0]];
+    Nest& map = stages[users.readers(result)[0]];
     if (!same(stage.init.as<Store>()->value, constant(result->dtype, 0)) ||
         !autoschedule::as_epilogue(map, stage))
       continue;

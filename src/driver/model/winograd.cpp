@@ -81,10 +81,6 @@ Stmt both_sides(const Matrix& matrix, FunctionRef<Expr(int64_t, int64_t)> source
   return sequence(stores);
 }
 
-Exprs point_of(const Loops& loops) {
-  return transformed(loops, [](const Loop& loop) -> Expr { return loop.var; });
-}
-
 /// A weighted sum over windows of 3 x 3 that move by one.
 struct Convolution {
   Weighted operands;

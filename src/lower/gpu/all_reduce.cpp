@@ -14,8 +14,6 @@ using namespace ir;
 
 namespace {
 
-constexpr int64_t kWarp = 32;
-
 Exprs elements(const Buffers& buffers, const Exprs& indices) {
   return transformed(buffers, [&](const BufferRef& buffer) { return load(buffer, indices); });
 }

@@ -36,9 +36,20 @@ struct GpuKernel {
   ir::Buffers workspace;
 
   /// The loops over threads that have more than one.
-  ir::Loops busy_threads() const;
+  ir::Loops busy_threads() const { return ir::nontrivial(threads); }
   ir::Stmt whole() const { return ir::wrap(blocks, ir::wrap(threads, body)); }
 };
+
+// grid.cpp
+
+/// Takes the loops over blocks out of `root`, counts its threads, and holds both to the limits.
+GpuKernel with_grid(const ir::Stmt& root, const ir::Gpu& gpu);
+
+/// 0 to 2 for a loop that is bound to the x, y or z of `kind`.
+std::optional<size_t> axis_of(const ir::For& loop, std::string_view kind);
+
+/// The row-major position of the loops' variables, of which the first moves fastest.
+ir::Expr position_in(const ir::Loops& loops);
 
 // threads.cpp
 
@@ -71,8 +82,5 @@ bool needs_all(const ir::Stmt& s);
 ir::Stmt guarded(const ir::Expr& condition, const ir::Stmt& body);
 
 void insert_barriers(GpuKernel& kernel);
-
-/// The row-major position of the loops' variables, of which the first moves fastest.
-ir::Expr position_in(const ir::Loops& loops);
 
 }  // namespace tenloom::lower

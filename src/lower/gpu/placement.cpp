@@ -8,6 +8,7 @@
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "lower/gpu/kernel.h"
+#include "runtime/gpu/device_code.h"
 #include "runtime/text.h"
 
 namespace tenloom::lower {
@@ -96,7 +97,7 @@ class Placer final : public Rewriter {
              tuple_text(box.extents), ", which must be constant: attach it inside a split loop");
       // Some room is left for reductions.
       if (bytes && (!may_move || shared_bytes_ + *bytes <= gpu_.shared_bytes * 3 / 4)) {
-        shared_bytes_ += ceil_div(*bytes, kVectorBytes) * kVectorBytes;
+        shared_bytes_ += ceil_div(*bytes, gpu::kVectorBytes) * gpu::kVectorBytes;
         shared_names_.push_back(concat('\'', buffer->name, '\''));
         shrink(box, kShared);
         return true;
@@ -121,8 +122,6 @@ class Placer final : public Rewriter {
       });
     });
   }
-
-  static constexpr int64_t kVectorBytes = 16;
 
   GpuKernel& kernel_;
   const Gpu& gpu_;

@@ -135,12 +135,13 @@ class Splitter final : public Rewriter {
          "leave the function unscheduled");
   }
 
-  static Stmt on_device(Buffers buffers, Stmt body) {
+  static Stmt on_device(Buffers buffers, const Stmt& body) {
+    Substitution placed;
     for (BufferRef& buffer : buffers) {
-      const BufferRef placed = with(*buffer, [](Buffer& b) { b.scope = kOnDevice; });
-      body = substitute(body, {{std::exchange(buffer, placed), placed}});
+      const BufferRef moved = with(*buffer, [](Buffer& b) { b.scope = kOnDevice; });
+      placed[std::exchange(buffer, moved)] = moved;
     }
-    return allocate(buffers, body);
+    return allocate(buffers, substitute(body, placed));
   }
 
   Stmt launch(const Stmt& root) {

@@ -15,75 +15,6 @@ using namespace ir;
 
 namespace {
 
-constexpr int64_t kThreadsForAnyExtent = 128;
-
-std::optional<size_t> axis_of(const For& loop, std::string_view kind) {
-  return loop.mode == LoopKind::kThread ? bound_axis(loop.attributes, kind) : std::nullopt;
-}
-
-Loops unit_loops(const std::string& kind) {
-  return transformed(std::array{".x", ".y", ".z"},
-                     [&](const char* axis) { return thread_loop(kind + axis, index_constant(1)); });
-}
-
-/// Takes out the loops over blocks that have all of the kernel to themselves. Any other is serial.
-Stmt without_blocks(const Stmt& s, const std::vector<NodeRef>& known, Loops& blocks) {
-  const auto* loop = s.as<For>();
-  const auto axis = loop ? axis_of(*loop, "blockIdx") : std::nullopt;
-  const auto is_known = [&](const NodeRef& item) { return has(known, item); };
-  if (axis && is_int(blocks[*axis].extent, 1) && !loop->extent->is_volatile &&
-      std::ranges::all_of(free_items(loop->extent), is_known)) {
-    if (is_int(loop->extent, 1))
-      return without_blocks(substitute(loop->body, {{loop->var, index_constant(0)}}), known,
-                            blocks);
-    blocks[*axis] = Loop::of(*loop);
-    return without_blocks(loop->body, known, blocks);
-  }
-  const bool passes =
-      loop ? loop->mode == LoopKind::kThread || is_int(loop->extent, 1)
-           : s.as<Allocate>() || s.as<Bind>() || (s.as<If>() && !s.as<If>()->else_case);
-  if (!passes) return s;
-  return downcast<StmtNode>(map_children(s, [&](const NodeRef& child) -> NodeRef {
-    return child.as<StmtNode>() ? without_blocks(downcast<StmtNode>(child), known, blocks) : child;
-  }));
-}
-
-/// The outermost loops of each axis decide.
-void count_threads(const Node& node, unsigned bound, Loops& threads) {
-  const auto axis =
-      For::includes(node) ? axis_of(static_cast<const For&>(node), "threadIdx") : std::nullopt;
-  if (axis && (bound & (1U << *axis)) == 0) {
-    const int64_t most = arith::Facts().bounds(static_cast<const For&>(node).extent).hi;
-    const int64_t count = is_constant(static_cast<const For&>(node).extent)
-                              ? most
-                              : std::min(most, *axis == 0 ? kThreadsForAnyExtent : 2);
-    threads[*axis].extent = max(threads[*axis].extent, count);
-    bound |= 1U << *axis;
-  }
-  for_each_child(node, [&](const Node& child) {
-    if (StmtNode::includes(child)) count_threads(child, bound, threads);
-  });
-}
-
-void check_limits(const GpuKernel& kernel, const Gpu& gpu) {
-  constexpr int64_t kMaxDepth = 64;
-  double count = 1;
-  for (const Loop& loop : kernel.threads)
-    count *= static_cast<double>(as_int(loop.extent).value_or(1));
-  const bool is_cuda = gpu.type == kDLCUDA;
-  if (count > static_cast<double>(gpu.max_threads) ||
-      (is_cuda && as_int(kernel.threads[2].extent) > kMaxDepth)) {
-    fail(ErrorKind::kSchedule, "a block of ", tuple_text(extents_of(kernel.threads)),
-         " threads is more than the device's ", gpu.max_threads, is_cuda ? ", with 64 along z" : "",
-         ": split the loops, and bind less to threadIdx");
-  }
-  if (is_cuda &&
-      std::max(as_int(kernel.blocks[1].extent), as_int(kernel.blocks[2].extent)) > UINT16_MAX) {
-    fail(ErrorKind::kSchedule, "a grid of ", tuple_text(extents_of(kernel.blocks)),
-         " blocks has more than 65535 along y or z: bind the longest loop to blockIdx.x");
-  }
-}
-
 class Unifier {
  public:
   Unifier(GpuKernel& kernel, const Gpu& gpu) : kernel_(kernel), gpu_(gpu) {}
@@ -439,25 +370,9 @@ class Unifier {
 
 }  // namespace
 
-Loops GpuKernel::busy_threads() const {
-  Loops busy = threads;
-  std::erase_if(busy, [](const Loop& loop) { return is_int(loop.extent, 1); });
-  return busy;
-}
-
-Expr position_in(const Loops& loops) {
-  Expr position = index_constant(0);
-  for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop)
-    position = position * loop->extent + loop->var;
-  return position;
-}
-
 GpuKernel unify_threads(const Stmt& root, const Gpu& gpu) {
-  GpuKernel kernel{unit_loops("blockIdx"), unit_loops("threadIdx"), nullptr, {}, {}};
-  const Stmt body = without_blocks(root, free_items(root), kernel.blocks);
-  count_threads(*body, 0, kernel.threads);
-  check_limits(kernel, gpu);
-  Unifier(kernel, gpu).run(body);
+  GpuKernel kernel = with_grid(root, gpu);
+  Unifier(kernel, gpu).run(std::exchange(kernel.body, nullptr));
   return kernel;
 }
 

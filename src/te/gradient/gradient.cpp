@@ -7,6 +7,7 @@
 
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "ir/loops.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "runtime/text.h"
@@ -19,17 +20,6 @@ namespace tenloom::te::graph {
 using namespace ir;
 
 namespace {
-
-Axes axes_over(const Exprs& shape, const std::string& prefix) {
-  Axes axes;
-  for (const Expr& extent : shape)
-    axes.push_back(spatial_axis(concat(prefix, axes.size()), extent));
-  return axes;
-}
-
-Exprs point_of(const Axes& axes) {
-  return transformed(axes, [](const AxisRef& axis) -> Expr { return axis->var; });
-}
 
 /// Without Lets, and with one node for equal reads.
 Expr canonical(const Expr& e) {
@@ -127,7 +117,7 @@ class Differentiator {
   }
 
   Exprs shape_for(const SymbolicTensor& tensor) const {
-    Exprs shape = transformed(batch_, [](const AxisRef& axis) { return axis->extent; });
+    Exprs shape = extents_of(batch_);
     shape.insert(shape.end(), tensor.shape.begin(), tensor.shape.end());
     return shape;
   }

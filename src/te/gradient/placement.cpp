@@ -48,7 +48,7 @@ class Placer {
   TensorRef run() {
     while (!is_empty() && (drop_unit() || square_off() || solve_guard())) {
     }
-    if (is_empty()) return compute(name_, coordinates(), {constant(sum_.value->dtype, 0)})[0];
+    if (is_empty()) return compute(name_, axes_over(shape_), {constant(sum_.value->dtype, 0)})[0];
     if (!sum_.is_rectangular()) return scattered();
     for (int round = 0; round < kMaxRounds; ++round) {
       while (drop_unit() || crop()) {
@@ -77,7 +77,8 @@ class Placer {
   /// Anything could be proved of a sum with no points.
   bool is_empty() const {
     const auto has_none = [](const AxisRef& axis) { return as_int(axis->extent).value_or(1) <= 0; };
-    return std::ranges::any_of(sum_.axes, has_none) || std::ranges::any_of(coordinates(), has_none);
+    return std::ranges::any_of(sum_.axes, has_none) ||
+           std::ranges::any_of(axes_over(shape_), has_none);
   }
 
   Indices indices_in(const Axes& axes) const {
@@ -239,17 +240,10 @@ class Placer {
     return kept;
   }
 
-  Axes coordinates() const {
-    Axes axes;
-    for (const Expr& extent : shape_)
-      axes.push_back(spatial_axis(concat("ax", axes.size()), extent));
-    return axes;
-  }
-
   /// Null unless each element tells which point of the kept axes names it.
   TensorRef inverted() const {
     const Axes kept = kept_axes();
-    Sum result{coordinates(), {}, nullptr};
+    Sum result{axes_over(shape_), {}, nullptr};
     Indices known = indices_in(result.axes);
     const Exprs indices =
         transformed(subscripts_, [&](const Expr& e) { return known.as_written(e); });
@@ -354,7 +348,7 @@ class Placer {
   }
 
   TensorRef scattered() {
-    Axes axes = coordinates();
+    Axes axes = axes_over(shape_);
     for (size_t d = 0; d < shape_.size(); ++d) {
       const AxisRef axis = bare_axis(d);
       if (axis && !has(axes, axis) && same(axis->extent, shape_[d])) {

@@ -3,6 +3,7 @@
 #include "arith/polynomial.h"
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "ir/loops.h"
 #include "ir/traverse.h"
 #include "te/gradient/derivatives.h"
 #include "te/tensor.h"
@@ -90,7 +91,7 @@ class Reduction {
     const Axes axes = transformed(stage_.axis, renewed);
     const Axes steps = transformed(steps_, renewed);
     const auto moved = [&](const Expr& e) { return substitute(e, renamed); };
-    const Exprs point = transformed(stage_.axis, [](const AxisRef& a) -> Expr { return a->var; });
+    const Exprs point = point_of(stage_.axis);
     return transformed(
         compute(stage_.name + suffix, axes,
                 reduce(combiner, transformed(values, moved), steps, moved(where_), {})),

@@ -4,6 +4,7 @@
 
 #include "ir/constant.h"
 #include "ir/traverse.h"
+#include "ir/work.h"
 #include "te/cuts.h"
 
 namespace tenloom::te::graph {
@@ -13,7 +14,6 @@ using namespace ir;
 namespace {
 
 double elements_of(const Tensors& tensors) {
-  constexpr int64_t kTypicalSize = 768;
   double total = 0;
   for (const TensorRef& tensor : tensors) {
     double elements = 1;

@@ -6,6 +6,7 @@
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/index.h"
+#include "ir/loops.h"
 #include "ir/traverse.h"
 #include "te/tensor.h"
 
@@ -71,7 +72,7 @@ TensorRef Sum::to_stage(const std::string& name, const Axes& kept) const {
 
 Sum Sum::reduced_to(const std::string& name, const Axes& kept) const {
   if (kept.size() == axes.size()) return *this;
-  const Exprs point = transformed(kept, [](const AxisRef& axis) -> Expr { return axis->var; });
+  const Exprs point = point_of(kept);
   Sum rest{kept, {}, read(to_stage(name, kept), point)};
   for (const Expr& guard : guards) {
     if (rest.axes_in({guard}).size() == axes_in({guard}).size()) {
@@ -85,9 +86,7 @@ Sum Sum::reduced_to(const std::string& name, const Axes& kept) const {
 
 Expr in_turn(const Exprs& guards) {
   Expr all = bool_constant(true);
-  for (const Expr& guard : guards)
-    all =
-        contains<TensorRead>(guard) ? if_then_else(all, guard, bool_constant(false)) : all & guard;
+  for (const Expr& guard : guards) all = both(all, guard);
   return all;
 }
 

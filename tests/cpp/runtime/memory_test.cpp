@@ -43,7 +43,7 @@ TEST(Layout, CopiesFromAnyPermutedSteppedOrReversedView) {
     const DLTensor view{
         &memory[10000], Device(), static_cast<int32_t>(shape.size()), kInt16, shape.data(),
         strides.data(), 0};
-    const Ref<Tensor> copy = Tensor(view, nullptr).clone();
+    const Ref<Tensor> copy = Tensor(view, nullptr).clone(Device());
     for (int64_t flat = 0; flat < copy->byte_size() / 2; ++flat) {
       int64_t position = 10000;
       int64_t rest = flat;

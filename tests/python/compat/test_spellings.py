@@ -11,7 +11,7 @@ import pytest
 import tvm
 from support import assert_close, assert_same, random, run, run_python
 
-from tenloom.compat import absent, spellings
+from tenloom._compat import absent, spellings
 
 
 def test_every_old_name_means_something():

@@ -1,67 +1,64 @@
-"""`python -m fuzz COUNT [FIRST_SEED]` runs cases on all cores, and reports what was accepted.
+"""Runs random cases until the time is up, and reports what was accepted and what failed."""
 
-FUZZ_GPU names a target such as "opencl" in place of the CPU.
-"""
-
+import argparse
 import collections
 import concurrent.futures
 import faulthandler
+import functools
+import itertools
 import os
 import sys
+import time
 import traceback
 
 from fuzz.cases import check_case
+from fuzz.readers import READERS, check_reader
 
-BATCH = 100
-PATIENCE_SECONDS = 40
+PATIENCE_SECONDS = 120
 
 
-def check_batch(seeds):
-    tally = collections.Counter()
-    failed = []
+def search(subject, options):
+    if subject == "compiler":
+        check = functools.partial(check_case, gpu=options.gpu)
+    else:
+        check = functools.partial(check_reader, subject)
+    tally, failed = collections.Counter(), []
+    deadline = time.monotonic() + options.seconds
     faulthandler.enable()
-    for seed in seeds:
-        faulthandler.dump_traceback_later(PATIENCE_SECONDS, exit=True)
-        try:
-            check_case(seed, tally, os.environ.get("FUZZ_GPU"))
-        except Exception:
-            failed.append(seed)
-            print(f"Seed {seed} failed:\n{traceback.format_exc()}", file=sys.stderr, flush=True)
-    faulthandler.cancel_dump_traceback_later()
-    return tally, failed
-
-
-def report(tally):
-    for door, kind in sorted({key[:2] for key in tally}):
-        accepted, tried = (
-            tally[door, kind, True],
-            tally[door, kind, True] + tally[door, kind, False],
-        )
-        print(f"{door:12}{kind:24}{accepted:8} of {tried:7}{accepted / tried:7.0%}")
-    accepted = sum(count for key, count in tally.items() if key[2])
-    print(f"{accepted} of {tally.total()} steps were accepted: {accepted / tally.total():.0%}")
-
-
-def main(count, first=0):
-    batches = [
-        range(start, min(start + BATCH, first + count))
-        for start in range(first, first + count, BATCH)
-    ]
-    tally = collections.Counter()
-    failed = []
-    with concurrent.futures.ProcessPoolExecutor(len(os.sched_getaffinity(0))) as workers:
-        results = workers.map(check_batch, batches)
-        for batch in batches:
+    # A file, so that the seed outlives a crash.
+    with open(os.path.join(options.folder, f"{subject}.seed"), "w") as last:
+        for seed in itertools.count(options.first):
+            os.pwrite(last.fileno(), f"{seed}\n".encode(), 0)
+            faulthandler.dump_traceback_later(PATIENCE_SECONDS, exit=True)
             try:
-                own_tally, own_failed = next(results)
-            except concurrent.futures.BrokenExecutor:
-                sys.exit(f"A case crashed or hung, at or soon after seed {batch[0]}")
-            tally += own_tally
-            failed += own_failed
-    report(tally)
-    print(f"{len(failed)} of {count} cases failed", *failed)
-    return 1 if failed else 0
+                check(seed, tally)
+            except Exception:
+                failed.append(seed)
+                print(f"{subject} {seed}: {traceback.format_exc()}", file=sys.stderr, flush=True)
+            if time.monotonic() > deadline:
+                break
+    faulthandler.cancel_dump_traceback_later()
+    for door, kind in sorted({key[:2] for key in tally}):
+        accepted, refused = tally[door, kind, True], tally[door, kind, False]
+        print(f"{door:12}{kind:24}{accepted:8} of {accepted + refused:8} accepted")
+    print(f"{subject}: {len(failed)} of {seed + 1 - options.first} failed", *failed, flush=True)
+    return bool(failed)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("subjects", nargs="+", choices=["compiler", *READERS])
+    parser.add_argument("--seconds", type=float, default=600, help="for each subject")
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--gpu", help="a target such as opencl, in place of the CPU")
+    parser.add_argument("--folder", default="build", help="for each subject's latest seed")
+    options = parser.parse_args()
+    with concurrent.futures.ProcessPoolExecutor(len(os.sched_getaffinity(0))) as workers:
+        try:
+            return any([*workers.map(search, options.subjects, itertools.repeat(options))])
+        except concurrent.futures.BrokenExecutor:
+            return f"A case crashed or hung. Its seed is in one of {options.folder}/*.seed"
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main())

@@ -81,14 +81,19 @@ def _for_gpu(rng, scheduled, plain, gpu):
     return on_device(tenloom.compile(plain, gpu), gpu)
 
 
-def check_case(seed, tally, gpu=None):
-    rng = random.Random(seed)
+def scheduled_case(rng, tally):
     door = rng.choice(["stages", "stages", "blocks", "blocks", "script"])
     program = Script(rng) if door == "script" else Graph(rng, scans=door == "stages")
     plain = program.function if door == "script" else te.create_prim_func(program.params)
     function = (
         _by_stages(rng, program, tally) if door == "stages" else _by_blocks(rng, plain, tally)
     )
+    return door, program, plain, function
+
+
+def check_case(seed, tally, gpu=None):
+    rng = random.Random(seed)
+    door, program, plain, function = scheduled_case(rng, tally)
     try:
         assert_round_trips(function)
         kernel = (

@@ -3,7 +3,7 @@
 import functools
 
 from tenloom import s_tir, te, tirx
-from tenloom.compat import ir_builder
+from tenloom._compat import ir_builder
 
 
 def tile_size(rng, extents):

@@ -181,7 +181,7 @@ def test_libraries_and_pickles_hold_their_kernels(target, tmp_path):
 
 @pytest.mark.parametrize("name", ["twice-opencl-v2.pickle", "twice-opencl-x86_64-abi3.so"])
 def test_stored_samples_still_run(name):
-    if name.endswith(".so") and tenloom._core.Cpu("", "", "").architecture != "x86_64":
+    if name.endswith(".so") and tenloom._core.Target("", "", "").architecture != "x86_64":
         pytest.skip("the sample is for x86-64")
     kernel = (
         load_module(DATA / name)

@@ -18,7 +18,7 @@ COMPOSITES = """Attention Celu CenterCropPad Elu GroupNormalization HardSwish
 CLAIMED = {*CONVERTERS, *COMPOSITES.split()}
 # Cases that must be refused, by a part of their names.
 REFUSED = """antialias tf_crop_and_resize not_larger not_smaller half_pixel_symmetric with_argmax
-    scatternd_add scatternd_m
+    scatternd_add scatternd_m scatternd_batched_token_add
     downsample_scales_linear_align_corners downsample_scales_cubic_align_corners"""
 RANDOM = {f"test_training_dropout{kind}" for kind in ("", "_mask", "_default", "_default_mask")}
 # It counts the taps beyond the padding, which ONNX Runtime and PyTorch do not.

@@ -131,7 +131,7 @@ def test_wrappers_for_other_libraries(product):
 
 
 def test_code_for_another_cpu_compiles_and_is_not_run():
-    here = tenloom.target.Target("llvm")._cpu().architecture
+    here = tenloom.target.Target("llvm")._resolved().architecture
     other = "aarch64" if here == "x86_64" else "x86_64"
     kernel = build(*matmul(2, 2, 2), target={"kind": "llvm", "mtriple": f"{other}-linux-gnu"})
     with pytest.raises(RuntimeError, match=f"compiled for {other}"):

@@ -114,7 +114,7 @@ def test_the_region_and_the_body_in_the_terms_of_the_graph():
         [tenloom.ir.Range.from_min_extent(x * 4, 4) for x in (i, i, outer)],
     )
     tenloom.ir.assert_structural_equal(
-        s[c].restate_body(axes, inputs, intrinsic), intrinsic.op.body
+        s[c]._restate_body(axes, inputs, intrinsic), intrinsic.op.body
     )
 
 

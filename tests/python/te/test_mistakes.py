@@ -62,7 +62,11 @@ def over_a(formula):
         (lambda: build(te.placeholder((N * N,))), ValueError, "'n' cannot be worked out"),
         (lambda: sum([N] * 3000), ValueError, "levels deep"),
         (lambda: tenloom.compile([A]), ValueError, "expected a PrimFunc"),
-        (lambda: build(A, target="cuda"), ValueError, "cannot compile for 'cuda'"),
+        (lambda: build(A, target="rocm"), ValueError, "cannot compile for 'rocm'"),
+        (lambda: build(A, target="llvm -march=x86-64"), ValueError, "no option 'march'"),
+        (lambda: build(A, target="llvm -mattr"), ValueError, "a list of names"),
+        (lambda: build(A, target="llvm -mtriple=arm64-apple-darwin"), ValueError, "Linux"),
+        (lambda: A > 0 and A < 3, ValueError, "te.all"),
         (
             lambda: build(A, target="llvm -mtriple=x86_64 -mcpu=z80"),
             ValueError,

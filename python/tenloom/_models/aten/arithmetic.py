@@ -11,9 +11,10 @@ import torch
 from tenloom import te, topi
 from tenloom._models import formulas
 from tenloom._models.aten.call import Call, converts, dtype_of
-from tenloom._models.formulas import converted, refuse
+from tenloom._models.converters import refuse
+from tenloom._models.formulas import converted
+from tenloom.topi._shapes import as_float, axes_of, prod, shape_of
 from tenloom.topi.broadcast import elementwise
-from tenloom.topi.utils import as_float, axes_of, prod, shape_of
 
 _SAME_NAMES = """abs acos acosh asin asinh atan atan2 atanh bitwise_not ceil cos cosh erf exp
     expm1 floor log log10 log1p log2 rsqrt sigmoid sin sinh sqrt tan tanh trunc"""

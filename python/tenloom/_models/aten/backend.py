@@ -25,7 +25,7 @@ from tenloom._models.aten.translator import (
     name_of,
     without_own,
 )
-from tenloom._models.formulas import refuse
+from tenloom._models.converters import refuse
 
 
 def backend(

@@ -4,31 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from tenloom import error, te
-from tenloom._models.formulas import converted, refuse
+from tenloom._models.converters import Converters, refuse
+from tenloom._models.formulas import converted
 from tenloom.runtime import DataType
+from tenloom.topi._shapes import Extent
 from tenloom.topi.broadcast import elementwise
-from tenloom.topi.utils import Extent
 
 # A converter takes a Call, and then the arguments as the operator's schema has them. It gives a
-# tensor or several, or raises NotImplementedError.
-CONVERTERS: dict[str, Callable[..., Any]] = {}
-
-_Converter = TypeVar("_Converter", bound=Callable[..., Any])
-
-
-def converts(names: str) -> Callable[[_Converter], _Converter]:
-    """A name is that of an overload, without any ".default"."""
-
-    def register(converter: _Converter) -> _Converter:
-        CONVERTERS.update(dict.fromkeys(names.split(), converter))
-        return converter
-
-    return register
+# tensor or several, or raises NotImplementedError. Its name is an overload's, without ".default".
+CONVERTERS = Converters()
+converts = CONVERTERS.register
 
 
 def dtype_of(dtype: torch.dtype) -> DataType:

@@ -16,7 +16,7 @@ from tenloom._models.aten.translator import (
     name_of,
     without_own,
 )
-from tenloom._models.formulas import refuse
+from tenloom._models.converters import refuse
 from tenloom._models.graph import Graph
 from tenloom.runtime._tensor import as_tensor
 

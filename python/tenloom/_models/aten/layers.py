@@ -8,12 +8,13 @@ from typing import Any
 from tenloom import te, topi
 from tenloom._models import formulas
 from tenloom._models.aten.call import Call, converts
-from tenloom._models.formulas import refuse
-from tenloom.topi.broadcast import elementwise, stretched_indices
+from tenloom._models.converters import refuse
+from tenloom.topi._products import contracted, matrix_product
+from tenloom.topi._shapes import as_float, equal_const_int, get_const_int, replaced, shape_of
+from tenloom.topi.broadcast import elementwise
 from tenloom.topi.image import resized_along
-from tenloom.topi.nn.activation import along_axis
-from tenloom.topi.products import contracted, matrix_product
-from tenloom.topi.utils import as_float, equal_const_int, get_const_int, replaced, shape_of
+from tenloom.topi.nn._activation import along_axis
+from tenloom.topi.nn._linear import attention_logits
 
 
 @converts("bmm dot mm mv")
@@ -212,16 +213,7 @@ def _attention(
         refuse("dropout")
     dtype, sharing = as_float(query), get_const_int(query.shape[1]) // get_const_int(key.shape[1])
     keys, values = (topi.repeat(x, sharing, 1) if sharing > 1 else x for x in (key, value))
-    scores = contracted("scores", [(query, "bhid"), (keys, "bhjd")], "bhij", dtype)
-    factor = te.rsqrt(te.const(query.shape[3], dtype)) if scale is None else te.const(scale, dtype)
-
-    def logit(*i: Any) -> Any:
-        score = scores(*i) * factor
-        if attn_mask is not None:
-            score += attn_mask(*stretched_indices(attn_mask.shape, i)).astype(dtype)
-        return te.if_then_else(i[3] <= i[2], score, -math.inf) if is_causal else score
-
-    logits = te.compute(scores.shape, logit, "logits")
+    logits = attention_logits(query, keys, attn_mask, scale, 0 if is_causal else None)
     top = topi.where(topi.equal(largest := topi.max(logits, 3, True), -math.inf), 0.0, largest)
     powers = elementwise("exp", lambda v, m: te.exp(v - m), logits, top)
     total = topi.maximum(topi.sum(powers, 3, True), 1.0)

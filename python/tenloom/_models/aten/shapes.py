@@ -8,8 +8,9 @@ from typing import Any
 from tenloom import te, topi
 from tenloom._models import formulas
 from tenloom._models.aten.call import Call, converts
-from tenloom._models.formulas import converted, refuse
-from tenloom.topi.utils import equal_const_int, larger, replaced, shape_of, smaller
+from tenloom._models.converters import refuse
+from tenloom._models.formulas import converted
+from tenloom.topi._shapes import equal_const_int, larger, replaced, shape_of, smaller
 
 
 @converts("_to_copy alias clone detach lift_fresh_copy")
@@ -85,7 +86,9 @@ def _select(call: Call, x: te.Tensor, dim: int, index: Any) -> Any:
 
 
 def _bound(index: Any, extent: Any, default: Any) -> Any:
-    if index is None or (isinstance(index, int) and index >= 2**31):
+    if index is None or (
+        isinstance(index, int) and index >= (extent if isinstance(extent, int) else 2**31)
+    ):
         return default if index is None else extent
     return smaller(larger(_position(index, extent), 0), extent)
 

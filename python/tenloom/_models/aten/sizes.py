@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from tenloom import te
-from tenloom._models.formulas import refuse
-from tenloom.topi.utils import prod
+from tenloom._models.converters import refuse
+from tenloom.topi._shapes import prod
 
 SYMBOLIC = (torch.SymInt, torch.SymBool, torch.SymFloat)
 

@@ -11,8 +11,9 @@ import torch
 from tenloom import te
 from tenloom._models.aten import sizes
 from tenloom._models.aten.call import CONVERTERS, Call, dtype_of
-from tenloom._models.formulas import converted, refuse
-from tenloom.topi.utils import Extent, get_const_tuple
+from tenloom._models.converters import refuse
+from tenloom._models.formulas import converted
+from tenloom.topi._shapes import Extent, get_const_tuple
 
 # What a converter raises for arguments that it does not expect.
 REFUSALS = (NotImplementedError, ValueError, TypeError, IndexError, ArithmeticError)

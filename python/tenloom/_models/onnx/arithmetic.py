@@ -8,10 +8,12 @@ from typing import Any
 
 from tenloom import te, topi
 from tenloom._models import formulas
-from tenloom._models.formulas import converted, in_floats, refuse
+from tenloom._models.converters import refuse
+from tenloom._models.formulas import converted
 from tenloom._models.onnx.node import Node, converts, dtype_of, scalar
+from tenloom.topi._shapes import as_float, axis_of, prod, shape_of
 from tenloom.topi.broadcast import elementwise
-from tenloom.topi.utils import as_float, axis_of, prod, shape_of
+from tenloom.topi.nn._activation import in_floats
 
 _SAME_NAMES = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor IsNaN Log
     Sigmoid Sign Sin Sinh Sqrt Tan Tanh"""

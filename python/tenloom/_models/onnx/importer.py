@@ -15,7 +15,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from tenloom import error, te
-from tenloom._models.formulas import refuse
+from tenloom._models.converters import refuse
 from tenloom._models.graph import Graph, NotConstant
 from tenloom._models.onnx.node import CONVERTERS, Node, dtype_of
 from tenloom.runtime._tensor import as_tensor

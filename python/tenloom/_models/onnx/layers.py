@@ -9,12 +9,11 @@ import numpy as np
 
 from tenloom import te, topi
 from tenloom._models import formulas
-from tenloom._models.formulas import converted, refuse
+from tenloom._models.converters import refuse
+from tenloom._models.formulas import converted
 from tenloom._models.onnx.node import Node, converts
-from tenloom.topi.image import resized_along
-from tenloom.topi.nn.layout import spans_of
-from tenloom.topi.products import matrix_product
-from tenloom.topi.utils import (
+from tenloom.topi._products import matrix_product
+from tenloom.topi._shapes import (
     Extent,
     axes_of,
     axis_of,
@@ -23,6 +22,8 @@ from tenloom.topi.utils import (
     larger,
     shape_of,
 )
+from tenloom.topi.image import resized_along
+from tenloom.topi.nn._layout import spans_of
 
 
 @converts("MatMul")
@@ -236,6 +237,8 @@ def _resize(
         refuse("antialias, keep_aspect_ratio_policy or a version before 11")
     if coordinates not in topi.image._COORDINATES:
         refuse(f"the mode {coordinates!r}")
+    if mode not in ("nearest", "linear", "cubic") or nearest_mode not in topi.image._ROUNDINGS:
+        refuse(f"the modes {mode!r} and {nearest_mode!r}")
     method, dtype = "nearest_neighbor" if mode == "nearest" else mode, x.dtype
     extents = node.values(sizes)
     wanted = zip(axes_of(node.kind, axes, x.ndim), extents or node.numbers(scales), strict=True)

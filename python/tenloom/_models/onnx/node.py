@@ -2,30 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import onnx
 
 from tenloom import error, te
-from tenloom._models.formulas import refuse
+from tenloom._models.converters import Converters, refuse
 from tenloom._models.graph import Graph
 from tenloom.runtime import DataType
 
 # A converter takes a Node and the inputs, with None for one that is left out, and the attributes
 # by keyword. It gives a tensor or several, or raises NotImplementedError.
-CONVERTERS: dict[str, Callable[..., Any]] = {}
-
-_Converter = TypeVar("_Converter", bound=Callable[..., Any])
-
-
-def converts(names: str) -> Callable[[_Converter], _Converter]:
-    def register(converter: _Converter) -> _Converter:
-        CONVERTERS.update(dict.fromkeys(names.split(), converter))
-        return converter
-
-    return register
+CONVERTERS = Converters()
+converts = CONVERTERS.register
 
 
 def dtype_of(code: int) -> DataType:

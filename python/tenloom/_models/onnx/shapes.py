@@ -9,18 +9,19 @@ import numpy as np
 
 from tenloom import error, te, tirx, topi
 from tenloom._models import formulas
-from tenloom._models.formulas import refuse
+from tenloom._models.converters import refuse
 from tenloom._models.onnx.node import Node, converts, scalar
-from tenloom.topi.broadcast import broadcast_shape, elementwise
-from tenloom.topi.utils import (
+from tenloom.topi._shapes import (
     axes_of,
     axis_of,
     equal_const_int,
     get_const_tuple,
     prod,
     ravel_index,
+    replaced,
     shape_of,
 )
+from tenloom.topi.broadcast import broadcast_shape, elementwise
 
 
 @converts("Constant")
@@ -200,9 +201,7 @@ def _gather(node: Node, x: te.Tensor, indices: te.Tensor, *, axis: int = 0) -> A
         if isinstance(position, int):
             d = axis_of("Gather", axis, x.ndim)
             at = position + shape_of(x)[d] * (position < 0)
-            return te.compute(
-                topi.utils.replaced(shape_of(x), d), lambda *i: x(*i[:d], at, *i[d:]), "select"
-            )
+            return te.compute(replaced(shape_of(x), d), lambda *i: x(*i[:d], at, *i[d:]), "select")
     return topi.take(x, indices, axis, mode="fast")
 
 

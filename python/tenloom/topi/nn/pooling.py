@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from tenloom import error, te
-from tenloom.topi.nn.layout import Layout, padding_of, positive, spans_of, windows_in
-from tenloom.topi.nn.padding import pad_spatially
-from tenloom.topi.utils import as_float, for_each_axis, larger, prod, smaller
+from tenloom.topi._shapes import as_float, for_each_axis, larger, prod, smaller
+from tenloom.topi.nn._layout import Layout, padding_of, positive, spans_of, windows_in
+from tenloom.topi.nn._padding import pad_spatially
 
 __all__ = [
     "adaptive_pool",

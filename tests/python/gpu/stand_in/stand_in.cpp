@@ -222,7 +222,6 @@ int cuLaunchKernel(Entry entry, unsigned x, unsigned y, unsigned z, unsigned wid
 }
 
 // The cubin is not one, so that the driver goes on to the PTX, which is the path of a library.
-int nvrtcVersion(int* major, int* minor) { return give(major, 13) + give(minor, 0); }
 const char* nvrtcGetErrorString(int) { return "NVRTC_ERROR"; }
 int nvrtcCreateProgram(Program** program, const char* source, const char*, int, void*, void*) {
   return give(program, new Program{source, ""});

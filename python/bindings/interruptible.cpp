@@ -1,0 +1,92 @@
+#include "interruptible.h"
+
+#include <nanobind/nanobind.h>
+#include <pthread.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <future>
+
+#include "gil.h"
+#include "ir/stop.h"
+#include "runtime/text.h"
+
+namespace tenloom::python {
+namespace {
+
+struct Job {
+  std::packaged_task<void()> task;
+  std::atomic<bool> should_stop{false};
+};
+
+std::atomic<int> running{0};
+
+void* run_job(void* given) {
+  {
+    const std::unique_ptr<std::shared_ptr<Job>> job(static_cast<std::shared_ptr<Job>*>(given));
+    ir::stop_when((*job)->should_stop);
+    (*job)->task();
+  }
+  --running;
+  return nullptr;
+}
+
+/// Passes recurse, so the stack does not depend on the caller's.
+pthread_t start(const std::shared_ptr<Job>& job) {
+  constexpr size_t kStackBytes = size_t{32} << 20;
+  [[maybe_unused]] static const int in_child =
+      pthread_atfork(nullptr, nullptr, [] { running = 0; });
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, kStackBytes);
+  pthread_t thread{};
+  auto* own = new std::shared_ptr(job);
+  ++running;
+  const int error = pthread_create(&thread, &attributes, run_job, own);
+  pthread_attr_destroy(&attributes);
+  if (error == 0) return thread;
+  --running;
+  delete own;
+  fail(ErrorKind::kMemory, "there is no room for the compiler's thread");
+}
+
+void leave_behind(Job& job, pthread_t thread) {
+  job.should_stop = true;
+  pthread_detach(thread);
+  // LLVM's globals must not be destroyed under it. By then Python has closed its files.
+  on_exit(
+      [](int status, void*) {
+        if (running == 0) return;
+        std::fflush(nullptr);
+        _exit(status);
+      },
+      nullptr);
+}
+
+}  // namespace
+
+void run_interruptibly(std::function<void()> work, const std::function<void()>& meanwhile) {
+  constexpr std::chrono::milliseconds kPatience{50};
+  const auto job = std::make_shared<Job>();
+  job->task = std::packaged_task<void()>(std::move(work));
+  std::future<void> outcome = job->task.get_future();
+  const pthread_t thread = start(job);
+  const auto has_ended = [&] {
+    const WithoutGil released;
+    if (outcome.wait_for(kPatience) != std::future_status::ready) return false;
+    pthread_join(thread, nullptr);
+    return true;
+  };
+  try {
+    while (!has_ended()) {
+      if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
+      meanwhile();
+    }
+  } catch (...) {
+    leave_behind(*job, thread);
+    throw;
+  }
+  outcome.get();
+}
+
+}  // namespace tenloom::python

@@ -1,0 +1,59 @@
+// Tensor expressions.
+
+#include <nanobind/stl/optional.h>
+
+#include "ir/build.h"
+#include "nodes.h"
+#include "te/create_prim_func.h"
+#include "te/cuts.h"
+#include "te/gradient/gradient.h"
+#include "te/gradient/residuals.h"
+#include "te/tensor.h"
+
+namespace tenloom::python {
+
+using namespace ir;
+
+void bind_te(nb::module_& m) {
+  m.def("binary", [](std::string_view op, const Expr& a, const Expr& b) {
+    return te::graph::checked_binary(enum_named<BinaryOp>(op), a, b);
+  });
+  m.def("var", &te::graph::var);
+  m.def("spatial_axis", &te::graph::spatial_axis);
+  m.def("reduce_axis", &te::graph::reduce_axis);
+  m.def("placeholder", &te::graph::placeholder);
+  m.def("compute", &te::graph::compute);
+  m.def("read", &te::graph::read);
+  m.def("buffer_like", &te::graph::buffer_like);
+  m.def("declared_shape",
+        [](const BufferRef& buffer) { return te::graph::declared_shape(*buffer); });
+  m.def("extern_stage", &te::graph::extern_stage);
+  m.def("as_statement", &te::graph::as_statement);
+  m.def("scan", &te::graph::scan);
+  m.def("call_out", [](std::string_view op, DType dtype, const std::string& name,
+                       const std::vector<NodeRef>& args) {
+    return te::graph::call_out(enum_named<Intrinsic>(op), dtype, name, args);
+  });
+  m.def("outputs_of", &te::graph::outputs_of);
+  m.def("inputs_of", [](const OperationRef& op) { return te::graph::inputs_of(*op); });
+  m.def("simple_reducer", [](std::string_view op, DType dtype) {
+    return make_reducer(enum_named<BinaryOp>(op), dtype);
+  });
+  m.def("reducer", &te::graph::reducer);
+  m.def("reduce", &te::graph::reduce);
+  m.def(
+      "gradient",
+      [](const TensorRef& output, const te::graph::Tensors& inputs,
+         const std::optional<TensorRef>& head) {
+        return te::graph::gradient(output, inputs, head.value_or(nullptr));
+      },
+      nb::arg("output"), nb::arg("inputs"), nb::arg("head").none());
+  m.def("gradients", &te::graph::gradients);
+  m.attr("stop_gradient_tag") = te::graph::kStopGradient;
+  m.def("residuals", &te::graph::residuals);
+  m.def("first_reached", &te::graph::first_reached);
+  m.def("with_replaced", &te::graph::with_replaced);
+  m.def("create_prim_func", &te::graph::create_prim_func, nb::call_guard<WithoutGil>());
+}
+
+}  // namespace tenloom::python

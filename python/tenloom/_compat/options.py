@@ -1,0 +1,44 @@
+"""`tvm.build_config`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tenloom import error
+from tenloom.ir.transform import Pass, PassContext
+from tenloom.tirx import Stmt
+from tenloom.tirx.transform import Apply
+
+# None of them changes a result, and Tenloom decides these things for itself.
+_HINTS = frozenset(
+    {
+        "offset_factor",
+        "data_alignment",
+        "auto_unroll_max_step",
+        "auto_unroll_max_depth",
+        "auto_unroll_max_extent",
+        "unroll_explicit",
+        "partition_const_loop",
+        "detect_global_barrier",
+        "restricted_func",
+        "double_buffer_split_loop",
+        "dump_pass_ir",
+        "instrument_bound_checkers",
+        "disable_select_rewriting",
+        "disable_vectorize",
+        "disable_assert",
+    }
+)
+
+
+def _on_bodies(change: Callable[[Stmt], Stmt]) -> Pass:
+    return Apply(lambda function: function.with_body(change(function.body)))
+
+
+def build_config(add_lower_pass: Any = None, **options: Any) -> PassContext:
+    """`add_lower_pass` is a list of (phase, function from a statement to a statement)."""
+    for name, value in options.items():
+        if name not in _HINTS and value is not None:
+            raise error.ValueError(f"build_config: Tenloom has no option {name!r}")
+    outer = PassContext.current()._added_passes()
+    passes = [(phase, _on_bodies(change)) for phase, change in add_lower_pass or ()]
+    return PassContext(config={"tirx.add_lower_pass": [*outer, *passes]})

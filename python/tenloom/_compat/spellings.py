@@ -1,0 +1,182 @@
+"""Old names, each with what it means today."""
+
+import ctypes
+import importlib
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
+
+_MODULES = {
+    "tir": "tirx",
+    "tir.schedule": "s_tir.schedule",
+    "tir.ir_builder": "_compat.ir_builder",
+    "tirx.ir_builder": "_compat.ir_builder",
+    "script.tir": "script.tirx",
+    "ir_builder": "_compat.ir_builder",
+    "ir_pass": "_compat.ir_pass",
+    "schedule": "te.schedule",
+    "tensor": "te.tensor",
+    "intrin": "tirx.op",
+    "expr": "_compat.nodes",
+    "stmt": "_compat.nodes",
+    "make": "_compat.nodes",
+    "container": "ir",
+    "ir.container": "ir",
+    "transform": "ir.transform",
+    "module": "_compat.module",
+    "nd": "_compat.ndarray",
+    "ndarray": "_compat.ndarray",
+    "runtime.ndarray": "_compat.ndarray",
+    "contrib.util": "contrib.utils",
+    "contrib.graph_runtime": "_compat.graph_executor",
+    "contrib.graph_executor": "_compat.graph_executor",
+    **{f"support.{name}": f"contrib.{name}" for name in ("utils", "cc", "clang")},
+    "topi.util": "topi.utils",
+    "topi.nn.util": "topi.nn._layout",
+    "topi.nn.utils": "topi.nn._layout",
+    "topi.generic": "_compat.schedules",
+    "topi.x86": "_compat.schedules",
+    "topi.cuda": "_compat.schedules",
+    "contrib.pickle_memoize": "_compat.suite_tools",
+    "_ffi": "_compat.ffi",
+    "_ffi.base": "_compat.suite_tools",
+    "ffi": "_compat.ffi",
+    "ir.base": "ir._reflection",
+    "tirx.analysis": "_compat.nodes",
+    "tir.analysis": "_compat.nodes",
+    "topi.testing": "_compat.topi_testing",
+}
+MODULES = {f"tenloom.{old}": f"tenloom.{current}" for old, current in _MODULES.items()}
+
+
+def _from(module: str, names: str) -> dict[str, str]:
+    return {name: f"{module}.{name}" for name in names.split()}
+
+
+_DEVICES = {
+    **_from("_compat.forms", "rocm metal vulkan vpi ext_dev"),
+    "cl": "runtime.opencl",
+    "gpu": "runtime.cuda",
+    "context": "runtime.device",
+}
+
+NAMES = {
+    "tenloom": {
+        **_from("te", "placeholder compute scan extern reduce_axis thread_axis var tag_scope"),
+        **_from("te", "sum min max comm_reducer create_schedule decl_tensor_intrin const"),
+        **_from("te", "if_then_else all any floordiv floormod div truncdiv truncmod indexdiv"),
+        **_from("te", "indexmod min_value max_value abs power fmod popcount isnan exp log sqrt"),
+        **_from("te", "rsqrt tanh sigmoid erf sin cos atan floor ceil trunc round nearbyint"),
+        **_from("tirx", "decl_buffer call_packed call_extern call_pure_extern trace"),
+        **_from("ir", "save_json load_json Range"),
+        **_from("_compat.forms", "float32 int32 int8 handle"),
+        **_DEVICES,
+        **_from("_compat.intrinsics", "call_intrin register_intrin_rule"),
+        "call_pure_intrin": "_compat.intrinsics.call_intrin",
+        "select": "tirx.Select",
+        "convert": "ir.attrs.as_nodes",
+        "get_env_func": "ir.EnvFunc",
+        "register_func": "register_global_func",
+        "TVMError": "error.Error",
+        "build_config": "_compat.options.build_config",
+    },
+    "tenloom.te": {"size_var": "te.var", "trace": "tirx.trace"},
+    "tenloom.ir": {
+        **_from("tirx.expr", "PrimExpr Op"),
+        **_from("_compat.intrinsics", "register_intrin_lowering register_op_attr"),
+    },
+    "tenloom.te.schedule": {
+        "Buffer": "tirx.Buffer",
+        "IterVar": "tirx.IterVar",
+        **_from("_compat.schedules", "AutoInlineInjective"),
+    },
+    "tenloom.testing": _from(
+        "_compat.suite_tools", "assert_prim_expr_equal requires_cudnn requires_x86"
+    ),
+    "tenloom.tirx": {
+        **_from("s_tir", "Schedule ScheduleError TensorIntrin IndexMap"),
+        "Block": "tirx.SBlock",
+        "SizeVar": "tirx.Var",
+        "call_intrin": "_compat.intrinsics.call_intrin",
+        **_from("_compat.nodes", "AttrStmt Load Store"),
+        "LetStmt": "tirx.Bind",
+    },
+    "tenloom.s_tir": {"BlockRV": "s_tir.SBlockRV"},
+    "tenloom.s_tir.schedule": {"BlockRV": "s_tir.SBlockRV", "ScheduleError": "error.ScheduleError"},
+    "tenloom.script.tirx": {
+        "block": "script.tirx.sblock",
+        "block_attr": "script.tirx.sblock_attr",
+        **_from("_compat.script_forms", "var LetStmt Assert"),
+    },
+    "tenloom.runtime": {
+        **_DEVICES,
+        **_from("_compat.ffi", "Object String"),
+        "ShapeTuple": "runtime.Array",
+        "NDArray": "runtime.Tensor",
+        "PackedFunc": "runtime.Function",
+        "const": "tirx.const",
+    },
+    "tenloom._compat.ndarray": _DEVICES,
+    "tenloom.target": {
+        "create": "_compat.forms.create_target",
+        "current_target": "_compat.forms.current_target",
+        "cuda": "_compat.forms.cuda_target",
+        "rocm": "_compat.forms.rocm_target",
+    },
+    "tenloom.contrib.cudnn": _from(
+        "_compat.cudnn", "conv2d_forward conv2d_output_shape conv2d_w_shape"
+    ),
+    "tenloom.topi": _from("topi.utils", "get_const_tuple"),
+    "tenloom.topi.nn": _from("_compat.forms", "pool"),
+}
+
+
+def _ffi_token(value: Any) -> Callable[[], Any]:
+    return lambda: importlib.import_module("tenloom._compat.real_ffi").token_of(value)
+
+
+MEMBERS: dict[str, dict[str, Callable[[Any], Any]]] = {
+    "For": {"for_type": attrgetter("kind")},
+    "Call": {"name": lambda call: str(call.op)},
+    "PrimFunc": {"__tvm_ffi_object__": _ffi_token},
+    "IRModule": {"__tvm_ffi_object__": _ffi_token},
+    "Node": {"handle": lambda node: ctypes.c_void_p(node._address)},
+    "Tensor": {
+        "asnumpy": attrgetter("numpy"),
+        "ctx": attrgetter("device"),
+        "context": attrgetter("device"),
+        "to_dlpack": attrgetter("__dlpack__"),
+    },
+    "Device": {
+        "device_type": lambda device: device.dlpack_device_type(),
+        "device_id": lambda device: device.index,
+    },
+    "DeviceSource": {
+        "get_source": attrgetter("inspect_source"),
+        "type_key": attrgetter("kind"),
+        "save": attrgetter("write_to_file"),
+    },
+    "Module": {
+        "get_source": attrgetter("inspect_source"),
+        "imported_modules": attrgetter("imports"),
+        "type_key": attrgetter("kind"),
+        "save": attrgetter("write_to_file"),
+        "entry_func": lambda module: module[module.entry_name],
+    },
+    "Schedule": {"get_block": attrgetter("get_sblock")},
+    "Target": {
+        "thread_warp_size": lambda target: 32 if target.arch else 1,
+        "target_name": attrgetter("kind.name"),
+        "options": lambda target: str(target).split()[1:],
+        "device_name": lambda target: target.attrs.get("device", ""),
+    },
+}
+
+# The module that declares the global functions and the records whose names start so.
+DECLARED_BY = {
+    **dict.fromkeys(
+        ["test.op.", "attrs.TestAttrs", "_save_param_dict", "tvm.relay.", "nnvm.compiler."],
+        "tenloom._compat.declarations",
+    ),
+    "tvm.contrib.nnpack.": "tenloom.contrib.nnpack",
+}

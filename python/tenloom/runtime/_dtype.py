@@ -1,0 +1,72 @@
+from __future__ import annotations
+
+import functools
+import importlib
+from typing import Any
+
+import numpy as np
+
+from tenloom import _core, error
+from tenloom._register import registered
+
+_INT, _UINT, _FLOAT, _BFLOAT, _INDEX = 0, 1, 2, 4, 128
+
+
+def _name_of(dtype: Any) -> str:
+    if isinstance(dtype, str):
+        return str(dtype)
+    if type(dtype).__module__ == "torch":
+        return str(dtype).removeprefix("torch.")
+    try:
+        if dtype is not None:
+            return str(np.dtype(dtype).name)
+    except TypeError:
+        pass
+    raise error.TypeError(f"expected a dtype such as 'float32', got {dtype!r}")
+
+
+@registered
+class DataType(str):
+    """An element type, which is its own name. NumPy's and PyTorch's dtypes convert to it."""
+
+    type_code: int
+    bits: int
+    lanes: int
+
+    def __new__(cls, dtype: Any) -> DataType:
+        return dtype if isinstance(dtype, DataType) else _named(_name_of(dtype))
+
+    @property
+    def itemsize(self) -> int:
+        return (self.bits * self.lanes + 7) // 8
+
+    @property
+    def _is_float(self) -> bool:
+        return self.type_code in (_FLOAT, _BFLOAT)
+
+    @property
+    def _is_integer(self) -> bool:
+        return self.type_code in (_INT, _UINT, _INDEX)
+
+    def _with_lanes(self, lanes: int) -> DataType:
+        element = self.removesuffix(f"x{self.lanes}")
+        return DataType(element if lanes == 1 else f"{element}x{lanes}")
+
+    def __reduce__(self) -> tuple[type[DataType], tuple[str]]:
+        return DataType, (str(self),)
+
+    def __repr__(self) -> str:
+        return f"dtype({str(self)!r})"
+
+
+@functools.cache
+def _named(name: str) -> DataType:
+    canonical, *fields = _core.describe_dtype(name)
+    dtype = str.__new__(DataType, canonical)
+    dtype.type_code, dtype.bits, dtype.lanes = fields
+    if dtype.type_code == _BFLOAT:
+        importlib.import_module("ml_dtypes")  # So that NumPy knows the name too.
+    return dtype
+
+
+DataType.__module__ = "tenloom.runtime"  # Pickles hold this name.

@@ -1,0 +1,67 @@
+"""The Python forms of the values that cross a function."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from tenloom import _core, error
+from tenloom._core import convert
+from tenloom._register import registered
+
+__all__ = ["Array", "Map", "convert"]
+
+_Item = TypeVar("_Item", covariant=True)
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+
+
+@registered
+class Opaque:
+    """A Python object that crosses a function as itself."""
+
+
+@registered
+class Array(tuple[_Item, ...]):
+    """An immutable list, equal to a list or a tuple of the same items."""
+
+    __slots__ = ()
+    __hash__ = tuple.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return tuple.__eq__(self, tuple(other) if isinstance(other, list) else other)
+
+    def __ne__(self, other: object) -> bool:
+        return tuple.__ne__(self, tuple(other) if isinstance(other, list) else other)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = tuple.__getitem__(self, index)
+        return Array(found) if isinstance(index, slice) else found
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+
+@registered
+class Map(dict[_Key, _Value]):
+    """An immutable dict."""
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise error.TypeError("a Map cannot be changed: copy it with dict()")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def items(self) -> list[tuple[_Key, _Value]]:  # type: ignore[override]
+        return list(super().items())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Map, (dict(self),)
+
+
+_core.register("pointer", ctypes.c_void_p)
+_core.register("numpy_scalar", np.generic)
+
+
+Map.__module__ = "tenloom.runtime"  # Pickles hold this name.

@@ -1,0 +1,76 @@
+"""Stages that something outside the kernel computes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tenloom import _core, error
+from tenloom.ir import Node
+from tenloom.runtime import DataType
+from tenloom.te.tensor import Tensor
+from tenloom.tirx import Buffer
+from tenloom.tirx._operands import as_list, as_shape
+from tenloom.tirx.function import with_real_layouts
+from tenloom.tirx.stmt import as_statement
+
+
+def _declared(
+    name: str, usual: list[Buffer], given: Buffer | Sequence[Buffer] | None
+) -> list[Buffer]:
+    buffers = usual if given is None else as_list(given)
+    if [(b.dtype, b.shape) for b in buffers] != [(b.dtype, b.shape) for b in usual]:
+        raise error.ValueError(f"{name!r}: expected buffers like {usual}, got {buffers}")
+    return buffers
+
+
+def extern(
+    shape: Any,
+    inputs: Sequence[Tensor],
+    fcompute: Callable[[list[Buffer], list[Buffer]], Node],
+    name: str = "extern",
+    dtype: Any = None,
+    in_buffers: Buffer | Sequence[Buffer] | None = None,
+    out_buffers: Buffer | Sequence[Buffer] | None = None,
+    tag: str = "",
+    attrs: Mapping[str, Any] | None = None,
+) -> Any:
+    """A tensor that a call fills.
+
+    Args:
+        shape: The output's shape, or a list of shapes for a list of outputs.
+        inputs: The tensors that the call reads.
+        fcompute: Takes a buffer for each input and for each output, and gives a call or a statement
+            on them.
+        dtype: The outputs' dtype, or a list of them. By default that of the inputs.
+        in_buffers: The buffers to use, from `decl_buffer`.
+        out_buffers: Likewise.
+    """
+    for tensor in inputs:
+        if not isinstance(tensor, Tensor):
+            raise error.TypeError(f"{name!r}: expected tensors as inputs, got {tensor!r}")
+    is_several = isinstance(shape, list | tuple) and any(isinstance(s, list | tuple) for s in shape)
+    shapes = list(shape) if is_several else [shape]
+    if dtype is None and out_buffers is not None:
+        dtype = [buffer.dtype for buffer in as_list(out_buffers)]
+    if dtype is None:
+        if len({tensor.dtype for tensor in inputs}) != 1:
+            raise error.ValueError(f"{name!r}: the inputs have no one dtype, so pass `dtype`")
+        dtype = inputs[0].dtype
+    dtypes = list(dtype) if isinstance(dtype, list | tuple) else [dtype] * len(shapes)
+    if len(dtypes) != len(shapes):
+        raise error.ValueError(f"{name!r}: expected {len(shapes)} dtypes, got {len(dtypes)}")
+
+    ins = [_core.buffer_like(tensor.name, tensor.shape, tensor.dtype) for tensor in inputs]
+    outs = [
+        _core.buffer_like(name, as_shape(extents), DataType(element))
+        for extents, element in zip(shapes, dtypes, strict=True)
+    ]
+    ins, outs = _declared(name, ins, in_buffers), _declared(name, outs, out_buffers)
+    body = fcompute(list(ins), list(outs))
+    if not isinstance(body, Node):
+        raise error.TypeError(f"{name!r}: expected fcompute to return a call, got {body!r}")
+    outputs = _core.extern_stage(
+        name, inputs, ins, outs, with_real_layouts(as_statement(body), ins + outs, ins + outs), tag
+    )
+    return outputs[0] if len(outputs) == 1 else outputs

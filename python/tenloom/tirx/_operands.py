@@ -1,0 +1,289 @@
+"""Python's values as expressions, and its operators on them."""
+
+from __future__ import annotations
+
+import contextvars
+import functools
+import numbers
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from tenloom import _core, error
+from tenloom.ir._node import Node, field
+from tenloom.runtime import DataType
+
+if TYPE_CHECKING:
+    from tenloom.tirx.expr import Var
+
+ExprLike: TypeAlias = "Operand | bool | int | float | np.generic"
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+# While `jit` traces with sizes as variables: what knows their values, and notes what was asked.
+current_trace: contextvars.ContextVar[Any] = contextvars.ContextVar("trace", default=None)
+
+
+def decided(condition: PrimExpr) -> bool | None:
+    trace = current_trace.get()
+    return None if trace is None else trace.decide(condition)
+
+
+def _inferred_dtype(value: bool | int | float) -> str:
+    if isinstance(value, bool):
+        return "bool"
+    if isinstance(value, float):
+        return "float64" if _FLOAT32_MAX < abs(value) < float("inf") else "float32"
+    if -(2**31) <= value < 2**31:
+        return "int32"
+    return "int64" if value < 2**63 else "uint64"
+
+
+def const(value: ExprLike, dtype: Any = None) -> PrimExpr:
+    """A constant. Without a dtype, an int is int32 (or wider if it must be), a float is float32,
+    and a NumPy scalar keeps its own."""
+    if isinstance(value, Operand):
+        return value._expr() if dtype is None else value.astype(dtype)
+    if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
+        dtype = value.dtype if dtype is None else dtype
+        value = value.item()
+    if not isinstance(value, int | float):
+        raise error.TypeError(f"expected an expression or a number, got {type(value).__name__}")
+    dtype = DataType(_inferred_dtype(value) if dtype is None else dtype)
+    if isinstance(value, float) or (dtype._is_float and abs(value) >= 2**63):
+        return _core.float_constant(dtype, float(value))
+    if -(2**63) <= value < 2**64:
+        is_unsigned = value >= 2**63
+        result = _core.int_constant(dtype, value - is_unsigned * 2**64, is_unsigned)
+        if not dtype._is_integer or dtype.lanes > 1 or getattr(result, "value", value) == value:
+            return result
+    raise error.ValueError(f"{value} does not fit {dtype}")
+
+
+def as_exprs(*values: ExprLike) -> list[PrimExpr]:
+    """The operands of one operator. A float beside a float64 keeps its precision, and NumPy's
+    scalars count as Python's, so that `x / np.sqrt(n)` keeps the dtype of x."""
+    operands = [value._expr() if isinstance(value, Operand) else value for value in values]
+    is_double = any(isinstance(x, PrimExpr) and x.dtype == "float64" for x in operands)
+    if is_double:
+        operands = [value._as_double() if isinstance(value, Operand) else value for value in values]
+    plain = [x.item() if isinstance(x, np.generic) else x for x in operands]
+    return [const(x, "float64" if is_double and isinstance(x, float) else None) for x in plain]
+
+
+def as_expr(value: ExprLike) -> PrimExpr:
+    return as_exprs(value)[0]
+
+
+def as_list(items: Any) -> list[Any]:
+    """One item stands for a list of it."""
+    return list(items) if isinstance(items, list | tuple) else [items]
+
+
+def as_shape(shape: ExprLike | Iterable[ExprLike]) -> list[PrimExpr]:
+    """Float extents are truncated."""
+    extents = shape if isinstance(shape, Iterable) else [shape]
+    return [as_expr(int(n) if isinstance(n, float) else n) for n in extents]
+
+
+def as_index(value: ExprLike) -> PrimExpr:
+    """As a subscript or an extent, which is exact where it is made of indices alone."""
+    return _core.as_index(as_expr(value))
+
+
+def as_guard(condition: ExprLike) -> PrimExpr:
+    """As a condition, whose comparisons of indices are exact."""
+    if isinstance(condition, Verbatim):
+        return condition._expr()
+    test = as_expr(condition)
+    if test.dtype._is_float or test.dtype.lanes > 1:
+        raise error.TypeError(f"expected a bool condition, got {test} of dtype {test.dtype}")
+    return _core.as_guard(test.astype("bool"))
+
+
+def index_var(name: str, declared: str = "int32") -> Var:
+    return _core.make("Var", dtype="index", name=name, declared=declared)  # type: ignore[no-any-return]
+
+
+def ramp(base: ExprLike, stride: ExprLike, lanes: int) -> PrimExpr:
+    first, step = as_exprs(base, stride)
+    dtype = (first + step).dtype
+    if lanes == 1:
+        return first
+    fields = {"base": first.astype(dtype), "stride": step.astype(dtype)}
+    return _core.make("Ramp", dtype=dtype._with_lanes(lanes), **fields)  # type: ignore[no-any-return]
+
+
+def _on_elements(name: str, formula: Callable[..., Any], *operands: Any) -> Any:
+    """A tensor if any operand is a whole one, and otherwise None."""
+    if not any(getattr(operand, "_is_whole_tensor", False) for operand in operands):
+        return None
+    from tenloom.topi.broadcast import elementwise
+
+    return elementwise(name.lower(), formula, *operands)
+
+
+def on_tensors_too(function: _Function) -> _Function:
+    """A function of elements, which whole tensors among its positional arguments broadcast."""
+
+    @functools.wraps(function)
+    def lifted(*operands: Any, **named: Any) -> Any:
+        formula = functools.partial(function, **named)
+        tensor = _on_elements(function.__name__, formula, *operands)
+        return formula(*operands) if tensor is None else tensor
+
+    return lifted  # type: ignore[return-value]
+
+
+def _lifted(build: Callable[..., PrimExpr]) -> Callable[..., PrimExpr]:
+    def function(name: str, *operands: ExprLike) -> PrimExpr:
+        tensor = _on_elements(name, functools.partial(build, name), *operands)
+        return build(name, *operands) if tensor is None else tensor
+
+    return function
+
+
+@_lifted
+def binary(op: str, a: ExprLike, b: ExprLike) -> PrimExpr:
+    return _core.binary(op, *as_exprs(a, b))
+
+
+@_lifted
+def call(name: str, *args: ExprLike) -> PrimExpr:
+    return _core.call(name, as_exprs(*args))
+
+
+@_lifted
+def choose(name: str, condition: ExprLike, a: ExprLike, b: ExprLike) -> PrimExpr:
+    choice = _core.call(name, [as_expr(condition), *as_exprs(a, b)])
+    return choice if isinstance(condition, Verbatim) else _core.with_guard(choice)
+
+
+def operator_of(op: str, swapped: bool = False) -> Callable[[Operand, Any], PrimExpr]:
+    def apply(self: Operand, other: ExprLike) -> PrimExpr:
+        if not isinstance(other, Operand | numbers.Real | np.generic):
+            return NotImplemented  # type: ignore[no-any-return]
+        if (tensor := _on_elements(op, apply, self, other)) is not None:
+            return tensor  # type: ignore[no-any-return]
+        a, b = as_exprs(other, self) if swapped else as_exprs(self, other)
+        if op == "pow":
+            return call(op, a, b)
+        if op == "Div" and not (a.dtype._is_float or b.dtype._is_float):
+            raise error.TypeError(
+                f"`/` on the integers {a} and {b} is ambiguous: use `//` to round down, "
+                "te.truncdiv to round toward zero, or astype for a float"
+            )
+        return _core.binary(op, a, b)
+
+    return apply
+
+
+class Operand:
+    """Whatever can stand in an expression."""
+
+    # NumPy's scalars then leave `2.0 * x` to the reflected operators here.
+    __array_ufunc__ = None
+    _is_whole_tensor = False
+
+    def _expr(self) -> PrimExpr:
+        raise NotImplementedError
+
+    def _as_double(self) -> PrimExpr:
+        """Beside a float64."""
+        return self._expr()
+
+    __add__, __radd__ = operator_of("Add"), operator_of("Add", swapped=True)
+    __sub__, __rsub__ = operator_of("Sub"), operator_of("Sub", swapped=True)
+    __mul__, __rmul__ = operator_of("Mul"), operator_of("Mul", swapped=True)
+    __truediv__, __rtruediv__ = operator_of("Div"), operator_of("Div", swapped=True)
+    __floordiv__, __rfloordiv__ = operator_of("FloorDiv"), operator_of("FloorDiv", swapped=True)
+    __mod__, __rmod__ = operator_of("FloorMod"), operator_of("FloorMod", swapped=True)
+    __rpow__ = operator_of("pow", swapped=True)
+    __and__, __rand__ = operator_of("And"), operator_of("And", swapped=True)
+    __or__, __ror__ = operator_of("Or"), operator_of("Or", swapped=True)
+    __xor__, __rxor__ = operator_of("Xor"), operator_of("Xor", swapped=True)
+    __lshift__, __rlshift__ = operator_of("ShiftLeft"), operator_of("ShiftLeft", swapped=True)
+    __rshift__, __rrshift__ = operator_of("ShiftRight"), operator_of("ShiftRight", swapped=True)
+    __lt__, __gt__ = operator_of("LT"), operator_of("LT", swapped=True)
+    __le__, __ge__ = operator_of("LE"), operator_of("LE", swapped=True)
+
+    def __pow__(self, exponent: ExprLike) -> PrimExpr:
+        if isinstance(exponent, int | float) and exponent == 2:
+            return self._mapped(
+                "square",
+                lambda x: (
+                    x * x
+                    if x.dtype._is_float or isinstance(exponent, int)
+                    else call("pow", x, exponent)
+                ),
+            )
+        return call("pow", self, exponent)
+
+    def _mapped(self, name: str, formula: Callable[[PrimExpr], PrimExpr]) -> PrimExpr:
+        tensor = _on_elements(name, formula, self)
+        return formula(self._expr()) if tensor is None else tensor
+
+    def __neg__(self) -> PrimExpr:
+        return self._mapped("negative", _core.negate)
+
+    def __pos__(self) -> PrimExpr:
+        return self._mapped("identity", lambda x: x)
+
+    def __abs__(self) -> PrimExpr:
+        return call("abs", self)
+
+    def __invert__(self) -> PrimExpr:
+        return self._mapped(
+            "invert",
+            lambda x: call("Not", x) if x.dtype == "bool" else x ^ const(-1).astype(x.dtype),
+        )
+
+    def astype(self, dtype: Any) -> PrimExpr:
+        return self._mapped("cast", functools.partial(_core.cast, DataType(dtype)))
+
+    def equal(self, other: ExprLike) -> PrimExpr:
+        return binary("EQ", self, other)
+
+
+class Verbatim(Operand):
+    """A condition that is to be taken as it stands."""
+
+    def __init__(self, condition: PrimExpr) -> None:
+        self._condition = condition
+
+    def _expr(self) -> PrimExpr:
+        return self._condition
+
+
+def no_truth_value(subject: object) -> Exception:
+    return error.ValueError(
+        f"{subject} has no truth value until the kernel runs: in place of `if`, `and`, `or`, "
+        "`not`, `min` and `max`, use te.if_then_else, te.all, te.any, ~, te.min and te.max"
+    )
+
+
+class Comparable(Operand):
+    """An operand on which `==` builds an expression too."""
+
+    __eq__: Any = operator_of("EQ")
+    __ne__: Any = operator_of("NE")
+
+    def __bool__(self) -> bool:
+        if (answer := decided(self._expr())) is not None:
+            return answer
+        raise no_truth_value(self._expr())
+
+
+class PrimExpr(Comparable, Node):
+    dtype: DataType = field("dtype")
+
+    def _expr(self) -> PrimExpr:
+        return self
+
+    def __hash__(self) -> int:
+        if (trace := current_trace.get()) is not None:
+            trace.refuse_hash(self)
+        return self._address

@@ -1,0 +1,101 @@
+"""Reductions over axes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tenloom import _core, error
+from tenloom.ir import Node
+from tenloom.tirx._operands import Operand, PrimExpr, as_expr, as_list, binary, const
+from tenloom.tirx.expr import IterVar, Var
+
+__all__ = ["comm_reducer", "max", "min", "sum"]
+
+
+def _like(values: Any, models: Sequence[PrimExpr]) -> list[PrimExpr]:
+    """Numbers take the dtypes of the models."""
+    items = as_list(values)
+    if len(items) != len(models):
+        raise error.ValueError(f"the reduction needs {len(models)} values here, got {len(items)}")
+    return [
+        as_expr(item) if isinstance(item, Operand) else const(item, model.dtype)
+        for item, model in zip(items, models, strict=True)
+    ]
+
+
+class Reducer:
+    """A function such as `sum`, which reduces an expression over axes."""
+
+    def __init__(
+        self,
+        name: str,
+        combine: Callable[[Any, Any], Any],
+        build: Callable[[list[PrimExpr], bool], Node],
+    ) -> None:
+        self.__name__ = name
+        self._combine = combine
+        self._build = build
+
+    def __call__(self, expr: Any, *args: Any, **kwargs: Any) -> Any:
+        """`(expr, axis, where=None, init=None)` reduces over one axis or a list of them, at the
+        points where `where` holds, starting from `init`. A tuple of expressions gives a tuple.
+
+        `(a, b, ...)`, with no axis, combines the expressions elementwise.
+        """
+        if args and not kwargs and not isinstance(args[0], IterVar | list | tuple):
+            return functools.reduce(self._combine, args, expr)
+        return self._reduce(expr, *args, **kwargs)
+
+    def _reduce(self, expr: Any, axis: Any = None, where: Any = None, init: Any = None) -> Any:
+        axes = as_list(axis)
+        for item in axes:
+            if not isinstance(item, IterVar):
+                raise error.TypeError(
+                    f"{self.__name__}: expected axes from reduce_axis, got {item!r}"
+                )
+        is_tuple = isinstance(expr, list | tuple)
+        sources = [as_expr(source) for source in as_list(expr)]
+        condition = as_expr(True if where is None else where)
+        starts = [] if init is None else _like(init, sources)
+        results = _core.reduce(self._build(sources, is_tuple), sources, axes, condition, starts)
+        return tuple(results) if is_tuple else results[0]
+
+
+def comm_reducer(
+    fcombine: Callable[[Any, Any], Any], fidentity: Callable[..., Any], name: str = "reduce"
+) -> Reducer:
+    """A reduction of your own.
+
+    Args:
+        fcombine: Takes the accumulator and a new value. For a tuple it takes two tuples. Unless
+            it is one associative operator, the values come in order.
+        fidentity: Takes one dtype for each item, and gives the values to start from.
+        name: For error messages.
+    """
+
+    def build(sources: list[PrimExpr], is_tuple: bool) -> Node:
+        lhs, rhs = (
+            [Var(f"{side}_{i}" if is_tuple else side, s.dtype) for i, s in enumerate(sources)]
+            for side in "xy"
+        )
+        result = fcombine(tuple(lhs), tuple(rhs)) if is_tuple else fcombine(lhs[0], rhs[0])
+        identity = fidentity(*(source.dtype for source in sources))
+        return _core.reducer(lhs, rhs, _like(result, sources), _like(identity, sources))
+
+    return Reducer(name, fcombine, build)
+
+
+def _built_in(name: str, op: str) -> Reducer:
+    def build(sources: list[PrimExpr], is_tuple: bool) -> Node:
+        if len(sources) != 1:
+            raise error.ValueError(f"{name}: expected one expression: a tuple needs comm_reducer")
+        return _core.simple_reducer(op, sources[0].dtype)
+
+    return Reducer(name, functools.partial(binary, op), build)
+
+
+sum = _built_in("sum", "Add")
+min = _built_in("min", "Min")
+max = _built_in("max", "Max")

@@ -1,0 +1,114 @@
+"""Operators whose subscripts are data. One out of bounds raises IndexError, unless a mode says
+otherwise."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tenloom import error, te
+from tenloom.topi._shapes import Extent, axis_of, get_const_int, replaced, shape_of
+from tenloom.topi.broadcast import broadcast_shape, stretched_indices
+from tenloom.topi.transform import reshape
+
+__all__ = ["adv_index", "gather", "gather_nd", "one_hot", "sequence_mask", "take"]
+
+
+def _from_either_end(index: Any, extent: Extent) -> Any:
+    wide = index.astype("int64")
+    return te.if_then_else(wide < 0, wide + extent, wide)
+
+
+_MODES = {
+    "clip": lambda index, extent: te.max(te.min(index.astype("int64"), extent - 1), 0),
+    "wrap": lambda index, extent: index.astype("int64") % extent,
+    "fast": _from_either_end,
+}
+
+
+def take(
+    a: te.Tensor, indices: Any, axis: int | None = None, batch_dims: int = 0, mode: str = "clip"
+) -> Any:
+    """The first `batch_dims` axes of `a` and of `indices` go together."""
+    if mode not in _MODES:
+        raise error.ValueError(f"take: expected one of the modes {', '.join(_MODES)}, got {mode!r}")
+    source = reshape(a, -1) if axis is None else a
+    table = indices if isinstance(indices, te.Tensor) else te.compute((), lambda: indices)
+    own = shape_of(source)
+    d = axis_of("take", axis or 0, len(own))
+    batch = batch_dims + table.ndim * (batch_dims < 0)
+    if not 0 <= batch <= min(d, table.ndim):
+        raise error.ValueError(
+            f"take: batch_dims is {batch_dims}, which is past the axis or the indices' rank"
+        )
+    end = d + table.ndim - batch
+
+    def element(*i: Any) -> Any:
+        return source(*i[:d], _MODES[mode](table(*i[:batch], *i[d:end]), own[d]), *i[end:])
+
+    return te.compute(replaced(own, d, *shape_of(table)[batch:]), element, "T_take", "injective")
+
+
+def gather(data: te.Tensor, axis: int, indices: te.Tensor) -> Any:
+    own = shape_of(data)
+    d = axis_of("gather", axis, len(own))
+    return te.compute(
+        shape_of(indices),
+        lambda *i: data(*replaced(i, d, _from_either_end(indices(*i), own[d]))),
+        "T_gather",
+        "injective",
+    )
+
+
+def gather_nd(a: te.Tensor, indices: te.Tensor, batch_dims: int = 0) -> Any:
+    """The first axis of `indices` goes through the subscripts of one element or slice."""
+    own, (count, *points) = shape_of(a), shape_of(indices)
+    axes = range(batch_dims, batch_dims + get_const_int(count))
+    if axes.stop > len(own):
+        raise error.ValueError(f"gather_nd: the shape {own} does not take {axes.stop} subscripts")
+
+    def element(*i: Any) -> Any:
+        chosen = (
+            _from_either_end(indices(d - batch_dims, *i[: len(points)]), own[d]) for d in axes
+        )
+        return a(*i[:batch_dims], *chosen, *i[len(points) :])
+
+    return te.compute([*points, *own[axes.stop :]], element, "T_gather_nd", "injective")
+
+
+def one_hot(
+    indices: te.Tensor, on_value: Any, off_value: Any, depth: Extent, axis: int, dtype: Any
+) -> Any:
+    own = shape_of(indices)
+    d = axis_of("one_hot", axis, len(own) + 1)
+    on, off = te.const(on_value, dtype), te.const(off_value, dtype)
+    return te.compute(
+        [*own[:d], depth, *own[d:]],
+        lambda *i: te.if_then_else(indices(*replaced(i, d)) == i[d], on, off),
+        "T_one_hot",
+        "injective",
+    )
+
+
+def adv_index(data: te.Tensor, indices: list[te.Tensor]) -> Any:
+    """As NumPy's `data[i, j]`, for tensors that broadcast."""
+    own, points = shape_of(data), broadcast_shape("adv_index", list(map(shape_of, indices)))
+    axis_of("adv_index", len(indices) - 1, len(own))
+
+    def element(*i: Any) -> Any:
+        chosen = (index(*stretched_indices(index.shape, i[: len(points)])) for index in indices)
+        return data(*map(_from_either_end, chosen, own), *i[len(points) :])
+
+    return te.compute([*points, *own[len(indices) :]], element, "advanced_index", "injective")
+
+
+def sequence_mask(
+    data: te.Tensor, valid_length: te.Tensor, mask_value: Any = 0, axis: int = 0
+) -> Any:
+    """Of the first two axes, `axis` is time and the other is the batch."""
+    time, masked = axis_of("sequence_mask", axis, 2), te.const(mask_value, data.dtype)
+    return te.compute(
+        data.shape,
+        lambda *i: te.if_then_else(i[time] < valid_length(i[1 - time]), data(*i), masked),
+        "T_sequence_mask",
+        "injective",
+    )

@@ -1,0 +1,132 @@
+"""Sums of products, all by way of `einsum`."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import operator
+import re
+import string
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from tenloom import error, te
+from tenloom.topi._shapes import Extent, axes_of, shape_of
+from tenloom.topi.broadcast import broadcast_shape, stretched_indices
+
+__all__ = ["einsum", "matmul", "tensordot"]
+
+# A letter, or for an axis under "..." its position from the right.
+Label = str | int
+Term = tuple[te.Tensor, Sequence[Label]]
+
+
+def contracted(name: str, terms: Sequence[Term], result: Sequence[Label], dtype: Any = None) -> Any:
+    """Axes with the same label go together, and those that `result` lacks are summed. Only the
+    result's are broadcast."""
+    seen: dict[Label, list[Extent]] = collections.defaultdict(list)
+    for tensor, labels in terms:
+        if len(labels) != len(shape_of(tensor)):
+            raise error.ValueError(
+                f"{name}: expected {len(labels)} axes in {tensor.name!r}, got {shape_of(tensor)}"
+            )
+        for label, extent in zip(labels, shape_of(tensor), strict=True):
+            seen[label].append(extent)
+    extents = {
+        label: broadcast_shape(name, [[n] for n in all_seen])[0] for label, all_seen in seen.items()
+    }
+    steps = {
+        label: te.reduce_axis((0, n), str(label))
+        for label, n in extents.items()
+        if label not in result
+    }
+
+    def element(*indices: Any) -> Any:
+        at = steps | dict(zip(result, indices, strict=True))
+        factors = []
+        for tensor, labels in terms:
+            point = [at[label] for label in labels]
+            stretched = stretched_indices(tensor.shape, point)
+            factors.append(
+                tensor(
+                    *(
+                        i if label in steps else j
+                        for label, i, j in zip(labels, point, stretched, strict=True)
+                    )
+                )
+            )
+        product = functools.reduce(operator.mul, (x.astype(dtype) if dtype else x for x in factors))
+        return te.sum(product, axis=list(steps.values())) if steps else product
+
+    return te.compute([extents[label] for label in result], element, f"T_{name}", name)
+
+
+def _labels(text: str, spare_axes: int) -> list[Label]:
+    before, dots, after = text.partition("...")
+    return [*before, *(range(spare_axes, 0, -1) if dots else ()), *after]
+
+
+def einsum(subscripts: str, *operand: te.Tensor) -> Any:
+    """As NumPy's. More than two operands are multiplied in pairs, from the left."""
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
+    texts = inputs.split(",")
+    if len(texts) != len(operand) or not all(
+        re.fullmatch(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*", t) for t in [*texts, output]
+    ):
+        raise error.ValueError(f"einsum: {subscripts!r} does not describe {len(operand)} operands")
+    terms: list[Term] = [
+        (x, _labels(text, len(shape_of(x)) - len(text.replace("...", ""))))
+        for x, text in zip(operand, texts, strict=True)
+    ]
+    counts = collections.Counter(label for _, labels in terms for label in labels)
+    implicit = "..." + "".join(
+        sorted(x for x, n in counts.items() if n == 1 and isinstance(x, str))
+    )
+    result = _labels(output if arrow else implicit, sum(isinstance(x, int) for x in counts))
+    if len(set(result)) < len(result) or not set(result) <= set(counts):
+        raise error.ValueError(
+            f"einsum: the result of {subscripts!r} repeats a label, or has one of its own"
+        )
+    while len(terms) > 2:
+        needed = {*result, *(label for _, labels in terms[2:] for label in labels)}
+        kept = [label for label in dict.fromkeys([*terms[0][1], *terms[1][1]]) if label in needed]
+        terms[:2] = [(contracted("einsum", terms[:2], kept), kept)]
+    return contracted("einsum", terms, result)
+
+
+def batched_product(
+    name: str, a: te.Tensor, b: te.Tensor, transposes: tuple[bool, bool], dtype: Any = None
+) -> Any:
+    """Of the last two axes of each. The others broadcast."""
+    rank_a, rank_b = len(shape_of(a)), len(shape_of(b))
+    terms = [
+        (a, _labels("...ki" if transposes[0] else "...ik", rank_a - 2)),
+        (b, _labels("...jk" if transposes[1] else "...kj", rank_b - 2)),
+    ]
+    return contracted(name, terms, _labels("...ij", max(rank_a, rank_b) - 2), dtype)
+
+
+def matmul(a: te.Tensor, b: te.Tensor, transp_a: bool = False, transp_b: bool = False) -> Any:
+    return batched_product("matmul", a, b, (transp_a, transp_b))
+
+
+def matrix_product(a: te.Tensor, b: te.Tensor) -> Any:
+    """As NumPy's `@`, for which either may be a vector."""
+    if a.ndim > 1 and b.ndim > 1:
+        return matmul(a, b)
+    return tensordot(a, b, (-1, -min(b.ndim, 2)))
+
+
+def tensordot(a: te.Tensor, b: te.Tensor, axes: Any = 2) -> Any:
+    rank_a, rank_b = len(shape_of(a)), len(shape_of(b))
+    of_a, of_b = axes if isinstance(axes, Iterable) else (range(-axes, 0), range(axes))
+    left, right = list(string.ascii_lowercase[:rank_a]), list(string.ascii_uppercase[:rank_b])
+    for d, e in zip(
+        axes_of("tensordot", of_a, rank_a), axes_of("tensordot", of_b, rank_b), strict=True
+    ):
+        right[e] = left[d]
+    return contracted(
+        "tensordot",
+        [(a, left), (b, right)],
+        [x for x in left + right if (x in left) != (x in right)],
+    )

@@ -1,0 +1,110 @@
+"""Borders and gaps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tenloom import error, te
+from tenloom.topi._shapes import Extent, equal_const_int, for_each_axis, larger, shape_of
+from tenloom.topi.nn._layout import Layout
+
+__all__ = ["dilate", "mirror_pad", "pad"]
+
+
+def _sides(user: str, data: te.Tensor, before: Any, after: Any) -> list[tuple[Extent, ...]]:
+    shape = shape_of(data)
+    return list(
+        zip(
+            shape,
+            *(
+                for_each_axis(user, x, len(shape))
+                for x in (before, before if after is None else after)
+            ),
+            strict=True,
+        )
+    )
+
+
+def pad(
+    data: te.Tensor,
+    pad_before: Sequence[Extent],
+    pad_after: Sequence[Extent] | None = None,
+    pad_value: Any = 0.0,
+    name: str = "PadInput",
+    attrs: Any = None,
+) -> Any:
+    """A negative amount crops."""
+    sides = _sides("pad", data, pad_before, pad_after)
+
+    def element(*indices: Any) -> Any:
+        inside = []
+        for i, (n, before, after) in zip(indices, sides, strict=True):
+            if not (equal_const_int(before, 0) and equal_const_int(after, 0)):
+                inside += [i >= before, i < n + before]
+        value = data(*(i - before for i, (_, before, _) in zip(indices, sides, strict=True)))
+        return (
+            te.if_then_else(te.all(*inside), value, te.const(pad_value, data.dtype))
+            if inside
+            else value
+        )
+
+    return te.compute([sum(side) for side in sides], element, name, "injective,pad")
+
+
+def pad_spatially(
+    data: te.Tensor,
+    layout: Layout,
+    before: Sequence[Extent],
+    after: Sequence[Extent],
+    value: Any = 0,
+) -> Any:
+    if all(equal_const_int(n, 0) for n in (*before, *after)):
+        return data
+    return pad(data, layout.own(0, 0, *before), layout.own(0, 0, *after), value, "pad_temp")
+
+
+def mirror_pad(
+    data: te.Tensor,
+    pad_before: Sequence[Extent],
+    pad_after: Sequence[Extent] | None = None,
+    mode: str = "SYMMETRIC",
+    name: str = "MirrorPadInput",
+) -> Any:
+    """ "SYMMETRIC" repeats the edge, and "REFLECT" does not."""
+    if mode not in ("SYMMETRIC", "REFLECT"):
+        raise error.ValueError(
+            f"mirror_pad: expected the mode 'SYMMETRIC' or 'REFLECT', got {mode!r}"
+        )
+    sides, edge = _sides("mirror_pad", data, pad_before, pad_after), int(mode == "SYMMETRIC")
+
+    def mirrored(i: Any, n: Extent) -> Any:
+        return te.min(te.max(i, -i - edge), 2 * n - 2 + edge - i)
+
+    return te.compute(
+        [sum(side) for side in sides],
+        lambda *indices: data(
+            *(mirrored(i - before, n) for i, (n, before, _) in zip(indices, sides, strict=True))
+        ),
+        name,
+        "injective,pad",
+    )
+
+
+def dilate(
+    data: te.Tensor, strides: Sequence[int], dilation_value: Any = 0.0, name: str = "DilatedInput"
+) -> Any:
+    shape = shape_of(data)
+    steps = for_each_axis("dilate", strides, len(shape))
+
+    def element(*indices: Any) -> Any:
+        is_real = te.all(True, *(i % step == 0 for i, step in zip(indices, steps, strict=True)))
+        value = data(*(i // step for i, step in zip(indices, steps, strict=True)))
+        return te.if_then_else(is_real, value, te.const(dilation_value, data.dtype))
+
+    return te.compute(
+        [larger((n - 1) * step + 1, 0) for n, step in zip(shape, steps, strict=True)],
+        element,
+        name,
+        "injective,dilate",
+    )

@@ -1,0 +1,103 @@
+"""Changing the resolution of images."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tenloom import error, te
+from tenloom.topi._shapes import is_known
+from tenloom.topi.nn._layout import Layout
+
+__all__ = ["depth_to_space", "space_to_depth", "upsampling"]
+
+_METHODS = {"bilinear": "linear", "bicubic": "cubic"}
+
+
+def upsampling(
+    data: te.Tensor,
+    scale_h: float,
+    scale_w: float,
+    layout: str = "NCHW",
+    method: str = "nearest_neighbor",
+    align_corners: bool = False,
+) -> Any:
+    from tenloom.topi.image import resize2d
+
+    ratios = (float(scale).as_integer_ratio() for scale in (scale_h, scale_w))
+    size = [
+        (2 * n * top + bottom) // (2 * bottom)
+        for n, (top, bottom) in zip(
+            Layout("upsampling", layout, data).shape[2:], ratios, strict=True
+        )
+    ]
+    return resize2d(
+        data,
+        None,
+        size,
+        layout,
+        _METHODS.get(method, method),
+        "align_corners" if align_corners else "asymmetric",
+    )
+
+
+def _blocks(user: str, layout: str, data: te.Tensor, size: int, mode: str) -> Layout:
+    if size <= 0 or mode not in ("DCR", "CRD"):
+        raise error.ValueError(
+            f"{user}: expected a positive block and 'DCR' or 'CRD', got {size} and {mode!r}"
+        )
+    return Layout(user, layout, data)
+
+
+def _check_divides(user: str, block: int, *extents: Any) -> None:
+    for extent in extents:
+        if is_known(extent % block != 0):
+            raise error.ValueError(f"{user}: expected a multiple of {block}, got {extent}")
+
+
+def depth_to_space(
+    data: te.Tensor, block_size: int, layout: str = "NCHW", mode: str = "DCR"
+) -> Any:
+    """In the mode "DCR" the place in a block is the high part of a channel's number, and in "CRD"
+    the low part."""
+    order, area = _blocks("depth_to_space", layout, data, block_size, mode), block_size**2
+    images, channels, rows, columns = order.shape
+    _check_divides("depth_to_space", area, channels)
+
+    def element(*indices: Any) -> Any:
+        n, c, i, j = order.usual(indices)
+        place = i % block_size * block_size + j % block_size
+        source = place * (channels // area) + c if mode == "DCR" else c * area + place
+        return data(*order.own(n, source, i // block_size, j // block_size))
+
+    return te.compute(
+        order.own(images, channels // area, rows * block_size, columns * block_size),
+        element,
+        "depth_to_space",
+        "injective",
+    )
+
+
+def space_to_depth(data: te.Tensor, block_size: int, layout: str = "NCHW") -> Any:
+    """Undoes `depth_to_space` in the mode "DCR"."""
+    order = _blocks("space_to_depth", layout, data, block_size, "DCR")
+    images, channels, rows, columns = order.shape
+    _check_divides("space_to_depth", block_size, rows, columns)
+
+    def element(*indices: Any) -> Any:
+        n, c, i, j = order.usual(indices)
+        place = c // channels
+        return data(
+            *order.own(
+                n,
+                c % channels,
+                i * block_size + place // block_size,
+                j * block_size + place % block_size,
+            )
+        )
+
+    return te.compute(
+        order.own(images, channels * block_size**2, rows // block_size, columns // block_size),
+        element,
+        "space_to_depth",
+        "injective",
+    )
