@@ -11,7 +11,7 @@ CXX_FILES = $(shell find include src python tests examples -name '*.h' -o -name 
 STUB := python/tenloom/_core.pyi
 STUBGEN := $(BIN)/python -m nanobind.stubgen --quiet --include-private --module tenloom._core
 
-.PHONY: demo build build-tests test test-oldest-llvm sanitize fuzz bench lint format clean
+.PHONY: demo build build-tests test test-wheel test-oldest-llvm sanitize fuzz bench lint format clean
 
 demo: build .venv/demo.stamp
 	$(BIN)/python examples/l1_distance.py
@@ -36,6 +36,11 @@ build build-tests: .venv/build.stamp
 test: build-tests
 	TENLOOM_DEBUG=verify build/dev/tests/tenloom_tests --gtest_brief=1
 	$(BIN)/python -m pytest -q
+
+test-wheel: build
+	rm -rf build/wheel
+	$(BIN)/pip wheel --quiet --no-build-isolation --no-deps . -Cbuild-dir=build/dev -w build/wheel
+	tools/try-wheel.sh build/wheel/*.whl
 
 # The other targets use the newest LLVM that is installed.
 test-oldest-llvm: .venv/build.stamp .venv/test.stamp

@@ -58,6 +58,7 @@ case $1 in
     need binutils command -v nm
     need pocl-opencl-icd test -e /etc/OpenCL/vendors/pocl.icd
     need ocl-icd-libopencl1 "$python" -c 'import ctypes; ctypes.CDLL("libOpenCL.so.1")'
+    need libblas-dev has_header cblas.h
     need opencl-c-headers has_header CL/cl.h
     if [[ $(uname -m) == x86_64 ]]; then
       need qemu-user command -v qemu-aarch64

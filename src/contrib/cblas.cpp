@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "contrib/cblas_api.h"
 #include "contrib/library.h"
 #include "contrib/product.h"
 #include "runtime/text.h"
@@ -69,16 +70,12 @@ const Blas& blas() {
 
 template <class Size, class Real>
 void call_gemm(void* function, const Product& p, const Real* a, const Real* b, Real* c) {
-  constexpr int kRowMajor = 101;
-  constexpr int kAsItIs = 111;
-  constexpr int kTransposed = 112;
+  using namespace cblas;
   const auto size = [](int64_t n) {
     if (!std::in_range<Size>(n)) fail(ErrorKind::kValue, "this BLAS takes no extent of ", n);
     return static_cast<Size>(n);
   };
-  using Gemm = void(int, int, int, Size, Size, Size, Real, const Real*, Size, const Real*, Size,
-                    Real, Real*, Size);
-  reinterpret_cast<Gemm*>(function)(
+  reinterpret_cast<Gemm<Size, Real>*>(function)(
       kRowMajor, p.transposes_a ? kTransposed : kAsItIs, p.transposes_b ? kTransposed : kAsItIs,
       size(p.rows), size(p.columns), size(p.depth), 1, a, size(p.transposes_a ? p.rows : p.depth),
       b, size(p.transposes_b ? p.depth : p.columns), 0, c, size(p.columns));

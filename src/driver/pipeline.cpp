@@ -11,6 +11,7 @@
 #include "ir/verify.h"
 #include "lower/check_bounds.h"
 #include "lower/interface.h"
+#include "lower/limits.h"
 #include "lower/lower.h"
 #include "lower/settle_modes.h"
 #include "lower/sink_buffers.h"
@@ -26,6 +27,7 @@ namespace {
 /// A GPU's own passes settle its loops and shrink its buffers.
 PrimFuncRef checked(const PrimFuncRef& func, const ir::Target& target) {
   lower::Trace trace;
+  lower::check_limits(func->body);
   ir::verify(func);
   if (target.gpu) return lower::check_bounds(lower::sink_buffers(func));
   PrimFuncRef result = lower::settle_modes(lower::sink_buffers(func));

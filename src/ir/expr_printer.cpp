@@ -7,6 +7,7 @@
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/index.h"
+#include "ir/stack.h"
 #include "ir/traverse.h"
 #include "runtime/text.h"
 
@@ -173,6 +174,7 @@ const std::string& ExprPrinter::local(const VarRef& var) {
 }
 
 std::string ExprPrinter::plain(const Expr& e, int context) {
+  descend_into(*e);
   if (const auto* op = e.as<Binary>()) return binary(*op, context, &ExprPrinter::plain);
   if (const Call* negation = as_call(e, Intrinsic::kNot)) {
     return parenthesized("not " + plain(negation->args[0], kNotPrecedence),
@@ -196,6 +198,7 @@ std::string ExprPrinter::guard(const Expr& e) {
 }
 
 std::string ExprPrinter::condition(const Expr& e, int context) {
+  descend_into(*e);
   if (is_plain(e)) return plain(e, context);
   const auto* op = e.as<Binary>();
   const bool joins = op && op->a->dtype == kBool && e->size <= kMaxExactSize;
@@ -277,6 +280,7 @@ std::string ExprPrinter::reduce(const Reduce& e) {
 }
 
 std::string ExprPrinter::expr(const Expr& e, int context) {
+  descend_into(*e);
   if (e->size > kMaxPrintedSize) return "...";
   if (e->dtype == kIndex && is_plain(e)) return concat("T.index(", plain(e, 0), ')');
   switch (e->kind) {

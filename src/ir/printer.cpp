@@ -4,6 +4,7 @@
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/expr_printer.h"
+#include "ir/stack.h"
 #include "ir/traverse.h"
 #include "runtime/text.h"
 
@@ -224,6 +225,7 @@ class Printer : ExprPrinter {
   }
 
   void stmt(const Stmt& s) {
+    descend_into(*s);
     switch (s->kind) {
       case Kind::kStore: {
         const Store& op = *s.as<Store>();

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "ir/nodes.h"
+#include "ir/stack.h"
 
 namespace tenloom::ir {
 
@@ -25,6 +26,7 @@ decltype(auto) with_type(Kind kind, const Use& use) {
 /// Calls `use` with `node` as its own struct.
 template <class Use>
 decltype(auto) visit(const Node& node, const Use& use) {
+  descend_into(node);
   return with_type(node.kind, [&]<class T>(T*) { return use(static_cast<const T&>(node)); });
 }
 

@@ -1,6 +1,7 @@
 #include "lower/lower.h"
 
 #include "arith/simplify.h"
+#include "lower/limits.h"
 #include "lower/passes.h"
 #include "lower/trace.h"
 
@@ -24,12 +25,14 @@ PrimFuncRef lower(PrimFuncRef func, const Target& target) {
   body("simplify", arith::simplify(func->body));
   body("transpose_tiles", transpose_tiles(func->body));
   body("unroll_loops", unroll_loops(func->body));
+  check_limits(func->body);
   body("simplify", arith::simplify(func->body));
   body("vectorize_loops", vectorize_loops(func->body));
   body("collapse_parallel_loops", collapse_parallel_loops(func->body));
   whole("expand_halves", expand_halves(func, target));
   body("expand_operators", expand_operators(func->body, target));
   body("expand_math", expand_math(func->body));
+  check_limits(func->body);
   return func;
 }
 

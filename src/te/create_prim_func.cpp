@@ -114,7 +114,7 @@ class Converter {
              const std::string name =
                  outputs.size() == 1 ? op->name : concat(op->name, "_v", tensor->value_index);
              const Exprs shape =
-                 transformed(tensor->shape, [&](const Expr& e) { return as_index(expr(e)); });
+                 transformed(tensor->shape, [&](const Expr& e) { return extent_of(e); });
              const BufferRef buffer = make<Buffer>(name, tensor->dtype, shape, "global");
              if (!listed_.contains(key_of(*tensor))) {
                if (op.as<PlaceholderOp>()) {
@@ -179,7 +179,7 @@ class Converter {
     for (const AxisRef& axis : declared) {
       const DType dtype = axis->var->dtype;
       const VarRef point = make<Var>(kIndex, "v_" + axis->var->name, dtype, false);
-      const Expr extent = as_index(expr(axis->extent));
+      const Expr extent = extent_of(axis->extent);
       values_[axis->var] = cast(dtype, as_index(expr(axis->min)) + point);
       axes.push_back(make<Axis>(point, index_constant(0), extent, axis->role));
       loops.push_back(make<Var>(kIndex, axis->var->name, dtype, false));
@@ -244,10 +244,20 @@ class Converter {
     return if_then(condition, make<Combine>(buffers, indices, converted, values));
   }
 
-  Expr expr(const Expr& e) {
+  Expr expr(const Expr& e) { return name_shared(as_written(e)); }
+
+  /// With no names for its parts, since any variable in a shape is a size.
+  Expr extent_of(const Expr& e) {
+    if (e->size > kMaxExactSize) {
+      fail(ErrorKind::kValue, "an extent of '", stage_name_, "' has more than ", kMaxExactSize,
+           " operations, written out: simplify it");
+    }
+    return as_index(as_written(e));
+  }
+
+  Expr as_written(const Expr& e) {
     for_each<Let>(e, [this](const Let& local) { values_[local.var] = local.var; });
-    return name_shared(
-        rewrite<ExprNode>(e, [this](const ExprNode& node) { return converted(&node); }));
+    return rewrite<ExprNode>(e, [this](const ExprNode& node) { return converted(&node); });
   }
 
   Expr converted(const Expr& e) const {

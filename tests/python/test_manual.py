@@ -1,20 +1,52 @@
+"""Every block of code in the manual runs, each page's in one folder and in order."""
+
+import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
-from support import run_python
+from support import run_python, shell_free
 
 ROOT = Path(__file__).parents[2]
-PAGES = [
-    page
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    if "```python" in page.read_text()
-]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+# These build the checkout and run these very tests, so here they are only rehearsed.
+REHEARSED = {"make ": "make -n ", "pip install ": "pip install --dry-run --no-build-isolation "}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def blocks_of(page, language):
+    found = re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text())
+    assert {kind for kind, _ in found} <= {"python", "sh", "c", "cmake", "text"}
+    return [code for kind, code in found if kind == language]
+
+
+def run_line(line, folder):
+    for start, rehearsal in REHEARSED.items():
+        if line.startswith(start):
+            line, folder = line.replace(start, rehearsal), ROOT
+    path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    shell_free("bash", "-c", line, cwd=folder, env=os.environ | path)
+
+
+@each_page
 def test_the_code_of_a_page_runs(page, tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     # In a file, where script finds its source.
-    (tmp_path / "page.py").write_text("\n".join([*blocks, "print('ran')"]))
+    (tmp_path / "page.py").write_text("\n".join([*blocks_of(page, "python"), "print('ran')"]))
     assert run_python("import page", cwd=tmp_path).endswith("ran")
+    for language, name in (("c", "main.c"), ("cmake", "CMakeLists.txt")):
+        for code in blocks_of(page, language):
+            assert blocks_of(page, "sh"), "nothing builds it"
+            (tmp_path / name).write_text(code)
+    for line in "".join(blocks_of(page, "sh")).splitlines():
+        run_line(line, tmp_path)
+
+
+@each_page
+def test_the_links_of_a_page_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]

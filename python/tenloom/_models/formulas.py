@@ -13,7 +13,7 @@ from tenloom import te, topi
 from tenloom._models.converters import refuse
 from tenloom.topi._shapes import Extent, as_float, axes_of, larger, prod, shape_of, smaller
 from tenloom.topi.broadcast import elementwise
-from tenloom.topi.nn._activation import in_floats
+from tenloom.topi.nn._activation import along_axis, in_floats
 
 _MAX_MULTIPLIED_POWER = 8
 
@@ -91,7 +91,7 @@ def _spatial(kind: str, x: te.Tensor) -> tuple[int, str]:
 
 
 def with_bias(x: te.Tensor, bias: te.Tensor | None) -> Any:
-    return x if bias is None else topi.add(x, topi.nn.activation.along_axis(bias, 1, x.ndim))
+    return x if bias is None else topi.add(x, along_axis(bias, 1, x.ndim))
 
 
 def convolution(x: te.Tensor, w: te.Tensor, strides: Any, pads: Any, gaps: Any, groups: int) -> Any:

@@ -12,6 +12,7 @@ from tenloom.script._function import Block, current
 from tenloom.tirx._attributes import to_nodes
 from tenloom.tirx._builder import Counter
 from tenloom.tirx._operands import ExprLike, as_expr, as_guard, as_index, binary
+from tenloom.tirx._reduction import Reducer
 
 
 @dataclass
@@ -269,9 +270,7 @@ def combine(reducer: Any, targets: Sequence[tirx.BufferLoad], values: Sequence[E
         tirx.const(value, target.dtype) for value, target in zip(values, targets, strict=True)
     ]
     combiner = (
-        reducer._build(sources, len(sources) > 1)
-        if isinstance(reducer, tirx.reduction.Reducer)
-        else reducer
+        reducer._build(sources, len(sources) > 1) if isinstance(reducer, Reducer) else reducer
     )
     step = _core.make(
         "Combine",

@@ -265,3 +265,20 @@ def test_abi_version_2_still_loads():
     assert count_digits(12345) == 5
     with pytest.raises(AssertionError, match="positive"):
         count_digits(-1)
+
+
+def test_a_c_program_gets_the_result_of_a_function(tmp_path):
+    script = "@T.prim_func\ndef triple(n: T.int64) -> T.int64:\n    return n * 3"
+    tenloom.compile(tenloom.script.from_source(script)).export_library(tmp_path / "f.so")
+    (tmp_path / "main.c").write_text(
+        '#include "f.h"\nint main() { TenloomValue r;'
+        "return f_triple(14, &r) || r.as.integer != 42; }"
+    )
+    libraries = [tmp_path / "f.so", f"-L{PREFIX}/lib", "-ltenloom_runtime"]
+    shell_free("cc", f"-I{PREFIX}/include", "main.c", *libraries, cwd=tmp_path)
+    shell_free(tmp_path / "a.out", env=os.environ | {"LD_LIBRARY_PATH": PREFIX / "lib"})
+
+
+def test_a_linker_of_the_users(tmp_path):
+    filler(7).export_library(tmp_path / "f.so", fcompile=tenloom.contrib.cc.create_shared)
+    assert filled(load_module(tmp_path / "f.so")) == filled(filler(7))

@@ -1,9 +1,6 @@
-"""What can be checked of CUDA with its compiler and its headers, and no device."""
+"""What can be checked of CUDA with its compiler, and no device."""
 
 import re
-import subprocess
-import sysconfig
-from pathlib import Path
 
 import pytest
 from bound_schedules import KERNELS, product
@@ -57,37 +54,3 @@ def test_memory_is_read_in_vectors(name):
 def test_an_unknown_architecture_is_named():
     with pytest.raises(RuntimeError, match="sm_11"):
         tenloom.compile(KERNELS["map"]()[0], "cuda -arch=sm_11")
-
-
-INCLUDES = [
-    *Path(sysconfig.get_path("purelib")).glob("nvidia/*/include"),
-    Path("/usr/local/cuda/include"),
-]
-
-
-@pytest.mark.parametrize(
-    ("interface", "ours", "theirs"),
-    [
-        ("CUDA", "runtime/gpu/cuda_api.h", "cuda.h"),
-        ("NVRTC", "codegen/source/nvrtc_api.h", "nvrtc.h"),
-        ("CUBLAS", "contrib/cublas_api.h", "cublas_v2.h"),
-        ("CUDNN", "contrib/cudnn_api.h", "cudnn.h"),
-        ("OPENCL", "runtime/gpu/opencl_api.h", "CL/cl.h"),
-    ],
-)
-def test_declarations_agree_with_the_vendors_header(interface, ours, theirs):
-    folders = [f"-isystem{folder}" for folder in INCLUDES]
-    probe = ["c++", "-E", "-x", "c++", *folders, "-include", theirs, "/dev/null"]
-    if subprocess.run(probe, capture_output=True).returncode != 0:
-        pytest.skip(f"needs {theirs}")
-    here = Path(__file__).parent
-    subprocess.run(
-        [
-            *("c++", "-std=c++20", "-fsyntax-only", "-w", *folders, f"-I{here.parents[2] / 'src'}"),
-            *("-DCL_TARGET_OPENCL_VERSION=120", "-include", theirs, "-include", ours),
-            f"-DFUNCTIONS=TENLOOM_{interface}_FUNCTIONS",
-            f"-DCONSTANTS=TENLOOM_{interface}_CONSTANTS",
-            here / "check_header.cpp",
-        ],
-        check=True,
-    )

@@ -36,6 +36,7 @@ def test_a_loaded_model_is_a_graph_module(folder):
     with pytest.raises(ValueError, match="'gain' has not been set"):
         module.run()
     module.set_input(1, tenloom.runtime.tensor(gain))
+    assert (module.get_input("gain").numpy() == gain).all()
     with pytest.raises(RuntimeError, match="load_params"):
         module.run()
     module.load_params((folder / "it's here.params").read_bytes())

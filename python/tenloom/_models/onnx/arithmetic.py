@@ -57,13 +57,13 @@ def _plain(node: Node, *inputs: te.Tensor) -> Any:
 
 
 @converts("Cast")
-def _cast(node: Node, x: te.Tensor, *, to: int, saturate: int = 1, round_mode: str = "") -> Any:
+def _cast(node: Node, x: te.Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Any:
     return converted(x, dtype_of(to))
 
 
 @converts("CastLike")
 def _cast_like(
-    node: Node, x: te.Tensor, like: te.Tensor, *, saturate: int = 1, round_mode: str = ""
+    node: Node, x: te.Tensor, like: te.Tensor, *, saturate: int = 1, round_mode: str = "up"
 ) -> Any:
     return converted(x, like.dtype)
 
