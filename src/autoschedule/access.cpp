@@ -52,6 +52,18 @@ bool Access::is_dense_along(const VarRef& loop) const {
   return has_stride(loop, 0) || has_stride(loop, 1) || has_stride(loop, -1);
 }
 
+bool Access::is_nearly_dense_along(const VarRef& loop) const {
+  const auto step = stride(loop);
+  if (step) {
+    const int64_t elements = step->as_constant().value_or(INT64_MAX);
+    return elements >= -1 && elements <= kMaxShuffledStride;
+  }
+  const Expr undivided = rewrite<Binary>(address.to_expr(), [&](const Binary& e) {
+    return e.op == BinaryOp::kFloorDiv && e.a == loop && is_constant(e.b) ? e.a : nullptr;
+  });
+  return Access{arith::Polynomial::of(undivided)}.has_stride(loop, 1);
+}
+
 std::vector<Access> reads_in(const NodeRef& root, const Nest& nest) {
   std::vector<Access> reads;
   for_each<Load>(root,
@@ -112,7 +124,9 @@ double volume(const Exprs& extents) {
 
 int64_t widest_element(const NodeRef& root) {
   int64_t bytes = 1;
-  for_each<ExprNode>(root, [&](const ExprNode& e) {
+  const NodeRef data =
+      rewrite<Load>(root, [](const Load& read) { return make_var("x", read.dtype); });
+  for_each<ExprNode>(data, [&](const ExprNode& e) {
     if (e.dtype.is_index() || e.dtype == kHandle) return;
     bytes = std::max(bytes, e.dtype.is_half() ? kFloat32.bytes() : e.dtype.bytes());
   });

@@ -18,6 +18,8 @@ struct Access {
   bool has_stride(const ir::VarRef& loop, int64_t elements) const;
   /// Whether a vector along `loop` is a broadcast or one run of elements, in either direction.
   bool is_dense_along(const ir::VarRef& loop) const;
+  /// Or else a shuffle of one short run: it has a small stride, or repeats each element.
+  bool is_nearly_dense_along(const ir::VarRef& loop) const;
 };
 
 std::vector<Access> reads_in(const ir::NodeRef& root, const schedule::Nest& nest);
@@ -36,7 +38,7 @@ int64_t estimate(const ir::Expr& extent);
 /// The product of their estimates.
 double volume(const ir::Exprs& extents);
 
-/// The bytes of the widest data in `root`.
+/// The bytes of the widest data in `root`, outside subscripts.
 int64_t widest_element(const ir::NodeRef& root);
 
 }  // namespace tenloom::autoschedule

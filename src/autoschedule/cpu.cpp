@@ -6,6 +6,7 @@
 #include "autoschedule/arithmetic.h"
 #include "autoschedule/contraction.h"
 #include "autoschedule/explain.h"
+#include "autoschedule/interleaved.h"
 #include "autoschedule/map.h"
 #include "autoschedule/prefetch.h"
 #include "autoschedule/reduction.h"
@@ -113,8 +114,12 @@ class CpuScheduler {
     if (graph_.level != Graph::Level::kFunction) hoist_reciprocals(stage, machine_);
     Schedule s(stage.to_stmt());
     if (stage.is_rectangular()) merge_loops(s, stage.name);
-    const Nest merged = s.nest(stage.name);
+    Nest merged = s.nest(stage.name);
     if (merged.reduction.empty()) {
+      if (const auto spelled_out = by_members(merged)) {
+        s = Schedule(spelled_out->to_stmt());
+        merged = s.nest(stage.name);
+      }
       const MapPlan plan = plan_map(merged, machine_);
       note(plan, merged);
       apply(plan, s, stage.name);

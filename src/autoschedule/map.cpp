@@ -44,7 +44,7 @@ MapPlan plan_map(const schedule::Nest& nest, const Machine& machine) {
   plan.lane_loop = along.var;
   plan.lanes = lanes_for(along.extent, machine.lanes(widest_element(nest.body)));
   for (const Access& read : reads_in(nest.body, nest)) {
-    if (read.is_dense_along(plan.lane_loop)) continue;
+    if (read.is_nearly_dense_along(plan.lane_loop)) continue;
     for (const Loop& loop : loops) {
       if (read.has_stride(loop.var, 1)) plan.tile_loop = loop.var;
     }

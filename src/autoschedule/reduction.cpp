@@ -36,7 +36,10 @@ double cost_along(const Loop& loop, const Nest& nest, int most_lanes) {
   const int lanes = lanes_for(loop.extent, most_lanes);
   auto per_vector = static_cast<double>(operation_cycles(nest.body, lanes));
   for (const Access& read : reads_in(nest.body, nest)) {
-    if (!read.is_dense_along(loop.var)) per_vector += lanes;
+    if (!read.is_dense_along(loop.var))
+      per_vector += read.is_nearly_dense_along(loop.var)
+                        ? std::min<double>(lanes, kMaxShuffledStride)
+                        : lanes;
   }
   const int64_t extent = estimate(loop.extent);
   const double cost =
@@ -69,6 +72,13 @@ void read_rows_together(ReductionPlan& plan, const Nest& nest, const Machine& ma
     plan.lanes = lanes * vectors;
   }
   plan.stream_loop = spatial.back().var;
+}
+
+/// Whether data says where each step's run lies, so that a step should take all of the run at once.
+bool looks_up_rows(const Nest& nest, const Loop& along) {
+  return std::ranges::any_of(reads_in(nest.body, nest), [&](const Access& read) {
+    return read.has_stride(along.var, 1) && read.address.to_expr()->is_volatile;
+  });
 }
 
 /// Where a range depends on another loop or on data, the last spatial loop may still be lanes.
@@ -162,6 +172,8 @@ ReductionPlan plan_reduction(const Nest& nest, const Machine& machine) {
           std::min(kStripBytes / machine.vector_bytes, ceil_div(estimate(best.extent), plan.lanes));
       const bool is_long = estimate(nest.reduction_loops().back().extent) > kShortReduction;
       if (is_cheap && is_long && plan.strip > kStreams) plan.streams = kStreams;
+    } else if (looks_up_rows(nest, best)) {
+      plan.strip = std::min(kStreams, ceil_div(estimate(best.extent), plan.lanes));
     }
     tile = plan.strip * plan.lanes;
   }
@@ -193,8 +205,10 @@ void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& 
   Vars inner;
   Vars kept;
   VarRef stream;
+  VarRef lane;
   if (plan.lane_loop) {
-    auto [vectors, lane] = s.split(plan.lane_loop, index_constant(plan.lanes));
+    const auto [vectors, lanes] = s.split(plan.lane_loop, index_constant(plan.lanes));
+    lane = lanes;
     if (nest.reduces(plan.lane_loop)) {
       depth.push_back(vectors);
       kept = {lane};
@@ -213,11 +227,15 @@ void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& 
     if (plan.short_loop) inner.push_back(plan.short_loop);
     inner.push_back(lane);
   }
+  // The steps of a strip's streams share one test for the tail.
+  if (stream && kept.empty()) std::swap(inner[1], inner[2]);
   s.reorder(joined({outer, depth, inner}));
-  if (plan.lane_loop) s.set_mode(inner.back(), LoopKind::kVectorized);
+  if (lane) s.set_mode(lane, LoopKind::kVectorized);
+  const bool is_in_registers = plan.strip > 1 && plan.strip <= kStreams;
+  if (is_in_registers) s.set_mode(inner[0], LoopKind::kUnrolled);
   // A window is too short to pay for its loops.
   const Loops window = s.nest(block).reduction_loops();
-  if (plan.lane_loop && std::ranges::all_of(extents_of(window), is_constant) &&
+  if (plan.lane_loop && !is_in_registers && std::ranges::all_of(extents_of(window), is_constant) &&
       estimated_points(window) * nest.body->size <= kMaxUnrolledWindow && kept.empty()) {
     for (const VarRef& loop : depth) s.set_mode(loop, LoopKind::kUnrolled);
   }

@@ -93,6 +93,28 @@ void merge_loops(schedule::Schedule& s, const std::string& block, Stmt also) {
   }
 }
 
+int64_t divisor_of(const Loop& loop, const Stmt& code) {
+  int64_t size = 1;
+  for_each<Binary>(code, [&](const Binary& e) {
+    if (e.op == BinaryOp::kFloorDiv && e.a == loop.var)
+      size = std::max(size, as_int(e.b).value_or(1));
+  });
+  return size;
+}
+
+void split_off(Nest& stage, size_t position, int64_t size) {
+  const Loop loop = stage.loops[position];
+  const Loop group{copy_var(loop.var, "_group"), arith::simplify(loop.extent / size)};
+  stage.loops[position].extent = index_constant(size);
+  stage.loops.insert(stage.loops.begin() + static_cast<ptrdiff_t>(position), group);
+  if (stage.reduces(loop.var)) stage.reduction.push_back(group.var);
+  arith::Facts facts = stage.facts();
+  for (Stmt* code : {&stage.init, &stage.body}) {
+    if (*code)
+      *code = arith::simplify(substitute(*code, {{loop.var, group.var * size + loop.var}}), facts);
+  }
+}
+
 Nest as_contraction(Nest stage) {
   if (!stage.body.as<Combine>() || !stage.is_rectangular() || !stage.guards.empty()) return stage;
   if (std::ranges::any_of(buffers_read(stage.body),
@@ -102,20 +124,9 @@ Nest as_contraction(Nest stage) {
     step.values[0] = with_guarded_loads(step.values[0], stage);
   });
   for (const Loop& loop : stage.spatial_loops()) {
-    int64_t size = 1;
-    for_each<Binary>(stage.body, [&](const Binary& e) {
-      if (e.op == BinaryOp::kFloorDiv && e.a == loop.var) size = as_int(e.b).value_or(size);
-    });
-    if (size <= 1 || !arith::can_prove(eq(loop.extent % size, 0))) continue;
-    const Loop group{copy_var(loop.var, "_group"), arith::simplify(loop.extent / size)};
-    const size_t position = stage.position(loop.var);
-    stage.loops[position].extent = index_constant(size);
-    stage.loops.insert(stage.loops.begin() + static_cast<ptrdiff_t>(position), group);
-    const Substitution whole{{loop.var, group.var * size + loop.var}};
-    arith::Facts facts = stage.facts();
-    stage.init = substitute(stage.init, whole);
-    stage.body = substitute(stage.body, whole);
-    for (Stmt* code : {&stage.init, &stage.body}) *code = arith::simplify(*code, facts);
+    const int64_t size = divisor_of(loop, stage.body);
+    if (size > 1 && arith::can_prove(eq(loop.extent % size, 0)))
+      split_off(stage, stage.position(loop.var), size);
   }
   return stage;
 }

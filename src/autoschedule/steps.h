@@ -12,6 +12,12 @@ namespace tenloom::autoschedule {
 /// code in terms of the same loops, for which that must hold as well.
 void merge_loops(schedule::Schedule& s, const std::string& block, ir::Stmt also = nullptr);
 
+/// The largest constant that `code` divides the loop's variable by, or 1.
+int64_t divisor_of(const ir::Loop& loop, const ir::Stmt& code);
+
+/// The loop at `position` keeps `size` iterations, which divides its extent, inside a new one.
+void split_off(schedule::Nest& stage, size_t position, int64_t size);
+
 /// The stage in the form that shows a contraction, if it is one. A spatial loop that is divided by
 /// a constant, as in a grouped convolution, is split by it, and a condition around the whole step
 /// no longer hides the operands.

@@ -188,7 +188,7 @@ class Checker final : public arith::ScopedRewriter {
       const Expr in_loops = substitute(index, partial_axes_);
       if (in_loops != index && is_within(in_loops, extent)) continue;
       const std::string place = concat("axis ", d, " of '", buffer.name, "'");
-      const auto range = mask ? std::nullopt : extremes(in_loops);
+      const auto range = mask || !is_known_at_call(extent) ? std::nullopt : extremes(in_loops);
       if (!range) {
         if (!mask && !is_conditional() && is_known_at_call(has_points()) &&
             proves(lt(index, 0) | le(extent, index))) {

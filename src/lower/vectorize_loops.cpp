@@ -7,6 +7,7 @@
 #include "arith/simplify.h"
 #include "ir/build.h"
 #include "lower/passes.h"
+#include "lower/shuffles.h"
 
 namespace tenloom::lower {
 
@@ -34,7 +35,7 @@ class Lanes final : public Rewriter {
     if (const auto* read = e.as<Load>()) return masked_load(*read);
     if (const auto* op = e.as<Binary>()) {
       if (Expr narrow = narrow_comparison(e)) return narrow;
-      return binary(op->op, expr(op->a), expr(op->b));
+      return combined(op->op, expr(op->a), expr(op->b));
     }
     if (const auto* conversion = e.as<Cast>()) return converted(e->dtype, expr(conversion->value));
     if (const auto* binding = e.as<Let>()) {
@@ -58,7 +59,7 @@ class Lanes final : public Rewriter {
       const VarRef var = rebind(binding->var, value);
       return make<Bind>(var, value, stmt(binding->body));
     }
-    return children(s);
+    return s.as<Seq>() ? interleave_stores(children(s)) : children(s);
   }
 
  private:
@@ -116,6 +117,15 @@ class Lanes final : public Rewriter {
     return le(ramp(constant(kInt32, 0), constant(kInt32, -step), count_), cast(kInt32, clamped));
   }
 
+  /// A run is still a run when it starts where data says, as a row of a table does.
+  static Expr combined(BinaryOp op, const Expr& a, const Expr& b) {
+    const auto* steps = a.as<Ramp>() ? a.as<Ramp>() : b.as<Ramp>();
+    const Expr& other = a.as<Ramp>() ? b : a;
+    const bool is_shift = op == BinaryOp::kAdd || (op == BinaryOp::kSub && a.as<Ramp>());
+    if (!steps || !is_shift || other->dtype != kIndex) return binary(op, a, b);
+    return ramp(binary(op, steps->base, other), steps->stride, steps->dtype.lanes);
+  }
+
   static Expr converted(DType dtype, const Expr& value) {
     const auto* steps = value.as<Ramp>();
     if (!steps || !dtype.is_integer() || dtype.bits > value->dtype.bits || dtype.is_index()) {
@@ -158,8 +168,12 @@ class Lanes final : public Rewriter {
 
   Expr masked_load(const Load& read) {
     const Expr index = expr(read.indices[0]);
-    if (!mask_.lanes || is_always_in_bounds(*read.buffer, read.indices[0]))
-      return load(read.buffer, {index});
+    if (!mask_.lanes || is_always_in_bounds(*read.buffer, read.indices[0])) {
+      const bool is_irregular =
+          index->dtype.is_vector() && !index.as<Ramp>() && is_plain_index(read.indices[0]);
+      const Expr run = is_irregular ? load_by_pattern(read, lane_, count_) : nullptr;
+      return run ? run : load(read.buffer, {index});
+    }
     if (index->dtype.is_vector()) return load(read.buffer, {index}, mask_.lanes);
     return if_then_else(is_active(), load(read.buffer, {index}), 0);
   }

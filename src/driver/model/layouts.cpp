@@ -5,6 +5,7 @@
 
 #include "arith/simplify.h"
 #include "autoschedule/access.h"
+#include "autoschedule/steps.h"
 #include "driver/model/network.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -25,20 +26,9 @@ void split_divided_loops(Nest& stage, const Network& network) {
       network.is_constant(times->a) == network.is_constant(times->b))
     return;
   for (size_t i = 0; i < stage.loops.size(); ++i) {
-    const Loop loop = stage.loops[i];
-    int64_t size = 1;
-    for_each<Binary>(stage.body, [&](const Binary& e) {
-      if (e.op == BinaryOp::kFloorDiv && e.a == loop.var)
-        size = std::max(size, as_int(e.b).value_or(1));
-    });
-    const int64_t extent = as_int(loop.extent).value_or(1);
-    if (size == 1 || extent % size != 0) continue;
-    const Loop high{copy_var(loop.var, "_high"), index_constant(extent / size)};
-    stage.loops[i].extent = index_constant(size);
-    stage.loops.insert(stage.loops.begin() + static_cast<ptrdiff_t>(i), high);
-    if (stage.reduces(loop.var)) stage.reduction.push_back(high.var);
-    for (Stmt* code : {&stage.init, &stage.body})
-      *code = substitute(*code, {{loop.var, high.var * size + loop.var}});
+    const int64_t size = autoschedule::divisor_of(stage.loops[i], stage.body);
+    if (size == 1 || as_int(stage.loops[i].extent).value_or(1) % size != 0) continue;
+    autoschedule::split_off(stage, i, size);
     Network::tidy(stage);
   }
 }

@@ -338,3 +338,18 @@ def test_specialize():
     ir.assert_structural_equal(
         fill.specialize({buffer: tenloom.tirx.decl_buffer(3), value: 2.0}), expected
     )
+
+
+def test_a_buffer_whose_extent_is_a_loops_variable_is_checked_as_it_runs():
+    @T.prim_func
+    def grow(A: T.Buffer((4,), "int32"), first: T.int32):
+        for i in range(4):
+            row = T.alloc_buffer((i + first,), "int32")
+            row[1] = i
+            A[i] = row[1]
+
+    kernel, out = tenloom.compile(grow), np.empty(4, "int32")
+    kernel(out, 2)
+    assert out.tolist() == [0, 1, 2, 3]
+    with pytest.raises(IndexError, match="'row'"):
+        kernel(out, 1)

@@ -1,0 +1,74 @@
+#include "autoschedule/interleaved.h"
+
+#include <algorithm>
+
+#include "arith/simplify.h"
+#include "autoschedule/access.h"
+#include "autoschedule/steps.h"
+#include "ir/build.h"
+
+namespace tenloom::autoschedule {
+
+using namespace ir;
+using schedule::Nest;
+
+namespace {
+
+constexpr int64_t kFewestGroups = 16;
+constexpr uint32_t kMaxBodySize = 2000;
+
+/// A short loop along which some access is dense, while the last of the others steps over groups.
+std::optional<size_t> member_loop(const Nest& stage) {
+  std::vector<Access> accesses = reads_in(stage.body, stage);
+  const Access write = accesses.emplace_back(write_in(stage.body, stage));
+  const Loops loops = nontrivial(stage.loops);
+  for (const Loop& loop : loops) {
+    const int64_t size = as_int(loop.extent).value_or(INT64_MAX);
+    if (size > kMaxShuffledStride || loops.size() < 2) continue;
+    const Loop& groups = loop.var == loops.back().var ? loops[loops.size() - 2] : loops.back();
+    const auto is_grouped = [&](const Access& access) {
+      return access.has_stride(loop.var, 1) && access.has_stride(groups.var, size);
+    };
+    if (estimate(groups.extent) >= kFewestGroups &&
+        (is_grouped(write) ||
+         (write.has_stride(groups.var, 1) && std::ranges::any_of(accesses, is_grouped))))
+      return stage.position(loop.var);
+  }
+  return std::nullopt;
+}
+
+/// What depended on the member may now be known.
+Stmt without_idle_checks(const Stmt& s, arith::Facts& facts) {
+  return rewrite<Call>(arith::simplify(s, facts), [&](const Call& e) {
+    const bool is_idle = e.op == Intrinsic::kCheckIndex && !e.args[0]->is_volatile &&
+                         arith::can_prove(le(0, e.args[0]) & lt(e.args[0], e.args[1]), facts);
+    return is_idle ? e.args[0] : nullptr;
+  });
+}
+
+}  // namespace
+
+std::optional<Nest> by_members(Nest stage) {
+  const Loops loops = nontrivial(stage.loops);
+  if (loops.empty() || !stage.guards.empty() || !stage.is_rectangular() ||
+      stage.body->size > kMaxBodySize)
+    return std::nullopt;
+  if (const int64_t size = divisor_of(loops.back(), stage.body);
+      size > 1 && size <= kMaxShuffledStride && arith::can_prove(eq(loops.back().extent % size, 0)))
+    split_off(stage, stage.position(loops.back().var), size);
+  const auto position = member_loop(stage);
+  if (!position) return std::nullopt;
+  const Loop members = stage.loops[*position];
+  stage.loops.erase(stage.loops.begin() + static_cast<ptrdiff_t>(*position));
+  arith::Facts facts = stage.facts();
+  Stmts stores;
+  for (const Stmt& write : statements_of(stage.body)) {
+    for (int64_t i = 0; i < estimate(members.extent); ++i)
+      stores.push_back(
+          without_idle_checks(substitute(write, {{members.var, index_constant(i)}}), facts));
+  }
+  stage.body = sequence(stores);
+  return stage;
+}
+
+}  // namespace tenloom::autoschedule

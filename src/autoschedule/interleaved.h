@@ -1,0 +1,13 @@
+// Maps over data that comes in short groups: colours, complex numbers, pairs that are rotated.
+#pragma once
+
+#include "schedule/nest.h"
+
+namespace tenloom::autoschedule {
+
+/// The stage with a store for each member of a group, and no loop over those, so that its vectors
+/// run across groups. Shuffles then take the data apart and put it together. Nothing if it has no
+/// such groups, or too few.
+std::optional<schedule::Nest> by_members(schedule::Nest stage);
+
+}  // namespace tenloom::autoschedule

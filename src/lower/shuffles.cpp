@@ -1,0 +1,95 @@
+#include "lower/shuffles.h"
+
+#include <algorithm>
+
+#include "arith/simplify.h"
+#include "ir/build.h"
+#include "ir/compare.h"
+#include "ir/traverse.h"
+#include "ir/work.h"
+
+namespace tenloom::lower {
+
+using namespace ir;
+using arith::Polynomial;
+
+namespace {
+
+Expr shuffled(const Exprs& vectors, int lanes, FunctionRef<int64_t(int)> pick) {
+  Exprs picks;
+  for (int i = 0; i < lanes; ++i) picks.push_back(constant(kInt32, pick(i)));
+  return make<Shuffle>(vectors[0]->dtype.with_lanes(lanes), vectors, picks);
+}
+
+/// The values of the stores at the start of `steps`, if those fill a run.
+Exprs members_of_run(std::span<const Stmt> steps) {
+  const auto* first = steps[0].as<Store>();
+  const auto* line = first ? first->indices[0].as<Ramp>() : nullptr;
+  const int64_t count = line ? as_int(line->stride).value_or(0) : 0;
+  if (count < 2 || count > kMaxShuffledStride || count > std::ssize(steps) || line->is_volatile)
+    return {};
+  Exprs values;
+  for (const Stmt& step : steps.first(count)) {
+    const auto* write = step.as<Store>();
+    const auto* own = write ? write->indices[0].as<Ramp>() : nullptr;
+    if (!own || write->buffer != first->buffer || !same(write->mask, first->mask) ||
+        !same(own->stride, line->stride) || uses(write->value, first->buffer) ||
+        Polynomial::of(own->base - line->base).as_constant() != std::ssize(values))
+      return {};
+    values.push_back(write->value);
+  }
+  return values;
+}
+
+Stmt one_store(const Store& first, Exprs values) {
+  const int count = static_cast<int>(values.size());
+  const int lanes = first.value->dtype.lanes;
+  if (count > 2) {
+    const auto end_to_end = [&](const Exprs& pair) {
+      return shuffled(pair, 2 * lanes, [&](int i) { return i % (lanes * std::ssize(pair)); });
+    };
+    values = {end_to_end({values[0], values[1]}), end_to_end({values.begin() + 2, values.end()})};
+  }
+  return store(
+      first.buffer, {ramp(first.indices[0].as<Ramp>()->base, index_constant(1), count * lanes)},
+      shuffled(values, count * lanes, [&](int i) { return i % count * lanes + i / count; }),
+      first.mask ? shuffled({first.mask}, count * lanes, [&](int i) { return i / count; })
+                 : nullptr);
+}
+
+}  // namespace
+
+Expr load_by_pattern(const Load& read, const VarRef& lane, int lanes) {
+  const Polynomial position = Polynomial::of(read.indices[0]);
+  Polynomial pattern;
+  for (const Polynomial::Term& term : position.terms()) {
+    if (uses(Polynomial::term(term).to_expr(), lane)) pattern = pattern + Polynomial::term(term);
+  }
+  const Expr offset = pattern.to_expr();
+  std::vector<int64_t> offsets;
+  for (int i = 0; i < lanes; ++i) {
+    const auto known = as_int(substitute(offset, {{lane, index_constant(i)}}));
+    if (!known || std::abs(*known) > INT32_MAX) return nullptr;
+    offsets.push_back(*known);
+  }
+  const int64_t least = std::ranges::min(offsets);
+  const int64_t count = std::ranges::max(offsets) - least + 1;
+  if (count > kMaxShuffledStride * lanes) return nullptr;
+  const Expr first = (position - pattern + least).to_expr();
+  if (count == 1) return load(read.buffer, {first});
+  return shuffled({load(read.buffer, {ramp(first, index_constant(1), static_cast<int>(count))})},
+                  lanes, [&](int i) { return offsets[i] - least; });
+}
+
+Stmt interleave_stores(const Stmt& steps) {
+  const Stmts all = statements_of(steps);
+  Stmts joined;
+  for (size_t i = 0; i < all.size();) {
+    const Exprs values = members_of_run(std::span(all).subspan(i));
+    joined.push_back(values.empty() ? all[i] : one_store(*all[i].as<Store>(), values));
+    i += std::max<size_t>(values.size(), 1);
+  }
+  return sequence(joined);
+}
+
+}  // namespace tenloom::lower

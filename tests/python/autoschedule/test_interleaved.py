@@ -1,0 +1,84 @@
+"""Data in short groups, repeated elements and rows that data picks move as whole vectors."""
+
+import re
+
+import numpy as np
+import pytest
+from support import TARGETS, assert_same, build, random, run
+
+from tenloom import te
+
+
+def check(inputs, formula, expected, target, symbolic=False):
+    """With `symbolic`, the first axis of the first input is a variable, which `formula` gets."""
+    first = te.var("n") if symbolic else inputs[0].shape[0]
+    shapes = [(first, *inputs[0].shape[1:]), *(x.shape for x in inputs[1:])]
+    tensors = [te.placeholder(shape, x.dtype) for shape, x in zip(shapes, inputs, strict=True)]
+    kernel = build(*tensors, formula(first, *tensors), target=target)
+    assert_same(run(kernel, inputs, expected), expected)
+    return kernel.inspect_source("ll")
+
+
+def assert_moves_whole_vectors(code):
+    assert "shufflevector" in code
+    assert not re.search("masked.(gather|scatter)|extractelement", code)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "bool"])
+@pytest.mark.parametrize("members", [2, 3, 4])
+@pytest.mark.parametrize("symbolic", [False, True])
+def test_between_planes_and_groups(members, dtype, target, symbolic):
+    groups = random((203, members), dtype)
+
+    def to_planes(n, x):
+        return te.compute((members, n), lambda c, i: x[i, c])
+
+    def turned(n, x):
+        return te.compute((n, members), lambda i, c: x[i, (c + 1) % members])
+
+    for formula, expected in ((to_planes, groups.T), (turned, np.roll(groups, -1, 1))):
+        code = check([groups], formula, np.ascontiguousarray(expected), target, symbolic)
+        if dtype == "float32":
+            assert_moves_whole_vectors(code)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_pairs_that_the_subscript_tells_apart(target):
+    x, factors = random((5, 70), "int32"), random(35, "int32")
+
+    def rotated(n, x, f):
+        return te.compute(
+            x.shape,
+            lambda i, d: te.if_then_else(d % 2 == 0, 0 - x[i, d + 1], x[i, d - 1]) * f[d // 2],
+        )
+
+    expected = np.stack([-x[:, 1::2] * factors, x[:, ::2] * factors], -1).reshape(x.shape)
+    assert_moves_whole_vectors(check([x, factors], rotated, expected, target))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("length", [256, 250])
+def test_a_sum_over_packed_halves_of_bytes(target, length):
+    packed = random((3, length // 2), "uint8")
+
+    def total(n, q):
+        k = te.reduce_axis((0, length))
+        return te.compute((n,), lambda i: te.sum((q[i, k // 2] >> k % 2 * 4 & 15) * k, axis=k))
+
+    halves = np.stack([packed & 15, packed >> 4], -1).reshape(3, -1)
+    code = check([packed], total, np.int32(halves @ np.arange(length)), target)
+    assert length != 256 or "masked.gather" not in code
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("width", [128, 37])
+def test_rows_that_data_picks(target, width):
+    table, picks = random((50, width), "int32"), random((6, 5), "uint8").astype("int64") % 50
+
+    def bags(n, table, picks):
+        k = te.reduce_axis((0, 5))
+        return te.compute((6, width), lambda b, d: te.sum(table[picks[b, k], d], axis=k))
+
+    code = check([table, picks], bags, table[picks].sum(1, dtype="int32"), target)
+    assert "masked.gather" not in code
