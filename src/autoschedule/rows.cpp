@@ -69,6 +69,8 @@ class Chain {
       box.extents[d] = index_constant(step);
     }
     plan.rows = rows;
+    box_ = box;
+    rows_ = extents_of(Loops{loops.begin(), loops.begin() + static_cast<ptrdiff_t>(depth)});
     facts_.assume_ranges(plan.tiles);
     add(last, loops, box);
     tile_bytes = volume(box.extents) *
@@ -88,8 +90,12 @@ class Chain {
       return !has(graph_.parameters, buffer) &&
              std::ranges::all_of(users_.readers(buffer), is_member);
     };
-    if (!is_free_[position] || !std::ranges::all_of(results, is_internal)) return;
+    if (!is_free_[position]) return;
     const auto loops = result_loops(graph_, position);
+    if (!std::ranges::all_of(results, is_internal)) {
+      if (loops) consider_keeping(position, *loops);
+      return;
+    }
     arith::Accesses needs;
     for (const Nest& member : plan.stages) {
       for (const BufferRef& buffer : results)
@@ -112,6 +118,46 @@ class Chain {
       tile_bytes += volume(box.extents) * static_cast<double>(whole->dtype.bytes());
       saved_bytes += volume(shape) * static_cast<double>(whole->dtype.bytes());
     }
+  }
+
+  /// A statistic of each row, which something else needs too, is computed in the tile and written
+  /// where it belongs.
+  void consider_keeping(size_t position, const Loops& loops) {
+    const size_t depth = rows_.size();
+    const Exprs shape = extents_of(loops);
+    const auto waits = [&](size_t reader) {
+      return reader > plan.members[0] || has(plan.members, reader);
+    };
+    if (shape.size() < depth || !same({shape.begin(), shape.begin() + std::ssize(rows_)}, rows_) ||
+        nontrivial(loops).size() >
+            nontrivial({loops.begin(), loops.begin() + std::ssize(rows_)}).size())
+      return;
+    arith::Box own = box_;
+    own.origin.resize(depth);
+    own.extents.resize(depth);
+    own.origin.resize(shape.size(), index_constant(0));
+    own.extents.resize(shape.size(), index_constant(1));
+    for (const BufferRef& buffer : buffers_written(graph_.stages[position].body)) {
+      if (!std::ranges::all_of(users_.readers(buffer), waits)) return;
+      for (const Nest& member : plan.stages) {
+        if (!reads_its_own_row(member, buffer, own)) return;
+      }
+    }
+    add(position, loops, own);
+  }
+
+  bool reads_its_own_row(const Nest& member, const BufferRef& buffer, const arith::Box& box) {
+    const arith::Accesses reads = arith::accesses_in(member.to_stmt(), buffer);
+    if (reads.empty()) return true;
+    const arith::Box needed = arith::hull_of(reads, buffer->shape, facts_);
+    for (size_t d = 0; d < box.origin.size(); ++d) {
+      if (!arith::can_prove(
+              le(box.origin[d], needed.origin[d]) &
+                  le(needed.origin[d] + needed.extents[d], box.origin[d] + box.extents[d]),
+              facts_))
+        return false;
+    }
+    return true;
   }
 
   /// The stage, on those of its points that are in the box.
@@ -162,6 +208,8 @@ class Chain {
   const Users& users_;
   const std::vector<bool>& is_free_;
   arith::Facts facts_;
+  Exprs rows_;                                  // The extents that the tiles divide.
+  arith::Box box_;                              // Of the last stage.
   std::set<size_t, std::greater<>> producers_;  // Of members, and still to be considered.
 };
 
@@ -194,6 +242,18 @@ bool is_only_an_epilogue(const Graph& graph, const RowsPlan& plan) {
   return std::ranges::count_if(plan.members, reduces) == 1;
 }
 
+/// Whether all it would fuse is a little work on the few results of a long reduction, which reads
+/// memory better by itself than in narrow tiles.
+bool only_finishes_a_long_sum(const Graph& graph, const Chain& chain, const Machine& machine) {
+  constexpr double kLong = 256;
+  const Nest& first = graph.stages[chain.plan.members[0]];
+  return is_only_an_epilogue(graph, chain.plan) &&
+         volume(extents_of(first.reduction_loops())) >= kLong &&
+         chain.saved_bytes < static_cast<double>(machine.l2_bytes) / 4 &&
+         volume(extents_of(graph.stages[chain.plan.members.back()].loops)) <=
+             volume(extents_of(first.spatial_loops()));
+}
+
 }  // namespace
 
 std::optional<RowsPlan> plan_rows(const Graph& graph, const Users& users, size_t last,
@@ -207,7 +267,9 @@ std::optional<RowsPlan> plan_rows(const Graph& graph, const Users& users, size_t
   for (size_t depth = loops->size(); depth > 0; --depth) {
     Chain look(graph, users, is_free);
     look.follow(last, *loops, depth, 1, kTolerableOverlap);
-    if (look.saved_bytes < most_saved || look.plan.temporaries.empty()) continue;
+    if (look.saved_bytes < most_saved || look.plan.temporaries.empty() ||
+        only_finishes_a_long_sum(graph, look, machine))
+      continue;
     const Expr& extent = (*loops)[depth - 1].extent;
     const auto all_rows = static_cast<int64_t>(std::min(volume(extents_of(look.plan.tiles)), 1e15));
     const auto packed = packed_bytes(graph, look.plan, machine);

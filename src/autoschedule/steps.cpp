@@ -96,7 +96,8 @@ void merge_loops(schedule::Schedule& s, const std::string& block, Stmt also) {
 int64_t divisor_of(const Loop& loop, const Stmt& code) {
   int64_t size = 1;
   for_each<Binary>(code, [&](const Binary& e) {
-    if (e.op == BinaryOp::kFloorDiv && e.a == loop.var)
+    if (e.op == BinaryOp::kFloorDiv && e.dtype == kIndex &&
+        arith::Polynomial::of(e.a).sole_atom() == loop.var)
       size = std::max(size, as_int(e.b).value_or(1));
   });
   return size;

@@ -12,7 +12,7 @@ namespace tenloom::autoschedule {
 /// code in terms of the same loops, for which that must hold as well.
 void merge_loops(schedule::Schedule& s, const std::string& block, ir::Stmt also = nullptr);
 
-/// The largest constant that `code` divides the loop's variable by, or 1.
+/// The largest constant that `code` divides the loop's variable by, perhaps shifted, or 1.
 int64_t divisor_of(const ir::Loop& loop, const ir::Stmt& code);
 
 /// The loop at `position` keeps `size` iterations, which divides its extent, inside a new one.

@@ -288,3 +288,21 @@ def test_many_symbolic_axes():
     assert_close(
         run(build(x, softmax(x)), [data], data), torch.from_numpy(data).softmax(-1).numpy()
     )
+
+
+@pytest.mark.parametrize("rows", [64, 101, te.var("rows")], ids=str)
+@pytest.mark.parametrize("shift", [0, 1], ids=["its own row", "the row before"])
+def test_a_statistic_that_is_also_an_output_joins_the_tile(rows, shift):
+    x, k = te.placeholder((rows, 300)), te.reduce_axis((0, 300))
+    top = te.compute((rows,), lambda i: te.max(x[i, k], axis=k), "top")
+    powers = te.compute(x.shape, lambda i, j: te.exp(x[i, j] - top[i]), "powers")
+    total = te.compute((rows,), lambda i: te.sum(powers[i, k], axis=k), "total")
+    y = te.compute(x.shape, lambda i, j: powers[i, j] / total[te.max(i - shift, 0)], "y")
+    kernel = build(x, y, top, total)
+    assert ("top, powers, total, y are fused" in kernel.explain()) == (shift == 0)
+    given = random((rows if isinstance(rows, int) else 77, 300))
+    exps = np.exp(given - given.max(1, keepdims=True))
+    sums = exps.sum(1)
+    expected = exps / sums[np.maximum(np.arange(len(sums)) - shift, 0), None], given.max(1), sums
+    for got, wanted in zip(run(kernel, [given], *expected), expected, strict=True):
+        assert_close(got, wanted)
