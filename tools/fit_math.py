@@ -49,6 +49,7 @@ POLYNOMIALS = {
         lambda z: (mp.sin(mp.sqrt(z)) / mp.sqrt(z) - 1) / z, 0, (mp.pi / 2) ** 2 * 1.001, 5
     ),
     "kErf": weighted(erf_seed, lambda x: x * mp.erfc(x) ** (7 / 8) / mp.erf(x), 4.0, 8),
+    "kArctangent": interpolated(lambda z: (mp.atan(mp.sqrt(z)) / mp.sqrt(z) - 1) / z, 0, 1, 9),
 }
 
 for name, coefficients in POLYNOMIALS.items():

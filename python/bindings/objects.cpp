@@ -21,7 +21,7 @@ void raise_error(ErrorKind kind, std::string_view message) {
   // Users' names may hold any bytes.
   const nb::object text =
       nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace"));
-  PyErr_SetObject(registered(name_of(kind)).ptr(), text.ptr());
+  if (text) PyErr_SetObject(registered(name_of(kind)).ptr(), text.ptr());
 }
 
 }  // namespace
@@ -61,6 +61,8 @@ void bind_objects(nb::module_& m) {
       std::rethrow_exception(thrown);
     } catch (const Error& error) {
       raise_error(error.kind(), error.what());
+    } catch (const std::bad_alloc&) {
+      raise_error(ErrorKind::kMemory, "out of memory");
     }
   });
   m.def("register",

@@ -90,6 +90,16 @@ bool slides(const Expr& value, const Nest& nest) {
   return found;
 }
 
+int64_t divisor_of(const Loop& loop, const Stmt& code) {
+  int64_t size = 1;
+  for_each<Binary>(code, [&](const Binary& e) {
+    if (e.op == BinaryOp::kFloorDiv && e.dtype == kIndex &&
+        arith::Polynomial::of(e.a).sole_atom() == loop.var)
+      size = std::max(size, as_int(e.b).value_or(1));
+  });
+  return size;
+}
+
 bool runs_on(const Stmt& code, const Loop& outer, const Loop& inner) {
   // Only for these extents can the simplifier later take the fused loop's digits together again.
   const auto is_product_of_sizes = [](const Expr& extent) {
@@ -100,7 +110,9 @@ bool runs_on(const Stmt& code, const Loop& outer, const Loop& inner) {
   const Stmt flat = with_flat_subscripts(code);
   const Stmt run_on = substitute(
       flat, {{outer.var, index_constant(0)}, {inner.var, outer.var * inner.extent + inner.var}});
-  return same(arith::simplify(flat), arith::simplify(run_on));
+  const Stmt simple = arith::simplify(flat);
+  // Nor would it find a quotient of the inner loop's again.
+  return divisor_of(inner, simple) == 1 && same(simple, arith::simplify(run_on));
 }
 
 int64_t estimate(const Expr& extent) {

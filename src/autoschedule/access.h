@@ -30,6 +30,9 @@ Access write_in(const ir::Stmt& root, const schedule::Nest& nest);
 /// outputs read the same elements.
 bool slides(const ir::Expr& value, const schedule::Nest& nest);
 
+/// The largest constant that `code` divides the loop's variable by, perhaps shifted, or 1.
+int64_t divisor_of(const ir::Loop& loop, const ir::Stmt& code);
+
 /// Whether `code` can be written in terms of `outer * extent(inner) + inner` alone.
 bool runs_on(const ir::Stmt& code, const ir::Loop& outer, const ir::Loop& inner);
 

@@ -93,16 +93,6 @@ void merge_loops(schedule::Schedule& s, const std::string& block, Stmt also) {
   }
 }
 
-int64_t divisor_of(const Loop& loop, const Stmt& code) {
-  int64_t size = 1;
-  for_each<Binary>(code, [&](const Binary& e) {
-    if (e.op == BinaryOp::kFloorDiv && e.dtype == kIndex &&
-        arith::Polynomial::of(e.a).sole_atom() == loop.var)
-      size = std::max(size, as_int(e.b).value_or(1));
-  });
-  return size;
-}
-
 void split_off(Nest& stage, size_t position, int64_t size) {
   const Loop loop = stage.loops[position];
   const Loop group{copy_var(loop.var, "_group"), arith::simplify(loop.extent / size)};

@@ -12,9 +12,6 @@ namespace tenloom::autoschedule {
 /// code in terms of the same loops, for which that must hold as well.
 void merge_loops(schedule::Schedule& s, const std::string& block, ir::Stmt also = nullptr);
 
-/// The largest constant that `code` divides the loop's variable by, perhaps shifted, or 1.
-int64_t divisor_of(const ir::Loop& loop, const ir::Stmt& code);
-
 /// The loop at `position` keeps `size` iterations, which divides its extent, inside a new one.
 void split_off(schedule::Nest& stage, size_t position, int64_t size);
 

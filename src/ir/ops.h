@@ -120,8 +120,9 @@ constexpr bool is_libm_function(Intrinsic op) { return op >= Intrinsic::kExp; }
 /// Whether lowering expands it into arithmetic, so that it costs no call for each lane.
 constexpr bool has_vector_form(Intrinsic op, DType dtype) {
   using enum Intrinsic;
-  if (op == kExp || op == kLog || op == kSigmoid) return true;
-  return dtype.bits < 64 && (op == kTanh || op == kErf || op == kSin || op == kCos || op == kPow);
+  const auto is_among = [op](auto... ops) { return ((op == ops) || ...); };
+  return is_among(kExp, kExp2, kExpm1, kLog, kLog2, kLog1p, kSigmoid, kTanh) ||
+         (dtype.bits < 64 && is_among(kErf, kSin, kCos, kAsin, kAcos, kAtan, kAtan2, kPow));
 }
 
 enum class AxisKind : uint8_t { kSpatial, kReduce, kOrdered, kOpaque };

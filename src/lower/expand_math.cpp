@@ -41,6 +41,9 @@ constexpr std::array kSine{-0.16666666663867363, 0.008333332766508383, -0.000198
 constexpr std::array kErf{0.1283791590640978,     0.5570429400251691,     0.016712336002037725,
                           -0.05271411250065379,   -0.0014919834098182485, 0.004102713492539312,
                           -0.0007109857517707979, 3.840380198736405e-05};
+constexpr std::array kArctangent{-0.3333333173306352,  0.1999973932983558,   -0.14278568748210602,
+                                 0.11033764115313455,  -0.08656880430154522, 0.06250169444749563,
+                                 -0.03587153898204336, 0.013507771427020535, -0.002386997316724113};
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNotANumber = std::numeric_limits<double>::quiet_NaN();
@@ -66,13 +69,32 @@ class Formula {
 
   Expr exp(const Expr& x) {
     const Expr clamped = at_most(at_least(x, is_double_ ? -746 : -104), is_double_ ? 710 : 89);
-    const auto [exponent, tail] = reduced_exp(clamped, 2 * bias_);
-    // Two factors, each a normal number, reach every result from zero to infinity.
-    const Expr half = named((exponent << (fraction_ - 1)) & ((2 * bias_ + 1) << fraction_));
-    return (tail + 1) * from_bits(half) * from_bits((exponent << fraction_) - half);
+    return scaled(reduced_exp(clamped, 2 * bias_));
   }
 
-  Expr log(const Expr& x) {
+  Expr exp2(const Expr& x) {
+    const Expr clamped = at_most(at_least(x, is_double_ ? -1076 : -151), is_double_ ? 1025 : 129);
+    const Expr shifted = named(clamped + rounder(2 * bias_));
+    const Expr rest = clamped - (shifted - rounder(2 * bias_));
+    return scaled({named(bits_of(shifted)), exp_tail(named(rest * number(std::numbers::ln2)))});
+  }
+
+  /// By way of half the result, whose scale cannot overflow.
+  Expr expm1(const Expr& x) {
+    const auto [exponent, tail] =
+        reduced_exp(at_most(at_least(x, -40), is_double_ ? 710 : 89), bias_ - 1);
+    const Expr scale = named(from_bits(exponent << fraction_));
+    return select(lt(magnitude(x), number(0x1p-60)), x, fma(scale, tail, scale - number(0.5)) * 2);
+  }
+
+  /// What rounding 1 + x loses comes back through the slope.
+  Expr log1p(const Expr& x) {
+    const Expr sum = named(x + 1);
+    const Expr lost = select(lt(0, sum) & lt(sum, number(0x1p60)), (x - (sum - 1)) / sum, 0);
+    return select(eq(x, 0), x, log(sum) + lost);
+  }
+
+  Expr log(const Expr& x, bool is_binary = false) {
     const Expr is_tiny = named(lt(x, number(std::ldexp(1, static_cast<int>(1 - bias_)))));
     const Expr bits = named(bits_of(select(is_tiny, x * (int64_t{1} << fraction_), x)));
     // The significand goes between the square roots of a half and of two.
@@ -82,14 +104,16 @@ class Formula {
     const Expr f = named(from_bits(bits - (reinterpret(bits->dtype, power) << fraction_)) - 1);
     const Expr n = named(cast(dtype_, cast(kInt32.with_lanes(dtype_.lanes), power)) -
                          select(is_tiny, number(static_cast<double>(fraction_)), 0));
-    const Expr result = fma(n, ln2_high(), fma(n, ln2_low(), log_tail(f)) + f);
+    const Expr result = is_binary ? fma(log_tail(f) + f, number(std::numbers::log2e), n)
+                                  : fma(n, ln2_high(), fma(n, ln2_low(), log_tail(f)) + f);
     const Expr special =
         select(eq(x, 0), number(-kInfinity), select(lt(x, 0), number(kNotANumber), x));
     return select(lt(0, x) & lt(x, number(kInfinity)), result, special);
   }
 
   Expr tanh(const Expr& x) {
-    const Expr grown = named(expm1(named(at_most(magnitude(x), 10) * 2)));
+    const Expr grown =
+        named(moderate_expm1(named(at_most(magnitude(x), is_double_ ? 20 : 10) * 2)));
     return call(Intrinsic::kCopySign, {grown / (grown + 2), x});
   }
 
@@ -131,6 +155,24 @@ class Formula {
     return if_then_else(call(Intrinsic::kAnyLane, {is_far}), select(is_far, call(op, {x}), near),
                         near);
   }
+
+  /// In the first octant, and then reflected.
+  Expr atan2(const Expr& y, const Expr& x) {
+    const Expr rise = magnitude(y);
+    const Expr run = magnitude(x);
+    const Expr is_steep = named(lt(run, rise));
+    const Expr slope = select(is_steep, run, rise) / select(is_steep, rise, run);
+    const Expr t = named(select(eq(rise, run), select(eq(rise, 0), number(0), 1), slope));
+    const Expr square = named(t * t);
+    const Expr low = named(fma(t * square, polynomial(kArctangent, square), t));
+    const Expr first = named(select(is_steep, number(std::numbers::pi / 2) - low, low));
+    const Expr is_left = lt(reinterpret(integers(kDLInt), x), 0);
+    return call(Intrinsic::kCopySign,
+                {select(is_left, number(std::numbers::pi) - first, first), y});
+  }
+
+  /// The cosine of the angle whose sine is x.
+  Expr other_side(const Expr& x) { return named(call(Intrinsic::kSqrt, {(1 - x) * (1 + x)})); }
 
   Expr pow(const Expr& x, const Expr& y) {
     const Expr size = magnitude(x);
@@ -174,19 +216,32 @@ class Formula {
     return sum;
   }
 
-  /// Takes x to be n ln 2 + r. Gives bits that end in n + `offset`, and exp(r) - 1.
-  std::pair<Expr, Expr> reduced_exp(const Expr& x, int64_t offset) {
-    const Expr rounder =
-        number(std::ldexp(1.5, static_cast<int>(fraction_)) + static_cast<double>(offset));
-    const Expr shifted = named(fma(x, number(std::numbers::log2e), rounder));
-    const Expr n = named(shifted - rounder);
-    const Expr r = named(fma(n, negate(ln2_low()), fma(n, negate(ln2_high()), x)));
-    return {named(bits_of(shifted)),
-            fma(r * r, is_double_ ? polynomial(kExpDouble, r) : polynomial(kExpSingle, r), r)};
+  /// Added to a number, it leaves bits that end in the nearest integer plus `offset`.
+  Expr rounder(int64_t offset) const {
+    return number(std::ldexp(1.5, static_cast<int>(fraction_)) + static_cast<double>(offset));
   }
 
-  /// For a moderate x.
-  Expr expm1(const Expr& x) {
+  /// exp(r) - 1, for an r within half of ln 2.
+  Expr exp_tail(const Expr& r) const {
+    return fma(r * r, is_double_ ? polynomial(kExpDouble, r) : polynomial(kExpSingle, r), r);
+  }
+
+  /// Takes x to be n ln 2 + r. Gives bits that end in n + `offset`, and exp(r) - 1.
+  std::pair<Expr, Expr> reduced_exp(const Expr& x, int64_t offset) {
+    const Expr shifted = named(fma(x, number(std::numbers::log2e), rounder(offset)));
+    const Expr n = named(shifted - rounder(offset));
+    const Expr r = named(fma(n, negate(ln2_low()), fma(n, negate(ln2_high()), x)));
+    return {named(bits_of(shifted)), exp_tail(r)};
+  }
+
+  /// Two factors, each a normal number, reach every result from zero to infinity.
+  Expr scaled(const std::pair<Expr, Expr>& reduced) {
+    const auto& [exponent, tail] = reduced;
+    const Expr half = named((exponent << (fraction_ - 1)) & ((2 * bias_ + 1) << fraction_));
+    return (tail + 1) * from_bits(half) * from_bits((exponent << fraction_) - half);
+  }
+
+  Expr moderate_expm1(const Expr& x) {
     const auto [exponent, tail] = reduced_exp(x, bias_);
     const Expr scale = named(from_bits(exponent << fraction_));
     return fma(scale, tail, scale - 1);
@@ -223,6 +278,14 @@ Expr expanded(const Call& e) {
   switch (e.op) {
     case kExp: return f.finish(f.exp(x));
     case kLog: return f.finish(f.log(x));
+    case kExp2: return f.finish(f.exp2(x));
+    case kExpm1: return f.finish(f.expm1(x));
+    case kLog2: return f.finish(f.log(x, true));
+    case kLog1p: return f.finish(f.log1p(x));
+    case kAsin: return f.finish(f.atan2(x, f.other_side(x)));
+    case kAcos: return f.finish(f.atan2(f.other_side(x), x));
+    case kAtan: return f.finish(f.atan2(x, float_constant(e.dtype, 1)));
+    case kAtan2: return f.finish(f.atan2(x, f.named(e.args[1])));
     case kTanh: return f.finish(f.tanh(x));
     case kErf: return f.finish(f.erf(x));
     case kSigmoid: return f.finish(f.sigmoid(x));

@@ -57,7 +57,74 @@ Stmt one_store(const Store& first, Exprs values) {
                  : nullptr);
 }
 
+/// A condition on lines holds in every lane if it does in the first and the last.
+class Straightener {
+ public:
+  Straightener(VarRef lane, int lanes) : lane_(std::move(lane)), lanes_(lanes) {}
+
+  Exprs conditions;
+
+  /// Null if there is no such line.
+  Expr line(const Expr& e) {
+    if (e == lane_ || !uses(e, lane_)) return e;
+    if (const Call* check = as_call(e, Intrinsic::kCheckIndex)) {
+      const Expr index = line(check->args[0]);
+      if (index) require(le(0, index) & lt(index, check->args[1]));
+      return index;
+    }
+    const auto* op = e.as<Binary>();
+    const Expr a = op && e->dtype == kIndex ? line(op->a) : nullptr;
+    const Expr b = a ? line(op->b) : nullptr;
+    if (!b) return nullptr;
+    using enum BinaryOp;
+    switch (op->op) {
+      case kAdd:
+      case kSub: return binary(op->op, a, b);
+      case kMul: return uses(a, lane_) && uses(b, lane_) ? nullptr : a * b;
+      case kMin:
+      case kMax: {
+        const bool takes_a = slope(a) == 1 || !uses(b, lane_);
+        require((op->op == kMin) == takes_a ? le(a, b) : le(b, a));
+        return takes_a ? a : b;
+      }
+      case kFloorDiv:
+      case kFloorMod: {
+        if (uses(b, lane_) || as_int(b).value_or(INT64_MAX) <= lanes_) return nullptr;
+        const Expr quotient = at(a, 0) / b;
+        require(lt(0, b) & le(quotient * b, a) & lt(a, quotient * b + b));
+        return op->op == kFloorDiv ? quotient : a - quotient * b;
+      }
+      default: return nullptr;
+    }
+  }
+
+ private:
+  Expr at(const Expr& e, int lane) const { return substitute(e, {{lane_, index_constant(lane)}}); }
+  void require(const Expr& condition) {
+    conditions.push_back(at(condition, 0) & at(condition, lanes_ - 1));
+  }
+  std::optional<int64_t> slope(const Expr& e) const {
+    const auto form = Polynomial::of(e).linear_in(lane_);
+    return form ? form->slope.as_constant() : std::nullopt;
+  }
+
+  VarRef lane_;
+  int lanes_;
+};
+
 }  // namespace
+
+std::optional<Piece> usual_piece(const Expr& index, const VarRef& lane, int lanes) {
+  constexpr uint32_t kMaxSize = 200;
+  if (index->size > kMaxSize) return std::nullopt;
+  Straightener straightener(lane, lanes);
+  const Expr line = straightener.line(index);
+  const Expr holds = all_of(straightener.conditions);
+  if (!line || straightener.conditions.empty() || holds->size > 10 * kMaxSize ||
+      holds->is_volatile || contains<StringImm>(holds))
+    return std::nullopt;
+  return Piece{line, arith::simplify(holds)};
+}
 
 Expr load_by_pattern(const Load& read, const VarRef& lane, int lanes) {
   const Polynomial position = Polynomial::of(read.indices[0]);

@@ -1,5 +1,7 @@
-// Vector accesses that are not dense, as dense ones and shuffles.
+// Vector accesses that are not dense, by way of dense ones.
 #pragma once
+
+#include <optional>
 
 #include "ir/nodes.h"
 
@@ -8,6 +10,13 @@ namespace tenloom::lower {
 /// For all lanes at once, if they read the elements of one short run in a fixed pattern, as
 /// `x[lane // 2]` does. Otherwise null. The subscript depends on no data.
 ir::Expr load_by_pattern(const ir::Load& read, const ir::VarRef& lane, int lanes);
+
+/// A subscript that wraps, is clamped or is reflected is a line for most vectors.
+struct Piece {
+  ir::Expr line;
+  ir::Expr holds;  // Whether all lanes are on it.
+};
+std::optional<Piece> usual_piece(const ir::Expr& index, const ir::VarRef& lane, int lanes);
 
 /// Neighbouring stores with one short stride, which together fill a run, become one store.
 ir::Stmt interleave_stores(const ir::Stmt& steps);

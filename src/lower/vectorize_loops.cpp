@@ -86,10 +86,14 @@ class Lanes final : public Rewriter {
     return vector;
   }
 
+  bool uses_vectors(const Expr& e) const {
+    bool found = false;
+    for_each<Var>(e, [&](const Var& var) { found |= vectors_.contains(&var); });
+    return found;
+  }
+
   bool is_plain_index(const Expr& e) const {
-    bool plain = !e->is_volatile && !contains<StringImm>(e);
-    for_each<Var>(e, [&](const Var& var) { plain &= !vectors_.contains(&var); });
-    return plain && uses(e, lane_);
+    return !e->is_volatile && !contains<StringImm>(e) && !uses_vectors(e) && uses(e, lane_);
   }
 
   std::optional<Polynomial::Linear> as_line(const Expr& e) const {
@@ -167,15 +171,22 @@ class Lanes final : public Rewriter {
   }
 
   Expr masked_load(const Load& read) {
-    const Expr index = expr(read.indices[0]);
-    if (!mask_.lanes || is_always_in_bounds(*read.buffer, read.indices[0])) {
-      const bool is_irregular =
-          index->dtype.is_vector() && !index.as<Ramp>() && is_plain_index(read.indices[0]);
-      const Expr run = is_irregular ? load_by_pattern(read, lane_, count_) : nullptr;
-      return run ? run : load(read.buffer, {index});
+    const Expr& subscript = read.indices[0];
+    const Expr index = expr(subscript);
+    const Expr mask =
+        mask_.lanes && !is_always_in_bounds(*read.buffer, subscript) ? mask_.lanes : nullptr;
+    if (!index->dtype.is_vector()) {
+      const Expr element = load(read.buffer, {index});
+      return mask ? if_then_else(is_active(), element, 0) : element;
     }
-    if (index->dtype.is_vector()) return load(read.buffer, {index}, mask_.lanes);
-    return if_then_else(is_active(), load(read.buffer, {index}), 0);
+    Expr gathered = load(read.buffer, {index}, mask);
+    if (index.as<Ramp>() || uses_vectors(subscript)) return gathered;
+    if (Expr run =
+            !mask && is_plain_index(subscript) ? load_by_pattern(read, lane_, count_) : nullptr)
+      return run;
+    const auto piece = usual_piece(subscript, lane_, count_);
+    return piece ? if_then_else(piece->holds, expr(load(read.buffer, {piece->line})), gathered)
+                 : gathered;
   }
 
   Stmt masked_store(const Store& write) {

@@ -284,7 +284,8 @@ void Schedule::set_mode(const VarRef& loop, LoopKind mode) {
   if (mode == LoopKind::kUnrolled &&
       as_int(target->extent).value_or(0) > kMaxUnrolledSize / target->body->size) {
     refuse(step, "the ", target->extent, " iterations of ", describe(loop),
-           " are too many: split it, and unroll the inner part");
+           " are too many for the limit of ", kMaxUnrolledSize,
+           " nodes: split it, and unroll the inner part");
   }
   replace(target, with(*target, [&](For& changed) {
             changed.mode = mode;

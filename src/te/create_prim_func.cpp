@@ -248,9 +248,10 @@ class Converter {
 
   /// With no names for its parts, since any variable in a shape is a size.
   Expr extent_of(const Expr& e) {
-    if (e->size > kMaxExactSize) {
-      fail(ErrorKind::kValue, "an extent of '", stage_name_, "' has more than ", kMaxExactSize,
-           " operations, written out: simplify it");
+    constexpr uint32_t kMaxSize = 4000;
+    if (e->size > kMaxSize) {
+      fail(ErrorKind::kValue, "an extent of '", stage_name_, "' has more than ", kMaxSize,
+           " terms and operators, written out: simplify it");
     }
     return as_index(as_written(e));
   }

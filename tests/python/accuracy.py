@@ -3,6 +3,8 @@
 `python accuracy.py` tries every float32, which takes a few minutes.
 """
 
+import sys
+
 import numpy as np
 import torch
 from support import build
@@ -10,6 +12,7 @@ from support import build
 from tenloom import te
 
 FUNCTIONS = ["exp", "log", "tanh", "erf", "sigmoid", "sin", "cos"]
+FUNCTIONS += ["exp2", "expm1", "log2", "log1p", "asin", "acos", "atan"]
 
 
 def kernel_of(name, dtype="float32", target="llvm"):
@@ -55,7 +58,7 @@ def worst_error(name, batches, targets=("llvm",)):
 
 if __name__ == "__main__":
     size = 1 << 17
-    for name in FUNCTIONS:
+    for name in sys.argv[1:] or FUNCTIONS:
         every = (
             np.arange(size, dtype="uint32") + np.uint32(start) for start in range(0, 1 << 32, size)
         )

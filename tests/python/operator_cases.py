@@ -223,6 +223,11 @@ CASES = {
         lambda a: a.sum((0, 2))[:, None],
         [X],
     ),
+    "mean": (
+        lambda a: topi.mean(a, (0, 2)),
+        lambda a: a.mean((0, 2)),
+        [X],
+    ),
     "expand_dims": (lambda a: topi.expand_dims(a, -2, 2), lambda a: a[:, :, None, None], [X]),
     "squeeze": (topi.squeeze, np.squeeze, [(ONE, 4, ONE, 2)]),
     "transpose": (lambda a: topi.transpose(a, (1, -1, 0)), lambda a: a.transpose(1, 2, 0), [X]),

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from support import assert_close, build, random, run, run_python
 
+import tenloom
 from tenloom import te
 
 PRELUDE = """
@@ -54,8 +55,8 @@ REFUSALS = {
     "te.placeholder((1,) * 65)": "at most 64 dimensions",
     "nested(lambda x, _: x + A[0], A[0], 10**6)": "at most 2500 levels",
     "build(A, te.compute((64,), lambda i: tree(A[i], 0, 60000)))": "at most 100000 operations",
-    "build(n, te.compute((nested(lambda x, _: x * x, n, 60),), lambda i: i))": "more than 20000",
-    "unrolled(10**9, abs)": "too many: split it",
+    "build(n, te.compute((nested(lambda x, _: x * x, n, 60),), lambda i: i))": "more than 4000",
+    "unrolled(10**9, abs)": "2000000 nodes",
     "unrolled(8000, te.exp)": "at most 100000 operations",
     "build(te.compute((), lambda: te.sum(1, [te.reduce_axis((0, 2)) for _ in range(2000)])))": (
         "at most 256 deep"
@@ -123,7 +124,7 @@ def test_the_compiler_runs_out_of_memory(megabytes):
 
 
 LONG_WORK = {
-    "in LLVM": "build(A, te.compute((64,), lambda i: tree(A[i], 0, 25000)))",
+    "in LLVM": "build(A, te.compute((64,), lambda i: tree(A[i], 0, 15000)))",
     "in the passes": "tenloom.compile(chain)",
     "in tuning": "tenloom.tune(product, 1000, progress=False)",
 }
@@ -140,13 +141,13 @@ def test_ctrl_c_stops_long_work(where, tmp_path):
         k, B = te.reduce_axis((0, 2000)), te.placeholder((2000, 2000))
         C = te.compute(B.shape, lambda i, j: te.sum(B[i, k] * B[k, j], k))
         product = te.create_prim_func([B, C])
-        delay = {4 if where == "in LLVM" else 0.5}
+        delay = {2 if where == "in LLVM" else 0.5}
         threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             {LONG_WORK[where]}
         except KeyboardInterrupt:
             sizes = map(os.path.getsize, glob.glob("kernels/*"))
-            print(sum(size > 10**6 for size in sizes), outcome(lambda: build(A, A + 1)))
+            print(sum(size > 10**5 for size in sizes), outcome(lambda: build(A, A + 1)))
             raise SystemExit(3)
     """
     command = [sys.executable, "-c", PRELUDE + textwrap.dedent(program)]
@@ -167,22 +168,20 @@ def test_a_chain_of_a_thousand_stages(rows):
     assert_close(run(build(x, y), [given], expected), expected, 1000)
 
 
-def test_the_gradient_of_a_chain_keeps_thousands_of_symbolic_temporaries():
-    x = y = te.placeholder((te.var("n"),), "float64")
-    for _ in range(2600):
-        y = y - y * y / 4096
-    (slope,) = te.gradient(y, x, x * 0 + 1)
-    given = value = random(5, "float64")
-    expected = np.ones(5)
-    for _ in range(2600):
-        expected, value = expected * (1 - value / 2048), value - value * value / 4096
-    np.testing.assert_allclose(run(build(x, slope, schedule=False), [given], given), expected)
+def test_thousands_of_temporaries_of_one_symbolic_size():
+    lines = [f"t{i} = T.alloc_buffer((n + 1,), 'int32')" for i in range(2600)]
+    lines += [f"t{i}[0] = {i}" for i in range(2600)]
+    lines += [f"out[{i}] = t{i}[0]" for i in range(2600)]
+    head = "@T.prim_func\ndef f(n: T.int32, out: T.Buffer((2600,), 'int32')):"
+    out = np.empty(2600, "int32")
+    tenloom.compile(tenloom.script.from_source("\n    ".join([head, *lines])))(3, out)
+    assert out.tolist() == list(range(2600))
 
 
 def test_an_extent_that_repeats_its_parts():
     size = n = te.var("n")
     expected = 5000
-    for _ in range(9):
+    for _ in range(8):
         size, expected = (size + size % 3) // 2, (expected + expected % 3) // 2
     out = np.empty(expected, "int32")
     build(n, te.compute((size,), lambda i: i))(5000, out)

@@ -34,6 +34,19 @@ MODULES = {
 }
 
 NAMES = {
+    **{
+        f"tenloom.te.{name}": f"use topi.{name}"
+        for name in (
+            "where",
+            "maximum",
+            "minimum",
+            "mean",
+            "clip",
+            "matmul",
+            "transpose",
+            "reshape",
+        )
+    },
     **{f"tenloom.rpc.{name}": _LOCAL for name in ("connect", "connect_tracker", "Server")},
     **{
         f"tenloom.relax.{name}": _GRAPHS

@@ -11,9 +11,10 @@ from typing import Any
 from tenloom import error, te
 from tenloom._jit import trees
 from tenloom._jit.program import Program
+from tenloom._jit.rules import Rules
 from tenloom._jit.scalars import Formula, NotAScalar, Number, formula_of, refuse
 from tenloom.tirx import PrimExpr, Var
-from tenloom.tirx._operands import Operand, as_expr, current_trace
+from tenloom.tirx._operands import Operand, as_expr, current_trace, jit_rules
 
 # A slot becomes a variable at this many values, or at its second once there are many variants.
 _VALUES_TO_VARY = 3
@@ -197,6 +198,7 @@ class Family:
         varying = {i: var for group, var in zip(groups, variables, strict=True) for i in group}
         guards = _Guards(variables, [slots[group[0]] for group in groups])
         token = current_trace.set(guards if groups else None)
+        rules = jit_rules.set(Rules(variables))
         try:
             inputs, leaves = self._arguments(varying.get(i, value) for i, value in enumerate(slots))
             args, kwargs = trees.unflatten(self._structure, iter(leaves))
@@ -204,6 +206,7 @@ class Family:
             result = trees.flatten(self._function(*args, **kwargs), results)
         finally:
             current_trace.reset(token)
+            jit_rules.reset(rules)
         if guards.refusal:
             raise guards.refusal
         program = Program(self._name, inputs, variables, list(map(self._as_output, results)))

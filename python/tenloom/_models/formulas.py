@@ -54,10 +54,12 @@ def gelu(x: te.Tensor, approximate: str = "none") -> Any:
 
 
 def mean(x: te.Tensor, axes: Any, keepdims: bool) -> Any:
-    wide = as_float(x) if x.dtype._is_float else "int64"
+    """That of integers is one too."""
+    if x.dtype._is_float:
+        return topi.mean(x, axes, keepdims)
     count = prod(te.const(shape_of(x)[d], "int64") for d in axes_of("mean", axes, x.ndim))
-    total = topi.sum(converted(x, wide), axes, keepdims)
-    return elementwise("mean", lambda v: te.div(v, te.const(count, wide)).astype(x.dtype), total)
+    total = topi.sum(converted(x, "int64"), axes, keepdims)
+    return elementwise("mean", lambda v: te.div(v, count).astype(x.dtype), total)
 
 
 def moments(x: te.Tensor, axes: Any, epsilon: float) -> tuple[Any, Any]:

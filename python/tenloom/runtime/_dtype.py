@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 from typing import Any
@@ -51,6 +52,17 @@ class DataType(str):
     def _with_lanes(self, lanes: int) -> DataType:
         element = self.removesuffix(f"x{self.lanes}")
         return DataType(element if lanes == 1 else f"{element}x{lanes}")
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, str):
+            with contextlib.suppress(TypeError):
+                other = _name_of(other)
+        return str.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return self.__eq__(other) is not True
+
+    __hash__ = str.__hash__
 
     def __reduce__(self) -> tuple[type[DataType], tuple[str]]:
         return DataType, (str(self),)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from types import EllipsisType, NoneType
-from typing import Any
+from typing import Any, NoReturn
 
 from tenloom import _core, error
 from tenloom._register import registered, stands_for
@@ -15,6 +15,7 @@ from tenloom.tirx._operands import (
     Operand,
     PrimExpr,
     as_expr,
+    jit_rules,
     no_truth_value,
     operator_of,
 )
@@ -23,6 +24,32 @@ from tenloom.tirx.expr import IterVar, Reduce
 __all__ = ["ComputeOp", "ExternOp", "Operation", "PlaceholderOp", "ScanOp", "Tensor", "TensorSlice"]
 
 
+_ONLY_A_SYMBOL = (
+    "a te.Tensor has no values for another library to use: call te's and topi's functions"
+)
+_AS_FUNCTIONS = {
+    **{
+        name: name
+        for name in [
+            "sum",
+            "mean",
+            "max",
+            "min",
+            "prod",
+            "argmax",
+            "argmin",
+            "cumsum",
+            "all",
+            "any",
+        ]
+    },
+    **{
+        name: name
+        for name in ["reshape", "squeeze", "transpose", "clip", "exp", "log", "sqrt", "tanh", "abs"]
+    },
+    **{"T": "transpose", "permute": "transpose", "view": "reshape", "unsqueeze": "expand_dims"},
+    **{"clamp": "clip", "to": "cast", "float": "cast", "softmax": "nn.softmax"},
+}
 _elements_equal, _elements_differ = operator_of("EQ"), operator_of("NE")
 
 
@@ -82,6 +109,7 @@ class Tensor(Operand, Node):
     op: Operation = field("op")
     value_index: int = field("value_index")
     __iter__ = None  # Subscripts have no end.
+    _truth: bool | None = None
 
     @property
     def ndim(self) -> int:
@@ -95,7 +123,12 @@ class Tensor(Operand, Node):
         for index in indices:
             if isinstance(index, NoneType | EllipsisType | slice):
                 raise error.TypeError(
-                    f"{self.name!r}: expected an index, got {index!r}: a formula reads one element"
+                    f"{self.name!r}: expected an index, got {index!r}: a formula reads one element, "
+                    "and topi.strided_slice takes a slice"
+                )
+            if getattr(index, "_is_whole_tensor", False):
+                raise error.TypeError(
+                    f"{self.name!r}: expected an index, got a tensor: use topi.take or topi.where"
                 )
         return _core.read(self, [as_expr(index) for index in indices])
 
@@ -114,17 +147,45 @@ class Tensor(Operand, Node):
 
         return matrix_product(self, other) if isinstance(other, Tensor) else NotImplemented
 
+    def _compared(self, other: object, compare: Any, if_same: bool) -> Any:
+        """Two tensors are equal if they are the same one, as dicts need. Under `jit` the
+        answer is also the tensor that compares their elements."""
+        if not isinstance(other, Tensor):
+            return compare(self, other)
+        answer = (self.op == other.op and self.value_index == other.value_index) == if_same
+        if not jit_rules.get():
+            return answer
+        try:
+            elements = compare(self, other)
+        except error.ValueError:
+            return answer
+        if isinstance(elements, Tensor):
+            elements._truth = answer
+        return elements
+
     def __eq__(self, other: object) -> Any:
-        """Two tensors are equal if they are the same one. `equal` compares their elements."""
-        if isinstance(other, Tensor):
-            return self.op == other.op and self.value_index == other.value_index
-        return _elements_equal(self, other)
+        return self._compared(other, _elements_equal, True)
 
     def __ne__(self, other: object) -> Any:
-        return not self == other if isinstance(other, Tensor) else _elements_differ(self, other)
+        return self._compared(other, _elements_differ, False)
 
     def __bool__(self) -> bool:
-        raise no_truth_value(repr(self.name))
+        if self._truth is None:
+            raise no_truth_value(repr(self.name))
+        return self._truth
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _AS_FUNCTIONS:
+            advice = f"use topi.{_AS_FUNCTIONS[name]}"
+            raise error.AttributeError(f"a te.Tensor has no {name!r}: {advice}")
+        return object.__getattribute__(self, name)
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise error.TypeError(_ONLY_A_SYMBOL)
+
+    @classmethod
+    def __torch_function__(cls, *_: object, **__: object) -> NoReturn:
+        raise error.TypeError(_ONLY_A_SYMBOL)
 
     def __hash__(self) -> int:
         return hash((self.op, self.value_index))

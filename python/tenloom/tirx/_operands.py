@@ -25,6 +25,8 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 # While `jit` traces with sizes as variables: what knows their values, and notes what was asked.
 current_trace: contextvars.ContextVar[Any] = contextvars.ContextVar("trace", default=None)
+# While `jit` traces at all: its rules, which are closer to Python's and NumPy's than TVM's are.
+jit_rules: contextvars.ContextVar[Any] = contextvars.ContextVar("rules", default=None)
 
 
 def decided(condition: PrimExpr) -> bool | None:
@@ -63,6 +65,10 @@ def const(value: ExprLike, dtype: Any = None) -> PrimExpr:
     raise error.ValueError(f"{value} does not fit {dtype}")
 
 
+def _is_float(value: object) -> bool:
+    return value.dtype._is_float if isinstance(value, PrimExpr) else isinstance(value, float)
+
+
 def as_exprs(*values: ExprLike) -> list[PrimExpr]:
     """The operands of one operator. A float beside a float64 keeps its precision, and NumPy's
     scalars count as Python's, so that `x / np.sqrt(n)` keeps the dtype of x."""
@@ -70,6 +76,8 @@ def as_exprs(*values: ExprLike) -> list[PrimExpr]:
     is_double = any(isinstance(x, PrimExpr) and x.dtype == "float64" for x in operands)
     if is_double:
         operands = [value._as_double() if isinstance(value, Operand) else value for value in values]
+    if (rules := jit_rules.get()) and any(map(_is_float, operands)):
+        operands = [rules.widened(x) if isinstance(x, PrimExpr) else x for x in operands]
     plain = [x.item() if isinstance(x, np.generic) else x for x in operands]
     return [const(x, "float64" if is_double and isinstance(x, float) else None) for x in plain]
 
@@ -165,12 +173,16 @@ def choose(name: str, condition: ExprLike, a: ExprLike, b: ExprLike) -> PrimExpr
 def operator_of(op: str, swapped: bool = False) -> Callable[[Operand, Any], PrimExpr]:
     def apply(self: Operand, other: ExprLike) -> PrimExpr:
         if not isinstance(other, Operand | numbers.Real | np.generic):
+            if hasattr(other, "__dlpack__") and op not in ("EQ", "NE"):
+                raise error.TypeError("a formula cannot hold an array: pass it as an argument")
             return NotImplemented  # type: ignore[no-any-return]
         if (tensor := _on_elements(op, apply, self, other)) is not None:
             return tensor  # type: ignore[no-any-return]
         a, b = as_exprs(other, self) if swapped else as_exprs(self, other)
         if op == "pow":
             return call(op, a, b)
+        if (rules := jit_rules.get()) and (result := rules.on_sizes(op, a, b)) is not None:
+            return result  # type: ignore[no-any-return]
         if op == "Div" and not (a.dtype._is_float or b.dtype._is_float):
             raise error.TypeError(
                 f"`/` on the integers {a} and {b} is ambiguous: use `//` to round down, "
@@ -242,7 +254,9 @@ class Operand:
         )
 
     def astype(self, dtype: Any) -> PrimExpr:
-        return self._mapped("cast", functools.partial(_core.cast, DataType(dtype)))
+        wanted, rules = DataType(dtype), jit_rules.get()
+        widens = rules and (wanted._is_float or wanted.bits == 64)
+        return self._mapped("cast", lambda x: _core.cast(wanted, rules.widened(x) if widens else x))
 
     def equal(self, other: ExprLike) -> PrimExpr:
         return binary("EQ", self, other)

@@ -45,6 +45,12 @@ class Reducer:
         `(a, b, ...)`, with no axis, combines the expressions elementwise.
         """
         if args and not kwargs and not isinstance(args[0], IterVar | list | tuple):
+            if (
+                self is sum
+                and isinstance(args[0], int)
+                and getattr(expr, "_is_whole_tensor", False)
+            ):
+                raise error.TypeError("sum: along an axis of a whole tensor, use topi.sum")
             return functools.reduce(self._combine, args, expr)
         return self._reduce(expr, *args, **kwargs)
 
@@ -53,10 +59,13 @@ class Reducer:
         for item in axes:
             if not isinstance(item, IterVar):
                 raise error.TypeError(
-                    f"{self.__name__}: expected axes from reduce_axis, got {item!r}"
+                    f"{self.__name__}: expected axes from reduce_axis, got {item!r}. For a whole "
+                    "tensor, topi has sum, max and min"
                 )
         is_tuple = isinstance(expr, list | tuple)
         sources = [as_expr(source) for source in as_list(expr)]
+        if self is sum:
+            sources = [x.astype("int32") if x.dtype == "bool" else x for x in sources]
         condition = as_expr(True if where is None else where)
         starts = [] if init is None else _like(init, sources)
         results = _core.reduce(self._build(sources, is_tuple), sources, axes, condition, starts)

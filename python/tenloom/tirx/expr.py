@@ -21,6 +21,8 @@ from tenloom.tirx._operands import (
     choose,
     const,
     decided,
+    jit_rules,
+    no_truth_value,
     ramp,
 )
 
@@ -275,15 +277,24 @@ class LT(BinaryOp): ...
 class LE(BinaryOp): ...
 
 
+def _compares(e: EQ | NE, if_same: bool) -> bool:
+    """Outside `jit`, by whether the sides are the same expression, as dicts and lists need."""
+    if _core.same(e.a, e.b):
+        return if_same
+    answer = decided(e)
+    if answer is None and jit_rules.get():
+        raise no_truth_value(e)
+    return not if_same if answer is None else answer
+
+
 class EQ(BinaryOp):
     def __bool__(self) -> bool:
-        """Whether the sides are the same expression, as dicts and lists need to know."""
-        return _core.same(self.a, self.b) or bool(decided(self))
+        return _compares(self, True)
 
 
 class NE(BinaryOp):
     def __bool__(self) -> bool:
-        return not _core.same(self.a, self.b) and decided(self) is not False
+        return _compares(self, False)
 
 
 def GT(a: ExprLike, b: ExprLike) -> PrimExpr:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,15 +10,17 @@ from typing import Any
 from tenloom import error, te
 from tenloom.topi._shapes import (
     Extent,
+    as_float,
     axes_of,
     equal_const_int,
     get_const_tuple,
     ravel_index,
     shape_of,
 )
+from tenloom.topi.broadcast import elementwise
 from tenloom.topi.transform import reshape
 
-__all__ = ["all", "any", "argmax", "argmin", "collapse_sum", "max", "min", "prod", "sum"]
+__all__ = ["all", "any", "argmax", "argmin", "collapse_sum", "max", "mean", "min", "prod", "sum"]
 
 
 def reduced(
@@ -60,6 +63,15 @@ multiplied = te.comm_reducer(operator.mul, lambda dtype: 1, "prod")
 prod = _by("prod", multiplied)
 all = _by("all", te.comm_reducer(operator.and_, lambda dtype: True, "all"), "bool")
 any = _by("any", te.comm_reducer(operator.or_, lambda dtype: False, "any"), "bool")
+
+
+def mean(data: te.Tensor, axis: Any = None, keepdims: bool = False) -> Any:
+    """That of integers or bools is a float32."""
+    shape, wide = shape_of(data), as_float(data)
+    count = math.prod(te.const(shape[d], "int64") for d in axes_of("mean", axis, len(shape)))
+    dtype = data.dtype if data.dtype._is_float else wide
+    total = _by("mean", te.sum, wide)(data, axis, keepdims)
+    return elementwise("mean", lambda v: (v / te.const(count, wide)).astype(dtype), total)
 
 
 def _position_of(name: str, extreme: Callable[..., Any]) -> Callable[..., Any]:

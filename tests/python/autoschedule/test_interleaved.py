@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import TARGETS, assert_same, build, random, run
 
-from tenloom import te
+from tenloom import te, topi
 
 
 def check(inputs, formula, expected, target, symbolic=False):
@@ -82,3 +82,33 @@ def test_rows_that_data_picks(target, width):
 
     code = check([table, picks], bags, table[picks].sum(1, dtype="int32"), target)
     assert "masked.gather" not in code
+
+
+PIECEWISE = {
+    "wrapped": lambda m, j: (j - 5) % 100,
+    "repeated": lambda m, j: j // 30 + j % 30 * 2,
+    "short repeats": lambda m, j: j // 8,
+    "clamped": lambda m, j: m.minimum(m.maximum(j - 3, 0), 99),
+    "reflected": lambda m, j: m.minimum(m.maximum(j - 19, 19 - j), 198 - (j - 19)),
+    "backward": lambda m, j: (7 - 2 * j) % 97,
+}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("name", PIECEWISE)
+def test_a_subscript_that_is_a_line_in_pieces(name, target):
+    x, subscript = random((3, 100)), PIECEWISE[name]
+
+    def formula(n, x):
+        return te.compute((n, 200), lambda i, j: x[i, subscript(topi, j)])
+
+    expected = np.ascontiguousarray(x[:, subscript(np, np.arange(200))])
+    code = check([x], formula, expected, target, symbolic=True)
+    assert name == "backward" or re.search(r"load <\d+ x float>|load float", code)
+
+
+def test_a_reflection_past_the_edge_is_still_refused():
+    x = te.placeholder((te.var("n"),))
+    kernel = build(x, te.compute((64,), lambda j: x[te.max(j - 3, 3 - j)]))
+    with pytest.raises(IndexError, match="index 60"):
+        kernel(random(60), np.empty(64, "float32"))

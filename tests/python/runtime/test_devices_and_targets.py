@@ -33,10 +33,8 @@ def test_targets_from_strings_and_dicts():
     assert target.attrs["mattr"] == ["+avx2", "+fma"]
     assert target == Target(target.export()) == Target(str(target)).with_host("llvm")
     assert target == pickle.loads(pickle.dumps(target))
-    assert {"avx", "avx2", "fma", "sse4.2"} <= set(target._resolved().cpu_features)
-    without = (
-        Target("llvm -mtriple=x86_64 -mcpu=skylake-avx512 -mattr=-avx2")._resolved().cpu_features
-    )
+    assert {"avx", "avx2", "fma", "sse4.2"} <= set(target.cpu_features)
+    without = Target("llvm -mtriple=x86_64 -mcpu=skylake-avx512 -mattr=-avx2").cpu_features
     assert [name for name in without if "avx" in name] == ["avx"]
     assert Target.from_device(tenloom.cpu()) == Target("llvm")
     for wrong in ("", "abacus", "llvm mcpu", {"mcpu": "x"}, "{"):

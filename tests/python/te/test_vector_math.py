@@ -23,7 +23,7 @@ def test_a_sample_of_all_floats_is_within_4_ulp(name):
     assert (worst <= 4).all()
 
 
-@pytest.mark.parametrize("name", ["exp", "log", "tanh", "erf", "sigmoid"])
+@pytest.mark.parametrize("name", [name for name in FUNCTIONS if name not in ("sin", "cos")])
 def test_no_library_is_called(name):
     assert "lanewise" not in kernel_of(name).inspect_source("ll")
 
@@ -51,4 +51,29 @@ def test_powers(target):
         (x.astype("float64") ** y).astype("float32"),
     )
     assert_same(actual, expected)
+    assert_same(np.signbit(actual)[expected == 0], np.signbit(expected)[expected == 0])
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("name", ["exp2", "expm1", "log2", "log1p", "tanh"])
+def test_more_doubles(name, target):
+    rng = np.random.default_rng(0)
+    x = np.exp(rng.uniform(-40, 7.1, 100_000)) * rng.choice([-1, 1], 100_000)
+    x = np.concatenate([x, [0.0, -0.0, -1, 8, 5e-324, 1e308, np.inf, -np.inf, np.nan]])
+    actual = elementwise(getattr(te, name), x, target=target)
+    exact = getattr(np, name)(x.astype(np.longdouble))
+    is_usual = np.isfinite(exact.astype("float64")) & (x != 0)
+    assert ulps(actual[is_usual], exact[is_usual]) <= 4
+    assert_same(actual[~is_usual], exact[~is_usual].astype("float64"))
+    assert_same(np.signbit(actual[x == 0]), np.signbit(exact[x == 0]))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_angles(target):
+    y, x = np.random.default_rng(0).standard_cauchy((2, 200_000)).astype("float32")
+    assert ulps(elementwise(te.atan2, y, x, target=target), np.arctan2(y.astype("float64"), x)) <= 4
+    edges = [0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan]
+    y, x = np.float32(list(itertools.product(edges, edges))).T.copy()
+    actual, expected = elementwise(te.atan2, y, x, target=target), np.arctan2(y, x)
+    np.testing.assert_allclose(actual, expected, rtol=3e-7)
     assert_same(np.signbit(actual)[expected == 0], np.signbit(expected)[expected == 0])

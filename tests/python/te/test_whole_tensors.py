@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from support import assert_same
 
 import tenloom
@@ -63,3 +64,46 @@ def test_a_slice_of_a_very_long_axis():
 def test_blocks_must_divide(rearrange):
     with pytest.raises(ValueError, match="a multiple of"):
         rearrange(te.placeholder((1, 6, 3, 4)), 2)
+
+
+def test_under_jit_two_tensors_compare_their_elements():
+    count = tenloom.jit(
+        lambda a, b: (topi.sum(a == b), topi.where(a != b, a, -1), topi.mean(a > 0))
+    )
+    matches, others, share = count(N, np.abs(N))
+    assert (matches, share) == (5, np.float32(4 / 6))
+    assert_same(others, np.where(N < 0, N, -1))
+
+
+def test_under_jit_sizes_are_as_pythons_integers():
+    pairs = tenloom.jit(lambda x: (x / (x.shape[0] * (x.shape[0] - 1)), x * (1 / x.shape[0])))
+    for n in (50000, 60000, 70000, 80000):  # From the third on, the size is a variable.
+        shares, parts = pairs(np.ones(n, "float32"))
+        assert shares.dtype == parts.dtype == "float32"
+        np.testing.assert_allclose([shares[0], parts[0]], [1 / (n * (n - 1)), 1 / n], rtol=1e-6)
+
+
+def test_a_dtype_equals_other_libraries_names_for_it():
+    dtype = te.placeholder((2,)).dtype
+    assert [dtype == other for other in (np.float32, torch.float32, np.int8, None)] == [1, 1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        (lambda x: te.compute(x.shape, lambda i, j: x[i, j] if i == j else 0.0), "if_then_else"),
+        (lambda x: te.compute(x.shape, lambda i, j: 1 if x[i, j] != 0 else 0), "if_then_else"),
+        (lambda x: te.sum(x, 1), "topi.sum"),
+        (lambda x: te.max(x, axis=1), "topi has"),
+        (lambda x: x.T, "topi.transpose"),
+        (lambda x: x[:, 1:], "strided_slice"),
+        (lambda x: x[x > 0, 0], "topi.where"),
+        (lambda x: x * np.ones(3), "as an argument"),
+        (lambda x: x * torch.ones(3), "as an argument"),
+        (torch.exp, "no values"),
+        (lambda x: te.where(x > 0, x, 0), "topi.where"),
+    ],
+)
+def test_a_habit_from_numpy_gets_advice(formula, message):
+    with pytest.raises(tenloom.error.Error, match=message):
+        tenloom.jit(formula)(X)
