@@ -59,9 +59,9 @@ void hand_over(Device device, nb::handle stream) {
          device.type == kDLCUDA ? ", -1 or a positive number" : "", " on ", device, ", got ",
          nb::repr(stream).c_str());
   }
+  if (number <= kDefaultStream) return;
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  if (number > kDefaultStream)
-    gpu::driver_of(device).order(nullptr, reinterpret_cast<void*>(number));
+  gpu::driver_of(device).order(nullptr, reinterpret_cast<void*>(number));
 }
 
 nb::object export_capsule(const Self& self, nb::handle stream, std::optional<Pair> max_version,

@@ -31,9 +31,8 @@ std::optional<Blas> open_blas(const std::string& file) {
   void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!library) return std::nullopt;
   for (const auto& [prefix, suffix] : kSpellings) {
-    const Blas blas{dlsym(library, concat(prefix, "cblas_sgemm", suffix).c_str()),
-                    dlsym(library, concat(prefix, "cblas_dgemm", suffix).c_str()), !suffix.empty(),
-                    file};
+    Blas blas{dlsym(library, concat(prefix, "cblas_sgemm", suffix).c_str()),
+              dlsym(library, concat(prefix, "cblas_dgemm", suffix).c_str()), !suffix.empty(), file};
     if (blas.sgemm && blas.dgemm) return blas;
   }
   dlclose(library);

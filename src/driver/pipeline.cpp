@@ -122,7 +122,7 @@ std::string generate(const Program& program, codegen::Format format) {
 std::string device_source(const Program& program, const ir::Gpu& gpu, std::string_view format) {
   DeviceFunctions on_device;
   lowered(program, on_device);
-  const std::string source = codegen::emit_source(on_device, gpu.type).images[0];
+  std::string source = codegen::emit_source(on_device, gpu.type).images[0];
   if (format == (gpu.type == kDLCUDA ? "cu" : "cl")) return source;
   if (gpu.type != kDLCUDA || (format != "ptx" && format != "ptxas")) {
     fail(ErrorKind::kValue, "expected the format ",

@@ -79,7 +79,8 @@ bool is_consistent(const ModelPlan& plan, const Signature& sizing,
   size_t extents = 0;
   for (const Entry& output : plan.outputs) extents += output.shape.size();
   const int64_t numbers = sizing.parameters.back().shape[0].offset;
-  return std::cmp_less_equal(plan.size_count + extents, numbers) &&
+  constexpr int64_t kMostNumbers = 1 << 24;
+  return std::cmp_less_equal(plan.size_count + extents, numbers) && numbers <= kMostNumbers &&
          fits(plan.prepare,
               plan.weights.size() + plan.constants.size() + plan.prepare_bytes.size()) &&
          fits(plan.run, sizing.parameters.size() - 1 + plan.outputs.size() + plan.constants.size() +

@@ -32,7 +32,7 @@ class Model {
  private:
   using Tensors = std::vector<Ref<Tensor>>;
 
-  std::vector<int64_t> sizes_for(Args inputs) const;
+  std::vector<int64_t> sizes_for(Args given) const;
   Shapes shapes_in(std::span<const int64_t> sizes) const;
   std::shared_ptr<const Tensors> constants() const;
   Tensors prepared(const Tensors& weights) const;

@@ -12,6 +12,7 @@ namespace {
 template <class Range, class Change>
 Any list_of(const Range& items, const Change& change) {
   std::vector<Any> list;
+  list.reserve(items.size());
   for (const auto& item : items) list.emplace_back(change(item));
   return make_ref<List>(std::move(list));
 }
@@ -138,6 +139,7 @@ class ModelModule final : public Module {
 
   std::vector<std::string> function_names() const override {
     std::vector<std::string> names;
+    names.reserve(functions_.size());
     for (const auto& [name, function] : functions_) names.push_back(name);
     return names;
   }

@@ -49,7 +49,8 @@ class Evaluator final : public Rewriter {
     if (value) return value;
     const auto* stage = tensor->op.as<ComputeOp>();
     if (!stage) return value = known_(tensor, position);
-    if ((depth_ += stage->depth) > kMaxDepth)
+    depth_ += stage->depth;
+    if (depth_ > kMaxDepth)
       fail(ErrorKind::kValue, "a shape is worked out through more than ", kMaxDepth,
            " operations in a row");
     value = settled(substitute(stage->body[tensor->value_index], point_at(stage->axis, position)));

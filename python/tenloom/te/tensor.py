@@ -123,8 +123,8 @@ class Tensor(Operand, Node):
         for index in indices:
             if isinstance(index, NoneType | EllipsisType | slice):
                 raise error.TypeError(
-                    f"{self.name!r}: expected an index, got {index!r}: a formula reads one element, "
-                    "and topi.strided_slice takes a slice"
+                    f"{self.name!r}: expected an index, got {index!r}: a formula reads one "
+                    "element, and topi.strided_slice takes a slice"
                 )
             if getattr(index, "_is_whole_tensor", False):
                 raise error.TypeError(

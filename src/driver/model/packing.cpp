@@ -12,7 +12,6 @@
 namespace tenloom::driver {
 
 using namespace ir;
-using autoschedule::Access;
 
 namespace {
 

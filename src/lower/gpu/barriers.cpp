@@ -129,14 +129,14 @@ class Synchronizer {
       const Stmt then_case = stmt(branch->then_case, pending);
       const Stmt else_case = branch->else_case ? stmt(branch->else_case, pending) : nullptr;
       if (!needs_all(sequence({then_case, else_case}))) return s;
-      after = pending;
+      after = std::move(pending);
       return sequence({guarded(branch->condition, then_case),
                        else_case ? guarded(logical_not(branch->condition), else_case) : nullptr});
     }
     if (const auto* local = s.as<Bind>()) {
       Touches pending = keeps_to_itself(s, after) ? Touches{} : touches(local->value);
       const Stmt body = stmt(local->body, pending);
-      if (needs_all(body)) after = pending;
+      if (needs_all(body)) after = std::move(pending);
       return make<Bind>(local->var, local->value, body);
     }
     if (const auto* write = s.as<Store>(); write && reads_elsewhere(*write)) {
@@ -161,7 +161,7 @@ class Synchronizer {
       fail(ErrorKind::kSchedule, "threads meet in shared memory inside a loop whose bound, ", bound,
            ", differs between them");
     }
-    after = pending;
+    after = std::move(pending);
     return loop ? Stmt(with(*loop, [&](For& f) { f.body = body; }))
                 : Stmt(make<While>(bound, body));
   }
