@@ -37,6 +37,16 @@ bool is_shape(const Exprs& shape) {
   return shape.size() <= kMaxRank && every(shape, is_scalar_integer);
 }
 
+bool always_returns(const Stmt& s) {
+  if (const auto* local = s.as<Bind>()) return always_returns(local->body);
+  if (const auto* scope = s.as<Allocate>()) return always_returns(scope->body);
+  if (const auto* steps = s.as<Seq>()) return std::ranges::any_of(steps->seq, always_returns);
+  if (const auto* branch = s.as<If>())
+    return always_returns(branch->then_case) && always_returns(branch->else_case);
+  if (const auto* loop = s.as<While>()) return is_int(loop->condition, 1);
+  return s.as<Return>() != nullptr;
+}
+
 class Checker {
  public:
   explicit Checker(const Node& node) : node_(node) {}
@@ -260,6 +270,8 @@ class Checker {
               "each parameter must be a buffer or a scalar");
       require(seen.insert(param).second, "a parameter appears twice");
     }
+    require(result_of(n) == DType() || always_returns(n.body),
+            "it returns a value, and so must end in a `return` on every path");
     for_each<Return>(n.body, [&](const Return& exit) {
       require(!exit.value || exit.value->dtype == result_of(n),
               "it returns values of several dtypes");

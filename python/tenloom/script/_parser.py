@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from tenloom import _core, error, tirx
-from tenloom.script import _control, _types
+from tenloom.script import _loops, _types
 from tenloom.script._evaluator import Evaluator, Mutable, apply
 from tenloom.script._function import Function, current, parsing
 from tenloom.script._source import Source, captured_by, definition_of
@@ -34,21 +34,6 @@ def _assigned_in(statement: ast.stmt) -> set[str]:
         if isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign):
             targets += node.targets if isinstance(node, ast.Assign) else [node.target]
     return {name for target in targets for name in _names_in(target)}
-
-
-def _always_returns(statement: tirx.Stmt | None) -> bool:
-    while isinstance(statement, tirx.stmt.Bind | tirx.stmt.Allocate):
-        statement = statement.body
-    if isinstance(statement, tirx.SeqStmt):
-        return any(map(_always_returns, statement.seq))
-    if isinstance(statement, tirx.IfThenElse):
-        return _always_returns(statement.then_case) and _always_returns(statement.else_case)
-    is_endless = (
-        isinstance(statement, tirx.While)
-        and isinstance(statement.condition, tirx.IntImm)
-        and statement.condition.value
-    )
-    return bool(is_endless) or isinstance(statement, tirx.stmt.Return)
 
 
 class Parser:
@@ -179,9 +164,9 @@ class Parser:
         value = self.evaluate(node.value)
         if isinstance(value, tirx.Stmt | tirx.Call):
             self.function.emit(as_statement(value))
-        elif isinstance(value, _control.Loops | contextlib.AbstractContextManager):
+        elif isinstance(value, _loops.Loops | contextlib.AbstractContextManager):
             raise error.ValueError(
-                f"this needs a `{'for' if isinstance(value, _control.Loops) else 'with'}`"
+                f"this needs a `{'for' if isinstance(value, _loops.Loops) else 'with'}`"
             )
         elif (
             isinstance(value, Operand)
@@ -197,9 +182,9 @@ class Parser:
         if node.orelse:
             raise error.ValueError("a loop of script has no `else`")
         is_range = isinstance(node.iter, ast.Call) and ast.unparse(node.iter.func) == "range"
-        with self.evaluate.scope({"range": _control.serial} if is_range else {}):
+        with self.evaluate.scope({"range": _loops.serial} if is_range else {}):
             values = self.evaluate(node.iter)
-        if isinstance(values, _control.Loops):
+        if isinstance(values, _loops.Loops):
             return self._loops(node, values.ranges)
         if not isinstance(values, Iterable):
             raise self.evaluate.source.error_at(
@@ -211,7 +196,7 @@ class Parser:
                 self._unpack(node.target, value, self._name)
                 self.suite(node.body)
 
-    def _loops(self, node: ast.For, ranges: list[_control.Range]) -> None:
+    def _loops(self, node: ast.For, ranges: list[_loops.Range]) -> None:
         names = _names_in(node.target)
         if len(names) != len(ranges):
             names = [f"{names[0] if names else 'i'}{d}" for d in range(len(ranges))]
@@ -305,11 +290,6 @@ class Parser:
                 )
         with self.evaluate.at(node):
             body = function.close()
-            if function.result and not _always_returns(body):
-                raise error.ValueError(
-                    f"{node.name!r} returns {function.result}, and so must end in a "
-                    "`return` on every path"
-                )
             return make_function(
                 node.name, function.params, body, function.views, function.requirements
             ).with_attr(function.attributes)

@@ -4,34 +4,31 @@ import re
 from typing import Any
 
 from tenloom import _compat
-from tenloom.script._control import (
-    assume,
-    attr,
-    axis,
-    buffer_store,
-    combine,
+from tenloom.script._blocks import axis, init, reads, sblock, where, writes
+from tenloom.script._loops import (
     env_thread,
-    evaluate,
-    func_attr,
-    func_name,
     grid,
-    init,
     launch_thread,
     parallel,
-    reads,
-    require,
-    ret,
-    sblock,
-    sblock_attr,
     scope,
     serial,
     thread_binding,
     unroll,
     vectorized,
-    where,
-    writes,
 )
 from tenloom.script._parser import macro, prim_func
+from tenloom.script._statements import (
+    assume,
+    attr,
+    buffer_store,
+    combine,
+    evaluate,
+    func_attr,
+    func_name,
+    require,
+    ret,
+    sblock_attr,
+)
 from tenloom.script._types import (
     Buffer,
     Scalar,
