@@ -53,8 +53,11 @@ std::optional<Nest> by_members(Nest stage) {
   if (loops.empty() || !stage.guards.empty() || !stage.is_rectangular() ||
       stage.body->size > kMaxBodySize)
     return std::nullopt;
-  if (const int64_t size = divisor_of(loops.back(), stage.body);
-      size > 1 && size <= kMaxShuffledStride && arith::can_prove(eq(loops.back().extent % size, 0)))
+  // By its addresses, in which the digits of a fused loop have come together again.
+  int64_t size = 1;
+  for (const Access& read : reads_in(stage.body, stage))
+    size = std::max(size, divisor_of(loops.back(), make<Evaluate>(read.address.to_expr())));
+  if (size > 1 && size <= kMaxShuffledStride && arith::can_prove(eq(loops.back().extent % size, 0)))
     split_off(stage, stage.position(loops.back().var), size);
   const auto position = member_loop(stage);
   if (!position) return std::nullopt;

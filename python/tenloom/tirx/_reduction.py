@@ -8,7 +8,7 @@ from typing import Any
 
 from tenloom import _core, error
 from tenloom.ir import Node
-from tenloom.tirx._operands import Operand, PrimExpr, as_expr, as_list, binary, const
+from tenloom.tirx._operands import Operand, PrimExpr, as_expr, as_list, binary, const, jit_rules
 from tenloom.tirx.expr import IterVar, Var
 
 __all__ = ["comm_reducer", "max", "min", "sum"]
@@ -64,7 +64,7 @@ class Reducer:
                 )
         is_tuple = isinstance(expr, list | tuple)
         sources = [as_expr(source) for source in as_list(expr)]
-        if self is sum:
+        if self is sum and jit_rules.get():
             sources = [x.astype("int32") if x.dtype == "bool" else x for x in sources]
         condition = as_expr(True if where is None else where)
         starts = [] if init is None else _like(init, sources)

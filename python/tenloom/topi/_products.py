@@ -56,7 +56,8 @@ def contracted(name: str, terms: Sequence[Term], result: Sequence[Label], dtype:
                 )
             )
         product = functools.reduce(operator.mul, (x.astype(dtype) if dtype else x for x in factors))
-        return te.sum(product, axis=list(steps.values())) if steps else product
+        total = te.max if product.dtype == "bool" else te.sum
+        return total(product, axis=list(steps.values())) if steps else product
 
     return te.compute([extents[label] for label in result], element, f"T_{name}", name)
 

@@ -18,6 +18,7 @@ N = np.int32([[7, -7, 0], [1, 2, 3]])
         (lambda x, n: x == 0, lambda x, n: x == 0),
         (lambda x, n: 0 != n, lambda x, n: n != 0),  # noqa: SIM300
         (lambda x, n: topi.where(n == 0, x, 1.0), lambda x, n: np.where(n == 0, x, 1)),
+        (lambda x, n: (n > 0) @ topi.transpose(n < 0), lambda x, n: (n > 0) @ (n < 0).T),
         (lambda x, n: x.equal(n), lambda x, n: x == n),
         (lambda x, n: te.isnan(x), lambda x, n: np.isnan(x)),
         (lambda x, n: te.isinf(x), lambda x, n: np.isinf(x)),
