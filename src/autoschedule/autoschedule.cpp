@@ -24,7 +24,7 @@ namespace {
 bool has_independent_points(const Nest& stage, const Stmt& code) {
   if (code->has_effects && contains<Return>(code)) return false;
   arith::Facts facts;
-  const Vars points = vars_of(stage.spatial_loops());
+  const Vars points = vars_of(nontrivial(stage.spatial_loops()));
   return std::ranges::all_of(arith::outputs_of(code), [&](const BufferRef& buffer) {
     const arith::Accesses accesses = arith::accesses_in(code, buffer);
     return arith::separating_loops(accesses, points, facts).size() == points.size();

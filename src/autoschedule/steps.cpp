@@ -99,11 +99,8 @@ void split_off(Nest& stage, size_t position, int64_t size) {
   stage.loops[position].extent = index_constant(size);
   stage.loops.insert(stage.loops.begin() + static_cast<ptrdiff_t>(position), group);
   if (stage.reduces(loop.var)) stage.reduction.push_back(group.var);
-  arith::Facts facts = stage.facts();
-  for (Stmt* code : {&stage.init, &stage.body}) {
-    if (*code)
-      *code = arith::simplify(substitute(*code, {{loop.var, group.var * size + loop.var}}), facts);
-  }
+  for (Stmt* code : {&stage.init, &stage.body})
+    *code = substitute(*code, {{loop.var, group.var * size + loop.var}});
 }
 
 Nest as_contraction(Nest stage) {
@@ -116,8 +113,10 @@ Nest as_contraction(Nest stage) {
   });
   for (const Loop& loop : stage.spatial_loops()) {
     const int64_t size = divisor_of(loop, stage.body);
-    if (size > 1 && arith::can_prove(eq(loop.extent % size, 0)))
-      split_off(stage, stage.position(loop.var), size);
+    if (size == 1 || !arith::can_prove(eq(loop.extent % size, 0))) continue;
+    split_off(stage, stage.position(loop.var), size);
+    arith::Facts facts = stage.facts();
+    for (Stmt* code : {&stage.init, &stage.body}) *code = arith::simplify(*code, facts);
   }
   return stage;
 }

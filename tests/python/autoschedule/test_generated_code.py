@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support import build, matmul
+from support import assert_close, build, matmul, random, run
 
 import tenloom
 from tenloom import te
@@ -96,3 +96,18 @@ def test_a_slice_of_a_row_is_one_load():
     code = tenloom.compile(double).inspect_source("ll")
     assert "load <16 x float>" in code
     assert not re.search("gather|scatter", code)
+
+
+def test_a_loop_of_one_iteration_need_not_be_a_subscript():
+    @T.prim_func
+    def rows(A: T.Buffer((1, 64, 64), "float32"), B: T.Buffer((1, 64), "float32")):
+        for b, i, k in T.grid(1, 64, 64):
+            with T.sblock("sums"):
+                _, vi, vk = T.axis.remap("SSR", [b, i, k])
+                with T.init():
+                    B[0, vi] = 0.0
+                B[0, vi] = B[0, vi] + A[0, vi, vk]
+
+    kernel, x = tenloom.compile(rows), random((1, 64, 64))
+    assert "sums is a reduction" in kernel.explain()
+    assert_close(run(kernel, [x], x[:, 0]), x.sum(2))
