@@ -69,14 +69,12 @@ class CpuScheduler {
       note(*plan);
       Machine one_core = machine_;
       one_core.threads = 1;
-      Graph tile{plan->stages, buffers_written(plan->stages.back().body),
-                 plan->has_contractions ? Graph::Level::kPanel : Graph::Level::kRows};
+      Graph tile{
+          plan->stages, {}, plan->has_contractions ? Graph::Level::kPanel : Graph::Level::kRows};
       for (const Nest& stage : tile.stages) {
-        const auto is_outside = [&](const BufferRef& buffer) {
-          return !has(plan->temporaries, buffer);
-        };
-        std::ranges::copy_if(buffers_read(sequence({stage.init, stage.body})),
-                             std::back_inserter(tile.parameters), is_outside);
+        for_each<Buffer>(sequence({stage.init, stage.body}), [&](const Buffer& buffer) {
+          if (!has(plan->temporaries, BufferRef(&buffer))) tile.parameters.emplace_back(&buffer);
+        });
       }
       const Stmt code = CpuScheduler(tile, one_core, notes_).run();
       code_[last] = apply(

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from tenloom import _core, error, te, tirx
 from tenloom._compile import target_or_default
@@ -46,6 +46,19 @@ def _plain(value: Any) -> Any:
     if not isinstance(value, tirx.IntImm | tirx.FloatImm):
         return value
     return bool(value.value) if value.dtype == "bool" else value.value
+
+
+@contextlib.contextmanager
+def _bar() -> Iterator[Progress]:
+    from tqdm import tqdm
+
+    with tqdm(desc="Compiling", unit=" kernels", leave=False) as bar:
+
+        def show(done: int, total: int) -> None:
+            bar.total, bar.n = total, done
+            bar.refresh()
+
+        yield show
 
 
 class Graph:
@@ -128,12 +141,7 @@ class Graph:
         target: TargetLike | None = None,
         progress: bool = False,
     ) -> Model:
-        with tqdm(desc="Compiling", unit=" kernels", leave=False, disable=not progress) as bar:
-
-            def show(done: int, total: int) -> None:
-                bar.total, bar.n = total, done
-                bar.refresh()
-
+        with _bar() if progress else contextlib.nullcontext() as show:
             code, weights = self.compile(outputs, target, show)
         model = model_of(code, {weight.name: self._weights[weight] for weight in weights})
         # The C library would keep the memory of the weights, and that of the compiler.

@@ -306,3 +306,15 @@ def test_a_statistic_that_is_also_an_output_joins_the_tile(rows, shift):
     expected = exps / sums[np.maximum(np.arange(len(sums)) - shift, 0), None], given.max(1), sums
     for got, wanted in zip(run(kernel, [given], *expected), expected, strict=True):
         assert_close(got, wanted)
+
+
+def test_an_output_that_no_stage_of_its_tile_reads():
+    x, k = te.placeholder((512, 300)), te.reduce_axis((0, 300))
+    total = te.compute((512,), lambda i: te.sum(x[i, k], axis=k), "total")
+    half, double = te.compute((512,), lambda i: (total[i] / 2, total[i] * 2), "both")
+    y = te.compute(x.shape, lambda i, j: x[i, j] - half[i], "y")
+    kernel, given = build(x, y, double), random((512, 300))
+    assert "total, both, y are fused" in kernel.explain()
+    expected = given - given.sum(1, keepdims=True) / 2, given.sum(1) * 2
+    for got, wanted in zip(run(kernel, [given], *expected), expected, strict=True):
+        assert_close(got, wanted)
