@@ -1,6 +1,6 @@
 """The error of the vector math functions, in units in the last place.
 
-`python accuracy.py` tries every float32, which takes a few minutes.
+`python accuracy.py` tries every float32, which takes some minutes for each function named.
 """
 
 import sys
