@@ -1,4 +1,4 @@
-"""Fits the polynomials of `src/lower/expand_math.cpp`, and prints them as C++."""
+"""Fits the polynomials of `src/lower/polynomials.h`, and prints them as C++."""
 
 from collections.abc import Callable
 from typing import Any
@@ -36,20 +36,25 @@ def erf_seed(x: Any) -> Any:
     return 8 * (1 - mp.erfc(x) ** (1 / 8)) / x - 1
 
 
+def odd_tail(f: Function) -> Function:
+    """What multiplies x ** 3 in f(x) - x, as a function of x ** 2."""
+    return lambda z: (f(mp.sqrt(z)) / mp.sqrt(z) - 1) / z
+
+
 HALF_LN2 = mp.log(2) / 2 * 1.001
 ROOT_2 = mp.sqrt(2)
 POLYNOMIALS = {
     "kExpSingle": interpolated(exp_tail, -HALF_LN2, HALF_LN2, 5),
     "kExpDouble": interpolated(exp_tail, -HALF_LN2, HALF_LN2, 11),
     "kLogSingle": interpolated(lambda f: (mp.log1p(f) - f) / f**2, 1 / ROOT_2 - 1, ROOT_2 - 1, 9),
-    "kLogDouble": interpolated(
-        lambda z: 2 * (mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 1) / z, 0, (3 - 2 * ROOT_2) ** 2, 7
-    ),
-    "kSine": interpolated(
-        lambda z: (mp.sin(mp.sqrt(z)) / mp.sqrt(z) - 1) / z, 0, (mp.pi / 2) ** 2 * 1.001, 5
-    ),
+    "kLogDouble": interpolated(lambda z: 2 * odd_tail(mp.atanh)(z), 0, (3 - 2 * ROOT_2) ** 2, 7),
+    "kSineSingle": interpolated(odd_tail(mp.sin), 0, (mp.pi / 2) ** 2 * 1.001, 5),
+    "kSineDouble": interpolated(odd_tail(mp.sin), 0, (mp.pi / 2) ** 2 * 1.001, 8),
+    "kTangentSingle": interpolated(odd_tail(mp.tan), 0, (mp.pi / 4) ** 2 * 1.001, 7),
+    "kTangentDouble": interpolated(odd_tail(mp.tan), 0, (mp.pi / 4) ** 2 * 1.001, 15),
     "kErf": weighted(erf_seed, lambda x: x * mp.erfc(x) ** (7 / 8) / mp.erf(x), 4.0, 8),
-    "kArctangent": interpolated(lambda z: (mp.atan(mp.sqrt(z)) / mp.sqrt(z) - 1) / z, 0, 1, 9),
+    "kArctangentSingle": interpolated(odd_tail(mp.atan), 0, 1, 9),
+    "kArctangentDouble": interpolated(odd_tail(mp.atan), 0, 1, 21),
 }
 
 for name, coefficients in POLYNOMIALS.items():

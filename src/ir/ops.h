@@ -121,8 +121,10 @@ constexpr bool is_libm_function(Intrinsic op) { return op >= Intrinsic::kExp; }
 constexpr bool has_vector_form(Intrinsic op, DType dtype) {
   using enum Intrinsic;
   const auto is_among = [op](auto... ops) { return ((op == ops) || ...); };
-  return is_among(kExp, kExp2, kExpm1, kLog, kLog2, kLog1p, kSigmoid, kTanh) ||
-         (dtype.bits < 64 && is_among(kErf, kSin, kCos, kAsin, kAcos, kAtan, kAtan2, kPow));
+  return is_among(kExp, kExp2, kExpm1, kLog, kLog2, kLog10, kLog1p, kSigmoid) ||
+         is_among(kSin, kCos, kTan, kAsin, kAcos, kAtan, kAtan2) ||
+         is_among(kSinh, kCosh, kTanh, kAsinh, kAcosh, kAtanh) ||
+         (dtype.bits < 64 && is_among(kErf, kHypot, kPow));
 }
 
 enum class AxisKind : uint8_t { kSpatial, kReduce, kOrdered, kOpaque };

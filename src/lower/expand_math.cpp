@@ -9,6 +9,7 @@
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "lower/passes.h"
+#include "lower/polynomials.h"
 
 namespace tenloom::lower {
 
@@ -16,35 +17,11 @@ using namespace ir;
 
 namespace {
 
-// From tools/fit_math.py, lowest power first.
-constexpr std::array kExpSingle{0.5, 0.16666576666119928, 0.04166655421298415, 0.008363232883682618,
-                                0.0013926250831497611};
-constexpr std::array kExpDouble{0.5,
-                                0.1666666666666667,
-                                0.04166666666666667,
-                                0.008333333333326084,
-                                0.0013888888888883711,
-                                0.0001984126987500228,
-                                2.480158732567746e-05,
-                                2.755725517000089e-06,
-                                2.755727347871858e-07,
-                                2.5105312729622103e-08,
-                                2.09147553258932e-09};
-constexpr std::array kLogSingle{-0.4999999764977098, 0.33333330028354796,  -0.25000781239812697,
-                                0.20001234461093456, -0.16626645629127462, 0.14204855952571013,
-                                -0.1312755565128765, 0.1272267278801096,   -0.07673641501674025};
-constexpr std::array kLogDouble{0.666666666666667,  0.39999999999899505, 0.28571428625975487,
-                                0.2222221113479508, 0.18182889125261723, 0.15331721600556042,
-                                0.14616449685043406};
-constexpr std::array kSine{-0.16666666663867363, 0.008333332766508383, -0.00019841086016215184,
-                           2.7536422355454945e-06, -2.4079236990903226e-08};
-constexpr std::array kErf{0.1283791590640978,     0.5570429400251691,     0.016712336002037725,
-                          -0.05271411250065379,   -0.0014919834098182485, 0.004102713492539312,
-                          -0.0007109857517707979, 3.840380198736405e-05};
-constexpr std::array kArctangent{-0.3333333173306352,  0.1999973932983558,   -0.14278568748210602,
-                                 0.11033764115313455,  -0.08656880430154522, 0.06250169444749563,
-                                 -0.03587153898204336, 0.013507771427020535, -0.002386997316724113};
-
+// Each high part is short, so that its multiples are exact.
+constexpr double kLog10Of2High = 0x1.344p-2;
+constexpr double kLog10Of2Low = 0x1.3509f79fef312p-18;
+constexpr std::array kPartsOfPi{0x1.921fb544p1, 0x1.0b4611a6p-33, 0x1.3198a2ep-68,
+                                0x1.b839a252049c1p-103};
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNotANumber = std::numeric_limits<double>::quiet_NaN();
 
@@ -94,7 +71,8 @@ class Formula {
     return select(eq(x, 0), x, log(sum) + lost);
   }
 
-  Expr log(const Expr& x, bool is_binary = false) {
+  /// `op` is one of the three logarithms.
+  Expr log(const Expr& x, Intrinsic op = Intrinsic::kLog) {
     const Expr is_tiny = named(lt(x, number(std::ldexp(1, static_cast<int>(1 - bias_)))));
     const Expr bits = named(bits_of(select(is_tiny, x * (int64_t{1} << fraction_), x)));
     // The significand goes between the square roots of a half and of two.
@@ -104,8 +82,13 @@ class Formula {
     const Expr f = named(from_bits(bits - (reinterpret(bits->dtype, power) << fraction_)) - 1);
     const Expr n = named(cast(dtype_, cast(kInt32.with_lanes(dtype_.lanes), power)) -
                          select(is_tiny, number(static_cast<double>(fraction_)), 0));
-    const Expr result = is_binary ? fma(log_tail(f) + f, number(std::numbers::log2e), n)
-                                  : fma(n, ln2_high(), fma(n, ln2_low(), log_tail(f)) + f);
+    const Expr tail = log_tail(f);
+    const Expr result =
+        op == Intrinsic::kLog ? fma(n, ln2_high(), fma(n, ln2_low(), tail) + f)
+        : op == Intrinsic::kLog2
+            ? fma(tail + f, number(std::numbers::log2e), n)
+            : fma(n, number(kLog10Of2High),
+                  fma(n, number(kLog10Of2Low), (tail + f) * number(std::numbers::log10e)));
     const Expr special =
         select(eq(x, 0), number(-kInfinity), select(lt(x, 0), number(kNotANumber), x));
     return select(lt(0, x) & lt(x, number(kInfinity)), result, special);
@@ -115,6 +98,46 @@ class Formula {
     const Expr grown =
         named(moderate_expm1(named(at_most(magnitude(x), is_double_ ? 20 : 10) * 2)));
     return call(Intrinsic::kCopySign, {grown / (grown + 2), x});
+  }
+
+  Expr sinh(const Expr& x) {
+    const auto [scale, tail] = quarter_of_exp(x);
+    const Expr grown = named(fma(scale, tail, scale - number(0.25)));
+    const Expr size = fma(grown, number(2), grown / fma(scale, tail, scale) * number(0.5));
+    return select(lt(magnitude(x), number(0x1p-60)), x, call(Intrinsic::kCopySign, {size, x}));
+  }
+
+  Expr cosh(const Expr& x) {
+    const auto [scale, tail] = quarter_of_exp(x);
+    const Expr quarter = named(fma(scale, tail, scale));
+    return fma(quarter, number(2), number(0.125) / quarter);
+  }
+
+  Expr asinh(const Expr& x) {
+    const Expr size = magnitude(x);
+    const Expr square = named(size * size);
+    const Expr excess = size + square / (1 + call(Intrinsic::kSqrt, {square + 1}));
+    return call(Intrinsic::kCopySign, {area(size, excess), x});
+  }
+
+  Expr acosh(const Expr& x) {
+    const Expr over = named(x - 1);
+    return select(lt(x, 1), number(kNotANumber),
+                  area(x, over + call(Intrinsic::kSqrt, {over * (x + 1)})));
+  }
+
+  Expr atanh(const Expr& x) {
+    const Expr size = magnitude(x);
+    return call(Intrinsic::kCopySign, {log1p(named((size + size) / (1 - size))) * number(0.5), x});
+  }
+
+  /// In doubles, whose squares cannot overflow.
+  Expr hypot(const Expr& x, const Expr& y) {
+    const Expr a = named(cast(doubles(), x));
+    const Expr b = named(cast(doubles(), y));
+    const Expr infinity = number(kInfinity);
+    return select(eq(magnitude(x), infinity) | eq(magnitude(y), infinity), infinity,
+                  cast(dtype_, call(Intrinsic::kSqrt, {a * a + b * b})));
   }
 
   /// As 1 - (1 - u / 8)^8, for a polynomial u, by squarings that keep a small result accurate.
@@ -132,28 +155,17 @@ class Formula {
     return select(lt(x, 0), e, 1) / (e + 1);
   }
 
-  /// Multiples of pi are taken off in doubles. The few larger arguments go to the C library.
+  /// `op` is the sine or the cosine.
   Expr sine(Intrinsic op, const Expr& x) {
-    constexpr double kPiHigh = 0x1.921fb544p1;
-    constexpr double kPiLow = 0x1.0b4611a626331p-33;
-    constexpr double kRounder = 0x1.8p52;
-    const auto wide = [this](double value) {
-      return float_constant(kFloat64.with_lanes(dtype_.lanes), value);
-    };
-    const Expr phase = wide(op == Intrinsic::kCos ? 0.5 : 0);
-    const Expr exact = named(cast(phase->dtype, x));
-    const Expr shifted = named(fma(exact, wide(std::numbers::inv_pi), phase) + wide(kRounder));
-    const Expr turns = named(shifted - wide(kRounder) - phase);
-    const Expr r =
-        named(cast(dtype_, fma(turns, wide(-kPiLow), fma(turns, wide(-kPiHigh), exact))));
-    const Expr square = named(r * r);
-    const Expr is_odd =
-        cast(integers(kDLUInt), reinterpret(kUInt64.with_lanes(dtype_.lanes), shifted)) << 31;
-    const Expr curve = from_bits(bits_of(fma(r * square, polynomial(kSine, square), r)) ^ is_odd);
-    const Expr near = named(op == Intrinsic::kSin ? select(eq(x, 0), x, curve) : curve);
-    const Expr is_far = named(lt(number(0x1p19), magnitude(x)));
-    return if_then_else(call(Intrinsic::kAnyLane, {is_far}), select(is_far, call(op, {x}), near),
-                        near);
+    const auto [r, is_odd] = reduced_angle(x, 1, op == Intrinsic::kCos ? 0.5 : 0);
+    const Expr size = odd_polynomial(kSineSingle, kSineDouble, r);
+    return unless_far(op, x, from_bits(bits_of(size) ^ is_odd));
+  }
+
+  Expr tan(const Expr& x) {
+    const auto [r, is_odd] = reduced_angle(x, 0.5, 0);
+    const Expr slope = odd_polynomial(kTangentSingle, kTangentDouble, r);
+    return unless_far(Intrinsic::kTan, x, select(eq(is_odd, 0), slope, -1 / slope));
   }
 
   /// In the first octant, and then reflected.
@@ -163,8 +175,7 @@ class Formula {
     const Expr is_steep = named(lt(run, rise));
     const Expr slope = select(is_steep, run, rise) / select(is_steep, rise, run);
     const Expr t = named(select(eq(rise, run), select(eq(rise, 0), number(0), 1), slope));
-    const Expr square = named(t * t);
-    const Expr low = named(fma(t * square, polynomial(kArctangent, square), t));
+    const Expr low = odd_polynomial(kArctangentSingle, kArctangentDouble, t);
     const Expr first = named(select(is_steep, number(std::numbers::pi / 2) - low, low));
     const Expr is_left = lt(reinterpret(integers(kDLInt), x), 0);
     return call(Intrinsic::kCopySign,
@@ -176,10 +187,10 @@ class Formula {
 
   Expr pow(const Expr& x, const Expr& y) {
     const Expr size = magnitude(x);
-    Formula doubles(kFloat64.with_lanes(dtype_.lanes));
-    const Expr exponent = doubles.named(doubles.log(doubles.named(cast(doubles.dtype_, size))) * y);
-    const Expr power = named(select(eq(size, 1) | eq(y, 0), number(1),
-                                    cast(dtype_, doubles.finish(doubles.exp(exponent)))));
+    Formula wide(doubles());
+    const Expr exponent = wide.named(wide.log(wide.named(cast(wide.dtype_, size))) * y);
+    const Expr power = named(
+        select(eq(size, 1) | eq(y, 0), number(1), cast(dtype_, wide.finish(wide.exp(exponent)))));
     const auto is_whole = [](const Expr& e) { return eq(call(Intrinsic::kFloor, {e}), e); };
     const Expr is_integer = named(is_whole(y));
     const Expr with_sign = select(is_integer & logical_not(is_whole(named(y * number(0.5)))),
@@ -190,6 +201,7 @@ class Formula {
 
  private:
   Expr number(double value) const { return float_constant(dtype_, value); }
+  DType doubles() const { return kFloat64.with_lanes(dtype_.lanes); }
   DType integers(int code) const { return {code, dtype_.bits, dtype_.lanes}; }
   Expr bits_of(const Expr& e) const { return reinterpret(integers(kDLUInt), e); }
   Expr from_bits(const Expr& e) const { return reinterpret(dtype_, e); }
@@ -204,7 +216,6 @@ class Formula {
   Expr at_most(const Expr& x, double high) {
     return named(select(lt(number(high), x), number(high), x));
   }
-  // The high part is short, so that its multiples are exact.
   Expr ln2_high() const { return number(is_double_ ? 0x1.62e42feep-1 : 0x1.62e4p-1); }
   Expr ln2_low() const {
     return number(is_double_ ? 0x1.a39ef35793c76p-33 : std::numbers::ln2 - 0x1.62e4p-1);
@@ -214,6 +225,48 @@ class Formula {
     Expr sum = number(coefficients.back());
     for (size_t i = coefficients.size() - 1; i-- > 0;) sum = fma(sum, x, number(coefficients[i]));
     return sum;
+  }
+
+  /// x + x^3 p(x^2), with the coefficients for the dtype.
+  Expr odd_polynomial(std::span<const double> for_single, std::span<const double> for_double,
+                      const Expr& x) {
+    const Expr square = named(x * x);
+    return named(fma(x * square, polynomial(is_double_ ? for_double : for_single, square), x));
+  }
+
+  /// Takes x to be (n - phase) * period * pi + r, in doubles. Gives r, and a sign bit if n is odd.
+  std::pair<Expr, Expr> reduced_angle(const Expr& x, double period, double phase) {
+    Formula wide(doubles());
+    Expr r = named(cast(doubles(), x));
+    const Expr shifted = named(
+        fma(r, wide.number(std::numbers::inv_pi / period), wide.number(phase)) + wide.rounder(0));
+    const Expr turns = named(shifted - wide.rounder(0) - wide.number(phase));
+    const std::array two_parts{kPartsOfPi[0], kPartsOfPi[1] + kPartsOfPi[2]};
+    for (const double part : is_double_ ? std::span<const double>(kPartsOfPi) : two_parts)
+      r = fma(turns, wide.number(-part * period), r);
+    return {named(cast(dtype_, r)), cast(integers(kDLUInt), wide.bits_of(shifted))
+                                        << (dtype_.bits - 1)};
+  }
+
+  /// The few arguments that are too large for that go to the C library.
+  Expr unless_far(Intrinsic op, const Expr& x, const Expr& curve) {
+    const Expr near = named(op == Intrinsic::kCos ? curve : select(eq(x, 0), x, curve));
+    const Expr is_far = named(lt(number(0x1p19), magnitude(x)));
+    return if_then_else(call(Intrinsic::kAnyLane, {is_far}), select(is_far, call(op, {x}), near),
+                        near);
+  }
+
+  /// log(1 + excess), or log(2 x) where the excess would have overflowed.
+  Expr area(const Expr& x, const Expr& excess) {
+    const Expr is_vast = named(lt(number(0x1p60), x));
+    return log1p(named(select(is_vast, x, excess))) + select(is_vast, number(std::numbers::ln2), 0);
+  }
+
+  /// A scale and a tail, of which scale * (1 + tail) is exp(|x|) / 4.
+  std::pair<Expr, Expr> quarter_of_exp(const Expr& x) {
+    const auto [exponent, tail] =
+        reduced_exp(at_most(magnitude(x), is_double_ ? 710.6 : 89.5), bias_ - 2);
+    return {named(from_bits(exponent << fraction_)), named(tail)};
   }
 
   /// Added to a number, it leaves bits that end in the nearest integer plus `offset`.
@@ -277,15 +330,23 @@ Expr expanded(const Call& e) {
   const Expr x = f.named(e.args[0]);
   switch (e.op) {
     case kExp: return f.finish(f.exp(x));
-    case kLog: return f.finish(f.log(x));
+    case kLog:
+    case kLog2:
+    case kLog10: return f.finish(f.log(x, e.op));
     case kExp2: return f.finish(f.exp2(x));
     case kExpm1: return f.finish(f.expm1(x));
-    case kLog2: return f.finish(f.log(x, true));
     case kLog1p: return f.finish(f.log1p(x));
     case kAsin: return f.finish(f.atan2(x, f.other_side(x)));
     case kAcos: return f.finish(f.atan2(f.other_side(x), x));
     case kAtan: return f.finish(f.atan2(x, float_constant(e.dtype, 1)));
     case kAtan2: return f.finish(f.atan2(x, f.named(e.args[1])));
+    case kTan: return f.finish(f.tan(x));
+    case kSinh: return f.finish(f.sinh(x));
+    case kCosh: return f.finish(f.cosh(x));
+    case kAsinh: return f.finish(f.asinh(x));
+    case kAcosh: return f.finish(f.acosh(x));
+    case kAtanh: return f.finish(f.atanh(x));
+    case kHypot: return f.finish(f.hypot(x, f.named(e.args[1])));
     case kTanh: return f.finish(f.tanh(x));
     case kErf: return f.finish(f.erf(x));
     case kSigmoid: return f.finish(f.sigmoid(x));

@@ -13,6 +13,7 @@ from tenloom import te
 
 FUNCTIONS = ["exp", "log", "tanh", "erf", "sigmoid", "sin", "cos"]
 FUNCTIONS += ["exp2", "expm1", "log2", "log1p", "asin", "acos", "atan"]
+FUNCTIONS += ["log10", "tan", "sinh", "cosh", "asinh", "acosh", "atanh"]
 
 
 def kernel_of(name, dtype="float32", target="llvm"):

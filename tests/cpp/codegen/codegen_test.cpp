@@ -114,7 +114,7 @@ TEST_P(Codegen, FloatFunctions) {
   };
   EXPECT_EQ(each(Intrinsic::kRound), table<float>([&](int i) { return std::rint(values[i]); }));
   EXPECT_EQ(each(Intrinsic::kFloor), table<float>([&](int i) { return std::floor(values[i]); }));
-  EXPECT_EQ(each(Intrinsic::kTan), table<float>([&](int i) { return std::tan(values[i]); }));
+  EXPECT_EQ(each(Intrinsic::kExp10), table<float>([&](int i) { return exp10f(values[i]); }));
   const auto errors = each(Intrinsic::kErf);
   for (size_t i = 0; i < values.size(); ++i) EXPECT_FLOAT_EQ(errors[i], std::erf(values[i]));
   const auto roots = map<float>(kFloat32, values, [](auto x, const Expr& i) {

@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from support import TARGETS, assert_same, elementwise
 from tenloom import te
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+EDGES = [0.0, -0.0, 1, -1, 8, 710.4, -710.5, 5e-324, 2e18, 1e308, -1e308, np.inf, -np.inf, np.nan]
 
 
 def ulps(actual, exact):
@@ -23,7 +25,7 @@ def test_a_sample_of_all_floats_is_within_4_ulp(name):
     assert (worst <= 4).all()
 
 
-@pytest.mark.parametrize("name", [name for name in FUNCTIONS if name not in ("sin", "cos")])
+@pytest.mark.parametrize("name", [name for name in FUNCTIONS if name not in ("sin", "cos", "tan")])
 def test_no_library_is_called(name):
     assert "lanewise" not in kernel_of(name).inspect_source("ll")
 
@@ -55,25 +57,49 @@ def test_powers(target):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("name", ["exp2", "expm1", "log2", "log1p", "tanh"])
+@pytest.mark.parametrize("name", [n for n in FUNCTIONS if n not in ("erf", "sigmoid")])
 def test_more_doubles(name, target):
     rng = np.random.default_rng(0)
     x = np.exp(rng.uniform(-40, 7.1, 100_000)) * rng.choice([-1, 1], 100_000)
-    x = np.concatenate([x, [0.0, -0.0, -1, 8, 5e-324, 1e308, np.inf, -np.inf, np.nan]])
+    x = np.concatenate([x, 1 + x / 1300, rng.uniform(-1, 1, 100_000), EDGES])
     actual = elementwise(getattr(te, name), x, target=target)
-    exact = getattr(np, name)(x.astype(np.longdouble))
+    exact = getattr(np, re.sub("^a", "arc", name))(x.astype(np.longdouble))
     is_usual = np.isfinite(exact.astype("float64")) & (x != 0)
     assert ulps(actual[is_usual], exact[is_usual]) <= 4
     assert_same(actual[~is_usual], exact[~is_usual].astype("float64"))
-    assert_same(np.signbit(actual[x == 0]), np.signbit(exact[x == 0]))
+    assert_same(np.signbit(actual[exact == 0]), np.signbit(exact[exact == 0]))
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_angles(target):
-    y, x = np.random.default_rng(0).standard_cauchy((2, 200_000)).astype("float32")
-    assert ulps(elementwise(te.atan2, y, x, target=target), np.arctan2(y.astype("float64"), x)) <= 4
+@pytest.mark.parametrize("name", ["sin", "cos", "tan"])
+def test_doubles_next_to_multiples_of_a_right_angle(name, target):
+    x = (np.arange(340_000) * np.arctan2(np.longdouble(1), 0)).astype("float64")[1:]
+    exact = getattr(np, name)(x.astype(np.longdouble))
+    assert ulps(elementwise(getattr(te, name), x, target=target), exact) <= 4
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("dtype", "most"), [("float32", 38), ("float64", 308)])
+def test_powers_of_ten_have_whole_logarithms(dtype, most, target):
+    exponents = np.arange(1 - most, most + 1)
+    x = np.array([float(f"1e{n}") for n in exponents], dtype)
+    assert_same(elementwise(te.log10, x, target=target), exponents.astype(dtype))
+
+
+def test_hypot_at_the_edges():
+    edges = [0.0, -3, 4, 1e-44, 2e38, np.inf, -np.inf, np.nan]
+    x, y = np.float32(list(itertools.product(edges, edges))).T.copy()
+    assert_same(elementwise(te.hypot, x, y), np.hypot(x, y))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_angles(dtype, target):
+    y, x = np.random.default_rng(0).standard_cauchy((2, 200_000)).astype(dtype)
+    exact = np.arctan2(y.astype(np.longdouble), x)
+    assert ulps(elementwise(te.atan2, y, x, target=target), exact) <= 4
     edges = [0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan]
-    y, x = np.float32(list(itertools.product(edges, edges))).T.copy()
+    y, x = np.array(list(itertools.product(edges, edges)), dtype).T.copy()
     actual, expected = elementwise(te.atan2, y, x, target=target), np.arctan2(y, x)
     np.testing.assert_allclose(actual, expected, rtol=3e-7)
     assert_same(np.signbit(actual)[expected == 0], np.signbit(expected)[expected == 0])
