@@ -8,6 +8,7 @@
 #include "runtime/layout.h"
 #include "runtime/memory.h"
 #include "runtime/small_array.h"
+#include "runtime/staging.h"
 
 namespace tenloom {
 namespace {
@@ -58,13 +59,6 @@ void check_output(const Signature& signature, Args args, size_t i,
                            " and shape ", tuple_text(shape)));
 }
 
-bool overlaps_another(Args args, size_t i) {
-  const AddressRange range = address_range(*args[i].dl_tensor());
-  return std::ranges::any_of(args, [&](const Any& other) {
-    return &other != &args[i] && range.overlaps(address_range(*other.dl_tensor()));
-  });
-}
-
 /// So that following it stays within its own tables. Its numbers are trusted like its code.
 bool is_consistent(const ModelPlan& plan, const Signature& sizing,
                    const std::vector<Ref<Kernel>>& kernels) {
@@ -95,6 +89,7 @@ Model::Model(ModelPlan plan, Ref<Kernel> sizing, std::vector<Ref<Kernel>> kernel
     fail(ErrorKind::kValue, "the model's plan does not fit its kernels");
   signature_.name = sizing_->signature()->name;
   signature_.parameters.assign(inputs().begin(), inputs().end());
+  for (Parameter& input : signature_.parameters) input.is_read = input.is_tensor;
   for (const Entry& output : plan_.outputs)
     signature_.parameters.push_back({output.name, output.dtype, true, false, true, {}});
   if (plan_.weights.empty()) load({});
@@ -203,24 +198,17 @@ void Model::run(Args args, std::vector<double>* seconds) const {
   }
   const auto tensors = constants();
 
-  Tensors staged(args.size());
   std::vector<int64_t> operands;
-  for (size_t i = 0; i < args.size(); ++i) {
-    const DLTensor& tensor = *args[i].dl_tensor();
-    if (!is_usable(tensor) || (i >= first_output && overlaps_another(args, i)))
-      staged[i] = Tensor(tensor, nullptr).clone(Device());
-    operands.push_back(address_of(staged[i] ? staged[i]->dl_tensor() : tensor));
-  }
+  for (const Any& arg : args) operands.push_back(address_of(*arg.dl_tensor()));
+  const ScratchScope scratch;
+  const Staging staging(signature_, args, operands);
   for (const Ref<Tensor>& constant : *tensors)
     operands.push_back(address_of(constant->dl_tensor()));
   operands.insert(operands.end(), sizes.begin(), sizes.begin() + plan_.size_count);
   const std::vector<int64_t> offsets =
       plan_.run.place(operands.size(), std::span(sizes).subspan(used));
-  const ScratchScope scratch;
   follow(plan_.run, std::move(operands), offsets, push_scratch(offsets.back()), seconds);
-  for (size_t i = first_output; i < args.size(); ++i) {
-    if (staged[i]) copy_elements(staged[i]->dl_tensor(), *args[i].dl_tensor());
-  }
+  staging.copy_back();
 }
 
 void Model::follow(const Routine& routine, std::vector<int64_t> operands,

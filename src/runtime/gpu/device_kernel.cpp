@@ -5,8 +5,8 @@
 
 #include "runtime/arguments.h"
 #include "runtime/gpu/device_memory.h"
-#include "runtime/layout.h"
 #include "runtime/small_array.h"
+#include "runtime/staging.h"
 #include "runtime/status.h"
 #include "runtime/text.h"
 
@@ -75,23 +75,6 @@ int32_t call_global(const char* name, const TenloomValue* args, int32_t count,
   return kKernelSupport.call_global(name, args, count, result);
 }
 
-bool needs_staging(const Signature& signature, Args args, size_t i) {
-  const auto is_used = [&](size_t k) {
-    return signature.parameters[k].is_read || signature.parameters[k].is_written;
-  };
-  if (!is_used(i)) return false;
-  const DLTensor& tensor = *args[i].dl_tensor();
-  const bool is_aligned =
-      signature.device == kDLOpenCL
-          ? tensor.byte_offset == 0
-          : reinterpret_cast<uintptr_t>(first_element(tensor)) % kVectorBytes == 0;
-  if (!is_compact(tensor) || !is_aligned) return true;
-  for (size_t other = 0; signature.parameters[i].is_written && other < args.size(); ++other) {
-    if (other != i && is_used(other) && may_overlap(tensor, *args[other].dl_tensor())) return true;
-  }
-  return false;
-}
-
 }  // namespace
 
 LoadedCode& DeviceProgram::on(Device device) {
@@ -106,23 +89,10 @@ Any DeviceKernel::call(Args args) const {
   const SmallArray<int64_t, 32> slots(own.slot_count());
   bind(args, slots);
   Call call(device_of(args).value_or(Device(own.device, 0)), *program_);
-  std::vector<std::pair<DLTensor, const DLTensor*>> outputs;
-  for (size_t i = 0; i < args.size(); ++i) {
-    if (!needs_staging(own, args, i)) continue;
-    const DLTensor& tensor = *args[i].dl_tensor();
-    const DLTensor staged{call.push(byte_size(shape_of(tensor), tensor.dtype)),
-                          tensor.device,
-                          tensor.ndim,
-                          tensor.dtype,
-                          tensor.shape,
-                          nullptr,
-                          0};
-    slots[i] = reinterpret_cast<int64_t>(staged.data);
-    if (own.parameters[i].is_read) copy(tensor, staged);
-    if (own.parameters[i].is_written) outputs.emplace_back(staged, &tensor);
-  }
+  const Staging staging(
+      own, args, slots, [](int64_t bytes) { return Call::innermost->push(bytes); }, copy);
   Any result = run(slots);
-  for (const auto& [staged, tensor] : outputs) copy(staged, *tensor);
+  staging.copy_back();
   return result;
 }
 
