@@ -1,6 +1,8 @@
 #include "nodes.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/tuple.h>
 
 #include "ir/build.h"
 #include "ir/compare.h"
@@ -120,11 +122,16 @@ void bind_building(nb::module_& m) {
   m.def("uses", &uses);
   m.def("free_items", &free_items);
   m.def("reads_memory", [](const Expr& e) { return e->is_volatile; });
-  m.def("lent_buffers", [](const NodeRef& root) {
-    Buffers buffers;
-    for_each<Address>(root, [&](const Address& a) { buffers.push_back(a.buffer); });
-    return buffers;
-  });
+  m.def(
+      "with_real_layouts",
+      [](const Stmt& body, const std::vector<NodeRef>& params,
+         const std::vector<std::tuple<Expr, Expr, std::optional<NodeRef>, std::string>>& layouts) {
+        return with_real_layouts(body, params, transformed(layouts, [](const auto& layout) {
+                                   const auto& [declared, real, buffer, refusal] = layout;
+                                   return DeclaredLayout{declared, real, buffer.value_or(nullptr),
+                                                         refusal};
+                                 }));
+      });
   m.def(
       "substitute",
       [](const NodeRef& root, const std::vector<std::pair<NodeRef, NodeRef>>& values) {

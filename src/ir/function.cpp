@@ -53,6 +53,38 @@ DType result_of(const PrimFunc& func) {
   return result;
 }
 
+Stmt with_real_layouts(const Stmt& body, const std::vector<NodeRef>& params,
+                       const std::vector<DeclaredLayout>& layouts) {
+  std::unordered_set<NodeRef> defined(params.begin(), params.end());
+  for (const NodeRef& param : params) {
+    for (const Expr& extent : param.as<Buffer>() ? param.as<Buffer>()->shape : Exprs{})
+      for_each<Var>(extent, [&](const Var& size) { defined.insert(&size); });
+  }
+  std::unordered_set<NodeRef> lent;
+  for_each<Address>(body, [&](const Address& pointer) { lent.insert(pointer.buffer); });
+  Substitution values;
+  Stmts steps;
+  for (const auto& [declared, real, buffer, refusal] : layouts) {
+    const VarRef var = variable_in(declared).as<Var>();
+    if (var && defined.insert(var).second) {
+      values[var] = cast(var->dtype, real);
+    } else if (lent.contains(buffer)) {
+      steps.push_back(make<Assert>(eq(as_index(declared), real), "ScheduleError", refusal));
+    }
+  }
+  steps.push_back(body);
+  return downcast<StmtNode>(with_exact_values(sequence(steps), values));
+}
+
+VarRef index_for(const Var& scalar, bool is_size, bool bounds_a_range) {
+  const DType dtype = scalar.dtype;
+  if (dtype.is_index() || dtype == kInt32 || (dtype == kInt64 && (is_size || bounds_a_range)))
+    return make<Var>(kIndex, scalar.name, scalar.declared, is_size);
+  if (is_size)
+    fail(ErrorKind::kType, "the size '", scalar.name, "' must be int32 or int64, not ", dtype);
+  return nullptr;
+}
+
 PrimFuncRef declare_sizes(const PrimFuncRef& func) {
   std::unordered_set<NodeRef> whole_extents;
   std::unordered_set<NodeRef> in_ranges;
@@ -73,14 +105,9 @@ PrimFuncRef declare_sizes(const PrimFuncRef& func) {
     const auto* var = item.as<Var>();
     if (!var) continue;
     const bool is_size = whole_extents.contains(item) || !has(func->params, item);
-    const bool is_index =
-        var->dtype == kInt32 || (var->dtype == kInt64 && in_ranges.contains(item));
-    if (is_size && !is_index && !var->dtype.is_index()) {
-      fail(ErrorKind::kType, "the size '", var->name, "' must be int32 or int64, not ", var->dtype);
-    }
-    if (!is_index && var->is_size == is_size) continue;
-    const VarRef index = make<Var>(kIndex, var->name, var->declared, is_size);
-    indices[item] = cast(var->dtype, index);
+    if (var->dtype.is_index() && var->is_size == is_size) continue;
+    if (const VarRef index = index_for(*var, is_size, in_ranges.contains(item)))
+      indices[item] = cast(var->dtype, index);
   }
   return indices.empty() ? func : with_values(func, indices);
 }

@@ -69,7 +69,6 @@ class Converter {
     fail(ErrorKind::kValue, "create_prim_func: '", name, "' is listed twice");
   }
 
-  /// Sizes become indices, and so do int32 scalars, whose products cannot overflow an index.
   void declare_scalars(const std::vector<OperationRef>& operations) {
     std::unordered_set<NodeRef> in_ranges;
     std::unordered_set<NodeRef> whole_extents;
@@ -85,24 +84,17 @@ class Converter {
         for_each<Var>(&axis, [&](const Var& bound) { in_ranges.insert(&bound); });
       });
     }
-    const auto declare = [&](const VarRef& var, bool is_index, bool is_size) {
+    const auto declare = [&](const VarRef& var, bool is_size) {
       if (values_.contains(var)) return;
-      result_.scalars[var] = values_[var] =
-          is_index ? as_data(make<Var>(kIndex, var->name, var->dtype, is_size)) : var;
+      const VarRef index = index_for(*var, is_size, in_ranges.contains(var));
+      result_.scalars[var] = values_[var] = index ? as_data(index) : var;
     };
     for (const VarRef& size : sizes) {
-      if (!size->dtype.is_signed() || size->dtype.bits < 32) {
-        fail(ErrorKind::kType, "the size '", size->name, "' must be int32 or int64, not ",
-             size->dtype);
-      }
-      declare(size, true, whole_extents.contains(size) || !has(params_, size));
+      in_ranges.insert(size);
+      declare(size, whole_extents.contains(size) || !has(params_, size));
     }
     for (const NodeRef& param : params_) {
-      const auto* scalar = param.as<Var>();
-      if (!scalar) continue;
-      declare(scalar,
-              scalar->dtype == kInt32 || (scalar->dtype == kInt64 && in_ranges.contains(param)),
-              false);
+      if (param.as<Var>()) declare(param.as<Var>(), false);
     }
   }
 

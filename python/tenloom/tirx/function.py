@@ -14,7 +14,7 @@ from tenloom.tirx._attributes import Attributes, current_key, from_nodes, to_nod
 from tenloom.tirx._operands import PrimExpr, as_expr, as_index
 from tenloom.tirx.buffer import Buffer, BufferLike
 from tenloom.tirx.expr import IntImm, Var, variable_in
-from tenloom.tirx.stmt import SeqStmt, Stmt, assertion
+from tenloom.tirx.stmt import Stmt
 
 __all__ = ["PrimFunc"]
 
@@ -104,31 +104,19 @@ class PrimFunc(Node):
 def with_real_layouts(body: Stmt, params: Sequence[Node], buffers: Sequence[BufferLike]) -> Stmt:
     """Declared strides and offsets that are variables take the real values. Those that are not
     must be the real ones wherever a call is given a pointer."""
-    values: dict[Node, PrimExpr] = {}
-    checks = []
-    known = [*params, *(n for p in params if isinstance(p, Buffer) for n in p._field("shape"))]
+    layouts: list[tuple[PrimExpr, PrimExpr, Buffer | None, str]] = []
     for buffer in buffers:
         strides, offset = buffer._layout
-        real = [*map(buffer._stride, range(len(strides))), as_index(0)]
-        for declared, actual in zip((*strides, 0 if offset is None else offset), real, strict=True):
-            var = variable_in(as_expr(declared))
-            if (
-                var is not None
-                and var not in values
-                and not any(_core.uses(item, var) for item in known)
-            ):
-                values[var] = actual.astype(var.dtype)
-            elif (
-                actual is not real[-1]
-                and isinstance(buffer, Buffer)
-                and buffer in _core.lent_buffers(body)
-            ):
-                message = (
-                    f"{buffer.name!r} does not have its declared strides "
-                    f"{tuple(strides)}: make them variables"
-                )
-                checks.append(assertion(as_index(declared).equal(actual), "ScheduleError", message))
-    return _core.substitute(SeqStmt([*checks, body]), list(values.items()))  # type: ignore[no-any-return]
+        whole = buffer if isinstance(buffer, Buffer) else None
+        for axis, stride in enumerate(strides):
+            refusal = (
+                f"{buffer.name!r} does not have its declared strides {tuple(strides)}: "
+                "make them variables"
+            )
+            layouts.append((as_expr(stride), buffer._stride(axis), whole, refusal))
+        if offset is not None:
+            layouts.append((as_expr(offset), as_index(0), None, ""))
+    return _core.with_real_layouts(body, params, layouts)
 
 
 def make_function(
