@@ -137,11 +137,10 @@ Loops reached_loops(const Access& access, Facts& facts) {
   for (const Expr& guard : access.guards) {
     const auto slack = guard->is_volatile ? std::nullopt : slack_of(guard);
     for (Loop& loop : loops) {
-      const auto line =
-          slack && is_constant(loop.extent) ? slack->linear_in(loop.var) : std::nullopt;
-      const int64_t step = line ? -line->slope.as_constant().value_or(0) : 0;
-      const int64_t room = step > 0 ? facts.bounds(line->rest).hi : -1;
-      if (room >= 0 && room < INT32_MAX) loop.extent = min(loop.extent, room / step + 1);
+      if (!slack || !is_constant(loop.extent)) continue;
+      const auto [step, rest] = slack->stepping(loop.var);
+      const int64_t room = step < 0 ? facts.bounds(rest).hi : -1;
+      if (room >= 0 && room < INT32_MAX) loop.extent = min(loop.extent, room / -step + 1);
     }
   }
   return loops;

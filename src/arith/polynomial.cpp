@@ -115,6 +115,11 @@ std::optional<Polynomial::Linear> Polynomial::linear_in(const VarRef& var) const
   return linear_in_atom(var);
 }
 
+Polynomial::Stepping Polynomial::stepping(const VarRef& var) const {
+  const auto line = linear_in(var);
+  return line ? Stepping{line->slope.as_constant().value_or(0), line->rest} : Stepping{};
+}
+
 Polynomial::Division Polynomial::divide(const Polynomial& divisor) const {
   const Term lead =
       divisor.terms_.empty()
@@ -178,6 +183,10 @@ std::optional<Polynomial> slack_of(const Expr& condition) {
   if (!test || test->a->dtype != kIndex) return std::nullopt;
   if (test->op != BinaryOp::kLt && test->op != BinaryOp::kLe) return std::nullopt;
   return Polynomial::of(test->b) - Polynomial::of(test->a) - (test->op == BinaryOp::kLt ? 1 : 0);
+}
+
+Polynomial::Stepping slack_along(const Expr& condition, const VarRef& var) {
+  return slack_of(condition).value_or(0).stepping(var);
 }
 
 Expr non_negative(const Polynomial& slack) {

@@ -16,6 +16,7 @@ class Polynomial {
     int64_t coefficient = 0;
   };
   struct Linear;
+  struct Stepping;
   struct Division;
 
   Polynomial(int64_t constant = 0) : constant_(constant) {}
@@ -36,6 +37,8 @@ class Polynomial {
   std::optional<Linear> linear_in_atom(const ir::Expr& atom) const;
   /// Likewise, and also not if another atom holds `var`.
   std::optional<Linear> linear_in(const ir::VarRef& var) const;
+  /// Likewise, for a constant slope. The step is zero if there is none.
+  Stepping stepping(const ir::VarRef& var) const;
   /// As `quotient * divisor + remainder`, with every term that the divisor's leading term divides
   /// moved into the quotient.
   Division divide(const Polynomial& divisor) const;
@@ -60,6 +63,11 @@ struct Polynomial::Linear {
   Polynomial rest;
 };
 
+struct Polynomial::Stepping {
+  int64_t step = 0;
+  Polynomial rest;
+};
+
 struct Polynomial::Division {
   Polynomial quotient;
   Polynomial remainder;
@@ -67,6 +75,9 @@ struct Polynomial::Division {
 
 /// For `a < b` or `a <= b` on indices: what is non-negative exactly where it holds.
 std::optional<Polynomial> slack_of(const ir::Expr& condition);
+
+/// How that moves with `var`. The step is zero for any other condition.
+Polynomial::Stepping slack_along(const ir::Expr& condition, const ir::VarRef& var);
 
 /// The condition that `slack` is non-negative, as it reads best.
 ir::Expr non_negative(const Polynomial& slack);

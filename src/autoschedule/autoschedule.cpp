@@ -52,11 +52,7 @@ class RunScheduler {
   RunScheduler(const PrimFunc& func, const Machine& machine, Notes* notes)
       : machine_(machine), notes_(notes) {
     flatten(func.body);
-    for (size_t i = 0; i < parts_.size(); ++i) {
-      for_each<Buffer>(parts_[i], [&](const Buffer& buffer) {
-        lives_.try_emplace(&buffer, i, i).first->second.second = i;
-      });
-    }
+    lives_ = lifetimes_in(parts_);
   }
 
   Stmt run() {
@@ -112,7 +108,7 @@ class RunScheduler {
   Notes* notes_;
   Stmts parts_;
   std::unordered_set<BufferRef> temporaries_;
-  std::unordered_map<BufferRef, std::pair<size_t, size_t>> lives_;
+  Lifetimes lives_;
   Graph graph_;
   std::unordered_set<BufferRef> touched_;
   Stmts code_;

@@ -17,16 +17,11 @@ using schedule::Nest;
 
 namespace {
 
-int64_t slope_of(const Polynomial& p, const VarRef& var) {
-  const auto line = p.linear_in(var);
-  return line ? line->slope.as_constant().value_or(0) : 0;
-}
-
 /// A range that starts or ends at the output becomes a guard on a fixed range.
 void fix_range(RunningPlan& plan) {
   const VarRef& i = plan.loop.var;
   const VarRef& k = plan.steps.var;
-  const int64_t slope = slope_of(Polynomial::of(plan.steps.extent), i);
+  const int64_t slope = Polynomial::of(plan.steps.extent).stepping(i).step;
   if (std::abs(slope) != 1) return;
   if (slope < 0) {
     plan.step.apply([&](const Expr& e) { return arith::simplify(substitute(e, {{k, k - i}})); });
@@ -46,8 +41,8 @@ bool find_lead(RunningPlan& plan, const Nest& stage) {
   const auto tie = std::ranges::find_if(guards, uses_output);
   if (tie == guards.end() || (*tie)->is_volatile) return false;
   const auto slack = arith::slack_of(arith::simplify(as_guard(*tie)));
-  const int64_t slope = slack ? slope_of(*slack, i) : 0;
-  if (std::abs(slope) != 1 || slope_of(*slack, k) != -slope) return false;
+  const int64_t slope = slack ? slack->stepping(i).step : 0;
+  if (std::abs(slope) != 1 || slack->stepping(k).step != -slope) return false;
   guards.erase(tie);
   plan.runs_backward = slope < 0;
   plan.lead = (*slack - (Polynomial::atom(i) - Polynomial::atom(k)) * slope).to_expr();

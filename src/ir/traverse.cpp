@@ -179,6 +179,16 @@ Buffers buffers_written(const NodeRef& root) {
   return buffers.take();
 }
 
+Lifetimes lifetimes_in(const Stmts& statements) {
+  Lifetimes lives;
+  for (size_t i = 0; i < statements.size(); ++i) {
+    for_each<Buffer>(statements[i], [&](const Buffer& buffer) {
+      lives.try_emplace(&buffer, i, i).first->second.second = i;
+    });
+  }
+  return lives;
+}
+
 NodeRef map_children(const NodeRef& node, FunctionRef<NodeRef(const NodeRef&)> change) {
   if (is_leaf(*node)) return node;
   std::vector<NodeRef> changed;

@@ -45,6 +45,10 @@ std::vector<NodeRef> free_items(const NodeRef& root);
 Buffers buffers_read(const NodeRef& root);
 Buffers buffers_written(const NodeRef& root);
 
+/// For each buffer, the positions of the first and the last statement that have it.
+using Lifetimes = std::unordered_map<BufferRef, std::pair<size_t, size_t>>;
+Lifetimes lifetimes_in(const Stmts& statements);
+
 /// `node` with its children replaced and folded, or itself if none changed. Fields that define a
 /// variable are kept, and so is all of a buffer or a tensor.
 NodeRef map_children(const NodeRef& node, FunctionRef<NodeRef(const NodeRef&)> change);

@@ -65,11 +65,9 @@ Guarded hoist_from_loop(const For& loop) {
   Expr extent = loop.extent;
   if (loop.mode == LoopKind::kSerial) {
     std::erase_if(inner.guards, [&](const Expr& guard) {
-      const auto slack = arith::slack_of(guard);
-      const auto line = slack ? slack->linear_in(loop.var) : std::nullopt;
-      const int64_t step = line ? -line->slope.as_constant().value_or(0) : 0;
-      if (step > 0) extent = min(extent, line->rest.to_expr() / step + 1);
-      return step > 0;
+      const auto [step, rest] = arith::slack_along(guard, loop.var);
+      if (step < 0) extent = min(extent, rest.to_expr() / -step + 1);
+      return step < 0;
     });
   }
   // Nothing may come between parallel loops, which are to be collapsed.

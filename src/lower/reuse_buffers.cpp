@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <unordered_map>
 
 #include "ir/build.h"
 #include "ir/compare.h"
@@ -13,13 +12,7 @@ using namespace ir;
 Stmt reuse_buffers(const Stmt& body) {
   const auto* scope = body.as<Allocate>();
   if (!scope) return body;
-  const Stmts stages = statements_of(scope->body);
-  std::unordered_map<BufferRef, std::pair<size_t, size_t>> lives;
-  for (size_t i = 0; i < stages.size(); ++i) {
-    for_each<Buffer>(stages[i], [&](const Buffer& buffer) {
-      lives.try_emplace(&buffer, i, i).first->second.second = i;
-    });
-  }
+  Lifetimes lives = lifetimes_in(statements_of(scope->body));
   Buffers temporaries = scope->buffers;
   std::erase_if(temporaries, [&](const BufferRef& buffer) { return !lives.contains(buffer); });
   std::ranges::stable_sort(temporaries, {},

@@ -104,11 +104,10 @@ class Lanes final : public Rewriter {
   /// What is non-negative where `condition` holds, if it moves by a small constant in each lane.
   std::optional<std::pair<int64_t, Expr>> as_limit(const Expr& condition) const {
     constexpr int64_t kMaxStep = 1 << 16;
-    const auto slack = is_plain_index(condition) ? arith::slack_of(condition) : std::nullopt;
-    const auto line = slack ? slack->linear_in(lane_) : std::nullopt;
-    const int64_t step = line ? line->slope.as_constant().value_or(0) : 0;
+    if (!is_plain_index(condition)) return std::nullopt;
+    const auto [step, rest] = arith::slack_along(condition, lane_);
     if (step == 0 || std::abs(step) > kMaxStep) return std::nullopt;
-    return std::pair(step, line->rest.to_expr());
+    return std::pair(step, rest.to_expr());
   }
 
   /// Compares in 32 bits, by clamping the side that all lanes share.

@@ -238,15 +238,12 @@ void Schedule::pad(const std::string& block, const VarRef& loop, Padding padding
   for (Expr& guard : padded.guards) {
     if (!uses(guard, loop)) continue;
     guard = without_quotients(guard, loop);
-    const auto slack = arith::slack_of(guard);
-    const auto line = slack ? slack->linear_in(loop) : std::nullopt;
-    const int64_t step = line ? line->slope.as_constant().value_or(0) : 0;
+    const auto [step, rest] = arith::slack_along(guard, loop);
     if (step >= 0 || (padding == Padding::kRepeatLast && step != -1)) {
       refuse("pad", "the condition ", guard, " of block '", block, "' is no limit on loop '",
              loop->name, "' alone: pad the innermost loop of a split");
     }
-    Padder padder(made_, loop, guard,
-                  padding == Padding::kRepeatLast ? line->rest.to_expr() : nullptr);
+    Padder padder(made_, loop, guard, padding == Padding::kRepeatLast ? rest.to_expr() : nullptr);
     padded.body = padder.stmt(padded.body);
     if (padded.init) padded.init = padder.stmt(padded.init);
     // The first iteration must still be a real one, which the other guards usually ensure.

@@ -1,5 +1,7 @@
 #include "te/scans.h"
 
+#include <unordered_set>
+
 #include "arith/hull.h"
 #include "arith/simplify.h"
 #include "ir/build.h"
@@ -12,11 +14,15 @@ namespace tenloom::te::graph {
 using namespace ir;
 
 Scans::Scans(const std::vector<OperationRef>& operations) {
+  // For each scan, what its update needs and its first rows do not.
+  std::unordered_map<OperationRef, std::unordered_set<OperationRef>> steps;
   for (const OperationRef& op : operations) {
     const auto* scan = op.as<ScanOp>();
     if (!scan) continue;
     for (const TensorRef& part : scan->state) scan_of_[part->op] = op;
     for (const TensorRef& part : scan->update) scan_of_[part->op] = op;
+    for (const OperationRef& needed : operations_behind(scan->update)) steps[op].insert(needed);
+    for (const OperationRef& needed : operations_behind(scan->init)) steps[op].erase(needed);
   }
   if (scan_of_.empty()) return;
   for (const OperationRef& op : operations) {
@@ -25,8 +31,7 @@ Scans::Scans(const std::vector<OperationRef>& operations) {
       const OperationRef scan = scan_of_[input->op];
       const auto* stage = op.as<ComputeOp>();
       if (!stage || stage->axis.empty() || scan_of_.try_emplace(op, scan).first->second != scan ||
-          !has(operations_behind(scan.as<ScanOp>()->update), op) ||
-          has(operations_behind(scan.as<ScanOp>()->init), op)) {
+          !steps[scan].contains(op)) {
         fail(ErrorKind::kValue, "'", op->name, "' depends on the state of the scan '", scan->name,
              "', and so must be a compute over time that only its update needs: elsewhere use the "
              "scan's result");

@@ -57,8 +57,7 @@ class Reduction {
     const Expr& moving = moves_first ? first : end;
     const Expr index = known.of(moving);
     if (movers.size() != 1 || !index || (moves_first && uses(end, movers[0]->var))) return axis;
-    const auto line = arith::Polynomial::of(index).linear_in(known.twin(movers[0]));
-    const int64_t slope = line ? line->slope.as_constant().value_or(0) : 0;
+    const int64_t slope = arith::Polynomial::of(index).stepping(known.twin(movers[0])).step;
     if (slope == 0) return axis;
     const VarRef& mover = movers[0]->var;
     const Expr place =
