@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import importlib
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
 from tenloom import _core, runtime
+from tenloom._frameworks import framework_of
 from tenloom._jit.program import Program, Shape
 from tenloom.runtime import DataType
 
@@ -27,17 +27,9 @@ class Library(Protocol):
         """Whether the extension can tell all that matters about it."""
 
 
-def _is_instance(value: Any, module: str, name: str) -> bool:
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
 def as_tensor(value: Any) -> Any:
     """Something with a shape and a dtype, or None if `value` is no tensor."""
-    if (
-        isinstance(value, np.ndarray | runtime.Tensor)
-        or _is_instance(value, "torch", "Tensor")
-        or _is_instance(value, "jax", "Array")
-    ):
+    if isinstance(value, runtime.Tensor) or framework_of([value]):
         return value
     return runtime.from_dlpack(value) if hasattr(type(value), "__dlpack__") else None
 
@@ -78,9 +70,7 @@ def _module(name: str) -> Library:
 
 
 def library_of(tensors: Sequence[Any]) -> Library:
-    if any(_is_instance(tensor, "torch", "Tensor") for tensor in tensors):
-        return _module("for_torch")
-    if any(_is_instance(tensor, "jax", "Array") for tensor in tensors):
-        return _module("for_jax")
-    is_numpy = all(isinstance(tensor, np.ndarray) for tensor in tensors)
-    return _Undifferentiated(_numpy_allocator if is_numpy else own_allocator)
+    framework = framework_of(tensors)
+    if framework in ("torch", "jax"):
+        return _module(f"for_{framework}")
+    return _Undifferentiated(_numpy_allocator if framework else own_allocator)

@@ -11,9 +11,10 @@ import numpy as np
 
 from tenloom import te, topi
 from tenloom._models.converters import refuse
-from tenloom.topi._shapes import Extent, as_float, axes_of, larger, prod, shape_of, smaller
+from tenloom.topi._shapes import Extent, axes_of, larger, prod, shape_of, smaller
 from tenloom.topi.broadcast import elementwise
 from tenloom.topi.nn._activation import along_axis, in_floats
+from tenloom.topi.nn._norms import inverse_deviation, moments, normalised
 
 _MAX_MULTIPLIED_POWER = 8
 
@@ -62,27 +63,12 @@ def mean(x: te.Tensor, axes: Any, keepdims: bool) -> Any:
     return elementwise("mean", lambda v: te.div(v, count).astype(x.dtype), total)
 
 
-def moments(x: te.Tensor, axes: Any, epsilon: float) -> tuple[Any, Any]:
-    """The mean, and one over the standard deviation."""
-    wide = converted(x, as_float(x))
-    centre = mean(wide, axes, True)
-    variance = mean(elementwise("square", lambda v, m: (v - m) * (v - m), wide, centre), axes, True)
-    return centre, elementwise("rsqrt", lambda v: te.rsqrt(v + epsilon), variance)
-
-
 def layer_norm(x: te.Tensor, axes: Any, scale: Any, shift: Any, epsilon: float) -> tuple[Any, ...]:
-    """Gives the moments too. The scale and the shift are broadcast, or None."""
-    centre, factor = moments(x, axes, epsilon)
-    result = elementwise(
-        "layer_norm",
-        lambda v, m, f, a, b: ((v.astype(m.dtype) - m) * f * a + b).astype(x.dtype),
-        x,
-        centre,
-        factor,
-        1 if scale is None else scale,
-        0 if shift is None else shift,
-    )
-    return result, centre, factor
+    """Gives the mean and one over the deviation too. The scale and shift broadcast, or are None."""
+    centre, variance = moments(x, axes_of("layer_norm", axes, x.ndim))
+    factor = inverse_deviation(variance, epsilon)
+    gamma, beta = 1 if scale is None else scale, 0 if shift is None else shift
+    return normalised("layer_norm", x, centre, factor, gamma, beta), centre, factor
 
 
 def _spatial(kind: str, x: te.Tensor) -> tuple[int, str]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tenloom import _core, error, runtime
+from tenloom._frameworks import framework_of
 from tenloom.runtime._tensor import as_tensor
 
 
@@ -19,11 +20,10 @@ def _params_beside(library: str | os.PathLike[str]) -> Path:
 
 
 def _converter_for(tensors: Sequence[Any]) -> Callable[[runtime.Tensor], Any]:
-    for name, kind in (("torch", "Tensor"), ("jax", "Array")):
-        library = sys.modules.get(name)
-        if library and any(isinstance(tensor, getattr(library, kind)) for tensor in tensors):
-            return library.from_dlpack if name == "torch" else library.numpy.from_dlpack  # type: ignore[no-any-return]
-    return np.asarray if all(isinstance(t, np.ndarray) for t in tensors) else lambda t: t
+    framework = framework_of(tensors)
+    if framework in ("torch", "jax"):
+        return sys.modules["jax.numpy" if framework == "jax" else "torch"].from_dlpack  # type: ignore[no-any-return]
+    return np.asarray if framework else lambda tensor: tensor
 
 
 class Model:

@@ -27,26 +27,12 @@ __all__ = ["ComputeOp", "ExternOp", "Operation", "PlaceholderOp", "ScanOp", "Ten
 _ONLY_A_SYMBOL = (
     "a te.Tensor has no values for another library to use: call te's and topi's functions"
 )
+_SAME_NAMES = (
+    "abs all any argmax argmin clip cumsum exp log max mean min prod reshape sqrt squeeze sum tanh "
+    "transpose"
+)
 _AS_FUNCTIONS = {
-    **{
-        name: name
-        for name in [
-            "sum",
-            "mean",
-            "max",
-            "min",
-            "prod",
-            "argmax",
-            "argmin",
-            "cumsum",
-            "all",
-            "any",
-        ]
-    },
-    **{
-        name: name
-        for name in ["reshape", "squeeze", "transpose", "clip", "exp", "log", "sqrt", "tanh", "abs"]
-    },
+    **{name: name for name in _SAME_NAMES.split()},
     **{"T": "transpose", "permute": "transpose", "view": "reshape", "unsqueeze": "expand_dims"},
     **{"clamp": "clip", "to": "cast", "float": "cast", "softmax": "nn.softmax"},
 }

@@ -41,7 +41,8 @@ def _mean(
     return elementwise(name, lambda x: x / count, reduced(f"{name}_sum", shape, axes, True, total))
 
 
-def _moments(data: te.Tensor, axes: Sequence[int]) -> tuple[Any, Any]:
+def moments(data: te.Tensor, axes: Sequence[int]) -> tuple[Any, Any]:
+    """The mean and the variance, with all the axes kept."""
     mean = _mean("mean", data, axes)
     return mean, _mean("variance", data, axes, mean, True)
 
@@ -67,10 +68,13 @@ def _spread_over(
     )
 
 
-def _normalised(
-    name: str, data: te.Tensor, mean: Any, variance: Any, epsilon: float, gamma: Any, beta: Any
-) -> Any:
-    factor = elementwise("rsqrt", lambda v: te.rsqrt(v.astype(as_float(data)) + epsilon), variance)
+def inverse_deviation(variance: te.Tensor, epsilon: float) -> Any:
+    return elementwise(
+        "rsqrt", lambda v: te.rsqrt(v.astype(as_float(variance)) + epsilon), variance
+    )
+
+
+def normalised(name: str, data: te.Tensor, mean: Any, factor: Any, gamma: Any, beta: Any) -> Any:
     return elementwise(
         name,
         lambda x, m, f, g, b: ((x.astype(as_float(data)) - m) * f * g + b).astype(data.dtype),
@@ -90,13 +94,12 @@ def layer_norm(
     epsilon: float = 1e-5,
 ) -> Any:
     axes = axes_of("layer_norm", axis, len(shape_of(data)))
-    mean, variance = _moments(data, axes)
-    return _normalised(
+    mean, variance = moments(data, axes)
+    return normalised(
         "layer_norm",
         data,
         mean,
-        variance,
-        epsilon,
+        inverse_deviation(variance, epsilon),
         _spread_over(gamma, axes, data, 1),
         _spread_over(beta, axes, data, 0),
     )
@@ -104,12 +107,11 @@ def layer_norm(
 
 def rms_norm(data: te.Tensor, weight: te.Tensor | None, axis: Any, epsilon: float = 1e-5) -> Any:
     axes = axes_of("rms_norm", axis, len(shape_of(data)))
-    return _normalised(
+    return normalised(
         "rms_norm",
         data,
         0,
-        _mean("squares", data, axes, None, True),
-        epsilon,
+        inverse_deviation(_mean("squares", data, axes, None, True), epsilon),
         _spread_over(weight, axes, data, 1),
         0,
     )
@@ -126,15 +128,12 @@ def instance_norm(
     if not isinstance(channel_axis, int):  # Without it, the later arguments each move up.
         channel_axis, axis, epsilon = 1, channel_axis, epsilon if axis is None else axis
     channel = axes_of("instance_norm", channel_axis, len(shape_of(data)))
-    mean, variance = _moments(
-        data, axes_of("instance_norm", axis or range(2, data.ndim), data.ndim)
-    )
-    return _normalised(
+    mean, variance = moments(data, axes_of("instance_norm", axis or range(2, data.ndim), data.ndim))
+    return normalised(
         "instance_norm",
         data,
         mean,
-        variance,
-        epsilon,
+        inverse_deviation(variance, epsilon),
         _spread_over(gamma, channel, data, 1),
         _spread_over(beta, channel, data, 0),
     )
@@ -154,14 +153,17 @@ def group_norm(
     size = shape[c] // num_groups
     grouped = reshape(data, replaced(shape, c, num_groups, size))
     within = [c + 1, *(d + (d > c) for d in axes_of("group_norm", axes, len(shape)))]
-    mean, variance = _moments(grouped, within)
+    mean, variance = moments(grouped, within)
     scale, shift = (
         _spread_over(
             None if x is None else reshape(x, [num_groups, size]), [c, c + 1], grouped, default
         )
         for x, default in ((gamma, 1), (beta, 0))
     )
-    return reshape(_normalised("group_norm", grouped, mean, variance, epsilon, scale, shift), shape)
+    return reshape(
+        normalised("group_norm", grouped, mean, inverse_deviation(variance, epsilon), scale, shift),
+        shape,
+    )
 
 
 def batch_norm(
@@ -182,7 +184,7 @@ def batch_norm(
     mean, variance = (along_axis(x, axis, rank) for x in (moving_mean, moving_var))
     moving = [elementwise("identity", lambda x: x, x) for x in (moving_mean, moving_var)]
     if training:
-        mean, variance = _moments(data, replaced(range(rank), axis_of("batch_norm", axis, rank)))
+        mean, variance = moments(data, replaced(range(rank), axis_of("batch_norm", axis, rank)))
         moving = [
             elementwise(
                 "moving",
@@ -193,12 +195,11 @@ def batch_norm(
             for old, new in ((moving_mean, mean), (moving_var, variance))
         ]
     return [
-        _normalised(
+        normalised(
             "batch_norm",
             data,
             mean,
-            variance,
-            epsilon,
+            inverse_deviation(variance, epsilon),
             along_axis(gamma, axis, rank) if scale else 1,
             along_axis(beta, axis, rank) if center else 0,
         ),
