@@ -3,13 +3,16 @@
 #include <malloc.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
+#include <nanobind/stl/pair.h>
 
 #include "codegen/llvm/jit.h"
 #include "driver/link.h"
 #include "driver/model/compile_model.h"
 #include "fingerprint.h"
 #include "interruptible.h"
+#include "ir/traverse.h"
 #include "nodes.h"
+#include "pytorch.h"
 #include "te/elements.h"
 
 namespace tenloom::python {
@@ -25,9 +28,12 @@ struct ModelCode {
 void bind_models(nb::module_& m) {
   const nb::call_guard<WithoutGil> without_gil;
   m.def("trim_heap", [] { malloc_trim(0); }, without_gil);
-  m.def("fingerprint", [](uintptr_t address, size_t size) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    return fingerprint({reinterpret_cast<const char*>(address), size});
+  m.def("fingerprints", [](const std::vector<std::pair<uintptr_t, size_t>>& blocks) {
+    const BorrowedThreads threads(pytorch::threads());
+    return fingerprints(ir::transformed(blocks, [](const auto& block) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
+      return std::span(reinterpret_cast<const char*>(block.first), block.second);
+    }));
   });
   m.def("elements_of", &te::graph::elements_of);
   nb::class_<ModelCode>(m, "ModelCode")

@@ -233,9 +233,29 @@ def test_a_view_of_a_weight_from_before(share):
         assert_near(fast(x), layer(x))
 
 
+def test_a_change_anywhere_in_a_large_shared_weight():
+    layer, x = settled(nn.Linear(700, 500)), torch.ones(1, 700)
+    view = layer.weight.numpy()
+    for row in (0, 250, 499):
+        torch.compiler.reset()
+        fast = compiled(layer)
+        fast(x)
+        view[row, -1] += 5
+        assert_near(fast(x), layer(x))
+
+
+def test_a_shared_table_is_read_in_place(monkeypatch):
+    table, rows = settled(nn.Embedding(9, 4)), torch.tensor([3, 8])
+    view, fast = table.weight.numpy(), compiled(table)
+    monkeypatch.delattr(tenloom._core, "fingerprints")
+    for _ in range(2):
+        view += 1
+        assert_near(fast(rows), table(rows))
+
+
 def test_weights_of_its_own_need_no_hashing(monkeypatch):
     layer, x = nn.Linear(6, 9), torch.randn(4, 6)
-    monkeypatch.delattr(tenloom._core, "fingerprint")
+    monkeypatch.delattr(tenloom._core, "fingerprints")
     with torch.no_grad():
         assert_near(compiled(layer)(x), layer(x))
 

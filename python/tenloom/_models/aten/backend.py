@@ -77,10 +77,16 @@ def _compile(reports: bool, module: torch.fx.GraphModule, examples: Sequence[Any
         for node in [*(inputs[d] for d in static), *graph.find_nodes(op="get_attr")]
         if isinstance(x := node.meta.get("val"), torch.Tensor)
         and all(isinstance(n, int) for n in x.shape)
+        and not _is_only_looked_up(node)
     }
     return make_boxed_func(
         torch.fx.GraphModule(module, _with_segments(graph, supported, symbols, fixed)).forward
     )
+
+
+def _is_only_looked_up(weight: Node) -> bool:
+    """Such a table gains nothing from packing, and is best read where it is."""
+    return all(user.target is torch.ops.aten.embedding.default for user in weight.users)
 
 
 def _translator(symbols: Collection[str]) -> Translator:

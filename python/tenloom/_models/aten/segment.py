@@ -135,7 +135,7 @@ class Segment:
         compiled = self._compiled = self._compiled or self._compile()
         weights = [tensors[d] for d in compiled.weights]
         key = tuple([id(weight.untyped_storage()) for weight in weights])
-        states = [watching.state_of(weight) for weight in weights]
+        states = watching.states_of(weights)
         last = compiled.loaded.get(key)
         if last and last.states == states:
             last.changes = 0
@@ -154,9 +154,7 @@ class Segment:
         model = model_of(
             compiled.code, {name: _read_only(tensors[d]) for d, name in compiled.weights.items()}
         )
-        compiled.loaded[key] = _Loaded(
-            model, [watching.watch(weight) for weight in weights], changes
-        )
+        compiled.loaded[key] = _Loaded(model, watching.watch(weights), changes)
         for weight in () if last else weights:
             weakref.finalize(
                 weight.untyped_storage(), _forget, weakref.ref(self), key

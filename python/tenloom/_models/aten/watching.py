@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -28,26 +29,30 @@ def _is_private(tensor: torch.Tensor) -> bool:
     )
 
 
-def _fingerprint(tensor: torch.Tensor) -> int:
+def _memory_of(tensor: torch.Tensor) -> tuple[int, int]:
     last = sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
-    return _core.fingerprint(
-        tensor.data_ptr(), (last + 1) * tensor.itemsize if tensor.numel() else 0
-    )
+    return tensor.data_ptr(), (last + 1) * tensor.itemsize if tensor.numel() else 0
 
 
-def state_of(tensor: torch.Tensor) -> Any:
-    """It differs after any write, and may be None until `watch` is called."""
-    storage = tensor.untyped_storage()
-    mark = _marks.get(storage) if torch._C._is_cow_tensor(tensor) else None
-    if mark is not None:
-        return mark, tensor.storage_offset(), tensor.stride()
-    return None if _is_private(tensor) else (_fingerprint(tensor), tensor.stride())
+def _mark_of(tensor: torch.Tensor) -> Any:
+    mark = _marks.get(tensor.untyped_storage()) if torch._C._is_cow_tensor(tensor) else None
+    return None if mark is None else (mark, tensor.storage_offset(), tensor.stride())
 
 
-def watch(tensor: torch.Tensor) -> Any:
-    """Gives its state."""
-    if (state := state_of(tensor)) is not None:
-        return state
-    torch._lazy_clone(tensor)
-    _marks[tensor.untyped_storage()] = next(_numbers)
-    return state_of(tensor)
+def states_of(tensors: Sequence[torch.Tensor]) -> list[Any]:
+    """Each differs after any write, and may be None until `watch` is called."""
+    states = list(map(_mark_of, tensors))
+    shared = [d for d, state in enumerate(states) if state is None and not _is_private(tensors[d])]
+    hashes = _core.fingerprints([_memory_of(tensors[d]) for d in shared]) if shared else []
+    for d, value in zip(shared, hashes, strict=True):
+        states[d] = value, tensors[d].stride()
+    return states
+
+
+def watch(tensors: Sequence[torch.Tensor]) -> list[Any]:
+    """Gives their states."""
+    for tensor in tensors:
+        if _mark_of(tensor) is None and _is_private(tensor):
+            torch._lazy_clone(tensor)
+            _marks[tensor.untyped_storage()] = next(_numbers)
+    return states_of(tensors)
