@@ -4,6 +4,7 @@
 
 #include <array>
 #include <string_view>
+#include <utility>
 
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -23,23 +24,48 @@ void freeze_quotient(LLVMBuilderRef b, Value instruction) {
   LLVMSetOperand(frozen, 0, instruction);
 }
 
+Value mask_of(Value call) { return LLVMGetOperand(call, LLVMGetNumArgOperands(call) - 1); }
+
+bool is_store_with_constant_mask(Value instruction) {
+  if (!LLVMIsACallInst(instruction)) return false;
+  size_t length = 0;
+  const char* callee = LLVMGetValueName2(LLVMGetCalledValue(instruction), &length);
+  return std::string_view(callee, length).starts_with("llvm.masked.store") &&
+         LLVMIsConstant(mask_of(instruction));
+}
+
+/// AMD's masked stores before AVX-512 take some twenty cycles. One that writes the first lanes
+/// becomes a store of a shorter vector.
+void shorten_store(const Unit& unit, LLVMBuilderRef b, Value instruction) {
+  const Value mask = mask_of(instruction);
+  std::vector<int64_t> active;
+  for (unsigned lane = 0; lane < LLVMGetVectorSize(LLVMTypeOf(mask)); ++lane) {
+    const Value bit = LLVMConstExtractElement(mask, unit.integer(kInt32, lane));
+    if (!LLVMIsAConstantInt(bit) || (!LLVMIsNull(bit) && active.size() != lane)) return;
+    if (!LLVMIsNull(bit)) active.push_back(lane);
+  }
+  if (active.empty()) return;
+  LLVMPositionBuilderBefore(b, instruction);
+  const Value whole = LLVMGetOperand(instruction, 0);
+  const Value part = LLVMBuildShuffleVector(b, whole, whole, unit.lane_numbers(active), "");
+  const Value pointer = LLVMBuildPointerCast(b, LLVMGetOperand(instruction, 1),
+                                             LLVMPointerType(LLVMTypeOf(part), 0), "");
+  LLVMSetAlignment(LLVMBuildStore(b, part, pointer), 1);
+  LLVMInstructionEraseFromParent(instruction);
+}
+
 /// With AVX-512, LLVM 22 turns a narrowing store whose constant mask has one lane into a store of
 /// the wide element, which writes too much. Mixed with a volatile zero, a mask is not constant.
 void hide_store_mask(const Unit& unit, LLVMBuilderRef b, Value instruction) {
-  if (!LLVMIsACallInst(instruction)) return;
-  size_t length = 0;
-  const char* callee = LLVMGetValueName2(LLVMGetCalledValue(instruction), &length);
-  if (!std::string_view(callee, length).starts_with("llvm.masked.store")) return;
-  const unsigned last = LLVMGetNumArgOperands(instruction) - 1;
-  const Value mask = LLVMGetOperand(instruction, last);
-  if (!LLVMIsConstant(mask)) return;
+  const Value mask = mask_of(instruction);
   LLVMPositionBuilderBefore(b, instruction);
   const Type bits = LLVMIntTypeInContext(unit.context(), LLVMGetVectorSize(LLVMTypeOf(mask)));
   const Value zero = LLVMBuildLoad2(b, unit.type(kInt8), unit.text(""), "");
   LLVMSetVolatile(zero, 1);
   const Value hidden = LLVMBuildXor(b, LLVMBuildBitCast(b, mask, bits, ""),
                                     LLVMBuildIntCast2(b, zero, bits, 0, ""), "");
-  LLVMSetOperand(instruction, last, LLVMBuildBitCast(b, hidden, LLVMTypeOf(mask), ""));
+  LLVMSetOperand(instruction, LLVMGetNumArgOperands(instruction) - 1,
+                 LLVMBuildBitCast(b, hidden, LLVMTypeOf(mask), ""));
 }
 
 }  // namespace
@@ -72,9 +98,11 @@ void work_around_back_end(const Unit& unit, const ir::Target& target) {
   const Builder b = unit.builder();
   for (Value f = LLVMGetFirstFunction(unit.module()); f; f = LLVMGetNextFunction(f)) {
     for (auto* block = LLVMGetFirstBasicBlock(f); block; block = LLVMGetNextBasicBlock(block)) {
-      for (Value i = LLVMGetFirstInstruction(block); i; i = LLVMGetNextInstruction(i)) {
+      for (Value next = LLVMGetFirstInstruction(block); next;) {
+        const Value i = std::exchange(next, LLVMGetNextInstruction(next));
         freeze_quotient(b.get(), i);
-        if (target.has("avx512f")) hide_store_mask(unit, b.get(), i);
+        if (is_store_with_constant_mask(i))
+          (target.has("avx512f") ? hide_store_mask : shorten_store)(unit, b.get(), i);
       }
     }
   }
