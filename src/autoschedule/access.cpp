@@ -1,6 +1,7 @@
 #include "autoschedule/access.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "arith/simplify.h"
 #include "ir/build.h"
@@ -64,6 +65,18 @@ bool Access::is_nearly_dense_along(const VarRef& loop) const {
   return Access{arith::Polynomial::of(undivided)}.has_stride(loop, 1);
 }
 
+bool Access::overlaps(const VarRef& loop, const Loop& tap) const {
+  const auto move = stride(loop);
+  const auto step = stride(tap.var);
+  if (!move || !step || *step == 0) return false;
+  // Where both are constants, the least numbers of steps that come to the same place.
+  const int64_t unit = std::gcd(move->as_constant().value_or(0), step->as_constant().value_or(0));
+  const auto [steps, rest] =
+      move->divide(move->as_constant() && step->as_constant() ? unit : *step);
+  const int64_t apart = std::abs(steps.as_constant().value_or(0));
+  return rest == 0 && apart > 0 && apart < estimate(tap.extent);
+}
+
 std::vector<Access> reads_in(const NodeRef& root, const Nest& nest) {
   std::vector<Access> reads;
   for_each<Load>(root,
@@ -90,7 +103,7 @@ bool slides(const Expr& value, const Nest& nest) {
   return found;
 }
 
-int64_t divisor_of(const Loop& loop, const Stmt& code) {
+int64_t divisor_of(const Loop& loop, const NodeRef& code) {
   int64_t size = 1;
   for_each<Binary>(code, [&](const Binary& e) {
     if (e.op == BinaryOp::kFloorDiv && e.dtype == kIndex &&

@@ -20,6 +20,8 @@ struct Access {
   bool is_dense_along(const ir::VarRef& loop) const;
   /// Or else a shuffle of one short run: it has a small stride, or repeats each element.
   bool is_nearly_dense_along(const ir::VarRef& loop) const;
+  /// Whether neighbours along `loop` read some of the same elements, at other steps of `tap`.
+  bool overlaps(const ir::VarRef& loop, const ir::Loop& tap) const;
 };
 
 std::vector<Access> reads_in(const ir::NodeRef& root, const schedule::Nest& nest);
@@ -31,7 +33,7 @@ Access write_in(const ir::Stmt& root, const schedule::Nest& nest);
 bool slides(const ir::Expr& value, const schedule::Nest& nest);
 
 /// The largest constant that `code` divides the loop's variable by, perhaps shifted, or 1.
-int64_t divisor_of(const ir::Loop& loop, const ir::Stmt& code);
+int64_t divisor_of(const ir::Loop& loop, const ir::NodeRef& code);
 
 /// Whether `code` can be written in terms of `outer * extent(inner) + inner` alone.
 bool runs_on(const ir::Stmt& code, const ir::Loop& outer, const ir::Loop& inner);

@@ -40,11 +40,13 @@ struct ContractionPlan {
   int lanes = 1;
   int vectors = 1;  // Of a tile, whose width is that of a panel.
   int rows = 1;
+  bool has_spare_registers = false;  // One for each row.
 
   /// For each operand, in the order of operands_of.
   std::vector<bool> pack_columns;
   std::vector<bool> pack_rows;
   bool rows_are_transposed = false;  // Dense along the row loop, and not along depth.
+  bool turns_rows_first = false;     // Since each block of panels would pack them again.
   bool prefetches = false;           // Whether a tile asks for its part of the output as it starts.
 
   Cut depth_block;

@@ -14,7 +14,7 @@ using schedule::Padding;
 
 namespace {
 
-constexpr int64_t kShortLoop = 5;
+constexpr int64_t kShortLoop = 7;
 
 class Tiler {
  public:
@@ -23,17 +23,27 @@ class Tiler {
 
   void run(const std::optional<Epilogue>& epilogue) {
     tile();
+    const Nest nest = s_.nest(block_);
+    const bool lies_across = !write_in(nest.body, nest).has_stride(lane_, 1);
+    // Such an output is slow to write, so the blocks of depth are first added up as the tiles lie.
+    std::string writer =
+        lies_across && depth_block_ ? s_.accumulate(block_, depth_block_, "global") : "";
     pack_operands();
-    const std::string writer = s_.accumulate(block_, depth_[0], "local");
+    unroll_a_window();
+    const std::string tile_writer = s_.accumulate(block_, depth_[0], "local");
     s_.pad(block_, lane_, Padding::kZeroLoads);
     s_.pad(block_, row_, Padding::kRepeatLast);
+    const bool is_simple = !writer.empty() || (!epilogue && !lies_across);
+    if (writer.empty()) writer = tile_writer;
     const Nest writing = s_.nest(writer);
-    const bool is_simple =
-        !epilogue && write_in(writing.body, writing).has_stride(writing.loops.back().var, 1);
-    if (!is_simple || has_edges_) write_out_in_loops(writer, is_simple);
-    if (!is_simple) write_out_along_rows(writer);
+    if (!is_simple || has_edges_) write_out_in_loops(tile_writer, is_simple);
+    if (writer != tile_writer) {
+      const Vars own = writing.last_loops(3);
+      for (const VarRef& loop : {own[0], own[1]}) s_.set_mode(loop, LoopKind::kSerial);
+    }
+    if (lies_across) write_out_along_rows(writer);
     if (epilogue) s_.fuse_consumer(writer, epilogue->stage, epilogue->keeps_result);
-    if (is_simple) specialize_writing(writer);
+    if (is_simple) specialize_writing(tile_writer);
     narrow_last_panel();
     if (!plan_.prefetches) return;
     const Stmt& last = epilogue && !plan_.depth_block.loop ? epilogue->stage.body : writing.body;
@@ -61,6 +71,7 @@ class Tiler {
           s_.split(cut.loop, s_.name_size("depth_block", cut.factor), true);
       const auto place = std::ranges::find(depth_, cut.loop);
       outer_depth = joined({{depth_.begin(), place}, Vars{blocks}});
+      depth_block_ = outer_depth[0];
       *depth_.erase(depth_.begin(), place) = within;
     }
     const Vars all_row_tiles = joined({plan_.outer_row_loops, {row_tiles}});
@@ -72,14 +83,31 @@ class Tiler {
     // Neighbouring tasks, which go to one thread, then have the same rows and all kinds of panel.
     s_.reorder(joined({{row_chunks, panel_blocks}, outer_depth, {row_tile}}));
 
-    // A window's last loop is too short to pay for its own branch.
-    if (depth_.size() > 1 && as_int(s_.extent(depth_.back())).value_or(INT64_MAX) <= kShortLoop) {
-      s_.set_mode(depth_.back(), LoopKind::kUnrolled);
-    }
     s_.set_mode(row, LoopKind::kUnrolled);
     s_.set_mode(vector, LoopKind::kUnrolled);
     s_.set_mode(lane, LoopKind::kVectorized);
     parallelize(s_, joined({plan_.batch_loops, {panel_blocks, row_chunks}}));
+  }
+
+  /// A window's loop is too short to pay for its own branch. But where it slides along the tile,
+  /// LLVM keeps what it loads from step to step, and spills the tile if it has no room for that.
+  void unroll_a_window() {
+    const Nest nest = s_.nest(block_);
+    const std::vector<Access> reads = reads_in(nest.body, nest);
+    const bool any_order = simple_operator(*nest.body.as<Combine>()->reducer).has_value();
+    for (size_t i = depth_.size();
+         i-- > (any_order ? 1 : std::max<size_t>(depth_.size() - 1, 1));) {
+      const Loop tap{depth_[i], s_.extent(depth_[i])};
+      const auto overlaps = [&](const Access& read) {
+        return read.overlaps(row_, tap) || read.overlaps(lane_, tap);
+      };
+      if (as_int(tap.extent).value_or(INT64_MAX) > kShortLoop) return;
+      if (!plan_.has_spare_registers && std::ranges::any_of(reads, overlaps)) continue;
+      depth_.erase(depth_.begin() + static_cast<ptrdiff_t>(i));
+      depth_.push_back(tap.var);
+      s_.reorder(depth_);
+      return s_.set_mode(tap.var, LoopKind::kUnrolled);
+    }
   }
 
   void pack_operands() {
@@ -233,6 +261,7 @@ class Tiler {
   const std::string& block_;
   VarRef row_tile_;
   VarRef panel_;
+  VarRef depth_block_;  // The outermost loop over them, if there is one.
   Vars depth_;
   VarRef row_;
   VarRef vector_;

@@ -38,6 +38,22 @@ void collect_operands(const Expr& e, const VarRef& column_loop, const VarRef& ro
 
 double real(int64_t value) { return static_cast<double>(value); }
 
+/// The panels of a task, from `most` down to half that, with which the last thread ends soonest.
+int64_t evenly_shared(int64_t panels, int64_t most, int64_t threads) {
+  constexpr double kFetchingRows = 0.15;  // For each task, as a share of a panel's time.
+  const auto time = [&](int64_t each) {
+    const int64_t whole_tasks = panels / each;
+    const int64_t longest =
+        ceil_div(whole_tasks, threads) * each + (whole_tasks % threads == 0 ? panels % each : 0);
+    return real(longest) * (1 + kFetchingRows / real(each));
+  };
+  int64_t best = most;
+  for (int64_t each = most - 1; 2 * each >= most; --each) {
+    if (time(each) < time(best)) best = each;
+  }
+  return best;
+}
+
 /// Plans the nest for one choice of column and row loops, and says what that would cost.
 class Candidate {
  public:
@@ -64,6 +80,7 @@ class Candidate {
     choose_packing(plan);
     const double tile_cycles = choose_tile(plan);
     share_out(plan);
+    plan.turns_rows_first = plan.rows_are_transposed && packs_rows_often(plan);
     const double outputs = estimate_of(product(extents_of(nest_.spatial_loops())));
     plan.prefetches = outputs * real(widest_element(nest_.body)) > real(machine_.l2_bytes) &&
                       write_in(nest_.body, nest_).has_stride(columns_.var, 1);
@@ -82,6 +99,10 @@ class Candidate {
   double row_count() const { return estimate_of(rows_.extent) * estimate_of(outer_rows_); }
   int64_t column_vectors(const ContractionPlan& plan) const {
     return ceil_div(estimate(columns_.extent), plan.lanes);
+  }
+
+  bool has_tail(const ContractionPlan& plan) const {
+    return !arith::can_prove(eq(columns_.extent % plan.lanes, 0));
   }
 
   void sort_outer_loops(ContractionPlan& plan) {
@@ -107,10 +128,9 @@ class Candidate {
 
   void choose_packing(ContractionPlan& plan) const {
     constexpr double kRowsWorthPacking = 16;
-    const bool has_tail = !arith::can_prove(eq(columns_.extent % plan.lanes, 0));
     for (const Expr& operand : operands_.columns) {
       const bool can_stay =
-          is_plain(operand, columns_.var) && (machine_.has_masked_loads || !has_tail);
+          is_plain(operand, columns_.var) && (machine_.has_masked_loads || !has_tail(plan));
       plan.pack_columns.push_back(
           !as_panels(operand) &&
           (!can_stay || (row_count() > kRowsWorthPacking && !slides(operand, nest_))));
@@ -122,6 +142,15 @@ class Candidate {
       plan.rows_are_transposed |= is_transposed;
       plan.pack_rows.push_back(!operand.as<Load>() || is_transposed);
     }
+  }
+
+  bool packs_rows_often(const ContractionPlan& plan) const {
+    constexpr int64_t kOften = 3;
+    constexpr double kMostScratch = 64;  // Times the second-level cache.
+    const double bytes =
+        estimate_of(batches_) * row_count() * depth() * real(widest_element(nest_.body));
+    return nest_.guards.empty() && bytes <= kMostScratch * real(machine_.l2_bytes) &&
+           column_vectors(plan) >= kOften * plan.vectors * estimate(plan.panels_per_task);
   }
 
   /// The vector operations of one step for one accumulator.
@@ -144,6 +173,8 @@ class Candidate {
     // Breaks ties in favour of fewer loads, which also means less traffic from the caches.
     constexpr double kLoadPenalty = 0.07;
     constexpr double kUnevenPanels = 1.02;  // They share out badly, and need a second kernel.
+    constexpr double kFarWindows = 1.1;
+    constexpr double kPanelLoad = 1.25;  // Cycles for a vector from the second-level cache.
     const double operations = operations_per_step();
     double vector_loads = 0;
     for (size_t i = 0; i < operands_.columns.size(); ++i) {
@@ -154,12 +185,15 @@ class Candidate {
     const auto step_cycles = [&](int64_t rows, int64_t vectors) {
       const double loads = real(rows * std::ssize(operands_.rows)) + real(vectors) * vector_loads;
       return std::max({real(rows * vectors) * operations / machine_.arithmetic_units,
-                       loads / machine_.load_rate, real(machine_.arithmetic_latency)}) +
+                       loads / machine_.load_rate, real(vectors) * kPanelLoad,
+                       real(machine_.arithmetic_latency)}) +
              kLoadPenalty * (loads + real(vectors));
     };
     const int64_t total_vectors = column_vectors(plan);
-    // For broadcasts, several of which LLVM may load ahead, and for intermediate values.
-    const int spare = std::max(operations > 1 ? 3 : 2, machine_.vector_registers / 8);
+    // For broadcasts, several of which LLVM may load ahead, and for intermediate values or a mask.
+    const bool holds_a_mask = has_tail(plan) && has(plan.pack_columns, false) && !panels();
+    const int spare =
+        std::max(operations > 1 || holds_a_mask ? 3 : 2, machine_.vector_registers / 8);
     double best = std::numeric_limits<double>::infinity();
     for (int vectors = 1; vectors <= std::min<int64_t>(machine_.tile_vectors, total_vectors);
          ++vectors) {
@@ -180,9 +214,19 @@ class Candidate {
         best = cost;
         plan.vectors = vectors;
         plan.rows = rows;
+        plan.has_spare_registers = registers + rows + spare <= machine_.vector_registers;
       }
     }
-    return best * estimate_of(outer_rows_) * depth();
+    return best * estimate_of(outer_rows_) * depth() * (has_far_windows() ? kFarWindows : 1);
+  }
+
+  /// Whether each row of a tile reads a window in cache lines of its own.
+  bool has_far_windows() const {
+    return std::ranges::any_of(operands_.rows, [&](const Expr& operand) {
+      const auto step = reads_in(operand, nest_)[0].stride(rows_.var);
+      return slides(operand, nest_) &&
+             (!step || std::abs(step->as_constant().value_or(INT32_MAX)) > kMaxShuffledStride);
+    });
   }
 
   /// To read or write one vector, which shuffles can make from runs along any of `others`.
@@ -251,6 +295,11 @@ class Candidate {
                                     le(kTasksToEvenOut * wanted, panels));
     const Expr blocks = select(divides, ceil_div(fewest_blocks, wanted) * wanted, fewest_blocks);
     plan.panels_per_task = arith::simplify(max(ceil_div(panels, max(blocks, 1)), 1));
+    if (is_constant(plan.panels_per_task) && is_constant(panels) && is_constant(wanted) &&
+        is_int(divides, 1)) {
+      plan.panels_per_task = index_constant(
+          evenly_shared(estimate(panels), estimate(plan.panels_per_task), estimate(wanted)));
+    }
 
     const Expr steps =
         row_tiles * min(panels, cached_panels) * min(steps_in_all + kWritingSteps, kStepsPerTask);

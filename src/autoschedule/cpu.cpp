@@ -138,6 +138,11 @@ class CpuScheduler {
       if (const auto input = compute_windows_once(stage, operand))
         code.push_back(schedule_plainly(*input));
     }
+    if (first_look.turns_rows_first) {
+      for (const Expr& operand :
+           operands_of(stage, first_look.column_loop, first_look.row_loop).rows)
+        code.push_back(schedule_plainly(turn_rows_once(stage, operand)));
+    }
 
     if (std::ranges::none_of(joined({operands.columns, operands.rows}),
                              [&](const Expr& e) { return slides(e, stage); }))

@@ -70,6 +70,9 @@ std::string explain(const ReductionPlan& plan, const Nest& stage) {
                          : ", in scalars.";
   if (plan.steps_per_task > 0)
     text += concat(" Its results are few, so threads take ", plan.steps_per_task, " steps each.");
+  if (plan.row_loop)
+    text += concat(" Its windows overlap, so ", plan.rows, " rows of ", plan.row_loop,
+                   " share their loads.");
   if (plan.streams > 1) text += concat(" It reads ", plan.streams, " streams at once.");
   return text + (plan.cascades ? " A long sum is added in blocks, for accuracy." : "");
 }

@@ -1,6 +1,7 @@
 #include "autoschedule/interleaved.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "arith/simplify.h"
 #include "autoschedule/access.h"
@@ -37,6 +38,15 @@ std::optional<size_t> member_loop(const Nest& stage) {
   return std::nullopt;
 }
 
+/// The largest constant by which `address` divides the loop's variable, or takes its remainder.
+int64_t period_of(const Loop& loop, const Expr& address) {
+  return divisor_of(loop, rewrite<Binary>(address, [](const Binary& e) -> Expr {
+                      return e.op == BinaryOp::kFloorMod
+                                 ? make<Binary>(e.dtype, BinaryOp::kFloorDiv, e.a, e.b)
+                                 : nullptr;
+                    }));
+}
+
 /// What depended on the member may now be known.
 Stmt without_idle_checks(const Stmt& s, arith::Facts& facts) {
   return rewrite<Call>(arith::simplify(s, facts), [&](const Call& e) {
@@ -56,9 +66,18 @@ std::optional<Nest> by_members(Nest stage) {
   // By its addresses, in which the digits of a fused loop have come together again.
   int64_t size = 1;
   for (const Access& read : reads_in(stage.body, stage))
-    size = std::max(size, divisor_of(loops.back(), make<Evaluate>(read.address.to_expr())));
-  if (size > 1 && size <= kMaxShuffledStride && arith::can_prove(eq(loops.back().extent % size, 0)))
+    size = std::max(size, period_of(loops.back(), read.address.to_expr()));
+  // A longer group is a row, unless whole vectors fit its pattern already.
+  const bool is_row = size > kMaxShuffledStride;
+  if (size > 1 && !(is_row && std::has_single_bit(static_cast<uint64_t>(size))) &&
+      arith::can_prove(eq(loops.back().extent % size, 0))) {
     split_off(stage, stage.position(loops.back().var), size);
+    if (is_row) {
+      arith::Facts facts = stage.facts();
+      stage.body = without_idle_checks(stage.body, facts);
+      return stage;
+    }
+  }
   const auto position = member_loop(stage);
   if (!position) return std::nullopt;
   const Loop members = stage.loops[*position];

@@ -6,8 +6,8 @@
 namespace tenloom::autoschedule {
 
 /// The stage with a store for each member of a group, and no loop over those, so that its vectors
-/// run across groups. Shuffles then take the data apart and put it together. Nothing if it has no
-/// such groups, or too few.
+/// run across groups. Shuffles then take the data apart and put it together. Longer groups get a
+/// loop of their own instead. Nothing if it has no groups, or too few.
 std::optional<schedule::Nest> by_members(schedule::Nest stage);
 
 }  // namespace tenloom::autoschedule

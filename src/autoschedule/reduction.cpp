@@ -74,6 +74,30 @@ void read_rows_together(ReductionPlan& plan, const Nest& nest, const Machine& ma
   plan.stream_loop = spatial.back().var;
 }
 
+/// Says whether it has found windows that overlap from row to row.
+bool share_windows(ReductionPlan& plan, const Nest& nest) {
+  constexpr int64_t kMostTaps = 11;
+  constexpr int64_t kUsualRows = 4;
+  const Loops spatial = nontrivial(nest.spatial_loops());
+  if (spatial.size() < 2 || !nest.guards.empty()) return false;
+  const Loop& row = spatial[spatial.size() - 2];
+  const std::vector<Access> reads = reads_in(nest.body, nest);
+  for (const Loop& tap : nontrivial(nest.reduction_loops())) {
+    if (as_int(tap.extent).value_or(INT64_MAX) > kMostTaps ||
+        std::ranges::none_of(reads,
+                             [&](const Access& read) { return read.overlaps(row.var, tap); }))
+      continue;
+    plan.row_loop = row.var;
+    plan.tap_loop = tap.var;
+    plan.rows = std::min(kUsualRows, estimate(row.extent));
+    for (int64_t rows = kUsualRows; rows <= kStreams; ++rows) {
+      if (is_int(row.extent % rows, 0)) plan.rows = rows;
+    }
+    return true;
+  }
+  return false;
+}
+
 /// Whether data says where each step's run lies, so that a step should take all of the run at once.
 bool looks_up_rows(const Nest& nest, const Loop& along) {
   return std::ranges::any_of(reads_in(nest.body, nest), [&](const Access& read) {
@@ -137,6 +161,26 @@ void accumulate_in_cascade(schedule::Schedule& s, const std::string& block, cons
   }
 }
 
+void apply_to_windows(const ReductionPlan& plan, schedule::Schedule& s, const std::string& block) {
+  const Nest nest = s.nest(block);
+  const auto [tiles, row] = s.split(plan.row_loop, index_constant(plan.rows));
+  const auto [vectors, lane] = s.split(plan.lane_loop, index_constant(plan.lanes));
+  const Vars outer = joined(
+      {vars_except(nest.spatial_loops(), {plan.row_loop, plan.lane_loop}), {tiles, vectors}});
+  const Vars depth =
+      joined({vars_except(nest.reduction_loops(), {plan.tap_loop}), {plan.tap_loop}});
+  s.reorder(joined({outer, depth, {row, lane}}));
+  s.set_mode(lane, LoopKind::kVectorized);
+  s.set_mode(row, LoopKind::kUnrolled);
+  s.set_mode(plan.tap_loop, LoopKind::kUnrolled);
+  parallelize(s, outer);
+  accumulate_in_cascade(s, block, {}, plan.cascades);
+  s.pad(block, lane, schedule::Padding::kZeroLoads);
+  s.pad(block, row, schedule::Padding::kRepeatLast);
+  const Expr is_whole = le((tiles + 1) * plan.rows, nest.extent(plan.row_loop));
+  if (!is_int(nest.extent(plan.row_loop) % plan.rows, 0)) s.specialize(vectors, {is_whole});
+}
+
 }  // namespace
 
 ReductionPlan plan_reduction(const Nest& nest, const Machine& machine) {
@@ -167,9 +211,12 @@ ReductionPlan plan_reduction(const Nest& nest, const Machine& machine) {
     if (is_long && is_cheap && nest.guards.empty()) read_rows_together(plan, nest, machine);
   } else {
     plan.lanes = lanes_for(best.extent, most_lanes);
+    if (is_cheap && share_windows(plan, nest)) return plan;
     if (estimated_points(nest.reduction_loops()) > kShortReduction) {
-      plan.strip =
-          std::min(kStripBytes / machine.vector_bytes, ceil_div(estimate(best.extent), plan.lanes));
+      // A window finds its data in the cache, and is best summed in registers.
+      const int64_t most =
+          slides(step.values[0], nest) ? kStreams : kStripBytes / machine.vector_bytes;
+      plan.strip = std::min(most, ceil_div(estimate(best.extent), plan.lanes));
       const bool is_long = estimate(nest.reduction_loops().back().extent) > kShortReduction;
       if (is_cheap && is_long && plan.strip > kStreams) plan.streams = kStreams;
     } else if (looks_up_rows(nest, best)) {
@@ -190,6 +237,7 @@ ReductionPlan plan_reduction(const Nest& nest, const Machine& machine) {
 
 void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& block,
            const Machine& machine) {
+  if (plan.row_loop) return apply_to_windows(plan, s, block);
   if (plan.steps_per_task > 0) {
     const std::string total = share_steps(s, block, plan.steps_per_task);
     for (const std::string& part : {block, total}) {

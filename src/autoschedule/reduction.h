@@ -21,6 +21,11 @@ struct ReductionPlan {
   ir::VarRef stream_loop;
   /// Unless null, a spatial loop of a few iterations, which take each step of the streams together.
   ir::VarRef short_loop;
+  /// For windows that overlap from row to row: this many rows take each step of `tap_loop`
+  /// together, and so share their loads.
+  int64_t rows = 1;
+  ir::VarRef row_loop;
+  ir::VarRef tap_loop;
   /// If not zero, outputs are too few to share out, and threads take this many steps each.
   int64_t steps_per_task = 0;
   /// Whether partial sums are kept short, for accuracy.

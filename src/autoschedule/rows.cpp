@@ -1,8 +1,8 @@
 #include "autoschedule/rows.h"
 
 #include <algorithm>
-
 #include <set>
+
 #include "arith/hull.h"
 #include "arith/simplify.h"
 #include "autoschedule/access.h"
@@ -283,11 +283,12 @@ std::optional<RowsPlan> plan_rows(const Graph& graph, const Users& users, size_t
     // Temporaries that no cache would hold are worth a tile that outgrows the second level.
     const bool is_vast =
         look.saved_bytes > static_cast<double>(kVastTemporaries * machine.l2_bytes);
-    if (packed)
-      rows = std::max(fitting(machine.l2_bytes * 2 / 3), kRowsToPackFor * (is_vast ? 2 : 1));
     // A guess at a size is no reason to go below what packing needs.
-    const int64_t shared =
-        std::max(all_rows / kTilesToShare, packed && !is_constant(extent) ? 2 * kRowsToPackFor : 1);
+    const int64_t least = packed && !is_constant(extent) ? 2 * kRowsToPackFor : 1;
+    if (packed)
+      rows =
+          std::max({fitting(machine.l2_bytes * 2 / 3), kRowsToPackFor * (is_vast ? 2 : 1), least});
+    const int64_t shared = std::max(all_rows / kTilesToShare, least);
     rows = std::clamp<int64_t>(std::min(rows, shared), 1, estimate(extent));
     const bool cuts_vectors =
         depth == loops->size() && graph.stages[last].reduction.empty() && depth > 1;

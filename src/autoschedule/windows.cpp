@@ -27,8 +27,7 @@ class Coordinates {
     const Polynomial whole = Polynomial::of(arith::simplify(subscript));
     for (const Loop& loop : nest_.loops) {
       if (!uses(subscript, loop.var)) continue;
-      const auto line = whole.linear_in(loop.var);
-      const int64_t step = line ? line->slope.as_constant().value_or(0) : 0;
+      const int64_t step = whole.stepping(loop.var).step;
       if (step == 0 || has(taken_, loop.var)) return;
       combination = combination + Polynomial::atom(loop.var) * step;
     }
@@ -72,7 +71,36 @@ bool skips_elements(const Expr& operand, const Nest& nest) {
          (has_stride(nest.spatial_loops(), 2) || has_stride(nest.spatial_loops(), 3));
 }
 
+/// A stage of `loops` that stores `value`. `nest` reads it at `positions`, in place of `operand`.
+Nest computed_once(Nest& nest, const Expr& operand, const Loops& loops, const Expr& value,
+                   const Exprs& positions) {
+  Nest stage;
+  stage.name = nest.name + "_input";
+  stage.loops = loops;
+  // What was proved about the subscripts holds only if the nest has any points.
+  for (const Loop& loop : nest.loops) {
+    if (!is_constant(loop.extent)) stage.guards.push_back(lt(0, loop.extent));
+  }
+  const BufferRef buffer =
+      make<Buffer>(stage.name, value->dtype, extents_of(stage.loops), "global");
+  stage.body = store(buffer, point_of(stage.loops), value);
+  const Expr staged = load(buffer, positions);
+  nest.body = rewrite<ExprNode>(
+      nest.body, [&](const ExprNode& e) { return same(Expr(&e), operand) ? staged : nullptr; });
+  return stage;
+}
+
 }  // namespace
+
+Nest turn_rows_once(Nest& nest, const Expr& operand) {
+  const Expr value = substitute(operand, unit_loops_at_zero(nest.loops));
+  Loops loops = nest.loops;
+  std::erase_if(loops, [&](const Loop& loop) { return !uses(value, loop.var); });
+  std::ranges::stable_partition(loops, [&](const Loop& loop) { return !nest.reduces(loop.var); });
+  Nest stage = computed_once(nest, operand, loops, value, point_of(loops));
+  stage.renew_loops(0);
+  return stage;
+}
 
 std::optional<Nest> compute_windows_once(Nest& nest, const Expr& operand) {
   // A position that no window reaches must not fail a bounds check.
@@ -95,20 +123,7 @@ std::optional<Nest> compute_windows_once(Nest& nest, const Expr& operand) {
   const auto remains = [&](const Loop& loop) { return uses(value, loop.var); };
   if (std::ranges::any_of(nest.loops, remains)) return std::nullopt;
 
-  Nest stage;
-  stage.name = nest.name + "_input";
-  stage.loops = coordinates.loops;
-  // What was proved about the subscripts holds only if the nest has any points.
-  for (const Loop& loop : nest.loops) {
-    if (!is_constant(loop.extent)) stage.guards.push_back(lt(0, loop.extent));
-  }
-  const BufferRef buffer =
-      make<Buffer>(stage.name, value->dtype, extents_of(stage.loops), "global");
-  stage.body = store(buffer, point_of(stage.loops), value);
-  const Expr staged = load(buffer, coordinates.positions);
-  nest.body = rewrite<ExprNode>(
-      nest.body, [&](const ExprNode& e) { return same(Expr(&e), operand) ? staged : nullptr; });
-  return stage;
+  return computed_once(nest, operand, coordinates.loops, value, coordinates.positions);
 }
 
 }  // namespace tenloom::autoschedule

@@ -11,4 +11,7 @@ namespace tenloom::autoschedule {
 /// for each position. `nest` is changed to read that stage.
 std::optional<schedule::Nest> compute_windows_once(schedule::Nest& nest, const ir::Expr& operand);
 
+/// Likewise a stage for an operand of the rows, in which depth comes last.
+schedule::Nest turn_rows_once(schedule::Nest& nest, const ir::Expr& operand);
+
 }  // namespace tenloom::autoschedule

@@ -283,3 +283,13 @@ def test_a_triangular_product_is_vectorized(by_range, target):
     assert "T.vectorized" in kernel.inspect_source("script")
     x, y = random((300, 300)), random((300, 70), seed=1)
     assert_close(run(kernel, [x, y], x @ y), np.tril(x) @ y)
+
+
+@pytest.mark.parametrize("symbolic", ["", "i", "k"])
+def test_transposed_rows_are_turned_once_for_many_columns(symbolic):
+    extents = {"i": 384, "j": 6501, "k": 520}
+    sizes = {x: te.var(x) if x == symbolic else n for x, n in extents.items()}
+    kernel = build(*einsum("ki,kj->ij", sizes, combine=lambda x, y: (x + 1) * y))
+    assert "compute_input" in kernel.explain()
+    x, y = random((520, 384)), random((520, 6501), seed=1)
+    assert_close(run(kernel, [x, y], (x + 1).T @ y), (x + 1).T @ y)

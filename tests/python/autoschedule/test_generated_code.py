@@ -1,5 +1,6 @@
 """Proof, without timing, that the optimisations happened."""
 
+import functools
 import re
 
 import pytest
@@ -18,12 +19,12 @@ MACHINES = {
 }
 
 
-def convolution():
-    x, w = te.placeholder((1, 64, 56, 56)), te.placeholder((64, 64, 3, 3))
+def convolution(size=56):
+    x, w = te.placeholder((1, 64, size, size)), te.placeholder((64, 64, 3, 3))
     c, r, s = (te.reduce_axis((0, n)) for n in (64, 3, 3))
 
     def element(n, o, i, j):
-        inside = te.all(i + r >= 1, i + r <= 56, j + s >= 1, j + s <= 56)
+        inside = te.all(i + r >= 1, i + r <= size, j + s >= 1, j + s <= size)
         pixel = te.if_then_else(inside, x[n, c, i + r - 1, j + s - 1], 0)
         return te.sum(pixel * w[o, c, r, s], axis=[c, r, s])
 
@@ -35,6 +36,7 @@ PROGRAMS = {
     "1024": lambda: matmul(1024, 1024, 1024),
     "symbolic": lambda: matmul(te.var("m"), te.var("n"), te.var("k")),
     "convolution": convolution,
+    **{f"convolution at {n}": functools.partial(convolution, n) for n in (12, 13, 24, 30)},
 }
 
 
@@ -111,3 +113,11 @@ def test_a_loop_of_one_iteration_need_not_be_a_subscript():
     kernel, x = tenloom.compile(rows), random((1, 64, 64))
     assert "sums is a reduction" in kernel.explain()
     assert_close(run(kernel, [x], x[:, 0]), x.sum(2))
+
+
+def test_a_fixed_tail_needs_no_masked_store_with_avx2():
+    x = te.placeholder((100, 40))
+    cropped = te.compute((100, 29), lambda i, j: x[i, j] + 1)
+    assembly = build(x, cropped, target=MACHINES["avx2"][0]).inspect_source("asm")
+    assert "vaddps" in assembly
+    assert not re.search(r"vmaskmovps\s+%ymm\d+, %ymm\d+, ", assembly)

@@ -112,3 +112,23 @@ def test_a_reflection_past_the_edge_is_still_refused():
     kernel = build(x, te.compute((64,), lambda j: x[te.max(j - 3, 3 - j)]))
     with pytest.raises(IndexError, match="index 60"):
         kernel(random(60), np.empty(64, "float32"))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("period", [5, 7, 24, 50])
+def test_longer_groups_are_rows(period, target):
+    a, b = random((3, 9), "int32"), random((2, period), "int32")
+
+    def kronecker(n, a, b):
+        return te.compute(
+            (n * 2, 9 * period), lambda i, j: a[i // 2, j // period] * b[i % 2, j % period]
+        )
+
+    def tiled(n, b):
+        return te.compute((n, 9 * period), lambda i, j: b[i, j % period])
+
+    for code in (
+        check([a, b], kronecker, np.kron(a, b), target),
+        check([b], tiled, np.tile(b, 9), target, symbolic=True),
+    ):
+        assert "masked.gather" not in code
