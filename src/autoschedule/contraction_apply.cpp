@@ -23,27 +23,28 @@ class Tiler {
 
   void run(const std::optional<Epilogue>& epilogue) {
     tile();
-    const Nest nest = s_.nest(block_);
-    const bool lies_across = !write_in(nest.body, nest).has_stride(lane_, 1);
     // Such an output is slow to write, so the blocks of depth are first added up as the tiles lie.
-    std::string writer =
-        lies_across && depth_block_ ? s_.accumulate(block_, depth_block_, "global") : "";
+    std::optional<std::string> sum_writer;
+    if (plan_.lies_across && depth_block_)
+      sum_writer = s_.accumulate(block_, depth_block_, "global");
     pack_operands();
     unroll_a_window();
-    const std::string tile_writer = s_.accumulate(block_, depth_[0], "local");
+    const std::string writer = s_.accumulate(block_, depth_[0], "local");
     s_.pad(block_, lane_, Padding::kZeroLoads);
     s_.pad(block_, row_, Padding::kRepeatLast);
-    const bool is_simple = !writer.empty() || (!epilogue && !lies_across);
-    if (writer.empty()) writer = tile_writer;
+
     const Nest writing = s_.nest(writer);
-    if (!is_simple || has_edges_) write_out_in_loops(tile_writer, is_simple);
-    if (writer != tile_writer) {
-      const Vars own = writing.last_loops(3);
+    const bool is_simple = (sum_writer || !epilogue) &&
+                           write_in(writing.body, writing).has_stride(writing.loops.back().var, 1);
+    if (!is_simple || has_edges_) write_out_in_loops(writer, is_simple);
+    if (sum_writer) {
+      const Vars own = s_.nest(*sum_writer).last_loops(3);
       for (const VarRef& loop : {own[0], own[1]}) s_.set_mode(loop, LoopKind::kSerial);
     }
-    if (lies_across) write_out_along_rows(writer);
-    if (epilogue) s_.fuse_consumer(writer, epilogue->stage, epilogue->keeps_result);
-    if (is_simple) specialize_writing(tile_writer);
+    const std::string last_writer = sum_writer.value_or(writer);
+    if (plan_.lies_across) write_out_along_rows(last_writer);
+    if (epilogue) s_.fuse_consumer(last_writer, epilogue->stage, epilogue->keeps_result);
+    if (is_simple) specialize_writing(writer);
     narrow_last_panel();
     if (!plan_.prefetches) return;
     const Stmt& last = epilogue && !plan_.depth_block.loop ? epilogue->stage.body : writing.body;

@@ -82,8 +82,9 @@ class Candidate {
     share_out(plan);
     plan.turns_rows_first = plan.rows_are_transposed && packs_rows_often(plan);
     const double outputs = estimate_of(product(extents_of(nest_.spatial_loops())));
-    plan.prefetches = outputs * real(widest_element(nest_.body)) > real(machine_.l2_bytes) &&
-                      write_in(nest_.body, nest_).has_stride(columns_.var, 1);
+    plan.lies_across = !write_in(nest_.body, nest_).has_stride(columns_.var, 1);
+    plan.prefetches =
+        !plan.lies_across && outputs * real(widest_element(nest_.body)) > real(machine_.l2_bytes);
     return estimate_of(batches_) * (tile_cycles + packing_cycles(plan) + writing_cycles(plan));
   }
 
