@@ -9,6 +9,7 @@
 #include "autoschedule/contraction.h"
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "ir/traverse.h"
 
 namespace tenloom::autoschedule {
 
@@ -69,8 +70,6 @@ class Chain {
       box.extents[d] = index_constant(step);
     }
     plan.rows = rows;
-    box_ = box;
-    rows_ = extents_of(Loops{loops.begin(), loops.begin() + static_cast<ptrdiff_t>(depth)});
     facts_.assume_ranges(plan.tiles);
     add(last, loops, box);
     tile_bytes = volume(box.extents) *
@@ -90,20 +89,28 @@ class Chain {
       return !has(graph_.parameters, buffer) &&
              std::ranges::all_of(users_.readers(buffer), is_member);
     };
-    if (!is_free_[position]) return;
-    const auto loops = result_loops(graph_, position);
-    if (!std::ranges::all_of(results, is_internal)) {
-      if (loops) consider_keeping(position, *loops);
-      return;
-    }
+    const auto waits = [&](const BufferRef& buffer) {
+      return std::ranges::all_of(users_.readers(buffer), [&](size_t reader) {
+        return reader > plan.members[0] || is_member(reader);
+      });
+    };
+    const auto loops = is_free_[position] ? result_loops(graph_, position) : std::nullopt;
+    if (!loops || !std::ranges::all_of(results, waits)) return;
     arith::Accesses needs;
     for (const Nest& member : plan.stages) {
       for (const BufferRef& buffer : results)
         std::ranges::move(arith::accesses_in(member.to_stmt(), buffer), std::back_inserter(needs));
     }
-    if (!loops || needs.empty()) return;
+    if (needs.empty()) return;
     const Exprs shape = extents_of(*loops);
     const arith::Box box = arith::hull_of(needs, shape, facts_);
+    if (!std::ranges::all_of(results, is_internal)) {
+      // A statistic of each row, which something else needs too, is written where it belongs.
+      const auto share = share_of(shape, box);
+      if (share && volume(share->extents) <= static_cast<double>(plan.rows))
+        add(position, *loops, *share);
+      return;
+    }
     const double repeats = volume(box.extents) * volume(extents_of(plan.tiles)) / volume(shape);
     if (repeats > most_overlap || same(box.extents, shape)) return;
     overlap = std::max(overlap, repeats);
@@ -120,44 +127,26 @@ class Chain {
     }
   }
 
-  /// A statistic of each row, which something else needs too, is computed in the tile and written
-  /// where it belongs.
-  void consider_keeping(size_t position, const Loops& loops) {
-    const size_t depth = rows_.size();
-    const Exprs shape = extents_of(loops);
-    const auto waits = [&](size_t reader) {
-      return reader > plan.members[0] || has(plan.members, reader);
-    };
-    if (shape.size() < depth || !same({shape.begin(), shape.begin() + std::ssize(rows_)}, rows_) ||
-        nontrivial(loops).size() >
-            nontrivial({loops.begin(), loops.begin() + std::ssize(rows_)}).size())
-      return;
-    arith::Box own = box_;
-    own.origin.resize(depth);
-    own.extents.resize(depth);
-    own.origin.resize(shape.size(), index_constant(0));
-    own.extents.resize(shape.size(), index_constant(1));
-    for (const BufferRef& buffer : buffers_written(graph_.stages[position].body)) {
-      if (!std::ranges::all_of(users_.readers(buffer), waits)) return;
-      for (const Nest& member : plan.stages) {
-        if (!reads_its_own_row(member, buffer, own)) return;
+  /// A box around `needed`, if there is one that gives each point of `shape` to exactly one tile.
+  std::optional<arith::Box> share_of(const Exprs& shape, arith::Box needed) {
+    Loops tiles = nontrivial(plan.tiles);
+    for (size_t d = 0; d < shape.size(); ++d) {
+      const auto tile =
+          std::ranges::find_if(tiles, [&](const Loop& l) { return uses(needed.origin[d], l.var); });
+      if (tile == tiles.end()) {
+        needed.origin[d] = index_constant(0);
+        needed.extents[d] = shape[d];
+        continue;
       }
+      const auto [step, rest] = arith::Polynomial::of(needed.origin[d]).stepping(tile->var);
+      if (step < 1 || rest != 0 ||
+          !arith::can_prove(
+              le(needed.extents[d], step) & eq(tile->extent, ceil_div(shape[d], step)), facts_))
+        return std::nullopt;
+      needed.extents[d] = index_constant(step);
+      tiles.erase(tile);
     }
-    add(position, loops, own);
-  }
-
-  bool reads_its_own_row(const Nest& member, const BufferRef& buffer, const arith::Box& box) {
-    const arith::Accesses reads = arith::accesses_in(member.to_stmt(), buffer);
-    if (reads.empty()) return true;
-    const arith::Box needed = arith::hull_of(reads, buffer->shape, facts_);
-    for (size_t d = 0; d < box.origin.size(); ++d) {
-      if (!arith::can_prove(
-              le(box.origin[d], needed.origin[d]) &
-                  le(needed.origin[d] + needed.extents[d], box.origin[d] + box.extents[d]),
-              facts_))
-        return false;
-    }
-    return true;
+    return tiles.empty() ? std::optional(needed) : std::nullopt;
   }
 
   /// The stage, on those of its points that are in the box.
@@ -208,8 +197,6 @@ class Chain {
   const Users& users_;
   const std::vector<bool>& is_free_;
   arith::Facts facts_;
-  Exprs rows_;                                  // The extents that the tiles divide.
-  arith::Box box_;                              // Of the last stage.
   std::set<size_t, std::greater<>> producers_;  // Of members, and still to be considered.
 };
 
@@ -235,6 +222,15 @@ int64_t even_rows(const Expr& extent, int64_t wanted) {
     if (count % rows == 0) return rows;
   }
   return wanted;
+}
+
+/// How many rows of the stage read one row of a temporary, as the channels of a group norm do.
+int64_t group_of(const Loop& rows, const Nest& stage, const Buffers& parameters) {
+  int64_t size = 1;
+  for_each<Load>(stage.body, [&](const Load& read) {
+    if (!has(parameters, read.buffer)) size = std::max(size, divisor_of(rows, &read));
+  });
+  return is_int(rows.extent % size, 0) ? size : 1;
 }
 
 bool is_only_an_epilogue(const Graph& graph, const RowsPlan& plan) {
@@ -265,12 +261,14 @@ std::optional<RowsPlan> plan_rows(const Graph& graph, const Users& users, size_t
   std::optional<RowsPlan> best;
   double most_saved = 0;
   for (size_t depth = loops->size(); depth > 0; --depth) {
+    // From here on, a group counts as one row.
+    const int64_t group = group_of((*loops)[depth - 1], graph.stages[last], graph.parameters);
     Chain look(graph, users, is_free);
-    look.follow(last, *loops, depth, 1, kTolerableOverlap);
+    look.follow(last, *loops, depth, group, kTolerableOverlap);
     if (look.saved_bytes < most_saved || look.plan.temporaries.empty() ||
         only_finishes_a_long_sum(graph, look, machine))
       continue;
-    const Expr& extent = (*loops)[depth - 1].extent;
+    const Expr extent = (*loops)[depth - 1].extent / group;
     const auto all_rows = static_cast<int64_t>(std::min(volume(extents_of(look.plan.tiles)), 1e15));
     const auto packed = packed_bytes(graph, look.plan, machine);
     const auto fitting = [&](int64_t bytes) {
@@ -300,7 +298,7 @@ std::optional<RowsPlan> plan_rows(const Graph& graph, const Users& users, size_t
       continue;
     }
     Chain chain(graph, users, is_free);
-    chain.follow(last, *loops, depth, even_rows(extent, rows), kSmallOverlap);
+    chain.follow(last, *loops, depth, group * even_rows(extent, rows), kSmallOverlap);
     const bool is_whole_axis = best && is_int(best->tiles.back().extent, 1);
     if (volume(extents_of(chain.plan.tiles)) < kFewestTiles ||
         chain.saved_bytes < most_saved + (is_whole_axis ? 0 : 1))

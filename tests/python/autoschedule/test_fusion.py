@@ -308,6 +308,25 @@ def test_a_statistic_that_is_also_an_output_joins_the_tile(rows, shift):
         assert_close(got, wanted)
 
 
+@pytest.mark.parametrize(
+    ("batch", "groups", "size"), [(1, 32, 20), (3, 131, 2), (te.var("n"), 8, 16)]
+)
+def test_channels_that_share_a_statistic_share_a_tile(batch, groups, size):
+    x = te.placeholder((batch, groups * size, 300))
+    c, k = te.reduce_axis((0, size)), te.reduce_axis((0, 300))
+    top = te.compute((batch, groups), lambda n, g: te.max(x[n, g * size + c, k], [c, k]), "top")
+    total = te.compute(top.shape, lambda n, g: te.sum(x[n, g * size + c, k], [c, k]), "total")
+    y = te.compute(x.shape, lambda n, i, j: x[n, i, j] * top[n, i // size] - total[n, i // size])
+    kernel = build(x, y, top)
+    assert "top, total, compute are fused" in kernel.explain()
+    given = random((batch if isinstance(batch, int) else 5, groups, size * 300))
+    scaled = given * given.max(2, keepdims=True) - given.sum(2, keepdims=True, dtype="float64")
+    expected = scaled.astype("float32").reshape(-1, groups * size, 300), given.max(2)
+    results = run(kernel, [given.reshape(expected[0].shape)], *expected)
+    for got, wanted in zip(results, expected, strict=True):
+        assert_close(got, wanted)
+
+
 def test_an_output_that_no_stage_of_its_tile_reads():
     x, k = te.placeholder((512, 300)), te.reduce_axis((0, 300))
     total = te.compute((512,), lambda i: te.sum(x[i, k], axis=k), "total")
