@@ -32,6 +32,37 @@ void add_guards(const Expr& condition, Exprs& guards) {
   }
 }
 
+Expr opposite(const Expr& condition) {
+  using enum BinaryOp;
+  const auto* test = condition.as<Binary>();
+  if (test && test->op == kNe) return eq(test->a, test->b);
+  const bool is_ordered = test && !test->a->dtype.is_float();
+  if (is_ordered && test->op == kLt) return le(test->b, test->a);
+  if (is_ordered && test->op == kLe) return lt(test->b, test->a);
+  return logical_not(condition);
+}
+
+/// `term` without the conditions, which go to `guards`, under which it is not the identity.
+Expr unguarded(const Expr& term, BinaryOp op, Exprs& guards) {
+  const Expr nothing = identity_of(op, term->dtype);
+  if (const Call* choice = as_call(term, Intrinsic::kIfThenElse)) {
+    const bool is_first = same(choice->args[2], nothing);
+    if (!is_first && !same(choice->args[1], nothing)) return term;
+    add_guards(is_first ? choice->args[0] : opposite(choice->args[0]), guards);
+    return unguarded(choice->args[is_first ? 1 : 2], op, guards);
+  }
+  if (op != BinaryOp::kAdd) return term;
+  if (const auto* count = term.as<Cast>(); count && count->value->dtype.is_bool()) {
+    add_guards(count->value, guards);
+    return constant(term->dtype, 1);
+  }
+  // Not for floats, since zero times an infinity is not zero.
+  const Binary* times = term->dtype.is_integer() ? as_binary(term, BinaryOp::kMul) : nullptr;
+  if (!times) return term;
+  const Expr first = unguarded(times->a, op, guards);
+  return first * unguarded(times->b, op, guards);
+}
+
 }  // namespace
 
 Nest unconditional(Nest stage) {
@@ -46,12 +77,8 @@ std::optional<ConditionalStep> ConditionalStep::of(const Nest& stage) {
   if (!combine || !stage.guards.empty()) return std::nullopt;
   ConditionalStep step{combine->reducer, {}, combine->values};
   if (const auto* branch = stage.body.as<If>()) add_guards(branch->condition, step.guards);
-  const auto op = simple_operator(*step.reducer);
-  while (const Call* choice = op ? as_call(step.terms[0], Intrinsic::kIfThenElse) : nullptr) {
-    if (!same(choice->args[2], identity_of(*op, choice->dtype))) break;
-    add_guards(choice->args[0], step.guards);
-    step.terms[0] = Expr(choice->args[1]);
-  }
+  if (const auto op = simple_operator(*step.reducer))
+    step.terms[0] = unguarded(step.terms[0], *op, step.guards);
   const auto reads_a_total = [&](const Expr& guard) {
     return std::ranges::any_of(combine->buffers, [&](auto& total) { return uses(guard, total); });
   };

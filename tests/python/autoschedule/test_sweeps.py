@@ -41,6 +41,18 @@ def over_range(reducer, bounds):
     return formula
 
 
+def over_terms(term):
+    def formula(x, place, i, j, n, m):
+        k = te.reduce_axis((0, m))
+        return te.sum(term(x[k, j], place[k, j], i, k), axis=k)
+
+    return formula
+
+
+def unless(condition, x):
+    return te.if_then_else(condition, te.const(0, x.dtype), x)
+
+
 # The first depends on the order of its terms.
 alternating = te.comm_reducer(lambda total, x: x - total, lambda dtype: te.const(1, dtype))
 widest = te.comm_reducer(lambda a, b: te.max(abs(a), abs(b)), lambda dtype: te.const(0, dtype))
@@ -49,6 +61,8 @@ SCATTERS = {
     "in order": over_steps(alternating, lambda place, i, j, k: place[k, j] == i),
     "rows": over_steps(te.sum, lambda place, i, j, k: place[k, 0] == i),
     "elements": over_steps(te.max, lambda place, i, j, k: i == place[k, j], init=0),
+    "counted": over_terms(lambda x, place, i, k: (place == i).astype(x.dtype)),
+    "inverted": over_terms(lambda x, place, i, k: unless(place != i, unless(x < 0, x))),
     "guarded": over_steps(te.sum, lambda place, i, j, k: te.all(k != 2, i == k * k % 11, i != 3)),
 }
 RUNNING = {
@@ -57,6 +71,8 @@ RUNNING = {
     "ahead": over_steps(te.sum, lambda place, i, j, k: k <= i + 2, init=3),
     "behind": over_steps(te.max, lambda place, i, j, k: te.all(k < i - 1, place[k, j] > 0)),
     "backward": over_steps(te.sum, lambda place, i, j, k: k > i - 3),
+    "inverted": over_terms(lambda x, place, i, k: unless(k > i, x)),
+    "inverted from": over_terms(lambda x, place, i, k: unless(k <= i, x)),
     "up to": over_range(te.sum, lambda i, n: (0, i)),
     "from": over_range(te.sum, lambda i, n: (i + 1, n)),
 }
@@ -76,6 +92,19 @@ def test_running_total(name, n, m, width, symbolic):
     check(
         RUNNING[name], "is a running total", n, m, width, symbolic, "int16" if n == 7 else "float32"
     )
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float32"])
+def test_only_integers_that_a_mask_multiplies_are_left_out(dtype):
+    x, place = te.placeholder(500, dtype), te.placeholder(500, "int64")
+    k = te.reduce_axis((0, 500))
+    out = te.compute(9, lambda i: te.sum(x[k] * (place[k] == i).astype(dtype), axis=k))
+    kernel, inputs = build(x, place, out), [random(500, dtype), np.arange(500) % 11]
+    assert ("is a scatter" in kernel.explain()) == (dtype == "int32")
+    if dtype == "float32":
+        inputs[0][3] = np.nan
+    expected = (inputs[0] * (inputs[1] == np.arange(9)[:, None])).sum(1, dtype=dtype)
+    assert_same(run(kernel, inputs, expected), expected)
 
 
 def test_long_sweeps_stay_accurate():
