@@ -13,11 +13,12 @@ namespace {
 
 constexpr size_t kPieceBytes = size_t{1} << 18;
 
-/// One-to-one in the word and in the state, so no single change is ever missed.
+/// With the product's high half: the low one alone turns a change of sign into a fixed pattern,
+/// which other changes of sign cancel.
 uint64_t mixed(uint64_t state, uint64_t word) {
   constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
-  const uint64_t product = (state ^ word) * kOdd;
-  return product ^ (product >> 32);
+  const __uint128_t product = static_cast<__uint128_t>(state ^ word) * kOdd;
+  return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
 }
 
 uint64_t hash_of(std::span<const char> bytes) {

@@ -123,7 +123,7 @@ bool is_eager() {
   return std::ranges::none_of(modes->probes, is_on) && (!level || PyLong_AsLong(level) < 0);
 }
 
-const OpenMp* threads() { return api->open_mp.parallel ? &api->open_mp : nullptr; }
+const OpenMp* threads() { return api && api->open_mp.parallel ? &api->open_mp : nullptr; }
 
 bool is_negated(nb::handle tensor) {
   const Native& native = api->native;

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from small_networks import assert_near, language, settled, tokens, vision
+from support import run_python
 from torch import nn
 from torch.export import Dim, export
 from torch.nn import functional
@@ -242,6 +243,25 @@ def test_a_change_anywhere_in_a_large_shared_weight():
         fast(x)
         view[row, -1] += 5
         assert_near(fast(x), layer(x))
+
+
+@pytest.mark.parametrize("columns", [[1, 16, 17], [1, 17], [0, 16], list(range(32))])
+def test_changes_of_sign_in_a_shared_weight_do_not_cancel(columns):
+    layer, x = settled(nn.Linear(32, 32)), torch.randn(1, 32)
+    view, fast = layer.weight.numpy(), compiled(layer)
+    fast(x)
+    view[0, columns] *= -1
+    assert_near(fast(x), layer(x))
+
+
+def test_a_shared_weight_is_the_first_thing_that_a_process_sees():
+    run_python("""
+        import torch
+        layer, x = torch.nn.Linear(32, 32), torch.ones(1, 32)
+        shared = layer.state_dict()
+        with torch.no_grad():
+            torch.testing.assert_close(torch.compile(layer, backend="tenloom")(x), layer(x))
+    """)
 
 
 def test_a_shared_table_is_read_in_place(monkeypatch):
