@@ -130,8 +130,8 @@ class Candidate {
   void choose_packing(ContractionPlan& plan) const {
     constexpr double kRowsWorthPacking = 16;
     for (const Expr& operand : operands_.columns) {
-      const bool can_stay =
-          is_plain(operand, columns_.var) && (machine_.has_masked_loads || !has_tail(plan));
+      const bool can_stay = is_plain(operand, columns_.var) &&
+                            (machine_.masks_loads_of(operand->dtype) || !has_tail(plan));
       plan.pack_columns.push_back(
           !as_panels(operand) &&
           (!can_stay || (row_count() > kRowsWorthPacking && !slides(operand, nest_))));

@@ -59,7 +59,7 @@ Machine Machine::of(const ir::Target& target) {
   machine.vector_bytes = target.vector_bytes();
   machine.vector_registers = target.vector_registers();
   machine.has_fma = target.has_fma();
-  machine.has_masked_loads = target.has_masked_loads();
+  machine.least_masked_bytes = target.least_masked_bytes();
   machine.multiplies_pairs = target.dot_pairs_lanes() == machine.lanes(kInt32.bytes());
   machine.threads = target.is_host() ? num_threads() : kThreadsElsewhere;
   if (target.is_host() && l2_bytes > 0) machine.l2_bytes = std::min(l2_bytes, kMaxPrivateCache);

@@ -15,7 +15,7 @@ struct Machine {
   int vector_bytes = 16;
   int vector_registers = 16;
   bool has_fma = false;
-  bool has_masked_loads = false;
+  int least_masked_bytes = INT_MAX;
   bool multiplies_pairs = false;  // Of int16s, in whole vectors.
   int arithmetic_latency = 4;     // In cycles.
   int arithmetic_units = 2;       // Vector operations that start in each cycle.
@@ -37,6 +37,7 @@ struct Machine {
   Machine tuned(const ir::NodeRef& percentages) const;
   static std::vector<std::string> tunable_figures();
 
+  bool masks_loads_of(DType dtype) const { return dtype.bytes() >= least_masked_bytes; }
   int lanes(int64_t element_bytes) const {
     return gpu ? 1 : static_cast<int>(vector_bytes / element_bytes);
   }

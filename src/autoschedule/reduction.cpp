@@ -75,11 +75,16 @@ void read_rows_together(ReductionPlan& plan, const Nest& nest, const Machine& ma
 }
 
 /// Says whether it has found windows that overlap from row to row.
-bool share_windows(ReductionPlan& plan, const Nest& nest) {
+bool share_windows(ReductionPlan& plan, const Nest& nest, const Machine& machine) {
   constexpr int64_t kMostTaps = 11;
   constexpr int64_t kUsualRows = 4;
   const Loops spatial = nontrivial(nest.spatial_loops());
   if (spatial.size() < 2 || !nest.guards.empty()) return false;
+  // A tail of unknown length would otherwise take a branch for each lane of each unrolled load.
+  const auto is_maskable = [&](const BufferRef& b) { return machine.masks_loads_of(b->dtype); };
+  if (!is_constant(spatial.back().extent) &&
+      !std::ranges::all_of(buffers_read(nest.body), is_maskable))
+    return false;
   const Loop& row = spatial[spatial.size() - 2];
   const std::vector<Access> reads = reads_in(nest.body, nest);
   for (const Loop& tap : nontrivial(nest.reduction_loops())) {
@@ -211,7 +216,7 @@ ReductionPlan plan_reduction(const Nest& nest, const Machine& machine) {
     if (is_long && is_cheap && nest.guards.empty()) read_rows_together(plan, nest, machine);
   } else {
     plan.lanes = lanes_for(best.extent, most_lanes);
-    if (is_cheap && share_windows(plan, nest)) return plan;
+    if (is_cheap && share_windows(plan, nest, machine)) return plan;
     if (estimated_points(nest.reduction_loops()) > kShortReduction) {
       // A window finds its data in the cache, and is best summed in registers.
       const int64_t most =

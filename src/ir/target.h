@@ -1,5 +1,6 @@
 #pragma once
 
+#include <climits>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -44,7 +45,8 @@ struct Target {
   int vector_bytes() const;
   int vector_registers() const;
   bool has_fma() const { return has("fma") || has("neon"); }
-  bool has_masked_loads() const { return has("avx"); }
+  /// Of the narrowest elements that one instruction loads under a mask. Beyond any, if none does.
+  int least_masked_bytes() const { return has("avx512bw") ? 1 : has("avx") ? 4 : INT_MAX; }
   /// The most lanes for which kDotPairs is an instruction.
   int dot_pairs_lanes() const;
   bool converts_float16() const { return has("f16c") || has("neon"); }

@@ -35,7 +35,15 @@ def test_rows_of_a_depthwise_convolution_share_loads(height, width, taps, stride
     notes = check_convolution(
         (2, 5, height, width), (5, 1, taps, taps), stride, 1, target, symbolic
     )
-    assert "share their loads" in notes
+    assert "share their loads" in notes or (symbolic and target == TARGETS[-1])
+
+
+def test_bytes_of_an_unknown_width_are_not_unrolled_where_no_instruction_masks_them():
+    data = te.placeholder((1, 2, te.var("h"), te.var("w")), "int8")
+    weights = te.placeholder((2, 1, 7, 7), "int8")
+    sums = topi.nn.depthwise_conv2d_nchw(data, weights, 3, 3, 1)
+    target = "llvm -mtriple=x86_64-linux-gnu -mcpu=x86-64-v3"
+    assert "share their loads" not in build(data, weights, sums, target=target).explain()
 
 
 @pytest.mark.parametrize("target", TARGETS)
