@@ -33,6 +33,7 @@ __all__ = [
     "Function",
     "IRModule",
     "Model",
+    "__version__",
     "build",
     "compile",
     "cpu",

@@ -71,6 +71,8 @@ OF_FLOATS = {
     },
     "mod": np.fmod,
     "floor_mod": np.mod,
+    "atan2": np.atan2,
+    "hypot": np.hypot,
     "log_add_exp": np.logaddexp,
     "trunc_divide": lambda a, b: np.trunc(a / b),
 }
@@ -105,6 +107,8 @@ UNARY = {
             "round",
             "trunc",
             "exp",
+            "exp2",
+            "expm1",
             "sin",
             "cos",
             "tan",
@@ -133,6 +137,7 @@ OF_POSITIVES = {
     "log2": np.log2,
     "log10": np.log10,
     "sqrt": np.sqrt,
+    "log1p": np.log1p,
     "acosh": np.acosh,
     "rsqrt": lambda x: x**-0.5,
 }
@@ -256,6 +261,8 @@ CASES = {
         [X],
     ),
     "repeat": (lambda a: topi.repeat(a, 3, 1), lambda a: a.repeat(3, 1), [X]),
+    "repeat all": (lambda a: topi.repeat(a, 2), lambda a: a.repeat(2), [X]),
+    "tile by a number": (lambda a: topi.tile(a, 2), lambda a: np.tile(a, 2), [X]),
     "tile": (lambda a: topi.tile(a, (2, 1, 3)), lambda a: np.tile(a, (2, 1, 3)), [(4, 5)]),
     "trilu": (
         lambda a: [topi.trilu(a, 1, True), topi.trilu(a, -1, False)],

@@ -13,6 +13,7 @@ from tenloom.topi._shapes import Extent, common_extent, equal_const_int, get_con
 
 __all__ = [
     "add",
+    "atan2",
     "bitwise_and",
     "bitwise_or",
     "bitwise_xor",
@@ -23,6 +24,7 @@ __all__ = [
     "floor_mod",
     "greater",
     "greater_equal",
+    "hypot",
     "left_shift",
     "less",
     "less_equal",
@@ -119,6 +121,8 @@ floor_mod = _of_two("floor_mod", _floor_mod)
 maximum = _of_two("maximum", te.max)
 minimum = _of_two("minimum", te.min)
 power = _of_two("power", te.power)
+atan2 = _of_two("atan2", te.atan2)
+hypot = _of_two("hypot", te.hypot)
 log_add_exp = _of_two("log_add_exp", _log_add_exp)
 left_shift = _of_two("left_shift", operator.lshift)
 right_shift = _of_two("right_shift", operator.rshift)

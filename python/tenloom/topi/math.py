@@ -28,6 +28,8 @@ __all__ = [
     "elemwise_sum",
     "erf",
     "exp",
+    "exp2",
+    "expm1",
     "fast_erf",
     "fast_exp",
     "fast_tanh",
@@ -39,6 +41,7 @@ __all__ = [
     "isinf",
     "isnan",
     "log",
+    "log1p",
     "log2",
     "log10",
     "logical_not",
@@ -72,6 +75,7 @@ def _sign(x: Any) -> Any:
 
 abs, ceil, floor, round, trunc = map(_of_one, ["abs", "ceil", "floor", "round", "trunc"])
 exp, log, log2, log10, sqrt, rsqrt = map(_of_one, ["exp", "log", "log2", "log10", "sqrt", "rsqrt"])
+exp2, expm1, log1p = map(_of_one, ["exp2", "expm1", "log1p"])
 sin, cos, tan, asin, acos, atan = map(_of_one, ["sin", "cos", "tan", "asin", "acos", "atan"])
 sinh, cosh, tanh, asinh, acosh, atanh = map(
     _of_one, ["sinh", "cosh", "tanh", "asinh", "acosh", "atanh"]

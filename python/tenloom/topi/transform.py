@@ -238,7 +238,9 @@ def split(ary: te.Tensor, indices_or_sections: Any, axis: int = 0) -> list[Any]:
     ]
 
 
-def repeat(a: te.Tensor, repeats: int, axis: int) -> Any:
+def repeat(a: te.Tensor, repeats: int, axis: int | None = None) -> Any:
+    if axis is None:
+        a, axis = reshape(a, [prod(shape_of(a))]), 0
     own = shape_of(a)
     d = axis_of("repeat", axis, len(own))
     return _moved(
@@ -249,7 +251,8 @@ def repeat(a: te.Tensor, repeats: int, axis: int) -> Any:
     )
 
 
-def tile(a: te.Tensor, reps: Sequence[int]) -> Any:
+def tile(a: te.Tensor, reps: int | Sequence[int]) -> Any:
+    reps = list(reps) if isinstance(reps, Iterable) else [reps]
     whole = expand_dims(a, 0, max(len(reps) - len(shape_of(a)), 0))
     own = shape_of(whole)
     counts = [1] * (len(own) - len(reps)) + list(reps)
