@@ -43,6 +43,31 @@ arith::Image around(const arith::Accesses& accesses, const BufferRef& buffer, ar
   return image;
 }
 
+/// Where a fused loop runs through two axes, the second takes its whole subscript, since a hull of
+/// the two digits would be whole rows. Returns the shape that the subscripts then have.
+Exprs join_digits(arith::Accesses& accesses, Exprs shape, arith::Facts& facts) {
+  const auto has_remainder = [](const Expr& index) {
+    bool found = false;
+    for_each<Binary>(index, [&](const Binary& e) { found |= e.op == BinaryOp::kFloorMod; });
+    return found;
+  };
+  for (size_t d = 1; d < shape.size(); ++d) {
+    arith::Accesses joined = accesses;
+    bool is_plainer = true;
+    for (arith::Access& access : joined) {
+      Exprs& indices = access.indices;
+      const Expr whole = arith::simplify(indices[d - 1] * shape[d] + indices[d], facts);
+      is_plainer &= has_remainder(indices[d]) && !has_remainder(whole);
+      indices[d - 1] = index_constant(0);
+      indices[d] = whole;
+    }
+    if (!is_plainer) continue;
+    accesses = std::move(joined);
+    shape[d] = shape[d] * std::exchange(shape[d - 1], index_constant(1));
+  }
+  return shape;
+}
+
 }  // namespace
 
 std::string Schedule::cache_read(const std::vector<std::string>& blocks, const BufferRef& buffer,
@@ -132,14 +157,15 @@ void Schedule::prefetch(const VarRef& loop, const BufferRef& buffer, const Expr&
   constexpr int64_t kLineBytes = 64;
   const Stmts path = path_to(loop);
   const For& target = *path.back().as<For>();
-  const arith::Accesses accesses = arith::accesses_in(target.body, buffer);
+  arith::Accesses accesses = arith::accesses_in(target.body, buffer);
   if (accesses.empty() || has(path_to_allocation(buffer), path.back())) {
     refuse("prefetch", describe(loop), " does not read '", buffer->name,
            "' from outside: choose a tensor that is computed before it");
   }
   require_in_scope("prefetch", distance, path);
   arith::Facts facts = facts_inside(path);
-  const arith::Box box = arith::hull_of(accesses, buffer->shape, facts);
+  const Exprs shape = join_digits(accesses, buffer->shape, facts);
+  const arith::Box box = arith::hull_of(accesses, shape, facts);
   Loops loops;
   Exprs element;
   for (size_t d = 0; d < box.origin.size(); ++d) {

@@ -3,11 +3,12 @@
 import functools
 import re
 
+import numpy as np
 import pytest
-from support import assert_close, build, matmul, random, run
+from support import assert_close, assert_same, build, matmul, random, run
 
 import tenloom
-from tenloom import te
+from tenloom import te, topi
 from tenloom.script import tirx as T
 
 X86 = "llvm -mtriple=x86_64-linux-gnu"
@@ -121,3 +122,14 @@ def test_a_fixed_tail_needs_no_masked_store_with_avx2():
     assembly = build(x, cropped, target=MACHINES["avx2"][0]).inspect_source("asm")
     assert "vaddps" in assembly
     assert not re.search(r"vmaskmovps\s+%ymm\d+, %ymm\d+, ", assembly)
+
+
+@pytest.mark.parametrize("order", [(0, 3, 1, 2), (0, 2, 3, 1)])
+def test_a_tile_of_fused_loops_prefetches_only_its_own_lines(order):
+    x = random((8, 72, 72, 72))
+    data = te.placeholder(x.shape)
+    kernel, expected = build(data, topi.transpose(data, order)), x.transpose(order).copy()
+    grids = re.findall(r"for line0.* in T.grid\((.*)\)", kernel.explain())
+    assert len(grids) == 2
+    assert all(np.prod([int(n) for n in grid.split(",")]) <= 16 for grid in grids)
+    assert_same(run(kernel, [x], expected), expected)
