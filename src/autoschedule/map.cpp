@@ -30,6 +30,29 @@ int vectors_side_by_side(const schedule::Nest& nest, const Loop& along, int lane
   return count;
 }
 
+/// The conditions that choose among the pieces of a concatenation, and that `inner` leave alone.
+Exprs cases_outside(const Stmt& body, const Loops& inner) {
+  constexpr size_t kMostCopiedNodes = 8000;
+  const std::vector<NodeRef> in_scope = free_items(body);
+  const auto is_outside = [&](const Expr& condition) {
+    return !condition->is_volatile && !uses_any(condition, inner) &&
+           std::ranges::all_of(free_items(condition), [&](auto& x) { return has(in_scope, x); });
+  };
+  Exprs cases;
+  for_each<Call>(body, [&](const Call& first) {
+    Exprs chain;
+    for (const Call* choice = &first; choice && choice->op == Intrinsic::kIfThenElse;
+         choice = choice->args[2].as<Call>()) {
+      const Expr& condition = choice->args[0];
+      if (!as_binary(condition, BinaryOp::kLt) && !as_binary(condition, BinaryOp::kEq)) break;
+      if (!is_outside(condition)) break;
+      chain.push_back(condition);
+    }
+    if (chain.size() > cases.size()) cases = std::move(chain);
+  });
+  return cases.size() * body->size <= kMostCopiedNodes ? cases : Exprs{};
+}
+
 }  // namespace
 
 MapPlan plan_map(const schedule::Nest& nest, const Machine& machine) {
@@ -93,7 +116,12 @@ void apply(const MapPlan& plan, schedule::Schedule& s, const std::string& block)
   parallelize(s, outer);
   const schedule::Nest nest = s.nest(block);
   const Stmt& body = nest.body;
-  if (plan.tile_loop) transpose_loads(s, block);
+  if (plan.tile_loop) {
+    transpose_loads(s, block);
+  } else if (const Exprs cases = cases_outside(body, {nest.loops.end() - 2, nest.loops.end()});
+             !cases.empty()) {
+    s.specialize(step, cases);
+  }
   if (!plan.prefetches) return;
   for (const BufferRef& buffer : buffers_written(body)) s.prefetch(step, buffer, index_constant(2));
   // Only where all of a buffer's reads are one tile.

@@ -15,6 +15,7 @@ namespace {
 struct Run {
   BufferRef buffer;
   Exprs start;
+  Expr condition = bool_constant(true);  // Of the whole vector, as in a concatenation.
 };
 using Runs = std::vector<Run>;
 
@@ -25,12 +26,15 @@ bool is_large(const BufferRef& buffer, const Machine& machine) {
 /// The first run of elements that a vector of `code` touches in each large buffer.
 Runs runs_in(const Stmt& code, const VarRef& lane, const Machine& machine) {
   const std::vector<NodeRef> in_scope = free_items(code);
+  const auto is_known = [&](const Expr& e) {
+    bool known = !e->is_volatile && !contains<StringImm>(e);
+    for_each<Var>(e, [&](const Var& var) { known &= has(in_scope, NodeRef(&var)); });
+    return known;
+  };
   Runs runs;
   for (const arith::Access& access : arith::accesses_in(code)) {
     const Expr offset = flat_index(*access.buffer, access.indices);
-    bool is_known = !offset->is_volatile && !contains<StringImm>(offset);
-    for_each<Var>(offset, [&](const Var& var) { is_known &= has(in_scope, NodeRef(&var)); });
-    if (!is_known || !is_large(access.buffer, machine) ||
+    if (!is_known(offset) || !is_large(access.buffer, machine) ||
         std::ranges::count(runs, access.buffer, &Run::buffer) > 0 ||
         !Access{arith::Polynomial::of(arith::simplify(offset))}.has_stride(lane, 1)) {
       continue;
@@ -38,6 +42,10 @@ Runs runs_in(const Stmt& code, const VarRef& lane, const Machine& machine) {
     runs.push_back({access.buffer, transformed(access.indices, [&](const Expr& index) {
                       return substitute(index, {{lane, index_constant(0)}});
                     })});
+    for (const Expr& guard : access.guards) {
+      if (is_known(guard) && !uses(guard, lane))
+        runs.back().condition = runs.back().condition & guard;
+    }
   }
   return runs;
 }
@@ -51,10 +59,10 @@ Stmt with_requests(const Stmt& code, const Machine& machine,
     Stmts steps;
     for (const Run& own :
          runs_in(substitute(block->body, bindings_of(*block)), lanes.var, machine)) {
-      for (auto [buffer, element] : wanted(*block, own)) {
+      for (auto [buffer, element, condition] : wanted(*block, own)) {
         const int64_t line = Machine::kLineBytes / buffer->dtype.bytes();
         for (int64_t lane = 0; lane < estimate(lanes.extent); lane += line) {
-          steps.push_back(prefetch_of(buffer, element));
+          steps.push_back(if_then(condition, prefetch_of(buffer, element)));
           element.back() = element.back() + line;
         }
       }

@@ -133,3 +133,13 @@ def test_a_tile_of_fused_loops_prefetches_only_its_own_lines(order):
     assert len(grids) == 2
     assert all(np.prod([int(n) for n in grid.split(",")]) <= 16 for grid in grids)
     assert_same(run(kernel, [x], expected), expected)
+
+
+@pytest.mark.parametrize("rows", [40, te.var("n")])
+def test_each_piece_of_a_concatenation_has_a_loop_of_its_own(rows):
+    pieces = [te.placeholder((3, n, 1000)) for n in (rows, 1, 7)]
+    kernel = build(*pieces, topi.exp(topi.concatenate(pieces, 1)))
+    assert kernel.explain().count("T.vectorized") == 3
+    given = [random((3, n, 1000), seed=n) for n in (40, 1, 7)]
+    expected = np.exp(np.concatenate(given, 1))
+    assert_close(run(kernel, given, expected), expected)
