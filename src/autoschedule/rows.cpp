@@ -1,7 +1,9 @@
 #include "autoschedule/rows.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
+#include <span>
 
 #include "arith/hull.h"
 #include "arith/simplify.h"
@@ -17,6 +19,8 @@ using namespace ir;
 using schedule::Nest;
 
 namespace {
+
+using Positions = std::span<const size_t>;
 
 constexpr size_t kMaxMembers = 16;
 // How many times over a stage may be computed: for a first look, with tiles of one row, and in the
@@ -60,10 +64,11 @@ class Chain {
   double saved_bytes = 0;  // Of the whole temporaries that are no longer needed.
   double overlap = 1;
 
-  void follow(size_t last, const Loops& loops, size_t depth, int64_t rows, double most_overlap) {
+  /// A tile has one point along each of `axes`, but `rows` along the last of them.
+  void follow(size_t last, const Loops& loops, Positions axes, int64_t rows, double most_overlap) {
     arith::Box box{Exprs(loops.size(), index_constant(0)), extents_of(loops)};
-    for (size_t d = 0; d < depth; ++d) {
-      const int64_t step = d + 1 == depth ? rows : 1;
+    for (const size_t d : axes) {
+      const int64_t step = d == axes.back() ? rows : 1;
       plan.tiles.push_back({copy_var(loops[d].var, "_tile"),
                             arith::simplify(ceil_div(loops[d].extent, step)), LoopKind::kParallel});
       box.origin[d] = plan.tiles.back().var * step;
@@ -250,55 +255,59 @@ bool only_finishes_a_long_sum(const Graph& graph, const Chain& chain, const Mach
              volume(extents_of(first.spatial_loops()));
 }
 
-}  // namespace
-
-std::optional<RowsPlan> plan_rows(const Graph& graph, const Users& users, size_t last,
-                                  const std::vector<bool>& is_free, const Machine& machine) {
-  const auto loops = result_loops(graph, last);
-  const auto is_temporary = [&](const BufferRef& buffer) { return !has(graph.parameters, buffer); };
-  if (!loops || std::ranges::none_of(buffers_read(graph.stages[last].body), is_temporary))
+/// How many rows a tile should have, from a look at one. Nothing if its contractions would lose.
+std::optional<int64_t> tile_height(const Chain& look, const Expr& extent,
+                                   std::optional<double> packed, const Machine& machine) {
+  const auto fitting = [&](int64_t bytes) {
+    return static_cast<int64_t>(static_cast<double>(bytes) / look.tile_bytes);
+  };
+  const auto shared_out = [&](int64_t rows, int64_t least) {
+    const auto all_rows = static_cast<int64_t>(std::min(volume(extents_of(look.plan.tiles)), 1e15));
+    return std::clamp<int64_t>(std::min(rows, std::max(all_rows / kTilesToShare, least)), 1,
+                               estimate(extent));
+  };
+  if (!packed) {
+    // Overlapping tiles are taller, up to the second-level cache.
+    const int64_t overlapping =
+        std::min(static_cast<int64_t>((look.overlap - 1) * 16), 2 * fitting(machine.l2_bytes / 2));
+    return shared_out(std::max(fitting(machine.row_tile_bytes), overlapping), 1);
+  }
+  // Temporaries that no cache would hold are worth a tile that outgrows the second level.
+  const bool is_vast = look.saved_bytes > static_cast<double>(kVastTemporaries * machine.l2_bytes);
+  // A guess at a size is no reason to go below what packing needs.
+  const int64_t least = is_constant(extent) ? 1 : 2 * kRowsToPackFor;
+  const int64_t rows = shared_out(
+      std::max({fitting(machine.l2_bytes * 2 / 3), kRowsToPackFor * (is_vast ? 2 : 1), least}),
+      least);
+  const bool packs_much = *packed > static_cast<double>(machine.l2_bytes) / 2;
+  if (rows < std::min(packs_much ? 2 * kRowsToPackFor : kRowsToPackFor / 2, estimate(extent)))
     return std::nullopt;
+  return rows;
+}
+
+/// The best tiles along some of the first of `axes`, which are among the last stage's `loops`.
+std::optional<RowsPlan> plan_along(const Graph& graph, const Users& users, size_t last,
+                                   const Loops& loops, Positions axes,
+                                   const std::vector<bool>& is_free, const Machine& machine) {
+  const Nest& stage = graph.stages[last];
   std::optional<RowsPlan> best;
   double most_saved = 0;
-  for (size_t depth = loops->size(); depth > 0; --depth) {
+  for (; !axes.empty(); axes = axes.first(axes.size() - 1)) {
     // From here on, a group counts as one row.
-    const int64_t group = group_of((*loops)[depth - 1], graph.stages[last], graph.parameters);
+    const int64_t group = group_of(loops[axes.back()], stage, graph.parameters);
     Chain look(graph, users, is_free);
-    look.follow(last, *loops, depth, group, kTolerableOverlap);
+    look.follow(last, loops, axes, group, kTolerableOverlap);
     if (look.saved_bytes < most_saved || look.plan.temporaries.empty() ||
         only_finishes_a_long_sum(graph, look, machine))
       continue;
-    const Expr extent = (*loops)[depth - 1].extent / group;
-    const auto all_rows = static_cast<int64_t>(std::min(volume(extents_of(look.plan.tiles)), 1e15));
+    const Expr extent = loops[axes.back()].extent / group;
     const auto packed = packed_bytes(graph, look.plan, machine);
-    const auto fitting = [&](int64_t bytes) {
-      return static_cast<int64_t>(static_cast<double>(bytes) / look.tile_bytes);
-    };
-    // Overlapping tiles are taller, up to the second-level cache.
-    int64_t rows = std::max(
-        fitting(machine.row_tile_bytes),
-        std::min(static_cast<int64_t>((look.overlap - 1) * 16), 2 * fitting(machine.l2_bytes / 2)));
-    // Temporaries that no cache would hold are worth a tile that outgrows the second level.
-    const bool is_vast =
-        look.saved_bytes > static_cast<double>(kVastTemporaries * machine.l2_bytes);
-    // A guess at a size is no reason to go below what packing needs.
-    const int64_t least = packed && !is_constant(extent) ? 2 * kRowsToPackFor : 1;
-    if (packed)
-      rows =
-          std::max({fitting(machine.l2_bytes * 2 / 3), kRowsToPackFor * (is_vast ? 2 : 1), least});
-    const int64_t shared = std::max(all_rows / kTilesToShare, least);
-    rows = std::clamp<int64_t>(std::min(rows, shared), 1, estimate(extent));
+    const auto rows = tile_height(look, extent, packed, machine);
     const bool cuts_vectors =
-        depth == loops->size() && graph.stages[last].reduction.empty() && depth > 1;
-    if (packed &&
-        (is_only_an_epilogue(graph, look.plan) || cuts_vectors ||
-         rows < std::min(*packed > static_cast<double>(machine.l2_bytes) / 2 ? 2 * kRowsToPackFor
-                                                                             : kRowsToPackFor / 2,
-                         estimate(extent)))) {
-      continue;
-    }
+        axes.size() == loops.size() && stage.reduction.empty() && axes.size() > 1;
+    if (!rows || (packed && (is_only_an_epilogue(graph, look.plan) || cuts_vectors))) continue;
     Chain chain(graph, users, is_free);
-    chain.follow(last, *loops, depth, group * even_rows(extent, rows), kSmallOverlap);
+    chain.follow(last, loops, axes, group * even_rows(extent, *rows), kSmallOverlap);
     const bool is_whole_axis = best && is_int(best->tiles.back().extent, 1);
     if (volume(extents_of(chain.plan.tiles)) < kFewestTiles ||
         chain.saved_bytes < most_saved + (is_whole_axis ? 0 : 1))
@@ -308,6 +317,43 @@ std::optional<RowsPlan> plan_rows(const Graph& graph, const Users& users, size_t
     best->has_contractions = packed.has_value();
   }
   return best;
+}
+
+/// The axes along which every temporary that the stage reads varies, as far as tiles along them
+/// would still lie in long runs. A softmax over channels has the height of its image.
+std::vector<size_t> axes_of_statistics(const Nest& stage, const Loops& loops,
+                                       const Buffers& parameters) {
+  constexpr double kLongRun = 128;
+  std::vector<size_t> axes;
+  Exprs trailing = extents_of(loops);
+  for (size_t d = 0; d < loops.size(); ++d) {
+    trailing.erase(trailing.begin());
+    if (volume(trailing) < kLongRun) break;
+    bool varies = true;
+    for_each<Load>(stage.body, [&](const Load& read) {
+      varies &= has(parameters, read.buffer) || uses(&read, loops[d].var);
+    });
+    if (varies) axes.push_back(d);
+  }
+  return axes;
+}
+
+}  // namespace
+
+std::optional<RowsPlan> plan_rows(const Graph& graph, const Users& users, size_t last,
+                                  const std::vector<bool>& is_free, const Machine& machine) {
+  const Nest& stage = graph.stages[last];
+  const auto loops = result_loops(graph, last);
+  const auto is_temporary = [&](const BufferRef& buffer) { return !has(graph.parameters, buffer); };
+  if (!loops || loops->empty() || std::ranges::none_of(buffers_read(stage.body), is_temporary))
+    return std::nullopt;
+  std::vector<size_t> axes(loops->size());
+  std::iota(axes.begin(), axes.end(), 0);
+  if (auto plan = plan_along(graph, users, last, *loops, axes, is_free, machine)) return plan;
+  axes = axes_of_statistics(stage, *loops, graph.parameters);
+  if (axes.empty() || axes.back() + 1 == axes.size()) return std::nullopt;
+  const auto plan = plan_along(graph, users, last, *loops, axes, is_free, machine);
+  return plan && !plan->has_contractions ? plan : std::nullopt;
 }
 
 Stmt apply(const RowsPlan& plan, const Stmt& tile) {

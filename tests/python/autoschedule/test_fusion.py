@@ -9,7 +9,7 @@ import torch
 from support import TARGETS, assert_close, assert_same, build, random, run
 
 import tenloom
-from tenloom import te
+from tenloom import te, topi
 from tenloom.script import tirx as T
 
 
@@ -23,6 +23,10 @@ def softmax(x):
     powers = te.compute(x.shape, lambda *i: te.exp(x(*i) - largest(*i[:-1])))
     total = over_last(te.sum, x.shape, powers)
     return te.compute(x.shape, lambda *i: powers(*i) / total(*i[:-1]))
+
+
+def channel_softmax(x):
+    return topi.nn.softmax(x, axis=1)
 
 
 def layer_norm(x):
@@ -74,6 +78,7 @@ def pooled(x):
 
 REFERENCES = {
     softmax: lambda x: x.softmax(-1),
+    channel_softmax: lambda x: x.softmax(1),
     layer_norm: lambda x: torch.layer_norm(x, x.shape[-1:]),
     attention: lambda q, k, v: (q @ k.mT).softmax(-1) @ v,
     nearest: lambda x, y: torch.cdist(x, y, 1).amin(1),
@@ -83,6 +88,8 @@ REFERENCES = {
 }
 LARGE = [
     (softmax, [(3, 701, 333)]),
+    (channel_softmax, [(1, 21, 203, 131)]),
+    (channel_softmax, [(2, 4, 301, 257)]),
     (layer_norm, [(2003, 301)]),
     (attention, [(3, 601, 24), (3, 500, 24), (3, 500, 40)]),
     (nearest, [(3001, 20), (700, 20)]),
