@@ -74,7 +74,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="a pattern for names")
     parser.add_argument("--rounds", type=int, default=11, help="zero gives only the costs")
-    parser.add_argument("--without", action="append", default=[], help="leave this side out")
+    optional = [name for name in SIDES if name not in ("tenloom", "torch")]
+    parser.add_argument(
+        "--without", action="append", default=[], choices=optional, help="leave this side out"
+    )
     arguments = parser.parse_args()
     os.environ.update(ALLOCATOR)
     leads = []

@@ -1,6 +1,5 @@
 // Compiling, loading and exporting whole models.
 
-#include <malloc.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/pair.h>
@@ -13,6 +12,7 @@
 #include "ir/traverse.h"
 #include "nodes.h"
 #include "pytorch.h"
+#include "runtime/memory.h"
 #include "te/elements.h"
 
 namespace tenloom::python {
@@ -27,7 +27,7 @@ struct ModelCode {
 
 void bind_models(nb::module_& m) {
   const nb::call_guard<WithoutGil> without_gil;
-  m.def("trim_heap", [] { malloc_trim(0); }, without_gil);
+  m.def("trim_heap", &trim_heap, without_gil);
   m.def("fingerprints", [](const std::vector<std::pair<uintptr_t, size_t>>& blocks) {
     const BorrowedThreads threads(pytorch::threads());
     return fingerprints(ir::transformed(blocks, [](const auto& block) {

@@ -1,5 +1,6 @@
 #include "runtime/memory.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -94,6 +95,8 @@ HostMemory allocate_host(int64_t bytes) {
   if (alignment == kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
   return HostMemory(static_cast<char*>(memory));
 }
+
+void trim_heap() { malloc_trim(0); }
 
 void* push_scratch(int64_t bytes) { return arena.push(bytes); }
 

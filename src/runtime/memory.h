@@ -21,6 +21,9 @@ using HostMemory = std::unique_ptr<char, FreeMemory>;
 /// Aligned to kAlignment. Throws a MemoryError rather than return null.
 HostMemory allocate_host(int64_t bytes);
 
+/// Hands the pages of freed memory back to the system. It walks the whole heap, so it is slow.
+void trim_heap();
+
 /// Takes `bytes` from the top of this thread's arena, which is a stack.
 void* push_scratch(int64_t bytes);
 /// Gives back `memory` and all that this thread pushed after it.

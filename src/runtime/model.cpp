@@ -209,6 +209,8 @@ void Model::run(Args args, std::vector<double>* seconds) const {
       plan_.run.place(operands.size(), std::span(sizes).subspan(used));
   follow(plan_.run, std::move(operands), offsets, push_scratch(offsets.back()), seconds);
   staging.copy_back();
+  // Until the threads' arenas have grown, kernels take their scratch memory from the heap.
+  if (!has_run_.exchange(true, std::memory_order_relaxed)) trim_heap();
 }
 
 void Model::follow(const Routine& routine, std::vector<int64_t> operands,

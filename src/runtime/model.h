@@ -1,6 +1,7 @@
 // A whole network: kernels, the plan that joins them, and constants.
 #pragma once
 
+#include <atomic>
 #include <mutex>
 
 #include "runtime/library.h"
@@ -44,6 +45,7 @@ class Model {
   Ref<Kernel> sizing_;
   std::vector<Ref<Kernel>> kernels_;
   Signature signature_;
+  mutable std::atomic<bool> has_run_{false};
   mutable std::mutex lock_;
   std::shared_ptr<const Tensors> constants_;
 };
