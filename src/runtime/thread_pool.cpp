@@ -38,7 +38,7 @@ void relax() {
 #endif
 }
 
-/// A counter that threads can wait on: they spin briefly, and then sleep.
+/// A counter that threads can wait on: they spin, and then sleep.
 class alignas(64) Signal {
  public:
   uint32_t value() const { return value_.load(); }
@@ -48,28 +48,33 @@ class alignas(64) Signal {
     if (sleepers_.load() > 0) futex(FUTEX_WAKE_PRIVATE, INT_MAX);
   }
 
-  void wait_past(uint32_t seen, bool spin_first = true) {
-    if (spin_first && spin_past(seen)) return;
+  void sleep_past(uint32_t seen) {
+    if (value() != seen) return;
     sleepers_.fetch_add(1);
     while (value() == seen) futex(FUTEX_WAIT_PRIVATE, seen);
     sleepers_.fetch_sub(1);
   }
 
- private:
-  bool spin_past(uint32_t seen) const {
-    constexpr auto kSpinTime = std::chrono::microseconds(200);
+  /// Brief, but longer while other threads have `unfinished` work: on a busy host, a virtual core
+  /// that has gone to sleep takes a millisecond to come back, and holds up the next loop.
+  void spin_past(uint32_t seen, const std::atomic<int64_t>& unfinished) const {
+    constexpr auto kIdleTime = std::chrono::microseconds(200);
+    constexpr auto kLongestTime = std::chrono::milliseconds(20);
     constexpr int kPollsPerYield = 32;
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    do {
+    const auto start = std::chrono::steady_clock::now();
+    for (auto now = start, last_busy = start;
+         now < std::min(last_busy + kIdleTime, start + kLongestTime);) {
       for (int poll = 0; poll < kPollsPerYield; ++poll) {
-        if (value() != seen) return true;
+        if (value() != seen) return;
         relax();
       }
       sched_yield();  // Another library's workers may want this core.
-    } while (std::chrono::steady_clock::now() < deadline);
-    return false;
+      now = std::chrono::steady_clock::now();
+      if (unfinished.load(std::memory_order_relaxed) > 0) last_busy = now;
+    }
   }
 
+ private:
   void futex(int operation, uint32_t argument) {
     syscall(SYS_futex, &value_, operation, argument, nullptr, nullptr, 0);
   }
@@ -112,7 +117,8 @@ class Pool {
       started_.raise();
       work(0);
     }
-    finished_.wait_past(finished_before);
+    finished_.spin_past(finished_before, unfinished_);
+    finished_.sleep_past(finished_before);
     const int32_t status = failure_ ? record_failure(std::exchange(failure_, nullptr)) : 0;
     busy_.store(false, std::memory_order_release);
     return status;
@@ -146,7 +152,9 @@ class Pool {
     pthread_setname_np(pthread_self(), "tenloom");
     while (true) {
       // Sleeping is how a worker gets off the caller's core: it wakes on one that is idle.
-      started_.wait_past(seen, sched_getcpu() != caller_cpu_.load(std::memory_order_relaxed));
+      if (sched_getcpu() != caller_cpu_.load(std::memory_order_relaxed))
+        started_.spin_past(seen, unfinished_);
+      started_.sleep_past(seen);
       seen = started_.value();
       work(thread);
     }
