@@ -1,5 +1,7 @@
 #include "autoschedule/sweep.h"
 
+#include <algorithm>
+
 #include "arith/simplify.h"
 #include "autoschedule/access.h"
 #include "autoschedule/steps.h"
@@ -110,7 +112,9 @@ FreeLoops::FreeLoops(const Nest& stage, const Vars& swept, int lanes)
   const Loops busy = nontrivial(stage.spatial_loops());
   for (const Loop& loop : stage.spatial_loops()) {
     if (has(swept, loop.var)) continue;
-    if (!busy.empty() && loop.var == busy.back().var) {
+    const auto depends = [&](const Loop& other) { return uses(other.extent, loop.var); };
+    if (!busy.empty() && loop.var == busy.back().var &&
+        std::ranges::none_of(stage.loops, depends)) {
       vector_loop_ = loop;
     } else {
       tasks_.push_back({loop.var, loop.extent, LoopKind::kParallel});

@@ -27,7 +27,8 @@ struct ConditionalStep {
 /// The stage without the conditions around its step.
 schedule::Nest unconditional(schedule::Nest stage);
 
-/// The spatial loops that a sweep leaves free. The last goes in vectors, a strip to each task.
+/// The spatial loops that a sweep leaves free. The last goes in vectors, a strip to each task,
+/// unless a range depends on it.
 class FreeLoops {
  public:
   FreeLoops(const schedule::Nest& stage, const ir::Vars& swept, int lanes);

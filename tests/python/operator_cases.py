@@ -75,6 +75,7 @@ OF_FLOATS = {
     "hypot": np.hypot,
     "log_add_exp": np.logaddexp,
     "trunc_divide": lambda a, b: np.trunc(a / b),
+    "trunc_mod": np.fmod,
 }
 OF_INTEGERS = {
     **{
@@ -131,6 +132,9 @@ UNARY = {
     "erf": by_torch(torch.erf),
     "sigmoid": by_torch(torch.sigmoid),
     "identity": np.positive,
+    "fast_erf": by_torch(torch.erf),
+    "fast_exp": np.exp,
+    "fast_tanh": np.tanh,
 }
 OF_POSITIVES = {
     "log": np.log,
@@ -155,6 +159,27 @@ def resized(method, mode, **options):
 
 def interpolated(mode, **options):
     return by_torch(lambda x: F.interpolate(x, (13, 7), mode=mode, **options))
+
+
+def convolution(operator, layout, kernel_layout, groups=1):
+    """With a stride of 2 and a padding of 1."""
+    sizes = {"N": 2, "C": 4, "D": 3, "H": 5, "W": 7}
+    taps = {"O": 6, "I": 4 // groups, "D": 2, "H": 3, "W": 3}
+
+    def in_torch_order(x, own, order):
+        return x.permute([own.index(axis) for axis in order if axis in own])
+
+    def reference(a, w):
+        a, w = in_torch_order(a, layout, "NCDHW"), in_torch_order(w, kernel_layout, "OIDHW")
+        result = getattr(F, f"conv{a.ndim - 2}d")(a, w, None, 2, 1, 1, groups)
+        order = [axis for axis in "NCDHW" if axis in layout]
+        return in_torch_order(result, order, layout)
+
+    return (
+        lambda a, w: operator(a, w, 2, 1, 1, *([groups] if groups > 1 else [])),
+        by_torch(reference),
+        [tuple(sizes[axis] for axis in layout), tuple(Fixed(taps[axis]) for axis in kernel_layout)],
+    )
 
 
 def causal(q, k, v, bias):
@@ -405,6 +430,27 @@ CASES = {
         ),
         [(2, 9, 11, 6), (3, 3, 6, ONE)],
     ),
+    "conv1d_ncw": convolution(nn.conv1d_ncw, "NCW", "OIW"),
+    "conv1d_nwc": convolution(nn.conv1d_nwc, "NWC", "WIO"),
+    "conv2d_hwcn": convolution(nn.conv2d_hwcn, "HWCN", "HWIO"),
+    "conv2d_nhwc": convolution(nn.conv2d_nhwc, "NHWC", "HWIO"),
+    "conv3d_ndhwc": convolution(nn.conv3d_ndhwc, "NDHWC", "DHWIO"),
+    "group_conv1d_ncw": convolution(nn.group_conv1d_ncw, "NCW", "OIW", 2),
+    "group_conv1d_nwc": convolution(nn.group_conv1d_nwc, "NWC", "WIO", 2),
+    "group_conv2d_nhwc": convolution(nn.group_conv2d_nhwc, "NHWC", "HWIO", 2),
+    "conv in any layout": convolution(
+        lambda *args: nn.conv(*args, "NHCW", "HOWI"), "NHCW", "HOWI", 2
+    ),
+    "transposed in groups": (
+        lambda a, w: nn.group_conv2d_transpose_nchw(a, w, 2, 1, groups=2),
+        by_torch(lambda a, w: F.conv_transpose2d(a, w, None, 2, 1, 0, 2)),
+        [(2, 6, 4, 5), (6, 2, Fixed(3), Fixed(3))],
+    ),
+    "transposed 3d": (
+        lambda a, w: nn.conv3d_transpose_ncdhw(a, w, (1, 2, 2), 1),
+        by_torch(lambda a, w: F.conv_transpose3d(a, w, None, (1, 2, 2), 1)),
+        [(ONE, 2, 3, 4, 5), (2, 6, Fixed(3), Fixed(3), Fixed(3))],
+    ),
     "transposed": (
         lambda a, w: nn.conv2d_transpose_nchw(a, w, (2, 3), (1, 0), None, (1, 2), 2),
         by_torch(lambda a, w: F.conv_transpose2d(a, w, None, (2, 3), (1, 0), (1, 2), 2)),
@@ -444,6 +490,17 @@ CASES = {
         by_torch(lambda a: [F.adaptive_avg_pool2d(a, (3, 4)), F.adaptive_max_pool2d(a, (3, 4))]),
         [IMAGE],
     ),
+    "adaptive pool 1d": (
+        lambda a: nn.adaptive_pool1d(a, (3,), "avg"),
+        by_torch(lambda a: F.adaptive_avg_pool1d(a, 3)),
+        [X],
+    ),
+    "adaptive pool 3d": (
+        lambda a: nn.adaptive_pool3d(a, (2, 3, 2), "max"),
+        by_torch(lambda a: F.adaptive_max_pool3d(a, (2, 3, 2))),
+        [(ONE, 2, *X)],
+    ),
+    "fast_softmax": (nn.fast_softmax, by_torch(lambda a: a.softmax(-1)), [X]),
     "global pool": (
         lambda a: nn.global_pool(a, "avg"),
         lambda a: a.mean((2, 3), keepdims=True),
@@ -462,6 +519,16 @@ CASES = {
         [IMAGE],
     ),
     "bicubic": (resized("cubic", "pytorch_half_pixel"), interpolated("bicubic"), [IMAGE]),
+    "linear": (
+        lambda a: topi.image.resize1d(a, None, (8,)),
+        by_torch(lambda a: F.interpolate(a, 8, mode="linear")),
+        [X],
+    ),
+    "trilinear": (
+        lambda a: topi.image.resize3d(a, None, (4, 3, 7)),
+        by_torch(lambda a: F.interpolate(a, (4, 3, 7), mode="trilinear")),
+        [(ONE, 2, *X)],
+    ),
     "upsampling": (
         lambda a: nn.upsampling(a, 2, 3),
         lambda a: a.repeat(2, 2).repeat(3, 3),

@@ -65,6 +65,11 @@ def _pull_back(context: Any, heads: Sequence[Any]) -> list[Any]:
     program, needs, scalars = context.call
     has_heads = tuple([head is not None and head.is_floating_point() for head in heads])
     given = [*context.saved_tensors, *chosen(heads, has_heads)]
+    if any(map(torch._C._functorch.is_legacy_batchedtensor, given)):
+        raise error.NotImplementedError(
+            f"{program.name} takes no batch of gradients from `vectorize` or `is_grads_batched`: "
+            "leave that off, or use torch.func.jacrev"
+        )
     return program.pullback(needs, has_heads)(_run, given, scalars)  # type: ignore[no-any-return]
 
 

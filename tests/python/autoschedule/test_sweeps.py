@@ -41,6 +41,14 @@ def over_range(reducer, bounds):
     return formula
 
 
+def over_ragged(length):
+    def formula(x, place, i, j, n, m):
+        k = te.reduce_axis((0, te.min(length(place, j, m), m)))
+        return te.sum(x[k, j], axis=k, where=place[k, j] == i)
+
+    return formula
+
+
 def over_terms(term):
     def formula(x, place, i, j, n, m):
         k = te.reduce_axis((0, m))
@@ -64,6 +72,10 @@ SCATTERS = {
     "counted": over_terms(lambda x, place, i, k: (place == i).astype(x.dtype)),
     "inverted": over_terms(lambda x, place, i, k: unless(place != i, unless(x < 0, x))),
     "guarded": over_steps(te.sum, lambda place, i, j, k: te.all(k != 2, i == k * k % 11, i != 3)),
+    "ragged": over_ragged(lambda place, j, m: j % 5 + 1),
+    "ragged by data": over_ragged(
+        lambda place, j, m: te.if_then_else(m > 0, place[0, j].astype("int32"), 0)
+    ),
 }
 RUNNING = {
     "in order": over_steps(alternating, lambda place, i, j, k: k <= i),

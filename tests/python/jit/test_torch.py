@@ -224,6 +224,11 @@ def test_function_transforms():
         l1_distance(dual.make_dual(x, x), y)
 
 
+def test_a_batch_of_gradients_is_refused_with_the_way_round():
+    with pytest.raises(error.NotImplementedError, match=r"`vectorize`.*torch\.func\.jacrev"):
+        torch.autograd.functional.jacobian(l1_distance, tuple(pair()), vectorize=True)
+
+
 def test_other_devices_and_layouts():
     x, y = pair()
     assert l1_distance(x.to("meta"), y.to("meta")).shape == (5, 6)

@@ -1,4 +1,5 @@
 import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -115,6 +116,19 @@ def test_one_error_lists_all_that_is_unsupported():
     }""")
     with pytest.raises(NotImplementedError, match=r"supported: Det, own\.Strange, NonZero$"):
         tenloom.from_onnx(model)
+
+
+def test_the_bar_counts_equal_kernels_once(capsys):
+    def kernels(depth):
+        layers = "".join(f"y{k + 1} = MatMul(y{k}, w{k})\n" for k in range(depth))
+        weights = {f"w{k}": normal(64, 64) / (8 + k) for k in range(depth)}
+        model = onnx_model(
+            f"g (float[64, 64] y0) => (float[64, 64] y{depth}) {{ {layers} }}", **weights
+        )
+        check(model, [normal(64, 64)], progress=True)
+        return re.findall(r"Compiling: 100%.* (\d+)/\1 ", capsys.readouterr().err)[-1]
+
+    assert kernels(12) == kernels(4)
 
 
 HEADS = """g (float[batch, length, 12] x) => (float[batch, 3, length, 4] y, int64[2] sizes)
