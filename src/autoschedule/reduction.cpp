@@ -142,6 +142,11 @@ std::string share_steps(schedule::Schedule& s, const std::string& block, int64_t
   return s.accumulate(block, tasks[0], "global", tasks);
 }
 
+/// A loop around such a one cannot be split, since the test of its tail would come between them.
+bool has_range_from_data(const Loops& loops) {
+  return std::ranges::any_of(loops, [](const Loop& loop) { return loop.extent->is_volatile; });
+}
+
 void accumulate_in_cascade(schedule::Schedule& s, const std::string& block, const Vars& kept,
                            bool cascades) {
   Loops depth = s.nest(block).reduction_loops();
@@ -154,9 +159,9 @@ void accumulate_in_cascade(schedule::Schedule& s, const std::string& block, cons
     if (std::all_of(depth.begin() + 1, depth.end(),
                     [](const Loop& l) { return is_constant(l.extent); }))
       break;
-    if (const Cut cut = cut_reduction({depth[0]}, kCascadeSteps); cut.loop) {
+    const Cut cut = cut_reduction({depth[0]}, kCascadeSteps);
+    if (cut.loop && !has_range_from_data({depth.begin() + 1, depth.end()}))
       s.accumulate(block, s.split(cut.loop, cut.factor).second, "local");
-    }
     s.accumulate(block, depth[1].var, "local");
   }
   for (const int64_t steps : {kCascadeSteps * kCascadeSteps, kCascadeSteps}) {
@@ -260,6 +265,7 @@ void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& 
   VarRef stream;
   VarRef lane;
   if (plan.lane_loop) {
+    if (has_range_from_data(nest.loops)) s.reorder(joined({outer, depth, {plan.lane_loop}}));
     const auto [vectors, lanes] = s.split(plan.lane_loop, index_constant(plan.lanes));
     lane = lanes;
     if (nest.reduces(plan.lane_loop)) {
