@@ -119,9 +119,7 @@ ReductionPlan along_free_loop(ReductionPlan plan, const Nest& nest, int most_lan
   };
   if (spatial.empty() || !std::ranges::all_of(spatial, is_fixed)) return plan;
   const Loop& last = spatial.back();
-  if (std::ranges::any_of(nest.loops,
-                          [&](const Loop& loop) { return uses(loop.extent, last.var); }))
-    return plan;
+  if (nest.sets_a_range(last.var)) return plan;
   plan.lane_loop = last.var;
   plan.lanes = lanes_for(last.extent, most_lanes);
   plan.strip = std::min(kVectors, ceil_div(estimate(last.extent), plan.lanes));

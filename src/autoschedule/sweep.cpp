@@ -1,7 +1,5 @@
 #include "autoschedule/sweep.h"
 
-#include <algorithm>
-
 #include "arith/simplify.h"
 #include "autoschedule/access.h"
 #include "autoschedule/steps.h"
@@ -112,9 +110,7 @@ FreeLoops::FreeLoops(const Nest& stage, const Vars& swept, int lanes)
   const Loops busy = nontrivial(stage.spatial_loops());
   for (const Loop& loop : stage.spatial_loops()) {
     if (has(swept, loop.var)) continue;
-    const auto depends = [&](const Loop& other) { return uses(other.extent, loop.var); };
-    if (!busy.empty() && loop.var == busy.back().var &&
-        std::ranges::none_of(stage.loops, depends)) {
+    if (!busy.empty() && loop.var == busy.back().var && !stage.sets_a_range(loop.var)) {
       vector_loop_ = loop;
     } else {
       tasks_.push_back({loop.var, loop.extent, LoopKind::kParallel});

@@ -46,6 +46,8 @@ struct Nest {
   const ir::Expr& extent(const ir::VarRef& loop) const { return loops[position(loop)].extent; }
   /// Whether no extent depends on a loop or on data.
   bool is_rectangular() const;
+  /// Whether any loop's extent depends on this one.
+  bool sets_a_range(const ir::VarRef& loop) const;
   /// The ranges of the loops.
   arith::Facts facts() const;
 
