@@ -7,6 +7,19 @@ from torch import nn
 from torch.nn import functional
 
 
+class Function(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def compiled(module, **options):
+    return torch.compile(module, backend="tenloom", fullgraph=True, **options)
+
+
 class Residual(nn.Module):
     def __init__(self, inputs, outputs, stride, groups=1):
         super().__init__()
