@@ -47,9 +47,11 @@ if(TENLOOM_COMPILER)
   target_link_libraries(tenloom PUBLIC tenloom_runtime PRIVATE ${TENLOOM_LLVM_LIBRARIES} ${CMAKE_DL_LIBS})
   target_link_options(tenloom PRIVATE LINKER:--exclude-libs=ALL,--build-id=sha1)
   # Only these files see the dependencies, so that the others compile alike for every LLVM.
-  file(GLOB llvm_sources CONFIGURE_DEPENDS src/codegen/llvm/*.cpp)
+  file(GLOB llvm_sources CONFIGURE_DEPENDS src/codegen/llvm/*.cpp src/ir/hash.cpp)
   set_source_files_properties(${llvm_sources} PROPERTIES
     COMPILE_OPTIONS "-isystem;${TENLOOM_LLVM_INCLUDE}" COMPILE_DEFINITIONS "${TENLOOM_LLVM_DEFINITIONS}")
+  # It derives from classes of LLVM, which may have been built without their type information.
+  set_property(SOURCE src/codegen/llvm/linked_code.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-rtti)
   set_source_files_properties(src/ir/json.cpp PROPERTIES COMPILE_OPTIONS "${TENLOOM_JSON_OPTIONS}")
 endif()
 

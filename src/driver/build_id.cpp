@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <span>
 
+#include "ir/hash.h"
+
 namespace tenloom::driver {
 namespace {
 
@@ -31,7 +33,7 @@ const std::string& compiler_build() {
   static const std::string build = [] {
     std::string notes;
     dl_iterate_phdr(find_build_note, &notes);
-    return std::to_string(checksum(notes));
+    return std::to_string(ir::hash_of(notes));
   }();
   return build;
 }

@@ -1,4 +1,4 @@
-// An entry is its key, its object and a checksum of both. It appears by a rename, so readers and
+// An entry is its key, its object and the object's hash. It appears by a rename, so readers and
 // writers need no lock.
 #include "driver/cache.h"
 
@@ -13,6 +13,7 @@
 
 #include "autoschedule/machine.h"
 #include "driver/build_id.h"
+#include "ir/hash.h"
 #include "ir/json.h"
 #include "runtime/file.h"
 #include "runtime/text.h"
@@ -43,7 +44,7 @@ std::optional<std::string> read_entry(const fs::path& path, const std::string& k
     ByteReader in = read_file(path);
     if (in.read_text() != key) return std::nullopt;
     std::string object = in.read_text();
-    if (in.read<uint64_t>() != checksum(object, checksum(key))) return std::nullopt;
+    if (in.read<uint64_t>() != ir::hash_of(object)) return std::nullopt;
     std::error_code ignored;
     fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
     return object;
@@ -79,7 +80,7 @@ void write_entry(const fs::path& path, const std::string& key, const std::string
   ByteWriter out;
   out.write_text(key);
   out.write_text(object);
-  out.write(checksum(object, checksum(key)));
+  out.write(ir::hash_of(object));
   const std::string entry = out.take();
   AtomicFile file(path, S_IRUSR | S_IWUSR);
   file.write(entry);
@@ -89,7 +90,7 @@ void write_entry(const fs::path& path, const std::string& key, const std::string
   static std::atomic<uint64_t> looked_at{0};
   static std::atomic<uint64_t> written{0};
   const uint64_t room = limit / 16;
-  const uint64_t which = checksum(path.parent_path().native(), limit);
+  const uint64_t which = ir::hash_of(concat(limit, ' ', path.parent_path().native()));
   written += entry.size();
   if (looked_at.exchange(which) == which && written <= room) return;
   written = 0;
@@ -127,7 +128,7 @@ std::optional<fs::path> cache_folder() {
 void remember_tuning(const Program& program, const ir::PrimFuncRef& tuned) {
   const auto folder = cache_folder();
   const std::string key = "tuned " + key_of(program);
-  if (folder) try_to_write(*folder / concat(checksum(key)), key, ir::save_json(tuned));
+  if (folder) try_to_write(*folder / concat(ir::hash_of(key)), key, ir::save_json(tuned));
 }
 
 Program with_remembered_tuning(Program program) {
@@ -135,7 +136,7 @@ Program with_remembered_tuning(Program program) {
   if (!folder) return program;
   for (ir::PrimFuncRef& func : program.functions) {
     const std::string key = "tuned " + key_of({{func}, program.target});
-    if (const auto text = read_entry(*folder / concat(checksum(key)), key))
+    if (const auto text = read_entry(*folder / concat(ir::hash_of(key)), key))
       func = ir::load_json(*text).as<ir::PrimFunc>();
   }
   return program;
@@ -146,7 +147,7 @@ std::string cached(const std::string& kind, const Program& program,
   const auto folder = cache_folder();
   if (!folder) return make();
   const std::string key = kind + key_of(program);
-  const fs::path path = *folder / concat(checksum(key));
+  const fs::path path = *folder / concat(ir::hash_of(key));
   if (auto contents = read_entry(path, key)) return std::move(*contents);
   std::string contents = make();
   try_to_write(path, key, contents);

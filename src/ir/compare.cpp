@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "ir/build.h"
+#include "ir/hash.h"
 #include "ir/reflect.h"
 #include "ir/traverse.h"
 
@@ -122,17 +123,6 @@ class Matcher {
   std::unordered_map<const Node*, const Node*> backward_;
 };
 
-uint64_t mix(uint64_t hash, uint64_t value) {
-  const unsigned __int128 product =
-      static_cast<unsigned __int128>(hash ^ value ^ 0x2545f4914f6cdd1d) * 0x9e3779b97f4a7c15;
-  return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
-}
-
-uint64_t mix(uint64_t hash, std::string_view text) {
-  for (const char c : text) hash = mix(hash, static_cast<unsigned char>(c));
-  return mix(hash, text.size());
-}
-
 }  // namespace
 
 std::strong_ordering compare(const Node& a, const Node& b) {
@@ -157,21 +147,24 @@ uint64_t structural_hash(const NodeRef& root) {
   // Variables and buffers count by their types alone: one that is defined twice, as unrolling
   // leaves it, must hash like two.
   std::unordered_map<const Node*, uint64_t> hashes{{nullptr, 0}};
+  std::vector<uint64_t> words;
   for (const Node* node : post_order(*root)) {
-    uint64_t hash = mix(0, name_of(node->kind));
+    words = {hash_of(name_of(node->kind))};
     visit(*anonymous(node), [&](const auto& typed) {
       for_each_field(typed, [&]<class Field>(const Field& field) {
         if constexpr (NodeField<Field>) {
-          hash = mix(hash, hashes[field.get()]);
+          words.push_back(hashes[field.get()]);
         } else if constexpr (ListField<Field>) {
-          for (const auto& item : field) hash = mix(hash, hashes[item.get()]);
-          hash = mix(hash, field.size());
+          for (const auto& item : field) words.push_back(hashes[item.get()]);
+          words.push_back(field.size());
+        } else if constexpr (std::is_same_v<Field, std::string>) {
+          words.push_back(hash_of(field));
         } else {
-          hash = mix(hash, plain_key(field));
+          words.push_back(plain_key(field));
         }
       });
     });
-    hashes[node] = hash;
+    hashes[node] = hash_of(words);
   }
   return hashes[root.get()];
 }
