@@ -10,7 +10,7 @@ namespace tenloom::codegen {
 /// its kernels.
 Ref<Library> load_object(std::string_view object);
 
-/// Likewise, for the objects of a model.
+/// Links the objects that `compile_model` made into this process.
 Ref<Module> load_model_objects(const std::vector<std::string>& objects);
 
 }  // namespace tenloom::codegen

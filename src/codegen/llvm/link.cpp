@@ -3,15 +3,16 @@
 #include <llvm-c/IRReader.h>
 #include <llvm-c/Linker.h>
 #include <llvm-c/Target.h>
+#include <llvm/IR/GlobalValue.h>
 
 #include "codegen/llvm/unit.h"
 
 namespace tenloom::codegen {
 namespace {
 
-std::string name_of(Value function) {
+std::string name_of(Value symbol) {
   size_t length = 0;
-  const char* name = LLVMGetValueName2(function, &length);
+  const char* name = LLVMGetValueName2(symbol, &length);
   return {name, length};
 }
 
@@ -19,6 +20,13 @@ std::string name_of(Value function) {
 void record_error(LLVMDiagnosticInfoRef diagnostic, void* errors) {
   if (LLVMGetDiagInfoSeverity(diagnostic) != LLVMDSError) return;
   *static_cast<std::string*>(errors) += take_message(LLVMGetDiagInfoDescription(diagnostic));
+}
+
+/// What the IR only declares may lie anywhere, whatever the compiler that wrote it assumed.
+void make_position_independent(Value symbol) {
+  if (LLVMIsDeclaration(symbol) == 0) return;
+  LLVMSetVisibility(symbol, LLVMDefaultVisibility);
+  llvm::unwrap<llvm::GlobalValue>(symbol)->setDSOLocal(false);
 }
 
 }  // namespace
@@ -45,6 +53,12 @@ void Unit::link(const std::string& source) {
   LLVMSetModuleDataLayout(parsed, LLVMGetModuleDataLayout(module()));
   for (Value f = LLVMGetFirstFunction(parsed); f; f = LLVMGetNextFunction(f)) {
     if (!LLVMIsDeclaration(f)) imported_.insert(name_of(f));
+    make_position_independent(f);
+  }
+  for (Value v = LLVMGetFirstGlobal(parsed); v; v = LLVMGetNextGlobal(v)) {
+    if (LLVMIsThreadLocal(v) != 0)
+      fail(ErrorKind::kValue, "import_llvm: expected no thread-local variable, got ", name_of(v));
+    make_position_independent(v);
   }
   if (LLVMLinkModules2(module(), other.release()) != 0)
     fail(ErrorKind::kValue, "import_llvm: ", errors_);
