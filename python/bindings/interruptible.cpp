@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 #include <pthread.h>
 
+#include <cfenv>
 #include <cstdio>
 #include <cstdlib>
 #include <future>
@@ -22,6 +23,8 @@ struct Job {
 std::atomic<int> running{0};
 
 void* run_job(void* given) {
+  // The caller may flush to zero, which must not reach the constants of code that others reuse.
+  fesetenv(FE_DFL_ENV);
   {
     const std::unique_ptr<std::shared_ptr<Job>> job(static_cast<std::shared_ptr<Job>*>(given));
     ir::stop_when((*job)->should_stop);

@@ -9,9 +9,12 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <climits>
 #include <csignal>
+#include <fstream>
+#include <sstream>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -25,10 +28,18 @@ namespace {
 
 thread_local const OpenMp* borrowed = nullptr;
 
-// OpenMP would wait for ever for threads that a forked child does not have.
-bool has_forked = false;
-[[maybe_unused]] const int kForkHandler =
-    pthread_atfork(nullptr, nullptr, [] { has_forked = true; });
+/// Whether this process is a fork that has started no program since. Linux keeps that among the
+/// process's flags, so it is known even if this library was loaded after the fork.
+bool began_as_fork() {
+  constexpr int kFieldsBeforeFlags = 6;  // After the name, which ends at the last parenthesis.
+  constexpr unsigned kForkedWithoutExec = 0x40;
+  std::string status;
+  std::getline(std::ifstream("/proc/self/stat"), status, '\0');
+  std::istringstream fields(status.substr(status.rfind(')') + 1));
+  for (int skipped = 0; skipped < kFieldsBeforeFlags; ++skipped) fields >> status;
+  unsigned flags = 0;
+  return !(fields >> flags) || (flags & kForkedWithoutExec) != 0;
+}
 
 void relax() {
 #ifdef __x86_64__
@@ -37,6 +48,22 @@ void relax() {
   asm volatile("yield");
 #endif
 }
+
+/// While it lives, this thread rounds and flushes to zero as `mode` says. A thread otherwise keeps
+/// the mode of the one that started it, which libraries such as XLA change around their calls.
+class FloatMode {
+ public:
+  explicit FloatMode(const femode_t& mode) {
+    fegetmode(&own_);
+    fesetmode(&mode);
+  }
+  FloatMode(const FloatMode&) = delete;
+  FloatMode& operator=(const FloatMode&) = delete;
+  ~FloatMode() { fesetmode(&own_); }
+
+ private:
+  femode_t own_{};
+};
 
 /// A counter that threads can wait on: they spin, and then sleep.
 class alignas(64) Signal {
@@ -92,12 +119,13 @@ class Pool {
 
   int32_t run_and_release(ParallelTask task, void* closure, int64_t extent, int64_t chunks,
                           int threads) {
-    open_mp_ = borrowed && !has_forked && borrowed->max_threads() >= threads ? borrowed : nullptr;
+    open_mp_ = borrowed && !is_fork_ && borrowed->max_threads() >= threads ? borrowed : nullptr;
     if (!open_mp_) start_workers(threads - 1);
     task_ = task;
     closure_ = closure;
     extent_ = extent;
     chunks_ = chunks;
+    fegetmode(&float_mode_);
     failed_.store(false, std::memory_order_relaxed);
     unfinished_.store(chunks_, std::memory_order_relaxed);
     threads_.store(threads, std::memory_order_relaxed);
@@ -186,6 +214,7 @@ class Pool {
       return extent_ / chunks_ * n + extent_ % chunks_ * n / chunks_;
     };
     const ScratchScope scratch;
+    const FloatMode as_caller(float_mode_);
     if (task_(closure_, boundary(chunk), boundary(chunk + 1)) == 0) return;
     std::exception_ptr failure = take_failure();
     if (!failed_.exchange(true)) failure_ = std::move(failure);
@@ -197,6 +226,8 @@ class Pool {
   alignas(64) std::atomic<int64_t> unfinished_{0};
   alignas(64) std::atomic<bool> busy_{false};
   int workers_ = 0;
+  // OpenMP would count on threads that a forked child does not have.
+  const bool is_fork_ = began_as_fork();
   alignas(64) std::atomic<int> threads_{0};
   std::atomic<int> caller_cpu_{-1};
   std::atomic<bool> failed_{false};
@@ -205,6 +236,7 @@ class Pool {
   void* closure_ = nullptr;
   int64_t extent_ = 0;
   int64_t chunks_ = 0;
+  femode_t float_mode_{};  // The caller's.
   std::exception_ptr failure_;
 };
 

@@ -108,6 +108,21 @@ def test_a_forked_child_calls_and_compiles():
     assert run_python(PRELUDE + program) == "{(2.0, 3.0, 4.0, 5.0)}"
 
 
+def test_a_forked_child_may_be_the_first_to_import_tenloom():
+    program = """
+        import os, torch
+        torch.set_num_threads(2)
+        x = torch.ones(10**6) * 3
+        if os.fork() == 0:
+            import tenloom
+            tenloom.set_num_threads(2)
+            print(tenloom.jit(lambda x: x + 1)(x).numpy().mean(), flush=True)
+            os._exit(0)
+        print(os.wait()[1])
+    """
+    assert run_python(program).split() == ["4.0", "0"]
+
+
 def test_torch_tensors_use_torchs_threads_but_not_after_a_fork():
     program = """
         import torch
