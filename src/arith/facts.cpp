@@ -28,7 +28,11 @@ Facts::Scope::~Scope() {
 }
 
 void Facts::assume_range(const VarRef& var, const Expr& extent) {
-  ranges_.push_back({var, {0, std::max<int64_t>((bounds(extent) - Interval::point(1)).hi, 0)}});
+  // The variable of a loop that may be empty is never known to be zero: the reads that use it
+  // would then seem free to leave the loop, and would run.
+  const Interval count = bounds(extent);
+  const int64_t last = (count - Interval::point(1)).hi;
+  ranges_.push_back({var, {0, std::max<int64_t>(last, count.lo > 0 ? 0 : 1)}});
   if (is_constant(extent) || extent->is_volatile) return;
   assume_non_negative(Polynomial::of(extent) - Polynomial::atom(var) - 1);
 }

@@ -22,7 +22,6 @@ PlannedModel planned(const ir::PrimFuncRef& func, size_t input_count, size_t wei
   trace.step("inline_views");
   merge_maps(network);
   trace.step("merge_maps");
-  fold_scales(network);
   choose_layouts(network);
   use_winograd(network);
   trace.step("choose_layouts");

@@ -4,6 +4,7 @@
 
 #include "arith/simplify.h"
 #include "autoschedule/access.h"
+#include "autoschedule/steps.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/traverse.h"
@@ -56,6 +57,23 @@ Nest Network::new_stage(const std::string& name, const Loops& loops, const Expr&
   return stage;
 }
 
+Nest Network::new_reduction(const std::string& name, BinaryOp op, const Loops& loops,
+                            const Loops& steps, const Expr& value) {
+  const DType dtype = value->dtype;
+  const BufferRef result = make<Buffer>(name, dtype, extents_of(loops), "global");
+  Nest stage{
+      name,
+      autoschedule::joined({loops, steps}),
+      vars_of(steps),
+      {},
+      store(result, point_of(loops), identity_of(op, dtype)),
+      make<Combine>(Buffers{result}, point_of(loops), make_reducer(op, dtype), Exprs{value})};
+  stage.renew_loops(0);
+  tidy(stage);
+  if (is_constant(stage.code())) constants.insert(result);
+  return stage;
+}
+
 Expr Network::read_of(const Nest& stage, const Loops& loops) {
   return load(result_of(stage), point_of(loops));
 }
@@ -92,6 +110,13 @@ void Network::tidy(Nest& stage) {
   }
 }
 
+bool only_pads(const Nest& stage) {
+  const auto* write = stage.body.as<Store>();
+  const Call* choice = write ? as_call(write->value, Intrinsic::kIfThenElse) : nullptr;
+  return choice && !contains<Load>(choice->args[0]) && choice->args[1].as<Load>() &&
+         is_constant(choice->args[2]);
+}
+
 std::optional<Weighted> Weighted::of(const Nest& stage, const Network& network) {
   constexpr int64_t kFewestColumns = 4;
   const auto* step = stage.body.as<Combine>();
@@ -104,7 +129,7 @@ std::optional<Weighted> Weighted::of(const Nest& stage, const Network& network) 
     if (!contains<Load>(weight) || !network.is_constant(weight)) continue;
     std::optional<Loop> column;
     for (const Loop& loop : nontrivial(stage.loops)) {
-      if (!uses(weight, loop.var)) continue;
+      if (!uses(weight, loop.var) && !is_int(loop.extent, 0)) continue;
       const int64_t extent = as_int(loop.extent).value_or(0);
       if (extent <= 0) return std::nullopt;
       if (!stage.reduces(loop.var) && !uses(data, loop.var) &&

@@ -30,7 +30,10 @@ struct Network {
   /// A stage that stores `value` at each point of `loops`. Its result is a constant if it can be.
   Nest new_stage(const std::string& name, const ir::Loops& loops, const ir::Expr& value,
                  const std::string& scope = "global");
-  /// Its result at the point of `loops`, which need not be its own.
+  /// A stage that combines `value` over `steps` at each point of `loops`.
+  Nest new_reduction(const std::string& name, ir::BinaryOp op, const ir::Loops& loops,
+                     const ir::Loops& steps, const ir::Expr& value);
+  /// A stage's result at the point of `loops`, which need not be its own.
   static ir::Expr read_of(const Nest& stage, const ir::Loops& loops);
 
   static ir::BufferRef result_of(const Nest& stage);
@@ -38,6 +41,9 @@ struct Network {
   /// Simplifies the values, and leaves the subscripts of the results as they are.
   static void tidy(Nest& stage);
 };
+
+/// Whether the stage is a copy with a constant around it.
+bool only_pads(const Nest& stage);
 
 /// A sum of products of constants and data, with a loop of its own along the constants.
 struct Weighted {
@@ -56,11 +62,6 @@ struct Weighted {
 void inline_views(Network& network);
 /// Makes each chain of maps one map, and gives a reduction before it the map's shape.
 void merge_maps(Network& network);
-
-// scales.cpp
-
-/// Moves a constant factor after a weighted sum, such as a batch norm's, into the weights.
-void fold_scales(Network& network);
 
 // layouts.cpp
 

@@ -20,13 +20,6 @@ struct Group {
   bool is_weighted = false;
 };
 
-bool only_pads(const Nest& stage) {
-  const auto* write = stage.body.as<Store>();
-  const Call* choice = write ? as_call(write->value, Intrinsic::kIfThenElse) : nullptr;
-  return choice && !contains<Load>(choice->args[0]) && choice->args[1].as<Load>() &&
-         is_constant(choice->args[2]);
-}
-
 class Partitioner {
  public:
   explicit Partitioner(const Network& network)

@@ -5,13 +5,12 @@
 //     M = the sum over channels of U * V         the tile of the output = A M A^T
 #include <algorithm>
 
-#include "arith/simplify.h"
 #include "autoschedule/access.h"
 #include "autoschedule/steps.h"
-#include "driver/model/network.h"
+#include "driver/model/outliers.h"
 #include "ir/build.h"
-#include "ir/compare.h"
 #include "ir/traverse.h"
+#include "schedule/schedule.h"
 
 namespace tenloom::driver {
 
@@ -21,7 +20,7 @@ using autoschedule::volume;
 
 namespace {
 
-constexpr int64_t kTaps = 3;
+constexpr int64_t kTaps = Convolution::kTaps;
 
 using Matrix = std::vector<std::vector<double>>;
 
@@ -81,93 +80,66 @@ Stmt both_sides(const Matrix& matrix, FunctionRef<Expr(int64_t, int64_t)> source
   return sequence(stores);
 }
 
-/// A weighted sum over windows of 3 x 3 that move by one.
-struct Convolution {
-  Weighted operands;
-  Loops images, pixels, taps, channels;
+double channel_pairs(const Convolution& c) {
+  return volume(extents_of(c.channels)) * volume({c.operands.column.extent});
+}
 
-  static std::optional<Convolution> of(const Nest& stage, const Network& network) {
-    const auto weighted = Weighted::of(stage, network);
-    const auto* read = weighted ? weighted->data.as<Load>() : nullptr;
-    if (!read || read->dtype != kFloat32 ||
-        !same(stage.init.as<Store>()->value, constant(kFloat32, 0)))
-      return std::nullopt;
-    Convolution found{*weighted, {}, {}, {}, {}};
-    for (const Loop& loop : stage.spatial_loops()) {
-      if (loop.var == weighted->column.var) continue;
-      if (uses(weighted->weight, loop.var)) return std::nullopt;
-      const auto tap = tap_beside(loop, *read, stage);
-      if (tap) found.taps.push_back(*tap);
-      (tap ? found.pixels : found.images).push_back(loop);
-    }
-    found.channels = stage.reduction_loops();
-    std::erase_if(found.channels,
-                  [&](const Loop& loop) { return has(vars_of(found.taps), loop.var); });
-    return found.pixels.size() == 2 && std::ranges::all_of(extents_of(found.pixels), is_constant)
-               ? std::optional(found)
-               : std::nullopt;
-  }
+/// The plain filters stay too, for the tiles that hold an outlier.
+double added_bytes(const Convolution& c, const Method& method) {
+  return channel_pairs(c) *
+         static_cast<double>(method.inputs() * method.inputs() * kFloat32.bytes());
+}
 
-  /// The loop of three steps that only ever is added to `pixel`.
-  static std::optional<Loop> tap_beside(const Loop& pixel, const Load& read, const Nest& stage) {
-    for (const Loop& tap : stage.reduction_loops()) {
-      const auto is_of_sum = [&](const Expr& index) {
-        return !uses(arith::simplify(substitute(index, {{pixel.var, pixel.var - tap.var}})),
-                     tap.var);
-      };
-      if (is_int(tap.extent, kTaps) && uses(&read, tap.var) &&
-          std::ranges::all_of(read.indices, is_of_sum))
-        return tap;
-    }
-    return std::nullopt;
-  }
-
-  double pairs() const { return volume(extents_of(channels)) * volume({operands.column.extent}); }
-  double added_bytes(const Method& method) const {
-    return pairs() * static_cast<double>((method.inputs() * method.inputs() - kTaps * kTaps) *
-                                         kFloat32.bytes());
-  }
-
-  /// In multiply-adds, less what the transforms and the larger weights cost.
-  double saving(const Method& method) const {
-    constexpr double kTransformCost = 30;  // For an element of V or M.
-    constexpr double kByteCost = 4;
-    const double tiles = volume(
-        transformed(pixels, [&](const Loop& l) { return ceil_div(l.extent, method.outputs); }));
-    const double points = tiles * static_cast<double>(method.inputs() * method.inputs());
-    const double sides = volume(extents_of(channels)) + volume({operands.column.extent});
-    const double plain = volume(extents_of(pixels)) * kTaps * kTaps * pairs();
-    return 0.8 * plain - points * (pairs() + sides * kTransformCost) -
-           added_bytes(method) * kByteCost;
-  }
-};
+/// In multiply-adds, less what the transforms and the larger weights cost.
+double saving(const Convolution& c, const Method& method) {
+  constexpr double kTransformCost = 30;  // For an element of V or M.
+  constexpr double kByteCost = 4;
+  const auto places = static_cast<double>(method.inputs() * method.inputs());
+  const double points = volume(extents_of(c.tiles(method.outputs))) * places;
+  const double sides = volume(extents_of(c.channels)) + volume({c.operands.column.extent});
+  const double plain = volume(extents_of(c.pixels)) * kTaps * kTaps * channel_pairs(c);
+  const double more_read = (places - kTaps * kTaps) * channel_pairs(c) * kFloat32.bytes();
+  return 0.8 * plain - points * (channel_pairs(c) + sides * kTransformCost) - more_read * kByteCost;
+}
 
 class Rewrite {
  public:
   Rewrite(Network& network, const Nest& stage, const Convolution& c, const Method& method)
-      : network_(network), stage_(stage), c_(c), method_(method) {
-    for (const Loop& pixel : c.pixels)
-      tiles_.push_back({copy_var(pixel.var, "_tile"), ceil_div(pixel.extent, method.outputs)});
+      : network_(network), stage_(stage), c_(c), method_(method), tiles_(c.tiles(method.outputs)) {
     for (const Loop& tap : c.taps)
       places_.push_back({copy_var(tap.var, "_place"), index_constant(method.inputs())});
   }
 
   std::vector<Nest> stages() {
-    const BufferRef input = transformed_input(padded_input());
-    const BufferRef output = transformed_output(products(input));
-    Nest crop{stage_.name,
-              stage_.spatial_loops(),
-              {},
-              {},
-              nullptr,
-              store(Network::result_of(stage_), Network::result_indices(stage_),
-                    load(output, point_of(joined({c_.images, c_.pixels, column()}))))};
-    add(std::move(crop));
+    const Outliers outliers =
+        find_outliers(network_, stage_.name, with_padding_inlined(), method_.outputs);
+    stages_ = outliers.stages;
+    const BufferRef output = transformed_output(products(transformed_input(padded_input())));
+    const Expr fast = load(output, point_of(joined({c_.images, c_.pixels, c_.column()})));
+    add({stage_.name,
+         stage_.spatial_loops(),
+         {},
+         {},
+         nullptr,
+         store(Network::result_of(stage_), Network::result_indices(stage_),
+               if_then_else(outliers.is_even, fast, outliers.direct))});
     return std::move(stages_);
   }
 
  private:
-  Loops column() const { return {c_.operands.column}; }
+  /// With one reader, a stage that pads the input fuses with the transform and is never stored.
+  Convolution with_padding_inlined() const {
+    Convolution c = c_;
+    const BufferRef input = c.operands.data.as<Load>()->buffer;
+    const std::vector<Nest>& stages = network_.graph.stages;
+    const auto writer = std::ranges::find(stages, input, Network::result_of);
+    if (writer != stages.end() && only_pads(*writer)) {
+      const Stmt read = make<Evaluate>(c.operands.data);
+      c.operands.data = schedule::inline_loads(read, {{input, *writer}}).as<Evaluate>()->value;
+    }
+    return c;
+  }
+
   BufferRef buffer(const char* role, const Exprs& shape) const {
     return make<Buffer>(concat("winograd_", role, '_', stage_.name), kFloat32, shape, "global");
   }
@@ -175,13 +147,6 @@ class Rewrite {
   BufferRef add(Nest stage) {
     stage.renew_loops(0);
     return Network::result_of(stages_.emplace_back(std::move(stage)));
-  }
-
-  /// The pixels, out to whole tiles and `more`.
-  Loops covering(int64_t more) const {
-    Loops loops = c_.pixels;
-    for (size_t d = 0; d < 2; ++d) loops[d].extent = tiles_[d].extent * method_.outputs + more;
-    return loops;
   }
 
   Exprs in_tile(int64_t y, int64_t x, const Loops& last) const {
@@ -195,14 +160,8 @@ class Rewrite {
   }
 
   BufferRef padded_input() {
-    const Expr zero = index_constant(0);
-    const Expr value =
-        substitute(c_.operands.data, {{c_.taps[0].var, zero}, {c_.taps[1].var, zero}});
-    const Expr is_read = all_of(
-        transformed(c_.pixels, [](const Loop& l) { return lt(l.var, l.extent + (kTaps - 1)); }));
-    return add(network_.new_stage(stage_.name + "_padded",
-                                  joined({c_.images, covering(kTaps - 1), c_.channels}),
-                                  if_then_else(is_read, value, 0)));
+    const Loops loops = joined({c_.images, c_.input_pixels(method_.outputs), c_.channels});
+    return add(network_.new_stage(stage_.name + "_padded", loops, c_.input()));
   }
 
   BufferRef transformed_input(const BufferRef& padded) {
@@ -235,31 +194,26 @@ class Rewrite {
   }
 
   BufferRef products(const BufferRef& input) {
-    const Loops loops = joined({places_, c_.images, tiles_, column()});
-    const BufferRef result = buffer("products", extents_of(loops));
     const Expr term =
         load(input, at_place(places_[0].var, places_[1].var, c_.channels)) * transformed_weight();
-    return add({result->name,
-                joined({loops, c_.channels}),
-                vars_of(c_.channels),
-                {},
-                store(result, point_of(loops), constant(kFloat32, 0)),
-                make<Combine>(Buffers{result}, point_of(loops),
-                              make_reducer(BinaryOp::kAdd, kFloat32), Exprs{term})});
+    return add(network_.new_reduction("winograd_products_" + stage_.name, BinaryOp::kAdd,
+                                      joined({places_, c_.images, tiles_, c_.column()}),
+                                      c_.channels, term));
   }
 
   BufferRef transformed_output(const BufferRef& sums) {
-    const BufferRef result =
-        buffer("whole", extents_of(joined({c_.images, covering(0), column()})));
+    Loops pixels = tiles_;
+    for (Loop& pixel : pixels) pixel.extent = pixel.extent * method_.outputs;
+    const BufferRef result = buffer("whole", extents_of(joined({c_.images, pixels, c_.column()})));
     const Stmt body = both_sides(
         method_.a,
         [&](int64_t y, int64_t x) {
-          return load(sums, at_place(index_constant(y), index_constant(x), column()));
+          return load(sums, at_place(index_constant(y), index_constant(x), c_.column()));
         },
         [&](int64_t y, int64_t x, const Expr& value) {
-          return store(result, in_tile(y, x, column()), value);
+          return store(result, in_tile(y, x, c_.column()), value);
         });
-    return add({result->name, joined({c_.images, tiles_, column()}), {}, {}, nullptr, body});
+    return add({result->name, joined({c_.images, tiles_, c_.column()}), {}, {}, nullptr, body});
   }
 
   Network& network_;
@@ -275,7 +229,7 @@ struct Option {
   size_t position;
   Convolution convolution;
   const Method* method;
-  double worth() const { return convolution.saving(*method) / convolution.added_bytes(*method); }
+  double worth() const { return saving(convolution, *method) / added_bytes(convolution, *method); }
 };
 
 /// By how much the weights may grow.
@@ -297,7 +251,7 @@ void use_winograd(Network& network) {
   for (size_t i = 0; i < stages.size(); ++i) {
     const auto convolution = Convolution::of(stages[i], network);
     for (const Method& method : methods()) {
-      if (convolution && convolution->saving(method) > 0)
+      if (convolution && saving(*convolution, method) > 0)
         options.push_back({i, *convolution, &method});
     }
   }
@@ -308,8 +262,8 @@ void use_winograd(Network& network) {
     const Convolution& c = option.convolution;
     const Option* earlier = chosen[option.position];
     const double bytes =
-        c.added_bytes(*option.method) - (earlier ? c.added_bytes(*earlier->method) : 0);
-    if (bytes > room || (earlier && c.saving(*earlier->method) >= c.saving(*option.method)))
+        added_bytes(c, *option.method) - (earlier ? added_bytes(c, *earlier->method) : 0);
+    if (bytes > room || (earlier && saving(c, *earlier->method) >= saving(c, *option.method)))
       continue;
     room -= bytes;
     chosen[option.position] = &option;
