@@ -1,43 +1,17 @@
 #pragma once
 
-#include <gtest/gtest.h>
-
-#include <string>
 #include <vector>
 
 #include "driver/compiled_module.h"
 #include "ir/build.h"
 #include "ir/printer.h"
+#include "runtime_support.h"
 #include "te/create_prim_func.h"
 #include "te/tensor.h"
-#include "tenloom/error.h"
-#include "tenloom/tensor.h"
 
 namespace tenloom::testing {
 
-/// What `body` throws, as "Kind: message".
-template <class Body>
-std::string error_of(const Body& body) {
-  try {
-    body();
-  } catch (const Error& error) {
-    return concat(name_of(error.kind()), ": ", error.what());
-  }
-  return "no error";
-}
-
-#define EXPECT_ERROR(statement, part) \
-  EXPECT_PRED_FORMAT2(::testing::IsSubstring, part, tenloom::testing::error_of([&] { statement; }))
-
 inline ir::Expr int32(int64_t value) { return ir::constant(kInt32, value); }
-
-/// A tensor over a vector, which must outlive it.
-template <class T>
-Ref<Tensor> over(std::vector<T>& values, DType dtype, std::vector<int64_t> shape) {
-  const DLTensor view{
-      values.data(), Device(), static_cast<int32_t>(shape.size()), dtype, shape.data(), nullptr, 0};
-  return make_ref<Tensor>(view, nullptr);
-}
 
 inline Ref<Function> compile(const ir::PrimFuncRef& func,
                              const ir::Target& target = ir::Target::host(), bool schedule = true) {

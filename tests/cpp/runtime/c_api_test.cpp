@@ -1,6 +1,7 @@
 #include "tenloom/c_api.h"
 
-#include "support.h"
+#include "runtime_support.h"
+#include "tenloom/function.h"
 #include "tenloom/params.h"
 
 namespace tenloom::testing {

@@ -6,7 +6,7 @@
 #include <random>
 
 #include "runtime/layout.h"
-#include "support.h"
+#include "runtime_support.h"
 
 namespace tenloom::testing {
 namespace {

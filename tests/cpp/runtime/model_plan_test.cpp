@@ -1,6 +1,6 @@
 #include "runtime/model_plan.h"
 
-#include "support.h"
+#include "runtime_support.h"
 
 namespace tenloom::testing {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "runtime/status.h"
 #include "runtime/thread_count.h"
-#include "support.h"
+#include "runtime_support.h"
 #include "tenloom/threads.h"
 
 namespace tenloom::testing {
