@@ -1,6 +1,10 @@
 """Random steps of the block schedule. Each chooses among the likely places, legal or not."""
 
+import re
+
 from fuzz import intrinsics
+from tenloom.s_tir import IndexMap
+from tenloom.s_tir._trace import Instruction, Trace, _handles_in
 
 FACTORS = [1, 2, 2, 3, 4, 4, 5, 8]
 MAPS = {
@@ -36,8 +40,29 @@ def pick(rng, items):
 
 
 class BlockSteps:
-    def __init__(self, rng, s):
-        self.rng, self.s = rng, s
+    """Takes steps on a copy of `s`, which has taken those of `lines`."""
+
+    def __init__(self, rng, s, lines):
+        self.rng, self.s = rng, s.copy()
+        self.failed = []
+
+    def lines(self):
+        """Without the look-ups that led to nothing."""
+        kept, needed = [], set()
+        for step in reversed(self.s.trace.insts + self.failed):
+            if not step.name.startswith("get_") or needed.intersection(_handles_in(step.result)):
+                kept.insert(0, step)
+                needed.update(_handles_in([*step.variadic, *step.arguments.values()]))
+        lines = Trace(kept).as_python()
+        intrinsic = r"'fuzz_(\w+)_(\d+)'"
+        return [re.sub(intrinsic, r"intrinsics.registered('\1', \2)", line) for line in lines]
+
+    def take(self, step, *args):
+        """The schedule's own trace lacks a step that fails, which a report needs most."""
+        self.failed = [Instruction(step, {}, args, None)]
+        result = getattr(self.s, step)(*args)
+        self.failed = []
+        return result
 
     def blocks(self):
         found = self.s.get_child_blocks("root")
@@ -51,39 +76,45 @@ class BlockSteps:
     def loops(self, least=1):
         return self.s.get_loops(self.block(lambda block: len(self.s.get_loops(block)) >= least))
 
+    def index_map(self, rank):
+        return IndexMap.from_func(pick(self.rng, MAPS.get(rank)), rank)
+
     def split(self):
         factors = [self.rng.choice(FACTORS) for _ in range(self.rng.choice([2, 2, 2, 3]))]
         if self.rng.random() < 0.95:
             factors[self.rng.choice([0, 0, 0, -1])] = None
-        self.s.split(self.rng.choice(self.loops()), factors)
+        self.take("split", self.rng.choice(self.loops()), factors)
 
     def fuse(self):
         loops = self.loops(2)
         first = self.rng.randrange(len(loops) - 1)
-        self.s.fuse(*loops[first : first + self.rng.choice([2, 2, 3])])
+        self.take("fuse", *loops[first : first + self.rng.choice([2, 2, 3])])
 
     def reorder(self):
         loops = self.loops(2)
-        self.s.reorder(*self.rng.sample(loops, self.rng.randint(2, len(loops))))
+        self.take("reorder", *self.rng.sample(loops, self.rng.randint(2, len(loops))))
 
     def parallel(self):
         loops = self.loops()
-        self.s.parallel(self.rng.choice([loops[0], *loops]))
+        self.take("parallel", self.rng.choice([loops[0], *loops]))
 
     def vectorize(self):
         loops = self.loops()
-        self.s.vectorize(self.rng.choice([loops[-1]] * 4 + loops))
+        self.take("vectorize", self.rng.choice([loops[-1]] * 4 + loops))
 
     def unroll(self):
-        self.s.unroll(self.loops()[-1])
+        self.take("unroll", self.loops()[-1])
 
     def bind(self):
-        self.s.bind(
-            self.rng.choice(self.loops()), self.rng.choice(["blockIdx.x", "threadIdx.x", "vthread"])
+        self.take(
+            "bind",
+            self.rng.choice(self.loops()),
+            self.rng.choice(["blockIdx.x", "threadIdx.x", "vthread"]),
         )
 
     def annotate(self):
-        self.s.annotate(
+        self.take(
+            "annotate",
             self.rng.choice([self.block(), *self.loops(0)]),
             "note",
             self.rng.choice([1, "a", [2.5, True]]),
@@ -92,34 +123,39 @@ class BlockSteps:
     def compute_at(self):
         block = self.block(self.s.get_consumers)
         loop = pick(self.rng, self.s.get_loops(self.rng.choice(self.s.get_consumers(block))))
-        self.s.compute_at(block, loop, self.rng.random() < 0.5)
+        self.take("compute_at", block, loop, self.rng.random() < 0.5)
 
     def reverse_compute_at(self):
         block = self.block(self.s.get_producers)
         loops = self.s.get_loops(self.s.get_producers(block)[-1])
-        self.s.reverse_compute_at(block, pick(self.rng, loops[:2] + loops), self.rng.random() < 0.5)
+        self.take(
+            "reverse_compute_at", block, pick(self.rng, loops[:2] + loops), self.rng.random() < 0.5
+        )
 
     def compute_inline(self):
-        self.s.compute_inline(self.block(self.s.get_consumers))
+        self.take("compute_inline", self.block(self.s.get_consumers))
 
     def reverse_compute_inline(self):
-        self.s.reverse_compute_inline(self.block(self.s.get_producers))
+        self.take("reverse_compute_inline", self.block(self.s.get_producers))
 
     def cache_read(self):
-        self.s.cache_read(
-            self.block(), self.rng.choice([0, 0, 0, 1]), self.rng.choice(["global", "local"])
+        self.take(
+            "cache_read",
+            self.block(),
+            self.rng.choice([0, 0, 0, 1]),
+            self.rng.choice(["global", "local"]),
         )
 
     def cache_write(self):
-        self.s.cache_write(self.block(), 0, self.rng.choice(["global", "local"]))
+        self.take("cache_write", self.block(), 0, self.rng.choice(["global", "local"]))
 
     def decompose_reduction(self):
         block = self.block(lambda block: self.s.get(block).init)
-        self.s.decompose_reduction(block, pick(self.rng, self.s.get_loops(block)))
+        self.take("decompose_reduction", block, pick(self.rng, self.s.get_loops(block)))
 
     def rfactor(self):
         loops = self.s.get_loops(self.block(lambda block: self.s.get(block).init))
-        self.s.rfactor(pick(self.rng, loops[-2:] + loops[-1:]), self.rng.choice([0, -1]))
+        self.take("rfactor", pick(self.rng, loops[-2:] + loops[-1:]), self.rng.choice([0, -1]))
 
     def transform_layout(self):
         """Of a temporary, since a parameter's would change the call."""
@@ -130,16 +166,14 @@ class BlockSteps:
         buffer = self.s._buffer(block, ("write", 0))
         if buffer in self.s.mod["main"].params:
             raise NothingToDo
-        self.s.transform_layout(block, ("write", 0), pick(self.rng, MAPS.get(len(buffer.shape))))
+        self.take("transform_layout", block, ("write", 0), self.index_map(len(buffer.shape)))
 
     def transform_block_layout(self):
         block = self.block()
-        self.s.transform_block_layout(
-            block, pick(self.rng, MAPS.get(len(self.s.get(block).iter_vars)))
-        )
+        self.take("transform_block_layout", block, self.index_map(len(self.s.get(block).iter_vars)))
 
     def blockize(self):
-        self.s.blockize(self.rng.choice(self.loops()))
+        self.take("blockize", self.rng.choice(self.loops()))
 
     def tensorize(self):
         s = self.s
@@ -154,13 +188,18 @@ class BlockSteps:
         if len(loops) < (3 if kind == "matmul" else 1):
             raise NothingToDo
         outer, inner = zip(
-            *(s.split(loop, [None, n]) for loop in loops[-3 if kind == "matmul" else -1 :]),
+            *(
+                self.take("split", loop, [None, n])
+                for loop in loops[-3 if kind == "matmul" else -1 :]
+            ),
             strict=True,
         )
-        s.reorder(*outer, *self.rng.sample(inner, len(inner)))
+        self.take("reorder", *outer, *self.rng.sample(inner, len(inner)))
         top = s.get_loops(block)[-len(inner)]
-        s.tensorize(
-            s.blockize(top) if self.rng.random() < 0.3 else top, intrinsics.registered(kind, n)
+        self.take(
+            "tensorize",
+            self.take("blockize", top) if self.rng.random() < 0.3 else top,
+            intrinsics.registered(kind, n),
         )
 
     KINDS = (

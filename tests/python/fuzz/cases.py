@@ -3,64 +3,82 @@
 import random
 import re
 
-import numpy as np
 from devices import on_device
-from support import FILLER, GUARD, TARGETS, assert_round_trips, assert_same, run
+from support import TARGETS, assert_round_trips
 
 import tenloom
 from fuzz.block_steps import BlockSteps, NothingToDo
+from fuzz.finding import Case, Reference
 from fuzz.graphs import Graph
 from fuzz.scripts import Script
 from fuzz.stage_steps import StageSteps
+from fuzz.te_source import te_source
 from tenloom import s_tir, te, tirx
 from tenloom.error import ScheduleError
 
 
-def _take_steps(rng, door, schedule, copy, check, tally):
-    """Gives the schedule with the steps that were accepted. `tally` counts (door, step,
-    accepted)."""
-    for _ in range(rng.choice([0, 2, 4, 6, 8, 10, 12])):
-        kind = rng.choice(door.KINDS)
-        trial = copy(schedule)
-        try:
-            getattr(door(rng, trial), kind)()
-            check(trial)
-        except NothingToDo:
-            continue
-        except ScheduleError:
-            tally[door.__name__, kind, False] += 1
+class Scheduled:
+    """A random program, and the lines of Python for the steps that it has taken."""
+
+    def __init__(self, rng):
+        self.rng = rng
+        self.door = rng.choice(["stages", "stages", "blocks", "blocks", "script"])
+        self.lines = []
+        if self.door == "script":
+            self.program = Script(rng)
+            self.reference = Reference(self.program.inputs, self.program.expected, in_place=True)
         else:
+            self.program = Graph(rng, scans=self.door == "stages")
+            self.reference = Reference(
+                *([x.array for x in part] for part in (self.program.inputs, self.program.outputs))
+            )
+
+    def plain(self):
+        is_script = self.door == "script"
+        return self.program.function if is_script else te.create_prim_func(self.program.params)
+
+    def function(self, tally):
+        """After random steps. `tally` counts (door, step, accepted)."""
+        if self.door != "stages":
+            start = s_tir.Schedule(self.plain())
+            return self._take_steps(BlockSteps, start, lambda s: s.mod["main"], tally)
+        start = te.create_schedule([value.tensor.op for value in self.program.outputs])
+        params = self.program.params
+        return self._take_steps(
+            StageSteps, start, lambda s: tenloom.lower(s, params)["main"], tally
+        )
+
+    def _take_steps(self, door, schedule, lowered, tally):
+        for _ in range(self.rng.choice([0, 2, 4, 6, 8, 10, 12])):
+            kind = self.rng.choice(door.KINDS)
+            trial = door(self.rng, schedule, self.lines)
+            try:
+                getattr(trial, kind)()
+                lowered(trial.s)
+            except NothingToDo:
+                continue
+            except ScheduleError:
+                tally[door.__name__, kind, False] += 1
+                continue
+            except Exception:
+                self.lines = trial.lines()
+                raise
             tally[door.__name__, kind, True] += 1
-            schedule = trial
-    return schedule
+            schedule, self.lines = trial.s, trial.lines()
+        return lowered(schedule)
 
-
-def _by_blocks(rng, function, tally):
-    return _take_steps(
-        rng, BlockSteps, s_tir.Schedule(function), s_tir.Schedule.copy, lambda s: None, tally
-    ).mod["main"]
-
-
-def _by_stages(rng, graph, tally):
-    def lowered(s):
-        return tenloom.lower(s, graph.params)["main"]
-
-    start = te.create_schedule([value.tensor.op for value in graph.outputs])
-    return lowered(_take_steps(rng, StageSteps, start, te.Schedule.normalize, lowered, tally))
-
-
-def _run_in_place(kernel, inputs):
-    memory = np.full((len(inputs), 2 * GUARD + inputs[0].nbytes), FILLER, np.uint8)
-    arrays = [
-        row[GUARD:-GUARD].view(x.dtype).reshape(x.shape)
-        for row, x in zip(memory, inputs, strict=True)
-    ]
-    for array, x in zip(arrays, inputs, strict=True):
-        array[...] = x
-    kernel(*arrays)
-    assert (memory[:, :GUARD] == FILLER).all()
-    assert (memory[:, -GUARD:] == FILLER).all()
-    return arrays
+    def source(self):
+        if self.door == "script":
+            start = ["\n".join(self.program.script), "sch = s_tir.Schedule(main)"]
+        else:
+            start = [te_source(self.program.params, self.program.sizes.values())]
+        if self.door == "stages":
+            first = len(self.program.inputs)
+            start.append(f"s = te.create_schedule([x.op for x in params[{first}:]])")
+            return "\n".join([*start, *self.lines, 'return tenloom.lower(s, params)["main"]'])
+        if self.door == "blocks":
+            start.append("sch = s_tir.Schedule(te.create_prim_func(params))")
+        return "\n".join([*start, *self.lines, 'return sch.mod["main"]'])
 
 
 def _in_one_block(function):
@@ -81,34 +99,19 @@ def _for_gpu(rng, scheduled, plain, gpu):
     return on_device(tenloom.compile(plain, gpu), gpu)
 
 
-def scheduled_case(rng, tally):
-    door = rng.choice(["stages", "stages", "blocks", "blocks", "script"])
-    program = Script(rng) if door == "script" else Graph(rng, scans=door == "stages")
-    plain = program.function if door == "script" else te.create_prim_func(program.params)
-    function = (
-        _by_stages(rng, program, tally) if door == "stages" else _by_blocks(rng, plain, tally)
-    )
-    return door, program, plain, function
-
-
-def check_case(seed, tally, gpu=None):
+def check_case(seed, tally, gpu=None, folder=None):
+    """A case that fails is saved in `folder`, and so is the latest, in case it crashes."""
     rng = random.Random(seed)
-    door, program, plain, function = scheduled_case(rng, tally)
-    try:
+    scheduled = Scheduled(rng)
+    case = Case(f"Seed {seed}, by {scheduled.door}.", scheduled.source, scheduled.reference)
+    with case.reported(folder and f"{folder}/compiler_{seed}"):
+        function = scheduled.function(tally)
+        if not gpu:
+            case.target = rng.choice(TARGETS)
+        if folder:
+            case.save(f"{folder}/compiler_latest")
         assert_round_trips(function)
-        kernel = (
-            _for_gpu(rng, function, plain, gpu)
-            if gpu
-            else tenloom.compile(function, rng.choice(TARGETS))
-        )
-        if door == "script":
-            actual, expected = _run_in_place(kernel, program.inputs), program.expected
+        if gpu:
+            case.reference.check(_for_gpu(rng, function, scheduled.plain(), gpu))
         else:
-            expected = [value.array for value in program.outputs]
-            actual = run(kernel, [value.array for value in program.inputs], *expected)
-        for got, wanted in zip(
-            actual if isinstance(actual, list) else [actual], expected, strict=True
-        ):
-            assert_same(got, wanted)
-    except Exception as failure:
-        raise AssertionError(f"seed {seed}, by {door}:\n{function}") from failure
+            case.check(function)

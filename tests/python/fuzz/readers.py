@@ -17,7 +17,7 @@ from support import DTYPES, TARGETS
 from support import random as random_array
 
 import tenloom
-from fuzz.cases import scheduled_case
+from fuzz.cases import Scheduled
 from fuzz.damage import damaged_bytes, damaged_document, damaged_script
 from fuzz.graphs import Graph
 from tenloom import error, ir, runtime, te
@@ -29,7 +29,7 @@ VOCABULARY = [f"T.{name}" for name in dir(tirx) if not name.startswith("_")]
 
 @functools.cache
 def _function(seed):
-    return scheduled_case(random.Random(seed), collections.Counter())[-1]
+    return Scheduled(random.Random(seed)).function(collections.Counter())
 
 
 def _use(rng, value):

@@ -1,10 +1,15 @@
 import collections
+import random
+import runpy
 
 import pytest
 from devices import on_gpus
 from fuzz.block_steps import BlockSteps
-from fuzz.cases import check_case
+from fuzz.cases import Scheduled, check_case
+from fuzz.finding import KEPT, check_saved
 from fuzz.stage_steps import StageSteps
+
+from tenloom.ir import assert_structural_equal
 
 
 def test_random_steps_keep_the_answer_and_most_are_accepted():
@@ -23,18 +28,20 @@ def test_random_steps_keep_the_answer_and_most_are_accepted():
     assert not never
 
 
-@pytest.mark.parametrize(
-    "seed",
-    [
-        pytest.param(2967, id="a scan's cell inside a split of time that does not divide"),
-        pytest.param(39028, id="rfactor of a block whose condition keeps it in bounds"),
-        pytest.param(47233, id="a vectorized stage attached inside another"),
-        pytest.param(48520, id="a vectorized update inside a vectorized loop"),
-        pytest.param(11621, id="a conditional division that all iterations share"),
-    ],
-)
-def test_a_finding_of_the_longer_search(seed):
-    check_case(seed, collections.Counter())
+@pytest.mark.parametrize("path", sorted(KEPT.glob("*.py")), ids=lambda path: path.stem)
+def test_a_finding_of_the_longer_search(path):
+    check_saved(path)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_saved_case_needs_no_generator(seed, tmp_path):
+    check_case(seed, collections.Counter(), folder=tmp_path)
+    path = tmp_path / "compiler_latest.py"
+    assert_structural_equal(
+        runpy.run_path(str(path))["function"](),
+        Scheduled(random.Random(seed)).function(collections.Counter()),
+    )
+    check_saved(path)
 
 
 @on_gpus
