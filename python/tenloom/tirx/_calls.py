@@ -10,7 +10,6 @@ from tenloom.ir import Node
 from tenloom.runtime import DataType, register_global_func
 from tenloom.tirx._operands import PrimExpr, as_expr
 from tenloom.tirx.buffer import BufferLike
-from tenloom.tirx.expr import Let, Var
 
 
 def _arguments(args: tuple[Any, ...], of_buffer: Callable[[BufferLike], Node]) -> list[Node]:
@@ -55,14 +54,12 @@ register_global_func(_PRINT, print, True)
 
 
 def trace(args: list[Any], trace_action: str = _PRINT) -> PrimExpr:
-    """Calls a global function on `args`, by default `print`, and has the value of the last."""
+    """Calls a global function on `args`, by default `print`. Its value is what that returns, in
+    the dtype of the last of `args`, or that last one itself if it returns None."""
     if not isinstance(args, list) or not args:
         raise error.TypeError(f"trace: expected a list of values, got {args!r}")
     last = as_expr(args[-1])
-    value = Var("traced", last.dtype)
-    action = call_packed(trace_action, *args[:-1], value)
-    traced: PrimExpr = Let(value, last, Let(Var("status", "int32"), action, value))
-    return traced
+    return call_packed("tenloom.trace", trace_action, *args[:-1], last, dtype=last.dtype)
 
 
 def tvm_storage_sync(storage_scope: str = "shared") -> PrimExpr:

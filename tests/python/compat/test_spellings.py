@@ -168,6 +168,16 @@ def test_trace_calls_its_action_and_keeps_the_value():
     assert sorted(seen) == [("at", i, i * i) for i in range(3)]
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int64", "uint64", "float16", "float32", "float64"])
+def test_trace_has_the_value_that_its_action_returns(dtype):
+    tvm.register_func("spellings.halve", lambda x: None if x % 2 else x // 2, override=True)
+    a = tvm.placeholder((4,), dtype=dtype)
+    b = tvm.compute((4,), lambda i: tvm.tir.trace([a[i]], "spellings.halve"))
+    out = np.empty(4, dtype)
+    tvm.build(tvm.create_schedule(b.op), [a, b])(np.array([0, 7, 8, 100], dtype), out)
+    assert out.tolist() == [0, 7, 4, 50]
+
+
 def test_the_graph_executor():
     def call(source):
         attrs = {"func_name": "double", "flatten_data": "1"}
