@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
+#include <unordered_map>
 
+#include "arith/evaluate.h"
 #include "ir/build.h"
+#include "ir/compare.h"
 #include "ir/traverse.h"
 
 namespace tenloom::schedule {
@@ -13,42 +16,114 @@ using namespace ir;
 
 namespace {
 
-bool may_agree(const Expr& a, const Expr& b) {
-  if (!is_constant(a) || !is_constant(b)) return true;
-  if (!a->dtype.is_float()) return as_int(a) == as_int(b);
-  const double x = a.as<FloatImm>()->value;
-  const double y = b.as<FloatImm>()->value;
-  const double tolerance = a->dtype.is_half() ? 3e-2 : 1e-4;
-  return x == y || (std::isnan(x) && std::isnan(y)) ||
-         std::abs(x - y) <= tolerance * (1 + std::abs(x));
+double value_of(const Expr& number) {
+  return number.as<FloatImm>() ? number.as<FloatImm>()->value
+                               : static_cast<double>(number.as<IntImm>()->value);
 }
+
+/// Random operands for a reducer, and its results for them.
+class Trials {
+ public:
+  explicit Trials(const Reducer& reducer) : reducer_(reducer) {
+    for (const Expr& result : reducer.result) {
+      for_each<ExprNode>(result, [this](const ExprNode& e) { note(&e); });
+    }
+  }
+
+  /// Starts a trial, in which what the reducer reads beside its operands has new values.
+  void next() {
+    inputs_.clear();
+    largest_ = 0;
+    is_wide_ = !is_wide_;
+  }
+
+  Exprs sample() {
+    Exprs values;
+    for (size_t i = 0; i < reducer_.rhs.size(); ++i) {
+      const auto is_in = [&](const Expr& e) {
+        return uses(e, reducer_.lhs[i]) || uses(e, reducer_.rhs[i]);
+      };
+      // Weights and counts are positive, and so are positions, where -1 stands for none.
+      const bool is_positive =
+          std::ranges::any_of(divisors_, is_in) || is_int(reducer_.identity[i], -1);
+      values.push_back(number(reducer_.rhs[i]->dtype, is_wide_ && !is_positive));
+    }
+    return values;
+  }
+
+  Exprs combined(const Exprs& a, const Exprs& b) {
+    return transformed(apply_reducer(reducer_, a, b), [this](const Expr& e) {
+      return arith::evaluate(e, [this](const Expr& input) {
+        Expr& value = inputs_[input];
+        if (!value) value = number(input->dtype, false);
+        return value;
+      });
+    });
+  }
+
+  /// Up to rounding. An overflow of a large sample says nothing about the order.
+  bool agree(const Exprs& first, const Exprs& second) const {
+    return std::ranges::equal(first, second, [this](const Expr& a, const Expr& b) {
+      if (!is_constant(a) || !is_constant(b)) return false;
+      if (!a->dtype.is_float()) return as_int(a) == as_int(b);
+      const double tolerance = a->dtype.is_half() ? 3e-2 : 1e-4;
+      const double gap = std::abs(value_of(a) - value_of(b));
+      if (std::isfinite(gap)) return gap <= tolerance * (largest_ + std::abs(value_of(a)));
+      return is_wide_ || same(a, b) || (std::isnan(value_of(a)) && std::isnan(value_of(b)));
+    });
+  }
+
+ private:
+  static constexpr int64_t kSmall = 4;
+
+  void note(const Expr& e) {
+    constexpr double kLargest = 0x1p62;
+    if (const Binary* quotient = as_binary(e, BinaryOp::kDiv)) divisors_.push_back(quotient->b);
+    if (const Binary* quotient = as_binary(e, BinaryOp::kFloorDiv))
+      divisors_.push_back(quotient->b);
+    const double size = is_constant(e) ? std::abs(value_of(e)) : 0;
+    if (size > kSmall && size < kLargest) thresholds_.push_back(static_cast<int64_t>(size));
+  }
+
+  int64_t below(size_t limit) { return static_cast<int64_t>(random_() % limit); }
+
+  Expr number(DType dtype, bool is_wide) {
+    if (dtype.is_bool()) return constant(dtype, below(2));
+    int64_t size = is_wide ? below(kSmall) : below(kSmall) + 1;
+    if (is_wide && !thresholds_.empty() && below(2) == 0)
+      size += thresholds_[below(thresholds_.size())] - 2;
+    const bool is_negative = is_wide && (dtype.is_float() || dtype.is_signed()) && below(2) == 0;
+    largest_ = std::max(largest_, static_cast<double>(size));
+    return constant(dtype, is_negative ? -size : size);
+  }
+
+  const Reducer& reducer_;
+  Exprs divisors_;
+  std::vector<int64_t> thresholds_;
+  std::minstd_rand random_;
+  std::unordered_map<Expr, Expr> inputs_;
+  double largest_ = 0;
+  bool is_wide_ = false;  // Every other trial keeps to a few positive numbers, for many ties.
+};
 
 }  // namespace
 
 Algebra algebra_of(const Reducer& reducer) {
   if (simple_operator(reducer)) return Algebra::kCommutative;
-  constexpr int kTrials = 100;
-  std::minstd_rand random;
-  const auto sample = [&] {
-    return transformed(reducer.rhs, [&](const VarRef& var) {
-      const auto number = static_cast<int64_t>(random() % 4);
-      return constant(var->dtype, var->dtype.is_bool() ? number % 2 : number + 1);
-    });
-  };
-  const auto f = [&](const Exprs& a, const Exprs& b) { return apply_reducer(reducer, a, b); };
-  const auto agree = [](const Exprs& a, const Exprs& b) {
-    return std::ranges::equal(a, b, may_agree);
-  };
+  constexpr int kTrials = 300;
+  Trials trials(reducer);
+  const auto f = [&](const Exprs& a, const Exprs& b) { return trials.combined(a, b); };
   const Exprs& none = reducer.identity;
   Algebra algebra = Algebra::kCommutative;
   for (int trial = 0; trial < kTrials; ++trial) {
-    const Exprs start = f(none, sample());
-    const Exprs a = sample();
-    const Exprs b = sample();
+    trials.next();
+    const Exprs start = f(none, trials.sample());
+    const Exprs a = trials.sample();
+    const Exprs b = trials.sample();
     const Exprs in_order = f(f(start, a), b);
-    if (!agree(in_order, f(start, f(f(none, a), b))) || !agree(start, f(start, none)))
+    if (!trials.agree(in_order, f(start, f(f(none, a), b))) || !trials.agree(start, f(start, none)))
       return Algebra::kOrdered;
-    if (!agree(in_order, f(f(start, b), a))) algebra = Algebra::kAssociative;
+    if (!trials.agree(in_order, f(f(start, b), a))) algebra = Algebra::kAssociative;
   }
   return algebra;
 }

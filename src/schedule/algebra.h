@@ -12,8 +12,8 @@ enum class Algebra : uint8_t {
   kCommutative,  // Also in any order.
 };
 
-/// A user's reducer is tried on small numbers, ties included. One that cannot be worked out at
-/// compile time is taken to be as commutative as `comm_reducer` says.
+/// A user's reducer is tried on finite numbers: ties, both signs, and those around its constants.
+/// One that cannot be worked out at compile time is ordered.
 Algebra algebra_of(const ir::Reducer& reducer);
 
 /// What partial results start from.
