@@ -11,12 +11,13 @@ import operator
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from types import NoneType
 from typing import Any
 
 from tenloom import _core, error, tirx
-from tenloom.runtime import DataType
 from tenloom.script._source import Source
 from tenloom.tirx._operands import Operand, as_expr, binary, choose, const
+from tenloom.tirx.expr import BinaryOp
 
 _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -44,9 +45,20 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.GtE: operator.ge,
     ast.Is: operator.is_,
     ast.IsNot: operator.is_not,
-    ast.In: lambda a, b: a in b,
-    ast.NotIn: lambda a, b: a not in b,
+    ast.In: lambda a, b: _is_among(a, b),
+    ast.NotIn: lambda a, b: apply(ast.Not(), _is_among(a, b)),
 }
+
+
+def _has_data_of_its_dtype(value: tirx.PrimExpr) -> bool:
+    """Otherwise a literal gave it that dtype, as 1 makes an int8 an int32."""
+    if isinstance(value, BinaryOp):
+        operands = [value.a, value.b]
+    elif isinstance(value, tirx.Call):
+        operands = list(value.args)
+    else:
+        return isinstance(value, tirx.BufferLoad | tirx.Var)
+    return any(x.dtype == value.dtype and _has_data_of_its_dtype(x) for x in operands)
 
 
 @dataclass
@@ -54,15 +66,21 @@ class Mutable:
     """A local scalar that is assigned more than once."""
 
     buffer: tirx.Buffer
-    is_from_literal: bool
+    # Its first value, unless an annotation gave its dtype.
+    first: Any
 
-    def check_holds(self, dtype: DataType) -> None:
+    def check_holds(self, value: tirx.PrimExpr) -> None:
         """Its dtype must be no accident of its first value."""
         own = self.buffer.dtype
-        is_wider = (
-            self.is_from_literal and dtype.bits > own.bits and dtype._is_float == own._is_float
+        dtype = value.dtype
+        is_wider = dtype._is_float == own._is_float and (
+            dtype.bits > own.bits or (dtype.bits == own.bits and dtype != own)
         )
-        if is_wider or (dtype._is_float and not own._is_float):
+        is_accident = isinstance(self.first, int | float) or (
+            not isinstance(self.first, NoneType | tirx.IntImm | tirx.FloatImm | tirx.Cast)
+            and _has_data_of_its_dtype(value)
+        )
+        if (is_wider and is_accident) or (dtype._is_float and not own._is_float):
             raise error.TypeError(
                 f"{self.buffer.name!r} is {own} from its first value, and cannot hold a {dtype}: "
                 f"start it from T.{dtype}(...)"
@@ -81,7 +99,18 @@ def _like(number: Any, other: Any) -> Any:
     if dtype._is_float or (isinstance(number, int) and dtype._is_integer):
         with contextlib.suppress(error.ValueError):
             return const(number, dtype)
+        if dtype._is_integer and number < 0 and dtype.startswith("uint"):
+            # As an int32, it would be made unsigned too.
+            return const(number, "float64")
     return as_expr(number)
+
+
+def _is_among(item: Any, items: Any) -> Any:
+    if not isinstance(items, tuple | list | set | frozenset | range | dict) or not any(
+        isinstance(x, Operand) for x in (item, *items)
+    ):
+        return item in items
+    return tirx.any(False, *(_like(item, x) == _like(x, item) for x in items))
 
 
 def _joined(is_and: bool, first: Any, second: Any) -> Any:
@@ -93,6 +122,14 @@ def _joined(is_and: bool, first: Any, second: Any) -> Any:
     if not _core.reads_memory(b):
         return binary("And" if is_and else "Or", a, b)
     return choose("if_then_else", a, *((b, False) if is_and else (True, b)))
+
+
+def _deciding(is_and: bool, first: Any, second: Any) -> Any:
+    """As in Python, the value of `and` and `or` is that of the side that decides."""
+    a, b = as_expr(first), as_expr(second)
+    if a.dtype == b.dtype == "bool" or a.dtype.lanes > 1 or b.dtype.lanes > 1:
+        return _joined(is_and, a, b)
+    return tirx.if_then_else(tirx.any(a), *((second, a) if is_and else (a, second)))
 
 
 def _ignores_dtype(function: Any) -> bool:
@@ -144,6 +181,13 @@ class Evaluator:
             raise
         except Exception as cause:
             raise self.source.error_at(node, str(cause) or type(cause).__name__) from cause
+
+    def condition(self, node: ast.expr) -> Any:
+        """A value of which only the truth matters."""
+        if not isinstance(node, ast.BoolOp):
+            return self(node)
+        with self.at(node):
+            return self._boolop(node, is_condition=True)
 
     def items(self, nodes: list[ast.expr]) -> list[Any]:
         values: list[Any] = []
@@ -226,7 +270,8 @@ class Evaluator:
         return call
 
     def _unaryop(self, node: ast.UnaryOp) -> Any:
-        return apply(node.op, self(node.operand))
+        evaluate = self.condition if isinstance(node.op, ast.Not) else self
+        return apply(node.op, evaluate(node.operand))
 
     def _binop(self, node: ast.BinOp) -> Any:
         # Without recursion, since a long sum nests deeply to the left.
@@ -249,18 +294,19 @@ class Evaluator:
             lambda a, b: _joined(True, a, b) if isinstance(a, Operand) else a and b, tests
         )
 
-    def _boolop(self, node: ast.BoolOp) -> Any:
+    def _boolop(self, node: ast.BoolOp, is_condition: bool = False) -> Any:
         is_and = isinstance(node.op, ast.And)
-        value = self(node.values[0])
+        evaluate, join = (self.condition, _joined) if is_condition else (self, _deciding)
+        value = evaluate(node.values[0])
         for other in node.values[1:]:
             if isinstance(value, Operand):
-                value = _joined(is_and, value, self(other))
+                value = join(is_and, value, evaluate(other))
             elif bool(value) == is_and:
-                value = self(other)
+                value = evaluate(other)
         return value
 
     def _ifexp(self, node: ast.IfExp) -> Any:
-        condition = self(node.test)
+        condition = self.condition(node.test)
         if isinstance(condition, Operand):
             return tirx.if_then_else(condition, self(node.body), self(node.orelse))
         return self(node.body if condition else node.orelse)

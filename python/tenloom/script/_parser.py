@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import inspect
+import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -98,11 +99,21 @@ class Parser:
             return self.function.store(buffer, self.evaluate(target.slice), value)
         if not isinstance(target, ast.Name):
             raise error.ValueError("only names and the elements of buffers can be assigned")
-        if self.function.has_declared or not isinstance(value, Operand | int | float):
+        if self.function.has_declared:
             return self._name(target, value)
         known = self.evaluate.names.get(target.id)
+        is_scalar = isinstance(value, Operand | int | float)
+        if target.id in self.evaluate.names.parents and not (
+            is_scalar and isinstance(known, Mutable | Operand)
+        ):
+            raise error.ValueError(
+                f"{target.id!r} is set outside this loop, block or branch, and only a scalar can "
+                "change inside it: use another name"
+            )
+        if not is_scalar:
+            return self._name(target, value)
         if isinstance(known, Mutable):
-            known.check_holds(as_expr(value).dtype)
+            known.check_holds(as_expr(value))
             return self.function.store(known.buffer, (), value)
         if isinstance(known, Operand):
             raise error.ValueError(
@@ -119,7 +130,7 @@ class Parser:
             buffer = tirx.decl_buffer((), start.dtype, name, scope="local")
             self.function.allocate(buffer)
             self.function.store(buffer, (), start)
-            return Mutable(buffer, isinstance(value, int | float))
+            return Mutable(buffer, None if dtype else value)
         if not isinstance(value, tirx.PrimExpr):
             return value
         is_light = (
@@ -127,20 +138,22 @@ class Parser:
         )
         return value if is_light else self.function.bind(name, value)
 
+    def _read_now(self, items: Any) -> Any:
+        """A sequence whose items keep their values when memory changes, as in a swap."""
+        if type(items) not in (tuple, list):
+            return items
+        kept = [
+            self.function.bind("t", x)
+            if isinstance(x, tirx.PrimExpr) and _core.reads_memory(x)
+            else self._read_now(x)
+            for x in items
+        ]
+        return items if all(map(operator.is_, kept, items)) else type(items)(kept)
+
     def _assign(self, node: ast.Assign) -> None:
         value = self._declaring(node.targets[0], node.value)
-        if (
-            isinstance(value, tuple | list)
-            and isinstance(node.targets[0], ast.Tuple)
-            and not self.function.has_declared
-        ):
-            # All of them are read before any is written, as in a swap.
-            value = [
-                self.function.bind("t", x)
-                if isinstance(x, tirx.PrimExpr) and _core.reads_memory(x)
-                else x
-                for x in value
-            ]
+        if not self.function.has_declared:
+            value = self._read_now(value)
         for target in node.targets:
             self._unpack(target, value, self._set)
 
@@ -191,7 +204,7 @@ class Parser:
                 node.iter,
                 "expected range, T.grid, T.serial or one of their kin, or a Python sequence",
             )
-        for value in values:
+        for value in self._read_now(list(values)):
             with self.function.nested(), self.evaluate.scope():
                 self._unpack(node.target, value, self._name)
                 self.suite(node.body)
@@ -216,11 +229,11 @@ class Parser:
     def _while(self, node: ast.While) -> None:
         if node.orelse:
             raise error.ValueError("a loop of script has no `else`")
-        with self.function.while_loop(self.evaluate(node.test)), self.evaluate.scope():
+        with self.function.while_loop(self.evaluate.condition(node.test)), self.evaluate.scope():
             self.suite(node.body)
 
     def _if(self, node: ast.If) -> None:
-        condition = self.evaluate(node.test)
+        condition = self.evaluate.condition(node.test)
         if not isinstance(condition, Operand):
             return self.suite(node.body if condition else node.orelse, self._assigned_later)
         with self.evaluate.at(node.test):
@@ -243,7 +256,9 @@ class Parser:
     def _assert(self, node: ast.Assert) -> None:
         message = self.evaluate(node.msg) if node.msg else f"assert {ast.unparse(node.test)}"
         kind, parts = message if isinstance(message, tuple) else ("AssertionError", [message])
-        self.function.emit(assertion(self.evaluate(node.test), kind, "".join(map(str, parts))))
+        self.function.emit(
+            assertion(self.evaluate.condition(node.test), kind, "".join(map(str, parts)))
+        )
 
     def _return(self, node: ast.Return) -> None:
         value = self.evaluate(node.value) if node.value else None

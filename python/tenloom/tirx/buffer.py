@@ -305,6 +305,15 @@ class BufferRegion(Comparable):
         return self.buffer.vload(self._as_vector())
 
 
+def _declares_other_strides(buffer: Buffer) -> bool:
+    """Whether some constant among its declared strides is not the compact one."""
+    declared = (getattr(stride, "value", stride) for stride in buffer._layout[0])
+    return any(
+        isinstance(stride, int) and stride != getattr(real, "value", None)
+        for stride, real in zip(declared, _compact_strides(buffer.shape), strict=False)
+    )
+
+
 def decl_buffer(
     shape: Any,
     dtype: Any = None,
@@ -336,6 +345,11 @@ def decl_buffer(
         if target is None or target.dtype != element:
             raise error.ValueError(
                 f"{name!r}: expected as data the `.data` of another buffer of {element}"
+            )
+        if isinstance(target, Buffer) and _declares_other_strides(target):
+            raise error.ValueError(
+                f"{name!r}: {target.name!r} is compact, whatever its declared strides say: "
+                "give those to a view of a flat buffer"
             )
         return Reshaped(
             target, extents, name, strides or (), 0 if elem_offset is None else elem_offset

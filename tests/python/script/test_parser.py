@@ -353,3 +353,71 @@ def test_a_buffer_whose_extent_is_a_loops_variable_is_checked_as_it_runs():
     assert out.tolist() == [0, 1, 2, 3]
     with pytest.raises(IndexError, match="'row'"):
         kernel(out, 1)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for i in range(4): A[i] = 9 if i in (1, 2) else 0",
+        "for i in range(4): A[i] = 9 if A[i] not in {1, 3} else 0",
+        "for i in range(4): A[i] = A[i] or 5",
+        "for i in range(4): A[i] = A[i] and A[3]",
+        "for i in range(4): A[i] = 7 if A[i] and not (A[0] or A[0]) else 0",
+        "pair = (A[1], [A[2]]); A[1] = 9; A[2] = 8; A[0] = pair[0] + pair[1][0]",
+        "x = A[1]; kept = [x]; x = x + 1; A[0] = kept[0] * x",
+        "for old in (A[0], A[1], A[2]): A[1] = A[1] * 2 + old",
+    ],
+)
+@pytest.mark.parametrize("dtype", ["int32", "float32"])
+def test_a_statement_means_what_it_does_in_python(body, dtype):
+    function = from_source(f"@T.prim_func\ndef main(A: T.Buffer(4, '{dtype}')):\n    {body}")
+    actual, expected = np.arange(4, dtype=dtype), np.arange(4, dtype=dtype)
+    compiled(function)(actual)
+    exec(body, {"A": expected})
+    assert_same(actual, expected)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint32", "uint64"])
+def test_an_unsigned_value_is_above_a_negative_number(dtype):
+    @T.prim_func
+    def above(A: T.Buffer(2, dtype)):
+        for i in range(2):
+            A[i] = A[i] > -1
+
+    values = np.array([0, np.iinfo(dtype).max], dtype)
+    compiled(above)(values)
+    assert values.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("X = A\nif A[0] > 0: X = B\nX[0] = 1", "only a scalar can change"),
+        ("xs = []\nfor v in (1, 2): xs = [*xs, v]", "only a scalar can change"),
+        ("x = A[0]\nx = x + B[0]", "cannot hold a float32"),
+        ("x = 0\nx = U[0]", "cannot hold a uint32"),
+        (
+            "X = T.alloc_buffer((2, 2), strides=[1, 2])\nV = T.decl_buffer(4, data=X.data)",
+            "whatever its declared strides say",
+        ),
+    ],
+)
+def test_what_would_be_lost_is_refused(body, message):
+    head = "def main(A: T.Buffer(1, 'float16'), B: T.Buffer(1), U: T.Buffer(1, 'uint32')):"
+    with pytest.raises(tenloom.error.DiagnosticError, match=message):
+        from_source("@T.prim_func\n" + "\n    ".join([head, *body.splitlines()]))
+
+
+def test_a_narrow_scalar_takes_literals_and_what_it_is_declared_for():
+    @T.prim_func
+    def narrow(A: T.Buffer(2, "int8"), B: T.Buffer(1, "int32")):
+        x = A[0]
+        x = x + 1
+        y: T.int8 = A[1]
+        y = y + B[0]
+        A[0] = x
+        A[1] = y
+
+    values = np.int8([127, 1])
+    compiled(narrow)(values, np.int32([258]))
+    assert values.tolist() == [-128, 3]
