@@ -140,11 +140,6 @@ std::string share_steps(schedule::Schedule& s, const std::string& block, int64_t
   return s.accumulate(block, tasks[0], "global", tasks);
 }
 
-/// A loop around such a one cannot be split, since the test of its tail would come between them.
-bool has_range_from_data(const Loops& loops) {
-  return std::ranges::any_of(loops, [](const Loop& loop) { return loop.extent->is_volatile; });
-}
-
 void accumulate_in_cascade(schedule::Schedule& s, const std::string& block, const Vars& kept,
                            bool cascades) {
   Loops depth = s.nest(block).reduction_loops();
@@ -158,8 +153,7 @@ void accumulate_in_cascade(schedule::Schedule& s, const std::string& block, cons
                     [](const Loop& l) { return is_constant(l.extent); }))
       break;
     const Cut cut = cut_reduction({depth[0]}, kCascadeSteps);
-    if (cut.loop && !has_range_from_data({depth.begin() + 1, depth.end()}))
-      s.accumulate(block, s.split(cut.loop, cut.factor).second, "local");
+    if (cut.loop) s.accumulate(block, s.split(cut.loop, cut.factor).second, "local");
     s.accumulate(block, depth[1].var, "local");
   }
   for (const int64_t steps : {kCascadeSteps * kCascadeSteps, kCascadeSteps}) {
@@ -263,7 +257,6 @@ void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& 
   VarRef stream;
   VarRef lane;
   if (plan.lane_loop) {
-    if (has_range_from_data(nest.loops)) s.reorder(joined({outer, depth, {plan.lane_loop}}));
     const auto [vectors, lanes] = s.split(plan.lane_loop, index_constant(plan.lanes));
     lane = lanes;
     if (nest.reduces(plan.lane_loop)) {

@@ -92,8 +92,33 @@ Exprs bindings_that(const Block& block, bool reduce) {
   return bindings;
 }
 
+namespace {
+
+/// A range that varies with the point and is split into a number of parts has a stride that varies
+/// too. This drops such strides, since their loops take no steps of the reduction.
+Expr without_varying_strides(const Expr& step, const Block& block) {
+  if (step.as<Var>()) return step;
+  const Exprs point = bindings_that(block, false);
+  const auto follows_point = [&](const Expr& e) {
+    bool found = false;
+    for_each<Var>(e, [&](const Var& var) {
+      found |= !var.is_size && std::ranges::any_of(point, [&](auto& x) { return uses(x, &var); });
+    });
+    return found;
+  };
+  return rewrite<Binary>(step, [&](const Binary& e) {
+    const bool is_stride =
+        e.op == BinaryOp::kMul && !is_constant(e.a) && !follows_point(e.a) && follows_point(e.b);
+    return is_stride ? e.a : nullptr;
+  });
+}
+
+}  // namespace
+
 Loops reduction_loops_of(const Block& block, Loops loops) {
-  const Exprs steps = bindings_that(block, true);
+  const Exprs steps = transformed(bindings_that(block, true), [&](const Expr& step) {
+    return without_varying_strides(step, block);
+  });
   std::erase_if(loops, [&](const Loop& loop) {
     return std::ranges::none_of(steps, [&](const Expr& step) { return uses(step, loop.var); });
   });
@@ -109,8 +134,14 @@ Exprs guards_outside(const Block& block, const Loops& steps) {
 Expr starts_at(const Block& block, const Loops& loops) {
   Substitution start;
   for (const Loop& loop : loops) start[loop.var] = index_constant(0);
-  return all_of(transformed(bindings_that(block, true),
-                            [&](const Expr& step) { return eq(substitute(step, start), 0); }));
+  // The builders keep a product with zero if its other factor reads memory.
+  const auto zero_product = [](const Binary& e) {
+    const bool is_zero = e.op == BinaryOp::kMul && (is_int(e.a, 0) || is_int(e.b, 0));
+    return is_zero ? constant(e.dtype, 0) : nullptr;
+  };
+  return all_of(transformed(bindings_that(block, true), [&](const Expr& step) {
+    return eq(rewrite<Binary>(substitute(step, start), zero_product), 0);
+  }));
 }
 
 }  // namespace tenloom::ir

@@ -7,6 +7,7 @@
 #include "ir/compare.h"
 #include "ir/printer.h"
 #include "schedule/definition.h"
+#include "schedule/guards.h"
 #include "schedule/new_blocks.h"
 #include "schedule/schedule.h"
 
@@ -49,7 +50,16 @@ Ready tile_after(const Definition& consumer, const Following& move, const Buffer
                  const Stmts& place) {
   constexpr std::string_view kStep = "reverse_compute_at";
   const std::string& name = consumer.block().name;
-  const auto is_outer = [&](const Expr& e) { return uses_any(e, move.loops); };
+  // A tile is ready in the last iteration of these.
+  const Loops revisiting = move.revisiting(buffer);
+  Loops tiling = move.loops;
+  std::erase_if(tiling, [&](const Loop& loop) { return has(vars_of(revisiting), loop.var); });
+  for (const Loop& loop : tiling) {
+    if (!uses_any(loop.extent, revisiting)) continue;
+    refuse(kStep, "the extent of loop '", loop.var->name, "' changes while '", buffer->name,
+           "' is unfinished, so block '", name, "' cannot read it there: choose an outer loop");
+  }
+  const auto is_outer = [&](const Expr& e) { return uses_any(e, tiling); };
   arith::Access write =
       consumer.require_covered(move, buffer, std::vector(buffer->shape.size(), false));
   std::erase_if(write.loops, [&](const Loop& loop) { return is_outer(loop.var); });
@@ -60,6 +70,8 @@ Ready tile_after(const Definition& consumer, const Following& move, const Buffer
 
   const arith::Accesses reads = arith::accesses_in(consumer.alone(), buffer);
   Ready tile{move.domain.box, written.at(all_of(conditions), reads[0].indices)};
+  for (const Loop& loop : revisiting)
+    tile.condition = tile.condition & le(loop.extent - 1, loop.var);
   std::vector<bool> is_tiled;
   Vars taken;
   for (size_t d = 0; d < buffer->shape.size(); ++d) {
@@ -145,9 +157,30 @@ void Schedule::compute_at(const std::string& block, const VarRef& at, bool keep_
           }));
 }
 
+void Schedule::give_last_iterations(const std::string& block, const VarRef& at) {
+  constexpr std::string_view kStep = "reverse_compute_at";
+  const Following move = Definition(*this, kStep, block).follow(path_to(at));
+  for (const Loop& loop : move.revisiting(move.produced[0])) {
+    const Stmts path = path_to(loop.var);
+    const For& whole = *path.back().as<For>();
+    if ((loop.mode != LoopKind::kSerial && loop.mode != LoopKind::kUnrolled) ||
+        !has_steady_extent(whole)) {
+      refuse(kStep, describe(loop.var), " has no last iteration in which '", move.produced[0]->name,
+             "' is known to be finished for block '", block, "': choose a loop outside it");
+    }
+    arith::Facts facts = facts_at(path);
+    if (arith::can_prove(lt(0, whole.extent), facts)) continue;
+    replace(path.back(), with(whole, [&](For& f) {
+              f.body = guarded(f.body, lt(f.var, f.extent));
+              f.extent = max(f.extent, 1);
+            }));
+  }
+}
+
 void Schedule::reverse_compute_at(const std::string& block, const VarRef& at,
                                   bool keep_unit_loops) {
   constexpr std::string_view kStep = "reverse_compute_at";
+  give_last_iterations(block, at);
   const Definition consumer(*this, kStep, block);
   const Stmts place = path_to(at);
   const Following move = consumer.follow(place);

@@ -103,10 +103,17 @@ std::string Schedule::cache_read(const std::vector<std::string>& blocks, const B
     refuse(kStep, "the blocks ", join(blocks), " may see different values of '", buffer->name,
            "': give each a cache of its own");
   }
+  // A block's reads include those in the extents of its loops.
   arith::Accesses reads = arith::accesses_in(users, buffer);
+  Vars bounded;
   std::erase_if(reads, [&](const arith::Access& read) {
-    return std::ranges::none_of(readers,
-                                [&](const Stmt& reader) { return read.is_inside(reader); });
+    if (std::ranges::any_of(readers, [&](const Stmt& reader) { return read.is_inside(reader); }))
+      return false;
+    const Ref<const For> loop = read.path.back().as<For>();
+    const auto holds = [&](const std::string& block) { return has(path_to(block), loop); };
+    if (!loop || std::ranges::none_of(blocks, holds)) return true;
+    bounded.push_back(loop->var);
+    return false;
   });
   std::string name = unused_block_name(concat(buffer->name, '_', scope));
   const BufferRef cache = cache_of(buffer, name, scope);
@@ -117,6 +124,10 @@ std::string Schedule::cache_read(const std::vector<std::string>& blocks, const B
       {cache});
   for (const std::string& block : blocks)
     replace(find_block(block), substitute(find_block(block), {{buffer, cache}}));
+  for (const VarRef& var : bounded) {
+    const auto loop = find_loop(var);
+    replace(loop, with(*loop, [&](For& f) { f.extent = substitute(f.extent, {{buffer, cache}}); }));
+  }
   return name;
 }
 

@@ -29,12 +29,30 @@ Stmt between(const Stmts& first, const Stmts& second, size_t depth) {
   return sequence({from, to + 1});
 }
 
+arith::Accesses writes_in(const Stmt& code, const BufferRef& buffer) {
+  arith::Accesses writes = arith::accesses_in(code, buffer);
+  std::erase_if(writes, [](const arith::Access& access) { return !access.writes; });
+  return writes;
+}
+
+/// For a loop that is never empty.
+arith::Access in_last_iteration(arith::Access access, const VarRef& var) {
+  const auto loop = std::ranges::find(access.loops, var, &Loop::var);
+  if (loop == access.loops.end()) return access;
+  const Substitution last{{var, loop->extent - 1}};
+  access.loops.erase(loop);
+  for (Loop& other : access.loops) other.extent = substitute(other.extent, last);
+  for (Exprs* list : {&access.indices, &access.guards}) {
+    for (Expr& e : *list) e = substitute(e, last);
+  }
+  return access;
+}
+
 /// Whether `code` writes only rows of `buffer` that its part `reader` does not read.
 bool are_apart(const Stmt& code, const Stmt& reader, const BufferRef& buffer, arith::Facts& facts) {
   arith::Accesses reads = arith::accesses_in(code, buffer);
-  arith::Accesses writes = reads;
+  const arith::Accesses writes = writes_in(code, buffer);
   std::erase_if(reads, [&](const arith::Access& access) { return !access.is_inside(reader); });
-  std::erase_if(writes, [](const arith::Access& access) { return !access.writes; });
   const arith::Box a = arith::hull_of(reads, buffer->shape, facts);
   const arith::Box b = arith::hull_of(writes, buffer->shape, facts);
   for (size_t d = 0; d < buffer->shape.size(); ++d) {
@@ -305,19 +323,21 @@ Following Definition::follow(const Stmts& place) const {
   return move;
 }
 
+Loops Following::revisiting(const BufferRef& buffer) const {
+  arith::Facts facts = facts_at(scope);
+  const Vars separating =
+      arith::separating_loops(writes_in(scope.back(), buffer), vars_of(loops), facts);
+  Loops others = loops;
+  std::erase_if(others, [&](const Loop& loop) { return has(separating, loop.var); });
+  return others;
+}
+
 arith::Access Definition::require_covered(const Following& move, const BufferRef& buffer,
                                           const std::vector<bool>& exact) const {
   arith::Facts facts = facts_at(move.scope);
-  arith::Accesses writes = arith::accesses_in(move.scope.back(), buffer);
-  std::erase_if(writes, [](const arith::Access& access) { return !access.writes; });
-  const Vars separating = arith::separating_loops(writes, vars_of(move.loops), facts);
-  for (const Loop& loop : move.loops) {
-    if (has(separating, loop.var)) continue;
-    refuse(step_, "'", buffer->name, "' may be unfinished after an iteration of ",
-           tree_.describe(loop.var), ", so block '", block().name,
-           "' cannot read it there: choose a spatial loop outside every reduction loop");
-  }
-  const arith::Image whole = arith::image_of(writes[0], facts);
+  arith::Access write = writes_in(move.scope.back(), buffer)[0];
+  for (const Loop& loop : move.revisiting(buffer)) write = in_last_iteration(write, loop.var);
+  const arith::Image whole = arith::image_of(write, facts);
   const Exprs point = point_of(points_);
   for (const arith::Access& read : arith::accesses_in(alone_, buffer)) {
     const arith::Facts::Scope scope(facts);
@@ -333,7 +353,7 @@ arith::Access Definition::require_covered(const Following& move, const BufferRef
     refuse(step_, "block '", block().name, "' may read elements of '", buffer->name,
            "' that are not written there: attach the producer to it instead");
   }
-  return writes[0];
+  return write;
 }
 
 size_t shared_depth(const Stmts& a, const Stmts& b) {

@@ -12,6 +12,9 @@ struct Following {
   Loops loops;           // From there down to the new place.
   ir::Buffers produced;  // What the consumer reads of all that is written at that place.
   arith::Image domain;   // The consumer's points.
+
+  /// Those of the loops, such as a reduction's, whose later iterations may write an element again.
+  Loops revisiting(const ir::BufferRef& buffer) const;
 };
 
 /// A block of which each spatial point has elements of its own. Its methods refuse `step` where
@@ -55,7 +58,8 @@ class Definition {
   /// For moving to the end of `place`, which comes before it.
   Following follow(const ir::Stmts& place) const;
   /// The producer must write all that the block reads of `buffer`. Outside the `exact` dimensions,
-  /// subscripts are taken to be in bounds. Returns a write that does.
+  /// subscripts are taken to be in bounds. Returns a write that does, in the last iteration of
+  /// each revisiting loop, none of which may be empty.
   arith::Access require_covered(const Following& move, const ir::BufferRef& buffer,
                                 const std::vector<bool>& exact) const;
 

@@ -210,6 +210,10 @@ void Schedule::reverse_compute_inline(const std::string& block) {
     refuse(kStep, "block '", block, "' reads an element of '", source.buffer->name,
            "' more than once: use reverse_compute_at");
   }
+  if (const Loops again = move.revisiting(source.buffer); !again.empty()) {
+    refuse(kStep, "'", source.buffer->name, "' may be unfinished after an iteration of ",
+           describe(again[0].var), ": use reverse_compute_at");
+  }
   consumer.require_covered(move, source.buffer, std::vector(source.indices.size(), true));
 
   const Exprs point = transformed(consumer.points(), [&](const Loop& axis) {

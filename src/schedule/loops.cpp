@@ -9,6 +9,7 @@
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "schedule/algebra.h"
+#include "schedule/guards.h"
 #include "schedule/schedule.h"
 
 namespace tenloom::schedule {
@@ -16,20 +17,6 @@ namespace tenloom::schedule {
 using namespace ir;
 
 namespace {
-
-/// Adds `guard` to the predicate of each block, and puts it around anything else.
-Stmt guarded(const Stmt& s, const Expr& guard) {
-  if (const auto* block = s.as<Block>()) {
-    return with(*block, [&](Block& b) { b.predicate = b.predicate & guard; });
-  }
-  const auto* loop = s.as<For>();
-  if (!s.as<Seq>() && !s.as<Allocate>() && !(loop && !loop->extent->is_volatile)) {
-    return if_then(guard, s);
-  }
-  return downcast<StmtNode>(map_children(s, [&](const NodeRef& child) {
-    return child.as<StmtNode>() ? NodeRef(guarded(downcast<StmtNode>(child), guard)) : child;
-  }));
-}
 
 /// Whether the accesses are one reduction's alone, whose steps through `loops` may come in any
 /// order.
@@ -87,8 +74,10 @@ Vars Schedule::split(const VarRef& loop, Exprs factors, const std::vector<std::s
   if (factors.empty() || std::ranges::count(factors, Expr()) > 1) {
     refuse("split", describe(loop), " needs a list of factors, of which at most one is None");
   }
-  if (whole->is_volatile)
-    refuse("split", "the extent of ", describe(loop), " is read from memory: split another loop");
+  if (!has_steady_extent(*path.back().as<For>())) {
+    refuse("split", "the extent of ", describe(loop),
+           " may change as the loop runs: split another loop");
+  }
   Expr given = index_constant(1);
   for (const Expr& factor : factors) {
     if (!factor) continue;
@@ -303,11 +292,15 @@ void Schedule::bind(const VarRef& loop, const std::string& thread) {
   if (!reducing) require_independent("bind", loop);
   bool depends_on_order = false;
   if (reducing) {
+    const Stmt others = replaced(find_loop(loop), reducing, sequence({}));
     for_each<Combine>(reducing, [&](const Combine& step) {
-      depends_on_order |= algebra_of(*step.reducer) != Algebra::kCommutative;
+      depends_on_order |=
+          algebra_of(*step.reducer) != Algebra::kCommutative ||
+          std::ranges::any_of(step.buffers, [&](const BufferRef& b) { return uses(others, b); });
     });
   }
-  // They would combine in another order, and so one of them takes all the steps.
+  // They would combine in another order, or too late for a reader in the loop, and so one of them
+  // takes all the steps.
   if (depends_on_order) return;
   set_mode(loop, LoopKind::kThread);
   annotate(loop, std::string(kThreadTag), make<StringImm>(kHandle, thread));

@@ -127,6 +127,7 @@ class Schedule : public Tree {
   ///     for at: for j: B[at * 4 + j] = v   ->   for at:
   ///     for i: C[i] = g(B[i])                     for j: B[at * 4 + j] = v
   ///                                               for a in 4: C[at * 4 + a] = g(B[at * 4 + a])
+  /// Under the loops of the producer's reduction, it runs in their last iteration.
   void reverse_compute_at(const std::string& block, const ir::VarRef& at, bool keep_unit_loops);
 
   // caches.cpp
@@ -179,6 +180,8 @@ class Schedule : public Tree {
   /// holds.
   void replace_by_digits(const ir::VarRef& loop, const Loops& digits, const ir::Expr& position,
                          const ir::Expr& guard);
+  /// Makes sure that the loops around `at` that finish the input of `block` are never empty.
+  void give_last_iterations(const std::string& block, const ir::VarRef& at);
   void require_independent(std::string_view step, const ir::VarRef& loop) const;
   void require_order_free(const Loops& before, const Loops& after) const;
 

@@ -151,8 +151,11 @@ Buffers Tree::inputs_of(const std::string& block) const {
   const BlockRef found = find_block(block);
   Buffers inputs;
   for_each<Combine>(found->body, [&](const Combine& step) { inputs = step.buffers; });
-  for (const BufferRef& buffer : buffers_read(sequence({found->body, found->init}))) {
-    if (!has(inputs, buffer)) inputs.push_back(buffer);
+  // What only its ranges and its predicate read comes last.
+  for (const Stmt& part : {sequence({found->body, found->init}), Stmt(found)}) {
+    for (const BufferRef& buffer : buffers_read(part)) {
+      if (!has(inputs, buffer)) inputs.push_back(buffer);
+    }
   }
   const Buffers set = buffers_written(found->init);
   const std::vector<NodeRef> outside = free_items(found);

@@ -157,12 +157,14 @@ class Lowering {
     const Stage& stage = stages_.stage(op);
     if (!stage.parent || !has(order_, stage.parent)) return;
     const Stage& parent = stages_.stage(stage.parent);
-    if (parent.is_inlined || !has(parent.leaves, stage.parent_axis)) {
-      refuse("compute_at", "stage '", stage.op->name, "' is attached to loop '",
-             stage.parent_axis->var->name, "' of stage '", parent.op->name,
-             "', which has since been split, fused or inlined: attach it again");
+    if (parent.is_inlined) {
+      refuse("compute_at", "stage '", stage.op->name, "' is attached to a loop of stage '",
+             parent.op->name, "', which has since been inlined: attach it again");
     }
-    s_.compute_at(*block_of(op), loops_[stage.parent][stage.parent_axis], true,
+    const auto innermost =
+        std::find_if(parent.leaves.rbegin(), parent.leaves.rend(),
+                     [&](const AxisRef& leaf) { return has(stage.parent_loops, leaf->var); });
+    s_.compute_at(*block_of(op), loops_[stage.parent][*innermost], true,
                   is_shared_scope(stage.scope));
   }
 

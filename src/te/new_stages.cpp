@@ -48,9 +48,7 @@ TensorRef StageSchedule::cache_read(const TensorRef& tensor, const std::string& 
   };
   for (const OperationRef& reader : readers) {
     const OperationRef& formula = stage(reader).op;
-    const auto has_it_in_range = [&](const AxisRef& axis) { return redirected(axis) != axis; };
-    if (redirected(formula) == formula || formula.as<ScanOp>() ||
-        std::ranges::any_of(stage(reader).roots(), has_it_in_range)) {
+    if (redirected(formula) == formula || formula.as<ScanOp>()) {
       refuse("cache_read", "stage '", reader->name, "' does not read '", tensor->op->name,
              "' in its body: list the stages that do");
     }
@@ -61,6 +59,7 @@ TensorRef StageSchedule::cache_read(const TensorRef& tensor, const std::string& 
   for (const OperationRef& reader : readers) {
     Stage& changed = edit(reader);
     changed.op = redirected(changed.op);
+    changed.restate_ranges([&](const AxisRef& axis) { return redirected(axis); });
     keys_[changed.op] = OperationRef(key_of(reader));
   }
   return cache;
@@ -77,15 +76,18 @@ Tensors StageSchedule::cache_write(const OperationRef& op, const std::string& sc
   Stage& cache = add(caches[0]->op);
   cache.scope = scope;
   // What was done to the reduction's loops goes with them.
-  if (std::ranges::all_of(cache.roots(), [&](const AxisRef& root) {
-        return !reduces(root) || has(before.roots(), root);
-      })) {
-    std::erase_if(cache.leaves, reduces);
-    std::ranges::copy_if(before.leaves, std::back_inserter(cache.leaves), reduces);
-    std::ranges::copy_if(before.relations, std::back_inserter(cache.relations),
-                         [](const Relation& r) { return reduces(r.after[0]); });
-    cache.marks = before.marks;
+  std::erase_if(cache.leaves, reduces);
+  std::unordered_map<VarRef, Axes> successors;
+  for (const AxisRef& leaf : before.leaves) {
+    if (!reduces(leaf)) continue;
+    cache.leaves.push_back(leaf);
+    if (before.marks.contains(leaf)) cache.marks[leaf] = before.marks.at(leaf);
+    successors[leaf->var] = {leaf};
   }
+  pass_attachments(op, cache.op, successors);
+  std::ranges::copy_if(before.relations, std::back_inserter(cache.relations),
+                       [](const Relation& r) { return reduces(r.after[0]); });
+  cache.restate_ranges([&](const AxisRef& axis) { return substitute(axis, renamed); });
   redefine(op, with(*formula, [&](ComputeOp& copy) {
              copy.body = transformed(caches, [&](const TensorRef& tensor) {
                return read(tensor, point_of(formula->axis));
@@ -94,11 +96,11 @@ Tensors StageSchedule::cache_write(const OperationRef& op, const std::string& sc
   return caches;
 }
 
-Tensors StageSchedule::rfactor(const OperationRef& op, const AxisRef& axis, int64_t position) {
+Tensors StageSchedule::rfactor(const OperationRef& op, const AxisRef& loop, int64_t position) {
   constexpr std::string_view kStep = "rfactor";
   const Stage& current = stage(op);
   const Ref<const ComputeOp> formula = &formula_of(kStep, current);
-  find_leaf(kStep, current, axis);
+  const AxisRef axis = *find_leaf(kStep, current, loop);
   const auto* whole = formula->body[0].as<Reduce>();
   const std::string subject = concat("loop '", axis->var->name, "' of stage '", formula->name, "'");
   const auto is_axis = [&](const AxisRef& root) { return uses(axis->extent, root->var); };
@@ -149,16 +151,19 @@ Tensors StageSchedule::rfactor(const OperationRef& op, const AxisRef& axis, int6
   const AxisRef factor =
       *axes.insert(axes.begin() + position, spatial_axis(axis->var->name, count));
   renamed[axis->var] = cast(axis->var->dtype, factor->var + substitute(axis->min, renamed));
-  steps =
+  const Axes new_steps =
       copies_of(transformed(steps, [&](const AxisRef& step) { return substitute(step, values); }),
                 "", renamed);
   const auto moved = [&](const Expr& e) { return substitute(substitute(e, values), renamed); };
   const Expr condition = both(is_step, whole->condition);
-  const Exprs partial = reduce(whole->combiner, transformed(whole->source, moved), steps,
+  const Exprs partial = reduce(whole->combiner, transformed(whole->source, moved), new_steps,
                                moved(condition), schedule::neutral_values(*whole->combiner));
   Tensors partials =
       outputs_of(make<ComputeOp>(formula->name + "_rf", formula->tag_name, axes, partial));
   add(partials[0]->op);
+  std::unordered_map<VarRef, Axes> successors{{axis->var, {factor}}};
+  for (size_t d = 0; d < steps.size(); ++d) successors[steps[d]->var] = {new_steps[d]};
+  pass_attachments(op, partials[0]->op, successors);
 
   const AxisRef part = reduce_axis(axis->var->name + "_v", constant(kInt32, 0), count);
   Exprs indices = point_of(formula->axis);

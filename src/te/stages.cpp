@@ -24,26 +24,6 @@ AxisRef derived_axis(const Axis& model, const std::string& name, const Expr& ext
   return make<Axis>(make_var(name, dtype), constant(dtype, 0), extent, model.role);
 }
 
-/// Puts `relation.after` in the place of `relation.before`, whose pragmas go to the first.
-void add_relation(std::string_view step, Stage& stage, Axes::const_iterator place,
-                  const Relation& relation) {
-  Marks inherited;
-  for (const AxisRef& axis : relation.before) {
-    const Marks& marks = stage.marks[axis];
-    if (marks.mode != LoopKind::kSerial || marks.intrinsic || !marks.prefetches.empty()) {
-      refuse(step, describe(stage, axis), " is already ",
-             marks.mode == LoopKind::kSerial ? "in use" : info(marks.mode).name, ": ", step,
-             " it first");
-    }
-    for (const auto& pragma : marks.pragmas)
-      set_attribute(inherited.pragmas, pragma->key, pragma->value);
-  }
-  stage.marks[relation.after[0]] = inherited;
-  place = stage.leaves.erase(place, place + std::ssize(relation.before));
-  stage.leaves.insert(place, relation.after.begin(), relation.after.end());
-  stage.relations.push_back(relation);
-}
-
 }  // namespace
 
 Axes Stage::roots() const {
@@ -83,6 +63,22 @@ std::pair<Substitution, Expr> Stage::in_leaves(FunctionRef<Range(const AxisRef&)
   return {values, all_of(conditions)};
 }
 
+void Stage::restate_ranges(FunctionRef<AxisRef(const AxisRef&)> change) {
+  std::unordered_map<VarRef, AxisRef> known;
+  for (const AxisRef& root : roots()) known[root->var] = root;
+  const auto restated = [&](const AxisRef& axis) {
+    AxisRef& now = known[axis->var];
+    if (!now) now = change(axis);
+    return now;
+  };
+  leaves = transformed(leaves, restated);
+  for (Relation& relation : relations) {
+    relation.before = transformed(relation.before, restated);
+    relation.after = transformed(relation.after, restated);
+  }
+  for (auto& [axis, own] : std::exchange(marks, {})) marks[restated(axis)] = std::move(own);
+}
+
 StageSchedule::StageSchedule(const std::vector<OperationRef>& outputs) {
   for (const OperationRef& op : outputs) {
     if (!keys_.contains(op)) std::ranges::copy(outputs_of(op), std::back_inserter(outputs_));
@@ -117,7 +113,8 @@ Stage& StageSchedule::edit(const OperationRef& op) {
 
 Axes::const_iterator StageSchedule::find_leaf(std::string_view step, const Stage& stage,
                                               const AxisRef& axis) {
-  const auto found = std::ranges::find(stage.leaves, axis);
+  const auto found =
+      std::ranges::find(stage.leaves, axis->var, [](const AxisRef& leaf) { return leaf->var; });
   if (found != stage.leaves.end()) return found;
   refuse(step, "'", axis->var->name, "' is not a loop of stage '", stage.op->name,
          "', or has been split or fused: choose among (",
@@ -131,36 +128,72 @@ const ComputeOp& StageSchedule::formula_of(std::string_view step, const Stage& s
 }
 
 Marks& StageSchedule::marks(std::string_view step, const OperationRef& op, const AxisRef& axis) {
-  find_leaf(step, stage(op), axis);
-  return edit(op).marks[axis];
+  const AxisRef leaf = *find_leaf(step, stage(op), axis);
+  return edit(op).marks[leaf];
 }
 
-Axes StageSchedule::split(const OperationRef& op, const AxisRef& axis, const Expr& factor,
+void StageSchedule::add_relation(std::string_view step, const OperationRef& op,
+                                 Axes::const_iterator place, const Relation& relation) {
+  Stage& changed = edit(op);
+  Marks inherited;
+  for (const AxisRef& axis : relation.before) {
+    const Marks& own = changed.marks[axis];
+    if (own.mode != LoopKind::kSerial || own.intrinsic || !own.prefetches.empty()) {
+      refuse(step, describe(changed, axis), " is already ",
+             own.mode == LoopKind::kSerial ? "in use" : info(own.mode).name, ": ", step,
+             " it first");
+    }
+    for (const auto& pragma : own.pragmas)
+      set_attribute(inherited.pragmas, pragma->key, pragma->value);
+  }
+  changed.marks[relation.after[0]] = inherited;
+  place = changed.leaves.erase(place, place + std::ssize(relation.before));
+  changed.leaves.insert(place, relation.after.begin(), relation.after.end());
+  changed.relations.push_back(relation);
+  std::unordered_map<VarRef, Axes> successors;
+  for (const AxisRef& axis : relation.before) successors[axis->var] = relation.after;
+  pass_attachments(op, op, successors);
+}
+
+void StageSchedule::pass_attachments(const OperationRef& op, const OperationRef& heir,
+                                     const std::unordered_map<VarRef, Axes>& successors) {
+  const OperationRef& former = key_of(op);
+  for (auto& [key, attached] : stages_) {
+    if (attached.parent != former) continue;
+    for (const VarRef& loop : Vars(attached.parent_loops)) {
+      if (!successors.contains(loop)) continue;
+      attached.parent = key_of(heir);
+      std::erase(attached.parent_loops, loop);
+      for (const AxisRef& axis : successors.at(loop)) attached.parent_loops.push_back(axis->var);
+    }
+  }
+}
+
+Axes StageSchedule::split(const OperationRef& op, const AxisRef& loop, const Expr& factor,
                           const Expr& parts) {
-  const auto place = find_leaf("split", stage(op), axis);
+  const auto place = find_leaf("split", stage(op), loop);
+  const AxisRef axis = *place;
   const Expr& given = factor ? factor : parts;
   if (!factor == !parts || !given->dtype.is_integer() || as_int(given).value_or(1) <= 0 ||
       contains<TensorRead>(given)) {
     refuse("split", describe(stage(op), axis),
            " needs either a factor or nparts: give one positive integer");
   }
-  if (contains<TensorRead>(axis->extent))
-    refuse("split", "the extent of ", describe(stage(op), axis),
-           " is read from memory: split another loop");
   const Expr rest = simplified(ceil_div(axis->extent, given), {});
   Axes pieces{derived_axis(*axis, axis->var->name + "_outer", factor ? rest : parts),
               derived_axis(*axis, axis->var->name + "_inner", factor ? factor : rest)};
-  add_relation("split", edit(op), place, {{axis}, pieces, {parts, factor}});
+  add_relation("split", op, place, {{axis}, pieces, {parts, factor}});
   return pieces;
 }
 
 AxisRef StageSchedule::fuse(const OperationRef& op, Axes axes) {
   const Stage& current = stage(op);
-  if (axes.size() == 1) return *find_leaf("fuse", current, axes[0]);
+  for (AxisRef& axis : axes) axis = *find_leaf("fuse", current, axis);
+  if (axes.size() == 1) return axes[0];
   if (axes.empty()) {
     formula_of("fuse", current);
     AxisRef unit = spatial_axis("unit", constant(kInt32, 1));
-    add_relation("fuse", edit(op), current.leaves.begin(), {{}, {unit}, {}});
+    add_relation("fuse", op, current.leaves.begin(), {{}, {unit}, {}});
     return unit;
   }
   std::ranges::sort(axes, {},
@@ -183,14 +216,15 @@ AxisRef StageSchedule::fuse(const OperationRef& op, Axes axes) {
   AxisRef fused = derived_axis(
       *axes[0],
       join(axes, [](const AxisRef& axis) { return axis->var->name; }, "_") + "_fused", extent);
-  add_relation("fuse", edit(op), place, {axes, {fused}, {}});
+  add_relation("fuse", op, place, {axes, {fused}, {}});
   return fused;
 }
 
-void StageSchedule::reorder(const OperationRef& op, const Axes& axes) {
+void StageSchedule::reorder(const OperationRef& op, const Axes& loops) {
   const Stage& current = stage(op);
+  const Axes axes =
+      transformed(loops, [&](const AxisRef& loop) { return *find_leaf("reorder", current, loop); });
   for (const AxisRef& axis : axes) {
-    find_leaf("reorder", current, axis);
     if (std::ranges::count(axes, axis) > 1)
       refuse("reorder", describe(current, axis), " is listed twice");
   }
@@ -280,8 +314,8 @@ void StageSchedule::compute_at(const OperationRef& op, const OperationRef& paren
            "': choose a loop of one of its consumers");
   }
   Stage& moved = edit(op);
-  std::tie(moved.is_inlined, moved.parent, moved.parent_axis) =
-      std::tuple(false, key_of(parent), axis);
+  std::tie(moved.is_inlined, moved.parent, moved.parent_loops) =
+      std::tuple(false, key_of(parent), Vars{axis->var});
 }
 
 void StageSchedule::compute_inline(const OperationRef& op) {
@@ -297,7 +331,7 @@ void StageSchedule::compute_inline(const OperationRef& op) {
 
 void StageSchedule::compute_root(const OperationRef& op) {
   Stage& moved = edit(op);
-  std::tie(moved.is_inlined, moved.parent, moved.parent_axis) = std::tuple(false, nullptr, nullptr);
+  std::tie(moved.is_inlined, moved.parent, moved.parent_loops) = std::tuple(false, nullptr, Vars{});
 }
 
 }  // namespace tenloom::te::graph

@@ -39,8 +39,10 @@ struct Stage {
   std::vector<Relation> relations;
   std::unordered_map<ir::AxisRef, Marks> marks;
   bool is_inlined = false;
-  ir::OperationRef parent;  // Unless null, it is computed in this stage's loop over `parent_axis`.
-  ir::AxisRef parent_axis;
+  /// Unless null, it is computed in that stage, at the innermost of `parent_loops`. Those are what
+  /// has come of the loop that it was attached to.
+  ir::OperationRef parent;
+  ir::Vars parent_loops;
   std::string scope = "global";
 
   /// The spatial axes of its formula, and then those that it reduces.
@@ -48,9 +50,12 @@ struct Stage {
   /// Each root in terms of the leaves, and the condition that all axes are within these ranges.
   std::pair<ir::Substitution, ir::Expr> in_leaves(
       ir::FunctionRef<Range(const ir::AxisRef&)> range_of) const;
+  /// For a new formula, in which `change` has rewritten the ranges: rewrites those of the loops.
+  void restate_ranges(ir::FunctionRef<ir::AxisRef(const ir::AxisRef&)> change);
 };
 
-/// Stages are named by their original operations, or by any formula that they have had.
+/// Stages are named by their original operations, or by any formula that they have had. Loops are
+/// named by any axis that has their variable.
 class StageSchedule {
  public:
   explicit StageSchedule(const std::vector<ir::OperationRef>& outputs);
@@ -66,11 +71,11 @@ class StageSchedule {
   // stages.cpp
 
   /// One of `factor`, the inner extent, and `parts`, the outer, is null.
-  ir::Axes split(const ir::OperationRef& op, const ir::AxisRef& axis, const ir::Expr& factor,
+  ir::Axes split(const ir::OperationRef& op, const ir::AxisRef& loop, const ir::Expr& factor,
                  const ir::Expr& parts);
   /// No axes at all make a new loop of one iteration.
   ir::AxisRef fuse(const ir::OperationRef& op, ir::Axes axes);
-  void reorder(const ir::OperationRef& op, const ir::Axes& axes);
+  void reorder(const ir::OperationRef& op, const ir::Axes& loops);
   void set_mode(const ir::OperationRef& op, const ir::AxisRef& axis, ir::LoopKind mode);
   /// The name of the variable of `thread` is its tag.
   void bind(const ir::OperationRef& op, const ir::AxisRef& axis, const ir::AxisRef& thread);
@@ -91,7 +96,7 @@ class StageSchedule {
   ir::TensorRef cache_read(const ir::TensorRef& tensor, const std::string& scope,
                            const std::vector<ir::OperationRef>& readers);
   Tensors cache_write(const ir::OperationRef& op, const std::string& scope);
-  Tensors rfactor(const ir::OperationRef& op, const ir::AxisRef& axis, int64_t position);
+  Tensors rfactor(const ir::OperationRef& op, const ir::AxisRef& loop, int64_t position);
 
  private:
   Stage& add(const ir::OperationRef& op);
@@ -101,6 +106,12 @@ class StageSchedule {
   static ir::Axes::const_iterator find_leaf(std::string_view step, const Stage& stage,
                                             const ir::AxisRef& axis);
   static const ir::ComputeOp& formula_of(std::string_view step, const Stage& stage);
+  /// Puts `relation.after` in the place of `relation.before`, whose pragmas go to the first.
+  void add_relation(std::string_view step, const ir::OperationRef& op,
+                    ir::Axes::const_iterator place, const Relation& relation);
+  /// What is attached to one of these loops of `op` goes to its successors, which are `heir`'s.
+  void pass_attachments(const ir::OperationRef& op, const ir::OperationRef& heir,
+                        const std::unordered_map<ir::VarRef, ir::Axes>& successors);
   /// The stage keeps its spatial loops, and its reduction becomes that of `formula`.
   void redefine(const ir::OperationRef& op, const ir::OperationRef& formula);
 

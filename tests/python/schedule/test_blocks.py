@@ -75,6 +75,15 @@ def test_a_split_that_does_not_divide_still_vectorizes(n):
     assert not re.search(r"store float", code)
 
 
+def test_an_attached_block_stays_inside_a_loop_that_is_fused_and_split():
+    s = layer()
+    i, j = s.get_loops("D")
+    s.compute_at("C", j)
+    loops = s.split(s.fuse(i, j), [None, 7])
+    assert [s.get(x) for x in s.get_loops("C")[:2]] == [s.get(x) for x in loops]
+    scheduled(s, [X, W], np.maximum(X @ W, 0))
+
+
 def test_a_schedule_is_obeyed_as_written():
     s = layer()
     assert "T.vectorized" in tenloom.compile(s.mod).inspect_source("script")
@@ -143,10 +152,7 @@ def test_the_trace_prints_as_python_that_takes_the_same_steps():
             lambda s, i, j, k: s.reorder(i, s.get_loops("D")[0]),
             "reorder: .* list loops of one nest",
         ),
-        (
-            lambda s, i, j, k: s.reverse_compute_at("D", k),
-            "unfinished after an iteration of loop 'k' of block 'C'",
-        ),
+        (lambda s, i, j, k: s.reverse_compute_at("C", k), "does not come after that place"),
         (lambda s, i, j, k: s.compute_at("D", i), "block 'D' writes the parameter 'D'"),
         (lambda s, i, j, k: s.compute_at("C", i), "block 'D' reads block 'C' outside loop 'i'"),
         (

@@ -127,6 +127,48 @@ def test_bounds_are_those_inside_the_parent():
     assert tenloom.ir.structural_equal(bounds[b.op.axis[0]].min, outer * 8)
 
 
+@pytest.mark.parametrize(
+    ("steps", "shape"),
+    [
+        (lambda stage, i, j: stage.split(i, 4), (1, 10)),
+        (lambda stage, i, j: stage.split(stage.split(i, 4)[1], nparts=3), (1, 10)),
+        (lambda stage, i, j: stage.reorder(*reversed(stage.split(i, 4))), (1, 10)),
+        (lambda stage, i, j: stage.tile(i, j, 4, 5), (1, 5)),
+        (lambda stage, i, j: stage.fuse(i, j), (1, 1)),
+        (lambda stage, i, j: stage.split(stage.fuse(i, j), 7), (1, 1)),
+        (lambda stage, i, j: stage.fuse(i, stage.split(j, 5)[0]), (1, 5)),
+    ],
+)
+def test_a_stage_stays_at_the_innermost_loop_that_comes_of_its_own(steps, shape):
+    a = te.placeholder((6, 10))
+    b = te.compute(a.shape, lambda i, j: a[i, j] * 2, "B")
+    c = te.compute(a.shape, lambda i, j: b[i, j] + 1, "C")
+    s = te.create_schedule(c.op)
+    s[b].compute_at(s[c], c.op.axis[0])
+    steps(s[c], *c.op.axis)
+    kernel, x = built(s, [a, c]), random((6, 10))
+    assert_same(run(kernel, [x], x), x * 2 + 1)
+    assert f"B = T.alloc_buffer({shape}" in kernel.inspect_source("script")
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda s, c, outer, inner: s.cache_write(c, "local"),
+        lambda s, c, outer, inner: s.rfactor(c, outer),
+        lambda s, c, outer, inner: s.rfactor(c, inner, -1),
+    ],
+)
+def test_a_stage_follows_the_loop_of_a_reduction_to_a_new_stage(step):
+    a, b, c = matmul(4, 5, 7)
+    s = te.create_schedule(c.op)
+    s[s.cache_read(a, "local", [c])].compute_at(s[c], c.op.reduce_axis[0])
+    step(s, c, *s[c].split(c.op.reduce_axis[0], 3))
+    kernel, x, y = built(s, [a, b, c]), random((4, 7)), random((7, 5))
+    assert_close(run(kernel, [x, y], x @ y), x @ y)
+    assert "A_local = T.alloc_buffer((1, 1)" in kernel.inspect_source("script")
+
+
 def test_a_reducer_whose_ties_depend_on_order():
     argmax = te.comm_reducer(
         lambda x, y: (te.if_then_else(x[1] >= y[1], x[0], y[0]), te.max(x[1], y[1])),
