@@ -1,32 +1,24 @@
 """Seeded random programs, each built twice: in `te`, and with NumPy on whole arrays of indices.
 
-Float inputs are small multiples of a quarter, so that
-most results are exact in any order of summation and the comparison can be strict.
-
-Run this file with a count, and optionally a first seed, for a longer search than the tests make.
+Float inputs are small multiples of a quarter, so that most results are exact in any order of
+summation and the comparison can be strict. A few are NaN, infinite or huge, which must change only
+the results that read them.
 """
 
 import random
-import sys
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from emulation import AARCH64, emulator
-from support import DTYPES, FLOATS, INTEGERS, TARGETS, assert_close, build, run
+from fuzz.finding import Case, Reference
+from fuzz.hazards import Both, random_range, with_specials
+from fuzz.te_source import te_source
+from support import DTYPES, FLOATS, INTEGERS, TARGETS
 
 from tenloom import te
 
 EXTENTS = [1, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 48, 64, 65, 100]
 LONG_EXTENTS = [257, 800, 1100, 20000]
-
-
-@dataclass
-class Both:
-    """An expression or a tensor, with its values."""
-
-    formal: Any
-    values: Any
+HUGE = -(2.0**100)
 
 
 @dataclass
@@ -45,6 +37,9 @@ class Program:
             [*DTYPES[1:], "float32", "float32", "float32", "float64"]
         )
         self.symbolic = self.rng.choice([0, 0, 0.5, 1]) if symbolic is None else symbolic
+        self.hazards = random.Random(f"hazards {seed}")
+        self.ragged = self.hazards.choice([0, 0.3, 0.6])
+        self.specials = self.hazards.choice([[], [np.nan, np.inf, -np.inf], [np.inf, HUGE], [HUGE]])
         self.sizes = {}
         self.inputs = []
         self.stages = []
@@ -67,11 +62,11 @@ class Program:
     def placeholder(self, shape, dtype):
         extents = [n.values for n in shape]
         if dtype in FLOATS:
-            values = (self.data.integers(-4, 5, extents) / 4).astype(dtype)
+            values = with_specials(self.data, self.data.integers(-4, 5, extents) / 4, self.specials)
         else:
-            values = self.data.integers(0, 256, extents).astype(dtype)
+            values = self.data.integers(0, 256, extents)
         tensor = te.placeholder([n.formal for n in shape], dtype, name=f"in{len(self.inputs)}")
-        self.inputs.append(Both(tensor, np.asarray(values)))
+        self.inputs.append(Both(tensor, np.asarray(values).astype(dtype), values == HUGE))
         return self.inputs[-1]
 
     def subscript(self, axis, others):
@@ -119,12 +114,17 @@ class Program:
 
     @staticmethod
     def element(tensor, indices):
-        values = tensor.values[tuple(i.values for i in indices)] if tensor.values.size else None
-        if values is None:
-            values = np.zeros(
-                np.broadcast_shapes(*(np.shape(i.values) for i in indices)), tensor.values.dtype
+        formal, at = (
+            tensor.formal[tuple(i.formal for i in indices)],
+            tuple(i.values for i in indices),
+        )
+        if not tensor.values.size:
+            return Both(
+                formal, np.zeros(np.broadcast_shapes(*map(np.shape, at)), tensor.values.dtype)
             )
-        return Both(tensor.formal[tuple(i.formal for i in indices)], values)
+        return Both(
+            formal, tensor.values[at], np.broadcast_to(tensor.is_vague, tensor.values.shape)[at]
+        )
 
     def padded_read(self, indices, shape):
         tensor = self.placeholder(shape, self.dtype)
@@ -134,11 +134,11 @@ class Program:
         clipped = Both(moved.formal, np.clip(moved.values, 0, max(extent.values - 1, 0)))
         inner = self.element(tensor, [*indices[:d], clipped, *indices[d + 1 :]])
         inside = te.all(moved.formal >= 0, moved.formal < extent.formal)
+        is_read = (moved.values >= 0) & (moved.values < extent.values)
         return Both(
             te.if_then_else(inside, inner.formal, te.const(1, self.dtype)),
-            np.where((moved.values >= 0) & (moved.values < extent.values), inner.values, 1).astype(
-                self.dtype
-            ),
+            np.where(is_read, inner.values, 1).astype(self.dtype),
+            is_read & inner.is_vague,
         )
 
     def earlier_stage(self, axes):
@@ -183,7 +183,11 @@ class Program:
                 (lambda x, y: x ^ y,) * 2,
             ]
         formal, concrete = self.rng.choice(operators)
-        return Both(formal(a.formal, b.formal), np.asarray(concrete(a.values, b.values)))
+        return Both(
+            formal(a.formal, b.formal),
+            np.asarray(concrete(a.values, b.values)),
+            a.is_vague | b.is_vague,
+        )
 
     def summand(self, spatial, reduced):
         if len(spatial) < 2 or self.rng.random() < 0.35:
@@ -213,73 +217,105 @@ class Program:
         if not follows:
             self.rng.shuffle(extents)
         grids = np.indices([n.values for n in extents], sparse=True)
-        steps = [te.reduce_axis((0, n.formal), name=f"k{d}") for d, n in enumerate(extents[rank:])]
         result = []
 
         def formula(*indices):
             axes = [
                 Axis(Both(i, grid), n)
-                for i, grid, n in zip([*indices, *steps], grids, extents, strict=True)
+                for i, grid, n in zip(indices, grids[:rank], extents[:rank], strict=True)
             ]
-            value = self.summand(axes[:rank], axes[rank:]) if steps else self.value(axes, 2)
-            values = np.broadcast_to(value.values, [n.values for n in extents])
-            formal, values = (
-                self.reduce(Both(value.formal, values), steps) if steps else (value.formal, values)
-            )
-            result.append(np.asarray(values))
-            return formal
+            if count == rank:
+                value = self.value(axes, 2)
+            else:
+                value = self.reduction(axes, grids[rank:], extents[rank:])
+            result.append(value)
+            return value.formal
 
         tensor = te.compute(
             [n.formal for n in extents[:rank]], formula, name=f"stage{len(self.stages)}"
         )
-        return Both(tensor, result[0])
+        shape = [n.values for n in extents[:rank]]
+        points = (*shape, *[1] * (count - rank))
+        values, is_vague = (
+            np.broadcast_to(x, points).reshape(shape)
+            for x in (result[0].values, result[0].is_vague)
+        )
+        return Both(tensor, values, is_vague)
 
-    def reduce(self, value, steps):
-        over = tuple(range(-len(steps), 0))
+    def table(self, shape, values):
+        tensor = self.placeholder(shape, "int32")
+        tensor.values = values
+        return tensor.formal
+
+    def condition(self, spatial, reduced):
+        """A mask, or what makes a scatter or a running total."""
+        k = self.hazards.choice(reduced)
+        i = self.hazards.choice(spatial or reduced)
+        kind = self.hazards.choice(["mask", "mask", "scatter", "scatter", "before", "after"])
+        if kind in ("before", "after"):
+            a, b = (k.index, i.index) if kind == "before" else (i.index, k.index)
+            return Both(a.formal <= b.formal, a.values <= b.values)
+        along = self.hazards.choice(spatial + reduced) if kind == "mask" else k
+        most = 2 if kind == "mask" else i.extent.values + 1
+        values = self.data.integers(-1, most, along.extent.values, "int32")
+        entry = self.element(Both(self.table([along.extent], values), values), [along.index])
+        if kind == "mask":
+            return Both(entry.formal >= 0, entry.values >= 0)
+        return Both(entry.formal == i.index.formal, entry.values == i.index.values)
+
+    def reduction(self, spatial, grids, extents):
+        steps, reduced, included = [], [], True
+        for grid, n in zip(grids, extents, strict=True):
+            begin, end = Both(0, 0), n
+            if self.hazards.random() < self.ragged:
+                axes = [(axis.index, axis.extent) for axis in spatial]
+                begin, end = random_range(self.hazards, n, axes, self.table)
+            steps.append(te.reduce_axis((begin.formal, end.formal), name=f"k{len(steps)}"))
+            reduced.append(Axis(Both(steps[-1].var, grid), n))
+            included = included & (begin.values <= grid) & (grid < end.values)
+        term = self.summand(spatial, reduced)
+        where = None
+        if self.hazards.random() < self.ragged:
+            condition = self.condition(spatial, reduced)
+            where, included = condition.formal, included & condition.values
+
+        shape = [axis.extent.values for axis in spatial + reduced]
+        values, is_vague = (np.broadcast_to(x, shape) for x in (term.values, term.is_vague))
+        over = {"axis": tuple(range(-len(steps), 0)), "where": included, "keepdims": True}
         is_float = self.dtype in FLOATS
-        if self.rng.random() < 0.7:
-            total = value.values.astype("float64" if is_float else self.dtype).sum(over)
-            return te.sum(value.formal, axis=steps), np.asarray(total).astype(self.dtype)
+        values = values.astype("float64" if is_float else self.dtype)
         lowest, highest = (
             (-np.inf, np.inf) if is_float else (np.iinfo(self.dtype).min, np.iinfo(self.dtype).max)
         )
-        if self.rng.random() < 0.5:
-            return te.max(value.formal, axis=steps), value.values.max(over, initial=lowest)
-        return te.min(value.formal, axis=steps), value.values.min(over, initial=highest)
-
-    def check(self, target, schedule):
-        sizes = {value: size for value, size in self.sizes.items() if not isinstance(size, int)}
-        params = [*sizes.values(), *(t.formal for t in self.inputs + self.outputs)]
-        kernel = build(*params, target=target, schedule=schedule)
-        if target == AARCH64:
-            kernel = emulator().load(kernel)
-        expected = [t.values for t in self.outputs]
-        results = run(kernel, [*sizes, *(t.values for t in self.inputs)], *expected)
-        for result, values in zip(
-            results if len(expected) > 1 else [results], expected, strict=True
-        ):
-            assert_close(result, values, epsilons=0 if len(self.stages) == 1 else 128)
+        if self.rng.random() < 0.7:
+            reducer, total = te.sum, values.sum(**over)
+        elif self.rng.random() < 0.5:
+            reducer, total = te.max, values.max(**over, initial=lowest)
+        else:
+            reducer, total = te.min, values.min(**over, initial=highest)
+        formal = reducer(term.formal, axis=steps, where=where)
+        return Both(formal, total.astype(self.dtype), is_vague.any(**over))
 
 
-def check_seed(seed, target=None):
+def check_seed(seed, target=None, folder=None):
+    """A case that fails is saved in `folder`, and so is the latest, in case it crashes."""
     with np.errstate(all="ignore"):
         program = Program(seed)
-    # Without a schedule, a sum of halves accumulates in halves.
-    schedule = seed % 10 != 0 or program.dtype in FLOATS[:2]
-    program.check(target or TARGETS[seed % len(TARGETS)], schedule)
-
-
-def search(check):
-    first = int(sys.argv[2]) if len(sys.argv) > 2 else 0
-    failures = 0
-    for seed in range(first, first + int(sys.argv[1])):
-        try:
-            check(seed)
-        except Exception as error:
-            failures += 1
-            print(f"seed {seed}: {error!r:.300}", flush=True)
-    return failures > 0
-
-
-if __name__ == "__main__":
-    sys.exit(search(check_seed))
+    sizes = {value: size for value, size in program.sizes.items() if not isinstance(size, int)}
+    params = [*sizes.values(), *(t.formal for t in program.inputs + program.outputs)]
+    case = Case(
+        f"Seed {seed} of the formulas.",
+        lambda: f"{te_source(params, sizes.values())}\nreturn te.create_prim_func(params)",
+        Reference(
+            [*sizes, *(t.values for t in program.inputs)],
+            [np.ma.array(t.values, mask=t.is_vague) for t in program.outputs],
+            epsilons=0 if len(program.stages) == 1 else 128,
+        ),
+        target or TARGETS[seed % len(TARGETS)],
+        # Without a schedule, a sum of halves accumulates in halves.
+        schedule=seed % 10 != 0 or program.dtype in FLOATS[:2],
+    )
+    with case.reported(folder and f"{folder}/formulas_{seed}"):
+        if folder:
+            case.save(f"{folder}/formulas_latest")
+        case.check(te.create_prim_func(params))

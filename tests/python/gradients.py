@@ -79,6 +79,18 @@ class Formula(formulas.Program):
         )
 
 
+def search(check):
+    first = int(sys.argv[2]) if len(sys.argv) > 2 else 0
+    failures = 0
+    for seed in range(first, first + int(sys.argv[1])):
+        try:
+            check(seed)
+        except Exception as error:
+            failures += 1
+            print(f"seed {seed}: {error!r:.300}", flush=True)
+    return failures > 0
+
+
 def check_seed(seed):
     """False if the formula has nothing to differentiate."""
     program = Formula(seed)
@@ -96,4 +108,4 @@ def check_seed(seed):
 
 
 if __name__ == "__main__":
-    sys.exit(formulas.search(check_seed))
+    sys.exit(search(check_seed))

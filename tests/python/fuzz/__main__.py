@@ -11,6 +11,8 @@ import sys
 import time
 import traceback
 
+import formulas
+
 from fuzz.cases import check_case
 from fuzz.readers import READERS, check_reader
 
@@ -19,7 +21,12 @@ PATIENCE_SECONDS = 120
 
 def search(subject, options):
     if subject == "compiler":
-        check = functools.partial(check_case, gpu=options.gpu)
+        check = functools.partial(check_case, gpu=options.gpu, folder=options.folder)
+    elif subject == "formulas":
+
+        def check(seed, tally):
+            formulas.check_seed(seed, folder=options.folder)
+
     else:
         check = functools.partial(check_reader, subject)
     tally, failed = collections.Counter(), []
@@ -47,17 +54,19 @@ def search(subject, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("subjects", nargs="+", choices=["compiler", *READERS])
+    parser.add_argument("subjects", nargs="+", choices=["compiler", "formulas", *READERS])
     parser.add_argument("--seconds", type=float, default=600, help="for each subject")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--gpu", help="a target such as opencl, in place of the CPU")
-    parser.add_argument("--folder", default="build", help="for each subject's latest seed")
+    parser.add_argument(
+        "--folder", default="build", help="for the latest seeds, and the programs that fail"
+    )
     options = parser.parse_args()
     with concurrent.futures.ProcessPoolExecutor(len(os.sched_getaffinity(0))) as workers:
         try:
             return any([*workers.map(search, options.subjects, itertools.repeat(options))])
         except concurrent.futures.BrokenExecutor:
-            return f"A case crashed or hung. Its seed is in one of {options.folder}/*.seed"
+            return f"A case crashed or hung. See *.seed and *_latest.py in {options.folder}"
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Random graphs of tensor expressions, each with the values that NumPy gives it.
 
 A formula is written once, against `Symbolic` or `Concrete`. The data are small integers, so that
-every order of a sum gives the same bits.
+every order of a sum gives the same bits. Among floats, a few are NaN or infinite.
 """
 
 import itertools
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fuzz.hazards import Both, random_range, with_specials
 from tenloom import te
 
 EXTENTS = [1, 2, 3, 4, 4, 5, 6, 7, 8, 8, 9, 12, 13, 16]
@@ -56,23 +57,46 @@ ARGMAX = te.comm_reducer(_first_largest, lambda *dtypes: (-1, te.min_value(dtype
 HORNER = te.comm_reducer(lambda x, y: x * 3 + y, lambda dtype: 1)
 
 
+def _reduced(reducer, rows, included, labels):
+    """What a reducer makes of the included elements along the last axis."""
+    lowest = np.iinfo("int32").min if rows.dtype == "int32" else -np.inf
+    if reducer is te.sum:
+        return [rows.sum(-1, where=included)]
+    if reducer is HORNER:
+        total = np.ones(rows.shape[:-1], "int32")
+        for k in range(rows.shape[-1]):
+            total = np.where(included[..., k], total * 3 + rows[..., k], total)
+        return [total]
+    masked = np.where(included, rows, lowest)
+    if reducer is te.max:
+        return [masked.max(-1)]
+    label = np.take_along_axis(labels, masked.argmax(-1)[..., None], -1)[..., 0]
+    return [np.where(masked.max(-1) > lowest, label, -1), masked.max(-1)]
+
+
 class Graph:
     def __init__(self, rng, scans):
         self.rng = rng
+        self.dtype = rng.choice(["int32", "int32", "float64"])
         self.sizes = {}
         self.names = map("t{}".format, itertools.count())
         self.inputs = []
         self.values = []
         self.unread = []
-        self.source(self.shape())
+        self.data = np.random.default_rng(rng.getrandbits(32))
+        self.subscripts = self.source(self.shape())
+        if self.dtype != "int32":
+            shape = self.shape_of(self.subscripts)
+            self.subscripts = self.input([e for e, _ in shape], self.small_numbers(shape))
         kinds = (
             [self.map] * 4
             + [self.reduction] * 3
             + [self.matmul, self.matmul, self.add, self.pair]
             + [self.scan] * scans
         )
-        for _ in range(rng.randint(1, 4)):
-            rng.choice(kinds)()
+        with np.errstate(all="ignore"):
+            for _ in range(rng.randint(1, 4)):
+                rng.choice(kinds)()
         computed = [v for v in self.values if not any(v is x for x in self.inputs)]
         self.outputs = [
             v for v in computed if any(v is x for x in self.unread) or rng.random() < 0.1
@@ -92,13 +116,25 @@ class Graph:
             for _, n in shape[:2]:
                 self.sizes.setdefault(n, te.var(f"n{n}"))
             shape = [(self.sizes.get(n, n), n) for _, n in shape]
-        data = np.random.default_rng(self.rng.getrandbits(32)).integers(
-            -4, 5, [n for _, n in shape], "int32"
-        )
-        self.inputs.append(
-            Value(te.placeholder([e for e, _ in shape], "int32", next(self.names)), data)
-        )
-        return self.define(self.inputs[-1])
+        values = self.small_numbers(shape).astype(self.dtype)
+        if self.dtype != "int32":
+            values = with_specials(self.data, values, [np.nan, np.inf, -np.inf])
+        return self.define(self.input([e for e, _ in shape], values))
+
+    def small_numbers(self, shape):
+        return self.data.integers(-4, 5, [n for _, n in shape], "int32")
+
+    def input(self, shape, array):
+        self.inputs.append(Value(te.placeholder(shape, array.dtype, next(self.names)), array))
+        return self.inputs[-1]
+
+    def table(self, shape, values):
+        """Bounds of a range. Those that are computed make a stage that steps can move."""
+        shape = [n.formal for n in shape]
+        if self.rng.random() < 0.6:
+            return self.input(shape, values).tensor
+        given = self.input(shape, values + 1).tensor
+        return te.compute(shape, lambda *x: given(*x) - 1, next(self.names))
 
     def define(self, value):
         self.values.append(value)
@@ -130,7 +166,7 @@ class Graph:
             return lambda m, x: x[a], False
         a, b = (rng.randrange(len(domain)) for _ in range(2))
         shift, scale = rng.randint(-2, 2), rng.randint(2, 3)
-        other = self.inputs[0]
+        other = self.subscripts
         raw = rng.choice(
             [
                 lambda m, x: x[a] + shift,
@@ -175,10 +211,14 @@ class Graph:
             if self.rng.random() < 0.5
             else lambda m, x: x[-1]
         )
+
+        def small(m, value):
+            return value % 11 if self.dtype == "int32" else m.maximum(m.minimum(value, 11), -11)
+
         return self.rng.choice(
             [
                 lambda m, x: a(m, x) * 2 + b(m, x),
-                lambda m, x: a(m, x) * b(m, x) % 11,
+                lambda m, x: small(m, a(m, x) * b(m, x)),
                 lambda m, x: m.maximum(a(m, x), b(m, x)) - 1,
             ]
         )
@@ -188,14 +228,15 @@ class Graph:
         return np.meshgrid(*(np.arange(n, dtype="int32") for _, n in domain), indexing="ij")
 
     def evaluated(self, formula, domain):
-        with np.errstate(over="ignore"):
-            values = formula(Concrete, self.grid(domain))
-        return np.broadcast_to(values, [n for _, n in domain]).astype("int32")
+        values = formula(Concrete, self.grid(domain))
+        return np.broadcast_to(values, [n for _, n in domain]).astype(self.dtype)
 
     def compute(self, domain, body, *arrays, kind=""):
-        made = te.compute([e for e, _ in domain], body, next(self.names) + kind)
+        self.define_all(te.compute([e for e, _ in domain], body, next(self.names) + kind), arrays)
+
+    def define_all(self, made, arrays):
         for tensor, array in zip(made if len(arrays) > 1 else [made], arrays, strict=True):
-            self.define(Value(tensor, np.asarray(array).astype("int32")))
+            self.define(Value(tensor, np.asarray(array).astype(self.dtype)))
 
     def map(self):
         first = self.take()
@@ -234,7 +275,7 @@ class Graph:
         self.compute(
             [rows, self.shape_of(b)[1]],
             lambda i, j: te.sum(a.tensor[i, k] * b.tensor[k, j], k),
-            a.array @ b.array,
+            (a.array[..., None] * b.array).sum(1),
             kind="_matmul",
         )
 
@@ -247,68 +288,39 @@ class Graph:
         kept = len(domain) - rng.choice([1, 1, 2][: len(domain) + 1])
         formula = self.formula(domain, first)
         start = rng.choice([0, 0, 0, 2])
-        steps = [
-            te.reduce_axis((start, e + start), f"k{d}") for d, (e, _) in enumerate(domain[kept:])
-        ]
+        ragged = rng.choice([0, 0.5, 1])
         values = self.evaluated(formula, domain)
         has_where = rng.random() < 0.15
         grid = self.grid(domain)
         included = (grid[-1] + grid[0]) % 3 != 1 if has_where else np.ones(values.shape, bool)
-        rows, included = (x.reshape(*values.shape[:kept], -1) for x in (values, included))
+        # The order of the steps decides what the last two make of a NaN.
+        reducers = [te.sum] * 5 + [te.max] + [ARGMAX, HORNER] * (self.dtype == "int32")
+        reducer = rng.choice(reducers)
 
-        def reduced(reducer, *extra):
-            def body(*x):
-                point = [*x, *(k - start for k in steps)]
-                value = formula(Symbolic, point)
-                where = (point[-1] + point[0]) % 3 != 1 if has_where else None
-                return reducer(
-                    (*(e(point) for e in extra), value) if extra else value, steps, where=where
-                )
+        def body(*x):
+            axes = [(Both(x[d], grid[d]), Both(*domain[d])) for d in range(kept)]
+            steps, point = [], list(x)
+            for d in range(kept, len(domain)):
+                begin, end = Both(0, 0), Both(*domain[d])
+                if rng.random() < ragged:
+                    begin, end = random_range(rng, end, axes, self.table)
+                included[...] &= (begin.values <= grid[d]) & (grid[d] < end.values)
+                steps.append(te.reduce_axis((begin.formal + start, end.formal + start), f"k{d}"))
+                point.append(steps[-1].var - start)
+            value = formula(Symbolic, point)
+            where = (point[-1] + point[0]) % 3 != 1 if has_where else None
+            return reducer((point[-1], value) if reducer is ARGMAX else value, steps, where=where)
 
-            return body
-
-        kind = rng.choice(["sum"] * 5 + ["max", "argmax", "horner", "triangle"])
-        lowest = np.iinfo("int32").min
-        if kind == "max":
-            self.compute(
-                domain[:kept], reduced(te.max), rows.max(-1, where=included, initial=lowest)
-            )
-        elif kind == "argmax":
-            masked = np.where(included, rows, lowest)
-            labels = np.take_along_axis(
-                grid[-1].reshape(rows.shape), masked.argmax(-1)[..., None], -1
-            )[..., 0]
-            self.compute(
-                domain[:kept],
-                reduced(ARGMAX, lambda point: point[-1]),
-                np.where(masked.max(-1) > lowest, labels, -1),
-                masked.max(-1),
-            )
-        elif kind == "horner":
-            total = np.ones(rows.shape[:-1], "int64")
-            for k in range(rows.shape[-1]):
-                total = (
-                    np.where(included[..., k], total * 3 + rows[..., k], total)
-                    .astype("int32")
-                    .astype("int64")
-                )
-            self.compute(domain[:kept], reduced(HORNER), total)
-        elif kind == "triangle" and kept == len(domain) - 1 > 0:
-
-            def body(*x):
-                k = te.reduce_axis((0, te.min(x[0] + 1, domain[-1][0])), "k")
-                return te.sum(formula(Symbolic, [*x, k.var]), k)
-
-            self.compute(domain[:kept], body, np.where(grid[-1] <= grid[0], values, 0).sum(-1))
-        else:
-            self.compute(domain[:kept], reduced(te.sum), rows.sum(-1, where=included))
+        made = te.compute([e for e, _ in domain[:kept]], body, next(self.names))
+        rows = (x.reshape(*values.shape[:kept], -1) for x in (values, included, grid[-1]))
+        self.define_all(made, _reduced(reducer, *rows))
 
     def scan(self):
         x = self.take()
         if x.array.ndim != 2:
             return self.compute(self.shape_of(x), lambda *i: x.tensor(*i) + 1, x.array + 1)
         shape = x.tensor.shape
-        state = te.placeholder(shape, "int32", next(self.names))
+        state = te.placeholder(shape, self.dtype, next(self.names))
         init = te.compute((1, shape[1]), lambda _, i: x.tensor[0, i], next(self.names))
         doubled = te.compute(shape, lambda t, i: state[t - 1, i] * 2, next(self.names))
         update = te.compute(

@@ -62,21 +62,26 @@ class Script:
             loops.insert(rng.choice([0, 1, 2, 2, 2]), "k")
         mode = rng.choice(["range"] * 8 + ["T.parallel", "T.vectorized"])
         special = rng.choice(loops)
+        ragged = rng.choice(loops) if rng.random() < 0.2 else None
         for depth, loop in enumerate(loops):
+            extent = self.n
+            if loop == ragged:
+                # It is read once, from a buffer that the loop may write.
+                extent = f"{rng.choice(PARAMETERS)}[{loops[0] if depth else 0}, 1] % {self.n} + 1"
             self.both(
                 depth,
-                f"for {loop} in {mode if loop == special else 'range'}({self.n}):",
-                f"for {loop} in range({self.n}):",
+                f"for {loop} in {mode if loop == special else 'range'}({extent}):",
+                f"for {loop} in range({extent}):",
             )
         count = rng.choice([1, 1, 1, 2])
         for _ in range(count):
-            self.block(len(loops), reduces, is_alone=count == 1)
+            self.block(len(loops), reduces, may_define=count == 1 and ragged in (None, "k"))
 
-    def block(self, depth, reduces, is_alone):
+    def block(self, depth, reduces, may_define):
         rng = self.rng
         axes = ["vi", "vj", "vk"][: 2 + reduces]
         fresh = [name for name in "XY" if name not in self.buffers]
-        is_new = is_alone and fresh and rng.random() < 0.6
+        is_new = may_define and fresh and rng.random() < 0.6
         target = fresh[0] if is_new else rng.choice(self.buffers)
         readable = [b for b in self.buffers if b != target or not reduces]
         a, b = (self.element(rng.choice(readable), axes, rng.random() < 0.5) for _ in range(2))
