@@ -1,9 +1,12 @@
 #include "codegen/llvm/handles.h"
 
+#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
+#include <llvm/Config/llvm-config.h>
 #include <llvm/Support/ErrorHandling.h>
 #include <pthread.h>
 
+#include <array>
 #include <mutex>
 
 namespace tenloom::codegen {
@@ -21,6 +24,11 @@ thread_local int nesting = 0;
 void register_back_ends() {
   // Otherwise it would abort. The C API has no way to say so.
   llvm::install_bad_alloc_error_handler([](void*, const char*, bool) { throw std::bad_alloc(); });
+#if LLVM_VERSION_MAJOR < 18
+  // Its loop vectorizer moves a group of strided loads above the stores that they depend on.
+  constexpr std::array kOptions{"tenloom", "-enable-interleaved-mem-accesses=false"};
+  LLVMParseCommandLineOptions(kOptions.size(), kOptions.data(), "");
+#endif
 #ifdef TENLOOM_LLVM_X86
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();

@@ -26,12 +26,44 @@ void freeze_quotient(LLVMBuilderRef b, Value instruction) {
 
 Value mask_of(Value call) { return LLVMGetOperand(call, LLVMGetNumArgOperands(call) - 1); }
 
-bool is_store_with_constant_mask(Value instruction) {
+bool calls(Value instruction, std::string_view prefix) {
   if (!LLVMIsACallInst(instruction)) return false;
   size_t length = 0;
   const char* callee = LLVMGetValueName2(LLVMGetCalledValue(instruction), &length);
-  return std::string_view(callee, length).starts_with("llvm.masked.store") &&
-         LLVMIsConstant(mask_of(instruction));
+  return std::string_view(callee, length).starts_with(prefix);
+}
+
+bool is_store_with_constant_mask(Value instruction) {
+  return calls(instruction, "llvm.masked.store") && LLVMIsConstant(mask_of(instruction));
+}
+
+bool is_mask(Value value) {
+  const Type type = LLVMTypeOf(value);
+  return LLVMGetTypeKind(type) == LLVMVectorTypeKind &&
+         LLVMGetElementType(type) == LLVMInt1TypeInContext(LLVMGetTypeContext(type));
+}
+
+/// Whether one of the masks that it is made from is a constant whose lanes differ or are all false.
+bool has_known_lanes(Value mask, int depth = 0) {
+  constexpr int kMaxDepth = 6;
+  if (LLVMIsConstant(mask)) return !LLVMIsUndef(mask) && mask != LLVMConstAllOnes(LLVMTypeOf(mask));
+  if (!LLVMIsAInstruction(mask) || LLVMIsAPHINode(mask)) return false;
+  for (int i = 0; i < LLVMGetNumOperands(mask); ++i) {
+    const Value part = LLVMGetOperand(mask, i);
+    if (is_mask(part) && (depth == kMaxDepth || has_known_lanes(part, depth + 1))) return true;
+  }
+  return false;
+}
+
+/// Where only some lanes of a mask are known, LLVM 14 for AVX2 may load a whole register of which
+/// it knows every lane to be off, and so read out of bounds. It knows nothing of a frozen mask.
+void freeze_partly_known_mask(LLVMBuilderRef b, Value instruction) {
+  for (unsigned i = 0; i < LLVMGetNumArgOperands(instruction); ++i) {
+    const Value mask = LLVMGetOperand(instruction, i);
+    if (!is_mask(mask) || LLVMIsConstant(mask) || !has_known_lanes(mask)) continue;
+    LLVMPositionBuilderBefore(b, instruction);
+    LLVMSetOperand(instruction, i, LLVMBuildFreeze(b, mask, ""));
+  }
 }
 
 /// AMD's masked stores before AVX-512 take some twenty cycles. One that writes the first lanes
@@ -101,6 +133,7 @@ void work_around_back_end(const Unit& unit, const ir::Target& target) {
       for (Value next = LLVMGetFirstInstruction(block); next;) {
         const Value i = std::exchange(next, LLVMGetNextInstruction(next));
         freeze_quotient(b.get(), i);
+        if (calls(i, "llvm.masked.")) freeze_partly_known_mask(b.get(), i);
         if (is_store_with_constant_mask(i))
           (target.has("avx512f") ? hide_store_mask : shorten_store)(unit, b.get(), i);
       }
