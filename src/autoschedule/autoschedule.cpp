@@ -35,6 +35,10 @@ bool has_independent_points(const Nest& stage, const Stmt& code) {
 std::optional<Nest> as_stage(const Stmt& code) {
   std::optional<Nest> stage = Nest::of_stage(code);
   if (!stage || !has_independent_points(*stage, code)) return std::nullopt;
+  const auto follows_steps = [&](const Loop& loop) {
+    return uses_any(loop.extent, stage->reduction_loops());
+  };
+  if (std::ranges::any_of(stage->spatial_loops(), follows_steps)) return std::nullopt;
   if (const auto* step = stage->body.as<Combine>();
       step && !stage->init &&
       !uses_any(load(step->buffers[0], step->indices), stage->reduction_loops())) {
