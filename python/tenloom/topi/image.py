@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenloom import error, te
+from tenloom.runtime import DataType
 from tenloom.topi._shapes import Extent, as_float, for_each_axis, replaced, shape_of
+from tenloom.topi.broadcast import elementwise
 from tenloom.topi.math import cast
 from tenloom.topi.nn._layout import Layout
 
@@ -15,10 +17,8 @@ __all__ = ["resize1d", "resize2d", "resize3d"]
 # From an output position, and the old and the new extent, to the source position as a fraction.
 _COORDINATES: dict[str, Callable[[Any, Any, Any], tuple[Any, Any]]] = {
     "half_pixel": lambda i, old, new: ((2 * i + 1) * old - new, 2 * new),
-    "pytorch_half_pixel": lambda i, old, new: (
-        ((2 * i + 1) * old - new) * te.min(new - 1, 1),
-        2 * new,
-    ),
+    # But for a single output, which is at zero.
+    "pytorch_half_pixel": lambda i, old, new: ((2 * i + 1) * old - new, 2 * new),
     "align_corners": lambda i, old, new: (i * (old - 1), te.max(new - 1, 1)),
     "asymmetric": lambda i, old, new: (i * old, new),
     "tf_half_pixel_for_nn": lambda i, old, new: ((2 * i + 1) * old, 2 * new),
@@ -60,8 +60,9 @@ def resized_along(
     ratio: tuple[Extent, Extent] | None = None,
 ) -> Any:
     """`ratio` stands in for the old and the new extent, where a scale gives no whole size."""
-    shape, dtype = shape_of(data), as_float(data)
+    shape = shape_of(data)
     old = shape[axis]
+    dtype = "float64" if data.dtype._is_integer and data.dtype.bits > 16 else as_float(data)
 
     def element(*i: Any) -> Any:
         def pixel(position: Any) -> Any:
@@ -70,6 +71,8 @@ def resized_along(
         top, bottom = _COORDINATES[coordinates](
             *(te.const(n, "int64") for n in (i[axis], *(ratio or (old, size))))
         )
+        if coordinates == "pytorch_half_pixel":
+            top *= te.min(te.const(size, "int64") - 1, 1)
         if method == "nearest_neighbor":
             return pixel(_ROUNDINGS[rounding](top, bottom))
         first = top // bottom
@@ -83,6 +86,22 @@ def resized_along(
         return total / sum(weights.values()) if excludes else total
 
     return te.compute(replaced(shape, axis, size), element, "resize", "injective")
+
+
+def as_pixels(values: te.Tensor, dtype: Any) -> Any:
+    """The nearest that `dtype` holds: a cubic overshoots the range of its samples."""
+    if values.dtype == dtype:
+        return values
+    if not (values.dtype._is_float and DataType(dtype)._is_integer):
+        return cast(values, dtype)
+    low, high = te.min_value(dtype), te.max_value(dtype)
+
+    def nearest(v: Any) -> Any:
+        # As a float, the greatest integer may have been rounded up.
+        inside = te.max(te.nearbyint(v), low.astype(v.dtype)).astype(dtype)
+        return te.if_then_else(v >= high.astype(v.dtype), high, inside)
+
+    return elementwise("pixels", nearest, values)
 
 
 def _resize(usual_layout: str) -> Callable[..., Any]:
@@ -126,11 +145,7 @@ def _resize(usual_layout: str) -> Callable[..., Any]:
                 bicubic_alpha,
                 bool(bicubic_exclude) and method == "cubic",
             )
-        return (
-            result
-            if result.dtype == (out_dtype or data.dtype)
-            else cast(result, out_dtype or data.dtype)
-        )
+        return as_pixels(result, out_dtype or data.dtype)
 
     return function
 

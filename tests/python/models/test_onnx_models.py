@@ -100,6 +100,25 @@ def test_external_data(tmp_path):
         tenloom.from_onnx(path)
 
 
+def test_external_data_behind_links(tmp_path):
+    for name in ("blobs", "snapshot"):
+        (tmp_path / name).mkdir()
+    path = tmp_path / "blobs" / "net.onnx"
+    onnx.save(dense_model(), path, save_as_external_data=True, location="w.bin", size_threshold=0)
+    for name, blob in (("net.onnx", "a"), ("w.bin", "b")):
+        path.with_name(name).rename(path.with_name(blob))
+        (tmp_path / "snapshot" / name).symlink_to(f"../blobs/{blob}")
+    path = tmp_path / "snapshot" / "net.onnx"
+    assert_near(tenloom.from_onnx(path)(*dense_inputs()), dense_reference(*dense_inputs()))
+    model = onnx.load(path, load_external_data=False)
+    for location in ("../blobs/b", str(tmp_path / "blobs" / "b")):
+        for entry in model.graph.initializer[0].external_data:
+            entry.value = location if entry.key == "location" else entry.value
+        path.write_bytes(model.SerializeToString())
+        with pytest.raises(ValueError, match="not inside the model's folder"):
+            tenloom.from_onnx(path)
+
+
 @pytest.mark.parametrize("content", [b"", b"not a model", dense_model().SerializeToString()[:200]])
 def test_files_that_are_no_model(tmp_path, content):
     (tmp_path / "bad.onnx").write_bytes(content)

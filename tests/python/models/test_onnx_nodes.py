@@ -6,15 +6,15 @@ import numpy as np
 import onnx
 import pytest
 from onnx.backend.test.case.node import collect_testcases
+from onnx.backend.test.runner import Runner
 
 import tenloom
 from tenloom._models.graph import NotConstant
 from tenloom._models.onnx.importer import CONVERTERS
 
 # The standard defines these by others.
-COMPOSITES = """Attention Celu CenterCropPad Elu GroupNormalization HardSwish
-    MeanVarianceNormalization Mish RMSNormalization RotaryEmbedding Selu Shrink Softsign Swish
-    ThresholdedRelu"""
+COMPOSITES = """Attention CenterCropPad HardSwish RMSNormalization RotaryEmbedding Shrink Softsign
+    Swish ThresholdedRelu"""
 CLAIMED = {*CONVERTERS, *COMPOSITES.split()}
 # Cases that must be refused, by a part of their names.
 REFUSED = """antialias tf_crop_and_resize not_larger not_smaller half_pixel_symmetric with_argmax
@@ -82,7 +82,4 @@ def test_node(name):
             if got.dtype.kind in "biu":
                 np.testing.assert_array_equal(got, wanted)
                 continue
-            rtol = {"float16": 4e-3, "bfloat16": 3e-2}.get(got.dtype.name, case.rtol)
-            np.testing.assert_allclose(
-                got.astype(float), wanted.astype(float), rtol, max(case.atol, 1e-6)
-            )
+            Runner.assert_similar_outputs([wanted], [got], case.rtol, case.atol)

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
+
+import numpy as np
 
 from tenloom import te, topi
 from tenloom._models import formulas
-from tenloom._models.converters import refuse
 from tenloom._models.formulas import converted
-from tenloom._models.onnx.node import Node, converts, dtype_of, scalar
-from tenloom.topi._shapes import as_float, axis_of, prod, shape_of
+from tenloom._models.onnx.node import Node, converts, dtype_of, moves, scalar
+from tenloom.topi._shapes import axes_of, prod, shape_of
 from tenloom.topi.broadcast import elementwise
-from tenloom.topi.nn._activation import in_floats
+from tenloom.topi.nn._activation import in_floats, log_sum_of_powers
 
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 _SAME_NAMES = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor IsNaN Log
     Sigmoid Sign Sin Sinh Sqrt Tan Tanh"""
 _PLAIN: dict[str, Callable[..., Any]] = {
@@ -29,7 +31,6 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "Equal": topi.equal,
     "Greater": topi.greater,
     "GreaterOrEqual": topi.greater_equal,
-    "Identity": lambda x: x,
     "Less": topi.less,
     "LessOrEqual": topi.less_equal,
     "Max": lambda *xs: functools.reduce(topi.maximum, xs),
@@ -39,14 +40,12 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "Neg": topi.negative,
     "Not": topi.logical_not,
     "Or": topi.logical_or,
-    "PRelu": topi.nn.leaky_relu,
     "Reciprocal": lambda x: in_floats("reciprocal", lambda v: 1 / v, x),
     "Relu": topi.nn.relu,
     "Round": lambda x: elementwise("round", te.nearbyint, x),
     "Softplus": topi.nn.softplus,
     "Sub": topi.subtract,
     "Sum": lambda *xs: topi.elemwise_sum(xs),
-    "Where": topi.where,
     "Xor": topi.logical_xor,
 }
 
@@ -56,12 +55,23 @@ def _plain(node: Node, *inputs: te.Tensor) -> Any:
     return _PLAIN[node.kind](*inputs)
 
 
-@converts("Cast")
+@moves("Identity")
+def _identity(node: Node, x: te.Tensor) -> Any:
+    return x
+
+
+@moves("Where")
+def _where(node: Node, condition: te.Tensor, x: te.Tensor, y: te.Tensor) -> Any:
+    return topi.where(condition, x, y)
+
+
+# Their attributes apply only to 8-bit floats, which are refused.
+@moves("Cast", since=6)
 def _cast(node: Node, x: te.Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Any:
     return converted(x, dtype_of(to))
 
 
-@converts("CastLike")
+@moves("CastLike")
 def _cast_like(
     node: Node, x: te.Tensor, like: te.Tensor, *, saturate: int = 1, round_mode: str = "up"
 ) -> Any:
@@ -81,7 +91,7 @@ def _pow(node: Node, x: te.Tensor, y: te.Tensor) -> Any:
 
 
 @converts("Mod")
-def _mod(node: Node, a: te.Tensor, b: te.Tensor, *, fmod: int = 0) -> Any:
+def _mod(node: Node, a: te.Tensor, b: te.Tensor, *, fmod: Literal[0, 1] = 0) -> Any:
     return (topi.trunc_mod if fmod else topi.floor_mod)(a, b)
 
 
@@ -93,6 +103,8 @@ def _is_inf(node: Node, x: te.Tensor, *, detect_negative: int = 1, detect_positi
 
 @converts("Clip")
 def _clip(node: Node, x: te.Tensor, min: Any = None, max: Any = None) -> Any:
+    if 6 <= node.opset < 11:
+        min, max = -_FLOAT32_MAX if min is None else min, _FLOAT32_MAX if max is None else max
     for bound, apply in ((min, topi.maximum), (max, topi.minimum)):
         if bound is not None:
             x = apply(
@@ -101,45 +113,34 @@ def _clip(node: Node, x: te.Tensor, min: Any = None, max: Any = None) -> Any:
     return x
 
 
-@converts("LeakyRelu")
-def _leaky_relu(node: Node, x: te.Tensor, *, alpha: float = 0.01) -> Any:
-    return topi.nn.leaky_relu(x, alpha)
-
-
-@converts("HardSigmoid")
-def _hard_sigmoid(node: Node, x: te.Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Any:
-    return in_floats("hard_sigmoid", lambda v: te.max(te.min(v * alpha + beta, 1), 0), x)
-
-
-@converts("Gelu")
-def _gelu(node: Node, x: te.Tensor, *, approximate: str = "none") -> Any:
-    return formulas.gelu(x, approximate)
-
-
-@converts("Dropout")
-def _dropout(
-    node: Node, x: te.Tensor, ratio: Any = None, training: Any = None, *, seed: int = 0
-) -> Any:
-    if node.numbers(training, [False])[0] and node.numbers(ratio, [0.5])[0] != 0:
-        refuse("training")
-    return x, topi.full(x.shape, "bool", True)
+def _log_sum_exp(x: te.Tensor, axes: Any, keepdims: bool) -> Any:
+    # An infinity has no difference from itself.
+    largest = elementwise(
+        "finite",
+        lambda top: te.if_then_else(te.isinf(top), te.const(0, top.dtype), top),
+        topi.max(x, axes, True),
+    )
+    total = topi.add(log_sum_of_powers(x, largest, axes), largest)
+    return total if keepdims else topi.squeeze(total, axes_of("ReduceLogSumExp", axes, x.ndim))
 
 
 def _squares(x: te.Tensor, *where: Any) -> Any:
     return topi.sum(topi.multiply(x, x), *where)
 
 
-def _log_sum_exp(x: te.Tensor, axes: Any, keepdims: bool) -> Any:
-    def finite(top: Any) -> Any:
-        return te.if_then_else(te.isinf(top), te.const(0, top.dtype), top)
+def _mean(x: te.Tensor, axes: Any, keepdims: bool) -> Any:
+    if x.dtype not in ("int64", "uint64"):
+        return formulas.mean(x, axes, keepdims)
+    # No wider type holds their sum, so quotients and remainders are summed apart.
+    extents = (te.const(shape_of(x)[d], x.dtype) for d in axes_of("ReduceMean", axes, x.ndim))
+    count = te.max(prod([te.const(1, x.dtype), *extents]), te.const(1, x.dtype))
 
-    largest = topi.max(x, axes, True)
-    total = topi.sum(
-        elementwise("exp", lambda v, top: te.exp(v - finite(top)), x, largest), axes, keepdims
-    )
-    return elementwise(
-        "log", lambda v, top: te.log(v) + finite(top), total, topi.reshape(largest, total.shape)
-    )
+    def truncated(quotients: Any, remainders: Any) -> Any:
+        floor = quotients + remainders // count
+        return floor + te.all(floor < 0, remainders % count != 0).astype(x.dtype)
+
+    parts = topi.floor_divide(x, count), topi.floor_mod(x, count)
+    return elementwise("mean", truncated, *(topi.sum(part, axes, keepdims) for part in parts))
 
 
 def _extreme(of_numbers: Callable[..., Any], of_truths: Callable[..., Any]) -> Callable[..., Any]:
@@ -148,11 +149,11 @@ def _extreme(of_numbers: Callable[..., Any], of_truths: Callable[..., Any]) -> C
 
 _REDUCTIONS: dict[str, Callable[..., Any]] = {
     "ReduceL1": lambda x, *where: topi.sum(topi.abs(x), *where),
-    "ReduceL2": lambda x, *where: in_floats("sqrt", te.sqrt, _squares(x, *where)),
-    "ReduceLogSum": lambda x, *where: in_floats("log", te.log, topi.sum(x, *where)),
+    "ReduceL2": lambda x, *where: topi.sqrt(_squares(x, *where)),
+    "ReduceLogSum": lambda x, *where: topi.log(topi.sum(x, *where)),
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceMax": _extreme(topi.max, topi.any),
-    "ReduceMean": formulas.mean,
+    "ReduceMean": _mean,
     "ReduceMin": _extreme(topi.min, topi.all),
     "ReduceProd": topi.prod,
     "ReduceSum": topi.sum,
@@ -165,7 +166,9 @@ def _reduce(
     node: Node, x: te.Tensor, axes: Any = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Any:
     chosen = node.numbers(axes) or ([] if noop_with_empty_axes else None)
-    wide = converted(x, as_float(x)) if x.dtype._is_float else x
+    # The others wrap only if their result does.
+    is_real = node.kind in ("ReduceL2", "ReduceLogSum", "ReduceLogSumExp")
+    wide = converted(x, "float64") if is_real and not x.dtype._is_float else x
     return converted(_REDUCTIONS[node.kind](wide, chosen, bool(keepdims)), x.dtype)
 
 
@@ -184,19 +187,3 @@ def _cumsum(
     (along,) = node.numbers(axis)
     totals = topi.cumsum(topi.flip(x, along) if reverse else x, along, None, bool(exclusive))
     return topi.flip(totals, along) if reverse else totals
-
-
-@converts("Softmax LogSoftmax")
-def _softmax(node: Node, x: te.Tensor, *, axis: int | None = None) -> Any:
-    function = topi.nn.softmax if node.kind == "Softmax" else topi.nn.log_softmax
-    if node.opset >= 13:
-        return function(x, -1 if axis is None else axis)
-    # Before that, it takes in all the later axes.
-    shape, first = shape_of(x), axis_of(node.kind, 1 if axis is None else axis, x.ndim)
-    return topi.reshape(function(topi.reshape(x, [*shape[:first], prod(shape[first:])])), shape)
-
-
-@converts("LpNormalization")
-def _lp_normalization(node: Node, x: te.Tensor, *, axis: int = -1, p: int = 2) -> Any:
-    norm = (_REDUCTIONS.get(f"ReduceL{p}") or refuse(f"p={p}"))(x, axis, True)
-    return elementwise("normalize", lambda v, n: te.if_then_else(n == 0, n, v / n), x, norm)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-import inspect
+import functools
 import os
 from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,12 +12,15 @@ from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
 
 from tenloom import error, te
 from tenloom._models.converters import refuse
 from tenloom._models.graph import Graph, NotConstant
-from tenloom._models.onnx.node import CONVERTERS, Node, dtype_of
+from tenloom._models.onnx import forms
+from tenloom._models.onnx.files import TensorReader, read_model
+from tenloom._models.onnx.node import CONVERTERS, Converter, Node, dtype_of
+from tenloom._models.onnx.precision import Tensors, in_float32
+from tenloom._models.values import as_array_of
 from tenloom.runtime._tensor import as_tensor
 
 _MAX_NESTING = 64
@@ -39,31 +42,30 @@ def _opset_of(owner: Any, default: int) -> int:
     )
 
 
-def _read(path: Path) -> Any:
-    try:
-        return onnx.load_model_from_string(path.read_bytes())
-    except DecodeError:
-        raise error.ValueError(f"{str(path)!r} is not an ONNX model, or is cut short") from None
-
-
 class Importer:
     def __init__(self, source: Any) -> None:
         if not isinstance(source, str | os.PathLike | onnx.ModelProto):
             raise error.TypeError(
                 f"expected a path or an onnx.ModelProto, got {type(source).__name__}"
             )
-        is_loaded = isinstance(source, onnx.ModelProto)
         given: Any = source
-        self._model = given if is_loaded else _read(Path(given))
-        self._folder = "" if is_loaded else str(Path(given).parent)
+        self._path = None if isinstance(source, onnx.ModelProto) else Path(given).absolute()
+        self._model = read_model(Path(given)) if self._path else given
+        self._tensors = TensorReader(self._path.parent if self._path else Path())
         self._functions = {(f.domain, f.name, f.overload): f for f in self._model.functions}
         self._unsupported: dict[str, None] = {}
         self.graph = Graph()
 
+    @property
+    def files(self) -> list[Path]:
+        """Those that have been read."""
+        return [*filter(None, [self._path]), *self._tensors.files]
+
     def outputs(
         self, shapes: Mapping[str, Sequence[int | str]], constants: Mapping[str, Any]
     ) -> list[tuple[str, te.Tensor]]:
-        body, opset = self._model.graph, _opset_of(self._model, onnx.defs.onnx_opset_version())
+        # Before version 3 of the format, there was only the first opset.
+        body, opset = self._model.graph, _opset_of(self._model, int(self._model.ir_version < 3))
         if not body.output:
             raise error.ValueError("the ONNX model has no outputs")
         weights = {tensor.name for tensor in body.initializer}
@@ -89,7 +91,9 @@ class Importer:
         declared = entry.type.tensor_type
         dtype = dtype_of(declared.elem_type)
         if values is not None:
-            return self.graph.constant(entry.name, np.array(as_tensor(values), dtype))
+            given = as_tensor(values).numpy() if hasattr(values, "__dlpack__") else values
+            values = as_array_of(dtype, given, entry.name)
+            shape = values.shape
         own = [
             dim.dim_value
             if dim.HasField("dim_value") and dim.dim_value >= 0
@@ -108,24 +112,23 @@ class Importer:
             raise error.ValueError(
                 f"the input {entry.name!r} has the shape {tuple(own)}, not {tuple(shape)}"
             )
+        if values is not None:
+            return self.graph.constant(entry.name, values)
         extents = own if shape is None else shape
         return self.graph.input(
             entry.name, [self.graph.size(n) if isinstance(n, str) else n for n in extents], dtype
         )
 
-    def _array(self, tensor: Any) -> Any:
-        dtype_of(tensor.data_type)
-        try:
-            return onnx.numpy_helper.to_array(tensor, self._folder)
-        except (onnx.checker.ValidationError, ValueError) as cause:
-            raise error.ValueError(f"cannot read the tensor {tensor.name!r}: {cause}") from None
-
     def _run(self, body: Any, scope: _Scope) -> list[Any]:
         """Takes a graph or a function."""
         if scope.depth > _MAX_NESTING:
             raise error.ValueError(f"the model's functions nest more than {_MAX_NESTING} deep")
+        if getattr(body, "sparse_initializer", ()):
+            refuse("the model has sparse weights, which are not supported")
         for tensor in getattr(body, "initializer", ()):
-            scope.tensors[tensor.name] = self.graph.constant(tensor.name, self._array(tensor))
+            scope.tensors[tensor.name] = self.graph.constant(
+                tensor.name, self._tensors.read(tensor)
+            )
         for node in body.node:
             try:
                 results = self._convert(node, scope)
@@ -163,11 +166,9 @@ class Importer:
 
     def _convert(self, node: Any, scope: _Scope) -> Sequence[Any]:
         """Gives nothing if an input is the result of an unsupported node."""
-        is_standard = node.domain in _STANDARD
-        converter = CONVERTERS.get(node.op_type) if is_standard else None
+        converter = CONVERTERS.get(node.op_type) if node.domain in _STANDARD else None
         function = self._functions.get((node.domain, node.op_type, node.overload))
-        is_choice = is_standard and node.op_type == "If"
-        schema = None if converter or function or is_choice else self._composite(node, scope.opset)
+        schema = None if function and not converter else _schema_of(node, scope.opset)
         inputs = [self._named(name, scope) for name in node.input]
         if any(name in scope.tensors and scope.tensors[name] is None for name in node.input):
             return []
@@ -176,16 +177,39 @@ class Importer:
             for entry in node.attribute
             if not entry.ref_attr_name or entry.ref_attr_name in scope.attributes
         }
-        if is_choice:
+        if schema is None:
+            forms.check_names(
+                attributes, [*function.attribute, *(a.name for a in function.attribute_proto)]
+            )
+            defaults = {entry.name: entry for entry in function.attribute_proto}
+            return self._call(node, function, defaults | attributes, scope, inputs)
+        if converter:
+            operator = functools.partial(self._apply, node, schema, converter, attributes, scope)
+            return (
+                in_float32(schema, operator, inputs)
+                if converter.does_arithmetic
+                else operator(inputs)
+            )
+        forms.check_names(attributes, schema.attributes)
+        if node.op_type == "If":
             return self._choose(inputs[0], attributes, scope)
-        if converter is None:
-            return self._call(node, function, schema, inputs, attributes, scope)
-        if unknown := attributes.keys() - inspect.signature(converter).parameters.keys():
-            refuse(f"the attribute {min(unknown)}")
-        results = converter(
-            Node(node.op_type, scope.opset, len(node.output), self.graph),
-            *inputs,
-            **{name: self._attribute(entry) for name, entry in attributes.items()},
+        return in_float32(
+            schema, functools.partial(self._expand, node, schema, attributes, scope), inputs
+        )
+
+    def _apply(
+        self,
+        node: Any,
+        schema: Any,
+        converter: Converter,
+        attributes: Mapping[str, Any],
+        scope: _Scope,
+        inputs: Tensors,
+    ) -> Tensors:
+        values = {name: self._attribute(entry) for name, entry in attributes.items()}
+        forms.check_form(converter, schema, values)
+        results = converter.function(
+            Node(node.op_type, scope.opset, len(node.output), self.graph), *inputs, **values
         )
         return list(
             map(self.graph.tidied, [results] if isinstance(results, te.Tensor) else results)
@@ -194,17 +218,8 @@ class Importer:
     def _attribute(self, entry: Any) -> Any:
         value = onnx.helper.get_attribute_value(entry)
         if isinstance(value, onnx.TensorProto):
-            return self._array(value)
+            return self._tensors.read(value)
         return value.decode() if isinstance(value, bytes) else value
-
-    @staticmethod
-    def _composite(node: Any, opset: int) -> Any:
-        """The schema of an operator that the standard defines by others."""
-        if node.domain in _STANDARD and onnx.defs.has(node.op_type, opset):
-            schema = onnx.defs.get_schema(node.op_type, opset)
-            if schema.has_function or schema.has_context_dependent_function:
-                return schema
-        return refuse("")
 
     def _choose(self, condition: Any, branches: Mapping[str, Any], scope: _Scope) -> list[Any]:
         try:
@@ -216,24 +231,20 @@ class Importer:
         )
         return self._run(branches["then_branch" if is_true else "else_branch"].g, inner)
 
+    def _expand(
+        self, node: Any, schema: Any, attributes: dict[str, Any], scope: _Scope, inputs: Tensors
+    ) -> Tensors:
+        """An operator that the standard defines by others."""
+        function = _definition(node, schema, inputs, attributes, scope.opset)
+        defaults = {
+            name: a.default_value for name, a in schema.attributes.items() if a.default_value.type
+        }
+        return self._call(node, function, defaults | attributes, scope, inputs)
+
     def _call(
-        self,
-        node: Any,
-        function: Any,
-        schema: Any,
-        inputs: list[Any],
-        attributes: dict[str, Any],
-        scope: _Scope,
-    ) -> list[Any]:
-        if function is None:
-            function = _definition(node, schema, inputs, attributes, scope.opset)
-            defaults = {
-                name: a.default_value
-                for name, a in schema.attributes.items()
-                if a.default_value.type
-            }
-        else:
-            defaults = {entry.name: entry for entry in function.attribute_proto}
+        self, node: Any, function: Any, attributes: dict[str, Any], scope: _Scope, inputs: Tensors
+    ) -> Tensors:
+        forms.check_input_count(len(inputs), len(function.input))
         given = {
             name: tensor
             for name, tensor in zip(function.input, inputs, strict=False)
@@ -249,17 +260,21 @@ class Importer:
         ]
         return self._run(
             body,
-            _Scope(
-                dict(given),
-                _opset_of(function, scope.opset),
-                defaults | attributes,
-                scope.depth + 1,
-            ),
+            _Scope(dict(given), _opset_of(function, scope.opset), attributes, scope.depth + 1),
         )
 
 
+def _schema_of(node: Any, opset: int) -> Any:
+    """Refuses an operator that has neither a converter nor a definition by others."""
+    schema = forms.schema_of(node.op_type, opset) if node.domain in _STANDARD else None
+    is_composite = schema and (schema.has_function or schema.has_context_dependent_function)
+    return (
+        schema if schema and (is_composite or node.op_type in ("If", *CONVERTERS)) else refuse("")
+    )
+
+
 def _definition(
-    node: Any, schema: Any, inputs: list[Any], attributes: dict[str, Any], opset: int
+    node: Any, schema: Any, inputs: Tensors, attributes: dict[str, Any], opset: int
 ) -> Any:
     def nearest(versions: Sequence[int]) -> int:
         return max((v for v in versions if v <= opset), default=min(versions))

@@ -1,29 +1,24 @@
-"""ONNX's products, convolutions, pools, norms and resizing."""
+"""ONNX's products, convolutions and pools."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
-import numpy as np
-
-from tenloom import te, topi
+from tenloom import error, te, topi
 from tenloom._models import formulas
-from tenloom._models.converters import refuse
 from tenloom._models.formulas import converted
 from tenloom._models.onnx.node import Node, converts
 from tenloom.topi._products import matrix_product
 from tenloom.topi._shapes import (
     Extent,
-    axes_of,
-    axis_of,
-    equal_const_int,
     get_const_tuple,
     larger,
     shape_of,
 )
-from tenloom.topi.image import resized_along
 from tenloom.topi.nn._layout import spans_of
+
+_AutoPad = Literal["", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 
 
 @converts("MatMul")
@@ -47,7 +42,16 @@ def _gemm(
         topi.transpose(x, [*range(x.ndim - 2), -1, -2]) if turns and x.ndim > 1 else x
         for x, turns in ((a, transA), (b, transB))
     )
-    return formulas.scaled_sum(matrix_product(left, right), alpha, c, beta)
+    if a.dtype._is_float:
+        return formulas.scaled_sum(matrix_product(left, right), alpha, c, beta)
+    # Whole factors keep integers exact, and others are applied to sums that have not wrapped.
+    is_whole = float(alpha).is_integer() and float(beta).is_integer()
+    wide = "int64" if is_whole else "float64"
+    product = matrix_product(*(x if is_whole else converted(x, wide) for x in (left, right)))
+    total = topi.multiply(converted(product, wide), te.const(alpha, wide))
+    if c is not None:
+        total = topi.add(total, topi.multiply(converted(c, wide), te.const(beta, wide)))
+    return converted(total, a.dtype)
 
 
 @converts("Einsum")
@@ -60,13 +64,38 @@ def _halves(totals: Sequence[Extent], is_more_after: bool) -> list[Extent]:
     return less + more if is_more_after else more + less
 
 
+def _is_automatic(auto_pad: str) -> bool:
+    return auto_pad not in ("", "NOTSET")
+
+
+def _check_agree(auto_pad: str, pads: Any, automatic: Sequence[Extent]) -> None:
+    """The standard forbids both, but exporters write zeros, or what `auto_pad` comes to."""
+    if any(pads or ()) and get_const_tuple(pads) != get_const_tuple(automatic):
+        raise error.ValueError(f"pads={pads} contradicts auto_pad={auto_pad!r}")
+
+
 def _padding(x: te.Tensor, auto_pad: str, pads: Any, window: Any, strides: Any, gaps: Any) -> Any:
-    if not auto_pad.startswith("SAME"):
-        return pads if pads and auto_pad == "NOTSET" else 0
     count = len(window)
+    if not _is_automatic(auto_pad):
+        return _explicit(pads, count)
     sides = zip(shape_of(x)[2:], spans_of("pad", window, gaps), strides or [1] * count, strict=True)
     totals = [larger((n - 1) // step * step + span - n, 0) for n, span, step in sides]
-    return _halves(totals, auto_pad == "SAME_UPPER")
+    padding = _halves([0] * count if auto_pad == "VALID" else totals, auto_pad == "SAME_UPPER")
+    _check_agree(auto_pad, pads, padding)
+    return padding
+
+
+def _explicit(pads: Any, count: int) -> Any:
+    if pads and len(pads) != 2 * count:
+        raise error.ValueError(f"expected {2 * count} pads, got {pads}")
+    return pads or [0] * (2 * count)
+
+
+def _window_of(w: te.Tensor, kernel_shape: Any) -> Sequence[Extent]:
+    window = shape_of(w)[2:]
+    if kernel_shape and all(isinstance(n, int) for n in window) and tuple(kernel_shape) != window:
+        raise error.ValueError(f"kernel_shape={kernel_shape} contradicts the weights' {window}")
+    return window
 
 
 @converts("Conv")
@@ -76,16 +105,16 @@ def _conv(
     w: te.Tensor,
     bias: Any = None,
     *,
-    auto_pad: str = "NOTSET",
+    auto_pad: _AutoPad = "NOTSET",
     dilations: Any = 1,
     group: int = 1,
     kernel_shape: Any = None,
     pads: Any = None,
     strides: Any = None,
 ) -> Any:
-    padding = _padding(x, auto_pad, pads, shape_of(w)[2:], strides, dilations)
+    padding = _padding(x, auto_pad, pads, _window_of(w, kernel_shape), strides, dilations or 1)
     return formulas.with_bias(
-        formulas.convolution(x, w, strides or 1, padding, dilations, group), bias
+        formulas.convolution(x, w, strides or 1, padding, dilations or 1, group), bias
     )
 
 
@@ -96,7 +125,7 @@ def _conv_transpose(
     w: te.Tensor,
     bias: Any = None,
     *,
-    auto_pad: str = "NOTSET",
+    auto_pad: _AutoPad = "NOTSET",
     dilations: Any = None,
     group: int = 1,
     kernel_shape: Any = None,
@@ -105,15 +134,16 @@ def _conv_transpose(
     pads: Any = None,
     strides: Any = None,
 ) -> Any:
-    extents = shape_of(x)[2:]
+    extents, window = shape_of(x)[2:], _window_of(w, kernel_shape)
     steps, gaps = (given or [1] * len(extents) for given in (strides, dilations))
     extra = output_padding or [0] * len(extents)
+    padding = _explicit(None if _is_automatic(auto_pad) else pads, len(extents))
     if output_shape or auto_pad.startswith("SAME"):
         wanted = output_shape or [n * step for n, step in zip(extents, steps, strict=True)]
         sides = zip(
             extents,
             steps,
-            spans_of(node.kind, shape_of(w)[2:], gaps),
+            spans_of(node.kind, window, gaps),
             extra,
             wanted[-len(extents) :],
             strict=True,
@@ -121,9 +151,11 @@ def _conv_transpose(
         totals = get_const_tuple(
             (n - 1) * step + span + more - size for n, step, span, more, size in sides
         )
-        pads = _halves([larger(n, 0) for n in totals], auto_pad == "SAME_UPPER")
+        padding = _halves([larger(n, 0) for n in totals], auto_pad == "SAME_UPPER")
         extra = [more + larger(-n, 0) for more, n in zip(extra, totals, strict=True)]
-    result = formulas.transposed_convolution(x, w, steps, pads or 0, gaps, group, extra)
+    if _is_automatic(auto_pad) and not output_shape:
+        _check_agree(auto_pad, pads, padding)
+    result = formulas.transposed_convolution(x, w, steps, padding, gaps, group, extra)
     return formulas.with_bias(result, bias)
 
 
@@ -133,18 +165,18 @@ def _pool(
     x: te.Tensor,
     *,
     kernel_shape: Any,
-    auto_pad: str = "NOTSET",
+    auto_pad: _AutoPad = "NOTSET",
     ceil_mode: int = 0,
     count_include_pad: int = 0,
     dilations: Any = 1,
     pads: Any = None,
-    storage_order: int = 0,
+    storage_order: int = 0,  # Of the indices, which are refused.
     strides: Any = None,
 ) -> Any:
     padding = _padding(x, auto_pad, pads, kernel_shape, strides, dilations)
     kind, ceil = (
         "max" if node.kind == "MaxPool" else "avg",
-        bool(ceil_mode) and auto_pad == "NOTSET",
+        bool(ceil_mode) and not _is_automatic(auto_pad),
     )
     return formulas.pool(
         x, kind, kernel_shape, strides or 1, dilations, padding, ceil, bool(count_include_pad)
@@ -154,119 +186,3 @@ def _pool(
 @converts("GlobalAveragePool GlobalMaxPool")
 def _global_pool(node: Node, x: te.Tensor) -> Any:
     return (topi.max if node.kind == "GlobalMaxPool" else formulas.mean)(x, range(2, x.ndim), True)
-
-
-@converts("BatchNormalization")
-def _batch_norm(
-    node: Node,
-    x: te.Tensor,
-    scale: te.Tensor,
-    shift: te.Tensor,
-    mean: te.Tensor,
-    variance: te.Tensor,
-    *,
-    epsilon: float = 1e-5,
-    momentum: float = 0.9,
-    training_mode: int = 0,
-) -> Any:
-    return topi.nn.batch_norm(
-        x,
-        scale,
-        shift,
-        mean,
-        variance,
-        1,
-        epsilon,
-        training=bool(training_mode),
-        momentum=1 - momentum,
-    )
-
-
-@converts("LayerNormalization")
-def _layer_norm(
-    node: Node,
-    x: te.Tensor,
-    scale: te.Tensor,
-    shift: Any = None,
-    *,
-    axis: int = -1,
-    epsilon: float = 1e-5,
-    stash_type: int = 1,
-) -> Any:
-    axes = range(axis_of(node.kind, axis, x.ndim), x.ndim)
-    result, *moments = formulas.layer_norm(x, axes, scale, shift, epsilon)
-    return result, *(converted(moment, "float32") for moment in moments)
-
-
-@converts("InstanceNormalization")
-def _instance_norm(
-    node: Node, x: te.Tensor, scale: te.Tensor, shift: te.Tensor, *, epsilon: float = 1e-5
-) -> Any:
-    return topi.nn.instance_norm(x, scale, shift, epsilon=epsilon)
-
-
-@converts("LRN")
-def _lrn(
-    node: Node, x: te.Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1
-) -> Any:
-    if size % 2 == 0:
-        refuse("an even size")
-    return topi.nn.lrn(x, size, 1, alpha, beta, bias)
-
-
-@converts("Resize")
-def _resize(
-    node: Node,
-    x: te.Tensor,
-    roi: Any = None,
-    scales: Any = None,
-    sizes: Any = None,
-    *,
-    antialias: int = 0,
-    axes: Any = None,
-    coordinate_transformation_mode: str = "half_pixel",
-    cubic_coeff_a: float = -0.75,
-    exclude_outside: int = 0,
-    extrapolation_value: float = 0,
-    keep_aspect_ratio_policy: str = "stretch",
-    mode: str = "nearest",
-    nearest_mode: str = "round_prefer_floor",
-) -> Any:
-    coordinates = coordinate_transformation_mode
-    if antialias or keep_aspect_ratio_policy != "stretch" or node.opset < 11:
-        refuse("antialias, keep_aspect_ratio_policy or a version before 11")
-    if coordinates not in topi.image._COORDINATES:
-        refuse(f"the mode {coordinates!r}")
-    if mode not in ("nearest", "linear", "cubic") or nearest_mode not in topi.image._ROUNDINGS:
-        refuse(f"the modes {mode!r} and {nearest_mode!r}")
-    method, dtype = "nearest_neighbor" if mode == "nearest" else mode, x.dtype
-    extents = node.values(sizes)
-    wanted = zip(axes_of(node.kind, axes, x.ndim), extents or node.numbers(scales), strict=True)
-    for axis, given in sorted(wanted, key=lambda pair: -pair[0]):
-        old, size, ratio = shape_of(x)[axis], given, None
-        if not extents:
-            scale = formulas.meant_by(given)
-            exact = te.const(old, "int64") * scale.numerator
-            (size,) = get_const_tuple([exact // scale.denominator])
-            if isinstance(old, int):
-                size = int(np.float32(old) * np.float32(given))
-            is_whole = equal_const_int(exact - size * scale.denominator, 0)
-            ratio = None if is_whole else (scale.denominator, scale.numerator)
-            if ratio and (
-                coordinates == "align_corners"
-                or (coordinates == "pytorch_half_pixel" and equal_const_int(size, 1))
-            ):
-                refuse(f"the mode {coordinates!r} with a scale that gives no whole size")
-        if ratio or not equal_const_int(size - old, 0) or coordinates == "tf_half_pixel_for_nn":
-            x = resized_along(
-                x,
-                axis,
-                size,
-                method,
-                coordinates,
-                nearest_mode,
-                cubic_coeff_a,
-                bool(exclude_outside),
-                ratio,
-            )
-    return converted(x, dtype)

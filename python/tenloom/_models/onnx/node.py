@@ -2,20 +2,48 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import onnx
 
 from tenloom import error, te
-from tenloom._models.converters import Converters, refuse
+from tenloom._models.converters import refuse
 from tenloom._models.graph import Graph
 from tenloom.runtime import DataType
+from tenloom.topi._shapes import shape_of
 
-# A converter takes a Node and the inputs, with None for one that is left out, and the attributes
-# by keyword. It gives a tensor or several, or raises NotImplementedError.
-CONVERTERS = Converters()
-converts = CONVERTERS.register
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Converter:
+    # It takes a Node and the inputs, with None for one that is left out, and the attributes by
+    # keyword. An attribute that it does not name is refused, and so is a value outside a Literal.
+    # It gives a tensor or several, or raises NotImplementedError.
+    function: Callable[..., Any]
+    # Versions of the operator from before this opset mean something else.
+    since: int
+    # One that does arithmetic is given float32 in place of 16-bit floats.
+    does_arithmetic: bool
+
+
+CONVERTERS: dict[str, Converter] = {}
+
+
+def converts(
+    names: str, *, since: int = 1, does_arithmetic: bool = True
+) -> Callable[[_Function], _Function]:
+    def add(function: _Function) -> _Function:
+        CONVERTERS.update(dict.fromkeys(names.split(), Converter(function, since, does_arithmetic)))
+        return function
+
+    return add
+
+
+moves = functools.partial(converts, does_arithmetic=False)
 
 
 def dtype_of(code: int) -> DataType:
@@ -48,4 +76,6 @@ class Node:
 
 
 def scalar(tensor: te.Tensor) -> Any:
+    if any(isinstance(n, int) and n != 1 for n in shape_of(tensor)):
+        raise error.ValueError(f"expected one number, got the shape {shape_of(tensor)}")
     return tensor(*[0] * tensor.ndim)

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from tenloom import error, te, tirx, topi
 from tenloom._models import formulas
 from tenloom._models.converters import refuse
-from tenloom._models.onnx.node import Node, converts, scalar
+from tenloom._models.onnx.node import Node, moves, scalar
 from tenloom.topi._shapes import (
     axes_of,
     axis_of,
     equal_const_int,
     get_const_tuple,
+    larger,
     prod,
     ravel_index,
     replaced,
@@ -23,8 +24,10 @@ from tenloom.topi._shapes import (
 )
 from tenloom.topi.broadcast import broadcast_shape, elementwise
 
+_LONGEST_STEP = 2**31 - 1
 
-@converts("Constant")
+
+@moves("Constant")
 def _constant(
     node: Node,
     *,
@@ -46,23 +49,23 @@ def _constant(
     return node.graph.constant("constant", value)
 
 
-@converts("ConstantOfShape")
+@moves("ConstantOfShape")
 def _constant_of_shape(node: Node, shape: te.Tensor, *, value: Any = None) -> Any:
     fill = np.float32(0) if value is None else value
     return topi.full(node.values(shape), fill.dtype.name, fill.item())
 
 
-@converts("Shape")
+@moves("Shape")
 def _shape(node: Node, x: te.Tensor, *, start: int = 0, end: int | None = None) -> Any:
     return topi.strided_slice(topi.shape(x, "int64"), [start], [end])
 
 
-@converts("Size")
+@moves("Size")
 def _size(node: Node, x: te.Tensor) -> Any:
     return topi.ndarray_size(x, "int64")
 
 
-@converts("Range")
+@moves("Range")
 def _range(
     node: Node, start: te.Tensor, limit: te.Tensor, delta: te.Tensor, *, stash_type: int = 1
 ) -> Any:
@@ -80,12 +83,21 @@ def _as_integer(value: Any) -> Any:
     return refuse("a length that depends on sizes by way of floats: give the inputs' `shapes`")
 
 
-@converts("Reshape")
+@moves("Reshape")
 def _reshape(node: Node, x: te.Tensor, shape: te.Tensor, *, allowzero: int = 0) -> Any:
-    wanted = enumerate(node.values(shape))
-    return _reshaped(
-        node, x, [x.shape[d] if not allowzero and equal_const_int(n, 0) else n for d, n in wanted]
-    )
+    def extent(d: int, n: Any) -> Any:
+        if allowzero or (isinstance(n, int) and n != 0):
+            return n
+        if isinstance(n, int):
+            return x.shape[d]
+        if d < x.ndim and not equal_const_int(n - x.shape[d], 0):
+            node.graph.require(
+                te.any(n != 0, x.shape[d] == 0),
+                "Reshape copies an extent for a size of 0: compile the model for it, in `shapes`",
+            )
+        return n
+
+    return _reshaped(node, x, [extent(d, n) for d, n in enumerate(node.values(shape))])
 
 
 def _require_equal(node: Node, a: Any, b: Any, message: str) -> None:
@@ -103,12 +115,14 @@ def _reshaped(node: Node, x: te.Tensor, shape: list[Any]) -> Any:
     return result
 
 
-@converts("Flatten")
+@moves("Flatten")
 def _flatten(node: Node, x: te.Tensor, *, axis: int = 1) -> Any:
+    if abs(axis) > x.ndim:
+        raise error.ValueError(f"there is no axis {axis} among {x.ndim}")
     return topi.reshape(x, [prod(shape_of(x)[:axis]), prod(shape_of(x)[axis:])])
 
 
-@converts("Squeeze")
+@moves("Squeeze")
 def _squeeze(node: Node, x: te.Tensor, axes: Any = None) -> Any:
     shape, chosen = shape_of(x), node.numbers(axes)
     if chosen is None:
@@ -119,7 +133,7 @@ def _squeeze(node: Node, x: te.Tensor, axes: Any = None) -> Any:
     return _reshaped(node, x, [n for d, n in enumerate(shape) if d not in gone])
 
 
-@converts("Unsqueeze")
+@moves("Unsqueeze")
 def _unsqueeze(node: Node, x: te.Tensor, axes: Any) -> Any:
     chosen = node.numbers(axes)
     for axis in sorted(axes_of("Unsqueeze", chosen, x.ndim + len(chosen))):
@@ -127,49 +141,71 @@ def _unsqueeze(node: Node, x: te.Tensor, axes: Any) -> Any:
     return x
 
 
-@converts("Transpose")
+@moves("Transpose")
 def _transpose(node: Node, x: te.Tensor, *, perm: Any = None) -> Any:
     return topi.transpose(x, perm)
 
 
-@converts("Concat")
+@moves("Concat", since=4)
 def _concat(node: Node, *parts: te.Tensor, axis: int) -> Any:
     return topi.concatenate(parts, axis)
 
 
-@converts("Split")
+@moves("Split")
 def _split(
     node: Node, x: te.Tensor, split: Any = None, *, axis: int = 0, num_outputs: int = 0
 ) -> Any:
-    each = (shape_of(x)[axis] + node.output_count - 1) // node.output_count
-    if lengths := node.values(split):
-        extent = shape_of(x)[axis]
+    extent, count = shape_of(x)[axis], node.output_count
+    lengths = node.values(split)
+    if (parts := len(lengths or ()) or num_outputs or count) != count:
+        raise error.ValueError(f"{parts} parts are asked for, but it has {count} outputs")
+    if not lengths:
+        lengths = [(extent + count - 1) // count] * count
+    elif any(isinstance(n, int) and n < 0 for n in lengths):
+        raise error.ValueError(f"cannot cut {extent} into {lengths}")
+    else:
         _require_equal(node, sum(lengths), extent, f"cannot cut {extent} into {lengths}")
-    lengths = lengths or [each] * node.output_count
     return topi.split(x, list(itertools.accumulate(lengths[:-1])), axis)
 
 
-@converts("Slice")
+def _not_before_start(index: Any, extent: Any) -> Any:
+    """Unlike Python's, a slice that goes back from before the first element starts at that."""
+    is_inside = isinstance(index, int) and index >= -1
+    return index if is_inside else larger(index, -te.const(extent, "int64"))
+
+
+@moves("Slice")
 def _slice(
     node: Node, x: te.Tensor, starts: Any, ends: Any, axes: Any = None, steps: Any = None
 ) -> Any:
-    return topi.strided_slice(
-        x, node.values(starts), node.values(ends), node.numbers(steps), node.numbers(axes)
-    )
+    firsts, lasts = node.values(starts), node.values(ends)
+    chosen = axes_of("Slice", node.numbers(axes) or range(len(firsts)), x.ndim)
+    strides = node.numbers(steps) or [1] * len(firsts)
+    if len({len(firsts), len(lasts), len(chosen), len(strides)}) != 1:
+        raise error.ValueError("the starts, ends, axes and steps differ in number")
+    firsts = [
+        first if stride > 0 else _not_before_start(first, shape_of(x)[d])
+        for first, d, stride in zip(firsts, chosen, strides, strict=True)
+    ]
+    # Any longer step gives one element too.
+    strides = [max(min(stride, _LONGEST_STEP), -_LONGEST_STEP) for stride in strides]
+    return topi.strided_slice(x, firsts, lasts, strides, chosen)
 
 
-@converts("Expand")
+@moves("Expand")
 def _expand(node: Node, x: te.Tensor, shape: te.Tensor) -> Any:
     wanted = get_const_tuple(node.values(shape))
     return topi.broadcast_to(x, broadcast_shape("Expand", [shape_of(x), wanted]))
 
 
-@converts("Tile")
+@moves("Tile", since=6)
 def _tile(node: Node, x: te.Tensor, repeats: te.Tensor) -> Any:
-    return topi.tile(x, node.values(repeats))
+    if len(counts := node.values(repeats)) != x.ndim:
+        raise error.ValueError(f"expected {x.ndim} repeats, got {counts}")
+    return topi.tile(x, counts)
 
 
-@converts("Pad")
+@moves("Pad")
 def _pad(
     node: Node,
     x: te.Tensor,
@@ -177,7 +213,7 @@ def _pad(
     value: Any = None,
     axes: Any = None,
     *,
-    mode: str = "constant",
+    mode: Literal["constant", "reflect", "edge", "wrap"] = "constant",
 ) -> Any:
     amounts, chosen = get_const_tuple(node.values(pads)), axes_of("Pad", node.numbers(axes), x.ndim)
     before, after = [0] * x.ndim, [0] * x.ndim
@@ -188,12 +224,12 @@ def _pad(
     )
 
 
-@converts("Trilu")
+@moves("Trilu")
 def _trilu(node: Node, x: te.Tensor, k: Any = None, *, upper: int = 1) -> Any:
     return topi.trilu(x, 0 if k is None else scalar(k), bool(upper))
 
 
-@converts("Gather")
+@moves("Gather")
 def _gather(node: Node, x: te.Tensor, indices: te.Tensor, *, axis: int = 0) -> Any:
     # One position that is known makes a view.
     if indices.ndim == 0 and not indices.op.input_tensors and isinstance(indices.op, te.ComputeOp):
@@ -205,22 +241,27 @@ def _gather(node: Node, x: te.Tensor, indices: te.Tensor, *, axis: int = 0) -> A
     return topi.take(x, indices, axis, mode="fast")
 
 
-@converts("GatherElements")
+@moves("GatherElements")
 def _gather_elements(node: Node, x: te.Tensor, indices: te.Tensor, *, axis: int = 0) -> Any:
+    if indices.ndim != x.ndim:
+        raise error.ValueError(f"expected indices of rank {x.ndim}, got {indices.ndim}")
     return topi.gather(x, axis, indices)
 
 
-@converts("GatherND")
+@moves("GatherND")
 def _gather_nd(node: Node, x: te.Tensor, indices: te.Tensor, *, batch_dims: int = 0) -> Any:
     return topi.gather_nd(x, topi.transpose(indices, [-1, *range(indices.ndim - 1)]), batch_dims)
 
 
-@converts("ScatterND")
+@moves("ScatterND")
 def _scatter_nd(
-    node: Node, x: te.Tensor, indices: te.Tensor, updates: te.Tensor, *, reduction: str = "none"
+    node: Node,
+    x: te.Tensor,
+    indices: te.Tensor,
+    updates: te.Tensor,
+    *,
+    reduction: Literal["none"] = "none",
 ) -> Any:
-    if reduction != "none":
-        refuse("a reduction")
     *counts, depth = shape_of(indices)
     outer, inner = shape_of(x)[:depth], shape_of(x)[depth:]
     numbers = te.compute(outer, lambda *i: te.const(ravel_index(i, outer), "int64"), "number")
@@ -239,7 +280,7 @@ def _scatter_nd(
     return te.compute(x.shape, element, "scatter")
 
 
-@converts("OneHot")
+@moves("OneHot")
 def _one_hot(
     node: Node, indices: te.Tensor, depth: te.Tensor, values: te.Tensor, *, axis: int = -1
 ) -> Any:
@@ -250,13 +291,17 @@ def _one_hot(
     return topi.one_hot(positions, values(1), values(0), count, axis, values.dtype)
 
 
-@converts("DepthToSpace")
-def _depth_to_space(node: Node, x: te.Tensor, *, blocksize: int, mode: str = "DCR") -> Any:
+@moves("DepthToSpace")
+def _depth_to_space(
+    node: Node, x: te.Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR"
+) -> Any:
     return topi.nn.depth_to_space(x, blocksize, mode=mode)
 
 
-@converts("SpaceToDepth")
-def _space_to_depth(node: Node, x: te.Tensor, *, blocksize: int, mode: str = "DCR") -> Any:
+@moves("SpaceToDepth")
+def _space_to_depth(
+    node: Node, x: te.Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR"
+) -> Any:
     y, channels = topi.nn.space_to_depth(x, blocksize), shape_of(x)[1]
     if mode == "DCR":
         return y

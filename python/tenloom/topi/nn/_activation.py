@@ -44,12 +44,10 @@ def relu(x: te.Tensor) -> Any:
 
 
 def leaky_relu(x: te.Tensor, alpha: Any) -> Any:
-    return elementwise(
-        "leaky_relu",
-        lambda v, slope: te.if_then_else(v > 0, v, (v * slope).astype(v.dtype)),
-        x,
-        alpha,
-    )
+    def formula(v: Any, slope: Any) -> Any:
+        return te.if_then_else(v > 0, v, (v * slope).astype(v.dtype))
+
+    return (in_floats if x.dtype._is_float else elementwise)("leaky_relu", formula, x, alpha)
 
 
 def prelu(x: te.Tensor, slope: te.Tensor, axis: int = 1) -> Any:
@@ -72,29 +70,44 @@ def softplus(x: te.Tensor, beta: float = 1.0, threshold: float = 20.0) -> Any:
     )
 
 
-def _powers(x: te.Tensor, axis: int) -> tuple[Any, Any, Any]:
-    """The greatest value, the exponentials of the differences from it, and their sum."""
-    largest = te.stop_gradient(reduction.max(x, axis, True))
-    powers = elementwise(
-        "softmax_exp", lambda v, top: te.exp(v.astype(as_float(x)) - top), x, largest
-    )
-    return largest, powers, reduction.sum(powers, axis, True)
+def _largest(x: te.Tensor, axis: int) -> Any:
+    return te.stop_gradient(reduction.max(x, axis, True))
 
 
 def softmax(x: te.Tensor, axis: int = -1) -> Any:
-    _, powers, total = _powers(x, axis)
+    powers = elementwise(
+        "softmax_exp", lambda v, top: te.exp(v.astype(as_float(x)) - top), x, _largest(x, axis)
+    )
+    total = reduction.sum(powers, axis, True)
     return elementwise("softmax_norm", lambda a, b: (a / b).astype(x.dtype), powers, total)
 
 
 fast_softmax = softmax
 
 
+def log_sum_of_powers(x: te.Tensor, largest: te.Tensor, axes: Any) -> Any:
+    """The logarithm of the sum of `exp(x - largest)`, with the axes kept. The ones of the greatest
+    values are counted apart, since beside them small terms would be rounded away."""
+    dtype = as_float(x)
+
+    def is_top(v: Any, top: Any) -> Any:
+        return te.if_then_else(v == top, te.const(1, dtype), te.const(0, dtype))
+
+    rest = elementwise(
+        "softmax_exp", lambda v, top: te.exp(v.astype(dtype) - top) - is_top(v, top), x, largest
+    )
+    ones = te.stop_gradient(reduction.sum(elementwise("is_top", is_top, x, largest), axes, True))
+    return elementwise(
+        "log", lambda a, b: te.log1p(a + (b - 1)), reduction.sum(rest, axes, True), ones
+    )
+
+
 def log_softmax(x: te.Tensor, axis: int = -1) -> Any:
-    largest, _, total = _powers(x, axis)
+    largest = _largest(x, axis)
     return in_floats(
         "log_softmax",
         lambda v, top, rest: v - top - rest,
         x,
         largest,
-        elementwise("log", te.log, total),
+        log_sum_of_powers(x, largest, axis),
     )

@@ -1,0 +1,59 @@
+"""Refuses each form of an operator that its converter does not declare, so that none is ignored."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, Literal
+
+import onnx
+
+from tenloom import error
+from tenloom._models.converters import refuse
+from tenloom._models.onnx.node import Converter
+
+# The last version of the standard that the converters were checked against.
+_LAST_OPSET = 29
+
+
+def schema_of(kind: str, opset: int) -> Any:
+    """None if the standard has no such operator."""
+    if opset > (known := onnx.defs.onnx_opset_version()):
+        refuse(f"opset {opset}: the installed onnx knows up to {known}")
+    if opset < 1:
+        refuse("the model imports no opset")
+    # Some, such as LayerNormalization, were exported before the standard had them.
+    later = (v for v in range(opset, known + 1) if onnx.defs.has(kind, v))
+    return None if (version := next(later, None)) is None else onnx.defs.get_schema(kind, version)
+
+
+def check_names(attributes: Iterable[str], known: Collection[str]) -> None:
+    if unknown := [name for name in attributes if name not in known]:
+        refuse(f"the attribute {min(unknown)}")
+
+
+def check_input_count(count: int, most: int) -> None:
+    if count > most:
+        raise error.ValueError(f"expected at most {most} inputs, got {count}")
+
+
+@functools.cache
+def _choices_of(function: Callable[..., Any]) -> dict[str, tuple[Any, ...]]:
+    """For each parameter, the values that it is limited to, if any."""
+    hints = typing.get_type_hints(function)
+    return {
+        name: typing.get_args(hints[name]) if typing.get_origin(hints[name]) is Literal else ()
+        for name in list(inspect.signature(function).parameters)[1:]
+    }
+
+
+def check_form(converter: Converter, schema: Any, attributes: Mapping[str, Any]) -> None:
+    if not converter.since <= schema.since_version <= _LAST_OPSET:
+        refuse(f"its version of opset {schema.since_version}")
+    choices = _choices_of(converter.function)
+    check_names(attributes, choices)
+    for name, value in attributes.items():
+        if choices[name] and value not in choices[name]:
+            refuse(f"{name}={value!r}")

@@ -1,0 +1,35 @@
+"""An operator on 16-bit floats is worked in float32, and rounded once, at its results."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tenloom._models.formulas import converted
+
+Tensors = Sequence[Any]
+
+
+def _is_half(tensor: Any) -> bool:
+    return tensor is not None and tensor.dtype in ("float16", "bfloat16")
+
+
+def _type_names(formals: Sequence[Any], count: int) -> list[str]:
+    """The last parameter may stand for any number."""
+    return [formals[min(d, len(formals) - 1)].type_str for d in range(count)]
+
+
+def in_float32(schema: Any, operator: Callable[[Tensors], Tensors], inputs: Tensors) -> Tensors:
+    """The schema says which input's type each result has."""
+    if not any(map(_is_half, inputs)):
+        return operator(inputs)
+    results = operator([converted(x, "float32") if _is_half(x) else x for x in inputs])
+    halves = {
+        name: x.dtype
+        for name, x in zip(_type_names(schema.inputs, len(inputs)), inputs, strict=True)
+        if _is_half(x)
+    }
+    return [
+        converted(y, halves[name]) if y is not None and name in halves else y
+        for name, y in zip(_type_names(schema.outputs, len(results)), results, strict=True)
+    ]
