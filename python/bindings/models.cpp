@@ -5,27 +5,20 @@
 #include <nanobind/stl/pair.h>
 
 #include "codegen/llvm/jit.h"
-#include "driver/link.h"
-#include "driver/model/compile_model.h"
+#include "driver/model/export_model.h"
 #include "fingerprint.h"
 #include "interruptible.h"
 #include "ir/traverse.h"
 #include "nodes.h"
 #include "pytorch.h"
 #include "runtime/memory.h"
+#include "runtime/model_params.h"
 #include "te/elements.h"
 
 namespace tenloom::python {
-namespace {
-
-struct ModelCode {
-  std::vector<std::string> objects;
-  ir::Target target;
-};
-
-}  // namespace
-
 void bind_models(nb::module_& m) {
+  using ModelCode = driver::CompiledModel;
+  using Path = std::filesystem::path;
   const nb::call_guard<WithoutGil> without_gil;
   m.def("trim_heap", &trim_heap, without_gil);
   m.def("fingerprints", [](const std::vector<std::pair<uintptr_t, size_t>>& blocks) {
@@ -42,18 +35,31 @@ void bind_models(nb::module_& m) {
           "load",
           [](const ModelCode& self) {
             require_runnable(self.target.architecture, self.target.features);
-            return codegen::load_model_objects(self.objects);
+            return codegen::load_model_objects(self.plan, self.objects);
           },
           without_gil)
+      .def("note_weights",
+           [](ModelCode& self, const Params& fixed, std::vector<std::string> unused) {
+             for (const auto& [name, values] : fixed)
+               self.plan.fixed.push_back({name, contents_of(values)});
+             self.plan.unused = std::move(unused);
+           })
       .def(
-          "link",
-          [](const ModelCode& self, const std::filesystem::path& path, std::string cc) {
-            const std::string file = std::filesystem::absolute(path);
-            AtomicFile library(file);
-            driver::link(self.objects, self.target, {std::move(cc)}, file, library);
-            library.commit();
+          "export",
+          [](const ModelCode& self, const Params& params, const Path& library,
+             const Path& param_file, const std::string& cc) {
+            driver::export_model(self, params, {absolute(library), absolute(param_file)}, cc);
           },
           without_gil);
+  m.def("is_model_library", [](const Path& path) { return driver::is_model_library(path); });
+  // A path need not be UTF-8, as the text in a call from Python must be.
+  m.def(
+      "load_model_params",
+      [](const Ref<Module>& model, const Path& path) {
+        const std::array<Any, 1> args{path.string()};
+        model->get("load_params")->call(args);
+      },
+      without_gil);
   m.def("compile_model", [](const ir::PrimFuncRef& func, size_t inputs, size_t weights,
                             const ir::Target& target, const driver::Progress& progress) {
     const auto counts = std::make_shared<std::array<std::atomic<size_t>, 2>>();
@@ -64,10 +70,8 @@ void bind_models(nb::module_& m) {
     const auto report = [&] {
       if ((*counts)[1] > 0) progress((*counts)[0], (*counts)[1]);
     };
-    ModelCode code{
-        interruptibly([=] { return driver::compile_model(func, inputs, weights, target, note); },
-                      report),
-        target};
+    ModelCode code = interruptibly(
+        [=] { return driver::compile_model(func, inputs, weights, target, note); }, report);
     report();
     return code;
   });

@@ -31,14 +31,10 @@ void export_library(const Module& module, const std::string& path, const ExportO
   const std::string getter = is_object ? kLibrarySymbol : concat(prefix, '_', kLibrarySymbol);
 
   const fs::path header_path = fs::path(file).replace_extension(".h");
-  if (fs::exists(header_path)) {
-    ByteReader old = read_file(header_path);
-    std::string start(std::min(old.remaining(), driver::kHeaderMark.size()), '\0');
-    old.read_into(start.data(), start.size());
-    if (start != driver::kHeaderMark) {
-      fail(ErrorKind::kOS, "export_library: '", header_path.string(),
-           "' is in the way, and Tenloom did not write it");
-    }
+  if (fs::exists(header_path) &&
+      read_start(header_path, driver::kHeaderMark.size()) != driver::kHeaderMark) {
+    fail(ErrorKind::kOS, "export_library: '", header_path.string(),
+         "' is in the way, and Tenloom did not write it");
   }
   AtomicFile library(file);
   AtomicFile header(header_path);
@@ -50,8 +46,7 @@ void export_library(const Module& module, const std::string& path, const ExportO
     aliased.link_arguments.push_back(concat("-Wl,--defsym=", getter, '=', kLibrarySymbol));
     driver::link({compiled.object()}, compiled.program().target, aliased, file, library);
   }
-  library.commit();
-  header.commit();
+  AtomicFile::commit_in_order({&library, &header});
 }
 
 }  // namespace tenloom

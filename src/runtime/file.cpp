@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <memory>
@@ -61,6 +62,13 @@ ByteReader read_file(const std::string& path) {
   return {fill, static_cast<size_t>(status.st_size), concat("'", path, "'")};
 }
 
+std::string read_start(const std::string& path, size_t count) {
+  ByteReader in = read_file(path);
+  std::string bytes(std::min(count, in.remaining()), '\0');
+  in.read_into(bytes.data(), bytes.size());
+  return bytes;
+}
+
 AtomicFile::AtomicFile(const std::string& path, unsigned mode) : path_(path) {
   check_path(path);
   struct stat old{};
@@ -95,13 +103,20 @@ void AtomicFile::write(std::string_view bytes) {
   }
 }
 
+void AtomicFile::sync() const {
+  // Opened anew, since another program may have replaced the temporary file.
+  const Descriptor written(open(temporary_.c_str(), O_RDONLY | O_CLOEXEC));
+  fchmod(written.number, mode_);
+  if (fsync(written.number) != 0) fail_on_file("write", path_);
+}
+
+void AtomicFile::commit_in_order(std::initializer_list<AtomicFile*> files) {
+  for (const AtomicFile* file : files) file->sync();
+  for (AtomicFile* file : files) file->commit(false);
+}
+
 void AtomicFile::commit(bool durable) {
-  if (durable) {
-    // Opened anew, since another program may have replaced the temporary file.
-    const Descriptor written(open(temporary_.c_str(), O_RDONLY | O_CLOEXEC));
-    fchmod(written.number, mode_);
-    if (fsync(written.number) != 0) fail_on_file("write", path_);
-  }
+  if (durable) sync();
   if (rename(temporary_.c_str(), path_.c_str()) != 0) fail_on_file("write", path_);
   temporary_.clear();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <string>
 #include <string_view>
 
@@ -14,6 +15,9 @@ namespace tenloom {
 
 /// Reads a regular file as it is asked for, with no copy of the whole.
 ByteReader read_file(const std::string& path);
+
+/// Its first bytes, or all if it has fewer.
+std::string read_start(const std::string& path, size_t count = std::string::npos);
 
 /// A new file that takes the place of another in one step, or not at all.
 class AtomicFile {
@@ -29,8 +33,12 @@ class AtomicFile {
   void write(std::string_view bytes);
   /// If `durable`, not even a power cut leaves a part of the file.
   void commit(bool durable = true);
+  /// None is replaced until all are on the disk, so a full one leaves all the old files.
+  static void commit_in_order(std::initializer_list<AtomicFile*> files);
 
  private:
+  void sync() const;
+
   std::string path_;
   std::string temporary_;
   int descriptor_ = -1;

@@ -38,6 +38,13 @@ std::string fresh_spelling(const std::string& path) {
   return folder + absolute.filename().string();
 }
 
+ModelPlan plan_from(void* getter) {
+  const char* record = reinterpret_cast<const char* (*)()>(getter)();
+  uint64_t length = 0;
+  std::memcpy(&length, record, sizeof length);
+  return ModelPlan::decode({record + sizeof length, length});
+}
+
 }  // namespace
 
 Ref<Module> load_module(const std::string& path) {
@@ -48,8 +55,10 @@ Ref<Module> load_module(const std::string& path) {
   const auto getter = reinterpret_cast<TableGetter>(dlsym(handle, kLibrarySymbol));
   if (!getter) fail(ErrorKind::kValue, "cannot load '", path, "': Tenloom did not export it");
   try {
-    if (!dlsym(handle, kPlanSymbol)) return make_ref<Library>(*getter(), owner);
-    return load_model([&](const std::string& name) { return dlsym(handle, name.c_str()); }, owner);
+    void* plan_getter = dlsym(handle, kPlanSymbol);
+    if (!plan_getter) return make_ref<Library>(*getter(), owner);
+    const auto find = [&](const std::string& name) { return dlsym(handle, name.c_str()); };
+    return load_model(plan_from(plan_getter), find, owner);
   } catch (const Error& error) {
     fail(error.kind(), "cannot load '", path, "': ", error.what());
   }

@@ -7,6 +7,7 @@
 #include "runtime/arguments.h"
 #include "runtime/layout.h"
 #include "runtime/memory.h"
+#include "runtime/model_params.h"
 #include "runtime/small_array.h"
 #include "runtime/staging.h"
 
@@ -18,31 +19,6 @@ using ByName = std::unordered_map<std::string_view, Ref<Tensor>>;
 
 int64_t address_of(const DLTensor& tensor) {
   return reinterpret_cast<int64_t>(first_element(tensor));
-}
-
-bool is_usable(const DLTensor& tensor) {
-  return is_compact(tensor) && address_of(tensor) % DType(tensor.dtype).bytes() == 0;
-}
-
-const Entry* first_missing(const std::vector<Entry>& entries, const ByName& given) {
-  const auto found =
-      std::ranges::find_if(entries, [&](const Entry& e) { return !given.contains(e.name); });
-  return found == entries.end() ? nullptr : &*found;
-}
-
-std::vector<Ref<Tensor>> tensors_for(const std::vector<Entry>& entries, const ByName& given) {
-  std::vector<Ref<Tensor>> tensors;
-  for (const auto& [name, dtype, shape] : entries) {
-    const Ref<Tensor>& tensor = given.at(name);
-    if (tensor->dtype() != dtype || !std::ranges::equal(tensor->shape(), shape)) {
-      fail(ErrorKind::kValue, "parameter '", name, "': expected ", dtype, " of shape ",
-           tuple_text(shape), ", got ", tensor->dtype(), " of shape ", tuple_text(tensor->shape()));
-    }
-    tensors.push_back(tensor->device().is_host() && is_usable(tensor->dl_tensor())
-                          ? tensor
-                          : tensor->clone(Device()));
-  }
-  return tensors;
 }
 
 void check_output(const Signature& signature, Args args, size_t i,
@@ -100,22 +76,9 @@ std::span<const Parameter> Model::inputs() const {
   return {parameters.data(), parameters.size() - 1};
 }
 
-void Model::load(const Params& params) {
-  const ByName given(params.begin(), params.end());
-  const Entry* missing = first_missing(plan_.constants, given);
-  if (missing && first_missing(plan_.weights, given)) {
-    const bool has_weights = std::ranges::any_of(plan_.weights, [&](const Entry& weight) {
-      return given.contains(weight.name) &&
-             std::ranges::count(plan_.constants, weight.name, &Entry::name) == 0;
-    });
-    fail(ErrorKind::kValue, "the parameters lack '",
-         (has_weights ? first_missing(plan_.weights, given) : missing)->name,
-         "': they are not this model's");
-  }
-  const bool is_prepared = first_missing(plan_.weights, given) != nullptr;
-  auto constants =
-      std::make_shared<const Tensors>(is_prepared ? tensors_for(plan_.constants, given)
-                                                  : prepared(tensors_for(plan_.weights, given)));
+void Model::load(const ParamFile& given) {
+  const auto [are_prepared, tensors] = match_params(plan_, given);
+  auto constants = std::make_shared<const Tensors>(are_prepared ? tensors : prepared(tensors));
   const std::scoped_lock locked(lock_);
   constants_.swap(constants);
 }

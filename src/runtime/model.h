@@ -6,7 +6,7 @@
 
 #include "runtime/library.h"
 #include "runtime/model_plan.h"
-#include "tenloom/params.h"
+#include "runtime/param_file.h"
 
 namespace tenloom {
 
@@ -23,7 +23,7 @@ class Model {
   const Signature& signature() const { return signature_; }
 
   /// Takes what `params` gave, or all the weights as the network first had them.
-  void load(const Params& params);
+  void load(const ParamFile& given);
   Params params() const;
 
   Shapes output_shapes(Args inputs) const;
@@ -56,7 +56,8 @@ Ref<Module> module_of(const std::shared_ptr<Model>& model);
 /// Gives the address of a library's symbol, or null.
 using SymbolFinder = std::function<void*(const std::string&)>;
 
-/// The model in a library that has kPlanSymbol. `owner` keeps its code in memory.
-Ref<Module> load_model(const SymbolFinder& find, const std::shared_ptr<const void>& owner);
+/// The model of a plan and of the library with its kernels. `owner` keeps their code in memory.
+Ref<Module> load_model(ModelPlan plan, const SymbolFinder& find,
+                       const std::shared_ptr<const void>& owner);
 
 }  // namespace tenloom

@@ -1,7 +1,6 @@
 // A model as named functions, among them those of TVM's GraphModule.
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 
 #include "runtime/model.h"
@@ -96,14 +95,15 @@ class TensorFunction final : public Function {
   std::function<Any(Args)> body_;
 };
 
-Params params_from(const Any& source) {
-  if (const auto* bytes = source.get_if<Bytes>()) return load_params(bytes->value);
+ParamFile params_from(const Any& source) {
+  if (const auto* bytes = source.get_if<Bytes>())
+    return read_param_file({bytes->value, "the parameters"});
   const auto* entries = source.get_if<Dict>();
-  if (!entries) return load_params_from_file(std::string(source.as_text()));
-  Params params;
+  if (!entries) return read_param_file(read_file(std::string(source.as_text())));
+  ParamFile given;
   for (const auto& [name, tensor] : entries->value)
-    params.emplace_back(name.as_text(), tensor.as<Tensor>());
-  return params;
+    given.params.emplace_back(name.as_text(), tensor.as<Tensor>());
+  return given;
 }
 
 class ModelModule final : public Module {
@@ -116,8 +116,9 @@ class ModelModule final : public Module {
     add("get_input", 1, [](Session& s, Args args) { return s.input(args[0]); });
     add("get_output", 1, [](Session& s, Args args) { return s.output(args[0]); });
     add("load_params", 1, [](Session& s, Args args) { s.model->load(params_from(args[0])); });
-    add("save_params", 1, [](Session& s, Args args) {
-      save_params_to_file(s.model->params(), std::string(args[0].as_text()));
+    add("get_params", 0, [](Session& s, Args) {
+      return list_of(s.model->params(),
+                     [](const auto& entry) { return list_of({entry.first, entry.second}); });
     });
     add("get_num_inputs", 0, [](Session& s, Args) { return s.model->inputs().size(); });
     add("get_num_outputs", 0, [](Session& s, Args) { return s.model->plan().outputs.size(); });
@@ -193,17 +194,14 @@ class ModelModule final : public Module {
 
 Ref<Module> module_of(const std::shared_ptr<Model>& model) { return make_ref<ModelModule>(model); }
 
-Ref<Module> load_model(const SymbolFinder& find, const std::shared_ptr<const void>& owner) {
+Ref<Module> load_model(ModelPlan plan, const SymbolFinder& find,
+                       const std::shared_ptr<const void>& owner) {
   const auto kernel_at = [&](const std::string& symbol) {
     const auto getter = reinterpret_cast<TableGetter>(find(symbol));
     if (!getter) fail(ErrorKind::kValue, "the model lacks its part ", symbol);
     return Library(*getter(), owner).kernels().at(0);
   };
   Ref<Kernel> sizing = kernel_at(kLibrarySymbol);
-  const char* record = reinterpret_cast<const char* (*)()>(find(kPlanSymbol))();
-  uint64_t length = 0;
-  std::memcpy(&length, record, sizeof length);
-  ModelPlan plan = ModelPlan::decode({record + sizeof length, length});
   std::vector<Ref<Kernel>> kernels;
   while (kernels.size() < plan.kernel_count)
     kernels.push_back(kernel_at(concat(kPartSymbol, kernels.size())));

@@ -15,10 +15,19 @@ void for_each_field(Record& record, const Use& use) {
     all(record.label, record.kernel, record.operands);
   } else if constexpr (requires { record.shape; }) {
     all(record.name, record.dtype, record.shape);
+  } else if constexpr (requires { record.contents; }) {
+    all(record.name, record.contents);
   } else {
     all(record.kernel_count, record.outputs, record.weights, record.constants, record.prepare.steps,
         record.prepare_bytes, record.run.steps, record.size_count);
   }
+}
+
+template <class Plan, class Use>
+void for_each_field_since_2(Plan& plan, const Use& use) {
+  use(plan.fixed);
+  use(plan.unused);
+  use(plan.stamp);
 }
 
 template <class Field>
@@ -82,17 +91,20 @@ std::string ModelPlan::encode() const {
   ByteWriter out;
   out.write(kModelPlanVersion);
   write(out, *this);
+  for_each_field_since_2(*this, [&](const auto& field) { write(out, field); });
   return out.take();
 }
 
 ModelPlan ModelPlan::decode(std::string_view bytes) {
   ByteReader in(bytes, "the model's plan");
-  if (const auto version = in.read<uint32_t>(); version != kModelPlanVersion) {
-    in.refuse("it has version ", version, ", and this runtime reads version ", kModelPlanVersion,
-              ": use the release of Tenloom that exported it, or a later one");
+  const auto version = in.read<uint32_t>();
+  if (version < 1 || version > kModelPlanVersion) {
+    in.refuse("it has version ", version, ", and this runtime reads up to version ",
+              kModelPlanVersion, ": use the release of Tenloom that exported it, or a later one");
   }
   ModelPlan plan;
   read(in, plan);
+  if (version >= 2) for_each_field_since_2(plan, [&](auto& field) { read(in, field); });
   return plan;
 }
 

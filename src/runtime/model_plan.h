@@ -12,7 +12,11 @@ namespace tenloom {
 /// kernel has a table to itself, under kPartSymbol and its number.
 inline constexpr const char* kPlanSymbol = "tenloom_model";
 inline constexpr const char* kPartSymbol = "tenloom_part_";
-inline constexpr uint32_t kModelPlanVersion = 1;
+inline constexpr uint32_t kModelPlanVersion = 2;
+
+/// An export writes one stamp into its library and its parameters. These bits are a hash of the
+/// code. The others are a hash of the parameters, and are zero only in a plan that is not exported.
+inline constexpr uint64_t kStampOfCode = 0xFFFFFFFF00000000;
 
 /// Kernels in order. Their operands are numbered: first what is given, which is addresses and
 /// sizes, and then the temporaries.
@@ -47,6 +51,17 @@ struct ModelPlan {
   /// argument gets the sizes, the outputs' extents and the bytes of this routine's temporaries.
   Routine run;
   uint32_t size_count = 0;
+
+  // The rest is since version 2.
+  struct FixedWeight {
+    std::string name;
+    std::string contents;
+  };
+  /// Weights whose values went into the code, so that they may be given but not changed.
+  std::vector<FixedWeight> fixed;
+  /// Weights of the network that no output depends on.
+  std::vector<std::string> unused;
+  uint64_t stamp = 0;
 
   std::string encode() const;
   static ModelPlan decode(std::string_view bytes);

@@ -1,13 +1,12 @@
-// The format, little-endian and unpadded: a magic number, a zero, the count of names, each name's
-// length and bytes, the count again, and a record for each tensor.
+// The format, little-endian and unpadded: a magic number, a stamp or zero, the count of names, each
+// name's length and bytes, the count again, and a record for each tensor.
 #include "tenloom/params.h"
 
 #include <functional>
 #include <set>
 
-#include "runtime/bytes.h"
-#include "runtime/file.h"
 #include "runtime/layout.h"
+#include "runtime/param_file.h"
 
 namespace tenloom {
 namespace {
@@ -21,10 +20,11 @@ bool is_storable(DType dtype) {
          dtype.code != kDLOpaqueHandle && !dtype.is_index();
 }
 
-void write_params(const Params& params, const std::function<void(std::string_view)>& put) {
+void write_params(const ParamFile& contents, const std::function<void(std::string_view)>& put) {
+  const Params& params = contents.params;
   ByteWriter out;
   out.write(kFileMagic);
-  out.write<uint64_t>(0);
+  out.write(contents.stamp);
   out.write<uint64_t>(params.size());
   std::set<std::string_view> names;
   for (const auto& [name, tensor] : params) {
@@ -81,11 +81,13 @@ Ref<Tensor> read_tensor(ByteReader& in, const std::string& name) {
   return tensor;
 }
 
-Params read_params(ByteReader in) {
+}  // namespace
+
+ParamFile read_param_file(ByteReader in) {
   constexpr size_t kSmallestEntry = 48;
   if (in.read<uint64_t>() != kFileMagic)
     in.refuse("it does not start with the magic number of a parameter file");
-  in.read<uint64_t>();
+  const auto stamp = in.read<uint64_t>();
   Params params;
   std::set<std::string> names;
   for (size_t n = in.read_count(kSmallestEntry); n > 0; --n) {
@@ -98,25 +100,38 @@ Params read_params(ByteReader in) {
   }
   for (auto& [name, tensor] : params) tensor = read_tensor(in, name);
   if (in.remaining() > 0) in.refuse(in.remaining(), " bytes follow the last tensor");
-  return params;
+  return {std::move(params), stamp};
 }
 
-}  // namespace
+void write_param_file(const ParamFile& contents, AtomicFile& file) {
+  write_params(contents, [&](std::string_view more) { file.write(more); });
+}
+
+std::optional<uint64_t> stamp_of_file(const std::string& path) {
+  ByteReader in = read_file(path);
+  if (in.remaining() < 2 * sizeof(uint64_t) || in.read<uint64_t>() != kFileMagic)
+    return std::nullopt;
+  return in.read<uint64_t>();
+}
 
 std::string save_params(const Params& params) {
   std::string bytes;
-  write_params(params, [&](std::string_view more) { bytes += more; });
+  write_params({params}, [&](std::string_view more) { bytes += more; });
   return bytes;
 }
 
-Params load_params(std::string_view bytes) { return read_params({bytes, "the parameters"}); }
+Params load_params(std::string_view bytes) {
+  return read_param_file({bytes, "the parameters"}).params;
+}
 
 void save_params_to_file(const Params& params, const std::string& path) {
   AtomicFile file(path);
-  write_params(params, [&](std::string_view more) { file.write(more); });
+  write_param_file({params}, file);
   file.commit();
 }
 
-Params load_params_from_file(const std::string& path) { return read_params(read_file(path)); }
+Params load_params_from_file(const std::string& path) {
+  return read_param_file(read_file(path)).params;
+}
 
 }  // namespace tenloom

@@ -19,7 +19,8 @@ constexpr int64_t kMaxSteps = 100000;
 
 class Evaluator final : public Rewriter {
  public:
-  explicit Evaluator(const KnownElement& known) : known_(known) {}
+  Evaluator(const KnownElement& known, int64_t least_size)
+      : known_(known), least_size_(least_size) {}
 
   Expr expr(const Expr& e) override {
     if (++steps_ > kMaxSteps)
@@ -65,11 +66,12 @@ class Evaluator final : public Rewriter {
  private:
   Expr settled(const Expr& e) {
     const Expr value = expr(e);
-    Ranges positive;
+    Ranges sizes;
     for_each<Var>(value, [&](const Var& size) {
-      positive[&size] = {constant(size.dtype, 1), constant(size.dtype, INT32_MAX - 1)};
+      sizes[&size] = {constant(size.dtype, least_size_),
+                      constant(size.dtype, INT32_MAX - least_size_)};
     });
-    return is_constant(value) ? value : simplified(value, positive);
+    return is_constant(value) ? value : simplified(value, sizes);
   }
 
   int64_t number(const Expr& e) {
@@ -105,6 +107,7 @@ class Evaluator final : public Rewriter {
   }
 
   const KnownElement& known_;
+  int64_t least_size_;
   std::map<std::pair<TensorKey, int64_t>, Expr> elements_;
   int64_t steps_ = 0;
   int depth_ = 0;
@@ -112,8 +115,8 @@ class Evaluator final : public Rewriter {
 
 }  // namespace
 
-Exprs elements_of(const TensorRef& tensor, const KnownElement& known) {
-  Evaluator evaluator(known);
+Exprs elements_of(const TensorRef& tensor, const KnownElement& known, int64_t least_size) {
+  Evaluator evaluator(known, least_size);
   Exprs elements;
   for (int64_t i = 0, count = evaluator.volume(tensor->shape); i < count; ++i)
     elements.push_back(evaluator.element(tensor, i));

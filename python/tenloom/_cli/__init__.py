@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -82,6 +83,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if rest and (not hasattr(options, "inputs") or any(word.startswith("-") for word in rest)):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     options.inputs = [*getattr(options, "inputs", ()), *rest]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A file's name may hold any bytes.
     try:
         options.action(options)
     except KeyboardInterrupt:

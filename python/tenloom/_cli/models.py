@@ -15,24 +15,34 @@ from typing import Any
 import numpy as np
 
 import tenloom
-from tenloom import error
+from tenloom import _core, error
 from tenloom._cli import arrays
 from tenloom._models.entries import from_onnx, from_torch
-from tenloom._models.model import Model, load_model
+from tenloom._models.model import Model, load_model, params_beside, require_not_among
+
+
+def _format_of(path: Path) -> str:
+    """By how it starts, since a library may be `net.so.1`, or else by its suffix."""
+    if not path.is_file():
+        raise error.FileNotFoundError(f"there is no file {str(path)!r}")
+    with path.open("rb") as file:
+        return {b"\x7fELF": ".so", b"PK\3\4": ".pt2"}.get(file.read(4), path.suffix.lower())
 
 
 def _model(options: argparse.Namespace) -> Model:
     path, target = options.model, getattr(options, "target", None)
     if threads := getattr(options, "threads", None):
         tenloom.set_num_threads(threads)
-    if not path.is_file():
-        raise error.FileNotFoundError(f"there is no file {str(path)!r}")
-    if path.suffix == ".so":
+    if (kind := _format_of(path)) == ".so":
         return load_model(path)
     progress = sys.stderr.isatty()
-    if path.suffix != ".pt2":
+    if kind != ".pt2":
         return from_onnx(path, shapes=dict(options.shape), target=target, progress=progress)
     return from_torch(_program(path), target=target, progress=progress)
+
+
+def _dtypes_of(model: Model) -> dict[str, Any]:
+    return {name: dtype for name, (dtype, _) in model._inputs.items()}
 
 
 def _program(path: Path) -> Any:
@@ -40,7 +50,8 @@ def _program(path: Path) -> Any:
 
     logging.disable()  # It logs a traceback before it raises.
     try:
-        return torch.export.load(path)
+        with path.open("rb") as file:  # It takes only paths of UTF-8 that end in .pt2.
+            return torch.export.load(file)
     except (RuntimeError, zipfile.BadZipFile):
         raise error.ValueError(f"{str(path)!r} is not a program of torch.export.save") from None
     finally:
@@ -48,7 +59,7 @@ def _program(path: Path) -> Any:
 
 
 def _check_shapes_apply(options: argparse.Namespace) -> None:
-    if options.shape and options.model.suffix in (".so", ".pt2"):
+    if options.shape and _format_of(options.model) in (".so", ".pt2"):
         raise error.ValueError(
             f"the sizes of {str(options.model)!r} are settled: leave out --shape"
         )
@@ -57,18 +68,25 @@ def _check_shapes_apply(options: argparse.Namespace) -> None:
 def compile(options: argparse.Namespace) -> None:
     _check_shapes_apply(options)
     library = options.output or options.model.with_suffix(".so")
-    if library.suffix != ".so":
-        raise error.ValueError(f"expected a name that ends in .so, got {str(library)!r}")
+    params = params_beside(library)
+    require_not_among([options.model], library)
+    if not options.output and library.exists() and not _core.is_model_library(library):
+        raise error.OSError(
+            f"{str(library)!r} is in the way, and is no exported model: move it, or give -o"
+        )
     _model(options).export_library(library)
-    print(f"Wrote {library} and {library.with_suffix('.params')}")
+    print(f"Wrote {library} and {params}")
 
 
 def run(options: argparse.Namespace) -> None:
     _check_shapes_apply(options)
-    listed, named = arrays.read(options.inputs)
+    contents = arrays.read(options.inputs)
     model = _model(options)
     if options.output:
         arrays.check_destination(options.output, len(model.output_names))
+        sources = [options.model, *model._sources, *arrays.files_of(options.inputs)]
+        require_not_among(sources, options.output)
+    listed, named = arrays.as_inputs(contents, _dtypes_of(model))
     results = model(*listed, **named)
     outputs = dict(
         zip(model.output_names, results if isinstance(results, tuple) else [results], strict=True)
@@ -98,8 +116,9 @@ def _made_up_inputs(model: Model, shapes: dict[str, Any]) -> list[Any]:
 
 
 def bench(options: argparse.Namespace) -> None:
-    listed, named = arrays.read(options.inputs)
+    contents = arrays.read(options.inputs)
     model = _model(options)
+    listed, named = arrays.as_inputs(contents, _dtypes_of(model))
     inputs = listed if options.inputs else _made_up_inputs(model, dict(options.shape))
     model(*inputs, **named)
     totals, profiles = [], []

@@ -34,8 +34,11 @@ def from_onnx(
 
     importer = Importer(model)
     graph, outputs = importer.graph, importer.outputs(shapes or {}, constants or {})
+    sources = importer.files
     del importer  # It holds another copy of the weights.
-    return graph.model(outputs, target, progress)
+    compiled = graph.model(outputs, target, progress)
+    compiled._sources = sources
+    return compiled
 
 
 def from_torch(program: Any, *, target: TargetLike | None = None, progress: bool = False) -> Model:

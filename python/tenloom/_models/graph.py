@@ -14,6 +14,7 @@ from tenloom._models.model import Model, model_of
 from tenloom.arith import Analyzer
 from tenloom.ir import Range
 from tenloom.runtime import DataType
+from tenloom.runtime.params import _entries
 from tenloom.target import TargetLike
 from tenloom.tirx._operands import as_expr, as_guard
 from tenloom.tirx.stmt_functor import substitute
@@ -21,6 +22,8 @@ from tenloom.topi._shapes import Extent
 
 # Hears how many of how many kernels are compiled.
 Progress = Callable[[int, int], None]
+
+_EMPTY = "a size of 0 changes a branch or a shape of the model: compile it for that, in `shapes`"
 
 
 class NotConstant(error.NotImplementedError):
@@ -66,6 +69,9 @@ class Graph:
         self.inputs: list[te.Tensor] = []
         self.sizes: dict[str, tirx.Var] = {}
         self._weights: dict[te.Tensor, NDArray[Any] | None] = {}
+        # Values that went into the code, and the names of weights that nothing reads.
+        self._fixed: dict[str, NDArray[Any]] = {}
+        self._unused: list[str] = []
         self._analyzer = Analyzer()
         self._names: set[str] = set()
         self._requirements: list[tuple[tirx.PrimExpr, str]] = []
@@ -99,10 +105,15 @@ class Graph:
     def constant(self, name: str, values: NDArray[Any]) -> te.Tensor:
         """A scalar becomes part of the code, and anything else a weight."""
         if values.ndim == 0:
+            self._fixed[_unique(name, self._names)] = values
             return te.compute((), lambda: te.const(values.item(), values.dtype.name), "scalar")  # type: ignore[no-any-return]
         tensor = self.weight(name, values.shape, values.dtype.name)
         self._weights[tensor] = values
         return tensor
+
+    def unused_weight(self, name: str) -> None:
+        """One that `load_params` may be given, to no effect."""
+        self._unused.append(_unique(name, self._names))
 
     def values(self, tensor: te.Tensor) -> list[Any]:
         """The elements of a small tensor, as numbers or in terms of sizes."""
@@ -111,9 +122,17 @@ class Graph:
             values = self._weights.get(source)
             if values is None:
                 raise NotConstant(source.name)
+            self._fixed[source.name] = values
             return te.const(values.flat[position].item(), source.dtype)
 
-        return [_plain(value) for value in _core.elements_of(tensor, known)]
+        # Most tests of sizes can be decided only if none is zero. A call for which that matters is
+        # refused.
+        usual = _core.elements_of(tensor, known, 1)
+        exact = _core.elements_of(tensor, known, 0) if self.sizes else usual
+        for assumed, actual in zip(usual, exact, strict=True):
+            if not _core.same(assumed, actual):
+                self.require(assumed == actual, _EMPTY)
+        return list(map(_plain, usual))
 
     def compile(
         self,
@@ -143,6 +162,8 @@ class Graph:
     ) -> Model:
         with _bar() if progress else contextlib.nullcontext() as show:
             code, weights = self.compile(outputs, target, show)
+        unread = [weight.name for weight in self._weights.keys() - set(weights)]
+        code.note_weights(_entries(self._fixed), sorted([*self._unused, *unread]))
         model = model_of(code, {weight.name: self._weights[weight] for weight in weights})
         # The C library would keep the memory of the weights, and that of the compiler.
         self._weights.clear()

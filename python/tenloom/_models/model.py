@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,33 @@ import numpy as np
 
 from tenloom import _core, error, runtime
 from tenloom._frameworks import framework_of
+from tenloom._models.values import as_array_of
 from tenloom.runtime._tensor import as_tensor
 
+_LIBRARY_SUFFIX = re.compile(r"\.so(\.\d+)*$", re.IGNORECASE)
 
-def _params_beside(library: str | os.PathLike[str]) -> Path:
-    return Path(library).with_suffix(".params")
+
+def params_beside(library: str | os.PathLike[str]) -> Path:
+    """Where an export puts them. Each version of a library, such as `net.so.1`, has its own."""
+    path = Path(library)
+    if not (suffix := _LIBRARY_SUFFIX.search(path.name)):
+        raise error.ValueError(f"expected a name that ends in .so, got {str(path)!r}")
+    return path.with_name(f"{path.name}.params") if suffix[1] else path.with_suffix(".params")
+
+
+def _params_found_for(library: Path) -> Path:
+    """A library may have been given a version, or another suffix, since it was exported."""
+    stem = _LIBRARY_SUFFIX.sub("", library.name)
+    names = (
+        [library.stem] if library.suffix.lower() == ".so" else [library.name, library.stem, stem]
+    )
+    places = [library.with_name(f"{name}.params") for name in names]
+    return next((place for place in places if place.exists()), places[-1])
+
+
+def require_not_among(sources: Iterable[Path], output: Path) -> None:
+    if output.exists() and any(source.exists() and output.samefile(source) for source in sources):
+        raise error.ValueError(f"{str(output)!r} is an input, and would be replaced")
 
 
 def _converter_for(tensors: Sequence[Any]) -> Callable[[runtime.Tensor], Any]:
@@ -33,6 +56,9 @@ class Model:
     a tuple if there are several. Any number of threads may call it at once. `set_input`, `run` and
     `get_output` are the other way to use it, and share one set of tensors.
     """
+
+    # The files that it was imported from.
+    _sources: Sequence[Path] = ()
 
     def __init__(self, module: runtime.Module) -> None:
         """Takes what `runtime.load_module` gives for a model's library."""
@@ -68,27 +94,34 @@ class Model:
     def export_library(self, file_name: str | os.PathLike[str], *, cc: str = "") -> None:
         """Writes a `.so`, and the parameters under the same stem as `.params`.
 
+        Neither is replaced until both are whole, and each is refused at load with the other of
+        another export. A `.params` that no export wrote is never replaced.
+
         Args:
-            file_name: Each file is replaced in one step, or not at all.
+            file_name: It may end in a version, as `net.so.1` does.
             cc: The C compiler that links: by default `cc`, or GCC's cross compiler for the target.
         """
-        if Path(file_name).suffix != ".so":
-            raise error.ValueError(f"expected a name that ends in .so, got {str(file_name)!r}")
+        files = Path(file_name), params_beside(file_name)
         if self._code is None:
             raise error.ValueError("the model was loaded from a library: copy that instead")
-        self._code.link(file_name, cc)
-        self._save_params(_params_beside(file_name))
+        for file in files:
+            require_not_among(self._sources, file)
+        self._code.export(self._params(), *files, cc)
 
     def load_params(
         self, params: Mapping[str, Any] | bytes | bytearray | str | os.PathLike[str]
     ) -> None:
         """Takes the exported parameters, or all the network's weights by their own names, as a
-        file, its bytes or a dict. Weights are copied."""
-        if isinstance(params, str | os.PathLike):
-            params = runtime.load_param_dict_from_file(params)
-        elif isinstance(params, bytes | bytearray):
-            params = runtime.load_param_dict(params)
-        self._module.load_params(dict(runtime.params._entries(params)))
+        file, its bytes or a dict. Weights are copied. An unknown name is refused, and so is a new
+        value for a scalar or for what decides a shape, which are part of the code."""
+        if isinstance(params, bytes | bytearray):
+            self._module.load_params(bytes(params))
+        elif not isinstance(params, str | os.PathLike):
+            self._module.load_params(dict(runtime.params._entries(params)))
+        elif runtime.params._is_safetensors(params):
+            self.load_params(runtime.load_param_dict_from_file(params))
+        else:
+            _core.load_model_params(self._module, params)
 
     def set_input(self, key: int | str | None = None, value: Any = None, **params: Any) -> None:
         """Copies an input, given by its position or its name."""
@@ -129,8 +162,8 @@ class Model:
         for key, values in inputs.items():
             self._module.set_input(key, as_tensor(_detached(values)))
 
-    def _save_params(self, path: Path) -> None:
-        self._module.save_params(str(path))
+    def _params(self) -> list[tuple[str, runtime.Tensor]]:
+        return [(str(name), tensor) for name, tensor in self._module.get_params()]
 
     def _in_order(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         given = dict(zip(self._inputs, args, strict=False)) | dict(kwargs)
@@ -138,7 +171,7 @@ class Model:
             got = ", ".join([f"{len(args)} by position", *map(repr, kwargs)])
             raise error.TypeError(f"expected the inputs {', '.join(self._inputs)}, got {got}")
         return [
-            np.asarray(given[name], dtype)
+            as_array_of(dtype, given[name], name)
             if isinstance(given[name], list | tuple | int | float | np.generic)
             else _detached(given[name])
             for name, (dtype, _) in self._inputs.items()
@@ -160,8 +193,8 @@ class _ForeignModel(Model):
         self._code = code
         self._weights = weights
 
-    def _save_params(self, path: Path) -> None:
-        runtime.save_param_dict_to_file(self._weights, path)
+    def _params(self) -> list[tuple[str, runtime.Tensor]]:
+        return runtime.params._entries(self._weights)
 
     def __getattr__(self, name: str) -> Any:
         if name in ("_module", "_inputs", "_outputs"):
@@ -189,5 +222,5 @@ def load_model(path: str | os.PathLike[str], params: str | os.PathLike[str] | No
         params: By default the `.params` beside it.
     """
     model = Model(runtime.load_module(path))
-    model.load_params(_params_beside(path) if params is None else params)
+    model.load_params(_params_found_for(Path(path)) if params is None else params)
     return model

@@ -49,10 +49,11 @@ Ref<Library> load_object(std::string_view object) {
   return make_ref<Library>(*get_table(), code);
 }
 
-Ref<Module> load_model_objects(const std::vector<std::string>& objects) {
+Ref<Module> load_model_objects(const ModelPlan& plan, const std::vector<std::string>& objects) {
   const auto code = std::make_shared<LinkedCode>(
       std::vector<std::string_view>(objects.begin(), objects.end()), find_import);
-  return load_model([&](const std::string& symbol) { return code->address_of(symbol); }, code);
+  const auto find = [&](const std::string& symbol) { return code->address_of(symbol); };
+  return load_model(plan, find, code);
 }
 
 }  // namespace tenloom::codegen

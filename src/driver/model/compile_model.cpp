@@ -2,9 +2,11 @@
 
 #include <atomic>
 #include <future>
+#include <unordered_set>
 
 #include "driver/cache.h"
 #include "driver/model/planning.h"
+#include "ir/hash.h"
 #include "lower/check_bounds.h"
 #include "lower/trace.h"
 #include "tenloom/threads.h"
@@ -56,29 +58,41 @@ std::vector<std::string> objects_of(const PlannedModel& model, const ir::Target&
   work(true);
   for (std::future<void>& helper : helpers) helper.get();
   progress(count, count);
-  objects.push_back(generate_part(model.sizing, target, {kLibrarySymbol, model.plan.encode()}));
+  objects.push_back(generate_part(model.sizing, target, {kLibrarySymbol}));
   return objects;
+}
+
+/// What is made of the weights suits only this code. Its names say so too, since a dict of
+/// parameters has no stamp.
+void stamp_with_code(ModelPlan& plan, uint64_t code_hash) {
+  plan.stamp = code_hash & kStampOfCode;
+  std::unordered_set<std::string_view> weights;
+  for (const ModelPlan::Entry& weight : plan.weights) weights.insert(weight.name);
+  for (ModelPlan::Entry& constant : plan.constants) {
+    if (!weights.contains(constant.name)) constant.name += concat('@', code_hash);
+  }
 }
 
 }  // namespace
 
-std::vector<std::string> compile_model(const ir::PrimFuncRef& func, size_t input_count,
-                                       size_t weight_count, const ir::Target& target,
-                                       const Progress& progress) {
+CompiledModel compile_model(const ir::PrimFuncRef& func, size_t input_count, size_t weight_count,
+                            const ir::Target& target, const Progress& progress) {
   if (target.gpu)
     fail(ErrorKind::kValue, "a model compiles for a CPU alone: use the target 'llvm'");
   const std::string archive =
       cached(concat("model ", input_count, ' ', weight_count, '\n'), {{func}, target}, [&] {
+        const PlannedModel model = planned(func, input_count, weight_count, target);
         ByteWriter out;
-        for (const std::string& object :
-             objects_of(planned(func, input_count, weight_count, target), target, progress))
+        out.write_text(model.plan.encode());
+        for (const std::string& object : objects_of(model, target, progress))
           out.write_text(object);
         return out.take();
       });
-  std::vector<std::string> objects;
-  for (ByteReader in(archive, "the cached model"); in.remaining() > 0;)
-    objects.push_back(in.read_text());
-  return objects;
+  ByteReader in(archive, "the cached model");
+  CompiledModel model{{}, ModelPlan::decode(in.read_text()), target};
+  while (in.remaining() > 0) model.objects.push_back(in.read_text());
+  stamp_with_code(model.plan, ir::hash_of(archive));
+  return model;
 }
 
 }  // namespace tenloom::driver

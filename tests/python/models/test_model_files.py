@@ -1,6 +1,8 @@
 """Exported models, and the command line."""
 
+import os
 import platform
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +11,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from small_networks import assert_near, dense_inputs, dense_model, dense_reference
+from small_networks import assert_near, dense_inputs, dense_model, dense_reference, onnx_model
 
 import tenloom
 from tenloom._cli import main
@@ -58,10 +60,46 @@ def test_compile_and_run(folder, inputs):
         assert_near([outputs["y"], outputs["top"]], dense_reference(*dense_inputs()))
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the sample is for x86-64")
-def test_version_1_still_loads():
-    model = tenloom.load_model(Path(__file__).parents[2] / "data" / "dense-x86_64-model1.so")
-    assert_near(model(*dense_inputs()), dense_reference(*dense_inputs()))
+def save_doubler(dtype):
+    onnx.save(onnx_model(f"g ({dtype}[2] x) => ({dtype}[2] y) {{ y = Add(x, x) }}"), "net.onnx")
+
+
+@pytest.mark.parametrize("given", ["v.npy", "V.NPY", "v.npz", "x=v.npz"])
+@pytest.mark.parametrize("dtype", ["float", "bfloat16", "int32"])
+def test_run_takes_what_numpy_saves_by_default(folder, given, dtype):
+    save_doubler(dtype)
+    np.save("v.npy", [1.0, 3.0])
+    np.savez("v.npz", [1.0, 3.0])
+    shutil.copy("v.npy", "V.NPY")
+    assert main(["run", "net.onnx", given, "-o", "Y.NPY"]) == 0
+    assert np.load("Y.NPY").tolist() == [2, 6]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"), [("int32", 1.5), ("int32", 2**31), ("float", 1e39), ("float", 1j)]
+)
+def test_run_does_no_more_than_round(folder, capsys, dtype, value):
+    save_doubler(dtype)
+    np.save("v.npy", [value, 0])
+    assert main(["run", "net.onnx", "v.npy"]) == 1
+    assert "the input 'x' takes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["net.SO", "net.so.1", os.fsdecode(b"caf\xe9/net.so")])
+@pytest.mark.parametrize("is_renamed", [False, True])
+def test_names_of_libraries(folder, name, is_renamed):
+    library = Path(name)
+    library.parent.mkdir(exist_ok=True)
+    source, exported = library.with_name("net.onnx"), library.with_name("net.so")
+    onnx.save(dense_model(), "net.onnx", save_as_external_data=True, location="w", size_threshold=0)
+    for file in ("net.onnx", "w"):
+        Path(file).rename(library.with_name(file))
+    assert main(["compile", str(source), "-o", str(exported if is_renamed else library)]) == 0
+    if is_renamed:
+        exported.rename(library)
+    assert main(["run", name, "both.npz", "-o", str(library.with_name("out.npz"))]) == 0
+    with np.load(library.with_name("out.npz")) as outputs:
+        assert_near([outputs["y"], outputs["top"]], dense_reference(*dense_inputs()))
 
 
 def test_a_model_for_another_cpu_exports_its_own_weights(folder):
