@@ -13,8 +13,8 @@ from tenloom._models.graph import NotConstant
 from tenloom._models.onnx.importer import CONVERTERS
 
 # The standard defines these by others.
-COMPOSITES = """Attention CenterCropPad HardSwish RMSNormalization RotaryEmbedding Shrink Softsign
-    Swish ThresholdedRelu"""
+COMPOSITES = """Attention CenterCropPad HardSwish RMSNormalization RotaryEmbedding Softsign Swish
+    ThresholdedRelu"""
 CLAIMED = {*CONVERTERS, *COMPOSITES.split()}
 # Cases that must be refused, by a part of their names.
 REFUSED = """antialias tf_crop_and_resize not_larger not_smaller half_pixel_symmetric with_argmax

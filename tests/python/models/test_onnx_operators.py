@@ -128,6 +128,10 @@ def test_integers_do_not_overflow_on_the_way(kind, dtype, x, wanted):
     assert run(kind, np.array(x, dtype)).tolist() == [wanted]
 
 
+def test_shrink_of_unsigned_integers():
+    assert run("Shrink", np.uint8([0, 2, 3, 248]), bias=1.5, lambd=2.5).tolist() == [0, 0, 1, 246]
+
+
 def test_gemm_of_integers():
     x, w = np.int32([[2**24 + 1, 2**30]]), np.int32([[1], [0]])
     assert run("Gemm", x, w, alpha=3.0).tolist() == [[3 * 2**24 + 3]]

@@ -35,6 +35,8 @@ def _declare(program: Any, graph: Graph, translator: Translator) -> None:
         elif node.users:
             values = as_tensor(stored[spec.target].detach()).__array__()
             translator.values[node] = graph.constant(spec.target, values)
+        else:
+            graph.unused_weight(spec.target)
 
 
 def _require_ranges(program: Any, graph: Graph) -> None:

@@ -64,6 +64,16 @@ def _mish(node: Node, x: te.Tensor) -> Any:
     return topi.multiply(x, topi.tanh(topi.nn.softplus(x)))
 
 
+@converts("Shrink")
+def _shrink(node: Node, x: te.Tensor, *, bias: float = 0, lambd: float = 0.5) -> Any:
+    # The standard's definition casts the attributes to the type of x, which may be unsigned.
+    def formula(v: Any) -> Any:
+        return te.if_then_else(v < -lambd, v + bias, te.if_then_else(v > lambd, v - bias, 0.0))
+
+    real = x if x.dtype._is_float else topi.cast(x, "float64")
+    return formulas.converted(elementwise("shrink", formula, real), x.dtype)
+
+
 @converts("Softmax LogSoftmax")
 def _softmax(node: Node, x: te.Tensor, *, axis: int | None = None) -> Any:
     function = topi.nn.softmax if node.kind == "Softmax" else topi.nn.log_softmax

@@ -24,7 +24,7 @@ from tenloom.topi._shapes import (
 )
 from tenloom.topi.broadcast import broadcast_shape, elementwise
 
-_LONGEST_STEP = 2**31 - 1
+_BEYOND_ANY_EXTENT = 2**31 - 1
 
 
 @moves("Constant")
@@ -170,8 +170,11 @@ def _split(
 
 def _not_before_start(index: Any, extent: Any) -> Any:
     """Unlike Python's, a slice that goes back from before the first element starts at that."""
-    is_inside = isinstance(index, int) and index >= -1
-    return index if is_inside else larger(index, -te.const(extent, "int64"))
+    if isinstance(index, int):
+        if index >= -1:
+            return index
+        index = max(index, -_BEYOND_ANY_EXTENT)
+    return larger(index, -te.const(extent, "int64"))
 
 
 @moves("Slice")
@@ -188,7 +191,7 @@ def _slice(
         for first, d, stride in zip(firsts, chosen, strides, strict=True)
     ]
     # Any longer step gives one element too.
-    strides = [max(min(stride, _LONGEST_STEP), -_LONGEST_STEP) for stride in strides]
+    strides = [max(min(stride, _BEYOND_ANY_EXTENT), -_BEYOND_ANY_EXTENT) for stride in strides]
     return topi.strided_slice(x, firsts, lasts, strides, chosen)
 
 
