@@ -114,12 +114,10 @@ bool looks_up_rows(const Nest& nest, const Loop& along) {
 ReductionPlan along_free_loop(ReductionPlan plan, const Nest& nest, int most_lanes) {
   constexpr int64_t kVectors = 8;
   const Loops spatial = nontrivial(nest.spatial_loops());
-  const auto is_fixed = [&](const Loop& loop) {
-    return !loop.extent->is_volatile && !uses_any(loop.extent, nest.loops);
-  };
-  if (spatial.empty() || !std::ranges::all_of(spatial, is_fixed)) return plan;
+  if (spatial.empty()) return plan;
   const Loop& last = spatial.back();
-  if (nest.sets_a_range(last.var)) return plan;
+  if (last.extent->is_volatile || uses_any(last.extent, nest.loops) || nest.sets_a_range(last.var))
+    return plan;
   plan.lane_loop = last.var;
   plan.lanes = lanes_for(last.extent, most_lanes);
   plan.strip = std::min(kVectors, ceil_div(estimate(last.extent), plan.lanes));
