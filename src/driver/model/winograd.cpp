@@ -234,7 +234,7 @@ struct Option {
 
 /// By how much the weights may grow.
 double allowance(const Network& network) {
-  constexpr double kShare = 0.25;
+  constexpr double kShare = 0.3;
   constexpr double kOverheads = 6 << 20;  // What any model takes beyond its tensors.
   constexpr double kLeast = 1 << 20;
   double bytes = 0;
