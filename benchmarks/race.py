@@ -35,9 +35,9 @@ REFERENCE_ONLY = "apache-tvm"
 
 
 class Side(contextlib.AbstractContextManager["Side"]):
-    def __init__(self, python: str, script: str = "worker.py") -> None:
+    def __init__(self, python: str, script: str = "worker.py", *arguments: str) -> None:
         self._process = subprocess.Popen(
-            [python, HERE / script],
+            [python, HERE / script, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
