@@ -25,8 +25,7 @@ def conv2d_forward(
 ) -> Any:
     pads, strides, dilations = (pad_h, pad_w), (stride_h, stride_w), (dilation_h, dilation_w)
     if conv_mode == _TRANSPOSED:
-        spread = topi.nn.dilate(w, [1, 1, *dilations])
-        like = topi.nn.conv2d_transpose_nchw(x, spread, strides, pads, groups=group_count)
+        like = topi.nn.conv2d_transpose_nchw(x, w, strides, pads, None, 0, group_count, dilations)
     else:
         like = topi.nn.group_conv2d_nchw(x, w, strides, pads, dilations, group_count)
     return library_call(

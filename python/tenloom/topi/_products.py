@@ -111,14 +111,18 @@ def matmul(a: te.Tensor, b: te.Tensor, transp_a: bool = False, transp_b: bool = 
     return batched_product("matmul", a, b, (transp_a, transp_b))
 
 
-def matrix_product(a: te.Tensor, b: te.Tensor) -> Any:
+def matrix_product(a: te.Tensor, b: te.Tensor, dtype: Any = None) -> Any:
     """As NumPy's `@`, for which either may be a vector."""
     if a.ndim > 1 and b.ndim > 1:
-        return matmul(a, b)
-    return tensordot(a, b, (-1, -min(b.ndim, 2)))
+        return batched_product("matmul", a, b, (False, False), dtype)
+    return contracted("tensordot", *_paired(a, b, (-1, -min(b.ndim, 2))), dtype)
 
 
 def tensordot(a: te.Tensor, b: te.Tensor, axes: Any = 2) -> Any:
+    return contracted("tensordot", *_paired(a, b, axes))
+
+
+def _paired(a: te.Tensor, b: te.Tensor, axes: Any) -> tuple[list[Term], list[str]]:
     rank_a, rank_b = len(shape_of(a)), len(shape_of(b))
     of_a, of_b = axes if isinstance(axes, Iterable) else (range(-axes, 0), range(axes))
     left, right = list(string.ascii_lowercase[:rank_a]), list(string.ascii_uppercase[:rank_b])
@@ -126,8 +130,4 @@ def tensordot(a: te.Tensor, b: te.Tensor, axes: Any = 2) -> Any:
         axes_of("tensordot", of_a, rank_a), axes_of("tensordot", of_b, rank_b), strict=True
     ):
         right[e] = left[d]
-    return contracted(
-        "tensordot",
-        [(a, left), (b, right)],
-        [x for x in left + right if (x in left) != (x in right)],
-    )
+    return [(a, left), (b, right)], [x for x in left + right if (x in left) != (x in right)]

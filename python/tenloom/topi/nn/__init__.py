@@ -3,7 +3,16 @@
 from typing import Any
 
 from tenloom import _compat
-from tenloom.topi.nn import _activation, _convolution, _linear, _norms, _padding, _sampling, pooling
+from tenloom.topi.nn import (
+    _activation,
+    _convolution,
+    _linear,
+    _norms,
+    _padding,
+    _sampling,
+    _transposed,
+    pooling,
+)
 from tenloom.topi.nn._activation import *  # noqa: F403
 from tenloom.topi.nn._convolution import *  # noqa: F403
 from tenloom.topi.nn._layout import get_pad_tuple
@@ -11,6 +20,7 @@ from tenloom.topi.nn._linear import *  # noqa: F403
 from tenloom.topi.nn._norms import *  # noqa: F403
 from tenloom.topi.nn._padding import *  # noqa: F403
 from tenloom.topi.nn._sampling import *  # noqa: F403
+from tenloom.topi.nn._transposed import *  # noqa: F403
 from tenloom.topi.nn.pooling import *  # noqa: F403
 
 __all__ = ["get_pad_tuple"]
@@ -21,6 +31,7 @@ __all__ += _norms.__all__
 __all__ += _padding.__all__
 __all__ += pooling.__all__
 __all__ += _sampling.__all__
+__all__ += _transposed.__all__
 
 
 def __getattr__(name: str) -> Any:

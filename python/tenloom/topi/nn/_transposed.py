@@ -1,0 +1,202 @@
+"""Transposed convolutions: each pixel times each tap is added to the output on which it falls."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tenloom import te
+from tenloom.topi import reduction
+from tenloom.topi._shapes import (
+    Extent,
+    common_extent,
+    equal_const_int,
+    for_each_axis,
+    get_const_int,
+    larger,
+)
+from tenloom.topi.broadcast import elementwise, logical_or, where
+from tenloom.topi.nn._convolution import per_group
+from tenloom.topi.nn._layout import Layout, padding_of, positive, spans_of
+from tenloom.topi.nn._padding import pad_spatially
+
+__all__ = [
+    "conv1d_transpose_ncw",
+    "conv2d_transpose_nchw",
+    "conv3d_transpose_ncdhw",
+    "group_conv2d_transpose_nchw",
+]
+
+
+class _Axis:
+    """Pixel `i` and tap `k` fall on `i * step + k * gap`. Taps that are a `period` apart fall on
+    the same outputs, from pixels that are a `shift` apart: they are a phase, and make a plain
+    convolution. A phase has the number of its first tap."""
+
+    def __init__(self, pixels: Extent, window: Extent, step: int, gap: int) -> None:
+        self.pixels, self.window, self.step, self.gap = pixels, window, step, gap
+        self._common = math.gcd(step, gap)
+        self.period, self.shift = step // self._common, gap // self._common
+        self.most_taps = (window + self.period - 1) // self.period
+        self.margin = larger((self.most_taps - 1) * self.shift, 0)
+        # Where it is not known which phases have a tap less, each of those gets a zero.
+        self.has_zero_taps = self.period > 1 and not isinstance(window, int)
+
+    def runs(self) -> list[tuple[Extent, Extent, Extent]]:
+        """The phases that have equally many taps: the first, their count, and that of the taps."""
+        if self.has_zero_taps:
+            return [(0, self.period, self.most_taps)]
+        taps, longer = self.window // self.period, self.window % self.period
+        runs = [(0, longer, taps + 1), (longer, self.period - longer, taps)]
+        return [run for run in runs if not any(equal_const_int(n, 0) for n in run[1:])]
+
+    def locate(self, position: Any) -> tuple[Any, Any, Any]:
+        """An output's phase, its place in that, and whether anything falls on it."""
+        phase = position // self._common * pow(self.shift, -1, self.period) % self.period
+        place = position // self.step - phase * self.gap // self.step
+        is_reached = te.all(
+            position % self._common == 0,
+            phase < self.window,
+            place >= 0,
+            place < self.pixels + self.margin,
+        )
+        return phase, place, is_reached
+
+
+class _Transposed:
+    def __init__(
+        self, name: str, data: te.Tensor, kernel: te.Tensor, layout: str, groups: int, dtype: Any
+    ) -> None:
+        self._name, self._data, self._kernel = name, data, kernel
+        self._groups, self._dtype = groups, dtype
+        self._layout = Layout(name, layout, data)
+        images, inputs, *self.pixels = self._layout.shape
+        channels, self._each, *self.window = Layout(name, "IO" + layout[2:], kernel, "IO").shape
+        self._depth = per_group(common_extent(name, channels, inputs), groups)
+        self._leading = [images, self._each * groups]
+
+    def _product(
+        self, data: te.Tensor, image: Any, out: Any, channel: Any, pixel: Any, tap: Any
+    ) -> Any:
+        if self._groups != 1:
+            channel, out = out // self._each * self._depth + channel, out % self._each
+        is_tap = te.all(
+            True, *(k < n for k, n in zip(tap, self.window, strict=True) if not isinstance(n, int))
+        )
+        weight = te.if_then_else(
+            is_tap, self._kernel(channel, out, *tap).astype(self._dtype), te.const(0, self._dtype)
+        )
+        return data(image, channel, *pixel).astype(self._dtype) * weight
+
+    def _phases(self, padded: te.Tensor, axes: Sequence[_Axis], runs: Sequence[Any]) -> Any:
+        firsts, counts, taps = zip(*runs, strict=True)
+        channel, *turns = (
+            te.reduce_axis((0, n), f"r{d}") for d, n in enumerate([self._depth, *taps])
+        )
+
+        def element(image: Any, out: Any, *indices: Any) -> Any:
+            # From the last tap to the first, so that the pixels are read in order.
+            back = [n - 1 - r for n, r in zip(taps, turns, strict=True)]
+            phases, places = indices[: len(axes)], indices[len(axes) :]
+            pixel = [i + x.margin - r * x.shift for x, i, r in zip(axes, places, back, strict=True)]
+            tap = [
+                first + phase + r * x.period
+                for x, first, phase, r in zip(axes, firsts, phases, back, strict=True)
+            ]
+            return te.sum(self._product(padded, image, out, channel, pixel, tap), [channel, *turns])
+
+        shape = [*self._leading, *counts, *(x.pixels + x.margin for x in axes)]
+        return te.compute(shape, element, f"{self._name}_phases")
+
+    def by_phases(self, axes: Sequence[_Axis], before: Sequence[Extent], sizes: Any) -> Any:
+        """No zero is put among the pixels, but there is a margin of them."""
+        margins = [x.margin for x in axes]
+        padded = pad_spatially(self._data, self._layout, margins, margins)
+        choices = list(itertools.product(*(x.runs() for x in axes)))
+        stages = [self._phases(padded, axes, runs) for runs in choices]
+
+        def element(image: Any, out: Any, *point: Any) -> Any:
+            found = (x.locate(i + a) for x, i, a in zip(axes, point, before, strict=True))
+            phases, places, are_reached = zip(*found, strict=True)
+            value = te.const(0, self._dtype)
+            for runs, stage in zip(choices, stages, strict=True):
+                own = [phase - run[0] for phase, run in zip(phases, runs, strict=True)]
+                inside = (te.all(i >= 0, i < run[1]) for i, run in zip(own, runs, strict=True))
+                value = te.if_then_else(
+                    te.all(*are_reached, *inside), stage(image, out, *own, *places), value
+                )
+            return value
+
+        return te.compute([*self._leading, *sizes], element, self._name, self._name)
+
+    def directly(
+        self, axes: Sequence[_Axis], before: Sequence[Extent], sizes: Any, is_needed: te.Tensor
+    ) -> Any:
+        """Term by term, which is slow. It has no terms unless it is needed."""
+        channel = te.reduce_axis((0, is_needed().astype("int64") * self._depth), "rc")
+        turns = [te.reduce_axis((0, x.most_taps), f"r{d}") for d, x in enumerate(axes)]
+
+        def element(image: Any, out: Any, *point: Any) -> Any:
+            pixel, tap, tests = [], [], [channel < self._depth]
+            for x, i, a, r in zip(axes, point, before, turns, strict=True):
+                phase, place, is_reached = x.locate(i + a)
+                pixel.append(place - r * x.shift)
+                tap.append(phase + r * x.period)
+                tests += [is_reached, pixel[-1] >= 0, pixel[-1] < x.pixels, tap[-1] < x.window]
+            term = self._product(self._data, image, out, channel, pixel, tap)
+            zero = te.const(0, self._dtype)
+            return te.sum(te.if_then_else(te.all(*tests), term, zero), [channel, *turns])
+
+        return te.compute([*self._leading, *sizes], element, f"{self._name}_direct")
+
+
+def _is_spoilt(x: te.Tensor) -> Any:
+    return reduction.any(elementwise("is_spoilt", lambda value: ~te.isfinite(value), x))
+
+
+def _transposed(layout: str) -> Callable[..., Any]:
+    def function(
+        data: te.Tensor,
+        kernel: te.Tensor,
+        strides: Any,
+        padding: Any,
+        out_dtype: Any = None,
+        output_padding: Any = 0,
+        groups: int = 1,
+        dilation: Any = 1,
+    ) -> Any:
+        """The kernel is "IO..."."""
+        rank = len(layout) - 2
+        name = f"conv{rank}d_transpose_{layout.lower()}"
+        sums = _Transposed(name, data, kernel, layout, groups, out_dtype or data.dtype)
+        steps, gaps = (
+            [get_const_int(n) for n in positive(name, x, rank)] for x in (strides, dilation)
+        )
+        axes = list(map(_Axis, sums.pixels, sums.window, steps, gaps))
+        spans = spans_of(name, sums.window, gaps)
+        before, after = padding_of(name, padding, spans)
+        extra = for_each_axis(name, output_padding, rank)
+        sizes = [
+            (x.pixels - 1) * x.step + span - a - b + more
+            for x, span, a, b, more in zip(axes, spans, before, after, extra, strict=True)
+        ]
+        result = sums.by_phases(axes, before, sizes)
+        # The zeros that are left would turn a factor that is not finite into NaN.
+        factors = [kernel] * any(not equal_const_int(x.margin, 0) for x in axes)
+        factors += [data] * any(x.has_zero_taps for x in axes)
+        flags = [_is_spoilt(x) for x in factors if x.dtype._is_float]
+        if not flags:
+            return result
+        is_spoilt = functools.reduce(logical_or, flags)
+        return where(is_spoilt, sums.directly(axes, before, sizes, is_spoilt), result)
+
+    return function
+
+
+conv1d_transpose_ncw, conv2d_transpose_nchw, conv3d_transpose_ncdhw = map(
+    _transposed, ["NCW", "NCHW", "NCDHW"]
+)
+group_conv2d_transpose_nchw = conv2d_transpose_nchw
