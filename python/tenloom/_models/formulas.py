@@ -11,6 +11,7 @@ import numpy as np
 
 from tenloom import te, topi
 from tenloom._models.converters import refuse
+from tenloom.runtime import DataType
 from tenloom.topi._shapes import Extent, axes_of, larger, prod, shape_of, smaller
 from tenloom.topi.broadcast import elementwise
 from tenloom.topi.nn._activation import along_axis, in_floats
@@ -23,11 +24,28 @@ def converted(x: te.Tensor, dtype: Any) -> Any:
     return x if x.dtype == dtype else topi.cast(x, dtype)
 
 
+def working_dtype(dtype: DataType) -> DataType:
+    """An operator on floats of 16 bits is worked in float32, and rounded once, at its result."""
+    return DataType("float32") if dtype._is_float and dtype.bits < 32 else dtype
+
+
+def _multiplied(base: Any, count: int) -> Any:
+    """By squaring."""
+    if count < 2:
+        return base if count else te.const(1, base.dtype)
+    even = _multiplied(base * base, count // 2)
+    return even * base if count % 2 else even
+
+
 def power(base: Any, exponent: Any) -> Any:
     """Of two elements, in the dtype of the first. The exponent may be a Python number."""
+    if isinstance(exponent, int) and not base.dtype._is_float:
+        if exponent < 0:
+            return power(base, te.const(exponent, "int64"))
+        return _multiplied(base, exponent)
     if isinstance(exponent, int | float):
         if exponent in range(_MAX_MULTIPLIED_POWER + 1):
-            return prod([te.const(1, base.dtype), *[base] * int(exponent)])
+            return _multiplied(base, int(exponent))
         if base.dtype._is_float and exponent in (-1, -2):
             return 1 / power(base, -exponent)
     elif not (base.dtype._is_float or exponent.dtype._is_float):
@@ -82,8 +100,11 @@ def with_bias(x: te.Tensor, bias: te.Tensor | None) -> Any:
     return x if bias is None else topi.add(x, along_axis(bias, 1, x.ndim))
 
 
-def convolution(x: te.Tensor, w: te.Tensor, strides: Any, pads: Any, gaps: Any, groups: int) -> Any:
-    return topi.nn.conv(x, w, strides, pads, gaps, groups, _spatial("a convolution", x)[1])
+def convolution(
+    x: te.Tensor, w: te.Tensor, strides: Any, pads: Any, gaps: Any, groups: int, dtype: Any = None
+) -> Any:
+    layout = _spatial("a convolution", x)[1]
+    return topi.nn.conv(x, w, strides, pads, gaps, groups, layout, out_dtype=dtype)
 
 
 def transposed_convolution(
@@ -94,11 +115,11 @@ def transposed_convolution(
     gaps: Sequence[int],
     groups: int,
     extra: Any,
+    dtype: Any = None,
 ) -> Any:
     count, layout = _spatial("a convolution", x)
-    filters = topi.nn.dilate(w, [1, 1, *gaps]) if set(gaps) != {1} else w
     function = getattr(topi.nn, f"conv{count}d_transpose_{layout.lower()}")
-    return function(x, filters, strides, pads, None, extra, groups)
+    return function(x, w, strides, pads, dtype, extra, groups, gaps)
 
 
 def pool(
@@ -119,7 +140,20 @@ def pool(
 def padded(
     x: te.Tensor, before: Sequence[Extent], after: Sequence[Extent], mode: str, value: Any = 0
 ) -> Any:
-    """The mode is "constant", "reflect", "edge" or "wrap"."""
+    """What a negative amount crops is gone before the rest is padded."""
+    if mode == "constant":
+        return extended(x, before, after, mode, value)
+    cropped = topi.nn.pad(x, [smaller(n, 0) for n in before], [smaller(n, 0) for n in after])
+    return extended(
+        cropped, [larger(n, 0) for n in before], [larger(n, 0) for n in after], mode, value
+    )
+
+
+def extended(
+    x: te.Tensor, before: Sequence[Extent], after: Sequence[Extent], mode: str, value: Any = 0
+) -> Any:
+    """A window on the tensor's endless extension. The mode is "constant", "reflect", "edge" or
+    "wrap"."""
     if mode == "constant":
         return topi.nn.pad(x, before, after, value)
     sources: dict[str, Callable[[Any, Any], Any]] = {
@@ -128,11 +162,7 @@ def padded(
         "reflect": lambda i, n: n - 1 - te.abs(i % te.max(2 * n - 2, 1) - (n - 1)),
     }
     source = sources.get(mode) or refuse(f"the mode {mode!r}")
-    # What a negative amount crops is gone before the rest is padded.
-    x = topi.nn.pad(x, [smaller(n, 0) for n in before], [smaller(n, 0) for n in after])
-    sides = [
-        (n, larger(a, 0), larger(b, 0)) for n, a, b in zip(shape_of(x), before, after, strict=True)
-    ]
+    sides = list(zip(shape_of(x), before, after, strict=True))
 
     def element(*indices: Any) -> Any:
         return x(
@@ -149,7 +179,12 @@ def scaled_sum(a: te.Tensor, alpha: Any, b: Any, beta: Any) -> Any:
     """`b` is not read if it is None or `beta` is zero."""
 
     def scaled(value: Any, factor: Any) -> Any:
-        return value if factor == 1 else (value * factor).astype(a.dtype)
+        own = value.astype(a.dtype)
+        return (
+            own
+            if isinstance(factor, int | float) and factor == 1
+            else (own * factor).astype(a.dtype)
+        )
 
     if b is None or beta == 0:
         return a if alpha == 1 else elementwise("scale", lambda x: scaled(x, alpha), a)

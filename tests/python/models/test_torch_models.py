@@ -3,32 +3,21 @@ import threading
 import numpy as np
 import pytest
 import torch
-from small_networks import assert_near, language, settled, tokens, vision
+from small_networks import Function, assert_near, compiled, language, settled, tokens, vision
 from support import run_python
 from torch import nn
 from torch.export import Dim, export
 from torch.nn import functional
 
 import tenloom
-
-
-class Function(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
+from tenloom._models.aten import segment
+from tenloom._models.model import model_of
 
 
 @pytest.fixture(autouse=True)
 def _fresh_compiler():
     torch.compiler.reset()
     torch.manual_seed(1)
-
-
-def compiled(module, **options):
-    return torch.compile(module, backend="tenloom", fullgraph=True, **options)
 
 
 def test_a_vision_network():
@@ -297,3 +286,35 @@ def test_gradients_still_flow():
     wanted = torch.autograd.grad(network(x).square().mean(), list(network.parameters()))
     got = torch.autograd.grad(compiled(network)(x).square().mean(), list(network.parameters()))
     assert_near(got, wanted, 1e-4)
+
+
+class Recurrent(nn.Module):
+    def __init__(self, keep):
+        super().__init__()
+        self.linear, self.keep, self.history = nn.Linear(12, 8), keep, []
+        keep(self, torch.zeros(2, 8))
+
+    def forward(self, x):
+        return torch.tanh(self.linear(torch.cat([x, self.hidden], 1)))
+
+
+STATES = {
+    "an attribute": lambda module, h: setattr(module, "hidden", h),
+    "a buffer": lambda module, h: module.register_buffer("hidden", h),
+    "a parameter": lambda module, h: setattr(module, "hidden", nn.Parameter(h, False)),
+    "kept alive": lambda module, h: (setattr(module, "hidden", h), module.history.append(h)),
+}
+
+
+@pytest.mark.parametrize("period", [1, 2])
+@pytest.mark.parametrize("name", STATES)
+def test_a_state_that_is_replaced_does_not_repack_the_weights(name, period, monkeypatch):
+    module, x, packings = settled(Recurrent(STATES[name])), torch.randn(2, 4), []
+    monkeypatch.setattr(segment, "model_of", lambda *args: packings.append(None) or model_of(*args))
+    fast = compiled(module)
+    for step in range(30):
+        hidden = fast(x)
+        assert_near(hidden, module(x))
+        if step % period == 0:
+            module.keep(module, hidden)
+    assert len(packings) <= 5

@@ -12,7 +12,7 @@ from tenloom import te, topi
 from tenloom._models import formulas
 from tenloom._models.aten.call import Call, converts, dtype_of
 from tenloom._models.converters import refuse
-from tenloom._models.formulas import converted
+from tenloom._models.formulas import converted, working_dtype
 from tenloom.topi._shapes import as_float, axes_of, prod, shape_of
 from tenloom.topi.broadcast import elementwise
 
@@ -103,7 +103,8 @@ def _remainder(call: Call, a: Any, b: Any) -> Any:
 @converts("pow.Tensor_Scalar pow.Tensor_Tensor pow.Scalar")
 def _pow(call: Call, base: Any, exponent: Any) -> Any:
     if isinstance(exponent, int | float):
-        return call.map(te.sqrt if exponent == 0.5 else lambda x: formulas.power(x, exponent), base)
+        root = {0.5: te.sqrt, -0.5: te.rsqrt}.get(exponent)
+        return call.map(root or (lambda x: formulas.power(x, exponent)), base)
     return call.map(formulas.power, base, exponent) if call.dtype._is_float else refuse("integers")
 
 
@@ -162,7 +163,8 @@ _REDUCTIONS: dict[str, Callable[..., Any]] = {
 def _reduce(
     call: Call, x: te.Tensor, dim: Any = None, keepdim: bool = False, dtype: Any = None
 ) -> Any:
-    return _REDUCTIONS[call.kind](converted(x, call.dtype), _axes(x, dim), keepdim)
+    terms = converted(converted(x, call.dtype), working_dtype(call.dtype))
+    return _REDUCTIONS[call.kind](terms, _axes(x, dim), keepdim)
 
 
 @converts("argmax argmin")
@@ -199,7 +201,7 @@ def _variance_and_mean(
 
 @converts("cumsum")
 def _cumsum(call: Call, x: te.Tensor, dim: int, dtype: Any = None) -> Any:
-    return topi.cumsum(x, dim, call.dtype)
+    return topi.cumsum(converted(x, call.dtype), dim, working_dtype(call.dtype))
 
 
 @converts("_softmax _log_softmax")

@@ -16,7 +16,7 @@ from torch._functorch.aot_autograd import make_boxed_func
 from torch.fx import Node
 
 from tenloom import error, te
-from tenloom._models.aten import sizes
+from tenloom._models.aten import resampling, sizes
 from tenloom._models.aten.segment import Segment
 from tenloom._models.aten.translator import (
     REFUSALS,
@@ -26,6 +26,11 @@ from tenloom._models.aten.translator import (
     without_own,
 )
 from tenloom._models.converters import refuse
+
+
+class _NeedsStorage(Exception):
+    """`as_strided` addresses a storage, and not a tensor. Tracing turns a write to an input into a
+    new tensor, which has lost the input's offset and all that lay around it."""
 
 
 def backend(
@@ -40,16 +45,32 @@ def backend(
     reports = bool(settings.pop("report", False))
     if settings:
         raise error.ValueError(f"the backend has the option 'report', and not {min(settings)!r}")
-    return aot_autograd(
+    compiler = aot_autograd(
         fw_compiler=functools.partial(_compile, reports),
         bw_compiler=lambda backward, _: make_boxed_func(backward.forward),
-        decompositions=without_own(core_aten_decompositions()),
+        decompositions=_decompositions(),
         keep_inference_input_mutations=False,
-    )(module, examples)
+    )
+    try:
+        with resampling.kept_whole():
+            return compiler(module, examples)
+    except _NeedsStorage as cause:
+        if reports:
+            print(f"tenloom: leaves to PyTorch a whole graph, which {cause}", file=sys.stderr)
+        return module.forward
+
+
+@functools.cache
+def _decompositions() -> dict[Any, Any]:
+    return without_own(core_aten_decompositions())
 
 
 def _compile(reports: bool, module: torch.fx.GraphModule, examples: Sequence[Any]) -> Any:
-    graph = module.graph
+    graph, traced = module.graph, torch._guards.TracingContext.get().fw_metadata
+    if traced.mutated_inp_runtime_indices and any(
+        name_of(node.target).startswith("aten.as_strided") for node in graph.nodes
+    ):
+        raise _NeedsStorage("writes to an input and uses as_strided")
     inputs = graph.find_nodes(op="placeholder")
     symbols = {
         size.node.expr.name: node
@@ -71,10 +92,12 @@ def _compile(reports: bool, module: torch.fx.GraphModule, examples: Sequence[Any
             file=sys.stderr,
         )
     _leave_views(graph, supported)
-    static = torch._guards.TracingContext.get().fw_metadata.static_input_indices
     fixed = {
         node
-        for node in [*(inputs[d] for d in static), *graph.find_nodes(op="get_attr")]
+        for node in [
+            *(inputs[d] for d in traced.static_input_indices),
+            *graph.find_nodes(op="get_attr"),
+        ]
         if isinstance(x := node.meta.get("val"), torch.Tensor)
         and all(isinstance(n, int) for n in x.shape)
         and not _is_only_looked_up(node)
@@ -145,12 +168,16 @@ def _sort_out(
     return supported, refused
 
 
+def _is_view(node: Node) -> bool:
+    maker = node.args[0] if node.target is operator.getitem else node
+    return bool(getattr(maker.target, "is_view", False))
+
+
 def _leave_views(graph: torch.fx.Graph, supported: set[Node]) -> None:
     """A view that PyTorch gets to see must be a real one, so it gets a twin that is left to it."""
     for node in reversed(list(graph.nodes)):
-        maker = node.args[0] if node.target is operator.getitem else node
         outsiders = {user for user in node.users if user not in supported}
-        if node in supported and outsiders and getattr(maker.target, "is_view", False):
+        if node in supported and outsiders and _is_view(node):
             with graph.inserting_after(node):
                 twin = graph.node_copy(node)
             node.replace_all_uses_with(twin, outsiders.__contains__)

@@ -10,7 +10,7 @@ import torch
 
 from tenloom import error, te
 from tenloom._models.converters import Converters, refuse
-from tenloom._models.formulas import converted
+from tenloom._models.formulas import converted, working_dtype
 from tenloom.runtime import DataType
 from tenloom.topi._shapes import Extent
 from tenloom.topi.broadcast import elementwise
@@ -43,7 +43,7 @@ class Call:
         """Applies it to operands of one dtype, by default the result's. As in PyTorch, floats of 16
         bits are worked on as 32."""
         common = DataType(dtype or self.dtype)
-        wide = "float32" if common._is_float and common.bits < 32 else common
+        wide = working_dtype(common)
 
         def operand(x: Any) -> Any:
             if isinstance(x, te.Tensor):

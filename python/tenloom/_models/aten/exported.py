@@ -8,7 +8,8 @@ import torch
 from torch.export.graph_signature import InputKind, OutputKind
 
 from tenloom import error, te
-from tenloom._models.aten import sizes
+from tenloom._models.aten import resampling, sizes
+from tenloom._models.aten.guards import require_assumptions
 from tenloom._models.aten.translator import (
     REFUSALS,
     Translator,
@@ -39,34 +40,21 @@ def _declare(program: Any, graph: Graph, translator: Translator) -> None:
             graph.unused_weight(spec.target)
 
 
-def _require_ranges(program: Any, graph: Graph) -> None:
-    for size, allowed in program.range_constraints.items():
-        if size.is_Symbol and size.name in graph.sizes:
-            # PyTorch says 2 where it has assumed nothing.
-            if allowed.lower > 2:
-                graph.require(
-                    graph.size(size.name) >= int(allowed.lower),
-                    f"the program was exported for {size} >= {allowed.lower}",
-                )
-            if allowed.upper < 2**31:
-                graph.require(
-                    graph.size(size.name) <= int(allowed.upper),
-                    f"the program was exported for {size} <= {allowed.upper}",
-                )
-
-
 def imported(program: Any) -> tuple[Graph, list[tuple[str, te.Tensor]]]:
     if not isinstance(program, torch.export.ExportedProgram):
         raise error.TypeError(
             f"expected what torch.export.export gives, got {type(program).__name__}"
         )
-    program = program.run_decompositions(without_own(torch.export.default_decompositions()))
+    original = program
+    with resampling.kept_whole():
+        program = program.run_decompositions(
+            without_own(torch.export.default_decompositions()) | resampling.DECOMPOSITIONS
+        )
     for spec in program.graph_signature.output_specs:
         if spec.kind != OutputKind.USER_OUTPUT:
             refuse(f"the program changes {spec.target!r}: is the module in eval mode?")
     graph = Graph()
     _declare(program, graph, declared := Translator(graph.size))
-    _require_ranges(program, graph)
     translator = Translator(
         lambda name: (
             graph.sizes[name] if name in graph.sizes else refuse("a size that depends on data")
@@ -100,4 +88,5 @@ def imported(program: Any) -> tuple[Graph, list[tuple[str, te.Tensor]]]:
     results = program.graph.output_node().args[0]
     if not all(isinstance(translator.values.get(node), te.Tensor) for node in results):
         refuse("the program gives something other than tensors")
+    require_assumptions(original, graph)
     return graph, [(f"output_{d}", translator.values[node]) for d, node in enumerate(results)]

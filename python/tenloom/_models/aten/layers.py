@@ -9,24 +9,26 @@ from tenloom import te, topi
 from tenloom._models import formulas
 from tenloom._models.aten.call import Call, converts
 from tenloom._models.converters import refuse
+from tenloom._models.formulas import working_dtype
 from tenloom.topi._products import contracted, matrix_product
-from tenloom.topi._shapes import as_float, equal_const_int, get_const_int, replaced, shape_of
+from tenloom.topi._shapes import as_float, get_const_int, shape_of
 from tenloom.topi.broadcast import elementwise
-from tenloom.topi.image import resized_along
 from tenloom.topi.nn._activation import along_axis
 from tenloom.topi.nn._linear import attention_logits
 
 
 @converts("bmm dot mm mv")
 def _product(call: Call, a: te.Tensor, b: te.Tensor) -> Any:
-    return matrix_product(a, b)
+    return matrix_product(a, b, working_dtype(a.dtype))
 
 
-@converts("addmm baddbmm")
+@converts("addmm addmv baddbmm")
 def _added_product(
     call: Call, c: te.Tensor, a: te.Tensor, b: te.Tensor, beta: Any = 1, alpha: Any = 1
 ) -> Any:
-    return formulas.scaled_sum(matrix_product(a, b), alpha, c, beta)
+    if isinstance(alpha, int | float) and alpha == 0:
+        refuse("alpha=0, with which only some of eager mode's kernels read the factors")
+    return formulas.scaled_sum(_product(call, a, b), alpha, c, beta)
 
 
 def _each(values: Any, count: int) -> list[Any]:
@@ -50,11 +52,12 @@ def _convolution(
     steps, pads, gaps, extra = (
         _each(v, x.ndim - 2) for v in (stride, padding, dilation, output_padding)
     )
+    dtype = working_dtype(x.dtype)
     if transposed:
-        return formulas.with_bias(
-            formulas.transposed_convolution(x, w, steps, pads, gaps, groups, extra), bias
-        )
-    return formulas.with_bias(formulas.convolution(x, w, steps, pads, gaps, groups), bias)
+        sums = formulas.transposed_convolution(x, w, steps, pads, gaps, groups, extra, dtype)
+    else:
+        sums = formulas.convolution(x, w, steps, pads, gaps, groups, dtype)
+    return formulas.with_bias(sums, bias)
 
 
 def _pooled(
@@ -133,42 +136,6 @@ def _norm_by_batch(
     scale, shift = (None if v is None else along_axis(v, 1, x.ndim) for v in (weight, bias))
     result, *moments = formulas.layer_norm(x, [0, *range(2, x.ndim)], scale, shift, eps)
     return result, *(topi.reshape(v, [x.shape[1]]) for v in moments)
-
-
-@converts("upsample_nearest2d.vec upsample_bilinear2d.vec")
-def _upsample(call: Call, x: te.Tensor, output_size: Any, *rest: Any) -> Any:
-    *flags, scales = rest
-    aligns = any(flags)
-    if not x.dtype._is_float and flags:
-        refuse("integers")
-    for axis in (3, 2):
-        old, size = shape_of(x)[axis], call.shape[axis]
-        scale = scales[axis - 2] if scales and not aligns else None
-        if flags:
-            ratio = formulas.meant_by(scale).as_integer_ratio()[::-1] if scale else None
-            mode = "align_corners" if aligns else "half_pixel"
-            x = resized_along(x, axis, size, "linear", mode, "floor", 0, False, ratio)
-        elif scale == int(scale or 0) or (not scale and equal_const_int(size % old, 0)):
-            x = resized_along(x, axis, size, "nearest_neighbor", "asymmetric", "floor", 0, False)
-        else:
-            x = _nearest_in_floats(x, axis, size, scale)
-    return x
-
-
-def _nearest_in_floats(x: te.Tensor, axis: int, size: Any, scale: float | None) -> Any:
-    """It rounds each position as PyTorch does."""
-    old = shape_of(x)[axis]
-    step = (
-        te.const(1 / scale, "float32")
-        if scale
-        else te.const(old, "float32") / te.const(size, "float32")
-    )
-
-    def element(*i: Any) -> Any:
-        position = (i[axis].astype("float32") * step).astype("int64")
-        return x(*replaced(i, axis, te.max(te.min(position, old - 1), 0)))
-
-    return te.compute(replaced(shape_of(x), axis, size), element, "resize")
 
 
 @converts("native_layer_norm")

@@ -16,8 +16,10 @@ from tenloom._models.aten.translator import Translator
 from tenloom._models.graph import Graph
 from tenloom._models.model import Model, model_of
 
-# Weights that change this many calls in a row are no longer worth packing ahead.
-_MAX_CHANGES = 3
+# Packing costs about as much as this many calls gain by it.
+_CALLS_PER_PACKING = 32
+# Weights that have cost this many packings more than they gained are read in place from then on.
+_MAX_DEBT = 3 * _CALLS_PER_PACKING
 
 
 def _memory_order(example: torch.Tensor) -> list[int]:
@@ -40,7 +42,7 @@ def _permuted(tensor: torch.Tensor, order: list[int]) -> Any:
 class _Loaded:
     model: Model
     states: list[Any]
-    changes: int = 0
+    debt: int  # In calls.
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class _Compiled:
     code: _core.ModelCode
     weights: dict[int, str]  # By their positions among the arguments.
     inputs: list[int]
-    # One graph serves all modules of one kind, so there is a model for each set of weights.
+    # One graph serves all modules of one kind, so there is a model for each set of parameters.
     loaded: dict[tuple[int, ...], _Loaded]
 
 
@@ -67,6 +69,7 @@ class Segment:
         self._nodes, self._sources, self._results, self._symbols = nodes, sources, results, symbols
         self._fixed = {d for d, node in enumerate(sources) if node in fixed}
         self._orders = [_memory_order(node.meta["val"]) for node in sources]
+        self._dtypes = [node.meta["val"].dtype for node in sources]
         self._layouts = [
             (
                 x.dtype,
@@ -79,6 +82,7 @@ class Segment:
             for x in (node.meta["val"] for node in results)
         ]
         self._compiled: _Compiled | None = None
+        self._departed: tuple[list[Any], int] | None = None  # The states and the debt.
         self._lock = threading.Lock()
 
     def __call__(self, *args: Any) -> Any:
@@ -102,10 +106,17 @@ class Segment:
         ]
         model._main(
             *(torch.empty((n, 0), dtype=torch.uint8, device="cpu") for n in counts),
-            *(_permuted(tensors[d].detach(), self._orders[d]) for d in compiled.inputs),
+            *(self._as_traced(tensors[d].detach(), d) for d in compiled.inputs),
             *(_permuted(x, order) for x, (_, _, order) in zip(outputs, self._layouts, strict=True)),
         )
         return outputs
+
+    def _as_traced(self, tensor: torch.Tensor, position: int) -> Any:
+        # Some of PyTorch's kernels give another dtype than tracing says, as batch norms do.
+        dtype = self._dtypes[position]
+        return _permuted(
+            tensor if tensor.dtype is dtype else tensor.to(dtype), self._orders[position]
+        )
 
     def _compile(self) -> _Compiled:
         graph = Graph()
@@ -134,31 +145,30 @@ class Segment:
     def _ready(self, tensors: Sequence[Any]) -> tuple[_Compiled, Model]:
         compiled = self._compiled = self._compiled or self._compile()
         weights = [tensors[d] for d in compiled.weights]
-        key = tuple([id(weight.untyped_storage()) for weight in weights])
+        # Any other tensor may be a module's state, which is a new one at each call.
+        storages = [x.untyped_storage() for x in weights if isinstance(x, torch.nn.Parameter)]
+        key = tuple(map(id, storages))
         states = watching.states_of(weights)
         last = compiled.loaded.get(key)
         if last and last.states == states:
-            last.changes = 0
+            last.debt = max(last.debt - 1, 0)
             return compiled, last.model
-        changes = last.changes + 1 if last else 0
-        restless = {
-            d
-            for k, d in enumerate(compiled.weights)
-            if last and changes >= _MAX_CHANGES and last.states[k] != states[k]
-        }
-        if restless:
-            self._fixed -= restless
-            self._compiled = None
-            return self._ready(tensors)
+        # New parameters are taken to replace those that have just been freed.
+        previous, self._departed = (last.states, last.debt) if last else self._departed, None
+        debt = previous[1] + _CALLS_PER_PACKING if previous else 0
+        if previous and debt >= _MAX_DEBT:
+            pairs = zip(compiled.weights, previous[0], states, strict=True)
+            if restless := {d for d, old, new in pairs if old != new}:
+                self._fixed -= restless
+                self._compiled = None
+                return self._ready(tensors)
         # Lending a weight would count as a write, for all who watch it.
         model = model_of(
             compiled.code, {name: _read_only(tensors[d]) for d, name in compiled.weights.items()}
         )
-        compiled.loaded[key] = _Loaded(model, watching.watch(weights), changes)
-        for weight in () if last else weights:
-            weakref.finalize(
-                weight.untyped_storage(), _forget, weakref.ref(self), key
-            ).atexit = False
+        compiled.loaded[key] = _Loaded(model, watching.watch(weights), debt)
+        for storage in () if last else storages:
+            weakref.finalize(storage, _forget, weakref.ref(self), key).atexit = False
         return compiled, model
 
 
@@ -167,5 +177,6 @@ def _read_only(weight: torch.Tensor) -> Any:
 
 
 def _forget(owner: weakref.ref[Segment], key: tuple[int, ...]) -> None:
-    if (segment := owner()) and segment._compiled:
-        segment._compiled.loaded.pop(key, None)
+    segment = owner()
+    if segment and segment._compiled and (gone := segment._compiled.loaded.pop(key, None)):
+        segment._departed = gone.states, gone.debt

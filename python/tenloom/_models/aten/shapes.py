@@ -157,7 +157,7 @@ _PAD_MODES = {"constant": "constant", "reflection": "reflect", "replication": "e
 )
 def _pad(call: Call, x: te.Tensor, pad: Any, value: Any = 0) -> Any:
     before, after = ([*[0] * (x.ndim - len(pad) // 2), *pad[side::2][::-1]] for side in (0, 1))
-    return formulas.padded(x, before, after, _PAD_MODES[call.kind.split("_")[0]], value)
+    return formulas.extended(x, before, after, _PAD_MODES[call.kind.split("_")[0]], value)
 
 
 @converts("embedding")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -59,3 +59,7 @@ def evaluate(expr: Any, size_named: Callable[[str], Any]) -> Any:
 
 def extent(size: Any, size_named: Callable[[str], Any]) -> Any:
     return evaluate(size.node.expr, size_named) if isinstance(size, SYMBOLIC) else size
+
+
+def plain(size: Any, counts: Mapping[str, int]) -> Any:
+    return extent(size, counts.__getitem__)

@@ -1,0 +1,209 @@
+"""What an exported program assumes of its sizes, as requirements of each call."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+from torch._subclasses import FakeTensorMode
+from torch.export.graph_signature import InputKind
+from torch.utils import _pytree
+from torch.utils._sympy.printers import PythonPrinter
+
+from tenloom import te
+from tenloom._models.aten import sizes
+from tenloom._models.converters import refuse
+from tenloom._models.graph import Graph
+from tenloom.topi._shapes import equal_const_int, prod
+
+
+def _real(value: Any) -> Any:
+    return te.const(value, "float64")
+
+
+def _whole(rounding: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda value: rounding(value).astype("int64")
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    is_natural = isinstance(exponent, int) and exponent >= 0
+    return prod([base] * exponent) if is_natural else te.power(_real(base), _real(exponent))
+
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: lambda a, b: _real(a) / _real(b),
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: _power,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.USub: operator.neg,
+    ast.Not: lambda value: ~te.const(value, "bool"),
+    ast.And: te.all,
+    ast.Or: te.any,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "abs": te.abs,
+    **dict.fromkeys(["max", "torch.sym_max"], lambda *values: functools.reduce(te.max, values)),
+    **dict.fromkeys(["min", "torch.sym_min"], lambda *values: functools.reduce(te.min, values)),
+    "round": _whole(te.nearbyint),
+    "math.ceil": _whole(te.ceil),
+    "math.floor": _whole(te.floor),
+    "math.trunc": _whole(te.trunc),
+    "math.log2": lambda value: te.log2(_real(value)),
+    "torch._sym_sqrt": lambda value: te.sqrt(_real(value)),
+    "torch.sym_float": _real,
+}
+
+
+def _condition(guard: str, known: Mapping[str, Any]) -> Any:
+    """A guard is Python's text, and `known` has the sizes by how that spells them."""
+
+    def value(node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(int() | float() as number):
+                return number
+            case ast.Name() | ast.Subscript() if ast.unparse(node) in known:
+                return te.const(known[ast.unparse(node)], "int64")
+            case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+                return _OPERATORS[type(op)](value(operand))
+            case ast.BinOp(a, op, b) | ast.Compare(a, [op], [b]) if type(op) in _OPERATORS:
+                return _OPERATORS[type(op)](value(a), value(b))
+            case ast.BoolOp(op, terms):
+                return _OPERATORS[type(op)](*map(value, terms))
+            case ast.IfExp(test, a, b):
+                return te.if_then_else(value(test), value(a), value(b))
+            case ast.Call(function, args, []) if ast.unparse(function) in _FUNCTIONS:
+                return _FUNCTIONS[ast.unparse(function)](*map(value, args))
+        return refuse(f"the program assumes {guard}, which cannot be checked")
+
+    return value(ast.parse(guard, mode="eval").body)
+
+
+def _examples(program: Any) -> list[Any]:
+    return [node.meta.get("val") for node in program.graph.find_nodes(op="placeholder")]
+
+
+def _spellings(program: Any) -> Iterator[tuple[str, Any]]:
+    """Each input, by all the names that guards may have for it."""
+    kinds = (spec.kind for spec in program.graph_signature.input_specs)
+    inputs = [
+        x for x, kind in zip(_examples(program), kinds, strict=True) if kind == InputKind.USER_INPUT
+    ]
+    args, kwargs = program.example_inputs or program.call_spec.in_spec.unflatten(inputs)
+    names = program.module_call_graph[0].signature.forward_arg_names or ()
+    paths = [path for path, _ in _pytree.tree_leaves_with_path((args, kwargs))]
+    for position, ((_, key, *rest), x) in enumerate(zip(paths, inputs, strict=True)):
+        if isinstance(key, _pytree.MappingKey):
+            roots = [f"[{key.key!r}]", f"['kwargs'][{key.key!r}]"]
+        else:
+            # The members of `*args` are named args_0, args_1 and so on.
+            name = names[key.idx] if key.idx < len(names) else f"args_{key.idx}"
+            stem, _, number = name.rpartition("_")
+            roots = [f"[{name!r}]", f"[{stem!r}][{number}]"]
+        yield f"L['flat_args'][{position}]", x
+        yield from ((f"L{root}{_pytree.keystr(tuple(rest))}", x) for root in roots)
+
+
+class _Assumptions:
+    def __init__(self, program: Any) -> None:
+        self._program = program
+        self.symbols = {
+            symbol.name: (symbol, n.node.shape_env)
+            for x in _examples(program)
+            if isinstance(x, torch.Tensor)
+            for n in x.shape
+            if isinstance(n, torch.SymInt)
+            for symbol in n.node.expr.free_symbols
+        }
+
+    def guards(self) -> Iterator[str]:
+        # Only these are saved with a program. Strides make no difference to values.
+        for guard in self._program._guards_code:
+            if ".stride()" not in guard and ".storage_offset()" not in guard:
+                yield guard
+        # These include what the decompositions have assumed since.
+        for environment in {environment for _, environment in self.symbols.values()}:
+            for guard in environment.guards:
+                test = environment.replace(guard.expr)
+                if test.free_symbols and {s.name for s in test.free_symbols} <= self.symbols.keys():
+                    yield PythonPrinter().doprint(test)
+        for size, allowed in self._program.range_constraints.items():
+            if size.is_Symbol and size.name in self.symbols:
+                # PyTorch says 2 where it has assumed nothing.
+                if allowed.lower > 2:
+                    yield f"{size} >= {allowed.lower}"
+                if allowed.upper < 2**31:
+                    yield f"{size} <= {allowed.upper}"
+
+    def conditions(self, size_named: Callable[[str], Any]) -> dict[str, Any]:
+        known = {name: size_named(name) for name in self.symbols}
+        for name, x in _spellings(self._program) if self._program._guards_code else ():
+            for d, n in enumerate(x.shape if isinstance(x, torch.Tensor) else ()):
+                known[f"{name}.size()[{d}]"] = sizes.extent(n, size_named)
+        return {guard: _condition(guard, known) for guard in self.guards()}
+
+    def has_other_shapes(self, name: str, count: int) -> bool:
+        """Whether the program's shapes, at this value of one size, are not what was traced."""
+        usual = {
+            other: int(environment.size_hint(symbol))
+            for other, (symbol, environment) in self.symbols.items()
+        }
+        for counts in (usual | {name: count}, dict.fromkeys(usual, count)):
+            conditions = self.conditions(counts.__getitem__).values()
+            if all(equal_const_int(te.const(test, "int32"), 1) for test in conditions):
+                return _shapes_differ(self._program, counts)
+        return False
+
+
+def _shapes_differ(program: Any, counts: Mapping[str, int]) -> bool:
+    def shape_of(example: Any) -> Any:
+        return [sizes.plain(n, counts) for n in example.shape]
+
+    def shapes(value: Any) -> Any:
+        return [shape_of(x) for x in _pytree.tree_leaves(value) if isinstance(x, torch.Tensor)]
+
+    def stand_in(example: torch.Tensor) -> Any:
+        return torch.empty(shape_of(example), dtype=example.dtype)
+
+    interpreter = torch.fx.Interpreter(program.graph_module, garbage_collect_values=False)
+    with FakeTensorMode():
+        try:
+            inputs = _pytree.tree_map_only(torch.Tensor, stand_in, _examples(program))
+            interpreter.run(*inputs, enable_io_processing=False)
+        except Exception:
+            pass  # PyTorch has no answer at these sizes. What came before is still compared.
+    return any(
+        shapes(node.meta["val"]) != shapes(value)
+        for node, value in interpreter.env.items()
+        if node.op == "call_function" and node.meta.get("val") is not None
+    )
+
+
+def require_assumptions(program: Any, graph: Graph) -> None:
+    """Takes the program as it was before any decomposition."""
+    assumptions = _Assumptions(program)
+    for guard, condition in assumptions.conditions(graph.size).items():
+        graph.require(condition, f"the program was exported for {guard}")
+    # PyTorch traces as if no size were 0 or 1, and leaves no guard to say so. Yet at those
+    # `squeeze` drops an axis, and `x[:2]` is shorter than 2.
+    for name in assumptions.symbols:
+        for count in (0, 1):
+            if assumptions.has_other_shapes(name, count):
+                graph.require(
+                    graph.size(name) != count,
+                    f"the program has other shapes where {name} is {count}: export it for that",
+                )

@@ -1,0 +1,154 @@
+"""What `interpolate` comes to, with each position rounded as eager mode rounds it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch._C import DispatchKey
+from torch._decomp.decompositions import upsample_compute_output_size
+from torch._prims_common import suggest_memory_format
+
+from tenloom import te
+from tenloom._models.aten.call import Call, converts
+from tenloom._models.converters import refuse
+from tenloom.topi._shapes import as_float, equal_const_int, replaced, shape_of
+
+_NEAREST = [
+    f"{stem}{n}d" for stem in ("upsample_nearest", "_upsample_nearest_exact") for n in "123"
+]
+_SMOOTH = ["upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d", "upsample_bicubic2d"]
+_OPERATORS = [getattr(torch.ops.aten, name) for name in (*_NEAREST, *_SMOOTH)]
+
+_CUBIC_SLOPE = -0.75
+
+
+def _with_sizes(operator: Any) -> Callable[..., Any]:
+    def decomposition(x: Any, output_size: Any, *rest: Any) -> Any:
+        *flags, scales = rest
+        size = upsample_compute_output_size(x.shape, output_size, scales)
+        return operator.default(x, size, *flags, *(scales or [None] * len(size)))
+
+    return decomposition
+
+
+# From the overloads that take either sizes or scales.
+DECOMPOSITIONS = {operator.vec: _with_sizes(operator) for operator in _OPERATORS}
+
+
+@contextlib.contextmanager
+def kept_whole() -> Iterator[None]:
+    """Whatever the table of decompositions says, tracing replaces these operators by ones that pick
+    other pixels than eager mode. It has no switch for that, so its kernels are set aside."""
+    overloads = [*DECOMPOSITIONS, *(operator.default for operator in _OPERATORS)]
+    saved = {overload: dict(overload.py_kernels) for overload in overloads}
+    for overload in overloads:
+        for key in (DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd):
+            overload.py_kernels.pop(key, None)
+            if overload in DECOMPOSITIONS:
+                overload.py_kernels[key] = DECOMPOSITIONS[overload]
+        overload._dispatch_cache.clear()
+    try:
+        yield
+    finally:
+        for overload, kernels in saved.items():
+            overload.py_kernels.clear()
+            overload.py_kernels.update(kernels)
+            overload._dispatch_cache.clear()
+
+
+def _axes(call: Call, x: te.Tensor, scales: Any) -> Iterator[tuple[int, Any, Any, Any]]:
+    """Each with its old and new extents and its scale. The last goes first, while there are few
+    rows: only that one needs gathers."""
+    for axis in reversed(range(2, x.ndim)):
+        scale = scales[axis - 2] if axis - 2 < len(scales) else None
+        if not isinstance(scale, int | float | None):
+            refuse("a scale that varies")
+        yield axis, shape_of(x)[axis], call.shape[axis], scale if scale and scale > 0 else None
+
+
+def _step(old: Any, size: Any, scale: float | None, dtype: str) -> Any:
+    return te.const(1 / scale, dtype) if scale else te.const(old, dtype) / te.const(size, dtype)
+
+
+def _along(x: te.Tensor, axis: int, size: Any, formula: Callable[[Any, Any], Any]) -> Any:
+    """`formula` takes a new position, and what gives the pixel that is nearest to an old one."""
+    last = shape_of(x)[axis] - 1
+
+    def element(*i: Any) -> Any:
+        return formula(i[axis], lambda at: x(*replaced(i, axis, te.max(te.min(at, last), 0))))
+
+    return te.compute(replaced(shape_of(x), axis, size), element, "resize")
+
+
+def _rounds_scales(call: Call) -> Any:
+    """Whether eager mode takes the kernel that ignores a scale which keeps or doubles an extent."""
+    x = call.examples[0]
+    if call.kind.startswith("_") or x.ndim == 3:
+        return False
+    has_vectors = suggest_memory_format(x) != torch.contiguous_format and call.shape[1] > 3
+    return te.any(has_vectors, x.ndim == 4 and call.shape[2] + call.shape[3] <= 128)
+
+
+def _nearest_source(call: Call, old: Any, size: Any, scale: float | None) -> Callable[..., Any]:
+    # Floats are exact for a power of two, and integers make faster code.
+    for factor in (1, 2, 4, 8, 16):
+        if scale in (None, factor) and equal_const_int(size - old * factor, 0):
+            return lambda i, pixel: pixel(i // factor)
+
+    def formula(i: Any, pixel: Any) -> Any:
+        centre = i.astype("float32") + (0.5 if "exact" in call.kind else 0)
+        at = (centre * _step(old, size, scale, "float32")).astype("int64")
+        for factor in (1, 2):
+            is_whole = te.all(_rounds_scales(call), size == old * factor)
+            at = te.if_then_else(is_whole, i // factor, at)
+        return pixel(at)
+
+    return formula
+
+
+@converts(" ".join(_NEAREST))
+def _nearest(call: Call, x: te.Tensor, output_size: Any, *scales: Any) -> Any:
+    for axis, old, size, scale in _axes(call, x, scales):
+        x = _along(x, axis, size, _nearest_source(call, old, size, scale))
+    return x
+
+
+def _cubic_weights(t: Any) -> dict[int, Any]:
+    a = _CUBIC_SLOPE
+    near = {d: ((a + 2) * x - (a + 3)) * x * x + 1 for d, x in ((0, t), (1, 1 - t))}
+    return near | {
+        d: ((a * x - 5 * a) * x + 8 * a) * x - 4 * a for d, x in ((-1, t + 1), (2, 2 - t))
+    }
+
+
+def _blend(
+    is_cubic: bool, aligns: bool, old: Any, size: Any, scale: float | None, dtype: str
+) -> Callable[..., Any]:
+    def formula(i: Any, pixel: Any) -> Any:
+        if aligns:
+            place = i.astype(dtype) * _step(old - 1, te.max(size - 1, 1), None, dtype)
+        else:
+            place = (i.astype(dtype) + 0.5) * _step(old, size, scale, dtype) - 0.5
+        if not is_cubic:
+            place = te.if_then_else(size == old, i.astype(dtype), te.max(place, 0))
+        first = te.min(te.floor(place).astype("int64"), old - 1)
+        t = te.min(place - first.astype(dtype), 1)
+        if is_cubic:
+            return sum(pixel(first + d).astype(dtype) * w for d, w in _cubic_weights(t).items())
+        second = te.if_then_else(size == old, first, first + 1)
+        return pixel(first).astype(dtype) * (1 - t) + pixel(second).astype(dtype) * t
+
+    return formula
+
+
+@converts(" ".join(_SMOOTH))
+def _smooth(call: Call, x: te.Tensor, output_size: Any, align_corners: bool, *scales: Any) -> Any:
+    if not x.dtype._is_float:
+        refuse("integers")
+    is_cubic, dtype = "cubic" in call.kind, as_float(x)
+    for axis, old, size, scale in _axes(call, x, scales):
+        x = _along(x, axis, size, _blend(is_cubic, align_corners, old, size, scale, dtype))
+    return x
