@@ -2,16 +2,24 @@
 export PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 JOBS ?= $(shell nproc)
+# With 0, the Python tests run in a single process.
+WORKERS ?= $(shell echo $$(($(JOBS) < 8 ? $(JOBS) : 8)))
+# A version, such as 14. By default the newest that is installed.
+LLVM ?=
 export TENLOOM_CACHE ?= off
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
+COMMA := ,
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 CXX_FILES = $(shell find include src python tests examples -name '*.h' -o -name '*.cpp' -o -name '*.c' -o -name '*.cc')
 STUB := python/tenloom/_core.pyi
 STUBGEN := $(BIN)/python -m nanobind.stubgen --quiet --include-private --module tenloom._core
+LLVM_CONFIG := TENLOOM_LLVM_CONFIG=$(if $(LLVM),llvm-config-$(LLVM))
+# A thread of OpenMP that spins would take the core of another of pytest's workers.
+PYTEST := env OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n $(WORKERS) --dist worksteal
 
-.PHONY: demo build build-tests test test-wheel test-oldest-llvm sanitize fuzz bench lint format clean
+.PHONY: demo build build-tests build-address test test-wheel test-newest-llvm sanitize fuzz bench lint format clean
 
 demo: build .venv/demo.stamp
 	$(BIN)/python examples/l1_distance.py
@@ -31,42 +39,55 @@ build-tests: OPTIONS := -Ccmake.define.TENLOOM_TESTS=ON
 build-tests: .venv/test.stamp
 build build-tests: .venv/build.stamp
 	@echo "Building Tenloom, which takes a few minutes the first time"
-	@$(BIN)/pip install --quiet --no-build-isolation --editable . -Cbuild-dir=build/dev $(OPTIONS)
+	@$(BIN)/pip install --quiet --no-build-isolation --editable . -Cbuild-dir=build/dev \
+	  -Ccmake.define.$(LLVM_CONFIG) $(OPTIONS)
 
 test: build-tests
 	TENLOOM_DEBUG=verify build/dev/tests/tenloom_tests --gtest_brief=1
-	$(BIN)/python -m pytest -q
+	$(PYTEST)
 
 test-wheel: build
 	rm -rf build/wheel
 	$(BIN)/pip wheel --quiet --no-build-isolation --no-deps . -Cbuild-dir=build/dev -w build/wheel
 	tools/try-wheel.sh build/wheel/*.whl
 
-# The other targets use the newest LLVM that is installed.
-test-oldest-llvm: .venv/build.stamp .venv/test.stamp
-	tools/system-packages.sh llvm-oldest
-	cmake -S . -B build/llvm-14 -G Ninja --log-level=WARNING -DTENLOOM_TESTS=ON -DTENLOOM_LLVM_CONFIG=llvm-config-14
-	cmake --build build/llvm-14 -- --quiet
-	build/llvm-14/tests/tenloom_tests --gtest_brief=1
+# Builds the libraries and the C++ tests once more, in build/$(1), with the options $(2).
+define variant
+cmake -S . -B build/$(1) -G Ninja --log-level=WARNING -DTENLOOM_TESTS=ON $(2)
+cmake --build build/$(1) -- --quiet
+endef
+
+# The libraries of a variant take the place of the package's own.
+test-newest-llvm: build-tests
+	tools/system-packages.sh llvm-newest
+	$(call variant,newest,)
+	build/newest/tests/tenloom_tests --gtest_brief=1
+	LD_LIBRARY_PATH=$(CURDIR)/build/newest $(PYTEST) --libraries build/newest --one-in $(ONE_IN)
+
+ONE_IN ?= 5
 
 sanitize: sanitize-address sanitize-thread
 
-sanitize-address: SANITIZERS := address,undefined
-sanitize-thread: SANITIZERS := thread
-
 # Without address randomisation, whose recent ranges the sanitizers of GCC 12 do not know.
-sanitize-%: .venv/build.stamp .venv/test.stamp
-	cmake -S . -B build/$* -G Ninja --log-level=WARNING -DTENLOOM_TESTS=ON -DTENLOOM_SANITIZE=$(SANITIZERS)
-	cmake --build build/$* -- --quiet
-	setarch -R build/$*/tests/tenloom_tests --gtest_brief=1
+SANITIZED = setarch -R env LD_LIBRARY_PATH=$(CURDIR)/build/address \
+  LD_PRELOAD="$(foreach name,asan stdc++,$(shell c++ -print-file-name=lib$(name).so))" \
+  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1
+
+build-address: build-tests
+	$(call variant,address,-D$(LLVM_CONFIG) -DTENLOOM_SANITIZE=address$(COMMA)undefined)
+
+sanitize-address: build-address
+	setarch -R build/address/tests/tenloom_tests --gtest_brief=1
+	$(SANITIZED) $(PYTEST) --libraries build/address --one-in 12 -m "not unsanitized"
+
+sanitize-thread: .venv/build.stamp .venv/test.stamp
+	$(call variant,thread,-DTENLOOM_COMPILER=OFF -DTENLOOM_SANITIZE=thread)
+	setarch -R build/thread/tests/tenloom_tests --gtest_brief=1
 
 FUZZ ?= compiler documents scripts libraries parameters
-SANITIZED = $(shell c++ -print-file-name=libasan.so) $(addprefix build/address/libtenloom,_runtime.so .so)
 
-# The libraries under the sanitizers take the place of the package's own.
-fuzz: build sanitize-address
-	PYTHONPATH=tests/python TENLOOM_DEBUG=verify ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-	  setarch -R env LD_PRELOAD="$(SANITIZED)" $(BIN)/python -m fuzz $(FUZZ)
+fuzz: build-address
+	$(SANITIZED) PYTHONPATH=tests/python TENLOOM_DEBUG=verify $(BIN)/python -m fuzz $(FUZZ)
 
 # Apache TVM is a peer in the race, and lives in an environment of its own.
 build/apache-tvm/bin/python: | $(BIN)/uv
@@ -79,6 +100,7 @@ bench: build .venv/test.stamp .venv/bench.stamp build/apache-tvm/bin/python
 	$(BIN)/python benchmarks/startup.py
 	$(BIN)/python benchmarks/chains.py
 	$(BIN)/python benchmarks/models.py
+	$(BIN)/python benchmarks/pretrained.py
 	$(BIN)/python benchmarks/gpu.py
 
 lint: build-tests .venv/lint.stamp
@@ -88,9 +110,10 @@ lint: build-tests .venv/lint.stamp
 	$(STUBGEN) --output-file build/_core.pyi
 	diff $(STUB) build/_core.pyi || (echo "The stub is out of date: run make format"; exit 1)
 	$(BIN)/mypy
-	@printf '%s\n' $(filter-out examples/% tests/python/%,$(filter %.cpp,$(CXX_FILES))) | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy --quiet -p build/dev
-	$(BIN)/clang-tidy --quiet examples/native/*.cpp tests/python/*.cpp -- -std=c++20 -Iinclude
-	$(BIN)/clang-tidy --quiet examples/native/*.c -- -Iinclude
+	@printf '%s\n' $(filter-out examples/% tests/python/%,$(filter %.cpp,$(CXX_FILES))) \
+	  | xargs -P $(JOBS) -I {} tools/tidy.sh {} -p build/dev
+	@printf '%s\n' examples/native/*.cpp tests/python/*.cpp | xargs -I {} tools/tidy.sh {} -- -std=c++20 -Iinclude
+	@printf '%s\n' examples/native/*.c | xargs -I {} tools/tidy.sh {} -- -Iinclude
 
 format: build .venv/lint.stamp
 	$(STUBGEN) --output-file $(STUB)

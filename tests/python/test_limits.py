@@ -13,6 +13,8 @@ from support import assert_close, build, random, run, run_python
 import tenloom
 from tenloom import te
 
+pytestmark = pytest.mark.unsanitized
+
 PRELUDE = """
 import functools, os, resource, threading
 import numpy as np

@@ -1,5 +1,6 @@
 """Memory over many calls, many threads, and forks. Each runs in a process of its own."""
 
+import pytest
 from support import run_python
 
 PRELUDE = """
@@ -23,6 +24,7 @@ PRELUDE = """
 """
 
 
+@pytest.mark.unsanitized
 def test_a_million_calls_and_exchanges_leave_memory_flat():
     program = """
         import torch
@@ -46,6 +48,7 @@ def test_a_million_calls_and_exchanges_leave_memory_flat():
     assert float(run_python(PRELUDE + program)) < 1
 
 
+@pytest.mark.unsanitized
 def test_two_thousand_kernels_compiled_and_dropped_leave_memory_flat():
     program = """
         x = np.ones(40, "float32")
