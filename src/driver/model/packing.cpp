@@ -21,6 +21,14 @@ Loops loops_used(Loops loops, const Expr& value, const VarRef& except) {
   return loops;
 }
 
+/// A weight of 16 bits that is worked in float32 is stored in 16.
+Expr as_stored(const Expr& value) {
+  const auto* conversion = value.as<Cast>();
+  const bool widens = conversion && conversion->value->dtype.is_float() &&
+                      conversion->value->dtype.bits < value->dtype.bits;
+  return widens ? conversion->value : value;
+}
+
 /// With `width` of zero, its last dimension is all of `along`.
 Nest packed(Network& network, const Nest& stage, Expr& value, const Loop& along, int64_t width) {
   const std::string name = buffers_read(value)[0]->name + "_packed";
@@ -29,8 +37,8 @@ Nest packed(Network& network, const Nest& stage, Expr& value, const Loop& along,
   if (width == 0) {
     loops.insert(loops.end(), depth.begin(), depth.end());
     loops.push_back(along);
-    Nest copy = network.new_stage(name, loops, value);
-    value = Network::read_of(copy, loops);
+    Nest copy = network.new_stage(name, loops, as_stored(value));
+    value = cast(value->dtype, Network::read_of(copy, loops));
     return copy;
   }
   const Loop panel{copy_var(along.var, "_panel"), arith::simplify(ceil_div(along.extent, width))};
@@ -39,11 +47,12 @@ Nest packed(Network& network, const Nest& stage, Expr& value, const Loop& along,
   loops.insert(loops.end(), depth.begin(), depth.end());
   loops.push_back(lane);
   const Expr column = panel.var * width + lane.var;
-  Nest panels = network.new_stage(
-      name, loops,
-      if_then_else(lt(column, along.extent), substitute(value, {{along.var, column}}), 0),
-      std::string(autoschedule::kPanels));
-  value = substitute(Network::read_of(panels, loops),
+  Nest panels =
+      network.new_stage(name, loops,
+                        if_then_else(lt(column, along.extent),
+                                     substitute(as_stored(value), {{along.var, column}}), 0),
+                        std::string(autoschedule::kPanels));
+  value = substitute(cast(value->dtype, Network::read_of(panels, loops)),
                      {{panel.var, along.var / width}, {lane.var, along.var % width}});
   return panels;
 }
@@ -54,7 +63,8 @@ std::optional<Nest> pack(Network& network, Nest& stage, const autoschedule::Mach
     const int64_t width = autoschedule::panel_width(stage, weighted->column.var, machine);
     // With one row, each result is a dot product.
     const Loops depth = nontrivial(stage.reduction_loops());
-    if (width == 0 && (weighted->weight.as<Load>() || depth.empty())) return std::nullopt;
+    if (width == 0 && (as_stored(weighted->weight).as<Load>() || depth.empty()))
+      return std::nullopt;
     Nest packer = packed(network, stage, weighted->weight,
                          width > 0 ? weighted->column : depth.back(), width);
     weighted->store_in(stage);
@@ -116,10 +126,12 @@ void pack_constants(Network& network, const autoschedule::Machine& machine) {
     const auto before = Weighted::of(stage, network);
     if (auto packer = pack(network, stage, machine)) {
       stages.push_back(std::move(*packer));
-      const Load* read = before ? before->weight.as<Load>() : nullptr;
-      if (read && reads_all(*read, stage))
-        copies[read->buffer] = {read->indices,
-                                as_binary(stage.body.as<Combine>()->values[0], BinaryOp::kMul)->b};
+      const Expr weight = before ? as_stored(before->weight) : nullptr;
+      const Load* read = weight ? weight.as<Load>() : nullptr;
+      if (read && reads_all(*read, stage)) {
+        const Expr copy = as_binary(stage.body.as<Combine>()->values[0], BinaryOp::kMul)->b;
+        copies[read->buffer] = {read->indices, as_stored(copy)};
+      }
     }
     stages.push_back(std::move(stage));
   }

@@ -239,19 +239,20 @@ def test_winograd(size, pads, channels, filters):
     assert any("products" in label for label, _ in check(model, [x], [x[:1]]).profile(x))
 
 
-def test_tied_weights_are_kept_once(tmp_path):
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_tied_weights_are_kept_once_in_their_own_dtype(tmp_path, dtype):
     model = onnx_model(
-        """g (int64[9] ids) => (float[9, 500] y) {
+        f"""g (int64[9] ids) => ({dtype.removesuffix("32")}[9, 500] y) {{
             rows = Gather(table, ids)
             y = Gemm<transB = 1>(rows, table)
-        }""",
-        table=normal(500, 40),
+        }}""",
+        table=(4 * normal(500, 40)).round().astype(dtype),
     )
     compiled = check(model, [np.arange(-4, 5) * 111])
     with pytest.raises(IndexError):
         compiled(np.full(9, 500))
     compiled.export_library(tmp_path / "tied.so")
-    assert (tmp_path / "tied.params").stat().st_size < 1.3 * 500 * 40 * 4
+    assert (tmp_path / "tied.params").stat().st_size < 1.3 * 500 * 40 * np.dtype(dtype).itemsize
 
 
 @pytest.mark.parametrize(("length", "scale"), [(9, 1 / 3), (10, 0.7), (10, 1.3), (5, 0.6)])

@@ -247,6 +247,29 @@ def test_nodes_that_contradict_themselves(kind, weights, options, cause):
         run(kind, normal(2, 2, 2), *weights, **options)
 
 
+@pytest.mark.parametrize(
+    ("signature", "node", "good", "bad"),
+    [
+        ("float[1, 2, n]", "y = Conv<strides = [2]>(x, w)", (1, 2, 3), (1, 2, 2)),
+        ("float[1, n, 3]", "y = Conv<group = 2>(x, w)", (1, 4, 3), (1, 5, 3)),
+        ("float[1, 1, n]", "y = MaxPool<kernel_shape = [3]>(x)", (1, 1, 3), (1, 1, 2)),
+        ("float[n]", "y = ArgMax(x)", (1,), (0,)),
+        ("float[n]", "y, z = Split(x)", (4,), (5,)),
+        ("float[1, n, 1, 1]", "y = DepthToSpace<blocksize = 2>(x)", (1, 8, 1, 1), (1, 6, 1, 1)),
+        ("float[1, 1, 2, n]", "y = SpaceToDepth<blocksize = 2>(x)", (1, 1, 2, 4), (1, 1, 2, 3)),
+    ],
+)
+def test_symbolic_sizes_are_checked_as_numbers_are(signature, node, good, bad):
+    heading = '<ir_version: 8, opset_import: ["": 13]>'
+    network = onnx_model(f"{heading} g ({signature} x) => (y) {{ {node} }}", w=normal(2, 2, 3))
+    model, x = tenloom.from_onnx(network), normal(*good)
+    assert_near(model(x), tenloom.from_onnx(network, shapes={"x": good})(x))
+    with pytest.raises((ValueError, IndexError)):
+        model(normal(*bad))
+    with pytest.raises(ValueError, match=node.split("= ")[1][:4]):
+        tenloom.from_onnx(network, shapes={"x": bad})
+
+
 def test_an_attribute_that_a_function_lacks_is_refused():
     model = onnx_model("""g (float[2] x) => (float[2] y) { y = own.Turn<twice = 1>(x) }
     <domain: "own", opset_import: ["": 18]>

@@ -176,6 +176,7 @@ def _reduce(
 def _position(
     node: Node, x: te.Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
 ) -> Any:
+    node.require_positive(shape_of(x)[axis], "has an empty axis")
     find = getattr(topi, node.kind.lower())
     return topi.cast(find(x, axis, bool(keepdims), bool(select_last_index)), "int64")
 

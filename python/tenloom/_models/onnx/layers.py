@@ -98,6 +98,12 @@ def _window_of(w: te.Tensor, kernel_shape: Any) -> Sequence[Extent]:
     return window
 
 
+def _with_a_window(node: Node, result: te.Tensor) -> te.Tensor:
+    for extent in shape_of(result)[2:]:
+        node.require_positive(extent, "has a window that is larger than its input")
+    return result
+
+
 @converts("Conv")
 def _conv(
     node: Node,
@@ -113,9 +119,10 @@ def _conv(
     strides: Any = None,
 ) -> Any:
     padding = _padding(x, auto_pad, pads, _window_of(w, kernel_shape), strides, dilations or 1)
-    return formulas.with_bias(
-        formulas.convolution(x, w, strides or 1, padding, dilations or 1, group), bias
-    )
+    result = formulas.convolution(x, w, strides or 1, padding, dilations or 1, group)
+    channels = shape_of(x)[1]
+    node.require_zero(channels % group, f"cannot make {group} groups of {channels} channels")
+    return formulas.with_bias(_with_a_window(node, result), bias)
 
 
 @converts("ConvTranspose")
@@ -178,9 +185,10 @@ def _pool(
         "max" if node.kind == "MaxPool" else "avg",
         bool(ceil_mode) and not _is_automatic(auto_pad),
     )
-    return formulas.pool(
+    result = formulas.pool(
         x, kind, kernel_shape, strides or 1, dilations, padding, ceil, bool(count_include_pad)
     )
+    return _with_a_window(node, result)
 
 
 @converts("GlobalAveragePool GlobalMaxPool")

@@ -13,7 +13,7 @@ from tenloom import error, te
 from tenloom._models.converters import refuse
 from tenloom._models.graph import Graph
 from tenloom.runtime import DataType
-from tenloom.topi._shapes import shape_of
+from tenloom.topi._shapes import get_const_tuple, shape_of
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -73,6 +73,17 @@ class Node:
         if not all(isinstance(value, int | float) for value in values or ()):
             refuse(f"{values} in place of numbers: give the inputs' `shapes`")
         return values
+
+    def require_zero(self, extent: Any, message: str) -> None:
+        """Now if it is a number, and otherwise at each call."""
+        (value,) = get_const_tuple([extent])
+        if not isinstance(value, int):
+            self.graph.require(value == 0, f"{self.kind} {message}")
+        elif value != 0:
+            raise error.ValueError(message)
+
+    def require_positive(self, extent: Any, message: str) -> None:
+        self.require_zero(te.min(extent - 1, 0), message)
 
 
 def scalar(tensor: te.Tensor) -> Any:

@@ -24,11 +24,13 @@ from tenloom.topi.image import as_pixels, resized_along
 _Coordinates = Literal[
     "half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn"
 ]
+# A position this near to the middle of two pixels is a tie.
+_TIE = 1e-6
 _ROUNDINGS: dict[str, Callable[[Any], Any]] = {
     "floor": te.floor,
     "ceil": te.ceil,
-    "round_prefer_floor": lambda v: te.ceil(v - 0.5),
-    "round_prefer_ceil": lambda v: te.floor(v) + (v - te.floor(v) >= 0.5).astype(v.dtype),
+    "round_prefer_floor": lambda v: te.floor(v) + (v - te.floor(v) > 0.5 + _TIE).astype(v.dtype),
+    "round_prefer_ceil": lambda v: te.floor(v) + (v - te.floor(v) >= 0.5 - _TIE).astype(v.dtype),
 }
 
 

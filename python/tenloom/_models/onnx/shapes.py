@@ -100,18 +100,10 @@ def _reshape(node: Node, x: te.Tensor, shape: te.Tensor, *, allowzero: int = 0) 
     return _reshaped(node, x, [extent(d, n) for d, n in enumerate(node.values(shape))])
 
 
-def _require_equal(node: Node, a: Any, b: Any, message: str) -> None:
-    (difference,) = get_const_tuple([a - b])
-    if not isinstance(difference, int):
-        node.graph.require(difference == 0, f"{node.kind} {message}")
-    elif difference != 0:
-        raise error.ValueError(message)
-
-
 def _reshaped(node: Node, x: te.Tensor, shape: list[Any]) -> Any:
     result = topi.reshape(x, shape)
     before, after = shape_of(x), shape_of(result)
-    _require_equal(node, prod(before), prod(after), f"cannot make {before} into {after}")
+    node.require_zero(prod(before) - prod(after), f"cannot make {before} into {after}")
     return result
 
 
@@ -160,11 +152,13 @@ def _split(
     if (parts := len(lengths or ()) or num_outputs or count) != count:
         raise error.ValueError(f"{parts} parts are asked for, but it has {count} outputs")
     if not lengths:
+        if node.opset < 18:
+            node.require_zero(extent % count, f"cannot cut {extent} into {count} equal parts")
         lengths = [(extent + count - 1) // count] * count
     elif any(isinstance(n, int) and n < 0 for n in lengths):
         raise error.ValueError(f"cannot cut {extent} into {lengths}")
     else:
-        _require_equal(node, sum(lengths), extent, f"cannot cut {extent} into {lengths}")
+        node.require_zero(sum(lengths) - extent, f"cannot cut {extent} into {lengths}")
     return topi.split(x, list(itertools.accumulate(lengths[:-1])), axis)
 
 
@@ -253,6 +247,8 @@ def _gather_elements(node: Node, x: te.Tensor, indices: te.Tensor, *, axis: int 
 
 @moves("GatherND")
 def _gather_nd(node: Node, x: te.Tensor, indices: te.Tensor, *, batch_dims: int = 0) -> Any:
+    for a, b in zip(shape_of(x)[:batch_dims], shape_of(indices), strict=False):
+        node.require_zero(a - b, f"has batches of {a} and of {b}")
     return topi.gather_nd(x, topi.transpose(indices, [-1, *range(indices.ndim - 1)]), batch_dims)
 
 

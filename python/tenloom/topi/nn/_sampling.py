@@ -48,10 +48,12 @@ def _blocks(user: str, layout: str, data: te.Tensor, size: int, mode: str) -> La
     return Layout(user, layout, data)
 
 
-def _check_divides(user: str, block: int, *extents: Any) -> None:
-    for extent in extents:
-        if is_known(extent % block != 0):
-            raise error.ValueError(f"{user}: expected a multiple of {block}, got {extent}")
+def _overshoot(user: str, block: int, extent: Any) -> Any:
+    """Zero if the block divides the extent. Otherwise it takes a subscript out of bounds, so that a
+    call with such a symbolic extent is refused."""
+    if is_known(extent % block != 0):
+        raise error.ValueError(f"{user}: expected a multiple of {block}, got {extent}")
+    return extent % block * extent
 
 
 def depth_to_space(
@@ -61,13 +63,13 @@ def depth_to_space(
     the low part."""
     order, area = _blocks("depth_to_space", layout, data, block_size, mode), block_size**2
     images, channels, rows, columns = order.shape
-    _check_divides("depth_to_space", area, channels)
+    beyond = _overshoot("depth_to_space", area, channels)
 
     def element(*indices: Any) -> Any:
         n, c, i, j = order.usual(indices)
         place = i % block_size * block_size + j % block_size
         source = place * (channels // area) + c if mode == "DCR" else c * area + place
-        return data(*order.own(n, source, i // block_size, j // block_size))
+        return data(*order.own(n, source + beyond, i // block_size, j // block_size))
 
     return te.compute(
         order.own(images, channels // area, rows * block_size, columns * block_size),
@@ -81,7 +83,7 @@ def space_to_depth(data: te.Tensor, block_size: int, layout: str = "NCHW") -> An
     """Undoes `depth_to_space` in the mode "DCR"."""
     order = _blocks("space_to_depth", layout, data, block_size, "DCR")
     images, channels, rows, columns = order.shape
-    _check_divides("space_to_depth", block_size, rows, columns)
+    below, beside = (_overshoot("space_to_depth", block_size, n) for n in (rows, columns))
 
     def element(*indices: Any) -> Any:
         n, c, i, j = order.usual(indices)
@@ -90,8 +92,8 @@ def space_to_depth(data: te.Tensor, block_size: int, layout: str = "NCHW") -> An
             *order.own(
                 n,
                 c % channels,
-                i * block_size + place // block_size,
-                j * block_size + place % block_size,
+                i * block_size + place // block_size + below,
+                j * block_size + place % block_size + beside,
             )
         )
 
