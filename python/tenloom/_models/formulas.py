@@ -18,6 +18,7 @@ from tenloom.topi.nn._activation import along_axis, in_floats
 from tenloom.topi.nn._norms import inverse_deviation, moments, normalised
 
 _MAX_MULTIPLIED_POWER = 8
+_ROUNDING = "rounding"
 
 
 def converted(x: te.Tensor, dtype: Any) -> Any:
@@ -27,6 +28,22 @@ def converted(x: te.Tensor, dtype: Any) -> Any:
 def working_dtype(dtype: DataType) -> DataType:
     """An operator on floats of 16 bits is worked in float32, and rounded once, at its result."""
     return DataType("float32") if dtype._is_float and dtype.bits < 32 else dtype
+
+
+def rounded(x: te.Tensor, dtype: Any) -> Any:
+    """An operator's result in its declared dtype. Unlike a cast that the model asks for, rounding
+    to 16 bits is skipped where more arithmetic follows."""
+    if x.dtype == dtype or x.dtype != working_dtype(DataType(dtype)):
+        return converted(x, dtype)
+    return te.compute(x.shape, lambda *i: x(*i).astype(dtype), x.op.name, _ROUNDING)
+
+
+def widened(x: te.Tensor) -> Any:
+    """An operand in its working dtype, as it was before `rounded`. Comparisons and casts do not use
+    this, so that they agree with the values that the model gives out."""
+    if getattr(x.op, "tag", "") == _ROUNDING:
+        return x.op.input_tensors[0]
+    return converted(x, working_dtype(x.dtype))
 
 
 def _multiplied(base: Any, count: int) -> Any:

@@ -51,6 +51,13 @@ void align(Nest& reduction, Nest& map) {
       map.body, [&](const Load& read) { return read.buffer == old ? element : nullptr; });
 }
 
+/// Rounding to 16 bits is not one: done once, it halves what every reader has to load.
+bool is_view(const Nest& stage) {
+  if (!schedule::is_pointwise(stage) || contains<StringImm>(stage.body)) return false;
+  const Expr& value = stage.body.as<Store>()->value;
+  return autoschedule::is_free(value) && !(value.as<Cast>() && value->dtype.is_half());
+}
+
 }  // namespace
 
 void inline_views(Network& network) {
@@ -66,8 +73,7 @@ void inline_views(Network& network) {
     const auto is_plain = [&](size_t reader) {
       return autoschedule::has_plain_reads(stages[reader], result);
     };
-    if (!network.is_output(result) && schedule::is_pointwise(stage) &&
-        autoschedule::is_free(stage.body.as<Store>()->value) && !contains<StringImm>(stage.body) &&
+    if (!network.is_output(result) && is_view(stage) &&
         std::ranges::all_of(users.readers(result), is_plain)) {
       views.emplace(result, stage);
       continue;

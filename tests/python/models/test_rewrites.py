@@ -133,3 +133,53 @@ def test_a_convolution_of_no_channels_is_its_bias(window):
     )
     got = tenloom.from_onnx(model)(normal(1, 0, 12, 12))
     assert_near(got, np.broadcast_to(b[:, None, None], (1, 16, 13 - window, 13 - window)))
+
+
+def test_a_chain_on_16_bit_floats_stays_in_float32():
+    x = np.float16([300, -400, 0.001, 7])
+    squares = x.astype(float) ** 2
+    wanted = [(squares / (squares + 1)).astype("float16"), np.sqrt(squares.sum()).astype("float16")]
+    model = onnx_model(
+        """g (float16[n] x) => (float16[n] y, float16 length) {
+            squares = Mul(x, x)
+            more = Add(squares, one)
+            y = Div(squares, more)
+            total = ReduceSum<keepdims = 0>(squares)
+            length = Sqrt(total)
+        }""",
+        one=np.float16([1]),
+    )
+
+    def chain(x):
+        squares = x * x
+        return squares / (squares + 1), squares.sum().sqrt()
+
+    assert_near(tenloom.from_onnx(model)(x), wanted, 1e-3)
+    for dynamic in (False, True):
+        compiled = torch.compile(chain, backend="tenloom", dynamic=dynamic)
+        assert_near(compiled(torch.from_numpy(x)), wanted, 1e-3)
+
+
+def test_casts_and_comparisons_see_rounded_values():
+    x = normal(6, 40)
+    model = onnx_model(
+        """g (float[6, 40] x) => (float[6, 40] lost, bool[6, 40] is_same) {
+            half = Cast<to = 10>(x)
+            doubled = Add(half, half)
+            back = Cast<to = 1>(doubled)
+            twice = Add(x, x)
+            lost = Sub(twice, back)
+            y = Mul(half, half)
+            copy = Transpose<perm = [0, 1]>(y)
+            is_same = Equal(y, copy)
+        }"""
+    )
+
+    def steps(x):
+        half = x.half()
+        y = half * half
+        return x + x - (half + half).float(), y == y.T.T
+
+    wanted = [2 * (x - x.astype("float16")), np.ones(x.shape, bool)]
+    assert_near(tenloom.from_onnx(model)(x), wanted)
+    assert_near(torch.compile(steps, backend="tenloom")(torch.from_numpy(x)), wanted)

@@ -12,7 +12,7 @@ from tenloom import te, topi
 from tenloom._models import formulas
 from tenloom._models.aten.call import Call, converts, dtype_of
 from tenloom._models.converters import refuse
-from tenloom._models.formulas import converted, working_dtype
+from tenloom._models.formulas import converted, widened, working_dtype
 from tenloom.topi._shapes import as_float, axes_of, prod, shape_of
 from tenloom.topi.broadcast import elementwise
 
@@ -163,7 +163,7 @@ _REDUCTIONS: dict[str, Callable[..., Any]] = {
 def _reduce(
     call: Call, x: te.Tensor, dim: Any = None, keepdim: bool = False, dtype: Any = None
 ) -> Any:
-    terms = converted(converted(x, call.dtype), working_dtype(call.dtype))
+    terms = widened(converted(x, call.dtype))
     return _REDUCTIONS[call.kind](terms, _axes(x, dim), keepdim)
 
 

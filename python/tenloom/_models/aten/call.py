@@ -10,7 +10,7 @@ import torch
 
 from tenloom import error, te
 from tenloom._models.converters import Converters, refuse
-from tenloom._models.formulas import converted, working_dtype
+from tenloom._models.formulas import converted, widened, working_dtype
 from tenloom.runtime import DataType
 from tenloom.topi._shapes import Extent
 from tenloom.topi.broadcast import elementwise
@@ -41,15 +41,17 @@ class Call:
 
     def map(self, formula: Callable[..., Any], *operands: Any, dtype: Any = None) -> Any:
         """Applies it to operands of one dtype, by default the result's. As in PyTorch, floats of 16
-        bits are worked on as 32."""
+        bits are worked on as 32, and the result is left so."""
         common = DataType(dtype or self.dtype)
         wide = working_dtype(common)
 
         def operand(x: Any) -> Any:
             if isinstance(x, te.Tensor):
-                return converted(x if x.ndim == 0 else converted(x, common), wide)
+                own = x if x.ndim == 0 else converted(x, common)
+                return converted(widened(own) if self.dtype._is_float else own, wide)
             return te.const(x, "float64" if isinstance(x, float) else "int64").astype(wide)
 
+        result = working_dtype(self.dtype)
         return elementwise(
-            self.kind, lambda *values: formula(*values).astype(self.dtype), *map(operand, operands)
+            self.kind, lambda *values: formula(*values).astype(result), *map(operand, operands)
         )

@@ -15,12 +15,12 @@ from tenloom.topi._shapes import equal_const_int, larger, replaced, shape_of, sm
 
 @converts("_to_copy alias clone detach lift_fresh_copy")
 def _same(call: Call, x: te.Tensor, **options: Any) -> Any:
-    return x
+    return converted(x, call.dtype)
 
 
 @converts("copy")
 def _copy(call: Call, x: te.Tensor, source: te.Tensor, non_blocking: bool = False) -> Any:
-    return topi.broadcast_to(source, call.shape)
+    return topi.broadcast_to(converted(source, call.dtype), call.shape)
 
 
 @converts("full full_like")

@@ -12,7 +12,7 @@ from tenloom import te
 from tenloom._models.aten import sizes
 from tenloom._models.aten.call import CONVERTERS, Call, dtype_of
 from tenloom._models.converters import refuse
-from tenloom._models.formulas import converted
+from tenloom._models.formulas import rounded
 from tenloom.topi._shapes import Extent, get_const_tuple
 
 # What a converter raises for arguments that it does not expect.
@@ -106,4 +106,4 @@ def _fitted(result: te.Tensor, shape: list[Extent], dtype: Any) -> Any:
     ):
         refuse(f"a result of the shape {tuple(shape)}")
     is_fixed = all(isinstance(n, int) for n in own)
-    return converted(result if is_fixed else te.compute(shape, result, result.op.name), dtype)
+    return rounded(result if is_fixed else te.compute(shape, result, result.op.name), dtype)

@@ -1,11 +1,11 @@
-"""An operator on 16-bit floats is worked in float32, and rounded once, at its results."""
+"""An operator on 16-bit floats is worked in float32, and rounded at most once, at its results."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tenloom._models.formulas import converted
+from tenloom._models.formulas import converted, rounded, widened
 
 Tensors = Sequence[Any]
 
@@ -23,13 +23,15 @@ def in_float32(schema: Any, operator: Callable[[Tensors], Tensors], inputs: Tens
     """The schema says which input's type each result has."""
     if not any(map(_is_half, inputs)):
         return operator(inputs)
-    results = operator([converted(x, "float32") if _is_half(x) else x for x in inputs])
     halves = {
         name: x.dtype
         for name, x in zip(_type_names(schema.inputs, len(inputs)), inputs, strict=True)
         if _is_half(x)
     }
+    gives_halves = any(formal.type_str in halves for formal in schema.outputs)
+    widen = widened if gives_halves else lambda x: converted(x, "float32")
+    results = operator([widen(x) if _is_half(x) else x for x in inputs])
     return [
-        converted(y, halves[name]) if y is not None and name in halves else y
+        rounded(y, halves[name]) if y is not None and name in halves else y
         for name, y in zip(_type_names(schema.outputs, len(results)), results, strict=True)
     ]
