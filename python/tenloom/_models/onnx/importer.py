@@ -167,7 +167,7 @@ class Importer:
     def _convert(self, node: Any, scope: _Scope) -> Sequence[Any]:
         """Gives nothing if an input is the result of an unsupported node."""
         converter = CONVERTERS.get(node.op_type) if node.domain in _STANDARD else None
-        function = self._functions.get((node.domain, node.op_type, node.overload))
+        function: Any = self._functions.get((node.domain, node.op_type, node.overload))
         schema = None if function and not converter else _schema_of(node, scope.opset)
         inputs = [self._named(name, scope) for name in node.input]
         if any(name in scope.tensors and scope.tensors[name] is None for name in node.input):
