@@ -247,10 +247,9 @@ class Program:
         tensor.values = values
         return tensor.formal
 
-    def condition(self, spatial, reduced):
-        """A mask, or what makes a scatter or a running total."""
+    def condition(self, i, spatial, reduced):
+        """A mask, or what makes a scatter or a running total along `i`."""
         k = self.hazards.choice(reduced)
-        i = self.hazards.choice(spatial or reduced)
         kind = self.hazards.choice(["mask", "mask", "scatter", "scatter", "before", "after"])
         if kind in ("before", "after"):
             a, b = (k.index, i.index) if kind == "before" else (i.index, k.index)
@@ -273,11 +272,13 @@ class Program:
             steps.append(te.reduce_axis((begin.formal, end.formal), name=f"k{len(steps)}"))
             reduced.append(Axis(Both(steps[-1].var, grid), n))
             included = included & (begin.values <= grid) & (grid < end.values)
-        term = self.summand(spatial, reduced)
-        where = None
+        where, tied = None, self.hazards.choice(spatial or reduced)
         if self.hazards.random() < self.ragged:
-            condition = self.condition(spatial, reduced)
+            condition = self.condition(tied, spatial, reduced)
             where, included = condition.formal, included & condition.values
+        # Outputs can share a pass over the terms if only their ranges or conditions differ.
+        shares = self.hazards.random() < self.ragged
+        term = self.summand([axis for axis in spatial if not (shares and axis is tied)], reduced)
 
         shape = [axis.extent.values for axis in spatial + reduced]
         values, is_vague = (np.broadcast_to(x, shape) for x in (term.values, term.is_vague))

@@ -51,6 +51,8 @@ def random_range(rng, limit, axes, table):
         return zero, looked_up(-2, limit.values)
     if kind == "ends":
         return looked_up(0, limit.values), looked_up(0, limit.values)
+    if kind == "prefix" and n.values <= limit.values:
+        return zero, Both(i.formal + 1, i.values + 1)
     if kind == "prefix":
         return zero, Both(
             te.min(i.formal + 1, limit.formal), np.minimum(i.values + 1, limit.values)
