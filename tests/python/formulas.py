@@ -29,6 +29,8 @@ class Axis:
 
 class Program:
     most_points = 400_000
+    # How likely a reduction is to have a condition, and each of its ranges to vary.
+    raggedness = (0, 0.3, 0.6)
 
     def __init__(self, seed, dtype=None, symbolic=None):
         self.rng = random.Random(seed)
@@ -38,7 +40,7 @@ class Program:
         )
         self.symbolic = self.rng.choice([0, 0, 0.5, 1]) if symbolic is None else symbolic
         self.hazards = random.Random(f"hazards {seed}")
-        self.ragged = self.hazards.choice([0, 0.3, 0.6])
+        self.ragged = self.hazards.choice(self.raggedness)
         self.specials = self.hazards.choice([[], [np.nan, np.inf, -np.inf], [np.inf, HUGE], [HUGE]])
         self.sizes = {}
         self.inputs = []

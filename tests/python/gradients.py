@@ -56,6 +56,7 @@ class Formula(formulas.Program):
     """In float64, on inputs with no ties. It reads `given` tensors, unless there are none."""
 
     most_points = 3000
+    raggedness = (0,)
 
     def __init__(self, seed, given=()):
         self.given = iter(given)
