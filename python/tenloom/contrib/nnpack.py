@@ -1,8 +1,8 @@
 """The interface of NNPACK, served by Tenloom's own kernels.
 
 Each global function compiles a kernel for the shapes of its first call, and keeps it. Padding is
-(top, right, bottom, left). `nthreads` has no effect, and nor has `algorithm`: transformed weights
-take Winograd's algorithm, and plain ones the direct one.
+(top, right, bottom, left). `nthreads` has no effect, and nor has `algorithm`: every convolution is
+direct.
 """
 
 from __future__ import annotations
@@ -59,11 +59,8 @@ def _convolution(
     *stride: int,
 ) -> Any:
     batch = topi.expand_dims(data, 0) if len(shape_of(data)) == 3 else data
-    geometry = [top, left, bottom, right], list(stride or (1, 1))
-    if is_transformed:
-        result = _winograd.convolution(batch, kernel, *geometry)
-    else:
-        result = topi.nn.conv2d_nchw(batch, kernel, geometry[1], geometry[0])
+    filters = _winograd.plain_weights(kernel) if is_transformed else kernel
+    result = topi.nn.conv2d_nchw(batch, filters, list(stride or (1, 1)), [top, left, bottom, right])
     if isinstance(bias, te.Tensor):
         result = topi.add(result, along_axis(bias, 1, 4))
     return result if batch is data else topi.squeeze(result, 0)

@@ -111,6 +111,7 @@ def test_a_bad_range_is_an_error(stage):
 @pytest.mark.parametrize(("batch", "stride"), [((2,), [1, 1]), ((), [2, 3])])
 def test_nnpack_convolution(batch, stride, transformed):
     x, w, bias = random((*batch, 5, 13, 20)), random((7, 5, 3, 3), seed=1), random(7)
+    x[..., 1, 4, 6], x[..., 2, 9, 15] = np.nan, np.inf  # Each stays in its own windows.
     padded = torch.nn.functional.pad(torch.from_numpy(x), (0, 2, 1, 0))
     expected = torch.conv2d(padded, *map(torch.from_numpy, (w, bias)), stride).numpy()
 
