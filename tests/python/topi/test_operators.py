@@ -147,3 +147,14 @@ def test_an_index_past_the_end_is_an_error():
     a, i = te.placeholder((4,)), te.placeholder((1,), "int32")
     with pytest.raises(IndexError):
         build(a, i, topi.gather(a, 0, i))(random(4), np.int32([4]), random(1))
+
+
+def test_symbolic_channels_must_make_whole_groups():
+    x, w = te.placeholder((1, te.var("channels"), 5, 5)), te.placeholder((4, 3, 1, 1))
+    kernel = build(x, w, topi.nn.conv(x, w, 1, 0, 1, 2, "NCHW"))
+    weights, out = np.ones((4, 3, 1, 1), "float32"), np.empty((1, 4, 5, 5), "float32")
+    kernel(np.ones((1, 6, 5, 5), "float32"), weights, out)
+    assert (out == 3).all()
+    for channels in (5, 7, 8):
+        with pytest.raises(IndexError):
+            kernel(np.ones((1, channels, 5, 5), "float32"), weights, out)

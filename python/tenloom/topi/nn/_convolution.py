@@ -33,7 +33,8 @@ __all__ = [
 def per_group(count: Extent, groups: Extent) -> Extent:
     if is_known(groups <= 0) or is_known(count % groups != 0):
         raise error.ValueError(f"conv: {count} channels do not make {groups} groups")
-    return count // groups
+    # Rounded up, so that a call with channels left over fails its bounds check.
+    return (count + groups - 1) // groups
 
 
 def _correlated(
