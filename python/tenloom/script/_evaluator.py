@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
+import copy
 import functools
 import inspect
 import operator
@@ -147,7 +148,39 @@ def _either(builtin: Callable[..., Any], symbolic: Callable[..., Any]) -> Callab
     return call
 
 
-_BUILTINS = {**vars(builtins), "min": _either(min, tirx.min), "max": _either(max, tirx.max)}
+def _over_items(builtin: Callable[..., bool], symbolic: Callable[..., Any]) -> Callable[..., Any]:
+    either = _either(lambda *items: builtin(items), symbolic)
+    return lambda items: either(*items)
+
+
+_BUILTINS = {
+    **vars(builtins),
+    "min": _either(min, tirx.min),
+    "max": _either(max, tirx.max),
+    "any": _over_items(any, tirx.any),
+    "all": _over_items(all, tirx.all),
+}
+
+
+def _is_true(value: Any) -> bool:
+    """Raises if only the kernel knows. Python would take an `==` to ask about the same node."""
+    return not tirx.Not(tirx.any(value)) if isinstance(value, Operand) else bool(value)
+
+
+class _CheckedFilters(ast.NodeTransformer):
+    """Passes the conditions of comprehensions and of `x if c else y` through `_is_true`."""
+
+    @staticmethod
+    def _checked(test: ast.expr) -> ast.expr:
+        return ast.Call(ast.Name(_is_true.__name__, ast.Load()), [test], [])
+
+    def visit_comprehension(self, node: ast.comprehension) -> ast.AST:
+        node.ifs = [self._checked(test) for test in node.ifs]
+        return self.generic_visit(node)
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
+        node.test = self._checked(node.test)
+        return self.generic_visit(node)
 
 
 class Evaluator:
@@ -202,9 +235,10 @@ class Evaluator:
             for name in used
             if name in self.names or name in self.captured
         }
+        checked = _CheckedFilters().visit(ast.Expression(copy.deepcopy(node)))
         return eval(
-            compile(ast.Expression(node), self.source.file_name, "eval"),
-            {"__builtins__": _BUILTINS, **known},
+            compile(ast.fix_missing_locations(checked), self.source.file_name, "eval"),
+            {"__builtins__": _BUILTINS, _is_true.__name__: _is_true, **known},
         )
 
     def _look_up(self, name: str) -> Any:

@@ -360,6 +360,8 @@ def test_a_buffer_whose_extent_is_a_loops_variable_is_checked_as_it_runs():
     [
         "for i in range(4): A[i] = 9 if i in (1, 2) else 0",
         "for i in range(4): A[i] = 9 if A[i] not in {1, 3} else 0",
+        "for i in range(4): A[i] = 9 if any(i == v for v in (1, 2)) else 0",
+        "A[0] = sum([A[v] for v in range(4) if v != 2])",
         "for i in range(4): A[i] = A[i] or 5",
         "for i in range(4): A[i] = A[i] and A[3]",
         "for i in range(4): A[i] = 7 if A[i] and not (A[0] or A[0]) else 0",
@@ -394,6 +396,8 @@ def test_an_unsigned_value_is_above_a_negative_number(dtype):
     [
         ("X = A\nif A[0] > 0: X = B\nX[0] = 1", "only a scalar can change"),
         ("xs = []\nfor v in (1, 2): xs = [*xs, v]", "only a scalar can change"),
+        ("for i in range(2): B[0] = sum([1 for v in (0, 1) if v == i])", "truth"),
+        ("for i in range(2): B[0] = sum(1 if v == i else 0 for v in (0, 1))", "truth"),
         ("x = A[0]\nx = x + B[0]", "cannot hold a float32"),
         ("x = 0\nx = U[0]", "cannot hold a uint32"),
         (
