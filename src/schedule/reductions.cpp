@@ -54,9 +54,13 @@ void require_movable_init(std::string_view step, const Stmts& path, const Stmt& 
     const arith::Accesses accesses = arith::accesses_in(top, buffer);
     const bool comes_first = accesses[0].is_in_init && accesses[0].is_inside(path.back()) &&
                              has(buffers_written(block.init), buffer);
-    if (comes_first && has(outputs, buffer) &&
-        arith::separating_loops(accesses, spatial, facts) == spatial)
-      continue;
+    // What comes after a loop finds the init done for all of its iterations in any case.
+    const auto separates = [&](const VarRef& loop) {
+      arith::Accesses inside = accesses;
+      std::erase_if(inside, [&](const arith::Access& a) { return !has(vars_of(a.loops), loop); });
+      return !arith::separating_loops(inside, {loop}, facts).empty();
+    };
+    if (comes_first && has(outputs, buffer) && std::ranges::all_of(spatial, separates)) continue;
     refuse(step, "the init of block '", block.name, "' uses '", buffer->name,
            "', which is made or shared inside loop '", loops[0].var->name,
            "': choose an inner loop");

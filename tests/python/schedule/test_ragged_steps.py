@@ -147,3 +147,18 @@ def test_a_write_cache_and_its_reader_go_under_a_reduction(depth, is_symbolic, a
     assert_round_trips(s.mod)
     x, y = X.T[:3, :depth].copy(), X[:depth, :5].copy()
     assert_same(run(tenloom.compile(s.mod), [x, y], x @ y), x @ y + 1)
+
+
+@pytest.mark.parametrize("depth", [0, 6])
+def test_such_a_reduction_is_then_decomposed_and_vectorized(depth):
+    s = Schedule(te.create_prim_func(matmul(3, 5, te.var("depth"), "int32")))
+    cache = s.cache_write("C", 0, "local")
+    i, j, k = s.get_loops("C")
+    s.reorder(k, j)
+    s.reverse_compute_at(cache, k)
+    s.decompose_reduction("C", k)
+    s.vectorize(j)
+    s.vectorize(s.get_loops(cache)[-1])
+    s.parallel(i)
+    x, y = X.T[:3, :depth].copy(), X[:depth, :5].copy()
+    assert_same(run(tenloom.compile(s.mod), [x, y], x @ y), x @ y)
