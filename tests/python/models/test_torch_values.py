@@ -174,3 +174,12 @@ def test_a_batch_norm_of_16_bits_in_training(dtype, learns):
     x = torch.randn(4, 3, 5, 5).to(dtype)
     torch.testing.assert_close(compiled(ours)(x), theirs(x), atol=0.02, rtol=0.02)
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_a_broadcast_view_goes_from_one_segment_to_another():
+    def function(x):
+        rows = (x * 2).expand(5, -1)
+        return rows + (rows + 1).lgamma()
+
+    for x in (torch.rand(3), torch.rand(4)):
+        torch.testing.assert_close(compiled(function)(x), function(x))

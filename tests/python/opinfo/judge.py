@@ -7,9 +7,6 @@ import warnings
 from unittest import mock
 
 import torch
-from torch._decomp import decomposition_table
-from torch._dynamo.backends.common import aot_autograd
-from torch._dynamo.backends.debugging import boxed_nop
 from torch.utils import _pytree
 
 from opinfo.samples import OPERATORS, copied, function_of, is_plain, samples_of, spoilt
@@ -18,7 +15,6 @@ from tenloom._models.aten.segment import Segment
 # Samples in one graph, which share the fixed costs of compiling.
 BATCH = 16
 _TOLERANCES = {torch.bfloat16: 1.6e-2, torch.float16: 2e-3, torch.float64: 1e-7}
-_REFERENCE = aot_autograd(fw_compiler=boxed_nop, decompositions=decomposition_table)
 
 
 @dataclasses.dataclass
@@ -156,8 +152,10 @@ class _Judge:
                 self.verdict.samples += 1
                 if difference is None:
                     continue
+                if turn > 0 and self._is_the_limit(group[d], got, d):
+                    continue
                 peers = peers or self._compiled("aot_eager", rounds)
-                if self._fails_alike(got, peers[turn], d) or self._is_disputed(group[d], got, d):
+                if self._fails_alike(got, peers[turn], d):
                     self.verdict.pytorchs += 1
                 else:
                     label = " with NaN and infinities" * turn
@@ -169,24 +167,28 @@ class _Judge:
             return isinstance(got, Exception) and isinstance(peer, Exception)
         return self._first_difference(got[position], peer[position], None) is None
 
-    def _is_disputed(self, sample, got, position):
-        """Whether it differs only by infinities where eager mode has NaN, and PyTorch's reference
-        formulas have them too. Which of the two comes out depends on the order of the terms."""
+    def _is_the_limit(self, sample, got, position):
+        """Whether it differs only by infinities where eager mode has NaN, and eager mode tends to
+        them as huge inputs grow. Which of the two comes out depends on the order of the terms."""
         if isinstance(got, Exception):
             return False
-        (wanted,) = _attempt(function_of([sample]), [sample])
-        ours = got[position]
-        if self._first_difference(list(map(_nan_where_wanted, ours, wanted)), wanted, None):
+        wanted, limit = (_attempt(function_of([sample]), [sample], f) for f in (copied, _finite))
+        if isinstance(limit, Exception):
             return False
-        (reference,) = self._compiled(_REFERENCE, [[sample]])
-        return isinstance(reference, list) and not self._first_difference(ours, reference[0], None)
+        ours = list(map(_nan_for_limits, got[position], wanted[0], limit[0]))
+        return self._first_difference(ours, wanted[0], _exact(sample)) is None
 
 
-def _nan_where_wanted(got, wanted):
+def _finite(tensor):
+    is_float = is_plain(tensor) and tensor.is_floating_point()
+    return tensor.double().clamp(-1e100, 1e100) if is_float else copied(tensor)
+
+
+def _nan_for_limits(got, wanted, limit):
     is_float = isinstance(got, torch.Tensor) and got.is_floating_point() and is_plain(got)
     if not is_float or got.shape != wanted.shape:
         return got
-    return got.masked_fill(got.isinf() & wanted.isnan(), math.nan)
+    return got.masked_fill(got.isinf() & wanted.isnan() & (got == limit.to(got.dtype)), math.nan)
 
 
 def _accepted(sample):

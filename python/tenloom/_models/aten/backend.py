@@ -17,7 +17,7 @@ from torch.fx import Node
 
 from tenloom import error, te
 from tenloom._models.aten import resampling, sizes
-from tenloom._models.aten.segment import Segment
+from tenloom._models.aten.segment import Segment, is_view
 from tenloom._models.aten.translator import (
     REFUSALS,
     Translator,
@@ -26,6 +26,10 @@ from tenloom._models.aten.translator import (
     without_own,
 )
 from tenloom._models.converters import refuse
+
+
+# Operators whose decompositions do not give what eager mode does.
+_UNLIKE = {torch.ops.aten.logspace}
 
 
 class _NeedsStorage(Exception):
@@ -62,7 +66,8 @@ def backend(
 
 @functools.cache
 def _decompositions() -> dict[Any, Any]:
-    return without_own(core_aten_decompositions())
+    rules = without_own(core_aten_decompositions())
+    return {target: rule for target, rule in rules.items() if target.overloadpacket not in _UNLIKE}
 
 
 def _compile(reports: bool, module: torch.fx.GraphModule, examples: Sequence[Any]) -> Any:
@@ -168,16 +173,11 @@ def _sort_out(
     return supported, refused
 
 
-def _is_view(node: Node) -> bool:
-    maker = node.args[0] if node.target is operator.getitem else node
-    return bool(getattr(maker.target, "is_view", False))
-
-
 def _leave_views(graph: torch.fx.Graph, supported: set[Node]) -> None:
     """A view that PyTorch gets to see must be a real one, so it gets a twin that is left to it."""
     for node in reversed(list(graph.nodes)):
         outsiders = {user for user in node.users if user not in supported}
-        if node in supported and outsiders and _is_view(node):
+        if node in supported and outsiders and is_view(node):
             with graph.inserting_after(node):
                 twin = graph.node_copy(node)
             node.replace_all_uses_with(twin, outsiders.__contains__)

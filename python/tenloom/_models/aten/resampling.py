@@ -83,28 +83,33 @@ def _along(x: te.Tensor, axis: int, size: Any, formula: Callable[[Any, Any], Any
     return te.compute(replaced(shape_of(x), axis, size), element, "resize")
 
 
-def _rounds_scales(call: Call) -> Any:
-    """Whether eager mode takes the kernel that ignores a scale which keeps or doubles an extent."""
+def _goes_by_pixels(call: Call) -> Any:
+    """Whether eager mode takes its kernel for small images and for channels that lie last."""
     x = call.examples[0]
-    if call.kind.startswith("_") or x.ndim == 3:
+    if x.ndim == 3:
         return False
     has_vectors = suggest_memory_format(x) != torch.contiguous_format and call.shape[1] > 3
     return te.any(has_vectors, x.ndim == 4 and call.shape[2] + call.shape[3] <= 128)
 
 
 def _nearest_source(call: Call, old: Any, size: Any, scale: float | None) -> Callable[..., Any]:
+    is_exact = "exact" in call.kind
     # Floats are exact for a power of two, and integers make faster code.
     for factor in (1, 2, 4, 8, 16):
         if scale in (None, factor) and equal_const_int(size - old * factor, 0):
             return lambda i, pixel: pixel(i // factor)
 
     def formula(i: Any, pixel: Any) -> Any:
-        centre = i.astype("float32") + (0.5 if "exact" in call.kind else 0)
-        at = (centre * _step(old, size, scale, "float32")).astype("int64")
-        for factor in (1, 2):
-            is_whole = te.all(_rounds_scales(call), size == old * factor)
-            at = te.if_then_else(is_whole, i // factor, at)
-        return pixel(at)
+        def position(dtype: str) -> Any:
+            centre = i.astype(dtype) + (0.5 if is_exact else 0)
+            return (centre * _step(old, size, scale, dtype)).astype("float32").astype("int64")
+
+        # That kernel has only float32, and ignores a scale which keeps or doubles the extent.
+        at = position("float32")
+        for factor in () if is_exact else (1, 2):
+            at = te.if_then_else(size == old * factor, i // factor, at)
+        usual = position("float64" if call.dtype == "float64" else "float32")
+        return pixel(te.if_then_else(_goes_by_pixels(call), at, usual))
 
     return formula
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import operator
 import threading
 import weakref
 from collections.abc import Collection, Sequence
@@ -38,6 +40,25 @@ def _permuted(tensor: torch.Tensor, order: list[int]) -> Any:
     return tensor if order == sorted(order) else tensor.permute(order)
 
 
+def is_view(node: torch.fx.Node) -> bool:
+    maker = node.args[0] if node.target is operator.getitem else node
+    return bool(getattr(maker.target, "is_view", False))
+
+
+def _layout(result: torch.fx.Node) -> tuple[Any, list[list[Any]], list[int]]:
+    """The dtype, the shape and the strides, and the order of the axes."""
+    x = result.meta["val"]
+    order = _memory_order(x)
+    shape, strides = (
+        [n.node.expr if isinstance(n, torch.SymInt) else n for n in part]
+        for part in (x.shape, x.stride())
+    )
+    # Only a later segment gets a view from this one. Its own strides may overlap or leave gaps.
+    if is_view(result):
+        strides = [math.prod(shape[e] for e in order[place + 1 :]) for place in _inverse(order)]
+    return x.dtype, [shape, strides], order
+
+
 @dataclass
 class _Loaded:
     model: Model
@@ -70,17 +91,7 @@ class Segment:
         self._fixed = {d for d, node in enumerate(sources) if node in fixed}
         self._orders = [_memory_order(node.meta["val"]) for node in sources]
         self._dtypes = [node.meta["val"].dtype for node in sources]
-        self._layouts = [
-            (
-                x.dtype,
-                [
-                    [n.node.expr if isinstance(n, torch.SymInt) else n for n in part]
-                    for part in (x.shape, x.stride())
-                ],
-                _memory_order(x),
-            )
-            for x in (node.meta["val"] for node in results)
-        ]
+        self._layouts = list(map(_layout, results))
         self._compiled: _Compiled | None = None
         self._departed: tuple[list[Any], int] | None = None  # The states and the debt.
         self._lock = threading.Lock()
