@@ -65,7 +65,8 @@ def _bar() -> Iterator[Progress]:
 
 
 class Graph:
-    def __init__(self) -> None:
+    def __init__(self, size_dtype: str = "int32") -> None:
+        self._size_dtype = size_dtype
         self.inputs: list[te.Tensor] = []
         self.sizes: dict[str, tirx.Var] = {}
         self._weights: dict[te.Tensor, NDArray[Any] | None] = {}
@@ -78,8 +79,10 @@ class Graph:
 
     def size(self, name: str) -> tirx.Var:
         if name not in self.sizes:
-            self.sizes[name] = te.var(name)
-            self._analyzer.bind(self.sizes[name], Range(0, 2**31 - 1))
+            self.sizes[name] = te.var(name, self._size_dtype)
+            most = 2**31 - 1 if self._size_dtype == "int32" else 2**62
+            self._analyzer.bind(self.sizes[name], Range(0, most))
+            self.require(self.sizes[name] <= most, f"the size {name} must be at most {most}")
         return self.sizes[name]
 
     def tidied(self, tensor: te.Tensor) -> Any:

@@ -76,9 +76,14 @@ def mean(data: te.Tensor, axis: Any = None, keepdims: bool = False) -> Any:
 
 def _position_of(name: str, extreme: Callable[..., Any]) -> Callable[..., Any]:
     def function(
-        data: te.Tensor, axis: Any = None, keepdims: bool = False, select_last_index: bool = False
+        data: te.Tensor,
+        axis: Any = None,
+        keepdims: bool = False,
+        select_last_index: bool = False,
+        *,
+        dtype: Any = "int32",
     ) -> Any:
-        """As int32, counted through all the reduced axes. A NaN counts as the extreme."""
+        """Counted through all the reduced axes. A NaN counts as the extreme."""
         # In two plain reductions, which vectorize where one over pairs would not.
         best, shape = extreme(data, axis, True), shape_of(data)
         axes = sorted(axes_of(name, axis, len(shape)))
@@ -91,8 +96,8 @@ def _position_of(name: str, extreme: Callable[..., Any]) -> Callable[..., Any]:
                 value == best(*(0 if d in axes else i for d, i in enumerate(point))),
                 te.isnan(value),
             )
-            position = te.const(ravel_index(steps, [shape[d] for d in axes]), "int32")
-            reducer, other = (te.max, -1) if select_last_index else (te.min, 2**31 - 1)
+            position = te.const(ravel_index(steps, [shape[d] for d in axes]), dtype)
+            reducer, other = (te.max, -1) if select_last_index else (te.min, te.max_value(dtype))
             return (
                 reducer(te.if_then_else(is_best, position, other), axis=steps)
                 if steps

@@ -33,6 +33,15 @@ def test_products_of_sizes_have_64_bits():
         torch.testing.assert_close(model(x), function(x), atol=0, rtol=1e-6)
 
 
+def test_a_size_may_need_64_bits():
+    def function(x):
+        return x.long().sum() + x.shape[0]
+
+    fast = compiled(function)
+    for rows in (5, 7, 2**31 + 5):
+        assert fast(torch.empty(rows, 0)) == rows
+
+
 def padded_mean(x):
     rest = x.shape[0] % 4
     return (functional.pad(x, (0, 4 - rest)) if rest else x).mean()

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 
 from tenloom import te, topi
@@ -13,7 +14,8 @@ from tenloom._models import formulas
 from tenloom._models.aten.call import Call, converts, dtype_of
 from tenloom._models.converters import refuse
 from tenloom._models.formulas import converted, widened, working_dtype
-from tenloom.topi._shapes import as_float, axes_of, prod, shape_of
+from tenloom.runtime import DataType
+from tenloom.topi._shapes import as_float, axes_of, larger, prod, shape_of, smaller
 from tenloom.topi.broadcast import elementwise
 
 _SAME_NAMES = """abs acos acosh asin asinh atan atan2 atanh bitwise_not ceil cos cosh erf exp
@@ -108,10 +110,19 @@ def _pow(call: Call, base: Any, exponent: Any) -> Any:
     return call.map(formulas.power, base, exponent) if call.dtype._is_float else refuse("integers")
 
 
+def _saturated(bound: Any, dtype: DataType) -> Any:
+    """A number beyond the range of an integer dtype limits nothing, and must not wrap."""
+    if bound is None or isinstance(bound, te.Tensor | float) or not dtype._is_integer:
+        return bound
+    limits = np.iinfo(str(dtype))
+    return larger(smaller(bound, min(limits.max, 2**63 - 1)), limits.min)
+
+
 @converts("clamp clamp.Tensor hardtanh")
 def _clamp(call: Call, x: te.Tensor, min: Any = None, max: Any = None) -> Any:
     if call.kind == "hardtanh":
         min, max = -1 if min is None else min, 1 if max is None else max
+    min, max = (_saturated(bound, call.dtype) for bound in (min, max))
     result = x if min is None else call.map(te.max, x, min)
     return result if max is None else call.map(te.min, result, max)
 
@@ -169,14 +180,15 @@ def _reduce(
 
 @converts("argmax argmin")
 def _position(call: Call, x: te.Tensor, dim: Any = None, keepdim: bool = False) -> Any:
-    return getattr(topi, call.kind)(x, _axes(x, dim), keepdim)
+    axes = _axes(x, dim)
+    count = prod(shape_of(x)[d] for d in axes)
+    dtype = "int32" if isinstance(count, int) and count < 2**31 else "int64"
+    return getattr(topi, f"arg{call.kind[-3:]}")(x, axes, keepdim, dtype=dtype)
 
 
 @converts("max.dim min.dim")
 def _extreme_and_position(call: Call, x: te.Tensor, dim: int, keepdim: bool = False) -> Any:
-    return [
-        getattr(topi, name)(x, _axes(x, dim), keepdim) for name in (call.kind, f"arg{call.kind}")
-    ]
+    return getattr(topi, call.kind)(x, _axes(x, dim), keepdim), _position(call, x, dim, keepdim)
 
 
 @converts("var.correction")

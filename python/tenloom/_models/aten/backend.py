@@ -118,7 +118,7 @@ def _is_only_looked_up(weight: Node) -> bool:
 
 
 def _translator(symbols: Collection[str]) -> Translator:
-    variables = {name: te.var(name) for name in symbols}
+    variables = {name: te.var(name, "int64") for name in symbols}
     return Translator(
         lambda name: variables[name] if name in variables else refuse("a size that depends on data")
     )

@@ -8,7 +8,7 @@ import torch
 from torch.export.graph_signature import InputKind, OutputKind
 
 from tenloom import error, te
-from tenloom._models.aten import resampling, sizes
+from tenloom._models.aten import sizes
 from tenloom._models.aten.guards import require_assumptions
 from tenloom._models.aten.translator import (
     REFUSALS,
@@ -46,14 +46,11 @@ def imported(program: Any) -> tuple[Graph, list[tuple[str, te.Tensor]]]:
             f"expected what torch.export.export gives, got {type(program).__name__}"
         )
     original = program
-    with resampling.kept_whole():
-        program = program.run_decompositions(
-            without_own(torch.export.default_decompositions()) | resampling.DECOMPOSITIONS
-        )
+    program = program.run_decompositions(without_own(torch.export.default_decompositions()))
     for spec in program.graph_signature.output_specs:
         if spec.kind != OutputKind.USER_OUTPUT:
             refuse(f"the program changes {spec.target!r}: is the module in eval mode?")
-    graph = Graph()
+    graph = Graph("int64")
     _declare(program, graph, declared := Translator(graph.size))
     translator = Translator(
         lambda name: (

@@ -146,7 +146,7 @@ class _Assumptions:
                 # PyTorch says 2 where it has assumed nothing.
                 if allowed.lower > 2:
                     yield f"{size} >= {allowed.lower}"
-                if allowed.upper < 2**31:
+                if allowed.upper < 2**62:
                     yield f"{size} <= {allowed.upper}"
 
     def conditions(self, size_named: Callable[[str], Any]) -> dict[str, Any]:

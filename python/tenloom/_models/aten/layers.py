@@ -26,6 +26,8 @@ def _product(call: Call, a: te.Tensor, b: te.Tensor) -> Any:
 def _added_product(
     call: Call, c: te.Tensor, a: te.Tensor, b: te.Tensor, beta: Any = 1, alpha: Any = 1
 ) -> Any:
+    if not a.dtype._is_float:
+        alpha, beta = (int(n) if isinstance(n, float) else n for n in (alpha, beta))
     if isinstance(alpha, int | float) and alpha == 0:
         refuse("alpha=0, with which only some of eager mode's kernels read the factors")
     return formulas.scaled_sum(_product(call, a, b), alpha, c, beta)

@@ -35,20 +35,20 @@ def _with_sizes(operator: Any) -> Callable[..., Any]:
 
 
 # From the overloads that take either sizes or scales.
-DECOMPOSITIONS = {operator.vec: _with_sizes(operator) for operator in _OPERATORS}
+_TO_SIZES = {operator.vec: _with_sizes(operator) for operator in _OPERATORS}
 
 
 @contextlib.contextmanager
 def kept_whole() -> Iterator[None]:
-    """Whatever the table of decompositions says, tracing replaces these operators by ones that pick
-    other pixels than eager mode. It has no switch for that, so its kernels are set aside."""
-    overloads = [*DECOMPOSITIONS, *(operator.default for operator in _OPERATORS)]
+    """Whatever its table of decompositions says, AOTAutograd replaces these operators by ones that
+    pick other pixels than eager mode. It has no switch for that, so those are set aside."""
+    overloads = [*_TO_SIZES, *(operator.default for operator in _OPERATORS)]
     saved = {overload: dict(overload.py_kernels) for overload in overloads}
     for overload in overloads:
         for key in (DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd):
             overload.py_kernels.pop(key, None)
-            if overload in DECOMPOSITIONS:
-                overload.py_kernels[key] = DECOMPOSITIONS[overload]
+            if overload in _TO_SIZES:
+                overload.py_kernels[key] = _TO_SIZES[overload]
         overload._dispatch_cache.clear()
     try:
         yield
@@ -157,3 +157,9 @@ def _smooth(call: Call, x: te.Tensor, output_size: Any, align_corners: bool, *sc
     for axis, old, size, scale in _axes(call, x, scales):
         x = _along(x, axis, size, _blend(is_cubic, align_corners, old, size, scale, dtype))
     return x
+
+
+@converts(" ".join(f"{name}.vec" for name in (*_NEAREST, *_SMOOTH)))
+def _by_sizes_or_scales(call: Call, x: te.Tensor, output_size: Any, *rest: Any) -> Any:
+    *flags, scales = rest
+    return (_smooth if flags else _nearest)(call, x, output_size, *flags, *(scales or ()))

@@ -130,7 +130,7 @@ class Segment:
         )
 
     def _compile(self) -> _Compiled:
-        graph = Graph()
+        graph = Graph("int64")
         translator = Translator(graph.size)
         for name in self._symbols:
             graph.input(name, [graph.size(name), 0], "uint8")

@@ -42,7 +42,10 @@ def _scalar(call: Call, value: Any, **options: Any) -> Any:
 
 @converts("arange.start_step")
 def _arange(call: Call, start: Any, end: Any, step: Any = 1, **options: Any) -> Any:
-    wide = "float64" if isinstance(start, float) or isinstance(step, float) else "int64"
+    # For integers, PyTorch truncates the start and the step.
+    is_real = call.dtype._is_float and (isinstance(start, float) or isinstance(step, float))
+    wide = "float64" if is_real else "int64"
+    start, step = (int(n) if isinstance(n, float) and not is_real else n for n in (start, step))
     return call.compute(lambda i: te.const(start, wide) + i.astype(wide) * te.const(step, wide))
 
 
@@ -87,7 +90,7 @@ def _select(call: Call, x: te.Tensor, dim: int, index: Any) -> Any:
 
 def _bound(index: Any, extent: Any, default: Any) -> Any:
     if index is None or (
-        isinstance(index, int) and index >= (extent if isinstance(extent, int) else 2**31)
+        isinstance(index, int) and index >= (extent if isinstance(extent, int) else 2**62)
     ):
         return default if index is None else extent
     return smaller(larger(_position(index, extent), 0), extent)

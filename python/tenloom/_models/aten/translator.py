@@ -60,8 +60,7 @@ class Translator:
     def value_of(self, node: torch.fx.Node) -> Any:
         example = node.meta.get("val")
         if isinstance(example, (int, float, *sizes.SYMBOLIC)):
-            # A size fits 32 bits, but a product of sizes may not.
-            return sizes.extent(example, lambda name: te.const(self._size_named(name), "int64"))
+            return sizes.extent(example, self._size_named)
         return self.values[node]
 
     def stand_in(self, node: torch.fx.Node) -> Any:
