@@ -42,6 +42,11 @@ def test_a_size_may_need_64_bits():
         assert fast(torch.empty(rows, 0)) == rows
 
 
+def test_a_size_may_pass_through_more_than_64_bits():
+    fast = compiled(lambda x: x * (x.shape[0] ** 22 % 7), dynamic=True)
+    assert [fast(torch.ones(n))[0] for n in (5, 8, 9)] == [n**22 % 7 for n in (5, 8, 9)]
+
+
 def padded_mean(x):
     rest = x.shape[0] % 4
     return (functional.pad(x, (0, 4 - rest)) if rest else x).mean()

@@ -186,3 +186,9 @@ def test_a_broadcast_view_goes_from_one_segment_to_another():
 
     for x in (torch.rand(3), torch.rand(4)):
         torch.testing.assert_close(compiled(function)(x), function(x))
+
+
+def test_a_zero_tensor_that_has_no_memory():
+    fast = compiled(lambda x: x + 1)
+    for x in (torch.zeros(3), torch._efficientzerotensor(3)):
+        assert fast(x).tolist() == [1, 1, 1]

@@ -21,15 +21,11 @@ from tenloom._models.aten.segment import Segment, is_view
 from tenloom._models.aten.translator import (
     REFUSALS,
     Translator,
+    adapted,
     is_metadata_check,
     name_of,
-    without_own,
 )
 from tenloom._models.converters import refuse
-
-
-# Operators whose decompositions do not give what eager mode does.
-_UNLIKE = {torch.ops.aten.logspace}
 
 
 class _NeedsStorage(Exception):
@@ -66,8 +62,7 @@ def backend(
 
 @functools.cache
 def _decompositions() -> dict[Any, Any]:
-    rules = without_own(core_aten_decompositions())
-    return {target: rule for target, rule in rules.items() if target.overloadpacket not in _UNLIKE}
+    return adapted(core_aten_decompositions())
 
 
 def _compile(reports: bool, module: torch.fx.GraphModule, examples: Sequence[Any]) -> Any:

@@ -13,9 +13,9 @@ from tenloom._models.aten.guards import require_assumptions
 from tenloom._models.aten.translator import (
     REFUSALS,
     Translator,
+    adapted,
     is_metadata_check,
     name_of,
-    without_own,
 )
 from tenloom._models.converters import refuse
 from tenloom._models.graph import Graph
@@ -46,7 +46,7 @@ def imported(program: Any) -> tuple[Graph, list[tuple[str, te.Tensor]]]:
             f"expected what torch.export.export gives, got {type(program).__name__}"
         )
     original = program
-    program = program.run_decompositions(without_own(torch.export.default_decompositions()))
+    program = program.run_decompositions(adapted(torch.export.default_decompositions()))
     for spec in program.graph_signature.output_specs:
         if spec.kind != OutputKind.USER_OUTPUT:
             refuse(f"the program changes {spec.target!r}: is the module in eval mode?")

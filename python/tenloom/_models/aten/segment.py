@@ -123,6 +123,8 @@ class Segment:
         return outputs
 
     def _as_traced(self, tensor: torch.Tensor, position: int) -> Any:
+        if tensor._is_zerotensor():  # It has no memory.
+            tensor = torch.zeros(tensor.shape, dtype=tensor.dtype)
         # Some of PyTorch's kernels give another dtype than tracing says, as batch norms do.
         dtype = self._dtypes[position]
         return _permuted(

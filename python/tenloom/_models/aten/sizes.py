@@ -47,12 +47,19 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+def _is_high_power(expr: Any) -> bool:
+    return bool(expr.is_Pow and expr.exp.is_Integer and expr.exp > 2)
+
+
 def evaluate(expr: Any, size_named: Callable[[str], Any]) -> Any:
     """Takes a SymPy expression."""
     if getattr(expr, "is_Integer", False):
         return int(expr)
     if expr.is_Symbol:
         return size_named(expr.name)
+    # Python's integers do not wrap, and a remainder or a comparison may hide that ours did.
+    if not (expr.is_Add or expr.is_Mul or expr.is_Pow) and expr.find(_is_high_power):
+        refuse(f"the size {expr}, which may overflow")
     function = _FUNCTIONS.get(type(expr).__name__) or refuse(f"the size {expr}")
     return function(*(evaluate(part, size_named) for part in expr.args))
 

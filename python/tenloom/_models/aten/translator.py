@@ -30,8 +30,22 @@ def _converter(target: Any) -> Callable[..., Any] | None:
     return CONVERTERS.get(name) if namespace == "aten" else None
 
 
-def without_own(decompositions: Mapping[Any, Any]) -> dict[Any, Any]:
-    return {target: rule for target, rule in decompositions.items() if not _converter(target)}
+def _in_wide_floats(rule: Callable[..., Any]) -> Callable[..., Any]:
+    def decomposition(*args: Any, **kwargs: Any) -> Any:
+        is_wide = kwargs.get("dtype") in (None, torch.float32, torch.float64)
+        return rule(*args, **kwargs) if is_wide else NotImplemented
+
+    return decomposition
+
+
+def adapted(decompositions: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Without those of operators that have a converter, or that round otherwise than eager mode."""
+    ranges = (torch.ops.aten.linspace, torch.ops.aten.logspace)
+    return {
+        target: _in_wide_floats(rule) if getattr(target, "overloadpacket", None) in ranges else rule
+        for target, rule in decompositions.items()
+        if not _converter(target)
+    }
 
 
 def example_of(value: Any) -> Any:
