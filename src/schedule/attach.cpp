@@ -171,7 +171,7 @@ void Schedule::give_last_iterations(const std::string& block, const VarRef& at) 
     arith::Facts facts = facts_at(path);
     if (arith::can_prove(lt(0, whole.extent), facts)) continue;
     replace(path.back(), with(whole, [&](For& f) {
-              f.body = guarded(f.body, lt(f.var, f.extent));
+              f.body = guarded(f.body, lt(f.var, f.extent), {f.var});
               f.extent = max(f.extent, 1);
             }));
   }

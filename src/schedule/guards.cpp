@@ -9,12 +9,20 @@ namespace tenloom::schedule {
 
 using namespace ir;
 
-namespace {
-
-/// Where the guard fails, the variables in `astray` may have values that they never had before.
 Stmt guarded(const Stmt& s, const Expr& guard, Vars astray) {
+  const auto is_astray = [&](const Expr& e) {
+    return std::ranges::any_of(astray, [&](const VarRef& var) { return uses(e, var); });
+  };
+  // What reads memory at such values could read out of bounds.
+  const auto made_safe = [&](const Expr& e) {
+    return e->is_volatile && is_astray(e) ? if_then_else(guard, e, constant(e->dtype, 0)) : e;
+  };
   if (const auto* block = s.as<Block>()) {
-    return with(*block, [&](Block& b) { b.predicate = b.predicate & guard; });
+    return with(*block, [&](Block& b) {
+      if (b.predicate->is_volatile)
+        b.predicate = all_of(transformed(conjuncts(b.predicate), made_safe));
+      b.predicate = b.predicate & guard;
+    });
   }
   const auto inside = [&](const Stmt& part) { return guarded(part, guard, astray); };
   if (const auto* steps = s.as<Seq>()) return sequence(transformed(steps->seq, inside));
@@ -23,23 +31,10 @@ Stmt guarded(const Stmt& s, const Expr& guard, Vars astray) {
   const auto* loop = s.as<For>();
   if (!loop || loop->extent->has_effects) return if_then(guard, s);
   return with(*loop, [&](For& f) {
-    if (std::ranges::any_of(astray, [&](const VarRef& var) { return uses(f.extent, var); })) {
-      astray.push_back(f.var);
-      // It could read out of bounds.
-      if (f.extent->is_volatile) f.extent = if_then_else(guard, f.extent, 0);
-    }
+    if (is_astray(f.extent)) astray.push_back(f.var);
+    f.extent = made_safe(f.extent);
     f.body = inside(f.body);
   });
-}
-
-}  // namespace
-
-Stmt guarded(const Stmt& s, const Expr& guard) {
-  Vars astray;
-  for_each<Var>(guard, [&](const Var& var) {
-    if (!var.is_size) astray.emplace_back(&var);
-  });
-  return guarded(s, guard, astray);
 }
 
 bool has_steady_extent(const For& loop) {

@@ -64,7 +64,7 @@ void Schedule::replace_by_digits(const VarRef& loop, const Loops& digits, const 
   Loops loops = digits;
   loops[0].attributes = target->attributes;
   const Stmt body = substitute(target->body, {{loop, position}});
-  replace(target, wrap(loops, is_int(guard, 1) ? body : guarded(body, guard)));
+  replace(target, wrap(loops, is_int(guard, 1) ? body : guarded(body, guard, vars_of(digits))));
 }
 
 Vars Schedule::split(const VarRef& loop, Exprs factors, const std::vector<std::string>& names) {
@@ -78,6 +78,13 @@ Vars Schedule::split(const VarRef& loop, Exprs factors, const std::vector<std::s
     refuse("split", "the extent of ", describe(loop),
            " may change as the loop runs: split another loop");
   }
+  // The test of its tail would use a loop of the reduction, and so not apply to the init.
+  for_each<Block>(path.back(), [&](const Block& block) {
+    const Loops steps = reduction_loops_of(block, loops_on(path));
+    if (!block.init || has(vars_of(steps), loop) || !uses_any(whole, steps)) return;
+    refuse("split", "the extent of ", describe(loop),
+           " changes with the steps of the reduction: split another loop");
+  });
   Expr given = index_constant(1);
   for (const Expr& factor : factors) {
     if (!factor) continue;

@@ -1,5 +1,7 @@
 #include "schedule/new_blocks.h"
 
+#include <algorithm>
+
 #include "ir/build.h"
 
 namespace tenloom::schedule {
@@ -46,6 +48,21 @@ Stmt with_new_loops(const Block& block, const arith::Box& box,
     limits.push_back(le(0, binding) & lt(binding, whole));
   }
   const Expr predicate = unproven(all_of(limits) & condition(point), facts);
+  // A range from data is read only for the points that the block has.
+  for (auto loop = loops.begin(); loop != loops.end(); ++loop) {
+    if (!loop->extent->is_volatile) continue;
+    const auto is_in_range = [&](const NodeRef& item) {
+      return item.as<Var>() && !item.as<Var>()->is_size && uses(loop->extent, item);
+    };
+    Exprs guards = conjuncts(predicate);
+    std::erase_if(guards, [&](const Expr& guard) {
+      const bool matters =
+          std::ranges::any_of(free_items(guard), is_in_range) ||
+          std::ranges::none_of(loops, [&](const Loop& l) { return uses(guard, l.var); });
+      return !matters || uses_any(guard, {loop, loops.end()});
+    });
+    loop->extent = if_then_else(all_of(guards), loop->extent, 0);
+  }
   return wrap(loops, with(block, [&](Block& b) {
                 b.bindings = bindings;
                 b.predicate = predicate;

@@ -122,6 +122,37 @@ def test_a_range_that_its_loop_changes_is_not_split():
         s.split(s.get_loops("A")[0], [None, 2])
 
 
+def test_points_that_follow_the_steps_are_not_split():
+    @T.prim_func
+    def wedge(A: T.Buffer(4, "int32")):
+        for k in range(4):
+            for i in range(4 - k):
+                with T.sblock("A"):
+                    vi, vk = T.axis.remap("SR", [i, k])
+                    with T.init():
+                        A[vi] = 0
+                    A[vi] = A[vi] + vk
+
+    s = Schedule(wedge)
+    with pytest.raises(ScheduleError, match="changes with the steps"):
+        s.split(s.get_loops("A")[1], [None, 3])
+
+
+def test_the_tail_of_a_short_range_is_not_tested_for_rows_past_the_end():
+    lengths, x = te.placeholder((5,), "int32"), te.placeholder((12, 7), "int32")
+
+    def formula(i):
+        k = te.reduce_axis((0, lengths[i] % 4))
+        return te.sum(x[i, k], k)
+
+    s = Schedule(te.create_prim_func([lengths, x, te.compute((5,), formula, "C")]))
+    i, k = s.get_loops("C")
+    s.split(k, [2, 2])
+    s.split(i, [None, 4])
+    expected = np.int32([X[i, : n % 4].sum() for i, n in enumerate(STARTS[1:])])
+    assert_same(run(tenloom.compile(s.mod), [STARTS[1:], X], expected), expected)
+
+
 def test_a_write_cache_is_emptied_under_such_a_range():
     s = Schedule(te.create_prim_func(segments()))
     cache = s.cache_write("C", 0, "local")
