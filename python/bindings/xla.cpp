@@ -3,6 +3,7 @@
 
 #include "xla.h"
 
+#include <algorithm>
 #include <bit>
 #include <mutex>
 
@@ -72,7 +73,10 @@ void execute(const xla::Frame& frame) {
 void* handle(const xla::Frame* frame) noexcept {
   if (frame->extensions && frame->extensions->type == xla::kMetadataExtension) {
     xla::Metadata& metadata = *frame->extensions->metadata;
-    metadata.version = {sizeof(xla::Version), nullptr, xla::kMajorVersion, xla::kMinorVersion};
+    // XLA refuses a handler that is newer than itself. An old one does not say how old it is.
+    const int minor = frame->api ? std::min(frame->api->version.minor, xla::kMinorVersion)
+                                 : xla::kOldestMinorVersion;
+    metadata.version = {sizeof(xla::Version), nullptr, xla::kMajorVersion, minor};
     metadata.traits = 0;
     return nullptr;
   }

@@ -1,5 +1,6 @@
-// The parts of XLA's foreign function interface, version 0.3, that a handler reads. Building needs
-// no JAX, so they are declared here, and a test compares them with the header in jaxlib.
+// The parts of XLA's foreign function interface, that a handler reads, which are the same from
+// version 0.1 to 0.3. Building needs no JAX, so they are declared here, and a test compares them
+// with the header in jaxlib.
 #pragma once
 
 #include <cstddef>
@@ -8,6 +9,7 @@
 namespace tenloom::python::xla {
 
 inline constexpr int kMajorVersion = 0;
+inline constexpr int kOldestMinorVersion = 1;
 inline constexpr int kMinorVersion = 3;
 inline constexpr int kMetadataExtension = 1;
 inline constexpr int kInvalidArgument = 3;

@@ -7,7 +7,7 @@ using namespace tenloom::python::xla;
 #define SAME_PLACE(Ours, ours, Theirs, theirs) \
   static_assert(offsetof(Ours, ours) == offsetof(XLA_FFI_##Theirs, theirs))
 
-static_assert(kMajorVersion == XLA_FFI_API_MAJOR && kMinorVersion <= XLA_FFI_API_MINOR);
+static_assert(kMajorVersion == XLA_FFI_API_MAJOR);
 static_assert(kMetadataExtension == XLA_FFI_Extension_Metadata);
 static_assert(kInvalidArgument == XLA_FFI_Error_Code_INVALID_ARGUMENT);
 static_assert(kExecute == XLA_FFI_ExecutionStage_EXECUTE);
@@ -19,6 +19,7 @@ SAME_PLACE(Extension, type, Metadata_Extension, extension_base.type);
 SAME_PLACE(Extension, metadata, Metadata_Extension, metadata);
 SAME_PLACE(Failure, message, Error_Create_Args, message);
 SAME_PLACE(Failure, code, Error_Create_Args, errc);
+SAME_PLACE(Api, version, Api, api_version);
 SAME_PLACE(Api, create_error, Api, XLA_FFI_Error_Create);
 SAME_PLACE(Buffer, data, Buffer, data);
 SAME_PLACE(Buffer, rank, Buffer, rank);
