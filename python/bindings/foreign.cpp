@@ -42,6 +42,7 @@ Producer producer_of(nb::handle object) {
   }
   const Producer producer{type, nb::isinstance<Holder<Tensor>>(object), numpy::is_array(object),
                           pytorch::is_tensor(object), exchange_table(object.type())};
+  if (producer.is_numpy) numpy::require_plain(object);
   Py_INCREF(type);
   Py_XDECREF(std::exchange(recent[oldest++ % recent.size()], producer).type);
   return producer;
@@ -106,7 +107,7 @@ struct TorchSource {
 };
 
 Ref<Tensor> from_torch(nb::handle object, const Ref<Tensor>& memory) {
-  pytorch::require_storage(object, memory->dl_tensor());
+  if (pytorch::lacks_storage(object, memory->dl_tensor())) pytorch::refuse_storage(object);
   return make_ref<Tensor>(
       memory->dl_tensor(),
       std::shared_ptr<const void>(memory->data(), TorchSource{memory, keep(object)}));
@@ -187,7 +188,12 @@ Any BorrowedTensor::borrow(nb::handle object, bool is_written) {
     return import_tensor(object);
   }
   if (producer.table->dltensor_from_py_object_no_sync(object.ptr(), &view_) == 0) {
-    if (producer.is_torch) pytorch::require_storage(object, view_);
+    if (producer.is_torch && pytorch::lacks_storage(object, view_)) {
+      // Autograd passes such a tensor on for a gradient that is known to be zero.
+      if (!is_written && pytorch::is_zero_tensor(object))
+        return import_tensor(object.attr("detach")().attr("clone")());
+      pytorch::refuse_storage(object);
+    }
     stream_ = stream_of(producer, view_.device);
     return &view_;
   }

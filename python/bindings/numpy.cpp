@@ -40,12 +40,25 @@ std::optional<DType> dtype_of(nb::handle array) {
   }
 }
 
+nb::handle array_type() {
+  static const nb::handle type =
+      nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
+  return type;
+}
+
 }  // namespace
 
 bool is_array(nb::handle object) {
-  static const nb::handle type =
-      nb::object(nb::module_::import_("numpy").attr("ndarray")).release();
-  return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr()));
+  return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(array_type().ptr()));
+}
+
+void require_plain(nb::handle array) {
+  for (const char* method : {"__add__", "__array_ufunc__"}) {
+    if (nb::getattr(array.type(), method).is(nb::getattr(array_type(), method))) continue;
+    fail(ErrorKind::kType, "expected a plain array, got a ", nb::inst_name(array).c_str(),
+         ", whose mask, units or other meaning a kernel would drop: pass numpy.asarray of it, or "
+         "filled() of a masked array");
+  }
 }
 
 bool is_writable(nb::handle array) {

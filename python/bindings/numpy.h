@@ -10,6 +10,9 @@ namespace tenloom::python::numpy {
 bool is_array(nb::handle object);
 bool is_writable(nb::handle array);
 
+/// Throws if it is of a subclass that means more than its elements, as one with a mask or units.
+void require_plain(nb::handle array);
+
 /// Fills `view`, whose strides are put in `strides`. False if they do not fit there, or if DLPack
 /// has no words for the array.
 bool describe(nb::handle array, DLTensor& view, std::span<int64_t> strides);

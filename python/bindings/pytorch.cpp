@@ -131,14 +131,20 @@ bool is_negated(nb::handle tensor) {
                               : tensor.attr("is_neg")().is(Py_True);
 }
 
-void require_storage(nb::handle tensor, const DLTensor& view) {
+bool is_zero_tensor(nb::handle tensor) { return tensor.attr("_is_zerotensor")().is(Py_True); }
+
+bool lacks_storage(nb::handle tensor, const DLTensor& view) {
   // Asking is slow, and memory is seldom as low as an offset.
   const auto address = reinterpret_cast<uintptr_t>(first_element(view));
-  if (address >= uintptr_t{1} << 40 || byte_size(shape_of(view), view.dtype) == 0) return;
-  if (address == nb::cast<uintptr_t>(tensor.attr("storage_offset")()) * DType(view.dtype).bytes()) {
-    fail(ErrorKind::kValue,
-         "expected a tensor with memory, got one whose storage is fake or freed");
-  }
+  if (address >= uintptr_t{1} << 40 || byte_size(shape_of(view), view.dtype) == 0) return false;
+  return address == 0 || address == nb::cast<uintptr_t>(tensor.attr("storage_offset")()) *
+                                        DType(view.dtype).bytes();
+}
+
+void refuse_storage(nb::handle tensor) {
+  fail(ErrorKind::kValue, "expected a tensor with memory, got ",
+       is_zero_tensor(tensor) ? "PyTorch's zero tensor: call clone()"
+                              : "one whose storage is fake or freed");
 }
 
 void require_writable(nb::handle tensor) {

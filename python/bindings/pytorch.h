@@ -23,8 +23,12 @@ const OpenMp* threads();
 /// Whether the tensor's values are the negatives of those in its memory.
 bool is_negated(nb::handle tensor);
 
-/// Throws if `view` is only an offset into storage that is not there, as a fake tensor's is.
-void require_storage(nb::handle tensor, const DLTensor& view);
+/// Whether it is all zeros by a flag, and has no memory.
+bool is_zero_tensor(nb::handle tensor);
+
+/// Whether `view` is only an offset into storage that is not there, as a fake tensor's is.
+bool lacks_storage(nb::handle tensor, const DLTensor& view);
+[[noreturn]] void refuse_storage(nb::handle tensor);
 
 /// Throws if PyTorch would refuse the tensor as the `out` of one of its own operators.
 void require_writable(nb::handle tensor);

@@ -32,8 +32,9 @@ def as_tensor(source: Any) -> Tensor:
     """`source` as a Tensor, over its own memory where DLPack can describe that."""
     if hasattr(source, "resolve_conj"):
         source = source.resolve_conj().resolve_neg()
+        source = source.clone() if source._is_zerotensor() else source
     if isinstance(source, np.ndarray) or not hasattr(source, "__dlpack__"):
-        source = np.asarray(source)
+        source = np.asanyarray(source)  # A mask is refused below, and not dropped here.
         if not source.dtype.isnative or not source.flags.aligned:
             source = source.astype(source.dtype.newbyteorder("="), order="C")
     return _core.from_dlpack(source)
