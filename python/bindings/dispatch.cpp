@@ -1,12 +1,13 @@
 // The path of a jitted function's call once Python has seen one like it.
 //
 // Python keeps a dict from keys to lists of routes. A key says all about a call but its floats. A
-// route is a tuple (floats, positions, constants, run, rebuild, accepts, ...):
+// route is a tuple (floats, positions, constants, run, rebuild, accepts, reads, ...):
 // - the floats that must match, as pairs of a leaf's position and its value;
 // - where each operand is, among the leaves and then the constants;
 // - what takes the operands and gives a tuple;
 // - what makes the result of that, or None for its first item;
-// - what says whether the operands will do, or None if any will.
+// - what says whether the operands will do, or None if any will;
+// - what the trace read of Python's state, each as (function, arguments, the value that it gave).
 
 #include <nanobind/stl/pair.h>
 
@@ -135,6 +136,35 @@ std::span<PyObject* const> items_of(PyObject* sequence) {
   return {PySequence_Fast_ITEMS(sequence), static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence))};
 }
 
+int64_t bits_of(PyObject* number) { return std::bit_cast<int64_t>(PyFloat_AS_DOUBLE(number)); }
+
+/// Whether a trace would make the same of both: plain values go by type and value, others by
+/// identity. Unlike `==`, it runs no Python, and tells 0.0 from -0.0 and 1 from True.
+bool is_same_value(PyObject* a, PyObject* b) {
+  if (a == b) return true;
+  if (Py_TYPE(a) != Py_TYPE(b)) return false;
+  if (PyFloat_Check(a)) return bits_of(a) == bits_of(b);
+  if (PyLong_CheckExact(a) || PyUnicode_CheckExact(a) || PyBytes_CheckExact(a))
+    return PyObject_RichCompareBool(a, b, Py_EQ) == 1;
+  if (PyTuple_Check(a)) return std::ranges::equal(items_of(a), items_of(b), is_same_value);
+  // A method is bound anew each time that it is read.
+  return PyMethod_Check(a) && PyMethod_GET_FUNCTION(a) == PyMethod_GET_FUNCTION(b) &&
+         PyMethod_GET_SELF(a) == PyMethod_GET_SELF(b);
+}
+
+/// Whether each read gives what it gave before. One that raises does not.
+bool reads_hold(nb::handle reads) {
+  return std::ranges::all_of(items_of(reads.ptr()), [](PyObject* read) {
+    const auto parts = items_of(read);
+    try {
+      return is_same_value(call_with(parts[0], items_of(parts[1])).ptr(), parts[2]);
+    } catch (const nb::python_error& error) {
+      if (!error.matches(PyExc_Exception)) throw;
+      return false;
+    }
+  });
+}
+
 /// Null if the route does not accept them.
 nb::object follow(nb::handle route, std::span<PyObject* const> leaves) {
   const auto parts = items_of(route.ptr());
@@ -148,6 +178,7 @@ nb::object follow(nb::handle route, std::span<PyObject* const> leaves) {
         position < leaves.size() ? leaves[position] : items_of(parts[2])[position - leaves.size()];
     kept[i] = nb::borrow(operands[i]);
   }
+  if (!reads_hold(parts[6])) return {};
   if (parts[5] != Py_None && !call_with(parts[5], operands).is(Py_True)) return {};
   const nb::object outputs = nb::isinstance<Launcher>(parts[3])
                                  ? (*nb::inst_ptr<Launcher>(parts[3]))(operands)
@@ -159,10 +190,7 @@ nb::object follow(nb::handle route, std::span<PyObject* const> leaves) {
 nb::object dispatch(const nb::dict& routes, nb::handle args, nb::handle kwargs) {
   const CallKey call(args, kwargs);
   const auto has_value = [&](PyObject* pair) {
-    const auto bits = [](PyObject* number) {
-      return std::bit_cast<int64_t>(PyFloat_AS_DOUBLE(number));
-    };
-    return bits(call.leaves()[PyLong_AsSize_t(items_of(pair)[0])]) == bits(items_of(pair)[1]);
+    return bits_of(call.leaves()[PyLong_AsSize_t(items_of(pair)[0])]) == bits_of(items_of(pair)[1]);
   };
   if (const nb::object candidates = nb::borrow(PyDict_GetItem(routes.ptr(), call.key().ptr()))) {
     for (PyObject* route : items_of(candidates.ptr())) {
@@ -183,6 +211,10 @@ void bind_dispatch(nb::module_& m) {
       });
   m.def("call_key", [](nb::handle args, nb::handle kwargs) { return CallKey(args, kwargs).key(); });
   m.def("dispatch", &dispatch);
+  m.def("reads_hold", [](const nb::tuple& reads) { return reads_hold(reads); });
+  m.def(
+      "is_same_value", [](nb::handle a, nb::handle b) { return is_same_value(a.ptr(), b.ptr()); },
+      nb::arg("a").none(), nb::arg("b").none());
   m.def("torch_is_eager", &pytorch::is_eager);
 }
 

@@ -16,6 +16,7 @@ __all__ = [
     "MemoryError",
     "NotImplementedError",
     "OSError",
+    "OverflowError",
     "ScheduleError",
     "TypeError",
     "ValueError",
@@ -70,6 +71,10 @@ class FileNotFoundError(OSError, builtins.FileNotFoundError):
 @registered
 class AssertionError(Error, builtins.AssertionError):
     """An `assert` of a script failed."""
+
+
+class OverflowError(Error, builtins.OverflowError):
+    """Under `jit`, one of Python's integers does not fit the dtype of the data that it meets."""
 
 
 class NotImplementedError(Error, builtins.NotImplementedError):

@@ -10,6 +10,7 @@ from tenloom import _core, error
 from tenloom.tirx import Buffer, IfThenElse, IterVar, PrimExpr, Stmt, decl_buffer
 from tenloom.tirx._builder import Builder
 from tenloom.tirx._operands import ExprLike, as_expr, as_shape
+from tenloom.tirx._truth import formula_over
 from tenloom.tirx.buffer import BufferLike, Reshaped
 from tenloom.tirx.stmt import as_statement
 
@@ -102,7 +103,9 @@ class IRBuilder:
             )
         with self._builder.nested():
             stop = as_expr(end).astype("int64") if dtype == "int64" else end
-            yield self._builder.begin_loop(name, begin, stop, mode=mode).value()
+            counter = self._builder.begin_loop(name, begin, stop, mode=mode)
+            with formula_over([counter.var]):
+                yield counter.value()
 
     def while_loop(self, condition: ExprLike) -> contextlib.AbstractContextManager[None]:
         return self._builder.while_loop(condition)

@@ -5,20 +5,25 @@ A graph holds tensors and plain values alone. Anything else goes by a name.
 
 from __future__ import annotations
 
+import sys
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._dynamo import guards, source, symbolic_convert
 
+from tenloom import _core, error
 from tenloom._jit import for_torch, trees
-from tenloom._jit.function import by_serial
+from tenloom._jit.function import JitFunction, by_serial
+from tenloom._jit.reads import Read
 
 for_torch.registered_operator()
 
 _IN_GRAPHS = (torch.Tensor, int, float, str, torch.dtype, type(None))
 _named: dict[str, Any] = {}
-_results: dict[str, Any] = {}  # The structure of each function's latest result.
+_latest = threading.local()  # Of the latest call: the structure of its result, and its reads.
 _kinds: dict[str, type] = {}
 
 
@@ -55,16 +60,72 @@ def _name_of_structure(structure: Any) -> str:
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _latest_result(serial: str) -> Any:
-    return _with_kinds(_results[serial], _name_of_kind)
+def _latest_result() -> Any:
+    return _with_kinds(_latest.result, _name_of_kind)
+
+
+def _is_being_changed(read: Read) -> bool:
+    """PyTorch makes the compiled code's own assignments only once its graph has run."""
+    translator = symbolic_convert.InstructionTranslator.current_tx()
+    effects = translator.output.side_effects
+    function, (holder, *keys), _ = read
+    if type(holder) is dict and keys:
+        module = sys.modules.get(str(holder.get("__name__")))
+        if holder is translator.f_globals and keys[0] in translator.symbolic_globals:
+            holder, function = translator.symbolic_globals[keys[0]], getattr
+        elif module is not None and vars(module) is holder:
+            holder, function = module, getattr
+    if holder not in effects:
+        return False
+    if function is getattr:
+        return bool(effects.has_pending_mutation_of_attr(effects[holder], keys[0]))
+    return bool(effects.is_modified(effects[holder]))
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _guard_latest_reads() -> bool:
+    """Has PyTorch compile again when they change. False if the graph itself changes them."""
+    reads = _latest.reads
+    if any(map(_is_being_changed, reads)):
+        return False
+
+    def install(builder: Any, guard: Any) -> None:
+        description = ["the Python values that a function of tenloom.jit read are the same"]
+        builder.guard_manager.root.add_lambda_guard(
+            lambda _: _core.reads_hold(reads), description, guard.user_stack
+        )
+
+    if reads:
+        guards.install_guard(source.GlobalStateSource().make_guard(install))
+    return True
+
+
+@torch.compiler.disable(reason="a function of tenloom.jit reads what the compiled code assigns")  # type: ignore[untyped-decorator]
+def _call_outside_graph(serial: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return by_serial[serial](*args, **kwargs)
+
+
+def _traced_call(function: JitFunction, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    for _ in range(2):  # The first may fill a cache that it reads.
+        result, _latest.reads = function._run(args, kwargs)
+        if _core.reads_hold(_latest.reads):
+            return result
+    raise error.ValueError(
+        f"{function} changes Python values that it reads, or draws random numbers, and so cannot "
+        "be part of a graph: pass those as arguments"
+    )
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _flat_call(serial: str, structure: str, names: list[str], leaves: list[Any]) -> Any:
     given = (_named[name]() if name else leaf for name, leaf in zip(names, leaves, strict=True))
     args, kwargs = trees.unflatten(_named[structure](), given)
+    function = by_serial[serial]
+    # Some backends run the graph as it is, and so this function at each call.
+    is_traced = torch._guards.TracingContext.try_get() is not None
+    result = _traced_call(function, args, kwargs) if is_traced else function(*args, **kwargs)
     outputs: list[Any] = []
-    _results[serial] = trees.flatten(by_serial[serial](*args, **kwargs), outputs)
+    _latest.result = trees.flatten(result, outputs)
     return tuple(outputs)
 
 
@@ -75,6 +136,6 @@ def call_in_graph(serial: str, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     names = ["" if isinstance(x, _IN_GRAPHS) else _name_of(id(x), x) for x in leaves]
     plain = [None if name else leaf for name, leaf in zip(names, leaves, strict=True)]
     outputs = _flat_call(serial, structure, names, plain)
-    return trees.unflatten(
-        _with_kinds(_latest_result(serial), lambda name: _kinds[name]), iter(outputs)
-    )
+    if not _guard_latest_reads():
+        return _call_outside_graph(serial, args, kwargs)
+    return trees.unflatten(_with_kinds(_latest_result(), lambda name: _kinds[name]), iter(outputs))

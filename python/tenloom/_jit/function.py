@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 import sys
 import types
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tenloom import _core, error
 from tenloom._jit import libraries, pickles, trees
+from tenloom._jit.reads import Read
 from tenloom._jit.tracing import Family, Fixed, Kind, TensorKind, Variant
 from tenloom.runtime import DataType
 from tenloom.tirx._operands import Operand
@@ -34,12 +36,16 @@ class _Call:
         self.slots: list[Any] = []
         self.tensors: dict[int, Any] = {}  # By leaf.
         self.floats: dict[int, int] = {}  # From slots to leaves.
+        self.objects: list[Any] = []  # The fixed arguments.
         self._name = name
         self.kinds = (
             () if self.is_in_a_formula else tuple(map(self._sort, itertools.count(), self.leaves))
         )
+        self.library = libraries.library_of(list(self.tensors.values()))
+        self.promotion = self.library.promotion()
 
     def _sort(self, position: int, leaf: Any) -> Kind:
+        given = type(leaf)
         if isinstance(leaf, float):
             self.floats[len(self.slots)] = position
         if isinstance(leaf, np.generic):
@@ -49,18 +55,30 @@ class _Call:
             if any(not isinstance(n, int) and type(n).__module__ != "torch" for n in tensor.shape):
                 raise error.TypeError(f"{self._name}: the shape {tensor.shape} must be known")
             self.slots += tensor.shape
-            return TensorKind(DataType(tensor.dtype), len(tensor.shape))
+            is_weak = getattr(tensor, "weak_type", False)
+            return TensorKind(DataType(tensor.dtype), len(tensor.shape), is_weak)
         symbolic = type(leaf).__name__ if type(leaf).__module__ == "torch" else ""
         if symbolic in ("SymFloat", "SymBool"):
             leaf = float(leaf) if symbolic == "SymFloat" else bool(leaf)
         if symbolic == "SymInt" or type(leaf) is int or isinstance(leaf, float):
             self.slots.append(leaf)
-            return float if isinstance(leaf, float) else int
-        if not isinstance(leaf, Hashable):
-            raise error.TypeError(
-                f"{self._name}: expected tensors, numbers or hashable values as "
-                f"arguments, got {type(leaf).__name__}"
+            return (
+                given
+                if issubclass(given, np.generic)
+                else float
+                if isinstance(leaf, float)
+                else int
             )
+        self.objects.append(leaf)
+        try:
+            hash(leaf)
+        except TypeError:
+            if not (dataclasses.is_dataclass(leaf) or hasattr(leaf, "__dict__")):
+                raise error.TypeError(
+                    f"{self._name}: expected tensors, numbers, hashable values or objects with "
+                    f"attributes as arguments, got {type(leaf).__name__}"
+                ) from None
+            return Fixed(type(leaf), None)
         return Fixed(type(leaf), leaf)
 
 
@@ -83,13 +101,13 @@ class JitFunction:
 
             return call_in_graph(self._serial, args, kwargs)
         result = _core.dispatch(self._routes, args, kwargs)
-        return self._route(args, kwargs) if result is NotImplemented else result
+        return self._run(args, kwargs)[0] if result is NotImplemented else result
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """How the kernel for these arguments is scheduled, and why."""
         call = self._sorted(args, kwargs)
         device = libraries.device_of(list(call.tensors.values()))
-        return self._variant(call).program.module(device).explain()
+        return self._variant(call)[0].program.module(device).explain()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None:
@@ -113,30 +131,35 @@ class JitFunction:
     def _sorted(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call:
         return _Call(getattr(self, "__name__", "jit"), args, kwargs)
 
-    def _variant(self, call: _Call) -> Variant:
-        key = call.structure, call.kinds
+    def _variant(self, call: _Call) -> tuple[Variant, tuple[Read, ...]]:
+        key = call.structure, call.kinds, call.promotion
         family = self._families.get(key)
         if family is None:
             if len(self._families) >= _MAX_FAMILIES:
                 self._families.clear()
             family = self._families[key] = Family(self._function, *key)
-        return family.variant_for(call.slots)
+        return family.variant_for(call.slots, call.objects)
 
-    def _route(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, tuple[Read, ...]]:
+        """The result, and the reads of Python's state that it follows from."""
         call = self._sorted(args, kwargs)
         if call.is_in_a_formula:
-            return self._function(*args, **kwargs)
-        variant = self._variant(call)
+            return self._function(*args, **kwargs), ()
+        variant, reads = self._variant(call)
         tensors, scalars = list(call.tensors.values()), variant.scalars(call.slots)
-        library = libraries.library_of(tensors)
-        run = library.runner(variant.program, tensors, scalars)
+        run = call.library.runner(variant.program, tensors, scalars)
         outputs = run(*tensors, *scalars)
-        if all(library.is_plain(call.leaves[i]) for i in call.tensors):
-            self._remember(_core.call_key(args, kwargs), call, variant, run)
-        return trees.unflatten(variant.result, iter(outputs))
+        if all(call.library.is_plain(call.leaves[i]) for i in call.tensors):
+            self._remember(_core.call_key(args, kwargs), call, variant, run, reads)
+        return trees.unflatten(variant.result, iter(outputs)), reads
 
     def _remember(
-        self, key: object, call: _Call, variant: Variant, run: Callable[..., Sequence[Any]]
+        self,
+        key: object,
+        call: _Call,
+        variant: Variant,
+        run: Callable[..., Sequence[Any]],
+        reads: tuple[Read, ...],
     ) -> None:
         """The extension's `dispatch.cpp` describes a route."""
         if key is None:
@@ -162,7 +185,9 @@ class JitFunction:
         )
         if len(self._routes) >= _MAX_ROUTES:
             self._routes.clear()
-        route = floats, (*call.tensors, *positions), tuple(scalars), run, rebuild, accepts, kept
+        operands = (*call.tensors, *positions)
+        reads += call.promotion.reads()
+        route = floats, operands, tuple(scalars), run, rebuild, accepts, reads, kept
         self._routes[key] = [route, *self._routes.get(key, ())[:15]]
 
 
@@ -172,5 +197,6 @@ def jit(function: Callable[..., Any]) -> JitFunction:
     The function is traced at its first call, with a placeholder for each array, and its result is
     compiled. A call gives new arrays of the caller's own type. PyTorch and JAX can differentiate
     it and compile it. A size or a number that keeps changing becomes a variable of the kernel.
+    It is traced again when a Python value that it read has changed.
     """
     return JitFunction(function)

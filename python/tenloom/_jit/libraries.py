@@ -9,10 +9,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from tenloom import _core, runtime
+from tenloom import _core, error, runtime
 from tenloom._frameworks import framework_of
 from tenloom._jit.program import Program, Shape
-from tenloom.runtime import DataType
+from tenloom._jit.promotion import Promotion
+from tenloom.runtime import DataType, _tensor
 
 # Takes a program's operands, and gives a tuple that starts with its outputs.
 Runner = Callable[..., Sequence[Any]]
@@ -26,9 +27,18 @@ class Library(Protocol):
     def is_plain(self, tensor: Any) -> bool:
         """Whether the extension can tell all that matters about it."""
 
+    def promotion(self) -> Promotion:
+        """As the library is configured now."""
+
 
 def as_tensor(value: Any) -> Any:
     """Something with a shape and a dtype, or None if `value` is no tensor."""
+    if getattr(value, "is_nested", False) is True:
+        raise error.TypeError("expected a dense tensor, got a nested one")
+    if isinstance(value, np.matrix):
+        raise error.TypeError("a numpy.matrix has operators of its own: pass numpy.asarray of it")
+    if isinstance(value, np.ndarray) and type(value) is not np.ndarray:
+        _tensor.as_tensor(value)  # Which refuses one with a mask, before another library drops it.
     if isinstance(value, runtime.Tensor) or framework_of([value]):
         return value
     return runtime.from_dlpack(value) if hasattr(type(value), "__dlpack__") else None
@@ -62,6 +72,9 @@ class _Undifferentiated:
 
     def is_plain(self, tensor: Any) -> bool:
         return isinstance(tensor, np.ndarray | runtime.Tensor)
+
+    def promotion(self) -> Promotion:
+        return Promotion()
 
 
 @functools.cache

@@ -4,14 +4,22 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 from tenloom import error
 from tenloom.tirx import expr
-from tenloom.tirx._operands import Comparable, PrimExpr, current_trace
+from tenloom.tirx._operands import (
+    Comparable,
+    PrimExpr,
+    Strength,
+    as_number,
+    current_trace,
+    jit_rules,
+    marked,
+)
 
 # Takes the values of the variables, which may be PyTorch's symbolic ints.
 Formula = Callable[[Any], Any]
@@ -85,6 +93,15 @@ def formula_of(e: PrimExpr, positions: Mapping[int, int]) -> Formula:
     return lambda values: float(rounded(function(*[part(values) for part in parts])))
 
 
+def is_scalar(e: PrimExpr, variables: Sequence[expr.Var]) -> bool:
+    """Whether it has one value for a whole call, which Python can work out."""
+    try:
+        formula_of(e, {var._address: i for i, var in enumerate(variables)})
+    except NotAScalar:
+        return False
+    return True
+
+
 def _wide(value: Any) -> PrimExpr:
     if type(value) is Number:
         return value.wide
@@ -92,7 +109,10 @@ def _wide(value: Any) -> PrimExpr:
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float | np.integer | np.floating)
+    """Whether it is one of Python's, or one of NumPy's that counts as such."""
+    if isinstance(value, np.generic) and (rules := jit_rules.get()):
+        return isinstance(value, np.number) and not rules.promotion.types_numpy_scalars
+    return isinstance(value, int | float)
 
 
 # These need the value, since a result may outgrow its dtype.
@@ -103,7 +123,7 @@ def _arithmetic(name: str, swapped: bool = False) -> Callable[[Any, Any], Any]:
     method = f"__{'r' * swapped}{name}__"
 
     def apply(self: Number, other: Any) -> Any:
-        if not _is_number(other):
+        if not (_is_number(self) and _is_number(other)):
             return getattr(Comparable, method)(self, other)
         if name in _BIT_OPERATORS:
             self._refuse()
@@ -128,24 +148,19 @@ class Number(Comparable):
     """Stands for an int or a float, and behaves as one would in formulas and in Python's own
     arithmetic. Whatever needs its value raises, and the function is then traced for that value."""
 
-    def __init__(self, wide: PrimExpr) -> None:
-        self.wide = wide
-        # A constant of such a size would have had a wider dtype.
-        if not abs(wide) <= (expr.const(3e38, "float64") if wide.dtype._is_float else 2**31 - 1):
+    def __init__(self, wide: PrimExpr, kind: type | None = None) -> None:
+        """`kind` is the type of one of NumPy's scalars, if it is such."""
+        self.wide = marked(wide, Strength.DATA)
+        self._kind = kind or (float if wide.dtype._is_float else int)
+        if wide.dtype._is_integer and not abs(self.wide) <= 2**31 - 1:
             self._refuse()
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return float if self.wide.dtype._is_float else int
+        return self._kind
 
     def _expr(self) -> PrimExpr:
-        return self.wide.astype("float32") if self.wide.dtype._is_float else self.wide
-
-    def _as_double(self) -> PrimExpr:
-        return self.wide
-
-    def astype(self, dtype: Any) -> PrimExpr:
-        return self.wide.astype(dtype)
+        return as_number(self.wide) if self._kind in (int, float) else self.wide.astype(self._kind)
 
     def _refuse(self, *_: object) -> NoReturn:
         refuse("the function needs the value of a number")
@@ -170,7 +185,7 @@ class Number(Comparable):
         return bool(self != 0)
 
     def __neg__(self) -> Any:
-        return Number(-self.wide)
+        return Number(-self.wide, self._kind)
 
     def __invert__(self) -> Any:
         return -1 - self
@@ -179,4 +194,4 @@ class Number(Comparable):
         return self
 
     def __abs__(self) -> Any:
-        return Number(abs(self.wide))
+        return Number(abs(self.wide), self._kind)

@@ -8,13 +8,18 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tenloom import error, te
+import numpy as np
+
+from tenloom import _core, error, te
 from tenloom._jit import trees
 from tenloom._jit.program import Program
+from tenloom._jit.promotion import Promotion
+from tenloom._jit.reads import UNKNOWN, Read, Reads, holding_for
+from tenloom._jit.recorder import recording
 from tenloom._jit.rules import Rules
-from tenloom._jit.scalars import Formula, NotAScalar, Number, formula_of, refuse
+from tenloom._jit.scalars import Formula, NotAScalar, Number, formula_of, is_scalar, refuse
 from tenloom.tirx import PrimExpr, Var
-from tenloom.tirx._operands import Operand, as_expr, current_trace, jit_rules
+from tenloom.tirx._operands import Operand, current_trace, jit_rules
 
 # A slot becomes a variable at this many values, or at its second once there are many variants.
 _VALUES_TO_VARY = 3
@@ -26,6 +31,7 @@ _MAX_VARIANTS = 64
 class TensorKind:
     dtype: str
     rank: int
+    is_weak: bool  # As JAX makes an array of one of Python's numbers.
 
 
 @dataclass(frozen=True)
@@ -33,11 +39,12 @@ class Fixed:
     """An argument that the function sees as it is."""
 
     type: type
-    value: Hashable
+    value: Hashable  # None if it has no hash.
 
 
 # The slots of a call are the extents of its tensors, and its ints and floats, in order.
-Kind = TensorKind | Fixed | type[int] | type[float]
+# The kind of a number is its type.
+Kind = TensorKind | Fixed | type
 
 
 def _is_unknown(value: Any) -> bool:
@@ -66,7 +73,7 @@ class _Guards:
 
     def __init__(self, variables: Sequence[Var], values: Sequence[Any]) -> None:
         self._positions = {var._address: i for i, var in enumerate(variables)}
-        self._values = values
+        self._variables, self._values = variables, values
         self.answers: list[tuple[Formula, bool]] = []
         self.refusal: NotAScalar | None = None  # Which the function may have caught.
 
@@ -81,11 +88,8 @@ class _Guards:
 
     def refuse_hash(self, e: PrimExpr) -> None:
         """A constant would have been found in a dict."""
-        try:
-            formula_of(e, self._positions)
-        except NotAScalar:
-            return
-        refuse("the function uses a size as a key")
+        if is_scalar(e, self._variables):
+            refuse("the function uses a size as a key")
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,8 @@ class Variant:
     fixed: dict[int, Hashable]  # By slot.
     groups: list[list[int]]  # The slots of each of the program's scalars.
     guards: list[tuple[Formula, bool]]
+    objects: Sequence[Any]  # The fixed arguments that it was traced with.
+    reads: tuple[Read, ...]
 
     def scalars(self, slots: Sequence[Any]) -> list[Any]:
         return [slots[group[0]] for group in self.groups]
@@ -117,26 +123,39 @@ class Variant:
 class Family:
     """The variants of a function for calls that differ in their slots alone."""
 
-    def __init__(self, function: Callable[..., Any], structure: Any, kinds: Sequence[Kind]) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        structure: Any,
+        kinds: Sequence[Kind],
+        promotion: Promotion,
+    ) -> None:
         self._function, self._structure, self._kinds = function, structure, kinds
+        self._promotion = promotion
         self._name = getattr(function, "__name__", "function")
         self._history: list[list[Hashable]] = []
         self._refusal = ""
         self.variants: list[Variant] = []
 
-    def variant_for(self, slots: Sequence[Any]) -> Variant:
+    def variant_for(
+        self, slots: Sequence[Any], objects: Sequence[Any]
+    ) -> tuple[Variant, tuple[Read, ...]]:
+        """With the reads that must hold for it to serve the same call again."""
         for variant in self.variants:
-            if variant.fits(slots):
-                return variant
-        variant = self._most_general(slots)
+            reads = holding_for(variant.reads, variant.objects, objects)
+            if reads is not None and variant.fits(slots):
+                return variant, reads
+        variant = self._most_general(slots, objects)
         self._history = [*self._history[-_MAX_VARIANTS:], list(map(_token, slots))]
         if len(self._history) == _MAX_VARIANTS:
-            reason = self._refusal or "it branches on a size or a number that keeps changing"
+            reason = self._refusal or (
+                "it reads a Python value that keeps changing, or branches on such a size or number"
+            )
             warnings.warn(
                 f"{self._name} has been compiled {_MAX_VARIANTS} times: {reason}", stacklevel=5
             )
         self.variants = [*self.variants[1 - _MAX_VARIANTS :], variant]
-        return variant
+        return variant, variant.reads
 
     def _changing_groups(self, slots: Sequence[Any]) -> list[list[int]]:
         """Slots that have always been equal share a variable."""
@@ -149,15 +168,15 @@ class Family:
                 groups.setdefault(key, []).append(i)
         return sorted(groups.values(), key=lambda group: isinstance(slots[group[0]], float))
 
-    def _most_general(self, slots: Sequence[Any]) -> Variant:
+    def _most_general(self, slots: Sequence[Any], objects: Sequence[Any]) -> Variant:
         # Traced for its own values, a call gives the errors, and what any variant must agree with.
         known = list(map(_example, slots))
-        best = self._trace(known, [])
+        best = self._trace(known, objects, [])
         expected = _outline(best, known)
 
         def attempt(groups: list[list[int]]) -> Variant | None:
             try:
-                variant = self._trace(known, groups)
+                variant = self._trace(known, objects, groups)
                 return variant if _outline(variant, known) == expected else None
             except Exception as refusal:
                 self._refusal = (
@@ -165,7 +184,8 @@ class Family:
                 )
                 return None
 
-        changing = self._changing_groups(slots)
+        # A function that changes what it reads would not do the same again.
+        changing = self._changing_groups(slots) if _core.reads_hold(best.reads) else []
         if changing and (variant := attempt(changing)):
             best = variant
         elif len(changing) > 1:
@@ -190,51 +210,69 @@ class Family:
         for name, part in zip(*kwargs[1:], strict=True):
             yield from trees.leaf_names(part, name)
 
-    def _trace(self, slots: Sequence[Any], groups: list[list[int]]) -> Variant:
+    def _trace(
+        self, slots: Sequence[Any], objects: Sequence[Any], groups: list[list[int]]
+    ) -> Variant:
         variables = [
             te.var(f"n{i}", "float64" if isinstance(slots[group[0]], float) else "int32")
             for i, group in enumerate(groups)
         ]
         varying = {i: var for group, var in zip(groups, variables, strict=True) for i in group}
         guards = _Guards(variables, [slots[group[0]] for group in groups])
-        token = current_trace.set(guards if groups else None)
-        rules = jit_rules.set(Rules(variables))
+        rules, reads = Rules(self._promotion, variables), Reads()
+        for root in (self._function, *objects):
+            reads.reach(root)
+        reads.use(self._function)
+        tokens = current_trace.set(guards if groups else None), jit_rules.set(rules)
         try:
-            inputs, leaves = self._arguments(varying.get(i, value) for i, value in enumerate(slots))
+            values = (varying.get(i, value) for i, value in enumerate(slots))
+            inputs, leaves = self._arguments(values, iter(objects), rules)
             args, kwargs = trees.unflatten(self._structure, iter(leaves))
+            with recording(reads) as typed:
+                returned = self._function(*args, **kwargs)
+            has_numbers = any(type(leaf) is Number for leaf in leaves)
+            if any(type(x) is Number or (x is UNKNOWN and has_numbers) for x in typed):
+                refuse("the function asks for the type of a number")
             results: list[Any] = []
-            result = trees.flatten(self._function(*args, **kwargs), results)
+            result = trees.flatten(returned, results)
+            outputs = [rules.as_result(self._checked(x)) for x in results]
         finally:
-            current_trace.reset(token)
-            jit_rules.reset(rules)
+            current_trace.reset(tokens[0])
+            jit_rules.reset(tokens[1])
         if guards.refusal:
             raise guards.refusal
-        program = Program(self._name, inputs, variables, list(map(self._as_output, results)))
+        program = Program(self._name, inputs, variables, outputs)
         fixed = {i: _token(value) for i, value in enumerate(slots) if i not in varying}
-        return Variant(program, result, fixed, groups, guards.answers)
+        return Variant(program, result, fixed, groups, guards.answers, objects, reads.all())
 
-    def _arguments(self, slots: Iterator[Any]) -> tuple[list[te.Tensor], list[Any]]:
+    def _arguments(
+        self, slots: Iterator[Any], objects: Iterator[Any], rules: Rules
+    ) -> tuple[list[te.Tensor], list[Any]]:
         inputs, leaves = [], []
         leaf: Any
         for kind, name in zip(self._kinds, self._names(), strict=True):
             if isinstance(kind, TensorKind):
                 leaf = te.placeholder([next(slots) for _ in range(kind.rank)], kind.dtype, name)
+                rules.add_argument(leaf, kind.is_weak)
                 inputs.append(leaf)
+            elif isinstance(kind, Fixed):
+                leaf = next(objects)
             else:
-                leaf = kind.value if isinstance(kind, Fixed) else next(slots)
-            leaves.append(
-                Number(leaf) if isinstance(leaf, Var) and not isinstance(kind, Fixed) else leaf
-            )
+                leaf = self._number(next(slots), kind)
+            leaves.append(leaf)
         return inputs, leaves
 
-    def _as_output(self, result: Any) -> te.Tensor:
-        if isinstance(result, te.Tensor):
-            return result
-        if not isinstance(result, Operand | int | float):
+    def _number(self, slot: Any, kind: type) -> Any:
+        if not self._promotion.types_numpy_scalars:
+            return Number(slot) if isinstance(slot, Var) else slot
+        return Number(slot, kind) if isinstance(slot, Var) else kind(slot)
+
+    def _checked(self, result: Any) -> Any:
+        if not isinstance(result, Operand | int | float | np.number | np.bool_):
             raise error.TypeError(
                 f"{self._name}: expected te tensors as its result, got {type(result).__name__}"
             )
-        return te.compute((), lambda: as_expr(result), "result")  # type: ignore[no-any-return]
+        return result
 
 
 def _outline(variant: Variant, slots: Sequence[Any]) -> Any:

@@ -10,7 +10,8 @@ from tenloom.ir import Node
 from tenloom.runtime import DataType
 from tenloom.te.tensor import Tensor
 from tenloom.tirx import Buffer
-from tenloom.tirx._operands import as_list, as_shape
+from tenloom.tirx._operands import as_list, as_shape, jit_rules
+from tenloom.tirx._truth import formula_over
 from tenloom.tirx.function import with_real_layouts
 from tenloom.tirx.stmt import as_statement
 
@@ -67,7 +68,13 @@ def extern(
         for extents, element in zip(shapes, dtypes, strict=True)
     ]
     ins, outs = _declared(name, ins, in_buffers), _declared(name, outs, out_buffers)
-    body = fcompute(list(ins), list(outs))
+    # Statements on buffers have TVM's types, under `jit` too.
+    token = jit_rules.set(None)
+    try:
+        with formula_over([]):
+            body = fcompute(list(ins), list(outs))
+    finally:
+        jit_rules.reset(token)
     if not isinstance(body, Node):
         raise error.TypeError(f"{name!r}: expected fcompute to return a call, got {body!r}")
     outputs = _core.extern_stage(

@@ -8,6 +8,7 @@ from typing import Any
 from tenloom import _core, error
 from tenloom.te.operation import compute
 from tenloom.te.tensor import Tensor
+from tenloom.tirx._operands import jit_rules
 
 __all__ = ["gradient", "stop_gradient"]
 
@@ -16,6 +17,10 @@ def _require_tensors(user: str, *values: Any) -> None:
     for value in values:
         if not isinstance(value, Tensor):
             raise error.TypeError(f"{user}: expected a te.Tensor, got {type(value).__name__}")
+
+
+def _as_dtype(x: Tensor, dtype: str) -> Any:
+    return x if x.dtype == dtype else compute(x.shape, lambda *i: x(*i).astype(dtype), x.name)
 
 
 def gradient(
@@ -31,7 +36,10 @@ def gradient(
     """
     tensors = list(inputs) if isinstance(inputs, Sequence) else [inputs]
     _require_tensors("gradient", output, *tensors, *([] if head is None else [head]))
-    return _core.gradient(output, tensors, head)
+    if not (rules := jit_rules.get()):
+        return _core.gradient(output, tensors, head)
+    gradients = _core.gradient(output, list(map(rules.unrounded, tensors)), head)
+    return [_as_dtype(slope, x.dtype) for slope, x in zip(gradients, tensors, strict=True)]
 
 
 def stop_gradient(x: Tensor) -> Any:

@@ -12,7 +12,8 @@ from tenloom import _core, error, tirx
 from tenloom.ir import Node
 from tenloom.runtime import DataType
 from tenloom.te.tensor import Tensor
-from tenloom.tirx._operands import ExprLike, as_expr, as_shape
+from tenloom.tirx._operands import ExprLike, PrimExpr, as_expr, as_shape, jit_rules
+from tenloom.tirx._truth import formula_over
 from tenloom.tirx.expr import IterVar, Var
 
 __all__ = [
@@ -87,6 +88,12 @@ def scan(
     ]
     if not all(isinstance(tensor, Tensor) for part in parts for tensor in part):
         raise error.TypeError(f"{name!r}: expected tensors as the init, the update and the state")
+    if jit_rules.get():
+        # The state's dtype is stated, where those of numbers and sums are the library's choice.
+        for part in parts[:2]:
+            for i, (rows, state) in enumerate(zip(part, parts[2], strict=False)):
+                if rows.dtype != state.dtype and rows.dtype._is_float <= state.dtype._is_float:
+                    part[i] = rows.astype(state.dtype)
     outputs = _core.scan(name, parts[0], parts[1], parts[2], tag)
     return outputs[0] if len(outputs) == 1 else outputs
 
@@ -126,11 +133,16 @@ def compute(
     extents = as_shape(shape)
     names = axis_names(fcompute, len(extents), name, varargs_names)
     axes = [_core.spatial_axis(*pair) for pair in zip(names, extents, strict=True)]
-    result = fcompute(*(axis.var for axis in axes))
-    values = result if isinstance(result, tuple | list) else [result]
-    outputs = _core.compute(
-        name, axes, [as_expr(value) for value in values], tag or _scope_tag.get()
-    )
+    variables = [axis.var for axis in axes]
+    with formula_over(variables):
+        result = fcompute(*variables)
+    values = [as_expr(x) for x in (result if isinstance(result, tuple | list) else [result])]
+
+    def build(elements: list[PrimExpr]) -> list[Tensor]:
+        return _core.compute(name, axes, elements, tag or _scope_tag.get())
+
+    rules = jit_rules.get()
+    outputs = rules.compute(values, build) if rules else build(values)
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 

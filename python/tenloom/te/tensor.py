@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from types import EllipsisType, NoneType
+import sys
+from collections.abc import Callable
+from types import EllipsisType, FrameType, NoneType
 from typing import Any, NoReturn
 
 from tenloom import _core, error
 from tenloom._register import registered, stands_for
 from tenloom.ir._node import Node, field
 from tenloom.runtime import Array, DataType
+from tenloom.tirx import _truth
 from tenloom.tirx._operands import (
     Comparable,
     ExprLike,
     Operand,
     PrimExpr,
     as_expr,
+    as_sizes,
     jit_rules,
     no_truth_value,
     operator_of,
@@ -85,21 +89,53 @@ class ScanOp(Operation):
     state_placeholder: Array[Tensor] = field("state")
 
 
+def _in_place(name: str) -> Callable[[Tensor, Any], Any]:
+    def update(self: Tensor, other: Any) -> Any:
+        result = getattr(self, f"__{name}__")(other)
+        rules = jit_rules.get()
+        return rules.updated(self, result) if rules and result is not NotImplemented else result
+
+    return update
+
+
+class _Incomparable(Operand):
+    """What `==` gives for tensors that do not broadcast. It has a truth value and nothing else."""
+
+    def __init__(self, truth_value: bool, refusal: str) -> None:
+        self._truth_value, self._refusal = truth_value, refusal
+
+    def __bool__(self) -> bool:
+        return self._truth_value
+
+    def __eq__(self, other: object) -> bool:
+        return self._truth_value == other
+
+    def __hash__(self) -> int:
+        return hash(self._truth_value)
+
+    def _expr(self) -> PrimExpr:
+        raise error.ValueError(self._refusal)
+
+
 @stands_for("SymbolicTensor")
 class Tensor(Operand, Node):
     """An output of an operation. `A[i, j]`, `A[i][j]` and `A(i, j)` read an element, and one of
     rank 0 stands for its only element. Arithmetic on any other broadcasts, and gives a tensor."""
 
-    shape: Array[PrimExpr] = field("shape")
     dtype: DataType = field("dtype")
     op: Operation = field("op")
     value_index: int = field("value_index")
     __iter__ = None  # Subscripts have no end.
-    _truth: bool | None = None
+    _truth_value: bool | None = None  # Of what `==` on two tensors gave: whether they are one.
+    _is_replaced = False  # By `+=` under `jit`.
+
+    @property
+    def shape(self) -> Array[PrimExpr]:
+        return Array(as_sizes(self._field("shape")))
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return len(self._field("shape"))
 
     @property
     def name(self) -> str:
@@ -116,7 +152,7 @@ class Tensor(Operand, Node):
                 raise error.TypeError(
                     f"{self.name!r}: expected an index, got a tensor: use topi.take or topi.where"
                 )
-        return _core.read(self, [as_expr(index) for index in indices])
+        return (jit_rules.get() or _core).read(self, [as_expr(index) for index in indices])
 
     def __getitem__(self, indices: Any) -> Any:
         return TensorSlice(self, ())[indices]
@@ -133,32 +169,45 @@ class Tensor(Operand, Node):
 
         return matrix_product(self, other) if isinstance(other, Tensor) else NotImplemented
 
-    def _compared(self, other: object, compare: Any, if_same: bool) -> Any:
-        """Two tensors are equal if they are the same one, as dicts need. Under `jit` the
-        answer is also the tensor that compares their elements."""
+    __iadd__, __isub__, __imul__, __itruediv__, __ifloordiv__, __imod__, __ipow__ = map(
+        _in_place, ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow"]
+    )
+    __iand__, __ior__, __ixor__, __ilshift__, __irshift__, __imatmul__ = map(
+        _in_place, ["and", "or", "xor", "lshift", "rshift", "matmul"]
+    )
+
+    def _compared(self, other: object, if_same: bool, frame: FrameType) -> Any:
+        """It compares the elements. To `if`, as lists and dicts need, it says whether two tensors
+        are the same one, except where `if` must have meant their values."""
+        compare = _elements_equal if if_same else _elements_differ
         if not isinstance(other, Tensor):
-            return compare(self, other)
-        answer = (self.op == other.op and self.value_index == other.value_index) == if_same
-        if not jit_rules.get():
-            return answer
+            result = compare(self, other)
+            if isinstance(other, bool) and self._truth_value is not None:
+                result._truth_value = (self._truth_value == other) == if_same
+            return result
+        is_same = self.op == other.op and self.value_index == other.value_index
+        instruction = _truth.instruction_of(frame)
+        if instruction == "CONTAINS_OP" or _truth.is_tenlooms(frame):
+            return is_same == if_same
         try:
-            elements = compare(self, other)
-        except error.ValueError:
-            return answer
-        if isinstance(elements, Tensor):
-            elements._truth = answer
-        return elements
+            result = compare(self, other)
+        except error.Error as refusal:
+            return _Incomparable(is_same == if_same, str(refusal))
+        means_values = jit_rules.get() or (_truth.is_in_formula() and self.ndim == other.ndim == 0)
+        if instruction != "COMPARE_OP" or not means_values:
+            result._truth_value = is_same == if_same
+        return result
 
     def __eq__(self, other: object) -> Any:
-        return self._compared(other, _elements_equal, True)
+        return self._compared(other, True, sys._getframe(1))
 
     def __ne__(self, other: object) -> Any:
-        return self._compared(other, _elements_differ, False)
+        return self._compared(other, False, sys._getframe(1))
 
     def __bool__(self) -> bool:
-        if self._truth is None:
+        if self._truth_value is None:
             raise no_truth_value(repr(self.name))
-        return self._truth
+        return self._truth_value
 
     def __getattr__(self, name: str) -> Any:
         if name in _AS_FUNCTIONS:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextvars
+import enum
 import functools
 import numbers
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -13,8 +15,12 @@ import numpy as np
 from tenloom import _core, error
 from tenloom.ir._node import Node, field
 from tenloom.runtime import DataType
+from tenloom.tirx import _truth
 
 if TYPE_CHECKING:
+    from types import FrameType
+
+    from tenloom._jit.rules import Rules
     from tenloom.tirx.expr import Var
 
 ExprLike: TypeAlias = "Operand | bool | int | float | np.generic"
@@ -25,8 +31,35 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 # While `jit` traces with sizes as variables: what knows their values, and notes what was asked.
 current_trace: contextvars.ContextVar[Any] = contextvars.ContextVar("trace", default=None)
-# While `jit` traces at all: its rules, which are closer to Python's and NumPy's than TVM's are.
-jit_rules: contextvars.ContextVar[Any] = contextvars.ContextVar("rules", default=None)
+# While `jit` traces at all: the rules of its caller's library, which take the place of TVM's.
+jit_rules: contextvars.ContextVar[Rules | None] = contextvars.ContextVar("rules", default=None)
+
+
+class Strength(enum.IntEnum):
+    """Under `jit`, how much say an operand has in the dtype of a result."""
+
+    NUMBER = 0  # Made of Python's numbers, axes and sizes.
+    WEAK = 1  # An element of a tensor of such numbers.
+    SCALAR = 2  # One of PyTorch's tensors of rank 0.
+    DATA = 3
+
+
+def marked(e: PrimExpr, strength: Strength, precise: PrimExpr | None = None) -> PrimExpr:
+    """Another Python object for the same node."""
+    copy = _core.cast(e.dtype, e)
+    copy._strength, copy._precise = strength, precise
+    return copy
+
+
+def as_number(e: PrimExpr) -> PrimExpr:
+    """For `jit` to take as one of Python's numbers. To all else such a float is a float32."""
+    if e.dtype == "float64":
+        return marked(_core.cast(DataType("float32"), e), Strength.NUMBER, e)
+    return marked(e, Strength.NUMBER)
+
+
+def as_sizes(extents: Sequence[PrimExpr]) -> Sequence[PrimExpr]:
+    return list(map(as_number, extents)) if jit_rules.get() else extents
 
 
 def decided(condition: PrimExpr) -> bool | None:
@@ -54,6 +87,10 @@ def const(value: ExprLike, dtype: Any = None) -> PrimExpr:
         value = value.item()
     if not isinstance(value, int | float):
         raise error.TypeError(f"expected an expression or a number, got {type(value).__name__}")
+    if dtype is None and jit_rules.get():
+        return as_number(
+            const(value, "float64" if isinstance(value, float) else _inferred_dtype(value))
+        )
     dtype = DataType(_inferred_dtype(value) if dtype is None else dtype)
     if isinstance(value, float) or (dtype._is_float and abs(value) >= 2**63):
         return _core.float_constant(dtype, float(value))
@@ -65,19 +102,23 @@ def const(value: ExprLike, dtype: Any = None) -> PrimExpr:
     raise error.ValueError(f"{value} does not fit {dtype}")
 
 
-def _is_float(value: object) -> bool:
-    return value.dtype._is_float if isinstance(value, PrimExpr) else isinstance(value, float)
+def beside(value: int | float, model: PrimExpr) -> PrimExpr:
+    """A constant that leaves `model` its dtype, under any rules."""
+    return const(value, None if jit_rules.get() else model.dtype)
 
 
 def as_exprs(*values: ExprLike) -> list[PrimExpr]:
-    """The operands of one operator. A float beside a float64 keeps its precision, and NumPy's
-    scalars count as Python's, so that `x / np.sqrt(n)` keeps the dtype of x."""
+    """The operands of one operator. By TVM's rules a float beside a float64 keeps its precision,
+    and NumPy's scalars count as Python's, so that `x / np.sqrt(n)` keeps the dtype of x."""
+    if rules := jit_rules.get():
+        return list(map(rules.operand, values))
     operands = [value._expr() if isinstance(value, Operand) else value for value in values]
     is_double = any(isinstance(x, PrimExpr) and x.dtype == "float64" for x in operands)
     if is_double:
-        operands = [value._as_double() if isinstance(value, Operand) else value for value in values]
-    if (rules := jit_rules.get()) and any(map(_is_float, operands)):
-        operands = [rules.widened(x) if isinstance(x, PrimExpr) else x for x in operands]
+        operands = [
+            x._precise if isinstance(x, PrimExpr) and x._precise is not None else x
+            for x in operands
+        ]
     plain = [x.item() if isinstance(x, np.generic) else x for x in operands]
     return [const(x, "float64" if is_double and isinstance(x, float) else None) for x in plain]
 
@@ -156,16 +197,18 @@ def _lifted(build: Callable[..., PrimExpr]) -> Callable[..., PrimExpr]:
 
 @_lifted
 def binary(op: str, a: ExprLike, b: ExprLike) -> PrimExpr:
-    return _core.binary(op, *as_exprs(a, b))
+    return (jit_rules.get() or _core).binary(op, *as_exprs(a, b))
 
 
 @_lifted
 def call(name: str, *args: ExprLike) -> PrimExpr:
-    return _core.call(name, as_exprs(*args))
+    return (jit_rules.get() or _core).call(name, as_exprs(*args))
 
 
 @_lifted
 def choose(name: str, condition: ExprLike, a: ExprLike, b: ExprLike) -> PrimExpr:
+    if rules := jit_rules.get():
+        return rules.choose(name, *as_exprs(condition, a, b))
     choice = _core.call(name, [as_expr(condition), *as_exprs(a, b)])
     return choice if isinstance(condition, Verbatim) else _core.with_guard(choice)
 
@@ -181,8 +224,8 @@ def operator_of(op: str, swapped: bool = False) -> Callable[[Operand, Any], Prim
         a, b = as_exprs(other, self) if swapped else as_exprs(self, other)
         if op == "pow":
             return call(op, a, b)
-        if (rules := jit_rules.get()) and (result := rules.on_sizes(op, a, b)) is not None:
-            return result  # type: ignore[no-any-return]
+        if rules := jit_rules.get():
+            return rules.divide(a, b) if op == "Div" else rules.binary(op, a, b)
         if op == "Div" and not (a.dtype._is_float or b.dtype._is_float):
             raise error.TypeError(
                 f"`/` on the integers {a} and {b} is ambiguous: use `//` to round down, "
@@ -203,10 +246,6 @@ class Operand:
     def _expr(self) -> PrimExpr:
         raise NotImplementedError
 
-    def _as_double(self) -> PrimExpr:
-        """Beside a float64."""
-        return self._expr()
-
     __add__, __radd__ = operator_of("Add"), operator_of("Add", swapped=True)
     __sub__, __rsub__ = operator_of("Sub"), operator_of("Sub", swapped=True)
     __mul__, __rmul__ = operator_of("Mul"), operator_of("Mul", swapped=True)
@@ -223,7 +262,7 @@ class Operand:
     __le__, __ge__ = operator_of("LE"), operator_of("LE", swapped=True)
 
     def __pow__(self, exponent: ExprLike) -> PrimExpr:
-        if isinstance(exponent, int | float) and exponent == 2:
+        if not jit_rules.get() and isinstance(exponent, int | float) and exponent == 2:
             return self._mapped(
                 "square",
                 lambda x: (
@@ -239,7 +278,7 @@ class Operand:
         return formula(self._expr()) if tensor is None else tensor
 
     def __neg__(self) -> PrimExpr:
-        return self._mapped("negative", _core.negate)
+        return self._mapped("negative", (jit_rules.get() or _core).negate)
 
     def __pos__(self) -> PrimExpr:
         return self._mapped("identity", lambda x: x)
@@ -248,15 +287,16 @@ class Operand:
         return call("abs", self)
 
     def __invert__(self) -> PrimExpr:
-        return self._mapped(
-            "invert",
-            lambda x: call("Not", x) if x.dtype == "bool" else x ^ const(-1).astype(x.dtype),
-        )
+        def inverted(x: PrimExpr) -> PrimExpr:
+            if x.dtype == "bool":
+                return call("Not", x)
+            return x ^ marked(const(-1).astype(x.dtype), x._strength)
+
+        return self._mapped("invert", inverted)
 
     def astype(self, dtype: Any) -> PrimExpr:
-        wanted, rules = DataType(dtype), jit_rules.get()
-        widens = rules and (wanted._is_float or wanted.bits == 64)
-        return self._mapped("cast", lambda x: _core.cast(wanted, rules.widened(x) if widens else x))
+        cast = (jit_rules.get() or _core).cast
+        return self._mapped("cast", functools.partial(cast, DataType(dtype)))
 
     def equal(self, other: ExprLike) -> PrimExpr:
         return binary("EQ", self, other)
@@ -279,11 +319,33 @@ def no_truth_value(subject: object) -> Exception:
     )
 
 
+def _equation(op: str) -> Callable[[Operand, Any], PrimExpr]:
+    build = operator_of(op)
+
+    def apply(self: Operand, other: ExprLike) -> PrimExpr:
+        result = build(self, other)
+        if isinstance(result, PrimExpr):
+            result._site = _truth.site_of(sys._getframe(1))
+        return result
+
+    return apply
+
+
+def require_hashable(e: PrimExpr, frame: FrameType) -> None:
+    """No set of numbers has an axis in it, whatever values the axis takes."""
+    is_lookup = jit_rules.get() or (_truth.is_in_formula() and _truth.searches_constants(frame))
+    if is_lookup and not _truth.is_tenlooms(frame) and _truth.varies(e):
+        raise error.TypeError(
+            f"{e} has no value to look up in a set or a dict until the kernel runs: compare it, "
+            "and use te.any or te.if_then_else"
+        )
+
+
 class Comparable(Operand):
     """An operand on which `==` builds an expression too."""
 
-    __eq__: Any = operator_of("EQ")
-    __ne__: Any = operator_of("NE")
+    __eq__: Any = _equation("EQ")
+    __ne__: Any = _equation("NE")
 
     def __bool__(self) -> bool:
         if (answer := decided(self._expr())) is not None:
@@ -293,6 +355,12 @@ class Comparable(Operand):
 
 class PrimExpr(Comparable, Node):
     dtype: DataType = field("dtype")
+    # These two are `jit`'s, and its rules describe them.
+    _strength = Strength.DATA
+    _precise: PrimExpr | None = None
+    # Of what `==` gave: the instruction that asked, and for two tensors whether they are one.
+    _site: tuple[int, int] | None = None
+    _truth_value: bool | None = None
 
     def _expr(self) -> PrimExpr:
         return self
@@ -300,4 +368,5 @@ class PrimExpr(Comparable, Node):
     def __hash__(self) -> int:
         if (trace := current_trace.get()) is not None:
             trace.refuse_hash(self)
+        require_hashable(self, sys._getframe(1))
         return self._address

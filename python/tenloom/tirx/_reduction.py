@@ -8,21 +8,19 @@ from typing import Any
 
 from tenloom import _core, error
 from tenloom.ir import Node
-from tenloom.tirx._operands import Operand, PrimExpr, as_expr, as_list, binary, const, jit_rules
+from tenloom.tirx._operands import PrimExpr, as_expr, as_list, binary, const, jit_rules
+from tenloom.tirx._truth import formula_over
 from tenloom.tirx.expr import IterVar, Var
 
 __all__ = ["comm_reducer", "max", "min", "sum"]
 
 
 def _like(values: Any, models: Sequence[PrimExpr]) -> list[PrimExpr]:
-    """Numbers take the dtypes of the models."""
+    """In the dtypes of the models."""
     items = as_list(values)
     if len(items) != len(models):
         raise error.ValueError(f"the reduction needs {len(models)} values here, got {len(items)}")
-    return [
-        as_expr(item) if isinstance(item, Operand) else const(item, model.dtype)
-        for item, model in zip(items, models, strict=True)
-    ]
+    return [const(item, model.dtype) for item, model in zip(items, models, strict=True)]
 
 
 class Reducer:
@@ -64,11 +62,14 @@ class Reducer:
                 )
         is_tuple = isinstance(expr, list | tuple)
         sources = [as_expr(source) for source in as_list(expr)]
-        if self is sum and jit_rules.get():
-            sources = [x.astype("int32") if x.dtype == "bool" else x for x in sources]
         condition = as_expr(True if where is None else where)
-        starts = [] if init is None else _like(init, sources)
-        results = _core.reduce(self._build(sources, is_tuple), sources, axes, condition, starts)
+
+        def reduced(terms: list[PrimExpr]) -> list[PrimExpr]:
+            starts = [] if init is None else _like(init, terms)
+            return _core.reduce(self._build(terms, is_tuple), terms, axes, condition, starts)
+
+        rules = jit_rules.get()
+        results = rules.reduce(sources, reduced, self is sum) if rules else reduced(sources)
         return tuple(results) if is_tuple else results[0]
 
 
@@ -89,7 +90,8 @@ def comm_reducer(
             [Var(f"{side}_{i}" if is_tuple else side, s.dtype) for i, s in enumerate(sources)]
             for side in "xy"
         )
-        result = fcombine(tuple(lhs), tuple(rhs)) if is_tuple else fcombine(lhs[0], rhs[0])
+        with formula_over(lhs + rhs):
+            result = fcombine(tuple(lhs), tuple(rhs)) if is_tuple else fcombine(lhs[0], rhs[0])
         identity = fidentity(*(source.dtype for source in sources))
         return _core.reducer(lhs, rhs, _like(result, sources), _like(identity, sources))
 
@@ -106,5 +108,7 @@ def _built_in(name: str, op: str) -> Reducer:
 
 
 sum = _built_in("sum", "Add")
+# It keeps its dtype under `jit` too, as the sums in NumPy's `@` do.
+plain_sum = _built_in("sum", "Add")
 min = _built_in("min", "Min")
 max = _built_in("max", "Max")

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Sequence
+from types import FrameType
 from typing import Any
 
 from tenloom import _core, error
@@ -11,11 +13,15 @@ from tenloom._compat import with_old_members
 from tenloom._register import registered, stands_for
 from tenloom.ir._node import Node, Range, field
 from tenloom.runtime import Array, DataType
+from tenloom.tirx import _truth
 from tenloom.tirx._operands import (
     Comparable,
     ExprLike,
     PrimExpr,
+    Strength,
     as_expr,
+    as_number,
+    as_sizes,
     binary,
     call,
     choose,
@@ -24,6 +30,7 @@ from tenloom.tirx._operands import (
     jit_rules,
     no_truth_value,
     ramp,
+    require_hashable,
 )
 
 __all__ = [
@@ -83,12 +90,18 @@ class Var(PrimExpr):
 class IterVar(Comparable, Node):
     """An axis of a compute or of a reduction. In an expression it stands for its variable."""
 
-    __hash__ = Node.__hash__
-    var: Var = field("var")
+    @property
+    def var(self) -> Var:
+        var: Var = self._field("var")
+        _truth.note_axis(var)
+        if rules := jit_rules.get():
+            rules.add_axis(var, self._field("min"), self._field("extent"))
+            return as_number(var)  # type: ignore[return-value]
+        return var
 
     @property
     def dom(self) -> Range:
-        return Range.from_min_extent(self._field("min"), self._field("extent"))
+        return Range.from_min_extent(*as_sizes([self._field("min"), self._field("extent")]))
 
     @property
     def dtype(self) -> DataType:
@@ -101,9 +114,16 @@ class IterVar(Comparable, Node):
     def _expr(self) -> PrimExpr:
         return self.var
 
+    def __hash__(self) -> int:
+        require_hashable(self.var, sys._getframe(1))
+        return self._address
+
 
 class _Number(PrimExpr):
-    value: Any = field("value")
+    @property
+    def value(self) -> Any:
+        is_number = self._strength is Strength.NUMBER and self._precise is not None
+        return (self._precise if is_number else self)._field("value")  # type: ignore[union-attr]
 
     def __hash__(self) -> int:
         return hash(self.value)
@@ -277,24 +297,41 @@ class LT(BinaryOp): ...
 class LE(BinaryOp): ...
 
 
-def _compares(e: EQ | NE, if_same: bool) -> bool:
-    """Outside `jit`, by whether the sides are the same expression, as dicts and lists need."""
-    if _core.same(e.a, e.b):
+def _asks_for_values(e: EQ | NE, frame: FrameType) -> bool:
+    """Outside `jit`: whether it would be wrong to say if the sides are the same expression."""
+    if _truth.is_tenlooms(frame):
+        return False
+    instruction = _truth.instruction_of(frame)
+    # A container compares and decides within one instruction, as in `axes.index(i)`.
+    if e._site == _truth.site_of(frame) and instruction != "COMPARE_OP":
+        are_variables = variable_in(e.a) is not None and variable_in(e.b) is not None
+        if instruction != "CONTAINS_OP" or are_variables or not _truth.is_in_formula():
+            return False
+    return _truth.varies(e)
+
+
+def _compares(e: EQ | NE, if_same: bool, frame: FrameType) -> bool:
+    if e._truth_value is not None:
+        return e._truth_value
+    is_same = _core.same(e.a, e.b)
+    # In a formula, `x != x` asks whether x is NaN.
+    if is_same and not (e.a.dtype._is_float and (jit_rules.get() or _truth.is_in_formula())):
         return if_same
-    answer = decided(e)
-    if answer is None and jit_rules.get():
+    if (answer := decided(e)) is not None:
+        return answer
+    if jit_rules.get() or _asks_for_values(e, frame):
         raise no_truth_value(e)
-    return not if_same if answer is None else answer
+    return is_same == if_same
 
 
 class EQ(BinaryOp):
     def __bool__(self) -> bool:
-        return _compares(self, True)
+        return _compares(self, True, sys._getframe(1))
 
 
 class NE(BinaryOp):
     def __bool__(self) -> bool:
-        return _compares(self, False)
+        return _compares(self, False, sys._getframe(1))
 
 
 def GT(a: ExprLike, b: ExprLike) -> PrimExpr:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from tenloom.tirx._operands import (
     PrimExpr,
     as_expr,
     as_exprs,
+    beside,
     binary,
     call,
     choose,
@@ -168,7 +170,7 @@ def ceildiv(a: ExprLike, b: ExprLike) -> PrimExpr:
     """Rounds the quotient up."""
     x, y = as_exprs(a, b)
     down = floordiv(x, y)
-    return Select(floormod(x, y).equal(0), down, down + const(1, down.dtype))
+    return Select(floormod(x, y).equal(0), down, down + beside(1, down))
 
 
 @on_tensors_too
@@ -180,7 +182,7 @@ def bitwise_not(x: ExprLike) -> PrimExpr:
 def ldexp(x: ExprLike, exponent: ExprLike) -> PrimExpr:
     """`x * 2 ** exponent`, for an integer exponent."""
     value, n = as_exprs(x, exponent)
-    dtype = value.dtype if value.dtype._is_float else "float32"
+    dtype = exp2(value).dtype  # That of any function of floats.
     # In three steps, of which none overflows unless the result does.
     whole = binary("Max", binary("Min", n.astype("float64"), 3000), -3000)
     third = trunc(whole / 3)
@@ -198,13 +200,15 @@ def isnan(x: ExprLike) -> PrimExpr:
 @on_tensors_too
 def isinf(x: ExprLike) -> PrimExpr:
     value = as_expr(x)
-    return abs(value).equal(infinity(value.dtype)) if value.dtype._is_float else const(False)
+    return abs(value).equal(beside(math.inf, value)) if value.dtype._is_float else const(False)
 
 
 @on_tensors_too
 def isfinite(x: ExprLike) -> PrimExpr:
     value = as_expr(x)
-    return binary("LT", abs(value), infinity(value.dtype)) if value.dtype._is_float else const(True)
+    return (
+        binary("LT", abs(value), beside(math.inf, value)) if value.dtype._is_float else const(True)
+    )
 
 
 def infinity(dtype: Any) -> PrimExpr:
@@ -244,7 +248,7 @@ def likely(cond: ExprLike) -> PrimExpr:
 def _join(name: str, op: str, conditions: tuple[ExprLike, ...]) -> PrimExpr:
     if not conditions:
         raise error.ValueError(f"{name}: expected at least one condition")
-    tests = [as_expr(condition).astype("bool") for condition in conditions]
+    tests = [x if x.dtype == "bool" else x.astype("bool") for x in map(as_expr, conditions)]
     return functools.reduce(functools.partial(binary, op), tests)
 
 

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tenloom import error, te
+from tenloom.tirx._reduction import plain_sum
 from tenloom.topi._shapes import Extent, axes_of, shape_of
 from tenloom.topi.broadcast import broadcast_shape, stretched_indices
 
@@ -56,7 +57,7 @@ def contracted(name: str, terms: Sequence[Term], result: Sequence[Label], dtype:
                 )
             )
         product = functools.reduce(operator.mul, (x.astype(dtype) if dtype else x for x in factors))
-        total = te.max if product.dtype == "bool" else te.sum
+        total = te.max if product.dtype == "bool" else plain_sum
         return total(product, axis=list(steps.values())) if steps else product
 
     return te.compute([extents[label] for label in result], element, f"T_{name}", name)

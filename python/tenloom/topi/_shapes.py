@@ -9,14 +9,15 @@ from typing import Any
 
 from tenloom import _core, error, te
 from tenloom.tirx import IntImm, PrimExpr
-from tenloom.tirx._operands import ExprLike, as_expr, decided
+from tenloom.tirx._operands import ExprLike, as_expr, decided, jit_rules, marked
 
 # A Python int where it is known, and otherwise an expression.
 Extent = Any
 
 
 def simplify(expr: ExprLike) -> PrimExpr:
-    return _core.simplified(as_expr(expr), [])
+    e = as_expr(expr)
+    return marked(_core.simplified(e, []), e._strength)
 
 
 def _extent(value: ExprLike) -> Extent:
@@ -116,6 +117,14 @@ def replaced(items: Sequence[Any], position: int, *new: Any) -> list[Any]:
     return [*items[:position], *new, *items[position + 1 :]]
 
 
+def fractional_dtype(tensor: te.Tensor) -> str:
+    """For a result that is seldom whole. Outside `jit` it is the tensor's own, as in TVM."""
+    rules = jit_rules.get()
+    if rules is None or tensor.dtype._is_float:
+        return tensor.dtype
+    return rules.promotion.quotient(tensor.dtype)
+
+
 def as_float(tensor: te.Tensor) -> str:
     """The dtype in which to work on a tensor: at least float32."""
-    return "float64" if tensor.dtype == "float64" else "float32"
+    return "float64" if fractional_dtype(tensor) == "float64" else "float32"

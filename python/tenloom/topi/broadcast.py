@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenloom import error, te
-from tenloom.tirx._operands import as_expr, as_exprs
+from tenloom.tirx._operands import as_expr, as_exprs, beside, jit_rules
 from tenloom.topi._shapes import Extent, common_extent, equal_const_int, get_const_tuple, shape_of
 
 __all__ = [
@@ -93,6 +93,11 @@ def _is_float(a: Any, b: Any) -> bool:
     return bool(a.dtype._is_float or b.dtype._is_float)
 
 
+def _divide(a: Any, b: Any) -> Any:
+    """TVM's truncates integers, where the libraries' give floats."""
+    return a / b if jit_rules.get() else te.div(a, b)
+
+
 def _trunc_mod(a: Any, b: Any) -> Any:
     return te.fmod(a, b) if _is_float(a, b) else te.truncmod(a, b)
 
@@ -104,17 +109,29 @@ def _floor_mod(a: Any, b: Any) -> Any:
     return te.if_then_else(te.all(rest != 0, (rest < 0) != (b < 0)), rest + b, rest)
 
 
+def _floor_divide(a: Any, b: Any) -> Any:
+    if not _is_float(a, b):
+        return a // b
+    if not jit_rules.get():
+        return te.floor(a / b)
+    # The libraries' agrees with the remainder, where `a / b` may round up to a whole number.
+    rest = te.fmod(a, b)
+    toward_zero = te.round((a - rest) / b)
+    down = te.if_then_else(te.all(rest != 0, (rest < 0) != (b < 0)), toward_zero - 1, toward_zero)
+    return te.if_then_else(b == 0, a / b, down)
+
+
 def _log_add_exp(a: Any, b: Any) -> Any:
     # Equal infinities have no difference.
-    gap = te.if_then_else(a == b, te.const(0, a.dtype), te.abs(a - b))
+    gap = te.if_then_else(a == b, beside(0, a), te.abs(a - b))
     return te.max(a, b) + te.log1p(te.exp(-gap))
 
 
 add = _of_two("add", operator.add)
 subtract = _of_two("subtract", operator.sub)
 multiply = _of_two("multiply", operator.mul)
-divide = _of_two("divide", te.div)
-floor_divide = _of_two("floor_divide", lambda a, b: te.floor(a / b) if _is_float(a, b) else a // b)
+divide = _of_two("divide", _divide)
+floor_divide = _of_two("floor_divide", _floor_divide)
 trunc_divide = _of_two("trunc_divide", lambda a, b: te.trunc(te.div(a, b)))
 mod = trunc_mod = _of_two("mod", _trunc_mod)
 floor_mod = _of_two("floor_mod", _floor_mod)

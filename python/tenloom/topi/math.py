@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenloom import te
+from tenloom.tirx._operands import jit_rules
 from tenloom.topi._shapes import Extent, shape_of
 from tenloom.topi.broadcast import elementwise
 
@@ -97,9 +98,17 @@ def reinterpret(x: Any, dtype: Any) -> Any:
     return elementwise("reinterpret", lambda value: te.reinterpret(dtype, value), x)
 
 
+def _clipped(value: Any, low: Any, high: Any) -> Any:
+    if not value.dtype._is_float:
+        return te.max(te.min(value, high), low)
+    # The slope at a bound is 0, where `max` and `min` would share it. A NaN bound passes on.
+    capped = te.if_then_else(value >= high, high, te.if_then_else(te.isnan(high), high, value))
+    return te.if_then_else(capped <= low, low, te.if_then_else(te.isnan(low), low, capped))
+
+
 def clip(x: te.Tensor, a_min: Any, a_max: Any) -> Any:
-    low, high = (te.const(bound, x.dtype) for bound in (a_min, a_max))
-    return elementwise("clip", lambda value: te.max(te.min(value, high), low), x)
+    bounds = [b if jit_rules.get() else te.const(b, x.dtype) for b in (a_min, a_max)]
+    return elementwise("clip", _clipped, x, *bounds)
 
 
 def elemwise_sum(xs: Sequence[te.Tensor]) -> Any:

@@ -8,16 +8,20 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenloom import error, te
+from tenloom.tirx._operands import as_expr, as_number, jit_rules
 from tenloom.topi._shapes import (
     Extent,
     as_float,
     axes_of,
     equal_const_int,
+    fractional_dtype,
     get_const_tuple,
+    is_known,
     ravel_index,
     shape_of,
 )
 from tenloom.topi.broadcast import elementwise
+from tenloom.topi.math import cast
 from tenloom.topi.transform import reshape
 
 __all__ = ["all", "any", "argmax", "argmin", "collapse_sum", "max", "mean", "min", "prod", "sum"]
@@ -42,10 +46,18 @@ def reduced(
     return te.compute([1 if d in steps else shape[d] for d in kept], element, name, "comm_reduce")
 
 
-def _by(name: str, reducer: Any, dtype: str | None = None) -> Callable[..., Any]:
+def _total_dtype(data: te.Tensor) -> str | None:
+    rules = jit_rules.get()
+    return rules.promotion.total(data.dtype) if rules and not data.dtype._is_float else None
+
+
+def _by(
+    name: str, reducer: Any, dtype_of: Callable[[te.Tensor], str | None] = lambda data: None
+) -> Callable[..., Any]:
     def function(data: te.Tensor, axis: Any = None, keepdims: bool = False) -> Any:
         def formula(point: list[Any], steps: list[Any]) -> Any:
-            value = data(*point).astype(dtype or data.dtype)
+            dtype = dtype_of(data)
+            value = data(*point).astype(dtype) if dtype else data(*point)
             return reducer(value, axis=steps) if steps else value
 
         return reduced(
@@ -56,21 +68,26 @@ def _by(name: str, reducer: Any, dtype: str | None = None) -> Callable[..., Any]
     return function
 
 
-sum = _by("sum", te.sum)
+sum = _by("sum", te.sum, _total_dtype)
 max = _by("max", te.max)
 min = _by("min", te.min)
 multiplied = te.comm_reducer(operator.mul, lambda dtype: 1, "prod")
-prod = _by("prod", multiplied)
-all = _by("all", te.comm_reducer(operator.and_, lambda dtype: True, "all"), "bool")
-any = _by("any", te.comm_reducer(operator.or_, lambda dtype: False, "any"), "bool")
+prod = _by("prod", multiplied, _total_dtype)
+all = _by("all", te.comm_reducer(operator.and_, lambda dtype: True, "all"), lambda data: "bool")
+any = _by("any", te.comm_reducer(operator.or_, lambda dtype: False, "any"), lambda data: "bool")
 
 
 def mean(data: te.Tensor, axis: Any = None, keepdims: bool = False) -> Any:
-    """That of integers or bools is a float32."""
-    shape, wide = shape_of(data), as_float(data)
+    """That of integers or bools is a float32, or under `jit` what `/` gives."""
+    shape, rules = shape_of(data), jit_rules.get()
     count = math.prod(te.const(shape[d], "int64") for d in axes_of("mean", axis, len(shape)))
-    dtype = data.dtype if data.dtype._is_float else wide
-    total = _by("mean", te.sum, wide)(data, axis, keepdims)
+    if rules and data.dtype._is_float:
+        return elementwise(
+            "mean", operator.truediv, sum(data, axis, keepdims), as_number(as_expr(count))
+        )
+    wide = as_float(data)
+    dtype = fractional_dtype(data) if rules or data.dtype._is_float else wide
+    total = _by("mean", te.sum, lambda data: wide)(data, axis, keepdims)
     return elementwise("mean", lambda v: (v / te.const(count, wide)).astype(dtype), total)
 
 
@@ -81,14 +98,18 @@ def _position_of(name: str, extreme: Callable[..., Any]) -> Callable[..., Any]:
         keepdims: bool = False,
         select_last_index: bool = False,
         *,
-        dtype: Any = "int32",
+        dtype: Any = None,
     ) -> Any:
-        """Counted through all the reduced axes. A NaN counts as the extreme."""
+        """Counted through all the reduced axes. A NaN counts as the extreme. The dtype is by
+        default int32, or under `jit` the library's integer."""
         # In two plain reductions, which vectorize where one over pairs would not.
         best, shape = extreme(data, axis, True), shape_of(data)
         axes = sorted(axes_of(name, axis, len(shape)))
         if [d for d in axes if equal_const_int(shape[d], 0)]:
             raise error.ValueError(f"{name}: an axis of the shape {shape} is empty")
+        # Narrow positions fill a vector as well as the values do.
+        is_long = is_known(math.prod(shape[d] for d in axes) >= 2**31)
+        counter = dtype or ("int64" if is_long else "int32")
 
         def formula(point: list[Any], steps: list[Any]) -> Any:
             value = data(*point)
@@ -96,15 +117,18 @@ def _position_of(name: str, extreme: Callable[..., Any]) -> Callable[..., Any]:
                 value == best(*(0 if d in axes else i for d, i in enumerate(point))),
                 te.isnan(value),
             )
-            position = te.const(ravel_index(steps, [shape[d] for d in axes]), dtype)
-            reducer, other = (te.max, -1) if select_last_index else (te.min, te.max_value(dtype))
+            position = te.const(ravel_index(steps, [shape[d] for d in axes]), counter)
+            reducer, other = (te.max, -1) if select_last_index else (te.min, te.max_value(counter))
             return (
                 reducer(te.if_then_else(is_best, position, other), axis=steps)
                 if steps
                 else position
             )
 
-        return reduced(name, shape, axis, keepdims, formula)
+        positions = reduced(name, shape, axis, keepdims, formula)
+        rules = jit_rules.get()
+        wanted = rules.promotion.default_int if rules and not dtype else counter
+        return positions if wanted == counter else cast(positions, wanted)
 
     function.__name__ = function.__qualname__ = name
     return function

@@ -3,7 +3,6 @@
 #include <numbers>
 
 #include "ir/build.h"
-#include "ir/traverse.h"
 #include "runtime/text.h"
 
 namespace tenloom::te::graph {
@@ -25,11 +24,10 @@ Expr sign(const Expr& x) {
   return select(ne(x, 0), call(Intrinsic::kCopySign, {constant(x->dtype, 1), x}), 0);
 }
 
-/// A number wins a tie, as in ReLU. Two elements share it.
+/// The operands share a tie, so that the kinks of `max(x, 0)` and `abs(x)` can cancel.
 Share share_of_extreme(BinaryOp op, const Expr& x, const Expr& other, const Expr& g) {
   const Expr& low = op == BinaryOp::kMax ? x : other;
   const Expr& high = op == BinaryOp::kMax ? other : x;
-  if (!contains<TensorRead>(other)) return {x, g, logical_not(le(low, high))};
   return {x, g * select(eq(x, other), float_constant(g->dtype, 0.5), 1),
           logical_not(lt(low, high))};
 }

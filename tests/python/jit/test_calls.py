@@ -87,7 +87,7 @@ def test_a_method_and_a_jitted_function_inside_another():
 def test_equal_values_of_other_types_are_other_calls():
     function = tenloom.jit(lambda x, c: te.copysign(1.0, c) * x if isinstance(c, float) else x + c)
     x = np.arange(3, dtype="int32")
-    for c, expected in [(0, x), (0.0, np.float32(x)), (-0.0, np.float32(-x)), (True, x + 1)]:
+    for c, expected in [(0, x), (0.0, 1.0 * x), (-0.0, -1.0 * x), (True, x + 1)]:
         assert_same(twice(function, x, c), expected)
 
 

@@ -293,3 +293,26 @@ def test_mixed_devices_and_an_empty_batch():
     with pytest.raises(error.ValueError, match="one device"):
         l1_distance(x, y.to("meta"))
     assert torch.vmap(l1_distance, (0, None))(torch.empty(0, 5, 4), y).shape == (0, 5, 6)
+
+
+def test_gradients_that_are_pytorchs_zero_tensor():
+    def through_sign(f, x):
+        return torch.autograd.grad(f(x).sgn().sum(), x)
+
+    def penalty(f, x):
+        (slope,) = torch.autograd.grad(f(x).abs().sum(), x, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), x)
+
+    x, _ = pair()
+    for gradient in (through_sign, penalty):
+        assert_close(
+            gradient(tenloom.jit(lambda x: te.sin(x * x)), x), gradient(lambda x: (x * x).sin(), x)
+        )
+
+
+def test_tensors_whose_values_are_not_in_their_memory():
+    function = tenloom.jit(lambda x: x + 1)
+    negated = torch.complex(torch.ones(3), torch.ones(3)).conj().imag
+    for x in (torch.ones(3), torch._efficientzerotensor(3), negated):
+        assert_close(function(x), x + 1)
+        assert tenloom.runtime.tensor(x).numpy().tolist() == [x[0].item()] * 3

@@ -54,6 +54,9 @@ def test_the_functions_that_topi_lacks(name):
 KINKS = {
     "abs": (abs, [-1, 0, 2], [-1, 0, 1]),
     "relu": (topi.nn.relu, [-1, 0, 2], [0, 0, 1]),
+    "clip": (lambda x: topi.clip(x, 0, 2), [0, 1, 2], [0, 1, 0]),
+    "a tie with a number": (lambda x: te.max(x, 0), [-1, 0, 2], [0, 0.5, 1]),
+    "kinks that cancel": (lambda x: te.min(x, 0) - te.log1p(te.exp(-abs(x))), [0], [0.5]),
     "a tie of variables": (lambda x: te.max(x, topi.flip(x, 0)), [1, 5, 1], [1, 1, 1]),
     "the first extreme": (topi.max, [1, 3, 3], [0, 1, 0]),
     "the first extreme of a formula": (lambda x: topi.min(abs(x)), [4, -3, 3], [0, -1, 0]),

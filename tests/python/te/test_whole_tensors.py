@@ -30,7 +30,7 @@ N = np.int32([[7, -7, 0], [1, 2, 3]])
         (lambda x, n: te.reinterpret("float32", n), lambda x, n: n.view("float32")),
         (lambda x, n: te.all(x >= 0, n > 0), lambda x, n: (x >= 0) & (n > 0)),
         (lambda x, n: te.any(x > 0, n < 0), lambda x, n: (x > 0) | (n < 0)),
-        (lambda x, n: (n * 65536) ** 2.0, lambda x, n: np.float32(n * 65536) ** 2),
+        (lambda x, n: (n * 65536) ** 2.0, lambda x, n: (n * 65536) ** 2.0),
     ],
 )
 def test_as_in_numpy(formula, reference):
@@ -72,7 +72,7 @@ def test_under_jit_two_tensors_compare_their_elements():
         lambda a, b: (topi.sum(a == b), topi.where(a != b, a, -1), topi.mean(a > 0))
     )
     matches, others, share = count(N, np.abs(N))
-    assert (matches, share) == (5, np.float32(4 / 6))
+    assert (matches, share) == (5, 4 / 6)
     assert_same(others, np.where(N < 0, N, -1))
 
 

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from tenloom import te
+from tenloom.tirx._operands import beside
 from tenloom.topi import reduction
-from tenloom.topi._shapes import as_float, axis_of, replaced, shape_of
+from tenloom.topi._shapes import as_float, axis_of, fractional_dtype, replaced, shape_of
 from tenloom.topi.broadcast import elementwise
 from tenloom.topi.transform import reshape
 
@@ -28,7 +29,7 @@ __all__ = [
 def in_floats(name: str, formula: Callable[..., Any], x: te.Tensor, *more: Any) -> Any:
     return elementwise(
         name,
-        lambda first, *rest: formula(first.astype(as_float(x)), *rest).astype(x.dtype),
+        lambda first, *rest: formula(first.astype(as_float(x)), *rest).astype(fractional_dtype(x)),
         x,
         *more,
     )
@@ -39,13 +40,19 @@ def along_axis(vector: te.Tensor, axis: int, rank: int) -> Any:
     return reshape(vector, replaced([1] * rank, axis_of("axis", axis, rank), *shape_of(vector)))
 
 
+def _rectified(v: Any) -> Any:
+    zero = beside(0, v)
+    # The slope at zero is 0, where `max` would share it.
+    return te.if_then_else(v <= zero, zero, v) if v.dtype._is_float else te.max(v, zero)
+
+
 def relu(x: te.Tensor) -> Any:
-    return elementwise("relu", lambda v: te.max(v, te.const(0, v.dtype)), x)
+    return elementwise("relu", _rectified, x)
 
 
 def leaky_relu(x: te.Tensor, alpha: Any) -> Any:
     def formula(v: Any, slope: Any) -> Any:
-        return te.if_then_else(v > 0, v, (v * slope).astype(v.dtype))
+        return te.if_then_else(v > 0, v, (v * slope).astype(fractional_dtype(x)))
 
     return (in_floats if x.dtype._is_float else elementwise)("leaky_relu", formula, x, alpha)
 
@@ -79,7 +86,9 @@ def softmax(x: te.Tensor, axis: int = -1) -> Any:
         "softmax_exp", lambda v, top: te.exp(v.astype(as_float(x)) - top), x, _largest(x, axis)
     )
     total = reduction.sum(powers, axis, True)
-    return elementwise("softmax_norm", lambda a, b: (a / b).astype(x.dtype), powers, total)
+    return elementwise(
+        "softmax_norm", lambda a, b: (a / b).astype(fractional_dtype(x)), powers, total
+    )
 
 
 fast_softmax = softmax

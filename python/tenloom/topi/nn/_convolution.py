@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tenloom import error, te
+from tenloom.tirx._reduction import plain_sum
 from tenloom.topi._shapes import Extent, common_extent, is_known
 from tenloom.topi.nn._layout import Layout, padding_of, positive, spans_of, windows_in
 from tenloom.topi.nn._padding import pad_spatially
@@ -73,7 +74,7 @@ def _correlated(
         )
         pixel = padded(*layout.own(image, source, *at))
         steps = [axis for axis in layout.own(None, channel, *taps) if axis is not None]
-        return te.sum(pixel.astype(dtype) * weight.astype(dtype), axis=steps)
+        return plain_sum(pixel.astype(dtype) * weight.astype(dtype), axis=steps)
 
     return te.compute(layout.own(layout.shape[0], filters, *sizes), element, name, name)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from tenloom import error, te
 from tenloom.topi._products import batched_product, contracted
-from tenloom.topi._shapes import as_float, prod, shape_of
+from tenloom.topi._shapes import as_float, fractional_dtype, prod, shape_of
 from tenloom.topi.broadcast import elementwise, stretched_indices
 from tenloom.topi.math import cast
 from tenloom.topi.nn._activation import softmax
@@ -99,4 +99,5 @@ def attention(
     ahead = key.shape[2] - query.shape[2] if causal_mask == "BottomRight" else 0
     weights = softmax(attention_logits(query, key, bias, scale, ahead if causal_mask else None))
     result = contracted("attention", [(weights, "bhij"), (value, "bhjd")], "bhid", dtype)
-    return result if query.dtype == dtype else cast(result, query.dtype)
+    wanted = fractional_dtype(query)
+    return result if wanted == dtype else cast(result, wanted)

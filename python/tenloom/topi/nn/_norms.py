@@ -7,7 +7,16 @@ from typing import Any
 
 from tenloom import error, te
 from tenloom.topi import reduction
-from tenloom.topi._shapes import as_float, axes_of, axis_of, common_extent, prod, replaced, shape_of
+from tenloom.topi._shapes import (
+    as_float,
+    axes_of,
+    axis_of,
+    common_extent,
+    fractional_dtype,
+    prod,
+    replaced,
+    shape_of,
+)
 from tenloom.topi.broadcast import elementwise, stretched_indices
 from tenloom.topi.nn._activation import along_axis
 from tenloom.topi.nn._padding import pad
@@ -77,7 +86,9 @@ def inverse_deviation(variance: te.Tensor, epsilon: float) -> Any:
 def normalised(name: str, data: te.Tensor, mean: Any, factor: Any, gamma: Any, beta: Any) -> Any:
     return elementwise(
         name,
-        lambda x, m, f, g, b: ((x.astype(as_float(data)) - m) * f * g + b).astype(data.dtype),
+        lambda x, m, f, g, b: ((x.astype(as_float(data)) - m) * f * g + b).astype(
+            fractional_dtype(data)
+        ),
         data,
         mean,
         factor,
@@ -226,7 +237,9 @@ def lrn(
     )
     return elementwise(
         "lrn",
-        lambda x, total: (x / te.power(bias + total * (alpha / size), beta)).astype(x.dtype),
+        lambda x, total: (x / te.power(bias + total * (alpha / size), beta)).astype(
+            fractional_dtype(data)
+        ),
         data,
         squares,
     )
@@ -238,7 +251,7 @@ def l2_normalize(data: te.Tensor, eps: float, axis: Any = None) -> Any:
     )
     return elementwise(
         "l2_normalize",
-        lambda x, total: (x * te.rsqrt(te.max(total, eps))).astype(x.dtype),
+        lambda x, total: (x * te.rsqrt(te.max(total, eps))).astype(fractional_dtype(data)),
         data,
         squares,
     )

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenloom import te
+from tenloom.tirx._reduction import plain_sum
 from tenloom.topi import reduction
 from tenloom.topi._shapes import (
     Extent,
@@ -106,7 +107,9 @@ class _Transposed:
                 first + phase + r * x.period
                 for x, first, phase, r in zip(axes, firsts, phases, back, strict=True)
             ]
-            return te.sum(self._product(padded, image, out, channel, pixel, tap), [channel, *turns])
+            return plain_sum(
+                self._product(padded, image, out, channel, pixel, tap), [channel, *turns]
+            )
 
         shape = [*self._leading, *counts, *(x.pixels + x.margin for x in axes)]
         return te.compute(shape, element, f"{self._name}_phases")
@@ -148,7 +151,7 @@ class _Transposed:
                 tests += [is_reached, pixel[-1] >= 0, pixel[-1] < x.pixels, tap[-1] < x.window]
             term = self._product(self._data, image, out, channel, pixel, tap)
             zero = te.const(0, self._dtype)
-            return te.sum(te.if_then_else(te.all(*tests), term, zero), [channel, *turns])
+            return plain_sum(te.if_then_else(te.all(*tests), term, zero), [channel, *turns])
 
         return te.compute([*self._leading, *sizes], element, f"{self._name}_direct")
 

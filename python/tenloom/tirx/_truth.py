@@ -1,0 +1,77 @@
+"""What Python's `if` makes of `==` on expressions.
+
+TVM's programs use `==` to ask whether two variables are the same one, and so do lists and dicts.
+That answer is wrong where a formula asks about the values that its axes or elements will have. The
+two uses are told apart by what is compared, and by the instruction that Python is running.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import dis
+from collections.abc import Iterable, Iterator
+from types import FrameType
+
+from tenloom import _core
+from tenloom.ir._node import Node
+
+# By address, the variables that have many values in the formula that is being stated.
+_running: contextvars.ContextVar[dict[int, Node] | None] = contextvars.ContextVar(
+    "running", default=None
+)
+
+
+@contextlib.contextmanager
+def formula_over(variables: Iterable[Node]) -> Iterator[None]:
+    """For as long as a user's code states what happens at each value of the variables."""
+    token = _running.set({**(_running.get() or {}), **{var._address: var for var in variables}})
+    try:
+        yield
+    finally:
+        _running.reset(token)
+
+
+def is_in_formula() -> bool:
+    return _running.get() is not None
+
+
+def note_axis(var: Node) -> None:
+    """A reduction's axis is made before the formula that uses it."""
+    if (running := _running.get()) is not None:
+        running[var._address] = var
+
+
+def varies(e: Node) -> bool:
+    """Whether it reads an element, or uses a variable of the formula that is being stated."""
+    running = _running.get()
+    reads = ("ProducerLoad",) if running is None else ("ProducerLoad", "BufferLoad")
+    seen: dict[int, Node] = {}
+    pending = [e]
+    while pending:
+        node = pending.pop()
+        if type(node).__name__ in reads or node._address in (running or ()):
+            return True
+        if node._address not in seen:
+            seen[node._address] = node
+            pending += _core.children(node)
+    return False
+
+
+def site_of(frame: FrameType) -> tuple[int, int]:
+    return id(frame), frame.f_lasti
+
+
+def is_tenlooms(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("tenloom.")
+
+
+def instruction_of(frame: FrameType) -> str:
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]]
+
+
+def searches_constants(frame: FrameType) -> bool:
+    """Whether it is at `... in {0, 1}`."""
+    return instruction_of(frame) == "CONTAINS_OP" and (
+        dis.opname[frame.f_code.co_code[frame.f_lasti - 2]] == "LOAD_CONST"
+    )
