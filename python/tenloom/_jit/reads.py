@@ -332,6 +332,8 @@ class Reads:
         elif _is_a(value, types.BuiltinMethodType):
             if value.__name__ in _SHAPE_METHODS and _is_torch_tensor(value.__self__):
                 self.attribute(value.__self__, "shape")
+            elif value.__name__ == "__reduce_ex__":  # By which `copy` reads an object.
+                self.all_attributes(value.__self__)
             elif value.__name__ not in _WRITING_METHODS:
                 return [value.__self__]
         elif _is_a(value, weakref.ref):

@@ -210,6 +210,13 @@ class _Follower:
                 values = self._pop(3 if name == "ROT_THREE" else argument)
                 first, *middle, last = values
                 stack += [last, *middle, first] if name == "SWAP" else [last, first, *middle]
+            case "MATCH_CLASS":
+                subject, _, names = self._pop(3)
+                reads.all_attributes(subject)
+                for attribute in names if subject is UNKNOWN else ():
+                    reads.attribute(subject, attribute)
+                reads.use(subject)
+                self._forget()
             case "IMPORT_NAME":
                 level, _ = self._pop(2)
                 self._forget()

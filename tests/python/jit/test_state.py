@@ -2,6 +2,7 @@
 
 import collections
 import contextvars
+import copy
 import dataclasses
 import enum
 import functools
@@ -150,6 +151,18 @@ def enum_member():
     )
 
 
+def matched(box):
+    match box:
+        case Box(value=value):
+            return value
+
+
+def jitted_callee():
+    read, change = cell()
+    inner = tenloom.jit(lambda x: x * read())
+    return lambda: inner(te.const(1)).value, change
+
+
 def in_module(inner):
     layer = torch.nn.Module()
     layer.parts = torch.nn.ModuleList([inner])
@@ -186,6 +199,10 @@ STATES = {
     "vars": lambda: attribute(lambda box: vars(box)["value"]),
     "asdict": lambda: attribute(lambda box: dataclasses.asdict(box)["value"], Settings),
     "replace": lambda: attribute(lambda box: dataclasses.replace(box, step=1).value, Settings),
+    "copy": lambda: attribute(lambda box: copy.copy(box).value),
+    "deep copy": lambda: nested(lambda x: copy.deepcopy(x).inner.value, lambda b: Box(inner=b)),
+    "pattern": lambda: attribute(matched),
+    "jitted callee": jitted_callee,
     "slot": lambda: attribute(lambda box: box.value, type("Slotted", (), {"__slots__": ["value"]})),
     "module": lambda: attribute(lambda module: module.value, lambda: types.ModuleType("options")),
     "namespace": lambda: attribute(lambda box: box.value, types.SimpleNamespace),
@@ -313,8 +330,9 @@ def test_a_function_that_changes_what_it_reads_runs_each_time():
         torch.compile(lambda x: function(x), backend="aot_eager")(torch.ones(2))
 
 
-def test_random_numbers_are_drawn_each_time():
-    rng, twin = random.Random(0), random.Random(0)
+@pytest.mark.parametrize("make", [random.Random, np.random.default_rng, np.random.RandomState])
+def test_random_numbers_are_drawn_each_time(make):
+    rng, twin = make(0), make(0)
     function = tenloom.jit(lambda x: x * rng.random())
     assert [function(X)[0] for _ in range(3)] == [twin.random() for _ in range(3)]
 
