@@ -17,6 +17,7 @@ from tenloom.topi._shapes import (
     fractional_dtype,
     get_const_tuple,
     is_known,
+    larger,
     ravel_index,
     shape_of,
 )
@@ -125,7 +126,9 @@ def _position_of(name: str, extreme: Callable[..., Any]) -> Callable[..., Any]:
                 else position
             )
 
-        positions = reduced(name, shape, axis, keepdims, formula)
+        # At least one step, so that a call with an empty axis fails its bounds check.
+        searched = [larger(n, 1) if d in axes else n for d, n in enumerate(shape)]
+        positions = reduced(name, searched, axis, keepdims, formula)
         rules = jit_rules.get()
         wanted = rules.promotion.default_int if rules and not dtype else counter
         return positions if wanted == counter else cast(positions, wanted)

@@ -158,3 +158,12 @@ def test_symbolic_channels_must_make_whole_groups():
     for channels in (5, 7, 8):
         with pytest.raises(IndexError):
             kernel(np.ones((1, channels, 5, 5), "float32"), weights, out)
+
+
+def test_an_empty_symbolic_axis_has_no_argmax():
+    x = te.placeholder((2, te.var("n")))
+    kernel, out = build(x, topi.argmax(x, 1)), np.empty(2, "int32")
+    kernel(np.float32([[1, 3, 2], [5, 4, 0]]), out)
+    assert out.tolist() == [1, 0]
+    with pytest.raises(IndexError):
+        kernel(np.empty((2, 0), "float32"), out)
