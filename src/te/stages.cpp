@@ -172,7 +172,7 @@ void StageSchedule::pass_attachments(const OperationRef& op, const OperationRef&
 Axes StageSchedule::split(const OperationRef& op, const AxisRef& loop, const Expr& factor,
                           const Expr& parts) {
   const auto place = find_leaf("split", stage(op), loop);
-  const AxisRef axis = *place;
+  const AxisRef& axis = *place;
   const Expr& given = factor ? factor : parts;
   if (!factor == !parts || !given->dtype.is_integer() || as_int(given).value_or(1) <= 0 ||
       contains<TensorRead>(given)) {

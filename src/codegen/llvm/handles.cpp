@@ -24,8 +24,9 @@ thread_local int nesting = 0;
 void register_back_ends() {
   // Otherwise it would abort. The C API has no way to say so.
   llvm::install_bad_alloc_error_handler([](void*, const char*, bool) { throw std::bad_alloc(); });
-#if LLVM_VERSION_MAJOR < 18
-  // Its loop vectorizer moves a group of strided loads above the stores that they depend on.
+#if LLVM_VERSION_MAJOR < 22
+  // The loop vectorizer of LLVM 14 moves a group of strided loads above the stores that they depend
+  // on. That of 22 is tested not to.
   constexpr std::array kOptions{"tenloom", "-enable-interleaved-mem-accesses=false"};
   LLVMParseCommandLineOptions(kOptions.size(), kOptions.data(), "");
 #endif
