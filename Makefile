@@ -19,7 +19,7 @@ LLVM_CONFIG := TENLOOM_LLVM_CONFIG=$(if $(LLVM),llvm-config-$(LLVM))
 # A thread of OpenMP that spins would take the core of another of pytest's workers.
 PYTEST := env OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n $(WORKERS) --dist worksteal
 
-.PHONY: demo build build-tests build-address test test-wheel test-newest-llvm sanitize fuzz bench lint format clean
+.PHONY: demo build build-tests build-address test test-wheel test-newest-llvm sanitize fuzz opinfo bench lint format clean
 
 demo: build .venv/demo.stamp
 	$(BIN)/python examples/l1_distance.py
@@ -84,10 +84,16 @@ sanitize-thread: .venv/build.stamp .venv/test.stamp
 	$(call variant,thread,-DTENLOOM_COMPILER=OFF -DTENLOOM_SANITIZE=thread)
 	setarch -R build/thread/tests/tenloom_tests --gtest_brief=1
 
-FUZZ ?= compiler documents scripts libraries parameters
+FUZZ ?= compiler formulas documents scripts libraries parameters
 
 fuzz: build-address
 	$(SANITIZED) PYTHONPATH=tests/python TENLOOM_DEBUG=verify $(BIN)/python -m fuzz $(FUZZ)
+ifeq ($(origin FUZZ),file)
+	$(MAKE) opinfo
+endif
+
+opinfo: build-tests
+	PYTHONPATH=tests/python $(BIN)/python -m opinfo
 
 # Apache TVM is a peer in the race, and lives in an environment of its own.
 build/apache-tvm/bin/python: | $(BIN)/uv
