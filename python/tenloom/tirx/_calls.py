@@ -59,7 +59,10 @@ def trace(args: list[Any], trace_action: str = _PRINT) -> PrimExpr:
     if not isinstance(args, list) or not args:
         raise error.TypeError(f"trace: expected a list of values, got {args!r}")
     last = as_expr(args[-1])
-    return call_packed("tenloom.trace", trace_action, *args[:-1], last, dtype=last.dtype)
+    # A call cannot return a 16-bit float.
+    returned = "float32" if last.dtype._is_float and last.dtype.bits == 16 else last.dtype
+    value = call_packed("tenloom.trace", trace_action, *args[:-1], last, dtype=returned)
+    return value.astype(last.dtype)
 
 
 def tvm_storage_sync(storage_scope: str = "shared") -> PrimExpr:
