@@ -174,7 +174,9 @@ class _Follower:
                 reads.membership(*self._pop(2)[::-1])
                 stack.append(UNKNOWN)
             case "BINARY_OP" | "COMPARE_OP":
-                reads.use_all(self._pop(2))
+                reads.use_all(operands := self._pop(2))
+                # Unlike a class of Python's own, these are compared where no frame shows it.
+                reads.all_attributes([x for x in operands if type(x) is types.SimpleNamespace])
                 stack.append(UNKNOWN)
             case "IS_OP":
                 self._pop(2)

@@ -101,7 +101,13 @@ class Rules:
     def add_axis(self, var: expr.Var, begin: PrimExpr, extent: PrimExpr) -> None:
         self._ranges[var._address] = var, (begin, extent)
 
-    def operand(self, value: Any) -> PrimExpr:
+    def operands(self, values: Sequence[Any]) -> list[PrimExpr]:
+        """Of one operator. Beside a float, an integer may have any number of bits."""
+        if any(isinstance(x, Operand) and x._expr().dtype._is_float for x in values):
+            values = [float(x) if type(x) is int and abs(x) >= 2**63 else x for x in values]
+        return list(map(self._operand, values))
+
+    def _operand(self, value: Any) -> PrimExpr:
         if isinstance(value, Operand):
             return value._expr()
         if isinstance(value, np.generic) and not self.promotion.types_numpy_scalars:
@@ -326,6 +332,10 @@ class Rules:
             strength = Strength.SCALAR
         precise = None if stage.precise is None else _core.read(stage.precise, indices)
         return marked(_core.read(tensor, indices), strength, precise)
+
+    def common_dtype(self, tensors: Sequence[te.Tensor]) -> DataType:
+        """That of an operator on their elements."""
+        return self._common([self.read(x, [const(0)] * x.ndim) for x in tensors])[0]
 
     def unrounded(self, tensor: te.Tensor) -> te.Tensor:
         """The stage that formulas read in its place."""

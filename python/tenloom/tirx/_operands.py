@@ -111,7 +111,7 @@ def as_exprs(*values: ExprLike) -> list[PrimExpr]:
     """The operands of one operator. By TVM's rules a float beside a float64 keeps its precision,
     and NumPy's scalars count as Python's, so that `x / np.sqrt(n)` keeps the dtype of x."""
     if rules := jit_rules.get():
-        return list(map(rules.operand, values))
+        return rules.operands(values)
     operands = [value._expr() if isinstance(value, Operand) else value for value in values]
     is_double = any(isinstance(x, PrimExpr) and x.dtype == "float64" for x in operands)
     if is_double:

@@ -117,6 +117,14 @@ def replaced(items: Sequence[Any], position: int, *new: Any) -> list[Any]:
     return [*items[:position], *new, *items[position + 1 :]]
 
 
+def product_dtype(data: te.Tensor, *weights: te.Tensor | None) -> str:
+    """Outside `jit` it is the data's own, as in TVM, and the weights are converted to it."""
+    rules = jit_rules.get()
+    if rules is None:
+        return data.dtype
+    return rules.common_dtype([data, *(x for x in weights if x is not None)])
+
+
 def fractional_dtype(tensor: te.Tensor) -> str:
     """For a result that is seldom whole. Outside `jit` it is the tensor's own, as in TVM."""
     rules = jit_rules.get()

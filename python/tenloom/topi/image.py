@@ -7,7 +7,14 @@ from typing import Any
 
 from tenloom import error, te
 from tenloom.runtime import DataType
-from tenloom.topi._shapes import Extent, as_float, for_each_axis, replaced, shape_of
+from tenloom.topi._shapes import (
+    Extent,
+    as_float,
+    equal_const_int,
+    for_each_axis,
+    replaced,
+    shape_of,
+)
 from tenloom.topi.broadcast import elementwise
 from tenloom.topi.math import cast
 from tenloom.topi.nn._layout import Layout
@@ -62,6 +69,9 @@ def resized_along(
     """`ratio` stands in for the old and the new extent, where a scale gives no whole size."""
     shape = shape_of(data)
     old = shape[axis]
+    is_kept = not ratio and coordinates != "tf_half_pixel_for_nn" and equal_const_int(size - old, 0)
+    if is_kept and data.dtype._is_float:  # Weights of zero would spread a NaN to its neighbours.
+        method = "nearest_neighbor"
     dtype = "float64" if data.dtype._is_integer and data.dtype.bits > 16 else as_float(data)
 
     def element(*i: Any) -> Any:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from tenloom import error, te
+from tenloom.tirx._operands import jit_rules
 from tenloom.topi._shapes import (
     Extent,
     axes_of,
@@ -275,18 +277,24 @@ def trilu(data: te.Tensor, k: Any, upper: bool) -> Any:
     return te.compute(data.shape, element, "trilu", "elemwise")
 
 
-def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = "float32") -> Any:
+def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
+    """By default of float32, or under `jit` of floats that take the precision of the data."""
     first, end = (0, start) if stop is None else (start, stop)
     if isinstance(step, int | float) and step == 0:
         raise error.ValueError("arange: the step cannot be zero")
-    wide = "float64" if te.const(0, dtype).dtype._is_float else "int64"
     count = -((first - end) // step)
-    return te.compute(
-        [larger(int(count) if isinstance(count, float) else count, 0)],
-        lambda i: (te.const(first, wide) + i.astype(wide) * te.const(step, wide)).astype(dtype),
-        "T_arange",
-        "injective",
-    )
+    if isinstance(count, float):
+        # The rounded quotient counts, as in NumPy: exactly, 0.9 is a little over three times 0.3.
+        count = math.ceil((end - first) / step)
+
+    def element(i: Any) -> Any:
+        if dtype is None and jit_rules.get():
+            return first + 1.0 * i * step
+        wanted = te.const(0, dtype or "float32").dtype
+        wide = "float64" if wanted._is_float else "int64"
+        return (te.const(first, wide) + i.astype(wide) * te.const(step, wide)).astype(wanted)
+
+    return te.compute([larger(count, 0)], element, "T_arange", "injective")
 
 
 def shape(array: te.Tensor, dtype: Any = "int32") -> Any:

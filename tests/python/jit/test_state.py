@@ -26,6 +26,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::F
 X = np.ones(2)
 SCALE = 1
 TRACES = 0
+NAMESPACES = [types.SimpleNamespace(value=value) for value in (1, 2, 3)]
 
 
 class Box:
@@ -206,6 +207,9 @@ STATES = {
     "slot": lambda: attribute(lambda box: box.value, type("Slotted", (), {"__slots__": ["value"]})),
     "module": lambda: attribute(lambda module: module.value, lambda: types.ModuleType("options")),
     "namespace": lambda: attribute(lambda box: box.value, types.SimpleNamespace),
+    "namespaces compared": lambda: attribute(
+        lambda box: 1 + (box != NAMESPACES[0]) + (box == NAMESPACES[2]), types.SimpleNamespace
+    ),
     "thread local": lambda: attribute(lambda box: box.value, threading.local),
     "absent attribute": sometimes_absent,
     "replaced method": replaced_method,

@@ -361,6 +361,38 @@ def test_a_layer_gives_floats_for_integers():
         assert_close(actual, wanted)
 
 
+def test_a_layer_does_not_narrow_its_weights(array):
+    def layers(x, w):
+        image, window = (topi.reshape(v, (1, 1, 1, 1)) for v in (x, w))
+        return (
+            topi.nn.dense(x, w),
+            topi.nn.dense(x, x * 0 + 1, topi.reshape(x * w - x, (1,))),
+            topi.nn.batch_matmul(x, w),
+            topi.nn.conv2d_nchw(image, window),
+            topi.nn.depthwise_conv2d_nchw(image, window, 1, 0),
+            topi.nn.conv2d_transpose_nchw(image, window, 1, 0),
+        )
+
+    for x, w in [(np.uint8([[200]]), np.float32([[0.5]])), (np.float32([[3]]), np.array([[0.1]]))]:
+        for actual in run(array, layers, x, w):
+            assert actual.dtype == w.dtype
+            assert_close(actual.reshape(1, 1), x @ w)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64"])
+def test_a_range_has_the_precision_of_the_data(array, dtype):
+    x = np.zeros(3, dtype)
+    assert_same(
+        run(array, lambda x: x + topi.arange(0, 0.3, 0.1), x), np.array([0, 0.1, 0.2], dtype)
+    )
+
+
+def test_an_integer_of_any_size_beside_floats():
+    scaled, x = tenloom.jit(lambda x, n: x / n**4), np.ones(2)
+    for n in (2, 3, 4, 100_000):
+        assert_same(scaled(x, n), x / n**4)
+
+
 def test_floor_divide_agrees_with_the_remainder():
     a, b = np.float64([1, -1, 7, -7, 1, -1, 0]), np.float64([0.1, 0.1, -2, -2, 0, np.inf, 3])
     with np.errstate(divide="ignore"):

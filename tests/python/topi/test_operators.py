@@ -167,3 +167,17 @@ def test_an_empty_symbolic_axis_has_no_argmax():
     assert out.tolist() == [1, 0]
     with pytest.raises(IndexError):
         kernel(np.empty((2, 0), "float32"), out)
+
+
+@pytest.mark.parametrize("bounds", [(0, 0.9, 0.3), (1, 1.3, 0.1), (0, -2.1, -0.7), (1, 0.5, 0.1)])
+def test_a_range_of_floats_is_as_long_as_numpys(bounds):
+    assert topi.arange(*bounds).shape[0].value == len(np.arange(*bounds))
+
+
+@pytest.mark.parametrize("method", ["linear", "cubic"])
+def test_a_nan_does_not_spread_along_an_axis_that_is_not_resized(method):
+    x, image = te.placeholder((1, 1, 3, 2)), np.ones((1, 1, 3, 2), "float32")
+    image[0, 0, 1] = np.nan
+    out = np.empty((1, 1, 3, 4), "float32")
+    build(x, topi.image.resize2d(x, None, (3, 4), method=method))(image, out)
+    np.testing.assert_allclose(out, image.repeat(2, 3), 1e-6)

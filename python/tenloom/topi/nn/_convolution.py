@@ -7,7 +7,7 @@ from typing import Any
 
 from tenloom import error, te
 from tenloom.tirx._reduction import plain_sum
-from tenloom.topi._shapes import Extent, common_extent, is_known
+from tenloom.topi._shapes import Extent, common_extent, is_known, product_dtype
 from tenloom.topi.nn._layout import Layout, padding_of, positive, spans_of, windows_in
 from tenloom.topi.nn._padding import pad_spatially
 
@@ -113,7 +113,7 @@ def conv(
         window,
         (stride, padding, dilation),
         operands,
-        out_dtype or inp.dtype,
+        out_dtype or product_dtype(inp, filt),
     )
 
 
@@ -218,7 +218,7 @@ def _depthwise(data_layout: str, kernel_layout: str) -> Callable[..., Any]:
             window,
             (stride, padding, dilation),
             operands,
-            out_dtype or Input.dtype,
+            out_dtype or product_dtype(Input, Filter),
         )
 
     return function

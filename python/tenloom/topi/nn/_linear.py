@@ -7,7 +7,7 @@ from typing import Any
 
 from tenloom import error, te
 from tenloom.topi._products import batched_product, contracted
-from tenloom.topi._shapes import as_float, fractional_dtype, prod, shape_of
+from tenloom.topi._shapes import as_float, fractional_dtype, prod, product_dtype, shape_of
 from tenloom.topi.broadcast import elementwise, stretched_indices
 from tenloom.topi.math import cast
 from tenloom.topi.nn._activation import softmax
@@ -24,7 +24,7 @@ def matmul(
     transpose_a: bool = False,
     transpose_b: bool = False,
 ) -> Any:
-    dtype = out_dtype or tensor_a.dtype
+    dtype = out_dtype or product_dtype(tensor_a, tensor_b, bias)
     product = batched_product("matmul", tensor_a, tensor_b, (transpose_a, transpose_b), dtype)
     return (
         product
@@ -48,9 +48,8 @@ def batch_matmul(
     transpose_a: bool = False,
     transpose_b: bool = True,
 ) -> Any:
-    return batched_product(
-        "batch_matmul", tensor_a, tensor_b, (transpose_a, transpose_b), out_dtype or tensor_a.dtype
-    )
+    dtype = out_dtype or product_dtype(tensor_a, tensor_b)
+    return batched_product("batch_matmul", tensor_a, tensor_b, (transpose_a, transpose_b), dtype)
 
 
 def flatten(data: te.Tensor) -> Any:

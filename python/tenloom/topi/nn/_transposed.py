@@ -18,6 +18,7 @@ from tenloom.topi._shapes import (
     for_each_axis,
     get_const_int,
     larger,
+    product_dtype,
 )
 from tenloom.topi.broadcast import elementwise, logical_or, where
 from tenloom.topi.nn._convolution import per_group
@@ -174,7 +175,8 @@ def _transposed(layout: str) -> Callable[..., Any]:
         """The kernel is "IO..."."""
         rank = len(layout) - 2
         name = f"conv{rank}d_transpose_{layout.lower()}"
-        sums = _Transposed(name, data, kernel, layout, groups, out_dtype or data.dtype)
+        dtype = out_dtype or product_dtype(data, kernel)
+        sums = _Transposed(name, data, kernel, layout, groups, dtype)
         steps, gaps = (
             [get_const_int(n) for n in positive(name, x, rank)] for x in (strides, dilation)
         )
