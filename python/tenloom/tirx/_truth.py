@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import dis
+import numbers
 from collections.abc import Iterable, Iterator
 from types import FrameType
 
@@ -71,7 +72,17 @@ def instruction_of(frame: FrameType) -> str:
 
 
 def searches_constants(frame: FrameType) -> bool:
-    """Whether it is at `... in {0, 1}`."""
-    return instruction_of(frame) == "CONTAINS_OP" and (
-        dis.opname[frame.f_code.co_code[frame.f_lasti - 2]] == "LOAD_CONST"
+    """Whether it is at `... in {0, 1}`, or at `... in name` for a set or a dict with numbers."""
+    if instruction_of(frame) != "CONTAINS_OP":
+        return False
+    *_, load = (x for x in dis.get_instructions(frame.f_code) if x.offset < frame.f_lasti)
+    if load.opname == "LOAD_CONST":
+        return True
+    if not load.opname.startswith(("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL")):
+        return False
+    # One instruction may load both operands.
+    name = load.argval[-1] if isinstance(load.argval, tuple) else load.argval
+    searched = frame.f_locals.get(name, frame.f_globals.get(name))
+    return isinstance(searched, set | frozenset | dict) and any(
+        isinstance(key, numbers.Number) for key in searched
     )

@@ -14,6 +14,7 @@ from tenloom import error, te, topi
 N = te.var("n")
 A, B, S = te.placeholder((3, 3), name="A"), te.placeholder((3, 3), name="B"), te.placeholder(())
 K = te.reduce_axis((0, 3))
+ROWS = {0, 1}
 
 
 @pytest.mark.parametrize(
@@ -30,6 +31,8 @@ K = te.reduce_axis((0, 3))
         lambda i, j: i.equal(j),
         lambda i, j: i in (0, 1),
         lambda i, j: i in {0, 1},
+        lambda i, j: i in ROWS,
+        lambda i, j: any(i not in rows for rows in [{0: 1}]),
         lambda i, j: i in (j - 1, j + 1),
         lambda i, j: A[i, j] == 0,
         lambda i, j: A[i, j] != A[i, j],
