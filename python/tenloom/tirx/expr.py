@@ -307,7 +307,12 @@ def _asks_for_values(e: EQ | NE, frame: FrameType) -> bool:
         are_variables = variable_in(e.a) is not None and variable_in(e.b) is not None
         if instruction != "CONTAINS_OP" or are_variables or not _truth.is_in_formula():
             return False
-    return _truth.varies(e)
+    if _truth.varies(e):
+        return True
+    # TVM's programs broadcast by `0 if n == 1 else j`, where a wrong answer fails a bounds check.
+    asks_for_one = any(isinstance(side, IntImm) and side.value == 1 for side in (e.a, e.b))
+    is_of_a_size = any(variable_in(side) is not None for side in (e.a, e.b))
+    return _truth.is_in_formula() and not (asks_for_one and is_of_a_size)
 
 
 def _compares(e: EQ | NE, if_same: bool, frame: FrameType) -> bool:

@@ -88,3 +88,13 @@ def test_whole_tensors_compare_their_elements():
         assert_same(actual, expected)
     with pytest.raises(error.ValueError, match="3 and 2 do not match"):
         topi.where(A == te.placeholder((2,)), A, -A)
+
+
+@pytest.mark.parametrize(
+    "test",
+    [lambda m, n: n % 2 == 0, lambda m, n: n % 2 == 1, lambda m, n: m != n, lambda m, n: n == 4],
+)
+def test_a_formula_cannot_branch_on_a_symbolic_size(test):
+    m, n = te.var("m"), te.var("n")
+    with pytest.raises(ValueError, match="no truth value"):
+        te.compute((m, n), lambda i, j: 1.0 if test(m, n) else 0.0)
