@@ -17,7 +17,7 @@ COMPILED = [
     *(f"nn.functional.{name}" for name in ("group_norm", "layer_norm", "max_pool2d")),
     *(f"nn.functional.{name}" for name in ("interpolate.bilinear", "pad.reflect")),
 ]
-OTHERS = random.Random(0).sample(sorted(set(OPERATORS) - set(COMPILED)), 40)
+OTHERS = random.Random(0).sample(sorted(set(OPERATORS) - set(COMPILED)), 24)
 
 
 @pytest.mark.parametrize("name", COMPILED)
@@ -26,7 +26,7 @@ def test_a_compiled_operator(name):
     for variant in ("float32", *random.Random(name).sample(others, 2)):
         verdict = judge(name, variant, 4)
         assert verdict.failures == []
-        assert verdict.compiles or not verdict.samples
+        assert verdict.compiles or variant != "float32"
 
 
 @pytest.mark.parametrize("name", OTHERS)

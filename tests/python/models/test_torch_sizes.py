@@ -64,6 +64,7 @@ def test_a_program_keeps_its_guards(options):
     "condition",
     [
         lambda h, w: h < w,
+        lambda h, w: (h - w < -1) & (w**2 > 30),
         lambda h, w: h * w % 3 == 0,
         lambda h, w: w / h > 1.2,
         lambda h, w: math.ceil(w / 4) == 2,

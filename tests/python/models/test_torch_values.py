@@ -102,6 +102,7 @@ def test_integers_never_go_through_floats():
             large.cumsum(0),
             x.to(torch.uint8).clamp(-1, 300),
             x.to(torch.int8).clamp(max=200),
+            functional.hardtanh(x.to(torch.uint8)),
             torch.arange(0.5, 4, 1.5, dtype=torch.int64),
             torch.addmm(large[:1], large[None], x[:, None], beta=3, alpha=2**53 + 1),
             functional.pad(large, (1, 0), value=7),

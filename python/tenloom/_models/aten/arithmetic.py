@@ -112,9 +112,11 @@ def _pow(call: Call, base: Any, exponent: Any) -> Any:
 
 def _saturated(bound: Any, dtype: DataType) -> Any:
     """A number beyond the range of an integer dtype limits nothing, and must not wrap."""
-    if bound is None or isinstance(bound, te.Tensor | float) or not dtype._is_integer:
+    if bound is None or isinstance(bound, te.Tensor) or not dtype._is_integer:
         return bound
     limits = np.iinfo(str(dtype))
+    if isinstance(bound, float):
+        return int(min(max(bound, limits.min), limits.max))
     return larger(smaller(bound, min(limits.max, 2**63 - 1)), limits.min)
 
 

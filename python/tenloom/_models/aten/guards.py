@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import functools
-import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -18,6 +17,7 @@ from tenloom import te
 from tenloom._models.aten import sizes
 from tenloom._models.converters import refuse
 from tenloom._models.graph import Graph
+from tenloom.script._evaluator import apply
 from tenloom.topi._shapes import equal_const_int, prod
 
 
@@ -34,27 +34,13 @@ def _power(base: Any, exponent: Any) -> Any:
     return prod([base] * exponent) if is_natural else te.power(_real(base), _real(exponent))
 
 
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: lambda a, b: _real(a) / _real(b),
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: _power,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.USub: operator.neg,
-    ast.Not: lambda value: ~te.const(value, "bool"),
-    ast.And: te.all,
-    ast.Or: te.any,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-}
+def _applied(op: ast.AST, *operands: Any) -> Any:
+    """As in script, but with Python's division and powers."""
+    if isinstance(op, ast.Div):
+        return _real(operands[0]) / _real(operands[1])
+    return _power(*operands) if isinstance(op, ast.Pow) else apply(op, *operands)
+
+
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": te.abs,
     **dict.fromkeys(["max", "torch.sym_max"], lambda *values: functools.reduce(te.max, values)),
@@ -78,12 +64,12 @@ def _condition(guard: str, known: Mapping[str, Any]) -> Any:
                 return number
             case ast.Name() | ast.Subscript() if ast.unparse(node) in known:
                 return te.const(known[ast.unparse(node)], "int64")
-            case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
-                return _OPERATORS[type(op)](value(operand))
-            case ast.BinOp(a, op, b) | ast.Compare(a, [op], [b]) if type(op) in _OPERATORS:
-                return _OPERATORS[type(op)](value(a), value(b))
+            case ast.UnaryOp(op, operand):
+                return _applied(op, value(operand))
+            case ast.BinOp(a, op, b) | ast.Compare(a, [op], [b]):
+                return _applied(op, value(a), value(b))
             case ast.BoolOp(op, terms):
-                return _OPERATORS[type(op)](*map(value, terms))
+                return (te.all if isinstance(op, ast.And) else te.any)(*map(value, terms))
             case ast.IfExp(test, a, b):
                 return te.if_then_else(value(test), value(a), value(b))
             case ast.Call(function, args, []) if ast.unparse(function) in _FUNCTIONS:
@@ -121,14 +107,16 @@ def _spellings(program: Any) -> Iterator[tuple[str, Any]]:
 class _Assumptions:
     def __init__(self, program: Any) -> None:
         self._program = program
-        self.symbols = {
-            symbol.name: (symbol, n.node.shape_env)
+        self._sizes = [
+            n.node
             for x in _examples(program)
             if isinstance(x, torch.Tensor)
             for n in x.shape
             if isinstance(n, torch.SymInt)
-            for symbol in n.node.expr.free_symbols
-        }
+        ]
+        # The value of each in the example. One that is no extent itself gets the least.
+        self.symbols = {symbol.name: 2 for n in self._sizes for symbol in n.expr.free_symbols}
+        self.symbols |= {n.expr.name: n.hint for n in self._sizes if n.expr.is_Symbol and n.hint}
 
     def guards(self) -> Iterator[str]:
         # Only these are saved with a program. Strides make no difference to values.
@@ -136,7 +124,7 @@ class _Assumptions:
             if ".stride()" not in guard and ".storage_offset()" not in guard:
                 yield guard
         # These include what the decompositions have assumed since.
-        for environment in {environment for _, environment in self.symbols.values()}:
+        for environment in {n.shape_env for n in self._sizes}:
             for guard in environment.guards:
                 test = environment.replace(guard.expr)
                 if test.free_symbols and {s.name for s in test.free_symbols} <= self.symbols.keys():
@@ -158,11 +146,7 @@ class _Assumptions:
 
     def has_other_shapes(self, name: str, count: int) -> bool:
         """Whether the program's shapes, at this value of one size, are not what was traced."""
-        usual = {
-            other: int(environment.size_hint(symbol))
-            for other, (symbol, environment) in self.symbols.items()
-        }
-        for counts in (usual | {name: count}, dict.fromkeys(usual, count)):
+        for counts in (self.symbols | {name: count}, dict.fromkeys(self.symbols, count)):
             conditions = self.conditions(counts.__getitem__).values()
             if all(equal_const_int(te.const(test, "int32"), 1) for test in conditions):
                 return _shapes_differ(self._program, counts)
