@@ -50,7 +50,9 @@ def _materialised(sample):
 
 
 def _in_double(tensor):
-    return tensor.double() if tensor.is_floating_point() else copied(tensor)
+    """Compact too, since one of eager mode's kernels misreads strides."""
+    wide = tensor.double() if tensor.is_floating_point() else tensor
+    return wide.clone(memory_format=torch.contiguous_format) if is_plain(wide) else wide.clone()
 
 
 def _dense(tensor):
@@ -74,6 +76,8 @@ def _difference(got, wanted, exact, has_values):
         if isinstance(exact, torch.Tensor) and exact.shape == wanted.shape:
             references.append(_dense(exact).to(wide))
             errors = (references[0] - references[1]).abs().nan_to_num(0, 0)
+            # A larger difference is no rounding, and excuses nothing.
+            errors = errors[errors <= 0.1 * references[1].abs().clamp(min=1)]
             slack += 2 * errors.max().item() if errors.numel() else 0
         is_right = torch.stack([got.isclose(x, tolerance, slack, True) for x in references]).any(0)
     else:
