@@ -117,3 +117,12 @@ def test_other_programs_take_sizes_of_0_and_1():
     model = exported(lambda x: x.unsqueeze(0).squeeze(0).sum(0), torch.ones(3, 4))
     for x in (torch.ones(1, 2), torch.ones(0, 2), torch.ones(1, 1)):
         assert_near(model(x), x.sum(0))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: x.reshape(-1, x.shape[1] // 2).sum(0), lambda x: torch.mul(*x.chunk(2, -1))],
+)
+def test_a_guard_may_divide_by_a_size(function):
+    model, x = exported(function, torch.rand(4, 6)), torch.rand(5, 8)
+    assert_near(model(x), function(x))

@@ -147,7 +147,10 @@ class _Assumptions:
     def has_other_shapes(self, name: str, count: int) -> bool:
         """Whether the program's shapes, at this value of one size, are not what was traced."""
         for counts in (self.symbols | {name: count}, dict.fromkeys(self.symbols, count)):
-            conditions = self.conditions(counts.__getitem__).values()
+            try:
+                conditions = self.conditions(counts.__getitem__).values()
+            except ValueError:  # A guard divides by zero there, and so does not hold.
+                continue
             if all(equal_const_int(te.const(test, "int32"), 1) for test in conditions):
                 return _shapes_differ(self._program, counts)
         return False
