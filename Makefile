@@ -7,6 +7,8 @@ WORKERS ?= $(shell echo $$(($(JOBS) < 8 ? $(JOBS) : 8)))
 # A version, such as 14. By default the newest that is installed.
 LLVM ?=
 export TENLOOM_CACHE ?= off
+# Without bytecode, each process that a test starts compiles PyTorch and JAX again.
+unexport PYTHONDONTWRITEBYTECODE
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 COMMA := ,
