@@ -43,7 +43,7 @@ target_link_libraries(tenloom_runtime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 if(TENLOOM_COMPILER)
   include(cmake/Dependencies.cmake)
-  tenloom_library(tenloom compiler ir arith schedule te autoschedule lower codegen driver)
+  tenloom_library(tenloom compiler ir arith schedule te graph autoschedule lower codegen driver)
   target_link_libraries(tenloom PUBLIC tenloom_runtime PRIVATE ${TENLOOM_LLVM_LIBRARIES} ${CMAKE_DL_LIBS})
   target_link_options(tenloom PRIVATE LINKER:--exclude-libs=ALL,--build-id=sha1)
   # Only these files see the dependencies, so that the others compile alike for every LLVM.

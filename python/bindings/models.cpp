@@ -2,11 +2,12 @@
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 
 #include "codegen/llvm/jit.h"
-#include "driver/model/export_model.h"
-#include "fingerprint.h"
+#include "driver/export_model.h"
+#include "driver/fingerprint.h"
 #include "interruptible.h"
 #include "ir/traverse.h"
 #include "nodes.h"
@@ -23,7 +24,7 @@ void bind_models(nb::module_& m) {
   m.def("trim_heap", &trim_heap, without_gil);
   m.def("fingerprints", [](const std::vector<std::pair<uintptr_t, size_t>>& blocks) {
     const BorrowedThreads threads(pytorch::threads());
-    return fingerprints(ir::transformed(blocks, [](const auto& block) {
+    return driver::fingerprints(ir::transformed(blocks, [](const auto& block) {
       // NOLINTNEXTLINE(performance-no-int-to-ptr)
       return std::span(reinterpret_cast<const char*>(block.first), block.second);
     }));
@@ -35,9 +36,29 @@ void bind_models(nb::module_& m) {
           "load",
           [](const ModelCode& self) {
             require_runnable(self.target.architecture, self.target.features);
-            return codegen::load_model_objects(self.plan, self.objects);
+            return module_of(codegen::load_model_objects(self.plan, self.objects));
           },
           without_gil)
+      .def(nb::new_([](const nb::bytes& plan, const std::vector<nb::bytes>& objects,
+                       const ir::Target& target) {
+        const auto text = [](const nb::bytes& b) { return std::string(b.c_str(), b.size()); };
+        return ModelCode{ir::transformed(objects, text), ModelPlan::decode(text(plan)), target};
+      }))
+      .def_prop_ro("parts",
+                   [](const ModelCode& self) {
+                     const auto bytes = [](const std::string& s) { return nb::bytes(s.data(), s.size()); };
+                     return std::pair(bytes(self.plan.encode()), ir::transformed(self.objects, bytes));
+                   })
+      .def_ro("target", &ModelCode::target)
+      .def_prop_ro("constant_names",
+                   [](const ModelCode& self) {
+                     return ir::transformed(self.plan.constants, [](auto& c) { return c.name; });
+                   })
+      .def("take_notes_from",
+           [](ModelCode& self, const ModelCode& other) {
+             self.plan.fixed = other.plan.fixed;
+             self.plan.unused = other.plan.unused;
+           })
       .def("note_weights",
            [](ModelCode& self, const Params& fixed, std::vector<std::string> unused) {
              for (const auto& [name, values] : fixed)
@@ -60,8 +81,12 @@ void bind_models(nb::module_& m) {
         model->get("load_params")->call(args);
       },
       without_gil);
-  m.def("compile_model", [](const ir::PrimFuncRef& func, size_t inputs, size_t weights,
-                            const ir::Target& target, const driver::Progress& progress) {
+  m.def("explain_model", [](const ir::PrimFuncRef& func, const ir::Target& target) {
+    return interruptibly([=] { return driver::explain_model({{func}, target}); });
+  });
+  m.def("with_aliases", &graph::with_aliases, without_gil);
+  m.def("compile_model", [](const ir::PrimFuncRef& func, const ir::Target& target,
+                            const driver::Progress& progress) {
     const auto counts = std::make_shared<std::array<std::atomic<size_t>, 2>>();
     const auto note = [counts](size_t done, size_t all) {
       (*counts)[0] = done;
@@ -71,7 +96,7 @@ void bind_models(nb::module_& m) {
       if ((*counts)[1] > 0) progress((*counts)[0], (*counts)[1]);
     };
     ModelCode code = interruptibly(
-        [=] { return driver::compile_model(func, inputs, weights, target, note); }, report);
+        [=] { return driver::compile_model({{func}, target}, note); }, report);
     report();
     return code;
   });

@@ -4,7 +4,9 @@
 
 #include "ir/build.h"
 #include "nodes.h"
+#include "te/control.h"
 #include "te/create_prim_func.h"
+#include "te/exact.h"
 #include "te/cuts.h"
 #include "te/gradient/gradient.h"
 #include "te/gradient/residuals.h"
@@ -30,6 +32,21 @@ void bind_te(nb::module_& m) {
   m.def("extern_stage", &te::graph::extern_stage);
   m.def("as_statement", &te::graph::as_statement);
   m.def("scan", &te::graph::scan);
+  m.def(
+      "update",
+      [](std::string name, const TensorRef& base, Axes axes, Exprs indices, const Expr& value,
+         const Expr& condition, const std::optional<ReducerRef>& combiner) {
+        return te::graph::update(std::move(name), base, std::move(axes), std::move(indices), value,
+                                 condition, combiner.value_or(nullptr));
+      },
+      nb::arg("name"), nb::arg("base"), nb::arg("axes"), nb::arg("indices"), nb::arg("value"),
+      nb::arg("condition"), nb::arg("combiner").none());
+  m.def("branch", &te::graph::branch);
+  m.def("loop", &te::graph::loop);
+  m.def("variable_from", &te::graph::variable_from);
+  m.def("depends_on_data", &te::graph::depends_on_data);
+  m.def("reads_tensors", [](const Expr& e) { return contains<TensorRead>(e); });
+  m.def("are_equal", &te::graph::are_equal);
   m.def("call_out", [](std::string_view op, DType dtype, const std::string& name,
                        const std::vector<NodeRef>& args) {
     return te::graph::call_out(enum_named<Intrinsic>(op), dtype, name, args);
@@ -53,6 +70,12 @@ void bind_te(nb::module_& m) {
   m.def("residuals", &te::graph::residuals);
   m.def("first_reached", &te::graph::first_reached);
   m.def("with_replaced", &te::graph::with_replaced);
+  m.def(
+      "create_checked_func",
+      [](const std::vector<NodeRef>& params, std::string name, const te::graph::Tensors& checks) {
+        return te::graph::convert(params, std::move(name), checks).func;
+      },
+      nb::call_guard<WithoutGil>());
   m.def("create_prim_func", &te::graph::create_prim_func, nb::call_guard<WithoutGil>());
 }
 

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from tenloom import _core, error, te
@@ -10,9 +10,35 @@ from tenloom.runtime import Executable
 from tenloom.target import Target, TargetLike
 from tenloom.tirx import Buffer, PrimFunc, Var
 
+Constants = str | int | Collection[str | int]
+
 
 def target_or_default(target: TargetLike | None) -> Target:
     return Target(target) if target is not None else Target.current() or Target("llvm")
+
+
+def as_keys(constants: Constants) -> tuple[str | int, ...]:
+    keys = tuple(constants) if isinstance(constants, list | tuple | set | frozenset) else (constants,)
+    if not all(type(key) in (str, int) for key in keys):
+        raise error.TypeError(f"expected names or positions as `constants`, got {constants!r}")
+    return keys  # type: ignore[return-value]
+
+
+def positions_in(user: str, keys: Sequence[str | int], names: Sequence[str]) -> set[int]:
+    for key in keys:
+        if names.count(key) != 1 if isinstance(key, str) else not 0 <= key < len(names):
+            raise error.ValueError(
+                f"{user}: the constant {key!r} must be one of the parameters ({', '.join(names)})"
+            )
+    return {names.index(key) if isinstance(key, str) else key for key in keys}
+
+
+def with_constants(func: PrimFunc, positions: Collection[int]) -> PrimFunc:
+    params = func._field("params")
+    if scalars := [params[d].name for d in positions if not isinstance(params[d], Buffer)]:
+        raise error.ValueError(f"the scalar {scalars[0]!r} cannot be a constant: use specialize")
+    roles = ["constant" if d in positions else "input" for d, p in enumerate(params) if isinstance(p, Buffer)]
+    return func.with_attr("tenloom.roles", roles) if positions else func
 
 
 def compile(
@@ -20,6 +46,7 @@ def compile(
     target: TargetLike | None = None,
     *,
     schedule: bool = True,
+    constants: Constants = (),
     relax_pipeline: str | None = "default",
     tir_pipeline: str | None = "default",
 ) -> Executable:
@@ -32,6 +59,8 @@ def compile(
         mod: What `te.create_prim_func` gives, or an IRModule of several.
         target: By default that of the enclosing `with Target(...)`, or else this CPU.
         schedule: False compiles the loops as they are written.
+        constants: Parameters that seldom change, by name or position. Calls still pass them. They
+            are packed as a model's weights are, and again after any change.
         relax_pipeline: Accepted from TVM programs. Tenloom has one pipeline.
         tir_pipeline: Likewise.
     """
@@ -46,6 +75,11 @@ def compile(
             raise error.ValueError(f"compile: expected the pipeline 'default', got {pipeline!r}")
     chosen = target_or_default(target)
     functions = [f for _, f in mod.functions_items()] if isinstance(mod, IRModule) else [mod]
+    if keys := as_keys(constants):
+        if len(functions) != 1:
+            raise error.ValueError("compile: `constants` is for a module of one function")
+        names = [param.name for param in functions[0].params]
+        functions = [with_constants(functions[0], positions_in("compile", keys, names))]
     return _core.compile(functions, chosen._resolved(), bool(schedule), b"")
 
 

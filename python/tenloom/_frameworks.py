@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -21,3 +21,11 @@ def framework_of(tensors: Sequence[Any]) -> Literal["torch", "jax", "numpy"] | N
     if _has_any(tensors, "jax", "Array"):
         return "jax"
     return "numpy" if all(isinstance(tensor, np.ndarray) for tensor in tensors) else None
+
+
+def converter_for(tensors: Sequence[Any]) -> Callable[[Any], Any]:
+    """From one of Tenloom's tensors to the kind that these are."""
+    framework = framework_of(tensors)
+    if framework in ("torch", "jax"):
+        return sys.modules["jax.numpy" if framework == "jax" else "torch"].from_dlpack  # type: ignore[no-any-return]
+    return np.asarray if framework else lambda tensor: tensor

@@ -7,14 +7,15 @@ import contextlib
 import functools
 import statistics
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+import timeit
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tenloom import _core, error, tirx
 from tenloom._compile import compile, target_or_default
-from tenloom.runtime import Executable
+from tenloom._models.model import Model
 from tenloom.runtime._tensor import as_tensor
 from tenloom.target import Target, TargetLike
 
@@ -61,7 +62,7 @@ def _copies(args: Sequence[Any]) -> list[Any]:
 
 
 def _gain(
-    func: tirx.PrimFunc, target: Target, old: Settings, new: Settings, args: Sequence[Any] | None
+    func: tirx.PrimFunc, target: Target, args: Sequence[Any] | None, old: Settings, new: Settings
 ) -> float:
     """How many times faster the new settings are. Both take turns on the worker that runs this."""
     arguments = _example_arguments(func) if args is None else _copies(args)
@@ -72,6 +73,19 @@ def _gain(
     return statistics.median(
         before(*arguments).mean / after(*arguments).mean for _ in range(_ROUNDS)
     )
+
+
+def _model_gain(model: Model, args: Sequence[Any], old: Settings, new: Settings) -> float:
+    function, _ = model._compiled_from("tuned")
+    models = [model._recompiled(_with(function, s)) if s else model.session() for s in (old, new)]
+
+    def seconds(candidate: Model) -> float:
+        """Each call starts afresh, since a cache of keys, for one, would fill up."""
+        candidate.reset_state()
+        inputs = _copies(args)
+        return timeit.timeit(lambda: candidate._invoke(*inputs), number=1)
+
+    return statistics.median(seconds(models[0]) / seconds(models[1]) for _ in range(3 * _ROUNDS))
 
 
 def _trials(
@@ -98,32 +112,29 @@ def _trials(
 class _Search:
     def __init__(
         self,
-        func: tirx.PrimFunc,
-        target: Target,
-        args: Sequence[Any] | None,
+        gain: Callable[[Settings, Settings], float],
+        code_of: Callable[[Settings], Hashable],
         executor: concurrent.futures.Executor | None,
         seconds: float,
         bar: Any,
     ) -> None:
-        self._func, self._target, self._args = func, target, args
+        self._gain, self._code_of = gain, code_of
         self._executor, self._bar = executor, bar
         self._start = time.monotonic()
         self._seconds = seconds
-        self._seen: set[int] = set()
+        self._seen: set[Hashable] = set()
         self.best: Settings = {}
         self._is_new(self.best)
 
     def _is_new(self, settings: Settings) -> bool:
         """Many settings give the same loops."""
         count = len(self._seen)
-        self._seen.add(
-            _core.hash_of_schedule(_with(self._func, settings), self._target._resolved())
-        )
+        self._seen.add(self._code_of(settings))
         return len(self._seen) > count
 
     def _gains(self, candidates: list[Settings], share: float) -> list[tuple[float, Settings]]:
         """Of those that finish within this share of all the time."""
-        trial = functools.partial(_gain, self._func, self._target, self.best, args=self._args)
+        trial = functools.partial(self._gain, self.best)
         deadline = self._start + self._seconds * share
         gains = []
         with contextlib.closing(_trials(trial, candidates, self._executor, deadline)) as results:
@@ -141,21 +152,51 @@ class _Search:
         return bool(confirmed)
 
 
+def _best(
+    gain: Callable[[Settings, Settings], float],
+    code_of: Callable[[Settings], Hashable],
+    executor: concurrent.futures.Executor | None,
+    seconds: float,
+    progress: bool,
+) -> Settings:
+    from tqdm import tqdm
+
+    layout = "tuning {bar} {n:.1f} of {total:.1f} s"
+    with tqdm(total=seconds, bar_format=layout, disable=not progress) as bar:
+        search = _Search(gain, code_of, executor, seconds, bar)
+        while search.improve():
+            pass
+    return search.best
+
+
+def _tuned_model(model: Model, args: Sequence[Any] | None, search: Callable[..., Settings]) -> Model:
+    function, code = model._compiled_from("tuned")
+    if args is None:
+        raise error.ValueError("tune: a model needs a typical call's inputs as `args`")
+    inputs = [as_tensor(x).numpy() for x in model._in_order(args, {})]
+    model.session()(*_copies(inputs))
+    best = search(functools.partial(_model_gain, model, inputs), lambda s: frozenset(s.items()))
+    _core.remember_tuning(function, code.target, winner := _with(function, best))
+    tuned = model._recompiled(winner)
+    tuned._sources = model._sources
+    return tuned
+
+
 def tune(
-    func: tirx.PrimFunc,
+    func: tirx.PrimFunc | Model,
     seconds: float = 10,
     *,
     target: TargetLike | None = None,
     args: Sequence[Any] | None = None,
     executor: concurrent.futures.Executor | None = None,
     progress: bool = True,
-) -> Executable:
+) -> Any:
     """Times schedules near the automatic one, and gives the fastest, compiled.
 
     The cache keeps the winner, so that `compile(func)` gives it from then on.
 
     Args:
-        func: A function that nobody has scheduled.
+        func: A function that nobody has scheduled, or a model, which gives a model.
         seconds: About the most time to take.
         target: As for `compile`. The workers must be able to run it.
         args: A typical call's, which are copied. By default they are random.
@@ -163,16 +204,18 @@ def tune(
             machine disturb each other. By default they run here, one at a time.
         progress: Whether to show a bar.
     """
-    from tqdm import tqdm
-
-    if not isinstance(func, tirx.PrimFunc) or "tenloom.scheduled" in func.attrs:
-        raise error.ValueError("tune: expected a PrimFunc that nobody has scheduled")
+    is_function = isinstance(func, tirx.PrimFunc) and "tenloom.scheduled" not in func.attrs
+    if not is_function and not isinstance(func, Model):
+        raise error.ValueError("tune: expected a PrimFunc that nobody has scheduled, or a model")
     if not isinstance(seconds, int | float) or not 0 < seconds < float("inf"):
         raise error.ValueError(f"tune: expected a positive number of seconds, got {seconds!r}")
     if not hasattr(executor or concurrent.futures.Executor, "submit"):
         raise error.TypeError(f"tune: expected a concurrent.futures.Executor, got {executor!r}")
     if not isinstance(args, Sequence | None):
         raise error.TypeError(f"tune: expected a list as `args`, got {args!r}")
+    search = functools.partial(_best, executor=executor, seconds=seconds, progress=progress)
+    if isinstance(func, Model):
+        return _tuned_model(func, args, search)
     chosen = target_or_default(target)
     if chosen._resolved().gpu:
         raise error.ValueError("tune: it varies the strategies for a CPU, and not those for a GPU")
@@ -182,11 +225,10 @@ def tune(
         args = [as_tensor(x).numpy() if hasattr(x, "__dlpack__") else x for x in args]
         if chosen._resolved().runs_here:
             compile(func, chosen)(*_copies(args))
-    layout = "tuning {bar} {n:.1f} of {total:.1f} s"
-    with tqdm(total=seconds, bar_format=layout, disable=not progress) as bar:
-        search = _Search(func, chosen, args, executor, seconds, bar)
-        while search.improve():
-            pass
-    winner = _with(func, search.best)
+    best = search(
+        functools.partial(_gain, func, chosen, args),
+        lambda settings: _core.hash_of_schedule(_with(func, settings), chosen._resolved()),
+    )
+    winner = _with(func, best)
     _core.remember_tuning(func, chosen._resolved(), winner)
     return compile(winner, chosen)

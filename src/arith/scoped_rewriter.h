@@ -16,8 +16,8 @@ class ScopedRewriter : public ir::Rewriter {
  protected:
   Facts& facts() const { return facts_; }
 
-  /// Whether the current node is reached only under some condition.
-  bool is_guarded() const { return guards_ > 0; }
+  /// Under how many conditions the current node is reached.
+  int guard_count() const { return guards_; }
   /// The loops and block axes around the current node, with their extents.
   const std::vector<std::pair<ir::VarRef, ir::Expr>>& ranges() const { return ranges_; }
 

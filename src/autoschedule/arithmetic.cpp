@@ -1,11 +1,12 @@
 #include "autoschedule/arithmetic.h"
 
 #include "arith/simplify.h"
-#include "autoschedule/access.h"
+#include "graph/access.h"
 #include "ir/build.h"
 
 namespace tenloom::autoschedule {
 
+using namespace graph;
 using namespace ir;
 using schedule::Nest;
 

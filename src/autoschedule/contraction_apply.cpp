@@ -1,13 +1,14 @@
 #include <algorithm>
 
 #include "arith/simplify.h"
-#include "autoschedule/access.h"
+#include "graph/access.h"
 #include "autoschedule/contraction.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 
 namespace tenloom::autoschedule {
 
+using namespace graph;
 using namespace ir;
 using schedule::Nest;
 using schedule::Padding;

@@ -1,17 +1,20 @@
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "arith/simplify.h"
-#include "autoschedule/access.h"
+#include "graph/access.h"
 #include "autoschedule/contraction.h"
 #include "autoschedule/panels.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/traverse.h"
 #include "ir/work.h"
+#include "runtime/thread_pool.h"
 
 namespace tenloom::autoschedule {
 
+using namespace graph;
 using namespace ir;
 
 using schedule::Nest;
@@ -79,13 +82,33 @@ class Candidate {
     if (simple_operator(*step_.reducer)) plan.depth_block = cut_depth();
     choose_packing(plan);
     const double tile_cycles = choose_tile(plan);
-    share_out(plan);
+    share_out(plan, index_constant(machine_.threads));
     plan.turns_rows_first = plan.rows_are_transposed && packs_rows_often(plan);
     const double outputs = estimate_of(product(extents_of(nest_.spatial_loops())));
     plan.lies_across = !write_in(nest_.body, nest_).has_stride(columns_.var, 1);
     plan.prefetches =
         !plan.lies_across && outputs * real(widest_element(nest_.body)) > real(machine_.l2_bytes);
     return estimate_of(batches_) * (tile_cycles + packing_cycles(plan) + writing_cycles(plan));
+  }
+
+  /// For the plan that has won: shares it among as many threads as there are at the call.
+  void share_out_at_call(ContractionPlan& plan) const {
+    constexpr auto kCounts =
+        std::to_array<int64_t>({kMaxThreads, 192, 128, 96, 64, 48, 32, 24, 16, 12, 8, 6, 4, 3, 2, 1});
+    const Expr threads = max(min(thread_count(), kMaxThreads), 1);
+    if (!std::ranges::all_of(extents_of(nest_.loops), is_constant)) return share_out(plan, threads);
+    // With known extents the shares are worked out now, and the call looks them up.
+    share_out(plan, index_constant(kCounts[0]));
+    ContractionPlan fewer = plan;
+    for (const int64_t count : std::span(kCounts).subspan(1)) {
+      const ContractionPlan more = fewer;
+      share_out(fewer, index_constant(count));
+      for (const auto share :
+           {&ContractionPlan::panels_per_task, &ContractionPlan::row_tiles_per_task}) {
+        if (!same(fewer.*share, more.*share))
+          plan.*share = select(le(thread_count(), count), fewer.*share, plan.*share);
+      }
+    }
   }
 
  private:
@@ -264,12 +287,12 @@ class Candidate {
   }
 
   /// Threads share the columns where they can, since then none packs what another has packed.
-  void share_out(ContractionPlan& plan) const {
+  void share_out(ContractionPlan& plan, const Expr& thread_count) const {
     constexpr int64_t kTasksToEvenOut = 4;
     constexpr int64_t kShallow = 32;
     constexpr int64_t kWritingSteps = 4;
     constexpr int64_t kStepsPerTask = 900;
-    const int64_t threads = machine_.threads;
+    const Expr threads = max(thread_count * machine_.shares_per_100_threads / 100, 1);
     const int64_t width = int64_t{plan.vectors} * plan.lanes;
     const Expr panels = max(ceil_div(columns_.extent, width), 1);
     const Expr evened = ceil_div(ceil_div(columns_.extent, plan.lanes), panels);
@@ -287,7 +310,7 @@ class Candidate {
     const Expr is_uneven =
         lt(threads, batches) & lt(batches, kTasksToEvenOut * threads) & ne(batches % threads, 0);
     const Expr wanted =
-        is_int(is_uneven, 1) ? index_constant(2) : ceil_div(index_constant(threads), batches);
+        is_int(is_uneven, 1) ? index_constant(2) : ceil_div(threads, batches);
     const Expr fewest_blocks = ceil_div(panels, cached_panels);
     // A few panels that do not divide evenly stay together, and the rows are shared instead.
     // So are those of a shallow product, which packs little and writes best in whole rows.
@@ -333,7 +356,9 @@ Operands operands_of(const Nest& nest, const VarRef& column_loop, const VarRef& 
 std::optional<ContractionPlan> plan_contraction(const Nest& nest, const Machine& machine,
                                                 VarRef column_loop) {
   if (!nest.body.as<Combine>() || !nest.is_rectangular()) return std::nullopt;
+  constexpr double kWorthThreads = 12000;  // In cycles: two of the pool's smallest chunks.
   std::optional<ContractionPlan> best;
+  std::optional<Candidate> winner;
   double least = std::numeric_limits<double>::infinity();
   const Loops spatial = nontrivial(nest.spatial_loops());
   for_each<Load>(nest.body, [&](const Load& read) {
@@ -349,9 +374,13 @@ std::optional<ContractionPlan> plan_contraction(const Nest& nest, const Machine&
       if (const double cost = candidate.plan(plan); cost < least) {
         least = cost;
         best = std::move(plan);
+        winner.emplace(std::move(candidate));
       }
     }
   }
+  const bool is_small =
+      least < kWorthThreads && std::ranges::all_of(extents_of(nest.loops), is_constant);
+  if (winner && best && !machine.has_one_core && !is_small) winner->share_out_at_call(*best);
   return best;
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "autoschedule/access.h"
+#include "graph/access.h"
 #include "autoschedule/arithmetic.h"
 #include "autoschedule/contraction.h"
 #include "autoschedule/explain.h"
@@ -19,6 +19,7 @@
 
 namespace tenloom::autoschedule {
 
+using namespace graph;
 using namespace ir;
 using schedule::Nest;
 using schedule::Schedule;
@@ -27,22 +28,22 @@ namespace {
 
 class CpuScheduler {
  public:
-  CpuScheduler(Graph graph, const Machine& machine, Notes* notes)
-      : graph_(std::move(graph)),
+  CpuScheduler(Run run, const Machine& machine, Notes* notes)
+      : run_(std::move(run)),
         machine_(machine),
         notes_(notes),
-        users_(graph_),
-        code_(graph_.stages.size()) {}
+        users_(run_),
+        code_(run_.stages.size()) {}
 
   Stmt run() {
-    if (graph_.level == Graph::Level::kFunction) {
-      for (size_t i = 0; i < graph_.stages.size(); ++i)
-        code_[i] = as_sweep(graph_.stages[i], machine_, notes_,
+    if (run_.level == Run::Level::kFunction) {
+      for (size_t i = 0; i < run_.stages.size(); ++i)
+        code_[i] = as_sweep(run_.stages[i], machine_, notes_,
                             [this](const Nest& map) { return schedule_plainly(map); });
       fuse_rows(true);
     }
-    if (graph_.level != Graph::Level::kRows) fuse_rows(false);
-    for (size_t i = 0; i < graph_.stages.size(); ++i) {
+    if (run_.level != Run::Level::kRows) fuse_rows(false);
+    for (size_t i = 0; i < run_.stages.size(); ++i) {
       if (!code_[i]) schedule_stage(i);
     }
     return sequence(code_);
@@ -51,16 +52,16 @@ class CpuScheduler {
  private:
   /// Last stages first, since a chain is found from its end.
   void fuse_rows(bool with_contractions) {
-    if (graph_.stages.size() < 2) return;
-    std::vector<bool> is_free(graph_.stages.size());
+    if (run_.stages.size() < 2) return;
+    std::vector<bool> is_free(run_.stages.size());
     for (size_t i = 0; i < is_free.size(); ++i) {
-      const Nest& stage = graph_.stages[i];
+      const Nest& stage = run_.stages[i];
       is_free[i] = !code_[i] && is_usual(stage) &&
                    (with_contractions || !plan_contraction(as_contraction(stage), machine_));
     }
     for (size_t last = is_free.size(); last-- > 0;) {
       const auto plan =
-          is_free[last] ? plan_rows(graph_, users_, last, is_free, machine_) : std::nullopt;
+          is_free[last] ? plan_rows(run_, users_, last, is_free, machine_) : std::nullopt;
       if (!plan) continue;
       for (const size_t member : plan->members) {
         is_free[member] = false;
@@ -69,16 +70,17 @@ class CpuScheduler {
       note(*plan);
       Machine one_core = machine_;
       one_core.threads = 1;
-      Graph tile{
-          plan->stages, {}, plan->has_contractions ? Graph::Level::kPanel : Graph::Level::kRows};
+      one_core.has_one_core = true;
+      Run tile{
+          plan->stages, {}, plan->has_contractions ? Run::Level::kPanel : Run::Level::kRows};
       for (const Nest& stage : tile.stages) {
         for_each<Buffer>(sequence({stage.init, stage.body}), [&](const Buffer& buffer) {
-          if (!has(plan->temporaries, BufferRef(&buffer))) tile.parameters.emplace_back(&buffer);
+          if (!has(plan->temporaries, BufferRef(&buffer))) tile.shared.emplace_back(&buffer);
         });
       }
       const Stmt code = CpuScheduler(tile, one_core, notes_).run();
       code_[last] = apply(
-          *plan, with_temporaries(prefetch_next_tile(*plan, code, machine_), tile.parameters));
+          *plan, with_temporaries(prefetch_next_tile(*plan, code, machine_), tile.shared));
     }
   }
 
@@ -88,7 +90,7 @@ class CpuScheduler {
   }
 
   void schedule_stage(size_t i) {
-    const Nest& stage = graph_.stages[i];
+    const Nest& stage = run_.stages[i];
     if (!is_usual(stage)) {
       if (notes_)
         notes_->push_back(
@@ -109,7 +111,7 @@ class CpuScheduler {
   }
 
   Stmt schedule_plainly(Nest stage) const {
-    if (graph_.level != Graph::Level::kFunction) hoist_reciprocals(stage, machine_);
+    if (run_.level != Run::Level::kFunction) hoist_reciprocals(stage, machine_);
     Schedule s(stage.to_stmt());
     if (stage.is_rectangular()) merge_loops(s, stage.name);
     Nest merged = s.nest(stage.name);
@@ -121,7 +123,7 @@ class CpuScheduler {
       const MapPlan plan = plan_map(merged, machine_);
       note(plan, merged);
       apply(plan, s, stage.name);
-      if (graph_.level == Graph::Level::kFunction && !plan.tile_loop)
+      if (run_.level == Run::Level::kFunction && !plan.tile_loop)
         return prefetch_streams(s.root(), machine_);
     } else {
       const ReductionPlan plan = plan_reduction(merged, machine_);
@@ -152,9 +154,9 @@ class CpuScheduler {
     const BufferRef result = stage.body.as<Combine>()->buffers[0];
     const std::vector<size_t>& users = users_.readers(result);
     const bool is_free = users.size() == 1 && !code_[users[0]];
-    const Stmt epilogue_code = is_free ? as_epilogue(graph_.stages[users[0]], stage) : nullptr;
+    const Stmt epilogue_code = is_free ? as_epilogue(run_.stages[users[0]], stage) : nullptr;
     std::optional<Epilogue> epilogue;
-    if (epilogue_code) epilogue = Epilogue{graph_.stages[users[0]], has(graph_.parameters, result)};
+    if (epilogue_code) epilogue = Epilogue{run_.stages[users[0]], has(run_.shared, result)};
 
     Schedule s(stage.to_stmt());
     merge_loops(s, stage.name, epilogue_code);
@@ -165,7 +167,7 @@ class CpuScheduler {
     code_[plan && epilogue ? users[0] : i] = sequence(code);
   }
 
-  Graph graph_;
+  Run run_;
   const Machine& machine_;
   Notes* notes_;
   Users users_;
@@ -174,8 +176,8 @@ class CpuScheduler {
 
 }  // namespace
 
-Stmt schedule_for_cpu(Graph graph, const Machine& machine, Notes* notes) {
-  return CpuScheduler(std::move(graph), machine, notes).run();
+Stmt schedule_for_cpu(Run run, const Machine& machine, Notes* notes) {
+  return CpuScheduler(std::move(run), machine, notes).run();
 }
 
 }  // namespace tenloom::autoschedule

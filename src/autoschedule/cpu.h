@@ -1,11 +1,11 @@
 #pragma once
 
 #include "autoschedule/autoschedule.h"
-#include "autoschedule/fusion.h"
+#include "graph/run.h"
 
 namespace tenloom::autoschedule {
 
 /// Picks a strategy for each stage, or for a chain of them, and applies it.
-ir::Stmt schedule_for_cpu(Graph graph, const Machine& machine, Notes* notes);
+ir::Stmt schedule_for_cpu(graph::Run run, const Machine& machine, Notes* notes);
 
 }  // namespace tenloom::autoschedule

@@ -89,7 +89,7 @@ std::string explain(const ContractionPlan& plan, const Nest& stage,
     text += concat(" It takes ", plan.depth_block.loop, " in blocks of ", plan.depth_block.factor,
                    ", which stay in the cache.");
   if (const std::string names = names_of(operands.columns, plan.pack_columns); !names.empty()) {
-    text += concat(" It packs ", names, " into panels, ", plan.panels_per_task, " at a time.");
+    text += concat(" It packs ", names, " into panels.");
   }
   if (const std::string names = names_of(operands.rows, plan.pack_rows); !names.empty())
     text += concat(" It packs ", names, " for each tile of rows.");

@@ -24,7 +24,7 @@ struct Figure {
 };
 constexpr auto kFigures = std::to_array<Figure>({{"l2_bytes", &Machine::l2_bytes},
                                                  {"row_tile_bytes", &Machine::row_tile_bytes},
-                                                 {"threads", &Machine::threads},
+                                                 {"threads", &Machine::shares_per_100_threads},
                                                  {"depth_block", &Machine::depth_block},
                                                  {"tile_rows", &Machine::tile_rows},
                                                  {"tile_vectors", &Machine::tile_vectors}});
@@ -61,8 +61,9 @@ Machine Machine::of(const ir::Target& target) {
   machine.has_fma = target.has_fma();
   machine.least_masked_bytes = target.least_masked_bytes();
   machine.multiplies_pairs = target.dot_pairs_lanes() == machine.lanes(kInt32.bytes());
-  machine.threads = target.is_host() ? num_threads() : kThreadsElsewhere;
-  if (target.is_host() && l2_bytes > 0) machine.l2_bytes = std::min(l2_bytes, kMaxPrivateCache);
+  const bool is_here = target.is_host() && target.features == host_features();
+  machine.threads = is_here ? num_threads() : kThreadsElsewhere;
+  if (is_here && l2_bytes > 0) machine.l2_bytes = std::min(l2_bytes, kMaxPrivateCache);
   return machine;
 }
 

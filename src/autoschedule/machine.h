@@ -22,7 +22,10 @@ struct Machine {
   double load_rate = 1.5;         // That a loop keeps up beside its arithmetic.
   int64_t l2_bytes = int64_t{512} << 10;
   int64_t row_tile_bytes = int64_t{24} << 10;  // Of a chain of stages, in the first-level cache.
+  /// What the plans are chosen for. Unless `has_one_core`, work is divided by the count at the call.
   int64_t threads = 1;
+  bool has_one_core = false;
+  int64_t shares_per_100_threads = 100;
   std::optional<ir::Gpu> gpu;  // With one, its own strategies take over.
   // Of a contraction. The depth is also the length of a partial sum, and so does not follow the
   // cache. Beyond so many rows, their addresses no longer fit in the general registers.
@@ -30,7 +33,7 @@ struct Machine {
   int64_t tile_rows = 8;
   int64_t tile_vectors = 6;
 
-  /// Caches and threads are this machine's if the target is of its architecture.
+  /// Caches and threads are this machine's only if the target is this very CPU.
   static Machine of(const ir::Target& target);
 
   /// With the figures scaled that the attribute kTuning names. `percentages` may be null.

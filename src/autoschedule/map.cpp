@@ -1,7 +1,7 @@
 #include "autoschedule/map.h"
 
 #include "arith/simplify.h"
-#include "autoschedule/access.h"
+#include "graph/access.h"
 #include "autoschedule/steps.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -9,6 +9,7 @@
 
 namespace tenloom::autoschedule {
 
+using namespace graph;
 using namespace ir;
 
 namespace {

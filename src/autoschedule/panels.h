@@ -2,17 +2,15 @@
 #pragma once
 
 #include "autoschedule/machine.h"
+#include "graph/rewrites.h"
 #include "schedule/nest.h"
 
 namespace tenloom::autoschedule {
 
-/// The scope of a buffer that is read at `[..., column / width, depth..., column % width]`.
-inline constexpr std::string_view kPanels = "panels";
-
 /// The read, if `operand` is one of such a buffer.
 inline const ir::Load* as_panels(const ir::Expr& operand) {
   const auto* read = operand.as<ir::Load>();
-  return read && read->buffer->scope == kPanels ? read : nullptr;
+  return read && read->buffer->scope == graph::kPanels ? read : nullptr;
 }
 
 /// The width that suits a contraction with these columns, or zero if it is none.

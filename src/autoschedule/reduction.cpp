@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "arith/simplify.h"
-#include "autoschedule/access.h"
+#include "graph/access.h"
 #include "autoschedule/steps.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -12,6 +12,7 @@
 
 namespace tenloom::autoschedule {
 
+using namespace graph;
 using namespace ir;
 
 using schedule::Nest;

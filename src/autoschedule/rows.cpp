@@ -7,7 +7,7 @@
 
 #include "arith/hull.h"
 #include "arith/simplify.h"
-#include "autoschedule/access.h"
+#include "graph/access.h"
 #include "autoschedule/contraction.h"
 #include "ir/build.h"
 #include "ir/compare.h"
@@ -15,6 +15,7 @@
 
 namespace tenloom::autoschedule {
 
+using namespace graph;
 using namespace ir;
 using schedule::Nest;
 
@@ -35,8 +36,8 @@ constexpr int64_t kRowsToPackFor = 64;
 constexpr int64_t kVastTemporaries = 32;  // Times the second-level cache.
 
 /// The loops that subscript its results, if each subscript is one and nothing else is left.
-std::optional<Loops> result_loops(const Graph& graph, size_t position) {
-  const Nest& stage = graph.stages[position];
+std::optional<Loops> result_loops(const Run& run, size_t position) {
+  const Nest& stage = run.stages[position];
   Loops loops;
   bool is_plain = stage.guards.empty() && stage.is_rectangular();
   for (const arith::Access& access : arith::accesses_in(sequence({stage.init, stage.body}))) {
@@ -48,7 +49,7 @@ std::optional<Loops> result_loops(const Graph& graph, size_t position) {
     }
     is_plain &=
         vars_of(loops) == vars_of(stage.spatial_loops()) &&
-        (graph.level != Graph::Level::kFunction || same(extents_of(loops), access.buffer->shape));
+        (run.level != Run::Level::kFunction || same(extents_of(loops), access.buffer->shape));
   }
   return is_plain ? std::optional(loops) : std::nullopt;
 }
@@ -56,8 +57,8 @@ std::optional<Loops> result_loops(const Graph& graph, size_t position) {
 /// Follows the needs of one tile back through the stages.
 class Chain {
  public:
-  Chain(const Graph& graph, const Users& users, const std::vector<bool>& is_free)
-      : graph_(graph), users_(users), is_free_(is_free) {}
+  Chain(const Run& run, const Users& users, const std::vector<bool>& is_free)
+      : run_(run), users_(users), is_free_(is_free) {}
 
   RowsPlan plan;
   double tile_bytes = 0;   // Of the temporaries and of the result.
@@ -78,7 +79,7 @@ class Chain {
     facts_.assume_ranges(plan.tiles);
     add(last, loops, box);
     tile_bytes = volume(box.extents) *
-                 static_cast<double>(buffers_written(graph_.stages[last].body)[0]->dtype.bytes());
+                 static_cast<double>(buffers_written(run_.stages[last].body)[0]->dtype.bytes());
     while (!producers_.empty() && plan.members.size() < kMaxMembers)
       consider(producers_.extract(producers_.begin()).value(), most_overlap);
     std::ranges::reverse(plan.members);
@@ -87,11 +88,11 @@ class Chain {
 
  private:
   void consider(size_t position, double most_overlap) {
-    const Nest& stage = graph_.stages[position];
+    const Nest& stage = run_.stages[position];
     const Buffers results = buffers_written(stage.body);
     const auto is_member = [&](size_t reader) { return has(plan.members, reader); };
     const auto is_internal = [&](const BufferRef& buffer) {
-      return !has(graph_.parameters, buffer) &&
+      return !has(run_.shared, buffer) &&
              std::ranges::all_of(users_.readers(buffer), is_member);
     };
     const auto waits = [&](const BufferRef& buffer) {
@@ -99,7 +100,7 @@ class Chain {
         return reader > plan.members[0] || is_member(reader);
       });
     };
-    const auto loops = is_free_[position] ? result_loops(graph_, position) : std::nullopt;
+    const auto loops = is_free_[position] ? result_loops(run_, position) : std::nullopt;
     if (!loops || !std::ranges::all_of(results, waits)) return;
     arith::Accesses needs;
     for (const Nest& member : plan.stages) {
@@ -156,7 +157,7 @@ class Chain {
 
   /// The stage, on those of its points that are in the box.
   void add(size_t position, const Loops& loops, const arith::Box& box) {
-    Nest stage = graph_.stages[position];
+    Nest stage = run_.stages[position];
     for (const BufferRef& buffer : buffers_read(stage.code())) {
       if (const auto writer = users_.writer(buffer); writer && *writer < position)
         producers_.insert(*writer);
@@ -198,7 +199,7 @@ class Chain {
     return plan.sizes.emplace_back(make<Var>(kIndex, "rows", kInt64, true), value).first;
   }
 
-  const Graph& graph_;
+  const Run& run_;
   const Users& users_;
   const std::vector<bool>& is_free_;
   arith::Facts facts_;
@@ -206,13 +207,13 @@ class Chain {
 };
 
 /// The bytes that the plan's contractions pack for each tile, or nothing if it has none.
-std::optional<double> packed_bytes(const Graph& graph, const RowsPlan& plan,
+std::optional<double> packed_bytes(const Run& run, const RowsPlan& plan,
                                    const Machine& machine) {
   std::optional<double> bytes;
   for (size_t i = 0; i < plan.members.size(); ++i) {
     const Nest& part = plan.stages[i];
     if (part.reduction.empty() ||
-        !plan_contraction(as_contraction(graph.stages[plan.members[i]]), machine))
+        !plan_contraction(as_contraction(run.stages[plan.members[i]]), machine))
       continue;
     bytes = bytes.value_or(0) +
             volume(extents_of(part.loops)) * static_cast<double>(widest_element(part.body));
@@ -238,20 +239,20 @@ int64_t group_of(const Loop& rows, const Nest& stage, const Buffers& parameters)
   return is_int(rows.extent % size, 0) ? size : 1;
 }
 
-bool is_only_an_epilogue(const Graph& graph, const RowsPlan& plan) {
-  const auto reduces = [&](size_t member) { return !graph.stages[member].reduction.empty(); };
+bool is_only_an_epilogue(const Run& run, const RowsPlan& plan) {
+  const auto reduces = [&](size_t member) { return !run.stages[member].reduction.empty(); };
   return std::ranges::count_if(plan.members, reduces) == 1;
 }
 
 /// Whether all it would fuse is a little work on the few results of a long reduction, which reads
 /// memory better by itself than in narrow tiles.
-bool only_finishes_a_long_sum(const Graph& graph, const Chain& chain, const Machine& machine) {
+bool only_finishes_a_long_sum(const Run& run, const Chain& chain, const Machine& machine) {
   constexpr double kLong = 256;
-  const Nest& first = graph.stages[chain.plan.members[0]];
-  return is_only_an_epilogue(graph, chain.plan) &&
+  const Nest& first = run.stages[chain.plan.members[0]];
+  return is_only_an_epilogue(run, chain.plan) &&
          volume(extents_of(first.reduction_loops())) >= kLong &&
          chain.saved_bytes < static_cast<double>(machine.l2_bytes) / 4 &&
-         volume(extents_of(graph.stages[chain.plan.members.back()].loops)) <=
+         volume(extents_of(run.stages[chain.plan.members.back()].loops)) <=
              volume(extents_of(first.spatial_loops()));
 }
 
@@ -286,27 +287,27 @@ std::optional<int64_t> tile_height(const Chain& look, const Expr& extent,
 }
 
 /// The best tiles along some of the first of `axes`, which are among the last stage's `loops`.
-std::optional<RowsPlan> plan_along(const Graph& graph, const Users& users, size_t last,
+std::optional<RowsPlan> plan_along(const Run& run, const Users& users, size_t last,
                                    const Loops& loops, Positions axes,
                                    const std::vector<bool>& is_free, const Machine& machine) {
-  const Nest& stage = graph.stages[last];
+  const Nest& stage = run.stages[last];
   std::optional<RowsPlan> best;
   double most_saved = 0;
   for (; !axes.empty(); axes = axes.first(axes.size() - 1)) {
     // From here on, a group counts as one row.
-    const int64_t group = group_of(loops[axes.back()], stage, graph.parameters);
-    Chain look(graph, users, is_free);
+    const int64_t group = group_of(loops[axes.back()], stage, run.shared);
+    Chain look(run, users, is_free);
     look.follow(last, loops, axes, group, kTolerableOverlap);
     if (look.saved_bytes < most_saved || look.plan.temporaries.empty() ||
-        only_finishes_a_long_sum(graph, look, machine))
+        only_finishes_a_long_sum(run, look, machine))
       continue;
     const Expr extent = loops[axes.back()].extent / group;
-    const auto packed = packed_bytes(graph, look.plan, machine);
+    const auto packed = packed_bytes(run, look.plan, machine);
     const auto rows = tile_height(look, extent, packed, machine);
     const bool cuts_vectors =
         axes.size() == loops.size() && stage.reduction.empty() && axes.size() > 1;
-    if (!rows || (packed && (is_only_an_epilogue(graph, look.plan) || cuts_vectors))) continue;
-    Chain chain(graph, users, is_free);
+    if (!rows || (packed && (is_only_an_epilogue(run, look.plan) || cuts_vectors))) continue;
+    Chain chain(run, users, is_free);
     chain.follow(last, loops, axes, group * even_rows(extent, *rows), kSmallOverlap);
     const bool is_whole_axis = best && is_int(best->tiles.back().extent, 1);
     if (volume(extents_of(chain.plan.tiles)) < kFewestTiles ||
@@ -340,19 +341,19 @@ std::vector<size_t> axes_of_statistics(const Nest& stage, const Loops& loops,
 
 }  // namespace
 
-std::optional<RowsPlan> plan_rows(const Graph& graph, const Users& users, size_t last,
+std::optional<RowsPlan> plan_rows(const Run& run, const Users& users, size_t last,
                                   const std::vector<bool>& is_free, const Machine& machine) {
-  const Nest& stage = graph.stages[last];
-  const auto loops = result_loops(graph, last);
-  const auto is_temporary = [&](const BufferRef& buffer) { return !has(graph.parameters, buffer); };
+  const Nest& stage = run.stages[last];
+  const auto loops = result_loops(run, last);
+  const auto is_temporary = [&](const BufferRef& buffer) { return !has(run.shared, buffer); };
   if (!loops || loops->empty() || std::ranges::none_of(buffers_read(stage.body), is_temporary))
     return std::nullopt;
   std::vector<size_t> axes(loops->size());
   std::iota(axes.begin(), axes.end(), 0);
-  if (auto plan = plan_along(graph, users, last, *loops, axes, is_free, machine)) return plan;
-  axes = axes_of_statistics(stage, *loops, graph.parameters);
+  if (auto plan = plan_along(run, users, last, *loops, axes, is_free, machine)) return plan;
+  axes = axes_of_statistics(stage, *loops, run.shared);
   if (axes.empty() || axes.back() + 1 == axes.size()) return std::nullopt;
-  const auto plan = plan_along(graph, users, last, *loops, axes, is_free, machine);
+  const auto plan = plan_along(run, users, last, *loops, axes, is_free, machine);
   return plan && !plan->has_contractions ? plan : std::nullopt;
 }
 

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "autoschedule/fusion.h"
+#include "graph/run.h"
 #include "autoschedule/machine.h"
 
 namespace tenloom::autoschedule {
@@ -23,7 +23,7 @@ struct RowsPlan {
 
 /// For the chain that ends in the stage at `last`, among those that are `is_free`. Nothing if no
 /// stage is worth joining it.
-std::optional<RowsPlan> plan_rows(const Graph& graph, const Users& users, size_t last,
+std::optional<RowsPlan> plan_rows(const graph::Run& run, const graph::Users& users, size_t last,
                                   const std::vector<bool>& is_free, const Machine& machine);
 
 /// `tile` is the plan's stages, scheduled.

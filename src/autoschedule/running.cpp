@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "arith/simplify.h"
-#include "autoschedule/access.h"
+#include "graph/access.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/index.h"
@@ -11,6 +11,7 @@
 
 namespace tenloom::autoschedule {
 
+using namespace graph;
 using namespace ir;
 using arith::Polynomial;
 using schedule::Nest;

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
-#include "autoschedule/access.h"
+#include "graph/access.h"
 #include "ir/build.h"
 #include "ir/index.h"
 #include "ir/traverse.h"
 
 namespace tenloom::autoschedule {
 
+using namespace graph;
 using namespace ir;
 using schedule::Nest;
 

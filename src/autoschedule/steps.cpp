@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "arith/simplify.h"
-#include "autoschedule/access.h"
+#include "graph/access.h"
 #include "autoschedule/panels.h"
 #include "ir/build.h"
 #include "ir/compare.h"
@@ -11,6 +11,7 @@
 
 namespace tenloom::autoschedule {
 
+using namespace graph;
 using namespace ir;
 
 using schedule::Nest;
@@ -91,16 +92,6 @@ void merge_loops(schedule::Schedule& s, const std::string& block, Stmt also) {
   Stmt code = substitute(sequence({first.init, first.body, std::move(also)}), unit_loops);
   while (merge_pair(s, s.nest(block), code)) {
   }
-}
-
-void split_off(Nest& stage, size_t position, int64_t size) {
-  const Loop loop = stage.loops[position];
-  const Loop group{copy_var(loop.var, "_group"), arith::simplify(loop.extent / size)};
-  stage.loops[position].extent = index_constant(size);
-  stage.loops.insert(stage.loops.begin() + static_cast<ptrdiff_t>(position), group);
-  if (stage.reduces(loop.var)) stage.reduction.push_back(group.var);
-  for (Stmt* code : {&stage.init, &stage.body})
-    *code = substitute(*code, {{loop.var, group.var * size + loop.var}});
 }
 
 Nest as_contraction(Nest stage) {

@@ -12,9 +12,6 @@ namespace tenloom::autoschedule {
 /// code in terms of the same loops, for which that must hold as well.
 void merge_loops(schedule::Schedule& s, const std::string& block, ir::Stmt also = nullptr);
 
-/// The loop at `position` keeps `size` iterations, which divides its extent, inside a new one.
-void split_off(schedule::Nest& stage, size_t position, int64_t size);
-
 /// The stage in the form that shows a contraction, if it is one. A spatial loop that is divided by
 /// a constant, as in a grouped convolution, is split by it, and a condition around the whole step
 /// no longer hides the operands.
@@ -39,13 +36,6 @@ Cut cut_reduction(const ir::Loops& loops, int64_t steps);
 
 /// The lanes for a loop of this extent: `most`, or the power of two that covers a shorter one.
 int lanes_for(const ir::Expr& extent, int most);
-
-template <class Item>
-std::vector<Item> joined(std::initializer_list<std::vector<Item>> parts) {
-  std::vector<Item> all;
-  for (const auto& part : parts) all.insert(all.end(), part.begin(), part.end());
-  return all;
-}
 
 /// The variables of `loops`, without those in `omitted`.
 ir::Vars vars_except(const ir::Loops& loops, const ir::Vars& omitted);

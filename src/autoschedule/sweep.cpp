@@ -1,7 +1,7 @@
 #include "autoschedule/sweep.h"
 
 #include "arith/simplify.h"
-#include "autoschedule/access.h"
+#include "graph/access.h"
 #include "autoschedule/steps.h"
 #include "ir/build.h"
 #include "ir/compare.h"
@@ -10,6 +10,7 @@
 
 namespace tenloom::autoschedule {
 
+using namespace graph;
 using namespace ir;
 using schedule::Nest;
 

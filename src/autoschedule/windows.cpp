@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "arith/simplify.h"
-#include "autoschedule/access.h"
+#include "graph/access.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/traverse.h"
 
 namespace tenloom::autoschedule {
 
+using namespace graph;
 using namespace ir;
 using arith::Polynomial;
 using schedule::Nest;

@@ -5,6 +5,7 @@
 
 #include "codegen/llvm/jit.h"
 #include "driver/cache.h"
+#include "ir/attributes.h"
 #include "ir/traverse.h"
 #include "runtime/layout.h"
 
@@ -37,7 +38,40 @@ void permute(const DLTensor& tensor, Permuted& result) {
 
 }  // namespace
 
+graph::Aliases AdaptiveKernel::aliases_in(Args args) const {
+  const ir::PrimFunc& func = *program_.functions[0];
+  const std::vector<Parameter>& parameters = signature()->parameters;
+  graph::Aliases aliases;
+  if (!program_.schedule || func.has_effects || find_attribute(func.attributes, ir::kScheduled))
+    return aliases;
+  std::vector<bool> is_taken(args.size());
+  for (size_t output = 0; output < args.size(); ++output) {
+    if (!parameters[output].is_written || parameters[output].is_read) continue;
+    const DLTensor& result = *args[output].dl_tensor();
+    for (size_t input = 0; input < args.size(); ++input) {
+      if (!parameters[input].is_read || parameters[input].is_written || is_taken[input]) continue;
+      const DLTensor& source = *args[input].dl_tensor();
+      if (first_element(source) != first_element(result) || !is_compact(source) ||
+          !is_compact(result) || args[input].is_read_only())
+        continue;
+      aliases.emplace_back(output, input);
+      is_taken[input] = true;
+      break;
+    }
+  }
+  return aliases;
+}
+
 Any AdaptiveKernel::run_staged(Args args, std::span<int64_t> slots) const {
+  if (const graph::Aliases aliases = aliases_in(args); !aliases.empty()) {
+    std::vector<Any> rest;
+    for (size_t i = 0; i < args.size(); ++i) {
+      if (std::ranges::count(aliases, i, &graph::Aliases::value_type::first) == 0)
+        rest.push_back(args[i]);
+    }
+    const Ref<Kernel> variant = variant_for({{}, aliases});
+    return variant ? variant->call(rest) : Kernel::run_staged(args, slots);
+  }
   const ir::PrimFunc& func = *program_.functions[0];
   std::vector<Permuted> permuted(args.size());
   std::vector<Any> variant_args(args.begin(), args.end());
@@ -53,34 +87,34 @@ Any AdaptiveKernel::run_staged(Args args, std::span<int64_t> slots) const {
   }
   const Ref<Kernel> variant =
       any_is_permuted
-          ? variant_for(ir::transformed(permuted, [](const Permuted& p) { return p.order; }))
+          ? variant_for({ir::transformed(permuted, [](const Permuted& p) { return p.order; }), {}})
           : nullptr;
   return variant ? variant->call(variant_args) : Kernel::run_staged(args, slots);
 }
 
-Ref<Kernel> AdaptiveKernel::variant_for(const Layouts& layouts) const {
+Ref<Kernel> AdaptiveKernel::variant_for(const Usage& usage) const {
   constexpr int kCallsToCompile = 2;
   constexpr size_t kMaxVariants = 16;
   {
     // Whoever would have to wait, as a forked child might for ever, makes a copy this once.
     const std::unique_lock locked(lock_, std::try_to_lock);
-    if (!locked || (variants_.size() == kMaxVariants && !variants_.contains(layouts)))
+    if (!locked || (variants_.size() == kMaxVariants && !variants_.contains(usage)))
       return nullptr;
-    Variant& variant = variants_[layouts];
+    Variant& variant = variants_[usage];
     if (variant.calls == kCallsToCompile) return variant.kernel;
     if (++variant.calls < kCallsToCompile) return nullptr;
   }
   Program program = program_;
-  program.layouts = layouts;
+  std::tie(program.layouts, program.aliases) = usage;
   Ref<Kernel> kernel;
   try {
     kernel = codegen::load_object(cached_object(program))->kernels()[0];
   } catch (const Error& error) {
-    // The user's schedule may depend on the declared layout.
+    // The user's schedule may depend on the declared layout, and declared shapes may differ.
     if (error.kind() != ErrorKind::kSchedule) throw;
   }
   const std::scoped_lock locked(lock_);
-  return variants_[layouts].kernel = std::move(kernel);
+  return variants_[usage].kernel = std::move(kernel);
 }
 
 }  // namespace tenloom::driver

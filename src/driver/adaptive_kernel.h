@@ -10,7 +10,7 @@
 namespace tenloom::driver {
 
 /// A kernel that compiles a variant of itself for inputs that keep coming dense but permuted, as
-/// `w.T` does, and so stops copying them.
+/// `w.T` does, or for outputs that keep being inputs too, and so stops copying them.
 class AdaptiveKernel final : public Kernel {
  public:
   /// `program` is the one function that `kernel` was compiled from.
@@ -19,6 +19,7 @@ class AdaptiveKernel final : public Kernel {
 
  private:
   using Layouts = std::vector<schedule::AxisOrder>;
+  using Usage = std::pair<Layouts, graph::Aliases>;
 
   struct Variant {
     int calls = 0;
@@ -26,12 +27,13 @@ class AdaptiveKernel final : public Kernel {
   };
 
   Any run_staged(Args args, std::span<int64_t> slots) const override;
-  /// Null until the layouts have recurred.
-  Ref<Kernel> variant_for(const Layouts& layouts) const;
+  graph::Aliases aliases_in(Args args) const;
+  /// Null until the usage has recurred.
+  Ref<Kernel> variant_for(const Usage& usage) const;
 
   Program program_;
   mutable std::mutex lock_;
-  mutable std::map<Layouts, Variant> variants_;
+  mutable std::map<Usage, Variant> variants_;
 };
 
 }  // namespace tenloom::driver

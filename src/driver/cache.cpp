@@ -36,6 +36,7 @@ std::string key_of(const Program& program) {
       gpu.shared_bytes, '\n', program.target.architecture, ": ", join(program.target.features),
       '\n', machine.threads, ' ', machine.l2_bytes, ' ', int{program.schedule}, '\n',
       join(program.layouts, tuple_text<schedule::AxisOrder>), '\n',
+      join(program.aliases, [](auto& pair) { return concat(pair.first, '>', pair.second); }), '\n',
       join(program.functions, [](const ir::PrimFuncRef& func) { return ir::save_json(func); }));
 }
 

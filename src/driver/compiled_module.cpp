@@ -3,6 +3,7 @@
 #include "codegen/llvm/jit.h"
 #include "driver/adaptive_kernel.h"
 #include "driver/cache.h"
+#include "driver/packed_kernel.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "runtime/text.h"
@@ -19,8 +20,13 @@ CompiledModule::CompiledModule(Program program, std::string object)
   for (const Ref<Kernel>& kernel : library->kernels()) {
     const Program alone{
         {program_.functions.at(kernels_.size())}, program_.target, program_.schedule};
-    kernels_.push_back(program_.target.gpu ? kernel
-                                           : Ref<Kernel>(make_ref<AdaptiveKernel>(*kernel, alone)));
+    if (packs_constants(alone)) {
+      kernels_.emplace_back(make_ref<PackedKernel>(*kernel, alone));
+    } else if (!program_.target.gpu) {
+      kernels_.emplace_back(make_ref<AdaptiveKernel>(*kernel, alone));
+    } else {
+      kernels_.push_back(kernel);
+    }
   }
 }
 

@@ -1,11 +1,16 @@
 #include "driver/pipeline.h"
 
+#include <ranges>
 #include <unordered_set>
 
 #include "autoschedule/autoschedule.h"
 #include "autoschedule/explain.h"
+#include "autoschedule/panels.h"
+#include "autoschedule/sums.h"
 #include "codegen/source/source.h"
+#include "graph/roles.h"
 #include "ir/attributes.h"
+#include "ir/constant.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "ir/verify.h"
@@ -20,6 +25,8 @@
 
 namespace tenloom::driver {
 
+using autoschedule::Machine;
+using autoschedule::Notes;
 using ir::PrimFuncRef;
 
 namespace {
@@ -37,13 +44,42 @@ PrimFuncRef checked(const PrimFuncRef& func, const ir::Target& target) {
   return result;
 }
 
-PrimFuncRef with_schedule(const PrimFuncRef& func, const Program& program,
-                          autoschedule::Notes* notes = nullptr) {
-  if (!program.schedule || find_attribute(func->attributes, ir::kScheduled)) return func;
+/// `machine` is never tuned here, so that tuning leaves the packed constants as they are.
+void rewrite(graph::Graph& graph, graph::Constants& constants, const Machine& machine,
+             Notes* notes) {
   lower::Trace trace;
-  const auto machine = autoschedule::Machine::of(program.target)
-                           .tuned(find_attribute(func->attributes, ir::kTuning));
-  PrimFuncRef result = autoschedule::autoschedule(func, machine, notes);
+  graph::rewrite_runs(graph, [&](graph::Run& run) {
+    autoschedule::widen_half_sums(run);
+    const std::vector<std::string> inlined = graph::inline_stages(run, constants);
+    if (notes && !inlined.empty())
+      notes->push_back(concat("Inlined, which repeats no work: ", join(inlined), '.'));
+  });
+  trace.step("inline_stages");
+  if (!constants.empty()) {
+    graph::rewrite_runs(graph, [&](graph::Run& run) { graph::choose_layouts(run, constants); });
+    graph::use_winograd(graph, constants);
+    trace.step("choose_layouts");
+    const auto width = [&](const graph::Nest& stage, const ir::VarRef& columns) {
+      return autoschedule::panel_width(stage, columns, machine);
+    };
+    graph::rewrite_runs(graph, [&](graph::Run& run) { graph::pack_constants(run, constants, width); });
+    trace.step("pack_constants");
+  }
+  graph::update_in_place(graph, constants);
+  if (!machine.gpu) graph::rewrite_runs(graph, [&](graph::Run& run) { graph::merge_maps(run, constants); });
+  trace.step("update_in_place");
+}
+
+PrimFuncRef with_schedule(const PrimFuncRef& func, const Program& program, Notes* notes = nullptr) {
+  if (!program.schedule || find_attribute(func->attributes, ir::kScheduled)) return func;
+  const Machine machine = Machine::of(program.target);
+  graph::Graph graph = autoschedule::graph_to_schedule(func, machine);
+  graph::Constants none;
+  rewrite(graph, none, machine, notes);
+  lower::Trace trace;
+  autoschedule::autoschedule(graph, machine.tuned(find_attribute(func->attributes, ir::kTuning)),
+                             notes);
+  PrimFuncRef result = graph.to_function();
   trace.step("autoschedule", result);
   return result;
 }
@@ -64,8 +100,8 @@ std::vector<codegen::LoweredKernel> lowered(const Program& program, DeviceFuncti
   return ir::transformed(program.functions, [&](const PrimFuncRef& original) {
     if (!names.insert(original->name).second)
       fail(ErrorKind::kValue, "two functions are named '", original->name, "'");
-    return lowered(schedule::permute_parameters(checked(original, program.target), program.layouts),
-                   program, on_device);
+    const PrimFuncRef func = checked(graph::with_aliases(original, program.aliases), program.target);
+    return lowered(schedule::permute_parameters(func, program.layouts), program, on_device);
   });
 }
 
@@ -87,11 +123,81 @@ PrimFuncRef scheduled(const PrimFuncRef& func, const Program& program) {
   return with_schedule(checked(func, program.target), program);
 }
 
+bool packs_constants(const Program& program) {
+  const ir::PrimFunc& func = *program.functions.at(0);
+  const ir::Buffers constants = graph::Roles(func).buffers(graph::Role::kConstant);
+  if (constants.empty()) return false;
+  for (const ir::BufferRef& written : buffers_written(func.body)) {
+    if (has(constants, written))
+      fail(ErrorKind::kValue, "'", written->name, "' is written, and so cannot be a constant");
+  }
+  return program.schedule && !program.target.gpu &&
+         !find_attribute(func.attributes, ir::kScheduled) && !ir::contains<ir::Return>(func.body);
+}
+
+PrimFuncRef with_named_constants(const PrimFuncRef& func) {
+  ir::Substitution renamed;
+  for (const ir::BufferRef& weight : graph::Roles(*func).buffers(graph::Role::kConstant)) {
+    const std::string name = concat(weight->name, '#', renamed.size());
+    renamed[weight] = with(*weight, [&](ir::Buffer& b) { b.name = name; });
+  }
+  return substitute(func, renamed);
+}
+
+PlannedModel planned(const Program& program) {
+  if (program.target.gpu)
+    fail(ErrorKind::kValue, "a model compiles for a CPU alone: use the target 'llvm'");
+  lower::Trace trace;
+  graph::Graph graph(lower::check_bounds(program.functions.at(0)));
+  trace.step("check_bounds");
+  // Layouts and packing are for formulas. Any other stage is scheduled as a kernel of its own.
+  graph::for_each_step(graph.body, [](graph::Step& step) {
+    const auto* stage = step.as<graph::Nest>();
+    if (stage && !graph::is_formula(*stage)) step = graph::Opaque{stage->to_stmt()};
+  });
+  graph::Constants constants(graph);
+  rewrite(graph, constants, Machine::of(program.target), nullptr);
+  graph::replace_runs(graph,
+                      [&](const graph::Run& run) { return graph::group_stages(run, constants); });
+  return plan_model(graph, constants);
+}
+
+std::string explain_model(const Program& program) {
+  const PlannedModel model = planned(program);
+  std::string text = autoschedule::explain(Machine::of(program.target));
+  std::unordered_set<uint32_t> seen;
+  for (const auto& [routine, title] : {std::pair(&model.plan.prepare, "Once, as the weights load:"),
+                                       {&model.plan.run, "At each call:"}}) {
+    const auto is_call = [](const Instruction& i) { return i.op == Instruction::Op::kCall; };
+    if (std::ranges::any_of(routine->instructions, is_call)) text += concat("\n\n", title);
+    for (const Instruction& call : routine->instructions | std::views::filter(is_call)) {
+      Notes notes;
+      if (seen.insert(call.target).second) {
+        with_schedule(model.kernels[call.target], program, &notes);
+      } else {
+        notes.emplace_back("It has the code of an earlier kernel.");
+      }
+      text += concat("\n  ", call.label);
+      for (const std::string& note : notes) text += concat("\n    ", note);
+    }
+  }
+  return text;
+}
+
 std::string explain(const Program& program) {
   const auto of_function = [&](const PrimFuncRef& func) {
-    autoschedule::Notes notes;
+    const Program alone{{func}, program.target, program.schedule};
+    const auto is_fixed = [](const ir::BufferRef& b) {
+      return std::ranges::all_of(b->shape, ir::is_constant);
+    };
+    if (packs_constants(alone) &&
+        std::ranges::all_of(graph::Roles(*func).buffers(graph::Role::kConstant), is_fixed))
+      return explain_model({{with_named_constants(func)}, program.target});
+    const bool is_automatic = program.schedule && !find_attribute(func->attributes, ir::kScheduled);
+    const ir::NodeRef tuning = find_attribute(func->attributes, ir::kTuning);
+    Notes notes{is_automatic ? autoschedule::explain(Machine::of(program.target).tuned(tuning))
+                             : "The loops run as they were written or scheduled."};
     const PrimFuncRef result = with_schedule(checked(func, program.target), program, &notes);
-    if (notes.empty()) notes.emplace_back("The loops run as they were written or scheduled.");
     notes.push_back(autoschedule::explain_scratch(result->body));
     return concat(join(notes, std::identity(), "\n"), "\n\n", result);
   };
@@ -136,7 +242,7 @@ std::string device_source(const Program& program, const ir::Gpu& gpu, std::strin
 std::string generate_part(const PrimFuncRef& func, const ir::Target& target,
                           const codegen::Exports& exports) {
   DeviceFunctions none;
-  return codegen::generate({lowered(func, {{}, target}, none)}, {}, target,
+  return codegen::generate({lowered(func, {{}, target}, none)}, imports_of({{func}, target}), target,
                            codegen::Format::kObject, exports);
 }
 

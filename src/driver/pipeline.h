@@ -1,10 +1,12 @@
-// The way from a function to code, stage by stage.
+// The way from a function to code, stage by stage. A kernel is a program with one step, and a model
+// one whose graph is cut into many.
 #pragma once
 
 #include <vector>
 
 #include "codegen/llvm/codegen.h"
-#include "ir/nodes.h"
+#include "driver/planning.h"
+#include "graph/rewrites.h"
 #include "ir/target.h"
 #include "schedule/layout.h"
 
@@ -18,10 +20,23 @@ struct Program {
   /// For a program of one function: the order in memory of each parameter's axes, outermost first.
   /// An empty order, or none, is row-major.
   std::vector<schedule::AxisOrder> layouts = {};
+  /// Likewise: the outputs that are to be written over inputs.
+  graph::Aliases aliases = {};
 };
 
 /// The function checked and scheduled, as it goes into lowering.
 ir::PrimFuncRef scheduled(const ir::PrimFuncRef& func, const Program& program);
+
+/// Whether its one function has constants, and leaves the compiler free to make use of them.
+bool packs_constants(const Program& program);
+/// With a number in the name of each, since users' names need not differ.
+ir::PrimFuncRef with_named_constants(const ir::PrimFuncRef& func);
+
+/// The program's one function as kernels and the plan that joins them.
+PlannedModel planned(const Program& program);
+
+/// What was decided for each of those kernels.
+std::string explain_model(const Program& program);
 
 /// What was decided and why, and the scheduled functions.
 std::string explain(const Program& program);

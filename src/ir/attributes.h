@@ -14,6 +14,10 @@ namespace tenloom::ir {
 inline constexpr std::string_view kScheduled = "tenloom.scheduled";
 /// On a function: the percentages by which tuning has scaled figures of the machine model.
 inline constexpr std::string_view kTuning = "tenloom.tuning";
+/// On a function: the role of each of its buffer parameters, as `graph/roles.h` names them.
+inline constexpr std::string_view kRoles = "tenloom.roles";
+/// On a function: by their names, the dtypes of the outputs that are given as held tensors.
+inline constexpr std::string_view kHeldOutputs = "tenloom.held_outputs";
 /// On a loop of kind kThread, such as "threadIdx.x".
 inline constexpr std::string_view kThreadTag = "thread";
 /// Anywhere: LLVM IR whose functions `call_extern` may call.

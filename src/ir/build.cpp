@@ -316,6 +316,8 @@ Stmt prefetch_of(const BufferRef& buffer, const Exprs& element) {
   return make<Evaluate>(make<Call>(DType(), Intrinsic::kPrefetch, Exprs{pointer}));
 }
 
+Expr thread_count() { return make<Call>(kIndex, Intrinsic::kThreadCount, Exprs{}); }
+
 Expr stride(const BufferRef& buffer, size_t axis) {
   if (axis + 1 == buffer->shape.size()) return index_constant(1);
   return make<Call>(kIndex, Intrinsic::kStride,

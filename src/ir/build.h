@@ -117,6 +117,8 @@ Stmt prefetch_of(const BufferRef& buffer, const Exprs& element);
 /// It stays symbolic until lowering has settled the buffer's shape.
 Expr stride(const BufferRef& buffer, size_t axis);
 
+Expr thread_count();
+
 /// What the functions above would have made of the children of `node`.
 NodeRef folded(const NodeRef& node);
 

@@ -79,7 +79,7 @@ Stmt with_real_layouts(const Stmt& body, const std::vector<NodeRef>& params,
 VarRef index_for(const Var& scalar, bool is_size, bool bounds_a_range) {
   const DType dtype = scalar.dtype;
   if (dtype.is_index() || dtype == kInt32 || (dtype == kInt64 && (is_size || bounds_a_range)))
-    return make<Var>(kIndex, scalar.name, scalar.declared, is_size);
+    return make<Var>(kIndex, scalar.name, scalar.declared, is_size, scalar.hint);
   if (is_size)
     fail(ErrorKind::kType, "the size '", scalar.name, "' must be int32 or int64, not ", dtype);
   return nullptr;

@@ -16,10 +16,12 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::string_view kFormat = "tenloom.ir";
-constexpr int kVersion = 2;
+constexpr int kVersion = 3;
 
-bool is_new_in_version_2(std::string_view field) {
-  return field == "attributes" || field == "origin" || field == "extents";
+/// An older text lacks these, and then they are empty.
+bool is_newer_than_version_1(Kind kind, std::string_view field) {
+  return field == "attributes" || field == "origin" || field == "extents" ||
+         (kind == Kind::kVar && (field == "hint" || field == "source"));
 }
 
 class Writer {
@@ -63,7 +65,7 @@ class Reader {
     nodes_.push_back(with_type(kind_named(object.at("kind").get<std::string>()), [&]<class T>(T*) {
       return NodeRef(with(T(), [&](T& node) {
         for_each_named_field(node, [&](std::string_view name, auto& field) {
-          if (object.contains(name) || !is_new_in_version_2(name)) read(object.at(name), field);
+          if (object.contains(name) || !is_newer_than_version_1(node.kind, name)) read(object.at(name), field);
         });
       }));
     }));

@@ -27,7 +27,7 @@ Kind kind_named(std::string_view name) {
 
 void measure(Node& node) {
   stop_if_asked();
-  if (node.kind == Kind::kBuffer || node.kind == Kind::kSymbolicTensor) return;
+  if (Var::includes(node) || Buffer::includes(node) || SymbolicTensor::includes(node)) return;
   int depth = 0;
   uint64_t size = 1;
   node.has_effects = Assert::includes(node) || Return::includes(node) ||

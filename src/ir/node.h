@@ -18,7 +18,8 @@
   X(Store) X(Combine) X(Bind) X(For) X(While) X(If) X(Seq) X(Allocate) X(Evaluate) X(Assert)    \
   X(Return) X(Block)                                                                            \
   X(Buffer) X(Axis) X(Reducer) X(Requirement) X(Attribute) X(Tuple) X(PrimFunc)                 \
-  X(SymbolicTensor) X(PlaceholderOp) X(ComputeOp) X(ExternOp) X(ScanOp)
+  X(SymbolicTensor) X(PlaceholderOp) X(ComputeOp) X(ExternOp) X(ScanOp) X(UpdateOp)             \
+  X(BranchOp) X(LoopOp)
 // clang-format on
 
 /// Lists a node's fields, once. Construction, traversal, equality, hashing, JSON and the Python

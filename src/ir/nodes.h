@@ -13,8 +13,10 @@ struct Var final : ExprNode {
   std::string name;
   DType declared;                   // What the user sees it as, where `dtype` is the index type.
   bool is_size = false;             // Never negative.
+  int64_t hint = 0;                 // A value that it is likely to have, or zero if none is known.
+  NodeRef source;                   // In `te` only, and unless null: the scalar tensor that it is.
   uint64_t serial = next_serial();  // Orders variables, the same way in every run.
-  TENLOOM_NODE(Var, dtype, name, declared, is_size)
+  TENLOOM_NODE(Var, dtype, name, declared, is_size, hint, source)
 
   static uint64_t next_serial();
 };
@@ -116,6 +118,38 @@ struct ScanOp final : Operation {
   std::vector<TensorRef> update;
   std::vector<TensorRef> state;
   TENLOOM_NODE(ScanOp, name, tag_name, scan_axis, init, update, state)
+};
+
+/// `base`, in which each point of `axis` in turn, if `condition` holds there, replaces the element
+/// at `indices` by `value`, or combines `value` into it. `combiner` may be null.
+struct UpdateOp final : Operation {
+  TensorRef base;
+  Axes axis;
+  Exprs indices;
+  Expr value;
+  Expr condition;
+  ReducerRef combiner;
+  TENLOOM_NODE(UpdateOp, name, tag_name, base, axis, indices, value, condition, combiner)
+};
+
+/// Output `n` is `then_values[n]` or `else_values[n]`. What only the other side needs does not run.
+struct BranchOp final : Operation {
+  Expr condition;
+  std::vector<TensorRef> then_values;
+  std::vector<TensorRef> else_values;
+  TENLOOM_NODE(BranchOp, name, tag_name, condition, then_values, else_values)
+};
+
+/// The placeholders `state` start as `init`, and become `update` at each step of `counter`. The
+/// outputs are their last values. If it `stops_early`, the first is a bool that says whether to go
+/// on.
+struct LoopOp final : Operation {
+  AxisRef counter;
+  std::vector<TensorRef> init;
+  std::vector<TensorRef> update;
+  std::vector<TensorRef> state;
+  bool stops_early = false;
+  TENLOOM_NODE(LoopOp, name, tag_name, counter, init, update, state, stops_early)
 };
 
 // Expressions. Those with a vector dtype apply to each lane.

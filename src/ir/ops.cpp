@@ -32,7 +32,7 @@ static_assert(kBinaryOps.size() == static_cast<size_t>(BinaryOp::kLe) + 1);
 constexpr auto kIntrinsics = std::to_array<IntrinsicInfo>({
     {"if_then_else", 3}, {"Select", 3},   {"Not", 1},          {"reinterpret", 1},
     {"check_index", 4},  {"any_lane", 1}, {"call_packed", -1}, {"call_extern", -1},
-    {"tensor_view", -1}, {"stride", 2},   {"prefetch", 1},     {"muladd", 3},
+    {"tensor_view", -1}, {"stride", 2},   {"prefetch", 1}, {"thread_count", 0},     {"muladd", 3},
     {"dot_pairs", 2},    {"popcount", 1}, {"abs", 1},          {"floor", 1},
     {"ceil", 1},         {"trunc", 1},    {"round", 1},        {"sqrt", 1},
     {"copysign", 2},     {"rsqrt", 1},    {"sigmoid", 1},      {"exp", 1},

@@ -58,6 +58,7 @@ enum class Intrinsic : uint8_t {
   kTensorView,  // (address, extents..., strides...): a tensor, as an argument of kCallPacked.
   kStride,      // (address, axis): the elements that one step along an axis of its buffer moves.
   kPrefetch,    // (address): starts to load its cache line. It may point anywhere.
+  kThreadCount,  // (): how many threads a parallel loop may have now.
   kMulAdd,      // (a, b, c): a * b + c, rounded once or twice.
   kDotPairs,    // (a, b): of int32s that each hold two int16s, the sum of the two products.
   kPopcount,

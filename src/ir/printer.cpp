@@ -33,6 +33,9 @@ class Printer : ExprPrinter {
     }
     if (const auto* op = node.as<ExternOp>()) return concat("extern(", op->name, ')');
     if (const auto* op = node.as<ScanOp>()) return concat("scan(", op->name, ')');
+    if (const auto* op = node.as<UpdateOp>()) return concat("update(", op->name, ')');
+    if (const auto* op = node.as<BranchOp>()) return concat("cond(", op->name, ')');
+    if (const auto* op = node.as<LoopOp>()) return concat("loop(", op->name, ')');
     if (const auto* func = node.as<PrimFunc>()) {
       function(*func);
     } else if (const auto* condition = node.as<Requirement>()) {

@@ -107,6 +107,13 @@ auto transformed(const Range& items, const Change& change) {
   return result;
 }
 
+template <class Item>
+std::vector<Item> joined(std::initializer_list<std::vector<Item>> parts) {
+  std::vector<Item> all;
+  for (const auto& part : parts) all.insert(all.end(), part.begin(), part.end());
+  return all;
+}
+
 template <class Range, class Item>
 bool has(const Range& items, const Item& item) {
   return std::find(items.begin(), items.end(), item) != items.end();

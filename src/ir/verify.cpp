@@ -33,6 +33,12 @@ bool same_dtypes(const A& a, const B& b) {
                     [](const auto& x, const auto& y) { return x->dtype == y->dtype; });
 }
 
+bool are_alike(const std::vector<TensorRef>& a, const std::vector<TensorRef>& b) {
+  return std::ranges::equal(a, b, [](const TensorRef& x, const TensorRef& y) {
+    return x->dtype == y->dtype && x->shape.size() == y->shape.size();
+  });
+}
+
 bool is_shape(const Exprs& shape) {
   return shape.size() <= kMaxRank && every(shape, is_scalar_integer);
 }
@@ -56,7 +62,8 @@ class Checker {
       for_each_named_field(typed, [this]<class Field>(std::string_view name, const Field& field) {
         if constexpr (NodeField<Field>) {
           require(field || name == "mask" || name == "else_case" || name == "init" ||
-                      Return::includes(node_),
+                      Return::includes(node_) || Var::includes(node_) ||
+                      (UpdateOp::includes(node_) && name == "combiner"),
                   "a field is missing");
         } else if constexpr (ListField<Field>) {
           require(!has(field, NodeRef()), "an item is missing");
@@ -97,6 +104,12 @@ class Checker {
     require(n.dtype.is_index() ? is_data_type(n.declared) && n.declared.is_signed()
                                : n.declared == n.dtype,
             "its declared dtype does not fit");
+    require(n.hint >= 0, "its hint is negative");
+    const auto* source = n.source.as<SymbolicTensor>();
+    require(!n.source || (source && source->shape.empty() && source->dtype == n.declared &&
+                          source->op.as<ComputeOp>() && n.declared.is_signed() &&
+                          n.declared.bits >= 32),
+            "its source must be a computed int32 or int64 scalar");
   }
   void check(const Cast& n) const {
     require(is_value_type(n.dtype) && is_value_type(n.value->dtype), "it needs numbers");
@@ -111,6 +124,7 @@ class Checker {
     if (info(n.op).arity < 0) return check_outward(n);
     require(std::ssize(n.args) == info(n.op).arity, "wrong number of arguments");
     if (n.op == Intrinsic::kStride || n.op == Intrinsic::kPrefetch) return check_on_address(n);
+    if (n.op == Intrinsic::kThreadCount) return require(n.dtype == kIndex, "wrong dtype");
     require(is_value_type(n.dtype), "wrong dtype");
     if (n.op == Intrinsic::kReinterpret) {
       require(reinterpret(n.dtype, n.args[0])->dtype == n.dtype, "wrong dtype");
@@ -181,6 +195,27 @@ class Checker {
                   n.update[i]->op.as<ComputeOp>(),
               "its inits and updates must be computes of the rank of its states");
     }
+  }
+  void check(const UpdateOp& n) const {
+    require(n.indices.size() == n.base->shape.size() && every(n.indices, is_scalar_integer),
+            "it needs an integer index for each dimension");
+    require(n.value->dtype == n.base->dtype && n.condition->dtype == kBool, "wrong dtypes");
+    require(!n.combiner || same_dtypes(n.combiner->result, Exprs{n.value}),
+            "its value does not fit its combiner");
+    require(every(n.axis, [](auto& a) { return is_int(a->min, 0); }), "unsupported axes");
+  }
+  void check(const BranchOp& n) const {
+    require(n.condition->dtype == kBool, "it needs a bool");
+    require(!n.then_values.empty() && are_alike(n.then_values, n.else_values),
+            "its sides must agree in number, dtypes and ranks");
+  }
+  void check(const LoopOp& n) const {
+    require(!n.state.empty() && are_alike(n.state, n.init) && are_alike(n.state, n.update) &&
+                every(n.state, [](const TensorRef& t) { return t->op.as<PlaceholderOp>(); }),
+            "its inits and updates must fit its placeholders");
+    require(!n.stops_early || (n.state[0]->dtype == kBool && n.state[0]->shape.empty()),
+            "its first state must be one bool");
+    require(is_int(n.counter->min, 0), "it must count from zero");
   }
   void check(const ExternOp& n) const {
     require(same_dtypes(n.inputs, n.input_buffers) && !n.output_buffers.empty(),
@@ -290,14 +325,22 @@ class Checker {
       require(n.dtype == output.dtype && n.shape.size() == output.shape.size(),
               "it does not fit its operation");
     } else if (const auto* scan = n.op.as<ScanOp>()) {
-      require(n.value_index >= 0 && n.value_index < std::ssize(scan->state), "no such output");
-      const SymbolicTensor& state = *scan->state[n.value_index];
-      require(n.dtype == state.dtype && same(n.shape, state.shape),
-              "it does not fit its operation");
+      check_output(n, scan->state);
+    } else if (const auto* update = n.op.as<UpdateOp>()) {
+      check_output(n, {update->base});
+    } else if (const auto* branch = n.op.as<BranchOp>()) {
+      check_output(n, branch->then_values);
+    } else if (const auto* loop = n.op.as<LoopOp>()) {
+      check_output(n, loop->state);
     } else if (const auto* input = n.op.as<PlaceholderOp>()) {
       require(n.value_index == 0 && n.dtype == input->dtype && same(n.shape, input->shape),
               "it does not fit its operation");
     }
+  }
+  void check_output(const SymbolicTensor& n, const std::vector<TensorRef>& models) const {
+    require(n.value_index >= 0 && n.value_index < std::ssize(models), "no such output");
+    const SymbolicTensor& model = *models[n.value_index];
+    require(n.dtype == model.dtype && same(n.shape, model.shape), "it does not fit its operation");
   }
   void check(const PlaceholderOp& n) const {
     require(is_shape(n.shape) && is_data_type(n.dtype), "unsupported shape or dtype");

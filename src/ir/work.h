@@ -11,8 +11,10 @@ inline constexpr int64_t kMaxShuffledStride = 4;
 
 /// The side of the largest tile that is transposed by shuffles.
 inline constexpr int kMaxTransposed = 16;
-/// What a size is taken to be, for a choice that must be made before it is known.
+/// What a size with no hint is taken to be, for a choice that must be made before it is known.
 inline constexpr int64_t kTypicalSize = 768;
+/// A size that varies is planned as at least one vector of the widest kind, whatever its hint.
+inline constexpr int64_t kLeastPlannedSize = 16;
 
 /// Roughly the cycles that the operations in `root` take once each, on vectors of `lanes` for those
 /// that are not vectors yet. Indices count for nothing.

@@ -21,8 +21,7 @@ class Checker final : public arith::ScopedRewriter {
  public:
   Checker(arith::Facts& facts, const PrimFunc& func)
       : ScopedRewriter(facts),
-        known_at_call_(definitions(func)),
-        requirements_(func.requirements),
+        scope_{definitions(func), func.requirements},
         block_(func.name) {
     for (const NodeRef& param : func.params) {
       if (!param.as<Buffer>()) continue;
@@ -31,7 +30,7 @@ class Checker final : public arith::ScopedRewriter {
     }
   }
 
-  const Requirements& requirements() const { return requirements_; }
+  const Requirements& requirements() const { return scope_.requirements; }
 
   Expr expr(const Expr& e) override {
     Expr result = ScopedRewriter::expr(e);
@@ -43,6 +42,8 @@ class Checker final : public arith::ScopedRewriter {
   }
 
   Stmt stmt(const Stmt& s) override {
+    if (const auto body = scope_bodies_.extract(s)) return in_own_scope(s, body.mapped());
+    const bool has_scopes = note_scopes(s);
     if (const auto* scope = s.as<Allocate>()) {
       for (const BufferRef& buffer : scope->buffers) check_size(*buffer);
     }
@@ -52,8 +53,8 @@ class Checker final : public arith::ScopedRewriter {
     prefetches_ = s.as<Evaluate>() && as_call(s.as<Evaluate>()->value, Intrinsic::kPrefetch);
     if (const auto* block = s.as<Block>()) return ScopedRewriter::stmt(enter(*block));
     // What follows may be reached only for some sizes.
-    const bool is_exit = s.as<Return>() || s.as<Assert>() || s.as<While>();
-    may_have_left_ |= is_exit || (s.as<For>() && s->has_effects && contains<Return>(s));
+    const bool is_exit = s.as<Return>() || s.as<Assert>() || (s.as<While>() && !has_scopes);
+    scope_.may_have_left |= is_exit || (s.as<For>() && s->has_effects && contains<Return>(s));
     Stmt result = ScopedRewriter::stmt(s);
     if (s.as<Store>())
       return with(*result.as<Store>(), [this](Store& w) { check(*w.buffer, w.indices, w.mask); });
@@ -64,6 +65,49 @@ class Checker final : public arith::ScopedRewriter {
   }
 
  private:
+  /// The function, or stages that run under a condition or once a size has come from data. What
+  /// their subscripts need of the values that are known at its start is checked there.
+  struct Scope {
+    std::vector<NodeRef> known;
+    Requirements requirements;
+    int outer_guards = 0;
+    bool is_nested = false;
+    bool may_have_left = false;
+  };
+
+  bool note_scopes(const Stmt& s) {
+    const auto* binding = s.as<Bind>();
+    const auto* branch = s.as<If>();
+    const bool is_from_data = binding && (binding->value->is_volatile || scope_.is_nested ||
+                                          scope_.may_have_left);
+    if (!(is_from_data || branch || s.as<While>()) || !contains<Block>(s) || contains<Return>(s))
+      return false;
+    for_each_child(*s, [&](const Node& child) {
+      if (StmtNode::includes(child))
+        scope_bodies_[static_cast<const StmtNode*>(&child)] = binding ? binding->var : nullptr;
+    });
+    return true;
+  }
+
+  Stmt in_own_scope(const Stmt& body, const VarRef& bound) {
+    Scope inner{scope_.known, {}, guard_count(), true};
+    if (bound) inner.known.emplace_back(bound);
+    for (const auto& range : own_ranges()) inner.known.emplace_back(range.first);
+    std::swap(inner, scope_);
+    const Stmt checked = stmt(body);
+    std::swap(inner, scope_);
+    const Stmts checks = transformed(inner.requirements, [](const auto& r) -> Stmt {
+      return make<Assert>(r->condition, r->error, r->message);
+    });
+    return sequence({sequence(checks), checked});
+  }
+
+  std::vector<std::pair<VarRef, Expr>> own_ranges() const {
+    auto own = ranges();
+    std::erase_if(own, [this](const auto& range) { return has(scope_.known, range.first); });
+    return own;
+  }
+
   Expr as_fact(const Expr& e) override { return arith::simplify(e, facts()); }
 
   bool proves(const Expr& condition) const { return arith::can_prove(condition, facts()); }
@@ -96,22 +140,22 @@ class Checker final : public arith::ScopedRewriter {
     });
   }
 
-  bool is_known_at_call(const Expr& e) const {
+  bool is_known(const Expr& e) const {
     return !e->is_volatile && std::ranges::all_of(free_items(e), [this](const NodeRef& item) {
-      return has(known_at_call_, item);
+      return has(scope_.known, item);
     });
   }
 
   void require(const Expr& condition, ErrorKind kind, const std::string& message) {
     const Expr simple = arith::simplify(condition);
     const auto is_same = [&](const auto& known) { return same(known->condition, simple); };
-    if (is_int(simple, 1) || std::ranges::any_of(requirements_, is_same)) return;
-    requirements_.push_back(make<Requirement>(simple, name_of(kind), message));
+    if (is_int(simple, 1) || std::ranges::any_of(scope_.requirements, is_same)) return;
+    scope_.requirements.push_back(make<Requirement>(simple, name_of(kind), message));
   }
 
   void check_size(const Buffer& buffer) {
     constexpr double kMaxBytes = 0x1p60;
-    if (!std::ranges::all_of(buffer.shape, [this](const Expr& e) { return is_known_at_call(e); }))
+    if (!std::ranges::all_of(buffer.shape, [this](const Expr& e) { return is_known(e); }))
       return;
     const std::string subject = concat("'", buffer.name, "' of shape ", tuple_text(buffer.shape));
     Expr bytes = constant(kFloat64, buffer.dtype.bytes());
@@ -123,7 +167,7 @@ class Checker final : public arith::ScopedRewriter {
             subject + " is too large");
   }
 
-  bool is_conditional() const { return is_guarded() || may_have_left_; }
+  bool is_conditional() const { return guard_count() > scope_.outer_guards || scope_.may_have_left; }
 
   /// The least and the greatest value that `index` really takes, in terms of the sizes.
   std::optional<std::pair<Expr, Expr>> extremes(const Expr& index) {
@@ -131,16 +175,16 @@ class Checker final : public arith::ScopedRewriter {
     Polynomial rest = arith::normal_form(index, facts());
     Expr least = index_constant(0);
     Expr greatest = least;
-    for (const auto& [var, extent] : ranges()) {
+    for (const auto& [var, extent] : own_ranges()) {
       const auto line = rest.linear_in(var);
-      if (!line || !is_known_at_call(extent) || !is_known_at_call(line->slope.to_expr()))
+      if (!line || !is_known(extent) || !is_known(line->slope.to_expr()))
         return std::nullopt;
       const Expr travel = line->slope.to_expr() * (extent - 1);
       least = least + min(travel, 0);
       greatest = greatest + max(travel, 0);
       rest = line->rest;
     }
-    if (!is_known_at_call(rest.to_expr())) return std::nullopt;
+    if (!is_known(rest.to_expr())) return std::nullopt;
     return std::pair(as_fact(least + rest.to_expr()), as_fact(greatest + rest.to_expr()));
   }
 
@@ -156,7 +200,7 @@ class Checker final : public arith::ScopedRewriter {
   }
 
   Expr has_points() const {
-    return all_of(transformed(ranges(), [](const auto& range) { return lt(0, range.second); }));
+    return all_of(transformed(own_ranges(), [](const auto& range) { return lt(0, range.second); }));
   }
 
   void check(Address& box) {
@@ -188,9 +232,9 @@ class Checker final : public arith::ScopedRewriter {
       const Expr in_loops = substitute(index, partial_axes_);
       if (in_loops != index && is_within(in_loops, extent)) continue;
       const std::string place = concat("axis ", d, " of '", buffer.name, "'");
-      const auto range = mask || !is_known_at_call(extent) ? std::nullopt : extremes(in_loops);
+      const auto range = mask || !is_known(extent) ? std::nullopt : extremes(in_loops);
       if (!range) {
-        if (!mask && !is_conditional() && is_known_at_call(has_points()) &&
+        if (!mask && !is_conditional() && !scope_.is_nested && is_known(has_points()) &&
             proves(lt(index, 0) | le(extent, index))) {
           fail(ErrorKind::kIndex, "'", block_, "': index ", index, " is never within ", place,
                ", whose extent is ", extent);
@@ -205,7 +249,7 @@ class Checker final : public arith::ScopedRewriter {
       const std::string message =
           concat("'", block_, "': index ", index, " runs from ", least, " to ", greatest,
                  ", which is out of bounds for ", place, ", whose extent is ", extent);
-      if (proves(lt(least, 0) | le(extent, greatest))) fail(ErrorKind::kIndex, message);
+      if (!scope_.is_nested && proves(lt(least, 0) | le(extent, greatest))) fail(ErrorKind::kIndex, message);
       for (const Expr& extreme : {least, greatest}) {
         require(logical_not(has_points()) | is_moderate(extreme), ErrorKind::kIndex, message);
       }
@@ -214,12 +258,11 @@ class Checker final : public arith::ScopedRewriter {
     }
   }
 
-  std::vector<NodeRef> known_at_call_;
-  Requirements requirements_;
+  Scope scope_;
+  std::unordered_map<Stmt, VarRef> scope_bodies_;  // Not yet entered, with what each has bound.
   std::string block_;
   Substitution partial_axes_;  // The bindings of axes that may not take every value.
   bool prefetches_ = false;
-  bool may_have_left_ = false;
 };
 
 }  // namespace

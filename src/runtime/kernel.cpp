@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "runtime/arguments.h"
+#include "runtime/held.h"
 #include "runtime/memory.h"
 #include "runtime/small_array.h"
 #include "runtime/staging.h"
@@ -13,6 +14,9 @@ namespace tenloom {
 Kernel::Kernel(Signature signature, KernelCode code, std::shared_ptr<const void> code_owner)
     : signature_(std::move(signature)), code_(code), code_owner_(std::move(code_owner)) {}
 
+Kernel::Kernel(const Kernel& code, Signature signature)
+    : Kernel(std::move(signature), code.code_, code.code_owner_) {}
+
 void Kernel::bind(Args args, std::span<int64_t> slots) const {
   bind_arguments(signature_, args, code_.derive, slots);
 }
@@ -21,6 +25,7 @@ Any Kernel::call(Args args) const {
   const SmallArray<int64_t, 32> slots(signature_.slot_count());
   bind(args, slots);
   const ScratchScope scratch;
+  const HeldScope held;
   return needs_staging(signature_, args) ? run_staged(args, slots) : run(slots);
 }
 

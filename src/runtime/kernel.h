@@ -21,16 +21,17 @@ struct KernelCode {
 class Kernel : public Function {
  public:
   Kernel(Signature signature, KernelCode code, std::shared_ptr<const void> code_owner);
+  /// The same code, for arguments that are used otherwise.
+  Kernel(const Kernel& code, Signature signature);
 
   const Signature* signature() const override { return &signature_; }
   Any call(Args args) const override;
   /// Checks nothing: see KernelCode.
   Any run(std::span<int64_t> slots) const;
-
- protected:
   /// Checks the arguments, and fills the slots.
   void bind(Args args, std::span<int64_t> slots) const;
 
+ protected:
   /// For checked arguments of which some cannot be used where they lie.
   virtual Any run_staged(Args args, std::span<int64_t> slots) const;
 

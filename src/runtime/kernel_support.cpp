@@ -6,6 +6,7 @@
 #include "runtime/status.h"
 #include "runtime/text.h"
 #include "tenloom/function.h"
+#include "tenloom/threads.h"
 
 namespace tenloom {
 namespace {
@@ -69,9 +70,11 @@ void* find_symbol(const char* name) {
   return nullptr;
 }
 
+int64_t thread_count() { return num_threads(); }
+
 }  // namespace
 
 const KernelSupport kKernelSupport{parallel_for, push_or_null, pop_scratch, index_error,
-                                   call_global,  find_symbol,  raise_error};
+                                   call_global,  find_symbol,  raise_error, thread_count};
 
 }  // namespace tenloom

@@ -24,6 +24,8 @@ struct KernelSupport {
   void* (*find_symbol)(const char* name);
   /// Always fails, with an error of the kind that has this name.
   int32_t (*raise)(const char* kind, const char* message);
+  /// Since ABI 4.
+  int64_t (*thread_count)();
 };
 
 extern const KernelSupport kKernelSupport;

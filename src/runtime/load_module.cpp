@@ -58,7 +58,7 @@ Ref<Module> load_module(const std::string& path) {
     void* plan_getter = dlsym(handle, kPlanSymbol);
     if (!plan_getter) return make_ref<Library>(*getter(), owner);
     const auto find = [&](const std::string& name) { return dlsym(handle, name.c_str()); };
-    return load_model(plan_from(plan_getter), find, owner);
+    return module_of(load_model(plan_from(plan_getter), find, owner));
   } catch (const Error& error) {
     fail(error.kind(), "cannot load '", path, "': ", error.what());
   }

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "runtime/text.h"
@@ -24,11 +25,13 @@ void check_size(int64_t bytes) {
 /// block grows to the peak demand the next time that it is unused.
 class Arena {
  public:
+  bool retains = true;
+
   void* push(int64_t bytes) {
     check_size(bytes);
     bytes = round_up(std::max<int64_t>(bytes, 1), kAlignment);
     const int64_t top = live_.empty() ? 0 : live_.back().top;
-    const int64_t peak = std::max(peak_, std::min(top + bytes, kMaxRetained));
+    const int64_t peak = std::max(peak_, retains ? std::min(top + bytes, kMaxRetained) : 0);
     if (live_.empty() && (peak > capacity_ || block_.use_count() > 1)) grow(peak);
     std::shared_ptr<char> own;
     if (top + bytes > capacity_) own = allocate_host(bytes);
@@ -107,5 +110,9 @@ std::shared_ptr<const void> share_scratch(const void* memory) { return arena.sha
 ScratchScope::ScratchScope() : depth_(arena.depth()) {}
 
 ScratchScope::~ScratchScope() { arena.unwind(depth_); }
+
+UnretainedScratch::UnretainedScratch() : was_retaining_(std::exchange(arena.retains, false)) {}
+
+UnretainedScratch::~UnretainedScratch() { arena.retains = was_retaining_; }
 
 }  // namespace tenloom

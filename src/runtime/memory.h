@@ -45,4 +45,16 @@ class ScratchScope {
   size_t depth_;
 };
 
+/// While it lives, what this thread pushes does not make its arena grow: it is needed only once.
+class UnretainedScratch {
+ public:
+  UnretainedScratch();
+  UnretainedScratch(const UnretainedScratch&) = delete;
+  UnretainedScratch& operator=(const UnretainedScratch&) = delete;
+  ~UnretainedScratch();
+
+ private:
+  bool was_retaining_;
+};
+
 }  // namespace tenloom

@@ -1,10 +1,11 @@
 #include "runtime/model.h"
 
 #include <algorithm>
-#include <chrono>
+#include <cstring>
 #include <unordered_map>
 
 #include "runtime/arguments.h"
+#include "runtime/held.h"
 #include "runtime/layout.h"
 #include "runtime/memory.h"
 #include "runtime/model_params.h"
@@ -35,34 +36,42 @@ void check_output(const Signature& signature, Args args, size_t i,
                            " and shape ", tuple_text(shape)));
 }
 
-/// So that following it stays within its own tables. Its numbers are trusted like its code.
-bool is_consistent(const ModelPlan& plan, const Signature& sizing,
-                   const std::vector<Ref<Kernel>>& kernels) {
-  const auto fits = [&](const Routine& routine, size_t operand_count) {
-    return std::ranges::all_of(routine.steps, [&](const Routine::Step& step) {
-      return step.kernel < kernels.size() &&
-             step.operands.size() <= kernels[step.kernel]->signature()->slot_count() &&
-             std::ranges::all_of(step.operands, [&](uint32_t i) { return i < operand_count; });
-    });
-  };
-  if (sizing.parameters.empty() || sizing.parameters.back().shape.size() != 1) return false;
-  size_t extents = 0;
-  for (const Entry& output : plan.outputs) extents += output.shape.size();
-  const int64_t numbers = sizing.parameters.back().shape[0].offset;
+/// The last parameter of the first kernel is the table that it fills.
+int64_t table_size(const Signature& sizing) {
   constexpr int64_t kMostNumbers = 1 << 24;
-  return std::cmp_less_equal(plan.size_count + extents, numbers) && numbers <= kMostNumbers &&
-         fits(plan.prepare,
-              plan.weights.size() + plan.constants.size() + plan.prepare_bytes.size()) &&
-         fits(plan.run, sizing.parameters.size() - 1 + plan.outputs.size() + plan.constants.size() +
-                            numbers - extents);
+  const bool has_table = !sizing.parameters.empty() && sizing.parameters.back().shape.size() == 1;
+  const int64_t size = has_table ? sizing.parameters.back().shape[0].offset : -1;
+  return size <= kMostNumbers ? size : -1;
+}
+
+[[noreturn]] void refuse_plan() {
+  fail(ErrorKind::kValue, "the model's plan does not fit its kernels");
 }
 
 }  // namespace
 
-Model::Model(ModelPlan plan, Ref<Kernel> sizing, std::vector<Ref<Kernel>> kernels)
-    : plan_(std::move(plan)), sizing_(std::move(sizing)), kernels_(std::move(kernels)) {
-  if (!is_consistent(plan_, *sizing_->signature(), kernels_))
-    fail(ErrorKind::kValue, "the model's plan does not fit its kernels");
+Model::Model(ModelPlan plan, const Kernel& sizing, std::vector<Ref<Kernel>> kernels)
+    : plan_(std::move(plan)), kernels_(std::move(kernels)) {
+  Signature checks = *sizing.signature();
+  const int64_t numbers = table_size(checks);
+  size_t extents = plan_.size_count;
+  for (const Entry& output : plan_.outputs) extents += output.shape.size();
+  if (std::cmp_less(numbers, extents)) refuse_plan();
+  for (const uint32_t position : plan_.written_inputs) {
+    if (position + 1 >= checks.parameters.size()) refuse_plan();
+    checks.parameters[position].is_written = true;
+  }
+  sizing_ = make_ref<Kernel>(sizing, std::move(checks));
+  plan_.finish_reading(inputs().size(), numbers);
+  const auto is_ticket = [this](const ModelPlan::HeldOutput& held) {
+    return held.position < plan_.outputs.size() && plan_.outputs[held.position].dtype == kInt64;
+  };
+  if (!plan_.prepare.fits(kernels_) || !plan_.run.fits(kernels_) ||
+      plan_.prepare.presets.size() < plan_.weights.size() + plan_.constants.size() ||
+      plan_.run.presets.size() < first_of_table() + numbers ||
+      !std::ranges::all_of(plan_.held_outputs, is_ticket))
+    refuse_plan();
+
   signature_.name = sizing_->signature()->name;
   signature_.parameters.assign(inputs().begin(), inputs().end());
   for (Parameter& input : signature_.parameters) input.is_read = input.is_tensor;
@@ -71,16 +80,26 @@ Model::Model(ModelPlan plan, Ref<Kernel> sizing, std::vector<Ref<Kernel>> kernel
   if (plan_.weights.empty()) load({});
 }
 
+std::shared_ptr<Model> Model::another() const {
+  return std::make_shared<Model>(plan_, *sizing_, kernels_);
+}
+
 std::span<const Parameter> Model::inputs() const {
   const std::vector<Parameter>& parameters = sizing_->signature()->parameters;
   return {parameters.data(), parameters.size() - 1};
 }
 
+DType Model::output_dtype(size_t position) const {
+  const auto held = std::ranges::find(plan_.held_outputs, position, &ModelPlan::HeldOutput::position);
+  return held == plan_.held_outputs.end() ? plan_.outputs[position].dtype : held->dtype;
+}
+
 void Model::load(const ParamFile& given) {
   const auto [are_prepared, tensors] = match_params(plan_, given);
-  auto constants = std::make_shared<const Tensors>(are_prepared ? tensors : prepared(tensors));
+  auto fresh = std::make_shared<const Loaded>(
+      Loaded{are_prepared ? tensors : prepared(tensors), copies_of_states(plan_, given.params)});
   const std::scoped_lock locked(lock_);
-  constants_.swap(constants);
+  loaded_.swap(fresh);
 }
 
 Model::Tensors Model::prepared(const Tensors& weights) const {
@@ -90,53 +109,63 @@ Model::Tensors Model::prepared(const Tensors& weights) const {
     starts.push_back(round_up(starts.back() + byte_size(constant.shape, constant.dtype)));
   const Ref<Tensor> block = Tensor::empty({starts.back()}, kUInt8);
   ByName originals;
-  std::vector<int64_t> operands;
+  std::vector<int64_t> registers = plan_.prepare.presets;
   for (size_t i = 0; i < weights.size(); ++i) {
     originals[plan_.weights[i].name] = weights[i];
-    operands.push_back(address_of(weights[i]->dl_tensor()));
+    registers[i] = address_of(weights[i]->dl_tensor());
   }
   Tensors constants;
   for (const auto& [name, dtype, shape] : plan_.constants) {
     constants.push_back(block->view(shape, dtype, starts[constants.size()]));
-    operands.push_back(address_of(constants.back()->dl_tensor()));
+    registers[weights.size() + constants.size() - 1] = address_of(constants.back()->dl_tensor());
     if (originals.contains(name)) constants.back()->copy_from(originals[name]->dl_tensor());
   }
-  const std::vector<int64_t> offsets = plan_.prepare.place(operands.size(), plan_.prepare_bytes);
-  follow(plan_.prepare, std::move(operands), offsets, allocate_host(offsets.back()).get(), nullptr);
+  const UnretainedScratch once;
+  plan_.prepare.follow(kernels_, registers);
   return constants;
 }
 
-std::shared_ptr<const Model::Tensors> Model::constants() const {
+std::shared_ptr<const Model::Loaded> Model::loaded() const {
   const std::scoped_lock locked(lock_);
-  if (!constants_) fail(ErrorKind::kRuntime, "the model has no parameters yet: call load_params");
-  return constants_;
+  if (!loaded_) fail(ErrorKind::kRuntime, "the model has no parameters yet: call load_params");
+  return loaded_;
 }
 
 Params Model::params() const {
-  const auto tensors = constants();
+  const auto current = loaded();
   Params params;
   for (const Entry& constant : plan_.constants)
-    params.emplace_back(constant.name, (*tensors)[params.size()]);
+    params.emplace_back(constant.name, current->constants[params.size()]);
+  for (size_t i = 0; i < plan_.states.size(); ++i) {
+    if (current->first_states[i]) params.emplace_back(plan_.states[i].name, current->first_states[i]);
+  }
   return params;
 }
 
-std::vector<int64_t> Model::sizes_for(Args given) const {
+size_t Model::first_of_table() const {
+  return inputs().size() + plan_.outputs.size() + plan_.constants.size() + plan_.states.size();
+}
+
+std::vector<int64_t> Model::registers_for(Args given) const {
   if (given.size() != inputs().size()) {
     fail(ErrorKind::kType, "expected the ", inputs().size(), " inputs (",
          join(inputs(), [](const Parameter& p) { return p.name; }), "), got ", given.size());
   }
-  int64_t count = sizing_->signature()->parameters.back().shape[0].offset;
-  std::vector<int64_t> sizes(count);
-  DLTensor table{sizes.data(), Device(), 1, kInt64, &count, nullptr, 0};
+  std::vector<int64_t> registers = plan_.run.presets;
+  int64_t count = table_size(*sizing_->signature());
+  DLTensor table{registers.data() + first_of_table(), Device(), 1, kInt64, &count, nullptr, 0};
   std::vector<Any> args(given.begin(), given.end());
   args.emplace_back(&table);
-  sizing_->call(args);
-  return sizes;
+  const SmallArray<int64_t, 32> slots(sizing_->signature()->slot_count());
+  sizing_->bind(args, slots);
+  sizing_->run(slots);
+  std::copy_n(slots.begin(), given.size(), registers.begin());
+  return registers;
 }
 
-Model::Shapes Model::shapes_in(std::span<const int64_t> sizes) const {
+Model::Shapes Model::shapes_in(std::span<const int64_t> registers) const {
   Shapes shapes;
-  auto extent = sizes.begin() + plan_.size_count;
+  auto extent = registers.subspan(first_of_table() + plan_.size_count).begin();
   for (const Entry& output : plan_.outputs) {
     shapes.emplace_back(extent, extent + std::ssize(output.shape));
     extent += std::ssize(output.shape);
@@ -144,53 +173,97 @@ Model::Shapes Model::shapes_in(std::span<const int64_t> sizes) const {
   return shapes;
 }
 
-Model::Shapes Model::output_shapes(Args inputs) const { return shapes_in(sizes_for(inputs)); }
+void Model::require_known_shapes() const {
+  if (plan_.held_outputs.empty()) return;
+  fail(ErrorKind::kValue, "the shape of '", plan_.outputs[plan_.held_outputs[0].position].name,
+       "' comes from data, so only the model can allocate it: call `invoke` or `run`");
+}
 
-void Model::run(Args args, std::vector<double>* seconds) const {
-  const size_t first_output = inputs().size();
+Model::Shapes Model::output_shapes(Args inputs) const {
+  require_known_shapes();
+  return shapes_in(registers_for(inputs));
+}
+
+void Model::run(Args args, State& state) const {
+  require_known_shapes();
+  size_t position = inputs().size();
   if (args.size() != signature_.parameters.size()) {
-    fail(ErrorKind::kType, "expected ", first_output, " inputs and then ", plan_.outputs.size(),
+    fail(ErrorKind::kType, "expected ", position, " inputs and then ", plan_.outputs.size(),
          " outputs, got ", args.size(), " arguments");
   }
-  const std::vector<int64_t> sizes = sizes_for(args.first(first_output));
-  size_t used = plan_.size_count;
-  size_t position = first_output;
-  for (const auto& shape : shapes_in(sizes)) {
-    check_output(signature_, args, position++, shape);
-    used += shape.size();
-  }
-  const auto tensors = constants();
+  std::vector<int64_t> registers = registers_for(args.first(position));
+  for (const auto& shape : shapes_in(registers)) check_output(signature_, args, position++, shape);
+  const HeldScope held;
+  follow(args, registers, state, {});
+}
 
-  std::vector<int64_t> operands;
-  for (const Any& arg : args) operands.push_back(address_of(*arg.dl_tensor()));
+Model::Tensors Model::invoke(Args inputs, State& state, std::span<double> seconds) const {
+  std::vector<int64_t> registers = registers_for(inputs);
+  Tensors outputs;
+  for (auto& shape : shapes_in(registers))
+    outputs.push_back(Tensor::empty(std::move(shape), plan_.outputs[outputs.size()].dtype));
+  std::vector<Any> args(inputs.begin(), inputs.end());
+  args.insert(args.end(), outputs.begin(), outputs.end());
+  const HeldScope held;
+  follow(args, registers, state, seconds);
+  for (const auto& [position, dtype] : plan_.held_outputs)
+    outputs[position] = take_held(*static_cast<const int64_t*>(outputs[position]->data()));
+  return outputs;
+}
+
+void Model::follow(Args args, std::span<int64_t> registers, State& state,
+                   std::span<double> seconds) const {
+  const auto current = loaded();
+  std::unique_lock turn(state.lock_, std::defer_lock);
+  if (!plan_.states.empty()) {
+    turn.lock();
+    if (state.origin_ != current) start(state, current);
+  }
+  auto next = registers.subspan(inputs().size()).begin();
+  for (const Any& output : args.subspan(inputs().size())) *next++ = address_of(*output.dl_tensor());
+  for (const Tensors* tensors : {&current->constants, &std::as_const(state.tensors_)}) {
+    for (const Ref<Tensor>& tensor : *tensors) *next++ = address_of(tensor->dl_tensor());
+  }
   const ScratchScope scratch;
-  const Staging staging(signature_, args, operands);
-  for (const Ref<Tensor>& constant : *tensors)
-    operands.push_back(address_of(constant->dl_tensor()));
-  operands.insert(operands.end(), sizes.begin(), sizes.begin() + plan_.size_count);
-  const std::vector<int64_t> offsets =
-      plan_.run.place(operands.size(), std::span(sizes).subspan(used));
-  follow(plan_.run, std::move(operands), offsets, push_scratch(offsets.back()), seconds);
+  const Staging staging(signature_, args, registers);
+  plan_.run.follow(kernels_, registers, seconds);
   staging.copy_back();
   // Until the threads' arenas have grown, kernels take their scratch memory from the heap.
   if (!has_run_.exchange(true, std::memory_order_relaxed)) trim_heap();
 }
 
-void Model::follow(const Routine& routine, std::vector<int64_t> operands,
-                   std::span<const int64_t> offsets, const void* arena,
-                   std::vector<double>* seconds) const {
-  using Clock = std::chrono::steady_clock;
-  for (const int64_t offset : offsets)
-    operands.push_back(reinterpret_cast<int64_t>(arena) + offset);
-  for (const Routine::Step& step : routine.steps) {
-    const Kernel& kernel = *kernels_.at(step.kernel);
-    const SmallArray<int64_t, 32> slots(kernel.signature()->slot_count());
-    std::ranges::transform(step.operands, slots.begin(),
-                           [&](uint32_t operand) { return operands[operand]; });
-    const auto start = seconds ? Clock::now() : Clock::time_point();
-    const ScratchScope scratch;
-    kernel.run(slots);
-    if (seconds) seconds->push_back(std::chrono::duration<double>(Clock::now() - start).count());
+void Model::start(State& state, const std::shared_ptr<const Loaded>& origin) const {
+  Tensors tensors;
+  for (const Entry& entry : plan_.states) {
+    const Ref<Tensor>& first = origin->first_states[tensors.size()];
+    tensors.push_back(first ? first->clone(Device()) : Tensor::empty(entry.shape, entry.dtype));
+    if (!first) std::memset(tensors.back()->data(), 0, tensors.back()->byte_size());
+  }
+  state.tensors_ = std::move(tensors);
+  state.origin_ = origin;
+}
+
+Params Model::values_of(State& state) const {
+  const auto current = loaded();
+  const std::scoped_lock turn(state.lock_);
+  if (state.origin_ != current) start(state, current);
+  Params values;
+  for (const Entry& entry : plan_.states)
+    values.emplace_back(entry.name, state.tensors_[values.size()]->clone(Device()));
+  return values;
+}
+
+void Model::reset(State& state, const Params& values) const {
+  for (const auto& [name, tensor] : values) {
+    if (std::ranges::count(plan_.states, name, &Entry::name) == 0)
+      fail(ErrorKind::kValue, "the model has no state '", name, "'");
+  }
+  const Tensors given = copies_of_states(plan_, values);
+  const auto current = loaded();
+  const std::scoped_lock turn(state.lock_);
+  start(state, current);
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (given[i]) state.tensors_[i] = given[i];
   }
 }
 

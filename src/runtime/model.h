@@ -12,34 +12,63 @@ namespace tenloom {
 
 /// Any number of threads may use one at once.
 class Model {
+  using Tensors = std::vector<Ref<Tensor>>;
+
+  struct Loaded {
+    Tensors constants;
+    Tensors first_states;  // Null for zeros.
+  };
+
  public:
   using Shapes = std::vector<std::vector<int64_t>>;
 
-  Model(ModelPlan plan, Ref<Kernel> sizing, std::vector<Ref<Kernel>> kernels);
+  /// The values of a model's states for one session. Calls that share it take turns.
+  class State {
+    friend Model;
+    std::mutex lock_;
+    std::shared_ptr<const Loaded> origin_;
+    Tensors tensors_;
+  };
+
+  Model(ModelPlan plan, const Kernel& sizing, std::vector<Ref<Kernel>> kernels);
+
+  /// One with the same code, and no parameters yet.
+  std::shared_ptr<Model> another() const;
 
   const ModelPlan& plan() const { return plan_; }
   std::span<const Parameter> inputs() const;
   /// Of the inputs and then the outputs, whose extents it does not give.
   const Signature& signature() const { return signature_; }
+  DType output_dtype(size_t position) const;
 
-  /// Takes what `params` gave, or all the weights as the network first had them.
+  /// Takes what `params` gave, or all the weights as the network first had them. Every session then
+  /// starts afresh.
   void load(const ParamFile& given);
   Params params() const;
 
+  /// These two throw if an output's shape comes from data.
   Shapes output_shapes(Args inputs) const;
-  /// Takes the inputs and then the outputs. `seconds`, unless null, gets each step's time.
-  void run(Args args, std::vector<double>* seconds = nullptr) const;
+  /// Takes the inputs and then the outputs.
+  void run(Args args, State& state) const;
+  /// Gives new outputs. `seconds`, unless empty, gains the time of each instruction.
+  Tensors invoke(Args inputs, State& state, std::span<double> seconds = {}) const;
+
+  /// Copies of the states, by name.
+  Params values_of(State& state) const;
+  /// Starts the session afresh, and then sets the states that are named.
+  void reset(State& state, const Params& values) const;
 
  private:
-  using Tensors = std::vector<Ref<Tensor>>;
-
-  std::vector<int64_t> sizes_for(Args given) const;
-  Shapes shapes_in(std::span<const int64_t> sizes) const;
-  std::shared_ptr<const Tensors> constants() const;
+  /// Checks the inputs, and gives the registers of `plan_.run` with them and the table filled in.
+  std::vector<int64_t> registers_for(Args given) const;
+  Shapes shapes_in(std::span<const int64_t> registers) const;
+  size_t first_of_table() const;
+  void require_known_shapes() const;
+  void follow(Args args, std::span<int64_t> registers, State& state,
+              std::span<double> seconds) const;
+  std::shared_ptr<const Loaded> loaded() const;
   Tensors prepared(const Tensors& weights) const;
-  void follow(const Routine& routine, std::vector<int64_t> operands,
-              std::span<const int64_t> offsets, const void* arena,
-              std::vector<double>* seconds) const;
+  void start(State& state, const std::shared_ptr<const Loaded>& origin) const;
 
   ModelPlan plan_;
   Ref<Kernel> sizing_;
@@ -47,7 +76,7 @@ class Model {
   Signature signature_;
   mutable std::atomic<bool> has_run_{false};
   mutable std::mutex lock_;
-  std::shared_ptr<const Tensors> constants_;
+  std::shared_ptr<const Loaded> loaded_;
 };
 
 /// A module with the functions that the manual lists for a model.
@@ -57,7 +86,7 @@ Ref<Module> module_of(const std::shared_ptr<Model>& model);
 using SymbolFinder = std::function<void*(const std::string&)>;
 
 /// The model of a plan and of the library with its kernels. `owner` keeps their code in memory.
-Ref<Module> load_model(ModelPlan plan, const SymbolFinder& find,
+std::shared_ptr<Model> load_model(ModelPlan plan, const SymbolFinder& find,
                        const std::shared_ptr<const void>& owner);
 
 }  // namespace tenloom

@@ -18,7 +18,7 @@ Any list_of(const Range& items, const Change& change) {
 
 Any list_of(std::initializer_list<Any> items) { return list_of(items, std::identity()); }
 
-/// What `set_input`, `run` and `get_output` share.
+/// The model's state, and what `set_input`, `run` and `get_output` share.
 class Session {
  public:
   explicit Session(std::shared_ptr<Model> model)
@@ -43,12 +43,8 @@ class Session {
   void run() {
     const std::scoped_lock locked(lock_);
     for (size_t i = 0; i < inputs_.size(); ++i) require_set("run", i);
-    std::vector<Any> args = inputs_;
-    for (auto& shape : model->output_shapes(inputs_))
-      args.emplace_back(
-          Tensor::empty(std::move(shape), model->signature().parameters[args.size()].dtype));
-    model->run(args);
-    outputs_.assign(args.begin() + std::ssize(inputs_), args.end());
+    const auto outputs = model->invoke(inputs_, state);
+    outputs_.assign(outputs.begin(), outputs.end());
   }
 
   Any output(const Any& key) {
@@ -59,6 +55,7 @@ class Session {
   }
 
   const std::shared_ptr<Model> model;
+  Model::State state;
 
  private:
   void require_set(std::string_view user, size_t i) const {
@@ -106,20 +103,25 @@ ParamFile params_from(const Any& source) {
   return given;
 }
 
+Any pairs_of(const Params& params) {
+  return list_of(params, [](const auto& entry) { return list_of({entry.first, entry.second}); });
+}
+
 class ModelModule final : public Module {
  public:
   explicit ModelModule(const std::shared_ptr<Model>& model)
       : session_(std::make_shared<Session>(model)) {
-    add_calls(model);
+    add_calls(session_);
     add("set_input", 2, [](Session& s, Args args) { s.set_input(args[0], args[1]); });
     add("run", 0, [](Session& s, Args) { s.run(); });
     add("get_input", 1, [](Session& s, Args args) { return s.input(args[0]); });
     add("get_output", 1, [](Session& s, Args args) { return s.output(args[0]); });
     add("load_params", 1, [](Session& s, Args args) { s.model->load(params_from(args[0])); });
-    add("get_params", 0, [](Session& s, Args) {
-      return list_of(s.model->params(),
-                     [](const auto& entry) { return list_of({entry.first, entry.second}); });
-    });
+    add("get_params", 0, [](Session& s, Args) { return pairs_of(s.model->params()); });
+    add("get_state", 0, [](Session& s, Args) { return pairs_of(s.model->values_of(s.state)); });
+    add("set_state", 1,
+        [](Session& s, Args args) { s.model->reset(s.state, params_from(args[0]).params); });
+    add("reset_state", 0, [](Session& s, Args) { s.model->reset(s.state, {}); });
     add("get_num_inputs", 0, [](Session& s, Args) { return s.model->inputs().size(); });
     add("get_num_outputs", 0, [](Session& s, Args) { return s.model->plan().outputs.size(); });
     add("get_inputs", 0, [](Session& s, Args) {
@@ -130,11 +132,12 @@ class ModelModule final : public Module {
       });
     });
     add("get_outputs", 0, [](Session& s, Args) {
-      return list_of(s.model->plan().outputs, [](const ModelPlan::Entry& output) {
-        return list_of({output.name, output.dtype});
+      const auto& outputs = s.model->plan().outputs;
+      return list_of(outputs, [&](const ModelPlan::Entry& output) {
+        return list_of({output.name, s.model->output_dtype(&output - outputs.data())});
       });
     });
-    // It takes TVM's devices, and gives a module with inputs and outputs of its own.
+    // It takes TVM's devices, and gives a module with inputs, outputs and state of its own.
     functions_["default"] = Function::create([model](Args) { return module_of(model); });
   }
 
@@ -165,21 +168,29 @@ class ModelModule final : public Module {
     });
   }
 
-  void add_calls(const std::shared_ptr<Model>& model) {
+  void add_calls(const std::shared_ptr<Session>& session) {
+    const std::shared_ptr<Model> model = session->model;
     Signature signature = model->signature();
-    functions_["main"] = make_ref<TensorFunction>(signature, [model](Args args) {
-      model->run(args);
+    functions_["main"] = make_ref<TensorFunction>(signature, [session](Args args) {
+      session->model->run(args, session->state);
       return Any();
     });
-    functions_["profile"] = make_ref<TensorFunction>(signature, [model](Args args) {
-      std::vector<double> seconds;
-      model->run(args, &seconds);
-      return list_of(model->plan().run.steps,
-                     [&, first = model->plan().run.steps.data()](const Routine::Step& step) {
-                       return list_of({step.label, seconds[&step - first]});
-                     });
-    });
     signature.parameters.resize(model->inputs().size());
+    functions_["invoke"] = make_ref<TensorFunction>(signature, [session](Args args) {
+      return list_of(session->model->invoke(args, session->state), std::identity());
+    });
+    functions_["profile"] = make_ref<TensorFunction>(signature, [session](Args args) {
+      const std::vector<Instruction>& instructions = session->model->plan().run.instructions;
+      std::vector<double> seconds(instructions.size());
+      session->model->invoke(args, session->state, seconds);
+      std::vector<Any> kernels;
+      for (size_t i = 0; i < seconds.size(); ++i) {
+        if (instructions[i].op == Instruction::Op::kCall)
+          kernels.push_back(list_of({instructions[i].label, seconds[i]}));
+      }
+      return list_of(kernels, std::identity());
+    });
+    for (Parameter& input : signature.parameters) input.is_written = false;
     functions_["get_output_shapes"] = make_ref<TensorFunction>(signature, [model](Args args) {
       return list_of(model->output_shapes(args),
                      [](const auto& shape) { return list_of(shape, std::identity()); });
@@ -194,18 +205,18 @@ class ModelModule final : public Module {
 
 Ref<Module> module_of(const std::shared_ptr<Model>& model) { return make_ref<ModelModule>(model); }
 
-Ref<Module> load_model(ModelPlan plan, const SymbolFinder& find,
+std::shared_ptr<Model> load_model(ModelPlan plan, const SymbolFinder& find,
                        const std::shared_ptr<const void>& owner) {
   const auto kernel_at = [&](const std::string& symbol) {
     const auto getter = reinterpret_cast<TableGetter>(find(symbol));
     if (!getter) fail(ErrorKind::kValue, "the model lacks its part ", symbol);
     return Library(*getter(), owner).kernels().at(0);
   };
-  Ref<Kernel> sizing = kernel_at(kLibrarySymbol);
+  const Ref<Kernel> sizing = kernel_at(kLibrarySymbol);
   std::vector<Ref<Kernel>> kernels;
   while (kernels.size() < plan.kernel_count)
     kernels.push_back(kernel_at(concat(kPartSymbol, kernels.size())));
-  return module_of(std::make_shared<Model>(std::move(plan), std::move(sizing), std::move(kernels)));
+  return std::make_shared<Model>(std::move(plan), *sizing, std::move(kernels));
 }
 
 }  // namespace tenloom

@@ -54,6 +54,7 @@ bool are_constants(const ModelPlan& plan, const ByName& given) {
 void check_names(const ModelPlan& plan, const Params& given) {
   const Names weights = names_of(plan.weights);
   const Names constants = names_of(plan.constants);
+  const Names states = names_of(plan.states);
   const Names unused(plan.unused.begin(), plan.unused.end());
   std::unordered_map<std::string_view, std::string_view> fixed;
   for (const auto& [name, contents] : plan.fixed) fixed.emplace(name, contents);
@@ -63,7 +64,8 @@ void check_names(const ModelPlan& plan, const Params& given) {
       fail(ErrorKind::kValue, "parameter '", name, "' is part of the model's code, as a scalar or ",
            "as what decides a shape: compile the model again to change it");
     }
-    if (!weights.contains(name) && !constants.contains(name) && !unused.contains(name))
+    if (!weights.contains(name) && !constants.contains(name) && !states.contains(name) &&
+        !unused.contains(name))
       fail(ErrorKind::kValue, "the model has no parameter '", name, "'");
   }
 }
@@ -100,6 +102,17 @@ MatchedParams match_params(const ModelPlan& plan, const ParamFile& given) {
                         tensors_for(are_prepared ? plan.constants : plan.weights, by_name)};
   check_names(plan, given.params);
   return matched;
+}
+
+std::vector<Ref<Tensor>> copies_of_states(const ModelPlan& plan, const Params& given) {
+  const ByName by_name(given.begin(), given.end());
+  std::vector<Ref<Tensor>> copies;
+  copies.reserve(plan.states.size());
+  for (const ModelPlan::Entry& state : plan.states) {
+    copies.push_back(by_name.contains(state.name) ? tensors_for({state}, by_name)[0]->clone(Device())
+                                                  : nullptr);
+  }
+  return copies;
 }
 
 }  // namespace tenloom

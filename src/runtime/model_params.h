@@ -19,4 +19,7 @@ struct MatchedParams {
 /// Throws unless each tensor is either used or without effect, and none is missing.
 MatchedParams match_params(const ModelPlan& plan, const ParamFile& given);
 
+/// For each of the plan's states, a copy of the tensor that has its name, or null.
+std::vector<Ref<Tensor>> copies_of_states(const ModelPlan& plan, const Params& given);
+
 }  // namespace tenloom

@@ -1,33 +1,38 @@
 #include "runtime/model_plan.h"
 
-#include <algorithm>
-
-#include "runtime/memory.h"
+#include <unordered_map>
 
 namespace tenloom {
 namespace {
+
+/// Before version 3, a routine was calls alone. Their operands were numbered: first what was
+/// given, which is addresses and sizes, and then the temporaries.
+struct OldCall {
+  std::string label;
+  uint32_t kernel = 0;
+  std::vector<uint32_t> operands;
+};
 
 /// Gives each field to `use`, in the order of the format.
 template <class Record, class Use>
 void for_each_field(Record& record, const Use& use) {
   const auto all = [&](auto&... fields) { (use(fields), ...); };
-  if constexpr (requires { record.operands; }) {
+  if constexpr (requires { record.kernel; }) {
     all(record.label, record.kernel, record.operands);
+  } else if constexpr (requires { record.op; }) {
+    all(record.op, record.target, record.operands, record.results, record.temporaries,
+        record.label);
+  } else if constexpr (requires { record.presets; }) {
+    all(record.instructions, record.presets);
   } else if constexpr (requires { record.shape; }) {
     all(record.name, record.dtype, record.shape);
   } else if constexpr (requires { record.contents; }) {
     all(record.name, record.contents);
   } else {
-    all(record.kernel_count, record.outputs, record.weights, record.constants, record.prepare.steps,
-        record.prepare_bytes, record.run.steps, record.size_count);
+    all(record.kernel_count, record.outputs, record.weights, record.constants, record.prepare,
+        record.run, record.size_count, record.fixed, record.unused, record.stamp, record.states,
+        record.written_inputs, record.held_outputs);
   }
-}
-
-template <class Plan, class Use>
-void for_each_field_since_2(Plan& plan, const Use& use) {
-  use(plan.fixed);
-  use(plan.unused);
-  use(plan.stamp);
 }
 
 template <class Field>
@@ -54,44 +59,61 @@ void read(ByteReader& in, Field& field) {
   }
 }
 
-}  // namespace
-
-std::vector<int64_t> Routine::place(size_t given, std::span<const int64_t> bytes) const {
-  constexpr int64_t kUnplaced = -1;
-  constexpr int64_t kVast = int64_t{1} << 60;
-  std::vector<const Step*> last_use(bytes.size());
-  for (const Step& step : steps) {
-    for (const uint32_t operand : step.operands) {
-      if (operand >= given) last_use.at(operand - given) = &step;
-    }
-  }
-  std::vector<int64_t> offsets(bytes.size(), kUnplaced);
-  std::vector<size_t> live;  // By offset.
-  int64_t top = 0;
-  for (const Step& step : steps) {
-    for (const uint32_t operand : step.operands) {
-      const size_t fresh = operand - given;
-      if (operand < given || offsets[fresh] != kUnplaced) continue;
-      int64_t start = 0;
-      auto next = live.begin();
-      for (; next != live.end() && offsets[*next] - start < bytes[fresh]; ++next)
-        start = round_up(offsets[*next] + bytes[*next]);
-      if (start > kVast) fail(ErrorKind::kMemory, "the model's temporaries are too large");
-      offsets[fresh] = start;
-      top = std::max(top, start + bytes[fresh]);
-      live.insert(next, fresh);
-    }
-    std::erase_if(live, [&](size_t temporary) { return last_use[temporary] == &step; });
-  }
-  offsets.push_back(top);
-  return offsets;
+std::vector<Instruction> instructions_of(const std::vector<OldCall>& calls) {
+  std::vector<Instruction> instructions;
+  instructions.reserve(calls.size());
+  for (const auto& [label, kernel, operands] : calls)
+    instructions.push_back({Instruction::Op::kCall, kernel, operands, {}, {}, label});
+  return instructions;
 }
+
+/// Starts an old routine by placing its temporaries, whose numbers began at `given`. Their bytes are
+/// the registers from `first_bytes` to the last.
+void add_placement(Routine& routine, size_t given, size_t first_bytes) {
+  const size_t first_address = routine.presets.size();
+  const size_t count = first_address - first_bytes;
+  routine.presets.resize(first_address + count + 1);
+  Instruction placement{Instruction::Op::kPlace, 0, {}, {static_cast<uint32_t>(first_address + count)}};
+  std::unordered_map<size_t, size_t> places;
+  uint32_t position = 0;
+  for (Instruction& call : routine.instructions) {
+    for (uint32_t& operand : call.operands) {
+      if (operand < given) continue;
+      const size_t number = operand - given;
+      operand = number < count ? first_address + number : UINT32_MAX;
+      const auto [place, is_new] = places.try_emplace(number, placement.temporaries.size());
+      if (is_new)
+        placement.temporaries.push_back({operand, static_cast<uint32_t>(first_bytes + number), position});
+      placement.temporaries[place->second].last = position;
+    }
+    ++position;
+  }
+  routine.instructions.insert(routine.instructions.begin(), std::move(placement));
+}
+
+ModelPlan read_old_plan(ByteReader& in, uint32_t version) {
+  ModelPlan plan;
+  std::vector<OldCall> prepare;
+  std::vector<OldCall> run;
+  std::vector<int64_t> bytes;
+  const auto all = [&](auto&... fields) { (read(in, fields), ...); };
+  all(plan.kernel_count, plan.outputs, plan.weights, plan.constants, prepare, bytes, run,
+      plan.size_count);
+  if (version == 2) all(plan.fixed, plan.unused, plan.stamp);
+  const size_t given = plan.weights.size() + plan.constants.size();
+  bytes.insert(bytes.begin(), given, 0);
+  plan.prepare = {instructions_of(prepare), bytes};
+  add_placement(plan.prepare, given, given);
+  plan.run.instructions = instructions_of(run);
+  return plan;
+}
+
+}  // namespace
 
 std::string ModelPlan::encode() const {
   ByteWriter out;
   out.write(kModelPlanVersion);
   write(out, *this);
-  for_each_field_since_2(*this, [&](const auto& field) { write(out, field); });
   return out.take();
 }
 
@@ -102,10 +124,19 @@ ModelPlan ModelPlan::decode(std::string_view bytes) {
     in.refuse("it has version ", version, ", and this runtime reads up to version ",
               kModelPlanVersion, ": use the release of Tenloom that exported it, or a later one");
   }
+  if (version < 3) return read_old_plan(in, version);
   ModelPlan plan;
   read(in, plan);
-  if (version >= 2) for_each_field_since_2(plan, [&](auto& field) { read(in, field); });
   return plan;
+}
+
+void ModelPlan::finish_reading(size_t input_count, size_t table_size) {
+  if (!run.presets.empty()) return;
+  const size_t table = input_count + outputs.size() + constants.size();
+  size_t first_bytes = table + size_count;
+  for (const Entry& output : outputs) first_bytes += output.shape.size();
+  run.presets.resize(table + table_size);
+  add_placement(run, table + size_count, first_bytes);
 }
 
 }  // namespace tenloom

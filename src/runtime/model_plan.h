@@ -1,9 +1,7 @@
 // How a model's kernels make up its run, as data.
 #pragma once
 
-#include <span>
-
-#include "runtime/kernel.h"
+#include "runtime/routine.h"
 
 namespace tenloom {
 
@@ -12,26 +10,11 @@ namespace tenloom {
 /// kernel has a table to itself, under kPartSymbol and its number.
 inline constexpr const char* kPlanSymbol = "tenloom_model";
 inline constexpr const char* kPartSymbol = "tenloom_part_";
-inline constexpr uint32_t kModelPlanVersion = 2;
+inline constexpr uint32_t kModelPlanVersion = 3;
 
 /// An export writes one stamp into its library and its parameters. These bits are a hash of the
 /// code. The others are a hash of the parameters, and are zero only in a plan that is not exported.
 inline constexpr uint64_t kStampOfCode = 0xFFFFFFFF00000000;
-
-/// Kernels in order. Their operands are numbered: first what is given, which is addresses and
-/// sizes, and then the temporaries.
-struct Routine {
-  struct Step {
-    std::string label;
-    uint32_t kernel = 0;
-    std::vector<uint32_t> operands;
-  };
-  std::vector<Step> steps;
-
-  /// Puts each temporary in the first gap of one arena that is free for its life. Gives their
-  /// offsets, and then the arena's size.
-  std::vector<int64_t> place(size_t given, std::span<const int64_t> bytes) const;
-};
 
 struct ModelPlan {
   struct Entry {
@@ -44,15 +27,13 @@ struct ModelPlan {
   std::vector<Entry> weights;
   /// What the run reads: weights as they are, by their names, and what is made of others.
   std::vector<Entry> constants;
-  /// Is given the weights and the constants, and writes those of the latter that are not weights.
+  /// Its first registers are the weights and the constants. It writes the latter, but for weights.
   Routine prepare;
-  std::vector<int64_t> prepare_bytes;
-  /// Is given the inputs, the outputs, the constants and the sizes. The first kernel's last
-  /// argument gets the sizes, the outputs' extents and the bytes of this routine's temporaries.
+  /// Its first registers are the inputs, the outputs, the constants, the states, and the table that
+  /// the first kernel fills: the sizes, the outputs' extents, and then the bytes of temporaries.
   Routine run;
   uint32_t size_count = 0;
 
-  // The rest is since version 2.
   struct FixedWeight {
     std::string name;
     std::string contents;
@@ -63,8 +44,21 @@ struct ModelPlan {
   std::vector<std::string> unused;
   uint64_t stamp = 0;
 
+  /// A parameter of the same name gives one its first values, which are otherwise zeros.
+  std::vector<Entry> states;
+  std::vector<uint32_t> written_inputs;
+  struct HeldOutput {
+    uint32_t position = 0;
+    DType dtype;
+  };
+  /// Those whose shapes come from data. In `outputs` they are tickets (`held.h`).
+  std::vector<HeldOutput> held_outputs;
+
   std::string encode() const;
+  /// An older version's `run` is whole only after `finish_reading`.
   static ModelPlan decode(std::string_view bytes);
+  /// Takes what only the first kernel's signature tells.
+  void finish_reading(size_t input_count, size_t table_size);
 };
 
 }  // namespace tenloom

@@ -13,7 +13,10 @@
 #include "ir/traverse.h"
 #include "ir/verify.h"
 #include "runtime/text.h"
+#include "te/control.h"
+#include "te/regions.h"
 #include "te/scans.h"
+#include "te/statements.h"
 #include "te/tensor.h"
 
 namespace tenloom::te::graph {
@@ -28,6 +31,10 @@ class Converter {
     for (const NodeRef& param : params) {
       if (const auto* tensor = param.as<SymbolicTensor>()) {
         if (!listed_.emplace(key_of(*tensor), tensor).second) refuse_twice(tensor->op->name);
+        if (std::ranges::any_of(tensor->shape, depends_on_data)) {
+          fail(ErrorKind::kValue, "create_prim_func: the shape of '", tensor->op->name,
+               "' depends on data, so no caller could allocate it: return it from tenloom.jit");
+        }
         tensors_.emplace_back(tensor);
       } else if (!param.as<Var>()) {
         fail(ErrorKind::kType, "create_prim_func: expected tensors and variables, got ",
@@ -38,28 +45,19 @@ class Converter {
     }
   }
 
-  Conversion convert(std::string name) {
-    const std::vector<OperationRef> operations = operations_behind(tensors_);
+  Conversion convert(std::string name, const Tensors& checks) {
+    const Tensors roots = joined({checks, tensors_});
+    const std::vector<OperationRef> operations = operations_behind(roots);
     declare_scalars(operations);
-    const Scans scans(operations);
-    for (const OperationRef& op : operations) {
-      if (op.as<ScanOp>()) declare_scan(*op.as<ScanOp>());
-    }
-    Stmts stages;
-    for (const OperationRef& op : operations) {
-      const Buffers& buffers = declare_buffers(op);
-      if (scans.is_in_a_cell(op)) continue;
-      if (const auto* compute = op.as<ComputeOp>()) stages.push_back(stage(*compute));
-      if (const auto* call = op.as<ExternOp>()) stages.push_back(stage(*call, buffers));
-      if (const auto* steps = op.as<ScanOp>()) stages.push_back(stage(*steps, scans.cell_of(op)));
-    }
+    scans_.emplace(operations);
+    regions_ = regions_of(operations, roots);
+    const Stmt body = region({}, {}, {});
     const auto params = transformed(params_, [&](const NodeRef& param) -> NodeRef {
       if (const auto* tensor = param.as<SymbolicTensor>()) return buffers_.at(key_of(*tensor));
       const auto* conversion = values_.at(param).as<Cast>();
       return conversion ? conversion->value : values_.at(param);
     });
-    result_.func = make<PrimFunc>(std::move(name), params, Requirements{},
-                                  allocate(temporaries_, sequence(stages)));
+    result_.func = make<PrimFunc>(std::move(name), params, Requirements{}, body);
     verify(result_.func);
     return std::move(result_);
   }
@@ -96,6 +94,102 @@ class Converter {
     for (const NodeRef& param : params_) {
       if (param.as<Var>()) declare(param.as<Var>(), false);
     }
+    for (const OperationRef& op : operations) {
+      for_each<Var>(op, [&](const Var& var) { declare_from_data(var); });
+      for (const TensorRef& result : op.as<ExternOp>() ? outputs_of(op) : Tensors{}) {
+        for (const Expr& extent : result->shape)
+          for_each<Var>(extent, [&](const Var& var) { declare_from_data(var); });
+      }
+    }
+  }
+
+  void declare_from_data(const Var& var) {
+    if (!var.source || values_.contains(&var)) return;
+    const VarRef index = index_for(var, var.is_size, true);
+    values_[&var] = as_data(index);
+    bound_by_[var.source.as<SymbolicTensor>()->op] = index;
+  }
+
+  /// Its operations, and then a copy of each of `results` into its buffer among `targets`.
+  Stmt region(const Region& region, const Tensors& results, const Buffers& targets) {
+    Buffers outer = std::exchange(temporaries_, {});
+    std::vector<OperationRef>& operations = regions_[region];
+    // A binding ends a run of stages, so those that need no stage go first.
+    std::unordered_set<OperationRef> later;
+    const auto is_later = [&](const TensorRef& input) { return later.contains(input->op); };
+    for (const OperationRef& op : operations) {
+      if ((!op.as<PlaceholderOp>() && !bound_by_.contains(op)) ||
+          std::ranges::any_of(inputs_of(*op), is_later))
+        later.insert(op);
+    }
+    std::ranges::stable_partition(operations, [&](auto& op) { return !later.contains(op); });
+    for (const OperationRef& op : operations) {
+      if (op.as<ScanOp>()) declare_scan(*op.as<ScanOp>());
+    }
+    std::vector<Sequel> sequels;
+    for (const OperationRef& op : operations) {
+      const auto size = bound_by_.find(op);
+      if (size == bound_by_.end()) {
+        sequels.emplace_back(statement(op));
+        continue;
+      }
+      const Binding binding{size->second, extent_of(op.as<ComputeOp>()->body[0])};
+      std::ranges::move(checked_binding(binding), std::back_inserter(sequels));
+    }
+    sequels.emplace_back(copies(results, targets));
+    return in_scopes(sequels, std::exchange(temporaries_, std::move(outer)));
+  }
+
+  /// Null for an operation that has none of its own.
+  Stmt statement(const OperationRef& op) {
+    const Buffers& buffers = declare_buffers(op);
+    if (scans_->is_in_a_cell(op)) return nullptr;
+    if (const auto* compute = op.as<ComputeOp>()) return stage(*compute);
+    if (const auto* call = op.as<ExternOp>()) return stage(*call, buffers);
+    if (const auto* steps = op.as<ScanOp>()) return stage(*steps, scans_->cell_of(op));
+    if (const auto* change = op.as<UpdateOp>()) return stage(*change, buffers[0]);
+    if (const auto* steps = op.as<LoopOp>()) return stage(*steps, buffers);
+    const auto* choice = op.as<BranchOp>();
+    if (!choice) return nullptr;
+    const Expr condition = as_guard(expr(choice->condition));
+    const Stmt then_case = region({choice}, choice->then_values, buffers);
+    return if_then(condition, then_case, region({choice, true}, choice->else_values, buffers));
+  }
+
+  Stmt copies(const Tensors& sources, const Buffers& targets) {
+    Stmts stages;
+    for (size_t i = 0; i < sources.size(); ++i) {
+      const BufferRef& source = buffers_.at(key_of(*sources[i]));
+      if (source != targets[i])
+        stages.push_back(copy_stage(unique_name(targets[i]->name + "_copy"), source, targets[i]));
+    }
+    return sequence(stages);
+  }
+
+  Loop loop_over(const Axis& axis, bool is_size) {
+    const VarRef index = make<Var>(kIndex, axis.var->name, axis.var->dtype, is_size);
+    values_[axis.var] = as_data(index);
+    return {index, as_index(expr(axis.extent))};
+  }
+
+  Stmt stage(const UpdateOp& op, const BufferRef& result) {
+    const Loops loops = transformed(op.axis, [&](const AxisRef& a) { return loop_over(*a, false); });
+    const Exprs indices = transformed(op.indices, [&](const Expr& i) { return as_index(expr(i)); });
+    Expr value = expr(op.value);
+    if (op.combiner) value = apply_reducer(*op.combiner, {load(result, indices)}, {value})[0];
+    const Stmt write = if_then(as_guard(expr(op.condition)), store(result, indices, value));
+    for (const AxisRef& axis : op.axis) values_.erase(axis->var);
+    const Stmt start = copies({op.base}, {result});
+    return sequence({start, stage_over(block_name(op), loops, write)});
+  }
+
+  Stmt stage(const LoopOp& op, const Buffers& states) {
+    for (size_t i = 0; i < states.size(); ++i) buffers_[key_of(*op.state[i])] = states[i];
+    const Loop counter = loop_over(*op.counter, true);
+    const Stmt start = copies(op.init, states);
+    const Stmt body = region({&op}, op.update, states);
+    return sequence(
+        {start, op.stops_early ? loop_while(states[0], counter, body) : wrap({counter}, body)});
   }
 
   const Buffers& declare_buffers(const OperationRef& op) {
@@ -267,29 +361,33 @@ class Converter {
     return exact_again(e);
   }
 
-  std::string block_name(const Operation& op) {
-    std::string candidate = op.name;
-    while (!block_names_.insert(candidate).second)
-      candidate = concat(op.name, '_', ++repeats_[op.name]);
-    return result_.blocks[&op] = candidate;
+  std::string unique_name(const std::string& name) {
+    std::string candidate = name;
+    while (!block_names_.insert(candidate).second) candidate = concat(name, '_', ++repeats_[name]);
+    return candidate;
   }
+
+  std::string block_name(const Operation& op) { return result_.blocks[&op] = unique_name(op.name); }
 
   const std::vector<NodeRef>& params_;
   Tensors tensors_;
   std::map<TensorKey, TensorRef> listed_;
   std::map<TensorKey, BufferRef> buffers_;
   std::unordered_map<NodeRef, Expr> values_;
+  std::unordered_map<OperationRef, VarRef> bound_by_;  // The sources of variables.
+  std::optional<Scans> scans_;
+  std::map<Region, std::vector<OperationRef>> regions_;
   std::unordered_set<std::string> block_names_{"root"};
   std::unordered_map<std::string, int> repeats_;
   std::string stage_name_;
-  Buffers temporaries_;
+  Buffers temporaries_;  // Of the current region.
   Conversion result_;
 };
 
 }  // namespace
 
-Conversion convert(const std::vector<NodeRef>& params, std::string name) {
-  return Converter(params).convert(std::move(name));
+Conversion convert(const std::vector<NodeRef>& params, std::string name, const Tensors& checks) {
+  return Converter(params).convert(std::move(name), checks);
 }
 
 PrimFuncRef create_prim_func(const std::vector<NodeRef>& params, std::string name) {

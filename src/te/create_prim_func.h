@@ -16,7 +16,9 @@ struct Conversion {
   ir::Substitution scalars;  // Sizes and scalar parameters, as data.
 };
 
-Conversion convert(const std::vector<ir::NodeRef>& params, std::string name);
+/// The stages behind `checks` run too, as early as they can, though nothing reads them.
+Conversion convert(const std::vector<ir::NodeRef>& params, std::string name,
+                   const std::vector<ir::TensorRef>& checks = {});
 
 /// A function of these tensors and scalar variables, with a block for each compute that they
 /// depend on. Tensors that are not listed become temporaries.

@@ -16,15 +16,18 @@ using namespace ir;
 namespace {
 
 constexpr int64_t kMaxSteps = 100000;
+constexpr int64_t kMaxTerms = 1024;
+
+/// A value is not known until the call, or is too much work.
+struct Unknown : std::exception {};
 
 class Evaluator final : public Rewriter {
  public:
-  Evaluator(const KnownElement& known, int64_t least_size)
-      : known_(known), least_size_(least_size) {}
+  Evaluator(const ElementSource& known, const ElementSource& stand_in, int64_t least_size)
+      : known_(known), stand_in_(stand_in), least_size_(least_size) {}
 
   Expr expr(const Expr& e) override {
-    if (++steps_ > kMaxSteps)
-      fail(ErrorKind::kValue, "a shape takes more than ", kMaxSteps, " steps to work out");
+    if (++steps_ > kMaxSteps) throw Unknown();
     if (const auto* access = e.as<TensorRead>()) {
       int64_t position = 0;
       for (size_t d = 0; d < access->indices.size(); ++d) {
@@ -48,15 +51,15 @@ class Evaluator final : public Rewriter {
   Expr element(const TensorRef& tensor, int64_t position) {
     Expr& value = elements_[{key_of(*tensor), position}];
     if (value) return value;
-    const auto* stage = tensor->op.as<ComputeOp>();
-    if (!stage) return value = known_(tensor, position);
-    depth_ += stage->depth;
-    if (depth_ > kMaxDepth)
-      fail(ErrorKind::kValue, "a shape is worked out through more than ", kMaxDepth,
-           " operations in a row");
-    value = settled(substitute(stage->body[tensor->value_index], point_at(stage->axis, position)));
-    depth_ -= stage->depth;
-    return value;
+    const int depth = depth_;
+    try {
+      return value = worked_out(tensor, position);
+    } catch (const Unknown&) {
+      depth_ = depth;
+      const std::optional<Expr> variable = stand_in_(tensor, position);
+      if (!variable) throw;
+      return value = *variable;
+    }
   }
 
   int64_t volume(const Exprs& extents) {
@@ -64,22 +67,33 @@ class Evaluator final : public Rewriter {
   }
 
  private:
+  Expr worked_out(const TensorRef& tensor, int64_t position) {
+    const auto* stage = tensor->op.as<ComputeOp>();
+    if (!stage) {
+      const std::optional<Expr> given = known_(tensor, position);
+      return given ? *given : throw Unknown();
+    }
+    depth_ += stage->depth;
+    if (depth_ > kMaxDepth) throw Unknown();
+    Expr value = settled(substitute(stage->body[tensor->value_index], point_at(stage->axis, position)));
+    depth_ -= stage->depth;
+    return value;
+  }
+
   Expr settled(const Expr& e) {
     const Expr value = expr(e);
     Ranges sizes;
     for_each<Var>(value, [&](const Var& size) {
-      sizes[&size] = {constant(size.dtype, least_size_),
-                      constant(size.dtype, INT32_MAX - least_size_)};
+      if (size.source && !size.is_size) return;
+      const int64_t least = size.source ? 0 : least_size_;
+      sizes[&size] = {constant(size.dtype, least), constant(size.dtype, INT32_MAX - least)};
     });
     return is_constant(value) ? value : simplified(value, sizes);
   }
 
   int64_t number(const Expr& e) {
     const auto value = as_int(settled(e));
-    if (!value)
-      fail(ErrorKind::kValue, "a shape is read from a tensor at ", e,
-           ", which is not known until the call");
-    return *value;
+    return value ? *value : throw Unknown();
   }
 
   Substitution point_at(const Axes& axes, int64_t position) {
@@ -95,6 +109,7 @@ class Evaluator final : public Rewriter {
   Expr reduced(const Reduce& reduction) {
     Exprs totals = reduction.init.empty() ? reduction.combiner->identity : reduction.init;
     const int64_t count = volume(extents_of(reduction.axis));
+    if (count > kMaxTerms) throw Unknown();
     for (int64_t step = 0; step < count; ++step) {
       const Substitution point = point_at(reduction.axis, step);
       if (number(substitute(reduction.condition, point)) == 0) continue;
@@ -106,7 +121,8 @@ class Evaluator final : public Rewriter {
     return expr(totals[reduction.value_index]);
   }
 
-  const KnownElement& known_;
+  const ElementSource& known_;
+  const ElementSource& stand_in_;
   int64_t least_size_;
   std::map<std::pair<TensorKey, int64_t>, Expr> elements_;
   int64_t steps_ = 0;
@@ -115,12 +131,15 @@ class Evaluator final : public Rewriter {
 
 }  // namespace
 
-Exprs elements_of(const TensorRef& tensor, const KnownElement& known, int64_t least_size) {
-  Evaluator evaluator(known, least_size);
+std::optional<Exprs> elements_of(const TensorRef& tensor, const ElementSource& known,
+                                 const ElementSource& stand_in, int64_t least_size) try {
+  Evaluator evaluator(known, stand_in, least_size);
   Exprs elements;
   for (int64_t i = 0, count = evaluator.volume(tensor->shape); i < count; ++i)
     elements.push_back(evaluator.element(tensor, i));
   return elements;
+} catch (const Unknown&) {
+  return std::nullopt;
 }
 
 }  // namespace tenloom::te::graph

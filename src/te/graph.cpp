@@ -14,11 +14,15 @@ Tensors outputs_of(const OperationRef& op) {
     return {make<SymbolicTensor>(input->shape, input->dtype, op, 0)};
   }
   Tensors outputs;
-  if (const auto* steps = op.as<ScanOp>()) {
-    for (const TensorRef& state : steps->state)
-      outputs.push_back(make<SymbolicTensor>(state->shape, state->dtype, op, std::ssize(outputs)));
+  const auto like = [&](const Tensors& models) {
+    for (const TensorRef& model : models)
+      outputs.push_back(make<SymbolicTensor>(model->shape, model->dtype, op, std::ssize(outputs)));
     return outputs;
-  }
+  };
+  if (const auto* steps = op.as<ScanOp>()) return like(steps->state);
+  if (const auto* change = op.as<UpdateOp>()) return like({change->base});
+  if (const auto* choice = op.as<BranchOp>()) return like(choice->then_values);
+  if (const auto* steps = op.as<LoopOp>()) return like(steps->state);
   if (const auto* call = op.as<ExternOp>()) {
     for (const BufferRef& buffer : call->output_buffers) {
       outputs.push_back(
@@ -34,14 +38,24 @@ Tensors outputs_of(const OperationRef& op) {
   return outputs;
 }
 
-Tensors inputs_of(const Operation& op) {
-  Tensors inputs;
+Tensors tensors_in(const NodeRef& root) {
+  Tensors tensors;
   std::set<TensorKey> known;
-  for_each<SymbolicTensor>(&op, [&](const SymbolicTensor& tensor) {
-    if (known.insert(key_of(tensor)).second) inputs.emplace_back(&tensor);
-  });
-  return inputs;
+  const auto note = [&](const Node& node) {
+    const NodeRef ref = Var::includes(node) ? static_cast<const Var&>(node).source : &node;
+    const auto* tensor = ref.as<SymbolicTensor>();
+    if (tensor && known.insert(key_of(*tensor)).second) tensors.emplace_back(tensor);
+  };
+  if (const auto* call = root.as<ExternOp>()) {
+    for (const BufferRef& buffer : call->output_buffers) {
+      for (const Expr& extent : buffer->shape) walk(extent, note);
+    }
+  }
+  walk(root, note);
+  return tensors;
 }
+
+Tensors inputs_of(const Operation& op) { return tensors_in(&op); }
 
 std::vector<OperationRef> operations_behind(
     const Tensors& outputs, FunctionRef<OperationRef(const OperationRef&)> formula_of) {

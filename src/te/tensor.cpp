@@ -37,7 +37,8 @@ void check_shape(const std::string& name, const Exprs& shape, DType dtype) {
       fail(ErrorKind::kValue, "'", name, "': shape ", tuple_text(shape), " has a negative extent");
     }
     if (contains<TensorRead>(extent)) {
-      fail(ErrorKind::kValue, "'", name, "': a shape cannot depend on a tensor's values: ", extent);
+      fail(ErrorKind::kValue, "'", name, "': the extent ", extent,
+           " reads a tensor: make it a size with te.size_from");
     }
   }
   byte_size(transformed(shape, [](const Expr& e) { return as_int(e).value_or(1); }), dtype);

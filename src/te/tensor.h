@@ -44,7 +44,8 @@ ir::Expr call_out(ir::Intrinsic op, DType dtype, const std::string& name,
                   const std::vector<ir::NodeRef>& args);
 
 Tensors outputs_of(const ir::OperationRef& op);
-/// In order of first use.
+/// Those that it reads or takes a variable from, in order of first use.
+Tensors tensors_in(const ir::NodeRef& root);
 Tensors inputs_of(const ir::Operation& op);
 
 /// Producers before consumers. An operation's inputs are those of `formula_of` it.

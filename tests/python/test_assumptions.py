@@ -81,7 +81,7 @@ SCHEMAS = [
 @pytest.mark.parametrize("schema", SCHEMAS, ids=lambda s: f"{s.name}-{s.since_version}")
 def test_an_onnx_attribute_has_the_default_of_its_schema(schema):
     """One that a converter does not take is refused, and None leaves the choice to its body."""
-    parameters = inspect.signature(CONVERTERS[schema.name]).parameters
+    parameters = inspect.signature(CONVERTERS[schema.name].function).parameters
     for name, attribute in schema.attributes.items():
         ours = parameters[name].default if name in parameters else None
         if ours is not None and attribute.default_value.name:

@@ -216,6 +216,25 @@ def _as_torch(tensor: Any) -> Any:
 
 
 def runner(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Runner:
+    if not program.written:
+        return _pure_runner(program, tensors, scalars)
+    records = torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in tensors)
+    is_eager = _core.torch_is_eager() and all(map(is_plain, tensors))
+    if is_eager and not records and device_of(tensors) == "cpu":
+        return program.launcher(_allocator, scalars, "cpu", True)
+    pure, count = _pure_runner(program, tensors, scalars), len(program.outputs) - len(program.written)
+
+    def run(*operands: Any) -> Any:
+        # Autograd may save the old values, and must see the assignment.
+        outputs = pure(*(x.clone() if d in program.written else x for d, x in enumerate(operands)))
+        for position, values in zip(program.written, outputs[count:], strict=False):
+            operands[position].copy_(values)
+        return outputs[:count]
+
+    return run
+
+
+def _pure_runner(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Runner:
     own = [tensor for tensor in tensors if isinstance(tensor, torch.Tensor)]
     is_eager = _core.torch_is_eager() and all(map(_is_dense, own))
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in own):

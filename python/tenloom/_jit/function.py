@@ -9,14 +9,15 @@ import sys
 import types
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from tenloom import _core, error
-from tenloom._jit import libraries, pickles, trees
+from tenloom._compile import Constants, as_keys, positions_in
+from tenloom._jit import libraries, pickles, special, trees
 from tenloom._jit.reads import Read
-from tenloom._jit.tracing import Family, Fixed, Kind, TensorKind, Variant
+from tenloom._jit.tracing import Family, Fixed, Kind, TensorKind, Variant, parameter_names
 from tenloom.runtime import DataType
 from tenloom.tirx._operands import Operand
 
@@ -85,11 +86,12 @@ class _Call:
 class JitFunction:
     """What `tenloom.jit` gives."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], constants: Constants = ()) -> None:
         if not callable(function):
             raise error.TypeError(f"jit: expected a function, got {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
-        self._function = function
+        self._function, self._constants = function, as_keys(constants)
+        positions_in("jit", self._constants, parameter_names(function))
         self._families: dict[Any, Family] = {}
         self._routes: dict[Any, list[tuple[Any, ...]]] = {}
         self._serial = str(next(_serials))
@@ -107,7 +109,7 @@ class JitFunction:
         """How the kernel for these arguments is scheduled, and why."""
         call = self._sorted(args, kwargs)
         device = libraries.device_of(list(call.tensors.values()))
-        return self._variant(call)[0].program.module(device).explain()
+        return self._variant(call)[0].program.module(device, True).explain()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         if instance is None:
@@ -137,7 +139,7 @@ class JitFunction:
         if family is None:
             if len(self._families) >= _MAX_FAMILIES:
                 self._families.clear()
-            family = self._families[key] = Family(self._function, *key)
+            family = self._families[key] = Family(self._function, *key, self._constants)
         return family.variant_for(call.slots, call.objects)
 
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, tuple[Read, ...]]:
@@ -147,9 +149,16 @@ class JitFunction:
             return self._function(*args, **kwargs), ()
         variant, reads = self._variant(call)
         tensors, scalars = list(call.tensors.values()), variant.scalars(call.slots)
-        run = call.library.runner(variant.program, tensors, scalars)
+        program = variant.program
+        is_plain = all(call.library.is_plain(call.leaves[i]) for i in call.tensors)
+        if program.has_data_shapes:
+            run = special.with_data_shapes(program, tensors)
+        else:
+            run = call.library.runner(program, tensors, scalars)
+        if variant.needs_arguments_apart and is_plain and libraries.device_of(tensors) == "cpu":
+            run = special.refusing_overlaps(program, run)
         outputs = run(*tensors, *scalars)
-        if all(call.library.is_plain(call.leaves[i]) for i in call.tensors):
+        if is_plain:
             self._remember(_core.call_key(args, kwargs), call, variant, run, reads)
         return trees.unflatten(variant.result, iter(outputs)), reads
 
@@ -191,12 +200,22 @@ class JitFunction:
         self._routes[key] = [route, *self._routes.get(key, ())[:15]]
 
 
-def jit(function: Callable[..., Any]) -> JitFunction:
+@overload
+def jit(function: Callable[..., Any], *, constants: Constants = ()) -> JitFunction: ...
+@overload
+def jit(*, constants: Constants) -> Callable[[Callable[..., Any]], JitFunction]: ...
+def jit(function: Any = ..., *, constants: Constants = ()) -> Any:
     """Makes a function of `te` tensors an operator on PyTorch's, NumPy's or JAX's arrays.
 
     The function is traced at its first call, with a placeholder for each array, and its result is
     compiled. A call gives new arrays of the caller's own type. PyTorch and JAX can differentiate
     it and compile it. A size or a number that keeps changing becomes a variable of the kernel.
     It is traced again when a Python value that it read has changed.
+
+    Args:
+        constants: Arguments that seldom change, by name or position. Their arrays are packed as a
+            model's weights are, and again after any change.
     """
-    return JitFunction(function)
+    if function is ...:
+        return functools.partial(JitFunction, constants=constants)
+    return JitFunction(function, constants)

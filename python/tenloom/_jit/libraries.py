@@ -22,7 +22,8 @@ Runner = Callable[..., Sequence[Any]]
 class Library(Protocol):
     def runner(
         self, program: Program, tensors: Sequence[Any], scalars: Sequence[Any]
-    ) -> Runner: ...
+    ) -> Runner:
+        """It leaves the new values in the inputs that the program writes."""
 
     def is_plain(self, tensor: Any) -> bool:
         """Whether the extension can tell all that matters about it."""
@@ -68,7 +69,7 @@ class _Undifferentiated:
         self._allocator = allocator
 
     def runner(self, program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Runner:
-        return program.launcher(self._allocator, scalars, device_of(tensors))
+        return program.launcher(self._allocator, scalars, device_of(tensors), True)
 
     def is_plain(self, tensor: Any) -> bool:
         return isinstance(tensor, np.ndarray | runtime.Tensor)

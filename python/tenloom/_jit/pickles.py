@@ -13,7 +13,7 @@ from tenloom import error
 if TYPE_CHECKING:
     from tenloom._jit.function import JitFunction
 
-_VERSION = 1
+_VERSION = 2  # It added the constants.
 
 
 def _importable_name(function: JitFunction) -> str | None:
@@ -35,7 +35,7 @@ def reduced(function: JitFunction) -> str | tuple[Any, ...]:
             if type(value) is not type(function) or _importable_name(value):
                 return super().reducer_override(value)
             # In two steps, since a function may refer to itself.
-            return blank, (), value._function, None, None, fill
+            return blank, (), (value._function, value._constants), None, None, fill
 
     file = io.BytesIO()
     Pickler(file).dump(function)
@@ -48,17 +48,17 @@ def blank() -> JitFunction:
     return object.__new__(JitFunction)
 
 
-def fill(jitted: JitFunction, function: Any) -> None:
-    type(jitted).__init__(jitted, function)
+def fill(jitted: JitFunction, state: Any) -> None:
+    type(jitted).__init__(jitted, *(state if isinstance(state, tuple) else [state]))
 
 
 # A worker that gets the same function with each task keeps its kernels.
 @functools.lru_cache(maxsize=64)
 def load(version: int, python: tuple[int, int], code: bytes) -> Any:
-    if version != _VERSION:
+    if not 1 <= version <= _VERSION:
         raise error.ValueError(
             f"the pickled function has format version {version}, and this release of "
-            f"Tenloom reads version {_VERSION}"
+            f"Tenloom reads up to version {_VERSION}"
         )
     if python != sys.version_info[:2]:
         raise error.ValueError(

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tenloom import _compile, _core, error, te
+from tenloom import _compile, _core, error, te, tirx
 from tenloom._jit.scalars import formula_of
 from tenloom.runtime import DataType, Executable, Function
 from tenloom.target import Target
@@ -52,7 +52,10 @@ class Pullback:
 
 
 class Program:
-    """It takes the inputs and then the scalars, which include every size, the ints first."""
+    """It takes the inputs and then the scalars, which include every size, the ints first.
+
+    `constants` are the positions of inputs. `written` are too: their new values are the last outputs.
+    """
 
     def __init__(
         self,
@@ -60,7 +63,10 @@ class Program:
         inputs: Sequence[te.Tensor],
         scalars: Sequence[Var],
         outputs: Sequence[te.Tensor],
+        constants: Collection[int] = (),
+        written: Sequence[int] = (),
     ) -> None:
+        self.constants, self.written = constants, written
         self.name, self.inputs, self.scalars = name, list(inputs), list(scalars)
         self.outputs: list[te.Tensor] = []
         for output in outputs:
@@ -70,22 +76,32 @@ class Program:
             )
         self.int_count = sum(var.dtype._is_integer for var in scalars)
         positions = {var._address: i for i, var in enumerate(scalars)}
+        self.has_data_shapes = any(_core.depends_on_data(n) for x in outputs for n in x.shape)
         self._extents = [
-            [formula_of(n, positions) for n in output.shape] for output in self.outputs
+            [] if self.has_data_shapes else [formula_of(n, positions) for n in output.shape]
+            for output in self.outputs
         ]
         self._launchers: dict[Any, _core.Launcher] = {}
-        self.module = functools.cache(self._module)
-        self.kernel = functools.cache(self._kernel)
+        self._modules = functools.cache(self._compiled)
         self.recording = functools.cache(self._recording)
         self.saved = functools.cache(self._saved)
         self.pullback = functools.cache(self._pullback)
 
-    def _module(self, device: str) -> Executable:
-        function = _core.create_prim_func([*self.inputs, *self.scalars, *self.outputs], self.name)
-        return _compile.compile(function, Target.from_device(device))
+    def function(self, outputs: Sequence[te.Tensor], in_place: bool) -> tirx.PrimFunc:
+        params = [*self.inputs, *self.scalars, *outputs]
+        first_new = len(params) - len(self.written)
+        aliases = list(enumerate(self.written, first_new)) if in_place else []
+        function = _core.with_aliases(_core.create_prim_func(params, self.name), aliases)
+        return _compile.with_constants(function, self.constants)
 
-    def _kernel(self, device: str) -> Function:
-        return self.module(device)[self.name]
+    def module(self, device: str, in_place: bool = False) -> Executable:
+        return self._modules(device, in_place and bool(self.written))
+
+    def _compiled(self, device: str, in_place: bool) -> Executable:
+        return _compile.compile(self.function(self.outputs, in_place), Target.from_device(device))
+
+    def kernel(self, device: str, in_place: bool = False) -> Function:
+        return self.module(device, in_place)[self.name]
 
     @functools.cached_property
     def text(self) -> str:
@@ -102,8 +118,11 @@ class Program:
     def shapes(self, scalars: Sequence[Any]) -> list[Shape]:
         return [tuple(extent(scalars) for extent in extents) for extents in self._extents]
 
-    def launcher(self, allocator: Allocator, scalars: Sequence[Any], device: str) -> _core.Launcher:
-        key = allocator, device, *scalars
+    def launcher(
+        self, allocator: Allocator, scalars: Sequence[Any], device: str, in_place: bool = False
+    ) -> _core.Launcher:
+        """With `in_place`, it changes the written inputs, and does not give their new values."""
+        key = allocator, device, in_place, *scalars
         launcher = self._launchers.get(key)
         if launcher is None:
             shapes = self.shapes(scalars)
@@ -115,7 +134,9 @@ class Program:
             allocators = [
                 allocator(s, t.dtype, device) for s, t in zip(shapes, self.outputs, strict=True)
             ]
-            launcher = self._launchers[key] = _core.Launcher(self.kernel(device), allocators)
+            del allocators[len(allocators) - in_place * len(self.written) :]
+            kernel = self.kernel(device, in_place)
+            launcher = self._launchers[key] = _core.Launcher(kernel, allocators)
         return launcher
 
     def _gradients(self, needs: Flags, has_heads: Flags) -> tuple[list[te.Tensor], list[Any]]:

@@ -87,6 +87,8 @@ class Rules:
         self._variables = variables
         self._arguments: set[tuple[int, int]] = set()
         self._stages: dict[tuple[int, int], _Stage] = {}
+        self._assigned: dict[tuple[int, int], tuple[te.Tensor, te.Tensor]] = {}  # Old and new.
+        self.reads_after_writing = False  # Of one argument, after another was changed.
         self._ranges: dict[int, tuple[expr.Var, tuple[PrimExpr, PrimExpr]]] = {}
         # A stage of numbers is stored before it meets any data, so in the widest that it may meet.
         self._weak_float = FLOAT64 if promotion.default_float == FLOAT64 else FLOAT32
@@ -325,7 +327,7 @@ class Rules:
         return tensors
 
     def read(self, tensor: te.Tensor, indices: Sequence[PrimExpr]) -> PrimExpr:
-        _require_current(tensor)
+        tensor = self.current(tensor)
         stage = self._stages.get(_key(tensor)) or _Stage(tensor, Strength.DATA)
         strength = stage.strength
         if strength is Strength.DATA and not indices and self.promotion.demotes_rank_zero:
@@ -339,6 +341,7 @@ class Rules:
 
     def unrounded(self, tensor: te.Tensor) -> te.Tensor:
         """The stage that formulas read in its place."""
+        tensor = self.current(tensor)
         stage = self._stages.get(_key(tensor))
         return tensor if stage is None or stage.precise is None else stage.precise
 
@@ -346,15 +349,33 @@ class Rules:
         stage = self._stages.get(_key(tensor))
         return stage is not None and stage.strength is Strength.WEAK
 
+    def current(self, tensor: te.Tensor) -> te.Tensor:
+        """What the tensor holds now, after any assignment to it."""
+        _require_current(tensor)
+        key = _key(tensor)
+        if self._assigned and key in self._arguments:
+            self.reads_after_writing |= any(k != key and k in self._arguments for k in self._assigned)
+        return self._assigned[key][1] if key in self._assigned else tensor
+
+    def assign(self, tensor: te.Tensor, subscripts: Any, value: Any) -> None:
+        if not self.promotion.updates_in_place:
+            raise error.TypeError("JAX's arrays cannot be changed: return what te.update gives")
+        from tenloom._jit.assignment import assigned  # Not every function needs `topi`.
+
+        self._assigned[_key(tensor)] = tensor, assigned(self.current(tensor), subscripts, value)
+
+    def new_values(self, argument: te.Tensor) -> te.Tensor | None:
+        return self._assigned.get(_key(argument), (None, None))[1]
+
     def updated(self, tensor: te.Tensor, result: Any) -> Any:
-        """What `tensor += ...` leaves in the variable. No other name can be made to see it."""
+        """What `tensor += ...` leaves in the variable. Only an argument's other names see it."""
         if not self.promotion.updates_in_place:
             return result
         if _key(tensor) in self._arguments:
-            raise error.ValueError(
-                f"a jitted function cannot change its argument {tensor.name!r} in place: write "
-                f"`{tensor.name} = {tensor.name} + ...`, and return that"
-            )
+            if kind_of(result.dtype) > kind_of(tensor.dtype):
+                raise error.TypeError(f"a tensor of {tensor.dtype} cannot take {result.dtype} in place")
+            self.assign(tensor, ..., result)
+            return tensor
         if not isinstance(result, te.Tensor):
             return result
         if result.dtype != tensor.dtype and not self._is_weak(tensor):
@@ -370,7 +391,7 @@ class Rules:
         tensor: te.Tensor = (
             value if isinstance(value, te.Tensor) else te.compute((), lambda: value, "result")
         )
-        _require_current(tensor)
+        tensor = self.current(tensor)
         if self._is_weak(tensor) and tensor.dtype._is_float and not self.promotion.has_weak_arrays:
             return _converted(tensor, self.promotion.default_float)
         return tensor

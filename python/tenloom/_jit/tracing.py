@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tenloom import _core, error, te
+from tenloom._hints import hint_for, outgrows
 from tenloom._jit import trees
 from tenloom._jit.program import Program
 from tenloom._jit.promotion import Promotion
@@ -101,6 +102,8 @@ class Variant:
     guards: list[tuple[Formula, bool]]
     objects: Sequence[Any]  # The fixed arguments that it was traced with.
     reads: tuple[Read, ...]
+    hints: list[int]
+    needs_arguments_apart: bool
 
     def scalars(self, slots: Sequence[Any]) -> list[Any]:
         return [slots[group[0]] for group in self.groups]
@@ -114,10 +117,18 @@ class Variant:
                 for group, value in zip(self.groups, values, strict=True)
             )
             and self.holds(values)
+            and not any(type(n) is int and outgrows(n, h) for n, h in zip(values, self.hints, strict=True))
         )
 
     def holds(self, scalars: Sequence[Any]) -> bool:
         return all(bool(formula(scalars)) == answer for formula, answer in self.guards)
+
+
+def parameter_names(function: Callable[..., Any]) -> list[str]:
+    try:
+        return list(inspect.signature(function).parameters)
+    except ValueError:
+        return []
 
 
 class Family:
@@ -129,7 +140,9 @@ class Family:
         structure: Any,
         kinds: Sequence[Kind],
         promotion: Promotion,
+        constants: Collection[str | int],
     ) -> None:
+        self._constants = constants
         self._function, self._structure, self._kinds = function, structure, kinds
         self._promotion = promotion
         self._name = getattr(function, "__name__", "function")
@@ -199,26 +212,36 @@ class Family:
         )  # Likewise.
         return best
 
-    def _names(self) -> Iterator[str]:
+    def _leaves(self) -> Iterator[tuple[str, bool]]:
+        """The name of each, and whether it is a constant."""
         _, _, (args, kwargs) = self._structure
-        try:
-            parameters = list(inspect.signature(self._function).parameters)
-        except ValueError:
-            parameters = []
-        for i, part in enumerate(args[2]):
-            yield from trees.leaf_names(part, parameters[i] if i < len(parameters) else f"arg{i}")
-        for name, part in zip(*kwargs[1:], strict=True):
-            yield from trees.leaf_names(part, name)
+        parameters = parameter_names(self._function)
+        names = [parameters[i] if i < len(parameters) else f"arg{i}" for i in range(len(args[2]))]
+        for i, (name, part) in enumerate([*zip(names, args[2], strict=True), *zip(*kwargs[1:], strict=True)]):
+            position = i if i < len(names) else parameters.index(name) if name in parameters else None
+            is_constant = name in self._constants or position in self._constants
+            yield from ((leaf, is_constant) for leaf in trees.leaf_names(part, name))
+
+    def _extent_slots(self) -> set[int]:
+        flags = [
+            isinstance(kind, TensorKind)
+            for kind in self._kinds
+            for _ in range(kind.rank if isinstance(kind, TensorKind) else isinstance(kind, type))
+        ]
+        return {i for i, is_extent in enumerate(flags) if is_extent}
 
     def _trace(
         self, slots: Sequence[Any], objects: Sequence[Any], groups: list[list[int]]
     ) -> Variant:
+        seen = [slots[group[0]] for group in groups]
+        extents = self._extent_slots()
+        hints = [0 if extents.isdisjoint(g) else hint_for(n) for g, n in zip(groups, seen, strict=True)]
         variables = [
-            te.var(f"n{i}", "float64" if isinstance(slots[group[0]], float) else "int32")
-            for i, group in enumerate(groups)
+            _core.with_fields(te.var(f"n{i}", "float64" if isinstance(n, float) else "int32"), hint=hint)
+            for i, (n, hint) in enumerate(zip(seen, hints, strict=True))
         ]
         varying = {i: var for group, var in zip(groups, variables, strict=True) for i in group}
-        guards = _Guards(variables, [slots[group[0]] for group in groups])
+        guards = _Guards(variables, seen)
         rules, reads = Rules(self._promotion, variables), Reads()
         for root in (self._function, *objects):
             reads.reach(root)
@@ -234,23 +257,29 @@ class Family:
             if any(type(x) is Number or (x is UNKNOWN and has_numbers) for x in typed):
                 refuse("the function asks for the type of a number")
             results: list[Any] = []
-            result = trees.flatten(returned, results)
+            only_writes = returned is None and any(rules.new_values(x) is not None for x in inputs)
+            result = trees.NOTHING if only_writes else trees.flatten(returned, results)
             outputs = [rules.as_result(self._checked(x)) for x in results]
         finally:
             current_trace.reset(tokens[0])
             jit_rules.reset(tokens[1])
         if guards.refusal:
             raise guards.refusal
-        program = Program(self._name, inputs, variables, outputs)
+        news = {d: new for d, x in enumerate(inputs) if (new := rules.new_values(x)) is not None}
+        leaves_are = zip(self._kinds, self._leaves(), strict=True)
+        flags = [is_constant for kind, (_, is_constant) in leaves_are if isinstance(kind, TensorKind)]
+        constants = [d for d, is_constant in enumerate(flags) if is_constant]
+        outputs += news.values()
+        program = Program(self._name, inputs, variables, outputs, constants, list(news))
         fixed = {i: _token(value) for i, value in enumerate(slots) if i not in varying}
-        return Variant(program, result, fixed, groups, guards.answers, objects, reads.all())
+        return Variant(program, result, fixed, groups, guards.answers, objects, reads.all(), hints, rules.reads_after_writing)
 
     def _arguments(
         self, slots: Iterator[Any], objects: Iterator[Any], rules: Rules
     ) -> tuple[list[te.Tensor], list[Any]]:
         inputs, leaves = [], []
         leaf: Any
-        for kind, name in zip(self._kinds, self._names(), strict=True):
+        for kind, (name, _) in zip(self._kinds, self._leaves(), strict=True):
             if isinstance(kind, TensorKind):
                 leaf = te.placeholder([next(slots) for _ in range(kind.rank)], kind.dtype, name)
                 rules.add_argument(leaf, kind.is_weak)

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+# The structure of a result that is None, which has no leaves.
+NOTHING = (type(None), None, ())
+
 
 def flatten(tree: Any, leaves: list[Any]) -> Hashable:
     """Adds the leaves, in the order that the extension finds them in, and gives the structure."""
@@ -20,6 +23,8 @@ def flatten(tree: Any, leaves: list[Any]) -> Hashable:
 def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
     if structure is None:
         return next(leaves)
+    if structure is NOTHING:
+        return None
     kind, keys, parts = structure
     items = [unflatten(part, leaves) for part in parts]
     if kind is dict:

@@ -24,21 +24,16 @@ def from_onnx(
         model: A path, with any external data beside it, or an `onnx.ModelProto`.
         shapes: By an input's name. A size that the model leaves open stays symbolic unless it is
             given a number here. Sizes with one name are equal.
-        constants: Values for inputs that are to be fixed, such as those that decide a shape.
+        constants: Values for inputs that are to be fixed. A model whose input decides an axis or
+            the like otherwise compiles at its calls, once for each value, and cannot be exported.
         target: By default that of the enclosing `with Target(...)`, or else this CPU.
         progress: Whether to show a bar.
     """
     if importlib.util.find_spec("onnx") is None:
         raise ImportError("from_onnx needs `pip install onnx`")
-    from tenloom._models.onnx.importer import Importer
+    from tenloom._models.onnx.entry import compiled
 
-    importer = Importer(model)
-    graph, outputs = importer.graph, importer.outputs(shapes or {}, constants or {})
-    sources = importer.files
-    del importer  # It holds another copy of the weights.
-    compiled = graph.model(outputs, target, progress)
-    compiled._sources = sources
-    return compiled
+    return compiled(model, shapes or {}, constants or {}, target, progress)
 
 
 def from_torch(program: Any, *, target: TargetLike | None = None, progress: bool = False) -> Model:

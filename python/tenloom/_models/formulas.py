@@ -151,7 +151,10 @@ def pool(
 ) -> Any:
     count, layout = _spatial("pooling", x)
     function = getattr(topi.nn, f"pool{count}d")
-    return function(x, window, strides, gaps, pads, kind, bool(ceil), layout, bool(counts_pads))
+    pooled = function(
+        x, window, strides, gaps, pads, kind.replace("sum", "avg"), bool(ceil), layout, bool(counts_pads)
+    )
+    return pooled.op.input_tensors[0] if kind == "sum" else pooled
 
 
 def padded(

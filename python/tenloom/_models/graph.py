@@ -16,18 +16,21 @@ from tenloom.ir import Range
 from tenloom.runtime import DataType
 from tenloom.runtime.params import _entries
 from tenloom.target import TargetLike
+from tenloom.te._held import hold
 from tenloom.tirx._operands import as_expr, as_guard
 from tenloom.tirx.stmt_functor import substitute
-from tenloom.topi._shapes import Extent
+from tenloom.topi._shapes import Extent, get_const_tuple, unravel_index
 
 # Hears how many of how many kernels are compiled.
 Progress = Callable[[int, int], None]
+Requirement = tuple[tirx.PrimExpr, str]
 
+_LARGEST = 2**31 - 1
 _EMPTY = "a size of 0 changes a branch or a shape of the model: compile it for that, in `shapes`"
 
 
 class NotConstant(error.NotImplementedError):
-    """A shape depends on the values of an input."""
+    """What must be known at compile time, such as an axis, depends on the values of an input."""
 
     def __init__(self, name: str) -> None:
         super().__init__(f"needs the values of the input {name!r}: give them in `constants`")
@@ -49,6 +52,25 @@ def _plain(value: Any) -> Any:
     if not isinstance(value, tirx.IntImm | tirx.FloatImm):
         return value
     return bool(value.value) if value.dtype == "bool" else value.value
+
+
+def is_from_elements(value: Any) -> bool:
+    """Whether it uses a variable that `Graph.values` made of an element, which may be negative."""
+    variables = _core.free_items(value) if isinstance(value, tirx.PrimExpr) else ()
+    return any(v._field("source") is not None and not v._field("is_size") for v in variables)
+
+
+def _checked(requirements: Sequence[Requirement]) -> Any:
+    def body(_: Any, outs: Sequence[tirx.Buffer]) -> Any:
+        checks = [
+            _core.make("Assert", condition=as_guard(test), error="ValueError", message=message)
+            for test, message in requirements
+        ]
+        return tirx.SeqStmt([*checks, tirx.BufferStore(outs[0], te.const(True), [])])
+
+    if not requirements:
+        return te.compute((), lambda: te.const(True), "checked")
+    return te.extern([[]], [], body, "checked", "bool")
 
 
 @contextlib.contextmanager
@@ -75,25 +97,69 @@ class Graph:
         self._unused: list[str] = []
         self._analyzer = Analyzer()
         self._names: set[str] = set()
-        self._requirements: list[tuple[tirx.PrimExpr, str]] = []
+        self._requirements: list[Requirement] = []  # Of the call.
+        self._checks: list[list[Requirement]] = [[]]  # Of each open region, made as it runs.
+        self._states: dict[te.Tensor, NDArray[Any]] = {}
+        self._updates: dict[te.Tensor, te.Tensor] = {}  # The new values of states and inputs.
+        self._elements: dict[tuple[te.Tensor, int], tirx.Var] = {}
+        self._named_extents: list[tuple[tirx.PrimExpr, tirx.Var]] = []
 
-    def size(self, name: str) -> tirx.Var:
+    def size(self, name: str, hint: int = 0) -> tirx.Var:
         if name not in self.sizes:
-            self.sizes[name] = te.var(name, self._size_dtype)
+            self.sizes[name] = _core.with_fields(te.var(name, self._size_dtype), hint=hint)
             most = 2**31 - 1 if self._size_dtype == "int32" else 2**62
             self._analyzer.bind(self.sizes[name], Range(0, most))
-            self.require(self.sizes[name] <= most, f"the size {name} must be at most {most}")
+            message = f"the size {name} must be at most {most}"
+            self._requirements.append((self.sizes[name] <= most, message))
         return self.sizes[name]
 
     def tidied(self, tensor: te.Tensor) -> Any:
         """With its extents as simple as they are when no size is negative."""
-        extents = [self._analyzer.simplify(n) for n in tensor.shape] if self.sizes else tensor.shape
+        extents = list(map(self._tidy_extent, tensor.shape))
         is_same = all(map(_core.same, extents, tensor.shape))
         return tensor if is_same else te.compute(extents, tensor, tensor.op.name)
 
+    def _tidy_extent(self, extent: tirx.PrimExpr) -> Any:
+        if isinstance(extent, tirx.IntImm):
+            return extent
+        simple = self._analyzer.simplify(extent)
+        return self.extent_from(simple) if is_from_elements(simple) else simple
+
+    def extent_from(self, value: Any) -> Any:
+        """A size for what follows from elements of tensors. Equal formulas get the same one."""
+        formula = as_expr(value)
+        for known, size in self._named_extents:
+            if _core.same(known, formula):
+                return size
+        size = te.size_from(formula)
+        self._analyzer.bind(size, Range(0, _LARGEST))
+        self._named_extents.append((formula, size))
+        return size
+
     def require(self, condition: Any, message: str) -> None:
-        """A call whose sizes do not meet it is refused."""
-        self._requirements.append((as_expr(condition), message))
+        """A call whose sizes do not meet it is refused, if it gets to this point."""
+        test = as_expr(condition)
+        is_for_all = len(self._checks) == 1 and not _core.depends_on_data(test)
+        (self._requirements if is_for_all else self._checks[-1]).append((test, message))
+
+    def region(self, trace: Callable[[], Sequence[te.Tensor]]) -> list[te.Tensor]:
+        """A bool that stands for the checks that a branch or a loop's body requires, and then what
+        `trace` gives for it."""
+        self._checks.append([])
+        try:
+            results = trace()
+            return [_checked(self._checks[-1]), *results]
+        finally:
+            self._checks.pop()
+
+    def state(self, name: str, first: NDArray[Any]) -> te.Tensor:
+        tensor = self._placeholder(name, first.shape, first.dtype.name)
+        self._states[tensor] = first
+        return tensor
+
+    def update(self, target: te.Tensor, values: te.Tensor) -> None:
+        """Each call leaves these values in a state or an input."""
+        self._updates[target] = values
 
     def input(self, name: str, shape: Sequence[Extent], dtype: Any) -> te.Tensor:
         self.inputs.append(self._placeholder(name, shape, dtype))
@@ -118,44 +184,66 @@ class Graph:
         """One that `load_params` may be given, to no effect."""
         self._unused.append(_unique(name, self._names))
 
-    def values(self, tensor: te.Tensor) -> list[Any]:
-        """The elements of a small tensor, as numbers or in terms of sizes."""
+    def values(self, tensor: te.Tensor, *, from_data: bool = True) -> list[Any]:
+        """The elements of a small tensor: numbers, or else in terms of sizes. Unless `from_data`
+        is off, an integer that only the call can tell becomes a variable."""
+        unknown: list[te.Tensor] = []
+        used: dict[str, NDArray[Any]] = {}
 
         def known(source: te.Tensor, position: int) -> Any:
             values = self._weights.get(source)
             if values is None:
-                raise NotConstant(source.name)
-            self._fixed[source.name] = values
+                unknown.append(source)
+                return None
+            used[source.name] = values
             return te.const(values.flat[position].item(), source.dtype)
 
+        stand_in = self._element if from_data else lambda source, position: None
         # Most tests of sizes can be decided only if none is zero. A call for which that matters is
         # refused.
-        usual = _core.elements_of(tensor, known, 1)
-        exact = _core.elements_of(tensor, known, 0) if self.sizes else usual
+        usual = _core.elements_of(tensor, known, stand_in, 1)
+        exact = _core.elements_of(tensor, known, stand_in, 0) if self.sizes else usual
+        if usual is None or exact is None:
+            if unknown and unknown[-1] in self.inputs:
+                raise NotConstant(unknown[-1].name)
+            raise error.NotImplementedError("a value that is not known until the call")
+        self._fixed |= used
         for assumed, actual in zip(usual, exact, strict=True):
             if not _core.same(assumed, actual):
                 self.require(assumed == actual, _EMPTY)
         return list(map(_plain, usual))
 
-    def compile(
-        self,
-        outputs: Sequence[tuple[str, te.Tensor]],
-        target: TargetLike | None = None,
-        progress: Progress | None = None,
-    ) -> tuple[_core.ModelCode, list[te.Tensor]]:
-        """Gives the code, and the weights that it uses."""
+    def _element(self, tensor: te.Tensor, position: int) -> Any:
+        if not tensor.dtype._is_integer:
+            return None
+        if (tensor, position) not in self._elements:
+            value = tensor(*unravel_index(position, get_const_tuple(tensor.shape))).astype("int64")
+            # Any number beyond these, such as the end of a slice, means what they do.
+            clamped = te.max(te.min(value, _LARGEST), -_LARGEST)
+            self._elements[tensor, position] = _core.variable_from("value", clamped, False)
+        return self._elements[tensor, position].astype(tensor.dtype)
+
+    def function(
+        self, outputs: Sequence[tuple[str, te.Tensor]]
+    ) -> tuple[tirx.PrimFunc, list[te.Tensor]]:
+        """Gives the weights that it uses too."""
         names: set[str] = set()
-        results = [te.compute(t.shape, t, _unique(name, names)) for name, t in outputs]
-        weights = [tensor for tensor in _sources(results) if tensor in self._weights]
-        function = _core.create_prim_func([*self.inputs, *weights, *results], "model")
-        code = _core.compile_model(
-            self._with_requirements(function),
-            len(self.inputs),
-            len(weights),
-            target_or_default(target)._resolved(),
-            progress or (lambda done, total: None),
-        )
-        return code, weights
+        results, held = [], {}
+        for wanted, tensor in outputs:
+            name = _unique(wanted, names)
+            if any(map(_core.depends_on_data, tensor.shape)):
+                held[name] = str(tensor.dtype)
+            results.append(hold(tensor, name) if name in held else te.compute(tensor.shape, tensor, name))
+        news = [te.compute(old.shape, new, f"new_{old.name}") for old, new in self._updates.items()]
+        checks = [_checked(self._checks[0])] if self._checks[0] else []
+        weights = [x for x in _sources([*results, *news, *checks]) if x in self._weights]
+        roles = {"input": self.inputs, "constant": weights, "state": self._states, "output": results}
+        params = [tensor for tensors in roles.values() for tensor in tensors]
+        aliases = [(len(params) + d, params.index(old)) for d, old in enumerate(self._updates)]
+        pure = _core.create_checked_func([*params, *news], "model", checks)
+        function = self._with_requirements(_core.with_aliases(pure, aliases))
+        function = function.with_attr("tenloom.roles", [r for r, of in roles.items() for _ in of])
+        return function.with_attr("tenloom.held_outputs", held), weights
 
     def model(
         self,
@@ -163,11 +251,14 @@ class Graph:
         target: TargetLike | None = None,
         progress: bool = False,
     ) -> Model:
-        with _bar() if progress else contextlib.nullcontext() as show:
-            code, weights = self.compile(outputs, target, show)
+        function, weights = self.function(outputs)
+        with _bar() if progress else contextlib.nullcontext(lambda done, total: None) as show:
+            code = _core.compile_model(function, target_or_default(target)._resolved(), show)
         unread = [weight.name for weight in self._weights.keys() - set(weights)]
         code.note_weights(_entries(self._fixed), sorted([*self._unused, *unread]))
-        model = model_of(code, {weight.name: self._weights[weight] for weight in weights})
+        stored = {weight.name: self._weights[weight] for weight in weights}
+        stored |= {x.name: first for x, first in self._states.items() if first.tobytes().strip(b'\0')}
+        model = model_of(code, function, stored)
         # The C library would keep the memory of the weights, and that of the compiler.
         self._weights.clear()
         _core.trim_heap()

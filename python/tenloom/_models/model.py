@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from tenloom import _core, error, runtime
-from tenloom._frameworks import framework_of
+from tenloom import _core, error, runtime, tirx
+from tenloom._frameworks import converter_for
 from tenloom._models.values import as_array_of
 from tenloom.runtime._tensor import as_tensor
+from tenloom.runtime.module import Explanation
 
 _LIBRARY_SUFFIX = re.compile(r"\.so(\.\d+)*$", re.IGNORECASE)
 
@@ -42,13 +43,6 @@ def require_not_among(sources: Iterable[Path], output: Path) -> None:
         raise error.ValueError(f"{str(output)!r} is an input, and would be replaced")
 
 
-def _converter_for(tensors: Sequence[Any]) -> Callable[[runtime.Tensor], Any]:
-    framework = framework_of(tensors)
-    if framework in ("torch", "jax"):
-        return sys.modules["jax.numpy" if framework == "jax" else "torch"].from_dlpack  # type: ignore[no-any-return]
-    return np.asarray if framework else lambda tensor: tensor
-
-
 class Model:
     """What `from_onnx`, `from_torch` and `load_model` give.
 
@@ -59,16 +53,19 @@ class Model:
 
     # The files that it was imported from.
     _sources: Sequence[Path] = ()
+    # What it was compiled from and to, or else the bytes of the library that it was loaded from.
+    _function: tirx.PrimFunc | None = None
+    _code: _core.ModelCode | None = None
+    _library: bytes | None = None
 
     def __init__(self, module: runtime.Module) -> None:
         """Takes what `runtime.load_module` gives for a model's library."""
         if not (isinstance(module, runtime.Module) and module.implements_function("get_inputs")):
             raise error.TypeError(f"expected the module of a model, got {module!r}")
         self._module = module
-        self._code: _core.ModelCode | None = None
         self._inputs = {name: (dtype, tuple(shape)) for name, dtype, shape in module.get_inputs()}
         self._outputs = dict(map(tuple, module.get_outputs()))
-        self._main, self._output_shapes = module.main, module.get_output_shapes
+        self._main, self._invoke = module.main, module.invoke
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -80,16 +77,33 @@ class Model:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         inputs = self._in_order(args, kwargs)
-        outputs = self._outputs_for(inputs)
-        self._main(*inputs, *outputs)
-        results = tuple(map(_converter_for(inputs), outputs))
+        results = tuple(map(converter_for(inputs), self._invoke(*inputs)))
         return results[0] if len(results) == 1 else results
 
     def profile(self, /, *args: Any, **kwargs: Any) -> list[tuple[str, float]]:
         """Runs once, and gives a description and the seconds of each kernel, in their order."""
-        inputs = self._in_order(args, kwargs)
-        steps = self._module.profile(*inputs, *self._outputs_for(inputs))
+        steps = self._module.profile(*self._in_order(args, kwargs))
         return [(str(label), seconds) for label, seconds in steps]
+
+    def explain(self) -> Explanation:
+        """Each kernel, with what was fused into it and how it is tiled."""
+        function, code = self._compiled_from("explained")
+        return Explanation(_core.explain_model(function, code.target))
+
+    def session(self) -> Model:
+        """A model with the same code and weights, whose state starts afresh and is its own."""
+        other = Model(self._module.default())
+        other._function, other._code, other._library = self._function, self._code, self._library
+        other._sources = self._sources
+        return other
+
+    def get_state(self) -> dict[str, Any]:
+        """Copies of what calls change in place, as NumPy's arrays by name."""
+        return {str(name): np.asarray(tensor) for name, tensor in self._module.get_state()}
+
+    def reset_state(self, values: Mapping[str, Any] | None = None) -> None:
+        """Gives the state its first values again, or those in `values` where it has any."""
+        self._module.set_state(dict(runtime.params._entries(values or {})))
 
     def export_library(self, file_name: str | os.PathLike[str], *, cc: str = "") -> None:
         """Writes a `.so`, and the parameters under the same stem as `.params`.
@@ -156,7 +170,22 @@ class Model:
         return f"<tenloom.Model ({inputs}) -> {', '.join(self._outputs)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        raise error.TypeError("a model does not pickle: use export_library and load_model")
+        from tenloom._models import pickles
+
+        return pickles.load, (pickles.state_of(self),)
+
+    def _compiled_from(self, purpose: str) -> tuple[tirx.PrimFunc, _core.ModelCode]:
+        if self._function is None or self._code is None:
+            raise error.ValueError(f"a model that was loaded from a library cannot be {purpose}")
+        return self._function, self._code
+
+    def _recompiled(self, function: tirx.PrimFunc) -> Model:
+        """From the same function with other tuning, which packs the weights in the same way."""
+        _, old = self._compiled_from("tuned")
+        code = _core.compile_model(function, old.target, lambda done, total: None)
+        code.take_notes_from(old)
+        names = dict(zip(old.constant_names, code.constant_names, strict=True))
+        return model_of(code, function, {names.get(n, n): x for n, x in self._params()})
 
     def _set_inputs(self, inputs: Mapping[Any, Any]) -> None:
         for key, values in inputs.items():
@@ -177,10 +206,6 @@ class Model:
             for name, (dtype, _) in self._inputs.items()
         ]
 
-    def _outputs_for(self, inputs: Sequence[Any]) -> list[runtime.Tensor]:
-        shapes = self._output_shapes(*inputs)
-        return list(map(runtime.empty, shapes, self._outputs.values()))
-
 
 def _detached(tensor: Any) -> Any:
     return tensor.detach() if getattr(tensor, "requires_grad", False) else tensor
@@ -189,8 +214,7 @@ def _detached(tensor: Any) -> Any:
 class _ForeignModel(Model):
     """One for another CPU. Its weights are exported as they are, and packed where they load."""
 
-    def __init__(self, code: _core.ModelCode, weights: Mapping[str, Any]) -> None:
-        self._code = code
+    def __init__(self, weights: Mapping[str, Any]) -> None:
         self._weights = weights
 
     def _params(self) -> list[tuple[str, runtime.Tensor]]:
@@ -205,12 +229,13 @@ class _ForeignModel(Model):
         return "<tenloom.Model for another CPU>"
 
 
-def model_of(code: _core.ModelCode, weights: Mapping[str, Any]) -> Model:
-    if not code.runs_here:
-        return _ForeignModel(code, weights)
-    model = Model(code.load())
-    model._code = code
-    model.load_params(weights)
+def model_of(
+    code: _core.ModelCode, function: tirx.PrimFunc | None, weights: Mapping[str, Any]
+) -> Model:
+    model = Model(code.load()) if code.runs_here else _ForeignModel(weights)
+    model._function, model._code = function, code
+    if code.runs_here:
+        model.load_params(weights)
     return model
 
 
@@ -222,5 +247,6 @@ def load_model(path: str | os.PathLike[str], params: str | os.PathLike[str] | No
         params: By default the `.params` beside it.
     """
     model = Model(runtime.load_module(path))
+    model._library = Path(path).read_bytes()
     model.load_params(_params_found_for(Path(path)) if params is None else params)
     return model

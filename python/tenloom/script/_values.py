@@ -73,6 +73,11 @@ def prefetch(address: ExprLike) -> tirx.PrimExpr:
     return _intrinsic("prefetch", "void", address)
 
 
+def thread_count() -> tirx.PrimExpr:
+    """How many threads a parallel loop may have now."""
+    return _intrinsic("thread_count", "index")
+
+
 def any_lane(mask: ExprLike) -> tirx.PrimExpr:
     return call("any_lane", mask)
 

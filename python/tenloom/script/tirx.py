@@ -49,6 +49,7 @@ from tenloom.script._values import (
     prefetch,
     stride,
     tensor_view,
+    thread_count,
     verbatim,
 )
 from tenloom.target import Target as target
@@ -186,6 +187,7 @@ __all__ = [
     "stride",
     "target",
     "tensor_view",
+    "thread_count",
     "thread_binding",
     "tvm_storage_sync",
     "uint8",

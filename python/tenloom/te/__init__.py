@@ -3,6 +3,7 @@
 from typing import Any
 
 from tenloom import _compat
+from tenloom.te._control import cond, loop, size_from, update, while_loop
 from tenloom.te._extern import extern
 from tenloom.te._intrinsic import TensorIntrin, decl_tensor_intrin
 from tenloom.te.autodiff import gradient, stop_gradient
@@ -42,22 +43,27 @@ __all__ = [
     "TensorSlice",
     "comm_reducer",
     "compute",
+    "cond",
     "const",
     "create_prim_func",
     "create_schedule",
     "decl_tensor_intrin",
     "extern",
     "gradient",
+    "loop",
     "max",
     "min",
     "placeholder",
     "reduce_axis",
     "scan",
+    "size_from",
     "stop_gradient",
     "sum",
     "tag_scope",
     "thread_axis",
+    "update",
     "var",
+    "while_loop",
 ]
 __all__ += op.__all__
 

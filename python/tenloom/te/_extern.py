@@ -50,6 +50,8 @@ def extern(
     for tensor in inputs:
         if not isinstance(tensor, Tensor):
             raise error.TypeError(f"{name!r}: expected tensors as inputs, got {tensor!r}")
+    if rules := jit_rules.get():
+        inputs = list(map(rules.current, inputs))
     is_several = isinstance(shape, list | tuple) and any(isinstance(s, list | tuple) for s in shape)
     shapes = list(shape) if is_several else [shape]
     if dtype is None and out_buffers is not None:

@@ -89,6 +89,21 @@ class ScanOp(Operation):
     state_placeholder: Array[Tensor] = field("state")
 
 
+@registered
+class UpdateOp(Operation):
+    tag: str = field("tag_name")
+
+
+@registered
+class BranchOp(Operation):
+    tag: str = field("tag_name")
+
+
+@registered
+class LoopOp(Operation):
+    tag: str = field("tag_name")
+
+
 def _in_place(name: str) -> Callable[[Tensor, Any], Any]:
     def update(self: Tensor, other: Any) -> Any:
         result = getattr(self, f"__{name}__")(other)
@@ -156,6 +171,11 @@ class Tensor(Operand, Node):
 
     def __getitem__(self, indices: Any) -> Any:
         return TensorSlice(self, ())[indices]
+
+    def __setitem__(self, indices: Any, value: Any) -> None:
+        if (rules := jit_rules.get()) is None:
+            raise error.TypeError("only a jitted function can assign to a tensor: use te.update")
+        rules.assign(self, indices, value)
 
     def _expr(self) -> PrimExpr:
         return self()

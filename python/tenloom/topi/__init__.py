@@ -4,8 +4,12 @@ from typing import Any
 
 from tenloom import _compat
 from tenloom.topi import (
+    _boxes,
     _indexing,
     _products,
+    _scatter,
+    _selection,
+    _sorting,
     broadcast,
     image,
     math,
@@ -15,6 +19,11 @@ from tenloom.topi import (
     transform,
     utils,
 )
+from tenloom.topi._boxes import *  # noqa: F403
+from tenloom.topi._scatter import *  # noqa: F403
+from tenloom.topi._selection import *  # noqa: F403
+from tenloom.topi._sorting import *  # noqa: F403
+from tenloom.topi._warping import grid_sample
 from tenloom.topi._indexing import *  # noqa: F403
 from tenloom.topi._products import *  # noqa: F403
 from tenloom.topi.broadcast import *  # noqa: F403
@@ -23,7 +32,11 @@ from tenloom.topi.reduction import *  # noqa: F403
 from tenloom.topi.scan import *  # noqa: F403
 from tenloom.topi.transform import *  # noqa: F403
 
-__all__ = ["image", "nn", "utils"]
+__all__ = ["grid_sample", "image", "nn", "utils"]
+__all__ += _boxes.__all__
+__all__ += _scatter.__all__
+__all__ += _selection.__all__
+__all__ += _sorting.__all__
 __all__ += broadcast.__all__
 __all__ += _indexing.__all__
 __all__ += math.__all__

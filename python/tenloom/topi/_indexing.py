@@ -13,7 +13,7 @@ from tenloom.topi.transform import reshape
 __all__ = ["adv_index", "gather", "gather_nd", "one_hot", "sequence_mask", "take"]
 
 
-def _from_either_end(index: Any, extent: Extent) -> Any:
+def from_either_end(index: Any, extent: Extent) -> Any:
     wide = index.astype("int64")
     return te.if_then_else(wide < 0, wide + extent, wide)
 
@@ -21,7 +21,7 @@ def _from_either_end(index: Any, extent: Extent) -> Any:
 _MODES = {
     "clip": lambda index, extent: te.max(te.min(index.astype("int64"), extent - 1), 0),
     "wrap": lambda index, extent: index.astype("int64") % extent,
-    "fast": _from_either_end,
+    "fast": from_either_end,
 }
 
 
@@ -53,7 +53,7 @@ def gather(data: te.Tensor, axis: int, indices: te.Tensor) -> Any:
     d = axis_of("gather", axis, len(own))
     return te.compute(
         shape_of(indices),
-        lambda *i: data(*replaced(i, d, _from_either_end(indices(*i), own[d]))),
+        lambda *i: data(*replaced(i, d, from_either_end(indices(*i), own[d]))),
         "T_gather",
         "injective",
     )
@@ -68,7 +68,7 @@ def gather_nd(a: te.Tensor, indices: te.Tensor, batch_dims: int = 0) -> Any:
 
     def element(*i: Any) -> Any:
         chosen = (
-            _from_either_end(indices(d - batch_dims, *i[: len(points)]), own[d]) for d in axes
+            from_either_end(indices(d - batch_dims, *i[: len(points)]), own[d]) for d in axes
         )
         return a(*i[:batch_dims], *chosen, *i[len(points) :])
 
@@ -96,7 +96,7 @@ def adv_index(data: te.Tensor, indices: list[te.Tensor]) -> Any:
 
     def element(*i: Any) -> Any:
         chosen = (index(*stretched_indices(index.shape, i[: len(points)])) for index in indices)
-        return data(*map(_from_either_end, chosen, own), *i[len(points) :])
+        return data(*map(from_either_end, chosen, own), *i[len(points) :])
 
     return te.compute([*points, *own[len(indices) :]], element, "advanced_index", "injective")
 

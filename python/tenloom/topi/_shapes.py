@@ -73,6 +73,11 @@ def shape_of(tensor: te.Tensor) -> tuple[Extent, ...]:
     return get_const_tuple(tensor.shape)
 
 
+def has_shape(tensor: te.Tensor, shape: Sequence[Extent]) -> bool:
+    own = shape_of(tensor)
+    return len(own) == len(shape) and all(equal_const_int(a - b, 0) for a, b in zip(own, shape, strict=True))
+
+
 def larger(a: Extent, b: Extent) -> Extent:
     return _extent(te.max(a, b))
 

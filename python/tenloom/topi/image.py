@@ -15,11 +15,12 @@ from tenloom.topi._shapes import (
     replaced,
     shape_of,
 )
+from tenloom.topi._warping import grid_sample, tap_weights
 from tenloom.topi.broadcast import elementwise
 from tenloom.topi.math import cast
 from tenloom.topi.nn._layout import Layout
 
-__all__ = ["resize1d", "resize2d", "resize3d"]
+__all__ = ["grid_sample", "resize1d", "resize2d", "resize3d"]
 
 # From an output position, and the old and the new extent, to the source position as a fraction.
 _COORDINATES: dict[str, Callable[[Any, Any, Any], tuple[Any, Any]]] = {
@@ -45,14 +46,6 @@ def _chosen(kind: str, name: str, choices: Any) -> str:
             f"resize: expected as the {kind} one of {', '.join(choices)}, got {name!r}"
         )
     return name
-
-
-def _weights(method: str, t: Any, alpha: float) -> dict[int, Any]:
-    """By the distance from the pixel before, for a point that is `t` past that."""
-    if method == "linear":
-        return {0: 1 - t, 1: t}
-    near = {d: ((alpha + 2) * x - (alpha + 3)) * x * x + 1 for d, x in ((0, t), (1, 1 - t))}
-    return near | {d: alpha * (((x - 5) * x + 8) * x - 4) for d, x in ((-1, 1 + t), (2, 2 - t))}
 
 
 def resized_along(
@@ -86,7 +79,7 @@ def resized_along(
         if method == "nearest_neighbor":
             return pixel(_ROUNDINGS[rounding](top, bottom))
         first = top // bottom
-        weights = _weights(method, (top % bottom).astype(dtype) / bottom.astype(dtype), alpha)
+        weights = tap_weights(method, (top % bottom).astype(dtype) / bottom.astype(dtype), alpha)
         if excludes:
             weights = {
                 d: te.if_then_else(te.all(first + d >= 0, first + d < old), w, 0.0)

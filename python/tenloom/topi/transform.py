@@ -166,7 +166,7 @@ def stack(a: Sequence[te.Tensor], axis: int = 0) -> Any:
     return concatenate([expand_dims(tensor, axis) for tensor in a], axis)
 
 
-def _slice_bounds(extent: Extent, begin: Any, end: Any, step: int) -> tuple[Extent, Extent]:
+def slice_bounds(extent: Extent, begin: Any, end: Any, step: int) -> tuple[Extent, Extent]:
     """The first index and the count, as for Python's slices."""
     low, high = (0, extent) if step > 0 else (-1, extent - 1)
 
@@ -213,9 +213,9 @@ def strided_slice(
             stop = (
                 None
                 if get_const_int(stop) < 0
-                else _slice_bounds(extents[d], start, None, 1)[0] + stop
+                else slice_bounds(extents[d], start, None, 1)[0] + stop
             )
-        firsts[d], extents[d] = _slice_bounds(extents[d], start, stop, steps[d])
+        firsts[d], extents[d] = slice_bounds(extents[d], start, stop, steps[d])
     return _moved(
         "strided_slice",
         a,

@@ -4,7 +4,7 @@
 
 #include "arith/dependence.h"
 #include "arith/simplify.h"
-#include "autoschedule/access.h"
+#include "graph/access.h"
 #include "autoschedule/gpu/gpu.h"
 #include "autoschedule/steps.h"
 #include "ir/attributes.h"
@@ -15,6 +15,7 @@
 
 namespace tenloom::autoschedule {
 
+using namespace graph;
 using namespace ir;
 
 namespace {

@@ -10,7 +10,7 @@
 #include <cmath>
 
 #include "arith/simplify.h"
-#include "autoschedule/access.h"
+#include "graph/access.h"
 #include "autoschedule/contraction.h"
 #include "autoschedule/gpu/gpu.h"
 #include "autoschedule/stage.h"
@@ -21,6 +21,7 @@
 
 namespace tenloom::autoschedule {
 
+using namespace graph;
 using namespace ir;
 using schedule::Nest;
 

@@ -3,14 +3,14 @@
 #pragma once
 
 #include "autoschedule/autoschedule.h"
-#include "autoschedule/fusion.h"
+#include "graph/run.h"
 #include "ir/target.h"
 #include "ir/traverse.h"
 
 namespace tenloom::autoschedule {
 
 /// A kernel for each stage, or for a chain of them.
-ir::Stmt schedule_for_gpu(const Graph& graph, const Machine& machine, const ir::Gpu& gpu,
+ir::Stmt schedule_for_gpu(const graph::Run& run, const Machine& machine, const ir::Gpu& gpu,
                           Notes* notes);
 
 /// For any code. Its outermost independent loops go to the threads, unless somebody has bound some.
@@ -73,9 +73,9 @@ struct Chain {
 };
 
 /// The longest that starts at `first`, among the stages that are `is_free`, if one is worth it.
-std::optional<Chain> find_chain(const Graph& graph, size_t first, const std::vector<bool>& is_free);
+std::optional<Chain> find_chain(const graph::Run& run, size_t first, const std::vector<bool>& is_free);
 /// A block for each row.
-ir::Stmt gpu_rows(const Graph& graph, const Users& users, const Chain& chain, const ir::Gpu& gpu,
+ir::Stmt gpu_rows(const graph::Run& run, const graph::Users& users, const Chain& chain, const ir::Gpu& gpu,
                   Notes* notes);
 
 }  // namespace tenloom::autoschedule

@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "arith/simplify.h"
-#include "autoschedule/access.h"
+#include "graph/access.h"
 #include "autoschedule/gpu/gpu.h"
 #include "autoschedule/stage.h"
 #include "autoschedule/steps.h"
@@ -13,6 +13,7 @@
 
 namespace tenloom::autoschedule {
 
+using namespace graph;
 using namespace ir;
 using schedule::Nest;
 

@@ -4,7 +4,7 @@
 
 #include "arith/accesses.h"
 #include "arith/simplify.h"
-#include "autoschedule/access.h"
+#include "graph/access.h"
 #include "autoschedule/gpu/gpu.h"
 #include "autoschedule/steps.h"
 #include "ir/build.h"
@@ -14,6 +14,7 @@
 
 namespace tenloom::autoschedule {
 
+using namespace graph;
 using namespace ir;
 using schedule::Nest;
 
@@ -50,7 +51,7 @@ bool keeps_to_its_row(const Nest& stage, const Loops& rows, const Buffers& resul
 
 }  // namespace
 
-std::optional<Chain> find_chain(const Graph& graph, size_t first,
+std::optional<Chain> find_chain(const Run& run, size_t first,
                                 const std::vector<bool>& is_free) {
   constexpr size_t kMaxStages = 16;
   constexpr double kShortestRow = 16;
@@ -58,12 +59,12 @@ std::optional<Chain> find_chain(const Graph& graph, size_t first,
   constexpr double kLongestRow = 1 << 15;
   constexpr double kManyRows = 128;
   std::optional<Chain> best;
-  for (size_t depth = graph.stages[first].spatial_loops().size(); depth > 0; --depth) {
-    const Loops rows = leading(graph.stages[first], depth);
+  for (size_t depth = run.stages[first].spatial_loops().size(); depth > 0; --depth) {
+    const Loops rows = leading(run.stages[first], depth);
     Buffers results;
     bool reduces_rows = false;
-    for (size_t i = first; i < graph.stages.size() && i < first + kMaxStages && is_free[i]; ++i) {
-      const Nest& stage = graph.stages[i];
+    for (size_t i = first; i < run.stages.size() && i < first + kMaxStages && is_free[i]; ++i) {
+      const Nest& stage = run.stages[i];
       const auto is_result = [&](const BufferRef& buffer) { return has(results, buffer); };
       const bool follows = std::ranges::any_of(buffers_read(stage.body), is_result);
       results = joined({results, buffers_written(stage.body)});
@@ -80,11 +81,11 @@ std::optional<Chain> find_chain(const Graph& graph, size_t first,
   return best;
 }
 
-Stmt gpu_rows(const Graph& graph, const Users& users, const Chain& chain, const Gpu& gpu,
+Stmt gpu_rows(const Run& run, const Users& users, const Chain& chain, const Gpu& gpu,
               Notes* notes) {
   constexpr int64_t kElementsForEach = 4;
   constexpr int64_t kFewSteps = 8;
-  const std::span stages(&graph.stages[chain.first], chain.end - chain.first);
+  const std::span stages(&run.stages[chain.first], chain.end - chain.first);
   double length = 1;
   for (const Nest& stage : stages)
     length = std::max(length, std::min(work_of_row(stage, chain.depth), 1e9));
@@ -116,7 +117,7 @@ Stmt gpu_rows(const Graph& graph, const Users& users, const Chain& chain, const 
           substitute(wrap(rest, sequence({stage.init, shared_steps(stage, threads)})), row));
     }
     for (const BufferRef& result : buffers_written(stage.body)) {
-      if (!has(graph.parameters, result) &&
+      if (!has(run.shared, result) &&
           std::ranges::all_of(users.readers(result),
                               [&](size_t reader) { return reader < chain.end; }))
         temporaries.push_back(result);

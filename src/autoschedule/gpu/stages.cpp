@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "arith/simplify.h"
-#include "autoschedule/access.h"
+#include "graph/access.h"
 #include "autoschedule/gpu/gpu.h"
 #include "autoschedule/stage.h"
 #include "autoschedule/steps.h"
@@ -13,6 +13,7 @@
 
 namespace tenloom::autoschedule {
 
+using namespace graph;
 using namespace ir;
 using schedule::Nest;
 
@@ -73,17 +74,17 @@ Stmt transposing(const Nest& stage, const Gpu& gpu) {
 
 class GpuScheduler {
  public:
-  GpuScheduler(const Graph& graph, const Machine& machine, const Gpu& gpu, Notes* notes)
-      : graph_(graph),
+  GpuScheduler(const Run& run, const Machine& machine, const Gpu& gpu, Notes* notes)
+      : run_(run),
         machine_(machine),
         gpu_(gpu),
         notes_(notes),
-        users_(graph),
-        code_(graph.stages.size()) {}
+        users_(run),
+        code_(run.stages.size()) {}
 
   Stmt run() {
     for (size_t i = 0; i < code_.size(); ++i) {
-      const Stmt sweep = as_sweep(graph_.stages[i], machine_, notes_,
+      const Stmt sweep = as_sweep(run_.stages[i], machine_, notes_,
                                   [this](const Nest& map) { return alone(map); });
       if (sweep) code_[i] = bind_outer_loops(sweep, gpu_);
     }
@@ -91,11 +92,11 @@ class GpuScheduler {
       if (!code_[i]) try_contraction(i);
     }
     std::vector<bool> is_free(code_.size());
-    for (size_t i = 0; i < code_.size(); ++i) is_free[i] = !code_[i] && is_usual(graph_.stages[i]);
+    for (size_t i = 0; i < code_.size(); ++i) is_free[i] = !code_[i] && is_usual(run_.stages[i]);
     for (size_t i = 0; i < code_.size(); ++i) {
       if (code_[i]) continue;
-      const auto chain = find_chain(graph_, i, is_free);
-      code_[i] = chain ? gpu_rows(graph_, users_, *chain, gpu_, notes_) : alone(graph_.stages[i]);
+      const auto chain = find_chain(run_, i, is_free);
+      code_[i] = chain ? gpu_rows(run_, users_, *chain, gpu_, notes_) : alone(run_.stages[i]);
       for (size_t member = i + 1; chain && member < chain->end; ++member)
         code_[member] = sequence({});
     }
@@ -104,14 +105,14 @@ class GpuScheduler {
 
  private:
   void try_contraction(size_t i) {
-    const Nest stage = as_contraction(graph_.stages[i]);
+    const Nest stage = as_contraction(run_.stages[i]);
     if (!is_gpu_contraction(stage, gpu_)) return;
     // With an epilogue, the stage waits for its only reader's turn.
     const BufferRef result = stage.body.as<Combine>()->buffers[0];
     const std::vector<size_t>& users = users_.readers(result);
-    const bool is_free = users.size() == 1 && !code_[users[0]] && !has(graph_.parameters, result) &&
-                         is_usual(graph_.stages[users[0]]);
-    const Stmt epilogue = is_free ? as_epilogue(graph_.stages[users[0]], stage) : nullptr;
+    const bool is_free = users.size() == 1 && !code_[users[0]] && !has(run_.shared, result) &&
+                         is_usual(run_.stages[users[0]]);
+    const Stmt epilogue = is_free ? as_epilogue(run_.stages[users[0]], stage) : nullptr;
     code_[i] = sequence({});
     code_[epilogue ? users[0] : i] = gpu_contraction(stage, epilogue, gpu_, notes_);
   }
@@ -134,7 +135,7 @@ class GpuScheduler {
     return tiled ? tiled : on_threads(spatial, stage.body, gpu_, true);
   }
 
-  const Graph& graph_;
+  const Run& run_;
   const Machine& machine_;
   const Gpu& gpu_;
   Notes* notes_;
@@ -144,8 +145,8 @@ class GpuScheduler {
 
 }  // namespace
 
-Stmt schedule_for_gpu(const Graph& graph, const Machine& machine, const Gpu& gpu, Notes* notes) {
-  return GpuScheduler(graph, machine, gpu, notes).run();
+Stmt schedule_for_gpu(const Run& run, const Machine& machine, const Gpu& gpu, Notes* notes) {
+  return GpuScheduler(run, machine, gpu, notes).run();
 }
 
 }  // namespace tenloom::autoschedule

@@ -174,6 +174,8 @@ Value Emitter::intrinsic(const Call& e) {
   if (e.op == Intrinsic::kCallPacked) return call_packed(e);
   if (e.op == Intrinsic::kCallExtern) return call_extern(e);
   if (e.op == Intrinsic::kTensorView) return tensor_view(e);
+  if (e.op == Intrinsic::kThreadCount)
+    return call_support(offsetof(KernelSupport, thread_count), unit_.type(kIndex), {}, "threads");
   if (e.op == Intrinsic::kIfThenElse && (needs_a_branch(e.args[1]) || needs_a_branch(e.args[2]))) {
     return choose_lazily(e);
   }

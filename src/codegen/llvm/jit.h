@@ -2,8 +2,7 @@
 
 #include <string_view>
 
-#include "runtime/library.h"
-#include "runtime/model_plan.h"
+#include "runtime/model.h"
 
 namespace tenloom::codegen {
 
@@ -12,6 +11,6 @@ namespace tenloom::codegen {
 Ref<Library> load_object(std::string_view object);
 
 /// Links the objects that `compile_model` made into this process.
-Ref<Module> load_model_objects(const ModelPlan& plan, const std::vector<std::string>& objects);
+std::shared_ptr<Model> load_model_objects(const ModelPlan& plan, const std::vector<std::string>& objects);
 
 }  // namespace tenloom::codegen

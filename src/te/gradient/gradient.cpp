@@ -138,7 +138,9 @@ class Differentiator {
   void pull_stage(const TensorRef& result, const TensorRef& head) {
     const auto* stage = result->op.as<ComputeOp>();
     if (!stage) {
-      refuse(result->op.as<ScanOp>() ? "it is a scan" : "an extern stage has no formula",
+      refuse(result->op.as<ScanOp>()     ? "it is a scan"
+             : result->op.as<ExternOp>() ? "an extern stage has no formula"
+                                         : "it is a branch, a loop or an update",
              ": state it with te.compute, or pass its result through te.stop_gradient");
     }
     Sum sum{batch_, {}, nullptr};

@@ -17,12 +17,13 @@ from torch.fx import Node
 
 from tenloom import error, te
 from tenloom._models.aten import resampling, sizes
-from tenloom._models.aten.segment import Segment, is_view
+from tenloom._models.aten.segment import Segment, is_write
 from tenloom._models.aten.translator import (
     REFUSALS,
     Translator,
     adapted,
     is_metadata_check,
+    is_view,
     name_of,
 )
 from tenloom._models.converters import refuse
@@ -49,7 +50,7 @@ def backend(
         fw_compiler=functools.partial(_compile, reports),
         bw_compiler=lambda backward, _: make_boxed_func(backward.forward),
         decompositions=_decompositions(),
-        keep_inference_input_mutations=False,
+        keep_inference_input_mutations=True,
     )
     try:
         with resampling.kept_whole():
@@ -67,7 +68,7 @@ def _decompositions() -> dict[Any, Any]:
 
 def _compile(reports: bool, module: torch.fx.GraphModule, examples: Sequence[Any]) -> Any:
     graph, traced = module.graph, torch._guards.TracingContext.get().fw_metadata
-    if traced.mutated_inp_runtime_indices and any(
+    if any(given.mutates_data for given in traced.input_info) and any(
         name_of(node.target).startswith("aten.as_strided") for node in graph.nodes
     ):
         raise _NeedsStorage("writes to an input and uses as_strided")
@@ -82,6 +83,8 @@ def _compile(reports: bool, module: torch.fx.GraphModule, examples: Sequence[Any
     }
     for node in [node for node in graph.nodes if is_metadata_check(node)]:
         graph.erase_node(node)
+    for write in filter(is_write, graph.nodes):
+        graph.output_node().replace_input_with(write, write.args[0])
     _detach_sizes(graph, symbols)
     graph.eliminate_dead_code()
     supported, refused = _sort_out(graph, symbols)
@@ -101,6 +104,7 @@ def _compile(reports: bool, module: torch.fx.GraphModule, examples: Sequence[Any
         if isinstance(x := node.meta.get("val"), torch.Tensor)
         and all(isinstance(n, int) for n in x.shape)
         and not _is_only_looked_up(node)
+        and not any(is_write(user) and user.args[0] is node for user in node.users)
     }
     return make_boxed_func(
         torch.fx.GraphModule(module, _with_segments(graph, supported, symbols, fixed)).forward
@@ -156,6 +160,8 @@ def _sort_out(
             supported |= {node} if node.args[0] in supported else set()
             continue
         try:
+            if is_write(node) and (node.users or node.args[0].op != "placeholder"):
+                refuse("a write whose result is used")
             translator.values = {
                 source: translator.stand_in(source) for source in node.all_input_nodes
             }
@@ -179,6 +185,15 @@ def _leave_views(graph: torch.fx.Graph, supported: set[Node]) -> None:
     graph.eliminate_dead_code()
 
 
+def _readers(memory: Node) -> list[Node]:
+    """Its users, and those of its views."""
+    found = list(memory.users)
+    for node in found:
+        if node.op == "call_function" and is_view(node):
+            found += node.users
+    return found
+
+
 def _with_segments(
     graph: torch.fx.Graph, supported: set[Node], symbols: Mapping[str, Node], fixed: set[Node]
 ) -> torch.fx.Graph:
@@ -192,6 +207,8 @@ def _with_segments(
             node.op == "output" or (node.op == "call_function" and node.is_impure())
         ):
             turn = latest = max([turn, latest, *(members if node.op == "output" else ())])
+        if is_write(node):
+            turn = max(turn, *(turns.get(reader, 0) for reader in _readers(node.args[0])))
         turns[node] = turn + (turn % 2 != (node in supported))
         members[turns[node]].append(node)
     result = torch.fx.Graph()

@@ -32,6 +32,7 @@ def dtype_of(dtype: torch.dtype) -> DataType:
 class Call:
     kind: str  # The operator's name, without its overload.
     examples: list[Any]  # The arguments, as PyTorch traced them.
+    is_fresh: bool  # Whether the first one is the whole result of an operator.
     # Of the first result.
     shape: list[Extent]
     dtype: DataType

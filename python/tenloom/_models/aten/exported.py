@@ -14,15 +14,19 @@ from tenloom._models.aten.translator import (
     REFUSALS,
     Translator,
     adapted,
-    is_metadata_check,
+    is_computed,
     name_of,
 )
 from tenloom._models.converters import refuse
+from tenloom._models.formulas import converted
 from tenloom._models.graph import Graph
 from tenloom.runtime._tensor import as_tensor
 
 
-def _declare(program: Any, graph: Graph, translator: Translator) -> None:
+def _declare(program: Any, graph: Graph, translator: Translator) -> dict[str, te.Tensor]:
+    """Gives the inputs and the buffers that the program changes, by their names."""
+    changed = {spec.target for spec in program.graph_signature.output_specs}
+    targets = {}
     stored = {**program.state_dict, **program.constants}
     nodes = program.graph.find_nodes(op="placeholder")
     for node, spec in zip(nodes, program.graph_signature.input_specs, strict=True):
@@ -33,11 +37,15 @@ def _declare(program: Any, graph: Graph, translator: Translator) -> None:
             continue
         if spec.kind == InputKind.USER_INPUT:
             translator.values[node] = graph.input(node.name, *translator.layout_of(example))
-        elif node.users:
+        elif node.users or spec.target in changed:
             values = as_tensor(stored[spec.target].detach()).__array__()
-            translator.values[node] = graph.constant(spec.target, values)
+            declare = graph.state if spec.target in changed else graph.constant
+            translator.values[node] = declare(spec.target, values)
         else:
             graph.unused_weight(spec.target)
+        if (name := spec.target or node.name) in changed:
+            targets[name] = translator.values[node]
+    return targets
 
 
 def imported(program: Any) -> tuple[Graph, list[tuple[str, te.Tensor]]]:
@@ -47,11 +55,8 @@ def imported(program: Any) -> tuple[Graph, list[tuple[str, te.Tensor]]]:
         )
     original = program
     program = program.run_decompositions(adapted(torch.export.default_decompositions()))
-    for spec in program.graph_signature.output_specs:
-        if spec.kind != OutputKind.USER_OUTPUT:
-            refuse(f"the program changes {spec.target!r}: is the module in eval mode?")
     graph = Graph("int64")
-    _declare(program, graph, declared := Translator(graph.size))
+    targets = _declare(program, graph, declared := Translator(graph.size))
     translator = Translator(
         lambda name: (
             graph.sizes[name] if name in graph.sizes else refuse("a size that depends on data")
@@ -60,11 +65,7 @@ def imported(program: Any) -> tuple[Graph, list[tuple[str, te.Tensor]]]:
     translator.values = declared.values
     unsupported: dict[str, None] = {}
     for node in program.graph.nodes:
-        if (
-            node.op != "call_function"
-            or is_metadata_check(node)
-            or isinstance(node.meta.get("val"), (int, *sizes.SYMBOLIC))
-        ):
+        if not is_computed(node):
             continue
         try:
             if name_of(node.target) == "aten._assert_scalar":
@@ -86,4 +87,13 @@ def imported(program: Any) -> tuple[Graph, list[tuple[str, te.Tensor]]]:
     if not all(isinstance(translator.values.get(node), te.Tensor) for node in results):
         refuse("the program gives something other than tensors")
     require_assumptions(original, graph)
-    return graph, [(f"output_{d}", translator.values[node]) for d, node in enumerate(results)]
+    outputs: list[tuple[str, te.Tensor]] = []
+    for node, spec in zip(results, program.graph_signature.output_specs, strict=True):
+        if spec.kind == OutputKind.USER_OUTPUT:
+            outputs.append((f"output_{len(outputs)}", translator.values[node]))
+        elif spec.target in targets:
+            target = targets[spec.target]
+            graph.update(target, converted(translator.values[node], target.dtype))
+        else:
+            refuse(f"the program gives a {spec.kind.name.lower()}")
+    return graph, outputs

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 import threading
 import weakref
 from collections.abc import Collection, Sequence
@@ -12,11 +11,13 @@ from typing import Any
 
 import torch
 
-from tenloom import _core, topi
+from tenloom import _core, te, topi
+from tenloom._hints import hint_for, outgrows
 from tenloom._models.aten import sizes, watching
-from tenloom._models.aten.translator import Translator
+from tenloom._models.aten.translator import Translator, is_view
 from tenloom._models.graph import Graph
 from tenloom._models.model import Model, model_of
+from tenloom.target import Target
 
 # Packing costs about as much as this many calls gain by it.
 _CALLS_PER_PACKING = 32
@@ -40,9 +41,13 @@ def _permuted(tensor: torch.Tensor, order: list[int]) -> Any:
     return tensor if order == sorted(order) else tensor.permute(order)
 
 
-def is_view(node: torch.fx.Node) -> bool:
-    maker = node.args[0] if node.target is operator.getitem else node
-    return bool(getattr(maker.target, "is_view", False))
+def _transposed(tensor: te.Tensor, order: list[int]) -> Any:
+    return tensor if order == sorted(order) else topi.transpose(tensor, order)
+
+
+def is_write(node: torch.fx.Node) -> bool:
+    """Tracing leaves these, at the end of the graph, for the inputs that it saw being changed."""
+    return node.target is torch.ops.aten.copy_.default
 
 
 def _layout(result: torch.fx.Node) -> tuple[Any, list[list[Any]], list[int]]:
@@ -69,6 +74,7 @@ class _Loaded:
 @dataclass(frozen=True)
 class _Compiled:
     code: _core.ModelCode
+    hints: list[int]
     weights: dict[int, str]  # By their positions among the arguments.
     inputs: list[int]
     # One graph serves all modules of one kind, so there is a model for each set of parameters.
@@ -99,7 +105,7 @@ class Segment:
     def __call__(self, *args: Any) -> Any:
         counts, tensors = args[: len(self._symbols)], args[len(self._symbols) :]
         with self._lock:
-            compiled, model = self._ready(tensors)
+            compiled, model = self._ready(counts, tensors)
         known = dict(zip(self._symbols, counts, strict=True))
         outputs = [
             torch.empty_strided(
@@ -131,32 +137,38 @@ class Segment:
             tensor if tensor.dtype is dtype else tensor.to(dtype), self._orders[position]
         )
 
-    def _compile(self) -> _Compiled:
-        graph = Graph("int64")
+    def _compile(self, counts: Sequence[int]) -> _Compiled:
+        graph, hints = Graph("int64"), list(map(hint_for, counts))
         translator = Translator(graph.size)
-        for name in self._symbols:
-            graph.input(name, [graph.size(name), 0], "uint8")
-        positions = {}
+        for name, hint in zip(self._symbols, hints, strict=True):
+            graph.input(name, [graph.size(name, hint), 0], "uint8")
+        positions, stored = {}, {}
         for d, (node, order) in enumerate(zip(self._sources, self._orders, strict=True)):
             shape, dtype = translator.layout_of(node.meta["val"])
             if d in self._fixed:
                 translator.values[node] = graph.weight(node.name, shape, dtype)
                 positions[translator.values[node]] = d
             else:
-                stored = graph.input(node.name, [shape[axis] for axis in order], dtype)
-                translator.values[node] = topi.transpose(stored, _inverse(order))
+                stored[node] = graph.input(node.name, [shape[axis] for axis in order], dtype), order
+                translator.values[node] = _transposed(stored[node][0], _inverse(order))
         for node in self._nodes:
             translator.convert(node)
+            if is_write(node):
+                target, order = stored[node.args[0]]
+                graph.update(target, _transposed(translator.values[node], order))
         outputs = [
             (node.name, topi.transpose(translator.values[node], order))
             for node, (_, _, order) in zip(self._results, self._layouts, strict=True)
         ]
-        code, weights = graph.compile(outputs, "llvm")
+        function, weights = graph.function(outputs)
+        code = _core.compile_model(function, Target("llvm")._resolved(), lambda done, total: None)
         inputs = [d for d in range(len(self._sources)) if d not in self._fixed]
-        return _Compiled(code, {positions[weight]: weight.name for weight in weights}, inputs, {})
+        return _Compiled(code, hints, {positions[weight]: weight.name for weight in weights}, inputs, {})
 
-    def _ready(self, tensors: Sequence[Any]) -> tuple[_Compiled, Model]:
-        compiled = self._compiled = self._compiled or self._compile()
+    def _ready(self, counts: Sequence[int], tensors: Sequence[Any]) -> tuple[_Compiled, Model]:
+        if self._compiled is None or any(map(outgrows, counts, self._compiled.hints)):
+            self._compiled = self._compile(counts)
+        compiled = self._compiled
         weights = [tensors[d] for d in compiled.weights]
         # Any other tensor may be a module's state, which is a new one at each call.
         storages = [x.untyped_storage() for x in weights if isinstance(x, torch.nn.Parameter)]
@@ -174,10 +186,10 @@ class Segment:
             if restless := {d for d, old, new in pairs if old != new}:
                 self._fixed -= restless
                 self._compiled = None
-                return self._ready(tensors)
+                return self._ready(counts, tensors)
         # Lending a weight would count as a write, for all who watch it.
         model = model_of(
-            compiled.code, {name: _read_only(tensors[d]) for d, name in compiled.weights.items()}
+            compiled.code, None, {name: _read_only(tensors[d]) for d, name in compiled.weights.items()}
         )
         compiled.loaded[key] = _Loaded(model, watching.watch(weights), debt)
         for storage in () if last else storages:

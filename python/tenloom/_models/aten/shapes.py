@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from typing import Any
 
 from tenloom import te, topi
@@ -10,7 +11,7 @@ from tenloom._models import formulas
 from tenloom._models.aten.call import Call, converts
 from tenloom._models.converters import refuse
 from tenloom._models.formulas import converted
-from tenloom.topi._shapes import equal_const_int, larger, replaced, shape_of, smaller
+from tenloom.topi._shapes import equal_const_int, has_shape, larger, prod, replaced, shape_of, smaller
 
 
 @converts("_to_copy alias clone detach lift_fresh_copy")
@@ -18,9 +19,10 @@ def _same(call: Call, x: te.Tensor, **options: Any) -> Any:
     return converted(x, call.dtype)
 
 
-@converts("copy")
+@converts("copy copy_")
 def _copy(call: Call, x: te.Tensor, source: te.Tensor, non_blocking: bool = False) -> Any:
-    return topi.broadcast_to(converted(source, call.dtype), call.shape)
+    same = converted(source, call.dtype)
+    return same if has_shape(same, call.shape) else topi.broadcast_to(same, call.shape)
 
 
 @converts("full full_like")
@@ -102,6 +104,8 @@ def _slice(
 ) -> Any:
     d = dim % x.ndim
     first = _bound(start, shape_of(x)[d], 0)
+    if equal_const_int(call.shape[d] - shape_of(x)[d], 0):
+        return x
     return call.compute(lambda *i: x(*replaced(i, d, first + i[d] * step)))
 
 
@@ -117,6 +121,13 @@ def _slice_scatter(
 ) -> Any:
     d = dim % x.ndim
     first = _bound(start, shape_of(x)[d], 0)
+    if equal_const_int(shape_of(source)[d] - shape_of(x)[d], 0):
+        return converted(source, call.dtype)
+    # What is in memory already may be changed where it lies. A formula fuses with its neighbours.
+    if not isinstance(x.op, te.ComputeOp):
+        return te.update(
+            x, source.shape, lambda *i: (replaced(i, d, first + i[d] * step), source(*i)), name="slice"
+        )
 
     def element(*i: Any) -> Any:
         at = (i[d] - first) // step
@@ -130,6 +141,33 @@ def _slice_scatter(
 def _select_scatter(call: Call, x: te.Tensor, source: te.Tensor, dim: int, index: Any) -> Any:
     at = _position(index, shape_of(x)[dim])
     return _slice_scatter(call, x, topi.expand_dims(source, dim), dim, at)
+
+
+@converts("unfold")
+def _unfold(call: Call, x: te.Tensor, dimension: int, size: Any, step: Any) -> Any:
+    if x.ndim == 0:
+        return topi.broadcast_to(x, call.shape)
+    d = dimension % x.ndim
+    return call.compute(lambda *i: x(*replaced(i[:-1], d, i[d] * step + i[-1])))
+
+
+@converts("as_strided")
+def _as_strided(call: Call, x: te.Tensor, size: Any, stride: Any, storage_offset: Any = None) -> Any:
+    """It addresses a storage, of which only `x` is at hand, and only if that has no gaps."""
+    example, shape = call.examples[0], shape_of(x)
+    if not all(isinstance(n, int) for n in [*shape, *example.stride(), *call.shape, *stride]):
+        refuse("sizes that vary")
+    order = sorted(range(x.ndim), key=lambda d: -example.stride(d))
+    first = storage_offset or 0
+    last = first + sum((n - 1) * step for n, step in zip(call.shape, stride, strict=True))
+    if (
+        not example.permute(order).is_contiguous()
+        or (storage_offset is not None and not (call.is_fresh and isinstance(first, int)))
+        or last >= prod(shape)
+    ):
+        refuse("memory outside its tensor")
+    flat = topi.reshape(topi.transpose(x, order), [prod(shape)])
+    return call.compute(lambda *i: flat(first + sum(map(operator.mul, i, stride))))
 
 
 @converts("split_with_sizes")

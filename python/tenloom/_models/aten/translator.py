@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from tenloom import te
+from tenloom import _core, te
+from tenloom.tirx._operands import as_expr
 from tenloom._models.aten import sizes
 from tenloom._models.aten.call import CONVERTERS, Call, dtype_of
 from tenloom._models.converters import refuse
@@ -57,6 +59,20 @@ def is_metadata_check(node: torch.fx.Node) -> bool:
     return name_of(node.target) == "aten._assert_tensor_metadata"
 
 
+def is_computed(node: torch.fx.Node) -> bool:
+    """Whether it is an operator, and gives more than a size."""
+    return (
+        node.op == "call_function"
+        and not is_metadata_check(node)
+        and not isinstance(node.meta.get("val"), (int, *sizes.SYMBOLIC))
+    )
+
+
+def is_view(node: torch.fx.Node) -> bool:
+    maker = node.args[0] if node.target is operator.getitem else node
+    return bool(getattr(maker.target, "is_view", False))
+
+
 class Translator:
     def __init__(self, size_named: Callable[[str], Any]) -> None:
         self._size_named = size_named
@@ -88,12 +104,18 @@ class Translator:
         if node.target is operator.getitem:
             self.values[node] = self.values[node.args[0]][node.args[1]]
             return
+        if isinstance(node.target, torch._ops.HigherOrderOperator):
+            self.values[node] = self._control(node)
+            return
         converter = _converter(node.target) or refuse("")
         example = node.meta["val"]
         is_several = isinstance(example, list | tuple)
         layouts = [self.layout_of(x) for x in (example if is_several else [example])]
         args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), self.value_of)
-        call = Call(node.target.overloadpacket.__name__, example_of(list(node.args)), *layouts[0])
+        first = next(iter(node.all_input_nodes), None)
+        is_fresh = first is not None and first.op == "call_function" and not is_view(first)
+        kind = node.target.overloadpacket.__name__
+        call = Call(kind, example_of(list(node.args)), is_fresh, *layouts[0])
         given = converter(call, *map(_listed, args), **kwargs)
         results = [
             _fitted(result, *layout)
@@ -104,6 +126,41 @@ class Translator:
         self.values[node] = (
             [*results, *[None] * (len(layouts) - len(results))] if is_several else results[0]
         )
+
+    def _control(self, node: torch.fx.Node) -> list[te.Tensor]:
+        kind = node.target.name()
+        if kind not in ("cond", "while_loop"):
+            refuse("")
+        layouts = [self.layout_of(x) for x in node.meta["val"]]
+        if kind == "cond":
+            test, operands = torch.fx.node.map_arg((node.args[0], node.args[3]), self.value_of)
+            sides = (functools.partial(self._called, side, operands) for side in node.args[1:3])
+            flag = test(*[0] * test.ndim) if isinstance(test, te.Tensor) else test
+            results = te.cond(flag, *sides)
+        else:
+            first, others = torch.fx.node.map_arg(node.args[2:], self.value_of)
+            results = te.while_loop(
+                lambda *state: self._called(node.args[0], [*state, *others])[0],
+                lambda *state: self._called(node.args[1], [*state, *others]),
+                list(first),
+            )
+        return [_fitted(x, *layout) for x, layout in zip(results, layouts, strict=True)]
+
+    def _called(self, function: torch.fx.Node, operands: Sequence[Any]) -> list[Any]:
+        """`function` names a subgraph."""
+        graph = getattr(function.graph.owning_module, function.target).graph
+        inner = Translator(self._size_named)
+        inner.values = dict(zip(graph.find_nodes(op="placeholder"), operands, strict=True))
+        for node in graph.nodes:
+            if node.op == "get_attr" and isinstance(node.meta.get("val"), torch.Tensor):
+                refuse("a constant inside it")
+            if is_computed(node):
+                try:
+                    inner.convert(node)
+                except NotImplementedError as cause:
+                    refuse(f"{name_of(node.target)} inside it {cause}".strip())
+        results = graph.output_node().args[0]
+        return [inner.value_of(x) for x in (results if isinstance(results, Sequence) else [results])]
 
 
 def _listed(argument: Any) -> Any:
@@ -118,5 +175,5 @@ def _fitted(result: te.Tensor, shape: list[Extent], dtype: Any) -> Any:
         for a, b in zip(own, shape, strict=True)
     ):
         refuse(f"a result of the shape {tuple(shape)}")
-    is_fixed = all(isinstance(n, int) for n in own)
-    return rounded(result if is_fixed else te.compute(shape, result, result.op.name), dtype)
+    is_same = all(_core.same(*map(as_expr, pair)) for pair in zip(own, shape, strict=True))
+    return rounded(result if is_same else te.compute(shape, result, result.op.name), dtype)

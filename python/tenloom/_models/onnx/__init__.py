@@ -1,6 +1,8 @@
 """ONNX's operators as formulas."""
 
 # Each registers its converters.
-from tenloom._models.onnx import activations, arithmetic, layers, norms, resizing, shapes
+from tenloom._models.onnx import (
+    activations, arithmetic, control, layers, norms, randomness, recurrent, resizing, sampling, selection, shapes, signals,
+)
 
-__all__ = ["activations", "arithmetic", "layers", "norms", "resizing", "shapes"]
+__all__ = ["activations", "arithmetic", "control", "layers", "norms", "randomness", "recurrent", "resizing", "sampling", "selection", "shapes", "signals"]

@@ -82,19 +82,3 @@ def _softmax(node: Node, x: te.Tensor, *, axis: int | None = None) -> Any:
     # Before that, it takes in all the later axes.
     shape, first = shape_of(x), axis_of(node.kind, 1 if axis is None else axis, x.ndim)
     return topi.reshape(function(topi.reshape(x, [*shape[:first], prod(shape[first:])])), shape)
-
-
-@moves("Dropout")
-def _dropout(
-    node: Node,
-    x: te.Tensor,
-    ratio: Any = 0.5,
-    training: Any = None,
-    *,
-    is_test: int = 0,
-    seed: int = 0,
-) -> Any:
-    (trains,) = node.numbers(training, [node.opset < 7 and not is_test])
-    if trains and (ratio if isinstance(ratio, float) else node.numbers(ratio, [0.5])[0]) != 0:
-        refuse("training")
-    return x, topi.full(x.shape, "bool" if node.opset >= 10 else x.dtype, 1)

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tenloom import te, topi
+from tenloom import error, te, topi
 from tenloom._models import formulas
 from tenloom._models.formulas import converted
 from tenloom._models.onnx.node import Node, converts, dtype_of, moves, scalar
-from tenloom.topi._shapes import axes_of, prod, shape_of
+from tenloom.topi._shapes import axes_of, axis_of, prod, shape_of
 from tenloom.topi.broadcast import elementwise
 from tenloom.topi.nn._activation import in_floats, log_sum_of_powers
 
@@ -29,10 +29,12 @@ _PLAIN: dict[str, Callable[..., Any]] = {
     "BitwiseXor": topi.bitwise_xor,
     "Div": topi.divide,
     "Equal": topi.equal,
+    "Expm1": lambda x: elementwise("expm1", te.expm1, x),
     "Greater": topi.greater,
     "GreaterOrEqual": topi.greater_equal,
     "Less": topi.less,
     "LessOrEqual": topi.less_equal,
+    "Log1p": lambda x: elementwise("log1p", te.log1p, x),
     "Max": lambda *xs: functools.reduce(topi.maximum, xs),
     "Mean": lambda *xs: elementwise("mean", lambda v: v / len(xs), topi.elemwise_sum(xs)),
     "Min": lambda *xs: functools.reduce(topi.minimum, xs),
@@ -52,7 +54,7 @@ _PLAIN: dict[str, Callable[..., Any]] = {
 
 @converts(" ".join(_PLAIN))
 def _plain(node: Node, *inputs: te.Tensor) -> Any:
-    return _PLAIN[node.kind](*inputs)
+    return _PLAIN[node.kind](*node.broadcast(*inputs))
 
 
 @moves("Identity")
@@ -60,9 +62,24 @@ def _identity(node: Node, x: te.Tensor) -> Any:
     return x
 
 
-@moves("Where")
+@converts("Where")
 def _where(node: Node, condition: te.Tensor, x: te.Tensor, y: te.Tensor) -> Any:
-    return topi.where(condition, x, y)
+    return topi.where(*node.broadcast(condition, x, y))
+
+
+@moves("BitShift")
+def _shift(node: Node, x: te.Tensor, y: te.Tensor, *, direction: Literal["LEFT", "RIGHT"]) -> Any:
+    # By way of tensors, since a constant count that is out of range would be refused.
+    return (topi.left_shift if direction == "LEFT" else topi.right_shift)(*node.broadcast(x, y))
+
+
+@moves("BitCast")
+def _bit_cast(node: Node, x: te.Tensor, *, to: int) -> Any:
+    dtype = dtype_of(to)
+    source = topi.cast(x, "uint8") if x.dtype == "bool" else x
+    if source.dtype.bits != max(dtype.bits, 8):
+        raise error.ValueError(f"{x.dtype} and {dtype} differ in width")
+    return topi.cast(source, dtype) if dtype == "bool" else topi.reinterpret(source, dtype)
 
 
 # Their attributes apply only to 8-bit floats, which are refused.
@@ -87,12 +104,12 @@ def _pow(node: Node, x: te.Tensor, y: te.Tensor) -> Any:
             pass
         else:
             return elementwise("power", lambda v: formulas.power(v, exponent), x)
-    return elementwise("power", formulas.power, x, y)
+    return elementwise("power", formulas.power, *node.broadcast(x, y))
 
 
 @converts("Mod")
 def _mod(node: Node, a: te.Tensor, b: te.Tensor, *, fmod: Literal[0, 1] = 0) -> Any:
-    return (topi.trunc_mod if fmod else topi.floor_mod)(a, b)
+    return (topi.trunc_mod if fmod else topi.floor_mod)(*node.broadcast(a, b))
 
 
 @converts("IsInf")
@@ -181,10 +198,47 @@ def _position(
     return topi.cast(find(x, axis, bool(keepdims), bool(select_last_index)), "int64")
 
 
-@converts("CumSum")
-def _cumsum(
+@converts("CumSum CumProd")
+def _running(
     node: Node, x: te.Tensor, axis: te.Tensor, *, exclusive: int = 0, reverse: int = 0
 ) -> Any:
     (along,) = node.numbers(axis)
-    totals = topi.cumsum(topi.flip(x, along) if reverse else x, along, None, bool(exclusive))
+    running = getattr(topi, node.kind.lower())
+    totals = running(topi.flip(x, along) if reverse else x, along, None, bool(exclusive))
     return topi.flip(totals, along) if reverse else totals
+
+
+@converts("Hardmax")
+def _hardmax(node: Node, x: te.Tensor, *, axis: int | None = None) -> Any:
+    shape = shape_of(x)
+    d = axis_of(node.kind, (-1 if node.opset >= 13 else 1) if axis is None else axis, x.ndim)
+    # Before opset 13, it takes in all the later axes.
+    rows = x if node.opset >= 13 else topi.reshape(x, [*shape[:d], prod(shape[d:])])
+    return topi.reshape(topi.one_hot(topi.argmax(rows, d), 1, 0, rows.shape[d], d, x.dtype), shape)
+
+
+@converts("Det")
+def _determinant(node: Node, x: te.Tensor) -> Any:
+    *batch, size, columns = shape_of(x)
+    node.require_zero(size - columns, "needs square matrices")
+
+    def eliminate(k: Any, a: te.Tensor, total: te.Tensor) -> Any:
+        """One step of Gaussian elimination, with the largest pivot."""
+        sizes = te.compute(
+            [*batch, size], lambda *i: te.if_then_else(i[-1] >= k, te.abs(a(*i, k)), -1), "sizes"
+        )
+        best = topi.argmax(sizes, -1)
+
+        def element(*i: Any) -> Any:
+            b, row, column = i[:-2], i[-2], i[-1]
+            old, pivot = te.if_then_else(row == best(*b), k, row), a(*b, best(*b), k)
+            factor = te.if_then_else(pivot != 0, a(*b, old, k) / pivot, 0)
+            return te.if_then_else(row > k, a(*b, old, column) - factor * a(*b, best(*b), column), 0)
+
+        def product(*b: Any) -> Any:
+            return total(*b) * a(*b, best(*b), k) * te.if_then_else(best(*b) == k, 1.0, -1.0)
+
+        return te.compute(a.shape, element, "eliminate"), te.compute(batch, product, "determinant")
+
+    wide = converted(x, "float64")
+    return converted(te.loop(size, eliminate, (wide, topi.full(batch, "float64", 1)))[1], x.dtype)

@@ -19,7 +19,7 @@ from tenloom._models.graph import Graph, NotConstant
 from tenloom._models.onnx import forms
 from tenloom._models.onnx.files import TensorReader, read_model
 from tenloom._models.onnx.node import CONVERTERS, Converter, Node, dtype_of
-from tenloom._models.onnx.precision import Tensors, in_float32
+from tenloom._models.onnx.precision import Tensors, in_float32, types_follow
 from tenloom._models.values import as_array_of
 from tenloom.runtime._tensor import as_tensor
 
@@ -34,6 +34,11 @@ class _Scope:
     opset: int
     attributes: Mapping[str, Any]  # Those of the call, inside a function.
     depth: int = 0
+    counters: tuple[Any, ...] = ()  # Of the loops around it.
+
+
+class _Unfinished(Exception):
+    """A subgraph has a node that is not supported, and that has been noted."""
 
 
 def _opset_of(owner: Any, default: int) -> int:
@@ -54,6 +59,9 @@ class Importer:
         self._tensors = TensorReader(self._path.parent if self._path else Path())
         self._functions = {(f.domain, f.name, f.overload): f for f in self._model.functions}
         self._unsupported: dict[str, None] = {}
+        self._weights: dict[tuple[int, str], tuple[Any, te.Tensor]] = {}
+        self.source = self._path or self._model
+        self.output_names = [entry.name for entry in self._model.graph.output]
         self.graph = Graph()
 
     @property
@@ -126,9 +134,10 @@ class Importer:
         if getattr(body, "sparse_initializer", ()):
             refuse("the model has sparse weights, which are not supported")
         for tensor in getattr(body, "initializer", ()):
-            scope.tensors[tensor.name] = self.graph.constant(
-                tensor.name, self._tensors.read(tensor)
-            )
+            # A loop's body may be traced again. The entry keeps its address taken.
+            if (key := (id(body), tensor.name)) not in self._weights:
+                self._weights[key] = body, self.graph.constant(tensor.name, self._tensors.read(tensor))
+            scope.tensors[tensor.name] = self._weights[key][1]
         for node in body.node:
             try:
                 results = self._convert(node, scope)
@@ -141,6 +150,8 @@ class Importer:
             except NotConstant as cause:
                 cause.args = (f"{node.op_type} {cause}",)
                 raise
+            except _Unfinished:
+                results = []
             except NotImplementedError as cause:
                 name = node.op_type if node.domain in _STANDARD else f"{node.domain}.{node.op_type}"
                 self._unsupported[f"{name} ({cause})" if str(cause) else name] = None
@@ -191,11 +202,8 @@ class Importer:
                 else operator(inputs)
             )
         forms.check_names(attributes, schema.attributes)
-        if node.op_type == "If":
-            return self._choose(inputs[0], attributes, scope)
-        return in_float32(
-            schema, functools.partial(self._expand, node, schema, attributes, scope), inputs
-        )
+        expand = functools.partial(self._expand, node, schema, attributes, scope)
+        return in_float32(schema, expand, inputs) if types_follow(schema, inputs) else expand(inputs)
 
     def _apply(
         self,
@@ -206,30 +214,39 @@ class Importer:
         scope: _Scope,
         inputs: Tensors,
     ) -> Tensors:
-        values = {name: self._attribute(entry) for name, entry in attributes.items()}
+        values = {name: self._attribute(entry, scope) for name, entry in attributes.items()}
         forms.check_form(converter, schema, values)
         results = converter.function(
-            Node(node.op_type, scope.opset, len(node.output), self.graph), *inputs, **values
+            Node(node.op_type, scope.opset, len(node.output), self.graph, scope.counters), *inputs, **values
         )
         return list(
             map(self.graph.tidied, [results] if isinstance(results, te.Tensor) else results)
         )
 
-    def _attribute(self, entry: Any) -> Any:
+    def _attribute(self, entry: Any, scope: _Scope) -> Any:
         value = onnx.helper.get_attribute_value(entry)
+        if isinstance(value, onnx.GraphProto):
+            return functools.partial(self._subgraph, value, scope)
         if isinstance(value, onnx.TensorProto):
             return self._tensors.read(value)
         return value.decode() if isinstance(value, bytes) else value
 
-    def _choose(self, condition: Any, branches: Mapping[str, Any], scope: _Scope) -> list[Any]:
-        try:
-            (is_true,) = Node("If", scope.opset, 0, self.graph).numbers(condition)
-        except NotConstant:
-            refuse("a condition that depends on data")
+    def _subgraph(
+        self, body: Any, scope: _Scope, inputs: Tensors = (), counter: Any = None
+    ) -> list[Any]:
+        if len(inputs) != len(body.input):
+            raise error.ValueError(f"its body takes {len(body.input)} inputs, not {len(inputs)}")
+        given = {entry.name: x for entry, x in zip(body.input, inputs, strict=True)}
         inner = replace(
-            scope, tensors=collections.ChainMap({}, scope.tensors), depth=scope.depth + 1
+            scope,
+            tensors=collections.ChainMap(given, scope.tensors),
+            depth=scope.depth + 1,
+            counters=scope.counters if counter is None else (*scope.counters, counter),
         )
-        return self._run(branches["then_branch" if is_true else "else_branch"].g, inner)
+        results = self._run(body, inner)
+        if any(result is None for result in results):
+            raise _Unfinished
+        return results
 
     def _expand(
         self, node: Any, schema: Any, attributes: dict[str, Any], scope: _Scope, inputs: Tensors
@@ -260,7 +277,7 @@ class Importer:
         ]
         return self._run(
             body,
-            _Scope(dict(given), _opset_of(function, scope.opset), attributes, scope.depth + 1),
+            _Scope(dict(given), _opset_of(function, scope.opset), attributes, scope.depth + 1, scope.counters),
         )
 
 
@@ -269,7 +286,7 @@ def _schema_of(node: Any, opset: int) -> Any:
     schema = forms.schema_of(node.op_type, opset) if node.domain in _STANDARD else None
     is_composite = schema and (schema.has_function or schema.has_context_dependent_function)
     return (
-        schema if schema and (is_composite or node.op_type in ("If", *CONVERTERS)) else refuse("")
+        schema if schema and (is_composite or node.op_type in CONVERTERS) else refuse("")
     )
 
 

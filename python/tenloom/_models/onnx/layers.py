@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from tenloom import error, te, topi
 from tenloom._models import formulas
 from tenloom._models.formulas import converted
 from tenloom._models.onnx.node import Node, converts
+from tenloom._models.onnx.sampling import positions_of_maxima
+from tenloom.topi.broadcast import elementwise
 from tenloom.topi._products import matrix_product
 from tenloom.topi._shapes import (
     Extent,
@@ -23,7 +25,7 @@ _AutoPad = Literal["", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 
 @converts("MatMul")
 def _matmul(node: Node, a: te.Tensor, b: te.Tensor) -> Any:
-    return matrix_product(a, b)
+    return matrix_product(*(node.broadcast(a, b, kept=2) if min(a.ndim, b.ndim) > 2 else (a, b)))
 
 
 @converts("Gemm")
@@ -166,7 +168,7 @@ def _conv_transpose(
     return formulas.with_bias(result, bias)
 
 
-@converts("MaxPool AveragePool")
+@converts("MaxPool AveragePool LpPool")
 def _pool(
     node: Node,
     x: te.Tensor,
@@ -177,7 +179,8 @@ def _pool(
     count_include_pad: int = 0,
     dilations: Any = 1,
     pads: Any = None,
-    storage_order: int = 0,  # Of the indices, which are refused.
+    p: float = 2,
+    storage_order: int = 0,
     strides: Any = None,
 ) -> Any:
     padding = _padding(x, auto_pad, pads, kernel_shape, strides, dilations)
@@ -185,10 +188,24 @@ def _pool(
         "max" if node.kind == "MaxPool" else "avg",
         bool(ceil_mode) and not _is_automatic(auto_pad),
     )
-    result = formulas.pool(
-        x, kind, kernel_shape, strides or 1, dilations, padding, ceil, bool(count_include_pad)
-    )
-    return _with_a_window(node, result)
+    window = kernel_shape, strides or 1, dilations, padding, ceil
+    if node.kind == "LpPool":
+        return _with_a_window(node, _norm(x, p, lambda powers: formulas.pool(powers, "sum", *window)))
+    result = _with_a_window(node, formulas.pool(x, kind, *window, bool(count_include_pad)))
+    if node.output_count == 1:
+        return result
+    gaps = None if dilations == 1 else dilations
+    return result, positions_of_maxima(x, result, kernel_shape, strides, padding, gaps, bool(storage_order))
+
+
+def _norm(x: te.Tensor, p: float, total: Callable[[te.Tensor], te.Tensor]) -> Any:
+    powers = elementwise("power", lambda v: formulas.power(te.abs(v), p), x)
+    return elementwise("root", lambda v: te.sqrt(v) if p == 2 else formulas.power(v, 1 / p), total(powers))
+
+
+@converts("GlobalLpPool")
+def _global_norm(node: Node, x: te.Tensor, *, p: float = 2) -> Any:
+    return _norm(x, p, lambda powers: topi.sum(powers, range(2, x.ndim), True))
 
 
 @converts("GlobalAveragePool GlobalMaxPool")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -13,7 +13,8 @@ from tenloom import error, te
 from tenloom._models.converters import refuse
 from tenloom._models.graph import Graph
 from tenloom.runtime import DataType
-from tenloom.topi._shapes import get_const_tuple, shape_of
+from tenloom.topi._shapes import equal_const_int, get_const_tuple, shape_of
+from tenloom.topi.broadcast import broadcast_shape
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -54,22 +55,31 @@ def dtype_of(code: int) -> DataType:
         return refuse(f"the type {names.get(code, code)}")  # type: ignore[no-any-return]
 
 
+def common_shape(user: str, shapes: Sequence[Sequence[Any]]) -> list[Any]:
+    """Where one extent is a number other than 1, the symbolic ones must be that or 1."""
+    rank = max(map(len, shapes))
+    padded = [[1] * (rank - len(shape)) + list(shape) for shape in shapes]
+    columns = [[n for n in axis if isinstance(n, int) and n != 1] or axis for axis in zip(*padded, strict=True)]
+    return [broadcast_shape(user, [[n] for n in extents])[0] for extents in columns]
+
+
 @dataclass(frozen=True)
 class Node:
     kind: str
     opset: int
     output_count: int
     graph: Graph
+    counters: tuple[Any, ...] = ()  # Of the loops around it.
 
-    def values(self, source: Any, default: Any = None) -> Any:
+    def values(self, source: Any, default: Any = None, *, from_data: bool = True) -> Any:
         """Of what is an attribute in some versions and an input in others."""
         if isinstance(source, te.Tensor):
-            return self.graph.values(source)
+            return self.graph.values(source, from_data=from_data)
         return default if source is None else source
 
     def numbers(self, source: Any, default: Any = None) -> Any:
         """Likewise, where they cannot depend on sizes."""
-        values = self.values(source, default)
+        values = self.values(source, default, from_data=False)
         if not all(isinstance(value, int | float) for value in values or ()):
             refuse(f"{values} in place of numbers: give the inputs' `shapes`")
         return values
@@ -81,6 +91,30 @@ class Node:
             self.graph.require(value == 0, f"{self.kind} {message}")
         elif value != 0:
             raise error.ValueError(message)
+
+    def broadcast(self, *operands: Any, kept: int = 0) -> list[Any]:
+        """Stretches each symbolic extent that may turn out to be 1, but for the `kept` last axes."""
+        shapes = [shape_of(x)[: x.ndim - kept] for x in operands]
+        whole = common_shape(self.kind, shapes)
+        return [self.stretched(x, [*whole, *shape_of(x)[len(s) :]]) for x, s in zip(operands, shapes, strict=True)]
+
+    def stretched(self, x: te.Tensor, whole: Sequence[Any]) -> Any:
+        own = shape_of(x)
+        wanted = list(whole[len(whole) - len(own) :])
+        open_axes = [
+            d for d, n in enumerate(own) if not isinstance(n, int) and not equal_const_int(n - wanted[d], 0)
+        ]
+        for d in open_axes:
+            self.graph.require(
+                te.any(own[d] == 1, own[d] == wanted[d]),
+                f"{self.kind} cannot broadcast the extent {own[d]} to {wanted[d]}",
+            )
+
+        def element(*i: Any) -> Any:
+            return x(*(te.min(at, own[d] - 1) if d in open_axes else at for d, at in enumerate(i)))
+
+        shape = [wanted[d] if d in open_axes else n for d, n in enumerate(own)]
+        return te.compute(shape, element, "stretch") if open_axes else x
 
     def require_positive(self, extent: Any, message: str) -> None:
         self.require_zero(te.min(extent - 1, 0), message)

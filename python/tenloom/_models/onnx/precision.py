@@ -19,6 +19,13 @@ def _type_names(formals: Sequence[Any], count: int) -> list[str]:
     return [formals[min(d, len(formals) - 1)].type_str for d in range(count)]
 
 
+def types_follow(schema: Any, inputs: Tensors) -> bool:
+    """Whether each result has the type of one of these inputs."""
+    names = _type_names(schema.inputs, len(inputs))
+    given = {name for name, x in zip(names, inputs, strict=True) if x is not None}
+    return all(formal.type_str in given for formal in schema.outputs)
+
+
 def in_float32(schema: Any, operator: Callable[[Tensors], Tensors], inputs: Tensors) -> Tensors:
     """The schema says which input's type each result has."""
     if not any(map(_is_half, inputs)):

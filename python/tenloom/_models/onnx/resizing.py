@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Literal
 
-from tenloom import error, te
+from tenloom import _core, error, te, topi
+from tenloom._models.graph import NotConstant
+from tenloom.tirx._operands import as_expr
+from tenloom.topi._warping import clamped_index, tap_weights
 from tenloom._models import formulas
-from tenloom._models.converters import refuse
 from tenloom._models.onnx.node import Node, converts
 from tenloom.topi._shapes import (
     Extent,
     axes_of,
     equal_const_int,
+    get_const_int,
     get_const_tuple,
     replaced,
     shape_of,
@@ -22,7 +27,7 @@ from tenloom.topi._shapes import (
 from tenloom.topi.image import as_pixels, resized_along
 
 _Coordinates = Literal[
-    "half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn"
+    "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"
 ]
 # A position this near to the middle of two pixels is a tie.
 _TIE = 1e-6
@@ -76,7 +81,141 @@ def _ratio(old: Extent, size: Extent, scale: float) -> tuple[int, int] | None:
     return None if equal_const_int(excess, 0) else (bottom, top)
 
 
-@converts("Resize", since=11)
+@dataclass(frozen=True)
+class _Filter:
+    """The general case, with positions in floats, and taps that widen as the image shrinks."""
+
+    mode: str
+    coordinates: str
+    rounding: str
+    alpha: float
+    excludes: bool
+    antialiases: bool
+    outside: float
+
+    def place(self, i: Any, old: Any, size: Any, scale: Any, box: Any) -> Any:
+        exact = old * scale  # The new extent, before it was cut to a whole number.
+        centred = (i + 0.5) / scale - 0.5
+        if self.coordinates == "tf_crop_and_resize":
+            share = te.if_then_else(size > 1, i / (exact - 1), 0.5)
+            return (box[0] + share * (box[1] - box[0])) * (old - 1)
+        return {
+            "half_pixel": centred,
+            "half_pixel_symmetric": centred + old / 2 * (1 - size / exact),
+            "pytorch_half_pixel": te.if_then_else(size > 1, centred, 0),
+            "align_corners": te.if_then_else(size > 1, i * (old - 1) / (size - 1), 0),
+            "asymmetric": i / scale,
+            "tf_half_pixel_for_nn": centred + 0.5,
+        }[self.coordinates]
+
+    def weight(self, distance: Any) -> Any:
+        if self.mode == "linear":
+            return te.max(1 - distance, 0)
+        near, far = tap_weights("cubic", distance, self.alpha)[0], tap_weights("cubic", distance - 1, self.alpha)[-1]
+        return te.if_then_else(distance < 1, near, te.if_then_else(distance < 2, far, 0))
+
+    def along(self, x: te.Tensor, axis: int, size: Extent, scale: Any, box: Any) -> Any:
+        extent = shape_of(x)[axis]
+        old, new, factor = (te.const(n, "float64") for n in (extent, size, scale))
+        places = te.compute([size], lambda i: self.place(i.astype("float64"), old, new, factor, box))
+
+        def pixel(i: Any, place: Any) -> Any:
+            return x(*replaced(i, axis, clamped_index(place, extent)))
+
+        shape = replaced(shape_of(x), axis, size)
+        if self.mode == "nearest":
+            result = te.compute(shape, lambda *i: pixel(i, _ROUNDINGS[self.rounding](places(i[axis]))))
+        else:
+            result = self._filtered(x, axis, places, te.min(factor, 1) if self.antialiases else 1, pixel)
+        if self.coordinates != "tf_crop_and_resize":
+            return result
+
+        def cropped(*i: Any) -> Any:
+            is_inside = te.all(places(i[axis]) >= 0, places(i[axis]) <= old - 1)
+            return te.if_then_else(is_inside, result(*i), te.const(self.outside, result.dtype))
+
+        return te.compute(shape, cropped, "crop")
+
+    def _filtered(
+        self, x: te.Tensor, axis: int, places: te.Tensor, shrink: Any, pixel: Callable[..., Any]
+    ) -> Any:
+        width = te.ceil(te.const(1 if self.mode == "linear" else 2, "float64") / shrink)
+        (reach,) = get_const_tuple([width.astype("int32")])
+        reach = reach if isinstance(reach, int) else te.size_from(reach, "reach")
+
+        def source(i: Any, tap: Any) -> Any:
+            return te.floor(places(i)) + (tap + 1 - reach).astype("float64")
+
+        def weight(i: Any, tap: Any) -> Any:
+            at = source(i, tap)
+            counts = te.any(not self.excludes, te.all(at >= 0, at <= x.shape[axis] - 1))
+            return te.if_then_else(counts, self.weight(te.abs(at - places(i)) * shrink), 0)
+
+        raw = te.compute([places.shape[0], 2 * reach], weight, "weights")
+        dtype = "float32" if x.dtype == "float32" else "float64"
+        weights = topi.cast(topi.divide(raw, topi.sum(raw, 1, True)), dtype)
+        k = te.reduce_axis((0, 2 * reach), "tap")
+
+        def element(*i: Any) -> Any:
+            share = weights(i[axis], k)
+            return te.sum(pixel(i, source(i[axis], k)).astype(dtype) * share, axis=k, where=share != 0)
+
+        return te.compute(replaced(shape_of(x), axis, places.shape[0]), element, "resize")
+
+
+def _factors(node: Node, scales: Any) -> list[Any]:
+    """Numbers where they are known, or can wait for the call."""
+    try:
+        factors = node.numbers(scales) or []
+    except NotConstant:
+        raise
+    except NotImplementedError:
+        return [scales(d) for d in range(get_const_int(scales.shape[0]))]
+    if not all(0 < factor < math.inf for factor in factors):
+        raise error.ValueError(f"expected positive scales, got {factors}")
+    return list(factors)
+
+
+def _extent_from(node: Node, length: Any) -> Extent:
+    (size,) = get_const_tuple([length.astype("int32")])
+    return node.graph.extent_from(size) if _core.reads_tensors(as_expr(size)) else size
+
+
+def _by_whole_numbers(x: te.Tensor, axis: int, size: Extent, scale: Any, how: _Filter) -> Any:
+    """The usual cases, in exact arithmetic. `scale` is None if the size was given."""
+    old = shape_of(x)[axis]
+    ratio = None if scale is None else _ratio(old, size, scale)
+    if how.coordinates == "align_corners":
+        ratio = None
+    elif how.mode == "nearest" and scale is not None and not _is_exact(scale):
+        return _nearest_along(x, axis, size, scale, how.coordinates, how.rounding)
+    if not ratio and equal_const_int(size - old, 0) and how.coordinates != "tf_half_pixel_for_nn":
+        return x
+    method = "nearest_neighbor" if how.mode == "nearest" else how.mode
+    return resized_along(x, axis, size, method, how.coordinates, how.rounding, how.alpha, how.excludes, ratio)
+
+
+def _resized(
+    node: Node, x: te.Tensor, axes: Sequence[int], sizes: Any, scales: Any, roi: Any, how: _Filter
+) -> Any:
+    """Either list may be empty, but for a kept aspect ratio, which gives both."""
+    dtype, is_filtered = x.dtype, how.antialiases or (sizes and scales)
+    is_filtered = is_filtered or how.coordinates in ("half_pixel_symmetric", "tf_crop_and_resize")
+    if len(sizes or scales) != len(axes):
+        raise error.ValueError(f"expected a scale or a size for each of {len(axes)} axes")
+    for d, axis in sorted(enumerate(axes), key=lambda pair: -pair[1]):
+        old, scale = shape_of(x)[axis], scales[d] if scales else None
+        is_known = scale is None or isinstance(scale, int | float)
+        size = sizes[d] if sizes else _scaled(old, scale) if is_known else _extent_from(node, scale * old)
+        if is_known and not is_filtered:
+            x = _by_whole_numbers(x, axis, size, scale, how)
+        elif how.coordinates == "tf_crop_and_resize" or not (is_known and scale in (None, 1) and equal_const_int(size - old, 0)):
+            box = [roi(d + far).astype("float64") for far in (0, len(axes))] if how.coordinates == "tf_crop_and_resize" else None
+            x = how.along(x, axis, size, te.const(size, "float64") / old if scale is None else scale, box)
+    return as_pixels(x, dtype)
+
+
+@converts("Resize")
 def _resize(
     node: Node,
     x: te.Tensor,
@@ -84,45 +223,47 @@ def _resize(
     scales: Any = None,
     sizes: Any = None,
     *,
-    antialias: Literal[0] = 0,
+    antialias: int = 0,
     axes: Any = None,
     coordinate_transformation_mode: _Coordinates = "half_pixel",
     cubic_coeff_a: float = -0.75,
     exclude_outside: int = 0,
     extrapolation_value: float = 0,
-    keep_aspect_ratio_policy: Literal["stretch"] = "stretch",
+    keep_aspect_ratio_policy: Literal["stretch", "not_larger", "not_smaller"] = "stretch",
     mode: Literal["nearest", "linear", "cubic"] = "nearest",
     nearest_mode: Literal[
         "floor", "ceil", "round_prefer_floor", "round_prefer_ceil"
     ] = "round_prefer_floor",
 ) -> Any:
-    coordinates, dtype = coordinate_transformation_mode, x.dtype
-    extents, factors = node.values(sizes), node.numbers(scales)
+    if node.opset < 11:
+        return _upsample(node, x, roi, mode=mode)
+    chosen = axes_of(node.kind, axes or None, x.ndim)
+    extents, factors = node.values(sizes) or [], _factors(node, scales)
     if bool(extents) == bool(factors):
         raise error.ValueError("expected either scales or sizes")
-    if not all(0 < factor < math.inf for factor in factors or ()):
-        raise error.ValueError(f"expected positive scales, got {factors}")
-    wanted = zip(axes_of(node.kind, axes or None, x.ndim), extents or factors, strict=True)
-    for axis, given in sorted(wanted, key=lambda pair: -pair[0]):
-        old = shape_of(x)[axis]
-        size = given if extents else _scaled(old, given)
-        ratio = None if extents else _ratio(old, size, given)
-        if coordinates == "align_corners":
-            if ratio:
-                refuse(f"the mode {coordinates!r} with a scale that gives no whole size")
-        elif mode == "nearest" and factors and not _is_exact(given):
-            x = _nearest_along(x, axis, size, given, coordinates, nearest_mode)
-            continue
-        if ratio or not equal_const_int(size - old, 0) or coordinates == "tf_half_pixel_for_nn":
-            x = resized_along(
-                x,
-                axis,
-                size,
-                "nearest_neighbor" if mode == "nearest" else mode,
-                coordinates,
-                nearest_mode,
-                cubic_coeff_a,
-                bool(exclude_outside),
-                ratio,
-            )
-    return as_pixels(x, dtype)
+    if extents and keep_aspect_ratio_policy != "stretch":
+        olds = [te.const(shape_of(x)[axis], "float64") for axis in chosen]
+        extreme = te.min if keep_aspect_ratio_policy == "not_larger" else te.max
+        common = functools.reduce(extreme, (n / old for n, old in zip(extents, olds, strict=True)))
+        extents = [_extent_from(node, common * old + 0.5) for old in olds]
+        factors = [common] * len(chosen)
+    how = _Filter(
+        mode,
+        coordinate_transformation_mode,
+        nearest_mode,
+        cubic_coeff_a,
+        bool(exclude_outside),
+        bool(antialias) and mode != "nearest",
+        extrapolation_value,
+    )
+    return _resized(node, x, chosen, extents, factors, roi, how)
+
+
+@converts("Upsample", since=7)
+def _upsample(
+    node: Node, x: te.Tensor, scales: Any, *, mode: Literal["nearest", "linear", "cubic"] = "nearest"
+) -> Any:
+    factors = _factors(node, scales)
+    shrinks = any(isinstance(factor, float) and factor < 1 for factor in factors)
+    how = _Filter(mode, "asymmetric", "ceil" if shrinks else "floor", -0.75, False, False, 0)
+    return _resized(node, x, range(x.ndim), [], factors, None, how)

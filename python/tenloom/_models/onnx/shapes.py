@@ -10,7 +10,8 @@ import numpy as np
 from tenloom import error, te, tirx, topi
 from tenloom._models import formulas
 from tenloom._models.converters import refuse
-from tenloom._models.onnx.node import Node, moves, scalar
+from tenloom._models.graph import is_from_elements
+from tenloom._models.onnx.node import Node, common_shape, dtype_of, moves, scalar
 from tenloom.topi._shapes import (
     axes_of,
     axis_of,
@@ -18,11 +19,10 @@ from tenloom.topi._shapes import (
     get_const_tuple,
     larger,
     prod,
-    ravel_index,
     replaced,
     shape_of,
 )
-from tenloom.topi.broadcast import broadcast_shape, elementwise
+from tenloom.topi.broadcast import elementwise
 
 _BEYOND_ANY_EXTENT = 2**31 - 1
 
@@ -69,18 +69,41 @@ def _size(node: Node, x: te.Tensor) -> Any:
 def _range(
     node: Node, start: te.Tensor, limit: te.Tensor, delta: te.Tensor, *, stash_type: int = 1
 ) -> Any:
-    (first,), (end,), (step,) = node.values(start), node.values(limit), node.numbers(delta)
-    if start.dtype._is_float and not all(isinstance(n, float) for n in (first, end)):
-        first, end, step = map(_as_integer, (first, end, step))
+    try:
+        (first,), (end,) = (node.values(x, from_data=False) for x in (start, limit))
+        (step,) = node.numbers(delta)
+        if start.dtype._is_float and not all(isinstance(n, float) for n in (first, end)):
+            first, end, step = map(_as_integer, (first, end, step))
+    except NotImplementedError:
+        return _range_from_data(node, start, limit, delta)
     return topi.arange(first, end, step, start.dtype)
 
 
 def _as_integer(value: Any) -> Any:
     if isinstance(value, tirx.Cast) and value.value.dtype._is_integer:
         return value.value
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    return refuse("a length that depends on sizes by way of floats: give the inputs' `shapes`")
+    return int(value) if isinstance(value, float) and value.is_integer() else refuse("")
+
+
+def _range_from_data(node: Node, start: te.Tensor, limit: te.Tensor, delta: te.Tensor) -> Any:
+    wide = "float64" if start.dtype._is_float else "int64"
+    first, end, step = (_known_or_read(node, x).astype(wide) for x in (start, limit, delta))
+    count = te.ceil((end - first) / step) if start.dtype._is_float else -((first - end) // step)
+    # A step of zero, or a NaN, gives a count that is refused.
+    is_moderate = te.all(step != 0, count < 2**62)
+    length = te.if_then_else(is_moderate, te.max(count, 0), -1).astype("int64")
+    return te.compute(
+        [node.graph.extent_from(length)],
+        lambda i: (first + i.astype(wide) * step).astype(start.dtype),
+        "range",
+    )
+
+
+def _known_or_read(node: Node, x: te.Tensor) -> Any:
+    try:
+        return te.const(node.values(x, from_data=False)[0], x.dtype)
+    except NotImplementedError:
+        return scalar(x)
 
 
 @moves("Reshape")
@@ -97,7 +120,22 @@ def _reshape(node: Node, x: te.Tensor, shape: te.Tensor, *, allowzero: int = 0) 
             )
         return n
 
-    return _reshaped(node, x, [extent(d, n) for d, n in enumerate(node.values(shape))])
+    given = node.values(shape)
+    if any(map(is_from_elements, given)):
+        return _reshaped(node, x, _resolved_at_call(node, x, given, bool(allowzero)))
+    return _reshaped(node, x, [extent(d, n) for d, n in enumerate(given)])
+
+
+def _resolved_at_call(node: Node, x: te.Tensor, given: list[Any], allows_zero: bool) -> list[Any]:
+    """Any extent that comes from data may be the 0 that copies, or the -1 that takes the rest."""
+    shape = [te.const(n, "int64") for n in given]
+    for d, old in enumerate([] if allows_zero else shape_of(x)[: len(shape)]):
+        shape[d] = te.if_then_else(shape[d] == 0, te.const(old, "int64"), shape[d])
+    rest = prod(te.const(n, "int64") for n in shape_of(x)) // te.max(prod(map(te.abs, shape)), 1)
+    return [
+        node.graph.extent_from(n) if is_from_elements(n) else n
+        for n in get_const_tuple(te.if_then_else(n == -1, rest, n) for n in shape)
+    ]
 
 
 def _reshaped(node: Node, x: te.Tensor, shape: list[Any]) -> Any:
@@ -192,7 +230,11 @@ def _slice(
 @moves("Expand")
 def _expand(node: Node, x: te.Tensor, shape: te.Tensor) -> Any:
     wanted = get_const_tuple(node.values(shape))
-    return topi.broadcast_to(x, broadcast_shape("Expand", [shape_of(x), wanted]))
+    whole = common_shape("Expand", [shape_of(x), wanted])
+    for given, n in zip(reversed(wanted), reversed(whole), strict=False):
+        if not equal_const_int(given, 1) and not equal_const_int(given - n, 0):
+            node.graph.require(te.any(given == 1, given == n), f"Expand cannot make {n} of {given}")
+    return topi.broadcast_to(node.stretched(x, whole), whole)
 
 
 @moves("Tile", since=6)
@@ -252,31 +294,21 @@ def _gather_nd(node: Node, x: te.Tensor, indices: te.Tensor, *, batch_dims: int 
     return topi.gather_nd(x, topi.transpose(indices, [-1, *range(indices.ndim - 1)]), batch_dims)
 
 
-@moves("ScatterND")
-def _scatter_nd(
-    node: Node,
-    x: te.Tensor,
-    indices: te.Tensor,
-    updates: te.Tensor,
-    *,
-    reduction: Literal["none"] = "none",
+@moves("EyeLike")
+def _eye_like(node: Node, x: te.Tensor, *, dtype: int | None = None, k: int = 0) -> Any:
+    wanted = dtype_of(dtype) if dtype else x.dtype
+    return te.compute(x.shape, lambda i, j: (j - i == k).astype(wanted), "eye")
+
+
+@moves("ReverseSequence")
+def _reverse_sequence(
+    node: Node, x: te.Tensor, lengths: te.Tensor, *, batch_axis: int = 1, time_axis: int = 0
 ) -> Any:
-    *counts, depth = shape_of(indices)
-    outer, inner = shape_of(x)[:depth], shape_of(x)[depth:]
-    numbers = te.compute(outer, lambda *i: te.const(ravel_index(i, outer), "int64"), "number")
-    targets = topi.reshape(_gather_nd(node, numbers, indices), [prod(counts)])
-    rows = topi.reshape(updates, [prod(counts), *inner])
-    k = te.reduce_axis((0, prod(counts)), "k")
-    # Each place finds the last update that names it.
-    last = te.compute(
-        [prod(outer)], lambda i: te.max(k.astype("int64"), axis=k, where=targets(k) == i), "last"
-    )
-
     def element(*i: Any) -> Any:
-        row = last(ravel_index(i[:depth], outer))
-        return te.if_then_else(row >= 0, rows(row, *i[depth:]), x(*i))
+        length, t = lengths(i[batch_axis]), i[time_axis].astype(lengths.dtype)
+        return x(*replaced(i, time_axis, te.if_then_else(t < length, length - 1 - t, t)))
 
-    return te.compute(x.shape, element, "scatter")
+    return te.compute(x.shape, element, "reverse")
 
 
 @moves("OneHot")

@@ -1,0 +1,67 @@
+"""Running the programs that do more than give arrays of known shapes."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tenloom import _core, error, te
+from tenloom._frameworks import converter_for
+from tenloom._jit.libraries import Runner
+from tenloom._jit.program import Program
+from tenloom.runtime import Function
+from tenloom.runtime._tensor import as_tensor
+from tenloom.target import Target
+from tenloom.te._held import hold
+
+
+def refusing_overlaps(program: Program, run: Runner) -> Runner:
+    """For one that reads an argument after it has changed another, which it takes to be apart."""
+
+    def checked(*operands: Any) -> Any:
+        arrays = [
+            np.asarray(as_tensor(x.detach() if hasattr(x, "detach") else x))
+            for x in operands[: len(program.inputs)]
+        ]
+        for a, b in itertools.product(program.written, range(len(arrays))):
+            if a != b and np.may_share_memory(arrays[a], arrays[b]) and np.shares_memory(arrays[a], arrays[b]):
+                raise error.ValueError(
+                    f"{program.name} changes {program.inputs[a].name!r}, which shares memory with "
+                    f"{program.inputs[b].name!r}: pass a copy"
+                )
+        return run(*operands)
+
+    return checked
+
+
+@functools.lru_cache(maxsize=256)
+def _invoker(program: Program) -> Function:
+    """Only a plan can allocate such outputs. Its constants are read as they lie."""
+    count = len(program.outputs) - len(program.written)
+    results = [te.compute(x.shape, x, f"output_{d}") for d, x in enumerate(program.outputs[:count])]
+    held = {x.name: str(x.dtype) for x in results if any(map(_core.depends_on_data, x.shape))}
+    outputs = [hold(x, x.name) if x.name in held else x for x in results]
+    function = program.function([*outputs, *program.outputs[count:]], True)
+    roles = ["input"] * len(program.inputs) + ["output"] * count
+    function = function.with_attr("tenloom.roles", roles).with_attr("tenloom.held_outputs", held)
+    code = _core.compile_model(function, Target("llvm")._resolved(), lambda done, total: None)
+    return code.load().invoke
+
+
+def with_data_shapes(program: Program, tensors: Sequence[Any]) -> Runner:
+    is_traced = any("Tracer" in type(x).__name__ or hasattr(x, "fake_mode") for x in tensors)
+    if is_traced or (
+        any(getattr(x, "requires_grad", False) for x in tensors)
+        and sys.modules["torch"].is_grad_enabled()
+    ):
+        raise error.NotImplementedError(
+            f"{program.name} gives a shape that depends on data, so no library can trace it or "
+            "differentiate it"
+        )
+    invoke, convert = _invoker(program), converter_for(tensors)
+    return lambda *operands: tuple(map(convert, invoke(*operands)))

@@ -1,0 +1,99 @@
+"""A model that compiles at its calls, since an input decides what must be known by then."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tenloom import error, runtime
+from tenloom._models.graph import NotConstant
+from tenloom._models.model import Model
+from tenloom.runtime._tensor import as_tensor
+
+# Such as axes and scales. For more, each call would compile.
+_MOST_VALUES = 64
+_MOST_VARIANTS = 64
+
+
+class DeferredModel(Model):
+    """`compile_with` takes the values of those inputs."""
+
+    def __init__(
+        self,
+        compile_with: Callable[[Mapping[str, Any]], Model],
+        inputs: Mapping[str, tuple[Any, tuple[Any, ...]]],
+        outputs: Sequence[str],
+        cause: str,
+    ) -> None:
+        self._compile_with, self._cause = compile_with, cause
+        self._inputs, self._outputs = dict(inputs), dict.fromkeys(outputs)
+        self._deciding = [cause]
+        self._variant = functools.lru_cache(_MOST_VARIANTS)(self._compile)
+        self._given: dict[str, Any] = {}
+        self._results: list[runtime.Tensor] = []
+
+    @staticmethod
+    def may_wait_for(shape: Sequence[Any]) -> bool:
+        return len(shape) <= 1 and all(n <= _MOST_VALUES for n in shape if isinstance(n, int))
+
+    def _compile(self, values: tuple[tuple[str, Any, tuple[int, ...], bytes], ...]) -> Model:
+        return self._compile_with(
+            {name: np.frombuffer(data, dtype).reshape(shape) for name, dtype, shape, data in values}
+        )
+
+    def _bound(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Model, list[Any]]:
+        given = dict(zip(self._inputs, self._in_order(args, kwargs), strict=True))
+        while True:
+            deciding = {name: as_tensor(given[name]).numpy() for name in self._deciding}
+            try:
+                model = self._variant(
+                    tuple((name, x.dtype, x.shape, x.tobytes()) for name, x in deciding.items())
+                )
+                return model, [x for name, x in given.items() if name not in deciding]
+            except NotConstant as cause:
+                if not self.may_wait_for(self._inputs[cause.name][1]):
+                    raise
+                self._deciding = [*self._deciding, cause.name]
+
+    def _invoke(self, *inputs: Any) -> Any:
+        model, rest = self._bound(inputs, {})
+        return model._invoke(*rest)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> list[tuple[str, float]]:
+        model, rest = self._bound(args, kwargs)
+        return model.profile(*rest)
+
+    def _set_inputs(self, inputs: Mapping[Any, Any]) -> None:
+        for key, values in inputs.items():
+            self._given[_chosen(self.input_names, key)] = runtime.tensor(as_tensor(values).numpy())
+
+    def run(self, /, **input_dict: Any) -> None:
+        self._set_inputs(input_dict)
+        self._results = list(self._invoke(*self._in_order((), self._given)))
+
+    def get_output(self, index: int | str, out: runtime.Tensor | None = None) -> runtime.Tensor:
+        if not self._results:
+            raise error.RuntimeError("get_output: the model has not been run")
+        tensor = self._results[self.output_names.index(_chosen(self.output_names, index))]
+        return tensor if out is None else tensor.copyto(out)
+
+    def export_library(self, file_name: Any, *, cc: str = "") -> None:
+        raise NotConstant(self._cause)
+
+    def _compiled_from(self, purpose: str) -> Any:
+        raise NotConstant(self._cause)
+
+    def __getattr__(self, name: str) -> Any:
+        raise NotConstant(self._cause) if name == "_module" else AttributeError(name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DeferredModel, (self._compile_with, self._inputs, self.output_names, self._cause)
+
+
+def _chosen(names: Sequence[str], key: int | str) -> str:
+    if key not in (*names, *range(len(names))):
+        raise error.ValueError(f"the model has no {key!r}; it has: {', '.join(names)}")
+    return key if isinstance(key, str) else names[key]

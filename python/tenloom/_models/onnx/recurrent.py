@@ -1,0 +1,212 @@
+"""ONNX's RNN, GRU and LSTM. The inputs of all steps are weighted at once, before the loop."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tenloom import error, te, topi
+from tenloom._models.converters import refuse
+from tenloom._models.onnx.node import Node, converts
+from tenloom.topi._shapes import get_const_int, shape_of
+
+Activation = Callable[[Any], Any]
+
+# Each takes a value, and then as many of alpha and beta as it has defaults for.
+_ACTIVATIONS: dict[str, tuple[Callable[..., Any], tuple[float, ...]]] = {
+    "relu": (lambda x: te.max(x, 0), ()),
+    "tanh": (te.tanh, ()),
+    "sigmoid": (te.sigmoid, ()),
+    "affine": (lambda x, a, b: a * x + b, (1, 0)),
+    "leakyrelu": (lambda x, a: te.if_then_else(x >= 0, x, a * x), (0.01,)),
+    "thresholdedrelu": (lambda x, a: te.if_then_else(x > a, x, 0), (1,)),
+    "scaledtanh": (lambda x, a, b: a * te.tanh(b * x), (1, 1)),
+    "hardsigmoid": (lambda x, a, b: te.min(te.max(a * x + b, 0), 1), (0.2, 0.5)),
+    "elu": (lambda x, a: te.if_then_else(x >= 0, x, a * te.expm1(x)), (1,)),
+    "softsign": (lambda x: x / (1 + te.abs(x)), ()),
+    "softplus": (lambda x: te.max(x, 0) + te.log1p(te.exp(-te.abs(x))), ()),
+}
+_DEFAULTS = {"RNN": ["tanh"], "GRU": ["sigmoid", "tanh"], "LSTM": ["sigmoid", "tanh", "tanh"]}
+_GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+
+
+def _activation(name: str, parameters: Sequence[Iterator[float]]) -> Activation:
+    formula, defaults = _ACTIVATIONS.get(name.lower()) or refuse(f"the activation {name}")
+    values = [next(given, usual) for given, usual in zip(parameters, defaults, strict=False)]
+    return lambda x: formula(x, *values)
+
+
+@dataclass(frozen=True)
+class _Cell:
+    """One direction's. `weighted(b, j)` is the input's part of a gate, with its bias."""
+
+    direction: int
+    width: int
+    recurrence: te.Tensor
+    bias: te.Tensor | None
+    peepholes: te.Tensor | None
+    activations: Sequence[Activation]
+    clip: float | None
+    option: bool  # An LSTM's `input_forget`, or a GRU's `linear_before_reset`.
+
+    def recurrent(self, h: te.Tensor, first: int, count: int) -> Callable[[Any, int, Any], Any]:
+        """The state's part of so many gates, by the row, the gate's number and the column."""
+        k, start = te.reduce_axis((0, self.width), "k"), first * self.width
+        sums = te.compute(
+            [h.shape[0], count * self.width],
+            lambda b, j: te.sum(h(b, k) * self.recurrence(self.direction, start + j, k), axis=k),
+            "recurrent",
+        )
+
+        def part(b: Any, gate: int, j: Any) -> Any:
+            column = gate * self.width + j
+            value = sums(b, column - start)
+            if self.bias is None:
+                return value
+            return value + self.bias(self.direction, self.recurrence.shape[1] + column)
+
+        return part
+
+    def activated(self, which: int, value: Any) -> Any:
+        bounded = value if self.clip is None else te.min(te.max(value, -self.clip), self.clip)
+        return self.activations[which](bounded)
+
+    def rnn(self, weighted: Callable[..., Any], h: te.Tensor) -> list[Any]:
+        own = self.recurrent(h, 0, 1)
+        return [te.compute(h.shape, lambda b, j: self.activated(0, weighted(b, 0, j) + own(b, 0, j)), "cell")]
+
+    def gru(self, weighted: Callable[..., Any], h: te.Tensor) -> list[Any]:
+        own = self.recurrent(h, 0, 3 if self.option else 2)
+
+        def gate(b: Any, which: int, j: Any) -> Any:
+            return self.activated(0, weighted(b, which, j) + own(b, which, j))
+
+        if not self.option:
+            reset = self.recurrent(te.compute(h.shape, lambda b, j: gate(b, 1, j) * h(b, j)), 2, 1)
+
+        def element(b: Any, j: Any) -> Any:
+            memory = gate(b, 1, j) * own(b, 2, j) if self.option else reset(b, 2, j)
+            keep = gate(b, 0, j)
+            return (1 - keep) * self.activated(1, weighted(b, 2, j) + memory) + keep * h(b, j)
+
+        return [te.compute(h.shape, element, "cell")]
+
+    def lstm(self, weighted: Callable[..., Any], h: te.Tensor, c: te.Tensor) -> list[Any]:
+        own = self.recurrent(h, 0, 4)
+
+        def gate(b: Any, which: int, j: Any, memory: Any) -> Any:
+            """Those of the input, the output and forgetting, in that order."""
+            total = weighted(b, which, j) + own(b, which, j)
+            if self.peepholes is not None:
+                total += self.peepholes(self.direction, which * self.width + j) * memory
+            return self.activated(0, total)
+
+        def remembered(b: Any, j: Any) -> Any:
+            admit = gate(b, 0, j, c(b, j))
+            keep = 1 - admit if self.option else gate(b, 2, j, c(b, j))
+            return keep * c(b, j) + admit * self.activated(1, weighted(b, 3, j) + own(b, 3, j))
+
+        memory = te.compute(c.shape, remembered, "memory")
+        return [
+            te.compute(h.shape, lambda b, j: gate(b, 1, j, memory(b, j)) * self.activations[2](memory(b, j)), "cell"),
+            memory,
+        ]
+
+
+def _run(
+    kind: str,
+    cell: _Cell,
+    x: te.Tensor,
+    w: te.Tensor,
+    lengths: te.Tensor | None,
+    is_backward: bool,
+    first: Sequence[te.Tensor],
+) -> tuple[te.Tensor, ...]:
+    """Gives the output of every step, and the last states."""
+    steps, batch, depth = shape_of(x)
+    k = te.reduce_axis((0, depth), "k")
+    sums = te.compute(
+        [steps, batch, w.shape[1]],
+        lambda t, b, j: te.sum(x(t, b, k) * w(cell.direction, j, k), axis=k),
+        "weighted",
+    )
+
+    def one_step(count: Any, outputs: te.Tensor, *state: te.Tensor) -> Any:
+        t = steps - 1 - count if is_backward else count
+
+        def weighted(b: Any, gate: int, j: Any) -> Any:
+            column = gate * cell.width + j
+            return sums(t, b, column) + (0 if cell.bias is None else cell.bias(cell.direction, column))
+
+        after = getattr(cell, kind.lower())(weighted, *state)
+        shown = after[0]
+        if lengths is not None:
+            is_live = te.compute([batch, 1], lambda b, _: t < lengths(b))
+            shown = topi.where(is_live, shown, 0)
+            after = [topi.where(is_live, new, old) for new, old in zip(after, state, strict=True)]
+        return te.update(outputs, shown.shape, lambda b, j: ((t, b, j), shown(b, j)), name="output"), *after
+
+    outputs, *last = te.loop(steps, one_step, (topi.full([steps, batch, cell.width], x.dtype, 0), *first), kind.lower())
+    if lengths is not None:
+        is_run = te.compute([batch, 1], lambda b, _: lengths(b) > 0)
+        last = [topi.where(is_run, state, 0) for state in last]
+    return outputs, *last
+
+
+def _row(states: te.Tensor, direction: int, shape: Sequence[Any]) -> Any:
+    return te.compute(shape, lambda b, j: states(direction, b, j), "first")
+
+
+@converts("RNN GRU LSTM", since=7)
+def _recurrent(
+    node: Node,
+    x: te.Tensor,
+    w: te.Tensor,
+    r: te.Tensor,
+    bias: Any = None,
+    lengths: Any = None,
+    first_h: Any = None,
+    first_c: Any = None,
+    peepholes: Any = None,
+    *,
+    activation_alpha: Any = (),
+    activation_beta: Any = (),
+    activations: Any = None,
+    clip: float | None = None,
+    direction: Literal["forward", "reverse", "bidirectional"] = "forward",
+    hidden_size: int = 0,
+    input_forget: int = 0,
+    layout: Literal[0, 1] = 0,
+    linear_before_reset: int = 0,
+) -> Any:
+    def time_first(tensor: te.Tensor) -> Any:
+        return topi.transpose(tensor, [1, 0, 2]) if layout else tensor
+
+    x, width = time_first(x), get_const_int(r.shape[2])
+    count, usual = 2 if direction == "bidirectional" else 1, _DEFAULTS[node.kind]
+    rows = _GATES[node.kind] * width
+    if hidden_size not in (0, width) or any(shape_of(m)[:2] != (count, rows) for m in (w, r)):
+        raise error.ValueError(f"the weights {shape_of(w)} and {shape_of(r)} do not fit it")
+    node.require_zero(shape_of(x)[2] - shape_of(w)[2], "has weights for inputs of another width")
+    parameters = iter(activation_alpha), iter(activation_beta)
+    names = [name.decode() for name in activations] if activations else usual * count
+    functions = [_activation(name, parameters) for name in names]
+    shape = [shape_of(x)[1], width]
+    results = []
+    for d in range(count):
+        own = functions[d * len(usual) :]
+        cell = _Cell(d, width, r, bias, peepholes, own, clip, bool(input_forget or linear_before_reset))
+        first = [
+            topi.full(shape, x.dtype, 0)
+            if given is None
+            else _row(time_first(given), d, shape)
+            for given in ([first_h, first_c] if node.kind == "LSTM" else [first_h])
+        ]
+        results.append(_run(node.kind, cell, x, w, lengths, d == 1 or direction == "reverse", first))
+    outputs, *last = zip(*results, strict=True)
+    all_steps = topi.stack(outputs, 1)
+    return [
+        topi.transpose(all_steps, [2, 0, 1, 3]) if layout else all_steps,
+        *(time_first(topi.stack(states)) for states in last),
+    ]

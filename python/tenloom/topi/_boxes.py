@@ -1,0 +1,112 @@
+"""Choosing among the boxes of a detector."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tenloom import error, te
+from tenloom.te._control import Round, iterate
+from tenloom.tirx._reduction import plain_sum
+from tenloom.topi import reduction
+from tenloom.topi._selection import nonzero
+from tenloom.topi._shapes import shape_of
+from tenloom.topi._sorting import first_in_order
+from tenloom.topi.transform import reshape
+
+__all__ = ["non_max_suppression"]
+
+
+def _overlap(a: Sequence[Any], b: Sequence[Any]) -> Any:
+    """The intersection over the union, of boxes that have their least corner first."""
+    sides = [te.max(te.min(a[d + 2], b[d + 2]) - te.max(a[d], b[d]), 0) for d in (0, 1)]
+    common = sides[0] * sides[1]
+    union = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - common
+    return te.if_then_else(common > 0, common / union, 0)
+
+
+def best_boxes(
+    boxes: te.Tensor, scores: te.Tensor, iou_threshold: Any, most: Any, score_threshold: Any
+) -> Any:
+    """From boxes of (images, n, 4) and scores of (images, classes, n) to rows of an image, a class
+    and a box. `most` is for each class, and it and `score_threshold` may be None."""
+    images, classes, count = shape_of(scores)
+    k = te.reduce_axis((0, count), "k")
+
+    def is_candidate(score: Any) -> Any:
+        return score == score if score_threshold is None else score > score_threshold
+
+    candidates = te.compute(
+        [images, classes],
+        lambda n, c: plain_sum(is_candidate(scores(n, c, k)).astype("int64"), axis=k),
+        "candidates",
+    )
+    length = te.size_from(te.max(reduction.max(candidates)(), 0), "candidates")
+    ranked = te.compute(
+        scores.shape,
+        lambda *i: te.if_then_else(is_candidate(scores(*i)), -scores(*i), float("nan")),
+    )
+    order, rows = first_in_order(ranked, 2, length, True), [images, classes, length]
+
+    def corner(n: Any, c: Any, d: Any, i: Any) -> Any:
+        a, b = (boxes(n, order(n, c, i), d % 2 + far) for far in (0, 2))
+        return te.if_then_else(d < 2, te.min(a, b), te.max(a, b))
+
+    corners = te.compute([images, classes, 4, length], corner, "corners")
+    is_open, is_kept, is_dropped = (te.const(number, "int32") for number in range(3))
+
+    def keep_the_next(_: Any, fates: te.Tensor) -> Round:
+        j = te.reduce_axis((0, length), "j")
+        best = te.compute(
+            [images, classes],
+            lambda n, c: te.min(te.if_then_else(fates(n, c, j) == is_open, j, length), axis=j),
+            "best",
+        )
+
+        def fate(n: Any, c: Any, i: Any) -> Any:
+            top = te.min(best(n, c), length - 1)
+            a, b = ([corners(n, c, d, box) for d in range(4)] for box in (top, i))
+            decided = te.if_then_else(_overlap(a, b) > iou_threshold, is_dropped, is_open)
+            new = te.if_then_else(i == top, is_kept, decided)
+            return te.if_then_else(fates(n, c, i) == is_open, new, fates(n, c, i))
+
+        return Round([te.compute(rows, fate, "fates")], (), reduction.min(best)() < length)
+
+    first = te.compute(rows, lambda n, c, i: te.if_then_else(i < candidates(n, c), is_open, is_dropped))
+    (fates,), _ = iterate(most, keep_the_next, [first], name="suppression")
+    kept = nonzero(te.compute(rows, lambda *i: fates(*i) == is_kept))
+    return te.compute(
+        [kept.shape[1], 3],
+        lambda r, d: te.if_then_else(d < 2, kept(d, r), order(kept(0, r), kept(1, r), kept(2, r))),
+        "selected",
+    )
+
+
+def non_max_suppression(
+    boxes: te.Tensor,
+    scores: te.Tensor,
+    iou_threshold: Any,
+    max_output_size: Any = None,
+    score_threshold: Any = None,
+) -> Any:
+    """The int64 positions of the boxes that overlap no better one that is kept, the best first.
+
+    Args:
+        boxes: Of the shape (n, 4), with two opposite corners in each row.
+        iou_threshold: A box is dropped if its intersection over union is more than this.
+        score_threshold: Only boxes that score more are looked at.
+    """
+    own = shape_of(boxes)
+    if len(own) != 2 or scores.ndim != 1 or (isinstance(own[1], int) and own[1] != 4):
+        raise error.ValueError(
+            f"non_max_suppression: expected the shapes (n, 4) and (n,), got {own} and "
+            f"{shape_of(scores)}"
+        )
+    rows = best_boxes(
+        reshape(boxes, [1, *own]),
+        reshape(scores, [1, 1, *shape_of(scores)]),
+        iou_threshold,
+        max_output_size,
+        score_threshold,
+    )
+    return te.compute([rows.shape[0]], lambda i: rows(i, 2), "kept")

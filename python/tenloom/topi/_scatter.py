@@ -1,0 +1,88 @@
+"""Operators that write at subscripts which are data. One out of bounds raises IndexError, and a
+negative one counts from the end. Where several name one element, they take their turns in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tenloom import error, te
+from tenloom.topi._indexing import from_either_end
+from tenloom.topi._shapes import axis_of, get_const_int, replaced, shape_of
+from tenloom.topi.broadcast import elementwise
+from tenloom.topi.math import full
+
+__all__ = ["scatter", "scatter_add", "scatter_elements", "scatter_nd"]
+
+_REDUCTIONS = ("update", "add", "mul", "mean", "min", "max")
+
+
+def scattered(
+    user: str,
+    data: te.Tensor,
+    points: Sequence[Any],
+    write: Callable[..., tuple[Any, Any]],
+    reduction: str,
+) -> Any:
+    """`write` is as for `te.update`. A mean counts the old element too."""
+    if reduction not in _REDUCTIONS:
+        raise error.ValueError(
+            f"{user}: expected one of the reductions {', '.join(_REDUCTIONS)}, got {reduction!r}"
+        )
+    if reduction != "mean":
+        return te.update(data, points, write, None if reduction == "update" else reduction, user)
+    totals = te.update(data, points, write, "add", user)
+    counts = te.update(full(data.shape, "int64", 1), points, lambda *i: (write(*i)[0], 1), "add")
+
+    def mean(total: Any, count: Any) -> Any:
+        return (total / count.astype(total.dtype) if data.dtype._is_float else total // count).astype(data.dtype)
+
+    return elementwise("mean", mean, totals, counts)
+
+
+def scatter_elements(
+    data: te.Tensor, indices: te.Tensor, updates: te.Tensor, axis: int = 0, reduction: str = "update"
+) -> Any:
+    """Each update goes to its own place, but for the subscript along `axis` that `indices` has."""
+    own, points = shape_of(data), shape_of(indices)
+    d = axis_of("scatter_elements", axis, len(own))
+    if not len(own) == len(points) == updates.ndim:
+        raise error.ValueError(
+            f"scatter_elements: expected one rank, got the shapes {own}, {points} and "
+            f"{shape_of(updates)}"
+        )
+
+    def write(*i: Any) -> tuple[Any, Any]:
+        return replaced(i, d, from_either_end(indices(*i), own[d])), updates(*i)
+
+    return scattered("scatter_elements", data, points, write, reduction)
+
+
+def scatter(data: te.Tensor, indices: te.Tensor, updates: te.Tensor, axis: int = 0) -> Any:
+    return scatter_elements(data, indices, updates, axis)
+
+
+def scatter_add(data: te.Tensor, indices: te.Tensor, updates: te.Tensor, axis: int = 0) -> Any:
+    return scatter_elements(data, indices, updates, axis, "add")
+
+
+def scatter_nd(data: te.Tensor, indices: te.Tensor, updates: te.Tensor, mode: str = "update") -> Any:
+    """The first axis of `indices` goes through the subscripts of one element or slice."""
+    own, (count, *points) = shape_of(data), shape_of(indices)
+    depth = get_const_int(count)
+    wanted, given = [*points, *own[depth:]], shape_of(updates)
+    if (
+        depth > len(own)
+        or len(wanted) != len(given)
+        or any(isinstance(a - b, int) and a != b for a, b in zip(wanted, given, strict=True))
+    ):
+        raise error.ValueError(
+            f"scatter_nd: indices of the shape {shape_of(indices)} into {own} do not go with "
+            f"updates of the shape {given}"
+        )
+
+    def write(*i: Any) -> tuple[Any, Any]:
+        chosen = (from_either_end(indices(d, *i[: len(points)]), own[d]) for d in range(depth))
+        return (*chosen, *i[len(points) :]), updates(*i)
+
+    return scattered("scatter_nd", data, wanted, write, mode)

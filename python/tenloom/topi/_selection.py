@@ -1,0 +1,112 @@
+"""Operators that keep some elements, so that the data decides how many results there are."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from tenloom import error, te
+from tenloom.tirx._reduction import plain_sum
+from tenloom.topi._shapes import Extent, prod, shape_of, unravel_index
+from tenloom.topi._sorting import first_in_order
+from tenloom.topi.math import cast, full
+from tenloom.topi.scan import cumsum
+from tenloom.topi.transform import reshape
+
+__all__ = ["nonzero", "unique"]
+
+
+def positions_of(flags: te.Tensor) -> Any:
+    """Where a vector of bools is true, in order."""
+    (length,) = shape_of(flags)
+    k = te.reduce_axis((0, length), "k")
+    count = te.size_from(plain_sum(flags(k).astype("int64"), axis=k), "count")
+    places = cumsum(cast(flags, "int64"), 0, "int64", True)
+    return te.update(
+        full([count], "int64", 0), [length], lambda i: (places(i), i, flags(i)), name="positions"
+    )
+
+
+def nonzero(data: te.Tensor) -> Any:
+    """The int64 subscripts of the elements that are not zero, with a row for each axis."""
+    shape = shape_of(data)
+    flat = positions_of(reshape(cast(data, "bool"), [prod(shape)]))
+
+    def element(d: Any, i: Any) -> Any:
+        subscript = te.const(0, "int64")
+        for axis, digit in enumerate(unravel_index(flat(i), shape)):
+            subscript = te.if_then_else(d == axis, digit, subscript)
+        return subscript
+
+    return te.compute([len(shape), flat.shape[0]], element, "nonzero")
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Of equal rows. All are int64."""
+
+    count: Extent
+    firsts: te.Tensor  # Each group's first row.
+    inverse: te.Tensor  # Each row's group.
+    sizes: te.Tensor
+
+
+def _order_of_rows(rows: te.Tensor) -> Any:
+    length, width = shape_of(rows)
+
+    def by_column(step: Any, order: te.Tensor) -> Any:
+        keys = te.compute([length], lambda i: rows(order(i), width - 1 - step), "keys")
+        better = first_in_order(keys, 0, length, True)
+        return te.compute([length], lambda i: order(better(i)), "order")
+
+    return te.loop(width, by_column, te.compute([length], lambda i: i.astype("int64")), "columns")
+
+
+def groups_of(rows: te.Tensor, is_sorted: bool) -> Groups:
+    """In the order of their values, or else of their first rows. NaNs are equal."""
+    length, width = shape_of(rows)
+    order, k = _order_of_rows(rows), te.reduce_axis((0, width), "k")
+
+    def differences(i: Any) -> Any:
+        a, b = rows(order(i), k), rows(order(te.max(i - 1, 0)), k)
+        return te.max(te.all(a != b, te.any(a == a, b == b)).astype("int32"), axis=k)
+
+    changes = te.compute([length], differences, "changes")
+    opens = te.compute([length], lambda i: te.any(i == 0, changes(i) > 0), "opens")
+    starts, numbers = positions_of(opens), cumsum(cast(opens, "int64"), 0, "int64")
+    (count,) = shape_of(starts)
+    firsts = te.compute([count], lambda g: order(starts(g)), "firsts")
+    ranking = te.compute([count], lambda g: g.astype("int64"))
+    if not is_sorted:
+        ranking = first_in_order(firsts, 0, count, True)
+    ranks = te.update(full([count], "int64", 0), [count], lambda g: (ranking(g), g))
+
+    def size(g: Any) -> Any:
+        own = ranking(g)
+        return te.if_then_else(own + 1 < count, starts(own + 1), length) - starts(own)
+
+    return Groups(
+        count,
+        te.compute([count], lambda g: firsts(ranking(g)), "firsts"),
+        te.update(full([length], "int64", 0), [length], lambda i: (order(i), ranks(numbers(i) - 1))),
+        te.compute([count], size, "counts"),
+    )
+
+
+def unique(data: te.Tensor, is_sorted: bool = True, return_counts: bool = False) -> list[Any]:
+    """Of a vector, as in TVM: the distinct values, where each first is, which one each element is,
+    their number as a vector of one, and perhaps their counts. Zeros pad them to the data's length."""
+    if len(shape_of(data)) != 1:
+        raise error.ValueError(f"unique: expected a vector, got the shape {shape_of(data)}")
+    groups = groups_of(reshape(data, [data.shape[0], 1]), is_sorted)
+
+    def padded(element: Any, dtype: Any) -> Any:
+        return te.update(full(data.shape, dtype, 0), [groups.count], lambda g: (g, element(g)))
+
+    return [
+        padded(lambda g: data(groups.firsts(g)), data.dtype),
+        padded(groups.firsts, "int32"),
+        cast(groups.inverse, "int32"),
+        full([1], "int32", groups.count),
+        *([padded(groups.sizes, "int32")] if return_counts else []),
+    ]

@@ -1,0 +1,114 @@
+"""Reading images at coordinates that are data."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tenloom import error, te
+from tenloom.topi._shapes import Extent, as_float, prod, shape_of
+
+_PADDINGS = ("zeros", "border", "reflection")
+_CUBIC_ALPHA = -0.75
+
+
+def tap_weights(method: str, t: Any, alpha: float) -> dict[int, Any]:
+    """By the distance from the pixel before, for a point that is `t` past that."""
+    if method == "linear":
+        return {0: 1 - t, 1: t}
+    near = {d: ((alpha + 2) * x - (alpha + 3)) * x * x + 1 for d, x in ((0, t), (1, 1 - t))}
+    return near | {d: alpha * (((x - 5) * x + 8) * x - 4) for d, x in ((-1, 1 + t), (2, 2 - t))}
+
+
+def clamped_index(place: Any, extent: Extent) -> Any:
+    """Of a float that may be anything, NaN too."""
+    last = te.const(extent - 1, place.dtype)
+    return te.max(te.min(te.if_then_else(place > 0, te.min(place, last), 0).astype("int32"), extent - 1), 0)
+
+
+def interpolated(
+    pixel: Callable[..., Any],
+    extents: Sequence[Extent],
+    places: Sequence[Any],
+    method: str,
+    fold: Callable[[Any, Extent], Any] | None = None,
+) -> Any:
+    """The value between pixels. Those outside are zero, unless `fold` brings them inside."""
+
+    def taps(place: Any) -> list[tuple[Any, Any]]:
+        if method == "nearest":
+            return [(te.nearbyint(place), 1)]
+        first = te.floor(place)
+        return [(first + d, w) for d, w in tap_weights(method, place - first, _CUBIC_ALPHA).items()]
+
+    def term(corner: Sequence[tuple[Any, Any]]) -> Any:
+        at = [(fold(p, n) if fold else p, n) for (p, _), n in zip(corner, extents, strict=True)]
+        value = pixel(*(clamped_index(p, n) for p, n in at)) * prod(w for _, w in corner)
+        is_inside = te.all(*(te.all(p >= 0, p <= n - 1) for p, n in at))
+        return value if fold else te.if_then_else(is_inside, value, 0)
+
+    return sum(map(term, itertools.product(*map(taps, places))))
+
+
+def sampled_on_grid(
+    data: te.Tensor,
+    points: Sequence[Extent],
+    coordinate: Callable[..., Any],
+    method: str,
+    padding: str,
+    align_corners: bool,
+) -> Any:
+    """`coordinate` takes the image, the point, and an axis's number counted from the last."""
+    images, channels, *extents = shape_of(data)
+    if padding not in _PADDINGS:
+        raise error.ValueError(f"grid_sample: expected one of {', '.join(_PADDINGS)}, got {padding!r}")
+    dtype = as_float(data)
+
+    def fold(place: Any, extent: Extent) -> Any:
+        last = te.const(extent - 1, dtype)
+        if padding == "reflection":
+            margin = 0.0 if align_corners else 0.5
+            span = last + 2 * margin
+            travelled = te.fmod(te.abs(place + margin), 2 * span)
+            place = te.if_then_else(span > 0, span - te.abs(travelled - span) - margin, 0)
+        return te.if_then_else(place > 0, te.min(place, last), 0)
+
+    def element(n: Any, c: Any, *point: Any) -> Any:
+        places = []
+        for d, extent in enumerate(extents):
+            share = coordinate(n, point, len(extents) - 1 - d).astype(dtype) + 1
+            size = te.const(extent, dtype)
+            place = share / 2 * (size - 1) if align_corners else (share * size - 1) / 2
+            places.append(place if padding == "zeros" or method == "cubic" else fold(place, extent))
+        folds_taps = padding != "zeros" and method == "cubic"
+        return interpolated(
+            lambda *i: data(n, c, *i).astype(dtype), extents, places, method, fold if folds_taps else None
+        ).astype(data.dtype)
+
+    return te.compute([images, channels, *points], element, "grid_sample")
+
+
+def grid_sample(
+    data: te.Tensor,
+    grid: te.Tensor,
+    method: str = "bilinear",
+    layout: str = "NCHW",
+    padding_mode: str = "zeros",
+    align_corners: bool = True,
+) -> Any:
+    """As in TVM, the grid's second axis has the coordinates, from -1 to 1, with x first. The
+    `method` is "nearest", "bilinear" or "bicubic"."""
+    own, (_, count, *points) = shape_of(data), shape_of(grid)
+    if method not in ("nearest", "bilinear", "bicubic") or layout not in ("NCHW", "NCDHW"):
+        raise error.ValueError(f"grid_sample: there is no method {method!r} in the layout {layout!r}")
+    if isinstance(count, int) and count != len(own) - 2:
+        raise error.ValueError(f"grid_sample: an image of {own} takes no {count} coordinates")
+    return sampled_on_grid(
+        data,
+        points,
+        lambda n, point, axis: grid(n, axis, *point),
+        method.removeprefix("bi"),
+        padding_mode,
+        align_corners,
+    )

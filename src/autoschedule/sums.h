@@ -1,0 +1,15 @@
+// Reductions that are split into two stages before they are scheduled.
+#pragma once
+
+#include "graph/run.h"
+
+namespace tenloom::autoschedule {
+
+/// Makes each float16 or bfloat16 sum a float32 sum, and a stage that rounds it.
+void widen_half_sums(graph::Run& run);
+
+/// A reduction of a temporary to one value goes by way of one for each row, which can join the
+/// temporary's own stages.
+void total_by_rows(graph::Run& run);
+
+}  // namespace tenloom::autoschedule

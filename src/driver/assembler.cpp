@@ -1,0 +1,214 @@
+#include "driver/assembler.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "ir/build.h"
+
+namespace tenloom::driver {
+
+using namespace ir;
+using Op = Instruction::Op;
+
+namespace {
+
+Expr bytes_of(const BufferRef& buffer) { return product(buffer->shape) * buffer->dtype.bytes(); }
+
+std::string label_of(const graph::Opaque& kernel) {
+  std::string label = kernel.label;
+  for_each<ir::Block>(kernel.code, [&](const ir::Block& block) {
+    if (label.empty()) label = block.name;
+  });
+  return label.empty() ? "scalars" : label;
+}
+
+}  // namespace
+
+std::vector<NodeRef> operands_of(const Stmt& code) {
+  std::vector<NodeRef> operands = free_items(code);
+  std::ranges::stable_partition(operands, [](const NodeRef& item) { return item.as<Buffer>(); });
+  for (size_t i = 0; i < operands.size() && operands[i].as<Buffer>(); ++i) {
+    for (const Expr& extent : operands[i].as<Buffer>()->shape) {
+      for_each<Var>(extent, [&](const Var& size) {
+        if (!has(operands, NodeRef(&size))) operands.emplace_back(&size);
+      });
+    }
+  }
+  return operands;
+}
+
+std::pair<BufferRef, Stmts> table_of(const Exprs& values) {
+  const BufferRef table =
+      make<Buffer>("sizes", kInt64, Exprs{index_constant(std::ssize(values))}, "global");
+  Stmts stores;
+  for (const Expr& value : values)
+    stores.push_back(store(table, {index_constant(std::ssize(stores))}, cast(kInt64, value)));
+  return {table, stores};
+}
+
+Assembler::Assembler(graph::Region& body, const std::vector<NodeRef>& given,
+                     KernelNumbers kernel_for)
+    : body_(body), kernel_for_(kernel_for) {
+  for (const NodeRef& item : given) registers_.emplace(item, new_register());
+  sort_temporaries(body);
+  for (const BufferRef& buffer : temporaries_[nullptr]) {
+    if (is_constant(bytes_of(buffer))) continue;
+    bytes_[buffer] = new_register();
+    bytes_at_call_.push_back(bytes_of(buffer));
+  }
+}
+
+void Assembler::sort_temporaries(graph::Region& body) {
+  std::unordered_map<NodeRef, size_t> order;  // In which the variables are bound, from 1.
+  std::unordered_set<NodeRef> seen;
+  graph::for_each_step(body, [&](graph::Step& step) {
+    if (step.as<graph::Size>()) order.emplace(step.as<graph::Size>()->var, order.size() + 1);
+    if (step.as<graph::Repeat>()) order.emplace(step.as<graph::Repeat>()->counter, order.size() + 1);
+    if (!step.as<graph::Opaque>()) return;
+    for (const NodeRef& item : free_items(step.code())) {
+      if (!item.as<Buffer>() || registers_.contains(item) || !seen.insert(item).second) continue;
+      NodeRef latest;
+      for_each<Var>(product(item.as<Buffer>()->shape), [&](const Var& size) {
+        if (order.contains(&size) && (!latest || order[latest] < order[&size])) latest = &size;
+      });
+      temporaries_[latest].emplace_back(item.as<Buffer>());
+    }
+  });
+}
+
+Routine Assembler::assemble() {
+  unplaced_ = temporaries_[nullptr];
+  settle();
+  region(body_, {});
+  for (const auto& [position, buffers] : blocks_) {
+    std::vector<Temporary>& temporaries = routine_.instructions[position].temporaries;
+    for (const BufferRef& buffer : buffers) {
+      const auto [first, last] = lives_[buffer];
+      temporaries.push_back({registers_.at(buffer), bytes_.at(buffer), first, last});
+    }
+    std::ranges::stable_sort(temporaries, {}, &Temporary::first);
+  }
+  // An old plan is known by having none.
+  new_register();
+  return std::move(routine_);
+}
+
+void Assembler::region(const graph::Region& region, const Buffers& outside) {
+  const std::optional<uint32_t> outer_block = std::exchange(first_block_, std::nullopt);
+  const Buffers around = joined({outside, region.temporaries});
+  for (const graph::Step& step : region.steps) {
+    const auto* kernel = step.as<graph::Opaque>();
+    if (const auto* size = step.as<graph::Size>()) {
+      waiting_steps_.emplace_back(*size);
+      const Expr bits = size->var->dtype.is_float()
+                            ? reinterpret(kInt64, cast(kFloat64, size->var))
+                            : Expr(size->var);
+      registers_[size->var] = number(bits);
+      unplaced_ = joined({unplaced_, temporaries_[size->var]});
+    } else if (kernel && kernel->code.as<Assert>()) {
+      waiting_steps_.emplace_back(kernel->code);
+    } else if (kernel) {
+      call(*kernel);
+    } else if (step.as<graph::Branch>()) {
+      branch(*step.as<graph::Branch>(), around);
+    } else {
+      repeat(*step.as<graph::Repeat>(), around);
+    }
+  }
+  settle();
+  if (first_block_) emit({Op::kRelease, 0, {*first_block_}});
+  first_block_ = outer_block;
+}
+
+void Assembler::branch(const graph::Branch& branch, const Buffers& outside) {
+  const uint32_t condition = number(branch.condition);
+  settle();
+  const uint32_t test = emit({Op::kBranch, 0, {condition}});
+  region(branch.then_case, outside);
+  const uint32_t skip = emit({Op::kBranch, 0, {new_register()}});
+  routine_.instructions[test].target = here();
+  region(branch.else_case, outside);
+  routine_.instructions[skip].target = here();
+}
+
+void Assembler::repeat(const graph::Repeat& loop, const Buffers& outside) {
+  uint32_t top = 0;
+  uint32_t test = 0;
+  if (loop.counter) {
+    // Not a preset, since an outer loop may come back to it.
+    waiting_numbers_.push_back(index_constant(0));
+    const uint32_t counter = registers_[loop.counter] = waiting_results_.emplace_back(new_register());
+    const uint32_t count = number(max(loop.limit, 0));
+    settle();
+    test = emit({Op::kBranch, 0, {count}});
+    top = here();
+    unplaced_ = temporaries_[loop.counter];
+    region(loop.body, outside);
+    emit({Op::kLoop, top, {counter, count}});
+  } else {
+    settle();
+    top = here();
+    const uint32_t goes_on = number(loop.limit);
+    settle();
+    test = emit({Op::kBranch, 0, {goes_on}});
+    region(loop.body, outside);
+    emit({Op::kBranch, top, {new_register()}});
+  }
+  routine_.instructions[test].target = here();
+  // What was declared outside may carry values from one round to the next.
+  for (const BufferRef& buffer : outside) {
+    const auto life = lives_.find(buffer);
+    if (life != lives_.end() && life->second.last >= top)
+      life->second = {std::min(life->second.first, top), here() - 1};
+  }
+}
+
+void Assembler::call(const graph::Opaque& kernel) {
+  settle();
+  const std::vector<NodeRef> operands = operands_of(kernel.code);
+  emit({Op::kCall, kernel_for_(kernel.code, operands), {}, {}, {}, label_of(kernel)}, operands);
+}
+
+uint32_t Assembler::new_register(int64_t preset) {
+  routine_.presets.push_back(preset);
+  return routine_.presets.size() - 1;
+}
+
+uint32_t Assembler::number(const Expr& value) {
+  if (const auto known = as_int(value)) return new_register(*known);
+  waiting_numbers_.push_back(value);
+  return waiting_results_.emplace_back(new_register());
+}
+
+void Assembler::settle() {
+  for (const BufferRef& buffer : unplaced_) {
+    registers_[buffer] = new_register();
+    if (!bytes_.contains(buffer)) bytes_[buffer] = number(bytes_of(buffer));
+  }
+  if (!waiting_steps_.empty() || !waiting_numbers_.empty()) {
+    const auto [table, stores] = table_of(std::exchange(waiting_numbers_, {}));
+    waiting_steps_.insert(waiting_steps_.end(), stores.begin(), stores.end());
+    const Stmt code = in_scopes(std::exchange(waiting_steps_, {}), {});
+    std::vector<NodeRef> operands = operands_of(code);
+    std::erase(operands, table);
+    emit({Op::kSize, kernel_for_(code, joined<NodeRef>({operands, {table}})), {},
+          std::exchange(waiting_results_, {})},
+         operands);
+  }
+  if (unplaced_.empty()) return;
+  const uint32_t block = new_register();
+  blocks_.push_back({emit({Op::kPlace, 0, {}, {block}}), std::exchange(unplaced_, {})});
+  if (!first_block_) first_block_ = block;
+}
+
+uint32_t Assembler::emit(Instruction instruction, const std::vector<NodeRef>& operands) {
+  for (const NodeRef& operand : operands) {
+    instruction.operands.push_back(registers_.at(operand));
+    if (const BufferRef buffer = operand.as<Buffer>())
+      lives_.try_emplace(buffer, Life{here()}).first->second.last = here();
+  }
+  routine_.instructions.push_back(std::move(instruction));
+  return here() - 1;
+}
+
+}  // namespace tenloom::driver

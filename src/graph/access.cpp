@@ -1,0 +1,173 @@
+#include "graph/access.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "arith/simplify.h"
+#include "ir/build.h"
+#include "ir/compare.h"
+#include "ir/traverse.h"
+#include "ir/work.h"
+#include "tenloom/error.h"
+
+namespace tenloom::graph {
+
+using namespace ir;
+using schedule::Nest;
+
+namespace {
+
+Access access_at(const Buffer& buffer, const Exprs& indices, const Nest& nest) {
+  arith::Facts facts = nest.facts();
+  return {arith::normal_form(flat_index(buffer, indices), facts)};
+}
+
+/// Not valid IR: each access has one subscript, its position in its buffer.
+Stmt with_flat_subscripts(const Stmt& code) {
+  return rewrite<Node>(code, [](const Node& node) -> NodeRef {
+    const NodeRef ref = &node;
+    const auto flatten = [](auto& access) {
+      access.indices = {flat_index(*access.buffer, access.indices)};
+    };
+    if (const auto* read = ref.as<Load>()) return with(*read, flatten);
+    if (const auto* write = ref.as<Store>()) return with(*write, flatten);
+    if (!ref.as<Combine>()) return nullptr;
+    return with(*ref.as<Combine>(),
+                [](Combine& c) { c.indices = {flat_index(*c.buffers[0], c.indices)}; });
+  });
+}
+
+}  // namespace
+
+std::optional<arith::Polynomial> Access::stride(const VarRef& loop) const {
+  const auto line = address.linear_in(loop);
+  return line ? std::optional(line->slope) : std::nullopt;
+}
+
+bool Access::has_stride(const VarRef& loop, int64_t elements) const {
+  const auto step = stride(loop);
+  return step && step->as_constant() == elements;
+}
+
+bool Access::is_dense_along(const VarRef& loop) const {
+  return has_stride(loop, 0) || has_stride(loop, 1) || has_stride(loop, -1);
+}
+
+bool Access::is_nearly_dense_along(const VarRef& loop) const {
+  const auto step = stride(loop);
+  if (step) {
+    const int64_t elements = step->as_constant().value_or(INT64_MAX);
+    return elements >= -1 && elements <= kMaxShuffledStride;
+  }
+  const Expr undivided = rewrite<Binary>(address.to_expr(), [&](const Binary& e) {
+    return e.op == BinaryOp::kFloorDiv && e.a == loop && is_constant(e.b) ? e.a : nullptr;
+  });
+  return Access{arith::Polynomial::of(undivided)}.has_stride(loop, 1);
+}
+
+bool Access::overlaps(const VarRef& loop, const Loop& tap) const {
+  const auto move = stride(loop);
+  const auto step = stride(tap.var);
+  if (!move || !step || *step == 0) return false;
+  // Where both are constants, the least numbers of steps that come to the same place.
+  const int64_t unit = std::gcd(move->as_constant().value_or(0), step->as_constant().value_or(0));
+  const auto [steps, rest] =
+      move->divide(move->as_constant() && step->as_constant() ? unit : *step);
+  const int64_t apart = std::abs(steps.as_constant().value_or(0));
+  return rest == 0 && apart > 0 && apart < estimate(tap.extent);
+}
+
+std::vector<Access> reads_in(const NodeRef& root, const Nest& nest) {
+  std::vector<Access> reads;
+  for_each<Load>(root,
+                 [&](const Load& l) { reads.push_back(access_at(*l.buffer, l.indices, nest)); });
+  return reads;
+}
+
+Access write_in(const Stmt& root, const Nest& nest) {
+  const Stmt first = statements_of(root)[0];
+  if (const auto* step = first.as<Combine>())
+    return access_at(*step->buffers[0], step->indices, nest);
+  return access_at(*first.as<Store>()->buffer, first.as<Store>()->indices, nest);
+}
+
+bool slides(const Expr& value, const Nest& nest) {
+  bool found = false;
+  for_each<Load>(value, [&](const Load& read) {
+    for (const Expr& index : read.indices) {
+      const auto is_used = [&](const Loop& loop) { return uses(index, loop.var); };
+      found |= std::ranges::any_of(nontrivial(nest.spatial_loops()), is_used) &&
+               std::ranges::any_of(nontrivial(nest.reduction_loops()), is_used);
+    }
+  });
+  return found;
+}
+
+int64_t divisor_of(const Loop& loop, const NodeRef& code) {
+  int64_t size = 1;
+  for_each<Binary>(code, [&](const Binary& e) {
+    if (e.op == BinaryOp::kFloorDiv && e.dtype == kIndex &&
+        arith::Polynomial::of(e.a).sole_atom() == loop.var)
+      size = std::max(size, as_int(e.b).value_or(1));
+  });
+  return size;
+}
+
+void split_off(Nest& stage, size_t position, int64_t size) {
+  const Loop loop = stage.loops[position];
+  const Loop group{copy_var(loop.var, "_group"), arith::simplify(loop.extent / size)};
+  stage.loops[position].extent = index_constant(size);
+  stage.loops.insert(stage.loops.begin() + static_cast<ptrdiff_t>(position), group);
+  if (stage.reduces(loop.var)) stage.reduction.push_back(group.var);
+  for (Stmt* code : {&stage.init, &stage.body})
+    *code = substitute(*code, {{loop.var, group.var * size + loop.var}});
+}
+
+bool runs_on(const Stmt& code, const Loop& outer, const Loop& inner) {
+  // Only for these extents can the simplifier later take the fused loop's digits together again.
+  const auto is_product_of_sizes = [](const Expr& extent) {
+    const arith::Polynomial p = arith::Polynomial::of(extent);
+    return p.terms().size() + (p.constant() != 0 ? 1 : 0) == 1 && arith::Facts().bounds(p).lo >= 0;
+  };
+  if (!is_product_of_sizes(outer.extent) || !is_product_of_sizes(inner.extent)) return false;
+  const Stmt flat = with_flat_subscripts(code);
+  const Stmt run_on = substitute(
+      flat, {{outer.var, index_constant(0)}, {inner.var, outer.var * inner.extent + inner.var}});
+  const Stmt simple = arith::simplify(flat);
+  // Nor would it find a quotient of the inner loop's again.
+  return divisor_of(inner, simple) == 1 && same(simple, arith::simplify(run_on));
+}
+
+int64_t estimate(const Expr& extent) {
+  constexpr int64_t kVast = int64_t{1} << 50;
+  if (const auto value = as_int(extent)) return *value;
+  try {
+    const Expr guessed = rewrite<Var>(extent, [](const Var& size) {
+      return constant(size.dtype,
+                      size.hint > 0 ? std::max(size.hint, kLeastPlannedSize) : kTypicalSize);
+    });
+    const arith::Interval range = arith::Facts().bounds(guessed);
+    return std::clamp<int64_t>(range.is_point() ? range.lo : kTypicalSize, 1, kVast);
+  } catch (const Error&) {
+    return kVast;  // A product of many guesses overflows.
+  }
+}
+
+double volume(const Exprs& extents) {
+  double total = 1;
+  for (const Expr& extent : extents) total *= static_cast<double>(estimate(extent));
+  return total;
+}
+
+int64_t widest_element(const NodeRef& root) {
+  int64_t bytes = 1;
+  const NodeRef data =
+      rewrite<Load>(root, [](const Load& read) { return make_var("x", read.dtype); });
+  for_each<ExprNode>(data, [&](const ExprNode& e) {
+    if (e.dtype.is_index() || e.dtype == kHandle) return;
+    bytes = std::max(bytes, e.dtype.is_half() ? kFloat32.bytes() : e.dtype.bytes());
+  });
+  return bytes;
+}
+
+}  // namespace tenloom::graph

@@ -1,0 +1,134 @@
+#include "graph/constants.h"
+
+#include <algorithm>
+
+#include "graph/access.h"
+#include "graph/roles.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+#include "runtime/text.h"
+#include "schedule/schedule.h"
+
+namespace tenloom::graph {
+
+using namespace ir;
+
+Constants::Constants(Graph& graph) : folds_(true) {
+  const Buffers given = Roles(*graph.func).buffers(Role::kConstant);
+  buffers_.insert(given.begin(), given.end());
+  for (const NodeRef& item : definitions(*graph.func)) {
+    if (item.as<Buffer>()) unfoldable_.emplace(item.as<Buffer>());
+    if (item.as<Var>()) variables_.insert(item);
+  }
+  std::unordered_set<BufferRef> written;
+  for_each_step(graph.body, [&](Step& step) {
+    if (step.as<Size>()) variables_.insert(step.as<Size>()->var);
+    if (step.as<Repeat>()) variables_.insert(step.as<Repeat>()->counter);
+    if (!step.as<Nest>() && !step.as<Opaque>()) return;
+    for (const BufferRef& buffer : buffers_written(step.code())) {
+      if (contains(buffer)) fail(ErrorKind::kValue, "the constant '", buffer->name, "' is written");
+      if (!written.insert(buffer).second) unfoldable_.insert(buffer);
+    }
+  });
+}
+
+bool Constants::decide(const NodeRef& code) const {
+  bool constant = folds_;
+  walk(folds_ ? code : nullptr, [&](const Node& node) {
+    if (Load::includes(node)) constant &= contains(static_cast<const Load&>(node).buffer);
+    if (Var::includes(node)) constant &= !variables_.contains(&node);
+  });
+  return constant;
+}
+
+bool Constants::are_decoded_by(const Nest& stage) const {
+  if (!folds_ || !schedule::is_pointwise(stage) || !decide(stage.code())) return false;
+  const Buffers sources = buffers_read(stage.body);
+  const auto largest = std::ranges::max_element(sources, {}, bytes_of);
+  const BufferRef result = result_of(stage);
+  return largest != sources.end() && (*largest)->dtype.bytes() < result->dtype.bytes() &&
+         bytes_of(*largest) < bytes_of(result);
+}
+
+void Constants::fold(const Nest& stage) {
+  constexpr double kSmall = 1 << 20;  // Such as a table of positions, which is dear to compute.
+  if (!folds_ || !decide(stage.code())) return;
+  const Buffers results = buffers_written(stage.body);
+  if (std::ranges::any_of(results, [this](auto& b) { return unfoldable_.contains(b); })) return;
+  double read = 0;
+  for (const BufferRef& source : buffers_read(stage.body)) read += bytes_of(source);
+  const bool grows = stage.reduction.empty() && read > 0 && bytes_of(results[0]) > read + kSmall;
+  if (!grows) buffers_.insert(results.begin(), results.end());
+}
+
+Nest Constants::new_stage(const std::string& name, const Loops& loops, const Expr& value,
+                        const std::string& scope) {
+  const BufferRef result = make<Buffer>(name, value->dtype, extents_of(loops), scope);
+  Nest stage{name, loops, {}, {}, nullptr, store(result, point_of(loops), value)};
+  stage.renew_loops(0);
+  tidy(stage);
+  if (decide(stage.code())) buffers_.insert(result);
+  return stage;
+}
+
+Nest Constants::new_reduction(const std::string& name, BinaryOp op, const Loops& loops,
+                            const Loops& steps, const Expr& value) {
+  const DType dtype = value->dtype;
+  const BufferRef result = make<Buffer>(name, dtype, extents_of(loops), "global");
+  Nest stage{
+      name,
+      joined({loops, steps}),
+      vars_of(steps),
+      {},
+      store(result, point_of(loops), identity_of(op, dtype)),
+      make<Combine>(Buffers{result}, point_of(loops), make_reducer(op, dtype), Exprs{value})};
+  stage.renew_loops(0);
+  tidy(stage);
+  if (decide(stage.code())) buffers_.insert(result);
+  return stage;
+}
+
+double bytes_of(const BufferRef& buffer) {
+  return volume(buffer->shape) * static_cast<double>(buffer->dtype.bytes());
+}
+
+const Binary* summed_product(const Nest& stage) {
+  const auto* step = stage.body.as<Combine>();
+  return step && simple_operator(*step->reducer) == BinaryOp::kAdd
+             ? as_binary(step->values[0], BinaryOp::kMul)
+             : nullptr;
+}
+
+bool has_weights(const Nest& stage, const Constants& constants) {
+  const Binary* times = summed_product(stage);
+  const auto is_weight = [&](const Expr& e) { return contains<Load>(e) && constants.decide(e); };
+  return times && is_weight(times->a) != is_weight(times->b);
+}
+
+std::optional<Weighted> Weighted::of(const Nest& stage, const Constants& constants) {
+  constexpr int64_t kFewestColumns = 4;
+  const Binary* times = summed_product(stage);
+  if (!times || !stage.is_rectangular() || constants.decide(stage) || contains<StringImm>(times))
+    return std::nullopt;
+  for (const auto& [weight, data] : {std::pair(times->b, times->a), {times->a, times->b}}) {
+    if (!contains<Load>(weight) || !constants.decide(weight)) continue;
+    std::optional<Loop> column;
+    for (const Loop& loop : nontrivial(stage.loops)) {
+      if (!uses(weight, loop.var) && !is_int(loop.extent, 0)) continue;
+      const int64_t extent = as_int(loop.extent).value_or(0);
+      if (extent <= 0) return std::nullopt;
+      if (!stage.reduces(loop.var) && !uses(data, loop.var) &&
+          extent >= (column ? as_int(column->extent) : kFewestColumns))
+        column = loop;
+    }
+    if (column) return Weighted{weight, data, *column};
+  }
+  return std::nullopt;
+}
+
+void Weighted::store_in(Nest& stage) const {
+  stage.body =
+      with(*stage.body.as<Combine>(), [this](Combine& step) { step.values = {data * weight}; });
+}
+
+}  // namespace tenloom::graph

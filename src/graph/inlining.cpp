@@ -1,0 +1,132 @@
+#include <algorithm>
+
+#include "graph/access.h"
+#include "graph/rewrites.h"
+#include "ir/build.h"
+#include "ir/compare.h"
+#include "schedule/schedule.h"
+
+namespace tenloom::graph {
+
+using namespace ir;
+
+namespace {
+
+constexpr uint32_t kMaxInlinedSize = 300;
+
+/// Inlining must not lose a subscript that is checked as the kernel runs, a loop's bound, or memory
+/// that a call is given.
+bool has_plain_reads(const Nest& reader, const BufferRef& buffer) {
+  bool plain = std::ranges::none_of(reader.loops,
+                                    [&](const Loop& loop) { return uses(loop.extent, buffer); });
+  for_each<Address>(reader.code(),
+                    [&](const Address& address) { plain &= address.buffer != buffer; });
+  for_each<Load>(reader.code(), [&](const Load& read) {
+    if (read.buffer == buffer) plain &= !contains<StringImm>(&read) && read.size <= kMaxInlinedSize;
+  });
+  return plain;
+}
+
+/// Rounding to 16 bits is not one: done once, it halves what every reader has to load.
+bool is_view(const Nest& stage) {
+  const Expr& value = stage.body.as<Store>()->value;
+  return is_free(value) && !(value.as<Cast>() && value->dtype.is_half());
+}
+
+/// One operation on a load and on something that is broadcast costs less than a pass over memory.
+bool is_cheap(const Nest& stage) {
+  const auto* op = stage.body.as<Store>()->value.as<Binary>();
+  const auto is_broadcast = [&](const Expr& e) {
+    return !std::ranges::all_of(nontrivial(stage.loops),
+                                [&](const Loop& l) { return uses(e, l.var); });
+  };
+  return op && op->op <= BinaryOp::kMul && is_free(op->a) && is_free(op->b) &&
+         (is_broadcast(op->a) || is_broadcast(op->b));
+}
+
+using Readers = std::vector<const Nest*>;
+
+/// Inlines each pointwise stage that `pays` for, given its readers. `keep` sees the others.
+void inline_where(Run& run, FunctionRef<bool(const Nest&, const Readers&)> pays,
+                  FunctionRef<void(const Nest&)> keep, std::vector<std::string>& names) {
+  const Users users(run);
+  std::unordered_map<BufferRef, Nest> inlined;
+  std::vector<Nest> kept;
+  for (Nest& stage : run.stages) {
+    stage.init = schedule::inline_loads(stage.init, inlined);
+    const Stmt before = std::exchange(stage.body, schedule::inline_loads(stage.body, inlined));
+    if (stage.body != before) tidy(stage);
+    if (schedule::is_pointwise(stage) && !run.shares(result_of(stage)) &&
+        stage.body.as<Store>()->value->size <= kMaxInlinedSize) {
+      const BufferRef result = result_of(stage);
+      const Readers readers =
+          transformed(users.readers(result), [&](size_t i) -> const Nest* { return &run.stages[i]; });
+      if (std::ranges::all_of(readers, [&](auto* r) { return has_plain_reads(*r, result); }) &&
+          pays(stage, readers)) {
+        inlined.emplace(result, stage);
+        names.push_back(stage.name);
+        continue;
+      }
+    }
+    keep(kept.emplace_back(stage));
+  }
+  run.stages = std::move(kept);
+}
+
+}  // namespace
+
+bool is_free(const Expr& value) {
+  if (const auto* conversion = value.as<Cast>()) return is_free(conversion->value);
+  const auto* read = value.as<Load>();
+  if (!read) return is_constant(value) || value.as<Var>();
+  return std::ranges::none_of(read->indices, [](const Expr& index) { return index->is_volatile; });
+}
+
+bool reads_once(const Nest& reader, const BufferRef& buffer) {
+  std::vector<const Load*> reads;
+  const Stmt code = reader.code();
+  for_each<Load>(code, [&](const Load& read) {
+    if (read.buffer == buffer) reads.push_back(&read);
+  });
+  if (reads.empty()) return true;
+  const Exprs& indices = reads[0]->indices;
+  if (!std::ranges::all_of(reads, [&](const Load* read) { return same(read->indices, indices); }))
+    return false;
+  const Loops loops = nontrivial(reader.loops);
+  const bool uses_every_loop =
+      std::ranges::all_of(loops, [&](const Loop& loop) { return uses(reads[0], loop.var); });
+  return uses_every_loop &&
+         estimate(product(extents_of(loops))) <= estimate(product(buffer->shape));
+}
+
+std::vector<std::string> inline_stages(Run& run, Constants& constants) {
+  std::vector<std::string> names;
+  // Views go first, so that a map before one stays in the layout of its own input.
+  inline_where(
+      run,
+      [&](const Nest& stage, const Readers&) {
+        return is_view(stage) || constants.are_decoded_by(stage);
+      },
+      [&](const Nest& stage) { constants.fold(stage); }, names);
+
+  Buffers weighted_sums;
+  const auto repeats_no_work = [&](const Nest& stage, const Readers& readers) {
+    const bool is_epilogue = std::ranges::any_of(
+        buffers_read(stage.body), [&](const BufferRef& b) { return has(weighted_sums, b); });
+    return (readers.size() <= 1 || (is_cheap(stage) && !is_epilogue)) &&
+           std::ranges::all_of(readers, [&](const Nest* reader) {
+             return reads_once(*reader, result_of(stage)) &&
+                    (!constants.decide(stage) || constants.decide(*reader)) &&
+                    (!is_epilogue || reader->reduction.empty());
+           });
+  };
+  inline_where(
+      run, repeats_no_work,
+      [&](const Nest& stage) {
+        if (has_weights(stage, constants)) weighted_sums.push_back(result_of(stage));
+      },
+      names);
+  return names;
+}
+
+}  // namespace tenloom::graph

@@ -1,0 +1,69 @@
+// The rewrites of a graph. They go by structure and never by an operator's name, and change nothing
+// but rounding. `driver/pipeline.cpp` lists them in order.
+#pragma once
+
+#include <string_view>
+
+#include "graph/constants.h"
+
+namespace tenloom::graph {
+
+// inlining.cpp
+
+/// Inlines views (reshapes, transposes, slices, broadcasts) and the decoding of narrow constants,
+/// and then maps where that repeats no real work. Folds the constants. Returns the names of what it
+/// inlined.
+std::vector<std::string> inline_stages(Run& run, Constants& constants);
+
+/// Whether evaluating `value` costs about what loading it would.
+bool is_free(const ir::Expr& value);
+
+/// Whether `reader` loads each element of `buffer` at no more than one of its points.
+bool reads_once(const Nest& reader, const ir::BufferRef& buffer);
+
+// in_place.cpp
+
+/// The position of an output among a function's parameters, and that of an input of its shape.
+using Aliases = std::vector<std::pair<size_t, size_t>>;
+
+/// The function without those outputs: it leaves their values in the inputs instead.
+ir::PrimFuncRef with_aliases(const ir::PrimFuncRef& func, const Aliases& aliases);
+
+/// Where a buffer is changed by way of a temporary, and the accesses allow it, changes it directly.
+///
+///     T = copy(S); T[i] = v; read(T); S = copy(T)    ->    S[i] = v; read(S)
+void update_in_place(Graph& graph, const Constants& constants);
+
+// layouts.cpp
+
+/// Gives reductions the shapes of their epilogues, puts the columns of weighted sums last in
+/// memory, and keeps them there through what follows.
+void choose_layouts(Run& run, const Constants& constants);
+
+// winograd.cpp
+
+/// For the convolutions that gain the most by it, as far as the weights may grow.
+void use_winograd(Graph& graph, Constants& constants);
+
+// packing.cpp
+
+/// The scope of a buffer that is read at `[..., column / width, depth..., column % width]`.
+inline constexpr std::string_view kPanels = "panels";
+
+/// The width that suits a contraction with these columns, or zero if it is none.
+using PanelWidth = ir::FunctionRef<int64_t(const Nest&, const ir::VarRef& column_loop)>;
+
+/// Stores constants in the order that their reductions read them, and no wider than they were.
+void pack_constants(Run& run, Constants& constants, PanelWidth panel_width);
+
+// grouping.cpp
+
+/// Makes one stage of neighbouring maps that give results from the same buffers, as an optimizer's
+/// step does, so that those pass through the cache once.
+void merge_maps(Run& run, const Constants& constants);
+
+/// Cuts the run into kernels, in an order in which they can run. A weighted sum takes its padding
+/// and its epilogue. Any other stage joins its readers, so that norms and attention stay whole.
+Steps group_stages(const Run& run, const Constants& constants);
+
+}  // namespace tenloom::graph

@@ -1,0 +1,107 @@
+#include "runtime/routine.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "runtime/memory.h"
+#include "runtime/small_array.h"
+
+namespace tenloom {
+namespace {
+
+using Op = Instruction::Op;
+
+void run_kernel(const Kernel& kernel, const Instruction& call, std::span<int64_t> registers) {
+  const SmallArray<int64_t, 32> slots(kernel.signature()->slot_count());
+  const SmallArray<int64_t, 32> table(call.results.size());
+  const auto rest = std::ranges::transform(call.operands, slots.begin(),
+                                           [&](uint32_t operand) { return registers[operand]; });
+  *rest.out = reinterpret_cast<int64_t>(table.data());
+  const ScratchScope scratch;
+  kernel.run(slots);
+  for (size_t i = 0; i < call.results.size(); ++i) registers[call.results[i]] = table[i];
+}
+
+void take_block(const Instruction& instruction, std::span<int64_t> registers) {
+  const std::vector<int64_t> offsets = place(instruction.temporaries, registers);
+  const auto block = reinterpret_cast<int64_t>(push_scratch(offsets.back()));
+  registers[instruction.results[0]] = block;
+  for (size_t i = 0; i < instruction.temporaries.size(); ++i)
+    registers[instruction.temporaries[i].address] = block + offsets[i];
+}
+
+}  // namespace
+
+std::vector<int64_t> place(std::span<const Temporary> temporaries,
+                           std::span<const int64_t> registers) {
+  constexpr int64_t kVast = int64_t{1} << 60;
+  const auto bytes = [&](size_t i) { return registers[temporaries[i].bytes]; };
+  std::vector<int64_t> offsets;
+  std::vector<size_t> live;  // By offset.
+  int64_t top = 0;
+  for (size_t fresh = 0; fresh < temporaries.size(); ++fresh) {
+    std::erase_if(live, [&](size_t i) { return temporaries[i].last < temporaries[fresh].first; });
+    int64_t start = 0;
+    auto next = live.begin();
+    for (; next != live.end() && offsets[*next] - start < bytes(fresh); ++next)
+      start = round_up(offsets[*next] + bytes(*next));
+    if (start > kVast || bytes(fresh) < 0 || bytes(fresh) > kVast)
+      fail(ErrorKind::kMemory, "the model's temporaries are too large");
+    offsets.push_back(start);
+    top = std::max(top, start + bytes(fresh));
+    live.insert(next, fresh);
+  }
+  offsets.push_back(top);
+  return offsets;
+}
+
+bool Routine::fits(std::span<const Ref<Kernel>> kernels) const {
+  const auto is_register = [this](uint32_t number) { return number < presets.size(); };
+  return std::ranges::all_of(instructions, [&](const Instruction& i) {
+    const auto has_registers = [&](const Temporary& t) {
+      return is_register(t.address) && is_register(t.bytes);
+    };
+    if (!std::ranges::all_of(i.operands, is_register) ||
+        !std::ranges::all_of(i.results, is_register) ||
+        !std::ranges::all_of(i.temporaries, has_registers))
+      return false;
+    switch (i.op) {
+      case Op::kCall:
+      case Op::kSize:
+        return i.target < kernels.size() &&
+               i.operands.size() < kernels[i.target]->signature()->slot_count();
+      case Op::kPlace: return i.results.size() == 1;
+      case Op::kRelease:
+      case Op::kBranch: return i.operands.size() == 1;
+      case Op::kLoop: return i.operands.size() == 2;
+    }
+    return false;
+  });
+}
+
+void Routine::follow(std::span<const Ref<Kernel>> kernels, std::span<int64_t> registers,
+                     std::span<double> seconds) const {
+  using Clock = std::chrono::steady_clock;
+  const ScratchScope blocks;
+  for (size_t next = 0; next < instructions.size();) {
+    const size_t position = next++;
+    const Instruction& now = instructions[position];
+    const auto start = seconds.empty() ? Clock::time_point() : Clock::now();
+    switch (now.op) {
+      case Op::kCall:
+      case Op::kSize: run_kernel(*kernels[now.target], now, registers); break;
+      case Op::kPlace: take_block(now, registers); break;
+      case Op::kRelease: pop_scratch(std::bit_cast<void*>(registers[now.operands[0]])); break;
+      case Op::kBranch:
+        if (registers[now.operands[0]] == 0) next = now.target;
+        break;
+      case Op::kLoop:
+        if (++registers[now.operands[0]] < registers[now.operands[1]]) next = now.target;
+        break;
+    }
+    if (!seconds.empty())
+      seconds[position] += std::chrono::duration<double>(Clock::now() - start).count();
+  }
+}
+
+}  // namespace tenloom

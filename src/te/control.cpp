@@ -1,0 +1,81 @@
+#include "te/control.h"
+
+#include "ir/build.h"
+#include "ir/printer.h"
+#include "ir/traverse.h"
+#include "ir/verify.h"
+#include "runtime/text.h"
+#include "te/exact.h"
+
+namespace tenloom::te::graph {
+
+using namespace ir;
+
+namespace {
+
+void require_alike(const std::string& name, std::string_view roles, const Tensors& a,
+                   const Tensors& b) {
+  if (a.empty() || a.size() != b.size()) {
+    fail(ErrorKind::kValue, "'", name, "': ", roles, " must be as many tensors, and at least one, ",
+         "but are ", a.size(), " and ", b.size());
+  }
+  for (size_t i = 0; i < a.size(); ++i) {
+    if (a[i]->dtype == b[i]->dtype && std::ranges::equal(a[i]->shape, b[i]->shape, are_equal))
+      continue;
+    fail(ErrorKind::kValue, "'", name, "': ", roles, " must have the same dtype and shape, but are ",
+         a[i]->dtype, tuple_text(a[i]->shape), " and ", b[i]->dtype, tuple_text(b[i]->shape));
+  }
+}
+
+Tensors checked_outputs(const OperationRef& op) {
+  if (contains<Reduce>(op))
+    fail(ErrorKind::kValue, "'", op->name, "': compute each reduction as a stage of its own");
+  verify_node(*op);
+  return outputs_of(op);
+}
+
+}  // namespace
+
+TensorRef update(std::string name, const TensorRef& base, Axes axes, Exprs indices,
+                 const Expr& value, const Expr& condition, ReducerRef combiner) {
+  read(base, indices);  // Which words the error for wrong subscripts.
+  return checked_outputs(make<UpdateOp>(std::move(name), "", base, std::move(axes),
+                                        std::move(indices), cast(base->dtype, value),
+                                        cast(kBool, condition), std::move(combiner)))[0];
+}
+
+Tensors branch(std::string name, const Expr& condition, Tensors then_values, Tensors else_values) {
+  require_alike(name, "the results of the two sides", then_values, else_values);
+  return checked_outputs(make<BranchOp>(std::move(name), "", cast(kBool, condition),
+                                        std::move(then_values), std::move(else_values)));
+}
+
+Tensors loop(std::string name, AxisRef counter, Tensors init, Tensors update, const Tensors& state,
+             bool stops_early) {
+  require_alike(name, "the first values and the state", init, state);
+  require_alike(name, "the state and what the body gives", state, update);
+  for (size_t i = 0; i < state.size(); ++i) {
+    // The states are replaced one after another, so none may be read by then.
+    const auto is_it = [&](const TensorRef& other) { return is_same_tensor(*other, *update[i]); };
+    if (!is_it(state[i]) && std::ranges::any_of(state, is_it))
+      update[i] = copy_of(update[i], update[i]->op->name + "_next");
+  }
+  return checked_outputs(make<LoopOp>(std::move(name), "", std::move(counter), std::move(init),
+                                      std::move(update), state, stops_early));
+}
+
+VarRef variable_from(const std::string& name, const Expr& value, bool is_size) {
+  if (!value->dtype.is_integer() || value->dtype.is_vector())
+    fail(ErrorKind::kType, "'", name, "': expected an integer, got ", value->dtype);
+  const DType dtype = value->dtype.is_signed() && value->dtype.bits <= 32 ? kInt32 : kInt64;
+  const Expr plain = value.as<Reduce>() ? read(compute(name + "_total", {}, {value})[0], {}) : value;
+  return make<Var>(dtype, name, dtype, is_size, 0, compute(name, {}, {cast(dtype, plain)})[0]);
+}
+
+bool depends_on_data(const NodeRef& root) {
+  bool found = false;
+  for_each<Var>(root, [&](const Var& var) { found |= static_cast<bool>(var.source); });
+  return found;
+}
+
+}  // namespace tenloom::te::graph

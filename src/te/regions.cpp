@@ -1,0 +1,106 @@
+#include "te/regions.h"
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+#include <unordered_map>
+
+#include "ir/traverse.h"
+#include "runtime/text.h"
+
+namespace tenloom::te::graph {
+
+using namespace ir;
+
+namespace {
+
+using Operations = std::vector<OperationRef>;
+using LoopSet = std::set<const Operation*>;
+
+/// For each operation, the loops whose state or counter it depends on.
+std::unordered_map<OperationRef, LoopSet> loops_behind(const Operations& operations) {
+  std::unordered_map<OperationRef, LoopSet> behind;
+  std::unordered_map<const Var*, const Operation*> counters;
+  for (const OperationRef& op : operations) {
+    if (!op.as<LoopOp>()) continue;
+    counters[op.as<LoopOp>()->counter->var.get()] = op.get();
+    for (const TensorRef& state : op.as<LoopOp>()->state) behind[state->op].insert(op.get());
+  }
+  for (const OperationRef& op : counters.empty() ? Operations{} : operations) {
+    LoopSet& own = behind[op];
+    for_each<Var>(op, [&](const Var& var) {
+      if (counters.contains(&var)) own.insert(counters[&var]);
+    });
+    for (const TensorRef& input : inputs_of(*op))
+      own.insert(behind[input->op].begin(), behind[input->op].end());
+    own.erase(op.get());
+  }
+  return behind;
+}
+
+class Placement {
+ public:
+  explicit Placement(const Operations& operations) : loops_(loops_behind(operations)) {}
+
+  void note_uses(const Tensors& tensors, const Region& region) {
+    for (const TensorRef& tensor : tensors) {
+      const auto [home, is_first] = homes_.try_emplace(tensor->op.get(), region);
+      while (!is_first && !encloses(home->second, region)) home->second = parent(home->second);
+    }
+  }
+
+  /// For after all its users have been placed.
+  Region place(const OperationRef& op) {
+    Region& home = homes_.at(op.get());
+    const LoopSet& loops = loops_[op];
+    while (home.owner && LoopOp::includes(*home.owner) && !loops.contains(home.owner))
+      home = parent(home);
+    for (const Operation* loop : loops) {
+      if (!encloses({loop}, home)) {
+        fail(ErrorKind::kValue, "'", op->name, "' belongs to the body of the loop '", loop->name,
+             "', but is used outside it: carry it in the loop's state");
+      }
+    }
+    if (const auto* branch = op.as<BranchOp>()) {
+      note_uses(tensors_in(branch->condition), home);
+      for (const TensorRef& result : branch->then_values) {
+        for (const Expr& extent : result->shape) note_uses(tensors_in(extent), home);
+      }
+      note_uses(branch->then_values, {op.get()});
+      note_uses(branch->else_values, {op.get(), true});
+    } else if (const auto* loop = op.as<LoopOp>()) {
+      note_uses(joined({tensors_in(loop->counter), loop->init}), home);
+      note_uses(joined({loop->state, loop->update}), {op.get()});
+    } else {
+      note_uses(inputs_of(*op), home);
+    }
+    return home;
+  }
+
+ private:
+  Region parent(const Region& region) const { return homes_.at(region.owner); }
+
+  bool encloses(const Region& outer, Region inner) const {
+    while (inner != outer && inner.owner) inner = parent(inner);
+    return inner == outer;
+  }
+
+  std::unordered_map<OperationRef, LoopSet> loops_;
+  std::unordered_map<const Operation*, Region> homes_;
+};
+
+}  // namespace
+
+std::map<Region, Operations> regions_of(const Operations& operations, const Tensors& results) {
+  const auto controls = [](const OperationRef& op) { return op.as<BranchOp>() || op.as<LoopOp>(); };
+  if (std::ranges::none_of(operations, controls)) return {{Region(), operations}};
+  Placement placement(operations);
+  placement.note_uses(results, {});
+  std::map<Region, Operations> regions;
+  for (const OperationRef& op : std::views::reverse(operations))
+    regions[placement.place(op)].push_back(op);
+  for (auto& [region, members] : regions) std::ranges::reverse(members);
+  return regions;
+}
+
+}  // namespace tenloom::te::graph
