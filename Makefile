@@ -109,6 +109,7 @@ bench: build .venv/test.stamp .venv/bench.stamp build/apache-tvm/bin/python
 	$(BIN)/python benchmarks/chains.py
 	$(BIN)/python benchmarks/models.py
 	$(BIN)/python benchmarks/pretrained.py
+	$(BIN)/python benchmarks/programs.py
 	$(BIN)/python benchmarks/gpu.py
 
 lint: build-tests .venv/lint.stamp

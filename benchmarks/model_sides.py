@@ -26,15 +26,15 @@ def _tenloom(network: Network, fixes: bool = True) -> Callable[[], Any]:
     return functools.partial(model, *network.inputs())
 
 
-def _onnxruntime(network: Network) -> Callable[[], Any]:
+def with_onnxruntime(file: str, inputs: list[Any]) -> Callable[[], Any]:
     import onnxruntime
 
     import tenloom
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = tenloom.num_threads()
-    session = onnxruntime.InferenceSession(network.onnx_file(), options)
-    feed = {i.name: x for i, x in zip(session.get_inputs(), network.inputs(), strict=True)}
+    session = onnxruntime.InferenceSession(file, options)
+    feed = {i.name: x for i, x in zip(session.get_inputs(), inputs, strict=True)}
     return lambda: session.run(None, feed)[0]
 
 
@@ -53,7 +53,7 @@ SIDES: dict[str, Callable[[Network], Callable[[], Any]]] = {
     "tenloom": _tenloom,
     SYMBOLIC: functools.partial(_tenloom, fixes=False),
     BACKEND: functools.partial(_torch, backend="tenloom"),
-    "onnxruntime": _onnxruntime,
+    "onnxruntime": lambda network: with_onnxruntime(network.onnx_file(), network.inputs()),
     "torch": _torch,
     "torch.compile": functools.partial(_torch, backend="inductor"),
 }

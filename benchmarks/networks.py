@@ -34,7 +34,7 @@ def _from_timm(name: str) -> Any:
     return timm.create_model(f"hf-hub:{name}", pretrained=True)
 
 
-def _from_transformers(kind: str, name: str, **options: Any) -> Any:
+def from_transformers(kind: str, name: str, **options: Any) -> Any:
     import torch
     import transformers
 
@@ -78,19 +78,19 @@ class Network:
         return str(path)
 
 
-_classifier = partial(_from_transformers, "AutoModelForImageClassification")
+_classifier = partial(from_transformers, "AutoModelForImageClassification")
 NETWORKS = [
     Network("timm/resnet18.a1_in1k", _from_timm, _image),
     Network("microsoft/resnet-50", _classifier, _image),
     Network(
         "Xenova/all-MiniLM-L6-v2",
-        partial(_from_transformers, "AutoModel"),
+        partial(from_transformers, "AutoModel"),
         _sentence,
         "sentence-transformers/all-MiniLM-L6-v2",
     ),
     Network(
         "distilbert/distilgpt2",
-        partial(_from_transformers, "AutoModelForCausalLM", use_cache=False),
+        partial(from_transformers, "AutoModelForCausalLM", use_cache=False),
         _tokens,
     ),
     Network("google/vit-base-patch16-224", _classifier, _image),

@@ -9,7 +9,7 @@ import re
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -30,6 +30,8 @@ Compile = Callable[[Any], Any]
 def _load(kind: str, name: str, dtype: str = "float32") -> Any:
     import transformers
 
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     return getattr(transformers, kind).from_pretrained(name, dtype=dtype).eval()
 
 
@@ -100,22 +102,21 @@ CASES = [
 ]
 
 
-def _prepared(side: Callable[[], Call]) -> tuple[Call, Call]:
+def _prepared(side: Callable[[], Call], imports: Sequence[str]) -> tuple[Call, Call]:
     with contextlib.redirect_stdout(sys.stderr):
-        *_, transformers = map(importlib.import_module, ("timm", "jax", "transformers"))
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
+        for module in imports:
+            importlib.import_module(module)
         call = side()
         call()  # A size that changes is compiled again, as a symbol.
     return call, lambda: np.asarray(call())
 
 
-def race(case: Case, absent: list[str], rounds: int) -> None:
+def race(case: Case, script: str, absent: list[str], rounds: int) -> None:
     names = [name for name in case.sides if name not in absent]
     results = {}
     with contextlib.ExitStack() as stack, tempfile.TemporaryDirectory() as folder:
         sides = {
-            name: stack.enter_context(Side(sys.executable, "pretrained.py", "--serve"))
+            name: stack.enter_context(Side(sys.executable, script, "--serve"))
             for name in names
         }
         for name, side in sides.items():
@@ -129,13 +130,13 @@ def race(case: Case, absent: list[str], rounds: int) -> None:
     print(case.name)
     for name in names:
         error = np.abs(results[name] - wanted).max() / np.ptp(wanted)
-        line = f"  {name:<15}{statistics.median(times[name]) * 1e3:9.1f} ms   error {error:.0e}"
+        line = f"  {name:<15}{statistics.median(times[name]) * 1e3:10.4g} ms   error {error:.0e}"
         lead = "" if name == "tenloom" else f"   Tenloom is {speedup(times, 'tenloom', name):.2f}x"
         print(line + lead, flush=True)
         assert name != "tenloom" or error <= case.tolerance
 
 
-def main() -> None:
+def main(cases: Sequence[Case], script: str, imports: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="a pattern for names")
     parser.add_argument("--rounds", type=int, default=5)
@@ -146,15 +147,15 @@ def main() -> None:
         serve(
             SimpleNamespace(
                 name=case.name,
-                sides={name: functools.partial(_prepared, s) for name, s in case.sides.items()},
+                sides={name: functools.partial(_prepared, s, imports) for name, s in case.sides.items()},
             )
-            for case in CASES
+            for case in cases
         )
         return
-    for case in CASES:
+    for case in cases:
         if re.search(arguments.only, case.name):
-            race(case, arguments.without, arguments.rounds)
+            race(case, script, arguments.without, arguments.rounds)
 
 
 if __name__ == "__main__":
-    main()
+    main(CASES, "pretrained.py", ("timm", "jax", "transformers"))

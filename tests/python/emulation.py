@@ -1,5 +1,6 @@
 """Running code for AArch64 under qemu."""
 
+import fcntl
 import functools
 import platform
 import tempfile
@@ -22,11 +23,14 @@ class Emulator:
     def __init__(self):
         self._folder = tempfile.TemporaryDirectory()
         self.prefix = Path(self._folder.name)
-        build = self.prefix / "build"
+        # One build serves all of pytest's workers, and later runs.
+        (build := HERE.parents[1] / "build" / "aarch64").mkdir(parents=True, exist_ok=True)
         cross = ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++"]
-        shell_free("cmake", "-S", HERE.parents[1], "-B", build, *cross, "-DTENLOOM_COMPILER=OFF")
-        shell_free("cmake", "--build", build)
-        shell_free("cmake", "--install", build, "--prefix", self.prefix)
+        with (build / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            shell_free("cmake", "-S", HERE.parents[1], "-B", build, *cross, "-DTENLOOM_COMPILER=OFF")
+            shell_free("cmake", "--build", build)
+            shell_free("cmake", "--install", build, "--prefix", self.prefix)
         self.link("g++", "-std=c++20", HERE / "call_on_file.cpp", "-o", self.prefix / "call")
 
     def link(self, compiler, *arguments):

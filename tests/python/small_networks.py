@@ -139,3 +139,14 @@ def assert_near(got, wanted, tolerance=2e-5):
         assert (a.shape, a.dtype) == (b.shape, b.dtype)
         scale = np.abs(b[np.isfinite(b)].astype(float)).max(initial=0)
         np.testing.assert_allclose(a.astype(float), b.astype(float), rtol=0, atol=tolerance * scale)
+
+
+def tally_program():
+    """It adds its input to a buffer, and gives that and where the input is not zero."""
+    from tenloom import te, topi
+    from tenloom._models.graph import Graph
+
+    graph = Graph()
+    x, total = graph.input("x", [3], "int64"), graph.state("total", np.int64([10, 20, 30]))
+    graph.update(total, new := te.loop(2, lambda _, s: s + x, total))
+    return graph, [("total_now", new), ("places", topi.nonzero(x))]

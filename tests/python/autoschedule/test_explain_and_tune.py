@@ -63,7 +63,7 @@ def test_every_neighbour_keeps_the_answer():
 def test_the_cache_keeps_the_winner(monkeypatch, tmp_path):
     monkeypatch.setenv("TENLOOM_CACHE", str(tmp_path / "cache"))
     winner = {"tile_rows": 25}
-    monkeypatch.setattr(_tune, "_gain", lambda _, __, old, new, args: 2 if new == winner else 1)
+    monkeypatch.setattr(_tune, "_gain", lambda _, __, args, old, new: 2 if new == winner else 1)
     usual = tenloom.compile(product(64, 64, 64)).explain()
     tuned = tenloom.tune(product(64, 64, 64), seconds=600, progress=False)
     assert "Its tile is 2 rows" in tuned.explain()

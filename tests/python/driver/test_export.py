@@ -112,7 +112,7 @@ def test_another_abi_version_is_refused(tmp_path):
     whole = path.read_bytes()
     symbols = shell_free("readelf", "-SW", path).split(".data.rel.ro")[1].split()
     start, size = int(symbols[2], 16), int(symbols[3], 16)
-    table = whole.index(struct.pack("<II", 3, 1), start, start + size)
+    table = whole.index(struct.pack("<II", 4, 1), start, start + size)
     path.write_bytes(whole[:table] + struct.pack("<I", 999) + whole[table + 4 :])
     with pytest.raises(RuntimeError, match="ABI version 999"):
         load_module(path)
@@ -257,6 +257,13 @@ def test_an_object_for_aarch64_runs_under_qemu(tmp_path):
     (tmp_path / "main.c").write_text(CALLER % ("", ""))
     emulator().link("gcc", tmp_path / "main.c", tmp_path / "first.o", "-o", tmp_path / "main")
     assert_scaled_product(emulator().run(tmp_path / "main"))
+
+
+@on_x86
+def test_abi_version_4_still_loads():
+    x, y, z = random((200, 64)), random((64, 64)), np.empty((200, 64), "float32")
+    load_module(ROOT / "tests" / "data" / "matmul-x86_64-abi4.so")(x, y, z)
+    np.testing.assert_allclose(z, x @ y, atol=1e-4)
 
 
 @on_x86

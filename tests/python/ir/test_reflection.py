@@ -40,7 +40,7 @@ SAMPLE = Path(__file__).parents[2] / "data" / "containers-ir-v2.json"
 )
 def test_containers_keep_their_values_and_their_sharing(text):
     loaded = ir.load_json(text())
-    assert ir.save_json(loaded) == text()
+    assert ir.save_json(loaded) == ir.save_json(everything())
     assert ir.structural_equal(loaded, everything(), map_free_vars=True)
     first, second = loaded["lists"]
     assert first is second

@@ -19,10 +19,10 @@ def incremented(a):
 
 
 @pytest.mark.parametrize("array", [np.array, torch.tensor])
-def test_an_argument_cannot_be_changed_in_place(array):
+def test_an_argument_is_changed_in_place(array):
     for x in (X, X[0]):
-        with pytest.raises(error.ValueError, match="cannot change its argument 'a'"):
-            tenloom.jit(incremented)(array(x))
+        given = array(x)
+        assert tenloom.jit(incremented)(given).tolist() == given.tolist() == (x + 1).tolist()
 
 
 def test_in_jax_nothing_changes_in_place():

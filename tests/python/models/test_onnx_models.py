@@ -66,8 +66,6 @@ def test_wrong_calls_name_the_cause(dense):
         dense(x.astype(float), gain)
     with pytest.raises(ValueError, match=r"'gain'.*batch"):
         dense(x, gain[:2])
-    with pytest.raises(TypeError, match="export_library"):
-        pickle.dumps(dense)
 
 
 def test_several_threads_at_once(dense):
@@ -128,12 +126,12 @@ def test_files_that_are_no_model(tmp_path, content):
 
 def test_one_error_lists_all_that_is_unsupported():
     model = onnx_model("""g (float[3, 3] x) => (float y, float z) {
-        a = Det(x)
+        a = Optional(x)
         b = Relu(a)
         y = own.Strange(b)
-        z = NonZero(x)
+        z = SequenceConstruct(x)
     }""")
-    with pytest.raises(NotImplementedError, match=r"supported: Det, own\.Strange, NonZero$"):
+    with pytest.raises(NotImplementedError, match=r"supported: Optional, own\.Strange, SequenceConstruct$"):
         tenloom.from_onnx(model)
 
 
@@ -179,12 +177,11 @@ def test_shapes_are_worked_out_as_it_compiles():
         tenloom.from_onnx(model, shapes={"y": ()})
 
 
-def test_an_input_that_decides_a_shape_must_be_fixed():
+def test_an_input_that_decides_a_shape_may_be_fixed():
     model = onnx_model(
         "g (float[6] x, int64[2] shape) => (float[a, b] y) { y = Reshape(x, shape) }"
     )
-    with pytest.raises(NotImplementedError, match=r"Reshape needs .* 'shape'.*`constants`"):
-        tenloom.from_onnx(model)
+    assert tenloom.from_onnx(model)(normal(6), [3, 2]).shape == (3, 2)
     assert tenloom.from_onnx(model, constants={"shape": [2, 3]})(normal(6)).shape == (2, 3)
 
 

@@ -42,7 +42,7 @@ def over_a(formula):
         (lambda: te.placeholder((1,) * 65), ValueError, "at most 64 dimensions"),
         (lambda: te.placeholder((2,), "float31"), ValueError, "unknown dtype 'float31'"),
         (lambda: te.placeholder((2,), "complex64"), TypeError, "got complex64"),
-        (lambda: te.placeholder((A[0].astype("int32"),)), ValueError, "tensor's values"),
+        (lambda: te.placeholder((A[0].astype("int32"),)), ValueError, "te.size_from"),
         (lambda: te.compute((2, 2), lambda i: i), ValueError, "function of 2 axes"),
         (lambda: te.compute((2,), lambda i: None), TypeError, "got NoneType"),
         (lambda: te.compute((2,), lambda i: ()), ValueError, "at least one"),

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from tenloom import te, topi
 from tenloom._models import formulas
+from tenloom._models.converters import refuse
 from tenloom._models.onnx.node import Node, converts, moves
 from tenloom.topi._shapes import get_const_int, prod, ravel_index, shape_of, unravel_index
 from tenloom.topi._warping import clamped_index, interpolated, sampled_on_grid
@@ -20,14 +21,16 @@ def _grid_sample(
     grid: te.Tensor,
     *,
     align_corners: int = 0,
-    mode: Literal["nearest", "linear", "bilinear", "cubic", "bicubic"] = "linear",
+    mode: str | None = None,
     padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
 ) -> Any:
+    if (method := (mode or "linear").removeprefix("bi")) not in ("nearest", "linear", "cubic"):
+        refuse(f"mode={mode!r}")
     images, *points, count = shape_of(grid)
     node.require_zero(images - shape_of(x)[0], "has grids for another number of images")
     node.require_zero(count - (x.ndim - 2), "needs a coordinate for each axis of the image")
     return sampled_on_grid(
-        x, points, lambda n, point, axis: grid(n, *point, axis), mode.removeprefix("bi"), padding_mode, bool(align_corners)
+        x, points, lambda n, point, axis: grid(n, *point, axis), method, padding_mode, bool(align_corners)
     )
 
 
@@ -38,15 +41,14 @@ def _roi_align(
     boxes: te.Tensor,
     images: te.Tensor,
     *,
-    coordinate_transformation_mode: Literal["", "half_pixel", "output_half_pixel"] = "",
+    coordinate_transformation_mode: Literal["half_pixel", "output_half_pixel"] = "half_pixel",
     mode: Literal["avg", "max"] = "avg",
     output_height: int = 1,
     output_width: int = 1,
     sampling_ratio: int = 0,
     spatial_scale: float = 1,
 ) -> Any:
-    usual = "half_pixel" if node.opset >= 16 else "output_half_pixel"
-    is_centred = (coordinate_transformation_mode or usual) == "half_pixel"
+    is_centred = node.opset >= 16 and coordinate_transformation_mode == "half_pixel"
     extents, bins = shape_of(x)[2:], (output_height, output_width)
 
     def side(r: Any, d: int) -> tuple[Any, Any, Any]:
