@@ -132,8 +132,9 @@ class Candidate {
   void sort_outer_loops(ContractionPlan& plan) {
     for (const Loop& loop : nest_.spatial_loops()) {
       if (loop.var == columns_.var || loop.var == rows_.var) continue;
+      // Among the rows, a loop of one iteration would leave a remainder in their subscripts.
       const bool is_batch =
-          std::ranges::any_of(operands_.columns, [&](const Expr& e) { return uses(e, loop.var); });
+          is_int(loop.extent, 1) || std::ranges::any_of(operands_.columns, [&](const Expr& e) { return uses(e, loop.var); });
       (is_batch ? plan.batch_loops : plan.outer_row_loops).push_back(loop.var);
       Expr& count = is_batch ? batches_ : outer_rows_;
       count = count * loop.extent;

@@ -152,8 +152,10 @@ PlannedModel planned(const Program& program) {
   trace.step("check_bounds");
   // Layouts and packing are for formulas. Any other stage is scheduled as a kernel of its own.
   graph::for_each_step(graph.body, [](graph::Step& step) {
-    const auto* stage = step.as<graph::Nest>();
-    if (stage && !graph::is_formula(*stage)) step = graph::Opaque{stage->to_stmt()};
+    auto* stage = step.as<graph::Nest>();
+    if (!stage) return;
+    if (graph::is_formula(*stage)) return graph::tidy(*stage);
+    step = graph::Opaque{stage->to_stmt()};
   });
   graph::Constants constants(graph);
   rewrite(graph, constants, Machine::of(program.target), nullptr);

@@ -120,12 +120,14 @@ std::vector<std::string> inline_stages(Run& run, Constants& constants) {
                     (!is_epilogue || reader->reduction.empty());
            });
   };
-  inline_where(
-      run, repeats_no_work,
-      [&](const Nest& stage) {
-        if (has_weights(stage, constants)) weighted_sums.push_back(result_of(stage));
-      },
-      names);
+  const auto note_sum = [&](const Nest& stage) {
+    if (has_weights(stage, constants)) weighted_sums.push_back(result_of(stage));
+  };
+  // A stage whose readers have become one gets another turn.
+  for (size_t count = SIZE_MAX; std::exchange(count, run.stages.size()) > run.stages.size();) {
+    weighted_sums.clear();
+    inline_where(run, repeats_no_work, note_sum, names);
+  }
   return names;
 }
 
