@@ -119,6 +119,7 @@ lint: build-tests .venv/lint.stamp
 	$(STUBGEN) --output-file build/_core.pyi
 	diff $(STUB) build/_core.pyi || (echo "The stub is out of date: run make format"; exit 1)
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo --no-cache
 	@printf '%s\n' $(filter-out examples/% tests/python/%,$(filter %.cpp,$(CXX_FILES))) \
 	  | xargs -P $(JOBS) -I {} tools/tidy.sh {} -p build/dev
 	@printf '%s\n' examples/native/*.cpp tests/python/*.cpp | xargs -I {} tools/tidy.sh {} -- -std=c++20 -Iinclude

@@ -116,8 +116,7 @@ def race(case: Case, script: str, absent: list[str], rounds: int) -> None:
     results = {}
     with contextlib.ExitStack() as stack, tempfile.TemporaryDirectory() as folder:
         sides = {
-            name: stack.enter_context(Side(sys.executable, script, "--serve"))
-            for name in names
+            name: stack.enter_context(Side(sys.executable, script, "--serve")) for name in names
         }
         for name, side in sides.items():
             side.ask(prepare=case.name, side=name)
@@ -147,7 +146,9 @@ def main(cases: Sequence[Case], script: str, imports: Sequence[str]) -> None:
         serve(
             SimpleNamespace(
                 name=case.name,
-                sides={name: functools.partial(_prepared, s, imports) for name, s in case.sides.items()},
+                sides={
+                    name: functools.partial(_prepared, s, imports) for name, s in case.sides.items()
+                },
             )
             for case in cases
         )

@@ -27,7 +27,9 @@ def _onnx_case(name: str, file: Callable[[], str], inputs: Callable[[], list[Any
         has_several = len(model.output_names) > 1
         return lambda: model(*given)[0] if has_several else model(*given)
 
-    return Case(name, {"onnxruntime": lambda: with_onnxruntime(file(), inputs()), "tenloom": ours}, 1e-3)
+    return Case(
+        name, {"onnxruntime": lambda: with_onnxruntime(file(), inputs()), "tenloom": ours}, 1e-3
+    )
 
 
 def _piper_file() -> str:
@@ -37,7 +39,7 @@ def _piper_file() -> str:
 
 
 def _phonemes() -> list[Any]:
-    """About three seconds of speech. The scales are of the noise, the length and the widths' noise."""
+    """Three seconds of speech. The scales are of the noise, the length and the widths' noise."""
     ids = np.zeros((1, 101), "int64")
     ids[0, 1::2] = np.random.default_rng(0).integers(14, 60, 50)
     return [ids, np.int64([101]), np.float32([0, 1, 0])]
@@ -66,7 +68,7 @@ def _adam(p: Any, m: Any, v: Any, g: Any, rate: float, correction: float) -> Non
 
 
 def _optimizer(is_ours: bool) -> Call:
-    """A gradient that stays the same moves each parameter by the rate, so only signs are compared."""
+    """A steady gradient moves each parameter by the rate, so only signs are compared."""
     import torch
 
     p, m, v = torch.zeros(3, PARAMETERS).unbind()
@@ -121,8 +123,14 @@ CASES = [
     _onnx_case("Piper", _piper_file, _phonemes),
     _onnx_case("DETR", DETR.onnx_file, DETR.inputs),
     _onnx_case("LSTM", LSTM.onnx_file, LSTM.inputs),
-    Case("Adam", {"torch, fused": lambda: _optimizer(False), "tenloom": lambda: _optimizer(True)}, 0),
-    Case("A row of 4,096", {"of 64": lambda: _row_writer(64), "tenloom": lambda: _row_writer(4096)}, 0),
+    Case(
+        "Adam", {"torch, fused": lambda: _optimizer(False), "tenloom": lambda: _optimizer(True)}, 0
+    ),
+    Case(
+        "A row of 4,096",
+        {"of 64": lambda: _row_writer(64), "tenloom": lambda: _row_writer(4096)},
+        0,
+    ),
     _convolution(64, 56),
     _convolution(256, 14),
 ]

@@ -44,11 +44,12 @@ void bind_models(nb::module_& m) {
         const auto text = [](const nb::bytes& b) { return std::string(b.c_str(), b.size()); };
         return ModelCode{ir::transformed(objects, text), ModelPlan::decode(text(plan)), target};
       }))
-      .def_prop_ro("parts",
-                   [](const ModelCode& self) {
-                     const auto bytes = [](const std::string& s) { return nb::bytes(s.data(), s.size()); };
-                     return std::pair(bytes(self.plan.encode()), ir::transformed(self.objects, bytes));
-                   })
+      .def_prop_ro(
+          "parts",
+          [](const ModelCode& self) {
+            const auto bytes = [](const std::string& s) { return nb::bytes(s.data(), s.size()); };
+            return std::pair(bytes(self.plan.encode()), ir::transformed(self.objects, bytes));
+          })
       .def_ro("target", &ModelCode::target)
       .def_prop_ro("constant_names",
                    [](const ModelCode& self) {
@@ -95,8 +96,8 @@ void bind_models(nb::module_& m) {
     const auto report = [&] {
       if ((*counts)[1] > 0) progress((*counts)[0], (*counts)[1]);
     };
-    ModelCode code = interruptibly(
-        [=] { return driver::compile_model({{func}, target}, note); }, report);
+    ModelCode code =
+        interruptibly([=] { return driver::compile_model({{func}, target}, note); }, report);
     report();
     return code;
   });

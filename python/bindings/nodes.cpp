@@ -109,7 +109,7 @@ void bind_building(nb::module_& m) {
       "with_fields",
       [](const NodeRef& node, const nb::kwargs& fields) { return with_fields(*node, fields); },
       nb::sig(
-          "def with_fields(node: tenloom.ir._node.Node, /, **fields: typing.Any) -> typing.Any"));
+          "def with_fields(node: tenloom._node.Node, /, **fields: typing.Any) -> typing.Any"));
   m.def("as_index", &as_index);
   m.def("as_guard", &as_guard);
   m.def("with_guard", [](const Expr& choice) {
@@ -138,8 +138,8 @@ void bind_building(nb::module_& m) {
         return with_exact_values(root, {values.begin(), values.end()});
       },
       nb::sig(
-          "def substitute(root: tenloom.ir._node.Node, values: "
-          "collections.abc.Sequence[tuple[tenloom.ir._node.Node, tenloom.ir._node.Node]], /) -> "
+          "def substitute(root: tenloom._node.Node, values: "
+          "collections.abc.Sequence[tuple[tenloom._node.Node, tenloom.ir._node.Node]], /) -> "
           "typing.Any"));
   m.def("declare_sizes", &declare_sizes);
   m.def("specialize",

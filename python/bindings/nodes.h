@@ -29,7 +29,7 @@ constexpr auto python_name() {
   else if constexpr (std::is_same_v<T, ir::SymbolicTensor>)
     return const_name("tenloom.te.tensor.Tensor");
   else
-    return const_name("tenloom.ir._node.Node");
+    return const_name("tenloom._node.Node");
 }
 
 }  // namespace tenloom::python

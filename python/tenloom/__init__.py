@@ -1,11 +1,15 @@
 """Tenloom, a tensor compiler: state an operator as a formula, and call it on your own tensors."""
 
+import copyreg
 import importlib
 import os
+from collections.abc import Callable
 from typing import Any
 
-from tenloom import _compat, _core, error, ir, runtime, target, te, tirx
+from tenloom import _core, _spellings, error, ir, runtime, target, te, tirx
 from tenloom._compile import build, compile, lower
+from tenloom._jit import pickles as _jit_pickles
+from tenloom._jit.function import JitFunction as _JitFunction
 from tenloom._jit.function import jit
 from tenloom.ir import IRModule
 from tenloom.runtime import (
@@ -24,6 +28,7 @@ from tenloom.runtime import (
     remove_global_func,
     set_num_threads,
 )
+from tenloom.tirx._operands import WholeTensors as _WholeTensors
 
 __version__: str = _core.version
 
@@ -84,6 +89,15 @@ _DEFINED_IN = {
 }
 
 
+def _imported_on_call(module: str, name: str) -> Callable[..., Any]:
+    return lambda *args: getattr(importlib.import_module(f"{__name__}.{module}"), name)(*args)
+
+
+_WholeTensors.elementwise = _imported_on_call("topi.broadcast", "elementwise")
+_WholeTensors.matrix_product = _imported_on_call("topi._products", "matrix_product")
+copyreg.pickle(_JitFunction, _jit_pickles.reduced)
+
+
 def install_prefix() -> str:
     """The folder with `include` and `lib`, which CMake takes as `CMAKE_PREFIX_PATH`."""
     return os.path.dirname(_core.__file__)
@@ -99,4 +113,4 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"{__name__}.{name}")
     if name in _DEFINED_IN:
         return getattr(importlib.import_module(f"{__name__}.{_DEFINED_IN[name]}"), name)
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

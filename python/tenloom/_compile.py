@@ -18,10 +18,12 @@ def target_or_default(target: TargetLike | None) -> Target:
 
 
 def as_keys(constants: Constants) -> tuple[str | int, ...]:
-    keys = tuple(constants) if isinstance(constants, list | tuple | set | frozenset) else (constants,)
+    keys = (
+        tuple(constants) if isinstance(constants, list | tuple | set | frozenset) else (constants,)
+    )
     if not all(type(key) in (str, int) for key in keys):
         raise error.TypeError(f"expected names or positions as `constants`, got {constants!r}")
-    return keys  # type: ignore[return-value]
+    return keys
 
 
 def positions_in(user: str, keys: Sequence[str | int], names: Sequence[str]) -> set[int]:
@@ -37,7 +39,11 @@ def with_constants(func: PrimFunc, positions: Collection[int]) -> PrimFunc:
     params = func._field("params")
     if scalars := [params[d].name for d in positions if not isinstance(params[d], Buffer)]:
         raise error.ValueError(f"the scalar {scalars[0]!r} cannot be a constant: use specialize")
-    roles = ["constant" if d in positions else "input" for d, p in enumerate(params) if isinstance(p, Buffer)]
+    roles = [
+        "constant" if d in positions else "input"
+        for d, p in enumerate(params)
+        if isinstance(p, Buffer)
+    ]
     return func.with_attr("tenloom.roles", roles) if positions else func
 
 

@@ -169,7 +169,9 @@ def _best(
     return search.best
 
 
-def _tuned_model(model: Model, args: Sequence[Any] | None, search: Callable[..., Settings]) -> Model:
+def _tuned_model(
+    model: Model, args: Sequence[Any] | None, search: Callable[..., Settings]
+) -> Model:
     function, code = model._compiled_from("tuned")
     if args is None:
         raise error.ValueError("tune: a model needs a typical call's inputs as `args`")

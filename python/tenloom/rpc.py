@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from tenloom import _compat, runtime
+from tenloom import _spellings, runtime
 from tenloom.contrib.utils import tempdir
 
 __all__ = ["LocalSession"]
@@ -58,4 +58,4 @@ class LocalSession:
 
 
 def __getattr__(name: str) -> Any:
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

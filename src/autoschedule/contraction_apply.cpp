@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "arith/simplify.h"
-#include "graph/access.h"
 #include "autoschedule/contraction.h"
+#include "graph/access.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 

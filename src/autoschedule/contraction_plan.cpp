@@ -3,9 +3,9 @@
 #include <limits>
 
 #include "arith/simplify.h"
-#include "graph/access.h"
 #include "autoschedule/contraction.h"
 #include "autoschedule/panels.h"
+#include "graph/access.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/traverse.h"
@@ -93,8 +93,8 @@ class Candidate {
 
   /// For the plan that has won: shares it among as many threads as there are at the call.
   void share_out_at_call(ContractionPlan& plan) const {
-    constexpr auto kCounts =
-        std::to_array<int64_t>({kMaxThreads, 192, 128, 96, 64, 48, 32, 24, 16, 12, 8, 6, 4, 3, 2, 1});
+    constexpr auto kCounts = std::to_array<int64_t>(
+        {kMaxThreads, 192, 128, 96, 64, 48, 32, 24, 16, 12, 8, 6, 4, 3, 2, 1});
     const Expr threads = max(min(thread_count(), kMaxThreads), 1);
     if (!std::ranges::all_of(extents_of(nest_.loops), is_constant)) return share_out(plan, threads);
     // With known extents the shares are worked out now, and the call looks them up.
@@ -134,7 +134,8 @@ class Candidate {
       if (loop.var == columns_.var || loop.var == rows_.var) continue;
       // Among the rows, a loop of one iteration would leave a remainder in their subscripts.
       const bool is_batch =
-          is_int(loop.extent, 1) || std::ranges::any_of(operands_.columns, [&](const Expr& e) { return uses(e, loop.var); });
+          is_int(loop.extent, 1) ||
+          std::ranges::any_of(operands_.columns, [&](const Expr& e) { return uses(e, loop.var); });
       (is_batch ? plan.batch_loops : plan.outer_row_loops).push_back(loop.var);
       Expr& count = is_batch ? batches_ : outer_rows_;
       count = count * loop.extent;
@@ -310,8 +311,7 @@ class Candidate {
     const Expr cached_panels = max(machine_.l2_bytes * 2 / 5 / step_bytes / block_depth, 1);
     const Expr is_uneven =
         lt(threads, batches) & lt(batches, kTasksToEvenOut * threads) & ne(batches % threads, 0);
-    const Expr wanted =
-        is_int(is_uneven, 1) ? index_constant(2) : ceil_div(threads, batches);
+    const Expr wanted = is_int(is_uneven, 1) ? index_constant(2) : ceil_div(threads, batches);
     const Expr fewest_blocks = ceil_div(panels, cached_panels);
     // A few panels that do not divide evenly stay together, and the rows are shared instead.
     // So are those of a shallow product, which packs little and writes best in whole rows.

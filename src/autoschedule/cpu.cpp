@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "graph/access.h"
 #include "autoschedule/arithmetic.h"
 #include "autoschedule/contraction.h"
 #include "autoschedule/explain.h"
@@ -14,6 +13,7 @@
 #include "autoschedule/stage.h"
 #include "autoschedule/steps.h"
 #include "autoschedule/windows.h"
+#include "graph/access.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 
@@ -71,16 +71,15 @@ class CpuScheduler {
       Machine one_core = machine_;
       one_core.threads = 1;
       one_core.has_one_core = true;
-      Run tile{
-          plan->stages, {}, plan->has_contractions ? Run::Level::kPanel : Run::Level::kRows};
+      Run tile{plan->stages, {}, plan->has_contractions ? Run::Level::kPanel : Run::Level::kRows};
       for (const Nest& stage : tile.stages) {
         for_each<Buffer>(sequence({stage.init, stage.body}), [&](const Buffer& buffer) {
           if (!has(plan->temporaries, BufferRef(&buffer))) tile.shared.emplace_back(&buffer);
         });
       }
       const Stmt code = CpuScheduler(tile, one_core, notes_).run();
-      code_[last] = apply(
-          *plan, with_temporaries(prefetch_next_tile(*plan, code, machine_), tile.shared));
+      code_[last] =
+          apply(*plan, with_temporaries(prefetch_next_tile(*plan, code, machine_), tile.shared));
     }
   }
 

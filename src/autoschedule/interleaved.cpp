@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "arith/simplify.h"
-#include "graph/access.h"
 #include "autoschedule/steps.h"
+#include "graph/access.h"
 #include "ir/build.h"
 
 namespace tenloom::autoschedule {

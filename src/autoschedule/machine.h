@@ -22,7 +22,8 @@ struct Machine {
   double load_rate = 1.5;         // That a loop keeps up beside its arithmetic.
   int64_t l2_bytes = int64_t{512} << 10;
   int64_t row_tile_bytes = int64_t{24} << 10;  // Of a chain of stages, in the first-level cache.
-  /// What the plans are chosen for. Unless `has_one_core`, work is divided by the count at the call.
+  /// What the plans are chosen for. Unless `has_one_core`, work is divided by the count at the
+  /// call.
   int64_t threads = 1;
   bool has_one_core = false;
   int64_t shares_per_100_threads = 100;

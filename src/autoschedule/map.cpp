@@ -1,8 +1,8 @@
 #include "autoschedule/map.h"
 
 #include "arith/simplify.h"
-#include "graph/access.h"
 #include "autoschedule/steps.h"
+#include "graph/access.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "ir/work.h"

@@ -28,7 +28,8 @@ Stmt schedule_in_order(const Stmt& code, const Machine& machine, Notes* notes) {
   if (apart.empty() || apart.size() == loops.size()) return code;
   schedule::Schedule s(code);
   for (size_t i = 0; has(apart, loops[i].var); ++i) parallelize(s, {loops[i].var});
-  if (const Loop& last = loops.back(); has(apart, last.var) && last.var == stage->loops.back().var) {
+  if (const Loop& last = loops.back();
+      has(apart, last.var) && last.var == stage->loops.back().var) {
     const int lanes = lanes_for(last.extent, machine.lanes(widest_element(stage->body)));
     s.set_mode(s.split(last.var, index_constant(lanes)).second, LoopKind::kVectorized);
   }

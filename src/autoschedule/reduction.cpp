@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "arith/simplify.h"
-#include "graph/access.h"
 #include "autoschedule/steps.h"
+#include "graph/access.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "ir/work.h"

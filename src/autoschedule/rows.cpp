@@ -7,8 +7,8 @@
 
 #include "arith/hull.h"
 #include "arith/simplify.h"
-#include "graph/access.h"
 #include "autoschedule/contraction.h"
+#include "graph/access.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/traverse.h"
@@ -92,8 +92,7 @@ class Chain {
     const Buffers results = buffers_written(stage.body);
     const auto is_member = [&](size_t reader) { return has(plan.members, reader); };
     const auto is_internal = [&](const BufferRef& buffer) {
-      return !has(run_.shared, buffer) &&
-             std::ranges::all_of(users_.readers(buffer), is_member);
+      return !has(run_.shared, buffer) && std::ranges::all_of(users_.readers(buffer), is_member);
     };
     const auto waits = [&](const BufferRef& buffer) {
       return std::ranges::all_of(users_.readers(buffer), [&](size_t reader) {
@@ -207,8 +206,7 @@ class Chain {
 };
 
 /// The bytes that the plan's contractions pack for each tile, or nothing if it has none.
-std::optional<double> packed_bytes(const Run& run, const RowsPlan& plan,
-                                   const Machine& machine) {
+std::optional<double> packed_bytes(const Run& run, const RowsPlan& plan, const Machine& machine) {
   std::optional<double> bytes;
   for (size_t i = 0; i < plan.members.size(); ++i) {
     const Nest& part = plan.stages[i];

@@ -4,8 +4,8 @@
 
 #include <optional>
 
-#include "graph/run.h"
 #include "autoschedule/machine.h"
+#include "graph/run.h"
 
 namespace tenloom::autoschedule {
 

@@ -3,8 +3,8 @@
 #include <bit>
 
 #include "arith/simplify.h"
-#include "graph/access.h"
 #include "autoschedule/panels.h"
+#include "graph/access.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/traverse.h"

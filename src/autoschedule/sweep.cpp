@@ -1,8 +1,8 @@
 #include "autoschedule/sweep.h"
 
 #include "arith/simplify.h"
-#include "graph/access.h"
 #include "autoschedule/steps.h"
+#include "graph/access.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/index.h"

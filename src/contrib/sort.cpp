@@ -16,7 +16,9 @@ namespace {
 class Order {
  public:
   explicit Order(DType dtype)
-      : dtype_(dtype), sign_(uint64_t{1} << (8 * dtype.bytes() - 1)), infinity_(infinity_of(dtype)) {}
+      : dtype_(dtype),
+        sign_(uint64_t{1} << (8 * dtype.bytes() - 1)),
+        infinity_(infinity_of(dtype)) {}
 
   uint64_t key(const char* element) const {
     uint64_t bits = 0;
@@ -96,7 +98,8 @@ void argsort(Args args) {
     for (int64_t row = begin; row < end; ++row) {
       const char* from = static_cast<const char*>(data->data()) +
                          (row / inner * length * inner + row % inner) * bytes;
-      for (int64_t i = 0; i < length; ++i) items[i] = {order.key(from + i * inner * bytes) ^ flip, i};
+      for (int64_t i = 0; i < length; ++i)
+        items[i] = {order.key(from + i * inner * bytes) ^ flip, i};
       sort_first(items, wanted, bytes);
       int64_t* to = static_cast<int64_t*>(out->data()) + row / inner * wanted * inner + row % inner;
       for (int64_t i = 0; i < wanted; ++i) to[i * inner] = items[i].position;

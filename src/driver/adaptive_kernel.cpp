@@ -98,8 +98,7 @@ Ref<Kernel> AdaptiveKernel::variant_for(const Usage& usage) const {
   {
     // Whoever would have to wait, as a forked child might for ever, makes a copy this once.
     const std::unique_lock locked(lock_, std::try_to_lock);
-    if (!locked || (variants_.size() == kMaxVariants && !variants_.contains(usage)))
-      return nullptr;
+    if (!locked || (variants_.size() == kMaxVariants && !variants_.contains(usage))) return nullptr;
     Variant& variant = variants_[usage];
     if (variant.calls == kCallsToCompile) return variant.kernel;
     if (++variant.calls < kCallsToCompile) return nullptr;

@@ -63,7 +63,8 @@ void Assembler::sort_temporaries(graph::Region& body) {
   std::unordered_set<NodeRef> seen;
   graph::for_each_step(body, [&](graph::Step& step) {
     if (step.as<graph::Size>()) order.emplace(step.as<graph::Size>()->var, order.size() + 1);
-    if (step.as<graph::Repeat>()) order.emplace(step.as<graph::Repeat>()->counter, order.size() + 1);
+    if (step.as<graph::Repeat>())
+      order.emplace(step.as<graph::Repeat>()->counter, order.size() + 1);
     if (!step.as<graph::Opaque>()) return;
     for (const NodeRef& item : free_items(step.code())) {
       if (!item.as<Buffer>() || registers_.contains(item) || !seen.insert(item).second) continue;
@@ -100,9 +101,8 @@ void Assembler::region(const graph::Region& region, const Buffers& outside) {
     const auto* kernel = step.as<graph::Opaque>();
     if (const auto* size = step.as<graph::Size>()) {
       waiting_steps_.emplace_back(*size);
-      const Expr bits = size->var->dtype.is_float()
-                            ? reinterpret(kInt64, cast(kFloat64, size->var))
-                            : Expr(size->var);
+      const Expr bits = size->var->dtype.is_float() ? reinterpret(kInt64, cast(kFloat64, size->var))
+                                                    : Expr(size->var);
       registers_[size->var] = number(bits);
       unplaced_ = joined({unplaced_, temporaries_[size->var]});
     } else if (kernel && kernel->code.as<Assert>()) {
@@ -137,7 +137,8 @@ void Assembler::repeat(const graph::Repeat& loop, const Buffers& outside) {
   if (loop.counter) {
     // Not a preset, since an outer loop may come back to it.
     waiting_numbers_.push_back(index_constant(0));
-    const uint32_t counter = registers_[loop.counter] = waiting_results_.emplace_back(new_register());
+    const uint32_t counter = registers_[loop.counter] =
+        waiting_results_.emplace_back(new_register());
     const uint32_t count = number(max(loop.limit, 0));
     settle();
     test = emit({Op::kBranch, 0, {count}});
@@ -191,7 +192,9 @@ void Assembler::settle() {
     const Stmt code = in_scopes(std::exchange(waiting_steps_, {}), {});
     std::vector<NodeRef> operands = operands_of(code);
     std::erase(operands, table);
-    emit({Op::kSize, kernel_for_(code, joined<NodeRef>({operands, {table}})), {},
+    emit({Op::kSize,
+          kernel_for_(code, joined<NodeRef>({operands, {table}})),
+          {},
           std::exchange(waiting_results_, {})},
          operands);
   }

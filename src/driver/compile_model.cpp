@@ -56,13 +56,12 @@ CompiledModel compile_model(const Program& given, const Progress& progress) {
   const Program program = with_remembered_tuning(given);
   const ir::Target& target = program.target;
   const std::string archive = cached("model\n", program, [&] {
-        const PlannedModel model = planned(program);
-        ByteWriter out;
-        out.write_text(model.plan.encode());
-        for (const std::string& object : objects_of(model, target, progress))
-          out.write_text(object);
-        return out.take();
-      });
+    const PlannedModel model = planned(program);
+    ByteWriter out;
+    out.write_text(model.plan.encode());
+    for (const std::string& object : objects_of(model, target, progress)) out.write_text(object);
+    return out.take();
+  });
   ByteReader in(archive, "the cached model");
   CompiledModel model{{}, ModelPlan::decode(in.read_text()), target};
   while (in.remaining() > 0) model.objects.push_back(in.read_text());

@@ -79,7 +79,7 @@ std::shared_ptr<Model> PackedKernel::model_for(Args args) const {
   ParamFile weights;
   for (const size_t position : constants_) {
     weights.params.emplace_back(code->plan().weights[weights.params.size()].name,
-        make_ref<Tensor>(*args[position].dl_tensor(), nullptr));
+                                make_ref<Tensor>(*args[position].dl_tensor(), nullptr));
   }
   wanted.model = code->another();
   wanted.model->load(weights);

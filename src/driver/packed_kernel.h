@@ -33,7 +33,7 @@ class PackedKernel final : public Kernel {
   std::shared_ptr<Model> model_for(Args args) const;
 
   Program program_;
-  std::vector<size_t> constants_;  // Their positions.
+  std::vector<size_t> constants_;       // Their positions.
   std::map<size_t, ir::VarRef> fixed_;  // The variables in their shapes, by slot.
   mutable std::mutex lock_;
   mutable std::map<Numbers, std::shared_ptr<Model>> code_;

@@ -62,11 +62,13 @@ void rewrite(graph::Graph& graph, graph::Constants& constants, const Machine& ma
     const auto width = [&](const graph::Nest& stage, const ir::VarRef& columns) {
       return autoschedule::panel_width(stage, columns, machine);
     };
-    graph::rewrite_runs(graph, [&](graph::Run& run) { graph::pack_constants(run, constants, width); });
+    graph::rewrite_runs(graph,
+                        [&](graph::Run& run) { graph::pack_constants(run, constants, width); });
     trace.step("pack_constants");
   }
   graph::update_in_place(graph, constants);
-  if (!machine.gpu) graph::rewrite_runs(graph, [&](graph::Run& run) { graph::merge_maps(run, constants); });
+  if (!machine.gpu)
+    graph::rewrite_runs(graph, [&](graph::Run& run) { graph::merge_maps(run, constants); });
   trace.step("update_in_place");
 }
 
@@ -100,7 +102,8 @@ std::vector<codegen::LoweredKernel> lowered(const Program& program, DeviceFuncti
   return ir::transformed(program.functions, [&](const PrimFuncRef& original) {
     if (!names.insert(original->name).second)
       fail(ErrorKind::kValue, "two functions are named '", original->name, "'");
-    const PrimFuncRef func = checked(graph::with_aliases(original, program.aliases), program.target);
+    const PrimFuncRef func =
+        checked(graph::with_aliases(original, program.aliases), program.target);
     return lowered(schedule::permute_parameters(func, program.layouts), program, on_device);
   });
 }
@@ -244,8 +247,8 @@ std::string device_source(const Program& program, const ir::Gpu& gpu, std::strin
 std::string generate_part(const PrimFuncRef& func, const ir::Target& target,
                           const codegen::Exports& exports) {
   DeviceFunctions none;
-  return codegen::generate({lowered(func, {{}, target}, none)}, imports_of({{func}, target}), target,
-                           codegen::Format::kObject, exports);
+  return codegen::generate({lowered(func, {{}, target}, none)}, imports_of({{func}, target}),
+                           target, codegen::Format::kObject, exports);
 }
 
 }  // namespace tenloom::driver

@@ -41,7 +41,8 @@ class Planner {
       return number_of(body, operands);
     };
     result_.plan.prepare =
-        Assembler(at_load, as_items(joined({roles_.buffers(Role::kConstant), constants})), kernel_for)
+        Assembler(at_load, as_items(joined({roles_.buffers(Role::kConstant), constants})),
+                  kernel_for)
             .assemble();
 
     Items inputs = func_.params;
@@ -50,7 +51,8 @@ class Planner {
     Items sizes = definitions(func_);
     std::erase_if(sizes, [this](const NodeRef& item) { return has(func_.params, item); });
     result_.plan.size_count = sizes.size();
-    Exprs numbers = transformed(sizes, [](const NodeRef& size) { return downcast<ExprNode>(size); });
+    Exprs numbers =
+        transformed(sizes, [](const NodeRef& size) { return downcast<ExprNode>(size); });
     const Buffers outputs = roles_.buffers(Role::kOutput);
     for (const BufferRef& output : outputs) numbers = joined({numbers, output->shape});
     Assembler at_call(
@@ -134,7 +136,8 @@ class Planner {
     std::vector<uint32_t>& alike = by_hash_[structural_hash(func)];
     for (const uint32_t number : alike) {
       const PrimFuncRef& known = result_.kernels[number];
-      if (structural_equal(known, func) && std::ranges::equal(known->params, operands, {}, is_size, is_size))
+      if (structural_equal(known, func) &&
+          std::ranges::equal(known->params, operands, {}, is_size, is_size))
         return number;
     }
     result_.kernels.push_back(func);

@@ -62,7 +62,7 @@ void Constants::fold(const Nest& stage) {
 }
 
 Nest Constants::new_stage(const std::string& name, const Loops& loops, const Expr& value,
-                        const std::string& scope) {
+                          const std::string& scope) {
   const BufferRef result = make<Buffer>(name, value->dtype, extents_of(loops), scope);
   Nest stage{name, loops, {}, {}, nullptr, store(result, point_of(loops), value)};
   stage.renew_loops(0);
@@ -72,7 +72,7 @@ Nest Constants::new_stage(const std::string& name, const Loops& loops, const Exp
 }
 
 Nest Constants::new_reduction(const std::string& name, BinaryOp op, const Loops& loops,
-                            const Loops& steps, const Expr& value) {
+                              const Loops& steps, const Expr& value) {
   const DType dtype = value->dtype;
   const BufferRef result = make<Buffer>(name, dtype, extents_of(loops), "global");
   Nest stage{

@@ -66,9 +66,9 @@ Region region_of(const Stmt& body, Graph::Control control) {
 Stmt statement_of(const Step& step, FunctionRef<Stmt(const Region&)> statement_of_region) {
   if (const auto* stage = step.as<Nest>()) return stage->to_stmt();
   if (const auto* branch = step.as<Branch>()) {
-    return if_then(branch->condition, statement_of_region(branch->then_case),
-                   branch->else_case.steps.empty() ? nullptr
-                                                   : statement_of_region(branch->else_case));
+    return if_then(
+        branch->condition, statement_of_region(branch->then_case),
+        branch->else_case.steps.empty() ? nullptr : statement_of_region(branch->else_case));
   }
   const auto* loop = step.as<Repeat>();
   if (!loop) return step.as<Opaque>()->code;
@@ -128,7 +128,8 @@ void replace_runs_in(Region& region, const Buffers& outside, FunctionRef<Steps(R
   for (size_t i = 0; i < code.size(); ++i) {
     Step& step = region.steps[i];
     const auto is_touched = [&](const BufferRef& buffer) { return touched.contains(buffer); };
-    if (!step.as<Nest>() || std::ranges::any_of(buffers_written(code[i]), is_touched)) finish_run(i);
+    if (!step.as<Nest>() || std::ranges::any_of(buffers_written(code[i]), is_touched))
+      finish_run(i);
     if (step.as<Nest>()) {
       for_each<Buffer>(code[i], [&](const Buffer& buffer) { touched.insert(&buffer); });
       run.stages.push_back(std::move(*step.as<Nest>()));

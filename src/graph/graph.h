@@ -16,7 +16,8 @@ struct Step;
 
 struct Region {
   std::vector<Step> steps;
-  /// Those that were declared here. Any buffer that no region declares is local to where it is used.
+  /// Those that were declared here. Any buffer that no region declares is local to where it is
+  /// used.
   ir::Buffers temporaries = {};
 };
 

@@ -52,8 +52,7 @@ class Grouper {
   std::optional<size_t> epilogue_of(size_t i) {
     const BufferRef result = result_of(stages_[i]);
     const std::vector<size_t>& users = users_.readers(result);
-    if (users.size() != 1 || run_.shares(result) ||
-        !as_epilogue(stages_[users[0]], stages_[i]))
+    if (users.size() != 1 || run_.shares(result) || !as_epilogue(stages_[users[0]], stages_[i]))
       return std::nullopt;
     return users[0];
   }
@@ -93,8 +92,9 @@ class Grouper {
       const std::string name = stage.name.substr(0, stage.name.find_last_not_of("_0123456789") + 1);
       if ((&stage == &last || !stage.reduction.empty()) && !has(names, name)) names.push_back(name);
     }
-    return Opaque{allocate(temporaries, sequence(code)),
-                  concat(join(names, std::identity(), " + "), ' ', tuple_text(result_of(last)->shape))};
+    return Opaque{
+        allocate(temporaries, sequence(code)),
+        concat(join(names, std::identity(), " + "), ' ', tuple_text(result_of(last)->shape))};
   }
 
   const Run& run_;
@@ -156,7 +156,8 @@ std::optional<Nest> merged(const Nest& first, const Nest& second, const Run& run
 void merge_maps(Run& run, const Constants& constants) {
   std::vector<Nest> stages;
   for (Nest& stage : run.stages) {
-    const bool may_merge = !stages.empty() && !constants.decide(stages.back()) && !constants.decide(stage);
+    const bool may_merge =
+        !stages.empty() && !constants.decide(stages.back()) && !constants.decide(stage);
     auto both = may_merge ? merged(stages.back(), stage, run) : std::nullopt;
     if (both) stages.pop_back();
     stages.push_back(std::move(both ? *both : stage));

@@ -19,7 +19,8 @@ bool are_alike(const Buffer& a, const Buffer& b) {
   const auto are_equal = [](const Expr& x, const Expr& y) {
     return same(x, y) || arith::can_prove(eq(x, y));
   };
-  return a.dtype == b.dtype && a.scope == b.scope && std::ranges::equal(a.shape, b.shape, are_equal);
+  return a.dtype == b.dtype && a.scope == b.scope &&
+         std::ranges::equal(a.shape, b.shape, are_equal);
 }
 
 struct Copy {
@@ -32,7 +33,8 @@ std::optional<Copy> as_copy(const Step& step) {
   const auto* write = stage ? stage->body.as<Store>() : nullptr;
   const auto* read = write ? write->value.as<Load>() : nullptr;
   const bool is_whole = read && !stage->init && stage->reduction.empty() &&
-                        write->indices == point_of(stage->loops) && read->indices == write->indices &&
+                        write->indices == point_of(stage->loops) &&
+                        read->indices == write->indices &&
                         same(write->buffer->shape, extents_of(stage->loops)) &&
                         are_alike(*read->buffer, *write->buffer);
   return is_whole ? std::optional(Copy{read->buffer, write->buffer}) : std::nullopt;
@@ -153,9 +155,15 @@ PrimFuncRef with_aliases(const PrimFuncRef& func, const Aliases& aliases) {
       fail(ErrorKind::kSchedule, "an output can replace only an input of its own dtype and shape, ",
            "and ", func->params[output_position], " is not like ", func->params[input_position]);
     }
-    const Loops loops = transformed(input->shape, [](const Expr& n) { return Loop{make_var("i"), n}; });
-    graph.body.steps.emplace_back(Nest{input->name + "_in_place", loops, {}, {}, nullptr,
-                                       store(input, point_of(loops), load(output, point_of(loops)))});
+    const Loops loops =
+        transformed(input->shape, [](const Expr& n) { return Loop{make_var("i"), n}; });
+    graph.body.steps.emplace_back(
+        Nest{input->name + "_in_place",
+             loops,
+             {},
+             {},
+             nullptr,
+             store(input, point_of(loops), load(output, point_of(loops)))});
     outputs.push_back(output);
   }
   graph.body.temporaries = joined({graph.body.temporaries, outputs});

@@ -59,8 +59,8 @@ void inline_where(Run& run, FunctionRef<bool(const Nest&, const Readers&)> pays,
     if (schedule::is_pointwise(stage) && !run.shares(result_of(stage)) &&
         stage.body.as<Store>()->value->size <= kMaxInlinedSize) {
       const BufferRef result = result_of(stage);
-      const Readers readers =
-          transformed(users.readers(result), [&](size_t i) -> const Nest* { return &run.stages[i]; });
+      const Readers readers = transformed(users.readers(result),
+                                          [&](size_t i) -> const Nest* { return &run.stages[i]; });
       if (std::ranges::all_of(readers, [&](auto* r) { return has_plain_reads(*r, result); }) &&
           pays(stage, readers)) {
         inlined.emplace(result, stage);

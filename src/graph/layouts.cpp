@@ -57,7 +57,8 @@ void align_reductions(Run& run, const Constants& constants) {
   const Users users(run);
   for (Nest& stage : run.stages) {
     const BufferRef result = result_of(stage);
-    if (users.readers(result).size() != 1 || run.shares(result) || constants.decide(stage)) continue;
+    if (users.readers(result).size() != 1 || run.shares(result) || constants.decide(stage))
+      continue;
     Nest& reader = run.stages[users.readers(result)[0]];
     if (schedule::is_pointwise(reader) && reads_once(reader, result) &&
         !contains<StringImm>(reader.body))
@@ -69,8 +70,7 @@ void align_reductions(Run& run, const Constants& constants) {
 /// and its remainder become loops.
 void split_divided_loops(Nest& stage, const Constants& constants) {
   const Ref<const Binary> times = summed_product(stage);
-  if (!times || !stage.is_rectangular() ||
-      constants.decide(times->a) == constants.decide(times->b))
+  if (!times || !stage.is_rectangular() || constants.decide(times->a) == constants.decide(times->b))
     return;
   for (size_t i = 0; i < stage.loops.size(); ++i) {
     const int64_t size = divisor_of(stage.loops[i], stage.body);
@@ -87,8 +87,7 @@ void order_steps(Nest& stage, const Expr& data) {
   if (!reads.empty()) {
     std::ranges::stable_sort(depth, std::greater(), [&](const Loop& loop) {
       const auto stride = reads[0].stride(loop.var);
-      return stride && !is_int(loop.extent, 1) ? std::abs(estimate(stride->to_expr()))
-                                               : INT64_MAX;
+      return stride && !is_int(loop.extent, 1) ? std::abs(estimate(stride->to_expr())) : INT64_MAX;
     });
   }
   stage.loops = stage.spatial_loops();
@@ -109,8 +108,7 @@ class Layouts {
 
   void choose(Nest& stage) {
     rewrite_accesses(stage);
-    if (constants_.decide(stage) || (!stage.body.as<Combine>() && !stage.body.as<Store>()))
-      return;
+    if (constants_.decide(stage) || (!stage.body.as<Combine>() && !stage.body.as<Store>())) return;
     split_divided_loops(stage, constants_);
     const auto weighted = Weighted::of(stage, constants_);
     if (weighted) order_steps(stage, weighted->data);
@@ -147,8 +145,7 @@ class Layouts {
       return std::pair(volume(read.buffer->shape), moved_.contains(read.buffer));
     };
     for_each<Load>(stage.body, [&](const Load& read) {
-      if (!constants_.contains(read.buffer) &&
-          (!largest || weight(*largest) < weight(read)))
+      if (!constants_.contains(read.buffer) && (!largest || weight(*largest) < weight(read)))
         largest = &read;
     });
     if (!largest || !moved_.contains(largest->buffer)) return nullptr;

@@ -39,13 +39,13 @@ class Finder {
 
   /// Adds a stage, and gives its result at the point of `loops`.
   Expr map(const char* role, const Loops& loops, const Expr& value) {
-    return read_of(stages_.emplace_back(constants_.new_stage(name_ + role, loops, value)),
-                            loops);
+    return read_of(stages_.emplace_back(constants_.new_stage(name_ + role, loops, value)), loops);
   }
   Expr reduce(const char* role, BinaryOp op, const Loops& loops, const Loops& steps,
               const Expr& value) {
     return read_of(
-        stages_.emplace_back(constants_.new_reduction(name_ + role, op, loops, steps, value)), loops);
+        stages_.emplace_back(constants_.new_reduction(name_ + role, op, loops, steps, value)),
+        loops);
   }
 
   /// From the pixels to a place in the tile.
@@ -112,8 +112,8 @@ class Finder {
 
 }  // namespace
 
-Outliers find_outliers(Constants& constants, const std::string& name, const Convolution& convolution,
-                       int64_t size) {
+Outliers find_outliers(Constants& constants, const std::string& name,
+                       const Convolution& convolution, int64_t size) {
   return Finder(constants, name, convolution, size).run();
 }
 

@@ -19,7 +19,7 @@ struct Outliers {
 };
 
 /// For tiles of `size` x `size` outputs.
-Outliers find_outliers(Constants& constants, const std::string& name, const Convolution& convolution,
-                       int64_t size);
+Outliers find_outliers(Constants& constants, const std::string& name,
+                       const Convolution& convolution, int64_t size);
 
 }  // namespace tenloom::graph

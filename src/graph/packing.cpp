@@ -38,12 +38,13 @@ bool would_grow(const Expr& weight, const Nest& stage) {
 
 Expr with_replaced(const Expr& value, const Expr& part, const Expr& replacement) {
   if (value == part) return replacement;
-  return rewrite<Load>(value,
-                       [&](const Load& read) { return same(part, Expr(&read)) ? replacement : nullptr; });
+  return rewrite<Load>(
+      value, [&](const Load& read) { return same(part, Expr(&read)) ? replacement : nullptr; });
 }
 
 /// With `width` of zero, its last dimension is all of `along`.
-Nest packed(Constants& constants, const Nest& stage, Expr& value, const Loop& along, int64_t width) {
+Nest packed(Constants& constants, const Nest& stage, Expr& value, const Loop& along,
+            int64_t width) {
   const Expr stored = as_stored(value);
   const std::string name = buffers_read(stored)[0]->name + "_packed";
   Loops loops = loops_used(stage.spatial_loops(), stored, along.var);
@@ -61,11 +62,10 @@ Nest packed(Constants& constants, const Nest& stage, Expr& value, const Loop& al
   loops.insert(loops.end(), depth.begin(), depth.end());
   loops.push_back(lane);
   const Expr column = panel.var * width + lane.var;
-  Nest panels =
-      constants.new_stage(name, loops,
-                        if_then_else(lt(column, along.extent),
-                                     substitute(stored, {{along.var, column}}), 0),
-                        std::string(kPanels));
+  Nest panels = constants.new_stage(
+      name, loops,
+      if_then_else(lt(column, along.extent), substitute(stored, {{along.var, column}}), 0),
+      std::string(kPanels));
   const Substitution place{{panel.var, along.var / width}, {lane.var, along.var % width}};
   value = with_replaced(value, stored, substitute(read_of(panels, loops), place));
   return panels;

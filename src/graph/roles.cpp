@@ -37,7 +37,8 @@ Roles::Roles(const PrimFunc& func) : held_(find_attribute(func.attributes, kHeld
 }
 
 Role Roles::of(const NodeRef& param) const {
-  const auto found = std::ranges::find_if(roles_, [&](auto& entry) { return entry.first == param; });
+  const auto found =
+      std::ranges::find_if(roles_, [&](auto& entry) { return entry.first == param; });
   return found == roles_.end() ? Role::kInput : found->second;
 }
 

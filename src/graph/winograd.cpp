@@ -103,8 +103,14 @@ double saving(const Convolution& c, const Method& method) {
 
 class Rewrite {
  public:
-  Rewrite(const Run& run, Constants& constants, const Nest& stage, const Convolution& c, const Method& method)
-      : run_(run), constants_(constants), stage_(stage), c_(c), method_(method), tiles_(c.tiles(method.outputs)) {
+  Rewrite(const Run& run, Constants& constants, const Nest& stage, const Convolution& c,
+          const Method& method)
+      : run_(run),
+        constants_(constants),
+        stage_(stage),
+        c_(c),
+        method_(method),
+        tiles_(c.tiles(method.outputs)) {
     for (const Loop& tap : c.taps)
       places_.push_back({copy_var(tap.var, "_place"), index_constant(method.inputs())});
   }
@@ -196,8 +202,8 @@ class Rewrite {
     const Expr term =
         load(input, at_place(places_[0].var, places_[1].var, c_.channels)) * transformed_weight();
     return add(constants_.new_reduction("winograd_products_" + stage_.name, BinaryOp::kAdd,
-                                      joined({places_, c_.images, tiles_, c_.column()}),
-                                      c_.channels, term));
+                                        joined({places_, c_.images, tiles_, c_.column()}),
+                                        c_.channels, term));
   }
 
   BufferRef transformed_output(const BufferRef& sums) {
@@ -269,7 +275,8 @@ void use_winograd_in(Run& run, Constants& constants, double& room) {
   std::vector<Nest> result;
   for (size_t i = 0; i < stages.size(); ++i) {
     std::ranges::move(
-        chosen[i] ? Rewrite(run, constants, stages[i], chosen[i]->convolution, *chosen[i]->method).stages()
+        chosen[i] ? Rewrite(run, constants, stages[i], chosen[i]->convolution, *chosen[i]->method)
+                        .stages()
                   : std::vector{stages[i]},
         std::back_inserter(result));
   }

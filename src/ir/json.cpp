@@ -65,7 +65,8 @@ class Reader {
     nodes_.push_back(with_type(kind_named(object.at("kind").get<std::string>()), [&]<class T>(T*) {
       return NodeRef(with(T(), [&](T& node) {
         for_each_named_field(node, [&](std::string_view name, auto& field) {
-          if (object.contains(name) || !is_newer_than_version_1(node.kind, name)) read(object.at(name), field);
+          if (object.contains(name) || !is_newer_than_version_1(node.kind, name))
+            read(object.at(name), field);
         });
       }));
     }));

@@ -51,16 +51,16 @@ enum class Intrinsic : uint8_t {
   kSelect,      // (condition, a, b): may evaluate both sides.
   kNot,
   kReinterpret,
-  kCheckIndex,  // (index, extent, active, place): the index, or an IndexError where active.
-  kAnyLane,     // Whether any lane of a vector of bools is true.
-  kCallPacked,  // (name, args...): calls a function of the global registry.
-  kCallExtern,  // (name, args...): calls a C function.
-  kTensorView,  // (address, extents..., strides...): a tensor, as an argument of kCallPacked.
-  kStride,      // (address, axis): the elements that one step along an axis of its buffer moves.
-  kPrefetch,    // (address): starts to load its cache line. It may point anywhere.
+  kCheckIndex,   // (index, extent, active, place): the index, or an IndexError where active.
+  kAnyLane,      // Whether any lane of a vector of bools is true.
+  kCallPacked,   // (name, args...): calls a function of the global registry.
+  kCallExtern,   // (name, args...): calls a C function.
+  kTensorView,   // (address, extents..., strides...): a tensor, as an argument of kCallPacked.
+  kStride,       // (address, axis): the elements that one step along an axis of its buffer moves.
+  kPrefetch,     // (address): starts to load its cache line. It may point anywhere.
   kThreadCount,  // (): how many threads a parallel loop may have now.
-  kMulAdd,      // (a, b, c): a * b + c, rounded once or twice.
-  kDotPairs,    // (a, b): of int32s that each hold two int16s, the sum of the two products.
+  kMulAdd,       // (a, b, c): a * b + c, rounded once or twice.
+  kDotPairs,     // (a, b): of int32s that each hold two int16s, the sum of the two products.
   kPopcount,
   kAbs,
   // From here on, floats in and floats out.

@@ -106,9 +106,9 @@ class Checker {
             "its declared dtype does not fit");
     require(n.hint >= 0, "its hint is negative");
     const auto* source = n.source.as<SymbolicTensor>();
-    require(!n.source || (source && source->shape.empty() && source->dtype == n.declared &&
-                          source->op.as<ComputeOp>() && n.declared.is_signed() &&
-                          n.declared.bits >= 32),
+    require(!n.source ||
+                (source && source->shape.empty() && source->dtype == n.declared &&
+                 source->op.as<ComputeOp>() && n.declared.is_signed() && n.declared.bits >= 32),
             "its source must be a computed int32 or int64 scalar");
   }
   void check(const Cast& n) const {

@@ -20,9 +20,7 @@ namespace {
 class Checker final : public arith::ScopedRewriter {
  public:
   Checker(arith::Facts& facts, const PrimFunc& func)
-      : ScopedRewriter(facts),
-        scope_{definitions(func), func.requirements},
-        block_(func.name) {
+      : ScopedRewriter(facts), scope_{definitions(func), func.requirements}, block_(func.name) {
     for (const NodeRef& param : func.params) {
       if (!param.as<Buffer>()) continue;
       for (const Expr& extent : param.as<Buffer>()->shape)
@@ -78,8 +76,8 @@ class Checker final : public arith::ScopedRewriter {
   bool note_scopes(const Stmt& s) {
     const auto* binding = s.as<Bind>();
     const auto* branch = s.as<If>();
-    const bool is_from_data = binding && (binding->value->is_volatile || scope_.is_nested ||
-                                          scope_.may_have_left);
+    const bool is_from_data =
+        binding && (binding->value->is_volatile || scope_.is_nested || scope_.may_have_left);
     if (!(is_from_data || branch || s.as<While>()) || !contains<Block>(s) || contains<Return>(s))
       return false;
     for_each_child(*s, [&](const Node& child) {
@@ -155,8 +153,7 @@ class Checker final : public arith::ScopedRewriter {
 
   void check_size(const Buffer& buffer) {
     constexpr double kMaxBytes = 0x1p60;
-    if (!std::ranges::all_of(buffer.shape, [this](const Expr& e) { return is_known(e); }))
-      return;
+    if (!std::ranges::all_of(buffer.shape, [this](const Expr& e) { return is_known(e); })) return;
     const std::string subject = concat("'", buffer.name, "' of shape ", tuple_text(buffer.shape));
     Expr bytes = constant(kFloat64, buffer.dtype.bytes());
     for (const Expr& extent : buffer.shape) {
@@ -167,7 +164,9 @@ class Checker final : public arith::ScopedRewriter {
             subject + " is too large");
   }
 
-  bool is_conditional() const { return guard_count() > scope_.outer_guards || scope_.may_have_left; }
+  bool is_conditional() const {
+    return guard_count() > scope_.outer_guards || scope_.may_have_left;
+  }
 
   /// The least and the greatest value that `index` really takes, in terms of the sizes.
   std::optional<std::pair<Expr, Expr>> extremes(const Expr& index) {
@@ -177,8 +176,7 @@ class Checker final : public arith::ScopedRewriter {
     Expr greatest = least;
     for (const auto& [var, extent] : own_ranges()) {
       const auto line = rest.linear_in(var);
-      if (!line || !is_known(extent) || !is_known(line->slope.to_expr()))
-        return std::nullopt;
+      if (!line || !is_known(extent) || !is_known(line->slope.to_expr())) return std::nullopt;
       const Expr travel = line->slope.to_expr() * (extent - 1);
       least = least + min(travel, 0);
       greatest = greatest + max(travel, 0);
@@ -249,7 +247,8 @@ class Checker final : public arith::ScopedRewriter {
       const std::string message =
           concat("'", block_, "': index ", index, " runs from ", least, " to ", greatest,
                  ", which is out of bounds for ", place, ", whose extent is ", extent);
-      if (!scope_.is_nested && proves(lt(least, 0) | le(extent, greatest))) fail(ErrorKind::kIndex, message);
+      if (!scope_.is_nested && proves(lt(least, 0) | le(extent, greatest)))
+        fail(ErrorKind::kIndex, message);
       for (const Expr& extreme : {least, greatest}) {
         require(logical_not(has_points()) | is_moderate(extreme), ErrorKind::kIndex, message);
       }

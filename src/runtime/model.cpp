@@ -90,7 +90,8 @@ std::span<const Parameter> Model::inputs() const {
 }
 
 DType Model::output_dtype(size_t position) const {
-  const auto held = std::ranges::find(plan_.held_outputs, position, &ModelPlan::HeldOutput::position);
+  const auto held =
+      std::ranges::find(plan_.held_outputs, position, &ModelPlan::HeldOutput::position);
   return held == plan_.held_outputs.end() ? plan_.outputs[position].dtype : held->dtype;
 }
 
@@ -137,7 +138,8 @@ Params Model::params() const {
   for (const Entry& constant : plan_.constants)
     params.emplace_back(constant.name, current->constants[params.size()]);
   for (size_t i = 0; i < plan_.states.size(); ++i) {
-    if (current->first_states[i]) params.emplace_back(plan_.states[i].name, current->first_states[i]);
+    if (current->first_states[i])
+      params.emplace_back(plan_.states[i].name, current->first_states[i]);
   }
   return params;
 }

@@ -87,6 +87,6 @@ using SymbolFinder = std::function<void*(const std::string&)>;
 
 /// The model of a plan and of the library with its kernels. `owner` keeps their code in memory.
 std::shared_ptr<Model> load_model(ModelPlan plan, const SymbolFinder& find,
-                       const std::shared_ptr<const void>& owner);
+                                  const std::shared_ptr<const void>& owner);
 
 }  // namespace tenloom

@@ -206,7 +206,7 @@ class ModelModule final : public Module {
 Ref<Module> module_of(const std::shared_ptr<Model>& model) { return make_ref<ModelModule>(model); }
 
 std::shared_ptr<Model> load_model(ModelPlan plan, const SymbolFinder& find,
-                       const std::shared_ptr<const void>& owner) {
+                                  const std::shared_ptr<const void>& owner) {
   const auto kernel_at = [&](const std::string& symbol) {
     const auto getter = reinterpret_cast<TableGetter>(find(symbol));
     if (!getter) fail(ErrorKind::kValue, "the model lacks its part ", symbol);

@@ -109,8 +109,8 @@ std::vector<Ref<Tensor>> copies_of_states(const ModelPlan& plan, const Params& g
   std::vector<Ref<Tensor>> copies;
   copies.reserve(plan.states.size());
   for (const ModelPlan::Entry& state : plan.states) {
-    copies.push_back(by_name.contains(state.name) ? tensors_for({state}, by_name)[0]->clone(Device())
-                                                  : nullptr);
+    copies.push_back(
+        by_name.contains(state.name) ? tensors_for({state}, by_name)[0]->clone(Device()) : nullptr);
   }
   return copies;
 }

@@ -67,13 +67,14 @@ std::vector<Instruction> instructions_of(const std::vector<OldCall>& calls) {
   return instructions;
 }
 
-/// Starts an old routine by placing its temporaries, whose numbers began at `given`. Their bytes are
-/// the registers from `first_bytes` to the last.
+/// Starts an old routine by placing its temporaries, whose numbers began at `given`. Their bytes
+/// are the registers from `first_bytes` to the last.
 void add_placement(Routine& routine, size_t given, size_t first_bytes) {
   const size_t first_address = routine.presets.size();
   const size_t count = first_address - first_bytes;
   routine.presets.resize(first_address + count + 1);
-  Instruction placement{Instruction::Op::kPlace, 0, {}, {static_cast<uint32_t>(first_address + count)}};
+  Instruction placement{
+      Instruction::Op::kPlace, 0, {}, {static_cast<uint32_t>(first_address + count)}};
   std::unordered_map<size_t, size_t> places;
   uint32_t position = 0;
   for (Instruction& call : routine.instructions) {
@@ -83,7 +84,8 @@ void add_placement(Routine& routine, size_t given, size_t first_bytes) {
       operand = number < count ? first_address + number : UINT32_MAX;
       const auto [place, is_new] = places.try_emplace(number, placement.temporaries.size());
       if (is_new)
-        placement.temporaries.push_back({operand, static_cast<uint32_t>(first_bytes + number), position});
+        placement.temporaries.push_back(
+            {operand, static_cast<uint32_t>(first_bytes + number), position});
       placement.temporaries[place->second].last = position;
     }
     ++position;

@@ -46,8 +46,8 @@ struct Routine {
               std::span<double> seconds = {}) const;
 };
 
-/// Puts each temporary in the first gap of one block that is free for its life. Gives their offsets,
-/// and then the block's size.
+/// Puts each temporary in the first gap of one block that is free for its life. Gives their
+/// offsets, and then the block's size.
 std::vector<int64_t> place(std::span<const Temporary> temporaries,
                            std::span<const int64_t> registers);
 

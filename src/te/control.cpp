@@ -22,8 +22,9 @@ void require_alike(const std::string& name, std::string_view roles, const Tensor
   for (size_t i = 0; i < a.size(); ++i) {
     if (a[i]->dtype == b[i]->dtype && std::ranges::equal(a[i]->shape, b[i]->shape, are_equal))
       continue;
-    fail(ErrorKind::kValue, "'", name, "': ", roles, " must have the same dtype and shape, but are ",
-         a[i]->dtype, tuple_text(a[i]->shape), " and ", b[i]->dtype, tuple_text(b[i]->shape));
+    fail(ErrorKind::kValue, "'", name, "': ", roles,
+         " must have the same dtype and shape, but are ", a[i]->dtype, tuple_text(a[i]->shape),
+         " and ", b[i]->dtype, tuple_text(b[i]->shape));
   }
 }
 
@@ -68,7 +69,8 @@ VarRef variable_from(const std::string& name, const Expr& value, bool is_size) {
   if (!value->dtype.is_integer() || value->dtype.is_vector())
     fail(ErrorKind::kType, "'", name, "': expected an integer, got ", value->dtype);
   const DType dtype = value->dtype.is_signed() && value->dtype.bits <= 32 ? kInt32 : kInt64;
-  const Expr plain = value.as<Reduce>() ? read(compute(name + "_total", {}, {value})[0], {}) : value;
+  const Expr plain =
+      value.as<Reduce>() ? read(compute(name + "_total", {}, {value})[0], {}) : value;
   return make<Var>(dtype, name, dtype, is_size, 0, compute(name, {}, {cast(dtype, plain)})[0]);
 }
 

@@ -173,7 +173,8 @@ class Converter {
   }
 
   Stmt stage(const UpdateOp& op, const BufferRef& result) {
-    const Loops loops = transformed(op.axis, [&](const AxisRef& a) { return loop_over(*a, false); });
+    const Loops loops =
+        transformed(op.axis, [&](const AxisRef& a) { return loop_over(*a, false); });
     const Exprs indices = transformed(op.indices, [&](const Expr& i) { return as_index(expr(i)); });
     Expr value = expr(op.value);
     if (op.combiner) value = apply_reducer(*op.combiner, {load(result, indices)}, {value})[0];

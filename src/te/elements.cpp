@@ -75,7 +75,8 @@ class Evaluator final : public Rewriter {
     }
     depth_ += stage->depth;
     if (depth_ > kMaxDepth) throw Unknown();
-    Expr value = settled(substitute(stage->body[tensor->value_index], point_at(stage->axis, position)));
+    Expr value =
+        settled(substitute(stage->body[tensor->value_index], point_at(stage->axis, position)));
     depth_ -= stage->depth;
     return value;
   }

@@ -25,8 +25,9 @@ Stmt loop_while(const BufferRef& goes_on, const Loop& counter, const Stmt& body)
   const Expr done = cast(kIndex, load(count, {}));
   const Stmt step = make<Bind>(counter.var, done,
                                sequence({body, store(count, {}, cast(kInt64, counter.var + 1))}));
-  return allocate({count}, sequence({store(count, {}, constant(kInt64, 0)),
-                                     make<While>(load(goes_on, {}) & lt(done, counter.extent), step)}));
+  return allocate({count},
+                  sequence({store(count, {}, constant(kInt64, 0)),
+                            make<While>(load(goes_on, {}) & lt(done, counter.extent), step)}));
 }
 
 std::vector<Sequel> checked_binding(const Binding& binding) {

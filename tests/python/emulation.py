@@ -28,7 +28,9 @@ class Emulator:
         cross = ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++"]
         with (build / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            shell_free("cmake", "-S", HERE.parents[1], "-B", build, *cross, "-DTENLOOM_COMPILER=OFF")
+            shell_free(
+                "cmake", "-S", HERE.parents[1], "-B", build, *cross, "-DTENLOOM_COMPILER=OFF"
+            )
             shell_free("cmake", "--build", build)
             shell_free("cmake", "--install", build, "--prefix", self.prefix)
         self.link("g++", "-std=c++20", HERE / "call_on_file.cpp", "-o", self.prefix / "call")

@@ -33,7 +33,9 @@ def cases():
 
 
 def as_array(value):
-    return np.asarray(onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value)
+    return np.asarray(
+        onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+    )
 
 
 def check(name):

@@ -1,5 +1,5 @@
 """Answers `import topi` with Tenloom, unless the real one is installed."""
 
-from tenloom._compat.aliases import install
+from tenloom._spellings.aliases import install
 
 install(__name__, "tenloom.topi")

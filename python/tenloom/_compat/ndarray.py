@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tenloom import _compat, runtime
+from tenloom import _spellings, runtime
 from tenloom.runtime import Device, cpu, cuda, device, from_dlpack
 from tenloom.runtime import Tensor as NDArray
 
@@ -31,4 +31,4 @@ def empty(
 
 
 def __getattr__(name: str) -> Any:
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

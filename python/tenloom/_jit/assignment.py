@@ -57,6 +57,9 @@ def assigned(tensor: te.Tensor, subscripts: Any, value: Any) -> te.Tensor:
 
     def write(*i: Any) -> tuple[Any, Any]:
         along = iter(i)
-        return [first + next(along) * step if step else first for first, step in zip(firsts, steps, strict=True)], part(*i)
+        return [
+            first + next(along) * step if step else first
+            for first, step in zip(firsts, steps, strict=True)
+        ], part(*i)
 
     return te.update(tensor, counts, write, name="assign")

@@ -9,15 +9,18 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch._dynamo import guards, source, symbolic_convert
 
 from tenloom import _core, error
 from tenloom._jit import for_torch, trees
-from tenloom._jit.function import JitFunction, by_serial
 from tenloom._jit.reads import Read
+from tenloom._jit.serials import by_serial
+
+if TYPE_CHECKING:
+    from tenloom._jit.function import JitFunction
 
 for_torch.registered_operator()
 
@@ -39,7 +42,7 @@ def _with_kinds(structure: Any, change: Callable[[Any], Any]) -> Any:
     return change(kind), keys, tuple([_with_kinds(part, change) for part in parts])
 
 
-for _kind in (dict, list, tuple):
+for _kind in (dict, list, tuple, type(None)):
     _name_of_kind(_kind)
 
 
@@ -125,7 +128,7 @@ def _flat_call(serial: str, structure: str, names: list[str], leaves: list[Any])
     is_traced = torch._guards.TracingContext.try_get() is not None
     result = _traced_call(function, args, kwargs) if is_traced else function(*args, **kwargs)
     outputs: list[Any] = []
-    _latest.result = trees.flatten(result, outputs)
+    _latest.result = trees.NOTHING if result is None else trees.flatten(result, outputs)
     return tuple(outputs)
 
 

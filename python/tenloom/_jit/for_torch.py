@@ -222,7 +222,10 @@ def runner(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> 
     is_eager = _core.torch_is_eager() and all(map(is_plain, tensors))
     if is_eager and not records and device_of(tensors) == "cpu":
         return program.launcher(_allocator, scalars, "cpu", True)
-    pure, count = _pure_runner(program, tensors, scalars), len(program.outputs) - len(program.written)
+    pure, count = (
+        _pure_runner(program, tensors, scalars),
+        len(program.outputs) - len(program.written),
+    )
 
     def run(*operands: Any) -> Any:
         # Autograd may save the old values, and must see the assignment.

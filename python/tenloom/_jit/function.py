@@ -7,7 +7,6 @@ import functools
 import itertools
 import sys
 import types
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
@@ -15,16 +14,15 @@ import numpy as np
 
 from tenloom import _core, error
 from tenloom._compile import Constants, as_keys, positions_in
-from tenloom._jit import libraries, pickles, special, trees
+from tenloom._jit import libraries, special, trees
 from tenloom._jit.reads import Read
+from tenloom._jit.serials import new_serial
 from tenloom._jit.tracing import Family, Fixed, Kind, TensorKind, Variant, parameter_names
 from tenloom.runtime import DataType
 from tenloom.tirx._operands import Operand
 
 _MAX_ROUTES = 1024
 _MAX_FAMILIES = 256
-_serials = itertools.count()
-by_serial: weakref.WeakValueDictionary[str, JitFunction] = weakref.WeakValueDictionary()
 
 
 class _Call:
@@ -94,8 +92,7 @@ class JitFunction:
         positions_in("jit", self._constants, parameter_names(function))
         self._families: dict[Any, Family] = {}
         self._routes: dict[Any, list[tuple[Any, ...]]] = {}
-        self._serial = str(next(_serials))
-        by_serial[self._serial] = self
+        self._serial = new_serial(self)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
@@ -117,9 +114,6 @@ class JitFunction:
         if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
             return functools.partial(self, instance)
         return types.MethodType(self, instance)
-
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        return pickles.reduced(self)
 
     def __copy__(self) -> JitFunction:
         return self

@@ -20,9 +20,7 @@ Runner = Callable[..., Sequence[Any]]
 
 
 class Library(Protocol):
-    def runner(
-        self, program: Program, tensors: Sequence[Any], scalars: Sequence[Any]
-    ) -> Runner:
+    def runner(self, program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Runner:
         """It leaves the new values in the inputs that the program writes."""
 
     def is_plain(self, tensor: Any) -> bool:

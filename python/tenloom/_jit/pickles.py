@@ -6,12 +6,10 @@ import functools
 import io
 import pickle
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tenloom import error
-
-if TYPE_CHECKING:
-    from tenloom._jit.function import JitFunction
+from tenloom._jit.function import JitFunction
 
 _VERSION = 2  # It added the constants.
 
@@ -43,8 +41,6 @@ def reduced(function: JitFunction) -> str | tuple[Any, ...]:
 
 
 def blank() -> JitFunction:
-    from tenloom._jit.function import JitFunction
-
     return object.__new__(JitFunction)
 
 

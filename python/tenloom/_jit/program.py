@@ -54,7 +54,8 @@ class Pullback:
 class Program:
     """It takes the inputs and then the scalars, which include every size, the ints first.
 
-    `constants` are the positions of inputs. `written` are too: their new values are the last outputs.
+    `constants` are the positions of inputs. So are `written`, whose new values are the last
+    outputs.
     """
 
     def __init__(

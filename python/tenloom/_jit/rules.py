@@ -354,7 +354,9 @@ class Rules:
         _require_current(tensor)
         key = _key(tensor)
         if self._assigned and key in self._arguments:
-            self.reads_after_writing |= any(k != key and k in self._arguments for k in self._assigned)
+            self.reads_after_writing |= any(
+                k != key and k in self._arguments for k in self._assigned
+            )
         return self._assigned[key][1] if key in self._assigned else tensor
 
     def assign(self, tensor: te.Tensor, subscripts: Any, value: Any) -> None:
@@ -373,7 +375,9 @@ class Rules:
             return result
         if _key(tensor) in self._arguments:
             if kind_of(result.dtype) > kind_of(tensor.dtype):
-                raise error.TypeError(f"a tensor of {tensor.dtype} cannot take {result.dtype} in place")
+                raise error.TypeError(
+                    f"a tensor of {tensor.dtype} cannot take {result.dtype} in place"
+                )
             self.assign(tensor, ..., result)
             return tensor
         if not isinstance(result, te.Tensor):

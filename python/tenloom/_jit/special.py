@@ -29,7 +29,11 @@ def refusing_overlaps(program: Program, run: Runner) -> Runner:
             for x in operands[: len(program.inputs)]
         ]
         for a, b in itertools.product(program.written, range(len(arrays))):
-            if a != b and np.may_share_memory(arrays[a], arrays[b]) and np.shares_memory(arrays[a], arrays[b]):
+            if (
+                a != b
+                and np.may_share_memory(arrays[a], arrays[b])
+                and np.shares_memory(arrays[a], arrays[b])
+            ):
                 raise error.ValueError(
                     f"{program.name} changes {program.inputs[a].name!r}, which shares memory with "
                     f"{program.inputs[b].name!r}: pass a copy"

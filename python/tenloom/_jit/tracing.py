@@ -117,7 +117,9 @@ class Variant:
                 for group, value in zip(self.groups, values, strict=True)
             )
             and self.holds(values)
-            and not any(type(n) is int and outgrows(n, h) for n, h in zip(values, self.hints, strict=True))
+            and not any(
+                type(n) is int and outgrows(n, h) for n, h in zip(values, self.hints, strict=True)
+            )
         )
 
     def holds(self, scalars: Sequence[Any]) -> bool:
@@ -217,8 +219,12 @@ class Family:
         _, _, (args, kwargs) = self._structure
         parameters = parameter_names(self._function)
         names = [parameters[i] if i < len(parameters) else f"arg{i}" for i in range(len(args[2]))]
-        for i, (name, part) in enumerate([*zip(names, args[2], strict=True), *zip(*kwargs[1:], strict=True)]):
-            position = i if i < len(names) else parameters.index(name) if name in parameters else None
+        for i, (name, part) in enumerate(
+            [*zip(names, args[2], strict=True), *zip(*kwargs[1:], strict=True)]
+        ):
+            position = (
+                i if i < len(names) else parameters.index(name) if name in parameters else None
+            )
             is_constant = name in self._constants or position in self._constants
             yield from ((leaf, is_constant) for leaf in trees.leaf_names(part, name))
 
@@ -235,9 +241,13 @@ class Family:
     ) -> Variant:
         seen = [slots[group[0]] for group in groups]
         extents = self._extent_slots()
-        hints = [0 if extents.isdisjoint(g) else hint_for(n) for g, n in zip(groups, seen, strict=True)]
+        hints = [
+            0 if extents.isdisjoint(g) else hint_for(n) for g, n in zip(groups, seen, strict=True)
+        ]
         variables = [
-            _core.with_fields(te.var(f"n{i}", "float64" if isinstance(n, float) else "int32"), hint=hint)
+            _core.with_fields(
+                te.var(f"n{i}", "float64" if isinstance(n, float) else "int32"), hint=hint
+            )
             for i, (n, hint) in enumerate(zip(seen, hints, strict=True))
         ]
         varying = {i: var for group, var in zip(groups, variables, strict=True) for i in group}
@@ -267,12 +277,24 @@ class Family:
             raise guards.refusal
         news = {d: new for d, x in enumerate(inputs) if (new := rules.new_values(x)) is not None}
         leaves_are = zip(self._kinds, self._leaves(), strict=True)
-        flags = [is_constant for kind, (_, is_constant) in leaves_are if isinstance(kind, TensorKind)]
+        flags = [
+            is_constant for kind, (_, is_constant) in leaves_are if isinstance(kind, TensorKind)
+        ]
         constants = [d for d, is_constant in enumerate(flags) if is_constant]
         outputs += news.values()
         program = Program(self._name, inputs, variables, outputs, constants, list(news))
         fixed = {i: _token(value) for i, value in enumerate(slots) if i not in varying}
-        return Variant(program, result, fixed, groups, guards.answers, objects, reads.all(), hints, rules.reads_after_writing)
+        return Variant(
+            program,
+            result,
+            fixed,
+            groups,
+            guards.answers,
+            objects,
+            reads.all(),
+            hints,
+            rules.reads_after_writing,
+        )
 
     def _arguments(
         self, slots: Iterator[Any], objects: Iterator[Any], rules: Rules

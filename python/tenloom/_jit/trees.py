@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 # The structure of a result that is None, which has no leaves.
-NOTHING = (type(None), None, ())
+NOTHING: Any = (type(None), None, ())
 
 
 def flatten(tree: Any, leaves: list[Any]) -> Hashable:
@@ -23,9 +23,9 @@ def flatten(tree: Any, leaves: list[Any]) -> Hashable:
 def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
     if structure is None:
         return next(leaves)
-    if structure is NOTHING:
-        return None
     kind, keys, parts = structure
+    if kind is type(None):
+        return None
     items = [unflatten(part, leaves) for part in parts]
     if kind is dict:
         return dict(zip(keys, items, strict=True))

@@ -32,6 +32,7 @@ class DeferredModel(Model):
         self._inputs, self._outputs = dict(inputs), dict.fromkeys(outputs)
         self._deciding = [cause]
         self._variant = functools.lru_cache(_MOST_VARIANTS)(self._compile)
+        self._invoke = self._invoke_variant
         self._given: dict[str, Any] = {}
         self._results: list[runtime.Tensor] = []
 
@@ -58,7 +59,7 @@ class DeferredModel(Model):
                     raise
                 self._deciding = [*self._deciding, cause.name]
 
-    def _invoke(self, *inputs: Any) -> Any:
+    def _invoke_variant(self, *inputs: Any) -> Any:
         model, rest = self._bound(inputs, {})
         return model._invoke(*rest)
 
@@ -76,7 +77,7 @@ class DeferredModel(Model):
 
     def get_output(self, index: int | str, out: runtime.Tensor | None = None) -> runtime.Tensor:
         if not self._results:
-            raise error.RuntimeError("get_output: the model has not been run")
+            raise error.Error("get_output: the model has not been run")
         tensor = self._results[self.output_names.index(_chosen(self.output_names, index))]
         return tensor if out is None else tensor.copyto(out)
 

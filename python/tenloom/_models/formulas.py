@@ -152,7 +152,15 @@ def pool(
     count, layout = _spatial("pooling", x)
     function = getattr(topi.nn, f"pool{count}d")
     pooled = function(
-        x, window, strides, gaps, pads, kind.replace("sum", "avg"), bool(ceil), layout, bool(counts_pads)
+        x,
+        window,
+        strides,
+        gaps,
+        pads,
+        kind.replace("sum", "avg"),
+        bool(ceil),
+        layout,
+        bool(counts_pads),
     )
     return pooled.op.input_tensors[0] if kind == "sum" else pooled
 

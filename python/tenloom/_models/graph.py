@@ -233,11 +233,18 @@ class Graph:
             name = _unique(wanted, names)
             if any(map(_core.depends_on_data, tensor.shape)):
                 held[name] = str(tensor.dtype)
-            results.append(hold(tensor, name) if name in held else te.compute(tensor.shape, tensor, name))
+            results.append(
+                hold(tensor, name) if name in held else te.compute(tensor.shape, tensor, name)
+            )
         news = [te.compute(old.shape, new, f"new_{old.name}") for old, new in self._updates.items()]
         checks = [_checked(self._checks[0])] if self._checks[0] else []
         weights = [x for x in _sources([*results, *news, *checks]) if x in self._weights]
-        roles = {"input": self.inputs, "constant": weights, "state": self._states, "output": results}
+        roles = {
+            "input": self.inputs,
+            "constant": weights,
+            "state": self._states,
+            "output": results,
+        }
         params = [tensor for tensors in roles.values() for tensor in tensors]
         aliases = [(len(params) + d, params.index(old)) for d, old in enumerate(self._updates)]
         pure = _core.create_checked_func([*params, *news], "model", checks)
@@ -257,7 +264,9 @@ class Graph:
         unread = [weight.name for weight in self._weights.keys() - set(weights)]
         code.note_weights(_entries(self._fixed), sorted([*self._unused, *unread]))
         stored = {weight.name: self._weights[weight] for weight in weights}
-        stored |= {x.name: first for x, first in self._states.items() if first.tobytes().strip(b'\0')}
+        stored |= {
+            x.name: first for x, first in self._states.items() if first.tobytes().strip(b"\0")
+        }
         model = model_of(code, function, stored)
         # The C library would keep the memory of the weights, and that of the compiler.
         self._weights.clear()

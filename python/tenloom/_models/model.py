@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-import sys
+import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 
 from tenloom import _core, error, runtime, tirx
 from tenloom._frameworks import converter_for
+from tenloom._models import pickles
 from tenloom._models.values import as_array_of
 from tenloom.runtime._tensor import as_tensor
 from tenloom.runtime.module import Explanation
@@ -65,7 +66,8 @@ class Model:
         self._module = module
         self._inputs = {name: (dtype, tuple(shape)) for name, dtype, shape in module.get_inputs()}
         self._outputs = dict(map(tuple, module.get_outputs()))
-        self._main, self._invoke = module.main, module.invoke
+        self._main = module.main
+        self._invoke: Callable[..., Any] = module.invoke
 
     @property
     def input_names(self) -> tuple[str, ...]:
@@ -170,9 +172,12 @@ class Model:
         return f"<tenloom.Model ({inputs}) -> {', '.join(self._outputs)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from tenloom._models import pickles
-
-        return pickles.load, (pickles.state_of(self),)
+        code = self._code or self._library
+        if code is None:
+            raise error.TypeError("a model of a bare module does not pickle: use load_model")
+        state = self.get_state() if isinstance(code, bytes) or code.runs_here else {}
+        params = bytes(_core.save_params(self._params()))
+        return unpickled, (pickles.saved(pickles.Parts(code, self._function, params, state)),)
 
     def _compiled_from(self, purpose: str) -> tuple[tirx.PrimFunc, _core.ModelCode]:
         if self._function is None or self._code is None:
@@ -236,6 +241,22 @@ def model_of(
     model._function, model._code = function, code
     if code.runs_here:
         model.load_params(weights)
+    return model
+
+
+def unpickled(saved: dict[str, Any]) -> Model:
+    """Pickles name this function, which therefore keeps its name and its argument."""
+    parts = pickles.restored(saved)
+    if isinstance(parts.code, bytes):
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "model.so")).write_bytes(parts.code)
+            model = Model(runtime.load_module(path))
+        model._library = parts.code
+        model.load_params(parts.params)
+    else:
+        model = model_of(parts.code, parts.function, runtime.load_param_dict(parts.params))
+    if parts.state:
+        model.reset_state(parts.state)
     return model
 
 

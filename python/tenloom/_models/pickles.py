@@ -1,33 +1,34 @@
-"""What pickles of models hold. They name `load`, which therefore keeps its name and argument."""
+"""What pickles of models hold."""
 
 from __future__ import annotations
 
-import tempfile
 import zlib
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
-from tenloom import _core, error, runtime
-from tenloom._models.model import Model, model_of
+from tenloom import _core, error, tirx
 
 _VERSION = 1
 
 
-def state_of(model: Model) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Parts:
     """The weights are as they were packed, and so they go with the machine code."""
-    code, function = model._code, model._function
-    if code is None and model._library is None:
-        raise error.TypeError("a model of a bare module does not pickle: use load_model")
-    state = {
-        "version": _VERSION,
-        "params": bytes(_core.save_params(model._params())),
-        "state": model.get_state() if code is None or code.runs_here else {},
-    }
-    if code is None:
-        return state | {"library": zlib.compress(model._library or b"")}
+
+    code: _core.ModelCode | bytes  # As compiled, or the library that it was loaded from.
+    function: tirx.PrimFunc | None
+    params: bytes
+    state: dict[str, Any]
+
+
+def saved(parts: Parts) -> dict[str, Any]:
+    """Compressing also checks that each piece is whole."""
+    code, function = parts.code, parts.function
+    common = {"version": _VERSION, "params": parts.params, "state": parts.state}
+    if isinstance(code, bytes):
+        return common | {"library": zlib.compress(code)}
     plan, objects = code.parts
-    return state | {
-        # Compressing also checks that they are whole.
+    return common | {
         "code": [zlib.compress(part) for part in (plan, *objects)],
         "function": None if function is None else zlib.compress(_core.save_json(function).encode()),
         "compiler": _core.compiler_build(),
@@ -37,35 +38,21 @@ def state_of(model: Model) -> dict[str, Any]:
     }
 
 
-def _from_code(state: dict[str, Any]) -> Model:
-    plan, *objects = map(zlib.decompress, state["code"])
-    target = _core.Target.exactly(state["architecture"], state["features"])
-    code = _core.ModelCode(plan, objects, target)
-    if state["was_runnable"] and not code.runs_here:
-        code.load()  # Which names what this CPU lacks.
-    # Another build would explain, and pack for, other code than this.
-    is_current = state["function"] and state["compiler"] == _core.compiler_build()
-    function: Any = _core.load_json(zlib.decompress(state["function"]).decode()) if is_current else None
-    return model_of(code, function, runtime.load_param_dict(state["params"]))
-
-
-def _from_library(state: dict[str, Any]) -> Model:
-    library = zlib.decompress(state["library"])
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "model.so")).write_bytes(library)
-        model = Model(runtime.load_module(path))
-    model._library = library
-    model.load_params(state["params"])
-    return model
-
-
-def load(state: dict[str, Any]) -> Model:
-    if state["version"] != _VERSION:
+def restored(held: dict[str, Any]) -> Parts:
+    if held["version"] != _VERSION:
         raise error.ValueError(
-            f"the pickled model has format version {state['version']}, and this release of "
+            f"the pickled model has format version {held['version']}, and this release of "
             f"Tenloom reads version {_VERSION}"
         )
-    model = _from_library(state) if "library" in state else _from_code(state)
-    if state["state"]:
-        model.reset_state(state["state"])
-    return model
+    if "library" in held:
+        return Parts(zlib.decompress(held["library"]), None, held["params"], held["state"])
+    plan, *objects = map(zlib.decompress, held["code"])
+    target = _core.Target.exactly(held["architecture"], held["features"])
+    code = _core.ModelCode(plan, objects, target)
+    if held["was_runnable"] and not code.runs_here:
+        code.load()  # Which names what this CPU lacks.
+    function: Any = None
+    # Another build would explain, and pack for, other code than this.
+    if held["function"] and held["compiler"] == _core.compiler_build():
+        function = _core.load_json(zlib.decompress(held["function"]).decode())
+    return Parts(code, function, held["params"], held["state"])

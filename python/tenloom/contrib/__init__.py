@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from tenloom import _compat
+from tenloom import _spellings
 
 __all__ = [
     "cblas",
@@ -24,4 +24,4 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name in __all__:
         return importlib.import_module(f"{__name__}.{name}")
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

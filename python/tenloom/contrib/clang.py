@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tenloom import error
-from tenloom.contrib.cc import _run
+from tenloom.runtime._toolchain import run_tool
 
 __all__ = ["create_llvm", "find_clang"]
 
@@ -40,7 +40,7 @@ def create_llvm(
         "-",
         *source,
     ]
-    text = _run(command, None if is_file else inputs)
+    text = run_tool(command, None if is_file else inputs)
     if output is not None:
         Path(output).write_text(text)
     return text

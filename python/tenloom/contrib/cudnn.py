@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tenloom import _compat, error, runtime, te, topi
+from tenloom import _spellings, error, runtime, te, topi
 from tenloom.contrib._extern import OUT, library_call
 from tenloom.topi._shapes import Extent, axis_of, for_each_axis, shape_of
 
@@ -107,4 +107,4 @@ def log_softmax(x: te.Tensor, axis: int = -1) -> Any:
 
 
 def __getattr__(name: str) -> Any:
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

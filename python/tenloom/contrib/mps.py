@@ -4,7 +4,7 @@ from typing import Any
 
 from tenloom import te
 from tenloom.contrib._extern import OUT, library_call, matrix_product
-from tenloom.topi.nn._layout import Layout
+from tenloom.topi._layout import Layout
 
 __all__ = ["conv2d", "matmul"]
 

@@ -12,8 +12,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import tenloom
 from tenloom import error, te, topi
+from tenloom._compile import compile
 from tenloom.contrib import _winograd
 from tenloom.contrib._extern import OUT, library_call
 from tenloom.runtime import Executable, Tensor, register_global_func
@@ -93,7 +93,7 @@ def _kernel(name: str, *arguments: Any) -> Executable:
         for i, x in enumerate(arguments)
     ]
     params = [*(x for x in values if isinstance(x, te.Tensor)), _FUNCTIONS[name][0](*values)]
-    return tenloom.compile(te.create_prim_func(params).with_attr("global_symbol", name), "llvm")
+    return compile(te.create_prim_func(params).with_attr("global_symbol", name), "llvm")
 
 
 def _serve(name: str, *args: Any) -> None:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from tenloom import _compat
+from tenloom import _spellings
+from tenloom._node import Node
 from tenloom.ir import transform
-from tenloom.ir._node import Node, Range
 from tenloom.ir._reflection import (
     assert_structural_equal,
     load_json,
@@ -15,6 +15,7 @@ from tenloom.ir._reflection import (
 from tenloom.ir.attrs import AttrField, Attrs, DictAttrs, EnvFunc, make_node
 from tenloom.ir.module import GlobalVar, IRModule
 from tenloom.runtime import Array, Map
+from tenloom.tirx._range import Range
 
 __all__ = [
     "Array",
@@ -38,4 +39,4 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

@@ -12,12 +12,14 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from tenloom import _core, error
-from tenloom.ir._node import Node, Range
+from tenloom._node import Node
 from tenloom.ir.attrs import Attrs, EnvFunc, attrs_class
 from tenloom.ir.module import IRModule
 from tenloom.runtime import Array, Map, Tensor
 from tenloom.runtime._pickles import load_tensor, tensor_state
 from tenloom.target import Target
+from tenloom.tirx._attributes import to_node
+from tenloom.tirx._range import Range
 
 
 def _flat(items: Iterable[tuple[Any, Any]]) -> list[Any]:
@@ -70,8 +72,6 @@ class _Encoder:
         if isinstance(value, Node):
             return value
         if isinstance(value, str | int | float):
-            from tenloom.tirx._attributes import to_node
-
             return to_node(value) if self._compares else self._tagged("scalar", to_node(value))
         if id(value) not in self._known:
             self._known[id(value)] = value, self._container(value)
@@ -171,3 +171,12 @@ def load_json(json_str: str) -> Any:
 
 
 load_json.__module__ = "tenloom.ir"  # Pickles hold this name.
+
+
+def _pickled(value: Any) -> tuple[Any, ...]:
+    return load_json, (save_json(value),)
+
+
+# What JSON can hold pickles as its JSON.
+for _kind in (Node, Attrs, EnvFunc):
+    _kind.__reduce__ = _pickled  # type: ignore[method-assign,assignment]

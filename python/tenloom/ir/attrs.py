@@ -7,17 +7,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from tenloom import _compat, _core, error
+from tenloom import _core, _spellings, error
 from tenloom.runtime import Array, Function, Map, get_global_func
 from tenloom.runtime._values import Opaque
+from tenloom.tirx import const
 
 __all__ = ["AttrField", "Attrs", "DictAttrs", "EnvFunc", "make_node"]
 
 
 def as_nodes(value: Any) -> Any:
     """Numbers and strings become constants, also inside lists and dicts."""
-    from tenloom.tirx import const
-
     if isinstance(value, list | tuple):
         return Array(map(as_nodes, value))
     if isinstance(value, dict):
@@ -27,14 +26,7 @@ def as_nodes(value: Any) -> Any:
     return const(value) if isinstance(value, int | float) else _core.convert(value)
 
 
-class _Saved(Opaque):
-    def __reduce__(self) -> tuple[Any, ...]:
-        from tenloom.ir._reflection import load_json, save_json
-
-        return load_json, (save_json(self),)
-
-
-class EnvFunc(_Saved):
+class EnvFunc(Opaque):
     """A global function. Only its name is saved."""
 
     def __init__(self, name: str) -> None:
@@ -92,7 +84,7 @@ class AttrField:
         return value
 
 
-class Attrs(_Saved):
+class Attrs(Opaque):
     """An immutable record. `class Conv(Attrs, type_key="attrs.Conv")` declares one, whose fields
     are its `AttrField`s. `make_node` and `load_json` then know it by that key."""
 
@@ -151,7 +143,7 @@ class DictAttrs(Attrs, type_key="DictAttrs"):
 
 
 def attrs_class(type_key: str) -> Callable[..., Attrs] | None:
-    _compat.declare_old(type_key)
+    _spellings.declare_old(type_key)
     return Attrs._classes.get(type_key) or Attrs._classes.get(type_key.removeprefix("ir."))
 
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from tenloom import _compat
+from tenloom import _spellings
 from tenloom.relax.base_py_module import BasePyModule
 
 __all__ = ["BasePyModule"]
 
 
 def __getattr__(name: str) -> Any:
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

@@ -9,6 +9,7 @@ from tenloom import error
 from tenloom._compile import compile
 from tenloom.ir import IRModule, structural_equal
 from tenloom.runtime import Device, Function, get_global_func
+from tenloom.script.ir import CompiledOnCall
 from tenloom.script.relax import Tensor as Description
 from tenloom.target import Target, TargetLike
 from tenloom.tirx import PrimFunc
@@ -52,7 +53,7 @@ def _call(function: Function, args: Any, out_ty: Any) -> Any:
     return outputs[0] if len(outputs) == 1 else outputs
 
 
-class BasePyModule:
+class BasePyModule(CompiledOnCall):
     """Compiles an IRModule, and calls its functions with outputs allocated as torch tensors."""
 
     def __init__(self, ir_mod: IRModule, device: Device, target: TargetLike | None = None) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tenloom import _compat
+from tenloom import _spellings
 from tenloom._core import Device, from_dlpack, num_threads, set_num_threads
 from tenloom.runtime._device import cpu, cuda, device, device_from_target, enabled, opencl
 from tenloom.runtime._dtype import DataType
@@ -57,4 +57,4 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

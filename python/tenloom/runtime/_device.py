@@ -1,8 +1,8 @@
 import operator
 
 from tenloom import _core, error
-from tenloom._compat import with_old_members
 from tenloom._core import Device
+from tenloom._spellings import with_old_members
 from tenloom.target import Target, TargetLike
 
 

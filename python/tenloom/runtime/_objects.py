@@ -30,7 +30,7 @@ def save_object(module: Module, path: Path) -> None:
 
 
 def load_object(path: Path) -> Module:
-    from tenloom.contrib.cc import create_shared
+    from tenloom.runtime._toolchain import create_shared  # `subprocess` is slow to import.
 
     if not path.is_file():
         raise error.FileNotFoundError(f"load_module: there is no file {str(path)!r}")

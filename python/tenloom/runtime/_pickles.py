@@ -5,6 +5,8 @@ from __future__ import annotations
 import zlib
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tenloom import _core, error
 
 if TYPE_CHECKING:
@@ -18,9 +20,7 @@ def tensor_state(tensor: Tensor) -> bytes:
 
 
 def load_tensor(state: bytes) -> Tensor:
-    from tenloom.runtime.params import load_param_dict
-
-    return load_param_dict(state)[""]
+    return dict(_core.load_params(_core.from_dlpack(np.frombuffer(state, np.uint8))))[""]
 
 
 def module_state(module: Module) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Literal, overload
 
-from tenloom import _compat, _core, error
+from tenloom import _core, _spellings, error
 from tenloom.runtime.module import Function
 
 _Callable = Callable[..., Any]
@@ -50,7 +50,7 @@ def get_global_func(name: str, allow_missing: bool) -> Function | None: ...
 def get_global_func(name: str, allow_missing: bool = False) -> Function | None:
     function = _core.find_global(name)
     if function is None:
-        _compat.declare_old(name)
+        _spellings.declare_old(name)
         function = _core.find_global(name)
     if function is not None:
         function._origin = get_global_func, (name,)

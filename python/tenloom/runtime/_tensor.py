@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenloom import _core, error
-from tenloom._compat import with_old_members
 from tenloom._core import Device
 from tenloom._register import registered
+from tenloom._spellings import with_old_members
 from tenloom.runtime import _pickles
 from tenloom.runtime._device import device as as_device
 from tenloom.runtime._dtype import DataType

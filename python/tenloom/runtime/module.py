@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tenloom import _core, error
-from tenloom._compat import with_old_members
 from tenloom._register import registered
+from tenloom._spellings import with_old_members
 from tenloom.runtime import _objects, _pickles
 from tenloom.runtime._timing import BenchmarkResult
 

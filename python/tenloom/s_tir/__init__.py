@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tenloom import _compat
+from tenloom import _spellings
 from tenloom.error import ScheduleError
 from tenloom.s_tir._handles import LoopRV, SBlockRV
 from tenloom.s_tir._index_map import IndexMap
@@ -14,4 +14,4 @@ __all__ = ["IndexMap", "LoopRV", "SBlockRV", "Schedule", "ScheduleError", "Tenso
 
 
 def __getattr__(name: str) -> Any:
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

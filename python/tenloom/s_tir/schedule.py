@@ -8,8 +8,8 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar, cast
 
-from tenloom import _compat, _core, error, tirx
-from tenloom._compat.absent import Absent
+from tenloom import _core, _spellings, error, tirx
+from tenloom._spellings.absent import Absent
 from tenloom.ir import IRModule
 from tenloom.s_tir._handles import LoopRV, SBlockRV
 from tenloom.s_tir._index_map import IndexMap
@@ -52,7 +52,7 @@ def _traced(method: _Method) -> _Method:
     return cast(_Method, step)
 
 
-@_compat.with_old_members
+@_spellings.with_old_members
 class Schedule:
     """Rewrites a module in place. A step that might change a result raises ScheduleError, and
     changes nothing. A block's name may stand for the block.
@@ -475,4 +475,4 @@ class Schedule:
 
 
 def __getattr__(name: str) -> Any:
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

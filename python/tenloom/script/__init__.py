@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tenloom import _compat
+from tenloom import _spellings
 from tenloom.script import ir, relax, tirx
 from tenloom.script._text import from_source
 from tenloom.script.ir import ir_module
@@ -11,4 +11,4 @@ __all__ = ["from_source", "ir", "ir_module", "relax", "tirx"]
 
 
 def __getattr__(name: str) -> Any:
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ast
+import sys
 from collections.abc import Mapping
 from typing import Any
 
-import tenloom
 from tenloom import error
 from tenloom.script import ir, relax, tirx
 from tenloom.script._evaluator import Evaluator
@@ -56,8 +56,7 @@ def from_source(program: str, extra_vars: Mapping[str, Any] | None = None) -> An
         "T": tirx,
         "I": ir,
         "R": relax,
-        "tvm": tenloom,
-        "tenloom": tenloom,
+        **dict.fromkeys(["tvm", "tenloom"], sys.modules["tenloom"]),
         **(extra_vars or {}),
     }
     result = _run(source, source.parse(), known, {})

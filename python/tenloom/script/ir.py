@@ -28,8 +28,12 @@ def module_attrs(attrs: Mapping[str, Any]) -> None:
     caller.f_locals["__module_attrs__"] = dict(attrs)
 
 
+class CompiledOnCall:
+    """The base of classes, such as BasePyModule, that take a module, a device and a target."""
+
+
 class ModuleFactory:
-    """What `ir_module` makes of a class that derives from BasePyModule. A call compiles it."""
+    """What `ir_module` makes of a class that derives from CompiledOnCall. A call compiles it."""
 
     def __init__(self, cls: type, module: IRModule) -> None:
         self._cls = cls
@@ -48,8 +52,6 @@ class ModuleFactory:
 
 def ir_module(mod: type | None = None, check_well_formed: bool = True) -> Any:
     """Makes an IRModule of the functions of a class."""
-    from tenloom.relax import BasePyModule
-
     if mod is None:
         return ir_module
     if not inspect.isclass(mod):
@@ -64,7 +66,7 @@ def ir_module(mod: type | None = None, check_well_formed: bool = True) -> Any:
         for name, value in members.items()
         if getattr(value, "_is_pyfunc", False) is True
     }
-    if issubclass(mod, BasePyModule):
+    if issubclass(mod, CompiledOnCall):
         # An instance has the compiled functions under these names.
         for name in functions:
             delattr(mod, name)

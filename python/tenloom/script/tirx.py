@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from tenloom import _compat
+from tenloom import _spellings
 from tenloom.script._blocks import axis, init, reads, sblock, where, writes
 from tenloom.script._loops import (
     env_thread,
@@ -187,8 +187,8 @@ __all__ = [
     "stride",
     "target",
     "tensor_view",
-    "thread_count",
     "thread_binding",
+    "thread_count",
     "tvm_storage_sync",
     "uint8",
     "uint16",
@@ -206,4 +206,4 @@ __all__ += op.__all__
 def __getattr__(name: str) -> Any:
     if re.fullmatch(r"(bool|index|u?int\d+|b?float\d+)x\d+", name):
         return Scalar(name)
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from tenloom import _compat
+from tenloom import _spellings
 
 __all__: list[str] = []
 
 
 def __getattr__(name: str) -> Any:
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

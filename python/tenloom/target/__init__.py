@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, TypeAlias
 
-from tenloom import _compat, _core, error
+from tenloom import _core, _spellings, error
 
 __all__ = ["Target", "TargetKind"]
 
@@ -64,7 +64,7 @@ def _parse(text: str) -> dict[str, Any]:
     return options
 
 
-@_compat.with_old_members
+@_spellings.with_old_members
 class Target:
     """A kind of device, with options. It is also a context manager that sets the default.
 
@@ -223,4 +223,4 @@ class Target:
 def __getattr__(name: str) -> Any:
     if name == "codegen":
         return importlib.import_module(f"{__name__}.{name}")
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

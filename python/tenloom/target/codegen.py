@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tenloom import _compat, _core
+from tenloom import _core, _spellings
 from tenloom.target import Target
 
 __all__ = ["llvm_version_major", "target_has_features"]
@@ -18,4 +18,4 @@ def target_has_features(cpu_features: str | list[str], target: Target | None = N
 
 
 def __getattr__(name: str) -> Any:
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tenloom import _compat
+from tenloom import _spellings
 from tenloom.te._control import cond, loop, size_from, update, while_loop
 from tenloom.te._extern import extern
 from tenloom.te._intrinsic import TensorIntrin, decl_tensor_intrin
@@ -69,4 +69,4 @@ __all__ += op.__all__
 
 
 def __getattr__(name: str) -> Any:
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

@@ -41,7 +41,9 @@ def update(
     if not isinstance(base, Tensor):
         raise error.TypeError(f"{name!r}: expected a tensor to update, got {type(base).__name__}")
     if combine is not None and combine not in _COMBINERS:
-        raise error.ValueError(f"{name!r}: expected one of {', '.join(_COMBINERS)}, got {combine!r}")
+        raise error.ValueError(
+            f"{name!r}: expected one of {', '.join(_COMBINERS)}, got {combine!r}"
+        )
     extents = as_shape(shape)
     names = axis_names(fupdate, len(extents), name)
     axes = [_core.spatial_axis(*pair) for pair in zip(names, extents, strict=True)]
@@ -81,7 +83,9 @@ def _like(model: Any, tensors: Sequence[Tensor]) -> Any:
 def _common_shape(name: str, a: Sequence[Any], b: Sequence[Any]) -> list[Any]:
     """With None for each extent in which they may differ."""
     if len(a) != len(b):
-        raise error.ValueError(f"{name!r}: a result has {len(a)} axes one way and {len(b)} the other")
+        raise error.ValueError(
+            f"{name!r}: a result has {len(a)} axes one way and {len(b)} the other"
+        )
     return [
         n if n is not None and _core.are_equal(as_expr(n), as_expr(m)) else None
         for n, m in zip(a, b, strict=True)
@@ -163,7 +167,11 @@ def _trace_round(
         result = body(counter, *state)
         _require_alike(name, init, result.state)
         wider = [_common_shape(name, s, x.shape) for s, x in zip(shapes, result.state, strict=True)]
-        if all((a is None) == (b is None) for pair in zip(shapes, wider, strict=True) for a, b in zip(*pair, strict=True)):
+        if all(
+            (a is None) == (b is None)
+            for pair in zip(shapes, wider, strict=True)
+            for a, b in zip(*pair, strict=True)
+        ):
             return shapes, carried, result
         shapes = wider
 
@@ -199,11 +207,15 @@ def iterate(
             first.append(compute(shapes[-1], lambda *i, row=row: tirx.const(0, row.dtype), "rows"))
             state.append(placeholder(shapes[-1], row.dtype, f"{name}_rows"))
             after.append(
-                update(state[-1], row.shape, lambda *i, row=row: ((counter, *i), row(*i)), name="stack")
+                update(
+                    state[-1], row.shape, lambda *i, row=row: ((counter, *i), row(*i)), name="stack"
+                )
             )
     if stops_early:
         for tensors, flag in ((first, starts), (after, result.goes_on)):
-            tensors.insert(0, compute((), lambda flag=flag: as_expr(flag).astype("bool"), "goes_on"))
+            tensors.insert(
+                0, compute((), lambda flag=flag: as_expr(flag).astype("bool"), "goes_on")
+            )
         state.insert(0, placeholder((), "bool", "goes_on"))
     finals = _core.loop(name, axis, first, after, state, stops_early)[stops_early:]
     results = [
@@ -216,7 +228,9 @@ def iterate(
 def loop(count: ExprLike, body: Callable[..., Any], init: Any, name: str = "loop") -> Any:
     """The state after `count` rounds of `state = body(i, *state)`. It is a tensor or a tuple, whose
     dtypes and ranks stay the same. The body compiles once, however long it runs."""
-    state, _ = iterate(count, lambda *given: Round(_tensors(body(*given))), _tensors(init), name=name)
+    state, _ = iterate(
+        count, lambda *given: Round(_tensors(body(*given))), _tensors(init), name=name
+    )
     return _like(init, state)
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from tenloom import _compat, _core, error, tirx
-from tenloom._compat.absent import Absent
+from tenloom import _core, _spellings, error, tirx
+from tenloom._spellings.absent import Absent
 from tenloom.ir import Range
 from tenloom.runtime import Array, Map
 from tenloom.runtime._values import Opaque
@@ -266,4 +266,4 @@ def ScheduleOps(sch: Schedule, dom_map: Any = None, keep_trivial_loops: bool = F
 
 
 def __getattr__(name: str) -> Any:
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

@@ -8,8 +8,8 @@ from types import EllipsisType, FrameType, NoneType
 from typing import Any, NoReturn
 
 from tenloom import _core, error
+from tenloom._node import Node, field
 from tenloom._register import registered, stands_for
-from tenloom.ir._node import Node, field
 from tenloom.runtime import Array, DataType
 from tenloom.tirx import _truth
 from tenloom.tirx._operands import (
@@ -17,6 +17,7 @@ from tenloom.tirx._operands import (
     ExprLike,
     Operand,
     PrimExpr,
+    WholeTensors,
     as_expr,
     as_sizes,
     jit_rules,
@@ -185,9 +186,9 @@ class Tensor(Operand, Node):
         return self.ndim > 0
 
     def __matmul__(self, other: Tensor) -> Any:
-        from tenloom.topi._products import matrix_product
-
-        return matrix_product(self, other) if isinstance(other, Tensor) else NotImplemented
+        if not isinstance(other, Tensor):
+            return NotImplemented
+        return WholeTensors.matrix_product(self, other)
 
     __iadd__, __isub__, __imul__, __itruediv__, __ifloordiv__, __imod__, __ipow__ = map(
         _in_place, ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow"]

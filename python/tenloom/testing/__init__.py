@@ -13,7 +13,7 @@ from typing import Any, NoReturn, ParamSpec, TypeVar
 
 import numpy as np
 
-from tenloom import _compat
+from tenloom import _spellings
 from tenloom.testing import env
 from tenloom.testing._fixtures import fixture, parameter, parameters
 from tenloom.testing._targets import (
@@ -115,4 +115,4 @@ def main() -> NoReturn:
 
 
 def __getattr__(name: str) -> Any:
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

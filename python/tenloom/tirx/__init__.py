@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tenloom import _compat
+from tenloom import _spellings
 from tenloom.tirx import op, stmt_functor, transform
 from tenloom.tirx._calls import call_extern, call_packed, call_pure_extern, trace, tvm_storage_sync
 from tenloom.tirx._operands import PrimExpr, const
@@ -142,8 +142,4 @@ __all__ += op.__all__
 
 
 def __getattr__(name: str) -> Any:
-    if name == "build":
-        from tenloom._compile import build
-
-        return build
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

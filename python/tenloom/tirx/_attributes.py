@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tenloom import _core, error
+from tenloom._node import Node
 from tenloom._register import stands_for
-from tenloom.ir._node import Node
 from tenloom.runtime import Array, Map
 from tenloom.target import Target
 from tenloom.tirx._operands import as_expr, const

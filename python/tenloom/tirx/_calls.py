@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tenloom import _core, error
-from tenloom.ir import Node
+from tenloom._node import Node
 from tenloom.runtime import DataType, register_global_func
 from tenloom.tirx._operands import PrimExpr, as_expr
 from tenloom.tirx.buffer import BufferLike

@@ -8,12 +8,12 @@ import functools
 import numbers
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 
 from tenloom import _core, error
-from tenloom.ir._node import Node, field
+from tenloom._node import Node, field
 from tenloom.runtime import DataType
 from tenloom.tirx import _truth
 
@@ -166,13 +166,18 @@ def ramp(base: ExprLike, stride: ExprLike, lanes: int) -> PrimExpr:
     return _core.make("Ramp", dtype=dtype._with_lanes(lanes), **fields)  # type: ignore[no-any-return]
 
 
+class WholeTensors:
+    """What operators mean on whole tensors. `topi` says that, and the package connects the two."""
+
+    elementwise: ClassVar[Callable[..., Any]]
+    matrix_product: ClassVar[Callable[..., Any]]
+
+
 def _on_elements(name: str, formula: Callable[..., Any], *operands: Any) -> Any:
     """A tensor if any operand is a whole one, and otherwise None."""
     if not any(getattr(operand, "_is_whole_tensor", False) for operand in operands):
         return None
-    from tenloom.topi.broadcast import elementwise
-
-    return elementwise(name.lower(), formula, *operands)
+    return WholeTensors.elementwise(name.lower(), formula, *operands)
 
 
 def on_tensors_too(function: _Function) -> _Function:

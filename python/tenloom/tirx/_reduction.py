@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenloom import _core, error
-from tenloom.ir import Node
+from tenloom._node import Node
 from tenloom.tirx._operands import PrimExpr, as_expr, as_list, binary, const, jit_rules
 from tenloom.tirx._truth import formula_over
 from tenloom.tirx.expr import IterVar, Var

@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator
 from types import FrameType
 
 from tenloom import _core
-from tenloom.ir._node import Node
+from tenloom._node import Node
 
 # By address, the variables that have many values in the formula that is being stated.
 _running: contextvars.ContextVar[dict[int, Node] | None] = contextvars.ContextVar(

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tenloom import _core, error
+from tenloom._node import Node, field
 from tenloom._register import registered
-from tenloom.ir._node import Node, field
 from tenloom.runtime import Array, DataType
 from tenloom.tirx._operands import (
     Comparable,

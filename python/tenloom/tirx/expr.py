@@ -9,9 +9,9 @@ from types import FrameType
 from typing import Any
 
 from tenloom import _core, error
-from tenloom._compat import with_old_members
+from tenloom._node import Node, field
 from tenloom._register import registered, stands_for
-from tenloom.ir._node import Node, Range, field
+from tenloom._spellings import with_old_members
 from tenloom.runtime import Array, DataType
 from tenloom.tirx import _truth
 from tenloom.tirx._operands import (
@@ -32,6 +32,7 @@ from tenloom.tirx._operands import (
     ramp,
     require_hashable,
 )
+from tenloom.tirx._range import Range
 
 __all__ = [
     "EQ",

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tenloom import _core, error
-from tenloom._compat import with_old_members
+from tenloom._node import Node, field
 from tenloom._register import registered, stands_for
-from tenloom.ir._node import Node, field
+from tenloom._spellings import with_old_members
 from tenloom.runtime import Array, Map
 from tenloom.tirx._attributes import Attributes, current_key, from_nodes, to_nodes
 from tenloom.tirx._operands import PrimExpr, as_expr, as_index

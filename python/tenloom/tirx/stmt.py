@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tenloom import _core, error
-from tenloom._compat import with_old_members
+from tenloom._node import Node, field
 from tenloom._register import registered, stands_for
-from tenloom.ir._node import Node, field
+from tenloom._spellings import with_old_members
 from tenloom.runtime import Array
 from tenloom.tirx._attributes import from_nodes, to_nodes
 from tenloom.tirx._operands import ExprLike, PrimExpr, as_expr, as_guard, as_index, const, index_var

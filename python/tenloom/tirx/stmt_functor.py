@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from tenloom import _core, error
-from tenloom.ir import Node
+from tenloom._node import Node
 from tenloom.tirx._operands import ExprLike, as_expr
 
 __all__ = ["ir_transform", "post_order_visit", "pre_order_visit", "substitute"]

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tenloom import _compat, _core
-from tenloom.ir import IRModule
-from tenloom.ir.transform import Pass, PassContext, pass_decorator
+from tenloom import _core, _spellings
+from tenloom.tirx._module import IRModule
+from tenloom.tirx._passes import Pass, PassContext, pass_decorator
 from tenloom.tirx.function import PrimFunc
 
 __all__ = ["Apply", "CompactBufferAllocation", "RemoveBlocks", "Simplify", "prim_func_pass"]
@@ -48,4 +48,4 @@ def Simplify() -> Pass:
 
 
 def __getattr__(name: str) -> Any:
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

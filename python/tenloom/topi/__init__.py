@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tenloom import _compat
+from tenloom import _spellings
 from tenloom.topi import (
     _boxes,
     _indexing,
@@ -20,12 +20,12 @@ from tenloom.topi import (
     utils,
 )
 from tenloom.topi._boxes import *  # noqa: F403
+from tenloom.topi._indexing import *  # noqa: F403
+from tenloom.topi._products import *  # noqa: F403
 from tenloom.topi._scatter import *  # noqa: F403
 from tenloom.topi._selection import *  # noqa: F403
 from tenloom.topi._sorting import *  # noqa: F403
 from tenloom.topi._warping import grid_sample
-from tenloom.topi._indexing import *  # noqa: F403
-from tenloom.topi._products import *  # noqa: F403
 from tenloom.topi.broadcast import *  # noqa: F403
 from tenloom.topi.math import *  # noqa: F403
 from tenloom.topi.reduction import *  # noqa: F403
@@ -47,4 +47,4 @@ __all__ += transform.__all__
 
 
 def __getattr__(name: str) -> Any:
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

@@ -72,7 +72,9 @@ def best_boxes(
 
         return Round([te.compute(rows, fate, "fates")], (), reduction.min(best)() < length)
 
-    first = te.compute(rows, lambda n, c, i: te.if_then_else(i < candidates(n, c), is_open, is_dropped))
+    first = te.compute(
+        rows, lambda n, c, i: te.if_then_else(i < candidates(n, c), is_open, is_dropped)
+    )
     (fates,), _ = iterate(most, keep_the_next, [first], name="suppression")
     kept = nonzero(te.compute(rows, lambda *i: fates(*i) == is_kept))
     return te.compute(

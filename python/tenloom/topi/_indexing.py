@@ -67,9 +67,7 @@ def gather_nd(a: te.Tensor, indices: te.Tensor, batch_dims: int = 0) -> Any:
         raise error.ValueError(f"gather_nd: the shape {own} does not take {axes.stop} subscripts")
 
     def element(*i: Any) -> Any:
-        chosen = (
-            from_either_end(indices(d - batch_dims, *i[: len(points)]), own[d]) for d in axes
-        )
+        chosen = (from_either_end(indices(d - batch_dims, *i[: len(points)]), own[d]) for d in axes)
         return a(*i[:batch_dims], *chosen, *i[len(points) :])
 
     return te.compute([*points, *own[axes.stop :]], element, "T_gather_nd", "injective")

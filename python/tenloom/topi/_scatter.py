@@ -35,13 +35,19 @@ def scattered(
     counts = te.update(full(data.shape, "int64", 1), points, lambda *i: (write(*i)[0], 1), "add")
 
     def mean(total: Any, count: Any) -> Any:
-        return (total / count.astype(total.dtype) if data.dtype._is_float else total // count).astype(data.dtype)
+        return (
+            total / count.astype(total.dtype) if data.dtype._is_float else total // count
+        ).astype(data.dtype)
 
     return elementwise("mean", mean, totals, counts)
 
 
 def scatter_elements(
-    data: te.Tensor, indices: te.Tensor, updates: te.Tensor, axis: int = 0, reduction: str = "update"
+    data: te.Tensor,
+    indices: te.Tensor,
+    updates: te.Tensor,
+    axis: int = 0,
+    reduction: str = "update",
 ) -> Any:
     """Each update goes to its own place, but for the subscript along `axis` that `indices` has."""
     own, points = shape_of(data), shape_of(indices)
@@ -66,7 +72,9 @@ def scatter_add(data: te.Tensor, indices: te.Tensor, updates: te.Tensor, axis: i
     return scatter_elements(data, indices, updates, axis, "add")
 
 
-def scatter_nd(data: te.Tensor, indices: te.Tensor, updates: te.Tensor, mode: str = "update") -> Any:
+def scatter_nd(
+    data: te.Tensor, indices: te.Tensor, updates: te.Tensor, mode: str = "update"
+) -> Any:
     """The first axis of `indices` goes through the subscripts of one element or slice."""
     own, (count, *points) = shape_of(data), shape_of(indices)
     depth = get_const_int(count)

@@ -88,14 +88,16 @@ def groups_of(rows: te.Tensor, is_sorted: bool) -> Groups:
     return Groups(
         count,
         te.compute([count], lambda g: firsts(ranking(g)), "firsts"),
-        te.update(full([length], "int64", 0), [length], lambda i: (order(i), ranks(numbers(i) - 1))),
+        te.update(
+            full([length], "int64", 0), [length], lambda i: (order(i), ranks(numbers(i) - 1))
+        ),
         te.compute([count], size, "counts"),
     )
 
 
 def unique(data: te.Tensor, is_sorted: bool = True, return_counts: bool = False) -> list[Any]:
     """Of a vector, as in TVM: the distinct values, where each first is, which one each element is,
-    their number as a vector of one, and perhaps their counts. Zeros pad them to the data's length."""
+    their number as a vector of one, and perhaps their counts. Zeros pad them to its length."""
     if len(shape_of(data)) != 1:
         raise error.ValueError(f"unique: expected a vector, got the shape {shape_of(data)}")
     groups = groups_of(reshape(data, [data.shape[0], 1]), is_sorted)

@@ -75,7 +75,9 @@ def shape_of(tensor: te.Tensor) -> tuple[Extent, ...]:
 
 def has_shape(tensor: te.Tensor, shape: Sequence[Extent]) -> bool:
     own = shape_of(tensor)
-    return len(own) == len(shape) and all(equal_const_int(a - b, 0) for a, b in zip(own, shape, strict=True))
+    return len(own) == len(shape) and all(
+        equal_const_int(a - b, 0) for a, b in zip(own, shape, strict=True)
+    )
 
 
 def larger(a: Extent, b: Extent) -> Extent:

@@ -51,7 +51,7 @@ def topk(
     is_ascend: bool = False,
     dtype: Any = "int64",
 ) -> Any:
-    """Gives the "values", the "indices" or "both". A `k` of 0 means all, and a tensor may give it."""
+    """Gives "values", "indices" or "both". A `k` of 0 means all, and a tensor may give it."""
     if ret_type not in ("both", "values", "indices"):
         raise error.ValueError(f"topk: expected 'both', 'values' or 'indices', got {ret_type!r}")
     d = axis_of("topk", axis, len(shape_of(data)))

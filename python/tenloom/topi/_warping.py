@@ -24,7 +24,9 @@ def tap_weights(method: str, t: Any, alpha: float) -> dict[int, Any]:
 def clamped_index(place: Any, extent: Extent) -> Any:
     """Of a float that may be anything, NaN too."""
     last = te.const(extent - 1, place.dtype)
-    return te.max(te.min(te.if_then_else(place > 0, te.min(place, last), 0).astype("int32"), extent - 1), 0)
+    return te.max(
+        te.min(te.if_then_else(place > 0, te.min(place, last), 0).astype("int32"), extent - 1), 0
+    )
 
 
 def interpolated(
@@ -62,7 +64,9 @@ def sampled_on_grid(
     """`coordinate` takes the image, the point, and an axis's number counted from the last."""
     images, channels, *extents = shape_of(data)
     if padding not in _PADDINGS:
-        raise error.ValueError(f"grid_sample: expected one of {', '.join(_PADDINGS)}, got {padding!r}")
+        raise error.ValueError(
+            f"grid_sample: expected one of {', '.join(_PADDINGS)}, got {padding!r}"
+        )
     dtype = as_float(data)
 
     def fold(place: Any, extent: Extent) -> Any:
@@ -83,7 +87,11 @@ def sampled_on_grid(
             places.append(place if padding == "zeros" or method == "cubic" else fold(place, extent))
         folds_taps = padding != "zeros" and method == "cubic"
         return interpolated(
-            lambda *i: data(n, c, *i).astype(dtype), extents, places, method, fold if folds_taps else None
+            lambda *i: data(n, c, *i).astype(dtype),
+            extents,
+            places,
+            method,
+            fold if folds_taps else None,
         ).astype(data.dtype)
 
     return te.compute([images, channels, *points], element, "grid_sample")
@@ -101,7 +109,9 @@ def grid_sample(
     `method` is "nearest", "bilinear" or "bicubic"."""
     own, (_, count, *points) = shape_of(data), shape_of(grid)
     if method not in ("nearest", "bilinear", "bicubic") or layout not in ("NCHW", "NCDHW"):
-        raise error.ValueError(f"grid_sample: there is no method {method!r} in the layout {layout!r}")
+        raise error.ValueError(
+            f"grid_sample: there is no method {method!r} in the layout {layout!r}"
+        )
     if isinstance(count, int) and count != len(own) - 2:
         raise error.ValueError(f"grid_sample: an image of {own} takes no {count} coordinates")
     return sampled_on_grid(

@@ -7,6 +7,7 @@ from typing import Any
 
 from tenloom import error, te
 from tenloom.runtime import DataType
+from tenloom.topi._layout import Layout
 from tenloom.topi._shapes import (
     Extent,
     as_float,
@@ -18,7 +19,6 @@ from tenloom.topi._shapes import (
 from tenloom.topi._warping import grid_sample, tap_weights
 from tenloom.topi.broadcast import elementwise
 from tenloom.topi.math import cast
-from tenloom.topi.nn._layout import Layout
 
 __all__ = ["grid_sample", "resize1d", "resize2d", "resize3d"]
 

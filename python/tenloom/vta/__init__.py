@@ -8,8 +8,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import tenloom
+from tenloom import _compile, _spellings
+from tenloom.ir import IRModule
 from tenloom.ir.transform import PassContext
+from tenloom.runtime import Executable
 from tenloom.vta._lowering import lower_to_instructions
 from tenloom.vta.environment import Environment, get_env
 
@@ -21,15 +23,15 @@ def build_config(debug_flag: int = 0, opt_level: int = 2, **options: Any) -> Pas
     return PassContext(opt_level, config={"tirx.add_lower_pass": [(0, lower_to_instructions)]})
 
 
-def lower(*args: Any, **kwargs: Any) -> tenloom.IRModule:
+def lower(*args: Any, **kwargs: Any) -> IRModule:
     with build_config():
-        return tenloom.lower(*args, **kwargs)
+        return _compile.lower(*args, **kwargs)
 
 
-def build(*args: Any, **kwargs: Any) -> tenloom.runtime.Executable:
+def build(*args: Any, **kwargs: Any) -> Executable:
     with build_config():
-        return tenloom.build(*args, **kwargs)
+        return _compile.build(*args, **kwargs)
 
 
 def __getattr__(name: str) -> Any:
-    return tenloom._compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

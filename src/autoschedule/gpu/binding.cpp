@@ -4,9 +4,9 @@
 
 #include "arith/dependence.h"
 #include "arith/simplify.h"
-#include "graph/access.h"
 #include "autoschedule/gpu/gpu.h"
 #include "autoschedule/steps.h"
+#include "graph/access.h"
 #include "ir/attributes.h"
 #include "ir/build.h"
 #include "ir/compare.h"

@@ -10,11 +10,11 @@
 #include <cmath>
 
 #include "arith/simplify.h"
-#include "graph/access.h"
 #include "autoschedule/contraction.h"
 #include "autoschedule/gpu/gpu.h"
 #include "autoschedule/stage.h"
 #include "autoschedule/steps.h"
+#include "graph/access.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "runtime/text.h"

@@ -73,9 +73,10 @@ struct Chain {
 };
 
 /// The longest that starts at `first`, among the stages that are `is_free`, if one is worth it.
-std::optional<Chain> find_chain(const graph::Run& run, size_t first, const std::vector<bool>& is_free);
+std::optional<Chain> find_chain(const graph::Run& run, size_t first,
+                                const std::vector<bool>& is_free);
 /// A block for each row.
-ir::Stmt gpu_rows(const graph::Run& run, const graph::Users& users, const Chain& chain, const ir::Gpu& gpu,
-                  Notes* notes);
+ir::Stmt gpu_rows(const graph::Run& run, const graph::Users& users, const Chain& chain,
+                  const ir::Gpu& gpu, Notes* notes);
 
 }  // namespace tenloom::autoschedule

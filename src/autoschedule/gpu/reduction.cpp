@@ -3,10 +3,10 @@
 #include <bit>
 
 #include "arith/simplify.h"
-#include "graph/access.h"
 #include "autoschedule/gpu/gpu.h"
 #include "autoschedule/stage.h"
 #include "autoschedule/steps.h"
+#include "graph/access.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "runtime/text.h"

@@ -4,9 +4,9 @@
 
 #include "arith/accesses.h"
 #include "arith/simplify.h"
-#include "graph/access.h"
 #include "autoschedule/gpu/gpu.h"
 #include "autoschedule/steps.h"
+#include "graph/access.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/printer.h"
@@ -51,8 +51,7 @@ bool keeps_to_its_row(const Nest& stage, const Loops& rows, const Buffers& resul
 
 }  // namespace
 
-std::optional<Chain> find_chain(const Run& run, size_t first,
-                                const std::vector<bool>& is_free) {
+std::optional<Chain> find_chain(const Run& run, size_t first, const std::vector<bool>& is_free) {
   constexpr size_t kMaxStages = 16;
   constexpr double kShortestRow = 16;
   // A longer row needs more than one block, unless there are rows enough for all.

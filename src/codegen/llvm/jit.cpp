@@ -48,7 +48,8 @@ Ref<Library> load_object(std::string_view object) {
   return make_ref<Library>(*get_table(), code);
 }
 
-std::shared_ptr<Model> load_model_objects(const ModelPlan& plan, const std::vector<std::string>& objects) {
+std::shared_ptr<Model> load_model_objects(const ModelPlan& plan,
+                                          const std::vector<std::string>& objects) {
   const auto code = std::make_shared<LinkedCode>(
       std::vector<std::string_view>(objects.begin(), objects.end()), find_import);
   const auto find = [&](const std::string& symbol) { return code->address_of(symbol); };

@@ -11,6 +11,7 @@ namespace tenloom::codegen {
 Ref<Library> load_object(std::string_view object);
 
 /// Links the objects that `compile_model` made into this process.
-std::shared_ptr<Model> load_model_objects(const ModelPlan& plan, const std::vector<std::string>& objects);
+std::shared_ptr<Model> load_model_objects(const ModelPlan& plan,
+                                          const std::vector<std::string>& objects);
 
 }  // namespace tenloom::codegen

@@ -11,14 +11,14 @@ import pytest
 import tvm
 from support import assert_close, assert_same, random, run, run_python
 
-from tenloom._compat import absent, spellings
+from tenloom._spellings import absent, tables
 
 
 def test_every_old_name_means_something():
-    for module, names in spellings.NAMES.items():
+    for module, names in tables.NAMES.items():
         for name in names:
             assert getattr(importlib.import_module(module), name) is not None
-    for old, current in spellings.MODULES.items():
+    for old, current in tables.MODULES.items():
         assert importlib.import_module(old.replace("tenloom", "tvm")) is importlib.import_module(
             current
         )

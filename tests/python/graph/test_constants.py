@@ -56,7 +56,11 @@ def test_compile_takes_constants_and_keeps_them_narrow(rows, tmp_path):
     assert "decoded" not in kernel.explain()
     kernel.export_library(tmp_path / "dense.so")
     a, b, c = floats(rows, 200), rng.integers(-128, 128, (70, 200), "int8"), floats(70)
-    for same in (kernel, pickle.loads(pickle.dumps(kernel)), tenloom.runtime.load_module(tmp_path / "dense.so")):
+    for same in (
+        kernel,
+        pickle.loads(pickle.dumps(kernel)),
+        tenloom.runtime.load_module(tmp_path / "dense.so"),
+    ):
         same(a, b, c, out := np.empty((rows, 70), "float32"))
         np.testing.assert_allclose(out, a @ (b * c[:, None]).T, atol=2e-2)
 

@@ -44,7 +44,9 @@ def test_only_the_side_that_is_taken_runs(jit):
 def test_the_sides_may_have_different_shapes(jit):
     @jit
     def total(x):
-        part = te.cond(x(0) > 0, lambda: topi.concatenate([x, x]), lambda: topi.strided_slice(x, [1], [3]))
+        part = te.cond(
+            x(0) > 0, lambda: topi.concatenate([x, x]), lambda: topi.strided_slice(x, [1], [3])
+        )
         return topi.sum(part)
 
     assert total(np.float32([1, 2, 3, 4])) == 20

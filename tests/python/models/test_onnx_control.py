@@ -38,7 +38,8 @@ def check(text, *calls, folder=None):
 
 
 def test_a_branch_checks_only_the_side_that_is_taken(tmp_path):
-    text = """(bool c, float[n] x) => (float[?, ?] y) <int64[2] pairs = {-1, 2}, int64[1] first = {0}> {
+    text = """(bool c, float[n] x) => (float[?, ?] y)
+              <int64[2] pairs = {-1, 2}, int64[1] first = {0}> {
         y = If(c) <then_branch = a () => (float[?, ?] t) { t = Reshape(x, pairs) },
                    else_branch = b () => (float[?, ?] e) { e = Unsqueeze(x, first) }> }"""
     model = check(text, (True, floats(6)), (False, floats(5)), folder=tmp_path)
@@ -66,8 +67,8 @@ def test_a_loop_grows_its_state_stacks_rows_and_stops_early(tmp_path):
 
 
 def test_shapes_from_the_values_of_inputs_export(tmp_path):
-    text = """(float[n, 6] x, int64[2] shape, int64[1] start, int64[1] k) => (float[?, ?] y, int64[?, ?] at)
-              <int64[1] end = {9223372036854775807}> {
+    text = """(float[n, 6] x, int64[2] shape, int64[1] start, int64[1] k)
+              => (float[?, ?] y, int64[?, ?] at) <int64[1] end = {9223372036854775807}> {
         shaped = Reshape(x, shape)
         rest = Slice(shaped, start, end)
         y, at = TopK(rest, k) }"""
@@ -84,7 +85,9 @@ def test_a_symbolic_size_may_be_one():
         sum = Add(x, z)
         y = MatMul(sum, w) }"""
     shapes = [(4, 5, 4, 5, 4), (1, 5, 4, 1, 1), (1, 1, 1, 7, 3)]
-    model = check(text, *[(floats(a, b, 3), floats(c, d, 3), floats(e, 3, 2)) for a, b, c, d, e in shapes])
+    model = check(
+        text, *[(floats(a, b, 3), floats(c, d, 3), floats(e, 3, 2)) for a, b, c, d, e in shapes]
+    )
     with pytest.raises(ValueError, match="cannot broadcast"):
         model(floats(2, 5, 3), floats(4, 5, 3), floats(4, 3, 2))
 
@@ -107,31 +110,48 @@ def test_recurrent_layers_with_lengths_follow_pytorch(kind):
 
     def stacked(name):
         both = (getattr(layer, f"{name}_l0{side}").detach() for side in ("", "_reverse"))
-        return torch.stack([w.unflatten(0, (len(order), -1))[order].flatten(0, 1) for w in both]).numpy()
+        return torch.stack(
+            [w.unflatten(0, (len(order), -1))[order].flatten(0, 1) for w in both]
+        ).numpy()
 
     option = ", linear_before_reset = 1" if kind == "GRU" else ""
-    network = parsed(f"""(float[t, b, 5] x, int32[b] lengths) => (float[t, 2, b, 24] y, float[2, b, 24] h) {{
-        y, h = {kind}<direction = "bidirectional", hidden_size = 24{option}>(x, w, r, bias, lengths) }}""")
-    weights = {"w": stacked("weight_ih"), "r": stacked("weight_hh"), "bias": np.hstack([stacked("bias_ih"), stacked("bias_hh")])}
-    network.graph.initializer.extend(onnx.numpy_helper.from_array(w, name) for name, w in weights.items())
+    network = parsed(f"""(float[t, b, 5] x, int32[b] lengths)
+        => (float[t, 2, b, 24] y, float[2, b, 24] h) {{
+        y, h = {kind}<direction = "bidirectional", hidden_size = 24{option}>
+                     (x, w, r, bias, lengths) }}""")
+    weights = {
+        "w": stacked("weight_ih"),
+        "r": stacked("weight_hh"),
+        "bias": np.hstack([stacked("bias_ih"), stacked("bias_hh")]),
+    }
+    network.graph.initializer.extend(
+        onnx.numpy_helper.from_array(w, name) for name, w in weights.items()
+    )
     x, lengths = torch.randn(7, 3, 5), torch.tensor([7, 4, 1], dtype=torch.int32)
     y, h = tenloom.from_onnx(network)(x, lengths)
     with torch.no_grad():
         packed, last = layer(torch.nn.utils.rnn.pack_padded_sequence(x, lengths))
-    torch.testing.assert_close(y.transpose(1, 2).flatten(2), torch.nn.utils.rnn.pad_packed_sequence(packed)[0])
+    torch.testing.assert_close(
+        y.transpose(1, 2).flatten(2), torch.nn.utils.rnn.pad_packed_sequence(packed)[0]
+    )
     torch.testing.assert_close(h, last[0] if kind == "LSTM" else last)
 
 
 @pytest.mark.parametrize("length", [17, 360, 1024])
 def test_long_fourier_transforms(length):
     x = floats(2, length, 1)
-    got = tenloom.from_onnx(parsed(f"(float[2, {length}, 1] x) => (float[2, ?, 2] y) {{ y = DFT(x) }}"))(x)
-    np.testing.assert_allclose(got[..., 0] + 1j * got[..., 1], np.fft.fft(x[..., 0].astype("float64")), atol=2e-5)
+    got = tenloom.from_onnx(
+        parsed(f"(float[2, {length}, 1] x) => (float[2, ?, 2] y) {{ y = DFT(x) }}")
+    )(x)
+    np.testing.assert_allclose(
+        got[..., 0] + 1j * got[..., 1], np.fft.fft(x[..., 0].astype("float64")), atol=2e-5
+    )
 
 
 def test_random_numbers_have_their_distributions():
     model = tenloom.from_onnx(
-        parsed("""(float[n] p, float[1, 3] odds) => (float[n] u, float[n] g, float[n] b, int32[1, ?] m, float[n] d)
+        parsed("""(float[n] p, float[1, 3] odds)
+                  => (float[n] u, float[n] g, float[n] b, int32[1, ?] m, float[n] d)
                   <float ratio = {0.25}, bool trains = {1}> {
             u = RandomUniformLike<low = 2.0, high = 4.0>(p)
             g = RandomNormal<shape = [100000], mean = 1.0, scale = 3.0>()
@@ -142,7 +162,9 @@ def test_random_numbers_have_their_distributions():
     inputs = np.full(100000, 0.3, "float32"), np.log(np.float32([[1, 2, 7]]))
     u, g, b, m, d = model(*inputs)
     # Each bound is over six standard errors.
-    np.testing.assert_allclose([u.min(), u.mean(), u.max(), b.mean(), (d == 0).mean()], [2, 3, 4, 0.3, 0.25], atol=0.015)
+    np.testing.assert_allclose(
+        [u.min(), u.mean(), u.max(), b.mean(), (d == 0).mean()], [2, 3, 4, 0.3, 0.25], atol=0.015
+    )
     np.testing.assert_allclose([g.mean(), g.std(), d.max()], [1, 3, 0.4], atol=0.06)
     np.testing.assert_allclose(np.bincount(m[0]) / m.size, [0.1, 0.2, 0.7], atol=0.01)
     assert abs(np.corrcoef(u, model(*inputs)[0])[0, 1]) < 0.03
@@ -150,10 +172,12 @@ def test_random_numbers_have_their_distributions():
 
 def test_a_seed_fixes_a_sessions_numbers_in_each_round_and_call():
     model = tenloom.from_onnx(
-        parsed("""(int64 n) => (float[?, 4] rows) {
+        parsed(
+            """(int64 n) => (float[?, 4] rows) {
             rows = Loop(n, ) <body = b (int64 i, bool c) => (bool more, float[4] row) {
                 more = Identity(c)
-                row = RandomUniform<shape = [4], seed = 1.0>() }> }""".replace("(n, )", '(n, "")'))
+                row = RandomUniform<shape = [4], seed = 1.0>() }> }""".replace("(n, )", '(n, "")')
+        )
     )
     first, second = model(3), model(3)
     assert len(np.unique([first, second])) == 24

@@ -1,4 +1,3 @@
-import pickle
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -131,7 +130,9 @@ def test_one_error_lists_all_that_is_unsupported():
         y = own.Strange(b)
         z = SequenceConstruct(x)
     }""")
-    with pytest.raises(NotImplementedError, match=r"supported: Optional, own\.Strange, SequenceConstruct$"):
+    with pytest.raises(
+        NotImplementedError, match=r"supported: Optional, own\.Strange, SequenceConstruct$"
+    ):
         tenloom.from_onnx(model)
 
 

@@ -63,7 +63,11 @@ def test_each_session_has_its_own_state(exported):
 
 
 def test_the_state_is_not_copied(exported):
-    assert not [label for label, _ in exported.session().profile(INPUTS[0]) if "(2, 300, 16)" in label or "copy" in label]
+    assert not [
+        label
+        for label, _ in exported.session().profile(INPUTS[0])
+        if "(2, 300, 16)" in label or "copy" in label
+    ]
 
 
 def test_state_is_exported_and_pickled(exported, tmp_path):
@@ -78,7 +82,9 @@ def test_a_model_runs_on_the_workers_of_a_cluster(exported):
     from distributed import Client
 
     with Client(n_workers=1, threads_per_worker=2, dashboard_address=None) as client:
-        got = client.gather(client.map(lambda x, m: m.session()(x), list(INPUTS.numpy()), m=exported))
+        got = client.gather(
+            client.map(lambda x, m: m.session()(x), list(INPUTS.numpy()), m=exported)
+        )
     np.testing.assert_allclose(got, [Memory()(x) for x in INPUTS], atol=1e-5)
 
 

@@ -7,6 +7,7 @@ import warnings
 from unittest import mock
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils import _pytree
 
 from opinfo.samples import OPERATORS, copied, function_of, is_plain, samples_of, spoilt
@@ -203,9 +204,12 @@ def _accepted(sample):
 
 
 def _exact(sample):
-    """In float64, unless that draws random numbers, which would be other ones."""
-    state = torch.default_generator.manual_seed(0).get_state()
-    results = _attempt(function_of([sample]), [sample], _in_double)
+    """In float64, unless that draws other random numbers. Attention is by its plain formula, since
+    the fused kernel takes a row of NaN and -inf for one that is all masked."""
+    _attempt(function_of([sample]), [sample])
+    state = torch.get_rng_state()
+    with sdpa_kernel(SDPBackend.MATH):
+        results = _attempt(function_of([sample]), [sample], _in_double)
     return results[0] if isinstance(results, list) and torch.get_rng_state().equal(state) else None
 
 

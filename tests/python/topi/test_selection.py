@@ -15,7 +15,10 @@ def run(function, *arrays, **options):
     return tenloom.jit(lambda *xs: function(*xs, **options))(*arrays)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", ml_dtypes.bfloat16, "int8", "uint16", "int64", "bool"])
+@pytest.mark.parametrize(
+    "dtype",
+    ["float32", "float64", "float16", ml_dtypes.bfloat16, "int8", "uint16", "int64", "bool"],
+)
 @pytest.mark.parametrize(("shape", "axis"), [((3, 700), -1), ((20, 3, 2), 0), ((2, 0), 1)])
 def test_sorting_is_stable_and_puts_nan_last(dtype, shape, axis):
     x = rng.integers(-9, 9, shape).astype(dtype)
@@ -64,7 +67,8 @@ def test_nonzero():
 
 
 @pytest.mark.parametrize(
-    ("reduction", "theirs"), [("add", "sum"), ("mul", "prod"), ("min", "amin"), ("max", "amax"), ("mean", "mean")]
+    ("reduction", "theirs"),
+    [("add", "sum"), ("mul", "prod"), ("min", "amin"), ("max", "amax"), ("mean", "mean")],
 )
 def test_scatter_elements(reduction, theirs):
     x, index, updates = torch.randn(5, 6, 20), torch.randint(6, (4, 9, 20)), torch.randn(4, 9, 20)
@@ -82,11 +86,24 @@ def test_the_last_of_several_updates_stays_and_a_stray_one_raises():
 
 
 @pytest.mark.parametrize("method", ["nearest", "bilinear", "bicubic"])
-@pytest.mark.parametrize(("padding", "aligns"), [("zeros", True), ("border", False), ("reflection", False), ("reflection", True)])
+@pytest.mark.parametrize(
+    ("padding", "aligns"),
+    [("zeros", True), ("border", False), ("reflection", False), ("reflection", True)],
+)
 def test_grid_sample(method, padding, aligns):
     generator = torch.Generator().manual_seed(0)
-    x, grid = torch.randn(2, 3, 6, 7, generator=generator), 2 * torch.randn(2, 4, 5, 2, generator=generator)
-    got = run(topi.grid_sample, x, grid.permute(0, 3, 1, 2), method=method, padding_mode=padding, align_corners=aligns)
+    x, grid = (
+        torch.randn(2, 3, 6, 7, generator=generator),
+        2 * torch.randn(2, 4, 5, 2, generator=generator),
+    )
+    got = run(
+        topi.grid_sample,
+        x,
+        grid.permute(0, 3, 1, 2),
+        method=method,
+        padding_mode=padding,
+        align_corners=aligns,
+    )
     wanted = torch.nn.functional.grid_sample(x, grid, method, padding, aligns)
     torch.testing.assert_close(got, wanted, atol=1e-4, rtol=0)
 
@@ -104,5 +121,12 @@ def test_non_max_suppression(most, least):
     for i in np.argsort(-scores):
         if scores[i] > (least or 0) and all(overlap(boxes[i], boxes[j]) <= 0.3 for j in kept):
             kept.append(i)
-    got = run(topi.non_max_suppression, boxes, scores, iou_threshold=0.3, max_output_size=most, score_threshold=least)
+    got = run(
+        topi.non_max_suppression,
+        boxes,
+        scores,
+        iou_threshold=0.3,
+        max_output_size=most,
+        score_threshold=least,
+    )
     assert got.tolist() == kept[:most]

@@ -163,7 +163,9 @@ class Segment:
         function, weights = graph.function(outputs)
         code = _core.compile_model(function, Target("llvm")._resolved(), lambda done, total: None)
         inputs = [d for d in range(len(self._sources)) if d not in self._fixed]
-        return _Compiled(code, hints, {positions[weight]: weight.name for weight in weights}, inputs, {})
+        return _Compiled(
+            code, hints, {positions[weight]: weight.name for weight in weights}, inputs, {}
+        )
 
     def _ready(self, counts: Sequence[int], tensors: Sequence[Any]) -> tuple[_Compiled, Model]:
         if self._compiled is None or any(map(outgrows, counts, self._compiled.hints)):
@@ -189,7 +191,9 @@ class Segment:
                 return self._ready(counts, tensors)
         # Lending a weight would count as a write, for all who watch it.
         model = model_of(
-            compiled.code, None, {name: _read_only(tensors[d]) for d, name in compiled.weights.items()}
+            compiled.code,
+            None,
+            {name: _read_only(tensors[d]) for d, name in compiled.weights.items()},
         )
         compiled.loaded[key] = _Loaded(model, watching.watch(weights), debt)
         for storage in () if last else storages:

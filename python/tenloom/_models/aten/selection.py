@@ -13,7 +13,15 @@ from tenloom.topi._shapes import replaced, shape_of
 from tenloom.topi._sorting import first_in_order
 from tenloom.topi.broadcast import broadcast_shape, elementwise, stretched_indices
 
-_REDUCTIONS = {"add": "add", "sum": "add", "mean": "add", "multiply": "mul", "prod": "mul", "amax": "max", "amin": "min"}
+_REDUCTIONS = {
+    "add": "add",
+    "sum": "add",
+    "mean": "add",
+    "multiply": "mul",
+    "prod": "mul",
+    "amax": "max",
+    "amin": "min",
+}
 
 
 def _first(call: Call, x: te.Tensor, dim: int, is_ascending: bool) -> Any:
@@ -25,12 +33,16 @@ def _first(call: Call, x: te.Tensor, dim: int, is_ascending: bool) -> Any:
 
 
 @converts("sort sort.stable")
-def _sort(call: Call, x: te.Tensor, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
+def _sort(
+    call: Call, x: te.Tensor, dim: int = -1, descending: bool = False, stable: Any = None
+) -> Any:
     return _first(call, x, dim, not descending)
 
 
 @converts("topk")
-def _topk(call: Call, x: te.Tensor, k: Any, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+def _topk(
+    call: Call, x: te.Tensor, k: Any, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> Any:
     return _first(call, x, dim, not largest) if sorted else refuse("the order that PyTorch leaves")
 
 
@@ -49,21 +61,33 @@ def _scattered(
         combine = {"add": "max", "mul": "min"}.get(combine, combine)
 
     def write(*i: Any) -> Any:
-        value = source(*i) if isinstance(source, te.Tensor) else te.const(source, "float64" if isinstance(source, float) else "int64")
+        value = (
+            source(*i)
+            if isinstance(source, te.Tensor)
+            else te.const(source, "float64" if isinstance(source, float) else "int64")
+        )
         return replaced(i, dim % x.ndim, index(*i)), value.astype(x.dtype)
 
     return te.update(x, index.shape, write, combine, "scatter")
 
 
 @converts("scatter.src scatter.value scatter.reduce scatter.value_reduce scatter_add")
-def _scatter(call: Call, x: te.Tensor, dim: int, index: te.Tensor, source: Any, reduce: str = "") -> Any:
+def _scatter(
+    call: Call, x: te.Tensor, dim: int, index: te.Tensor, source: Any, reduce: str = ""
+) -> Any:
     combine = "add" if call.kind == "scatter_add" else _REDUCTIONS.get(reduce)
     return _scattered(call, x, dim, index, source, combine)
 
 
 @converts("scatter_reduce.two")
 def _scatter_reduce(
-    call: Call, x: te.Tensor, dim: int, index: te.Tensor, source: te.Tensor, reduce: str, include_self: bool = True
+    call: Call,
+    x: te.Tensor,
+    dim: int,
+    index: te.Tensor,
+    source: te.Tensor,
+    reduce: str,
+    include_self: bool = True,
 ) -> Any:
     combine, start = _REDUCTIONS[reduce], widened(x)
     if not include_self:
@@ -73,7 +97,9 @@ def _scatter_reduce(
     totals = _scattered(call, start, dim, index, source, combine)
     if reduce != "mean":
         return totals
-    counts = _scattered(call, topi.full(call.shape, "int64", int(include_self)), dim, index, 1, "add")
+    counts = _scattered(
+        call, topi.full(call.shape, "int64", int(include_self)), dim, index, 1, "add"
+    )
 
     def mean(total: Any, count: Any) -> Any:
         divisor = te.max(count, 1)
@@ -87,7 +113,9 @@ def _index_put(
     call: Call, x: te.Tensor, indices: list[Any], values: te.Tensor, accumulate: bool = False
 ) -> Any:
     axes, shape = [d for d, index in enumerate(indices) if index is not None], shape_of(x)
-    if any(indices[d].dtype in ("bool", "uint8") for d in axes) or (accumulate and x.dtype == "bool"):
+    if any(indices[d].dtype in ("bool", "uint8") for d in axes) or (
+        accumulate and x.dtype == "bool"
+    ):
         refuse("a mask")
     picked = broadcast_shape(call.kind, [shape_of(indices[d]) for d in axes])
     rest = [d for d in range(x.ndim) if d not in axes]
@@ -99,7 +127,9 @@ def _index_put(
         point = i[ahead : ahead + len(picked)]
         place = dict(zip(rest, [*i[:ahead], *i[ahead + len(picked) :]], strict=True))
         for d in axes:
-            place[d] = from_either_end(indices[d](*stretched_indices(indices[d].shape, point)), shape[d])
+            place[d] = from_either_end(
+                indices[d](*stretched_indices(indices[d].shape, point)), shape[d]
+            )
         value = values(*stretched_indices(values.shape, [*[0] * values.ndim, *i]))
         return [place[d] for d in range(x.ndim)], value.astype(x.dtype)
 

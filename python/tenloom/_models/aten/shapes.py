@@ -11,7 +11,15 @@ from tenloom._models import formulas
 from tenloom._models.aten.call import Call, converts
 from tenloom._models.converters import refuse
 from tenloom._models.formulas import converted
-from tenloom.topi._shapes import equal_const_int, has_shape, larger, prod, replaced, shape_of, smaller
+from tenloom.topi._shapes import (
+    equal_const_int,
+    has_shape,
+    larger,
+    prod,
+    replaced,
+    shape_of,
+    smaller,
+)
 
 
 @converts("_to_copy alias clone detach lift_fresh_copy")
@@ -126,7 +134,10 @@ def _slice_scatter(
     # What is in memory already may be changed where it lies. A formula fuses with its neighbours.
     if not isinstance(x.op, te.ComputeOp):
         return te.update(
-            x, source.shape, lambda *i: (replaced(i, d, first + i[d] * step), source(*i)), name="slice"
+            x,
+            source.shape,
+            lambda *i: (replaced(i, d, first + i[d] * step), source(*i)),
+            name="slice",
         )
 
     def element(*i: Any) -> Any:
@@ -152,7 +163,9 @@ def _unfold(call: Call, x: te.Tensor, dimension: int, size: Any, step: Any) -> A
 
 
 @converts("as_strided")
-def _as_strided(call: Call, x: te.Tensor, size: Any, stride: Any, storage_offset: Any = None) -> Any:
+def _as_strided(
+    call: Call, x: te.Tensor, size: Any, stride: Any, storage_offset: Any = None
+) -> Any:
     """It addresses a storage, of which only `x` is at hand, and only if that has no gaps."""
     example, shape = call.examples[0], shape_of(x)
     if not all(isinstance(n, int) for n in [*shape, *example.stride(), *call.shape, *stride]):

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 
 from tenloom import _core, te
-from tenloom.tirx._operands import as_expr
 from tenloom._models.aten import sizes
 from tenloom._models.aten.call import CONVERTERS, Call, dtype_of
 from tenloom._models.converters import refuse
 from tenloom._models.formulas import rounded
+from tenloom.tirx._operands import as_expr
 from tenloom.topi._shapes import Extent, get_const_tuple
 
 # What a converter raises for arguments that it does not expect.
@@ -134,9 +134,11 @@ class Translator:
         layouts = [self.layout_of(x) for x in node.meta["val"]]
         if kind == "cond":
             test, operands = torch.fx.node.map_arg((node.args[0], node.args[3]), self.value_of)
-            sides = (functools.partial(self._called, side, operands) for side in node.args[1:3])
+            then, otherwise = (
+                functools.partial(self._called, side, operands) for side in node.args[1:3]
+            )
             flag = test(*[0] * test.ndim) if isinstance(test, te.Tensor) else test
-            results = te.cond(flag, *sides)
+            results = te.cond(flag, then, otherwise)
         else:
             first, others = torch.fx.node.map_arg(node.args[2:], self.value_of)
             results = te.while_loop(
@@ -160,7 +162,9 @@ class Translator:
                 except NotImplementedError as cause:
                     refuse(f"{name_of(node.target)} inside it {cause}".strip())
         results = graph.output_node().args[0]
-        return [inner.value_of(x) for x in (results if isinstance(results, Sequence) else [results])]
+        return [
+            inner.value_of(x) for x in (results if isinstance(results, Sequence) else [results])
+        ]
 
 
 def _listed(argument: Any) -> Any:

@@ -2,7 +2,31 @@
 
 # Each registers its converters.
 from tenloom._models.onnx import (
-    activations, arithmetic, control, layers, norms, randomness, recurrent, resizing, sampling, selection, shapes, signals,
+    activations,
+    arithmetic,
+    control,
+    layers,
+    norms,
+    randomness,
+    recurrent,
+    resizing,
+    sampling,
+    selection,
+    shapes,
+    signals,
 )
 
-__all__ = ["activations", "arithmetic", "control", "layers", "norms", "randomness", "recurrent", "resizing", "sampling", "selection", "shapes", "signals"]
+__all__ = [
+    "activations",
+    "arithmetic",
+    "control",
+    "layers",
+    "norms",
+    "randomness",
+    "recurrent",
+    "resizing",
+    "sampling",
+    "selection",
+    "shapes",
+    "signals",
+]

@@ -6,8 +6,7 @@ from typing import Any, Literal
 
 from tenloom import te, topi
 from tenloom._models import formulas
-from tenloom._models.converters import refuse
-from tenloom._models.onnx.node import Node, converts, moves
+from tenloom._models.onnx.node import Node, converts
 from tenloom.topi._shapes import axis_of, prod, shape_of
 from tenloom.topi.broadcast import elementwise
 from tenloom.topi.nn._activation import in_floats

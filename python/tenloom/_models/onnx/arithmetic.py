@@ -233,7 +233,9 @@ def _determinant(node: Node, x: te.Tensor) -> Any:
             b, row, column = i[:-2], i[-2], i[-1]
             old, pivot = te.if_then_else(row == best(*b), k, row), a(*b, best(*b), k)
             factor = te.if_then_else(pivot != 0, a(*b, old, k) / pivot, 0)
-            return te.if_then_else(row > k, a(*b, old, column) - factor * a(*b, best(*b), column), 0)
+            return te.if_then_else(
+                row > k, a(*b, old, column) - factor * a(*b, best(*b), column), 0
+            )
 
         def product(*b: Any) -> Any:
             return total(*b) * a(*b, best(*b), k) * te.if_then_else(best(*b) == k, 1.0, -1.0)

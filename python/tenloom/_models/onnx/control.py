@@ -38,7 +38,9 @@ def _if(node: Node, condition: te.Tensor, *, then_branch: Subgraph, else_branch:
 
 
 @moves("Loop")
-def _loop(node: Node, most: Any = None, starts: Any = None, *first: te.Tensor, body: Subgraph) -> Any:
+def _loop(
+    node: Node, most: Any = None, starts: Any = None, *first: te.Tensor, body: Subgraph
+) -> Any:
     true = topi.full((), "bool", True)
 
     def one_round(counter: Any, _: te.Tensor, *state: te.Tensor) -> Round:
@@ -46,18 +48,24 @@ def _loop(node: Node, most: Any = None, starts: Any = None, *first: te.Tensor, b
         checks, goes_on, *results = node.graph.region(lambda: body([step, true, *state], counter))
         is_counted = starts is None or (_truth(node, starts) and _truth(node, goes_on))
         return Round(
-            [checks, *results[: len(first)]], results[len(first) :], None if is_counted else scalar(goes_on)
+            [checks, *results[: len(first)]],
+            results[len(first) :],
+            None if is_counted else scalar(goes_on),
         )
 
     if most is None and starts is None:
         raise error.ValueError("with neither a count nor a condition, it would never end")
     count = None if most is None else node.values(most)[0]
-    state, rows = iterate(count, one_round, [true, *first], True if starts is None else scalar(starts))
+    state, rows = iterate(
+        count, one_round, [true, *first], True if starts is None else scalar(starts)
+    )
     return [*state[1:], *rows]
 
 
 def _at(x: te.Tensor, axis: int, position: Any) -> Any:
-    return te.compute(replaced(shape_of(x), axis), lambda *i: x(*i[:axis], position, *i[axis:]), "row")
+    return te.compute(
+        replaced(shape_of(x), axis), lambda *i: x(*i[:axis], position, *i[axis:]), "row"
+    )
 
 
 @moves("Scan", since=9)
@@ -73,7 +81,10 @@ def _scan(
 ) -> Any:
     first, sequences = given[:-num_scan_inputs], given[-num_scan_inputs:]
     zeros = [0] * len(sequences)
-    axes = [axis_of(node.kind, d, x.ndim) for d, x in zip(scan_input_axes or zeros, sequences, strict=True)]
+    axes = [
+        axis_of(node.kind, d, x.ndim)
+        for d, x in zip(scan_input_axes or zeros, sequences, strict=True)
+    ]
     count, *others = (shape_of(x)[d] for x, d in zip(sequences, axes, strict=True))
     for other in others:
         node.require_zero(other - count, "has sequences of different lengths")
@@ -81,7 +92,9 @@ def _scan(
     def one_round(counter: Any, _: te.Tensor, *state: te.Tensor) -> Round:
         rows = [
             _at(x, d, count - 1 - counter if is_backward else counter)
-            for x, d, is_backward in zip(sequences, axes, scan_input_directions or zeros, strict=True)
+            for x, d, is_backward in zip(
+                sequences, axes, scan_input_directions or zeros, strict=True
+            )
         ]
         checks, *results = node.graph.region(lambda: body([*state, *rows], counter))
         return Round([checks, *results[: len(first)]], results[len(first) :])
@@ -89,6 +102,8 @@ def _scan(
     state, stacks = iterate(count, one_round, [topi.full((), "bool", True), *first], name="scan")
     for n, stack in enumerate(stacks):
         d = axis_of(node.kind, scan_output_axes[n] if scan_output_axes else 0, stack.ndim)
-        ordered = topi.flip(stack, 0) if scan_output_directions and scan_output_directions[n] else stack
+        ordered = (
+            topi.flip(stack, 0) if scan_output_directions and scan_output_directions[n] else stack
+        )
         stacks[n] = topi.transpose(ordered, [*range(1, d + 1), 0, *range(d + 1, stack.ndim)])
     return [*state[1:], *stacks]

@@ -45,7 +45,10 @@ def compiled(
             for x in graph.inputs
         }
         chosen = target_or_default(target)
-        if not DeferredModel.may_wait_for(inputs[cause.name][1]) or not chosen._resolved().runs_here:
+        if (
+            not DeferredModel.may_wait_for(inputs[cause.name][1])
+            or not chosen._resolved().runs_here
+        ):
             raise
         later = functools.partial(_with_values, importer.source, shapes, constants, chosen)
         return DeferredModel(later, inputs, importer.output_names, cause.name)

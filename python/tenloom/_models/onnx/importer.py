@@ -136,7 +136,10 @@ class Importer:
         for tensor in getattr(body, "initializer", ()):
             # A loop's body may be traced again. The entry keeps its address taken.
             if (key := (id(body), tensor.name)) not in self._weights:
-                self._weights[key] = body, self.graph.constant(tensor.name, self._tensors.read(tensor))
+                self._weights[key] = (
+                    body,
+                    self.graph.constant(tensor.name, self._tensors.read(tensor)),
+                )
             scope.tensors[tensor.name] = self._weights[key][1]
         for node in body.node:
             try:
@@ -203,7 +206,9 @@ class Importer:
             )
         forms.check_names(attributes, schema.attributes)
         expand = functools.partial(self._expand, node, schema, attributes, scope)
-        return in_float32(schema, expand, inputs) if types_follow(schema, inputs) else expand(inputs)
+        return (
+            in_float32(schema, expand, inputs) if types_follow(schema, inputs) else expand(inputs)
+        )
 
     def _apply(
         self,
@@ -217,7 +222,9 @@ class Importer:
         values = {name: self._attribute(entry, scope) for name, entry in attributes.items()}
         forms.check_form(converter, schema, values)
         results = converter.function(
-            Node(node.op_type, scope.opset, len(node.output), self.graph, scope.counters), *inputs, **values
+            Node(node.op_type, scope.opset, len(node.output), self.graph, scope.counters),
+            *inputs,
+            **values,
         )
         return list(
             map(self.graph.tidied, [results] if isinstance(results, te.Tensor) else results)
@@ -277,7 +284,13 @@ class Importer:
         ]
         return self._run(
             body,
-            _Scope(dict(given), _opset_of(function, scope.opset), attributes, scope.depth + 1, scope.counters),
+            _Scope(
+                dict(given),
+                _opset_of(function, scope.opset),
+                attributes,
+                scope.depth + 1,
+                scope.counters,
+            ),
         )
 
 
@@ -285,9 +298,7 @@ def _schema_of(node: Any, opset: int) -> Any:
     """Refuses an operator that has neither a converter nor a definition by others."""
     schema = forms.schema_of(node.op_type, opset) if node.domain in _STANDARD else None
     is_composite = schema and (schema.has_function or schema.has_context_dependent_function)
-    return (
-        schema if schema and (is_composite or node.op_type in CONVERTERS) else refuse("")
-    )
+    return schema if schema and (is_composite or node.op_type in CONVERTERS) else refuse("")
 
 
 def _definition(

@@ -10,7 +10,7 @@ from tenloom._models import formulas
 from tenloom._models.formulas import converted
 from tenloom._models.onnx.node import Node, converts
 from tenloom._models.onnx.sampling import positions_of_maxima
-from tenloom.topi.broadcast import elementwise
+from tenloom.topi._layout import spans_of
 from tenloom.topi._products import matrix_product
 from tenloom.topi._shapes import (
     Extent,
@@ -18,7 +18,7 @@ from tenloom.topi._shapes import (
     larger,
     shape_of,
 )
-from tenloom.topi.nn._layout import spans_of
+from tenloom.topi.broadcast import elementwise
 
 _AutoPad = Literal["", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 
@@ -190,17 +190,23 @@ def _pool(
     )
     window = kernel_shape, strides or 1, dilations, padding, ceil
     if node.kind == "LpPool":
-        return _with_a_window(node, _norm(x, p, lambda powers: formulas.pool(powers, "sum", *window)))
+        return _with_a_window(
+            node, _norm(x, p, lambda powers: formulas.pool(powers, "sum", *window))
+        )
     result = _with_a_window(node, formulas.pool(x, kind, *window, bool(count_include_pad)))
     if node.output_count == 1:
         return result
     gaps = None if dilations == 1 else dilations
-    return result, positions_of_maxima(x, result, kernel_shape, strides, padding, gaps, bool(storage_order))
+    return result, positions_of_maxima(
+        x, result, kernel_shape, strides, padding, gaps, bool(storage_order)
+    )
 
 
 def _norm(x: te.Tensor, p: float, total: Callable[[te.Tensor], te.Tensor]) -> Any:
     powers = elementwise("power", lambda v: formulas.power(te.abs(v), p), x)
-    return elementwise("root", lambda v: te.sqrt(v) if p == 2 else formulas.power(v, 1 / p), total(powers))
+    return elementwise(
+        "root", lambda v: te.sqrt(v) if p == 2 else formulas.power(v, 1 / p), total(powers)
+    )
 
 
 @converts("GlobalLpPool")

@@ -59,7 +59,10 @@ def common_shape(user: str, shapes: Sequence[Sequence[Any]]) -> list[Any]:
     """Where one extent is a number other than 1, the symbolic ones must be that or 1."""
     rank = max(map(len, shapes))
     padded = [[1] * (rank - len(shape)) + list(shape) for shape in shapes]
-    columns = [[n for n in axis if isinstance(n, int) and n != 1] or axis for axis in zip(*padded, strict=True)]
+    columns = [
+        [n for n in axis if isinstance(n, int) and n != 1] or axis
+        for axis in zip(*padded, strict=True)
+    ]
     return [broadcast_shape(user, [[n] for n in extents])[0] for extents in columns]
 
 
@@ -93,16 +96,21 @@ class Node:
             raise error.ValueError(message)
 
     def broadcast(self, *operands: Any, kept: int = 0) -> list[Any]:
-        """Stretches each symbolic extent that may turn out to be 1, but for the `kept` last axes."""
+        """Stretches each size that may be 1 at the call, but for the `kept` last axes."""
         shapes = [shape_of(x)[: x.ndim - kept] for x in operands]
         whole = common_shape(self.kind, shapes)
-        return [self.stretched(x, [*whole, *shape_of(x)[len(s) :]]) for x, s in zip(operands, shapes, strict=True)]
+        return [
+            self.stretched(x, [*whole, *shape_of(x)[len(s) :]])
+            for x, s in zip(operands, shapes, strict=True)
+        ]
 
     def stretched(self, x: te.Tensor, whole: Sequence[Any]) -> Any:
         own = shape_of(x)
         wanted = list(whole[len(whole) - len(own) :])
         open_axes = [
-            d for d, n in enumerate(own) if not isinstance(n, int) and not equal_const_int(n - wanted[d], 0)
+            d
+            for d, n in enumerate(own)
+            if not isinstance(n, int) and not equal_const_int(n - wanted[d], 0)
         ]
         for d in open_axes:
             self.graph.require(

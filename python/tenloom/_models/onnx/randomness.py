@@ -60,8 +60,12 @@ def _drawn(
     def element(*i: Any) -> Any:
         place = _bits(ravel_index([n.astype("int64") for n in i], shape))
         numbers = (_mixed(key() + (place * _bits(2) + _bits(d)) * _bits(_STEP)) for d in (0, 1))
-        whole = ((n >> _bits(64 - digits)).astype("int64" if digits > 31 else "int32") for n in numbers)
-        return formula(*(n.astype(wide) * te.const(2.0**-digits, wide) for n in whole)).astype(dtype)
+        whole = (
+            (n >> _bits(64 - digits)).astype("int64" if digits > 31 else "int32") for n in numbers
+        )
+        return formula(*(n.astype(wide) * te.const(2.0**-digits, wide) for n in whole)).astype(
+            dtype
+        )
 
     return te.compute(shape, element, "random")
 
@@ -98,13 +102,17 @@ def _normal(
     shape: Any = (),
 ) -> Any:
     def box_muller(u: Any, v: Any) -> Any:
-        return mean + scale * te.sqrt(-2 * te.log(1 - u)) * te.cos(v * te.const(2 * math.pi, v.dtype))
+        return mean + scale * te.sqrt(-2 * te.log(1 - u)) * te.cos(
+            v * te.const(2 * math.pi, v.dtype)
+        )
 
     return _drawn(node, seed, *_layout(like, shape, dtype), box_muller)
 
 
 @moves("Bernoulli")
-def _bernoulli(node: Node, x: te.Tensor, *, dtype: int | None = None, seed: float | None = None) -> Any:
+def _bernoulli(
+    node: Node, x: te.Tensor, *, dtype: int | None = None, seed: float | None = None
+) -> Any:
     draws = _drawn(node, seed, shape_of(x), "float64", lambda u, _: u)
     wanted = dtype_of(dtype) if dtype else x.dtype
     return elementwise("bernoulli", lambda u, p: (u < p.astype("float64")).astype(wanted), draws, x)
@@ -140,5 +148,7 @@ def _dropout(
     given = scalar(ratio) if isinstance(ratio, te.Tensor) else 0.5 if ratio is None else ratio
     share = te.if_then_else(trains, te.const(given, "float32"), 0)
     kept = _drawn(node, seed, shape_of(x), "bool", lambda u, _: u >= share)
-    scaled = elementwise("dropout", lambda v, k: (v * k.astype(v.dtype) / (1 - share)).astype(x.dtype), x, kept)
+    scaled = elementwise(
+        "dropout", lambda v, k: (v * k.astype(v.dtype) / (1 - share)).astype(x.dtype), x, kept
+    )
     return scaled, topi.cast(kept, mask_dtype)

@@ -74,7 +74,11 @@ class _Cell:
 
     def rnn(self, weighted: Callable[..., Any], h: te.Tensor) -> list[Any]:
         own = self.recurrent(h, 0, 1)
-        return [te.compute(h.shape, lambda b, j: self.activated(0, weighted(b, 0, j) + own(b, 0, j)), "cell")]
+        return [
+            te.compute(
+                h.shape, lambda b, j: self.activated(0, weighted(b, 0, j) + own(b, 0, j)), "cell"
+            )
+        ]
 
     def gru(self, weighted: Callable[..., Any], h: te.Tensor) -> list[Any]:
         own = self.recurrent(h, 0, 3 if self.option else 2)
@@ -109,7 +113,11 @@ class _Cell:
 
         memory = te.compute(c.shape, remembered, "memory")
         return [
-            te.compute(h.shape, lambda b, j: gate(b, 1, j, memory(b, j)) * self.activations[2](memory(b, j)), "cell"),
+            te.compute(
+                h.shape,
+                lambda b, j: gate(b, 1, j, memory(b, j)) * self.activations[2](memory(b, j)),
+                "cell",
+            ),
             memory,
         ]
 
@@ -137,7 +145,9 @@ def _run(
 
         def weighted(b: Any, gate: int, j: Any) -> Any:
             column = gate * cell.width + j
-            return sums(t, b, column) + (0 if cell.bias is None else cell.bias(cell.direction, column))
+            return sums(t, b, column) + (
+                0 if cell.bias is None else cell.bias(cell.direction, column)
+            )
 
         after = getattr(cell, kind.lower())(weighted, *state)
         shown = after[0]
@@ -145,9 +155,13 @@ def _run(
             is_live = te.compute([batch, 1], lambda b, _: t < lengths(b))
             shown = topi.where(is_live, shown, 0)
             after = [topi.where(is_live, new, old) for new, old in zip(after, state, strict=True)]
-        return te.update(outputs, shown.shape, lambda b, j: ((t, b, j), shown(b, j)), name="output"), *after
+        return te.update(
+            outputs, shown.shape, lambda b, j: ((t, b, j), shown(b, j)), name="output"
+        ), *after
 
-    outputs, *last = te.loop(steps, one_step, (topi.full([steps, batch, cell.width], x.dtype, 0), *first), kind.lower())
+    outputs, *last = te.loop(
+        steps, one_step, (topi.full([steps, batch, cell.width], x.dtype, 0), *first), kind.lower()
+    )
     if lengths is not None:
         is_run = te.compute([batch, 1], lambda b, _: lengths(b) > 0)
         last = [topi.where(is_run, state, 0) for state in last]
@@ -196,14 +210,16 @@ def _recurrent(
     results = []
     for d in range(count):
         own = functions[d * len(usual) :]
-        cell = _Cell(d, width, r, bias, peepholes, own, clip, bool(input_forget or linear_before_reset))
+        cell = _Cell(
+            d, width, r, bias, peepholes, own, clip, bool(input_forget or linear_before_reset)
+        )
         first = [
-            topi.full(shape, x.dtype, 0)
-            if given is None
-            else _row(time_first(given), d, shape)
+            topi.full(shape, x.dtype, 0) if given is None else _row(time_first(given), d, shape)
             for given in ([first_h, first_c] if node.kind == "LSTM" else [first_h])
         ]
-        results.append(_run(node.kind, cell, x, w, lengths, d == 1 or direction == "reverse", first))
+        results.append(
+            _run(node.kind, cell, x, w, lengths, d == 1 or direction == "reverse", first)
+        )
     outputs, *last = zip(*results, strict=True)
     all_steps = topi.stack(outputs, 1)
     return [

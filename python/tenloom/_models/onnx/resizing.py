@@ -10,11 +10,10 @@ from fractions import Fraction
 from typing import Any, Literal
 
 from tenloom import _core, error, te, topi
-from tenloom._models.graph import NotConstant
-from tenloom.tirx._operands import as_expr
-from tenloom.topi._warping import clamped_index, tap_weights
 from tenloom._models import formulas
+from tenloom._models.graph import NotConstant
 from tenloom._models.onnx.node import Node, converts
+from tenloom.tirx._operands import as_expr
 from tenloom.topi._shapes import (
     Extent,
     axes_of,
@@ -24,10 +23,17 @@ from tenloom.topi._shapes import (
     replaced,
     shape_of,
 )
+from tenloom.topi._warping import clamped_index, tap_weights
 from tenloom.topi.image import as_pixels, resized_along
 
 _Coordinates = Literal[
-    "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "align_corners",
+    "asymmetric",
+    "tf_half_pixel_for_nn",
+    "tf_crop_and_resize",
 ]
 # A position this near to the middle of two pixels is a tie.
 _TIE = 1e-6
@@ -111,22 +117,31 @@ class _Filter:
     def weight(self, distance: Any) -> Any:
         if self.mode == "linear":
             return te.max(1 - distance, 0)
-        near, far = tap_weights("cubic", distance, self.alpha)[0], tap_weights("cubic", distance - 1, self.alpha)[-1]
+        near, far = (
+            tap_weights("cubic", distance, self.alpha)[0],
+            tap_weights("cubic", distance - 1, self.alpha)[-1],
+        )
         return te.if_then_else(distance < 1, near, te.if_then_else(distance < 2, far, 0))
 
     def along(self, x: te.Tensor, axis: int, size: Extent, scale: Any, box: Any) -> Any:
         extent = shape_of(x)[axis]
         old, new, factor = (te.const(n, "float64") for n in (extent, size, scale))
-        places = te.compute([size], lambda i: self.place(i.astype("float64"), old, new, factor, box))
+        places = te.compute(
+            [size], lambda i: self.place(i.astype("float64"), old, new, factor, box)
+        )
 
         def pixel(i: Any, place: Any) -> Any:
             return x(*replaced(i, axis, clamped_index(place, extent)))
 
         shape = replaced(shape_of(x), axis, size)
         if self.mode == "nearest":
-            result = te.compute(shape, lambda *i: pixel(i, _ROUNDINGS[self.rounding](places(i[axis]))))
+            result = te.compute(
+                shape, lambda *i: pixel(i, _ROUNDINGS[self.rounding](places(i[axis])))
+            )
         else:
-            result = self._filtered(x, axis, places, te.min(factor, 1) if self.antialiases else 1, pixel)
+            result = self._filtered(
+                x, axis, places, te.min(factor, 1) if self.antialiases else 1, pixel
+            )
         if self.coordinates != "tf_crop_and_resize":
             return result
 
@@ -158,7 +173,9 @@ class _Filter:
 
         def element(*i: Any) -> Any:
             share = weights(i[axis], k)
-            return te.sum(pixel(i, source(i[axis], k)).astype(dtype) * share, axis=k, where=share != 0)
+            return te.sum(
+                pixel(i, source(i[axis], k)).astype(dtype) * share, axis=k, where=share != 0
+            )
 
         return te.compute(replaced(shape_of(x), axis, places.shape[0]), element, "resize")
 
@@ -192,7 +209,9 @@ def _by_whole_numbers(x: te.Tensor, axis: int, size: Extent, scale: Any, how: _F
     if not ratio and equal_const_int(size - old, 0) and how.coordinates != "tf_half_pixel_for_nn":
         return x
     method = "nearest_neighbor" if how.mode == "nearest" else how.mode
-    return resized_along(x, axis, size, method, how.coordinates, how.rounding, how.alpha, how.excludes, ratio)
+    return resized_along(
+        x, axis, size, method, how.coordinates, how.rounding, how.alpha, how.excludes, ratio
+    )
 
 
 def _resized(
@@ -204,14 +223,29 @@ def _resized(
     if len(sizes or scales) != len(axes):
         raise error.ValueError(f"expected a scale or a size for each of {len(axes)} axes")
     for d, axis in sorted(enumerate(axes), key=lambda pair: -pair[1]):
-        old, scale = shape_of(x)[axis], scales[d] if scales else None
+        old = shape_of(x)[axis]
+        scale: Any = scales[d] if scales else None
         is_known = scale is None or isinstance(scale, int | float)
-        size = sizes[d] if sizes else _scaled(old, scale) if is_known else _extent_from(node, scale * old)
+        size = (
+            sizes[d]
+            if sizes
+            else _scaled(old, scale)
+            if is_known
+            else _extent_from(node, scale * old)
+        )
         if is_known and not is_filtered:
             x = _by_whole_numbers(x, axis, size, scale, how)
-        elif how.coordinates == "tf_crop_and_resize" or not (is_known and scale in (None, 1) and equal_const_int(size - old, 0)):
-            box = [roi(d + far).astype("float64") for far in (0, len(axes))] if how.coordinates == "tf_crop_and_resize" else None
-            x = how.along(x, axis, size, te.const(size, "float64") / old if scale is None else scale, box)
+        elif how.coordinates == "tf_crop_and_resize" or not (
+            is_known and scale in (None, 1) and equal_const_int(size - old, 0)
+        ):
+            box = (
+                [roi(d + far).astype("float64") for far in (0, len(axes))]
+                if how.coordinates == "tf_crop_and_resize"
+                else None
+            )
+            x = how.along(
+                x, axis, size, te.const(size, "float64") / old if scale is None else scale, box
+            )
     return as_pixels(x, dtype)
 
 
@@ -261,7 +295,11 @@ def _resize(
 
 @converts("Upsample", since=7)
 def _upsample(
-    node: Node, x: te.Tensor, scales: Any, *, mode: Literal["nearest", "linear", "cubic"] = "nearest"
+    node: Node,
+    x: te.Tensor,
+    scales: Any,
+    *,
+    mode: Literal["nearest", "linear", "cubic"] = "nearest",
 ) -> Any:
     factors = _factors(node, scales)
     shrinks = any(isinstance(factor, float) and factor < 1 for factor in factors)

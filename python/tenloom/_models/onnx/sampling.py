@@ -30,7 +30,12 @@ def _grid_sample(
     node.require_zero(images - shape_of(x)[0], "has grids for another number of images")
     node.require_zero(count - (x.ndim - 2), "needs a coordinate for each axis of the image")
     return sampled_on_grid(
-        x, points, lambda n, point, axis: grid(n, *point, axis), method, padding_mode, bool(align_corners)
+        x,
+        points,
+        lambda n, point, axis: grid(n, *point, axis),
+        method,
+        padding_mode,
+        bool(align_corners),
     )
 
 
@@ -89,7 +94,9 @@ def _roi_align(
 def _geometry(count: int, strides: Any, pads: Any, gaps: Any) -> list[tuple[int, int, int, int]]:
     """For each axis: the stride, the padding before and after, and the dilation."""
     both = pads or [0] * (2 * count)
-    return list(zip(strides or [1] * count, both[:count], both[count:], gaps or [1] * count, strict=True))
+    return list(
+        zip(strides or [1] * count, both[:count], both[count:], gaps or [1] * count, strict=True)
+    )
 
 
 def _window_counts(extents: Sequence[Any], window: Sequence[Any], axes: Any) -> list[Any]:
@@ -100,7 +107,9 @@ def _window_counts(extents: Sequence[Any], window: Sequence[Any], axes: Any) -> 
 
 
 def _places(point: Sequence[Any], tap: Sequence[Any], axes: Any) -> list[Any]:
-    return [i * step - a + k * gap for i, k, (step, a, _, gap) in zip(point, tap, axes, strict=True)]
+    return [
+        i * step - a + k * gap for i, k, (step, a, _, gap) in zip(point, tap, axes, strict=True)
+    ]
 
 
 @converts("DeformConv")
@@ -137,7 +146,9 @@ def _deformed(
 
     def element(n: Any, f: Any, *point: Any) -> Any:
         channel = f // (filters // group) * depth + c
-        return te.sum(samples(n, channel, k, *point) * w(f, c, *unravel_index(k, window)), axis=[c, k])
+        return te.sum(
+            samples(n, channel, k, *point) * w(f, c, *unravel_index(k, window)), axis=[c, k]
+        )
 
     return formulas.with_bias(te.compute([images, filters, *points], element, "deformed"), bias)
 
@@ -163,7 +174,11 @@ def _columns_to_image(
         tap, point = i[: len(window)], i[len(window) :]
         places = _places(point, tap, axes)
         is_inside = te.all(*(te.all(p >= 0, p < m) for p, m in zip(places, extents, strict=True)))
-        return (n, c, *places), x(n, c * taps + ravel_index(tap, window), ravel_index(point, counts)), is_inside
+        return (
+            (n, c, *places),
+            x(n, c * taps + ravel_index(tap, window), ravel_index(point, counts)),
+            is_inside,
+        )
 
     blank = topi.full([images, rows // taps, *extents], x.dtype, 0)
     return te.update(blank, [images, rows // taps, *window, *counts], write, "add", "fold")
@@ -183,14 +198,23 @@ def _unpool(
     images, channels, *extents = shape_of(x)
     axes = _geometry(len(extents), strides, pads, None)
     shape = [images, channels]
-    shape += [(n - 1) * step + k - a - b for n, k, (step, a, b, _) in zip(extents, kernel_shape, axes, strict=True)]
+    shape += [
+        (n - 1) * step + k - a - b
+        for n, k, (step, a, b, _) in zip(extents, kernel_shape, axes, strict=True)
+    ]
     shape = node.values(output_shape, shape)
     flat = te.update(topi.full([prod(shape)], x.dtype, 0), x.shape, lambda *i: (indices(*i), x(*i)))
     return topi.reshape(flat, shape)
 
 
 def positions_of_maxima(
-    x: te.Tensor, largest: te.Tensor, window: Any, strides: Any, pads: Any, gaps: Any, by_columns: bool
+    x: te.Tensor,
+    largest: te.Tensor,
+    window: Any,
+    strides: Any,
+    pads: Any,
+    gaps: Any,
+    by_columns: bool,
 ) -> Any:
     """MaxPool's second output: where in all of `x` each window first has its largest element."""
     extents, axes = shape_of(x)[2:], _geometry(len(window), strides, pads, gaps)
@@ -203,7 +227,9 @@ def positions_of_maxima(
         at = places(point, k)
         is_inside = te.all(*(te.all(p >= 0, p < m) for p, m in zip(at, extents, strict=True)))
         value = x(n, c, *at)
-        is_it = te.if_then_else(is_inside, te.any(value == largest(n, c, *point), value != value), False)
+        is_it = te.if_then_else(
+            is_inside, te.any(value == largest(n, c, *point), value != value), False
+        )
         return te.min(te.if_then_else(is_it, k, prod(window)), axis=k)
 
     taps, order = te.compute(largest.shape, first_tap, "first_tap"), -1 if by_columns else 1

@@ -84,7 +84,12 @@ def _scatter_elements(
 
 @moves("ScatterND")
 def _scatter_nd(
-    node: Node, x: te.Tensor, indices: te.Tensor, updates: te.Tensor, *, reduction: _Reduction = "none"
+    node: Node,
+    x: te.Tensor,
+    indices: te.Tensor,
+    updates: te.Tensor,
+    *,
+    reduction: _Reduction = "none",
 ) -> Any:
     subscripts = topi.transpose(indices, [-1, *range(indices.ndim - 1)])
     return topi.scatter_nd(x, subscripts, updates, reduction.replace("none", "update"))

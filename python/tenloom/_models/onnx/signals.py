@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenloom import error, te, topi
@@ -16,14 +16,18 @@ Complex = tuple[te.Tensor, te.Tensor]
 _SHORT = 16
 
 
-def _complex(shape: Any, element: Callable[..., tuple[Any, Any]], name: str) -> Complex:
+def _complex(shape: Any, element: Callable[..., Sequence[Any]], name: str) -> Complex:
     real, imaginary = (te.compute(shape, lambda *i, d=d: element(*i)[d], name) for d in (0, 1))
     return real, imaginary
 
 
 def _roots(length: Extent, sign: int) -> Complex:
     def root(k: Any) -> tuple[Any, Any]:
-        angle = k.astype("float64") * te.const(sign * 2 * math.pi, "float64") / te.const(length, "float64")
+        angle = (
+            k.astype("float64")
+            * te.const(sign * 2 * math.pi, "float64")
+            / te.const(length, "float64")
+        )
         return te.cos(angle), te.sin(angle)
 
     return _complex([length], root, "roots")
@@ -44,7 +48,9 @@ def _transformed(signal: Complex, sign: int) -> Complex:
         j = te.reduce_axis((0, length), "j")
 
         def total(*i: Any) -> tuple[Any, Any]:
-            real, imaginary = _times(signal, (*i[:-1], j), roots, i[-1].astype("int64") * j % length)
+            real, imaginary = _times(
+                signal, (*i[:-1], j), roots, i[-1].astype("int64") * j % length
+            )
             return te.sum(real, axis=j), te.sum(imaginary, axis=j)
 
         return _complex([*batch, length], total, "fourier")
@@ -60,7 +66,9 @@ def _transformed(signal: Complex, sign: int) -> Complex:
 
     whole = _transformed(_complex([*batch, columns, rows], twisted, "twisted"), sign)
     return _complex(
-        [*batch, length], lambda *i: [x(*i[:-1], i[-1] % columns, i[-1] // columns) for x in whole], "spectrum"
+        [*batch, length],
+        lambda *i: [x(*i[:-1], i[-1] % columns, i[-1] // columns) for x in whole],
+        "spectrum",
     )
 
 
@@ -82,9 +90,17 @@ def _joined(spectrum: Complex, bins: Extent, count: int, divisor: Extent, dtype:
 
 @converts("DFT")
 def _dft(
-    node: Node, x: te.Tensor, length: Any = None, axis: Any = None, *, inverse: int = 0, onesided: int = 0
+    node: Node,
+    x: te.Tensor,
+    length: Any = None,
+    axis: Any = None,
+    *,
+    inverse: int = 0,
+    onesided: int = 0,
 ) -> Any:
-    (along,) = [axis] if isinstance(axis, int) else node.numbers(axis, [-2 if node.opset >= 20 else 1])
+    (along,) = (
+        [axis] if isinstance(axis, int) else node.numbers(axis, [-2 if node.opset >= 20 else 1])
+    )
     d, shape = axis_of(node.kind, along, x.ndim), shape_of(x)[:-1]
     if d == len(shape):
         raise error.ValueError("the last axis holds the parts of each number")
@@ -98,7 +114,9 @@ def _dft(
         both = real, te.if_then_else(is_upper, -imaginary, imaginary)
         return [te.if_then_else(source < shape[d], part, 0) for part in both]
 
-    spectrum = _transformed(_complex([*replaced(shape, d), size], sample, "signal"), 1 if inverse else -1)
+    spectrum = _transformed(
+        _complex([*replaced(shape, d), size], sample, "signal"), 1 if inverse else -1
+    )
     bins = size // 2 + 1 if onesided and not inverse else size
     result = _joined(spectrum, bins, 1 if is_mirrored else 2, size if inverse else 1, x.dtype)
     last = len(shape) - 1
@@ -107,7 +125,13 @@ def _dft(
 
 @converts("STFT")
 def _stft(
-    node: Node, x: te.Tensor, step: te.Tensor, window: Any = None, length: Any = None, *, onesided: int = 1
+    node: Node,
+    x: te.Tensor,
+    step: te.Tensor,
+    window: Any = None,
+    length: Any = None,
+    *,
+    onesided: int = 1,
 ) -> Any:
     batch, samples, *rest = shape_of(x)
     signal = x if rest else topi.expand_dims(x, 2)

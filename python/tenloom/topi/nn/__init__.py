@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from tenloom import _compat
+from tenloom import _spellings
+from tenloom.topi._layout import get_pad_tuple
 from tenloom.topi.nn import (
     _activation,
     _convolution,
@@ -15,7 +16,6 @@ from tenloom.topi.nn import (
 )
 from tenloom.topi.nn._activation import *  # noqa: F403
 from tenloom.topi.nn._convolution import *  # noqa: F403
-from tenloom.topi.nn._layout import get_pad_tuple
 from tenloom.topi.nn._linear import *  # noqa: F403
 from tenloom.topi.nn._norms import *  # noqa: F403
 from tenloom.topi.nn._padding import *  # noqa: F403
@@ -35,4 +35,4 @@ __all__ += _transposed.__all__
 
 
 def __getattr__(name: str) -> Any:
-    return _compat.old_name(__name__, name)
+    return _spellings.old_name(__name__, name)

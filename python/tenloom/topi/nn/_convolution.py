@@ -7,8 +7,8 @@ from typing import Any
 
 from tenloom import error, te
 from tenloom.tirx._reduction import plain_sum
+from tenloom.topi._layout import Layout, padding_of, positive, spans_of, windows_in
 from tenloom.topi._shapes import Extent, common_extent, is_known, product_dtype
-from tenloom.topi.nn._layout import Layout, padding_of, positive, spans_of, windows_in
 from tenloom.topi.nn._padding import pad_spatially
 
 __all__ = [

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tenloom import error, te
+from tenloom.topi._layout import Layout
 from tenloom.topi._shapes import Extent, equal_const_int, for_each_axis, larger, shape_of
-from tenloom.topi.nn._layout import Layout
 
 __all__ = ["dilate", "mirror_pad", "pad"]
 

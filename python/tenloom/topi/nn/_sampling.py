@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from tenloom import error, te
+from tenloom.topi._layout import Layout
 from tenloom.topi._shapes import is_known
-from tenloom.topi.nn._layout import Layout
+from tenloom.topi.image import resize2d
 
 __all__ = ["depth_to_space", "space_to_depth", "upsampling"]
 
@@ -21,8 +22,6 @@ def upsampling(
     method: str = "nearest_neighbor",
     align_corners: bool = False,
 ) -> Any:
-    from tenloom.topi.image import resize2d
-
     ratios = (float(scale).as_integer_ratio() for scale in (scale_h, scale_w))
     size = [
         (2 * n * top + bottom) // (2 * bottom)

@@ -11,6 +11,7 @@ from typing import Any
 from tenloom import te
 from tenloom.tirx._reduction import plain_sum
 from tenloom.topi import reduction
+from tenloom.topi._layout import Layout, padding_of, positive, spans_of
 from tenloom.topi._shapes import (
     Extent,
     common_extent,
@@ -22,7 +23,6 @@ from tenloom.topi._shapes import (
 )
 from tenloom.topi.broadcast import elementwise, logical_or, where
 from tenloom.topi.nn._convolution import per_group
-from tenloom.topi.nn._layout import Layout, padding_of, positive, spans_of
 from tenloom.topi.nn._padding import pad_spatially
 
 __all__ = [

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tenloom import error, te
+from tenloom.topi._layout import Layout, padding_of, positive, spans_of, windows_in
 from tenloom.topi._shapes import as_float, for_each_axis, larger, prod, smaller
-from tenloom.topi.nn._layout import Layout, padding_of, positive, spans_of, windows_in
 from tenloom.topi.nn._padding import pad_spatially
 
 __all__ = [

@@ -32,8 +32,8 @@ _MODULES = {
     "contrib.graph_executor": "_compat.graph_executor",
     **{f"support.{name}": f"contrib.{name}" for name in ("utils", "cc", "clang")},
     "topi.util": "topi.utils",
-    "topi.nn.util": "topi.nn._layout",
-    "topi.nn.utils": "topi.nn._layout",
+    "topi.nn.util": "topi._layout",
+    "topi.nn.utils": "topi._layout",
     "topi.generic": "_compat.schedules",
     "topi.x86": "_compat.schedules",
     "topi.cuda": "_compat.schedules",
@@ -95,6 +95,7 @@ NAMES = {
     ),
     "tenloom.tirx": {
         **_from("s_tir", "Schedule ScheduleError TensorIntrin IndexMap"),
+        "build": "build",
         "Block": "tirx.SBlock",
         "SizeVar": "tirx.Var",
         "call_intrin": "_compat.intrinsics.call_intrin",

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from tenloom._compat.absent import POINTER, Absent, advice_for_module
+from tenloom._spellings.absent import POINTER, Absent, advice_for_module
 
 
 class _Alias:
