@@ -1,4 +1,5 @@
-/* Runs an exported model of one input and one output, both of floats, with only the runtime. */
+/* Runs an exported model of one input and one output, both of floats, with only the runtime: twice,
+ * and then in a new session. Only a model with state answers differently the second time. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <tenloom/c_api.h>
@@ -18,6 +19,18 @@ static void print_start(const DLTensor* tensor) {
   for (int i = 0; i < count && i < 4; ++i) printf("%g\n", ((const float*)tensor->data)[i]);
 }
 
+static int run(const TenloomValue* session, DLTensor* input) {
+  const TenloomValue first[] = {{kTenloomInt, 0, {0}},
+                                {kTenloomDLTensor, kTenloomReadOnly, {.tensor = input}}};
+  TenloomValue result = {0};
+  const int failed = call(session, "set_input", first, 2, &result) ||
+                     call(session, "run", NULL, 0, &result) ||
+                     call(session, "get_output", first, 1, &result);
+  if (!failed) print_start(TenloomAsTensor(&result));
+  TenloomRelease(&result);
+  return failed;
+}
+
 int main(int argc, char** argv) {
   enum { kMaxRank = 8 };
   if (argc < 3 || argc > 3 + kMaxRank) {
@@ -33,20 +46,15 @@ int main(int argc, char** argv) {
   DLTensor input = {ones, {kDLCPU, 0}, argc - 3, {kDLFloat, 32, 1}, shape, NULL, 0};
 
   const TenloomValue path = {kTenloomCString, 0, {.text = argv[2]}};
-  const TenloomValue first[] = {{kTenloomInt, 0, {0}},
-                                {kTenloomDLTensor, kTenloomReadOnly, {.tensor = &input}}};
   TenloomValue model = {0};
-  TenloomValue result = {0};
-  const int failed =
-      TenloomLoadModule(argv[1], &model) || call(&model, "load_params", &path, 1, &result) ||
-      call(&model, "set_input", first, 2, &result) || call(&model, "run", NULL, 0, &result) ||
-      call(&model, "get_output", first, 1, &result);
-  if (failed) {
-    fprintf(stderr, "%s: %s\n", TenloomErrorKind(), TenloomErrorMessage());
-  } else {
-    print_start(TenloomAsTensor(&result));
-  }
-  TenloomRelease(&result);
+  TenloomValue session = {0};
+  TenloomValue nothing = {0};
+  const int failed = TenloomLoadModule(argv[1], &model) ||
+                     call(&model, "load_params", &path, 1, &nothing) || run(&model, &input) ||
+                     run(&model, &input) || call(&model, "default", NULL, 0, &session) ||
+                     run(&session, &input);
+  if (failed) fprintf(stderr, "%s: %s\n", TenloomErrorKind(), TenloomErrorMessage());
+  TenloomRelease(&session);
   TenloomRelease(&model);
   free(ones);
   return failed;

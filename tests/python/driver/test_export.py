@@ -172,8 +172,23 @@ def test_c_runs_a_model(examples, tmp_path):
     tenloom.from_torch(torch.export.export(network, (x,))).export_library(tmp_path / "net.so")
     files = tmp_path / "net.so", tmp_path / "net.params"
     printed = shell_free(examples / "run_model", *files, *map(str, x.shape))
-    assert_near(np.float32(printed.split()), network(x)[0, :4])
+    assert_near(np.float32(printed.split()), network(x)[0, :4].repeat(3))
     assert "libtenloom.so" not in shell_free("ldd", examples / "run_model")
+
+
+def test_sessions_run_from_c(examples, tmp_path):
+    class Doubling(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.tensor([1.0, 10.0]))
+
+        def forward(self, x):
+            return self.total.mul_(2) + x
+
+    model = tenloom.from_torch(torch.export.export(Doubling(), (torch.ones(2),)))
+    model.export_library(tmp_path / "net.so")
+    printed = shell_free(examples / "run_model", tmp_path / "net.so", tmp_path / "net.params", "2")
+    assert printed.split() == ["3", "21", "5", "41", "3", "21"]
 
 
 @on_x86

@@ -139,3 +139,21 @@ def test_what_cannot_be_written_is_refused():
         step(frozen, x.copy(), x.copy(), x)
     with pytest.raises(TypeError, match=r"use te\.update"):
         te.placeholder((4,))[0] = 1
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+def test_a_write_is_part_of_a_graph_of_pytorch(backend):
+    @tenloom.jit
+    def step(x, by):
+        x[1:] = topi.strided_slice(x, [1], [4]) + by
+
+    def twice(x, by):
+        before = x.sum()
+        assert step(x, by) is None
+        step(x, by * 2)
+        return x - before
+
+    x = torch.arange(4.0)
+    result = torch.compile(twice, backend=backend, fullgraph=True)(x, torch.ones(3))
+    assert x.tolist() == [0, 4, 5, 6]
+    assert result.tolist() == [-6, -2, -1, 0]

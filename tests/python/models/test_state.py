@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import pickle
+import types
 
 import numpy as np
 import pytest
@@ -102,6 +103,22 @@ def test_the_backend_changes_buffers_in_place(capsys):
     torch.testing.assert_close(module.state_dict(), eager.state_dict())
     assert module.rows.data_ptr() == address
     assert "leaves to PyTorch nothing" in capsys.readouterr().err
+
+
+def test_a_buffer_that_a_cache_object_holds_too_is_one_state():
+    class Cached(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.cache = types.SimpleNamespace(rows=torch.zeros(3))
+            self.register_buffer("rows", self.cache.rows, persistent=False)
+
+        def forward(self, x):
+            self.cache.rows.add_(x)
+            return self.rows * 2
+
+    x = torch.tensor([1.0, 2, 3])
+    model = tenloom.from_torch(torch.export.export(Cached(), (x,)))
+    assert [model(x).tolist() for _ in range(2)] == [[2, 4, 6], [4, 8, 12]]
 
 
 class Edits(torch.nn.Module):

@@ -205,7 +205,7 @@ def _accepted(sample):
 
 def _exact(sample):
     """In float64, unless that draws other random numbers. Attention is by its plain formula, since
-    the fused kernel takes a row of NaN and -inf for one that is all masked."""
+    the fused kernel takes a short row of NaN for one that is all masked."""
     _attempt(function_of([sample]), [sample])
     state = torch.get_rng_state()
     with sdpa_kernel(SDPBackend.MATH):

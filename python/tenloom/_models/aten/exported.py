@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import torch
@@ -21,6 +22,30 @@ from tenloom._models.converters import refuse
 from tenloom._models.formulas import converted
 from tenloom._models.graph import Graph
 from tenloom.runtime._tensor import as_tensor
+
+
+def _without_second_names(program: Any) -> Any:
+    """A buffer that is also reached as a plain attribute, as a static cache's are, is exported a
+    second time as a constant. PyTorch cannot decompose a program that then writes to it."""
+    stored = {**program.state_dict, **program.constants}
+    graph, constants = copy.deepcopy(program.graph), dict(program.constants)
+    buffers: dict[Any, torch.fx.Node] = {}
+    specs = program.graph_signature.input_specs
+    for node, spec in zip(graph.find_nodes(op="placeholder"), specs, strict=True):
+        if spec.kind not in (InputKind.BUFFER, InputKind.CONSTANT_TENSOR):
+            continue
+        x = stored[spec.target]
+        place = x.data_ptr(), x.dtype, x.shape, x.stride()
+        if spec.kind == InputKind.BUFFER:
+            buffers.setdefault(place, node)
+        elif place in buffers:
+            node.replace_all_uses_with(buffers[place])
+            constants[spec.target] = torch.empty_like(x)
+    if all(constants[name] is x for name, x in program.constants.items()):
+        return program
+    module = torch.fx.GraphModule(program.graph_module, graph)
+    module.meta = program.graph_module.meta
+    return program._update(module, program.graph_signature, constants=constants)
 
 
 def _declare(program: Any, graph: Graph, translator: Translator) -> dict[str, te.Tensor]:
@@ -54,7 +79,8 @@ def imported(program: Any) -> tuple[Graph, list[tuple[str, te.Tensor]]]:
             f"expected what torch.export.export gives, got {type(program).__name__}"
         )
     original = program
-    program = program.run_decompositions(adapted(torch.export.default_decompositions()))
+    decompositions = adapted(torch.export.default_decompositions())
+    program = _without_second_names(program).run_decompositions(decompositions)
     graph = Graph("int64")
     targets = _declare(program, graph, declared := Translator(graph.size))
     translator = Translator(
