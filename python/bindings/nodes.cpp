@@ -14,6 +14,7 @@
 #include "ir/share.h"
 #include "ir/verify.h"
 #include "runtime/text.h"
+#include "te/tensor.h"
 
 namespace tenloom::python {
 
@@ -108,14 +109,10 @@ void bind_building(nb::module_& m) {
   m.def(
       "with_fields",
       [](const NodeRef& node, const nb::kwargs& fields) { return with_fields(*node, fields); },
-      nb::sig(
-          "def with_fields(node: tenloom._node.Node, /, **fields: typing.Any) -> typing.Any"));
+      nb::sig("def with_fields(node: tenloom._node.Node, /, **fields: typing.Any) -> typing.Any"));
   m.def("as_index", &as_index);
   m.def("as_guard", &as_guard);
-  m.def("with_guard", [](const Expr& choice) {
-    const Expr guarded = choice.as<Call>() ? exact_again(choice) : nullptr;
-    return guarded ? guarded : choice;
-  });
+  m.def("with_guard", &te::graph::with_guard);
   m.def("as_data", &as_data);
   m.def("name_shared", &name_shared);
   m.def("stride", &stride);
@@ -137,10 +134,9 @@ void bind_building(nb::module_& m) {
       [](const NodeRef& root, const std::vector<std::pair<NodeRef, NodeRef>>& values) {
         return with_exact_values(root, {values.begin(), values.end()});
       },
-      nb::sig(
-          "def substitute(root: tenloom._node.Node, values: "
-          "collections.abc.Sequence[tuple[tenloom._node.Node, tenloom.ir._node.Node]], /) -> "
-          "typing.Any"));
+      nb::sig("def substitute(root: tenloom._node.Node, values: "
+              "collections.abc.Sequence[tuple[tenloom._node.Node, tenloom._node.Node]], /) -> "
+              "typing.Any"));
   m.def("declare_sizes", &declare_sizes);
   m.def("specialize",
         [](const PrimFuncRef& func, const std::vector<std::pair<NodeRef, NodeRef>>& values) {

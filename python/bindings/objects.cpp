@@ -95,6 +95,7 @@ NB_MODULE(_core, m) {  // NOLINT(performance-unnecessary-value-param)
   bind_schedules(m);
   bind_stages(m);
   bind_te(m);
+  bind_typing(m);
   bind_compiler(m);
   bind_models(m);
 }

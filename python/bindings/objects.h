@@ -78,6 +78,7 @@ void bind_passes(nb::module_& m);
 void bind_schedules(nb::module_& m);
 void bind_stages(nb::module_& m);
 void bind_te(nb::module_& m);
+void bind_typing(nb::module_& m);
 void bind_compiler(nb::module_& m);
 void bind_models(nb::module_& m);
 

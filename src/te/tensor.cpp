@@ -1,6 +1,7 @@
 #include "te/tensor.h"
 
 #include "ir/build.h"
+#include "ir/index.h"
 #include "ir/loops.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
@@ -224,6 +225,11 @@ Expr checked_binary(BinaryOp op, const Expr& a, const Expr& b) {
          ", got ", *number);
   }
   return binary(op, a, b);
+}
+
+Expr with_guard(const Expr& choice) {
+  const Expr guarded = choice.as<Call>() ? exact_again(choice) : nullptr;
+  return guarded ? guarded : choice;
 }
 
 ReducerRef reducer(Vars lhs, Vars rhs, Exprs result, Exprs identity) {

@@ -67,6 +67,9 @@ ir::Expr both(const ir::Expr& first, const ir::Expr& second);
 /// As ir::binary, but refuses a constant zero divisor and a constant shift count out of range.
 ir::Expr checked_binary(ir::BinaryOp op, const ir::Expr& a, const ir::Expr& b);
 
+/// A choice whose condition compares indices exactly.
+ir::Expr with_guard(const ir::Expr& choice);
+
 /// A reducer whose results and identities are cast to the dtypes of its operands.
 ir::ReducerRef reducer(ir::Vars lhs, ir::Vars rhs, ir::Exprs result, ir::Exprs identity);
 

@@ -14,7 +14,7 @@ import numpy as np
 from tenloom import _core, error, te, topi
 from tenloom._jit.libraries import Runner, own_allocator
 from tenloom._jit.program import Flags, Program, chosen
-from tenloom._jit.promotion import BOOL, FLOAT32, FLOAT64, INT32, INT64, Promotion
+from tenloom._jit.reads import Read
 from tenloom.runtime import DataType
 
 if jax.__version_info__ < (0, 6, 2):
@@ -24,32 +24,17 @@ _TARGET = "tenloom_run"
 jax.ffi.register_ffi_target(_TARGET, _core.xla_handler(), platform="cpu")
 _numbers: weakref.WeakKeyDictionary[Program, int] = weakref.WeakKeyDictionary()
 
-
-@dataclass(frozen=True)
-class _Promotion(Promotion):
-    wraps_numbers = has_weak_arrays = True
-    updates_in_place = False
-
-    def join(self, a: DataType, b: DataType) -> DataType:
-        joined = DataType(jax.numpy.promote_types(a, b))
-        # Without `jax_enable_x64`, only a formula's own `astype` gives 64 bits.
-        return joined if joined in (a, b) else DataType(jax.dtypes.canonicalize_dtype(joined))
-
-    def inexact(self, dtypes: Sequence[DataType]) -> DataType:
-        return self.quotient(functools.reduce(self.join, dtypes))
-
-    def quotient(self, dtype: DataType) -> DataType:
-        return self.default_float if dtype.bits == 64 else FLOAT32
-
-    def running_total(self, dtype: DataType) -> DataType:
-        return self.default_int if dtype == BOOL else dtype
+_NARROW, _WIDE = (
+    _core.Promotion(_core.Library.JAX, DataType(f"int{n}"), DataType(f"float{n}")) for n in (32, 64)
+)
 
 
-_NARROW, _WIDE = _Promotion(INT32, FLOAT32), _Promotion(INT64, FLOAT64)
-
-
-def promotion() -> Promotion:
+def promotion() -> _core.Promotion:
     return _WIDE if jax.config.jax_enable_x64 else _NARROW
+
+
+def settings() -> tuple[Read, ...]:
+    return ()
 
 
 def _foreign_call(program: Program, scalars: tuple[Any, ...], *tensors: Any) -> Any:

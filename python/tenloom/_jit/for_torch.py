@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ import torch
 from tenloom import _core, error, runtime
 from tenloom._jit.libraries import Runner, device_of
 from tenloom._jit.program import Program, Shape, chosen
-from tenloom._jit.promotion import INT64, Promotion, is_unsigned
 from tenloom._jit.reads import Read
 from tenloom.runtime import DataType
 
@@ -25,34 +23,17 @@ _empty = getattr(
 )
 
 
-@dataclass(frozen=True)
-class _Promotion(Promotion):
-    wraps_numbers = demotes_rank_zero = True
-    types_numpy_scalars = False
-
-    def join(self, a: DataType, b: DataType) -> DataType:
-        # PyTorch has no rule for its wider unsigned integers beside other integers.
-        if not (a._is_float or b._is_float) and any(is_unsigned(x) and x.bits > 8 for x in (a, b)):
-            return super().join(a, b)
-        return DataType(torch.promote_types(getattr(torch, a), getattr(torch, b)))
-
-    def inexact(self, dtypes: Sequence[DataType]) -> DataType:
-        return self.default_float
-
-    def total(self, dtype: DataType) -> DataType:
-        return INT64
-
-    def reads(self) -> tuple[Read, ...]:
-        return ((torch.get_default_dtype, (), getattr(torch, self.default_float)),)
-
-
 @functools.cache
-def _promotion_for(default_float: Any) -> Promotion:
-    return _Promotion(INT64, DataType(default_float))
+def _promotion_for(default_float: Any) -> _core.Promotion:
+    return _core.Promotion(_core.Library.PYTORCH, DataType("int64"), DataType(default_float))
 
 
-def promotion() -> Promotion:
+def promotion() -> _core.Promotion:
     return _promotion_for(torch.get_default_dtype())
+
+
+def settings() -> tuple[Read, ...]:
+    return ((torch.get_default_dtype, (), torch.get_default_dtype()),)
 
 
 def _allocator(

@@ -189,7 +189,7 @@ class JitFunction:
         if len(self._routes) >= _MAX_ROUTES:
             self._routes.clear()
         operands = (*call.tensors, *positions)
-        reads += call.promotion.reads()
+        reads += call.library.settings()
         route = floats, operands, tuple(scalars), run, rebuild, accepts, reads, kept
         self._routes[key] = [route, *self._routes.get(key, ())[:15]]
 

@@ -10,9 +10,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from tenloom import _core, error, runtime
+from tenloom._core import Promotion
 from tenloom._frameworks import framework_of
 from tenloom._jit.program import Program, Shape
-from tenloom._jit.promotion import Promotion
+from tenloom._jit.reads import Read
 from tenloom.runtime import DataType, _tensor
 
 # Takes a program's operands, and gives a tuple that starts with its outputs.
@@ -27,7 +28,10 @@ class Library(Protocol):
         """Whether the extension can tell all that matters about it."""
 
     def promotion(self) -> Promotion:
-        """As the library is configured now."""
+        """As the library is configured now. It is the same object while that stays the same."""
+
+    def settings(self) -> tuple[Read, ...]:
+        """Those that the promotion follows from, unless each call asks anew."""
 
 
 def as_tensor(value: Any) -> Any:
@@ -62,6 +66,9 @@ def _numpy_allocator(
     return np.empty, (shape, np.dtype(dtype))
 
 
+_NUMPYS = Promotion(_core.Library.NUMPY, DataType("int64"), DataType("float64"))
+
+
 class _Undifferentiated:
     def __init__(self, allocator: Callable[..., Any]) -> None:
         self._allocator = allocator
@@ -73,7 +80,10 @@ class _Undifferentiated:
         return isinstance(tensor, np.ndarray | runtime.Tensor)
 
     def promotion(self) -> Promotion:
-        return Promotion()
+        return _NUMPYS
+
+    def settings(self) -> tuple[Read, ...]:
+        return ()
 
 
 @functools.cache

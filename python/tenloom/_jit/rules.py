@@ -1,16 +1,11 @@
-"""The types of a jitted function's formulas, which follow its caller's library and not TVM.
+"""One trace's operations, whose types follow its caller's library and not TVM.
 
-An expression carries two things beside its dtype:
-
-- Its `Strength`. Python's numbers, axes and sizes yield to the dtype of the data that they meet.
-  Until then they are worked as Python would: floats in 64 bits, and integers without wrapping.
-- Its `_precise` value, before that was rounded to its dtype. This is the float64 of such a number,
-  or the float32 of a 16-bit float, and is what the next operation takes. Stages keep it too.
+The extension's `Promotion` types each operator. This keeps what only a trace knows: the values of
+sizes, the strength and the unrounded values of each stage, and what has been assigned.
 """
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,54 +13,21 @@ from typing import Any
 import numpy as np
 
 from tenloom import _core, error, te
-from tenloom._jit import exact
-from tenloom._jit.promotion import (
-    BOOL,
-    FLOAT32,
-    FLOAT64,
-    INT64,
-    UINT64,
-    Promotion,
-    is_half,
-    is_unsigned,
-    kind_of,
-)
+from tenloom._core import Promotion, Strength, kind_of
 from tenloom._jit.scalars import Number, is_scalar
 from tenloom.runtime import DataType
 from tenloom.tirx import expr
-from tenloom.tirx._operands import (
-    Operand,
-    PrimExpr,
-    Strength,
-    as_number,
-    const,
-    decided,
-    marked,
-)
+from tenloom.tirx._operands import Operand, PrimExpr, const, decided, marked
 
-_COMPARISONS = ("EQ", "NE", "LT", "LE")
-# Modulo a power of two, these give the same whether an operand or the result is wrapped.
-_MODULAR = ("Add", "Sub", "Mul", "And", "Or", "Xor")
-# These round nothing, and so have no need of more bits.
-_SELECTING = ("Min", "Max", "abs", "negative", "Select", "if_then_else")
-# These jump, and so must see the very values that the caller would.
-_STEPPED = ("floor", "ceil", "trunc", "round", "fmod", "nextafter")
-_FOR_INTEGERS_TOO = ("abs", "popcount", "floor", "ceil", "trunc", "round")
-
-_Build = Callable[..., PrimExpr]
+INT64, UINT64, FLOAT32, FLOAT64 = map(DataType, ["int64", "uint64", "float32", "float64"])
 
 
 def _precise(e: PrimExpr) -> PrimExpr:
     return e if e._precise is None else e._precise
 
 
-def _rounded(value: PrimExpr, dtype: DataType, strength: Strength) -> PrimExpr:
-    precise = None if value.dtype == dtype else value
-    return marked(_core.cast(dtype, value), strength, precise)
-
-
-def _are_numbers(operands: Sequence[PrimExpr]) -> bool:
-    return all(x._strength is Strength.NUMBER for x in operands)
+def _is_half(dtype: DataType) -> bool:
+    return dtype._is_float and dtype.bits == 16
 
 
 @dataclass(frozen=True)
@@ -119,163 +81,46 @@ class Rules:
     # Operators
 
     def binary(self, op: str, a: PrimExpr, b: PrimExpr) -> PrimExpr:
-        build = functools.partial(_core.binary, op)
-        if op in _COMPARISONS:
-            return self._compared(op, a, b)
-        if _are_numbers([a, b]) and not (a.dtype._is_float or b.dtype._is_float):
-            return as_number(exact.binary(op, a, b))
-        return self._applied(op, build, [a, b], *self._common([a, b]))
+        return self.promotion.binary(self._require_fit, op, a, b)
 
     def divide(self, a: PrimExpr, b: PrimExpr) -> Any:
-        """Python's `/`."""
-        dtype, strength = self._common([a, b])
-        if not dtype._is_float and _are_numbers([a, b]):
-            # The quotient of sizes is a float that Python can work with.
+        """Python's `/`. The quotient of sizes is a float that Python can work with."""
+        if all(x._strength is Strength.NUMBER and not x.dtype._is_float for x in (a, b)):
             if isinstance(a, expr.IntImm) and isinstance(b, expr.IntImm):
                 return a.value / b.value
             if is_scalar(a, self._variables) and is_scalar(b, self._variables):
-                return Number(_core.binary("Div", *(exact.cast(FLOAT64, x) for x in (a, b))))
-        if not dtype._is_float:
-            dtype = self.promotion.quotient(dtype)
-        return self._applied("Div", functools.partial(_core.binary, "Div"), [a, b], dtype, strength)
+                return Number(_core.binary("Div", self.cast(FLOAT64, a), self.cast(FLOAT64, b)))
+        return self.promotion.divide(self._require_fit, a, b)
 
     def call(self, name: str, operands: Sequence[PrimExpr]) -> PrimExpr:
-        def build(*args: PrimExpr) -> PrimExpr:
-            return _core.call(name, args)
-
-        if name == "Not":
-            return marked(build(*operands), operands[0]._strength)
-        dtype, strength = self._common(operands)
-        power = self._by_multiplying(operands, dtype, strength) if name == "pow" else None
-        if power is not None:
-            return power
-        if dtype._is_float:
-            return self._applied(name, build, operands, dtype, strength)
-        if name == "fmod":
-            return self.binary("Mod", *operands)
-        if name in _FOR_INTEGERS_TOO:
-            return marked(build(*operands), strength)
-        if name == "pow" and not (_are_numbers(operands) and isinstance(operands[1], expr.IntImm)):
-            raise error.TypeError(
-                "power: an integer takes a constant exponent of 0 or more: cast it with astype"
-            )
-        dtypes = [x.dtype if x._strength is strength else dtype for x in operands]
-        return self._applied(name, build, operands, self.promotion.inexact(dtypes), strength)
+        return self.promotion.call(self._require_fit, name, operands)
 
     def choose(self, name: str, condition: PrimExpr, a: PrimExpr, b: PrimExpr) -> PrimExpr:
-        def build(x: PrimExpr, y: PrimExpr) -> PrimExpr:
-            return _core.with_guard(_core.call(name, [condition, x, y]))
-
-        if _are_numbers([a, b]) and not (a.dtype._is_float or b.dtype._is_float):
-            return as_number(build(a, b))
-        return self._applied(name, build, [a, b], *self._common([a, b]))
+        return self.promotion.choose(self._require_fit, name, condition, a, b)
 
     def negate(self, x: PrimExpr) -> PrimExpr:
-        if x._strength is Strength.NUMBER and not x.dtype._is_float:
-            return self.binary("Sub", const(0), x)
-        return self._applied("negative", _core.negate, [x], x.dtype, x._strength)
+        return self.promotion.negate(self._require_fit, x)
 
     def cast(self, dtype: DataType, x: PrimExpr) -> PrimExpr:
-        strength = Strength.SCALAR if x._strength is Strength.SCALAR else Strength.DATA
-        if x._strength is Strength.NUMBER:
-            return marked(exact.cast(dtype, _precise(x)), strength)
-        if dtype == x.dtype:
-            return marked(x, strength, x._precise)
-        return marked(_core.cast(dtype, _precise(x) if dtype._is_float else x), strength)
-
-    def _common(self, operands: Sequence[PrimExpr]) -> tuple[DataType, Strength]:
-        """The strongest operands decide, unless weaker ones are of a higher kind."""
-
-        def joined(strength: Strength) -> DataType:
-            dtypes = (x.dtype for x in operands if x._strength is strength)
-            if strength is Strength.NUMBER:
-                return max(dtypes, key=kind_of)
-            return functools.reduce(lambda a, b: a if a == b else self.promotion.join(a, b), dtypes)
-
-        strength, *weaker = sorted({x._strength for x in operands}, reverse=True)
-        dtype = joined(strength)
-        for other in weaker:
-            if kind_of(theirs := joined(other)) > kind_of(dtype):
-                dtype = theirs if other is Strength.SCALAR else self._default(theirs)
-                strength = Strength.WEAK if self.promotion.has_weak_arrays else strength
-        return dtype, strength
-
-    def _default(self, like: DataType) -> DataType:
-        return (BOOL, self.promotion.default_int, self.promotion.default_float)[kind_of(like)]
-
-    def _applied(
-        self,
-        name: str,
-        build: _Build,
-        operands: Sequence[PrimExpr],
-        dtype: DataType,
-        strength: Strength,
-    ) -> PrimExpr:
-        """An operation whose operands and result are all of `dtype`."""
-        if strength is Strength.NUMBER:
-            return as_number(build(*(exact.cast(FLOAT64, _precise(x)) for x in operands)))
-        has_more_bits = any(x._precise is not None and is_half(x.dtype) for x in operands)
-        widens = is_half(dtype) and (has_more_bits if name in _SELECTING else name not in _STEPPED)
-        working = FLOAT32 if widens else dtype
-        for x in operands:
-            if x._strength is Strength.NUMBER and x.dtype._is_integer and dtype._is_integer:
-                self._require_fit(x, dtype, wraps=name in _MODULAR)
-        return _rounded(build(*(self.cast(working, x) for x in operands)), dtype, strength)
+        return _core.converted(dtype, x)
 
     def _require_fit(self, number: PrimExpr, dtype: DataType, wraps: bool) -> None:
-        if wraps and self.promotion.wraps_numbers:
-            return
         limits = np.iinfo(dtype)
-        for value in exact.choices(number):
-            tests = [self._compared("LE", const(limits.min), value)]
-            if limits.max < 2**63:
-                tests.append(self._compared("LE", value, const(limits.max)))
-            if not (isinstance(value, expr.IntImm) or is_scalar(value, self._variables)):
-                # No more can be known of an axis than that it has 32 bits.
-                if dtype.bits >= 32:
-                    tests = tests[:1] if is_unsigned(dtype) and not wraps else []
-                tests = [_core.simplified(test, list(self._ranges.values())) for test in tests]
-            if not all(
-                test.value if isinstance(test, expr.IntImm) else decided(test) for test in tests
-            ):
-                raise error.OverflowError(
-                    f"the integer {value} is out of bounds for {dtype}: cast the data to a wider "
-                    "dtype with astype"
-                )
-
-    def _compared(self, op: str, a: PrimExpr, b: PrimExpr) -> PrimExpr:
-        dtype, strength = self._common([a, b])
-        if not (a.dtype._is_float or b.dtype._is_float):
-            a, b = (exact.unwrapped(x) if x._strength is Strength.NUMBER else x for x in (a, b))
-            result = exact.compare(op, a, b)
-        else:
-            dtype = FLOAT64 if strength is Strength.NUMBER else dtype
-            result = _core.binary(op, self.cast(dtype, a), self.cast(dtype, b))
-        is_array = strength is Strength.WEAK  # A bool has no precision to take.
-        return marked(result, Strength.DATA if is_array else strength)
-
-    def _by_multiplying(
-        self, operands: Sequence[PrimExpr], dtype: DataType, strength: Strength
-    ) -> PrimExpr | None:
-        """A square, or an integer's power."""
-        base, exponent = operands
-        count = getattr(_precise(exponent), "value", None)
-        if not isinstance(count, int | float) or not (
-            count == 2 if dtype._is_float else count >= 0
+        tests = [self.binary("LE", const(limits.min), number)]
+        if limits.max < 2**63:
+            tests.append(self.binary("LE", number, const(limits.max)))
+        if not (isinstance(number, expr.IntImm) or is_scalar(number, self._variables)):
+            # No more can be known of an axis than that it has 32 bits.
+            if dtype.bits >= 32:
+                tests = tests[:1] if limits.min == 0 and not wraps else []
+            tests = [_core.simplified(test, list(self._ranges.values())) for test in tests]
+        if not all(
+            test.value if isinstance(test, expr.IntImm) else decided(test) for test in tests
         ):
-            return None
-        if strength is not Strength.NUMBER:
-            converted = self.cast(dtype, base)
-            base = marked(converted, strength, converted._precise)
-        elif dtype._is_float:
-            base = as_number(exact.cast(FLOAT64, _precise(base)))
-        if count == 0:
-            return marked(const(1, base.dtype), strength)
-        result = base
-        for bit in f"{int(count):b}"[1:]:
-            result = self.binary("Mul", result, result)
-            result = self.binary("Mul", result, base) if bit == "1" else result
-        return result
+            raise error.OverflowError(
+                f"the integer {number} is out of bounds for {dtype}: cast the data to a wider "
+                "dtype with astype"
+            )
 
     # Reductions and stages
 
@@ -288,7 +133,8 @@ class Rules:
         if x.dtype == UINT64:
             return marked(x, Strength.DATA)
         is_weak = self.promotion.has_weak_arrays and x.dtype._is_integer
-        dtype = INT64 if isinstance(x, expr.IntImm) and x.dtype == INT64 else self._default(x.dtype)
+        is_wide = isinstance(x, expr.IntImm) and x.dtype == INT64
+        dtype = INT64 if is_wide else self.promotion.default_like(x.dtype)
         return marked(self.cast(dtype, x), Strength.WEAK if is_weak else Strength.DATA)
 
     def reduce(
@@ -303,9 +149,9 @@ class Rules:
                 x if x.dtype._is_float else self.cast(self.promotion.total(x.dtype), x)
                 for x in terms
             ]
-        results = build([self.cast(FLOAT32, x) if is_half(x.dtype) else x for x in terms])
+        results = build([self.cast(FLOAT32, x) if _is_half(x.dtype) else x for x in terms])
         return [
-            _rounded(
+            _core.rounded(
                 result, x.dtype, x._strength if x._strength is Strength.WEAK else Strength.DATA
             )
             for result, x in zip(results, terms, strict=True)
@@ -337,7 +183,7 @@ class Rules:
 
     def common_dtype(self, tensors: Sequence[te.Tensor]) -> DataType:
         """That of an operator on their elements."""
-        return self._common([self.read(x, [const(0)] * x.ndim) for x in tensors])[0]
+        return self.promotion.common_dtype([self.read(x, [const(0)] * x.ndim) for x in tensors])
 
     def unrounded(self, tensor: te.Tensor) -> te.Tensor:
         """The stage that formulas read in its place."""

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from tenloom import _core, error, te
+from tenloom._core import Promotion
 from tenloom._hints import hint_for, outgrows
 from tenloom._jit import trees
 from tenloom._jit.program import Program
-from tenloom._jit.promotion import Promotion
 from tenloom._jit.reads import UNKNOWN, Read, Reads, holding_for
 from tenloom._jit.recorder import recording
 from tenloom._jit.rules import Rules

@@ -213,6 +213,13 @@ class Graph:
                 self.require(assumed == actual, _EMPTY)
         return list(map(_plain, usual))
 
+    def ask_for_inputs_behind(self, shape: Sequence[Any]) -> None:
+        """Raises NotConstant if a shape comes from data, and the values of an input make shapes."""
+        if any(not isinstance(n, int) and _core.depends_on_data(n) for n in shape):
+            for source, _ in self._elements:
+                if source in self.inputs:
+                    raise NotConstant(source.name)
+
     def _element(self, tensor: te.Tensor, position: int) -> Any:
         if not tensor.dtype._is_integer:
             return None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextvars
-import enum
 import functools
 import numbers
 import sys
@@ -13,6 +12,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar
 import numpy as np
 
 from tenloom import _core, error
+from tenloom._core import Strength as Strength
+from tenloom._core import as_number as as_number
 from tenloom._node import Node, field
 from tenloom.runtime import DataType
 from tenloom.tirx import _truth
@@ -35,27 +36,11 @@ current_trace: contextvars.ContextVar[Any] = contextvars.ContextVar("trace", def
 jit_rules: contextvars.ContextVar[Rules | None] = contextvars.ContextVar("rules", default=None)
 
 
-class Strength(enum.IntEnum):
-    """Under `jit`, how much say an operand has in the dtype of a result."""
-
-    NUMBER = 0  # Made of Python's numbers, axes and sizes.
-    WEAK = 1  # An element of a tensor of such numbers.
-    SCALAR = 2  # One of PyTorch's tensors of rank 0.
-    DATA = 3
-
-
 def marked(e: PrimExpr, strength: Strength, precise: PrimExpr | None = None) -> PrimExpr:
     """Another Python object for the same node."""
     copy = _core.cast(e.dtype, e)
     copy._strength, copy._precise = strength, precise
     return copy
-
-
-def as_number(e: PrimExpr) -> PrimExpr:
-    """For `jit` to take as one of Python's numbers. To all else such a float is a float32."""
-    if e.dtype == "float64":
-        return marked(_core.cast(DataType("float32"), e), Strength.NUMBER, e)
-    return marked(e, Strength.NUMBER)
 
 
 def as_sizes(extents: Sequence[PrimExpr]) -> Sequence[PrimExpr]:
@@ -360,7 +345,7 @@ class Comparable(Operand):
 
 class PrimExpr(Comparable, Node):
     dtype: DataType = field("dtype")
-    # These two are `jit`'s, and its rules describe them.
+    # These two are `jit`'s: see `te/typing/arithmetic.h`.
     _strength = Strength.DATA
     _precise: PrimExpr | None = None
     # Of what `==` gave: the instruction that asked, and for two tensors whether they are one.

@@ -28,6 +28,7 @@ class Memory(torch.nn.Module):
 
 
 INPUTS = torch.randn(4, 2, 1, 16, generator=torch.Generator().manual_seed(0))
+WANTED = list(map(Memory().requires_grad_(False), INPUTS))
 
 
 @pytest.fixture(autouse=True)
@@ -43,8 +44,7 @@ def exported():
 
 
 def follows_eager(model, start=0):
-    wanted = list(map(Memory(), INPUTS))
-    torch.testing.assert_close([model(x) for x in INPUTS[start:]], wanted[start:])
+    torch.testing.assert_close([model(x) for x in INPUTS[start:]], WANTED[start:])
 
 
 def test_each_session_has_its_own_state(exported):

@@ -152,8 +152,8 @@ def test_operators(name):
 
 
 def test_one_error_lists_what_a_program_needs():
-    program = export(Function(lambda x: x.sort()[0].relu().lgamma()), (torch.ones(3),))
-    with pytest.raises(NotImplementedError, match=r"aten\.sort.*aten\.lgamma"):
+    program = export(Function(lambda x: x.digamma().relu().lgamma()), (torch.ones(3),))
+    with pytest.raises(NotImplementedError, match=r"aten\.digamma.*aten\.lgamma"):
         tenloom.from_torch(program)
     with pytest.raises(NotImplementedError, match="eval mode"):
         tenloom.from_torch(export(nn.BatchNorm1d(3), (torch.ones(2, 3),)))
@@ -171,9 +171,9 @@ def test_the_backend_follows_changing_sizes(capsys):
 
 def test_the_backend_leaves_the_rest_to_pytorch(capsys):
     def function(x, y):
-        ordered = (x * 2).sort()[0]
+        slopes = (x + 2).digamma()
         y.add_(1)
-        return (ordered.exp() + y).lgamma().T, x[1:], torch.rand(3) + 1, x.shape[0] * 2
+        return (slopes.exp() + y).lgamma().T, x[1:], torch.rand(3) + 1, x.shape[0] * 2
 
     x, y = torch.rand(4, 5), torch.zeros(5)
     torch.manual_seed(2)
@@ -184,7 +184,7 @@ def test_the_backend_leaves_the_rest_to_pytorch(capsys):
     assert [t.stride() for t in got] == [t.stride() for t in wanted]
     assert (count, y.tolist(), got[1].data_ptr()) == (8, [1] * 5, x[1].data_ptr())
     report = capsys.readouterr().err
-    assert "aten.sort" in report
+    assert "aten.digamma" in report
     assert "aten.lgamma" in report
 
 

@@ -108,7 +108,11 @@ def imported(program: Any) -> tuple[Graph, list[tuple[str, te.Tensor]]]:
                 f"{name_of(node.target)} ({cause})" if str(cause) else name_of(node.target)
             ] = None
     if unsupported:
-        refuse(f"the program has operators that are not supported: {', '.join(unsupported)}")
+        trains = "aten._native_batch_norm_legit_functional" in unsupported
+        advice = ". Export it in eval mode" * trains
+        refuse(
+            f"the program has operators that are not supported: {', '.join(unsupported)}{advice}"
+        )
     results = program.graph.output_node().args[0]
     if not all(isinstance(translator.values.get(node), te.Tensor) for node in results):
         refuse("the program gives something other than tensors")

@@ -157,6 +157,7 @@ def _squeeze(node: Node, x: te.Tensor, axes: Any = None) -> Any:
     shape, chosen = shape_of(x), node.numbers(axes)
     if chosen is None:
         if not all(isinstance(n, int) for n in shape):
+            node.graph.ask_for_inputs_behind(shape)
             refuse("no axes, on a shape that depends on sizes: give the inputs' `shapes`")
         return topi.squeeze(x)
     gone = axes_of("Squeeze", chosen, x.ndim)
