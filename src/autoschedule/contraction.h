@@ -49,6 +49,9 @@ struct ContractionPlan {
   bool turns_rows_first = false;     // Since each block of panels would pack them again.
   bool lies_across = false;          // Whether the output is not dense along the columns.
   bool prefetches = false;           // Whether a tile asks for its part of the output as it starts.
+  /// Whether the tiles of rows ask, each for its share, for the packed panels that come next.
+  /// Otherwise the first tile would wait for memory, and the others would leave it idle.
+  bool streams_panels = false;
 
   Cut depth_block;
   /// Fewer than `vectors` where that evens out a few panels whose number is not known.

@@ -2,6 +2,7 @@
 
 #include "arith/simplify.h"
 #include "autoschedule/contraction.h"
+#include "autoschedule/panels.h"
 #include "graph/access.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -30,6 +31,7 @@ class Tiler {
       sum_writer = s_.accumulate(block_, depth_block_, "global");
     pack_operands();
     unroll_a_window();
+    const Stmt request = plan_.streams_panels ? request_for_next_panel() : nullptr;
     const std::string writer = s_.accumulate(block_, depth_[0], "local");
     s_.pad(block_, lane_, Padding::kZeroLoads);
     s_.pad(block_, row_, Padding::kRepeatLast);
@@ -46,6 +48,7 @@ class Tiler {
     if (plan_.lies_across) write_out_along_rows(last_writer);
     if (epilogue) s_.fuse_consumer(last_writer, epilogue->stage, epilogue->keeps_result);
     if (is_simple) specialize_writing(writer);
+    if (request) s_.prefetch(depth_.back(), request);
     narrow_last_panel();
     if (!plan_.prefetches) return;
     const Stmt& last = epilogue && !plan_.depth_block.loop ? epilogue->stage.body : writing.body;
@@ -61,12 +64,13 @@ class Tiler {
     vector_count_ = s_.extent(vectors);
     const auto [panels, vector] = s_.split_within(
         vectors, s_.name_size("vectors_per_panel", plan_.vectors_per_panel), plan_.vectors);
-    const Expr panels_per_task = s_.name_size("panels_per_task", plan_.panels_per_task);
-    const auto [panel_blocks, panel] = s_.split(panels, panels_per_task);
+    panels_per_task_ = s_.name_size("panels_per_task", plan_.panels_per_task);
+    const auto [panel_blocks, panel] = s_.split(panels, panels_per_task_);
     const auto [row_tiles, row] = s_.split(plan_.row_loop, index_constant(plan_.rows));
     std::tie(lane_, vector_, panel_, row_) = std::tie(lane, vector, panel, row);
 
     depth_ = nest.reduction;
+    whole_depth_ = product(extents_of(nest.reduction_loops()));
     Vars outer_depth;
     if (const Cut& cut = plan_.depth_block; cut.loop) {
       const auto [blocks, within] =
@@ -79,8 +83,8 @@ class Tiler {
     const Vars all_row_tiles = joined({plan_.outer_row_loops, {row_tiles}});
     const Vars inside = joined({{panel}, depth_, {row, vector, lane}});
     s_.reorder(joined({plan_.batch_loops, {panel_blocks}, all_row_tiles, outer_depth, inside}));
-    const Expr tiles_per_task = s_.name_size("row_tiles_per_task", plan_.row_tiles_per_task);
-    const auto [row_chunks, row_tile] = s_.split(s_.fuse(all_row_tiles), tiles_per_task);
+    tiles_per_task_ = s_.name_size("row_tiles_per_task", plan_.row_tiles_per_task);
+    const auto [row_chunks, row_tile] = s_.split(s_.fuse(all_row_tiles), tiles_per_task_);
     row_tile_ = row_tile;
     // Neighbouring tasks, which go to one thread, then have the same rows and all kinds of panel.
     s_.reorder(joined({{row_chunks, panel_blocks}, outer_depth, {row_tile}}));
@@ -110,6 +114,32 @@ class Tiler {
       s_.reorder(depth_);
       return s_.set_mode(tap.var, LoopKind::kUnrolled);
     }
+  }
+
+  /// For one step of depth. Together the tiles of rows go once through the piece that takes this
+  /// one's place: its panel's next block of depth, or else the first in the next task.
+  Stmt request_for_next_panel() const {
+    const Nest nest = s_.nest(block_);
+    const Load& read = *as_panels(operands_of(nest, lane_, row_).columns[0]);
+    const Buffer& panels = *read.buffer;
+    const Expr zero = index_constant(0);
+    Substitution at_start{{vector_, zero}, {lane_, zero}};
+    Expr step = zero;
+    Expr steps = index_constant(1);
+    for (const VarRef& loop : depth_) {
+      at_start[loop] = zero;
+      step = step * nest.extent(loop) + loop;
+      steps = steps * nest.extent(loop);
+    }
+    const Expr& width = panels.shape.back();
+    const Expr panel = width * whole_depth_;
+    const Expr end = substitute(flat_index(panels, read.indices), at_start) + steps * width;
+    const Expr next = end + select(eq(end % panel, 0), (panels_per_task_ - 1) * panel, 0);
+    const Expr stride =
+        min(ceil_div(width, tiles_per_task_), Machine::kLineBytes / panels.dtype.bytes());
+    Exprs element(panels.shape.size(), zero);
+    element.back() = next + (row_tile_ * steps + step) * stride;
+    return prefetch_of(read.buffer, element);
   }
 
   void pack_operands() {
@@ -269,6 +299,9 @@ class Tiler {
   VarRef vector_;
   VarRef lane_;
   Expr vector_count_;
+  Expr whole_depth_;
+  Expr panels_per_task_;
+  Expr tiles_per_task_;
   bool has_edges_ = false;
 };
 

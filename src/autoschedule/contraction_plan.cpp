@@ -82,6 +82,7 @@ class Candidate {
     if (simple_operator(*step_.reducer)) plan.depth_block = cut_depth();
     choose_packing(plan);
     const double tile_cycles = choose_tile(plan);
+    plan.streams_panels = streams_panels(plan);
     share_out(plan, index_constant(machine_.threads));
     plan.turns_rows_first = plan.rows_are_transposed && packs_rows_often(plan);
     const double outputs = estimate_of(product(extents_of(nest_.spatial_loops())));
@@ -168,6 +169,26 @@ class Candidate {
       plan.rows_are_transposed |= is_transposed;
       plan.pack_rows.push_back(!operand.as<Load>() || is_transposed);
     }
+  }
+
+  /// A few tiles keep memory busy as it is, and many make the first one's wait a small part.
+  bool streams_panels(const ContractionPlan& plan) const {
+    constexpr double kFewestTiles = 3;
+    constexpr double kMostTiles = 64;
+    const double tiles = row_count() / plan.rows;
+    return panels() && kFewestTiles <= tiles && tiles <= kMostTiles;
+  }
+
+  /// Whether the rows can be read again for each panel, from the second-level cache.
+  bool rows_stay_cached(const ContractionPlan& plan) const {
+    if (has(plan.pack_rows, true)) return false;
+    double bytes = 0;
+    for (const Expr& operand : operands_.rows) {
+      const Buffer& buffer = *operand.as<Load>()->buffer;
+      bytes += std::min(estimate_of(product(buffer.shape)), row_count() * depth()) *
+               real(buffer.dtype.bytes());
+    }
+    return bytes <= real(machine_.l2_bytes) / 2;
   }
 
   bool packs_rows_often(const ContractionPlan& plan) const {
@@ -294,6 +315,7 @@ class Candidate {
     constexpr int64_t kShallow = 32;
     constexpr int64_t kWritingSteps = 4;
     constexpr int64_t kStepsPerTask = 900;
+    constexpr int64_t kStepsPerStream = 256;  // 1,024 was no faster in benchmarks/models.py.
     const Expr threads = max(thread_count * machine_.shares_per_100_threads / 100, 1);
     const int64_t width = int64_t{plan.vectors} * plan.lanes;
     const Expr panels = max(ceil_div(columns_.extent, width), 1);
@@ -308,7 +330,10 @@ class Candidate {
         plan.depth_block.loop ? min(steps_in_all, machine_.depth_block) : steps_in_all;
     const int64_t step_bytes =
         int64_t{plan.vectors} * machine_.vector_bytes * std::ssize(operands_.columns);
-    const Expr cached_panels = max(machine_.l2_bytes * 2 / 5 / step_bytes / block_depth, 1);
+    // Nothing asks ahead for a thread's first panels, so those are best few.
+    const Expr cached_panels = plan.streams_panels && rows_stay_cached(plan)
+                                   ? max(kStepsPerStream / block_depth, 1)
+                                   : max(machine_.l2_bytes * 2 / 5 / step_bytes / block_depth, 1);
     const Expr is_uneven =
         lt(threads, batches) & lt(batches, kTasksToEvenOut * threads) & ne(batches % threads, 0);
     const Expr wanted = is_int(is_uneven, 1) ? index_constant(2) : ceil_div(threads, batches);
@@ -316,8 +341,13 @@ class Candidate {
     // A few panels that do not divide evenly stay together, and the rows are shared instead.
     // So are those of a shallow product, which packs little and writes best in whole rows.
     const Expr is_deep = lt(kShallow, steps_in_all) | lt(row_tiles, threads * steps_in_all);
-    const Expr divides = is_deep & (eq(columns_.extent % (width * wanted), 0) |
-                                    le(kTasksToEvenOut * wanted, panels));
+    // With packed panels and more rows than columns, each thread keeps its rows from one layer to
+    // the next.
+    const Expr keeps_rows =
+        this->panels() ? lt(columns_.extent, row_tiles * plan.rows) : bool_constant(false);
+    const Expr divides =
+        is_deep & logical_not(keeps_rows) &
+        (eq(columns_.extent % (width * wanted), 0) | le(kTasksToEvenOut * wanted, panels));
     const Expr blocks = select(divides, ceil_div(fewest_blocks, wanted) * wanted, fewest_blocks);
     plan.panels_per_task = arith::simplify(max(ceil_div(panels, max(blocks, 1)), 1));
     if (is_constant(plan.panels_per_task) && is_constant(panels) && is_constant(wanted) &&

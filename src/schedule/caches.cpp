@@ -185,8 +185,12 @@ void Schedule::prefetch(const VarRef& loop, const BufferRef& buffer, const Expr&
     element.push_back(substitute(box.origin[d], {{loop, loop + distance}}) +
                       loops.back().var * step);
   }
-  const Stmt requests = wrap(loops, prefetch_of(buffer, element));
-  replace(path.back(), with(target, [&](For& f) { f.body = sequence({requests, f.body}); }));
+  prefetch(loop, wrap(loops, prefetch_of(buffer, element)));
+}
+
+void Schedule::prefetch(const VarRef& loop, const Stmt& request) {
+  const Stmt target = path_to(loop).back();
+  replace(target, with(*target.as<For>(), [&](For& f) { f.body = sequence({request, f.body}); }));
 }
 
 }  // namespace tenloom::schedule

@@ -144,6 +144,8 @@ class Schedule : public Tree {
 
   /// Each iteration first asks for what the one `distance` later reads of `buffer`.
   void prefetch(const ir::VarRef& loop, const ir::BufferRef& buffer, const ir::Expr& distance);
+  /// Each iteration first makes `request`, which is a prefetch.
+  void prefetch(const ir::VarRef& loop, const ir::Stmt& request);
 
   // reductions.cpp
 
