@@ -14,6 +14,7 @@ from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.runner import Runner
 
 import tenloom
+from tenloom._models.onnx.formats import FORMATS
 
 # Their expected values are the draws of NumPy's generator, which the standard does not ask for.
 RANDOM = re.compile(r"bernoulli|training_dropout(_default)?(_mask)?$")
@@ -38,15 +39,24 @@ def as_array(value):
     )
 
 
+def as_bytes(x):
+    """What a model has in place of a tensor of a narrow format."""
+    if x.dtype.name not in FORMATS:
+        return x
+    return x.view("uint8") if "float" in x.dtype.name else x.astype(x.dtype.name[:-1] + "8")
+
+
 def check(name):
     """Raises NotImplementedError if the model is refused."""
     case = cases()[name]
     model = tenloom.from_onnx(case.model)
     for given, expected in case.data_sets:
-        results = model(*map(as_array, given))
+        results = model(*(as_bytes(as_array(x)) for x in given))
         results = results if isinstance(results, tuple) else [results]
         for got, wanted in zip(results, map(as_array, expected), strict=True):
-            assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
+            assert (got.dtype, got.shape) == (as_bytes(wanted).dtype, wanted.shape)
+            if wanted.dtype.name in FORMATS:
+                got, wanted = (x.astype("float32") for x in (got.view(wanted.dtype), wanted))
             if RANDOM.search(name) or name == DISPUTED:
                 continue
             if got.dtype.kind in "biu":

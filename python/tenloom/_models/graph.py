@@ -213,6 +213,14 @@ class Graph:
                 self.require(assumed == actual, _EMPTY)
         return list(map(_plain, usual))
 
+    def fix_if_zeros(self, tensor: te.Tensor) -> bool:
+        """Whether it is a weight of zeros alone, which then becomes part of the code."""
+        values = self._weights.get(tensor)
+        if values is None or values.any():
+            return False
+        self._fixed[tensor.name] = values
+        return True
+
     def ask_for_inputs_behind(self, shape: Sequence[Any]) -> None:
         """Raises NotConstant if a shape comes from data, and the values of an input make shapes."""
         if any(not isinstance(n, int) and _core.depends_on_data(n) for n in shape):

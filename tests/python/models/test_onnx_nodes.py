@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx_nodes import as_array, cases, check
 
+from tenloom._models.onnx.formats import FORMATS
 from tenloom._models.onnx.importer import CONVERTERS
 
 # The standard defines these by others.
@@ -14,7 +15,7 @@ CLAIMED = {*CONVERTERS, *COMPOSITES.split()}
 DRAWN = {"Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 # The first version of Scan has a batch axis and lengths.
 REFUSED = {"test_scan_sum"}
-DTYPES = {"bfloat16", "float16", "float32", "float64", "bool"} | {
+DTYPES = {"bfloat16", "float16", "float32", "float64", "bool", *FORMATS} | {
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
 

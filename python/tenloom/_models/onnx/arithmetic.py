@@ -11,6 +11,8 @@ import numpy as np
 from tenloom import error, te, topi
 from tenloom._models import formulas
 from tenloom._models.formulas import converted
+from tenloom._models.onnx import narrow
+from tenloom._models.onnx.formats import RoundMode
 from tenloom._models.onnx.node import Node, converts, dtype_of, moves, scalar
 from tenloom.topi._shapes import axes_of, axis_of, prod, shape_of
 from tenloom.topi.broadcast import elementwise
@@ -82,17 +84,18 @@ def _bit_cast(node: Node, x: te.Tensor, *, to: int) -> Any:
     return topi.cast(source, dtype) if dtype == "bool" else topi.reinterpret(source, dtype)
 
 
-# Their attributes apply only to 8-bit floats, which are refused.
 @moves("Cast", since=6)
-def _cast(node: Node, x: te.Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Any:
-    return converted(x, dtype_of(to))
+def _cast(
+    node: Node, x: te.Tensor, *, to: int, saturate: int = 1, round_mode: RoundMode = "up"
+) -> Any:
+    return narrow.cast(x, narrow.type_named_by(to), bool(saturate), round_mode)
 
 
 @moves("CastLike")
 def _cast_like(
-    node: Node, x: te.Tensor, like: te.Tensor, *, saturate: int = 1, round_mode: str = "up"
+    node: Node, x: te.Tensor, like: te.Tensor, *, saturate: int = 1, round_mode: RoundMode = "up"
 ) -> Any:
-    return converted(x, like.dtype)
+    return narrow.cast(x, narrow.type_of(like), bool(saturate), round_mode)
 
 
 @converts("Pow")

@@ -12,7 +12,8 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from tenloom import error
-from tenloom._models.onnx.node import dtype_of
+from tenloom._models.onnx.formats import FORMATS
+from tenloom._models.onnx.narrow import type_named_by
 
 
 def read_model(path: Path) -> Any:
@@ -28,7 +29,7 @@ class TensorReader:
         self.files: set[Path] = set()
 
     def read(self, tensor: Any) -> NDArray[Any]:
-        dtype = np.dtype(dtype_of(tensor.data_type))
+        dtype = np.dtype(type_named_by(tensor.data_type))
         try:
             if tensor.data_location == onnx.TensorProto.EXTERNAL:
                 return self._read_external(tensor, dtype)
@@ -46,11 +47,16 @@ class TensorReader:
         if not path.is_file():
             raise ValueError(f"there is no file {str(path)!r}")
         count, offset = math.prod(tensor.dims), int(fields.get("offset") or 0)
-        needed = count * dtype.itemsize
+        narrow = FORMATS.get(dtype.name)
+        needed = -(-count * narrow.bits // 8) if narrow else count * dtype.itemsize
         # A length of zero is as good as none.
         if (length := int(fields.get("length") or 0) or needed) != needed:
             raise ValueError(f"it has {length} bytes, but its shape and type take {needed}")
         if min([offset, *tensor.dims]) < 0 or offset + needed > path.stat().st_size:
             raise ValueError(f"{str(path)!r} does not have {needed} bytes at offset {offset}")
         self.files.add(path)
+        if narrow:
+            packed = np.fromfile(path, "uint8", needed, offset=offset).tobytes()
+            whole = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=packed)
+            return np.asarray(onnx.numpy_helper.to_array(whole))
         return np.fromfile(path, dtype, count, offset=offset).reshape(tensor.dims)

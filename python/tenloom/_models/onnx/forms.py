@@ -45,7 +45,8 @@ def _choices_of(function: Callable[..., Any]) -> dict[str, tuple[Any, ...]]:
     hints = typing.get_type_hints(function)
     return {
         name: typing.get_args(hints[name]) if typing.get_origin(hints[name]) is Literal else ()
-        for name in list(inspect.signature(function).parameters)[1:]
+        for name, parameter in list(inspect.signature(function).parameters.items())[1:]
+        if parameter.kind != parameter.VAR_KEYWORD
     }
 
 
@@ -53,6 +54,8 @@ def check_form(converter: Converter, schema: Any, attributes: Mapping[str, Any])
     if not converter.since <= schema.since_version <= _LAST_OPSET:
         refuse(f"its version of opset {schema.since_version}")
     choices = _choices_of(converter.function)
+    if converter.passes_to:
+        choices = _choices_of(converter.passes_to) | choices
     check_names(attributes, choices)
     for name, value in attributes.items():
         if choices[name] and value not in choices[name]:

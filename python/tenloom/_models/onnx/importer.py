@@ -16,10 +16,10 @@ import onnx
 from tenloom import error, te
 from tenloom._models.converters import refuse
 from tenloom._models.graph import Graph, NotConstant
-from tenloom._models.onnx import forms
+from tenloom._models.onnx import forms, narrow
 from tenloom._models.onnx.files import TensorReader, read_model
-from tenloom._models.onnx.node import CONVERTERS, Converter, Node, dtype_of
-from tenloom._models.onnx.precision import Tensors, in_float32, types_follow
+from tenloom._models.onnx.node import CONVERTERS, Converter, Node
+from tenloom._models.onnx.precision import Tensors, in_float32, keeping_formats, types_follow
 from tenloom._models.values import as_array_of
 from tenloom.runtime._tensor import as_tensor
 
@@ -91,13 +91,14 @@ class Importer:
             refuse(
                 f"the model has operators that are not supported: {', '.join(self._unsupported)}"
             )
-        return [(entry.name, result) for entry, result in zip(body.output, results, strict=True)]
+        return list(zip(self.output_names, map(narrow.for_outside, results), strict=True))
 
-    def _input(self, entry: Any, shape: Sequence[int | str] | None, values: Any) -> te.Tensor:
+    def _input(self, entry: Any, shape: Sequence[int | str] | None, values: Any) -> Any:
         if not entry.type.HasField("tensor_type"):
             refuse(f"the input {entry.name!r} is not a tensor")
         declared = entry.type.tensor_type
-        dtype = dtype_of(declared.elem_type)
+        kind = narrow.type_named_by(declared.elem_type)
+        dtype = narrow.outer_dtype(kind)
         if values is not None:
             given = as_tensor(values).numpy() if hasattr(values, "__dlpack__") else values
             values = as_array_of(dtype, given, entry.name)
@@ -121,11 +122,10 @@ class Importer:
                 f"the input {entry.name!r} has the shape {tuple(own)}, not {tuple(shape)}"
             )
         if values is not None:
-            return self.graph.constant(entry.name, values)
+            return narrow.from_outside(self.graph.constant(entry.name, values), kind)
         extents = own if shape is None else shape
-        return self.graph.input(
-            entry.name, [self.graph.size(n) if isinstance(n, str) else n for n in extents], dtype
-        )
+        sizes = [self.graph.size(n) if isinstance(n, str) else n for n in extents]
+        return narrow.from_outside(self.graph.input(entry.name, sizes, dtype), kind)
 
     def _run(self, body: Any, scope: _Scope) -> list[Any]:
         """Takes a graph or a function."""
@@ -138,7 +138,7 @@ class Importer:
             if (key := (id(body), tensor.name)) not in self._weights:
                 self._weights[key] = (
                     body,
-                    self.graph.constant(tensor.name, self._tensors.read(tensor)),
+                    narrow.constant(self.graph, tensor.name, self._tensors.read(tensor)),
                 )
             scope.tensors[tensor.name] = self._weights[key][1]
         for node in body.node:
@@ -199,11 +199,9 @@ class Importer:
             return self._call(node, function, defaults | attributes, scope, inputs)
         if converter:
             operator = functools.partial(self._apply, node, schema, converter, attributes, scope)
-            return (
-                in_float32(schema, operator, inputs)
-                if converter.does_arithmetic
-                else operator(inputs)
-            )
+            if converter.does_arithmetic:
+                operator = functools.partial(in_float32, schema, operator)
+            return keeping_formats(schema, operator, inputs)
         forms.check_names(attributes, schema.attributes)
         expand = functools.partial(self._expand, node, schema, attributes, scope)
         return (
@@ -226,9 +224,10 @@ class Importer:
             *inputs,
             **values,
         )
-        return list(
-            map(self.graph.tidied, [results] if isinstance(results, te.Tensor) else results)
-        )
+        return [
+            narrow.tagged(self.graph.tidied(y), narrow.format_of(y))
+            for y in ([results] if isinstance(results, te.Tensor) else results)
+        ]
 
     def _attribute(self, entry: Any, scope: _Scope) -> Any:
         value = onnx.helper.get_attribute_value(entry)
@@ -253,6 +252,8 @@ class Importer:
         results = self._run(body, inner)
         if any(result is None for result in results):
             raise _Unfinished
+        if own := next(filter(None, map(narrow.format_of, results)), None):
+            refuse(f"a body that gives {own.name}")
         return results
 
     def _expand(
@@ -318,7 +319,7 @@ def _definition(
             onnx.TypeProto()
             if x is None
             else onnx.helper.make_tensor_type_proto(
-                onnx.helper.np_dtype_to_tensor_dtype(np.dtype(x.dtype)),
+                onnx.helper.np_dtype_to_tensor_dtype(np.dtype(narrow.type_of(x))),
                 [getattr(n, "value", None) for n in x.shape],
             )
             for x in inputs

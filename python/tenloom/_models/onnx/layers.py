@@ -25,7 +25,7 @@ _AutoPad = Literal["", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 
 @converts("MatMul")
 def _matmul(node: Node, a: te.Tensor, b: te.Tensor) -> Any:
-    return matrix_product(*(node.broadcast(a, b, kept=2) if min(a.ndim, b.ndim) > 2 else (a, b)))
+    return matrix_product(*node.broadcast_batches(a, b))
 
 
 @converts("Gemm")
@@ -107,7 +107,7 @@ def _with_a_window(node: Node, result: te.Tensor) -> te.Tensor:
 
 
 @converts("Conv")
-def _conv(
+def conv(
     node: Node,
     x: te.Tensor,
     w: te.Tensor,

@@ -29,16 +29,23 @@ class Converter:
     since: int
     # One that does arithmetic is given float32 in place of 16-bit floats.
     does_arithmetic: bool
+    # Another converter, whose attributes this one takes too and hands on.
+    passes_to: Callable[..., Any] | None = None
 
 
 CONVERTERS: dict[str, Converter] = {}
 
 
 def converts(
-    names: str, *, since: int = 1, does_arithmetic: bool = True
+    names: str,
+    *,
+    since: int = 1,
+    does_arithmetic: bool = True,
+    passes_to: Callable[..., Any] | None = None,
 ) -> Callable[[_Function], _Function]:
     def add(function: _Function) -> _Function:
-        CONVERTERS.update(dict.fromkeys(names.split(), Converter(function, since, does_arithmetic)))
+        converter = Converter(function, since, does_arithmetic, passes_to)
+        CONVERTERS.update(dict.fromkeys(names.split(), converter))
         return function
 
     return add
@@ -103,6 +110,10 @@ class Node:
             self.stretched(x, [*whole, *shape_of(x)[len(s) :]])
             for x, s in zip(operands, shapes, strict=True)
         ]
+
+    def broadcast_batches(self, a: te.Tensor, b: te.Tensor) -> list[Any]:
+        """Those of a product of matrices."""
+        return self.broadcast(a, b, kept=2) if min(a.ndim, b.ndim) > 2 else [a, b]
 
     def stretched(self, x: te.Tensor, whole: Sequence[Any]) -> Any:
         own = shape_of(x)

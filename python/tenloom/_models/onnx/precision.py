@@ -1,11 +1,17 @@
-"""An operator on 16-bit floats is worked in float32, and rounded at most once, at its results."""
+"""An operator on 16-bit floats is worked in float32, and rounded at most once, at its results. One
+that moves the elements of a narrow format moves their values."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+import onnx
+
+from tenloom._models.converters import refuse
 from tenloom._models.formulas import converted, rounded, widened
+from tenloom._models.onnx import narrow
 
 Tensors = Sequence[Any]
 
@@ -40,5 +46,32 @@ def in_float32(schema: Any, operator: Callable[[Tensors], Tensors], inputs: Tens
     results = operator([widen(x) if _is_half(x) else x for x in inputs])
     return [
         rounded(y, halves[name]) if y is not None and name in halves else y
+        for name, y in zip(_type_names(schema.outputs, len(results)), results, strict=True)
+    ]
+
+
+# They would need the bits, or a format for each of their results.
+_WITHOUT_FORMATS = ("BitCast", "Loop", "Scan")
+
+
+def keeping_formats(
+    schema: Any, operator: Callable[[Tensors], Tensors], inputs: Tensors
+) -> Tensors:
+    """A result that the schema gives the type of a narrow input gets its format."""
+    names = _type_names(schema.inputs, len(inputs)) if inputs else []
+    formats = {
+        name: own for name, x in zip(names, inputs, strict=True) if (own := narrow.format_of(x))
+    }
+    if not formats:
+        return operator(inputs)
+    allowed = {entry.type_param_str: entry.allowed_type_strs for entry in schema.type_constraints}
+    for name, own in formats.items():
+        code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(own.name))
+        spelling = f"tensor({onnx.TensorProto.DataType.Name(code).lower()})"
+        if schema.name in _WITHOUT_FORMATS or spelling not in allowed.get(name, ()):
+            refuse(f"an input of {own.name}")
+    results = operator(inputs)
+    return [
+        narrow.tagged(y, formats[name]) if y is not None and name in formats else y
         for name, y in zip(_type_names(schema.outputs, len(results)), results, strict=True)
     ]

@@ -11,6 +11,7 @@ from tenloom import error, te, tirx, topi
 from tenloom._models import formulas
 from tenloom._models.converters import refuse
 from tenloom._models.graph import is_from_elements
+from tenloom._models.onnx import narrow
 from tenloom._models.onnx.node import Node, common_shape, dtype_of, moves, scalar
 from tenloom.topi._shapes import (
     axes_of,
@@ -45,14 +46,13 @@ def _constant(
     for given, dtype in choices:
         value = value if given is None else np.array(given, dtype)
     if value.size == 1:
-        return topi.full(value.shape, value.dtype.name, value.item())
-    return node.graph.constant("constant", value)
+        return narrow.full(value.shape, value)
+    return narrow.constant(node.graph, "constant", value)
 
 
 @moves("ConstantOfShape")
 def _constant_of_shape(node: Node, shape: te.Tensor, *, value: Any = None) -> Any:
-    fill = np.float32(0) if value is None else value
-    return topi.full(node.values(shape), fill.dtype.name, fill.item())
+    return narrow.full(node.values(shape), np.zeros((), "float32") if value is None else value)
 
 
 @moves("Shape")
