@@ -28,7 +28,7 @@ def _sentence() -> list[Any]:
     return [tokens, np.ones_like(tokens), np.zeros_like(tokens)]
 
 
-def _from_timm(name: str) -> Any:
+def from_timm(name: str) -> Any:
     import timm
 
     return timm.create_model(f"hf-hub:{name}", pretrained=True)
@@ -80,7 +80,7 @@ class Network:
 
 _classifier = partial(from_transformers, "AutoModelForImageClassification")
 NETWORKS = [
-    Network("timm/resnet18.a1_in1k", _from_timm, _image),
+    Network("timm/resnet18.a1_in1k", from_timm, _image),
     Network("microsoft/resnet-50", _classifier, _image),
     Network(
         "Xenova/all-MiniLM-L6-v2",
