@@ -74,7 +74,7 @@ def _shrink(node: Node, x: te.Tensor, *, bias: float = 0, lambd: float = 0.5) ->
 
 
 @converts("Softmax LogSoftmax")
-def _softmax(node: Node, x: te.Tensor, *, axis: int | None = None) -> Any:
+def softmax(node: Node, x: te.Tensor, *, axis: int | None = None) -> Any:
     function = topi.nn.softmax if node.kind == "Softmax" else topi.nn.log_softmax
     if node.opset >= 13:
         return function(x, -1 if axis is None else axis)

@@ -53,10 +53,13 @@ def _choices_of(function: Callable[..., Any]) -> dict[str, tuple[Any, ...]]:
 def check_form(converter: Converter, schema: Any, attributes: Mapping[str, Any]) -> None:
     if not converter.since <= schema.since_version <= _LAST_OPSET:
         refuse(f"its version of opset {schema.since_version}")
-    choices = _choices_of(converter.function)
-    if converter.passes_to:
-        choices = _choices_of(converter.passes_to) | choices
-    check_names(attributes, choices)
+    functions = [converter.function, *filter(None, [converter.passes_to])]
+    check_names(attributes, [name for function in functions for name in _choices_of(function)])
+    for function in functions:
+        check_choices(function, attributes)
+
+
+def check_choices(function: Callable[..., Any], attributes: Mapping[str, Any]) -> None:
     for name, value in attributes.items():
-        if choices[name] and value not in choices[name]:
+        if (choices := _choices_of(function).get(name)) and value not in choices:
             refuse(f"{name}={value!r}")

@@ -18,6 +18,7 @@ from tenloom._models.converters import refuse
 from tenloom._models.graph import Graph, NotConstant
 from tenloom._models.onnx import forms, narrow
 from tenloom._models.onnx.files import TensorReader, read_model
+from tenloom._models.onnx.microsoft.operators import OPERATORS, Operator
 from tenloom._models.onnx.node import CONVERTERS, Converter, Node
 from tenloom._models.onnx.precision import Tensors, in_float32, keeping_formats, types_follow
 from tenloom._models.values import as_array_of
@@ -45,6 +46,10 @@ def _opset_of(owner: Any, default: int) -> int:
     return next(
         (entry.version for entry in owner.opset_import if entry.domain in _STANDARD), default
     )
+
+
+def _name_of(node: Any) -> str:
+    return str(node.op_type) if node.domain in _STANDARD else f"{node.domain}.{node.op_type}"
 
 
 class Importer:
@@ -144,19 +149,14 @@ class Importer:
         for node in body.node:
             try:
                 results = self._convert(node, scope)
-                if results and (
-                    missing := [
-                        d for d, name in enumerate(node.output) if name and d >= len(results)
-                    ]
-                ):
-                    self._unsupported[f"{node.op_type} (output {missing[0]})"] = None
+                self._note_missing_outputs(node, results)
             except NotConstant as cause:
                 cause.args = (f"{node.op_type} {cause}",)
                 raise
             except _Unfinished:
                 results = []
             except NotImplementedError as cause:
-                name = node.op_type if node.domain in _STANDARD else f"{node.domain}.{node.op_type}"
+                name = _name_of(node)
                 self._unsupported[f"{name} ({cause})" if str(cause) else name] = None
                 results = []
             except (ValueError, TypeError, IndexError, AttributeError, ArithmeticError) as cause:
@@ -172,6 +172,14 @@ class Importer:
             )
         return [self._named(getattr(output, "name", output), scope) for output in body.output]
 
+    def _note_missing_outputs(self, node: Any, results: Sequence[Any]) -> None:
+        # A None from a function's body has been noted already, for the node that caused it.
+        has_gaps = self._foreign_operator(node) is not None
+        for d, name in enumerate(node.output if results else ()):
+            if name and (d >= len(results) or (has_gaps and results[d] is None)):
+                self._unsupported[f"{_name_of(node)} (output {d})"] = None
+                return
+
     @staticmethod
     def _named(name: str, scope: _Scope) -> te.Tensor | None:
         if name and name not in scope.tensors:
@@ -182,7 +190,8 @@ class Importer:
         """Gives nothing if an input is the result of an unsupported node."""
         converter = CONVERTERS.get(node.op_type) if node.domain in _STANDARD else None
         function: Any = self._functions.get((node.domain, node.op_type, node.overload))
-        schema = None if function and not converter else _schema_of(node, scope.opset)
+        foreign = self._foreign_operator(node)
+        schema = None if foreign or (function and not converter) else _schema_of(node, scope.opset)
         inputs = [self._named(name, scope) for name in node.input]
         if any(name in scope.tensors and scope.tensors[name] is None for name in node.input):
             return []
@@ -191,6 +200,9 @@ class Importer:
             for entry in node.attribute
             if not entry.ref_attr_name or entry.ref_attr_name in scope.attributes
         }
+        if foreign:
+            values = self._values(attributes, scope)
+            return self._tidied(foreign.convert(self._node(node, scope), inputs, values))
         if schema is None:
             forms.check_names(
                 attributes, [*function.attribute, *(a.name for a in function.attribute_proto)]
@@ -217,15 +229,30 @@ class Importer:
         scope: _Scope,
         inputs: Tensors,
     ) -> Tensors:
-        values = {name: self._attribute(entry, scope) for name, entry in attributes.items()}
+        values = self._values(attributes, scope)
         forms.check_form(converter, schema, values)
-        results = converter.function(
-            Node(node.op_type, scope.opset, len(node.output), self.graph, scope.counters),
-            *inputs,
-            **values,
-        )
+        return self._tidied(converter.function(self._node(node, scope), *inputs, **values))
+
+    def _foreign_operator(self, node: Any) -> Operator | None:
+        """One of ONNX Runtime's, unless the model has a function of that name."""
+        if (node.domain, node.op_type, node.overload) in self._functions:
+            return None
+        domain = "" if node.domain in _STANDARD else node.domain
+        operator = OPERATORS.get((domain, node.op_type))
+        for entry in self._model.opset_import if operator and domain else ():
+            if entry.domain == domain and entry.version != 1:
+                refuse(f"version {entry.version} of its domain")
+        return operator
+
+    def _node(self, node: Any, scope: _Scope) -> Node:
+        return Node(node.op_type, scope.opset, len(node.output), self.graph, scope.counters)
+
+    def _values(self, attributes: Mapping[str, Any], scope: _Scope) -> dict[str, Any]:
+        return {name: self._attribute(entry, scope) for name, entry in attributes.items()}
+
+    def _tidied(self, results: Any) -> Tensors:
         return [
-            narrow.tagged(self.graph.tidied(y), narrow.format_of(y))
+            y if y is None else narrow.tagged(self.graph.tidied(y), narrow.format_of(y))
             for y in ([results] if isinstance(results, te.Tensor) else results)
         ]
 

@@ -20,7 +20,7 @@ from tenloom.topi._shapes import (
 )
 from tenloom.topi.broadcast import elementwise
 
-_AutoPad = Literal["", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
+AutoPad = Literal["", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 
 
 @converts("MatMul")
@@ -113,7 +113,7 @@ def conv(
     w: te.Tensor,
     bias: Any = None,
     *,
-    auto_pad: _AutoPad = "NOTSET",
+    auto_pad: AutoPad = "NOTSET",
     dilations: Any = 1,
     group: int = 1,
     kernel_shape: Any = None,
@@ -134,7 +134,7 @@ def _conv_transpose(
     w: te.Tensor,
     bias: Any = None,
     *,
-    auto_pad: _AutoPad = "NOTSET",
+    auto_pad: AutoPad = "NOTSET",
     dilations: Any = None,
     group: int = 1,
     kernel_shape: Any = None,
@@ -169,12 +169,12 @@ def _conv_transpose(
 
 
 @converts("MaxPool AveragePool LpPool")
-def _pool(
+def pool(
     node: Node,
     x: te.Tensor,
     *,
     kernel_shape: Any,
-    auto_pad: _AutoPad = "NOTSET",
+    auto_pad: AutoPad = "NOTSET",
     ceil_mode: int = 0,
     count_include_pad: int = 0,
     dilations: Any = 1,

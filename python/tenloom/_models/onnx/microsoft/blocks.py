@@ -1,0 +1,135 @@
+"""Operators on weights of a few bits, with a scale and a zero point for each block."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Literal
+
+from tenloom import error, te, topi
+from tenloom._models import formulas
+from tenloom._models.converters import refuse
+from tenloom._models.onnx import affine, narrow
+from tenloom._models.onnx.microsoft.operators import converts
+from tenloom._models.onnx.node import Node
+from tenloom.topi._shapes import axis_of, get_const_int, replaced, shape_of
+from tenloom.topi.broadcast import elementwise
+
+_Bits = Literal[2, 4, 8]
+_INT8_ACTIVATIONS = 4
+
+
+def _as_rows(name: str, x: te.Tensor, rows: int, columns: int) -> Any:
+    """Files give these flat, or with an axis for the blocks."""
+    if math.prod(map(get_const_int, x.shape)) != rows * columns:
+        raise error.ValueError(f"expected {rows} by {columns} {name}, got the shape {shape_of(x)}")
+    return x if shape_of(x) == (rows, columns) else topi.reshape(x, [rows, columns])
+
+
+def _in_int8(x: te.Tensor, size: int) -> tuple[Any, Any]:
+    """With a scale for each block of the last axis, which takes its largest magnitude to 127."""
+    *rows, depth = shape_of(x)
+    count = -(-depth // size)
+    whole = x
+    if depth % size:
+        whole = topi.nn.pad(x, [0] * x.ndim, [*[0] * len(rows), count * size - depth])
+    largest = topi.max(topi.abs(topi.reshape(whole, [*rows, count, size])), -1)
+    scales = elementwise("scale", lambda v: te.if_then_else(v == 0, 1.0, v / 127), largest)
+    steps = te.compute(x.shape, lambda *i: x(*i) / scales(*i[:-1], i[-1] // size), "steps")
+    return affine.on_grid(steps, None, "int8"), scales
+
+
+@converts("MatMulNBits")
+def _matmul(
+    node: Node,
+    a: te.Tensor,
+    b: te.Tensor,
+    scales: te.Tensor,
+    zeros: Any = None,
+    g_idx: Any = None,
+    bias: Any = None,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    accuracy_level: Literal[0, 1, 2, 3, 4] = 0,
+    bits: _Bits = 4,
+    weight_prepacked: Literal[0] = 0,
+) -> Any:
+    if g_idx is not None:
+        refuse("the input g_idx")
+    if b.dtype != "uint8" or 0 in shape_of(b):
+        refuse(f"weights of {b.dtype} with the shape {shape_of(b)}")
+    if block_size <= 0 or block_size * bits % 8:
+        raise error.ValueError(f"block_size={block_size} is not a number of whole bytes")
+    *rows, depth = shape_of(a)
+    node.require_zero(depth - K, f"has K={K}, and an input of the shape {shape_of(a)}")
+    count = -(-K // block_size)
+    packed = _as_rows("bytes of weights", b, N, count * block_size * bits // 8)
+    scales = _as_rows("scales", scales, N, count)
+    if zeros is not None:
+        columns = count if zeros.dtype._is_float else -(-count * bits // 8)
+        zeros = _as_rows("zero points", zeros, N, columns)
+
+    def weight(n: Any, k: Any) -> Any:
+        code, block = narrow.code_at(packed, bits, [n], k), k // block_size
+        if zeros is not None and zeros.dtype._is_float:
+            return (code.astype("float32") - zeros(n, block)) * scales(n, block)
+        zero = 2 ** (bits - 1) if zeros is None else narrow.code_at(zeros, bits, [n], block)
+        return (code - zero).astype("float32") * scales(n, block)
+
+    activation: Any = a
+    if accuracy_level == _INT8_ACTIVATIONS:
+        codes, own_scales = _in_int8(te.compute([*rows, K], a, "rows"), block_size)
+
+        def activation(*i: Any) -> Any:
+            scale = own_scales(*i[:-1], i[-1] // block_size)
+            return codes(*i).astype("int32").astype("float32") * scale
+
+    k = te.reduce_axis((0, K), "k")
+    result = te.compute(
+        [*rows, N], lambda *i: te.sum(activation(*i[:-1], k) * weight(i[-1], k), axis=k), "matmul"
+    )
+    return formulas.scaled_sum(result, 1, bias, 1)
+
+
+def _unpacked(packed: te.Tensor, bits: int, length: int) -> Any:
+    shape = [*shape_of(packed)[:-1], length]
+    return te.compute(shape, lambda *i: narrow.code_at(packed, bits, i[:-1], i[-1]), "decode")
+
+
+@converts("GatherBlockQuantized", takes_any_type=True)
+def _gather(
+    node: Node,
+    data: te.Tensor,
+    indices: te.Tensor,
+    scales: te.Tensor,
+    zeros: Any = None,
+    *,
+    bits: _Bits = 4,
+    block_size: int = 128,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+) -> Any:
+    """An index that is out of range gives zeros."""
+    d, blocked = (axis_of(node.kind, axis, data.ndim) for axis in (gather_axis, quantize_axis))
+    if (kind := narrow.type_of(data)) == "uint8":
+        if bits < 8 and (blocked != data.ndim - 1 or d == blocked):
+            refuse(f"quantize_axis={quantize_axis} and gather_axis={gather_axis} for packed bytes")
+        data = _unpacked(data, bits, get_const_int(data.shape[-1]) * 8 // bits)
+        if zeros is None:
+            zeros = topi.full(scales.shape, "int32", 2 ** (bits - 1))
+        else:
+            zeros = _unpacked(zeros, bits, get_const_int(scales.shape[-1]))
+    elif kind not in ("int4", "uint4") or bits != 4:
+        refuse(f"data of {kind} with bits={bits}")
+    parameters = (affine.in_blocks(node, p, data, blocked, block_size) for p in (scales, zeros))
+    table = affine.dequantized(data, *parameters)
+    length, end = shape_of(table)[d], d + indices.ndim
+
+    def element(*i: Any) -> Any:
+        at = indices(*i[d:end])
+        row = te.max(te.min(te.if_then_else(at < 0, at + length, at), length - 1), 0)
+        return te.if_then_else(te.all(at >= -length, at < length), table(*i[:d], row, *i[end:]), 0)
+
+    result = te.compute(replaced(shape_of(table), d, *shape_of(indices)), element, "gather")
+    return formulas.rounded(result, scales.dtype)
