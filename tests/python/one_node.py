@@ -5,8 +5,10 @@ import onnx
 from onnx import helper
 
 
-def node_model(kind, inputs, *, fed=(0,), outputs=("y",), domain="", axes=None, **attributes):
-    """Gives the model, and its inputs by name. Those that are not `fed` are weights, and None or ""
+def node_model(
+    kind, inputs, *, fed=(0,), outputs=("y",), domain="", version=25, axes=None, **attributes
+):
+    """Gives the model, and its inputs by name. Those that are not `fed` are weights, and None
     leaves one out. `axes` gives names to the extents of inputs, by their positions."""
     arrays = {f"x{d}": np.asarray(x) for d, x in enumerate(inputs) if x is not None}
     names = [f"x{d}" * (x is not None) for d, x in enumerate(inputs)]
@@ -24,5 +26,5 @@ def node_model(kind, inputs, *, fed=(0,), outputs=("y",), domain="", axes=None, 
         [helper.make_empty_tensor_value_info(name) for name in outputs if name],
         [onnx.numpy_helper.from_array(x, name) for name, x in arrays.items()],
     )
-    opsets = [helper.make_opsetid("", 25), helper.make_opsetid("com.microsoft", 1)]
+    opsets = [helper.make_opsetid("", version), helper.make_opsetid("com.microsoft", 1)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=10), feed

@@ -226,6 +226,17 @@ def test_embed_layer_norm(has_positions):
     assert_close(got, (layer_norm(total, scale, shift), np.int32([5, 3]), total))
 
 
+def test_quantized_embed_layer_norm():
+    words, segments = (np.random.randint(0, n, (2, 5), "int32") for n in (9, 2))
+    parts = [quantized("uint8", *shape) for shape in [(9, 8), (7, 8), (2, 8), (8,), (8,)]]
+    stored, scales, zeros = zip(*parts, strict=True)
+    word, position, segment, scale, shift = (real(*part) for part in parts)
+    inputs = words, segments, *stored, np.int32([[1] * 5, [1, 1, 0, 0, 0]]), *scales, *zeros
+    got = run("QEmbedLayerNormalization", *inputs, outputs="ym")
+    total = word[words] + position[:5] + segment[segments]
+    assert_close(got, (layer_norm(total, scale, shift), np.int32([5, 2])))
+
+
 def test_gelus():
     x, bias = normal(3, 8), normal(8)
     assert_close(run("Gelu", x), with_torch(functional.gelu, x))
@@ -297,20 +308,23 @@ MASKS = {
 
 @pytest.mark.parametrize("name", MASKS)
 def test_attention_with_a_past(name):
-    (mask, sees), past, bias = MASKS[name], normal(2, 2, 2, 3, 4), normal(1, 2, 4, 7)
+    (mask, sees), past = MASKS[name], normal(2, 2, 2, 3, 4)
     x, w, shift = normal(2, 4, 6), normal(6, 24) / 2, normal(24)
     q, *new = (in_heads(part, 2) for part in np.split(x @ w + shift, 3, -1))
     present = np.concatenate([past, new], 3)
     options = {"num_heads": 2, "unidirectional": 1, "scale": 0.3, "outputs": "yp", "fed": [0, 3, 4]}
-    got = run("Attention", x, w, shift, mask, past, bias, **options)
-    assert_close(got, (attended(q, *present, sees & np.tri(4, 7, 3, bool), bias, 0.3), present))
+    got = run("Attention", x, w, shift, mask, past, **options)
+    assert_close(got, (attended(q, *present, sees & np.tri(4, 7, 3, bool), scale=0.3), present))
 
 
 def test_attention_with_other_widths_for_any_length():
     x, w, shift, (mask, sees) = normal(2, 7, 6), normal(6, 28) / 2, normal(28), MASKS["keys"]
     heads = (in_heads(part, 2) for part in np.split(x @ w + shift, [8, 16], -1))
     options = {"num_heads": 2, "qkv_hidden_sizes": [8, 8, 12], "axes": {0: "bn", 3: "bn"}}
-    assert_close(run("Attention", x, w, shift, mask, fed=[0, 3], **options), attended(*heads, sees))
+    got = run(
+        "Attention", x, w, shift, mask, None, bias := normal(1, 2, 7, 7), fed=[0, 3], **options
+    )
+    assert_close(got, attended(*heads, sees, bias))
 
 
 def test_quantized_attention():
@@ -436,3 +450,10 @@ def test_what_is_not_supported_is_named(kind, inputs, options, named):
 def test_weights_that_contradict_their_attributes():
     with pytest.raises(ValueError, match="expected 2 by 8 bytes of weights"):
         run("MatMulNBits", *BLOCK, **N_BITS | {"N": 2})
+
+
+def test_a_length_beyond_the_cache():
+    past = np.zeros((1, 1, 3, 8), "float32")
+    inputs = X, X, X, past, past, np.int32([5]), np.int32(5)
+    with pytest.raises(ValueError, match="seqlens_k"):
+        run("GroupQueryAttention", *inputs, num_heads=1, kv_num_heads=1, fed=[0, 5])

@@ -29,10 +29,9 @@ def unless_zeros(node: Node, zero: te.Tensor | None) -> te.Tensor | None:
     if zero is None:
         return None
     # The bytes that a narrow constant is decoded from are zeros too.
-    is_decoded = narrow.format_of(zero) and len(zero.op.input_tensors) == 1
-    stored = zero.op.input_tensors[0] if is_decoded else zero
+    stored = packed if (packed := narrow.bytes_behind(zero)) is not None else zero
     if isinstance(stored.op, te.ComputeOp):
-        (body,) = stored.op.body[:1]
+        body = stored.op.body[0]
         is_zero = isinstance(body, tirx.IntImm | tirx.FloatImm) and body.value == 0
     else:
         is_zero = node.graph.fix_if_zeros(stored)
@@ -98,6 +97,11 @@ def scaled(x: te.Tensor, scale: te.Tensor) -> Any:
 
 def dequantized(q: te.Tensor, scale: te.Tensor, zero: te.Tensor | None) -> Any:
     return scaled(centred(q, zero), scale)
+
+
+def real_of(node: Node, q: te.Tensor, scale: te.Tensor, zero: te.Tensor | None) -> Any:
+    """With one scale and zero point."""
+    return dequantized(q, for_all(scale), for_all(unless_zeros(node, zero)))
 
 
 def _limits(to: str) -> tuple[int, int]:

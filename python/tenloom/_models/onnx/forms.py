@@ -55,6 +55,8 @@ def check_form(converter: Converter, schema: Any, attributes: Mapping[str, Any])
         refuse(f"its version of opset {schema.since_version}")
     functions = [converter.function, *filter(None, [converter.passes_to])]
     check_names(attributes, [name for function in functions for name in _choices_of(function)])
+    if converter.passes_to:  # Whose inputs are no attributes.
+        check_names(attributes, schema.attributes)
     for function in functions:
         check_choices(function, attributes)
 

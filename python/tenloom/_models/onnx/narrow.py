@@ -20,6 +20,8 @@ from tenloom.runtime import DataType
 from tenloom.topi._shapes import Extent
 from tenloom.topi.broadcast import elementwise
 
+_DECODE = "decode"
+
 
 def type_named_by(code: int) -> str:
     """The name of a format, or else a dtype."""
@@ -75,11 +77,22 @@ def constant(graph: Graph, name: str, values: NDArray[Any]) -> Any:
     if values.ndim == 0:
         return tagged(graph.constant(name, values.astype(own.carrier)), own)
     packed = graph.constant(name, _packed(values.view("uint8"), own.bits))
+    return decoded(packed, own, values.shape[-1])
+
+
+def decoded(packed: te.Tensor, own: Format, length: Extent) -> Any:
+    """Rows of `length` elements, from those of bytes."""
 
     def element(*i: Any) -> Any:
         return own.value_of(code_at(packed, own.bits, i[:-1], i[-1]))
 
-    return te.compute(values.shape, element, "decode", own.name)
+    return te.compute([*packed.shape[:-1], length], element, _DECODE, own.name)
+
+
+def bytes_behind(x: te.Tensor) -> te.Tensor | None:
+    """What it was `decoded` from, if it was."""
+    sources = x.op.input_tensors if format_of(x) and x.op.name == _DECODE else ()
+    return next((source for source in sources if source.dtype == "uint8"), None)
 
 
 def full(shape: Sequence[Extent], value: NDArray[Any]) -> Any:

@@ -16,7 +16,7 @@ from tenloom._models.onnx.microsoft.qlinear import matmul_to_float
 from tenloom._models.onnx.microsoft.rotary import rotated
 from tenloom._models.onnx.node import Node
 from tenloom.topi._products import contracted, matrix_product
-from tenloom.topi._shapes import equal_const_int, larger, shape_of
+from tenloom.topi._shapes import equal_const_int, larger, shape_of, smaller
 from tenloom.topi.broadcast import elementwise
 
 # Whether, in a sequence, a query sees a key.
@@ -249,7 +249,9 @@ def _softmax_beside(logits: te.Tensor, sink: Any) -> Any:
 
 
 @converts(
-    "GroupQueryAttention", later_inputs="k_scale v_scale q_norm_weight k_norm_weight query_seqlens"
+    "GroupQueryAttention",
+    later_inputs="k_scale v_scale q_norm_weight k_norm_weight query_seqlens",
+    tables="cos sin",
 )
 def _grouped(
     node: Node,
@@ -301,12 +303,18 @@ def _grouped(
     if do_rotary:
         position = own_position if positions is None else lambda b, i: positions(b, i)
         query, key = (
-            rotated(x, position, cos, sin, bool(rotary_interleaved)) for x in (query, key)
+            rotated(x, position, cos, sin, width_of(cos), bool(rotary_interleaved))
+            for x in (query, key)
         )
     past = _pair(past_key, past_value)
     (longest,) = node.values(total)
     room = larger(longest, shape_of(past_key)[2] if past else 0)
     room = node.graph.extent_from(room) if is_from_elements(room) else room
+    (last,) = node.values(topi.max(ends))
+    most = smaller(room, length + (shape_of(past_key)[2] if past else 0))
+    node.graph.require(
+        te.const(last, "int64") < most, f"{node.kind} has a seqlens_k beyond its keys"
+    )
     caches = [
         _cache_with(x, old, starts, room) for x, old in ((key, past_key), (value, past_value))
     ]

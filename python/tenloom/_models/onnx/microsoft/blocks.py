@@ -11,7 +11,7 @@ from tenloom._models.converters import refuse
 from tenloom._models.onnx import affine, narrow
 from tenloom._models.onnx.microsoft.operators import converts
 from tenloom._models.onnx.node import Node
-from tenloom.topi._shapes import axis_of, get_const_int, replaced, shape_of
+from tenloom.topi._shapes import axis_of, get_const_int, shape_of
 from tenloom.topi.broadcast import elementwise
 
 _Bits = Literal[2, 4, 8]
@@ -97,6 +97,14 @@ def _unpacked(packed: te.Tensor, bits: int, length: int) -> Any:
     return te.compute(shape, lambda *i: narrow.code_at(packed, bits, i[:-1], i[-1]), "decode")
 
 
+def _picked(table: te.Tensor, rows: te.Tensor, axis: int) -> Any:
+    """Only these rows are decoded."""
+    packed, own = narrow.bytes_behind(table), narrow.format_of(table)
+    if packed is None or own is None or axis == table.ndim - 1:
+        return topi.take(table, rows, axis, mode="fast")
+    return narrow.decoded(topi.take(packed, rows, axis, mode="fast"), own, shape_of(table)[-1])
+
+
 @converts("GatherBlockQuantized", takes_any_type=True)
 def _gather(
     node: Node,
@@ -112,24 +120,30 @@ def _gather(
 ) -> Any:
     """An index that is out of range gives zeros."""
     d, blocked = (axis_of(node.kind, axis, data.ndim) for axis in (gather_axis, quantize_axis))
-    if (kind := narrow.type_of(data)) == "uint8":
-        if bits < 8 and (blocked != data.ndim - 1 or d == blocked):
-            refuse(f"quantize_axis={quantize_axis} and gather_axis={gather_axis} for packed bytes")
-        data = _unpacked(data, bits, get_const_int(data.shape[-1]) * 8 // bits)
-        if zeros is None:
-            zeros = topi.full(scales.shape, "int32", 2 ** (bits - 1))
-        else:
-            zeros = _unpacked(zeros, bits, get_const_int(scales.shape[-1]))
-    elif kind not in ("int4", "uint4") or bits != 4:
+    kind, is_last = narrow.type_of(data), blocked == data.ndim - 1
+    if kind != "uint8" and (kind not in ("int4", "uint4") or bits != 4):
         refuse(f"data of {kind} with bits={bits}")
-    parameters = (affine.in_blocks(node, p, data, blocked, block_size) for p in (scales, zeros))
-    table = affine.dequantized(data, *parameters)
-    length, end = shape_of(table)[d], d + indices.ndim
-
-    def element(*i: Any) -> Any:
-        at = indices(*i[d:end])
-        row = te.max(te.min(te.if_then_else(at < 0, at + length, at), length - 1), 0)
-        return te.if_then_else(te.all(at >= -length, at < length), table(*i[:d], row, *i[end:]), 0)
-
-    result = te.compute(replaced(shape_of(table), d, *shape_of(indices)), element, "gather")
+    if d == blocked or (kind == "uint8" and bits < 8 and not is_last):
+        refuse(f"gather_axis={gather_axis} with quantize_axis={quantize_axis}")
+    length = shape_of(data)[d]
+    is_inside = elementwise("inside", lambda at: te.all(at >= -length, at < length), indices)
+    rows = topi.where(is_inside, indices, 0)
+    codes, own_scales = _picked(data, rows, d), _picked(scales, rows, d)
+    own_zeros = None if zeros is None else _picked(zeros, rows, d)
+    if kind == "uint8":
+        codes = _unpacked(codes, bits, get_const_int(codes.shape[-1]) * 8 // bits)
+        if own_zeros is None:
+            own_zeros = topi.full(own_scales.shape, "int32", 2 ** (bits - 1))
+        else:
+            own_zeros = _unpacked(own_zeros, bits, get_const_int(own_scales.shape[-1]))
+    axis = blocked if blocked < d else blocked + indices.ndim - 1
+    parameters = (
+        affine.in_blocks(node, p, codes, axis, block_size) for p in (own_scales, own_zeros)
+    )
+    real = affine.dequantized(codes, *parameters)
+    result = te.compute(
+        real.shape,
+        lambda *i: te.if_then_else(is_inside(*i[d : d + indices.ndim]), real(*i), 0),
+        "gather",
+    )
     return formulas.rounded(result, scales.dtype)

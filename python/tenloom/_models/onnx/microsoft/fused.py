@@ -7,12 +7,12 @@ import functools
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from tenloom import error, te, topi
+from tenloom import te, topi
 from tenloom._models import formulas
 from tenloom._models.onnx.microsoft.operators import converts
 from tenloom._models.onnx.node import Node
 from tenloom.topi._products import matrix_product
-from tenloom.topi._shapes import axis_of, shape_of
+from tenloom.topi._shapes import axis_of
 from tenloom.topi.broadcast import elementwise
 from tenloom.topi.nn._norms import inverse_deviation
 
@@ -69,38 +69,6 @@ def _skip_norm(
 ) -> Any:
     total = _sum(node, x, skip, bias)
     return formulas.layer_norm(total, [-1], scale, shift, epsilon)[0], None, None, total
-
-
-@converts("EmbedLayerNormalization")
-def _embed_and_norm(
-    node: Node,
-    words: te.Tensor,
-    segments: Any,
-    word_table: te.Tensor,
-    position_table: te.Tensor,
-    segment_table: Any,
-    scale: te.Tensor,
-    shift: te.Tensor,
-    mask: Any = None,
-    positions: Any = None,
-    *,
-    epsilon: float = 1e-12,
-    mask_index_type: Literal[0, 1] = 1,  # Only for shape inference.
-) -> Any:
-    """Gives the length of each sequence too, and the sum before the norm."""
-    if (segments is None) != (segment_table is None):
-        raise error.ValueError("expected both segment_ids and segment_embedding, or neither")
-    batch, length = shape_of(words)
-    if positions is None:
-        positions = te.compute([length], lambda i: i.astype("int32"), "positions")
-    lookups = (word_table, words), (position_table, positions), (segment_table, segments)
-    rows = (topi.take(table, ids, 0, mode="fast") for table, ids in lookups if ids is not None)
-    total = _sum(node, *rows)
-    if mask is None:
-        lengths = topi.full([batch], "int32", 0)
-    else:
-        lengths = topi.sum(topi.cast(topi.equal(mask, 1), "int32"), 1)
-    return formulas.layer_norm(total, [-1], scale, shift, epsilon)[0], lengths, total
 
 
 @converts("Gelu")

@@ -27,6 +27,8 @@ class Operator:
     later_inputs: Sequence[str]
     # Otherwise it is given float32 in place of 16-bit floats, and no narrow formats.
     takes_any_type: bool
+    # The parameters of which it looks up a few rows. They are not widened as a whole.
+    tables: Sequence[str]
 
     def convert(self, node: Node, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> Any:
         parameters = list(inspect.signature(self.function).parameters.values())[1:]
@@ -38,9 +40,9 @@ class Operator:
             return self.function(node, *inputs, **attributes)
         if own := next(filter(None, map(narrow.format_of, inputs)), None):
             refuse(f"an input of {own.name}")
-        results = self.function(
-            node, *(x if x is None else widened(x) for x in inputs), **attributes
-        )
+        tables = [d for d, p in enumerate(parameters) if p.name in self.tables]
+        wide = (x if x is None or d in tables else widened(x) for d, x in enumerate(inputs))
+        results = self.function(node, *wide, **attributes)
         # Each of them gives floats of the type of its first.
         dtype = next((x.dtype for x in inputs if x is not None and x.dtype._is_float), "float32")
         return [
@@ -61,10 +63,15 @@ OPERATORS: dict[tuple[str, str], Operator] = {}
 
 
 def converts(
-    names: str, *, domain: str = DOMAIN, later_inputs: str = "", takes_any_type: bool = False
+    names: str,
+    *,
+    domain: str = DOMAIN,
+    later_inputs: str = "",
+    takes_any_type: bool = False,
+    tables: str = "",
 ) -> Callable[[_Function], _Function]:
     def add(function: _Function) -> _Function:
-        operator = Operator(function, later_inputs.split(), takes_any_type)
+        operator = Operator(function, later_inputs.split(), takes_any_type, tables.split())
         OPERATORS.update({(domain, name): operator for name in names.split()})
         return function
 

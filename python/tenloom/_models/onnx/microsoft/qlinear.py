@@ -8,14 +8,10 @@ from typing import Any
 from tenloom import error, te, topi
 from tenloom._models import formulas
 from tenloom._models.onnx import activations, affine, layers, quantized
+from tenloom._models.onnx.affine import real_of
 from tenloom._models.onnx.layers import AutoPad
 from tenloom._models.onnx.microsoft.operators import converts
 from tenloom._models.onnx.node import Node
-
-
-def _real(node: Node, q: te.Tensor, scale: te.Tensor, zero: te.Tensor | None) -> Any:
-    offset = affine.for_all(affine.unless_zeros(node, zero))
-    return affine.dequantized(q, affine.for_all(scale), offset)
 
 
 @converts("QuantizeLinear", takes_any_type=True)
@@ -44,7 +40,7 @@ def _of_two(
     scale: te.Tensor,
     zero: Any = None,
 ) -> Any:
-    operands = node.broadcast(_real(node, a, a_scale, a_zero), _real(node, b, b_scale, b_zero))
+    operands = node.broadcast(real_of(node, a, a_scale, a_zero), real_of(node, b, b_scale, b_zero))
     result = (topi.add if node.kind == "QLinearAdd" else topi.multiply)(*operands)
     return affine.quantized(node, result, scale, zero, a.dtype)
 
@@ -53,7 +49,7 @@ def _of_two(
 def _sigmoid(
     node: Node, x: te.Tensor, x_scale: te.Tensor, x_zero: Any, scale: te.Tensor, zero: Any = None
 ) -> Any:
-    result = topi.sigmoid(_real(node, x, x_scale, x_zero))
+    result = topi.sigmoid(real_of(node, x, x_scale, x_zero))
     return affine.quantized(node, result, scale, zero, x.dtype)
 
 
@@ -68,7 +64,7 @@ def _leaky_relu(
     *,
     alpha: float = 0.01,
 ) -> Any:
-    result = topi.nn.leaky_relu(_real(node, x, x_scale, x_zero), alpha)
+    result = topi.nn.leaky_relu(real_of(node, x, x_scale, x_zero), alpha)
     return affine.quantized(node, result, scale, zero, x.dtype)
 
 
@@ -85,7 +81,7 @@ def _softmax(
     axis: int = -1,
 ) -> Any:
     standard = replace(node, kind="Softmax", opset=opset)
-    result = activations.softmax(standard, _real(node, x, x_scale, x_zero), axis=axis)
+    result = activations.softmax(standard, real_of(node, x, x_scale, x_zero), axis=axis)
     return affine.quantized(node, result, scale, zero, x.dtype)
 
 
@@ -101,7 +97,7 @@ def _global_average(
     channels_last: int = 0,
 ) -> Any:
     axes = range(1, x.ndim - 1) if channels_last else range(2, x.ndim)
-    result = formulas.mean(_real(node, x, x_scale, x_zero), axes, True)
+    result = formulas.mean(real_of(node, x, x_scale, x_zero), axes, True)
     return affine.quantized(node, result, scale, zero, x.dtype)
 
 
@@ -122,7 +118,7 @@ def _average(
     pads: Any = None,
     strides: Any = None,
 ) -> Any:
-    real = _real(node, x, x_scale, x_zero)
+    real = real_of(node, x, x_scale, x_zero)
     result = layers.pool(
         replace(node, kind="AveragePool", output_count=1),
         topi.transpose(real, [0, -1, *range(1, x.ndim - 1)]) if channels_last else real,
@@ -142,7 +138,7 @@ def _average(
 def _concat(node: Node, scale: te.Tensor, zero: te.Tensor, *parts: te.Tensor, axis: int) -> Any:
     if not parts or len(parts) % 3:
         raise error.ValueError("expected a scale and a zero point after each tensor")
-    reals = (_real(node, *parts[d : d + 3]) for d in range(0, len(parts), 3))
+    reals = (real_of(node, *parts[d : d + 3]) for d in range(0, len(parts), 3))
     return topi.concatenate(
         [affine.quantized(node, x, scale, zero, parts[0].dtype) for x in reals], axis
     )
@@ -161,7 +157,7 @@ def _where(
     scale: te.Tensor,
     zero: Any = None,
 ) -> Any:
-    sides = _real(node, x, x_scale, x_zero), _real(node, y, y_scale, y_zero)
+    sides = real_of(node, x, x_scale, x_zero), real_of(node, y, y_scale, y_zero)
     result = topi.where(*node.broadcast(condition, *sides))
     return affine.quantized(node, result, scale, zero, x.dtype)
 

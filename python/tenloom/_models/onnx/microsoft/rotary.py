@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from tenloom import error, te, topi
 from tenloom._models.converters import refuse
+from tenloom._models.formulas import widened
 from tenloom._models.onnx.microsoft.heads import joined_heads, split_heads, width_of
 from tenloom._models.onnx.microsoft.operators import converts
 from tenloom._models.onnx.node import Node, scalar
@@ -17,14 +18,19 @@ Position = Callable[[Any, Any], Any]
 
 
 def rotated(
-    x: te.Tensor, position: Position, cos: te.Tensor, sin: te.Tensor, is_interleaved: bool
+    x: te.Tensor,
+    position: Position,
+    cos: te.Tensor,
+    sin: te.Tensor,
+    half: int,
+    is_interleaved: bool,
 ) -> Any:
-    """Turns as many pairs of each head as the tables have columns."""
-    (batch, _, length, _), half, depth = shape_of(x), width_of(cos), width_of(x)
-    if 2 * half > depth or width_of(sin) != half:
+    """Turns `half` pairs of each head, and leaves the rest."""
+    (batch, _, length, _), depth = shape_of(x), width_of(x)
+    if 2 * half > depth or half > min(width_of(cos), width_of(sin)):
         raise error.ValueError(f"cannot turn heads of {depth} by {shape_of(cos)}, {shape_of(sin)}")
     positions = te.compute([batch, length], position, "positions")
-    cosines, sines = (topi.take(table, positions, 0, mode="fast") for table in (cos, sin))
+    cosines, sines = (widened(topi.take(table, positions, 0, mode="fast")) for table in (cos, sin))
 
     def element(b: Any, h: Any, i: Any, side: Any, pair: Any) -> Any:
         own, other = (
@@ -43,7 +49,7 @@ def rotated(
     return topi.concatenate([turned, topi.strided_slice(x, [2 * half], [depth], [1], [3])], 3)
 
 
-@converts("RotaryEmbedding")
+@converts("RotaryEmbedding", tables="cos sin")
 def _rotary(
     node: Node,
     x: te.Tensor,
@@ -63,13 +69,8 @@ def _rotary(
     if rotary_embedding_dim and x.ndim == 3 and not num_heads:
         raise error.ValueError("rotary_embedding_dim needs num_heads")
     heads = x if x.ndim == 4 else split_heads(x, num_heads or width_of(x) // span)
-    if (
-        span % 2
-        or span > 2 * width_of(cos)
-        or not (rotary_embedding_dim or span == width_of(heads))
-    ):
+    if span % 2 or not (rotary_embedding_dim or span == width_of(heads)):
         raise error.ValueError(f"cannot turn the heads of {shape_of(x)} by {shape_of(cos)}")
-    cos, sin = (topi.strided_slice(table, [0], [span // 2], [1], [1]) for table in (cos, sin))
 
     def position(b: Any, i: Any) -> Any:
         # One number is the position of the first token.
@@ -77,5 +78,5 @@ def _rotary(
             scalar(positions) + i.astype(positions.dtype) if positions.ndim < 2 else positions(b, i)
         )
 
-    result = rotated(heads, position, cos, sin, bool(interleaved))
+    result = rotated(heads, position, cos, sin, span // 2, bool(interleaved))
     return result if x.ndim == 4 else joined_heads(result)
