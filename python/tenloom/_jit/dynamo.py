@@ -18,6 +18,7 @@ from tenloom import _core, error
 from tenloom._jit import for_torch, trees
 from tenloom._jit.reads import Read
 from tenloom._jit.serials import by_serial
+from tenloom._overlaps import overlaps, space_of
 
 if TYPE_CHECKING:
     from tenloom._jit.function import JitFunction
@@ -26,7 +27,8 @@ for_torch.registered_operator()
 
 _IN_GRAPHS = (torch.Tensor, int, float, str, torch.dtype, type(None))
 _named: dict[str, Any] = {}
-_latest = threading.local()  # Of the latest call: the structure of its result, and its reads.
+# Of the latest call: the structure of its result, its reads, and the storages that it keeps apart.
+_latest = threading.local()
 _kinds: dict[str, type] = {}
 
 
@@ -103,6 +105,33 @@ def _guard_latest_reads() -> bool:
     return True
 
 
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _guard_latest_overlaps() -> None:
+    """Only a trace looks for overlaps, so PyTorch must trace again for inputs with other ones."""
+    used, changed = _latest.storages
+    tracked = symbolic_convert.InstructionTranslator.current_tx().output.tracked_fakes
+    inputs = [x for x in tracked if isinstance(x.fake, torch.Tensor) and space_of(x.fake) in used]
+    written = [d for d, x in enumerate(inputs) if space_of(x.fake) in changed]
+    if not written or len(inputs) < 2:
+        return
+    # A source's name is Python's text for it, in terms of the frame's locals and globals.
+    code = compile(f"[{', '.join(x.source.name for x in inputs)}]", "<inputs>", "eval")
+
+    def install(builder: Any, guard: Any) -> None:
+        names = {**guards._get_closure_vars(), "G": builder.scope["G"]}
+
+        def found(frame: Any) -> list[tuple[int, int]]:
+            return list(overlaps(eval(code, names, {"L": frame}), written))
+
+        traced = found(builder.scope["L"])
+        description = ["the inputs that a function of tenloom.jit changes overlap the same others"]
+        builder.guard_manager.root.add_epilogue_lambda_guard(
+            lambda frame: found(frame) == traced, description, guard.user_stack
+        )
+
+    guards.install_guard(source.GlobalStateSource().make_guard(install))
+
+
 @torch.compiler.disable(reason="a function of tenloom.jit reads what the compiled code assigns")  # type: ignore[untyped-decorator]
 def _call_outside_graph(serial: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     return by_serial[serial](*args, **kwargs)
@@ -112,6 +141,8 @@ def _traced_call(function: JitFunction, args: tuple[Any, ...], kwargs: dict[str,
     for _ in range(2):  # The first may fill a cache that it reads.
         result, _latest.reads = function._run(args, kwargs)
         if _core.reads_hold(_latest.reads):
+            tensors, written = function._kept_apart(args, kwargs)
+            _latest.storages = set(map(space_of, tensors)), {space_of(tensors[d]) for d in written}
             return result
     raise error.ValueError(
         f"{function} changes Python values that it reads, or draws random numbers, and so cannot "
@@ -141,4 +172,5 @@ def call_in_graph(serial: str, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     outputs = _flat_call(serial, structure, names, plain)
     if not _guard_latest_reads():
         return _call_outside_graph(serial, args, kwargs)
+    _guard_latest_overlaps()
     return trees.unflatten(_with_kinds(_latest_result(), lambda name: _kinds[name]), iter(outputs))

@@ -242,4 +242,5 @@ def _pure_runner(program: Program, tensors: Sequence[Any], scalars: Sequence[Any
 
 
 def _run(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Any:
-    return runner(program, tensors, scalars)(*tensors, *scalars)[: len(program.outputs)]
+    """It changes no input: the new values are among the outputs."""
+    return _pure_runner(program, tensors, scalars)(*tensors, *scalars)[: len(program.outputs)]

@@ -149,12 +149,22 @@ class JitFunction:
             run = special.with_data_shapes(program, tensors)
         else:
             run = call.library.runner(program, tensors, scalars)
-        if variant.needs_arguments_apart and is_plain and libraries.device_of(tensors) == "cpu":
+        if variant.needs_arguments_apart:
             run = special.refusing_overlaps(program, run)
         outputs = run(*tensors, *scalars)
         if is_plain:
             self._remember(_core.call_key(args, kwargs), call, variant, run, reads)
         return trees.unflatten(variant.result, iter(outputs)), reads
+
+    def _kept_apart(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[list[Any], Sequence[int]]:
+        """A call's tensors, and the positions of those that must overlap no other."""
+        call = self._sorted(args, kwargs)
+        variant, _ = self._variant(call)
+        if not variant.needs_arguments_apart:
+            return [], ()
+        return list(call.tensors.values()), variant.program.written
 
     def _remember(
         self,

@@ -6,7 +6,8 @@ sizes, the strength and the unrounded values of each stage, and what has been as
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ from tenloom._jit.scalars import Number, is_scalar
 from tenloom.runtime import DataType
 from tenloom.tirx import expr
 from tenloom.tirx._operands import Operand, PrimExpr, const, decided, marked
+from tenloom.tirx._truth import is_in_formula
 
 INT64, UINT64, FLOAT32, FLOAT64 = map(DataType, ["int64", "uint64", "float32", "float64"])
 
@@ -51,6 +53,8 @@ class Rules:
         self._stages: dict[tuple[int, int], _Stage] = {}
         self._assigned: dict[tuple[int, int], tuple[te.Tensor, te.Tensor]] = {}  # Old and new.
         self.reads_after_writing = False  # Of one argument, after another was changed.
+        # Of each branch or round that is being traced: its name, and the tensors made in it.
+        self._bodies: list[tuple[str, dict[tuple[int, int], te.Tensor]]] = []
         self._ranges: dict[int, tuple[expr.Var, tuple[PrimExpr, PrimExpr]]] = {}
         # A stage of numbers is stored before it meets any data, so in the widest that it may meet.
         self._weak_float = FLOAT64 if promotion.default_float == FLOAT64 else FLOAT32
@@ -170,6 +174,7 @@ class Rules:
                     tensor, strength, None if tensor is stored else stored
                 )
             tensors.append(tensor)
+        self.add_tensors(tensors)
         return tensors
 
     def read(self, tensor: te.Tensor, indices: Sequence[PrimExpr]) -> PrimExpr:
@@ -205,9 +210,34 @@ class Rules:
             )
         return self._assigned[key][1] if key in self._assigned else tensor
 
+    @contextlib.contextmanager
+    def body(self, name: str) -> Iterator[None]:
+        """For as long as code is traced that runs any number of times."""
+        self._bodies.append((name, {}))
+        try:
+            yield
+        finally:
+            self._bodies.pop()
+
+    def add_tensors(self, tensors: Iterable[te.Tensor]) -> None:
+        """New ones, which the present body may change."""
+        if self._bodies:
+            self._bodies[-1][1].update({_key(tensor): tensor for tensor in tensors})
+
+    def _require_own(self, tensor: te.Tensor) -> None:
+        """A write takes effect once, where it is traced, whatever the control flow does."""
+        if self._bodies and _key(tensor) not in self._bodies[-1][1]:
+            raise error.ValueError(
+                f"the body of {self._bodies[-1][0]!r} cannot change {tensor.name!r}, which comes "
+                "from outside it: return the new value instead"
+            )
+
     def assign(self, tensor: te.Tensor, subscripts: Any, value: Any) -> None:
         if not self.promotion.updates_in_place:
             raise error.TypeError("JAX's arrays cannot be changed: return what te.update gives")
+        if is_in_formula():
+            raise error.ValueError(f"a formula cannot change {tensor.name!r}: use te.update")
+        self._require_own(tensor)
         from tenloom._jit.assignment import assigned  # Not every function needs `topi`.
 
         self._assigned[_key(tensor)] = tensor, assigned(self.current(tensor), subscripts, value)
@@ -228,6 +258,7 @@ class Rules:
             return tensor
         if not isinstance(result, te.Tensor):
             return result
+        self._require_own(tensor)
         if result.dtype != tensor.dtype and not self._is_weak(tensor):
             if kind_of(result.dtype) > kind_of(tensor.dtype):
                 raise error.TypeError(

@@ -3,41 +3,26 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import sys
 from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from tenloom import _core, error, te
 from tenloom._frameworks import converter_for
 from tenloom._jit.libraries import Runner
 from tenloom._jit.program import Program
+from tenloom._overlaps import require_apart
 from tenloom.runtime import Function
-from tenloom.runtime._tensor import as_tensor
 from tenloom.target import Target
 from tenloom.te._held import hold
 
 
 def refusing_overlaps(program: Program, run: Runner) -> Runner:
     """For one that reads an argument after it has changed another, which it takes to be apart."""
+    names = [tensor.name for tensor in program.inputs]
 
     def checked(*operands: Any) -> Any:
-        arrays = [
-            np.asarray(as_tensor(x.detach() if hasattr(x, "detach") else x))
-            for x in operands[: len(program.inputs)]
-        ]
-        for a, b in itertools.product(program.written, range(len(arrays))):
-            if (
-                a != b
-                and np.may_share_memory(arrays[a], arrays[b])
-                and np.shares_memory(arrays[a], arrays[b])
-            ):
-                raise error.ValueError(
-                    f"{program.name} changes {program.inputs[a].name!r}, which shares memory with "
-                    f"{program.inputs[b].name!r}: pass a copy"
-                )
+        require_apart(program.name, names, operands[: len(names)], program.written)
         return run(*operands)
 
     return checked

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -52,16 +53,36 @@ def update(
     if not isinstance(write, tuple | list) or len(write) not in (2, 3):
         raise error.TypeError(f"{name!r}: expected (subscripts, value), got {write!r}")
     place, value, condition = (*write, True)[:3]
-    combiner = None if combine is None else _core.simple_reducer(_COMBINERS[combine], base.dtype)
-    return _core.update(
+    # Under `jit`, a total of 16-bit floats is worked in float32.
+    is_half = base.dtype._is_float and base.dtype.bits == 16
+    widens = is_half and combine in ("add", "mul") and jit_rules.get() is not None
+    start = _as_dtype(base, "float32") if widens else _current(base)
+    combiner = None if combine is None else _core.simple_reducer(_COMBINERS[combine], start.dtype)
+    result = _core.update(
         name,
-        _current(base),
+        start,
         axes,
         [as_expr(index) for index in as_list(place)],
-        as_expr(tirx.const(value, base.dtype)),
+        as_expr(tirx.const(value, start.dtype)),
         as_expr(condition),
         combiner,
     )
+    return _as_dtype(result, base.dtype) if widens else _fresh([result])[0]
+
+
+def _as_dtype(tensor: Tensor, dtype: str) -> Tensor:
+    return compute(tensor.shape, lambda *i: tensor(*i).astype(dtype), tensor.name)  # type: ignore[no-any-return]
+
+
+def _body(name: str) -> contextlib.AbstractContextManager[None]:
+    rules = jit_rules.get()
+    return rules.body(name) if rules else contextlib.nullcontext()
+
+
+def _fresh(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    if rules := jit_rules.get():
+        rules.add_tensors(tensors)
+    return tensors
 
 
 def _current(tensor: Tensor) -> Tensor:
@@ -110,15 +131,19 @@ def cond(
 ) -> Any:
     """What one of two functions gives: a tensor or a tuple. Only that one's stages run. The two
     must agree in dtypes and ranks."""
-    test, given = as_expr(condition), if_true()
-    sides = [_tensors(given), _tensors(if_false())]
+    test, sides = as_expr(condition), []
+    with _body(name):
+        sides.append(_tensors(given := if_true()))
+    with _body(name):
+        sides.append(_tensors(if_false()))
     _require_alike(name, *sides)
     shapes = [_common_shape(name, a.shape, b.shape) for a, b in zip(*sides, strict=True)]
     then_values, else_values = (
         [_held.hold(x) if _varies(shape) else x for x, shape in zip(side, shapes, strict=True)]
         for side in sides
     )
-    results = zip(_core.branch(name, test, then_values, else_values), shapes, sides[0], strict=True)
+    chosen = _fresh(_core.branch(name, test, then_values, else_values))
+    results = zip(chosen, shapes, sides[0], strict=True)
     return _like(
         given,
         [_held.fetch(x, s, model.dtype, True) if _varies(s) else x for x, s, model in results],
@@ -164,7 +189,8 @@ def _trace_round(
             _held.fetch(own, s, x.dtype, counter > 0) if _varies(s) else own
             for own, x, s in zip(carried, init, shapes, strict=True)
         ]
-        result = body(counter, *state)
+        with _body(name):
+            result = body(counter, *_fresh(state))
         _require_alike(name, init, result.state)
         wider = [_common_shape(name, s, x.shape) for s, x in zip(shapes, result.state, strict=True)]
         if all(
@@ -217,7 +243,7 @@ def iterate(
                 0, compute((), lambda flag=flag: as_expr(flag).astype("bool"), "goes_on")
             )
         state.insert(0, placeholder((), "bool", "goes_on"))
-    finals = _core.loop(name, axis, first, after, state, stops_early)[stops_early:]
+    finals = _fresh(_core.loop(name, axis, first, after, state, stops_early))[stops_early:]
     results = [
         _held.fetch(x, s, model.dtype, False) if _varies(s) else x
         for x, s, model in zip(finals, shapes, [*init, *result.rows], strict=True)
@@ -244,4 +270,6 @@ def while_loop(
         return Round(after, (), as_expr(condition(*after)))
 
     first = _tensors(init)
-    return _like(init, iterate(None, one_round, first, condition(*first), name)[0])
+    with _body(name):
+        starts = condition(*first)
+    return _like(init, iterate(None, one_round, first, starts, name)[0])

@@ -82,4 +82,6 @@ def extern(
     outputs = _core.extern_stage(
         name, inputs, ins, outs, with_real_layouts(as_statement(body), ins + outs, ins + outs), tag
     )
+    if rules:
+        rules.add_tensors(outputs)
     return outputs[0] if len(outputs) == 1 else outputs

@@ -39,6 +39,7 @@ def gradient(
     if not (rules := jit_rules.get()):
         return _core.gradient(output, tensors, head)
     gradients = _core.gradient(output, list(map(rules.unrounded, tensors)), head)
+    rules.add_tensors(gradients)
     return [_as_dtype(slope, x.dtype) for slope, x in zip(gradients, tensors, strict=True)]
 
 

@@ -88,13 +88,15 @@ def scan(
     ]
     if not all(isinstance(tensor, Tensor) for part in parts for tensor in part):
         raise error.TypeError(f"{name!r}: expected tensors as the init, the update and the state")
-    if jit_rules.get():
+    if rules := jit_rules.get():
         # The state's dtype is stated, where those of numbers and sums are the library's choice.
         for part in parts[:2]:
             for i, (rows, state) in enumerate(zip(part, parts[2], strict=False)):
                 if rows.dtype != state.dtype and rows.dtype._is_float <= state.dtype._is_float:
                     part[i] = rows.astype(state.dtype)
     outputs = _core.scan(name, parts[0], parts[1], parts[2], tag)
+    if rules:
+        rules.add_tensors(outputs)
     return outputs[0] if len(outputs) == 1 else outputs
 
 

@@ -157,3 +157,92 @@ def test_a_write_is_part_of_a_graph_of_pytorch(backend):
     result = torch.compile(twice, backend=backend, fullgraph=True)(x, torch.ones(3))
     assert x.tolist() == [0, 4, 5, 6]
     assert result.tolist() == [-6, -2, -1, 0]
+
+
+def write_an_element(x):
+    x[0] = 100
+
+
+def add_one(x):
+    x += 1
+
+
+@pytest.mark.parametrize("write", [write_an_element, add_one])
+@pytest.mark.parametrize("is_argument", [True, False])
+@pytest.mark.parametrize(
+    "control",
+    [
+        lambda s, effect: te.cond(s[0] > 0, lambda: effect() or s, lambda: s),
+        lambda s, effect: te.cond(s[0] > 0, lambda: s, lambda: effect() or s),
+        lambda s, effect: te.loop(4, lambda i, s: effect() or s, s),
+        lambda s, effect: te.while_loop(lambda s: s[0] > 0, lambda s: effect() or s, s),
+        lambda s, effect: te.while_loop(lambda s: effect() or s[0] > 0, lambda s: s, s),
+    ],
+)
+def test_a_body_cannot_change_what_comes_from_outside(control, is_argument, write):
+    def function(a, s):
+        outer = a if is_argument else a * 2
+        return control(s, lambda: write(outer))
+
+    with pytest.raises(ValueError, match="from outside it: return the new value"):
+        tenloom.jit(function)(np.zeros(2), np.zeros(2))
+
+
+def test_a_body_changes_its_own_tensors():
+    def body(i, s):
+        s[i] = 7
+        chosen = te.cond(i > 0, lambda: s * 2, lambda: s)
+        chosen[3] = i
+        chosen += 1
+        return chosen
+
+    wanted = np.zeros(4)
+    for i in range(3):
+        wanted[i] = 7
+        wanted *= 2 if i else 1
+        wanted[3] = i
+        wanted += 1
+    x = np.zeros(4)
+    np.testing.assert_array_equal(tenloom.jit(lambda x: te.loop(3, body, x))(x), wanted)
+    assert not x.any()
+    with pytest.raises(ValueError, match="a formula cannot change 'a'"):
+        tenloom.jit(lambda a: te.compute((4,), lambda i: write_an_element(a) or i))(x)
+
+
+def write_and_read(a, b):
+    a += 1
+    return b * 2
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+def test_overlaps_are_refused_in_a_graph_of_pytorch(backend):
+    torch._dynamo.reset()
+    step, x = tenloom.jit(write_and_read), torch.zeros(4)
+    with pytest.raises(Exception, match="shares memory with"):
+        torch.compile(lambda a: step(a, a), backend=backend)(x)
+    halves = torch.compile(lambda a: step(a[:2], a[2:]), backend=backend, fullgraph=True)
+    assert (halves(x).tolist(), x.tolist()) == ([0, 0], [1, 1, 0, 0])
+    compiled = torch.compile(lambda a, b: step(a, b), backend=backend, fullgraph=True)
+    assert compiled(torch.zeros(3), torch.ones(3)).tolist() == [2, 2, 2]
+    with torch.compiler.set_stance("fail_on_recompile"):
+        compiled(torch.zeros(3), torch.ones(3))
+    with pytest.raises(Exception, match="shares memory with"):
+        compiled(x[1:], x[:-1])
+
+
+def test_a_write_under_vmap():
+    step, a, b = tenloom.jit(write_and_read), torch.zeros(2, 4), torch.randn(2, 4)
+    torch.testing.assert_close([torch.vmap(step)(a, b), a], [b * 2, torch.ones(2, 4)])
+    with pytest.raises(ValueError, match="shares memory with"):
+        torch.vmap(step)(a, a)
+
+
+@pytest.mark.parametrize(
+    "convert", [np.asarray, torch.from_numpy, tenloom.runtime.from_dlpack], ids=lambda f: f.__name__
+)
+def test_only_a_common_element_is_an_overlap(convert):
+    step, x = tenloom.jit(write_and_read), np.zeros(6)
+    step(convert(x[::2]), convert(x[1::2]))
+    assert x.tolist() == [1, 0] * 3
+    with pytest.raises(ValueError, match="shares memory with"):
+        step(x[:3], convert(x[2:5]))
