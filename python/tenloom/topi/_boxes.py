@@ -10,7 +10,7 @@ from tenloom.te._control import Round, iterate
 from tenloom.tirx._reduction import plain_sum
 from tenloom.topi import reduction
 from tenloom.topi._selection import nonzero
-from tenloom.topi._shapes import shape_of
+from tenloom.topi._shapes import of_shape, shape_of
 from tenloom.topi._sorting import first_in_order
 from tenloom.topi.transform import reshape
 
@@ -31,6 +31,7 @@ def best_boxes(
     """From boxes of (images, n, 4) and scores of (images, classes, n) to rows of an image, a class
     and a box. `most` is for each class, and it and `score_threshold` may be None."""
     images, classes, count = shape_of(scores)
+    boxes = of_shape("non_max_suppression", "boxes", boxes, [images, count, 4])
     k = te.reduce_axis((0, count), "k")
 
     def is_candidate(score: Any) -> Any:
@@ -104,6 +105,7 @@ def non_max_suppression(
             f"non_max_suppression: expected the shapes (n, 4) and (n,), got {own} and "
             f"{shape_of(scores)}"
         )
+    scores = of_shape("non_max_suppression", "scores", scores, own[:1])
     rows = best_boxes(
         reshape(boxes, [1, *own]),
         reshape(scores, [1, 1, *shape_of(scores)]),

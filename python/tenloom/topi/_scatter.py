@@ -7,14 +7,22 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenloom import error, te
+from tenloom.runtime import DataType
 from tenloom.topi._indexing import from_either_end
-from tenloom.topi._shapes import axis_of, get_const_int, replaced, shape_of
+from tenloom.topi._shapes import axis_of, get_const_int, of_shape, replaced, shape_of
 from tenloom.topi.broadcast import elementwise
-from tenloom.topi.math import full
+from tenloom.topi.math import cast, full
 
 __all__ = ["scatter", "scatter_add", "scatter_elements", "scatter_nd"]
 
 _REDUCTIONS = ("update", "add", "mul", "mean", "min", "max")
+
+
+def _working_dtype(dtype: DataType, reduction: str) -> str:
+    """One in which a total neither stalls, as 16-bit floats do, nor wraps before it is divided."""
+    if dtype._is_float:
+        return "float32" if dtype.bits == 16 and reduction in ("add", "mul", "mean") else dtype
+    return "int64" if reduction == "mean" and dtype.bits < 64 else dtype
 
 
 def scattered(
@@ -29,15 +37,22 @@ def scattered(
         raise error.ValueError(
             f"{user}: expected one of the reductions {', '.join(_REDUCTIONS)}, got {reduction!r}"
         )
+    dtype = _working_dtype(data.dtype, reduction)
+
+    def converted_write(*i: Any) -> tuple[Any, Any]:
+        place, value = write(*i)
+        return place, value if data.dtype._is_float else value.astype(data.dtype)
+
+    start = data if dtype == data.dtype else cast(data, dtype)
+    combine = {"update": None, "mean": "add"}.get(reduction, reduction)
+    totals = te.update(start, points, converted_write, combine, user)
     if reduction != "mean":
-        return te.update(data, points, write, None if reduction == "update" else reduction, user)
-    totals = te.update(data, points, write, "add", user)
+        return totals if dtype == data.dtype else cast(totals, data.dtype)
     counts = te.update(full(data.shape, "int64", 1), points, lambda *i: (write(*i)[0], 1), "add")
 
     def mean(total: Any, count: Any) -> Any:
-        return (
-            total / count.astype(total.dtype) if data.dtype._is_float else total // count
-        ).astype(data.dtype)
+        divisor = count.astype(dtype)
+        return (total / divisor if data.dtype._is_float else total // divisor).astype(data.dtype)
 
     return elementwise("mean", mean, totals, counts)
 
@@ -57,6 +72,7 @@ def scatter_elements(
             f"scatter_elements: expected one rank, got the shapes {own}, {points} and "
             f"{shape_of(updates)}"
         )
+    updates = of_shape("scatter_elements", "updates", updates, points)
 
     def write(*i: Any) -> tuple[Any, Any]:
         return replaced(i, d, from_either_end(indices(*i), own[d])), updates(*i)
@@ -78,16 +94,10 @@ def scatter_nd(
     """The first axis of `indices` goes through the subscripts of one element or slice."""
     own, (count, *points) = shape_of(data), shape_of(indices)
     depth = get_const_int(count)
-    wanted, given = [*points, *own[depth:]], shape_of(updates)
-    if (
-        depth > len(own)
-        or len(wanted) != len(given)
-        or any(isinstance(a - b, int) and a != b for a, b in zip(wanted, given, strict=True))
-    ):
-        raise error.ValueError(
-            f"scatter_nd: indices of the shape {shape_of(indices)} into {own} do not go with "
-            f"updates of the shape {given}"
-        )
+    if depth > len(own):
+        raise error.ValueError(f"scatter_nd: the shape {own} does not take {depth} subscripts")
+    wanted = [*points, *own[depth:]]
+    updates = of_shape("scatter_nd", "updates", updates, wanted)
 
     def write(*i: Any) -> tuple[Any, Any]:
         chosen = (from_either_end(indices(d, *i[: len(points)]), own[d]) for d in range(depth))

@@ -96,6 +96,21 @@ def common_extent(user: str, a: Extent, b: Extent) -> Extent:
     return larger(a, b)
 
 
+def of_shape(user: str, role: str, tensor: te.Tensor, wanted: Sequence[Extent]) -> Any:
+    """`tensor`, which must have this shape. Where that is not yet known it is a view, so that
+    a call in which it has another fails its bounds check."""
+    own = shape_of(tensor)
+    gaps = get_const_tuple(a - b for a, b in zip(own, wanted, strict=False))
+    if len(own) != len(wanted) or any(is_known(gap != 0) for gap in gaps):
+        raise error.ValueError(f"{user}: expected {role} of the shape {tuple(wanted)}, got {own}")
+    if all(is_known(gap == 0) for gap in gaps):
+        return tensor
+    shifts = [larger(gap, -gap) * n for gap, n in zip(gaps, own, strict=True)]
+    return te.compute(
+        wanted, lambda *i: tensor(*map(operator.add, i, shifts)), f"{user}_shape_of_{role}"
+    )
+
+
 def axis_of(user: str, axis: ExprLike, rank: int) -> int:
     number = get_const_int(axis)
     if not -rank <= number < rank:

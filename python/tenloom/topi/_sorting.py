@@ -7,7 +7,15 @@ from typing import Any
 from tenloom import error, te, tirx
 from tenloom.tirx._operands import jit_rules
 from tenloom.topi._indexing import gather
-from tenloom.topi._shapes import Extent, axis_of, get_const_tuple, replaced, shape_of
+from tenloom.topi._shapes import (
+    Extent,
+    axis_of,
+    get_const_tuple,
+    is_known,
+    of_shape,
+    replaced,
+    shape_of,
+)
 from tenloom.topi.math import cast, full
 
 __all__ = ["argsort", "searchsorted", "sort", "topk"]
@@ -43,6 +51,18 @@ def argsort(
     return cast(positions, dtype or ("int64" if jit_rules.get() else "float32"))
 
 
+def _count_to_take(k: Any, length: Extent) -> Extent:
+    if isinstance(k, te.Tensor):
+        given = k(*[0] * k.ndim)
+        if not given.dtype._is_integer:
+            raise error.TypeError(f"topk: expected an integer as k, got {given.dtype}")
+        return te.size_from(te.if_then_else(given < 1, length, given.astype("int64")))
+    (count,) = get_const_tuple([k])
+    if is_known(count < 1):
+        return length
+    return count if is_known(count >= 1) else te.if_then_else(count < 1, length, count)
+
+
 def topk(
     data: te.Tensor,
     k: Any = 1,
@@ -51,17 +71,15 @@ def topk(
     is_ascend: bool = False,
     dtype: Any = "int64",
 ) -> Any:
-    """Gives "values", "indices" or "both". A `k` of 0 means all, and a tensor may give it."""
+    """Gives "values", "indices" or "both". A tensor may give `k`. Below 1 it means all."""
     if ret_type not in ("both", "values", "indices"):
         raise error.ValueError(f"topk: expected 'both', 'values' or 'indices', got {ret_type!r}")
     d = axis_of("topk", axis, len(shape_of(data)))
     length = shape_of(data)[d]
-    (count,) = get_const_tuple([te.size_from(k(*[0] * k.ndim)) if isinstance(k, te.Tensor) else k])
+    count = _count_to_take(k, length)
     if isinstance(count, int) and isinstance(length, int) and count > length:
         raise error.ValueError(f"topk: cannot take {count} of {length} elements")
-    positions = first_in_order(
-        data, d, length if isinstance(count, int) and count < 1 else count, bool(is_ascend)
-    )
+    positions = first_in_order(data, d, count, bool(is_ascend))
     results = {"values": gather(data, d, positions), "indices": cast(positions, dtype)}
     return list(results.values()) if ret_type == "both" else results[ret_type]
 
@@ -81,6 +99,8 @@ def searchsorted(
             f"searchsorted: the shapes {shape_of(sorted_sequence)} and {shape_of(values)} must "
             "agree but for the last axis"
         )
+    if rows:
+        values = of_shape("searchsorted", "values", values, [*rows, shape_of(values)[-1]])
     bits = (
         length.bit_length()
         if isinstance(length, int)

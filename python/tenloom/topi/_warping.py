@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenloom import error, te
-from tenloom.topi._shapes import Extent, as_float, prod, shape_of
+from tenloom.topi._shapes import Extent, as_float, of_shape, prod, shape_of
 
 _PADDINGS = ("zeros", "border", "reflection")
 _CUBIC_ALPHA = -0.75
@@ -114,6 +114,7 @@ def grid_sample(
         )
     if isinstance(count, int) and count != len(own) - 2:
         raise error.ValueError(f"grid_sample: an image of {own} takes no {count} coordinates")
+    grid = of_shape("grid_sample", "grid", grid, [own[0], len(own) - 2, *points])
     return sampled_on_grid(
         data,
         points,

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import tenloom
-from tenloom import topi
+from tenloom import te, topi
 
 rng = np.random.default_rng(0)
 
@@ -130,3 +130,66 @@ def test_non_max_suppression(most, least):
         score_threshold=least,
     )
     assert got.tolist() == kept[:most]
+
+
+def test_topk_takes_all_for_a_k_below_one():
+    best, x = tenloom.jit(lambda x, k: topi.topk(x, k, ret_type="values")), np.float32([3, 1, 4, 2])
+    for k in (0, 2, 3, 4, -1, -2, np.array(0), np.array(-1)):
+        assert best(x, k).tolist() == [4, 3, 2, 1][: k if k > 0 else None]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"), [("int8", 100), ("uint64", 2**62), ("float16", 60000), ("bool", True)]
+)
+def test_a_scattered_mean_does_not_overflow(dtype, value):
+    x = np.full(2, value, dtype)
+    got = run(topi.scatter_elements, x, np.int64([0, 0]), x, reduction="mean")
+    np.testing.assert_array_equal(got, x, strict=True)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [topi.scatter_add, lambda x, at, v: te.update(x, v.shape, lambda i: (at[i], v[i]), "add")],
+)
+def test_scattered_halves_are_added_in_float32(function):
+    got = run(function, np.zeros(1, "float16"), np.zeros(5000, "int64"), np.ones(5000, "float16"))
+    np.testing.assert_array_equal(got, np.float16([5000]), strict=True)
+
+
+def scatter_rows(data, rows, updates):
+    return topi.scatter_nd(data, rows.astype("int64"), updates)
+
+
+def scatter_points(data, points, updates):
+    return topi.scatter(data, points.astype("int64"), updates)
+
+
+def count_kept(boxes, scores):
+    return topi.sum(topi.non_max_suppression(boxes, scores, 0.5))
+
+
+# The extents "n" and "m" must be equal.
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (scatter_rows, [(4, "n"), (1, 3), (3, "m")]),
+        (scatter_points, [(4,), ("n",), ("m",)]),
+        (count_kept, [("n", 4), ("m",)]),
+        (topi.searchsorted, [("n", 4), ("m", 5)]),
+        (topi.grid_sample, [("n", 1, 3, 3), ("m", 2, 2, 2)]),
+    ],
+)
+def test_shapes_that_do_not_agree_are_refused(function, shapes):
+    def made(make, **sizes):
+        return [make([sizes.get(n, n) for n in shape], "float32") for shape in shapes]
+
+    inputs = made(te.placeholder, n=te.var("n"), m=te.var("m"))
+    kernel = tenloom.compile(te.create_prim_func([*inputs, function(*inputs)]))
+    for n, m in [(3, 5), (5, 3)]:
+        with pytest.raises(ValueError, match=r"expected \w+ of the shape"):
+            run(function, *made(np.zeros, n=n, m=m))
+        output = function(*made(te.placeholder, n=n, m=n))
+        result = np.zeros([int(extent) for extent in output.shape], output.dtype)
+        kernel(*made(np.zeros, n=n, m=n), result)
+        with pytest.raises(IndexError, match="_shape_of_"):
+            kernel(*made(np.zeros, n=n, m=m), result)
