@@ -176,7 +176,7 @@ def _tuned_model(
     if args is None:
         raise error.ValueError("tune: a model needs a typical call's inputs as `args`")
     inputs = [as_tensor(x).numpy() for x in model._in_order(args, {})]
-    model.session()(*_copies(inputs))
+    model.session()._invoke(*_copies(inputs))
     best = search(functools.partial(_model_gain, model, inputs), lambda s: frozenset(s.items()))
     _core.remember_tuning(function, code.target, winner := _with(function, best))
     tuned = model._recompiled(winner)

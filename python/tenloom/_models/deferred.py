@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -33,7 +34,9 @@ class DeferredModel(Model):
         self._deciding = [cause]
         self._variant = functools.lru_cache(_MOST_VARIANTS)(self._compile)
         self._invoke = self._invoke_variant
-        self._given: dict[str, Any] = {}
+        # Sessions share the variants, and so each calls them through sessions of its own.
+        self._sessions: weakref.WeakKeyDictionary[Model, Model] = weakref.WeakKeyDictionary()
+        self._given: dict[str, runtime.Tensor] = {}
         self._results: list[runtime.Tensor] = []
 
     @staticmethod
@@ -50,8 +53,11 @@ class DeferredModel(Model):
         while True:
             deciding = {name: as_tensor(given[name]).numpy() for name in self._deciding}
             try:
-                model = self._variant(
+                variant = self._variant(
                     tuple((name, x.dtype, x.shape, x.tobytes()) for name, x in deciding.items())
+                )
+                model = self._sessions.get(variant) or self._sessions.setdefault(
+                    variant, variant.session()
                 )
                 return model, [x for name, x in given.items() if name not in deciding]
             except NotConstant as cause:
@@ -67,6 +73,22 @@ class DeferredModel(Model):
         model, rest = self._bound(args, kwargs)
         return model.profile(*rest)
 
+    def session(self) -> Model:
+        other = DeferredModel(self._compile_with, self._inputs, self.output_names, self._cause)
+        other._variant, other._deciding = self._variant, self._deciding
+        return other
+
+    def get_state(self) -> dict[str, Any]:
+        raise self._refusal("has no one state to give")
+
+    def reset_state(self, values: Mapping[str, Any] | None = None) -> None:
+        if values:
+            raise self._refusal("has no one state to set")
+        self._sessions.clear()
+
+    def load_params(self, params: Any) -> None:
+        raise self._refusal("takes no other weights")
+
     def _set_inputs(self, inputs: Mapping[Any, Any]) -> None:
         for key, values in inputs.items():
             self._given[_chosen(self.input_names, key)] = runtime.tensor(as_tensor(values).numpy())
@@ -81,14 +103,21 @@ class DeferredModel(Model):
         tensor = self._results[self.output_names.index(_chosen(self.output_names, index))]
         return tensor if out is None else tensor.copyto(out)
 
+    def get_input(self, index: int | str, out: runtime.Tensor | None = None) -> runtime.Tensor:
+        if (name := _chosen(self.input_names, index)) not in self._given:
+            raise error.ValueError(f"get_input: the input {name!r} has not been set")
+        return self._given[name] if out is None else self._given[name].copyto(out)
+
     def export_library(self, file_name: Any, *, cc: str = "") -> None:
-        raise NotConstant(self._cause)
+        raise self._refusal("cannot be exported")
 
     def _compiled_from(self, purpose: str) -> Any:
-        raise NotConstant(self._cause)
+        raise self._refusal(f"cannot be {purpose}")
 
-    def __getattr__(self, name: str) -> Any:
-        raise NotConstant(self._cause) if name == "_module" else AttributeError(name)
+    def _refusal(self, what: str) -> Exception:
+        return error.NotImplementedError(
+            f"the model compiles at its calls, and so {what}. It {NotConstant(self._cause)}"
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DeferredModel, (self._compile_with, self._inputs, self.output_names, self._cause)

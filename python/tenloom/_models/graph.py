@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tenloom import _core, error, te, tirx
 from tenloom._compile import target_or_default
+from tenloom._models.conditions import Conditions
 from tenloom._models.model import Model, model_of
 from tenloom.arith import Analyzer
 from tenloom.ir import Range
@@ -90,6 +91,7 @@ class Graph:
     def __init__(self, size_dtype: str = "int32") -> None:
         self._size_dtype = size_dtype
         self.inputs: list[te.Tensor] = []
+        self.axis_orders: dict[int, Sequence[int]] = {}  # As in `Conditions`.
         self.sizes: dict[str, tirx.Var] = {}
         self._weights: dict[te.Tensor, NDArray[Any] | None] = {}
         # Values that went into the code, and the names of weights that nothing reads.
@@ -275,6 +277,8 @@ class Graph:
             x.name: first for x, first in self._states.items() if first.tobytes().strip(b"\0")
         }
         model = model_of(code, function, stored)
+        written = [d for d, x in enumerate(self.inputs) if x in self._updates]
+        model._conditions = Conditions(written, self.axis_orders)
         # The C library would keep the memory of the weights, and that of the compiler.
         self._weights.clear()
         _core.trim_heap()

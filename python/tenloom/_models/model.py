@@ -14,6 +14,7 @@ import numpy as np
 from tenloom import _core, error, runtime, tirx
 from tenloom._frameworks import converter_for
 from tenloom._models import pickles
+from tenloom._models.conditions import Conditions
 from tenloom._models.values import as_array_of
 from tenloom.runtime._tensor import as_tensor
 from tenloom.runtime.module import Explanation
@@ -58,6 +59,7 @@ class Model:
     _function: tirx.PrimFunc | None = None
     _code: _core.ModelCode | None = None
     _library: bytes | None = None
+    _conditions = Conditions()
 
     def __init__(self, module: runtime.Module) -> None:
         """Takes what `runtime.load_module` gives for a model's library."""
@@ -79,12 +81,16 @@ class Model:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         inputs = self._in_order(args, kwargs)
+        self._conditions.require(self.input_names, inputs)
         results = tuple(map(converter_for(inputs), self._invoke(*inputs)))
-        return results[0] if len(results) == 1 else results
+        return results[0] if len(results) == 1 else results or None
 
     def profile(self, /, *args: Any, **kwargs: Any) -> list[tuple[str, float]]:
-        """Runs once, and gives a description and the seconds of each kernel, in their order."""
-        steps = self._module.profile(*self._in_order(args, kwargs))
+        """Runs once, and gives a description and the seconds of each kernel, in their order. It
+        works on a copy of the state."""
+        trial = self._module.default()
+        trial.set_state({str(name): tensor for name, tensor in self._module.get_state()})
+        steps = trial.profile(*self._in_order(args, kwargs))
         return [(str(label), seconds) for label, seconds in steps]
 
     def explain(self) -> Explanation:
@@ -96,7 +102,7 @@ class Model:
         """A model with the same code and weights, whose state starts afresh and is its own."""
         other = Model(self._module.default())
         other._function, other._code, other._library = self._function, self._code, self._library
-        other._sources = self._sources
+        other._sources, other._conditions = self._sources, self._conditions
         return other
 
     def get_state(self) -> dict[str, Any]:
@@ -120,6 +126,11 @@ class Model:
         files = Path(file_name), params_beside(file_name)
         if self._code is None:
             raise error.ValueError("the model was loaded from a library: copy that instead")
+        if self._conditions.axis_orders:
+            raise error.NotImplementedError(
+                "the model's as_strided depends on the strides of an input, which a library "
+                "cannot check: use unfold or slices, or pickle the model"
+            )
         for file in files:
             require_not_among(self._sources, file)
         self._code.export(self._params(), *files, cc)
@@ -177,7 +188,8 @@ class Model:
             raise error.TypeError("a model of a bare module does not pickle: use load_model")
         state = self.get_state() if isinstance(code, bytes) or code.runs_here else {}
         params = bytes(_core.save_params(self._params()))
-        return unpickled, (pickles.saved(pickles.Parts(code, self._function, params, state)),)
+        parts = pickles.Parts(code, self._function, params, state, self._conditions)
+        return unpickled, (pickles.saved(parts),)
 
     def _compiled_from(self, purpose: str) -> tuple[tirx.PrimFunc, _core.ModelCode]:
         if self._function is None or self._code is None:
@@ -190,11 +202,17 @@ class Model:
         code = _core.compile_model(function, old.target, lambda done, total: None)
         code.take_notes_from(old)
         names = dict(zip(old.constant_names, code.constant_names, strict=True))
-        return model_of(code, function, {names.get(n, n): x for n, x in self._params()})
+        model = model_of(code, function, {names.get(n, n): x for n, x in self._params()})
+        model._conditions = self._conditions
+        return model
 
     def _set_inputs(self, inputs: Mapping[Any, Any]) -> None:
         for key, values in inputs.items():
-            self._module.set_input(key, as_tensor(_detached(values)))
+            tensor = as_tensor(_detached(values))
+            for position, name in enumerate(self._inputs):
+                if key in (position, name):
+                    self._conditions.require_layout(position, name, tensor)
+            self._module.set_input(key, tensor)
 
     def _params(self) -> list[tuple[str, runtime.Tensor]]:
         return [(str(name), tensor) for name, tensor in self._module.get_params()]
@@ -255,6 +273,7 @@ def unpickled(saved: dict[str, Any]) -> Model:
         model.load_params(parts.params)
     else:
         model = model_of(parts.code, parts.function, runtime.load_param_dict(parts.params))
+    model._conditions = parts.conditions
     if parts.state:
         model.reset_state(parts.state)
     return model

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from tenloom import _core, error, tirx
+from tenloom._models.conditions import Conditions
 
 _VERSION = 1
 
@@ -19,12 +20,18 @@ class Parts:
     function: tirx.PrimFunc | None
     params: bytes
     state: dict[str, Any]
+    conditions: Conditions
 
 
 def saved(parts: Parts) -> dict[str, Any]:
     """Compressing also checks that each piece is whole."""
     code, function = parts.code, parts.function
-    common = {"version": _VERSION, "params": parts.params, "state": parts.state}
+    common = {
+        "version": _VERSION,
+        "params": parts.params,
+        "state": parts.state,
+        "conditions": asdict(parts.conditions),
+    }
     if isinstance(code, bytes):
         return common | {"library": zlib.compress(code)}
     plan, objects = code.parts
@@ -44,8 +51,9 @@ def restored(held: dict[str, Any]) -> Parts:
             f"the pickled model has format version {held['version']}, and this release of "
             f"Tenloom reads version {_VERSION}"
         )
+    common = held["params"], held["state"], Conditions(**held.get("conditions", {}))
     if "library" in held:
-        return Parts(zlib.decompress(held["library"]), None, held["params"], held["state"])
+        return Parts(zlib.decompress(held["library"]), None, *common)
     plan, *objects = map(zlib.decompress, held["code"])
     target = _core.Target.exactly(held["architecture"], held["features"])
     code = _core.ModelCode(plan, objects, target)
@@ -55,4 +63,4 @@ def restored(held: dict[str, Any]) -> Parts:
     # Another build would explain, and pack for, other code than this.
     if held["function"] and held["compiler"] == _core.compiler_build():
         function = _core.load_json(zlib.decompress(held["function"]).decode())
-    return Parts(code, function, held["params"], held["state"])
+    return Parts(code, function, *common)

@@ -100,6 +100,11 @@ def test_an_input_that_gives_axes_compiles_at_the_call(tmp_path):
     assert model.get_output("y").numpy().tolist() == [3, 3]
     with pytest.raises(NotImplementedError, match="'axes': give them in `constants`"):
         model.export_library(tmp_path / "net.so")
+    assert model.get_input("axes").numpy().tolist() == [1]
+    model.reset_state()
+    assert model.session()(np.ones((2, 3), "float32"), [0]).tolist() == [2, 2, 2]
+    with pytest.raises(NotImplementedError, match="compiles at its calls, and so has no one state"):
+        model.get_state()
 
 
 @pytest.mark.parametrize("kind", ["RNN", "GRU", "LSTM"])

@@ -159,3 +159,74 @@ def test_branches_and_loops_of_pytorch(capsys):
         for given in (x, -x):
             torch.testing.assert_close(model(given), Control()(given))
     assert "leaves to PyTorch nothing" in capsys.readouterr().err
+
+
+def imported(function, *examples):
+    class Wrapper(torch.nn.Module):
+        def forward(self, *args):
+            return function(*args)
+
+    return tenloom.from_torch(torch.export.export(Wrapper(), examples))
+
+
+def test_a_profile_leaves_the_state(exported):
+    session = exported.session()
+    session(INPUTS[0])
+    session.profile(INPUTS[3])
+    follows_eager(session, 1)
+
+
+def test_a_changed_input_must_overlap_no_other():
+    first = imported(lambda a, b: (a.add_(1), b.add_(10))[1] * 2, torch.zeros(3), torch.zeros(3))
+    for model in (first, first.session(), pickle.loads(pickle.dumps(first))):
+        x = torch.zeros(6)
+        for pair in [(x[:3], x[:3]), (x[1:4], x[:3].numpy())]:
+            with pytest.raises(ValueError, match=r"shares memory with .*: pass a copy"):
+                model(*pair)
+        assert (model(x[::2], x[1::2]).tolist(), x.tolist()) == ([20] * 3, [1, 10] * 3)
+
+
+def test_a_program_that_only_writes_gives_none():
+    def scale(a):
+        a.mul_(3)
+
+    x = torch.ones(2)
+    assert imported(scale, torch.zeros(2))(x) is None
+    assert x.tolist() == [3, 3]
+
+
+@pytest.mark.parametrize("transposes", [False, True])
+def test_as_strided_needs_the_strides_of_its_example(transposes, tmp_path):
+    def function(a, b):
+        return (a + 1).as_strided((2,), (1,)) + b[0]
+
+    x = torch.arange(4.0).view(2, 2)
+    same, other = (x.T, x) if transposes else (x, x.T)
+    first = imported(function, same, torch.zeros(2, 2))
+    for model in (first, first.session(), pickle.loads(pickle.dumps(first))):
+        torch.testing.assert_close(model(same, x.T), function(same, x.T))
+        with pytest.raises(ValueError, match="as_strided depends on the strides"):
+            model(other, x)
+    with pytest.raises(ValueError, match="as_strided depends on the strides"):
+        first.set_input(0, other)
+    with pytest.raises(NotImplementedError, match="a library cannot check"):
+        first.export_library(tmp_path / "net.so")
+
+
+def test_an_offset_into_the_storage_of_an_input_is_refused():
+    with pytest.raises(NotImplementedError, match="storage_offset"):
+        imported(lambda a: a.add_(1).as_strided((2,), (1,), 0) + 0, torch.zeros(4))
+
+
+def test_an_unsupported_operator_with_effects_is_named():
+    with pytest.raises(NotImplementedError, match=r"not supported: aten\.linalg_inv_ex") as refusal:
+        imported(torch.linalg.inv, torch.eye(2))
+    assert "with_effects" not in str(refusal.value)
+
+
+def test_scattered_halves_are_added_in_float32():
+    def function(x, index, ones):
+        return x.scatter_add(0, index, ones), x.index_put((index,), ones, accumulate=True)
+
+    given = torch.zeros(1).half(), torch.zeros(5000).long(), torch.ones(5000).half()
+    assert [x.item() for x in imported(function, *given)(*given)] == [5000, 5000]

@@ -11,6 +11,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from tenloom import error, te
 from tenloom._models.aten import sizes
 from tenloom._models.aten.guards import require_assumptions
+from tenloom._models.aten.strides import assumed_axis_orders
 from tenloom._models.aten.translator import (
     REFUSALS,
     Translator,
@@ -58,7 +59,8 @@ def _declare(program: Any, graph: Graph, translator: Translator) -> dict[str, te
         example = node.meta.get("val")
         if isinstance(example, sizes.SYMBOLIC):
             refuse(f"the input {node.name!r} is a number that may vary: make it a tensor's size")
-        if not isinstance(example, torch.Tensor):
+        # A token only orders the operators that have effects, which are refused by their names.
+        if not isinstance(example, torch.Tensor) or spec.kind == InputKind.TOKEN:
             continue
         if spec.kind == InputKind.USER_INPUT:
             translator.values[node] = graph.input(node.name, *translator.layout_of(example))
@@ -71,6 +73,11 @@ def _declare(program: Any, graph: Graph, translator: Translator) -> dict[str, te
         if (name := spec.target or node.name) in changed:
             targets[name] = translator.values[node]
     return targets
+
+
+def _operator_name(node: torch.fx.Node) -> str:
+    name = name_of(node.target)
+    return name_of(node.args[1]) if name == "with_effects" else name
 
 
 def imported(program: Any) -> tuple[Graph, list[tuple[str, te.Tensor]]]:
@@ -104,21 +111,31 @@ def imported(program: Any) -> tuple[Graph, list[tuple[str, te.Tensor]]]:
                     translator.values[source] = translator.stand_in(source)
             translator.convert(node)
         except REFUSALS as cause:
-            unsupported[
-                f"{name_of(node.target)} ({cause})" if str(cause) else name_of(node.target)
-            ] = None
+            name = _operator_name(node)
+            unsupported[f"{name} ({cause})" if str(cause) else name] = None
     if unsupported:
         trains = "aten._native_batch_norm_legit_functional" in unsupported
         advice = ". Export it in eval mode" * trains
         refuse(
             f"the program has operators that are not supported: {', '.join(unsupported)}{advice}"
         )
-    results = program.graph.output_node().args[0]
-    if not all(isinstance(translator.values.get(node), te.Tensor) for node in results):
+    specs = program.graph_signature.output_specs
+    results = list(zip(program.graph.output_node().args[0], specs, strict=True))
+    if targets and [node for node, spec in results if spec.kind == OutputKind.USER_OUTPUT] == [
+        None
+    ]:
+        results = [(node, spec) for node, spec in results if node is not None]  # It only writes.
+    if not all(isinstance(translator.values.get(node), te.Tensor) for node, _ in results):
         refuse("the program gives something other than tensors")
     require_assumptions(original, graph)
+    orders = assumed_axis_orders(original)
+    graph.axis_orders = {
+        graph.inputs.index(translator.values[node]): orders[node.name]
+        for node in program.graph.find_nodes(op="placeholder")
+        if node.name in orders
+    }
     outputs: list[tuple[str, te.Tensor]] = []
-    for node, spec in zip(results, program.graph_signature.output_specs, strict=True):
+    for node, spec in results:
         if spec.kind == OutputKind.USER_OUTPUT:
             outputs.append((f"output_{len(outputs)}", translator.values[node]))
         elif spec.target in targets:

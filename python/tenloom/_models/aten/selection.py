@@ -76,7 +76,7 @@ def _scatter(
     call: Call, x: te.Tensor, dim: int, index: te.Tensor, source: Any, reduce: str = ""
 ) -> Any:
     combine = "add" if call.kind == "scatter_add" else _REDUCTIONS.get(reduce)
-    return _scattered(call, x, dim, index, source, combine)
+    return _scattered(call, widened(x) if combine else x, dim, index, source, combine)
 
 
 @converts("scatter_reduce.two")
@@ -123,6 +123,8 @@ def _index_put(
     ahead = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
     points = [*(shape[d] for d in rest[:ahead]), *picked, *(shape[d] for d in rest[ahead:])]
 
+    start = widened(x) if accumulate else x
+
     def write(*i: Any) -> Any:
         point = i[ahead : ahead + len(picked)]
         place = dict(zip(rest, [*i[:ahead], *i[ahead + len(picked) :]], strict=True))
@@ -131,6 +133,6 @@ def _index_put(
                 indices[d](*stretched_indices(indices[d].shape, point)), shape[d]
             )
         value = values(*stretched_indices(values.shape, [*[0] * values.ndim, *i]))
-        return [place[d] for d in range(x.ndim)], value.astype(x.dtype)
+        return [place[d] for d in range(x.ndim)], value.astype(start.dtype)
 
-    return te.update(x, points, write, "add" if accumulate else None, "index_put")
+    return te.update(start, points, write, "add" if accumulate else None, "index_put")
