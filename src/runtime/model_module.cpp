@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "runtime/layout.h"
 #include "runtime/model.h"
 
 namespace tenloom {
@@ -92,6 +93,23 @@ class TensorFunction final : public Function {
   std::function<Any(Args)> body_;
 };
 
+/// A model was traced on inputs of their own, and so would not see its write through the other.
+/// Views with gaps may interleave, and are refused only if they start together.
+void require_apart(const Model& model, Args args) {
+  const size_t count = std::min(args.size(), model.inputs().size());
+  for (const uint32_t written : model.plan().written_inputs) {
+    for (size_t other = 0; written < count && other < count; ++other) {
+      const DLTensor* a = args[written].dl_tensor();
+      const DLTensor* b = args[other].dl_tensor();
+      if (other == written || !a || !b || !may_overlap(*a, *b)) continue;
+      if (is_compact(*a) || is_compact(*b) || first_element(*a) == first_element(*b)) {
+        fail(ErrorKind::kValue, "the model changes '", model.inputs()[written].name,
+             "', which shares memory with '", model.inputs()[other].name, "': pass a copy");
+      }
+    }
+  }
+}
+
 ParamFile params_from(const Any& source) {
   if (const auto* bytes = source.get_if<Bytes>())
     return read_param_file({bytes->value, "the parameters"});
@@ -172,11 +190,13 @@ class ModelModule final : public Module {
     const std::shared_ptr<Model> model = session->model;
     Signature signature = model->signature();
     functions_["main"] = make_ref<TensorFunction>(signature, [session](Args args) {
+      require_apart(*session->model, args);
       session->model->run(args, session->state);
       return Any();
     });
     signature.parameters.resize(model->inputs().size());
     functions_["invoke"] = make_ref<TensorFunction>(signature, [session](Args args) {
+      require_apart(*session->model, args);
       return list_of(session->model->invoke(args, session->state), std::identity());
     });
     functions_["profile"] = make_ref<TensorFunction>(signature, [session](Args args) {

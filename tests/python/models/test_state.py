@@ -176,9 +176,11 @@ def test_a_profile_leaves_the_state(exported):
     follows_eager(session, 1)
 
 
-def test_a_changed_input_must_overlap_no_other():
+def test_a_changed_input_must_overlap_no_other(tmp_path):
     first = imported(lambda a, b: (a.add_(1), b.add_(10))[1] * 2, torch.zeros(3), torch.zeros(3))
-    for model in (first, first.session(), pickle.loads(pickle.dumps(first))):
+    first.export_library(tmp_path / "net.so")
+    loaded = tenloom.load_model(tmp_path / "net.so")
+    for model in (first, first.session(), pickle.loads(pickle.dumps(first)), loaded):
         x = torch.zeros(6)
         for pair in [(x[:3], x[:3]), (x[1:4], x[:3].numpy())]:
             with pytest.raises(ValueError, match=r"shares memory with .*: pass a copy"):

@@ -203,6 +203,10 @@ def _recurrent(
     if hidden_size not in (0, width) or any(shape_of(m)[:2] != (count, rows) for m in (w, r)):
         raise error.ValueError(f"the weights {shape_of(w)} and {shape_of(r)} do not fit it")
     node.require_zero(shape_of(x)[2] - shape_of(w)[2], "has weights for inputs of another width")
+    if lengths is not None:
+        is_wrong = topi.logical_or(topi.less(lengths, 0), topi.greater(lengths, shape_of(x)[0]))
+        wrong = topi.sum(is_wrong.astype("int64"))
+        node.require_zero(node.values(wrong)[0], "has a length beyond its sequence")
     parameters = iter(activation_alpha), iter(activation_beta)
     names = [name.decode() for name in activations] if activations else usual * count
     functions = [_activation(name, parameters) for name in names]
