@@ -9,6 +9,8 @@ LLVM ?=
 export TENLOOM_CACHE ?= off
 # Without bytecode, each process that a test starts compiles PyTorch and JAX again.
 unexport PYTHONDONTWRITEBYTECODE
+# One name for the compiler, by which the variants find the same objects in ccache.
+export CXX
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 COMMA := ,

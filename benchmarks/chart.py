@@ -6,7 +6,7 @@ from xml.sax.saxutils import escape
 LEVEL = 340  # Where a ratio of 1 is.
 PER_DOUBLING = 110
 ROW = 20
-TITLE = "Speed over the fastest of NumPy, PyTorch and torch.compile"
+TITLE = "Speed over the fastest peer"
 
 
 def draw(leads: dict[str, dict[str, float]]) -> str:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+import halide_pipelines
 import numpy as np
 
 Shape = tuple[int, ...]
@@ -23,9 +24,19 @@ class Operator:
     with_numpy: Callable[..., Any] | None = None
     flops: float = 0
     dtype: str = "float32"
+    # The inputs, unless they are random numbers of `dtype` between -1 and 1.
+    inputs: Callable[[], list[Any]] | None = None
+    # More peers. Each takes the inputs as NumPy's arrays, and returns a call.
+    peers: dict[str, Callable[..., Callable[[], Any]]] = field(default_factory=dict)
+    # Whether `with_torch` is only the reference, as PyTorch has no operator to race.
+    races_torch: bool = True
 
     def function(self, te: Any) -> Any:
-        inputs = [te.placeholder(shape, self.dtype, f"x{i}") for i, shape in enumerate(self.shapes)]
+        dtypes = [x.dtype.name for x in self.inputs()] if self.inputs else []
+        inputs = [
+            te.placeholder(shape, dtypes[i] if dtypes else self.dtype, f"x{i}")
+            for i, shape in enumerate(self.shapes)
+        ]
         return te.create_prim_func([*inputs, self.formula(te, *inputs)])
 
 
@@ -33,21 +44,21 @@ def _gelu(te: Any, x: Any) -> Any:
     return x * 0.5 * (1.0 + te.erf(x * math.sqrt(0.5)))
 
 
-def _over_last(te: Any, reducer: Any, shape: Any, value: Callable[..., Any], name: str) -> Any:
+def over_last(te: Any, reducer: Any, shape: Any, value: Callable[..., Any], name: str) -> Any:
     k = te.reduce_axis((0, shape[-1]), "k")
     return te.compute(shape[:-1], lambda *i: reducer(value(*i, k), axis=k), name)
 
 
 def _softmax(te: Any, x: Any) -> Any:
-    largest = _over_last(te, te.max, x.shape, x, "largest")
+    largest = over_last(te, te.max, x.shape, x, "largest")
     powers = te.compute(x.shape, lambda *i: te.exp(x(*i) - largest(*i[:-1])), "powers")
-    total = _over_last(te, te.sum, x.shape, powers, "total")
+    total = over_last(te, te.sum, x.shape, powers, "total")
     return te.compute(x.shape, lambda *i: powers(*i) / total(*i[:-1]), "softmax")
 
 
 def matmul(m: int, n: int, depth: int, dtype: str = "float32") -> Operator:
     def formula(te: Any, a: Any, b: Any) -> Any:
-        return _over_last(te, te.sum, (m, n, depth), lambda i, j, k: a[i, k] * b[k, j], "C")
+        return over_last(te, te.sum, (m, n, depth), lambda i, j, k: a[i, k] * b[k, j], "C")
 
     size = m if m == n == depth else f"{m}x{n}x{depth}"
     return Operator(
@@ -63,7 +74,7 @@ def matmul(m: int, n: int, depth: int, dtype: str = "float32") -> Operator:
 
 def transposed_matmul(m: int, n: int, depth: int) -> Operator:
     def formula(te: Any, a: Any, b: Any) -> Any:
-        return _over_last(te, te.sum, (m, n, depth), lambda i, j, k: a[i, k] * b[j, k], "C")
+        return over_last(te, te.sum, (m, n, depth), lambda i, j, k: a[i, k] * b[j, k], "C")
 
     return Operator(
         f"matmul {m}x{n}x{depth} transposed",
@@ -77,7 +88,7 @@ def transposed_matmul(m: int, n: int, depth: int) -> Operator:
 
 def batched(count: int, m: int, n: int, depth: int) -> Operator:
     def formula(te: Any, a: Any, b: Any) -> Any:
-        return _over_last(
+        return over_last(
             te, te.sum, (count, m, n, depth), lambda h, i, j, k: a[h, i, k] * b[h, k, j], "C"
         )
 
@@ -94,7 +105,7 @@ def batched(count: int, m: int, n: int, depth: int) -> Operator:
 
 def dense(m: int, n: int, depth: int) -> Operator:
     def formula(te: Any, x: Any, w: Any, bias: Any) -> Any:
-        y = _over_last(te, te.sum, (m, n, depth), lambda i, j, k: x[i, k] * w[j, k], "dense")
+        y = over_last(te, te.sum, (m, n, depth), lambda i, j, k: x[i, k] * w[j, k], "dense")
         return te.compute((m, n), lambda i, j: _gelu(te, y[i, j] + bias[j]), "gelu")
 
     def with_torch(t: Any, *inputs: Any) -> Any:
@@ -111,10 +122,17 @@ def dense(m: int, n: int, depth: int) -> Operator:
 
 
 def convolution(
-    channels: int, filters: int, size: int, window: int, stride: int = 1, is_depthwise: bool = False
+    channels: int,
+    filters: int,
+    size: int,
+    window: int,
+    stride: int = 1,
+    is_depthwise: bool = False,
+    batch: int = 1,
+    dilation: int = 1,
 ) -> Operator:
-    pad = window // 2
-    out = (size + 2 * pad - window) // stride + 1
+    pad = window // 2 * dilation
+    out = (size - 1) // stride + 1
     depth = 1 if is_depthwise else channels
 
     def formula(te: Any, x: Any, w: Any) -> Any:
@@ -123,7 +141,7 @@ def convolution(
             return te.if_then_else(is_inside, x[n, c, i - pad, j - pad], 0.0)
 
         image = (
-            te.compute((1, channels, size + 2 * pad, size + 2 * pad), padded, "padded")
+            te.compute((batch, channels, size + 2 * pad, size + 2 * pad), padded, "padded")
             if pad
             else x
         )
@@ -132,9 +150,15 @@ def convolution(
             for extent, name in zip((depth, window, window), "crs", strict=True)
         )
         return te.compute(
-            (1, filters, out, out),
+            (batch, filters, out, out),
             lambda n, o, i, j: te.sum(
-                image[n, o if is_depthwise else c, i * stride + r, j * stride + s] * w[o, c, r, s],
+                image[
+                    n,
+                    o if is_depthwise else c,
+                    i * stride + r * dilation,
+                    j * stride + s * dilation,
+                ]
+                * w[o, c, r, s],
                 axis=[c, r, s],
             ),
             "conv",
@@ -145,28 +169,32 @@ def convolution(
         if is_depthwise
         else f"conv {window}x{window}, {channels} to {filters}"
     )
+    options = {"stride": stride, "batch": batch, "dilation": dilation}
     return Operator(
-        f"{kind} at {size}x{size}" + (f", stride {stride}" if stride > 1 else ""),
-        [(1, channels, size, size), (filters, depth, window, window)],
+        f"{kind} at {size}x{size}" + "".join(f", {k} {n}" for k, n in options.items() if n > 1),
+        [(batch, channels, size, size), (filters, depth, window, window)],
         formula,
-        lambda t, x, w: t.conv2d(x, w, stride=stride, padding=pad, groups=channels // depth),
-        flops=2 * filters * depth * (window * out) ** 2,
+        lambda t, x, w: t.conv2d(x, w, None, stride, pad, dilation, channels // depth),
+        flops=2 * batch * filters * depth * (window * out) ** 2,
     )
 
 
-def attention(heads: int, length: int, width: int) -> Operator:
+def attention(heads: int, length: int, width: int, is_causal: bool = False) -> Operator:
     def formula(te: Any, q: Any, k: Any, v: Any) -> Any:
-        scores = _over_last(
+        scores = over_last(
             te,
             te.sum,
             (1, heads, length, length, width),
             lambda n, h, i, j, d: q[n, h, i, d] * k[n, h, j, d],
             "scores",
         )
-        weights = _softmax(
-            te, te.compute(scores.shape, lambda *i: scores(*i) * width**-0.5, "scaled")
-        )
-        return _over_last(
+
+        def scaled(n: Any, h: Any, i: Any, j: Any) -> Any:
+            score = scores[n, h, i, j] * width**-0.5
+            return te.if_then_else(j <= i, score, -math.inf) if is_causal else score
+
+        weights = _softmax(te, te.compute(scores.shape, scaled, "scaled"))
+        return over_last(
             te,
             te.sum,
             (*q.shape, length),
@@ -175,11 +203,13 @@ def attention(heads: int, length: int, width: int) -> Operator:
         )
 
     return Operator(
-        f"attention {heads}x{length}x{width}",
+        f"{'causal ' if is_causal else ''}attention {heads}x{length}x{width}",
         [(1, heads, length, width)] * 3,
         formula,
-        lambda t, *inputs: t.nn.functional.scaled_dot_product_attention(*inputs),
-        flops=4 * heads * length**2 * width,
+        lambda t, *inputs: t.nn.functional.scaled_dot_product_attention(
+            *inputs, is_causal=is_causal
+        ),
+        flops=(2 if is_causal else 4) * heads * length**2 * width,
     )
 
 
@@ -208,10 +238,10 @@ def softmax(rows: int, n: int) -> Operator:
 
 def layer_norm(rows: int, n: int) -> Operator:
     def formula(te: Any, x: Any, scale: Any, shift: Any) -> Any:
-        total = _over_last(te, te.sum, x.shape, x, "total")
+        total = over_last(te, te.sum, x.shape, x, "total")
         mean = te.compute((rows,), lambda i: total[i] / n, "mean")
         centred = te.compute(x.shape, lambda i, j: x[i, j] - mean[i], "centred")
-        squares = _over_last(te, te.sum, x.shape, lambda *i: centred(*i) * centred(*i), "squares")
+        squares = over_last(te, te.sum, x.shape, lambda *i: centred(*i) * centred(*i), "squares")
         factor = te.compute((rows,), lambda i: te.rsqrt(squares[i] / n + 1e-5), "factor")
         return te.compute(
             x.shape, lambda i, j: centred[i, j] * factor[i] * scale[j] + shift[j], "norm"
@@ -227,7 +257,7 @@ def layer_norm(rows: int, n: int) -> Operator:
 
 def sums(rows: int, n: int, axis: int) -> Operator:
     def formula(te: Any, x: Any) -> Any:
-        return _over_last(
+        return over_last(
             te,
             te.sum,
             (rows, n) if axis else (n, rows),
@@ -278,9 +308,10 @@ def min_plus(n: int) -> Operator:
     return Operator(
         f"min-plus {n}",
         [(n, n), (n, n)],
-        lambda te, a, b: _over_last(te, te.min, (n, n, n), lambda i, j, k: a[i, k] + b[k, j], "C"),
+        lambda te, a, b: over_last(te, te.min, (n, n, n), lambda i, j, k: a[i, k] + b[k, j], "C"),
         lambda t, a, b: (a[:, :, None] + b).amin(1),
         flops=2 * n**3,
+        peers={"halide": halide_pipelines.min_plus},
     )
 
 
@@ -288,13 +319,14 @@ def l1_distance(m: int, n: int, depth: int) -> Operator:
     return Operator(
         f"L1 distance {m}x{n}x{depth}",
         [(m, depth), (n, depth)],
-        lambda te, a, b: _over_last(
+        lambda te, a, b: over_last(
             te, te.sum, (m, n, depth), lambda i, j, k: te.abs(a[i, k] - b[j, k]), "C"
         ),
         lambda t, a, b: (
             (a[:, None] - b).abs().sum(-1) if t.compiler.is_compiling() else t.cdist(a, b, 1)
         ),
         flops=3 * m * n * depth,
+        peers={"halide": halide_pipelines.l1_distance},
     )
 
 

@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 from chart import draw
-from operators import Operator
+from narrow import ONLY_READING
 from workloads import ON_NUMPY, Workload, all_workloads
 
 HERE = Path(__file__).parent
@@ -62,14 +62,13 @@ class Side(contextlib.AbstractContextManager["Side"]):
 def check(workload: Workload, sides: dict[str, Side]) -> None:
     expected = workload.reference()
     with tempfile.TemporaryDirectory() as folder:
-        for name, side in sides.items():
-            side.ask(save=f"{folder}/result.npy")
+        for name in sides.keys() - {ONLY_READING}:
+            sides[name].ask(save=f"{folder}/result.npy")
             result = np.load(f"{folder}/result.npy")
-            tolerance = (
-                (1000 if name == REFERENCE_ONLY else 100)
-                * np.finfo(result.dtype).eps
-                * np.abs(expected).max()
-            )
+            share = 0 if result.dtype.kind == "i" else 100 * np.finfo(result.dtype).eps
+            if workload.operator and workload.operator.dtype == "bfloat16":
+                share = 2**-7
+            tolerance = (10 if name == REFERENCE_ONLY else 1) * share * np.abs(expected).max()
             np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance, err_msg=name)
 
 
@@ -128,12 +127,6 @@ def lead(times: dict[str, list[float]]) -> float:
     return min(speedup(times, own.get(peer, "tenloom"), peer) for peer in peers)
 
 
-def report_limits(operator: Operator, side: Side, seconds: float) -> None:
-    facts = side.ask(limits=operator.name)
-    share = facts["least_seconds"] / seconds
-    print(f"  {share:.0%} of the {facts['limit']}, compiled in {facts['compile_seconds']:.2f} s")
-
-
 def summarize(leads: dict[str, dict[str, float]]) -> None:
     for group, ratios in leads.items():
         mean = statistics.geometric_mean(min(r, CAPS.get(group, r)) for r in ratios.values())
@@ -171,9 +164,7 @@ def main() -> None:
             report(workload, times)
             if workload.operator:
                 leads.setdefault(workload.group, {})[workload.name] = lead(times)
-                report_limits(
-                    workload.operator, sides["tenloom"], statistics.median(times["tenloom"])
-                )
+                print(f"  compiled in {sides['tenloom'].ask(compile=workload.name):.2f} s")
     summarize(leads)
     if arguments.chart:
         arguments.chart.write_text(draw(leads))

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-from limits import limits_of
 from workloads import all_workloads
 
 
@@ -29,6 +28,15 @@ def seconds_per_call(call: Callable[[], Any], duration: float) -> float:
     return statistics.median(samples)
 
 
+def seconds_to_compile(operator: Any) -> float:
+    import tenloom
+
+    function = operator.function(tenloom.te)
+    start = time.perf_counter()
+    tenloom.compile(function)
+    return time.perf_counter() - start
+
+
 def serve(known: Iterable[Any]) -> None:
     workloads = {workload.name: workload for workload in known}
     for line in sys.stdin:
@@ -37,8 +45,8 @@ def serve(known: Iterable[Any]) -> None:
             call, read_result = workloads[request["prepare"]].sides[request["side"]]()
             call()
             answer = None
-        elif "limits" in request:
-            answer = limits_of(workloads[request["limits"]].operator)
+        elif "compile" in request:
+            answer = seconds_to_compile(workloads[request["compile"]].operator)
         elif "save" in request:
             np.save(request["save"], read_result())
             answer = None

@@ -10,7 +10,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import narrow
 import numpy as np
+import unusual
 from numpy.typing import NDArray
 from operators import GROUPS, Operator, at_random, convolution, l1_distance, matmul
 
@@ -22,13 +24,27 @@ Array = NDArray[Any]
 Entry = tuple[Callable[[], Any], Callable[[], Array]]
 
 
-def aligned(shape: tuple[int, ...], dtype: str, seed: int) -> Array:
-    """Random values on a 64-byte boundary, as PyTorch's own tensors are."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.empty(size + 64, np.uint8)
-    array = raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
-    array[...] = np.random.default_rng(seed).uniform(-1, 1, shape)
+def aligned_copy(values: Array) -> Array:
+    """On a 64-byte boundary, as PyTorch's own tensors are."""
+    raw = np.empty(values.nbytes + 64, np.uint8)
+    array = raw[-raw.ctypes.data % 64 :][: values.nbytes].view(values.dtype).reshape(values.shape)
+    array[...] = values
     return array
+
+
+def aligned(shape: tuple[int, ...], dtype: str, seed: int) -> Array:
+    return aligned_copy(np.random.default_rng(seed).uniform(-1, 1, shape).astype(dtype))
+
+
+def as_tensor(array: Array) -> Any:
+    torch = import_module("torch")
+    if array.dtype.name == "bfloat16":
+        return torch.from_numpy(array.view("int16")).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def as_array(tensor: Any) -> Array:
+    return (tensor.float() if tensor.dtype == import_module("torch").bfloat16 else tensor).numpy()
 
 
 @dataclass(frozen=True)
@@ -104,6 +120,8 @@ def from_operator(operator: Operator, group: str) -> Workload:
     """Not all of PyTorch's operators take an output, so every side allocates one in each call."""
 
     def arrays() -> list[Array]:
+        if operator.inputs:
+            return list(map(aligned_copy, operator.inputs()))
         return [aligned(shape, operator.dtype, seed) for seed, shape in enumerate(operator.shapes)]
 
     def with_compiler(package: str) -> Entry:
@@ -112,15 +130,18 @@ def from_operator(operator: Operator, group: str) -> Workload:
         compiler = import_module(package)
         function = operator.function(compiler.te)
         kernel = compiler.compile(function, target="llvm")["main"]
-        inputs = list(map(torch.from_numpy, arrays()))
-        like = operator.with_torch(torch, *inputs).contiguous()
+        inputs = list(map(as_tensor, arrays()))
+        if operator.races_torch:
+            like = operator.with_torch(torch, *inputs).contiguous()
+        else:
+            like = torch.empty(tuple(map(int, function.params[-1].shape)))
 
         def call() -> Any:
             out = torch.empty_like(like)
             kernel(*inputs, out)
             return out
 
-        return call, lambda: call().numpy()
+        return call, lambda: as_array(call())
 
     def with_torch(compiles: bool) -> Entry:
         import torch
@@ -132,12 +153,16 @@ def from_operator(operator: Operator, group: str) -> Workload:
                 raise RuntimeError("torch.compile found no vector instructions")
             torch.compiler.reset()
             function = torch.compile(function, dynamic=False, fullgraph=True)
-        call = partial(function, *map(torch.from_numpy, arrays()))
-        return call, lambda: call().numpy()
+        call = partial(function, *map(as_tensor, arrays()))
+        return call, lambda: as_array(call())
 
     def with_numpy() -> Entry:
         assert operator.with_numpy
         call = partial(operator.with_numpy, *arrays())
+        return call, call
+
+    def with_peer(name: str) -> Entry:
+        call = operator.peers[name](*arrays())
         return call, call
 
     def on_numpy_arrays() -> Entry:
@@ -155,18 +180,18 @@ def from_operator(operator: Operator, group: str) -> Workload:
 
     def reference() -> Array:
         torch = import_module("torch")
-        return operator.with_torch(torch, *(torch.from_numpy(x).double() for x in arrays())).numpy()
+        return operator.with_torch(torch, *(as_tensor(x).double() for x in arrays())).numpy()
 
-    sides = {
-        "tenloom": partial(with_compiler, "tenloom"),
-        "torch": partial(with_torch, False),
-        "torch.compile": partial(with_torch, True),
-        "apache-tvm": partial(with_compiler, "tvm"),
-    }
+    sides = {"tenloom": partial(with_compiler, "tenloom")}
+    if operator.races_torch:
+        sides |= {"torch": partial(with_torch, False), "torch.compile": partial(with_torch, True)}
+    if group in GROUPS:
+        sides["apache-tvm"] = partial(with_compiler, "tvm")
+    sides |= {name: partial(with_peer, name) for name in operator.peers}
     if operator.with_numpy:
         sides["numpy"] = with_numpy
         # Some of these take less time than PyTorch does to allocate a tensor.
-        if group == "random":
+        if group not in GROUPS:
             sides[ON_NUMPY] = on_numpy_arrays
     return Workload(operator.name, operator.flops, reference, sides, group=group, operator=operator)
 
@@ -288,7 +313,8 @@ def alternation(n: int) -> Workload:
 
 
 def all_workloads() -> Iterator[Workload]:
-    for group, operators in {**GROUPS, "random": at_random(100)}.items():
+    groups = {**GROUPS, **narrow.GROUPS, **unusual.GROUPS, "random": at_random(100)}
+    for group, operators in groups.items():
         yield from (from_operator(operator, group) for operator in operators)
     for n in (137, 1024):
         yield symbolic_matmul(n, "float32")
