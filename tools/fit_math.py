@@ -36,6 +36,12 @@ def erf_seed(x: Any) -> Any:
     return 8 * (1 - mp.erfc(x) ** (1 / 8)) / x - 1
 
 
+def scaled_erfc(t: Any) -> Any:
+    """exp(x ** 2) erfc(x), where t is (x - 2.5) / (x + 2.5)."""
+    x = 2.5 * (1 + t) / (1 - t)
+    return mp.exp(x * x) * mp.erfc(x)
+
+
 def odd_tail(f: Function) -> Function:
     """What multiplies x ** 3 in f(x) - x, as a function of x ** 2."""
     return lambda z: (f(mp.sqrt(z)) / mp.sqrt(z) - 1) / z
@@ -53,6 +59,8 @@ POLYNOMIALS = {
     "kTangentSingle": interpolated(odd_tail(mp.tan), 0, (mp.pi / 4) ** 2 * 1.001, 7),
     "kTangentDouble": interpolated(odd_tail(mp.tan), 0, (mp.pi / 4) ** 2 * 1.001, 15),
     "kErf": weighted(erf_seed, lambda x: x * mp.erfc(x) ** (7 / 8) / mp.erf(x), 4.0, 8),
+    "kErfNear": interpolated(lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, 0, 1, 12),
+    "kErfFar": interpolated(scaled_erfc, mp.mpf(-3) / 7, mp.mpf(7) / 17, 15),
     "kArctangentSingle": interpolated(odd_tail(mp.atan), 0, 1, 9),
     "kArctangentDouble": interpolated(odd_tail(mp.atan), 0, 1, 21),
 }

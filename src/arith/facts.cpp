@@ -1,6 +1,7 @@
 #include "arith/facts.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "ir/build.h"
 #include "ir/compare.h"
@@ -178,8 +179,15 @@ Interval Facts::binary_bounds(const Binary& e) const {
     case BinaryOp::kAnd:
       if (natural) return {0, std::min(a.hi, b.hi)};
       return a.lo >= 0 || b.lo >= 0 ? Interval{0, a.lo >= 0 ? a.hi : b.hi} : Interval();
+    case BinaryOp::kOr:
+    case BinaryOp::kXor:
+      if (!natural || std::max(a.hi, b.hi) > kMaxSize) return {};
+      return {0, (int64_t{1} << std::bit_width(static_cast<uint64_t>(a.hi | b.hi))) - 1};
+    case BinaryOp::kShiftLeft:
+      if (!b.is_point() || b.lo < 0 || b.lo >= std::min<int>(e.dtype.bits, 62)) return {};
+      return a * Interval::point(int64_t{1} << b.lo);
     case BinaryOp::kShiftRight:
-      if (!b.is_point() || b.lo < 0 || b.lo > 62) return {};
+      if (!b.is_point() || b.lo < 0 || b.lo > 62) return natural ? Interval{0, a.hi} : Interval();
       return floor_quotient(a, Interval::point(int64_t{1} << b.lo));
     default: return {};
   }

@@ -58,6 +58,7 @@ struct ContractionPlan {
   ir::Expr vectors_per_panel;
   ir::Expr panels_per_task;
   ir::Expr row_tiles_per_task;
+  double cycles = 0;  // On one core.
 };
 
 /// Nothing if the nest is not a contraction. `column_loop`, unless null, is to be its columns.

@@ -120,7 +120,7 @@ class Tiler {
   /// one's place: its panel's next block of depth, or else the first in the next task.
   Stmt request_for_next_panel() const {
     const Nest nest = s_.nest(block_);
-    const Load& read = *as_panels(operands_of(nest, lane_, row_).columns[0]);
+    const Load& read = *panels_in(nest.body);
     const Buffer& panels = *read.buffer;
     const Expr zero = index_constant(0);
     Substitution at_start{{vector_, zero}, {lane_, zero}};

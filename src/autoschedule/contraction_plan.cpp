@@ -8,6 +8,7 @@
 #include "graph/access.h"
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "ir/dots.h"
 #include "ir/traverse.h"
 #include "ir/work.h"
 #include "runtime/thread_pool.h"
@@ -116,7 +117,7 @@ class Candidate {
   static double estimate_of(const Expr& extent) { return real(estimate(extent)); }
   /// Null unless the columns have been packed already.
   BufferRef panels() const {
-    const Load* read = as_panels(operands_.columns[0]);
+    const Load* read = panels_in(nest_.body);
     return read ? read->buffer : nullptr;
   }
 
@@ -150,24 +151,33 @@ class Candidate {
   }
 
   bool is_plain(const Expr& operand, const VarRef& dense_loop) const {
-    return operand.as<Load>() && reads_in(operand, nest_)[0].has_stride(dense_loop, 1);
+    return is_load(operand) && reads_in(operand, nest_)[0].has_stride(dense_loop, 1);
+  }
+
+  static double decoding_operations(const Expr& operand) {
+    double loads = 0;
+    for_each<Load>(operand, [&](const Load&) { ++loads; });
+    return real(operation_cycles(operand)) - 1 - loads;
   }
 
   void choose_packing(ContractionPlan& plan) const {
     constexpr double kRowsWorthPacking = 16;
+    constexpr double kFreeDecoding =
+        2;  // A shift and a mask find units that multiplying leaves idle.
     for (const Expr& operand : operands_.columns) {
       const bool can_stay = is_plain(operand, columns_.var) &&
                             (machine_.masks_loads_of(operand->dtype) || !has_tail(plan));
       plan.pack_columns.push_back(
-          !as_panels(operand) &&
-          (!can_stay || (row_count() > kRowsWorthPacking && !slides(operand, nest_))));
+          panels_in(operand)
+              ? decoding_operations(operand) > kFreeDecoding && row_count() > kRowsWorthPacking
+              : !can_stay || (row_count() > kRowsWorthPacking && !slides(operand, nest_)));
     }
     for (const Expr& operand : operands_.rows) {
       const bool is_transposed =
           !slides(operand, nest_) && reads_in(operand, nest_)[0].has_stride(rows_.var, 1) &&
           std::ranges::any_of(depth_loops_, [&](auto& l) { return uses(operand, l.var); });
       plan.rows_are_transposed |= is_transposed;
-      plan.pack_rows.push_back(!operand.as<Load>() || is_transposed);
+      plan.pack_rows.push_back(!is_load(operand) || is_transposed);
     }
   }
 
@@ -176,7 +186,8 @@ class Candidate {
     constexpr double kFewestTiles = 3;
     constexpr double kMostTiles = 64;
     const double tiles = row_count() / plan.rows;
-    return panels() && kFewestTiles <= tiles && tiles <= kMostTiles;
+    return panels() && !has(plan.pack_columns, true) && kFewestTiles <= tiles &&
+           tiles <= kMostTiles;
   }
 
   /// Whether the rows can be read again for each panel, from the second-level cache.
@@ -184,7 +195,7 @@ class Candidate {
     if (has(plan.pack_rows, true)) return false;
     double bytes = 0;
     for (const Expr& operand : operands_.rows) {
-      const Buffer& buffer = *operand.as<Load>()->buffer;
+      const Buffer& buffer = *buffers_read(operand)[0];
       bytes += std::min(estimate_of(product(buffer.shape)), row_count() * depth()) *
                real(buffer.dtype.bytes());
     }
@@ -203,17 +214,29 @@ class Candidate {
   /// The vector operations of one step for one accumulator.
   double operations_per_step() const {
     Exprs values = step_.values;
-    for (Expr& value : values) {
-      value = rewrite<ExprNode>(value, [&](const ExprNode& e) -> Expr {
-        const bool is_operand = has(operands_.columns, Expr(&e)) || has(operands_.rows, Expr(&e));
-        return is_operand ? make_var("operand", e.dtype) : nullptr;
+    for (Expr& value : values) value = without_operands(value);
+    const bool adds = simple_operator(*step_.reducer) == BinaryOp::kAdd;
+    const bool fuses =
+        as_call(values[0], Intrinsic::kDot) ||
+        (machine_.has_fma && as_binary(values[0], BinaryOp::kMul) && values[0]->dtype.is_float());
+    double total = adds && fuses ? -1 : 0;
+    for (const Expr& value : values) {
+      total += real(operation_cycles(value, 1));
+      for_each<Call>(value, [&](const Call& e) {
+        const auto* row = e.op == Intrinsic::kDot ? instruction_for(e, machine_.target) : nullptr;
+        if (row) total += row->operations() - 1;
       });
     }
-    const bool fuses = machine_.has_fma && simple_operator(*step_.reducer) == BinaryOp::kAdd &&
-                       as_binary(values[0], BinaryOp::kMul) && values[0]->dtype.is_float();
-    double total = fuses ? -1 : 0;
-    for (const Expr& value : values) total += real(operation_cycles(value, 1));
     return total;
+  }
+
+  Expr without_operands(const Expr& e) const {
+    const auto is_same = [&](const Expr& operand) { return same(operand, e); };
+    if (std::ranges::any_of(joined({operands_.columns, operands_.rows}), is_same))
+      return make_var("operand", e->dtype);
+    return downcast<ExprNode>(map_children(e, [this](const NodeRef& child) -> NodeRef {
+      return child.as<ExprNode>() ? without_operands(downcast<ExprNode>(child)) : child;
+    }));
   }
 
   double choose_tile(ContractionPlan& plan) const {
@@ -248,7 +271,8 @@ class Candidate {
       for (int rows = 1; rows <= std::min<int64_t>(machine_.tile_rows, estimate(rows_.extent));
            ++rows) {
         const int64_t registers =
-            (rows * std::ssize(step_.values) + std::ssize(operands_.columns)) * vectors;
+            (rows * std::ssize(step_.values) + std::ssize(operands_.columns)) * vectors +
+            (vectors > 1 ? std::ssize(operands_.rows) - 1 : 0);
         if (registers + spare > machine_.vector_registers && rows * vectors > 1) continue;
         const int64_t last = total_vectors % vectors;
         const double across = real(total_vectors / vectors) * step_cycles(rows, vectors) +
@@ -392,10 +416,8 @@ std::optional<ContractionPlan> plan_contraction(const Nest& nest, const Machine&
   std::optional<Candidate> winner;
   double least = std::numeric_limits<double>::infinity();
   const Loops spatial = nontrivial(nest.spatial_loops());
-  for_each<Load>(nest.body, [&](const Load& read) {
-    if (as_panels(&read))
-      for_each<Var>(read.indices.back(), [&](const Var& var) { column_loop = &var; });
-  });
+  if (const Load* read = panels_in(nest.body))
+    for_each<Var>(read->indices.back(), [&](const Var& var) { column_loop = &var; });
   for (auto columns = spatial.rbegin(); columns != spatial.rend(); ++columns) {
     if (column_loop && columns->var != column_loop) continue;
     for (auto rows = spatial.rbegin(); rows != spatial.rend(); ++rows) {
@@ -403,7 +425,7 @@ std::optional<ContractionPlan> plan_contraction(const Nest& nest, const Machine&
       if (rows == columns || !candidate.is_contraction()) continue;
       ContractionPlan plan;
       if (const double cost = candidate.plan(plan); cost < least) {
-        least = cost;
+        least = plan.cycles = cost;
         best = std::move(plan);
         winner.emplace(std::move(candidate));
       }

@@ -7,6 +7,7 @@
 #include "autoschedule/explain.h"
 #include "autoschedule/interleaved.h"
 #include "autoschedule/map.h"
+#include "autoschedule/masks.h"
 #include "autoschedule/prefetch.h"
 #include "autoschedule/reduction.h"
 #include "autoschedule/rows.h"
@@ -57,16 +58,18 @@ class CpuScheduler {
     for (size_t i = 0; i < is_free.size(); ++i) {
       const Nest& stage = run_.stages[i];
       is_free[i] = !code_[i] && is_usual(stage) &&
-                   (with_contractions || !plan_contraction(as_contraction(stage), machine_));
+                   (with_contractions || !Offers::of(stage, machine_).contraction_wins());
     }
     for (size_t last = is_free.size(); last-- > 0;) {
-      const auto plan =
-          is_free[last] ? plan_rows(run_, users_, last, is_free, machine_) : std::nullopt;
+      auto plan = is_free[last] ? plan_rows(run_, users_, last, is_free, machine_) : std::nullopt;
       if (!plan) continue;
       for (const size_t member : plan->members) {
         is_free[member] = false;
         code_[member] = sequence({});
       }
+      const std::vector<Nest> checks = run_.level == Run::Level::kFunction
+                                           ? bound_by_mask(*plan, machine_)
+                                           : std::vector<Nest>{};
       note(*plan);
       Machine one_core = machine_;
       one_core.threads = 1;
@@ -78,8 +81,10 @@ class CpuScheduler {
         });
       }
       const Stmt code = CpuScheduler(tile, one_core, notes_).run();
-      code_[last] =
-          apply(*plan, with_temporaries(prefetch_next_tile(*plan, code, machine_), tile.shared));
+      Stmts steps = transformed(checks, [this](const Nest& s) { return schedule_plainly(s); });
+      steps.push_back(
+          apply(*plan, with_temporaries(prefetch_next_tile(*plan, code, machine_), tile.shared)));
+      code_[last] = sequence(steps);
     }
   }
 
@@ -99,14 +104,13 @@ class CpuScheduler {
       code_[i] = s.root();
       return;
     }
-    const Nest grouped = as_contraction(stage);
-    // With only a few rows, dot products cost less than packing would.
-    const auto plan = plan_contraction(grouped, machine_);
-    if (plan && !plan_reduction(stage, machine_).short_loop) {
-      schedule_contraction(i, grouped, *plan);
+    const Offers offers = Offers::of(stage, machine_);
+    if (offers.contraction && offers.contraction_wins()) {
+      schedule_contraction(i, offers.grouped, *offers.contraction);
     } else {
       code_[i] = schedule_plainly(stage);
     }
+    if (notes_ && offers.reduction) notes_->back() += explain(offers);
   }
 
   Stmt schedule_plainly(Nest stage) const {
@@ -144,10 +148,6 @@ class CpuScheduler {
            operands_of(stage, first_look.column_loop, first_look.row_loop).rows)
         code.push_back(schedule_plainly(turn_rows_once(stage, operand)));
     }
-
-    if (std::ranges::none_of(joined({operands.columns, operands.rows}),
-                             [&](const Expr& e) { return slides(e, stage); }))
-      pair_short_products(stage, machine_);
 
     // With an epilogue, the stage waits for its only reader's turn.
     const BufferRef result = stage.body.as<Combine>()->buffers[0];

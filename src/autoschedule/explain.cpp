@@ -1,7 +1,11 @@
 #include "autoschedule/explain.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "arith/simplify.h"
 #include "ir/build.h"
+#include "ir/dots.h"
 #include "ir/printer.h"
 
 namespace tenloom::autoschedule {
@@ -41,6 +45,15 @@ void collect_scratch(const Stmt& s, bool is_threaded, std::vector<std::string>& 
     if (StmtNode::includes(child))
       collect_scratch(static_cast<const StmtNode*>(&child), is_threaded, lines);
   });
+}
+
+/// Which row of the instruction table the stage's steps take.
+std::string dots_of(const Nest& stage, const Machine& machine) {
+  const DotInstruction* row = nullptr;
+  for_each<Call>(stage.body, [&](const Call& e) {
+    if (e.op == Intrinsic::kDot) row = instruction_for(e, machine.target);
+  });
+  return row ? concat(" Each dot of ", row->depth(), " steps is one ", row->name, '.') : "";
 }
 
 }  // namespace
@@ -85,6 +98,7 @@ std::string explain(const ContractionPlan& plan, const Nest& stage,
              " by ", plan.vectors, " vectors of ", plan.lanes, " along ", plan.column_loop,
              ", which takes the fewest cycles of those that fit ", machine.vector_registers,
              " registers.");
+  text += dots_of(stage, machine);
   if (plan.depth_block.loop)
     text += concat(" It takes ", plan.depth_block.loop, " in blocks of ", plan.depth_block.factor,
                    ", which stay in the cache.");
@@ -98,13 +112,23 @@ std::string explain(const ContractionPlan& plan, const Nest& stage,
                   : text;
 }
 
+std::string explain(const Offers& offers) {
+  if (!offers.contraction || !offers.reduction) return "";
+  const auto [least, most] = std::minmax(offers.contraction->cycles, offers.reduction->cycles);
+  const auto rounded = [](double cycles) { return std::llround(std::min(cycles, 1e18)); };
+  return concat(" That is about ", rounded(least), " cycles, against ", rounded(most),
+                offers.contraction_wins() ? " with nothing packed." : " with a register tile.");
+}
+
 std::string explain(const RowsPlan& plan) {
   Expr bytes = index_constant(0);
   for (const BufferRef& buffer : plan.temporaries)
     bytes = bytes + product(buffer->shape) * buffer->dtype.bytes();
-  return concat(join(plan.stages, [](const Nest& stage) { return stage.name; }),
-                " are fused, and run in tiles of ", plan.rows, " along ", plan.tiles.back().var,
-                ", so that their ", size_text(bytes), " of temporaries stay in the cache.");
+  return concat(
+      join(plan.stages, [](const Nest& stage) { return stage.name; }),
+      " are fused, and run in tiles of ", plan.rows, " along ", plan.tiles.back().var,
+      ", so that their ", size_text(bytes), " of temporaries stay in the cache.",
+      plan.is_masked ? " Each tile stops at the last column that its mask lets through." : "");
 }
 
 std::string explain(const RunningPlan& plan, const Nest& stage) {

@@ -3,9 +3,8 @@
 
 #include <string>
 
-#include "autoschedule/contraction.h"
 #include "autoschedule/map.h"
-#include "autoschedule/reduction.h"
+#include "autoschedule/offers.h"
 #include "autoschedule/rows.h"
 #include "autoschedule/running.h"
 #include "autoschedule/scatter.h"
@@ -17,6 +16,8 @@ std::string explain(const MapPlan& plan, const schedule::Nest& stage);
 std::string explain(const ReductionPlan& plan, const schedule::Nest& stage);
 std::string explain(const ContractionPlan& plan, const schedule::Nest& stage,
                     const std::optional<Epilogue>& epilogue, const Machine& machine);
+/// What the winner is expected to take, and the runner-up.
+std::string explain(const Offers& offers);
 std::string explain(const RowsPlan& plan);
 std::string explain(const RunningPlan& plan, const schedule::Nest& stage);
 std::string explain(const ScatterPlan& plan, const schedule::Nest& stage);

@@ -25,6 +25,7 @@ struct Figure {
 constexpr auto kFigures = std::to_array<Figure>({{"l2_bytes", &Machine::l2_bytes},
                                                  {"row_tile_bytes", &Machine::row_tile_bytes},
                                                  {"threads", &Machine::shares_per_100_threads},
+                                                 {"reduction_cycles", &Machine::reduction_percent},
                                                  {"depth_block", &Machine::depth_block},
                                                  {"tile_rows", &Machine::tile_rows},
                                                  {"tile_vectors", &Machine::tile_vectors}});
@@ -48,6 +49,16 @@ Machine Machine::tuned(const ir::NodeRef& percentages) const {
   return machine;
 }
 
+double Machine::cycles_to_read(double bytes, double footprint) const {
+  // The first level and the bytes for each cycle that Intel's optimization manual gives as
+  // sustained for Skylake's servers, rounded down. Later cores and AMD's reach at least that.
+  constexpr double kFirstLevelBytes = 32 << 10;
+  constexpr double kSecondLevelRate = 32;
+  constexpr double kThirdLevelRate = 12;
+  if (footprint <= kFirstLevelBytes) return 0;
+  return bytes / (footprint <= static_cast<double>(l2_bytes) ? kSecondLevelRate : kThirdLevelRate);
+}
+
 Machine Machine::of(const ir::Target& target) {
   constexpr int kThreadsElsewhere = 4;
   // A larger second level is shared between cores.
@@ -55,13 +66,13 @@ Machine Machine::of(const ir::Target& target) {
   static const int64_t l2_bytes = host_l2_bytes();
 
   Machine machine;
+  machine.target = target;
   machine.gpu = target.gpu;
   machine.vector_bytes = target.vector_bytes();
   machine.vector_registers = target.vector_registers();
   machine.has_fma = target.has_fma();
   machine.least_masked_bytes = target.least_masked_bytes();
-  machine.multiplies_pairs = target.dot_pairs_lanes() == machine.lanes(kInt32.bytes());
-  const bool is_here = target.is_host() && target.features == host_features();
+  const bool is_here = target.is_host() && target.features == ir::Target::host().features;
   machine.threads = is_here ? num_threads() : kThreadsElsewhere;
   if (is_here && l2_bytes > 0) machine.l2_bytes = std::min(l2_bytes, kMaxPrivateCache);
   return machine;

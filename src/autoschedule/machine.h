@@ -12,14 +12,14 @@ namespace tenloom::autoschedule {
 struct Machine {
   static constexpr int kLineBytes = 64;
 
+  ir::Target target;
   int vector_bytes = 16;
   int vector_registers = 16;
   bool has_fma = false;
   int least_masked_bytes = INT_MAX;
-  bool multiplies_pairs = false;  // Of int16s, in whole vectors.
-  int arithmetic_latency = 4;     // In cycles.
-  int arithmetic_units = 2;       // Vector operations that start in each cycle.
-  double load_rate = 1.5;         // That a loop keeps up beside its arithmetic.
+  int arithmetic_latency = 4;  // In cycles.
+  int arithmetic_units = 2;    // Vector operations that start in each cycle.
+  double load_rate = 1.5;      // That a loop keeps up beside its arithmetic.
   int64_t l2_bytes = int64_t{512} << 10;
   int64_t row_tile_bytes = int64_t{24} << 10;  // Of a chain of stages, in the first-level cache.
   /// What the plans are chosen for. Unless `has_one_core`, work is divided by the count at the
@@ -27,7 +27,8 @@ struct Machine {
   int64_t threads = 1;
   bool has_one_core = false;
   int64_t shares_per_100_threads = 100;
-  std::optional<ir::Gpu> gpu;  // With one, its own strategies take over.
+  int64_t reduction_percent = 100;  // Of a plain reduction's cycles. Tuning tries the runner-up so.
+  std::optional<ir::Gpu> gpu;       // With one, its own strategies take over.
   // Of a contraction. The depth is also the length of a partial sum, and so does not follow the
   // cache. Beyond so many rows, their addresses no longer fit in the general registers.
   int64_t depth_block = 512;
@@ -40,6 +41,9 @@ struct Machine {
   /// With the figures scaled that the attribute kTuning names. `percentages` may be null.
   Machine tuned(const ir::NodeRef& percentages) const;
   static std::vector<std::string> tunable_figures();
+
+  /// To read so many bytes, over and over, from data of `footprint` bytes.
+  double cycles_to_read(double bytes, double footprint) const;
 
   bool masks_loads_of(DType dtype) const { return dtype.bytes() >= least_masked_bytes; }
   int lanes(int64_t element_bytes) const {

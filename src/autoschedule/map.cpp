@@ -54,10 +54,60 @@ Exprs cases_outside(const Stmt& body, const Loops& inner) {
   return cases.size() * body->size <= kMostCopiedNodes ? cases : Exprs{};
 }
 
+/// The limits on loops that must all hold for `condition` to be `wanted`. Empty if it is not so
+/// simple.
+Exprs limits_for(const Expr& condition, bool wanted, arith::Facts& facts) {
+  if (const Call* negation = as_call(condition, Intrinsic::kNot))
+    return limits_for(negation->args[0], !wanted, facts);
+  const auto* op = condition.as<Binary>();
+  if (!op || condition->is_volatile) return {};
+  if (op->op == (wanted ? BinaryOp::kAnd : BinaryOp::kOr)) {
+    const Exprs first = limits_for(op->a, wanted, facts);
+    const Exprs second = limits_for(op->b, wanted, facts);
+    return first.empty() || second.empty() ? Exprs{} : joined({first, second});
+  }
+  if (op->a->dtype != kIndex) return {};
+  if (op->op == BinaryOp::kLt || op->op == BinaryOp::kLe)
+    return {wanted ? condition : arith::simplify(logical_not(condition))};
+  // To differ from a loop's first or last value is to be beyond it.
+  if (op->op != (wanted ? BinaryOp::kNe : BinaryOp::kEq)) return {};
+  if (arith::can_prove(le(op->a, op->b), facts)) return {lt(op->a, op->b)};
+  return arith::can_prove(le(op->b, op->a), facts) ? Exprs{lt(op->b, op->a)} : Exprs{};
+}
+
+/// Where each choice that the lanes make by their place, and that guards loads, goes the way that
+/// it does in the middle of the loops: the interior of a stencil. Null if there is no such choice.
+Expr interior_of(const schedule::Nest& nest, const VarRef& lane, int lanes) {
+  constexpr uint32_t kMostCopiedNodes = 1000;
+  if (nest.body->size > kMostCopiedNodes) return nullptr;
+  arith::Facts facts = nest.facts();
+  facts.assume(all_of(nest.guards));
+  const std::vector<NodeRef> in_scope = free_items(nest.body);
+  Exprs limits;
+  for_each<Call>(nest.body, [&](const Call& choice) {
+    if (choice.op != Intrinsic::kIfThenElse || !uses(choice.args[0], lane) ||
+        !std::ranges::all_of(free_items(choice.args[0]), [&](auto& x) { return has(in_scope, x); }))
+      return;
+    for (const bool side : {true, false}) {
+      Exprs own = limits_for(choice.args[0], side, facts);
+      // One limit alone parts two pieces, of which neither is the rule.
+      if (own.size() < 2 || !contains<Load>(choice.args[side ? 1 : 2])) continue;
+      for (const Expr& limit : own) {
+        const int64_t step = arith::slack_along(limit, lane).step;
+        if (step != 0 || !uses(limit, lane))
+          limits.push_back(substitute(limit, {{lane, index_constant(step < 0 ? lanes - 1 : 0)}}));
+      }
+    }
+  });
+  const Expr interior = arith::simplify(all_of(limits), facts);
+  return is_constant(interior) ? nullptr : interior;
+}
+
 }  // namespace
 
 MapPlan plan_map(const schedule::Nest& nest, const Machine& machine) {
   constexpr int64_t kCyclesPerRun = 2048;
+  constexpr int64_t kVectorsOfLongRow = 6;  // Then two thirds of them touch no edge.
   const Loops loops = nontrivial(nest.loops);
   if (loops.empty()) return {};
   MapPlan plan;
@@ -77,6 +127,7 @@ MapPlan plan_map(const schedule::Nest& nest, const Machine& machine) {
     const int64_t cycles = operation_cycles(nest.body, plan.lanes);
     const int vectors = vectors_side_by_side(nest, along, plan.lanes, machine);
     plan.lanes *= vectors;
+    plan.has_long_rows = estimate(along.extent) >= kVectorsOfLongRow * plan.lanes;
     plan.vectors_per_task = std::max<int64_t>(kCyclesPerRun / cycles / vectors, 4);
   } else {
     plan.lanes = std::min(plan.lanes, kMaxTransposed);
@@ -122,6 +173,9 @@ void apply(const MapPlan& plan, schedule::Schedule& s, const std::string& block)
   } else if (const Exprs cases = cases_outside(body, {nest.loops.end() - 2, nest.loops.end()});
              !cases.empty()) {
     s.specialize(step, cases);
+  } else if (const Expr interior =
+                 plan.has_long_rows ? interior_of(nest, lane, plan.lanes) : nullptr) {
+    s.specialize(lane, {interior});
   }
   if (!plan.prefetches) return;
   for (const BufferRef& buffer : buffers_written(body)) s.prefetch(step, buffer, index_constant(2));

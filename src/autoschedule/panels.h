@@ -7,11 +7,8 @@
 
 namespace tenloom::autoschedule {
 
-/// The read, if `operand` is one of such a buffer.
-inline const ir::Load* as_panels(const ir::Expr& operand) {
-  const auto* read = operand.as<ir::Load>();
-  return read && read->buffer->scope == graph::kPanels ? read : nullptr;
-}
+/// The read of the largest such buffer in `code`, or null.
+const ir::Load* panels_in(const ir::NodeRef& code);
 
 /// The width that suits a contraction with these columns, or zero if it is none.
 int64_t panel_width(const schedule::Nest& stage, const ir::VarRef& column_loop,

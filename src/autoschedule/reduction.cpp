@@ -22,6 +22,9 @@ namespace {
 // No accumulator of a long float sum takes more steps than this, except the outermost of three.
 constexpr int64_t kCascadeSteps = 128;
 
+// Cycles to combine a vector's lanes: a shuffle and an operation for each halving.
+constexpr double kCombiningLanes = 12;
+
 constexpr int64_t kStreams = 8;
 constexpr int64_t kFewOutputTiles = 16;
 
@@ -33,7 +36,6 @@ int64_t estimated_points(const Loops& loops) {
 
 /// Cycles for each element if the vectors run along `loop`.
 double cost_along(const Loop& loop, const Nest& nest, int most_lanes) {
-  constexpr double kCombiningLanes = 12;
   const int lanes = lanes_for(loop.extent, most_lanes);
   auto per_vector = static_cast<double>(operation_cycles(nest.body, lanes));
   for (const Access& read : reads_in(nest.body, nest)) {
@@ -157,6 +159,8 @@ void accumulate_in_cascade(schedule::Schedule& s, const std::string& block, cons
   }
   for (const int64_t steps : {kCascadeSteps * kCascadeSteps, kCascadeSteps}) {
     depth = s.nest(block).reduction_loops();
+    // A range from data is most often short, and would pay for each level in full.
+    if (steps > kCascadeSteps && depth.back().extent->is_volatile) continue;
     const Cut cut = cut_reduction(depth, steps);
     if (cut.loop) s.accumulate(block, s.split(cut.loop, cut.factor).second, "local");
   }
@@ -182,9 +186,7 @@ void apply_to_windows(const ReductionPlan& plan, schedule::Schedule& s, const st
   if (!is_int(nest.extent(plan.row_loop) % plan.rows, 0)) s.specialize(vectors, {is_whole});
 }
 
-}  // namespace
-
-ReductionPlan plan_reduction(const Nest& nest, const Machine& machine) {
+ReductionPlan choose_loops(const Nest& nest, const Machine& machine) {
   constexpr int64_t kElementsPerTask = int64_t{1} << 16;
   constexpr int64_t kStripBytes = 4096;
   constexpr int64_t kShortReduction = 32;
@@ -233,6 +235,71 @@ ReductionPlan plan_reduction(const Nest& nest, const Machine& machine) {
       cut_reduction(nest.reduction_loops(), 2 * steps).loop) {
     plan.steps_per_task = steps;
   }
+  return plan;
+}
+
+/// The share of a read that each point pays for, since the plan's other points use it too.
+double share_of(const Access& read, const ReductionPlan& plan, const Nest& nest) {
+  double share = 1;
+  if (plan.short_loop && read.has_stride(plan.short_loop, 0))
+    share /= static_cast<double>(estimate(nest.extent(plan.short_loop)));
+  if (plan.stream_loop && read.has_stride(plan.stream_loop, 0))
+    share /= static_cast<double>(plan.streams);
+  if (!nest.reduces(plan.lane_loop) && read.has_stride(plan.lane_loop, 0))
+    share /= static_cast<double>(plan.strip);
+  return plan.row_loop && read.has_stride(plan.row_loop, 0) ? 1 / static_cast<double>(plan.rows)
+                                                            : share;
+}
+
+double cycles_of(const ReductionPlan& plan, const Nest& nest, const Machine& machine) {
+  constexpr double kLoopCycles = 0.3;  // For each vector, fitted to benchmarks/costs.py.
+  const double points = volume(extents_of(nest.loops));
+  const std::vector<Access> reads = reads_in(nest.body, nest);
+  const Expr& value = nest.body.as<Combine>()->values[0];
+  const bool fuses = as_call(value, Intrinsic::kDot) || as_binary(value, BinaryOp::kMul);
+  double operations =
+      static_cast<double>(operation_cycles(value) - std::ssize(reads) - (fuses ? 1 : 0));
+  if (!plan.lane_loop) return points * std::max<double>(operations, machine.arithmetic_latency);
+
+  const int lanes = std::min(plan.lanes, machine.lanes(widest_element(nest.body)));
+  const int64_t extent = estimate(nest.extent(plan.lane_loop));
+  const double vectors =
+      points / static_cast<double>(extent) * static_cast<double>(ceil_div(extent, lanes));
+  const bool is_across = nest.reduces(plan.lane_loop);
+  double loads = is_across || plan.strip <= kStreams ? 0 : 2.0 / static_cast<double>(plan.streams);
+  double traffic = 0;
+  for (const Access& read : reads) {
+    const double share = share_of(read, plan, nest);
+    const double parts = read.is_dense_along(plan.lane_loop)          ? 1
+                         : read.is_nearly_dense_along(plan.lane_loop) ? kMaxShuffledStride
+                                                                      : lanes;
+    // A window's vectors straddle cache lines.
+    const bool straddles = slides(value, nest) && !read.has_stride(plan.lane_loop, 0);
+    loads += share * (parts + (straddles ? machine.vector_bytes / double{Machine::kLineBytes} : 0));
+    operations += share * (parts - 1);
+    Loops used = nest.loops;
+    std::erase_if(used, [&](const Loop& loop) { return read.has_stride(loop.var, 0); });
+    // What any plan reads once is left out, as it is for a contraction.
+    const double elements = volume(extents_of(used));
+    const auto bytes = static_cast<double>(widest_element(nest.body));
+    traffic +=
+        machine.cycles_to_read(std::max(points * share - elements, 0.0) * bytes, elements * bytes);
+  }
+  const auto chains = static_cast<double>(plan.lanes / lanes * plan.strip * plan.rows *
+                                          (is_across ? plan.streams : 1));
+  const double step = std::max({operations / machine.arithmetic_units, loads / machine.load_rate,
+                                machine.arithmetic_latency / chains});
+  const double outputs = volume(extents_of(nest.spatial_loops()));
+  return std::max(vectors * (step + kLoopCycles), traffic) +
+         (is_across ? outputs * kCombiningLanes : 0);
+}
+
+}  // namespace
+
+ReductionPlan plan_reduction(const Nest& nest, const Machine& machine) {
+  ReductionPlan plan = choose_loops(nest, machine);
+  plan.cycles =
+      cycles_of(plan, nest, machine) * static_cast<double>(machine.reduction_percent) / 100;
   return plan;
 }
 

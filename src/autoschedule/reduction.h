@@ -30,6 +30,7 @@ struct ReductionPlan {
   int64_t steps_per_task = 0;
   /// Whether partial sums are kept short, for accuracy.
   bool cascades = false;
+  double cycles = 0;  // On one core.
 };
 
 ReductionPlan plan_reduction(const schedule::Nest& nest, const Machine& machine);

@@ -7,7 +7,7 @@
 
 #include "arith/hull.h"
 #include "arith/simplify.h"
-#include "autoschedule/contraction.h"
+#include "autoschedule/offers.h"
 #include "graph/access.h"
 #include "ir/build.h"
 #include "ir/compare.h"
@@ -211,7 +211,7 @@ std::optional<double> packed_bytes(const Run& run, const RowsPlan& plan, const M
   for (size_t i = 0; i < plan.members.size(); ++i) {
     const Nest& part = plan.stages[i];
     if (part.reduction.empty() ||
-        !plan_contraction(as_contraction(run.stages[plan.members[i]]), machine))
+        !Offers::of(run.stages[plan.members[i]], machine).contraction_wins())
       continue;
     bytes = bytes.value_or(0) +
             volume(extents_of(part.loops)) * static_cast<double>(widest_element(part.body));

@@ -15,6 +15,7 @@ struct RowsPlan {
   ir::Loops tiles;
   int64_t rows = 1;
   bool has_contractions = false;
+  bool is_masked = false;  // Whether a mask has shortened its loops.
   /// What is left of the stages inside a tile, on small buffers, in terms of `tiles` and `sizes`.
   std::vector<schedule::Nest> stages;
   std::vector<std::pair<ir::VarRef, ir::Expr>> sizes;

@@ -7,6 +7,7 @@
 #include "graph/access.h"
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "ir/dots.h"
 #include "ir/traverse.h"
 
 namespace tenloom::autoschedule {
@@ -71,10 +72,9 @@ Expr with_guarded_loads(const Expr& value, const Nest& nest) {
 
 Exprs unconditional_loads(const NodeRef& node) {
   const Expr e = node.as<ExprNode>();
-  if (e.as<Load>())
-    return std::ranges::any_of(e.as<Load>()->indices, &Node::is_volatile, &Expr::operator*)
-               ? Exprs{}
-               : Exprs{e};
+  if (const Load* read = e.as<Load>() ? e.as<Load>() : as_word_load(e))
+    return std::ranges::any_of(read->indices, &Node::is_volatile, &Expr::operator*) ? Exprs{}
+                                                                                    : Exprs{e};
   if (node->size == 1 || e.as<Let>() || as_call(e, Intrinsic::kIfThenElse)) return {};
   Exprs found;
   for_each_child(*node, [&](const Node& child) {
@@ -123,7 +123,7 @@ void transpose_loads(schedule::Schedule& s, const std::string& block) {
   for (const Expr& read : unconditional_loads(nest.body)) {
     const Access access = reads_in(read, nest)[0];
     if (!access.has_stride(row, 1) || access.is_dense_along(lane) ||
-        has(buffers_written(nest.body), read.as<Load>()->buffer))
+        has(buffers_written(nest.body), buffers_read(read)[0]))
       continue;
     const std::string turned = s.stage(block, read, row, "local");
     const Vars tile = s.nest(turned).last_loops(2);

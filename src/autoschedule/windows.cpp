@@ -6,6 +6,7 @@
 #include "graph/access.h"
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "ir/dots.h"
 #include "ir/traverse.h"
 
 namespace tenloom::autoschedule {
@@ -108,7 +109,7 @@ std::optional<Nest> compute_windows_once(Nest& nest, const Expr& operand) {
   bool is_checked = false;
   for_each<Call>(operand, [&](const Call& c) { is_checked |= c.op == Intrinsic::kCheckIndex; });
   const bool is_worth_it =
-      slides(operand, nest) ? !operand.as<Load>() : skips_elements(operand, nest);
+      slides(operand, nest) ? !is_load(operand) : skips_elements(operand, nest);
   if (is_checked || !is_worth_it) return std::nullopt;
 
   const Substitution unit_loops = unit_loops_at_zero(nest.loops);

@@ -50,7 +50,9 @@ void rewrite(graph::Graph& graph, graph::Constants& constants, const Machine& ma
   lower::Trace trace;
   graph::rewrite_runs(graph, [&](graph::Run& run) {
     autoschedule::widen_half_sums(run);
-    const std::vector<std::string> inlined = graph::inline_stages(run, constants);
+    std::vector<std::string> inlined = graph::inline_stages(run, constants);
+    if (graph::sum_as_integers(run, constants, machine.target))
+      inlined = ir::joined({inlined, graph::inline_stages(run, constants)});
     if (notes && !inlined.empty())
       notes->push_back(concat("Inlined, which repeats no work: ", join(inlined), '.'));
   });
@@ -59,6 +61,11 @@ void rewrite(graph::Graph& graph, graph::Constants& constants, const Machine& ma
     graph::rewrite_runs(graph, [&](graph::Run& run) { graph::choose_layouts(run, constants); });
     graph::use_winograd(graph, constants);
     trace.step("choose_layouts");
+  }
+  graph::rewrite_runs(graph,
+                      [&](graph::Run& run) { graph::use_dots(run, constants, machine.target); });
+  trace.step("use_dots");
+  if (!constants.empty()) {
     const auto width = [&](const graph::Nest& stage, const ir::VarRef& columns) {
       return autoschedule::panel_width(stage, columns, machine);
     };

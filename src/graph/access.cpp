@@ -6,6 +6,7 @@
 #include "arith/simplify.h"
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "ir/dots.h"
 #include "ir/traverse.h"
 #include "ir/work.h"
 #include "tenloom/error.h"
@@ -41,12 +42,14 @@ Stmt with_flat_subscripts(const Stmt& code) {
 
 std::optional<arith::Polynomial> Access::stride(const VarRef& loop) const {
   const auto line = address.linear_in(loop);
-  return line ? std::optional(line->slope) : std::nullopt;
+  if (!line || elements == 1) return line ? std::optional(line->slope) : std::nullopt;
+  const auto [words, rest] = line->slope.divide(elements);
+  return rest == 0 ? std::optional(words) : std::nullopt;
 }
 
-bool Access::has_stride(const VarRef& loop, int64_t elements) const {
+bool Access::has_stride(const VarRef& loop, int64_t count) const {
   const auto step = stride(loop);
-  return step && step->as_constant() == elements;
+  return step && step->as_constant() == count;
 }
 
 bool Access::is_dense_along(const VarRef& loop) const {
@@ -56,9 +59,10 @@ bool Access::is_dense_along(const VarRef& loop) const {
 bool Access::is_nearly_dense_along(const VarRef& loop) const {
   const auto step = stride(loop);
   if (step) {
-    const int64_t elements = step->as_constant().value_or(INT64_MAX);
-    return elements >= -1 && elements <= kMaxShuffledStride;
+    const int64_t count = step->as_constant().value_or(INT64_MAX);
+    return count >= -1 && count <= kMaxShuffledStride;
   }
+  if (elements > 1) return false;
   const Expr undivided = rewrite<Binary>(address.to_expr(), [&](const Binary& e) {
     return e.op == BinaryOp::kFloorDiv && e.a == loop && is_constant(e.b) ? e.a : nullptr;
   });
@@ -79,8 +83,17 @@ bool Access::overlaps(const VarRef& loop, const Loop& tap) const {
 
 std::vector<Access> reads_in(const NodeRef& root, const Nest& nest) {
   std::vector<Access> reads;
-  for_each<Load>(root,
-                 [&](const Load& l) { reads.push_back(access_at(*l.buffer, l.indices, nest)); });
+  Exprs in_words;
+  for_each<ExprNode>(root, [&](const ExprNode& node) {
+    const Expr e = &node;
+    const Load* read = e.as<Load>() ? e.as<Load>() : as_word_load(e);
+    if (!read || has(in_words, e)) return;
+    reads.push_back(access_at(*read->buffer, read->indices, nest));
+    if (const auto* pack = e.as<Call>()) {
+      reads.back().elements = std::ssize(pack->args);
+      in_words.insert(in_words.end(), pack->args.begin(), pack->args.end());
+    }
+  });
   return reads;
 }
 

@@ -12,10 +12,11 @@ namespace tenloom::graph {
 /// One load or store, by its position in its buffer.
 struct Access {
   arith::Polynomial address;
+  int64_t elements = 1;  // More in the load of a word, whose strides then count words.
 
   /// How far one step of `loop` moves it, if every step moves it equally.
   std::optional<arith::Polynomial> stride(const ir::VarRef& loop) const;
-  bool has_stride(const ir::VarRef& loop, int64_t elements) const;
+  bool has_stride(const ir::VarRef& loop, int64_t count) const;
   /// Whether a vector along `loop` is a broadcast or one run of elements, in either direction.
   bool is_dense_along(const ir::VarRef& loop) const;
   /// Or else a shuffle of one short run: it has a small stride, or repeats each element.

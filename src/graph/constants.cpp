@@ -92,23 +92,28 @@ double bytes_of(const BufferRef& buffer) {
   return volume(buffer->shape) * static_cast<double>(buffer->dtype.bytes());
 }
 
-const Binary* summed_product(const Nest& stage) {
+std::optional<Product> summed_product(const Nest& stage) {
   const auto* step = stage.body.as<Combine>();
-  return step && simple_operator(*step->reducer) == BinaryOp::kAdd
-             ? as_binary(step->values[0], BinaryOp::kMul)
-             : nullptr;
+  if (!step || simple_operator(*step->reducer) != BinaryOp::kAdd) return std::nullopt;
+  std::optional<Product> found;
+  for_each<Call>(step->values[0], [&](const Call& e) {
+    if (!found && e.op == Intrinsic::kDot) found = {e.args[1], e.args[2]};
+  });
+  const Binary* times = as_binary(step->values[0], BinaryOp::kMul);
+  return !found && times ? Product{times->a, times->b} : found;
 }
 
 bool has_weights(const Nest& stage, const Constants& constants) {
-  const Binary* times = summed_product(stage);
+  const auto times = summed_product(stage);
   const auto is_weight = [&](const Expr& e) { return contains<Load>(e) && constants.decide(e); };
   return times && is_weight(times->a) != is_weight(times->b);
 }
 
 std::optional<Weighted> Weighted::of(const Nest& stage, const Constants& constants) {
   constexpr int64_t kFewestColumns = 4;
-  const Binary* times = summed_product(stage);
-  if (!times || !stage.is_rectangular() || constants.decide(stage) || contains<StringImm>(times))
+  const auto times = summed_product(stage);
+  if (!times || !stage.is_rectangular() || constants.decide(stage) ||
+      contains<StringImm>(stage.body))
     return std::nullopt;
   for (const auto& [weight, data] : {std::pair(times->b, times->a), {times->a, times->b}}) {
     if (!contains<Load>(weight) || !constants.decide(weight)) continue;
@@ -124,11 +129,6 @@ std::optional<Weighted> Weighted::of(const Nest& stage, const Constants& constan
     if (column) return Weighted{weight, data, *column};
   }
   return std::nullopt;
-}
-
-void Weighted::store_in(Nest& stage) const {
-  stage.body =
-      with(*stage.body.as<Combine>(), [this](Combine& step) { step.values = {data * weight}; });
 }
 
 }  // namespace tenloom::graph

@@ -42,8 +42,12 @@ class Constants {
 /// Of a buffer, with estimates for its sizes.
 double bytes_of(const ir::BufferRef& buffer);
 
-/// The two factors of a sum of products.
-const ir::Binary* summed_product(const Nest& stage);
+/// The two factors of a sum of products, or the two words of its last dot.
+struct Product {
+  ir::Expr a;
+  ir::Expr b;
+};
+std::optional<Product> summed_product(const Nest& stage);
 
 /// Whether the stage sums products of constants and data.
 bool has_weights(const Nest& stage, const Constants& constants);
@@ -55,8 +59,6 @@ struct Weighted {
   ir::Loop column;
 
   static std::optional<Weighted> of(const Nest& stage, const Constants& constants);
-  /// Makes the stage's step the product of the two as they now are.
-  void store_in(Nest& stage) const;
 };
 
 }  // namespace tenloom::graph

@@ -14,15 +14,26 @@ namespace {
 
 constexpr uint32_t kMaxInlinedSize = 300;
 
+/// Whether the stage decodes a table, one read of which has all of the stage's subscripts.
+bool decodes_at_its_point(const Nest& stage) {
+  const Store& write = *stage.body.as<Store>();
+  bool found = false;
+  for_each<Load>(write.value, [&](const Load& read) { found |= read.indices == write.indices; });
+  return found && decodes_integers(write.value);
+}
+
 /// Inlining must not lose a subscript that is checked as the kernel runs, a loop's bound, or memory
 /// that a call is given.
-bool has_plain_reads(const Nest& reader, const BufferRef& buffer) {
+bool has_plain_reads(const Nest& reader, const Nest& producer) {
+  const BufferRef buffer = result_of(producer);
+  const bool keeps_checks = decodes_at_its_point(producer);
   bool plain = std::ranges::none_of(reader.loops,
                                     [&](const Loop& loop) { return uses(loop.extent, buffer); });
   for_each<Address>(reader.code(),
                     [&](const Address& address) { plain &= address.buffer != buffer; });
   for_each<Load>(reader.code(), [&](const Load& read) {
-    if (read.buffer == buffer) plain &= !contains<StringImm>(&read) && read.size <= kMaxInlinedSize;
+    if (read.buffer == buffer)
+      plain &= (keeps_checks || !contains<StringImm>(&read)) && read.size <= kMaxInlinedSize;
   });
   return plain;
 }
@@ -46,6 +57,16 @@ bool is_cheap(const Nest& stage) {
 
 using Readers = std::vector<const Nest*>;
 
+/// Whether the readers had better read the narrow integers that the stage decodes. Products find
+/// their instructions that way, and the others load fewer bytes.
+bool stays_narrow(const Nest& stage, const Readers& readers) {
+  return decodes_integers(stage.body.as<Store>()->value) &&
+         std::ranges::all_of(readers, [&](const Nest* reader) {
+           return summed_product(*reader) || only_pads(*reader) ||
+                  reads_once(*reader, result_of(stage));
+         });
+}
+
 /// Inlines each pointwise stage that `pays` for, given its readers. `keep` sees the others.
 void inline_where(Run& run, FunctionRef<bool(const Nest&, const Readers&)> pays,
                   FunctionRef<void(const Nest&)> keep, std::vector<std::string>& names) {
@@ -61,7 +82,7 @@ void inline_where(Run& run, FunctionRef<bool(const Nest&, const Readers&)> pays,
       const BufferRef result = result_of(stage);
       const Readers readers = transformed(users.readers(result),
                                           [&](size_t i) -> const Nest* { return &run.stages[i]; });
-      if (std::ranges::all_of(readers, [&](auto* r) { return has_plain_reads(*r, result); }) &&
+      if (std::ranges::all_of(readers, [&](auto* r) { return has_plain_reads(*r, stage); }) &&
           pays(stage, readers)) {
         inlined.emplace(result, stage);
         names.push_back(stage.name);
@@ -80,6 +101,20 @@ bool is_free(const Expr& value) {
   const auto* read = value.as<Load>();
   if (!read) return is_constant(value) || value.as<Var>();
   return std::ranges::none_of(read->indices, [](const Expr& index) { return index->is_volatile; });
+}
+
+bool decodes_integers(const Expr& value) {
+  constexpr uint32_t kMaxSize = 100;
+  const Load* largest = nullptr;
+  bool is_cheap = value->size <= kMaxSize;
+  for_each<ExprNode>(value, [&](const ExprNode& node) {
+    const Expr e = &node;
+    const auto* read = e.as<Load>();
+    if (read && (!largest || bytes_of(largest->buffer) < bytes_of(read->buffer))) largest = read;
+    is_cheap &= !e.as<Call>() && !(as_binary(e, BinaryOp::kDiv) && e->dtype.is_float());
+  });
+  return is_cheap && largest && largest->dtype.is_integer() &&
+         largest->dtype.bytes() < value->dtype.bytes();
 }
 
 bool reads_once(const Nest& reader, const BufferRef& buffer) {
@@ -104,8 +139,8 @@ std::vector<std::string> inline_stages(Run& run, Constants& constants) {
   // Views go first, so that a map before one stays in the layout of its own input.
   inline_where(
       run,
-      [&](const Nest& stage, const Readers&) {
-        return is_view(stage) || constants.are_decoded_by(stage);
+      [&](const Nest& stage, const Readers& readers) {
+        return is_view(stage) || constants.are_decoded_by(stage) || stays_narrow(stage, readers);
       },
       [&](const Nest& stage) { constants.fold(stage); }, names);
 

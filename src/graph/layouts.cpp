@@ -5,6 +5,7 @@
 
 #include "arith/simplify.h"
 #include "graph/access.h"
+#include "graph/factors.h"
 #include "graph/rewrites.h"
 #include "ir/build.h"
 #include "ir/compare.h"
@@ -67,17 +68,12 @@ void align_reductions(Run& run, const Constants& constants) {
 }
 
 /// Where a product's subscripts divide a loop by a constant, as groups and heads do, its quotient
-/// and its remainder become loops.
+/// and its remainder become loops. How the weights encode their steps is left to what packs them.
 void split_divided_loops(Nest& stage, const Constants& constants) {
-  const Ref<const Binary> times = summed_product(stage);
-  if (!times || !stage.is_rectangular() || constants.decide(times->a) == constants.decide(times->b))
-    return;
-  for (size_t i = 0; i < stage.loops.size(); ++i) {
-    const int64_t size = divisor_of(stage.loops[i], stage.body);
-    if (size == 1 || as_int(stage.loops[i].extent).value_or(1) % size != 0) continue;
-    split_off(stage, i, size);
-    tidy(stage);
-  }
+  if (!has_weights(stage, constants) || !stage.is_rectangular()) return;
+  const bool is_narrow = Factors::of(stage).has_value();
+  split_by_divisors(stage,
+                    [&](const Loop& loop) { return !is_narrow || !stage.reduces(loop.var); });
 }
 
 /// Puts the steps in the order that their data has in memory.
@@ -184,6 +180,16 @@ class Layouts {
 };
 
 }  // namespace
+
+void split_by_divisors(Nest& stage, FunctionRef<bool(const Loop&)> wanted) {
+  for (size_t i = 0; i < stage.loops.size(); ++i) {
+    const Loop loop = stage.loops[i];
+    const int64_t size = wanted(loop) ? divisor_of(loop, stage.body) : 1;
+    if (size == 1 || as_int(loop.extent).value_or(1) % size != 0) continue;
+    split_off(stage, i, size);
+    tidy(stage);
+  }
+}
 
 void choose_layouts(Run& run, const Constants& constants) {
   align_reductions(run, constants);

@@ -3,6 +3,7 @@
 
 #include "arith/simplify.h"
 #include "graph/access.h"
+#include "graph/factors.h"
 #include "graph/rewrites.h"
 #include "ir/build.h"
 #include "ir/compare.h"
@@ -20,41 +21,80 @@ Loops loops_used(Loops loops, const Expr& value, const VarRef& except) {
   return loops;
 }
 
-/// What is to be packed of a weight: all of it, unless it decodes a constant that is narrower.
-Expr as_stored(const Expr& value) {
-  const Load* largest = nullptr;
-  for_each<Load>(value, [&](const Load& read) {
-    if (!largest || bytes_of(largest->buffer) < bytes_of(read.buffer)) largest = &read;
-  });
-  return largest && largest->dtype.bytes() < value->dtype.bytes() ? Expr(largest) : value;
+/// The largest parts of `e` that use the loop and are `wanted`, each once.
+void collect_parts(const Expr& e, const VarRef& loop, FunctionRef<bool(const Expr&)> wanted,
+                   Exprs& parts) {
+  if (!uses(e, loop) || !contains<Load>(e)) return;
+  if (wanted(e)) {
+    if (std::ranges::none_of(parts, [&](const Expr& known) { return same(known, e); }))
+      parts.push_back(e);
+  } else if (!e.as<Load>() && !e.as<Let>() && !as_call(e, Intrinsic::kIfThenElse)) {
+    for_each_child(*e, [&](const Node& child) {
+      collect_parts(static_cast<const ExprNode*>(&child), loop, wanted, parts);
+    });
+  }
 }
 
-/// Whether a copy with an element for each point would repeat stored bytes, as it would nibbles.
-bool would_grow(const Expr& weight, const Nest& stage) {
-  const Expr stored = as_stored(weight);
-  return stored != weight && volume(extents_of(loops_used(stage.loops, stored, nullptr))) >
-                                 volume(stored.as<Load>()->buffer->shape);
+/// Of copies that have an element for each point.
+double copied_bytes(const Exprs& parts, const Nest& stage) {
+  double bytes = 0;
+  for (const Expr& part : parts) {
+    bytes += volume(extents_of(loops_used(stage.loops, part, nullptr))) *
+             static_cast<double>(part->dtype.bytes());
+  }
+  return bytes;
 }
 
-Expr with_replaced(const Expr& value, const Expr& part, const Expr& replacement) {
-  if (value == part) return replacement;
-  return rewrite<Load>(
-      value, [&](const Load& read) { return same(part, Expr(&read)) ? replacement : nullptr; });
+/// What is to be packed of the constants along a loop: the weights, or if those are decoded from
+/// fewer bytes, the bytes. None if a copy would repeat such bytes.
+Exprs stored_parts(const Nest& stage, const VarRef& along, const Constants& constants) {
+  Exprs weights;
+  collect_parts(
+      stage.body.as<Combine>()->values[0], along,
+      [&](const Expr& e) { return constants.decide(e); }, weights);
+  Exprs reads;
+  Buffers sources;
+  bool is_encoded = false;
+  for (const Expr& weight : weights) {
+    // A read under a condition may be safe only there.
+    const auto is_whole = [](const Expr& e) {
+      return e.as<Load>() || e.as<Let>() || as_call(e, Intrinsic::kIfThenElse);
+    };
+    collect_parts(weight, along, is_whole, reads);
+    for (const BufferRef& source : buffers_read(weight)) {
+      if (!has(sources, source)) sources.push_back(source);
+      is_encoded |= source->dtype != weight->dtype || !weight->dtype.is_float();
+    }
+  }
+  const Exprs& parts = copied_bytes(weights, stage) <= copied_bytes(reads, stage) ? weights : reads;
+  double stored = 0;
+  for (const BufferRef& source : sources) stored += bytes_of(source);
+  return is_encoded && copied_bytes(parts, stage) > stored ? Exprs{} : parts;
 }
+
+void replace_part(Nest& stage, const Expr& part, const Expr& replacement) {
+  stage.body = rewrite<ExprNode>(
+      stage.body, [&](const ExprNode& e) { return same(part, Expr(&e)) ? replacement : nullptr; });
+}
+
+/// A copy of a constant that a reduction reads.
+struct Packed {
+  Nest packer;
+  Expr part;
+  Expr read;  // Which takes the part's place.
+};
 
 /// With `width` of zero, its last dimension is all of `along`.
-Nest packed(Constants& constants, const Nest& stage, Expr& value, const Loop& along,
-            int64_t width) {
-  const Expr stored = as_stored(value);
-  const std::string name = buffers_read(stored)[0]->name + "_packed";
-  Loops loops = loops_used(stage.spatial_loops(), stored, along.var);
-  const Loops depth = loops_used(stage.reduction_loops(), stored, along.var);
+Packed packed(Constants& constants, const Nest& stage, const Expr& part, const Loop& along,
+              int64_t width) {
+  const std::string name = buffers_read(part)[0]->name + "_packed";
+  Loops loops = loops_used(stage.spatial_loops(), part, along.var);
+  const Loops depth = loops_used(stage.reduction_loops(), part, along.var);
   if (width == 0) {
     loops.insert(loops.end(), depth.begin(), depth.end());
     loops.push_back(along);
-    Nest copy = constants.new_stage(name, loops, stored);
-    value = with_replaced(value, stored, read_of(copy, loops));
-    return copy;
+    const Nest copy = constants.new_stage(name, loops, part);
+    return {copy, part, read_of(copy, loops)};
   }
   const Loop panel{copy_var(along.var, "_panel"), arith::simplify(ceil_div(along.extent, width))};
   const Loop lane{copy_var(along.var, "_lane"), index_constant(width)};
@@ -62,48 +102,53 @@ Nest packed(Constants& constants, const Nest& stage, Expr& value, const Loop& al
   loops.insert(loops.end(), depth.begin(), depth.end());
   loops.push_back(lane);
   const Expr column = panel.var * width + lane.var;
-  Nest panels = constants.new_stage(
+  const Nest panels = constants.new_stage(
       name, loops,
-      if_then_else(lt(column, along.extent), substitute(stored, {{along.var, column}}), 0),
+      if_then_else(lt(column, along.extent), substitute(part, {{along.var, column}}), 0),
       std::string(kPanels));
   const Substitution place{{panel.var, along.var / width}, {lane.var, along.var % width}};
-  value = with_replaced(value, stored, substitute(read_of(panels, loops), place));
-  return panels;
+  return {panels, part, substitute(read_of(panels, loops), place)};
 }
 
-/// Gives the stage that packs, if the reduction has constants that are better packed.
-std::optional<Nest> pack(Constants& constants, Nest& stage, PanelWidth panel_width) {
-  if (auto weighted = Weighted::of(stage, constants)) {
-    if (would_grow(weighted->weight, stage) ||
-        !uses(as_stored(weighted->weight), weighted->column.var))
-      return std::nullopt;
-    const int64_t width = panel_width(stage, weighted->column.var);
+/// For a sum whose weights have a loop of their own.
+std::vector<Packed> pack_columns(Constants& constants, Nest& stage, const Loop& column,
+                                 PanelWidth panel_width) {
+  if (panel_width(stage, column.var) == 0) {
     // With one row, each result is a dot product.
     const Loops depth = nontrivial(stage.reduction_loops());
-    if (width == 0 && (as_stored(weighted->weight).as<Load>() || depth.empty()))
-      return std::nullopt;
-    Nest packer = packed(constants, stage, weighted->weight,
-                         width > 0 ? weighted->column : depth.back(), width);
-    weighted->store_in(stage);
-    return packer;
+    const Exprs parts = stored_parts(stage, column.var, constants);
+    if (depth.empty() || parts.size() != 1 || parts[0].as<Load>()) return {};
+    return {packed(constants, stage, parts[0], depth.back(), 0)};
   }
-  // As the taps of a depthwise convolution, whose lanes are channels.
-  const Binary* times = summed_product(stage);
+  arith::Facts facts = stage.facts();
+  stage.body = with(*stage.body.as<Combine>(), [&](Combine& step) {
+    step.values[0] = with_exact_indices(step.values[0], facts);
+  });
+  split_by_divisors(stage, [&](const Loop& loop) { return stage.reduces(loop.var); });
+  const int64_t width = panel_width(stage, column.var);
+  return transformed(
+      width > 0 ? stored_parts(stage, column.var, constants) : Exprs{},
+      [&](const Expr& part) { return packed(constants, stage, part, column, width); });
+}
+
+/// For the taps of a depthwise convolution, whose lanes are channels.
+std::vector<Packed> pack_taps(Constants& constants, const Nest& stage) {
+  const auto times = summed_product(stage);
   const Loops spatial = nontrivial(stage.spatial_loops());
   if (!times || spatial.empty() || constants.decide(stage) || !constants.decide(times->b) ||
-      !contains<Load>(times->b) || contains<StringImm>(times))
-    return std::nullopt;
-  Weighted taps{times->b, times->a, spatial.back()};
+      contains<StringImm>(stage.body))
+    return {};
+  const Loop& channel = spatial.back();
   const auto is_dense = [&](const Expr& e) {
-    return contains<Load>(e) && reads_in(e, stage)[0].has_stride(taps.column.var, 1);
+    return contains<Load>(e) && reads_in(e, stage)[0].has_stride(channel.var, 1);
   };
-  if (!uses(taps.weight, taps.column.var) || !is_dense(taps.data) || is_dense(taps.weight) ||
-      would_grow(taps.weight, stage) ||
-      !std::ranges::all_of(extents_of(loops_used(stage.loops, taps.weight, nullptr)), is_constant))
-    return std::nullopt;
-  Nest packer = packed(constants, stage, taps.weight, taps.column, 0);
-  taps.store_in(stage);
-  return packer;
+  Exprs parts = is_dense(times->a) ? stored_parts(stage, channel.var, constants) : Exprs{};
+  std::erase_if(parts, [&](const Expr& part) {
+    return is_dense(part) ||
+           !std::ranges::all_of(extents_of(loops_used(stage.loops, part, nullptr)), is_constant);
+  });
+  return transformed(parts,
+                     [&](const Expr& part) { return packed(constants, stage, part, channel, 0); });
 }
 
 /// How a packed copy gives any element of a weight.
@@ -140,14 +185,14 @@ void pack_constants(Run& run, Constants& constants, PanelWidth panel_width) {
   std::vector<Nest> stages;
   std::unordered_map<BufferRef, Copy> copies;
   for (Nest& stage : run.stages) {
-    const auto before = Weighted::of(stage, constants);
-    if (auto packer = pack(constants, stage, panel_width)) {
-      stages.push_back(std::move(*packer));
-      const Expr weight = before ? as_stored(before->weight) : nullptr;
-      const Load* read = weight ? weight.as<Load>() : nullptr;
-      if (read && reads_all(*read, stage)) {
-        copies[read->buffer] = {read->indices, as_stored(summed_product(stage)->b)};
-      }
+    const auto weighted = Weighted::of(stage, constants);
+    for (const Packed& copy : weighted
+                                  ? pack_columns(constants, stage, weighted->column, panel_width)
+                                  : pack_taps(constants, stage)) {
+      stages.push_back(copy.packer);
+      replace_part(stage, copy.part, copy.read);
+      const auto* read = copy.part.as<Load>();
+      if (read && reads_all(*read, stage)) copies[read->buffer] = {read->indices, copy.read};
     }
     stages.push_back(std::move(stage));
   }

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "graph/constants.h"
+#include "ir/target.h"
 
 namespace tenloom::graph {
 
@@ -18,8 +19,22 @@ std::vector<std::string> inline_stages(Run& run, Constants& constants);
 /// Whether evaluating `value` costs about what loading it would.
 bool is_free(const ir::Expr& value);
 
+/// Whether `value` is a few cheap operations that widen a narrow integer, as dequantizing is.
+bool decodes_integers(const ir::Expr& value);
+
 /// Whether `reader` loads each element of `buffer` at no more than one of its points.
 bool reads_once(const Nest& reader, const ir::BufferRef& buffer);
+
+// integer_sums.cpp
+
+/// Makes sums of products of dequantized integers into integer sums, where `target` has dots for
+/// them. Says whether it changed anything, after which more may be inlined.
+bool sum_as_integers(Run& run, Constants& constants, const ir::Target& target);
+
+// dots.cpp
+
+/// Makes sums of products of narrow numbers take a word of steps at once.
+void use_dots(Run& run, Constants& constants, const ir::Target& target);
 
 // in_place.cpp
 
@@ -39,6 +54,10 @@ void update_in_place(Graph& graph, const Constants& constants);
 /// Gives reductions the shapes of their epilogues, puts the columns of weighted sums last in
 /// memory, and keeps them there through what follows.
 void choose_layouts(Run& run, const Constants& constants);
+
+/// Makes loops of the quotient and the remainder of each that is `wanted`, and that the subscripts
+/// divide by a constant.
+void split_by_divisors(Nest& stage, ir::FunctionRef<bool(const ir::Loop&)> wanted);
 
 // winograd.cpp
 

@@ -1,6 +1,7 @@
 #include "ir/build.h"
 
 #include "ir/compare.h"
+#include "ir/dots.h"
 #include "ir/traverse.h"
 #include "runtime/text.h"
 
@@ -106,7 +107,7 @@ Expr reinterpret(DType dtype, const Expr& value) {
   const DType from = value->dtype;
   if (from == dtype) return value;
   if (!is_number(dtype) || !is_number(from) || dtype.is_bool() || from.is_bool() ||
-      from.bits != dtype.bits || from.lanes != dtype.lanes) {
+      from.bits * from.lanes != dtype.bits * dtype.lanes) {
     fail(ErrorKind::kType, "reinterpret: expected numbers of one size, got ", from, " and ", dtype);
   }
   return make<Call>(dtype, Intrinsic::kReinterpret, Exprs{value});
@@ -135,6 +136,7 @@ Expr binary(BinaryOp op, const Expr& a, const Expr& b) {
 Expr call(Intrinsic op, Exprs args) {
   using enum Intrinsic;
   const std::string_view name = info(op).name;
+  if (op == kPack) return checked_pack(std::move(args));
   if (!is_operator(op) || std::ssize(args) != info(op).arity) {
     fail(ErrorKind::kType, name, ": expected ", info(op).arity, " arguments, got ", args.size());
   }
@@ -144,14 +146,12 @@ Expr call(Intrinsic op, Exprs args) {
     if (as_int(value)) return constant(value->dtype, is_int(value, 0) ? 1 : 0);
     return make<Call>(value->dtype, op, Exprs{value});
   }
+  if (op == kDot) return checked_dot(std::move(args));
   if (op == kAnyLane) return make<Call>(kBool, op, Exprs{condition_of(args[0], name)});
   DType dtype = args[0]->dtype;
   for (const Expr& arg : args) dtype = promote(dtype, arg->dtype);
   if (op == kPopcount && !dtype.is_integer()) {
     fail(ErrorKind::kType, "popcount: expected an integer, got ", dtype);
-  }
-  if (op == kDotPairs && dtype.element() != kInt32) {
-    fail(ErrorKind::kType, "dot_pairs: expected int32, got ", dtype);
   }
   if (!dtype.is_float()) {
     const bool rounds = op >= kFloor && op <= kRound;

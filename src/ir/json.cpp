@@ -5,6 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
+#include "ir/constant.h"
+#include "ir/dots.h"
 #include "ir/reflect.h"
 #include "ir/traverse.h"
 #include "ir/verify.h"
@@ -62,6 +64,7 @@ class Writer {
 class Reader {
  public:
   void add_node(const Json& object) {
+    if (object.value("op", Json()) == "dot_pairs") return add_dot_pairs(object);
     nodes_.push_back(with_type(kind_named(object.at("kind").get<std::string>()), [&]<class T>(T*) {
       return NodeRef(with(T(), [&](T& node) {
         for_each_named_field(node, [&](std::string_view name, auto& field) {
@@ -76,6 +79,15 @@ class Reader {
   const std::vector<NodeRef>& nodes() const { return nodes_; }
 
  private:
+  /// Versions 1 and 2 had only this dot.
+  void add_dot_pairs(const Json& object) {
+    Exprs words;
+    read(object.at("args"), words);
+    if (words.size() != 2 || !words[0] || !words[1])
+      fail(ErrorKind::kValue, "dot_pairs needs two arguments");
+    nodes_.emplace_back(dot(constant(kInt32, 0), words[0], words[1], kInt16, kInt16));
+  }
+
   NodeRef node_at(const Json& json, bool (*fits)(const Node&)) const {
     if (json.is_null()) return nullptr;
     if (!json.is_number_unsigned() || json.get<size_t>() >= nodes_.size()) {

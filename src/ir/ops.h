@@ -60,7 +60,9 @@ enum class Intrinsic : uint8_t {
   kPrefetch,     // (address): starts to load its cache line. It may point anywhere.
   kThreadCount,  // (): how many threads a parallel loop may have now.
   kMulAdd,       // (a, b, c): a * b + c, rounded once or twice.
-  kDotPairs,     // (a, b): of int32s that each hold two int16s, the sum of the two products.
+  kPack,         // (elements...): the int32 that holds four bytes or two int16s, the first lowest.
+  kDot,          // (sum, a, b, like_a, like_b): the sum plus the products of the elements that two
+                 // int32s hold. Of the last two only the dtypes count, which are the elements'.
   kPopcount,
   kAbs,
   // From here on, floats in and floats out.
@@ -119,14 +121,7 @@ constexpr bool is_float_function(Intrinsic op) { return op >= Intrinsic::kFloor;
 constexpr bool is_libm_function(Intrinsic op) { return op >= Intrinsic::kExp; }
 
 /// Whether lowering expands it into arithmetic, so that it costs no call for each lane.
-constexpr bool has_vector_form(Intrinsic op, DType dtype) {
-  using enum Intrinsic;
-  const auto is_among = [op](auto... ops) { return ((op == ops) || ...); };
-  return is_among(kExp, kExp2, kExpm1, kLog, kLog2, kLog10, kLog1p, kSigmoid) ||
-         is_among(kSin, kCos, kTan, kAsin, kAcos, kAtan, kAtan2) ||
-         is_among(kSinh, kCosh, kTanh, kAsinh, kAcosh, kAtanh) ||
-         (dtype.bits < 64 && is_among(kErf, kHypot, kPow));
-}
+bool has_vector_form(Intrinsic op, DType dtype);
 
 enum class AxisKind : uint8_t { kSpatial, kReduce, kOrdered, kOpaque };
 /// A loop of kind kThread names its thread in the attribute kThreadTag.

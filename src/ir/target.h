@@ -31,6 +31,7 @@ struct Target {
   CpuFeatures features;
   std::optional<Gpu> gpu = std::nullopt;  // With one, the CPU only launches its kernels.
 
+  /// With the extensions that pay on this CPU.
   static Target host();
   /// From the `-mtriple`, `-mcpu` and `-mattr` of a target string. Each may be empty. The result
   /// is the host unless a CPU or another architecture is named.
@@ -47,8 +48,6 @@ struct Target {
   bool has_fma() const { return has("fma") || has("neon"); }
   /// Of the narrowest elements that one instruction loads under a mask. Beyond any, if none does.
   int least_masked_bytes() const { return has("avx512bw") ? 1 : has("avx") ? 4 : INT_MAX; }
-  /// The most lanes for which kDotPairs is an instruction.
-  int dot_pairs_lanes() const;
   bool converts_float16() const { return has("f16c") || has("neon"); }
 };
 

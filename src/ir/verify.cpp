@@ -121,8 +121,9 @@ class Checker {
     require(as_binary(model, n.op) && model->dtype == n.dtype, "wrong dtype");
   }
   void check(const Call& n) const {
-    if (info(n.op).arity < 0) return check_outward(n);
-    require(std::ssize(n.args) == info(n.op).arity, "wrong number of arguments");
+    if (calls_out(n.op) || n.op == Intrinsic::kTensorView) return check_outward(n);
+    require(std::ssize(n.args) == info(n.op).arity || n.op == Intrinsic::kPack,
+            "wrong number of arguments");
     if (n.op == Intrinsic::kStride || n.op == Intrinsic::kPrefetch) return check_on_address(n);
     if (n.op == Intrinsic::kThreadCount) return require(n.dtype == kIndex, "wrong dtype");
     require(is_value_type(n.dtype), "wrong dtype");

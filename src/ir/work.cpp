@@ -1,8 +1,10 @@
 #include "ir/work.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ir/build.h"
+#include "ir/dots.h"
 #include "ir/traverse.h"
 
 namespace tenloom::ir {
@@ -62,6 +64,16 @@ class Estimator {
 
 }  // namespace
 
+std::optional<double> small_exponent(const Call& e) {
+  constexpr double kLargest = 4;  // Each product adds half a unit in the last place.
+  if (e.op != Intrinsic::kPow) return std::nullopt;
+  const Expr& y = e.args[1];
+  const auto* number = (y.as<Broadcast>() ? y.as<Broadcast>()->value : y).as<FloatImm>();
+  const double n = number ? number->value : 0;
+  return n != 0 && std::abs(n) <= kLargest && std::trunc(2 * n) == 2 * n ? std::optional(n)
+                                                                         : std::nullopt;
+}
+
 int64_t operation_cycles(const NodeRef& root, int lanes) {
   constexpr int64_t kLibraryCall = 30;
   constexpr int64_t kUnknownCall = 4000;
@@ -71,14 +83,21 @@ int64_t operation_cycles(const NodeRef& root, int lanes) {
     const Expr e = &node;
     if (e->dtype.is_index() || e.as<Var>() || is_constant(e)) return;
     const auto* intrinsic = e.as<Call>();
-    if (intrinsic && calls_out(intrinsic->op)) {
+    if (as_word_load(e)) {
+      total -= std::ssize(intrinsic->args) - 1;
+    } else if (intrinsic && calls_out(intrinsic->op)) {
       total += kUnknownCall;
+    } else if (const auto n = intrinsic ? small_exponent(*intrinsic) : std::nullopt) {
+      total += *n > 0 && *n == std::trunc(*n) ? 2 : kDivision;
     } else if (intrinsic && has_vector_form(intrinsic->op, e->dtype)) {
       total += kLibraryCall;
     } else if (intrinsic && is_libm_function(intrinsic->op)) {
       total += kLibraryCall * std::max<int>(lanes, e->dtype.lanes);
     } else {
-      total += as_binary(e, BinaryOp::kDiv) || as_call(e, Intrinsic::kSqrt) ? kDivision : 1;
+      total += as_binary(e, BinaryOp::kDiv) || as_call(e, Intrinsic::kSqrt) ||
+                       as_call(e, Intrinsic::kRsqrt)
+                   ? kDivision
+                   : 1;
     }
     const auto* read = e.as<Load>();
     const auto* line = read && e->dtype.is_vector() ? read->indices[0].as<Ramp>() : nullptr;

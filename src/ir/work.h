@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include <optional>
+
 #include "ir/nodes.h"
 
 namespace tenloom::ir {
@@ -23,5 +25,8 @@ int64_t operation_cycles(const NodeRef& root, int lanes = 1);
 /// Roughly the cycles of one iteration of a lowered loop, in terms of what is in scope outside it.
 /// The runtime decides by this how many threads the loop is worth.
 Expr iteration_cycles(const For& loop);
+
+/// The exponent of a power that a few products and a root give: a small multiple of a half.
+std::optional<double> small_exponent(const Call& e);
 
 }  // namespace tenloom::ir

@@ -8,6 +8,7 @@
 
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "ir/work.h"
 #include "lower/passes.h"
 #include "lower/polynomials.h"
 
@@ -142,6 +143,7 @@ class Formula {
 
   /// As 1 - (1 - u / 8)^8, for a polynomial u, by squarings that keep a small result accurate.
   Expr erf(const Expr& x) {
+    if (is_double_) return double_erf(x);
     const Expr size = at_most(magnitude(x), 4);
     Expr u = named(fma(size, polynomial(kErf, size), size));
     for (const double power : {8, 4, 2}) u = named(fma(u * number(-0.5 / power), u, u));
@@ -185,6 +187,16 @@ class Formula {
   /// The cosine of the angle whose sine is x.
   Expr other_side(const Expr& x) { return named(call(Intrinsic::kSqrt, {(1 - x) * (1 + x)})); }
 
+  Expr small_power(Expr x, double exponent) {
+    const double size = std::abs(exponent);
+    const bool has_root = size != std::trunc(size);
+    // Unlike a root, a power of -0 or of minus infinity is positive.
+    if (has_root) x = named(select(eq(x, 0) | eq(x, number(-kInfinity)), magnitude(x), x));
+    Expr result = has_root ? call(Intrinsic::kSqrt, {x}) : nullptr;
+    for (int i = 1; i <= size; ++i) result = result ? result * x : x;
+    return exponent > 0 ? result : 1 / result;
+  }
+
   Expr pow(const Expr& x, const Expr& y) {
     const Expr size = magnitude(x);
     Formula wide(doubles());
@@ -225,6 +237,18 @@ class Formula {
     Expr sum = number(coefficients.back());
     for (size_t i = coefficients.size() - 1; i-- > 0;) sum = fma(sum, x, number(coefficients[i]));
     return sum;
+  }
+
+  /// Beyond 1 it is 1 - exp(-x^2) p(t), where t maps all that range near zero.
+  Expr double_erf(const Expr& x) {
+    const Expr size = at_most(magnitude(x), 6);
+    const Expr square = named(size * size);
+    const Expr near = fma(size, polynomial(kErfNear, square), size);
+    const Expr t = named((size - number(2.5)) / (size + number(2.5)));
+    const auto [exponent, tail] = reduced_exp(named(negate(square)), bias_);
+    const Expr scale = named(from_bits(exponent << fraction_));
+    const Expr rest = fma(scale, tail, scale) * polynomial(kErfFar, t);
+    return call(Intrinsic::kCopySign, {select(lt(size, 1), near, 1 - rest), x});
   }
 
   /// x + x^3 p(x^2), with the coefficients for the dtype.
@@ -315,17 +339,10 @@ class Formula {
   std::vector<std::pair<VarRef, Expr>> names_;
 };
 
-/// Null unless the exponent is a small whole constant.
-Expr by_multiplying(const Expr& x, const Expr& y) {
-  const auto* exponent = (y.as<Broadcast>() ? y.as<Broadcast>()->value : y).as<FloatImm>();
-  const double n = exponent ? exponent->value : 0;
-  if (n == 1 || n == 2 || n == 3) return n == 1 ? x : n == 2 ? x * x : x * x * x;
-  return n == -1 ? 1 / x : nullptr;
-}
-
 Expr expanded(const Call& e) {
   using enum Intrinsic;
-  if (!has_vector_form(e.op, e.dtype)) return nullptr;
+  const auto exponent = small_exponent(e);
+  if (!exponent && !has_vector_form(e.op, e.dtype)) return nullptr;
   Formula f(e.dtype);
   const Expr x = f.named(e.args[0]);
   switch (e.op) {
@@ -350,10 +367,8 @@ Expr expanded(const Call& e) {
     case kTanh: return f.finish(f.tanh(x));
     case kErf: return f.finish(f.erf(x));
     case kSigmoid: return f.finish(f.sigmoid(x));
-    case kPow: {
-      const Expr product = by_multiplying(x, e.args[1]);
-      return f.finish(product ? product : f.pow(x, f.named(e.args[1])));
-    }
+    case kPow:
+      return f.finish(exponent ? f.small_power(x, *exponent) : f.pow(x, f.named(e.args[1])));
     default: return f.finish(f.sine(e.op, x));
   }
 }

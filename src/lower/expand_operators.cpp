@@ -3,6 +3,8 @@
 
 #include "arith/scoped_rewriter.h"
 #include "ir/build.h"
+#include "ir/compare.h"
+#include "ir/dots.h"
 #include "lower/passes.h"
 
 namespace tenloom::lower {
@@ -71,13 +73,13 @@ Expr extreme(BinaryOp op, const Expr& a, const Expr& b) {
   });
 }
 
-Expr dot_pairs(const Call& e, const Target& target) {
-  const unsigned lanes = e.dtype.lanes;
-  if (std::has_single_bit(lanes) && lanes >= 4 && e.dtype.lanes <= target.dot_pairs_lanes())
-    return &e;
-  return with_values(e.args[0], e.args[1], [](const Expr& a, const Expr& b) {
-    return ((a << 16) >> 16) * ((b << 16) >> 16) + (a >> 16) * (b >> 16);
-  });
+/// A chain of dots that starts from zero, made to start from `sum`. Null for anything else.
+Expr continued_from(const Expr& sum, const Expr& dots) {
+  const Call* last = as_call(dots, Intrinsic::kDot);
+  if (!last) return nullptr;
+  const Expr& own = last->args[0];
+  const Expr start = same(own, constant(last->dtype, 0)) ? sum : continued_from(sum, own);
+  return start ? with(*last, [&](Call& c) { c.args[0] = start; }) : nullptr;
 }
 
 class Expander final : public arith::ScopedRewriter {
@@ -90,7 +92,11 @@ class Expander final : public arith::ScopedRewriter {
     originals_.emplace(result, e);
     if (const Call* op = as_call(result, Intrinsic::kRsqrt))
       return 1 / call(Intrinsic::kSqrt, op->args);
-    if (const Call* op = as_call(result, Intrinsic::kDotPairs)) return dot_pairs(*op, target_);
+    if (const Call* op = as_call(result, Intrinsic::kPack)) return expanded_pack(*op);
+    if (const Call* op = as_call(result, Intrinsic::kDot)) {
+      const bool is_instruction = op->dtype.is_vector() && instruction_for(*op, target_);
+      return is_instruction ? result : expanded_dot(*op);
+    }
     return result;
   }
 
@@ -101,6 +107,7 @@ class Expander final : public arith::ScopedRewriter {
   }
 
   Expr expand(const Binary& e, const Expr& a, const Expr& b) {
+    if (Expr dots = e.op == BinaryOp::kAdd ? continued_from(a, b) : nullptr) return dots;
     Expr result = a->dtype.is_float() ? float_operator(e.op, a, b) : integer_operator(e, a, b);
     if (result->dtype == kIndex || result->dtype == kBool) originals_.emplace(result, &e);
     return result;

@@ -99,10 +99,50 @@ Guarded hoist(const Stmt& s) {
   return {inner.guards, make<Bind>(binding->var, binding->value, inner.body)};
 }
 
+/// The largest parts of an index that come from data, and that it always evaluates.
+void collect_data(const Expr& index, Exprs& found) {
+  if (!index->is_volatile) return;
+  if (const auto* op = index.as<Binary>()) {
+    collect_data(op->a, found);
+    collect_data(op->b, found);
+  } else {
+    found.push_back(index);
+  }
+}
+
+/// Reads once the data that sets a loop's range. The guards that a split has put inside it then
+/// read no memory, and can become bounds.
+Stmt with_named_range(const For& loop) {
+  Exprs data;
+  if (loop.mode == LoopKind::kSerial && !loop.has_effects) collect_data(loop.extent, data);
+  if (data.empty()) return nullptr;
+  const Buffers written = buffers_written(loop.body);
+  const auto is_written = [&](const BufferRef& buffer) { return has(written, buffer); };
+  if (std::ranges::any_of(buffers_read(loop.extent), is_written)) return nullptr;
+  Stmt code = &loop;
+  for (const Expr& value : data) {
+    const VarRef name = make_var("bound", value->dtype);
+    code = make<Bind>(name, value, rewrite<ExprNode>(code, [&](const ExprNode& e) -> Expr {
+                        return same(Expr(&e), value) ? name : nullptr;
+                      }));
+  }
+  return code;
+}
+
+/// Outer loops first, since theirs are the names that inner guards need.
+class RangeNamer final : public Rewriter {
+ public:
+  Expr expr(const Expr& e) override { return e; }
+  Stmt stmt(const Stmt& s) override {
+    const Stmt named = s.as<For>() ? with_named_range(*s.as<For>()) : nullptr;
+    return children(named ? named : s);
+  }
+};
+
 }  // namespace
 
 Stmt hoist_guards(const Stmt& body) {
-  const Guarded whole = hoist(body);
+  const Guarded whole = hoist(RangeNamer().stmt(body));
   return if_then(all_of(whole.guards), whole.body);
 }
 

@@ -15,12 +15,6 @@ using arith::Polynomial;
 
 namespace {
 
-Expr shuffled(const Exprs& vectors, int lanes, FunctionRef<int64_t(int)> pick) {
-  Exprs picks;
-  for (int i = 0; i < lanes; ++i) picks.push_back(constant(kInt32, pick(i)));
-  return make<Shuffle>(vectors[0]->dtype.with_lanes(lanes), vectors, picks);
-}
-
 /// The values of the stores at the start of `steps`, if those fill a run.
 Exprs members_of_run(std::span<const Stmt> steps) {
   const auto* first = steps[0].as<Store>();
@@ -113,6 +107,12 @@ class Straightener {
 };
 
 }  // namespace
+
+Expr shuffled(const Exprs& vectors, int lanes, FunctionRef<int64_t(int)> pick) {
+  Exprs picks;
+  for (int i = 0; i < lanes; ++i) picks.push_back(constant(kInt32, pick(i)));
+  return make<Shuffle>(vectors[0]->dtype.with_lanes(lanes), vectors, picks);
+}
 
 std::optional<Piece> usual_piece(const Expr& index, const VarRef& lane, int lanes) {
   constexpr uint32_t kMaxSize = 200;

@@ -3,9 +3,13 @@
 
 #include <optional>
 
+#include "ir/function_ref.h"
 #include "ir/nodes.h"
 
 namespace tenloom::lower {
+
+/// Lane `i` is lane `pick(i)` of the vectors laid end to end.
+ir::Expr shuffled(const ir::Exprs& vectors, int lanes, ir::FunctionRef<int64_t(int)> pick);
 
 /// For all lanes at once, if they read the elements of one short run in a fixed pattern, as
 /// `x[lane // 2]` does. Otherwise null. The subscript depends on no data.

@@ -6,6 +6,7 @@
 #include "arith/scoped_rewriter.h"
 #include "arith/simplify.h"
 #include "ir/build.h"
+#include "ir/dots.h"
 #include "lower/passes.h"
 #include "lower/shuffles.h"
 
@@ -142,7 +143,29 @@ class Lanes final : public Rewriter {
     return mask_.has_any ? bool_constant(true) : call(Intrinsic::kAnyLane, {mask_.lanes});
   }
 
+  /// Words that lie side by side are one run of their elements, and one word is a short run.
+  Expr load_words(const Call& pack, const Load& first) {
+    const int size = static_cast<int>(pack.args.size());
+    const auto line = as_line(first.indices[0]);
+    const bool is_one = !uses(first.indices[0], lane_) && !uses_vectors(first.indices[0]);
+    if (!is_one && !(line && line->slope == size)) return nullptr;
+    const int words = is_one ? 1 : count_;
+    const Expr start = is_one ? first.indices[0] : line->rest.to_expr();
+    const bool is_masked =
+        mask_.lanes && !(is_always_in_bounds(*first.buffer, first.indices[0]) &&
+                         is_always_in_bounds(*first.buffer, first.indices[0] + (size - 1)));
+    const Expr mask = is_masked && !is_one
+                          ? shuffled({mask_.lanes}, size * words, [&](int i) { return i / size; })
+                          : nullptr;
+    const Expr run =
+        reinterpret(kInt32.with_lanes(words),
+                    load(first.buffer, {ramp(start, index_constant(1), size * words)}, mask));
+    return is_masked && is_one ? if_then_else(is_active(), run, 0) : run;
+  }
+
   Expr intrinsic(const Call& e) {
+    const Load* first = as_word_load(&e);
+    if (Expr words = first ? load_words(e, *first) : nullptr) return words;
     if (e.op == Intrinsic::kIfThenElse) {
       const Expr condition = expr(e.args[0]);
       if (!condition->dtype.is_vector()) {

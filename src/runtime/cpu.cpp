@@ -1,10 +1,9 @@
 #include "runtime/cpu.h"
 
-#ifdef __x86_64__
-#include <cpuid.h>
+#ifdef __aarch64__
+#include <asm/hwcap.h>
+#include <sys/auxv.h>
 #endif
-
-#include <cstdint>
 
 namespace tenloom {
 namespace {
@@ -13,46 +12,51 @@ namespace {
 constexpr const char* kArchitecture = "x86_64";
 
 CpuFeatures detect_features() {
-  struct Registers {
-    unsigned a = 0, b = 0, c = 0, d = 0;
-  };
-  Registers basic;
-  Registers extended;
-  __get_cpuid(1, &basic.a, &basic.b, &basic.c, &basic.d);
-  __get_cpuid_count(7, 0, &extended.a, &extended.b, &extended.c, &extended.d);
-
-  // Wide registers count only if the system saves them.
-  uint32_t saved = 0;
-  if (basic.c & bit_OSXSAVE) asm("xgetbv" : "=a"(saved) : "c"(0) : "edx");
-  const bool ymm = (saved & 0x6) == 0x6;
-  const bool zmm = (saved & 0xe6) == 0xe6;
-
+  __builtin_cpu_init();
   CpuFeatures features{"sse2"};
-  const auto add = [&](const char* name, bool present) {
-    if (present) features.insert(name);
+  const auto add = [&](const char* name, bool is_present) {
+    if (is_present) features.insert(name);
   };
-  add("sse3", basic.c & bit_SSE3);
-  add("ssse3", basic.c & bit_SSSE3);
-  add("sse4.1", basic.c & bit_SSE4_1);
-  add("sse4.2", basic.c & bit_SSE4_2);
-  add("popcnt", basic.c & bit_POPCNT);
-  add("bmi", extended.b & bit_BMI);
-  add("bmi2", extended.b & bit_BMI2);
-  add("avx", ymm && (basic.c & bit_AVX));
-  add("f16c", ymm && (basic.c & bit_F16C));
-  add("fma", ymm && (basic.c & bit_FMA));
-  add("avx2", ymm && (extended.b & bit_AVX2));
-  add("avx512f", zmm && (extended.b & bit_AVX512F));
-  add("avx512bw", zmm && (extended.b & bit_AVX512BW));
-  add("avx512dq", zmm && (extended.b & bit_AVX512DQ));
-  add("avx512vl", zmm && (extended.b & bit_AVX512VL));
-  add("avx512vnni", zmm && (extended.c & bit_AVX512VNNI));
+// The builtin takes only literals. It counts wide registers only if the system saves them.
+#define TENLOOM_DETECT(name) add(name, __builtin_cpu_supports(name))
+  TENLOOM_DETECT("sse3");
+  TENLOOM_DETECT("ssse3");
+  TENLOOM_DETECT("sse4.1");
+  TENLOOM_DETECT("sse4.2");
+  TENLOOM_DETECT("popcnt");
+  TENLOOM_DETECT("bmi");
+  TENLOOM_DETECT("bmi2");
+  TENLOOM_DETECT("avx");
+  TENLOOM_DETECT("f16c");
+  TENLOOM_DETECT("fma");
+  TENLOOM_DETECT("avx2");
+  TENLOOM_DETECT("avxvnni");
+  TENLOOM_DETECT("avx512f");
+  TENLOOM_DETECT("avx512bw");
+  TENLOOM_DETECT("avx512dq");
+  TENLOOM_DETECT("avx512vl");
+  TENLOOM_DETECT("avx512vnni");
+  TENLOOM_DETECT("avx512bf16");
+#undef TENLOOM_DETECT
   return features;
+}
+
+bool detect_intel() {
+  __builtin_cpu_init();
+  return __builtin_cpu_is("intel");
 }
 #elif defined(__aarch64__)
 constexpr const char* kArchitecture = "aarch64";
 
-CpuFeatures detect_features() { return {"neon"}; }
+CpuFeatures detect_features() {
+  CpuFeatures features{"neon"};
+  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) features.insert("dotprod");
+  if (getauxval(AT_HWCAP2) & HWCAP2_I8MM) features.insert("i8mm");
+  if (getauxval(AT_HWCAP2) & HWCAP2_BF16) features.insert("bf16");
+  return features;
+}
+
+bool detect_intel() { return false; }
 #else
 #error "Tenloom runs on x86-64 and AArch64"
 #endif
@@ -65,5 +69,7 @@ const CpuFeatures& host_features() {
   static const CpuFeatures features = detect_features();
   return features;
 }
+
+bool host_is_intel() { return detect_intel(); }
 
 }  // namespace tenloom

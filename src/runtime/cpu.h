@@ -15,4 +15,6 @@ const char* host_architecture();
 /// Those of the extensions which Tenloom may generate that both CPU and system support.
 const CpuFeatures& host_features();
 
+bool host_is_intel();
+
 }  // namespace tenloom

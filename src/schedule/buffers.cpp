@@ -4,6 +4,7 @@
 #include "arith/simplify.h"
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "ir/dots.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "schedule/schedule.h"
@@ -86,7 +87,7 @@ class Padder final : public Rewriter {
     // Such a buffer has room for the whole loop.
     if (read && has(made_, read->buffer) && has(read->indices, loop_)) return e;
     if (last_valid_) return e == loop_ ? min(loop_, last_valid_) : children(e);
-    if (e.as<Let>()) return zero_unless_valid(e);
+    if (e.as<Let>() || as_word_load(e)) return zero_unless_valid(e);
     return read ? zero_unless_valid(e) : children(e);
   }
 

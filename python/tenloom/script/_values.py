@@ -84,7 +84,17 @@ def any_lane(mask: ExprLike) -> tirx.PrimExpr:
 
 def dot_pairs(a: ExprLike, b: ExprLike) -> tirx.PrimExpr:
     """Of int32s that each hold two int16s, the sum of the two products."""
-    return call("dot_pairs", a, b)
+    return dot(tirx.const(0, "int32"), a, b, *[tirx.const(0, "int16")] * 2)
+
+
+def dot(total: ExprLike, a: ExprLike, b: ExprLike, *like: ExprLike) -> tirx.PrimExpr:
+    """`total` plus the products of the elements in two int32s, whose dtypes are those of `like`."""
+    return call("dot", total, a, b, *like)
+
+
+def pack(*elements: ExprLike) -> tirx.PrimExpr:
+    """The int32 that holds four bytes or two 16-bit values, the first lowest."""
+    return call("pack", *elements)
 
 
 def muladd(a: ExprLike, b: ExprLike, c: ExprLike) -> tirx.PrimExpr:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextvars
 import importlib
 import json
+import re
 import shlex
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -191,7 +193,14 @@ class Target:
                 f"Tenloom cannot compile for {self.kind.name!r}: it supports llvm, cuda and opencl"
             )
         triple = self.attrs.get("mtriple", self.attrs.get("target", ""))
-        return _core.Target(str(triple), self.mcpu, ",".join(self.mattr))
+        native = _core.Target(str(triple), self.mcpu, ",".join(self.mattr))
+        asked = {item[1:] for item in self.mattr if re.fullmatch(r"\+(?!v[\d.]+a$).*", item)}
+        removed = any(item.startswith("-") for item in self.mattr)
+        if not removed and (unused := asked - set(native.features)):
+            warnings.warn(
+                f"-mattr: Tenloom has no use for {', '.join(sorted(unused))}", stacklevel=2
+            )
+        return native
 
     def __enter__(self) -> Target:
         _scopes.set((*_scopes.get(), self))

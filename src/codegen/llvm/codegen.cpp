@@ -97,7 +97,7 @@ std::string generate(const std::vector<LoweredKernel>& kernels,
                      const std::set<std::string>& imports, const ir::Target& target, Format format,
                      const Exports& exports) {
   const LlvmInUse in_use;
-  auto unit = std::make_unique<Unit>();
+  auto unit = std::make_unique<Unit>(target);
   try {
     return generate_in(*unit, kernels, imports, target, format, exports);
   } catch (const std::bad_alloc&) {

@@ -3,6 +3,7 @@
 
 #include "codegen/llvm/emitter.h"
 #include "ir/build.h"
+#include "ir/dots.h"
 #include "ir/traverse.h"
 #include "runtime/kernel_support.h"
 
@@ -63,11 +64,6 @@ const char* llvm_intrinsic(Intrinsic op) {
 bool needs_a_branch(const Expr& e) {
   constexpr uint32_t kCheapSize = 16;
   return e->size > kCheapSize || e->is_volatile || contains<Call>(e) || e->dtype.is_integer();
-}
-
-std::string_view x86_dot_pairs(int lanes) {
-  if (lanes == 16) return "llvm.x86.avx512.pmaddw.d.512";
-  return lanes == 8 ? "llvm.x86.avx2.pmadd.wd" : "llvm.x86.sse2.pmadd.wd";
 }
 
 }  // namespace
@@ -169,6 +165,42 @@ Value Emitter::check_index(const Call& e) {
   return index;
 }
 
+/// A vector of any length goes through the instruction in pieces of the instruction's own.
+Value Emitter::dot(const Call& e, const Values& arguments) const {
+  const DotInstruction& row = *instruction_for(e, unit_.target());
+  const Type sums = unit_.type(row.sum.with_lanes(row.lanes));
+  const Type element =
+      row.a == kBFloat16 ? LLVMBFloatTypeInContext(unit_.context()) : unit_.type(row.a);
+  const bool is_overloaded = unit_.target().has("neon");
+  const Value function = unit_.intrinsic(
+      row.intrinsic,
+      is_overloaded ? Types{sums, LLVMVectorType(element, row.lanes * row.depth())} : Types{});
+  const int lanes = e.dtype.lanes;
+  const auto picked = [this](Value x, Value y, int count, FunctionRef<int64_t(int)> lane_for) {
+    std::vector<int64_t> picks(count);
+    for (int i = 0; i < count; ++i) picks[i] = lane_for(i);
+    return LLVMBuildShuffleVector(b(), x, y, unit_.lane_numbers(picks), "");
+  };
+  Value result = arguments[0];
+  for (int first = 0; first < lanes; first += row.lanes) {
+    const auto piece_of = [&](Value whole) {
+      return picked(whole, whole, row.lanes, [&](int i) { return std::min(first + i, lanes - 1); });
+    };
+    Values operands;
+    // LLVM's versions disagree on the types of the operands.
+    for (size_t i = row.accumulates ? 0 : 1; i < 3; ++i) {
+      const Type declared = LLVMTypeOf(LLVMGetParam(function, operands.size()));
+      operands.push_back(LLVMBuildBitCast(b(), piece_of(arguments[i]), declared, ""));
+    }
+    Value piece = call(function, operands);
+    if (!row.accumulates) piece = LLVMBuildAdd(b(), piece_of(arguments[0]), piece, "");
+    piece = picked(piece, piece, lanes, [&](int i) { return i % row.lanes; });
+    result = picked(result, piece, lanes,
+                    [&](int i) { return first <= i && i < first + row.lanes ? lanes + i : i; });
+  }
+  return result;
+}
+
 Value Emitter::intrinsic(const Call& e) {
   if (e.op == Intrinsic::kCheckIndex) return check_index(e);
   if (e.op == Intrinsic::kCallPacked) return call_packed(e);
@@ -196,12 +228,7 @@ Value Emitter::intrinsic(const Call& e) {
       return call(unit_.intrinsic("llvm.prefetch", {unit_.pointer()}),
                   {args[0], number(0), number(3), number(1)});
     }
-    case Intrinsic::kDotPairs: {
-      const int lanes = e.dtype.lanes;
-      const Type shorts = unit_.type(kInt16.with_lanes(2 * lanes));
-      return call(unit_.intrinsic(x86_dot_pairs(lanes), {}),
-                  transformed(args, [&](Value x) { return LLVMBuildBitCast(b(), x, shorts, ""); }));
-    }
+    case Intrinsic::kDot: return dot(e, args);
     case Intrinsic::kNot: return LLVMBuildNot(b(), args[0], "");
     case Intrinsic::kReinterpret: return LLVMBuildBitCast(b(), args[0], type, "");
     case Intrinsic::kAnyLane: return any_lane(args[0], e.args[0]->dtype.lanes);

@@ -15,8 +15,9 @@ Value zeroed(LLVMModuleRef module, Type type) {
 
 }  // namespace
 
-Unit::Unit()
-    : context_(LLVMContextCreate()),
+Unit::Unit(ir::Target target)
+    : target_(std::move(target)),
+      context_(LLVMContextCreate()),
       module_(LLVMModuleCreateWithNameInContext("tenloom", context())),
       state_(zeroed(module(), LLVMArrayType(pointer(), 2))) {}
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "codegen/llvm/handles.h"
+#include "ir/target.h"
 #include "tenloom/dtype.h"
 
 namespace tenloom::codegen {
@@ -22,8 +23,9 @@ using Builder = Owned<LLVMBuilderRef, LLVMDisposeBuilder>;
 /// LLVM 14 needs them; later versions ignore that.
 class Unit {
  public:
-  Unit();
+  explicit Unit(ir::Target target);
 
+  const ir::Target& target() const { return target_; }
   LLVMContextRef context() const { return context_.get(); }
   LLVMModuleRef module() const { return module_.get(); }
   Builder builder() const { return Builder(LLVMCreateBuilderInContext(context())); }
@@ -65,6 +67,7 @@ class Unit {
             LLVMAttributeIndex index = LLVMAttributeFunctionIndex) const;
 
  private:
+  ir::Target target_;
   Value import(const std::string& name, Type result, Types parameters) const;
   void mark_pure(Value function) const;
 

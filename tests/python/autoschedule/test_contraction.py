@@ -1,14 +1,11 @@
 import itertools
-import platform
 import re
 
 import numpy as np
 import pytest
 from support import TARGETS, assert_close, assert_same, build, matmul, random, run
 
-import tenloom
 from tenloom import te
-from tenloom.script import tirx as T
 
 
 def einsum(formula, extents, dtype="float32", combine=lambda x, y: x * y, reducer=te.sum):
@@ -102,32 +99,6 @@ def test_other_combiners_and_element_expressions():
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("dtypes", [("int8", "int8"), ("uint8", "int16"), ("uint16", "int8")])
-@pytest.mark.parametrize("depth", [1, 200, 1701, te.var("k")], ids=str)
-def test_short_integers_are_multiplied_in_pairs(depth, dtypes, target):
-    a, b = te.placeholder((33, depth), dtypes[0]), te.placeholder((50, depth), dtypes[1])
-    k = te.reduce_axis((0, depth))
-    c = te.compute(
-        (33, 50), lambda i, j: te.sum((a[i, k].astype("int32") - 3) * b[j, k].astype("int32"), k)
-    )
-    kernel = build(a, b, c, target=target)
-    if platform.machine() == "x86_64" and str(depth) != "1":
-        assert ("pmadd" in kernel.inspect_source("ll")) == (dtypes[0] != "uint16")
-    for n in [depth] if isinstance(depth, int) else [0, 7, 1200]:
-        x, y = random((33, n), dtypes[0]), random((50, n), dtypes[1], seed=1)
-        expected = (x.astype("int32") - 3) @ y.T.astype("int32")
-        assert_same(run(kernel, [x, y], expected), expected)
-
-
-def test_pairs_on_a_cpu_that_cannot_multiply_them():
-    @T.prim_func
-    def dot(a: T.int32, b: T.int32) -> T.int32:
-        return T.dot_pairs(a, b)
-
-    assert tenloom.compile(dot)(-3 << 16 | 5, 7 << 16 | 0xFFFE) == -3 * 7 + 5 * -2
-
-
-@pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(
     ("channels", "filters", "size", "window", "stride", "groups"),
     [
@@ -154,7 +125,7 @@ def test_groups_gaps_and_small_images(channels, filters, size, window, stride, g
     expected = torch.conv2d(*map(torch.from_numpy, inputs), None, stride, groups=groups).relu()
     sums = te.compute(tuple(expected.shape), element)
     kernel = build(x, w, te.compute(sums.shape, lambda *i: te.max(sums[i], 0)), target=target)
-    assert has_register_tile(kernel) == (filters > groups)
+    assert ("cycles, against" in kernel.explain()) == (filters > groups)
     assert_close(run(kernel, inputs, expected.numpy()), expected.numpy())
 
 

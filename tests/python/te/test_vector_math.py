@@ -1,4 +1,5 @@
 import itertools
+import math
 import re
 
 import numpy as np
@@ -67,6 +68,28 @@ def test_more_doubles(name, target):
     is_usual = np.isfinite(exact.astype("float64")) & (x != 0)
     assert ulps(actual[is_usual], exact[is_usual]) <= 4
     assert_same(actual[~is_usual], exact[~is_usual].astype("float64"))
+    assert_same(np.signbit(actual[exact == 0]), np.signbit(exact[exact == 0]))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_erf_of_doubles(target):
+    rng = np.random.default_rng(0)
+    x = np.concatenate([rng.uniform(-7, 7, 50_000), np.exp(rng.uniform(-40, 1, 20_000)), EDGES])
+    actual, expected = elementwise(te.erf, x, target=target), np.vectorize(math.erf)(x)
+    assert ulps(actual[:-1], expected[:-1]) <= 3
+    assert_same(np.signbit(actual[:-1]), np.signbit(expected[:-1]))
+    assert np.isnan(actual[-1])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("exponent", [-4, -2, -1.5, -0.5, 0.5, 2.5, 3, 4])
+def test_small_powers_are_products(exponent, dtype):
+    usual = np.exp(np.random.default_rng(0).uniform(-8, 8, 10_000))
+    x = np.concatenate([usual, [0.0, -0.0, -1, np.inf, -np.inf, np.nan]]).astype(dtype)
+    actual = elementwise(lambda v: te.power(v, te.const(exponent, dtype)), x)
+    exact = np.power(x.astype(np.longdouble), np.full(x.shape, exponent, np.longdouble))
+    assert ulps(actual[:-6], exact[:-6]) <= 4
+    assert_same(actual[-6:], exact[-6:].astype(dtype))
     assert_same(np.signbit(actual[exact == 0]), np.signbit(exact[exact == 0]))
 
 

@@ -1,0 +1,251 @@
+#include "autoschedule/masks.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "arith/simplify.h"
+#include "graph/access.h"
+#include "graph/constants.h"
+#include "ir/build.h"
+#include "ir/compare.h"
+#include "ir/traverse.h"
+
+namespace tenloom::autoschedule {
+
+using namespace graph;
+using namespace ir;
+using schedule::Nest;
+
+namespace {
+
+/// What a value is in the masked columns, unless it is NaN.
+enum class Masked : uint8_t { kUnknown, kZero, kMinusInfinity };
+
+const Call* as_choice(const Expr& e) {
+  const Call* lazy = as_call(e, Intrinsic::kIfThenElse);
+  return lazy ? lazy : as_call(e, Intrinsic::kSelect);
+}
+
+Expr value_of(const Nest& stage) {
+  if (const auto* write = stage.body.as<Store>()) return write->value;
+  const auto* step = stage.body.as<Combine>();
+  return step && simple_operator(*step->reducer) ? step->values[0] : nullptr;
+}
+
+/// The first column from which a condition is the same in all of a tile.
+struct Edge {
+  Expr column;
+  bool holds_beyond = false;
+};
+
+std::optional<Edge> edge_of(const Expr& condition, const Loop& columns, const Nest& stage) {
+  if (condition->is_volatile) return std::nullopt;
+  const auto [step, slack] = arith::slack_along(condition, columns.var);
+  if (std::abs(step) != 1) return std::nullopt;
+  arith::Polynomial edge = step < 0 ? slack + 1 : slack * -1;
+  for (const Loop& loop : stage.loops) {
+    if (!uses(edge.to_expr(), loop.var)) continue;
+    const auto [slope, rest] = edge.stepping(loop.var);
+    if (slope == 0) return std::nullopt;
+    edge = slope < 0 ? rest : rest + (arith::Polynomial::of(loop.extent) - 1) * slope;
+  }
+  return Edge{arith::simplify(edge.to_expr()), step > 0};
+}
+
+/// Follows the masked columns through a tile's stages.
+class Follower {
+ public:
+  Follower(const RowsPlan& plan, Expr edge, Expr extent)
+      : plan_(plan),
+        edge_(std::move(edge)),
+        extent_(std::move(extent)),
+        loops_(plan.stages.size()) {}
+
+  /// Says whether all that depends on those columns can do without them.
+  bool run() {
+    for (size_t i = 0; i < loops_.size(); ++i) {
+      if (!follow(i)) return false;
+    }
+    for (size_t i = loops_.size(); i-- > 0;) {
+      if (!loops_[i]) loops_[i] = loop_that_is_not_needed(i);
+    }
+    return loops_ != Vars(loops_.size());
+  }
+
+  /// For each stage, the loop to shorten or null.
+  const Vars& loops() const { return loops_; }
+  const Buffers& must_be_finite() const { return must_be_finite_; }
+
+ private:
+  struct Columns {
+    size_t axis;
+    Masked value;
+  };
+
+  bool follow(size_t position) {
+    const Nest& stage = plan_.stages[position];
+    const Expr value = value_of(stage);
+    for (const Loop& loop : value ? stage.loops : Loops{}) {
+      if (!same(loop.extent, extent_) || !reads_only_along(stage, loop.var)) continue;
+      const Buffers before = must_be_finite_;
+      if (take(stage, loop, masked(value, loop, stage))) {
+        loops_[position] = loop.var;
+        return true;
+      }
+      must_be_finite_ = before;
+    }
+    return reads_only_along(stage, nullptr);
+  }
+
+  bool reads_only_along(const Nest& stage, const VarRef& loop) const {
+    bool is_along = true;
+    for_each<Load>(stage.code(), [&](const Load& read) {
+      const auto found = shortened_.find(read.buffer);
+      if (found != shortened_.end()) is_along &= read.indices[found->second.axis] == loop;
+    });
+    return is_along;
+  }
+
+  bool take(const Nest& stage, const Loop& loop, Masked value) {
+    if (value == Masked::kUnknown) return false;
+    if (const auto* step = stage.body.as<Combine>()) {
+      const auto op = simple_operator(*step->reducer);
+      return stage.reduces(loop.var) &&
+             (op == BinaryOp::kMax || (op == BinaryOp::kAdd && value == Masked::kZero));
+    }
+    const auto axis = axis_of(stage, loop.var);
+    if (axis) shortened_[result_of(stage)] = {*axis, value};
+    return axis.has_value();
+  }
+
+  /// Of the stage's result, if that is a temporary of the tile.
+  std::optional<size_t> axis_of(const Nest& stage, const VarRef& loop) const {
+    const Exprs indices = result_indices(stage);
+    const auto found = std::ranges::find(indices, Expr(loop));
+    if (found == indices.end() || !has(plan_.temporaries, result_of(stage))) return std::nullopt;
+    return found - indices.begin();
+  }
+
+  Masked masked(const Expr& e, const Loop& columns, const Nest& stage) {
+    const auto of = [&](const Expr& part) { return masked(part, columns, stage); };
+    if (const auto* read = e.as<Load>())
+      return shortened_.contains(read->buffer) ? shortened_[read->buffer].value : Masked::kUnknown;
+    if (const auto* conversion = e.as<Cast>())
+      return e->dtype.is_float() ? of(conversion->value) : Masked::kUnknown;
+    if (as_call(e, Intrinsic::kExp) || as_call(e, Intrinsic::kExp2))
+      return of(e.as<Call>()->args[0]) == Masked::kMinusInfinity ? Masked::kZero : Masked::kUnknown;
+    if (const Call* choice = as_choice(e)) {
+      const auto edge = edge_of(choice->args[0], columns, stage);
+      if (!edge || !same(edge->column, edge_)) return Masked::kUnknown;
+      const Expr& beyond = choice->args[edge->holds_beyond ? 1 : 2];
+      if (same(beyond, constant(e->dtype, 0))) return Masked::kZero;
+      const auto* number = beyond.as<FloatImm>();
+      return number && number->value == -INFINITY ? Masked::kMinusInfinity : Masked::kUnknown;
+    }
+    const auto* op = e.as<Binary>();
+    if (!op || !e->dtype.is_float()) return Masked::kUnknown;
+    const Masked first = of(op->a);
+    if (first != Masked::kUnknown) return combined(op->op, first, op->b, columns);
+    const bool commutes = op->op == BinaryOp::kAdd || op->op == BinaryOp::kMul;
+    return commutes ? combined(op->op, of(op->b), op->a, columns) : Masked::kUnknown;
+  }
+
+  Masked combined(BinaryOp op, Masked value, const Expr& other, const Loop& columns) {
+    const bool scales = op == BinaryOp::kMul || op == BinaryOp::kDiv;
+    const bool is_uniform = !uses(other, columns.var);
+    if (value == Masked::kMinusInfinity) {
+      const bool is_positive = other.as<FloatImm>() && other.as<FloatImm>()->value > 0;
+      return (scales ? is_positive : is_uniform && op <= BinaryOp::kSub) ? value : Masked::kUnknown;
+    }
+    if (value != Masked::kZero || !scales) return Masked::kUnknown;
+    if (is_uniform) return value;
+    const auto* widened = other.as<Cast>();
+    const bool widens = widened && widened->value->dtype.bits <= other->dtype.bits;
+    const auto* read = (widens ? widened->value : other).as<Load>();
+    const auto writes_it = [&](const Nest& s) {
+      return has(buffers_written(s.body), read->buffer);
+    };
+    if (op != BinaryOp::kMul || !read || !read->dtype.is_float() ||
+        std::ranges::any_of(plan_.stages, writes_it))
+      return Masked::kUnknown;
+    if (!has(must_be_finite_, read->buffer)) must_be_finite_.push_back(read->buffer);
+    return value;
+  }
+
+  /// The loop of a producer along which only shortened loops read its result.
+  VarRef loop_that_is_not_needed(size_t position) const {
+    const Nest& stage = plan_.stages[position];
+    for (const Loop& loop : value_of(stage) ? stage.spatial_loops() : Loops{}) {
+      const auto axis = axis_of(stage, loop.var);
+      if (!axis || !same(loop.extent, extent_)) continue;
+      bool is_along = true;
+      for (size_t i = position + 1; i < loops_.size(); ++i) {
+        for_each<Load>(plan_.stages[i].code(), [&](const Load& read) {
+          is_along &= read.buffer != result_of(stage) || read.indices[*axis] == loops_[i];
+        });
+      }
+      if (is_along) return loop.var;
+    }
+    return nullptr;
+  }
+
+  const RowsPlan& plan_;
+  Expr edge_;
+  Expr extent_;
+  Vars loops_;
+  std::unordered_map<BufferRef, Columns> shortened_;
+  Buffers must_be_finite_;
+};
+
+/// A sum that is zero if all of the buffer is finite, and otherwise NaN.
+Nest finiteness_of(const BufferRef& buffer) {
+  const Loops loops =
+      transformed(buffer->shape, [](const Expr& extent) { return Loop{make_var("i"), extent}; });
+  const DType dtype = promote(buffer->dtype, kFloat32);
+  return Constants().new_reduction(buffer->name + "_finite", BinaryOp::kAdd, {}, loops,
+                                   cast(dtype, load(buffer, point_of(loops))) * 0);
+}
+
+std::vector<Nest> shorten(RowsPlan& plan, const Follower& follower, const Expr& edge,
+                          const Expr& extent, int64_t lanes) {
+  Expr bound = max(edge / lanes + 1, 1) * lanes;
+  std::vector<Nest> checks = transformed(follower.must_be_finite(), finiteness_of);
+  for (const Nest& check : checks) bound = select(eq(read_of(check, {}), 0), bound, extent);
+  const VarRef columns = make<Var>(kIndex, "columns", kInt64, true, estimate(extent));
+  plan.sizes.emplace_back(columns, max(bound, 0));
+  for (size_t i = 0; i < plan.stages.size(); ++i) {
+    Nest& stage = plan.stages[i];
+    if (const VarRef& loop = follower.loops()[i])
+      stage.loops[stage.position(loop)].extent = min(columns, extent);
+  }
+  plan.is_masked = true;
+  return checks;
+}
+
+}  // namespace
+
+std::vector<Nest> bound_by_mask(RowsPlan& plan, const Machine& machine) {
+  // Loops of unknown length cost time to compile and to run, which few columns do not repay.
+  constexpr int64_t kFewestVectors = 16;
+  const int lanes = machine.lanes(kFloat32.bytes());
+  for (const Nest& stage : plan.stages) {
+    Exprs conditions;
+    for_each<Call>(stage.body, [&](const Call& e) {
+      if (as_choice(&e)) conditions.push_back(e.args[0]);
+    });
+    for (const Loop& loop : stage.loops) {
+      for (const Expr& condition : conditions) {
+        const auto edge = edge_of(condition, loop, stage);
+        if (!edge || !uses_any(edge->column, plan.tiles) ||
+            estimate(loop.extent) < kFewestVectors * lanes)
+          continue;
+        const Expr extent = loop.extent;
+        Follower follower(plan, edge->column, extent);
+        if (follower.run()) return shorten(plan, follower, edge->column, extent, lanes);
+      }
+    }
+  }
+  return {};
+}
+
+}  // namespace tenloom::autoschedule

@@ -1,0 +1,21 @@
+#include "autoschedule/offers.h"
+
+#include "autoschedule/panels.h"
+
+namespace tenloom::autoschedule {
+
+Offers Offers::of(const schedule::Nest& stage, const Machine& machine) {
+  Offers offers{as_contraction(stage), std::nullopt, std::nullopt};
+  offers.contraction = plan_contraction(offers.grouped, machine);
+  if (!offers.contraction || panels_in(stage.body)) return offers;
+  offers.reduction = plan_reduction(stage, machine);
+  if (offers.contraction_wins()) return offers;
+  // Short loops may run on as one long one, which only the second look pays for finding.
+  schedule::Schedule s(offers.grouped.to_stmt());
+  merge_loops(s, stage.name);
+  if (const auto merged = plan_contraction(s.nest(stage.name), machine))
+    offers.contraction->cycles = merged->cycles;
+  return offers;
+}
+
+}  // namespace tenloom::autoschedule

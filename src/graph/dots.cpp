@@ -1,0 +1,376 @@
+// Sums of products of narrow numbers take several steps at once, through a row of the instruction
+// table. Each operand becomes a word, so the strategies see an ordinary reduction over int32s.
+//
+//     for k: C += (a[k] - za) * (b[k] - zb)   ->   C = -zb * sum(a) - za * sum(b - zb)
+//                                                  for t: C += dot(pack(a[4t], ...), pack(b[4t],
+//                                                  ...))
+//
+// A side whose sign does not suit the row is shifted, and its zero with it, which keeps every sum
+// exact. Where scales or zeros change along the sum, each step is corrected and scaled by itself.
+#include "ir/dots.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "arith/simplify.h"
+#include "graph/access.h"
+#include "graph/factors.h"
+#include "graph/rewrites.h"
+#include "graph/words.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+
+namespace tenloom::graph {
+
+using namespace ir;
+
+namespace {
+
+/// A step of a group's scale takes this many terms at most, whose words must fit the registers.
+constexpr int64_t kMostTermsInStep = 32;
+
+/// How one side reaches the instruction.
+struct Side {
+  Expr stored;
+  Expr zero;
+  DType dtype;        // Of the row's elements.
+  int64_t shift = 0;  // Which is added to `stored`, and is part of `zero` already.
+  int bits = 0;       // Of each in memory. With fewer than the row's, a word has several planes.
+  bool is_constant = false;
+  Expr word = nullptr;  // Unless null, the stored word that holds the planes of a step.
+
+  int planes() const { return dtype.bits / bits; }
+  bool has_zero() const { return zero && !is_int(zero, 0); }
+};
+
+struct Choice {
+  const DotInstruction* row = nullptr;
+  bool swaps = false;  // Whether the second side is the row's `a`.
+  std::array<Side, 2> sides;
+  Loop loop;
+  std::optional<Grouped> stored_steps = std::nullopt;  // If a side is read in stored words.
+};
+
+class DotRewriter {
+ public:
+  DotRewriter(const Nest& stage, Factors factors, Constants& constants)
+      : stage_(stage), factors_(std::move(factors)), constants_(constants), facts_(stage.facts()) {}
+
+  /// The stages that replace it, or none.
+  std::vector<Nest> run(const Target& target) {
+    std::optional<Choice> best;
+    for (const DotInstruction* row : dot_instructions(target)) {
+      for (const bool swaps : {false, true}) {
+        const auto choice = choose(*row, swaps);
+        if (choice && (!best || cost(*choice) < cost(*best))) best = choice;
+      }
+    }
+    if (best) apply(*best);
+    return stages_;
+  }
+
+ private:
+  /// The side that is constant, or else the larger.
+  size_t columns() const {
+    const auto rank = [this](size_t i) {
+      return std::pair(constants_.decide(factors_.sides.at(i)),
+                       volume(extents_of(factors_.own_loops(i, stage_))));
+    };
+    return rank(0) > rank(1) ? 0 : 1;
+  }
+
+  std::optional<Choice> choose(const DotInstruction& row, bool swaps) const {
+    const auto loop = factors_.loop_to_group(stage_, row.depth());
+    if (!loop) return std::nullopt;
+    Choice choice{&row, swaps, {}, *loop};
+    for (const size_t i : {columns(), 1 - columns()}) {
+      const auto side = fit(i, (i == 1) == swaps ? row.a : row.b, choice);
+      if (!side) return std::nullopt;
+      choice.sides.at(i) = *side;
+    }
+    return steps_for(choice) ? std::optional(choice) : std::nullopt;
+  }
+
+  std::optional<Side> fit(size_t i, DType dtype, Choice& choice) const {
+    const bool is_constant = constants_.decide(factors_.sides.at(i));
+    if (dtype.is_float()) {
+      const Expr half = factors_.bfloat16(i);
+      return half ? std::optional(Side{half, nullptr, dtype, 0, dtype.bits, is_constant})
+                  : std::nullopt;
+    }
+    const auto integer = factors_.quantized(i, stage_);
+    if (!integer) return std::nullopt;
+    const auto [stored, zero] = *integer;
+    const auto shifted_by = [&](int64_t shift, int bits) {
+      return Side{stored, arith::simplify(zero + shift), dtype, shift, bits, is_constant};
+    };
+    const arith::Interval range = facts_.bounds(stored);
+    const auto span = static_cast<uint64_t>(range.hi - range.lo);
+    const auto bits =
+        static_cast<int>(std::bit_ceil<unsigned>(std::max<int>(std::bit_width(span), 2)));
+    if (bits > dtype.bits) return std::nullopt;
+    if (is_constant && bits < dtype.bits) return shifted_by(-range.lo, bits);
+    // A contraction widens bytes as it packs them.
+    const bool has_planes = bits < (factors_.is_contraction(stage_) ? 8 : dtype.bits);
+    const auto fields = has_planes && !choice.stored_steps
+                            ? StoredFields::of(stage_, choice.loop, stored)
+                            : std::nullopt;
+    if (fields && fields->bits < dtype.bits) {
+      choice.stored_steps = fields->steps;
+      Side side = shifted_by(fields->bias, fields->bits);
+      side.word = fields->word;
+      return side;
+    }
+    if ((range - facts_.bounds(zero)).fits(dtype))
+      return Side{factors_.integer(i, stage_), nullptr, dtype, 0, dtype.bits, is_constant};
+    return shifted_by(range.fits(dtype) ? 0 : arith::Interval::of(dtype).lo - range.lo, dtype.bits);
+  }
+
+  /// The scales, and the zeros that there are.
+  Exprs coefficients(const Choice& choice) const {
+    Exprs all = factors_.scales;
+    for (const Side& side : choice.sides) {
+      if (side.has_zero()) all.push_back(side.zero);
+    }
+    return all;
+  }
+
+  /// Whether each step is corrected and scaled by itself.
+  bool is_stepwise(const Choice& choice) const {
+    const auto varies = [this](const Expr& e) { return uses_any(e, stage_.reduction_loops()); };
+    return choice.row->sum != result_of(stage_)->dtype ||
+           std::ranges::any_of(coefficients(choice), varies);
+  }
+
+  /// The longest steps that are of use, and in which no coefficient changes.
+  std::optional<Grouped> steps_for(const Choice& choice) const {
+    const auto holds_steady = [&](const Grouped& steps) {
+      return std::ranges::all_of(coefficients(choice),
+                                 [&](const Expr& e) { return static_cast<bool>(steps.steady(e)); });
+    };
+    const int64_t least =
+        int64_t{choice.row->depth()} * std::max(choice.sides[0].planes(), choice.sides[1].planes());
+    if (choice.stored_steps) {
+      const bool fits = std::ssize(choice.stored_steps->points) == least;
+      return fits && holds_steady(*choice.stored_steps) ? choice.stored_steps : std::nullopt;
+    }
+    // With one row the lanes are words, and so a step is one word.
+    const bool is_long = is_stepwise(choice) && factors_.is_contraction(stage_);
+    const int64_t most = kMostTermsInStep * choice.row->depth() / 4;
+    for (int64_t count = is_long ? std::max(most, least) : least; count >= least; count /= 2) {
+      if (count > least && !arith::can_prove(eq(choice.loop.extent % count, 0))) continue;
+      Grouped steps = Grouped::in_order(stage_, choice.loop, count);
+      if (holds_steady(steps)) return steps;
+    }
+    return std::nullopt;
+  }
+
+  Loops loops_of(const Expr& e, Loops loops) const {
+    std::erase_if(loops, [&](const Loop& loop) { return !uses(e, loop.var); });
+    return loops;
+  }
+
+  /// In vector operations: the dots, and the sums and shifts of the sides.
+  double cost(const Choice& choice) const {
+    const DotInstruction& row = *choice.row;
+    double total = volume(extents_of(stage_.loops)) * row.operations() / row.depth();
+    for (size_t i = 0; i < 2; ++i) {
+      const Side& side = choice.sides.at(i);
+      const double elements = volume(extents_of(loops_of(side.stored, stage_.loops)));
+      const bool is_summed = choice.sides.at(1 - i).has_zero();
+      const int passes = (is_summed && (!side.is_constant || is_stepwise(choice)) ? 2 : 0) +
+                         (side.shift != 0 && !side.is_constant ? 1 : 0);
+      total += passes * elements / row.depth();
+    }
+    return total / row.lanes;
+  }
+
+  Expr dot_of(const Choice& choice, const Expr& sum, const Expr& first, const Expr& second) const {
+    return dot(sum, choice.swaps ? second : first, choice.swaps ? first : second, choice.row->a,
+               choice.row->b);
+  }
+
+  /// A word for each dot of a step. Past the end of the sum its elements are zero.
+  Exprs words_of(const Side& side, const Choice& choice, const Grouped& steps) {
+    const int depth = choice.row->depth();
+    Exprs words;
+    const int64_t mask = repeated((int64_t{1} << side.bits) - 1, side.dtype.bits);
+    const auto add_planes = [&](const Expr& word) {
+      for (int plane = 0; plane < side.planes(); ++plane)
+        words.push_back(side.planes() == 1 ? word : (word >> int64_t{plane} * side.bits) & mask);
+    };
+    if (side.word) {
+      add_planes(side.word);
+    } else if (side.is_constant && !choice.stored_steps) {
+      const int64_t count = std::ssize(steps.points) / depth / side.planes();
+      const Expr word = encoded(side, choice, steps, count);
+      for (int64_t i = 0; i < count; ++i)
+        add_planes(
+            arith::simplify(substitute(word, {{steps.loop.var, steps.loop.var * count + i}})));
+    } else {
+      words = packed(side, choice, steps);
+    }
+    return words;
+  }
+
+  /// The words of a step, each with the elements that meet one plane of a stored word.
+  Exprs packed(const Side& side, const Choice& choice, const Grouped& steps) const {
+    const auto depth = static_cast<size_t>(choice.row->depth());
+    const bool divides = arith::can_prove(eq(choice.loop.extent % std::ssize(steps.points), 0));
+    const Exprs values =
+        steps.values(divides || side.shift == 0 ? side.stored : side.stored + side.shift);
+    const size_t count = values.size() / depth;
+    Exprs words;
+    for (size_t i = 0; i < count; ++i) {
+      Exprs elements;
+      for (size_t j = 0; j < depth; ++j)
+        elements.push_back(values[choice.stored_steps ? i + j * count : i * depth + j]);
+      words.push_back(word_of(elements, side.dtype, divides ? side.shift : 0));
+    }
+    return words;
+  }
+
+  /// Stores a constant as words, `count` for each step, in no more bits than it needs. Returns the
+  /// read of the word at `steps.loop`.
+  Expr encoded(const Side& side, const Choice& choice, const Grouped& steps, int64_t count) {
+    const Grouped each = Grouped::in_order(stage_, choice.loop, std::ssize(steps.points) / count);
+    Expr word;
+    int64_t position = 0;
+    for (const Expr& plane : packed(side, choice, each)) {
+      word = word ? word | (plane << position) : plane;
+      position += side.bits;
+    }
+    Loops loops = loops_of(word, each.stage.loops);
+    std::erase_if(loops, [&](const Loop& loop) { return loop.var == each.loop.var; });
+    loops.push_back(each.loop);
+    stages_.push_back(constants_.new_stage(buffers_read(word)[0]->name + "_words", loops, word));
+    return substitute(read_of(stages_.back(), loops), {{each.loop.var, steps.loop.var}});
+  }
+
+  using Words = std::array<Exprs, 2>;
+
+  /// The sum of a side's elements, each less `less`: those of one step, or else all of them.
+  Expr sum_of(size_t side, const Expr& less, const Words& words, const Choice& choice,
+              const Grouped& steps) {
+    const Expr ones = constant(kInt32, repeated(1, choice.row->a.bits));
+    const Expr count = min(choice.loop.extent - steps.points[0], std::ssize(steps.points));
+    Expr sum =
+        0 -
+        less * cast(kInt32, choice.stored_steps ? index_constant(std::ssize(steps.points)) : count);
+    for (const Expr& word : words.at(side))
+      sum = dot_of(choice, sum, side == 0 ? word : ones, side == 0 ? ones : word);
+    if (is_stepwise(choice)) return sum;
+    const Loops loops = loops_of(sum, stage_.spatial_loops());
+    stages_.push_back(constants_.new_reduction(buffers_read(words.at(side)[0])[0]->name + "_sums",
+                                               BinaryOp::kAdd, loops, steps.stage.reduction_loops(),
+                                               sum));
+    return read_of(stages_.back(), loops);
+  }
+
+  /// What the zeros take away from the dots.
+  Expr correction(const Words& words, const Choice& choice, const Grouped& steps) {
+    const Expr none = constant(kInt32, 0);
+    const auto [first, second] = choice.sides;
+    const Expr zero = second.has_zero() ? steps.steady(second.zero) : none;
+    Expr total = none;
+    if (second.has_zero()) total = total - zero * sum_of(0, none, words, choice, steps);
+    if (first.has_zero())
+      total = total - steps.steady(first.zero) * sum_of(1, zero, words, choice, steps);
+    return arith::simplify(total);
+  }
+
+  void apply(const Choice& choice) {
+    Grouped steps = steps_for(choice).value();
+    const Words words{words_of(choice.sides[0], choice, steps),
+                      words_of(choice.sides[1], choice, steps)};
+    for (Expr& scale : factors_.scales) scale = steps.steady(scale);
+
+    Expr term = constant(choice.row->sum, 0);
+    if (choice.sides[0].has_zero() || choice.sides[1].has_zero()) {
+      const Expr start = correction(words, choice, steps);
+      if (is_stepwise(choice)) {
+        term = start;
+      } else {
+        steps.stage.init = with(*stage_.init.as<Store>(),
+                                [&](Store& s) { s.value = s.value + factors_.scaled(start); });
+      }
+    }
+    for (size_t i = 0; i < words[0].size(); ++i)
+      term = dot_of(choice, term, words[0][i], words[1][i]);
+    steps.set_term(factors_.scaled(cast(result_of(stage_)->dtype, term)));
+    tidy(steps.stage);
+
+    // A contraction packs its rows as it goes, but again for each block of columns.
+    const bool has_weights = choice.sides[0].is_constant || choice.sides[1].is_constant;
+    if (has_weights || choice.stored_steps || !factors_.is_contraction(stage_)) {
+      if (auto rows = hoist_rows(steps, factors_.own_loops(columns(), stage_)))
+        stages_.push_back(std::move(*rows));
+    }
+    stages_.push_back(std::move(steps.stage));
+  }
+
+  const Nest& stage_;
+  Factors factors_;
+  Constants& constants_;
+  arith::Facts facts_;
+  std::vector<Nest> stages_;
+};
+
+/// The float `field - zero`, in two operations: the field becomes the units of a float's fraction.
+Expr decoded(const StoredFields& fields, int64_t i, const Expr& zero) {
+  constexpr int64_t kFractionBits = 23;
+  constexpr int64_t kExponentBias = 127;
+  constexpr int64_t kHalfWord = 16;
+  const int64_t position = i * fields.bits % kHalfWord;
+  const Expr half = i * fields.bits < kHalfWord ? fields.word : fields.word >> kHalfWord;
+  const int64_t exponent = kFractionBits - position;
+  const Expr biased = (half & (((int64_t{1} << fields.bits) - 1) << position)) |
+                      ((kExponentBias + exponent) << kFractionBits);
+  return reinterpret(kFloat32, biased) -
+         (cast(kFloat32, zero + fields.bias) + (int64_t{1} << exponent));
+}
+
+/// Floats against integers of less than a byte, with nothing to reuse: a step takes a stored word.
+std::vector<Nest> decode_by_words(const Nest& stage, Factors factors) {
+  const auto loop = factors.loop_to_group(stage, 8);
+  if (!loop || factors.is_contraction(stage) || result_of(stage)->dtype != kFloat32) return {};
+  for (size_t side = 0; side < 2; ++side) {
+    const auto integer = factors.quantized(side, stage);
+    auto fields = integer ? StoredFields::of(stage, *loop, integer->stored) : std::nullopt;
+    if (!integer || !fields || fields->bits == 8 ||
+        !stage.facts().bounds(integer->zero).fits(kInt16))
+      continue;
+    Grouped& steps = fields->steps;
+    const Expr zero = steps.steady(integer->zero);
+    for (Expr& scale : factors.scales) scale = steps.steady(scale);
+    if (!zero || has(factors.scales, Expr())) return {};
+    const Exprs others = steps.values(factors.sides.at(1 - side));
+    Expr term;
+    for (int64_t i = 0; i < std::ssize(others); ++i) {
+      const Expr product = others[i] * decoded(*fields, i, zero);
+      term = term ? term + product : product;
+    }
+    steps.set_term(factors.scaled(term));
+    const auto rows = hoist_rows(steps, factors.own_loops(side, stage));
+    return rows ? std::vector{*rows, steps.stage} : std::vector{steps.stage};
+  }
+  return {};
+}
+
+}  // namespace
+
+void use_dots(Run& run, Constants& constants, const Target& target) {
+  if (target.gpu) return;
+  std::vector<Nest> stages;
+  for (const Nest& stage : run.stages) {
+    const auto factors = constants.decide(stage) ? std::nullopt : Factors::of(stage);
+    std::vector<Nest> replacement;
+    if (factors) replacement = DotRewriter(stage, *factors, constants).run(target);
+    if (factors && replacement.empty()) replacement = decode_by_words(stage, *factors);
+    if (replacement.empty()) stages.push_back(stage);
+    stages.insert(stages.end(), replacement.begin(), replacement.end());
+  }
+  run.stages = std::move(stages);
+}
+
+}  // namespace tenloom::graph

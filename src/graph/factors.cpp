@@ -1,0 +1,261 @@
+#include "graph/factors.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "arith/simplify.h"
+#include "graph/access.h"
+#include "ir/build.h"
+#include "ir/compare.h"
+#include "ir/traverse.h"
+
+namespace tenloom::graph {
+
+using namespace ir;
+
+namespace {
+
+/// A choice between a value and zero, as padding makes.
+const Call* as_padded(const Expr& e) {
+  const Call* choice = as_call(e, Intrinsic::kIfThenElse);
+  return choice && same(choice->args[2], constant(e->dtype, 0)) ? choice : nullptr;
+}
+
+/// How many different values it takes in one sum. A quotient of a loop changes more rarely.
+double changes(const Expr& e, const Nest& stage) {
+  double count = 1;
+  for (const Loop& loop : stage.reduction_loops()) {
+    double most = 1;
+    for_each<Load>(e, [&](const Load& read) {
+      if (!uses(&read, loop.var)) return;
+      most = std::max(most, volume({loop.extent}) / static_cast<double>(divisor_of(loop, &read)));
+    });
+    count *= most;
+  }
+  return count;
+}
+
+bool is_safe_anywhere(const Expr& e, const Nest& stage) {
+  arith::Facts facts = stage.facts();
+  bool is_safe = true;
+  for_each<Load>(e, [&](const Load& read) {
+    for (size_t d = 0; d < read.indices.size(); ++d) {
+      is_safe &= arith::can_prove(
+          le(0, read.indices[d]) & lt(read.indices[d], read.buffer->shape[d]), facts);
+    }
+  });
+  return is_safe;
+}
+
+/// The one that changes most often comes first.
+Exprs factors_of(const Expr& e, const Nest& stage) {
+  Exprs factors{e};
+  if (const Binary* times = as_binary(e, BinaryOp::kMul)) {
+    factors = joined({factors_of(times->a, stage), factors_of(times->b, stage)});
+    std::ranges::stable_sort(factors, std::greater(),
+                             [&](const Expr& factor) { return changes(factor, stage); });
+  } else if (const Call* padded = as_padded(e)) {
+    Exprs inner = factors_of(padded->args[1], stage);
+    const auto is_safe = [&](const Expr& factor) { return is_safe_anywhere(factor, stage); };
+    if (!std::all_of(inner.begin() + 1, inner.end(), is_safe)) return factors;
+    inner[0] = if_then_else(padded->args[0], inner[0], 0);
+    return inner;
+  }
+  return factors;
+}
+
+/// Finds the integer in a factor, through conversions that change no value.
+class IntegerReader {
+ public:
+  explicit IntegerReader(const Nest& stage) : stage_(stage), facts_(stage.facts()) {}
+
+  std::optional<Quantized> read(const Expr& e) const {
+    if (const auto* conversion = e.as<Cast>()) {
+      const auto inner = read(conversion->value);
+      if (inner && is_exact(*inner, e->dtype)) return inner;
+    } else if (const Call* padded = as_padded(e)) {
+      const auto inner = read(padded->args[1]);
+      if (inner && is_safe_anywhere(inner->zero, stage_))
+        return Quantized{if_then_else(padded->args[0], inner->stored, inner->zero), inner->zero};
+    } else if (const auto* op = e.as<Binary>(); op && op->op <= BinaryOp::kSub) {
+      if (const auto shifted = read_shifted(*op)) return shifted;
+    } else if (const auto* number = e.as<FloatImm>()) {
+      if (number->value == std::trunc(number->value) && std::abs(number->value) <= INT16_MAX)
+        return plain(constant(kInt32, static_cast<int64_t>(number->value)));
+    }
+    const bool is_integer = e->dtype.is_integer() || e->dtype.is_bool();
+    return is_integer && facts_.bounds(e).fits(kInt32) ? std::optional(plain(e)) : std::nullopt;
+  }
+
+  arith::Interval bounds(const Expr& e) const { return facts_.bounds(e); }
+
+ private:
+  static Quantized plain(const Expr& e) { return {cast(kInt32, e), constant(kInt32, 0)}; }
+
+  std::optional<Quantized> read_shifted(const Binary& e) const {
+    const bool adds = e.op == BinaryOp::kAdd;
+    const bool swaps = adds && changes(e.a, stage_) < changes(e.b, stage_);
+    const auto main = read(swaps ? e.b : e.a);
+    const auto shift = read(swaps ? e.a : e.b);
+    if (!main || !shift || changes(shift->stored, stage_) >= changes(main->stored, stage_))
+      return std::nullopt;
+    const Quantized sum{main->stored,
+                        adds ? main->zero - shift->value() : main->zero + shift->value()};
+    return is_exact(sum, e.dtype) ? std::optional(sum) : std::nullopt;
+  }
+
+  bool is_exact(const Quantized& q, DType dtype) const {
+    const arith::Interval range = bounds(q.stored) - bounds(q.zero);
+    if (!dtype.is_float()) return !dtype.is_bool() && range.fits(dtype) && range.fits(kInt32);
+    const int digits = dtype == kBFloat16 ? 8 : dtype == kFloat16 ? 11 : 24;
+    return -(int64_t{1} << digits) <= range.lo && range.hi <= int64_t{1} << digits;
+  }
+
+  const Nest& stage_;
+  arith::Facts facts_;
+};
+
+Expr as_bfloat16(const Expr& e) {
+  if (const Call* padded = as_padded(e)) {
+    const Expr inner = as_bfloat16(padded->args[1]);
+    return inner ? if_then_else(padded->args[0], inner, 0) : nullptr;
+  }
+  const auto* conversion = e.as<Cast>();
+  return conversion && conversion->value->dtype == kBFloat16 ? conversion->value : nullptr;
+}
+
+/// Whether some subscript adds the loop to a spatial one.
+bool slides_along(const Expr& e, const Loop& loop, const Nest& stage) {
+  bool found = false;
+  for_each<Load>(e, [&](const Load& read) {
+    for (const Expr& index : read.indices)
+      found |= uses(index, loop.var) && uses_any(index, nontrivial(stage.spatial_loops()));
+  });
+  return found;
+}
+
+/// The index that an integer equals, if it reads nothing and never wraps. Otherwise null.
+Expr as_index(const Expr& e, arith::Facts& facts) {
+  if (e->dtype == kIndex) return e->is_volatile ? nullptr : e;
+  if (!e->dtype.is_integer()) return nullptr;
+  Expr index;
+  if (const auto value = as_int(e); value && e->dtype != kUInt64) {
+    index = index_constant(*value);
+  } else if (const auto* conversion = e.as<Cast>()) {
+    index = as_index(conversion->value, facts);
+  } else if (const auto* op = e.as<Binary>()) {
+    const Expr a = as_index(op->a, facts);
+    const Expr b = a ? as_index(op->b, facts) : nullptr;
+    const bool is_small = b && as_int(b).value_or(0) > 0 && as_int(b) < INT16_MAX;
+    const bool shifts = op->op >= BinaryOp::kShiftLeft;
+    if (b && (op->op <= BinaryOp::kSub || (is_small && (!shifts || as_int(b) < e->dtype.bits)) ||
+              (op->op == BinaryOp::kMul && is_constant(a))))
+      index = arith::simplify(binary(op->op, a, b), facts);
+  }
+  return index && facts.bounds(index).fits(e->dtype) ? index : nullptr;
+}
+
+}  // namespace
+
+std::optional<Factors> Factors::of(const Nest& stage) {
+  const auto* step = stage.body.as<Combine>();
+  if (!step || simple_operator(*step->reducer) != BinaryOp::kAdd || !stage.init.as<Store>() ||
+      !stage.guards.empty() || !stage.is_rectangular() || stage.body->has_effects ||
+      has(buffers_read(stage.body), step->buffers[0]) ||
+      !same(stage.init.as<Store>()->indices, step->indices) || contains<StringImm>(stage.body) ||
+      contains<Let>(stage.body))
+    return std::nullopt;
+  const Expr& value = step->values[0];
+  bool has_narrow_reads = false;
+  for_each<Binary>(value, [&](const Binary& e) {
+    has_narrow_reads |= e.op == BinaryOp::kAnd && e.dtype.is_integer();
+  });
+  for_each<Load>(value, [&](const Load& read) { has_narrow_reads |= read.dtype.bits <= 16; });
+  if (!has_narrow_reads || (value->dtype != kInt32 && value->dtype != kFloat32))
+    return std::nullopt;
+  arith::Facts facts = stage.facts();
+  const Exprs factors = factors_of(arith::simplify(with_exact_indices(value, facts), facts), stage);
+  if (factors.size() < 2 || !contains<Load>(factors[1])) return std::nullopt;
+  return Factors{{factors[0], factors[1]}, {factors.begin() + 2, factors.end()}};
+}
+
+std::optional<Quantized> Factors::quantized(size_t side, const Nest& stage) const {
+  const IntegerReader reader(stage);
+  const auto found = reader.read(sides.at(side));
+  if (!found) return std::nullopt;
+  const arith::Interval range = reader.bounds(found->stored);
+  return range.fits(kInt16) || range.fits(kUInt16) ? found : std::nullopt;
+}
+
+Expr Factors::integer(size_t side, const Nest& stage) const {
+  const Quantized q = quantized(side, stage).value();
+  const Call* padded = as_call(q.stored, Intrinsic::kIfThenElse);
+  if (!padded || !same(padded->args[2], q.zero)) return q.value();
+  return if_then_else(padded->args[0], padded->args[1] - q.zero, 0);
+}
+
+Expr Factors::bfloat16(size_t side) const { return as_bfloat16(sides.at(side)); }
+
+Loops Factors::own_loops(size_t side, const Nest& stage) const {
+  Loops loops = nontrivial(stage.spatial_loops());
+  std::erase_if(loops, [&](const Loop& loop) {
+    // As in a grouped convolution, a quotient of the loop leaves its remainder free.
+    const Expr& other = sides.at(1 - side);
+    return !uses(sides.at(side), loop.var) ||
+           (uses(other, loop.var) && divisor_of(loop, other) == 1);
+  });
+  return loops;
+}
+
+bool Factors::is_contraction(const Nest& stage) const {
+  return !own_loops(0, stage).empty() && !own_loops(1, stage).empty();
+}
+
+std::optional<Loop> Factors::loop_to_group(const Nest& stage, int count) const {
+  // The share of a word that must be filled, and what a side's words are worth if they are not
+  // runs.
+  constexpr double kLeastFilled = 0.6;
+  constexpr double kGathered = 0.9;
+  constexpr int64_t kShortestDot = 8;
+  const bool is_reused = !own_loops(0, stage).empty() || !own_loops(1, stage).empty();
+  std::optional<Loop> best;
+  double most = 0;
+  for (const Loop& loop : nontrivial(stage.reduction_loops())) {
+    const int64_t extent = estimate(loop.extent);
+    double worth =
+        static_cast<double>(extent) / static_cast<double>(ceil_div(extent, count) * count);
+    if (worth < kLeastFilled) continue;
+    for (const Expr& side : sides) {
+      const bool slides = slides_along(side, loop, stage);
+      const bool is_dense = std::ranges::any_of(reads_in(side, stage), [&](const Access& read) {
+        return read.is_nearly_dense_along(loop.var) && !read.has_stride(loop.var, 0);
+      });
+      const bool pays =
+          is_contraction(stage) || (!slides && extent >= kShortestDot && (is_reused || is_dense));
+      worth *= !pays || !uses(side, loop.var) ? 0 : is_dense && !slides ? 1 : kGathered;
+    }
+    if (worth > 0 && worth >= most) std::tie(best, most) = std::tie(loop, worth);
+  }
+  return best;
+}
+
+Expr Factors::scaled(Expr value) const {
+  Expr scale;
+  for (const Expr& factor : scales) scale = scale ? scale * factor : factor;
+  return scale ? scale * value : value;
+}
+
+Expr with_exact_indices(const Expr& e, arith::Facts& facts) {
+  return rewrite<Binary>(e, [&](const Binary& op) -> Expr {
+    if (!op.a->dtype.is_integer() || op.a->dtype == kIndex || op.is_volatile) return nullptr;
+    if (!is_comparison(op.op)) {
+      const Expr index = as_index(&op, facts);
+      return index ? cast(op.dtype, index) : nullptr;
+    }
+    const Expr a = as_index(op.a, facts);
+    const Expr b = as_index(op.b, facts);
+    return a && b ? binary(op.op, a, b) : nullptr;
+  });
+}
+
+}  // namespace tenloom::graph

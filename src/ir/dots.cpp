@@ -1,0 +1,157 @@
+#include "ir/dots.h"
+
+#include <algorithm>
+#include <array>
+
+#include "ir/build.h"
+#include "ir/compare.h"
+#include "ir/traverse.h"
+#include "runtime/text.h"
+
+namespace tenloom::ir {
+namespace {
+
+// x86 has vpmaddubsw too, which saturates, and so would not be exact for every byte.
+// clang-format off
+constexpr auto kInstructions = std::to_array<DotInstruction>({
+  // name       feature       a          b          sum       lanes accumulates
+  {"vpdpbusd",  "avx512vnni", kUInt8,    kInt8,     kInt32,   16, true,  "llvm.x86.avx512.vpdpbusd.512"},
+  {"vpdpbusd",  "avxvnni",    kUInt8,    kInt8,     kInt32,   8,  true,  "llvm.x86.avx512.vpdpbusd.256"},
+  {"vpdpwssd",  "avx512vnni", kInt16,    kInt16,    kInt32,   16, true,  "llvm.x86.avx512.vpdpwssd.512"},
+  {"vpdpwssd",  "avxvnni",    kInt16,    kInt16,    kInt32,   8,  true,  "llvm.x86.avx512.vpdpwssd.256"},
+  {"vpmaddwd",  "avx512bw",   kInt16,    kInt16,    kInt32,   16, false, "llvm.x86.avx512.pmaddw.d.512"},
+  {"vpmaddwd",  "avx2",       kInt16,    kInt16,    kInt32,   8,  false, "llvm.x86.avx2.pmadd.wd"},
+  {"pmaddwd",   "sse2",       kInt16,    kInt16,    kInt32,   4,  false, "llvm.x86.sse2.pmadd.wd"},
+  {"vdpbf16ps", "avx512bf16", kBFloat16, kBFloat16, kFloat32, 16, true,  "llvm.x86.avx512bf16.dpbf16ps.512"},
+  {"sdot",      "dotprod",    kInt8,     kInt8,     kInt32,   4,  true,  "llvm.aarch64.neon.sdot"},
+  {"udot",      "dotprod",    kUInt8,    kUInt8,    kInt32,   4,  true,  "llvm.aarch64.neon.udot"},
+  {"usdot",     "i8mm",       kUInt8,    kInt8,     kInt32,   4,  true,  "llvm.aarch64.neon.usdot"},
+  {"bfdot",     "bf16",       kBFloat16, kBFloat16, kFloat32, 4,  true,  "llvm.aarch64.neon.bfdot"},
+});
+// clang-format on
+
+int widest_lanes(std::span<const Expr> values) {
+  int lanes = 1;
+  for (const Expr& value : values) lanes = std::max<int>(lanes, value->dtype.lanes);
+  return lanes;
+}
+
+/// Element `position` of a word, in the dtype of the sum.
+Expr element_of(const Expr& word, DType element, int position) {
+  const int below = element.bits * position;
+  const Expr at_top = word << (kWordBits - element.bits - below);
+  if (element == kBFloat16)
+    return reinterpret(kFloat32.with_lanes(word->dtype.lanes), at_top & -0x10000);
+  if (element.is_signed()) return at_top >> (kWordBits - element.bits);
+  return (word >> below) & ((1 << element.bits) - 1);
+}
+
+/// Whether `next` is `distance` more than `first`, as far as their constant terms show.
+bool follows(const Expr& first, const Expr& next, int64_t distance) {
+  const auto parts = [](const Expr& index) -> std::pair<Expr, int64_t> {
+    if (const auto value = as_int(index)) return {nullptr, *value};
+    const auto* op = index.as<Binary>();
+    const auto offset = op && op->op <= BinaryOp::kSub ? as_int(op->b) : std::nullopt;
+    if (!offset) return {index, 0};
+    return {op->a, op->op == BinaryOp::kAdd ? *offset : -*offset};
+  };
+  const auto [base, from] = parts(first);
+  const auto [other_base, to] = parts(next);
+  return to - from == distance && same(base, other_base);
+}
+
+}  // namespace
+
+std::vector<const DotInstruction*> dot_instructions(const Target& target) {
+  std::vector<const DotInstruction*> found;
+  for (const DotInstruction& row : kInstructions) {
+    if (!target.gpu && target.has(row.feature)) found.push_back(&row);
+  }
+  return found;
+}
+
+const DotInstruction* instruction_for(const Call& dot, const Target& target) {
+  for (const DotInstruction* row : dot_instructions(target)) {
+    if (row->a == dot.args[3]->dtype && row->b == dot.args[4]->dtype) return row;
+  }
+  return nullptr;
+}
+
+Expr checked_pack(Exprs elements) {
+  const auto fits = [&](const Expr& e) {
+    return e->dtype.element() == elements[0]->dtype.element() &&
+           (e->dtype.is_integer() || e->dtype.is_half()) &&
+           e->dtype.bits * std::ssize(elements) == kWordBits;
+  };
+  if (elements.size() < 2 || !std::ranges::all_of(elements, fits))
+    fail(ErrorKind::kType, "pack: expected four values of one 8-bit dtype, or two of a 16-bit one");
+  const int lanes = widest_lanes(elements);
+  for (Expr& element : elements) element = broadcast(element, lanes);
+  return make<Call>(kInt32.with_lanes(lanes), Intrinsic::kPack, std::move(elements));
+}
+
+Expr checked_dot(Exprs arguments) {
+  const DType a = arguments[3]->dtype;
+  const DType b = arguments[4]->dtype;
+  const auto is_short = [](DType t) { return t.is_integer() && t.bits <= 16 && !t.is_vector(); };
+  if (!(is_short(a) && is_short(b) && a.bits == b.bits) && (a != kBFloat16 || b != kBFloat16)) {
+    fail(ErrorKind::kType, "dot: expected elements that are both bytes, 16-bit integers or ",
+         "bfloat16, got ", a, " and ", b);
+  }
+  const DType sum = a == kBFloat16 ? kFloat32 : kInt32;
+  const int lanes = widest_lanes(arguments);
+  for (size_t i = 0; i < 3; ++i) {
+    const DType expected = i == 0 ? sum : kInt32;
+    if (arguments[i]->dtype.element() != expected)
+      fail(ErrorKind::kType, "dot: expected ", expected, ", got ", arguments[i]->dtype);
+    arguments[i] = broadcast(arguments[i], lanes);
+  }
+  return make<Call>(sum.with_lanes(lanes), Intrinsic::kDot, std::move(arguments));
+}
+
+Expr dot(const Expr& sum, const Expr& a, const Expr& b, DType like_a, DType like_b) {
+  return checked_dot({sum, a, b, constant(like_a, 0), constant(like_b, 0)});
+}
+
+Expr expanded_pack(const Call& pack) {
+  Expr word;
+  for (int i = 0; i < std::ssize(pack.args); ++i) {
+    const DType from = pack.args[i]->dtype;
+    const Expr bits = reinterpret({kDLUInt, from.bits, from.lanes}, pack.args[i]);
+    const Expr placed = cast(pack.dtype, bits) << int64_t{i} * from.bits;
+    word = word ? word | placed : placed;
+  }
+  return word;
+}
+
+Expr expanded_dot(const Call& dot) {
+  const DType like_a = dot.args[3]->dtype;
+  const DType like_b = dot.args[4]->dtype;
+  return with_value(dot.args[1], [&](const Expr& a) {
+    return with_value(dot.args[2], [&](const Expr& b) {
+      Expr sum = dot.args[0];
+      for (int i = 0; i < kWordBits / like_a.bits; ++i)
+        sum = sum + element_of(a, like_a, i) * element_of(b, like_b, i);
+      return sum;
+    });
+  });
+}
+
+const Load* as_word_load(const Expr& e) {
+  const Call* pack = as_call(e, Intrinsic::kPack);
+  const auto* first = pack ? pack->args[0].as<Load>() : nullptr;
+  if (!first || first->indices.empty() || first->dtype.is_vector()) return nullptr;
+  for (int i = 1; i < std::ssize(pack->args); ++i) {
+    const auto* next = pack->args[i].as<Load>();
+    if (!next || next->buffer != first->buffer) return nullptr;
+    // Trailing axes of one element, as those of a 1x1 convolution's weights, leave no gap.
+    size_t along = first->indices.size() - 1;
+    while (along > 0 && is_int(first->buffer->shape[along], 1)) --along;
+    for (size_t d = 0; d < first->indices.size(); ++d) {
+      if (!follows(first->indices[d], next->indices[d], d == along ? i : 0)) return nullptr;
+    }
+  }
+  return first;
+}
+
+}  // namespace tenloom::ir
