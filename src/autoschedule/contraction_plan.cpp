@@ -154,6 +154,13 @@ class Candidate {
     return is_load(operand) && reads_in(operand, nest_)[0].has_stride(dense_loop, 1);
   }
 
+  /// Whether all of it stays in the first-level cache, where packing would gain nothing.
+  bool is_small(const Expr& operand) const {
+    const BufferRef source = buffers_read(operand)[0];
+    return std::ranges::all_of(source->shape, is_constant) &&
+           machine_.cycles_to_read(1, bytes_of(source)) == 0;
+  }
+
   static double decoding_operations(const Expr& operand) {
     double loads = 0;
     for_each<Load>(operand, [&](const Load&) { ++loads; });
@@ -170,7 +177,8 @@ class Candidate {
       plan.pack_columns.push_back(
           panels_in(operand)
               ? decoding_operations(operand) > kFreeDecoding && row_count() > kRowsWorthPacking
-              : !can_stay || (row_count() > kRowsWorthPacking && !slides(operand, nest_)));
+              : !can_stay || (row_count() > kRowsWorthPacking && !slides(operand, nest_) &&
+                              !is_small(operand)));
     }
     for (const Expr& operand : operands_.rows) {
       const bool is_transposed =
@@ -244,7 +252,8 @@ class Candidate {
     constexpr double kLoadPenalty = 0.07;
     constexpr double kUnevenPanels = 1.02;  // They share out badly, and need a second kernel.
     constexpr double kFarWindows = 1.1;
-    constexpr double kPanelLoad = 1.25;  // Cycles for a vector from the second-level cache.
+    constexpr double kPanelLoad = 1.25;  // Cycles for a vector of the panel, at the least.
+    constexpr double kSharedBus = 1.15;  // With the rows and the output, which come the same way.
     const double operations = operations_per_step();
     double vector_loads = 0;
     for (size_t i = 0; i < operands_.columns.size(); ++i) {
@@ -254,8 +263,11 @@ class Candidate {
     }
     const auto step_cycles = [&](int64_t rows, int64_t vectors) {
       const double loads = real(rows * std::ssize(operands_.rows)) + real(vectors) * vector_loads;
+      const double bytes = real(vectors * machine_.vector_bytes);
+      const double panel = std::min(bytes * depth(), real(machine_.l2_bytes));
       return std::max({real(rows * vectors) * operations / machine_.arithmetic_units,
                        loads / machine_.load_rate, real(vectors) * kPanelLoad,
+                       machine_.cycles_to_read(bytes, panel) * kSharedBus,
                        real(machine_.arithmetic_latency)}) +
              kLoadPenalty * (loads + real(vectors));
     };

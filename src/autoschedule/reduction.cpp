@@ -77,6 +77,22 @@ void read_rows_together(ReductionPlan& plan, const Nest& nest, const Machine& ma
   plan.stream_loop = spatial.back().var;
 }
 
+/// A dear step, such as one that decodes weights, hides its latency as well with a vector from each
+/// of a few rows as with several from one. The rows then share the reads that they have in common.
+void share_with_neighbours(ReductionPlan& plan, const Nest& nest, int lanes) {
+  const int64_t rows = plan.lanes / lanes;
+  const Loops spatial = nontrivial(nest.spatial_loops());
+  const auto is_shared = [&](const Access& read) {
+    return read.has_stride(spatial.back().var, 0) && !read.has_stride(plan.lane_loop, 0);
+  };
+  if (spatial.empty() || estimate(spatial.back().extent) < kFewOutputTiles * rows ||
+      std::ranges::none_of(reads_in(nest.body, nest), is_shared))
+    return;
+  plan.stream_loop = spatial.back().var;
+  plan.streams = rows;
+  plan.lanes = lanes;
+}
+
 /// Says whether it has found windows that overlap from row to row.
 bool share_windows(ReductionPlan& plan, const Nest& nest, const Machine& machine) {
   constexpr int64_t kMostTaps = 11;
@@ -212,6 +228,7 @@ ReductionPlan choose_loops(const Nest& nest, const Machine& machine) {
     const bool is_long = estimate(best.extent) >= int64_t{8} * most_lanes;
     plan.lanes = lanes_for(best.extent, most_lanes * (is_long ? 4 : 1));
     if (is_long && is_cheap && nest.guards.empty()) read_rows_together(plan, nest, machine);
+    if (is_long && !is_cheap && nest.guards.empty()) share_with_neighbours(plan, nest, most_lanes);
   } else {
     plan.lanes = lanes_for(best.extent, most_lanes);
     if (is_cheap && share_windows(plan, nest, machine)) return plan;

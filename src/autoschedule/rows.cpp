@@ -9,6 +9,7 @@
 #include "arith/simplify.h"
 #include "autoschedule/offers.h"
 #include "graph/access.h"
+#include "graph/constants.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/traverse.h"
@@ -242,6 +243,16 @@ bool is_only_an_epilogue(const Run& run, const RowsPlan& plan) {
   return std::ranges::count_if(plan.members, reduces) == 1;
 }
 
+/// Whether the chain computes an operand of its contraction that is far too large for the cache,
+/// while the other is small enough to be packed for each tile.
+bool saves_an_operand(const Run& run, const Chain& look, double packed, const Machine& machine) {
+  constexpr double kLarge = 4;  // Times the second-level cache.
+  const Nest& first = run.stages[look.plan.members[0]];
+  const auto cache = static_cast<double>(machine.l2_bytes);
+  return first.reduction.empty() && look.overlap == 1 && !only_pads(first) && packed <= cache / 2 &&
+         bytes_of(result_of(first)) > kLarge * cache;
+}
+
 /// Whether all it would fuse is a little work on the few results of a long reduction, which reads
 /// memory better by itself than in narrow tiles.
 bool only_finishes_a_long_sum(const Run& run, const Chain& chain, const Machine& machine) {
@@ -304,7 +315,9 @@ std::optional<RowsPlan> plan_along(const Run& run, const Users& users, size_t la
     const auto rows = tile_height(look, extent, packed, machine);
     const bool cuts_vectors =
         axes.size() == loops.size() && stage.reduction.empty() && axes.size() > 1;
-    if (!rows || (packed && (is_only_an_epilogue(run, look.plan) || cuts_vectors))) continue;
+    const bool gains_nothing = packed && is_only_an_epilogue(run, look.plan) &&
+                               !saves_an_operand(run, look, *packed, machine);
+    if (!rows || gains_nothing || (packed && cuts_vectors)) continue;
     Chain chain(run, users, is_free);
     chain.follow(last, loops, axes, group * even_rows(extent, *rows), kSmallOverlap);
     const bool is_whole_axis = best && is_int(best->tiles.back().extent, 1);
