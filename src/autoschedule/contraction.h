@@ -58,7 +58,8 @@ struct ContractionPlan {
   ir::Expr vectors_per_panel;
   ir::Expr panels_per_task;
   ir::Expr row_tiles_per_task;
-  double cycles = 0;  // On one core.
+  double cycles = 0;                 // On one core.
+  double column_packing_cycles = 0;  // The part of those that constants would not take.
 };
 
 /// Nothing if the nest is not a contraction. `column_loop`, unless null, is to be its columns.

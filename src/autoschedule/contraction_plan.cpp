@@ -40,6 +40,9 @@ void collect_operands(const Expr& e, const VarRef& column_loop, const VarRef& ro
   }
 }
 
+// Packing waits for memory, while an operand that is read in place arrives during arithmetic.
+constexpr double kFetchCycles = 4;
+
 double real(int64_t value) { return static_cast<double>(value); }
 
 /// The panels of a task, from `most` down to half that, with which the last thread ends soonest.
@@ -90,7 +93,9 @@ class Candidate {
     plan.lies_across = !write_in(nest_.body, nest_).has_stride(columns_.var, 1);
     plan.prefetches =
         !plan.lies_across && outputs * real(widest_element(nest_.body)) > real(machine_.l2_bytes);
-    return estimate_of(batches_) * (tile_cycles + packing_cycles(plan) + writing_cycles(plan));
+    plan.column_packing_cycles = estimate_of(batches_) * column_packing_cycles(plan);
+    return plan.column_packing_cycles +
+           estimate_of(batches_) * (tile_cycles + row_packing_cycles(plan) + writing_cycles(plan));
   }
 
   /// For the plan that has won: shares it among as many threads as there are at the call.
@@ -322,9 +327,7 @@ class Candidate {
     return has_runs ? kShuffledCycles : 2 * plan.lanes;
   }
 
-  double packing_cycles(const ContractionPlan& plan) const {
-    // Packing waits for memory, while an operand that is read in place arrives during arithmetic.
-    constexpr double kFetchCycles = 4;
+  double column_packing_cycles(const ContractionPlan& plan) const {
     double total = 0;
     for (size_t i = 0; i < operands_.columns.size(); ++i) {
       if (!plan.pack_columns[i]) continue;
@@ -332,8 +335,14 @@ class Candidate {
       total += depth() * real(column_vectors(plan)) *
                (moving_cycles(read, depth_loops_, plan) + kFetchCycles);
     }
-    return total +
-           real(std::ranges::count(plan.pack_rows, true)) * depth() * row_count() / plan.rows;
+    return total;
+  }
+
+  double row_packing_cycles(const ContractionPlan& plan) const {
+    // Transposed, each step of a tile's rows is in another cache line.
+    const double step = 1 + (plan.rows_are_transposed ? kFetchCycles : 0);
+    return real(std::ranges::count(plan.pack_rows, true)) * step * depth() * row_count() /
+           plan.rows;
   }
 
   double writing_cycles(const ContractionPlan& plan) const {

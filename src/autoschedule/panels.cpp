@@ -14,13 +14,25 @@ const ir::Load* panels_in(const ir::NodeRef& code) {
   return largest;
 }
 
-int64_t panel_width(const schedule::Nest& stage, const ir::VarRef& column_loop,
-                    const Machine& machine) {
-  schedule::Schedule s(stage.to_stmt());
-  merge_loops(s, stage.name);
-  auto plan = plan_contraction(s.nest(stage.name), machine, column_loop);
-  if (!plan) plan = plan_contraction(stage, machine, column_loop);
-  return plan ? int64_t{plan->vectors} * plan->lanes : 0;
+int64_t panel_width(const schedule::Nest& stage, const schedule::Nest& laid_out,
+                    const ir::VarRef& column_loop, const Machine& machine) {
+  // Later layers gain from the weights' layout too, so other columns must be far better.
+  constexpr double kFarBetter = 0.7;
+  const auto planned = [&](const schedule::Nest& nest, const ir::VarRef& columns) {
+    schedule::Schedule s(nest.to_stmt());
+    merge_loops(s, nest.name);
+    const auto plan = plan_contraction(s.nest(nest.name), machine, columns);
+    return plan ? plan : plan_contraction(nest, machine, columns);
+  };
+  const auto plan = planned(laid_out, column_loop);
+  if (!plan) return 0;
+  const int64_t width = int64_t{plan->vectors} * plan->lanes;
+  // With full panels and rows that are read in place, no other columns can be.
+  const bool is_efficient = !plan->rows_are_transposed && plan->vectors > 1;
+  const auto free = is_efficient ? std::nullopt : planned(stage, nullptr);
+  const bool loses = free && free->column_loop != column_loop &&
+                     free->cycles < kFarBetter * (plan->cycles - plan->column_packing_cycles);
+  return loses ? -1 : width;
 }
 
 }  // namespace tenloom::autoschedule

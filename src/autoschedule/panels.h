@@ -10,8 +10,8 @@ namespace tenloom::autoschedule {
 /// The read of the largest such buffer in `code`, or null.
 const ir::Load* panels_in(const ir::NodeRef& code);
 
-/// The width that suits a contraction with these columns, or zero if it is none.
-int64_t panel_width(const schedule::Nest& stage, const ir::VarRef& column_loop,
-                    const Machine& machine);
+/// As graph::PanelWidth has it.
+int64_t panel_width(const schedule::Nest& stage, const schedule::Nest& laid_out,
+                    const ir::VarRef& column_loop, const Machine& machine);
 
 }  // namespace tenloom::autoschedule

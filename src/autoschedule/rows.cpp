@@ -265,6 +265,32 @@ bool only_finishes_a_long_sum(const Run& run, const Chain& chain, const Machine&
              volume(extents_of(first.spatial_loops()));
 }
 
+/// Whether a tile would use under half of each cache line that it reads of some input, as one
+/// channel does of an image whose channels are last.
+bool wastes_lines(const Run& run, const RowsPlan& plan) {
+  constexpr int64_t kLeastBytes = Machine::kLineBytes / 2;
+  bool wastes = false;
+  for (size_t i = 0; i < plan.members.size(); ++i) {
+    const Nest& whole = run.stages[plan.members[i]];
+    for_each<Load>(whole.body, [&](const Load& read) {
+      // A small input, such as a bias, stays in the cache for the next tile.
+      if (bytes_of(read.buffer) < volume(extents_of(whole.spatial_loops()))) return;
+      const auto writes_it = [&](size_t m) {
+        return has(buffers_written(run.stages[m].body), read.buffer);
+      };
+      if (std::ranges::any_of(plan.members, writes_it)) return;
+      const Access access = reads_in(&read, whole)[0];
+      for (const Loop& loop : nontrivial(whole.spatial_loops())) {
+        const int64_t taken = estimate(plan.stages[i].extent(loop.var));
+        wastes |= access.has_stride(loop.var, 1) && 2 * taken <= estimate(loop.extent) &&
+                  taken * read.dtype.bytes() < kLeastBytes &&
+                  volume(read.buffer->shape) > volume({loop.extent});
+      }
+    });
+  }
+  return wastes;
+}
+
 /// How many rows a tile should have, from a look at one. Nothing if its contractions would lose.
 std::optional<int64_t> tile_height(const Chain& look, const Expr& extent,
                                    std::optional<double> packed, const Machine& machine) {
@@ -321,7 +347,7 @@ std::optional<RowsPlan> plan_along(const Run& run, const Users& users, size_t la
     Chain chain(run, users, is_free);
     chain.follow(last, loops, axes, group * even_rows(extent, *rows), kSmallOverlap);
     const bool is_whole_axis = best && is_int(best->tiles.back().extent, 1);
-    if (volume(extents_of(chain.plan.tiles)) < kFewestTiles ||
+    if (volume(extents_of(chain.plan.tiles)) < kFewestTiles || wastes_lines(run, chain.plan) ||
         chain.saved_bytes < most_saved + (is_whole_axis ? 0 : 1))
       continue;
     most_saved = chain.saved_bytes;

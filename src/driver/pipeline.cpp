@@ -57,8 +57,12 @@ void rewrite(graph::Graph& graph, graph::Constants& constants, const Machine& ma
       notes->push_back(concat("Inlined, which repeats no work: ", join(inlined), '.'));
   });
   trace.step("inline_stages");
+  const auto width = [&](const auto&... product) {
+    return autoschedule::panel_width(product..., machine);
+  };
   if (!constants.empty()) {
-    graph::rewrite_runs(graph, [&](graph::Run& run) { graph::choose_layouts(run, constants); });
+    graph::rewrite_runs(graph,
+                        [&](graph::Run& run) { graph::choose_layouts(run, constants, width); });
     graph::use_winograd(graph, constants);
     trace.step("choose_layouts");
   }
@@ -66,9 +70,6 @@ void rewrite(graph::Graph& graph, graph::Constants& constants, const Machine& ma
                       [&](graph::Run& run) { graph::use_dots(run, constants, machine.target); });
   trace.step("use_dots");
   if (!constants.empty()) {
-    const auto width = [&](const graph::Nest& stage, const ir::VarRef& columns) {
-      return autoschedule::panel_width(stage, columns, machine);
-    };
     graph::rewrite_runs(graph,
                         [&](graph::Run& run) { graph::pack_constants(run, constants, width); });
     trace.step("pack_constants");

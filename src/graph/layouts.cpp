@@ -100,7 +100,8 @@ std::vector<Item> with_last(std::vector<Item> items, size_t position) {
 
 class Layouts {
  public:
-  Layouts(const Run& run, const Constants& constants) : run_(run), constants_(constants) {}
+  Layouts(const Run& run, const Constants& constants, PanelWidth panel_width)
+      : run_(run), constants_(constants), panel_width_(panel_width) {}
 
   void choose(Nest& stage) {
     rewrite_accesses(stage);
@@ -122,10 +123,15 @@ class Layouts {
     const BufferRef moved = with(*result, [&](Buffer& b) { b.shape = with_last(b.shape, axis); });
     moves_[result] = {moved, axis};
     moved_.insert(moved);
+    const Nest before = stage;
     rewrite_accesses(stage);
     std::ranges::stable_sort(stage.loops, {}, [&](const Loop& loop) {
       return stage.reduces(loop.var) ? 2 : uses(indices[axis], loop.var) ? 1 : 0;
     });
+    if (weighted && panel_width_(before, stage, last) < 0) {
+      moves_.erase(result);
+      stage = before;
+    }
   }
 
  private:
@@ -175,6 +181,7 @@ class Layouts {
 
   const Run& run_;
   const Constants& constants_;
+  PanelWidth panel_width_;
   std::unordered_map<BufferRef, Move> moves_;
   std::unordered_set<BufferRef> moved_;
 };
@@ -191,9 +198,9 @@ void split_by_divisors(Nest& stage, FunctionRef<bool(const Loop&)> wanted) {
   }
 }
 
-void choose_layouts(Run& run, const Constants& constants) {
+void choose_layouts(Run& run, const Constants& constants, PanelWidth panel_width) {
   align_reductions(run, constants);
-  Layouts layouts(run, constants);
+  Layouts layouts(run, constants, panel_width);
   for (Nest& stage : run.stages) layouts.choose(stage);
 }
 

@@ -113,7 +113,9 @@ Packed packed(Constants& constants, const Nest& stage, const Expr& part, const L
 /// For a sum whose weights have a loop of their own.
 std::vector<Packed> pack_columns(Constants& constants, Nest& stage, const Loop& column,
                                  PanelWidth panel_width) {
-  if (panel_width(stage, column.var) == 0) {
+  int64_t width = panel_width(stage, stage, column.var);
+  if (width < 0) return {};
+  if (width == 0) {
     // With one row, each result is a dot product.
     const Loops depth = nontrivial(stage.reduction_loops());
     const Exprs parts = stored_parts(stage, column.var, constants);
@@ -124,8 +126,9 @@ std::vector<Packed> pack_columns(Constants& constants, Nest& stage, const Loop& 
   stage.body = with(*stage.body.as<Combine>(), [&](Combine& step) {
     step.values[0] = with_exact_indices(step.values[0], facts);
   });
+  const size_t loops = stage.loops.size();
   split_by_divisors(stage, [&](const Loop& loop) { return stage.reduces(loop.var); });
-  const int64_t width = panel_width(stage, column.var);
+  if (stage.loops.size() > loops) width = panel_width(stage, stage, column.var);
   return transformed(
       width > 0 ? stored_parts(stage, column.var, constants) : Exprs{},
       [&](const Expr& part) { return packed(constants, stage, part, column, width); });

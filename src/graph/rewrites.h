@@ -51,9 +51,15 @@ void update_in_place(Graph& graph, const Constants& constants);
 
 // layouts.cpp
 
+/// The width of the panels that suit a contraction with these columns, given the stage as it is and
+/// with those columns last in its result. Zero if it is no contraction, and negative if the
+/// data's own dense loop makes far better columns, as an image's pixels do for a few filters.
+using PanelWidth =
+    ir::FunctionRef<int64_t(const Nest& stage, const Nest& laid_out, const ir::VarRef& columns)>;
+
 /// Gives reductions the shapes of their epilogues, puts the columns of weighted sums last in
 /// memory, and keeps them there through what follows.
-void choose_layouts(Run& run, const Constants& constants);
+void choose_layouts(Run& run, const Constants& constants, PanelWidth panel_width);
 
 /// Makes loops of the quotient and the remainder of each that is `wanted`, and that the subscripts
 /// divide by a constant.
@@ -68,9 +74,6 @@ void use_winograd(Graph& graph, Constants& constants);
 
 /// The scope of a buffer that is read at `[..., column / width, depth..., column % width]`.
 inline constexpr std::string_view kPanels = "panels";
-
-/// The width that suits a contraction with these columns, or zero if it is none.
-using PanelWidth = ir::FunctionRef<int64_t(const Nest&, const ir::VarRef& column_loop)>;
 
 /// Stores constants in the order that their reductions read them, and no wider than they were.
 void pack_constants(Run& run, Constants& constants, PanelWidth panel_width);

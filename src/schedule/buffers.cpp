@@ -161,10 +161,13 @@ std::string Schedule::stage(const std::string& block, const Expr& value, const V
   producer.body = store(buffer, point_of(dimensions), value);
   producer.renew_loops(first);
 
-  const Stmt body = Unconditional(value, load(buffer, point_of(dimensions))).stmt(consumer.body);
+  const Expr staged = load(buffer, point_of(dimensions));
+  const Stmt body = Unconditional(value, staged).stmt(consumer.body);
   if (body == consumer.body)
     refuse("stage", "block '", block, "' does not always evaluate ", value);
-  consumer.body = body;
+  // Since it is there in any case, its uses under conditions take it too.
+  consumer.body = rewrite<ExprNode>(
+      body, [&](const ExprNode& e) { return same(Expr(&e), value) ? staged : nullptr; });
   replace(path.back(), consumer.close());
   const Stmt reader = find_loop(at);
   replace(reader, allocate({buffer}, sequence({producer.to_stmt(first), reader})));

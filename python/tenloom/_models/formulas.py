@@ -223,3 +223,10 @@ def meant_by(scale: float) -> Fraction:
     """The simple fraction, such as 7/10, that a float32 stands for, or else its own value."""
     simple = Fraction(scale).limit_denominator(1000)
     return simple if np.float32(simple) == np.float32(scale) else Fraction(float(np.float32(scale)))
+
+
+def mish(x: Any) -> Any:
+    """Of an element: x tanh(log(1 + e)) for e = exp(x), with the last two functions cancelled."""
+    power = te.exp(te.min(x, te.const(20, x.dtype)))
+    rise = power * (power + 2)
+    return x * (rise / (rise + 2))

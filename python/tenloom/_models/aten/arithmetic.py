@@ -24,6 +24,7 @@ _MAPS: dict[str, Callable[..., Any]] = {
     **{name: getattr(te, name) for name in _SAME_NAMES.split()},
     "maximum": te.max,
     "minimum": te.min,
+    "mish": formulas.mish,
     "neg": operator.neg,
     "reciprocal": lambda x: 1 / x,
     "relu": lambda x: te.max(x, te.const(0, x.dtype)),

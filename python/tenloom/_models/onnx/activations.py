@@ -60,7 +60,7 @@ def _celu(node: Node, x: te.Tensor, *, alpha: float = 1) -> Any:
 
 @converts("Mish")
 def _mish(node: Node, x: te.Tensor) -> Any:
-    return topi.multiply(x, topi.tanh(topi.nn.softplus(x)))
+    return elementwise("mish", formulas.mish, x)
 
 
 @converts("Shrink")
