@@ -64,7 +64,10 @@ def _whisper(compiled: Compile) -> Call:
     model = _load("WhisperForConditionalGeneration", "openai/whisper-tiny")
     for part in (model, model.get_encoder()):
         part.forward = compiled(part.forward)
-    return functools.partial(model.generate, torch.randn(1, 80, 3000) / 3, language="en", **GREEDY)
+    sound = torch.randn(1, 80, 3000) / 3
+    # In noise it hears one token over and over, so the logits of each step are compared instead.
+    options = {"language": "en", "output_logits": True, "return_dict_in_generate": True, **GREEDY}
+    return lambda: torch.stack(model.generate(sound, **options).logits)
 
 
 def _with_torch(load: Callable[[Compile], Call], backend: str) -> Call:
@@ -95,7 +98,7 @@ CASES = [
     _torch_case("DINOv2-small", functools.partial(_dinov2, "float32"), 1e-3),
     _torch_case("DINOv2-small, bfloat16", functools.partial(_dinov2, "bfloat16"), 3e-2),
     _torch_case("SmolLM2-135M, generate", _smollm2, 0),
-    _torch_case("Whisper-tiny, generate", _whisper, 0),
+    _torch_case("Whisper-tiny, generate", _whisper, 1e-3),
     Case(
         "MiniLM-L6, ONNX",
         {side: functools.partial(SIDES[side], _MINILM) for side in ("onnxruntime", "tenloom")},
