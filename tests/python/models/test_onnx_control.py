@@ -189,13 +189,6 @@ def test_a_seed_fixes_a_sessions_numbers_in_each_round_and_call():
     np.testing.assert_array_equal(model.session()(3), first)
 
 
-def test_an_empty_selection_meets_a_size_of_one():
-    text = """(float[n] x, bool[n] keeps, float[m] w) => (float[?] y) {
-        kept = Compress(x, keeps)
-        y = Add(kept, w) }"""
-    check(text, *((floats(3), [is_kept] * 3, floats(1)) for is_kept in (False, True)))
-
-
 def test_a_length_beyond_the_sequence_is_refused():
     model = tenloom.from_onnx(
         parsed("""(float[4, 2, 3] x, float[1, 5, 3] w, float[1, 5, 5] r, int32[2] n)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import onnx
 
-from tenloom import _core, error, te
+from tenloom import error, te
 from tenloom._models.converters import refuse
 from tenloom._models.graph import Graph
 from tenloom.runtime import DataType
@@ -70,17 +70,7 @@ def common_shape(user: str, shapes: Sequence[Sequence[Any]]) -> list[Any]:
         [n for n in axis if isinstance(n, int) and n != 1] or axis
         for axis in zip(*padded, strict=True)
     ]
-    return [_common_extent(user, extents) for extents in columns]
-
-
-def _common_extent(user: str, extents: Sequence[Any]) -> Any:
-    """The largest, which simplifies best. But a size from data is often 0, and that wins over 1."""
-    largest = broadcast_shape(user, [[n] for n in extents])[0]
-    symbolic = [n for n in extents if not isinstance(n, int)]
-    for n in symbolic if len(symbolic) > 1 else ():
-        if _core.depends_on_data(n) and not equal_const_int(n - largest, 0):
-            largest = te.min(n, 1) * largest
-    return largest
+    return [broadcast_shape(user, [[n] for n in extents])[0] for extents in columns]
 
 
 @dataclass(frozen=True)
