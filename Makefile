@@ -113,6 +113,8 @@ bench: build .venv/test.stamp .venv/bench.stamp build/apache-tvm/bin/python
 	$(BIN)/python benchmarks/pretrained.py
 	$(BIN)/python benchmarks/programs.py
 	$(BIN)/python benchmarks/quantized.py
+	$(BIN)/python benchmarks/costs.py
+	$(BIN)/python benchmarks/modules.py
 	$(BIN)/python benchmarks/gpu.py
 
 lint: build-tests .venv/lint.stamp

@@ -142,17 +142,29 @@ class DotRewriter {
            std::ranges::any_of(coefficients(choice), varies);
   }
 
-  /// The longest steps that are of use, and in which no coefficient changes.
+  /// Whether so many terms of a float sum may be too much for the integer that first adds them.
+  bool overflows(const Choice& choice, int64_t count) const {
+    if (choice.row->sum == result_of(stage_)->dtype) return false;
+    arith::Interval sum = arith::Interval::point(count);
+    for (const Side& side : choice.sides) {
+      const arith::Interval range = facts_.bounds(side.stored) + arith::Interval::point(side.shift);
+      sum = sum * (side.zero ? range - facts_.bounds(side.zero) : range);
+    }
+    return !sum.fits(kInt32);
+  }
+
+  /// The longest steps that are of use, in which no coefficient changes and nothing overflows.
   std::optional<Grouped> steps_for(const Choice& choice) const {
-    const auto holds_steady = [&](const Grouped& steps) {
-      return std::ranges::all_of(coefficients(choice),
+    const auto is_sound = [&](const Grouped& steps) {
+      return !overflows(choice, std::ssize(steps.points)) &&
+             std::ranges::all_of(coefficients(choice),
                                  [&](const Expr& e) { return static_cast<bool>(steps.steady(e)); });
     };
     const int64_t least =
         int64_t{choice.row->depth()} * std::max(choice.sides[0].planes(), choice.sides[1].planes());
     if (choice.stored_steps) {
       const bool fits = std::ssize(choice.stored_steps->points) == least;
-      return fits && holds_steady(*choice.stored_steps) ? choice.stored_steps : std::nullopt;
+      return fits && is_sound(*choice.stored_steps) ? choice.stored_steps : std::nullopt;
     }
     // With one row the lanes are words, and so a step is one word.
     const bool is_long = is_stepwise(choice) && factors_.is_contraction(stage_);
@@ -160,7 +172,7 @@ class DotRewriter {
     for (int64_t count = is_long ? std::max(most, least) : least; count >= least; count /= 2) {
       if (count > least && !arith::can_prove(eq(choice.loop.extent % count, 0))) continue;
       Grouped steps = Grouped::in_order(stage_, choice.loop, count);
-      if (holds_steady(steps)) return steps;
+      if (is_sound(steps)) return steps;
     }
     return std::nullopt;
   }
@@ -261,9 +273,10 @@ class DotRewriter {
       sum = dot_of(choice, sum, side == 0 ? word : ones, side == 0 ? ones : word);
     if (is_stepwise(choice)) return sum;
     const Loops loops = loops_of(sum, stage_.spatial_loops());
+    const Loops depth = steps.stage.reduction_loops();
     stages_.push_back(constants_.new_reduction(buffers_read(words.at(side)[0])[0]->name + "_sums",
-                                               BinaryOp::kAdd, loops, steps.stage.reduction_loops(),
-                                               sum));
+                                               BinaryOp::kAdd, loops, depth,
+                                               steps.outside_of(joined({loops, depth}), sum)));
     return read_of(stages_.back(), loops);
   }
 

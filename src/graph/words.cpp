@@ -61,7 +61,7 @@ std::optional<Field> field_in(const Expr& e) {
     return Field{e, 0, e->dtype.bits, sign, sign};
   }
   if (const auto* conversion = e.as<Cast>()) {
-    const auto field = field_in(conversion->value);
+    auto field = field_in(conversion->value);
     if (!field) return std::nullopt;
     const arith::Interval range{-field->bias, (int64_t{1} << field->bits) - 1 - field->bias};
     if (range.fits(e->dtype)) return field;
@@ -203,6 +203,14 @@ Expr Grouped::steady(const Expr& e) const {
   return std::ranges::all_of(all, is_first) ? all[0] : nullptr;
 }
 
+Expr Grouped::outside_of(const Loops& kept, const Expr& value) const {
+  Exprs conditions;
+  for (const Loop& other : stage.loops) {
+    if (!has(vars_of(kept), other.var)) conditions.push_back(lt(0, other.extent));
+  }
+  return if_then_else(arith::simplify(all_of(conditions)), value, 0);
+}
+
 void Grouped::set_term(const Expr& term) {
   stage.body = with(*stage.body.as<Combine>(), [&](Combine& step) { step.values = {term}; });
 }
@@ -283,7 +291,7 @@ std::optional<Nest> hoist_rows(Grouped& steps, const Loops& columns) {
   for (const Expr& part : parts) {
     const BufferRef buffer = make<Buffer>(buffers_read(part)[0]->name + "_words", part->dtype,
                                           extents_of(loops), "global");
-    stores.push_back(store(buffer, point_of(loops), part));
+    stores.push_back(store(buffer, point_of(loops), steps.outside_of(loops, part)));
     reads.push_back(load(buffer, point_of(loops)));
   }
   steps.set_term(replaced(term, parts, reads));

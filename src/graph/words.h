@@ -21,6 +21,9 @@ struct Grouped {
   ir::Exprs values(const ir::Expr& e) const;
   /// `e` if it is the same at all of the steps, and otherwise null.
   ir::Expr steady(const ir::Expr& e) const;
+  /// `value`, for a stage that has only these of the loops. Its reads were shown to be in bounds
+  /// only if the other loops are not empty.
+  ir::Expr outside_of(const ir::Loops& kept, const ir::Expr& value) const;
   void set_term(const ir::Expr& term);
 };
 

@@ -192,9 +192,10 @@ class Formula {
     const bool has_root = size != std::trunc(size);
     // Unlike a root, a power of -0 or of minus infinity is positive.
     if (has_root) x = named(select(eq(x, 0) | eq(x, number(-kInfinity)), magnitude(x), x));
-    Expr result = has_root ? call(Intrinsic::kSqrt, {x}) : nullptr;
-    for (int i = 1; i <= size; ++i) result = result ? result * x : x;
-    return exponent > 0 ? result : 1 / result;
+    // In two halves, since their product may overflow where its reciprocal is still a number.
+    std::array halves{has_root ? call(Intrinsic::kSqrt, {x}) : number(1), number(1)};
+    for (int i = has_root ? 1 : 0; i < size; ++i) halves.at(i % 2) = halves.at(i % 2) * x;
+    return exponent > 0 ? halves[0] * halves[1] : 1 / halves[0] / halves[1];
   }
 
   Expr pow(const Expr& x, const Expr& y) {

@@ -254,6 +254,18 @@ def test_a_float_sum_that_int32_cannot_hold():
     assert_close(run(build(a, b, c), inputs, expected), expected, 128)
 
 
+@pytest.mark.parametrize("rows", [1, 9])
+def test_a_float_sum_of_16_bit_integers(rows):
+    a, b = te.placeholder((rows, 64), "int16"), te.placeholder((20, 64), "int16")
+    k = te.reduce_axis((0, 64))
+    c = te.compute(
+        (rows, 20), lambda i, j: te.sum(a[i, k].astype("float32") * b[j, k].astype("float32"), k)
+    )
+    x, y = np.full((rows, 64), -32768, "int16"), extremes((20, 64), "int16")
+    expected = x.astype("float64") @ y.T
+    assert_close(run(build(a, b, c), [x, y], expected.astype("float32")), expected)
+
+
 def test_pairs_as_scalars():
     @T.prim_func
     def dot(a: T.int32, b: T.int32) -> T.int32:

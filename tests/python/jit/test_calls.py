@@ -28,7 +28,7 @@ def test_the_result_is_of_the_callers_type():
     own = twice(l1_distance, tenloom.runtime.tensor(X), Y)
     assert isinstance(own, tenloom.runtime.Tensor)
     assert_same(own.numpy(), result)
-    assert "is a contraction" in l1_distance.explain(X, Y)
+    assert "cycles, against" in l1_distance.explain(X, Y)
     assert l1_distance.__name__ == "l1_distance"
 
 

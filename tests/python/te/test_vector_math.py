@@ -84,7 +84,9 @@ def test_erf_of_doubles(target):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("exponent", [-4, -2, -1.5, -0.5, 0.5, 2.5, 3, 4])
 def test_small_powers_are_products(exponent, dtype):
-    usual = np.exp(np.random.default_rng(0).uniform(-8, 8, 10_000))
+    # Up to where the result is the least subnormal number.
+    reach = -np.log(np.finfo(dtype).smallest_subnormal * 4) / max(abs(exponent), 1.5)
+    usual = np.exp(np.random.default_rng(0).uniform(-0.8, 1, 10_000) * reach * -np.sign(exponent))
     x = np.concatenate([usual, [0.0, -0.0, -1, np.inf, -np.inf, np.nan]]).astype(dtype)
     actual = elementwise(lambda v: te.power(v, te.const(exponent, dtype)), x)
     exact = np.power(x.astype(np.longdouble), np.full(x.shape, exponent, np.longdouble))
