@@ -19,6 +19,7 @@
 #include "graph/words.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "runtime/text.h"
 
 namespace tenloom::graph {
 
@@ -94,7 +95,8 @@ class DotRewriter {
   std::optional<Side> fit(size_t i, DType dtype, Choice& choice) const {
     const bool is_constant = constants_.decide(factors_.sides.at(i));
     if (dtype.is_float()) {
-      const Expr half = factors_.bfloat16(i);
+      // A scale may be what keeps the product of the two from overflowing.
+      const Expr half = factors_.scales.empty() ? factors_.bfloat16(i) : nullptr;
       return half ? std::optional(Side{half, nullptr, dtype, 0, dtype.bits, is_constant})
                   : std::nullopt;
     }
@@ -255,7 +257,7 @@ class DotRewriter {
     Loops loops = loops_of(word, each.stage.loops);
     std::erase_if(loops, [&](const Loop& loop) { return loop.var == each.loop.var; });
     loops.push_back(each.loop);
-    stages_.push_back(constants_.new_stage(buffers_read(word)[0]->name + "_words", loops, word));
+    stages_.push_back(constants_.new_stage(stage_.name + "_weights", loops, word));
     return substitute(read_of(stages_.back(), loops), {{each.loop.var, steps.loop.var}});
   }
 
@@ -274,9 +276,9 @@ class DotRewriter {
     if (is_stepwise(choice)) return sum;
     const Loops loops = loops_of(sum, stage_.spatial_loops());
     const Loops depth = steps.stage.reduction_loops();
-    stages_.push_back(constants_.new_reduction(buffers_read(words.at(side)[0])[0]->name + "_sums",
-                                               BinaryOp::kAdd, loops, depth,
-                                               steps.outside_of(joined({loops, depth}), sum)));
+    stages_.push_back(constants_.new_reduction(
+        concat(stage_.name, side == 0 ? "_first" : "_second", "_sums"), BinaryOp::kAdd, loops,
+        depth, steps.outside_of(joined({loops, depth}), sum)));
     return read_of(stages_.back(), loops);
   }
 
@@ -296,7 +298,8 @@ class DotRewriter {
     Grouped steps = steps_for(choice).value();
     const Words words{words_of(choice.sides[0], choice, steps),
                       words_of(choice.sides[1], choice, steps)};
-    for (Expr& scale : factors_.scales) scale = steps.steady(scale);
+    Factors steady = factors_;
+    for (Expr& scale : steady.scales) scale = steps.steady(scale);
 
     Expr term = constant(choice.row->sum, 0);
     if (choice.sides[0].has_zero() || choice.sides[1].has_zero()) {
@@ -304,13 +307,14 @@ class DotRewriter {
       if (is_stepwise(choice)) {
         term = start;
       } else {
-        steps.stage.init = with(*stage_.init.as<Store>(),
-                                [&](Store& s) { s.value = s.value + factors_.scaled(start); });
+        const Expr whole = steps.outside_of(stage_.spatial_loops(), steady.scaled(start));
+        steps.stage.init =
+            with(*stage_.init.as<Store>(), [&](Store& s) { s.value = s.value + whole; });
       }
     }
     for (size_t i = 0; i < words[0].size(); ++i)
       term = dot_of(choice, term, words[0][i], words[1][i]);
-    steps.set_term(factors_.scaled(cast(result_of(stage_)->dtype, term)));
+    steps.set_term(steady.scaled(cast(result_of(stage_)->dtype, term)));
     tidy(steps.stage);
 
     // A contraction packs its rows as it goes, but again for each block of columns.

@@ -47,6 +47,21 @@ bool is_safe_anywhere(const Expr& e, const Nest& stage) {
   return is_safe;
 }
 
+/// Whether the factor may stand outside a condition that makes another factor zero. An integer is
+/// finite. A scale that is the same for all of a window spoils the sum as much if it is not.
+bool needs_no_mask(const Expr& factor, const Expr& condition, const Nest& stage) {
+  if (!is_safe_anywhere(factor, stage)) return false;
+  const Expr& source = factor.as<Cast>() ? factor.as<Cast>()->value : factor;
+  if (!source->dtype.is_float()) return factor->dtype != kFloat16;
+  if (const auto* number = source.as<FloatImm>()) return std::isfinite(number->value);
+  const auto is_shared = [&](const Loop& l) {
+    return uses(factor, l.var) && uses(condition, l.var);
+  };
+  const Loops depth = stage.reduction_loops();
+  return source.as<Load>() && !condition->is_volatile && uses_any(condition, depth) &&
+         !uses_any(factor, depth) && std::ranges::none_of(stage.loops, is_shared);
+}
+
 /// The one that changes most often comes first.
 Exprs factors_of(const Expr& e, const Nest& stage) {
   Exprs factors{e};
@@ -56,9 +71,11 @@ Exprs factors_of(const Expr& e, const Nest& stage) {
                              [&](const Expr& factor) { return changes(factor, stage); });
   } else if (const Call* padded = as_padded(e)) {
     Exprs inner = factors_of(padded->args[1], stage);
-    const auto is_safe = [&](const Expr& factor) { return is_safe_anywhere(factor, stage); };
-    if (!std::all_of(inner.begin() + 1, inner.end(), is_safe)) return factors;
-    inner[0] = if_then_else(padded->args[0], inner[0], 0);
+    const Expr& condition = padded->args[0];
+    for (Expr& factor : inner) {
+      if (&factor == inner.data() || !needs_no_mask(factor, condition, stage))
+        factor = if_then_else(condition, factor, 0);
+    }
     return inner;
   }
   return factors;
@@ -175,7 +192,8 @@ std::optional<Factors> Factors::of(const Nest& stage) {
     return std::nullopt;
   arith::Facts facts = stage.facts();
   const Exprs factors = factors_of(arith::simplify(with_exact_indices(value, facts), facts), stage);
-  if (factors.size() < 2 || !contains<Load>(factors[1])) return std::nullopt;
+  if (factors.size() < 2 || !contains<Load>(factors[0]) || !contains<Load>(factors[1]))
+    return std::nullopt;
   return Factors{{factors[0], factors[1]}, {factors.begin() + 2, factors.end()}};
 }
 

@@ -45,7 +45,9 @@ std::optional<Field> field_in(const Expr& e);
 std::optional<Field> field_at_top(const Expr& e) {
   const Binary* raised = as_binary(e, BinaryOp::kShiftLeft);
   const int64_t count = raised ? as_int(raised->b).value_or(0) : 0;
-  auto field = count > 0 && count < e->dtype.bits ? field_in(raised->a) : std::nullopt;
+  auto field = count > 0 && count < e->dtype.bits && e->dtype.bits <= kWordBits
+                   ? field_in(raised->a)
+                   : std::nullopt;
   const int kept = e->dtype.bits - static_cast<int>(count);
   if (!field || !field->is_plain() || field->bits < kept) return std::nullopt;
   const int64_t sign = e->dtype.is_signed() ? int64_t{1} << (e->dtype.bits - 1) : 0;

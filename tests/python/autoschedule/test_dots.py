@@ -266,6 +266,75 @@ def test_a_float_sum_of_16_bit_integers(rows):
     assert_close(run(build(a, b, c), [x, y], expected.astype("float32")), expected)
 
 
+def summed(arrays, term, target="llvm", where=None, depth=64, constants=()):
+    """The sum over k of a term of the arrays and i, j, k, for the rows of the first two."""
+    tensors = [te.placeholder(x.shape, x.dtype, f"x{n}") for n, x in enumerate(arrays)]
+    k, shape = te.reduce_axis((0, depth)), (len(arrays[0]), len(arrays[1]))
+    total = te.compute(shape, lambda i, j: te.sum(term(*tensors, i, j, k), k, where and where(k)))
+    kernel = tenloom.compile(te.create_prim_func([*tensors, total]), target, constants=constants)
+    return run(kernel, arrays, np.empty(shape, total.dtype))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("rows", [1, 5])
+def test_an_integer_scale_for_each_group(rows, target):
+    x, y, s = extremes((rows, 64), "int8"), extremes((8, 64), "int8", 1), np.int32([1, -10])
+
+    def term(a, b, s, i, j, k):
+        return a[i, k].astype("int32") * b[j, k].astype("int32") * s[k // 32]
+
+    assert_same(summed([x, y, s], term, target), x.astype("int32") * s.repeat(32) @ y.T)
+
+
+def test_what_a_condition_leaves_out_may_be_anything():
+    x, y = random((4, 64), "bfloat16"), random((8, 64), "bfloat16", 1)
+    x[:, 50:], y[:, 40:] = np.inf, np.nan
+
+    def term(a, b, i, j, k):
+        return a[i, k].astype("float32") * b[j, k].astype("float32")
+
+    expected = x[:, :40].astype("float64") @ y[:, :40].T.astype("float64")
+    assert_close(summed([x, y], term, where=lambda k: k < 40), expected)
+
+    def divided(a, b, s, i, j, k):
+        return te.if_then_else(s[j] != 0, term(a, b, i, j, k) * (1 / s[j]), 0.0)
+
+    x, y, s = random((4, 64), "int8"), random((8, 64), "int8", 1), np.float32([1, 0] * 4)
+    assert_close(summed([x, y, s], divided), x.astype("float64") @ y.T * s)
+
+
+def test_an_empty_sum_reads_no_zero_point():
+    depth = te.var("depth")
+    a, b, z = (te.placeholder((n, depth), "int8") for n in (3, 5, 5))
+    k = te.reduce_axis((0, depth))
+    c = te.compute(
+        (3, 5),
+        lambda i, j: te.sum(a[i, k].astype("int32") * (b[j, k].astype("int32") - z[j, 0]), k),
+    )
+    zeros = np.zeros((3, 5), "int32")
+    assert_same(run(build(a, b, z, c), [np.empty((n, 0), "int8") for n in (3, 5, 5)], zeros), zeros)
+
+
+def test_a_nibble_that_gets_its_sign_in_64_bits():
+    x, w = random((1, 64)), random((8, 32), "uint8")
+
+    def term(x, w, i, j, k):
+        code = w[j, k // 2].astype("int64") << 60 - k % 2 * 4 >> 60
+        return x[i, k] * code.astype("int8").astype("float32")
+
+    codes = (np.stack([w & 15, w >> 4], -1).reshape(8, 64).astype("int32") ^ 8) - 8
+    assert_close(summed([x, w], term), x @ codes.T)
+
+
+def test_a_side_that_reads_nothing():
+    def term(a, _, i, j, k):
+        return ((k + j) % 4).astype("int32") * (a[i].astype("int32") + (k % 8).astype("int32"))
+
+    x, k = random((4,), "int8"), np.arange(64, dtype="int32")
+    expected = (x[:, None] + k % 8) @ ((k[:, None] + k[:6]) % 4)
+    assert_same(summed([x, random((6,))], term, constants=["x1"]), expected)
+
+
 def test_pairs_as_scalars():
     @T.prim_func
     def dot(a: T.int32, b: T.int32) -> T.int32:
