@@ -302,10 +302,10 @@ double cycles_of(const ReductionPlan& plan, const Nest& nest, const Machine& mac
     traffic +=
         machine.cycles_to_read(std::max(points * share - elements, 0.0) * bytes, elements * bytes);
   }
-  const auto chains = static_cast<double>(plan.lanes / lanes * plan.strip * plan.rows *
-                                          (is_across ? plan.streams : 1));
+  const int64_t chains =
+      plan.lanes / lanes * plan.strip * plan.rows * (is_across ? plan.streams : 1);
   const double step = std::max({operations / machine.arithmetic_units, loads / machine.load_rate,
-                                machine.arithmetic_latency / chains});
+                                machine.arithmetic_latency / static_cast<double>(chains)});
   const double outputs = volume(extents_of(nest.spatial_loops()));
   return std::max(vectors * (step + kLoopCycles), traffic) +
          (is_across ? outputs * kCombiningLanes : 0);

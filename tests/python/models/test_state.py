@@ -1,8 +1,10 @@
 """Models that change buffers and inputs, their sessions, and their pickles."""
 
 import concurrent.futures
+import os
 import pickle
 import types
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -79,6 +81,7 @@ def test_state_is_exported_and_pickled(exported, tmp_path):
         follows_eager(session, 1)
 
 
+@mock.patch.dict(os.environ)  # Dask sets OMP_NUM_THREADS.
 def test_a_model_runs_on_the_workers_of_a_cluster(exported):
     from distributed import Client
 
