@@ -173,10 +173,17 @@ void accumulate_in_cascade(schedule::Schedule& s, const std::string& block, cons
     if (cut.loop) s.accumulate(block, s.split(cut.loop, cut.factor).second, "local");
     s.accumulate(block, depth[1].var, "local");
   }
+  // A range from data is most often short. Split from the inside, each level gets a bound of its
+  // own.
+  if (const Cut cut = cut_reduction(depth, kCascadeSteps);
+      cut.loop && s.extent(cut.loop)->is_volatile) {
+    const auto [blocks, within] = s.split(cut.loop, cut.factor);
+    s.accumulate(block, s.split(blocks, index_constant(kCascadeSteps)).second, "local");
+    s.accumulate(block, within, "local");
+    return;
+  }
   for (const int64_t steps : {kCascadeSteps * kCascadeSteps, kCascadeSteps}) {
     depth = s.nest(block).reduction_loops();
-    // A range from data is most often short, and would pay for each level in full.
-    if (steps > kCascadeSteps && depth.back().extent->is_volatile) continue;
     const Cut cut = cut_reduction(depth, steps);
     if (cut.loop) s.accumulate(block, s.split(cut.loop, cut.factor).second, "local");
   }

@@ -43,6 +43,19 @@ Exprs common_guards(std::vector<Guarded>& parts) {
   return common.guards;
 }
 
+/// `a and b` as `a & b`, where b is a limit on loops and so safe to test in any case.
+Expr eager(const Expr& condition) {
+  const Call* lazy = as_call(condition, Intrinsic::kIfThenElse);
+  if (!lazy || !is_int(lazy->args[2], 0) || condition->is_volatile ||
+      contains<StringImm>(condition) || !arith::slack_of(lazy->args[1]))
+    return condition;
+  bool divides = false;
+  for_each<Binary>(lazy->args[1], [&](const Binary& e) {
+    divides |= e.op >= BinaryOp::kDiv && e.op <= BinaryOp::kFloorMod && !is_constant(e.b);
+  });
+  return divides ? condition : eager(lazy->args[0]) & lazy->args[1];
+}
+
 Guarded hoist_from_branch(const If& branch) {
   if (branch.else_case) {
     std::vector<Guarded> sides{hoist(branch.then_case), hoist(branch.else_case)};
@@ -50,7 +63,7 @@ Guarded hoist_from_branch(const If& branch) {
     return {std::move(guards), if_then(branch.condition, sides[0].body, sides[1].body)};
   }
   Guarded inner = hoist(branch.then_case);
-  for (const Expr& guard : conjuncts(branch.condition)) {
+  for (const Expr& guard : conjuncts(eager(branch.condition))) {
     if (guard->is_volatile) {
       inner.body = if_then(guard, inner.body);
     } else if (!inner.is_under(guard)) {
