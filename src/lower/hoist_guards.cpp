@@ -63,7 +63,7 @@ Guarded hoist_from_branch(const If& branch) {
     return {std::move(guards), if_then(branch.condition, sides[0].body, sides[1].body)};
   }
   Guarded inner = hoist(branch.then_case);
-  for (const Expr& guard : conjuncts(eager(branch.condition))) {
+  for (const Expr& guard : conjuncts(all_of(transformed(conjuncts(branch.condition), eager)))) {
     if (guard->is_volatile) {
       inner.body = if_then(guard, inner.body);
     } else if (!inner.is_under(guard)) {
