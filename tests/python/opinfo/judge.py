@@ -121,8 +121,9 @@ class _Judge:
         if isinstance(got, Exception):
             return [f"{type(got).__name__}: {str(got)[:300]}"] * len(wanted)
         return [
-            self._first_difference(a, b, None) and self._first_difference(a, b, _exact(sample))
-            for a, b, sample in zip(got, wanted, samples, strict=True)
+            self._first_difference(a, b, None)
+            and self._first_difference(a, b, _exact(samples[d], samples[:d]))
+            for d, (a, b) in enumerate(zip(got, wanted, strict=True))
         ]
 
     def _first_difference(self, got, wanted, exact):
@@ -203,14 +204,18 @@ def _accepted(sample):
     )
 
 
-def _exact(sample):
-    """In float64, unless that draws other random numbers. Attention is by its plain formula, since
-    the fused kernel takes a short row of NaN for one that is all masked."""
+def _exact(sample, earlier=()):
+    """In float64, unless that draws other random numbers. One that draws any runs after the
+    `earlier` samples of its graph. Attention is by its plain formula, since the fused kernel takes
+    a short row of NaN for one that is all masked."""
+    unused = torch.default_generator.manual_seed(0).get_state()
     _attempt(function_of([sample]), [sample])
+    group = [sample] if torch.get_rng_state().equal(unused) else [*earlier, sample]
+    _attempt(function_of(group), group)
     state = torch.get_rng_state()
     with sdpa_kernel(SDPBackend.MATH):
-        results = _attempt(function_of([sample]), [sample], _in_double)
-    return results[0] if isinstance(results, list) and torch.get_rng_state().equal(state) else None
+        results = _attempt(function_of(group), group, _in_double)
+    return results[-1] if isinstance(results, list) and torch.get_rng_state().equal(state) else None
 
 
 def judge(name, variant, most=None):
