@@ -72,8 +72,9 @@ ONE_IN ?= 5
 
 sanitize: sanitize-address sanitize-thread
 
-# Without address randomisation, whose recent ranges the sanitizers of GCC 12 do not know.
-SANITIZED = setarch -R env LD_LIBRARY_PATH=$(CURDIR)/build/address \
+# Without address randomisation, whose recent ranges the sanitizers of GCC 12 do not know. Their
+# frames are larger, and so is the stack.
+SANITIZED = ulimit -s 65536 && setarch -R env LD_LIBRARY_PATH=$(CURDIR)/build/address \
   LD_PRELOAD="$(foreach name,asan stdc++,$(shell c++ -print-file-name=lib$(name).so))" \
   ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1
 

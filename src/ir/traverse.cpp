@@ -4,6 +4,7 @@
 
 #include "ir/build.h"
 #include "ir/reflect.h"
+#include "ir/stack.h"
 #include "runtime/text.h"
 
 namespace tenloom::ir {
@@ -75,6 +76,7 @@ void for_each_use(T& node, const Use& use) {
 }  // namespace
 
 void for_each_child(const Node& node, FunctionRef<void(const Node&)> use) {
+  descend_into(node);
   visit(node, [&](const auto& typed) {
     for_each_field(typed, [&](const auto& field) {
       for_each_node_in(field, [&](const auto& child) { use(*child); });

@@ -56,8 +56,26 @@ def is_plain(tensor):
     return tensor.layout == torch.strided and not tensor.is_nested
 
 
+def _by_value(op):
+    """Unless a sort is stable, PyTorch leaves open which of equal elements a position names. So the
+    elements that they name are compared."""
+
+    def call(x, *args, **options):
+        results = op.op(x, *args, **options)
+        if options.get("stable") or x.ndim == 0:
+            return results
+        rest = args[1:] if op.name == "topk" else args
+        dim = rest[0] if rest else options.get("dim", -1)
+        if op.name == "argsort":
+            return x.gather(dim, results)
+        return results[0], x.gather(dim, results[1])
+
+    return call
+
+
 def _sample(op, number, given):
-    tensors, names = [], {"op": op.op}
+    may_tie = op.name in ("sort", "argsort", "topk")
+    tensors, names = [], {"op": _by_value(op) if may_tie else op.op}
 
     def text(value):
         if type(value) in (list, tuple):
