@@ -3,6 +3,7 @@
 #include <nanobind/stl/optional.h>
 
 #include "ir/build.h"
+#include "ir/function.h"
 #include "nodes.h"
 #include "te/control.h"
 #include "te/create_prim_func.h"
@@ -51,6 +52,7 @@ void bind_te(nb::module_& m) {
                        const std::vector<NodeRef>& args) {
     return te::graph::call_out(enum_named<Intrinsic>(op), dtype, name, args);
   });
+  m.def("result_dtype", [](const PrimFuncRef& func) { return result_of(*func); });
   m.def("outputs_of", &te::graph::outputs_of);
   m.def("inputs_of", [](const OperationRef& op) { return te::graph::inputs_of(*op); });
   m.def("simple_reducer", [](std::string_view op, DType dtype) {

@@ -51,11 +51,7 @@ class Unwinder {
   bool proves(const Expr& condition) const { return can_prove(condition, facts_); }
   bool varies(const Expr& e) const { return e->is_volatile || uses_any(e, counters_); }
 
-  Loops counters_in(const Expr& e) const {
-    Loops found = counters_;
-    std::erase_if(found, [&](const Loop& counter) { return !uses(e, counter.var); });
-    return found;
-  }
+  Loops counters_in(const Expr& e) const { return loops_used(counters_, e); }
 
   void replace(const Substitution& values) {
     std::erase_if(counters_, [&](const Loop& counter) { return values.contains(counter.var); });

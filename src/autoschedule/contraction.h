@@ -18,6 +18,7 @@
 
 #include "autoschedule/machine.h"
 #include "autoschedule/steps.h"
+#include "graph/grouping.h"
 #include "schedule/schedule.h"
 
 namespace tenloom::autoschedule {
@@ -66,13 +67,7 @@ struct ContractionPlan {
 std::optional<ContractionPlan> plan_contraction(const schedule::Nest& nest, const Machine& machine,
                                                 ir::VarRef column_loop = nullptr);
 
-/// A pointwise stage that runs on each finished element.
-struct Epilogue {
-  schedule::Nest stage;
-  bool keeps_result = false;
-};
-
 void apply(const ContractionPlan& plan, schedule::Schedule& s, const std::string& block,
-           const std::optional<Epilogue>& epilogue);
+           const std::optional<graph::Epilogue>& epilogue);
 
 }  // namespace tenloom::autoschedule

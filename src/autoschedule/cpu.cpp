@@ -8,6 +8,7 @@
 #include "autoschedule/interleaved.h"
 #include "autoschedule/map.h"
 #include "autoschedule/masks.h"
+#include "autoschedule/offers.h"
 #include "autoschedule/prefetch.h"
 #include "autoschedule/reduction.h"
 #include "autoschedule/rows.h"
@@ -30,62 +31,55 @@ namespace {
 class CpuScheduler {
  public:
   CpuScheduler(Run run, const Machine& machine, Notes* notes)
-      : run_(std::move(run)),
-        machine_(machine),
-        notes_(notes),
-        users_(run_),
-        code_(run_.stages.size()) {}
+      : run_(std::move(run)), machine_(machine), notes_(notes), offers_(run_.stages.size()) {}
 
   Stmt run() {
+    Grouper grouper(run_);
     if (run_.level == Run::Level::kFunction) {
-      for (size_t i = 0; i < run_.stages.size(); ++i)
-        code_[i] = as_sweep(run_.stages[i], machine_, notes_,
-                            [this](const Nest& map) { return schedule_plainly(map); });
-      fuse_rows(true);
+      grouper.offer_from_first([this](Group& group) {
+        return as_sweep(group.last(), machine_, notes_,
+                        [this](const Nest& map) { return schedule_plainly(map); });
+      });
+      grouper.offer_from_last([this](Group& group) { return as_rows(group, true); });
     }
-    if (run_.level != Run::Level::kRows) fuse_rows(false);
-    for (size_t i = 0; i < run_.stages.size(); ++i) {
-      if (!code_[i]) schedule_stage(i);
-    }
-    return sequence(code_);
+    if (run_.level != Run::Level::kRows)
+      grouper.offer_from_last([this](Group& group) { return as_rows(group, false); });
+    grouper.offer_from_first([this](Group& group) { return schedule_stage(group); });
+    return grouper.code();
   }
 
  private:
-  /// Last stages first, since a chain is found from its end.
-  void fuse_rows(bool with_contractions) {
-    if (run_.stages.size() < 2) return;
-    std::vector<bool> is_free(run_.stages.size());
-    for (size_t i = 0; i < is_free.size(); ++i) {
-      const Nest& stage = run_.stages[i];
-      is_free[i] = !code_[i] && is_usual(stage) &&
-                   (with_contractions || !Offers::of(stage, machine_).contraction_wins());
+  const Offers& offers_for(size_t position) {
+    std::optional<Offers>& known = offers_[position];
+    if (!known) known = Offers::of(run_.stages[position], machine_);
+    return *known;
+  }
+
+  Stmt as_rows(Group& group, bool with_contractions) {
+    const auto is_contraction = [this](size_t i) { return offers_for(i).contraction_wins(); };
+    const auto may_join = [&](size_t i) {
+      return is_usual(run_.stages[i]) && (with_contractions || !is_contraction(i));
+    };
+    auto plan = plan_rows(group, {may_join, is_contraction}, machine_);
+    if (!plan) return nullptr;
+    group = plan->group;
+    const std::vector<Nest> checks =
+        run_.level == Run::Level::kFunction ? bound_by_mask(*plan, machine_) : std::vector<Nest>{};
+    note(*plan);
+    Machine one_core = machine_;
+    one_core.threads = 1;
+    one_core.has_one_core = true;
+    Run tile{plan->stages, {}, plan->has_contractions ? Run::Level::kPanel : Run::Level::kRows};
+    for (const Nest& stage : tile.stages) {
+      for_each<Buffer>(sequence({stage.init, stage.body}), [&](const Buffer& buffer) {
+        if (!has(plan->temporaries, BufferRef(&buffer))) tile.shared.emplace_back(&buffer);
+      });
     }
-    for (size_t last = is_free.size(); last-- > 0;) {
-      auto plan = is_free[last] ? plan_rows(run_, users_, last, is_free, machine_) : std::nullopt;
-      if (!plan) continue;
-      for (const size_t member : plan->members) {
-        is_free[member] = false;
-        code_[member] = sequence({});
-      }
-      const std::vector<Nest> checks = run_.level == Run::Level::kFunction
-                                           ? bound_by_mask(*plan, machine_)
-                                           : std::vector<Nest>{};
-      note(*plan);
-      Machine one_core = machine_;
-      one_core.threads = 1;
-      one_core.has_one_core = true;
-      Run tile{plan->stages, {}, plan->has_contractions ? Run::Level::kPanel : Run::Level::kRows};
-      for (const Nest& stage : tile.stages) {
-        for_each<Buffer>(sequence({stage.init, stage.body}), [&](const Buffer& buffer) {
-          if (!has(plan->temporaries, BufferRef(&buffer))) tile.shared.emplace_back(&buffer);
-        });
-      }
-      const Stmt code = CpuScheduler(tile, one_core, notes_).run();
-      Stmts steps = transformed(checks, [this](const Nest& s) { return schedule_plainly(s); });
-      steps.push_back(
-          apply(*plan, with_temporaries(prefetch_next_tile(*plan, code, machine_), tile.shared)));
-      code_[last] = sequence(steps);
-    }
+    const Stmt code = CpuScheduler(tile, one_core, notes_).run();
+    Stmts steps = transformed(checks, [this](const Nest& s) { return schedule_plainly(s); });
+    steps.push_back(
+        apply(*plan, with_temporaries(prefetch_next_tile(*plan, code, machine_), tile.shared)));
+    return sequence(steps);
   }
 
   template <class... Parts>
@@ -93,24 +87,22 @@ class CpuScheduler {
     if (notes_) notes_->push_back(explain(plan...));
   }
 
-  void schedule_stage(size_t i) {
-    const Nest& stage = run_.stages[i];
+  Stmt schedule_stage(Group& group) {
+    const Nest& stage = group.last();
     if (!is_usual(stage)) {
       if (notes_)
         notes_->push_back(
             concat(stage.name, " fits no strategy, and runs as written, on threads."));
       Schedule s(stage.to_stmt());
       parallelize(s, vars_of(stage.spatial_loops()));
-      code_[i] = s.root();
-      return;
+      return s.root();
     }
-    const Offers offers = Offers::of(stage, machine_);
-    if (offers.contraction && offers.contraction_wins()) {
-      schedule_contraction(i, offers.grouped, *offers.contraction);
-    } else {
-      code_[i] = schedule_plainly(stage);
-    }
+    const Offers& offers = offers_for(group.members()[0]);
+    Stmt code = offers.contraction && offers.contraction_wins()
+                    ? schedule_contraction(group, offers.grouped, *offers.contraction)
+                    : schedule_plainly(stage);
     if (notes_ && offers.reduction) notes_->back() += explain(offers);
+    return code;
   }
 
   Stmt schedule_plainly(Nest stage) const {
@@ -136,7 +128,7 @@ class CpuScheduler {
     return s.root();
   }
 
-  void schedule_contraction(size_t i, Nest stage, const ContractionPlan& first_look) {
+  Stmt schedule_contraction(Group& group, Nest stage, const ContractionPlan& first_look) const {
     Stmts code;
     const Operands operands = operands_of(stage, first_look.column_loop, first_look.row_loop);
     for (const Expr& operand : joined({operands.columns, operands.rows})) {
@@ -149,28 +141,21 @@ class CpuScheduler {
         code.push_back(schedule_plainly(turn_rows_once(stage, operand)));
     }
 
-    // With an epilogue, the stage waits for its only reader's turn.
-    const BufferRef result = stage.body.as<Combine>()->buffers[0];
-    const std::vector<size_t>& users = users_.readers(result);
-    const bool is_free = users.size() == 1 && !code_[users[0]];
-    const Stmt epilogue_code = is_free ? as_epilogue(run_.stages[users[0]], stage) : nullptr;
-    std::optional<Epilogue> epilogue;
-    if (epilogue_code) epilogue = Epilogue{run_.stages[users[0]], has(run_.shared, result)};
-
+    const std::optional<Epilogue> epilogue = group.epilogue(stage);
     Schedule s(stage.to_stmt());
-    merge_loops(s, stage.name, epilogue_code);
+    merge_loops(s, stage.name, epilogue ? epilogue->code : nullptr);
     const auto plan = plan_contraction(s.nest(stage.name), machine_);
     if (plan) note(*plan, s.nest(stage.name), epilogue, machine_);
     if (plan) apply(*plan, s, stage.name, epilogue);
     code.push_back(plan ? s.root() : schedule_plainly(stage));
-    code_[plan && epilogue ? users[0] : i] = sequence(code);
+    if (plan && epilogue) group.take(*epilogue);
+    return sequence(code);
   }
 
   Run run_;
   const Machine& machine_;
   Notes* notes_;
-  Users users_;
-  Stmts code_;
+  std::vector<std::optional<Offers>> offers_;  // For each stage, once they have been asked for.
 };
 
 }  // namespace

@@ -91,7 +91,7 @@ std::string explain(const ReductionPlan& plan, const Nest& stage) {
 }
 
 std::string explain(const ContractionPlan& plan, const Nest& stage,
-                    const std::optional<Epilogue>& epilogue, const Machine& machine) {
+                    const std::optional<graph::Epilogue>& epilogue, const Machine& machine) {
   const Operands operands = operands_of(stage, plan.column_loop, plan.row_loop);
   std::string text =
       concat(stage.name, " is a contraction. Its tile is ", plan.rows, " rows of ", plan.row_loop,

@@ -15,7 +15,7 @@ std::string explain(const Machine& machine);
 std::string explain(const MapPlan& plan, const schedule::Nest& stage);
 std::string explain(const ReductionPlan& plan, const schedule::Nest& stage);
 std::string explain(const ContractionPlan& plan, const schedule::Nest& stage,
-                    const std::optional<Epilogue>& epilogue, const Machine& machine);
+                    const std::optional<graph::Epilogue>& epilogue, const Machine& machine);
 /// What the winner is expected to take, and the runner-up.
 std::string explain(const Offers& offers);
 std::string explain(const RowsPlan& plan);

@@ -11,9 +11,7 @@ Offers Offers::of(const schedule::Nest& stage, const Machine& machine) {
   offers.reduction = plan_reduction(stage, machine);
   if (offers.contraction_wins()) return offers;
   // Short loops may run on as one long one, which only the second look pays for finding.
-  schedule::Schedule s(offers.grouped.to_stmt());
-  merge_loops(s, stage.name);
-  if (const auto merged = plan_contraction(s.nest(stage.name), machine))
+  if (const auto merged = plan_contraction(with_merged_loops(offers.grouped), machine))
     offers.contraction->cycles = merged->cycles;
   return offers;
 }

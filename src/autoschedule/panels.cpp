@@ -1,27 +1,21 @@
 #include "autoschedule/panels.h"
 
 #include "autoschedule/contraction.h"
+#include "graph/access.h"
 
 namespace tenloom::autoschedule {
 
 const ir::Load* panels_in(const ir::NodeRef& code) {
-  const ir::Load* largest = nullptr;
-  ir::for_each<ir::Load>(code, [&](const ir::Load& read) {
-    if (read.buffer->scope == graph::kPanels &&
-        (!largest || graph::bytes_of(largest->buffer) < graph::bytes_of(read.buffer)))
-      largest = &read;
-  });
-  return largest;
+  return graph::largest_read(
+      code, [](const ir::Load& read) { return read.buffer->scope == graph::kPanels; });
 }
 
-int64_t panel_width(const schedule::Nest& stage, const schedule::Nest& laid_out,
-                    const ir::VarRef& column_loop, const Machine& machine) {
+std::optional<int64_t> panel_width(const schedule::Nest& stage, const schedule::Nest& laid_out,
+                                   const ir::VarRef& column_loop, const Machine& machine) {
   // Later layers gain from the weights' layout too, so other columns must be far better.
   constexpr double kFarBetter = 0.7;
   const auto planned = [&](const schedule::Nest& nest, const ir::VarRef& columns) {
-    schedule::Schedule s(nest.to_stmt());
-    merge_loops(s, nest.name);
-    const auto plan = plan_contraction(s.nest(nest.name), machine, columns);
+    const auto plan = plan_contraction(with_merged_loops(nest), machine, columns);
     return plan ? plan : plan_contraction(nest, machine, columns);
   };
   const auto plan = planned(laid_out, column_loop);
@@ -32,7 +26,7 @@ int64_t panel_width(const schedule::Nest& stage, const schedule::Nest& laid_out,
   const auto free = is_efficient ? std::nullopt : planned(stage, nullptr);
   const bool loses = free && free->column_loop != column_loop &&
                      free->cycles < kFarBetter * (plan->cycles - plan->column_packing_cycles);
-  return loses ? -1 : width;
+  return loses ? std::nullopt : std::optional(width);
 }
 
 }  // namespace tenloom::autoschedule

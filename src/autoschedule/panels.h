@@ -11,7 +11,7 @@ namespace tenloom::autoschedule {
 const ir::Load* panels_in(const ir::NodeRef& code);
 
 /// As graph::PanelWidth has it.
-int64_t panel_width(const schedule::Nest& stage, const schedule::Nest& laid_out,
-                    const ir::VarRef& column_loop, const Machine& machine);
+std::optional<int64_t> panel_width(const schedule::Nest& stage, const schedule::Nest& laid_out,
+                                   const ir::VarRef& column_loop, const Machine& machine);
 
 }  // namespace tenloom::autoschedule

@@ -22,9 +22,6 @@ namespace {
 // No accumulator of a long float sum takes more steps than this, except the outermost of three.
 constexpr int64_t kCascadeSteps = 128;
 
-// Cycles to combine a vector's lanes: a shuffle and an operation for each halving.
-constexpr double kCombiningLanes = 12;
-
 constexpr int64_t kStreams = 8;
 constexpr int64_t kFewOutputTiles = 16;
 
@@ -32,6 +29,17 @@ constexpr int64_t kMaxUnrolledWindow = 1000;  // In nodes.
 
 int64_t estimated_points(const Loops& loops) {
   return static_cast<int64_t>(std::min(volume(extents_of(loops)), 1e15));
+}
+
+/// To make one result of a vector's lanes. An operator takes a shuffle and a step for each halving,
+/// and a reducer's own merge takes the lanes in turn.
+double combining_cycles(const Nest& nest, int lanes) {
+  constexpr double kHalvings = 12;
+  const Reducer& reducer = *nest.body.as<Combine>()->reducer;
+  if (simple_operator(reducer)) return kHalvings;
+  int64_t cycles = 0;
+  for (const Expr& merged : reducer.merge) cycles += operation_cycles(merged);
+  return static_cast<double>(cycles * lanes);
 }
 
 /// Cycles for each element if the vectors run along `loop`.
@@ -48,7 +56,8 @@ double cost_along(const Loop& loop, const Nest& nest, int most_lanes) {
   const double cost =
       per_vector * static_cast<double>(ceil_div(extent, lanes)) / static_cast<double>(extent);
   if (!nest.reduces(loop.var)) return cost;
-  return cost + kCombiningLanes / static_cast<double>(estimated_points(nest.reduction_loops()));
+  return cost + combining_cycles(nest, lanes) /
+                    static_cast<double>(estimated_points(nest.reduction_loops()));
 }
 
 void read_rows_together(ReductionPlan& plan, const Nest& nest, const Machine& machine) {
@@ -214,12 +223,14 @@ ReductionPlan choose_loops(const Nest& nest, const Machine& machine) {
   constexpr int64_t kStripBytes = 4096;
   constexpr int64_t kShortReduction = 32;
   constexpr int64_t kCheapStep = 12;
+  constexpr int64_t kStepsForEachMerge = 128;
   const Combine& step = *nest.body.as<Combine>();
   const auto op = simple_operator(*step.reducer);
   const int most_lanes = machine.lanes(widest_element(nest.body));
   const Loops spatial = nontrivial(nest.spatial_loops());
 
-  Loops candidates = op ? nontrivial(nest.reduction_loops()) : Loops{};
+  const bool any_order = op || !step.reducer->merge.empty();
+  Loops candidates = any_order ? nontrivial(nest.reduction_loops()) : Loops{};
   if (!spatial.empty()) candidates.push_back(spatial.back());
   ReductionPlan plan;
   plan.cascades = op == BinaryOp::kAdd && step.values[0]->dtype.is_float();
@@ -232,7 +243,8 @@ ReductionPlan choose_loops(const Nest& nest, const Machine& machine) {
   int64_t tile = 1;
   if (nest.reduces(best.var)) {
     // Several registers side by side hide the latency of each step.
-    const bool is_long = estimate(best.extent) >= int64_t{8} * most_lanes;
+    const bool is_long =
+        estimate(best.extent) >= int64_t{op ? 8 : kStepsForEachMerge * 4} * most_lanes;
     plan.lanes = lanes_for(best.extent, most_lanes * (is_long ? 4 : 1));
     if (is_long && is_cheap && nest.guards.empty()) read_rows_together(plan, nest, machine);
     if (is_long && !is_cheap && nest.guards.empty()) share_with_neighbours(plan, nest, most_lanes);
@@ -254,7 +266,7 @@ ReductionPlan choose_loops(const Nest& nest, const Machine& machine) {
 
   const int64_t outputs = estimated_points(spatial);
   const int64_t steps = std::max(kElementsPerTask / outputs, kCascadeSteps);
-  if (op && outputs < kFewOutputTiles * tile &&
+  if (any_order && outputs < kFewOutputTiles * tile &&
       std::ranges::all_of(extents_of(spatial), is_constant) &&
       cut_reduction(nest.reduction_loops(), 2 * steps).loop) {
     plan.steps_per_task = steps;
@@ -315,7 +327,7 @@ double cycles_of(const ReductionPlan& plan, const Nest& nest, const Machine& mac
                                 machine.arithmetic_latency / static_cast<double>(chains)});
   const double outputs = volume(extents_of(nest.spatial_loops()));
   return std::max(vectors * (step + kLoopCycles), traffic) +
-         (is_across ? outputs * kCombiningLanes : 0);
+         (is_across ? outputs * combining_cycles(nest, lanes) : 0);
 }
 
 }  // namespace

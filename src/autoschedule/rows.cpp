@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
 #include <span>
 
 #include "arith/hull.h"
 #include "arith/simplify.h"
-#include "autoschedule/offers.h"
 #include "graph/access.h"
 #include "graph/constants.h"
 #include "ir/build.h"
@@ -24,7 +22,6 @@ namespace {
 
 using Positions = std::span<const size_t>;
 
-constexpr size_t kMaxMembers = 16;
 // How many times over a stage may be computed: for a first look, with tiles of one row, and in the
 // end.
 constexpr double kTolerableOverlap = 12;
@@ -37,8 +34,7 @@ constexpr int64_t kRowsToPackFor = 64;
 constexpr int64_t kVastTemporaries = 32;  // Times the second-level cache.
 
 /// The loops that subscript its results, if each subscript is one and nothing else is left.
-std::optional<Loops> result_loops(const Run& run, size_t position) {
-  const Nest& stage = run.stages[position];
+std::optional<Loops> result_loops(const Run& run, const Nest& stage) {
   Loops loops;
   bool is_plain = stage.guards.empty() && stage.is_rectangular();
   for (const arith::Access& access : arith::accesses_in(sequence({stage.init, stage.body}))) {
@@ -58,8 +54,8 @@ std::optional<Loops> result_loops(const Run& run, size_t position) {
 /// Follows the needs of one tile back through the stages.
 class Chain {
  public:
-  Chain(const Run& run, const Users& users, const std::vector<bool>& is_free)
-      : run_(run), users_(users), is_free_(is_free) {}
+  Chain(const Group& last, StageFacts stage_facts)
+      : plan{last}, run_(last.run()), stage_facts_(stage_facts) {}
 
   RowsPlan plan;
   double tile_bytes = 0;   // Of the temporaries and of the result.
@@ -67,7 +63,7 @@ class Chain {
   double overlap = 1;
 
   /// A tile has one point along each of `axes`, but `rows` along the last of them.
-  void follow(size_t last, const Loops& loops, Positions axes, int64_t rows, double most_overlap) {
+  void follow(const Loops& loops, Positions axes, int64_t rows, double most_overlap) {
     arith::Box box{Exprs(loops.size(), index_constant(0)), extents_of(loops)};
     for (const size_t d : axes) {
       const int64_t step = d == axes.back() ? rows : 1;
@@ -78,49 +74,39 @@ class Chain {
     }
     plan.rows = rows;
     facts_.assume_ranges(plan.tiles);
+    const Nest& last = plan.group.last();
     add(last, loops, box);
-    tile_bytes = volume(box.extents) *
-                 static_cast<double>(buffers_written(run_.stages[last].body)[0]->dtype.bytes());
-    while (!producers_.empty() && plan.members.size() < kMaxMembers)
-      consider(producers_.extract(producers_.begin()).value(), most_overlap);
-    std::ranges::reverse(plan.members);
+    tile_bytes = volume(box.extents) * static_cast<double>(result_of(last)->dtype.bytes());
+    plan.group.grow([&](size_t producer) {
+      return stage_facts_.may_join(producer) && joins(run_.stages[producer], most_overlap);
+    });
     std::ranges::reverse(plan.stages);
   }
 
  private:
-  void consider(size_t position, double most_overlap) {
-    const Nest& stage = run_.stages[position];
+  bool joins(const Nest& stage, double most_overlap) {
     const Buffers results = buffers_written(stage.body);
-    const auto is_member = [&](size_t reader) { return has(plan.members, reader); };
-    const auto is_internal = [&](const BufferRef& buffer) {
-      return !has(run_.shared, buffer) && std::ranges::all_of(users_.readers(buffer), is_member);
-    };
-    const auto waits = [&](const BufferRef& buffer) {
-      return std::ranges::all_of(users_.readers(buffer), [&](size_t reader) {
-        return reader > plan.members[0] || is_member(reader);
-      });
-    };
-    const auto loops = is_free_[position] ? result_loops(run_, position) : std::nullopt;
-    if (!loops || !std::ranges::all_of(results, waits)) return;
+    const auto loops = result_loops(run_, stage);
+    if (!loops) return false;
     arith::Accesses needs;
     for (const Nest& member : plan.stages) {
       for (const BufferRef& buffer : results)
         std::ranges::move(arith::accesses_in(member.to_stmt(), buffer), std::back_inserter(needs));
     }
-    if (needs.empty()) return;
+    if (needs.empty()) return false;
     const Exprs shape = extents_of(*loops);
     const arith::Box box = arith::hull_of(needs, shape, facts_);
-    if (!std::ranges::all_of(results, is_internal)) {
+    if (!std::ranges::all_of(results, [this](const BufferRef& b) { return plan.group.keeps(b); })) {
       // A statistic of each row, which something else needs too, is written where it belongs.
       const auto share = share_of(shape, box);
-      if (share && volume(share->extents) <= static_cast<double>(plan.rows))
-        add(position, *loops, *share);
-      return;
+      if (!share || volume(share->extents) > static_cast<double>(plan.rows)) return false;
+      add(stage, *loops, *share);
+      return true;
     }
     const double repeats = volume(box.extents) * volume(extents_of(plan.tiles)) / volume(shape);
-    if (repeats > most_overlap || same(box.extents, shape)) return;
+    if (repeats > most_overlap || same(box.extents, shape)) return false;
     overlap = std::max(overlap, repeats);
-    add(position, *loops, box);
+    add(stage, *loops, box);
     for (const BufferRef& whole : results) {
       const BufferRef part = with(*whole, [&](Buffer& b) { b.shape = box.extents; });
       for (Nest& member : plan.stages) {
@@ -131,6 +117,7 @@ class Chain {
       tile_bytes += volume(box.extents) * static_cast<double>(whole->dtype.bytes());
       saved_bytes += volume(shape) * static_cast<double>(whole->dtype.bytes());
     }
+    return true;
   }
 
   /// A box around `needed`, if there is one that gives each point of `shape` to exactly one tile.
@@ -156,12 +143,7 @@ class Chain {
   }
 
   /// The stage, on those of its points that are in the box.
-  void add(size_t position, const Loops& loops, const arith::Box& box) {
-    Nest stage = run_.stages[position];
-    for (const BufferRef& buffer : buffers_read(stage.code())) {
-      if (const auto writer = users_.writer(buffer); writer && *writer < position)
-        producers_.insert(*writer);
-    }
+  void add(Nest stage, const Loops& loops, const arith::Box& box) {
     Substitution points;
     for (size_t d = 0; d < loops.size(); ++d) {
       const Expr first = arith::simplify(max(box.origin[d], 0), facts_);
@@ -180,7 +162,6 @@ class Chain {
     }
     stage.init = substitute(stage.init, points);
     stage.body = substitute(stage.body, points);
-    plan.members.push_back(position);
     plan.stages.push_back(std::move(stage));
   }
 
@@ -200,20 +181,16 @@ class Chain {
   }
 
   const Run& run_;
-  const Users& users_;
-  const std::vector<bool>& is_free_;
+  StageFacts stage_facts_;
   arith::Facts facts_;
-  std::set<size_t, std::greater<>> producers_;  // Of members, and still to be considered.
 };
 
 /// The bytes that the plan's contractions pack for each tile, or nothing if it has none.
-std::optional<double> packed_bytes(const Run& run, const RowsPlan& plan, const Machine& machine) {
+std::optional<double> packed_bytes(const RowsPlan& plan, StageFacts stage_facts) {
   std::optional<double> bytes;
-  for (size_t i = 0; i < plan.members.size(); ++i) {
+  for (size_t i = 0; i < plan.group.members().size(); ++i) {
     const Nest& part = plan.stages[i];
-    if (part.reduction.empty() ||
-        !Offers::of(run.stages[plan.members[i]], machine).contraction_wins())
-      continue;
+    if (part.reduction.empty() || !stage_facts.is_contraction(plan.group.members()[i])) continue;
     bytes = bytes.value_or(0) +
             volume(extents_of(part.loops)) * static_cast<double>(widest_element(part.body));
   }
@@ -240,14 +217,14 @@ int64_t group_of(const Loop& rows, const Nest& stage, const Buffers& parameters)
 
 bool is_only_an_epilogue(const Run& run, const RowsPlan& plan) {
   const auto reduces = [&](size_t member) { return !run.stages[member].reduction.empty(); };
-  return std::ranges::count_if(plan.members, reduces) == 1;
+  return std::ranges::count_if(plan.group.members(), reduces) == 1;
 }
 
 /// Whether the chain computes an operand of its contraction that is far too large for the cache,
 /// while the other is small enough to be packed for each tile.
 bool saves_an_operand(const Run& run, const Chain& look, double packed, const Machine& machine) {
   constexpr double kLarge = 4;  // Times the second-level cache.
-  const Nest& first = run.stages[look.plan.members[0]];
+  const Nest& first = run.stages[look.plan.group.members()[0]];
   const auto cache = static_cast<double>(machine.l2_bytes);
   return first.reduction.empty() && look.overlap == 1 && !only_pads(first) && packed <= cache / 2 &&
          bytes_of(result_of(first)) > kLarge * cache;
@@ -257,11 +234,11 @@ bool saves_an_operand(const Run& run, const Chain& look, double packed, const Ma
 /// memory better by itself than in narrow tiles.
 bool only_finishes_a_long_sum(const Run& run, const Chain& chain, const Machine& machine) {
   constexpr double kLong = 256;
-  const Nest& first = run.stages[chain.plan.members[0]];
+  const Nest& first = run.stages[chain.plan.group.members()[0]];
   return is_only_an_epilogue(run, chain.plan) &&
          volume(extents_of(first.reduction_loops())) >= kLong &&
          chain.saved_bytes < static_cast<double>(machine.l2_bytes) / 4 &&
-         volume(extents_of(run.stages[chain.plan.members.back()].loops)) <=
+         volume(extents_of(run.stages[chain.plan.group.members().back()].loops)) <=
              volume(extents_of(first.spatial_loops()));
 }
 
@@ -270,15 +247,15 @@ bool only_finishes_a_long_sum(const Run& run, const Chain& chain, const Machine&
 bool wastes_lines(const Run& run, const RowsPlan& plan) {
   constexpr int64_t kLeastBytes = Machine::kLineBytes / 2;
   bool wastes = false;
-  for (size_t i = 0; i < plan.members.size(); ++i) {
-    const Nest& whole = run.stages[plan.members[i]];
+  for (size_t i = 0; i < plan.group.members().size(); ++i) {
+    const Nest& whole = run.stages[plan.group.members()[i]];
     for_each<Load>(whole.body, [&](const Load& read) {
       // A small input, such as a bias, stays in the cache for the next tile.
       if (bytes_of(read.buffer) < volume(extents_of(whole.spatial_loops()))) return;
       const auto writes_it = [&](size_t m) {
         return has(buffers_written(run.stages[m].body), read.buffer);
       };
-      if (std::ranges::any_of(plan.members, writes_it)) return;
+      if (std::ranges::any_of(plan.group.members(), writes_it)) return;
       const Access access = reads_in(&read, whole)[0];
       for (const Loop& loop : nontrivial(whole.spatial_loops())) {
         const int64_t taken = estimate(plan.stages[i].extent(loop.var));
@@ -322,30 +299,30 @@ std::optional<int64_t> tile_height(const Chain& look, const Expr& extent,
 }
 
 /// The best tiles along some of the first of `axes`, which are among the last stage's `loops`.
-std::optional<RowsPlan> plan_along(const Run& run, const Users& users, size_t last,
-                                   const Loops& loops, Positions axes,
-                                   const std::vector<bool>& is_free, const Machine& machine) {
-  const Nest& stage = run.stages[last];
+std::optional<RowsPlan> plan_along(const Group& last, const Loops& loops, Positions axes,
+                                   StageFacts stage_facts, const Machine& machine) {
+  const Run& run = last.run();
+  const Nest& stage = last.last();
   std::optional<RowsPlan> best;
   double most_saved = 0;
   for (; !axes.empty(); axes = axes.first(axes.size() - 1)) {
     // From here on, a group counts as one row.
     const int64_t group = group_of(loops[axes.back()], stage, run.shared);
-    Chain look(run, users, is_free);
-    look.follow(last, loops, axes, group, kTolerableOverlap);
+    Chain look(last, stage_facts);
+    look.follow(loops, axes, group, kTolerableOverlap);
     if (look.saved_bytes < most_saved || look.plan.temporaries.empty() ||
         only_finishes_a_long_sum(run, look, machine))
       continue;
     const Expr extent = loops[axes.back()].extent / group;
-    const auto packed = packed_bytes(run, look.plan, machine);
+    const auto packed = packed_bytes(look.plan, stage_facts);
     const auto rows = tile_height(look, extent, packed, machine);
     const bool cuts_vectors =
         axes.size() == loops.size() && stage.reduction.empty() && axes.size() > 1;
     const bool gains_nothing = packed && is_only_an_epilogue(run, look.plan) &&
                                !saves_an_operand(run, look, *packed, machine);
     if (!rows || gains_nothing || (packed && cuts_vectors)) continue;
-    Chain chain(run, users, is_free);
-    chain.follow(last, loops, axes, group * even_rows(extent, *rows), kSmallOverlap);
+    Chain chain(last, stage_facts);
+    chain.follow(loops, axes, group * even_rows(extent, *rows), kSmallOverlap);
     const bool is_whole_axis = best && is_int(best->tiles.back().extent, 1);
     if (volume(extents_of(chain.plan.tiles)) < kFewestTiles || wastes_lines(run, chain.plan) ||
         chain.saved_bytes < most_saved + (is_whole_axis ? 0 : 1))
@@ -378,19 +355,22 @@ std::vector<size_t> axes_of_statistics(const Nest& stage, const Loops& loops,
 
 }  // namespace
 
-std::optional<RowsPlan> plan_rows(const Run& run, const Users& users, size_t last,
-                                  const std::vector<bool>& is_free, const Machine& machine) {
-  const Nest& stage = run.stages[last];
-  const auto loops = result_loops(run, last);
-  const auto is_temporary = [&](const BufferRef& buffer) { return !has(run.shared, buffer); };
-  if (!loops || loops->empty() || std::ranges::none_of(buffers_read(stage.body), is_temporary))
+std::optional<RowsPlan> plan_rows(const Group& last, StageFacts stage_facts,
+                                  const Machine& machine) {
+  const Run& run = last.run();
+  const Nest& stage = last.last();
+  const auto is_temporary = [&](const BufferRef& buffer) { return !run.shares(buffer); };
+  if (std::ranges::none_of(buffers_read(stage.body), is_temporary) ||
+      !stage_facts.may_join(last.members()[0]))
     return std::nullopt;
+  const auto loops = result_loops(run, stage);
+  if (!loops || loops->empty()) return std::nullopt;
   std::vector<size_t> axes(loops->size());
   std::iota(axes.begin(), axes.end(), 0);
-  if (auto plan = plan_along(run, users, last, *loops, axes, is_free, machine)) return plan;
+  if (auto plan = plan_along(last, *loops, axes, stage_facts, machine)) return plan;
   axes = axes_of_statistics(stage, *loops, run.shared);
   if (axes.empty() || axes.back() + 1 == axes.size()) return std::nullopt;
-  const auto plan = plan_along(run, users, last, *loops, axes, is_free, machine);
+  const auto plan = plan_along(last, *loops, axes, stage_facts, machine);
   return plan && !plan->has_contractions ? plan : std::nullopt;
 }
 

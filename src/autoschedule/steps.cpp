@@ -22,7 +22,7 @@ namespace {
 /// Tries one pair, and says whether it found one.
 bool merge_pair(schedule::Schedule& s, const Nest& nest, Stmt& code) {
   const auto* step = nest.body.as<Combine>();
-  const bool any_order = step && simple_operator(*step->reducer);
+  const bool any_order = step && merger_of(step->reducer);
   const Loops loops = nontrivial(nest.loops);
   for (size_t i = 0; i < loops.size(); ++i) {
     for (size_t j = 0; j < loops.size(); ++j) {
@@ -92,6 +92,12 @@ void merge_loops(schedule::Schedule& s, const std::string& block, Stmt also) {
   Stmt code = substitute(sequence({first.init, first.body, std::move(also)}), unit_loops);
   while (merge_pair(s, s.nest(block), code)) {
   }
+}
+
+Nest with_merged_loops(const Nest& stage) {
+  schedule::Schedule s(stage.to_stmt());
+  merge_loops(s, stage.name);
+  return s.nest(stage.name);
 }
 
 Nest as_contraction(Nest stage) {

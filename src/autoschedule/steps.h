@@ -11,6 +11,7 @@ namespace tenloom::autoschedule {
 /// Fuses each pair of loops that together walk through memory as one loop would. `also` is more
 /// code in terms of the same loops, for which that must hold as well.
 void merge_loops(schedule::Schedule& s, const std::string& block, ir::Stmt also = nullptr);
+schedule::Nest with_merged_loops(const schedule::Nest& stage);
 
 /// The stage in the form that shows a contraction, if it is one. A spatial loop that is divided by
 /// a constant, as in a grouped convolution, is split by it, and a condition around the whole step

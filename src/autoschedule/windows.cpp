@@ -96,8 +96,7 @@ Nest computed_once(Nest& nest, const Expr& operand, const Loops& loops, const Ex
 
 Nest turn_rows_once(Nest& nest, const Expr& operand) {
   const Expr value = substitute(operand, unit_loops_at_zero(nest.loops));
-  Loops loops = nest.loops;
-  std::erase_if(loops, [&](const Loop& loop) { return !uses(value, loop.var); });
+  Loops loops = loops_used(nest.loops, value);
   std::ranges::stable_partition(loops, [&](const Loop& loop) { return !nest.reduces(loop.var); });
   Nest stage = computed_once(nest, operand, loops, value, point_of(loops));
   stage.renew_loops(0);

@@ -13,7 +13,8 @@ namespace tenloom::driver {
 using codegen::Format;
 
 CompiledModule::CompiledModule(Program program, std::string object)
-    : program_(object.empty() ? with_remembered_tuning(std::move(program)) : std::move(program)),
+    : program_(object.empty() ? with_remembered_tuning(linked(std::move(program)))
+                              : std::move(program)),
       object_(object.empty() ? cached_object(program_) : std::move(object)) {
   if (!program_.target.runs_here()) return;
   const Ref<Library> library = codegen::load_object(object_);

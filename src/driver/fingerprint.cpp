@@ -1,13 +1,24 @@
 #include "driver/fingerprint.h"
 
-#include <array>
-#include <string_view>
+#include <pthread.h>
 
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "driver/write_watch.h"
 #include "ir/hash.h"
 #include "runtime/thread_pool.h"
 
 namespace tenloom::driver {
 namespace {
+
+using Bytes = std::span<const char>;
 
 constexpr size_t kPieceBytes = size_t{1} << 16;
 
@@ -17,9 +28,8 @@ struct Piece {
   uint64_t hash = 0;
 };
 
-}  // namespace
-
-std::vector<uint64_t> fingerprints(std::span<const std::span<const char>> blocks) {
+/// Keeps up with memory, on all threads.
+std::vector<uint64_t> hashes_of(std::span<const Bytes> blocks) {
   std::vector<Piece> pieces;
   for (size_t i = 0; i < blocks.size(); ++i) {
     const std::string_view bytes(blocks[i].data(), blocks[i].size());
@@ -36,6 +46,125 @@ std::vector<uint64_t> fingerprints(std::span<const std::span<const char>> blocks
   for (const Piece& piece : pieces)
     hashes[piece.block] = ir::hash_of(std::array{hashes[piece.block], piece.hash});
   return hashes;
+}
+
+/// Of what a watch does not cover: the pages that the block shares with its neighbours, and a word
+/// of each piece, since a device that fills pinned memory goes past the page tables.
+uint64_t spot_check(Bytes block) {
+  const auto [begin, end] = WriteWatch::within(block);
+  const std::string_view bytes(block.data(), block.size());
+  const auto first = std::bit_cast<uintptr_t>(block.data());
+  std::vector<uint64_t> parts{ir::hash_of(bytes.substr(0, begin - first)),
+                              ir::hash_of(bytes.substr(end - first))};
+  for (uintptr_t word = begin; word < end; word += kPieceBytes)
+    parts.push_back(*std::bit_cast<const uint64_t*>(word));
+  return ir::hash_of(parts);
+}
+
+/// The large blocks that have been hashed, no two of which overlap: to watch one afresh would hide
+/// a write from the other.
+class KnownBlocks {
+ public:
+  std::vector<uint64_t> fingerprints(std::span<const Bytes> blocks) {
+    const std::scoped_lock locked(lock_);
+    if (entries_.size() >= kMostEntries) {
+      entries_.clear();
+      watch_.reset();
+    }
+    std::vector<uint64_t> hashes(blocks.size());
+    std::vector<Bytes> unknown(blocks.size());
+    std::vector<Bytes> steady;
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      Entry* entry = blocks[i].size() >= kLeastWatched ? &entry_for(blocks[i]) : nullptr;
+      if (entry && is_as_it_was(*entry, blocks[i])) {
+        hashes[i] = entry->hash;
+        continue;
+      }
+      unknown[i] = blocks[i];
+      if (entry && entry->is_steady && !entry->is_refused) steady.push_back(blocks[i]);
+    }
+    // Watching comes first, so that no write falls between the two.
+    watch(steady);
+    const std::vector<uint64_t> fresh = hashes_of(unknown);
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      if (!unknown[i].empty()) note(blocks[i], hashes[i] = fresh[i]);
+    }
+    return hashes;
+  }
+
+ private:
+  static constexpr size_t kLeastWatched = 2 * kPieceBytes;
+  // Each splits a mapping in three, of which a process may have some 65,000.
+  static constexpr size_t kMostEntries = 4096;
+
+  struct Entry {
+    size_t size = 0;
+    uint64_t hash = 0;
+    uint64_t spots = 0;
+    /// Whether the last two hashes agreed. Under a watch the first write to each page is slow, so
+    /// memory that keeps changing gets none.
+    bool is_steady = false;
+    bool is_watched = false;
+    bool is_refused = false;
+  };
+
+  Entry* find(Bytes block) {
+    const auto found = entries_.find(block.data());
+    return found != entries_.end() && found->second.size == block.size() ? &found->second : nullptr;
+  }
+
+  Entry& entry_for(Bytes block) {
+    if (Entry* known = find(block)) return *known;
+    auto first = entries_.lower_bound(block.data());
+    if (first != entries_.begin() &&
+        std::prev(first)->first + std::prev(first)->second.size > block.data())
+      --first;
+    entries_.erase(first, entries_.lower_bound(block.data() + block.size()));
+    return entries_[block.data()] = {block.size()};
+  }
+
+  bool is_as_it_was(Entry& entry, Bytes block) const {
+    if (!entry.is_watched) return false;
+    if (watch_ && watch_->are_untouched(WriteWatch::within(block)) &&
+        spot_check(block) == entry.spots)
+      return true;
+    entry = {block.size(), entry.hash};
+    return false;
+  }
+
+  void watch(std::vector<Bytes> blocks) {
+    std::erase_if(blocks, [this](Bytes block) { return !find(block); });
+    if (blocks.empty()) return;
+    if (!watch_) watch_.emplace();
+    std::vector<WriteWatch::Pages> ranges(blocks.size());
+    std::ranges::transform(blocks, ranges.begin(), WriteWatch::within);
+    const std::vector<bool> is_watched = watch_->watch(ranges);
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      Entry& entry = *find(blocks[i]);
+      entry.is_watched = is_watched[i];
+      entry.is_refused = !is_watched[i];
+      entry.spots = spot_check(blocks[i]);
+    }
+  }
+
+  void note(Bytes block, uint64_t hash) {
+    if (Entry* entry = find(block)) entry->is_steady = std::exchange(entry->hash, hash) == hash;
+  }
+
+  std::mutex lock_;
+  std::optional<WriteWatch> watch_;
+  std::map<const char*, Entry> entries_;
+};
+
+}  // namespace
+
+std::vector<uint64_t> fingerprints(std::span<const Bytes> blocks) {
+  // A forked child has none of its parent's watches, and may have been left with their lock held.
+  static KnownBlocks* known = [] {
+    pthread_atfork(nullptr, nullptr, [] { known = new KnownBlocks; });
+    return new KnownBlocks;
+  }();
+  return known->fingerprints(blocks);
 }
 
 }  // namespace tenloom::driver

@@ -8,6 +8,7 @@
 #include "autoschedule/panels.h"
 #include "autoschedule/sums.h"
 #include "codegen/source/source.h"
+#include "graph/calls.h"
 #include "graph/roles.h"
 #include "ir/attributes.h"
 #include "ir/constant.h"
@@ -130,6 +131,14 @@ std::set<std::string> imports_of(const Program& program) {
 
 }  // namespace
 
+Program linked(Program program) {
+  program.functions = graph::without_calls(program.functions, [](const PrimFuncRef& callee) {
+    ir::verify(callee);
+    return lower::check_bounds(callee);
+  });
+  return program;
+}
+
 PrimFuncRef scheduled(const PrimFuncRef& func, const Program& program) {
   return with_schedule(checked(func, program.target), program);
 }
@@ -170,8 +179,8 @@ PlannedModel planned(const Program& program) {
   });
   graph::Constants constants(graph);
   rewrite(graph, constants, Machine::of(program.target), nullptr);
-  graph::replace_runs(graph,
-                      [&](const graph::Run& run) { return graph::group_stages(run, constants); });
+  graph::replace_runs(
+      graph, [&](const graph::Run& run) { return graph::cut_into_kernels(run, constants); });
   return plan_model(graph, constants);
 }
 

@@ -24,6 +24,9 @@ struct Program {
   graph::Aliases aliases = {};
 };
 
+/// With each call between its functions replaced by the callee's steps. All else here expects that.
+Program linked(Program program);
+
 /// The function checked and scheduled, as it goes into lowering.
 ir::PrimFuncRef scheduled(const ir::PrimFuncRef& func, const Program& program);
 

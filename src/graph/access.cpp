@@ -97,6 +97,17 @@ std::vector<Access> reads_in(const NodeRef& root, const Nest& nest) {
   return reads;
 }
 
+const Load* largest_read(const NodeRef& root, FunctionRef<bool(const Load&)> wanted) {
+  const auto bytes = [](const Load& read) {
+    return volume(read.buffer->shape) * static_cast<double>(read.dtype.bytes());
+  };
+  const Load* largest = nullptr;
+  for_each<Load>(root, [&](const Load& read) {
+    if (wanted(read) && (!largest || bytes(*largest) < bytes(read))) largest = &read;
+  });
+  return largest;
+}
+
 Access write_in(const Stmt& root, const Nest& nest) {
   const Stmt first = statements_of(root)[0];
   if (const auto* step = first.as<Combine>())

@@ -26,6 +26,9 @@ struct Access {
 };
 
 std::vector<Access> reads_in(const ir::NodeRef& root, const schedule::Nest& nest);
+/// The first read of the largest buffer among those that are `wanted`, or null.
+const ir::Load* largest_read(const ir::NodeRef& root,
+                             ir::FunctionRef<bool(const ir::Load&)> wanted);
 /// The first store or combination in `root`.
 Access write_in(const ir::Stmt& root, const schedule::Nest& nest);
 

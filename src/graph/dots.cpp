@@ -1,9 +1,10 @@
 // Sums of products of narrow numbers take several steps at once, through a row of the instruction
 // table. Each operand becomes a word, so the strategies see an ordinary reduction over int32s.
 //
-//     for k: C += (a[k] - za) * (b[k] - zb)   ->   C = -zb * sum(a) - za * sum(b - zb)
-//                                                  for t: C += dot(pack(a[4t], ...), pack(b[4t],
-//                                                  ...))
+//     for k: C += (a[k] - za) * (b[k] - zb)
+//
+//     ->   C = -zb * sum(a) - za * sum(b - zb)
+//          for t: C += dot(pack(a[4t], ...), pack(b[4t], ...))
 //
 // A side whose sign does not suit the row is shifted, and its zero with it, which keeps every sum
 // exact. Where scales or zeros change along the sum, each step is corrected and scaled by itself.
@@ -14,6 +15,7 @@
 
 #include "arith/simplify.h"
 #include "graph/access.h"
+#include "graph/decoding.h"
 #include "graph/factors.h"
 #include "graph/rewrites.h"
 #include "graph/words.h"
@@ -179,18 +181,13 @@ class DotRewriter {
     return std::nullopt;
   }
 
-  Loops loops_of(const Expr& e, Loops loops) const {
-    std::erase_if(loops, [&](const Loop& loop) { return !uses(e, loop.var); });
-    return loops;
-  }
-
   /// In vector operations: the dots, and the sums and shifts of the sides.
   double cost(const Choice& choice) const {
     const DotInstruction& row = *choice.row;
     double total = volume(extents_of(stage_.loops)) * row.operations() / row.depth();
     for (size_t i = 0; i < 2; ++i) {
       const Side& side = choice.sides.at(i);
-      const double elements = volume(extents_of(loops_of(side.stored, stage_.loops)));
+      const double elements = volume(extents_of(loops_used(stage_.loops, side.stored)));
       const bool is_summed = choice.sides.at(1 - i).has_zero();
       const int passes = (is_summed && (!side.is_constant || is_stepwise(choice)) ? 2 : 0) +
                          (side.shift != 0 && !side.is_constant ? 1 : 0);
@@ -254,7 +251,7 @@ class DotRewriter {
       word = word ? word | (plane << position) : plane;
       position += side.bits;
     }
-    Loops loops = loops_of(word, each.stage.loops);
+    Loops loops = loops_used(each.stage.loops, word);
     std::erase_if(loops, [&](const Loop& loop) { return loop.var == each.loop.var; });
     loops.push_back(each.loop);
     stages_.push_back(constants_.new_stage(stage_.name + "_weights", loops, word));
@@ -274,7 +271,7 @@ class DotRewriter {
     for (const Expr& word : words.at(side))
       sum = dot_of(choice, sum, side == 0 ? word : ones, side == 0 ? ones : word);
     if (is_stepwise(choice)) return sum;
-    const Loops loops = loops_of(sum, stage_.spatial_loops());
+    const Loops loops = loops_used(stage_.spatial_loops(), sum);
     const Loops depth = steps.stage.reduction_loops();
     stages_.push_back(constants_.new_reduction(
         concat(stage_.name, side == 0 ? "_first" : "_second", "_sums"), BinaryOp::kAdd, loops,
@@ -332,47 +329,6 @@ class DotRewriter {
   arith::Facts facts_;
   std::vector<Nest> stages_;
 };
-
-/// The float `field - zero`, in two operations: the field becomes the units of a float's fraction.
-Expr decoded(const StoredFields& fields, int64_t i, const Expr& zero) {
-  constexpr int64_t kFractionBits = 23;
-  constexpr int64_t kExponentBias = 127;
-  constexpr int64_t kHalfWord = 16;
-  const int64_t position = i * fields.bits % kHalfWord;
-  const Expr half = i * fields.bits < kHalfWord ? fields.word : fields.word >> kHalfWord;
-  const int64_t exponent = kFractionBits - position;
-  const Expr biased = (half & (((int64_t{1} << fields.bits) - 1) << position)) |
-                      ((kExponentBias + exponent) << kFractionBits);
-  return reinterpret(kFloat32, biased) -
-         (cast(kFloat32, zero + fields.bias) + (int64_t{1} << exponent));
-}
-
-/// Floats against integers of less than a byte, with nothing to reuse: a step takes a stored word.
-std::vector<Nest> decode_by_words(const Nest& stage, Factors factors) {
-  const auto loop = factors.loop_to_group(stage, 8);
-  if (!loop || factors.is_contraction(stage) || result_of(stage)->dtype != kFloat32) return {};
-  for (size_t side = 0; side < 2; ++side) {
-    const auto integer = factors.quantized(side, stage);
-    auto fields = integer ? StoredFields::of(stage, *loop, integer->stored) : std::nullopt;
-    if (!integer || !fields || fields->bits == 8 ||
-        !stage.facts().bounds(integer->zero).fits(kInt16))
-      continue;
-    Grouped& steps = fields->steps;
-    const Expr zero = steps.steady(integer->zero);
-    for (Expr& scale : factors.scales) scale = steps.steady(scale);
-    if (!zero || has(factors.scales, Expr())) return {};
-    const Exprs others = steps.values(factors.sides.at(1 - side));
-    Expr term;
-    for (int64_t i = 0; i < std::ssize(others); ++i) {
-      const Expr product = others[i] * decoded(*fields, i, zero);
-      term = term ? term + product : product;
-    }
-    steps.set_term(factors.scaled(term));
-    const auto rows = hoist_rows(steps, factors.own_loops(side, stage));
-    return rows ? std::vector{*rows, steps.stage} : std::vector{steps.stage};
-  }
-  return {};
-}
 
 }  // namespace
 

@@ -105,12 +105,10 @@ bool is_free(const Expr& value) {
 
 bool decodes_integers(const Expr& value) {
   constexpr uint32_t kMaxSize = 100;
-  const Load* largest = nullptr;
+  const Load* largest = largest_read(value, [](const Load&) { return true; });
   bool is_cheap = value->size <= kMaxSize;
   for_each<ExprNode>(value, [&](const ExprNode& node) {
     const Expr e = &node;
-    const auto* read = e.as<Load>();
-    if (read && (!largest || bytes_of(largest->buffer) < bytes_of(read->buffer))) largest = read;
     is_cheap &= !e.as<Call>() && !(as_binary(e, BinaryOp::kDiv) && e->dtype.is_float());
   });
   return is_cheap && largest && largest->dtype.is_integer() &&

@@ -128,7 +128,7 @@ class Layouts {
     std::ranges::stable_sort(stage.loops, {}, [&](const Loop& loop) {
       return stage.reduces(loop.var) ? 2 : uses(indices[axis], loop.var) ? 1 : 0;
     });
-    if (weighted && panel_width_(before, stage, last) < 0) {
+    if (weighted && !panel_width_(before, stage, last)) {
       moves_.erase(result);
       stage = before;
     }

@@ -15,10 +15,9 @@ using namespace ir;
 
 namespace {
 
-Loops loops_used(Loops loops, const Expr& value, const VarRef& except) {
-  std::erase_if(loops,
-                [&](const Loop& loop) { return loop.var == except || !uses(value, loop.var); });
-  return loops;
+Loops other_loops_used(Loops loops, const Expr& value, const VarRef& except) {
+  std::erase_if(loops, [&](const Loop& loop) { return loop.var == except; });
+  return loops_used(std::move(loops), value);
 }
 
 /// The largest parts of `e` that use the loop and are `wanted`, each once.
@@ -39,7 +38,7 @@ void collect_parts(const Expr& e, const VarRef& loop, FunctionRef<bool(const Exp
 double copied_bytes(const Exprs& parts, const Nest& stage) {
   double bytes = 0;
   for (const Expr& part : parts) {
-    bytes += volume(extents_of(loops_used(stage.loops, part, nullptr))) *
+    bytes += volume(extents_of(loops_used(stage.loops, part))) *
              static_cast<double>(part->dtype.bytes());
   }
   return bytes;
@@ -88,8 +87,8 @@ struct Packed {
 Packed packed(Constants& constants, const Nest& stage, const Expr& part, const Loop& along,
               int64_t width) {
   const std::string name = buffers_read(part)[0]->name + "_packed";
-  Loops loops = loops_used(stage.spatial_loops(), part, along.var);
-  const Loops depth = loops_used(stage.reduction_loops(), part, along.var);
+  Loops loops = other_loops_used(stage.spatial_loops(), part, along.var);
+  const Loops depth = other_loops_used(stage.reduction_loops(), part, along.var);
   if (width == 0) {
     loops.insert(loops.end(), depth.begin(), depth.end());
     loops.push_back(along);
@@ -113,8 +112,9 @@ Packed packed(Constants& constants, const Nest& stage, const Expr& part, const L
 /// For a sum whose weights have a loop of their own.
 std::vector<Packed> pack_columns(Constants& constants, Nest& stage, const Loop& column,
                                  PanelWidth panel_width) {
-  int64_t width = panel_width(stage, stage, column.var);
-  if (width < 0) return {};
+  const std::optional<int64_t> first_width = panel_width(stage, stage, column.var);
+  if (!first_width) return {};
+  int64_t width = *first_width;
   if (width == 0) {
     // With one row, each result is a dot product.
     const Loops depth = nontrivial(stage.reduction_loops());
@@ -128,7 +128,7 @@ std::vector<Packed> pack_columns(Constants& constants, Nest& stage, const Loop& 
   });
   const size_t loops = stage.loops.size();
   split_by_divisors(stage, [&](const Loop& loop) { return stage.reduces(loop.var); });
-  if (stage.loops.size() > loops) width = panel_width(stage, stage, column.var);
+  if (stage.loops.size() > loops) width = panel_width(stage, stage, column.var).value_or(0);
   return transformed(
       width > 0 ? stored_parts(stage, column.var, constants) : Exprs{},
       [&](const Expr& part) { return packed(constants, stage, part, column, width); });
@@ -148,7 +148,7 @@ std::vector<Packed> pack_taps(Constants& constants, const Nest& stage) {
   Exprs parts = is_dense(times->a) ? stored_parts(stage, channel.var, constants) : Exprs{};
   std::erase_if(parts, [&](const Expr& part) {
     return is_dense(part) ||
-           !std::ranges::all_of(extents_of(loops_used(stage.loops, part, nullptr)), is_constant);
+           !std::ranges::all_of(extents_of(loops_used(stage.loops, part)), is_constant);
   });
   return transformed(parts,
                      [&](const Expr& part) { return packed(constants, stage, part, channel, 0); });

@@ -52,10 +52,10 @@ void update_in_place(Graph& graph, const Constants& constants);
 // layouts.cpp
 
 /// The width of the panels that suit a contraction with these columns, given the stage as it is and
-/// with those columns last in its result. Zero if it is no contraction, and negative if the
-/// data's own dense loop makes far better columns, as an image's pixels do for a few filters.
-using PanelWidth =
-    ir::FunctionRef<int64_t(const Nest& stage, const Nest& laid_out, const ir::VarRef& columns)>;
+/// with those columns last in its result. Zero if it is no contraction. Nothing if the data's own
+/// dense loop makes far better columns, as an image's pixels do for a few filters.
+using PanelWidth = ir::FunctionRef<std::optional<int64_t>(const Nest& stage, const Nest& laid_out,
+                                                          const ir::VarRef& columns)>;
 
 /// Gives reductions the shapes of their epilogues, puts the columns of weighted sums last in
 /// memory, and keeps them there through what follows.
@@ -78,14 +78,16 @@ inline constexpr std::string_view kPanels = "panels";
 /// Stores constants in the order that their reductions read them, and no wider than they were.
 void pack_constants(Run& run, Constants& constants, PanelWidth panel_width);
 
-// grouping.cpp
+// merging.cpp
 
 /// Makes one stage of neighbouring maps that give results from the same buffers, as an optimizer's
 /// step does, so that those pass through the cache once.
 void merge_maps(Run& run, const Constants& constants);
 
+// kernels.cpp
+
 /// Cuts the run into kernels, in an order in which they can run. A weighted sum takes its padding
 /// and its epilogue. Any other stage joins its readers, so that norms and attention stay whole.
-Steps group_stages(const Run& run, const Constants& constants);
+Steps cut_into_kernels(const Run& run, const Constants& constants);
 
 }  // namespace tenloom::graph

@@ -250,6 +250,12 @@ std::optional<BinaryOp> simple_operator(const Reducer& reducer) {
   return std::nullopt;
 }
 
+ReducerRef merger_of(const ReducerRef& reducer) {
+  if (simple_operator(*reducer)) return reducer;
+  if (reducer->merge.empty()) return nullptr;
+  return with(*reducer, [](Reducer& merger) { merger.result = merger.merge; });
+}
+
 Exprs apply_reducer(const Reducer& reducer, const Exprs& accumulators, const Exprs& values) {
   Substitution operands;
   for (size_t i = 0; i < values.size(); ++i) {

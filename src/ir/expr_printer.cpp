@@ -214,10 +214,13 @@ std::string ExprPrinter::reducer(const Reducer& reducer) {
     return join(vars, [this](const VarRef& var) { return name(var); });
   };
   const std::string parameters = concat(names(reducer.lhs), ", ", names(reducer.rhs));
-  return concat(
-      "T.comm_reducer(lambda ", parameters, ": ",
-      reducer.result.size() == 1 ? expr(reducer.result[0]) : concat('(', list(reducer.result), ')'),
-      ", [", list(reducer.identity), "])");
+  const auto function = [&](const Exprs& results) {
+    return concat("lambda ", parameters, ": ",
+                  results.size() == 1 ? expr(results[0]) : concat('(', list(results), ')'));
+  };
+  const std::string combiner = function(reducer.result);
+  return concat("T.comm_reducer(", combiner, ", [", list(reducer.identity), ']',
+                reducer.merge.empty() ? "" : ", merge=" + function(reducer.merge), ')');
 }
 
 std::string ExprPrinter::binary(const Binary& e, int context, Operand operand) {
@@ -264,8 +267,9 @@ std::string ExprPrinter::call(const Call& e, int context) {
     return parenthesized("not " + expr(e.args[0], kNotPrecedence), kNotPrecedence < context);
   }
   if (e.op == Intrinsic::kIfThenElse || e.op == Intrinsic::kSelect) return choice(e);
-  if (e.op == Intrinsic::kCallPacked)
-    return concat("T.call_packed(", list(e.args), ", dtype=", quoted(e.dtype.name()), ')');
+  if (e.op == Intrinsic::kCallPacked || e.op == Intrinsic::kCallFunction)
+    return concat("T.", info(e.op).name, '(', list(e.args), ", dtype=", quoted(e.dtype.name()),
+                  ')');
   const bool shows_dtype = e.op == Intrinsic::kReinterpret || e.op == Intrinsic::kCallExtern;
   const std::string dtype = shows_dtype ? quoted(e.dtype.name()) + ", " : "";
   return concat("T.", info(e.op).name, '(', dtype, list(e.args), ')');

@@ -22,7 +22,7 @@ constexpr int kVersion = 3;
 
 /// An older text lacks these, and then they are empty.
 bool is_newer_than_version_1(Kind kind, std::string_view field) {
-  return field == "attributes" || field == "origin" || field == "extents" ||
+  return field == "attributes" || field == "origin" || field == "extents" || field == "merge" ||
          (kind == Kind::kVar && (field == "hint" || field == "source"));
 }
 

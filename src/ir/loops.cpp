@@ -69,6 +69,11 @@ bool uses_any(const NodeRef& root, const Loops& loops) {
   return found;
 }
 
+Loops loops_used(Loops loops, const NodeRef& root) {
+  std::erase_if(loops, [&](const Loop& loop) { return !uses(root, loop.var); });
+  return loops;
+}
+
 Loops renewed(Loops loops, Substitution& renamed) {
   for (Loop& loop : loops) {
     loop.extent = substitute(loop.extent, renamed);

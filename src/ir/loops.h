@@ -41,6 +41,8 @@ Loops nontrivial(Loops loops);
 Substitution unit_loops_at_zero(const Loops& loops);
 /// Whether `root` uses any of the loops' variables.
 bool uses_any(const NodeRef& root, const Loops& loops);
+/// Those whose variables it uses.
+Loops loops_used(Loops loops, const NodeRef& root);
 
 /// Gives the loops new variables, and adds the change to `renamed`.
 Loops renewed(Loops loops, Substitution& renamed);

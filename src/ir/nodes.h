@@ -46,12 +46,14 @@ using AxisRef = Ref<const Axis>;
 using Axes = std::vector<AxisRef>;
 
 /// Combines an accumulator `lhs` with new values `rhs` into `result`, starting from `identity`.
+/// Unless it is empty, `merge` combines two accumulators, and the values may come in any order.
 struct Reducer final : Node {
   Vars lhs;
   Vars rhs;
   Exprs result;
   Exprs identity;
-  TENLOOM_NODE(Reducer, lhs, rhs, result, identity)
+  Exprs merge = {};
+  TENLOOM_NODE(Reducer, lhs, rhs, result, identity, merge)
 };
 using ReducerRef = Ref<const Reducer>;
 

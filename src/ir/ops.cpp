@@ -30,19 +30,24 @@ constexpr auto kBinaryOps = std::to_array<BinaryInfo>({
 static_assert(kBinaryOps.size() == static_cast<size_t>(BinaryOp::kLe) + 1);
 
 constexpr auto kIntrinsics = std::to_array<IntrinsicInfo>({
-    {"if_then_else", 3}, {"Select", 3},   {"Not", 1},          {"reinterpret", 1},
-    {"check_index", 4},  {"any_lane", 1}, {"call_packed", -1}, {"call_extern", -1},
-    {"tensor_view", -1}, {"stride", 2},   {"prefetch", 1},     {"thread_count", 0},
-    {"muladd", 3},       {"pack", -1},    {"dot", 5},          {"popcount", 1},
-    {"abs", 1},          {"floor", 1},    {"ceil", 1},         {"trunc", 1},
-    {"round", 1},        {"sqrt", 1},     {"copysign", 2},     {"rsqrt", 1},
-    {"sigmoid", 1},      {"exp", 1},      {"exp2", 1},         {"exp10", 1},
-    {"expm1", 1},        {"log", 1},      {"log2", 1},         {"log10", 1},
-    {"log1p", 1},        {"sin", 1},      {"cos", 1},          {"tan", 1},
-    {"asin", 1},         {"acos", 1},     {"atan", 1},         {"sinh", 1},
-    {"cosh", 1},         {"tanh", 1},     {"asinh", 1},        {"acosh", 1},
-    {"atanh", 1},        {"erf", 1},      {"pow", 2},          {"fmod", 2},
-    {"atan2", 2},        {"hypot", 2},    {"nextafter", 2},
+    {"if_then_else", 3}, {"Select", 3},       {"Not", 1},
+    {"reinterpret", 1},  {"check_index", 4},  {"any_lane", 1},
+    {"call_packed", -1}, {"call_extern", -1}, {"call_function", -1},
+    {"tensor_view", -1}, {"stride", 2},       {"prefetch", 1},
+    {"thread_count", 0}, {"muladd", 3},       {"pack", -1},
+    {"dot", 5},          {"popcount", 1},     {"abs", 1},
+    {"floor", 1},        {"ceil", 1},         {"trunc", 1},
+    {"round", 1},        {"sqrt", 1},         {"copysign", 2},
+    {"rsqrt", 1},        {"sigmoid", 1},      {"exp", 1},
+    {"exp2", 1},         {"exp10", 1},        {"expm1", 1},
+    {"log", 1},          {"log2", 1},         {"log10", 1},
+    {"log1p", 1},        {"sin", 1},          {"cos", 1},
+    {"tan", 1},          {"asin", 1},         {"acos", 1},
+    {"atan", 1},         {"sinh", 1},         {"cosh", 1},
+    {"tanh", 1},         {"asinh", 1},        {"acosh", 1},
+    {"atanh", 1},        {"erf", 1},          {"pow", 2},
+    {"fmod", 2},         {"atan2", 2},        {"hypot", 2},
+    {"nextafter", 2},
 });
 static_assert(kIntrinsics.size() == static_cast<size_t>(Intrinsic::kNextAfter) + 1);
 

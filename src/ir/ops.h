@@ -51,18 +51,19 @@ enum class Intrinsic : uint8_t {
   kSelect,      // (condition, a, b): may evaluate both sides.
   kNot,
   kReinterpret,
-  kCheckIndex,   // (index, extent, active, place): the index, or an IndexError where active.
-  kAnyLane,      // Whether any lane of a vector of bools is true.
-  kCallPacked,   // (name, args...): calls a function of the global registry.
-  kCallExtern,   // (name, args...): calls a C function.
-  kTensorView,   // (address, extents..., strides...): a tensor, as an argument of kCallPacked.
-  kStride,       // (address, axis): the elements that one step along an axis of its buffer moves.
-  kPrefetch,     // (address): starts to load its cache line. It may point anywhere.
-  kThreadCount,  // (): how many threads a parallel loop may have now.
-  kMulAdd,       // (a, b, c): a * b + c, rounded once or twice.
-  kPack,         // (elements...): the int32 that holds four bytes or two int16s, the first lowest.
-  kDot,          // (sum, a, b, like_a, like_b): the sum plus the products of the elements that two
-                 // int32s hold. Of the last two only the dtypes count, which are the elements'.
+  kCheckIndex,    // (index, extent, active, place): the index, or an IndexError where active.
+  kAnyLane,       // Whether any lane of a vector of bools is true.
+  kCallPacked,    // (name, args...): calls a function of the global registry.
+  kCallExtern,    // (name, args...): calls a C function.
+  kCallFunction,  // (name, args...): calls a function of the same module. Buffers go as addresses.
+  kTensorView,    // (address, extents..., strides...): a tensor, as an argument of kCallPacked.
+  kStride,        // (address, axis): the elements that one step along an axis of its buffer moves.
+  kPrefetch,      // (address): starts to load its cache line. It may point anywhere.
+  kThreadCount,   // (): how many threads a parallel loop may have now.
+  kMulAdd,        // (a, b, c): a * b + c, rounded once or twice.
+  kPack,          // (elements...): the int32 that holds four bytes or two int16s, the first lowest.
+  kDot,           // (sum, a, b, like_a, like_b): the sum plus the products of the elements that two
+                  // int32s hold. Of the last two only the dtypes count, which are the elements'.
   kPopcount,
   kAbs,
   // From here on, floats in and floats out.
@@ -111,7 +112,7 @@ struct IntrinsicInfo {
 std::span<const IntrinsicInfo> table_of(Intrinsic /*unused*/);
 
 constexpr bool calls_out(Intrinsic op) {
-  return op == Intrinsic::kCallPacked || op == Intrinsic::kCallExtern;
+  return op >= Intrinsic::kCallPacked && op <= Intrinsic::kCallFunction;
 }
 /// Whether `call` builds it, and works out its dtype from its arguments.
 constexpr bool is_operator(Intrinsic op) {

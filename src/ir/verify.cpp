@@ -166,7 +166,8 @@ class Checker {
     };
     require(n.args[0].as<StringImm>(), "it needs the name of a function");
     require(every(rest, [&](const Expr& e) { return can_pass(e->dtype); }) &&
-                ((can_pass(n.dtype) && !n.dtype.is_half()) || n.dtype == DType()),
+                ((can_pass(n.dtype) && !(n.dtype.is_half() && n.op != Intrinsic::kCallFunction)) ||
+                 n.dtype == DType()),
             "it cannot pass or return that dtype: cast to float32 or to an integer");
   }
   void check(const Address& n) const {
@@ -291,7 +292,8 @@ class Checker {
   }
   void check(const Reducer& n) const {
     require(!n.result.empty() && same_dtypes(n.result, n.lhs) && same_dtypes(n.result, n.rhs) &&
-                same_dtypes(n.result, n.identity),
+                same_dtypes(n.result, n.identity) &&
+                (n.merge.empty() || same_dtypes(n.result, n.merge)),
             "its operands, results and identities must agree in number and dtype");
   }
   void check(const Requirement& n) const {

@@ -7,6 +7,7 @@
 #include "ir/dots.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
+#include "schedule/algebra.h"
 #include "schedule/schedule.h"
 
 namespace tenloom::schedule {
@@ -218,9 +219,19 @@ std::string Schedule::accumulate(const std::string& block, const VarRef& at,
     }
     finish.init = nullptr;
     finish.body = sequence(stores);
-  } else if (const auto op = simple_operator(*step->reducer)) {
-    update.init = store(partials[0], indices, identity_of(*op, partials[0]->dtype));
-    finish.body = make<Combine>(step->buffers, step->indices, step->reducer, totals);
+  } else if (const ReducerRef merger = merger_of(step->reducer)) {
+    const Exprs starts = neutral_values(*merger);
+    Stmts stores;
+    for (size_t i = 0; i < partials.size(); ++i)
+      stores.push_back(store(partials[i], indices, starts[i]));
+    update.init = sequence(stores);
+    finish.body = make<Combine>(step->buffers, step->indices, merger, totals);
+    // Only one operator can be applied across the lanes of a vector.
+    for (Loop& loop : finish.loops) {
+      if (!simple_operator(*merger) && finish.reduces(loop.var) &&
+          loop.mode == LoopKind::kVectorized)
+        loop.mode = LoopKind::kSerial;
+    }
   } else {
     refuse("accumulate", "the combiner of block '", block, "' may depend on the order of its ",
            "steps: accumulate outside all of its reduction loops");

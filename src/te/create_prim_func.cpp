@@ -319,9 +319,9 @@ class Converter {
     for (const NodeRef& operand : definitions(combiner))
       values_[operand] = downcast<ExprNode>(operand);
     const auto convert = [this](const Expr& e) { return expr(e); };
-    const ReducerRef converted =
-        make<Reducer>(combiner.lhs, combiner.rhs, transformed(combiner.result, convert),
-                      transformed(combiner.identity, convert));
+    const ReducerRef converted = make<Reducer>(
+        combiner.lhs, combiner.rhs, transformed(combiner.result, convert),
+        transformed(combiner.identity, convert), transformed(combiner.merge, convert));
     const Exprs values = transformed(reduction.source, convert);
     const Expr condition = as_guard(expr(reduction.condition));
     if (const auto op = simple_operator(combiner)) {

@@ -186,7 +186,7 @@ Expr call_out(Intrinsic op, DType dtype, const std::string& name,
            ": te.extern gives a buffer for each tensor");
     }
     all.push_back(buffer ? address(buffer, true) : downcast<ExprNode>(arg));
-    if (!buffer || op == Intrinsic::kCallExtern) continue;
+    if (!buffer || op != Intrinsic::kCallPacked) continue;
     Exprs view{all.back()};
     view.insert(view.end(), buffer->shape.begin(), buffer->shape.end());
     for (size_t d = 0; d < buffer->shape.size(); ++d) view.push_back(stride(buffer, d));
@@ -232,7 +232,7 @@ Expr with_guard(const Expr& choice) {
   return guarded ? guarded : choice;
 }
 
-ReducerRef reducer(Vars lhs, Vars rhs, Exprs result, Exprs identity) {
+ReducerRef reducer(Vars lhs, Vars rhs, Exprs result, Exprs identity, Exprs merge) {
   if (result.size() != lhs.size() || identity.size() != lhs.size()) {
     fail(ErrorKind::kValue, "comm_reducer: expected ", lhs.size(), " results and identities, got ",
          result.size(), " and ", identity.size());
@@ -240,9 +240,10 @@ ReducerRef reducer(Vars lhs, Vars rhs, Exprs result, Exprs identity) {
   for (size_t i = 0; i < lhs.size(); ++i) {
     result[i] = cast(lhs[i]->dtype, result[i]);
     identity[i] = cast(lhs[i]->dtype, identity[i]);
+    if (i < merge.size()) merge[i] = cast(lhs[i]->dtype, merge[i]);
   }
-  ReducerRef combiner =
-      make<Reducer>(std::move(lhs), std::move(rhs), std::move(result), std::move(identity));
+  ReducerRef combiner = make<Reducer>(std::move(lhs), std::move(rhs), std::move(result),
+                                      std::move(identity), std::move(merge));
   if (contains<Reduce>(combiner)) fail(ErrorKind::kValue, "comm_reducer: a combiner cannot reduce");
   verify_node(*combiner);
   return combiner;

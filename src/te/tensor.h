@@ -71,7 +71,8 @@ ir::Expr checked_binary(ir::BinaryOp op, const ir::Expr& a, const ir::Expr& b);
 ir::Expr with_guard(const ir::Expr& choice);
 
 /// A reducer whose results and identities are cast to the dtypes of its operands.
-ir::ReducerRef reducer(ir::Vars lhs, ir::Vars rhs, ir::Exprs result, ir::Exprs identity);
+ir::ReducerRef reducer(ir::Vars lhs, ir::Vars rhs, ir::Exprs result, ir::Exprs identity,
+                       ir::Exprs merge);
 
 /// One expression for each source. `where` may be null, and `init` empty.
 ir::Exprs reduce(const ir::ReducerRef& combiner, const ir::Exprs& source, const ir::Axes& axes,

@@ -282,7 +282,7 @@ class Evaluator:
             )
         if isinstance(function, tirx.PrimFunc):
             raise error.TypeError(
-                "one function cannot call another: share their code with @T.macro"
+                "a function calls another through the class of their module, as in `Module.f(A)`"
             )
         if "dtype" in keywords and _ignores_dtype(function):
             del keywords["dtype"]

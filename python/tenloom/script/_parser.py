@@ -11,6 +11,7 @@ from typing import Any
 
 from tenloom import _core, error, tirx
 from tenloom.script import _loops, _types
+from tenloom.script._calls import Unparsed
 from tenloom.script._evaluator import Evaluator, Mutable, apply
 from tenloom.script._function import Function, current, parsing
 from tenloom.script._source import Source, captured_by, definition_of
@@ -324,6 +325,23 @@ def parse_function(
         parsing.reset(token)
 
 
+def parse_member(
+    source: Source,
+    node: ast.FunctionDef,
+    captured: Mapping[str, Any],
+    annotations: Mapping[str, Any],
+    owner: str,
+) -> tirx.PrimFunc | Unparsed:
+    """`owner` is the name of the class whose body this is in."""
+    if any(isinstance(part, ast.Name) and part.id == owner for part in ast.walk(node)):
+        return Unparsed(
+            lambda siblings: parse_function(
+                source, node, {**captured, owner: siblings}, annotations
+            )
+        )
+    return parse_function(source, node, captured, annotations)
+
+
 def prim_func(
     func: Any = None, private: bool = False, check_well_formed: bool = True, s_tir: bool = False
 ) -> Any:
@@ -332,7 +350,8 @@ def prim_func(
         return prim_func
     func = getattr(func, "__func__", func)
     source, node = definition_of(func)
-    return parse_function(source, node, captured_by(func), func.__annotations__)
+    owner = ["", *func.__qualname__.split(".")][-2]
+    return parse_member(source, node, captured_by(func), func.__annotations__, owner)
 
 
 def macro(func: Any = None, *, hygienic: bool = True) -> Any:

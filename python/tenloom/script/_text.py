@@ -10,12 +10,16 @@ from typing import Any
 from tenloom import error
 from tenloom.script import ir, relax, tirx
 from tenloom.script._evaluator import Evaluator
-from tenloom.script._parser import parse_function
+from tenloom.script._parser import parse_member
 from tenloom.script._source import Source
 
 
 def _run(
-    source: Source, statements: list[ast.stmt], outer: dict[str, Any], names: dict[str, Any]
+    source: Source,
+    statements: list[ast.stmt],
+    outer: dict[str, Any],
+    names: dict[str, Any],
+    owner: str = "",
 ) -> Any:
     """Defines the statements' names, and gives the last function or module among them."""
     last = None
@@ -24,10 +28,10 @@ def _run(
         with evaluate.at(node):
             decorators = evaluate.items(getattr(node, "decorator_list", []))
             if isinstance(node, ast.FunctionDef) and tirx.prim_func in decorators:
-                last = names[node.name] = parse_function(source, node, evaluate.captured, {})
+                last = names[node.name] = parse_member(source, node, evaluate.captured, {}, owner)
             elif isinstance(node, ast.ClassDef) and ir.ir_module in decorators:
                 members: dict[str, Any] = {"__module__": None}
-                _run(source, node.body, {**outer, **names}, members)
+                _run(source, node.body, {**outer, **names}, members, node.name)
                 last = names[node.name] = ir.ir_module(
                     type(node.name, tuple(evaluate.items(node.bases)), members)
                 )

@@ -7,7 +7,7 @@ from typing import Any
 
 from tenloom import _core, tirx
 from tenloom.tirx._builder import local_var, seen_as
-from tenloom.tirx._operands import ExprLike, Verbatim, as_expr, as_index, call
+from tenloom.tirx._operands import ExprLike, Verbatim, as_expr, as_index, as_list, call
 
 
 def _parameters(function: Callable[..., Any]) -> Sequence[str]:
@@ -22,16 +22,23 @@ def let(value: ExprLike, body: Callable[[tirx.PrimExpr], ExprLike]) -> tirx.Prim
     return _core.make("Let", dtype=result.dtype, var=var, value=as_expr(value), body=result)  # type: ignore[no-any-return]
 
 
-def comm_reducer(combiner: Callable[..., Any], identity: Sequence[ExprLike]) -> Any:
-    """`combiner` takes all the accumulators, and then all the new values."""
+def comm_reducer(
+    combiner: Callable[..., Any],
+    identity: Sequence[ExprLike],
+    merge: Callable[..., Any] | None = None,
+) -> Any:
+    """`combiner` takes all the accumulators, and then all the new values. `merge` takes two sets of
+    accumulators."""
     starts = [as_expr(value) for value in identity]
     operands = [
         tirx.Var(name, start.dtype)
         for name, start in zip(_parameters(combiner), starts * 2, strict=True)
     ]
-    result = combiner(*operands)
-    results = [as_expr(item) for item in (result if isinstance(result, tuple | list) else [result])]
-    return _core.reducer(operands[: len(starts)], operands[len(starts) :], results, starts)
+    results, merged = (
+        list(map(as_expr, as_list(function(*operands)))) if function else []
+        for function in (combiner, merge)
+    )
+    return _core.reducer(operands[: len(starts)], operands[len(starts) :], results, starts, merged)
 
 
 def meta_var(value: Any) -> Any:

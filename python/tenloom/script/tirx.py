@@ -5,6 +5,7 @@ from typing import Any
 
 from tenloom import _spellings
 from tenloom.script._blocks import axis, init, reads, sblock, where, writes
+from tenloom.script._calls import call_function
 from tenloom.script._loops import (
     env_thread,
     grid,
@@ -142,6 +143,7 @@ __all__ = [
     "broadcast",
     "buffer_store",
     "call_extern",
+    "call_function",
     "call_packed",
     "call_pure_extern",
     "check_index",

@@ -74,7 +74,11 @@ class Reducer:
 
 
 def comm_reducer(
-    fcombine: Callable[[Any, Any], Any], fidentity: Callable[..., Any], name: str = "reduce"
+    fcombine: Callable[[Any, Any], Any],
+    fidentity: Callable[..., Any],
+    name: str = "reduce",
+    *,
+    merge: Callable[[Any, Any], Any] | None = None,
 ) -> Reducer:
     """A reduction of your own.
 
@@ -83,6 +87,8 @@ def comm_reducer(
             it is one associative operator, the values come in order.
         fidentity: Takes one dtype for each item, and gives the values to start from.
         name: For error messages.
+        merge: Takes two accumulators, and gives that of all their values. It declares that the
+            order of the values does not matter, so that lanes and threads can share them.
     """
 
     def build(sources: list[PrimExpr], is_tuple: bool) -> Node:
@@ -90,10 +96,12 @@ def comm_reducer(
             [Var(f"{side}_{i}" if is_tuple else side, s.dtype) for i, s in enumerate(sources)]
             for side in "xy"
         )
+        operands = (tuple(lhs), tuple(rhs)) if is_tuple else (lhs[0], rhs[0])
         with formula_over(lhs + rhs):
-            result = fcombine(tuple(lhs), tuple(rhs)) if is_tuple else fcombine(lhs[0], rhs[0])
+            result = _like(fcombine(*operands), sources)
+            merged = _like(merge(*operands), sources) if merge else []
         identity = fidentity(*(source.dtype for source in sources))
-        return _core.reducer(lhs, rhs, _like(result, sources), _like(identity, sources))
+        return _core.reducer(lhs, rhs, result, _like(identity, sources), merged)
 
     return Reducer(name, fcombine, build)
 

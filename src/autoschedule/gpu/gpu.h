@@ -3,7 +3,7 @@
 #pragma once
 
 #include "autoschedule/autoschedule.h"
-#include "graph/run.h"
+#include "graph/grouping.h"
 #include "ir/target.h"
 #include "ir/traverse.h"
 
@@ -67,16 +67,8 @@ ir::Stmt gpu_contraction(const schedule::Nest& stage, const ir::Stmt& epilogue, 
                          Notes* notes);
 bool is_gpu_contraction(const schedule::Nest& stage, const ir::Gpu& gpu);
 
-/// The stages from `first` up to `end`, which have the same `depth` leading axes and keep to them.
-struct Chain {
-  size_t first = 0, end = 0, depth = 0;
-};
-
-/// The longest that starts at `first`, among the stages that are `is_free`, if one is worth it.
-std::optional<Chain> find_chain(const graph::Run& run, size_t first,
-                                const std::vector<bool>& is_free);
-/// A block for each row.
-ir::Stmt gpu_rows(const graph::Run& run, const graph::Users& users, const Chain& chain,
-                  const ir::Gpu& gpu, Notes* notes);
+/// Makes `group` the longest chain that ends in its stage and keeps to the same leading axes, with
+/// a block for each row. Null if no such chain is worth it.
+ir::Stmt gpu_rows(graph::Group& group, const ir::Gpu& gpu, Notes* notes);
 
 }  // namespace tenloom::autoschedule

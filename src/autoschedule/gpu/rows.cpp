@@ -5,6 +5,7 @@
 #include "arith/accesses.h"
 #include "arith/simplify.h"
 #include "autoschedule/gpu/gpu.h"
+#include "autoschedule/stage.h"
 #include "autoschedule/steps.h"
 #include "graph/access.h"
 #include "ir/build.h"
@@ -49,45 +50,41 @@ bool keeps_to_its_row(const Nest& stage, const Loops& rows, const Buffers& resul
       });
 }
 
-}  // namespace
-
-std::optional<Chain> find_chain(const Run& run, size_t first, const std::vector<bool>& is_free) {
-  constexpr size_t kMaxStages = 16;
-  constexpr double kShortestRow = 16;
+/// Whether a block can do the stage's work for one of `rows`.
+bool fits_a_block(const Nest& stage, const Loops& rows) {
   // A longer row needs more than one block, unless there are rows enough for all.
   constexpr double kLongestRow = 1 << 15;
   constexpr double kManyRows = 128;
-  std::optional<Chain> best;
-  for (size_t depth = run.stages[first].spatial_loops().size(); depth > 0; --depth) {
-    const Loops rows = leading(run.stages[first], depth);
-    Buffers results;
-    bool reduces_rows = false;
-    for (size_t i = first; i < run.stages.size() && i < first + kMaxStages && is_free[i]; ++i) {
-      const Nest& stage = run.stages[i];
-      const auto is_result = [&](const BufferRef& buffer) { return has(results, buffer); };
-      const bool follows = std::ranges::any_of(buffers_read(stage.body), is_result);
-      results = joined({results, buffers_written(stage.body)});
-      if (!keeps_to_its_row(stage, rows, results) ||
-          (work_of_row(stage, depth) > kLongestRow && volume(extents_of(rows)) < kManyRows))
-        break;
-      const bool has_one_output = volume(extents_of(within_row(stage, depth))) == 1;
-      if (!stage.reduction.empty() && !(has_one_output && is_order_free(stage))) break;
-      reduces_rows |= !stage.reduction.empty() && work_of_row(stage, depth) >= kShortestRow;
-      if (follows && reduces_rows && (!best || i + 1 > best->end))
-        best = Chain{first, i + 1, depth};
-    }
-  }
-  return best;
+  if (!is_usual(stage) || !keeps_to_its_row(stage, rows, buffers_written(stage.body)) ||
+      (work_of_row(stage, rows.size()) > kLongestRow && volume(extents_of(rows)) < kManyRows))
+    return false;
+  const bool has_one_output = volume(extents_of(within_row(stage, rows.size()))) == 1;
+  return stage.reduction.empty() || (has_one_output && is_order_free(stage));
 }
 
-Stmt gpu_rows(const Run& run, const Users& users, const Chain& chain, const Gpu& gpu,
-              Notes* notes) {
+/// Says whether the chain that `group` then is has long reductions to gain from.
+bool grow_along(Group& group, const Loops& rows) {
+  constexpr double kShortestRow = 16;
+  if (!fits_a_block(group.last(), rows)) return false;
+  group.grow([&](size_t position) {
+    const Nest& producer = group.run().stages[position];
+    return fits_a_block(producer, rows) && std::ranges::all_of(group.stages(), [&](const Nest& s) {
+             return keeps_to_its_row(s, rows, buffers_written(producer.body));
+           });
+  });
+  return std::ranges::any_of(group.stages(), [&](const Nest& stage) {
+    return !stage.reduction.empty() && work_of_row(stage, rows.size()) >= kShortestRow;
+  });
+}
+
+/// A row is a point of the first `depth` axes.
+Stmt block_for_each_row(const Group& group, size_t depth, const Gpu& gpu, Notes* notes) {
   constexpr int64_t kElementsForEach = 4;
   constexpr int64_t kFewSteps = 8;
-  const std::span stages(&run.stages[chain.first], chain.end - chain.first);
+  const std::vector<Nest> stages = group.stages();
   double length = 1;
   for (const Nest& stage : stages)
-    length = std::max(length, std::min(work_of_row(stage, chain.depth), 1e9));
+    length = std::max(length, std::min(work_of_row(stage, depth), 1e9));
   const Expr size = index_constant(std::min(
       std::max<int64_t>(std::bit_floor(static_cast<uint32_t>(length / kElementsForEach)), 32),
       block_size(gpu)));
@@ -95,14 +92,13 @@ Stmt gpu_rows(const Run& run, const Users& users, const Chain& chain, const Gpu&
     notes->push_back(concat(join(stages, [](const Nest& stage) { return stage.name; }),
                             " run a row in each block of ", size, " threads."));
 
-  const Loop blocks = thread_loop("blockIdx.x", Runs(leading(stages[0], chain.depth), 1).count());
-  Buffers temporaries;
+  const Loop blocks = thread_loop("blockIdx.x", Runs(leading(stages[0], depth), 1).count());
   Stmts code;
   for (const Nest& stage : stages) {
     const Loop threads = thread_loop("threadIdx.x", size);
-    Loops rest = within_row(stage, chain.depth);
+    Loops rest = within_row(stage, depth);
     Substitution row;
-    Runs(leading(stage, chain.depth), 1).add_point(row, blocks.var, index_constant(0));
+    Runs(leading(stage, depth), 1).add_point(row, blocks.var, index_constant(0));
     if (stage.reduction.empty()) {
       const Runs runs = Runs::of_vectors(rest, stage.body, estimate(size));
       const Expr count = arith::simplify(ceil_div(runs.count(), size));
@@ -115,14 +111,22 @@ Stmt gpu_rows(const Run& run, const Users& users, const Chain& chain, const Gpu&
       code.push_back(
           substitute(wrap(rest, sequence({stage.init, shared_steps(stage, threads)})), row));
     }
-    for (const BufferRef& result : buffers_written(stage.body)) {
-      if (!has(run.shared, result) &&
-          std::ranges::all_of(users.readers(result),
-                              [&](size_t reader) { return reader < chain.end; }))
-        temporaries.push_back(result);
-    }
   }
-  return wrap({blocks}, allocate(temporaries, sequence(code)));
+  return wrap({blocks}, allocate(group.temporaries(), sequence(code)));
+}
+
+}  // namespace
+
+Stmt gpu_rows(Group& group, const Gpu& gpu, Notes* notes) {
+  const Group alone = group;
+  size_t best_depth = 0;
+  for (size_t depth = alone.last().spatial_loops().size(); depth > 0; --depth) {
+    Group chain = alone;
+    if (grow_along(chain, leading(alone.last(), depth)) &&
+        chain.members().size() > group.members().size())
+      std::tie(group, best_depth) = std::pair(chain, depth);
+  }
+  return best_depth > 0 ? block_for_each_row(group, best_depth, gpu, notes) : nullptr;
 }
 
 }  // namespace tenloom::autoschedule

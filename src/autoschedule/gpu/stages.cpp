@@ -72,81 +72,47 @@ Stmt transposing(const Nest& stage, const Gpu& gpu) {
                                    each(slow, across.var, write)}))));
 }
 
-class GpuScheduler {
- public:
-  GpuScheduler(const Run& run, const Machine& machine, const Gpu& gpu, Notes* notes)
-      : run_(run),
-        machine_(machine),
-        gpu_(gpu),
-        notes_(notes),
-        users_(run),
-        code_(run.stages.size()) {}
+Stmt as_tiles(Group& group, const Gpu& gpu, Notes* notes) {
+  const Nest stage = as_contraction(group.last());
+  if (!is_gpu_contraction(stage, gpu)) return nullptr;
+  const auto epilogue = group.epilogue(stage);
+  if (!epilogue || epilogue->keeps_result || !is_usual(epilogue->stage))
+    return gpu_contraction(stage, nullptr, gpu, notes);
+  group.take(*epilogue);
+  return gpu_contraction(stage, epilogue->code, gpu, notes);
+}
 
-  Stmt run() {
-    for (size_t i = 0; i < code_.size(); ++i) {
-      const Stmt sweep = as_sweep(run_.stages[i], machine_, notes_,
-                                  [this](const Nest& map) { return alone(map); });
-      if (sweep) code_[i] = bind_outer_loops(sweep, gpu_);
-    }
-    for (size_t i = 0; i < code_.size(); ++i) {
-      if (!code_[i]) try_contraction(i);
-    }
-    std::vector<bool> is_free(code_.size());
-    for (size_t i = 0; i < code_.size(); ++i) is_free[i] = !code_[i] && is_usual(run_.stages[i]);
-    for (size_t i = 0; i < code_.size(); ++i) {
-      if (code_[i]) continue;
-      const auto chain = find_chain(run_, i, is_free);
-      code_[i] = chain ? gpu_rows(run_, users_, *chain, gpu_, notes_) : alone(run_.stages[i]);
-      for (size_t member = i + 1; chain && member < chain->end; ++member)
-        code_[member] = sequence({});
-    }
-    return sequence(code_);
+Stmt alone(const Nest& stage, const Gpu& gpu, Notes* notes) {
+  const auto note = [&](std::string_view text) {
+    if (notes) notes->push_back(concat(stage.name, text));
+  };
+  const Loops spatial = stage.spatial_loops();
+  const auto is_fixed = [&](const Loop& loop) {
+    return !loop.extent->is_volatile && !uses_any(loop.extent, stage.loops);
+  };
+  if (!is_usual(stage) || !std::ranges::all_of(spatial, is_fixed)) {
+    note(" fits no strategy, and runs as written, on threads.");
+    return bind_outer_loops(stage.to_stmt(), gpu);
   }
-
- private:
-  void try_contraction(size_t i) {
-    const Nest stage = as_contraction(run_.stages[i]);
-    if (!is_gpu_contraction(stage, gpu_)) return;
-    // With an epilogue, the stage waits for its only reader's turn.
-    const BufferRef result = stage.body.as<Combine>()->buffers[0];
-    const std::vector<size_t>& users = users_.readers(result);
-    const bool is_free = users.size() == 1 && !code_[users[0]] && !has(run_.shared, result) &&
-                         is_usual(run_.stages[users[0]]);
-    const Stmt epilogue = is_free ? as_epilogue(run_.stages[users[0]], stage) : nullptr;
-    code_[i] = sequence({});
-    code_[epilogue ? users[0] : i] = gpu_contraction(stage, epilogue, gpu_, notes_);
-  }
-
-  Stmt alone(const Nest& stage) const {
-    const auto note = [&](std::string_view text) {
-      if (notes_) notes_->push_back(concat(stage.name, text));
-    };
-    const Loops spatial = stage.spatial_loops();
-    const auto is_fixed = [&](const Loop& loop) {
-      return !loop.extent->is_volatile && !uses_any(loop.extent, stage.loops);
-    };
-    if (!is_usual(stage) || !std::ranges::all_of(spatial, is_fixed)) {
-      note(" fits no strategy, and runs as written, on threads.");
-      return bind_outer_loops(stage.to_stmt(), gpu_);
-    }
-    if (!stage.reduction.empty()) return gpu_reduction(stage, gpu_, notes_);
-    const Stmt tiled = transposing(stage, gpu_);
-    note(tiled ? " is a map, through transposed tiles in shared memory." : " is a map.");
-    return tiled ? tiled : on_threads(spatial, stage.body, gpu_, true);
-  }
-
-  const Run& run_;
-  const Machine& machine_;
-  const Gpu& gpu_;
-  Notes* notes_;
-  Users users_;
-  Stmts code_;
-};
+  if (!stage.reduction.empty()) return gpu_reduction(stage, gpu, notes);
+  const Stmt tiled = transposing(stage, gpu);
+  note(tiled ? " is a map, through transposed tiles in shared memory." : " is a map.");
+  return tiled ? tiled : on_threads(spatial, stage.body, gpu, true);
+}
 
 }  // namespace
 
 Stmt schedule_for_gpu(const Run& run, const Machine& machine, const Gpu& gpu, Notes* notes) {
-  return GpuScheduler(run, machine, gpu, notes).run();
+  const auto by_itself = [&](const Nest& stage) { return alone(stage, gpu, notes); };
+  Grouper grouper(run);
+  grouper.offer_from_first([&](Group& group) {
+    const Stmt sweep = as_sweep(group.last(), machine, notes, by_itself);
+    return sweep ? bind_outer_loops(sweep, gpu) : nullptr;
+  });
+  grouper.offer_from_first([&](Group& group) { return as_tiles(group, gpu, notes); });
+  grouper.offer_from_last([&](Group& group) { return gpu_rows(group, gpu, notes); });
+  grouper.offer_from_first([&](Group& group) { return by_itself(group.last()); });
+  return grouper.code();
 }
 
 }  // namespace tenloom::autoschedule

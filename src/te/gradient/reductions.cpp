@@ -134,7 +134,7 @@ class Reduction {
     };
     const ReducerRef first = reducer(
         best, next, {binary(op_, best[0], next[0]), min(claim(best, next), claim(next, best))},
-        {identity_of(op_, source_->dtype), none});
+        {identity_of(op_, source_->dtype), none}, {});
     return totals("_position", first, {source_, here})[1];
   }
 

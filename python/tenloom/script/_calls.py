@@ -1,0 +1,80 @@
+"""Calls between the functions of a module."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tenloom import _core, error, tirx
+from tenloom.runtime import DataType
+from tenloom.tirx._operands import as_expr, as_index, const
+from tenloom.tirx.buffer import BufferLike, BufferRegion, Window
+
+
+def _argument(value: Any) -> tirx.PrimExpr:
+    if isinstance(value, tirx.Buffer):
+        value = BufferRegion(value, [slice(None)] * len(value.shape))
+    if isinstance(value, BufferRegion):
+        value = Window(value.buffer, list(map(as_index, value.origin)), value.extents)
+    if not isinstance(value, BufferLike):
+        return as_expr(value)
+    if not isinstance(getattr(value, "_whole", None), tirx.Buffer) or not isinstance(value, Window):
+        raise error.TypeError(
+            f"{value.name!r} is a view: pass a buffer, a region of one, or its `.data`"
+        )
+    return value.data
+
+
+def call_function(name: str, *args: Any, dtype: Any = "void") -> tirx.PrimExpr:
+    """Calls the function of the same module that has this name, and returns `dtype`."""
+    return _core.call_out("call_function", DataType(dtype), name, list(map(_argument, args)))
+
+
+@dataclass
+class Unparsed:
+    """A function whose text names its own class, and so has to wait for the rest of it."""
+
+    parse: Callable[[Siblings], tirx.PrimFunc]
+
+
+class Siblings:
+    """What the name of a module's class means inside it."""
+
+    def __init__(self, members: Mapping[str, Any]) -> None:
+        self._members = dict(members)
+        self._parsing: list[str] = []
+
+    def _member(self, name: str) -> Any:
+        if name in self._parsing:
+            circle = " -> ".join([*self._parsing, name])
+            raise error.ValueError(f"a function cannot call itself, as {circle} does: use a loop")
+        if isinstance(self._members[name], Unparsed):
+            self._parsing.append(name)
+            self._members[name] = self._members[name].parse(self)
+            self._parsing.pop()
+        return self._members[name]
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._members:
+            raise AttributeError(f"the module has no function {name!r}")
+        callee = self._member(name)
+        if not isinstance(callee, tirx.PrimFunc):
+            return callee
+
+        def call(*args: Any) -> tirx.PrimExpr:
+            # A Python number takes its parameter's dtype, and so keeps its precision.
+            typed = [
+                const(arg, param.dtype) if isinstance(arg, float) and param.dtype._is_float else arg
+                for arg, param in zip(args, callee.params, strict=False)
+            ]
+            return call_function(
+                name, *typed, *args[len(typed) :], dtype=_core.result_dtype(callee)
+            )
+
+        return call
+
+
+def parsed(members: Mapping[str, Any]) -> dict[str, Any]:
+    siblings = Siblings(members)
+    return {name: siblings._member(name) for name in members}

@@ -1,0 +1,58 @@
+#include <algorithm>
+
+#include "graph/grouping.h"
+#include "graph/rewrites.h"
+#include "ir/build.h"
+#include "ir/printer.h"
+#include "runtime/text.h"
+
+namespace tenloom::graph {
+
+using namespace ir;
+
+namespace {
+
+Stmt code_of(const Group& group) {
+  return allocate(group.temporaries(),
+                  sequence(transformed(group.stages(), [](const Nest& s) { return s.to_stmt(); })));
+}
+
+std::string label_of(const Group& group) {
+  std::vector<std::string> names;
+  for (const Nest& stage : group.stages()) {
+    // Without the number that made it unique.
+    const std::string name = stage.name.substr(0, stage.name.find_last_not_of("_0123456789") + 1);
+    if ((stage.body == group.last().body || !stage.reduction.empty()) && !has(names, name))
+      names.push_back(name);
+  }
+  return concat(join(names, std::identity(), " + "), ' ',
+                tuple_text(result_of(group.last())->shape));
+}
+
+}  // namespace
+
+Steps cut_into_kernels(const Run& run, const Constants& constants) {
+  Grouper grouper(run);
+  const auto is_only_for = [&](const Group& group, size_t producer) {
+    const Nest& stage = run.stages[producer];
+    return constants.decide(stage) == constants.decide(group.last()) &&
+           std::ranges::all_of(buffers_written(stage.body),
+                               [&](const BufferRef& result) { return group.keeps(result); });
+  };
+  grouper.offer_from_first([&](Group& group) -> Stmt {
+    if (!has_weights(group.last(), constants)) return nullptr;
+    group.grow([&](size_t i) { return only_pads(run.stages[i]) && is_only_for(group, i); });
+    if (const auto epilogue = group.epilogue(group.last()); epilogue && !epilogue->keeps_result)
+      group.take(*epilogue);
+    return code_of(group);
+  });
+  grouper.offer_from_last([&](Group& group) {
+    group.grow([&](size_t producer) { return is_only_for(group, producer); });
+    return code_of(group);
+  });
+  return transformed(grouper.groups(), [](const Grouper::Scheduled& kernel) -> Step {
+    return Opaque{kernel.code, label_of(kernel.group)};
+  });
+}
+
+}  // namespace tenloom::graph

@@ -1,0 +1,73 @@
+#include <algorithm>
+
+#include "graph/rewrites.h"
+#include "ir/build.h"
+#include "ir/compare.h"
+#include "ir/traverse.h"
+
+namespace tenloom::graph {
+
+using namespace ir;
+
+namespace {
+
+/// Whether each access to a buffer that the stage writes is at its own point.
+bool works_point_by_point(const Nest& stage) {
+  const auto is_own = [&](const BufferRef& buffer, const Exprs& indices) {
+    return indices == point_of(stage.loops) && same(buffer->shape, extents_of(stage.loops));
+  };
+  if (stage.init || !stage.reduction.empty() || !stage.guards.empty() || stage.body->has_effects)
+    return false;
+  bool is_plain = std::ranges::all_of(statements_of(stage.body), [&](const Stmt& s) {
+    return s.as<Store>() && is_own(s.as<Store>()->buffer, s.as<Store>()->indices);
+  });
+  const Buffers results = buffers_written(stage.body);
+  for_each<Load>(stage.body, [&](const Load& read) {
+    is_plain &= !has(results, read.buffer) || is_own(read.buffer, read.indices);
+  });
+  return is_plain;
+}
+
+/// The two as one stage, if both give shared results from shared buffers, some of them the same.
+std::optional<Nest> merged(const Nest& first, const Nest& second, const Run& run) {
+  constexpr size_t kMostStreams = 12;  // Hardware prefetchers follow 16 or more.
+  const Exprs shape = extents_of(first.loops);
+  if (!same(shape, extents_of(second.loops)) || !works_point_by_point(first) ||
+      !works_point_by_point(second))
+    return std::nullopt;
+  Substitution loops;
+  for (size_t d = 0; d < shape.size(); ++d) loops[second.loops[d].var] = first.loops[d].var;
+  Nest both = first;
+  both.name = second.name;
+  both.body = sequence({first.body, substitute(second.body, loops)});
+  bool is_apart = true;
+  bool has_common_stream = false;
+  Buffers streams;
+  for_each<Buffer>(both.body, [&](const Buffer& buffer) {
+    const bool is_stream = same(buffer.shape, shape);
+    is_apart &= run.shares(&buffer) || !is_stream;
+    if (!is_stream || has(streams, BufferRef(&buffer))) return;
+    streams.emplace_back(&buffer);
+    has_common_stream |= uses(first.body, &buffer) && uses(second.body, &buffer);
+  });
+  return is_apart && has_common_stream && streams.size() <= kMostStreams &&
+                 works_point_by_point(both)
+             ? std::optional(both)
+             : std::nullopt;
+}
+
+}  // namespace
+
+void merge_maps(Run& run, const Constants& constants) {
+  std::vector<Nest> stages;
+  for (Nest& stage : run.stages) {
+    const bool may_merge =
+        !stages.empty() && !constants.decide(stages.back()) && !constants.decide(stage);
+    auto both = may_merge ? merged(stages.back(), stage, run) : std::nullopt;
+    if (both) stages.pop_back();
+    stages.push_back(std::move(both ? *both : stage));
+  }
+  run.stages = std::move(stages);
+}
+
+}  // namespace tenloom::graph
