@@ -199,8 +199,12 @@ class Rewrite {
   }
 
   BufferRef products(const BufferRef& input) {
-    const Expr term =
-        load(input, at_place(places_[0].var, places_[1].var, c_.channels)) * transformed_weight();
+    // A stage of its own, since packing never makes constants grow.
+    const Loops weights = joined({places_, c_.channels, c_.column()});
+    const BufferRef filters =
+        add(constants_.new_stage("winograd_filters_" + stage_.name, weights, transformed_weight()));
+    const Expr term = load(input, at_place(places_[0].var, places_[1].var, c_.channels)) *
+                      load(filters, point_of(weights));
     return add(constants_.new_reduction("winograd_products_" + stage_.name, BinaryOp::kAdd,
                                         joined({places_, c_.images, tiles_, c_.column()}),
                                         c_.channels, term));

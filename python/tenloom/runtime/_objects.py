@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tarfile
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -19,6 +18,8 @@ _MEMBER = "lib.o"
 
 def save_object(module: Module, path: Path) -> None:
     """The object alone, or for a `.tar` in an archive. The file is replaced in one step."""
+    import tarfile  # It is slow to import.
+
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         made = Path(folder, _MEMBER)
         module.export_library(made)
@@ -30,7 +31,10 @@ def save_object(module: Module, path: Path) -> None:
 
 
 def load_object(path: Path) -> Module:
-    from tenloom.runtime._toolchain import create_shared  # `subprocess` is slow to import.
+    # Both are slow to import.
+    import tarfile
+
+    from tenloom.runtime._toolchain import create_shared
 
     if not path.is_file():
         raise error.FileNotFoundError(f"load_module: there is no file {str(path)!r}")

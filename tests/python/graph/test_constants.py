@@ -43,7 +43,10 @@ def test_a_convolution_gets_what_a_models_does():
     conv = tenloom.jit(lambda x, w: topi.nn.conv2d(x, w, 1, 1, 1), constants="w")
     x, w = torch.randn(1, 64, 32, 32), torch.randn(64, 64, 3, 3)
     torch.testing.assert_close(conv(x, w), torch.conv2d(x, w, padding=1), atol=2e-3, rtol=0)
-    assert "winograd" in conv.explain(x, w)
+    at_load, at_call = conv.explain(x, w).split("At each call")
+    assert "winograd_filters" in at_load
+    assert "winograd_products" in at_call
+    assert "It packs" not in at_call
 
 
 @pytest.mark.parametrize("rows", [1, 40])
