@@ -65,8 +65,9 @@ def compile(
         mod: What `te.create_prim_func` gives, or an IRModule of several.
         target: By default that of the enclosing `with Target(...)`, or else this CPU.
         schedule: False compiles the loops as they are written.
-        constants: Parameters that seldom change, by name or position. Calls still pass them. They
-            are packed as a model's weights are, and again after any change.
+        constants: Parameters that seldom change, by name or position. In a module they are those of
+            `main`. Calls still pass them. They are packed as a model's weights are, and again after
+            any change.
         relax_pipeline: Accepted from TVM programs. Tenloom has one pipeline.
         tir_pipeline: Likewise.
     """
@@ -82,10 +83,16 @@ def compile(
     chosen = target_or_default(target)
     functions = [f for _, f in mod.functions_items()] if isinstance(mod, IRModule) else [mod]
     if keys := as_keys(constants):
-        if len(functions) != 1:
-            raise error.ValueError("compile: `constants` is for a module of one function")
-        names = [param.name for param in functions[0].params]
-        functions = [with_constants(functions[0], positions_in("compile", keys, names))]
+        entries = [
+            d for d, f in enumerate(functions) if len(functions) == 1 or f.__name__ == "main"
+        ]
+        if not entries:
+            raise error.ValueError(
+                "compile: `constants` is for a module's only function, or its 'main'"
+            )
+        entry = functions[entries[0]]
+        names = [param.name for param in entry.params]
+        functions[entries[0]] = with_constants(entry, positions_in("compile", keys, names))
     return _core.compile(functions, chosen._resolved(), bool(schedule), b"")
 
 

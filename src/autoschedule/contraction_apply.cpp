@@ -100,7 +100,7 @@ class Tiler {
   void unroll_a_window() {
     const Nest nest = s_.nest(block_);
     const std::vector<Access> reads = reads_in(nest.body, nest);
-    const bool any_order = simple_operator(*nest.body.as<Combine>()->reducer).has_value();
+    const bool any_order = static_cast<bool>(merger_of(nest.body.as<Combine>()->reducer));
     for (size_t i = depth_.size();
          i-- > (any_order ? 1 : std::max<size_t>(depth_.size() - 1, 1));) {
       const Loop tap{depth_[i], s_.extent(depth_[i])};

@@ -83,7 +83,7 @@ class Candidate {
     plan.row_loop = rows_.var;
     plan.lanes = lanes_for(columns_.extent, machine_.lanes(widest_element(nest_.body)));
     sort_outer_loops(plan);
-    if (simple_operator(*step_.reducer)) plan.depth_block = cut_depth();
+    if (merger_of(step_.reducer)) plan.depth_block = cut_depth();
     choose_packing(plan);
     const double tile_cycles = choose_tile(plan);
     plan.streams_panels = streams_panels(plan);

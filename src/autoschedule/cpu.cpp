@@ -5,6 +5,7 @@
 #include "autoschedule/arithmetic.h"
 #include "autoschedule/contraction.h"
 #include "autoschedule/explain.h"
+#include "autoschedule/finite.h"
 #include "autoschedule/interleaved.h"
 #include "autoschedule/map.h"
 #include "autoschedule/masks.h"
@@ -124,6 +125,7 @@ class CpuScheduler {
       const ReductionPlan plan = plan_reduction(merged, machine_);
       note(plan, merged);
       apply(plan, s, stage.name, machine_);
+      if (plan.prefetches) return prefetch_next_rows(plan, merged, s.root(), machine_);
     }
     return s.root();
   }
@@ -141,15 +143,28 @@ class CpuScheduler {
         code.push_back(schedule_plainly(turn_rows_once(stage, operand)));
     }
 
+    const auto quick = run_.level == Run::Level::kFunction ? without_nans(stage) : std::nullopt;
+    for (const Nest& check : quick ? quick->checks : std::vector<Nest>{})
+      code.push_back(schedule_plainly(check));
+
     const std::optional<Epilogue> epilogue = group.epilogue(stage);
+    Stmt tiles = in_tiles(stage, epilogue, true);
+    if (tiles && epilogue) group.take(*epilogue);
+    if (const Stmt quick_tiles = tiles && quick ? in_tiles(quick->stage, epilogue, false) : nullptr)
+      tiles = if_then(all_of(transformed(quick->checks, is_passed)), quick_tiles, tiles);
+    code.push_back(tiles ? tiles : schedule_plainly(stage));
+    return sequence(code);
+  }
+
+  /// Null if the stage turns out to be no contraction.
+  Stmt in_tiles(const Nest& stage, const std::optional<Epilogue>& epilogue, bool is_noted) const {
     Schedule s(stage.to_stmt());
     merge_loops(s, stage.name, epilogue ? epilogue->code : nullptr);
     const auto plan = plan_contraction(s.nest(stage.name), machine_);
-    if (plan) note(*plan, s.nest(stage.name), epilogue, machine_);
-    if (plan) apply(*plan, s, stage.name, epilogue);
-    code.push_back(plan ? s.root() : schedule_plainly(stage));
-    if (plan && epilogue) group.take(*epilogue);
-    return sequence(code);
+    if (!plan) return nullptr;
+    if (is_noted) note(*plan, s.nest(stage.name), epilogue, machine_);
+    apply(*plan, s, stage.name, epilogue);
+    return s.root();
   }
 
   Run run_;

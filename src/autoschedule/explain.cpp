@@ -128,7 +128,7 @@ std::string explain(const RowsPlan& plan) {
       join(plan.stages, [](const Nest& stage) { return stage.name; }),
       " are fused, and run in tiles of ", plan.rows, " along ", plan.tiles.back().var,
       ", so that their ", size_text(bytes), " of temporaries stay in the cache.",
-      plan.is_masked ? " Each tile stops at the last column that its mask lets through." : "");
+      plan.is_masked ? " Each tile keeps to the columns that its mask lets through." : "");
 }
 
 std::string explain(const RunningPlan& plan, const Nest& stage) {

@@ -7,6 +7,7 @@
 #include "tenloom/threads.h"
 
 #include "ir/traverse.h"
+#include "runtime/cpu.h"
 
 namespace tenloom::autoschedule {
 namespace {
@@ -74,6 +75,7 @@ Machine Machine::of(const ir::Target& target) {
   machine.least_masked_bytes = target.least_masked_bytes();
   const bool is_here = target.is_host() && target.features == ir::Target::host().features;
   machine.threads = is_here ? num_threads() : kThreadsElsewhere;
+  machine.prefetches_across_pages = is_here && !host_is_intel();
   if (is_here && l2_bytes > 0) machine.l2_bytes = std::min(l2_bytes, kMaxPrivateCache);
   return machine;
 }

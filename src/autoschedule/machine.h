@@ -20,6 +20,9 @@ struct Machine {
   int arithmetic_latency = 4;  // In cycles.
   int arithmetic_units = 2;    // Vector operations that start in each cycle.
   double load_rate = 1.5;      // That a loop keeps up beside its arithmetic.
+  /// Asking for a map's streams gains on Ice Lake, and loses up to a fifth on Zen 4 and 5, in
+  /// benchmarks/race.py.
+  bool prefetches_across_pages = false;
   int64_t l2_bytes = int64_t{512} << 10;
   int64_t row_tile_bytes = int64_t{24} << 10;  // Of a chain of stages, in the first-level cache.
   /// What the plans are chosen for. Unless `has_one_core`, work is divided by the count at the

@@ -75,6 +75,46 @@ Exprs limits_for(const Expr& condition, bool wanted, arith::Facts& facts) {
   return arith::can_prove(le(op->b, op->a), facts) ? Exprs{lt(op->b, op->a)} : Exprs{};
 }
 
+/// The limit, as it must hold for all the lanes of a vector. Null if no one lane decides that.
+Expr in_every_lane(const Expr& limit, const VarRef& lane, int lanes) {
+  const int64_t step = arith::slack_along(limit, lane).step;
+  if (step == 0 && uses(limit, lane)) return nullptr;
+  return substitute(limit, {{lane, index_constant(step < 0 ? lanes - 1 : 0)}});
+}
+
+/// For each piece of a concatenation along the lanes, where a whole vector lies in it. Otherwise
+/// each vector would load from every piece under a mask, which is very slow outside mapped memory.
+Exprs pieces_of(const schedule::Nest& nest, const VarRef& lane, int lanes) {
+  constexpr size_t kMostCopiedNodes = 8000;
+  arith::Facts facts = nest.facts();
+  const std::vector<NodeRef> in_scope = free_items(nest.body);
+  const auto side_of = [&](const Expr& condition, bool side) -> Expr {
+    const Exprs limits = limits_for(condition, side, facts);
+    const bool is_cut =
+        limits.size() == 1 && uses(condition, lane) &&
+        std::ranges::all_of(free_items(condition), [&](auto& x) { return has(in_scope, x); });
+    return is_cut ? in_every_lane(limits[0], lane, lanes) : nullptr;
+  };
+  Exprs pieces;
+  for_each<Call>(nest.body, [&](const Call& first) {
+    Exprs found;
+    std::vector<std::pair<Expr, Expr>> open{{&first, bool_constant(true)}};
+    while (!open.empty()) {
+      const auto [value, within] = open.back();
+      open.pop_back();
+      const Call* choice = as_call(value, Intrinsic::kIfThenElse);
+      if (!choice || !side_of(choice->args[0], true) || !side_of(choice->args[0], false)) {
+        if (contains<Load>(value)) found.push_back(within);
+        continue;
+      }
+      for (const bool side : {false, true})
+        open.emplace_back(choice->args[side ? 1 : 2], within & side_of(choice->args[0], side));
+    }
+    if (found.size() > std::max<size_t>(pieces.size(), 1)) pieces = std::move(found);
+  });
+  return pieces.size() * nest.body->size <= kMostCopiedNodes ? pieces : Exprs{};
+}
+
 /// Where each choice that the lanes make by their place, and that guards loads, goes the way that
 /// it does in the middle of the loops: the interior of a stencil. Null if there is no such choice.
 Expr interior_of(const schedule::Nest& nest, const VarRef& lane, int lanes) {
@@ -93,9 +133,7 @@ Expr interior_of(const schedule::Nest& nest, const VarRef& lane, int lanes) {
       // One limit alone parts two pieces, of which neither is the rule.
       if (own.size() < 2 || !contains<Load>(choice.args[side ? 1 : 2])) continue;
       for (const Expr& limit : own) {
-        const int64_t step = arith::slack_along(limit, lane).step;
-        if (step != 0 || !uses(limit, lane))
-          limits.push_back(substitute(limit, {{lane, index_constant(step < 0 ? lanes - 1 : 0)}}));
+        if (const Expr whole = in_every_lane(limit, lane, lanes)) limits.push_back(whole);
       }
     }
   });
@@ -176,6 +214,9 @@ void apply(const MapPlan& plan, schedule::Schedule& s, const std::string& block)
   } else if (const Expr interior =
                  plan.has_long_rows ? interior_of(nest, lane, plan.lanes) : nullptr) {
     s.specialize(lane, {interior});
+  } else if (const Exprs pieces = plan.has_long_rows ? pieces_of(nest, lane, plan.lanes) : Exprs{};
+             !pieces.empty()) {
+    s.specialize(lane, pieces);
   }
   if (!plan.prefetches) return;
   for (const BufferRef& buffer : buffers_written(body)) s.prefetch(step, buffer, index_constant(2));

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "arith/simplify.h"
+#include "autoschedule/finite.h"
 #include "graph/access.h"
-#include "graph/constants.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/traverse.h"
@@ -32,32 +32,61 @@ Expr value_of(const Nest& stage) {
   return step && simple_operator(*step->reducer) ? step->values[0] : nullptr;
 }
 
-/// The first column from which a condition is the same in all of a tile.
-struct Edge {
-  Expr column;
-  bool holds_beyond = false;
+/// The columns outside which a choice is `value` in all of a tile. Either end may be null.
+struct Band {
+  Expr first;
+  Expr end;
+  Masked value = Masked::kUnknown;
+
+  bool has_ends_of(const Band& other) const {
+    return same(first, other.first) && same(end, other.end);
+  }
 };
 
-std::optional<Edge> edge_of(const Expr& condition, const Loop& columns, const Nest& stage) {
-  if (condition->is_volatile) return std::nullopt;
-  const auto [step, slack] = arith::slack_along(condition, columns.var);
-  if (std::abs(step) != 1) return std::nullopt;
-  arith::Polynomial edge = step < 0 ? slack + 1 : slack * -1;
+/// The greatest value of `bound` in the stage, if it is linear in the loops. Otherwise null.
+Expr greatest(arith::Polynomial bound, const Nest& stage) {
   for (const Loop& loop : stage.loops) {
-    if (!uses(edge.to_expr(), loop.var)) continue;
-    const auto [slope, rest] = edge.stepping(loop.var);
-    if (slope == 0) return std::nullopt;
-    edge = slope < 0 ? rest : rest + (arith::Polynomial::of(loop.extent) - 1) * slope;
+    if (!uses(bound.to_expr(), loop.var)) continue;
+    const auto [slope, rest] = bound.stepping(loop.var);
+    if (slope == 0) return nullptr;
+    bound = slope < 0 ? rest : rest + (arith::Polynomial::of(loop.extent) - 1) * slope;
   }
-  return Edge{arith::simplify(edge.to_expr()), step > 0};
+  return arith::simplify(bound.to_expr());
+}
+
+Masked as_masked(const Expr& e) {
+  if (same(e, constant(e->dtype, 0))) return Masked::kZero;
+  const auto* number = e.as<FloatImm>();
+  return number && number->value == -INFINITY ? Masked::kMinusInfinity : Masked::kUnknown;
+}
+
+/// What must all hold for `condition` to be `wanted`.
+Exprs necessary_for(const Expr& condition, bool wanted) {
+  const Binary* both = as_binary(condition, wanted ? BinaryOp::kAnd : BinaryOp::kOr);
+  if (both) return joined({necessary_for(both->a, wanted), necessary_for(both->b, wanted)});
+  if (condition->is_volatile) return {};
+  return {wanted ? condition : arith::simplify(logical_not(condition))};
+}
+
+std::optional<Band> band_of(const Call& choice, const Loop& columns, const Nest& stage) {
+  const bool shows_first = as_masked(choice.args[2]) != Masked::kUnknown;
+  Band band{nullptr, nullptr, as_masked(choice.args[shows_first ? 2 : 1])};
+  if (band.value == Masked::kUnknown) return std::nullopt;
+  for (const Expr& limit : necessary_for(choice.args[0], shows_first)) {
+    const auto [step, slack] = arith::slack_along(limit, columns.var);
+    const Expr reach = std::abs(step) == 1 ? greatest(slack, stage) : nullptr;
+    if (reach && step < 0) band.end = arith::simplify(reach + 1);
+    if (reach && step > 0) band.first = arith::simplify(negate(reach));
+  }
+  return band.first || band.end ? std::optional(band) : std::nullopt;
 }
 
 /// Follows the masked columns through a tile's stages.
 class Follower {
  public:
-  Follower(const RowsPlan& plan, Expr edge, Expr extent)
+  Follower(const RowsPlan& plan, Band band, Expr extent)
       : plan_(plan),
-        edge_(std::move(edge)),
+        band_(std::move(band)),
         extent_(std::move(extent)),
         loops_(plan.stages.size()) {}
 
@@ -135,12 +164,8 @@ class Follower {
     if (as_call(e, Intrinsic::kExp) || as_call(e, Intrinsic::kExp2))
       return of(e.as<Call>()->args[0]) == Masked::kMinusInfinity ? Masked::kZero : Masked::kUnknown;
     if (const Call* choice = as_choice(e)) {
-      const auto edge = edge_of(choice->args[0], columns, stage);
-      if (!edge || !same(edge->column, edge_)) return Masked::kUnknown;
-      const Expr& beyond = choice->args[edge->holds_beyond ? 1 : 2];
-      if (same(beyond, constant(e->dtype, 0))) return Masked::kZero;
-      const auto* number = beyond.as<FloatImm>();
-      return number && number->value == -INFINITY ? Masked::kMinusInfinity : Masked::kUnknown;
+      const auto band = band_of(*choice, columns, stage);
+      return band && band->has_ends_of(band_) ? band->value : Masked::kUnknown;
     }
     const auto* op = e.as<Binary>();
     if (!op || !e->dtype.is_float()) return Masked::kUnknown;
@@ -190,33 +215,38 @@ class Follower {
   }
 
   const RowsPlan& plan_;
-  Expr edge_;
+  Band band_;
   Expr extent_;
   Vars loops_;
   std::unordered_map<BufferRef, Columns> shortened_;
   Buffers must_be_finite_;
 };
 
-/// A sum that is zero if all of the buffer is finite, and otherwise NaN.
-Nest finiteness_of(const BufferRef& buffer) {
-  const Loops loops =
-      transformed(buffer->shape, [](const Expr& extent) { return Loop{make_var("i"), extent}; });
-  const DType dtype = promote(buffer->dtype, kFloat32);
-  return Constants().new_reduction(buffer->name + "_finite", BinaryOp::kAdd, {}, loops,
-                                   cast(dtype, load(buffer, point_of(loops))) * 0);
-}
-
-std::vector<Nest> shorten(RowsPlan& plan, const Follower& follower, const Expr& edge,
+std::vector<Nest> shorten(RowsPlan& plan, const Follower& follower, const Band& band,
                           const Expr& extent, int64_t lanes) {
-  Expr bound = max(edge / lanes + 1, 1) * lanes;
-  std::vector<Nest> checks = transformed(follower.must_be_finite(), finiteness_of);
-  for (const Nest& check : checks) bound = select(eq(read_of(check, {}), 0), bound, extent);
-  const VarRef columns = make<Var>(kIndex, "columns", kInt64, true, estimate(extent));
-  plan.sizes.emplace_back(columns, max(bound, 0));
+  // Each end keeps one masked column, if there is one.
+  Expr end = band.end ? max(band.end / lanes + 1, 1) * lanes : extent;
+  Expr start = band.first ? max(min(band.first - 1, min(end, extent) - 1) / lanes, 0) * lanes
+                          : index_constant(0);
+  std::vector<Nest> checks =
+      transformed(follower.must_be_finite(), [](const BufferRef& b) { return finiteness_of(b); });
+  for (const Nest& check : checks) {
+    end = select(is_passed(check), end, extent);
+    if (band.first) start = select(is_passed(check), start, 0);
+  }
+  const auto named = [&](const char* name, const Expr& value, int64_t hint) {
+    return plan.sizes.emplace_back(make<Var>(kIndex, name, kInt64, true, hint), max(value, 0))
+        .first;
+  };
+  if (band.first) start = named("first_column", start, 0);
+  const Expr columns =
+      named("columns", band.first ? min(end, extent) - start : end, estimate(extent));
   for (size_t i = 0; i < plan.stages.size(); ++i) {
     Nest& stage = plan.stages[i];
-    if (const VarRef& loop = follower.loops()[i])
-      stage.loops[stage.position(loop)].extent = min(columns, extent);
+    const VarRef& loop = follower.loops()[i];
+    if (!loop) continue;
+    stage.loops[stage.position(loop)].extent = min(columns, extent);
+    for (Stmt* code : {&stage.init, &stage.body}) *code = substitute(*code, {{loop, start + loop}});
   }
   plan.is_masked = true;
   return checks;
@@ -229,19 +259,20 @@ std::vector<Nest> bound_by_mask(RowsPlan& plan, const Machine& machine) {
   constexpr int64_t kFewestVectors = 16;
   const int lanes = machine.lanes(kFloat32.bytes());
   for (const Nest& stage : plan.stages) {
-    Exprs conditions;
+    std::vector<const Call*> choices;
     for_each<Call>(stage.body, [&](const Call& e) {
-      if (as_choice(&e)) conditions.push_back(e.args[0]);
+      if (as_choice(&e)) choices.push_back(&e);
     });
     for (const Loop& loop : stage.loops) {
-      for (const Expr& condition : conditions) {
-        const auto edge = edge_of(condition, loop, stage);
-        if (!edge || !uses_any(edge->column, plan.tiles) ||
+      for (const Call* choice : choices) {
+        const auto band = band_of(*choice, loop, stage);
+        const auto moves = [&](const Expr& end) { return end && uses_any(end, plan.tiles); };
+        if (!band || !(moves(band->first) || moves(band->end)) ||
             estimate(loop.extent) < kFewestVectors * lanes)
           continue;
         const Expr extent = loop.extent;
-        Follower follower(plan, edge->column, extent);
-        if (follower.run()) return shorten(plan, follower, edge->column, extent, lanes);
+        Follower follower(plan, *band, extent);
+        if (follower.run()) return shorten(plan, follower, *band, extent, lanes);
       }
     }
   }

@@ -1,4 +1,5 @@
 // A mask that is linear in the axes bounds the loops of a tile of rows, as in causal attention.
+// One with two ends, such as a sliding window, bounds them on both sides.
 //
 //     for j in n: S[i, j] = if j <= i: s else -inf        for j in last i + 2: the same
 //     for j in n: M[i] = max(M[i], S[i, j])          ->   for j in last i + 2: the same

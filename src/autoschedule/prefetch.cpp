@@ -2,8 +2,10 @@
 
 #include "arith/accesses.h"
 #include "arith/simplify.h"
+#include "autoschedule/steps.h"
 #include "graph/access.h"
 #include "ir/build.h"
+#include "ir/dots.h"
 
 namespace tenloom::autoschedule {
 
@@ -83,9 +85,38 @@ bool are_alike(const BufferRef& a, const BufferRef& b) {
 
 Stmt prefetch_streams(const Stmt& map, const Machine& machine) {
   constexpr int64_t kBytesAhead = 2048;
+  if (machine.prefetches_across_pages) return map;
   return with_requests(map, machine, [](const Block& /*block*/, Run run) {
     run.start.back() = run.start.back() + kBytesAhead / run.buffer->dtype.bytes();
     return Runs{run};
+  });
+}
+
+Stmt prefetch_next_rows(const ReductionPlan& plan, const Nest& stage, const Stmt& code,
+                        const Machine& machine) {
+  std::unordered_map<BufferRef, Expr> distances;  // In elements, from a row to its successor.
+  for_each<Load>(stage.body, [&](const Load& read) {
+    const auto stride = reads_in(&read, stage)[0].stride(plan.stream_loop);
+    if (stride && *stride != 0 && !stride->to_expr()->is_volatile &&
+        !uses_any(stride->to_expr(), stage.loops) && is_large(read.buffer, machine))
+      distances.emplace(read.buffer, stride->to_expr() * plan.streams);
+  });
+  return rewrite<For>(code, [&](const For& lanes) -> Stmt {
+    const auto* block = lanes.mode == LoopKind::kVectorized ? lanes.body.as<Block>() : nullptr;
+    if (!block) return nullptr;
+    auto wanted = distances;
+    Stmts steps;
+    for (const Expr& e : unconditional_loads(substitute(block->body, bindings_of(*block)))) {
+      const Load& read = *(e.as<Load>() ? e.as<Load>() : as_word_load(e));
+      const auto distance = wanted.extract(read.buffer);
+      if (!distance || contains<StringImm>(e)) continue;
+      Exprs element = transformed(read.indices, [&](const Expr& index) {
+        return substitute(index, {{lanes.var, index_constant(0)}});
+      });
+      element.back() = element.back() + distance.mapped();
+      steps.push_back(prefetch_of(read.buffer, element));
+    }
+    return steps.empty() ? nullptr : sequence({sequence(steps), &lanes});
   });
 }
 

@@ -100,6 +100,7 @@ void share_with_neighbours(ReductionPlan& plan, const Nest& nest, int lanes) {
   plan.stream_loop = spatial.back().var;
   plan.streams = rows;
   plan.lanes = lanes;
+  plan.prefetches = true;
 }
 
 /// Says whether it has found windows that overlap from row to row.

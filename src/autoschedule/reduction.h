@@ -19,6 +19,7 @@ struct ReductionPlan {
   /// strip, are read side by side.
   int64_t streams = 1;
   ir::VarRef stream_loop;
+  bool prefetches = false;  // Whether each step asks for its place in the rows that come next.
   /// Unless null, a spatial loop of a few iterations, which take each step of the streams together.
   ir::VarRef short_loop;
   /// For windows that overlap from row to row: this many rows take each step of `tap_loop`

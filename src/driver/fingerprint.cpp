@@ -48,17 +48,13 @@ std::vector<uint64_t> hashes_of(std::span<const Bytes> blocks) {
   return hashes;
 }
 
-/// Of what a watch does not cover: the pages that the block shares with its neighbours, and a word
-/// of each piece, since a device that fills pinned memory goes past the page tables.
-uint64_t spot_check(Bytes block) {
+/// Of what a watch does not cover: the pages that the block shares with its neighbours.
+uint64_t hash_of_ends(Bytes block) {
   const auto [begin, end] = WriteWatch::within(block);
   const std::string_view bytes(block.data(), block.size());
   const auto first = std::bit_cast<uintptr_t>(block.data());
-  std::vector<uint64_t> parts{ir::hash_of(bytes.substr(0, begin - first)),
-                              ir::hash_of(bytes.substr(end - first))};
-  for (uintptr_t word = begin; word < end; word += kPieceBytes)
-    parts.push_back(*std::bit_cast<const uint64_t*>(word));
-  return ir::hash_of(parts);
+  return ir::hash_of(std::array{ir::hash_of(bytes.substr(0, begin - first)),
+                                ir::hash_of(bytes.substr(end - first))});
 }
 
 /// The large blocks that have been hashed, no two of which overlap: to watch one afresh would hide
@@ -100,7 +96,7 @@ class KnownBlocks {
   struct Entry {
     size_t size = 0;
     uint64_t hash = 0;
-    uint64_t spots = 0;
+    uint64_t ends = 0;
     /// Whether the last two hashes agreed. Under a watch the first write to each page is slow, so
     /// memory that keeps changing gets none.
     bool is_steady = false;
@@ -126,7 +122,7 @@ class KnownBlocks {
   bool is_as_it_was(Entry& entry, Bytes block) const {
     if (!entry.is_watched) return false;
     if (watch_ && watch_->are_untouched(WriteWatch::within(block)) &&
-        spot_check(block) == entry.spots)
+        hash_of_ends(block) == entry.ends)
       return true;
     entry = {block.size(), entry.hash};
     return false;
@@ -143,7 +139,7 @@ class KnownBlocks {
       Entry& entry = *find(blocks[i]);
       entry.is_watched = is_watched[i];
       entry.is_refused = !is_watched[i];
-      entry.spots = spot_check(blocks[i]);
+      entry.ends = hash_of_ends(blocks[i]);
     }
   }
 

@@ -12,6 +12,7 @@
 #include "graph/roles.h"
 #include "ir/attributes.h"
 #include "ir/constant.h"
+#include "ir/function.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "ir/verify.h"
@@ -132,10 +133,14 @@ std::set<std::string> imports_of(const Program& program) {
 }  // namespace
 
 Program linked(Program program) {
-  program.functions = graph::without_calls(program.functions, [](const PrimFuncRef& callee) {
+  std::unordered_set<std::string> helpers;
+  program.functions = graph::without_calls(program.functions, [&](const PrimFuncRef& callee) {
+    if (program.target.gpu && result_of(*callee) != DType()) helpers.insert(callee->name);
     ir::verify(callee);
     return lower::check_bounds(callee);
   });
+  // On a GPU, what works out a value is for kernels to call. The host could not read its buffers.
+  std::erase_if(program.functions, [&](const PrimFuncRef& f) { return helpers.contains(f->name); });
   return program;
 }
 

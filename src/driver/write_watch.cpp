@@ -49,16 +49,25 @@ struct Mapping {
   bool is_file = false;
 };
 
-/// Those that this process may write and shares with no other mapping, in order.
+/// Whether it belongs to something that may hold pages pinned, and write to them past the page
+/// tables: a GPU, a network card, or io_uring. To pin a page that is watched counts as a write.
+bool is_device(std::string_view path) {
+  return path.starts_with("anon_inode:") ||
+         (path.starts_with("/dev/") && !path.starts_with("/dev/zero") &&
+          !path.starts_with("/dev/shm/"));
+}
+
+/// Those that only this process can write, in order. None if it uses a device.
 std::vector<Mapping> private_mappings() {
   std::vector<Mapping> mappings;
   std::ifstream list("/proc/self/maps");
   for (std::string line; std::getline(list, line);) {
     Mapping mapping;
     char dash = 0;
-    std::string rights, offset, device, inode;
+    std::string rights, offset, device, inode, path;
     std::istringstream(line) >> std::hex >> mapping.pages.begin >> dash >> mapping.pages.end >>
-        rights >> offset >> device >> inode;
+        rights >> offset >> device >> inode >> path;
+    if (is_device(path)) return {};
     mapping.is_file = inode != "0";
     if (rights.starts_with("rw") && rights.ends_with('p')) mappings.push_back(mapping);
   }

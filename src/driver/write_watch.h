@@ -25,7 +25,8 @@ class WriteWatch {
   WriteWatch& operator=(const WriteWatch&) = delete;
 
   /// Starts afresh for each of the ranges, and so forgets earlier writes to them. Says for each
-  /// whether it can be watched: not if the system forbids it, or the memory is shared.
+  /// whether it can be watched: not if the system forbids it, the memory is shared, or a device
+  /// might write to it.
   std::vector<bool> watch(std::span<const Pages> ranges) const;
 
   /// False unless the pages are watched, and are known to hold what they did then.

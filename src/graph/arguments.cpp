@@ -16,28 +16,65 @@ using namespace ir;
 
 namespace {
 
-/// The extents of an address, without the leading ones that `parameter` has no axes for.
-Exprs extents_for(const Buffer& parameter, const Address& place) {
-  Exprs extents = place.origin.empty() ? place.buffer->shape : place.extents;
-  while (extents.size() > parameter.shape.size() && is_int(extents[0], 1))
-    extents.erase(extents.begin());
-  return extents;
-}
+/// Where the elements of a buffer parameter lie in a buffer of the caller's.
+struct Place {
+  /// `argument` is an address or a view, of a parameter with `rank` axes.
+  Place(const Expr& argument, size_t rank) {
+    const Call* view = as_call(argument, Intrinsic::kTensorView);
+    address = (view ? view->args[0] : argument).as<Address>();
+    is_pointer = !view && address->origin.empty();
+    extents = is_pointer ? address->buffer->shape : address->extents;
+    if (view) {
+      const auto middle = view->args.end() - std::ssize(view->args) / 2;
+      extents.assign(view->args.begin() + 1, middle);
+      strides.assign(middle, view->args.end());
+    }
+    // A row or a column has axes of one element, which the parameter need not have.
+    for (size_t d = 0; d < extents.size(); ++d) {
+      if (!is_int(extents[d], 1) || axes.size() + extents.size() - d <= rank) axes.push_back(d);
+    }
+    extents = transformed(axes, [this](size_t d) { return extents[d]; });
+  }
 
-/// The subscripts in the caller's buffer of an element of `parameter`.
-Exprs located(const Buffer& parameter, const Exprs& indices, const Address& place) {
-  Exprs result = place.origin;
-  if (!result.empty()) {
-    const size_t fixed = result.size() - indices.size();
-    for (size_t d = 0; d < indices.size(); ++d) result[fixed + d] = result[fixed + d] + indices[d];
+  /// The subscripts in the caller's buffer of an element of `parameter`.
+  Exprs locate(const Buffer& parameter, const Exprs& indices) const {
+    Exprs result = address->origin;
+    if (!result.empty()) {
+      for (size_t d = 0; d < axes.size(); ++d) result[axes[d]] = result[axes[d]] + indices[d];
+      return result;
+    }
+    Expr rest = address->offset;
+    if (is_pointer) rest = rest + flat_index(parameter, indices);
+    for (size_t d = 0; !is_pointer && d < axes.size(); ++d)
+      rest = rest + indices[d] * strides[axes[d]];
+    result = address->buffer->shape;
+    for (size_t d = result.size(); d-- > 1;)
+      std::tie(result[d], rest) = std::pair(rest % result[d], rest / result[d]);
+    if (!result.empty()) result[0] = rest;
     return result;
   }
-  Expr rest = place.offset + flat_index(parameter, indices);
-  result = place.buffer->shape;
-  for (size_t d = result.size(); d-- > 1;)
-    std::tie(result[d], rest) = std::pair(rest % result[d], rest / result[d]);
-  if (!result.empty()) result[0] = rest;
-  return result;
+
+  /// Whether the parameter is all of the buffer, as that lies.
+  bool is_whole(const Buffer& parameter) const {
+    const auto is_zero = [](const Expr& e) { return is_int(e, 0); };
+    return same(parameter.shape, address->buffer->shape) && strides.empty() &&
+           is_zero(address->offset) && std::ranges::all_of(address->origin, is_zero);
+  }
+
+  Ref<const Address> address;
+  bool is_pointer = false;   // Then the parameter may have any shape that fits.
+  std::vector<size_t> axes;  // Of the region or the view: those that the parameter has.
+  Exprs extents;             // Along those.
+  Exprs strides;             // Of a view.
+};
+
+/// Subscripts mean the buffer as it is declared, whatever lowering makes of it.
+Expr with_declared_strides(const Expr& e) {
+  return rewrite<Call>(e, [](const Call& stride) -> Expr {
+    if (stride.op != Intrinsic::kStride) return nullptr;
+    const Exprs& shape = stride.args[0].as<Address>()->buffer->shape;
+    return product({shape.begin() + as_int(stride.args[1]).value_or(0) + 1, shape.end()});
+  });
 }
 
 class Binder {
@@ -64,7 +101,7 @@ class Binder {
     const PrimFuncRef sized = downcast<PrimFunc>(with_exact_values(on_buffers, values_));
     result_.body = sized->body;
     for (size_t i = 0; i < places_.size(); ++i)
-      move_to(downcast<Buffer>(sized->params[i]), *places_[i]);
+      move_to(downcast<Buffer>(sized->params[i]), places_[i]);
     for (const auto& requirement : sized->requirements)
       check(requirement->condition, requirement->error, requirement->message);
     return std::move(result_);
@@ -103,54 +140,59 @@ class Binder {
   }
 
   void bind(const BufferRef& parameter, const Expr& argument) {
-    const auto* given = argument.as<Address>();
+    const Call* view = as_call(argument, Intrinsic::kTensorView);
+    const auto* given = (view ? view->args[0] : argument).as<Address>();
     if (!given || given->buffer->dtype != parameter->dtype)
       refuse("expected a buffer of ", parameter->dtype, " for '", parameter->name, "', got ",
              argument);
     if (!given->writes && has(buffers_written(callee_.body), parameter))
       refuse("'", parameter->name, "' is written, and its argument may only be read");
-    if (!given->origin.empty() && !is_int(given->offset, 0))
-      refuse("the pointer for '", parameter->name, "' cannot have an offset into a region");
+    if (!given->origin.empty() && (view || !is_int(given->offset, 0)))
+      refuse("the argument for '", parameter->name,
+             "' cannot be a view of a region, or lie within one");
     // The callee may change what the place was worked out from.
-    const Expr place = rewrite<Load>(argument, [this](const Load& read) -> Expr {
-      return result_.scalars.emplace_back(make_var("start", read.dtype), Expr(&read)).var;
-    });
-    const Exprs extents = extents_for(*parameter, *places_.emplace_back(place.as<Address>()));
-    if (extents.size() != parameter->shape.size() || !is_int(given->offset, 0)) return;
-    for (size_t d = 0; d < extents.size(); ++d) {
-      if (parameter->shape[d].as<Var>()) values_.try_emplace(parameter->shape[d], extents[d]);
+    const Expr fixed =
+        rewrite<Load>(with_declared_strides(argument), [this](const Load& read) -> Expr {
+          return result_.scalars.emplace_back(make_var("start", read.dtype), Expr(&read)).var;
+        });
+    const Place& place = places_.emplace_back(fixed, parameter->shape.size());
+    if (place.extents.size() != parameter->shape.size() ||
+        (place.is_pointer && !is_int(given->offset, 0)))
+      return;
+    for (size_t d = 0; d < place.extents.size(); ++d) {
+      if (parameter->shape[d].as<Var>()) values_.try_emplace(parameter->shape[d], place.extents[d]);
     }
   }
 
-  void check_fit(const Buffer& parameter, const Address& place) {
-    const Exprs extents = extents_for(parameter, place);
+  void check_fit(const Buffer& parameter, const Place& place) {
+    const Exprs& extents = place.extents;
+    const Expr& offset = place.address->offset;
     const std::string mismatch = concat("expected shape ", tuple_text(parameter.shape), " for '",
                                         parameter.name, "', got ", tuple_text(extents));
-    if (place.origin.empty()) {
-      return check_argument(
-          le(0, place.offset) & le(place.offset + product(parameter.shape), product(extents)),
-          concat(mismatch, " from element ", place.offset));
+    if (place.is_pointer) {
+      return check_argument(le(0, offset) & le(offset + product(parameter.shape), product(extents)),
+                            concat(mismatch, " from element ", offset));
     }
     if (extents.size() != parameter.shape.size()) refuse(mismatch);
     for (size_t d = 0; d < extents.size(); ++d)
       check_argument(eq(extents[d], parameter.shape[d]), mismatch);
   }
 
-  void move_to(const BufferRef& parameter, const Address& place) {
+  void move_to(const BufferRef& parameter, const Place& place) {
     check_fit(*parameter, place);
-    const auto is_zero = [](const Expr& e) { return is_int(e, 0); };
-    if (same(parameter->shape, place.buffer->shape) && is_zero(place.offset) &&
-        std::ranges::all_of(place.origin, is_zero)) {
-      result_.body = substitute(result_.body, {{parameter, place.buffer}});
+    const BufferRef& whole = place.address->buffer;
+    if (place.is_whole(*parameter)) {
+      result_.body = substitute(result_.body, {{parameter, whole}});
       return;
     }
     const auto move = [&](BufferRef& buffer, Exprs& indices) {
       if (buffer != parameter) return;
-      if (place.origin.empty() && place.buffer->shape.size() != 1 && !indices.empty() &&
-          indices.back()->dtype.is_vector())
+      const bool has_vectors = !indices.empty() && indices.back()->dtype.is_vector();
+      indices = place.locate(*parameter, indices);
+      buffer = whole;
+      if (has_vectors && std::any_of(indices.begin(), indices.end() - 1,
+                                     [](const Expr& i) { return i->dtype.is_vector(); }))
         refuse("'", parameter->name, "' is used in vectors, and so needs a buffer of its shape");
-      indices = located(*parameter, indices, place);
-      buffer = place.buffer;
     };
     const auto moved = [&](const Node& node) -> NodeRef {
       const NodeRef n = &node;
@@ -169,7 +211,7 @@ class Binder {
 
   const PrimFunc& callee_;
   Substitution values_;
-  std::vector<Ref<const Address>> places_;  // For each buffer parameter.
+  std::vector<Place> places_;  // For each buffer parameter.
   Applied result_;
 };
 

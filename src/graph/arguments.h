@@ -13,8 +13,8 @@ struct Applied {
   ir::Stmt body;
 };
 
-/// A buffer parameter takes the box of an address, which must have its shape. An address with no
-/// box is a pointer, to as many elements as the parameter has.
+/// A buffer parameter takes a view or the box of an address, which must have its shape. An address
+/// with no box is a pointer, to as many elements as the parameter has.
 Applied apply_to(const ir::PrimFunc& callee, const ir::Exprs& arguments);
 
 }  // namespace tenloom::graph

@@ -135,7 +135,8 @@ class Linker : public Rewriter {
     const Call* call = as_call(with_arguments, Intrinsic::kCallFunction);
     if (!call) return with_arguments;
     if (const Expr value = value_of(*call)) return value;
-    fail(ErrorKind::kValue, "'", name_in(*call), "' does more than work out a value, and so its ",
+    fail(ErrorKind::kValue, "'", name_in(*call),
+         "' has statements, or arguments to check, and so its ",
          "call cannot be part of an expression: assign the result to a name first");
   }
 

@@ -34,8 +34,14 @@ class Estimator {
       return cycles(is_empty(branch->then_case) ? branch->else_case : branch->then_case);
     if (const auto* loop = s.as<While>()) return min(cycles(loop->body) * kUnknownTrips, kPlenty);
     if (const auto* scope = s.as<Allocate>()) return cycles(scope->body);
-    // Several operations start in each cycle.
-    if (!s.as<Seq>()) return index_constant(std::max<int64_t>(operation_cycles(s) / 4, 1));
+    if (!s.as<Seq>()) {
+      // Several operations start in each cycle, in which the second-level cache moves 32 bytes.
+      const auto* write = s.as<Store>();
+      const bool leaves_registers = write && write->buffer->scope != "local";
+      const int64_t bytes =
+          leaves_registers ? write->value->dtype.lanes * write->value->dtype.bits / 8 : 0;
+      return index_constant(std::max<int64_t>({operation_cycles(s) / 4, bytes / 32, 1}));
+    }
     Expr total = index_constant(0);
     int64_t known = 0;
     for (const Stmt& part : s.as<Seq>()->seq) {

@@ -8,22 +8,27 @@ from typing import Any
 
 from tenloom import _core, error, tirx
 from tenloom.runtime import DataType
-from tenloom.tirx._operands import as_expr, as_index, const
-from tenloom.tirx.buffer import BufferLike, BufferRegion, Window
+from tenloom.tirx._operands import as_expr, const
+from tenloom.tirx.buffer import BufferLike, BufferRegion, Reshaped, Window
 
 
 def _argument(value: Any) -> tirx.PrimExpr:
     if isinstance(value, tirx.Buffer):
         value = BufferRegion(value, [slice(None)] * len(value.shape))
     if isinstance(value, BufferRegion):
-        value = Window(value.buffer, list(map(as_index, value.origin)), value.extents)
+        value = value._window(value.extents)
+    # The pointer to a view would have lost the view's shape.
+    if isinstance(view := getattr(value, "_target", None), Reshaped | Window):
+        value = view
     if not isinstance(value, BufferLike):
         return as_expr(value)
-    if not isinstance(getattr(value, "_whole", None), tirx.Buffer) or not isinstance(value, Window):
-        raise error.TypeError(
-            f"{value.name!r} is a view: pass a buffer, a region of one, or its `.data`"
-        )
-    return value.data
+    is_box = isinstance(value, Window) and isinstance(value._whole, tirx.Buffer)
+    return value.data if is_box else value._as_tensor()
+
+
+def name_in_module(member: str, function: tirx.PrimFunc) -> str:
+    """The printer gives a name that is no identifier as an attribute."""
+    return member if function.__name__.isidentifier() else function.__name__
 
 
 def call_function(name: str, *args: Any, dtype: Any = "void") -> tirx.PrimExpr:
@@ -62,14 +67,19 @@ class Siblings:
         if not isinstance(callee, tirx.PrimFunc):
             return callee
 
-        def call(*args: Any) -> tirx.PrimExpr:
+        def call(*args: Any, **named: Any) -> tirx.PrimExpr:
+            if named:
+                raise error.TypeError(f"{name!r} takes its arguments by position")
             # A Python number takes its parameter's dtype, and so keeps its precision.
             typed = [
                 const(arg, param.dtype) if isinstance(arg, float) and param.dtype._is_float else arg
                 for arg, param in zip(args, callee.params, strict=False)
             ]
             return call_function(
-                name, *typed, *args[len(typed) :], dtype=_core.result_dtype(callee)
+                name_in_module(name, callee),
+                *typed,
+                *args[len(typed) :],
+                dtype=_core.result_dtype(callee),
             )
 
         return call

@@ -282,7 +282,7 @@ class Evaluator:
             )
         if isinstance(function, tirx.PrimFunc):
             raise error.TypeError(
-                "a function calls another through the class of their module, as in `Module.f(A)`"
+                "a function can call only those of its own module, through the name of their class"
             )
         if "dtype" in keywords and _ignores_dtype(function):
             del keywords["dtype"]

@@ -111,6 +111,8 @@ class Parser:
                 f"{target.id!r} is set outside this loop, block or branch, and only a scalar can "
                 "change inside it: use another name"
             )
+        if isinstance(value, tirx.Call) and value.dtype == "void":
+            raise error.TypeError("this call returns nothing")
         if not is_scalar:
             return self._name(target, value)
         if isinstance(known, Mutable):
@@ -333,7 +335,10 @@ def parse_member(
     owner: str,
 ) -> tirx.PrimFunc | Unparsed:
     """`owner` is the name of the class whose body this is in."""
-    if any(isinstance(part, ast.Name) and part.id == owner for part in ast.walk(node)):
+    uses = {
+        type(part.ctx) for part in ast.walk(node) if isinstance(part, ast.Name) and part.id == owner
+    }
+    if uses == {ast.Load} and all(parameter.arg != owner for parameter in node.args.args):
         return Unparsed(
             lambda siblings: parse_function(
                 source, node, {**captured, owner: siblings}, annotations

@@ -163,9 +163,7 @@ def _window(region: BufferRegion, shape: list[tirx.PrimExpr], dtype: Any) -> Win
         )
     if any(_core.reads_memory(start) for start in region.origin):
         region.origin = [current("T.match_buffer").bind("start", start) for start in region.origin]
-    return Window(
-        whole, [as_index(start) for start in region.origin], shape, declared_name("buffer")
-    )
+    return region._window(shape, declared_name("buffer"))
 
 
 def address_of(element: Operand | BufferLike) -> tirx.PrimExpr:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from tenloom import error, tirx
 from tenloom.ir import IRModule
 from tenloom.runtime import Device, cpu
-from tenloom.script._calls import parsed
+from tenloom.script._calls import name_in_module, parsed
 
 __all__ = ["ir_module", "module_attrs", "pyfunc"]
 
@@ -59,8 +59,7 @@ def ir_module(mod: type | None = None, check_well_formed: bool = True) -> Any:
         raise error.TypeError(f"ir_module: expected a class, got {mod!r}")
     members = parsed({name: getattr(value, "__func__", value) for name, value in vars(mod).items()})
     functions = {name: value for name, value in members.items() if isinstance(value, tirx.PrimFunc)}
-    # The printer gives a name that is no identifier as an attribute.
-    named = {name if f.__name__.isidentifier() else f.__name__: f for name, f in functions.items()}
+    named = {name_in_module(name, function): function for name, function in functions.items()}
     module = IRModule(named, members.get("__module_attrs__"))
     module.pyfuncs = {
         name: value

@@ -88,7 +88,8 @@ def comm_reducer(
         fidentity: Takes one dtype for each item, and gives the values to start from.
         name: For error messages.
         merge: Takes two accumulators, and gives that of all their values. It declares that the
-            order of the values does not matter, so that lanes and threads can share them.
+            order of the values does not matter, so that lanes and threads can share them. Each
+            share starts from the identity, which must therefore be neutral.
     """
 
     def build(sources: list[PrimExpr], is_tuple: bool) -> Node:

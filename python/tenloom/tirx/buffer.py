@@ -290,6 +290,11 @@ class BufferRegion(Comparable):
             self.origin.append(start)
             self.extents.append(_core.simplified(stop - start, []))
 
+    def _window(self, shape: Sequence[ExprLike], name: str = "") -> Window:
+        if any(isinstance(item, slice) and item.step not in (None, 1) for item in self._indices):
+            raise error.ValueError(f"a region of {self.buffer.name!r} cannot have a step")
+        return Window(self.buffer, list(map(as_index, self.origin)), shape, name)
+
     def _as_vector(self) -> list[Any]:
         *rows, last = self._indices
         count = getattr(self.extents[-1], "value", None)

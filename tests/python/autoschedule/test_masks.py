@@ -8,25 +8,29 @@ from support import TARGETS, assert_close, build, random, run
 
 from tenloom import te, topi
 
-SKIPS = "stops at the last column"
+SKIPS = "keeps to the columns"
 
 
-def attention(queries, keys, ahead, hides=False):
+def attention(queries, keys, ahead, hides=False, behind=None):
     q, k, v = (te.placeholder((2, n, 24)) for n in (queries, keys, keys))
     d, j = te.reduce_axis((0, 24)), te.reduce_axis((0, keys))
     scores = te.compute((2, queries, keys), lambda h, i, j: te.sum(q[h, i, d] * k[h, j, d], d))
 
     def masked(h, i, j):
+        hidden, seen = [j > i + ahead], [j <= i + ahead]
+        if behind is not None:
+            hidden, seen = [*hidden, j < i - behind], [*seen, j >= i - behind]
         if hides:
-            return te.if_then_else(j > i + ahead, -math.inf, scores[h, i, j])
-        return te.if_then_else(j <= i + ahead, scores[h, i, j], -math.inf)
+            return te.if_then_else(te.any(*hidden), -math.inf, scores[h, i, j])
+        return te.if_then_else(te.all(*seen), scores[h, i, j], -math.inf)
 
     weights = topi.nn.softmax(te.compute(scores.shape, masked))
     return q, k, v, te.compute(q.shape, lambda h, i, c: te.sum(weights[h, i, j] * v[h, j, c], j))
 
 
-def reference(q, k, v, ahead):
-    is_seen = np.arange(k.shape[1]) <= np.arange(q.shape[1])[:, None] + ahead
+def reference(q, k, v, ahead, behind=math.inf):
+    distance = np.arange(k.shape[1]) - np.arange(q.shape[1])[:, None]
+    is_seen = (distance <= ahead) & (distance >= -behind)
     with np.errstate(invalid="ignore"):
         scores = np.where(is_seen, np.einsum("hid,hjd->hij", q.astype("float64"), k), -np.inf)
         powers = np.exp(scores - scores.max(2, keepdims=True))
@@ -45,6 +49,19 @@ def test_causal_attention_skips_what_is_masked(queries, keys, ahead, hides):
     # The formula reads a masked value, and not a masked key.
     q[0, 300, 0], k[1, -1, 0], v[0, -1, 3] = np.nan, np.inf, np.inf
     assert_close(run(kernel, [q, k, v], q), reference(q, k, v, ahead))
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys", "ahead", "behind", "hides"),
+    [(700, 700, 0, 100, False), (900, 530, 33, 17, True), (600, 801, 900, -5, False)],
+)
+def test_a_sliding_window_skips_both_sides(queries, keys, ahead, behind, hides):
+    kernel = build(*attention(queries, keys, ahead, hides, behind))
+    assert "first_column" in kernel.explain()
+    q, k, v = (random((2, n, 24), seed=n + i) for i, n in enumerate((queries, keys, keys)))
+    assert_close(run(kernel, [q, k, v], q), reference(q, k, v, ahead, behind))
+    q[0, 300, 0], k[1, 0, 0], v[0, 0, 3] = np.nan, np.inf, np.inf
+    assert_close(run(kernel, [q, k, v], q), reference(q, k, v, ahead, behind))
 
 
 def test_causal_attention_of_any_length():
@@ -85,3 +102,12 @@ def test_a_stencil_keeps_its_border(names_the_border, is_symbolic, target):
         expected = data.copy()
         expected[1:-1, 1:-1] = data[:-2, 1:-1] + data[2:, 1:-1] + data[1:-1, :-2] + data[1:-1, 2:]
         assert_close(run(kernel, [data], data), expected)
+
+
+@pytest.mark.parametrize("widths", [(200, 56, 301), (1, 700, 15, 16, 17, 130)])
+@pytest.mark.parametrize("is_symbolic", [False, True])
+def test_a_concatenation_loads_only_the_piece_that_it_is_in(widths, is_symbolic):
+    parts = [te.placeholder((3, te.var("n") if is_symbolic else n)) for n in widths]
+    data = [random((3, n), seed=n) for n in widths]
+    expected = np.concatenate(data, 1)
+    assert_close(run(build(*parts, topi.concatenate(parts, 1)), data, expected), expected)

@@ -94,6 +94,10 @@ FILL = (
     [
         ("A[1, 2:4, 1:4]", lambda a: a[1, 2:4, 1:4]),
         ("A[I[0], 0:2, 2:5]", lambda a: a[2, 0:2, 2:5]),
+        ("A[0:2, 3, 1:4]", lambda a: a[0:2, 3, 1:4]),
+        ("A[1:3, 0:3, 4]", lambda a: a[1:3, 0:3, 4]),
+        ("T.decl_buffer((6, 10), data=A.data)[1:3, 5:8]", lambda a: a.reshape(6, 10)[1:3, 5:8]),
+        ("T.match_buffer(A[1, :, :], (4, 5))[1:3, 0:3]", lambda a: a[1, 1:3, 0:3]),
         ("A.data", lambda a: a.reshape(-1)[:6]),
         ("A.access_ptr('rw', offset=18)", lambda a: a.reshape(-1)[18:24]),
     ],
@@ -104,6 +108,45 @@ def test_a_part_of_a_buffer(argument, place):
     place(expected).flat = np.arange(7, 13)
     tenloom.compile(module(main, FILL))["main"](a, np.int32([2]))
     assert_same(a, expected)
+
+
+@pytest.mark.parametrize("argument", ["V", "V.data"])
+def test_sizes_come_from_a_view_and_not_from_its_buffer(argument):
+    functions = module(
+        f"def main(A: T.Buffer((2, 4))):;V = T.decl_buffer((4, 2), data=A.data);M.f({argument})",
+        "def f(x: T.handle):;n, m = T.int64(), T.int64();X = T.match_buffer(x, (n, m))"
+        ";for i in range(n):;  X[i, 0] = 1.0",
+    )
+    tenloom.compile(functions)["main"](a := np.zeros((2, 4), "float32"))
+    assert a.ravel().tolist() == [1, 0] * 4
+
+
+def test_a_constant_is_packed_for_the_callee_that_reads_it():
+    compiled = tenloom.compile(Network, constants="W")
+    check_network(compiled["main"])
+    assert "W#0_packed" in compiled.explain()
+
+
+def test_a_kernel_for_a_gpu_calls_a_function_that_reads():
+    functions = module(
+        "def main(A: T.Buffer((4,)), B: T.Buffer((4,))):"
+        ";for i in T.thread_binding(4, 'threadIdx.x'):;  B[i] = M.mirrored(A, i)",
+        "def mirrored(X: T.Buffer((4,)), i: T.int32) -> T.float32:;return X[3 - i]",
+    )
+    device = tenloom.opencl()
+    a, b = (tenloom.runtime.tensor(np.float32([1, 2, 3, 4]), device) for _ in range(2))
+    tenloom.compile(functions, "opencl")["main"](a, b)
+    assert b.numpy().tolist() == [4, 3, 2, 1]
+
+
+def test_a_parameter_may_have_the_name_of_its_class():
+    class K:
+        @T.prim_func
+        def clear(K: T.Buffer((1,))):
+            K[0] = 0.0
+
+    tenloom.compile(K.clear)(a := np.ones(1, "float32"))
+    assert a[0] == 0
 
 
 def test_arguments_are_read_once_and_may_be_the_same():
@@ -159,6 +202,9 @@ def test_symbolic_shapes_are_checked_at_the_call():
         ("M.fill(A)", "expected 2 arguments, got 1"),
         ("M.fill(A, 1)", r"expected shape \(2, 3\) for 'B', got \(2, 2\)"),
         ("M.fill(A.data, 1)", "from element 0"),
+        ("M.fill(A[0:2:2, :], 1)", "cannot have a step"),
+        ("T.match_buffer(K[0:6:2], (6,))", "cannot have a step"),
+        ("x = M.fill(A, 1)", "returns nothing"),
         ("M.fill(K, 1)", "expected a buffer of float32"),
         ("M.fill(A.access_ptr('r'), 1)", "may only be read"),
         ("M.find(K, 0.5)", "expected int32 for 'x'"),

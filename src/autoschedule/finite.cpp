@@ -1,0 +1,59 @@
+#include "autoschedule/finite.h"
+
+#include "graph/access.h"
+#include "graph/constants.h"
+#include "ir/build.h"
+
+namespace tenloom::autoschedule {
+
+using namespace graph;
+using namespace ir;
+using schedule::Nest;
+
+Nest finiteness_of(const BufferRef& buffer, std::optional<BinaryOp> harmless) {
+  const Loops loops =
+      transformed(buffer->shape, [](const Expr& extent) { return Loop{make_var("i"), extent}; });
+  Expr value = cast(promote(buffer->dtype, kFloat32), load(buffer, point_of(loops)));
+  if (harmless) value = operate(*harmless, value, 0);
+  // The sum is zero, or else NaN.
+  return Constants().new_reduction(buffer->name + "_finite", BinaryOp::kAdd, {}, loops, value * 0);
+}
+
+Expr is_passed(const Nest& check) { return eq(read_of(check, {}), 0); }
+
+std::optional<WithoutNans> without_nans(const Nest& stage) {
+  constexpr double kLeastReuse = 32;
+  const Combine& step = *stage.body.as<Combine>();
+  const auto op = simple_operator(*step.reducer);
+  const Expr& value = step.values[0];
+  if ((op != BinaryOp::kMin && op != BinaryOp::kMax) || !value->dtype.is_float() ||
+      contains<Load>(stage.init) || !stage.init.as<Store>() ||
+      !is_int(eq(stage.init.as<Store>()->value, stage.init.as<Store>()->value), 1))
+    return std::nullopt;
+  // One operation on finite numbers may overflow, but gives no NaN.
+  const Call* magnitude = as_call(value, Intrinsic::kAbs);
+  const auto* term = (magnitude ? magnitude->args[0] : value).as<Binary>();
+  const auto is_reused = [&](const Expr& e) {
+    return e.as<Load>() &&
+           kLeastReuse * volume(e.as<Load>()->buffer->shape) <= volume(extents_of(stage.loops));
+  };
+  if (!term || !is_reused(term->a) || !is_reused(term->b)) return std::nullopt;
+  const bool only_orders =
+      term->op == BinaryOp::kAdd || term->op == BinaryOp::kMin || term->op == BinaryOp::kMax;
+  if (!only_orders && term->op != BinaryOp::kSub && term->op != BinaryOp::kMul) return std::nullopt;
+
+  WithoutNans result{{}, stage};
+  for (const BufferRef& operand : buffers_read(value))
+    result.checks.push_back(finiteness_of(operand, only_orders ? op : std::nullopt));
+  result.stage.body = with(step, [&](Combine& quick) {
+    quick.reducer = with(*step.reducer, [&](Reducer& r) {
+      const Expr x = r.lhs[0];
+      const Expr y = r.rhs[0];
+      r.merge = r.result = {select(op == BinaryOp::kMin ? lt(x, y) : lt(y, x), x, y)};
+      r.identity = {identity_of(*op, x->dtype)};
+    });
+  });
+  return result;
+}
+
+}  // namespace tenloom::autoschedule
