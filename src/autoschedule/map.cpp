@@ -25,7 +25,7 @@ int vectors_side_by_side(const schedule::Nest& nest, const Loop& along, int lane
   for_each<Call>(nest.body, [&](const Call& e) { is_long |= has_vector_form(e.op, e.dtype); });
   const int64_t vectors = ceil_div(estimate(along.extent), lanes);
   int count = is_long && nest.body->size < kSmallBody ? machine.vector_registers / 8 : 1;
-  while (count > 1 && !is_int(along.extent % (count * lanes), 0) &&
+  while (count > 1 && !is_int(ceil_div(along.extent, lanes) % count, 0) &&
          vectors < kVectorsForEachOfTail * count)
     count /= 2;
   return count;

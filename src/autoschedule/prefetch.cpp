@@ -2,10 +2,10 @@
 
 #include "arith/accesses.h"
 #include "arith/simplify.h"
-#include "autoschedule/steps.h"
 #include "graph/access.h"
 #include "ir/build.h"
 #include "ir/dots.h"
+#include "ir/loads.h"
 
 namespace tenloom::autoschedule {
 

@@ -8,6 +8,7 @@
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/dots.h"
+#include "ir/loads.h"
 #include "ir/traverse.h"
 
 namespace tenloom::autoschedule {
@@ -69,22 +70,6 @@ Expr with_guarded_loads(const Expr& value, const Nest& nest) {
 }
 
 }  // namespace
-
-Exprs unconditional_loads(const NodeRef& node) {
-  const Expr e = node.as<ExprNode>();
-  if (const Load* read = e.as<Load>() ? e.as<Load>() : as_word_load(e))
-    return std::ranges::any_of(read->indices, &Node::is_volatile, &Expr::operator*) ? Exprs{}
-                                                                                    : Exprs{e};
-  if (node->size == 1 || e.as<Let>() || as_call(e, Intrinsic::kIfThenElse)) return {};
-  Exprs found;
-  for_each_child(*node, [&](const Node& child) {
-    for (const Expr& read : unconditional_loads(&child)) {
-      if (std::ranges::none_of(found, [&](const Expr& known) { return same(known, read); }))
-        found.push_back(read);
-    }
-  });
-  return found;
-}
 
 void merge_loops(schedule::Schedule& s, const std::string& block, Stmt also) {
   const Nest first = s.nest(block);

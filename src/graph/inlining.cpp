@@ -4,6 +4,8 @@
 #include "graph/rewrites.h"
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "ir/loads.h"
+#include "ir/work.h"
 #include "schedule/schedule.h"
 
 namespace tenloom::graph {
@@ -67,6 +69,27 @@ bool stays_narrow(const Nest& stage, const Readers& readers) {
          });
 }
 
+/// Gives a name to each element that a map reads more than once, and that is dear to compute.
+/// Otherwise each read would get a copy of its value, as each side of an activation's choice does.
+Stmt with_shared_reads(const Stmt& body, const std::unordered_map<BufferRef, Nest>& inlined) {
+  constexpr int64_t kDear = 24;  // Cycles: any math function.
+  const auto* write = body.as<Store>();
+  if (!write || inlined.empty()) return body;
+  Expr value = write->value;
+  for (const Expr& read : unconditional_loads(value)) {
+    const auto producer = read.as<Load>() ? inlined.find(read.as<Load>()->buffer) : inlined.end();
+    if (producer == inlined.end() || operation_cycles(producer->second.body) < kDear) continue;
+    int count = 0;
+    for_each<Load>(value, [&](const Load& other) { count += same(read, Expr(&other)) ? 1 : 0; });
+    if (count < 2) continue;
+    const VarRef name = make_var("t", read->dtype);
+    value = let(name, read, rewrite<Load>(value, [&](const Load& other) -> Expr {
+                  return same(read, Expr(&other)) ? name : nullptr;
+                }));
+  }
+  return value == write->value ? body : with(*write, [&](Store& s) { s.value = value; });
+}
+
 /// Inlines each pointwise stage that `pays` for, given its readers. `keep` sees the others.
 void inline_where(Run& run, FunctionRef<bool(const Nest&, const Readers&)> pays,
                   FunctionRef<void(const Nest&)> keep, std::vector<std::string>& names) {
@@ -75,7 +98,8 @@ void inline_where(Run& run, FunctionRef<bool(const Nest&, const Readers&)> pays,
   std::vector<Nest> kept;
   for (Nest& stage : run.stages) {
     stage.init = schedule::inline_loads(stage.init, inlined);
-    const Stmt before = std::exchange(stage.body, schedule::inline_loads(stage.body, inlined));
+    const Stmt before = std::exchange(
+        stage.body, schedule::inline_loads(with_shared_reads(stage.body, inlined), inlined));
     if (stage.body != before) tidy(stage);
     if (schedule::is_pointwise(stage) && !run.shares(result_of(stage)) &&
         stage.body.as<Store>()->value->size <= kMaxInlinedSize) {

@@ -53,16 +53,26 @@ class Estimator {
   }
 
  private:
-  Expr trips(const Expr& extent) const {
+  bool is_known_outside(const Expr& extent) const {
     const auto is_used = [&](const VarRef& var) { return uses(extent, var); };
     bool is_known = !extent->is_volatile && std::ranges::none_of(inside_, is_used);
     // A divisor may be zero out here, though it cannot be where the extent stands.
     for_each<Binary>(extent, [&](const Binary& op) {
       is_known &= (op.op != BinaryOp::kDiv && op.op != BinaryOp::kMod) || is_constant(op.b);
     });
-    if (is_known) return extent;
+    return is_known;
+  }
+
+  Expr trips(const Expr& extent) const {
+    if (is_known_outside(extent)) return extent;
     const Binary* shorter = as_binary(extent, BinaryOp::kMin);
-    return shorter ? min(trips(shorter->a), trips(shorter->b)) : index_constant(kUnknownTrips);
+    if (!shorter) return index_constant(kUnknownTrips);
+    // The limit that a split leaves shortens only its last part.
+    for (const auto& [length, limit] :
+         {std::pair(shorter->a, shorter->b), {shorter->b, shorter->a}}) {
+      if (is_constant(length) && !limit->is_volatile && !is_known_outside(limit)) return length;
+    }
+    return min(trips(shorter->a), trips(shorter->b));
   }
 
   Vars inside_;

@@ -6,7 +6,9 @@
 #include "arith/scoped_rewriter.h"
 #include "arith/simplify.h"
 #include "ir/build.h"
+#include "ir/compare.h"
 #include "ir/dots.h"
+#include "ir/loads.h"
 #include "lower/passes.h"
 #include "lower/shuffles.h"
 
@@ -33,6 +35,9 @@ class Lanes final : public Rewriter {
     if (e->size == 1 && e != lane_) return e;
     if (const auto line = as_line(e))
       return ramp(line->rest.to_expr(), line->slope.to_expr(), count_);
+    for (const auto& [read, vector] : loaded_) {
+      if (same(read, e)) return vector;
+    }
     if (const auto* read = e.as<Load>()) return masked_load(*read);
     if (const auto* op = e.as<Binary>()) {
       if (Expr narrow = narrow_comparison(e)) return narrow;
@@ -173,8 +178,13 @@ class Lanes final : public Rewriter {
         return if_then_else(condition, a, expr(e.args[2]));
       }
       const VarRef taken = make_var("taken", condition->dtype);
+      // What the condition has loaded needs no mask in the sides, and so is not loaded again.
+      const size_t outer = loaded_.size();
+      for (const Expr& read : unconditional_loads(e.args[0]))
+        loaded_.emplace_back(read, expr(read));
       const Expr a = under(taken, false, [&] { return expr(e.args[1]); });
       const Expr b = under(logical_not(taken), false, [&] { return expr(e.args[2]); });
+      loaded_.resize(outer);
       return let(taken, condition, select(taken, a, b));
     }
     Exprs args = transformed(e.args, [this](const Expr& arg) { return expr(arg); });
@@ -289,6 +299,7 @@ class Lanes final : public Rewriter {
   int count_;
   Mask mask_;
   std::unordered_map<Expr, Expr> vectors_;
+  std::vector<std::pair<Expr, Expr>> loaded_;  // By the conditions of the choices around here.
 };
 
 /// Whether every lane can go through the same statements.

@@ -9,6 +9,7 @@
 #include "graph/access.h"
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "ir/loads.h"
 #include "runtime/text.h"
 
 namespace tenloom::autoschedule {

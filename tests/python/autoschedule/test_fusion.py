@@ -344,3 +344,26 @@ def test_an_output_that_no_stage_of_its_tile_reads():
     expected = given - given.sum(1, keepdims=True) / 2, given.sum(1) * 2
     for got, wanted in zip(run(kernel, [given], *expected), expected, strict=True):
         assert_close(got, wanted)
+
+
+def test_a_dear_element_that_is_read_three_times_is_computed_once():
+    x = te.placeholder((5, 90))
+    inner = te.compute(x.shape, lambda i, j: te.sin(x[i, j]))
+    outer = te.compute(
+        x.shape, lambda i, j: te.if_then_else(inner[i, j] > 0, inner[i, j], te.expm1(inner[i, j]))
+    )
+    kernel, sines = build(x, outer), np.sin(data := random((5, 90)))
+    assert kernel.explain().count("T.sin(") == 1
+    assert_close(run(kernel, [data], data), np.where(sines > 0, sines, np.expm1(sines)))
+
+
+def test_the_sides_of_a_choice_share_the_loads_of_its_condition():
+    def pooled(activation):
+        x, k = te.placeholder((2430,)), te.reduce_axis((0, 3))
+        return build(x, te.compute((810,), lambda i: te.max(activation(x[3 * i + k]), k)))
+
+    kernel, data = pooled(lambda v: te.if_then_else(v > 0, v, te.expm1(v))), random((2430,))
+    masks = [each.inspect_source("ll").count("masked.") for each in (kernel, pooled(te.expm1))]
+    assert masks[0] == masks[1]
+    expected = np.where(data > 0, data, np.expm1(data)).reshape(810, 3).max(1)
+    assert_close(run(kernel, [data], expected), expected)

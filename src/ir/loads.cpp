@@ -1,0 +1,31 @@
+#include "ir/loads.h"
+
+#include <algorithm>
+
+#include "ir/build.h"
+#include "ir/compare.h"
+#include "ir/dots.h"
+#include "ir/traverse.h"
+
+namespace tenloom::ir {
+
+Exprs unconditional_loads(const NodeRef& node) {
+  const Expr e = node.as<ExprNode>();
+  if (const Load* read = e.as<Load>() ? e.as<Load>() : as_word_load(e))
+    return std::ranges::any_of(read->indices, &Node::is_volatile, &Expr::operator*) ? Exprs{}
+                                                                                    : Exprs{e};
+  if (node->size == 1) return {};
+  if (e.as<Let>()) return unconditional_loads(e.as<Let>()->value);
+  if (const Call* choice = as_call(e, Intrinsic::kIfThenElse))
+    return unconditional_loads(choice->args[0]);
+  Exprs found;
+  for_each_child(*node, [&](const Node& child) {
+    for (const Expr& read : unconditional_loads(&child)) {
+      if (std::ranges::none_of(found, [&](const Expr& known) { return same(known, read); }))
+        found.push_back(read);
+    }
+  });
+  return found;
+}
+
+}  // namespace tenloom::ir
