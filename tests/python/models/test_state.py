@@ -235,3 +235,19 @@ def test_scattered_halves_are_added_in_float32():
 
     given = torch.zeros(1).half(), torch.zeros(5000).long(), torch.ones(5000).half()
     assert [x.item() for x in imported(function, *given)(*given)] == [5000, 5000]
+
+
+def test_buffers_that_view_the_same_written_memory_are_refused_by_name():
+    class Overlapping(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            memory = torch.zeros(8)
+            self.register_buffer("head", memory[:6])
+            self.register_buffer("tail", memory[2:])
+
+        def forward(self, x):
+            self.head.add_(x)
+            return self.tail * 2
+
+    with pytest.raises(NotImplementedError, match="head and tail share memory"):
+        tenloom.from_torch(torch.export.export(Overlapping(), (torch.ones(6),)))

@@ -49,6 +49,22 @@ def _without_second_names(program: Any) -> Any:
     return program._update(module, program.graph_signature, constants=constants)
 
 
+def _decomposed(program: Any) -> Any:
+    try:
+        return program.run_decompositions(adapted(torch.export.default_decompositions()))
+    except AssertionError:
+        # That is all PyTorch says of a write to memory that has two views.
+        owners: dict[int, list[str]] = {}
+        for name, x in {**program.state_dict, **program.constants}.items():
+            if isinstance(x, torch.Tensor) and x.numel():
+                owners.setdefault(x.untyped_storage().data_ptr(), []).append(name)
+        buffers = set(program.graph_signature.buffers)
+        for names in owners.values():
+            if len(names) > 1 and buffers.intersection(names):
+                refuse(f"{' and '.join(names)} share memory that is written: clone one of them")
+        raise
+
+
 def _declare(program: Any, graph: Graph, translator: Translator) -> dict[str, te.Tensor]:
     """Gives the inputs and the buffers that the program changes, by their names."""
     changed = {spec.target for spec in program.graph_signature.output_specs}
@@ -86,8 +102,7 @@ def imported(program: Any) -> tuple[Graph, list[tuple[str, te.Tensor]]]:
             f"expected what torch.export.export gives, got {type(program).__name__}"
         )
     original = program
-    decompositions = adapted(torch.export.default_decompositions())
-    program = _without_second_names(program).run_decompositions(decompositions)
+    program = _decomposed(_without_second_names(program))
     graph = Graph("int64")
     targets = _declare(program, graph, declared := Translator(graph.size))
     translator = Translator(
