@@ -83,8 +83,7 @@ class Case:
     name: str
     sides: dict[str, Callable[[], Call]]  # The first is the reference.
     tolerance: float  # Of the range of the reference's output. Tokens must be the same.
-    # For sides that only approximate a result: its name, and a side that gives it and is not timed.
-    exact: tuple[str, Callable[[], Call]] | None = None
+    then: Callable[[], None] = lambda: None  # Prints more, after the race.
 
 
 def _torch_case(name: str, load: Callable[[Compile], Call], tolerance: float) -> Case:
@@ -131,17 +130,14 @@ def race(case: Case, script: str, absent: list[str], rounds: int) -> None:
         turns = [take_turns(sides, 1, 0.4) for _ in range(rounds)]
     times = {name: [turn[name][0] for turn in turns] for name in names}
     wanted = results[names[0]]
-    exact = case.exact and np.asarray(case.exact[1]()())
     print(case.name)
     for name in names:
         error = np.abs(results[name] - wanted).max() / np.ptp(wanted)
         line = f"  {name:<15}{statistics.median(times[name]) * 1e3:10.4g} ms   error {error:.0e}"
-        if case.exact:
-            distance = np.linalg.norm(results[name] - exact) / np.linalg.norm(exact)
-            line += f"   {distance:.2%} from {case.exact[0]}"
         lead = "" if name == "tenloom" else f"   Tenloom is {speedup(times, 'tenloom', name):.2f}x"
         print(line + lead, flush=True)
         assert name != "tenloom" or error <= case.tolerance
+    case.then()
 
 
 def main(cases: Sequence[Case], script: str, imports: Sequence[str]) -> None:

@@ -52,6 +52,21 @@ def _lstm(_: str) -> Any:
     return torch.nn.LSTM(256, 256, 2)
 
 
+def _plain_convolutions(_: str) -> Any:
+    """The thirteen 3x3 layers of VGG-16."""
+    import torch
+
+    torch.manual_seed(0)
+    layers, channels = [], 3
+    for width, count in [(64, 2), (128, 2), (256, 3), (512, 3), (512, 3)]:
+        for _layer in range(count):
+            layers += [torch.nn.Conv2d(channels, width, 3, padding=1), torch.nn.ReLU()]
+            channels = width
+        layers.append(torch.nn.MaxPool2d(2))
+    return torch.nn.Sequential(*layers)
+
+
+VGG = Network("vgg-16 features", _plain_convolutions, lambda: [_floats(1, 3, 224, 224)])
 DETR = Network(
     "facebook/detr-resnet-50",
     functools.partial(from_transformers, "DetrForObjectDetection"),
@@ -122,6 +137,7 @@ def _convolution(channels: int, side: int) -> Case:
 CASES = [
     _onnx_case("Piper", _piper_file, _phonemes),
     _onnx_case("DETR", DETR.onnx_file, DETR.inputs),
+    _onnx_case("VGG-16's convolutions", VGG.onnx_file, VGG.inputs),
     _onnx_case("LSTM", LSTM.onnx_file, LSTM.inputs),
     Case(
         "Adam", {"torch, fused": lambda: _optimizer(False), "tenloom": lambda: _optimizer(True)}, 0

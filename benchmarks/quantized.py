@@ -15,6 +15,7 @@ from pretrained import Call, Case, main
 import tenloom
 
 CALIBRATION_IMAGES = 8
+SAMPLES = 32
 # One step's difference in an early layer moves others, so two sides differ about as much as either
 # does from float32.
 TOLERANCE = 0.1
@@ -30,6 +31,11 @@ def _image(seed: int) -> Any:
         for side in (4, 16, 56)
     )
     return sum(layers) / 2
+
+
+def _sentence(seed: int) -> list[Any]:
+    tokens, *rest = MINILM.inputs()
+    return [np.random.default_rng(seed).integers(1000, 30000, tokens.shape), *rest]
 
 
 MINILM = next(network for network in NETWORKS if network.twin)
@@ -58,21 +64,38 @@ def _resnet_file() -> str:
     return str(path)
 
 
-def _case(name: str, network: Network, file: Callable[[], str]) -> Case:
+def _case(
+    name: str, network: Network, file: Callable[[], str], sample: Callable[[int], list[Any]]
+) -> Case:
     def ours() -> Call:
         model = tenloom.from_onnx(file(), shapes=fixed_shapes(network))
-        return functools.partial(model, *network.inputs())
+        return functools.partial(model, *inputs)
 
-    def theirs(source: Callable[[], str]) -> Callable[[], Call]:
-        return lambda: with_onnxruntime(source(), network.inputs())
+    def distances() -> None:
+        """On many inputs, since one rounding decides which side is nearer on any one."""
+        calls = {"float32": with_onnxruntime(network.onnx_file(), inputs)}
+        calls |= {side: prepare() for side, prepare in sides.items()}
+        results: dict[str, list[Any]] = {side: [] for side in calls}
+        for seed in range(CALIBRATION_IMAGES + 1, CALIBRATION_IMAGES + 1 + SAMPLES):
+            for x, values in zip(inputs, sample(seed), strict=True):
+                x[...] = values
+            for side, call in calls.items():
+                results[side].append(np.ravel(call()))
+        exact = np.array(results.pop("float32"))
+        for side, outputs in results.items():
+            shares = np.linalg.norm(outputs - exact, axis=1) / np.linalg.norm(exact, axis=1)
+            print(
+                f"  {side:<15}{shares.mean():.2%} ± {shares.std() / SAMPLES**0.5:.2%} from float32"
+            )
 
-    sides = {"onnxruntime": theirs(file), "tenloom": ours}
-    return Case(name, sides, TOLERANCE, ("float32", theirs(network.onnx_file)))
+    inputs = network.inputs()
+    sides = {"onnxruntime": lambda: with_onnxruntime(file(), inputs), "tenloom": ours}
+    return Case(name, sides, TOLERANCE, distances)
 
 
 CASES = [
-    _case("MiniLM-L6, int8", MINILM, _minilm_file),
-    _case("ResNet-50, int8", RESNET, _resnet_file),
+    _case("MiniLM-L6, int8", MINILM, _minilm_file, _sentence),
+    _case("ResNet-50, int8", RESNET, _resnet_file, lambda seed: [_image(seed)]),
 ]
 
 if __name__ == "__main__":

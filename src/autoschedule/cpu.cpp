@@ -42,6 +42,7 @@ class CpuScheduler {
                         [this](const Nest& map) { return schedule_plainly(map); });
       });
       grouper.offer_from_last([this](Group& group) { return as_rows(group, true); });
+      grouper.offer_from_last([this](Group& group) { return as_triangle(group); });
     }
     if (run_.level != Run::Level::kRows)
       grouper.offer_from_last([this](Group& group) { return as_rows(group, false); });
@@ -66,20 +67,39 @@ class CpuScheduler {
     group = plan->group;
     const std::vector<Nest> checks =
         run_.level == Run::Level::kFunction ? bound_by_mask(*plan, machine_) : std::vector<Nest>{};
-    note(*plan);
+    return schedule_tiles(*plan, checks);
+  }
+
+  /// A contraction whose mask ends its sums early, as in a product with a triangular matrix.
+  Stmt as_triangle(const Group& group) {
+    const Nest& stage = group.last();
+    if (!has_choices(stage) || !is_usual(stage) ||
+        !offers_for(group.members()[0]).contraction_wins())
+      return nullptr;
+    // Tiles along the last axis would leave no rows.
+    for (size_t axis = 0; axis + 1 < stage.spatial_loops().size(); ++axis) {
+      auto plan = plan_rows_alone(group, axis);
+      const std::vector<Nest> checks = plan ? bound_by_mask(*plan, machine_) : std::vector<Nest>{};
+      if (plan && plan->is_masked) return schedule_tiles(*plan, checks);
+    }
+    return nullptr;
+  }
+
+  Stmt schedule_tiles(const RowsPlan& plan, const std::vector<Nest>& checks) const {
+    note(plan);
     Machine one_core = machine_;
     one_core.threads = 1;
     one_core.has_one_core = true;
-    Run tile{plan->stages, {}, plan->has_contractions ? Run::Level::kPanel : Run::Level::kRows};
+    Run tile{plan.stages, {}, plan.has_contractions ? Run::Level::kPanel : Run::Level::kRows};
     for (const Nest& stage : tile.stages) {
       for_each<Buffer>(sequence({stage.init, stage.body}), [&](const Buffer& buffer) {
-        if (!has(plan->temporaries, BufferRef(&buffer))) tile.shared.emplace_back(&buffer);
+        if (!has(plan.temporaries, BufferRef(&buffer))) tile.shared.emplace_back(&buffer);
       });
     }
     const Stmt code = CpuScheduler(tile, one_core, notes_).run();
     Stmts steps = transformed(checks, [this](const Nest& s) { return schedule_plainly(s); });
     steps.push_back(
-        apply(*plan, with_temporaries(prefetch_next_tile(*plan, code, machine_), tile.shared)));
+        apply(plan, with_temporaries(prefetch_next_tile(plan, code, machine_), tile.shared)));
     return sequence(steps);
   }
 

@@ -26,6 +26,14 @@ const Call* as_choice(const Expr& e) {
   return lazy ? lazy : as_call(e, Intrinsic::kSelect);
 }
 
+std::vector<const Call*> choices_in(const Nest& stage) {
+  std::vector<const Call*> choices;
+  for_each<Call>(stage.body, [&](const Call& e) {
+    if (as_choice(&e)) choices.push_back(&e);
+  });
+  return choices;
+}
+
 Expr value_of(const Nest& stage) {
   if (const auto* write = stage.body.as<Store>()) return write->value;
   const auto* step = stage.body.as<Combine>();
@@ -254,15 +262,14 @@ std::vector<Nest> shorten(RowsPlan& plan, const Follower& follower, const Band& 
 
 }  // namespace
 
+bool has_choices(const Nest& stage) { return !choices_in(stage).empty(); }
+
 std::vector<Nest> bound_by_mask(RowsPlan& plan, const Machine& machine) {
   // Loops of unknown length cost time to compile and to run, which few columns do not repay.
   constexpr int64_t kFewestVectors = 16;
   const int lanes = machine.lanes(kFloat32.bytes());
   for (const Nest& stage : plan.stages) {
-    std::vector<const Call*> choices;
-    for_each<Call>(stage.body, [&](const Call& e) {
-      if (as_choice(&e)) choices.push_back(&e);
-    });
+    const std::vector<const Call*> choices = choices_in(stage);
     for (const Loop& loop : stage.loops) {
       for (const Call* choice : choices) {
         const auto band = band_of(*choice, loop, stage);

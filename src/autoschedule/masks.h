@@ -12,6 +12,9 @@
 
 namespace tenloom::autoschedule {
 
+/// Whether it has anything that could be a mask.
+bool has_choices(const schedule::Nest& stage);
+
 /// Shortens the loops of the plan's stages, if it can. Zero times an infinity is not zero, so the
 /// loops stay whole in a call where what meets the masked zeros is not finite. Returns the stages
 /// that find that out, which are to run first.

@@ -374,6 +374,19 @@ std::optional<RowsPlan> plan_rows(const Group& last, StageFacts stage_facts,
   return plan && !plan->has_contractions ? plan : std::nullopt;
 }
 
+std::optional<RowsPlan> plan_rows_alone(const Group& group, size_t position) {
+  constexpr int64_t kRows = 3 * kRowsToPackFor / 2;
+  const auto loops = result_loops(group.run(), group.last());
+  if (!loops || estimate((*loops)[position].extent) < kFewestTiles * kRows) return std::nullopt;
+  std::vector<size_t> axes(position + 1);
+  std::iota(axes.begin(), axes.end(), 0);
+  const auto never = [](size_t) { return false; };
+  Chain chain(group, {never, never});
+  chain.follow(*loops, axes, kRows, 1);
+  chain.plan.has_contractions = true;
+  return std::move(chain.plan);
+}
+
 Stmt apply(const RowsPlan& plan, const Stmt& tile) {
   Stmt body = rewrite<For>(tile, [](const For& loop) {
     return loop.mode == LoopKind::kParallel ? with(loop, [](For& f) { f.mode = LoopKind::kSerial; })

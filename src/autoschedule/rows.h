@@ -32,6 +32,10 @@ struct StageFacts {
 std::optional<RowsPlan> plan_rows(const graph::Group& last, StageFacts stage_facts,
                                   const Machine& machine);
 
+/// For a contraction by itself: tiles of rows along the axis of its result at `position`, which
+/// only a mask makes worth having. Nothing if they would be too few.
+std::optional<RowsPlan> plan_rows_alone(const graph::Group& group, size_t position);
+
 /// `tile` is the plan's stages, scheduled.
 ir::Stmt apply(const RowsPlan& plan, const ir::Stmt& tile);
 

@@ -72,6 +72,29 @@ def test_causal_attention_of_any_length():
         assert_close(run(kernel, [q, k, v], q), reference(q, k, v, 0))
 
 
+@pytest.mark.parametrize("is_lower", [True, False])
+@pytest.mark.parametrize("spelling", ["where", "zeros"])
+def test_a_triangular_product_skips_its_zeros(spelling, is_lower):
+    A, B, k = te.placeholder((500, 450)), te.placeholder((450, 70)), te.reduce_axis((0, 450))
+
+    def element(i, j):
+        is_kept = k <= i if is_lower else k > i
+        if spelling == "where":
+            return te.sum(A[i, k] * B[k, j], k, where=is_kept)
+        return te.sum(te.if_then_else(is_kept, A[i, k], 0.0) * B[k, j], k)
+
+    kernel = build(A, B, te.compute((500, 70), element))
+    assert SKIPS in kernel.explain()
+    a, b = random((500, 450)), random((450, 70), seed=1)
+    mask = np.tri(500, 450, dtype=bool) == is_lower
+    for odd in (0, np.inf):
+        a[~mask], b[200, 3] = odd, odd
+        with np.errstate(invalid="ignore"):
+            terms = np.where(mask, a, 0)[:, :, None].astype("float64") * b
+        expected = terms.sum(1, where=mask[:, :, None] | (spelling == "zeros"))
+        assert_close(run(kernel, [a, b], expected.astype("float32")), expected)
+
+
 def test_masked_columns_that_are_results_are_written():
     x = te.placeholder((400, 400))
     weights = topi.nn.softmax(
