@@ -131,7 +131,7 @@ class Linker : public Rewriter {
 
   Expr expr(const Expr& e) override {
     if (!e->has_effects) return e;
-    const Expr with_arguments = children(e);
+    Expr with_arguments = children(e);
     const Call* call = as_call(with_arguments, Intrinsic::kCallFunction);
     if (!call) return with_arguments;
     if (const Expr value = value_of(*call)) return value;
