@@ -1,4 +1,4 @@
-"""Times both strategies on reductions that either could take, beside the cost model's choice."""
+"""Times both sides of the scheduler's choices, beside what the cost model expects of them."""
 
 import math
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from operators import matmul, transposed_matmul
+from operators import attention, blur, layer_norm, matmul, softmax, transposed_matmul
 from worker import seconds_per_call
 from workloads import aligned
 
@@ -20,7 +20,7 @@ CONVOLUTIONS = [(24, 36, 22, 3, 1, 4), (163, 50, 11, 3, 1, 1), (64, 64, 58, 3, 1
 CONVOLUTIONS += [(3, 3, 256, 5, 1, 1), (32, 4, 64, 3, 2, 1), (32, 64, 66, 3, 1, 32)]
 
 
-def functions() -> Iterator[tuple[str, Any]]:
+def reductions() -> Iterator[tuple[str, Any]]:
     for sizes in PRODUCTS:
         yield from (
             (op.name, op.function(te)) for op in (matmul(*sizes), transposed_matmul(*sizes))
@@ -33,30 +33,50 @@ def functions() -> Iterator[tuple[str, Any]]:
         yield f"convolution {sizes}", te.create_prim_func([x, w, y])
 
 
-def main() -> None:
-    tenloom.set_num_threads(1)
+def chains() -> Iterator[tuple[str, Any]]:
+    for rows, n in [(64, 64), (256, 768), (4096, 1024), (20_000, 12)]:
+        for op in (softmax(rows, n), layer_norm(rows, n), blur(rows, n)):
+            yield op.name, op.function(te)
+    for sizes in [(4, 64, 64), (12, 128, 64), (1, 512, 256), (4, 1024, 32)]:
+        yield attention(*sizes).name, attention(*sizes).function(te)
+    for rows, depth, n in [(512, 64, 512), (512, 1024, 1024), (8192, 32, 256)]:
+        x, w = te.placeholder((rows, depth)), te.placeholder((depth, n))
+        y = topi.nn.softmax(topi.matmul(x, w))
+        yield f"softmax of a product {rows}x{n}x{depth}", te.create_prim_func([x, w, y])
+    for channels, side in [(16, 128), (64, 56), (256, 14)]:
+        x = te.placeholder((2, channels, side, side))
+        y = topi.nn.softmax(x, axis=1)
+        yield f"softmax over {channels} channels at {side}", te.create_prim_func([x, y])
+
+
+def check(functions: Iterator[tuple[str, Any]], figure: str, rival: str) -> None:
+    """`figure` scales the cycles of one side, which `explain` describes as `rival` if it loses."""
     losses = []
-    for name, function in functions():
+    for name, function in functions:
+        said = re.search(
+            r"about (\d+) cycles, against (\d+) (.*?)\.", tenloom.compile(function).explain()
+        )
+        assert said
+        expected = (int(said[2]) / int(said[1])) ** (-1 if said[3].startswith(rival) else 1)
         arrays = [aligned(tuple(map(int, p.shape)), "float32", 0) for p in function.params]
         kernels = [
-            tenloom.compile(function.with_attr("tenloom.tuning", {"reduction_cycles": percent}))
-            for percent in (6400, 1)
+            tenloom.compile(function.with_attr("tenloom.tuning", {figure: percent}))
+            for percent in (1, 6400)
         ]
-        tiled, plain = (
+        taken, other = (
             min(seconds_per_call(partial(kernel, *arrays), 0.02) for _ in range(3))
             for kernel in kernels
         )
-        said = re.search(
-            r"about (\d+) cycles, against (\d+) with (\w+)", tenloom.compile(function).explain()
-        )
-        assert said
-        expected = (int(said[2]) / int(said[1])) ** (1 if said[3] == "nothing" else -1)
-        losses.append((tiled if expected > 1 else plain) / min(tiled, plain))
-        print(
-            f"{name}: the tile is {plain / tiled:.2f}x as fast, and was expected at {expected:.2f}x"
-        )
+        losses.append((taken if expected > 1 else other) / min(taken, other))
+        print(f"{name}: {other / taken:.2f}x as fast {rival}, and expected at {expected:.2f}x")
     mean = math.prod(losses) ** (1 / len(losses))
     print(f"The choice takes {mean:.2f}x the better one's time, and at most {max(losses):.2f}x")
+
+
+def main() -> None:
+    check(chains(), "fusion_cycles", "in tiles")
+    tenloom.set_num_threads(1)
+    check(reductions(), "reduction_cycles", "with nothing packed")
 
 
 if __name__ == "__main__":

@@ -120,11 +120,25 @@ def _next(rng: random.Random, shape: list[int]) -> Layer:
     return name, getattr(functional, name)
 
 
+def _chosen() -> list[tuple[list[Any], list[int]]]:
+    """Chains that are hard in ways that a draw seldom is, with the shapes of their inputs."""
+    return [
+        ([nn.ConvTranspose3d(32, 64, 3), nn.ReLU(), nn.GroupNorm(8, 64)], [2, 32, 8, 16, 16]),
+        ([nn.ConvTranspose3d(16, 32, 3, 2), nn.ReLU(), nn.GroupNorm(8, 32)], [2, 16, 8, 16, 16]),
+        ([nn.Conv2d(3, 16, 3), nn.Mish(), nn.Mish()], [16, 3, 64, 64]),
+        ([nn.Conv2d(64, 128, 3), nn.Mish(), nn.Mish()], [2, 64, 48, 48]),
+    ]
+
+
 @functools.cache
 def drawn(seed: int) -> tuple[str, Chain, list[int]]:
-    """A product, a convolution or a norm, and then two to five other operators."""
+    """A product, a convolution or a norm, and then two to five other operators. A negative seed
+    stands for one of the chosen chains."""
     rng = random.Random(seed)
     torch.manual_seed(seed)
+    if seed < 0:
+        steps, shape = _chosen()[seed]
+        return f"{shape} {steps}", Chain([("", step) for step in steps]).eval(), shape
     while True:
         first, shape = _first(rng)
         if math.prod(shape) > MOST_ELEMENTS:
@@ -179,7 +193,8 @@ def main() -> None:
     parser.add_argument("--without", action="append", default=[], choices=SIDES[2:])
     parser.add_argument("--serve", action="store_true")
     arguments = parser.parse_args()
-    seeds = arguments.seeds or range(arguments.first, arguments.first + arguments.count)
+    draw = range(arguments.first, arguments.first + arguments.count)
+    seeds = arguments.seeds or [*range(-len(_chosen()), 0), *draw]
     torch.set_grad_enabled(False)
     if arguments.serve:
         return serve(
@@ -192,10 +207,12 @@ def main() -> None:
     with contextlib.ExitStack() as stack:
         worker = (sys.executable, "modules.py", "--serve", *map(str, seeds))
         sides = {s: stack.enter_context(Side(*worker)) for s in SIDES if s not in arguments.without}
-        results = [race(seed, sides, arguments.rounds) for seed in seeds]
-    leads = sorted(ratio for ratio, seconds in results if seconds > SHORTEST)
+        results = {seed: race(seed, sides, arguments.rounds) for seed in seeds}
+    leads = sorted(x for seed, (x, seconds) in results.items() if seconds > SHORTEST and seed >= 0)
+    if not leads:
+        return None
     print(
-        f"{len(leads)} take over {SHORTEST * 1e6:.0f} us: geometric mean "
+        f"{len(leads)} of the draw take over {SHORTEST * 1e6:.0f} us: geometric mean "
         f"{statistics.geometric_mean(leads):.2f}x, least {leads[0]:.2f}x, "
         f"{sum(ratio < 0.9 for ratio in leads)} under 0.9x"
     )

@@ -257,6 +257,7 @@ class Candidate {
     constexpr double kLoadPenalty = 0.07;
     constexpr double kUnevenPanels = 1.02;  // They share out badly, and need a second kernel.
     constexpr double kFarWindows = 1.1;
+    constexpr int64_t kMostHeldColumns = 8;
     constexpr double kPanelLoad = 1.25;  // Cycles for a vector of the panel, at the least.
     constexpr double kSharedBus = 1.15;  // With the rows and the output, which come the same way.
     const double operations = operations_per_step();
@@ -281,15 +282,16 @@ class Candidate {
     const bool holds_a_mask = has_tail(plan) && has(plan.pack_columns, false) && !panels();
     const int spare =
         std::max(operations > 1 || holds_a_mask ? 3 : 2, machine_.vector_registers / 8);
+    // In a long step, such as a block of dots, broadcasts come one by one, and so can its scales.
+    const int64_t held_columns = std::min(std::ssize(operands_.columns), kMostHeldColumns);
     double best = std::numeric_limits<double>::infinity();
     for (int vectors = 1; vectors <= std::min<int64_t>(machine_.tile_vectors, total_vectors);
          ++vectors) {
       if (panels() && !is_int(panels()->shape.back(), int64_t{vectors} * plan.lanes)) continue;
       for (int rows = 1; rows <= std::min<int64_t>(machine_.tile_rows, estimate(rows_.extent));
            ++rows) {
-        const int64_t registers =
-            (rows * std::ssize(step_.values) + std::ssize(operands_.columns)) * vectors +
-            (vectors > 1 ? std::ssize(operands_.rows) - 1 : 0);
+        const int64_t registers = (rows * std::ssize(step_.values) + held_columns) * vectors +
+                                  (vectors > 1 && operands_.rows.size() > 1 ? 1 : 0);
         if (registers + spare > machine_.vector_registers && rows * vectors > 1) continue;
         const int64_t last = total_vectors % vectors;
         const double across = real(total_vectors / vectors) * step_cycles(rows, vectors) +
@@ -437,8 +439,7 @@ std::optional<ContractionPlan> plan_contraction(const Nest& nest, const Machine&
   std::optional<Candidate> winner;
   double least = std::numeric_limits<double>::infinity();
   const Loops spatial = nontrivial(nest.spatial_loops());
-  if (const Load* read = panels_in(nest.body))
-    for_each<Var>(read->indices.back(), [&](const Var& var) { column_loop = &var; });
+  if (const VarRef packed = column_of_panels(nest)) column_loop = packed;
   for (auto columns = spatial.rbegin(); columns != spatial.rend(); ++columns) {
     if (column_loop && columns->var != column_loop) continue;
     for (auto rows = spatial.rbegin(); rows != spatial.rend(); ++rows) {

@@ -10,6 +10,7 @@
 #include "autoschedule/map.h"
 #include "autoschedule/masks.h"
 #include "autoschedule/offers.h"
+#include "autoschedule/panels.h"
 #include "autoschedule/prefetch.h"
 #include "autoschedule/reduction.h"
 #include "autoschedule/rows.h"
@@ -58,15 +59,19 @@ class CpuScheduler {
   }
 
   Stmt as_rows(Group& group, bool with_contractions) {
-    const auto is_contraction = [this](size_t i) { return offers_for(i).contraction_wins(); };
+    const auto offers = [this](size_t i) -> const Offers& { return offers_for(i); };
     const auto may_join = [&](size_t i) {
-      return is_usual(run_.stages[i]) && (with_contractions || !is_contraction(i));
+      return is_usual(run_.stages[i]) && (with_contractions || !offers(i).contraction_wins());
     };
-    auto plan = plan_rows(group, {may_join, is_contraction}, machine_);
+    auto plan = plan_rows(group, {may_join, offers}, machine_);
     if (!plan) return nullptr;
-    group = plan->group;
     const std::vector<Nest> checks =
         run_.level == Run::Level::kFunction ? bound_by_mask(*plan, machine_) : std::vector<Nest>{};
+    if (plan->costs.gain() <= 0) {
+      if (notes_ && (plan->has_contractions || !with_contractions)) note(*plan);
+      return nullptr;
+    }
+    group = plan->group;
     return schedule_tiles(*plan, checks);
   }
 
@@ -87,9 +92,7 @@ class CpuScheduler {
 
   Stmt schedule_tiles(const RowsPlan& plan, const std::vector<Nest>& checks) const {
     note(plan);
-    Machine one_core = machine_;
-    one_core.threads = 1;
-    one_core.has_one_core = true;
+    const Machine one_core = machine_.one_core();
     Run tile{plan.stages, {}, plan.has_contractions ? Run::Level::kPanel : Run::Level::kRows};
     for (const Nest& stage : tile.stages) {
       for_each<Buffer>(sequence({stage.init, stage.body}), [&](const Buffer& buffer) {
@@ -129,7 +132,12 @@ class CpuScheduler {
   Stmt schedule_plainly(Nest stage) const {
     if (run_.level != Run::Level::kFunction) hoist_reciprocals(stage, machine_);
     Schedule s(stage.to_stmt());
-    if (stage.is_rectangular()) merge_loops(s, stage.name);
+    // With one row, packed columns are no contraction, and each panel is a strip of lanes.
+    if (const VarRef column = stage.reduction.empty() ? nullptr : column_of_panels(stage)) {
+      s.split(column, panels_in(stage.body)->buffer->shape.back());
+    } else if (stage.is_rectangular()) {
+      merge_loops(s, stage.name);
+    }
     Nest merged = s.nest(stage.name);
     if (merged.reduction.empty()) {
       if (const auto spelled_out = by_members(merged)) {

@@ -22,6 +22,11 @@ std::string size_text(const Expr& bytes) {
   return range.hi >= 10240 ? concat(range.hi >> 10, " KiB") : concat(range.hi, " bytes");
 }
 
+std::string compared(double winner, double runner_up) {
+  const auto rounded = [](double cycles) { return std::llround(std::min(cycles, 1e18)); };
+  return concat(" That is about ", rounded(winner), " cycles, against ", rounded(runner_up));
+}
+
 std::string names_of(const Exprs& operands, const std::vector<bool>& is_packed) {
   std::vector<std::string> names;
   for (size_t i = 0; i < operands.size(); ++i) {
@@ -115,8 +120,7 @@ std::string explain(const ContractionPlan& plan, const Nest& stage,
 std::string explain(const Offers& offers) {
   if (!offers.contraction || !offers.reduction) return "";
   const auto [least, most] = std::minmax(offers.contraction->cycles, offers.reduction->cycles);
-  const auto rounded = [](double cycles) { return std::llround(std::min(cycles, 1e18)); };
-  return concat(" That is about ", rounded(least), " cycles, against ", rounded(most),
+  return concat(compared(least, most),
                 offers.contraction_wins() ? " with nothing packed." : " with a register tile.");
 }
 
@@ -124,11 +128,16 @@ std::string explain(const RowsPlan& plan) {
   Expr bytes = index_constant(0);
   for (const BufferRef& buffer : plan.temporaries)
     bytes = bytes + product(buffer->shape) * buffer->dtype.bytes();
-  return concat(
-      join(plan.stages, [](const Nest& stage) { return stage.name; }),
-      " are fused, and run in tiles of ", plan.rows, " along ", plan.tiles.back().var,
-      ", so that their ", size_text(bytes), " of temporaries stay in the cache.",
-      plan.is_masked ? " Each tile keeps to the columns that its mask lets through." : "");
+  const std::string names = join(plan.stages, [](const Nest& stage) { return stage.name; });
+  const std::string tiles = concat("tiles of ", plan.rows, " along ", plan.tiles.back().var);
+  const auto [fused, apart] = plan.costs;
+  const char* mask =
+      plan.is_masked ? " Each tile keeps to the columns that its mask lets through." : "";
+  if (plan.stages.size() == 1) return concat(names, " runs in ", tiles, '.', mask);
+  if (fused >= apart)
+    return concat(names, " do not share tiles.", compared(apart, fused), " in ", tiles, '.');
+  return concat(names, " are fused, and run in ", tiles, ", so that their ", size_text(bytes),
+                " of temporaries stay in the cache.", compared(fused, apart), " apart.", mask);
 }
 
 std::string explain(const RunningPlan& plan, const Nest& stage) {

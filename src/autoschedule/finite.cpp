@@ -3,6 +3,7 @@
 #include "graph/access.h"
 #include "graph/constants.h"
 #include "ir/build.h"
+#include "ir/loads.h"
 
 namespace tenloom::autoschedule {
 
@@ -10,10 +11,25 @@ using namespace graph;
 using namespace ir;
 using schedule::Nest;
 
-Nest finiteness_of(const BufferRef& buffer, std::optional<BinaryOp> harmless) {
-  const Loops loops =
+Nest finiteness_of(const BufferRef& buffer, const Nest& reader, std::optional<BinaryOp> harmless) {
+  Loops loops =
       transformed(buffer->shape, [](const Expr& extent) { return Loop{make_var("i"), extent}; });
-  Expr value = cast(promote(buffer->dtype, kFloat32), load(buffer, point_of(loops)));
+  Expr element = load(buffer, point_of(loops));
+  Exprs reads;
+  for_each<Load>(reader.body, [&](const Load& read) {
+    if (read.buffer == buffer) reads.emplace_back(&read);
+  });
+  // A cache of keys, for one, may be far larger than the part that is in use.
+  const bool is_one_part = reads.size() == 1 && has(unconditional_loads(reader.body), reads[0]) &&
+                           reader.guards.empty() && !contains<StringImm>(reads[0]);
+  if (const Loops own = is_one_part ? loops_used(reader.loops, reads[0]) : loops;
+      volume(extents_of(own)) < volume(buffer->shape)) {
+    // The read is known to be in bounds only if no loop is empty.
+    const auto is_entered = [](const Loop& loop) { return lt(0, loop.extent); };
+    element = if_then_else(all_of(transformed(reader.loops, is_entered)), reads[0], 0);
+    loops = own;
+  }
+  Expr value = cast(promote(buffer->dtype, kFloat32), element);
   if (harmless) value = operate(*harmless, value, 0);
   // The sum is zero, or else NaN.
   return Constants().new_reduction(buffer->name + "_finite", BinaryOp::kAdd, {}, loops, value * 0);
@@ -44,7 +60,7 @@ std::optional<WithoutNans> without_nans(const Nest& stage) {
 
   WithoutNans result{{}, stage};
   for (const BufferRef& operand : buffers_read(value))
-    result.checks.push_back(finiteness_of(operand, only_orders ? op : std::nullopt));
+    result.checks.push_back(finiteness_of(operand, stage, only_orders ? op : std::nullopt));
   result.stage.body = with(step, [&](Combine& quick) {
     quick.reducer = with(*step.reducer, [&](Reducer& r) {
       const Expr x = r.lhs[0];

@@ -7,9 +7,10 @@
 
 namespace tenloom::autoschedule {
 
-/// A stage that finds out whether all of the buffer is finite. With `harmless`, which is kMin or
-/// kMax, the infinity that this operator would never choose counts as finite.
-schedule::Nest finiteness_of(const ir::BufferRef& buffer,
+/// A stage that finds out whether all that `reader` reads of the buffer is finite. With
+/// `harmless`, which is kMin or kMax, the infinity that this operator would never choose counts as
+/// finite.
+schedule::Nest finiteness_of(const ir::BufferRef& buffer, const schedule::Nest& reader,
                              std::optional<ir::BinaryOp> harmless = {});
 /// What such a stage has found.
 ir::Expr is_passed(const schedule::Nest& check);

@@ -27,6 +27,7 @@ constexpr auto kFigures = std::to_array<Figure>({{"l2_bytes", &Machine::l2_bytes
                                                  {"row_tile_bytes", &Machine::row_tile_bytes},
                                                  {"threads", &Machine::shares_per_100_threads},
                                                  {"reduction_cycles", &Machine::reduction_percent},
+                                                 {"fusion_cycles", &Machine::fusion_percent},
                                                  {"depth_block", &Machine::depth_block},
                                                  {"tile_rows", &Machine::tile_rows},
                                                  {"tile_vectors", &Machine::tile_vectors}});
@@ -50,13 +51,24 @@ Machine Machine::tuned(const ir::NodeRef& percentages) const {
   return machine;
 }
 
+Machine Machine::one_core() const {
+  Machine machine = *this;
+  machine.threads = 1;
+  machine.has_one_core = true;
+  return machine;
+}
+
 double Machine::cycles_to_read(double bytes, double footprint) const {
   // The first level and the bytes for each cycle that Intel's optimization manual gives as
   // sustained for Skylake's servers, rounded down. Later cores and AMD's reach at least that.
   constexpr double kFirstLevelBytes = 32 << 10;
   constexpr double kSecondLevelRate = 32;
   constexpr double kThirdLevelRate = 12;
+  // A core's share of the third level, and what it gets from memory in benchmarks/narrow.py.
+  constexpr double kThirdLevelBytes = 16 << 20;
+  constexpr double kMemoryRate = 5;
   if (footprint <= kFirstLevelBytes) return 0;
+  if (footprint > kThirdLevelBytes) return bytes / kMemoryRate;
   return bytes / (footprint <= static_cast<double>(l2_bytes) ? kSecondLevelRate : kThirdLevelRate);
 }
 

@@ -31,6 +31,7 @@ struct Machine {
   bool has_one_core = false;
   int64_t shares_per_100_threads = 100;
   int64_t reduction_percent = 100;  // Of a plain reduction's cycles. Tuning tries the runner-up so.
+  int64_t fusion_percent = 100;     // Of the cycles of stages in tiles, to the same end.
   std::optional<ir::Gpu> gpu;       // With one, its own strategies take over.
   // Of a contraction. The depth is also the length of a partial sum, and so does not follow the
   // cache. Beyond so many rows, their addresses no longer fit in the general registers.
@@ -44,6 +45,8 @@ struct Machine {
   /// With the figures scaled that the attribute kTuning names. `percentages` may be null.
   Machine tuned(const ir::NodeRef& percentages) const;
   static std::vector<std::string> tunable_figures();
+  /// As the code inside a tile sees it.
+  Machine one_core() const;
 
   /// To read so many bytes, over and over, from data of `footprint` bytes.
   double cycles_to_read(double bytes, double footprint) const;

@@ -1,5 +1,8 @@
 #include "autoschedule/map.h"
 
+#include <algorithm>
+#include <bit>
+
 #include "arith/simplify.h"
 #include "autoschedule/steps.h"
 #include "graph/access.h"
@@ -155,14 +158,21 @@ MapPlan plan_map(const schedule::Nest& nest, const Machine& machine) {
   const Loop& along = dense == loops.end() ? loops.back() : *dense;
   plan.lane_loop = along.var;
   plan.lanes = lanes_for(along.extent, machine.lanes(widest_element(nest.body)));
+  const int64_t cycles = operation_cycles(nest.body, plan.lanes);
+  int64_t shuffles = 0;
   for (const Access& read : reads_in(nest.body, nest)) {
     if (read.is_nearly_dense_along(plan.lane_loop)) continue;
-    for (const Loop& loop : loops) {
-      if (read.has_stride(loop.var, 1)) plan.tile_loop = loop.var;
-    }
+    const auto turned = std::find_if(loops.rbegin(), loops.rend(),
+                                     [&](const Loop& l) { return read.has_stride(l.var, 1); });
+    if (turned != loops.rend()) plan.tile_loop = turned->var;
+    // A square takes a round of shuffles for each halving of its side.
+    shuffles += turned == loops.rend() ? plan.lanes : std::bit_width<unsigned>(plan.lanes);
   }
+  const int64_t extent = estimate(along.extent);
+  plan.cycles = volume(extents_of(loops)) / static_cast<double>(extent) *
+                static_cast<double>(ceil_div(extent, plan.lanes) * (cycles + shuffles)) /
+                machine.arithmetic_units;
   if (!plan.tile_loop) {
-    const int64_t cycles = operation_cycles(nest.body, plan.lanes);
     const int vectors = vectors_side_by_side(nest, along, plan.lanes, machine);
     plan.lanes *= vectors;
     plan.has_long_rows = estimate(along.extent) >= kVectorsOfLongRow * plan.lanes;

@@ -20,6 +20,7 @@ struct MapPlan {
   bool has_long_rows = false;
   /// A longer row is cut up, so that a few rows still occupy every thread.
   int64_t vectors_per_task = 1;
+  double cycles = 0;  // On one core.
 };
 
 MapPlan plan_map(const schedule::Nest& nest, const Machine& machine);

@@ -111,7 +111,9 @@ class Follower {
 
   /// For each stage, the loop to shorten or null.
   const Vars& loops() const { return loops_; }
-  const Buffers& must_be_finite() const { return must_be_finite_; }
+  /// Each with the position of the stage that reads it.
+  using Reads = std::vector<std::pair<BufferRef, size_t>>;
+  const Reads& must_be_finite() const { return must_be_finite_; }
 
  private:
   struct Columns {
@@ -120,11 +122,12 @@ class Follower {
   };
 
   bool follow(size_t position) {
+    position_ = position;
     const Nest& stage = plan_.stages[position];
     const Expr value = value_of(stage);
     for (const Loop& loop : value ? stage.loops : Loops{}) {
       if (!same(loop.extent, extent_) || !reads_only_along(stage, loop.var)) continue;
-      const Buffers before = must_be_finite_;
+      const Reads before = must_be_finite_;
       if (take(stage, loop, masked(value, loop, stage))) {
         loops_[position] = loop.var;
         return true;
@@ -201,7 +204,8 @@ class Follower {
     if (op != BinaryOp::kMul || !read || !read->dtype.is_float() ||
         std::ranges::any_of(plan_.stages, writes_it))
       return Masked::kUnknown;
-    if (!has(must_be_finite_, read->buffer)) must_be_finite_.push_back(read->buffer);
+    const std::pair entry(read->buffer, position_);
+    if (!has(must_be_finite_, entry)) must_be_finite_.push_back(entry);
     return value;
   }
 
@@ -227,7 +231,8 @@ class Follower {
   Expr extent_;
   Vars loops_;
   std::unordered_map<BufferRef, Columns> shortened_;
-  Buffers must_be_finite_;
+  Reads must_be_finite_;
+  size_t position_ = 0;  // Of the stage that is being followed.
 };
 
 std::vector<Nest> shorten(RowsPlan& plan, const Follower& follower, const Band& band,
@@ -236,8 +241,9 @@ std::vector<Nest> shorten(RowsPlan& plan, const Follower& follower, const Band& 
   Expr end = band.end ? max(band.end / lanes + 1, 1) * lanes : extent;
   Expr start = band.first ? max(min(band.first - 1, min(end, extent) - 1) / lanes, 0) * lanes
                           : index_constant(0);
-  std::vector<Nest> checks =
-      transformed(follower.must_be_finite(), [](const BufferRef& b) { return finiteness_of(b); });
+  std::vector<Nest> checks = transformed(follower.must_be_finite(), [&](const auto& read) {
+    return finiteness_of(read.first, plan.group.run().stages[plan.group.members()[read.second]]);
+  });
   for (const Nest& check : checks) {
     end = select(is_passed(check), end, extent);
     if (band.first) start = select(is_passed(check), start, 0);
@@ -257,6 +263,7 @@ std::vector<Nest> shorten(RowsPlan& plan, const Follower& follower, const Band& 
     for (Stmt* code : {&stage.init, &stage.body}) *code = substitute(*code, {{loop, start + loop}});
   }
   plan.is_masked = true;
+  plan.costs.fused /= 2;  // As a triangle leaves. A band leaves less.
   return checks;
 }
 

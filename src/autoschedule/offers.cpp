@@ -1,11 +1,12 @@
 #include "autoschedule/offers.h"
 
+#include "autoschedule/map.h"
 #include "autoschedule/panels.h"
 
 namespace tenloom::autoschedule {
 
 Offers Offers::of(const schedule::Nest& stage, const Machine& machine) {
-  Offers offers{as_contraction(stage), std::nullopt, std::nullopt};
+  Offers offers{stage, as_contraction(stage), std::nullopt, std::nullopt};
   offers.contraction = plan_contraction(offers.grouped, machine);
   if (!offers.contraction || panels_in(stage.body)) return offers;
   offers.reduction = plan_reduction(stage, machine);
@@ -14,6 +15,13 @@ Offers Offers::of(const schedule::Nest& stage, const Machine& machine) {
   if (const auto merged = plan_contraction(with_merged_loops(offers.grouped), machine))
     offers.contraction->cycles = merged->cycles;
   return offers;
+}
+
+double Offers::cycles(const Machine& machine) const {
+  if (contraction && contraction_wins()) return contraction->cycles;
+  if (reduction) return reduction->cycles;
+  return stage.reduction.empty() ? plan_map(stage, machine).cycles
+                                 : plan_reduction(stage, machine).cycles;
 }
 
 }  // namespace tenloom::autoschedule

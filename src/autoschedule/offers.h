@@ -1,4 +1,4 @@
-// The strategies that apply to a reduction each offer a plan and its cycles, and the least wins.
+// The strategies that apply to a stage each offer a plan and its cycles, and the least wins.
 #pragma once
 
 #include "autoschedule/contraction.h"
@@ -7,6 +7,7 @@
 namespace tenloom::autoschedule {
 
 struct Offers {
+  schedule::Nest stage;
   schedule::Nest grouped;  // The stage as the contraction sees it.
   std::optional<ContractionPlan> contraction;
   /// Only where there is a contraction to compare it with, whose operands are not packed yet.
@@ -16,6 +17,8 @@ struct Offers {
   bool contraction_wins() const {
     return contraction && (!reduction || contraction->cycles <= reduction->cycles);
   }
+  /// The winner's, on one core, without the traffic that any plan has.
+  double cycles(const Machine& machine) const;
 };
 
 }  // namespace tenloom::autoschedule

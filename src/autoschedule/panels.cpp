@@ -10,6 +10,13 @@ const ir::Load* panels_in(const ir::NodeRef& code) {
       code, [](const ir::Load& read) { return read.buffer->scope == graph::kPanels; });
 }
 
+ir::VarRef column_of_panels(const schedule::Nest& stage) {
+  ir::VarRef column;
+  if (const ir::Load* read = panels_in(stage.body))
+    ir::for_each<ir::Var>(read->indices.back(), [&](const ir::Var& var) { column = &var; });
+  return column;
+}
+
 std::optional<int64_t> panel_width(const schedule::Nest& stage, const schedule::Nest& laid_out,
                                    const ir::VarRef& column_loop, const Machine& machine) {
   // Later layers gain from the weights' layout too, so other columns must be far better.

@@ -224,6 +224,7 @@ ReductionPlan choose_loops(const Nest& nest, const Machine& machine) {
   constexpr int64_t kStripBytes = 4096;
   constexpr int64_t kShortReduction = 32;
   constexpr int64_t kCheapStep = 12;
+  constexpr int64_t kMathFunction = 30;
   constexpr int64_t kStepsForEachMerge = 128;
   const Combine& step = *nest.body.as<Combine>();
   const auto op = simple_operator(*step.reducer);
@@ -253,10 +254,13 @@ ReductionPlan choose_loops(const Nest& nest, const Machine& machine) {
     plan.lanes = lanes_for(best.extent, most_lanes);
     if (is_cheap && share_windows(plan, nest, machine)) return plan;
     if (estimated_points(nest.reduction_loops()) > kShortReduction) {
-      // A window finds its data in the cache, and is best summed in registers.
-      const int64_t most =
-          slides(step.values[0], nest) ? kStreams : kStripBytes / machine.vector_bytes;
-      plan.strip = std::min(most, ceil_div(estimate(best.extent), plan.lanes));
+      // A window finds its data in the cache, and a math function has time to wait for it. Both are
+      // best summed in registers.
+      const bool waits =
+          operation_cycles(nest.body) < kMathFunction && !slides(step.values[0], nest);
+      const int64_t most = waits ? kStripBytes / machine.vector_bytes : kStreams;
+      const int64_t vectors = ceil_div(estimate(best.extent), plan.lanes);
+      plan.strip = ceil_div(vectors, ceil_div(vectors, most));
       const bool is_long = estimate(nest.reduction_loops().back().extent) > kShortReduction;
       if (is_cheap && is_long && plan.strip > kStreams) plan.streams = kStreams;
     } else if (looks_up_rows(nest, best)) {

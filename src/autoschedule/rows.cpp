@@ -7,7 +7,6 @@
 #include "arith/hull.h"
 #include "arith/simplify.h"
 #include "graph/access.h"
-#include "graph/constants.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/traverse.h"
@@ -31,7 +30,6 @@ constexpr int64_t kTilesToShare = 8;
 constexpr int64_t kFewestTiles = 4;
 // A contraction packs its columns again for each tile.
 constexpr int64_t kRowsToPackFor = 64;
-constexpr int64_t kVastTemporaries = 32;  // Times the second-level cache.
 
 /// The loops that subscript its results, if each subscript is one and nothing else is left.
 std::optional<Loops> result_loops(const Run& run, const Nest& stage) {
@@ -54,12 +52,11 @@ std::optional<Loops> result_loops(const Run& run, const Nest& stage) {
 /// Follows the needs of one tile back through the stages.
 class Chain {
  public:
-  Chain(const Group& last, StageFacts stage_facts)
-      : plan{last}, run_(last.run()), stage_facts_(stage_facts) {}
+  Chain(const Group& last, FunctionRef<bool(size_t)> may_join)
+      : plan{last}, run_(last.run()), may_join_(may_join) {}
 
   RowsPlan plan;
-  double tile_bytes = 0;   // Of the temporaries and of the result.
-  double saved_bytes = 0;  // Of the whole temporaries that are no longer needed.
+  double tile_bytes = 0;  // Of the temporaries and of the result.
   double overlap = 1;
 
   /// A tile has one point along each of `axes`, but `rows` along the last of them.
@@ -78,7 +75,7 @@ class Chain {
     add(last, loops, box);
     tile_bytes = volume(box.extents) * static_cast<double>(result_of(last)->dtype.bytes());
     plan.group.grow([&](size_t producer) {
-      return stage_facts_.may_join(producer) && joins(run_.stages[producer], most_overlap);
+      return may_join_(producer) && joins(run_.stages[producer], most_overlap);
     });
     std::ranges::reverse(plan.stages);
   }
@@ -115,7 +112,6 @@ class Chain {
       }
       plan.temporaries.push_back(part);
       tile_bytes += volume(box.extents) * static_cast<double>(whole->dtype.bytes());
-      saved_bytes += volume(shape) * static_cast<double>(whole->dtype.bytes());
     }
     return true;
   }
@@ -181,21 +177,9 @@ class Chain {
   }
 
   const Run& run_;
-  StageFacts stage_facts_;
+  FunctionRef<bool(size_t)> may_join_;
   arith::Facts facts_;
 };
-
-/// The bytes that the plan's contractions pack for each tile, or nothing if it has none.
-std::optional<double> packed_bytes(const RowsPlan& plan, StageFacts stage_facts) {
-  std::optional<double> bytes;
-  for (size_t i = 0; i < plan.group.members().size(); ++i) {
-    const Nest& part = plan.stages[i];
-    if (part.reduction.empty() || !stage_facts.is_contraction(plan.group.members()[i])) continue;
-    bytes = bytes.value_or(0) +
-            volume(extents_of(part.loops)) * static_cast<double>(widest_element(part.body));
-  }
-  return bytes;
-}
 
 /// At most `wanted`, and a divisor of the extent if one comes close.
 int64_t even_rows(const Expr& extent, int64_t wanted) {
@@ -215,123 +199,65 @@ int64_t group_of(const Loop& rows, const Nest& stage, const Buffers& parameters)
   return is_int(rows.extent % size, 0) ? size : 1;
 }
 
-bool is_only_an_epilogue(const Run& run, const RowsPlan& plan) {
-  const auto reduces = [&](size_t member) { return !run.stages[member].reduction.empty(); };
-  return std::ranges::count_if(plan.group.members(), reduces) == 1;
-}
-
-/// Whether the chain computes an operand of its contraction that is far too large for the cache,
-/// while the other is small enough to be packed for each tile.
-bool saves_an_operand(const Run& run, const Chain& look, double packed, const Machine& machine) {
-  constexpr double kLarge = 4;  // Times the second-level cache.
-  const Nest& first = run.stages[look.plan.group.members()[0]];
-  const auto cache = static_cast<double>(machine.l2_bytes);
-  return first.reduction.empty() && look.overlap == 1 && !only_pads(first) && packed <= cache / 2 &&
-         bytes_of(result_of(first)) > kLarge * cache;
-}
-
-/// Whether all it would fuse is a little work on the few results of a long reduction, which reads
-/// memory better by itself than in narrow tiles.
-bool only_finishes_a_long_sum(const Run& run, const Chain& chain, const Machine& machine) {
-  constexpr double kLong = 256;
-  const Nest& first = run.stages[chain.plan.group.members()[0]];
-  return is_only_an_epilogue(run, chain.plan) &&
-         volume(extents_of(first.reduction_loops())) >= kLong &&
-         chain.saved_bytes < static_cast<double>(machine.l2_bytes) / 4 &&
-         volume(extents_of(run.stages[chain.plan.group.members().back()].loops)) <=
-             volume(extents_of(first.spatial_loops()));
-}
-
-/// Whether a tile would use under half of each cache line that it reads of some input, as one
-/// channel does of an image whose channels are last.
-bool wastes_lines(const Run& run, const RowsPlan& plan) {
-  constexpr int64_t kLeastBytes = Machine::kLineBytes / 2;
-  bool wastes = false;
-  for (size_t i = 0; i < plan.group.members().size(); ++i) {
-    const Nest& whole = run.stages[plan.group.members()[i]];
-    for_each<Load>(whole.body, [&](const Load& read) {
-      // A small input, such as a bias, stays in the cache for the next tile.
-      if (bytes_of(read.buffer) < volume(extents_of(whole.spatial_loops()))) return;
-      const auto writes_it = [&](size_t m) {
-        return has(buffers_written(run.stages[m].body), read.buffer);
-      };
-      if (std::ranges::any_of(plan.group.members(), writes_it)) return;
-      const Access access = reads_in(&read, whole)[0];
-      for (const Loop& loop : nontrivial(whole.spatial_loops())) {
-        const int64_t taken = estimate(plan.stages[i].extent(loop.var));
-        wastes |= access.has_stride(loop.var, 1) && 2 * taken <= estimate(loop.extent) &&
-                  taken * read.dtype.bytes() < kLeastBytes &&
-                  volume(read.buffer->shape) > volume({loop.extent});
-      }
-    });
-  }
-  return wastes;
-}
-
-/// How many rows a tile should have, from a look at one. Nothing if its contractions would lose.
-std::optional<int64_t> tile_height(const Chain& look, const Expr& extent,
-                                   std::optional<double> packed, const Machine& machine) {
+/// The numbers of rows that are worth trying for a tile, from a look at one.
+std::vector<int64_t> tile_heights(const Chain& look, const Expr& extent, bool has_contractions,
+                                  const Machine& machine) {
   const auto fitting = [&](int64_t bytes) {
     return static_cast<int64_t>(static_cast<double>(bytes) / look.tile_bytes);
   };
-  const auto shared_out = [&](int64_t rows, int64_t least) {
-    const auto all_rows = static_cast<int64_t>(std::min(volume(extents_of(look.plan.tiles)), 1e15));
-    return std::clamp<int64_t>(std::min(rows, std::max(all_rows / kTilesToShare, least)), 1,
-                               estimate(extent));
-  };
-  if (!packed) {
-    // Overlapping tiles are taller, up to the second-level cache.
-    const int64_t overlapping =
-        std::min(static_cast<int64_t>((look.overlap - 1) * 16), 2 * fitting(machine.l2_bytes / 2));
-    return shared_out(std::max(fitting(machine.row_tile_bytes), overlapping), 1);
+  // Overlapping tiles are taller, up to the second-level cache.
+  const int64_t overlapping =
+      std::min(static_cast<int64_t>((look.overlap - 1) * 16), 2 * fitting(machine.l2_bytes / 2));
+  const int64_t cached = fitting(machine.l2_bytes * 2 / 3);
+  std::vector<int64_t> heights{std::max(fitting(machine.row_tile_bytes), overlapping)};
+  // A tile that outgrows the cache may still gain by packing less often.
+  if (has_contractions) heights = {cached, std::max(cached, kRowsToPackFor)};
+  const auto all_rows = static_cast<int64_t>(std::min(volume(extents_of(look.plan.tiles)), 1e15));
+  for (int64_t& rows : heights) {
+    rows = std::clamp<int64_t>(std::min(rows, all_rows / kTilesToShare), 1, estimate(extent));
+    rows = even_rows(extent, rows);
   }
-  // Temporaries that no cache would hold are worth a tile that outgrows the second level.
-  const bool is_vast = look.saved_bytes > static_cast<double>(kVastTemporaries * machine.l2_bytes);
-  // A guess at a size is no reason to go below what packing needs.
-  const int64_t least = is_constant(extent) ? 1 : 2 * kRowsToPackFor;
-  const int64_t rows = shared_out(
-      std::max({fitting(machine.l2_bytes * 2 / 3), kRowsToPackFor * (is_vast ? 2 : 1), least}),
-      least);
-  const bool packs_much = *packed > static_cast<double>(machine.l2_bytes) / 2;
-  if (rows < std::min(packs_much ? 2 * kRowsToPackFor : kRowsToPackFor / 2, estimate(extent)))
-    return std::nullopt;
-  return rows;
+  heights.erase(std::ranges::unique(heights).begin(), heights.end());
+  return heights;
 }
 
-/// The best tiles along some of the first of `axes`, which are among the last stage's `loops`.
-std::optional<RowsPlan> plan_along(const Group& last, const Loops& loops, Positions axes,
-                                   StageFacts stage_facts, const Machine& machine) {
-  const Run& run = last.run();
-  const Nest& stage = last.last();
-  std::optional<RowsPlan> best;
-  double most_saved = 0;
-  for (; !axes.empty(); axes = axes.first(axes.size() - 1)) {
-    // From here on, a group counts as one row.
-    const int64_t group = group_of(loops[axes.back()], stage, run.shared);
-    Chain look(last, stage_facts);
-    look.follow(loops, axes, group, kTolerableOverlap);
-    if (look.saved_bytes < most_saved || look.plan.temporaries.empty() ||
-        only_finishes_a_long_sum(run, look, machine))
-      continue;
-    const Expr extent = loops[axes.back()].extent / group;
-    const auto packed = packed_bytes(look.plan, stage_facts);
-    const auto rows = tile_height(look, extent, packed, machine);
-    const bool cuts_vectors =
-        axes.size() == loops.size() && stage.reduction.empty() && axes.size() > 1;
-    const bool gains_nothing = packed && is_only_an_epilogue(run, look.plan) &&
-                               !saves_an_operand(run, look, *packed, machine);
-    if (!rows || gains_nothing || (packed && cuts_vectors)) continue;
-    Chain chain(last, stage_facts);
-    chain.follow(loops, axes, group * even_rows(extent, *rows), kSmallOverlap);
-    const bool is_whole_axis = best && is_int(best->tiles.back().extent, 1);
-    if (volume(extents_of(chain.plan.tiles)) < kFewestTiles || wastes_lines(run, chain.plan) ||
-        chain.saved_bytes < most_saved + (is_whole_axis ? 0 : 1))
-      continue;
-    most_saved = chain.saved_bytes;
-    best = std::move(chain.plan);
-    best->has_contractions = packed.has_value();
+FusionCosts costs_of(const RowsPlan& plan, StageFacts stage_facts, const Machine& machine) {
+  const std::vector<Offers> parts = transformed(
+      plan.stages, [&](const Nest& part) { return Offers::of(part, machine.one_core()); });
+  const Chained tiles{transformed(parts, [](const Offers& part) { return &part; }),
+                      volume(extents_of(plan.tiles))};
+  const Chained wholes{
+      transformed(plan.group.members(), [&](size_t i) { return &stage_facts.offers(i); })};
+  return FusionCosts::of(tiles, wholes, joined({plan.temporaries, plan.group.temporaries()}),
+                         machine);
+}
+
+/// Plans with tiles along `axes`, which are among the last stage's `loops`.
+std::vector<RowsPlan> plans_along(const Group& last, const Loops& loops, Positions axes,
+                                  StageFacts stage_facts, const Machine& machine) {
+  // From here on, a group counts as one row.
+  const int64_t group = group_of(loops[axes.back()], last.last(), last.run().shared);
+  Chain look(last, stage_facts.may_join);
+  look.follow(loops, axes, group, kTolerableOverlap);
+  if (look.plan.temporaries.empty()) return {};
+  const auto has_contractions = [&](const Chain& chain) {
+    return std::ranges::any_of(chain.plan.group.members(),
+                               [&](size_t i) { return stage_facts.offers(i).contraction_wins(); });
+  };
+  const Expr extent = loops[axes.back()].extent / group;
+  std::vector<RowsPlan> plans;
+  for (const int64_t rows : tile_heights(look, extent, has_contractions(look), machine)) {
+    // The whole of an axis is the same as one point of the axis before it.
+    if (axes.size() > 1 && is_int(extent, rows) && !is_int(extent, 1)) continue;
+    Chain chain(last, stage_facts.may_join);
+    chain.follow(loops, axes, group * rows, kSmallOverlap);
+    RowsPlan& plan = chain.plan;
+    if (plan.temporaries.empty() || volume(extents_of(plan.tiles)) < kFewestTiles) continue;
+    plan.has_contractions = has_contractions(chain);
+    plan.costs = costs_of(plan, stage_facts, machine);
+    plans.push_back(std::move(plan));
   }
-  return best;
+  return plans;
 }
 
 /// The axes along which every temporary that the stage reads varies, as far as tiles along them
@@ -367,11 +293,17 @@ std::optional<RowsPlan> plan_rows(const Group& last, StageFacts stage_facts,
   if (!loops || loops->empty()) return std::nullopt;
   std::vector<size_t> axes(loops->size());
   std::iota(axes.begin(), axes.end(), 0);
-  if (auto plan = plan_along(last, *loops, axes, stage_facts, machine)) return plan;
+  std::optional<RowsPlan> best;
+  const auto offer = [&](Positions chosen) {
+    for (RowsPlan& plan : plans_along(last, *loops, chosen, stage_facts, machine)) {
+      if (!best || plan.costs.gain() > best->costs.gain()) best = std::move(plan);
+    }
+  };
+  for (size_t count = axes.size(); count > 0; --count) offer(Positions(axes).first(count));
   axes = axes_of_statistics(stage, *loops, run.shared);
-  if (axes.empty() || axes.back() + 1 == axes.size()) return std::nullopt;
-  const auto plan = plan_along(last, *loops, axes, stage_facts, machine);
-  return plan && !plan->has_contractions ? plan : std::nullopt;
+  for (size_t count = axes.size(); count > 0 && axes[count - 1] >= count; --count)
+    offer(Positions(axes).first(count));
+  return best;
 }
 
 std::optional<RowsPlan> plan_rows_alone(const Group& group, size_t position) {
@@ -381,7 +313,7 @@ std::optional<RowsPlan> plan_rows_alone(const Group& group, size_t position) {
   std::vector<size_t> axes(position + 1);
   std::iota(axes.begin(), axes.end(), 0);
   const auto never = [](size_t) { return false; };
-  Chain chain(group, {never, never});
+  Chain chain(group, never);
   chain.follow(*loops, axes, kRows, 1);
   chain.plan.has_contractions = true;
   return std::move(chain.plan);

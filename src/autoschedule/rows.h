@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "autoschedule/machine.h"
+#include "autoschedule/fusion_costs.h"
 #include "graph/grouping.h"
 
 namespace tenloom::autoschedule {
@@ -20,15 +20,17 @@ struct RowsPlan {
   std::vector<schedule::Nest> stages = {};
   std::vector<std::pair<ir::VarRef, ir::Expr>> sizes = {};
   ir::Buffers temporaries = {};
+  FusionCosts costs = {};
 };
 
 /// What the scheduler knows of the stage at a position.
 struct StageFacts {
   ir::FunctionRef<bool(size_t)> may_join;
-  ir::FunctionRef<bool(size_t)> is_contraction;
+  ir::FunctionRef<const Offers&(size_t)> offers;
 };
 
-/// For the chain that ends in the one stage of `last`. Nothing if no stage is worth joining it.
+/// For the chain that ends in the one stage of `last`. The tiles that gain the most, or else lose
+/// the least. Nothing if no stage can join it.
 std::optional<RowsPlan> plan_rows(const graph::Group& last, StageFacts stage_facts,
                                   const Machine& machine);
 

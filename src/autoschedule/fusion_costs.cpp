@@ -1,0 +1,174 @@
+#include "autoschedule/fusion_costs.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "arith/accesses.h"
+#include "graph/access.h"
+#include "graph/constants.h"
+#include "ir/traverse.h"
+
+namespace tenloom::autoschedule {
+
+using namespace graph;
+using namespace ir;
+
+namespace {
+
+// These three are fitted to benchmarks/costs.py.
+constexpr double kForkCycles = 6000;  // To start the threads on a loop, and to wait for the last.
+constexpr double kStageCycles = 60;   // To enter a stage's loops in a tile.
+constexpr double kRunBytes = 128;     // What the prefetcher loses at the start of each run.
+
+/// How many values each subscript takes in one run of the stage.
+std::vector<double> spans_of(const arith::Access& access, const Nest& stage) {
+  arith::Facts facts;
+  for (const Loop& loop : stage.loops)
+    facts.assume_range(loop.var, index_constant(estimate(loop.extent)));
+  std::vector<double> spans;
+  for (size_t d = 0; d < access.indices.size(); ++d) {
+    const Expr& index = access.indices[d];
+    double span = std::min(volume({access.buffer->shape[d]}),
+                           volume(extents_of(loops_used(stage.loops, index))));
+    // What else a subscript uses says where the tile lies, and any tile will do.
+    const arith::Interval range = facts.bounds(rewrite<Var>(index, [&](const Var& var) -> Expr {
+      return has(vars_of(stage.loops), VarRef(&var)) || !var.dtype.is_index()
+                 ? nullptr
+                 : constant(var.dtype, 1);
+    }));
+    if (range.fits(kInt32)) span = std::min(span, static_cast<double>(range.hi - range.lo + 1));
+    spans.push_back(span);
+  }
+  return spans;
+}
+
+/// What some stages use of one buffer.
+struct Touch {
+  BufferRef buffer;
+  double bytes = 0;  // In whole cache lines.
+  double runs = 0;   // None if it is one piece.
+  bool is_written = false;
+};
+
+Touch touch_of(const arith::Access& access, const Nest& stage) {
+  const std::vector<double> spans = spans_of(access, stage);
+  auto run = static_cast<double>(access.buffer->dtype.bytes());
+  double runs = 1;
+  bool is_whole = true;
+  for (size_t d = spans.size(); d-- > 0;) {
+    (is_whole ? run : runs) *= spans[d];
+    is_whole &= spans[d] >= volume({access.buffer->shape[d]});
+  }
+  if (runs == 1) return {access.buffer, run, 0, access.writes};
+  const double lines = runs * std::ceil(run / Machine::kLineBytes) * Machine::kLineBytes;
+  return {access.buffer, std::min(lines, bytes_of(access.buffer)), runs, access.writes};
+}
+
+using Touches = std::vector<Touch>;
+
+void add(Touches& touches, const Touch& touch) {
+  const auto known = std::ranges::find(touches, touch.buffer, &Touch::buffer);
+  if (known == touches.end()) return touches.push_back(touch);
+  const bool is_written = known->is_written || touch.is_written;
+  if (touch.bytes > known->bytes) *known = touch;
+  known->is_written = is_written;
+}
+
+/// The first stage of each pass over memory. Beside a contraction, the stages that would be fused
+/// in any case make one pass: it and its epilogue, and each run of the others.
+std::vector<bool> starts_of_passes(const Chained& wholes) {
+  const bool has_contractions = std::ranges::any_of(wholes.stages, &Offers::contraction_wins);
+  std::vector<bool> starts(wholes.stages.size(), true);
+  bool is_among_others = false;
+  for (size_t i = 0; has_contractions && i < starts.size(); ++i) {
+    const Offers& stage = *wholes.stages[i];
+    const bool is_epilogue = i > 0 && wholes.stages[i - 1]->contraction_wins() &&
+                             as_epilogue(stage.stage, wholes.stages[i - 1]->stage);
+    const bool is_other = !is_epilogue && !stage.contraction_wins();
+    starts[i] = !is_epilogue && !(is_other && is_among_others);
+    is_among_others = is_other;
+  }
+  return starts;
+}
+
+/// What each pass touches, less the buffers that it keeps to itself.
+std::vector<Touches> passes_of(const Chained& chain, const std::vector<bool>& starts,
+                               const Buffers& temporaries) {
+  std::vector<Touches> passes;
+  for (size_t i = 0; i < starts.size(); ++i) {
+    if (starts[i]) passes.emplace_back();
+    const Nest& stage = chain.stages[i]->stage;
+    for (const arith::Access& access : arith::accesses_in(stage.body))
+      add(passes.back(), touch_of(access, stage));
+  }
+  for (const BufferRef& buffer : temporaries) {
+    const auto is_it = [&](const Touch& touch) { return touch.buffer == buffer; };
+    const auto uses_it = [&](const Touches& pass) { return std::ranges::any_of(pass, is_it); };
+    if (std::ranges::count_if(passes, uses_it) > 1) continue;
+    for (Touches& pass : passes) std::erase_if(pass, is_it);
+  }
+  return passes;
+}
+
+double footprint_of(const std::vector<Touches>& passes) {
+  Touches all;
+  for (const Touches& pass : passes) {
+    for (const Touch& touch : pass) add(all, touch);
+  }
+  double bytes = 0;
+  for (const Touch& touch : all) bytes += touch.bytes;
+  return bytes;
+}
+
+/// A line that is written is fetched first, and goes back later.
+double cycles_to_move(const Touch& touch, double bytes, double footprint, const Machine& machine) {
+  return machine.cycles_to_read(touch.is_written ? 2 * bytes : bytes, footprint);
+}
+
+}  // namespace
+
+FusionCosts FusionCosts::of(const Chained& tiles, const Chained& wholes, const Buffers& temporaries,
+                            const Machine& machine) {
+  FusionCosts costs;
+  for (size_t i = 0; i < wholes.stages.size(); ++i) {
+    costs.apart += wholes.stages[i]->cycles(machine);
+    costs.fused += tiles.count * (tiles.stages[i]->cycles(machine) + kStageCycles);
+  }
+  const std::vector<bool> starts = starts_of_passes(wholes);
+  const std::vector<Touches> whole_passes = passes_of(wholes, starts, temporaries);
+  const double footprint = footprint_of(whole_passes);
+  for (const Touches& pass : whole_passes) {
+    costs.apart += machine.has_one_core ? 0 : kForkCycles;
+    for (const Touch& touch : pass) {
+      // Another core may have had this part in the last pass.
+      const bool is_handed_on = !machine.has_one_core && has(temporaries, touch.buffer);
+      const double beyond = is_handed_on ? static_cast<double>(2 * machine.l2_bytes) : 0;
+      costs.apart += cycles_to_move(touch, touch.bytes, std::max(footprint, beyond), machine);
+    }
+  }
+
+  const std::vector<Touches> tile_passes = passes_of(tiles, starts, temporaries);
+  const double tile = footprint_of(tile_passes);
+  Buffers near = temporaries;
+  for (const Touches& pass : tile_passes) {
+    for (const Touch& touch : pass) {
+      if (has(near, touch.buffer)) {
+        costs.fused += cycles_to_move(touch, tiles.count * touch.bytes, tile, machine);
+        continue;
+      }
+      near.push_back(touch.buffer);
+      // What several tiles touch comes from afar once, and then from the cache that holds it.
+      const double all = tiles.count * (touch.bytes + touch.runs * kRunBytes);
+      const double once = std::min(all, bytes_of(touch.buffer));
+      const double reuse = touch.runs > 0 ? tile + bytes_of(touch.buffer) : tile;
+      costs.fused += cycles_to_move(touch, once, footprint, machine) +
+                     cycles_to_move(touch, all - once, reuse, machine);
+    }
+  }
+  // The other threads wait for the last tile.
+  if (!machine.has_one_core) costs.fused += kForkCycles + costs.fused / tiles.count / 8;
+  costs.fused *= static_cast<double>(machine.fusion_percent) / 100;
+  return costs;
+}
+
+}  // namespace tenloom::autoschedule
