@@ -4,6 +4,7 @@
 
 #include "arith/accesses.h"
 #include "driver/assembler.h"
+#include "graph/rewrites.h"
 #include "graph/roles.h"
 #include "ir/attributes.h"
 #include "ir/build.h"
@@ -36,6 +37,7 @@ class Planner {
   PlannedModel run() {
     graph::Region at_load = take_constant_kernels();
     const Buffers constants = constants_read();
+    graph::add_version_for_ones(graph_, constants_);
     describe(constants);
     const auto kernel_for = [this](const Stmt& body, const Items& operands) {
       return number_of(body, operands);

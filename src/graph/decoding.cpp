@@ -28,7 +28,9 @@ Expr decoded(const StoredFields& fields, int64_t i, const Expr& zero) {
 
 std::vector<Nest> decode_by_words(const Nest& stage, Factors factors) {
   const auto loop = factors.loop_to_group(stage, 8);
-  if (!loop || factors.is_contraction(stage) || result_of(stage)->dtype != kFloat32) return {};
+  if (!loop || !factors.offset.empty() || factors.is_contraction(stage) ||
+      result_of(stage)->dtype != kFloat32)
+    return {};
   for (size_t side = 0; side < 2; ++side) {
     const auto integer = factors.quantized(side, stage);
     auto fields = integer ? StoredFields::of(stage, *loop, integer->stored) : std::nullopt;

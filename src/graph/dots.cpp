@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 #include "arith/simplify.h"
 #include "graph/access.h"
@@ -42,7 +43,8 @@ struct Side {
   bool is_constant = false;
   Expr word = nullptr;  // Unless null, the stored word that holds the planes of a step.
 
-  int planes() const { return dtype.bits / bits; }
+  /// An odd number of bits is stored as parts of 4, 2 and 1, of which the narrowest has the most.
+  int planes() const { return dtype.bits >> std::countr_zero(static_cast<unsigned>(bits)); }
   bool has_zero() const { return zero && !is_int(zero, 0); }
 };
 
@@ -91,6 +93,9 @@ class DotRewriter {
       if (!side) return std::nullopt;
       choice.sides.at(i) = *side;
     }
+    if (steps_for(choice)) return choice;
+    for (Side& side : choice.sides)
+      side.bits = static_cast<int>(std::bit_ceil(static_cast<unsigned>(side.bits)));
     return steps_for(choice) ? std::optional(choice) : std::nullopt;
   }
 
@@ -110,10 +115,13 @@ class DotRewriter {
     };
     const arith::Interval range = facts_.bounds(stored);
     const auto span = static_cast<uint64_t>(range.hi - range.lo);
-    const auto bits =
-        static_cast<int>(std::bit_ceil<unsigned>(std::max<int>(std::bit_width(span), 2)));
+    const auto needed = std::max<unsigned>(std::bit_width(span), 2);
+    const auto bits = static_cast<int>(std::bit_ceil(needed));
     if (bits > dtype.bits) return std::nullopt;
-    if (is_constant && bits < dtype.bits) return shifted_by(-range.lo, bits);
+    // A third part would cost more to decode than its bits do to load.
+    const int stored_bits =
+        needed < 8 && std::popcount(needed) <= 2 ? static_cast<int>(needed) : bits;
+    if (is_constant && stored_bits < dtype.bits) return shifted_by(-range.lo, stored_bits);
     // A contraction widens bytes as it packs them.
     const bool has_planes = bits < (factors_.is_contraction(stage_) ? 8 : dtype.bits);
     const auto fields = has_planes && !choice.stored_steps
@@ -132,7 +140,7 @@ class DotRewriter {
 
   /// The scales, and the zeros that there are.
   Exprs coefficients(const Choice& choice) const {
-    Exprs all = factors_.scales;
+    Exprs all = joined({factors_.scales, factors_.offset});
     for (const Side& side : choice.sides) {
       if (side.has_zero()) all.push_back(side.zero);
     }
@@ -203,25 +211,37 @@ class DotRewriter {
 
   /// A word for each dot of a step. Past the end of the sum its elements are zero.
   Exprs words_of(const Side& side, const Choice& choice, const Grouped& steps) {
-    const int depth = choice.row->depth();
+    if (side.word) return planes_of(side.word, side);
+    if (!side.is_constant || choice.stored_steps) return packed(side, choice, steps);
     Exprs words;
-    const int64_t mask = repeated((int64_t{1} << side.bits) - 1, side.dtype.bits);
-    const auto add_planes = [&](const Expr& word) {
-      for (int plane = 0; plane < side.planes(); ++plane)
-        words.push_back(side.planes() == 1 ? word : (word >> int64_t{plane} * side.bits) & mask);
-    };
-    if (side.word) {
-      add_planes(side.word);
-    } else if (side.is_constant && !choice.stored_steps) {
-      const int64_t count = std::ssize(steps.points) / depth / side.planes();
-      const Expr word = encoded(side, choice, steps, count);
-      for (int64_t i = 0; i < count; ++i)
-        add_planes(
-            arith::simplify(substitute(word, {{steps.loop.var, steps.loop.var * count + i}})));
-    } else {
-      words = packed(side, choice, steps);
+    for (int done = 0; done < side.bits;) {
+      Side part = side;
+      part.bits = static_cast<int>(std::bit_floor(static_cast<unsigned>(side.bits - done)));
+      if (part.bits < side.bits) {
+        part.stored = ((side.stored + side.shift) >> done) & ((1 << part.bits) - 1);
+        part.shift = 0;
+      }
+      const int64_t count = std::ssize(steps.points) / choice.row->depth() / part.planes();
+      const Expr word = encoded(part, choice, steps, count);
+      Exprs planes;
+      for (int64_t i = 0; i < count; ++i) {
+        const Expr own = substitute(word, {{steps.loop.var, steps.loop.var * count + i}});
+        planes = joined({planes, planes_of(arith::simplify(own), part)});
+      }
+      for (size_t i = 0; i < words.size(); ++i) planes[i] = words[i] | (planes[i] << done);
+      words = planes;
+      done += part.bits;
     }
     return words;
+  }
+
+  static Exprs planes_of(const Expr& word, const Side& side) {
+    if (side.planes() == 1) return {word};
+    const int64_t mask = repeated((int64_t{1} << side.bits) - 1, side.dtype.bits);
+    Exprs planes;
+    for (int64_t plane = 0; plane < side.planes(); ++plane)
+      planes.push_back((word >> plane * side.bits) & mask);
+    return planes;
   }
 
   /// The words of a step, each with the elements that meet one plane of a stored word.
@@ -295,8 +315,8 @@ class DotRewriter {
     Grouped steps = steps_for(choice).value();
     const Words words{words_of(choice.sides[0], choice, steps),
                       words_of(choice.sides[1], choice, steps)};
-    Factors steady = factors_;
-    for (Expr& scale : steady.scales) scale = steps.steady(scale);
+    const Factors steady =
+        factors_.with_coefficients([&](const Expr& e) { return steps.steady(e); });
 
     Expr term = constant(choice.row->sum, 0);
     if (choice.sides[0].has_zero() || choice.sides[1].has_zero()) {
@@ -311,7 +331,16 @@ class DotRewriter {
     }
     for (size_t i = 0; i < words[0].size(); ++i)
       term = dot_of(choice, term, words[0][i], words[1][i]);
-    steps.set_term(steady.scaled(cast(result_of(stage_)->dtype, term)));
+    term = steady.scaled(cast(result_of(stage_)->dtype, term));
+    if (!steady.offset.empty()) {
+      const Side& side = choice.sides.at(steady.offset_side);
+      const Expr zero = side.has_zero() ? steps.steady(side.zero) : constant(kInt32, 0);
+      // From the last factor, so that all which is the rows' alone is computed once.
+      Expr added = cast(term->dtype, sum_of(steady.offset_side, zero, words, choice, steps));
+      for (const Expr& factor : steady.offset | std::views::reverse) added = factor * added;
+      term = term + added;
+    }
+    steps.set_term(term);
     tidy(steps.stage);
 
     // A contraction packs its rows as it goes, but again for each block of columns.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "arith/simplify.h"
 #include "graph/access.h"
@@ -21,17 +22,24 @@ const Call* as_padded(const Expr& e) {
   return choice && same(choice->args[2], constant(e->dtype, 0)) ? choice : nullptr;
 }
 
-/// How many different values it takes in one sum. A quotient of a loop changes more rarely.
+/// For how many neighbouring steps of the loop `e` stays the same, as a quotient of it does.
+int64_t steady_steps(const Expr& e, const Loop& loop) {
+  int64_t steps = 0;
+  const Expr rest = rewrite<Binary>(e, [&](const Binary& op) -> Expr {
+    if (op.op != BinaryOp::kFloorDiv || !as_int(op.b) || op.dtype != kIndex ||
+        arith::Polynomial::of(op.a).sole_atom() != loop.var)
+      return nullptr;
+    steps = std::gcd(steps, as_int(op.b).value_or(1));
+    return make_var("quotient");
+  });
+  return uses(rest, loop.var) ? 1 : std::max<int64_t>(steps, 1);
+}
+
+/// How many different values it takes in one sum.
 double changes(const Expr& e, const Nest& stage) {
   double count = 1;
-  for (const Loop& loop : stage.reduction_loops()) {
-    double most = 1;
-    for_each<Load>(e, [&](const Load& read) {
-      if (!uses(&read, loop.var)) return;
-      most = std::max(most, volume({loop.extent}) / static_cast<double>(divisor_of(loop, &read)));
-    });
-    count *= most;
-  }
+  for (const Loop& loop : loops_used(stage.reduction_loops(), contains<Load>(e) ? e : nullptr))
+    count *= std::max(volume({loop.extent}) / static_cast<double>(steady_steps(e, loop)), 1.0);
   return count;
 }
 
@@ -172,6 +180,24 @@ Expr as_index(const Expr& e, arith::Facts& facts) {
   return index && facts.bounds(index).fits(e->dtype) ? index : nullptr;
 }
 
+Factors with_offset_apart(const Factors& whole, const Nest& stage) {
+  for (size_t side = 0; side < 2; ++side) {
+    const auto* op = whole.sides.at(side).as<Binary>();
+    if (!op || op->op > BinaryOp::kSub || !op->dtype.is_float() || whole.quantized(side, stage) ||
+        !whole.quantized(1 - side, stage))
+      continue;
+    const bool swaps = op->op == BinaryOp::kAdd && changes(op->a, stage) < changes(op->b, stage);
+    const Exprs inner = factors_of(swaps ? op->b : op->a, stage);
+    const Expr added = swaps ? op->a : op->op == BinaryOp::kAdd ? op->b : op->b * -1;
+    Factors parted{whole.sides, joined({{inner.begin() + 1, inner.end()}, whole.scales}),
+                   joined({{added}, whole.scales}), 1 - side};
+    parted.sides.at(side) = inner[0];
+    if (parted.quantized(side, stage) && changes(added, stage) < changes(inner[0], stage))
+      return parted;
+  }
+  return whole;
+}
+
 }  // namespace
 
 std::optional<Factors> Factors::of(const Nest& stage) {
@@ -194,7 +220,7 @@ std::optional<Factors> Factors::of(const Nest& stage) {
   const Exprs factors = factors_of(arith::simplify(with_exact_indices(value, facts), facts), stage);
   if (factors.size() < 2 || !contains<Load>(factors[0]) || !contains<Load>(factors[1]))
     return std::nullopt;
-  return Factors{{factors[0], factors[1]}, {factors.begin() + 2, factors.end()}};
+  return with_offset_apart({{factors[0], factors[1]}, {factors.begin() + 2, factors.end()}}, stage);
 }
 
 std::optional<Quantized> Factors::quantized(size_t side, const Nest& stage) const {
@@ -261,6 +287,10 @@ Expr Factors::scaled(Expr value) const {
   Expr scale;
   for (const Expr& factor : scales) scale = scale ? scale * factor : factor;
   return scale ? scale * value : value;
+}
+
+Factors Factors::with_coefficients(FunctionRef<Expr(const Expr&)> change) const {
+  return {sides, transformed(scales, change), transformed(offset, change), offset_side};
 }
 
 Expr with_exact_indices(const Expr& e, arith::Facts& facts) {

@@ -21,6 +21,10 @@ struct Quantized {
 struct Factors {
   std::array<ir::Expr, 2> sides;
   ir::Exprs scales;
+  /// A side may have a float added after its scale, as in `x * (s * q + m)`. That adds to the term
+  /// the other side times these factors.
+  ir::Exprs offset = {};
+  size_t offset_side = 0;  // The other one.
 
   /// Nothing unless the stage is a plain sum of products, in int32 or float32.
   static std::optional<Factors> of(const Nest& stage);
@@ -40,6 +44,8 @@ struct Factors {
   std::optional<ir::Loop> loop_to_group(const Nest& stage, int count) const;
 
   ir::Expr scaled(ir::Expr value) const;
+  /// With each scale and each factor of the offset as `change` gives it.
+  Factors with_coefficients(ir::FunctionRef<ir::Expr(const ir::Expr&)> change) const;
 };
 
 /// `e` with its integer arithmetic on loop variables done in indices, which simplify further.

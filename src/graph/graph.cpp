@@ -171,6 +171,32 @@ void for_each_step(Region& region, FunctionRef<void(Step&)> use) {
   }
 }
 
+void rename(Region& region, const Substitution& names) {
+  const auto change = [&](auto& code) {
+    using Own = std::remove_reference_t<decltype(*code)>;
+    if (code) code = downcast<std::remove_const_t<Own>>(substitute_node(code, names));
+  };
+  std::ranges::for_each(region.temporaries, change);
+  for (Step& step : region.steps) {
+    if (auto* stage = step.as<Nest>()) {
+      change(stage->init);
+      change(stage->body);
+      for (Loop& loop : stage->loops) change(loop.extent);
+    } else if (auto* size = step.as<Size>()) {
+      change(size->var);
+      change(size->value);
+    } else if (auto* loop = step.as<Repeat>()) {
+      change(loop->counter);
+      change(loop->limit);
+    } else if (auto* branch = step.as<Branch>()) {
+      change(branch->condition);
+    } else {
+      change(step.as<Opaque>()->code);
+    }
+    for (Region* inner : regions_in(step)) rename(*inner, names);
+  }
+}
+
 void replace_runs(Graph& graph, FunctionRef<Steps(Run)> replacement) {
   replace_runs_in(graph.body, buffers_of(*graph.func), replacement);
 }

@@ -78,6 +78,9 @@ void for_each_region(Graph& graph, ir::FunctionRef<void(Region&, const ir::Buffe
 /// In the order of the text, outer steps before those that they hold.
 void for_each_step(Region& region, ir::FunctionRef<void(Step&)> use);
 
+/// Substitutes in all that the steps use and define.
+void rename(Region& region, const ir::Substitution& names);
+
 /// In the order of the text.
 void replace_runs(Graph& graph, ir::FunctionRef<Steps(Run)> replacement);
 void rewrite_runs(Graph& graph, ir::FunctionRef<void(Run&)> rewrite);

@@ -51,23 +51,6 @@ bool overwrites_as_it_reads(const Step& step, const BufferRef& result, const Buf
   return is_at_point;
 }
 
-void rename(Region& region, const Substitution& names) {
-  const auto change = [&](auto& code) {
-    if (code) code = substitute(code, names);
-  };
-  for_each_step(region, [&](Step& step) {
-    if (auto* stage = step.as<Nest>()) {
-      change(stage->init);
-      change(stage->body);
-      for (Loop& loop : stage->loops) change(loop.extent);
-    }
-    if (step.as<Opaque>()) change(step.as<Opaque>()->code);
-    if (step.as<Size>()) change(step.as<Size>()->value);
-    if (step.as<Branch>()) change(step.as<Branch>()->condition);
-    if (step.as<Repeat>()) change(step.as<Repeat>()->limit);
-  });
-}
-
 /// Removes copies from temporaries, by giving the temporary the memory of the copy's target.
 class CopyRemover {
  public:

@@ -16,12 +16,13 @@ namespace {
 
 constexpr uint32_t kMaxInlinedSize = 300;
 
-/// Whether the stage decodes a table, one read of which has all of the stage's subscripts.
+/// Whether the stage widens a table, and each of its subscripts goes into one of the table's.
 bool decodes_at_its_point(const Nest& stage) {
   const Store& write = *stage.body.as<Store>();
-  bool found = false;
-  for_each<Load>(write.value, [&](const Load& read) { found |= read.indices == write.indices; });
-  return found && decodes_integers(write.value);
+  return std::ranges::any_of(unconditional_loads(write.value), [&](const Expr& read) {
+    return read->dtype.bytes() < write.value->dtype.bytes() &&
+           loops_used(stage.loops, read).size() == stage.loops.size();
+  });
 }
 
 /// Inlining must not lose a subscript that is checked as the kernel runs, a loop's bound, or memory

@@ -41,7 +41,8 @@ std::vector<Nest> as_integers(Nest stage, const Pads& pads, Constants& constants
   const Combine& step = *stage.body.as<Combine>();
   const Loops depth = stage.reduction_loops();
   const auto varies = [&](const Expr& scale) { return uses_any(scale, depth); };
-  if (step.values[0]->dtype == kInt32 || std::ranges::any_of(factors->scales, varies))
+  if (step.values[0]->dtype == kInt32 || !factors->offset.empty() ||
+      std::ranges::any_of(factors->scales, varies))
     return {stage};
 
   const arith::Facts facts = stage.facts();

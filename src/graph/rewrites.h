@@ -90,4 +90,9 @@ void merge_maps(Run& run, const Constants& constants);
 /// and its epilogue. Any other stage joins its readers, so that norms and attention stay whole.
 Steps cut_into_kernels(const Run& run, const Constants& constants);
 
+// versions.cpp
+
+/// Adds a copy of the steps for the calls in which the sizes that kOftenOne names are all 1.
+void add_version_for_ones(Graph& graph, const Constants& constants);
+
 }  // namespace tenloom::graph

@@ -18,6 +18,8 @@ inline constexpr std::string_view kTuning = "tenloom.tuning";
 inline constexpr std::string_view kRoles = "tenloom.roles";
 /// On a function: by their names, the dtypes of the outputs that are given as held tensors.
 inline constexpr std::string_view kHeldOutputs = "tenloom.held_outputs";
+/// On a model: the names of the sizes that are often 1, which then gets kernels of its own.
+inline constexpr std::string_view kOftenOne = "tenloom.often_one";
 /// On a loop of kind kThread, such as "threadIdx.x".
 inline constexpr std::string_view kThreadTag = "thread";
 /// Anywhere: LLVM IR whose functions `call_extern` may call.

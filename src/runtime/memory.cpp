@@ -99,6 +99,22 @@ HostMemory allocate_host(int64_t bytes) {
   return HostMemory(static_cast<char*>(memory));
 }
 
+std::shared_ptr<void> allocate_zeros(int64_t bytes) {
+  constexpr int64_t kMappedFrom = int64_t{64} << 10;
+  if (bytes < kMappedFrom) {
+    HostMemory memory = allocate_host(bytes);
+    std::fill_n(memory.get(), bytes, 0);
+    return memory;
+  }
+  check_size(bytes);
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes");
+  // With huge pages, each of the places that are written would take 2 MiB.
+  madvise(memory, bytes, MADV_NOHUGEPAGE);
+  return {memory, [bytes](void* start) { munmap(start, bytes); }};
+}
+
 void trim_heap() { malloc_trim(0); }
 
 void* push_scratch(int64_t bytes) { return arena.push(bytes); }

@@ -21,6 +21,9 @@ using HostMemory = std::unique_ptr<char, FreeMemory>;
 /// Aligned to kAlignment. Throws a MemoryError rather than return null.
 HostMemory allocate_host(int64_t bytes);
 
+/// As `allocate_host`, but zeros. A large block takes memory only for the pages that are written.
+std::shared_ptr<void> allocate_zeros(int64_t bytes);
+
 /// Hands the pages of freed memory back to the system. It walks the whole heap, so it is slow.
 void trim_heap();
 

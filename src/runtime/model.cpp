@@ -1,7 +1,6 @@
 #include "runtime/model.h"
 
 #include <algorithm>
-#include <cstring>
 #include <unordered_map>
 
 #include "runtime/arguments.h"
@@ -20,6 +19,13 @@ using ByName = std::unordered_map<std::string_view, Ref<Tensor>>;
 
 int64_t address_of(const DLTensor& tensor) {
   return reinterpret_cast<int64_t>(first_element(tensor));
+}
+
+Ref<Tensor> zeros(Entry entry) {
+  const std::shared_ptr<void> memory = allocate_zeros(byte_size(entry.shape, entry.dtype));
+  const auto rank = static_cast<int32_t>(entry.shape.size());
+  return make_ref<Tensor>(
+      DLTensor{memory.get(), Device(), rank, entry.dtype, entry.shape.data(), nullptr, 0}, memory);
 }
 
 void check_output(const Signature& signature, Args args, size_t i,
@@ -238,8 +244,7 @@ void Model::start(State& state, const std::shared_ptr<const Loaded>& origin) con
   Tensors tensors;
   for (const Entry& entry : plan_.states) {
     const Ref<Tensor>& first = origin->first_states[tensors.size()];
-    tensors.push_back(first ? first->clone(Device()) : Tensor::empty(entry.shape, entry.dtype));
-    if (!first) std::memset(tensors.back()->data(), 0, tensors.back()->byte_size());
+    tensors.push_back(first ? first->clone(Device()) : zeros(entry));
   }
   state.tensors_ = std::move(tensors);
   state.origin_ = origin;
