@@ -105,7 +105,13 @@ build/apache-tvm/bin/python: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --python $(BIN)/python build/apache-tvm
 	$(BIN)/uv pip install --quiet --python $@ apache-tvm torch
 
-bench: build .venv/test.stamp .venv/bench.stamp build/apache-tvm/bin/python
+# So does llama.cpp, which is built for this CPU.
+build/llama-cpp/bin/python: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --python $(BIN)/python build/llama-cpp
+	CMAKE_ARGS="-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF" \
+	  $(BIN)/uv pip install --quiet --python $@ --no-binary llama-cpp-python llama-cpp-python
+
+bench: build .venv/test.stamp .venv/bench.stamp build/apache-tvm/bin/python build/llama-cpp/bin/python
 	$(BIN)/python benchmarks/race.py --tvm-python build/apache-tvm/bin/python --chart build/leads.svg
 	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/startup.py
@@ -114,6 +120,7 @@ bench: build .venv/test.stamp .venv/bench.stamp build/apache-tvm/bin/python
 	$(BIN)/python benchmarks/pretrained.py
 	$(BIN)/python benchmarks/programs.py
 	$(BIN)/python benchmarks/quantized.py
+	$(BIN)/python benchmarks/language.py --llama-python build/llama-cpp/bin/python
 	$(BIN)/python benchmarks/costs.py
 	$(BIN)/python benchmarks/modules.py
 	$(BIN)/python benchmarks/gpu.py

@@ -12,3 +12,6 @@ target_link_libraries(load_kernel PRIVATE tenloom::runtime)
 
 add_executable(run_model run_model.c)
 target_link_libraries(run_model PRIVATE tenloom::runtime)
+
+add_executable(decode decode.c)
+target_link_libraries(decode PRIVATE tenloom::runtime)

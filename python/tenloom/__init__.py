@@ -71,6 +71,7 @@ __all__ = [
 _IMPORTED_ON_USE = (
     "arith",
     "contrib",
+    "llm",
     "relax",
     "rpc",
     "s_tir",

@@ -13,6 +13,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 # These build the checkout and run these very tests, so here they are only rehearsed.
 REHEARSED = {"make ": "make -n ", "pip install ": "pip install --dry-run --no-build-isolation "}
+PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def blocks_of(page, language):
@@ -31,6 +32,11 @@ def run_line(line, folder):
 
 @each_page
 def test_the_code_of_a_page_runs(page, tmp_path):
+    if PRETRAINED in page.read_text():
+        import language_models
+
+        # A folder of that name comes before the one on Hugging Face.
+        language_models.saved(language_models.network(vocab_size=2400), tmp_path / PRETRAINED)
     # In a file, where script finds its source.
     (tmp_path / "page.py").write_text("\n".join([*blocks_of(page, "python"), "print('ran')"]))
     assert run_python("import page", cwd=tmp_path).endswith("ran")

@@ -7,10 +7,10 @@ import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tenloom import __version__
-from tenloom._cli import info, models
+from tenloom._cli import info, language, models
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,6 +32,22 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _add_chat(commands: Any) -> Any:
+    chat = commands.add_parser("chat", help="talk to a language model")
+    chat.set_defaults(action=language.chat)
+    chat.add_argument("model", help="a GGUF file, a folder, or a name on Hugging Face")
+    chat.add_argument(
+        "inputs", nargs="*", metavar="PROMPT", help="by default from a pipe, or else line by line"
+    )
+    chat.add_argument("--system", help="the system's message")
+    chat.add_argument("--max-tokens", type=_count, help="of each reply")
+    chat.add_argument("--temperature", type=float, default=0, help="by default 0, which is greedy")
+    chat.add_argument("--top-k", type=_count, help="draw from so many of the likeliest tokens")
+    chat.add_argument("--top-p", type=float, default=1, help="and of those, from this share")
+    chat.add_argument("--seed", type=int, help="for the draws")
+    return chat
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="tenloom", description="Compiles, runs and times models.")
     parser.add_argument("--version", action="version", version=f"tenloom {__version__}")
@@ -45,6 +61,7 @@ def _parser() -> argparse.ArgumentParser:
             "model",
             type=Path,
             help="an ONNX file, a .pt2 of torch.export"
+            + ", a language model" * (command is not run)
             + ", or a compiled .so" * (command is not compile),
         )
         command.add_argument(
@@ -63,13 +80,20 @@ def _parser() -> argparse.ArgumentParser:
             help="a .npy for each input in order, NAME=FILE.npy, or a .npz of them by name"
             + "; by default random" * (command is bench),
         )
+    chat = _add_chat(commands)
+    for command in (run, bench, chat):
         command.add_argument("--threads", type=_count, help="by default one for each core")
+    for command in (compile, bench, chat):
+        command.add_argument(
+            "--quantize", help="a language model's floats, to such as q8_0 or q4_0"
+        )
+        command.add_argument("--context", type=_count, help="a language model's most tokens")
     compile.add_argument("-o", "--output", type=Path, help="by default the model's name with .so")
     compile.add_argument("--target", help="such as 'llvm -mcpu=x86-64-v3'; by default this CPU")
     run.add_argument(
         "-o", "--output", type=Path, help="a .npy or a .npz; by default they are printed"
     )
-    bench.add_argument("--repeat", type=_count, default=20, help="how many runs to time")
+    bench.add_argument("--repeat", type=_count, help="how many runs to time")
     commands.add_parser("info", help="describe this machine and this installation").set_defaults(
         action=info.show
     )
@@ -80,7 +104,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
     options, rest = parser.parse_known_args(arguments)
     # Inputs may also come after an option.
-    if rest and (not hasattr(options, "inputs") or any(word.startswith("-") for word in rest)):
+    if rest and (
+        not hasattr(options, "inputs") or any(w.startswith("-") and w != "-" for w in rest)
+    ):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     options.inputs = [*getattr(options, "inputs", ()), *rest]
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -16,7 +16,7 @@ import numpy as np
 
 import tenloom
 from tenloom import _core, error
-from tenloom._cli import arrays
+from tenloom._cli import arrays, language
 from tenloom._models.entries import from_onnx, from_torch
 from tenloom._models.model import Model, load_model, params_beside, require_not_among
 
@@ -33,8 +33,13 @@ def _model(options: argparse.Namespace) -> Model:
     path, target = options.model, getattr(options, "target", None)
     if threads := getattr(options, "threads", None):
         tenloom.set_num_threads(threads)
-    if (kind := _format_of(path)) == ".so":
+    kind = _format_of(path)
+    if getattr(options, "quantize", None) or getattr(options, "context", None):
+        raise error.ValueError("--quantize and --context are for language models")
+    if kind == ".so":
         return load_model(path)
+    if language.is_language_model(path):
+        raise error.ValueError(f"{str(path)!r} is a language model: use `tenloom chat`")
     progress = sys.stderr.isatty()
     if kind != ".pt2":
         return from_onnx(path, shapes=dict(options.shape), target=target, progress=progress)
@@ -66,15 +71,18 @@ def _check_shapes_apply(options: argparse.Namespace) -> None:
 
 
 def compile(options: argparse.Namespace) -> None:
-    _check_shapes_apply(options)
-    library = options.output or options.model.with_suffix(".so")
+    is_language = language.is_language_model(options.model)
+    if not is_language:
+        _check_shapes_apply(options)
+    own = options.model.with_suffix(".so") if options.model.is_file() else None
+    library = options.output or own or Path(f"{options.model.resolve().name}.so")
     params = params_beside(library)
     require_not_among([options.model], library)
     if not options.output and library.exists() and not _core.is_model_library(library):
         raise error.OSError(
             f"{str(library)!r} is in the way, and is no exported model: move it, or give -o"
         )
-    _model(options).export_library(library)
+    (language.load if is_language else _model)(options).export_library(library)
     print(f"Wrote {library} and {params}")
 
 
@@ -116,13 +124,16 @@ def _made_up_inputs(model: Model, shapes: dict[str, Any]) -> list[Any]:
 
 
 def bench(options: argparse.Namespace) -> None:
+    if language.is_language_model(options.model):
+        language.bench(options)
+        return
     contents = arrays.read(options.inputs)
     model = _model(options)
     listed, named = arrays.as_inputs(contents, _dtypes_of(model))
     inputs = listed if options.inputs else _made_up_inputs(model, dict(options.shape))
     model(*inputs, **named)
     totals, profiles = [], []
-    for _ in range(options.repeat):
+    for _ in range(options.repeat or 20):
         start = time.perf_counter()
         model(*inputs, **named)
         totals.append(time.perf_counter() - start)
@@ -135,4 +146,4 @@ def bench(options: argparse.Namespace) -> None:
     for label, times in sorted(kernels.items(), key=lambda item: -sum(item[1])):
         print(f"{sum(times) * 1e3:9.3f} {sum(times) / whole:6.1%} {len(times):5}  {label}")
     median, threads = statistics.median(totals) * 1e3, tenloom.num_threads()
-    print(f"{median:9.3f} ms a call: the median of {options.repeat}, on {threads} threads")
+    print(f"{median:9.3f} ms a call: the median of {len(totals)}, on {threads} threads")

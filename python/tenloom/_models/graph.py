@@ -93,6 +93,7 @@ class Graph:
         self.inputs: list[te.Tensor] = []
         self.axis_orders: dict[int, Sequence[int]] = {}  # As in `Conditions`.
         self.sizes: dict[str, tirx.Var] = {}
+        self._often_one: list[str] = []
         self._weights: dict[te.Tensor, NDArray[Any] | None] = {}
         # Values that went into the code, and the names of weights that nothing reads.
         self._fixed: dict[str, NDArray[Any]] = {}
@@ -101,12 +102,14 @@ class Graph:
         self._names: set[str] = set()
         self._requirements: list[Requirement] = []  # Of the call.
         self._checks: list[list[Requirement]] = [[]]  # Of each open region, made as it runs.
-        self._states: dict[te.Tensor, NDArray[Any]] = {}
+        self._states: dict[te.Tensor, NDArray[Any] | None] = {}  # None for zeros.
         self._updates: dict[te.Tensor, te.Tensor] = {}  # The new values of states and inputs.
         self._elements: dict[tuple[te.Tensor, int], tirx.Var] = {}
         self._named_extents: list[tuple[tirx.PrimExpr, tirx.Var]] = []
 
-    def size(self, name: str, hint: int = 0) -> tirx.Var:
+    def size(self, name: str, hint: int = 0, is_often_one: bool = False) -> tirx.Var:
+        if is_often_one:
+            self._often_one.append(name)
         if name not in self.sizes:
             self.sizes[name] = _core.with_fields(te.var(name, self._size_dtype), hint=hint)
             most = 2**31 - 1 if self._size_dtype == "int32" else 2**62
@@ -155,8 +158,14 @@ class Graph:
             self._checks.pop()
 
     def state(self, name: str, first: NDArray[Any]) -> te.Tensor:
-        tensor = self._placeholder(name, first.shape, first.dtype.name)
-        self._states[tensor] = first
+        tensor = self.zero_state(name, first.shape, first.dtype.name)
+        self._states[tensor] = first if first.tobytes().strip(b"\0") else None
+        return tensor
+
+    def zero_state(self, name: str, shape: Sequence[Extent], dtype: Any) -> te.Tensor:
+        """One that takes memory only where it is written."""
+        tensor = self._placeholder(name, shape, dtype)
+        self._states[tensor] = None
         return tensor
 
     def update(self, target: te.Tensor, values: te.Tensor) -> None:
@@ -267,6 +276,8 @@ class Graph:
         pure = _core.create_checked_func([*params, *news], "model", checks)
         function = self._with_requirements(_core.with_aliases(pure, aliases))
         function = function.with_attr("tenloom.roles", [r for r, of in roles.items() for _ in of])
+        if self._often_one:
+            function = function.with_attr("tenloom.often_one", self._often_one)
         return function.with_attr("tenloom.held_outputs", held), weights
 
     def model(
@@ -281,9 +292,7 @@ class Graph:
         unread = [weight.name for weight in self._weights.keys() - set(weights)]
         code.note_weights(_entries(self._fixed), sorted([*self._unused, *unread]))
         stored = {weight.name: self._weights[weight] for weight in weights}
-        stored |= {
-            x.name: first for x, first in self._states.items() if first.tobytes().strip(b"\0")
-        }
+        stored |= {x.name: first for x, first in self._states.items() if first is not None}
         model = model_of(code, function, stored)
         written = [d for d, x in enumerate(self.inputs) if x in self._updates]
         model._conditions = Conditions(written, self.axis_orders)

@@ -5,6 +5,7 @@ import pickle
 import signal
 import struct
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -174,6 +175,23 @@ def test_c_runs_a_model(examples, tmp_path):
     printed = shell_free(examples / "run_model", *files, *map(str, x.shape))
     assert_near(np.float32(printed.split()), network(x)[0, :4].repeat(3))
     assert "libtenloom.so" not in shell_free("ldd", examples / "run_model")
+
+
+def test_c_decodes_with_a_language_model(examples, tmp_path):
+    import language_models
+
+    network, prompt = language_models.network(), language_models.ids(7)
+    folder = language_models.saved(network, tmp_path / "llama")
+    shell_free(sys.executable, "-m", "tenloom", "compile", folder, cwd=tmp_path)
+    files = tmp_path / "llama.so", tmp_path / "llama.params"
+    reply = list(map(int, shell_free(examples / "decode", *files, "9", *map(str, prompt)).split()))
+    assert reply == language_models.logits_of(network, prompt + reply)[6:15].argmax(1).tolist()
+    for tokens, cause in ((["999", "5"], "context of 300"), (["1", "301"], "IndexError")):
+        done = subprocess.run(
+            [examples / "decode", *files, *tokens], capture_output=True, text=True
+        )
+        assert done.returncode == 1
+        assert cause in done.stderr
 
 
 def test_sessions_run_from_c(examples, tmp_path):

@@ -1,0 +1,126 @@
+"""`tenloom chat`, and `bench` and `compile` of a language model."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import statistics
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import tenloom
+from tenloom import error
+
+_PROMPT_TOKENS, _REPLY_TOKENS = 256, 64
+
+
+def is_language_model(path: Path) -> bool:
+    """A folder, a GGUF file, or what can only be a name on Hugging Face."""
+    if path.is_file():
+        with path.open("rb") as file:
+            return file.read(4) == b"GGUF" or path.suffix.lower() == ".gguf"
+    is_name = len(path.parts) == 2 and path.suffix.lower() not in (".onnx", ".pt2", ".so")
+    return path.is_dir() or (is_name and not path.parent.exists())
+
+
+def load(options: argparse.Namespace) -> Any:
+    if threads := getattr(options, "threads", None):
+        tenloom.set_num_threads(threads)
+    if getattr(options, "shape", None) or options.inputs:
+        raise error.ValueError("a language model takes neither --shape nor inputs")
+    return tenloom.llm.load(
+        str(options.model),
+        quantize=options.quantize,
+        context=options.context,
+        target=getattr(options, "target", None),
+        progress=sys.stderr.isatty(),
+    )
+
+
+def _reply(model: Any, session: Any, prompt: Any, options: argparse.Namespace) -> str:
+    """Prints it as it comes, until it ends or Ctrl-C is pressed."""
+    names = ("max_tokens", "temperature", "top_k", "top_p", "seed")
+    tokens = session.generate_tokens(prompt, **{name: getattr(options, name) for name in names})
+    times, pieces = [time.perf_counter()], []
+
+    def timed() -> Iterator[int]:
+        for token in tokens:
+            times.append(time.perf_counter())
+            yield token
+
+    before = model.tokenizer.encode(prompt) if isinstance(prompt, str) else ()
+    with contextlib.suppress(KeyboardInterrupt):
+        for piece in model.tokenizer.pieces(timed(), before):
+            pieces.append(piece)
+            print(piece, end="", flush=True)
+    print(flush=True)
+    if (count := len(times) - 1) > 1:
+        speed, wait = (count - 1) / (times[-1] - times[1]), times[1] - times[0]
+        summary = f"{count} tokens, {speed:.1f} tokens a second, the first after {wait:.2f} s"
+        print(summary, file=sys.stderr)
+    return "".join(pieces)
+
+
+def _typed_lines() -> Iterator[str]:
+    with contextlib.suppress(ImportError):
+        import readline  # noqa: F401  (It gives `input` its editing keys.)
+    with contextlib.suppress(EOFError):
+        while True:
+            if line := input("> ").strip():
+                yield line
+    print()
+
+
+def chat(options: argparse.Namespace) -> None:
+    """An argument is the whole prompt, or with "-" beside it the start of one."""
+    words = [word for word in options.inputs if word != "-"]
+    reads_all = "-" in options.inputs or not (words or sys.stdin.isatty())
+    piped = sys.stdin.buffer.read().decode("utf-8-sig").strip() if reads_all else ""
+    given = "\n\n".join(filter(None, [" ".join(words), piped]))
+    if reads_all and not given:
+        raise error.ValueError("the prompt is empty")
+    options.inputs = []
+    model = load(options)
+    session = model.session()
+    messages = [{"role": "system", "content": options.system}] if options.system else []
+    for text in [given] if given else _typed_lines():
+        messages.append({"role": "user", "content": text})
+        is_chat = model.tokenizer.has_chat_template or options.system
+        try:
+            reply = _reply(model, session, messages if is_chat else text, options)
+        except error.ValueError as cause:
+            if given:
+                raise
+            # The conversation so far is worth more than one line of it.
+            print(f"tenloom: {cause}", file=sys.stderr)
+            messages.pop()
+        else:
+            messages.append({"role": "assistant", "content": reply})
+
+
+def bench(options: argparse.Namespace) -> None:
+    model = load(options)
+    session, (vocabulary, context) = (
+        model.session(),
+        (model.config.vocabulary, model.config.context),
+    )
+    if context < 2:
+        raise error.ValueError("the context has no room for a prompt and a reply")
+    prompt = [n % vocabulary for n in range(min(_PROMPT_TOKENS, context // 2))]
+    count = min(_REPLY_TOKENS, context - len(prompt))
+    reading, decoding = [], []
+    for _ in range(options.repeat or 3):
+        session.rewind()
+        start = time.perf_counter()
+        session.feed(prompt)
+        middle = time.perf_counter()
+        for token in prompt[:1] * count:
+            session.feed([token])
+        reading.append(len(prompt) / (middle - start))
+        decoding.append(count / (time.perf_counter() - middle))
+    print(f"{statistics.median(reading):9.1f} tokens a second in a prompt of {len(prompt)}")
+    print(f"{statistics.median(decoding):9.1f} tokens a second in decoding {count} after it")
+    print(f"The median of {len(reading)}, on {tenloom.num_threads()} threads")

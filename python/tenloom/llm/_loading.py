@@ -1,0 +1,129 @@
+"""From a name, a folder or a file to a compiled model."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import contextlib
+import dataclasses
+import mmap
+import os
+import re
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+import gguf
+import numpy as np
+from tqdm import tqdm
+
+from tenloom import error, runtime
+from tenloom._models.graph import Graph
+from tenloom.llm import _folders, _gguf
+from tenloom.llm._blocks import BLOCK_TYPES
+from tenloom.llm._cache import Cache
+from tenloom.llm._config import Checkpoint, require_shapes
+from tenloom.llm._model import MOST_TOKENS_AT_ONCE, LanguageModel
+from tenloom.llm._weights import Stored, Weights
+from tenloom.llm.decoder import Decoder
+from tenloom.target import TargetLike
+
+_QUANTIZED_AT_LOAD = ("q8_0", "q4_0", "q4_1", "q5_0", "q5_1")
+_QUANTIZED_AT_ONCE = 2**20  # Elements, which bounds the copies in float32.
+_LONGEST_CONTEXT = 2**24  # A position is exact in float32.
+
+
+def _checkpoint(source: str | os.PathLike[str]) -> Checkpoint:
+    path = Path(source).expanduser()
+    if path.exists():
+        return _folders.read(path) if path.is_dir() else _gguf.read(path)
+    is_name = isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)
+    if not is_name or path.suffix.lower() == ".gguf":
+        raise error.FileNotFoundError(f"there is no file or folder {str(path)!r}")
+    import huggingface_hub
+
+    folder = huggingface_hub.snapshot_download(str(source), allow_patterns=_folders.FILES)
+    return _folders.read(Path(folder))
+
+
+def _quantize(tensors: dict[str, Stored], kind: str, progress: bool) -> None:
+    """Every matrix of floats whose rows are whole blocks."""
+
+    def replace(name: str) -> None:
+        floats, own = tensors[name].values, gguf.GGMLQuantizationType[kind]
+        parts = np.array_split(floats, -(-floats.size // _QUANTIZED_AT_ONCE))
+        blocks = [gguf.quantize(part.astype("float32"), own) for part in parts if len(part)]
+        tensors[name] = Stored(np.concatenate(blocks), kind)
+
+    names = [
+        name
+        for name, x in tensors.items()
+        if x.kind is None and len(x.shape) == 2 and x.shape[1] % BLOCK_TYPES[kind].elements == 0
+    ]
+    with concurrent.futures.ThreadPoolExecutor(runtime.num_threads()) as pool:
+        done = pool.map(replace, names)
+        list(tqdm(done, "Quantizing", len(names), leave=False, disable=not progress))
+
+
+@contextlib.contextmanager
+def _pages_dropped(mapping: mmap.mmap | None) -> Iterator[None]:
+    """Packing reads each page of a file once. If they all stayed, the process would hold its
+    weights twice. A page that is dropped too soon is only mapped again."""
+    is_done = threading.Event()
+
+    def drop() -> None:
+        while mapping is not None and not is_done.wait(0.01):
+            mapping.madvise(mmap.MADV_DONTNEED)
+
+    (thread := threading.Thread(target=drop)).start()
+    try:
+        yield
+    finally:
+        is_done.set()
+        thread.join()
+
+
+def load(
+    source: str | os.PathLike[str],
+    *,
+    quantize: str | None = None,
+    context: int | None = None,
+    decoder: type[Decoder] = Decoder,
+    target: TargetLike | None = None,
+    progress: bool = False,
+) -> LanguageModel:
+    """Compiles a model of Llama, Mistral, Qwen2 or Qwen3.
+
+    Args:
+        source: A GGUF file, a folder of safetensors, or the name of one on Hugging Face.
+        quantize: "q8_0", "q4_0", "q4_1", "q5_0" or "q5_1", for the matrices that are floats.
+        context: The most tokens in a session. By default the model's own limit.
+        decoder: The formulas.
+        target: As for any model. One for another CPU can only be exported.
+        progress: Whether to show a bar.
+    """
+    if quantize is not None and str(quantize).lower() not in _QUANTIZED_AT_LOAD:
+        raise error.ValueError(
+            f"expected quantize to be one of {', '.join(_QUANTIZED_AT_LOAD)}, got {quantize!r}"
+        )
+    checkpoint = _checkpoint(source)
+    config, tensors = checkpoint.config, checkpoint.tensors
+    require_shapes(config, tensors)
+    longest = min(config.context, _LONGEST_CONTEXT)
+    if context is not None and not 1 <= context <= longest:
+        raise error.ValueError(f"expected a context from 1 to {longest}, got {context}")
+    config = dataclasses.replace(config, context=context or longest)
+    if quantize:
+        _quantize(tensors, quantize.upper(), progress)
+
+    graph = Graph()
+    count = graph.size("count", MOST_TOKENS_AT_ONCE, is_often_one=True)
+    tokens = graph.input("tokens", [count], "int32")
+    start = graph.input("start", [], "int32")
+    wanted = graph.input("wanted", [graph.size("rows", MOST_TOKENS_AT_ONCE, True)], "int32")
+    is_quantized = any(tensor.kind for tensor in tensors.values())
+    cache = Cache(graph, start, count, config.context, "float16" if is_quantized else "float32")
+    logits = decoder(config, Weights(graph, tensors), cache).logits(tokens, wanted)
+    with _pages_dropped(checkpoint.mapping):
+        program = graph.model([("logits", logits)], target, progress)
+    tensors.clear()
+    return LanguageModel(program, config, checkpoint.tokenizer, checkpoint.stop_tokens)

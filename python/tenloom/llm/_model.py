@@ -1,0 +1,177 @@
+"""A compiled language model, and the sessions that feed it."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenloom import error
+from tenloom._models.model import Model
+from tenloom.llm._config import Config
+from tenloom.llm._sampling import Sampler
+from tenloom.llm._text import Message, Tokenizer
+from tenloom.runtime.module import Explanation
+
+Prompt = str | Sequence[Message] | Sequence[int]
+
+# A longer prompt goes in parts, which bounds its temporaries and the wait after Ctrl-C.
+MOST_TOKENS_AT_ONCE = 256
+
+
+class LanguageModel:
+    """What `load` gives. Its sessions share the weights, and may run at once from threads."""
+
+    def __init__(
+        self,
+        program: Model,
+        config: Config,
+        tokenizer: Callable[[], Tokenizer],
+        stop_tokens: frozenset[int],
+    ) -> None:
+        self._program, self._make_tokenizer = program, tokenizer
+        self.config, self.stop_tokens = config, stop_tokens
+
+    @functools.cached_property
+    def tokenizer(self) -> Tokenizer:
+        return self._make_tokenizer()
+
+    def session(self) -> Session:
+        return Session(self)
+
+    def generate(self, prompt: Prompt, **options: Any) -> Iterator[str]:
+        """`Session.generate`, in a new session."""
+        return self.session().generate(prompt, **options)
+
+    def explain(self) -> Explanation:
+        return self._program.explain()
+
+    def export_library(self, file_name: str | os.PathLike[str], *, cc: str = "") -> None:
+        """As for any model. Its inputs are `tokens`, the `start` at which they go, and the
+        positions among them whose logits are `wanted`, all of int32."""
+        self._program.export_library(file_name, cc=cc)
+
+    def __repr__(self) -> str:
+        return (
+            f"<tenloom.llm.LanguageModel {self.config.architecture}, {self.config.layers} layers>"
+        )
+
+
+class Session:
+    """One text so far. Its cache of keys and values takes memory as it fills."""
+
+    def __init__(self, model: LanguageModel) -> None:
+        self._model, self._program = model, model._program.session()
+        self._tokens: list[int] = []
+        self._turn = threading.RLock()
+
+    @property
+    def tokens(self) -> tuple[int, ...]:
+        """All that it has been fed."""
+        return tuple(self._tokens)
+
+    def feed(self, tokens: Iterable[int], *, all_logits: bool = False) -> NDArray[Any]:
+        """Appends token ids. Gives the logits of the token after the last, or with `all_logits` a
+        row for the token after each."""
+        with self._turn:
+            ids, rows = self._checked(tokens, len(self._tokens)), []
+            for first in range(0, len(ids), MOST_TOKENS_AT_ONCE):
+                part = ids[first : first + MOST_TOKENS_AT_ONCE]
+                wanted = range(0 if all_logits else len(part) - 1, len(part))
+                inputs = (np.array(x, "int32") for x in (part, len(self._tokens), wanted))
+                rows.append(self._program(*inputs))
+                self._tokens += part
+        return np.concatenate(rows) if all_logits else np.asarray(rows[-1][0])
+
+    def rewind(self, length: int = 0) -> None:
+        """Forgets all but the first `length` tokens."""
+        with self._turn:
+            if not 0 <= length <= len(self._tokens):
+                raise error.ValueError(f"cannot rewind {len(self._tokens)} tokens to {length}")
+            del self._tokens[length:]
+
+    def generate(self, prompt: Prompt, **options: Any) -> Iterator[str]:
+        """The text of `generate_tokens`, as it comes, in whole characters."""
+        ids = self._ids_of(prompt)
+        is_chat = not isinstance(prompt, str) and any(isinstance(x, Mapping) for x in prompt)
+        return self._model.tokenizer.pieces(
+            self.generate_tokens(ids, **options), () if is_chat else ids
+        )
+
+    def generate_tokens(
+        self,
+        prompt: Prompt,
+        *,
+        max_tokens: int | None = None,
+        temperature: float = 0,
+        top_k: int | None = None,
+        top_p: float = 1,
+        seed: int | None = None,
+        stop_tokens: Iterable[int] | None = None,
+    ) -> Iterator[int]:
+        """The tokens that follow, until a stop token, `max_tokens` or the end of the context.
+
+        Args:
+            prompt: The whole of a text, a chat or their ids. As much of its start as the session
+                already holds is not computed again, and the rest of the session is forgotten.
+            temperature: With 0 it takes the likeliest token. Otherwise it draws from the `top_k`
+                likeliest, and of those from the fewest that have `top_p` of the probability.
+            stop_tokens: By default the model's own. They are not given.
+        """
+        if max_tokens is not None and max_tokens < 0:
+            raise error.ValueError(f"expected a max_tokens of 0 or more, got {max_tokens}")
+        stops = self._model.stop_tokens if stop_tokens is None else map(operator.index, stop_tokens)
+        ids = self._checked(self._ids_of(prompt), 0)
+        following = self._following(ids, Sampler(temperature, top_k, top_p, seed), set(stops))
+        return itertools.islice(following, max_tokens)
+
+    def _following(self, ids: list[int], sample: Sampler, stops: set[int]) -> Iterator[int]:
+        while len(ids) <= self._model.config.context:
+            # The session may have been put to other use since the last token.
+            with self._turn:
+                if self._tokens != ids[:-1]:
+                    alike = itertools.takewhile(bool, map(operator.eq, self._tokens, ids[:-1]))
+                    self.rewind(sum(alike))
+                token = sample(self.feed(ids[len(self._tokens) :]))
+            if token in stops:
+                return
+            yield token
+            ids.append(token)
+
+    def _ids_of(self, prompt: Any) -> Any:
+        if isinstance(prompt, str):
+            return self._model.tokenizer.encode(prompt)
+        if not isinstance(prompt, Sequence | np.ndarray) or isinstance(prompt, bytes):
+            raise error.TypeError(f"expected text, messages or ids, got {type(prompt).__name__}")
+        if not any(isinstance(item, Mapping) for item in prompt):
+            return list(prompt)
+        for message in prompt:
+            if not isinstance(message, Mapping) or not {"role", "content"} <= message.keys():
+                raise error.ValueError(
+                    f"expected a message with a role and content, got {message!r}"
+                )
+        return self._model.tokenizer.encode_chat(list(prompt))
+
+    def _checked(self, tokens: Iterable[int], start: int) -> list[int]:
+        config = self._model.config
+        try:
+            ids = list(map(operator.index, tokens))
+        except TypeError as cause:
+            raise error.TypeError(f"expected token ids: {cause}") from None
+        if not ids:
+            raise error.ValueError("expected at least one token")
+        if start + len(ids) > config.context:
+            raise error.ValueError(
+                f"{start + len(ids)} tokens do not fit the context of {config.context}"
+            )
+        for token in ids:
+            if not 0 <= token < config.vocabulary:
+                raise error.ValueError(f"expected token ids under {config.vocabulary}, got {token}")
+        return ids

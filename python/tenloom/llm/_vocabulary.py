@@ -1,0 +1,103 @@
+"""The tokenizer that a GGUF file describes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import tokenizers
+from gguf import TokenType
+from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
+
+from tenloom import error
+from tenloom.llm._text import Tokenizer
+
+_SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
+_WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+"
+_SIGNS = r" ?[^\s\p{L}\p{N}]+[\r\n]*"
+_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_CASED_WORDS = rf"[^\r\n\p{{L}}\p{{N}}]?{_UPPER}*{_LOWER}+|[^\r\n\p{{L}}\p{{N}}]?{_UPPER}+{_LOWER}*"
+# A file only names the way in which text is cut into words. None is for GPT-2's own.
+_PATTERNS = {
+    "gpt-2": None,
+    "smollm": None,
+    "llama-bpe": rf"{_WORDS}|\p{{N}}{{1,3}}|{_SIGNS}|{_SPACES}",
+    "qwen2": rf"{_WORDS}|\p{{N}}|{_SIGNS}|{_SPACES}",
+    "tekken": rf"{_CASED_WORDS}|\p{{N}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{_SPACES}",
+}
+_OTHER_NAMES = {"llama3": "llama-bpe", "llama-v3": "llama-bpe", "deepseek-r1-qwen": "qwen2"}
+# Files list only one or two of the tokens that end a turn.
+_ENDS = {"<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|im_end|>", "<|endoftext|>"}
+
+
+def _field(metadata: Mapping[str, Any], name: str, default: Any = None) -> Any:
+    return metadata.get(f"tokenizer.ggml.{name}", default)
+
+
+def _of_bytes(metadata: Mapping[str, Any], ids: dict[str, int]) -> Any:
+    name = _field(metadata, "pre", "gpt-2")
+    if (name := _OTHER_NAMES.get(name, name)) not in _PATTERNS:
+        raise error.NotImplementedError(
+            f"the pre-tokenizer {name!r} is not supported: expected one of {', '.join(_PATTERNS)}"
+        )
+    merges = [tuple(merge.split(" ")) for merge in _field(metadata, "merges", ())]
+    takes_whole_words = name in ("llama-bpe", "tekken")
+    backend = tokenizers.Tokenizer(models.BPE(ids, merges, ignore_merges=takes_whole_words))
+    steps: list[Any] = [pre_tokenizers.Digits(individual_digits=True)] if name == "smollm" else []
+    if pattern := _PATTERNS[name]:
+        steps.append(pre_tokenizers.Split(tokenizers.Regex(pattern), "isolated"))
+    steps.append(pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=not pattern))
+    backend.pre_tokenizer, backend.decoder = pre_tokenizers.Sequence(steps), decoders.ByteLevel()
+    if name == "qwen2":
+        backend.normalizer = normalizers.NFC()
+    return backend
+
+
+def _of_sentence_pieces(metadata: Mapping[str, Any], ids: dict[str, int]) -> Any:
+    """SentencePiece joins first the neighbours that make the piece with the highest score."""
+    scores = _field(metadata, "scores") or [0] * (max(ids.values()) + 1)
+    merges = [
+        (piece[:cut], piece[cut:])
+        for piece in sorted(ids, key=lambda piece: -scores[ids[piece]])
+        for cut in range(1, len(piece))
+        if piece[:cut] in ids and piece[cut:] in ids
+    ]
+    unknown = _field(metadata, "tokens")[_field(metadata, "unknown_token_id", 0)]
+    backend = tokenizers.Tokenizer(models.BPE(ids, merges, unk_token=unknown, byte_fallback=True))
+    leading = int(_field(metadata, "add_space_prefix", True))
+    backend.normalizer = normalizers.Sequence(
+        [*[normalizers.Prepend("▁")] * leading, normalizers.Replace(" ", "▁")]
+    )
+    spaces, joined = decoders.Replace("▁", " "), [decoders.ByteFallback(), decoders.Fuse()]
+    backend.decoder = decoders.Sequence([spaces, *joined, decoders.Strip(" ", leading)])
+    return backend
+
+
+def tokenizer(metadata: Mapping[str, Any]) -> Tokenizer:
+    kind, tokens = _field(metadata, "model"), _field(metadata, "tokens")
+    if kind not in ("gpt2", "llama") or not tokens:
+        raise error.NotImplementedError(
+            f"the file's tokenizer is {kind!r} and not 'gpt2' or 'llama', so it takes only ids"
+        )
+    build = _of_bytes if kind == "gpt2" else _of_sentence_pieces
+    backend = build(metadata, {token: number for number, token in enumerate(tokens)})
+    backend.add_tokens(
+        [
+            tokenizers.AddedToken(token, normalized=False, special=role == TokenType.CONTROL)
+            for token, role in zip(tokens, _field(metadata, "token_type", ()), strict=False)
+            if role in (TokenType.CONTROL, TokenType.USER_DEFINED)
+        ]
+    )
+    ids = {name: _field(metadata, f"{name}_token_id") for name in ("bos", "eos")}
+    named = {f"{name}_token": tokens[n] for name, n in ids.items() if n is not None}
+    is_usual = kind == "llama" or _field(metadata, "pre") in ("llama-bpe", "llama3", "tekken")
+    if ids["bos"] is not None and _field(metadata, "add_bos_token", is_usual):
+        first = {"id": "first", "ids": [ids["bos"]], "tokens": [named["bos_token"]]}
+        backend.post_processor = processors.TemplateProcessing("first $A", special_tokens=[first])
+    return Tokenizer(backend, metadata.get("tokenizer.chat_template"), named)
+
+
+def stop_tokens(metadata: Mapping[str, Any]) -> frozenset[int]:
+    named = (_field(metadata, f"{name}_token_id") for name in ("eos", "eot", "eom"))
+    found = (n for n, token in enumerate(_field(metadata, "tokens", ())) if token in _ENDS)
+    return frozenset(n for n in (*named, *found) if n is not None)
