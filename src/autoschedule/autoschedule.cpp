@@ -49,6 +49,7 @@ void autoschedule(Graph& graph, const Machine& machine, Notes* notes) {
   });
   replace_runs(graph, [&](Run run) -> Steps {
     total_by_rows(run);
+    if (!machine.gpu) total_by_members(run);
     return {Opaque{machine.gpu ? schedule_for_gpu(run, machine, *machine.gpu, notes)
                                : schedule_for_cpu(std::move(run), machine, notes)}};
   });

@@ -5,9 +5,11 @@
 #include "autoschedule/arithmetic.h"
 #include "autoschedule/contraction.h"
 #include "autoschedule/explain.h"
+#include "autoschedule/fallbacks.h"
 #include "autoschedule/finite.h"
 #include "autoschedule/interleaved.h"
 #include "autoschedule/map.h"
+#include "autoschedule/margins.h"
 #include "autoschedule/masks.h"
 #include "autoschedule/offers.h"
 #include "autoschedule/panels.h"
@@ -47,7 +49,12 @@ class CpuScheduler {
     }
     if (run_.level != Run::Level::kRows)
       grouper.offer_from_last([this](Group& group) { return as_rows(group, false); });
-    grouper.offer_from_first([this](Group& group) { return schedule_stage(group); });
+    grouper.offer_from_first([&](Group& group) {
+      const Expr flag = flag_that_needs(group.last(), run_, grouper.users());
+      const Stmt code = schedule_stage(group);
+      // An epilogue is needed in any case.
+      return flag && group.members().size() == 1 ? if_then(flag, code) : code;
+    });
     return grouper.code();
   }
 
@@ -140,6 +147,8 @@ class CpuScheduler {
     }
     Nest merged = s.nest(stage.name);
     if (merged.reduction.empty()) {
+      if (const auto parts = without_last_group(merged))
+        return sequence({schedule_plainly(parts->first), schedule_plainly(parts->second)});
       if (const auto spelled_out = by_members(merged)) {
         s = Schedule(spelled_out->to_stmt());
         merged = s.nest(stage.name);
@@ -180,6 +189,12 @@ class CpuScheduler {
     if (tiles && epilogue) group.take(*epilogue);
     if (const Stmt quick_tiles = tiles && quick ? in_tiles(quick->stage, epilogue, false) : nullptr)
       tiles = if_then(all_of(transformed(quick->checks, is_passed)), quick_tiles, tiles);
+    if (const auto margins =
+            tiles ? Margins::of(stage, first_look, run_, machine_) : std::nullopt) {
+      tiles = margins->skipped_in(tiles);
+      if (notes_) notes_->back() += " It skips the taps that read only padding.";
+      code.push_back(schedule_plainly(margins->check));
+    }
     code.push_back(tiles ? tiles : schedule_plainly(stage));
     return sequence(code);
   }

@@ -6,6 +6,7 @@
 #include "arith/accesses.h"
 #include "graph/access.h"
 #include "graph/constants.h"
+#include "ir/build.h"
 #include "ir/traverse.h"
 
 namespace tenloom::autoschedule {
@@ -125,6 +126,36 @@ double cycles_to_move(const Touch& touch, double bytes, double footprint, const 
   return machine.cycles_to_read(touch.is_written ? 2 * bytes : bytes, footprint);
 }
 
+/// Whether a temporary has several sizes that are not known, and no other buffer has all of them.
+bool may_outgrow_all_else(const std::vector<Touches>& passes, const Buffers& temporaries) {
+  Touches all;
+  for (const Touches& pass : passes) all = joined({all, pass});
+  const auto sizes_of = [](const Touch& touch) { return free_items(product(touch.buffer->shape)); };
+  return std::ranges::any_of(all, [&](const Touch& own) {
+    const std::vector<NodeRef> sizes = sizes_of(own);
+    const auto has_them = [&](const Touch& other) {
+      return !has(temporaries, other.buffer) &&
+             std::ranges::all_of(sizes, [&](auto& size) { return has(sizes_of(other), size); });
+    };
+    return has(temporaries, own.buffer) && sizes.size() > 1 && std::ranges::none_of(all, has_them);
+  });
+}
+
+/// For temporaries that dwarf all else that the chain touches, as the distances of all pairs do.
+/// Memory that a program need not take counts as what it costs to map.
+double cycles_to_map(const std::vector<Touches>& passes, const Buffers& temporaries) {
+  constexpr double kFaultCycles = 2000;  // For a page of 4 KiB, with its zeros.
+  constexpr double kDwarfs = 2;
+  double own = 0;
+  for (const BufferRef& buffer : temporaries) {
+    const auto has_it = [&](const Touches& pass) {
+      return std::ranges::count(pass, buffer, &Touch::buffer) > 0;
+    };
+    if (std::ranges::any_of(passes, has_it)) own += bytes_of(buffer);
+  }
+  return own > kDwarfs * (footprint_of(passes) - own) ? own / 4096 * kFaultCycles : 0;
+}
+
 }  // namespace
 
 FusionCosts FusionCosts::of(const Chained& tiles, const Chained& wholes, const Buffers& temporaries,
@@ -137,6 +168,7 @@ FusionCosts FusionCosts::of(const Chained& tiles, const Chained& wholes, const B
   const std::vector<bool> starts = starts_of_passes(wholes);
   const std::vector<Touches> whole_passes = passes_of(wholes, starts, temporaries);
   const double footprint = footprint_of(whole_passes);
+  if (!machine.has_one_core) costs.apart += cycles_to_map(whole_passes, temporaries);
   for (const Touches& pass : whole_passes) {
     costs.apart += machine.has_one_core ? 0 : kForkCycles;
     for (const Touch& touch : pass) {
@@ -146,6 +178,9 @@ FusionCosts FusionCosts::of(const Chained& tiles, const Chained& wholes, const B
       costs.apart += cycles_to_move(touch, touch.bytes, std::max(footprint, beyond), machine);
     }
   }
+
+  // The guess at its sizes says nothing of a call in which it would fill the memory.
+  if (!machine.has_one_core && may_outgrow_all_else(whole_passes, temporaries)) costs.apart *= 2;
 
   const std::vector<Touches> tile_passes = passes_of(tiles, starts, temporaries);
   const double tile = footprint_of(tile_passes);

@@ -16,7 +16,7 @@ using schedule::Nest;
 
 namespace {
 
-constexpr int64_t kFewestGroups = 16;
+constexpr int64_t kFewestGroups = 8;
 constexpr uint32_t kMaxBodySize = 2000;
 
 /// A short loop along which some access is dense, while the last of the others steps over groups.
@@ -48,6 +48,19 @@ int64_t period_of(const Loop& loop, const Expr& address) {
                     }));
 }
 
+/// The size of the groups in which the stage's last loop reads, or 0 if it cannot be taken apart.
+int64_t group_size(const Nest& stage) {
+  const Loops loops = nontrivial(stage.loops);
+  if (loops.empty() || !stage.guards.empty() || !stage.is_rectangular() ||
+      stage.body->size > kMaxBodySize)
+    return 0;
+  // By its addresses, in which the digits of a fused loop have come together again.
+  int64_t size = 1;
+  for (const Access& read : reads_in(stage.body, stage))
+    size = std::max(size, period_of(loops.back(), read.address.to_expr()));
+  return size;
+}
+
 /// What depended on the member may now be known.
 Stmt without_idle_checks(const Stmt& s, arith::Facts& facts) {
   return rewrite<Call>(arith::simplify(s, facts), [&](const Call& e) {
@@ -59,15 +72,27 @@ Stmt without_idle_checks(const Stmt& s, arith::Facts& facts) {
 
 }  // namespace
 
+std::optional<std::pair<Nest, Nest>> without_last_group(const Nest& stage) {
+  const int64_t size = group_size(stage);
+  if (size < 2 || size > kMaxShuffledStride) return std::nullopt;
+  const Loop last = nontrivial(stage.loops).back();
+  const int64_t extent = as_int(last.extent).value_or(0);
+  const int64_t rest = extent % size;
+  if (rest == 0 || extent / size < kFewestGroups) return std::nullopt;
+  std::pair parts(stage, stage);
+  parts.first.loops[stage.position(last.var)].extent = index_constant(extent - rest);
+  Nest& tail = parts.second;
+  tail.name += "_tail";
+  tail.loops[stage.position(last.var)].extent = index_constant(rest);
+  tail.body = substitute(tail.body, {{last.var, last.var + (extent - rest)}});
+  tail.renew_loops(0);
+  return parts;
+}
+
 std::optional<Nest> by_members(Nest stage) {
+  const int64_t size = group_size(stage);
+  if (size == 0) return std::nullopt;
   const Loops loops = nontrivial(stage.loops);
-  if (loops.empty() || !stage.guards.empty() || !stage.is_rectangular() ||
-      stage.body->size > kMaxBodySize)
-    return std::nullopt;
-  // By its addresses, in which the digits of a fused loop have come together again.
-  int64_t size = 1;
-  for (const Access& read : reads_in(stage.body, stage))
-    size = std::max(size, period_of(loops.back(), read.address.to_expr()));
   // A longer group is a row, unless whole vectors fit its pattern already.
   const bool is_row = size > kMaxShuffledStride;
   if (size > 1 && !(is_row && std::has_single_bit(static_cast<uint64_t>(size))) &&

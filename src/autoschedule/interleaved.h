@@ -10,4 +10,8 @@ namespace tenloom::autoschedule {
 /// loop of their own instead. Nothing if it has no groups, or too few.
 std::optional<schedule::Nest> by_members(schedule::Nest stage);
 
+/// Where the last group of each row is not whole: the stage on all the others, and on that one.
+std::optional<std::pair<schedule::Nest, schedule::Nest>> without_last_group(
+    const schedule::Nest& stage);
+
 }  // namespace tenloom::autoschedule

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "arith/simplify.h"
+#include "autoschedule/fallbacks.h"
 #include "autoschedule/steps.h"
 #include "graph/access.h"
 #include "ir/build.h"
@@ -160,7 +161,7 @@ MapPlan plan_map(const schedule::Nest& nest, const Machine& machine) {
   plan.lanes = lanes_for(along.extent, machine.lanes(widest_element(nest.body)));
   const int64_t cycles = operation_cycles(nest.body, plan.lanes);
   int64_t shuffles = 0;
-  for (const Access& read : reads_in(nest.body, nest)) {
+  for (const Access& read : reads_in(without_fallbacks(nest.body), nest)) {
     if (read.is_nearly_dense_along(plan.lane_loop)) continue;
     const auto turned = std::find_if(loops.rbegin(), loops.rend(),
                                      [&](const Loop& l) { return read.has_stride(l.var, 1); });

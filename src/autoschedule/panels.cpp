@@ -29,7 +29,11 @@ std::optional<int64_t> panel_width(const schedule::Nest& stage, const schedule::
   if (!plan) return 0;
   const int64_t width = int64_t{plan->vectors} * plan->lanes;
   // With full panels and rows that are read in place, no other columns can be.
-  const bool is_efficient = !plan->rows_are_transposed && plan->vectors > 1;
+  const int64_t columns = graph::estimate(laid_out.extent(column_loop));
+  const bool is_full =
+      static_cast<double>(columns) >=
+      kFarBetter * static_cast<double>(ir::ceil_div(columns, plan->lanes) * plan->lanes);
+  const bool is_efficient = !plan->rows_are_transposed && plan->vectors > 1 && is_full;
   const auto free = is_efficient ? std::nullopt : planned(stage, nullptr);
   const bool loses = free && free->column_loop != column_loop &&
                      free->cycles < kFarBetter * (plan->cycles - plan->column_packing_cycles);

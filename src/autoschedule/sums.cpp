@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "arith/simplify.h"
+#include "graph/access.h"
+#include "graph/constants.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/traverse.h"
@@ -20,6 +23,36 @@ Expr widened(const Expr& value) {
     return if_then_else(choice->args[0], widened(choice->args[1]), widened(choice->args[2]));
   const Binary* times = as_binary(value, BinaryOp::kMul);
   return times ? cast(kFloat32, times->a) * cast(kFloat32, times->b) : cast(kFloat32, value);
+}
+
+/// `split` gets each reduction that may be done in two steps. If it makes that the second, it gives
+/// the first.
+void split_reductions(Run& run, FunctionRef<std::optional<Nest>(Nest&)> split) {
+  std::vector<Nest> stages;
+  for (Nest& stage : run.stages) {
+    const auto* step = stage.body.as<Combine>();
+    if (step && simple_operator(*step->reducer) && stage.init && stage.guards.empty() &&
+        stage.is_rectangular() && !stage.body->has_effects &&
+        !has(buffers_read(stage.body), step->buffers[0])) {
+      if (auto first = split(stage)) stages.push_back(std::move(*first));
+    }
+    stages.push_back(std::move(stage));
+  }
+  run.stages = std::move(stages);
+}
+
+/// The stage's terms at `place`, combined over `steps` for each point of `loops`.
+Nest partials_of(const Nest& stage, const char* suffix, const Loops& loops, const Loops& steps,
+                 const Substitution& place) {
+  const Combine& step = *stage.body.as<Combine>();
+  return Constants().new_reduction(stage.name + suffix, simple_operator(*step.reducer).value(),
+                                   loops, steps, substitute(step.values[0], place));
+}
+
+void combine_along(Nest& stage, const Loop& loop, const Expr& partial) {
+  stage.body = with(*stage.body.as<Combine>(), [&](Combine& c) { c.values = {partial}; });
+  stage.loops = joined({stage.spatial_loops(), {loop}});
+  stage.reduction = {loop.var};
 }
 
 }  // namespace
@@ -54,38 +87,51 @@ void widen_half_sums(Run& run) {
 }
 
 void total_by_rows(Run& run) {
-  std::vector<Nest> stages;
   const auto is_temporary = [&](const BufferRef& buffer) { return !has(run.shared, buffer); };
-  for (Nest& stage : run.stages) {
-    const Ref<const Combine> step = stage.body.as<Combine>();
+  split_reductions(run, [&](Nest& stage) -> std::optional<Nest> {
     const Loops loops = nontrivial(stage.loops);
-    const auto op = step ? simple_operator(*step->reducer) : std::nullopt;
-    if (op && stage.init && loops.size() > 1 && nontrivial(stage.spatial_loops()).empty() &&
-        stage.guards.empty() && stage.is_rectangular() && !stage.body->has_effects &&
-        !has(buffers_read(stage.body), step->buffers[0]) &&
-        std::ranges::any_of(buffers_read(stage.body), is_temporary)) {
-      const Loop& row = loops[0];
-      const DType dtype = step->buffers[0]->dtype;
-      const BufferRef totals =
-          make<Buffer>(step->buffers[0]->name + "_rows", dtype, Exprs{row.extent}, "global");
-      const Substitution units = unit_loops_at_zero(stage.loops);
-      Nest rows{stage.name + "_rows",
-                loops,
-                vars_of({loops.begin() + 1, loops.end()}),
-                {},
-                store(totals, {row.var}, identity_of(*op, dtype)),
-                make<Combine>(Buffers{totals}, Exprs{row.var}, step->reducer,
-                              Exprs{substitute(step->values[0], units)})};
-      rows.renew_loops(0);
-      stages.push_back(std::move(rows));
-      stage.body = with(*step, [&](Combine& c) { c.values = {load(totals, {row.var})}; });
-      stage.loops = stage.spatial_loops();
-      stage.loops.push_back(row);
-      stage.reduction = {row.var};
-    }
-    stages.push_back(std::move(stage));
-  }
-  run.stages = std::move(stages);
+    if (loops.size() < 2 || !nontrivial(stage.spatial_loops()).empty() ||
+        std::ranges::none_of(buffers_read(stage.body), is_temporary))
+      return std::nullopt;
+    const Nest rows = partials_of(stage, "_rows", {loops[0]}, {loops.begin() + 1, loops.end()},
+                                  unit_loops_at_zero(stage.loops));
+    combine_along(stage, loops[0], load(result_of(rows), {loops[0].var}));
+    return rows;
+  });
+}
+
+void total_by_members(Run& run) {
+  constexpr int64_t kLargestGroup = 32;
+  constexpr double kFewestSteps = 32;  // For each partial result.
+  split_reductions(run, [&](Nest& stage) -> std::optional<Nest> {
+    Loops spatial = nontrivial(stage.spatial_loops());
+    Loops steps = nontrivial(stage.reduction_loops());
+    const Load* largest = largest_read(stage.body, [](const Load&) { return true; });
+    if (spatial.empty() || !largest ||
+        loops_used(stage.loops, largest).size() < spatial.size() + steps.size())
+      return std::nullopt;
+    const Access read = reads_in(largest, stage)[0];
+    const auto found =
+        std::ranges::find_if(steps, [&](const Loop& loop) { return read.has_stride(loop.var, 1); });
+    if (found == steps.end()) return std::nullopt;
+    const Loop member = *found;
+    const Loop group = spatial.back();
+    const int64_t size = as_int(member.extent).value_or(INT64_MAX);
+    steps.erase(found);
+    if (size > kLargestGroup || !read.has_stride(group.var, size) ||
+        volume(extents_of(steps)) < kFewestSteps)
+      return std::nullopt;
+    const Loop both{copy_var(group.var, "_member"), arith::simplify(group.extent * size)};
+    Substitution place = unit_loops_at_zero(stage.loops);
+    place[group.var] = both.var / size;
+    place[member.var] = both.var % size;
+    spatial.back() = both;
+    const Nest members = partials_of(stage, "_members", spatial, steps, place);
+    Exprs point = point_of(spatial);
+    point.back() = group.var * size + member.var;
+    combine_along(stage, member, load(result_of(members), point));
+    return members;
+  });
 }
 
 }  // namespace tenloom::autoschedule

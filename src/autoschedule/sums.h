@@ -12,4 +12,8 @@ void widen_half_sums(graph::Run& run);
 /// temporary's own stages.
 void total_by_rows(graph::Run& run);
 
+/// A reduction over short groups that lie side by side, as a group norm's channels do when they are
+/// last, goes by way of one for each member, whose vectors are whole.
+void total_by_members(graph::Run& run);
+
 }  // namespace tenloom::autoschedule

@@ -217,7 +217,8 @@ def test_dividing_a_row_gives_the_ieee_quotient(dtype, target):
     x, divisors = te.placeholder((1000,), dtype), te.placeholder((1000, 1), dtype)
     divisor = over_last(te.max, divisors.shape, divisors)
     out = te.compute((1000, 1000), lambda i, j: x[j] / divisor[i])
-    kernel = build(x, divisors, out, target=target)
+    func = te.create_prim_func([x, divisors, out])
+    kernel = tenloom.compile(func.with_attr("tenloom.tuning", {"fusion_cycles": 1}), target)
     assert "are fused" in kernel.explain()
     with np.errstate(all="ignore"):
         expected = values / values[:, None]

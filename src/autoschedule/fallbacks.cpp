@@ -1,0 +1,45 @@
+#include "autoschedule/fallbacks.h"
+
+#include "ir/build.h"
+#include "ir/traverse.h"
+
+namespace tenloom::autoschedule {
+
+using namespace graph;
+using namespace ir;
+
+namespace {
+
+/// With `flag`, only those on it.
+Stmt without_choices_on(const Stmt& code, const BufferRef& flag) {
+  return rewrite<Call>(code, [&](const Call& e) -> Expr {
+    const auto* read = e.op == Intrinsic::kIfThenElse ? e.args[0].as<Load>() : nullptr;
+    return read && read->indices.empty() && (!flag || read->buffer == flag) &&
+                   contains<Load>(e.args[2])
+               ? e.args[2]
+               : nullptr;
+  });
+}
+
+}  // namespace
+
+Stmt without_fallbacks(const Stmt& code) { return without_choices_on(code, nullptr); }
+
+Expr flag_that_needs(const Nest& stage, const Run& run, const Users& users) {
+  const Stmt code = stage.code();
+  // Only a stage that reads the flag itself is sure to come after it.
+  for (const BufferRef& flag : buffers_read(code)) {
+    if (!flag->shape.empty() || !flag->dtype.is_bool() || !is_formula(stage) ||
+        contains<StringImm>(code))
+      continue;
+    const auto is_needed_anyway = [&](const BufferRef& result) {
+      return run.shares(result) || std::ranges::any_of(users.readers(result), [&](size_t reader) {
+               return uses(without_choices_on(run.stages[reader].code(), flag), result);
+             });
+    };
+    if (std::ranges::none_of(buffers_written(code), is_needed_anyway)) return load(flag, {});
+  }
+  return nullptr;
+}
+
+}  // namespace tenloom::autoschedule
