@@ -5,7 +5,6 @@
 #include "autoschedule/arithmetic.h"
 #include "autoschedule/contraction.h"
 #include "autoschedule/explain.h"
-#include "autoschedule/fallbacks.h"
 #include "autoschedule/finite.h"
 #include "autoschedule/interleaved.h"
 #include "autoschedule/map.h"
@@ -20,6 +19,7 @@
 #include "autoschedule/steps.h"
 #include "autoschedule/windows.h"
 #include "graph/access.h"
+#include "graph/fallbacks.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 

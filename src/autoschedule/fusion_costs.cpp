@@ -169,11 +169,14 @@ FusionCosts FusionCosts::of(const Chained& tiles, const Chained& wholes, const B
   const std::vector<Touches> whole_passes = passes_of(wholes, starts, temporaries);
   const double footprint = footprint_of(whole_passes);
   if (!machine.has_one_core) costs.apart += cycles_to_map(whole_passes, temporaries);
+  // A pass that is too short to share leaves the other threads idle instead.
+  const double each = costs.apart / static_cast<double>(whole_passes.size());
+  const bool is_shared = !machine.has_one_core && each > 2 * kForkCycles;
   for (const Touches& pass : whole_passes) {
-    costs.apart += machine.has_one_core ? 0 : kForkCycles;
+    costs.apart += machine.has_one_core ? 0 : std::min(kForkCycles, each);
     for (const Touch& touch : pass) {
       // Another core may have had this part in the last pass.
-      const bool is_handed_on = !machine.has_one_core && has(temporaries, touch.buffer);
+      const bool is_handed_on = is_shared && has(temporaries, touch.buffer);
       const double beyond = is_handed_on ? static_cast<double>(2 * machine.l2_bytes) : 0;
       costs.apart += cycles_to_move(touch, touch.bytes, std::max(footprint, beyond), machine);
     }
@@ -201,7 +204,8 @@ FusionCosts FusionCosts::of(const Chained& tiles, const Chained& wholes, const B
     }
   }
   // The other threads wait for the last tile.
-  if (!machine.has_one_core) costs.fused += kForkCycles + costs.fused / tiles.count / 8;
+  if (!machine.has_one_core)
+    costs.fused += std::min(kForkCycles, costs.fused) + costs.fused / tiles.count / 8;
   costs.fused *= static_cast<double>(machine.fusion_percent) / 100;
   return costs;
 }

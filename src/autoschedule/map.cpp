@@ -4,9 +4,9 @@
 #include <bit>
 
 #include "arith/simplify.h"
-#include "autoschedule/fallbacks.h"
 #include "autoschedule/steps.h"
 #include "graph/access.h"
+#include "graph/fallbacks.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "ir/work.h"

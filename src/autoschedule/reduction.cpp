@@ -6,6 +6,7 @@
 #include "arith/simplify.h"
 #include "autoschedule/steps.h"
 #include "graph/access.h"
+#include "graph/fallbacks.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "ir/work.h"
@@ -46,7 +47,7 @@ double combining_cycles(const Nest& nest, int lanes) {
 double cost_along(const Loop& loop, const Nest& nest, int most_lanes) {
   const int lanes = lanes_for(loop.extent, most_lanes);
   auto per_vector = static_cast<double>(operation_cycles(nest.body, lanes));
-  for (const Access& read : reads_in(nest.body, nest)) {
+  for (const Access& read : reads_in(without_fallbacks(nest.body), nest)) {
     if (!read.is_dense_along(loop.var))
       per_vector += read.is_nearly_dense_along(loop.var)
                         ? std::min<double>(lanes, kMaxShuffledStride)

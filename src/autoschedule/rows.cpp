@@ -264,7 +264,7 @@ std::vector<RowsPlan> plans_along(const Group& last, const Loops& loops, Positio
 /// would still lie in long runs. A softmax over channels has the height of its image.
 std::vector<size_t> axes_of_statistics(const Nest& stage, const Loops& loops,
                                        const Buffers& parameters) {
-  constexpr double kLongRun = 128;
+  constexpr double kLongRun = 48;
   std::vector<size_t> axes;
   Exprs trailing = extents_of(loops);
   for (size_t d = 0; d < loops.size(); ++d) {

@@ -6,6 +6,7 @@
 #include "arith/simplify.h"
 #include "graph/access.h"
 #include "graph/factors.h"
+#include "graph/fallbacks.h"
 #include "graph/rewrites.h"
 #include "ir/build.h"
 #include "ir/compare.h"
@@ -146,7 +147,8 @@ class Layouts {
     const auto weight = [&](const Load& read) {
       return std::pair(volume(read.buffer->shape), moved_.contains(read.buffer));
     };
-    for_each<Load>(stage.body, [&](const Load& read) {
+    const Stmt usual = without_fallbacks(stage.body);
+    for_each<Load>(usual, [&](const Load& read) {
       if (!constants_.contains(read.buffer) && (!largest || weight(*largest) < weight(read)))
         largest = &read;
     });

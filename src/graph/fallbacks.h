@@ -4,13 +4,12 @@
 
 #include "graph/run.h"
 
-namespace tenloom::autoschedule {
+namespace tenloom::graph {
 
 /// The code as it is when no such flag is set.
 ir::Stmt without_fallbacks(const ir::Stmt& code);
 
 /// The read of the flag without which nothing needs the stage's result, or null.
-ir::Expr flag_that_needs(const schedule::Nest& stage, const graph::Run& run,
-                         const graph::Users& users);
+ir::Expr flag_that_needs(const Nest& stage, const Run& run, const Users& users);
 
-}  // namespace tenloom::autoschedule
+}  // namespace tenloom::graph

@@ -1,11 +1,10 @@
-#include "autoschedule/fallbacks.h"
+#include "graph/fallbacks.h"
 
 #include "ir/build.h"
 #include "ir/traverse.h"
 
-namespace tenloom::autoschedule {
+namespace tenloom::graph {
 
-using namespace graph;
 using namespace ir;
 
 namespace {
@@ -42,4 +41,4 @@ Expr flag_that_needs(const Nest& stage, const Run& run, const Users& users) {
   return nullptr;
 }
 
-}  // namespace tenloom::autoschedule
+}  // namespace tenloom::graph
