@@ -144,12 +144,18 @@ class Tiler {
 
   void pack_operands() {
     const Operands operands = operands_of(s_.nest(block_), lane_, row_);
-    for (size_t i = 0; i < operands.columns.size(); ++i) {
-      if (plan_.pack_columns[i]) pack_columns(operands.columns[i]);
+    for (const Expr& operand : packed(operands.columns, plan_.pack_columns)) pack_columns(operand);
+    for (const Expr& operand : packed(operands.rows, plan_.pack_rows)) pack_rows(operand);
+  }
+
+  /// The largest first, since one may hold another, as a sum of words does.
+  static Exprs packed(const Exprs& operands, const std::vector<bool>& is_packed) {
+    Exprs chosen;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (is_packed[i]) chosen.push_back(operands[i]);
     }
-    for (size_t i = 0; i < operands.rows.size(); ++i) {
-      if (plan_.pack_rows[i]) pack_rows(operands.rows[i]);
-    }
+    std::ranges::stable_sort(chosen, std::greater(), [](const Expr& e) { return e->size; });
+    return chosen;
   }
 
   void pack_columns(const Expr& operand) {

@@ -93,8 +93,8 @@ void total_by_rows(Run& run) {
     if (loops.size() < 2 || !nontrivial(stage.spatial_loops()).empty() ||
         std::ranges::none_of(buffers_read(stage.body), is_temporary))
       return std::nullopt;
-    const Nest rows = partials_of(stage, "_rows", {loops[0]}, {loops.begin() + 1, loops.end()},
-                                  unit_loops_at_zero(stage.loops));
+    Nest rows = partials_of(stage, "_rows", {loops[0]}, {loops.begin() + 1, loops.end()},
+                            unit_loops_at_zero(stage.loops));
     combine_along(stage, loops[0], load(result_of(rows), {loops[0].var}));
     return rows;
   });
@@ -114,7 +114,7 @@ void total_by_members(Run& run) {
     const auto found =
         std::ranges::find_if(steps, [&](const Loop& loop) { return read.has_stride(loop.var, 1); });
     if (found == steps.end()) return std::nullopt;
-    const Loop member = *found;
+    const Loop member = std::move(*found);
     const Loop group = spatial.back();
     const int64_t size = as_int(member.extent).value_or(INT64_MAX);
     steps.erase(found);
@@ -126,7 +126,7 @@ void total_by_members(Run& run) {
     place[group.var] = both.var / size;
     place[member.var] = both.var % size;
     spatial.back() = both;
-    const Nest members = partials_of(stage, "_members", spatial, steps, place);
+    Nest members = partials_of(stage, "_members", spatial, steps, place);
     Exprs point = point_of(spatial);
     point.back() = group.var * size + member.var;
     combine_along(stage, member, load(result_of(members), point));

@@ -43,7 +43,9 @@ struct Side {
   bool is_constant = false;
   Expr word = nullptr;  // Unless null, the stored word that holds the planes of a step.
 
-  /// An odd number of bits is stored as parts of 4, 2 and 1, of which the narrowest has the most.
+  /// Three, five or six bits are stored as two parts of 4, 2 or 1, in words of their own.
+  bool has_parts() const { return !std::has_single_bit(static_cast<unsigned>(bits)); }
+  /// Of the narrowest part.
   int planes() const { return dtype.bits >> std::countr_zero(static_cast<unsigned>(bits)); }
   bool has_zero() const { return zero && !is_int(zero, 0); }
 };
@@ -94,6 +96,7 @@ class DotRewriter {
       choice.sides.at(i) = *side;
     }
     if (steps_for(choice)) return choice;
+    // Without parts, a side makes do with shorter steps.
     for (Side& side : choice.sides)
       side.bits = static_cast<int>(std::bit_ceil(static_cast<unsigned>(side.bits)));
     return steps_for(choice) ? std::optional(choice) : std::nullopt;
@@ -181,8 +184,11 @@ class DotRewriter {
     // With one row the lanes are words, and so a step is one word.
     const bool is_long = is_stepwise(choice) && factors_.is_contraction(stage_);
     const int64_t most = kMostTermsInStep * choice.row->depth() / 4;
+    // Either way a step reads several stored words, and a last one that is short would lack some.
+    const bool has_parts = std::ranges::any_of(choice.sides, &Side::has_parts);
     for (int64_t count = is_long ? std::max(most, least) : least; count >= least; count /= 2) {
-      if (count > least && !arith::can_prove(eq(choice.loop.extent % count, 0))) continue;
+      if ((count > least || has_parts) && !arith::can_prove(eq(choice.loop.extent % count, 0)))
+        continue;
       Grouped steps = Grouped::in_order(stage_, choice.loop, count);
       if (is_sound(steps)) return steps;
     }

@@ -13,8 +13,8 @@ namespace {
 Stmt without_choices_on(const Stmt& code, const BufferRef& flag) {
   return rewrite<Call>(code, [&](const Call& e) -> Expr {
     const auto* read = e.op == Intrinsic::kIfThenElse ? e.args[0].as<Load>() : nullptr;
-    return read && read->indices.empty() && (!flag || read->buffer == flag) &&
-                   contains<Load>(e.args[2])
+    return read && read->indices.empty() && read->dtype.is_bool() &&
+                   (!flag || read->buffer == flag) && contains<Load>(e.args[2])
                ? e.args[2]
                : nullptr;
   });

@@ -16,11 +16,14 @@ namespace {
 
 constexpr uint32_t kMaxInlinedSize = 300;
 
-/// Whether the stage widens a table, and each of its subscripts goes into one of the table's.
+/// Whether the stage widens a table, and each of its subscripts goes by itself into one of the
+/// table's, where nothing can cancel it.
 bool decodes_at_its_point(const Nest& stage) {
   const Store& write = *stage.body.as<Store>();
+  const auto mixes = [&](const Expr& index) { return loops_used(stage.loops, index).size() > 1; };
   return std::ranges::any_of(unconditional_loads(write.value), [&](const Expr& read) {
-    return read->dtype.bytes() < write.value->dtype.bytes() &&
+    return read.as<Load>() && read->dtype.bytes() < write.value->dtype.bytes() &&
+           !contains<Call>(read) && std::ranges::none_of(read.as<Load>()->indices, mixes) &&
            loops_used(stage.loops, read).size() == stage.loops.size();
   });
 }
