@@ -43,7 +43,7 @@ def _dinov2(dtype: str, compiled: Compile) -> Call:
     return lambda: model(image)[0].float()
 
 
-def _smollm2(compiled: Compile) -> Call:
+def _smollm2(cache: str, compiled: Compile) -> Call:
     import transformers
 
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -55,7 +55,7 @@ def _smollm2(compiled: Compile) -> Call:
         return_tensors="pt",
         return_dict=True,
     )
-    return functools.partial(model.generate, **prompt, **GREEDY)
+    return functools.partial(model.generate, **prompt, **GREEDY, cache_implementation=cache)
 
 
 def _whisper(compiled: Compile) -> Call:
@@ -96,7 +96,8 @@ _MINILM = next(network for network in NETWORKS if network.twin)
 CASES = [
     _torch_case("DINOv2-small", functools.partial(_dinov2, "float32"), 1e-3),
     _torch_case("DINOv2-small, bfloat16", functools.partial(_dinov2, "bfloat16"), 3e-2),
-    _torch_case("SmolLM2-135M, generate", _smollm2, 0),
+    _torch_case("SmolLM2-135M, generate", functools.partial(_smollm2, "dynamic"), 0),
+    _torch_case("SmolLM2-135M, static cache", functools.partial(_smollm2, "static"), 0),
     _torch_case("Whisper-tiny, generate", _whisper, 1e-3),
     Case(
         "MiniLM-L6, ONNX",

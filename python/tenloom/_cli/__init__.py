@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import io
+import os
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -102,19 +104,24 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
-    options, rest = parser.parse_known_args(arguments)
-    # Inputs may also come after an option.
-    if rest and (
-        not hasattr(options, "inputs") or any(w.startswith("-") and w != "-" for w in rest)
-    ):
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    options, rest = parser.parse_known_args(words)
+    # Inputs may also come after an option, and after "--" they may look like one.
+    plain = words[words.index("--") :] if "--" in words else []
+    is_odd = any(re.fullmatch(r"-\S+", word) and word not in plain for word in rest)
+    if rest and (is_odd or not hasattr(options, "inputs")):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    options.inputs = [*getattr(options, "inputs", ()), *rest]
+    options.inputs = [*getattr(options, "inputs", ()), *(word for word in rest if word != "--")]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A file's name may hold any bytes.
     try:
         options.action(options)
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:
+        # Whoever read the output has had enough, and what is still buffered has nowhere to go.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except Exception as cause:
         print(f"tenloom: {' '.join(str(cause).split()) or type(cause).__name__}", file=sys.stderr)
         return 1

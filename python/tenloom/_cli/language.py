@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import codecs
 import contextlib
 import statistics
 import sys
@@ -21,7 +22,7 @@ def is_language_model(path: Path) -> bool:
     """A folder, a GGUF file, or what can only be a name on Hugging Face."""
     if path.is_file():
         with path.open("rb") as file:
-            return file.read(4) == b"GGUF" or path.suffix.lower() == ".gguf"
+            return file.read(4) == b"GGUF" or path.suffix.lower() in (".gguf", ".safetensors")
     is_name = len(path.parts) == 2 and path.suffix.lower() not in (".onnx", ".pt2", ".so")
     return path.is_dir() or (is_name and not path.parent.exists())
 
@@ -51,9 +52,8 @@ def _reply(model: Any, session: Any, prompt: Any, options: argparse.Namespace) -
             times.append(time.perf_counter())
             yield token
 
-    before = model.tokenizer.encode(prompt) if isinstance(prompt, str) else ()
     with contextlib.suppress(KeyboardInterrupt):
-        for piece in model.tokenizer.pieces(timed(), before):
+        for piece in model.tokenizer.pieces(timed(), goes_on=isinstance(prompt, str)):
             pieces.append(piece)
             print(piece, end="", flush=True)
     print(flush=True)
@@ -61,6 +61,8 @@ def _reply(model: Any, session: Any, prompt: Any, options: argparse.Namespace) -
         speed, wait = (count - 1) / (times[-1] - times[1]), times[1] - times[0]
         summary = f"{count} tokens, {speed:.1f} tokens a second, the first after {wait:.2f} s"
         print(summary, file=sys.stderr)
+    if len(session.tokens) == model.config.context:
+        print(f"The context of {model.config.context} tokens is full", file=sys.stderr)
     return "".join(pieces)
 
 
@@ -69,18 +71,32 @@ def _typed_lines() -> Iterator[str]:
         import readline  # noqa: F401  (It gives `input` its editing keys.)
     with contextlib.suppress(EOFError):
         while True:
-            if line := input("> ").strip():
+            try:
+                line = input("> ").strip()
+            except KeyboardInterrupt:
+                print("\nCtrl-D ends the chat")
+                continue
+            if line:
                 yield line
     print()
+
+
+def _piped() -> str:
+    data = sys.stdin.buffer.read() if sys.stdin else b""
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if is_wide else "utf-8-sig").strip()
+    except UnicodeDecodeError as cause:
+        raise error.ValueError(f"the prompt from the pipe is not UTF-8: {cause}") from None
 
 
 def chat(options: argparse.Namespace) -> None:
     """An argument is the whole prompt, or with "-" beside it the start of one."""
     words = [word for word in options.inputs if word != "-"]
-    reads_all = "-" in options.inputs or not (words or sys.stdin.isatty())
-    piped = sys.stdin.buffer.read().decode("utf-8-sig").strip() if reads_all else ""
+    reads_all = "-" in options.inputs or not (words or (sys.stdin and sys.stdin.isatty()))
+    piped = _piped() if reads_all else ""
     given = "\n\n".join(filter(None, [" ".join(words), piped]))
-    if reads_all and not given:
+    if (reads_all or words) and not given:
         raise error.ValueError("the prompt is empty")
     options.inputs = []
     model = load(options)

@@ -33,13 +33,13 @@ def _model(options: argparse.Namespace) -> Model:
     path, target = options.model, getattr(options, "target", None)
     if threads := getattr(options, "threads", None):
         tenloom.set_num_threads(threads)
+    if language.is_language_model(path):
+        raise error.ValueError(f"{str(path)!r} is taken for a language model: use `tenloom chat`")
     kind = _format_of(path)
     if getattr(options, "quantize", None) or getattr(options, "context", None):
         raise error.ValueError("--quantize and --context are for language models")
     if kind == ".so":
         return load_model(path)
-    if language.is_language_model(path):
-        raise error.ValueError(f"{str(path)!r} is a language model: use `tenloom chat`")
     progress = sys.stderr.isatty()
     if kind != ".pt2":
         return from_onnx(path, shapes=dict(options.shape), target=target, progress=progress)

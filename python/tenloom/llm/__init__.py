@@ -2,7 +2,11 @@
 
 from importlib.util import find_spec as _find_spec
 
-if _missing := [name for name in ("gguf", "jinja2", "tokenizers") if not _find_spec(name)]:
+if _missing := [
+    name
+    for name in ("gguf", "huggingface_hub", "jinja2", "safetensors", "tokenizers")
+    if not _find_spec(name)
+]:
     raise ImportError(f"language models need {_missing[0]}: run `pip install 'tenloom[llm]'`")
 
 from tenloom.llm._config import Config

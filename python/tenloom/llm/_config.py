@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import mmap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,6 +34,29 @@ class Config:
     rope_scale: float = 1
     pairs_neighbours: bool = False
 
+    def __post_init__(self) -> None:
+        names = (
+            "vocabulary",
+            "width",
+            "layers",
+            "heads",
+            "key_value_heads",
+            "head_size",
+            "context",
+        )
+        counts = [(name, getattr(self, name)) for name in names]
+        for name, count in counts + [("a window", n) for n in self.windows if n is not None]:
+            if not (isinstance(count, int) and count > 0):
+                raise error.ValueError(f"expected a positive integer as {name}, got {count!r}")
+        if not (isinstance(self.epsilon, int | float) and self.epsilon >= 0):
+            raise error.ValueError(f"expected a number as the norms' epsilon, got {self.epsilon!r}")
+        if self.head_size % 2:
+            raise error.ValueError(f"rope needs heads of an even size, got {self.head_size}")
+        if self.heads % self.key_value_heads:
+            raise error.ValueError(
+                f"{self.heads} heads cannot share {self.key_value_heads} of keys"
+            )
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -40,7 +65,18 @@ class Checkpoint:
     # Called when text is first needed, so that a model with no tokenizer still takes ids.
     tokenizer: Callable[[], Tokenizer]
     stop_tokens: frozenset[int]
-    mapping: mmap.mmap | None = None  # Of the file, if the tensors are views of it.
+    mappings: list[mmap.mmap]  # Of the files, of which the tensors are views.
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Names the file whose settings are missing, or are of the wrong kind."""
+    try:
+        yield
+    except KeyError as key:
+        raise error.ValueError(f"{str(path)!r} has no {key}") from None
+    except (ValueError, TypeError, IndexError, ArithmeticError) as cause:
+        raise error.ValueError(f"{str(path)!r} has a bad setting: {cause}") from None
 
 
 def require_architecture(name: Any, known: tuple[str, ...]) -> None:
@@ -53,12 +89,6 @@ def require_architecture(name: Any, known: tuple[str, ...]) -> None:
 def require_shapes(config: Config, tensors: Mapping[str, Stored]) -> None:
     """Refuses a tensor that is missing, that has the wrong shape, or that no formula would read."""
     width, size = config.width, config.head_size
-    if min(config.heads, config.key_value_heads, size) < 1 or size % 2:
-        raise error.ValueError(f"the model cannot have {config.heads} heads of {size} elements")
-    if config.heads % config.key_value_heads:
-        raise error.ValueError(
-            f"the model's {config.heads} heads cannot share {config.key_value_heads} of keys"
-        )
     queries, keys = config.heads * size, config.key_value_heads * size
     needed = {"token_embd.weight": (config.vocabulary, width), "output_norm.weight": (width,)}
     optional = {"output.weight": (config.vocabulary, width), "rope.frequencies": (size // 2,)}
@@ -92,15 +122,19 @@ def require_shapes(config: Config, tensors: Mapping[str, Stored]) -> None:
 def rope_of(size: int, base: float, scaling: Mapping[str, Any]) -> tuple[NDArray[Any], float]:
     """The angle by which each pair turns from one position to the next, and the factor of its
     length. `scaling` has the keys that Hugging Face's files have."""
+    if not (isinstance(base, int | float) and base > 1):
+        raise error.ValueError(f"expected a number above 1 as rope's base, got {base!r}")
     pairs = np.arange(size // 2)
     plain = 1 / np.float32(base) ** (2 * pairs / size).astype("float32")
-    kind = scaling.get("rope_type", scaling.get("type", "default"))
+    kind = scaling["rope_type"]
     # The dynamic kind changes only beyond the model's context.
     if kind in ("default", "dynamic"):
         return plain, 1
     if kind not in ("linear", "llama3", "yarn"):
         raise error.NotImplementedError(f"rope scaling of the kind {kind!r} is not supported")
     factor, scale, slowed = scaling["factor"], 1.0, np.ones(size // 2)
+    if not (isinstance(factor, int | float) and factor > 0):
+        raise error.ValueError(f"expected a positive number as rope's factor, got {factor!r}")
     if kind == "llama3":
         turns = scaling["original_max_position_embeddings"] * plain / (2 * math.pi)
         low, high = scaling["low_freq_factor"], scaling["high_freq_factor"]

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import json
+import mmap
 import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors
 import tokenizers
 
-from tenloom import error, runtime
-from tenloom.llm._config import Checkpoint, Config, require_architecture, rope_of
+from tenloom import error
+from tenloom.llm._config import Checkpoint, Config, reading, require_architecture, rope_of
 from tenloom.llm._text import Tokenizer
-from tenloom.llm._weights import Stored
+from tenloom.llm._weights import FLOATS, Stored, as_floats
 
 FILES = ["*config.json", "tokenizer.json", "chat_template.jinja", "model*.safetensors*"]
 
+_WHOLE = "model.safetensors"
 _PARTS = {
     "embed_tokens": "token_embd",
     "norm": "output_norm",
@@ -47,32 +50,49 @@ def _in_gguf(name: str) -> str:
     return f"{f'blk.{parts[1]}.' if parts[1] else ''}{_PARTS[parts[2]]}.{parts[3]}"
 
 
-def _tensors(folder: Path) -> dict[str, Stored]:
-    shards = _json(folder / "model.safetensors.index.json").get("weight_map", {}).values()
-    tensors = {}
-    for file in sorted(set(shards)) or ["model.safetensors"]:
-        if not (path := folder / Path(file).name).is_file():
-            raise error.FileNotFoundError(f"there is no file {str(path)!r}")
-        for name, tensor in runtime.load_param_dict_from_file(path).items():
-            if not tensor.dtype._is_float:
-                raise error.NotImplementedError(f"expected floats in {name!r}, got {tensor.dtype}")
-            # Old files hold the frequencies, which follow from the configuration.
-            if not name.endswith("inv_freq"):
-                tensors[_in_gguf(name)] = Stored(np.asarray(tensor))
-    return tensors
+def _views(path: Path) -> tuple[dict[str, Any], mmap.mmap]:
+    """The library checks the file. It gives only copies, so the header says where tensors are."""
+    if not path.is_file():
+        raise error.FileNotFoundError(f"there is no file {str(path)!r}")
+    try:
+        with safetensors.safe_open(path, "numpy") as checked, path.open("rb") as file:
+            names, mapping = checked.keys(), mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    except safetensors.SafetensorError as cause:
+        raise error.ValueError(f"cannot read {str(path)!r}: {cause}") from None
+    start = 8 + int.from_bytes(mapping[:8], "little")
+    header, data, views = json.loads(mapping[8:start]), np.frombuffer(mapping, "uint8")[start:], {}
+    for name in names:
+        if (kind := header[name]["dtype"]) not in FLOATS:
+            raise error.NotImplementedError(f"expected {', '.join(FLOATS)} in {name!r}, got {kind}")
+        floats = as_floats(data[slice(*header[name]["data_offsets"])], kind)
+        views[name] = floats.reshape(header[name]["shape"])
+    return views, mapping
+
+
+def _tensors(folder: Path) -> tuple[dict[str, Stored], list[mmap.mmap]]:
+    # An index may be left from an earlier save.
+    index = {} if (folder / _WHOLE).exists() else _json(folder / f"{_WHOLE}.index.json")
+    names = sorted(set(index.get("weight_map", {}).values())) or [_WHOLE]
+    files = [_views(folder / Path(name).name) for name in names]
+    # Old files hold the frequencies, which follow from the configuration.
+    tensors = {
+        _in_gguf(name): Stored(values)
+        for views, _ in files
+        for name, values in views.items()
+        if not name.endswith("inv_freq")
+    }
+    return tensors, [mapping for _, mapping in files]
 
 
 def _windows(given: dict[str, Any]) -> tuple[int | None, ...]:
-    layers, window = range(given["num_hidden_layers"]), given.get("sliding_window")
-    if given["model_type"] == "mistral":
-        return (given.get("sliding_window", 4096),) * len(layers)
-    if not given.get("use_sliding_window"):
-        return (None,) * len(layers)
+    layers, is_mistral = range(given["num_hidden_layers"]), given["model_type"] == "mistral"
+    window = (
+        given.get("sliding_window", 4096) if is_mistral or given.get("use_sliding_window") else None
+    )
     if kinds := given.get("layer_types"):
         return tuple(window if kinds[layer] == "sliding_attention" else None for layer in layers)
-    return tuple(
-        window if layer >= given.get("max_window_layers", 28) else None for layer in layers
-    )
+    first = 0 if is_mistral else given.get("max_window_layers", 28)
+    return tuple(window if layer >= first else None for layer in layers)
 
 
 def _tokenizer(folder: Path) -> Tokenizer:
@@ -96,43 +116,73 @@ def _tokenizer(folder: Path) -> Tokenizer:
     return Tokenizer(backend, template, named)
 
 
+def _rope(given: dict[str, Any]) -> dict[str, Any]:
+    """Older files have some of its settings at the top."""
+    context, original = given["max_position_embeddings"], "original_max_position_embeddings"
+    rope = {"rope_theta": given.get("rope_theta", 1e4), original: context}
+    rope |= given.get("rope_scaling") or given.get("rope_parameters") or {}
+    rope[original] = given.get(original, rope[original])
+    rope["rope_type"] = rope.get("rope_type", rope.get("type", "default"))
+    if rope["rope_type"] == "yarn" and rope.get("factor") is None:
+        rope["factor"] = context / rope[original]
+    if rope.get("partial_rotary_factor", given.get("partial_rotary_factor", 1)) != 1:
+        raise error.NotImplementedError("rope on a part of each head is not supported")
+    return rope
+
+
+def _stop_tokens(folder: Path, given: dict[str, Any]) -> frozenset[int]:
+    ends = [file.get("eos_token_id") for file in (given, _json(folder / "generation_config.json"))]
+    settings = _json(folder / "tokenizer_config.json")
+    added = settings.get("added_tokens_decoder", {})
+    ends += [int(n) for n, token in added.items() if token["content"] == settings.get("eos_token")]
+    return frozenset(int(token) for end in ends if end is not None for token in np.ravel(end))
+
+
+def _tie(tensors: dict[str, Stored]) -> None:
+    """A file may hold either of the two, or both. If they differ, each is used."""
+    head = tensors.get("output.weight")
+    if head and np.array_equal(tensors.setdefault("token_embd.weight", head).values, head.values):
+        del tensors["output.weight"]
+
+
 def read(folder: Path) -> Checkpoint:
     if not (path := folder / "config.json").is_file():
-        raise error.FileNotFoundError(f"there is no file {str(path)!r}")
+        hint = ": name one of its GGUF files" * any(folder.glob("*.gguf"))
+        raise error.FileNotFoundError(f"there is no file {str(path)!r}{hint}")
     given = _json(path)
     require_architecture(given.get("model_type"), ("llama", "mistral", "qwen2", "qwen3"))
     if (activation := given.get("hidden_act", "silu")) not in ("silu", "swish"):
         raise error.NotImplementedError(f"the activation {activation!r} is not supported")
     if "quantization_config" in given:
         raise error.NotImplementedError("quantized safetensors are not supported: use a GGUF file")
-    try:
-        heads, context = given["num_attention_heads"], given["max_position_embeddings"]
-        size = given.get("head_dim") or given["hidden_size"] // heads
-        rope = {**given, "original_max_position_embeddings": context}
-        rope |= given.get("rope_scaling") or given.get("rope_parameters") or {}
-        if rope.get("partial_rotary_factor", 1) != 1:
-            raise error.NotImplementedError("rope on a part of each head is not supported")
-        frequencies, scale = rope_of(size, rope.get("rope_theta", 1e4), rope)
-        config = Config(
-            given["model_type"],
-            given["vocab_size"],
-            given["hidden_size"],
-            given["num_hidden_layers"],
-            heads,
-            given.get("num_key_value_heads") or heads,
-            size,
-            context,
-            given.get("rms_norm_eps", 1e-6),
-            _windows(given),
-            scale,
+    with reading(path):
+        heads, context, rope = (
+            given["num_attention_heads"],
+            given["max_position_embeddings"],
+            _rope(given),
         )
-    except KeyError as key:
-        raise error.ValueError(f"{str(path)!r} has no {key}") from None
-    tensors = _tensors(folder) | {"rope.frequencies": Stored(frequencies)}
+        size = given.get("head_dim") or given["hidden_size"] // max(heads, 1)
+        frequencies, scale = rope_of(size, rope["rope_theta"], rope)
+        if rope["rope_type"] == "yarn":
+            context = max(context, int(rope["factor"] * rope["original_max_position_embeddings"]))
+        config = Config(
+            architecture=given["model_type"],
+            vocabulary=given["vocab_size"],
+            width=given["hidden_size"],
+            layers=given["num_hidden_layers"],
+            heads=heads,
+            key_value_heads=given.get("num_key_value_heads") or heads,
+            head_size=size,
+            context=context,
+            epsilon=given.get("rms_norm_eps", 1e-6),
+            windows=_windows(given),
+            rope_scale=scale,
+        )
+    tensors, mappings = _tensors(folder)
+    tensors["rope.frequencies"] = Stored(frequencies)
     if given.get("tie_word_embeddings"):
-        tensors.pop("output.weight", None)
+        _tie(tensors)
     elif "output.weight" not in tensors:
         raise error.ValueError("the model has no tensor 'lm_head.weight'")
-    ends = [file.get("eos_token_id") for file in (given, _json(folder / "generation_config.json"))]
-    stops = frozenset(int(token) for end in ends if end is not None for token in np.ravel(end))
-    return Checkpoint(config, tensors, lambda: _tokenizer(folder), stops)
+    stops = _stop_tokens(folder, given)
+    return Checkpoint(config, tensors, lambda: _tokenizer(folder), stops, mappings)

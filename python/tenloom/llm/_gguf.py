@@ -12,11 +12,8 @@ import numpy as np
 from tenloom import error
 from tenloom.llm import _vocabulary
 from tenloom.llm._blocks import BLOCK_TYPES
-from tenloom.llm._config import Checkpoint, Config, require_architecture, rope_of
-from tenloom.llm._weights import Stored
-from tenloom.runtime import DataType
-
-_FLOATS = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
+from tenloom.llm._config import Checkpoint, Config, reading, require_architecture, rope_of
+from tenloom.llm._weights import FLOATS, Stored, as_floats
 
 
 class _Reader(gguf.GGUFReader):  # type: ignore[misc]
@@ -64,13 +61,15 @@ def _opened(path: Path) -> tuple[dict[str, Any], list[Any], Any]:
 
 def _stored(tensor: Any) -> Stored:
     kind, values = tensor.tensor_type.name, np.asarray(tensor.data)
-    if kind in _FLOATS:
-        return Stored(values.view(np.dtype(DataType(_FLOATS[kind]))))
-    if kind not in BLOCK_TYPES or values.ndim != 2:
+    if kind in FLOATS:
+        return Stored(as_floats(values, kind))
+    if kind not in BLOCK_TYPES:
+        known = ", ".join([*FLOATS, *BLOCK_TYPES])
         raise error.NotImplementedError(
-            f"{tensor.name!r} has the type {kind}: expected one of "
-            f"{', '.join([*_FLOATS, *BLOCK_TYPES][: None if values.ndim == 2 else len(_FLOATS)])}"
+            f"{tensor.name!r} has the type {kind}: expected one of {known}"
         )
+    if values.ndim != 2:
+        raise error.NotImplementedError(f"{tensor.name!r} is quantized, and is no matrix")
     return Stored(values, kind)
 
 
@@ -81,7 +80,7 @@ def read(path: Path) -> Checkpoint:
         raise error.NotImplementedError(f"{str(path)!r} is one of several parts: merge them first")
     tensors = {tensor.name: _stored(tensor) for tensor in listed}
     given = {key.removeprefix(f"{name}."): value for key, value in metadata.items()}
-    try:
+    with reading(path):
         heads, context = given["attention.head_count"], given["context_length"]
         size = given.get("attention.key_length") or given["embedding_length"] // max(heads, 1)
         if given.get("rope.dimension_count", size) != size:
@@ -96,25 +95,25 @@ def read(path: Path) -> Checkpoint:
             ),
         }
         frequencies, scale = rope_of(size, given.get("rope.freq_base", 1e4), scaling)
+        layers = given["block_count"]
+        if layers > len(listed):
+            raise error.ValueError(f"{len(listed)} tensors cannot be {layers} layers")
         config = Config(
-            str(name),
-            tensors["token_embd.weight"].shape[0],
-            given["embedding_length"],
-            given["block_count"],
-            heads,
-            given.get("attention.head_count_kv", heads),
-            size,
-            context,
-            given["attention.layer_norm_rms_epsilon"],
-            (given.get("attention.sliding_window") or None,)
-            * min(given["block_count"], len(listed)),
-            scale * given.get("rope.scaling.attn_factor", 1),
+            architecture=str(name),
+            vocabulary=tensors["token_embd.weight"].shape[0],
+            width=given["embedding_length"],
+            layers=layers,
+            heads=heads,
+            key_value_heads=given.get("attention.head_count_kv", heads),
+            head_size=size,
+            context=context,
+            epsilon=given["attention.layer_norm_rms_epsilon"],
+            windows=(given.get("attention.sliding_window") or None,) * layers,
+            rope_scale=scale * given.get("rope.scaling.attn_factor", 1),
             pairs_neighbours=name == "llama",
         )
-    except KeyError as key:
-        raise error.ValueError(f"{str(path)!r} has no {key}") from None
     if divisors := tensors.pop("rope_freqs.weight", None):
         frequencies = frequencies / divisors.values.astype("float32")
     tensors["rope.frequencies"] = Stored(frequencies)
     stops = _vocabulary.stop_tokens(metadata)
-    return Checkpoint(config, tensors, lambda: _vocabulary.tokenizer(metadata), stops, mapping)
+    return Checkpoint(config, tensors, lambda: _vocabulary.tokenizer(metadata), stops, [mapping])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import concurrent.futures
 import contextlib
 import dataclasses
 import mmap
@@ -12,23 +11,18 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-import gguf
-import numpy as np
-from tqdm import tqdm
-
-from tenloom import error, runtime
+from tenloom import error
 from tenloom._models.graph import Graph
 from tenloom.llm import _folders, _gguf
-from tenloom.llm._blocks import BLOCK_TYPES
 from tenloom.llm._cache import Cache
 from tenloom.llm._config import Checkpoint, require_shapes
 from tenloom.llm._model import MOST_TOKENS_AT_ONCE, LanguageModel
-from tenloom.llm._weights import Stored, Weights
+from tenloom.llm._rounding import GRIDS
+from tenloom.llm._sampling import require_count
+from tenloom.llm._weights import Weights
 from tenloom.llm.decoder import Decoder
 from tenloom.target import TargetLike
 
-_QUANTIZED_AT_LOAD = ("q8_0", "q4_0", "q4_1", "q5_0", "q5_1")
-_QUANTIZED_AT_ONCE = 2**20  # Elements, which bounds the copies in float32.
 _LONGEST_CONTEXT = 2**24  # A position is exact in float32.
 
 
@@ -45,34 +39,16 @@ def _checkpoint(source: str | os.PathLike[str]) -> Checkpoint:
     return _folders.read(Path(folder))
 
 
-def _quantize(tensors: dict[str, Stored], kind: str, progress: bool) -> None:
-    """Every matrix of floats whose rows are whole blocks."""
-
-    def replace(name: str) -> None:
-        floats, own = tensors[name].values, gguf.GGMLQuantizationType[kind]
-        parts = np.array_split(floats, -(-floats.size // _QUANTIZED_AT_ONCE))
-        blocks = [gguf.quantize(part.astype("float32"), own) for part in parts if len(part)]
-        tensors[name] = Stored(np.concatenate(blocks), kind)
-
-    names = [
-        name
-        for name, x in tensors.items()
-        if x.kind is None and len(x.shape) == 2 and x.shape[1] % BLOCK_TYPES[kind].elements == 0
-    ]
-    with concurrent.futures.ThreadPoolExecutor(runtime.num_threads()) as pool:
-        done = pool.map(replace, names)
-        list(tqdm(done, "Quantizing", len(names), leave=False, disable=not progress))
-
-
 @contextlib.contextmanager
-def _pages_dropped(mapping: mmap.mmap | None) -> Iterator[None]:
+def _pages_dropped(mappings: list[mmap.mmap]) -> Iterator[None]:
     """Packing reads each page of a file once. If they all stayed, the process would hold its
     weights twice. A page that is dropped too soon is only mapped again."""
     is_done = threading.Event()
 
     def drop() -> None:
-        while mapping is not None and not is_done.wait(0.01):
-            mapping.madvise(mmap.MADV_DONTNEED)
+        while not is_done.wait(0.01):
+            for mapping in mappings:
+                mapping.madvise(mmap.MADV_DONTNEED)
 
     (thread := threading.Thread(target=drop)).start()
     try:
@@ -101,29 +77,30 @@ def load(
         target: As for any model. One for another CPU can only be exported.
         progress: Whether to show a bar.
     """
-    if quantize is not None and str(quantize).lower() not in _QUANTIZED_AT_LOAD:
+    if quantize is not None and str(quantize).lower() not in GRIDS:
         raise error.ValueError(
-            f"expected quantize to be one of {', '.join(_QUANTIZED_AT_LOAD)}, got {quantize!r}"
+            f"expected quantize to be one of {', '.join(GRIDS)}, got {quantize!r}"
         )
     checkpoint = _checkpoint(source)
     config, tensors = checkpoint.config, checkpoint.tensors
     require_shapes(config, tensors)
     longest = min(config.context, _LONGEST_CONTEXT)
-    if context is not None and not 1 <= context <= longest:
+    require_count("context", context, 1)
+    if context is not None and context > longest:
         raise error.ValueError(f"expected a context from 1 to {longest}, got {context}")
-    config = dataclasses.replace(config, context=context or longest)
-    if quantize:
-        _quantize(tensors, quantize.upper(), progress)
+    config = dataclasses.replace(config, context=int(context or longest))
 
     graph = Graph()
     count = graph.size("count", MOST_TOKENS_AT_ONCE, is_often_one=True)
     tokens = graph.input("tokens", [count], "int32")
     start = graph.input("start", [], "int32")
     wanted = graph.input("wanted", [graph.size("rows", MOST_TOKENS_AT_ONCE, True)], "int32")
-    is_quantized = any(tensor.kind for tensor in tensors.values())
-    cache = Cache(graph, start, count, config.context, "float16" if is_quantized else "float32")
-    logits = decoder(config, Weights(graph, tensors), cache).logits(tokens, wanted)
-    with _pages_dropped(checkpoint.mapping):
+    weights = Weights(graph, tensors, quantize and quantize.lower())
+    cache = Cache(
+        graph, start, count, config.context, "float16" if weights.are_quantized else "float32"
+    )
+    logits = decoder(config, weights, cache).logits(tokens, wanted)
+    with _pages_dropped(checkpoint.mappings):
         program = graph.model([("logits", logits)], target, progress)
     tensors.clear()
     return LanguageModel(program, config, checkpoint.tokenizer, checkpoint.stop_tokens)

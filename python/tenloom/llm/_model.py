@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tenloom import error
 from tenloom._models.model import Model
 from tenloom.llm._config import Config
-from tenloom.llm._sampling import Sampler
+from tenloom.llm._sampling import Sampler, require_count
 from tenloom.llm._text import Message, Tokenizer
 from tenloom.runtime.module import Explanation
 
@@ -24,6 +24,10 @@ Prompt = str | Sequence[Message] | Sequence[int]
 
 # A longer prompt goes in parts, which bounds its temporaries and the wait after Ctrl-C.
 MOST_TOKENS_AT_ONCE = 256
+
+
+def _is_chat(prompt: Any) -> bool:
+    return any(isinstance(item, Mapping) for item in prompt)
 
 
 class LanguageModel:
@@ -99,11 +103,8 @@ class Session:
 
     def generate(self, prompt: Prompt, **options: Any) -> Iterator[str]:
         """The text of `generate_tokens`, as it comes, in whole characters."""
-        ids = self._ids_of(prompt)
-        is_chat = not isinstance(prompt, str) and any(isinstance(x, Mapping) for x in prompt)
-        return self._model.tokenizer.pieces(
-            self.generate_tokens(ids, **options), () if is_chat else ids
-        )
+        tokens = self.generate_tokens(prompt, **options)
+        return self._model.tokenizer.pieces(tokens, goes_on=not _is_chat(prompt))
 
     def generate_tokens(
         self,
@@ -125,9 +126,12 @@ class Session:
                 likeliest, and of those from the fewest that have `top_p` of the probability.
             stop_tokens: By default the model's own. They are not given.
         """
-        if max_tokens is not None and max_tokens < 0:
-            raise error.ValueError(f"expected a max_tokens of 0 or more, got {max_tokens}")
-        stops = self._model.stop_tokens if stop_tokens is None else map(operator.index, stop_tokens)
+        require_count("max_tokens", max_tokens, 0)
+        if not isinstance(stop_tokens, Iterable | None):
+            raise error.TypeError(f"expected a list of ids as stop_tokens, got {stop_tokens!r}")
+        stops = list(self._model.stop_tokens if stop_tokens is None else stop_tokens)
+        for stop in stops:
+            require_count("each of stop_tokens", stop, 0)
         ids = self._checked(self._ids_of(prompt), 0)
         following = self._following(ids, Sampler(temperature, top_k, top_p, seed), set(stops))
         return itertools.islice(following, max_tokens)
@@ -150,7 +154,7 @@ class Session:
             return self._model.tokenizer.encode(prompt)
         if not isinstance(prompt, Sequence | np.ndarray) or isinstance(prompt, bytes):
             raise error.TypeError(f"expected text, messages or ids, got {type(prompt).__name__}")
-        if not any(isinstance(item, Mapping) for item in prompt):
+        if not _is_chat(prompt):
             return list(prompt)
         for message in prompt:
             if not isinstance(message, Mapping) or not {"role", "content"} <= message.keys():

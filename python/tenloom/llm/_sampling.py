@@ -11,16 +11,22 @@ from numpy.typing import NDArray
 from tenloom import error
 
 
+def require_count(name: str, value: Any, least: int) -> None:
+    """Or None."""
+    if value is not None and not (isinstance(value, int | np.integer) and value >= least):
+        raise error.ValueError(f"expected {name} to be an integer from {least} on, got {value!r}")
+
+
 class Sampler:
     def __init__(
         self, temperature: float, top_k: int | None, top_p: float, seed: int | None
     ) -> None:
-        if not 0 <= temperature < math.inf:
-            raise error.ValueError(f"expected a temperature of 0 or more, got {temperature}")
-        if top_k is not None and top_k < 1:
-            raise error.ValueError(f"expected a top_k of 1 or more, got {top_k}")
-        if not 0 < top_p <= 1:
-            raise error.ValueError(f"expected a top_p above 0 and up to 1, got {top_p}")
+        if not (isinstance(temperature, int | float | np.floating) and 0 <= temperature < math.inf):
+            raise error.ValueError(f"expected a temperature of 0 or more, got {temperature!r}")
+        if not (isinstance(top_p, int | float | np.floating) and 0 < top_p <= 1):
+            raise error.ValueError(f"expected a top_p above 0 and up to 1, got {top_p!r}")
+        require_count("top_k", top_k, 1)
+        require_count("seed", seed, 0)
         self._temperature, self._top_k, self._top_p = temperature, top_k, top_p
         self._random = np.random.default_rng(seed)
 

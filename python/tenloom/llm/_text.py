@@ -9,16 +9,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
-from tokenizers.decoders import DecodeStream
-
 from tenloom import error
 
 Message = Mapping[str, Any]
 
 # No text has this, since Unicode keeps it for a program's own use.
 _BREAK = "\ufdd0"
-# A piece's leading space, and the start of its character, depend on this many tokens at most.
-_LOOK_BACK = 8
 
 
 def _refuse(message: str) -> NoReturn:
@@ -59,19 +55,23 @@ class Tokenizer:
             ids += [self._controls[part]] if is_control else self._ids(self._literal, plain, False)
         return ids
 
-    def pieces(self, ids: Iterable[int], before: Sequence[int] = ()) -> Iterator[str]:
-        """The text of `ids` as they come, in whole characters. They go on from `before`."""
-        context = list(before[-_LOOK_BACK:])
-        while self.decode(context).endswith("\ufffd"):
-            context.pop()
-        stream, waiting = DecodeStream(context, skip_special_tokens=True), []
+    def pieces(self, ids: Iterable[int], *, goes_on: bool = False) -> Iterator[str]:
+        """The text of `ids` as they come, in whole characters. With `goes_on` they follow other
+        text, and so keep a leading space."""
+        letter = self._ids(self._backend, "a", False)
+        before = letter * goes_on
+        waiting: list[int] = []
+
+        def text() -> str:
+            return self.decode([*before, *waiting])[len(self.decode(before)) :]
+
         for token in ids:
             waiting.append(token)
-            if piece := stream.step(self._backend, token):
-                context, waiting = [*context, *waiting][-_LOOK_BACK:], []
+            if (piece := text()) and not piece.endswith("\ufffd"):
+                before, waiting = letter, []
                 yield piece
         # The last token may hold whole characters, and then the start of one more.
-        if rest := self.decode([*context, *waiting])[len(self.decode(context)) :].rstrip("\ufffd"):
+        if rest := text().rstrip("\ufffd"):
             yield rest
 
     @functools.cached_property

@@ -25,7 +25,12 @@ _PATTERNS = {
     "qwen2": rf"{_WORDS}|\p{{N}}|{_SIGNS}|{_SPACES}",
     "tekken": rf"{_CASED_WORDS}|\p{{N}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{_SPACES}",
 }
-_OTHER_NAMES = {"llama3": "llama-bpe", "llama-v3": "llama-bpe", "deepseek-r1-qwen": "qwen2"}
+_OTHER_NAMES = {
+    "default": "gpt-2",
+    "llama3": "llama-bpe",
+    "llama-v3": "llama-bpe",
+    "deepseek-r1-qwen": "qwen2",
+}
 # Files list only one or two of the tokens that end a turn.
 _ENDS = {"<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|im_end|>", "<|endoftext|>"}
 
@@ -34,9 +39,13 @@ def _field(metadata: Mapping[str, Any], name: str, default: Any = None) -> Any:
     return metadata.get(f"tokenizer.ggml.{name}", default)
 
 
-def _of_bytes(metadata: Mapping[str, Any], ids: dict[str, int]) -> Any:
+def _pre_tokenizer(metadata: Mapping[str, Any]) -> Any:
     name = _field(metadata, "pre", "gpt-2")
-    if (name := _OTHER_NAMES.get(name, name)) not in _PATTERNS:
+    return _OTHER_NAMES.get(name, name)
+
+
+def _of_bytes(metadata: Mapping[str, Any], ids: dict[str, int]) -> Any:
+    if (name := _pre_tokenizer(metadata)) not in _PATTERNS:
         raise error.NotImplementedError(
             f"the pre-tokenizer {name!r} is not supported: expected one of {', '.join(_PATTERNS)}"
         )
@@ -80,7 +89,12 @@ def tokenizer(metadata: Mapping[str, Any]) -> Tokenizer:
             f"the file's tokenizer is {kind!r} and not 'gpt2' or 'llama', so it takes only ids"
         )
     build = _of_bytes if kind == "gpt2" else _of_sentence_pieces
-    backend = build(metadata, {token: number for number, token in enumerate(tokens)})
+    try:
+        backend = build(metadata, {token: number for number, token in enumerate(tokens)})
+    except NotImplementedError:
+        raise
+    except Exception as cause:  # The library has no class of its own for them.
+        raise error.ValueError(f"the file's tokenizer is damaged: {cause}") from None
     backend.add_tokens(
         [
             tokenizers.AddedToken(token, normalized=False, special=role == TokenType.CONTROL)
@@ -89,8 +103,11 @@ def tokenizer(metadata: Mapping[str, Any]) -> Tokenizer:
         ]
     )
     ids = {name: _field(metadata, f"{name}_token_id") for name in ("bos", "eos")}
+    if any(n is not None and not 0 <= n < len(tokens) for n in ids.values()):
+        raise error.ValueError(f"the file's {len(tokens)} tokens do not include all of {ids}")
     named = {f"{name}_token": tokens[n] for name, n in ids.items() if n is not None}
-    is_usual = kind == "llama" or _field(metadata, "pre") in ("llama-bpe", "llama3", "tekken")
+    # Where a file does not say whether a text has a first token, these kinds have one.
+    is_usual = kind == "llama" or _pre_tokenizer(metadata) in ("llama-bpe", "tekken")
     if ids["bos"] is not None and _field(metadata, "add_bos_token", is_usual):
         first = {"id": "first", "ids": [ids["bos"]], "tokens": [named["bos_token"]]}
         backend.post_processor = processors.TemplateProcessing("first $A", special_tokens=[first])

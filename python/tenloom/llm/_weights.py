@@ -7,13 +7,20 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from tenloom import error, te, topi
 from tenloom._models.graph import Graph
 from tenloom.llm._blocks import BLOCK_TYPES
+from tenloom.llm._rounding import BLOCK, in_int8, on_grid
+from tenloom.runtime import DataType
 
-_BLOCK = 32
+FLOATS = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}  # As both formats name them.
+
+
+def as_floats(data: NDArray[Any], kind: str) -> NDArray[Any]:
+    return data.view(np.dtype(DataType(FLOATS[kind])))
 
 
 @dataclass(frozen=True)
@@ -34,9 +41,15 @@ class Stored:
 class Weights:
     """`weights[name]` is a tensor of float32, which is never stored as such."""
 
-    def __init__(self, graph: Graph, stored: Mapping[str, Stored]) -> None:
-        self._graph, self._stored = graph, stored
+    def __init__(
+        self, graph: Graph, stored: Mapping[str, Stored], quantize: str | None = None
+    ) -> None:
+        self._graph, self._stored, self._quantize = graph, stored, quantize
         self._constants: dict[str, te.Tensor] = {}
+
+    @property
+    def are_quantized(self) -> bool:
+        return any(self._type_of(name)[0] for name in self._stored)
 
     def __contains__(self, name: str) -> bool:
         return name in self._stored
@@ -58,9 +71,12 @@ class Weights:
         return results
 
     def _type_of(self, name: str) -> tuple[str | None, Any]:
+        """A key of BLOCK_TYPES or of GRIDS if it is quantized, and the dtype that is stored."""
         if name not in self._stored:
             raise error.ValueError(f"the model has no tensor {name!r}")
-        return self._stored[name].kind, self._stored[name].values.dtype
+        stored = self._stored[name]
+        is_blocks = len(stored.shape) == 2 and stored.shape[1] % BLOCK == 0
+        return stored.kind or (self._quantize if is_blocks else None), stored.values.dtype
 
     def _stacked(self, names: tuple[str, ...]) -> Any:
         """A new formula for each use, which the compiler then works into that use."""
@@ -70,24 +86,7 @@ class Weights:
                 self._constants[name] = self._graph.constant(name, self._stored[name].values)
         parts = [self._constants[name] for name in names]
         whole = topi.concatenate(parts) if len(parts) > 1 else parts[0]
-        return BLOCK_TYPES[kind].decoded(whole) if kind else topi.cast(whole, "float32")
-
-
-def in_int8(x: te.Tensor) -> Any:
-    """Rows that are rounded to int8, with a scale for each block that takes its largest to 127."""
-    rows, blocks = x.shape[0], x.shape[1] // _BLOCK
-    k = te.reduce_axis((0, _BLOCK), "k")
-    largest = te.compute(
-        (rows, blocks), lambda i, b: te.max(te.abs(x[i, b * _BLOCK + k]), axis=k), "largest"
-    )
-    scales = te.compute(largest.shape, lambda i, b: largest[i, b] / 127, "scales")
-
-    def integer(i: Any, b: Any, j: Any) -> Any:
-        # A tiny scale would have an infinite inverse. A NaN stays in the scale.
-        inverse = 127 / te.max(largest[i, b], 1e-30)
-        return te.nearbyint(x[i, b * _BLOCK + j] * inverse).astype("int32").astype("int8")
-
-    integers = topi.reshape(te.compute((rows, blocks, _BLOCK), integer, "in_int8"), x.shape)
-    return te.compute(
-        x.shape, lambda i, j: scales[i, j // _BLOCK] * integers[i, j].astype("float32"), "rounded"
-    )
+        if kind in BLOCK_TYPES:
+            return BLOCK_TYPES[kind].decoded(whole)
+        floats = topi.cast(whole, "float32")
+        return on_grid(floats, kind) if kind else floats

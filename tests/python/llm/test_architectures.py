@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
+import transformers
 from language_models import as_gguf, distance, ids, logits_of, network, saved
 
 import tenloom
@@ -58,6 +59,31 @@ def test_halves_in_shards_with_an_older_configuration(dtype, tmp_path):
     exact.load_state_dict(module.state_dict())
     assert (
         distance(fed_in_parts(tenloom.llm.load(tmp_path), ids(40)), logits_of(exact, ids(40)))
+        < 1e-5
+    )
+
+
+YARN = {"rope_type": "yarn", "factor": 4.0, "rope_theta": 500.0}
+EDITS = {
+    "a tied head that differs": ("llama", {"tie_word_embeddings": True}),
+    "layer types": (
+        "mistral",
+        {"sliding_window": 7, "layer_types": ["full_attention", "sliding_attention"]},
+    ),
+    "yarn": ("qwen2", {"rope_parameters": YARN, "original_max_position_embeddings": 30}),
+}
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_an_edited_folder_means_what_it_does_to_transformers(name, tmp_path):
+    kind, change = EDITS[name]
+    saved(network(kind), tmp_path, max_shard_size="100KB")
+    saved(network(kind), tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | change))
+    theirs = transformers.AutoModelForCausalLM.from_pretrained(tmp_path).requires_grad_(False)
+    assert (
+        distance(fed_in_parts(tenloom.llm.load(tmp_path), ids(40)), logits_of(theirs, ids(40)))
         < 1e-5
     )
 

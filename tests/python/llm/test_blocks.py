@@ -10,6 +10,7 @@ import tenloom
 from tenloom import te
 from tenloom._models.graph import Graph
 from tenloom.llm._blocks import BLOCK_TYPES
+from tenloom.llm._rounding import GRIDS, on_grid
 from tenloom.llm._weights import Stored, Weights
 from tenloom.llm.decoder import _product
 
@@ -45,6 +46,15 @@ def test_a_product_is_that_of_the_rounded_rows_and_keeps_its_bits(kind, target):
         rounded = (np.rint(rows / scales) * scales).reshape(count, 512)
         assert distance(model(rows.reshape(count, 512)), rounded.astype("d") @ values.T) < 2e-6
     assert sum(np.asarray(x).nbytes for _, x in model._params()) <= 1.05 * blocks.nbytes
+
+
+@pytest.mark.parametrize("kind", GRIDS)
+def test_quantizing_gives_the_values_that_gguf_does(kind):
+    values = np.random.default_rng(0).standard_normal((37, 96), "float32")
+    values[3], values[4] = 0, 1.5
+    w, own = te.placeholder(values.shape), gguf.GGMLQuantizationType[kind.upper()]
+    build(w, on_grid(w, kind))(values, actual := np.empty_like(values))
+    np.testing.assert_allclose(actual, gguf.dequantize(gguf.quantize(values, own), own), atol=1e-6)
 
 
 def test_a_file_mixes_types(tmp_path):

@@ -105,7 +105,9 @@ def test_the_cache_takes_memory_only_as_it_fills(folder, tmp_path):
         (lambda s: s.generate("a\udc80"), ValueError, "not UTF-8"),
         (lambda s: s.generate("a", temperature=-1), ValueError, "temperature"),
         (lambda s: s.generate("a", top_p=0), ValueError, "top_p"),
-        (lambda s: s.generate("a", top_k=0), ValueError, "top_k"),
+        (lambda s: s.generate("a", top_k=2.5), ValueError, "top_k"),
+        (lambda s: s.generate("a", seed=-1), ValueError, "seed"),
+        (lambda s: s.generate("a", stop_tokens=1), TypeError, "stop_tokens"),
     ],
 )
 def test_a_bad_call_is_refused_and_loses_nothing(model, network, call, kind, message):
@@ -125,6 +127,9 @@ def test_a_bad_call_is_refused_and_loses_nothing(model, network, call, kind, mes
         ({"num_hidden_layers": 3}, ValueError, "no tensor 'blk.2"),
         ({"num_hidden_layers": 1}, NotImplementedError, "no use for 'blk.1"),
         ({"num_key_value_heads": 4}, ValueError, r"attn_[kv].weight' of shape \(64, 64\)"),
+        ({"num_attention_heads": 0}, ValueError, "config.json.* heads, got 0"),
+        ({"rms_norm_eps": None}, ValueError, "epsilon, got None"),
+        ({"rope_parameters": {"rope_theta": None}}, ValueError, "base, got None"),
         ({"num_key_value_heads": 3}, ValueError, "cannot share"),
     ],
 )

@@ -41,7 +41,8 @@ def test_sentence_pieces_join_by_score_and_fall_back_to_bytes():
     ours = _vocabulary.tokenizer({f"tokenizer.ggml.{key}": x for key, x in fields.items()})
     ids = ours.encode("abc abé")
     assert [tokens[n] for n in ids] == ["<s>", "▁a", "bc", "▁ab", "<0xC3>", "<0xA9>"]
-    assert list(ours.pieces(ids[3:], ids[:3])) == [" ab", "é"]
+    assert list(ours.pieces(ids[3:], goes_on=True)) == [" ab", "é"]
+    assert list(ours.pieces([2, 3, 2, tokens.index("a")])) == ["é", "\ufffda"]
 
 
 def test_text_streams_in_whole_characters(model):
@@ -76,9 +77,16 @@ def test_a_template_is_sandboxed_and_its_errors_are_named(template, message):
 
 @pytest.mark.parametrize("is_piped", [False, True])
 def test_chat_takes_a_prompt_from_an_argument_or_a_pipe(model, folder, is_piped):
-    command = [*COMMAND, "chat", folder, "--max-tokens", "12", *([] if is_piped else ["Why?"])]
-    done = subprocess.run(command, input=b"\xef\xbb\xbfWhy?\r\n", capture_output=True, check=True)
-    reply = "".join(model.generate([{"role": "user", "content": "Why?"}], max_tokens=12))
+    command = [
+        *COMMAND,
+        "chat",
+        folder,
+        "--max-tokens",
+        "12",
+        *([] if is_piped else ["--", "- Why?"]),
+    ]
+    done = subprocess.run(command, input=b"\xef\xbb\xbf- Why?\r\n", capture_output=True, check=True)
+    reply = "".join(model.generate([{"role": "user", "content": "- Why?"}], max_tokens=12))
     assert done.stdout.decode() == reply + "\n"
     assert b"12 tokens, " in done.stderr
 
