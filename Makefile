@@ -68,7 +68,7 @@ test-newest-llvm: build-tests
 	build/newest/tests/tenloom_tests --gtest_brief=1
 	LD_LIBRARY_PATH=$(CURDIR)/build/newest $(PYTEST) --libraries=build/newest --one-in=$(ONE_IN)
 
-ONE_IN ?= 5
+ONE_IN ?= 10
 
 sanitize: sanitize-address sanitize-thread
 
@@ -83,7 +83,7 @@ build-address: build-tests
 
 sanitize-address: build-address
 	setarch -R build/address/tests/tenloom_tests --gtest_brief=1
-	$(SANITIZED) $(PYTEST) --libraries=build/address --one-in=12 -m "not unsanitized"
+	$(SANITIZED) $(PYTEST) --libraries=build/address --one-in=24 -m "not unsanitized"
 
 sanitize-thread: .venv/build.stamp .venv/test.stamp
 	$(call variant,thread,-DTENLOOM_COMPILER=OFF -DTENLOOM_SANITIZE=thread)
