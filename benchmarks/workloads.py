@@ -14,6 +14,7 @@ import narrow
 import numpy as np
 import unusual
 from numpy.typing import NDArray
+from differentiated import grid_sample, group_norm, selective_scan
 from operators import GROUPS, Operator, at_random, convolution, l1_distance, matmul
 
 TUTORIALS = Path(__file__).parents[1] / "examples" / "schedules"
@@ -326,3 +327,7 @@ def all_workloads() -> Iterator[Workload]:
     yield training(l1_distance(1024, 1024, 64))
     yield training(matmul(1024, 1024, 1024))
     yield training(convolution(64, 64, 56, 3))
+    yield training(softmax(2048, 1024))
+    yield training(group_norm(8, 128, 32, 32))
+    yield training(grid_sample(8, 32, 64))
+    yield training(selective_scan(128, 2, 256, 16))

@@ -5,6 +5,7 @@
 #include "ir/build.h"
 #include "ir/function.h"
 #include "nodes.h"
+#include "te/batching.h"
 #include "te/control.h"
 #include "te/create_prim_func.h"
 #include "te/cuts.h"
@@ -60,15 +61,26 @@ void bind_te(nb::module_& m) {
   });
   m.def("reducer", &te::graph::reducer);
   m.def("reduce", &te::graph::reduce);
+  using te::graph::Rule;
+  using te::graph::Tensors;
+  nb::class_<Rule>(m, "GradientRule")
+      .def(nb::init<Tensors, Tensors, Tensors, Tensors>())
+      .def_ro("outputs", &Rule::outputs)
+      .def_ro("heads", &Rule::heads)
+      .def_ro("inputs", &Rule::inputs)
+      .def_ro("gradients", &Rule::gradients);
   m.def(
       "gradient",
       [](const TensorRef& output, const te::graph::Tensors& inputs,
-         const std::optional<TensorRef>& head) {
-        return te::graph::gradient(output, inputs, head.value_or(nullptr));
+         const std::optional<TensorRef>& head, const te::graph::Rules& rules) {
+        return te::graph::gradient(output, inputs, head.value_or(nullptr), rules);
       },
-      nb::arg("output"), nb::arg("inputs"), nb::arg("head").none());
+      nb::arg("output"), nb::arg("inputs"), nb::arg("head").none(), nb::arg("rules"));
   m.def("gradients", &te::graph::gradients);
   m.attr("stop_gradient_tag") = te::graph::kStopGradient;
+  m.attr("own_gradient_tag") = te::graph::kOwnGradient;
+  m.def("batched", &te::graph::batched);
+  m.def("with_recomputation", &te::graph::with_recomputation);
   m.def("residuals", &te::graph::residuals);
   m.def("first_reached", &te::graph::first_reached);
   m.def("with_replaced", &te::graph::with_replaced);

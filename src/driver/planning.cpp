@@ -76,7 +76,7 @@ class Planner {
     graph::for_each_step(graph_.body, [&](graph::Step& step) {
       auto* kernel = step.as<graph::Opaque>();
       const Buffers results = kernel ? arith::outputs_of(kernel->code) : Buffers{};
-      if (results.empty() || !constants_.contains(results[0])) return;
+      if (results.empty() || !constants_.is_loaded(results[0])) return;
       taken.steps.emplace_back(*kernel);
       kernel->code = sequence({});
     });
@@ -93,7 +93,7 @@ class Planner {
     std::unordered_set<BufferRef> seen;
     for (const graph::Step& step : graph_.body.steps) {
       for_each<Buffer>(step.code(), [&](const Buffer& buffer) {
-        if (constants_.contains(&buffer) && seen.insert(&buffer).second)
+        if (constants_.is_loaded(&buffer) && seen.insert(&buffer).second)
           constants.emplace_back(&buffer);
       });
     }

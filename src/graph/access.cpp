@@ -162,27 +162,6 @@ bool runs_on(const Stmt& code, const Loop& outer, const Loop& inner) {
   return divisor_of(inner, simple) == 1 && same(simple, arith::simplify(run_on));
 }
 
-int64_t estimate(const Expr& extent) {
-  constexpr int64_t kVast = int64_t{1} << 50;
-  if (const auto value = as_int(extent)) return *value;
-  try {
-    const Expr guessed = rewrite<Var>(extent, [](const Var& size) {
-      return constant(size.dtype,
-                      size.hint > 0 ? std::max(size.hint, kLeastPlannedSize) : kTypicalSize);
-    });
-    const arith::Interval range = arith::Facts().bounds(guessed);
-    return std::clamp<int64_t>(range.is_point() ? range.lo : kTypicalSize, 1, kVast);
-  } catch (const Error&) {
-    return kVast;  // A product of many guesses overflows.
-  }
-}
-
-double volume(const Exprs& extents) {
-  double total = 1;
-  for (const Expr& extent : extents) total *= static_cast<double>(estimate(extent));
-  return total;
-}
-
 int64_t widest_element(const NodeRef& root) {
   int64_t bytes = 1;
   const NodeRef data =

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "arith/estimate.h"
 #include "arith/polynomial.h"
 #include "schedule/nest.h"
 
@@ -45,10 +46,8 @@ void split_off(schedule::Nest& stage, size_t position, int64_t size);
 /// Whether `code` can be written in terms of `outer * extent(inner) + inner` alone.
 bool runs_on(const ir::Stmt& code, const ir::Loop& outer, const ir::Loop& inner);
 
-/// An extent's value, with its hint or a typical number for each size that is not yet known.
-int64_t estimate(const ir::Expr& extent);
-/// The product of their estimates.
-double volume(const ir::Exprs& extents);
+using arith::estimate;
+using arith::volume;
 
 /// The bytes of the widest data in `root`, outside subscripts.
 int64_t widest_element(const ir::NodeRef& root);

@@ -4,6 +4,7 @@
 
 #include "graph/access.h"
 #include "graph/roles.h"
+#include "ir/attributes.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "runtime/text.h"
@@ -16,6 +17,12 @@ using namespace ir;
 Constants::Constants(Graph& graph) : folds_(true) {
   const Buffers given = Roles(*graph.func).buffers(Role::kConstant);
   buffers_.insert(given.begin(), given.end());
+  for_each<StringImm>(find_attribute(graph.func->attributes, kTrained), [&](const StringImm& name) {
+    for (const BufferRef& input : buffers_of(*graph.func)) {
+      if (input->name == name.value) trained_.insert(input);
+    }
+  });
+  buffers_.insert(trained_.begin(), trained_.end());
   for (const NodeRef& item : definitions(*graph.func)) {
     if (item.as<Buffer>()) unfoldable_.emplace(item.as<Buffer>());
     if (item.as<Var>()) variables_.insert(item);
@@ -30,6 +37,13 @@ Constants::Constants(Graph& graph) : folds_(true) {
       if (!written.insert(buffer).second) unfoldable_.insert(buffer);
     }
   });
+}
+
+void Constants::add_results(const Nest& stage) {
+  const Buffers results = buffers_written(stage.body);
+  buffers_.insert(results.begin(), results.end());
+  if (std::ranges::any_of(buffers_read(stage.code()), [&](auto& b) { return trained_.contains(b); }))
+    trained_.insert(results.begin(), results.end());
 }
 
 bool Constants::decide(const NodeRef& code) const {
@@ -58,7 +72,7 @@ void Constants::fold(const Nest& stage) {
   double read = 0;
   for (const BufferRef& source : buffers_read(stage.body)) read += bytes_of(source);
   const bool grows = stage.reduction.empty() && read > 0 && bytes_of(results[0]) > read + kSmall;
-  if (!grows) buffers_.insert(results.begin(), results.end());
+  if (!grows) add_results(stage);
 }
 
 Nest Constants::new_stage(const std::string& name, const Loops& loops, const Expr& value,
@@ -67,7 +81,7 @@ Nest Constants::new_stage(const std::string& name, const Loops& loops, const Exp
   Nest stage{name, loops, {}, {}, nullptr, store(result, point_of(loops), value)};
   stage.renew_loops(0);
   tidy(stage);
-  if (decide(stage.code())) buffers_.insert(result);
+  if (decide(stage.code())) add_results(stage);
   return stage;
 }
 
@@ -84,7 +98,7 @@ Nest Constants::new_reduction(const std::string& name, BinaryOp op, const Loops&
       make<Combine>(Buffers{result}, point_of(loops), make_reducer(op, dtype), Exprs{value})};
   stage.renew_loops(0);
   tidy(stage);
-  if (decide(stage.code())) buffers_.insert(result);
+  if (decide(stage.code())) add_results(stage);
   return stage;
 }
 

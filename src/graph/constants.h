@@ -7,7 +7,8 @@
 
 namespace tenloom::graph {
 
-/// The constant parameters, and the results that are computed from those alone.
+/// The constant parameters, and the results that are computed from those alone. Weights that train
+/// (kTrained) count among them for every rewrite, but what follows from those runs at each call.
 class Constants {
  public:
   /// None at all.
@@ -16,6 +17,10 @@ class Constants {
 
   bool empty() const { return buffers_.empty(); }
   bool contains(const ir::BufferRef& buffer) const { return buffers_.contains(buffer); }
+  /// Whether it is a constant, and follows from no weight that trains.
+  bool is_loaded(const ir::BufferRef& buffer) const {
+    return contains(buffer) && !trained_.contains(buffer);
+  }
   /// Whether they decide its value: it reads only constants, and uses no size or scalar.
   bool decide(const ir::NodeRef& code) const;
   bool decide(const Nest& stage) const { return !empty() && contains(result_of(stage)); }
@@ -33,8 +38,11 @@ class Constants {
                      const ir::Loops& steps, const ir::Expr& value);
 
  private:
+  void add_results(const Nest& stage);
+
   bool folds_ = false;
   std::unordered_set<ir::BufferRef> buffers_;
+  std::unordered_set<ir::BufferRef> trained_;
   std::unordered_set<ir::BufferRef> unfoldable_;  // Parameters, and what is written twice.
   std::unordered_set<ir::NodeRef> variables_;     // All but those of the stages' own loops.
 };

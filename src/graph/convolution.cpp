@@ -35,6 +35,8 @@ std::optional<Convolution> Convolution::of(const Nest& stage, const Constants& c
       !same(stage.init.as<Store>()->value, constant(kFloat32, 0)))
     return std::nullopt;
   Convolution found{*weighted, {}, {}, {}, {}};
+  found.is_trained = !std::ranges::all_of(buffers_read(weighted->weight),
+                                          [&](auto& b) { return constants.is_loaded(b); });
   for (const Loop& loop : stage.spatial_loops()) {
     if (loop.var == weighted->column.var) continue;
     if (uses(weighted->weight, loop.var)) return std::nullopt;

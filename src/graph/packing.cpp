@@ -195,12 +195,12 @@ void pack_constants(Run& run, Constants& constants, PanelWidth panel_width) {
       stages.push_back(copy.packer);
       replace_part(stage, copy.part, copy.read);
       const auto* read = copy.part.as<Load>();
-      if (read && reads_all(*read, stage)) copies[read->buffer] = {read->indices, copy.read};
+      if (read && constants.is_loaded(read->buffer) && reads_all(*read, stage)) copies[read->buffer] = {read->indices, copy.read};
     }
     stages.push_back(std::move(stage));
   }
   const auto rest = std::ranges::stable_partition(
-      stages, [&](const Nest& stage) { return constants.decide(stage); });
+      stages, [&](const Nest& stage) { return constants.is_loaded(result_of(stage)); });
   for (Nest& stage : rest) {
     if (stage.reduction.empty()) read_copies(stage, copies);
   }

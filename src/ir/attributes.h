@@ -20,6 +20,8 @@ inline constexpr std::string_view kRoles = "tenloom.roles";
 inline constexpr std::string_view kHeldOutputs = "tenloom.held_outputs";
 /// On a model: the names of the sizes that are often 1, which then gets kernels of its own.
 inline constexpr std::string_view kOftenOne = "tenloom.often_one";
+/// On a model: the names of the inputs that are laid out as constants are, though at each call.
+inline constexpr std::string_view kTrained = "tenloom.trained";
 /// On a loop of kind kThread, such as "threadIdx.x".
 inline constexpr std::string_view kThreadTag = "thread";
 /// Anywhere: LLVM IR whose functions `call_extern` may call.

@@ -35,7 +35,14 @@ void take_block(const Instruction& instruction, std::span<int64_t> registers) {
 std::vector<int64_t> place(std::span<const Temporary> temporaries,
                            std::span<const int64_t> registers) {
   constexpr int64_t kVast = int64_t{1} << 60;
-  const auto bytes = [&](size_t i) { return registers[temporaries[i].bytes]; };
+  // Tensors that are whole pages apart fall in the same sets of the first-level cache, so a kernel
+  // that walks through more of them than it has ways would miss at each step.
+  constexpr int64_t kRound = 1024;
+  constexpr int64_t kStagger = 192;
+  const auto bytes = [&](size_t i) {
+    const int64_t own = registers[temporaries[i].bytes];
+    return own > kRound && own % kRound == 0 ? own + kStagger : own;
+  };
   std::vector<int64_t> offsets;
   std::vector<size_t> live;  // By offset.
   int64_t top = 0;

@@ -33,7 +33,8 @@ Tensors with_replaced(const Tensors& outputs, const Tensors& cuts, const Tensors
     return found == changed.end() ? TensorRef(&tensor) : found->second;
   };
   for (const OperationRef& op : operations_behind(outputs)) {
-    for (const TensorRef& result : outputs_of(rewrite<SymbolicTensor>(op, current)))
+    const OperationRef rewritten = rewrite<SymbolicTensor>(op, current);
+    for (const TensorRef& result : rewritten == op ? Tensors{} : outputs_of(rewritten))
       changed.emplace(TensorKey(op.get(), result->value_index), result);
   }
   return transformed(outputs, [&](const TensorRef& tensor) { return current(*tensor); });

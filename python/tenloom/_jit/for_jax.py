@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.extend.core
 import numpy as np
+from jax.interpreters import ad, batching, mlir
 
 from tenloom import _core, error, te, topi
 from tenloom._jit.libraries import Runner, own_allocator
-from tenloom._jit.program import Flags, Program, chosen
+from tenloom._jit.program import Flags, Program, chosen, spread
 from tenloom._jit.reads import Read
 from tenloom.runtime import DataType
 
@@ -51,45 +54,123 @@ def _foreign_call(program: Program, scalars: tuple[Any, ...], *tensors: Any) -> 
         jax.ShapeDtypeStruct(shape, np.dtype(output.dtype))
         for shape, output in zip(program.shapes(scalars), program.outputs, strict=True)
     ]
-    return tuple(
-        jax.ffi.ffi_call(_TARGET, results, vmap_method="sequential")(*tensors, words=words)
-    )
+    return tuple(jax.ffi.ffi_call(_TARGET, results)(*tensors, words=words))
 
 
-@jax.tree_util.register_static
-@dataclass(frozen=True)
-class _Recorded:
-    program: Program
-    needs: Flags
+def _shapes(*avals: Any, program: Program, scalars: tuple[Any, ...]) -> Any:
+    return jax.make_jaxpr(functools.partial(_foreign_call, program, scalars))(*avals).out_avals
 
 
-def _forward(program: Program, scalars: tuple[Any, ...], *primals: Any) -> Any:
-    tensors = [primal.value for primal in primals]
+def _batched_call(
+    tensors: Sequence[Any], axes: Sequence[int | None], *, program: Program, scalars: Any
+) -> Any:
+    varies = tuple(axis is not None for axis in axes)
+    operands = [
+        x if axis is None else jax.numpy.moveaxis(x, axis, 0)
+        for x, axis in zip(tensors, axes, strict=True)
+    ]
+    batches = chosen(operands, varies)
+
+    def of_example(example: Sequence[Any]) -> Any:
+        own = zip(spread(example, varies), operands, strict=True)
+        return _run(program, [shared if x is None else x for x, shared in own], scalars)
+
+    batched = program.batched(varies, len(batches[0]))
+    results = _run(batched, operands, scalars) if batched else jax.lax.map(of_example, batches)
+    return results, [0] * len(results)
+
+
+def _zero_tangent(value: Any) -> Any:
+    return ad.Zero(jax.typeof(value).to_tangent_aval())
+
+
+def _call_with_tangents(
+    tensors: Sequence[Any], tangents: Sequence[Any], *, program: Program, scalars: Any
+) -> Any:
     needs = tuple(
-        primal.perturbed and t.dtype._is_float
-        for primal, t in zip(primals, program.inputs, strict=True)
+        not isinstance(tangent, ad.Zero) and x.dtype._is_float
+        for tangent, x in zip(tangents, program.inputs, strict=True)
     )
     recording = program.recording(needs)
     if not all(map(_is_supported, recording.outputs)):
         recording = program
     outputs = _run(recording, tensors, scalars)
+    results, floats = outputs[: len(program.outputs)], program.float_outputs
+    slope = _Slope(
+        recording,
+        scalars,
+        needs,
+        (*floats, *[False] * (len(outputs) - len(results))),
+        tuple(jax.typeof(x).to_tangent_aval() for x in chosen(results, floats)),
+    )
     saved = chosen([*tensors, *outputs], recording.saved(needs))
-    return outputs[: len(program.outputs)], (_Recorded(recording, needs), saved)
-
-
-def _backward(program: Program, scalars: tuple[Any, ...], residuals: Any, heads: Any) -> Any:
-    recorded, saved = residuals
-    flags = [
-        t.dtype._is_float and not isinstance(head, jax.custom_derivatives.SymbolicZero)
-        for head, t in zip(heads, program.outputs, strict=True)
+    moves = spread(_SLOPE.bind(*saved, *chosen(tangents, needs), slope=slope), floats)
+    return results, [
+        _zero_tangent(x) if move is None else move for x, move in zip(results, moves, strict=True)
     ]
-    has_heads = (*flags, *[False] * (len(recorded.program.outputs) - len(flags)))
-    pullback = recorded.program.pullback(recorded.needs, has_heads)
-    return tuple(pullback(_run, [*saved, *chosen(heads, flags)], scalars))
 
 
-_traced = jax.custom_vjp(_foreign_call, nondiff_argnums=(0, 1))
-_traced.defvjp(_forward, _backward, symbolic_zeros=True)
+@dataclass(frozen=True)
+class _Slope:
+    """A linear map, from the tangents of the inputs in `needs` to those of the outputs in `gives`.
+    The saved tensors come first. Reverse mode only transposes it, and so never derives it."""
+
+    program: Program
+    scalars: tuple[Any, ...]
+    needs: Flags
+    gives: Flags
+    avals: tuple[Any, ...]
+
+    def __call__(self, *given: Any) -> list[Any]:
+        results = self.program.pushforward(self.needs, self.needs)(_run, given, self.scalars)
+        return [
+            ad.zeros_like_aval(aval) if result is None else result
+            for result, aval in zip(chosen(results, self.gives), self.avals, strict=True)
+        ]
+
+    def transposed(self, heads: Sequence[Any], *given: Any) -> list[Any]:
+        count = len(given) - sum(self.needs)
+        flags = [not isinstance(head, ad.Zero) for head in heads]
+        pullback = self.program.pullback(self.needs, tuple(map(bool, spread(flags, self.gives))))
+        gradients = pullback(_run, [*given[:count], *chosen(heads, flags)], self.scalars)
+        pairs = zip(chosen(gradients, self.needs), given[count:], strict=True)
+        return [None] * count + [g if ad.is_undefined_primal(x) else None for g, x in pairs]
+
+
+def _batched_slope(given: Sequence[Any], axes: Sequence[int | None], *, slope: _Slope) -> Any:
+    return jax.vmap(slope, tuple(axes))(*given), [0] * len(slope.avals)
+
+
+def _slope_with_tangents(given: Sequence[Any], tangents: Sequence[Any], *, slope: _Slope) -> Any:
+    return jax.jvp(slope, tuple(given), tuple(map(ad.instantiate_zeros, tangents)))
+
+
+def _primitive(name: str, evaluate: Any, shapes: Any, batched: Any, with_tangents: Any) -> Any:
+    primitive = jax.extend.core.Primitive(name)
+    primitive.multiple_results = True
+    primitive.def_impl(evaluate)
+    primitive.def_abstract_eval(shapes)
+    mlir.register_lowering(primitive, mlir.lower_fun(evaluate))
+    batching.primitive_batchers[primitive] = batched
+    ad.primitive_jvps[primitive] = with_tangents
+    return primitive
+
+
+_CALL = _primitive(
+    "tenloom_call",
+    lambda *tensors, program, scalars: _foreign_call(program, scalars, *tensors),
+    _shapes,
+    _batched_call,
+    _call_with_tangents,
+)
+_SLOPE = _primitive(
+    "tenloom_slope",
+    lambda *given, slope: slope(*given),
+    lambda *given, slope: slope.avals,
+    _batched_slope,
+    _slope_with_tangents,
+)
+ad.primitive_transposes[_SLOPE] = lambda heads, *given, slope: slope.transposed(heads, *given)
 
 
 def _is_supported(tensor: Any) -> bool:
@@ -105,13 +186,17 @@ def _narrowed(program: Program) -> Program:
 
     inputs = [te.placeholder(t.shape, narrow(t).dtype, t.name) for t in program.inputs]
     widened = [topi.cast(new, old.dtype) for new, old in zip(inputs, program.inputs, strict=True)]
-    outputs = _core.with_replaced(program.outputs, program.inputs, widened)
-    return Program(program.name, inputs, program.scalars, list(map(narrow, outputs)))
+    lists = [program.outputs]
+    lists += [x for r in program.rules for x in (r.outputs, r.heads, r.inputs, r.gradients)]
+    moved = iter(_core.with_replaced(list(itertools.chain(*lists)), program.inputs, widened))
+    outputs, *parts = ([next(moved) for _ in tensors] for tensors in lists)
+    rules = [_core.GradientRule(*parts[d : d + 4]) for d in range(0, len(parts), 4)]
+    return Program(program.name, inputs, program.scalars, list(map(narrow, outputs)), rules=rules)
 
 
 def _run(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Any:
     if any(isinstance(tensor, jax.core.Tracer) for tensor in tensors):
-        return _traced(program, tuple(scalars), *tensors)
+        return _CALL.bind(*tensors, program=program, scalars=tuple(scalars))
     outputs = program.launcher(own_allocator, scalars, "cpu")(*tensors, *scalars)
     return tuple(map(jax.dlpack.from_dlpack, outputs))
 

@@ -110,7 +110,12 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def setup_context(context: Any, inputs: Any, output: Any) -> None:
-        _record(context, inputs[0], inputs[2:], inputs[1], output)
+        program, scalars, *tensors = inputs
+        # Which inputs have tangents is not yet known.
+        needs = tuple([tensor.is_floating_point() for tensor in tensors])
+        _record(context, program, tensors, scalars, output)
+        context.may_vary = needs
+        context.save_for_forward(*chosen([*tensors, *output], program.saved(needs)))
 
     @staticmethod
     def backward(context: Any, *heads: Any) -> Any:
@@ -118,30 +123,41 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def jvp(context: Any, *tangents: Any) -> Any:
-        raise error.NotImplementedError(
-            f"{context.call[0].name} has derivatives in reverse mode only"
+        program, _, scalars = context.call
+        flags = tuple([tangent is not None for tangent in tangents[2:]])
+        given = [*context.saved_tensors, *chosen(tangents[2:], flags)]
+        results = program.pushforward(context.may_vary, flags)(_run, given, scalars)
+        return tuple(
+            given[-1].new_zeros(shape, dtype=getattr(torch, output.dtype))
+            if result is None and output.dtype._is_float
+            else result
+            for result, shape, output in zip(
+                results, program.shapes(scalars), program.outputs, strict=True
+            )
         )
 
     @staticmethod
     def vmap(info: Any, axes: Any, program: Program, scalars: Sequence[Any], *tensors: Any) -> Any:
-        if info.batch_size == 0:
+        varies = tuple([axis is not None for axis in axes[2:]])
+        operands = [
+            x if axis is None else x.movedim(axis, 0)
+            for x, axis in zip(tensors, axes[2:], strict=True)
+        ]
+        if batched := program.batched(varies, info.batch_size):
+            results = _run(batched, operands, scalars)
+        elif info.batch_size == 0:
             shapes = zip(program.shapes(scalars), program.outputs, strict=True)
-            empty = [
+            results = [
                 tensors[0].new_empty((0, *s), dtype=getattr(torch, t.dtype)) for s, t in shapes
             ]
-            return tuple(empty), (0,) * len(empty)
-        batch = [
-            _run(
-                program,
-                [
-                    x if d is None else x.select(d, i)
-                    for x, d in zip(tensors, axes[2:], strict=True)
-                ],
-                scalars,
+        else:
+            examples = (
+                [x[i] if flag else x for x, flag in zip(operands, varies, strict=True)]
+                for i in range(info.batch_size)
             )
-            for i in range(info.batch_size)
-        ]
-        return tuple(map(torch.stack, zip(*batch, strict=True))), (0,) * len(program.outputs)
+            each = [_run(program, example, scalars) for example in examples]
+            results = map(torch.stack, zip(*each, strict=True))
+        return tuple(results), (0,) * len(program.outputs)
 
 
 @functools.cache

@@ -15,6 +15,7 @@ import numpy as np
 from tenloom import _core, error
 from tenloom._compile import Constants, as_keys, positions_in
 from tenloom._jit import libraries, special, trees
+from tenloom._jit.own_gradient import Gradient, with_gradient
 from tenloom._jit.reads import Read
 from tenloom._jit.serials import new_serial
 from tenloom._jit.tracing import Family, Fixed, Kind, TensorKind, Variant, parameter_names
@@ -205,10 +206,14 @@ class JitFunction:
 
 
 @overload
-def jit(function: Callable[..., Any], *, constants: Constants = ()) -> JitFunction: ...
+def jit(
+    function: Callable[..., Any], *, constants: Constants = (), gradient: Gradient | None = None
+) -> JitFunction: ...
 @overload
-def jit(*, constants: Constants) -> Callable[[Callable[..., Any]], JitFunction]: ...
-def jit(function: Any = ..., *, constants: Constants = ()) -> Any:
+def jit(
+    *, constants: Constants = (), gradient: Gradient | None = None
+) -> Callable[[Callable[..., Any]], JitFunction]: ...
+def jit(function: Any = ..., *, constants: Constants = (), gradient: Any = None) -> Any:
     """Makes a function of `te` tensors an operator on PyTorch's, NumPy's or JAX's arrays.
 
     The function is traced at its first call, with a placeholder for each array, and its result is
@@ -219,7 +224,9 @@ def jit(function: Any = ..., *, constants: Constants = ()) -> Any:
     Args:
         constants: Arguments that seldom change, by name or position. Their arrays are packed as a
             model's weights are, and again after any change.
+        gradient: Takes the place of the derived one. It gets the head, the result and then the
+            function's own arguments, and gives a gradient or None for each parameter.
     """
     if function is ...:
-        return functools.partial(JitFunction, constants=constants)
-    return JitFunction(function, constants)
+        return functools.partial(jit, constants=constants, gradient=gradient)
+    return JitFunction(function if gradient is None else with_gradient(function, gradient), constants)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +25,12 @@ def chosen(items: Sequence[Any], flags: Sequence[bool]) -> list[Any]:
     return [item for item, flag in zip(items, flags, strict=True) if flag]
 
 
+def spread(items: Iterable[Any], flags: Sequence[bool]) -> list[Any]:
+    """Undoes `chosen`, with None for what that left out."""
+    source = iter(items)
+    return [next(source) if flag else None for flag in flags]
+
+
 def _like(tensor: te.Tensor, suffix: str = "") -> te.Tensor:
     return te.placeholder(tensor.shape, tensor.dtype, tensor.name + suffix)
 
@@ -33,10 +39,22 @@ def _among(tensors: Sequence[te.Tensor], some: Sequence[te.Tensor]) -> Flags:
     return tuple(map(set(some).__contains__, tensors))
 
 
+def _zeros(tensor: te.Tensor) -> Any:
+    return te.compute(tensor.shape, lambda *_: te.const(0, tensor.dtype), tensor.name)
+
+
+def _packed(*lists: Sequence[Any]) -> Any:
+    return _core.make("Tuple", items=[_core.make("Tuple", items=items) for items in lists])
+
+
+def _unpacked(node: Any) -> list[Any]:
+    return [part._field("items") for part in node._field("items")]
+
+
 @dataclass(frozen=True)
-class Pullback:
-    """`program` takes the saved tensors and then the heads, where `takes` says so. It gives the
-    gradients of those inputs for which `gives` does."""
+class Derivative:
+    """`program` takes the saved tensors and then the heads or the tangents, where `takes` says so.
+    It gives a result for each place where `gives` does."""
 
     program: Program
     takes: Flags
@@ -45,10 +63,8 @@ class Pullback:
     def __call__(
         self, run: Callable[..., Sequence[Any]], given: Sequence[Any], scalars: Sequence[Any]
     ) -> list[Any]:
-        results = iter(
-            run(self.program, chosen(given, self.takes), scalars) if any(self.gives) else ()
-        )
-        return [next(results) if flag else None for flag in self.gives]
+        results = run(self.program, chosen(given, self.takes), scalars) if any(self.gives) else ()
+        return spread(results, self.gives)
 
 
 class Program:
@@ -66,8 +82,9 @@ class Program:
         outputs: Sequence[te.Tensor],
         constants: Collection[int] = (),
         written: Sequence[int] = (),
+        rules: Sequence[_core.GradientRule] = (),
     ) -> None:
-        self.constants, self.written = constants, written
+        self.constants, self.written, self.rules = constants, written, rules
         self.name, self.inputs, self.scalars = name, list(inputs), list(scalars)
         self.outputs: list[te.Tensor] = []
         for output in outputs:
@@ -87,6 +104,8 @@ class Program:
         self.recording = functools.cache(self._recording)
         self.saved = functools.cache(self._saved)
         self.pullback = functools.cache(self._pullback)
+        self.pushforward = functools.cache(self._pushforward)
+        self.batched = functools.lru_cache(_MAX_LAUNCHERS)(self._batched)
 
     def function(self, outputs: Sequence[te.Tensor], in_place: bool) -> tirx.PrimFunc:
         params = [*self.inputs, *self.scalars, *outputs]
@@ -107,14 +126,17 @@ class Program:
     @functools.cached_property
     def text(self) -> str:
         parts = [self.inputs, self.scalars, self.outputs]
-        items = [_core.string_constant(self.name), *(_core.make("Tuple", items=p) for p in parts)]
+        items = [_core.string_constant(self.name), *_packed(*parts)._field("items")]
+        items += [_packed(r.outputs, r.heads, r.inputs, r.gradients) for r in self.rules]
         return _core.save_json(_core.make("Tuple", items=items))
 
     @staticmethod
     @functools.lru_cache(maxsize=1024)
     def from_text(text: str) -> Program:
         name, *parts = _core.load_json(text)._field("items")
-        return Program(name.value, *(part._field("items") for part in parts))
+        inputs, scalars, outputs = (part._field("items") for part in parts[:3])
+        rules = [_core.GradientRule(*_unpacked(part)) for part in parts[3:]]
+        return Program(name.value, inputs, scalars, outputs, rules=rules)
 
     def shapes(self, scalars: Sequence[Any]) -> list[Shape]:
         return [tuple(extent(scalars) for extent in extents) for extents in self._extents]
@@ -140,15 +162,19 @@ class Program:
             launcher = self._launchers[key] = _core.Launcher(kernel, allocators)
         return launcher
 
+    @property
+    def float_outputs(self) -> Flags:
+        return tuple(output.dtype._is_float for output in self.outputs)
+
     def _gradients(self, needs: Flags, has_heads: Flags) -> tuple[list[te.Tensor], list[Any]]:
         outputs = chosen(self.outputs, has_heads)
         heads = [_like(output, "_head") for output in outputs]
-        return heads, _core.gradients(outputs, heads, chosen(self.inputs, needs))
+        return heads, _core.gradients(outputs, heads, chosen(self.inputs, needs), self.rules)
 
     def _all_gradients(self, needs: Flags) -> list[te.Tensor]:
         """Or the inputs, if an output has none: the others' are then worked out from those."""
         try:
-            _, gradients = self._gradients(needs, tuple(t.dtype._is_float for t in self.outputs))
+            _, gradients = self._gradients(needs, self.float_outputs)
         except error.ValueError:
             return self.inputs  # It is raised again if that output's gradient is asked for.
         return [gradient for gradient in gradients if gradient is not None]
@@ -156,8 +182,9 @@ class Program:
     def _recording(self, needs: Flags) -> Program:
         """This program, with more outputs for what its gradients should not compute again."""
         residuals = _core.residuals(self.inputs, self.outputs, self._all_gradients(needs))
+        outputs = self.outputs + residuals
         return (
-            Program(self.name, self.inputs, self.scalars, self.outputs + residuals)
+            Program(self.name, self.inputs, self.scalars, outputs, rules=self.rules)
             if residuals
             else self
         )
@@ -167,17 +194,48 @@ class Program:
         known = self.inputs + self.outputs
         return _among(known, _core.first_reached(self._all_gradients(needs), known))
 
-    def _pullback(self, needs: Flags, has_heads: Flags) -> Pullback:
-        heads, gradients = self._gradients(needs, has_heads)
-        results = [gradient for gradient in gradients if gradient is not None]
-        given = chosen(self.inputs + self.outputs, self.saved(needs)) + heads
-        read = _core.first_reached(results, given)
+    def _derivative(
+        self, kind: str, needs: Flags, seeds: Sequence[te.Tensor], results: Sequence[Any]
+    ) -> Derivative:
+        """A result may be None."""
+        given = [*chosen(self.inputs + self.outputs, self.saved(needs)), *seeds]
+        found = [result for result in results if result is not None]
+        read = _core.first_reached(found, given)
         inputs = [_like(tensor) for tensor in read]
-        program = Program(
-            f"{self.name}_backward",
-            inputs,
-            self.scalars,
-            _core.with_replaced(results, read, inputs),
-        )
-        flows = iter(gradient is not None for gradient in gradients)
-        return Pullback(program, _among(given, read), tuple(need and next(flows) for need in needs))
+        outputs = _core.with_recomputation(_core.with_replaced(found, read, inputs), [])
+        program = Program(f"{self.name}_{kind}", inputs, self.scalars, outputs)
+        return Derivative(program, _among(given, read), tuple(x is not None for x in results))
+
+    def _pullback(self, needs: Flags, has_heads: Flags) -> Derivative:
+        """From heads for outputs to a gradient for each input."""
+        heads, gradients = self._gradients(needs, has_heads)
+        return self._derivative("backward", needs, heads, spread(gradients, needs))
+
+    def _pushforward(self, needs: Flags, has_tangents: Flags) -> Derivative:
+        """From tangents for inputs to one for each output. The pullback is linear in its heads, and
+        this is its transpose."""
+        heads, gradients = self._gradients(has_tangents, self.float_outputs)
+        tangents = [_like(x, "_tangent") for x in chosen(self.inputs, has_tangents)]
+        flows = [gradient is not None for gradient in gradients]
+        results = _core.gradients(chosen(gradients, flows), chosen(tangents, flows), heads, [])
+        reached = [result is not None for result in results]
+        results = _core.with_replaced(chosen(results, reached), heads, list(map(_zeros, heads)))
+        by_output = spread(spread(results, reached), self.float_outputs)
+        return self._derivative("forward", needs, tangents, by_output)
+
+    def _batched(self, varies: Flags, size: int) -> Program | None:
+        """With one more axis ahead, on those inputs and on all outputs. None if some stage cannot
+        take one."""
+        if self.rules:
+            return None
+        inputs = [
+            te.placeholder([size, *x.shape], x.dtype, x.name) if flag else x
+            for x, flag in zip(self.inputs, varies, strict=True)
+        ]
+        try:
+            outputs = _core.batched(
+                self.outputs, chosen(self.inputs, varies), chosen(inputs, varies)
+            )
+        except error.ValueError:
+            return None
+        return Program(self.name, inputs, self.scalars, outputs)

@@ -49,9 +49,10 @@ class Rules:
     def __init__(self, promotion: Promotion, variables: Sequence[expr.Var]) -> None:
         self.promotion = promotion
         self._variables = variables
-        self._arguments: set[tuple[int, int]] = set()
+        self._arguments: dict[tuple[int, int], te.Tensor] = {}
         self._stages: dict[tuple[int, int], _Stage] = {}
         self._assigned: dict[tuple[int, int], tuple[te.Tensor, te.Tensor]] = {}  # Old and new.
+        self.gradients: list[_core.GradientRule] = []  # The user's own.
         self.reads_after_writing = False  # Of one argument, after another was changed.
         # Of each branch or round that is being traced: its name, and the tensors made in it.
         self._bodies: list[tuple[str, dict[tuple[int, int], te.Tensor]]] = []
@@ -60,11 +61,15 @@ class Rules:
         self._weak_float = FLOAT64 if promotion.default_float == FLOAT64 else FLOAT32
 
     def add_argument(self, tensor: te.Tensor, is_weak: bool) -> None:
-        self._arguments.add(_key(tensor))
+        self._arguments[_key(tensor)] = tensor
         if is_weak:
             self._stages[_key(tensor)] = _Stage(tensor, Strength.WEAK)
         if tensor.dtype == FLOAT64:
             self._weak_float = FLOAT64
+
+    @property
+    def arguments(self) -> list[te.Tensor]:
+        return list(self._arguments.values())
 
     def add_axis(self, var: expr.Var, begin: PrimExpr, extent: PrimExpr) -> None:
         self._ranges[var._address] = var, (begin, extent)

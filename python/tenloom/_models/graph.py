@@ -91,6 +91,7 @@ class Graph:
     def __init__(self, size_dtype: str = "int32") -> None:
         self._size_dtype = size_dtype
         self.inputs: list[te.Tensor] = []
+        self.trained: list[te.Tensor] = []  # The inputs that get the layouts of weights.
         self.axis_orders: dict[int, Sequence[int]] = {}  # As in `Conditions`.
         self.sizes: dict[str, tirx.Var] = {}
         self._often_one: list[str] = []
@@ -276,6 +277,8 @@ class Graph:
         pure = _core.create_checked_func([*params, *news], "model", checks)
         function = self._with_requirements(_core.with_aliases(pure, aliases))
         function = function.with_attr("tenloom.roles", [r for r, of in roles.items() for _ in of])
+        if trained := [x.name for x in self.trained if x not in self._updates]:
+            function = function.with_attr("tenloom.trained", trained)
         if self._often_one:
             function = function.with_attr("tenloom.often_one", self._often_one)
         return function.with_attr("tenloom.held_outputs", held), weights

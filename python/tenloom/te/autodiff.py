@@ -37,8 +37,8 @@ def gradient(
     tensors = list(inputs) if isinstance(inputs, Sequence) else [inputs]
     _require_tensors("gradient", output, *tensors, *([] if head is None else [head]))
     if not (rules := jit_rules.get()):
-        return _core.gradient(output, tensors, head)
-    gradients = _core.gradient(output, list(map(rules.unrounded, tensors)), head)
+        return _core.gradient(output, tensors, head, [])
+    gradients = _core.gradient(output, list(map(rules.unrounded, tensors)), head, rules.gradients)
     rules.add_tensors(gradients)
     return [_as_dtype(slope, x.dtype) for slope, x in zip(gradients, tensors, strict=True)]
 

@@ -11,9 +11,12 @@
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "runtime/text.h"
+#include "te/cuts.h"
 #include "te/gradient/derivatives.h"
 #include "te/gradient/placement.h"
+#include "te/gradient/recurrences.h"
 #include "te/gradient/reductions.h"
+#include "te/gradient/residuals.h"
 
 namespace tenloom::te::graph {
 
@@ -74,9 +77,14 @@ Sum merged(const std::vector<Sum>& ways) {
   return total;
 }
 
+TensorRef zeros(const std::string& name, const Exprs& shape, DType dtype) {
+  return compute(name, axes_over(shape), {constant(dtype, 0)})[0];
+}
+
 class Differentiator {
  public:
-  Differentiator(const Tensors& inputs, const Exprs& batch) : batch_(axes_over(batch, "batch")) {
+  Differentiator(const Tensors& inputs, const Exprs& batch, const Rules& rules)
+      : batch_(axes_over(batch, "batch")), rules_(rules) {
     for (const TensorRef& input : inputs) {
       wanted_.insert(input->op);
       varying_.insert(key_of(*input));
@@ -88,16 +96,37 @@ class Differentiator {
   }
 
   void run(const Tensors& outputs) {
-    const std::vector<OperationRef> operations = operations_behind(outputs);
+    // What a rule gives a gradient to counts as an input of its outputs.
+    const auto with_rule = [this](const OperationRef& op) -> OperationRef {
+      const Rule* rule = rule_for(op);
+      return rule ? make<ExternOp>("", "", rule->inputs, Buffers{}, Buffers{}, sequence({})) : op;
+    };
+    const std::vector<OperationRef> operations = operations_behind(outputs, with_rule);
     for (const OperationRef& op : operations) {
-      if (op->tag_name == kStopGradient || !varies(op)) continue;
+      if (op->tag_name == kStopGradient || !varies(with_rule(op))) continue;
       for (const TensorRef& result : outputs_of(op)) varying_.insert(key_of(*result));
     }
     for (auto op = operations.rbegin(); op != operations.rend(); ++op) {
       stage_name_ = (*op)->name;
-      if ((*op)->tag_name == kStopGradient || !varies(*op)) continue;
-      for (const TensorRef& result : outputs_of(*op)) {
-        if (const TensorRef head = total_of(result)) pull_stage(result, head);
+      if ((*op)->tag_name == kStopGradient || !varies(with_rule(*op))) continue;
+      const Tensors results = outputs_of(*op);
+      const Tensors heads = transformed(results, [this](auto& result) { return total_of(result); });
+      if (const Rule* rule = rule_for(*op)) {
+        const auto is_reached = [this](const TensorRef& output) { return static_cast<bool>(total_of(output)); };
+        const auto is_later = [&](const OperationRef& other) { return rule_for(other) == rule; };
+        if (std::none_of(op + 1, operations.rend(), is_later) &&
+            std::ranges::any_of(rule->outputs, is_reached))
+          follow(*rule);
+        continue;
+      }
+      if (op->as<ScanOp>() && std::ranges::any_of(heads, [](auto& h) { return static_cast<bool>(h); })) {
+        const auto is_wanted = [this](const TensorRef& tensor) { return varies(tensor); };
+        for (const Part& part : scan_gradients(*op, heads, extents_of(batch_), is_wanted))
+          add(part.tensor, part.gradient);
+        continue;
+      }
+      for (size_t i = 0; i < results.size(); ++i) {
+        if (heads[i]) pull_stage(results[i], heads[i]);
       }
     }
   }
@@ -135,13 +164,34 @@ class Differentiator {
     return found;
   }
 
+  const Rule* rule_for(const OperationRef& op) const {
+    if (op->tag_name != kOwnGradient) return nullptr;
+    const auto found = std::ranges::find_if(rules_, [&](const Rule& rule) {
+      return std::ranges::any_of(rule.outputs, [&](auto& output) { return output->op == op; });
+    });
+    return found == rules_.end() ? nullptr : &*found;
+  }
+
+  /// It runs once, when the last of its outputs to be reached has all of its gradient.
+  void follow(const Rule& rule) {
+    if (!batch_.empty()) refuse("its own gradient takes one head, and not a batch of them");
+    const Tensors heads = transformed(rule.outputs, [this](const TensorRef& output) {
+      const TensorRef total = total_of(output);
+      return total ? total : zeros(output->op->name + "_grad", output->shape, output->dtype);
+    });
+    const Tensors shares = with_replaced(rule.gradients, rule.heads, heads);
+    for (size_t i = 0; i < shares.size(); ++i) add(rule.inputs[i], shares[i]);
+  }
+
   void pull_stage(const TensorRef& result, const TensorRef& head) {
+    if (result->op->tag_name == kOwnGradient)
+      refuse("its own gradient is not at hand here: differentiate the jitted function itself");
     const auto* stage = result->op.as<ComputeOp>();
     if (!stage) {
-      refuse(result->op.as<ScanOp>()     ? "it is a scan"
-             : result->op.as<ExternOp>() ? "an extern stage has no formula"
-                                         : "it is a branch, a loop or an update",
-             ": state it with te.compute, or pass its result through te.stop_gradient");
+      refuse(result->op.as<ExternOp>() ? "an extern stage has no formula"
+                                       : "it is a branch, a loop or an update",
+             ": state it with te.compute, pass its result through te.stop_gradient, or give jit a "
+             "gradient");
     }
     Sum sum{batch_, {}, nullptr};
     sum.axes.insert(sum.axes.end(), stage->axis.begin(), stage->axis.end());
@@ -271,6 +321,7 @@ class Differentiator {
   }
 
   Axes batch_;
+  const Rules& rules_;
   std::unordered_set<OperationRef> wanted_;
   std::set<TensorKey> varying_;
   std::map<TensorKey, Tensors> parts_;
@@ -301,16 +352,17 @@ TensorRef identity_on(const TensorRef& tensor) {
 
 }  // namespace
 
-Tensors gradients(const Tensors& outputs, const Tensors& heads, const Tensors& inputs) {
+Tensors gradients(const Tensors& outputs, const Tensors& heads, const Tensors& inputs,
+                  const Rules& rules) {
   if (outputs.empty()) return Tensors(inputs.size());
-  Differentiator differentiator(inputs, batch_of(outputs[0], heads[0]));
+  Differentiator differentiator(inputs, batch_of(outputs[0], heads[0]), rules);
   for (size_t i = 0; i < outputs.size(); ++i) differentiator.add(outputs[i], heads.at(i));
   differentiator.run(outputs);
   return transformed(inputs,
                      [&](const TensorRef& input) { return differentiator.total_of(input); });
 }
 
-Tensors gradient(const TensorRef& output, const Tensors& inputs, TensorRef head) {
+Tensors gradient(const TensorRef& output, const Tensors& inputs, TensorRef head, const Rules& rules) {
   Tensors involved = inputs;
   involved.push_back(output);
   for (const TensorRef& tensor : involved) {
@@ -319,15 +371,14 @@ Tensors gradient(const TensorRef& output, const Tensors& inputs, TensorRef head)
          ", and only floats have derivatives");
   }
   if (!head) head = identity_on(output);
-  Tensors results = gradients({output}, {head}, inputs);
+  Tensors results = gradients({output}, {head}, inputs, rules);
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (results[i]) continue;
     Exprs shape = batch_of(output, head);
     shape.insert(shape.end(), inputs[i]->shape.begin(), inputs[i]->shape.end());
-    results[i] = compute(inputs[i]->op->name + "_grad", axes_over(shape, "ax"),
-                         {constant(inputs[i]->dtype, 0)})[0];
+    results[i] = zeros(inputs[i]->op->name + "_grad", shape, inputs[i]->dtype);
   }
-  return results;
+  return with_recomputation(results, {output, head});
 }
 
 }  // namespace tenloom::te::graph

@@ -7,13 +7,27 @@ namespace tenloom::te::graph {
 
 /// No gradient passes through a compute with this tag.
 inline constexpr std::string_view kStopGradient = "stop_gradient";
+/// A compute with this tag has a gradient only by a Rule.
+inline constexpr std::string_view kOwnGradient = "own_gradient";
+
+/// A user's derivative: `gradients` are those of `inputs`, given the placeholders `heads` for
+/// `outputs`. Each output is a stage of its own, with the tag kOwnGradient.
+struct Rule {
+  Tensors outputs;
+  Tensors heads;
+  Tensors inputs;
+  Tensors gradients;
+};
+using Rules = std::vector<Rule>;
 
 /// For each input, the sum over the outputs' elements of the head's element times the derivative,
 /// or null where nothing depends on it. Each head has the shape `batch + output.shape`, and each
 /// result `batch + input.shape`. Throws, with the reason, at a stage that has no derivative.
-Tensors gradients(const Tensors& outputs, const Tensors& heads, const Tensors& inputs);
+Tensors gradients(const Tensors& outputs, const Tensors& heads, const Tensors& inputs,
+                  const Rules& rules = {});
 
 /// With zeros in place of null. A null head gives the Jacobian.
-Tensors gradient(const ir::TensorRef& output, const Tensors& inputs, ir::TensorRef head);
+Tensors gradient(const ir::TensorRef& output, const Tensors& inputs, ir::TensorRef head,
+                 const Rules& rules = {});
 
 }  // namespace tenloom::te::graph

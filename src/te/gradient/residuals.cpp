@@ -1,11 +1,15 @@
 #include "te/gradient/residuals.h"
 
 #include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
 
+#include "arith/estimate.h"
 #include "ir/constant.h"
 #include "ir/traverse.h"
-#include "ir/work.h"
 #include "te/cuts.h"
+#include "te/gradient/gradient.h"
+#include "te/scans.h"
 
 namespace tenloom::te::graph {
 
@@ -15,13 +19,33 @@ namespace {
 
 double elements_of(const Tensors& tensors) {
   double total = 0;
-  for (const TensorRef& tensor : tensors) {
-    double elements = 1;
-    for (const Expr& extent : tensor->shape)
-      elements *= static_cast<double>(as_int(extent).value_or(kTypicalSize));
-    total += elements;
-  }
+  for (const TensorRef& tensor : tensors) total += arith::volume(tensor->shape);
   return total;
+}
+
+using Operations = std::unordered_set<OperationRef>;
+
+/// The formulas that it would take too much memory to store.
+Operations large_among(const std::vector<OperationRef>& operations, const Tensors& results) {
+  constexpr double kSmallMultiple = 4;
+  constexpr double kFewElements = 1 << 21;  // Up to here storing is quicker, and costs 8 MB.
+  double room = elements_of(results);
+  Operations stored;
+  for (const TensorRef& result : results) stored.insert(result->op);
+  for (const OperationRef& op : operations) {
+    if (op.as<PlaceholderOp>()) room += elements_of(outputs_of(op));
+    if (const auto* steps = op.as<ScanOp>()) {
+      for (const TensorRef& first_rows : steps->init) stored.insert(first_rows->op);
+    }
+  }
+  const Scans scans(operations);
+  Operations large;
+  for (const OperationRef& op : operations) {
+    if (op.as<ComputeOp>() && !op->has_effects && !stored.contains(op) && !scans.is_in_a_cell(op) &&
+        elements_of(outputs_of(op)) > std::max(kSmallMultiple * room, kFewElements))
+      large.insert(op);
+  }
+  return large;
 }
 
 }  // namespace
@@ -35,15 +59,49 @@ Tensors residuals(const Tensors& inputs, const Tensors& outputs, const Tensors& 
   };
   for (const OperationRef& op : operations_behind(outputs)) {
     const auto* stage = op.as<ComputeOp>();
-    const bool is_cheap = stage ? !op->has_effects && (!stage->body[0].as<Reduce>() ||
-                                                       elements_of(outputs_of(op)) > room)
-                                : op.as<PlaceholderOp>() != nullptr;
+    const bool is_cheap =
+        stage ? !op->has_effects && op->tag_name != kOwnGradient &&
+                    (!stage->body[0].as<Reduce>() || elements_of(outputs_of(op)) > room)
+              : op.as<PlaceholderOp>() != nullptr;
     if (!is_cheap)
       std::ranges::remove_copy_if(outputs_of(op), std::back_inserter(at_hand), is_output);
   }
   Tensors needed = first_reached(later, at_hand);
   std::erase_if(needed, is_output);
   return needed;
+}
+
+Tensors with_recomputation(const Tensors& results, const Tensors& kept) {
+  constexpr size_t kMostCopies = 32;  // For one reader. A longer chain would not fit in a tile.
+  const std::vector<OperationRef> operations = operations_behind(results);
+  const Operations large = large_among(operations, results);
+  if (large.empty()) return results;
+  const std::vector<OperationRef> unchanged = operations_behind(kept);
+  std::unordered_map<OperationRef, OperationRef> current;
+  for (const OperationRef& op : unchanged) current[op] = op;
+  const auto output = [](const OperationRef& op, const SymbolicTensor& like) {
+    return outputs_of(op)[static_cast<size_t>(like.value_index)];
+  };
+  for (const OperationRef& op : operations) {
+    if (current.contains(op)) continue;
+    std::vector<OperationRef> chain = operations_behind(outputs_of(op), [&](const OperationRef& o) {
+      // As a placeholder, any other ends the search.
+      return o == op || large.contains(o) ? o : placeholder("", {}, kBool)->op;
+    });
+    std::erase_if(chain, [&](const OperationRef& other) { return !large.contains(other); });
+    if (large.contains(op) || chain.size() > kMostCopies) chain.clear();
+    std::unordered_map<OperationRef, OperationRef> copies;
+    const auto with_copies = [&](const OperationRef& reader) {
+      return rewrite<SymbolicTensor>(reader, [&](const SymbolicTensor& tensor) -> TensorRef {
+        const OperationRef source = (copies.contains(tensor.op) ? copies : current).at(tensor.op);
+        return source == tensor.op ? nullptr : output(source, tensor);
+      });
+    };
+    for (const OperationRef& stage : chain)
+      copies[stage] = with(*with_copies(stage).as<ComputeOp>(), [](ComputeOp& c) { c.name += "_again"; });
+    current[op] = with_copies(op);
+  }
+  return transformed(results, [&](const TensorRef& t) { return output(current.at(t->op), *t); });
 }
 
 }  // namespace tenloom::te::graph

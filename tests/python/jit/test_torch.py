@@ -217,11 +217,6 @@ def test_function_transforms():
     ]
     for transform in transforms:
         assert_close(transform(l1_distance), transform(plain_l1_distance))
-    with pytest.raises(error.NotImplementedError, match="reverse mode only"):
-        torch.func.jvp(l1_distance, (x, y), (x, y))
-    dual = torch.autograd.forward_ad
-    with dual.dual_level(), pytest.raises(error.NotImplementedError, match="reverse mode only"):
-        l1_distance(dual.make_dual(x, x), y)
 
 
 def test_a_batch_of_gradients_is_refused_with_the_way_round():

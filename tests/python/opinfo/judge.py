@@ -26,12 +26,35 @@ class Verdict:
     failures: list = dataclasses.field(default_factory=list)
 
 
+def _is_of_floats(x):
+    return isinstance(x, torch.Tensor) and is_plain(x) and x.is_floating_point()
+
+
+def _with_gradients(function, inputs):
+    leaves = [x.requires_grad_() for x in itertools.chain(*inputs) if _is_of_floats(x)]
+    with torch.enable_grad():
+        results = function(*itertools.chain(*inputs))
+        ends = [y for y in _pytree.tree_leaves(results) if _is_of_floats(y) and y.requires_grad]
+        # Heads that float32 holds exactly, and that are the same for a sample in any graph.
+        heads = [(torch.arange(y.numel()).view(y.shape) * 5 % 13 / 4 - 1.375).to(y) for y in ends]
+        torch.autograd.backward(ends, heads, inputs=leaves)
+    gradients = [
+        [torch.zeros_like(x) if x.grad is None else x.grad for x in own if x.requires_grad]
+        for own in inputs
+    ]
+    return _pytree.tree_map_only(torch.Tensor, torch.detach, results), gradients
+
+
 def _attempt(function, samples, prepare=copied):
-    """For each sample its results and then its inputs as they are left, or else one exception."""
+    """For each sample its results and then its inputs as they are left, or else one exception.
+    Gradients take the place of the inputs, if it is differentiated."""
     inputs = [list(map(prepare, sample.tensors)) for sample in samples]
     torch.default_generator.manual_seed(0)
     try:
-        results = function(*itertools.chain(*inputs))
+        if samples[0].is_differentiated:
+            results, inputs = _with_gradients(function, inputs)
+        else:
+            results = function(*itertools.chain(*inputs))
     except Exception as error:
         return error
     return [_pytree.tree_leaves(pair) for pair in zip(results, inputs, strict=True)]
@@ -102,7 +125,11 @@ class _Judge:
         torch.compiler.reset()
         # After a break, the rest of a batch would be traced again for each sample.
         function = torch.compile(
-            function_of(rounds[0]), backend=backend, fullgraph=len(rounds[0]) > 1, dynamic=False
+            function_of(rounds[0]),
+            backend=backend,
+            fullgraph=len(rounds[0]) > 1,
+            dynamic=False,
+            options={"eager_dropout": True} if backend == "tenloom" else None,
         )
         results = []
         for samples in rounds:
@@ -135,7 +162,9 @@ class _Judge:
     def check(self, samples):
         rounds = [samples]
         harder = [_accepted(spoilt(sample)) or sample for sample in samples]
-        if any(a is not b for a, b in zip(harder, samples, strict=True)):
+        # What a NaN does to the gradients of its neighbours is each kernel's own affair.
+        is_harder = any(a is not b for a, b in zip(harder, samples, strict=True))
+        if is_harder and not samples[0].is_differentiated:
             rounds.append(harder)
         ours = self._compiled("tenloom", rounds)
         if len(samples) > 1 and any(isinstance(x, Exception) for x in ours):

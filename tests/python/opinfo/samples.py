@@ -24,6 +24,7 @@ VARIANTS = {
     "integers": _INTEGERS,
     "strided": [torch.float32, torch.int64],
     "dynamic": [torch.float32, torch.int64],
+    "gradients": [torch.float32],
 }
 
 
@@ -34,6 +35,7 @@ class Sample:
     # A call, as text with a field for each tensor, and the values that it names.
     call: str
     names: dict
+    is_differentiated: bool = False
 
     def with_tensors(self, change):
         return dataclasses.replace(self, tensors=list(map(change, self.tensors)))
@@ -145,6 +147,9 @@ def samples_of(name, variant, most=None):
         samples += [_sample(op, *pair) for pair in given[turn % max(len(given), 1) :: len(dtypes)]]
     if most is not None and len(samples) > most:
         samples = sorted(chance.sample(samples, most), key=lambda sample: sample.number)
+    if variant == "gradients":
+        samples = samples if op.supports_autograd else []
+        return [dataclasses.replace(sample, is_differentiated=True) for sample in samples]
     return (
         [sample.with_tensors(_strided) for sample in samples] if variant == "strided" else samples
     )

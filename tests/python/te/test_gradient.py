@@ -76,11 +76,6 @@ def test_where_finite_differences_cannot_tell(name):
     assert_same(derivative(function, np.float32(point)), np.float32(expected))
 
 
-def recurrence(x):
-    state = te.placeholder(x.shape)
-    return te.scan(te.compute((1,), x), te.compute(x.shape, lambda t: state[t - 1] + x[t]), state)
-
-
 def log_sum(x):
     k = te.reduce_axis((0, 4))
     reducer = te.comm_reducer(lambda a, b: te.log(te.exp(a) + te.exp(b)), lambda _: -np.inf)
@@ -88,7 +83,6 @@ def log_sum(x):
 
 
 REFUSALS = {
-    "it is a scan": recurrence,
     "an extern stage": lambda x: te.extern((4,), [x], lambda i, o: o[0].vstore([0], i[0][0])),
     "its combiner is none of": log_sum,
     "call_extern has no derivative": lambda x: te.compute(

@@ -77,6 +77,11 @@ def _add(call: Call, a: Any, b: Any, alpha: Any = 1) -> Any:
     return call.map(lambda x, y, factor: combine(x, y * factor), a, b, alpha)
 
 
+@converts("prims.fma")
+def _multiply_add(call: Call, a: Any, b: Any, c: Any) -> Any:
+    return call.map(lambda x, y, z: x * y + z, a, b, c)
+
+
 def _check_divisor(call: Call, divisor: Any) -> None:
     # PyTorch raises for a zero.
     if not call.dtype._is_float and (isinstance(divisor, te.Tensor) or divisor == 0):

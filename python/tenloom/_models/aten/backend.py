@@ -10,23 +10,25 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch._decomp import core_aten_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 from torch.fx import Node
 
 from tenloom import error, te
 from tenloom._models.aten import resampling, sizes
+from tenloom._models.aten.decompositions import decompositions
+from tenloom._models.aten.partition import is_trained, partition
 from tenloom._models.aten.segment import Segment, is_write
 from tenloom._models.aten.translator import (
     REFUSALS,
     Translator,
-    adapted,
     is_metadata_check,
     is_view,
     name_of,
 )
 from tenloom._models.converters import refuse
+
+_OPTIONS = ("report", "eager_dropout")
 
 
 class _NeedsStorage(Exception):
@@ -40,16 +42,20 @@ def backend(
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
 ) -> Any:
-    """With `options={"report": True}` it prints which operators it leaves to PyTorch. The
-    `mode` has no effect."""
+    """With `options={"report": True}` it prints which operators it leaves to PyTorch, and with
+    `"eager_dropout"` it drops the elements that eager mode would. The `mode` has no effect."""
     settings = dict(options or {})
-    reports = bool(settings.pop("report", False))
+    reports, has_eager_dropout = (bool(settings.pop(name, False)) for name in _OPTIONS)
     if settings:
-        raise error.ValueError(f"the backend has the option 'report', and not {min(settings)!r}")
+        raise error.ValueError(
+            f"the backend has the options {' and '.join(map(repr, _OPTIONS))}, and not "
+            f"{min(settings)!r}"
+        )
     compiler = aot_autograd(
-        fw_compiler=functools.partial(_compile, reports),
-        bw_compiler=lambda backward, _: make_boxed_func(backward.forward),
-        decompositions=_decompositions(),
+        fw_compiler=functools.partial(_compile_forward, reports),
+        bw_compiler=lambda backward, _: _compile(reports, backward, ()),
+        partition_fn=partition,
+        decompositions=decompositions(has_eager_dropout),
         keep_inference_input_mutations=True,
     )
     try:
@@ -61,17 +67,20 @@ def backend(
         return module.forward
 
 
-@functools.cache
-def _decompositions() -> dict[Any, Any]:
-    return adapted(core_aten_decompositions())
-
-
-def _compile(reports: bool, module: torch.fx.GraphModule, examples: Sequence[Any]) -> Any:
+def _compile_forward(reports: bool, module: torch.fx.GraphModule, examples: Sequence[Any]) -> Any:
     graph, traced = module.graph, torch._guards.TracingContext.get().fw_metadata
     if any(given.mutates_data for given in traced.input_info) and any(
         name_of(node.target).startswith("aten.as_strided") for node in graph.nodes
     ):
         raise _NeedsStorage("writes to an input and uses as_strided")
+    steady = [d for d in traced.static_input_indices if not traced.input_info[d].requires_grad]
+    is_training = any(map(is_trained, graph.nodes))
+    return _compile(reports, module, steady if is_training else traced.static_input_indices)
+
+
+def _compile(reports: bool, module: torch.fx.GraphModule, steady: Sequence[int]) -> Any:
+    """`steady` are the positions of the inputs that seldom change."""
+    graph = module.graph
     inputs = graph.find_nodes(op="placeholder")
     symbols = {
         size.node.expr.name: node
@@ -98,7 +107,7 @@ def _compile(reports: bool, module: torch.fx.GraphModule, examples: Sequence[Any
     fixed = {
         node
         for node in [
-            *(inputs[d] for d in traced.static_input_indices),
+            *(inputs[d] for d in steady),
             *graph.find_nodes(op="get_attr"),
         ]
         if isinstance(x := node.meta.get("val"), torch.Tensor)

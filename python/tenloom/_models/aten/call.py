@@ -16,7 +16,8 @@ from tenloom.topi._shapes import Extent
 from tenloom.topi.broadcast import elementwise
 
 # A converter takes a Call, and then the arguments as the operator's schema has them. It gives a
-# tensor or several, or raises NotImplementedError. Its name is an overload's, without ".default".
+# tensor or several, or raises NotImplementedError. Its name is an overload's, without "aten." and
+# ".default".
 CONVERTERS = Converters()
 converts = CONVERTERS.register
 

@@ -11,7 +11,7 @@ from tenloom._models.aten.call import Call, converts
 from tenloom._models.converters import refuse
 from tenloom._models.formulas import working_dtype
 from tenloom.topi._products import contracted, matrix_product
-from tenloom.topi._shapes import as_float, get_const_int, shape_of
+from tenloom.topi._shapes import as_float, get_const_int, prod, ravel_index, shape_of
 from tenloom.topi.broadcast import elementwise
 from tenloom.topi.nn._activation import along_axis
 from tenloom.topi.nn._linear import attention_logits
@@ -33,7 +33,7 @@ def _added_product(
     return formulas.scaled_sum(_product(call, a, b), alpha, c, beta)
 
 
-def _each(values: Any, count: int) -> list[Any]:
+def each(values: Any, count: int) -> list[Any]:
     listed = list(values) if isinstance(values, list | tuple) else [values]
     return listed * count if len(listed) == 1 else listed
 
@@ -52,7 +52,7 @@ def _convolution(
     groups: int,
 ) -> Any:
     steps, pads, gaps, extra = (
-        _each(v, x.ndim - 2) for v in (stride, padding, dilation, output_padding)
+        each(v, x.ndim - 2) for v in (stride, padding, dilation, output_padding)
     )
     dtype = working_dtype(x.dtype)
     if transposed:
@@ -74,7 +74,7 @@ def _pooled(
 ) -> Any:
     count = 3 if "3d" in call.kind else 2
     batch = topi.expand_dims(x, 0, count + 2 - x.ndim)
-    window, stride, gaps, pads = (_each(v, count) for v in (window, stride or window, gaps, pads))
+    window, stride, gaps, pads = (each(v, count) for v in (window, stride or window, gaps, pads))
     return topi.reshape(formulas.pool(batch, kind, window, stride, gaps, pads, *flags), call.shape)
 
 
@@ -88,7 +88,30 @@ def _max_pool(
     dilation: Any = 1,
     ceil_mode: bool = False,
 ) -> Any:
-    return [_pooled(call, x, "max", kernel_size, stride, dilation, padding, ceil_mode)]
+    """Of equal pixels the first is named, and of NaNs the last."""
+    largest = _pooled(call, x, "max", kernel_size, stride, dilation, padding, ceil_mode)
+    count = 3 if "3d" in call.kind else 2
+    window, steps, gaps, pads = (
+        each(v, count) for v in (kernel_size, stride or kernel_size, dilation, padding)
+    )
+    taps = [te.reduce_axis((0, n), f"r{d}") for d, n in enumerate(window)]
+    extents = shape_of(x)[-count:]
+    dtype = "int32" if isinstance(area := prod(extents), int) and area < 2**31 else "int64"
+    lowest = te.min_value(dtype)
+
+    def best_claim(*i: Any) -> Any:
+        pixel = [
+            k * step + tap * gap - pad
+            for k, step, tap, gap, pad in zip(i[-count:], steps, taps, gaps, pads, strict=True)
+        ]
+        exists = te.all(*(te.all(k >= 0, k < n) for k, n in zip(pixel, extents, strict=True)))
+        value, place = x(*i[:-count], *pixel), ravel_index(pixel, extents).astype(dtype)
+        claim = te.if_then_else(value == largest(*i), -1 - place, lowest)
+        claim = te.if_then_else(value != value, place, claim)
+        return te.max(te.if_then_else(exists, claim, lowest), axis=taps)
+
+    claims = call.compute(best_claim)
+    return largest, elementwise("indices", lambda v: te.max(v, -1 - v).astype("int64"), claims)
 
 
 @converts("avg_pool2d avg_pool3d")

@@ -20,7 +20,8 @@ _NEAREST = [
     f"{stem}{n}d" for stem in ("upsample_nearest", "_upsample_nearest_exact") for n in "123"
 ]
 _SMOOTH = ["upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d", "upsample_bicubic2d"]
-_OPERATORS = [getattr(torch.ops.aten, name) for name in (*_NEAREST, *_SMOOTH)]
+RESAMPLERS = [*_NEAREST, *_SMOOTH]
+_OPERATORS = [getattr(torch.ops.aten, name) for name in RESAMPLERS]
 
 _CUBIC_SLOPE = -0.75
 
@@ -36,6 +37,13 @@ def _with_sizes(operator: Any) -> Callable[..., Any]:
 
 # From the overloads that take either sizes or scales.
 _TO_SIZES = {operator.vec: _with_sizes(operator) for operator in _OPERATORS}
+_BACKWARD = [getattr(torch.ops.aten, f"{name}_backward").default for name in RESAMPLERS]
+
+
+def _like_input(head: Any, output_size: Any, input_size: Any, *_: Any, **options: Any) -> Any:
+    """PyTorch's own rule for the shape of a gradient takes no symbolic sizes."""
+    layout = suggest_memory_format(head)
+    return torch.empty(input_size, dtype=head.dtype, device=head.device, memory_format=layout)
 
 
 @contextlib.contextmanager
@@ -43,7 +51,10 @@ def kept_whole() -> Iterator[None]:
     """Whatever its table of decompositions says, AOTAutograd replaces these operators by ones that
     pick other pixels than eager mode. It has no switch for that, so those are set aside."""
     overloads = [*_TO_SIZES, *(operator.default for operator in _OPERATORS)]
-    saved = {overload: dict(overload.py_kernels) for overload in overloads}
+    saved = {overload: dict(overload.py_kernels) for overload in [*overloads, *_BACKWARD]}
+    for overload in _BACKWARD:
+        overload.py_kernels.setdefault(DispatchKey.Meta, _like_input)
+        overload._dispatch_cache.clear()
     for overload in overloads:
         for key in (DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd):
             overload.py_kernels.pop(key, None)
@@ -159,7 +170,7 @@ def _smooth(call: Call, x: te.Tensor, output_size: Any, align_corners: bool, *sc
     return x
 
 
-@converts(" ".join(f"{name}.vec" for name in (*_NEAREST, *_SMOOTH)))
+@converts(" ".join(f"{name}.vec" for name in RESAMPLERS))
 def _by_sizes_or_scales(call: Call, x: te.Tensor, output_size: Any, *rest: Any) -> Any:
     *flags, scales = rest
     return (_smooth if flags else _nearest)(call, x, output_size, *flags, *(scales or ()))

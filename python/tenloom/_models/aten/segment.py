@@ -14,6 +14,7 @@ import torch
 from tenloom import _core, te, topi
 from tenloom._hints import hint_for, outgrows
 from tenloom._models.aten import sizes, watching
+from tenloom._models.aten.partition import is_trained
 from tenloom._models.aten.translator import Translator, is_view
 from tenloom._models.graph import Graph
 from tenloom._models.model import Model, model_of
@@ -151,6 +152,8 @@ class Segment:
             else:
                 stored[node] = graph.input(node.name, [shape[axis] for axis in order], dtype), order
                 translator.values[node] = _transposed(stored[node][0], _inverse(order))
+                if is_trained(node) and all(isinstance(n, int) for n in shape):
+                    graph.trained.append(stored[node][0])
         for node in self._nodes:
             translator.convert(node)
             if is_write(node):

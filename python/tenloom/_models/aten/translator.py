@@ -28,8 +28,8 @@ def name_of(target: Any) -> str:
 
 
 def _converter(target: Any) -> Callable[..., Any] | None:
-    namespace, _, name = name_of(target).partition(".")
-    return CONVERTERS.get(name) if namespace == "aten" else None
+    is_operator = isinstance(target, torch._ops.OpOverload)
+    return CONVERTERS.get(name_of(target).removeprefix("aten.")) if is_operator else None
 
 
 def _in_wide_floats(rule: Callable[..., Any]) -> Callable[..., Any]:
@@ -110,22 +110,22 @@ class Translator:
         converter = _converter(node.target) or refuse("")
         example = node.meta["val"]
         is_several = isinstance(example, list | tuple)
-        layouts = [self.layout_of(x) for x in (example if is_several else [example])]
+        # A backward form has None for each gradient that is not needed.
+        layouts = [
+            None if is_several and x is None else self.layout_of(x)
+            for x in (example if is_several else [example])
+        ]
         args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), self.value_of)
         first = next(iter(node.all_input_nodes), None)
         is_fresh = first is not None and first.op == "call_function" and not is_view(first)
         kind = node.target.overloadpacket.__name__
-        call = Call(kind, example_of(list(node.args)), is_fresh, *layouts[0])
+        call = Call(kind, example_of(list(node.args)), is_fresh, *next(filter(None, layouts)))
         given = converter(call, *map(_listed, args), **kwargs)
         results = [
-            _fitted(result, *layout)
-            for result, layout in zip(given if is_several else [given], layouts, strict=False)
+            layout and _fitted(result, *layout)
+            for result, layout in zip(given if is_several else [given], layouts, strict=True)
         ]
-        if is_several and any(user.users and user.args[1] >= len(results) for user in node.users):
-            refuse("its indices")
-        self.values[node] = (
-            [*results, *[None] * (len(layouts) - len(results))] if is_several else results[0]
-        )
+        self.values[node] = results if is_several else results[0]
 
     def _control(self, node: torch.fx.Node) -> list[te.Tensor]:
         kind = node.target.name()

@@ -1,4 +1,4 @@
-"""ONNX's random operators. Each number is a hash of a key and of its place, so threads change none.
+"""ONNX's random operators.
 
 Each call draws a new key. With a `seed`, the keys follow from it and from the session's count of
 calls.
@@ -14,21 +14,9 @@ import numpy as np
 
 from tenloom import te, tirx, topi
 from tenloom._models.onnx.node import Node, converts, dtype_of, moves, scalar
+from tenloom._models.randomness import bits, fraction, mixed
 from tenloom.topi._shapes import ravel_index, shape_of
 from tenloom.topi.broadcast import elementwise
-
-_STEP = 0x9E3779B97F4A7C15
-
-
-def _bits(number: Any) -> Any:
-    return te.const(number, "uint64")
-
-
-def _mixed(x: Any) -> Any:
-    """The finishing step of SplitMix64."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        x = (x ^ (x >> _bits(shift))) * _bits(factor)
-    return x ^ (x >> _bits(31))
 
 
 def _key(node: Node, seed: float | None) -> te.Tensor:
@@ -43,10 +31,10 @@ def _key(node: Node, seed: float | None) -> te.Tensor:
     else:
         calls = node.graph.state("draws", np.zeros((), "int64"))
         node.graph.update(calls, topi.add(calls, 1))
-        start = _mixed(_bits(int(np.float64(seed).view("uint64")))) + _bits(calls())
-    key = _mixed(_bits(start))
+        start = mixed(bits(int(np.float64(seed).view("uint64")))) + bits(calls())
+    key = mixed(bits(start))
     for counter in node.counters:
-        key = _mixed(key + _bits(counter))
+        key = mixed(key + bits(counter))
     return te.compute((), lambda: key, "key")  # type: ignore[no-any-return]
 
 
@@ -55,17 +43,11 @@ def _drawn(
 ) -> Any:
     """`formula` takes two independent fractions, from 0 up to 1."""
     key, wide = _key(node, seed), "float64" if dtype == "float64" else "float32"
-    digits = 53 if wide == "float64" else 24
 
     def element(*i: Any) -> Any:
-        place = _bits(ravel_index([n.astype("int64") for n in i], shape))
-        numbers = (_mixed(key() + (place * _bits(2) + _bits(d)) * _bits(_STEP)) for d in (0, 1))
-        whole = (
-            (n >> _bits(64 - digits)).astype("int64" if digits > 31 else "int32") for n in numbers
-        )
-        return formula(*(n.astype(wide) * te.const(2.0**-digits, wide) for n in whole)).astype(
-            dtype
-        )
+        place = bits(ravel_index([n.astype("int64") for n in i], shape))
+        fractions = (fraction(key(), place * bits(2) + bits(d), wide) for d in (0, 1))
+        return formula(*fractions).astype(dtype)
 
     return te.compute(shape, element, "random")
 

@@ -1,0 +1,115 @@
+"""A function with a derivative of the user's own."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from tenloom import _core, error, te
+from tenloom._jit import trees
+from tenloom.tirx._operands import Operand, jit_rules
+
+Gradient = Callable[..., Any]
+
+
+def _is_of_floats(value: Any) -> bool:
+    return isinstance(value, te.Tensor) and value.dtype._is_float
+
+
+def _leaves(tree: Any) -> list[Any]:
+    leaves: list[Any] = []
+    trees.flatten(tree, leaves)
+    return leaves
+
+
+def _pairs(name: str, arguments: dict[str, Any], given: Any) -> Iterator[tuple[Any, Any]]:
+    """Each tensor among the arguments that has been given a gradient, and that gradient."""
+    is_bare = isinstance(given, Operand | dict) or given is None
+    gradients = [given] if is_bare else list(given)
+    missing = list(arguments.values())[len(gradients) :]
+    if len(gradients) > len(arguments) or any(map(_is_of_floats, _leaves(missing))):
+        raise error.ValueError(
+            f"the gradient of {name}: expected a tensor or None for each of "
+            f"{', '.join(arguments)}, got {len(gradients)}"
+        )
+    for (parameter, argument), gradient in zip(arguments.items(), gradients, strict=False):
+        if gradient is None:
+            continue
+        if isinstance(argument, dict) and isinstance(gradient, dict):
+            gradient = {key: gradient.get(key) for key in argument}
+        if len(_leaves(argument)) != len(_leaves(gradient)):
+            raise error.ValueError(f"the gradient of {name}: expected one like {parameter!r}")
+        for x, slope in zip(_leaves(argument), _leaves(gradient), strict=True):
+            if slope is None or not _is_of_floats(x):
+                continue
+            tensor = jit_rules.get().as_result(slope) if isinstance(slope, Operand) else None
+            if tensor is None or not _have_one_shape(x, tensor):
+                raise error.ValueError(
+                    f"the gradient of {name}: expected a tensor of the shape {tuple(x.shape)} for "
+                    f"{parameter!r}, got {slope!r}"
+                )
+            yield x, tensor
+
+
+def _have_one_shape(a: te.Tensor, b: te.Tensor) -> bool:
+    return a.ndim == b.ndim and all(map(_core.are_equal, a.shape, b.shape))
+
+
+def _marked(x: te.Tensor) -> Any:
+    axes = [_core.spatial_axis(f"i{d}", n) for d, n in enumerate(x.shape)]
+    element = _core.read(x, [axis.var for axis in axes])
+    return _core.compute(x.op.name, axes, [element], _core.own_gradient_tag)[0]
+
+
+def _require_no_captures(name: str, results: Sequence[Any], arguments: Sequence[Any]) -> None:
+    own = [x for x in arguments if isinstance(x, te.Tensor)]
+    for x in _core.first_reached(results, [*own, *jit_rules.get().arguments]):
+        if x not in own and _is_of_floats(x):
+            raise error.ValueError(
+                f"{name} reads {x.name!r}, which its gradient would miss: make that an argument"
+            )
+
+
+def with_gradient(function: Callable[..., Any], gradient: Gradient) -> Callable[..., Any]:
+    if not callable(gradient):
+        raise error.TypeError(f"jit: expected a function as the gradient, got {gradient!r}")
+    name = getattr(function, "__name__", "function")
+
+    @functools.wraps(function)
+    def traced(*args: Any, **kwargs: Any) -> Any:
+        return _traced(name, function, gradient, args, kwargs)
+
+    return traced
+
+
+def _traced(name: str, function: Any, gradient: Gradient, args: Any, kwargs: Any) -> Any:
+    rules = jit_rules.get()
+    bound = inspect.signature(function).bind(*args, **kwargs)
+    bound.apply_defaults()
+    arguments = _leaves([bound.args, bound.kwargs])
+    before = {x: rules.current(x) for x in arguments if rules and isinstance(x, te.Tensor)}
+    leaves: list[Any] = []
+    structure = trees.flatten(function(*args, **kwargs), leaves)
+    if not rules:
+        # Outside a trace nothing keeps the rule, and the mark stops `te.gradient`.
+        return trees.unflatten(structure, (_marked(x) if _is_of_floats(x) else x for x in leaves))
+    if any(rules.current(x) != old for x, old in before.items()):
+        raise error.ValueError(f"{name} has its own gradient, and so cannot change an argument")
+    results = [rules.as_result(x) for x in leaves]
+    results = [_marked(x) if _is_of_floats(x) else x for x in results]
+    heads = [
+        te.placeholder(x.shape, x.dtype, f"{x.name}_head") if _is_of_floats(x) else None
+        for x in results
+    ]
+    outputs = list(filter(_is_of_floats, results))
+    _require_no_captures(name, outputs, [*before.values(), *map(rules.unrounded, before)])
+    head, result = (trees.unflatten(structure, iter(x)) for x in (heads, results))
+    pairs = list(_pairs(name, bound.arguments, gradient(head, result, *bound.args, **bound.kwargs)))
+    inputs, slopes = [before[x] for x, _ in pairs], [x for _, x in pairs]
+    rules.add_tensors(outputs)
+    rules.gradients.append(
+        _core.GradientRule(outputs, list(filter(_is_of_floats, heads)), inputs, slopes)
+    )
+    return result
