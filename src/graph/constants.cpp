@@ -39,11 +39,15 @@ Constants::Constants(Graph& graph) : folds_(true) {
   });
 }
 
+bool Constants::are_trained_in(const NodeRef& code) const {
+  return has_trained() &&
+         std::ranges::any_of(buffers_read(code), [this](auto& b) { return trained_.contains(b); });
+}
+
 void Constants::add_results(const Nest& stage) {
   const Buffers results = buffers_written(stage.body);
   buffers_.insert(results.begin(), results.end());
-  if (std::ranges::any_of(buffers_read(stage.code()), [&](auto& b) { return trained_.contains(b); }))
-    trained_.insert(results.begin(), results.end());
+  if (are_trained_in(stage.code())) trained_.insert(results.begin(), results.end());
 }
 
 bool Constants::decide(const NodeRef& code) const {
@@ -140,6 +144,11 @@ std::optional<Weighted> Weighted::of(const Nest& stage, const Constants& constan
           extent >= (column ? as_int(column->extent) : kFewestColumns))
         column = loop;
     }
+    // Packing at each call pays only for a weight that many rows use.
+    constexpr double kFewestUses = 256;
+    const double uses_of_each =
+        volume(extents_of(stage.loops)) / volume(extents_of(loops_used(stage.loops, weight)));
+    if (constants.are_trained_in(weight) && uses_of_each <= kFewestUses) return std::nullopt;
     if (column) return Weighted{weight, data, *column};
   }
   return std::nullopt;

@@ -21,6 +21,9 @@ class Constants {
   bool is_loaded(const ir::BufferRef& buffer) const {
     return contains(buffer) && !trained_.contains(buffer);
   }
+  bool has_trained() const { return !trained_.empty(); }
+  /// Whether the code reads a weight that trains.
+  bool are_trained_in(const ir::NodeRef& code) const;
   /// Whether they decide its value: it reads only constants, and uses no size or scalar.
   bool decide(const ir::NodeRef& code) const;
   bool decide(const Nest& stage) const { return !empty() && contains(result_of(stage)); }

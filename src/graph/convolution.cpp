@@ -31,12 +31,11 @@ std::optional<Loop> tap_beside(const Loop& pixel, const Load& read, const Nest& 
 std::optional<Convolution> Convolution::of(const Nest& stage, const Constants& constants) {
   const auto weighted = Weighted::of(stage, constants);
   const auto* read = weighted ? weighted->data.as<Load>() : nullptr;
-  if (!read || read->dtype != kFloat32 ||
+  // Weights that train would be transformed at each call, and gradients are full of outliers.
+  if (!read || read->dtype != kFloat32 || constants.are_trained_in(weighted->weight) ||
       !same(stage.init.as<Store>()->value, constant(kFloat32, 0)))
     return std::nullopt;
   Convolution found{*weighted, {}, {}, {}, {}};
-  found.is_trained = !std::ranges::all_of(buffers_read(weighted->weight),
-                                          [&](auto& b) { return constants.is_loaded(b); });
   for (const Loop& loop : stage.spatial_loops()) {
     if (loop.var == weighted->column.var) continue;
     if (uses(weighted->weight, loop.var)) return std::nullopt;

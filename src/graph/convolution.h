@@ -10,7 +10,6 @@ struct Convolution {
 
   Weighted operands;
   ir::Loops images, pixels, taps, channels;
-  bool is_trained = false;  // Whether its weights are new at each call.
 
   static std::optional<Convolution> of(const Nest& stage, const Constants& constants);
 

@@ -81,12 +81,12 @@ class CopyRemover {
  private:
   using Places = std::set<size_t>;
 
-  /// A copy that is all that ever touches its target is an epilogue, and leaves its source free to
-  /// take another layout.
+  /// A copy that is all that ever touches its target and all that reads its source is an epilogue.
   bool is_worth_it(const Copy& copy, size_t position) {
     const Places& writers = writers_[copy.from];
     return writers.size() != 1 || !steps_[*writers.begin()].as<Nest>() ||
-           writers_[copy.to].size() > 1 || *users_[copy.to].begin() < position;
+           writers_[copy.to].size() > 1 || *users_[copy.to].begin() < position ||
+           users_[copy.from].size() > 2;
   }
 
   bool can_share(const Copy& copy, size_t position) {

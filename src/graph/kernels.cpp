@@ -39,6 +39,13 @@ Steps cut_into_kernels(const Run& run, const Constants& constants) {
            std::ranges::all_of(buffers_written(stage.body),
                                [&](const BufferRef& result) { return group.keeps(result); });
   };
+  // Such as a row's mean, which training saves.
+  const auto is_statistic = [&](const Group& group, size_t producer) {
+    constexpr double kFarSmaller = 8;
+    const Nest& stage = run.stages[producer];
+    return constants.has_trained() && !constants.decide(stage) && !constants.decide(group.last()) &&
+           kFarSmaller * bytes_of(result_of(stage)) <= bytes_of(result_of(group.last()));
+  };
   grouper.offer_from_first([&](Group& group) -> Stmt {
     if (!has_weights(group.last(), constants)) return nullptr;
     group.grow([&](size_t i) { return only_pads(run.stages[i]) && is_only_for(group, i); });
@@ -47,7 +54,8 @@ Steps cut_into_kernels(const Run& run, const Constants& constants) {
     return code_of(group);
   });
   grouper.offer_from_last([&](Group& group) {
-    group.grow([&](size_t producer) { return is_only_for(group, producer); });
+    group.grow(
+        [&](size_t producer) { return is_only_for(group, producer) || is_statistic(group, producer); });
     return code_of(group);
   });
   return transformed(grouper.groups(), [](const Grouper::Scheduled& kernel) -> Step {

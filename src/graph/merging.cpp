@@ -56,15 +56,27 @@ std::optional<Nest> merged(const Nest& first, const Nest& second, const Run& run
              : std::nullopt;
 }
 
+bool commute(const Nest& a, const Nest& b) {
+  const auto affects = [](const Nest& writer, const Nest& other) {
+    return std::ranges::any_of(buffers_written(writer.body),
+                               [&](const BufferRef& result) { return uses(other.code(), result); });
+  };
+  return !a.body->has_effects && !b.body->has_effects && !affects(a, b) && !affects(b, a);
+}
+
 }  // namespace
 
 void merge_maps(Run& run, const Constants& constants) {
   std::vector<Nest> stages;
   for (Nest& stage : run.stages) {
+    // Scalars in between, such as a count of steps, may go first.
+    const auto is_scalar = [](const Nest& other) { return other.loops.empty(); };
+    const auto earlier = std::find_if_not(stages.rbegin(), stages.rend(), is_scalar);
     const bool may_merge =
-        !stages.empty() && !constants.decide(stages.back()) && !constants.decide(stage);
-    auto both = may_merge ? merged(stages.back(), stage, run) : std::nullopt;
-    if (both) stages.pop_back();
+        earlier != stages.rend() && !constants.decide(*earlier) && !constants.decide(stage) &&
+        std::all_of(stages.rbegin(), earlier, [&](auto& s) { return commute(*earlier, s); });
+    auto both = may_merge ? merged(*earlier, stage, run) : std::nullopt;
+    if (both) stages.erase(std::next(earlier).base());
     stages.push_back(std::move(both ? *both : stage));
   }
   run.stages = std::move(stages);

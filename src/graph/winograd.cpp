@@ -98,9 +98,7 @@ double saving(const Convolution& c, const Method& method) {
   const double sides = volume(extents_of(c.channels)) + volume({c.operands.column.extent});
   const double plain = volume(extents_of(c.pixels)) * kTaps * kTaps * channel_pairs(c);
   const double more_read = (places - kTaps * kTaps) * channel_pairs(c) * kFloat32.bytes();
-  const double weights = c.is_trained ? 2 * places * channel_pairs(c) * kTransformCost : 0;
-  return 0.8 * plain - points * (channel_pairs(c) + sides * kTransformCost) -
-         more_read * kByteCost - weights;
+  return 0.8 * plain - points * (channel_pairs(c) + sides * kTransformCost) - more_read * kByteCost;
 }
 
 class Rewrite {
@@ -271,8 +269,7 @@ void use_winograd_in(Run& run, Constants& constants, double& room) {
   for (const Option& option : options) {
     const Convolution& c = option.convolution;
     const Option* earlier = chosen[option.position];
-    // Weights that train are transformed just before their use, and not kept.
-    const double bytes = c.is_trained ? 0 :
+    const double bytes =
         added_bytes(c, *option.method) - (earlier ? added_bytes(c, *earlier->method) : 0);
     if (bytes > room || (earlier && saving(c, *earlier->method) >= saving(c, *option.method)))
       continue;

@@ -34,6 +34,7 @@ class Call:
     kind: str  # The operator's name, without its overload.
     examples: list[Any]  # The arguments, as PyTorch traced them.
     is_fresh: bool  # Whether the first one is the whole result of an operator.
+    has_trained_weights: bool
     # Of the first result.
     shape: list[Extent]
     dtype: DataType

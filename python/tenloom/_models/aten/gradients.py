@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from tenloom import _core, te, topi
 from tenloom._models import formulas
 from tenloom._models.aten.call import CONVERTERS, Call, converts
 from tenloom._models.aten.layers import each
+from tenloom._models.aten.patches import Patches, gathered
 from tenloom._models.aten.resampling import RESAMPLERS
 from tenloom._models.converters import refuse
 from tenloom._models.formulas import converted, widened, working_dtype
@@ -69,7 +71,8 @@ def _convolution(
     groups: int,
     output_mask: Sequence[bool],
 ) -> Any:
-    forward, dtype = _forward(call, head), working_dtype(x.dtype)
+    dtype = working_dtype(x.dtype)
+    forward = _forward(dataclasses.replace(call, has_trained_weights=False), head)
 
     def gradients(head: te.Tensor, x: te.Tensor, w: te.Tensor) -> Any:
         y = forward(x, w, None, stride, padding, dilation, transposed, output_padding, groups)
@@ -77,14 +80,18 @@ def _convolution(
 
     of_x, of_w = _apart(gradients, head, x, w)
     steps, pads, gaps = (each(v, x.ndim - 2) for v in (stride, padding, dilation))
-    margins = [g * (n - 1) - p for g, n, p in zip(gaps, shape_of(w)[2:], pads, strict=True)]
-    is_plain = not transposed and groups == 1 and all(n == 1 for n in steps)
-    if is_plain and all(isinstance(n, int) and n >= 0 for n in margins):
-        # As a convolution of its own, it gets all that those do, such as Winograd's method.
-        turned = topi.transpose(w, [1, 0, *range(2, w.ndim)])
-        for axis in range(2, w.ndim):
-            turned = topi.flip(turned, axis)
-        of_x = formulas.convolution(head, turned, steps, margins, gaps, 1, dtype)
+    if not transposed and groups == max(gaps) == 1:
+        patches = Patches(x, w, shape_of(head), steps, pads, dtype)
+        margins = [n - 1 - pad for n, pad in zip(shape_of(w)[2:], pads, strict=True)]
+        if patches.are_few:
+            of_w = patches.weight_gradient(head)
+        if patches.are_few or max(steps) > 1:
+            of_x = patches.image_gradient(head)
+        elif all(isinstance(n, int) and n >= 0 for n in margins):
+            # As a convolution of its own, it gets their layout, and skips the padding.
+            turned = topi.transpose(w, [1, 0, *range(2, w.ndim)])
+            turned = functools.reduce(topi.flip, range(2, w.ndim), turned)
+            of_x = formulas.convolution(head, turned, steps, margins, gaps, 1, dtype)
     return of_x, of_w, topi.sum(widened(head), [0, *range(2, x.ndim)])
 
 
@@ -100,28 +107,17 @@ def _max_pool(
     ceil_mode: bool,
     indices: te.Tensor,
 ) -> Any:
-    """Each pixel asks the few windows that cover it, so nothing is scattered."""
     count = 3 if "3d" in call.kind else 2
     window, steps, pads, gaps = (
         each(v, count) for v in (kernel_size, stride or kernel_size, padding, dilation)
     )
-    turns = [
-        te.reduce_axis((0, (n - 1) * gap // step + 1), f"r{d}")
-        for d, (n, gap, step) in enumerate(zip(window, gaps, steps, strict=True))
-    ]
-    source = widened(head)
+    spans, source = [(n - 1) * gap + 1 for n, gap in zip(window, gaps, strict=True)], widened(head)
 
-    def element(*i: Any) -> Any:
-        pixel = i[-count:]
-        at = [(p + pad) // n - r for p, pad, n, r in zip(pixel, pads, steps, turns, strict=True)]
-        exists = te.all(
-            *(te.all(k >= 0, k < n) for k, n in zip(at, shape_of(head)[-count:], strict=True))
-        )
-        place = ravel_index([p.astype("int64") for p in pixel], call.shape[-count:])
-        share = te.if_then_else(indices(*i[:-count], *at) == place, source(*i[:-count], *at), 0)
-        return te.sum(te.if_then_else(exists, share, 0), axis=turns)
+    def share(i: Sequence[Any], at: list[Any], _: list[Any]) -> Any:
+        place = ravel_index([p.astype("int64") for p in i[-count:]], call.shape[-count:])
+        return te.if_then_else(indices(*i[:-count], *at) == place, source(*i[:-count], *at), 0)
 
-    return call.compute(element)
+    return gathered(call.shape, shape_of(head)[-count:], spans, steps, pads, share)
 
 
 @converts("_scaled_dot_product_flash_attention_for_cpu_backward")
@@ -144,9 +140,12 @@ def _attention(
     sharing = get_const_int(query.shape[1]) // groups
     factor = te.rsqrt(te.const(query.shape[3], dtype)) if scale is None else te.const(scale, dtype)
 
-    def for_shared(x: te.Tensor) -> Any:
-        images, _, *rest = shape_of(x)
-        return x if sharing == 1 else topi.sum(topi.reshape(x, [images, groups, sharing, *rest]), 2)
+    def by_heads(x: te.Tensor, groups: int) -> Any:
+        """The products have the heads after the positions, as the projections around them do."""
+        images, length, heads, width = shape_of(x)
+        if heads != groups:
+            x = topi.sum(topi.reshape(x, [images, length, groups, sharing, width]), 3)
+        return topi.transpose(x, [0, 2, 1, 3])
 
     def gradients(g: Any, q: Any, k: Any, v: Any, y: Any, totals: Any, mask: Any = None) -> Any:
         k, v = (topi.repeat(x, sharing, 1) if sharing > 1 else x for x in (k, v))
@@ -162,14 +161,15 @@ def _attention(
             topi.expand_dims(contracted("mean_grad", [(g, "bhid"), (y, "bhid")], "bhi", dtype), 3),
         )
         results = [
-            contracted("query_grad", [(of_scores, "bhij"), (k, "bhjd")], "bhid", dtype),
-            for_shared(contracted("key_grad", [(of_scores, "bhij"), (q, "bhid")], "bhjd", dtype)),
-            for_shared(contracted("value_grad", [(weights, "bhij"), (g, "bhid")], "bhjd", dtype)),
+            contracted("query_grad", [(of_scores, "bhij"), (k, "bhjd")], "bihd", dtype),
+            contracted("key_grad", [(of_scores, "bhij"), (q, "bhid")], "bjhd", dtype),
+            contracted("value_grad", [(weights, "bhij"), (g, "bhid")], "bjhd", dtype),
         ]
         return _core.with_recomputation(results, [])
 
     masks = [] if attn_mask is None else [attn_mask]
-    return _apart(gradients, head, query, key, value, out, logsumexp, *masks)
+    products = _apart(gradients, head, query, key, value, out, logsumexp, *masks)
+    return list(map(by_heads, products, [groups * sharing, groups, groups]))
 
 
 @converts("nll_loss_backward nll_loss2d_backward")

@@ -8,6 +8,7 @@ from typing import Any
 from tenloom import te, topi
 from tenloom._models import formulas
 from tenloom._models.aten.call import Call, converts
+from tenloom._models.aten.patches import Patches
 from tenloom._models.converters import refuse
 from tenloom._models.formulas import working_dtype
 from tenloom.topi._products import contracted, matrix_product
@@ -55,8 +56,11 @@ def _convolution(
         each(v, x.ndim - 2) for v in (stride, padding, dilation, output_padding)
     )
     dtype = working_dtype(x.dtype)
+    patches = Patches(x, w, call.shape, steps, pads, dtype)
     if transposed:
         sums = formulas.transposed_convolution(x, w, steps, pads, gaps, groups, extra, dtype)
+    elif call.has_trained_weights and groups == max(gaps) == 1 and patches.are_few:
+        sums = patches.convolution()
     else:
         sums = formulas.convolution(x, w, steps, pads, gaps, groups, dtype)
     return formulas.with_bias(sums, bias)

@@ -12,6 +12,7 @@ import torch
 from tenloom import _core, te
 from tenloom._models.aten import sizes
 from tenloom._models.aten.call import CONVERTERS, Call, dtype_of
+from tenloom._models.aten.partition import is_trained
 from tenloom._models.converters import refuse
 from tenloom._models.formulas import rounded
 from tenloom.tirx._operands import as_expr
@@ -119,7 +120,8 @@ class Translator:
         first = next(iter(node.all_input_nodes), None)
         is_fresh = first is not None and first.op == "call_function" and not is_view(first)
         kind = node.target.overloadpacket.__name__
-        call = Call(kind, example_of(list(node.args)), is_fresh, *next(filter(None, layouts)))
+        trains = any(map(is_trained, node.all_input_nodes))
+        call = Call(kind, example_of(list(node.args)), is_fresh, trains, *next(filter(None, layouts)))
         given = converter(call, *map(_listed, args), **kwargs)
         results = [
             layout and _fitted(result, *layout)
