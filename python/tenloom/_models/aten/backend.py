@@ -11,13 +11,12 @@ from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.aot_autograd import make_boxed_func
 from torch.fx import Node
 
 from tenloom import error, te
 from tenloom._models.aten import resampling, sizes
 from tenloom._models.aten.decompositions import decompositions
-from tenloom._models.aten.partition import is_trained, partition
+from tenloom._models.aten.partition import ends_part, is_trained, partition
 from tenloom._models.aten.segment import Segment, is_write
 from tenloom._models.aten.translator import (
     REFUSALS,
@@ -115,9 +114,27 @@ def _compile(reports: bool, module: torch.fx.GraphModule, steady: Sequence[int])
         and not _is_only_looked_up(node)
         and not any(is_write(user) and user.args[0] is node for user in node.users)
     }
-    return make_boxed_func(
-        torch.fx.GraphModule(module, _with_segments(graph, supported, symbols, fixed)).forward
-    )
+    segmented = _with_segments(graph, supported, symbols, fixed)
+    return _boxed(torch.fx.GraphModule(module, _emptying_its_list(segmented)))
+
+
+def _emptying_its_list(graph: torch.fx.Graph) -> torch.fx.Graph:
+    """Takes the inputs as a list, and frees each after its last use."""
+    inputs = graph.find_nodes(op="placeholder")
+    with graph.inserting_before(next(iter(graph.nodes))):
+        given = graph.placeholder("given")
+        for position, node in enumerate(inputs):
+            node.replace_all_uses_with(graph.call_function(operator.getitem, (given, position)))
+        graph.call_method("clear", (given,))
+    for node in inputs:
+        graph.erase_node(node)
+    return graph
+
+
+def _boxed(module: torch.fx.GraphModule) -> Any:
+    call: Any = functools.partial(module.forward)
+    call._boxed_call = True
+    return call
 
 
 def _is_only_looked_up(weight: Node) -> bool:
@@ -210,8 +227,9 @@ def _with_segments(
     turns: dict[Node, int] = {}
     members: dict[int, list[Node]] = collections.defaultdict(list)
     latest = 0  # Of what must keep its order, as random numbers must.
+    earliest = 0
     for node in graph.nodes:
-        turn = max((turns[source] for source in node.all_input_nodes), default=0)
+        turn = max([earliest, *(turns[source] for source in node.all_input_nodes)])
         if node not in supported and (
             node.op == "output" or (node.op == "call_function" and node.is_impure())
         ):
@@ -220,6 +238,8 @@ def _with_segments(
             turn = max(turn, *(turns.get(reader, 0) for reader in _readers(node.args[0])))
         turns[node] = turn + (turn % 2 != (node in supported))
         members[turns[node]].append(node)
+        if ends_part(node):
+            earliest = max(members) + 1
     result = torch.fx.Graph()
     copies: dict[Node, Node] = {}
     for turn, nodes in sorted(members.items()):

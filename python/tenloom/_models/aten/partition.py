@@ -6,8 +6,11 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
+from torch._functorch import config
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import Graph, GraphModule, Node
+
+from tenloom._models.aten.cuts import last_nodes_of_parts
 
 aten = torch.ops.aten
 
@@ -15,6 +18,11 @@ aten = torch.ops.aten
 def is_trained(node: Node) -> bool:
     """Whether it follows from the module's own tensors alone, and so is worth a weight's layout."""
     return bool(node.meta.get("tenloom_is_trained"))
+
+
+def ends_part(node: Node) -> bool:
+    """Whether the saved tensors that are no longer needed are to be freed after it."""
+    return bool(node.meta.get("tenloom_ends_part"))
 
 
 def _mark_weights(graph: Graph, positions: Collection[int]) -> None:
@@ -31,46 +39,68 @@ def _sizes(node: Node) -> tuple[str, ...]:
     return tuple(map(str, node.meta["val"].shape))
 
 
-def _copy_permuted(graph: Graph, source: Node, order: Sequence[int]) -> tuple[Node, Node]:
-    """Gives the view, and its contiguous copy."""
-    view = graph.call_function(aten.permute.default, (source, list(order)))
+def _copy_permuted(source: Node, order: Sequence[int]) -> Node:
+    view = source.graph.call_function(aten.permute.default, (source, list(order)))
     options = {"memory_format": torch.contiguous_format}
-    copy = graph.call_function(aten.clone.default, (view,), options)
+    copy = source.graph.call_function(aten.clone.default, (view,), options)
     with source.meta["val"].fake_mode:
         view.meta["val"] = source.meta["val"].permute(order)
         copy.meta["val"] = view.meta["val"].clone(**options)
-    return view, copy
+    return copy
 
 
-def _save_images_channels_last(forward: Graph, backward: Graph, output_count: int) -> None:
-    """That is how convolutions leave them, and how their gradients read them."""
-    images = {
-        _sizes(image)
-        for layer in forward.find_nodes(op="call_function", target=aten.convolution.default)
-        for image in (layer, layer.args[0])
-    }
+class _Images:
+    """Convolutions leave their channels last, and read them so. What passes from one graph or part
+    to another is kept that way."""
+
+    def __init__(self, forward: Graph) -> None:
+        layers = forward.find_nodes(op="call_function", target=aten.convolution.default)
+        self._shapes = {_sizes(image) for layer in layers for image in (layer, layer.args[0])}
+
+    def __contains__(self, node: Node) -> bool:
+        example = node.meta.get("val")
+        return (
+            node.op == "call_function"
+            and not is_trained(node)
+            and isinstance(example, torch.Tensor)
+            and _sizes(node) in self._shapes
+            and torch._prims_common.is_contiguous_or_false(example)
+        )
+
+
+def _stored(image: Node, before: Node) -> Node:
+    with image.graph.inserting_before(before):
+        return _copy_permuted(image, [0, *range(2, image.meta["val"].ndim), 1])
+
+
+def _restore(stored: Node, image: Node, users: Collection[Node]) -> None:
+    """Each user gets a copy of its own, which is inlined there."""
+    last = stored.meta["val"].ndim - 1
+    for user in users:
+        with stored.graph.inserting_before(user):
+            user.replace_input_with(image, _copy_permuted(stored, [0, last, *range(1, last)]))
+
+
+def _save(images: _Images, forward: Graph, backward: Graph, output_count: int) -> None:
     output = forward.output_node()
     results = list(output.args[0])
     takers = {node.name: node for node in backward.find_nodes(op="placeholder")}
     for position, saved in enumerate(results[output_count:], output_count):
-        example = saved.meta.get("val")
-        if (
-            saved.op == "placeholder"
-            or saved.name not in takers
-            or is_trained(saved)
-            or not isinstance(example, torch.Tensor)
-            or _sizes(saved) not in images
-            or not torch._prims_common.is_contiguous_or_false(example)
-        ):
-            continue
-        last, taker = example.ndim - 1, takers[saved.name]
-        with forward.inserting_before(output):
-            _, results[position] = _copy_permuted(forward, saved, [0, *range(2, last + 1), 1])
-        taker.meta = taker.meta | {"val": results[position].meta["val"]}
-        with backward.inserting_before(next(x for x in backward.nodes if x.op != "placeholder")):
-            view, restored = _copy_permuted(backward, taker, [0, last, *range(1, last)])
-        taker.replace_all_uses_with(restored, lambda user, own=view: user is not own)
+        if saved in images and (taker := takers.get(saved.name)):
+            results[position] = _stored(saved, output)
+            taker.meta = taker.meta | {"val": results[position].meta["val"]}
+            _restore(taker, taker, list(taker.users))
     output.args = (tuple(results),)
+
+
+def _cut(images: _Images, backward: Graph) -> None:
+    for last in last_nodes_of_parts(backward, is_trained):
+        end = last
+        for image in [node for node in backward.nodes if node <= last and node in images]:
+            if later := [user for user in image.users if user > end and user.op != "output"]:
+                end = _stored(image, end.next)
+                _restore(end, image, later)
+        end.meta = end.meta | {"tenloom_ends_part": True}
 
 
 def partition(
@@ -82,13 +112,17 @@ def partition(
 ) -> tuple[GraphModule, GraphModule]:
     """What is saved is a minimum cut: maps are computed again where that moves fewer bytes."""
     _mark_weights(joint.graph, set(static_lifetime_input_indices or ()))
-    forward, backward = min_cut_rematerialization_partition(
-        joint,
-        inputs,
-        num_fwd_outputs=num_fwd_outputs,
-        static_lifetime_input_indices=static_lifetime_input_indices,
-    )
-    _save_images_channels_last(forward.graph, backward.graph, num_fwd_outputs)
+    # Also an activation that a product reads, which halves what a layer saves.
+    with config.patch(ban_recompute_materialized_backward=False):
+        forward, backward = min_cut_rematerialization_partition(
+            joint,
+            inputs,
+            num_fwd_outputs=num_fwd_outputs,
+            static_lifetime_input_indices=static_lifetime_input_indices,
+        )
+    images = _Images(forward.graph)
+    _cut(images, backward.graph)
+    _save(images, forward.graph, backward.graph, num_fwd_outputs)
     forward.recompile()
     backward.recompile()
     return forward, backward
