@@ -257,6 +257,7 @@ class Candidate {
     constexpr double kLoadPenalty = 0.07;
     constexpr double kUnevenPanels = 1.02;  // They share out badly, and need a second kernel.
     constexpr double kFarWindows = 1.1;
+    constexpr double kScatteredRows = 4;  // As measured on 1x1 convolutions with channels first.
     constexpr int64_t kMostHeldColumns = 8;
     constexpr double kPanelLoad = 1.25;  // Cycles for a vector of the panel, at the least.
     constexpr double kSharedBus = 1.15;  // With the rows and the output, which come the same way.
@@ -307,7 +308,24 @@ class Candidate {
         plan.has_spare_registers = registers + rows + spare <= machine_.vector_registers;
       }
     }
-    return best * estimate_of(outer_rows_) * depth() * (has_far_windows() ? kFarWindows : 1);
+    return best * estimate_of(outer_rows_) * depth() *
+           (has_scattered_rows(plan) ? kScatteredRows : has_far_windows() ? kFarWindows : 1);
+  }
+
+  /// Whether the rows are read in place, with a new cache line for each row at each step.
+  bool has_scattered_rows(const ContractionPlan& plan) const {
+    for (size_t i = 0; i < operands_.rows.size(); ++i) {
+      const Expr& operand = operands_.rows[i];
+      if (plan.pack_rows[i] || is_small(operand)) continue;
+      const Access read = reads_in(operand, nest_)[0];
+      const auto is_far = [&](const Loop& loop) {
+        const auto step = read.stride(loop.var);
+        return step && std::abs(estimate(step->to_expr())) * operand->dtype.bytes() >=
+                           Machine::kLineBytes;
+      };
+      if (is_far(rows_) && std::ranges::all_of(depth_loops_, is_far)) return true;
+    }
+    return false;
   }
 
   /// Whether each row of a tile reads a window in cache lines of its own.

@@ -16,7 +16,7 @@ from tenloom._models.aten.resampling import RESAMPLERS
 from tenloom._models.converters import refuse
 from tenloom._models.formulas import converted, widened, working_dtype
 from tenloom.topi._products import contracted
-from tenloom.topi._shapes import as_float, get_const_int, ravel_index, shape_of
+from tenloom.topi._shapes import as_float, get_const_int, has_shape, ravel_index, shape_of
 from tenloom.topi.broadcast import elementwise
 from tenloom.topi.nn._linear import attention_logits
 
@@ -72,15 +72,20 @@ def _convolution(
     output_mask: Sequence[bool],
 ) -> Any:
     dtype = working_dtype(x.dtype)
-    forward = _forward(dataclasses.replace(call, has_trained_weights=False), head)
-
-    def gradients(head: te.Tensor, x: te.Tensor, w: te.Tensor) -> Any:
-        y = forward(x, w, None, stride, padding, dilation, transposed, output_padding, groups)
-        return te.gradient(y, [x, w], te.compute(y.shape, converted(head, dtype), "head"))
-
-    of_x, of_w = _apart(gradients, head, x, w)
     steps, pads, gaps = (each(v, x.ndim - 2) for v in (stride, padding, dilation))
-    if not transposed and groups == max(gaps) == 1:
+    of_bias = topi.sum(widened(head), [0, *range(2, x.ndim)])
+
+    def convolved(image: te.Tensor, w: te.Tensor, shape: Sequence[Any]) -> Any:
+        whole = formulas.convolution(image, w, steps, pads, gaps, groups, dtype)
+        return whole if has_shape(whole, shape) else te.compute(shape, whole, "cropped")
+
+    def gradients(head: te.Tensor, image: te.Tensor, w: te.Tensor) -> Any:
+        return te.gradient(convolved(image, w, shape_of(head)), [image, w], converted(head, dtype))
+
+    if transposed:  # The head is the image of a plain convolution, and the other way round.
+        return convolved(head, w, shape_of(x)), _apart(gradients, x, head, w)[1], of_bias
+    of_x, of_w = _apart(gradients, head, x, w)
+    if groups == max(gaps) == 1:
         patches = Patches(x, w, shape_of(head), steps, pads, dtype)
         margins = [n - 1 - pad for n, pad in zip(shape_of(w)[2:], pads, strict=True)]
         if patches.are_few:
@@ -92,7 +97,7 @@ def _convolution(
             turned = topi.transpose(w, [1, 0, *range(2, w.ndim)])
             turned = functools.reduce(topi.flip, range(2, w.ndim), turned)
             of_x = formulas.convolution(head, turned, steps, margins, gaps, 1, dtype)
-    return of_x, of_w, topi.sum(widened(head), [0, *range(2, x.ndim)])
+    return of_x, of_w, of_bias
 
 
 @converts("max_pool2d_with_indices_backward max_pool3d_with_indices_backward")
