@@ -7,6 +7,7 @@
 #include "arith/hull.h"
 #include "arith/simplify.h"
 #include "graph/access.h"
+#include "graph/constants.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/traverse.h"
@@ -28,8 +29,21 @@ constexpr double kSmallOverlap = 1.35;
 // Fixed, so that no result depends on the number of threads.
 constexpr int64_t kTilesToShare = 8;
 constexpr int64_t kFewestTiles = 4;
+// A vast temporary is kept to tiles, even where that takes up to this much longer.
+constexpr double kPriceOfMemory = 1.5;
 // A contraction packs its columns again for each tile.
 constexpr int64_t kRowsToPackFor = 64;
+
+/// Whether it is a temporary of far more memory than the inputs and the outputs, as a table of all
+/// pairs is.
+bool is_vast(const Run& run, const BufferRef& buffer) {
+  constexpr double kLeastBytes = 32 << 20;
+  constexpr double kFarMore = 4;
+  if (bytes_of(buffer) <= kLeastBytes) return false;
+  double shared = 0;
+  for (const BufferRef& other : run.shared) shared += bytes_of(other);
+  return bytes_of(buffer) > kFarMore * shared;
+}
 
 /// The loops that subscript its results, if each subscript is one and nothing else is left.
 std::optional<Loops> result_loops(const Run& run, const Nest& stage) {
@@ -84,7 +98,7 @@ class Chain {
   bool joins(const Nest& stage, double most_overlap) {
     const Buffers results = buffers_written(stage.body);
     const auto loops = result_loops(run_, stage);
-    if (!loops) return false;
+    if (!loops || brings_a_chain_of_its_own(stage)) return false;
     arith::Accesses needs;
     for (const Nest& member : plan.stages) {
       for (const BufferRef& buffer : results)
@@ -114,6 +128,19 @@ class Chain {
       tile_bytes += volume(box.extents) * static_cast<double>(whole->dtype.bytes());
     }
     return true;
+  }
+
+  /// Whether it is a statistic of vast temporaries that no member reads. Those had better get tiles
+  /// of their own, than crowd these.
+  bool brings_a_chain_of_its_own(const Nest& stage) const {
+    const auto is_read_here = [this](const BufferRef& buffer) {
+      return std::ranges::any_of(plan.group.members(), [&](size_t member) {
+        return uses(run_.stages[member].body, buffer);
+      });
+    };
+    Buffers sources = buffers_read(stage.body);
+    std::erase_if(sources, [this](const BufferRef& b) { return !is_vast(run_, b); });
+    return !is_vast(run_, result_of(stage)) && !sources.empty() && std::ranges::none_of(sources, is_read_here);
   }
 
   /// A box around `needed`, if there is one that gives each point of `shape` to exactly one tile.
@@ -228,8 +255,11 @@ FusionCosts costs_of(const RowsPlan& plan, StageFacts stage_facts, const Machine
                       volume(extents_of(plan.tiles))};
   const Chained wholes{
       transformed(plan.group.members(), [&](size_t i) { return &stage_facts.offers(i); })};
-  return FusionCosts::of(tiles, wholes, joined({plan.temporaries, plan.group.temporaries()}),
-                         machine);
+  const Buffers stored = plan.group.temporaries();
+  FusionCosts costs = FusionCosts::of(tiles, wholes, joined({plan.temporaries, stored}), machine);
+  if (std::ranges::any_of(stored, [&](const BufferRef& b) { return is_vast(plan.group.run(), b); }))
+    costs.apart *= kPriceOfMemory;
+  return costs;
 }
 
 /// Plans with tiles along `axes`, which are among the last stage's `loops`.

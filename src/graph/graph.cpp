@@ -1,6 +1,7 @@
 #include "graph/graph.h"
 
 #include <algorithm>
+#include <span>
 #include <unordered_set>
 
 #include "ir/build.h"
@@ -12,6 +13,27 @@ using namespace ir;
 namespace {
 
 Region region_of(const Stmt& body, Graph::Control control);
+
+/// A stage of a scan works on the one row that the loop around it has come to. With that row in its
+/// subscripts, and not in its bindings, it is a stage like any other.
+Stmt with_row_in_subscripts(const For& row) {
+  if (!is_int(row.extent, 1)) return nullptr;
+  Stmt inner = row.body;
+  while (inner.as<For>()) inner = Stmt(inner.as<For>()->body);
+  const auto* block = inner.as<Block>();
+  if (!block || block->axes.empty() || block->axes[0]->role != AxisKind::kSpatial ||
+      block->bindings[0] == row.var || !uses(block->bindings[0], row.var))
+    return nullptr;
+  const Substitution now{{block->axes[0]->var, substitute(block->bindings[0], {{row.var, index_constant(0)}})}};
+  const Stmt plain = with(*block, [&](Block& b) {
+    b.axes[0] = with(*b.axes[0], [&](Axis& axis) { axis.extent = row.extent; });
+    b.bindings[0] = row.var;
+    for (AxisRef& axis : std::span(b.axes).subspan(1)) axis = substitute(axis, now);
+    for (Stmt* code : {&b.init, &b.body}) *code = substitute(*code, now);
+  });
+  const Stmt nest = rewrite<Block>(Stmt(&row), [&](const Block& b) { return &b == block ? plain : nullptr; });
+  return as_stage(nest) ? nest : nullptr;
+}
 
 bool holds_a_stage(const Stmt& s) {
   if (Nest::of_stage(s)) return true;
@@ -154,7 +176,7 @@ Stmt Step::code() const {
 }
 
 Graph::Graph(const PrimFuncRef& func, Control control)
-    : func(func), body(region_of(func->body, control)) {}
+    : func(func), body(region_of(control == Control::kOpened ? rewrite<For>(func->body, with_row_in_subscripts) : func->body, control)) {}
 
 PrimFuncRef Graph::to_function() const {
   return with(*func, [this](PrimFunc& f) { f.body = statement_of(body, buffers_of(f)); });

@@ -26,6 +26,21 @@ TensorRef stand_in(const TensorRef& tensor) {
   return placeholder(tensor->op->name, tensor->shape, tensor->dtype);
 }
 
+/// An element, as its formula if that is a short map. No later pass inlines into
+/// a loop over time.
+Expr spelled_out(const TensorRef& tensor, const Exprs& indices) {
+  constexpr uint32_t kLongFormula = 200;
+  const auto* stage = tensor->op.as<ComputeOp>();
+  const Expr value = stage ? stage->body[static_cast<size_t>(tensor->value_index)] : nullptr;
+  if (!stage || value.as<Reduce>() || stage->has_effects || !stage->tag_name.empty() ||
+      value->size > kLongFormula)
+    return read(tensor, indices);
+  Substitution point;
+  for (size_t d = 0; d < indices.size(); ++d)
+    point[stage->axis[d]->var] = cast(stage->axis[d]->var->dtype, indices[d]);
+  return substitute(value, point);
+}
+
 /// One step of a scan, at the time that its axis names. It reads only placeholders.
 class Step {
  public:
@@ -210,7 +225,7 @@ class Adjoint {
         Exprs point = point_of(row);
         point.insert(point.begin() + std::ssize(batch_), last_ - back->var);
         const TensorRef& head = heads[floats_[i]];
-        return head ? read(head, point) : constant(states[i]->dtype, 0);
+        return head ? spelled_out(head, point) : constant(states[i]->dtype, 0);
       };
       const AxisRef first = spatial_axis("back", first_rows);
       const AxisRef back = spatial_axis("back", length);
@@ -221,7 +236,7 @@ class Adjoint {
         if (!passed[p] || step_.pasts[p].state != floats_[i]) continue;
         const Expr later = back->var - step_.pasts[p].lag;
         total = total + if_then_else(known.tidy(le(0, later) & lt(later, passed[p]->shape[0])),
-                                     read(passed[p], joined<Expr>({{later}, point_of(row)})), 0);
+                                     spelled_out(passed[p], joined<Expr>({{later}, point_of(row)})), 0);
       }
       const std::string& name = states[i]->op->name;
       inits.push_back(compute(name + "_last", joined<AxisRef>({{first}, row}), {head_at(first)})[0]);

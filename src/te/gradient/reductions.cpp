@@ -40,7 +40,7 @@ class Reduction {
     // The position is one at which the condition holds.
     Sum terms = heads;
     terms.axes.insert(terms.axes.end(), steps_.begin(), steps_.end());
-    terms.add_guard(eq(position(), first_extreme()));
+    terms.add_guard(eq(position(), first_extreme(result)));
     return {{terms, source_}};
   }
 
@@ -119,11 +119,12 @@ class Reduction {
   }
 
   /// No value is compared with another evaluation of its formula, which may be rounded otherwise.
-  Expr first_extreme() const {
+  Expr first_extreme(const Expr& result) const {
     const Expr here = position();
     const Expr none = max_value(here->dtype);
     if (source_.as<TensorRead>() && is_int(where_, 1)) {
-      const Expr is_extreme = eq(source_, plain_result()) | ne(source_, source_);
+      const bool is_given = source_.as<TensorRead>()->producer->op.as<PlaceholderOp>() != nullptr;
+      const Expr is_extreme = eq(source_, is_given ? result : plain_result()) | ne(source_, source_);
       return total("_position", BinaryOp::kMin, select(is_extreme, here, none));
     }
     const Vars best{make_var("best", source_->dtype), make_var("place", here->dtype)};

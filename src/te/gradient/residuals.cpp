@@ -6,6 +6,7 @@
 
 #include "arith/estimate.h"
 #include "ir/constant.h"
+#include "ir/loops.h"
 #include "ir/traverse.h"
 #include "te/cuts.h"
 #include "te/gradient/gradient.h"
@@ -24,6 +25,15 @@ double elements_of(const Tensors& tensors) {
 }
 
 using Operations = std::unordered_set<OperationRef>;
+
+bool reads_at_its_point(const Operation& reader, const OperationRef& producer) {
+  const auto* stage = OperationRef(&reader).as<ComputeOp>();
+  bool is_own = stage != nullptr;
+  for_each<TensorRead>(stage, [&](const TensorRead& access) {
+    is_own &= access.producer->op != producer || access.indices == point_of(stage->axis);
+  });
+  return is_own;
+}
 
 /// The formulas that it would take too much memory to store.
 Operations large_among(const std::vector<OperationRef>& operations, const Tensors& results) {
@@ -45,6 +55,21 @@ Operations large_among(const std::vector<OperationRef>& operations, const Tensor
         elements_of(outputs_of(op)) > std::max(kSmallMultiple * room, kFewElements))
       large.insert(op);
   }
+  // A statistic that is compared with its own terms, as a maximum is, must come from the same copy.
+  std::unordered_map<OperationRef, std::vector<OperationRef>> readers;
+  for (const OperationRef& op : operations) {
+    for (const TensorRef& input : inputs_of(*op)) readers[input->op].push_back(op);
+  }
+  Operations statistics;
+  for (const auto& [op, users] : readers) {
+    if (users.size() != 1 || !op.as<ComputeOp>() || stored.contains(op) || scans.is_in_a_cell(op) ||
+        !reads_at_its_point(*users[0], op))
+      continue;
+    for (const TensorRef& terms : inputs_of(*op)) {
+      if (large.contains(terms->op) && has(readers.at(terms->op), users[0])) statistics.insert(op);
+    }
+  }
+  large.merge(statistics);
   return large;
 }
 
