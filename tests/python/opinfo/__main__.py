@@ -101,7 +101,7 @@ def main():
 
     # The processes inherit all that the first compilation imports, and no threads.
     torch.set_num_threads(1)
-    for variant in VARIANTS:
+    for variant in VARIANTS.keys() - {"gradients"}:  # Autograd refuses to run after a fork.
         judge("add", variant, 2)
     gc.freeze()
     for variant in options.variants:
@@ -119,7 +119,8 @@ def main():
         if name in names and variant in options.variants
     ]
     report(records)
-    return any(each["failures"] for each in records)
+    idle = set(options.variants) - {each["variant"] for each in records if each["samples"]}
+    return any(each["failures"] for each in records) or bool(idle and not options.names)
 
 
 if __name__ == "__main__":
