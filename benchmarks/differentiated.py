@@ -10,6 +10,16 @@ def _topi() -> Any:
     return import_module("tenloom").topi
 
 
+def library_softmax(rows: int, n: int) -> Operator:
+    """No gradient goes through its maximum."""
+    return Operator(
+        f"topi's softmax {rows}x{n}",
+        [(rows, n)],
+        lambda te, x: _topi().nn.softmax(x),
+        lambda torch, x: torch.softmax(x, -1),
+    )
+
+
 def group_norm(images: int, channels: int, side: int, groups: int) -> Operator:
     return Operator(
         f"group norm {images}x{channels}x{side}x{side} in {groups}",

@@ -41,7 +41,14 @@ def _gpt() -> Any:
     import transformers
 
     config = transformers.GPT2Config(
-        vocab_size=4096, n_positions=128, n_embd=256, n_layer=4, n_head=4, use_cache=False, bos_token_id=0, eos_token_id=0
+        vocab_size=4096,
+        n_positions=128,
+        n_embd=256,
+        n_layer=4,
+        n_head=4,
+        use_cache=False,
+        bos_token_id=0,
+        eos_token_id=0,
     )
     config.attn_pdrop = config.embd_pdrop = config.resid_pdrop = 0
     config.activation_function = "gelu_pytorch_tanh"

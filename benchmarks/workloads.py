@@ -13,8 +13,8 @@ from typing import Any
 import narrow
 import numpy as np
 import unusual
+from differentiated import grid_sample, group_norm, library_softmax, selective_scan
 from numpy.typing import NDArray
-from differentiated import grid_sample, group_norm, selective_scan
 from operators import GROUPS, Operator, at_random, convolution, l1_distance, matmul
 
 TUTORIALS = Path(__file__).parents[1] / "examples" / "schedules"
@@ -328,6 +328,7 @@ def all_workloads() -> Iterator[Workload]:
     yield training(matmul(1024, 1024, 1024))
     yield training(convolution(64, 64, 56, 3))
     yield training(softmax(2048, 1024))
+    yield training(library_softmax(2048, 1024))
     yield training(group_norm(8, 128, 32, 32))
     yield training(grid_sample(8, 32, 64))
     yield training(selective_scan(128, 2, 256, 16))

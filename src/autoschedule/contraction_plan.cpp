@@ -309,7 +309,9 @@ class Candidate {
       }
     }
     return best * estimate_of(outer_rows_) * depth() *
-           (has_scattered_rows(plan) ? kScatteredRows : has_far_windows() ? kFarWindows : 1);
+           (has_scattered_rows(plan) ? kScatteredRows
+            : has_far_windows()      ? kFarWindows
+                                     : 1);
   }
 
   /// Whether the rows are read in place, with a new cache line for each row at each step.
@@ -320,8 +322,8 @@ class Candidate {
       const Access read = reads_in(operand, nest_)[0];
       const auto is_far = [&](const Loop& loop) {
         const auto step = read.stride(loop.var);
-        return step && std::abs(estimate(step->to_expr())) * operand->dtype.bytes() >=
-                           Machine::kLineBytes;
+        return step &&
+               std::abs(estimate(step->to_expr())) * operand->dtype.bytes() >= Machine::kLineBytes;
       };
       if (is_far(rows_) && std::ranges::all_of(depth_loops_, is_far)) return true;
     }

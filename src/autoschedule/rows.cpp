@@ -140,7 +140,8 @@ class Chain {
     };
     Buffers sources = buffers_read(stage.body);
     std::erase_if(sources, [this](const BufferRef& b) { return !is_vast(run_, b); });
-    return !is_vast(run_, result_of(stage)) && !sources.empty() && std::ranges::none_of(sources, is_read_here);
+    return !is_vast(run_, result_of(stage)) && !sources.empty() &&
+           std::ranges::none_of(sources, is_read_here);
   }
 
   /// A box around `needed`, if there is one that gives each point of `shape` to exactly one tile.

@@ -24,14 +24,16 @@ Stmt with_row_in_subscripts(const For& row) {
   if (!block || block->axes.empty() || block->axes[0]->role != AxisKind::kSpatial ||
       block->bindings[0] == row.var || !uses(block->bindings[0], row.var))
     return nullptr;
-  const Substitution now{{block->axes[0]->var, substitute(block->bindings[0], {{row.var, index_constant(0)}})}};
+  const Substitution now{
+      {block->axes[0]->var, substitute(block->bindings[0], {{row.var, index_constant(0)}})}};
   const Stmt plain = with(*block, [&](Block& b) {
     b.axes[0] = with(*b.axes[0], [&](Axis& axis) { axis.extent = row.extent; });
     b.bindings[0] = row.var;
     for (AxisRef& axis : std::span(b.axes).subspan(1)) axis = substitute(axis, now);
     for (Stmt* code : {&b.init, &b.body}) *code = substitute(*code, now);
   });
-  const Stmt nest = rewrite<Block>(Stmt(&row), [&](const Block& b) { return &b == block ? plain : nullptr; });
+  const Stmt nest =
+      rewrite<Block>(Stmt(&row), [&](const Block& b) { return &b == block ? plain : nullptr; });
   return as_stage(nest) ? nest : nullptr;
 }
 
@@ -176,7 +178,10 @@ Stmt Step::code() const {
 }
 
 Graph::Graph(const PrimFuncRef& func, Control control)
-    : func(func), body(region_of(control == Control::kOpened ? rewrite<For>(func->body, with_row_in_subscripts) : func->body, control)) {}
+    : func(func),
+      body(region_of(control == Control::kOpened ? rewrite<For>(func->body, with_row_in_subscripts)
+                                                 : func->body,
+                     control)) {}
 
 PrimFuncRef Graph::to_function() const {
   return with(*func, [this](PrimFunc& f) { f.body = statement_of(body, buffers_of(f)); });

@@ -54,8 +54,9 @@ Steps cut_into_kernels(const Run& run, const Constants& constants) {
     return code_of(group);
   });
   grouper.offer_from_last([&](Group& group) {
-    group.grow(
-        [&](size_t producer) { return is_only_for(group, producer) || is_statistic(group, producer); });
+    group.grow([&](size_t producer) {
+      return is_only_for(group, producer) || is_statistic(group, producer);
+    });
     return code_of(group);
   });
   return transformed(grouper.groups(), [](const Grouper::Scheduled& kernel) -> Step {

@@ -154,9 +154,10 @@ class Layouts {
     });
     if (!largest) return nullptr;
     // In training, what the forward pass has saved comes in the layout that it had there.
-    const bool is_saved = constants_.has_trained() && run_.shares(largest->buffer) &&
-                          loops_used(stage.loops, largest).size() >= nontrivial(stage.loops).size() &&
-                          largest->indices.size() >= result_of(stage)->shape.size();
+    const bool is_saved =
+        constants_.has_trained() && run_.shares(largest->buffer) &&
+        loops_used(stage.loops, largest).size() >= nontrivial(stage.loops).size() &&
+        largest->indices.size() >= result_of(stage)->shape.size();
     if (!moved_.contains(largest->buffer) && (!is_saved || summed_product(stage))) return nullptr;
     const Access read = reads_in(largest, stage)[0];
     for (const Loop& loop : nontrivial(stage.spatial_loops())) {

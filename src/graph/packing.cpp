@@ -195,7 +195,8 @@ void pack_constants(Run& run, Constants& constants, PanelWidth panel_width) {
       stages.push_back(copy.packer);
       replace_part(stage, copy.part, copy.read);
       const auto* read = copy.part.as<Load>();
-      if (read && constants.is_loaded(read->buffer) && reads_all(*read, stage)) copies[read->buffer] = {read->indices, copy.read};
+      if (read && constants.is_loaded(read->buffer) && reads_all(*read, stage))
+        copies[read->buffer] = {read->indices, copy.read};
     }
     stages.push_back(std::move(stage));
   }

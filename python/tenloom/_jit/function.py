@@ -229,4 +229,6 @@ def jit(function: Any = ..., *, constants: Constants = (), gradient: Any = None)
     """
     if function is ...:
         return functools.partial(jit, constants=constants, gradient=gradient)
-    return JitFunction(function if gradient is None else with_gradient(function, gradient), constants)
+    return JitFunction(
+        function if gradient is None else with_gradient(function, gradient), constants
+    )

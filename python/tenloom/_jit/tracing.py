@@ -282,7 +282,9 @@ class Family:
         ]
         constants = [d for d, is_constant in enumerate(flags) if is_constant]
         outputs += news.values()
-        program = Program(self._name, inputs, variables, outputs, constants, list(news), rules.gradients)
+        program = Program(
+            self._name, inputs, variables, outputs, constants, list(news), rules.gradients
+        )
         fixed = {i: _token(value) for i, value in enumerate(slots) if i not in varying}
         return Variant(
             program,

@@ -7,7 +7,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenloom import error, te
-from tenloom.topi._shapes import Extent, as_float, of_shape, prod, shape_of
+from tenloom.topi._shapes import (
+    Extent,
+    as_float,
+    of_shape,
+    prod,
+    ravel_index,
+    shape_of,
+    unravel_index,
+)
+from tenloom.topi.transform import reshape
 
 _PADDINGS = ("zeros", "border", "reflection")
 _CUBIC_ALPHA = -0.75
@@ -29,6 +38,14 @@ def clamped_index(place: Any, extent: Extent) -> Any:
     )
 
 
+def _taps(place: Any, method: str) -> list[tuple[Any, Any]]:
+    """The places of the pixels around one, and their weights."""
+    if method == "nearest":
+        return [(te.nearbyint(place), 1)]
+    first = te.floor(place)
+    return [(first + d, w) for d, w in tap_weights(method, place - first, _CUBIC_ALPHA).items()]
+
+
 def interpolated(
     pixel: Callable[..., Any],
     extents: Sequence[Extent],
@@ -38,19 +55,13 @@ def interpolated(
 ) -> Any:
     """The value between pixels. Those outside are zero, unless `fold` brings them inside."""
 
-    def taps(place: Any) -> list[tuple[Any, Any]]:
-        if method == "nearest":
-            return [(te.nearbyint(place), 1)]
-        first = te.floor(place)
-        return [(first + d, w) for d, w in tap_weights(method, place - first, _CUBIC_ALPHA).items()]
-
     def term(corner: Sequence[tuple[Any, Any]]) -> Any:
         at = [(fold(p, n) if fold else p, n) for (p, _), n in zip(corner, extents, strict=True)]
         value = pixel(*(clamped_index(p, n) for p, n in at)) * prod(w for _, w in corner)
         is_inside = te.all(*(te.all(p >= 0, p <= n - 1) for p, n in at))
         return value if fold else te.if_then_else(is_inside, value, 0)
 
-    return sum(map(term, itertools.product(*map(taps, places))))
+    return sum(map(term, itertools.product(*(_taps(place, method) for place in places))))
 
 
 def sampled_on_grid(
@@ -78,23 +89,48 @@ def sampled_on_grid(
             place = te.if_then_else(span > 0, span - te.abs(travelled - span) - margin, 0)
         return te.if_then_else(place > 0, te.min(place, last), 0)
 
-    def element(n: Any, c: Any, *point: Any) -> Any:
-        places = []
-        for d, extent in enumerate(extents):
+    count = {"nearest": 1, "linear": 2, "cubic": 4}[method]
+    area = prod(extents)
+    index_dtype = "int32" if isinstance(area, int) and area < 2**31 else "int64"
+
+    def tap(n: Any, corner: Any, *point: Any) -> tuple[Any, Any]:
+        """A pixel's number, or -1 for one outside, and its weight."""
+        pixel, weights, is_inside = [], [], []
+        turns = unravel_index(corner, [count] * len(extents))
+        for d, (extent, turn) in enumerate(zip(extents, turns, strict=True)):
             share = coordinate(n, point, len(extents) - 1 - d).astype(dtype) + 1
             size = te.const(extent, dtype)
             place = share / 2 * (size - 1) if align_corners else (share * size - 1) / 2
-            places.append(place if padding == "zeros" or method == "cubic" else fold(place, extent))
-        folds_taps = padding != "zeros" and method == "cubic"
-        return interpolated(
-            lambda *i: data(n, c, *i).astype(dtype),
-            extents,
-            places,
-            method,
-            fold if folds_taps else None,
-        ).astype(data.dtype)
+            if padding != "zeros" and method != "cubic":
+                place = fold(place, extent)
+            (at, weight), *others = _taps(place, method)
+            for number, other in enumerate(others, 1):
+                at, weight = (
+                    te.if_then_else(turn == number, new, old)
+                    for new, old in zip(other, (at, weight), strict=True)
+                )
+            if padding != "zeros" and method == "cubic":
+                at = fold(at, extent)
+            else:
+                is_inside += [at >= 0, at <= extent - 1]
+            pixel.append(clamped_index(at, extent).astype(index_dtype))
+            weights.append(weight)
+        number = te.if_then_else(te.all(True, *is_inside), ravel_index(pixel, extents), -1)
+        return number.astype(index_dtype), te.const(prod(weights), dtype)
 
-    return te.compute([images, channels, *points], element, "grid_sample")
+    # The taps are worked out once for all the channels.
+    taps = [images, count ** len(extents), *points]
+    numbers = te.compute(taps, lambda *i: tap(*i)[0], "pixels")
+    weights = te.compute(taps, lambda *i: tap(*i)[1], "weights")
+    flat, corner = reshape(data, [images, channels, area]), te.reduce_axis((0, taps[1]), "corner")
+
+    def element(n: Any, c: Any, *point: Any) -> Any:
+        number = numbers(n, corner, *point)
+        value = flat(n, c, te.max(te.min(number, area - 1), 0)).astype(dtype)
+        return te.sum(te.if_then_else(number >= 0, value * weights(n, corner, *point), 0), corner)
+
+    totals = te.compute([images, channels, *points], element, "grid_sample")
+    return totals if totals.dtype == data.dtype else totals.astype(data.dtype)
 
 
 def grid_sample(

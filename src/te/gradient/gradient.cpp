@@ -112,14 +112,17 @@ class Differentiator {
       const Tensors results = outputs_of(*op);
       const Tensors heads = transformed(results, [this](auto& result) { return total_of(result); });
       if (const Rule* rule = rule_for(*op)) {
-        const auto is_reached = [this](const TensorRef& output) { return static_cast<bool>(total_of(output)); };
+        const auto is_reached = [this](const TensorRef& output) {
+          return static_cast<bool>(total_of(output));
+        };
         const auto is_later = [&](const OperationRef& other) { return rule_for(other) == rule; };
         if (std::none_of(op + 1, operations.rend(), is_later) &&
             std::ranges::any_of(rule->outputs, is_reached))
           follow(*rule);
         continue;
       }
-      if (op->as<ScanOp>() && std::ranges::any_of(heads, [](auto& h) { return static_cast<bool>(h); })) {
+      if (op->as<ScanOp>() &&
+          std::ranges::any_of(heads, [](auto& h) { return static_cast<bool>(h); })) {
         const auto is_wanted = [this](const TensorRef& tensor) { return varies(tensor); };
         for (const Part& part : scan_gradients(*op, heads, extents_of(batch_), is_wanted))
           add(part.tensor, part.gradient);
@@ -362,7 +365,8 @@ Tensors gradients(const Tensors& outputs, const Tensors& heads, const Tensors& i
                      [&](const TensorRef& input) { return differentiator.total_of(input); });
 }
 
-Tensors gradient(const TensorRef& output, const Tensors& inputs, TensorRef head, const Rules& rules) {
+Tensors gradient(const TensorRef& output, const Tensors& inputs, TensorRef head,
+                 const Rules& rules) {
   Tensors involved = inputs;
   involved.push_back(output);
   for (const TensorRef& tensor : involved) {

@@ -79,8 +79,8 @@ class Step {
         if (!total) return if_then_else(exists, value, constant(value->dtype, 0));
         return with(*total, [&](Reduce& r) { r.condition = both(exists, r.condition); });
       });
-      rows_[key] = compute(stage.name, {stage.axis.begin() + 1, stage.axis.end()}, body,
-                           stage.tag_name);
+      rows_[key] =
+          compute(stage.name, {stage.axis.begin() + 1, stage.axis.end()}, body, stage.tag_name);
     }
     return rows_[key][static_cast<size_t>(tensor->value_index)];
   }
@@ -94,7 +94,8 @@ class Step {
                  std::ranges::find_if(scan_.update, is_it) - scan_.update.begin()));
     const bool is_state = state < scan_.state.size();
     if (!is_state && !has(cell_, tensor->op)) {
-      const auto found = static_cast<size_t>(std::ranges::find_if(sources, is_it) - sources.begin());
+      const auto found =
+          static_cast<size_t>(std::ranges::find_if(sources, is_it) - sources.begin());
       if (found == sources.size()) {
         sources.push_back(tensor);
         stand_ins.push_back(stand_in(tensor));
@@ -163,7 +164,8 @@ class Adjoint {
     const auto in_order = [](const Expr& back) { return back; };
     Tensors shares = gradients(
         steps_.of(of_floats(step_.results)),
-        transformed(totals, [&](auto& all) { return rows(all, scan_.scan_axis->extent, in_order); }),
+        transformed(totals,
+                    [&](auto& all) { return rows(all, scan_.scan_axis->extent, in_order); }),
         wanted);
     for (size_t i = 0; i < floats_.size(); ++i) {
       receivers.push_back(scan_.init[floats_[i]]);
@@ -235,11 +237,13 @@ class Adjoint {
       for (size_t p = 0; p < passed.size(); ++p) {
         if (!passed[p] || step_.pasts[p].state != floats_[i]) continue;
         const Expr later = back->var - step_.pasts[p].lag;
-        total = total + if_then_else(known.tidy(le(0, later) & lt(later, passed[p]->shape[0])),
-                                     spelled_out(passed[p], joined<Expr>({{later}, point_of(row)})), 0);
+        total =
+            total + if_then_else(known.tidy(le(0, later) & lt(later, passed[p]->shape[0])),
+                                 spelled_out(passed[p], joined<Expr>({{later}, point_of(row)})), 0);
       }
       const std::string& name = states[i]->op->name;
-      inits.push_back(compute(name + "_last", joined<AxisRef>({{first}, row}), {head_at(first)})[0]);
+      inits.push_back(
+          compute(name + "_last", joined<AxisRef>({{first}, row}), {head_at(first)})[0]);
       updates.push_back(compute(name, joined<AxisRef>({{back}, row}), {total})[0]);
     }
     return scan(scan_.name + "_grad", inits, updates, states);

@@ -2,8 +2,9 @@
 //
 //     y[t] = f(y[t - 1], x[t])   ->   a[t] = head[t] + a[t + 1] * df/dy,   x_grad[t] = a[t] * df/dx
 //
-// One step is written out with time as a variable, differentiated, and batched over time again. Only
-// what leads back to the state is in the new scan, so a weight's gradient is one large product.
+// One step is written out with time as a variable, differentiated, and batched over time again.
+// Only what leads back to the state is in the new scan, so a weight's gradient is one large
+// product.
 #pragma once
 
 #include "te/tensor.h"

@@ -124,7 +124,8 @@ class Reduction {
     const Expr none = max_value(here->dtype);
     if (source_.as<TensorRead>() && is_int(where_, 1)) {
       const bool is_given = source_.as<TensorRead>()->producer->op.as<PlaceholderOp>() != nullptr;
-      const Expr is_extreme = eq(source_, is_given ? result : plain_result()) | ne(source_, source_);
+      const Expr is_extreme =
+          eq(source_, is_given ? result : plain_result()) | ne(source_, source_);
       return total("_position", BinaryOp::kMin, select(is_extreme, here, none));
     }
     const Vars best{make_var("best", source_->dtype), make_var("place", here->dtype)};

@@ -123,7 +123,8 @@ Tensors with_recomputation(const Tensors& results, const Tensors& kept) {
       });
     };
     for (const OperationRef& stage : chain)
-      copies[stage] = with(*with_copies(stage).as<ComputeOp>(), [](ComputeOp& c) { c.name += "_again"; });
+      copies[stage] =
+          with(*with_copies(stage).as<ComputeOp>(), [](ComputeOp& c) { c.name += "_again"; });
     current[op] = with_copies(op);
   }
   return transformed(results, [&](const TensorRef& t) { return output(current.at(t->op), *t); });

@@ -136,7 +136,9 @@ def test_recomputed_gradients(formula):
     function, given = tenloom.jit(formula), doubles(*[(1500, 4)] * count)
     got, wanted = (torch.autograd.grad(f(*given).sin().sum(), given) for f in (function, plain))
     torch.testing.assert_close(got, wanted)
-    assert torch.autograd.gradcheck(function, given, eps=1e-7, fast_mode=True, check_forward_ad=True)
+    assert torch.autograd.gradcheck(
+        function, given, eps=1e-7, fast_mode=True, check_forward_ad=True
+    )
 
 
 @pytest.mark.parametrize("formula", QUADRATIC)

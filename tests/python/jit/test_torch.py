@@ -231,9 +231,12 @@ def test_other_devices_and_layouts():
         l1_distance(x.detach().to_sparse(), y.detach())
 
 
-def test_the_example_trains_as_plain_pytorch_does(capsys):
-    runpy.run_path(str(Path(__file__).parents[3] / "examples" / "train.py"), run_name="__main__")
-    assert "The losses agree" in capsys.readouterr().out
+@pytest.mark.parametrize(
+    ("name", "report"), [("train.py", "The losses agree"), ("selective_scan.py", "It recalls")]
+)
+def test_an_example_trains(name, report, capsys):
+    runpy.run_path(str(Path(__file__).parents[3] / "examples" / name), run_name="__main__")
+    assert report in capsys.readouterr().out
 
 
 class Layer(torch.nn.Module):

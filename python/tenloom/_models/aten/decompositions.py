@@ -17,7 +17,23 @@ aten = torch.ops.aten
 # Optimizers apply these to whole lists of tensors.
 _FOR_EACH: dict[str, Callable[..., Any]] = {
     name: getattr(torch, name)
-    for name in "abs add clamp_max clamp_min div exp lerp mul neg pow reciprocal rsqrt sign sqrt sub".split()
+    for name in [
+        "abs",
+        "add",
+        "clamp_max",
+        "clamp_min",
+        "div",
+        "exp",
+        "lerp",
+        "mul",
+        "neg",
+        "pow",
+        "reciprocal",
+        "rsqrt",
+        "sign",
+        "sqrt",
+        "sub",
+    ]
 } | {
     "addcdiv": lambda x, a, b, value=1: torch.addcdiv(x, a, b, value=value),
     "addcmul": lambda x, a, b, value=1: torch.addcmul(x, a, b, value=value),

@@ -94,12 +94,16 @@ class Patches:
         taps, is_as_stored = "uvw"[: len(pixels)], self.are_few
         terms = [(self._by_pixels(head), "po"), (self.w, f"oc{taps}")]
         if is_as_stored:
-            shares = contracted("patches_grad", [terms[0], (self._filters(), "oq")], "pq", self.dtype)
+            shares = contracted(
+                "patches_grad", [terms[0], (self._filters(), "oq")], "pq", self.dtype
+            )
         else:
             shares = contracted("patches_grad", terms, f"p{taps}c", self.dtype)
 
         def share(i: Sequence[Any], at: list[Any], tap: list[Any]) -> Any:
-            place = [ravel_index([i[1], *tap], [channels, *window])] if is_as_stored else [*tap, i[1]]
+            place = (
+                [ravel_index([i[1], *tap], [channels, *window])] if is_as_stored else [*tap, i[1]]
+            )
             return shares(ravel_index([i[0], *at], [images, *pixels]), *place)
 
         return gathered(self.x.shape, pixels, window, self.steps, self.pads, share)

@@ -121,7 +121,9 @@ class Translator:
         is_fresh = first is not None and first.op == "call_function" and not is_view(first)
         kind = node.target.overloadpacket.__name__
         trains = any(map(is_trained, node.all_input_nodes))
-        call = Call(kind, example_of(list(node.args)), is_fresh, trains, *next(filter(None, layouts)))
+        call = Call(
+            kind, example_of(list(node.args)), is_fresh, trains, *next(filter(None, layouts))
+        )
         given = converter(call, *map(_listed, args), **kwargs)
         results = [
             layout and _fitted(result, *layout)

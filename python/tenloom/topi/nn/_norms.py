@@ -171,10 +171,10 @@ def group_norm(
         )
         for x, default in ((gamma, 1), (beta, 0))
     )
-    return reshape(
-        normalised("group_norm", grouped, mean, inverse_deviation(variance, epsilon), scale, shift),
-        shape,
-    )
+    # With a factor and a shift for each channel of each image, their gradients come in its tile.
+    factor = elementwise("factor", lambda f, g: f * g, inverse_deviation(variance, epsilon), scale)
+    shifts = elementwise("shift", lambda _, b: b, factor, shift)
+    return reshape(normalised("group_norm", grouped, mean, factor, 1, shifts), shape)
 
 
 def batch_norm(
