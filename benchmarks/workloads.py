@@ -15,7 +15,7 @@ import numpy as np
 import unusual
 from differentiated import grid_sample, group_norm, library_softmax, selective_scan
 from numpy.typing import NDArray
-from operators import GROUPS, Operator, at_random, convolution, l1_distance, matmul
+from operators import GROUPS, Operator, at_random, convolution, l1_distance, matmul, softmax
 
 TUTORIALS = Path(__file__).parents[1] / "examples" / "schedules"
 ON_NUMPY = "tenloom on numpy"

@@ -9,6 +9,7 @@ from typing import Any
 
 from tenloom import _core, error, te
 from tenloom._jit import trees
+from tenloom._jit.rules import Rules
 from tenloom.tirx._operands import Operand, jit_rules
 
 Gradient = Callable[..., Any]
@@ -24,7 +25,9 @@ def _leaves(tree: Any) -> list[Any]:
     return leaves
 
 
-def _pairs(name: str, arguments: dict[str, Any], given: Any) -> Iterator[tuple[Any, Any]]:
+def _pairs(
+    rules: Rules, name: str, arguments: dict[str, Any], given: Any
+) -> Iterator[tuple[Any, Any]]:
     """Each tensor among the arguments that has been given a gradient, and that gradient."""
     is_bare = isinstance(given, Operand | dict) or given is None
     gradients = [given] if is_bare else list(given)
@@ -44,7 +47,7 @@ def _pairs(name: str, arguments: dict[str, Any], given: Any) -> Iterator[tuple[A
         for x, slope in zip(_leaves(argument), _leaves(gradient), strict=True):
             if slope is None or not _is_of_floats(x):
                 continue
-            tensor = jit_rules.get().as_result(slope) if isinstance(slope, Operand) else None
+            tensor = rules.as_result(slope) if isinstance(slope, Operand) else None
             if tensor is None or not _have_one_shape(x, tensor):
                 raise error.ValueError(
                     f"the gradient of {name}: expected a tensor of the shape {tuple(x.shape)} for "
@@ -63,9 +66,11 @@ def _marked(x: te.Tensor) -> Any:
     return _core.compute(x.op.name, axes, [element], _core.own_gradient_tag)[0]
 
 
-def _require_no_captures(name: str, results: Sequence[Any], arguments: Sequence[Any]) -> None:
+def _require_no_captures(
+    rules: Rules, name: str, results: Sequence[Any], arguments: Sequence[Any]
+) -> None:
     own = [x for x in arguments if isinstance(x, te.Tensor)]
-    for x in _core.first_reached(results, [*own, *jit_rules.get().arguments]):
+    for x in _core.first_reached(results, [*own, *rules.arguments]):
         if x not in own and _is_of_floats(x):
             raise error.ValueError(
                 f"{name} reads {x.name!r}, which its gradient would miss: make that an argument"
@@ -104,12 +109,14 @@ def _traced(name: str, function: Any, gradient: Gradient, args: Any, kwargs: Any
         for x in results
     ]
     outputs = list(filter(_is_of_floats, results))
-    _require_no_captures(name, outputs, [*before.values(), *map(rules.unrounded, before)])
+    _require_no_captures(rules, name, outputs, [*before.values(), *map(rules.unrounded, before)])
     head, result = (trees.unflatten(structure, iter(x)) for x in (heads, results))
-    pairs = list(_pairs(name, bound.arguments, gradient(head, result, *bound.args, **bound.kwargs)))
+    pairs = list(
+        _pairs(rules, name, bound.arguments, gradient(head, result, *bound.args, **bound.kwargs))
+    )
     inputs, slopes = [before[x] for x, _ in pairs], [x for _, x in pairs]
     rules.add_tensors(outputs)
     rules.gradients.append(
-        _core.GradientRule(outputs, list(filter(_is_of_floats, heads)), inputs, slopes)
+        _core.GradientRule(outputs, [x for x in heads if x is not None], inputs, slopes)
     )
     return result

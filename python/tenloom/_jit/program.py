@@ -125,8 +125,10 @@ class Program:
 
     @functools.cached_property
     def text(self) -> str:
-        parts = [self.inputs, self.scalars, self.outputs]
-        items = [_core.string_constant(self.name), *_packed(*parts)._field("items")]
+        items = [
+            _core.string_constant(self.name),
+            *_packed(self.inputs, self.scalars, self.outputs)._field("items"),
+        ]
         items += [_packed(r.outputs, r.heads, r.inputs, r.gradients) for r in self.rules]
         return _core.save_json(_core.make("Tuple", items=items))
 

@@ -1,4 +1,4 @@
-"""A counter-based generator: each number is a hash of a key and of its place, so threads change none."""
+"""A counter-based generator. A number is a hash of a key and a place, so threads change none."""
 
 from __future__ import annotations
 

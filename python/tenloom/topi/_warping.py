@@ -115,8 +115,8 @@ def sampled_on_grid(
                 is_inside += [at >= 0, at <= extent - 1]
             pixel.append(clamped_index(at, extent).astype(index_dtype))
             weights.append(weight)
-        number = te.if_then_else(te.all(True, *is_inside), ravel_index(pixel, extents), -1)
-        return number.astype(index_dtype), te.const(prod(weights), dtype)
+        place = te.if_then_else(te.all(True, *is_inside), ravel_index(pixel, extents), -1)
+        return place.astype(index_dtype), te.const(prod(weights), dtype)
 
     # The taps are worked out once for all the channels.
     taps = [images, count ** len(extents), *points]

@@ -1,4 +1,4 @@
-"""Dropout as a formula. PyTorch's generator draws only a key, so `torch.manual_seed` controls it."""
+"""Dropout as a formula. PyTorch draws only a key, so `torch.manual_seed` controls it."""
 
 from __future__ import annotations
 
