@@ -57,8 +57,18 @@ def _foreign_call(program: Program, scalars: tuple[Any, ...], *tensors: Any) -> 
     return tuple(jax.ffi.ffi_call(_TARGET, results)(*tensors, words=words))
 
 
+def _alike_across_devices(values: Any) -> Any:
+    """Under `shard_map`, each is to vary along all the axes that any does, as the operands of JAX's
+    own operators are made to. That is what sums a shared weight's gradient."""
+    is_mapped = jax.sharding.get_abstract_mesh().manual_axes
+    return jax.lax.optimization_barrier(values) if is_mapped else values
+
+
 def _shapes(*avals: Any, program: Program, scalars: tuple[Any, ...]) -> Any:
-    return jax.make_jaxpr(functools.partial(_foreign_call, program, scalars))(*avals).out_avals
+    def results(*tensors: Any) -> Any:
+        return _alike_across_devices((_foreign_call(program, scalars, *tensors), tensors))[0]
+
+    return jax.make_jaxpr(results)(*avals).out_avals
 
 
 def _batched_call(
@@ -196,7 +206,7 @@ def _narrowed(program: Program) -> Program:
 
 def _run(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Any:
     if any(isinstance(tensor, jax.core.Tracer) for tensor in tensors):
-        return _CALL.bind(*tensors, program=program, scalars=tuple(scalars))
+        return _CALL.bind(*_alike_across_devices(tensors), program=program, scalars=tuple(scalars))
     outputs = program.launcher(own_allocator, scalars, "cpu")(*tensors, *scalars)
     return tuple(map(jax.dlpack.from_dlpack, outputs))
 

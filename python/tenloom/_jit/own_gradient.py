@@ -29,7 +29,9 @@ def _pairs(
     rules: Rules, name: str, arguments: dict[str, Any], given: Any
 ) -> Iterator[tuple[Any, Any]]:
     """Each tensor among the arguments that has been given a gradient, and that gradient."""
-    is_bare = isinstance(given, Operand | dict) or given is None
+    is_bare = not isinstance(given, tuple | list) or (
+        len(arguments) == 1 and len(given) > 1
+    )
     gradients = [given] if is_bare else list(given)
     missing = list(arguments.values())[len(gradients) :]
     if len(gradients) > len(arguments) or any(map(_is_of_floats, _leaves(missing))):
@@ -41,6 +43,8 @@ def _pairs(
         if gradient is None:
             continue
         if isinstance(argument, dict) and isinstance(gradient, dict):
+            if unknown := gradient.keys() - argument.keys():
+                raise error.ValueError(f"the gradient of {name}: {parameter!r} has no {unknown}")
             gradient = {key: gradient.get(key) for key in argument}
         if len(_leaves(argument)) != len(_leaves(gradient)):
             raise error.ValueError(f"the gradient of {name}: expected one like {parameter!r}")

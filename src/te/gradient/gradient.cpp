@@ -188,7 +188,7 @@ class Differentiator {
 
   void pull_stage(const TensorRef& result, const TensorRef& head) {
     if (result->op->tag_name == kOwnGradient)
-      refuse("its own gradient is not at hand here: differentiate the jitted function itself");
+      refuse("its own gradient serves only under jit, and not on the state of a scan");
     const auto* stage = result->op.as<ComputeOp>();
     if (!stage) {
       refuse(result->op.as<ExternOp>() ? "an extern stage has no formula"

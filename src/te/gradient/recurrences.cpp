@@ -71,7 +71,9 @@ class Step {
       const ComputeOp& stage = *tensor->op.as<ComputeOp>();
       const VarRef& time = stage.axis[0]->var;
       const Expr row = cast(time->dtype, now() - lag);
-      const Expr exists = Indices({scan_.scan_axis}).tidy(le(0, row) & lt(row, tensor->shape[0]));
+      Indices at_a_step({});
+      at_a_step.assume(le(scan_.scan_axis->min, now()) & lt(now(), scan_.state[0]->shape[0]));
+      const Expr exists = at_a_step.tidy(le(0, row) & lt(row, tensor->shape[0]));
       const Exprs body = transformed(stage.body, [&](const Expr& written) -> Expr {
         const Expr value = rewrite<TensorRead>(substitute(written, {{time, row}}),
                                                [this](const TensorRead& e) { return element(e); });
@@ -263,7 +265,13 @@ class Adjoint {
 
 std::vector<Part> scan_gradients(const OperationRef& scan, const Tensors& heads, const Exprs& batch,
                                  FunctionRef<bool(const TensorRef&)> is_wanted) {
-  return Adjoint(scan, batch).parts(heads, is_wanted);
+  const ScanOp& op = *scan.as<ScanOp>();
+  if (!is_int(op.scan_axis->extent, 0)) return Adjoint(scan, batch).parts(heads, is_wanted);
+  std::vector<Part> parts;
+  for (size_t i = 0; i < heads.size(); ++i) {
+    if (heads[i]) parts.push_back({op.init[i], heads[i]});
+  }
+  return parts;
 }
 
 }  // namespace tenloom::te::graph

@@ -11,7 +11,7 @@ import pytest
 import torch
 from jax.test_util import check_grads
 from jitted import l1_distance, plain_l1_distance
-from support import assert_close, random
+from support import assert_close, random, run_python
 
 import tenloom
 from tenloom import error, te, tirx, topi
@@ -85,6 +85,19 @@ def test_both_modes_in_jax_to_the_second_order():
     with jax.enable_x64():
         given = [jnp.asarray(v.detach().numpy()) for v in doubles((4, 3), (3, 5))]
         check_grads(lambda x, w: mixed(x, w, jnp.array([2, 0]))[::2], given, 2)
+
+
+def test_a_shared_weight_under_shard_map_gets_every_devices_gradient():
+    run_python("""
+        import jax, jax.numpy as jnp, tenloom
+        jax.config.update("jax_num_cpu_devices", 2)
+        mesh, P = jax.sharding.Mesh(jax.devices(), "d"), jax.sharding.PartitionSpec
+        product = tenloom.jit(lambda x, w: x * w)
+        mapped = jax.shard_map(product, mesh=mesh, in_specs=(P("d"), P()), out_specs=P("d"))
+        x, w = jnp.array([[0.0, 1], [2, 3]]), jnp.array([5.0, 6])
+        of_x, of_w = jax.grad(lambda x, w: mapped(x, w).sum(), (0, 1))(x, w)
+        assert (of_x.tolist(), of_w.tolist()) == ([[5, 6], [5, 6]], [2, 4])
+    """)
 
 
 def test_vmap_is_one_call():
@@ -222,6 +235,12 @@ def test_a_value_that_an_own_gradient_reads_is_guarded():
 def test_a_gradient_that_does_not_fit(gradient, message):
     with pytest.raises(error.ValueError, match=message):
         tenloom.jit(lambda x, y: x * y, gradient=gradient)(np.ones(3), np.ones(3))
+
+
+def test_a_gradient_for_a_key_that_there_is_not():
+    function = tenloom.jit(lambda p: p["a"], gradient=lambda head, *_: {"A": head})
+    with pytest.raises(error.ValueError, match="'p' has no {'A'}"):
+        function({"a": np.ones(3)})
 
 
 def test_an_own_gradient_cannot_miss_a_captured_tensor():

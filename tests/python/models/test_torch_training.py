@@ -9,6 +9,7 @@ from support import run_python
 from torch import nn
 from torch.nn import functional
 
+from tenloom._models.aten import cuts
 from tenloom._models.aten.segment import Segment
 
 
@@ -93,16 +94,34 @@ def test_steps_follow_eager_mode_and_compile_once(kind, capsys, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", [Images, Words])
-def test_batches_of_any_size_with_a_frozen_layer(kind):
+def test_batches_of_any_size_with_a_frozen_layer(kind, capsys):
     theirs = kind()
     list(theirs.parameters())[-2].requires_grad_(False)
     ours = copy.deepcopy(theirs)
-    fast = compiled(loss_of(ours), dynamic=True)
+    fast = compiled(loss_of(ours), dynamic=True, options={"report": True})
     for size in (3, 6):
         batch = kind.batch(size)
         for function in (fast, loss_of(theirs)):
             function(*batch).backward()
         assert_same_gradients(ours, theirs)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+    assert "aten.mul" not in capsys.readouterr().err
+
+
+def test_a_backward_graph_in_parts_with_images_of_all_sizes(monkeypatch):
+    theirs = nn.Sequential(
+        *(Residual(8 if d else 3, 8, 1) for d in range(3)),
+        *(Residual(8 << d, 16 << d, 2) for d in range(4)),
+        nn.Flatten(),
+    )
+    ours, parts, compile_ = copy.deepcopy(theirs), [], Segment._compile
+    monkeypatch.setattr(Segment, "_compile", lambda *a: parts.append(0) or compile_(*a))
+    monkeypatch.setattr(cuts, "_LEAST_FREED", 1)
+    x, labels = torch.randn(4, 3, 32, 48).double(), torch.randint(100, (4,))
+    for function in (compiled(loss_of(ours.double())), loss_of(theirs.double())):
+        function(x, labels).backward()
+    assert_same_gradients(ours, theirs, 1e-9)
+    assert len(parts) > 3
 
 
 @pytest.mark.parametrize("kind", [Images, Words])

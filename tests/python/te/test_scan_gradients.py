@@ -88,6 +88,13 @@ def test_against_finite_differences(formula):
     assert torch.autograd.gradgradcheck(function, inputs(), fast_mode=True)
 
 
+@pytest.mark.parametrize(
+    ("formula", "length"), [(dense_cell, 1), (dense_cell, 2), (two_states, 2), (two_steps_back, 3)]
+)
+def test_with_fewer_steps_than_it_looks_back(formula, length):
+    assert torch.autograd.gradcheck(tenloom.jit(formula), inputs(length), check_forward_ad=True)
+
+
 @pytest.mark.parametrize("formula", SCANS)
 def test_under_vmap(formula):
     function, (x, w) = tenloom.jit(formula), inputs()

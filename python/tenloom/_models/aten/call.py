@@ -12,6 +12,7 @@ from tenloom import error, te
 from tenloom._models.converters import Converters, refuse
 from tenloom._models.formulas import converted, widened, working_dtype
 from tenloom.runtime import DataType
+from tenloom.tirx import PrimExpr
 from tenloom.topi._shapes import Extent
 from tenloom.topi.broadcast import elementwise
 
@@ -27,6 +28,10 @@ def dtype_of(dtype: torch.dtype) -> DataType:
         return DataType(str(dtype).removeprefix("torch."))
     except error.Error:
         return refuse(f"the dtype {dtype}")  # type: ignore[no-any-return]
+
+
+def _is_real(number: Any) -> bool:
+    return isinstance(number, float) or (isinstance(number, PrimExpr) and number.dtype._is_float)
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,7 @@ class Call:
             if isinstance(x, te.Tensor):
                 own = x if x.ndim == 0 else converted(x, common)
                 return converted(widened(own) if self.dtype._is_float else own, wide)
-            return te.const(x, "float64" if isinstance(x, float) else "int64").astype(wide)
+            return te.const(x, "float64" if _is_real(x) else "int64").astype(wide)
 
         result = working_dtype(self.dtype)
         return elementwise(

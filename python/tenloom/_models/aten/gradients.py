@@ -46,6 +46,11 @@ def _average_pool(call: Call, head: te.Tensor, x: te.Tensor, *options: Any) -> A
     return _transposed(lambda v: _forward(call, head)(v, *options), call, head)
 
 
+@converts(" ".join(f"replication_pad{n}d_backward" for n in "123"))
+def _replication(call: Call, head: te.Tensor, x: te.Tensor, padding: Any) -> Any:
+    return _transposed(lambda v: _forward(call, head)(v, padding), call, head)
+
+
 @converts("_adaptive_avg_pool2d_backward")
 def _adaptive_pool(call: Call, head: te.Tensor, x: te.Tensor) -> Any:
     return _transposed(lambda v: _forward(call, head)(v, shape_of(head)[-2:]), call, head)

@@ -24,10 +24,16 @@ def _extreme(of_integers: Callable[..., Any], of_sizes: Callable[..., Any]) -> C
     return function
 
 
+def _real(value: Any) -> Any:
+    return float(value) if isinstance(value, int | float) else value.astype("float64")
+
+
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Add": lambda *terms: functools.reduce(operator.add, terms),
     "Mul": lambda *factors: prod(factors),
     "Pow": lambda base, n: prod([base] * n) if isinstance(n, int) and n >= 0 else refuse("a power"),
+    "ToFloat": _real,
+    **dict.fromkeys(["IntTrueDiv", "FloatTrueDiv"], lambda a, b: _real(a) / _real(b)),
     "FloorDiv": operator.floordiv,
     "CleanDiv": operator.floordiv,
     "Mod": operator.mod,
@@ -55,6 +61,8 @@ def evaluate(expr: Any, size_named: Callable[[str], Any]) -> Any:
     """Takes a SymPy expression."""
     if getattr(expr, "is_Integer", False):
         return int(expr)
+    if getattr(expr, "is_Float", False):
+        return float(expr)
     if expr.is_Symbol:
         return size_named(expr.name)
     # Python's integers do not wrap, and a remainder or a comparison may hide that ours did.

@@ -120,6 +120,9 @@ class Translator:
         first = next(iter(node.all_input_nodes), None)
         is_fresh = first is not None and first.op == "call_function" and not is_view(first)
         kind = node.target.overloadpacket.__name__
+        has_real_size = any(isinstance(example_of(x), torch.SymFloat) for x in node.all_input_nodes)
+        if has_real_size and kind not in ("mul", "div"):
+            refuse("a float that follows from sizes")
         trains = any(map(is_trained, node.all_input_nodes))
         call = Call(
             kind, example_of(list(node.args)), is_fresh, trains, *next(filter(None, layouts))
