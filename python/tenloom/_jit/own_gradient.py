@@ -29,9 +29,7 @@ def _pairs(
     rules: Rules, name: str, arguments: dict[str, Any], given: Any
 ) -> Iterator[tuple[Any, Any]]:
     """Each tensor among the arguments that has been given a gradient, and that gradient."""
-    is_bare = not isinstance(given, tuple | list) or (
-        len(arguments) == 1 and len(given) > 1
-    )
+    is_bare = not isinstance(given, tuple | list) or (len(arguments) == 1 and len(given) > 1)
     gradients = [given] if is_bare else list(given)
     missing = list(arguments.values())[len(gradients) :]
     if len(gradients) > len(arguments) or any(map(_is_of_floats, _leaves(missing))):

@@ -161,10 +161,9 @@ class _Judge:
 
     def check(self, samples):
         rounds = [samples]
-        harder = [_accepted(spoilt(sample)) or sample for sample in samples]
         # What a NaN does to the gradients of its neighbours is each kernel's own affair.
-        is_harder = any(a is not b for a, b in zip(harder, samples, strict=True))
-        if is_harder and not samples[0].is_differentiated:
+        harder = [x if x.is_differentiated else _accepted(spoilt(x)) or x for x in samples]
+        if any(a is not b for a, b in zip(harder, samples, strict=True)):
             rounds.append(harder)
         ours = self._compiled("tenloom", rounds)
         if len(samples) > 1 and any(isinstance(x, Exception) for x in ours):
