@@ -239,7 +239,7 @@ def test_a_gradient_that_does_not_fit(gradient, message):
 
 def test_a_gradient_for_a_key_that_there_is_not():
     function = tenloom.jit(lambda p: p["a"], gradient=lambda head, *_: {"A": head})
-    with pytest.raises(error.ValueError, match="'p' has no {'A'}"):
+    with pytest.raises(error.ValueError, match=r"'p' has no .'A'."):
         function({"a": np.ones(3)})
 
 
