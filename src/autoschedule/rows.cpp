@@ -31,6 +31,9 @@ constexpr int64_t kTilesToShare = 8;
 constexpr int64_t kFewestTiles = 4;
 // A vast temporary is kept to tiles, even where that takes up to this much longer.
 constexpr double kPriceOfMemory = 1.5;
+// Each thread has a tile, so a large one must gain this much over a smaller.
+constexpr double kLargeTileBytes = 8 << 20;
+constexpr double kPriceOfLargeTiles = 1.2;
 // A contraction packs its columns again for each tile.
 constexpr int64_t kRowsToPackFor = 64;
 
@@ -260,6 +263,8 @@ FusionCosts costs_of(const RowsPlan& plan, StageFacts stage_facts, const Machine
   FusionCosts costs = FusionCosts::of(tiles, wholes, joined({plan.temporaries, stored}), machine);
   if (std::ranges::any_of(stored, [&](const BufferRef& b) { return is_vast(plan.group.run(), b); }))
     costs.apart *= kPriceOfMemory;
+  if (std::ranges::any_of(plan.temporaries, [](auto& b) { return bytes_of(b) > kLargeTileBytes; }))
+    costs.fused *= kPriceOfLargeTiles;
   return costs;
 }
 
@@ -331,6 +336,11 @@ std::optional<RowsPlan> plan_rows(const Group& last, StageFacts stage_facts,
     }
   };
   for (size_t count = axes.size(); count > 0; --count) offer(Positions(axes).first(count));
+  // A product with a vast operand may have that operand's columns as any of its axes.
+  const auto is_too_large = [&](const BufferRef& buffer) { return is_vast(run, buffer); };
+  if (std::ranges::any_of(buffers_read(stage.body), is_too_large)) {
+    for (size_t axis = 1; axis < axes.size(); ++axis) offer(Positions(axes).subspan(axis, 1));
+  }
   axes = axes_of_statistics(stage, *loops, run.shared);
   for (size_t count = axes.size(); count > 0 && axes[count - 1] >= count; --count)
     offer(Positions(axes).first(count));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "arith/polynomial.h"
 #include "graph/access.h"
 #include "ir/build.h"
 #include "ir/index.h"
@@ -30,7 +31,11 @@ Expr value_named(const Expr& guard, const Loop& loop) {
        {std::pair(equation->a, equation->b), {equation->b, equation->a}}) {
     if (is_widened(side, loop.var) && !uses(other, loop.var)) return as_index(other);
   }
-  return nullptr;
+  // The simplifier may have moved all the terms to one side.
+  if (!equation->a->dtype.is_index()) return nullptr;
+  const auto [step, rest] = arith::Polynomial::of(equation->a - equation->b).stepping(loop.var);
+  if (std::abs(step) != 1 || uses(rest.to_expr(), loop.var)) return nullptr;
+  return rest.to_expr() * -step;
 }
 
 }  // namespace

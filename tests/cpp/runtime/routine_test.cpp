@@ -1,5 +1,7 @@
 #include "runtime/routine.h"
 
+#include <set>
+
 #include "runtime_support.h"
 
 namespace tenloom::testing {
@@ -9,9 +11,17 @@ TEST(Routine, ReusesTheBlockOnceATemporaryIsDead) {
   // The first temporary lives to the end, and the others form a chain.
   const std::vector<Temporary> temporaries{
       {0, 0, 0, 5}, {0, 1, 1, 2}, {0, 2, 2, 3}, {0, 3, 3, 4}, {0, 4, 4, 5}};
-  const std::vector<int64_t> bytes{1024, 2048, 1024, 2048, 4096};
-  const std::vector<int64_t> offsets_and_size{0, 1024, 3072, 1024, 3072, 7168};
+  const std::vector<int64_t> bytes{128, 256, 128, 256, 512};
+  const std::vector<int64_t> offsets_and_size{0, 128, 384, 128, 384, 896};
   EXPECT_EQ(place(temporaries, bytes), offsets_and_size);
+}
+
+TEST(Routine, KeepsTemporariesOfWholePagesInDifferentCacheSets) {
+  const std::vector<Temporary> temporaries(12, Temporary{0, 0, 0, 1});
+  std::set<int64_t> sets;
+  for (const int64_t offset : place(temporaries, std::vector<int64_t>{81920}))
+    sets.insert(offset % 4096 / 64);
+  EXPECT_GE(sets.size(), temporaries.size());
 }
 
 TEST(Routine, LoopsAndBranches) {

@@ -53,5 +53,6 @@ def test_autocast_weights_are_cast_once_until_they_change(monkeypatch):
             for _ in range(3):
                 torch.testing.assert_close(fast(x), layer(x))
         assert len(loaded) == count
-        assert sum(weight.numpy().nbytes for _, weight in loaded[-1]._params()) == 2 * 65 * 64
+        # Two bytes each, and the last panel may be padded.
+        assert sum(weight.numpy().nbytes for _, weight in loaded[-1]._params()) < 3 * 65 * 64
         layer.weight.mul_(2)

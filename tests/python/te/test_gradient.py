@@ -139,6 +139,12 @@ def test_the_work_is_of_the_order_of_the_forward_pass(name):
     assert_close(derivative(function, x.detach().numpy(), ORDER), x.grad.numpy())
 
 
+def test_a_product_of_axes_as_a_subscript_makes_a_scatter():
+    x = te.placeholder((LONG,))
+    y = LINEAR["not linear"][0](x, None)
+    assert "is a scatter" in build(x, *te.gradient(y, x, topi.full_like(y, 1))).explain()
+
+
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("stride", [1, 2])
 def test_the_gradients_of_a_convolution_are_contractions(stride, target):
