@@ -1,7 +1,6 @@
 #include "te/batching.h"
 
 #include <algorithm>
-#include <set>
 
 #include "ir/build.h"
 #include "ir/loops.h"

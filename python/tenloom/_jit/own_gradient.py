@@ -9,7 +9,7 @@ from typing import Any
 
 from tenloom import _core, error, te
 from tenloom._jit import trees
-from tenloom._jit.rules import Rules
+from tenloom._jit.rules import Rules, raw_copy
 from tenloom.tirx._operands import Operand, jit_rules
 
 Gradient = Callable[..., Any]
@@ -63,9 +63,7 @@ def _have_one_shape(a: te.Tensor, b: te.Tensor) -> bool:
 
 
 def _marked(x: te.Tensor) -> Any:
-    axes = [_core.spatial_axis(f"i{d}", n) for d, n in enumerate(x.shape)]
-    element = _core.read(x, [axis.var for axis in axes])
-    return _core.compute(x.op.name, axes, [element], _core.own_gradient_tag)[0]
+    return raw_copy(x, x.dtype, _core.own_gradient_tag)
 
 
 def _require_no_captures(

@@ -43,12 +43,12 @@ def _zeros(tensor: te.Tensor) -> Any:
     return te.compute(tensor.shape, lambda *_: te.const(0, tensor.dtype), tensor.name)
 
 
-def _packed(*lists: Sequence[Any]) -> Any:
-    return _core.make("Tuple", items=[_core.make("Tuple", items=items) for items in lists])
+def _packed(items: Iterable[Any]) -> Any:
+    return _core.make("Tuple", items=list(items))
 
 
-def _unpacked(node: Any) -> list[Any]:
-    return [part._field("items") for part in node._field("items")]
+def _unpacked(parts: Iterable[Any]) -> list[Any]:
+    return [part._field("items") for part in parts]
 
 
 @dataclass(frozen=True)
@@ -125,19 +125,18 @@ class Program:
 
     @functools.cached_property
     def text(self) -> str:
-        items = [
-            _core.string_constant(self.name),
-            *_packed(self.inputs, self.scalars, self.outputs)._field("items"),
-        ]
-        items += [_packed(r.outputs, r.heads, r.inputs, r.gradients) for r in self.rules]
-        return _core.save_json(_core.make("Tuple", items=items))
+        parts = _packed(self.inputs), _packed(self.scalars), _packed(self.outputs)
+        rules = (
+            _packed(map(_packed, [r.outputs, r.heads, r.inputs, r.gradients])) for r in self.rules
+        )
+        return _core.save_json(_packed([_core.string_constant(self.name), *parts, *rules]))
 
     @staticmethod
     @functools.lru_cache(maxsize=1024)
     def from_text(text: str) -> Program:
         name, *parts = _core.load_json(text)._field("items")
-        inputs, scalars, outputs = (part._field("items") for part in parts[:3])
-        rules = [_core.GradientRule(*_unpacked(part)) for part in parts[3:]]
+        inputs, scalars, outputs = _unpacked(parts[:3])
+        rules = [_core.GradientRule(*_unpacked(rule)) for rule in _unpacked(parts[3:])]
         return Program(name.value, inputs, scalars, outputs, rules=rules)
 
     def shapes(self, scalars: Sequence[Any]) -> list[Shape]:

@@ -51,6 +51,11 @@ def prod(x: Iterable[Extent]) -> Extent:
     return functools.reduce(operator.mul, x, 1)
 
 
+def position_dtype(count: Extent) -> str:
+    """The narrower of int32 and int64 that is sure to number so many elements."""
+    return "int32" if isinstance(count, int) and count < 2**31 else "int64"
+
+
 def ravel_index(indices: Sequence[Any], shape: Sequence[Extent]) -> Any:
     position: Any = 0
     for index, extent in zip(indices, shape, strict=True):

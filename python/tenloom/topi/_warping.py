@@ -11,6 +11,7 @@ from tenloom.topi._shapes import (
     Extent,
     as_float,
     of_shape,
+    position_dtype,
     prod,
     ravel_index,
     shape_of,
@@ -51,15 +52,14 @@ def interpolated(
     extents: Sequence[Extent],
     places: Sequence[Any],
     method: str,
-    fold: Callable[[Any, Extent], Any] | None = None,
 ) -> Any:
-    """The value between pixels. Those outside are zero, unless `fold` brings them inside."""
+    """The value between pixels. Those outside are zero."""
 
     def term(corner: Sequence[tuple[Any, Any]]) -> Any:
-        at = [(fold(p, n) if fold else p, n) for (p, _), n in zip(corner, extents, strict=True)]
+        at = [(p, n) for (p, _), n in zip(corner, extents, strict=True)]
         value = pixel(*(clamped_index(p, n) for p, n in at)) * prod(w for _, w in corner)
         is_inside = te.all(*(te.all(p >= 0, p <= n - 1) for p, n in at))
-        return value if fold else te.if_then_else(is_inside, value, 0)
+        return te.if_then_else(is_inside, value, 0)
 
     return sum(map(term, itertools.product(*(_taps(place, method) for place in places))))
 
@@ -91,7 +91,7 @@ def sampled_on_grid(
 
     count = {"nearest": 1, "linear": 2, "cubic": 4}[method]
     area = prod(extents)
-    index_dtype = "int32" if isinstance(area, int) and area < 2**31 else "int64"
+    index_dtype = position_dtype(area)
 
     def tap(n: Any, corner: Any, *point: Any) -> tuple[Any, Any]:
         """A pixel's number, or -1 for one outside, and its weight."""

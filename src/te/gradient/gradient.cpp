@@ -81,6 +81,10 @@ TensorRef zeros(const std::string& name, const Exprs& shape, DType dtype) {
   return compute(name, axes_over(shape), {constant(dtype, 0)})[0];
 }
 
+bool are_all_null(const Tensors& tensors) {
+  return std::ranges::all_of(tensors, [](const TensorRef& tensor) { return !tensor; });
+}
+
 class Differentiator {
  public:
   Differentiator(const Tensors& inputs, const Exprs& batch, const Rules& rules)
@@ -109,27 +113,12 @@ class Differentiator {
     for (auto op = operations.rbegin(); op != operations.rend(); ++op) {
       stage_name_ = (*op)->name;
       if ((*op)->tag_name == kStopGradient || !varies(with_rule(*op))) continue;
-      const Tensors results = outputs_of(*op);
-      const Tensors heads = transformed(results, [this](auto& result) { return total_of(result); });
-      if (const Rule* rule = rule_for(*op)) {
-        const auto is_reached = [this](const TensorRef& output) {
-          return static_cast<bool>(total_of(output));
-        };
-        const auto is_later = [&](const OperationRef& other) { return rule_for(other) == rule; };
-        if (std::none_of(op + 1, operations.rend(), is_later) &&
-            std::ranges::any_of(rule->outputs, is_reached))
-          follow(*rule);
-        continue;
-      }
-      if (op->as<ScanOp>() &&
-          std::ranges::any_of(heads, [](auto& h) { return static_cast<bool>(h); })) {
-        const auto is_wanted = [this](const TensorRef& tensor) { return varies(tensor); };
-        for (const Part& part : scan_gradients(*op, heads, extents_of(batch_), is_wanted))
-          add(part.tensor, part.gradient);
-        continue;
-      }
-      for (size_t i = 0; i < results.size(); ++i) {
-        if (heads[i]) pull_stage(results[i], heads[i]);
+      const Rule* rule = rule_for(*op);
+      const auto shares_it = [&](const OperationRef& other) { return rule_for(other) == rule; };
+      if (!rule) {
+        pull_operation(*op);
+      } else if (std::none_of(op + 1, operations.rend(), shares_it)) {
+        follow(*rule);
       }
     }
   }
@@ -146,6 +135,10 @@ class Differentiator {
       parts = compute(tensor->op->name + "_grad", axes, {cast(tensor->dtype, terms.back())});
     }
     return parts[0];
+  }
+
+  Tensors totals_of(const Tensors& tensors) {
+    return transformed(tensors, [this](const TensorRef& tensor) { return total_of(tensor); });
   }
 
   Exprs shape_for(const SymbolicTensor& tensor) const {
@@ -177,13 +170,30 @@ class Differentiator {
 
   /// It runs once, when the last of its outputs to be reached has all of its gradient.
   void follow(const Rule& rule) {
+    Tensors heads = totals_of(rule.outputs);
+    if (are_all_null(heads)) return;
     if (!batch_.empty()) refuse("its own gradient takes one head, and not a batch of them");
-    const Tensors heads = transformed(rule.outputs, [this](const TensorRef& output) {
-      const TensorRef total = total_of(output);
-      return total ? total : zeros(output->op->name + "_grad", output->shape, output->dtype);
-    });
+    for (size_t i = 0; i < heads.size(); ++i) {
+      const SymbolicTensor& output = *rule.outputs[i];
+      if (!heads[i]) heads[i] = zeros(output.op->name + "_grad", output.shape, output.dtype);
+    }
     const Tensors shares = with_replaced(rule.gradients, rule.heads, heads);
     for (size_t i = 0; i < shares.size(); ++i) add(rule.inputs[i], shares[i]);
+  }
+
+  void pull_operation(const OperationRef& op) {
+    const Tensors results = outputs_of(op);
+    const Tensors heads = totals_of(results);
+    if (are_all_null(heads)) return;
+    if (op.as<ScanOp>()) {
+      const auto is_wanted = [this](const TensorRef& tensor) { return varies(tensor); };
+      for (const Part& part : scan_gradients(op, heads, extents_of(batch_), is_wanted))
+        add(part.tensor, part.gradient);
+      return;
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (heads[i]) pull_stage(results[i], heads[i]);
+    }
   }
 
   void pull_stage(const TensorRef& result, const TensorRef& head) {
@@ -361,8 +371,7 @@ Tensors gradients(const Tensors& outputs, const Tensors& heads, const Tensors& i
   Differentiator differentiator(inputs, batch_of(outputs[0], heads[0]), rules);
   for (size_t i = 0; i < outputs.size(); ++i) differentiator.add(outputs[i], heads.at(i));
   differentiator.run(outputs);
-  return transformed(inputs,
-                     [&](const TensorRef& input) { return differentiator.total_of(input); });
+  return differentiator.totals_of(inputs);
 }
 
 Tensors gradient(const TensorRef& output, const Tensors& inputs, TensorRef head,

@@ -214,13 +214,11 @@ class _Judge:
 
 
 def _finite(tensor):
-    is_float = is_plain(tensor) and tensor.is_floating_point()
-    return tensor.double().clamp(-1e100, 1e100) if is_float else copied(tensor)
+    return tensor.double().clamp(-1e100, 1e100) if _is_of_floats(tensor) else copied(tensor)
 
 
 def _nan_for_limits(got, wanted, limit):
-    is_float = isinstance(got, torch.Tensor) and got.is_floating_point() and is_plain(got)
-    if not is_float or got.shape != wanted.shape:
+    if not _is_of_floats(got) or got.shape != wanted.shape:
         return got
     return got.masked_fill(got.isinf() & wanted.isnan() & (got == limit.to(got.dtype)), math.nan)
 

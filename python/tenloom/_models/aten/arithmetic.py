@@ -15,7 +15,7 @@ from tenloom._models.aten.call import Call, converts, dtype_of
 from tenloom._models.converters import refuse
 from tenloom._models.formulas import converted, widened, working_dtype
 from tenloom.runtime import DataType
-from tenloom.topi._shapes import as_float, axes_of, larger, prod, shape_of, smaller
+from tenloom.topi._shapes import as_float, axes_of, larger, position_dtype, prod, shape_of, smaller
 from tenloom.topi.broadcast import elementwise
 
 _SAME_NAMES = """abs acos acosh asin asinh atan atan2 atanh bitwise_not ceil cos cosh erf exp
@@ -190,8 +190,7 @@ def _reduce(
 def _position(call: Call, x: te.Tensor, dim: Any = None, keepdim: bool = False) -> Any:
     axes = _axes(x, dim)
     count = prod(shape_of(x)[d] for d in axes)
-    dtype = "int32" if isinstance(count, int) and count < 2**31 else "int64"
-    return getattr(topi, f"arg{call.kind[-3:]}")(x, axes, keepdim, dtype=dtype)
+    return getattr(topi, f"arg{call.kind[-3:]}")(x, axes, keepdim, dtype=position_dtype(count))
 
 
 @converts("max.dim min.dim")

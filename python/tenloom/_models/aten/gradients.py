@@ -10,11 +10,12 @@ from typing import Any
 from tenloom import _core, te, topi
 from tenloom._models import formulas
 from tenloom._models.aten.call import CONVERTERS, Call, converts
-from tenloom._models.aten.layers import each
+from tenloom._models.aten.layers import each, pool_settings
 from tenloom._models.aten.patches import Patches, gathered
 from tenloom._models.aten.resampling import RESAMPLERS
 from tenloom._models.converters import refuse
 from tenloom._models.formulas import converted, widened, working_dtype
+from tenloom.topi._layout import spans_of
 from tenloom.topi._products import contracted
 from tenloom.topi._shapes import as_float, get_const_int, has_shape, ravel_index, shape_of
 from tenloom.topi.broadcast import elementwise
@@ -41,14 +42,12 @@ def _forward(call: Call, head: te.Tensor) -> Callable[..., Any]:
     return lambda *args: CONVERTERS[kind](forward, *args)
 
 
-@converts("avg_pool2d_backward avg_pool3d_backward")
-def _average_pool(call: Call, head: te.Tensor, x: te.Tensor, *options: Any) -> Any:
+@converts(
+    "avg_pool2d_backward avg_pool3d_backward "
+    + " ".join(f"replication_pad{n}d_backward" for n in "123")
+)
+def _linear(call: Call, head: te.Tensor, x: te.Tensor, *options: Any) -> Any:
     return _transposed(lambda v: _forward(call, head)(v, *options), call, head)
-
-
-@converts(" ".join(f"replication_pad{n}d_backward" for n in "123"))
-def _replication(call: Call, head: te.Tensor, x: te.Tensor, padding: Any) -> Any:
-    return _transposed(lambda v: _forward(call, head)(v, padding), call, head)
 
 
 @converts("_adaptive_avg_pool2d_backward")
@@ -89,19 +88,18 @@ def _convolution(
 
     if transposed:  # The head is the image of a plain convolution, and the other way round.
         return convolved(head, w, shape_of(x)), _apart(gradients, x, head, w)[1], of_bias
+    is_plain, patches = groups == max(gaps) == 1, Patches(x, w, shape_of(head), steps, pads, dtype)
+    if is_plain and patches.are_few:
+        return patches.image_gradient(head), patches.weight_gradient(head), of_bias
     of_x, of_w = _apart(gradients, head, x, w)
-    if groups == max(gaps) == 1:
-        patches = Patches(x, w, shape_of(head), steps, pads, dtype)
-        margins = [n - 1 - pad for n, pad in zip(shape_of(w)[2:], pads, strict=True)]
-        if patches.are_few:
-            of_w = patches.weight_gradient(head)
-        if patches.are_few or max(steps) > 1:
-            of_x = patches.image_gradient(head)
-        elif all(isinstance(n, int) and n >= 0 for n in margins):
-            # As a convolution of its own, it gets their layout, and skips the padding.
-            turned = topi.transpose(w, [1, 0, *range(2, w.ndim)])
-            turned = functools.reduce(topi.flip, range(2, w.ndim), turned)
-            of_x = formulas.convolution(head, turned, steps, margins, gaps, 1, dtype)
+    margins = [n - 1 - pad for n, pad in zip(shape_of(w)[2:], pads, strict=True)]
+    if is_plain and max(steps) > 1:
+        of_x = patches.image_gradient(head)
+    elif is_plain and all(isinstance(n, int) and n >= 0 for n in margins):
+        # As a convolution of its own, it gets their layout, and skips the padding.
+        turned = topi.transpose(w, [1, 0, *range(2, w.ndim)])
+        turned = functools.reduce(topi.flip, range(2, w.ndim), turned)
+        of_x = formulas.convolution(head, turned, steps, margins, gaps, 1, dtype)
     return of_x, of_w, of_bias
 
 
@@ -117,11 +115,8 @@ def _max_pool(
     ceil_mode: bool,
     indices: te.Tensor,
 ) -> Any:
-    count = 3 if "3d" in call.kind else 2
-    window, steps, pads, gaps = (
-        each(v, count) for v in (kernel_size, stride or kernel_size, padding, dilation)
-    )
-    spans, source = [(n - 1) * gap + 1 for n, gap in zip(window, gaps, strict=True)], widened(head)
+    window, steps, gaps, pads = pool_settings(call, kernel_size, stride, dilation, padding)
+    count, spans, source = len(window), spans_of(call.kind, window, gaps), widened(head)
 
     def share(i: Sequence[Any], at: list[Any], _: list[Any]) -> Any:
         place = ravel_index([p.astype("int64") for p in i[-count:]], call.shape[-count:])

@@ -21,23 +21,21 @@ from tenloom.script._evaluator import apply
 from tenloom.topi._shapes import equal_const_int, prod
 
 
-def _real(value: Any) -> Any:
-    return te.const(value, "float64")
-
-
 def _whole(rounding: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda value: rounding(value).astype("int64")
 
 
 def _power(base: Any, exponent: Any) -> Any:
     is_natural = isinstance(exponent, int) and exponent >= 0
-    return prod([base] * exponent) if is_natural else te.power(_real(base), _real(exponent))
+    return (
+        prod([base] * exponent) if is_natural else te.power(sizes.real(base), sizes.real(exponent))
+    )
 
 
 def _applied(op: ast.AST, *operands: Any) -> Any:
     """As in script, but with Python's division and powers."""
     if isinstance(op, ast.Div):
-        return _real(operands[0]) / _real(operands[1])
+        return sizes.real(operands[0]) / sizes.real(operands[1])
     return _power(*operands) if isinstance(op, ast.Pow) else apply(op, *operands)
 
 
@@ -49,9 +47,9 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "math.ceil": _whole(te.ceil),
     "math.floor": _whole(te.floor),
     "math.trunc": _whole(te.trunc),
-    "math.log2": lambda value: te.log2(_real(value)),
-    "torch._sym_sqrt": lambda value: te.sqrt(_real(value)),
-    "torch.sym_float": _real,
+    "math.log2": lambda value: te.log2(sizes.real(value)),
+    "torch._sym_sqrt": lambda value: te.sqrt(sizes.real(value)),
+    "torch.sym_float": sizes.real,
 }
 
 

@@ -8,11 +8,18 @@ from typing import Any
 from tenloom import te, topi
 from tenloom._models import formulas
 from tenloom._models.aten.call import Call, converts
-from tenloom._models.aten.patches import Patches
+from tenloom._models.aten.patches import Patches, is_inside
 from tenloom._models.converters import refuse
 from tenloom._models.formulas import working_dtype
 from tenloom.topi._products import contracted, matrix_product
-from tenloom.topi._shapes import as_float, get_const_int, prod, ravel_index, shape_of
+from tenloom.topi._shapes import (
+    as_float,
+    get_const_int,
+    position_dtype,
+    prod,
+    ravel_index,
+    shape_of,
+)
 from tenloom.topi.broadcast import elementwise
 from tenloom.topi.nn._activation import along_axis
 from tenloom.topi.nn._linear import attention_logits
@@ -66,6 +73,11 @@ def _convolution(
     return formulas.with_bias(sums, bias)
 
 
+def pool_settings(call: Call, window: Any, stride: Any, gaps: Any, pads: Any) -> list[list[Any]]:
+    """Each with a value for every axis. With no stride, the windows lie side by side."""
+    return [each(v, 3 if "3d" in call.kind else 2) for v in (window, stride or window, gaps, pads)]
+
+
 def _pooled(
     call: Call,
     x: te.Tensor,
@@ -76,9 +88,8 @@ def _pooled(
     pads: Any,
     *flags: bool,
 ) -> Any:
-    count = 3 if "3d" in call.kind else 2
-    batch = topi.expand_dims(x, 0, count + 2 - x.ndim)
-    window, stride, gaps, pads = (each(v, count) for v in (window, stride or window, gaps, pads))
+    window, stride, gaps, pads = pool_settings(call, window, stride, gaps, pads)
+    batch = topi.expand_dims(x, 0, len(window) + 2 - x.ndim)
     return topi.reshape(formulas.pool(batch, kind, window, stride, gaps, pads, *flags), call.shape)
 
 
@@ -94,13 +105,11 @@ def _max_pool(
 ) -> Any:
     """Of equal pixels the first is named, and of NaNs the last."""
     largest = _pooled(call, x, "max", kernel_size, stride, dilation, padding, ceil_mode)
-    count = 3 if "3d" in call.kind else 2
-    window, steps, gaps, pads = (
-        each(v, count) for v in (kernel_size, stride or kernel_size, dilation, padding)
-    )
+    window, steps, gaps, pads = pool_settings(call, kernel_size, stride, dilation, padding)
+    count = len(window)
     taps = [te.reduce_axis((0, n), f"r{d}") for d, n in enumerate(window)]
     extents = shape_of(x)[-count:]
-    dtype = "int32" if isinstance(area := prod(extents), int) and area < 2**31 else "int64"
+    dtype = position_dtype(prod(extents))
     lowest = te.min_value(dtype)
 
     def best_claim(*i: Any) -> Any:
@@ -108,11 +117,10 @@ def _max_pool(
             k * step + tap * gap - pad
             for k, step, tap, gap, pad in zip(i[-count:], steps, taps, gaps, pads, strict=True)
         ]
-        exists = te.all(*(te.all(k >= 0, k < n) for k, n in zip(pixel, extents, strict=True)))
         value, place = x(*i[:-count], *pixel), ravel_index(pixel, extents).astype(dtype)
         claim = te.if_then_else(value == largest(*i), -1 - place, lowest)
         claim = te.if_then_else(value != value, place, claim)
-        return te.max(te.if_then_else(exists, claim, lowest), axis=taps)
+        return te.max(te.if_then_else(is_inside(pixel, extents), claim, lowest), axis=taps)
 
     claims = call.compute(best_claim)
     return largest, elementwise("indices", lambda v: te.max(v, -1 - v).astype("int64"), claims)

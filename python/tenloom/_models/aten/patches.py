@@ -35,13 +35,13 @@ def gathered(
         sides = list(zip(i[-count:], pads, steps, turns, strict=True))
         window = [(p + pad) // step - r for p, pad, step, r in sides]
         place = [(p + pad) % step + r * step for p, pad, step, r in sides]
-        exists = te.all(_is_inside(window, windows), _is_inside(place, spans))
+        exists = te.all(is_inside(window, windows), is_inside(place, spans))
         return te.sum(te.if_then_else(exists, share(i, window, place), 0), axis=turns)
 
     return te.compute(shape, element, "gathered")
 
 
-def _is_inside(point: Sequence[Any], extents: Sequence[Any]) -> Any:
+def is_inside(point: Sequence[Any], extents: Sequence[Any]) -> Any:
     return te.all(*(te.all(k >= 0, k < n) for k, n in zip(point, extents, strict=True)))
 
 
@@ -120,5 +120,5 @@ class Patches:
     def _pixel(self, image: Any, channel: Any, window: Sequence[Any], tap: Sequence[Any]) -> Any:
         sides = zip(window, tap, self.steps, self.pads, strict=True)
         pixel = [at * step + k - pad for at, k, step, pad in sides]
-        exists = _is_inside(pixel, shape_of(self.x)[2:])
+        exists = is_inside(pixel, shape_of(self.x)[2:])
         return te.if_then_else(exists, self.x(image, channel, *pixel), 0)

@@ -24,16 +24,16 @@ def _extreme(of_integers: Callable[..., Any], of_sizes: Callable[..., Any]) -> C
     return function
 
 
-def _real(value: Any) -> Any:
-    return float(value) if isinstance(value, int | float) else value.astype("float64")
+def real(value: Any) -> Any:
+    return te.const(value, "float64")
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Add": lambda *terms: functools.reduce(operator.add, terms),
     "Mul": lambda *factors: prod(factors),
     "Pow": lambda base, n: prod([base] * n) if isinstance(n, int) and n >= 0 else refuse("a power"),
-    "ToFloat": _real,
-    **dict.fromkeys(["IntTrueDiv", "FloatTrueDiv"], lambda a, b: _real(a) / _real(b)),
+    "ToFloat": real,
+    **dict.fromkeys(["IntTrueDiv", "FloatTrueDiv"], lambda a, b: real(a) / real(b)),
     "FloorDiv": operator.floordiv,
     "CleanDiv": operator.floordiv,
     "Mod": operator.mod,
