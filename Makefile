@@ -23,7 +23,7 @@ LLVM_CONFIG := TENLOOM_LLVM_CONFIG=$(if $(LLVM),llvm-config-$(LLVM))
 # A thread of OpenMP that spins would take the core of another of pytest's workers.
 PYTEST := env OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n $(WORKERS) --dist worksteal
 
-.PHONY: demo build build-tests build-address test test-wheel test-newest-llvm sanitize fuzz opinfo bench lint format clean
+.PHONY: demo build build-tests build-address test test-wheel gpu-kit test-newest-llvm sanitize fuzz opinfo bench lint format clean
 
 demo: build .venv/demo.stamp
 	$(BIN)/python examples/l1_distance.py
@@ -54,6 +54,11 @@ test-wheel: build
 	rm -rf build/wheel
 	$(BIN)/pip wheel --quiet --no-build-isolation --no-deps . -Cbuild-dir=build/dev -w build/wheel
 	tools/try-wheel.sh build/wheel/*.whl
+
+# With the tests' warnings, so that ccache has the objects already.
+KIT_PYTHON ?= python3.12
+gpu-kit: .venv/build.stamp .venv/test.stamp
+	tools/gpu-kit/build.sh $(KIT_PYTHON) -Ccmake.define.$(LLVM_CONFIG) -Ccmake.define.TENLOOM_TESTS=ON
 
 # Builds the libraries and the C++ tests once more, in build/$(1), with the options $(2).
 define variant

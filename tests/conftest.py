@@ -25,6 +25,13 @@ def pytest_configure(config):
             raise pytest.UsageError(f"the library in {folder} is not the one that is loaded")
 
 
+def pytest_runtest_setup(item):
+    import tenloom
+
+    if item.get_closest_marker("cuda") and not tenloom.cuda().exist:
+        pytest.skip("needs an NVIDIA GPU")
+
+
 def pytest_collection_modifyitems(config, items):
     step = config.getoption("one_in")
     by_file = itertools.groupby(items, lambda item: item.path)

@@ -15,6 +15,11 @@ namespace {
 
 PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 
+/// NumPy's own macro for this needs the table of functions, from version 2.6 on.
+bool is_swapped(nb::handle array) {
+  return PyArray_DESCR(as_array(array))->byteorder == NPY_OPPBYTE;
+}
+
 std::optional<DType> dtype_of(nb::handle array) {
   const PyArray_Descr* descriptor = PyArray_DESCR(as_array(array));
   switch (descriptor->type_num) {
@@ -69,7 +74,7 @@ bool describe(nb::handle array, DLTensor& view, std::span<int64_t> strides) {
   PyArrayObject* a = as_array(array);
   const std::optional<DType> dtype = dtype_of(array);
   const int rank = PyArray_NDIM(a);
-  if (!dtype || !PyArray_ISNOTSWAPPED(a) || rank > std::ssize(strides)) return false;
+  if (!dtype || is_swapped(array) || rank > std::ssize(strides)) return false;
   view = {PyArray_DATA(a), Device(), rank, *dtype, PyArray_DIMS(a), nullptr, 0};
   if (PyArray_IS_C_CONTIGUOUS(a)) return true;
   for (int d = 0; d < rank; ++d) {
@@ -90,7 +95,7 @@ nb::object describable(nb::handle array) {
 void refuse(nb::handle array) {
   const std::string dtype = nb::str(nb::object(array.attr("dtype"))).c_str();
   if (!dtype_of(array)) fail(ErrorKind::kType, "expected an array of numbers, got dtype ", dtype);
-  if (!PyArray_ISNOTSWAPPED(as_array(array))) {
+  if (is_swapped(array)) {
     fail(ErrorKind::kBuffer, "expected an array in native byte order, got dtype ", dtype);
   }
   fail(ErrorKind::kBuffer, "expected strides that are whole elements of ", dtype, ", got ",

@@ -1,7 +1,10 @@
 """Kernels for a GPU, bound by hand and automatic. Each gives a function, inputs and the result."""
 
+import sys
+
 import numpy as np
-from support import random
+from devices import on_device
+from support import assert_close, random, run
 
 import tenloom
 from tenloom import s_tir, te, topi
@@ -204,3 +207,15 @@ automatic(
     dtype="float16",
 )
 automatic("cumsum", lambda x: topi.cumsum(x, 1), lambda x: x.cumsum(1), (5, 300))
+
+
+def check(function, inputs, wanted, target):
+    assert_close(
+        run(on_device(tenloom.compile(function, target), target), inputs, wanted), wanted, 64
+    )
+
+
+if __name__ == "__main__":
+    for case in KERNELS.values():
+        check(*case(), sys.argv[1])
+    print(f"{len(KERNELS)} kernels are right")

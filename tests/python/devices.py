@@ -6,8 +6,8 @@ import pytest
 import tenloom
 from tenloom.runtime import tensor
 
-ON_CUDA = pytest.mark.skipif(not tenloom.cuda().exist, reason="needs an NVIDIA GPU")
-GPUS = ["opencl", pytest.param("cuda", marks=ON_CUDA)]
+ON_CUDA = pytest.mark.cuda
+GPUS = [pytest.param("opencl", marks=pytest.mark.opencl), pytest.param("cuda", marks=ON_CUDA)]
 on_gpus = pytest.mark.parametrize("target", GPUS)
 
 

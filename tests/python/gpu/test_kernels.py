@@ -9,6 +9,7 @@ from bound_schedules import (
     BY,
     KERNELS,
     TX,
+    check,
     lowered,
     product,
     reduction_across_warps,
@@ -24,12 +25,6 @@ from tenloom.runtime import empty, load_module, tensor
 from tenloom.script import tirx as T
 
 DATA = Path(__file__).parents[2] / "data"
-
-
-def check(function, inputs, wanted, target):
-    assert_close(
-        run(on_device(tenloom.compile(function, target), target), inputs, wanted), wanted, 64
-    )
 
 
 @on_gpus

@@ -1,13 +1,13 @@
 """On a real device, with PyTorch's tensors."""
 
-import pytest
 import torch
+from devices import ON_CUDA
 from jitted import l1_distance
 from torch.testing import assert_close
 
 import tenloom
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
+pytestmark = ON_CUDA
 
 
 def test_dlpack_shares_memory_both_ways():
