@@ -21,10 +21,16 @@ TOLERANCES = {"float64": 1e-12, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e
 
 
 def in_dtype(dtype: str, *operators: Operator) -> list[Operator]:
-    return [
-        dataclasses.replace(op, name=f"{op.name.removesuffix(' float32')} {dtype}", dtype=dtype)
-        for op in operators
-    ]
+    def changed(op: Operator) -> Operator:
+        # TVM's rules make float32 of whatever meets a Python float.
+        def formula(*args: Any) -> Any:
+            result = op.formula(*args)
+            return result if result.dtype == dtype else result.astype(dtype)
+
+        name = f"{op.name.removesuffix(' float32')} {dtype}"
+        return dataclasses.replace(op, name=name, dtype=dtype, formula=formula)
+
+    return list(map(changed, operators))
 
 
 # The CPU's sizes fit in a GPU's cache. These do not.

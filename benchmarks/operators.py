@@ -138,7 +138,7 @@ def convolution(
     def formula(te: Any, x: Any, w: Any) -> Any:
         def padded(n: Any, c: Any, i: Any, j: Any) -> Any:
             is_inside = te.all(i >= pad, i < size + pad, j >= pad, j < size + pad)
-            return te.if_then_else(is_inside, x[n, c, i - pad, j - pad], 0.0)
+            return te.if_then_else(is_inside, x[n, c, i - pad, j - pad], te.const(0, x.dtype))
 
         image = (
             te.compute((batch, channels, size + 2 * pad, size + 2 * pad), padded, "padded")

@@ -23,6 +23,12 @@ namespace {
 using Strings = std::vector<std::string>;
 using driver::CompiledModule;
 
+using GpuFields = std::tuple<int32_t, std::string, int64_t, int64_t, int64_t>;
+
+GpuFields fields_of(const Gpu& gpu) {
+  return {gpu.type, gpu.architecture, gpu.max_threads, gpu.shared_bytes, gpu.processors};
+}
+
 nb::object compile_program(std::vector<PrimFuncRef> functions, const Target& target, bool schedule,
                            const nb::bytes& object) {
   const Ref<Module> module =
@@ -43,19 +49,17 @@ void bind_compiler(nb::module_& m) {
                     return Target{std::move(architecture), {features.begin(), features.end()}};
                   })
       .def("with_gpu",
-           [](Target self, int32_t type, std::string architecture, int64_t threads,
-              int64_t shared_bytes) {
-             self.gpu = Gpu::from_options(static_cast<DLDeviceType>(type), std::move(architecture),
-                                          threads, shared_bytes);
+           [](Target self, const GpuFields& fields) {
+             const auto& [type, architecture, threads, shared_bytes, processors] = fields;
+             self.gpu = Gpu::from_options({static_cast<DLDeviceType>(type), architecture, threads,
+                                           shared_bytes, processors});
              return self;
            })
       .def_prop_ro("gpu",
-                   [](const Target& self)
-                       -> std::optional<std::tuple<int32_t, std::string, int64_t, int64_t>> {
-                     if (!self.gpu) return std::nullopt;
-                     return std::tuple(int32_t{self.gpu->type}, self.gpu->architecture,
-                                       self.gpu->max_threads, self.gpu->shared_bytes);
+                   [](const Target& self) {
+                     return self.gpu ? std::optional(fields_of(*self.gpu)) : std::nullopt;
                    })
+      .def_static("gpu_of", [](Device device) { return fields_of(Gpu::of(device)); })
       .def_ro("architecture", &Target::architecture)
       .def_prop_ro(
           "features",

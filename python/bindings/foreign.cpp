@@ -7,6 +7,7 @@
 #include "pytorch.h"
 #include "runtime/gpu/driver.h"
 #include "runtime/layout.h"
+#include "runtime/status.h"
 #include "runtime/text.h"
 
 namespace tenloom::python {
@@ -89,13 +90,19 @@ Ref<Tensor> from_capsule(nb::handle object) {
 }
 
 nb::object ask_for_capsule(nb::handle object) {
+  constexpr int kDefaultStream = 1;
+  nb::dict options;
+  if (nb::hasattr(object, "__dlpack_device__") &&
+      nb::int_(object.attr("__dlpack_device__")()[0]).equal(nb::int_(int{kDLCUDA})))
+    options["stream"] = kDefaultStream;
   try {
     return object.attr("__dlpack__")(
-        nb::arg("max_version") = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION));
+        nb::arg("max_version") = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION),
+        **options);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
   }
-  return object.attr("__dlpack__")();
+  return object.attr("__dlpack__")(**options);
 }
 
 /// Owns the memory of a tensor that came from PyTorch, and remembers which.
@@ -166,6 +173,39 @@ nb::handle torch_source(const Tensor& tensor) {
   return source ? source->tensor.get() : nullptr;
 }
 
+WorkStream work_stream(nb::handle object, const Any& tensor) {
+  if (!tensor.dl_tensor() || tensor.dl_tensor()->device.device_type != kDLCUDA ||
+      PyCapsule_CheckExact(object.ptr()))
+    return {};
+  Producer producer = producer_of(object);
+  if (producer.is_own) {
+    const nb::handle source = torch_source(*tensor.as<Tensor>());
+    if (!source.is_valid()) return {};
+    producer = producer_of(source);
+  }
+  if (!producer.table) return {nullptr, true};
+  return {stream_of(producer, tensor.dl_tensor()->device)};
+}
+
+InTheirOrder::InTheirOrder(Args args, const std::function<WorkStream(size_t)>& stream_of) {
+  std::optional<std::pair<Device, void*>> first;
+  bool are_alike = true;
+  for (size_t i = 0; i < args.size(); ++i) {
+    const DLTensor* tensor = args[i].dl_tensor();
+    if (!tensor || tensor->device.device_type != kDLCUDA) continue;
+    const WorkStream stream = stream_of(i);
+    if (stream.is_hidden) awaited_ = tensor->device;
+    are_alike &= !first || first->second == stream.handle;
+    if (!first || !first->second) first = {tensor->device, stream.handle};
+  }
+  if (first && first->second) scope_.emplace(first->first, first->second, !are_alike);
+}
+
+InTheirOrder::~InTheirOrder() {
+  // A device that fails here does so again at its next use.
+  if (awaited_) to_status([&] { awaited_->synchronize(); });
+}
+
 Any BorrowedTensor::borrow(nb::handle object, bool is_written) {
   const Producer producer = producer_of(object);
   if (producer.is_numpy) {
@@ -185,7 +225,9 @@ Any BorrowedTensor::borrow(nb::handle object, bool is_written) {
     if (written_.is_valid()) pytorch::require_writable(written_);
   }
   if (producer.is_own || !producer.table || !producer.table->dltensor_from_py_object_no_sync) {
-    return import_tensor(object);
+    Any tensor = import_tensor(object);
+    stream_ = work_stream(object, tensor);
+    return tensor;
   }
   if (producer.table->dltensor_from_py_object_no_sync(object.ptr(), &view_) == 0) {
     if (producer.is_torch && pytorch::lacks_storage(object, view_)) {
@@ -194,7 +236,7 @@ Any BorrowedTensor::borrow(nb::handle object, bool is_written) {
         return import_tensor(object.attr("detach")().attr("clone")());
       pytorch::refuse_storage(object);
     }
-    stream_ = stream_of(producer, view_.device);
+    stream_.handle = stream_of(producer, view_.device);
     return &view_;
   }
   refuse_export(object, producer);

@@ -3,9 +3,12 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
+#include <optional>
 
 #include "objects.h"
+#include "runtime/gpu/driver.h"
 #include "runtime/thread_pool.h"
 
 namespace tenloom::python {
@@ -18,6 +21,28 @@ Ref<Tensor> alias_of(const Ref<Tensor>& tensor, DType dtype, bool read_only);
 
 /// The PyTorch tensor whose memory this is, which autograd must hear of writes to. Or null.
 nb::handle torch_source(const Tensor& tensor);
+
+/// Where the library that a tensor belongs to has its work on CUDA.
+struct WorkStream {
+  void* handle = nullptr;  // Null for the default stream.
+  bool is_hidden = false;  // If the library has no way to say.
+};
+
+/// `tensor` is what `object` has been imported as.
+WorkStream work_stream(nb::handle object, const Any& tensor);
+
+/// While it lives, this thread's work follows that of the arguments' libraries. Theirs follows it.
+class InTheirOrder {
+ public:
+  InTheirOrder(Args args, const std::function<WorkStream(size_t)>& stream_of);
+  InTheirOrder(const InTheirOrder&) = delete;
+  InTheirOrder& operator=(const InTheirOrder&) = delete;
+  ~InTheirOrder();
+
+ private:
+  std::optional<gpu::StreamScope> scope_;
+  std::optional<Device> awaited_;
+};
 
 /// One tensor argument of a kernel, for the length of the call, as cheaply as its library allows.
 class BorrowedTensor {
@@ -32,8 +57,7 @@ class BorrowedTensor {
   /// The threads that the tensor's library works with, or null.
   const OpenMp* threads() const { return threads_; }
 
-  /// On CUDA, the stream that the tensor's library works on now. Null is the default one.
-  void* stream() const { return stream_; }
+  WorkStream stream() const { return stream_; }
 
  private:
   static constexpr int kInlineRank = 8;
@@ -42,7 +66,7 @@ class BorrowedTensor {
   std::array<int64_t, kInlineRank> strides_;
   nb::handle written_;
   const OpenMp* threads_ = nullptr;
-  void* stream_ = nullptr;
+  WorkStream stream_;
 };
 
 }  // namespace tenloom::python

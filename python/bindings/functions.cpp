@@ -7,7 +7,6 @@
 #include "interruptible.h"
 #include "objects.h"
 #include "runtime/arguments.h"
-#include "runtime/gpu/driver.h"
 #include "runtime/signature.h"
 #include "runtime/small_array.h"
 #include "runtime/text.h"
@@ -54,15 +53,7 @@ Any call_kernel(const Function& kernel, const Signature& signature, std::span<Py
     args[i] = kernel_argument(signature, i, objects[i], tensors[i]);
   const auto lender = std::ranges::find_if(tensors, &BorrowedTensor::threads);
   const BorrowedThreads threads(lender == tensors.end() ? nullptr : lender->threads());
-  std::optional<gpu::StreamScope> stream;
-  if (const auto worker = std::ranges::find_if(tensors, &BorrowedTensor::stream);
-      worker != tensors.end()) {
-    const auto is_elsewhere = [&](const Any& arg) {
-      return arg.dl_tensor() && tensors[&arg - args.data()].stream() != worker->stream();
-    };
-    stream.emplace(args[worker - tensors.begin()].dl_tensor()->device, worker->stream(),
-                   std::ranges::any_of(args, is_elsewhere));
-  }
+  const InTheirOrder order(args, [&](size_t i) { return tensors[i].stream(); });
   const auto report_writes = [&] {
     for (const BorrowedTensor& tensor : tensors) tensor.report_write();
   };
@@ -91,6 +82,7 @@ PyObject* call(const Function& function, PyObject* tuple, PyObject* keywords) {
   }
   const SmallArray<Any, kInlineArguments> args(objects.size());
   for (size_t i = 0; i < objects.size(); ++i) args[i] = to_any(objects[i]);
+  const InTheirOrder order(args, [&](size_t i) { return work_stream(objects[i], args[i]); });
   return to_python(call_without_gil(function, args)).release().ptr();
 }
 

@@ -31,7 +31,11 @@ void bind_models(nb::module_& m) {
   });
   m.def("elements_of", &te::graph::elements_of);
   nb::class_<ModelCode>(m, "ModelCode")
-      .def_prop_ro("runs_here", [](const ModelCode& self) { return self.target.runs_here(); })
+      .def_prop_ro("runs_here",
+                   [](const ModelCode& self) {
+                     return self.target.runs_here() &&
+                            (!self.target.gpu || Device(self.target.gpu->type, 0).exists());
+                   })
       .def(
           "load",
           [](const ModelCode& self) {

@@ -209,9 +209,13 @@ Ref<Tensor> from_dlpack(nb::handle source) {
   return tensor;
 }
 
-void copy_from(const Self& self, const Ref<Tensor>& source) {
-  const Ref<Tensor> target = self.ref;
+/// `lender` is the object whose memory `source` has.
+void copy_from(nb::handle self, const Ref<Tensor>& source, nb::handle lender) {
+  const Ref<Tensor> target = nb::cast<const Self&>(self).ref;
   {
+    const std::array<Any, 2> both{target, source};
+    const InTheirOrder order(
+        both, [&](size_t i) { return work_stream(i == 0 ? self : lender, both[i]); });
     const WithoutGil released;
     target->copy_from(source->dl_tensor());
   }

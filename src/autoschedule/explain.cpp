@@ -65,8 +65,9 @@ std::string dots_of(const Nest& stage, const Machine& machine) {
 
 std::string explain(const Machine& machine) {
   if (machine.gpu)
-    return concat("For a GPU with blocks of up to ", machine.gpu->max_threads, " threads and ",
-                  machine.gpu->shared_bytes >> 10, " KiB of shared memory.");
+    return concat("For a GPU of ", machine.gpu->processors, " processors, with blocks of up to ",
+                  machine.gpu->max_threads, " threads and ", machine.gpu->shared_bytes >> 10,
+                  " KiB of shared memory.");
   return concat("For ", machine.threads, " threads, each with ", machine.vector_registers,
                 " vector registers of ", machine.vector_bytes, " bytes and ",
                 machine.l2_bytes >> 10, " KiB of second-level cache.");

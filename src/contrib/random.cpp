@@ -6,6 +6,7 @@
 #include <random>
 
 #include "contrib/library.h"
+#include "runtime/on_host.h"
 #include "runtime/text.h"
 #include "runtime/thread_pool.h"
 
@@ -146,10 +147,10 @@ void seed(Args args) {
 
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 const Library kRandom{
-    {"tvm.contrib.random.uniform", 3, without_result(uniform)},
-    {"tvm.contrib.random.normal", 3, without_result(normal)},
-    {"tvm.contrib.random.randint", 3, without_result(randint)},
-    {"tvm.contrib.random.random_fill", 1, without_result(random_fill)},
+    {"tvm.contrib.random.uniform", 3, on_host(without_result(uniform))},
+    {"tvm.contrib.random.normal", 3, on_host(without_result(normal))},
+    {"tvm.contrib.random.randint", 3, on_host(without_result(randint))},
+    {"tvm.contrib.random.random_fill", 1, on_host(without_result(random_fill))},
     {"tvm.contrib.random.seed", 1, without_result(seed)},
 };
 

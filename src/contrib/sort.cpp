@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "contrib/library.h"
+#include "runtime/on_host.h"
 #include "runtime/status.h"
 #include "runtime/text.h"
 #include "runtime/thread_pool.h"
@@ -113,7 +114,7 @@ void argsort(Args args) {
 }
 
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization)
-const Library kSort{{"tenloom.argsort", 4, without_result(argsort)}};
+const Library kSort{{"tenloom.argsort", 4, on_host(without_result(argsort))}};
 
 }  // namespace
 }  // namespace tenloom::contrib

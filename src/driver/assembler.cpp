@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/attributes.h"
 #include "ir/build.h"
 
 namespace tenloom::driver {
@@ -38,8 +39,8 @@ std::vector<NodeRef> operands_of(const Stmt& code) {
 }
 
 std::pair<BufferRef, Stmts> table_of(const Exprs& values) {
-  const BufferRef table =
-      make<Buffer>("sizes", kInt64, Exprs{index_constant(std::ssize(values))}, "global");
+  const BufferRef table = make<Buffer>("sizes", kInt64, Exprs{index_constant(std::ssize(values))},
+                                       std::string(kOnHost));
   Stmts stores;
   for (const Expr& value : values)
     stores.push_back(store(table, {index_constant(std::ssize(stores))}, cast(kInt64, value)));

@@ -12,6 +12,7 @@
 #include <optional>
 
 #include "autoschedule/machine.h"
+#include "codegen/source/source.h"
 #include "driver/build_id.h"
 #include "ir/hash.h"
 #include "ir/json.h"
@@ -33,8 +34,9 @@ std::string key_of(const Program& program) {
   const ir::Gpu gpu = program.target.gpu.value_or(ir::Gpu{kDLCPU, ""});
   return concat(
       compiler_build(), '\n', int{gpu.type}, gpu.architecture, ' ', gpu.max_threads, ' ',
-      gpu.shared_bytes, '\n', program.target.architecture, ": ", join(program.target.features),
-      '\n', machine.threads, ' ', machine.l2_bytes, ' ', int{program.schedule}, '\n',
+      gpu.shared_bytes, ' ', gpu.processors, ' ', codegen::device_compiler(gpu), '\n',
+      program.target.architecture, ": ", join(program.target.features), '\n', machine.threads, ' ',
+      machine.l2_bytes, ' ', int{program.schedule}, '\n',
       join(program.layouts, tuple_text<schedule::AxisOrder>), '\n',
       join(program.aliases, [](auto& pair) { return concat(pair.first, '>', pair.second); }), '\n',
       join(program.functions, [](const ir::PrimFuncRef& func) { return ir::save_json(func); }));

@@ -33,7 +33,8 @@ bool are_exported_params(const ModelFiles& files) {
 uint64_t hash_of_values(const Params& params) {
   std::vector<uint64_t> hashes;
   for (const auto& [name, given] : params) {
-    const Ref<Tensor> tensor = given->is_compact() ? given : given->clone(Device());
+    const Ref<Tensor> tensor =
+        given->is_compact() && given->device().is_host() ? given : given->clone(Device());
     hashes.push_back(ir::hash_of(
         std::string_view(static_cast<const char*>(tensor->data()), tensor->byte_size())));
   }

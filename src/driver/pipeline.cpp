@@ -62,7 +62,9 @@ void rewrite(graph::Graph& graph, graph::Constants& constants, const Machine& ma
   const auto width = [&](const auto&... product) {
     return autoschedule::panel_width(product..., machine);
   };
-  if (!constants.empty()) {
+  // A GPU's tiles take their operands as they lie.
+  const bool packs = !constants.empty() && !machine.gpu;
+  if (packs) {
     graph::rewrite_runs(graph,
                         [&](graph::Run& run) { graph::choose_layouts(run, constants, width); });
     graph::use_winograd(graph, constants);
@@ -71,7 +73,7 @@ void rewrite(graph::Graph& graph, graph::Constants& constants, const Machine& ma
   graph::rewrite_runs(graph,
                       [&](graph::Run& run) { graph::use_dots(run, constants, machine.target); });
   trace.step("use_dots");
-  if (!constants.empty()) {
+  if (packs) {
     graph::rewrite_runs(graph,
                         [&](graph::Run& run) { graph::pack_constants(run, constants, width); });
     trace.step("pack_constants");
@@ -82,8 +84,15 @@ void rewrite(graph::Graph& graph, graph::Constants& constants, const Machine& ma
   trace.step("update_in_place");
 }
 
+bool runs_on_host(const ir::PrimFunc& func) {
+  return std::ranges::any_of(func.params, [](const ir::NodeRef& param) {
+    return param.as<ir::Buffer>() && param.as<ir::Buffer>()->scope == ir::kOnHost;
+  });
+}
+
 PrimFuncRef with_schedule(const PrimFuncRef& func, const Program& program, Notes* notes = nullptr) {
-  if (!program.schedule || find_attribute(func->attributes, ir::kScheduled)) return func;
+  if (!program.schedule || find_attribute(func->attributes, ir::kScheduled) || runs_on_host(*func))
+    return func;
   const Machine machine = Machine::of(program.target);
   graph::Graph graph = autoschedule::graph_to_schedule(func, machine);
   graph::Constants none;
@@ -116,6 +125,16 @@ std::vector<codegen::LoweredKernel> lowered(const Program& program, DeviceFuncti
         checked(graph::with_aliases(original, program.aliases), program.target);
     return lowered(schedule::permute_parameters(func, program.layouts), program, on_device);
   });
+}
+
+gpu::DeviceCode device_code_of(const DeviceFunctions& on_device, const ir::Target& target) {
+  if (!target.gpu) return {};
+  gpu::DeviceCode code = codegen::emit_source(on_device, target.gpu->type);
+  if (target.gpu->type != kDLCUDA || on_device.empty()) return code;
+  codegen::CudaBinary binary = codegen::compile_cuda(code.images[0], *target.gpu);
+  code.images = {std::move(binary.cubin), std::move(binary.ptx)};
+  std::erase(code.images, "");
+  return code;
 }
 
 std::set<std::string> imports_of(const Program& program) {
@@ -170,8 +189,6 @@ PrimFuncRef with_named_constants(const PrimFuncRef& func) {
 }
 
 PlannedModel planned(const Program& program) {
-  if (program.target.gpu)
-    fail(ErrorKind::kValue, "a model compiles for a CPU alone: use the target 'llvm'");
   lower::Trace trace;
   graph::Graph graph(lower::check_bounds(program.functions.at(0)));
   trace.step("check_bounds");
@@ -241,14 +258,7 @@ std::string generate(const Program& program, codegen::Format format) {
   DeviceFunctions on_device;
   const auto kernels = lowered(program, on_device);
   codegen::Exports exports;
-  if (const auto& gpu = program.target.gpu) {
-    std::vector<std::string>& images =
-        (exports.device_code = codegen::emit_source(on_device, gpu->type)).images;
-    if (gpu->type == kDLCUDA && !on_device.empty()) {
-      codegen::CudaBinary binary = codegen::compile_cuda(images[0], gpu->architecture);
-      images = {std::move(binary.cubin), std::move(binary.ptx)};
-    }
-  }
+  exports.device_code = device_code_of(on_device, program.target);
   return codegen::generate(kernels, imports_of(program), program.target, format, exports);
 }
 
@@ -262,15 +272,17 @@ std::string device_source(const Program& program, const ir::Gpu& gpu, std::strin
          gpu.type == kDLCUDA ? "'cu', 'ptx', 'ptxas'" : "'cl'", ", 'll', 'asm' or 'script', got '",
          format, "'");
   }
-  const codegen::CudaBinary binary = codegen::compile_cuda(source, gpu.architecture);
+  const codegen::CudaBinary binary = codegen::compile_cuda(source, gpu);
   return format == "ptx" ? binary.ptx : binary.report;
 }
 
 std::string generate_part(const PrimFuncRef& func, const ir::Target& target,
-                          const codegen::Exports& exports) {
-  DeviceFunctions none;
-  return codegen::generate({lowered(func, {{}, target}, none)}, imports_of({{func}, target}),
-                           target, codegen::Format::kObject, exports);
+                          codegen::Exports exports) {
+  DeviceFunctions on_device;
+  const codegen::LoweredKernel kernel = lowered(func, {{}, target}, on_device);
+  exports.device_code = device_code_of(on_device, target);
+  return codegen::generate({kernel}, imports_of({{func}, target}), target, codegen::Format::kObject,
+                           exports);
 }
 
 }  // namespace tenloom::driver

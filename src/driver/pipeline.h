@@ -53,6 +53,6 @@ std::string device_source(const Program& program, const ir::Gpu& gpu, std::strin
 
 /// The object of a part of a function whose bounds have been checked as a whole.
 std::string generate_part(const ir::PrimFuncRef& func, const ir::Target& target,
-                          const codegen::Exports& exports);
+                          codegen::Exports exports);
 
 }  // namespace tenloom::driver

@@ -24,6 +24,9 @@ inline constexpr std::string_view kOftenOne = "tenloom.often_one";
 inline constexpr std::string_view kTrained = "tenloom.trained";
 /// On a loop of kind kThread, such as "threadIdx.x".
 inline constexpr std::string_view kThreadTag = "thread";
+/// On the loop over a block's threads: its body is the code of each, with its barriers in place.
+/// The value is the number of blocks for which a processor's registers are to suffice.
+inline constexpr std::string_view kCooperative = "tenloom.cooperative";
 /// Anywhere: LLVM IR whose functions `call_extern` may call.
 inline constexpr std::string_view kImportLlvm = "pragma_import_llvm";
 
@@ -31,6 +34,9 @@ inline constexpr std::string_view kImportLlvm = "pragma_import_llvm";
 inline constexpr std::string_view kShared = "shared";
 /// The scope of one that the CPU's code allocates on a GPU.
 inline constexpr std::string_view kOnDevice = "device";
+
+/// The scope of a parameter that is the CPU's on every target. Its function runs there too.
+inline constexpr std::string_view kOnHost = "host";
 
 inline bool is_shared_scope(std::string_view scope) {
   return scope.starts_with(kShared) || scope == "warp";

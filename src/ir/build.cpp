@@ -317,8 +317,13 @@ Expr address(const BufferRef& buffer, bool writes, Exprs origin, Exprs extents) 
                        std::move(extents));
 }
 
+Expr element_address(const BufferRef& buffer, Exprs element, bool writes) {
+  const Exprs ones(element.size(), index_constant(1));
+  return address(buffer, writes, std::move(element), ones);
+}
+
 Stmt prefetch_of(const BufferRef& buffer, const Exprs& element) {
-  const Expr pointer = address(buffer, false, element, Exprs(element.size(), index_constant(1)));
+  const Expr pointer = element_address(buffer, element, false);
   return make<Evaluate>(make<Call>(DType(), Intrinsic::kPrefetch, Exprs{pointer}));
 }
 

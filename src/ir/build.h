@@ -115,6 +115,7 @@ Stmt if_then(const Expr& condition, const Stmt& then_case, const Stmt& else_case
 Stmt allocate(const Buffers& buffers, const Stmt& body);
 
 Expr address(const BufferRef& buffer, bool writes, Exprs origin = {}, Exprs extents = {});
+Expr element_address(const BufferRef& buffer, Exprs element, bool writes);
 Stmt prefetch_of(const BufferRef& buffer, const Exprs& element);
 /// It stays symbolic until lowering has settled the buffer's shape.
 Expr stride(const BufferRef& buffer, size_t axis);

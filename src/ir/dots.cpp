@@ -28,6 +28,19 @@ constexpr auto kInstructions = std::to_array<DotInstruction>({
   {"usdot",     "i8mm",       kUInt8,    kInt8,     kInt32,   4,  true,  "llvm.aarch64.neon.usdot"},
   {"bfdot",     "bf16",       kBFloat16, kBFloat16, kFloat32, 4,  true,  "llvm.aarch64.neon.bfdot"},
 });
+
+// The rates are an H100's. Its mma.sync reaches five eighths of what wgmma does.
+constexpr auto kMatrixInstructions = std::to_array<MatrixInstruction>({
+  // name      threads a          b          sum       rate
+  {"mma.sync", 32,     kFloat16,  kFloat16,  kFloat32, 1280, "f32.f16.f16.f32"},
+  {"mma.sync", 32,     kBFloat16, kBFloat16, kFloat32, 1280, "f32.bf16.bf16.f32"},
+  {"mma.sync", 32,     kInt8,     kInt8,     kInt32,   2560, "s32.s8.s8.s32"},
+  {"mma.sync", 32,     kUInt8,    kInt8,     kInt32,   2560, "s32.u8.s8.s32"},
+  {"mma.sync", 32,     kInt8,     kUInt8,    kInt32,   2560, "s32.s8.u8.s32"},
+  {"mma.sync", 32,     kUInt8,    kUInt8,    kInt32,   2560, "s32.u8.u8.s32"},
+  {"wgmma",    128,    kFloat16,  kFloat16,  kFloat32, 2048, "f32.f16.f16"},
+  {"wgmma",    128,    kBFloat16, kBFloat16, kFloat32, 2048, "f32.bf16.bf16"},
+});
 // clang-format on
 
 int widest_lanes(std::span<const Expr> values) {
@@ -75,6 +88,23 @@ const DotInstruction* instruction_for(const Call& dot, const Target& target) {
     if (row->a == dot.args[3]->dtype && row->b == dot.args[4]->dtype) return row;
   }
   return nullptr;
+}
+
+int64_t MatrixInstruction::number() const { return this - kMatrixInstructions.data(); }
+
+std::vector<const MatrixInstruction*> matrix_instructions(const Gpu& gpu) {
+  std::vector<const MatrixInstruction*> found;
+  for (const MatrixInstruction& row : kMatrixInstructions) {
+    if (row.reads_shared() ? gpu.architecture == "sm_90a" : gpu.capability() >= 80)
+      found.push_back(&row);
+  }
+  return found;
+}
+
+const MatrixInstruction& matrix_instruction(int64_t number) {
+  if (number < 0 || number >= std::ssize(kMatrixInstructions))
+    fail(ErrorKind::kValue, "there is no matrix instruction ", number);
+  return kMatrixInstructions[number];
 }
 
 Expr checked_pack(Exprs elements) {

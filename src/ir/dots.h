@@ -1,5 +1,5 @@
-// The instruction table: what each CPU has for sums of products of narrow elements. In every row
-// a lane of 32 bits, a *word*, holds the elements of as many steps of the sum as fit.
+// The instruction table: what each CPU and GPU has for sums of products of narrow elements. In
+// every row a lane of 32 bits, a *word*, holds the elements of as many steps of the sum as fit.
 #pragma once
 
 #include <span>
@@ -31,6 +31,27 @@ struct DotInstruction {
 std::vector<const DotInstruction*> dot_instructions(const Target& target);
 /// The quickest for a call of kDot, or null.
 const DotInstruction* instruction_for(const Call& dot, const Target& target);
+
+/// A GPU's, with which a team of threads adds a product of two small matrices to its sums.
+struct MatrixInstruction {
+  std::string_view name;
+  int threads;
+  DType a;
+  DType b;
+  DType sum;
+  double rate;             // Its multiply-adds in a cycle of one processor.
+  std::string_view types;  // As PTX spells them.
+
+  int64_t rows() const { return threads / 2; }
+  int64_t depth() const { return 8 * kWordBits / a.bits; }
+  /// Otherwise its operands are in registers.
+  bool reads_shared() const { return threads > kWarp; }
+  /// Its place in the table.
+  int64_t number() const;
+};
+
+std::vector<const MatrixInstruction*> matrix_instructions(const Gpu& gpu);
+const MatrixInstruction& matrix_instruction(int64_t number);
 
 /// As `call` builds them.
 Expr checked_pack(Exprs elements);

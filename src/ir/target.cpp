@@ -5,7 +5,6 @@
 #include <charconv>
 #include <span>
 
-#include "runtime/gpu/driver.h"
 #include "runtime/text.h"
 
 namespace tenloom::ir {
@@ -146,29 +145,6 @@ void add_features_of(Target& target, std::string_view cpu) {
 }
 
 }  // namespace
-
-Gpu Gpu::from_options(DLDeviceType type, std::string architecture, int64_t max_threads,
-                      int64_t shared_bytes) {
-  const bool is_cuda = type == kDLCUDA;
-  // What CUDA lets a kernel declare. OpenCL on a CPU has more, which would not travel.
-  constexpr int64_t kMostThreads = 1024;
-  constexpr int64_t kMostShared = 48 << 10;
-  const Device first(type, 0);
-  const gpu::Properties known = first.exists()
-                                    ? gpu::driver_of(first).properties()
-                                    : gpu::Properties{"", "8.0", is_cuda ? kMostThreads : 256,
-                                                      is_cuda ? kMostShared : 32 << 10};
-  if (is_cuda && architecture.empty()) std::erase(architecture = "sm_" + known.version, '.');
-  if (is_cuda && (!architecture.starts_with("sm_") ||
-                  architecture.find_first_not_of("0123456789af", 3) != std::string::npos)) {
-    fail(ErrorKind::kValue, "expected an -arch such as sm_80, got '", architecture, "'");
-  }
-  if (max_threads < 0 || shared_bytes < 0)
-    fail(ErrorKind::kValue, "a GPU's limits cannot be negative");
-  return {type, is_cuda ? std::move(architecture) : "",
-          max_threads > 0 ? max_threads : std::min(known.max_threads, kMostThreads),
-          shared_bytes > 0 ? shared_bytes : std::min(known.shared_bytes, kMostShared)};
-}
 
 Target Target::host() {
   Target target{host_architecture(), host_features()};

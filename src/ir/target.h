@@ -5,25 +5,10 @@
 #include <string>
 #include <string_view>
 
+#include "ir/gpu.h"
 #include "runtime/cpu.h"
-#include "tenloom/device.h"
 
 namespace tenloom::ir {
-
-/// The threads of a GPU that move as one.
-inline constexpr int64_t kWarp = 32;
-
-struct Gpu {
-  DLDeviceType type = kDLCUDA;
-  std::string architecture;  // Such as "sm_80", for CUDA.
-  int64_t max_threads = 0;   // Of a block.
-  int64_t shared_bytes = 0;
-
-  /// What is empty or zero is that of the first such device, or else what all of them have.
-  static Gpu from_options(DLDeviceType type, std::string architecture, int64_t max_threads,
-                          int64_t shared_bytes);
-  bool operator==(const Gpu&) const = default;
-};
 
 /// The CPU that code is generated for, described by its features and never by its name.
 struct Target {

@@ -78,7 +78,7 @@ Expr double_to_odd_single(const Expr& value) {
 
 class HalfExpander {
  public:
-  explicit HalfExpander(const Target& target) : has_instructions_(target.converts_float16()) {}
+  explicit HalfExpander(HalfInstructions instructions) : has_(instructions) {}
 
   Expr operator()(const ExprNode& node) const {
     const Expr e = &node;
@@ -109,7 +109,7 @@ class HalfExpander {
     Expr direct = cast(like(kFloat32, value), value);
     if (is_constant(direct)) return direct;
     if (value->dtype.code == kDLBfloat) return single_of(widened_bits(value) << 16);
-    return has_instructions_ ? direct : float16_to_single(value);
+    return has_.float16 ? direct : float16_to_single(value);
   }
 
   Expr narrow(DType dtype, const Expr& value) const {
@@ -117,8 +117,9 @@ class HalfExpander {
     const bool is_double = value->dtype.element() == kFloat64;
     const Expr single =
         is_double ? double_to_odd_single(value) : cast(like(kFloat32, value), value);
-    if (dtype.code == kDLBfloat) return single_to_bfloat16(single);
-    return has_instructions_ ? cast(dtype, single) : single_to_float16(single);
+    if (dtype.code == kDLBfloat)
+      return has_.bfloat16 ? cast(dtype, single) : single_to_bfloat16(single);
+    return has_.float16 ? cast(dtype, single) : single_to_float16(single);
   }
 
   Expr next_after(const Expr& start, const Expr& goal) const {
@@ -135,12 +136,12 @@ class HalfExpander {
     });
   }
 
-  bool has_instructions_;
+  HalfInstructions has_;
 };
 
 }  // namespace
 
-PrimFuncRef expand_halves(const PrimFuncRef& func, const Target& target) {
+PrimFuncRef expand_halves(const PrimFuncRef& func, HalfInstructions instructions) {
   return with(*func, [&](PrimFunc& expanded) {
     // A scalar argument arrives as a double.
     for (NodeRef& param : expanded.params) {
@@ -150,7 +151,7 @@ PrimFuncRef expand_halves(const PrimFuncRef& func, const Target& target) {
       expanded.body = make<Bind>(scalar, cast(scalar->dtype, wide), expanded.body);
       param = wide;
     }
-    expanded.body = rewrite<ExprNode>(expanded.body, HalfExpander(target));
+    expanded.body = rewrite<ExprNode>(expanded.body, HalfExpander(instructions));
   });
 }
 

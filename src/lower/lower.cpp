@@ -29,7 +29,7 @@ PrimFuncRef lower(PrimFuncRef func, const Target& target) {
   body("simplify", arith::simplify(func->body));
   body("vectorize_loops", vectorize_loops(func->body));
   body("collapse_parallel_loops", collapse_parallel_loops(func->body));
-  whole("expand_halves", expand_halves(func, target));
+  whole("expand_halves", expand_halves(func, {.float16 = target.converts_float16()}));
   body("expand_operators", expand_operators(func->body, target));
   body("expand_math", expand_math(func->body));
   check_limits(func->body);

@@ -31,9 +31,14 @@ ir::Stmt vectorize_loops(const ir::Stmt& body);
 /// Directly nested parallel loops become one, whose digits are their variables.
 ir::Stmt collapse_parallel_loops(const ir::Stmt& body);
 
-/// Leaves float16 and bfloat16 values only where they are moved, and in conversions between
-/// float16 and float32 that the target has instructions for.
-ir::PrimFuncRef expand_halves(const ir::PrimFuncRef& func, const ir::Target& target);
+struct HalfInstructions {
+  bool float16 = false;   // To float32, and back.
+  bool bfloat16 = false;  // From float32. The other way is a shift.
+};
+
+/// Leaves float16 and bfloat16 values only where they are moved, and in the conversions that the
+/// target has instructions for.
+ir::PrimFuncRef expand_halves(const ir::PrimFuncRef& func, HalfInstructions instructions);
 
 /// Leaves only operators that mean the same in LLVM, for the operands that they now get: there is
 /// no floor division, float min or max, zero divisor or oversized shift.

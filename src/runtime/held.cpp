@@ -5,6 +5,7 @@
 #include <map>
 
 #include "runtime/layout.h"
+#include "runtime/on_host.h"
 #include "runtime/text.h"
 #include "tenloom/function.h"
 
@@ -33,8 +34,7 @@ Held& held_as(int64_t number) {
 
 const DLTensor& tensor_at(Args args, size_t position) {
   const DLTensor* tensor = position < args.size() ? args[position].dl_tensor() : nullptr;
-  if (!tensor || !Device(tensor->device).is_host())
-    fail(ErrorKind::kType, "a shape that comes from data needs tensors on the CPU");
+  if (!tensor) fail(ErrorKind::kType, "expected a tensor as argument ", position);
   return *tensor;
 }
 
@@ -107,9 +107,9 @@ Any fetch(Args args) {
 
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization)
 const bool kAreRegistered = [] {
-  register_global("tenloom.hold", Function::create(hold), true);
-  register_global("tenloom.append", Function::create(append), true);
-  register_global("tenloom.fetch", Function::create(fetch), true);
+  register_global("tenloom.hold", Function::create(on_host(hold)), true);
+  register_global("tenloom.append", Function::create(on_host(append)), true);
+  register_global("tenloom.fetch", Function::create(on_host(fetch)), true);
   return true;
 }();
 

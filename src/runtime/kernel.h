@@ -27,7 +27,7 @@ class Kernel : public Function {
   const Signature* signature() const override { return &signature_; }
   Any call(Args args) const override;
   /// Checks nothing: see KernelCode.
-  Any run(std::span<int64_t> slots) const;
+  virtual Any run(std::span<int64_t> slots) const;
   /// Checks the arguments, and fills the slots.
   void bind(Args args, std::span<int64_t> slots) const;
 

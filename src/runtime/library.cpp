@@ -26,7 +26,7 @@ Manifest Manifest::decode(std::string_view bytes, uint32_t abi_version) {
   for (size_t n = in.read_count(8); n > 0; --n) manifest.features.insert(in.read_text());
   for (size_t n = in.read_count(8); n > 0; --n)
     manifest.signatures.push_back(Signature::read(in, abi_version));
-  if (abi_version >= 3) manifest.device_code = gpu::DeviceCode::read(in);
+  if (abi_version >= 3) manifest.device_code = gpu::DeviceCode::read(in, abi_version);
   for (Signature& signature : manifest.signatures) signature.device = manifest.device_code.type;
   return manifest;
 }

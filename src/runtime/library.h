@@ -17,7 +17,7 @@ namespace tenloom {
 
 /// Covers LibraryTable, the encoding of Manifest, KernelSupport and KernelCode. To add to the end
 /// of KernelSupport is also a new version.
-inline constexpr uint32_t kLibraryAbiVersion = 4;
+inline constexpr uint32_t kLibraryAbiVersion = 5;
 inline constexpr const char* kLibrarySymbol = "tenloom_library";
 
 class Library;

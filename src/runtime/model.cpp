@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "runtime/arguments.h"
+#include "runtime/gpu/device_scope.h"
 #include "runtime/held.h"
 #include "runtime/layout.h"
 #include "runtime/memory.h"
@@ -29,17 +30,19 @@ Ref<Tensor> zeros(Entry entry) {
 }
 
 void check_output(const Signature& signature, Args args, size_t i,
-                  const std::vector<int64_t>& shape) {
+                  const std::vector<int64_t>& shape, Device device) {
   const DLTensor* tensor = args[i].dl_tensor();
   const DType dtype = signature.parameters[i].dtype;
   if (tensor) validate(*tensor);
-  if (tensor && DType(tensor->dtype) == dtype && Device(tensor->device).is_host() &&
+  if (tensor && DType(tensor->dtype) == dtype &&
+      (device.is_host() ? Device(tensor->device).is_host() : device == tensor->device) &&
       std::ranges::equal(shape_of(*tensor), shape) && !args[i].is_read_only() &&
       !repeats_elements(*tensor))
     return;
-  throw RefusedCall(ErrorKind::kValue,
-                    concat(about_argument(signature, i), "expected a writable tensor of ", dtype,
-                           " and shape ", tuple_text(shape)));
+  throw RefusedCall(
+      ErrorKind::kValue,
+      concat(about_argument(signature, i), "expected a writable tensor of ", dtype, " and shape ",
+             tuple_text(shape), device.is_host() ? "" : concat(" on ", device)));
 }
 
 /// The last parameter of the first kernel is the table that it fills.
@@ -56,8 +59,11 @@ int64_t table_size(const Signature& sizing) {
 
 }  // namespace
 
-Model::Model(ModelPlan plan, const Kernel& sizing, std::vector<Ref<Kernel>> kernels)
-    : plan_(std::move(plan)), kernels_(std::move(kernels)) {
+Model::Model(ModelPlan plan, const Kernel& sizing, std::vector<Ref<Kernel>> kernels,
+             int32_t device_index)
+    : plan_(std::move(plan)),
+      device_(sizing.signature()->device, device_index),
+      kernels_(std::move(kernels)) {
   Signature checks = *sizing.signature();
   const int64_t numbers = table_size(checks);
   size_t extents = plan_.size_count;
@@ -78,6 +84,7 @@ Model::Model(ModelPlan plan, const Kernel& sizing, std::vector<Ref<Kernel>> kern
       !std::ranges::all_of(plan_.held_outputs, is_ticket))
     refuse_plan();
 
+  signature_.device = device_.type;
   signature_.name = sizing_->signature()->name;
   signature_.parameters.assign(inputs().begin(), inputs().end());
   for (Parameter& input : signature_.parameters) input.is_read = input.is_tensor;
@@ -86,8 +93,8 @@ Model::Model(ModelPlan plan, const Kernel& sizing, std::vector<Ref<Kernel>> kern
   if (plan_.weights.empty()) load({});
 }
 
-std::shared_ptr<Model> Model::another() const {
-  return std::make_shared<Model>(plan_, *sizing_, kernels_);
+std::shared_ptr<Model> Model::another(int32_t device_index) const {
+  return std::make_shared<Model>(plan_, *sizing_, kernels_, device_index);
 }
 
 std::span<const Parameter> Model::inputs() const {
@@ -102,33 +109,59 @@ DType Model::output_dtype(size_t position) const {
 }
 
 void Model::load(const ParamFile& given) {
-  const auto [are_prepared, tensors] = match_params(plan_, given);
+  auto [are_prepared, tensors] = match_params(plan_, given);
+  if (are_prepared) {
+    for (Ref<Tensor>& tensor : tensors) tensor = on_device(tensor);
+  }
   auto fresh = std::make_shared<const Loaded>(
       Loaded{are_prepared ? tensors : prepared(tensors), copies_of_states(plan_, given.params)});
+  // Calls may come on any stream.
+  device_.synchronize();
   const std::scoped_lock locked(lock_);
   loaded_.swap(fresh);
 }
 
-Model::Tensors Model::prepared(const Tensors& weights) const {
+Ref<Tensor> Model::on_device(const Ref<Tensor>& tensor) const {
+  return device_.is_host() ? tensor : tensor->clone(device_);
+}
+
+Model::Tensors Model::new_constants() const {
+  Tensors constants;
+  if (!device_.is_host()) {
+    for (const Entry& entry : plan_.constants)
+      constants.push_back(Tensor::empty(entry.shape, entry.dtype, device_));
+    return constants;
+  }
   // In one block, so that small ones share huge pages.
   std::vector<int64_t> starts{0};
   for (const Entry& constant : plan_.constants)
     starts.push_back(round_up(starts.back() + byte_size(constant.shape, constant.dtype)));
   const Ref<Tensor> block = Tensor::empty({starts.back()}, kUInt8);
-  ByName originals;
+  for (const Entry& entry : plan_.constants)
+    constants.push_back(block->view(entry.shape, entry.dtype, starts[constants.size()]));
+  return constants;
+}
+
+Model::Tensors Model::prepared(const Tensors& weights) const {
+  Tensors constants = new_constants();
+  ByName by_name;
   std::vector<int64_t> registers = plan_.prepare.presets;
-  for (size_t i = 0; i < weights.size(); ++i) {
-    originals[plan_.weights[i].name] = weights[i];
-    registers[i] = address_of(weights[i]->dl_tensor());
+  for (size_t i = 0; i < constants.size(); ++i) {
+    by_name[plan_.constants[i].name] = constants[i];
+    registers[weights.size() + i] = address_of(constants[i]->dl_tensor());
   }
-  Tensors constants;
-  for (const auto& [name, dtype, shape] : plan_.constants) {
-    constants.push_back(block->view(shape, dtype, starts[constants.size()]));
-    registers[weights.size() + constants.size() - 1] = address_of(constants.back()->dl_tensor());
-    if (originals.contains(name)) constants.back()->copy_from(originals[name]->dl_tensor());
+  for (size_t i = 0; i < weights.size(); ++i) {
+    // A weight that the run reads as it is has a constant of its own name.
+    Ref<Tensor>& copy = by_name[plan_.weights[i].name];
+    if (copy) {
+      copy->copy_from(weights[i]->dl_tensor());
+    } else {
+      copy = on_device(weights[i]);
+    }
+    registers[i] = address_of(copy->dl_tensor());
   }
   const UnretainedScratch once;
-  plan_.prepare.follow(kernels_, registers);
+  plan_.prepare.follow(kernels_, registers, device_);
   return constants;
 }
 
@@ -136,6 +169,11 @@ std::shared_ptr<const Model::Loaded> Model::loaded() const {
   const std::scoped_lock locked(lock_);
   if (!loaded_) fail(ErrorKind::kRuntime, "the model has no parameters yet: call load_params");
   return loaded_;
+}
+
+bool Model::is_loaded() const {
+  const std::scoped_lock locked(lock_);
+  return loaded_ != nullptr;
 }
 
 Params Model::params() const {
@@ -161,7 +199,14 @@ std::vector<int64_t> Model::registers_for(Args given) const {
   }
   std::vector<int64_t> registers = plan_.run.presets;
   int64_t count = table_size(*sizing_->signature());
-  DLTensor table{registers.data() + first_of_table(), Device(), 1, kInt64, &count, nullptr, 0};
+  for (size_t i = 0; i < given.size() && !device_.is_host(); ++i) {
+    const DLTensor* tensor = given[i].dl_tensor();
+    if (tensor && device_ != tensor->device)
+      throw RefusedCall(ErrorKind::kValue, concat(about_argument(signature_, i), "expected device ",
+                                                  device_, ", got ", Device(tensor->device)));
+  }
+  // The table is the host's. It has the others' device only for the check of the arguments.
+  DLTensor table{registers.data() + first_of_table(), device_, 1, kInt64, &count, nullptr, 0};
   std::vector<Any> args(given.begin(), given.end());
   args.emplace_back(&table);
   const SmallArray<int64_t, 32> slots(sizing_->signature()->slot_count());
@@ -200,7 +245,8 @@ void Model::run(Args args, State& state) const {
          " outputs, got ", args.size(), " arguments");
   }
   std::vector<int64_t> registers = registers_for(args.first(position));
-  for (const auto& shape : shapes_in(registers)) check_output(signature_, args, position++, shape);
+  for (const auto& shape : shapes_in(registers))
+    check_output(signature_, args, position++, shape, device_);
   const HeldScope held;
   follow(args, registers, state, {});
 }
@@ -209,13 +255,16 @@ Model::Tensors Model::invoke(Args inputs, State& state, std::span<double> second
   std::vector<int64_t> registers = registers_for(inputs);
   Tensors outputs;
   for (auto& shape : shapes_in(registers))
-    outputs.push_back(Tensor::empty(std::move(shape), plan_.outputs[outputs.size()].dtype));
+    outputs.push_back(
+        Tensor::empty(std::move(shape), plan_.outputs[outputs.size()].dtype, device_));
   std::vector<Any> args(inputs.begin(), inputs.end());
   args.insert(args.end(), outputs.begin(), outputs.end());
   const HeldScope held;
   follow(args, registers, state, seconds);
-  for (const auto& [position, dtype] : plan_.held_outputs)
-    outputs[position] = take_held(*static_cast<const int64_t*>(outputs[position]->data()));
+  for (const auto& [position, dtype] : plan_.held_outputs) {
+    const Ref<Tensor> ticket = outputs[position]->clone(Device());
+    outputs[position] = on_device(take_held(*static_cast<const int64_t*>(ticket->data())));
+  }
   return outputs;
 }
 
@@ -233,8 +282,11 @@ void Model::follow(Args args, std::span<int64_t> registers, State& state,
     for (const Ref<Tensor>& tensor : *tensors) *next++ = address_of(tensor->dl_tensor());
   }
   const ScratchScope scratch;
-  const Staging staging(signature_, args, registers);
-  plan_.run.follow(kernels_, registers, seconds);
+  const gpu::DeviceScope on_gpu(device_);
+  const Staging staging = device_.is_host()
+                              ? Staging(signature_, args, registers)
+                              : gpu::DeviceScope::staging(signature_, args, registers);
+  plan_.run.follow(kernels_, registers, device_, seconds);
   staging.copy_back();
   // Until the threads' arenas have grown, kernels take their scratch memory from the heap.
   if (!has_run_.exchange(true, std::memory_order_relaxed)) trim_heap();
@@ -244,7 +296,7 @@ void Model::start(State& state, const std::shared_ptr<const Loaded>& origin) con
   Tensors tensors;
   for (const Entry& entry : plan_.states) {
     const Ref<Tensor>& first = origin->first_states[tensors.size()];
-    tensors.push_back(first ? first->clone(Device()) : zeros(entry));
+    tensors.push_back(first ? first->clone(device_) : on_device(zeros(entry)));
   }
   state.tensors_ = std::move(tensors);
   state.origin_ = origin;
@@ -254,6 +306,7 @@ Params Model::values_of(State& state) const {
   const auto current = loaded();
   const std::scoped_lock turn(state.lock_);
   if (state.origin_ != current) start(state, current);
+  device_.synchronize();
   Params values;
   for (const Entry& entry : plan_.states)
     values.emplace_back(entry.name, state.tensors_[values.size()]->clone(Device()));
@@ -270,7 +323,7 @@ void Model::reset(State& state, const Params& values) const {
   const std::scoped_lock turn(state.lock_);
   start(state, current);
   for (size_t i = 0; i < given.size(); ++i) {
-    if (given[i]) state.tensors_[i] = given[i];
+    if (given[i]) state.tensors_[i] = on_device(given[i]);
   }
 }
 

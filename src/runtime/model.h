@@ -30,11 +30,14 @@ class Model {
     Tensors tensors_;
   };
 
-  Model(ModelPlan plan, const Kernel& sizing, std::vector<Ref<Kernel>> kernels);
+  Model(ModelPlan plan, const Kernel& sizing, std::vector<Ref<Kernel>> kernels,
+        int32_t device_index = 0);
 
   /// One with the same code, and no parameters yet.
-  std::shared_ptr<Model> another() const;
+  std::shared_ptr<Model> another(int32_t device_index = 0) const;
 
+  /// Of its tensors, its constants and its states.
+  Device device() const { return device_; }
   const ModelPlan& plan() const { return plan_; }
   std::span<const Parameter> inputs() const;
   /// Of the inputs and then the outputs, whose extents it does not give.
@@ -44,6 +47,7 @@ class Model {
   /// Takes what `params` gave, or all the weights as the network first had them. Every session then
   /// starts afresh.
   void load(const ParamFile& given);
+  bool is_loaded() const;
   Params params() const;
 
   /// These two throw if an output's shape comes from data.
@@ -53,7 +57,7 @@ class Model {
   /// Gives new outputs. `seconds`, unless empty, gains the time of each instruction.
   Tensors invoke(Args inputs, State& state, std::span<double> seconds = {}) const;
 
-  /// Copies of the states, by name.
+  /// The host's copies of the states, by name.
   Params values_of(State& state) const;
   /// Starts the session afresh, and then sets the states that are named.
   void reset(State& state, const Params& values) const;
@@ -67,10 +71,14 @@ class Model {
   void follow(Args args, std::span<int64_t> registers, State& state,
               std::span<double> seconds) const;
   std::shared_ptr<const Loaded> loaded() const;
+  /// For a tensor of the host's, which is not copied if it is there already.
+  Ref<Tensor> on_device(const Ref<Tensor>& tensor) const;
+  Tensors new_constants() const;
   Tensors prepared(const Tensors& weights) const;
   void start(State& state, const std::shared_ptr<const Loaded>& origin) const;
 
   ModelPlan plan_;
+  Device device_;
   Ref<Kernel> sizing_;
   std::vector<Ref<Kernel>> kernels_;
   Signature signature_;

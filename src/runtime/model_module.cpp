@@ -29,7 +29,7 @@ class Session {
     const size_t position = position_in(model->inputs(), key, "input");
     if (!value.dl_tensor())
       fail(ErrorKind::kType, "set_input: expected a tensor, got ", value.type_name());
-    Any copy = Tensor(*value.dl_tensor(), nullptr).clone(Device());
+    Any copy = Tensor(*value.dl_tensor(), nullptr).clone(model->device());
     const std::scoped_lock locked(lock_);
     inputs_[position] = std::move(copy);
   }
@@ -125,6 +125,19 @@ Any pairs_of(const Params& params) {
   return list_of(params, [](const auto& entry) { return list_of({entry.first, entry.second}); });
 }
 
+/// The model itself, unless the arguments name another GPU of its kind.
+std::shared_ptr<Model> for_device(const std::shared_ptr<Model>& model, Args args) {
+  if (args.empty() || args[0].tag() != kTenloomDevice) return model;
+  const Device device = args[0].raw().as.device;
+  if (device.type != model->device().type)
+    fail(ErrorKind::kValue, "the model is compiled for ", model->device().type_name(),
+         ", and cannot run on ", device);
+  if (device.is_host() || device == model->device()) return model;
+  std::shared_ptr<Model> other = model->another(device.index);
+  if (model->is_loaded()) other->load({model->params()});
+  return other;
+}
+
 class ModelModule final : public Module {
  public:
   explicit ModelModule(const std::shared_ptr<Model>& model)
@@ -156,7 +169,11 @@ class ModelModule final : public Module {
       });
     });
     // It takes TVM's devices, and gives a module with inputs, outputs and state of its own.
-    functions_["default"] = Function::create([model](Args) { return module_of(model); });
+    functions_["default"] =
+        Function::create([model](Args args) { return module_of(for_device(model, args)); });
+    add("get_written_inputs", 0,
+        [](Session& s, Args) { return list_of(s.model->plan().written_inputs, std::identity()); });
+    add("get_device", 0, [](Session& s, Args) { return s.model->device(); });
   }
 
   std::vector<std::string> function_names() const override {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "runtime/gpu/device_scope.h"
 #include "runtime/memory.h"
 #include "runtime/small_array.h"
 
@@ -28,6 +29,27 @@ void take_block(const Instruction& instruction, std::span<int64_t> registers) {
   registers[instruction.results[0]] = block;
   for (size_t i = 0; i < instruction.temporaries.size(); ++i)
     registers[instruction.temporaries[i].address] = block + offsets[i];
+}
+
+/// OpenCL cannot point into a block. So each temporary gets a whole one, of those that are free.
+void take_blocks(const Instruction& instruction, std::span<int64_t> registers,
+                 gpu::DeviceScope& scope) {
+  struct Block {
+    int64_t address, bytes;
+    uint32_t last;
+  };
+  registers[instruction.results[0]] = reinterpret_cast<int64_t>(scope.push(0));
+  std::vector<Block> blocks;  // The smallest first.
+  for (const Temporary& temporary : instruction.temporaries) {
+    const int64_t bytes = registers[temporary.bytes];
+    const auto large = std::ranges::lower_bound(blocks, bytes, {}, &Block::bytes);
+    auto block =
+        std::find_if(large, blocks.end(), [&](const Block& b) { return b.last < temporary.first; });
+    if (block == blocks.end())
+      block = blocks.insert(large, {reinterpret_cast<int64_t>(scope.push(bytes)), bytes, 0});
+    block->last = temporary.last;
+    registers[temporary.address] = block->address;
+  }
 }
 
 }  // namespace
@@ -87,9 +109,10 @@ bool Routine::fits(std::span<const Ref<Kernel>> kernels) const {
 }
 
 void Routine::follow(std::span<const Ref<Kernel>> kernels, std::span<int64_t> registers,
-                     std::span<double> seconds) const {
+                     Device device, std::span<double> seconds) const {
   using Clock = std::chrono::steady_clock;
   const ScratchScope blocks;
+  gpu::DeviceScope on_gpu(device);
   for (size_t next = 0; next < instructions.size();) {
     const size_t position = next++;
     const Instruction& now = instructions[position];
@@ -97,8 +120,14 @@ void Routine::follow(std::span<const Ref<Kernel>> kernels, std::span<int64_t> re
     switch (now.op) {
       case Op::kCall:
       case Op::kSize: run_kernel(*kernels[now.target], now, registers); break;
-      case Op::kPlace: take_block(now, registers); break;
-      case Op::kRelease: pop_scratch(std::bit_cast<void*>(registers[now.operands[0]])); break;
+      case Op::kPlace:
+        device.is_host() ? take_block(now, registers) : take_blocks(now, registers, on_gpu);
+        break;
+      case Op::kRelease: {
+        auto* block = std::bit_cast<void*>(registers[now.operands[0]]);
+        device.is_host() ? pop_scratch(block) : on_gpu.pop(block);
+        break;
+      }
       case Op::kBranch:
         if (registers[now.operands[0]] == 0) next = now.target;
         break;
@@ -106,8 +135,9 @@ void Routine::follow(std::span<const Ref<Kernel>> kernels, std::span<int64_t> re
         if (++registers[now.operands[0]] < registers[now.operands[1]]) next = now.target;
         break;
     }
-    if (!seconds.empty())
-      seconds[position] += std::chrono::duration<double>(Clock::now() - start).count();
+    if (seconds.empty()) continue;
+    device.synchronize();
+    seconds[position] += std::chrono::duration<double>(Clock::now() - start).count();
   }
 }
 

@@ -41,8 +41,9 @@ struct Routine {
   /// Whether following it stays within its own tables. Its numbers are trusted like its code.
   bool fits(std::span<const Ref<Kernel>> kernels) const;
 
-  /// Blocks come from this thread's arena. `seconds`, unless empty, gains each instruction's time.
-  void follow(std::span<const Ref<Kernel>> kernels, std::span<int64_t> registers,
+  /// Blocks are scratch memory of the device. `seconds`, unless empty, gains each instruction's
+  /// time.
+  void follow(std::span<const Ref<Kernel>> kernels, std::span<int64_t> registers, Device device,
               std::span<double> seconds = {}) const;
 };
 

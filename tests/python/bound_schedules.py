@@ -1,7 +1,5 @@
 """Kernels for a GPU, bound by hand and automatic. Each gives a function, inputs and the result."""
 
-import sys
-
 import numpy as np
 from devices import on_device
 from support import assert_close, random, run
@@ -213,9 +211,3 @@ def check(function, inputs, wanted, target):
     assert_close(
         run(on_device(tenloom.compile(function, target), target), inputs, wanted), wanted, 64
     )
-
-
-if __name__ == "__main__":
-    for case in KERNELS.values():
-        check(*case(), sys.argv[1])
-    print(f"{len(KERNELS)} kernels are right")

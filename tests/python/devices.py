@@ -1,10 +1,11 @@
 """Running kernels on the GPUs that are here. OpenCL's may be the CPU."""
 
+import capsules
 import numpy as np
 import pytest
 
 import tenloom
-from tenloom.runtime import tensor
+from tenloom.runtime import from_dlpack, tensor
 
 ON_CUDA = pytest.mark.cuda
 GPUS = [pytest.param("opencl", marks=pytest.mark.opencl), pytest.param("cuda", marks=ON_CUDA)]
@@ -23,3 +24,14 @@ def on_device(kernel, target):
                 array[...] = there.numpy()
 
     return kernel if device.type == "cpu" else call
+
+
+def view_like(there, whole, part):
+    """Of `there`, which is a copy of `whole`, the view that `part` is of that."""
+    capsule = there.__dlpack__(max_version=(1, 0))
+    view = capsules.contents(capsule).tensor
+    strides = np.array(part.strides) // part.itemsize
+    layout = np.array([part.shape, strides], "int64")
+    view.shape, view.strides = (row.ctypes.data_as(type(view.shape)) for row in layout)
+    view.byte_offset = part.ctypes.data - whole.ctypes.data
+    return from_dlpack(capsule)

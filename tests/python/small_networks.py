@@ -73,7 +73,7 @@ class Language(nn.Module):
         self.feed = nn.Sequential(nn.Linear(width, 80), nn.GELU(), nn.Linear(80, width))
 
     def forward(self, tokens):
-        x = self.words(tokens) + self.places(torch.arange(tokens.shape[1]))
+        x = self.words(tokens) + self.places(torch.arange(tokens.shape[1], device=tokens.device))
         parts = (t.unflatten(2, (self.heads, -1)).transpose(1, 2) for t in self.mix(x).chunk(3, 2))
         seen = functional.scaled_dot_product_attention(*parts, is_causal=True)
         x = self.norm(x + seen.transpose(1, 2).flatten(2))

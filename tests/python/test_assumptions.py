@@ -40,7 +40,8 @@ def test_declarations_agree_with_the_vendors_header(interface, ours, theirs):
     subprocess.run(
         [
             *("c++", "-std=c++20", "-fsyntax-only", "-w", *folders, f"-I{here.parents[1] / 'src'}"),
-            *("-DCL_TARGET_OPENCL_VERSION=120", "-include", theirs, "-include", ours),
+            *("-DCL_TARGET_OPENCL_VERSION=120", "-D__CUDA_API_VERSION_INTERNAL"),
+            *("-include", theirs, "-include", ours),
             f"-DFUNCTIONS=TENLOOM_{interface}_FUNCTIONS",
             f"-DCONSTANTS=TENLOOM_{interface}_CONSTANTS",
             here / "check_header.cpp",

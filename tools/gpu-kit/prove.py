@@ -73,7 +73,7 @@ def sanitizer(options: argparse.Namespace) -> list[Command]:
     program = shutil.which("compute-sanitizer")
     if not program or options.target != "cuda":
         raise CannotRunError("it needs CUDA and compute-sanitizer")
-    kernels = [PYTHON, "-m", "bound_schedules", "cuda"]
+    kernels = [PYTHON, "tests/python/gpu/sample.py", "cuda"]
     return [
         [program, "--error-exitcode", "1", "--tool", tool, *kernels]
         for tool in ("memcheck", "racecheck", "synccheck")

@@ -28,8 +28,9 @@ class DeferredModel(Model):
         inputs: Mapping[str, tuple[Any, tuple[Any, ...]]],
         outputs: Sequence[str],
         cause: str,
+        device: runtime.Device = Model.device,
     ) -> None:
-        self._compile_with, self._cause = compile_with, cause
+        self._compile_with, self._cause, self.device = compile_with, cause, device
         self._inputs, self._outputs = dict(inputs), dict.fromkeys(outputs)
         self._deciding = [cause]
         self._variant = functools.lru_cache(_MOST_VARIANTS)(self._compile)
@@ -69,12 +70,18 @@ class DeferredModel(Model):
         model, rest = self._bound(inputs, {})
         return model._invoke(*rest)
 
+    def _invoke_on_gpu(self, *inputs: Any) -> Any:
+        model, rest = self._bound(inputs, {})
+        return model._invoke_on_gpu(*rest)
+
     def profile(self, /, *args: Any, **kwargs: Any) -> list[tuple[str, float]]:
         model, rest = self._bound(args, kwargs)
         return model.profile(*rest)
 
     def session(self) -> Model:
-        other = DeferredModel(self._compile_with, self._inputs, self.output_names, self._cause)
+        other = DeferredModel(
+            self._compile_with, self._inputs, self.output_names, self._cause, self.device
+        )
         other._variant, other._deciding = self._variant, self._deciding
         return other
 
@@ -91,7 +98,7 @@ class DeferredModel(Model):
 
     def _set_inputs(self, inputs: Mapping[Any, Any]) -> None:
         for key, values in inputs.items():
-            self._given[_chosen(self.input_names, key)] = runtime.tensor(as_tensor(values).numpy())
+            self._given[_chosen(self.input_names, key)] = runtime.tensor(values, self.device)
 
     def run(self, /, **input_dict: Any) -> None:
         self._set_inputs(input_dict)
@@ -120,7 +127,13 @@ class DeferredModel(Model):
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return DeferredModel, (self._compile_with, self._inputs, self.output_names, self._cause)
+        return DeferredModel, (
+            self._compile_with,
+            self._inputs,
+            self.output_names,
+            self._cause,
+            self.device,
+        )
 
 
 def _chosen(names: Sequence[str], key: int | str) -> str:

@@ -290,13 +290,14 @@ class Graph:
         progress: bool = False,
     ) -> Model:
         function, weights = self.function(outputs)
+        chosen = target_or_default(target)
         with _bar() if progress else contextlib.nullcontext(lambda done, total: None) as show:
-            code = _core.compile_model(function, target_or_default(target)._resolved(), show)
+            code = _core.compile_model(function, chosen._resolved(), show)
         unread = [weight.name for weight in self._weights.keys() - set(weights)]
         code.note_weights(_entries(self._fixed), sorted([*self._unused, *unread]))
         stored = {weight.name: self._weights[weight] for weight in weights}
         stored |= {x.name: first for x, first in self._states.items() if first is not None}
-        model = model_of(code, function, stored)
+        model = model_of(code, function, stored, chosen._device())
         written = [d for d, x in enumerate(self.inputs) if x in self._updates]
         model._conditions = Conditions(written, self.axis_orders)
         # The C library would keep the memory of the weights, and that of the compiler.

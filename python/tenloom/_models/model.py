@@ -60,6 +60,7 @@ class Model:
     _code: _core.ModelCode | None = None
     _library: bytes | None = None
     _conditions = Conditions()
+    device = runtime.device("cpu")
 
     def __init__(self, module: runtime.Module) -> None:
         """Takes what `runtime.load_module` gives for a model's library."""
@@ -68,6 +69,7 @@ class Model:
         self._module = module
         self._inputs = {name: (dtype, tuple(shape)) for name, dtype, shape in module.get_inputs()}
         self._outputs = dict(map(tuple, module.get_outputs()))
+        self.device = module.get_device()
         self._main = module.main
         self._invoke: Callable[..., Any] = module.invoke
 
@@ -82,7 +84,8 @@ class Model:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         inputs = self._in_order(args, kwargs)
         self._conditions.require(self.input_names, inputs)
-        results = tuple(map(converter_for(inputs), self._invoke(*inputs)))
+        invoke = self._invoke if self.device.type == "cpu" else self._invoke_on_gpu
+        results = tuple(map(converter_for(inputs), invoke(*inputs)))
         return results[0] if len(results) == 1 else results or None
 
     def profile(self, /, *args: Any, **kwargs: Any) -> list[tuple[str, float]]:
@@ -90,7 +93,7 @@ class Model:
         works on a copy of the state."""
         trial = self._module.default()
         trial.set_state({str(name): tensor for name, tensor in self._module.get_state()})
-        steps = trial.profile(*self._in_order(args, kwargs))
+        steps = trial.profile(*map(self._on_device, self._in_order(args, kwargs)))
         return [(str(label), seconds) for label, seconds in steps]
 
     def explain(self) -> Explanation:
@@ -191,6 +194,20 @@ class Model:
         parts = pickles.Parts(code, self._function, params, state, self._conditions)
         return unpickled, (pickles.saved(parts),)
 
+    def _on_device(self, x: Any) -> Any:
+        return runtime.tensor(x, self.device) if self.device.type != "cpu" and _is_hosts(x) else x
+
+    def _invoke_on_gpu(self, *inputs: Any) -> Any:
+        """Inputs of the host's are copied there. If all are, the outputs come back."""
+        sent = list(map(self._on_device, inputs))
+        results = self._invoke(*sent)
+        for position in self._module.get_written_inputs():
+            if sent[position] is not inputs[position]:
+                runtime.from_dlpack(inputs[position]).copyfrom(sent[position])
+        if not all(map(_is_hosts, inputs)):
+            return results
+        return [result.copyto(runtime.device("cpu")) for result in results]
+
     def _compiled_from(self, purpose: str) -> tuple[tirx.PrimFunc, _core.ModelCode]:
         if self._function is None or self._code is None:
             raise error.ValueError(f"a model that was loaded from a library cannot be {purpose}")
@@ -202,7 +219,9 @@ class Model:
         code = _core.compile_model(function, old.target, lambda done, total: None)
         code.take_notes_from(old)
         names = dict(zip(old.constant_names, code.constant_names, strict=True))
-        model = model_of(code, function, {names.get(n, n): x for n, x in self._params()})
+        model = model_of(
+            code, function, {names.get(n, n): x for n, x in self._params()}, self.device
+        )
         model._conditions = self._conditions
         return model
 
@@ -230,12 +249,17 @@ class Model:
         ]
 
 
+def _is_hosts(tensor: Any) -> bool:
+    place = getattr(tensor, "__dlpack_device__", None)
+    return place is not None and runtime.Device(*map(int, place())).type in ("cpu", "cuda_host")
+
+
 def _detached(tensor: Any) -> Any:
     return tensor.detach() if getattr(tensor, "requires_grad", False) else tensor
 
 
 class _ForeignModel(Model):
-    """One for another CPU. Its weights are exported as they are, and packed where they load."""
+    """One for another CPU, or an absent GPU. Its weights are exported as they are, and packed where they load."""
 
     def __init__(self, weights: Mapping[str, Any]) -> None:
         self._weights = weights
@@ -245,17 +269,26 @@ class _ForeignModel(Model):
 
     def __getattr__(self, name: str) -> Any:
         if name in ("_module", "_inputs", "_outputs"):
-            raise error.ValueError("the model is compiled for another CPU: it can only be exported")
+            raise error.ValueError(
+                "the model is compiled for another CPU, or for a GPU that is not here: it can only be exported"
+            )
         raise AttributeError(name)
 
     def __repr__(self) -> str:
         return "<tenloom.Model for another CPU>"
 
 
+def _placed(module: runtime.Module, device: runtime.Device | str | None) -> runtime.Module:
+    return module if device is None else module.default(runtime.device(device))  # type: ignore[no-any-return]
+
+
 def model_of(
-    code: _core.ModelCode, function: tirx.PrimFunc | None, weights: Mapping[str, Any]
+    code: _core.ModelCode,
+    function: tirx.PrimFunc | None,
+    weights: Mapping[str, Any],
+    device: runtime.Device | None = None,
 ) -> Model:
-    model = Model(code.load()) if code.runs_here else _ForeignModel(weights)
+    model = Model(_placed(code.load(), device)) if code.runs_here else _ForeignModel(weights)
     model._function, model._code = function, code
     if code.runs_here:
         model.load_params(weights)
@@ -279,14 +312,20 @@ def unpickled(saved: dict[str, Any]) -> Model:
     return model
 
 
-def load_model(path: str | os.PathLike[str], params: str | os.PathLike[str] | None = None) -> Model:
+def load_model(
+    path: str | os.PathLike[str],
+    params: str | os.PathLike[str] | None = None,
+    *,
+    device: runtime.Device | str | None = None,
+) -> Model:
     """Loads what `Model.export_library` wrote. Like any shared library, it must be trusted.
 
     Args:
         path: The `.so`.
         params: By default the `.params` beside it.
+        device: Which GPU, for a model that is compiled for one. By default the first.
     """
-    model = Model(runtime.load_module(path))
+    model = Model(_placed(runtime.load_module(path), device))
     model._library = Path(path).read_bytes()
     model.load_params(_params_found_for(Path(path)) if params is None else params)
     return model

@@ -41,6 +41,7 @@ def saved(parts: Parts) -> dict[str, Any]:
         "compiler": _core.compiler_build(),
         "architecture": code.target.architecture,
         "features": code.target.features,
+        "gpu": code.target.gpu,
         "was_runnable": code.runs_here,
     }
 
@@ -56,7 +57,9 @@ def restored(held: dict[str, Any]) -> Parts:
         return Parts(zlib.decompress(held["library"]), None, *common)
     plan, *objects = map(zlib.decompress, held["code"])
     target = _core.Target.exactly(held["architecture"], held["features"])
-    code = _core.ModelCode(plan, objects, target)
+    code = _core.ModelCode(
+        plan, objects, target.with_gpu(held["gpu"]) if held.get("gpu") else target
+    )
     if held["was_runnable"] and not code.runs_here:
         code.load()  # Which names what this CPU lacks.
     function: Any = None

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tenloom import error
+from tenloom._models.entries import target_on
 from tenloom._models.graph import Graph
 from tenloom.llm import _folders, _gguf
 from tenloom.llm._cache import Cache
@@ -21,6 +22,7 @@ from tenloom.llm._rounding import GRIDS
 from tenloom.llm._sampling import require_count
 from tenloom.llm._weights import Weights
 from tenloom.llm.decoder import Decoder
+from tenloom.runtime import Device
 from tenloom.target import TargetLike
 
 _LONGEST_CONTEXT = 2**24  # A position is exact in float32.
@@ -65,6 +67,7 @@ def load(
     context: int | None = None,
     decoder: type[Decoder] = Decoder,
     target: TargetLike | None = None,
+    device: Device | str | None = None,
     progress: bool = False,
 ) -> LanguageModel:
     """Compiles a model of Llama, Mistral, Qwen2 or Qwen3.
@@ -75,6 +78,7 @@ def load(
         context: The most tokens in a session. By default the model's own limit.
         decoder: The formulas.
         target: As for any model. One for another CPU can only be exported.
+        device: Such as "cuda:0", for its weights and its caches.
         progress: Whether to show a bar.
     """
     if quantize is not None and str(quantize).lower() not in GRIDS:
@@ -101,6 +105,6 @@ def load(
     )
     logits = decoder(config, weights, cache).logits(tokens, wanted)
     with _pages_dropped(checkpoint.mappings):
-        program = graph.model([("logits", logits)], target, progress)
+        program = graph.model([("logits", logits)], target_on(device, target), progress)
     tensors.clear()
     return LanguageModel(program, config, checkpoint.tokenizer, checkpoint.stop_tokens)

@@ -12,7 +12,7 @@ from tenloom import _core, error
 if TYPE_CHECKING:
     from tenloom.runtime import Module, Tensor
 
-_MODULE_VERSION = 2  # It added "gpu".
+_MODULE_VERSION = 3  # 2 added "gpu", and 3 the processors at its end.
 
 
 def tensor_state(tensor: Tensor) -> bytes:
@@ -55,5 +55,5 @@ def load_module(state: dict[str, Any]) -> Module:
     code = zlib.decompress(state["object"]) if is_current else b""
     cpu = _core.Target("", "", "") if moved else cpu
     if state.get("gpu"):
-        cpu = cpu.with_gpu(*state["gpu"])
+        cpu = cpu.with_gpu((*state["gpu"], 0) if state["version"] == 2 else state["gpu"])
     return _core.compile(functions, cpu, state["schedule"], code)

@@ -62,8 +62,8 @@ class Tensor(_core.Tensor):
         """Copies values of the same shape into this tensor, converting their dtype."""
         values = as_tensor(source)
         if values.dtype != self.dtype:
-            values = as_tensor(values.numpy().astype(self.dtype))
-        self._copy_from(values)
+            source = values = as_tensor(values.numpy().astype(self.dtype))
+        self._copy_from(values, source)
         return self
 
     def copyto(self, target: Tensor | Device) -> Tensor:
@@ -74,7 +74,7 @@ class Tensor(_core.Tensor):
             raise error.TypeError(
                 f"copyto: expected a Tensor or a Device, got {type(target).__name__}"
             )
-        target._copy_from(self)
+        target._copy_from(self, self)
         return target
 
     def _create_view(
@@ -125,4 +125,6 @@ def empty(
 def tensor(arr: Any, device: Device | str | None = None, mem_scope: str | None = None) -> Tensor:
     """A copy of any library's tensor, or of whatever NumPy makes an array of, in the same dtype."""
     source = as_tensor(arr)
-    return source.copyto(empty(source.shape, source.dtype, device, mem_scope))
+    result = empty(source.shape, source.dtype, device, mem_scope)
+    result._copy_from(source, arr)
+    return result

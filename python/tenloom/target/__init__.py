@@ -31,11 +31,12 @@ _KEYS_OF_KIND = {
     "ext_dev": ("cpu",),
     "stackvm": ("cpu",),
 }
+_LIMITS = ("max_num_threads", "max_shared_memory_per_block", "multi_processor_count")
 # Any other is refused, since a misspelt one would give code for another machine than was meant.
-_OPTIONS = ("mcpu", "mattr", "mtriple", "arch", "max_num_threads", "max_shared_memory_per_block")
+_OPTIONS = ("mcpu", "mattr", "mtriple", "arch", "from_device", *_LIMITS)
 _OPTIONS_OF_TVM = (
     "cl-opt device fast-math fast-math-arcp fast-math-contract fast-math-ninf fast-math-nnan "
-    "fast-math-nsz fast-math-reassoc from_device interface-api jit l2_cache_size_bytes libs "
+    "fast-math-nsz fast-math-reassoc interface-api jit l2_cache_size_bytes libs "
     "link-params mabi max_function_args max_threads_per_block mfloat-abi model num-cores "
     "opt-level registers_per_block runtime system-lib tag target target_device_type "
     "texture_spatial_limit thread_warp_size unpacked-api vector-width"
@@ -73,7 +74,8 @@ class Target:
     `Target("llvm")` is this CPU with every extension that it has. `mcpu`, `mattr` and `mtriple`
     name another, as in `"llvm -mcpu=x86-64-v3"` or
     `{"kind": "llvm", "mtriple": "aarch64-linux-gnu"}`. "cuda" and "opencl" are the first such
-    device, unless `arch`, `max_num_threads` or `max_shared_memory_per_block` say otherwise.
+    device, or that whose index is `from_device`, unless `arch`, `max_num_threads`,
+    `max_shared_memory_per_block` or `multi_processor_count` say otherwise.
     """
 
     def __init__(self, target: TargetLike, host: TargetLike | None = None) -> None:
@@ -118,9 +120,11 @@ class Target:
     @staticmethod
     def from_device(device: str | _core.Device) -> Target:
         place = _core.Device._parse(device, 0) if isinstance(device, str) else device
-        if place.type == "cuda" and place.exist:
-            return Target("cuda -arch=sm_" + str(place.compute_version).replace(".", ""))
-        return Target("llvm" if place.type == "cpu" else place.type)
+        if place.type == "cpu":
+            return Target("llvm")
+        return Target(
+            {"kind": place.type, "from_device": place.index} if place.exist else place.type
+        )
 
     def with_host(self, host: TargetLike | None = None) -> Target:
         return Target({"kind": self.kind.name, "keys": self.keys, **self.attrs}, host)
@@ -161,6 +165,25 @@ class Target:
         """Of a GPU's block."""
         return gpu[2] if (gpu := self._resolved().gpu) else 1
 
+    def _device(self) -> _core.Device:
+        """Where its models live."""
+        if "gpu" not in _KEYS_OF_KIND[self.kind.name]:
+            return _core.Device._parse("cpu", 0)
+        return _core.Device._parse(f"{self.kind.name}:{self.attrs.get('from_device', 0)}", 0)
+
+    def _gpu(self) -> tuple[int, str, int, int, int]:
+        device = self._device()
+        known = _core.Target.gpu_of(device) if "from_device" in self.attrs else (0, "", 0, 0, 0)
+        try:
+            threads, shared_bytes, processors = (
+                int(self.attrs.get(name, limit))
+                for name, limit in zip(_LIMITS, known[2:], strict=True)
+            )
+        except ValueError as cause:
+            raise error.ValueError(f"Target: expected numbers as a GPU's limits: {cause}") from None
+        arch = str(self.attrs.get("arch", self.mcpu)) or known[1]
+        return device.dlpack_device_type(), arch, threads, shared_bytes, processors
+
     def _resolved(self) -> _core.Target:
         """The CPU, with the GPU that it launches kernels on."""
         for name in self.attrs.keys() - {*_OPTIONS, *_OPTIONS_OF_TVM.split()}:
@@ -168,26 +191,7 @@ class Target:
                 f"Target: there is no option {name!r}: expected one of {', '.join(_OPTIONS)}"
             )
         if self.kind.name in ("cuda", "nvptx", "opencl"):
-            limits = (
-                self.attrs.get(name, 0)
-                for name in ("max_num_threads", "max_shared_memory_per_block")
-            )
-            try:
-                threads, shared_bytes = map(int, limits)
-            except ValueError as cause:
-                raise error.ValueError(
-                    f"Target: expected numbers as a GPU's limits: {cause}"
-                ) from None
-            return (
-                (self.host or Target("llvm"))
-                ._resolved()
-                .with_gpu(
-                    _core.Device._parse(self.kind.name, 0).dlpack_device_type(),
-                    str(self.attrs.get("arch", self.mcpu)),
-                    threads,
-                    shared_bytes,
-                )
-            )
+            return (self.host or Target("llvm"))._resolved().with_gpu(self._gpu())
         if self.kind.name not in ("llvm", "c", "stackvm", "ext_dev"):
             raise error.ValueError(
                 f"Tenloom cannot compile for {self.kind.name!r}: it supports llvm, cuda and opencl"

@@ -61,6 +61,12 @@ int64_t block_size(const Gpu& gpu) {
   return static_cast<int64_t>(std::bit_floor<uint64_t>(std::min<int64_t>(gpu.max_threads, 256)));
 }
 
+Loop cooperating_threads(int64_t count, int64_t resident_blocks) {
+  Loop threads = thread_loop("threadIdx.x", index_constant(count));
+  set_attribute(threads.attributes, kCooperative, index_constant(resident_blocks));
+  return threads;
+}
+
 Runs::Runs(Loops loops, int64_t width) : loops_(std::move(loops)), width_(width) {
   // Loops of one iteration come first, so that the last is one that moves.
   std::ranges::stable_partition(loops_, [](const Loop& loop) { return is_int(loop.extent, 1); });
@@ -71,7 +77,15 @@ Runs::Runs(Loops loops, int64_t width) : loops_(std::move(loops)), width_(width)
 }
 
 Runs Runs::of_vectors(const Loops& loops, const NodeRef& code, int64_t fewest) {
-  const Runs vectors(loops, std::clamp<int64_t>(gpu::kVectorBytes / widest_element(code), 1, 8));
+  // The narrowest elements fill a vector, unless the widest then take more than two.
+  int64_t narrowest = gpu::kVectorBytes;
+  int64_t widest = 1;
+  for_each<Buffer>(code, [&](const Buffer& buffer) {
+    narrowest = std::min<int64_t>(narrowest, buffer.dtype.bytes());
+    widest = std::max<int64_t>(widest, buffer.dtype.bytes());
+  });
+  const Runs vectors(
+      loops, std::min({gpu::kVectorBytes / narrowest, 2 * gpu::kVectorBytes / widest, int64_t{8}}));
   return vectors.divides_ && estimate(vectors.count_) >= fewest ? vectors : Runs(loops, 1);
 }
 

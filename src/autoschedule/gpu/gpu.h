@@ -1,5 +1,5 @@
-// The strategies for a GPU. Each writes bound loops, and lowering finds the barriers that they
-// need.
+// The strategies for a GPU. Each writes bound loops. Lowering finds the barriers that they need,
+// unless their threads cooperate.
 #pragma once
 
 #include "autoschedule/autoschedule.h"
@@ -19,6 +19,9 @@ ir::Stmt bind_outer_loops(const ir::Stmt& code, const ir::Gpu& gpu);
 // What follows is for the strategies themselves.
 
 int64_t block_size(const ir::Gpu& gpu);
+
+/// A loop whose body is the code of each thread, barriers and all.
+ir::Loop cooperating_threads(int64_t count, int64_t resident_blocks);
 
 /// Several loops as one, which is taken in runs of `width`.
 class Runs {
@@ -61,11 +64,6 @@ ir::Stmt shared_steps(const schedule::Nest& stage, const ir::Loop& threads,
                       const ir::Loop* parts = nullptr);
 
 ir::Stmt gpu_reduction(const schedule::Nest& stage, const ir::Gpu& gpu, Notes* notes);
-
-/// Null unless the stage is a contraction that is large enough for tiles. `epilogue` may be null.
-ir::Stmt gpu_contraction(const schedule::Nest& stage, const ir::Stmt& epilogue, const ir::Gpu& gpu,
-                         Notes* notes);
-bool is_gpu_contraction(const schedule::Nest& stage, const ir::Gpu& gpu);
 
 /// Makes `group` the longest chain that ends in its stage and keeps to the same leading axes, with
 /// a block for each row. Null if no such chain is worth it.

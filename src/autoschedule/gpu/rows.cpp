@@ -79,7 +79,7 @@ bool grow_along(Group& group, const Loops& rows) {
 
 /// A row is a point of the first `depth` axes.
 Stmt block_for_each_row(const Group& group, size_t depth, const Gpu& gpu, Notes* notes) {
-  constexpr int64_t kElementsForEach = 4;
+  constexpr int64_t kElementsForEach = 16;
   constexpr int64_t kFewSteps = 8;
   const std::vector<Nest> stages = group.stages();
   double length = 1;
@@ -87,7 +87,7 @@ Stmt block_for_each_row(const Group& group, size_t depth, const Gpu& gpu, Notes*
     length = std::max(length, std::min(work_of_row(stage, depth), 1e9));
   const Expr size = index_constant(std::min(
       std::max<int64_t>(std::bit_floor(static_cast<uint32_t>(length / kElementsForEach)), 32),
-      block_size(gpu)));
+      static_cast<int64_t>(std::bit_floor<uint64_t>(gpu.max_threads))));
   if (notes)
     notes->push_back(concat(join(stages, [](const Nest& stage) { return stage.name; }),
                             " run a row in each block of ", size, " threads."));

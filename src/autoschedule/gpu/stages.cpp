@@ -4,6 +4,7 @@
 
 #include "arith/simplify.h"
 #include "autoschedule/gpu/gpu.h"
+#include "autoschedule/gpu/tile_plan.h"
 #include "autoschedule/stage.h"
 #include "autoschedule/steps.h"
 #include "graph/access.h"
@@ -75,12 +76,15 @@ Stmt transposing(const Nest& stage, const Gpu& gpu) {
 
 Stmt as_tiles(Group& group, const Gpu& gpu, Notes* notes) {
   const Nest stage = as_contraction(group.last());
-  if (!is_gpu_contraction(stage, gpu)) return nullptr;
-  const auto epilogue = group.epilogue(stage);
-  if (!epilogue || epilogue->keeps_result || !is_usual(epilogue->stage))
-    return gpu_contraction(stage, nullptr, gpu, notes);
-  group.take(*epilogue);
-  return gpu_contraction(stage, epilogue->code, gpu, notes);
+  if (!stage.body.as<Combine>()) return nullptr;
+  auto epilogue = group.epilogue(stage);
+  if (epilogue && (epilogue->keeps_result || !is_usual(epilogue->stage))) epilogue.reset();
+  const auto product = MatrixProduct::of(stage, epilogue ? epilogue->code : nullptr);
+  const auto planned = product ? plan_tiles(*product, gpu) : std::nullopt;
+  if (!planned) return nullptr;
+  if (epilogue) group.take(*epilogue);
+  if (notes) notes->push_back(explain(*planned));
+  return apply(*planned, gpu);
 }
 
 Stmt alone(const Nest& stage, const Gpu& gpu, Notes* notes) {

@@ -3,8 +3,8 @@
 
 #include "codegen/llvm/emitter.h"
 #include "ir/build.h"
+#include "ir/device_calls.h"
 #include "ir/traverse.h"
-#include "lower/gpu/kernel.h"
 #include "runtime/kernel_support.h"
 #include "runtime/text.h"
 
@@ -142,7 +142,7 @@ Value Emitter::find_symbol(const Expr& name) {
 }
 
 Value Emitter::call_extern(const Call& e) {
-  if (e.args[0].as<StringImm>()->value == lower::kBarrier)
+  if (device_op_of(e) == DeviceOp::kBarrier)
     fail(ErrorKind::kValue,
          "tvm_storage_sync is for a GPU's kernel: a CPU runs bound loops in turn");
   const Value imported = unit_.imported_function(e.args[0].as<StringImm>()->value);

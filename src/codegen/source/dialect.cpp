@@ -7,18 +7,36 @@ constexpr Dialect kCuda{
     .prelude = R"(typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
 typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32;
 typedef unsigned long long u64;
-template <class T, int n> struct __align__(sizeof(T) * n) tl_run { T at[n]; };
+template <class T, int n>
+struct __align__(sizeof(T) * n < 16 ? sizeof(T) * n : 16) tl_run { T at[n]; };
 #define tl_float(x) __uint_as_float(x)
 #define tl_double(x) __longlong_as_double(x)
 #define tl_float_bits(x) __float_as_uint(x)
 #define tl_double_bits(x) ((u64)__double_as_longlong(x))
 #define tl_popcount(x) __popcll(x)
+#define tl_shared(p) ((u32)__cvta_generic_to_shared(p))
+static __device__ inline float tl_from_float16(u16 x) {
+  float y;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x));
+  return y;
+}
+static __device__ inline u16 tl_to_float16(float x) {
+  u16 y;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x));
+  return y;
+}
+static __device__ inline u16 tl_to_bfloat16(float x) {
+  u16 y;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x));
+  return y;
+}
 )",
     .kernel = "extern \"C\" __global__ void __launch_bounds__($0 * $1 * $2, $3)",
     .global = "",
     .unaliased = "__restrict__",
     .run = "tl_run<$0, $1>",
     .shared = "__shared__ __align__(16)",
+    .pool = "extern __shared__ __align__(1024) u8 pool[]",
     .block_index = "blockIdx.$1",
     .thread_index = "threadIdx.$1",
     .barrier = "__syncthreads()",
@@ -37,12 +55,19 @@ typedef uchar u8; typedef ushort u16; typedef uint u32; typedef ulong u64;
 #define tl_float_bits(x) as_uint(x)
 #define tl_double_bits(x) as_ulong(x)
 #define tl_popcount(x) popcount(x)
+float tl_from_float16(u16 x) { return vload_half(0, (const half*)&x); }
+u16 tl_to_float16(float x) {
+  u16 y;
+  vstore_half_rte(x, 0, (half*)&y);
+  return y;
+}
 )",
     .kernel = "__kernel __attribute__((reqd_work_group_size($0, $1, $2))) void",
     .global = "__global ",
     .unaliased = "restrict",
     .run = "",
     .shared = "__local __attribute__((aligned(16)))",
+    .pool = "",
     .block_index = "get_group_id($0)",
     .thread_index = "get_local_id($0)",
     .barrier = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",

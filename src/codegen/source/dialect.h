@@ -15,6 +15,8 @@ struct Dialect {
   std::string_view unaliased;
   std::string_view run;  // An element's type and a count: a struct of them, `at`. It may be empty.
   std::string_view shared;
+  std::string_view
+      pool;  // Declares `pool`, the shared memory that a launch asks for. It may be empty.
   std::string_view block_index;   // The axis, as a number and as a letter.
   std::string_view thread_index;  // Likewise.
   std::string_view barrier;

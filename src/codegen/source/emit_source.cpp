@@ -5,7 +5,9 @@
 #include <map>
 
 #include "codegen/source/dialect.h"
+#include "codegen/source/ptx.h"
 #include "codegen/source/runs.h"
+#include "codegen/source/shared_memory.h"
 #include "codegen/source/source.h"
 #include "ir/attributes.h"
 #include "ir/build.h"
@@ -40,9 +42,7 @@ class Writer {
  public:
   Writer(const lower::DeviceFunction& kernel, const Dialect& dialect, gpu::DeviceCode::Entry& entry)
       : kernel_(kernel), dialect_(dialect), entry_(entry) {
-    for_each<StringImm>(kernel.func, [this](const StringImm& text) {
-      waits_ |= text.value == lower::kBarrier || text.value == lower::kShuffleDown;
-    });
+    for_each<Call>(kernel.func, [this](const Call& e) { waits_ |= device_op_of(e).has_value(); });
   }
 
   std::string run() {
@@ -60,19 +60,33 @@ class Writer {
                               kernel_.aliased.contains(buffer) ? "" : dialect_.unaliased, ' ',
                               declare(buffer, buffer->name)));
     }
-    for_each<Buffer>(kernel_.func->body, [this](const Buffer& buffer) {
-      if (buffer.scope == kShared && !names_.contains(&buffer))
-        line(dialect_.shared, ' ', array(buffer));
-    });
+    declare_shared_memory();
     stmt(kernel_.func->body);
     if (!entry_.faults.empty()) params.push_back(concat(dialect_.global, "i64* fault"));
     Texts sizes = transformed(entry_.threads, [](int64_t n) { return concat(n); });
-    sizes.push_back(concat(blocks_side_by_side()));
+    sizes.push_back(concat(kernel_.resident_blocks.value_or(blocks_side_by_side())));
     return concat(filled(dialect_.kernel, sizes), '\n', entry_.name, '(', join(params), ") {\n",
                   text_, "}\n");
   }
 
  private:
+  void declare_shared_memory() {
+    constexpr int64_t kMostDeclared = 48 << 10;
+    const SharedMemory memory = SharedMemory::of(kernel_);
+    if (dialect_.pool.empty() || (memory.bytes <= kMostDeclared && !kernel_.resident_blocks)) {
+      for (const auto& [buffer, offset] : memory.offsets)
+        line(dialect_.shared, ' ', array(*buffer));
+      return;
+    }
+    entry_.shared_bytes = memory.bytes;
+    line(dialect_.pool, ';');
+    for (const auto& [buffer, offset] : memory.offsets) {
+      const std::string pointer = stored_type(buffer->dtype) + '*';
+      line(pointer, " const ", declare(buffer, buffer->name), " = (", pointer, ")(pool + ", offset,
+           ");");
+    }
+  }
+
   /// One block works while another waits at a barrier, if each keeps to half of the registers.
   int blocks_side_by_side() const {
     constexpr int64_t kMostThreads = 256;
@@ -173,6 +187,9 @@ class Writer {
     if (const auto* conversion = e.as<Cast>()) {
       const std::string value = expr(conversion->value);
       if (e->dtype.is_bool()) return concat('(', value, " != 0)");
+      // Only those to and from float32 are left.
+      if (e->dtype.is_half()) return function_call(concat("tl_to_", e->dtype), {value});
+      if (conversion->value->dtype.is_half()) return function_call("tl_from_float16", {value});
       // Narrow types wrap from int32.
       return as(e->dtype, conversion->value->dtype.is_float() && e->dtype.bits < 32
                               ? as(kInt32, value)
@@ -307,8 +324,10 @@ class Writer {
     const std::string& name = e.args[0].as<StringImm>()->value;
     const Texts args =
         transformed(std::span(e.args).subspan(1), [this](const Expr& arg) { return expr(arg); });
-    if (name == lower::kBarrier) return std::string(dialect_.barrier);
-    if (name == lower::kShuffleDown) return filled(dialect_.shuffle_down, args);
+    const auto op = device_op_of(e);
+    if (op == DeviceOp::kBarrier) return std::string(dialect_.barrier);
+    if (op == DeviceOp::kShuffleDown) return filled(dialect_.shuffle_down, args);
+    if (op) return inline_ptx(*op, e, args);
     if (e.op == Intrinsic::kCallPacked || name.empty() || !std::ranges::all_of(name, is_in_words)) {
       fail(ErrorKind::kValue, "a GPU's kernel cannot call '", name,
            "': only the functions of its own compiler");
@@ -428,7 +447,7 @@ gpu::DeviceCode emit_source(const std::vector<lower::DeviceFunction>& kernels, D
   const Dialect& dialect = Dialect::of(type);
   gpu::DeviceCode code{type, {std::string(dialect.prelude)}, {}};
   for (const lower::DeviceFunction& kernel : kernels) {
-    gpu::DeviceCode::Entry entry{concat("kernel", code.kernels.size()), {}, {}};
+    gpu::DeviceCode::Entry entry{concat("kernel", code.kernels.size()), {}, 0, {}};
     std::ranges::transform(kernel.threads, entry.threads.begin(),
                            [](const Loop& loop) { return as_int(loop.extent).value_or(1); });
     code.images[0] += '\n' + Writer(kernel, dialect, entry).run();

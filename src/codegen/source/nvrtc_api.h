@@ -9,6 +9,9 @@
 // clang-format off
 #define TENLOOM_NVRTC_FUNCTIONS(X) \
   X(nvrtcGetErrorString, const char*(int)) \
+  X(nvrtcVersion, int(int*, int*)) \
+  X(nvrtcGetNumSupportedArchs, int(int*)) \
+  X(nvrtcGetSupportedArchs, int(int*)) \
   X(nvrtcCreateProgram, int(void**, const char*, const char*, int, const char* const*, const char* const*)) \
   X(nvrtcDestroyProgram, int(void**)) \
   X(nvrtcCompileProgram, int(void*, int, const char* const*)) \
@@ -28,8 +31,7 @@ namespace tenloom::nvrtc {
 TENLOOM_NVRTC_CONSTANTS(TENLOOM_CONSTANT)
 
 struct Api {
-  gpu::SharedLibrary library{"TENLOOM_NVRTC",
-                             {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2"}};
+  gpu::SharedLibrary library;
   TENLOOM_NVRTC_FUNCTIONS(TENLOOM_FUNCTION)
 };
 

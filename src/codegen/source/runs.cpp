@@ -6,6 +6,7 @@
 #include "arith/polynomial.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
+#include "lower/gpu/kernel.h"
 #include "runtime/gpu/device_code.h"
 
 namespace tenloom::codegen {
@@ -49,8 +50,8 @@ std::vector<Run> runs_of(const For& lanes) {
     const auto is_same = [&](const Run& known) {
       return known.buffer == run.buffer && known.index == run.index;
     };
-    if (!is_alone || run.buffer->scope != "global" ||
-        count * run.buffer->dtype.bytes() > gpu::kVectorBytes || run.index->is_volatile ||
+    if (!is_alone || run.buffer->scope == lower::kPrivate ||
+        count * run.buffer->dtype.bytes() > 2 * gpu::kVectorBytes || run.index->is_volatile ||
         std::ranges::any_of(runs, is_same))
       continue;
     const auto line = arith::Polynomial::of(run.index).linear_in(lanes.var);

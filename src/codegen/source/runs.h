@@ -4,7 +4,8 @@
 
 namespace tenloom::codegen {
 
-/// Elements of global memory, one for each iteration of a loop, that one aligned access can move.
+/// Elements of global or shared memory, one for each iteration of a loop, that one aligned access
+/// can move, or two.
 struct Run {
   ir::BufferRef buffer;
   ir::Expr index;

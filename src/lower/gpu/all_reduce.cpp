@@ -4,6 +4,7 @@
 #include "ir/attributes.h"
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "ir/device_calls.h"
 #include "ir/traverse.h"
 #include "lower/gpu/kernel.h"
 #include "runtime/text.h"
@@ -47,10 +48,9 @@ Stmt all_reduce(const GpuKernel& kernel, const std::vector<size_t>& axes, const 
         transformed(partials, [](const BufferRef& b) { return make_var("other", b->dtype); });
     Stmt step = make<Combine>(partials, own, reducer, Exprs(others.begin(), others.end()));
     for (size_t i = 0; i < others.size(); ++i) {
-      const Exprs args{make<StringImm>(kHandle, std::string(kShuffleDown)), load(partials[i], own),
-                       constant(kInt32, distance)};
+      const Exprs args{load(partials[i], own), constant(kInt32, distance)};
       step =
-          make<Bind>(others[i], make<Call>(others[i]->dtype, Intrinsic::kCallExtern, args), step);
+          make<Bind>(others[i], device_call(others[i]->dtype, DeviceOp::kShuffleDown, args), step);
     }
     steps.push_back(step);
   }

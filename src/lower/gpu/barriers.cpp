@@ -4,6 +4,7 @@
 #include "ir/attributes.h"
 #include "ir/build.h"
 #include "ir/compare.h"
+#include "ir/device_calls.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "lower/gpu/kernel.h"
@@ -15,10 +16,7 @@ using namespace ir;
 
 namespace {
 
-Stmt barrier() {
-  return make<Evaluate>(make<Call>(DType(), Intrinsic::kCallExtern,
-                                   Exprs{make<StringImm>(kHandle, std::string(kBarrier))}));
-}
+Stmt barrier() { return device_statement(DeviceOp::kBarrier); }
 
 bool is_for_all(const Stmt& s) {
   const auto* scope = s.as<Allocate>();
@@ -59,6 +57,21 @@ class Divergence {
   std::unordered_set<NodeRef> varying_;
 };
 
+void refuse_divergent_shuffles(const Stmt& body, const Divergence& divergence) {
+  for_each<StmtNode>(body, [&](const StmtNode& node) {
+    const Stmt s = &node;
+    const Expr bound = s.as<For>()     ? s.as<For>()->extent
+                       : s.as<While>() ? s.as<While>()->condition
+                                       : nullptr;
+    if (!bound || !divergence.varies(bound)) return;
+    for_each<Call>(s, [&](const Call& e) {
+      if (device_op_of(e) == DeviceOp::kShuffleDown)
+        fail(ErrorKind::kSchedule, "threads meet in a reduction inside a loop whose bound, ", bound,
+             ", differs between them");
+    });
+  });
+}
+
 /// Whether each element of the buffer has one thread to itself.
 bool is_separated(const GpuKernel& kernel, const Stmt& s, const BufferRef& buffer) {
   arith::Facts facts;
@@ -91,7 +104,9 @@ struct Touches {
 /// Puts each barrier as far out as it can go.
 class Synchronizer {
  public:
-  explicit Synchronizer(const GpuKernel& kernel) : kernel_(kernel), divergence_(kernel) {}
+  explicit Synchronizer(const GpuKernel& kernel) : kernel_(kernel), divergence_(kernel) {
+    refuse_divergent_shuffles(kernel.body, divergence_);
+  }
 
   /// `pending` is what has been touched since the last barrier.
   Stmt stmt(const Stmt& s, Touches& pending) {
@@ -188,7 +203,7 @@ class Synchronizer {
 bool is_barrier(const Stmt& s) {
   const Call* out =
       s.as<Evaluate>() ? as_call(s.as<Evaluate>()->value, Intrinsic::kCallExtern) : nullptr;
-  return out && out->args[0].as<StringImm>()->value == kBarrier;
+  return out && device_op_of(*out) == DeviceOp::kBarrier;
 }
 
 bool needs_all(const Stmt& s) {

@@ -1,8 +1,8 @@
 // One launch on a GPU, and the passes that take it from loops to the code of one thread.
 //
-// A bound loop means what a serial one does, with two exceptions. Its iterations are taken to be
-// independent, but for reductions. And a buffer of shared scope is one for a whole block, wherever
-// it is allocated.
+// A bound loop means what a serial one does, unless it is cooperative, and with two exceptions. Its
+// iterations are taken to be independent, but for reductions. And a buffer of shared scope is one
+// for a whole block, wherever it is allocated.
 #pragma once
 
 #include <unordered_set>
@@ -12,10 +12,6 @@
 #include "ir/target.h"
 
 namespace tenloom::lower {
-
-// What device code calls as if they were C functions.
-inline constexpr std::string_view kBarrier = "tenloom.barrier";
-inline constexpr std::string_view kShuffleDown = "tenloom.shuffle_down";  // (value, distance)
 
 // Scopes, beside kShared.
 inline constexpr std::string_view kPrivate = "local";
@@ -34,6 +30,8 @@ struct GpuKernel {
   BufferSet messages;
   /// Global memory for what fits no other, which the host allocates.
   ir::Buffers workspace;
+  /// For cooperating threads, the value of their attribute.
+  std::optional<int64_t> resident_blocks = std::nullopt;
 
   /// The loops over threads that have more than one.
   ir::Loops busy_threads() const { return ir::nontrivial(threads); }
@@ -54,7 +52,7 @@ ir::Expr position_in(const ir::Loops& loops);
 // threads.cpp
 
 /// Gives every loop that is bound to one thread the same variable, and leaves none of them.
-GpuKernel unify_threads(const ir::Stmt& root, const ir::Gpu& gpu);
+void unify_threads(GpuKernel& kernel, const ir::Gpu& gpu);
 
 // all_reduce.cpp
 
@@ -71,6 +69,12 @@ void place_buffers(GpuKernel& kernel, const ir::Gpu& gpu);
 
 /// `body` with a copy of `buffer` for each point of `owners`. `buffer` becomes all of those.
 ir::Stmt with_copy_for_each(const ir::Loops& owners, ir::BufferRef& buffer, const ir::Stmt& body);
+
+// guard_memory.cpp
+
+/// A thread that fails a check has to go on if others wait for it, and then nothing says where it
+/// points. So such a kernel, whose buffers are flat, tests each of its global subscripts.
+ir::Stmt guard_memory(const ir::Stmt& body);
 
 // barriers.cpp
 

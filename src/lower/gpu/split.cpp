@@ -87,12 +87,31 @@ Stmt within_kernels(const BufferRef& buffer, const Stmt& s) {
 
 DType bits_of(DType dtype) { return {kDLUInt, dtype.bits}; }
 
+Expr from_word(DType dtype, const Expr& word) {
+  return dtype.is_float() ? reinterpret(dtype, cast(bits_of(dtype), word)) : cast(dtype, word);
+}
+
+GpuKernel for_one_thread(const Stmt& root, const Gpu& gpu) {
+  GpuKernel kernel = with_grid(root, gpu);
+  const Ref<const For> threads = kernel.body.as<For>();
+  const NodeRef cooperative = threads ? find_attribute(threads->attributes, kCooperative) : nullptr;
+  if (const auto* resident = cooperative.as<IntImm>()) {
+    kernel.resident_blocks = resident->value;
+    kernel.body = remove_blocks(substitute(threads->body, {{threads->var, kernel.threads[0].var}}));
+    return kernel;
+  }
+  unify_threads(kernel, gpu);
+  kernel.body = remove_blocks(kernel.body);
+  place_buffers(kernel, gpu);
+  insert_barriers(kernel);
+  return kernel;
+}
+
 class Splitter final : public Rewriter {
  public:
   Splitter(const Gpu& gpu, std::vector<DeviceFunction>& kernels) : gpu_(gpu), kernels_(kernels) {}
 
   Expr expr(const Expr& e) override {
-    for_each<Load>(e, [](const Load& read) { refuse(*read.buffer, "read"); });
     for_each<Address>(e, [this](const Address& pointer) {
       if (gpu_.type == kDLOpenCL &&
           !is_int(
@@ -104,12 +123,16 @@ class Splitter final : public Rewriter {
              "' for the host to pass on");
       }
     });
-    return e;
+    return rewrite<Load>(e, fetched);
   }
 
   Stmt stmt(const Stmt& s) override {
     if (is_launch(s)) return launch(s);
-    if (s.as<Store>() || s.as<Combine>()) refuse(*buffers_written(s)[0], "written");
+    if ((s.as<Store>() || s.as<Combine>()) && buffers_written(s)[0]->scope != kOnHost) {
+      fail(ErrorKind::kSchedule, "'", buffers_written(s)[0]->name,
+           "' is written outside any loop that is bound to the GPU: bind loops to blockIdx and "
+           "threadIdx, or leave the function unscheduled");
+    }
     if (const auto* loop = s.as<For>())
       return make<For>(loop->var, expr(loop->extent), LoopKind::kSerial, stmt(loop->body));
     const auto* scope = s.as<Allocate>();
@@ -129,10 +152,18 @@ class Splitter final : public Rewriter {
   }
 
  private:
-  [[noreturn]] static void refuse(const Buffer& buffer, std::string_view use) {
-    fail(ErrorKind::kSchedule, "'", buffer.name, "' is ", use,
-         " outside any loop that is bound to the GPU: bind loops to blockIdx and threadIdx, or "
-         "leave the function unscheduled");
+  /// The host waits for the element.
+  static Expr fetched(const Load& read) {
+    const DType dtype = read.dtype;
+    if (dtype.is_vector())
+      fail(ErrorKind::kSchedule, "a vector of '", read.buffer->name,
+           "' is read outside any loop that is bound to the GPU");
+    const Expr word = make<Call>(
+        kInt64, Intrinsic::kCallPacked,
+        Exprs{make<StringImm>(kHandle, std::string(gpu::kFetch)), address(read.buffer, false),
+              flat_index(*read.buffer, read.indices) * dtype.bytes(),
+              index_constant(dtype.bytes())});
+    return from_word(dtype, word);
   }
 
   static Stmt on_device(Buffers buffers, const Stmt& body) {
@@ -155,10 +186,7 @@ class Splitter final : public Rewriter {
       originals[globals[buffer]] = buffer;
     }
     Trace trace;
-    GpuKernel kernel = unify_threads(substitute(root, globals), gpu_);
-    kernel.body = remove_blocks(kernel.body);
-    place_buffers(kernel, gpu_);
-    insert_barriers(kernel);
+    GpuKernel kernel = for_one_thread(substitute(root, globals), gpu_);
     trace.step("unify_threads");
 
     Exprs arguments{make<StringImm>(kHandle, std::string(gpu::kLaunch)),
@@ -180,10 +208,7 @@ class Splitter final : public Rewriter {
       arguments.push_back(cast(kInt64, dtype.is_float() ? reinterpret(bits_of(dtype), var) : var));
       if (dtype == kIndex) continue;
       const VarRef word = make_var(var->name, kInt64);
-      kernel.body = make<Bind>(
-          var,
-          dtype.is_float() ? reinterpret(dtype, cast(bits_of(dtype), word)) : cast(dtype, word),
-          kernel.body);
+      kernel.body = make<Bind>(var, from_word(dtype, word), kernel.body);
       param = word;
     }
     kernels_.push_back(lowered(kernel, params));
@@ -204,24 +229,25 @@ class Splitter final : public Rewriter {
     return items;
   }
 
-  static DeviceFunction lowered(const GpuKernel& kernel, const std::vector<NodeRef>& params) {
+  DeviceFunction lowered(const GpuKernel& kernel, const std::vector<NodeRef>& params) const {
     Trace trace;
     PrimFuncRef func =
         flatten_buffers(make<PrimFunc>("kernel", params, Requirements{}, kernel.whole()));
     const auto set_body = [&](const Stmt& body) {
       func = with(*func, [&](PrimFunc& f) { f.body = body; });
     };
-    set_body(arith::simplify(hoist_guards(func->body)));
+    set_body(guard_memory(arith::simplify(hoist_guards(func->body))));
     trace.step("simplify_kernel", func);
     arith::Facts facts;
     IndexWatcher indices(facts);
     indices.stmt(func->body);
     // As for a CPU with no extension, so that a dialect needs nothing special.
     const Target plain;
-    func = expand_halves(func, plain);
+    func = expand_halves(func, {.float16 = true, .bfloat16 = gpu_.capability() >= 80});
     set_body(expand_operators(func->body, plain));
     trace.step("expand_kernel", func);
-    DeviceFunction result{func, kernel.blocks, kernel.threads, {}, indices.are_small};
+    DeviceFunction result{func, kernel.blocks,     kernel.threads,
+                          {},   indices.are_small, kernel.resident_blocks};
     for (size_t i = 0; i < params.size(); ++i) {
       if (params[i].as<Buffer>() && kernel.messages.contains(params[i].as<Buffer>()))
         result.aliased.insert(func->params[i].as<Buffer>());

@@ -11,10 +11,11 @@ struct DeviceFunction {
   ir::Loops blocks, threads;
   BufferSet aliased;  // Other threads may change these between two barriers.
   bool has_small_indices = false;
+  std::optional<int64_t> resident_blocks;  // As in GpuKernel.
 };
 
 /// Adds each outermost bound loop to `kernels`, and leaves its launch in its place. Throws a
-/// ScheduleError if memory is touched anywhere else.
+/// ScheduleError if its memory is written anywhere else.
 ir::PrimFuncRef split_kernels(const ir::PrimFuncRef& func, const ir::Gpu& gpu,
                               std::vector<DeviceFunction>& kernels);
 

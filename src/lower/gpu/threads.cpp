@@ -370,10 +370,8 @@ class Unifier {
 
 }  // namespace
 
-GpuKernel unify_threads(const Stmt& root, const Gpu& gpu) {
-  GpuKernel kernel = with_grid(root, gpu);
+void unify_threads(GpuKernel& kernel, const Gpu& gpu) {
   Unifier(kernel, gpu).run(std::exchange(kernel.body, nullptr));
-  return kernel;
 }
 
 }  // namespace tenloom::lower

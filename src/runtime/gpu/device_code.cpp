@@ -10,6 +10,7 @@ void DeviceCode::write(ByteWriter& out) const {
   for (const Entry& kernel : kernels) {
     out.write_text(kernel.name);
     out.write(kernel.threads);
+    out.write(kernel.shared_bytes);
     out.write<uint64_t>(kernel.faults.size());
     for (const Fault& fault : kernel.faults) {
       out.write_text(name_of(fault.kind));
@@ -18,7 +19,7 @@ void DeviceCode::write(ByteWriter& out) const {
   }
 }
 
-DeviceCode DeviceCode::read(ByteReader& in) {
+DeviceCode DeviceCode::read(ByteReader& in, uint32_t abi_version) {
   constexpr size_t kSmallestItem = 8;
   DeviceCode code;
   const auto type = in.read<int32_t>();
@@ -31,6 +32,7 @@ DeviceCode DeviceCode::read(ByteReader& in) {
   for (Entry& kernel : code.kernels) {
     kernel.name = in.read_text();
     kernel.threads = in.read<Dimensions>();
+    if (abi_version >= 5) kernel.shared_bytes = in.read<int64_t>();
     kernel.faults.resize(in.read_count(kSmallestItem));
     for (Fault& fault : kernel.faults) fault = {error_kind(in.read_text()), in.read_text()};
   }

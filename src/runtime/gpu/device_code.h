@@ -15,6 +15,8 @@ namespace tenloom::gpu {
 /// The host's code calls this as if it were a global function. It takes a kernel's number, the
 /// three counts of blocks, and the kernel's arguments.
 inline constexpr std::string_view kLaunch = "tenloom.launch";
+/// Likewise. It takes a block, an offset and up to eight bytes, which it gives as an integer.
+inline constexpr std::string_view kFetch = "tenloom.fetch_bytes";
 /// Generated code may assume it of each tensor.
 inline constexpr int64_t kVectorBytes = 16;
 
@@ -32,6 +34,7 @@ struct DeviceCode {
   struct Entry {
     std::string name;
     Dimensions threads{};
+    int64_t shared_bytes = 0;  // Beside those that its code declares.
     std::vector<Fault> faults;
   };
 
@@ -41,7 +44,7 @@ struct DeviceCode {
   std::vector<Entry> kernels;
 
   void write(ByteWriter& out) const;
-  static DeviceCode read(ByteReader& in);
+  static DeviceCode read(ByteReader& in, uint32_t abi_version);
 };
 
 }  // namespace tenloom::gpu

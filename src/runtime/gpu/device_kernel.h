@@ -29,6 +29,8 @@ class DeviceKernel final : public Kernel {
   DeviceKernel(const Kernel& host, std::shared_ptr<DeviceProgram> program)
       : Kernel(host), program_(std::move(program)) {}
   Any call(Args args) const override;
+  /// Within a DeviceScope.
+  Any run(std::span<int64_t> slots) const override;
 
  private:
   std::shared_ptr<DeviceProgram> program_;

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "runtime/gpu/driver.h"
+#include "runtime/gpu/strided_copy.h"
 #include "runtime/layout.h"
 #include "runtime/memory.h"
 #include "runtime/status.h"
@@ -17,8 +18,10 @@ class Pool {
   struct Block {
     Device device;
     void* stream = nullptr;
+    uint64_t capture = 0;
     int64_t bytes = 0;
-    std::shared_ptr<void> memory;
+    std::weak_ptr<void> memory;
+    std::shared_ptr<void> owner;  // Null in the pool, if a graph owns the memory.
   };
 
   static Pool& instance() {
@@ -27,29 +30,37 @@ class Pool {
   }
 
   Block take(Device device, int64_t bytes) {
+    const uint64_t capture = driver_of(device).capture();
     {
       const std::scoped_lock locked(lock_);
       for (auto block = blocks_.begin(); block != blocks_.end(); ++block) {
-        if (block->device != device || block->stream != current_stream() || block->bytes < bytes ||
-            block->bytes / 2 > bytes)
+        if (block->device != device || block->stream != current_stream() ||
+            block->capture != capture || block->bytes < bytes || block->bytes / 2 > bytes)
           continue;
         Block found = std::move(*block);
         blocks_.erase(block);
+        found.owner = found.memory.lock();
         return found;
       }
     }
-    return {device, current_stream(), bytes, allocate(device, bytes)};
+    const std::shared_ptr<void> memory = allocate(device, bytes);
+    driver_of(device).keep_for_graph(memory);
+    return {device, current_stream(), capture, bytes, memory, memory};
   }
 
   void give(Block block) {
-    constexpr int64_t kMaxRetained = int64_t{1} << 30;
+    constexpr int64_t kMaxRetained = int64_t{4} << 30;
     constexpr size_t kMaxBlocks = 256;
+    const bool is_captured = block.capture != 0;
+    if (is_captured) block.owner = nullptr;
     const std::scoped_lock locked(lock_);
     blocks_.push_front(std::move(block));
+    // To free memory would spoil the capture.
+    if (is_captured) return;
     int64_t total = 0;
     size_t count = 0;
     blocks_.remove_if([&](const Block& kept) {
-      return (total += kept.bytes) > kMaxRetained || ++count > kMaxBlocks;
+      return (total += kept.owner ? kept.bytes : 0) > kMaxRetained || ++count > kMaxBlocks;
     });
   }
 
@@ -63,31 +74,23 @@ class Pool {
   std::list<Block> blocks_;  // The latest first.
 };
 
-/// The bytes from a tensor's lowest to its highest, in the host's memory.
-class HostImage {
+/// Another with the same elements, compact, in memory that lasts as long as this does.
+class Compact {
  public:
-  HostImage(const DLTensor& tensor, bool is_fetched) : view(tensor), device_(tensor.device) {
-    if (device_.is_host()) return;
-    const AddressRange range = address_range(tensor);
-    place_ = {tensor.data, range.begin - reinterpret_cast<uintptr_t>(tensor.data)};
-    size_ = range.end - range.begin;
-    memory_ = allocate_host(static_cast<int64_t>(size_));
+  Compact(const DLTensor& like, Device device) : view(like) {
+    const int64_t bytes = byte_size(shape_of(like), like.dtype);
+    memory_ = device.is_host() ? std::shared_ptr<void>(allocate_host(bytes))
+                               : allocate_scratch(device, bytes);
     view.data = memory_.get();
-    view.byte_offset = tensor.byte_offset - place_.offset;
-    if (is_fetched) driver_of(device_).download(place_, memory_.get(), size_);
-  }
-
-  void write_back() const {
-    if (memory_) driver_of(device_).upload(memory_.get(), place_, size_);
+    view.device = device;
+    view.strides = nullptr;
+    view.byte_offset = 0;
   }
 
   DLTensor view;
 
  private:
-  Device device_;
-  Place place_;
-  size_t size_ = 0;
-  HostMemory memory_;
+  std::shared_ptr<void> memory_;
 };
 
 }  // namespace
@@ -109,7 +112,7 @@ std::shared_ptr<void> allocate(Device device, int64_t bytes) {
 
 std::shared_ptr<void> allocate_scratch(Device device, int64_t bytes) {
   const Pool::Block block = Pool::instance().take(device, bytes);
-  return {block.memory.get(),
+  return {block.owner.get(),
           [block](void* /*unused*/) { to_status([&] { Pool::instance().give(block); }); }};
 }
 
@@ -121,17 +124,23 @@ void copy(const DLTensor& source, const DLTensor& target) {
     if (!device.is_host()) driver_of(device);
   }
   if (bytes == 0) return;
+  const auto by_way_of = [&](Device device) {
+    const Compact between(source, device);
+    copy(source, between.view);
+    copy(between.view, target);
+  };
+  if (from.is_host() && to.is_host()) return copy_elements(source, target);
+  if (from == to && may_overlap(source, target)) return by_way_of(from);
+  if (from == to && !(is_compact(source) && is_compact(target)))
+    return copy_strided(source, target);
+  if (!is_compact(source)) return by_way_of(from);
+  if (!is_compact(target)) return by_way_of(to);
   const Place origin{source.data, source.byte_offset};
   const Place destination{target.data, target.byte_offset};
-  if (is_compact(source) && is_compact(target)) {
-    if (from.is_host()) return driver_of(to).upload(first_element(source), destination, bytes);
-    if (to.is_host()) return driver_of(from).download(origin, first_element(target), bytes);
-    if (from == to && !may_overlap(source, target))
-      return driver_of(to).copy(origin, destination, bytes);
-  }
-  const HostImage image(target, !is_compact(target));
-  copy_elements(HostImage(source, true).view, image.view);
-  image.write_back();
+  if (from.is_host()) return driver_of(to).upload(first_element(source), destination, bytes);
+  if (to.is_host()) return driver_of(from).download(origin, first_element(target), bytes);
+  if (from == to) return driver_of(to).copy(origin, destination, bytes);
+  by_way_of(Device());
 }
 
 }  // namespace tenloom::gpu

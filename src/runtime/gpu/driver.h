@@ -52,6 +52,10 @@ class Driver {
   virtual void synchronize() = 0;
   /// What the stream `then` gets from now on waits for what `first` has got.
   virtual void order(void* /*first*/, void* /*then*/) {}
+  /// What tells apart the graph into which this thread's stream is being captured, or else zero.
+  virtual uint64_t capture() { return 0; }
+  /// If there is such a graph, it keeps `owner` for as long as it may run.
+  virtual void keep_for_graph(const std::shared_ptr<void>& /*owner*/) {}
   /// Runs `body` with the device current, for a vendor's library.
   virtual void with_context(const std::function<void()>& body) { body(); }
   virtual std::unique_ptr<LoadedCode> load(const DeviceCode& code) = 0;
@@ -60,6 +64,9 @@ class Driver {
 /// They throw if the vendor's library is missing or fails. A driver lasts as long as the process.
 std::vector<Driver*> cuda_drivers();
 std::vector<Driver*> opencl_drivers();
+
+/// As 12040 for 12.4. Zero unless this process has started CUDA's driver, which this does not.
+int started_cuda_version();
 
 /// Throws, with the reason, if there is no such device.
 Driver& driver_of(Device device);

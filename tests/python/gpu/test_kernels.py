@@ -15,7 +15,7 @@ from bound_schedules import (
     reduction_across_warps,
     shared_matmul_by_stages,
 )
-from devices import on_device, on_gpus
+from devices import on_device, on_gpus, view_like
 from support import assert_close, assert_same, build, random, run
 
 import tenloom
@@ -194,3 +194,72 @@ def test_jit_follows_its_tensors(target):
             result = softplus(tensor(random(n), place), 0.5)
             assert result.device == tenloom.device(place)
             assert_close(result.numpy(), np.log1p(np.exp(random(n) / 2)), 16)
+
+
+@on_gpus
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "int64"])
+def test_copies_between_any_layouts(target, dtype):
+    rng = np.random.default_rng(0)
+    for rank in range(1, 8):
+        wholes = [random((4,) * rank, dtype, seed) for seed in range(2)]
+        there = [tensor(whole, target) for whole in wholes]
+        parts = [
+            whole.transpose(rng.permutation(rank))[
+                tuple(slice(*[(0, 2), (1, 4, 2), (3, 1, -1)][i]) for i in rng.integers(0, 3, rank))
+            ]
+            for whole in wholes
+        ]
+        source, goal = map(view_like, there, wholes, parts)
+        assert_same(source.numpy(), parts[0])
+        goal.copyfrom(source)
+        parts[1][...] = parts[0]
+        assert_same(there[1].numpy(), wholes[1])
+
+
+@on_gpus
+def test_a_block_may_have_more_shared_memory_than_a_kernel_can_declare(target):
+    @T.prim_func
+    def reverse(A: T.Buffer((16384,), "float32"), B: T.Buffer((16384,), "float32")):
+        thread = T.launch_thread("threadIdx.x", 64)
+        seen = T.alloc_buffer((16384,), "float32", scope="shared")
+        for i in range(256):
+            seen[i * 64 + thread] = A[i * 64 + thread]
+        for i in range(256):
+            B[i * 64 + thread] = seen[16383 - i * 64 - thread]
+
+    limit = " -max_shared_memory_per_block=65536" if target == "opencl" else ""
+    check(reverse, [random(16384)], random(16384)[::-1].copy(), target + limit)
+
+
+@on_gpus
+def test_a_gather_from_an_empty_table_in_a_kernel_with_a_barrier(target):
+    table, rows = te.placeholder((te.var("n"), 4096)), te.placeholder((3,), "int32")
+    picked = te.compute((3, 4096), lambda i, j: table[rows[i], j])
+    kernel = build(table, rows, topi.sum(picked, 1), target=target)
+    with pytest.raises(IndexError, match="extent is 0"):
+        kernel(random((0, 4096)), np.int32([0, 0, 0]), random(3))
+    x = random((2, 4096))
+    assert_close(run(kernel, [x, np.int32([1, 0, 1])], random(3)), x.sum(1)[[1, 0, 1]])
+
+
+@pytest.mark.parametrize("threads", [32, 64])
+def test_threads_cannot_reduce_in_a_loop_that_only_some_are_in(threads):
+    @T.prim_func
+    def uneven(A: T.Buffer((32, 64), "float32"), B: T.Buffer((32, 32), "float32")):
+        for row in T.thread_binding(8, thread="threadIdx.y"):
+            for j in range(row + 1):
+                for k in T.thread_binding(threads, thread="threadIdx.x"):
+                    with T.sblock("B"):
+                        v_row, v_j = T.axis.spatial(32, row), T.axis.spatial(32, j)
+                        v_k = T.axis.reduce(64, k)
+                        with T.init():
+                            B[v_row, v_j] = T.float32(0)
+                        B[v_row, v_j] = B[v_row, v_j] + A[v_row, v_k]
+
+    with pytest.raises(ScheduleError, match="differs between them"):
+        tenloom.compile(uneven, "cuda -arch=sm_80")
+
+
+def test_no_cuda_device_has_blocks_of_2048_threads():
+    with pytest.raises(ValueError, match="more than 1024"):
+        tenloom.compile(doubling(8, BX, TX), "cuda -max_num_threads=2048")

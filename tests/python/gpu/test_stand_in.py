@@ -11,26 +11,15 @@ HERE = Path(__file__).parent
 
 def test_cuda_on_the_stand_in(tmp_path):
     library = tmp_path / "stand_in.so"
-    subprocess.run(
-        [
-            "c++",
-            "-std=c++20",
-            "-shared",
-            "-fPIC",
-            "-fno-gnu-unique",
-            HERE / "stand_in" / "stand_in.cpp",
-            "-o",
-            library,
-        ],
-        check=True,
-    )
-    shutil.copy(HERE / "stand_in" / "device.h", tmp_path)
+    options = ["-std=c++20", "-O1", "-shared", "-fPIC", "-fno-gnu-unique", "-o", library]
+    subprocess.run(["c++", *options, *HERE.glob("stand_in/*.cpp")], check=True)
+    for header in ("device.h", "thread.h"):
+        shutil.copy(HERE / "stand_in" / header, tmp_path)
     variables = ["TENLOOM_CUDA_DRIVER", "TENLOOM_NVRTC", "TENLOOM_CUBLAS", "TENLOOM_CUDNN"]
-    files = [
-        HERE / name for name in ("stand_in/host_path.py", "test_libraries.py", "test_kernels.py")
-    ]
+    names = ["stand_in/host_path", "test_libraries", "test_kernels", "test_tensor_cores"]
+    files = [HERE / f"{name}.py" for name in names]
     # The largest tile has too many threads to take turns.
-    chosen = "(cuda or host_path or test_libraries) and not opencl and not largest and not any_size"
+    chosen = "(cuda or host_path or test_libraries) and not (opencl or largest or of_any_size)"
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", chosen, *files],
         cwd=tmp_path,

@@ -110,6 +110,7 @@ def _compile(reports: bool, module: torch.fx.GraphModule, steady: Sequence[int])
             *graph.find_nodes(op="get_attr"),
         ]
         if isinstance(x := node.meta.get("val"), torch.Tensor)
+        and x.is_cpu  # A GPU reads its weights where they are.
         and all(isinstance(n, int) for n in x.shape)
         and not _is_only_looked_up(node)
         and not any(is_write(user) and user.args[0] is node for user in node.users)
@@ -142,10 +143,20 @@ def _is_only_looked_up(weight: Node) -> bool:
     return all(user.target is torch.ops.aten.embedding.default for user in weight.users)
 
 
-def _translator(symbols: Collection[str]) -> Translator:
+def _device_of(graph: torch.fx.Graph) -> torch.device:
+    """Its first GPU, or else the CPU. PyTorch keeps the work of any other."""
+    examples = (node.meta.get("val") for node in graph.nodes)
+    gpus = (x.device for x in examples if isinstance(x, torch.Tensor) and x.is_cuda)
+    return next(gpus, torch.device("cpu"))
+
+
+def _translator(symbols: Collection[str], device: torch.device | None = None) -> Translator:
     variables = {name: te.var(name, "int64") for name in symbols}
     return Translator(
-        lambda name: variables[name] if name in variables else refuse("a size that depends on data")
+        lambda name: (
+            variables[name] if name in variables else refuse("a size that depends on data")
+        ),
+        device,
     )
 
 
@@ -176,7 +187,7 @@ def _sort_out(
     graph: torch.fx.Graph, symbols: Collection[str]
 ) -> tuple[set[Node], collections.Counter[str]]:
     """Tries each node alone."""
-    translator = _translator(symbols)
+    translator = _translator(symbols, _device_of(graph))
     supported: set[Node] = set()
     refused: collections.Counter[str] = collections.Counter()
     for node in graph.nodes:
@@ -257,7 +268,7 @@ def _with_segments(
         )
         given = [node for node in nodes if any(turns[user] != turn for user in node.users)]
         call = result.call_function(
-            Segment(nodes, sources, given, list(symbols), fixed),
+            Segment(nodes, sources, given, list(symbols), fixed, _device_of(graph)),
             tuple(copies[node] for node in [*symbols.values(), *sources]),
         )
         copies |= {

@@ -92,8 +92,10 @@ class Segment:
         results: Sequence[torch.fx.Node],
         symbols: Sequence[str],
         fixed: Collection[torch.fx.Node],
+        device: torch.device,
     ) -> None:
         self.__name__ = "tenloom_segment"
+        self._device, self._target = device, Target.from_device(str(device))
         self._nodes, self._sources, self._results, self._symbols = nodes, sources, results, symbols
         self._fixed = {d for d, node in enumerate(sources) if node in fixed}
         self._orders = [_memory_order(node.meta["val"]) for node in sources]
@@ -118,12 +120,12 @@ class Segment:
                     for part in layout
                 ),
                 dtype=dtype,
-                device="cpu",
+                device=self._device,
             )
             for dtype, layout, _ in self._layouts
         ]
         model._main(
-            *(torch.empty((n, 0), dtype=torch.uint8, device="cpu") for n in counts),
+            *(torch.empty((n, 0), dtype=torch.uint8, device=self._device) for n in counts),
             *(self._as_traced(tensors[d].detach(), d) for d in compiled.inputs),
             *(_permuted(x, order) for x, (_, _, order) in zip(outputs, self._layouts, strict=True)),
         )
@@ -131,7 +133,7 @@ class Segment:
 
     def _as_traced(self, tensor: torch.Tensor, position: int) -> Any:
         if tensor._is_zerotensor():  # It has no memory.
-            tensor = torch.zeros(tensor.shape, dtype=tensor.dtype)
+            tensor = torch.zeros(tensor.shape, dtype=tensor.dtype, device=self._device)
         # Some of PyTorch's kernels give another dtype than tracing says, as batch norms do.
         dtype = self._dtypes[position]
         return _permuted(
@@ -164,7 +166,7 @@ class Segment:
             for node, (_, _, order) in zip(self._results, self._layouts, strict=True)
         ]
         function, weights = graph.function(outputs)
-        code = _core.compile_model(function, Target("llvm")._resolved(), lambda done, total: None)
+        code = _core.compile_model(function, self._target._resolved(), lambda done, total: None)
         inputs = [d for d in range(len(self._sources)) if d not in self._fixed]
         return _Compiled(
             code, hints, {positions[weight]: weight.name for weight in weights}, inputs, {}
@@ -197,6 +199,7 @@ class Segment:
             compiled.code,
             None,
             {name: _read_only(tensors[d]) for d, name in compiled.weights.items()},
+            self._target._device(),
         )
         compiled.loaded[key] = _Loaded(model, watching.watch(weights), debt)
         for storage in () if last else storages:

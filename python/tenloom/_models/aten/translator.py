@@ -75,16 +75,19 @@ def is_view(node: torch.fx.Node) -> bool:
 
 
 class Translator:
-    def __init__(self, size_named: Callable[[str], Any]) -> None:
-        self._size_named = size_named
+    def __init__(self, size_named: Callable[[str], Any], device: Any = None) -> None:
+        """With a `device`, it refuses the tensors of any other."""
+        self._size_named, self._device = size_named, device
         self.values: dict[torch.fx.Node, Any] = {}
 
     def layout_of(self, example: Any) -> tuple[list[Extent], Any]:
         """The shape and the dtype."""
         if not isinstance(example, torch.Tensor) or example.is_nested:
             refuse("something other than a tensor")
-        if example.device.type != "cpu" or example.layout != torch.strided:
-            refuse("a tensor that is sparse or is not on the CPU")
+        if example.layout != torch.strided or example.device.type not in ("cpu", "cuda"):
+            refuse("a tensor that is sparse, or is on neither the CPU nor CUDA")
+        if self._device not in (None, example.device):
+            refuse(f"a tensor that is not on {self._device}")
         extents = get_const_tuple(sizes.extent(n, self._size_named) for n in example.shape)
         return list(extents), dtype_of(example.dtype)
 
@@ -158,7 +161,7 @@ class Translator:
     def _called(self, function: torch.fx.Node, operands: Sequence[Any]) -> list[Any]:
         """`function` names a subgraph."""
         graph = getattr(function.graph.owning_module, function.target).graph
-        inner = Translator(self._size_named)
+        inner = Translator(self._size_named, self._device)
         inner.values = dict(zip(graph.find_nodes(op="placeholder"), operands, strict=True))
         for node in graph.nodes:
             if node.op == "get_attr" and isinstance(node.meta.get("val"), torch.Tensor):

@@ -51,7 +51,7 @@ def compiled(
         ):
             raise
         later = functools.partial(_with_values, importer.source, shapes, constants, chosen)
-        return DeferredModel(later, inputs, importer.output_names, cause.name)
+        return DeferredModel(later, inputs, importer.output_names, cause.name, chosen._device())
     sources = importer.files
     del importer  # It holds another copy of the weights.
     model = graph.model(outputs, target, progress)

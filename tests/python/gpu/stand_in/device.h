@@ -1,15 +1,14 @@
-// What CUDA's compiler gives device code, for a C++ compiler. A block's threads take turns on the
-// stand-in driver, each until it waits.
+// What CUDA's compiler gives device code, for a C++ compiler.
 #pragma once
 
-#include <array>
 #include <bit>
 #include <cmath>
-#include <cstring>
-#include <utility>
+
+#include "thread.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 #define __global__
+#define __device__
 #define __shared__ static
 #define __launch_bounds__(threads, blocks)
 #define __align__(bytes) __attribute__((aligned(bytes)))
@@ -18,32 +17,19 @@
 #define __float_as_uint std::bit_cast<unsigned, float>
 #define __double_as_longlong std::bit_cast<long long, double>
 #define __popcll __builtin_popcountll
-
-struct Index {
-  unsigned x, y, z;
-};
-
-struct Thread {
-  Index block, thread;
-  unsigned number;
-  void (*wait)();
-};
+#define __cvta_generic_to_shared(pointer) ((const unsigned char*)(pointer) - running->pool)
 
 inline const Thread* running = nullptr;
 
 #define blockIdx running->block
 #define threadIdx running->thread
 
-inline void __syncthreads() { running->wait(); }
+inline void __syncthreads() { running->execute("bar.sync", {}); }
 
 template <class T>
 T __shfl_down_sync(unsigned /*mask*/, T value, unsigned distance) {
-  static std::array<T, 1024> offered;
-  const unsigned own = running->number;
-  offered[own] = value;
-  running->wait();
-  const T got = own % 32 + distance < 32 ? offered[own + distance] : value;
-  running->wait();
+  T got{};
+  running->execute("shfl.sync.down", {got, value, distance});
   return got;
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

@@ -1,7 +1,11 @@
 """What Tenloom asks of the driver. `test_stand_in.py` runs these with the stand-in."""
 
+import contextlib
 import ctypes
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +13,7 @@ from bound_schedules import KERNELS
 from support import assert_same, random
 
 import tenloom
-from tenloom import te
+from tenloom import te, topi
 from tenloom.contrib import cublas
 from tenloom.runtime import empty, from_dlpack, tensor
 
@@ -145,3 +149,117 @@ def test_memory_is_reused_and_given_back():
     assert np.isclose(y.numpy(), values.sum(), atol=1e-2)
     del x
     assert driver.block_count() == count - 1
+
+
+def test_a_packed_function_gets_the_stream():
+    a, c = Foreign(random((2, 2))), Foreign(random((2, 2)))
+    events()
+    tenloom.get_global_func("tvm.contrib.cublas.matmul")(a, a, c, False, False)
+    assert events()[-1] == ("gemm", 0, STREAM)
+
+
+class WithoutATable:
+    def __init__(self, values):
+        self.tensor, self.streams = tensor(values, "cuda"), []
+        self.__dlpack_device__ = self.tensor.__dlpack_device__
+
+    def __dlpack__(self, stream=None, **options):
+        self.streams.append(stream)
+        return self.tensor.__dlpack__(**options)
+
+
+def test_a_library_that_hides_its_stream_is_ordered_both_ways():
+    x, y = WithoutATable(random(5)), WithoutATable(random(5))
+    events()
+    twice(x, y)
+    assert (x.streams, y.streams) == ([1], [1])
+    assert events() == [("launch", 0, 0), ("synchronize", 0, 0)]
+
+
+def test_a_copy_is_ordered_both_ways():
+    x, own = Foreign(random(5)), empty((5,), device="cuda")
+    x.__dlpack__ = None
+    events()
+    own.copyfrom(x)
+    assert events()[-3:] == [("copy", 0, STREAM), ("record", 0, STREAM), ("wait", 0, 0)]
+
+
+@contextlib.contextmanager
+def capturing():
+    driver.capture_stream(STREAM)
+    try:
+        yield
+    finally:
+        driver.capture_stream(None)
+
+
+def test_a_graph_has_its_scratch_to_itself_for_as_long_as_it_lives():
+    function, (values,), _ = KERNELS["total"]()
+    total, x, y = tenloom.compile(function, "cuda"), Foreign(values), Foreign(np.float32(0))
+    total(x, y)
+    count, garbage = driver.block_count(), empty((1,), device="cuda")
+    with capturing():
+        total(x, y)
+        total(x, y)
+        del garbage
+    total(x, y)
+    assert driver.block_count() == count + 1
+    driver.destroy_graph()
+    empty((1,), device="cuda")
+    assert driver.block_count() == count
+
+
+def test_a_kernel_that_must_wait_is_not_captured():
+    table, indices = te.placeholder((5,)), te.placeholder((1,), "int32")
+    function = te.create_prim_func([table, indices, topi.gather(table, 0, indices)])
+    take = tenloom.compile(function, "cuda")
+    args = Foreign(random(5)), Foreign(np.int32([1])), Foreign(random(1))
+    with capturing(), pytest.raises(RuntimeError, match=r"cannot be captured.*checks subscripts"):
+        take(*args)
+
+
+def in_a_new_process(target, then="", **variables):
+    """Compiles a kernel there, and gives all that was printed."""
+    program = f"""
+import ctypes, os, tenloom
+from tenloom import te
+A = te.placeholder((4,))
+kernel = tenloom.compile(te.create_prim_func([A, A + 1]), {target!r})
+{then}"""
+    environment = {name: value for name, value in (os.environ | variables).items() if value}
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)
+    return (done.stdout + done.stderr).decode()
+
+
+def test_a_named_architecture_starts_no_driver():
+    asking = "print(ctypes.CDLL(os.environ['TENLOOM_CUDA_DRIVER']).start_count())"
+    assert in_a_new_process("cuda -arch=sm_80", asking) == "0\n"
+    assert in_a_new_process("cuda", asking) == "1\n"
+
+
+def test_a_gpu_that_is_newer_than_nvrtc_gets_ptx():
+    A = te.placeholder((5,))
+    kernel = tenloom.compile(te.create_prim_func([A, A + 1]), "cuda -arch=sm_120")
+    y = empty((5,), device="cuda")
+    kernel(tensor(random(5), "cuda"), y)
+    assert_same(y.numpy(), random(5) + 1)
+    with pytest.raises(RuntimeError, match=r"NVRTC 12\.4 cannot compile for sm_60.*install"):
+        tenloom.compile(te.create_prim_func([A, A + 1]), "cuda -arch=sm_60")
+
+
+@pytest.mark.parametrize("target", ["cuda", "cuda -arch=sm_70"])
+def test_an_older_nvrtc_serves_an_older_driver_or_gpu(target, tmp_path):
+    """PyTorch brings NVRTC 13, which fits neither."""
+    (tmp_path / "lib64").mkdir()
+    (tmp_path / "lib64/libnvrtc.so.12").symlink_to(os.environ["TENLOOM_NVRTC"])
+    printing = "print(kernel.inspect_source('ptx'))"
+    printed = in_a_new_process(target, printing, TENLOOM_NVRTC="", CUDA_HOME=str(tmp_path))
+    assert Path(printed.strip()).is_file()
+
+
+def test_the_cache_tells_nvrtcs_apart(tmp_path):
+    counts = []
+    for minor in "445":
+        in_a_new_process("cuda", TENLOOM_CACHE=str(tmp_path), STAND_IN_NVRTC_MINOR=minor)
+        counts.append(sum(path.is_file() for path in tmp_path.rglob("*")))
+    assert 0 < counts[0] == counts[1] < counts[2]

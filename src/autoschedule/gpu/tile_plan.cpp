@@ -1,0 +1,221 @@
+#include "autoschedule/gpu/tile_plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include "autoschedule/gpu/gpu.h"
+#include "graph/access.h"
+#include "ir/build.h"
+#include "runtime/gpu/device_code.h"
+#include "runtime/text.h"
+
+namespace tenloom::autoschedule {
+
+using namespace graph;
+using namespace ir;
+
+namespace {
+
+struct Shape {
+  BySide<int64_t> team_tile, teams;
+};
+
+constexpr auto kScalarShapes = std::to_array<Shape>({{{64, 64}, {2, 4}},
+                                                     {{64, 64}, {2, 2}},
+                                                     {{32, 64}, {4, 2}},
+                                                     {{32, 64}, {2, 2}},
+                                                     {{32, 64}, {4, 1}},
+                                                     {{32, 32}, {4, 2}},
+                                                     {{32, 32}, {2, 2}},
+                                                     {{16, 32}, {4, 2}},
+                                                     {{16, 32}, {2, 2}},
+                                                     {{16, 16}, {2, 2}},
+                                                     {{16, 16}, {4, 1}},
+                                                     {{8, 32}, {2, 2}},
+                                                     {{8, 16}, {2, 1}}});
+constexpr auto kWarpShapes = std::to_array<Shape>({{{64, 64}, {2, 4}},
+                                                   {{64, 64}, {2, 2}},
+                                                   {{64, 32}, {2, 4}},
+                                                   {{32, 64}, {2, 2}},
+                                                   {{64, 32}, {2, 2}},
+                                                   {{32, 32}, {2, 2}},
+                                                   {{16, 32}, {2, 2}},
+                                                   {{16, 16}, {2, 2}},
+                                                   {{16, 16}, {4, 1}},
+                                                   {{16, 16}, {1, 4}}});
+constexpr auto kWarpGroupShapes = std::to_array<Shape>({{{64, 256}, {2, 1}},
+                                                        {{64, 128}, {4, 1}},
+                                                        {{64, 128}, {2, 1}},
+                                                        {{64, 128}, {1, 1}},
+                                                        {{64, 64}, {2, 1}},
+                                                        {{64, 64}, {1, 1}}});
+
+/// What a block takes and does for each slab.
+struct Demands {
+  double shared_bytes = 0;
+  double registers = 0;  // Of a thread.
+  double fetched_bytes = 0;
+  double read_bytes = 0;    // Of shared memory.
+  double instructions = 0;  // Of all its warps, beside those of the matrices.
+  bool waits_for_loads = false;
+};
+
+Demands demands_of(const MatrixProduct& product, const TilePlan& plan, const Gpu& gpu) {
+  constexpr double kOtherRegisters = 32;
+  const auto threads = static_cast<double>(plan.threads());
+  const auto slab = static_cast<double>(plan.slab);
+  const auto area = static_cast<double>(plan.tile(kRows) * plan.tile(kColumns));
+  const auto words = [](DType dtype) { return static_cast<double>(ceil_div(dtype.bytes(), 4)); };
+  Demands demands{.registers = kOtherRegisters};
+  for (const BufferRef& sum : product.step().buffers)
+    demands.registers += area / threads * words(sum->dtype);
+  if (!plan.instruction) demands.instructions = area * slab / kWarp;
+  for (const size_t side : {kRows, kColumns}) {
+    for (const TileOperand& operand : product.operands[side]) {
+      const Route route = plan.route_of(operand, side, gpu);
+      const auto bytes = static_cast<double>(operand.value->dtype.bytes());
+      const double elements = static_cast<double>(plan.tile(side)) * slab;
+      const double copies = elements / static_cast<double>(route.run);
+      demands.shared_bytes +=
+          static_cast<double>(plan.stages * (plan.tile(side) + route.padding)) * slab * bytes;
+      demands.fetched_bytes += elements * bytes;
+      demands.instructions += copies / kWarp * (route.is_asynchronous ? 3 : 8);
+      if (!route.is_asynchronous) {
+        // And an address for each load.
+        demands.registers +=
+            copies / threads * (std::ceil(static_cast<double>(route.run) * bytes / 4) + 1);
+        demands.waits_for_loads = true;
+      }
+      const double read = elements * bytes * static_cast<double>(plan.teams[1 - side]);
+      demands.read_bytes += read;
+      if (plan.reads_shared()) continue;
+      const auto length = static_cast<double>(plan.team_tile[side]);
+      const double fragment = plan.instruction ? length / 4
+                                               : length / static_cast<double>(kScalarTeam[side]) *
+                                                     words(operand.value->dtype);
+      demands.registers += 2 * fragment;
+      demands.instructions +=
+          std::ceil(fragment / 4) * slab / static_cast<double>(plan.step()) * threads / kWarp;
+    }
+  }
+  if (plan.instruction) {
+    const int64_t sums = plan.tile(kRows) * plan.pitch_of_sums() * plan.instruction->sum.bytes();
+    demands.shared_bytes = std::max(demands.shared_bytes, static_cast<double>(sums));
+  }
+  return demands;
+}
+
+/// Zero if not even one fits.
+int64_t resident_blocks(const TilePlan& plan, const Demands& demands, const Gpu& gpu) {
+  constexpr double kMostBlocks = 8;
+  constexpr double kReservedBytes = 1024;  // CUDA's own, for each block.
+  const auto shared_bytes = static_cast<double>(gpu.shared_bytes);
+  if (plan.threads() > gpu.max_threads || demands.registers > Gpu::kRegistersOfThread) return 0;
+  return static_cast<int64_t>(std::min(
+      {kMostBlocks, (shared_bytes + kReservedBytes) / (demands.shared_bytes + kReservedBytes),
+       Gpu::kRegistersOfProcessor / demands.registers / static_cast<double>(plan.threads())}));
+}
+
+double cycles_of(const MatrixProduct& product, const TilePlan& plan, const Demands& demands,
+                 const Gpu& gpu) {
+  constexpr double kSchedulers = 4;
+  constexpr double kFetchRate = 40;
+  constexpr double kLatency = 800;
+  constexpr double kLaunch = 3500;
+  const auto count = [](const Loops& loops, int64_t each) {
+    return std::ceil(volume(extents_of(loops)) / static_cast<double>(each));
+  };
+  const double tiles = count(product.batches, 1) * count(product.loops[kRows], plan.tile(kRows)) *
+                       count(product.loops[kColumns], plan.tile(kColumns));
+  const double slabs = count(product.stage.reduction_loops(), plan.slab * plan.parts);
+  const auto parts = static_cast<double>(plan.parts);
+  const double blocks = std::ceil(tiles * parts / static_cast<double>(gpu.processors));
+  const auto area = static_cast<double>(plan.tile(kRows) * plan.tile(kColumns));
+  const double products =
+      plan.instruction ? area * static_cast<double>(plan.slab) / plan.instruction->rate : 0;
+  const double busy =
+      std::max({products, demands.instructions / kSchedulers, demands.fetched_bytes / kFetchRate,
+                (demands.read_bytes + demands.fetched_bytes) / kBankLineBytes});
+  const double alone =
+      std::max(busy * (1 + 32.0 / static_cast<double>(plan.threads())) + 100,
+               kLatency / static_cast<double>(demands.waits_for_loads ? 1 : plan.lookahead()));
+  const double writing = area * 4 / kFetchRate;
+  const double waves = std::ceil(blocks / static_cast<double>(plan.resident_blocks));
+  const double total =
+      std::max(blocks * (slabs * busy + writing), waves * (slabs * alone + writing)) +
+      waves * 2 * kLatency;
+  return total + (plan.parts > 1 ? kLaunch + blocks * writing : 0);
+}
+
+void add_plans(const MatrixProduct& product, const MatrixInstruction* instruction, const Gpu& gpu,
+               std::vector<TilePlan>& plans) {
+  using Shapes = std::span<const Shape>;
+  const Shapes shapes = !instruction                  ? Shapes(kScalarShapes)
+                        : instruction->reads_shared() ? Shapes(kWarpGroupShapes)
+                                                      : kWarpShapes;
+  const int64_t line = instruction ? kBankLineBytes / instruction->a.bytes() : 16;
+  const int64_t most_stages =
+      gpu.copies_asynchronously() ? (instruction && instruction->reads_shared() ? 6 : 4) : 2;
+  const int64_t most_parts = is_order_free(product.stage) ? 16 : 1;
+  const double depth = volume(extents_of(product.stage.reduction_loops()));
+  for (const Shape& shape : shapes) {
+    for (const int64_t slab : {line, line / 2}) {
+      if (slab < line && instruction && instruction->reads_shared()) continue;
+      for (int64_t stages = 2; stages <= most_stages; ++stages) {
+        TilePlan plan{instruction, shape.team_tile, shape.teams, slab, stages};
+        const Demands demands = demands_of(product, plan, gpu);
+        plan.resident_blocks = resident_blocks(plan, demands, gpu);
+        if (plan.resident_blocks == 0) continue;
+        do {
+          plan.cycles = cycles_of(product, plan, demands, gpu);
+          plans.push_back(plan);
+          plan.parts *= 2;
+        } while (plan.parts <= most_parts && static_cast<double>(plan.parts * slab) < depth);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Route TilePlan::route_of(const TileOperand& operand, size_t side, const Gpu& gpu) const {
+  constexpr int64_t kLeastCopied = 4;
+  const int64_t bytes = operand.value->dtype.bytes();
+  Route route;
+  // Only 16-bit matrices can be transposed as they are loaded.
+  route.lies_along_depth = instruction && (operand.is_along_depth || bytes != 2);
+  route.padding = instruction ? 0 : std::max<int64_t>(gpu::kVectorBytes / bytes, 4);
+  const bool may_copy = gpu.copies_asynchronously() && operand.copied;
+  const bool is_turned = route.lies_along_depth != operand.is_along_depth;
+  const int64_t widest = std::min(operand.run, operand.is_along_depth ? slab : tile(side));
+  route.is_asynchronous = may_copy && (is_turned ? 1 : widest) * bytes >= kLeastCopied;
+  route.run = route.is_asynchronous && is_turned ? 1 : widest;
+  return route;
+}
+
+std::optional<PlannedProduct> plan_tiles(const MatrixProduct& product, const Gpu& gpu) {
+  std::vector<TilePlan> plans;
+  add_plans(product, nullptr, gpu, plans);
+  for (const MatrixInstruction* instruction : matrix_instructions(gpu)) {
+    if (const auto narrow = product.narrowed_for(*instruction))
+      add_plans(*narrow, instruction, gpu, plans);
+  }
+  if (plans.empty()) return std::nullopt;
+  const TilePlan& best = *std::ranges::min_element(plans, {}, &TilePlan::cycles);
+  return PlannedProduct{
+      best.instruction ? product.narrowed_for(*best.instruction).value_or(product) : product, best};
+}
+
+std::string explain(const PlannedProduct& planned) {
+  const auto& [product, plan] = planned;
+  return concat(product.stage.name, " is a contraction, in tiles of ", plan.tile(kRows), " x ",
+                plan.tile(kColumns), " with ", plan.stages, " slabs of ", plan.slab,
+                " steps in shared memory, and ", plan.team_tile[kRows], " x ",
+                plan.team_tile[kColumns], " for each ", plan.team_threads(), " threads",
+                plan.instruction ? concat(", by ", plan.instruction->name) : "",
+                plan.parts > 1 ? concat(", in ", plan.parts, " parts of the depth") : "",
+                product.epilogue ? ", with its epilogue." : ".");
+}
+
+}  // namespace tenloom::autoschedule
