@@ -198,7 +198,7 @@ def attention(heads: int, length: int, width: int, is_causal: bool = False) -> O
             te,
             te.sum,
             (*q.shape, length),
-            lambda n, h, i, d, j: weights[n, h, i, j] * v[n, h, j, d],
+            lambda n, h, i, d, j: weights[n, h, i, j].astype(v.dtype) * v[n, h, j, d],
             "attention",
         )
 

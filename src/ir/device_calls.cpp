@@ -4,6 +4,7 @@
 #include <array>
 
 #include "ir/build.h"
+#include "ir/traverse.h"
 
 namespace tenloom::ir {
 namespace {
@@ -12,6 +13,8 @@ namespace {
 constexpr auto kNames = std::to_array<std::string_view>({
     "tenloom.barrier",
     "tenloom.shuffle_down",
+    "tenloom.atomic_add",
+    "tenloom.compare_and_swap",
     "tenloom.copy_async",
     "tenloom.commit_copies",
     "tenloom.await_copies",
@@ -40,6 +43,15 @@ std::optional<DeviceOp> device_op_of(const Call& e) {
   const auto* found = std::ranges::find(kNames, e.args[0].as<StringImm>()->value);
   if (found == kNames.end()) return std::nullopt;
   return static_cast<DeviceOp>(found - kNames.begin());
+}
+
+bool makes_threads_meet(const NodeRef& code) {
+  bool found = false;
+  for_each<Call>(code, [&](const Call& e) {
+    const auto op = device_op_of(e);
+    found |= op == DeviceOp::kBarrier || op == DeviceOp::kShuffleDown;
+  });
+  return found;
 }
 
 }  // namespace tenloom::ir

@@ -13,6 +13,9 @@ enum class DeviceOp : uint8_t {
   kBarrier,
   kShuffleDown,  // (value, distance)
 
+  kAtomicAdd,       // (place, value)
+  kCompareAndSwap,  // (place, expected, value). Gives what was there.
+
   /// (to, from, bytes, is_inside). Starts a copy to shared memory, of zeros unless it is inside.
   kCopyAsync,
   kCommitCopies,  // Ends a group of them.
@@ -38,5 +41,7 @@ Expr device_call(DType dtype, DeviceOp op, Exprs args = {});
 Stmt device_statement(DeviceOp op, Exprs args = {});
 
 std::optional<DeviceOp> device_op_of(const Call& e);
+/// Whether the code has a barrier or a shuffle, so that no thread may leave it early.
+bool makes_threads_meet(const NodeRef& code);
 
 }  // namespace tenloom::ir

@@ -270,7 +270,7 @@ class _ForeignModel(Model):
     def __getattr__(self, name: str) -> Any:
         if name in ("_module", "_inputs", "_outputs"):
             raise error.ValueError(
-                "the model is compiled for another CPU, or for a GPU that is not here: it can only be exported"
+                "the model is compiled for another CPU or an absent GPU: it can only be exported"
             )
         raise AttributeError(name)
 
@@ -279,7 +279,8 @@ class _ForeignModel(Model):
 
 
 def _placed(module: runtime.Module, device: runtime.Device | str | None) -> runtime.Module:
-    return module if device is None else module.default(runtime.device(device))  # type: ignore[no-any-return]
+    placed: runtime.Module = module if device is None else module.default(runtime.device(device))
+    return placed
 
 
 def model_of(

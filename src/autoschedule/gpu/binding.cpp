@@ -67,6 +67,10 @@ Loop cooperating_threads(int64_t count, int64_t resident_blocks) {
   return threads;
 }
 
+Loop unrolled(const std::string& name, int64_t count) {
+  return {make_var(name), index_constant(count), LoopKind::kUnrolled};
+}
+
 Runs::Runs(Loops loops, int64_t width) : loops_(std::move(loops)), width_(width) {
   // Loops of one iteration come first, so that the last is one that moves.
   std::ranges::stable_partition(loops_, [](const Loop& loop) { return is_int(loop.extent, 1); });
@@ -89,9 +93,7 @@ Runs Runs::of_vectors(const Loops& loops, const NodeRef& code, int64_t fewest) {
   return vectors.divides_ && estimate(vectors.count_) >= fewest ? vectors : Runs(loops, 1);
 }
 
-Loop Runs::new_lane() const {
-  return {make_var("lane"), index_constant(width_), LoopKind::kUnrolled};
-}
+Loop Runs::new_lane() const { return unrolled("lane", width_); }
 
 void Runs::add_point(Substitution& point, const Expr& run, const Expr& lane, bool clamps) const {
   Expr rest = divides_ ? run : run * width_ + lane;
@@ -137,6 +139,9 @@ Stmt bind_outer_loops(const Stmt& code, const Gpu& gpu) {
     if (buffers_written(code).empty() && buffers_read(code).empty()) return code;
     Stmt body = code;
     const Loops loops = independent_loops(body);
+    const bool fills_the_device =
+        volume(extents_of(loops)) >= static_cast<double>(gpu.processors * block_size(gpu));
+    if (Stmt scatter = fills_the_device ? nullptr : gpu_scatter(code, gpu)) return scatter;
     bool reads_memory = false;
     for_each_child(*code, [&](const Node& child) {
       reads_memory |= ExprNode::includes(child) && child.is_volatile;

@@ -22,21 +22,8 @@ int64_t rows_in_a_band(const Expr& tiles) {
   return count;
 }
 
-Stmt finished(const MatrixProduct& product, const Exprs& sums) {
-  const Combine& step = product.step();
-  if (product.epilogue) {
-    return rewrite<Load>(product.epilogue, [&](const Load& read) {
-      return read.buffer == step.buffers[0] ? sums[0] : nullptr;
-    });
-  }
-  Stmts stores;
-  for (size_t i = 0; i < sums.size(); ++i)
-    stores.push_back(store(step.buffers[i], step.indices, sums[i]));
-  return sequence(stores);
-}
-
 Stmt tile_kernel(const PlannedProduct& planned, const Gpu& gpu, const Loop& parts,
-                 const Exprs& starts, FunctionRef<Stmt(const Exprs&)> finish) {
+                 const Exprs& starts, Team::Finish finish) {
   const auto& [product, plan] = planned;
   const Runs batches(product.batches, 1);
   BySide<Expr> counts;
@@ -60,10 +47,11 @@ Stmt tile_kernel(const PlannedProduct& planned, const Gpu& gpu, const Loop& part
   const Expr first_slab = plan.parts > 1 ? parts.var * share : index_constant(0);
   const Ring ring(planned, gpu, threads, tiles, first_slab,
                   plan.parts > 1 ? min(share, slabs - first_slab) : slabs);
-  const TileWork work{product, plan, ring, threads, tiles, first_slab, starts, finish};
-  return wrap({blocks, parts, threads}, substitute(plan.instruction ? with_matrix_instruction(work)
-                                                                    : with_plain_arithmetic(work),
-                                                   batch));
+  const auto team = Team::of({product, plan, threads, tiles, ring.tiles()});
+  const Stmt code =
+      sequence({team->start(starts), allocate(ring.buffers(), team->multiply(ring, first_slab)),
+                team->write_out(finish)});
+  return wrap({blocks, parts, threads}, substitute(allocate(team->registers(), code), batch));
 }
 
 }  // namespace
@@ -76,7 +64,7 @@ Stmt apply(const PlannedProduct& planned, const Gpu& gpu) {
                            [](const Stmt& s) { return s.as<Store>()->value; });
   if (planned.plan.parts == 1)
     return tile_kernel(planned, gpu, parts, sums,
-                       [&](const Exprs& totals) { return finished(product, totals); });
+                       [&](const Exprs& totals) { return product.finished(totals); });
 
   // A second kernel adds the parts in order, so that the result is the same at each call.
   const Loops outputs = product.stage.spatial_loops();
@@ -90,7 +78,7 @@ Stmt apply(const PlannedProduct& planned, const Gpu& gpu) {
     sums = apply_reducer(*step.reducer, sums,
                          {load(partial, joined({{index_constant(part)}, point_of(outputs)}))});
   return allocate({partial},
-                  sequence({first, on_threads(outputs, finished(product, sums), gpu, true)}));
+                  sequence({first, on_threads(outputs, product.finished(sums), gpu, true)}));
 }
 
 }  // namespace tenloom::autoschedule

@@ -23,6 +23,8 @@ int64_t block_size(const ir::Gpu& gpu);
 /// A loop whose body is the code of each thread, barriers and all.
 ir::Loop cooperating_threads(int64_t count, int64_t resident_blocks);
 
+ir::Loop unrolled(const std::string& name, int64_t count);
+
 /// Several loops as one, which is taken in runs of `width`.
 class Runs {
  public:
@@ -64,6 +66,10 @@ ir::Stmt shared_steps(const schedule::Nest& stage, const ir::Loop& threads,
                       const ir::Loop* parts = nullptr);
 
 ir::Stmt gpu_reduction(const schedule::Nest& stage, const ir::Gpu& gpu, Notes* notes);
+
+/// Null unless the code is loops around one step whose place comes from data, and is worth a thread
+/// for each point.
+ir::Stmt gpu_scatter(const ir::Stmt& code, const ir::Gpu& gpu);
 
 /// Makes `group` the longest chain that ends in its stage and keeps to the same leading axes, with
 /// a block for each row. Null if no such chain is worth it.

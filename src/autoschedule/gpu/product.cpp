@@ -35,47 +35,19 @@ Expr narrowed(const Expr& e, DType dtype) {
   return second ? if_then_else(choice->args[0], first, second) : nullptr;
 }
 
-/// Fuses neighbouring loops that walk through memory as one, which makes their runs longer.
-void merge_neighbours(Nest& stage, Stmt& epilogue) {
-  for (size_t i = stage.loops.size(); i-- > 1;) {
-    const Loop outer = stage.loops[i - 1];
-    const Loop inner = stage.loops[i];
-    if (stage.reduces(outer.var) != stage.reduces(inner.var) || is_int(outer.extent, 1) ||
-        !is_constant(inner.extent) ||
-        !runs_on(substitute(sequence({stage.init, stage.body, epilogue}),
-                            unit_loops_at_zero(stage.loops)),
-                 outer, inner))
-      continue;
-    stage.loops[i - 1].extent = outer.extent * inner.extent;
-    stage.loops.erase(stage.loops.begin() + static_cast<ptrdiff_t>(i));
-    std::erase(stage.reduction, inner.var);
-    const Substitution digits{{outer.var, outer.var / inner.extent},
-                              {inner.var, outer.var % inner.extent}};
-    for (Stmt* code : {&stage.init, &stage.body, &epilogue}) {
-      if (*code) *code = substitute(*code, digits);
-    }
-  }
-}
-
-/// Says whether both sides have operands.
-bool sort_loops(MatrixProduct& product, const Loop& row, const Loop& column) {
-  const Operands found = operands_of(product.stage, column.var, row.var);
-  if (found.rows.empty() || found.columns.empty()) return false;
-  for (const Loop& loop : product.stage.spatial_loops()) {
+/// Those loops that only the operands of one side use.
+std::optional<BySide<Loops>> sides_for(const Nest& stage, const Loop& row, const Loop& column) {
+  const Operands found = operands_of(stage, column.var, row.var);
+  if (found.rows.empty() || found.columns.empty()) return std::nullopt;
+  BySide<Loops> sides;
+  for (const Loop& loop : stage.spatial_loops()) {
     const auto is_in = [&](const Exprs& side) {
       return std::ranges::any_of(side, [&](const Expr& e) { return uses(e, loop.var); });
     };
     const bool in_rows = is_in(found.rows);
-    (in_rows == is_in(found.columns) ? product.batches : product.loops[in_rows ? kRows : kColumns])
-        .push_back(loop);
+    if (in_rows != is_in(found.columns)) sides[in_rows ? kRows : kColumns].push_back(loop);
   }
-  for (const size_t side : {kRows, kColumns}) {
-    product.operands[side] =
-        transformed(side == kRows ? found.rows : found.columns, [&](const Expr& term) {
-          return TileOperand::of(term, term, product.loops[side], product.stage);
-        });
-  }
-  return true;
+  return sides;
 }
 
 }  // namespace
@@ -113,22 +85,79 @@ TileOperand TileOperand::of(const Expr& term, const Expr& value, const Loops& ac
   return operand;
 }
 
-std::optional<MatrixProduct> MatrixProduct::of(Nest stage, Stmt epilogue) {
+std::optional<graph::Epilogue> plain_epilogue(const graph::Group& group, const Nest& sum) {
+  auto epilogue = group.epilogue(sum);
+  return epilogue && !epilogue->keeps_result && is_usual(epilogue->stage) &&
+                 !contains<StringImm>(epilogue->code)
+             ? epilogue
+             : std::nullopt;
+}
+
+void merge_neighbours(Nest& stage, Stmt& epilogue) {
+  for (size_t i = stage.loops.size(); i-- > 1;) {
+    const Loop outer = stage.loops[i - 1];
+    const Loop inner = stage.loops[i];
+    const Stmt code =
+        substitute(sequence({stage.init, stage.body, epilogue}), unit_loops_at_zero(stage.loops));
+    if (stage.reduces(outer.var) != stage.reduces(inner.var) || is_int(outer.extent, 1) ||
+        as_int(inner.extent).value_or(0) <= 0 || !runs_on(code, outer, inner))
+      continue;
+    stage.loops[i - 1].extent = outer.extent * inner.extent;
+    stage.loops.erase(stage.loops.begin() + static_cast<ptrdiff_t>(i));
+    std::erase(stage.reduction, inner.var);
+    const Substitution digits{{outer.var, outer.var / inner.extent},
+                              {inner.var, outer.var % inner.extent}};
+    for (Stmt* part : {&stage.init, &stage.body, &epilogue}) {
+      if (*part) *part = substitute(*part, digits);
+    }
+  }
+}
+
+std::optional<MatrixProduct> MatrixProduct::with_sides(const Nest& stage,
+                                                       const BySide<Loops>& sides) {
+  const Operands found = operands_of(stage, nontrivial(sides[kColumns]).back().var,
+                                     nontrivial(sides[kRows]).back().var);
+  MatrixProduct product{stage, nullptr, stage.spatial_loops(), sides, {}};
+  for (const size_t side : {kRows, kColumns}) {
+    std::erase_if(product.batches,
+                  [&](const Loop& loop) { return has(vars_of(sides[side]), loop.var); });
+    for (const Expr& term : side == kRows ? found.rows : found.columns) {
+      if (uses_any(term, sides[1 - side])) return std::nullopt;
+      product.operands[side].push_back(TileOperand::of(term, term, sides[side], stage));
+    }
+    if (product.operands[side].empty()) return std::nullopt;
+  }
+  return product;
+}
+
+std::optional<MatrixProduct> MatrixProduct::of(const Nest& stage, const Stmt& epilogue) {
   constexpr double kFewest = 8;  // Rows, columns or steps.
-  if (!stage.body.as<Combine>() || !is_usual(stage) || !stage.is_rectangular() ||
-      contains<StringImm>(stage.body))
-    return std::nullopt;
-  merge_neighbours(stage, epilogue);
   const Loops spatial = nontrivial(stage.spatial_loops());
-  MatrixProduct product{std::move(stage), std::move(epilogue), {}, {}, {}};
-  if (spatial.size() < 2 ||
-      std::none_of(spatial.rbegin() + 1, spatial.rend(),
-                   [&](const Loop& row) { return sort_loops(product, row, spatial.back()); }))
+  if (!stage.body.as<Combine>() || !is_usual(stage) || !stage.is_rectangular() ||
+      spatial.size() < 2 || contains<StringImm>(stage.body))
     return std::nullopt;
-  const double least = std::min({volume(extents_of(product.loops[kRows])),
-                                 volume(extents_of(product.loops[kColumns])),
-                                 2 * volume(extents_of(product.stage.reduction_loops()))});
-  return least < kFewest ? std::nullopt : std::optional(std::move(product));
+  std::optional<BySide<Loops>> sides;
+  for (auto row = spatial.rbegin() + 1; !sides && row != spatial.rend(); ++row)
+    sides = sides_for(stage, *row, spatial.back());
+  if (!sides ||
+      std::min({volume(extents_of((*sides)[kRows])), volume(extents_of((*sides)[kColumns])),
+                2 * volume(extents_of(stage.reduction_loops()))}) < kFewest)
+    return std::nullopt;
+  std::optional<MatrixProduct> product = with_sides(stage, *sides);
+  if (product) product->epilogue = epilogue;
+  return product;
+}
+
+Stmt MatrixProduct::finished(const Exprs& sums) const {
+  if (epilogue) {
+    return rewrite<Load>(epilogue, [&](const Load& read) {
+      return read.buffer == step().buffers[0] ? sums[0] : nullptr;
+    });
+  }
+  Stmts stores;
+  for (size_t i = 0; i < sums.size(); ++i)
+    stores.push_back(store(step().buffers[i], step().indices, sums[i]));
+  return sequence(stores);
 }
 
 bool MatrixProduct::is_bilinear() const {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "graph/grouping.h"
 #include "ir/dots.h"
 #include "schedule/nest.h"
 
@@ -31,6 +32,12 @@ using BySide = std::array<T, 2>;
 inline constexpr size_t kRows = 0;
 inline constexpr size_t kColumns = 1;
 
+/// One that can take the sum's place altogether.
+std::optional<graph::Epilogue> plain_epilogue(const graph::Group& group, const schedule::Nest& sum);
+
+/// Fuses neighbouring loops that walk through memory as one, which makes their runs longer.
+void merge_neighbours(schedule::Nest& stage, ir::Stmt& epilogue);
+
 struct MatrixProduct {
   schedule::Nest stage;
   ir::Stmt epilogue;  // It may be null.
@@ -39,9 +46,14 @@ struct MatrixProduct {
   BySide<std::vector<TileOperand>> operands;
 
   /// Nothing unless the stage is a contraction that is large enough for tiles.
-  static std::optional<MatrixProduct> of(schedule::Nest stage, ir::Stmt epilogue);
+  static std::optional<MatrixProduct> of(const schedule::Nest& stage, const ir::Stmt& epilogue);
+  /// Nothing unless its operands part that way.
+  static std::optional<MatrixProduct> with_sides(const schedule::Nest& stage,
+                                                 const BySide<ir::Loops>& sides);
 
   const ir::Combine& step() const { return *stage.body.as<ir::Combine>(); }
+  /// Stores these sums, or runs the epilogue on them.
+  ir::Stmt finished(const ir::Exprs& sums) const;
   /// Whether it sums one operand of each side times the other, so that zeros add nothing.
   bool is_bilinear() const;
   /// With the operands in the instruction's own types. Nothing unless that is exact.

@@ -103,6 +103,11 @@ Stmt TileCopy::start(const Expr& part, int64_t parts) const {
                     : wrap({turn_}, if_then(eq(turn_.var * parts / turn_.extent, part), start_));
 }
 
+Stmt TileCopy::at_once() const {
+  return registers_ ? allocate({registers_}, sequence({load(), finish_}))
+                    : start(index_constant(0), 1);
+}
+
 Ring::Ring(const PlannedProduct& planned, const Gpu& gpu, const Loop& threads,
            const BySide<Expr>& tiles, const Expr& first_slab, Expr slabs)
     : plan_(planned.plan), slabs_(std::move(slabs)) {
@@ -130,7 +135,7 @@ Stmt Ring::of_slab(const Expr& slab, const Stmts& code) const {
 }
 
 Stmt Ring::fill() const {
-  const Loop early{make_var("early"), index_constant(plan_.lookahead()), LoopKind::kUnrolled};
+  const Loop early = unrolled("early", plan_.lookahead());
   return wrap({early}, bring(early.var));
 }
 

@@ -49,6 +49,8 @@ class TileCopy {
   ir::Stmt start(const ir::Expr& part, int64_t parts) const;
   /// What must follow before it is awaited. It may be null.
   const ir::Stmt& finish() const { return finish_; }
+  /// All three, with its registers.
+  ir::Stmt at_once() const;
 
  private:
   ir::Loop turn_;
@@ -63,7 +65,7 @@ class Ring {
   Ring(const PlannedProduct& planned, const ir::Gpu& gpu, const ir::Loop& threads,
        const BySide<ir::Expr>& tiles, const ir::Expr& first_slab, ir::Expr slabs);
 
-  const std::vector<SharedTile>& tiles(size_t side) const { return tiles_[side]; }
+  const BySide<std::vector<SharedTile>>& tiles() const { return tiles_; }
   const ir::Buffers& buffers() const { return buffers_; }
   const ir::Expr& slabs() const { return slabs_; }
   ir::Expr stage_of(const ir::Expr& slab) const { return slab % plan_.stages; }

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "arith/simplify.h"
+#include "autoschedule/gpu/attention.h"
 #include "autoschedule/gpu/gpu.h"
 #include "autoschedule/gpu/tile_plan.h"
 #include "autoschedule/stage.h"
@@ -75,11 +76,12 @@ Stmt transposing(const Nest& stage, const Gpu& gpu) {
 }
 
 Stmt as_tiles(Group& group, const Gpu& gpu, Notes* notes) {
-  const Nest stage = as_contraction(group.last());
-  if (!stage.body.as<Combine>()) return nullptr;
-  auto epilogue = group.epilogue(stage);
-  if (epilogue && (epilogue->keeps_result || !is_usual(epilogue->stage))) epilogue.reset();
-  const auto product = MatrixProduct::of(stage, epilogue ? epilogue->code : nullptr);
+  Nest stage = as_contraction(group.last());
+  if (!MatrixProduct::of(stage, nullptr)) return nullptr;
+  const auto epilogue = plain_epilogue(group, stage);
+  Stmt ending = epilogue ? epilogue->code : nullptr;
+  merge_neighbours(stage, ending);
+  const auto product = MatrixProduct::of(stage, ending);
   const auto planned = product ? plan_tiles(*product, gpu) : std::nullopt;
   if (!planned) return nullptr;
   if (epilogue) group.take(*epilogue);
@@ -114,6 +116,7 @@ Stmt schedule_for_gpu(const Run& run, const Machine& machine, const Gpu& gpu, No
     const Stmt sweep = as_sweep(group.last(), machine, notes, by_itself);
     return sweep ? bind_outer_loops(sweep, gpu) : nullptr;
   });
+  grouper.offer_from_last([&](Group& group) { return gpu_attention(group, gpu, notes); });
   grouper.offer_from_first([&](Group& group) { return as_tiles(group, gpu, notes); });
   grouper.offer_from_last([&](Group& group) { return gpu_rows(group, gpu, notes); });
   grouper.offer_from_first([&](Group& group) { return by_itself(group.last()); });

@@ -119,29 +119,39 @@ int64_t resident_blocks(const TilePlan& plan, const Demands& demands, const Gpu&
 
 double cycles_of(const MatrixProduct& product, const TilePlan& plan, const Demands& demands,
                  const Gpu& gpu) {
+  // Each of a processor's schedulers starts an instruction in each cycle, for one of its own warps.
   constexpr double kSchedulers = 4;
+  // Estimates for an H100: the bytes that a busy processor gets from the second-level cache in a
+  // cycle, the cycles of a load, of a barrier, and of a further launch.
   constexpr double kFetchRate = 40;
   constexpr double kLatency = 800;
+  constexpr double kBarrier = 100;
   constexpr double kLaunch = 3500;
   const auto count = [](const Loops& loops, int64_t each) {
     return std::ceil(volume(extents_of(loops)) / static_cast<double>(each));
   };
   const double tiles = count(product.batches, 1) * count(product.loops[kRows], plan.tile(kRows)) *
                        count(product.loops[kColumns], plan.tile(kColumns));
+  const double blocks =
+      std::ceil(tiles * static_cast<double>(plan.parts) / static_cast<double>(gpu.processors));
+  const double waves = std::ceil(blocks / static_cast<double>(plan.resident_blocks));
   const double slabs = count(product.stage.reduction_loops(), plan.slab * plan.parts);
-  const auto parts = static_cast<double>(plan.parts);
-  const double blocks = std::ceil(tiles * parts / static_cast<double>(gpu.processors));
   const auto area = static_cast<double>(plan.tile(kRows) * plan.tile(kColumns));
+
+  // A slab keeps the processor's busiest part for `busy`. A block with no other to take turns with
+  // also waits: for its own warps, at its barrier, and for copies that are not far enough ahead.
   const double products =
       plan.instruction ? area * static_cast<double>(plan.slab) / plan.instruction->rate : 0;
-  const double busy =
-      std::max({products, demands.instructions / kSchedulers, demands.fetched_bytes / kFetchRate,
-                (demands.read_bytes + demands.fetched_bytes) / kBankLineBytes});
-  const double alone =
-      std::max(busy * (1 + 32.0 / static_cast<double>(plan.threads())) + 100,
-               kLatency / static_cast<double>(demands.waits_for_loads ? 1 : plan.lookahead()));
+  const double fetching = demands.fetched_bytes / kFetchRate;
+  const double busy = std::max({products, demands.instructions / kSchedulers, fetching,
+                                (demands.read_bytes + demands.fetched_bytes) / kBankLineBytes});
+  const double stalls =
+      plan.reads_shared() ? 0 : busy * kWarp / static_cast<double>(plan.threads());
+  const double ahead = demands.waits_for_loads ? 1 : static_cast<double>(plan.lookahead());
+  const double alone = std::max(busy + stalls + (plan.in_flight() > 0 ? 0 : kBarrier),
+                                (kLatency + fetching) / ahead);
+
   const double writing = area * 4 / kFetchRate;
-  const double waves = std::ceil(blocks / static_cast<double>(plan.resident_blocks));
   const double total =
       std::max(blocks * (slabs * busy + writing), waves * (slabs * alone + writing)) +
       waves * 2 * kLatency;

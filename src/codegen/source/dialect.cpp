@@ -14,6 +14,8 @@ struct __align__(sizeof(T) * n < 16 ? sizeof(T) * n : 16) tl_run { T at[n]; };
 #define tl_float_bits(x) __float_as_uint(x)
 #define tl_double_bits(x) ((u64)__double_as_longlong(x))
 #define tl_popcount(x) __popcll(x)
+#define tl_compare_and_swap32 atomicCAS
+#define tl_compare_and_swap64 atomicCAS
 #define tl_shared(p) ((u32)__cvta_generic_to_shared(p))
 static __device__ inline float tl_from_float16(u16 x) {
   float y;
@@ -48,6 +50,9 @@ constexpr Dialect kOpenCl{
     .prelude = R"(#ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
+#ifdef cl_khr_int64_base_atomics
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#endif
 typedef char i8; typedef short i16; typedef int i32; typedef long i64;
 typedef uchar u8; typedef ushort u16; typedef uint u32; typedef ulong u64;
 #define tl_float(x) as_float(x)
@@ -55,6 +60,8 @@ typedef uchar u8; typedef ushort u16; typedef uint u32; typedef ulong u64;
 #define tl_float_bits(x) as_uint(x)
 #define tl_double_bits(x) as_ulong(x)
 #define tl_popcount(x) popcount(x)
+#define tl_compare_and_swap32 atomic_cmpxchg
+#define tl_compare_and_swap64 atom_cmpxchg
 float tl_from_float16(u16 x) { return vload_half(0, (const half*)&x); }
 u16 tl_to_float16(float x) {
   u16 y;

@@ -41,9 +41,10 @@ std::string function_call(std::string_view name, const Texts& args) {
 class Writer {
  public:
   Writer(const lower::DeviceFunction& kernel, const Dialect& dialect, gpu::DeviceCode::Entry& entry)
-      : kernel_(kernel), dialect_(dialect), entry_(entry) {
-    for_each<Call>(kernel.func, [this](const Call& e) { waits_ |= device_op_of(e).has_value(); });
-  }
+      : kernel_(kernel),
+        dialect_(dialect),
+        entry_(entry),
+        waits_(makes_threads_meet(kernel.func)) {}
 
   std::string run() {
     const Buffers written = buffers_written(kernel_.func->body);
@@ -327,6 +328,14 @@ class Writer {
     const auto op = device_op_of(e);
     if (op == DeviceOp::kBarrier) return std::string(dialect_.barrier);
     if (op == DeviceOp::kShuffleDown) return filled(dialect_.shuffle_down, args);
+    if (op == DeviceOp::kAtomicAdd || op == DeviceOp::kCompareAndSwap) {
+      const DType dtype = e.args.back()->dtype;
+      Texts operands = transformed(args, [&](const std::string& arg) { return as(dtype, arg); });
+      operands[0] = concat('(', dialect_.global, type(dtype), "*)", args[0]);
+      return function_call(
+          op == DeviceOp::kAtomicAdd ? "atomicAdd" : concat("tl_compare_and_swap", int{dtype.bits}),
+          operands);
+    }
     if (op) return inline_ptx(*op, e, args);
     if (e.op == Intrinsic::kCallPacked || name.empty() || !std::ranges::all_of(name, is_in_words)) {
       fail(ErrorKind::kValue, "a GPU's kernel cannot call '", name,
@@ -433,12 +442,12 @@ class Writer {
   const lower::DeviceFunction& kernel_;
   const Dialect& dialect_;
   gpu::DeviceCode::Entry& entry_;
+  bool waits_;
   std::unordered_map<NodeRef, std::string> names_;
   std::map<std::pair<const Buffer*, const ExprNode*>, std::string> lanes_;
   std::string text_;
   size_t depth_ = 1;
   int count_ = 0;
-  bool waits_ = false;
 };
 
 }  // namespace

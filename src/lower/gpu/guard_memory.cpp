@@ -7,13 +7,9 @@ namespace tenloom::lower {
 using namespace ir;
 
 Stmt guard_memory(const Stmt& body) {
-  bool waits = false;
   bool has_checks = contains<Assert>(body);
-  for_each<Call>(body, [&](const Call& e) {
-    waits |= device_op_of(e).has_value();
-    has_checks |= e.op == Intrinsic::kCheckIndex;
-  });
-  if (!waits || !has_checks) return body;
+  for_each<Call>(body, [&](const Call& e) { has_checks |= e.op == Intrinsic::kCheckIndex; });
+  if (!has_checks || !makes_threads_meet(body)) return body;
   const auto is_inside = [](const BufferRef& buffer, const Expr& index) {
     return le(0, index) & lt(index, buffer->shape[0]);
   };

@@ -174,8 +174,9 @@ def test_libraries_and_pickles_hold_their_kernels(target, tmp_path):
         assert_close(run(on_device(copy, target), inputs, wanted), wanted, 64)
 
 
-@pytest.mark.parametrize("name", ["twice-opencl-v2.pickle", "twice-opencl-x86_64-abi3.so"])
-def test_stored_samples_still_run(name):
+@pytest.mark.parametrize("version", ["v2.pickle", "v3.pickle", "x86_64-abi3.so", "x86_64-abi5.so"])
+def test_stored_samples_still_run(version):
+    name = f"twice-opencl-{version}"
     if name.endswith(".so") and tenloom._core.Target("", "", "").architecture != "x86_64":
         pytest.skip("the sample is for x86-64")
     kernel = (
@@ -263,3 +264,32 @@ def test_threads_cannot_reduce_in_a_loop_that_only_some_are_in(threads):
 def test_no_cuda_device_has_blocks_of_2048_threads():
     with pytest.raises(ValueError, match="more than 1024"):
         tenloom.compile(doubling(8, BX, TX), "cuda -max_num_threads=2048")
+
+
+@on_gpus
+@pytest.mark.parametrize(
+    ("mode", "dtype"), [("add", "float32"), ("add", "int64"), ("max", "float32"), ("min", "int32")]
+)
+def test_a_scatter_takes_a_thread_for_each_term(mode, dtype, target):
+    places = np.random.default_rng(0).integers(0, 7, (500, 3))
+    arrays = [random((7, 3), dtype), places, random((500, 3), dtype, 1)]
+    inputs = [te.placeholder(x.shape, x.dtype.name) for x in arrays]
+    function = te.create_prim_func([*inputs, topi.scatter_elements(*inputs, 0, mode)])
+    wanted = arrays[0].copy()
+    {"add": np.add, "max": np.maximum, "min": np.minimum}[mode].at(
+        wanted, (places, range(3)), arrays[2]
+    )
+    assert re.search("atomic_add|compare_and_swap", tenloom.compile(function, target).explain())
+    check(function, arrays, wanted, target)
+    places[400, 1] = 7
+    with pytest.raises(IndexError, match="index 7"):
+        check(function, arrays, wanted, target)
+
+
+@on_gpus
+def test_a_histogram_is_a_scatter(target):
+    x, k = te.placeholder((5000,), "int32"), te.reduce_axis((0, 5000))
+    counts = te.compute((20,), lambda i: te.sum((x[k] == i).astype("int32"), axis=k))
+    function, values = te.create_prim_func([x, counts]), np.int32(random(5000) * 30)
+    assert re.search("atomic_add|compare_and_swap", tenloom.compile(function, target).explain())
+    check(function, [values], np.int32((values == np.arange(20)[:, None]).sum(1)), target)

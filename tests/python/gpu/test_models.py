@@ -96,8 +96,14 @@ def test_a_network(name, target):
     assert_near(model(x), module(x))
 
 
-@on_gpus
-@pytest.mark.parametrize(("kind", "tolerance"), [("F32", 1e-5), ("Q8_0", 2e-2)])
+@pytest.mark.parametrize(
+    ("kind", "tolerance", "target"),
+    [
+        pytest.param("F32", 1e-5, "opencl", marks=pytest.mark.opencl),
+        pytest.param("F32", 1e-5, "cuda", marks=ON_CUDA),
+        pytest.param("Q8_0", 2e-2, "cuda", marks=ON_CUDA),
+    ],
+)
 def test_a_decoder(kind, tolerance, target, tmp_path):
     models = pytest.importorskip("language_models", reason="needs transformers")
     module, ids = models.network(num_hidden_layers=1), models.ids(21)

@@ -16,7 +16,13 @@ def test_cuda_on_the_stand_in(tmp_path):
     for header in ("device.h", "thread.h"):
         shutil.copy(HERE / "stand_in" / header, tmp_path)
     variables = ["TENLOOM_CUDA_DRIVER", "TENLOOM_NVRTC", "TENLOOM_CUBLAS", "TENLOOM_CUDNN"]
-    names = ["stand_in/host_path", "test_libraries", "test_kernels", "test_tensor_cores"]
+    names = [
+        "stand_in/host_path",
+        "test_libraries",
+        "test_kernels",
+        "test_tensor_cores",
+        "test_attention",
+    ]
     files = [HERE / f"{name}.py" for name in names]
     # The largest tile has too many threads to take turns.
     chosen = "(cuda or host_path or test_libraries) and not (opencl or largest or of_any_size)"

@@ -32,6 +32,16 @@ T __shfl_down_sync(unsigned /*mask*/, T value, unsigned distance) {
   running->execute("shfl.sync.down", {got, value, distance});
   return got;
 }
+
+template <class T>
+T atomicAdd(T* place, T value) {
+  return std::exchange(*place, *place + value);
+}
+
+template <class T>
+T atomicCAS(T* place, T expected, T value) {
+  return std::exchange(*place, *place == expected ? value : *place);
+}
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 template <class... Parameters>

@@ -1,0 +1,100 @@
+// Scatters, in which threads combine their terms into whichever elements those name.
+#include <algorithm>
+
+#include "autoschedule/gpu/gpu.h"
+#include "graph/access.h"
+#include "ir/build.h"
+#include "ir/device_calls.h"
+
+namespace tenloom::autoschedule {
+
+using namespace ir;
+
+namespace {
+
+Stmt atomic_step(const Combine& step, BinaryOp op, const Gpu& gpu) {
+  const BufferRef& totals = step.buffers[0];
+  const Expr place = element_address(totals, step.indices, true);
+  const DType word(kDLUInt, totals->dtype.bits);
+  if (op == BinaryOp::kAdd && gpu.capability() >= 60) {
+    const Expr& term = step.values[0];
+    return device_statement(DeviceOp::kAtomicAdd,
+                            {place, term->dtype.is_float() ? term : cast(word, term)});
+  }
+  // It guesses the element's bits, and learns them from each exchange that fails.
+  const BufferRef guess = make<Buffer>("guess", word, Exprs{}, "local");
+  const BufferRef found = make<Buffer>("found", word, Exprs{}, "local");
+  const VarRef term = make_var("term", totals->dtype);
+  const Expr combined =
+      reinterpret(word, binary(op, reinterpret(totals->dtype, load(guess, {})), term));
+  const Stmt attempt = sequence(
+      {store(guess, {}, load(found, {})),
+       store(found, {},
+             device_call(word, DeviceOp::kCompareAndSwap, {place, load(guess, {}), combined}))});
+  return make<Bind>(
+      term, step.values[0],
+      allocate({guess, found},
+               sequence({store(guess, {}, constant(word, 1)), store(found, {}, constant(word, 0)),
+                         make<While>(ne(load(found, {}), load(guess, {})), attempt)})));
+}
+
+/// `s` with its one step atomic. Null unless all else only decides whether and where that is taken.
+Stmt with_atomic_step(const Stmt& s, const Gpu& gpu) {
+  const Stmt step = s.as<Store>() ? as_step(*s.as<Store>()) : s;
+  if (const auto* combine = step.as<Combine>()) {
+    const auto op = simple_operator(*combine->reducer);
+    const bool names_its_place =
+        std::ranges::any_of(combine->indices, [](const Expr& i) { return i->is_volatile; });
+    return op && names_its_place && combine->buffers[0]->dtype.bits >= 32
+               ? atomic_step(*combine, *op, gpu)
+               : nullptr;
+  }
+  if (const auto* block = s.as<Block>(); block && !block->init)
+    return with_atomic_step(if_then(block->predicate, substitute(block->body, bindings_of(*block))),
+                            gpu);
+  if (const auto* local = s.as<Bind>())
+    return with_atomic_step(substitute(local->body, {{local->var, local->value}}), gpu);
+  const auto* branch = s.as<If>();
+  const Stmt inner =
+      branch && !branch->else_case ? with_atomic_step(branch->then_case, gpu) : nullptr;
+  return inner ? if_then(branch->condition, inner) : nullptr;
+}
+
+}  // namespace
+
+Stmt gpu_scatter(const Stmt& code, const Gpu& gpu) {
+  // Fewer terms take a thread less time than a launch does.
+  constexpr double kFewTerms = 256;
+  Loops loops;
+  Exprs conditions;
+  Stmt body = code;
+  for (;;) {
+    const auto* loop = body.as<For>();
+    const auto* branch = body.as<If>();
+    if (loop && !loop->extent->is_volatile && !uses_any(loop->extent, loops)) {
+      loops.push_back({loop->var, loop->extent});
+      body = Stmt(loop->body);
+    } else if (branch && !branch->else_case) {
+      conditions.push_back(branch->condition);
+      body = Stmt(branch->then_case);
+    } else {
+      break;
+    }
+  }
+  for (auto condition = conditions.rbegin(); condition != conditions.rend(); ++condition)
+    body = if_then(*condition, body);
+  const Stmt atomic = graph::volume(extents_of(loops)) < kFewTerms || body->has_effects
+                          ? nullptr
+                          : with_atomic_step(body, gpu);
+  if (!atomic) return nullptr;
+  bool reads_totals = false;
+  for_each<Load>(
+      atomic, [&](const Load& read) { reads_totals |= read.buffer == buffers_written(body)[0]; });
+  if (reads_totals) return nullptr;
+  const Runs points(loops, 1);
+  const Loop threads = cooperating_threads(block_size(gpu), 1);
+  const Loop blocks = thread_loop("blockIdx.x", ceil_div(points.count(), threads.extent));
+  return wrap({blocks, threads}, points.at(blocks.var * threads.extent + threads.var, atomic));
+}
+
+}  // namespace tenloom::autoschedule

@@ -1,0 +1,282 @@
+#include "autoschedule/gpu/attention.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "arith/simplify.h"
+#include "autoschedule/gpu/teams.h"
+#include "graph/access.h"
+#include "ir/attributes.h"
+#include "ir/device_calls.h"
+#include "runtime/text.h"
+
+namespace tenloom::autoschedule {
+
+using namespace graph;
+using namespace ir;
+
+namespace {
+
+/// Both products have the same teams, each with all the columns of its rows. So a thread has the
+/// same rows in both, and their figures stay in its registers.
+struct AttentionPlan {
+  PlannedProduct scores, mix;
+};
+
+std::optional<int64_t> padded_length(const Loops& loops) {
+  constexpr int64_t kShortest = 16;
+  const auto length = as_int(product(extents_of(loops)));
+  return length ? std::optional<int64_t>(std::bit_ceil<uint64_t>(std::max(*length, kShortest)))
+                : std::nullopt;
+}
+
+std::optional<AttentionPlan> plan_attention(const Attention& attention, const Gpu& gpu) {
+  constexpr int64_t kTeamRows = 16;
+  constexpr double kFewKeys = 2048;
+  AttentionPlan plan{{attention.scores, {}}, {attention.mix, {}}};
+  const MatrixInstruction* instruction = nullptr;
+  for (const MatrixInstruction* row : matrix_instructions(gpu)) {
+    const auto scores = attention.scores.narrowed_for(*row);
+    const auto mix = attention.mix.narrowed_for(*row);
+    if (row->reads_shared() || !scores || !mix) continue;
+    std::tie(plan.scores.product, plan.mix.product, instruction) = std::tuple(*scores, *mix, row);
+  }
+  const auto depth = padded_length(attention.scores.stage.reduction_loops());
+  const auto width = padded_length(attention.mix.loops[kColumns]);
+  if (!depth || !width || *width > (instruction ? 256 : 128)) return std::nullopt;
+  const double rows = volume(extents_of(attention.mix.loops[kRows]));
+  const double keys = volume(extents_of(attention.scores.loops[kColumns]));
+  const int64_t bytes = instruction ? instruction->a.bytes() : 4;
+  for (const auto& [teams, key_tile] :
+       {std::pair<int64_t, int64_t>(4, 64), {4, 32}, {2, 32}, {1, 32}}) {
+    const int64_t row_tile = teams * kTeamRows;
+    // With room for padding, and for the figures of each thread's rows.
+    const int64_t shared_bytes =
+        std::max(((row_tile + key_tile + 8) * *depth + (row_tile + *width + 8) * key_tile) * bytes +
+                     row_tile * 32,
+                 instruction ? row_tile * (*width + 8) * 4 : 0);
+    if (shared_bytes > gpu.shared_bytes || teams * kWarp > gpu.max_threads ||
+        (teams > 1 && rows <= static_cast<double>(row_tile) / 2))
+      continue;
+    // Few blocks would leave most processors idle for all those keys.
+    const double blocks =
+        volume(extents_of(attention.mix.batches)) * std::ceil(rows / static_cast<double>(row_tile));
+    if (keys > kFewKeys && 4 * blocks < static_cast<double>(gpu.processors)) return std::nullopt;
+    plan.scores.plan = {instruction, {kTeamRows, key_tile}, {teams, 1}, *depth, 1};
+    plan.mix.plan = {instruction, {kTeamRows, *width}, {teams, 1}, key_tile, 1};
+    return plan;
+  }
+  return std::nullopt;
+}
+
+class Writer {
+ public:
+  Writer(const Attention& attention, const AttentionPlan& plan, const Gpu& gpu)
+      : attention_(attention),
+        plan_(plan),
+        gpu_(gpu),
+        mix_(plan.mix.product),
+        threads_(cooperating_threads(plan.mix.plan.threads(), 1)),
+        row_tiles_(arith::simplify(
+            ceil_div(Runs(mix_.loops[kRows], 1).count(), plan.mix.plan.tile(kRows)))),
+        batches_(mix_.batches, 1),
+        blocks_(thread_loop("blockIdx.x", arith::simplify(batches_.count() * row_tiles_))),
+        row_tile_(blocks_.var % max(row_tiles_, 1)),
+        key_count_(Runs(mix_.stage.reduction_loops(), 1).count()),
+        keys_{make_var("keys"), arith::simplify(ceil_div(key_count_, plan.mix.plan.slab))},
+        queries_tile_(new_tile("queries", plan.scores, kRows)),
+        keys_tile_(new_tile("keys", plan.scores, kColumns)),
+        weights_tile_(new_tile("weights", plan.mix, kRows)),
+        values_tile_(new_tile("values", plan.mix, kColumns)),
+        scoring_(Team::of({plan.scores.product,
+                           plan.scores.plan,
+                           threads_,
+                           {row_tile_, keys_.var},
+                           {{{queries_tile_}, {keys_tile_}}}})),
+        mixing_(Team::of({mix_,
+                          plan.mix.plan,
+                          threads_,
+                          {row_tile_, zero_},
+                          {{{weights_tile_}, {values_tile_}}}})),
+        top_(new_figure("top")),
+        total_(new_figure("total")),
+        scale_(new_figure("scale")),
+        exchange_(make<Buffer>("exchange", kFloat32,
+                               Exprs{index_constant(plan.mix.plan.tile(kRows)),
+                                     index_constant(scoring_->threads_in_a_row())},
+                               std::string(kShared))) {}
+
+  Stmt run() const {
+    const auto bring_keys = [&](const Expr& tile) {
+      return bring(plan_.scores, kColumns, keys_tile_, tile, zero_);
+    };
+    const Stmt step = sequence(
+        {await(0), bring(plan_.mix, kColumns, values_tile_, zero_, keys_.var), commit(), logits(),
+         share(top_), if_then(lt(keys_.var + 1, keys_.extent), bring_keys(keys_.var + 1)), commit(),
+         weights(), await(1), mixing_->multiply_in_place()});
+    const Stmt sweep =
+        sequence({mixing_->start({real(0)}),
+                  each_row(sequence({set(top_, real(-INFINITY)), set(total_, real(0))})),
+                  bring(plan_.scores, kRows, queries_tile_, row_tile_, zero_), bring_keys(zero_),
+                  commit(), wrap({keys_}, step), await(0), results()});
+    const Buffers buffers =
+        joined({{queries_tile_.buffer(), keys_tile_.buffer(), weights_tile_.buffer(),
+                 values_tile_.buffer(), exchange_, top_, total_, scale_},
+                scoring_->registers()});
+    const Stmt code = allocate(
+        mixing_->registers(),
+        sequence({allocate(buffers, sweep),
+                  mixing_->write_out([&](const Exprs& sums) { return mix_.finished(sums); })}));
+    Substitution batch;
+    batches_.add_point(batch, blocks_.var / max(row_tiles_, 1), zero_);
+    return wrap({blocks_, threads_}, substitute(code, batch));
+  }
+
+ private:
+  static Expr real(double value) { return float_constant(kFloat32, value); }
+  static Expr exp_of(const Expr& x) { return call(Intrinsic::kExp, {x}); }
+  /// While a row is all masked, its powers are zeros and not NaN.
+  static Expr usable(const Expr& top) { return select(eq(top, real(-INFINITY)), real(0), top); }
+
+  SharedTile new_tile(const std::string& name, const PlannedProduct& planned, size_t side) const {
+    TileOperand operand = planned.product.operands[side][0];
+    // The weights come from registers, in which a thread has neighbouring keys.
+    operand.is_along_depth |= &planned == &plan_.mix && side == kRows;
+    return {name, operand.value->dtype,    planned.plan.route_of(operand, side, gpu_),
+            1,    planned.plan.tile(side), planned.plan.slab};
+  }
+
+  BufferRef new_figure(const std::string& name) const {
+    return make<Buffer>(name, kFloat32, extents_of(scoring_->own(kRows)), "local");
+  }
+  static Expr get(const BufferRef& figure, const Team& team) {
+    return load(figure, point_of(team.own(kRows)));
+  }
+  Expr get(const BufferRef& figure) const { return get(figure, *scoring_); }
+  Stmt set(const BufferRef& figure, const Expr& value) const {
+    return store(figure, point_of(scoring_->own(kRows)), value);
+  }
+  Stmt each_row(const Stmt& body) const { return wrap(scoring_->own(kRows), body); }
+
+  Stmt bring(const PlannedProduct& planned, size_t side, const SharedTile& tile, const Expr& across,
+             const Expr& down) const {
+    const auto& [product, plan] = planned;
+    const TileOperand& operand = product.operands[side][0];
+    const TileCopy copy(operand, plan.route_of(operand, side, gpu_), tile, threads_,
+                        {product.loops[side], across, plan.tile(side)},
+                        {product.stage.reduction_loops(), down, plan.slab}, true, zero_);
+    return copy.at_once();
+  }
+
+  Stmt commit() const {
+    return gpu_.copies_asynchronously() ? device_statement(DeviceOp::kCommitCopies) : nullptr;
+  }
+
+  Stmt await(int64_t pending) const {
+    return sequence({gpu_.copies_asynchronously()
+                         ? device_statement(DeviceOp::kAwaitCopies, {index_constant(pending)})
+                         : nullptr,
+                     device_statement(DeviceOp::kBarrier)});
+  }
+
+  /// Offers each thread's figure to the others of its row, which `across_row` then combines.
+  Stmt share(const BufferRef& figure) const {
+    const Exprs place{scoring_->position(kRows), threads_.var % scoring_->threads_in_a_row()};
+    return sequence(
+        {each_row(store(exchange_, place, get(figure))), device_statement(DeviceOp::kBarrier)});
+  }
+
+  Stmt across_row(const BufferRef& figure, BinaryOp op) const {
+    const Loop other = unrolled("other", scoring_->threads_in_a_row());
+    return sequence(
+        {set(figure, identity_of(op, kFloat32)),
+         wrap({other},
+              set(figure, binary(op, get(figure),
+                                 load(exchange_, {scoring_->position(kRows), other.var}))))});
+  }
+
+  /// Leaves them in place of the scores, the old top in `scale_`, and this thread's own in `top_`.
+  Stmt logits() const {
+    Substitution point = scoring_->own_point();
+    point[attention_.score] = scoring_->sum();
+    const Expr is_key =
+        lt(keys_.var * plan_.mix.plan.slab + scoring_->position(kColumns), key_count_);
+    return sequence({scoring_->start({real(0)}), scoring_->multiply_in_place(),
+                     each_row(set(scale_, get(top_))),
+                     scoring_->at_each_point(sequence(
+                         {scoring_->set_sum(
+                              select(is_key, substitute(attention_.logit, point), real(-INFINITY))),
+                          set(top_, max(get(top_), scoring_->sum()))}))});
+  }
+
+  Stmt weights() const {
+    const Expr top = usable(get(top_));
+    const BufferRef& tile = weights_tile_.buffer();
+    const Stmt write = store(
+        tile, weights_tile_.at(zero_, scoring_->position(kRows), scoring_->position(kColumns)),
+        cast(tile->dtype, scoring_->sum()));
+    const size_t dense = weights_tile_.lies_along_depth() ? kColumns : kRows;
+    return sequence(
+        {each_row(
+             sequence({across_row(top_, BinaryOp::kMax), set(scale_, exp_of(get(scale_) - top)),
+                       set(total_, get(total_) * get(scale_))})),
+         scoring_->at_each_point(sequence({scoring_->set_sum(exp_of(scoring_->sum() - top)),
+                                           set(total_, get(total_) + scoring_->sum())})),
+         wrap(joined({scoring_->own(1 - dense), scoring_->own(dense)}), write),
+         mixing_->at_each_point(mixing_->set_sum(mixing_->sum() * get(scale_, *mixing_)))});
+  }
+
+  Stmt results() const {
+    Substitution row = scoring_->own_point();
+    row[attention_.top] = get(top_);
+    Substitution point = mixing_->own_point();
+    point[attention_.top] = get(top_, *mixing_);
+    point[attention_.total] = get(total_, *mixing_) * get(scale_, *mixing_);
+    point[attention_.sum] = mixing_->sum() * get(scale_, *mixing_);
+    // A sum of no keys is zero, whatever it would be divided by.
+    return sequence(
+        {share(total_),
+         each_row(sequence({across_row(total_, BinaryOp::kAdd),
+                            set(scale_, exp_of(get(top_) - substitute(attention_.shift, row)))})),
+         mixing_->at_each_point(mixing_->set_sum(
+             select(lt(0, key_count_), substitute(attention_.result, point), real(0))))});
+  }
+
+  const Attention& attention_;
+  const AttentionPlan& plan_;
+  const Gpu& gpu_;
+  const MatrixProduct& mix_;
+  Expr zero_ = index_constant(0);
+  Loop threads_;
+  Expr row_tiles_;
+  Runs batches_;
+  Loop blocks_;
+  Expr row_tile_;
+  Expr key_count_;
+  Loop keys_;  // Over their tiles.
+  SharedTile queries_tile_, keys_tile_, weights_tile_, values_tile_;
+  std::unique_ptr<Team> scoring_, mixing_;
+  BufferRef top_, total_, scale_, exchange_;
+};
+
+}  // namespace
+
+Stmt gpu_attention(Group& group, const Gpu& gpu, Notes* notes) {
+  Group chain = group;
+  const auto attention = Attention::of(chain);
+  const auto plan = attention ? plan_attention(*attention, gpu) : std::nullopt;
+  if (!plan) return nullptr;
+  group = chain;
+  if (notes) {
+    const TilePlan& tiles = plan->scores.plan;
+    notes->push_back(concat(join(group.stages(), [](const Nest& stage) { return stage.name; }),
+                            " run as an online softmax, in tiles of ", tiles.tile(kRows),
+                            " rows and ", tiles.tile(kColumns), " keys",
+                            tiles.instruction ? concat(", by ", tiles.instruction->name) : "",
+                            '.'));
+  }
+  return Writer(*attention, *plan, gpu).run();
+}
+
+}  // namespace tenloom::autoschedule

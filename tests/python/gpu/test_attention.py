@@ -1,0 +1,98 @@
+"""The online softmax, against the plain one in float64."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from devices import ON_CUDA, on_device, on_gpus
+from support import assert_close, random, run
+
+import tenloom
+from tenloom import te, topi
+
+
+def attention(q, k, v, mask, softmax=topi.nn.softmax):
+    """Each head of the keys serves a group of the queries'."""
+    d, j = te.reduce_axis((0, q.shape[-1])), te.reduce_axis((0, k.shape[1]))
+    scores = te.compute(
+        (*q.shape[:-1], k.shape[1]), lambda h, g, i, t: te.sum(q[h, g, i, d] * k[h, t, d], axis=d)
+    )
+    shares = softmax(te.compute(scores.shape, lambda *i: scores(*i) + mask(*i[2:])))
+    return te.compute(
+        (*q.shape[:-1], v.shape[2]),
+        lambda h, g, i, e: te.sum(shares[h, g, i, j] * v[h, j, e], axis=j),
+    )
+
+
+def inputs_for(rows, keys, depth, width, dtype="float32"):
+    shapes = (2, 2, rows, depth), (2, keys, depth), (2, keys, width)
+    causal = np.where(np.tri(rows, keys, keys - rows), 0, -np.inf).astype(dtype)
+    return [*(random(shape, dtype, seed) for seed, shape in enumerate(shapes)), causal]
+
+
+def reference(q, k, v, mask):
+    q, k, v, mask = (torch.tensor(x.astype("float64")) for x in (q, k, v, mask))
+    return ((q @ k[:, None].mT + mask).softmax(-1) @ v[:, None]).numpy()
+
+
+def check(inputs, wanted, target, formula=attention, symbolic=(), epsilons=32):
+    sizes = {n: te.var(f"n{n}") for n in symbolic}
+    tensors = [te.placeholder([sizes.get(n, n) for n in x.shape], x.dtype.name) for x in inputs]
+    module = tenloom.compile(te.create_prim_func([*tensors, formula(*tensors)]), target)
+    got = run(on_device(module, target), inputs, wanted.astype(inputs[0].dtype))
+    assert_close(got, wanted, epsilons)
+    return module.explain()
+
+
+@on_gpus
+@pytest.mark.parametrize("symbolic", [(), (21, 75)])
+def test_odd_sizes(symbolic, target):
+    inputs = inputs_for(21, 75, 20, 13)
+    assert "online softmax" in check(inputs, reference(*inputs), target, symbolic=symbolic)
+
+
+@ON_CUDA
+@pytest.mark.parametrize(
+    ("dtype", "sizes"), [("float16", (40, 150, 64, 64)), ("bfloat16", (19, 70, 24, 41))]
+)
+def test_tensor_cores(dtype, sizes):
+    inputs = inputs_for(*sizes, dtype)
+    assert "keys, by mma.sync" in check(inputs, reference(*inputs), "cuda", epsilons=2)
+
+
+def forgiving_softmax(x):
+    """A row that is all masked gives zeros, as in PyTorch's attention."""
+    top = topi.where(topi.equal(largest := topi.max(x, 3, True), -math.inf), 0.0, largest)
+    powers = topi.exp(x - top)
+    return powers / topi.maximum(topi.sum(powers, 3, True), 1.0)
+
+
+@on_gpus
+@pytest.mark.parametrize("softmax", [topi.nn.softmax, forgiving_softmax])
+def test_rows_that_are_masked_huge_or_not_finite(softmax, target):
+    *_, mask = inputs = inputs_for(16, 140, 16, 16)
+    mask[0], mask[1, :100], mask[2, 90], mask[3, 5], mask[4, 70] = (
+        -np.inf,
+        -np.inf,
+        1e30,
+        np.nan,
+        np.inf,
+    )
+    wanted = reference(*inputs)
+    if softmax is forgiving_softmax:
+        wanted[:, :, 0] = 0
+    assert "online softmax" in check(inputs, wanted, target, lambda *x: attention(*x, softmax))
+
+
+@on_gpus
+def test_a_total_of_something_else_is_no_softmax(target):
+    def lopsided(x):
+        top = topi.max(x, 3, True)
+        return topi.exp(x - top) / topi.sum(topi.exp(x + x - top), 3, True)
+
+    q, k, v, mask = inputs = inputs_for(16, 24, 16, 16)
+    x = q @ k[:, None].swapaxes(2, 3) + mask
+    top = x.max(3, keepdims=True)
+    wanted = np.exp(x - top) / np.exp(2 * x - top).sum(3, keepdims=True) @ v[:, None]
+    assert "online" not in check(inputs, wanted, target, lambda *x: attention(*x, lopsided))
