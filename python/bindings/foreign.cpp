@@ -187,9 +187,10 @@ WorkStream work_stream(nb::handle object, const Any& tensor) {
   return {stream_of(producer, tensor.dl_tensor()->device)};
 }
 
-InTheirOrder::InTheirOrder(Args args, const std::function<WorkStream(size_t)>& stream_of) {
+InTheirOrder::InTheirOrder(Args args, bool keeps_to_arguments,
+                           const std::function<WorkStream(size_t)>& stream_of) {
   std::optional<std::pair<Device, void*>> first;
-  bool are_alike = true;
+  bool are_alike = keeps_to_arguments;
   for (size_t i = 0; i < args.size(); ++i) {
     const DLTensor* tensor = args[i].dl_tensor();
     if (!tensor || tensor->device.device_type != kDLCUDA) continue;

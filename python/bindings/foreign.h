@@ -34,7 +34,9 @@ WorkStream work_stream(nb::handle object, const Any& tensor);
 /// While it lives, this thread's work follows that of the arguments' libraries. Theirs follows it.
 class InTheirOrder {
  public:
-  InTheirOrder(Args args, const std::function<WorkStream(size_t)>& stream_of);
+  /// Unless it `keeps_to_arguments`, the work may touch tensors of the default stream as well.
+  InTheirOrder(Args args, bool keeps_to_arguments,
+               const std::function<WorkStream(size_t)>& stream_of);
   InTheirOrder(const InTheirOrder&) = delete;
   InTheirOrder& operator=(const InTheirOrder&) = delete;
   ~InTheirOrder();

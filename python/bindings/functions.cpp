@@ -7,6 +7,7 @@
 #include "interruptible.h"
 #include "objects.h"
 #include "runtime/arguments.h"
+#include "runtime/kernel.h"
 #include "runtime/signature.h"
 #include "runtime/small_array.h"
 #include "runtime/text.h"
@@ -53,7 +54,9 @@ Any call_kernel(const Function& kernel, const Signature& signature, std::span<Py
     args[i] = kernel_argument(signature, i, objects[i], tensors[i]);
   const auto lender = std::ranges::find_if(tensors, &BorrowedTensor::threads);
   const BorrowedThreads threads(lender == tensors.end() ? nullptr : lender->threads());
-  const InTheirOrder order(args, [&](size_t i) { return tensors[i].stream(); });
+  const InTheirOrder order(args,
+                           signature.device == kDLCUDA && dynamic_cast<const Kernel*>(&kernel),
+                           [&](size_t i) { return tensors[i].stream(); });
   const auto report_writes = [&] {
     for (const BorrowedTensor& tensor : tensors) tensor.report_write();
   };
@@ -82,7 +85,7 @@ PyObject* call(const Function& function, PyObject* tuple, PyObject* keywords) {
   }
   const SmallArray<Any, kInlineArguments> args(objects.size());
   for (size_t i = 0; i < objects.size(); ++i) args[i] = to_any(objects[i]);
-  const InTheirOrder order(args, [&](size_t i) { return work_stream(objects[i], args[i]); });
+  const InTheirOrder order(args, false, [&](size_t i) { return work_stream(objects[i], args[i]); });
   return to_python(call_without_gil(function, args)).release().ptr();
 }
 

@@ -215,7 +215,7 @@ void copy_from(nb::handle self, const Ref<Tensor>& source, nb::handle lender) {
   {
     const std::array<Any, 2> both{target, source};
     const InTheirOrder order(
-        both, [&](size_t i) { return work_stream(i == 0 ? self : lender, both[i]); });
+        both, true, [&](size_t i) { return work_stream(i == 0 ? self : lender, both[i]); });
     const WithoutGil released;
     target->copy_from(source->dl_tensor());
   }

@@ -58,9 +58,7 @@ Expr with_guarded_loads(const Expr& value, const Nest& nest) {
   for_each<Call>(choice->args[1],
                  [&](const Call& c) { is_plain &= c.op != Intrinsic::kIfThenElse; });
   const Expr taken = rewrite<Load>(choice->args[1], [&](const Load& read) -> Expr {
-    Expr is_inside = bool_constant(true);
-    for (size_t d = 0; d < read.indices.size(); ++d)
-      is_inside = is_inside & le(0, read.indices[d]) & lt(read.indices[d], read.buffer->shape[d]);
+    const Expr is_inside = is_in_bounds(read);
     is_plain &= !is_inside->is_volatile;
     return arith::can_prove(is_inside, facts)
                ? nullptr

@@ -55,7 +55,7 @@ void matmul(Args args, size_t rank) {
   const auto row = [](const Ref<Tensor>& t) { return std::max(small_size(t->shape().back()), 1); };
   handles->use(p.c->device(), [&](void*& handle) {
     if (!handle) check(blas().cublasCreate_v2(&handle));
-    check(blas().cublasSetStream_v2(handle, gpu::current_stream()));
+    check(blas().cublasSetStream_v2(handle, gpu::current_stream(p.c->device())));
     // It takes matrices by columns, so to it this is the product of the transposes, in reverse.
     check(blas().cublasGemmStridedBatchedEx(
         handle, operation(p.transposes_b), operation(p.transposes_a), small_size(p.columns),

@@ -23,7 +23,7 @@ void with_handle(Device device, const std::function<void(void*)>& body) {
   static auto* const handles = new Handles();
   handles->use(device, [&](void*& handle) {
     if (!handle) check(dnn().cudnnCreate(&handle));
-    check(dnn().cudnnSetStream(handle, gpu::current_stream()));
+    check(dnn().cudnnSetStream(handle, gpu::current_stream(device)));
     body(handle);
   });
 }

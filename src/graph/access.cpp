@@ -7,6 +7,7 @@
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/dots.h"
+#include "ir/loads.h"
 #include "ir/traverse.h"
 #include "ir/work.h"
 #include "tenloom/error.h"
@@ -106,6 +107,14 @@ const Load* largest_read(const NodeRef& root, FunctionRef<bool(const Load&)> wan
     if (wanted(read) && (!largest || bytes(*largest) < bytes(read))) largest = &read;
   });
   return largest;
+}
+
+bool is_safe_anywhere(const Expr& e, const schedule::Nest& nest) {
+  arith::Facts facts = nest.facts();
+  bool is_safe = true;
+  for_each<Load>(e,
+                 [&](const Load& read) { is_safe &= arith::can_prove(is_in_bounds(read), facts); });
+  return is_safe;
 }
 
 Access write_in(const Stmt& root, const Nest& nest) {

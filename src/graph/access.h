@@ -30,6 +30,8 @@ std::vector<Access> reads_in(const ir::NodeRef& root, const schedule::Nest& nest
 /// The first read of the largest buffer among those that are `wanted`, or null.
 const ir::Load* largest_read(const ir::NodeRef& root,
                              ir::FunctionRef<bool(const ir::Load&)> wanted);
+/// Whether its loads are in bounds at every point of the nest, whatever conditions they are under.
+bool is_safe_anywhere(const ir::Expr& e, const schedule::Nest& nest);
 /// The first store or combination in `root`.
 Access write_in(const ir::Stmt& root, const schedule::Nest& nest);
 

@@ -43,18 +43,6 @@ double changes(const Expr& e, const Nest& stage) {
   return count;
 }
 
-bool is_safe_anywhere(const Expr& e, const Nest& stage) {
-  arith::Facts facts = stage.facts();
-  bool is_safe = true;
-  for_each<Load>(e, [&](const Load& read) {
-    for (size_t d = 0; d < read.indices.size(); ++d) {
-      is_safe &= arith::can_prove(
-          le(0, read.indices[d]) & lt(read.indices[d], read.buffer->shape[d]), facts);
-    }
-  });
-  return is_safe;
-}
-
 /// Whether the factor may stand outside a condition that makes another factor zero. An integer is
 /// finite. A scale that is the same for all of a window spoils the sum as much if it is not.
 bool needs_no_mask(const Expr& factor, const Expr& condition, const Nest& stage) {

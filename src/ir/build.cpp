@@ -250,6 +250,11 @@ std::optional<BinaryOp> simple_operator(const Reducer& reducer) {
   return std::nullopt;
 }
 
+Exprs neutral_values(const Reducer& reducer) {
+  const auto op = simple_operator(reducer);
+  return op ? Exprs{identity_of(*op, reducer.result[0]->dtype)} : reducer.identity;
+}
+
 ReducerRef merger_of(const ReducerRef& reducer) {
   if (simple_operator(*reducer)) return reducer;
   if (reducer->merge.empty()) return nullptr;

@@ -99,6 +99,8 @@ ReducerRef make_reducer(BinaryOp op, DType dtype);
 /// The operator of a reducer that is one associative and commutative operator, so that its steps
 /// may run in any order.
 std::optional<BinaryOp> simple_operator(const Reducer& reducer);
+/// What partial results start from. A user's `identity` need not be neutral.
+Exprs neutral_values(const Reducer& reducer);
 /// What combines the results of any parts into which the steps have been shared out, or null.
 ReducerRef merger_of(const ReducerRef& reducer);
 Exprs apply_reducer(const Reducer& reducer, const Exprs& accumulators, const Exprs& values);

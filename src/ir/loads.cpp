@@ -28,4 +28,11 @@ Exprs unconditional_loads(const NodeRef& node) {
   return found;
 }
 
+Expr is_in_bounds(const Load& read) {
+  Expr holds = bool_constant(true);
+  for (size_t d = 0; d < read.indices.size(); ++d)
+    holds = holds & le(0, read.indices[d]) & lt(read.indices[d], read.buffer->shape[d]);
+  return holds;
+}
+
 }  // namespace tenloom::ir

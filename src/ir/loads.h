@@ -8,4 +8,7 @@ namespace tenloom::ir {
 /// in the scopes of names.
 Exprs unconditional_loads(const NodeRef& node);
 
+/// That each subscript is within its extent.
+Expr is_in_bounds(const Load& read);
+
 }  // namespace tenloom::ir

@@ -5,6 +5,7 @@
 
 #include "runtime/arguments.h"
 #include "runtime/gpu/device_scope.h"
+#include "runtime/gpu/driver.h"
 #include "runtime/held.h"
 #include "runtime/layout.h"
 #include "runtime/memory.h"
@@ -116,13 +117,18 @@ void Model::load(const ParamFile& given) {
   auto fresh = std::make_shared<const Loaded>(
       Loaded{are_prepared ? tensors : prepared(tensors), copies_of_states(plan_, given.params)});
   // Calls may come on any stream.
-  device_.synchronize();
+  if (!fresh->constants.empty()) device_.synchronize();
   const std::scoped_lock locked(lock_);
   loaded_.swap(fresh);
 }
 
 Ref<Tensor> Model::on_device(const Ref<Tensor>& tensor) const {
   return device_.is_host() ? tensor : tensor->clone(device_);
+}
+
+void Model::keep_for_graph(const Tensors& tensors) const {
+  if (!device_.is_host() && gpu::driver_of(device_).capture() != 0)
+    gpu::driver_of(device_).keep_for_graph(std::make_shared<Tensors>(tensors));
 }
 
 Model::Tensors Model::new_constants() const {
@@ -257,6 +263,7 @@ Model::Tensors Model::invoke(Args inputs, State& state, std::span<double> second
   for (auto& shape : shapes_in(registers))
     outputs.push_back(
         Tensor::empty(std::move(shape), plan_.outputs[outputs.size()].dtype, device_));
+  keep_for_graph(outputs);
   std::vector<Any> args(inputs.begin(), inputs.end());
   args.insert(args.end(), outputs.begin(), outputs.end());
   const HeldScope held;
@@ -283,6 +290,8 @@ void Model::follow(Args args, std::span<int64_t> registers, State& state,
   }
   const ScratchScope scratch;
   const gpu::DeviceScope on_gpu(device_);
+  keep_for_graph(current->constants);
+  keep_for_graph(state.tensors_);
   const Staging staging = device_.is_host()
                               ? Staging(signature_, args, registers)
                               : gpu::DeviceScope::staging(signature_, args, registers);

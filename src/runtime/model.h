@@ -73,6 +73,8 @@ class Model {
   std::shared_ptr<const Loaded> loaded() const;
   /// For a tensor of the host's, which is not copied if it is there already.
   Ref<Tensor> on_device(const Ref<Tensor>& tensor) const;
+  /// If the call is being captured in a graph of a GPU's.
+  void keep_for_graph(const Tensors& tensors) const;
   Tensors new_constants() const;
   Tensors prepared(const Tensors& weights) const;
   void start(State& state, const std::shared_ptr<const Loaded>& origin) const;

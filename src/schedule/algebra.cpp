@@ -128,9 +128,4 @@ Algebra algebra_of(const Reducer& reducer) {
   return algebra;
 }
 
-Exprs neutral_values(const Reducer& reducer) {
-  const auto op = simple_operator(reducer);
-  return op ? Exprs{identity_of(*op, reducer.result[0]->dtype)} : reducer.identity;
-}
-
 }  // namespace tenloom::schedule

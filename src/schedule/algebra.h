@@ -16,7 +16,4 @@ enum class Algebra : uint8_t {
 /// One that cannot be worked out at compile time is ordered.
 Algebra algebra_of(const ir::Reducer& reducer);
 
-/// What partial results start from.
-ir::Exprs neutral_values(const ir::Reducer& reducer);
-
 }  // namespace tenloom::schedule

@@ -157,7 +157,7 @@ Tensors StageSchedule::rfactor(const OperationRef& op, const AxisRef& loop, int6
   const auto moved = [&](const Expr& e) { return substitute(substitute(e, values), renamed); };
   const Expr condition = both(is_step, whole->condition);
   const Exprs partial = reduce(whole->combiner, transformed(whole->source, moved), new_steps,
-                               moved(condition), schedule::neutral_values(*whole->combiner));
+                               moved(condition), neutral_values(*whole->combiner));
   Tensors partials =
       outputs_of(make<ComputeOp>(formula->name + "_rf", formula->tag_name, axes, partial));
   add(partials[0]->op);

@@ -103,7 +103,10 @@ class Model:
 
     def session(self) -> Model:
         """A model with the same code and weights, whose state starts afresh and is its own."""
-        other = Model(self._module.default())
+        return self._sharing(self._module.default())
+
+    def _sharing(self, module: runtime.Module) -> Model:
+        other = Model(module)
         other._function, other._code, other._library = self._function, self._code, self._library
         other._sources, other._conditions = self._sources, self._conditions
         return other
@@ -191,7 +194,9 @@ class Model:
             raise error.TypeError("a model of a bare module does not pickle: use load_model")
         state = self.get_state() if isinstance(code, bytes) or code.runs_here else {}
         params = bytes(_core.save_params(self._params()))
-        parts = pickles.Parts(code, self._function, params, state, self._conditions)
+        parts = pickles.Parts(
+            code, self._function, params, state, self._conditions, self.device.index
+        )
         return unpickled, (pickles.saved(parts),)
 
     def _on_device(self, x: Any) -> Any:
@@ -259,7 +264,8 @@ def _detached(tensor: Any) -> Any:
 
 
 class _ForeignModel(Model):
-    """One for another CPU, or an absent GPU. Its weights are exported as they are, and packed where they load."""
+    """One for another CPU, or an absent GPU. Its weights are exported as they are, and packed where
+    they load."""
 
     def __init__(self, weights: Mapping[str, Any]) -> None:
         self._weights = weights
@@ -307,6 +313,9 @@ def unpickled(saved: dict[str, Any]) -> Model:
         model.load_params(parts.params)
     else:
         model = model_of(parts.code, parts.function, runtime.load_param_dict(parts.params))
+    # On a machine with fewer GPUs it stays on the first.
+    if parts.device_index and (place := runtime.device(model.device, parts.device_index)).exist:
+        model = model._sharing(_placed(model._module, place))
     model._conditions = parts.conditions
     if parts.state:
         model.reset_state(parts.state)

@@ -21,6 +21,7 @@ class Parts:
     params: bytes
     state: dict[str, Any]
     conditions: Conditions
+    device_index: int = 0
 
 
 def saved(parts: Parts) -> dict[str, Any]:
@@ -31,6 +32,7 @@ def saved(parts: Parts) -> dict[str, Any]:
         "params": parts.params,
         "state": parts.state,
         "conditions": asdict(parts.conditions),
+        "device_index": parts.device_index,
     }
     if isinstance(code, bytes):
         return common | {"library": zlib.compress(code)}
@@ -52,7 +54,8 @@ def restored(held: dict[str, Any]) -> Parts:
             f"the pickled model has format version {held['version']}, and this release of "
             f"Tenloom reads version {_VERSION}"
         )
-    common = held["params"], held["state"], Conditions(**held.get("conditions", {}))
+    conditions = Conditions(**held.get("conditions", {}))
+    common = held["params"], held["state"], conditions, held.get("device_index", 0)
     if "library" in held:
         return Parts(zlib.decompress(held["library"]), None, *common)
     plan, *objects = map(zlib.decompress, held["code"])

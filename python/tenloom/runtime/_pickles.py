@@ -54,6 +54,6 @@ def load_module(state: dict[str, Any]) -> Module:
     functions: list[Any] = [_core.load_json(text) for text in state["functions"]]
     code = zlib.decompress(state["object"]) if is_current else b""
     cpu = _core.Target("", "", "") if moved else cpu
-    if state.get("gpu"):
-        cpu = cpu.with_gpu((*state["gpu"], 0) if state["version"] == 2 else state["gpu"])
+    if gpu := state.get("gpu"):
+        cpu = cpu.with_gpu(gpu + (0,) * (state["version"] == 2))
     return _core.compile(functions, cpu, state["schedule"], code)

@@ -109,12 +109,13 @@ class Writer {
 
   Stmt run() const {
     const auto bring_keys = [&](const Expr& tile) {
-      return bring(plan_.scores, kColumns, keys_tile_, tile, zero_);
+      return if_then(lt(tile, keys_.extent),
+                     bring(plan_.scores, kColumns, keys_tile_, tile, zero_));
     };
-    const Stmt step = sequence(
-        {await(0), bring(plan_.mix, kColumns, values_tile_, zero_, keys_.var), commit(), logits(),
-         share(top_), if_then(lt(keys_.var + 1, keys_.extent), bring_keys(keys_.var + 1)), commit(),
-         weights(), await(1), mixing_->multiply_in_place()});
+    const Stmt step =
+        sequence({await(0), bring(plan_.mix, kColumns, values_tile_, zero_, keys_.var), commit(),
+                  logits(), share(top_), bring_keys(keys_.var + 1), commit(), weights(), await(1),
+                  mixing_->multiply_in_place()});
     const Stmt sweep =
         sequence({mixing_->start({real(0)}),
                   each_row(sequence({set(top_, real(-INFINITY)), set(total_, real(0))})),

@@ -4,6 +4,7 @@
 #include "arith/simplify.h"
 #include "autoschedule/gpu/attention.h"
 #include "autoschedule/stage.h"
+#include "graph/access.h"
 #include "ir/compare.h"
 #include "schedule/schedule.h"
 
@@ -90,7 +91,8 @@ class Chain {
     const Load* score = only_read(weight, result_of(product));
     const Load* top = only_read(weight, result_of(*reductions_[0]));
     const Load* total = only_read(weight, result_of(*reductions_[1]));
-    if (!score || !top || !total || !has_term(*reductions_[0], *top, exponent->a) ||
+    if (!score || !top || !total || !needs_no_condition(score) || !needs_no_condition(top) ||
+        !needs_no_condition(total) || !has_term(*reductions_[0], *top, exponent->a) ||
         !has_term(*reductions_[1], *total, power_) || !uses(exponent->b, top->buffer) ||
         uses(result, score->buffer) || uses(exponent->b, score->buffer))
       return std::nullopt;
@@ -128,6 +130,9 @@ class Chain {
     return arith::simplify(substitute(e, unit_loops_at_zero(last_.loops)), facts_);
   }
 
+  /// Whether it may be evaluated at every point, as the kernel does.
+  bool needs_no_condition(const Expr& e) const { return is_safe_anywhere(e, last_); }
+
   /// Whether that element of a reduction's result combines `term` for each key.
   bool has_term(const Nest& reduction, const Load& element, const Expr& term) {
     const Loops steps = nontrivial(reduction.reduction_loops());
@@ -164,6 +169,7 @@ class Chain {
     const Call* choice =
         as_call(e, Intrinsic::kSelect) ? e.as<Call>() : as_call(e, Intrinsic::kIfThenElse);
     if (!choice || !is_shared(choice->args[0]) ||
+        (choice->op == Intrinsic::kIfThenElse && !needs_no_condition(e)) ||
         is_zero(choice->args[1]) == is_zero(choice->args[2]))
       return nullptr;
     const bool is_first = is_zero(choice->args[2]);

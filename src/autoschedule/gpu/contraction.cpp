@@ -72,7 +72,7 @@ Stmt apply(const PlannedProduct& planned, const Gpu& gpu) {
   const BufferRef partial = make<Buffer>(product.stage.name + "_parts", step.buffers[0]->dtype,
                                          extents_of(places), "global");
   const Stmt first =
-      tile_kernel(planned, gpu, parts, step.reducer->identity,
+      tile_kernel(planned, gpu, parts, neutral_values(*step.reducer),
                   [&](const Exprs& totals) { return store(partial, point_of(places), totals[0]); });
   for (int64_t part = 0; part < planned.plan.parts; ++part)
     sums = apply_reducer(*step.reducer, sums,

@@ -40,10 +40,10 @@ Stmt in_chunks(const Nest& stage, const Runs& runs, const Expr& count,
   const Stmt own = if_then(
       lt(position, count),
       runs.at(run_at(position), make<Combine>(Buffers{sum}, Exprs{}, step.reducer, step.values)));
-  return wrap(
-      {chunks},
-      allocate({sum}, sequence({store(sum, {}, step.reducer->identity[0]), wrap({steps}, own),
-                                with(step, [&](Combine& c) { c.values = {load(sum, {})}; })})));
+  return wrap({chunks}, allocate({sum}, sequence({store(sum, {}, neutral_values(*step.reducer)[0]),
+                                                  wrap({steps}, own), with(step, [&](Combine& c) {
+                                                    c.values = {load(sum, {})};
+                                                  })})));
 }
 
 /// Its loops, with that last along which its largest input is dense.
@@ -150,7 +150,7 @@ Stmt gpu_reduction(const Nest& stage, const Gpu& gpu, Notes* notes) {
   const BufferRef totals =
       make<Buffer>(stage.name + "_parts", step.buffers[0]->dtype, extents_of(places), "global");
   Nest first = stage;
-  first.init = store(totals, place, step.reducer->identity[0]);
+  first.init = store(totals, place, neutral_values(*step.reducer)[0]);
   first.body = make<Combine>(Buffers{totals}, place, step.reducer, step.values);
   Nest second{
       stage.name + "_total", places, {parts.var}, {}, stage.init, with(step, [&](Combine& c) {

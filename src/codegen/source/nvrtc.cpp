@@ -72,13 +72,15 @@ const Nvrtc& nvrtc_for(const ir::Gpu& gpu) {
     } else if (found->capability_for(gpu.capability()) == 0) {
       reason = concat(found->name(), " cannot compile for ", gpu.architecture,
                       ", as it starts at sm_", found->capabilities.at(0));
+    } else if (gpu.architecture.ends_with('a') && found->major < 12) {
+      reason = concat(found->name(), " cannot compile for ", gpu.architecture);
     } else {
       return *found;
     }
   }
   if (reason.empty()) refuse_absent();
   fail(ErrorKind::kRuntime, reason,
-       ": install an older one, such as the package nvidia-cuda-nvrtc-cu12");
+       ": install another, such as the package nvidia-cuda-nvrtc-cu12");
 }
 
 }  // namespace

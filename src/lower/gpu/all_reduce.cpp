@@ -81,7 +81,7 @@ Stmt all_reduce(const GpuKernel& kernel, const std::vector<size_t>& axes, const 
                                              elements(exchange, {group, rest.var + 1})))})));
   }
   steps.push_back(if_then(eq(place, 0), finish(elements(partials, own))));
-  steps.push_back(stores(partials, own, reducer->identity));
+  steps.push_back(stores(partials, own, neutral_values(*reducer)));
   return make<Allocate>(exchange, sequence(steps));
 }
 

@@ -328,7 +328,7 @@ class Unifier {
       exchange.partials.push_back(make<Buffer>(total->name + "_partial", total->dtype,
                                                Exprs{index_constant(1)}, std::string(kPrivate)));
       partials_.push_back(exchange.partials.back());
-      starts_.push_back(store(partials_.back(), first, step.reducer->identity[i]));
+      starts_.push_back(store(partials_.back(), first, neutral_values(*step.reducer)[i]));
       places_[total].insert(nullptr);
     }
     for (const Expr& condition : conjuncts(all_of(conditions_))) {

@@ -109,7 +109,8 @@ std::atomic<int> started_version = 0;
 
 class CudaCode final : public LoadedCode {
  public:
-  CudaCode(void* context, const DeviceCode& code) : context_(context), code_(code) {
+  CudaCode(Device place, void* context, const DeviceCode& code)
+      : place_(place), context_(context), code_(code) {
     const Current current(context);
     const Relaxed relaxed;
     void* module = nullptr;
@@ -147,16 +148,17 @@ class CudaCode final : public LoadedCode {
            INT32_MAX, ", 65535, 65535)");
     }
     const Current current(context_);
-    if (const Capture capture(current_stream());
+    if (const Capture capture(current_stream(place_));
         capture.number != 0 && last_capture_.exchange(capture.number) != capture.number)
       keep_for(capture, module_);
     check(cu().cuLaunchKernel(functions_[kernel], blocks[0], blocks[1], blocks[2], threads[0],
                               threads[1], threads[2], code_.kernels[kernel].shared_bytes,
-                              current_stream(), pointers.data(), nullptr),
+                              current_stream(place_), pointers.data(), nullptr),
           "launch a kernel");
   }
 
  private:
+  Device place_;
   void* context_;
   const DeviceCode& code_;
   std::shared_ptr<void> module_;
@@ -166,7 +168,9 @@ class CudaCode final : public LoadedCode {
 
 class CudaDriver final : public Driver {
  public:
-  explicit CudaDriver(int index) { check(cu().cuDeviceGet(&device_, index), "find a device"); }
+  explicit CudaDriver(int index) : place_(kDLCUDA, index) {
+    check(cu().cuDeviceGet(&device_, index), "find a device");
+  }
 
   Properties properties() override {
     const auto attribute = [this](int which) {
@@ -205,7 +209,7 @@ class CudaDriver final : public Driver {
   void upload(const void* from, Place to, size_t bytes) override {
     const Current current(context());
     require_no_capture();
-    check(cu().cuMemcpyHtoDAsync_v2(address_of(to), from, bytes, current_stream()),
+    check(cu().cuMemcpyHtoDAsync_v2(address_of(to), from, bytes, current_stream(place_)),
           "copy to the device");
     wait();
   }
@@ -213,15 +217,16 @@ class CudaDriver final : public Driver {
   void download(Place from, void* to, size_t bytes) override {
     const Current current(context());
     require_no_capture();
-    check(cu().cuMemcpyDtoHAsync_v2(to, address_of(from), bytes, current_stream()),
+    check(cu().cuMemcpyDtoHAsync_v2(to, address_of(from), bytes, current_stream(place_)),
           "copy from the device");
     wait();
   }
 
   void copy(Place from, Place to, size_t bytes) override {
     const Current current(context());
-    check(cu().cuMemcpyDtoDAsync_v2(address_of(to), address_of(from), bytes, current_stream()),
-          "copy");
+    check(
+        cu().cuMemcpyDtoDAsync_v2(address_of(to), address_of(from), bytes, current_stream(place_)),
+        "copy");
   }
 
   void synchronize() override {
@@ -241,14 +246,14 @@ class CudaDriver final : public Driver {
   }
 
   uint64_t capture() override {
-    if (!current_stream()) return 0;
+    if (!current_stream(place_)) return 0;
     const Current current(context());
-    return Capture(current_stream()).number;
+    return Capture(current_stream(place_)).number;
   }
 
   void keep_for_graph(const std::shared_ptr<void>& owner) override {
     const Current current(context());
-    keep_for(Capture(current_stream()), owner);
+    keep_for(Capture(current_stream(place_)), owner);
   }
 
   void with_context(const std::function<void()>& body) override {
@@ -257,18 +262,18 @@ class CudaDriver final : public Driver {
   }
 
   std::unique_ptr<LoadedCode> load(const DeviceCode& code) override {
-    return std::make_unique<CudaCode>(context(), code);
+    return std::make_unique<CudaCode>(place_, context(), code);
   }
 
  private:
-  static void require_no_capture() {
-    if (Capture(current_stream()).number == 0) return;
+  void require_no_capture() const {
+    if (Capture(current_stream(place_)).number == 0) return;
     fail(ErrorKind::kRuntime,
          "this call has to wait for the device, and so cannot be captured in a CUDA graph: ",
          "it copies to or from the host, or checks subscripts as it runs");
   }
 
-  static void wait() { check(cu().cuStreamSynchronize(current_stream()), "finish its work"); }
+  void wait() const { check(cu().cuStreamSynchronize(current_stream(place_)), "finish its work"); }
 
   /// Not before it is needed, since it takes much of the device's memory.
   void* context() {
@@ -277,6 +282,7 @@ class CudaDriver final : public Driver {
     return context_;
   }
 
+  Device place_;
   int device_ = 0;
   std::mutex lock_;
   void* context_ = nullptr;

@@ -34,7 +34,7 @@ class Pool {
     {
       const std::scoped_lock locked(lock_);
       for (auto block = blocks_.begin(); block != blocks_.end(); ++block) {
-        if (block->device != device || block->stream != current_stream() ||
+        if (block->device != device || block->stream != current_stream(device) ||
             block->capture != capture || block->bytes < bytes || block->bytes / 2 > bytes)
           continue;
         Block found = std::move(*block);
@@ -45,7 +45,7 @@ class Pool {
     }
     const std::shared_ptr<void> memory = allocate(device, bytes);
     driver_of(device).keep_for_graph(memory);
-    return {device, current_stream(), capture, bytes, memory, memory};
+    return {device, current_stream(device), capture, bytes, memory, memory};
   }
 
   void give(Block block) {

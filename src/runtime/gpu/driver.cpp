@@ -8,7 +8,7 @@
 namespace tenloom::gpu {
 namespace {
 
-thread_local void* stream_of_thread = nullptr;
+thread_local std::pair<Device, void*> stream_of_thread;
 
 struct Found {
   std::vector<Driver*> drivers;
@@ -41,16 +41,18 @@ Driver& driver_of(Device device) {
        failure.empty() ? concat("this machine has ", drivers.size()) : failure);
 }
 
-void* current_stream() { return stream_of_thread; }
+void* current_stream(Device device) {
+  return device == stream_of_thread.first ? stream_of_thread.second : nullptr;
+}
 
 StreamScope::StreamScope(Device device, void* stream, bool joins)
     : joined_(stream && joins ? &driver_of(device) : nullptr), outer_(stream_of_thread) {
   if (joined_) joined_->order(nullptr, stream);
-  stream_of_thread = stream;
+  stream_of_thread = {device, stream};
 }
 
 StreamScope::~StreamScope() {
-  void* stream = std::exchange(stream_of_thread, outer_);
+  void* stream = std::exchange(stream_of_thread, outer_).second;
   // A device that fails here does so again at its next use.
   if (joined_) to_status([&] { joined_->order(stream, nullptr); });
 }

@@ -71,8 +71,8 @@ int started_cuda_version();
 /// Throws, with the reason, if there is no such device.
 Driver& driver_of(Device device);
 
-/// This thread's. Null is the default stream, which orders all work on Tenloom's own tensors.
-void* current_stream();
+/// This thread's there. Null is the default stream, which orders all work on Tenloom's own tensors.
+void* current_stream(Device device);
 
 /// While it lives, this thread works on another library's stream.
 class StreamScope {
@@ -85,7 +85,7 @@ class StreamScope {
 
  private:
   Driver* joined_;
-  void* outer_;
+  std::pair<Device, void*> outer_;
 };
 
 }  // namespace tenloom::gpu

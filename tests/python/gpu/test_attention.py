@@ -96,3 +96,22 @@ def test_a_total_of_something_else_is_no_softmax(target):
     top = x.max(3, keepdims=True)
     wanted = np.exp(x - top) / np.exp(2 * x - top).sum(3, keepdims=True) @ v[:, None]
     assert "online" not in check(inputs, wanted, target, lambda *x: attention(*x, lopsided))
+
+
+@on_gpus
+def test_scores_that_only_a_condition_keeps_in_bounds(target):
+    def with_padding(x):
+        def later(h, g, i, j):
+            return te.if_then_else(j >= 12, x[h, g, i, j - 12], -math.inf)
+
+        return topi.nn.softmax(te.compute(x.shape, later))
+
+    q, k, v, mask = inputs = inputs_for(16, 40, 16, 16)
+    wanted = reference(q, k[:, :-12], v[:, 12:], mask[:, :-12])
+    check(inputs, wanted, target, lambda *x: attention(*x, with_padding))
+
+
+@on_gpus
+def test_no_keys_give_zeros(target):
+    inputs = inputs_for(16, 0, 21, 16, "float16")
+    assert "online softmax" in check(inputs, np.zeros((2, 2, 16, 16)), target, symbolic=[0])

@@ -293,3 +293,13 @@ def test_a_histogram_is_a_scatter(target):
     function, values = te.create_prim_func([x, counts]), np.int32(random(5000) * 30)
     assert re.search("atomic_add|compare_and_swap", tenloom.compile(function, target).explain())
     check(function, [values], np.int32((values == np.arange(20)[:, None]).sum(1)), target)
+
+
+@on_gpus
+@pytest.mark.parametrize("side", [1, 16])
+def test_a_reducer_starts_from_its_identity_just_once(side, target):
+    from_five = te.comm_reducer(lambda x, y: x + y, lambda dtype: te.const(5, dtype))
+    A, k = te.placeholder((side, 4096), "int32"), te.reduce_axis((0, 4096))
+    C = te.compute((side, side), lambda i, j: from_five(A[i, k] * A[j, k], axis=k))
+    a = random((side, 4096), "int8").astype("int32")
+    check(te.create_prim_func([A, C]), [a], a @ a.T + 5, target)

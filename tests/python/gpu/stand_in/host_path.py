@@ -2,7 +2,9 @@
 
 import contextlib
 import ctypes
+import gc
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +16,7 @@ from support import assert_same, random
 
 import tenloom
 from tenloom import te, topi
+from tenloom._models.graph import Graph
 from tenloom.contrib import cublas
 from tenloom.runtime import empty, from_dlpack, tensor
 
@@ -155,7 +158,7 @@ def test_a_packed_function_gets_the_stream():
     a, c = Foreign(random((2, 2))), Foreign(random((2, 2)))
     events()
     tenloom.get_global_func("tvm.contrib.cublas.matmul")(a, a, c, False, False)
-    assert events()[-1] == ("gemm", 0, STREAM)
+    assert events()[-3:] == [("gemm", 0, STREAM), ("record", 0, STREAM), ("wait", 0, 0)]
 
 
 class WithoutATable:
@@ -197,6 +200,8 @@ def test_a_graph_has_its_scratch_to_itself_for_as_long_as_it_lives():
     function, (values,), _ = KERNELS["total"]()
     total, x, y = tenloom.compile(function, "cuda"), Foreign(values), Foreign(np.float32(0))
     total(x, y)
+    gc.collect()
+    empty((1,), device="cuda")  # Which frees what earlier graphs had.
     count, garbage = driver.block_count(), empty((1,), device="cuda")
     with capturing():
         total(x, y)
@@ -216,6 +221,47 @@ def test_a_kernel_that_must_wait_is_not_captured():
     args = Foreign(random(5)), Foreign(np.int32([1])), Foreign(random(1))
     with capturing(), pytest.raises(RuntimeError, match=r"cannot be captured.*checks subscripts"):
         take(*args)
+
+
+def test_a_stream_is_used_only_on_its_own_device():
+    x, far = Foreign(random(5)), empty((5,), device="cuda:1")
+    x.__dlpack__ = None
+    events()
+    far.copyfrom(x)
+    assert ("upload", 1, 0) in events()
+    assert_same(far.numpy(), random(5))
+
+
+def scaling_model(target="cuda"):
+    graph = Graph()
+    x = graph.input("x", [5], "float32")
+    return graph.model([("y", x * graph.state("scale", random(5)))], target)
+
+
+def test_what_a_model_owns_is_ordered_with_another_stream():
+    model, x = scaling_model(), Foreign(random(5))
+    model(x)
+    events()
+    model(x)
+    assert events()[-3:] == [("launch", 0, STREAM), ("record", 0, STREAM), ("wait", 0, 0)]
+
+
+def test_a_graph_keeps_a_models_memory():
+    model, x = scaling_model(), Foreign(random(5))
+    model(x)
+    with capturing():
+        y = model(x)
+    count = driver.block_count()
+    del model, y
+    gc.collect()
+    assert driver.block_count() == count
+    driver.destroy_graph()
+
+
+def test_a_model_stays_on_its_device():
+    model = pickle.loads(pickle.dumps(scaling_model("cuda -from_device=1")))
+    assert model.device == tenloom.cuda(1)
+    assert_same(model(random(5)), random(5) ** 2)
 
 
 def in_a_new_process(target, then="", **variables):
