@@ -32,6 +32,7 @@ def pytest_runtest_setup(item):
         pytest.skip("needs an NVIDIA GPU")
 
 
+@pytest.hookimpl(trylast=True)  # After -k and -m have chosen.
 def pytest_collection_modifyitems(config, items):
     step = config.getoption("one_in")
     by_file = itertools.groupby(items, lambda item: item.path)

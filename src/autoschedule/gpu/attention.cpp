@@ -268,7 +268,7 @@ Stmt gpu_attention(Group& group, const Gpu& gpu, Notes* notes) {
   const auto attention = Attention::of(chain);
   const auto plan = attention ? plan_attention(*attention, gpu) : std::nullopt;
   if (!plan) return nullptr;
-  group = chain;
+  group = std::move(chain);
   if (notes) {
     const TilePlan& tiles = plan->scores.plan;
     notes->push_back(concat(join(group.stages(), [](const Nest& stage) { return stage.name; }),

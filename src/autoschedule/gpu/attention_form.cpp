@@ -203,7 +203,8 @@ std::optional<Attention> Attention::of(Group& group) {
   const auto mix = MatrixProduct::of(last, epilogue ? epilogue->code : nullptr);
   if (!mix || !mix->is_bilinear()) return std::nullopt;
   const size_t end = group.members().back();
-  for (size_t first = end; first-- > 0 && end - first <= kLongestChain;) {
+  for (size_t back = 1; back <= std::min(end, kLongestChain); ++back) {
+    const size_t first = end - back;
     if (!is_float32_sum(group.run().stages[first])) continue;
     Chain chain(group, first);
     std::optional<Attention> attention = chain.as_attention(*mix);
@@ -220,7 +221,7 @@ std::optional<Attention> Attention::of(Group& group) {
         contains<StringImm>(attention->result) || uses(attention->logit, attention->top) ||
         uses(attention->shift, attention->total))
       return std::nullopt;
-    group = whole;
+    group = std::move(whole);
     if (epilogue) group.take(*epilogue);
     return attention;
   }

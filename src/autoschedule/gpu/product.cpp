@@ -56,9 +56,8 @@ TileOperand TileOperand::of(const Expr& term, const Expr& value, const Loops& ac
                             const Nest& stage) {
   TileOperand operand{term, value, false, 1, nullptr, bool_constant(true)};
   Expr inner = value;
-  for (const Call* choice = nullptr; (choice = as_call(inner, Intrinsic::kIfThenElse)) &&
-                                     !choice->args[0]->is_volatile &&
-                                     is_positive_zero(choice->args[2]);) {
+  while (const Call* choice = as_call(inner, Intrinsic::kIfThenElse)) {
+    if (choice->args[0]->is_volatile || !is_positive_zero(choice->args[2])) break;
     operand.condition = operand.condition & choice->args[0];
     inner = Expr(choice->args[1]);
   }

@@ -20,6 +20,7 @@ class Assembly {
   /// The `count` registers at a pointer, as a list.
   std::string registers(std::string_view constraint, const std::string& pointer, int64_t count) {
     std::vector<std::string> places;
+    places.reserve(count);
     for (int64_t i = 0; i < count; ++i) {
       places.push_back(add(constraint.size() > 1 ? outputs_ : inputs_, constraint,
                            concat(pointer, '[', i, ']')));
