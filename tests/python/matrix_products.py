@@ -3,6 +3,7 @@
 The inputs are small integers, so that every sum is exact whatever its order.
 """
 
+import ml_dtypes  # noqa: F401  It gives NumPy its bfloat16.
 import numpy as np
 import torch
 

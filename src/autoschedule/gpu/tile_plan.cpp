@@ -62,12 +62,14 @@ struct Demands {
 };
 
 Demands demands_of(const MatrixProduct& product, const TilePlan& plan, const Gpu& gpu) {
-  constexpr double kOtherRegisters = 32;
+  // An index takes two registers where a size is not known.
+  const double index_words =
+      std::ranges::all_of(extents_of(product.stage.loops), is_constant) ? 1 : 2;
   const auto threads = static_cast<double>(plan.threads());
   const auto slab = static_cast<double>(plan.slab);
   const auto area = static_cast<double>(plan.tile(kRows) * plan.tile(kColumns));
   const auto words = [](DType dtype) { return static_cast<double>(ceil_div(dtype.bytes(), 4)); };
-  Demands demands{.registers = kOtherRegisters};
+  Demands demands{.registers = 32 * index_words};
   for (const BufferRef& sum : product.step().buffers)
     demands.registers += area / threads * words(sum->dtype);
   if (!plan.instruction) demands.instructions = area * slab / kWarp;
@@ -82,9 +84,10 @@ Demands demands_of(const MatrixProduct& product, const TilePlan& plan, const Gpu
       demands.fetched_bytes += elements * bytes;
       demands.instructions += copies / kWarp * (route.is_asynchronous ? 3 : 8);
       if (!route.is_asynchronous) {
-        // And an address for each load.
+        // Each element waits in a register, and each load keeps its address and its place.
         demands.registers +=
-            copies / threads * (std::ceil(static_cast<double>(route.run) * bytes / 4) + 1);
+            copies / threads *
+            (static_cast<double>(route.run) * words(operand.value->dtype) + 2 + index_words);
         demands.waits_for_loads = true;
       }
       const double read = elements * bytes * static_cast<double>(plan.teams[1 - side]);
@@ -134,7 +137,7 @@ double cycles_of(const MatrixProduct& product, const TilePlan& plan, const Deman
                        count(product.loops[kColumns], plan.tile(kColumns));
   const double blocks =
       std::ceil(tiles * static_cast<double>(plan.parts) / static_cast<double>(gpu.processors));
-  const double waves = std::ceil(blocks / static_cast<double>(plan.resident_blocks));
+  const double waves = std::ceil(blocks / static_cast<double>(resident_blocks(plan, demands, gpu)));
   const double slabs = count(product.stage.reduction_loops(), plan.slab * plan.parts);
   const auto area = static_cast<double>(plan.tile(kRows) * plan.tile(kColumns));
 
@@ -175,8 +178,10 @@ void add_plans(const MatrixProduct& product, const MatrixInstruction* instructio
       for (int64_t stages = 2; stages <= most_stages; ++stages) {
         TilePlan plan{instruction, shape.team_tile, shape.teams, slab, stages};
         const Demands demands = demands_of(product, plan, gpu);
-        plan.resident_blocks = resident_blocks(plan, demands, gpu);
-        if (plan.resident_blocks == 0) continue;
+        const int64_t resident = resident_blocks(plan, demands, gpu);
+        if (resident == 0) continue;
+        // The registers of a formula's loads are only a guess, and too low a limit would spill.
+        plan.resident_blocks = demands.waits_for_loads ? 1 : resident;
         do {
           plan.cycles = cycles_of(product, plan, demands, gpu);
           plans.push_back(plan);

@@ -35,7 +35,7 @@ struct TilePlan {
   int64_t stages = 2;  // The slabs that shared memory holds.
   int64_t parts = 1;   // Of the depth, each of which has blocks of its own.
 
-  int64_t resident_blocks = 0;  // On one processor.
+  int64_t resident_blocks = 0;  // Among which a processor's registers must be shared.
   double cycles = 0;
 
   int64_t tile(size_t side) const { return team_tile[side] * teams[side]; }
