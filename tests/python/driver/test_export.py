@@ -113,7 +113,7 @@ def test_another_abi_version_is_refused(tmp_path):
     whole = path.read_bytes()
     symbols = shell_free("readelf", "-SW", path).split(".data.rel.ro")[1].split()
     start, size = int(symbols[2], 16), int(symbols[3], 16)
-    table = whole.index(struct.pack("<II", 4, 1), start, start + size)
+    table = whole.index(struct.pack("<II", 5, 1), start, start + size)
     path.write_bytes(whole[:table] + struct.pack("<I", 999) + whole[table + 4 :])
     with pytest.raises(RuntimeError, match="ABI version 999"):
         load_module(path)
