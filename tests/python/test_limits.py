@@ -2,6 +2,7 @@
 and its processor time."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -126,7 +127,7 @@ def test_the_compiler_runs_out_of_memory(megabytes):
 
 
 LONG_WORK = {
-    "in LLVM": "build(A, te.compute((64,), lambda i: tree(A[i], 0, 15000)))",
+    "in LLVM": "build(A, te.compute((64,), lambda i: tree(A[i], 0, 8000)))",
     "in the passes": "tenloom.compile(chain)",
     "in tuning": "tenloom.tune(product, 1000, progress=False)",
 }
@@ -143,8 +144,8 @@ def test_ctrl_c_stops_long_work(where, tmp_path):
         k, B = te.reduce_axis((0, 2000)), te.placeholder((2000, 2000))
         C = te.compute(B.shape, lambda i, j: te.sum(B[i, k] * B[k, j], k))
         product = te.create_prim_func([B, C])
-        delay = {2 if where == "in LLVM" else 0.5}
-        threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)).start()
+        if {where != "in LLVM"}:
+            threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
             {LONG_WORK[where]}
         except KeyboardInterrupt:
@@ -153,11 +154,14 @@ def test_ctrl_c_stops_long_work(where, tmp_path):
             raise SystemExit(3)
     """
     command = [sys.executable, "-c", PRELUDE + textwrap.dedent(program)]
-    settings = os.environ | {"TENLOOM_CACHE": str(tmp_path)}
-    done = subprocess.run(
-        command, capture_output=True, text=True, timeout=120, env=settings, cwd=tmp_path
-    )
-    assert (done.stdout, done.returncode) == ("0 done\n", 3), done.stderr
+    settings = os.environ | {"TENLOOM_CACHE": str(tmp_path), "TENLOOM_DEBUG": "verify,time"}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=settings, cwd=tmp_path, **pipes) as child:
+        # The step after this one is LLVM's back end, which takes seconds.
+        if where == "in LLVM" and any("llvm_optimize" in line for line in child.stderr):
+            child.send_signal(signal.SIGINT)
+        printed, log = child.communicate(timeout=120)
+    assert (printed, child.returncode) == ("0 done\n", 3), log
 
 
 @pytest.mark.parametrize("rows", [7, te.var("rows")], ids=["fixed", "symbolic"])
