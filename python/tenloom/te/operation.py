@@ -11,8 +11,9 @@ from typing import Any
 from tenloom import _core, error, tirx
 from tenloom.ir import Node
 from tenloom.runtime import DataType
+from tenloom.te import _unit_sizes
 from tenloom.te.tensor import Tensor
-from tenloom.tirx._operands import ExprLike, PrimExpr, as_expr, as_shape, jit_rules
+from tenloom.tirx._operands import ExprLike, PrimExpr, as_expr, as_list, as_shape, jit_rules
 from tenloom.tirx._truth import formula_over
 from tenloom.tirx.expr import IterVar, Var
 
@@ -136,9 +137,13 @@ def compute(
     names = axis_names(fcompute, len(extents), name, varargs_names)
     axes = [_core.spatial_axis(*pair) for pair in zip(names, extents, strict=True)]
     variables = [axis.var for axis in axes]
-    with formula_over(variables):
-        result = fcompute(*variables)
-    values = [as_expr(x) for x in (result if isinstance(result, tuple | list) else [result])]
+
+    def formula() -> list[PrimExpr]:
+        with formula_over(variables):
+            result = fcompute(*variables)
+        return list(map(as_expr, as_list(result)))
+
+    values = _unit_sizes.stated(formula, axes)
 
     def build(elements: list[PrimExpr]) -> list[Tensor]:
         return _core.compute(name, axes, elements, tag or _scope_tag.get())

@@ -11,7 +11,7 @@ import contextlib
 import contextvars
 import dis
 import numbers
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from types import FrameType
 
 from tenloom import _core
@@ -23,6 +23,12 @@ _running: contextvars.ContextVar[dict[int, Node] | None] = contextvars.ContextVa
 )
 
 
+# The sizes that the present formula is told are 1, and those that it has asked about.
+_ones: contextvars.ContextVar[tuple[Sequence[Node], list[Node]] | None] = contextvars.ContextVar(
+    "ones", default=None
+)
+
+
 @contextlib.contextmanager
 def formula_over(variables: Iterable[Node]) -> Iterator[None]:
     """For as long as a user's code states what happens at each value of the variables."""
@@ -31,6 +37,27 @@ def formula_over(variables: Iterable[Node]) -> Iterator[None]:
         yield
     finally:
         _running.reset(token)
+
+
+@contextlib.contextmanager
+def taking_for_ones(sizes: Sequence[Node]) -> Iterator[list[Node]]:
+    """Gives the list of the sizes that are then compared with 1."""
+    asked: list[Node] = []
+    token = _ones.set((sizes, asked))
+    try:
+        yield asked
+    finally:
+        _ones.reset(token)
+
+
+def is_taken_for_one(size: Node) -> bool | None:
+    """None where nothing would try the other answer."""
+    if (state := _ones.get()) is None:
+        return None
+    ones, asked = state
+    if not any(_core.same(size, x) for x in asked):
+        asked.append(size)
+    return any(_core.same(size, x) for x in ones)
 
 
 def is_in_formula() -> bool:

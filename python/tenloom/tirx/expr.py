@@ -308,12 +308,16 @@ def _asks_for_values(e: EQ | NE, frame: FrameType) -> bool:
         are_variables = variable_in(e.a) is not None and variable_in(e.b) is not None
         if instruction != "CONTAINS_OP" or are_variables or not _truth.is_in_formula():
             return False
-    if _truth.varies(e):
-        return True
-    # TVM's programs broadcast by `0 if n == 1 else j`, where a wrong answer fails a bounds check.
-    asks_for_one = any(isinstance(side, IntImm) and side.value == 1 for side in (e.a, e.b))
-    is_of_a_size = any(variable_in(side) is not None for side in (e.a, e.b))
-    return _truth.is_in_formula() and not (asks_for_one and is_of_a_size)
+    return _truth.varies(e) or _truth.is_in_formula()
+
+
+def _is_taken_for_one(e: EQ | NE) -> bool | None:
+    """None unless it compares a size with 1."""
+    for size, number in ((variable_in(e.a), e.b), (variable_in(e.b), e.a)):
+        is_one = isinstance(number, IntImm) and number.value == 1
+        if is_one and size is not None and not _truth.varies(size):
+            return _truth.is_taken_for_one(size)
+    return None
 
 
 def _compares(e: EQ | NE, if_same: bool, frame: FrameType) -> bool:
@@ -325,9 +329,11 @@ def _compares(e: EQ | NE, if_same: bool, frame: FrameType) -> bool:
         return if_same
     if (answer := decided(e)) is not None:
         return answer
-    if jit_rules.get() or _asks_for_values(e, frame):
+    if not (jit_rules.get() or _asks_for_values(e, frame)):
+        return is_same == if_same
+    if jit_rules.get() or (is_one := _is_taken_for_one(e)) is None:
         raise no_truth_value(e)
-    return is_same == if_same
+    return is_one == if_same
 
 
 class EQ(BinaryOp):

@@ -82,6 +82,16 @@ def test_an_infinite_weight_gives_infinities():
     assert_rounded(convolution(w, (30, 30), pads)(x), *convolved(x, w, pads))
 
 
+@pytest.mark.parametrize("kind", [nn.Conv2d, nn.ConvTranspose2d])
+def test_an_infinite_weight_meets_padding_as_in_pytorch(kind):
+    """A convolution's padding is zeros, which give NaN. A transposed one has none."""
+    layer, x = settled(kind(32, 32, 3, stride=2, padding=1)), torch.rand(1, 32, 12, 12) + 1
+    layer.weight[1, 0, 0, 0] = np.inf
+    got = torch.compile(layer, backend="tenloom")(x)
+    want = layer.double()(x.double()).float()
+    torch.testing.assert_close(got, want, equal_nan=True, atol=1e-4, rtol=0)
+
+
 def test_an_outlier_passes_through_layers_as_in_pytorch():
     torch.manual_seed(0)
     layers = [[nn.Conv2d(48, 48, 3, padding=1), nn.BatchNorm2d(48), nn.ReLU()] for _ in range(2)]

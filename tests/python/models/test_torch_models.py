@@ -1,3 +1,4 @@
+import ctypes
 import threading
 
 import numpy as np
@@ -223,6 +224,17 @@ def test_a_view_of_a_weight_from_before(share):
         assert_near(fast(x), layer(x))
 
 
+@pytest.mark.parametrize("width", [6, 6000])
+def test_a_write_through_a_pointer_from_before(width):
+    layer, x = settled(nn.Linear(width, 9)), torch.ones(4, width)
+    element = ctypes.c_float.from_address(layer.weight.data_ptr() + 4 * 5 * width)
+    fast = compiled(layer)
+    for _ in range(2):
+        for _ in range(4):
+            assert_near(fast(x), layer(x))
+        element.value += 100
+
+
 def test_a_change_anywhere_in_a_large_shared_weight():
     layer, x = settled(nn.Linear(700, 500)), torch.ones(1, 700)
     view = layer.weight.numpy()
@@ -260,13 +272,6 @@ def test_a_shared_table_is_read_in_place(monkeypatch):
     for _ in range(2):
         view += 1
         assert_near(fast(rows), table(rows))
-
-
-def test_weights_of_its_own_need_no_hashing(monkeypatch):
-    layer, x = nn.Linear(6, 9), torch.randn(4, 6)
-    monkeypatch.delattr(tenloom._core, "fingerprints")
-    with torch.no_grad():
-        assert_near(compiled(layer)(x), layer(x))
 
 
 def test_modules_of_one_kind_share_a_graph_and_not_weights():

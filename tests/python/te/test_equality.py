@@ -11,7 +11,7 @@ from support import assert_same, build, random, run
 import tenloom
 from tenloom import error, te, topi
 
-N = te.var("n")
+M, N = te.var("m"), te.var("n")
 A, B, S = te.placeholder((3, 3), name="A"), te.placeholder((3, 3), name="B"), te.placeholder(())
 K = te.reduce_axis((0, 3))
 ROWS = {0, 1}
@@ -25,6 +25,9 @@ ROWS = {0, 1}
         lambda i, j: i % 2 == 0,
         lambda i, j: i == N - 1,
         lambda i, j: K == 0,
+        lambda i, j: N == 1,
+        lambda i, j: 1 != N,
+        lambda i, j: N == 1 and M == 1,
         lambda i, j: (i, j) == (0, 0),
         lambda i, j: any(i == other for other in [j]),
         lambda i, j: operator.eq(i, j),
@@ -60,13 +63,28 @@ def test_variables_are_still_told_apart():
         axes = [i, j, K]
         assert (axes.index(j), j in axes, N in axes, {i: 0, j: 1}[j]) == (1, True, False, 1)
         assert ([0, i].index(i), j in {i}) == (1, False)
-        return A[i, 0 if N == 1 else j]  # A size is asked whether it is the constant.
+        return A[i, j]
 
     copy = te.compute((3, 3), element)
     i, j = copy.op.axis
     assert [bool(i == j), bool(i != j), bool(i == copy.op.axis[0])] == [False, True, True]
     x = random((3, 3))
     assert_same(run(build(A, copy), [x], x), x)
+
+
+def test_a_formula_may_broadcast_by_asking_whether_a_size_is_one():
+    source = te.placeholder((M, N))
+
+    def element(i, j):
+        k = te.reduce_axis((0, 2))
+        return te.sum(source[0 if M == 1 else i, j if N != 1 else 0] * (k + 1), axis=k)
+
+    kernel = build(source, te.compute((M, N), element))
+    for shape in [(1, 1), (1, 3), (2, 3)]:
+        x = np.arange(np.prod(shape), dtype="float32").reshape(shape) + 1
+        assert_same(run(kernel, [x], x), 3 * x)
+    with pytest.raises(error.ValueError, match="no truth value"):
+        te.compute((3, 3), lambda i, j: A[i, 0 if N == 1 else j])
 
 
 def test_tensors_are_still_told_apart():

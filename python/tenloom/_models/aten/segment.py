@@ -13,7 +13,7 @@ import torch
 
 from tenloom import _core, te, topi
 from tenloom._hints import hint_for, outgrows
-from tenloom._models.aten import sizes, watching
+from tenloom._models.aten import sizes
 from tenloom._models.aten.partition import is_trained
 from tenloom._models.aten.translator import Translator, is_view
 from tenloom._models.graph import Graph
@@ -180,7 +180,7 @@ class Segment:
         # Any other tensor may be a module's state, which is a new one at each call.
         storages = [x.untyped_storage() for x in weights if isinstance(x, torch.nn.Parameter)]
         key = tuple(map(id, storages))
-        states = watching.states_of(weights)
+        states = _states_of(weights)
         last = compiled.loaded.get(key)
         if last and last.states == states:
             last.debt = max(last.debt - 1, 0)
@@ -194,21 +194,29 @@ class Segment:
                 self._fixed -= restless
                 self._compiled = None
                 return self._ready(counts, tensors)
-        # Lending a weight would count as a write, for all who watch it.
         model = model_of(
             compiled.code,
             None,
-            {name: _read_only(tensors[d]) for d, name in compiled.weights.items()},
+            {name: tensors[d].detach() for d, name in compiled.weights.items()},
             self._target._device(),
         )
-        compiled.loaded[key] = _Loaded(model, watching.watch(weights), debt)
+        compiled.loaded[key] = _Loaded(model, states, debt)
         for storage in () if last else storages:
             weakref.finalize(storage, _forget, weakref.ref(self), key).atexit = False
         return compiled, model
 
 
-def _read_only(weight: torch.Tensor) -> Any:
-    return weight.detach().clone() if torch._C._is_cow_tensor(weight) else weight.detach()
+def _memory_of(tensor: torch.Tensor) -> tuple[int, int]:
+    if tensor.is_contiguous():
+        return tensor.data_ptr(), tensor.nbytes
+    last = sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return tensor.data_ptr(), (last + 1) * tensor.itemsize if tensor.numel() else 0
+
+
+def _states_of(weights: Sequence[torch.Tensor]) -> list[Any]:
+    """Each differs after any write. A version would miss those through `.data` or a pointer."""
+    hashes = _core.fingerprints(list(map(_memory_of, weights)))
+    return list(zip(hashes, map(torch.Tensor.stride, weights), strict=True))
 
 
 def _forget(owner: weakref.ref[Segment], key: tuple[int, ...]) -> None:
