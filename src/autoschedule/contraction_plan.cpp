@@ -261,6 +261,8 @@ class Candidate {
     constexpr int64_t kMostHeldColumns = 8;
     constexpr double kPanelLoad = 1.25;  // Cycles for a vector of the panel, at the least.
     constexpr double kSharedBus = 1.15;  // With the rows and the output, which come the same way.
+    // A tile that only just covers the latency of its sums loses each cycle that a load is late.
+    constexpr double kSlack = 1.1;
     const double operations = operations_per_step();
     double vector_loads = 0;
     for (size_t i = 0; i < operands_.columns.size(); ++i) {
@@ -275,7 +277,7 @@ class Candidate {
       return std::max({real(rows * vectors) * operations / machine_.arithmetic_units,
                        loads / machine_.load_rate, real(vectors) * kPanelLoad,
                        machine_.cycles_to_read(bytes, panel) * kSharedBus,
-                       real(machine_.arithmetic_latency)}) +
+                       real(machine_.arithmetic_latency) * kSlack}) +
              kLoadPenalty * (loads + real(vectors));
     };
     const int64_t total_vectors = column_vectors(plan);

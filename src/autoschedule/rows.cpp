@@ -183,7 +183,7 @@ class Chain {
                                   facts_)) {
         extent = box.extents[d];
       } else {
-        extent = min(sized(count), box.extents[d]);
+        extent = min(sized(count, estimate(box.extents[d])), box.extents[d]);
       }
       points[loops[d].var] = first + loops[d].var;
     }
@@ -198,13 +198,13 @@ class Chain {
     return arith::simplify(e, facts_);
   }
 
-  /// A name for a count that differs at the edges.
-  Expr sized(const Expr& count) {
+  /// A name for a count that differs at the edges, and elsewhere is `usual`.
+  Expr sized(const Expr& count, int64_t usual) {
     const Expr value = max(count, 0);
     for (const auto& [var, known] : plan.sizes) {
       if (same(known, value)) return var;
     }
-    return plan.sizes.emplace_back(make<Var>(kIndex, "rows", kInt64, true), value).first;
+    return plan.sizes.emplace_back(make<Var>(kIndex, "rows", kInt64, true, usual), value).first;
   }
 
   const Run& run_;

@@ -32,11 +32,17 @@ struct Guarded {
 
 Guarded hoist(const Stmt& s);
 
-/// Leaves each part with only the guards that all of them have, and returns those.
+bool is_prefetch(const Guarded& part) {
+  return part.body.as<Evaluate>() && as_call(part.body.as<Evaluate>()->value, Intrinsic::kPrefetch);
+}
+
+/// Leaves each part with only the guards that all of them have, and returns those. A prefetch may
+/// be skipped, and so does not keep its neighbours' guards inside their loop.
 Exprs common_guards(std::vector<Guarded>& parts) {
-  if (parts.empty()) return {};
-  Guarded common{parts[0].guards, nullptr};
+  const auto first = std::ranges::find_if_not(parts, is_prefetch);
+  Guarded common{first == parts.end() ? Exprs{} : first->guards, nullptr};
   for (const Guarded& part : parts) {
+    if (is_prefetch(part)) continue;
     std::erase_if(common.guards, [&](const Expr& guard) { return !part.is_under(guard); });
   }
   for (Guarded& part : parts) part.keep_inside([&](const Expr& g) { return !common.is_under(g); });
