@@ -80,6 +80,7 @@ void bind_typing(nb::module_& m) {
       .value("DATA", te::Strength::kData);
   nb::class_<Promotion>(m, "Promotion")
       .def(nb::init<te::Library, DType, DType>())
+      .def_ro("library", &Promotion::library)
       .def_ro("default_int", &Promotion::default_int)
       .def_ro("default_float", &Promotion::default_float)
       .def_prop_ro("types_numpy_scalars", &Promotion::types_numpy_scalars)

@@ -1,9 +1,9 @@
 """Tenloom, a tensor compiler: state an operator as a formula, and call it on your own tensors."""
 
 import copyreg
+import functools
 import importlib
 import os
-from collections.abc import Callable
 from typing import Any
 
 from tenloom import _core, _spellings, error, ir, runtime, target, te, tirx
@@ -90,12 +90,25 @@ _DEFINED_IN = {
 }
 
 
-def _imported_on_call(module: str, name: str) -> Callable[..., Any]:
-    return lambda *args: getattr(importlib.import_module(f"{__name__}.{module}"), name)(*args)
+def _connect(module: str, names: str) -> None:
+    """Each imports the module at its first call, and then makes way for the function itself."""
+
+    def first_call(name: str, *args: Any) -> Any:
+        function = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        setattr(_WholeTensors, name, function)
+        return function(*args)
+
+    for name in names.split():
+        setattr(_WholeTensors, name, functools.partial(first_call, name))
 
 
-_WholeTensors.elementwise = _imported_on_call("topi.broadcast", "elementwise")
-_WholeTensors.matrix_product = _imported_on_call("topi._products", "matrix_product")
+_connect("topi.broadcast", "elementwise")
+_connect("topi._products", "matrix_product")
+_connect("_arrays.broadcasting", "mapped")
+_connect("_arrays.views", "updated")
+_connect("_arrays.indexing", "subscripted assign")
+_connect("_arrays.protocols", "operator attribute elements truth namespace")
+_connect("_arrays.protocols", "array_ufunc array_function torch_function")
 copyreg.pickle(_JitFunction, _jit_pickles.reduced)
 
 

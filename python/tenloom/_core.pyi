@@ -505,6 +505,9 @@ class Promotion:
     def __init__(self, arg0: Library, arg1: tenloom.runtime._dtype.DataType, arg2: tenloom.runtime._dtype.DataType, /) -> None: ...
 
     @property
+    def library(self) -> Library: ...
+
+    @property
     def default_int(self) -> tenloom.runtime._dtype.DataType: ...
 
     @property

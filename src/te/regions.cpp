@@ -4,6 +4,7 @@
 #include <ranges>
 #include <set>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ir/traverse.h"
 #include "runtime/text.h"
@@ -89,15 +90,41 @@ class Placement {
   std::unordered_map<const Operation*, Region> homes_;
 };
 
+/// Moves each formula that reads a tensor ahead of an update of that tensor, where nothing else
+/// holds it back. The update then needs no copy.
+Operations with_reads_before_updates(const Operations& operations) {
+  if (std::ranges::none_of(operations, [](auto& op) { return UpdateOp::includes(*op); }))
+    return operations;
+  std::unordered_map<OperationRef, Operations> readers;
+  for (const OperationRef& op : operations) {
+    for (const TensorRef& input : op.as<ComputeOp>() ? inputs_of(*op) : Tensors{})
+      readers[input->op].push_back(op);
+  }
+  std::unordered_set<OperationRef> placed;
+  const auto is_placed = [&](const TensorRef& tensor) { return placed.contains(tensor->op); };
+  Operations order;
+  for (const OperationRef& op : operations) {
+    const auto* change = op.as<UpdateOp>();
+    for (const OperationRef& reader : change ? readers[change->base->op] : Operations{}) {
+      if (std::ranges::all_of(inputs_of(*reader), is_placed) && placed.insert(reader).second)
+        order.push_back(reader);
+    }
+    if (placed.insert(op).second) order.push_back(op);
+  }
+  return order;
+}
+
 }  // namespace
 
 std::map<Region, Operations> regions_of(const Operations& operations, const Tensors& results) {
   const auto controls = [](const OperationRef& op) { return op.as<BranchOp>() || op.as<LoopOp>(); };
-  if (std::ranges::none_of(operations, controls)) return {{Region(), operations}};
+  if (std::ranges::none_of(operations, controls))
+    return {{Region(), with_reads_before_updates(operations)}};
   Placement placement(operations);
   placement.note_uses(results, {});
   std::map<Region, Operations> regions;
-  for (const OperationRef& op : std::views::reverse(operations))
+  const Operations order = with_reads_before_updates(operations);
+  for (const OperationRef& op : std::views::reverse(order))
     regions[placement.place(op)].push_back(op);
   for (auto& [region, members] : regions) std::ranges::reverse(members);
   return regions;

@@ -211,6 +211,10 @@ def _run(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> An
     return tuple(map(jax.dlpack.from_dlpack, outputs))
 
 
+def may_differentiate(tensors: Sequence[Any]) -> bool:
+    return any(isinstance(tensor, jax.core.Tracer) for tensor in tensors)
+
+
 def is_plain(tensor: Any) -> bool:
     return False
 

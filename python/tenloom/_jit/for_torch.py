@@ -205,6 +205,16 @@ def is_plain(tensor: Any) -> bool:
     return _is_dense(tensor) or isinstance(tensor, np.ndarray | runtime.Tensor)
 
 
+def _is_transformed() -> bool:
+    forward = torch.autograd.forward_ad._current_level >= 0
+    return bool(torch._C._are_functorch_transforms_active() or forward)
+
+
+def may_differentiate(tensors: Sequence[Any]) -> bool:
+    records = torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in tensors)
+    return records or _is_transformed()
+
+
 def _as_torch(tensor: Any) -> Any:
     if isinstance(tensor, torch.Tensor):
         return tensor
@@ -242,9 +252,7 @@ def _pure_runner(program: Program, tensors: Sequence[Any], scalars: Sequence[Any
     elif is_eager:
         return _launcher(program, tensors, scalars)
     count, is_mixed = len(tensors), len(own) < len(tensors)
-    is_transformed = (
-        torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
-    )
+    is_transformed = _is_transformed()
 
     def run(*operands: Any) -> Any:
         inputs = list(map(_as_torch, operands[:count])) if is_mixed else operands[:count]

@@ -20,7 +20,7 @@ from tenloom._jit.reads import Read
 from tenloom._jit.serials import new_serial
 from tenloom._jit.tracing import Family, Fixed, Kind, TensorKind, Variant, parameter_names
 from tenloom.runtime import DataType
-from tenloom.tirx._operands import Operand
+from tenloom.tirx._operands import ArrayLike, Operand
 
 _MAX_ROUTES = 1024
 _MAX_FAMILIES = 256
@@ -32,7 +32,7 @@ class _Call:
     def __init__(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.leaves: list[Any] = []
         self.structure = trees.flatten((args, kwargs), self.leaves)
-        self.is_in_a_formula = any(isinstance(leaf, Operand) for leaf in self.leaves)
+        self.is_in_a_formula = any(isinstance(leaf, Operand | ArrayLike) for leaf in self.leaves)
         self.slots: list[Any] = []
         self.tensors: dict[int, Any] = {}  # By leaf.
         self.floats: dict[int, int] = {}  # From slots to leaves.
@@ -43,6 +43,7 @@ class _Call:
         )
         self.library = libraries.library_of(list(self.tensors.values()))
         self.promotion = self.library.promotion()
+        self.is_differentiated = self.library.may_differentiate(list(self.tensors.values()))
 
     def _sort(self, position: int, leaf: Any) -> Kind:
         given = type(leaf)
@@ -129,7 +130,7 @@ class JitFunction:
         return _Call(getattr(self, "__name__", "jit"), args, kwargs)
 
     def _variant(self, call: _Call) -> tuple[Variant, tuple[Read, ...]]:
-        key = call.structure, call.kinds, call.promotion
+        key = call.structure, call.kinds, call.promotion, call.is_differentiated
         family = self._families.get(key)
         if family is None:
             if len(self._families) >= _MAX_FAMILIES:
@@ -141,19 +142,24 @@ class JitFunction:
         """The result, and the reads of Python's state that it follows from."""
         call = self._sorted(args, kwargs)
         if call.is_in_a_formula:
-            return self._function(*args, **kwargs), ()
+            from tenloom._jit.hooks import callee
+
+            return callee(self._function)(*args, **kwargs), ()
         variant, reads = self._variant(call)
         tensors, scalars = list(call.tensors.values()), variant.scalars(call.slots)
         program = variant.program
         is_plain = all(call.library.is_plain(call.leaves[i]) for i in call.tensors)
+        operands = variant.boundary.operands(tensors)
         if program.has_data_shapes:
-            run = special.with_data_shapes(program, tensors)
+            run = special.with_data_shapes(program, operands)
         else:
-            run = call.library.runner(program, tensors, scalars)
+            run = call.library.runner(program, operands, scalars)
         if variant.needs_arguments_apart:
             run = special.refusing_overlaps(program, run)
+        run = variant.boundary.around(run, len(tensors))
         outputs = run(*tensors, *scalars)
-        if is_plain:
+        # A route's key says nothing of whether a captured tensor is to get a gradient.
+        if is_plain and not variant.boundary.needs_gradients:
             self._remember(_core.call_key(args, kwargs), call, variant, run, reads)
         return trees.unflatten(variant.result, iter(outputs)), reads
 
@@ -214,7 +220,8 @@ def jit(
     *, constants: Constants = (), gradient: Gradient | None = None
 ) -> Callable[[Callable[..., Any]], JitFunction]: ...
 def jit(function: Any = ..., *, constants: Constants = (), gradient: Any = None) -> Any:
-    """Makes a function of `te` tensors an operator on PyTorch's, NumPy's or JAX's arrays.
+    """Compiles a function, written in NumPy's or PyTorch's notation or as formulas of `te`, into an
+    operator on PyTorch's, NumPy's or JAX's arrays.
 
     The function is traced at its first call, with a placeholder for each array, and its result is
     compiled. A call gives new arrays of the caller's own type. PyTorch and JAX can differentiate

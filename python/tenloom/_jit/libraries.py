@@ -27,6 +27,9 @@ class Library(Protocol):
     def is_plain(self, tensor: Any) -> bool:
         """Whether the extension can tell all that matters about it."""
 
+    def may_differentiate(self, tensors: Sequence[Any]) -> bool:
+        """Whether it may ask for the derivatives of this call."""
+
     def promotion(self) -> Promotion:
         """As the library is configured now. It is the same object while that stays the same."""
 
@@ -78,6 +81,9 @@ class _Undifferentiated:
 
     def is_plain(self, tensor: Any) -> bool:
         return isinstance(tensor, np.ndarray | runtime.Tensor)
+
+    def may_differentiate(self, tensors: Sequence[Any]) -> bool:
+        return False
 
     def promotion(self) -> Promotion:
         return _NUMPYS

@@ -9,6 +9,7 @@ from typing import Any
 
 from tenloom import _core, error, te
 from tenloom._jit import trees
+from tenloom._jit.hooks import callee
 from tenloom._jit.rules import Rules, raw_copy
 from tenloom.tirx._operands import Operand, jit_rules
 
@@ -70,7 +71,7 @@ def _require_no_captures(
     rules: Rules, name: str, results: Sequence[Any], arguments: Sequence[Any]
 ) -> None:
     own = [x for x in arguments if isinstance(x, te.Tensor)]
-    for x in _core.first_reached(results, [*own, *rules.arguments]):
+    for x in _core.first_reached(results, [*own, *rules.memory.arguments.values()]):
         if x not in own and _is_of_floats(x):
             raise error.ValueError(
                 f"{name} reads {x.name!r}, which its gradient would miss: make that an argument"
@@ -94,13 +95,13 @@ def _traced(name: str, function: Any, gradient: Gradient, args: Any, kwargs: Any
     bound = inspect.signature(function).bind(*args, **kwargs)
     bound.apply_defaults()
     arguments = _leaves([bound.args, bound.kwargs])
-    before = {x: rules.current(x) for x in arguments if rules and isinstance(x, te.Tensor)}
+    before = {x: rules.memory.current(x) for x in arguments if rules and isinstance(x, te.Tensor)}
     leaves: list[Any] = []
-    structure = trees.flatten(function(*args, **kwargs), leaves)
+    structure = trees.flatten(callee(function)(*args, **kwargs), leaves)
     if not rules:
         # Outside a trace nothing keeps the rule, and the mark stops `te.gradient`.
         return trees.unflatten(structure, (_marked(x) if _is_of_floats(x) else x for x in leaves))
-    if any(rules.current(x) != old for x, old in before.items()):
+    if any(rules.memory.current(x) != old for x, old in before.items()):
         raise error.ValueError(f"{name} has its own gradient, and so cannot change an argument")
     results = [rules.as_result(x) for x in leaves]
     results = [_marked(x) if _is_of_floats(x) else x for x in results]
@@ -112,10 +113,15 @@ def _traced(name: str, function: Any, gradient: Gradient, args: Any, kwargs: Any
     _require_no_captures(rules, name, outputs, [*before.values(), *map(rules.unrounded, before)])
     head, result = (trees.unflatten(structure, iter(x)) for x in (heads, results))
     pairs = list(
-        _pairs(rules, name, bound.arguments, gradient(head, result, *bound.args, **bound.kwargs))
+        _pairs(
+            rules,
+            name,
+            bound.arguments,
+            callee(gradient)(head, result, *bound.args, **bound.kwargs),
+        )
     )
     inputs, slopes = [before[x] for x, _ in pairs], [x for _, x in pairs]
-    rules.add_tensors(outputs)
+    rules.memory.add(outputs)
     rules.gradients.append(
         _core.GradientRule(outputs, [x for x in heads if x is not None], inputs, slopes)
     )

@@ -50,6 +50,8 @@ _WRAPPERS = (
 )
 # Up to this size a tensor of PyTorch's is compared by its elements, and past it by its version.
 _SMALL_TENSOR = 64
+# From here on, the pages of one of NumPy's arrays are watched where they can be, and not read.
+_HASHED_BYTES = 1 << 14
 
 
 def package_of(namespace: dict[str, Any]) -> str:
@@ -84,7 +86,10 @@ def _entries(mapping: dict[Any, Any]) -> tuple[Any, ...]:
 
 def _elements(values: Any) -> tuple[Any, ...]:
     if isinstance(values, np.ndarray):
-        return values.shape, values.dtype.str, values.tobytes()
+        if values.nbytes < _HASHED_BYTES or not values.flags.forc:
+            return values.shape, values.dtype.str, values.tobytes()
+        hashes = _core.fingerprints([(values.ctypes.data, values.nbytes)])
+        return values.shape, values.strides, values.dtype.str, *hashes
     if values.numel() <= _SMALL_TENSOR or values.is_inference():
         return tuple(values.shape), tuple(values.flatten().tolist())
     return tuple(values.shape), values.data_ptr(), values._version
@@ -110,7 +115,7 @@ class Reads:
         self._objects: list[Any] = []  # Those of them whose attributes may change.
         self._asked: dict[str, int] = {}  # How many of these have been asked for each name.
         self._cells: dict[str, list[types.CellType]] = collections.defaultdict(list)
-        self._written: set[Hashable] = set()
+        self._written: set[tuple[int, Any]] = set()
         # The first values of counters, which matter only if something else reads them.
         self._counted: dict[Hashable, Read] = {}
         self.is_counting = False  # Whether the present read is the one in `count += 1`.
@@ -160,6 +165,9 @@ class Reads:
         """What the trace stores under a name or a key, it may read back freely."""
         if self.is_outside(holder) and _is_key(key):
             self._written.add((id(holder), key))
+
+    def written_places(self) -> list[tuple[Any, Any]]:
+        return [(self._outside[holder], key) for holder, key in self._written]
 
     def variable(self, namespace: dict[str, Any], name: str) -> Any:
         if is_library(namespace):

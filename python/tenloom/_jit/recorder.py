@@ -21,6 +21,7 @@ from typing import Any
 from tenloom._jit.reads import UNKNOWN, Reads, is_library, package_of
 
 _Tracer = Callable[..., Any]
+_Originals = Callable[[types.CodeType], types.CodeType]
 
 # Nothing that these run has a bearing on the formula.
 _ASIDES = ("importlib", "_frozen_importlib", "logging", "warnings", "_py_warnings")
@@ -183,6 +184,8 @@ class _Follower:
                 stack.append(UNKNOWN)
             case "CALL" | "CALL_KW":
                 function, *args = self._pop(argument + 1 + (name == "CALL_KW"))
+                if any(function is hook for hook in self._recorder.transparent):
+                    return stack.append(args[0])
                 self._note_type([function], args)
                 self._note_type(args, [UNKNOWN])
                 if _is_followed(function):
@@ -242,8 +245,16 @@ class _Follower:
 class _Recorder:
     """The trace function of the thread. A debugger's goes on getting its events."""
 
-    def __init__(self, reads: Reads, typed: list[Any], other: _Tracer | None) -> None:
-        self.reads, self.typed, self._other = reads, typed, other
+    def __init__(
+        self,
+        reads: Reads,
+        transparent: Sequence[Any],
+        original_of: _Originals,
+        other: _Tracer | None,
+    ) -> None:
+        self.reads, self.transparent, self._other = reads, transparent, other
+        self.typed: list[Any] = []
+        self._original_of = original_of
         self._aside: types.FrameType | None = None
         self._ignored: set[int] = set()  # Modules, by their globals.
 
@@ -293,26 +304,34 @@ class _Recorder:
 
     def _find_cells(self, code: types.CodeType) -> None:
         """A closure that Python calls by itself, such as a `__call__`, has not been loaded."""
-        met = self.reads.met_code
-        if code not in met and set(code.co_freevars) - {"__class__"}:
-            for function in gc.get_referrers(code):
+        met, original = self.reads.met_code, self._original_of(code)
+        if original not in met and set(code.co_freevars) - {"__class__"}:
+            for function in gc.get_referrers(original):
                 if _is_followed(function):
                     self.reads.reach(function)
                     self.reads.use(function)
-        met.add(code)
+        met.add(original)
         met.update(x for x in code.co_consts if isinstance(x, types.CodeType))
 
 
 @contextlib.contextmanager
-def recording(reads: Reads) -> Iterator[list[Any]]:
-    """Adds to `reads` what this thread reads, and gives a list of what it calls `type` on."""
-    typed: list[Any] = []
+def recording(
+    reads: Reads, transparent: Sequence[Any], original_of: _Originals
+) -> Iterator[list[Any]]:
+    """Adds to `reads` what this thread reads, and gives a list of what it calls `type` on.
+
+    Args:
+        transparent: Functions whose results stand for their arguments.
+        original_of: Gives the code that some other was rewritten from.
+    """
     other = sys.gettrace()
-    recorder = _Recorder(reads, typed, None if isinstance(other, _Recorder) else other)
+    recorder = _Recorder(
+        reads, transparent, original_of, None if isinstance(other, _Recorder) else other
+    )
     sys._getframe().f_trace_opcodes = True  # Or Python 3.12 reports none in any frame.
     sys.settrace(recorder)
     try:
-        yield typed
+        yield recorder.typed
     finally:
         if sys.gettrace() is recorder:
             sys.settrace(other)

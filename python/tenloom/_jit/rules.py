@@ -1,20 +1,21 @@
 """One trace's operations, whose types follow its caller's library and not TVM.
 
 The extension's `Promotion` types each operator. This keeps what only a trace knows: the values of
-sizes, the strength and the unrounded values of each stage, and what has been assigned.
+sizes, the ranges of axes, and the strength and the unrounded values of each stage.
 """
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tenloom import _core, error, te
-from tenloom._core import Promotion, Strength, kind_of
+from tenloom import _core, error, te, topi
+from tenloom._arrays.memory import Key, Memory, key_of
+from tenloom._core import Promotion, Strength
 from tenloom._jit.scalars import Number, is_scalar
 from tenloom.runtime import DataType
 from tenloom.tirx import expr
@@ -39,40 +40,82 @@ class _Stage:
     precise: te.Tensor | None = None
 
 
-def _key(tensor: te.Tensor) -> tuple[int, int]:
-    return tensor.op._address, tensor.value_index
-
-
 class Rules:
     """One trace's. `tirx`, `te` and `topi` hand each operation to it."""
 
-    def __init__(self, promotion: Promotion, variables: Sequence[expr.Var]) -> None:
-        self.promotion = promotion
-        self._variables = variables
-        self._arguments: dict[tuple[int, int], te.Tensor] = {}
-        self._stages: dict[tuple[int, int], _Stage] = {}
-        self._assigned: dict[tuple[int, int], tuple[te.Tensor, te.Tensor]] = {}  # Old and new.
+    def __init__(
+        self, promotion: Promotion, variables: Sequence[expr.Var], is_differentiated: bool
+    ) -> None:
+        self.promotion, self.memory = promotion, Memory()
+        # Loops and branches have no derivatives, so such a trace does without them where it can.
+        self.is_differentiated = is_differentiated
+        self.has_rolled = False  # A loop that could also have been unrolled.
+        self.trials: list[
+            Any
+        ] = []  # The loops and branches whose bodies are being traced on trial.
         self.gradients: list[_core.GradientRule] = []  # The user's own.
-        self.reads_after_writing = False  # Of one argument, after another was changed.
-        # Of each branch or round that is being traced: its name, and the tensors made in it.
-        self._bodies: list[tuple[str, dict[tuple[int, int], te.Tensor]]] = []
+        self._variables = variables
+        self._stages: dict[Key, _Stage] = {}
+        self._counters: list[tuple[expr.Var, tuple[PrimExpr, PrimExpr]]] = []
+        self._reduction_axes: list[expr.Var] = []
         self._ranges: dict[int, tuple[expr.Var, tuple[PrimExpr, PrimExpr]]] = {}
         # A stage of numbers is stored before it meets any data, so in the widest that it may meet.
         self._weak_float = FLOAT64 if promotion.default_float == FLOAT64 else FLOAT32
 
     def add_argument(self, tensor: te.Tensor, is_weak: bool) -> None:
-        self._arguments[_key(tensor)] = tensor
+        self.memory.arguments[key_of(tensor)] = tensor
         if is_weak:
-            self._stages[_key(tensor)] = _Stage(tensor, Strength.WEAK)
+            self._stages[key_of(tensor)] = _Stage(tensor, Strength.WEAK)
         if tensor.dtype == FLOAT64:
             self._weak_float = FLOAT64
 
-    @property
-    def arguments(self) -> list[te.Tensor]:
-        return list(self._arguments.values())
+    def add_axis(self, axis: expr.IterVar) -> None:
+        var = axis._field("var")
+        if var._address not in self._ranges and axis._field("role") != "spatial":
+            self._reduction_axes.append(var)
+        self._ranges[var._address] = var, (axis._field("min"), axis._field("extent"))
 
-    def add_axis(self, var: expr.Var, begin: PrimExpr, extent: PrimExpr) -> None:
-        self._ranges[var._address] = var, (begin, extent)
+    @contextlib.contextmanager
+    def counting(self, axis: expr.IterVar) -> Iterator[None]:
+        """For as long as the body of a loop is traced."""
+        self._counters.append((axis._field("var"), (axis._field("min"), axis._field("extent"))))
+        try:
+            yield
+        finally:
+            self._counters.pop()
+
+    def is_scalar(self, e: PrimExpr) -> bool:
+        return is_scalar(e, self._variables)
+
+    def simplified(self, value: Any) -> Any:
+        """One of Python's numbers where that is known."""
+        if not isinstance(value, Operand):
+            return value
+        e = value._expr()
+        simple = e if isinstance(e, expr.IntImm) else _core.simplified(e, self._counters)
+        return simple.value if isinstance(simple, expr.IntImm) else marked(simple, e._strength)
+
+    def settled(self, condition: Any) -> bool | None:
+        """None unless it follows from the ranges of loops, or from the call's sizes and numbers."""
+        known = self.simplified(condition)
+        return decided(known) if isinstance(known, Operand) else bool(known)
+
+    def chosen(self, condition: Any, a: Any, b: Any) -> Any:
+        verdict = self.settled(condition)
+        return te.if_then_else(condition, a, b) if verdict is None else a if verdict else b
+
+    def reads_an_element(self, tensor: te.Tensor, subscripts: Any) -> bool:
+        """Whether subscripts have the meaning of a formula, and not NumPy's."""
+        items = subscripts if isinstance(subscripts, tuple) else [subscripts]
+        if is_in_formula():
+            is_constant = key_of(self.memory.current(tensor)) in self.memory.known
+            return not (
+                is_constant and len(items) == tensor.ndim and all(type(i) is int for i in items)
+            )
+        expressions = [
+            i._expr() for i in items if isinstance(i, Operand) and not i._is_whole_tensor
+        ]
+        return any(_core.uses(e, var) for e in expressions for var in self._reduction_axes)
 
     def operands(self, values: Sequence[Any]) -> list[PrimExpr]:
         """Of one operator. Beside a float, an integer may have any number of bits."""
@@ -90,6 +133,8 @@ class Rules:
     # Operators
 
     def binary(self, op: str, a: PrimExpr, b: PrimExpr) -> PrimExpr:
+        if op in ("FloorDiv", "FloorMod") and (a.dtype._is_float or b.dtype._is_float):
+            return (topi.floor_divide if op == "FloorDiv" else topi.floor_mod)(a, b)  # type: ignore[no-any-return]
         return self.promotion.binary(self._require_fit, op, a, b)
 
     def divide(self, a: PrimExpr, b: PrimExpr) -> Any:
@@ -175,16 +220,16 @@ class Rules:
             tensor = _converted(stored, x.dtype)
             if x._strength is Strength.WEAK or tensor is not stored:
                 strength = x._strength if x._strength is Strength.WEAK else Strength.DATA
-                self._stages[_key(tensor)] = _Stage(
+                self._stages[key_of(tensor)] = _Stage(
                     tensor, strength, None if tensor is stored else stored
                 )
             tensors.append(tensor)
-        self.add_tensors(tensors)
+        self.memory.add(tensors)
         return tensors
 
     def read(self, tensor: te.Tensor, indices: Sequence[PrimExpr]) -> PrimExpr:
-        tensor = self.current(tensor)
-        stage = self._stages.get(_key(tensor)) or _Stage(tensor, Strength.DATA)
+        tensor = self.memory.current(tensor)
+        stage = self._stages.get(key_of(tensor)) or _Stage(tensor, Strength.DATA)
         strength = stage.strength
         if strength is Strength.DATA and not indices and self.promotion.demotes_rank_zero:
             strength = Strength.SCALAR
@@ -197,98 +242,22 @@ class Rules:
 
     def unrounded(self, tensor: te.Tensor) -> te.Tensor:
         """The stage that formulas read in its place."""
-        tensor = self.current(tensor)
-        stage = self._stages.get(_key(tensor))
+        tensor = self.memory.current(tensor)
+        stage = self._stages.get(key_of(tensor))
         return tensor if stage is None or stage.precise is None else stage.precise
 
-    def _is_weak(self, tensor: te.Tensor) -> bool:
-        stage = self._stages.get(_key(tensor))
+    def is_weak(self, tensor: te.Tensor) -> bool:
+        stage = self._stages.get(key_of(tensor))
         return stage is not None and stage.strength is Strength.WEAK
-
-    def current(self, tensor: te.Tensor) -> te.Tensor:
-        """What the tensor holds now, after any assignment to it."""
-        _require_current(tensor)
-        key = _key(tensor)
-        if self._assigned and key in self._arguments:
-            self.reads_after_writing |= any(
-                k != key and k in self._arguments for k in self._assigned
-            )
-        return self._assigned[key][1] if key in self._assigned else tensor
-
-    @contextlib.contextmanager
-    def body(self, name: str) -> Iterator[None]:
-        """For as long as code is traced that runs any number of times."""
-        self._bodies.append((name, {}))
-        try:
-            yield
-        finally:
-            self._bodies.pop()
-
-    def add_tensors(self, tensors: Iterable[te.Tensor]) -> None:
-        """New ones, which the present body may change."""
-        if self._bodies:
-            self._bodies[-1][1].update({_key(tensor): tensor for tensor in tensors})
-
-    def _require_own(self, tensor: te.Tensor) -> None:
-        """A write takes effect once, where it is traced, whatever the control flow does."""
-        if self._bodies and _key(tensor) not in self._bodies[-1][1]:
-            raise error.ValueError(
-                f"the body of {self._bodies[-1][0]!r} cannot change {tensor.name!r}, which comes "
-                "from outside it: return the new value instead"
-            )
-
-    def assign(self, tensor: te.Tensor, subscripts: Any, value: Any) -> None:
-        if not self.promotion.updates_in_place:
-            raise error.TypeError("JAX's arrays cannot be changed: return what te.update gives")
-        if is_in_formula():
-            raise error.ValueError(f"a formula cannot change {tensor.name!r}: use te.update")
-        self._require_own(tensor)
-        from tenloom._jit.assignment import assigned  # Not every function needs `topi`.
-
-        self._assigned[_key(tensor)] = tensor, assigned(self.current(tensor), subscripts, value)
-
-    def new_values(self, argument: te.Tensor) -> te.Tensor | None:
-        return self._assigned.get(_key(argument), (None, None))[1]
-
-    def updated(self, tensor: te.Tensor, result: Any) -> Any:
-        """What `tensor += ...` leaves in the variable. Only an argument's other names see it."""
-        if not self.promotion.updates_in_place:
-            return result
-        if _key(tensor) in self._arguments:
-            if kind_of(result.dtype) > kind_of(tensor.dtype):
-                raise error.TypeError(
-                    f"a tensor of {tensor.dtype} cannot take {result.dtype} in place"
-                )
-            self.assign(tensor, ..., result)
-            return tensor
-        if not isinstance(result, te.Tensor):
-            return result
-        self._require_own(tensor)
-        if result.dtype != tensor.dtype and not self._is_weak(tensor):
-            if kind_of(result.dtype) > kind_of(tensor.dtype):
-                raise error.TypeError(
-                    f"a tensor of {tensor.dtype} cannot take {result.dtype} in place"
-                )
-            result = result.astype(tensor.dtype)
-        tensor._is_replaced = True
-        return result
 
     def as_result(self, value: Any) -> te.Tensor:
         tensor: te.Tensor = (
             value if isinstance(value, te.Tensor) else te.compute((), lambda: value, "result")
         )
-        tensor = self.current(tensor)
-        if self._is_weak(tensor) and tensor.dtype._is_float and not self.promotion.has_weak_arrays:
+        tensor = self.memory.current(tensor)
+        if self.is_weak(tensor) and tensor.dtype._is_float and not self.promotion.has_weak_arrays:
             return _converted(tensor, self.promotion.default_float)
         return tensor
-
-
-def _require_current(tensor: te.Tensor) -> None:
-    if tensor._is_replaced:
-        raise error.ValueError(
-            f"{tensor.name!r} was changed in place under another name, which a jitted function "
-            "cannot follow: write `a = a + b` in place of `a += b`"
-        )
 
 
 def raw_copy(tensor: te.Tensor, dtype: DataType, tag: str) -> te.Tensor:

@@ -6,21 +6,21 @@ import inspect
 import warnings
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from tenloom import _core, error, te
+from tenloom import _core, te
 from tenloom._core import Promotion
 from tenloom._hints import hint_for, outgrows
 from tenloom._jit import trees
+from tenloom._jit.boundary import Boundary
 from tenloom._jit.program import Program
-from tenloom._jit.reads import UNKNOWN, Read, Reads, holding_for
-from tenloom._jit.recorder import recording
-from tenloom._jit.rules import Rules
+from tenloom._jit.reads import Read, Reads, holding_for
 from tenloom._jit.scalars import Formula, NotAScalar, Number, formula_of, is_scalar, refuse
 from tenloom.tirx import PrimExpr, Var
-from tenloom.tirx._operands import Operand, current_trace, jit_rules
+from tenloom.tirx._operands import current_trace, jit_rules
+
+if TYPE_CHECKING:
+    from tenloom._jit.trace import Trace
 
 # A slot becomes a variable at this many values, or at its second once there are many variants.
 _VALUES_TO_VARY = 3
@@ -96,6 +96,7 @@ class _Guards:
 @dataclass(frozen=True)
 class Variant:
     program: Program
+    boundary: Boundary
     result: Hashable  # The structure of the outputs.
     fixed: dict[int, Hashable]  # By slot.
     groups: list[list[int]]  # The slots of each of the program's scalars.
@@ -142,11 +143,12 @@ class Family:
         structure: Any,
         kinds: Sequence[Kind],
         promotion: Promotion,
+        is_differentiated: bool,
         constants: Collection[str | int],
     ) -> None:
         self._constants = constants
         self._function, self._structure, self._kinds = function, structure, kinds
-        self._promotion = promotion
+        self._promotion, self._is_differentiated = promotion, is_differentiated
         self._name = getattr(function, "__name__", "function")
         self._history: list[list[Hashable]] = []
         self._refusal = ""
@@ -251,43 +253,40 @@ class Family:
             for i, (n, hint) in enumerate(zip(seen, hints, strict=True))
         ]
         varying = {i: var for group, var in zip(groups, variables, strict=True) for i in group}
-        guards = _Guards(variables, seen)
-        rules, reads = Rules(self._promotion, variables), Reads()
-        for root in (self._function, *objects):
-            reads.reach(root)
-        reads.use(self._function)
-        tokens = current_trace.set(guards if groups else None), jit_rules.set(rules)
-        try:
-            values = (varying.get(i, value) for i, value in enumerate(slots))
-            inputs, leaves = self._arguments(values, iter(objects), rules)
-            args, kwargs = trees.unflatten(self._structure, iter(leaves))
-            with recording(reads) as typed:
-                returned = self._function(*args, **kwargs)
-            has_numbers = any(type(leaf) is Number for leaf in leaves)
-            if any(type(x) is Number or (x is UNKNOWN and has_numbers) for x in typed):
-                refuse("the function asks for the type of a number")
-            results: list[Any] = []
-            only_writes = returned is None and any(rules.new_values(x) is not None for x in inputs)
-            result = trees.NOTHING if only_writes else trees.flatten(returned, results)
-            outputs = [rules.as_result(self._checked(x)) for x in results]
-        finally:
-            current_trace.reset(tokens[0])
-            jit_rules.reset(tokens[1])
+        values = [varying.get(i, value) for i, value in enumerate(slots)]
+        leaves_are = zip(self._kinds, self._leaves(), strict=True)
+        flags = [flag for kind, (_, flag) in leaves_are if isinstance(kind, TensorKind)]
+        # The notation is slow to import, and not every process traces.
+        from tenloom._jit.trace import NeedsGradients, Rules, Trace
+
+        # Where a rolled loop hides a number that Python needs, the second attempt unrolls it.
+        for is_differentiated in (self._is_differentiated, True):
+            guards, reads = _Guards(variables, seen), Reads()
+            rules = Rules(self._promotion, variables, is_differentiated)
+            for root in (self._function, *objects):
+                reads.reach(root)
+            reads.use(self._function)
+            trace = Trace(self._name, rules)
+            tokens = current_trace.set(guards if groups else None), jit_rules.set(rules)
+            try:
+                leaves = self._arguments(iter(values), iter(objects), trace)
+                result = trace.run(self._function, self._structure, leaves, reads)
+                break
+            except NeedsGradients:
+                continue
+            except TypeError:
+                if groups or not rules.has_rolled:
+                    raise
+            finally:
+                current_trace.reset(tokens[0])
+                jit_rules.reset(tokens[1])
         if guards.refusal:
             raise guards.refusal
-        news = {d: new for d, x in enumerate(inputs) if (new := rules.new_values(x)) is not None}
-        leaves_are = zip(self._kinds, self._leaves(), strict=True)
-        flags = [
-            is_constant for kind, (_, is_constant) in leaves_are if isinstance(kind, TensorKind)
-        ]
-        constants = [d for d, is_constant in enumerate(flags) if is_constant]
-        outputs += news.values()
-        program = Program(
-            self._name, inputs, variables, outputs, constants, list(news), rules.gradients
-        )
+        program, boundary = trace.program(variables, [d for d, flag in enumerate(flags) if flag])
         fixed = {i: _token(value) for i, value in enumerate(slots) if i not in varying}
         return Variant(
             program,
+            boundary,
             result,
             fixed,
             groups,
@@ -295,37 +294,24 @@ class Family:
             objects,
             reads.all(),
             hints,
-            rules.reads_after_writing,
+            rules.memory.reads_after_writing,
         )
 
-    def _arguments(
-        self, slots: Iterator[Any], objects: Iterator[Any], rules: Rules
-    ) -> tuple[list[te.Tensor], list[Any]]:
-        inputs, leaves = [], []
-        leaf: Any
+    def _arguments(self, slots: Iterator[Any], objects: Iterator[Any], trace: Trace) -> list[Any]:
+        leaves = []
         for kind, (name, _) in zip(self._kinds, self._leaves(), strict=True):
             if isinstance(kind, TensorKind):
-                leaf = te.placeholder([next(slots) for _ in range(kind.rank)], kind.dtype, name)
-                rules.add_argument(leaf, kind.is_weak)
-                inputs.append(leaf)
-            elif isinstance(kind, Fixed):
-                leaf = next(objects)
+                shape = [next(slots) for _ in range(kind.rank)]
+                leaves.append(trace.argument(name, shape, kind.dtype, kind.is_weak))
             else:
-                leaf = self._number(next(slots), kind)
-            leaves.append(leaf)
-        return inputs, leaves
+                is_fixed = isinstance(kind, Fixed)
+                leaves.append(next(objects) if is_fixed else self._number(next(slots), kind))
+        return leaves
 
     def _number(self, slot: Any, kind: type) -> Any:
         if not self._promotion.types_numpy_scalars:
             return Number(slot) if isinstance(slot, Var) else slot
         return Number(slot, kind) if isinstance(slot, Var) else kind(slot)
-
-    def _checked(self, result: Any) -> Any:
-        if not isinstance(result, Operand | int | float | np.number | np.bool_):
-            raise error.TypeError(
-                f"{self._name}: expected te tensors as its result, got {type(result).__name__}"
-            )
-        return result
 
 
 def _outline(variant: Variant, slots: Sequence[Any]) -> Any:

@@ -76,18 +76,18 @@ def _as_dtype(tensor: Tensor, dtype: str) -> Tensor:
 
 def _body(name: str) -> contextlib.AbstractContextManager[None]:
     rules = jit_rules.get()
-    return rules.body(name) if rules else contextlib.nullcontext()
+    return rules.memory.body(name) if rules else contextlib.nullcontext()
 
 
 def _fresh(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     if rules := jit_rules.get():
-        rules.add_tensors(tensors)
+        rules.memory.add(tensors)
     return tensors
 
 
 def _current(tensor: Tensor) -> Tensor:
     rules = jit_rules.get()
-    return rules.current(tensor) if rules else tensor
+    return rules.memory.current(tensor) if rules else tensor
 
 
 def _tensors(values: Any) -> list[Tensor]:

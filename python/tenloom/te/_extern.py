@@ -51,7 +51,7 @@ def extern(
         if not isinstance(tensor, Tensor):
             raise error.TypeError(f"{name!r}: expected tensors as inputs, got {tensor!r}")
     if rules := jit_rules.get():
-        inputs = list(map(rules.current, inputs))
+        inputs = list(map(rules.memory.current, inputs))
     is_several = isinstance(shape, list | tuple) and any(isinstance(s, list | tuple) for s in shape)
     shapes = list(shape) if is_several else [shape]
     if dtype is None and out_buffers is not None:
@@ -83,5 +83,5 @@ def extern(
         name, inputs, ins, outs, with_real_layouts(as_statement(body), ins + outs, ins + outs), tag
     )
     if rules:
-        rules.add_tensors(outputs)
+        rules.memory.add(outputs)
     return outputs[0] if len(outputs) == 1 else outputs

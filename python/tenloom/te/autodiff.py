@@ -39,7 +39,7 @@ def gradient(
     if not (rules := jit_rules.get()):
         return _core.gradient(output, tensors, head, [])
     gradients = _core.gradient(output, list(map(rules.unrounded, tensors)), head, rules.gradients)
-    rules.add_tensors(gradients)
+    rules.memory.add(gradients)
     return [_as_dtype(slope, x.dtype) for slope, x in zip(gradients, tensors, strict=True)]
 
 

@@ -97,7 +97,7 @@ def scan(
                     part[i] = rows.astype(state.dtype)
     outputs = _core.scan(name, parts[0], parts[1], parts[2], tag)
     if rules:
-        rules.add_tensors(outputs)
+        rules.memory.add(outputs)
     return outputs[0] if len(outputs) == 1 else outputs
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import EllipsisType, FrameType, NoneType
-from typing import Any, NoReturn
+from typing import Any
 
 from tenloom import _core, error
 from tenloom._node import Node, field
@@ -13,6 +14,7 @@ from tenloom._register import registered, stands_for
 from tenloom.runtime import Array, DataType
 from tenloom.tirx import _truth
 from tenloom.tirx._operands import (
+    ArrayLike,
     Comparable,
     ExprLike,
     Operand,
@@ -23,24 +25,13 @@ from tenloom.tirx._operands import (
     jit_rules,
     no_truth_value,
     operator_of,
+    truth_under_jit,
 )
 from tenloom.tirx.expr import IterVar, Reduce
 
 __all__ = ["ComputeOp", "ExternOp", "Operation", "PlaceholderOp", "ScanOp", "Tensor", "TensorSlice"]
 
 
-_ONLY_A_SYMBOL = (
-    "a te.Tensor has no values for another library to use: call te's and topi's functions"
-)
-_SAME_NAMES = (
-    "abs all any argmax argmin clip cumsum exp log max mean min prod reshape sqrt squeeze sum tanh "
-    "transpose"
-)
-_AS_FUNCTIONS = {
-    **{name: name for name in _SAME_NAMES.split()},
-    **{"T": "transpose", "permute": "transpose", "view": "reshape", "unsqueeze": "expand_dims"},
-    **{"clamp": "clip", "to": "cast", "float": "cast", "softmax": "nn.softmax"},
-}
 _elements_equal, _elements_differ = operator_of("EQ"), operator_of("NE")
 
 
@@ -108,8 +99,7 @@ class LoopOp(Operation):
 def _in_place(name: str) -> Callable[[Tensor, Any], Any]:
     def update(self: Tensor, other: Any) -> Any:
         result = getattr(self, f"__{name}__")(other)
-        rules = jit_rules.get()
-        return rules.updated(self, result) if rules and result is not NotImplemented else result
+        return WholeTensors.updated(self, result) if jit_rules.get() else result
 
     return update
 
@@ -134,16 +124,15 @@ class _Incomparable(Operand):
 
 
 @stands_for("SymbolicTensor")
-class Tensor(Operand, Node):
+class Tensor(Operand, ArrayLike, Node):
     """An output of an operation. `A[i, j]`, `A[i][j]` and `A(i, j)` read an element, and one of
-    rank 0 stands for its only element. Arithmetic on any other broadcasts, and gives a tensor."""
+    rank 0 stands for its only element. Arithmetic on any other broadcasts, and gives a tensor.
+    Under `jit` it is an array as NumPy's are, except in a formula."""
 
     dtype: DataType = field("dtype")
     op: Operation = field("op")
     value_index: int = field("value_index")
-    __iter__ = None  # Subscripts have no end.
     _truth_value: bool | None = None  # Of what `==` on two tensors gave: whether they are one.
-    _is_replaced = False  # By `+=` under `jit`.
 
     @property
     def shape(self) -> Array[PrimExpr]:
@@ -171,12 +160,22 @@ class Tensor(Operand, Node):
         return (jit_rules.get() or _core).read(self, [as_expr(index) for index in indices])
 
     def __getitem__(self, indices: Any) -> Any:
+        if (rules := jit_rules.get()) and not rules.reads_an_element(self, indices):
+            return WholeTensors.subscripted(self, indices)
         return TensorSlice(self, ())[indices]
 
     def __setitem__(self, indices: Any, value: Any) -> None:
-        if (rules := jit_rules.get()) is None:
+        if jit_rules.get() is None:
             raise error.TypeError("only a jitted function can assign to a tensor: use te.update")
-        rules.assign(self, indices, value)
+        WholeTensors.assign(self, indices, value)
+
+    def __len__(self) -> int:
+        if jit_rules.get() is None or self.ndim == 0:
+            raise error.TypeError(f"{self.name!r} has no length, and no rows to go through")
+        return operator.index(self.shape[0])  # type: ignore[arg-type]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
 
     def _expr(self) -> PrimExpr:
         return self()
@@ -185,10 +184,20 @@ class Tensor(Operand, Node):
     def _is_whole_tensor(self) -> bool:  # type: ignore[override]
         return self.ndim > 0
 
-    def __matmul__(self, other: Tensor) -> Any:
-        if not isinstance(other, Tensor):
-            return NotImplemented
-        return WholeTensors.matrix_product(self, other)
+    def __matmul__(self, other: Any) -> Any:
+        if jit_rules.get():
+            return WholeTensors.operator("matmul", self, other)
+        return (
+            WholeTensors.matrix_product(self, other)
+            if isinstance(other, Tensor)
+            else NotImplemented
+        )
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return WholeTensors.operator("matmul", other, self) if jit_rules.get() else NotImplemented
+
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
 
     __iadd__, __isub__, __imul__, __itruediv__, __ifloordiv__, __imod__, __ipow__ = map(
         _in_place, ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow"]
@@ -226,22 +235,22 @@ class Tensor(Operand, Node):
         return self._compared(other, False, sys._getframe(1))
 
     def __bool__(self) -> bool:
-        if self._truth_value is None:
+        answer = truth_under_jit(self) if self._truth_value is None else self._truth_value
+        if answer is None:
             raise no_truth_value(repr(self.name))
-        return self._truth_value
+        return answer
 
-    def __getattr__(self, name: str) -> Any:
-        if name in _AS_FUNCTIONS:
-            advice = f"use topi.{_AS_FUNCTIONS[name]}"
-            raise error.AttributeError(f"a te.Tensor has no {name!r}: {advice}")
-        return object.__getattribute__(self, name)
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return WholeTensors.elements(self, dtype, copy)
 
-    def __array__(self, *_: object, **__: object) -> NoReturn:
-        raise error.TypeError(_ONLY_A_SYMBOL)
+    def __float__(self) -> float:
+        return float(WholeTensors.elements(self))
 
-    @classmethod
-    def __torch_function__(cls, *_: object, **__: object) -> NoReturn:
-        raise error.TypeError(_ONLY_A_SYMBOL)
+    def __int__(self) -> int:
+        return int(WholeTensors.elements(self))
+
+    def __index__(self) -> int:
+        return operator.index(WholeTensors.elements(self))
 
     def __hash__(self) -> int:
         return hash((self.op, self.value_index))

@@ -152,17 +152,72 @@ def ramp(base: ExprLike, stride: ExprLike, lanes: int) -> PrimExpr:
 
 
 class WholeTensors:
-    """What operators mean on whole tensors. `topi` says that, and the package connects the two."""
+    """What operators and the array libraries' protocols mean on whole tensors. Higher layers say
+    that, and the package connects them."""
 
     elementwise: ClassVar[Callable[..., Any]]
     matrix_product: ClassVar[Callable[..., Any]]
+    # The rest are for `jit`.
+    mapped: ClassVar[Callable[..., Any]]
+    operator: ClassVar[Callable[..., Any]]
+    updated: ClassVar[Callable[..., Any]]
+    subscripted: ClassVar[Callable[..., Any]]
+    assign: ClassVar[Callable[..., Any]]
+    attribute: ClassVar[Callable[..., Any]]
+    elements: ClassVar[Callable[..., Any]]
+    truth: ClassVar[Callable[..., Any]]
+    namespace: ClassVar[Callable[..., Any]]
+    array_ufunc: ClassVar[Callable[..., Any]]
+    array_function: ClassVar[Callable[..., Any]]
+    torch_function: ClassVar[Callable[..., Any]]
+
+
+class ArrayLike:
+    """What NumPy and PyTorch hand their calls to."""
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return WholeTensors.namespace()
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return WholeTensors.array_function(function, args, kwargs)
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        return WholeTensors.torch_function(function, args, kwargs or {})
+
+
+# For the operators of NumPy's scalars, the method that their right operand then gets.
+_REFLECTED = {
+    **{"add": "radd", "subtract": "rsub", "multiply": "rmul", "divide": "rtruediv"},
+    **{"floor_divide": "rfloordiv", "remainder": "rmod", "power": "rpow", "bitwise_and": "rand"},
+    **{"bitwise_or": "ror", "bitwise_xor": "rxor", "left_shift": "rlshift"},
+    **{"right_shift": "rrshift", "less": "gt", "less_equal": "ge", "greater": "lt"},
+    **{"greater_equal": "le", "equal": "eq", "not_equal": "ne"},
+}
+
+
+def array_ufunc(self: Any, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+    name, first = _REFLECTED.get(ufunc.__name__), args[0]
+    is_of_a_scalar = isinstance(first, np.generic | np.ndarray) and first.ndim == 0
+    if (
+        name
+        and is_of_a_scalar
+        and method == "__call__"
+        and not kwargs
+        and isinstance(self, Operand)
+    ):
+        return getattr(self, f"__{name}__")(first[()])
+    return WholeTensors.array_ufunc(ufunc, method, args, kwargs)
 
 
 def _on_elements(name: str, formula: Callable[..., Any], *operands: Any) -> Any:
     """A tensor if any operand is a whole one, and otherwise None."""
     if not any(getattr(operand, "_is_whole_tensor", False) for operand in operands):
         return None
-    return WholeTensors.elementwise(name.lower(), formula, *operands)
+    over_all = WholeTensors.mapped if jit_rules.get() else WholeTensors.elementwise
+    return over_all(name.lower(), formula, *operands)
 
 
 def on_tensors_too(function: _Function) -> _Function:
@@ -203,9 +258,20 @@ def choose(name: str, condition: ExprLike, a: ExprLike, b: ExprLike) -> PrimExpr
     return choice if isinstance(condition, Verbatim) else _core.with_guard(choice)
 
 
+def _is_real(value: Any) -> bool:
+    is_scalar = isinstance(value, Operand | numbers.Real | np.generic)
+    return is_scalar and not isinstance(value, np.complexfloating)
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, ArrayLike) and not _truth.is_in_formula()
+
+
 def operator_of(op: str, swapped: bool = False) -> Callable[[Operand, Any], PrimExpr]:
     def apply(self: Operand, other: ExprLike) -> PrimExpr:
-        if not isinstance(other, Operand | numbers.Real | np.generic):
+        if jit_rules.get() and (not _is_real(other) or (op == "pow" and _is_array(self))):
+            return WholeTensors.operator(op, *((other, self) if swapped else (self, other)))  # type: ignore[no-any-return]
+        if not _is_real(other):
             if hasattr(other, "__dlpack__") and op not in ("EQ", "NE"):
                 raise error.TypeError("a formula cannot hold an array: pass it as an argument")
             return NotImplemented  # type: ignore[no-any-return]
@@ -229,12 +295,18 @@ def operator_of(op: str, swapped: bool = False) -> Callable[[Operand, Any], Prim
 class Operand:
     """Whatever can stand in an expression."""
 
-    # NumPy's scalars then leave `2.0 * x` to the reflected operators here.
-    __array_ufunc__ = None
+    __array_ufunc__ = array_ufunc
     _is_whole_tensor = False
 
     def _expr(self) -> PrimExpr:
         raise NotImplementedError
+
+    if not TYPE_CHECKING:  # Or no attribute would be checked.
+
+        def __getattr__(self, name: str) -> Any:
+            if jit_rules.get() and not name.startswith("_"):
+                return WholeTensors.attribute(self, name)
+            return object.__getattribute__(self, name)
 
     __add__, __radd__ = operator_of("Add"), operator_of("Add", swapped=True)
     __sub__, __rsub__ = operator_of("Sub"), operator_of("Sub", swapped=True)
@@ -252,6 +324,8 @@ class Operand:
     __le__, __ge__ = operator_of("LE"), operator_of("LE", swapped=True)
 
     def __pow__(self, exponent: ExprLike) -> PrimExpr:
+        if jit_rules.get() and (_is_array(self) or _is_array(exponent) or not _is_real(exponent)):
+            return WholeTensors.operator("pow", self, exponent)  # type: ignore[no-any-return]
         if not jit_rules.get() and isinstance(exponent, int | float) and exponent == 2:
             return self._mapped(
                 "square",
@@ -284,7 +358,10 @@ class Operand:
 
         return self._mapped("invert", inverted)
 
-    def astype(self, dtype: Any) -> PrimExpr:
+    def astype(self, dtype: Any, **options: Any) -> PrimExpr:
+        is_plain = isinstance(dtype, DataType) and not options and "complex" not in dtype
+        if jit_rules.get() and not is_plain and _is_array(self):
+            return WholeTensors.attribute(self, "astype")(dtype, **options)  # type: ignore[no-any-return]
         cast = (jit_rules.get() or _core).cast
         return self._mapped("cast", functools.partial(cast, DataType(dtype)))
 
@@ -300,6 +377,14 @@ class Verbatim(Operand):
 
     def _expr(self) -> PrimExpr:
         return self._condition
+
+
+def truth_under_jit(value: Operand) -> bool | None:
+    """None unless it follows from the call's sizes and numbers, or from constants."""
+    if not jit_rules.get():
+        return None
+    answer = None if value._is_whole_tensor else decided(value._expr())
+    return WholeTensors.truth(value) if answer is None and not _truth.is_in_formula() else answer  # type: ignore[no-any-return]
 
 
 def no_truth_value(subject: object) -> Exception:
@@ -338,7 +423,7 @@ class Comparable(Operand):
     __ne__: Any = _equation("NE")
 
     def __bool__(self) -> bool:
-        if (answer := decided(self._expr())) is not None:
+        if (answer := truth_under_jit(self)) is not None:
             return answer
         raise no_truth_value(self._expr())
 

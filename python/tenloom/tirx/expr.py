@@ -26,11 +26,11 @@ from tenloom.tirx._operands import (
     call,
     choose,
     const,
-    decided,
     jit_rules,
     no_truth_value,
     ramp,
     require_hashable,
+    truth_under_jit,
 )
 from tenloom.tirx._range import Range
 
@@ -96,7 +96,7 @@ class IterVar(Comparable, Node):
         var: Var = self._field("var")
         _truth.note_axis(var)
         if rules := jit_rules.get():
-            rules.add_axis(var, self._field("min"), self._field("extent"))
+            rules.add_axis(self)
             return as_number(var)  # type: ignore[return-value]
         return var
 
@@ -327,7 +327,7 @@ def _compares(e: EQ | NE, if_same: bool, frame: FrameType) -> bool:
     # In a formula, `x != x` asks whether x is NaN.
     if is_same and not (e.a.dtype._is_float and (jit_rules.get() or _truth.is_in_formula())):
         return if_same
-    if (answer := decided(e)) is not None:
+    if (answer := truth_under_jit(e)) is not None:
         return answer
     if not (jit_rules.get() or _asks_for_values(e, frame)):
         return is_same == if_same

@@ -11,6 +11,7 @@
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "runtime/text.h"
+#include "te/control.h"
 #include "te/cuts.h"
 #include "te/gradient/derivatives.h"
 #include "te/gradient/placement.h"
@@ -191,9 +192,36 @@ class Differentiator {
         add(part.tensor, part.gradient);
       return;
     }
+    if (const auto* change = op.as<UpdateOp>()) return pull_update(*change, heads[0]);
     for (size_t i = 0; i < results.size(); ++i) {
       if (heads[i]) pull_stage(results[i], heads[i]);
     }
+  }
+
+  /// Each point gets the head of the element that it wrote, unless a later one replaced that.
+  void pull_update(const UpdateOp& op, const TensorRef& head) {
+    if (op.combiner && simple_operator(*op.combiner) != BinaryOp::kAdd)
+      refuse("an update has a derivative only if it replaces or adds");
+    Sum sum{joined({batch_, op.axis}), {}, read(head, joined({point_of(batch_), op.indices}))};
+    sum.add_guard(op.condition);
+    TensorRef kept = head;
+    if (!op.combiner) {
+      Expr turn = constant(kInt64, 0);
+      for (const AxisRef& axis : op.axis)
+        turn = turn * cast(kInt64, axis->extent) + cast(kInt64, axis->var);
+      const Axes own = axes_over(op.base->shape);
+      const TensorRef writers =
+          update(op.name + "_writers", compute("unwritten", own, {constant(kInt64, -1)})[0],
+                 op.axis, op.indices, turn, op.condition, nullptr);
+      sum.add_guard(le(read(writers, op.indices), turn));
+      const Axes axes = joined({batch_, own});
+      kept = compute(
+          op.name + "_kept_grad", axes,
+          {if_then_else(lt(read(writers, point_of(own)), 0), read(head, point_of(axes)), 0)})[0];
+    }
+    if (varies(op.base)) add(op.base, kept);
+    const Expr value = canonical(op.value);
+    pull(sum, value, value);
   }
 
   void pull_stage(const TensorRef& result, const TensorRef& head) {
@@ -201,10 +229,10 @@ class Differentiator {
       refuse("its own gradient serves only under jit, and not on the state of a scan");
     const auto* stage = result->op.as<ComputeOp>();
     if (!stage) {
-      refuse(result->op.as<ExternOp>() ? "an extern stage has no formula"
-                                       : "it is a branch, a loop or an update",
-             ": state it with te.compute, pass its result through te.stop_gradient, or give jit a "
-             "gradient");
+      refuse(
+          result->op.as<ExternOp>() ? "an extern stage has no formula" : "it is a branch or a loop",
+          ": state it with te.compute, pass its result through te.stop_gradient, or give jit a "
+          "gradient");
     }
     Sum sum{batch_, {}, nullptr};
     sum.axes.insert(sum.axes.end(), stage->axis.begin(), stage->axis.end());

@@ -1,0 +1,1 @@
+"""NumPy's and PyTorch's notation on the tensors of a trace: subscripts, methods and functions."""

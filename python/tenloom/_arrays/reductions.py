@@ -1,0 +1,332 @@
+"""Reductions, running totals and statistics."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from tenloom import error, te, topi
+from tenloom._arrays import operands, views
+from tenloom._arrays.broadcasting import reader, selection_of
+from tenloom._arrays.complex_numbers import Complex
+from tenloom._arrays.operands import (
+    any_array,
+    array,
+    as_dtype,
+    checked,
+    dtype_from,
+    inexact,
+    parts_of,
+    trace,
+)
+from tenloom._arrays.shapes import one_axis, some_axes
+from tenloom._arrays.table import FUNCTIONS, by_parts, function
+from tenloom.tirx._operands import as_expr, as_number
+from tenloom.tirx._reduction import plain_sum
+from tenloom.topi import reduction
+from tenloom.topi._shapes import prod, replaced, shape_of
+
+_ALL = te.comm_reducer(operator.and_, lambda dtype: True, "all")
+_ANY = te.comm_reducer(operator.or_, lambda dtype: False, "any")
+
+
+def _reduced(
+    name: str,
+    reducer: Any,
+    term: Callable[[Any], Any],
+    x: te.Tensor,
+    axis: Any,
+    keepdims: bool,
+    where: Any = True,
+) -> Any:
+    axes, selection = some_axes(x, axis), selection_of(x)
+    shape, is_chosen = shape_of(x), None
+    if where is not True:
+        is_chosen = reader(as_dtype(where, "bool"), shape)
+    elif selection and selection.axis in axes:
+        kept = [1 if d in axes else n for d, n in enumerate(shape)]
+        x, is_chosen, more = selection.whole, selection.holds, selection.mask.ndim - 1
+        shape = shape_of(x)
+        axes = [d + more * (d > selection.axis) for d in axes]
+        axes += range(selection.axis + 1, selection.axis + 1 + more)
+        if keepdims:
+            total = _over(name, reducer, term, x, axes, False, is_chosen)
+            return topi.reshape(total, kept)
+    return _over(name, reducer, term, x, axes, keepdims, is_chosen)
+
+
+def _over(
+    name: str,
+    reducer: Any,
+    term: Any,
+    x: te.Tensor,
+    axes: list[int],
+    keepdims: bool,
+    is_chosen: Any,
+) -> Any:
+    def formula(point: list[Any], steps: list[Any]) -> Any:
+        condition = is_chosen(point) if is_chosen else None
+        if steps or is_chosen:
+            return reducer(term(x(*point)), axis=steps or [te.reduce_axis((0, 1))], where=condition)
+        return term(x(*point))
+
+    return reduction.reduced(name, shape_of(x), axes, keepdims, formula)
+
+
+def _count(x: te.Tensor, axis: Any, keepdims: bool, where: Any = True) -> Any:
+    """Of the terms of each result, as one of Python's numbers where they all have as many."""
+    axes, selection = some_axes(x, axis), selection_of(x)
+    if where is not True:
+        return _reduced(
+            "count", plain_sum, lambda _: te.const(1, "int64"), x, axis, keepdims, where
+        )
+    extents = list(shape_of(x))
+    if selection:
+        extents[selection.axis] = topi.sum(selection.mask)()
+    count = prod(te.const(extents[d], "int64") for d in axes)
+    return as_number(as_expr(count))
+
+
+def _total_dtype(x: te.Tensor, dtype: Any) -> str:
+    if dtype is not None:
+        return dtype_from(dtype)
+    return x.dtype if x.dtype._is_float else trace().promotion.total(x.dtype)
+
+
+@function("sum")
+def _sum(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    def total(x: te.Tensor, wanted: Any) -> Any:
+        own = _total_dtype(x, wanted)
+        return _reduced("sum", plain_sum, lambda e: e.astype(own), x, axis, keepdims, where)
+
+    x = any_array(a)
+    is_complex = isinstance(x, Complex) or (dtype is not None and "complex" in dtype_from(dtype))
+    result = by_parts(total)(as_dtype(x, dtype), None) if is_complex else total(x, dtype)
+    return result if initial is None else result + as_dtype(initial, result.dtype)
+
+
+@function("prod")
+def _prod(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Any:
+    own = _total_dtype(x := array(a), dtype)
+    result = _reduced(
+        "prod", reduction.multiplied, lambda e: e.astype(own), x, axis, keepdims, where
+    )
+    return result if initial is None else result * as_dtype(initial, own)
+
+
+def _extreme(name: str, reducer: Any) -> Callable[..., Any]:
+    def extreme(
+        a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None, where: Any = True
+    ) -> Any:
+        x = array(a)
+        result = _reduced(name, reducer, operator.pos, x, axis, keepdims, where)
+        if initial is not None:
+            return reducer(result, as_dtype(initial, x.dtype))
+        if where is not True:
+            raise error.ValueError(f"{name} has no identity, so `where` needs an `initial`")
+        return checked(result, _count(x, axis, False) > 0, f"{name} of no elements")
+
+    return extreme
+
+
+def _logical(name: str, reducer: Any) -> Callable[..., Any]:
+    def logical(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+        return _reduced(name, reducer, operator.pos, as_dtype(a, "bool"), axis, keepdims, where)
+
+    return logical
+
+
+function("max", "amax")(_extreme("max", te.max))
+function("min", "amin")(_extreme("min", te.min))
+function("all")(_logical("all", _ALL))
+function("any")(_logical("any", _ANY))
+
+
+@function()
+def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    high, low = (FUNCTIONS[name](a, axis, keepdims=keepdims) for name in ("max", "min"))
+    return high - low
+
+
+@function()
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return _sum(as_dtype(a, "bool"), axis, int, keepdims=keepdims)
+
+
+def _position(name: str) -> Callable[..., Any]:
+    def position(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+        x = array(a)
+        return getattr(topi, name)(x, None if axis is None else one_axis(x, axis), keepdims)
+
+    return position
+
+
+function("argmax")(_position("argmax"))
+function("argmin")(_position("argmin"))
+
+
+def _over_count(total: Any, count: Any) -> Any:
+    return total / (as_dtype(count, total.real.dtype) if isinstance(count, te.Tensor) else count)
+
+
+@function()
+def mean(
+    a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+) -> Any:
+    x = inexact(a if dtype is None else as_dtype(a, dtype))
+    total = _sum(x, axis, keepdims=keepdims, where=where)
+    return as_dtype(_over_count(total, _count(parts_of(x)[0], axis, keepdims, where)), dtype)
+
+
+@function()
+def var(
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    where: Any = True,
+    correction: Any = None,
+) -> Any:
+    x = inexact(a if dtype is None else as_dtype(a, dtype))
+    is_whole = len(some_axes(x, axis)) == x.ndim
+    deviations = x - mean(x, axis, keepdims=not is_whole, where=where)
+    squares = functools.reduce(operator.add, (part * part for part in parts_of(deviations)))
+    count = _count(parts_of(x)[0], axis, keepdims, where) - (
+        ddof if correction is None else correction
+    )
+    return _over_count(_sum(squares, axis, keepdims=keepdims, where=where), te.max(count, 0))
+
+
+@function()
+@functools.wraps(var, assigned=())
+def std(*args: Any, **kwargs: Any) -> Any:
+    return te.sqrt(var(*args, **kwargs))
+
+
+@function()
+def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
+    if weights is None:
+        return mean(a, axis, keepdims=keepdims)
+    x, w = inexact(a), any_array(weights)
+    if w.ndim != x.ndim:
+        w = w[(..., *[None] * (x.ndim - 1 - one_axis(x, axis)))]
+    w = FUNCTIONS["broadcast_to"](w, x.shape)
+    return _sum(x * w, axis, keepdims=keepdims) / _sum(
+        as_dtype(w, (x * w).dtype), axis, keepdims=keepdims
+    )
+
+
+def _skipping_nan(name: str) -> None:
+    @function(f"nan{name}")
+    def skipping(a: Any, axis: Any = None, *, keepdims: bool = False, **options: Any) -> Any:
+        x = array(a)
+        if not x.dtype._is_float:
+            return FUNCTIONS[name](x, axis, keepdims=keepdims, **options)
+        is_number = x == x
+        if name not in ("max", "min"):
+            return FUNCTIONS[name](x, axis, keepdims=keepdims, where=is_number, **options)
+        filled = FUNCTIONS["where"](is_number, x, -math.inf if name == "max" else math.inf)
+        result = FUNCTIONS[name](filled, axis, keepdims=keepdims, **options)
+        return FUNCTIONS["where"](
+            FUNCTIONS["any"](is_number, axis, keepdims=keepdims), result, math.nan
+        )
+
+
+for _name in ["sum", "prod", "mean", "var", "std", "max", "min"]:
+    _skipping_nan(_name)
+
+
+def running(name: str, reducer: Any, x: te.Tensor, axis: int, has_initial: bool = False) -> Any:
+    shape = shape_of(x)
+    k = te.reduce_axis((0, shape[axis]), "k")
+    return te.compute(
+        replaced(shape, axis, shape[axis] + has_initial),
+        lambda *i: reducer(
+            x(*replaced(i, axis, k)), axis=k, where=k < i[axis] if has_initial else k <= i[axis]
+        ),
+        name,
+    )
+
+
+def _cumulative(name: str, reducer: Any) -> None:
+    @function(f"cum{name}", f"cumulative_{name}")
+    def cumulative(
+        a: Any, axis: Any = None, dtype: Any = None, *, include_initial: bool = False
+    ) -> Any:
+        def total(x: te.Tensor) -> Any:
+            x, d = (views.flat(x), 0) if axis is None else (x, one_axis(x, axis))
+            if dtype is None and not x.dtype._is_float:
+                x = as_dtype(x, trace().promotion.running_total(x.dtype))
+            return running(f"cum{name}", reducer, x, d, include_initial)
+
+        x = as_dtype(a, dtype)
+        return by_parts(total)(x) if name == "sum" else total(array(x))
+
+
+_cumulative("sum", plain_sum)
+_cumulative("prod", reduction.multiplied)
+
+
+@function()
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    return FUNCTIONS["all"](FUNCTIONS["isclose"](a, b, rtol, atol, equal_nan))
+
+
+@function()
+def array_equal(a1: Any, a2: Any) -> Any:
+    first, second = operands.shape(a1), operands.shape(a2)
+    if len(first) != len(second) or any(
+        trace().settled(m == n) is False for m, n in zip(first, second, strict=True)
+    ):
+        return False
+    return FUNCTIONS["all"](FUNCTIONS["equal"](a1, a2))
+
+
+@function("linalg.vector_norm")
+def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    values = inexact(x)
+    if ord == 2:
+        squares = functools.reduce(operator.add, (part * part for part in parts_of(values)))
+        return te.sqrt(_sum(squares, axis, keepdims=keepdims))
+    sizes = abs(values)
+    if ord in (math.inf, -math.inf):
+        start = {"initial": 0} if ord > 0 else {}
+        return FUNCTIONS["max" if ord > 0 else "min"](sizes, axis, keepdims=keepdims, **start)
+    total = _sum(
+        (sizes != 0).astype(sizes.dtype) if ord == 0 else sizes**ord, axis, keepdims=keepdims
+    )
+    return total if ord in (0, 1) else total ** (1 / ord)
+
+
+@function("linalg.norm")
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    axes = some_axes(x, axis)
+    if ord is None or (len(axes), ord) == (2, "fro"):
+        return vector_norm(x, axis=axes, keepdims=keepdims)
+    if len(axes) == 1:
+        return vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
+    if len(axes) != 2 or ord not in (1, -1, math.inf, -math.inf):
+        raise error.NotImplementedError(f"it has no norm {ord!r} over {len(axes)} axes")
+    sums = _sum(abs(inexact(x)), axes[abs(ord) != 1], keepdims=True)
+    return FUNCTIONS["max" if ord > 0 else "min"](sums, axes, keepdims=keepdims)

@@ -1,0 +1,128 @@
+"""Python's `if` in a rewritten function. Where the data decides, both sides are traced in turn."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection
+from types import FrameType
+from typing import Any
+
+from tenloom import error, te
+from tenloom._arrays import operands, protocols
+from tenloom._arrays.operands import trace
+from tenloom._arrays.table import unsupported
+from tenloom._jit.carried import Mismatch, State, Variables, merged
+from tenloom.tirx._operands import as_expr, jit_rules
+from tenloom.tirx._truth import is_in_formula
+from tenloom.topi._shapes import is_known, prod
+
+
+def truth(test: Any) -> Any:
+    """A bool, or an expression if the data decides."""
+    if not operands.is_traced(test) or jit_rules.get() is None or is_in_formula():
+        return bool(test)
+    if getattr(test, "_truth_value", None) is not None:
+        return bool(test)
+    if not is_known(prod(operands.shape(test)) == 1):
+        raise error.ValueError(
+            "an array has no truth value unless it has one element: use .any(), .all(), numpy.where "
+            "or te.if_then_else"
+        )
+    condition = operands.element(
+        test if getattr(test, "dtype", None) == "bool" else operands.as_dtype(test, "bool")
+    )
+    verdict = trace().settled(condition)
+    verdict = protocols.truth(condition) if verdict is None else verdict
+    return condition if verdict is None else verdict
+
+
+def negation(test: Any) -> Any:
+    value = truth(test)
+    return not value if isinstance(value, bool) else ~value
+
+
+def joined(decisive: bool, first: Any, second: Any) -> Any:
+    """`or` if `decisive` is true, and otherwise `and`."""
+    if isinstance(first, bool):
+        return second
+    value = as_expr(truth(second))
+    return te.if_then_else(first, True, value) if decisive else te.if_then_else(first, value, False)
+
+
+class Control:
+    """A statement whose body may be traced on trial: twice, or only to be taken back."""
+
+    def __init__(self, frame: FrameType, names: Collection[str], live: Collection[str]) -> None:
+        self.news: Variables = {}  # What the function is to assign next.
+        self.own_objects: list[Any] = []  # Lists and dicts made on trial, which may change freely.
+        self._frame, self._names, self._live = frame, names, live
+        self._is_on_trial = False
+
+    def _state(self) -> State:
+        present = dict(self._frame.f_locals) | self.news
+        wanted = {*self._names, *self._live}
+        variables = {name: value for name, value in present.items() if name in wanted}
+        return State(variables, trace().memory.contents.copy())
+
+    def _go_back(self, state: State) -> None:
+        self._assign(state.variables)
+        trace().memory.contents = state.contents.copy()
+
+    def _assign(self, variables: Variables) -> None:
+        self.news |= {name: x for name, x in variables.items() if name in self._names}
+
+    def refuse(self, effect: str) -> Exception:
+        raise NotImplementedError
+
+    def is_left(self) -> None:
+        if self._is_on_trial:
+            raise self.refuse("returns, or leaves a loop over a sequence")
+
+
+class Branch(Control):
+    def __init__(self, test: Any, names: Collection[str], live: Collection[str]) -> None:
+        super().__init__(sys._getframe(1), names, live)
+        self._test = truth(test)
+        self.has_jumped = False  # Whether this side ended in `break` or `continue`.
+
+    @property
+    def condition(self) -> Any:
+        """Of the side that is being traced."""
+        return self._test if self._side else ~self._test
+
+    def takes(self, side: bool) -> bool:
+        if isinstance(self._test, bool):
+            return self._test is side
+        if side:
+            self._before, self._clock = self._state(), trace().memory.clock
+            self._sides: list[State] = []
+            self._is_on_trial = True
+            trace().trials.append(self)
+        else:
+            self._end_side()
+            self._go_back(self._before)
+        self._side = side
+        return True
+
+    def _end_side(self) -> None:
+        self._sides += [] if self.has_jumped else [self._state()]
+        self.has_jumped, self.own_objects = False, []
+
+    def ends(self) -> None:
+        if not self._is_on_trial:
+            return
+        self._end_side()
+        trials = trace().trials
+        trials.pop()
+        if len(self._sides) == 2:
+            try:
+                self._assign(merged(self._test, self._sides, self._names, self._live, self._clock))
+            except Mismatch as mismatch:
+                raise unsupported(f"this branch on data: {mismatch}") from None
+        elif self._sides:
+            self._go_back(self._sides[0])
+        else:
+            trials[-1].has_jumped = True
+
+    def refuse(self, effect: str) -> Exception:
+        return unsupported(f"a branch on data that {effect}")

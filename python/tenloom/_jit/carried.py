@@ -1,0 +1,216 @@
+"""The variables and arrays that leave a traced branch or go round a traced loop, as tensors."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tenloom import _core, error, te, topi
+from tenloom._arrays import operands
+from tenloom._arrays.complex_numbers import Complex
+from tenloom._arrays.memory import Contents, Key, key_of
+from tenloom._arrays.operands import is_number, plain, trace
+from tenloom._jit import trees
+from tenloom.runtime import DataType
+from tenloom.tirx._operands import Operand, as_expr, as_number
+from tenloom.topi._shapes import shape_of
+
+Variables = dict[str, Any]
+
+
+class Mismatch(error.TypeError):
+    """A variable is not of one kind on all the ways to a place."""
+
+
+@dataclass(frozen=True)
+class State:
+    variables: Variables
+    contents: Contents
+
+
+def leaves_of(value: Any) -> tuple[Hashable, list[Any]]:
+    """With the structure, which `rebuilt` takes."""
+    leaves: list[Any] = []
+    structure = trees.flatten(value, leaves)
+    leaves = [
+        operands.operand(x) if isinstance(x, complex | np.complexfloating) else x for x in leaves
+    ]
+    widths = tuple(len(operands.parts_of(x)) for x in leaves)
+    return (structure, widths), [plain(part) for x in leaves for part in operands.parts_of(x)]
+
+
+def rebuilt(structure: Any, leaves: Sequence[Any]) -> Any:
+    parts = iter(leaves)
+    items = (Complex(next(parts), next(parts)) if n == 2 else next(parts) for n in structure[1])
+    return trees.unflatten(structure[0], items)
+
+
+def is_array(leaf: Any) -> bool:
+    """Whether a write to it under another name would show."""
+    return isinstance(leaf, te.Tensor) and (leaf.ndim > 0 or trace().memory.is_shared(leaf))
+
+
+def is_value(leaf: Any) -> bool:
+    return isinstance(leaf, Operand | int | float | np.number | np.bool_) or operands.is_foreign(
+        leaf
+    )
+
+
+def are_same(a: Any, b: Any) -> bool:
+    (first, x), (second, y) = leaves_of(a), leaves_of(b)
+    return first == second and all(map(_core.is_same_value, x, y))
+
+
+@dataclass(frozen=True)
+class Form:
+    dtype: DataType
+    shape: tuple[Any, ...] = ()
+    is_number: bool = False  # One of Python's, which is kept in the widest dtype of its kind.
+
+    @staticmethod
+    def of(name: str, leaf: Any) -> Form:
+        if not is_value(leaf):
+            raise Mismatch(f"{name!r} is a {type(leaf).__name__}, which no kernel can hold")
+        if is_number(leaf):
+            return Form(
+                DataType(["bool", "int64", "float64"][_core.kind_of(as_expr(leaf).dtype)]), (), True
+            )
+        x = operands.array(leaf)
+        return Form(x.dtype, shape_of(x))
+
+    def is_like(self, other: Form) -> bool:
+        return (self.dtype, self.is_number) == (other.dtype, other.is_number) and self._fits(other)
+
+    def _fits(self, other: Form) -> bool:
+        return len(self.shape) == len(other.shape) and all(
+            trace().settled(m == n) for m, n in zip(self.shape, other.shape, strict=True)
+        )
+
+    def joined(self, name: str, other: Form) -> Form:
+        """A number yields to a scalar, as it would in arithmetic."""
+        weak, strong = sorted(
+            [self, other], key=lambda x: (not x.is_number, _core.kind_of(x.dtype))
+        )
+        if weak.is_number and not strong.shape:
+            is_wider = _core.kind_of(weak.dtype) > _core.kind_of(strong.dtype)
+            return Form(weak.dtype) if is_wider else strong
+        if not self.is_like(other):
+            raise Mismatch(
+                f"{name!r} is {self.dtype}{self.shape} one way, and {other.dtype}{other.shape} the other"
+            )
+        return self
+
+    def stored(self, leaf: Any) -> te.Tensor:
+        """What the leaf holds now."""
+        x = operands.as_dtype(leaf, self.dtype)
+        if not all(map(_core.are_equal, x.shape, map(as_expr, self.shape))):
+            x = te.compute(self.shape, x, x.op.name)
+        return trace().memory.current(x)
+
+    def leaf(self, tensor: te.Tensor) -> Any:
+        trace().memory.add([tensor])
+        return as_number(tensor()) if self.is_number else tensor
+
+
+def roots_in(value: Any) -> list[Key]:
+    return [trace().memory.root_of(x) for x in leaves_of(value)[1] if is_array(x)]
+
+
+def is_private(leaf: te.Tensor, variables: Mapping[str, Any], live: Collection[str]) -> bool:
+    """Whether one variable alone has this array, as far as can be seen."""
+    memory = trace().memory
+    holders = [key for name in live if name in variables for key in roots_in(variables[name])]
+    is_own = not memory.is_shared(leaf) and key_of(leaf) not in memory.contents.frozen
+    return is_own and holders.count(key_of(leaf)) == 1
+
+
+def lose(key: Key, name: str) -> None:
+    """For an array whose variable has gone on with another in its place."""
+    trace().memory.contents.lost[key] = (
+        f"jit cannot follow the array of {name!r} under another name through a loop or a branch "
+        "that depends on data: give that name a .copy() of it"
+    )
+
+
+def freeze(keys: Sequence[Key], name: str) -> None:
+    reason = (
+        f"only the data decides which array {name!r} is, so jit cannot change any that it may be: "
+        "assign a .copy() to that variable"
+    )
+    trace().memory.contents.frozen.update(dict.fromkeys(keys, reason))
+
+
+def within(state: State, action: Callable[[], Any]) -> Any:
+    memory = trace().memory
+    present, memory.contents = memory.contents, state.contents
+    try:
+        return action()
+    finally:
+        memory.contents = present
+
+
+def _chosen(condition: Any, sides: Sequence[Sequence[te.Tensor]]) -> Sequence[te.Tensor]:
+    if not sides[0]:
+        return []
+    if not trace().is_differentiated:
+        return _core.branch("if", as_expr(condition), *sides)
+    # A branch has no derivative, so both sides are worked out.
+    return [topi.cast(topi.where(condition, a, b), a.dtype) for a, b in zip(*sides, strict=True)]
+
+
+def merged(
+    condition: Any,
+    states: Sequence[State],
+    names: Collection[str],
+    live: Collection[str],
+    clock: int,
+) -> Variables:
+    """The variables after one of two states was chosen. It leaves the arrays' contents in memory.
+    Only those that are older than `clock` are in both."""
+    memory = trace().memory
+    versions = [state.contents.versions for state in states]
+    roots = [
+        key
+        for key in {**versions[0], **versions[1]}
+        if memory.is_older(key, clock) and versions[0].get(key) is not versions[1].get(key)
+    ]
+    sides = [[own.get(key, memory.tensor_of(key)) for key in roots] for own in versions]
+    variables: Variables = {}
+    plans = []
+    for name in names:
+        values = [state.variables[name] for state in states if name in state.variables]
+        if len(values) == 1 or (values and are_same(*values)):
+            variables[name] = values[0]
+        elif values and name in live:
+            (structure, first), (other, second) = map(leaves_of, values)
+            if structure != other:
+                raise Mismatch(f"{name!r} has another structure on each side of a branch")
+            forms = [
+                Form.of(name, a).joined(name, Form.of(name, b))
+                for a, b in zip(first, second, strict=True)
+            ]
+            for side, state, leaves in zip(sides, states, [first, second], strict=True):
+                side += [
+                    within(state, functools.partial(f.stored, x))
+                    for f, x in zip(forms, leaves, strict=True)
+                ]
+            plans.append((name, structure, forms, first, second))
+    a, b = (state.contents for state in states)
+    memory.contents = Contents(b.versions | a.versions, a.frozen | b.frozen, a.lost | b.lost)
+    results = iter(_chosen(condition, sides))
+    memory.contents.versions.update((key, next(results)) for key in roots)
+    for name, structure, forms, *sources in plans:
+        leaves = [form.leaf(next(results)) for form in forms]
+        variables[name] = rebuilt(structure, leaves)
+        for leaf, *pair in zip(leaves, *sources, strict=True):
+            arrays = [(x, state) for x, state in zip(pair, states, strict=True) if is_array(x)]
+            if all(is_private(x, state.variables, live) for x, state in arrays):
+                for x, _ in arrays:
+                    lose(key_of(x), name)
+            else:
+                freeze([key_of(leaf), *(memory.root_of(x) for x, _ in arrays)], name)
+    return variables

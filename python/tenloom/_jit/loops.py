@@ -1,0 +1,282 @@
+"""Python's `for` over a range and its `while`, in a rewritten function.
+
+A loop is *rolled* if it can be: its body is traced on trial, with placeholders for all that changes,
+and compiles once. The first trials find out what that is. A body that has another effect, or needs
+the value of its counter, is taken back and then runs as Python would, once for each turn.
+"""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Collection, Generator, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from tenloom import _core, te
+from tenloom._arrays import operands
+from tenloom._arrays.operands import trace
+from tenloom._arrays.table import unsupported, users_line
+from tenloom._jit import carried
+from tenloom._jit.branches import Branch, Control, truth
+from tenloom._jit.carried import Form, Mismatch, State, leaves_of, rebuilt
+from tenloom._jit.rounds import Plan, Round
+from tenloom.tirx._operands import as_expr, jit_rules
+from tenloom.tirx._truth import is_in_formula
+
+# Fewer turns are left unrolled, so that they fuse.
+_FEWEST_ROLLED = 10
+# Turns that may run as they are before the variables keep their dtypes and shapes.
+_MOST_PEELED = 2
+_MOST_TRIALS = 8
+_LONG = 1000
+_ENDLESS = 2**62
+_STOPS = "<stops>"
+
+Steps = Generator[None, None, Any]
+
+
+class _Effect(BaseException):
+    """Ends a trial. No `except Exception` of the user's may catch it."""
+
+
+class _DataDecides(BaseException):
+    """Ends a turn that was begun as Python would, in a loop that must be rolled after all."""
+
+
+class _Tested(BaseException):
+    """Ends a turn that was begun only for the test of a `while`."""
+
+
+@dataclass(frozen=True)
+class Counts:
+    first: Any
+    step: int
+    count: Any
+
+
+def counts(function: Any, *args: Any) -> Counts | Iterator[Any]:
+    if function is not range or jit_rules.get() is None or is_in_formula() or not 0 < len(args) < 4:
+        return iter(function(*args))
+    bounds = list(map(operands.integer, args))
+    first, end, step = [0, *bounds, 1] if len(args) == 1 else [*bounds, 1][:3]
+    if (step := operands.fixed_integer(step)) == 0:
+        raise ValueError("range() arg 3 must not be zero")
+    count = trace().simplified(
+        ((end - first if step > 0 else first - end) + abs(step) - 1) // abs(step)
+    )
+    return Counts(first, step, trace().chosen(count < 0, 0, count))
+
+
+class Loop(Control):
+    def __init__(self, items: Any, names: Collection[str], live: Collection[str]) -> None:
+        super().__init__(sys._getframe(1), names, live)
+        self.item: Any = None
+        self.has_jumped = False
+        self._counts = items if isinstance(items, Counts) else None
+        self._carried = [name for name in names if name in live]
+        self._raised: BaseException | None = None
+        self._may_roll = jit_rules.get() is not None and not is_in_formula()
+        if self._may_roll and (items is None or self._counts):
+            self._depth = len(trace().trials)
+            self._steps = self._run()
+        else:
+            self._may_roll, self._steps = False, self._run_plainly(items)
+
+    # What the rewritten function calls
+
+    def goes_on(self) -> bool:
+        return next(self._steps, self) is not self
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, raised: BaseException | None, traceback: object) -> bool:
+        is_own = isinstance(raised, _DataDecides) and raised.args[0] is self
+        if is_own or (self._is_on_trial and isinstance(raised, Exception | _Effect | _Tested)):
+            self._raised = raised
+            del trace().trials[self._depth + self._is_on_trial :]
+        return self._raised is not None
+
+    def holds(self, test: Any) -> bool:
+        value = truth(test)
+        if self._is_on_trial and self._only_tests:
+            raise _Tested(value)
+        if not (self._is_on_trial or isinstance(value, bool)):
+            raise _DataDecides(self, value)
+        return self._is_on_trial or value is True
+
+    def jumps(self, stops: bool) -> bool:
+        """Whether `break` or `continue` is to run. On a side of a branch on data it is noted."""
+        sides = trace().trials[self._depth + self._is_on_trial :] if self._may_roll else []
+        if not sides:
+            if self._is_on_trial and stops:
+                self._note_jump(True, stops)
+            return not (self._is_on_trial and stops)
+        if not self._is_on_trial:
+            raise _DataDecides(self, True)
+        condition: Any = True
+        for side in sides:
+            assert isinstance(side, Branch)
+            condition = te.if_then_else(condition, side.condition, False)
+        self._note_jump(condition, stops)
+        sides[-1].has_jumped = True
+        return False
+
+    def _note_jump(self, condition: Any, stops: bool) -> None:
+        state = self._state()
+        self._jumps.append((condition, State(state.variables | {_STOPS: stops}, state.contents)))
+
+    def refuse(self, effect: str) -> Any:
+        return _Effect(f"it {effect}, at {users_line()}")
+
+    # The turns, each of which is a `yield`
+
+    def _run_plainly(self, items: Iterator[Any] | None) -> Steps:
+        for self.item in iter(int, 1) if items is None else items:
+            yield
+
+    def _turn(self, number: Any) -> Steps:
+        if self._counts:
+            self.item = self._counts.first + self._counts.step * number
+        yield
+        raised, self._raised = self._raised, None
+        if raised is not None:
+            raise raised
+
+    def _run(self) -> Steps:
+        rules, done = trace(), 0
+        count = self._counts.count if self._counts else None
+        is_long = not isinstance(count, int) or count >= _FEWEST_ROLLED
+        tries = _MOST_PEELED + 1 if is_long and not rules.is_differentiated else 0
+        starts, reason, clock = None, "", rules.memory.clock  # `starts` is set once data decides.
+        while count is None or (has_more := rules.settled(count > done)) is not False:
+            before = self._state()
+            must_roll = starts is not None or (count is not None and has_more is None)
+            if tries or must_roll:
+                try:
+                    rolled = yield from self._roll(
+                        before, done, True if starts is None else starts, must_roll
+                    )
+                    if rolled is None:
+                        return
+                    # What is left is less than a round.
+                    done, tries = done + rolled, int(not isinstance(rolled, int))
+                    continue
+                except (Exception, _Effect) as failure:
+                    self._go_back(before)
+                    if must_roll and not isinstance(failure, Mismatch | _Effect):
+                        raise
+                    reason = str(failure)
+                    tries = tries - 1 if tries and isinstance(failure, Mismatch) else 0
+                    if must_roll:
+                        raise unsupported(
+                            f"this loop, whose turns the data decides: {reason}"
+                        ) from None
+            if not tries and count is not None and not isinstance(count, int):
+                raise operands.NeedsValue(f"a loop must know its count, since {reason}")
+            if done == _LONG and reason and rules.memory.clock - clock > _LONG:
+                warnings.warn(
+                    f"jit compiles each turn of a long loop apart, since {reason}", stacklevel=3
+                )
+            try:
+                yield from self._turn(done)
+                done += 1
+            except _DataDecides as decision:
+                self._go_back(before)
+                starts = decision.args[1]
+
+    def _roll(self, before: State, done: Any, starts: Any, must_roll: bool) -> Steps:
+        """Gives the number of turns that it took, or None if that was all."""
+        rules, plan = trace(), Plan()
+        left = self._counts and rules.simplified(self._counts.count - done)
+        if not self._counts and starts is True:
+            starts = yield from self._on_trial(self._test())
+            if starts is False:
+                return None
+        for name in self._carried:
+            structure, leaves = leaves_of(before.variables.get(name))
+            if all(carried.is_value(x) and not carried.is_array(x) for x in leaves):
+                plan.variables[name] = structure, [Form.of(name, x) for x in leaves]
+        for trial in range(_MOST_TRIALS):
+            rounds = _ENDLESS if left is None else left // plan.turns
+            traced = yield from self._trace_round(plan, before, done, rounds)
+            has_grown = plan.widen(before, traced, self._carried)
+            if trial == 0 and self._counts and traced.goes_on is None and isinstance(done, int):
+                has_grown |= plan.choose_turns(before, traced, self._carried, left)
+            if not has_grown:
+                break
+        else:
+            raise Mismatch("what it carries does not settle")
+        forms = [form for _, own in plan.variables.values() for form in own]
+        if not (must_roll or plan.roots or not all(form.is_number for form in forms)):
+            raise _Effect("it only works on Python's numbers")
+        if not must_roll:
+            plan.require_no_overflow(traced)
+        self._go_back(before)
+        self._assign(plan.finish(before, traced, starts, self._live))
+        rules.has_rolled |= not must_roll
+        return None if plan.turns == 1 else rules.simplified(rounds * plan.turns)
+
+    def _on_trial(self, steps: Steps) -> Steps:
+        trials = trace().trials
+        trials.append(self)
+        self._is_on_trial, self.own_objects = True, []
+        try:
+            return (yield from steps)
+        finally:
+            self._is_on_trial = False
+            del trials[self._depth :]
+
+    def _test(self) -> Steps:
+        self._only_tests = True
+        try:
+            yield from self._turn(None)
+        except _Tested as tested:
+            return tested.args[0]
+
+    def _trace_round(self, plan: Plan, before: State, done: Any, rounds: Any) -> Steps:
+        rules = trace()
+        memory = rules.memory
+        self._go_back(before)
+        axis = _core.spatial_axis(
+            "turn",
+            as_expr(te.const(rounds, "int64") if rounds is _ENDLESS else operands.size(rounds)),
+        )
+        clock, state = memory.clock, []
+        for key in plan.roots:
+            root = memory.tensor_of(key)
+            state.append(te.placeholder(root.shape, root.dtype, root.op.name))
+            memory.contents.versions[key] = state[-1]
+        for name, (structure, forms) in plan.variables.items():
+            own = [te.placeholder(form.shape, form.dtype, name) for form in forms]
+            self.news[name] = rebuilt(
+                structure, [form.leaf(x) for form, x in zip(forms, own, strict=True)]
+            )
+            state += own
+        traced = Round(axis, self._state(), state, clock)
+        with rules.counting(axis):
+            yield from self._on_trial(
+                self._turns(traced, [done + axis.var * plan.turns + n for n in range(plan.turns)])
+            )
+        traced.exit = self._state()
+        traced.stages = memory.clock - clock
+        return traced
+
+    def _turns(self, traced: Round, numbers: list[Any]) -> Steps:
+        stops: Any = False
+        for number in numbers:
+            self._jumps: list[tuple[Any, State]] = []
+            self._only_tests = self.has_jumped = False
+            clock = trace().memory.clock
+            yield from self._turn(number)
+            for condition, jumped in reversed(self._jumps):
+                later = self._state()
+                states = [jumped, State(later.variables | {_STOPS: stops}, later.contents)]
+                names = [*self._carried, _STOPS]
+                variables = carried.merged(condition, states, names, [*self._live, _STOPS], clock)
+                self._assign(variables)
+                stops = variables[_STOPS]
+        holds = True if self._counts else (yield from self._test())
+        if stops is not False or not self._counts:
+            traced.goes_on = te.if_then_else(as_expr(stops), False, as_expr(holds))

@@ -1,0 +1,263 @@
+"""Rewrites a function's syntax, so that a trace sees what Python shows to no object.
+
+    np.zeros(n)        hooks.callee(np.zeros)(n)
+    table[i]           hooks.indexed(table)[i]
+    for i in range(n)  control = hooks.Loop(...)
+        body           while control.goes_on():
+                           with control:
+                               i = control.item
+                               body
+
+Each statement stays in its own frame, and runs as it would unless it meets a traced value. Loops and
+branches give the variables their new values by way of `control.news`.
+"""
+
+from __future__ import annotations
+
+import ast
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from tenloom._jit.liveness import Liveness, own_nodes, stored
+
+# The constant that stands for the module of hooks, until the code is compiled.
+HOOKS = "<tenloom's hooks>"
+
+
+def _hook(name: str, *args: ast.expr) -> ast.expr:
+    hook = ast.Attribute(ast.Constant(HOOKS), name, ast.Load())
+    return ast.Call(hook, list(args), [])
+
+
+def _names(names: Iterable[str]) -> ast.expr:
+    return ast.Constant(tuple(sorted(names)))  # type: ignore[arg-type]
+
+
+def _filled(template: str, place: ast.AST, **parts: Any) -> list[ast.stmt]:
+    """Each name in capitals stands for an expression, or alone on a line for statements."""
+
+    class Filler(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> Any:
+            return parts.get(node.id, node)
+
+        def visit_Expr(self, node: ast.Expr) -> Any:
+            given = parts.get(getattr(node.value, "id", ""))
+            return given if isinstance(given, list) else self.generic_visit(node)
+
+    tree = ast.parse(template)
+    for node in ast.walk(tree):
+        ast.copy_location(node, place)
+        if hasattr(node, "end_lineno"):
+            node.end_lineno, node.end_col_offset = node.lineno, node.col_offset  # type: ignore[attr-defined]
+    return Filler().visit(tree).body  # type: ignore[no-any-return]
+
+
+class Rewriter(ast.NodeTransformer):
+    """For one function. Each inner one gets its own."""
+
+    def __init__(self, function: ast.FunctionDef | ast.Lambda) -> None:
+        body = function.body if isinstance(function.body, list) else []
+        nodes = list(own_nodes(body))
+        self._shared = {
+            name for x in nodes if isinstance(x, ast.Global | ast.Nonlocal) for name in x.names
+        }
+        # What outlives the frame, or leaves it midway, cannot be traced twice or taken back.
+        self._is_plain = not self._shared and not any(
+            isinstance(x, ast.Yield | ast.YieldFrom) for x in nodes
+        )
+        self._live = Liveness(body).at
+        self._numbers = itertools.count()
+        self._controls: list[str] = []  # The variables of those around this place.
+        # For each loop its control, if it has one, and how many are around its body.
+        self._loops: list[tuple[str | None, int]] = []
+
+    @staticmethod
+    def rewritten(function: Any) -> Any:
+        rewriter = Rewriter(function)
+        if isinstance(function, ast.Lambda):
+            function.body = rewriter.visit(function.body)
+            return function
+        has_docstring = ast.get_docstring(function) is not None
+        function.body = rewriter._all(function.body)
+        if rewriter._shared:
+            effect = _hook("effect", ast.Constant("assigns a global or a nonlocal variable"))
+            function.body.insert(has_docstring, ast.copy_location(ast.Expr(effect), function))
+        return function
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
+        return Rewriter.rewritten(node)
+
+    def visit_Lambda(self, node: ast.Lambda) -> Any:
+        return Rewriter.rewritten(node)
+
+    def visit_ClassDef(self, node: ast.AST) -> Any:
+        return node
+
+    visit_AsyncFunctionDef = visit_ClassDef
+
+    def _all(self, statements: Sequence[ast.stmt]) -> list[ast.stmt]:
+        results = map(self.visit, statements)
+        return [x for result in results for x in (result if isinstance(result, list) else [result])]
+
+    def _fresh(self) -> str:
+        return f"_tenloom_{next(self._numbers)}"
+
+    # Expressions and simple statements
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        self.generic_visit(node)
+        node.func = _hook("callee", node.func)
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> Any:
+        self.generic_visit(node)
+        node.value = _hook("indexed" if isinstance(node.ctx, ast.Load) else "assigned", node.value)
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        self.generic_visit(node)
+        if not isinstance(node.ctx, ast.Load):
+            node.value = _hook("changed", node.value)
+        return node
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        self.generic_visit(node)
+        if isinstance(node.value, ast.List | ast.ListComp | ast.Dict | ast.DictComp):
+            node.value = _hook("made", node.value)
+        return node
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
+        node.target, node.value = self.visit(node.target), node.value and self.visit(node.value)
+        return node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        self.generic_visit(node)
+        if not isinstance(node.target, ast.Name) or node.target.id in self._shared:
+            return node
+        check = _hook("changed", ast.Name(node.target.id, ast.Load()))
+        return [ast.copy_location(ast.Expr(check), node), node]
+
+    def visit_Raise(self, node: ast.Raise) -> Any:
+        effect = _hook("effect", ast.Constant("raises an exception"))
+        return [ast.copy_location(ast.Expr(effect), node), self.generic_visit(node)]
+
+    def _leaving(self, depth: int, place: ast.AST) -> list[ast.stmt]:
+        controls = reversed(self._controls[depth:])
+        return _filled("\n".join(f"{control}.is_left()" for control in controls), place)
+
+    def visit_Return(self, node: ast.Return) -> Any:
+        return [*self._leaving(0, node), self.generic_visit(node)]
+
+    def visit_Break(self, node: ast.Break | ast.Continue) -> Any:
+        loop, depth = self._loops[-1]
+        if loop is None:
+            return [*self._leaving(depth, node), node]
+        template = f"if {loop}.jumps({isinstance(node, ast.Break)}):\n JUMP"
+        return _filled(template, node, JUMP=[node])
+
+    visit_Continue = visit_Break
+
+    # Control
+
+    def _test(self, node: ast.expr) -> ast.expr:
+        """With `and`, `or` and `not` in forms that take traced values too."""
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            return _hook("negation", self._test(node.operand))
+        if not isinstance(node, ast.BoolOp):
+            return self.visit(node)  # type: ignore[no-any-return]
+        first, *rest = node.values
+        name, decisive = self._fresh(), ast.Constant(isinstance(node.op, ast.Or))
+        kept = ast.NamedExpr(ast.Name(name, ast.Store()), _hook("truth", self._test(first)))
+        second = self._test(ast.BoolOp(node.op, rest) if len(rest) > 1 else rest[0])
+        joined = _hook("joined", decisive, ast.Name(name, ast.Load()), second)
+        return ast.IfExp(ast.Compare(kept, [ast.Is()], [decisive]), decisive, joined)
+
+    def _news(self, control: str, names: Iterable[str], place: ast.AST) -> list[ast.stmt]:
+        lines = [
+            f" if {name!r} in {control}.news: {name} = {control}.news.pop({name!r})"
+            for name in sorted(names)
+        ]
+        return _filled("\n".join([f"if {control}.news:", *lines, " pass"]), place)
+
+    def visit_If(self, node: ast.If) -> Any:
+        if not self._is_plain:
+            return self.generic_visit(node)
+        control, names, live = self._fresh(), stored([*node.body, *node.orelse]), self._live[node]
+        test = self._test(node.test)
+        self._controls.append(control)
+        parts = {"THEN": self._all(node.body), "ELSE": self._all(node.orelse)}
+        self._controls.pop()
+        template = f"""
+{control} = BRANCH
+if {control}.takes(True):
+    THEN
+if {control}.takes(False):
+    BEFORE
+    ELSE
+{control}.ends()
+AFTER
+"""
+        return _filled(
+            template,
+            node,
+            BRANCH=_hook("Branch", test, _names(names), _names(live)),
+            BEFORE=self._news(control, names, node),
+            AFTER=self._news(control, names, node),
+            **parts,
+        )
+
+    def _as_it_is(self, node: ast.For | ast.While) -> Any:
+        orelse, node.orelse = self._all(node.orelse), []
+        self._loops.append((None, len(self._controls)))
+        self.generic_visit(node)
+        self._loops.pop()
+        node.orelse = orelse
+        return node
+
+    def _loop(
+        self, node: ast.For | ast.While, control: str, start: str, items: ast.expr, **parts: Any
+    ) -> Any:
+        names = stored([node])
+        self._controls.append(control)
+        self._loops.append((control, len(self._controls)))
+        body = self._all(node.body)
+        del self._controls[-1], self._loops[-1]
+        template = f"""
+{control} = LOOP
+while {control}.goes_on():
+    with {control}:
+        BEFORE
+        {start}
+        BODY
+AFTER
+"""
+        return _filled(
+            template,
+            node,
+            LOOP=_hook("Loop", items, _names(names), _names(self._live[node])),
+            BEFORE=self._news(control, names, node),
+            AFTER=self._news(control, names, node),
+            BODY=body,
+            **parts,
+        )
+
+    def visit_For(self, node: ast.For) -> Any:
+        items = node.iter
+        is_range = (
+            isinstance(items, ast.Call)
+            and getattr(items.func, "id", "") == "range"
+            and not items.keywords
+        )
+        if not (self._is_plain and is_range and isinstance(node.target, ast.Name)) or node.orelse:
+            return self._as_it_is(node)
+        assert isinstance(items, ast.Call)
+        control, counts = self._fresh(), _hook("counts", items.func, *map(self.visit, items.args))
+        return self._loop(node, control, f"{node.target.id} = {control}.item", counts)
+
+    def visit_While(self, node: ast.While) -> Any:
+        if not self._is_plain or node.orelse or stored([node.test]):
+            return self._as_it_is(node)
+        control = self._fresh()
+        start = f"if not {control}.holds(TEST): break"
+        return self._loop(node, control, start, ast.Constant(None), TEST=self._test(node.test))

@@ -1,0 +1,214 @@
+"""What a rolled loop carries from one round to the next, and the operation that it becomes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from tenloom import _core, te, topi
+from tenloom._arrays.memory import Key, key_of
+from tenloom._arrays.operands import array, trace
+from tenloom._jit import carried
+from tenloom._jit.carried import Form, Mismatch, State, Variables, is_array, leaves_of, rebuilt
+from tenloom.tirx._operands import as_expr
+
+# A body of up to so many stages goes twice in a round, so that its arrays take turns with no copy.
+_MOST_DOUBLED = 120
+
+
+@dataclass
+class Round:
+    """As it was traced."""
+
+    axis: Any
+    entry: State
+    state: list[te.Tensor]  # The placeholders.
+    clock: int
+    exit: State = field(init=False)
+    stages: int = 0
+    goes_on: Any = None  # Unless it always does.
+
+    def changes(self, key: Key) -> bool:
+        return self.exit.contents.versions.get(key) is not self.entry.contents.versions.get(key)
+
+
+@dataclass
+class Plan:
+    # The structure of each that is assigned, and the forms of its leaves.
+    variables: dict[str, tuple[Any, list[Form]]] = field(default_factory=dict)
+    roots: list[Key] = field(default_factory=list)  # The arrays from before that it writes to.
+    turns: int = 1  # In a round.
+
+    def widen(self, before: State, traced: Round, names: Collection[str]) -> bool:
+        """Takes in what the round changed, and says whether any of that was news."""
+        memory = trace().memory
+        written = [key for key in traced.exit.contents.versions if traced.changes(key)]
+        roots = [
+            key for key in written if memory.is_older(key, traced.clock) and key not in self.roots
+        ]
+        self.roots += roots
+        has_grown = bool(roots)
+        for name in traced.exit.variables.keys() & set(names):
+            value = traced.exit.variables[name]
+            is_known = name in self.variables
+            if (
+                not is_known
+                and name in before.variables
+                and carried.are_same(before.variables[name], value)
+            ):
+                continue
+            structure, leaves = leaves_of(value)
+            forms = [Form.of(name, leaf) for leaf in leaves]
+            if is_known:
+                first, earlier = self.variables[name]
+            else:
+                first, own = leaves_of(before.variables.get(name, value))
+                earlier = [Form.of(name, leaf) for leaf in own]
+            if first != structure:
+                raise Mismatch(f"{name!r} changes its structure")
+            forms = [a.joined(name, b) for a, b in zip(earlier, forms, strict=True)]
+            if any(
+                _core.uses(as_expr(n), traced.axis.var) or _core.depends_on_data(as_expr(n))
+                for form in forms
+                for n in form.shape
+                if name not in before.variables
+            ):
+                raise Mismatch(f"the shape of {name!r} changes")
+            has_grown |= not is_known or not all(map(Form.is_like, earlier, forms))
+            self.variables[name] = structure, forms
+        self.variables = dict(sorted(self.variables.items()))
+        return has_grown
+
+    def choose_turns(
+        self, before: State, traced: Round, names: Collection[str], count: Any
+    ) -> bool:
+        """From a round of one turn. Variables that swap their arrays get their own back in each."""
+        holders = {id(before.variables[name]): name for name in names if name in before.variables}
+        moves = {
+            name: holders[id(value)]
+            for name, value in traced.exit.variables.items()
+            if name in names and id(value) in holders and any(map(is_array, leaves_of(value)[1]))
+        }
+        period = 1
+        for name in moves:
+            cycle = [name]
+            while moves.get(cycle[-1], name) != name and len(cycle) <= len(moves):
+                cycle.append(moves[cycle[-1]])
+            if moves.get(cycle[-1]) == name:
+                period = math.lcm(period, len(cycle))
+                self.variables.pop(name, None)
+        is_small = traced.stages <= _MOST_DOUBLED and any(x.ndim for x in self._ends(traced))
+        turns = period if period > 1 or not is_small else 2
+        if period > 1 and not isinstance(count, int):
+            # Which array each variable has afterwards follows from the remainder.
+            next(n for n in range(period) if trace().settled(count % period == n) is not False)
+        self.turns = turns
+        return turns > 1
+
+    def _leaves(self, state: State) -> Iterator[tuple[str, Form, Any]]:
+        """None for each leaf of a variable that has no value yet."""
+        for name, (_, forms) in self.variables.items():
+            leaves = (
+                leaves_of(state.variables[name])[1]
+                if name in state.variables
+                else [None] * len(forms)
+            )
+            yield from ((name, form, leaf) for form, leaf in zip(forms, leaves, strict=True))
+
+    def _ends(self, traced: Round) -> list[te.Tensor]:
+        def stored() -> list[te.Tensor]:
+            roots = [trace().memory.current(trace().memory.tensor_of(key)) for key in self.roots]
+            return roots + [form.stored(leaf) for _, form, leaf in self._leaves(traced.exit)]
+
+        return carried.within(traced.exit, stored)  # type: ignore[no-any-return]
+
+    def require_no_overflow(self, traced: Round) -> None:
+        """Python's integers have no bound, so they are carried only if they count."""
+        integers = [
+            (leaf, old)
+            for (_, form, leaf), (*_, old) in zip(
+                self._leaves(traced.exit), self._leaves(traced.entry), strict=True
+            )
+            if form.is_number and form.dtype == "int64"
+        ]
+        for new, old in integers:
+            steps = [as_expr(new), _core.simplified(as_expr(new - old), [])]
+            if all(any(_core.uses(step, x.producer) for _, x in integers) for step in steps):
+                raise Mismatch("an integer of Python's may outgrow 64 bits")
+
+    def _settle_sharing(self, before: State, traced: Round, live: Collection[str]) -> list[bool]:
+        """The kernel copies a variable's array, where Python would share it. That must not show.
+        Says for each leaf whether its last array is its own."""
+        memory = trace().memory
+        placeholders = [key_of(x) for x in traced.state[len(self.roots) :]]
+        writes = any(
+            traced.changes(key)
+            for key, x in zip(placeholders, traced.state[len(self.roots) :], strict=True)
+            if x.ndim
+        )
+        is_own = []
+        for (name, _, first), (*_, last) in zip(
+            self._leaves(before), self._leaves(traced.exit), strict=True
+        ):
+            roots = [memory.root_of(x) for x in (first, last) if is_array(x)]
+            is_own.append(
+                not is_array(last)
+                or (
+                    not memory.is_older(roots[-1], traced.clock)
+                    and carried.within(
+                        traced.exit, lambda: carried.is_private(last, traced.exit.variables, live)
+                    )
+                )
+            )  # noqa: B023
+            is_free = not is_array(first) or (
+                carried.is_private(first, before.variables, live)
+                and not _core.first_reached(self._ends(traced), [memory.current(first)])
+            )
+            if any(key in self.roots for key in roots) or (writes and not (is_free and is_own[-1])):
+                raise Mismatch(
+                    f"{name!r} shares an array that is changed in place: assign a .copy() to it"
+                )
+            if writes and is_array(first):
+                self._lost.append((key_of(first), name))
+        if any(key in traced.exit.contents.frozen for key in self.roots):
+            raise Mismatch("an array that is changed in place may get another name")
+        return is_own
+
+    def finish(self, before: State, traced: Round, starts: Any, live: Collection[str]) -> Variables:
+        """Gives the variables after the loop. Memory must be as it was before."""
+        memory = trace().memory
+        self._lost: list[tuple[Key, str]] = []
+        is_own = self._settle_sharing(before, traced, live)
+        first = [memory.current(memory.tensor_of(key)) for key in self.roots]
+        first += [
+            topi.full(form.shape, form.dtype, 0) if leaf is None else form.stored(leaf)
+            for _, form, leaf in self._leaves(before)
+        ]
+        state, after = list(traced.state), self._ends(traced)
+        stops_early = traced.goes_on is not None
+        if stops_early:
+            state.insert(0, te.placeholder((), "bool", "goes_on"))
+            first.insert(0, array(te.const(starts, "bool")))
+            after.insert(0, array(te.const(traced.goes_on, "bool")))
+        if not state:
+            return {}
+        finals = iter(
+            _core.loop("loop", traced.axis, first, after, state, stops_early)[stops_early:]
+        )
+        memory.contents.versions.update((key, next(finals)) for key in self.roots)
+        for key, name in self._lost:
+            carried.lose(key, name)
+        variables, flags = {}, iter(is_own)
+        for name, (structure, forms) in self.variables.items():
+            leaves = [form.leaf(next(finals)) for form in forms]
+            variables[name] = rebuilt(structure, leaves)
+            shared = [
+                key_of(leaf)
+                for leaf, is_its_own in zip(leaves, flags, strict=False)
+                if not is_its_own
+            ]
+            if shared:
+                carried.freeze(shared + carried.roots_in(traced.exit.variables[name]), name)
+        return variables

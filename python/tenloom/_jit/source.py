@@ -1,0 +1,136 @@
+"""A user's function, compiled again from its source as `rewriting.py` changes it."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import copy
+import dis
+import functools
+import linecache
+import types
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from tenloom._jit.rewriting import HOOKS, Rewriter
+
+_INNER = "_tenloom_function"
+_NOT_PLAIN = 0x80 | 0x200  # Of `co_flags`: a coroutine, or an asynchronous generator.
+_Definition = ast.FunctionDef | ast.Lambda
+# What each rewritten code was made from, by its `id`, with the code itself to keep that taken.
+_originals: dict[int, tuple[types.CodeType, types.CodeType]] = {}
+
+
+def original_of(code: types.CodeType) -> types.CodeType:
+    return _originals.get(id(code), (code, code))[1]
+
+
+def _inner_codes(code: types.CodeType) -> list[types.CodeType]:
+    return [x for x in code.co_consts if isinstance(x, types.CodeType)]
+
+
+@functools.lru_cache(maxsize=16)
+def _parsed(text: str) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+
+
+def _candidates(
+    node: ast.AST, code: types.CodeType, owner: str
+) -> Iterator[tuple[_Definition, str]]:
+    """The definitions at the code's line, each with the name of the class around it."""
+    for child in ast.iter_child_nodes(node):
+        first = min(getattr(x, "lineno", 0) for x in [child, *getattr(child, "decorator_list", ())])
+        if first and not first <= code.co_firstlineno <= getattr(child, "end_lineno", first):
+            continue
+        if isinstance(child, _Definition) and first == code.co_firstlineno:
+            yield child, owner
+        yield from _candidates(
+            child, code, child.name if isinstance(child, ast.ClassDef) else owner
+        )
+
+
+def _compiled(definition: _Definition, owner: str, like: types.CodeType) -> types.CodeType:
+    """Inside a function that has its free variables, and a class that mangles its private names."""
+    scope = f"def outer({', '.join(like.co_freevars)}): pass"
+    tree: Any = ast.parse(f"class {owner}:\n {scope}" if owner else scope)
+    inner: Any = copy.copy(definition)
+    inner.name, inner.decorator_list, inner.returns = _INNER, [], None
+    inner.args = copy.deepcopy(definition.args)
+    inner.args.defaults, inner.args.kw_defaults = [], [None] * len(inner.args.kwonlyargs)
+    outer = tree.body[0].body[0] if owner else tree.body[0]
+    outer.body = [inner if isinstance(inner, ast.stmt) else ast.Expr(inner)]
+    flags = like.co_flags & __future__.annotations.compiler_flag
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        code = compile(ast.fix_missing_locations(tree), like.co_filename, "exec", flags, True)
+    for _ in range(3 if owner else 2):
+        code = _inner_codes(code)[-1]
+    return code.replace(co_name=like.co_name)  # type: ignore[no-any-return]
+
+
+def _outline(code: types.CodeType) -> list[Any]:
+    """What does not depend on the scopes around the source. Those decide how a method is called."""
+    steps: list[Any] = [code.co_varnames, code.co_freevars]
+    for instruction in dis.get_instructions(code):
+        name, value = instruction.opname.replace("METHOD", "ATTR"), instruction.argval
+        if name == "MAKE_FUNCTION" and isinstance(steps[-1][1], str):
+            steps.pop()  # Its qualified name.
+        if isinstance(value, types.CodeType):
+            steps.append((name, _outline(value)))
+        elif name not in ("PUSH_NULL", "EXTENDED_ARG", "NOP"):
+            is_jump = instruction.opcode in dis.hasjrel or instruction.opcode in dis.hasjabs
+            steps.append(
+                (name, None if is_jump else value if isinstance(value, frozenset) else repr(value))
+            )
+    return steps
+
+
+def _with_hooks(code: types.CodeType, hooks: Any) -> types.CodeType:
+    def replaced(x: Any) -> Any:
+        if isinstance(x, types.CodeType):
+            return _with_hooks(x, hooks)
+        return hooks if isinstance(x, str) and x == HOOKS else x
+
+    result = code.replace(co_consts=tuple(map(replaced, code.co_consts)))
+    _originals[id(result)] = result, result
+    return result
+
+
+@functools.cache
+def _rewritten(code: types.CodeType, text: str, hooks: Any) -> types.CodeType | None:
+    tree = _parsed(text)
+    for definition, owner in _candidates(tree, code, "") if tree else ():
+        try:
+            # The file may have been edited since, or another tool may have rewritten the function.
+            if _outline(_compiled(definition, owner, code)) != _outline(code):
+                continue
+            result = _compiled(Rewriter.rewritten(copy.deepcopy(definition)), owner, code)
+        except (SyntaxError, RecursionError):  # It is nested deeper than Python then allows.
+            continue
+        result = _with_hooks(result, hooks)
+        _originals[id(result)] = result, code
+        return result
+    return None
+
+
+def rewritten(function: types.FunctionType, hooks: Any) -> types.FunctionType | None:
+    """None if its source is not to be had."""
+    code = function.__code__
+    if id(code) in _originals:
+        return function
+    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    if code.co_flags & _NOT_PLAIN or (new := _rewritten(code, text, hooks)) is None:
+        return None
+    cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+    closure = tuple(cells[name] for name in new.co_freevars)
+    result = types.FunctionType(
+        new, function.__globals__, function.__name__, function.__defaults__, closure
+    )
+    result.__kwdefaults__, result.__qualname__ = function.__kwdefaults__, function.__qualname__
+    return result

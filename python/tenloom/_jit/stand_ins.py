@@ -1,0 +1,139 @@
+"""Python's own functions, for arguments whose values only the kernel will have."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tenloom import _core, te
+from tenloom._arrays import methods, operands
+from tenloom._arrays.complex_numbers import Complex
+from tenloom._arrays.operands import is_traced, plain, trace
+from tenloom._jit.branches import truth
+from tenloom.tirx._operands import as_expr, as_number
+
+PURE = [
+    getattr(builtins, name)
+    for name in [
+        "abs",
+        "all",
+        "any",
+        "callable",
+        "dict",
+        "divmod",
+        "enumerate",
+        "getattr",
+        "hasattr",
+        "list",
+        "pow",
+        "reversed",
+        "slice",
+        "sum",
+        "super",
+        "tuple",
+        "zip",
+    ]
+]
+
+
+def _is_data(value: Any) -> bool:
+    """Sizes and the call's numbers are not: Python gets their values, at the price of a guard."""
+    if not is_traced(value := plain(value)):
+        return False
+    return isinstance(value, te.Tensor | Complex) or not trace().is_scalar(as_expr(value))
+
+
+def _on_numbers(native: Callable[..., Any], formula: Callable[..., Any]) -> Callable[..., Any]:
+    def function(*args: Any, **kwargs: Any) -> Any:
+        numbers = [methods.item(x) if _is_data(x) else plain(x) for x in args]
+        if kwargs or not any(map(_is_data, numbers)):
+            return native(*numbers, **kwargs)
+        return formula(*map(as_expr, numbers))
+
+    return function
+
+
+def _whole(rounding: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda x: as_number((rounding(x) if x.dtype._is_float else x).astype("int64"))
+
+
+def _extreme(
+    native: Callable[..., Any], is_better: Callable[[Any, Any], Any]
+) -> Callable[..., Any]:
+    def better(best: Any, other: Any) -> Any:
+        test = truth(is_better(other, best))
+        return (
+            (other if test else best)
+            if isinstance(test, bool)
+            else te.if_then_else(test, other, best)
+        )
+
+    def extreme(*args: Any, **kwargs: Any) -> Any:
+        if kwargs or not args:
+            return native(*args, **kwargs)
+        items = list(args[0]) if len(args) == 1 else args
+        return functools.reduce(better, items) if any(map(_is_data, items)) else native(items)
+
+    return extreme
+
+
+def _len(value: Any) -> Any:
+    return operands.shape(value)[0] if is_traced(value) and operands.shape(value) else len(value)
+
+
+def _isinstance(value: Any, kinds: Any) -> bool:
+    """An array of the trace is one of its caller's library."""
+    if isinstance(value, kinds):
+        return True
+    if not isinstance(operands.parts_of(value)[0], te.Tensor):
+        return False
+    own = {
+        _core.Library.NUMPY: "numpy.ndarray",
+        _core.Library.PYTORCH: "torch.Tensor",
+        _core.Library.JAX: "jax.Array",
+    }
+    module, name = own[trace().promotion.library].split(".")
+    return issubclass(getattr(sys.modules[module], name), kinds)
+
+
+def _complex(*args: Any) -> Any:
+    given = plain(list(args))
+    if not operands.holds_traced(given):
+        return complex(*given)
+    return given[0] + 1j * given[1] if len(given) > 1 else operands.as_dtype(*given, np.complex128)
+
+
+def _bool(*args: Any) -> Any:
+    return truth(*args) if args else False
+
+
+def _range(*args: Any) -> Any:
+    return range(*(operands.fixed_integer(x) if _is_data(x) else x for x in args))
+
+
+_OF_FLOATS = "sqrt exp expm1 log log1p log2 log10 sin cos tan asin acos atan atan2 sinh cosh tanh erf hypot copysign fmod pow isnan isinf isfinite"
+STAND_INS: dict[Any, Callable[..., Any]] = {
+    len: _len,
+    isinstance: _isinstance,
+    bool: _bool,
+    complex: _complex,
+    range: _range,
+    min: _extreme(min, lambda a, b: a < b),
+    max: _extreme(max, lambda a, b: a > b),
+    float: _on_numbers(float, lambda x: as_number(x.astype("float64"))),
+    int: _on_numbers(int, _whole(te.trunc)),
+    round: _on_numbers(round, _whole(te.round)),
+    math.floor: _on_numbers(math.floor, _whole(te.floor)),
+    math.ceil: _on_numbers(math.ceil, _whole(te.ceil)),
+    math.fabs: _on_numbers(math.fabs, lambda x: abs(x * 1.0)),
+    **{
+        getattr(math, name): _on_numbers(getattr(math, name), getattr(te, name))
+        for name in _OF_FLOATS.split()
+    },
+}

@@ -1,0 +1,120 @@
+"""One run of a function on symbolic arrays, from its placeholders to its program."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tenloom import _core, error, te, topi
+from tenloom._arrays import operands
+from tenloom._arrays.complex_numbers import PART_DTYPES, Complex
+from tenloom._arrays.memory import key_of
+from tenloom._arrays.operands import NeedsGradients
+from tenloom._jit import hooks, source, trees
+from tenloom._jit.boundary import Boundary
+from tenloom._jit.program import Program
+from tenloom._jit.reads import UNKNOWN, Reads
+from tenloom._jit.recorder import recording
+from tenloom._jit.rules import Rules
+from tenloom._jit.scalars import Number, refuse
+from tenloom.tirx import Var
+from tenloom.tirx._operands import Operand
+
+__all__ = ["NeedsGradients", "Rules", "Trace"]
+
+
+class Trace:
+    """Its rules must be those in force."""
+
+    def __init__(self, name: str, rules: Rules) -> None:
+        self._name, self._rules = name, rules
+        self._inputs: list[te.Tensor] = []
+        self._complex_inputs: list[int] = []
+
+    def argument(self, name: str, shape: Sequence[Any], dtype: str, is_weak: bool) -> Any:
+        is_complex = dtype in PART_DTYPES
+        tensor = te.placeholder([*shape, *[2] * is_complex], PART_DTYPES.get(dtype, dtype), name)
+        self._rules.add_argument(tensor, is_weak)
+        self._complex_inputs += [len(self._inputs)] * is_complex
+        self._inputs.append(tensor)
+        return Complex(tensor[..., 0], tensor[..., 1]) if is_complex else tensor
+
+    def run(self, function: Any, structure: Any, leaves: Sequence[Any], reads: Reads) -> Hashable:
+        """Gives the structure of the result."""
+        args, kwargs = trees.unflatten(structure, iter(leaves))
+        own = hooks.callee(function)
+        with recording(reads, hooks.TRANSPARENT, source.original_of) as typed:
+            returned = own(*args, **kwargs)
+        if self._rules.trials:
+            raise error.NotImplementedError(
+                f"{self._name} catches an exception of a branch on data"
+            )
+        has_numbers = any(type(leaf) is Number for leaf in leaves)
+        if any(type(x) is Number or (x is UNKNOWN and has_numbers) for x in typed):
+            refuse("the function asks for the type of a number")
+        _store_values(reads)
+        versions = self._rules.memory.contents.versions
+        self._news = {
+            d: versions[key_of(x)] for d, x in enumerate(self._inputs) if key_of(x) in versions
+        }
+        results: list[Any] = []
+        result = (
+            trees.NOTHING if returned is None and self._news else trees.flatten(returned, results)
+        )
+        arrays = list(map(self._checked, results))
+        self._complex_outputs = [d for d, x in enumerate(arrays) if isinstance(x, Complex)]
+        self._outputs = [
+            self._rules.as_result(topi.stack(x._parts, -1) if isinstance(x, Complex) else x)
+            for x in arrays
+        ]
+        return result
+
+    def _checked(self, result: Any) -> Any:
+        if isinstance(result, Operand | int | float):
+            return result
+        if not (
+            isinstance(result, Complex | complex | np.number | np.bool_)
+            or operands.is_foreign(result)
+        ):
+            raise error.TypeError(
+                f"{self._name}: expected te tensors as its result, got {type(result).__name__}"
+            )
+        return operands.any_array(result)
+
+    def program(
+        self, variables: Sequence[Var], constants: Sequence[int]
+    ) -> tuple[Program, Boundary]:
+        """`constants` are the positions of the arguments that are to be packed."""
+        rules, memory = self._rules, self._rules.memory
+        outputs = [*self._outputs, *self._news.values()]
+        slopes = [x for rule in rules.gradients for x in rule.gradients]
+        captured = _core.first_reached(outputs + slopes, list(memory.constants))
+        written = list(self._news)
+        inputs = self._inputs + captured
+        program = Program(
+            self._name, inputs, variables, outputs, constants, written, rules.gradients
+        )
+        compact = {
+            d: x.name for d, x in enumerate(self._inputs) if key_of(x) in memory.must_be_compact
+        }
+        arrays = [memory.constants[x] for x in captured]
+        return program, Boundary(
+            self._complex_inputs, self._complex_outputs, compact, written, arrays
+        )
+
+
+def _store_values(reads: Reads) -> None:
+    """An array of constants that the function has kept, as in a cache, outlives the trace."""
+    for holder, key in reads.written_places():
+        is_item = isinstance(holder, dict | list)
+        name = "cell_contents" if isinstance(holder, types.CellType) else key
+        try:
+            value = holder[key] if is_item else getattr(holder, name)
+        except (LookupError, AttributeError, TypeError, ValueError):
+            continue
+        if isinstance(value, te.Tensor) and (values := operands.known(value)) is not None:
+            own = operands.in_callers_library(values)
+            holder.__setitem__(key, own) if is_item else setattr(holder, name, own)
