@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tenloom import error
+from tenloom import error, te
 from tenloom._arrays import operands
 from tenloom._arrays.operands import any_array, array, as_dtype, checked, fixed_integer, inexact
 from tenloom._arrays.shapes import along, moveaxis, one_axis, some_axes
@@ -27,7 +27,7 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
         x = FUNCTIONS["concatenate"](pieces, d)
     for _ in range(count):
         later, earlier = x[along(d, slice(1, None))], x[along(d, slice(-1))]
-        x = later != earlier if x.dtype == "bool" else later - earlier
+        x = later ^ earlier if x.dtype == "bool" else later - earlier
     return x
 
 
@@ -99,9 +99,9 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     passed = FUNCTIONS["searchsorted"](knots, at, side="right")
     low, high = clip(passed - 1, 0, count - 1), clip(passed, 0, count - 1)
     # A knot's own value does not depend on its neighbours, which may be infinite.
-    is_between = (high > low) & (at != knots[low])
+    is_between = (high > low) & ~at.equal(knots[low])
     slope = (values[high] - values[low]) / where(is_between, knots[high] - knots[low], 1)
     result = where(is_between, slope * (at - knots[low]) + values[low], values[low])
     result = result if left is None else where(at < knots[0], left, result)
     result = result if right is None else where(at > knots[-1], right, result)
-    return where(at != at, at, result)
+    return where(te.isnan(at), at, result)

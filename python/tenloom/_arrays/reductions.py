@@ -243,7 +243,7 @@ def _skipping_nan(name: str) -> None:
         x = array(a)
         if not x.dtype._is_float:
             return FUNCTIONS[name](x, axis, keepdims=keepdims, **options)
-        is_number = x == x
+        is_number = ~te.isnan(x)
         if name not in ("max", "min"):
             return FUNCTIONS[name](x, axis, keepdims=keepdims, where=is_number, **options)
         filled = FUNCTIONS["where"](is_number, x, -math.inf if name == "max" else math.inf)

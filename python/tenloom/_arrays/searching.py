@@ -96,7 +96,7 @@ def unique(
     elements = views.flat(x)
     keys = elements[:, None]
     if x.dtype._is_float and not equal_nan:
-        ties = FUNCTIONS["where"](elements != elements, FUNCTIONS["arange"](elements.shape[0]), 0)
+        ties = FUNCTIONS["where"](te.isnan(elements), FUNCTIONS["arange"](elements.shape[0]), 0)
         keys = FUNCTIONS["stack"]([elements, ties], 1, dtype="float64")
     groups = groups_of(keys, True)
     extras = [groups.firsts, topi.reshape(groups.inverse, shape_of(x)), groups.sizes]
@@ -124,7 +124,7 @@ _unique_with("inverse", "inverse_indices")
 def isin(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
     x, members = map(array, promoted([typed(element), typed(test_elements)]))
     ordered = sort(members, None)
-    is_in = (searchsorted(ordered, x, "right") > searchsorted(ordered, x)) & (x == x)
+    is_in = (searchsorted(ordered, x, "right") > searchsorted(ordered, x)) & ~te.isnan(x)
     return ~is_in if invert else is_in
 
 
@@ -155,7 +155,7 @@ def quantile(
     below, above = ordered[low], ordered[high]
     mixed = where(weight == 0.5, below / 2 + above / 2, below + (above - below) * weight)
     # NaNs sort last.
-    result = where(ordered[-1] != ordered[-1], math.nan, where(below == above, below, mixed))
+    result = where(te.isnan(ordered[-1]), math.nan, where(below.equal(above), below, mixed))
     shape = [1 if d in axes else n for d, n in enumerate(own)] if keepdims else kept
     return topi.reshape(as_dtype(result, dtype), [*shape_of(shares), *shape])
 
@@ -209,7 +209,7 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Any:
     x, where = array(inexact(a)), FUNCTIONS["where"]
     low, high = (FUNCTIONS["min"](x), FUNCTIONS["max"](x)) if range is None else range
     dtype = operands.result_dtype([x, low, high])
-    count, is_point = size(bins), low == high
+    count, is_point = size(bins), FUNCTIONS["equal"](low, high)
     first, last = where(is_point, low - 0.5, low), where(is_point, high + 0.5, high)
     is_sound = (first < last) & te.isfinite(last - first) & (count > 0)
     edges = FUNCTIONS["linspace"](first, last, count + 1, dtype=dtype)

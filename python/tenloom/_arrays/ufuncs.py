@@ -30,6 +30,8 @@ from tenloom._arrays.operands import (
 from tenloom._arrays.table import FUNCTIONS, function, stored, where_given
 from tenloom.tirx._operands import as_expr
 
+_EXPONENT_BITS = 6
+
 Formula = Callable[..., Any]
 UFUNCS: dict[str, int] = {}  # How many operands each takes.
 
@@ -61,10 +63,16 @@ def _power(base: Any, exponent: Any) -> Any:
     if isinstance(getattr(exponent, "value", None), int) and exponent.value >= 0:
         return base.astype(result) ** exponent.value
     power, square = te.const(1, result), base.astype(result)
-    for bit in range(exponent.dtype.bits):
+    for bit in range(_EXPONENT_BITS):
         power = te.if_then_else((exponent >> bit) & 1 != 0, power * square, power)
         square = square * square
-    return power
+    return te.if_then_else((exponent >> _EXPONENT_BITS != 0) & (base & 1 == 0), 0, power)
+
+
+def _has_whole_power(base: Any, exponent: Any) -> Any:
+    """Beyond 2 to the 64 an even base gives 0, and only 1 and -1 give anything of meaning."""
+    is_plain = (exponent < 2**_EXPONENT_BITS) | (base % 2 == 0) | (base == 1) | (base == -1)
+    return (exponent >= 0) & is_plain
 
 
 def _signbit(x: Any) -> Any:
@@ -186,15 +194,11 @@ def applied(name: str, formula: Formula, *values: Any) -> Any:
     if all(map(is_number, operands)):
         operands = list(map(typed, operands))
     result = mapped(name, formula, *operands)
-    if (
-        name == "pow"
-        and not result.dtype._is_float
-        and not element(operands[1]).dtype.startswith("u")
-    ):
-        is_natural = operands[1] >= 0
-        is_natural = topi.all(is_natural) if getattr(is_natural, "ndim", 0) else is_natural
-        return checked(result, is_natural, "integers to negative integer powers are not allowed")
-    return result
+    exponent = operands[-1]
+    if name != "pow" or result.dtype._is_float or (type(exponent) is int and exponent >= 0):
+        return result
+    is_sound = topi.all(array(mapped(name, _counting(_has_whole_power), *operands)))
+    return checked(result, is_sound, "an integer's power is negative, or far beyond 64 bits")
 
 
 def _ufunc(name: str, formula: Formula, count: int) -> Callable[..., Any]:
@@ -309,5 +313,5 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
         if isinstance(y, Complex) or as_expr(element(y)).dtype._is_float
         else as_dtype(y, dtype_from(float))
     )
-    is_close = ((abs(x - y) <= atol + rtol * abs(y)) & FUNCTIONS["isfinite"](y)) | (x == y)
+    is_close = ((abs(x - y) <= atol + rtol * abs(y)) & FUNCTIONS["isfinite"](y)) | FUNCTIONS["equal"](x, y)
     return is_close | (FUNCTIONS["isnan"](x) & FUNCTIONS["isnan"](y)) if equal_nan else is_close

@@ -52,10 +52,6 @@ class Boundary:
     constants: Sequence[Any]
     _by_device: dict[str, list[Any]] = field(default_factory=dict)
 
-    @property
-    def needs_gradients(self) -> bool:
-        return any(getattr(x, "requires_grad", False) for x in self.constants)
-
     def operands(self, tensors: Sequence[Any]) -> list[Any]:
         for d, name in self.compact_inputs.items():
             if not _is_compact(tensors[d]):

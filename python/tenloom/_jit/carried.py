@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -100,7 +100,8 @@ class Form:
             return Form(weak.dtype) if is_wider else strong
         if not self.is_like(other):
             raise Mismatch(
-                f"{name!r} is {self.dtype}{self.shape} one way, and {other.dtype}{other.shape} the other"
+                f"{name!r} is {self.dtype}{self.shape} one way, and {other.dtype}{other.shape} the "
+                "other"
             )
         return self
 
@@ -120,12 +121,11 @@ def roots_in(value: Any) -> list[Key]:
     return [trace().memory.root_of(x) for x in leaves_of(value)[1] if is_array(x)]
 
 
-def is_private(leaf: te.Tensor, variables: Mapping[str, Any], live: Collection[str]) -> bool:
+def is_private(leaf: te.Tensor, state: State, live: Collection[str]) -> bool:
     """Whether one variable alone has this array, as far as can be seen."""
-    memory = trace().memory
-    holders = [key for name in live if name in variables for key in roots_in(variables[name])]
-    is_own = not memory.is_shared(leaf) and key_of(leaf) not in memory.contents.frozen
-    return is_own and holders.count(key_of(leaf)) == 1
+    values = [value for name, value in state.variables.items() if name in live]
+    is_own = not trace().memory.is_shared(leaf) and key_of(leaf) not in state.contents.frozen
+    return is_own and roots_in(values).count(key_of(leaf)) == 1
 
 
 def lose(key: Key, name: str) -> None:
@@ -208,7 +208,7 @@ def merged(
         variables[name] = rebuilt(structure, leaves)
         for leaf, *pair in zip(leaves, *sources, strict=True):
             arrays = [(x, state) for x, state in zip(pair, states, strict=True) if is_array(x)]
-            if all(is_private(x, state.variables, live) for x, state in arrays):
+            if all(is_private(x, state, live) for x, state in arrays):
                 for x, _ in arrays:
                     lose(key_of(x), name)
             else:

@@ -73,7 +73,7 @@ def _is_being_changed(read: Read) -> bool:
     """PyTorch makes the compiled code's own assignments only once its graph has run."""
     translator = symbolic_convert.InstructionTranslator.current_tx()
     effects = translator.output.side_effects
-    function, (holder, *keys), _ = read
+    function, (holder, *keys) = read[0], read[1] or [None]
     if type(holder) is dict and keys:
         module = sys.modules.get(str(holder.get("__name__")))
         if holder is translator.f_globals and keys[0] in translator.symbolic_globals:

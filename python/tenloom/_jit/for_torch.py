@@ -219,7 +219,9 @@ def _as_torch(tensor: Any) -> Any:
     if isinstance(tensor, torch.Tensor):
         return tensor
     # PyTorch has no negative strides.
-    return torch.from_dlpack(runtime.tensor(tensor))
+    own = torch.from_dlpack(runtime.tensor(tensor))
+    # A graph that is being traced takes it in as a constant.
+    return own if _core.torch_is_eager() else torch.ops.aten.lift_fresh_copy(own)
 
 
 def runner(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Runner:

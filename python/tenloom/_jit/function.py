@@ -158,8 +158,7 @@ class JitFunction:
             run = special.refusing_overlaps(program, run)
         run = variant.boundary.around(run, len(tensors))
         outputs = run(*tensors, *scalars)
-        # A route's key says nothing of whether a captured tensor is to get a gradient.
-        if is_plain and not variant.boundary.needs_gradients:
+        if is_plain:
             self._remember(_core.call_key(args, kwargs), call, variant, run, reads)
         return trees.unflatten(variant.result, iter(outputs)), reads
 

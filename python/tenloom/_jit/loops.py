@@ -19,7 +19,7 @@ from tenloom._arrays.operands import trace
 from tenloom._arrays.table import unsupported, users_line
 from tenloom._jit import carried
 from tenloom._jit.branches import Branch, Control, truth
-from tenloom._jit.carried import Form, Mismatch, State, leaves_of, rebuilt
+from tenloom._jit.carried import Mismatch, State, rebuilt
 from tenloom._jit.rounds import Plan, Round
 from tenloom.tirx._operands import as_expr, jit_rules
 from tenloom.tirx._truth import is_in_formula
@@ -31,6 +31,7 @@ _MOST_PEELED = 2
 _MOST_TRIALS = 8
 _LONG = 1000
 _ENDLESS = 2**62
+_UNKNOWN = object()
 _STOPS = "<stops>"
 
 Steps = Generator[None, None, Any]
@@ -57,7 +58,7 @@ class Counts:
 
 def counts(function: Any, *args: Any) -> Counts | Iterator[Any]:
     if function is not range or jit_rules.get() is None or is_in_formula() or not 0 < len(args) < 4:
-        return iter(function(*args))
+        return iter(function(*args))  # type: ignore[no-any-return]
     bounds = list(map(operands.integer, args))
     first, end, step = [0, *bounds, 1] if len(args) == 1 else [*bounds, 1][:3]
     if (step := operands.fixed_integer(step)) == 0:
@@ -66,6 +67,11 @@ def counts(function: Any, *args: Any) -> Counts | Iterator[Any]:
         ((end - first if step > 0 else first - end) + abs(step) - 1) // abs(step)
     )
     return Counts(first, step, trace().chosen(count < 0, 0, count))
+
+
+def _has_more(count: Any, done: Any) -> Any:
+    verdict = trace().settled(count > done)
+    return _UNKNOWN if verdict is None else verdict
 
 
 class Loop(Control):
@@ -149,36 +155,33 @@ class Loop(Control):
         count = self._counts.count if self._counts else None
         is_long = not isinstance(count, int) or count >= _FEWEST_ROLLED
         tries = _MOST_PEELED + 1 if is_long and not rules.is_differentiated else 0
-        starts, reason, clock = None, "", rules.memory.clock  # `starts` is set once data decides.
-        while count is None or (has_more := rules.settled(count > done)) is not False:
-            before = self._state()
-            must_roll = starts is not None or (count is not None and has_more is None)
+        starts = None  # Whether the next turn runs, once the data has had a say.
+        is_remainder, reason, clock = False, "", rules.memory.clock
+        # A remainder that is rolled may be empty, so that one kernel serves each count.
+        while has_more := count is None or (is_remainder and tries > 0) or _has_more(count, done):
+            before, must_roll = self._state(), starts is not None or has_more is _UNKNOWN
             if tries or must_roll:
                 try:
-                    rolled = yield from self._roll(
-                        before, done, True if starts is None else starts, must_roll
-                    )
-                    if rolled is None:
-                        return
-                    # What is left is less than a round.
-                    done, tries = done + rolled, int(not isinstance(rolled, int))
-                    continue
+                    plan, traced = yield from self._planned(before, done, not is_remainder)
+                    yield from self._roll(plan, before, traced, starts, must_roll)
                 except (Exception, _Effect) as failure:
                     self._go_back(before)
-                    if must_roll and not isinstance(failure, Mismatch | _Effect):
-                        raise
                     reason = str(failure)
-                    tries = tries - 1 if tries and isinstance(failure, Mismatch) else 0
+                    if must_roll and isinstance(failure, Mismatch | _Effect):
+                        raise unsupported(f"this loop on data: {reason}") from None
                     if must_roll:
-                        raise unsupported(
-                            f"this loop, whose turns the data decides: {reason}"
-                        ) from None
-            if not tries and count is not None and not isinstance(count, int):
+                        raise
+                    tries = tries - 1 if isinstance(failure, Mismatch) else 0
+                else:
+                    if plan.turns == 1:
+                        return
+                    done = rules.simplified(done + (count - done) // plan.turns * plan.turns)
+                    is_remainder, tries = True, int(not (isinstance(done, int) or plan.swaps))
+                    continue
+            if not (tries or is_remainder or isinstance(count, int | None)):
                 raise operands.NeedsValue(f"a loop must know its count, since {reason}")
             if done == _LONG and reason and rules.memory.clock - clock > _LONG:
-                warnings.warn(
-                    f"jit compiles each turn of a long loop apart, since {reason}", stacklevel=3
-                )
+                warnings.warn(f"jit compiles each turn of a loop apart, since {reason}", stacklevel=3)
             try:
                 yield from self._turn(done)
                 done += 1
@@ -186,37 +189,29 @@ class Loop(Control):
                 self._go_back(before)
                 starts = decision.args[1]
 
-    def _roll(self, before: State, done: Any, starts: Any, must_roll: bool) -> Steps:
-        """Gives the number of turns that it took, or None if that was all."""
-        rules, plan = trace(), Plan()
-        left = self._counts and rules.simplified(self._counts.count - done)
-        if not self._counts and starts is True:
-            starts = yield from self._on_trial(self._test())
-            if starts is False:
-                return None
-        for name in self._carried:
-            structure, leaves = leaves_of(before.variables.get(name))
-            if all(carried.is_value(x) and not carried.is_array(x) for x in leaves):
-                plan.variables[name] = structure, [Form.of(name, x) for x in leaves]
+    def _planned(self, before: State, done: Any, may_double: bool) -> Steps:
+        """Gives the plan, and a round that was traced by it."""
+        plan = Plan.of_scalars(before, self._carried)
         for trial in range(_MOST_TRIALS):
-            rounds = _ENDLESS if left is None else left // plan.turns
-            traced = yield from self._trace_round(plan, before, done, rounds)
+            traced = yield from self._trace_round(plan, before, done)
             has_grown = plan.widen(before, traced, self._carried)
-            if trial == 0 and self._counts and traced.goes_on is None and isinstance(done, int):
-                has_grown |= plan.choose_turns(before, traced, self._carried, left)
+            if trial == 0 and may_double and self._counts and traced.goes_on is None:
+                has_grown |= plan.choose_turns(before, traced, self._carried)
             if not has_grown:
-                break
-        else:
-            raise Mismatch("what it carries does not settle")
-        forms = [form for _, own in plan.variables.values() for form in own]
-        if not (must_roll or plan.roots or not all(form.is_number for form in forms)):
-            raise _Effect("it only works on Python's numbers")
+                return plan, traced
+        raise Mismatch("what it carries does not settle")
+
+    def _roll(self, plan: Plan, before: State, traced: Round, starts: Any, must_roll: bool) -> Steps:
         if not must_roll:
+            if not plan.has_data:
+                raise _Effect("it only works on Python's numbers")
             plan.require_no_overflow(traced)
         self._go_back(before)
-        self._assign(plan.finish(before, traced, starts, self._live))
-        rules.has_rolled |= not must_roll
-        return None if plan.turns == 1 else rules.simplified(rounds * plan.turns)
+        if starts is None:
+            starts = bool(self._counts) or (yield from self._on_trial(self._test()))
+        if starts is not False:
+            self._assign(plan.finish(before, traced, starts, self._live))
+            trace().has_rolled |= not must_roll
 
     def _on_trial(self, steps: Steps) -> Steps:
         trials = trace().trials
@@ -235,14 +230,12 @@ class Loop(Control):
         except _Tested as tested:
             return tested.args[0]
 
-    def _trace_round(self, plan: Plan, before: State, done: Any, rounds: Any) -> Steps:
+    def _trace_round(self, plan: Plan, before: State, done: Any) -> Steps:
         rules = trace()
         memory = rules.memory
         self._go_back(before)
-        axis = _core.spatial_axis(
-            "turn",
-            as_expr(te.const(rounds, "int64") if rounds is _ENDLESS else operands.size(rounds)),
-        )
+        rounds = operands.size((self._counts.count - done) // plan.turns) if self._counts else _ENDLESS
+        axis = _core.spatial_axis("turn", as_expr(rounds))
         clock, state = memory.clock, []
         for key in plan.roots:
             root = memory.tensor_of(key)

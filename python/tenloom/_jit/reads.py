@@ -166,6 +166,10 @@ class Reads:
         if self.is_outside(holder) and _is_key(key):
             self._written.add((id(holder), key))
 
+    def note(self, function: Callable[..., Any], *args: Any) -> None:
+        """A read of Tenloom's own."""
+        self._reads[(function, *map(id, args))] = function, args, function(*args)
+
     def written_places(self) -> list[tuple[Any, Any]]:
         return [(self._outside[holder], key) for holder, key in self._written]
 
@@ -410,7 +414,7 @@ def holding_for(
     if not _core.reads_hold(reads):
         return None
     more = []
-    for function, (holder, *rest), old in reads if stand_ins else ():
+    for function, (holder, *rest), old in [x for x in reads if x[1]] if stand_ins else ():
         if id(holder) in stand_ins:
             args = (stand_ins[id(holder)], *rest)
             try:

@@ -9,7 +9,7 @@ from typing import Any
 
 from tenloom import _core, te, topi
 from tenloom._arrays.memory import Key, key_of
-from tenloom._arrays.operands import array, trace
+from tenloom._arrays.operands import array, is_foreign, trace
 from tenloom._jit import carried
 from tenloom._jit.carried import Form, Mismatch, State, Variables, is_array, leaves_of, rebuilt
 from tenloom.tirx._operands import as_expr
@@ -40,6 +40,22 @@ class Plan:
     variables: dict[str, tuple[Any, list[Form]]] = field(default_factory=dict)
     roots: list[Key] = field(default_factory=list)  # The arrays from before that it writes to.
     turns: int = 1  # In a round.
+    swaps: bool = False  # Whether variables have each other's arrays in the middle of one.
+
+    @staticmethod
+    def of_scalars(before: State, names: Collection[str]) -> Plan:
+        """Scalars are carried from the first trial, so that it takes no turn's values for all."""
+        plan = Plan()
+        for name in names:
+            structure, leaves = leaves_of(before.variables.get(name))
+            if all(carried.is_value(x) and not is_array(x) and not is_foreign(x) for x in leaves):
+                plan.variables[name] = structure, [Form.of(name, x) for x in leaves]
+        return plan
+
+    @property
+    def has_data(self) -> bool:
+        forms = [form for _, own in self.variables.values() for form in own]
+        return bool(self.roots) or not all(form.is_number for form in forms)
 
     def widen(self, before: State, traced: Round, names: Collection[str]) -> bool:
         """Takes in what the round changed, and says whether any of that was news."""
@@ -81,9 +97,7 @@ class Plan:
         self.variables = dict(sorted(self.variables.items()))
         return has_grown
 
-    def choose_turns(
-        self, before: State, traced: Round, names: Collection[str], count: Any
-    ) -> bool:
+    def choose_turns(self, before: State, traced: Round, names: Collection[str]) -> bool:
         """From a round of one turn. Variables that swap their arrays get their own back in each."""
         holders = {id(before.variables[name]): name for name in names if name in before.variables}
         moves = {
@@ -100,12 +114,9 @@ class Plan:
                 period = math.lcm(period, len(cycle))
                 self.variables.pop(name, None)
         is_small = traced.stages <= _MOST_DOUBLED and any(x.ndim for x in self._ends(traced))
-        turns = period if period > 1 or not is_small else 2
-        if period > 1 and not isinstance(count, int):
-            # Which array each variable has afterwards follows from the remainder.
-            next(n for n in range(period) if trace().settled(count % period == n) is not False)
-        self.turns = turns
-        return turns > 1
+        self.swaps = period > 1
+        self.turns = period if self.swaps or not is_small else 2
+        return self.turns > 1
 
     def _leaves(self, state: State) -> Iterator[tuple[str, Form, Any]]:
         """None for each leaf of a variable that has no value yet."""
@@ -141,37 +152,26 @@ class Plan:
     def _settle_sharing(self, before: State, traced: Round, live: Collection[str]) -> list[bool]:
         """The kernel copies a variable's array, where Python would share it. That must not show.
         Says for each leaf whether its last array is its own."""
-        memory = trace().memory
-        placeholders = [key_of(x) for x in traced.state[len(self.roots) :]]
-        writes = any(
-            traced.changes(key)
-            for key, x in zip(placeholders, traced.state[len(self.roots) :], strict=True)
-            if x.ndim
-        )
-        is_own = []
-        for (name, _, first), (*_, last) in zip(
-            self._leaves(before), self._leaves(traced.exit), strict=True
-        ):
+        memory, ends = trace().memory, self._ends(traced)
+        writes = any(x.ndim and traced.changes(key_of(x)) for x in traced.state[len(self.roots) :])
+
+        def ends_alone(last: te.Tensor) -> bool:
+            is_new = not memory.is_older(memory.root_of(last), traced.clock)
+            return is_new and carried.is_private(last, traced.exit, live)
+
+        def starts_alone(first: te.Tensor) -> bool:
+            is_read = _core.first_reached(ends, [memory.current(first)])
+            return carried.is_private(first, before, live) and not is_read
+
+        is_own, pairs = [], zip(self._leaves(before), self._leaves(traced.exit), strict=True)
+        for (name, _, first), (*_, last) in pairs:
+            is_own.append(not is_array(last) or ends_alone(last))
+            is_apart = is_own[-1] and not (writes and is_array(first) and not starts_alone(first))
             roots = [memory.root_of(x) for x in (first, last) if is_array(x)]
-            is_own.append(
-                not is_array(last)
-                or (
-                    not memory.is_older(roots[-1], traced.clock)
-                    and carried.within(
-                        traced.exit, lambda: carried.is_private(last, traced.exit.variables, live)
-                    )
-                )
-            )  # noqa: B023
-            is_free = not is_array(first) or (
-                carried.is_private(first, before.variables, live)
-                and not _core.first_reached(self._ends(traced), [memory.current(first)])
-            )
-            if any(key in self.roots for key in roots) or (writes and not (is_free and is_own[-1])):
-                raise Mismatch(
-                    f"{name!r} shares an array that is changed in place: assign a .copy() to it"
-                )
+            if any(key in self.roots for key in roots) or (writes and not is_apart):
+                raise Mismatch(f"{name!r} shares an array that is changed in place: give it a copy")
             if writes and is_array(first):
-                self._lost.append((key_of(first), name))
+                carried.lose(key_of(first), name)
         if any(key in traced.exit.contents.frozen for key in self.roots):
             raise Mismatch("an array that is changed in place may get another name")
         return is_own
@@ -179,13 +179,12 @@ class Plan:
     def finish(self, before: State, traced: Round, starts: Any, live: Collection[str]) -> Variables:
         """Gives the variables after the loop. Memory must be as it was before."""
         memory = trace().memory
-        self._lost: list[tuple[Key, str]] = []
-        is_own = self._settle_sharing(before, traced, live)
         first = [memory.current(memory.tensor_of(key)) for key in self.roots]
         first += [
             topi.full(form.shape, form.dtype, 0) if leaf is None else form.stored(leaf)
             for _, form, leaf in self._leaves(before)
         ]
+        is_own = self._settle_sharing(before, traced, live)
         state, after = list(traced.state), self._ends(traced)
         stops_early = traced.goes_on is not None
         if stops_early:
@@ -198,8 +197,6 @@ class Plan:
             _core.loop("loop", traced.axis, first, after, state, stops_early)[stops_early:]
         )
         memory.contents.versions.update((key, next(finals)) for key in self.roots)
-        for key, name in self._lost:
-            carried.lose(key, name)
         variables, flags = {}, iter(is_own)
         for name, (structure, forms) in self.variables.items():
             leaves = [form.leaf(next(finals)) for form in forms]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import types
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -56,6 +57,10 @@ class Trace:
         if any(type(x) is Number or (x is UNKNOWN and has_numbers) for x in typed):
             refuse("the function asks for the type of a number")
         _store_values(reads)
+        for array, *_ in self._rules.memory.captured.values():
+            if hasattr(array, "requires_grad"):
+                reads.note(getattr, array, "requires_grad")
+                reads.note(sys.modules["torch"].is_grad_enabled)
         versions = self._rules.memory.contents.versions
         self._news = {
             d: versions[key_of(x)] for d, x in enumerate(self._inputs) if key_of(x) in versions

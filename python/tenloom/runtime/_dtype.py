@@ -41,6 +41,11 @@ class DataType(str):
     def itemsize(self) -> int:
         return (self.bits * self.lanes + 7) // 8
 
+    # As NumPy's dtypes have them.
+    name = property(str)
+    kind = property(lambda self: np.dtype(self).kind)
+    type = property(lambda self: np.dtype(self).type)
+
     @property
     def _is_float(self) -> bool:
         return self.type_code in (_FLOAT, _BFLOAT)
@@ -64,7 +69,7 @@ class DataType(str):
 
     __hash__ = str.__hash__
 
-    def __reduce__(self) -> tuple[type[DataType], tuple[str]]:
+    def __reduce__(self) -> tuple[Any, tuple[str]]:
         return DataType, (str(self),)
 
     def __repr__(self) -> str:

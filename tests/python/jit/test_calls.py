@@ -98,7 +98,7 @@ def test_a_size_that_keeps_changing_becomes_a_variable():
         powers = np.exp(x * x / 2)
         assert_close(twice(function, x, x), powers / powers.sum(0))
     assert len(traces) == 6
-    with pytest.raises(error.ValueError, match="5 and 6 do not match"):
+    with pytest.raises(error.ValueError, match=r"shapes \(5, 4\) \(6, 4\)"):
         function(X, Y)
 
 
@@ -194,7 +194,7 @@ def test_mistakes():
         tenloom.jit(lambda x: None)(X)
     with pytest.raises(error.IndexError, match="axis 1 of 'y'"):
         l1_distance(X, Y[:, :3])
-    with pytest.raises(error.TypeError, match="complex64"):
+    with pytest.raises(error.TypeError, match="got Complex"):
         l1_distance(X, Y.astype("complex64"))
 
 

@@ -48,8 +48,7 @@ def test_another_name_cannot_miss_a_change_in_place(use):
         incremented(y)
         return use(y)
 
-    with pytest.raises(error.ValueError, match="changed in place under another name"):
-        tenloom.jit(aliased)(X)
+    assert_same(tenloom.jit(aliased)(X), aliased(X))
 
 
 @pytest.mark.parametrize(

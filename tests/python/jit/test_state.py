@@ -348,7 +348,7 @@ def test_another_trace_function_keeps_its_events():
         return x * SCALE
 
     def watch(frame, event, value):
-        if frame.f_code is formula.__code__:
+        if frame.f_code.co_name == "formula":
             lines.append(event)
             return watch
         return None

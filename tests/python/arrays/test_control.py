@@ -1,0 +1,285 @@
+"""Python's own loops and branches, on arrays and on numbers that only the kernel has."""
+
+import math
+
+import numpy as np
+import pytest
+from notation import check
+from support import random
+
+import tenloom
+from tenloom import error
+
+X = random((12, 5), "float64")
+
+
+def rebinding(x, n):
+    for i in range(n):
+        x = np.cos(x) + i
+    return x, i
+
+
+def in_place(x, n):
+    inner = x[1:]
+    for i in range(1, 2 * n, 2):
+        inner += x[:-1] / i
+        x[0, i % 5] = 0
+    return inner
+
+
+def swapping(x, n):
+    a, b, c = x, x.copy(), np.zeros_like(x)
+    for _ in range(n):
+        c[1:] = 0.5 * (a[1:] + b[:-1])
+        a, b, c = b, c, a
+    a[0] = 7
+    return a, b
+
+
+def with_numbers(x, n):
+    t, total, count = 0.0, 0, 0
+    for _ in range(n):
+        t += 0.1
+        total += math.sin(t) * x.sum()
+        count += 2
+    return t, total, count
+
+
+def growing(x, n):
+    total = 0
+    for i in range(n):
+        total = total + x.astype("float32")[i % 12]
+    return total
+
+
+def nested(x, n):
+    for step in range(n):
+        for i in range(1, len(x)):
+            x[i] += x[i - 1, ::-1] / (2 + step)
+        if step % 3 == 0:
+            x *= 0.5
+
+
+def converging(x, n):
+    for turn in range(50 * n):
+        before = x.copy()
+        x[1:-1] = (x[2:] + x[:-2]) / 2
+        if np.abs(x - before).max() < 1e-3:
+            break
+    return turn
+
+
+def until(x, n):
+    change, turns = np.inf, 0
+    while change > 1e-6 and not turns >= 3 * n:
+        after = np.cos(x)
+        change, x = np.linalg.norm(after - x), after
+        turns += 1
+    return x, turns
+
+
+def skipping(x, n):
+    best, place = -1.0, -1
+    for i in range(n):
+        if x[i % 12, 0] < 0:
+            continue
+        if x[i % 12, 1] > best:
+            best, place = x[i % 12, 1], i
+        else:
+            x[i % 12] = 0
+    return best, place
+
+
+def forever(x, n):
+    y = x.copy()
+    while True:
+        y *= 1.5
+        if y.max() > n or y.min() < -n:
+            y[0] = 0
+            break
+        y[1] -= 1
+    return y
+
+
+def by_time(x, n):
+    t = 0
+    while t < n:
+        x = x * 0.9 + t
+        t += 0.75
+    return x
+
+
+def tuples(x, n):
+    def advance(state):
+        parts = []
+        parts.append(state[0] + state[1])
+        return parts[0] / 2, state[0] * 1j
+
+    state = x + 0j, x * 1j
+    for _ in range(n):
+        state = advance(state)
+    return state
+
+
+ROLLED = [rebinding, in_place, with_numbers, nested, converging, until, skipping, forever, by_time]
+
+
+@pytest.mark.parametrize("function", [*ROLLED, swapping, growing, tuples])
+def test_a_loop_compiles_once_however_long_it_runs(function):
+    jitted = tenloom.jit(function)
+    for count in [3, 11, 12, 13, 14, 15, 40]:
+        check(function, X, count, jitted=jitted)
+    short, long = (tenloom.jit(function).explain(X.copy(), n) for n in (60, 6000))
+    assert len(long) < 1.1 * len(short)
+
+
+@pytest.mark.parametrize("function", ROLLED)
+def test_a_count_becomes_a_variable(function):
+    traces = []
+    jitted = tenloom.jit(lambda x, n: (traces.append(None), function(x, n))[1])
+    for count in range(11, 19):
+        jitted(X.copy(), count)
+    assert len(traces) == 4
+
+
+def collecting(x):
+    frames = []
+    for i in range(12):
+        x = x + 1
+        if i % 5 == 0:
+            frames.append(x)
+    return frames
+
+
+def shrinking(x):
+    for i in range(11):
+        x = x[1:] * [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11][i]
+    return x
+
+
+def triangular(x):
+    for i in range(11):
+        x[i + 1 :] -= x[i] * x[:i, 0].sum() / 9
+
+
+def large_integers(x):
+    power = 1
+    for _ in range(50):
+        power *= 3
+        x = x * 0.3
+    return x * float(power)
+
+
+def counted_for_a_shape(x):
+    rows = 0
+    for _ in range(10):
+        x = x * 2
+        rows += 1
+    return [x[i] for i in range(rows)]
+
+
+def returning(x):
+    for i in range(20):
+        x = x + 1
+        if i == 13:
+            return x
+    return x * 0
+
+
+def sharing(x):
+    y = x
+    for _ in range(15):
+        y += 1
+        y = y * 2
+    return y
+
+
+def normalised(x):
+    norm = np.linalg.norm(x)
+    if norm > 9:
+        x[0], sign = 0, 1
+    elif norm > 1:
+        y = x / norm
+        x -= y
+        sign = -0.5
+    else:
+        sign = 0
+    return sign * x
+
+
+@pytest.mark.parametrize(
+    "function",
+    [collecting, shrinking, triangular, large_integers, counted_for_a_shape, returning, sharing, normalised],
+)
+def test_python_keeps_its_meaning(function):
+    jitted = tenloom.jit(function)
+    for scale in (0.01, 1, 9):
+        check(function, X * scale, jitted=jitted)
+
+
+class Model:
+    def __init__(self):
+        self.__rate, self.calls = 0.5, 0
+
+    def decayed(self, x):
+        for _ in range(20):
+            x = x * self.__rate
+        return x
+
+    def __call__(self, x):
+        for _ in range(20):
+            self.calls += 1
+        return self.decayed(x)
+
+
+def test_a_method_and_its_effects():
+    model = Model()
+    assert (tenloom.jit(model)(X) == X / 2**20).all()
+    assert model.calls == 20
+
+
+def prints(x):
+    while x.sum() > 0:
+        print(x)
+        x = x - 1
+    return x
+
+
+def raises(x):
+    if x.sum() > 0:
+        raise KeyError
+    return x
+
+
+def returns(x):
+    if x.sum() > 0:
+        return x
+    return -x
+
+
+def reshapes(x):
+    while x.sum() > 0:
+        x = x[1:]
+    return x
+
+
+def either_array(x):
+    y = x
+    if x.sum() > 0:
+        y = x * 2
+    y[0] = 1
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (prints, r"(?s)calls print.*print\(x\)"),
+        (raises, "(?s)raises an exception.*raise KeyError"),
+        (returns, "(?s)returns.*return x"),
+        (reshapes, r"'x' is float64\(12, 5\) one way"),
+        (either_array, "only the data decides which array 'y' is"),
+    ],
+)
+def test_what_no_kernel_can_do_is_refused(function, message):
+    with pytest.raises(error.NotImplementedError, match=message):
+        tenloom.jit(function)(X.copy())
