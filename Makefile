@@ -127,6 +127,7 @@ bench: build .venv/test.stamp .venv/bench.stamp build/apache-tvm/bin/python buil
 	$(BIN)/python benchmarks/quantized.py
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/language.py --llama-python build/llama-cpp/bin/python
+	$(BIN)/python benchmarks/scientific.py
 	$(BIN)/python benchmarks/costs.py
 	$(BIN)/python benchmarks/modules.py
 	$(BIN)/python benchmarks/gpu.py

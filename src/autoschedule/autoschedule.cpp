@@ -2,6 +2,7 @@
 
 #include "autoschedule/cpu.h"
 #include "autoschedule/gpu/gpu.h"
+#include "autoschedule/iterated.h"
 #include "autoschedule/ordered.h"
 #include "autoschedule/sums.h"
 #include "ir/build.h"
@@ -42,6 +43,11 @@ Graph graph_to_schedule(const PrimFuncRef& func, const Machine& machine) {
 
 void autoschedule(Graph& graph, const Machine& machine, Notes* notes) {
   for_each_step(graph.body, [&](Step& step) {
+    const auto* loop = machine.gpu ? nullptr : step.as<Repeat>();
+    if (const Stmt pieces = loop ? schedule_iterated(*loop, machine, notes) : nullptr) {
+      step = Opaque{pieces};
+      return;
+    }
     auto* opaque = step.as<Opaque>();
     if (!opaque) return;
     opaque->code = machine.gpu ? bind_outer_loops(opaque->code, *machine.gpu)

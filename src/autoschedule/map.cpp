@@ -8,6 +8,7 @@
 #include "graph/access.h"
 #include "graph/fallbacks.h"
 #include "ir/build.h"
+#include "ir/compare.h"
 #include "ir/traverse.h"
 #include "ir/work.h"
 
@@ -120,25 +121,44 @@ Exprs pieces_of(const schedule::Nest& nest, const VarRef& lane, int lanes) {
 }
 
 /// Where each choice that the lanes make by their place, and that guards loads, goes the way that
-/// it does in the middle of the loops: the interior of a stencil. Null if there is no such choice.
+/// it does in the middle of the loops, and no subscript wraps: the interior of a stencil. Null if
+/// there is no such choice or subscript.
 Expr interior_of(const schedule::Nest& nest, const VarRef& lane, int lanes) {
   constexpr uint32_t kMostCopiedNodes = 1000;
   if (nest.body->size > kMostCopiedNodes) return nullptr;
   arith::Facts facts = nest.facts();
   facts.assume(all_of(nest.guards));
   const std::vector<NodeRef> in_scope = free_items(nest.body);
+  const auto is_of_lanes = [&](const Expr& e) {
+    return uses(e, lane) &&
+           std::ranges::all_of(free_items(e), [&](auto& x) { return has(in_scope, x); });
+  };
   Exprs limits;
+  const auto add = [&](const Exprs& own) {
+    for (const Expr& limit : own) {
+      const Expr whole = in_every_lane(limit, lane, lanes);
+      const auto is_it = [&](const Expr& known) { return same(known, whole); };
+      if (whole && std::ranges::none_of(limits, is_it)) limits.push_back(whole);
+    }
+  };
   for_each<Call>(nest.body, [&](const Call& choice) {
-    if (choice.op != Intrinsic::kIfThenElse || !uses(choice.args[0], lane) ||
-        !std::ranges::all_of(free_items(choice.args[0]), [&](auto& x) { return has(in_scope, x); }))
-      return;
+    if (choice.op != Intrinsic::kIfThenElse || !is_of_lanes(choice.args[0])) return;
     for (const bool side : {true, false}) {
-      Exprs own = limits_for(choice.args[0], side, facts);
-      // One limit alone parts two pieces, of which neither is the rule.
-      if (own.size() < 2 || !contains<Load>(choice.args[side ? 1 : 2])) continue;
-      for (const Expr& limit : own) {
-        if (const Expr whole = in_every_lane(limit, lane, lanes)) limits.push_back(whole);
-      }
+      const Exprs own = limits_for(choice.args[0], side, facts);
+      const auto slack = own.size() == 1 ? arith::slack_of(own[0]) : std::nullopt;
+      // One limit alone parts two pieces. Neither is the rule, unless the other is a sliver.
+      const bool is_rule =
+          slack ? arith::can_prove(le(-lanes, slack->to_expr()), facts) : own.size() > 1;
+      if (is_rule && contains<Load>(choice.args[side ? 1 : 2])) add(own);
+    }
+  });
+  for_each<Binary>(nest.body, [&](const Binary& wrap) {
+    if (wrap.op != BinaryOp::kFloorMod || wrap.dtype != kIndex || wrap.is_volatile ||
+        !is_of_lanes(&wrap))
+      return;
+    for (const Expr& place : {wrap.a, wrap.a - wrap.b}) {
+      if (arith::can_prove(le(-lanes, place) & lt(place, wrap.b + lanes), facts))
+        add({le(0, place), lt(place, wrap.b)});
     }
   });
   const Expr interior = arith::simplify(all_of(limits), facts);

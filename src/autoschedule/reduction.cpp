@@ -221,7 +221,7 @@ void apply_to_windows(const ReductionPlan& plan, schedule::Schedule& s, const st
 }
 
 ReductionPlan choose_loops(const Nest& nest, const Machine& machine) {
-  constexpr int64_t kElementsPerTask = int64_t{1} << 16;
+  constexpr int64_t kElementsPerTask = int64_t{1} << 14;
   constexpr int64_t kStripBytes = 4096;
   constexpr int64_t kShortReduction = 32;
   constexpr int64_t kCheapStep = 12;

@@ -58,6 +58,7 @@ void rewrite(graph::Graph& graph, graph::Constants& constants, const Machine& ma
     if (notes && !inlined.empty())
       notes->push_back(concat("Inlined, which repeats no work: ", join(inlined), '.'));
   });
+  graph::hoist_invariants(graph);
   trace.step("inline_stages");
   const auto width = [&](const auto&... product) {
     return autoschedule::panel_width(product..., machine);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "arith/polynomial.h"
 #include "graph/access.h"
 #include "graph/rewrites.h"
 #include "ir/build.h"
@@ -59,6 +60,26 @@ bool is_cheap(const Nest& stage) {
   };
   return op && op->op <= BinaryOp::kMul && is_free(op->a) && is_free(op->b) &&
          (is_broadcast(op->a) || is_broadcast(op->b));
+}
+
+/// Whether the reader is a map in which the buffer's reads only shift its own point, as where a
+/// value is assigned to a part of an array.
+bool reads_shifted(const Nest& reader, const BufferRef& buffer) {
+  const Load* first = nullptr;
+  bool is_shift = reader.reduction.empty();
+  for_each<Load>(reader.body, [&](const Load& read) {
+    if (read.buffer != buffer) return;
+    first = first ? first : &read;
+    is_shift &= same(read.indices, first->indices);
+  });
+  if (!first || !is_shift) return false;
+  const auto walks = [&](const Loop& loop) {
+    return std::ranges::count_if(first->indices, [&](const Expr& index) {
+             return arith::Polynomial::of(index).stepping(loop.var).step != 0 &&
+                    loops_used(reader.loops, index).size() == 1;
+           }) == 1;
+  };
+  return std::ranges::all_of(nontrivial(reader.loops), walks);
 }
 
 using Readers = std::vector<const Nest*>;
@@ -176,7 +197,8 @@ std::vector<std::string> inline_stages(Run& run, Constants& constants) {
         buffers_read(stage.body), [&](const BufferRef& b) { return has(weighted_sums, b); });
     return (readers.size() <= 1 || (is_cheap(stage) && !is_epilogue)) &&
            std::ranges::all_of(readers, [&](const Nest* reader) {
-             return reads_once(*reader, result_of(stage)) &&
+             return (reads_once(*reader, result_of(stage)) ||
+                     (!is_epilogue && reads_shifted(*reader, result_of(stage)))) &&
                     (!constants.decide(stage) || constants.decide(*reader)) &&
                     (!is_epilogue || reader->reduction.empty());
            });

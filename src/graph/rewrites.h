@@ -16,6 +16,9 @@ namespace tenloom::graph {
 /// inlined.
 std::vector<std::string> inline_stages(Run& run, Constants& constants);
 
+/// Moves ahead of each loop the maps that nothing has inlined, and that no round changes.
+void hoist_invariants(Graph& graph);
+
 /// Whether evaluating `value` costs about what loading it would.
 bool is_free(const ir::Expr& value);
 

@@ -216,9 +216,32 @@ class Lanes final : public Rewriter {
     if (Expr run =
             !mask && is_plain_index(subscript) ? load_by_pattern(read, lane_, count_) : nullptr)
       return run;
+    if (is_plain_index(subscript)) gathered = across_wrap(read, gathered);
     const auto piece = usual_piece(subscript, lane_, count_);
     return piece ? if_then_else(piece->holds, expr(load(read.buffer, {piece->line})), gathered)
                  : gathered;
+  }
+
+  /// A vector that wraps once is parts of two runs, which serve wherever both lie in the buffer.
+  Expr across_wrap(const Load& read, const Expr& gathered) const {
+    const Binary* wrap = nullptr;
+    for_each<Binary>(read.indices[0], [&](const Binary& e) {
+      if (e.op == BinaryOp::kFloorMod && uses(e.a, lane_) && !uses(e.b, lane_)) wrap = &e;
+    });
+    const auto line = wrap ? as_line(wrap->a) : std::nullopt;
+    const Expr row = line ? arith::simplify(read.indices[0] - Expr(wrap)) : nullptr;
+    if (!line || line->slope != 1 || uses(row, lane_)) return gathered;
+    const Expr& period = wrap->b;
+    const Expr place = line->rest.to_expr() % period;
+    const auto run = [&](const Expr& first) {
+      return load(read.buffer, {ramp(first, index_constant(1), count_)});
+    };
+    const Expr is_before = lt(ramp(constant(kInt32, 0), constant(kInt32, 1), count_),
+                              cast(kInt32, min(period - place, count_)));
+    const Expr fits = le(count_, period) & le(period, row + place) &
+                      le(row + place + count_, read.buffer->shape[0]);
+    return if_then_else(fits, select(is_before, run(row + place), run(row + place - period)),
+                        gathered);
   }
 
   Stmt masked_store(const Store& write) {

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/build.h"
 #include "ir/traverse.h"
 #include "runtime/text.h"
 
@@ -39,6 +40,26 @@ std::unordered_map<OperationRef, LoopSet> loops_behind(const Operations& operati
   return behind;
 }
 
+/// Whether it is a constant, a view, or one operation on those. Its readers in a loop had better
+/// take it in than load a copy that was made before the loop.
+bool is_cheaper_than_memory(const Operation& op) {
+  const auto is_element = [](const Expr& e) {
+    const Expr value = e.as<Cast>() ? e.as<Cast>()->value : e;
+    const auto* access = value.as<TensorRead>();
+    return access ? std::ranges::none_of(access->indices,
+                                         [](auto& i) { return contains<TensorRead>(i); })
+                  : !contains<TensorRead>(value) && value->size == 1;
+  };
+  const auto* stage = OperationRef(&op).as<ComputeOp>();
+  if (!stage || stage->axis.empty() || stage->body.size() > 1) return false;
+  const auto* step = stage->body[0].as<Binary>();
+  if (!step) return is_element(stage->body[0]);
+  const Tensors inputs = inputs_of(op);
+  const auto is_whole = [&](const TensorRef& x) { return x->shape.size() >= stage->axis.size(); };
+  return step->op <= BinaryOp::kMul && is_element(step->a) && is_element(step->b) &&
+         std::ranges::count_if(inputs, is_whole) <= 1;
+}
+
 class Placement {
  public:
   explicit Placement(const Operations& operations) : loops_(loops_behind(operations)) {}
@@ -54,7 +75,8 @@ class Placement {
   Region place(const OperationRef& op) {
     Region& home = homes_.at(op.get());
     const LoopSet& loops = loops_[op];
-    while (home.owner && LoopOp::includes(*home.owner) && !loops.contains(home.owner))
+    while (home.owner && LoopOp::includes(*home.owner) && !loops.contains(home.owner) &&
+           !is_cheaper_than_memory(*op))
       home = parent(home);
     for (const Operation* loop : loops) {
       if (!encloses({loop}, home)) {

@@ -1,7 +1,7 @@
 """Elementwise formulas, on whole arrays and on what a mask selects.
 
-`x[mask]` has a shape that comes from data, and is dear to gather. So it is also kept as the mask and
-all of `x`. Elementwise formulas, reductions and assignments under the same mask use that form.
+`x[mask]` has a shape that comes from data, and is dear to gather. So it is also kept as the mask
+and all of `x`. Elementwise formulas, reductions and assignments under the same mask use that form.
 """
 
 from __future__ import annotations

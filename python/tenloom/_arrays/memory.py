@@ -75,6 +75,7 @@ class Memory:
         self.captured: dict[int, tuple[Any, Any, te.Tensor]] = {}  # With a copy, by `id`.
         self.known: dict[Key, Any] = {}  # The elements of some versions, as NumPy's arrays.
         self.selections: dict[Key, Any] = {}  # See `selections.py`.
+        self.pieces: dict[Key, Any] = {}  # The small writes that led to a version.
         self.masks: dict[Key, te.Tensor] = {}  # Copies that no write reaches, by version.
         self.positions: dict[Key, te.Tensor] = {}  # Where each mask holds.
         self.reads_after_writing = False  # Of one argument, after another was changed.
@@ -169,4 +170,5 @@ class Memory:
             )
         self._require_shared(view)
         self._tensors.setdefault(key, (-1, view.root))
+        self.add([version])
         self.contents.versions[key] = version

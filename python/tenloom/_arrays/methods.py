@@ -14,8 +14,8 @@ from tenloom.topi._shapes import is_known
 
 _AS_FUNCTIONS = (
     "all any argmax argmin argpartition argsort astype clip conj conjugate copy cumprod cumsum "
-    "diagonal dot max mean min nonzero prod ravel repeat round searchsorted squeeze std sum swapaxes "
-    "take trace var"
+    "diagonal dot max mean min nonzero prod ravel repeat round searchsorted squeeze std sum "
+    "swapaxes take trace var"
 )
 
 

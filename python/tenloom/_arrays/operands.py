@@ -246,11 +246,11 @@ def copy_as(value: Any, dtype: Any) -> Any:
     real, *imag = parts_of(x)
     if wanted in PART_DTYPES:
         real = copy_as(real, PART_DTYPES[wanted])
-        return Complex(real, copy_as(*imag, real.dtype) if imag else topi.full_like(real, 0))
+        return Complex(real, copy_as(imag[0], real.dtype) if imag else topi.full_like(real, 0))
     if imag and wanted != "bool":
         raise error.TypeError(f"a cast to {wanted} would discard the imaginary part: take .real")
     if imag:
-        return copy_as(real, wanted) | copy_as(*imag, wanted)
+        return copy_as(real, wanted) | copy_as(imag[0], wanted)
     if isinstance(x, te.Tensor):
         return x.astype(wanted) if x.ndim else topi.cast(x, wanted)
     if isinstance(x, Operand | np.generic):

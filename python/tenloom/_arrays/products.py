@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tenloom import error, te, topi
-from tenloom._arrays import operands
+from tenloom._arrays import operands, views
 from tenloom._arrays.complex_numbers import Complex
 from tenloom._arrays.operands import any_array, inexact, listed, promoted, trace, typed
 from tenloom._arrays.shapes import moveaxis, ravel
@@ -14,6 +14,9 @@ from tenloom._arrays.table import FUNCTIONS, function
 from tenloom.tirx._reduction import plain_sum
 from tenloom.topi._products import matrix_product
 from tenloom.topi._shapes import shape_of
+
+# A matrix times its own transpose is worked out in so many bands, each a whole number of tiles.
+_BANDS, _BAND_STEP, _LEAST_GRAM = 4, 24, 192
 
 
 def _multilinear(product: Callable[..., Any], *values: Any) -> Any:
@@ -45,13 +48,50 @@ def _require_equal(name: str, a: Any, b: Any, first: list[int], second: list[int
         raise error.ValueError(f"{name}: the shapes {shapes[0]} and {shapes[1]} are not aligned")
 
 
+def _gram(b: te.Tensor) -> Any:
+    """`b.T @ b`, of which only the bands on and above the diagonal are worked out."""
+    depth, count = shape_of(b)
+    width = -(-count // _BANDS // _BAND_STEP) * _BAND_STEP
+
+    def band(first: int) -> Any:
+        k = te.reduce_axis((0, depth), "k")
+        shape = [min(width, count - first), count - first]
+        return te.compute(
+            shape, lambda i, j: plain_sum(b(k, first + i) * b(k, first + j), axis=k), "gram"
+        )
+
+    bands = {first: band(first) for first in range(0, count, width)}
+
+    def upper(i: Any, j: Any) -> Any:
+        value = te.const(0, b.dtype)
+        for first, part in bands.items():
+            value = te.if_then_else(i >= first, part(i - first, j - first), value)
+        return value
+
+    return te.compute([count, count], lambda i, j: upper(te.min(i, j), te.max(i, j)), "gram")
+
+
+def _product(a: te.Tensor, b: te.Tensor) -> Any:
+    is_large = a.ndim == b.ndim == 2 and all(
+        isinstance(n, int) and n >= _LEAST_GRAM for n in shape_of(b)
+    )
+    if (
+        is_large
+        and b.dtype._is_float
+        and not trace().is_differentiated
+        and views.are_one(views.permuted(a, [1, 0]), b)
+    ):
+        return _gram(b)
+    return matrix_product(a, b)
+
+
 @function("matmul", "linalg.matmul")
 def matmul(x1: Any, x2: Any) -> Any:
     a, b = any_array(x1), any_array(x2)
     if 0 in (a.ndim, b.ndim):
         raise error.ValueError("matmul: an operand has no axes")
     _require_equal("matmul", a, b, [-1], [-min(b.ndim, 2)])
-    return _multilinear(matrix_product, a, b)
+    return _multilinear(_product, a, b)
 
 
 @function("tensordot", "linalg.tensordot")
@@ -133,7 +173,7 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
     matrix = operands.array(cov(x, y, rowvar))
     if matrix.ndim == 0:
         return matrix / matrix
-    deviations = te.sqrt(FUNCTIONS["diagonal"](matrix))
+    deviations = FUNCTIONS["sqrt"](FUNCTIONS["diagonal"](matrix))
     return FUNCTIONS["clip"](matrix / deviations[:, None] / deviations, -1, 1)
 
 
@@ -170,4 +210,6 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Any:
 
 @function()
 def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
-    return _multilinear(lambda *x: _convolved(mode, *x, leans_right=True), a, _conjugate(v)[::-1])
+    return _multilinear(
+        lambda x, y: _convolved(mode, x, y, leans_right=True), a, _conjugate(v)[::-1]
+    )

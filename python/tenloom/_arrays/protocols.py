@@ -122,7 +122,9 @@ def torch_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return getattr(operands.operand(args[0]), name)(*args[1:], **kwargs)
     if name not in pytorch.FUNCTIONS:
         raise table.unsupported(f"torch.{name}")
-    args = [operands.operand(x) if is_foreign(x) and name not in pytorch.CREATING else x for x in args]
+    args = [
+        operands.operand(x) if is_foreign(x) and name not in pytorch.CREATING else x for x in args
+    ]
     return table.call(f"torch.{name}", pytorch.FUNCTIONS[name], args, _with_dim(kwargs))
 
 

@@ -22,14 +22,14 @@ _Pair = collections.namedtuple("_Pair", ["values", "indices"])
 
 # These take and mean the same.
 _SAME = (
-    "abs absolute acos acosh asin asinh atan atan2 atanh arccos arcsin arctan arctan2 angle ceil conj "
-    "copysign cos cosh deg2rad exp exp2 expm1 floor fmax fmin fmod floor_divide hypot isfinite isinf "
-    "isnan log log10 log1p log2 logaddexp logical_and logical_not logical_or logical_xor maximum "
-    "minimum multiply negative positive pow rad2deg remainder signbit sin sinc sinh sqrt square tan "
-    "tanh true_divide trunc bitwise_and bitwise_not bitwise_or bitwise_xor bitwise_left_shift "
-    "bitwise_right_shift greater greater_equal less less_equal not_equal isclose allclose where clip "
-    "matmul dot vdot inner outer kron einsum hstack vstack column_stack ravel moveaxis swapaxes "
-    "broadcast_to real imag argwhere bincount"
+    "abs absolute acos acosh asin asinh atan atan2 atanh arccos arcsin arctan arctan2 angle ceil "
+    "conj copysign cos cosh deg2rad exp exp2 expm1 floor fmax fmin fmod floor_divide hypot "
+    "isfinite isinf isnan log log10 log1p log2 logaddexp logical_and logical_not logical_or "
+    "logical_xor maximum minimum multiply negative positive pow rad2deg remainder signbit sin "
+    "sinc sinh sqrt square tan tanh true_divide trunc bitwise_and bitwise_not bitwise_or "
+    "bitwise_xor bitwise_left_shift bitwise_right_shift greater greater_equal less less_equal "
+    "not_equal isclose allclose where clip matmul dot vdot inner outer kron einsum hstack vstack "
+    "column_stack ravel moveaxis swapaxes broadcast_to real imag argwhere bincount"
 )
 _RENAMED = {
     **{
@@ -224,7 +224,7 @@ FUNCTIONS |= {
         input, dim, descending=descending
     ),
     "searchsorted": lambda sorted_sequence, input, *, right=False: topi.searchsorted(
-        *operands.promoted([sorted_sequence, input]), right
+        *operands.promoted([sorted_sequence, input]), *[right]
     ),
     "linalg.norm": lambda A, ord=None, dim=None, keepdim=False: NUMPY["linalg.norm"](
         A, ord, dim, keepdim

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from tenloom import error, te, topi
 from tenloom._arrays import operands, views
@@ -82,15 +85,7 @@ def roll(a: te.Tensor, shift: Any, axis: Any = None) -> Any:
         totals[one_axis(a, d)] += integer(amount)
 
     def source(i: Any, total: Any, n: Any) -> Any:
-        if isinstance(total, int) and rules.settled(abs(total) <= n):
-            amount = total if total >= 0 else total + n
-        else:
-            amount = total % larger(n, 1)
-        return (
-            i
-            if rules.settled(amount == 0)
-            else te.if_then_else(i < amount, i - amount + n, i - amount)
-        )
+        return i if rules.settled(total == 0) else (i - total) % rules.chosen(n < 1, 1, n)
 
     return te.compute(own, lambda *i: a(*map(source, i, totals, own)), "roll", "injective")
 
@@ -106,32 +101,26 @@ def tile(A: te.Tensor, reps: Any) -> Any:
 def repeat(a: te.Tensor, repeats: Any, axis: Any = None) -> Any:
     x, d = (views.flat(a), 0) if axis is None else (a, one_axis(a, axis))
     if not operands.shape(repeats):
-        return topi.repeat(x, *sizes(repeats), d)
+        return topi.repeat(x, sizes(repeats)[0], d)
     counts = array(FUNCTIONS["broadcast_to"](as_dtype(repeats, "int64"), [shape_of(x)[d]]))
     ends = topi.cumsum(checked(counts, topi.all(counts >= 0), "repeats may not be negative"))
     places = FUNCTIONS["arange"](size(topi.sum(counts)))
     return x[along(d, FUNCTIONS["searchsorted"](ends, places, side="right"))]
 
 
-def _mirrored(i: Any, n: Any, edge: int) -> Any:
+def _reflected(edge: int, i: Any, n: Any, is_narrow: bool) -> Any:
     """With an `edge` of 1, the first and last elements repeat."""
+    if is_narrow:
+        return te.min(te.max(i, -i - edge), 2 * n - 2 + edge - i)
     period = larger(2 * (n - 1 + edge), 1)
     return te.min(i % period, period - edge - i % period)
 
 
 _SOURCES: dict[str, Callable[[Any, Any, bool], Any]] = {
     "edge": lambda i, n, is_narrow: te.max(te.min(i, n - 1), 0),
-    "wrap": lambda i, n, is_narrow: (
-        te.if_then_else(i < 0, i + n, te.if_then_else(i < n, i, i - n)) if is_narrow else i % n
-    ),
-    **{
-        mode: lambda i, n, is_narrow, edge=edge: (
-            te.if_then_else(i < 0, -i - edge, te.if_then_else(i < n, i, 2 * n - 2 + edge - i))
-            if is_narrow
-            else _mirrored(i, n, edge)
-        )
-        for mode, edge in [("reflect", 0), ("symmetric", 1)]
-    },
+    "wrap": lambda i, n, is_narrow: i % n,
+    "reflect": functools.partial(_reflected, 0),
+    "symmetric": functools.partial(_reflected, 1),
 }
 
 
@@ -163,7 +152,10 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
     def padded(part: te.Tensor, fill: te.Tensor) -> Any:
         own = shape_of(part)
         if mode == "constant":
-            return topi.nn.pad(part, *zip(*widths, strict=True), fill(), "pad")
+            before, after = zip(*widths, strict=True)
+            is_plain = isinstance(constant_values, int | float) and not isinstance(x, Complex)
+            value = np.array(constant_values).astype(part.dtype).item() if is_plain else fill()
+            return topi.nn.pad(part, before, after, value, "pad")
 
         def source(i: Any, n: Any, sides: Any) -> Any:
             if all(trace().settled(width == 0) for width in sides):

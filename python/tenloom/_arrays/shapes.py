@@ -207,9 +207,7 @@ def diagonal_view(a: te.Tensor, offset: Any, axis1: Any, axis2: Any, is_writable
         *(n for axis, n in enumerate(own) if axis not in (d, e)),
         rules.chosen(count < 0, 0, count),
     ]
-    return views.view(
-        a, "diagonal", shape, place, **({} if is_writable else {"is_writable": False})
-    )
+    return views.view(a, "diagonal", shape, place, is_writable=is_writable)
 
 
 @function()

@@ -7,6 +7,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from tenloom import error, te, topi
 from tenloom._arrays import complex_math
 from tenloom._arrays.broadcasting import mapped
@@ -268,7 +270,7 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
     ]:
         # As in NumPy, one of Python's integers may lie beyond the dtype.
         if type(bound) is int and x.dtype._is_integer and not is_pytorch():
-            limit = (te.min_value if name == "maximum" else te.max_value)(x.dtype).value
+            limit = getattr(np.iinfo(x.dtype), "min" if name == "maximum" else "max")
             bound = limit if (bound < limit) == (name == "maximum") else bound
         result = result if bound is None else FUNCTIONS[name](result, bound)
     return result
@@ -313,5 +315,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
         if isinstance(y, Complex) or as_expr(element(y)).dtype._is_float
         else as_dtype(y, dtype_from(float))
     )
-    is_close = ((abs(x - y) <= atol + rtol * abs(y)) & FUNCTIONS["isfinite"](y)) | FUNCTIONS["equal"](x, y)
+    is_close = ((abs(x - y) <= atol + rtol * abs(y)) & FUNCTIONS["isfinite"](y)) | FUNCTIONS[
+        "equal"
+    ](x, y)
     return is_close | (FUNCTIONS["isnan"](x) & FUNCTIONS["isnan"](y)) if equal_nan else is_close

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from tenloom import _core, error, te
+from tenloom import _core, error, te, topi
 from tenloom._arrays.broadcasting import reader, snapshot
 from tenloom._arrays.complex_numbers import Complex
 from tenloom._arrays.memory import Inverse, Place, View, key_of
@@ -23,6 +22,9 @@ from tenloom.topi._shapes import (
     unravel_index,
 )
 
+Piece = tuple[View, te.Tensor]
+_MOST_PIECES = 32
+
 
 def view(
     x: te.Tensor,
@@ -30,7 +32,8 @@ def view(
     shape: Sequence[Extent],
     place: Place,
     inverse: Inverse | None = None,
-    **changes: Any,
+    is_writable: bool = True,
+    is_reshape: bool = False,
 ) -> te.Tensor:
     """`place` gives the subscripts of `x`, and `inverse` takes them."""
     memory = trace().memory
@@ -43,12 +46,13 @@ def view(
         inner, own = inverse(between)
         return outer + inner, own
 
-    composed = dataclasses.replace(
-        parent,
-        shape=get_const_tuple(shape),
-        place=lambda i: parent.place(place(i)),
-        inverse=from_root if parent.inverse and inverse else None,
-        **changes,
+    composed = View(
+        parent.root,
+        get_const_tuple(shape),
+        lambda i: parent.place(place(i)),
+        from_root if parent.inverse and inverse else None,
+        parent.is_writable and is_writable,
+        (*parent.reshaped, parent) if is_reshape else parent.reshaped,
     )
     return memory.add_view(composed, name)
 
@@ -73,7 +77,9 @@ def strided(x: te.Tensor, name: str, shape: Sequence[Extent], strides: Sequence[
         for p, extent, (d, first, step) in zip(point, extents, strides, strict=True):
             count = 1 if d is None else shape[d]
             distance = p - first if step > 0 else first - p
-            if not equal_const_int(count - extent, 0):
+            if d is None and not is_one(extent):
+                conditions.append(p == first)
+            elif not equal_const_int(count - extent, 0):
                 conditions += [distance >= 0, distance < count * abs(step)]
             if abs(step) > 1:
                 conditions.append(distance % abs(step) == 0)
@@ -99,14 +105,13 @@ def reshaped(x: te.Tensor, shape: Sequence[Extent]) -> Any:
     ):
         moved = dict(zip(old, new, strict=True))
         return strided(x, "reshape", shape, [Stride(moved.get(d)) for d in range(len(own))])
-    parent = trace().memory.view_of(x)
     return view(
         x,
         "reshape",
         shape,
         lambda i: unravel_index(ravel_index(i, shape), own),
         lambda point: ([], unravel_index(ravel_index(point, own), shape)),
-        reshaped=(*parent.reshaped, parent),
+        is_reshape=True,
     )
 
 
@@ -138,9 +143,9 @@ def scatter(
     trace().memory.write(target, te.update(target.root, points, in_root, combine, "assign"))
 
 
-def _is_itself(target: View, source: te.Tensor) -> bool:
-    """As the last step of `x[1:] += 1` is."""
-    other = trace().memory.view_of(source)
+def are_one(first: te.Tensor, second: te.Tensor) -> bool:
+    """Whether they are views of the same elements, as in the last step of `x[1:] += 1`."""
+    target, other = map(trace().memory.view_of, (first, second))
     if key_of(other.root) != key_of(target.root) or len(other.shape) != len(target.shape):
         return False
     point = [te.var() for _ in target.shape]
@@ -148,24 +153,41 @@ def _is_itself(target: View, source: te.Tensor) -> bool:
     return all(_core.same(as_expr(m), as_expr(n)) for m, n in zip(a, b, strict=True))
 
 
-def _overwrite(x: te.Tensor, value: te.Tensor) -> None:
-    target = _target(x)
-    if _is_itself(target, value):
-        return
-    read, root, inverse = reader(value, target.shape), target.root, target.inverse
-    # A formula for all of the root fuses with its neighbours. A small part is better written alone.
-    if not (inverse and trace().settled(4 * prod(target.shape) > prod(shape_of(root)))):
-        return scatter(x, target.shape, lambda i: (i, read(i)))
+def _with_pieces(root: te.Tensor, pieces: Sequence[Piece], rest: Callable[..., Any]) -> te.Tensor:
+    """Later pieces cover earlier ones."""
 
     def element(*point: Any) -> Any:
-        conditions, own = inverse(point)
-        return (
-            te.if_then_else(te.all(*conditions), read(own), root(*point))
-            if conditions
-            else read(own)
-        )
+        value = rest(*point)
+        for target, source in pieces:
+            assert target.inverse
+            conditions, own = target.inverse(point)
+            new = reader(source, target.shape)(own)
+            value = te.if_then_else(te.all(*conditions), new, value) if conditions else new
+        return value
 
-    trace().memory.write(target, te.compute(root.shape, element, "assign"))
+    return te.compute(root.shape, element, "assign")  # type: ignore[no-any-return]
+
+
+def _overwrite(x: te.Tensor, value: te.Tensor) -> None:
+    memory, target = trace().memory, _target(x)
+    if are_one(x, value):
+        return
+    root, size = target.root, prod(shape_of(target.root))
+    # A formula for all of the root fuses with its neighbours. A small part is better written alone.
+    if target.inverse and trace().settled(4 * prod(target.shape) > size):
+        return memory.write(target, _with_pieces(root, [(target, value)], root))
+    read, before = reader(value, target.shape), memory.current(root)
+    base, pieces = memory.pieces.get(key_of(before), (None, []))
+    base = base if pieces else topi.identity(root)
+    pieces = [*pieces, (target, array(snapshot(value)))]
+    scatter(x, target.shape, lambda i: (i, read(i)))
+    if not target.inverse or len(pieces) > _MOST_PIECES:
+        return
+    # Small parts that come to all of it, as the rows of `np.empty` do, are one formula after all.
+    if trace().settled(sum(prod(piece.shape) for piece, _ in pieces) >= size):
+        memory.write(target, _with_pieces(root, pieces, base))
+    else:
+        memory.pieces[key_of(memory.current(root))] = base, pieces
 
 
 def converted_for(x: Any, value: Any) -> tuple[Any, ...]:
@@ -179,7 +201,7 @@ def overwrite(x: Any, value: Any) -> None:
     """`x[...] = value`."""
     if isinstance(x, Complex) and isinstance(value, Complex):
         pairs = zip(parts_of(x), parts_of(value), strict=True)
-        if all(isinstance(b, te.Tensor) and _is_itself(_target(a), b) for a, b in pairs):
+        if all(isinstance(b, te.Tensor) and are_one(a, b) for a, b in pairs):
             return
     for part, source in zip(parts_of(x), converted_for(x, value), strict=True):
         _overwrite(part, source)

@@ -25,8 +25,8 @@ def truth(test: Any) -> Any:
         return bool(test)
     if not is_known(prod(operands.shape(test)) == 1):
         raise error.ValueError(
-            "an array has no truth value unless it has one element: use .any(), .all(), numpy.where "
-            "or te.if_then_else"
+            "an array has no truth value unless it has one element: use .any(), .all(), "
+            "numpy.where or te.if_then_else"
         )
     condition = operands.element(
         test if getattr(test, "dtype", None) == "bool" else operands.as_dtype(test, "bool")

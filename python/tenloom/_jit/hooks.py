@@ -42,18 +42,20 @@ def made(container: Any) -> Any:
 
 
 def changed(value: Any) -> Any:
+    rules = jit_rules.get()
+    is_mutable = not (is_traced(value) or isinstance(value, _IMMUTABLE))
     if (
-        (rules := jit_rules.get())
+        rules
         and rules.trials
-        and not (is_traced(value) or isinstance(value, _IMMUTABLE))
+        and is_mutable
+        and not any(value is x for x in rules.trials[-1].own_objects)
     ):
-        if not any(value is x for x in rules.trials[-1].own_objects):
-            effect(f"changes a {type(value).__name__}")
+        effect(f"changes a {type(value).__name__}")
     return value
 
 
 class _Subscripted:
-    """An array that is not the trace's, or a scalar, which cannot take a traced subscript itself."""
+    """An array that is not the trace's, or a scalar. Neither takes a traced subscript."""
 
     def __init__(self, value: Any) -> None:
         self._value = value
@@ -177,7 +179,7 @@ def _of_array(method: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _cast(dtype: Any, *args: Any) -> Any:
     given = plain(list(args))
-    return operands.copy_as(*given, dtype) if holds_traced(given) else dtype(*given)
+    return operands.copy_as(given[0], dtype) if holds_traced(given) else dtype(*given)
 
 
 def _stand_in(function: Any) -> Callable[..., Any] | None:

@@ -1,8 +1,8 @@
 """Python's `for` over a range and its `while`, in a rewritten function.
 
-A loop is *rolled* if it can be: its body is traced on trial, with placeholders for all that changes,
-and compiles once. The first trials find out what that is. A body that has another effect, or needs
-the value of its counter, is taken back and then runs as Python would, once for each turn.
+A loop is *rolled* if it can be: its body is traced on trial, with placeholders for all that
+changes, and compiles once. The first trials find out what that is. A body that has another effect,
+or needs the value of its counter, is taken back and then runs as Python would, once for each turn.
 """
 
 from __future__ import annotations
@@ -152,7 +152,7 @@ class Loop(Control):
 
     def _run(self) -> Steps:
         rules, done = trace(), 0
-        count = self._counts.count if self._counts else None
+        count: Any = self._counts.count if self._counts else None
         is_long = not isinstance(count, int) or count >= _FEWEST_ROLLED
         tries = _MOST_PEELED + 1 if is_long and not rules.is_differentiated else 0
         starts = None  # Whether the next turn runs, once the data has had a say.
@@ -181,7 +181,9 @@ class Loop(Control):
             if not (tries or is_remainder or isinstance(count, int | None)):
                 raise operands.NeedsValue(f"a loop must know its count, since {reason}")
             if done == _LONG and reason and rules.memory.clock - clock > _LONG:
-                warnings.warn(f"jit compiles each turn of a loop apart, since {reason}", stacklevel=3)
+                warnings.warn(
+                    f"jit compiles each turn of a loop apart, since {reason}", stacklevel=3
+                )
             try:
                 yield from self._turn(done)
                 done += 1
@@ -201,7 +203,9 @@ class Loop(Control):
                 return plan, traced
         raise Mismatch("what it carries does not settle")
 
-    def _roll(self, plan: Plan, before: State, traced: Round, starts: Any, must_roll: bool) -> Steps:
+    def _roll(
+        self, plan: Plan, before: State, traced: Round, starts: Any, must_roll: bool
+    ) -> Steps:
         if not must_roll:
             if not plan.has_data:
                 raise _Effect("it only works on Python's numbers")
@@ -234,7 +238,9 @@ class Loop(Control):
         rules = trace()
         memory = rules.memory
         self._go_back(before)
-        rounds = operands.size((self._counts.count - done) // plan.turns) if self._counts else _ENDLESS
+        rounds = (
+            operands.size((self._counts.count - done) // plan.turns) if self._counts else _ENDLESS
+        )
         axis = _core.spatial_axis("turn", as_expr(rounds))
         clock, state = memory.clock, []
         for key in plan.roots:

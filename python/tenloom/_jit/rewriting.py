@@ -8,8 +8,8 @@
                                i = control.item
                                body
 
-Each statement stays in its own frame, and runs as it would unless it meets a traced value. Loops and
-branches give the variables their new values by way of `control.news`.
+Each statement stays in its own frame, and runs as it would unless it meets a traced value. Loops
+and branches give the variables their new values by way of `control.news`.
 """
 
 from __future__ import annotations

@@ -98,7 +98,7 @@ class Rules:
     def settled(self, condition: Any) -> bool | None:
         """None unless it follows from the ranges of loops, or from the call's sizes and numbers."""
         known = self.simplified(condition)
-        return decided(known) if isinstance(known, Operand) else bool(known)
+        return decided(known._expr()) if isinstance(known, Operand) else bool(known)
 
     def chosen(self, condition: Any, a: Any, b: Any) -> Any:
         verdict = self.settled(condition)

@@ -106,7 +106,9 @@ def _complex(*args: Any) -> Any:
     given = plain(list(args))
     if not operands.holds_traced(given):
         return complex(*given)
-    return given[0] + 1j * given[1] if len(given) > 1 else operands.as_dtype(*given, np.complex128)
+    return (
+        given[0] + 1j * given[1] if len(given) > 1 else operands.as_dtype(given[0], np.complex128)
+    )
 
 
 def _bool(*args: Any) -> Any:
@@ -117,7 +119,10 @@ def _range(*args: Any) -> Any:
     return range(*(operands.fixed_integer(x) if _is_data(x) else x for x in args))
 
 
-_OF_FLOATS = "sqrt exp expm1 log log1p log2 log10 sin cos tan asin acos atan atan2 sinh cosh tanh erf hypot copysign fmod pow isnan isinf isfinite"
+_OF_FLOATS = (
+    "sqrt exp expm1 log log1p log2 log10 sin cos tan asin acos atan atan2 sinh cosh tanh erf "
+    "hypot copysign fmod pow isnan isinf isfinite"
+)
 STAND_INS: dict[Any, Callable[..., Any]] = {
     len: _len,
     isinstance: _isinstance,

@@ -303,9 +303,10 @@ class Family:
             if isinstance(kind, TensorKind):
                 shape = [next(slots) for _ in range(kind.rank)]
                 leaves.append(trace.argument(name, shape, kind.dtype, kind.is_weak))
+            elif isinstance(kind, Fixed):
+                leaves.append(next(objects))
             else:
-                is_fixed = isinstance(kind, Fixed)
-                leaves.append(next(objects) if is_fixed else self._number(next(slots), kind))
+                leaves.append(self._number(next(slots), kind))
         return leaves
 
     def _number(self, slot: Any, kind: type) -> Any:

@@ -172,7 +172,7 @@ class Tensor(Operand, ArrayLike, Node):
     def __len__(self) -> int:
         if jit_rules.get() is None or self.ndim == 0:
             raise error.TypeError(f"{self.name!r} has no length, and no rows to go through")
-        return operator.index(self.shape[0])  # type: ignore[arg-type]
+        return operator.index(self.shape[0])
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))

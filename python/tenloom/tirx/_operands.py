@@ -384,7 +384,7 @@ def truth_under_jit(value: Operand) -> bool | None:
     if not jit_rules.get():
         return None
     answer = None if value._is_whole_tensor else decided(value._expr())
-    return WholeTensors.truth(value) if answer is None and not _truth.is_in_formula() else answer  # type: ignore[no-any-return]
+    return WholeTensors.truth(value) if answer is None and not _truth.is_in_formula() else answer
 
 
 def no_truth_value(subject: object) -> Exception:

@@ -17,7 +17,9 @@ Z = random((4, 5), "float64") + 1j * random((4, 5), "float64", 1)
 
 
 def step(u, mask):
-    u[1:-1, 1:-1] += 0.2 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1])
+    u[1:-1, 1:-1] += 0.2 * (
+        u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * u[1:-1, 1:-1]
+    )
     return np.abs(u[mask]).max()
 
 
@@ -89,7 +91,11 @@ def test_a_captured_array_is_never_changed_in_silence():
     def by_subscript(x):
         total[:] = x[0]
 
-    for function in (by_subscript, lambda x: np.add(x[0], 1, out=total), lambda x: np.add.at(total, 0, x[0, 0])):
+    for function in (
+        by_subscript,
+        lambda x: np.add(x[0], 1, out=total),
+        lambda x: np.add.at(total, 0, x[0, 0]),
+    ):
         with pytest.raises(NotImplementedError, match="pass that array as an argument"):
             tenloom.jit(function)(U)
     assert not total.any()

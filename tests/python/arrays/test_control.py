@@ -61,7 +61,7 @@ def nested(x, n):
 
 
 def converging(x, n):
-    for turn in range(50 * n):
+    for turn in range(50 * n):  # noqa: B007
         before = x.copy()
         x[1:-1] = (x[2:] + x[:-2]) / 2
         if np.abs(x - before).max() < 1e-3:
@@ -209,7 +209,16 @@ def normalised(x):
 
 @pytest.mark.parametrize(
     "function",
-    [collecting, shrinking, triangular, large_integers, counted_for_a_shape, returning, sharing, normalised],
+    [
+        collecting,
+        shrinking,
+        triangular,
+        large_integers,
+        counted_for_a_shape,
+        returning,
+        sharing,
+        normalised,
+    ],
 )
 def test_python_keeps_its_meaning(function):
     jitted = tenloom.jit(function)

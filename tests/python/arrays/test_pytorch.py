@@ -34,15 +34,53 @@ CASES = [
     lambda x, n: (*x.max(1), x.min(), torch.max(x, -x), x.amax((0, 1)), n.argmax(dim=0), n.sum()),
     lambda x, n: (x.softmax(-1), F.log_softmax(x, dim=0), x.logsumexp(1), x.cumsum(0), x.norm()),
     lambda x, n: (F.relu(x), F.gelu(x), F.silu(x), torch.sigmoid(x), x.abs().rsqrt(), x.clamp(0)),
-    lambda x, n: (x.view(2, -1), x.permute(1, 0), x.t().flatten(), x.unsqueeze(1).expand(-1, 2, -1)),
-    lambda x, n: (torch.cat([x, n], dim=1), torch.stack([x, x], -1), *x.chunk(4, 1), *x.split([1, 3])),
+    lambda x, n: (
+        x.view(2, -1),
+        x.permute(1, 0),
+        x.t().flatten(),
+        x.unsqueeze(1).expand(-1, 2, -1),
+    ),
+    lambda x, n: (
+        torch.cat([x, n], dim=1),
+        torch.stack([x, x], -1),
+        *x.chunk(4, 1),
+        *x.split([1, 3]),
+    ),
     lambda x, n: (x.gather(1, n), x.index_select(0, n[0]), x[n], x[1, 2], x[None][0, :, n[0]]),
     lambda x, n: (x @ WEIGHT.T, WEIGHT @ x.T, F.linear(x, WEIGHT), torch.einsum("ij,kj", x, x)),
-    lambda x, n: (n / 2, n * 0.5 + x.double(), n.float(), x.to(torch.int32), torch.div(n, 2, rounding_mode="floor")),
-    lambda x, n: (*x.sort(descending=True), *x.topk(2), x.masked_fill(n > 1, 0), x.flip(0), x.triu()),
-    lambda x, n: (torch.where(x > 0, x, 0.0), torch.arange(x.size(1)) * x, torch.ones_like(n), x.new_zeros(2)),
-    lambda x, n: (F.pad(x, (1, 2)), F.layer_norm(x, [6]), x.unfold(1, 3, 2), x.repeat(2, 1), x[x > 0].mean()),
-    lambda x, n: (torch.linalg.norm(x, dim=1), torch.add(x, n, alpha=2), x.diff(dim=0), (x * 1j + 1).abs()),
+    lambda x, n: (
+        n / 2,
+        n * 0.5 + x.double(),
+        n.float(),
+        x.to(torch.int32),
+        torch.div(n, 2, rounding_mode="floor"),
+    ),
+    lambda x, n: (
+        *x.sort(descending=True),
+        *x.topk(2),
+        x.masked_fill(n > 1, 0),
+        x.flip(0),
+        x.triu(),
+    ),
+    lambda x, n: (
+        torch.where(x > 0, x, 0.0),
+        torch.arange(x.size(1)) * x,
+        torch.ones_like(n),
+        x.new_zeros(2),
+    ),
+    lambda x, n: (
+        F.pad(x, (1, 2)),
+        F.layer_norm(x, [6]),
+        x.unfold(1, 3, 2),
+        x.repeat(2, 1),
+        x[x > 0].mean(),
+    ),
+    lambda x, n: (
+        torch.linalg.norm(x, dim=1),
+        torch.add(x, n, alpha=2),
+        x.diff(dim=0),
+        (x * 1j + 1).abs(),
+    ),
 ]
 
 
@@ -56,7 +94,9 @@ def test_functions(function, differentiates):
     torch.testing.assert_close(got, want, check_stride=False)
     if differentiates:
         losses = [sum(y.sin().sum() for y in side if y.requires_grad) for side in (got, want)]
-        torch.testing.assert_close(*(torch.autograd.grad(y, x) for y in losses), atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(
+            *(torch.autograd.grad(y, x) for y in losses), atol=1e-4, rtol=1e-4
+        )
 
 
 def test_the_last_of_equal_subscripts_gets_the_gradient():

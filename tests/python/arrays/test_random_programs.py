@@ -61,7 +61,9 @@ def passed(items, as_arguments):
     """A function that rebuilds them, and the arrays among them that are to be its arguments."""
     places = [d for d, x in enumerate(items) if isinstance(x, np.ndarray) and as_arguments]
     return (
-        lambda given: tuple(given[places.index(d)] if d in places else x for d, x in enumerate(items)),
+        lambda given: tuple(
+            given[places.index(d)] if d in places else x for d, x in enumerate(items)
+        ),
         [items[d] for d in places],
     )
 

@@ -1,0 +1,62 @@
+#include <algorithm>
+#include <unordered_map>
+
+#include "graph/rewrites.h"
+#include "ir/build.h"
+#include "ir/traverse.h"
+
+namespace tenloom::graph {
+
+using namespace ir;
+
+namespace {
+
+/// Takes out of the loop its stages that give the same in each round, and cannot fail.
+Steps invariants_of(Repeat& loop, Buffers& temporaries) {
+  std::unordered_map<BufferRef, int> writers;
+  for (const Step& step : loop.body.steps) {
+    for (const BufferRef& buffer : buffers_written(step.code())) ++writers[buffer];
+  }
+  const auto is_invariant = [&](const Stmt& code, const BufferRef& result) {
+    const auto changes = [&](const BufferRef& buffer) { return writers[buffer] > 0; };
+    return has(loop.body.temporaries, result) && writers[result] == 1 && !code->has_effects &&
+           !contains<StringImm>(code) && std::ranges::none_of(buffers_read(code), changes) &&
+           !(loop.counter &&
+             (uses(code, loop.counter) || uses(product(result->shape), loop.counter)));
+  };
+  Steps hoisted;
+  Steps kept;
+  bool has_sizes = false;  // What follows one may use it.
+  for (Step& step : loop.body.steps) {
+    has_sizes |= step.as<Size>() != nullptr;
+    const auto* stage = step.as<Nest>();
+    if (has_sizes || !stage || !stage->body.as<Store>() ||
+        !is_invariant(stage->code(), result_of(*stage))) {
+      kept.push_back(std::move(step));
+      continue;
+    }
+    const BufferRef result = result_of(*stage);
+    writers[result] = 0;
+    std::erase(loop.body.temporaries, result);
+    temporaries.push_back(result);
+    hoisted.push_back(std::move(step));
+  }
+  loop.body.steps = std::move(kept);
+  return hoisted;
+}
+
+}  // namespace
+
+void hoist_invariants(Graph& graph) {
+  for_each_region(graph, [](Region& region, const Buffers& /*outside*/) {
+    Steps steps;
+    for (Step& step : region.steps) {
+      if (auto* loop = step.as<Repeat>())
+        std::ranges::move(invariants_of(*loop, region.temporaries), std::back_inserter(steps));
+      steps.push_back(std::move(step));
+    }
+    region.steps = std::move(steps);
+  });
+}
+
+}  // namespace tenloom::graph
