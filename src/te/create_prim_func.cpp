@@ -150,10 +150,43 @@ class Converter {
     if (const auto* change = op.as<UpdateOp>()) return stage(*change, buffers[0]);
     if (const auto* steps = op.as<LoopOp>()) return stage(*steps, buffers);
     const auto* choice = op.as<BranchOp>();
-    if (!choice) return nullptr;
-    const Expr condition = as_guard(expr(choice->condition));
-    const Stmt then_case = region({choice}, choice->then_values, buffers);
-    return if_then(condition, then_case, region({choice, true}, choice->else_values, buffers));
+    return choice ? stage(*choice, buffers) : nullptr;
+  }
+
+  /// The tensor from before of which `result` is a changed version, or null.
+  TensorRef origin_of(TensorRef result) const {
+    while (result && !buffers_.contains(key_of(*result))) {
+      const OperationRef op = result->op;
+      const int64_t position = result->value_index;
+      result = op.as<UpdateOp>()   ? op.as<UpdateOp>()->base
+               : op.as<BranchOp>() ? op.as<BranchOp>()->then_values[position]
+               : op.as<LoopOp>()   ? op.as<LoopOp>()->init[position]
+                                   : nullptr;
+    }
+    return result;
+  }
+
+  /// Where both sides only change one tensor, the result starts as a copy of that and takes its
+  /// place inside. Neither side then has anything to copy, and the first copy can often go too.
+  Stmt stage(const BranchOp& op, const Buffers& results) {
+    const Expr condition = as_guard(expr(op.condition));
+    const Tensors values = joined({op.then_values, op.else_values});
+    const Tensors origins =
+        transformed(values, [this](const TensorRef& x) { return origin_of(x); });
+    Stmts steps;
+    std::map<TensorKey, BufferRef> hidden;
+    for (size_t i = 0; i < results.size(); ++i) {
+      const auto is_it = [&](const TensorRef& x) { return x && is_same_tensor(*x, *origins[i]); };
+      if (!origins[i] || !is_it(origins[results.size() + i]) ||
+          std::ranges::count_if(origins, is_it) > 2)
+        continue;
+      steps.push_back(copies({origins[i]}, {results[i]}));
+      hidden[key_of(*origins[i])] = std::exchange(buffers_[key_of(*origins[i])], results[i]);
+    }
+    const Stmt then_case = region({&op}, op.then_values, results);
+    steps.push_back(if_then(condition, then_case, region({&op, true}, op.else_values, results)));
+    for (const auto& [key, buffer] : hidden) buffers_[key] = buffer;
+    return sequence(steps);
   }
 
   Stmt copies(const Tensors& sources, const Buffers& targets) {

@@ -36,8 +36,13 @@ std::vector<Sequel> checked_binding(const Binding& binding) {
   const auto& [var, value] = binding;
   const Expr fits = arith::simplify(le(var->is_size ? 0 : -kLargest, value) & le(value, kLargest));
   if (is_int(fits, 1)) return {binding};
-  const std::string message = concat("'", var->name, "', which comes from a tensor's values, is ",
-                                     var->is_size ? "negative or " : "", "too large");
+  // A size that exists only to check a condition has the error's words as its name.
+  constexpr std::string_view kComplaint = "or else: ";
+  const std::string message =
+      var->name.starts_with(kComplaint)
+          ? var->name.substr(kComplaint.size())
+          : concat("'", var->name, "', which comes from a tensor's values, is ",
+                   var->is_size ? "negative or " : "", "too large");
   return {make<Assert>(fits, "ValueError", message), binding};
 }
 

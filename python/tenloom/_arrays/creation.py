@@ -204,6 +204,7 @@ function("triu")(_triangle(True))
 function("tril")(_triangle(False))
 function("shape")(lambda a: tuple(map(operands.plain, operands.shape(a))))
 function("ndim")(lambda a: len(operands.shape(a)))
+function("isscalar")(lambda element: not trace().memory.is_array(parts_of(element)[0]))
 function("iscomplexobj")(lambda x: isinstance(operand(x), Complex))
 function("isrealobj")(lambda x: not isinstance(operand(x), Complex))
 

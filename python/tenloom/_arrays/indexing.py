@@ -32,7 +32,6 @@ from tenloom._arrays.operands import (
     holds_traced,
     integer,
     is_pytorch,
-    is_traced,
     parts_of,
     plain,
     size,
@@ -93,7 +92,7 @@ def _as_subscript(item: Any) -> Any:
         return integer(item)
     if isinstance(item, list | tuple) and not holds_traced(item) and np.size(item) == 0:
         item = np.array(item, "int64")
-    tensor = array(item) if is_traced(item) or np.asarray(item).dtype.kind in "biu" else None
+    tensor = array(item) if holds_traced(item) or np.asarray(item).dtype.kind in "biu" else None
     if tensor is None or tensor.dtype._is_float:
         raise error.IndexError(
             "only integers, slices, `...`, None and arrays of integers or bools are valid indices"
@@ -232,7 +231,8 @@ def subscripted(value: Any, subscripts: Any) -> Any:
         return x._map(lambda part: _read(part, items))
     memory = trace().memory
     elements = memory.known.get(key_of(memory.current(x)))
-    if elements is not None and len(items) == x.ndim and all(type(i) is int for i in items):
+    is_scalar = len(items) == x.ndim and all(type(i) is int for i in items)
+    if elements is not None and is_scalar and not is_pytorch():
         return elements[tuple(items)]
     return _read(x, items)
 

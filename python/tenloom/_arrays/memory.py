@@ -79,6 +79,7 @@ class Memory:
         self.masks: dict[Key, te.Tensor] = {}  # Copies that no write reaches, by version.
         self.positions: dict[Key, te.Tensor] = {}  # Where each mask holds.
         self.reads_after_writing = False  # Of one argument, after another was changed.
+        self.created: set[Key] = set()  # What `np.zeros` and the like have made.
         self.must_be_compact: set[Key] = set()
         # In the order of their making. Holding them keeps their addresses taken.
         self._tensors: dict[Key, tuple[int, te.Tensor]] = {}
@@ -111,6 +112,12 @@ class Memory:
     def is_shared(self, tensor: te.Tensor) -> bool:
         """Whether its elements are also those of another array, or the caller's."""
         return self.is_view(tensor) or key_of(tensor) in self.arguments
+
+    def is_array(self, value: Any) -> bool:
+        """Whether NumPy would have one for it. Its reductions give scalars, which never change."""
+        if not isinstance(value, te.Tensor):
+            return False
+        return value.ndim > 0 or self.is_shared(value) or key_of(value) in self.created
 
     def view_of(self, tensor: te.Tensor) -> View:
         known = self._views.get(key_of(tensor))

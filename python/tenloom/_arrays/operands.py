@@ -253,6 +253,9 @@ def copy_as(value: Any, dtype: Any) -> Any:
         return copy_as(real, wanted) | copy_as(imag[0], wanted)
     if isinstance(x, te.Tensor):
         return x.astype(wanted) if x.ndim else topi.cast(x, wanted)
+    if is_number(x) and isinstance(x, Operand) and wanted._is_integer and wanted.bits < 32:
+        fits = (x >= np.iinfo(wanted).min) & (x < np.iinfo(wanted).max + 1)
+        x = checked(x, fits, f"a number of Python's is out of bounds for {wanted}")
     if isinstance(x, Operand | np.generic):
         return te.compute((), lambda: te.const(x).astype(wanted), "scalar")
     number = int(x) if wanted._is_integer else bool(x) if wanted == "bool" else x
@@ -364,6 +367,6 @@ def checked(value: Any, condition: Any, complaint: str) -> Any:
         raise error.ValueError(complaint)
     if verdict:
         return value
-    gate = te.size_from(te.if_then_else(condition, 1, -1), complaint)
+    gate = te.size_from(te.if_then_else(condition, 1, -1), f"or else: {complaint}")
     x = array(value)
     return te.compute(x.shape, lambda *i: te.if_then_else(gate > 0, x(*i), te.const(0, x.dtype)))

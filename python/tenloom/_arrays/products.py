@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import string
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ from tenloom._arrays import operands, views
 from tenloom._arrays.complex_numbers import Complex
 from tenloom._arrays.operands import any_array, inexact, listed, promoted, trace, typed
 from tenloom._arrays.shapes import moveaxis, ravel
-from tenloom._arrays.table import FUNCTIONS, function
+from tenloom._arrays.table import FUNCTIONS, by_parts, function
 from tenloom.tirx._reduction import plain_sum
 from tenloom.topi._products import matrix_product
 from tenloom.topi._shapes import shape_of
@@ -126,10 +127,25 @@ def vecdot(x1: Any, x2: Any, *, axis: Any = -1) -> Any:
     return einsum("...i,...i->...", _conjugate(a), b)
 
 
+def _relabelled(x: te.Tensor, subscripts: str) -> Any:
+    """With nothing to sum, NumPy gives a view."""
+    shape = shape_of(topi.einsum(subscripts, x))
+    given, arrow, wanted = subscripts.replace(" ", "").partition("->")
+    spare = string.digits[: x.ndim - len(given.replace("...", ""))]
+    own = given.replace("...", spare)
+    labels = wanted.replace("...", spare) if arrow else "".join(sorted(own))
+    return views.view(x, "einsum", shape, lambda i: [i[labels.index(label)] for label in own])
+
+
 @function()
 def einsum(subscripts: Any, *arrays: Any) -> Any:
     if not isinstance(subscripts, str):
         raise error.NotImplementedError("it takes its subscripts as a string")
+    given, arrow, wanted = subscripts.replace(" ", "").partition("->")
+    if len(arrays) == 1 and set(given) <= set(
+        wanted if arrow else {x for x in given if given.count(x) == 1} | {"."}
+    ):
+        return by_parts(_relabelled)(arrays[0], subscripts)
     return _multilinear(lambda *x: topi.einsum(subscripts, *x), *promoted(list(map(typed, arrays))))
 
 

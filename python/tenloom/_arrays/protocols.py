@@ -13,6 +13,7 @@ import numpy as np
 from tenloom import error, te
 from tenloom._arrays import methods, operands, pytorch, table
 from tenloom._arrays.functions import CREATING, FUNCTIONS
+from tenloom._arrays.memory import key_of
 from tenloom._arrays.operands import (
     CANNOT_CHANGE_CAPTURED,
     holds_traced,
@@ -72,7 +73,11 @@ def numpy_call(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> A
     if not holds_traced(given) and name not in CREATING:
         return function(*plain(list(args)), **{key: plain(x) for key, x in kwargs.items()})
     if name in FUNCTIONS:
-        return table.call(f"numpy.{name}", FUNCTIONS[name], args, kwargs)
+        result = table.call(f"numpy.{name}", FUNCTIONS[name], args, kwargs)
+        if name in CREATING and name != "astype":
+            parts = [x for x in operands.parts_of(result) if isinstance(x, te.Tensor)]
+            trace().memory.created.update(map(key_of, parts))
+        return result
     if writes(name) or "out" in kwargs or not _is_constant(given):
         raise table.unsupported(f"numpy.{name}")
     return function(

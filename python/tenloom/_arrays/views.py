@@ -234,7 +234,4 @@ def updated(x: Any, result: Any) -> Any:
         return result
     if not isinstance(first, te.Tensor) or (rules.is_weak(first) and result.dtype != x.dtype):
         return result
-    # NumPy's reductions give scalars, which never change.
-    return (
-        store(x, result) if first.ndim or rules.memory.is_shared(first) or is_pytorch() else result
-    )
+    return store(x, result) if rules.memory.is_array(first) or is_pytorch() else result

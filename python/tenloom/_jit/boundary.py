@@ -13,6 +13,7 @@ import numpy as np
 from tenloom import error, runtime
 from tenloom._frameworks import framework_of
 from tenloom._jit.libraries import Runner, device_of
+from tenloom._overlaps import overlaps
 
 
 def _as_pairs(x: Any) -> Any:
@@ -50,6 +51,7 @@ class Boundary:
     compact_inputs: dict[int, str]  # With their names.
     written: Sequence[int]
     constants: Sequence[Any]
+    captured: Sequence[Any]  # What the function read from outside, if it writes at all.
     _by_device: dict[str, list[Any]] = field(default_factory=dict)
 
     def operands(self, tensors: Sequence[Any]) -> list[Any]:
@@ -58,6 +60,12 @@ class Boundary:
                 raise error.ValueError(
                     f"a write goes between {name!r} and a reshape of it, which is a view only if "
                     "it is contiguous: pass a contiguous array, or reshape a .copy() of it"
+                )
+        for a, b in overlaps([*tensors, *self.captured], self.written) if self.captured else ():
+            if b >= len(tensors):
+                raise error.ValueError(
+                    f"argument {a} is changed, and shares memory with an array that the function "
+                    "takes from outside: pass a copy"
                 )
         own = list(tensors)
         for d in self.complex_inputs:
@@ -74,7 +82,11 @@ class Boundary:
     def around(self, run: Runner, count: int) -> Runner:
         """What takes so many arrays, and then the scalars."""
         if not (
-            self.complex_inputs or self.complex_outputs or self.compact_inputs or self.constants
+            self.complex_inputs
+            or self.complex_outputs
+            or self.compact_inputs
+            or self.constants
+            or self.captured
         ):
             return run
 

@@ -16,6 +16,8 @@ from tenloom.tirx._operands import as_expr, jit_rules
 from tenloom.tirx._truth import is_in_formula
 from tenloom.topi._shapes import is_known, prod
 
+_VALUE = "the value"
+
 
 def truth(test: Any) -> Any:
     """A bool, or an expression if the data decides."""
@@ -49,6 +51,11 @@ def joined(decisive: bool, first: Any, second: Any) -> Any:
     return te.if_then_else(first, True, value) if decisive else te.if_then_else(first, value, False)
 
 
+def choice(test: Any) -> Branch:
+    """For a conditional expression."""
+    return Branch(test, [_VALUE], [_VALUE])
+
+
 class Control:
     """A statement whose body may be traced on trial: twice, or only to be taken back."""
 
@@ -56,6 +63,7 @@ class Control:
         self.news: Variables = {}  # What the function is to assign next.
         self.own_objects: list[Any] = []  # Lists and dicts made on trial, which may change freely.
         self._frame, self._names, self._live = frame, names, live
+        self.may_unroll = True
         self._is_on_trial = False
 
     def _state(self) -> State:
@@ -71,12 +79,15 @@ class Control:
     def _assign(self, variables: Variables) -> None:
         self.news |= {name: x for name, x in variables.items() if name in self._names}
 
+    def is_in_frame(self, frame: FrameType) -> bool:
+        return frame is self._frame
+
     def refuse(self, effect: str) -> Exception:
         raise NotImplementedError
 
     def is_left(self) -> None:
         if self._is_on_trial:
-            raise self.refuse("returns, or leaves a loop over a sequence")
+            raise self.refuse("leaves a `try`, or a loop that has an `else`")
 
 
 class Branch(Control):
@@ -123,6 +134,17 @@ class Branch(Control):
             self._go_back(self._sides[0])
         else:
             trials[-1].has_jumped = True
+
+    def gives(self, value: Any) -> Any:
+        """Of a side of a conditional expression."""
+        self.news[_VALUE] = value
+        return value
+
+    def value(self, if_true: Any, if_false: Any) -> Any:
+        if isinstance(self._test, bool):
+            return if_true if self._test else if_false
+        self.ends()
+        return self.news[_VALUE]
 
     def refuse(self, effect: str) -> Exception:
         return unsupported(f"a branch on data that {effect}")

@@ -51,7 +51,7 @@ def rebuilt(structure: Any, leaves: Sequence[Any]) -> Any:
 
 def is_array(leaf: Any) -> bool:
     """Whether a write to it under another name would show."""
-    return isinstance(leaf, te.Tensor) and (leaf.ndim > 0 or trace().memory.is_shared(leaf))
+    return trace().memory.is_array(leaf) or (operands.is_pytorch() and isinstance(leaf, te.Tensor))
 
 
 def is_value(leaf: Any) -> bool:
@@ -105,6 +105,16 @@ class Form:
             )
         return self
 
+    def either(self, name: str, other: Form) -> Form:
+        """For a value that may stay either. A number's arithmetic must not wrap as a byte's."""
+        form = self.joined(name, other)
+        is_narrow = form.dtype._is_integer and form.dtype.bits < 64
+        return (
+            Form(DataType("int64"), (), True)
+            if is_narrow and (self.is_number or other.is_number)
+            else form
+        )
+
     def stored(self, leaf: Any) -> te.Tensor:
         """What the leaf holds now."""
         x = operands.as_dtype(leaf, self.dtype)
@@ -115,6 +125,28 @@ class Form:
     def leaf(self, tensor: te.Tensor) -> Any:
         trace().memory.add([tensor])
         return as_number(tensor()) if self.is_number else tensor
+
+
+def either(condition: Any, a: Any, b: Any) -> Any:
+    """Of two scalars that have both been worked out."""
+    if not (is_number(a) or is_number(b)):
+        return te.if_then_else(condition, a, b)
+    form = Form.of("a", a).either("the result", Form.of("b", b))
+    chosen = te.if_then_else(condition, *(as_expr(x).astype(form.dtype) for x in (a, b)))
+    return as_number(chosen) if form.is_number else chosen
+
+
+def detached(value: Any) -> Any:
+    """With a copy of each array. That of one which the caller may have cannot be changed."""
+    memory, (structure, leaves) = trace().memory, leaves_of(value)
+    copies = [topi.identity(x) if is_array(x) else x for x in leaves]
+    shared = [
+        key_of(y)
+        for x, y in zip(leaves, copies, strict=True)
+        if is_array(x) and memory.is_shared(x)
+    ]
+    freeze(shared, "the result")
+    return rebuilt(structure, copies) if any(map(is_array, leaves)) else value
 
 
 def roots_in(value: Any) -> list[Key]:
@@ -190,7 +222,7 @@ def merged(
             if structure != other:
                 raise Mismatch(f"{name!r} has another structure on each side of a branch")
             forms = [
-                Form.of(name, a).joined(name, Form.of(name, b))
+                Form.of(name, a).either(name, Form.of(name, b))
                 for a, b in zip(first, second, strict=True)
             ]
             for side, state, leaves in zip(sides, states, [first, second], strict=True):

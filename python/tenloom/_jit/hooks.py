@@ -14,14 +14,14 @@ from tenloom import _core
 from tenloom._arrays import indexing, methods, operands, protocols, pytorch, table
 from tenloom._arrays.functions import CREATING, FUNCTIONS
 from tenloom._arrays.operands import CANNOT_CHANGE_CAPTURED, holds_traced, is_traced, plain
-from tenloom._jit import source, stand_ins
-from tenloom._jit.branches import Branch, joined, negation, truth
-from tenloom._jit.loops import Loop, counts
+from tenloom._jit import carried, source, stand_ins
+from tenloom._jit.branches import Branch, choice, joined, negation, truth
+from tenloom._jit.loops import Loop, counts, items
 from tenloom._jit.reads import is_library
 from tenloom.tirx._operands import jit_rules
 from tenloom.tirx._truth import is_in_formula
 
-__all__ = ["Branch", "Loop", "counts", "joined", "negation", "truth"]
+__all__ = ["Branch", "Loop", "choice", "counts", "items", "joined", "negation", "truth"]
 
 _IMMUTABLE = (int, float, complex, str, bytes, tuple, frozenset, range, np.generic)
 _READING_METHODS = ("get", "keys", "values", "items", "index", "count", "copy")
@@ -52,6 +52,34 @@ def changed(value: Any) -> Any:
     ):
         effect(f"changes a {type(value).__name__}")
     return value
+
+
+def consumed(value: Any) -> Any:
+    if hasattr(type(value), "__next__"):
+        effect("takes from an iterator")
+    return value
+
+
+def identified(value: Any) -> Any:
+    """What `is True` or `is False` asks about."""
+    is_flag = is_traced(value) and operands.is_number(value) and value._expr().dtype == "bool"
+    return bool(value) if is_flag else value
+
+
+def asserted(test: Any) -> bool:
+    if not isinstance(value := truth(test), bool):
+        raise table.unsupported("an `assert` on data")
+    return value
+
+
+def returned(value: Any) -> Any:
+    """On trial, the function goes on after it has returned, and must not change this."""
+    rules = jit_rules.get()
+    return (
+        carried.detached(value)
+        if rules and rules.trials and rules.trials[-1].is_in_frame(sys._getframe(1))
+        else value
+    )
 
 
 class _Subscripted:
@@ -177,6 +205,14 @@ def _of_array(method: Any, *args: Any, **kwargs: Any) -> Any:
     return method(*args, **kwargs)
 
 
+def _shuffle(method: Any, x: Any, **options: Any) -> None:
+    effect("draws random numbers")
+    values = np.array(x) if is_traced(x) else x
+    method(values, **options)
+    if is_traced(x):
+        x[...] = values
+
+
 def _cast(dtype: Any, *args: Any) -> Any:
     given = plain(list(args))
     return operands.copy_as(given[0], dtype) if holds_traced(given) else dtype(*given)
@@ -188,6 +224,10 @@ def _stand_in(function: Any) -> Callable[..., Any] | None:
         if isinstance(function, types.BuiltinMethodType)
         else None
     )
+    if getattr(function, "__name__", "") == "shuffle" and type(
+        getattr(function, "__self__", None)
+    ).__module__.startswith("numpy.random"):
+        return functools.partial(_shuffle, function)
     if isinstance(owner, np.ndarray):
         return functools.partial(_of_array, function)
     if isinstance(function, type):
@@ -235,4 +275,4 @@ def callee(function: Any) -> Any:
 
 
 # To the recorder of reads, each of these gives what it was given.
-TRANSPARENT = (callee, indexed, assigned, changed, made)
+TRANSPARENT = (callee, indexed, assigned, changed, made, consumed, returned)

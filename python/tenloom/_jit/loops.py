@@ -9,9 +9,11 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from tenloom import _core, te
 from tenloom._arrays import operands
@@ -51,9 +53,23 @@ class _Tested(BaseException):
 
 @dataclass(frozen=True)
 class Counts:
-    first: Any
-    step: int
     count: Any
+    item: Callable[[Any], Any]  # Of a turn.
+
+
+def items(values: Any) -> Counts | Iterator[Any]:
+    """What a `for` goes through."""
+    if jit_rules.get() is None or is_in_formula():
+        return iter(values)  # type: ignore[no-any-return]
+    if type(values) is range:
+        return counts(range, values.start, values.stop, values.step)
+    is_numbers = type(values) is np.ndarray and values.dtype.kind in "biufc"
+    if not ((operands.is_traced(values) or is_numbers) and operands.shape(values)):
+        return iter(values)  # type: ignore[no-any-return]
+    return Counts(
+        operands.shape(values)[0],
+        lambda turn: (values if isinstance(turn, int) else operands.operand(values))[turn],
+    )
 
 
 def counts(function: Any, *args: Any) -> Counts | Iterator[Any]:
@@ -66,7 +82,7 @@ def counts(function: Any, *args: Any) -> Counts | Iterator[Any]:
     count = trace().simplified(
         ((end - first if step > 0 else first - end) + abs(step) - 1) // abs(step)
     )
-    return Counts(first, step, trace().chosen(count < 0, 0, count))
+    return Counts(trace().chosen(count < 0, 0, count), lambda turn: first + step * turn)
 
 
 def _has_more(count: Any, done: Any) -> Any:
@@ -82,12 +98,10 @@ class Loop(Control):
         self._counts = items if isinstance(items, Counts) else None
         self._carried = [name for name in names if name in live]
         self._raised: BaseException | None = None
-        self._may_roll = jit_rules.get() is not None and not is_in_formula()
-        if self._may_roll and (items is None or self._counts):
-            self._depth = len(trace().trials)
-            self._steps = self._run()
-        else:
-            self._may_roll, self._steps = False, self._run_plainly(items)
+        self._is_traced = jit_rules.get() is not None and not is_in_formula()
+        self._depth = len(trace().trials) if self._is_traced else 0
+        self._may_roll = self._is_traced and (items is None or self._counts is not None)
+        self._steps = self._run() if self._may_roll else self._run_plainly(items)
 
     # What the rewritten function calls
 
@@ -114,11 +128,13 @@ class Loop(Control):
 
     def jumps(self, stops: bool) -> bool:
         """Whether `break` or `continue` is to run. On a side of a branch on data it is noted."""
-        sides = trace().trials[self._depth + self._is_on_trial :] if self._may_roll else []
+        sides = trace().trials[self._depth + self._is_on_trial :] if self._is_traced else []
         if not sides:
             if self._is_on_trial and stops:
                 self._note_jump(True, stops)
             return not (self._is_on_trial and stops)
+        if not self._may_roll:
+            raise sides[-1].refuse("leaves a loop over neither a range nor an array")
         if not self._is_on_trial:
             raise _DataDecides(self, True)
         condition: Any = True
@@ -144,7 +160,7 @@ class Loop(Control):
 
     def _turn(self, number: Any) -> Steps:
         if self._counts:
-            self.item = self._counts.first + self._counts.step * number
+            self.item = self._counts.item(number)
         yield
         raised, self._raised = self._raised, None
         if raised is not None:
@@ -155,14 +171,19 @@ class Loop(Control):
         count: Any = self._counts.count if self._counts else None
         is_long = not isinstance(count, int) or count >= _FEWEST_ROLLED
         tries = _MOST_PEELED + 1 if is_long and not rules.is_differentiated else 0
+        # A remainder whose length follows an outer loop would cost more than doubling gains.
+        may_double = isinstance(count, int) or (count is not None and rules.is_scalar(count))
         starts = None  # Whether the next turn runs, once the data has had a say.
         is_remainder, reason, clock = False, "", rules.memory.clock
         # A remainder that is rolled may be empty, so that one kernel serves each count.
         while has_more := count is None or (is_remainder and tries > 0) or _has_more(count, done):
             before, must_roll = self._state(), starts is not None or has_more is _UNKNOWN
+            self.may_unroll = not must_roll
             if tries or must_roll:
                 try:
-                    plan, traced = yield from self._planned(before, done, not is_remainder)
+                    plan, traced = yield from self._planned(
+                        before, done, may_double and not is_remainder
+                    )
                     yield from self._roll(plan, before, traced, starts, must_roll)
                 except (Exception, _Effect) as failure:
                     self._go_back(before)
@@ -180,7 +201,12 @@ class Loop(Control):
                     continue
             if not (tries or is_remainder or isinstance(count, int | None)):
                 raise operands.NeedsValue(f"a loop must know its count, since {reason}")
-            if done == _LONG and reason and rules.memory.clock - clock > _LONG:
+            if (
+                isinstance(done, int)
+                and done == _LONG
+                and reason
+                and rules.memory.clock - clock > _LONG
+            ):
                 warnings.warn(
                     f"jit compiles each turn of a loop apart, since {reason}", stacklevel=3
                 )
@@ -206,15 +232,15 @@ class Loop(Control):
     def _roll(
         self, plan: Plan, before: State, traced: Round, starts: Any, must_roll: bool
     ) -> Steps:
-        if not must_roll:
-            if not plan.has_data:
-                raise _Effect("it only works on Python's numbers")
-            plan.require_no_overflow(traced)
+        if not (must_roll or plan.has_data):
+            raise _Effect("it only works on Python's numbers")
         self._go_back(before)
         if starts is None:
             starts = bool(self._counts) or (yield from self._on_trial(self._test()))
         if starts is not False:
-            self._assign(plan.finish(before, traced, starts, self._live))
+            self._assign(
+                plan.finish(before, traced, starts, self._live, must_roll or starts is not True)
+            )
             trace().has_rolled |= not must_roll
 
     def _on_trial(self, steps: Steps) -> Steps:

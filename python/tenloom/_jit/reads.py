@@ -170,6 +170,13 @@ class Reads:
         """A read of Tenloom's own."""
         self._reads[(function, *map(id, args))] = function, args, function(*args)
 
+    def arrays(self) -> list[Any]:
+        """Those whose elements were read."""
+        return [args[0] for function, args, _ in self._reads.values() if function is _elements]
+
+    def first_value(self, holder: Any, key: Any) -> Any:
+        return self._reads.get((id(holder), key), _NEVER_HOLDS)[2]
+
     def written_places(self) -> list[tuple[Any, Any]]:
         return [(self._outside[holder], key) for holder, key in self._written]
 

@@ -282,7 +282,8 @@ class _Recorder:
             return False
         if self._is_aside(frame):
             return False
-        if package in _ASIDES:
+        is_of_collector = any(getattr(f, "__code__", None) is frame.f_code for f in gc.callbacks)
+        if package in _ASIDES or is_of_collector:
             self._aside = frame
             return False
         if not is_library(frame.f_globals):

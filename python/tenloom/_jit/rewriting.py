@@ -15,11 +15,13 @@ and branches give the variables their new values by way of `control.news`.
 from __future__ import annotations
 
 import ast
+import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tenloom._jit.liveness import Liveness, own_nodes, stored
+from tenloom._jit.returns import with_one_return
 
 # The constant that stands for the module of hooks, until the code is compiled.
 HOOKS = "<tenloom's hooks>"
@@ -27,7 +29,16 @@ HOOKS = "<tenloom's hooks>"
 
 def _hook(name: str, *args: ast.expr) -> ast.expr:
     hook = ast.Attribute(ast.Constant(HOOKS), name, ast.Load())
-    return ast.Call(hook, list(args), [])
+    call = ast.Call(hook, list(args), [])
+    return ast.copy_location(call, args[0]) if args and hasattr(args[0], "lineno") else call
+
+
+def _consumed(node: ast.expr) -> ast.expr:
+    """What has a name may be an iterator from before."""
+    is_named = isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and isinstance(
+        node.ctx, ast.Load
+    )
+    return _hook("consumed", node) if is_named else node
 
 
 def _names(names: Iterable[str]) -> ast.expr:
@@ -68,17 +79,21 @@ class Rewriter(ast.NodeTransformer):
         )
         self._live = Liveness(body).at
         self._numbers = itertools.count()
+        self._may_name = True  # Whether Python allows `:=` here.
         self._controls: list[str] = []  # The variables of those around this place.
         # For each loop its control, if it has one, and how many are around its body.
         self._loops: list[tuple[str | None, int]] = []
 
     @staticmethod
     def rewritten(function: Any) -> Any:
-        rewriter = Rewriter(function)
         if isinstance(function, ast.Lambda):
-            function.body = rewriter.visit(function.body)
+            function.body = Rewriter(function).visit(function.body)
             return function
         has_docstring = ast.get_docstring(function) is not None
+        if Rewriter(function)._is_plain:
+            head, rest = function.body[:has_docstring], function.body[has_docstring:]
+            function.body = head + with_one_return(rest, functools.partial(_hook, "returned"))
+        rewriter = Rewriter(function)
         function.body = rewriter._all(function.body)
         if rewriter._shared:
             effect = _hook("effect", ast.Constant("assigns a global or a nonlocal variable"))
@@ -106,8 +121,79 @@ class Rewriter(ast.NodeTransformer):
     # Expressions and simple statements
 
     def visit_Call(self, node: ast.Call) -> Any:
+        is_hook = getattr(getattr(node.func, "value", None), "value", None) == HOOKS
         self.generic_visit(node)
-        node.func = _hook("callee", node.func)
+        if not is_hook:
+            node.func, node.args = _hook("callee", node.func), list(map(_consumed, node.args))
+        return node
+
+    def visit_Starred(self, node: ast.Starred) -> Any:
+        node.value = _consumed(self.visit(node.value))
+        return node
+
+    def visit_comprehension(self, node: ast.comprehension) -> Any:
+        may_name, self._may_name = self._may_name, False
+        node.iter = _consumed(self.visit(node.iter))
+        self._may_name = may_name
+        node.target, node.ifs = self.visit(node.target), list(map(self.visit, node.ifs))
+        return node
+
+    def _choice(self, test: ast.expr, body: ast.expr, orelse: ast.expr) -> ast.expr:
+        control = self._fresh()
+        template = f"""({control} := CHOICE).value(
+{control}.gives(THEN) if {control}.takes(True) else None,
+{control}.gives(ELSE) if {control}.takes(False) else None)"""
+        statement: Any = _filled(
+            template, body, CHOICE=_hook("choice", test), THEN=body, ELSE=orelse
+        )[0]
+        return statement.value  # type: ignore[no-any-return]
+
+    def visit_IfExp(self, node: ast.IfExp) -> Any:
+        if not self._may_name:
+            return self.generic_visit(node)
+        return self._choice(self._test(node.test), self.visit(node.body), self.visit(node.orelse))
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> Any:
+        if not self._may_name:
+            return self.generic_visit(node)
+        first, *rest = node.values
+        name = self._fresh()
+        kept = ast.copy_location(ast.Name(name, ast.Load()), node)
+        second = self.visit(
+            ast.copy_location(ast.BoolOp(node.op, rest), node) if len(rest) > 1 else rest[0]
+        )
+        sides = (kept, second) if isinstance(node.op, ast.Or) else (second, kept)
+        return self._choice(ast.NamedExpr(ast.Name(name, ast.Store()), self.visit(first)), *sides)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        return (
+            self._test(node)
+            if isinstance(node.op, ast.Not) and self._may_name
+            else self.generic_visit(node)
+        )
+
+    def _unchained(self, node: ast.expr) -> ast.expr:
+        """`a < b < c` as `a < b and b < c`."""
+        if not (isinstance(node, ast.Compare) and len(node.ops) > 1 and self._may_name):
+            return node
+        name = self._fresh()
+        middle = ast.NamedExpr(ast.Name(name, ast.Store()), node.comparators[0])
+        first = ast.Compare(node.left, node.ops[:1], [middle])
+        rest = ast.Compare(ast.Name(name, ast.Load()), node.ops[1:], node.comparators[1:])
+        parts: list[ast.expr] = [ast.copy_location(x, node) for x in (first, rest)]
+        return ast.copy_location(ast.BoolOp(ast.And(), parts), node)
+
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        other = node.comparators[0]
+        if isinstance(node.ops[0], ast.Is | ast.IsNot) and isinstance(
+            getattr(other, "value", None), bool
+        ):
+            node.left = _hook("identified", node.left)
+        own = self._unchained(node)
+        return self.generic_visit(node) if own is node else self.visit(own)
+
+    def visit_Assert(self, node: ast.Assert) -> Any:
+        node.test = _hook("asserted", self._test(node.test))
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
@@ -162,6 +248,7 @@ class Rewriter(ast.NodeTransformer):
 
     def _test(self, node: ast.expr) -> ast.expr:
         """With `and`, `or` and `not` in forms that take traced values too."""
+        node = self._unchained(node)
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             return _hook("negation", self._test(node.operand))
         if not isinstance(node, ast.BoolOp):
@@ -244,16 +331,21 @@ AFTER
 
     def visit_For(self, node: ast.For) -> Any:
         items = node.iter
-        is_range = (
+        if not self._is_plain or node.orelse:
+            node.iter = _consumed(items)
+            return self._as_it_is(node)
+        if (
             isinstance(items, ast.Call)
             and getattr(items.func, "id", "") == "range"
             and not items.keywords
+        ):
+            items = _hook("counts", items.func, *map(self.visit, items.args))
+        else:
+            items = _hook("items", _consumed(self.visit(items)))
+        control = self._fresh()
+        return self._loop(
+            node, control, f"TARGET = {control}.item", items, TARGET=self.visit(node.target)
         )
-        if not (self._is_plain and is_range and isinstance(node.target, ast.Name)) or node.orelse:
-            return self._as_it_is(node)
-        assert isinstance(items, ast.Call)
-        control, counts = self._fresh(), _hook("counts", items.func, *map(self.visit, items.args))
-        return self._loop(node, control, f"{node.target.id} = {control}.item", counts)
 
     def visit_While(self, node: ast.While) -> Any:
         if not self._is_plain or node.orelse or stored([node.test]):

@@ -135,20 +135,6 @@ class Plan:
 
         return carried.within(traced.exit, stored)  # type: ignore[no-any-return]
 
-    def require_no_overflow(self, traced: Round) -> None:
-        """Python's integers have no bound, so they are carried only if they count."""
-        integers = [
-            (leaf, old)
-            for (_, form, leaf), (*_, old) in zip(
-                self._leaves(traced.exit), self._leaves(traced.entry), strict=True
-            )
-            if form.is_number and form.dtype == "int64"
-        ]
-        for new, old in integers:
-            steps = [as_expr(new), _core.simplified(as_expr(new - old), [])]
-            if all(any(_core.uses(step, x.producer) for _, x in integers) for step in steps):
-                raise Mismatch("an integer of Python's may outgrow 64 bits")
-
     def _settle_sharing(self, before: State, traced: Round, live: Collection[str]) -> list[bool]:
         """The kernel copies a variable's array, where Python would share it. That must not show.
         Says for each leaf whether its last array is its own."""
@@ -176,7 +162,9 @@ class Plan:
             raise Mismatch("an array that is changed in place may get another name")
         return is_own
 
-    def finish(self, before: State, traced: Round, starts: Any, live: Collection[str]) -> Variables:
+    def finish(
+        self, before: State, traced: Round, starts: Any, live: Collection[str], may_skip: bool
+    ) -> Variables:
         """Gives the variables after the loop. Memory must be as it was before."""
         memory = trace().memory
         first = [memory.current(memory.tensor_of(key)) for key in self.roots]
@@ -185,6 +173,11 @@ class Plan:
             for _, form, leaf in self._leaves(before)
         ]
         is_own = self._settle_sharing(before, traced, live)
+        # After no round at all, a variable has the array that it came with.
+        for d, (name, _, leaf) in enumerate(self._leaves(before) if may_skip else ()):
+            if is_array(leaf) and not carried.is_private(leaf, before, live):
+                carried.freeze([memory.root_of(leaf)], name)
+                is_own[d] = False
         state, after = list(traced.state), self._ends(traced)
         stops_early = traced.goes_on is not None
         if stops_early:

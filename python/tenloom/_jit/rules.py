@@ -7,6 +7,8 @@ sizes, the ranges of axes, and the strength and the unrounded values of each sta
 from __future__ import annotations
 
 import contextlib
+import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,14 +17,18 @@ import numpy as np
 
 from tenloom import _core, error, te, topi
 from tenloom._arrays.memory import Key, Memory, key_of
+from tenloom._arrays.operands import NeedsValue, known
 from tenloom._core import Promotion, Strength
+from tenloom._jit import integers
 from tenloom._jit.scalars import Number, is_scalar
 from tenloom.runtime import DataType
 from tenloom.tirx import expr
 from tenloom.tirx._operands import Operand, PrimExpr, const, decided, marked
 from tenloom.tirx._truth import is_in_formula
+from tenloom.topi._shapes import shape_of
 
 INT64, UINT64, FLOAT32, FLOAT64 = map(DataType, ["int64", "uint64", "float32", "float64"])
+_SMALL = 4096
 
 
 def _precise(e: PrimExpr) -> PrimExpr:
@@ -54,6 +60,9 @@ class Rules:
             Any
         ] = []  # The loops and branches whose bodies are being traced on trial.
         self.gradients: list[_core.GradientRule] = []  # The user's own.
+        torch = sys.modules["torch"] if promotion.library == _core.Library.PYTORCH else None
+        # Whether gradients flow at present, which the function may turn off for a while.
+        self._records = torch.is_grad_enabled if torch and torch.is_grad_enabled() else lambda: True
         self._variables = variables
         self._stages: dict[Key, _Stage] = {}
         self._counters: list[tuple[expr.Var, tuple[PrimExpr, PrimExpr]]] = []
@@ -84,6 +93,21 @@ class Rules:
         finally:
             self._counters.pop()
 
+    def counts(self) -> dict[int, int]:
+        """Bounds on the counters of the loops around this place, by their addresses."""
+        ranges = {var._address: extent for var, (_, extent) in self._counters}
+        return {key: getattr(n, "value", 2**31) for key, n in ranges.items()}
+
+    def exact(self, op: str, a: PrimExpr, b: PrimExpr, result: PrimExpr) -> PrimExpr:
+        return integers.exact(op, a, b, result)  # type: ignore[no-any-return]
+
+    def require_known(self, number: PrimExpr) -> None:
+        if is_in_formula() or self.is_scalar(number):
+            return
+        if self.trials:
+            raise self.trials[-1].refuse("needs the value of a number")
+        raise NeedsValue("this number has no value until the kernel runs")
+
     def is_scalar(self, e: PrimExpr) -> bool:
         return is_scalar(e, self._variables)
 
@@ -97,8 +121,8 @@ class Rules:
 
     def settled(self, condition: Any) -> bool | None:
         """None unless it follows from the ranges of loops, or from the call's sizes and numbers."""
-        known = self.simplified(condition)
-        return decided(known._expr()) if isinstance(known, Operand) else bool(known)
+        simple = self.simplified(condition)
+        return decided(simple._expr()) if isinstance(simple, Operand) else bool(simple)
 
     def chosen(self, condition: Any, a: Any, b: Any) -> Any:
         verdict = self.settled(condition)
@@ -108,14 +132,21 @@ class Rules:
         """Whether subscripts have the meaning of a formula, and not NumPy's."""
         items = subscripts if isinstance(subscripts, tuple) else [subscripts]
         if is_in_formula():
-            is_constant = key_of(self.memory.current(tensor)) in self.memory.known
-            return not (
-                is_constant and len(items) == tensor.ndim and all(type(i) is int for i in items)
-            )
+            is_fixed = len(items) == tensor.ndim > 0 and all(type(i) is int for i in items)
+            return not (is_fixed and self._is_small_constant(tensor))
         expressions = [
             i._expr() for i in items if isinstance(i, Operand) and not i._is_whole_tensor
         ]
         return any(_core.uses(e, var) for e in expressions for var in self._reduction_axes)
+
+    def _is_small_constant(self, tensor: te.Tensor) -> bool:
+        """Its elements are NumPy's scalars, with which Python can work."""
+        is_small = (
+            all(isinstance(n, expr.IntImm) for n in tensor.shape)
+            and math.prod(shape_of(tensor)) <= _SMALL
+        )
+        is_numpys = self.promotion.library == _core.Library.NUMPY and not self.is_weak(tensor)
+        return is_small and is_numpys and known(tensor) is not None
 
     def operands(self, values: Sequence[Any]) -> list[PrimExpr]:
         """Of one operator. Beside a float, an integer may have any number of bits."""
@@ -233,6 +264,9 @@ class Rules:
         strength = stage.strength
         if strength is Strength.DATA and not indices and self.promotion.demotes_rank_zero:
             strength = Strength.SCALAR
+        if self.is_differentiated and tensor.dtype._is_float and not self._records():
+            constant = raw_copy(tensor, tensor.dtype, _core.stop_gradient_tag)
+            return marked(_core.read(constant, indices), strength)
         precise = None if stage.precise is None else _core.read(stage.precise, indices)
         return marked(_core.read(tensor, indices), strength, precise)
 

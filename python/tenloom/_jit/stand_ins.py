@@ -16,6 +16,7 @@ from tenloom._arrays import methods, operands
 from tenloom._arrays.complex_numbers import Complex
 from tenloom._arrays.operands import is_traced, plain, trace
 from tenloom._jit.branches import truth
+from tenloom._jit.carried import either
 from tenloom.tirx._operands import as_expr, as_number
 
 PURE = [
@@ -68,11 +69,7 @@ def _extreme(
 ) -> Callable[..., Any]:
     def better(best: Any, other: Any) -> Any:
         test = truth(is_better(other, best))
-        return (
-            (other if test else best)
-            if isinstance(test, bool)
-            else te.if_then_else(test, other, best)
-        )
+        return (other if test else best) if isinstance(test, bool) else either(test, other, best)
 
     def extreme(*args: Any, **kwargs: Any) -> Any:
         if kwargs or not args:
@@ -91,8 +88,13 @@ def _isinstance(value: Any, kinds: Any) -> bool:
     """An array of the trace is one of its caller's library."""
     if isinstance(value, kinds):
         return True
-    if not isinstance(operands.parts_of(value)[0], te.Tensor):
+    if not is_traced(value):
         return False
+    if operands.is_number(value):
+        return issubclass([bool, int, float][_core.kind_of(as_expr(value).dtype)], kinds)
+    is_numpys = trace().promotion.library == _core.Library.NUMPY
+    if is_numpys and not trace().memory.is_array(operands.parts_of(value)[0]):
+        return issubclass(np.dtype(value.dtype).type, kinds)
     own = {
         _core.Library.NUMPY: "numpy.ndarray",
         _core.Library.PYTORCH: "torch.Tensor",
@@ -109,6 +111,12 @@ def _complex(*args: Any) -> Any:
     return (
         given[0] + 1j * given[1] if len(given) > 1 else operands.as_dtype(given[0], np.complex128)
     )
+
+
+def _round(number: Any, ndigits: Any = None) -> Any:
+    if ndigits is None:
+        return _on_numbers(round, _whole(te.round))(number)
+    return number.round(ndigits) if _is_data(number) else round(plain(number), ndigits)
 
 
 def _bool(*args: Any) -> Any:
@@ -133,7 +141,7 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     max: _extreme(max, lambda a, b: a > b),
     float: _on_numbers(float, lambda x: as_number(x.astype("float64"))),
     int: _on_numbers(int, _whole(te.trunc)),
-    round: _on_numbers(round, _whole(te.round)),
+    round: _round,
     math.floor: _on_numbers(math.floor, _whole(te.floor)),
     math.ceil: _on_numbers(math.ceil, _whole(te.ceil)),
     math.fabs: _on_numbers(math.fabs, lambda x: abs(x * 1.0)),

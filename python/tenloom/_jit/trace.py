@@ -56,7 +56,8 @@ class Trace:
         has_numbers = any(type(leaf) is Number for leaf in leaves)
         if any(type(x) is Number or (x is UNKNOWN and has_numbers) for x in typed):
             refuse("the function asks for the type of a number")
-        _store_values(reads)
+        _store_values(self._name, reads)
+        self._outside = reads.arrays()
         for array, *_ in self._rules.memory.captured.values():
             if hasattr(array, "requires_grad"):
                 reads.note(getattr, array, "requires_grad")
@@ -65,10 +66,13 @@ class Trace:
         self._news = {
             d: versions[key_of(x)] for d, x in enumerate(self._inputs) if key_of(x) in versions
         }
+        if returned is None and not self._news:
+            raise error.TypeError(
+                f"{self._name}: expected arrays as its result, got NoneType, and it changes no "
+                "argument's elements. A new item of a list or a dict does not reach the caller"
+            )
         results: list[Any] = []
-        result = (
-            trees.NOTHING if returned is None and self._news else trees.flatten(returned, results)
-        )
+        result = trees.NOTHING if returned is None else trees.flatten(returned, results)
         arrays = list(map(self._checked, results))
         self._complex_outputs = [d for d, x in enumerate(arrays) if isinstance(x, Complex)]
         self._outputs = [
@@ -85,7 +89,7 @@ class Trace:
             or operands.is_foreign(result)
         ):
             raise error.TypeError(
-                f"{self._name}: expected te tensors as its result, got {type(result).__name__}"
+                f"{self._name}: expected arrays as its result, got {type(result).__name__}"
             )
         return operands.any_array(result)
 
@@ -107,12 +111,18 @@ class Trace:
         }
         arrays = [memory.constants[x] for x in captured]
         return program, Boundary(
-            self._complex_inputs, self._complex_outputs, compact, written, arrays
+            self._complex_inputs,
+            self._complex_outputs,
+            compact,
+            written,
+            arrays,
+            self._outside if written else [],
         )
 
 
-def _store_values(reads: Reads) -> None:
-    """An array of constants that the function has kept, as in a cache, outlives the trace."""
+def _store_values(function: str, reads: Reads) -> None:
+    """What the function has stored outlives the trace, and so must not be symbolic."""
+    replaced = []
     for holder, key in reads.written_places():
         is_item = isinstance(holder, dict | list)
         name = "cell_contents" if isinstance(holder, types.CellType) else key
@@ -120,6 +130,18 @@ def _store_values(reads: Reads) -> None:
             value = holder[key] if is_item else getattr(holder, name)
         except (LookupError, AttributeError, TypeError, ValueError):
             continue
+        if not operands.is_traced(value):
+            continue
+        own = reads.first_value(holder, key)
         if isinstance(value, te.Tensor) and (values := operands.known(value)) is not None:
             own = operands.in_callers_library(values)
-            holder.__setitem__(key, own) if is_item else setattr(holder, name, own)
+        elif operands.is_foreign(own):
+            replaced.append(key)
+        else:
+            continue
+        holder.__setitem__(key, own) if is_item else setattr(holder, name, own)
+    if replaced:
+        raise error.NotImplementedError(
+            f"{function} cannot replace the array {replaced[0]!r}: return the new one, or change "
+            "an argument in place"
+        )

@@ -274,7 +274,7 @@ class Family:
                 break
             except NeedsGradients:
                 continue
-            except TypeError:
+            except (TypeError, NotImplementedError):
                 if groups or not rules.has_rolled:
                     raise
             finally:

@@ -243,6 +243,9 @@ class Tensor(Operand, ArrayLike, Node):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return WholeTensors.elements(self, dtype, copy)
 
+    def __format__(self, style: str) -> str:
+        return format(WholeTensors.elements(self), style) if style else repr(self)
+
     def __float__(self) -> float:
         return float(WholeTensors.elements(self))
 

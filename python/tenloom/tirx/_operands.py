@@ -281,7 +281,8 @@ def operator_of(op: str, swapped: bool = False) -> Callable[[Operand, Any], Prim
         if op == "pow":
             return call(op, a, b)
         if rules := jit_rules.get():
-            return rules.divide(a, b) if op == "Div" else rules.binary(op, a, b)
+            result = rules.divide(a, b) if op == "Div" else rules.binary(op, a, b)
+            return result if op == "Div" else _kept_exact(op, a, b, result, sys._getframe(1))
         if op == "Div" and not (a.dtype._is_float or b.dtype._is_float):
             raise error.TypeError(
                 f"`/` on the integers {a} and {b} is ambiguous: use `//` to round down, "
@@ -335,7 +336,10 @@ class Operand:
                     else call("pow", x, exponent)
                 ),
             )
-        return call("pow", self, exponent)
+        result = call("pow", self, exponent)
+        if not (jit_rules.get() and isinstance(result, PrimExpr)):
+            return result
+        return _kept_exact("pow", self._expr(), as_expr(exponent), result, sys._getframe(1))
 
     def _mapped(self, name: str, formula: Callable[[PrimExpr], PrimExpr]) -> PrimExpr:
         tensor = _on_elements(name, formula, self)
@@ -416,6 +420,26 @@ def require_hashable(e: PrimExpr, frame: FrameType) -> None:
         )
 
 
+def _require_no_loops_number(e: PrimExpr, frame: FrameType) -> None:
+    """As a key or as text, what stands for one of Python's numbers would not be that number."""
+    rules = jit_rules.get()
+    if rules and e._strength is Strength.NUMBER and not _truth.is_tenlooms(frame):
+        rules.require_known(e)
+
+
+def _kept_exact(op: str, a: PrimExpr, b: PrimExpr, result: PrimExpr, frame: FrameType) -> PrimExpr:
+    rules = jit_rules.get()
+    if (
+        not rules
+        or op not in ("Add", "Sub", "Mul", "ShiftLeft", "pow")
+        or _truth.is_tenlooms(frame)
+    ):
+        return result
+    is_whole = result._strength is Strength.NUMBER and result.dtype._is_integer
+    is_open = is_whole and not (_truth.is_in_formula() or rules.is_scalar(result))
+    return rules.exact(op, a, b, result) if is_open else result
+
+
 class Comparable(Operand):
     """An operand on which `==` builds an expression too."""
 
@@ -443,5 +467,10 @@ class PrimExpr(Comparable, Node):
     def __hash__(self) -> int:
         if (trace := current_trace.get()) is not None:
             trace.refuse_hash(self)
+        _require_no_loops_number(self, sys._getframe(1))
         require_hashable(self, sys._getframe(1))
         return self._address
+
+    def __repr__(self) -> str:
+        _require_no_loops_number(self, sys._getframe(1))
+        return super().__repr__()

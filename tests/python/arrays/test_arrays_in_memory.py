@@ -38,6 +38,7 @@ def through_views(u, mask):
     u.reshape(3, 21)[1, ::5] = -1
     np.fill_diagonal(u, 5)
     u[4].sort()
+    np.einsum("ii->i", u[:7])[1:] += 1
     return row, column, copy
 
 
@@ -99,6 +100,34 @@ def test_a_captured_array_is_never_changed_in_silence():
         with pytest.raises(NotImplementedError, match="pass that array as an argument"):
             tenloom.jit(function)(U)
     assert not total.any()
+
+
+def test_a_captured_array_cannot_also_be_a_changed_argument():
+    own = np.ones(3)
+    with pytest.raises(ValueError, match="shares memory"):
+        tenloom.jit(lambda x: np.add(x, 1, out=x) + own)(own)
+
+
+def test_an_object_keeps_its_array():
+    state = {"u": U}
+
+    def advance(x):
+        state["u"] = state["u"] + x
+        return x
+
+    with pytest.raises(NotImplementedError, match="cannot replace the array 'u'"):
+        tenloom.jit(advance)(U)
+    assert state["u"] is U
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("width", [5, 200, 256])
+def test_a_roll_wraps_inside_a_vector(dtype, width):
+    check(lambda x: sum(np.roll(x, (1, n), (0, 1)) for n in (-1, 3, 70)), random((4, width), dtype))
+
+
+def test_a_matrix_times_its_own_transpose():
+    check(lambda x: (x.T @ x, x @ x.T), random((193, 201), "float64"))
 
 
 def test_constants_still_have_values_for_python():

@@ -121,10 +121,29 @@ def tuples(x, n):
     return state
 
 
+def newton(x, n):
+    guess = np.ones_like(x)
+    for _ in range(n):
+        guess -= (guess * guess - abs(x)) / (2 * guess)
+        if np.abs(guess * guess - abs(x)).max() < 1e-9:
+            return guess, True
+    return -guess, False
+
+
+def compacting(x, n):
+    kept, count = np.zeros(60), 0
+    for i in range(n):
+        value = x[i % 12, i % 5]
+        if 0.1 < value < 0.8:
+            kept[count % 60] = value if value > 0.5 else 0
+            count += 1
+    return kept, count > 3 or n > 20
+
+
 ROLLED = [rebinding, in_place, with_numbers, nested, converging, until, skipping, forever, by_time]
 
 
-@pytest.mark.parametrize("function", [*ROLLED, swapping, growing, tuples])
+@pytest.mark.parametrize("function", [*ROLLED, swapping, growing, tuples, newton, compacting])
 def test_a_loop_compiles_once_however_long_it_runs(function):
     jitted = tenloom.jit(function)
     for count in [3, 11, 12, 13, 14, 15, 40]:
@@ -194,6 +213,52 @@ def sharing(x):
     return y
 
 
+def looking_up(x):
+    for i in range(12):
+        x = x * 2 if i in {3, 7} else x + 1
+    for i in range(12):
+        x = x + {"w3": 5}.get(f"w{i}", 0)
+    for i in range(12):
+        x = x + isinstance(i, int)
+    is_even = True
+    for _ in range(12):
+        x, is_even = x * (1.5 if is_even is True else 1), not is_even
+    return x
+
+
+def factorials(x):
+    total, divisor = 0 * x, 1
+    for k in range(1, 30):
+        divisor *= k
+        total += x**k / divisor + x / (1 << 3 * k)
+    return total
+
+
+def with_an_iterator(x):
+    numbers = iter(range(100))
+    for _ in range(12):
+        x = x + sum(n for _, n in zip(range(2), numbers, strict=False))
+    return x
+
+
+def over_rows(x):
+    total = np.zeros(())
+    alias = total
+    for row in x:
+        total += row.max()
+        row -= total
+    return alias, max(x.astype("uint8")[0, 0] * 0, 200) + 100
+
+
+def pivoting(x):
+    for k in range(5):
+        best = k + np.abs(x[k:, k]).argmax()
+        x[[k, best]] = x[[best, k]]
+    for k in range(12):
+        for j in range(k + 1, 12):
+            x[j] -= x[k] / 9
+
+
 def normalised(x):
     norm = np.linalg.norm(x)
     if norm > 9:
@@ -218,6 +283,11 @@ def normalised(x):
         returning,
         sharing,
         normalised,
+        looking_up,
+        factorials,
+        with_an_iterator,
+        over_rows,
+        pivoting,
     ],
 )
 def test_python_keeps_its_meaning(function):
@@ -260,10 +330,11 @@ def raises(x):
     return x
 
 
-def returns(x):
-    if x.sum() > 0:
-        return x
-    return -x
+def never_entered(x):
+    y = x
+    while y.max() > 9:
+        y = y / 2
+    y -= 1
 
 
 def reshapes(x):
@@ -284,7 +355,7 @@ def either_array(x):
     [
         (prints, r"(?s)calls print.*print\(x\)"),
         (raises, "(?s)raises an exception.*raise KeyError"),
-        (returns, "(?s)returns.*return x"),
+        (never_entered, "only the data decides which array 'y' is"),
         (reshapes, r"'x' is float64\(12, 5\) one way"),
         (either_array, "only the data decides which array 'y' is"),
     ],
@@ -292,3 +363,37 @@ def either_array(x):
 def test_what_no_kernel_can_do_is_refused(function, message):
     with pytest.raises(error.NotImplementedError, match=message):
         tenloom.jit(function)(X.copy())
+
+
+def test_an_integer_beyond_64_bits_raises():
+    def series(x):
+        for k in range(1, 100_000):
+            x = x + 1 / k**4
+        return x
+
+    with pytest.raises(ValueError, match="outgrows 64 bits"):
+        tenloom.jit(series)(X)
+
+
+def test_a_write_in_a_branch_copies_nothing():
+    def threshold(x):
+        for i in range(12):
+            if x[i, 0] > 0:
+                x[i, 0] = 1
+
+    check(threshold, X)
+    assert "_copy" not in tenloom.jit(threshold).explain(X.copy())
+
+
+def test_a_pointwise_loop_stops_only_where_nothing_changes():
+    def escape(c, n):
+        z, counts = np.zeros_like(c), np.zeros(c.shape, "int32")
+        for _ in range(n):
+            inside = abs(z) < 2
+            z[inside] = z[inside] ** 2 + c[inside]
+            counts += inside
+        return counts, z
+
+    c = np.linspace(-1, 3, 203).reshape(1, -1) * [[1], [0.5], [0.1]]
+    check(escape, c, 40)
+    assert "until it settles" in tenloom.jit(escape).explain(c, 40)

@@ -27,7 +27,18 @@ def looped(x, n):
     return x
 
 
+def partly_constant(x, n):
+    with torch.no_grad():
+        scale = x * 2
+    total = x.sum()
+    alias = total
+    for _ in range(12):
+        total += 1
+    return x * scale, alias
+
+
 CASES = [
+    partly_constant,
     written,
     looped,
     lambda x, n: (x.sum(dim=1, keepdim=True), x.mean(), x.var(0), torch.std(x, unbiased=False)),

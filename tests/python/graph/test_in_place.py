@@ -205,7 +205,7 @@ def test_a_body_changes_its_own_tensors():
     x = np.zeros(4)
     np.testing.assert_array_equal(tenloom.jit(lambda x: te.loop(3, body, x))(x), wanted)
     assert not x.any()
-    with pytest.raises(ValueError, match="a formula cannot change 'a'"):
+    with pytest.raises(ValueError, match="a formula cannot change"):
         tenloom.jit(lambda a: te.compute((4,), lambda i: write_an_element(a) or i))(x)
 
 

@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import enum
 import functools
+import gc
 import operator
 import os
 import random
@@ -255,6 +256,22 @@ def test_a_change_is_seen(name, monkeypatch):
         assert len(traces) == count
 
 
+def test_what_the_garbage_collector_calls_is_not_read():
+    times = [0.0]
+
+    def note(phase, details):
+        times[0] += len(phase)
+
+    function, traces = counted(lambda x: (gc.collect(0), x + 1)[1])
+    gc.callbacks.append(note)
+    try:
+        for _ in range(3):
+            function(X)
+    finally:
+        gc.callbacks.remove(note)
+    assert (len(traces), times[0] > 0) == (1, True)
+
+
 def test_each_state_is_traced_once():
     class Layer:
         training, traces, step = True, 0, 0
@@ -348,7 +365,7 @@ def test_another_trace_function_keeps_its_events():
         return x * SCALE
 
     def watch(frame, event, value):
-        if frame.f_code.co_name == "formula":
+        if frame.f_code.co_name == "formula" and frame.f_globals is globals():
             lines.append(event)
             return watch
         return None

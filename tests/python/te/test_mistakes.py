@@ -36,7 +36,7 @@ def over_a(formula):
         (lambda: te.compute((4,), lambda i: A + 1), ValueError, "expected 1 indices, got 0"),
         (lambda: A[0.5], TypeError, "integer index"),
         (lambda: A[1:], TypeError, "one element"),
-        (lambda: list(A), TypeError, "not iterable"),
+        (lambda: list(A), TypeError, "no rows to go through"),
         (lambda: te.placeholder((2, -1)), ValueError, "negative extent"),
         (lambda: te.placeholder((2**40, 2**40)), ValueError, "larger than"),
         (lambda: te.placeholder((1,) * 65), ValueError, "at most 64 dimensions"),

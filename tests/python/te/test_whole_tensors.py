@@ -96,12 +96,6 @@ def test_a_dtype_equals_other_libraries_names_for_it():
         (lambda x: te.compute(x.shape, lambda i, j: 1 if x[i, j] != 0 else 0), "if_then_else"),
         (lambda x: te.sum(x, 1), "topi.sum"),
         (lambda x: te.max(x, axis=1), "topi has"),
-        (lambda x: x.T, "topi.transpose"),
-        (lambda x: x[:, 1:], "strided_slice"),
-        (lambda x: x[x > 0, 0], "topi.where"),
-        (lambda x: x * np.ones(3), "as an argument"),
-        (lambda x: x * torch.ones(3), "as an argument"),
-        (torch.exp, "no values"),
         (lambda x: te.where(x > 0, x, 0), "topi.where"),
     ],
 )

@@ -1,0 +1,79 @@
+"""Rewrites a function so that it returns only at its end, and any `return` may depend on data.
+
+if small:              if small:
+    return a               result, has_returned = a, True
+return b               if not has_returned:
+                           result, has_returned = b, True
+                       return result
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tenloom._jit.liveness import own_nodes
+
+_RESULT, _FLAG = "_tenloom_result", "_tenloom_has_returned"
+Wrapper = Callable[[ast.expr], ast.expr]
+
+
+def _returns(statement: ast.AST) -> bool:
+    return any(isinstance(node, ast.Return) for node in own_nodes([statement]))
+
+
+def _parsed(text: str, place: ast.AST) -> Any:
+    (statement,) = ast.parse(text).body
+    for node in ast.walk(statement):
+        ast.copy_location(node, place)
+    return statement
+
+
+def _block(statements: Sequence[Any], is_in_loop: bool, wrap: Wrapper) -> list[ast.stmt]:
+    d = next((d for d, statement in enumerate(statements) if _returns(statement)), None)
+    if d is None:
+        return list(statements)
+    own, rest = statements[d], statements[d + 1 :]
+    if isinstance(own, ast.Return):
+        result = _parsed(f"{_RESULT} = None", own)
+        result.value = wrap(own.value or result.value)
+        leaving = [_parsed("break", own)] * is_in_loop
+        return [*statements[:d], result, _parsed(f"{_FLAG} = True", own), *leaving]
+    is_loop = isinstance(own, ast.For | ast.While)
+    own.body = _block(own.body, is_in_loop or is_loop, wrap)
+    if isinstance(own, ast.If):
+        own.orelse = _block(own.orelse, is_in_loop, wrap)
+    later = _block(rest, is_in_loop, wrap)
+    if is_in_loop:
+        return [*statements[: d + 1], *[_parsed(f"if {_FLAG}: break", own)] * is_loop, *later]
+    guard = _parsed(f"if not {_FLAG}: pass", rest[0] if rest else own)
+    guard.body = later
+    return [*statements[: d + 1], *[guard] * bool(later)]
+
+
+def with_one_return(body: list[ast.stmt], wrap: Wrapper) -> list[ast.stmt]:
+    """`wrap` takes each value that is returned. A `return` that is hard to move stays."""
+    holders = [x for x in own_nodes(body) if isinstance(x, ast.stmt) and _returns(x)]
+    is_plain = all(
+        isinstance(x, ast.Return | ast.If | ast.With)
+        or (isinstance(x, ast.For | ast.While) and not x.orelse)
+        for x in holders
+    )
+    if not is_plain or not any(isinstance(x, ast.If) for x in holders):
+        return body
+    last = body[-1]
+    statements = _block(
+        body if _always_returns(body) else [*body, _parsed("return", last)], False, wrap
+    )
+    return [_parsed(f"{_FLAG} = False", body[0]), *statements, _parsed(f"return {_RESULT}", last)]
+
+
+def _always_returns(statements: Sequence[ast.stmt]) -> bool:
+    last = statements[-1] if statements else None
+    if isinstance(last, ast.If):
+        return _always_returns(last.body) and _always_returns(last.orelse)
+    if isinstance(last, ast.While):
+        is_endless = isinstance(last.test, ast.Constant) and last.test.value
+        return bool(is_endless) and not any(isinstance(x, ast.Break) for x in own_nodes([last]))
+    return isinstance(last, ast.Return | ast.Raise)
