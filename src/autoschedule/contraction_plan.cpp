@@ -364,7 +364,9 @@ class Candidate {
 
   double row_packing_cycles(const ContractionPlan& plan) const {
     // Transposed, each step of a tile's rows is in another cache line.
-    const double step = 1 + (plan.rows_are_transposed ? kFetchCycles : 0);
+    // Otherwise each vector is loaded and stored, and a tile of few columns has short vectors.
+    const double step =
+        plan.rows_are_transposed ? 1 + kFetchCycles : std::max(2.0 * plan.rows / plan.lanes, 1.0);
     return real(std::ranges::count(plan.pack_rows, true)) * step * depth() * row_count() /
            plan.rows;
   }

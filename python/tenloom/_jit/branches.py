@@ -19,6 +19,12 @@ from tenloom.topi._shapes import is_known, prod
 _VALUE = "the value"
 
 
+def effect(description: str) -> None:
+    """Says that something is about to happen which a trial could not take back."""
+    if (rules := jit_rules.get()) and rules.trials:
+        raise rules.trials[-1].refuse(description)
+
+
 def truth(test: Any) -> Any:
     """A bool, or an expression if the data decides."""
     if not operands.is_traced(test) or jit_rules.get() is None or is_in_formula():

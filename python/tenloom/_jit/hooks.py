@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import functools
+import site
 import sys
 import types
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tenloom import _core
-from tenloom._arrays import indexing, methods, operands, protocols, pytorch, table
-from tenloom._arrays.functions import CREATING, FUNCTIONS
+from tenloom._arrays import indexing, operands, table
 from tenloom._arrays.operands import CANNOT_CHANGE_CAPTURED, holds_traced, is_traced, plain
-from tenloom._jit import carried, source, stand_ins
-from tenloom._jit.branches import Branch, choice, joined, negation, truth
+from tenloom._jit import carried, source, stand_ins, trees
+from tenloom._jit.branches import Branch, choice, effect, joined, negation, truth
+from tenloom._jit.library_calls import stand_in
 from tenloom._jit.loops import Loop, counts, items
 from tenloom._jit.reads import is_library
 from tenloom.tirx._operands import jit_rules
@@ -23,16 +22,11 @@ from tenloom.tirx._truth import is_in_formula
 
 __all__ = ["Branch", "Loop", "choice", "counts", "items", "joined", "negation", "truth"]
 
+_INSTALLED = tuple(site.getsitepackages())
 _IMMUTABLE = (int, float, complex, str, bytes, tuple, frozenset, range, np.generic)
 _READING_METHODS = ("get", "keys", "values", "items", "index", "count", "copy")
 _PURE_MODULES = ("tenloom", "math", "cmath", "operator", "_operator", "itertools")
 _PURE = (np.errstate, np.dtype, np.finfo, np.iinfo, functools.partial, functools.reduce)
-
-
-def effect(description: str) -> None:
-    """Says that something is about to happen which a trial could not take back."""
-    if (rules := jit_rules.get()) and rules.trials:
-        raise rules.trials[-1].refuse(description)
 
 
 def made(container: Any) -> Any:
@@ -118,14 +112,25 @@ def assigned(value: Any) -> Any:
     return indexed(changed(value))
 
 
+def _on_traced_only(function: Any, rewritten: Any, *args: Any, **kwargs: Any) -> Any:
+    """An installed package works out constants as it always does, as SciPy does a filter's taps."""
+    leaves: list[Any] = []
+    trees.flatten((args, kwargs), leaves)
+    if holds_traced(plain(leaves)) and (own := rewritten()):
+        return own(*args, **kwargs)
+    effect(f"calls {function.__name__}")
+    return function(*args, **kwargs)
+
+
 def with_hooks(function: Any) -> Any:
     """Rewritten, or else None."""
     if isinstance(function, types.FunctionType):
-        return (
-            None
-            if is_library(function.__globals__)
-            else source.rewritten(function, sys.modules[__name__])
-        )
+        if is_library(function.__globals__):
+            return None
+        rewritten = functools.partial(source.rewritten, function, sys.modules[__name__])
+        if not function.__code__.co_filename.startswith(_INSTALLED):
+            return rewritten()
+        return functools.partial(_on_traced_only, function, rewritten)
     if isinstance(function, types.MethodType):
         own = with_hooks(function.__func__)
         return own and types.MethodType(own, function.__self__)
@@ -138,116 +143,6 @@ def with_hooks(function: Any) -> Any:
         if isinstance(method, types.FunctionType)
         else None
     )
-
-
-def _is_own_library(name: str) -> bool:
-    wanted = {
-        "numpy": _core.Library.NUMPY,
-        "torch": _core.Library.PYTORCH,
-        "jax": _core.Library.JAX,
-    }
-    return operands.trace().promotion.library == wanted[name]
-
-
-def _is_numeric(args: Any, kwargs: dict[str, Any]) -> bool:
-    """Whether a function that makes arrays is asked for one that a kernel could hold."""
-    for x in [*args, kwargs.get("dtype")]:
-        is_dtype = isinstance(x, type | np.dtype) and type(x).__module__ != "torch"
-        if (
-            is_dtype
-            or isinstance(x, str | np.ndarray)
-            or (isinstance(x, list | tuple) and not holds_traced(x))
-        ):
-            try:
-                dtype = np.dtype(x) if is_dtype or isinstance(x, str) else np.asarray(x).dtype
-            except (TypeError, ValueError):
-                return False
-            if dtype.kind not in "biufc" and dtype.name != "bfloat16":
-                return False
-    return True
-
-
-def _of_numpy(package: str, function: Any, *args: Any, **kwargs: Any) -> Any:
-    """JAX's functions have NumPy's names and meanings."""
-    name, given = protocols.numpy_name(function), plain([*args, *kwargs.values()])
-    creates = name in CREATING and _is_own_library(package) and _is_numeric(args, kwargs)
-    if name.startswith("as") and args and operands.is_foreign(args[0]):
-        creates = False  # It may give that very array.
-    if creates or holds_traced(given):
-        return protocols.numpy_call(function, name, args, kwargs)
-    if name not in FUNCTIONS or "out" in kwargs or protocols.writes(name):
-        effect(f"calls {package}.{name}")
-    return function(*plain(list(args)), **{key: plain(x) for key, x in kwargs.items()})
-
-
-def _of_torch(function: Any, *args: Any, **kwargs: Any) -> Any:
-    name = protocols.torch_name(function)
-    creates = name in pytorch.CREATING and _is_own_library("torch")
-    if creates or holds_traced(plain([*args, *kwargs.values()])):
-        return protocols.torch_function(function, args, kwargs)
-    if name not in pytorch.FUNCTIONS or "out" in kwargs:
-        effect(f"calls torch.{name}")
-    return function(*args, **kwargs)
-
-
-def _of_array(method: Any, *args: Any, **kwargs: Any) -> Any:
-    """Of one of NumPy's own."""
-    name, given = method.__name__, plain([*args, *kwargs.values()])
-    copies = (
-        name in ("copy", "astype")
-        and _is_own_library("numpy")
-        and _is_numeric([method.__self__, *args], kwargs)
-    )
-    if copies or holds_traced(given):
-        return getattr(operands.any_array(method.__self__), name)(*args, **kwargs)
-    if name not in methods.METHODS or name in ("fill", "sort") or "out" in kwargs:
-        effect(f"calls an array's {name}")
-    return method(*args, **kwargs)
-
-
-def _shuffle(method: Any, x: Any, **options: Any) -> None:
-    effect("draws random numbers")
-    values = np.array(x) if is_traced(x) else x
-    method(values, **options)
-    if is_traced(x):
-        x[...] = values
-
-
-def _cast(dtype: Any, *args: Any) -> Any:
-    given = plain(list(args))
-    return operands.copy_as(given[0], dtype) if holds_traced(given) else dtype(*given)
-
-
-def _stand_in(function: Any) -> Callable[..., Any] | None:
-    owner = (
-        getattr(function, "__self__", None)
-        if isinstance(function, types.BuiltinMethodType)
-        else None
-    )
-    if getattr(function, "__name__", "") == "shuffle" and type(
-        getattr(function, "__self__", None)
-    ).__module__.startswith("numpy.random"):
-        return functools.partial(_shuffle, function)
-    if isinstance(owner, np.ndarray):
-        return functools.partial(_of_array, function)
-    if isinstance(function, type):
-        is_dtype = issubclass(function, np.number | np.bool_)
-        return functools.partial(_cast, function) if is_dtype else stand_ins.STAND_INS.get(function)
-    if isinstance(function, np.ufunc) or isinstance(owner, np.ufunc):
-        return functools.partial(_of_numpy, "numpy", function)
-    if isinstance(function, types.MethodType) or not hasattr(function, "__name__"):
-        return None
-    package = str(getattr(function, "__module__", "")).partition(".")[0]
-    if owner is not None and not isinstance(owner, types.ModuleType):
-        return None
-    if package == "numpy" or (
-        package == "jax"
-        and getattr(sys.modules.get("jax.numpy"), function.__name__, None) is function
-    ):
-        return functools.partial(_of_numpy, package, function)
-    if package == "torch":
-        return functools.partial(_of_torch, function)
-    return stand_ins.STAND_INS.get(function) if package in ("builtins", "math") else None
 
 
 def _is_pure(function: Any) -> bool:
@@ -267,7 +162,7 @@ def _is_pure(function: Any) -> bool:
 def callee(function: Any) -> Any:
     if (rules := jit_rules.get()) is None or is_in_formula():
         return function
-    if (own := with_hooks(function) or _stand_in(function)) is not None:
+    if (own := with_hooks(function) or stand_in(function)) is not None:
         return own
     if rules.trials and not _is_pure(function):
         effect(f"calls {getattr(function, '__name__', type(function).__name__)}")

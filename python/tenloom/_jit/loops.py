@@ -1,4 +1,4 @@
-"""Python's `for` over a range and its `while`, in a rewritten function.
+"""Python's `for` and `while`, in a rewritten function.
 
 A loop is *rolled* if it can be: its body is traced on trial, with placeholders for all that
 changes, and compiles once. The first trials find out what that is. A body that has another effect,
@@ -7,6 +7,7 @@ or needs the value of its counter, is taken back and then runs as Python would, 
 
 from __future__ import annotations
 
+import math
 import sys
 import warnings
 from collections.abc import Callable, Collection, Generator, Iterator
@@ -241,7 +242,11 @@ class Loop(Control):
             self._assign(
                 plan.finish(before, traced, starts, self._live, must_roll or starts is not True)
             )
-            trace().has_rolled |= not must_roll
+            count = self._counts.count if self._counts else _LONG
+            turns = math.prod(trace().counts().values()) * (
+                count if isinstance(count, int) else _LONG
+            )
+            trace().rolled_turns += 0 if must_roll else turns
 
     def _on_trial(self, steps: Steps) -> Steps:
         trials = trace().trials

@@ -66,36 +66,34 @@ class Plan:
         ]
         self.roots += roots
         has_grown = bool(roots)
-        for name in traced.exit.variables.keys() & set(names):
-            value = traced.exit.variables[name]
-            is_known = name in self.variables
-            if (
-                not is_known
-                and name in before.variables
-                and carried.are_same(before.variables[name], value)
-            ):
-                continue
-            structure, leaves = leaves_of(value)
-            forms = [Form.of(name, leaf) for leaf in leaves]
-            if is_known:
-                first, earlier = self.variables[name]
-            else:
-                first, own = leaves_of(before.variables.get(name, value))
-                earlier = [Form.of(name, leaf) for leaf in own]
-            if first != structure:
-                raise Mismatch(f"{name!r} changes its structure")
-            forms = [a.joined(name, b) for a, b in zip(earlier, forms, strict=True)]
-            if any(
-                _core.uses(as_expr(n), traced.axis.var) or _core.depends_on_data(as_expr(n))
-                for form in forms
-                for n in form.shape
-                if name not in before.variables
-            ):
-                raise Mismatch(f"the shape of {name!r} changes")
-            has_grown |= not is_known or not all(map(Form.is_like, earlier, forms))
-            self.variables[name] = structure, forms
-        self.variables = dict(sorted(self.variables.items()))
+        for name in sorted(traced.exit.variables.keys() & set(names)):
+            has_grown |= self._carry(name, before, traced)
         return has_grown
+
+    def _carry(self, name: str, before: State, traced: Round) -> bool:
+        value, known = traced.exit.variables[name], self.variables.get(name)
+        structure, leaves = leaves_of(value)
+        is_kept = name in traced.entry.variables and carried.are_same(
+            traced.entry.variables[name], value
+        )
+        is_written = any(isinstance(x, te.Tensor) and traced.changes(key_of(x)) for x in leaves)
+        if is_kept and not (known and (is_written or name not in before.variables)):
+            return self.variables.pop(name, None) is not None
+        forms = [Form.of(name, leaf) for leaf in leaves]
+        if known is None:
+            first, own = leaves_of(before.variables.get(name, value))
+            earlier = [Form.of(name, leaf) for leaf in own]
+        else:
+            first, earlier = known
+        if first != structure:
+            raise Mismatch(f"{name!r} changes its structure")
+        extents = [as_expr(n) for form in forms for n in form.shape]
+        varies = any(_core.uses(n, traced.axis.var) or _core.depends_on_data(n) for n in extents)
+        if varies and name not in before.variables:
+            raise Mismatch(f"the shape of {name!r} changes")
+        forms = [a.joined(name, b) for a, b in zip(earlier, forms, strict=True)]
+        self.variables[name] = structure, forms
+        return known is None or not all(map(Form.is_like, earlier, forms))
 
     def choose_turns(self, before: State, traced: Round, names: Collection[str]) -> bool:
         """From a round of one turn. Variables that swap their arrays get their own back in each."""

@@ -55,7 +55,7 @@ class Rules:
         self.promotion, self.memory = promotion, Memory()
         # Loops and branches have no derivatives, so such a trace does without them where it can.
         self.is_differentiated = is_differentiated
-        self.has_rolled = False  # A loop that could also have been unrolled.
+        self.rolled_turns = 0  # Of the loops that could also have been unrolled.
         self.trials: list[
             Any
         ] = []  # The loops and branches whose bodies are being traced on trial.

@@ -124,8 +124,14 @@ def rewritten(function: types.FunctionType, hooks: Any) -> types.FunctionType | 
     code = function.__code__
     if id(code) in _originals:
         return function
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    if code.co_flags & _NOT_PLAIN or (new := _rewritten(code, text, hooks)) is None:
+    if code.co_flags & _NOT_PLAIN:
+        return None
+    for _ in range(2):  # The lines may be those from before a module was reloaded.
+        text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+        if new := text and _rewritten(code, text, hooks):
+            break
+        linecache.checkcache(code.co_filename)
+    else:
         return None
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
     closure = tuple(cells[name] for name in new.co_freevars)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _VALUES_TO_VARY = 3
 _MANY_VARIANTS = 8
 _MAX_VARIANTS = 64
+_MOST_UNROLLED_AGAIN = 2000  # Turns. A mistake after a longer loop is reported at once.
 
 
 @dataclass(frozen=True)
@@ -275,7 +276,7 @@ class Family:
             except NeedsGradients:
                 continue
             except (TypeError, NotImplementedError):
-                if groups or not rules.has_rolled:
+                if groups or not 0 < rules.rolled_turns <= _MOST_UNROLLED_AGAIN:
                     raise
             finally:
                 current_trace.reset(tokens[0])

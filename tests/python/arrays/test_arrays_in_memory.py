@@ -145,6 +145,11 @@ def test_constants_still_have_values_for_python():
     assert type(cache["taps"]) is np.ndarray
 
 
+def test_an_installed_package_works_out_constants():
+    signal = pytest.importorskip("scipy.signal")
+    check(lambda x: np.convolve(x[0], signal.firwin(5, 0.3), "same"), U)
+
+
 def test_a_formula_reads_views_and_captured_arrays():
     def formula(x):
         k, rest = te.reduce_axis((0, 7)), x[1:]

@@ -375,6 +375,20 @@ def test_an_integer_beyond_64_bits_raises():
         tenloom.jit(series)(X)
 
 
+def test_a_mistake_after_a_long_loop_is_reported_at_once():
+    traces = []
+
+    def spectrum(x):
+        traces.append(None)
+        for _ in range(10**6):
+            x = np.cos(x)
+        return np.fft.fft(x)
+
+    with pytest.raises(NotImplementedError, match="fft"):
+        tenloom.jit(spectrum)(X)
+    assert len(traces) == 1
+
+
 def test_a_write_in_a_branch_copies_nothing():
     def threshold(x):
         for i in range(12):

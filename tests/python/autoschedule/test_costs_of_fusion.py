@@ -36,3 +36,10 @@ def test_tuning_can_take_either_side(percent, is_fused):
     kernel(x, w, out := np.empty((301, 203), "float32"))
     assert ("are fused" in kernel.explain()) == is_fused
     np.testing.assert_allclose(out, torch.tensor(x.astype("d") @ w).softmax(1), atol=1e-6)
+
+
+def test_a_ragged_tile_is_costed_at_its_height():
+    x, w = te.placeholder((128, 768)), te.placeholder((768, 50257))
+    logits = topi.reshape(topi.matmul(x, w), (1, 128, 50257))
+    kernel = tenloom.compile(te.create_prim_func([x, w, logits]), "llvm -mcpu=x86-64-v3")
+    assert "T_matmul is a contraction" in kernel.explain()
