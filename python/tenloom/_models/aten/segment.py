@@ -215,7 +215,7 @@ def _memory_of(tensor: torch.Tensor) -> tuple[int, int]:
 
 def _states_of(weights: Sequence[torch.Tensor]) -> list[Any]:
     """Each differs after any write. A version would miss those through `.data` or a pointer."""
-    hashes = _core.fingerprints(list(map(_memory_of, weights)))
+    hashes = _core.fingerprints(list(map(_memory_of, weights))) if weights else []
     return list(zip(hashes, map(torch.Tensor.stride, weights), strict=True))
 
 
