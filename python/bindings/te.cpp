@@ -46,6 +46,7 @@ void bind_te(nb::module_& m) {
   m.def("branch", &te::graph::branch);
   m.def("loop", &te::graph::loop);
   m.def("variable_from", &te::graph::variable_from);
+  m.def("requirement", &te::graph::requirement);
   m.def("depends_on_data", &te::graph::depends_on_data);
   m.def("reads_tensors", [](const Expr& e) { return contains<TensorRead>(e); });
   m.def("are_equal", &te::graph::are_equal);
@@ -77,6 +78,7 @@ void bind_te(nb::module_& m) {
       },
       nb::arg("output"), nb::arg("inputs"), nb::arg("head").none(), nb::arg("rules"));
   m.def("gradients", &te::graph::gradients);
+  m.attr("shared_extreme_tag") = te::graph::kSharedExtreme;
   m.attr("stop_gradient_tag") = te::graph::kStopGradient;
   m.attr("own_gradient_tag") = te::graph::kOwnGradient;
   m.def("batched", &te::graph::batched);

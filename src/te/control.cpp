@@ -74,6 +74,12 @@ VarRef variable_from(const std::string& name, const Expr& value, bool is_size) {
   return make<Var>(dtype, name, dtype, is_size, 0, compute(name, {}, {cast(dtype, plain)})[0]);
 }
 
+VarRef requirement(const Expr& condition, const std::string& complaint) {
+  const Expr verdict = select(condition, constant(kInt32, 1), constant(kInt32, -1));
+  return make<Var>(kInt32, "holds", kInt32, true, 0,
+                   compute(complaint, {}, {verdict}, std::string(kRequirementTag))[0]);
+}
+
 bool depends_on_data(const NodeRef& root) {
   bool found = false;
   for_each<Var>(root, [&](const Var& var) { found |= static_cast<bool>(var.source); });

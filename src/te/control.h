@@ -21,6 +21,11 @@ Tensors loop(std::string name, ir::AxisRef counter, Tensors init, Tensors update
 /// It may be used in shapes. If it `is_size`, a negative value ends the call with an error.
 ir::VarRef variable_from(const std::string& name, const ir::Expr& value, bool is_size);
 
+/// A size that is 1 where `condition` holds. Elsewhere the call raises ValueError with `complaint`,
+/// which is the name of the size's stage.
+ir::VarRef requirement(const ir::Expr& condition, const std::string& complaint);
+inline constexpr std::string_view kRequirementTag = "requirement";
+
 /// Whether `root` uses such a variable.
 bool depends_on_data(const ir::NodeRef& root);
 

@@ -134,7 +134,8 @@ class Converter {
         continue;
       }
       const Binding binding{size->second, extent_of(op.as<ComputeOp>()->body[0])};
-      std::ranges::move(checked_binding(binding), std::back_inserter(sequels));
+      const std::string complaint = op->tag_name == kRequirementTag ? op->name : "";
+      std::ranges::move(checked_binding(binding, complaint), std::back_inserter(sequels));
     }
     sequels.emplace_back(copies(results, targets));
     return in_scopes(sequels, std::exchange(temporaries_, std::move(outer)));

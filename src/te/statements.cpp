@@ -30,19 +30,16 @@ Stmt loop_while(const BufferRef& goes_on, const Loop& counter, const Stmt& body)
                             make<While>(load(goes_on, {}) & lt(done, counter.extent), step)}));
 }
 
-std::vector<Sequel> checked_binding(const Binding& binding) {
+std::vector<Sequel> checked_binding(const Binding& binding, const std::string& complaint) {
   // Small enough that sums of such indices, and their products with strides, stay exact.
   constexpr int64_t kLargest = int64_t{1} << 40;
   const auto& [var, value] = binding;
   const Expr fits = arith::simplify(le(var->is_size ? 0 : -kLargest, value) & le(value, kLargest));
   if (is_int(fits, 1)) return {binding};
-  // A size that exists only to check a condition has the error's words as its name.
-  constexpr std::string_view kComplaint = "or else: ";
   const std::string message =
-      var->name.starts_with(kComplaint)
-          ? var->name.substr(kComplaint.size())
-          : concat("'", var->name, "', which comes from a tensor's values, is ",
-                   var->is_size ? "negative or " : "", "too large");
+      !complaint.empty() ? complaint
+                         : concat("'", var->name, "', which comes from a tensor's values, is ",
+                                  var->is_size ? "negative or " : "", "too large");
   return {make<Assert>(fits, "ValueError", message), binding};
 }
 

@@ -16,6 +16,7 @@ ir::Stmt stage_over(const std::string& name, const ir::Loops& loops, const ir::S
 ir::Stmt loop_while(const ir::BufferRef& goes_on, const ir::Loop& counter, const ir::Stmt& body);
 
 /// The binding, after a check of its value.
-std::vector<ir::Sequel> checked_binding(const ir::Binding& binding);
+std::vector<ir::Sequel> checked_binding(const ir::Binding& binding,
+                                        const std::string& complaint = "");
 
 }  // namespace tenloom::te::graph

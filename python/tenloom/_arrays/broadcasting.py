@@ -50,7 +50,7 @@ def reader(x: Any, shape: Sequence[Extent]) -> Callable[[Sequence[Any]], Any]:
 
 def _mapped(name: str, formula: Callable[..., Any], operands: Sequence[Any]) -> Any:
     shapes = [shape_of(x) for x in operands if isinstance(x, te.Tensor) and x.ndim]
-    if not shapes:
+    if not (shapes or trace().gives_scalar_array(operands)):
         return formula(*as_exprs(*operands))
     shape = common_shape(shapes)
     readers = [reader(x, shape) for x in operands]
@@ -148,7 +148,7 @@ def whole_under(model: Selection, x: Any) -> Any:
 
 
 def mapped(name: str, formula: Callable[..., Any], *operands: Any) -> Any:
-    """An expression if no operand has an axis."""
+    """Where the library has scalars, an expression if no operand has an axis."""
     model = next(filter(None, map(selection_of, operands)), None)
     wholes = [whole_under(model, x) for x in operands] if model else [None]
     if model is None or any(x is None for x in wholes):

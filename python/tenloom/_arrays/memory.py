@@ -11,13 +11,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tenloom import error, te
+from tenloom import _core, error, te
 from tenloom.topi._shapes import Extent, equal_const_int, ravel_index, shape_of
 
 Key = tuple[int, int]
 Place = Callable[[Sequence[Any]], list[Any]]
 # From a point of the root to the conditions under which the view has it, and the view's point.
 Inverse = Callable[[Sequence[Any]], tuple[list[Any], list[Any]]]
+
+_KEEPING_ORDER = ("elemwise", "broadcast", "comm_reduce", _core.shared_extreme_tag)
+_MAY_BE_A_COPY = (
+    "a write would reach an array that was reshaped from a transpose or a slice, which may be a "
+    "view or a copy: call .copy() before reshaping it"
+)
 
 
 def key_of(tensor: te.Tensor) -> Key:
@@ -33,6 +39,7 @@ class View:
     is_writable: bool = True
     # What was reshaped on the way here. That gives a view only of elements in row-major order.
     reshaped: tuple[View, ...] = ()
+    is_permuted: bool = False
 
     def read(self, name: str) -> te.Tensor:
         return te.compute(self.shape, lambda *i: self.root(*self.place(i)), name, "injective")  # type: ignore[no-any-return]
@@ -146,12 +153,28 @@ class Memory:
 
     def _require_shared(self, view: View) -> None:
         if not all(source.is_row_major for source in view.reshaped):
-            raise error.NotImplementedError(
-                "a write would reach an array that was reshaped from a transpose or a slice, which "
-                "may be a view or a copy: call .copy() before reshaping it"
-            )
-        if view.reshaped and key_of(view.root) in self.arguments:
-            self.must_be_compact.add(key_of(view.root))
+            raise error.NotImplementedError(_MAY_BE_A_COPY)
+        if view.reshaped:
+            self._require_row_major(view.root)
+
+    def _require_row_major(self, root: te.Tensor) -> None:
+        """NumPy and PyTorch lay the result of a map or a reduction out as its operands are."""
+        pending, seen = [root], set()
+        while pending:
+            tensor = pending.pop()
+            if (key := key_of(tensor)) in seen or key in self.created:
+                continue
+            seen.add(key)
+            if tensor is not root and tensor.ndim < 2:
+                continue
+            if key in self.arguments:
+                self.must_be_compact.add(key)
+            elif key in self._views:
+                if self._views[key][0].is_permuted:
+                    raise error.NotImplementedError(_MAY_BE_A_COPY)
+                pending.append(self._views[key][0].root)
+            elif tensor.ndim > 1 and getattr(tensor.op, "tag", "") in _KEEPING_ORDER:
+                pending += tensor.op.input_tensors
 
     @contextlib.contextmanager
     def body(self, name: str) -> Iterator[None]:

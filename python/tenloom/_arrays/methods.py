@@ -8,6 +8,7 @@ from typing import Any
 from tenloom import error, te
 from tenloom._arrays import operands, views
 from tenloom._arrays.functions import FUNCTIONS
+from tenloom._arrays.memory import key_of
 from tenloom._arrays.operands import array, parts_of, value_of
 from tenloom.tirx._operands import as_number
 from tenloom.topi._shapes import is_known
@@ -36,6 +37,14 @@ def item(x: Any) -> Any:
     )
 
 
+def _copy(x: Any) -> Any:
+    """Unlike the function of that name, it gives row-major order."""
+    result = FUNCTIONS["copy"](x)
+    if operands.shape(result):
+        operands.trace().memory.created.update(map(key_of, operands.parts_of(result)))
+    return result
+
+
 def _tolist(x: Any) -> Any:
     return [_tolist(row) for row in x] if operands.shape(x) else item(x)
 
@@ -45,6 +54,7 @@ METHODS: dict[str, Callable[..., Any]] = {
     "reshape": lambda x, *shape, copy=None: FUNCTIONS["reshape"](x, spread(shape), copy=copy),
     "transpose": lambda x, *axes: FUNCTIONS["transpose"](x, spread(axes) if axes else None),
     "flatten": lambda x: FUNCTIONS["copy"](FUNCTIONS["ravel"](x)),
+    "copy": _copy,
     "fill": views.overwrite,
     "sort": lambda x, axis=-1, kind=None: views.overwrite(x, FUNCTIONS["sort"](x, axis)),
     "item": item,

@@ -76,6 +76,11 @@ def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, np.generic)
 
 
+def is_array(value: Any) -> bool:
+    """Whether a write to it under another name would show."""
+    return trace().memory.is_array(value) or (is_pytorch() and isinstance(value, te.Tensor))
+
+
 def dtype_from(dtype: Any) -> DataType:
     promotion = trace().promotion
     if dtype is complex:
@@ -269,8 +274,8 @@ def as_dtype(value: Any, dtype: Any) -> Any:
     x = operand(value)
     if dtype is None:
         return any_array(x)
-    is_array = isinstance(parts_of(x)[0], te.Tensor)
-    return x if is_array and x.dtype == dtype_from(dtype) else copy_as(x, dtype)
+    is_tensor = isinstance(parts_of(x)[0], te.Tensor)
+    return x if is_tensor and x.dtype == dtype_from(dtype) else copy_as(x, dtype)
 
 
 def promoted(values: Sequence[Any]) -> list[Any]:
@@ -362,11 +367,13 @@ def is_one(extent: Extent) -> bool:
 
 def checked(value: Any, condition: Any, complaint: str) -> Any:
     """The array, at a call in which the condition holds. Any other raises ValueError."""
+    # Both sides of a branch may be worked out, and so may the rest of a turn after its `break`.
+    condition = te.if_then_else(trace().is_reached(), condition, True)
     verdict = trace().settled(condition)
     if verdict is False:
         raise error.ValueError(complaint)
     if verdict:
         return value
-    gate = te.size_from(te.if_then_else(condition, 1, -1), f"or else: {complaint}")
+    gate = _core.requirement(as_expr(condition), complaint)
     x = array(value)
     return te.compute(x.shape, lambda *i: te.if_then_else(gate > 0, x(*i), te.const(0, x.dtype)))

@@ -8,9 +8,9 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from tenloom import error, te, topi
+from tenloom import _core, error, te, topi
 from tenloom._arrays import operands, views
-from tenloom._arrays.broadcasting import reader, selection_of
+from tenloom._arrays.broadcasting import mapped, reader, selection_of
 from tenloom._arrays.complex_numbers import Complex
 from tenloom._arrays.operands import (
     any_array,
@@ -19,6 +19,8 @@ from tenloom._arrays.operands import (
     checked,
     dtype_from,
     inexact,
+    is_number,
+    is_pytorch,
     parts_of,
     trace,
 )
@@ -27,10 +29,8 @@ from tenloom._arrays.table import FUNCTIONS, by_parts, function
 from tenloom.tirx._operands import as_expr, as_number
 from tenloom.tirx._reduction import plain_sum
 from tenloom.topi import reduction
-from tenloom.topi._shapes import prod, replaced, shape_of
-
-_ALL = te.comm_reducer(operator.and_, lambda dtype: True, "all")
-_ANY = te.comm_reducer(operator.or_, lambda dtype: False, "any")
+from tenloom.topi._shapes import prod, shape_of
+from tenloom.topi.scan import running
 
 
 def _reduced(
@@ -49,7 +49,6 @@ def _reduced(
     elif selection and selection.axis in axes:
         kept = [1 if d in axes else n for d, n in enumerate(shape)]
         x, is_chosen, more = selection.whole, selection.holds, selection.mask.ndim - 1
-        shape = shape_of(x)
         axes = [d + more * (d > selection.axis) for d in axes]
         axes += range(selection.axis + 1, selection.axis + 1 + more)
         if keepdims:
@@ -73,7 +72,9 @@ def _over(
             return reducer(term(x(*point)), axis=steps or [te.reduce_axis((0, 1))], where=condition)
         return term(x(*point))
 
-    return reduction.reduced(name, shape_of(x), axes, keepdims, formula)
+    # PyTorch and JAX divide the derivative of an extreme among its ties.
+    tag = _core.shared_extreme_tag if reducer in (te.max, te.min) else "comm_reduce"
+    return reduction.reduced(name, shape_of(x), axes, keepdims, formula, tag)
 
 
 def _count(x: te.Tensor, axis: Any, keepdims: bool, where: Any = True) -> Any:
@@ -157,8 +158,8 @@ def _logical(name: str, reducer: Any) -> Callable[..., Any]:
 
 function("max", "amax")(_extreme("max", te.max))
 function("min", "amin")(_extreme("min", te.min))
-function("all")(_logical("all", _ALL))
-function("any")(_logical("any", _ANY))
+function("all")(_logical("all", reduction.conjunction))
+function("any")(_logical("any", reduction.disjunction))
 
 
 @function()
@@ -184,8 +185,22 @@ function("argmax")(_position("argmax"))
 function("argmin")(_position("argmin"))
 
 
+def _squared_magnitudes(x: Any) -> Any:
+    return functools.reduce(operator.add, (part * part for part in parts_of(x)))
+
+
+def _root(total: Any, order: Any) -> Any:
+    """As the last step of a norm, to which PyTorch gives the slope 0 at 0."""
+
+    def root(x: Any) -> Any:
+        value = te.sqrt(x) if order == 2 else x ** (1 / order)
+        return te.if_then_else(x == 0, 0, value) if is_pytorch() and order > 0 else value
+
+    return mapped("root", root, total)
+
+
 def _over_count(total: Any, count: Any) -> Any:
-    return total / (as_dtype(count, total.real.dtype) if isinstance(count, te.Tensor) else count)
+    return total / (count if is_number(count) else as_dtype(count, total.real.dtype))
 
 
 @function()
@@ -211,7 +226,7 @@ def var(
     x = inexact(a if dtype is None else as_dtype(a, dtype))
     is_whole = len(some_axes(x, axis)) == x.ndim
     deviations = x - mean(x, axis, keepdims=not is_whole, where=where)
-    squares = functools.reduce(operator.add, (part * part for part in parts_of(deviations)))
+    squares = _squared_magnitudes(deviations)
     count = _count(parts_of(x)[0], axis, keepdims, where) - (
         ddof if correction is None else correction
     )
@@ -221,7 +236,7 @@ def var(
 @function()
 @functools.wraps(var, assigned=())
 def std(*args: Any, **kwargs: Any) -> Any:
-    return te.sqrt(var(*args, **kwargs))
+    return _root(var(*args, **kwargs), 2)
 
 
 @function()
@@ -243,30 +258,18 @@ def _skipping_nan(name: str) -> None:
         x = array(a)
         if not x.dtype._is_float:
             return FUNCTIONS[name](x, axis, keepdims=keepdims, **options)
-        is_number = ~te.isnan(x)
+        is_kept = ~te.isnan(x)
         if name not in ("max", "min"):
-            return FUNCTIONS[name](x, axis, keepdims=keepdims, where=is_number, **options)
-        filled = FUNCTIONS["where"](is_number, x, -math.inf if name == "max" else math.inf)
+            return FUNCTIONS[name](x, axis, keepdims=keepdims, where=is_kept, **options)
+        filled = FUNCTIONS["where"](is_kept, x, -math.inf if name == "max" else math.inf)
         result = FUNCTIONS[name](filled, axis, keepdims=keepdims, **options)
         return FUNCTIONS["where"](
-            FUNCTIONS["any"](is_number, axis, keepdims=keepdims), result, math.nan
+            FUNCTIONS["any"](is_kept, axis, keepdims=keepdims), result, math.nan
         )
 
 
 for _name in ["sum", "prod", "mean", "var", "std", "max", "min"]:
     _skipping_nan(_name)
-
-
-def running(name: str, reducer: Any, x: te.Tensor, axis: int, has_initial: bool = False) -> Any:
-    shape = shape_of(x)
-    k = te.reduce_axis((0, shape[axis]), "k")
-    return te.compute(
-        replaced(shape, axis, shape[axis] + has_initial),
-        lambda *i: reducer(
-            x(*replaced(i, axis, k)), axis=k, where=k < i[axis] if has_initial else k <= i[axis]
-        ),
-        name,
-    )
 
 
 def _cumulative(name: str, reducer: Any) -> None:
@@ -278,7 +281,7 @@ def _cumulative(name: str, reducer: Any) -> None:
             x, d = (views.flat(x), 0) if axis is None else (x, one_axis(x, axis))
             if dtype is None and not x.dtype._is_float:
                 x = as_dtype(x, trace().promotion.running_total(x.dtype))
-            return running(f"cum{name}", reducer, x, d, include_initial)
+            return running(f"cum{name}", reducer, x, d, include_initial, include_initial)
 
         x = as_dtype(a, dtype)
         return by_parts(total)(x) if name == "sum" else total(array(x))
@@ -307,8 +310,7 @@ def array_equal(a1: Any, a2: Any) -> Any:
 def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
     values = inexact(x)
     if ord == 2:
-        squares = functools.reduce(operator.add, (part * part for part in parts_of(values)))
-        return te.sqrt(_sum(squares, axis, keepdims=keepdims))
+        return _root(_sum(_squared_magnitudes(values), axis, keepdims=keepdims), 2)
     sizes = abs(values)
     if ord in (math.inf, -math.inf):
         start = {"initial": 0} if ord > 0 else {}
@@ -316,7 +318,7 @@ def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 
     total = _sum(
         (sizes != 0).astype(sizes.dtype) if ord == 0 else sizes**ord, axis, keepdims=keepdims
     )
-    return total if ord in (0, 1) else total ** (1 / ord)
+    return total if ord in (0, 1) else _root(total, ord)
 
 
 @function("linalg.norm")

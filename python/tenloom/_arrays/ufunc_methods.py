@@ -8,10 +8,10 @@ from typing import Any
 from tenloom import te
 from tenloom._arrays import indexing, operands
 from tenloom._arrays.operands import CANNOT_CHANGE_CAPTURED, any_array, array, is_traced, operand
-from tenloom._arrays.reductions import running
 from tenloom._arrays.shapes import one_axis
 from tenloom._arrays.table import FUNCTIONS, function, unsupported
 from tenloom._arrays.ufuncs import UFUNCS
+from tenloom.topi.scan import running
 
 _REDUCTIONS = {
     **{"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"},

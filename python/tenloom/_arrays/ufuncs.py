@@ -260,6 +260,18 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     return result
 
 
+def _bounded(name: str, x: Any, bound: Any) -> Any:
+    """At the bound itself, PyTorch's `clamp` has no slope, where its `maximum` has half."""
+    if not (is_pytorch() and trace().is_differentiated):
+        return FUNCTIONS[name](x, bound)
+
+    def formula(value: Any, limit: Any) -> Any:
+        is_beyond = value <= limit if name == "maximum" else value >= limit
+        return te.if_then_else(is_beyond | (limit != limit), limit, value)
+
+    return applied(name, formula, x, bound)
+
+
 @function()
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     x = array(a)
@@ -272,7 +284,7 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
         if type(bound) is int and x.dtype._is_integer and not is_pytorch():
             limit = getattr(np.iinfo(x.dtype), "min" if name == "maximum" else "max")
             bound = limit if (bound < limit) == (name == "maximum") else bound
-        result = result if bound is None else FUNCTIONS[name](result, bound)
+        result = result if bound is None else _bounded(name, result, bound)
     return result
 
 

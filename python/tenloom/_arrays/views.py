@@ -9,7 +9,16 @@ from tenloom import _core, error, te, topi
 from tenloom._arrays.broadcasting import reader, snapshot
 from tenloom._arrays.complex_numbers import Complex
 from tenloom._arrays.memory import Inverse, Place, View, key_of
-from tenloom._arrays.operands import array, as_dtype, is_one, is_pytorch, operand, parts_of, trace
+from tenloom._arrays.operands import (
+    array,
+    as_dtype,
+    is_array,
+    is_one,
+    is_pytorch,
+    operand,
+    parts_of,
+    trace,
+)
 from tenloom.tirx._operands import as_expr
 from tenloom.tirx._truth import is_in_formula
 from tenloom.topi._shapes import (
@@ -34,6 +43,7 @@ def view(
     inverse: Inverse | None = None,
     is_writable: bool = True,
     is_reshape: bool = False,
+    is_permuted: bool = False,
 ) -> te.Tensor:
     """`place` gives the subscripts of `x`, and `inverse` takes them."""
     memory = trace().memory
@@ -53,6 +63,7 @@ def view(
         from_root if parent.inverse and inverse else None,
         parent.is_writable and is_writable,
         (*parent.reshaped, parent) if is_reshape else parent.reshaped,
+        parent.is_permuted or is_permuted,
     )
     return memory.add_view(composed, name)
 
@@ -87,7 +98,8 @@ def strided(x: te.Tensor, name: str, shape: Sequence[Extent], strides: Sequence[
                 own[d] = distance // abs(step)
         return conditions, own
 
-    return view(x, name, shape, place, inverse)
+    order = [d for d, *_ in strides if d is not None and not is_one(shape[d])]
+    return view(x, name, shape, place, inverse, is_permuted=order != sorted(order))
 
 
 def permuted(x: te.Tensor, order: Sequence[int]) -> Any:
@@ -178,11 +190,11 @@ def _overwrite(x: te.Tensor, value: te.Tensor) -> None:
         return memory.write(target, _with_pieces(root, [(target, value)], root))
     read, before = reader(value, target.shape), memory.current(root)
     base, pieces = memory.pieces.get(key_of(before), (None, []))
+    if not target.inverse or len(pieces) >= _MOST_PIECES:
+        return scatter(x, target.shape, lambda i: (i, read(i)))
     base = base if pieces else topi.identity(root)
     pieces = [*pieces, (target, array(snapshot(value)))]
     scatter(x, target.shape, lambda i: (i, read(i)))
-    if not target.inverse or len(pieces) > _MOST_PIECES:
-        return
     # Small parts that come to all of it, as the rows of `np.empty` do, are one formula after all.
     if trace().settled(sum(prod(piece.shape) for piece, _ in pieces) >= size):
         memory.write(target, _with_pieces(root, pieces, base))
@@ -234,4 +246,4 @@ def updated(x: Any, result: Any) -> Any:
         return result
     if not isinstance(first, te.Tensor) or (rules.is_weak(first) and result.dtype != x.dtype):
         return result
-    return store(x, result) if rules.memory.is_array(first) or is_pytorch() else result
+    return store(x, result) if is_array(first) else result

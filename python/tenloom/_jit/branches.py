@@ -7,12 +7,12 @@ from collections.abc import Collection
 from types import FrameType
 from typing import Any
 
-from tenloom import error, te
+from tenloom import error
 from tenloom._arrays import operands, protocols
 from tenloom._arrays.operands import trace
 from tenloom._arrays.table import unsupported
 from tenloom._jit.carried import Mismatch, State, Variables, merged
-from tenloom.tirx._operands import as_expr, jit_rules
+from tenloom.tirx._operands import jit_rules
 from tenloom.tirx._truth import is_in_formula
 from tenloom.topi._shapes import is_known, prod
 
@@ -49,14 +49,6 @@ def negation(test: Any) -> Any:
     return not value if isinstance(value, bool) else ~value
 
 
-def joined(decisive: bool, first: Any, second: Any) -> Any:
-    """`or` if `decisive` is true, and otherwise `and`."""
-    if isinstance(first, bool):
-        return second
-    value = as_expr(truth(second))
-    return te.if_then_else(first, True, value) if decisive else te.if_then_else(first, value, False)
-
-
 def choice(test: Any) -> Branch:
     """For a conditional expression."""
     return Branch(test, [_VALUE], [_VALUE])
@@ -88,6 +80,11 @@ class Control:
     def is_in_frame(self, frame: FrameType) -> bool:
         return frame is self._frame
 
+    @property
+    def condition(self) -> Any:
+        """Under which Python would run the part of its body that is being traced."""
+        raise NotImplementedError
+
     def refuse(self, effect: str) -> Exception:
         raise NotImplementedError
 
@@ -104,7 +101,6 @@ class Branch(Control):
 
     @property
     def condition(self) -> Any:
-        """Of the side that is being traced."""
         return self._test if self._side else ~self._test
 
     def takes(self, side: bool) -> bool:

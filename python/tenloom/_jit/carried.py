@@ -13,7 +13,7 @@ from tenloom import _core, error, te, topi
 from tenloom._arrays import operands
 from tenloom._arrays.complex_numbers import Complex
 from tenloom._arrays.memory import Contents, Key, key_of
-from tenloom._arrays.operands import is_number, plain, trace
+from tenloom._arrays.operands import is_array, is_number, plain, trace
 from tenloom._jit import trees
 from tenloom.runtime import DataType
 from tenloom.tirx._operands import Operand, as_expr, as_number
@@ -47,11 +47,6 @@ def rebuilt(structure: Any, leaves: Sequence[Any]) -> Any:
     parts = iter(leaves)
     items = (Complex(next(parts), next(parts)) if n == 2 else next(parts) for n in structure[1])
     return trees.unflatten(structure[0], items)
-
-
-def is_array(leaf: Any) -> bool:
-    """Whether a write to it under another name would show."""
-    return trace().memory.is_array(leaf) or (operands.is_pytorch() and isinstance(leaf, te.Tensor))
 
 
 def is_value(leaf: Any) -> bool:
@@ -115,9 +110,18 @@ class Form:
             else form
         )
 
+    def exactly(self, leaf: Any) -> Any:
+        """The leaf, at the calls in which it has the same value in this dtype."""
+        given = operands.element(leaf) if isinstance(leaf, Operand) else None
+        if given is None or not (given.dtype._is_integer and self.dtype._is_float):
+            return leaf
+        complaint = f"the data makes a variable an integer or a {self.dtype}, which cannot hold it"
+        is_exact = given.astype(self.dtype).astype(given.dtype) == given
+        return operands.checked(leaf, is_exact, complaint)
+
     def stored(self, leaf: Any) -> te.Tensor:
         """What the leaf holds now."""
-        x = operands.as_dtype(leaf, self.dtype)
+        x = operands.as_dtype(self.exactly(leaf), self.dtype)
         if not all(map(_core.are_equal, x.shape, map(as_expr, self.shape))):
             x = te.compute(self.shape, x, x.op.name)
         return trace().memory.current(x)
@@ -130,9 +134,12 @@ class Form:
 def either(condition: Any, a: Any, b: Any) -> Any:
     """Of two scalars that have both been worked out."""
     if not (is_number(a) or is_number(b)):
-        return te.if_then_else(condition, a, b)
+        common = Form(operands.result_dtype([a, b]))
+        return te.if_then_else(condition, common.exactly(a), common.exactly(b))
     form = Form.of("a", a).either("the result", Form.of("b", b))
-    chosen = te.if_then_else(condition, *(as_expr(x).astype(form.dtype) for x in (a, b)))
+    chosen = te.if_then_else(
+        condition, *(as_expr(form.exactly(x)).astype(form.dtype) for x in (a, b))
+    )
     return as_number(chosen) if form.is_number else chosen
 
 

@@ -210,9 +210,12 @@ def _is_transformed() -> bool:
     return bool(torch._C._are_functorch_transforms_active() or forward)
 
 
+def _is_recorded(tensors: Sequence[Any]) -> bool:
+    return torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in tensors)
+
+
 def may_differentiate(tensors: Sequence[Any]) -> bool:
-    records = torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in tensors)
-    return records or _is_transformed()
+    return _is_recorded(tensors) or _is_transformed()
 
 
 def _as_torch(tensor: Any) -> Any:
@@ -227,9 +230,8 @@ def _as_torch(tensor: Any) -> Any:
 def runner(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Runner:
     if not program.written:
         return _pure_runner(program, tensors, scalars)
-    records = torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in tensors)
     is_eager = _core.torch_is_eager() and all(map(is_plain, tensors))
-    if is_eager and not records and device_of(tensors) == "cpu":
+    if is_eager and not _is_recorded(tensors) and device_of(tensors) == "cpu":
         return program.launcher(_allocator, scalars, "cpu", True)
     pure, count = (
         _pure_runner(program, tensors, scalars),

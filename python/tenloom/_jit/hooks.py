@@ -13,14 +13,14 @@ import numpy as np
 from tenloom._arrays import indexing, operands, table
 from tenloom._arrays.operands import CANNOT_CHANGE_CAPTURED, holds_traced, is_traced, plain
 from tenloom._jit import carried, source, stand_ins, trees
-from tenloom._jit.branches import Branch, choice, effect, joined, negation, truth
+from tenloom._jit.branches import Branch, choice, effect, negation, truth
 from tenloom._jit.library_calls import stand_in
 from tenloom._jit.loops import Loop, counts, items
 from tenloom._jit.reads import is_library
 from tenloom.tirx._operands import jit_rules
 from tenloom.tirx._truth import is_in_formula
 
-__all__ = ["Branch", "Loop", "choice", "counts", "items", "joined", "negation", "truth"]
+__all__ = ["Branch", "Loop", "choice", "counts", "items", "negation", "truth"]
 
 _INSTALLED = tuple(site.getsitepackages())
 _IMMUTABLE = (int, float, complex, str, bytes, tuple, frozenset, range, np.generic)

@@ -99,6 +99,7 @@ class Loop(Control):
         self._counts = items if isinstance(items, Counts) else None
         self._carried = [name for name in names if name in live]
         self._raised: BaseException | None = None
+        self._jumps: list[tuple[Any, State]] = []
         self._is_traced = jit_rules.get() is not None and not is_in_formula()
         self._depth = len(trace().trials) if self._is_traced else 0
         self._may_roll = self._is_traced and (items is None or self._counts is not None)
@@ -150,6 +151,11 @@ class Loop(Control):
         state = self._state()
         self._jumps.append((condition, State(state.variables | {_STOPS: stops}, state.contents)))
 
+    @property
+    def condition(self) -> Any:
+        """That this turn has met no `break` or `continue`."""
+        return te.all(True, *[~as_expr(jumps) for jumps, _ in self._jumps])
+
     def refuse(self, effect: str) -> Any:
         return _Effect(f"it {effect}, at {users_line()}")
 
@@ -171,7 +177,7 @@ class Loop(Control):
         rules, done = trace(), 0
         count: Any = self._counts.count if self._counts else None
         is_long = not isinstance(count, int) or count >= _FEWEST_ROLLED
-        tries = _MOST_PEELED + 1 if is_long and not rules.is_differentiated else 0
+        tries = _MOST_PEELED + 1 if is_long and rules.rolls_counted_loops else 0
         # A remainder whose length follows an outer loop would cost more than doubling gains.
         may_double = isinstance(count, int) or (count is not None and rules.is_scalar(count))
         starts = None  # Whether the next turn runs, once the data has had a say.
@@ -258,8 +264,9 @@ class Loop(Control):
             self._is_on_trial = False
             del trials[self._depth :]
 
-    def _test(self) -> Steps:
+    def _test(self, stops: Any = False) -> Steps:
         self._only_tests = True
+        self._jumps = [(stops, self._state())]
         try:
             yield from self._turn(None)
         except _Tested as tested:
@@ -296,7 +303,7 @@ class Loop(Control):
     def _turns(self, traced: Round, numbers: list[Any]) -> Steps:
         stops: Any = False
         for number in numbers:
-            self._jumps: list[tuple[Any, State]] = []
+            self._jumps = []
             self._only_tests = self.has_jumped = False
             clock = trace().memory.clock
             yield from self._turn(number)
@@ -307,6 +314,6 @@ class Loop(Control):
                 variables = carried.merged(condition, states, names, [*self._live, _STOPS], clock)
                 self._assign(variables)
                 stops = variables[_STOPS]
-        holds = True if self._counts else (yield from self._test())
+        holds = True if self._counts else (yield from self._test(stops))
         if stops is not False or not self._counts:
             traced.goes_on = te.if_then_else(as_expr(stops), False, as_expr(holds))

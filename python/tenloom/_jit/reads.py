@@ -9,13 +9,17 @@ from __future__ import annotations
 import array
 import collections
 import contextvars
+import datetime
 import functools
 import gc
 import inspect
+import io
 import operator
 import os
 import random
+import re
 import sys
+import time
 import types
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -38,7 +42,11 @@ _COLLECTIONS = (list, set, collections.deque, bytearray, array.array)
 _WRITING_METHODS = ("append", "appendleft", "extend", "insert", "add", "update", "clear", "write")
 _SHAPE_METHODS = ("size", "dim", "numel")
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "torch", "jax"}
+_CLOCK = re.compile(r"(\w+_)?(time|monotonic|perf_counter|gettime)(_ns)?|(utc)?now|today")
+_TORCH_MODES = ("is_grad_enabled", "is_inference_mode_enabled", "is_autocast_enabled")
+_DICT_VIEWS = tuple(type(view) for view in ({}.keys(), {}.values(), {}.items()))
 _WRAPPERS = (
+    *_DICT_VIEWS,
     functools.partial,
     functools.partialmethod,
     functools._lru_cache_wrapper,
@@ -73,7 +81,28 @@ def _is_torch_tensor(value: Any) -> bool:
 
 
 def _is_random(value: Any) -> bool:
-    return _is_a(value, random.Random) or type(value).__module__.startswith("numpy.random")
+    generators = random.Random, getattr(sys.modules.get("torch"), "Generator", ())
+    return _is_a(value, generators) or type(value).__module__.startswith("numpy.random")
+
+
+def _moves_on(value: Any) -> bool:
+    """Whether what it gives is new at each use. A file may be there only to be written."""
+    if _is_a(value, types.BuiltinFunctionType):
+        owner, name = value.__self__, value.__name__
+        is_clock = owner is time or owner is datetime.datetime or owner is datetime.date
+        if is_clock and _CLOCK.fullmatch(name):
+            return True
+        return value is os.urandom or (_is_a(owner, io.IOBase) and name.startswith("read"))
+    return _is_random(value) or (hasattr(type(value), "__next__") and not _is_a(value, io.IOBase))
+
+
+def _torch_draws() -> list[bytes]:
+    """The states of PyTorch's own generators, which its functions find for themselves."""
+    if (torch := sys.modules.get("torch")) is None:
+        return []
+    with torch._subclasses.fake_tensor.unset_fake_temporarily():
+        generators = [torch.default_generator, *torch.cuda.default_generators]
+        return [generator.get_state().numpy().tobytes() for generator in generators]
 
 
 def _is_key(value: Any) -> bool:
@@ -121,8 +150,21 @@ class Reads:
         self.is_counting = False  # Whether the present read is the one in `count += 1`.
         self.met_code: set[types.CodeType] = set()
         self.reach(os.environ)  # Which `os.getenv` finds for itself.
+        self._draws = _torch_draws()
+        # As the caller has them. The function may then set them for itself.
+        torch = sys.modules.get("torch")
+        getters = [getattr(torch, name) for name in _TORCH_MODES if torch]
+        self._modes = {id(getter): (getter, (), getter()) for getter in getters}
+
+    def mode(self, getter: Any) -> None:
+        """Notes a call of the user's, if it asks for one of PyTorch's modes."""
+        if id(getter) in self._modes:
+            self._reads[getter] = self._modes[id(getter)]
 
     def all(self) -> tuple[Read, ...]:
+        """Once the trace has ended."""
+        if self._draws and self._draws != _torch_draws():
+            self.give_up()
         return tuple(self._reads.values())
 
     def give_up(self) -> None:
@@ -143,6 +185,10 @@ class Reads:
             has_state = (value if _is_a(value, type) else type(value)).__module__ != "builtins"
         if has_state:
             self._objects.append(value)
+        if _is_a(value, types.BuiltinMethodType):
+            self.reach(value.__self__)
+        for kind in value.__bases__ if _is_a(value, type) else ():
+            self.reach(kind)
         self.reach(type(value))
 
     def _read(self, place: Hashable, function: Callable[..., Any], *args: Any) -> Any:
@@ -198,6 +244,8 @@ class Reads:
         if holder is UNKNOWN:
             self._attribute_of_any(name)
             return UNKNOWN
+        if type(holder) is str and name in ("format", "format_map"):
+            return getattr(holder, name)
         if type(holder) in _PLAIN or _is_a(holder, Operand):
             return UNKNOWN
         if _is_a(holder, types.ModuleType) and package_of(vars(holder)) == "tenloom":
@@ -289,6 +337,8 @@ class Reads:
             for default in args[2:]:
                 self.use(default)
             return value if function is getattr else UNKNOWN
+        if function is operator.attrgetter and args and all(type(x) is str for x in args):
+            return function(*args)
         if function is len and args and _is_a(args[0], (dict, *_COLLECTIONS, np.ndarray)):
             return self._read(len, len, args[0])
         if name == "get" and args and _is_a(owner, dict):
@@ -308,6 +358,7 @@ class Reads:
             or x is vars
             or x is object.__getattribute__
             or _is_a(x, operator.attrgetter)
+            or (_is_a(x, types.BuiltinMethodType) and type(x.__self__) is str)
             for x in values
         )
         for value in values:
@@ -344,7 +395,7 @@ class Reads:
         if _is_a(value, np.ndarray) or _is_torch_tensor(value):
             if self.is_outside(value):
                 self._read(_elements, _elements, value)
-        elif _is_random(value) and self.is_outside(value):
+        elif _moves_on(value) and (self.is_outside(value) or callable(value)):
             self.give_up()
         elif _is_a(value, types.FunctionType):
             return self._parts_of_function(value)
@@ -379,6 +430,10 @@ class Reads:
                 if not self.is_outside(cell):
                     self.reach(cell)
                     self._cells[name].append(cell)
+            if function.__defaults__ and not is_library(function.__globals__):
+                self._read("__defaults__", getattr, function, "__defaults__")
+            if function.__kwdefaults__ and not is_library(function.__globals__):
+                self.use(self._read("__kwdefaults__", getattr, function, "__kwdefaults__"))
             for default in (
                 *(function.__defaults__ or ()),
                 *(function.__kwdefaults__ or {}).values(),

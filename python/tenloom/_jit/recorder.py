@@ -186,6 +186,11 @@ class _Follower:
                 function, *args = self._pop(argument + 1 + (name == "CALL_KW"))
                 if any(function is hook for hook in self._recorder.transparent):
                     return stack.append(args[0])
+                if not self._is_library:
+                    reads.mode(function)
+                    if function is globals:
+                        reads.reach(frame.f_globals)
+                        return stack.append(frame.f_globals)
                 self._note_type([function], args)
                 self._note_type(args, [UNKNOWN])
                 if _is_followed(function):

@@ -254,11 +254,10 @@ class Rewriter(ast.NodeTransformer):
         if not isinstance(node, ast.BoolOp):
             return self.visit(node)  # type: ignore[no-any-return]
         first, *rest = node.values
-        name, decisive = self._fresh(), ast.Constant(isinstance(node.op, ast.Or))
-        kept = ast.NamedExpr(ast.Name(name, ast.Store()), _hook("truth", self._test(first)))
-        second = self._test(ast.BoolOp(node.op, rest) if len(rest) > 1 else rest[0])
-        joined = _hook("joined", decisive, ast.Name(name, ast.Load()), second)
-        return ast.IfExp(ast.Compare(kept, [ast.Is()], [decisive]), decisive, joined)
+        second = _hook("truth", self._test(ast.BoolOp(node.op, rest) if len(rest) > 1 else rest[0]))
+        is_or = isinstance(node.op, ast.Or)
+        sides = (ast.Constant(True), second) if is_or else (second, ast.Constant(False))
+        return self._choice(self._test(first), *(ast.copy_location(x, node) for x in sides))
 
     def _news(self, control: str, names: Iterable[str], place: ast.AST) -> list[ast.stmt]:
         lines = [

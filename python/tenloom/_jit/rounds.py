@@ -9,9 +9,9 @@ from typing import Any
 
 from tenloom import _core, te, topi
 from tenloom._arrays.memory import Key, key_of
-from tenloom._arrays.operands import array, is_foreign, trace
+from tenloom._arrays.operands import array, is_array, is_foreign, trace
 from tenloom._jit import carried
-from tenloom._jit.carried import Form, Mismatch, State, Variables, is_array, leaves_of, rebuilt
+from tenloom._jit.carried import Form, Mismatch, State, Variables, leaves_of, rebuilt
 from tenloom.tirx._operands import as_expr
 
 # A body of up to so many stages goes twice in a round, so that its arrays take turns with no copy.
@@ -137,7 +137,7 @@ class Plan:
         """The kernel copies a variable's array, where Python would share it. That must not show.
         Says for each leaf whether its last array is its own."""
         memory, ends = trace().memory, self._ends(traced)
-        writes = any(x.ndim and traced.changes(key_of(x)) for x in traced.state[len(self.roots) :])
+        writes = any(traced.changes(key_of(x)) for x in traced.state[len(self.roots) :])
 
         def ends_alone(last: te.Tensor) -> bool:
             is_new = not memory.is_older(memory.root_of(last), traced.clock)

@@ -19,7 +19,7 @@ from tenloom import _core, error, te, topi
 from tenloom._arrays.memory import Key, Memory, key_of
 from tenloom._arrays.operands import NeedsValue, known
 from tenloom._core import Promotion, Strength
-from tenloom._jit import integers
+from tenloom._jit import numbers
 from tenloom._jit.scalars import Number, is_scalar
 from tenloom.runtime import DataType
 from tenloom.tirx import expr
@@ -50,15 +50,19 @@ class Rules:
     """One trace's. `tirx`, `te` and `topi` hand each operation to it."""
 
     def __init__(
-        self, promotion: Promotion, variables: Sequence[expr.Var], is_differentiated: bool
+        self,
+        promotion: Promotion,
+        variables: Sequence[expr.Var],
+        is_differentiated: bool,
+        rolls: bool,
     ) -> None:
         self.promotion, self.memory = promotion, Memory()
         # Loops and branches have no derivatives, so such a trace does without them where it can.
         self.is_differentiated = is_differentiated
+        self.rolls_counted_loops = rolls and not is_differentiated
         self.rolled_turns = 0  # Of the loops that could also have been unrolled.
-        self.trials: list[
-            Any
-        ] = []  # The loops and branches whose bodies are being traced on trial.
+        # The loops and branches whose bodies are being traced on trial.
+        self.trials: list[Any] = []
         self.gradients: list[_core.GradientRule] = []  # The user's own.
         torch = sys.modules["torch"] if promotion.library == _core.Library.PYTORCH else None
         # Whether gradients flow at present, which the function may turn off for a while.
@@ -98,8 +102,17 @@ class Rules:
         ranges = {var._address: extent for var, (_, extent) in self._counters}
         return {key: getattr(n, "value", 2**31) for key, n in ranges.items()}
 
-    def exact(self, op: str, a: PrimExpr, b: PrimExpr, result: PrimExpr) -> PrimExpr:
-        return integers.exact(op, a, b, result)  # type: ignore[no-any-return]
+    def as_in_python(self, op: str, a: PrimExpr, b: PrimExpr, result: Any) -> Any:
+        """The result of an operator that the user wrote."""
+        if not all(x._strength is Strength.NUMBER for x in (a, b)):
+            return result
+        if is_in_formula() and not (self.is_scalar(a) and self.is_scalar(b)):
+            return result
+        return numbers.result_of(op, a, b, result)
+
+    def is_reached(self) -> Any:
+        """The condition under which Python would have come to what is being traced."""
+        return te.all(*[control.condition for control in self.trials]) if self.trials else True
 
     def require_known(self, number: PrimExpr) -> None:
         if is_in_formula() or self.is_scalar(number):
@@ -137,7 +150,19 @@ class Rules:
         expressions = [
             i._expr() for i in items if isinstance(i, Operand) and not i._is_whole_tensor
         ]
+        return self._uses_reduction_axis(expressions)
+
+    def _uses_reduction_axis(self, expressions: Sequence[PrimExpr]) -> bool:
         return any(_core.uses(e, var) for e in expressions for var in self._reduction_axes)
+
+    def gives_scalar_array(self, operands: Sequence[Any]) -> bool:
+        """Whether an operator on scalars gives an array, which `+=` changes under all its names.
+        PyTorch's do, where NumPy's give a scalar."""
+        if self.promotion.library != _core.Library.PYTORCH or is_in_formula():
+            return False
+        return not self._uses_reduction_axis(
+            [x._expr() for x in operands if isinstance(x, Operand)]
+        )
 
     def _is_small_constant(self, tensor: te.Tensor) -> bool:
         """Its elements are NumPy's scalars, with which Python can work."""
@@ -178,7 +203,13 @@ class Rules:
         return self.promotion.divide(self._require_fit, a, b)
 
     def call(self, name: str, operands: Sequence[PrimExpr]) -> PrimExpr:
-        return self.promotion.call(self._require_fit, name, operands)
+        result = self.promotion.call(self._require_fit, name, operands)
+        is_jax = self.promotion.library == _core.Library.JAX
+        if name == "abs" and is_jax and self.is_differentiated and result.dtype._is_float:
+            (x,) = operands
+            if x._strength is not Strength.NUMBER:  # JAX gives it the slope 1 at 0.
+                return self.choose("if_then_else", x == 0, x + 0.0, result)
+        return result
 
     def choose(self, name: str, condition: PrimExpr, a: PrimExpr, b: PrimExpr) -> PrimExpr:
         return self.promotion.choose(self._require_fit, name, condition, a, b)

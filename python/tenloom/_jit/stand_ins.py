@@ -15,6 +15,7 @@ from tenloom import _core, te
 from tenloom._arrays import methods, operands
 from tenloom._arrays.complex_numbers import Complex
 from tenloom._arrays.operands import is_traced, plain, trace
+from tenloom._jit import numbers
 from tenloom._jit.branches import truth
 from tenloom._jit.carried import either
 from tenloom.tirx._operands import as_expr, as_number
@@ -52,23 +53,37 @@ def _is_data(value: Any) -> bool:
 
 def _on_numbers(native: Callable[..., Any], formula: Callable[..., Any]) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
-        numbers = [methods.item(x) if _is_data(x) else plain(x) for x in args]
-        if kwargs or not any(map(_is_data, numbers)):
-            return native(*numbers, **kwargs)
-        return formula(*map(as_expr, numbers))
+        given = [methods.item(x) if _is_data(x) else plain(x) for x in args]
+        if kwargs or not any(map(_is_data, given)):
+            return native(*given, **kwargs)
+        return formula(*map(as_expr, given))
 
     return function
 
 
 def _whole(rounding: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda x: as_number((rounding(x) if x.dtype._is_float else x).astype("int64"))
+    return lambda x: (
+        numbers.whole(rounding(x)) if x.dtype._is_float else as_number(x.astype("int64"))
+    )
+
+
+def _of_math(name: str) -> Callable[..., Any]:
+    return _on_numbers(
+        getattr(math, name), lambda *x: numbers.in_domain(f"math.{name}", x, getattr(te, name)(*x))
+    )
+
+
+def _beside(x: Any, other: Any) -> Any:
+    """For a comparison. Beside an infinity, one integer is as good as another."""
+    is_whole = _is_data(x) and not operands.shape(x) and not as_expr(x).dtype._is_float
+    return 0 if is_whole and isinstance(other, float) and math.isinf(other) else x
 
 
 def _extreme(
     native: Callable[..., Any], is_better: Callable[[Any, Any], Any]
 ) -> Callable[..., Any]:
     def better(best: Any, other: Any) -> Any:
-        test = truth(is_better(other, best))
+        test = truth(is_better(_beside(other, best), _beside(best, other)))
         return (other if test else best) if isinstance(test, bool) else either(test, other, best)
 
     def extreme(*args: Any, **kwargs: Any) -> Any:
@@ -145,8 +160,5 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     math.floor: _on_numbers(math.floor, _whole(te.floor)),
     math.ceil: _on_numbers(math.ceil, _whole(te.ceil)),
     math.fabs: _on_numbers(math.fabs, lambda x: abs(x * 1.0)),
-    **{
-        getattr(math, name): _on_numbers(getattr(math, name), getattr(te, name))
-        for name in _OF_FLOATS.split()
-    },
+    **{getattr(math, name): _of_math(name) for name in _OF_FLOATS.split()},
 }

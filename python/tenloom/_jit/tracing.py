@@ -260,10 +260,10 @@ class Family:
         # The notation is slow to import, and not every process traces.
         from tenloom._jit.trace import NeedsGradients, Rules, Trace
 
-        # Where a rolled loop hides a number that Python needs, the second attempt unrolls it.
-        for is_differentiated in (self._is_differentiated, True):
+        is_differentiated, rolls = self._is_differentiated, True
+        while True:
             guards, reads = _Guards(variables, seen), Reads()
-            rules = Rules(self._promotion, variables, is_differentiated)
+            rules = Rules(self._promotion, variables, is_differentiated, rolls)
             for root in (self._function, *objects):
                 reads.reach(root)
             reads.use(self._function)
@@ -274,10 +274,11 @@ class Family:
                 result = trace.run(self._function, self._structure, leaves, reads)
                 break
             except NeedsGradients:
-                continue
+                is_differentiated = True
             except (TypeError, NotImplementedError):
                 if groups or not 0 < rules.rolled_turns <= _MOST_UNROLLED_AGAIN:
                     raise
+                rolls = False  # A rolled loop may have hidden a number that Python needs.
             finally:
                 current_trace.reset(tokens[0])
                 jit_rules.reset(tokens[1])

@@ -214,10 +214,13 @@ def array_ufunc(self: Any, ufunc: Any, method: str, *args: Any, **kwargs: Any) -
 
 def _on_elements(name: str, formula: Callable[..., Any], *operands: Any) -> Any:
     """A tensor if any operand is a whole one, and otherwise None."""
-    if not any(getattr(operand, "_is_whole_tensor", False) for operand in operands):
-        return None
-    over_all = WholeTensors.mapped if jit_rules.get() else WholeTensors.elementwise
-    return over_all(name.lower(), formula, *operands)
+    rules = jit_rules.get()
+    if any(getattr(operand, "_is_whole_tensor", False) for operand in operands):
+        over_all = WholeTensors.mapped if rules else WholeTensors.elementwise
+        return over_all(name.lower(), formula, *operands)
+    if rules and any(map(_is_array, operands)) and rules.gives_scalar_array(operands):
+        return WholeTensors.mapped(name.lower(), formula, *operands)
+    return None
 
 
 def on_tensors_too(function: _Function) -> _Function:
@@ -279,10 +282,10 @@ def operator_of(op: str, swapped: bool = False) -> Callable[[Operand, Any], Prim
             return tensor  # type: ignore[no-any-return]
         a, b = as_exprs(other, self) if swapped else as_exprs(self, other)
         if op == "pow":
-            return call(op, a, b)
+            return _as_in_python(op, a, b, call(op, a, b), sys._getframe(1))
         if rules := jit_rules.get():
             result = rules.divide(a, b) if op == "Div" else rules.binary(op, a, b)
-            return result if op == "Div" else _kept_exact(op, a, b, result, sys._getframe(1))
+            return _as_in_python(op, a, b, result, sys._getframe(1))
         if op == "Div" and not (a.dtype._is_float or b.dtype._is_float):
             raise error.TypeError(
                 f"`/` on the integers {a} and {b} is ambiguous: use `//` to round down, "
@@ -339,7 +342,7 @@ class Operand:
         result = call("pow", self, exponent)
         if not (jit_rules.get() and isinstance(result, PrimExpr)):
             return result
-        return _kept_exact("pow", self._expr(), as_expr(exponent), result, sys._getframe(1))
+        return _as_in_python("pow", self._expr(), as_expr(exponent), result, sys._getframe(1))
 
     def _mapped(self, name: str, formula: Callable[[PrimExpr], PrimExpr]) -> PrimExpr:
         tensor = _on_elements(name, formula, self)
@@ -427,17 +430,11 @@ def _require_no_loops_number(e: PrimExpr, frame: FrameType) -> None:
         rules.require_known(e)
 
 
-def _kept_exact(op: str, a: PrimExpr, b: PrimExpr, result: PrimExpr, frame: FrameType) -> PrimExpr:
+def _as_in_python(op: str, a: PrimExpr, b: PrimExpr, result: Any, frame: FrameType) -> PrimExpr:
     rules = jit_rules.get()
-    if (
-        not rules
-        or op not in ("Add", "Sub", "Mul", "ShiftLeft", "pow")
-        or _truth.is_tenlooms(frame)
-    ):
-        return result
-    is_whole = result._strength is Strength.NUMBER and result.dtype._is_integer
-    is_open = is_whole and not (_truth.is_in_formula() or rules.is_scalar(result))
-    return rules.exact(op, a, b, result) if is_open else result
+    if rules and not _truth.is_tenlooms(frame):
+        return rules.as_in_python(op, a, b, result)  # type: ignore[no-any-return]
+    return result  # type: ignore[no-any-return]
 
 
 class Comparable(Operand):

@@ -17,6 +17,8 @@ from types import FrameType
 from tenloom import _core
 from tenloom._node import Node
 
+_LOADS_OF_METHODS = ("LOAD_METHOD", "LOAD_ATTR")
+
 # By address, the variables that have many values in the formula that is being stated.
 _running: contextvars.ContextVar[dict[int, Node] | None] = contextvars.ContextVar(
     "running", default=None
@@ -98,12 +100,9 @@ def instruction_of(frame: FrameType) -> str:
     return dis.opname[frame.f_code.co_code[frame.f_lasti]]
 
 
-def searches_constants(frame: FrameType) -> bool:
-    """Whether it is at `... in {0, 1}`, or at `... in name` for a set or a dict with numbers."""
-    if instruction_of(frame) != "CONTAINS_OP":
-        return False
-    *_, load = (x for x in dis.get_instructions(frame.f_code) if x.offset < frame.f_lasti)
-    if load.opname == "LOAD_CONST":
+def _has_numbers(load: dis.Instruction, frame: FrameType) -> bool:
+    """Whether it loads a constant, or a set or a dict with numbers among its keys."""
+    if load.opname in ("LOAD_CONST", "BUILD_CONST_KEY_MAP"):
         return True
     if not load.opname.startswith(("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL")):
         return False
@@ -113,3 +112,16 @@ def searches_constants(frame: FrameType) -> bool:
     return isinstance(searched, set | frozenset | dict) and any(
         isinstance(key, numbers.Number) for key in searched
     )
+
+
+def searches_constants(frame: FrameType) -> bool:
+    """Whether it is at `... in {0, 1}`, or at `... in name` or `name.get(...)` for a set or a dict
+    with numbers."""
+    before = [x for x in dis.get_instructions(frame.f_code) if x.offset < frame.f_lasti]
+    if instruction_of(frame) == "CONTAINS_OP":
+        return _has_numbers(before[-1], frame)
+    getters = [
+        d for d, x in enumerate(before) if x.opname in _LOADS_OF_METHODS and x.argval == "get"
+    ]
+    is_call = "CALL" in instruction_of(frame)
+    return is_call and bool(getters) and _has_numbers(before[getters[-1] - 1], frame)

@@ -34,6 +34,7 @@ def reduced(
     axis: Any,
     keepdims: bool,
     formula: Callable[[list[Any], list[Any]], Any],
+    tag: str = "comm_reduce",
 ) -> Any:
     """`formula` takes a point of `shape`, and the reduction axes among its indices."""
     axes = sorted(axes_of(name, axis, len(shape)))
@@ -44,7 +45,7 @@ def reduced(
         at = dict(zip(kept, indices, strict=True)) | steps
         return formula([at[d] for d in range(len(shape))], list(steps.values()))
 
-    return te.compute([1 if d in steps else shape[d] for d in kept], element, name, "comm_reduce")
+    return te.compute([1 if d in steps else shape[d] for d in kept], element, name, tag)
 
 
 def _total_dtype(data: te.Tensor) -> str | None:
@@ -74,8 +75,10 @@ max = _by("max", te.max)
 min = _by("min", te.min)
 multiplied = te.comm_reducer(operator.mul, lambda dtype: 1, "prod")
 prod = _by("prod", multiplied, _total_dtype)
-all = _by("all", te.comm_reducer(operator.and_, lambda dtype: True, "all"), lambda data: "bool")
-any = _by("any", te.comm_reducer(operator.or_, lambda dtype: False, "any"), lambda data: "bool")
+conjunction = te.comm_reducer(operator.and_, lambda dtype: True, "all")
+all = _by("all", conjunction, lambda data: "bool")
+disjunction = te.comm_reducer(operator.or_, lambda dtype: False, "any")
+any = _by("any", disjunction, lambda data: "bool")
 
 
 def mean(data: te.Tensor, axis: Any = None, keepdims: bool = False) -> Any:

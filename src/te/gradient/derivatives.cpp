@@ -98,7 +98,11 @@ std::vector<Share> shares_of_call(const Call& e, const Expr& y, const Expr& g) {
       return {{a, g * (b * call(kPow, {a, b - 1})), ne(a, 0) | ne(b, 0)},
               {b, g * (y * call(kLog, {a})), ne(a, 0)}};
     case kFmod: return {{a, g}, {b, negated(g) * call(kRound, {(a - y) / b})}};
-    case kAtan2: return {{a, g * (b / (a * a + b * b))}, {b, negated(g) * (a / (a * a + b * b))}};
+    case kAtan2: {
+      const Expr squares = a * a + b * b;
+      return {{a, g * (b / squares), ne(squares, 0)},
+              {b, negated(g) * (a / squares), ne(squares, 0)}};
+    }
     case kHypot: return {{a, g * (a / y), ne(y, 0)}, {b, g * (b / y), ne(y, 0)}};
     case kNextAfter: return {{a, g}};
     default: bug("no derivative of ", info(e.op).name);

@@ -7,6 +7,8 @@ namespace tenloom::te::graph {
 
 /// No gradient passes through a compute with this tag.
 inline constexpr std::string_view kStopGradient = "stop_gradient";
+/// The tag of a `max` or `min` reduction whose derivative equal extremes share.
+inline constexpr std::string_view kSharedExtreme = "shared_extreme";
 /// A compute with this tag has a gradient only by a Rule.
 inline constexpr std::string_view kOwnGradient = "own_gradient";
 

@@ -6,6 +6,7 @@
 #include "ir/loops.h"
 #include "ir/traverse.h"
 #include "te/gradient/derivatives.h"
+#include "te/gradient/gradient.h"
 #include "te/tensor.h"
 
 namespace tenloom::te::graph {
@@ -37,6 +38,13 @@ class Reduction {
   std::vector<Flow> flows(const Sum& heads, const Expr& result) const {
     if (op_ == BinaryOp::kMul) return through_product(heads, result);
     if (op_ == BinaryOp::kAdd) return {{spread(heads, heads.value), source_}};
+    if (stage_.tag_name == kSharedExtreme) {
+      const Expr wins = is_extreme(result);
+      const Expr ties = total("_ties", BinaryOp::kAdd, cast(source_->dtype, wins));
+      Sum terms = spread(heads, heads.value / ties);
+      terms.add_guard(wins);
+      return {{terms, source_}};
+    }
     // The position is one at which the condition holds.
     Sum terms = heads;
     terms.axes.insert(terms.axes.end(), steps_.begin(), steps_.end());
@@ -118,16 +126,19 @@ class Reduction {
     return flat;
   }
 
+  /// Of a source that is an element. A NaN counts as the extreme.
+  Expr is_extreme(const Expr& result) const {
+    const auto* element = source_.as<TensorRead>();
+    const bool is_given = element && element->producer->op.as<PlaceholderOp>();
+    return eq(source_, is_given ? result : plain_result()) | ne(source_, source_);
+  }
+
   /// No value is compared with another evaluation of its formula, which may be rounded otherwise.
   Expr first_extreme(const Expr& result) const {
     const Expr here = position();
     const Expr none = max_value(here->dtype);
-    if (source_.as<TensorRead>() && is_int(where_, 1)) {
-      const bool is_given = source_.as<TensorRead>()->producer->op.as<PlaceholderOp>() != nullptr;
-      const Expr is_extreme =
-          eq(source_, is_given ? result : plain_result()) | ne(source_, source_);
-      return total("_position", BinaryOp::kMin, select(is_extreme, here, none));
-    }
+    if (source_.as<TensorRead>() && is_int(where_, 1))
+      return total("_position", BinaryOp::kMin, select(is_extreme(result), here, none));
     const Vars best{make_var("best", source_->dtype), make_var("place", here->dtype)};
     const Vars next{copy_var(best[0]), copy_var(best[1])};
     const auto claim = [&](const Vars& own, const Vars& other) {

@@ -223,3 +223,28 @@ def test_on_a_gpu(target):
 def test_outside_a_trace_a_tensor_is_no_array():
     with pytest.raises(error.TypeError, match="has no values"):
         np.exp(te.placeholder((3,)))
+
+
+def test_a_write_through_a_reshape_follows_the_order_of_what_was_computed():
+    def doubled(x):
+        t = x * 2
+        t.ravel()[0] = 9
+        return t
+
+    def turned(x, copies):
+        t = (x.T + 0).copy() if copies else x.T + 0
+        t.ravel()[0] = 9
+        return t
+
+    x = np.ones((2, 3))
+    check(doubled, x)
+    check(turned, x, True)
+    with pytest.raises(ValueError, match="contiguous"):
+        tenloom.jit(doubled)(x.T)
+    with pytest.raises(NotImplementedError, match="may be a view or a copy"):
+        tenloom.jit(turned)(x, False)
+
+
+@pytest.mark.parametrize("function", [np.nanmean, np.nanmax, np.nanstd, np.nanvar])
+def test_skipping_nan_keeps_the_dtype(function):
+    check(lambda x: (function(x), function(x, 0)), np.float32([[1, np.nan], [2, 5], [4, 7]]))

@@ -37,7 +37,17 @@ def partly_constant(x, n):
     return x * scale, alias
 
 
+def scalars_under_two_names(x, n):
+    total, wave = x.sum() * 2, torch.sin(-x[0, 0]) + 1
+    history = [total, wave]
+    total += 1
+    for _ in range(12):
+        wave += x[1, 1]
+    return history
+
+
 CASES = [
+    scalars_under_two_names,
     partly_constant,
     written,
     looped,

@@ -1,3 +1,5 @@
+import importlib.util
+import runpy
 from pathlib import Path
 
 import jax
@@ -65,3 +67,9 @@ def test_the_declarations_agree_with_xlas_header():
     folders = [here.parents[2] / "python" / "bindings", Path(jaxlib.__file__).parent / "include"]
     includes = [f"-I{folder}" for folder in folders]
     assert not shell_free("c++", "-std=c++20", "-fsyntax-only", *includes, here / "xla_layout.cc")
+
+
+def test_too_old_a_jax_is_refused_with_the_least_version(monkeypatch):
+    monkeypatch.setattr(jax, "__version_info__", (0, 6, 1))
+    with pytest.raises(NotImplementedError, match=r"JAX 0\.6\.2 or later"):
+        runpy.run_path(importlib.util.find_spec("tenloom._jit.for_jax").origin)

@@ -35,6 +35,7 @@ ROWS = {0, 1}
         lambda i, j: i in (0, 1),
         lambda i, j: i in {0, 1},
         lambda i, j: i in ROWS,
+        lambda i, j: {0: True, 1: False}.get(i),
         lambda i, j: any(i not in rows for rows in [{0: 1}]),
         lambda i, j: i in (j - 1, j + 1),
         lambda i, j: A[i, j] == 0,
