@@ -47,6 +47,7 @@ struct ContractionPlan {
   std::vector<bool> pack_columns;
   std::vector<bool> pack_rows;
   bool rows_are_transposed = false;  // Dense along the row loop, and not along depth.
+  bool prefetches_rows = false;      // Which then come in more streams than hardware follows.
   bool turns_rows_first = false;     // Since each block of panels would pack them again.
   bool lies_across = false;          // Whether the output is not dense along the columns.
   bool prefetches = false;           // Whether a tile asks for its part of the output as it starts.

@@ -32,6 +32,7 @@ class Tiler {
     pack_operands();
     unroll_a_window();
     const Stmt request = plan_.streams_panels ? request_for_next_panel() : nullptr;
+    const Stmt row_request = request_for_later_rows(block_, row_);
     const std::string writer = s_.accumulate(block_, depth_[0], "local");
     s_.pad(block_, lane_, Padding::kZeroLoads);
     s_.pad(block_, row_, Padding::kRepeatLast);
@@ -49,6 +50,7 @@ class Tiler {
     if (epilogue) s_.fuse_consumer(last_writer, epilogue->stage, epilogue->keeps_result);
     if (is_simple) specialize_writing(writer);
     if (request) s_.prefetch(depth_.back(), request);
+    if (row_request) s_.prefetch(depth_.back(), row_request);
     narrow_last_panel();
     if (!plan_.prefetches) return;
     const Stmt& last = epilogue && !plan_.depth_block.loop ? epilogue->stage.body : writing.body;
@@ -142,6 +144,24 @@ class Tiler {
     return prefetch_of(read.buffer, element);
   }
 
+  /// For one step of depth, in a block that reads transposed rows from memory. Otherwise null.
+  Stmt request_for_later_rows(const std::string& block, const VarRef& row) const {
+    constexpr int64_t kLinesAhead = 2;
+    if (!plan_.prefetches_rows) return nullptr;
+    const Nest nest = s_.nest(block);
+    Stmt request;
+    for_each<Load>(nest.body, [&](const Load& read) {
+      if (!uses(&read, row_tile_) || uses(&read, lane_) ||
+          !reads_in(&read, nest)[0].has_stride(row, 1))
+        return;
+      Exprs element(read.indices.size(), index_constant(0));
+      element.back() = substitute(flat_index(*read.buffer, read.indices), {{row, element[0]}}) +
+                       kLinesAhead * Machine::kLineBytes / read.dtype.bytes();
+      request = prefetch_of(read.buffer, element);
+    });
+    return request;
+  }
+
   void pack_operands() {
     const Operands operands = operands_of(s_.nest(block_), lane_, row_);
     for (const Expr& operand : packed(operands.columns, plan_.pack_columns)) pack_columns(operand);
@@ -221,10 +241,12 @@ class Tiler {
     const std::string packer =
         s_.stage(block_, operand, panel_, "global", along_rows ? row_ : *along);
     const Loops loops = s_.nest(packer).loops;
+    const Stmt request = along_rows ? request_for_later_rows(packer, loops.back().var) : nullptr;
     s_.pad(packer, loops[loops.size() - (along_rows ? 1 : 2)].var, Padding::kZeroLoads);
     const VarRef last = loops.back().var;
     s_.set_mode(along_rows ? last : s_.split(last, index_constant(plan_.lanes)).second,
                 LoopKind::kVectorized);
+    if (request) s_.prefetch(loops[loops.size() - 2].var, request);
   }
 
   /// The tile leaves its registers for memory first, so that the code for edges and epilogues is

@@ -86,9 +86,15 @@ class Candidate {
     if (merger_of(step_.reducer)) plan.depth_block = cut_depth();
     choose_packing(plan);
     const double tile_cycles = choose_tile(plan);
+    // With one panel, each copy of a row would be read only once.
+    if (is_constant(columns_.extent) && column_vectors(plan) <= plan.vectors)
+      plan.pack_rows = transformed(operands_.rows, [](const Expr& e) { return !is_load(e); });
     plan.streams_panels = streams_panels(plan);
     share_out(plan, index_constant(machine_.threads));
     plan.turns_rows_first = plan.rows_are_transposed && packs_rows_often(plan);
+    plan.prefetches_rows =
+        plan.rows_are_transposed && !plan.turns_rows_first &&
+        row_count() * depth() * real(widest_element(nest_.body)) > real(machine_.l2_bytes);
     const double outputs = estimate_of(product(extents_of(nest_.spatial_loops())));
     plan.lies_across = !write_in(nest_.body, nest_).has_stride(columns_.var, 1);
     plan.prefetches =
@@ -367,7 +373,8 @@ class Candidate {
     // Otherwise each vector is loaded and stored, and a tile of few columns has short vectors.
     const double step =
         plan.rows_are_transposed ? 1 + kFetchCycles : std::max(2.0 * plan.rows / plan.lanes, 1.0);
-    return real(std::ranges::count(plan.pack_rows, true)) * step * depth() * row_count() /
+    const double steps = real(std::ranges::count(plan.pack_rows, true)) * step;
+    return std::max(steps, plan.rows_are_transposed ? kFetchCycles : 0) * depth() * row_count() /
            plan.rows;
   }
 

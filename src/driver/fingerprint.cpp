@@ -31,8 +31,10 @@ struct Piece {
 /// Keeps up with memory, on all threads.
 std::vector<uint64_t> hashes_of(std::span<const Bytes> blocks) {
   std::vector<Piece> pieces;
+  size_t total = 0;
   for (size_t i = 0; i < blocks.size(); ++i) {
     const std::string_view bytes(blocks[i].data(), blocks[i].size());
+    total += bytes.size();
     for (size_t start = 0; start < bytes.size(); start += kPieceBytes)
       pieces.push_back({i, bytes.substr(start, kPieceBytes)});
   }
@@ -41,7 +43,8 @@ std::vector<uint64_t> hashes_of(std::span<const Bytes> blocks) {
       piece.hash = ir::hash_of(piece.bytes);
     return 0;
   };
-  parallel_for(task, pieces.data(), std::ssize(pieces), kPieceBytes / sizeof(uint64_t));
+  const size_t cycles_each = total / sizeof(uint64_t) / std::max<size_t>(pieces.size(), 1);
+  parallel_for(task, pieces.data(), std::ssize(pieces), static_cast<int64_t>(cycles_each));
   std::vector<uint64_t> hashes(blocks.size());
   for (const Piece& piece : pieces)
     hashes[piece.block] = ir::hash_of(std::array{hashes[piece.block], piece.hash});

@@ -46,10 +46,10 @@ arith::Image around(const arith::Accesses& accesses, const BufferRef& buffer, ar
 /// Where a fused loop runs through two axes, the second takes its whole subscript, since a hull of
 /// the two digits would be whole rows. Returns the shape that the subscripts then have.
 Exprs join_digits(arith::Accesses& accesses, Exprs shape, arith::Facts& facts) {
-  const auto has_remainder = [](const Expr& index) {
-    bool found = false;
-    for_each<Binary>(index, [&](const Binary& e) { found |= e.op == BinaryOp::kFloorMod; });
-    return found;
+  const auto remainders_in = [](const Expr& index) {
+    int count = 0;
+    for_each<Binary>(index, [&](const Binary& e) { count += e.op == BinaryOp::kFloorMod; });
+    return count;
   };
   for (size_t d = 1; d < shape.size(); ++d) {
     arith::Accesses joined = accesses;
@@ -57,7 +57,7 @@ Exprs join_digits(arith::Accesses& accesses, Exprs shape, arith::Facts& facts) {
     for (arith::Access& access : joined) {
       Exprs& indices = access.indices;
       const Expr whole = arith::simplify(indices[d - 1] * shape[d] + indices[d], facts);
-      is_plainer &= has_remainder(indices[d]) && !has_remainder(whole);
+      is_plainer &= remainders_in(whole) < remainders_in(indices[d]);
       indices[d - 1] = index_constant(0);
       indices[d] = whole;
     }

@@ -70,6 +70,15 @@ class _Loaded:
     model: Model
     states: list[Any]
     debt: int  # In calls.
+    places: list[Any]
+    ranges: list[tuple[int, int]]
+    hashes: Sequence[int]
+
+    def holds(self, weights: Sequence[torch.Tensor]) -> bool:
+        """Whether they lie where its own did, and have the same bytes."""
+        if _places_of(weights) != self.places:
+            return False
+        return not weights or _core.fingerprints(self.ranges) == self.hashes
 
 
 @dataclass(frozen=True)
@@ -101,7 +110,9 @@ class Segment:
         self._orders = [_memory_order(node.meta["val"]) for node in sources]
         self._dtypes = [node.meta["val"].dtype for node in sources]
         self._layouts = list(map(_layout, results))
+        self._result_orders = [order for _, _, order in self._layouts]
         self._compiled: _Compiled | None = None
+        self._latest: tuple[int, ...] = ()  # The key of the last call's model.
         self._departed: tuple[list[Any], int] | None = None  # The states and the debt.
         self._lock = threading.Lock()
 
@@ -109,29 +120,27 @@ class Segment:
         counts, tensors = args[: len(self._symbols)], args[len(self._symbols) :]
         with self._lock:
             compiled, model = self._ready(counts, tensors)
-        known = dict(zip(self._symbols, counts, strict=True))
         outputs = [
-            torch.empty_strided(
-                *(
-                    [
-                        n if isinstance(n, int) else sizes.evaluate(n, known.__getitem__)
-                        for n in part
-                    ]
-                    for part in layout
-                ),
-                dtype=dtype,
-                device=self._device,
-            )
-            for dtype, layout, _ in self._layouts
+            torch.empty_strided(*layout, dtype=dtype, device=self._device)
+            for dtype, layout, _ in (self._layouts_at(counts) if counts else self._layouts)
         ]
         model._main(
-            *(torch.empty((n, 0), dtype=torch.uint8, device=self._device) for n in counts),
-            *(self._as_traced(tensors[d].detach(), d) for d in compiled.inputs),
-            *(_permuted(x, order) for x, (_, _, order) in zip(outputs, self._layouts, strict=True)),
+            *[torch.empty((n, 0), dtype=torch.uint8, device=self._device) for n in counts],
+            *[self._as_traced(tensors[d], d) for d in compiled.inputs],
+            *map(_permuted, outputs, self._result_orders),
         )
         return outputs
 
+    def _layouts_at(self, counts: Sequence[int]) -> list[Any]:
+        known = dict(zip(self._symbols, counts, strict=True))
+
+        def evaluated(part: Sequence[Any]) -> list[int]:
+            return [n if isinstance(n, int) else sizes.evaluate(n, known.__getitem__) for n in part]
+
+        return [(dtype, map(evaluated, parts), order) for dtype, parts, order in self._layouts]
+
     def _as_traced(self, tensor: torch.Tensor, position: int) -> Any:
+        tensor = tensor.detach() if tensor.requires_grad else tensor
         if tensor._is_zerotensor():  # It has no memory.
             tensor = torch.zeros(tensor.shape, dtype=tensor.dtype, device=self._device)
         # Some of PyTorch's kernels give another dtype than tracing says, as batch norms do.
@@ -177,13 +186,19 @@ class Segment:
             self._compiled = self._compile(counts)
         compiled = self._compiled
         weights = [tensors[d] for d in compiled.weights]
+        if (last := compiled.loaded.get(self._latest)) and last.holds(weights):
+            last.debt = max(last.debt - 1, 0)
+            return compiled, last.model
         # Any other tensor may be a module's state, which is a new one at each call.
         storages = [x.untyped_storage() for x in weights if isinstance(x, torch.nn.Parameter)]
-        key = tuple(map(id, storages))
-        states = _states_of(weights)
+        key = self._latest = tuple(map(id, storages))
+        # A hash differs after any write. A version would miss those through `.data` or a pointer.
+        ranges = list(map(_memory_of, weights))
+        hashes = _core.fingerprints(ranges) if weights else []
+        states = list(zip(hashes, map(torch.Tensor.stride, weights), strict=True))
         last = compiled.loaded.get(key)
         if last and last.states == states:
-            last.debt = max(last.debt - 1, 0)
+            last.debt, last.places, last.ranges = max(last.debt - 1, 0), _places_of(weights), ranges
             return compiled, last.model
         # New parameters are taken to replace those that have just been freed.
         previous, self._departed = (last.states, last.debt) if last else self._departed, None
@@ -200,7 +215,7 @@ class Segment:
             {name: tensors[d].detach() for d, name in compiled.weights.items()},
             self._target._device(),
         )
-        compiled.loaded[key] = _Loaded(model, states, debt)
+        compiled.loaded[key] = _Loaded(model, states, debt, _places_of(weights), ranges, hashes)
         for storage in () if last else storages:
             weakref.finalize(storage, _forget, weakref.ref(self), key).atexit = False
         return compiled, model
@@ -213,10 +228,8 @@ def _memory_of(tensor: torch.Tensor) -> tuple[int, int]:
     return tensor.data_ptr(), (last + 1) * tensor.itemsize if tensor.numel() else 0
 
 
-def _states_of(weights: Sequence[torch.Tensor]) -> list[Any]:
-    """Each differs after any write. A version would miss those through `.data` or a pointer."""
-    hashes = _core.fingerprints(list(map(_memory_of, weights))) if weights else []
-    return list(zip(hashes, map(torch.Tensor.stride, weights), strict=True))
+def _places_of(weights: Sequence[torch.Tensor]) -> list[Any]:
+    return [*map(torch.Tensor.data_ptr, weights), *map(torch.Tensor.stride, weights)]
 
 
 def _forget(owner: weakref.ref[Segment], key: tuple[int, ...]) -> None:
