@@ -191,12 +191,22 @@ class Candidate {
               : !can_stay || (row_count() > kRowsWorthPacking && !slides(operand, nest_) &&
                               !is_small(operand)));
     }
+    // In place, each row of each buffer takes an address, and those would not fit the registers.
+    // Copies lie at fixed distances from each other.
+    constexpr size_t kMostSources = 2;
+    Buffers sources;
+    for (const Expr& operand : operands_.rows) {
+      for (const BufferRef& source : buffers_read(operand)) {
+        if (!has(sources, source)) sources.push_back(source);
+      }
+    }
+    const bool has_many_sources = sources.size() > kMostSources;
     for (const Expr& operand : operands_.rows) {
       const bool is_transposed =
           !slides(operand, nest_) && reads_in(operand, nest_)[0].has_stride(rows_.var, 1) &&
           std::ranges::any_of(depth_loops_, [&](auto& l) { return uses(operand, l.var); });
       plan.rows_are_transposed |= is_transposed;
-      plan.pack_rows.push_back(!is_load(operand) || is_transposed);
+      plan.pack_rows.push_back(!is_load(operand) || is_transposed || has_many_sources);
     }
   }
 

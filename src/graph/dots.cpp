@@ -47,6 +47,8 @@ struct Side {
   bool has_parts() const { return !std::has_single_bit(static_cast<unsigned>(bits)); }
   /// Of the narrowest part.
   int planes() const { return dtype.bits >> std::countr_zero(static_cast<unsigned>(bits)); }
+  /// As `dot` takes it. Elements of fewer bits than the row's are not negative.
+  Expr like() const { return constant(dtype, bits < dtype.bits ? (int64_t{1} << bits) - 1 : 0); }
   bool has_zero() const { return zero && !is_int(zero, 0); }
 };
 
@@ -56,6 +58,12 @@ struct Choice {
   std::array<Side, 2> sides;
   Loop loop;
   std::optional<Grouped> stored_steps = std::nullopt;  // If a side is read in stored words.
+
+  const Side& a() const { return sides.at(swaps ? 1 : 0); }
+  const Side& b() const { return sides.at(swaps ? 0 : 1); }
+  bool is_exact() const {
+    return row->is_exact_for(largest_element(a().like()), largest_element(b().like()));
+  }
 };
 
 class DotRewriter {
@@ -69,7 +77,7 @@ class DotRewriter {
     for (const DotInstruction* row : dot_instructions(target)) {
       for (const bool swaps : {false, true}) {
         const auto choice = choose(*row, swaps);
-        if (choice && (!best || cost(*choice) < cost(*best))) best = choice;
+        if (choice && choice->is_exact() && (!best || cost(*choice) < cost(*best))) best = choice;
       }
     }
     if (best) apply(*best);
@@ -211,8 +219,8 @@ class DotRewriter {
   }
 
   Expr dot_of(const Choice& choice, const Expr& sum, const Expr& first, const Expr& second) const {
-    return dot(sum, choice.swaps ? second : first, choice.swaps ? first : second, choice.row->a,
-               choice.row->b);
+    return dot(sum, choice.swaps ? second : first, choice.swaps ? first : second, choice.a().like(),
+               choice.b().like());
   }
 
   /// A word for each dot of a step. Past the end of the sum its elements are zero.

@@ -11,7 +11,6 @@
 namespace tenloom::ir {
 namespace {
 
-// x86 has vpmaddubsw too, which saturates, and so would not be exact for every byte.
 // clang-format off
 constexpr auto kInstructions = std::to_array<DotInstruction>({
   // name       feature       a          b          sum       lanes accumulates
@@ -19,6 +18,8 @@ constexpr auto kInstructions = std::to_array<DotInstruction>({
   {"vpdpbusd",  "avxvnni",    kUInt8,    kInt8,     kInt32,   8,  true,  "llvm.x86.avx512.vpdpbusd.256"},
   {"vpdpwssd",  "avx512vnni", kInt16,    kInt16,    kInt32,   16, true,  "llvm.x86.avx512.vpdpwssd.512"},
   {"vpdpwssd",  "avxvnni",    kInt16,    kInt16,    kInt32,   8,  true,  "llvm.x86.avx512.vpdpwssd.256"},
+  {"vpmaddubsw", "avx512bw",  kUInt8,    kInt8,     kInt32,   16, false, "llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"},
+  {"vpmaddubsw", "avx2",      kUInt8,    kInt8,     kInt32,   8,  false, "llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"},
   {"vpmaddwd",  "avx512bw",   kInt16,    kInt16,    kInt32,   16, false, "llvm.x86.avx512.pmaddw.d.512"},
   {"vpmaddwd",  "avx2",       kInt16,    kInt16,    kInt32,   8,  false, "llvm.x86.avx2.pmadd.wd"},
   {"pmaddwd",   "sse2",       kInt16,    kInt16,    kInt32,   4,  false, "llvm.x86.sse2.pmadd.wd"},
@@ -85,7 +86,9 @@ std::vector<const DotInstruction*> dot_instructions(const Target& target) {
 
 const DotInstruction* instruction_for(const Call& dot, const Target& target) {
   for (const DotInstruction* row : dot_instructions(target)) {
-    if (row->a == dot.args[3]->dtype && row->b == dot.args[4]->dtype) return row;
+    if (row->a == dot.args[3]->dtype && row->b == dot.args[4]->dtype &&
+        row->is_exact_for(largest_element(dot.args[3]), largest_element(dot.args[4])))
+      return row;
   }
   return nullptr;
 }
@@ -139,8 +142,16 @@ Expr checked_dot(Exprs arguments) {
   return make<Call>(sum.with_lanes(lanes), Intrinsic::kDot, std::move(arguments));
 }
 
-Expr dot(const Expr& sum, const Expr& a, const Expr& b, DType like_a, DType like_b) {
-  return checked_dot({sum, a, b, constant(like_a, 0), constant(like_b, 0)});
+Expr dot(const Expr& sum, const Expr& a, const Expr& b, const Expr& like_a, const Expr& like_b) {
+  return checked_dot({sum, a, b, like_a, like_b});
+}
+
+int64_t largest_element(const Expr& like) {
+  const int64_t stated = std::abs(as_int(like).value_or(0));
+  const int bits = like->dtype.bits;
+  return stated != 0               ? stated
+         : like->dtype.is_signed() ? int64_t{1} << (bits - 1)
+                                   : (int64_t{1} << bits) - 1;
 }
 
 Expr expanded_pack(const Call& pack) {

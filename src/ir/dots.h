@@ -21,7 +21,17 @@ struct DotInstruction {
   int lanes;
   bool accumulates;  // Otherwise an addition follows it.
   std::string_view intrinsic;
+  /// Unless empty, `intrinsic` adds only pairs of products, in 16 bits, and this adds those up.
+  std::string_view widening = {};
 
+  /// How many dots may add up in 16 bits, if no elements are further from zero than these. With
+  /// none, the row would saturate.
+  int64_t dots_in_16_bits(int64_t largest_a, int64_t largest_b) const {
+    return INT16_MAX / (2 * largest_a * largest_b);
+  }
+  bool is_exact_for(int64_t largest_a, int64_t largest_b) const {
+    return widening.empty() || dots_in_16_bits(largest_a, largest_b) > 0;
+  }
   int depth() const { return kWordBits / a.bits; }
   /// The vector operations that add one dot to a sum.
   int operations() const { return accumulates ? 1 : 2; }
@@ -57,7 +67,11 @@ const MatrixInstruction& matrix_instruction(int64_t number);
 Expr checked_pack(Exprs elements);
 Expr checked_dot(Exprs arguments);
 
-Expr dot(const Expr& sum, const Expr& a, const Expr& b, DType like_a, DType like_b);
+/// `like_a` and `like_b` are constants of the elements' dtypes. One that is not zero says that no
+/// element is further from zero.
+Expr dot(const Expr& sum, const Expr& a, const Expr& b, const Expr& like_a, const Expr& like_b);
+/// The greatest magnitude that such a constant allows.
+int64_t largest_element(const Expr& like);
 
 /// What a call of kPack or kDot means, in plain arithmetic.
 Expr expanded_pack(const Call& pack);

@@ -85,7 +85,8 @@ class Reader {
     read(object.at("args"), words);
     if (words.size() != 2 || !words[0] || !words[1])
       fail(ErrorKind::kValue, "dot_pairs needs two arguments");
-    nodes_.emplace_back(dot(constant(kInt32, 0), words[0], words[1], kInt16, kInt16));
+    nodes_.emplace_back(
+        dot(constant(kInt32, 0), words[0], words[1], constant(kInt16, 0), constant(kInt16, 0)));
   }
 
   NodeRef node_at(const Json& json, bool (*fits)(const Node&)) const {

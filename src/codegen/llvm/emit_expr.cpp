@@ -1,8 +1,12 @@
 #include <array>
 #include <numeric>
 
+#include <array>
+#include <ranges>
+
 #include "codegen/llvm/emitter.h"
 #include "ir/build.h"
+#include "ir/compare.h"
 #include "ir/dots.h"
 #include "ir/traverse.h"
 #include "runtime/kernel_support.h"
@@ -166,8 +170,22 @@ Value Emitter::check_index(const Call& e) {
 }
 
 /// A vector of any length goes through the instruction in pieces of the instruction's own.
-Value Emitter::dot(const Call& e, const Values& arguments) const {
+Value Emitter::dot(const Call& e) {
   const DotInstruction& row = *instruction_for(e, unit_.target());
+  // A row that sums in 16 bits takes as many dots of a chain as fit there, and widens them once.
+  const int64_t most = row.widening.empty() ? 1
+                                            : row.dots_in_16_bits(largest_element(e.args[3]),
+                                                                  largest_element(e.args[4]));
+  std::vector<const Call*> chain{&e};
+  for (const Call* earlier = nullptr;
+       std::ssize(chain) < most && (earlier = as_call(chain.back()->args[0], Intrinsic::kDot)) &&
+       same(earlier->args[3], e.args[3]) && same(earlier->args[4], e.args[4]);)
+    chain.push_back(earlier);
+  const Value start = expr(chain.back()->args[0]);
+  std::vector<std::array<Value, 2>> words;
+  for (const Call* step : chain | std::views::reverse)
+    words.push_back({expr(step->args[1]), expr(step->args[2])});
+
   const Type sums = unit_.type(row.sum.with_lanes(row.lanes));
   const Type element =
       row.a == kBFloat16 ? LLVMBFloatTypeInContext(unit_.context()) : unit_.type(row.a);
@@ -181,19 +199,30 @@ Value Emitter::dot(const Call& e, const Values& arguments) const {
     for (int i = 0; i < count; ++i) picks[i] = lane_for(i);
     return LLVMBuildShuffleVector(b(), x, y, unit_.lane_numbers(picks), "");
   };
-  Value result = arguments[0];
+  // LLVM's versions disagree on the types of the operands.
+  const auto apply = [this](Value callee, Values operands) {
+    for (size_t i = 0; i < operands.size(); ++i)
+      operands[i] = LLVMBuildBitCast(b(), operands[i], LLVMTypeOf(LLVMGetParam(callee, i)), "");
+    return call(callee, operands);
+  };
+  Value result = start;
   for (int first = 0; first < lanes; first += row.lanes) {
     const auto piece_of = [&](Value whole) {
       return picked(whole, whole, row.lanes, [&](int i) { return std::min(first + i, lanes - 1); });
     };
-    Values operands;
-    // LLVM's versions disagree on the types of the operands.
-    for (size_t i = row.accumulates ? 0 : 1; i < 3; ++i) {
-      const Type declared = LLVMTypeOf(LLVMGetParam(function, operands.size()));
-      operands.push_back(LLVMBuildBitCast(b(), piece_of(arguments[i]), declared, ""));
+    Value piece = nullptr;
+    for (const auto& [x, y] : words) {
+      const Value own = row.accumulates
+                            ? apply(function, {piece_of(start), piece_of(x), piece_of(y)})
+                            : apply(function, {piece_of(x), piece_of(y)});
+      piece = piece ? LLVMBuildAdd(b(), piece, own, "") : own;
     }
-    Value piece = call(function, operands);
-    if (!row.accumulates) piece = LLVMBuildAdd(b(), piece_of(arguments[0]), piece, "");
+    if (!row.widening.empty()) {
+      Values ones(2 * static_cast<size_t>(row.lanes), unit_.integer(kInt16, 1));
+      piece = apply(unit_.intrinsic(row.widening, {}),
+                    {piece, LLVMConstVector(ones.data(), ones.size())});
+    }
+    if (!row.accumulates) piece = LLVMBuildAdd(b(), piece_of(start), piece, "");
     piece = picked(piece, piece, lanes, [&](int i) { return i % row.lanes; });
     result = picked(result, piece, lanes,
                     [&](int i) { return first <= i && i < first + row.lanes ? lanes + i : i; });
@@ -203,6 +232,7 @@ Value Emitter::dot(const Call& e, const Values& arguments) const {
 
 Value Emitter::intrinsic(const Call& e) {
   if (e.op == Intrinsic::kCheckIndex) return check_index(e);
+  if (e.op == Intrinsic::kDot) return dot(e);
   if (e.op == Intrinsic::kCallPacked) return call_packed(e);
   if (e.op == Intrinsic::kCallExtern) return call_extern(e);
   if (e.op == Intrinsic::kTensorView) return tensor_view(e);
@@ -228,7 +258,6 @@ Value Emitter::intrinsic(const Call& e) {
       return call(unit_.intrinsic("llvm.prefetch", {unit_.pointer()}),
                   {args[0], number(0), number(3), number(1)});
     }
-    case Intrinsic::kDot: return dot(e, args);
     case Intrinsic::kNot: return LLVMBuildNot(b(), args[0], "");
     case Intrinsic::kReinterpret: return LLVMBuildBitCast(b(), args[0], type, "");
     case Intrinsic::kAnyLane: return any_lane(args[0], e.args[0]->dtype.lanes);

@@ -53,7 +53,7 @@ class Emitter {
   Value choose_lazily(const ir::Call& e);
   Value any_lane(Value mask, int lanes) const;
   Value check_index(const ir::Call& e);
-  Value dot(const ir::Call& e, const Values& arguments) const;
+  Value dot(const ir::Call& e);
 
   // emit_calls.cpp
   Value call_pointer(Value pointer, Type result, Values arguments, const char* name = "") const;

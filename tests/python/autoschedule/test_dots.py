@@ -98,6 +98,28 @@ def test_a_bare_formula_finds_each_row(name, target, a, b):
 
 
 @on_x86
+@pytest.mark.parametrize("cpu", ["x86-64-v3", "x86-64-v4"])
+@pytest.mark.parametrize("rows", [1, 19])
+@pytest.mark.parametrize("bits", [2, 4, 5, 6, 8])
+def test_pairs_are_summed_in_16_bits_only_where_nothing_saturates(bits, rows, cpu):
+    x, w = te.placeholder((rows, 256), "int8", "x"), te.placeholder((40, 256), "uint8", "w")
+    scale, k = te.placeholder((40, 8), "float32", "s"), te.reduce_axis((0, 256))
+
+    def element(i, j):
+        level = (w[j, k].astype("int32") & 2**bits - 1).astype("float32")
+        return te.sum(x[i, k].astype("float32") * (level * scale[j, k // 32]), k)
+
+    func = te.create_prim_func([x, w, scale, te.compute((rows, 40), element)])
+    target = f"{X86} -mcpu={cpu}"
+    kernel = tenloom.compile(func, target, constants=["w", "s"])
+    assert ("vpmaddubsw" in kernel.inspect_source("asm")) == (bits < 8)
+    a, b = extremes((19, 256), "int8")[:rows], extremes((40, 256), "uint8", 1)
+    expected = (a.astype("int32") @ (b & 2**bits - 1).T).astype("float32")
+    inputs = [a, b, np.ones((40, 8), "float32")]
+    assert_same(run(runnable(kernel, target), inputs, expected), expected)
+
+
+@on_x86
 @pytest.mark.parametrize("dtypes", BYTES)
 def test_every_mix_of_signs_on_arm(dtypes):
     target = f"{AARCH64} -mattr=+dotprod"
