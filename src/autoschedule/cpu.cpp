@@ -160,7 +160,7 @@ class CpuScheduler {
         return prefetch_streams(s.root(), machine_);
     } else {
       const ReductionPlan plan = plan_reduction(merged, machine_);
-      note(plan, merged);
+      note(plan, merged, machine_);
       apply(plan, s, stage.name, machine_);
       if (plan.prefetches) return prefetch_next_rows(plan, merged, s.root(), machine_);
     }

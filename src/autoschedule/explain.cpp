@@ -82,11 +82,12 @@ std::string explain(const MapPlan& plan, const Nest& stage) {
                 ", and so is transposed in square tiles.");
 }
 
-std::string explain(const ReductionPlan& plan, const Nest& stage) {
+std::string explain(const ReductionPlan& plan, const Nest& stage, const Machine& machine) {
   std::string text = concat(stage.name, " is a reduction with nothing to pack");
   text += plan.lane_loop ? concat(", in ", plan.lanes, " lanes along ", plan.lane_loop,
                                   ", its cheapest loop to load.")
                          : ", in scalars.";
+  text += dots_of(stage, machine);
   if (plan.steps_per_task > 0)
     text += concat(" Its results are few, so threads take ", plan.steps_per_task, " steps each.");
   if (plan.row_loop)

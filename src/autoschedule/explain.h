@@ -13,7 +13,7 @@ namespace tenloom::autoschedule {
 
 std::string explain(const Machine& machine);
 std::string explain(const MapPlan& plan, const schedule::Nest& stage);
-std::string explain(const ReductionPlan& plan, const schedule::Nest& stage);
+std::string explain(const ReductionPlan& plan, const schedule::Nest& stage, const Machine& machine);
 std::string explain(const ContractionPlan& plan, const schedule::Nest& stage,
                     const std::optional<graph::Epilogue>& epilogue, const Machine& machine);
 /// What the winner is expected to take, and the runner-up.

@@ -80,6 +80,12 @@ Exprs limits_for(const Expr& condition, bool wanted, arith::Facts& facts) {
   return arith::can_prove(le(op->b, op->a), facts) ? Exprs{lt(op->b, op->a)} : Exprs{};
 }
 
+/// Whether it varies along the lanes, and can be worked out ahead of the stage's body.
+bool is_of_lanes(const Expr& e, const VarRef& lane, const std::vector<NodeRef>& in_scope) {
+  return uses(e, lane) &&
+         std::ranges::all_of(free_items(e), [&](auto& x) { return has(in_scope, x); });
+}
+
 /// The limit, as it must hold for all the lanes of a vector. Null if no one lane decides that.
 Expr in_every_lane(const Expr& limit, const VarRef& lane, int lanes) {
   const int64_t step = arith::slack_along(limit, lane).step;
@@ -95,9 +101,7 @@ Exprs pieces_of(const schedule::Nest& nest, const VarRef& lane, int lanes) {
   const std::vector<NodeRef> in_scope = free_items(nest.body);
   const auto side_of = [&](const Expr& condition, bool side) -> Expr {
     const Exprs limits = limits_for(condition, side, facts);
-    const bool is_cut =
-        limits.size() == 1 && uses(condition, lane) &&
-        std::ranges::all_of(free_items(condition), [&](auto& x) { return has(in_scope, x); });
+    const bool is_cut = limits.size() == 1 && is_of_lanes(condition, lane, in_scope);
     return is_cut ? in_every_lane(limits[0], lane, lanes) : nullptr;
   };
   Exprs pieces;
@@ -129,10 +133,6 @@ Expr interior_of(const schedule::Nest& nest, const VarRef& lane, int lanes) {
   arith::Facts facts = nest.facts();
   facts.assume(all_of(nest.guards));
   const std::vector<NodeRef> in_scope = free_items(nest.body);
-  const auto is_of_lanes = [&](const Expr& e) {
-    return uses(e, lane) &&
-           std::ranges::all_of(free_items(e), [&](auto& x) { return has(in_scope, x); });
-  };
   Exprs limits;
   const auto add = [&](const Exprs& own) {
     for (const Expr& limit : own) {
@@ -142,7 +142,7 @@ Expr interior_of(const schedule::Nest& nest, const VarRef& lane, int lanes) {
     }
   };
   for_each<Call>(nest.body, [&](const Call& choice) {
-    if (choice.op != Intrinsic::kIfThenElse || !is_of_lanes(choice.args[0])) return;
+    if (choice.op != Intrinsic::kIfThenElse || !is_of_lanes(choice.args[0], lane, in_scope)) return;
     for (const bool side : {true, false}) {
       const Exprs own = limits_for(choice.args[0], side, facts);
       const auto slack = own.size() == 1 ? arith::slack_of(own[0]) : std::nullopt;
@@ -154,7 +154,7 @@ Expr interior_of(const schedule::Nest& nest, const VarRef& lane, int lanes) {
   });
   for_each<Binary>(nest.body, [&](const Binary& wrap) {
     if (wrap.op != BinaryOp::kFloorMod || wrap.dtype != kIndex || wrap.is_volatile ||
-        !is_of_lanes(&wrap))
+        !is_of_lanes(&wrap, lane, in_scope))
       return;
     for (const Expr& place : {wrap.a, wrap.a - wrap.b}) {
       if (arith::can_prove(le(-lanes, place) & lt(place, wrap.b + lanes), facts))

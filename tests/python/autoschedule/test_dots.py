@@ -112,7 +112,7 @@ def test_pairs_are_summed_in_16_bits_only_where_nothing_saturates(bits, rows, cp
     func = te.create_prim_func([x, w, scale, te.compute((rows, 40), element)])
     target = f"{X86} -mcpu={cpu}"
     kernel = tenloom.compile(func, target, constants=["w", "s"])
-    assert ("vpmaddubsw" in kernel.inspect_source("asm")) == (bits < 8)
+    assert ("vpmaddubsw" in kernel.explain()) == (bits < 8)
     a, b = extremes((19, 256), "int8")[:rows], extremes((40, 256), "uint8", 1)
     expected = (a.astype("int32") @ (b & 2**bits - 1).T).astype("float32")
     inputs = [a, b, np.ones((40, 8), "float32")]
