@@ -55,6 +55,10 @@ struct ContractionPlan {
   /// Otherwise the first tile would wait for memory, and the others would leave it idle.
   bool streams_panels = false;
 
+  /// Steps of depth for each branch and each request. Beside a small tile, those would otherwise
+  /// take the slots in which its loads are issued.
+  int unrolled_steps = 1;
+
   Cut depth_block;
   /// Fewer than `vectors` where that evens out a few panels whose number is not known.
   ir::Expr vectors_per_panel;

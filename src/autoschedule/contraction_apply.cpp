@@ -30,8 +30,10 @@ class Tiler {
     if (plan_.lies_across && depth_block_)
       sum_writer = s_.accumulate(block_, depth_block_, "global");
     pack_operands();
-    unroll_a_window();
-    const Stmt request = plan_.streams_panels ? request_for_next_panel() : nullptr;
+    const bool has_unrolled_steps = !unroll_a_window() && unroll_steps();
+    Stmt request = plan_.streams_panels ? request_for_next_panel() : nullptr;
+    if (request && has_unrolled_steps)
+      request = substitute(request, {{depth_.back(), index_constant(0)}});
     const Stmt row_request = request_for_later_rows(block_, row_);
     const std::string writer = s_.accumulate(block_, depth_[0], "local");
     s_.pad(block_, lane_, Padding::kZeroLoads);
@@ -49,7 +51,7 @@ class Tiler {
     if (plan_.lies_across) write_out_along_rows(last_writer);
     if (epilogue) s_.fuse_consumer(last_writer, epilogue->stage, epilogue->keeps_result);
     if (is_simple) specialize_writing(writer);
-    if (request) s_.prefetch(depth_.back(), request);
+    if (request) s_.prefetch(depth_[depth_.size() - (has_unrolled_steps ? 2 : 1)], request);
     if (row_request) s_.prefetch(depth_.back(), row_request);
     narrow_last_panel();
     if (!plan_.prefetches) return;
@@ -99,7 +101,7 @@ class Tiler {
 
   /// A window's loop is too short to pay for its own branch. But where it slides along the tile,
   /// LLVM keeps what it loads from step to step, and spills the tile if it has no room for that.
-  void unroll_a_window() {
+  bool unroll_a_window() {
     const Nest nest = s_.nest(block_);
     const std::vector<Access> reads = reads_in(nest.body, nest);
     const bool any_order = static_cast<bool>(merger_of(nest.body.as<Combine>()->reducer));
@@ -109,13 +111,32 @@ class Tiler {
       const auto overlaps = [&](const Access& read) {
         return read.overlaps(row_, tap) || read.overlaps(lane_, tap);
       };
-      if (as_int(tap.extent).value_or(INT64_MAX) > kShortLoop) return;
+      if (as_int(tap.extent).value_or(INT64_MAX) > kShortLoop) return false;
       if (!plan_.has_spare_registers && std::ranges::any_of(reads, overlaps)) continue;
       depth_.erase(depth_.begin() + static_cast<ptrdiff_t>(i));
       depth_.push_back(tap.var);
       s_.reorder(depth_);
-      return s_.set_mode(tap.var, LoopKind::kUnrolled);
+      s_.set_mode(tap.var, LoopKind::kUnrolled);
+      return true;
     }
+    return false;
+  }
+
+  bool unroll_steps() {
+    const auto last = std::find_if(depth_.rbegin(), depth_.rend(),
+                                   [&](const VarRef& loop) { return !is_int(s_.extent(loop), 1); });
+    if (plan_.unrolled_steps == 1 || last == depth_.rend()) return false;
+    const VarRef loop = *last;
+    const Nest nest = s_.nest(block_);
+    if (!is_int(s_.extent(loop) % plan_.unrolled_steps, 0) ||
+        std::ranges::any_of(nest.guards, [&](const Expr& guard) { return uses(guard, loop); }))
+      return false;
+    std::erase(depth_, loop);
+    const auto [rounds, step] = s_.split(loop, index_constant(plan_.unrolled_steps));
+    depth_ = joined({depth_, {rounds, step}});
+    s_.reorder(depth_);
+    s_.set_mode(step, LoopKind::kUnrolled);
+    return true;
   }
 
   /// For one step of depth. Together the tiles of rows go once through the piece that takes this

@@ -95,6 +95,7 @@ class Candidate {
     plan.prefetches_rows =
         plan.rows_are_transposed && !plan.turns_rows_first &&
         row_count() * depth() * real(widest_element(nest_.body)) > real(machine_.l2_bytes);
+    plan.unrolled_steps = unrolled_steps(plan);
     const double outputs = estimate_of(product(extents_of(nest_.spatial_loops())));
     plan.lies_across = !write_in(nest_.body, nest_).has_stride(columns_.var, 1);
     plan.prefetches =
@@ -217,6 +218,14 @@ class Candidate {
     const double tiles = row_count() / plan.rows;
     return panels() && !has(plan.pack_columns, true) && kFewestTiles <= tiles &&
            tiles <= kMostTiles;
+  }
+
+  int unrolled_steps(const ContractionPlan& plan) const {
+    constexpr int kSteps = 4;          // It gains a tenth on ResNets on Zen 3, and 8 gains no more.
+    constexpr double kShortStep = 12;  // In vector operations.
+    constexpr double kDeep = 64;
+    const bool is_short = plan.rows * plan.vectors * operations_per_step() <= kShortStep;
+    return is_short && depth() >= kDeep && !plan.prefetches_rows ? kSteps : 1;
   }
 
   /// Whether the rows can be read again for each panel, from the second-level cache.
