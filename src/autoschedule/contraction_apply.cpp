@@ -4,6 +4,7 @@
 #include "autoschedule/contraction.h"
 #include "autoschedule/panels.h"
 #include "graph/access.h"
+#include "graph/rewrites.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
 
@@ -36,7 +37,10 @@ class Tiler {
       request = substitute(request, {{depth_.back(), index_constant(0)}});
     const Stmt row_request = request_for_later_rows(block_, row_);
     const std::string writer = s_.accumulate(block_, depth_[0], "local");
-    s_.pad(block_, lane_, Padding::kZeroLoads);
+    // A mask for the last panel would take registers from the tile.
+    Buffers panels = buffers_read(s_.nest(block_).body);
+    std::erase_if(panels, [](const BufferRef& buffer) { return buffer->scope != kPanels; });
+    s_.pad(block_, lane_, Padding::kZeroLoads, panels);
     s_.pad(block_, row_, Padding::kRepeatLast);
 
     const Nest writing = s_.nest(writer);

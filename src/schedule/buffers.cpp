@@ -77,8 +77,9 @@ class Unconditional final : public Rewriter {
 /// Makes the values of a statement safe to compute where `guard` fails.
 class Padder final : public Rewriter {
  public:
-  Padder(const Buffers& made, VarRef loop, Expr guard, Expr last_valid)
+  Padder(const Buffers& made, const Buffers& roomy, VarRef loop, Expr guard, Expr last_valid)
       : made_(made),
+        roomy_(roomy),
         loop_(std::move(loop)),
         guard_(std::move(guard)),
         last_valid_(std::move(last_valid)) {}
@@ -87,6 +88,7 @@ class Padder final : public Rewriter {
     const auto* read = e.as<Load>();
     // Such a buffer has room for the whole loop.
     if (read && has(made_, read->buffer) && has(read->indices, loop_)) return e;
+    if (read && has(roomy_, read->buffer)) return e;
     if (last_valid_) return e == loop_ ? min(loop_, last_valid_) : children(e);
     if (e.as<Let>() || as_word_load(e)) return zero_unless_valid(e);
     return read ? zero_unless_valid(e) : children(e);
@@ -109,6 +111,7 @@ class Padder final : public Rewriter {
   }
 
   const Buffers& made_;
+  const Buffers& roomy_;
   VarRef loop_;
   Expr guard_;
   Expr last_valid_;
@@ -242,7 +245,8 @@ std::string Schedule::accumulate(const std::string& block, const VarRef& at,
   return finish.name;
 }
 
-void Schedule::pad(const std::string& block, const VarRef& loop, Padding padding) {
+void Schedule::pad(const std::string& block, const VarRef& loop, Padding padding,
+                   const Buffers& roomy) {
   Nest padded = nest(block);
   for (const BufferRef& buffer : buffers_written(padded.body)) {
     if (!has(made_, buffer) || padded.reduces(loop)) {
@@ -258,7 +262,8 @@ void Schedule::pad(const std::string& block, const VarRef& loop, Padding padding
       refuse("pad", "the condition ", guard, " of block '", block, "' is no limit on loop '",
              loop->name, "' alone: pad the innermost loop of a split");
     }
-    Padder padder(made_, loop, guard, padding == Padding::kRepeatLast ? rest.to_expr() : nullptr);
+    Padder padder(made_, roomy, loop, guard,
+                  padding == Padding::kRepeatLast ? rest.to_expr() : nullptr);
     padded.body = padder.stmt(padded.body);
     if (padded.init) padded.init = padder.stmt(padded.init);
     // The first iteration must still be a real one, which the other guards usually ensure.

@@ -94,7 +94,9 @@ class Schedule : public Tree {
 
   ///     for j: if j < n: P[j] = v(j)   ->   for j: P[j] = some value
   /// For a block that writes only a buffer that `stage` or `accumulate` made.
-  void pad(const std::string& block, const ir::VarRef& loop, Padding padding);
+  /// Each of `roomy` may be read at every value of the loop.
+  void pad(const std::string& block, const ir::VarRef& loop, Padding padding,
+           const ir::Buffers& roomy = {});
 
   // inline.cpp
 

@@ -100,6 +100,13 @@ void hide_store_mask(const Unit& unit, LLVMBuilderRef b, Value instruction) {
                  LLVMBuildBitCast(b, hidden, LLVMTypeOf(mask), ""));
 }
 
+/// As far as its constants show. A tile's edge loops are `min(size, what is left)` long.
+int64_t upper_bound(const ir::Expr& extent) {
+  const ir::Binary* least = ir::as_binary(extent, ir::BinaryOp::kMin);
+  return least ? std::min(upper_bound(least->a), upper_bound(least->b))
+               : ir::as_int(extent).value_or(INT64_MAX);
+}
+
 }  // namespace
 
 void work_around_vectorizer(const Unit& unit, const ir::For& loop, Value back_edge) {
@@ -145,7 +152,7 @@ void weigh_loop(const Unit& unit, const ir::For& loop, Value back_edge) {
   constexpr int64_t kLong = 256;
   constexpr std::string_view kKind = "prof";
   constexpr std::string_view kWeights = "branch_weights";
-  const int64_t count = std::clamp<int64_t>(ir::as_int(loop.extent).value_or(kLong), 2, kLong);
+  const int64_t count = std::clamp<int64_t>(upper_bound(loop.extent), 2, kLong);
   LLVMContextRef context = unit.context();
   std::array parts{LLVMMDStringInContext2(context, kWeights.data(), kWeights.size()),
                    LLVMValueAsMetadata(unit.integer(kInt32, count - 1)),
