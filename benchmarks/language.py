@@ -146,10 +146,12 @@ def main() -> None:
         path = file_named(name, arguments.llama_python)
         print(f"{name}, {path.stat().st_size >> 20} MiB", flush=True)
         with tempfile.TemporaryDirectory() as cache:
-            cold, _, _ = _first_token(path, cache)
+            cold, _, cold_peak = _first_token(path, cache)
             warm, resident, peak = _first_token(path, cache)
             print(f"  the first token after {cold:.1f} s, or {warm:.1f} s from the cache")
-            print(f"  {resident} MiB are then resident, and {peak} were at the peak")
+            print(
+                f"  {resident} MiB are then resident, and {peak} were at the peak, or {cold_peak} cold"
+            )
             os.environ["TENLOOM_CACHE"] = cache
             is_trained = name.startswith("smol")
             leads.append(race(path, arguments.llama_python, arguments.rounds, is_trained))

@@ -8,7 +8,7 @@ import operator
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,6 +62,9 @@ class LanguageModel:
         positions among them whose logits are `wanted`, all of int32."""
         self._program.export_library(file_name, cc=cc)
 
+    def __reduce__(self) -> NoReturn:
+        raise error.TypeError("a language model cannot be pickled or copied: load it again")
+
     def __repr__(self) -> str:
         return (
             f"<tenloom.llm.LanguageModel {self.config.architecture}, {self.config.layers} layers>"
@@ -75,6 +78,16 @@ class Session:
         self._model, self._program = model, model._program.session()
         self._tokens: list[int] = []
         self._turn = threading.RLock()
+
+    def __copy__(self) -> Session:
+        """One with the same text, which then goes its own way. It is fed that text again."""
+        other = Session(self._model)
+        if tokens := self.tokens:
+            other.feed(tokens)
+        return other
+
+    def __deepcopy__(self, memo: object) -> Session:
+        return self.__copy__()
 
     @property
     def tokens(self) -> tuple[int, ...]:
@@ -96,6 +109,8 @@ class Session:
 
     def rewind(self, length: int = 0) -> None:
         """Forgets all but the first `length` tokens."""
+        if not hasattr(length, "__index__"):
+            raise error.TypeError(f"expected a count of tokens as length, got {length!r}")
         with self._turn:
             if not 0 <= length <= len(self._tokens):
                 raise error.ValueError(f"cannot rewind {len(self._tokens)} tokens to {length}")
@@ -152,7 +167,7 @@ class Session:
     def _ids_of(self, prompt: Any) -> Any:
         if isinstance(prompt, str):
             return self._model.tokenizer.encode(prompt)
-        if not isinstance(prompt, Sequence | np.ndarray) or isinstance(prompt, bytes):
+        if not (isinstance(prompt, Sequence) or hasattr(prompt, "__dlpack__")):
             raise error.TypeError(f"expected text, messages or ids, got {type(prompt).__name__}")
         if not _is_chat(prompt):
             return list(prompt)
@@ -165,6 +180,8 @@ class Session:
 
     def _checked(self, tokens: Iterable[int], start: int) -> list[int]:
         config = self._model.config
+        if isinstance(tokens, bytes | bytearray):
+            raise error.TypeError("expected text, messages or ids, got bytes: decode them")
         try:
             ids = list(map(operator.index, tokens))
         except TypeError as cause:

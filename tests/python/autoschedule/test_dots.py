@@ -59,10 +59,14 @@ def product(rows, columns, depth, dtypes, zeros=(0, 0), transposed=True):
     return a, b, te.compute((rows, columns), element, "c")
 
 
-@pytest.mark.parametrize(("name", "target", "a", "b"), ROWS)
+@pytest.mark.parametrize(
+    ("name", "target", "a", "b"),
+    ROWS + [("vpmaddubsw", f"{X86} -mcpu=x86-64-v{n}", "uint8", "int8") for n in (3, 4)],
+)
 def test_each_row_means_its_portable_expansion(name, target, a, b):
+    largest = 127 if name == "vpmaddubsw" else 0
     wide, lanes = "float32" if a == "bfloat16" else "int32", 40
-    like_a, like_b = te.const(0, a), te.const(0, b)
+    like_a, like_b = te.const(largest, a), te.const(0, b)
 
     @T.prim_func
     def dots(
@@ -81,6 +85,7 @@ def test_each_row_means_its_portable_expansion(name, target, a, b):
     assert name in kernel.inspect_source("asm") + kernel.inspect_source("ll")
     shape = (lanes, 4 // np.dtype(a).itemsize)
     x, y, z = extremes(shape, a), extremes(shape, b, 1), np.full((2, lanes), 5, wide)
+    x = x & largest if largest else x
     runnable(kernel, target)(x.view("int32").ravel(), y.view("int32").ravel(), z)
     expected = 5 + (x.astype(wide) * y.astype(wide)).sum(1, wide)
     assert_close(z, np.stack([expected, expected]), 2)
@@ -100,21 +105,22 @@ def test_a_bare_formula_finds_each_row(name, target, a, b):
 @on_x86
 @pytest.mark.parametrize("cpu", ["x86-64-v3", "x86-64-v4"])
 @pytest.mark.parametrize("rows", [1, 19])
-@pytest.mark.parametrize("bits", [2, 4, 5, 6, 8])
+@pytest.mark.parametrize("bits", [2, 3, 4, 5, 6, 7, 8])
 def test_pairs_are_summed_in_16_bits_only_where_nothing_saturates(bits, rows, cpu):
+    zero = 2 ** (bits - 1) * (bits % 2)
     x, w = te.placeholder((rows, 256), "int8", "x"), te.placeholder((40, 256), "uint8", "w")
     scale, k = te.placeholder((40, 8), "float32", "s"), te.reduce_axis((0, 256))
 
     def element(i, j):
-        level = (w[j, k].astype("int32") & 2**bits - 1).astype("float32")
+        level = ((w[j, k].astype("int32") & 2**bits - 1) - zero).astype("float32")
         return te.sum(x[i, k].astype("float32") * (level * scale[j, k // 32]), k)
 
     func = te.create_prim_func([x, w, scale, te.compute((rows, 40), element)])
     target = f"{X86} -mcpu={cpu}"
     kernel = tenloom.compile(func, target, constants=["w", "s"])
-    assert ("vpmaddubsw" in kernel.explain()) == (bits < 8)
+    assert ("vpmaddubsw" in kernel.explain()) == (bits <= 6)
     a, b = extremes((19, 256), "int8")[:rows], extremes((40, 256), "uint8", 1)
-    expected = (a.astype("int32") @ (b & 2**bits - 1).T).astype("float32")
+    expected = (a.astype("int32") @ ((b & 2**bits - 1).astype("int32") - zero).T).astype("float32")
     inputs = [a, b, np.ones((40, 8), "float32")]
     assert_same(run(runnable(kernel, target), inputs, expected), expected)
 

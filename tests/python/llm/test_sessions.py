@@ -2,6 +2,7 @@
 
 import collections
 import concurrent.futures
+import copy
 import json
 import shutil
 
@@ -24,6 +25,19 @@ def test_a_session_rewinds(model, network):
     assert session.tokens == tuple(first[:12] + second)
     with pytest.raises(ValueError, match="cannot rewind 21 tokens to 22"):
         session.rewind(22)
+    with pytest.raises(TypeError, match="a count of tokens"):
+        session.rewind(1.5)
+
+
+@pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy])
+def test_a_copy_of_a_session_goes_its_own_way(model, network, copied):
+    session, first = model.session(), ids(7)
+    session.feed(first)
+    other = copied(session)
+    for each, token in ((other, 3), (session, 4)):
+        assert distance(each.feed([token]), logits_of(network, [*first, token])[-1]) < 1e-5
+    with pytest.raises(TypeError, match="load it again"):
+        copied(model)
 
 
 def test_sessions_run_at_once_and_decode_as_transformers_does(model, network):
