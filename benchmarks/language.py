@@ -150,7 +150,7 @@ def main() -> None:
             warm, resident, peak = _first_token(path, cache)
             print(f"  the first token after {cold:.1f} s, or {warm:.1f} s from the cache")
             print(
-                f"  {resident} MiB are then resident, and {peak} were at the peak, or {cold_peak} cold"
+                f"  {resident} MiB are then resident, and {peak} at the peak, or {cold_peak} cold"
             )
             os.environ["TENLOOM_CACHE"] = cache
             is_trained = name.startswith("smol")
