@@ -9,6 +9,7 @@ from tenloom.ir.transform import PassContext
 from tenloom.runtime import Executable
 from tenloom.target import Target, TargetLike
 from tenloom.tirx import Buffer, PrimFunc, Var
+from tenloom.tirx._module import GraphFunction
 
 Constants = str | int | Collection[str | int]
 
@@ -48,13 +49,13 @@ def with_constants(func: PrimFunc, positions: Collection[int]) -> PrimFunc:
 
 
 def compile(
-    mod: PrimFunc | IRModule,
+    mod: PrimFunc | GraphFunction | IRModule,
     target: TargetLike | None = None,
     *,
     schedule: bool = True,
     constants: Constants = (),
-    relax_pipeline: str | None = "default",
-    tir_pipeline: str | None = "default",
+    relax_pipeline: Any = "default",
+    tir_pipeline: Any = "default",
 ) -> Executable:
     """Compiles a function to native code.
 
@@ -62,16 +63,23 @@ def compile(
     PyTorch, NumPy and Tenloom tensors, and anything else with `__dlpack__`, without a copy.
 
     Args:
-        mod: What `te.create_prim_func` gives, or an IRModule of several.
+        mod: What `te.create_prim_func` gives, or an IRModule of several. One with functions of
+            Relax gives what `relax.build` does.
         target: By default that of the enclosing `with Target(...)`, or else this CPU.
         schedule: False compiles the loops as they are written.
         constants: Parameters that seldom change, by name or position. In a module they are those of
             `main`. Calls still pass them. They are packed as a model's weights are, and again after
             any change.
-        relax_pipeline: Accepted from TVM programs. Tenloom has one pipeline.
+        relax_pipeline: As for `relax.build`. Kernels have one pipeline.
         tir_pipeline: Likewise.
     """
     mod = getattr(mod, "ir_module", mod) if callable(mod) else mod
+    mod = IRModule.from_expr(mod) if isinstance(mod, GraphFunction) else mod
+    if isinstance(mod, IRModule) and (graph := mod._graph_function()):
+        if constants or not schedule:
+            raise error.ValueError("compile: `constants` and `schedule` are not for Relax")
+        pipelines = {"relax_pipeline": relax_pipeline, "tir_pipeline": tir_pipeline}
+        return graph._compile_module(mod, target, **pipelines)  # type: ignore[no-any-return]
     if not isinstance(mod, PrimFunc | IRModule):
         raise error.ValueError(
             f"compile: expected a PrimFunc, such as te.create_prim_func gives, or an IRModule, "

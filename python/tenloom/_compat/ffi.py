@@ -7,6 +7,7 @@ from tenloom.runtime import (
     Function,
     Map,
     Module,
+    Shape,
     Tensor,
     convert,
     cpu,
@@ -19,7 +20,7 @@ from tenloom.runtime import (
 )
 from tenloom.runtime import DataType as dtype
 
-Object, Shape, String = Node, Array, str
+Object, String = Node, str
 
 __all__ = [
     "Array",

@@ -7,20 +7,33 @@ from typing import Any, NoReturn
 
 from tenloom import error
 
-_GRAPHS = "Tenloom has no graph language: state the operators with te or topi"
+_PATTERNS = "there is no pattern language: rewrite calls with a PyExprMutator"
+_BYTECODE = "there is no bytecode: relax.build compiles the functions themselves"
+_ONE_DEVICE = "a program runs on one device"
 _TUNING = "schedules are automatic, and tenloom.tune refines them"
 _NVCC = "the target 'cuda' compiles through NVRTC, and inspect_source gives its PTX"
 _LOCAL = "there are no remote sessions: use rpc.LocalSession, or copy an exported library"
 
 # These import, and their use raises.
 MODULES = {
-    "tenloom.relay": _GRAPHS,
+    "tenloom.relay": "use Relax, or state the operators with te or topi",
+    "tenloom.relax.dpl": _PATTERNS,
+    "tenloom.relax.backend": "nothing is offloaded: call a library with call_dps_packed",
+    "tenloom.relax.distributed": _ONE_DEVICE,
+    "tenloom.relax.op.ccl": _ONE_DEVICE,
+    "tenloom.relax.op.vm": _BYTECODE,
+    "tenloom.relax.op.memory": _BYTECODE,
+    "tenloom.relax.op.vision": "use topi.non_max_suppression, through emit_te",
+    "tenloom.relax.frontend.nn.llm": "use nn.KVCache, or tenloom.llm",
+    **{
+        f"tenloom.relax.frontend.{name}": "convert the model to ONNX"
+        for name in ("tflite", "stablehlo")
+    },
+    "tenloom.script.ir_builder": "use relax.BlockBuilder, or script",
     "tenloom.autotvm": _TUNING,
     "tenloom.auto_scheduler": _TUNING,
     "tenloom.meta_schedule": _TUNING,
-    "tenloom.dlight": _TUNING,
     "tenloom.s_tir.meta_schedule": _TUNING,
-    "tenloom.s_tir.dlight": _TUNING,
     "tenloom.te.hybrid": "write the loops in script, under T.prim_func",
     "tenloom.hybrid": "write the loops in script, under T.prim_func",
     **{
@@ -48,9 +61,21 @@ NAMES = {
         )
     },
     **{f"tenloom.rpc.{name}": _LOCAL for name in ("connect", "connect_tracker", "Server")},
+    **{f"tenloom.relax.{name}": _BYTECODE for name in ("ExecBuilder", "VMInstrumentReturnKind")},
+    "tenloom.relax.DataflowBlockRewrite": _PATTERNS,
+    "tenloom.relax.script.rewriter": _PATTERNS,
     **{
-        f"tenloom.relax.{name}": _GRAPHS
-        for name in ("build", "VirtualMachine", "BlockBuilder", "transform", "op")
+        f"tenloom.relax.transform.{name}": "nothing is offloaded, and fusion is automatic"
+        for name in ("FuseOpsByPattern", "FusionPattern", "MergeCompositeFunctions", "RunCodegen")
+    },
+    "tenloom.relax.transform.ToMixedPrecision": "cast the operands, and give `out_dtype`",
+    **{
+        f"tenloom.relax.transform.{name}": "use LiftTransformParams, or BindParams"
+        for name in ("LazyTransformParams", "LazyGetInput", "LazySetOutput")
+    },
+    **{
+        f"tenloom.relax.frontend.nn.{name}": "register the function, and call it with nn.extern"
+        for name in ("ExternModule", "ObjectModule", "SourceModule", "add_extern")
     },
     "tenloom.runtime.system_lib": "export a library, and link it or use load_module",
     **{

@@ -45,6 +45,14 @@ _MODULES = {
     "tirx.analysis": "_compat.nodes",
     "tir.analysis": "_compat.nodes",
     "topi.testing": "_compat.topi_testing",
+    "script.relax": "relax.script",
+    "relax.ty": "relax.type",
+    "relax.struct_info": "relax.type",
+    "runtime.vm": "relax.vm",
+    "runtime.relax_vm": "relax.vm",
+    "runtime.container": "runtime",
+    "dlight": "relax._dlight",
+    "s_tir.dlight": "relax._dlight",
 }
 MODULES = {f"tenloom.{old}": f"tenloom.{current}" for old, current in _MODULES.items()}
 
@@ -58,6 +66,16 @@ _DEVICES = {
     "cl": "runtime.opencl",
     "gpu": "runtime.cuda",
     "context": "runtime.device",
+}
+
+_RELAX_TYPES = {
+    **{
+        f"{kind}StructInfo": f"relax.type.{kind}Type"
+        for kind in ("Tensor", "Tuple", "Shape", "Func", "Prim")
+    },
+    "StructInfo": "relax.type.Type",
+    "ObjectStructInfo": "relax.type.AnyType",
+    "ObjectType": "relax.type.AnyType",
 }
 
 NAMES = {
@@ -83,8 +101,14 @@ NAMES = {
     "tenloom.te": {"size_var": "te.var", "trace": "tirx.trace"},
     "tenloom.ir": {
         **_from("tirx.expr", "PrimExpr Op"),
+        **_from("relax.expr", "Call Constant Expr StringImm Tuple TupleGetItem Var"),
+        **_from("relax.type", "FuncType PrimType TupleType Type VDevice"),
+        "GenericConst": "relax.expr.Constant",
+        "RelaxExpr": "relax.expr.Expr",
         **_from("_compat.intrinsics", "register_intrin_lowering register_op_attr"),
     },
+    "tenloom.relax": _RELAX_TYPES,
+    "tenloom.relax.type": _RELAX_TYPES,
     "tenloom.te.schedule": {
         "Buffer": "tirx.Buffer",
         "IterVar": "tirx.IterVar",
@@ -112,7 +136,7 @@ NAMES = {
     "tenloom.runtime": {
         **_DEVICES,
         **_from("_compat.ffi", "Object String"),
-        "ShapeTuple": "runtime.Array",
+        "ShapeTuple": "runtime.Shape",
         "NDArray": "runtime.Tensor",
         "PackedFunc": "runtime.Function",
         "const": "tirx.const",
@@ -180,4 +204,6 @@ DECLARED_BY = {
         "tenloom._compat.declarations",
     ),
     "tvm.contrib.nnpack.": "tenloom.contrib.nnpack",
+    "relax.": "tenloom.relax",
+    "vm.builtin.": "tenloom.relax",
 }

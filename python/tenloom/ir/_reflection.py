@@ -14,12 +14,19 @@ from typing import Any
 from tenloom import _core, error
 from tenloom._node import Node
 from tenloom.ir.attrs import Attrs, EnvFunc, attrs_class
-from tenloom.ir.module import IRModule
+from tenloom.ir.module import GlobalVar, IRModule
 from tenloom.runtime import Array, Map, Tensor
 from tenloom.runtime._pickles import load_tensor, tensor_state
 from tenloom.target import Target
 from tenloom.tirx._attributes import to_node
 from tenloom.tirx._range import Range
+
+
+class Structured:
+    """A node of a higher layer, which compares as a plain value does."""
+
+    def _structure(self, map_free_vars: bool) -> Any:
+        raise NotImplementedError
 
 
 def _flat(items: Iterable[tuple[Any, Any]]) -> list[Any]:
@@ -54,8 +61,8 @@ _DECODERS: dict[str, Callable[..., Any]] = {
 
 
 class _Encoder:
-    def __init__(self, user: str, compares: bool) -> None:
-        self._user = user
+    def __init__(self, user: str, compares: bool, map_free_vars: bool = False) -> None:
+        self._user, self._map_free_vars = user, map_free_vars
         # For comparing, a number is the constant that it converts to, and a dict has no order.
         self._compares = compares
         self._known: dict[int, tuple[Any, Node]] = {}
@@ -71,7 +78,7 @@ class _Encoder:
     def _node(self, value: Any) -> Node:
         if isinstance(value, Node):
             return value
-        if isinstance(value, str | int | float):
+        if isinstance(value, str | int | float) and not isinstance(value, Structured):
             return to_node(value) if self._compares else self._tagged("scalar", to_node(value))
         if id(value) not in self._known:
             self._known[id(value)] = value, self._container(value)
@@ -110,6 +117,14 @@ class _Encoder:
                 return self._tagged("EnvFunc", value.name)
             case Attrs():
                 return self._tagged("Attrs", value.type_key, vars(value))
+            case Structured() if self._compares:
+                return self._tagged("Structured", value._structure(self._map_free_vars))
+            case Structured():
+                raise error.NotImplementedError(
+                    f"{self._user}: Relax has no JSON: save `script(show_meta=True)`"
+                )
+            case GlobalVar() if self._compares:
+                return self._tagged("GlobalVar", value.name_hint)
             case IRModule():
                 functions = {name.name_hint: f for name, f in value.functions_items()}
                 return self._tagged(
@@ -137,7 +152,7 @@ def _decoded(node: Node, known: dict[int, Any]) -> Any:
 def structural_equal(lhs: Any, rhs: Any, map_free_vars: bool = False) -> bool:
     """Equality up to the names of the variables and buffers that each side defines, and with
     `map_free_vars` of those that it does not."""
-    a, b = (_Encoder("structural_equal", True).root(side) for side in (lhs, rhs))
+    a, b = (_Encoder("structural_equal", True, map_free_vars).root(side) for side in (lhs, rhs))
     return _core.structural_equal(a, b, map_free_vars)
 
 
@@ -150,7 +165,7 @@ def assert_structural_equal(lhs: Any, rhs: Any, map_free_vars: bool = False) -> 
 
 def structural_hash(node: Any, map_free_vars: bool = False) -> int:
     """Agrees with `structural_equal`, and is the same in every process."""
-    return _core.structural_hash(_Encoder("structural_hash", True).root(node))
+    return _core.structural_hash(_Encoder("structural_hash", True, True).root(node))
 
 
 def save_json(node: Any) -> str:

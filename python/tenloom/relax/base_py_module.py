@@ -8,9 +8,14 @@ from typing import Any, SupportsIndex
 from tenloom import error
 from tenloom._compile import compile
 from tenloom.ir import IRModule, structural_equal
+from tenloom.relax import _walk
+from tenloom.relax._builtins import PYTHON_FUNCTIONS
+from tenloom.relax._torch_values import to_torch
+from tenloom.relax.type import TensorType
+from tenloom.relax.vm import VirtualMachine
+from tenloom.relax.vm_build import build
 from tenloom.runtime import Device, Function, get_global_func
 from tenloom.script.ir import CompiledOnCall
-from tenloom.script.relax import Tensor as Description
 from tenloom.target import Target, TargetLike
 from tenloom.tirx import PrimFunc
 
@@ -24,7 +29,7 @@ def _as_argument(value: Any) -> Any:
     return torch.tensor(value, dtype=torch.float32) if is_list else value
 
 
-def _allocate(wanted: Description | Sequence[int], inputs: list[Any]) -> Any:
+def _allocate(wanted: TensorType | Sequence[int], inputs: list[Any]) -> Any:
     """A symbolic extent is that of the first input of the same rank, in the same position."""
     import torch
 
@@ -32,17 +37,17 @@ def _allocate(wanted: Description | Sequence[int], inputs: list[Any]) -> Any:
         raise error.TypeError(
             "expected a description of the outputs, such as R.Tensor((3,), 'float32')"
         )
-    described = wanted if isinstance(wanted, Description) else Description(wanted)
+    described = wanted if isinstance(wanted, TensorType) else TensorType(wanted)
     if described.shape is None:
         raise error.ValueError("an output's description needs a shape")
     shapes = [x.shape for x in inputs if hasattr(x, "shape") and len(x.shape) == described.ndim]
     if not shapes and not all(isinstance(n, SupportsIndex) for n in described.shape):
-        raise error.ValueError(f"no input has the rank of the symbolic shape {described.shape}")
+        raise error.ValueError(f"no input has the rank of the symbolic shape {described.extents}")
     extents = [
         int(n) if isinstance(n, SupportsIndex) else shapes[0][d]
         for d, n in enumerate(described.shape)
     ]
-    return torch.zeros(extents, dtype=getattr(torch, described.dtype or "float32"))
+    return torch.zeros(extents, dtype=getattr(torch, str(described.dtype or "float32")))
 
 
 def _call(function: Function, args: Any, out_ty: Any) -> Any:
@@ -54,7 +59,8 @@ def _call(function: Function, args: Any, out_ty: Any) -> Any:
 
 
 class BasePyModule(CompiledOnCall):
-    """Compiles an IRModule, and calls its functions with outputs allocated as torch tensors."""
+    """Compiles an IRModule, and calls its functions with outputs allocated as torch tensors. Each
+    function of Relax is a method, from NumPy's or PyTorch's tensors to PyTorch's."""
 
     def __init__(self, ir_mod: IRModule, device: Device, target: TargetLike | None = None) -> None:
         self.ir_mod = ir_mod
@@ -63,10 +69,30 @@ class BasePyModule(CompiledOnCall):
         self.pyfuncs: dict[str, Callable[..., Any]] = {
             name: MethodType(f, self) for name, f in ir_mod.pyfuncs.items()
         }
+        for name in self.pyfuncs:
+            self._offer(name)
         self._extern_funcs: dict[str, Function] = {}
-        compiled = compile(ir_mod, self.target)
-        names = [name.name_hint for name in ir_mod.get_global_vars()]
-        self.compiled_tir_funcs = {name: compiled[name] for name in names}
+        kernels = ir_mod._prim_funcs()
+        compiled = compile(IRModule(kernels), self.target)
+        self.compiled_tir_funcs = {name: compiled[name] for name in kernels}
+        self.relax_func_names = list(_walk.graph_functions(ir_mod))
+        self.relax_vm = (
+            VirtualMachine(build(ir_mod, self.target), device) if self.relax_func_names else None
+        )
+        self._relax_funcs = {name: self._from_torch(name) for name in self.relax_func_names}
+
+    def _from_torch(self, name: str) -> Callable[..., Any]:
+        return lambda *args: to_torch(self.relax_vm[name](*args))  # type: ignore[index]
+
+    def _offer(self, name: str) -> None:
+        """Lets `R.call_py_func` call it."""
+        PYTHON_FUNCTIONS[name] = lambda *args: self.pyfuncs[name](*to_torch(args))
+
+    def call_py_func(self, func_name: str, args: Sequence[Any]) -> Any:
+        if func_name not in self.pyfuncs:
+            known = ", ".join(self.pyfuncs)
+            raise error.ValueError(f"call_py_func: {func_name!r} not found among ({known})")
+        return self.pyfuncs[func_name](*args)
 
     def call_tir(
         self, tir_func: Any, args: Any, out_ty: Any = None, *, out_sinfo: Any = None
@@ -110,12 +136,13 @@ class BasePyModule(CompiledOnCall):
         function = self._extern_funcs[func_name] = get_global_func(func_name)
         return _call(function, args, out_sinfo if out_ty is None else out_ty)
 
-    def get_function(self, name: str) -> Function | None:
-        return self.compiled_tir_funcs.get(name) or self._extern_funcs.get(name)
+    def get_function(self, name: str) -> Callable[..., Any] | None:
+        return {**self._extern_funcs, **self._relax_funcs, **self.compiled_tir_funcs}.get(name)
 
     def list_functions(self) -> dict[str, list[str]]:
         compiled = list(self.compiled_tir_funcs)
-        return {"tirx": compiled, "tir": compiled, "relax": [], "extern": list(self._extern_funcs)}
+        others = {"relax": self.relax_func_names, "extern": list(self._extern_funcs)}
+        return {"tirx": compiled, "tir": compiled, **others}
 
     def add_python_function(self, name: str, func: Callable[..., Any]) -> None:
         """One whose first parameter is named `self` becomes a method."""
@@ -123,11 +150,12 @@ class BasePyModule(CompiledOnCall):
             : func.__code__.co_argcount
         ][:1] == ("self",)
         self.pyfuncs[name] = MethodType(func, self) if is_method else func
+        self._offer(name)
 
     def __getattr__(self, name: str) -> Any:
-        for functions in (vars(self).get("pyfuncs", {}), vars(self).get("compiled_tir_funcs", {})):
-            if name in functions:
-                return functions[name]
+        for kind in ("pyfuncs", "compiled_tir_funcs", "_relax_funcs"):
+            if name in vars(self).get(kind, ()):
+                return vars(self)[kind][name]
         if not name.startswith("_") and hasattr(vars(self).get("ir_mod"), name):
             return getattr(self.ir_mod, name)
         raise AttributeError(f"{type(self).__name__} has no attribute or function {name!r}")

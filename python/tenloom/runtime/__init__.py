@@ -13,7 +13,7 @@ from tenloom.runtime._registry import (
     remove_global_func,
 )
 from tenloom.runtime._tensor import Tensor, empty, tensor
-from tenloom.runtime._values import Array, Map, convert
+from tenloom.runtime._values import Array, Map, Shape, convert
 from tenloom.runtime.module import BenchmarkResult, Executable, Function, Module, load_module
 from tenloom.runtime.params import (
     load_param_dict,
@@ -31,6 +31,7 @@ __all__ = [
     "Function",
     "Map",
     "Module",
+    "Shape",
     "Tensor",
     "convert",
     "cpu",

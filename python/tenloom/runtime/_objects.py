@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import tempfile
 from collections.abc import Callable, Sequence
@@ -14,6 +15,16 @@ if TYPE_CHECKING:
     from tenloom.runtime import Module
 
 _MEMBER = "lib.o"
+RELAX_MAGIC = b"Tenloom Relax executable\n"
+
+
+def is_of_relax(path: Path) -> bool:
+    """Whether the file is an exported executable of Relax, whatever its suffix."""
+    with contextlib.suppress(OSError, ValueError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(len(RELAX_MAGIC)) == RELAX_MAGIC
+    return False
 
 
 def save_object(module: Module, path: Path) -> None:

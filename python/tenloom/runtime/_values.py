@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+import operator
+from collections.abc import Iterable
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -11,7 +13,7 @@ from tenloom import _core, error
 from tenloom._core import convert
 from tenloom._register import registered
 
-__all__ = ["Array", "Map", "convert"]
+__all__ = ["Array", "Map", "Shape", "convert"]
 
 _Item = TypeVar("_Item", covariant=True)
 _Key = TypeVar("_Key")
@@ -42,6 +44,15 @@ class Array(tuple[_Item, ...]):
 
     def __repr__(self) -> str:
         return repr(list(self))
+
+
+class Shape(Array[int]):
+    """The value of a shape in Relax. It crosses a function as an Array."""
+
+    __slots__ = ()
+
+    def __new__(cls, content: Iterable[Any] = ()) -> Shape:
+        return super().__new__(cls, map(operator.index, content))
 
 
 @registered

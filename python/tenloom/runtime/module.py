@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import importlib
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -193,6 +194,9 @@ class Executable(Module):
 def load_module(path: str | os.PathLike[str], fmt: str = "") -> Module:
     """Loads what `export_library` wrote. Like any shared library, it must be trusted. A `.o` or a
     `.tar` is linked first, which takes a C compiler."""
+    if _objects.is_of_relax(Path(path)):
+        # That is a higher layer.
+        return importlib.import_module("tenloom.relax.vm_build").load(path)  # type: ignore[no-any-return]
     if Path(path).suffix in (".o", ".tar"):
         return _objects.load_object(Path(path))
     return _core.load_module(path)

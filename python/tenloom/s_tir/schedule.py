@@ -79,7 +79,7 @@ class Schedule:
             )
         self._original = mod if isinstance(mod, IRModule) else IRModule({"main": mod})
         self._functions = {
-            key.name_hint: _core.Schedule(f) for key, f in self._original.functions_items()
+            name: _core.Schedule(f) for name, f in self._original._prim_funcs().items()
         }
         self._working_on = next(iter(self._functions)) if len(self._functions) == 1 else None
         self._random = random.Random(seed)
@@ -88,10 +88,8 @@ class Schedule:
 
     @property
     def mod(self) -> IRModule:
-        module = IRModule(
-            {name: s.function() for name, s in self._functions.items()}, self._original.attrs
-        )
-        module.pyfuncs = dict(self._original.pyfuncs)
+        module = self._original.clone()
+        module.update({name: s.function() for name, s in self._functions.items()})
         return module
 
     def copy(self) -> Schedule:

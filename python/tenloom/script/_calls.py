@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from tenloom import _core, error, tirx
 from tenloom.runtime import DataType
+from tenloom.tirx._module import GraphFunction
 from tenloom.tirx._operands import as_expr, const
 from tenloom.tirx.buffer import BufferLike, BufferRegion, Reshaped, Window
 
@@ -26,9 +28,10 @@ def _argument(value: Any) -> tirx.PrimExpr:
     return value.data if is_box else value._as_tensor()
 
 
-def name_in_module(member: str, function: tirx.PrimFunc) -> str:
+def name_in_module(member: str, function: tirx.PrimFunc | GraphFunction) -> str:
     """The printer gives a name that is no identifier as an attribute."""
-    return member if function.__name__.isidentifier() else function.__name__
+    own: str = function.attrs.get("global_symbol", member)
+    return member if own.isidentifier() else own
 
 
 def call_function(name: str, *args: Any, dtype: Any = "void") -> tirx.PrimExpr:
@@ -36,11 +39,18 @@ def call_function(name: str, *args: Any, dtype: Any = "void") -> tirx.PrimExpr:
     return _core.call_out("call_function", DataType(dtype), name, list(map(_argument, args)))
 
 
+def names_its_class(node: ast.FunctionDef, owner: str) -> bool:
+    uses = {
+        type(part.ctx) for part in ast.walk(node) if isinstance(part, ast.Name) and part.id == owner
+    }
+    return uses == {ast.Load} and all(parameter.arg != owner for parameter in node.args.args)
+
+
 @dataclass
 class Unparsed:
     """A function whose text names its own class, and so has to wait for the rest of it."""
 
-    parse: Callable[[Siblings], tirx.PrimFunc]
+    parse: Callable[[Siblings], Any]
 
 
 class Siblings:
@@ -87,4 +97,7 @@ class Siblings:
 
 def parsed(members: Mapping[str, Any]) -> dict[str, Any]:
     siblings = Siblings(members)
-    return {name: siblings._member(name) for name in members}
+    for name in members:
+        siblings._member(name)
+    # Parsing a function of Relax may add PrimFuncs.
+    return siblings._members

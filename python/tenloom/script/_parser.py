@@ -11,7 +11,7 @@ from typing import Any
 
 from tenloom import _core, error, tirx
 from tenloom.script import _loops, _types
-from tenloom.script._calls import Unparsed
+from tenloom.script._calls import Unparsed, names_its_class
 from tenloom.script._evaluator import Evaluator, Mutable, apply
 from tenloom.script._function import Function, current, parsing
 from tenloom.script._source import Source, captured_by, definition_of
@@ -335,10 +335,7 @@ def parse_member(
     owner: str,
 ) -> tirx.PrimFunc | Unparsed:
     """`owner` is the name of the class whose body this is in."""
-    uses = {
-        type(part.ctx) for part in ast.walk(node) if isinstance(part, ast.Name) and part.id == owner
-    }
-    if uses == {ast.Load} and all(parameter.arg != owner for parameter in node.args.args):
+    if names_its_class(node, owner):
         return Unparsed(
             lambda siblings: parse_function(
                 source, node, {**captured, owner: siblings}, annotations

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
+import importlib
+import re
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from tenloom import error
-from tenloom.script import ir, relax, tirx
+from tenloom.script import ir, tirx
 from tenloom.script._evaluator import Evaluator
 from tenloom.script._parser import parse_member
 from tenloom.script._source import Source
@@ -29,6 +31,10 @@ def _run(
             decorators = evaluate.items(getattr(node, "decorator_list", []))
             if isinstance(node, ast.FunctionDef) and tirx.prim_func in decorators:
                 last = names[node.name] = parse_member(source, node, evaluate.captured, {}, owner)
+            elif parse := next((d._parse for d in decorators if hasattr(d, "_parse")), None):
+                # `R.function`, which is of a higher layer.
+                last = parse(source, node, evaluate.captured, {}, owner)
+                names[getattr(node, "name", "")] = last
             elif isinstance(node, ast.ClassDef) and ir.ir_module in decorators:
                 members: dict[str, Any] = {"__module__": None}
                 _run(source, node.body, {**outer, **names}, members, node.name)
@@ -59,11 +65,15 @@ def from_source(program: str, extra_vars: Mapping[str, Any] | None = None) -> An
     known = {
         "T": tirx,
         "I": ir,
-        "R": relax,
+        # Relax is slow to import, and so only a text that names it does that.
+        "R": importlib.import_module("tenloom.relax.script") if re.search(r"\bR\b", text) else None,
+        "TypeVar": TypeVar,
         **dict.fromkeys(["tvm", "tenloom"], sys.modules["tenloom"]),
         **(extra_vars or {}),
     }
     result = _run(source, source.parse(), known, {})
     if result is None:
-        raise error.DiagnosticError("the script defines nothing under @T.prim_func or @I.ir_module")
+        raise error.DiagnosticError(
+            "the script defines nothing under @T.prim_func, @R.function or @I.ir_module"
+        )
     return result

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextvars
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tenloom import error
 from tenloom.tirx._module import IRModule
@@ -58,12 +58,18 @@ class PassContext:
         _scopes.set(_scopes.get()[:-1])
 
 
+class PassInfo(NamedTuple):
+    name: str
+    opt_level: int = 0
+
+
 class Pass:
     """A function from a module to a module."""
 
     def __init__(self, transform: Callable[[IRModule, PassContext], IRModule], name: str) -> None:
         self._transform = transform
         self.name = name
+        self.info = PassInfo(name)
 
     def __call__(self, mod: IRModule) -> IRModule:
         result = self._transform(mod, PassContext.current()) if isinstance(mod, IRModule) else mod
@@ -96,6 +102,7 @@ def pass_decorator(method: str, as_pass: Callable[[Any, str], Pass]) -> Callable
         opt_level: int | None = None,
         name: str | None = None,
         required: Any = None,
+        traceable: bool = False,
     ) -> Any:
         if pass_func is None:
             return lambda function: decorator(function, name=name)

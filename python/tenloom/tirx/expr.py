@@ -6,12 +6,12 @@ import operator
 import sys
 from collections.abc import Sequence
 from types import FrameType
-from typing import Any
+from typing import Any, ClassVar
 
 from tenloom import _core, error
 from tenloom._node import Node, field
 from tenloom._register import registered, stands_for
-from tenloom._spellings import with_old_members
+from tenloom._spellings import declare_old, with_old_members
 from tenloom.runtime import Array, DataType
 from tenloom.tirx import _truth
 from tenloom.tirx._operands import (
@@ -192,9 +192,10 @@ class Cast(_Built):
 
 
 class Op(str):
-    """The name of an intrinsic, such as "exp"."""
+    """The name of an intrinsic, such as "exp", or of an operator of Relax, such as "relax.add"."""
 
     __slots__ = ()
+    _attributes: ClassVar[dict[tuple[str, str], Any]] = {}
 
     @staticmethod
     def get(name: str) -> Op:
@@ -202,7 +203,23 @@ class Op(str):
 
     @property
     def name(self) -> str:
-        return f"tirx.{self}"
+        return str(self) if self.startswith("relax.") else f"tirx.{self}"
+
+    def same_as(self, other: object) -> bool:
+        return isinstance(other, Op) and self == other
+
+    def get_attr(self, attr_name: str) -> Any:
+        declare_old(self)
+        return Op._attributes.get((self, attr_name))
+
+    def has_attr(self, attr_name: str) -> bool:
+        return self.get_attr(attr_name) is not None
+
+    def set_attr(self, attr_name: str, value: Any, plevel: int = 10) -> None:
+        Op._attributes[self, attr_name] = value
+
+    def reset_attr(self, attr_name: str) -> None:
+        Op._attributes.pop((self, attr_name), None)
 
 
 @registered

@@ -17,9 +17,9 @@ def _on_each_function(
     transform: Callable[[PrimFunc, IRModule, PassContext], PrimFunc], name: str
 ) -> Pass:
     def on_module(mod: IRModule, context: PassContext) -> IRModule:
-        return IRModule(
-            {key: transform(f, mod, context) for key, f in mod.functions_items()}, mod.attrs
-        )
+        result = mod.clone()
+        result.update({name: transform(f, mod, context) for name, f in mod._prim_funcs().items()})
+        return result
 
     return Pass(on_module, name)
 

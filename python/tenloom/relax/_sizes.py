@@ -1,0 +1,160 @@
+"""Sizes: int64 expressions over variables that a function's parameters and `match_cast` bind."""
+
+from __future__ import annotations
+
+import functools
+import numbers
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from tenloom import _core, error, tirx
+from tenloom.arith import Analyzer
+from tenloom.ir import Range
+from tenloom.script import tirx as script_names
+from tenloom.tirx import PrimExpr
+from tenloom.tirx._operands import Operand, as_index
+from tenloom.tirx.expr import variable_in
+
+LARGEST = 2**62
+
+
+_variable = functools.cache(tirx.Var)
+
+
+def named(name: str, dtype: str = "int64") -> tirx.Var:
+    """The variable that this name means in script. Each function binds its sizes anew, so all can
+    share it, and a type that is made outside a function means the same inside."""
+    return _variable(name, str(dtype))
+
+
+class _Names(dict[str, Any]):
+    def __missing__(self, name: str) -> Any:
+        return named(name)
+
+
+def as_size(value: Any) -> PrimExpr:
+    """Of an integer, an expression, text such as "n * 2", or a scalar of Relax."""
+    if isinstance(value, TypeVar):
+        return named(value.__name__)
+    if isinstance(value, str):
+        known = _Names(T=script_names, min=tirx.min, max=tirx.max)
+        try:
+            return as_size(eval(value, {"__builtins__": {}}, known))
+        except SyntaxError:
+            raise error.ValueError(f"expected a size such as 'n * 2', got {value!r}") from None
+    if isinstance(value, numbers.Integral):
+        return tirx.const(int(value), "int64")
+    size = value._expr() if isinstance(value, Operand) else None
+    size = getattr(getattr(value, "ty", None), "value", None) if size is None else size
+    if size is None or not size.dtype._is_integer:
+        raise error.TypeError(f"expected an integer as a size, got {value!r}")
+    return size if size.dtype == "int64" else size.astype("int64")
+
+
+def variables_in(expressions: Iterable[PrimExpr]) -> list[tirx.Var]:
+    """Each once, in order."""
+    found = {
+        item._address: item
+        for e in expressions
+        if not isinstance(e, tirx.IntImm)
+        for item in _core.free_items(e)
+        if isinstance(item, tirx.Var)
+    }
+    return list(found.values())
+
+
+def simplified(size: PrimExpr) -> PrimExpr:
+    """As simple as it is when no variable is negative."""
+    if isinstance(size, tirx.IntImm | tirx.Var):
+        return size
+    analyzer = Analyzer()
+    for var in variables_in([size]):
+        if var.dtype in ("int32", "int64"):
+            most = tirx.const(2**31 - 1 if var.dtype == "int32" else LARGEST, var.dtype)
+            analyzer.bind(var, Range.from_min_extent(tirx.const(0, var.dtype), most))
+    return analyzer.simplify(size)
+
+
+def are_equal(a: PrimExpr, b: PrimExpr) -> bool | None:
+    """None where that depends on the variables."""
+    if isinstance(a, tirx.IntImm | tirx.FloatImm) and isinstance(b, tirx.IntImm | tirx.FloatImm):
+        return bool(a.value == b.value)
+    if _core.same(a, b):
+        return True
+    gap = simplified(a - b) if a.dtype._is_integer and b.dtype._is_integer else None
+    return gap.value == 0 if isinstance(gap, tirx.IntImm) else None
+
+
+def are_all_equal(a: Sequence[PrimExpr], b: Sequence[PrimExpr]) -> bool:
+    return len(a) == len(b) and all(map(are_equal, a, b))
+
+
+def plain(value: Any) -> Any:
+    """A Python number for a constant."""
+    if not isinstance(value, tirx.IntImm | tirx.FloatImm):
+        return value
+    return bool(value.value) if value.dtype == "bool" else value.value
+
+
+class Sizes:
+    """Values for variables: numbers or expressions. A dict would compare its keys with `==`, which
+    builds a node."""
+
+    def __init__(self, items: Iterable[tuple[tirx.Var, Any]] = ()) -> None:
+        self._items = {var._address: (var, value) for var, value in items}
+
+    @staticmethod
+    def of(variables: Iterable[tirx.Var]) -> Sizes:
+        """Each stands for itself."""
+        return Sizes((var, var) for var in variables)
+
+    def __contains__(self, var: tirx.Var) -> bool:
+        return var._address in self._items
+
+    def __getitem__(self, var: tirx.Var) -> Any:
+        if var._address not in self._items:
+            raise error.ValueError(
+                f"the size {var.name!r} is not bound: it must stand alone in the type of a "
+                "parameter or of a match_cast"
+            )
+        return self._items[var._address][1]
+
+    def __setitem__(self, var: tirx.Var, value: Any) -> None:
+        self._items[var._address] = var, value
+
+    def __iter__(self) -> Iterator[tirx.Var]:
+        return (var for var, _ in self._items.values())
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def copy(self) -> Sizes:
+        return Sizes(self._items.values())
+
+    def bind(self, pattern: PrimExpr, value: Any) -> bool:
+        """Whether `pattern` was a lone variable with no value yet."""
+        var = variable_in(pattern)
+        if var is None or var in self:
+            return False
+        self[var] = value
+        return True
+
+    def pairs(self, variables: Iterable[tirx.Var]) -> list[tuple[Any, Any]]:
+        """For `_core.substitute`."""
+        return [
+            (var, as_index(self[var]) if var.dtype == "index" else tirx.const(self[var], var.dtype))
+            for var in variables
+        ]
+
+    def substituted(self, e: PrimExpr) -> PrimExpr:
+        """Variables with no value stay."""
+        known = [var for var in variables_in([e]) if var in self]
+        return _core.substitute(e, self.pairs(known)) if known else e
+
+    def evaluated(self, e: PrimExpr) -> Any:
+        """Every variable needs a value. It is a Python number if theirs are."""
+        if isinstance(e, tirx.IntImm | tirx.FloatImm):
+            return plain(e)
+        if isinstance(e, tirx.Var):
+            return plain(self[e])
+        return plain(_core.simplified(_core.substitute(e, self.pairs(variables_in([e]))), []))

@@ -1,0 +1,251 @@
+"""Passes that change a module's text, and not what it computes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from tenloom.ir import GlobalVar, IRModule
+from tenloom.ir.transform import Pass
+from tenloom.relax import _walk
+from tenloom.relax._compiler.translation import is_sure_cast
+from tenloom.relax._inference import is_impure
+from tenloom.relax._rewriting import emit_body, remove_all_unused
+from tenloom.relax.expr import (
+    Binding,
+    BindingBlock,
+    Call,
+    Constant,
+    DataflowBlock,
+    DataflowVar,
+    Function,
+    If,
+    MatchCast,
+    SeqExpr,
+    Tuple,
+    TupleGetItem,
+    Var,
+    VarBinding,
+)
+from tenloom.relax.expr_functor import PyExprMutator
+from tenloom.relax.op._table import is_call_of
+from tenloom.relax.transform._passes import (
+    mutated,
+    on_functions,
+    on_module,
+    with_blocks,
+)
+
+__all__ = [
+    "AttachGlobalSymbol",
+    "CanonicalizeBindings",
+    "ConvertToDataflow",
+    "DeadCodeElimination",
+    "EliminateCommonSubexpr",
+    "InlinePrivateFunctions",
+    "Normalize",
+    "RemovePurityChecking",
+    "ToNonDataflow",
+]
+
+
+def Normalize() -> Pass:
+    """Binds each nested call to a variable, and gives everything its type."""
+    return on_module("Normalize", lambda module: module)
+
+
+def AttachGlobalSymbol() -> Pass:
+    def transform(module: IRModule) -> IRModule:
+        for name, function in _walk.graph_functions(module).items():
+            module[name] = function.with_attr("global_symbol", name)
+        return module
+
+    return on_module("AttachGlobalSymbol", transform)
+
+
+def RemovePurityChecking() -> Pass:
+    return on_functions(
+        "RemovePurityChecking", lambda f: f.with_attr("relax.force_pure", True) if f.is_pure else f
+    )
+
+
+def without_orphans(before: IRModule, after: IRModule) -> IRModule:
+    """Without the functions that were called before, are no longer, and are not public. PrimFuncs
+    do not say whether they are public, so one that nothing ever called stays."""
+
+    def called(module: IRModule) -> set[str]:
+        roots = [n for n, f in _walk.graph_functions(module).items() if "global_symbol" in f.attrs]
+        return set(_walk.reachable(module, roots))
+
+    gone = called(before) - called(after)
+    kept = _walk.reachable(after, [name for name in after._functions if name not in gone])
+    for name in after._functions.keys() - set(kept):
+        del after[name]
+    return after
+
+
+def DeadCodeElimination(entry_functions: Sequence[str] | None = None) -> Pass:
+    """Drops unused pure bindings, and the private functions that nothing calls."""
+
+    def transform(before: IRModule) -> IRModule:
+        module, functions = before.clone(), _walk.graph_functions(before)
+        module.update({name: remove_all_unused(f) for name, f in functions.items()})
+        roots = [name for name, f in functions.items() if "global_symbol" in f.attrs]
+        roots += [before.get_global_var(name).name_hint for name in entry_functions or ()]
+        if not roots:
+            return module
+        was_called = set(_walk.reachable(before, functions))
+        roots += [name for name in before._prim_funcs() if name not in was_called]
+        for name in module._functions.keys() - set(_walk.reachable(module, roots)):
+            del module[name]
+        return module
+
+    return on_module("DeadCodeElimination", transform)
+
+
+class Scoper(PyExprMutator):
+    """Makes each variable of a dataflow block a DataflowVar, unless something outside uses it."""
+
+    def __init__(self) -> None:
+        self._kinds: dict[Var, type[Var]] = {}
+
+    def regrouped(self, sequence: SeqExpr) -> list[BindingBlock]:
+        return list(sequence.blocks)
+
+    def visit_seq_expr_(self, op: SeqExpr) -> Any:
+        blocks, later = self.regrouped(op), set(_walk.used_vars(op.body))
+        for block in reversed(blocks):
+            # A nested function cannot see a DataflowVar.
+            later.update(
+                _walk.used_vars(*(b for b in block.bindings if isinstance(b.value, Function)))
+            )
+            for binding in block.bindings:
+                is_local = isinstance(block, DataflowBlock) and binding.var not in later
+                self._kinds[binding.var] = DataflowVar if is_local else Var
+            later.update(_walk.used_vars(*block.bindings))
+        return super().visit_seq_expr_(with_blocks(op, blocks))
+
+    def visit_var_def(self, var: Var) -> Var:
+        kind = self._kinds.get(var, type(var))
+        return var if kind is type(var) else kind(var.name, var.ty)
+
+
+def ToNonDataflow() -> Pass:
+    class Plain(Scoper):
+        def regrouped(self, sequence: SeqExpr) -> list[BindingBlock]:
+            return [BindingBlock(sequence._bindings)]
+
+    return on_functions("ToNonDataflow", lambda function: Plain().visit_expr(function))
+
+
+def ConvertToDataflow(min_size: int = 2) -> Pass:
+    """Each run of at least so many pure bindings becomes a dataflow block."""
+
+    def is_plain(binding: Binding) -> bool:
+        return not (is_impure(binding) or isinstance(binding.value, If))
+
+    class Grouper(Scoper):
+        def regrouped(self, sequence: SeqExpr) -> list[BindingBlock]:
+            old = {
+                b
+                for block in sequence.blocks
+                if isinstance(block, DataflowBlock)
+                for b in block.bindings
+            }
+            runs = [
+                (key, list(run)) for key, run in itertools.groupby(sequence._bindings, is_plain)
+            ]
+            return [
+                (DataflowBlock if key and (len(run) >= min_size or old & {*run}) else BindingBlock)(
+                    run
+                )
+                for key, run in runs
+            ]
+
+    return on_functions("ConvertToDataflow", lambda function: Grouper().visit_expr(function))
+
+
+class _Canonicalizer(PyExprMutator):
+    def visit_tuple_getitem_(self, op: TupleGetItem) -> Any:
+        item = super().visit_tuple_getitem_(op)
+        whole = item.tuple_value
+        whole = self.lookup_binding(whole) if isinstance(whole, Var) else whole
+        return whole[item.index] if isinstance(whole, Tuple) else item
+
+    def visit_binding(self, binding: Binding) -> None:
+        if isinstance(binding, MatchCast) and is_sure_cast(binding):
+            binding = VarBinding(binding.var, binding.value)
+        if isinstance(binding, VarBinding) and isinstance(
+            binding.value, Var | Constant | TupleGetItem
+        ):
+            value = self.visit_expr(binding.value)
+            if isinstance(value, Var | Constant):
+                return self.set_var_remap(binding.var, value)
+        super().visit_binding(binding)
+
+
+def canonicalized(function: Function) -> Function:
+    return Scoper().visit_expr(_Canonicalizer().visit_expr(function))  # type: ignore[no-any-return]
+
+
+def CanonicalizeBindings() -> Pass:
+    """Drops second names, items of tuples that are in sight, and casts that check nothing."""
+    return on_functions("CanonicalizeBindings", canonicalized)
+
+
+def EliminateCommonSubexpr(call_only: bool = False) -> Pass:
+    """A pure binding that repeats an earlier one of its block becomes a second name for that."""
+
+    class Sharer(PyExprMutator):
+        def visit_binding_block(self, block: BindingBlock) -> Any:
+            outer = getattr(self, "_known", {})
+            self._known: dict[str, Var] = {}
+            result, self._known = super().visit_binding_block(block), outer
+            return result
+
+        def visit_var_binding_(self, binding: VarBinding) -> None:
+            value = binding.value
+            has_identity = is_call_of(
+                value, "builtin.alloc_tensor", "call_inplace_packed", "call_tir_inplace"
+            )
+            kinds = Call if call_only else Call | Tuple | TupleGetItem
+            if has_identity or is_impure(value):
+                self._known = {}
+            elif isinstance(value, kinds):
+                key = self.visit_expr(value)._structure(False)
+                if key in self._known:
+                    return self.set_var_remap(binding.var, self._known[key])
+                super().visit_var_binding_(binding)
+                self._known[key] = self.get_var_remap(binding.var)
+                return None
+            return super().visit_var_binding_(binding)
+
+    return on_functions(
+        "EliminateCommonSubexpr",
+        lambda function: Scoper().visit_expr(Sharer().visit_expr(function)),
+    )
+
+
+def InlinePrivateFunctions() -> Pass:
+    """Those that lead back to themselves stay."""
+
+    def transform(module: IRModule) -> IRModule:
+        chosen = {
+            name: function
+            for name, function in _walk.graph_functions(module).items()
+            if "global_symbol" not in function.attrs
+            and name not in _walk.reachable(module, _walk.callees(module, function))
+        }
+
+        class Inliner(PyExprMutator):
+            def visit_call_(self, op: Call) -> Any:
+                call = self.visit_expr_post_order(op)
+                callee = chosen.get(call.op.name_hint) if isinstance(call.op, GlobalVar) else None
+                if callee is None:
+                    return call
+                return emit_body(self.builder_, Inliner(module).visit_expr(callee), call.args)
+
+        return without_orphans(module, mutated(module, Inliner))
+
+    return on_module("InlinePrivateFunctions", transform)
