@@ -67,6 +67,8 @@ class Importer:
         self._weights: dict[tuple[int, str], tuple[Any, te.Tensor]] = {}
         self.source = self._path or self._model
         self.output_names = [entry.name for entry in self._model.graph.output]
+        # Before version 3 of the format, there was only the first opset.
+        self.opset = _opset_of(self._model, int(self._model.ir_version < 3))
         self.graph = Graph()
 
     @property
@@ -77,8 +79,7 @@ class Importer:
     def outputs(
         self, shapes: Mapping[str, Sequence[int | str]], constants: Mapping[str, Any]
     ) -> list[tuple[str, te.Tensor]]:
-        # Before version 3 of the format, there was only the first opset.
-        body, opset = self._model.graph, _opset_of(self._model, int(self._model.ir_version < 3))
+        body = self._model.graph
         if not body.output:
             raise error.ValueError("the ONNX model has no outputs")
         weights = {tensor.name for tensor in body.initializer}
@@ -88,7 +89,7 @@ class Importer:
                 raise error.ValueError(
                     f"the model has no input {name!r}; it has: {', '.join(inputs)}"
                 )
-        scope = _Scope({}, opset, {})
+        scope = _Scope({}, self.opset, {})
         for name, entry in inputs.items():
             scope.tensors[name] = self._input(entry, shapes.get(name), constants.get(name))
         results = self._run(body, scope)

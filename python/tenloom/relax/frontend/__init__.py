@@ -1,0 +1,27 @@
+"""Ways to state a model in Relax: `nn`, and the importers `torch` and `onnx`."""
+
+import importlib
+from typing import Any
+
+from tenloom import _spellings
+from tenloom.ir import IRModule
+from tenloom.relax import _walk
+from tenloom.runtime import Tensor
+
+__all__ = ["detach_params"]
+
+
+def detach_params(mod: IRModule) -> tuple[IRModule, dict[str, list[Tensor]]]:
+    """Takes the attribute `params` off each function, and gives those weights by its name."""
+    module, params = mod.clone(), {}
+    for name, function in _walk.graph_functions(mod).items():
+        if "params" in function.attrs:
+            params[name] = list(function.attrs["params"])
+            module[name] = function.without_attr("params")
+    return module, params
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("nn", "onnx", "torch"):
+        return importlib.import_module(f"{__name__}.{name}")
+    return _spellings.old_name(__name__, name)
