@@ -62,6 +62,10 @@ NAMES = {
     },
     **{f"tenloom.rpc.{name}": _LOCAL for name in ("connect", "connect_tracker", "Server")},
     **{f"tenloom.relax.{name}": _BYTECODE for name in ("ExecBuilder", "VMInstrumentReturnKind")},
+    **{
+        f"tenloom.relax.frontend.torch.{name}": 'use torch.compile(backend="tenloom")'
+        for name in ("relax_dynamo", "dynamo_capture_subgraphs")
+    },
     "tenloom.relax.DataflowBlockRewrite": _PATTERNS,
     "tenloom.relax.script.rewriter": _PATTERNS,
     **{

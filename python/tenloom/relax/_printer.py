@@ -40,8 +40,7 @@ from tenloom.relax.expr import (
 from tenloom.relax.op._table import Operator, operator_of
 from tenloom.relax.type import FuncType, PrimType, ShapeType, TensorType, TupleType, Type, VDevice
 from tenloom.tirx import PrimExpr
-from tenloom.tirx.expr import Op
-from tenloom.tirx.expr import variable_in
+from tenloom.tirx.expr import Op, variable_in
 
 _RESERVED = {"R", "T", "I", "cls", "Module", "metadata", "float", "getattr", "min", "max"}
 _MOST_INLINE_ELEMENTS = 16

@@ -13,7 +13,7 @@ from tenloom.ir import Range
 from tenloom.script import tirx as script_names
 from tenloom.tirx import PrimExpr
 from tenloom.tirx._operands import Operand, as_index
-from tenloom.tirx.expr import variable_in
+from tenloom.tirx.expr import BinaryOp, variable_in
 
 LARGEST = 2**62
 
@@ -112,12 +112,16 @@ class Sizes:
         return var._address in self._items
 
     def __getitem__(self, var: tirx.Var) -> Any:
-        if var._address not in self._items:
-            raise error.ValueError(
-                f"the size {var.name!r} is not bound: it must stand alone in the type of a "
-                "parameter or of a match_cast"
-            )
+        self.require([var])
         return self._items[var._address][1]
+
+    def require(self, variables: Iterable[tirx.Var]) -> None:
+        for var in variables:
+            if var._address not in self._items:
+                raise error.ValueError(
+                    f"the size {var.name!r} is not bound: it must stand alone in the type of a "
+                    "parameter or of a match_cast"
+                )
 
     def __setitem__(self, var: tirx.Var, value: Any) -> None:
         self._items[var._address] = var, value
@@ -149,7 +153,22 @@ class Sizes:
     def substituted(self, e: PrimExpr) -> PrimExpr:
         """Variables with no value stay."""
         known = [var for var in variables_in([e]) if var in self]
+        if any(var.dtype == "index" for var in known):
+            return self._in_int64(e)
         return _core.substitute(e, self.pairs(known)) if known else e
+
+    def _in_int64(self, e: Any) -> Any:
+        """A PrimFunc's sizes are indices. Casts to that type and back would hide what is equal."""
+        dtype = "int64" if e.dtype == "index" else e.dtype
+        if isinstance(e, tirx.Var):
+            return tirx.const(self[e] if e in self else e, dtype)
+        if isinstance(e, tirx.IntImm | tirx.Cast):
+            return tirx.const(
+                self._in_int64(e.value) if isinstance(e, tirx.Cast) else e.value, dtype
+            )
+        if isinstance(e, BinaryOp):
+            return type(e)(self._in_int64(e.a), self._in_int64(e.b))
+        return _core.map_children(e, self._in_int64)
 
     def evaluated(self, e: PrimExpr) -> Any:
         """Every variable needs a value. It is a Python number if theirs are."""
@@ -157,4 +176,5 @@ class Sizes:
             return plain(e)
         if isinstance(e, tirx.Var):
             return plain(self[e])
-        return plain(_core.simplified(_core.substitute(e, self.pairs(variables_in([e]))), []))
+        self.require(variables_in([e]))
+        return plain(_core.simplified(self.substituted(e), []))

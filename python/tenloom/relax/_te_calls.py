@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tenloom import _core, error, te, tirx
+from tenloom._models.graph import _sources
 from tenloom.relax._sizes import Sizes, as_size, plain, simplified, variables_in
 from tenloom.relax.expr import DataTypeImm, Expr, PrimValue, StringImm, Tuple
 from tenloom.relax.type import PrimType, ShapeType, TensorType, TupleType, Type
@@ -22,12 +23,7 @@ class KernelCall:
 
 def _variables_of(outputs: Sequence[te.Tensor], inputs: Sequence[te.Tensor]) -> list[tirx.Var]:
     """All that the formulas use and do not define."""
-    tensors = list(dict.fromkeys([*inputs, *outputs]))
-    seen = set(tensors)
-    for tensor in tensors:
-        fresh = [x for x in dict.fromkeys(tensor.op.input_tensors) if x not in seen]
-        seen.update(fresh)
-        tensors += fresh
+    tensors = _sources([*inputs, *outputs])
     formulas: list[Any] = [x.op for x in tensors]
     found = variables_in([*(n for x in tensors for n in x.shape), *formulas])
     # A loop's counter is free in the stages of its body, and is defined by the loop.
@@ -37,8 +33,11 @@ def _variables_of(outputs: Sequence[te.Tensor], inputs: Sequence[te.Tensor]) -> 
     return [var for var in found if var._field("source") is None and var not in counters]
 
 
-def kernel_call(operands: Sequence[tuple[Any, te.Tensor]], results: Any) -> KernelCall:
-    """`operands` pairs each expression with its placeholder. `results` is a tensor, or several."""
+def kernel_call(
+    operands: Sequence[tuple[Any, te.Tensor]], results: Any, checks: Sequence[te.Tensor] = ()
+) -> KernelCall:
+    """`operands` pairs each expression with its placeholder. `results` is a tensor, or several.
+    `checks` are computed too, though nothing reads them."""
     is_several = isinstance(results, list | tuple)
     given = list(results) if is_several else [results]
     if not given or not all(isinstance(y, te.Tensor) for y in given):
@@ -52,8 +51,8 @@ def kernel_call(operands: Sequence[tuple[Any, te.Tensor]], results: Any) -> Kern
         outputs.append(y if is_own else te.compute(shape, y, y.op.name))
     extents = [n for x in [*inputs, *outputs] for n in x.shape]
     bound = Sizes.of(var for n in extents if (var := variable_in(n)) is not None)
-    scalars = [var for var in _variables_of(outputs, inputs) if var not in bound]
-    function = _core.create_prim_func([*inputs, *scalars, *outputs], "main")
+    scalars = [var for var in _variables_of([*outputs, *checks], inputs) if var not in bound]
+    function = _core.create_checked_func([*inputs, *scalars, *outputs], "main", checks)
     types = [TensorType(y.shape, y.dtype) for y in outputs]
     args = [*(value for value, _ in operands), *map(PrimValue, scalars)]
     return KernelCall(function, args, TupleType(types) if is_several else types[0])

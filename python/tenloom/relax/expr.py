@@ -25,10 +25,10 @@ from tenloom.relax.type import (
 )
 from tenloom.runtime import Array, DataType
 from tenloom.tirx import PrimExpr
-from tenloom.tirx.expr import Op
 from tenloom.tirx._attributes import Attributes
 from tenloom.tirx._module import GraphFunction
 from tenloom.tirx._operands import Operand
+from tenloom.tirx.expr import Op
 
 __all__ = [
     "Binding",

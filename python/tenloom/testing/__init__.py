@@ -11,8 +11,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn, ParamSpec, TypeVar
 
-import numpy as np
-
 from tenloom import _spellings
 from tenloom.testing import env
 from tenloom.testing._fixtures import fixture, parameter, parameters
@@ -27,16 +25,25 @@ from tenloom.testing._targets import (
     skip_if_32bit,
     unchanged,
 )
+from tenloom.testing.utils import (
+    assert_allclose,
+    check_numerical_grads,
+    generate_random_array,
+    np_dtype_from_str,
+)
 
 __all__ = [
     "assert_allclose",
+    "check_numerical_grads",
     "device_enabled",
     "enabled_targets",
     "env",
     "exclude_targets",
     "fixture",
+    "generate_random_array",
     "known_failing_targets",
     "main",
+    "np_dtype_from_str",
     "parameter",
     "parameters",
     "parametrize_targets",
@@ -61,16 +68,6 @@ uses_gpu = unchanged
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
-
-
-def assert_allclose(
-    actual: Any, desired: Any, rtol: float = 1e-7, atol: float = 1e-7, verbose: bool = True
-) -> None:
-    """NumPy's check, with a nonzero `atol`. The shapes must be equal, unless one is a scalar."""
-    actual, desired = np.asanyarray(actual), np.asanyarray(desired)
-    if actual.shape != desired.shape and desired.ndim > 0:
-        raise AssertionError(f"expected shape {desired.shape}, got {actual.shape}")
-    np.testing.assert_allclose(actual, desired, rtol=rtol, atol=atol, verbose=verbose)
 
 
 def _can_import(package: str) -> bool:

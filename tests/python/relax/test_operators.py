@@ -62,7 +62,10 @@ CASES = {
     "signs": (*each("abs negative sign"), [X]),
     "classes": (*each("isfinite isinf isnan"), [np.float32([1, np.inf, np.nan])]),
     "arithmetic": (*each("add subtract multiply divide maximum minimum"), [X, ROW]),
-    "comparisons": (*each("equal not_equal less less_equal greater greater_equal"), [INTS, DIVISORS]),
+    "comparisons": (
+        *each("equal not_equal less less_equal greater greater_equal"),
+        [INTS, DIVISORS],
+    ),
     "flooring": (*each("floor_divide", floor_mod="mod", mod="fmod"), [INTS, DIVISORS]),
     "truncating": (R.divide, lambda a, b: np.trunc(a / b).astype("int32"), [INTS, DIVISORS]),
     "bitwise": (*each("bitwise_and bitwise_or bitwise_xor"), [INTS, DIVISORS]),
@@ -71,7 +74,10 @@ CASES = {
     "logical_not": (R.logical_not, np.logical_not, BOOLS[:1]),
     "bitwise_not": (R.bitwise_not, np.invert, [INTS]),
     "power": (R.power, np.power, [POSITIVE, Y]),
-    "python_operators": (*[lambda a, b: [-a + b * a - a / b, a < b, a.astype("int32")]] * 2, [X * 4, Y]),
+    "python_operators": (
+        *[lambda a, b: [-a + b * a - a / b, a < b, a.astype("int32")]] * 2,
+        [X * 4, Y],
+    ),
     "clip": (lambda x: R.clip(x, -0.5, 0.25), lambda x: x.clip(-0.5, 0.25), [X]),
     "where": (R.where, np.where, [BOOLS[1], X, Y]),
     "ewise_fma": (R.ewise_fma, lambda a, b, c: a * b + c, [X, Y, POSITIVE]),
@@ -196,7 +202,13 @@ CASES = {
     "activations": (
         lambda x: [f(x) for f in (R.nn.relu, R.nn.gelu, R.nn.gelu_tanh, R.nn.silu, R.nn.leakyrelu)],
         by_torch(
-            lambda x: [x.relu(), F.gelu(x), F.gelu(x, approximate="tanh"), F.silu(x), F.leaky_relu(x)]
+            lambda x: [
+                x.relu(),
+                F.gelu(x),
+                F.gelu(x, approximate="tanh"),
+                F.silu(x),
+                F.leaky_relu(x),
+            ]
         ),
         [X],
     ),
@@ -229,7 +241,10 @@ CASES = {
     "pools": (
         lambda x: [R.nn.max_pool2d(x, 3, 2, ceil_mode=True), R.nn.avg_pool2d(x, 3, 2, 1)],
         by_torch(
-            lambda x: [F.max_pool2d(x, 3, 2, ceil_mode=True), F.avg_pool2d(x, 3, 2, 1, False, False)]
+            lambda x: [
+                F.max_pool2d(x, 3, 2, ceil_mode=True),
+                F.avg_pool2d(x, 3, 2, 1, False, False),
+            ]
         ),
         [IMAGE],
     ),
@@ -240,7 +255,10 @@ CASES = {
     ),
     "pad": (
         lambda x: [R.nn.pad(x, [0, 1, 2, 0], pad_value=5), R.nn.pad(x, [1, 1, 0, 2], "reflect")],
-        lambda x: [np.pad(x, [(0, 1), (2, 0)], constant_values=5), np.pad(x, [(1, 1), (0, 2)], "reflect")],
+        lambda x: [
+            np.pad(x, [(0, 1), (2, 0)], constant_values=5),
+            np.pad(x, [(1, 1), (0, 2)], "reflect"),
+        ],
         [X],
     ),
     "batch_norm": (

@@ -360,7 +360,11 @@ def test_the_builtin_cache_grows():
     @R.function(pure=False)
     def main(x: R.Tensor((2, 3), "float32")):
         empty = R.call_packed(
-            "vm.builtin.attention_kv_cache_create", x, R.shape([2, 3]), R.prim_value(1), ty_args=R.Any
+            "vm.builtin.attention_kv_cache_create",
+            x,
+            R.shape([2, 3]),
+            R.prim_value(1),
+            ty_args=R.Any,
         )
         cache = R.call_packed("vm.builtin.attention_kv_cache_append", empty, x + x, ty_args=R.Any)
         return R.call_packed(
@@ -441,7 +445,9 @@ FAULTS = {
 def test_a_faulty_script_is_refused(name):
     body, message = FAULTS[name]
     header = 'def main(c: R.Tensor((), "bool"), x: R.Tensor((2,), "float32")):'
-    with pytest.raises((RuntimeError, ValueError), match=message if tvm.__name__ != "tvm" else None):
+    with pytest.raises(
+        (RuntimeError, ValueError), match=message if tvm.__name__ != "tvm" else None
+    ):
         tvm.script.from_source(f"@R.function\n{header}\n    {body}\n    return x")
 
 

@@ -92,7 +92,11 @@ def is_call_of(value: Any, *names: str) -> bool:
 
 def as_dtype(value: Any) -> DataType | None:
     given = value.value if isinstance(value, Expr) else value
-    return None if given in (None, "", "void") else DataType(str(given) if isinstance(given, str) else given)
+    return (
+        None
+        if given in (None, "", "void")
+        else DataType(str(given) if isinstance(given, str) else given)
+    )
 
 
 def as_axes(value: Any) -> Any:

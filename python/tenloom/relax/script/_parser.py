@@ -331,12 +331,6 @@ class _Module:
         return GlobalVar(name_in_module(name, member), getattr(member, "ty", None))
 
 
-def _require_bound_sizes(function: Function) -> None:
-    bound = Sizes.of(_walk.bound_sizes(function))
-    for var in _walk.used_sizes(function):
-        bound.evaluated(var)
-
-
 @dataclass(frozen=True)
 class Decorator:
     """`R.function`: reads a Python function's source as a function of Relax."""
@@ -377,7 +371,7 @@ class Decorator:
             function = parser.function(node, annotations, self)
             with parser.evaluate.at(node):
                 if self.check_well_formed:
-                    _require_bound_sizes(function)
+                    Sizes.of(_walk.bound_sizes(function)).require(_walk.used_sizes(function))
                 added = {n: f for n, f in builder.get()._prim_funcs().items() if n not in kernels}
                 if added and (siblings is None or added.keys() & members.keys()):
                     raise error.ValueError(

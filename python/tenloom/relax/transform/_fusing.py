@@ -3,6 +3,7 @@ fuses across all of them in any case."""
 
 from __future__ import annotations
 
+import collections
 import enum
 from collections.abc import Sequence
 from typing import Any
@@ -62,7 +63,7 @@ def _pattern_of_block(block: tirx.SBlock) -> Pattern:
     if _nodes(block.body, Combine):
         return Pattern.CONTRACTION if len(loads) > 1 else Pattern.REDUCTION
     stores = _nodes(block.body, tirx.BufferStore)
-    if not block.iter_vars and stores[0:1] and stores[0].indices or len(stores) != 1:
+    if (not block.iter_vars and stores[0:1] and stores[0].indices) or len(stores) != 1:
         return Pattern.OPAQUE
     point = [index._address for index in stores[0].indices]
     patterns = [Pattern.ELEMENTWISE]
@@ -112,13 +113,21 @@ class _Grouper(PyExprMutator):
         users: dict[Var, set[Var]] = {binding.var: set() for binding in bindings}
         groups: dict[Var, list[Binding]] = {}
         kinds: dict[Var, int] = {}
+        epilogues: set[Var] = set()
+        uses = collections.Counter(var for b in bindings for var in _walk.free_vars(b))
+        for binding in bindings:
+            own = self._pattern(binding)
+            follows = any(var in epilogues and uses[var] == 1 for var in _walk.free_vars(binding))
+            if own == Pattern.CONTRACTION or (own <= Pattern.BROADCAST and follows):
+                epilogues.add(binding.var)
         for binding in reversed(bindings):
             own, last = self._pattern(binding), binding.var
             if isinstance(last, DataflowVar) and len(users[last]) == 1:
                 (other,) = users[last]
-                is_prologue = own <= Pattern.INJECTIVE and kinds[other] <= Pattern.REDUCTION
-                is_epilogue = own == Pattern.CONTRACTION and kinds[other] <= Pattern.BROADCAST
-                last = other if is_prologue or is_epilogue else last
+                if last in epilogues:
+                    last = other if kinds[other] <= Pattern.BROADCAST else last
+                elif own <= Pattern.INJECTIVE and kinds[other] <= Pattern.REDUCTION:
+                    last = other
             groups.setdefault(last, []).insert(0, binding)
             kinds[last] = max(own, kinds.get(last, 0))
             for var in _walk.free_vars(binding):
