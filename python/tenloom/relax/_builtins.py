@@ -37,7 +37,8 @@ class KVCache(Opaque):
         capacity, *row = self._memory.shape
         if not rows.shape or (rows.dtype, [*rows.shape[1:]]) != (self._memory.dtype, row):
             raise error.ValueError(
-                f"the cache takes rows of {self._memory.dtype}{row}, got {rows.dtype}{[*rows.shape]}"
+                f"the cache takes rows of {self._memory.dtype}{row}, "
+                f"got {rows.dtype}{[*rows.shape]}"
             )
         count = self._count + rows.shape[0]
         if count > capacity:

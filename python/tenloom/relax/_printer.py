@@ -137,7 +137,8 @@ class Printer:
                 return self._tensor(value)
             case VDevice():
                 target = None if value.target is None else str(value.target)
-                return f"I.vdevice{_tuple(map(self._value, [target, *list(vars(value).values())[1:]]))}"
+                parts = target, value.vdevice_id, value.memory_scope
+                return f"I.vdevice{_tuple(map(self._value, parts))}"
         return repr(value)
 
     def type(self, ty: Type) -> str:

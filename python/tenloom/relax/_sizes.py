@@ -12,7 +12,7 @@ from tenloom.arith import Analyzer
 from tenloom.ir import Range
 from tenloom.script import tirx as script_names
 from tenloom.tirx import PrimExpr
-from tenloom.tirx._operands import Operand, as_index
+from tenloom.tirx._operands import Operand, as_index, binary
 from tenloom.tirx.expr import BinaryOp, variable_in
 
 LARGEST = 2**62
@@ -157,18 +157,18 @@ class Sizes:
             return self._in_int64(e)
         return _core.substitute(e, self.pairs(known)) if known else e
 
-    def _in_int64(self, e: Any) -> Any:
+    def _in_int64(self, e: Any) -> PrimExpr:
         """A PrimFunc's sizes are indices. Casts to that type and back would hide what is equal."""
         dtype = "int64" if e.dtype == "index" else e.dtype
         if isinstance(e, tirx.Var):
-            return tirx.const(self[e] if e in self else e, dtype)
+            return tirx.const(self._items.get(e._address, (e, e))[1], dtype)
         if isinstance(e, tirx.IntImm | tirx.Cast):
             return tirx.const(
                 self._in_int64(e.value) if isinstance(e, tirx.Cast) else e.value, dtype
             )
         if isinstance(e, BinaryOp):
-            return type(e)(self._in_int64(e.a), self._in_int64(e.b))
-        return _core.map_children(e, self._in_int64)
+            return binary(type(e).__name__, self._in_int64(e.a), self._in_int64(e.b))
+        return _core.map_children(e, self._in_int64)  # type: ignore[return-value]
 
     def evaluated(self, e: PrimExpr) -> Any:
         """Every variable needs a value. It is a Python number if theirs are."""

@@ -137,7 +137,8 @@ class BasePyModule(CompiledOnCall):
         return _call(function, args, out_sinfo if out_ty is None else out_ty)
 
     def get_function(self, name: str) -> Callable[..., Any] | None:
-        return {**self._extern_funcs, **self._relax_funcs, **self.compiled_tir_funcs}.get(name)
+        own = self.compiled_tir_funcs.get(name) or self._relax_funcs.get(name)
+        return own or self._extern_funcs.get(name)
 
     def list_functions(self) -> dict[str, list[str]]:
         compiled = list(self.compiled_tir_funcs)

@@ -7,8 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from tenloom import _spellings, error, runtime
+from tenloom._frameworks import framework_of
 from tenloom.relax import _walk
 from tenloom.relax._calling import Frame
+from tenloom.relax._torch_values import to_torch
 from tenloom.relax._values import from_caller
 from tenloom.relax.vm_build import VMExecutable
 from tenloom.runtime import BenchmarkResult, Shape
@@ -19,6 +21,17 @@ __all__ = ["VirtualMachine"]
 def _as_python_tuples(value: Any) -> Any:
     is_tuple = isinstance(value, tuple) and not isinstance(value, Shape)
     return tuple(map(_as_python_tuples, value)) if is_tuple else value
+
+
+def _answering_in_kind(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As in TVM, a lone tensor is PyTorch's if an argument was."""
+
+    def call(*args: Any) -> Any:
+        result = function(*args)
+        is_tensor = isinstance(result, runtime.Tensor)
+        return to_torch(result) if is_tensor and framework_of(args) == "torch" else result
+
+    return call
 
 
 class VirtualMachine:
@@ -58,7 +71,7 @@ class VirtualMachine:
     def __getitem__(self, name: str) -> Callable[..., Any]:
         if name not in self._functions:
             if name in self._module:
-                self._functions[name] = self._frame.function(name)
+                self._functions[name] = _answering_in_kind(self._frame.function(name))
             elif name in ("set_input", "invoke_stateful", "invoke_closure"):
                 return getattr(self, name)  # type: ignore[no-any-return]
             else:

@@ -66,7 +66,7 @@ class VMExecutable:
             return getattr(self, name)  # type: ignore[no-any-return]
         if name not in self._program.module._prim_funcs():
             raise error.AttributeError(
-                f"the executable has no PrimFunc {name!r}: a function of Relax needs a VirtualMachine"
+                f"the executable has no PrimFunc {name!r}: other functions need a VirtualMachine"
             )
         return self._program.kernel(name)
 

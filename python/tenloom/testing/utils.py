@@ -20,7 +20,7 @@ def np_dtype_from_str(dtype: str) -> np.dtype[Any]:
 def generate_random_array(dtype: str, shape: Sequence[int]) -> NDArray[Any]:
     """Of random bits, so a float may be NaN or infinite."""
     element = np_dtype_from_str(dtype)
-    if element == bool:
+    if element.kind == "b":
         return np.random.random(tuple(shape)) < 0.5
     data = np.random.bytes(int(np.prod(shape)) * element.itemsize)
     return np.frombuffer(data, element).reshape(shape).copy()
@@ -48,8 +48,8 @@ def check_numerical_grads(
     """Compares the gradients of a scalar function with its finite differences, in norm. Inputs go
     by position or by name, and so do their gradients."""
     by_name = isinstance(input_values, Mapping)
-    inputs: dict[Any, Any] = dict(input_values if by_name else enumerate(input_values))  # type: ignore[arg-type]
-    grads: dict[Any, Any] = dict(grad_values if by_name else enumerate(grad_values))  # type: ignore[arg-type]
+    inputs: dict[Any, Any] = dict(input_values if by_name else enumerate(input_values))
+    grads: dict[Any, Any] = dict(grad_values if by_name else enumerate(grad_values))
 
     def value_with(changes: dict[Any, Any]) -> Any:
         given = inputs | changes

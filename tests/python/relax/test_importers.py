@@ -118,7 +118,8 @@ def test_onnx_with_a_shape_that_comes_from_data():
 def test_onnx_with_a_loop():
     model = onnx_model("""
         powers (float[3, 2] x, int64 count) => (float[3, 2] y) {
-            y = Loop(count, "", x) <body = step (int64 i, bool c, float[3, 2] a) => (bool d, float[3, 2] b) {
+            y = Loop(count, "", x)
+            <body = step (int64 i, bool c, float[3, 2] a) => (bool d, float[3, 2] b) {
                 d = Identity(c)
                 b = Mul(a, x)
             }>

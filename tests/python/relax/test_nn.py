@@ -48,7 +48,7 @@ def test_a_layer_has_pytorchs_weights_and_results(name):
     assert list(layer.state_dict()) == list(reference.state_dict())
     for param, weight in zip(layer.parameters(), reference.state_dict().values(), strict=True):
         param.data = weight.copy_(torch.tensor(floats(*weight.shape)))
-    result = layer.jit({"forward": {"x": spec_of(x)}})["forward"](x)
+    result = nn.ModuleList([layer]).jit({"forward": {"x": spec_of(x)}})["forward"](x)
     assert_close(result.numpy(), reference(x), 1e-4)
 
 
@@ -91,7 +91,9 @@ def test_formulas_kernels_and_global_functions():
     @T.prim_func(private=True, s_tir=True)
     def square(A: T.Buffer((2, 4)), B: T.Buffer((2, 4))):
         for i, j in T.grid(2, 4):
-            B[i, j] = A[i, j] * A[i, j]
+            with T.sblock("B"):
+                vi, vj = T.axis.remap("SS", [i, j])
+                B[vi, vj] = A[vi, vj] * A[vi, vj]
 
     @tvm.register_global_func("tests.relax.flip", override=True)
     def flip(x, out):

@@ -8,6 +8,7 @@ import pytest
 import torch
 import tvm
 import tvm.relax.testing.vm
+import tvm.testing
 import tvm_ffi
 from relax_programs import as_arrays, assert_close, floats, machine, only_here
 from tvm import relax
@@ -60,7 +61,7 @@ def vm(executable):
 @pytest.mark.parametrize("convert", [tensor, np.array, torch.tensor])
 def test_a_call_takes_any_librarys_tensors(vm, convert):
     result = vm["main"](convert(X), convert(W))
-    assert isinstance(result, tvm.runtime.Tensor)
+    assert isinstance(result, torch.Tensor if convert is torch.tensor else tvm.runtime.Tensor)
     assert_close(result.numpy(), X @ W)
 
 
@@ -196,7 +197,7 @@ def test_base_py_module_has_a_method_for_each_function():
     module = relax.BasePyModule(Module, tvm.cpu())
     assert_close(module.main(torch.tensor(X), W).numpy(), X @ W)
     assert sorted(module.list_functions()["relax"]) == ["main", "nested", "promised"]
-    module.add_python_function("twice", lambda x: x * 2)
+    module.add_python_function("twice", lambda self, x: x * 2)
     assert_close(module.call_py_func("twice", [torch.tensor(X)]).numpy(), X * 2)
 
 

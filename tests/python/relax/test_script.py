@@ -148,7 +148,7 @@ def test_a_packed_call_in_place():
 def test_call_py_func():
     @R.function
     def main(x: R.Tensor((2, 3), "float32")):
-        return R.call_py_func(R.str("cube"), (x,), R.Tensor((2, 3), "float32"))
+        return R.call_py_func(R.str("cube"), (x,), out_ty=R.Tensor((2, 3), "float32"))
 
     register = tvm.get_global_func("vm.builtin.register_py_func")
     register("cube", lambda x: tvm.runtime.tensor(x.numpy() ** 3))
@@ -185,8 +185,8 @@ def test_a_shape_comes_from_a_tensor():
     @R.function
     def main(x: R.Tensor((2, 3), "float32"), s: R.Tensor((2,), "int64")):
         a, b = T.int64(), T.int64()
-        shape = R.match_cast(R.tensor_to_shape(s), R.Shape([a, b]))
-        return R.reshape(x, shape)
+        _ = R.match_cast(R.tensor_to_shape(s), R.Shape([a, b]))
+        return R.reshape(x, (a, b))
 
     assert_close(run(main, X, np.int64([3, 2])), X.reshape(3, 2))
 
@@ -268,7 +268,7 @@ def test_only_one_branch_runs(capsys):
 class Functions:
     @R.function
     def factorial(n: R.Tensor((), "int32")) -> R.Tensor((), "int32"):
-        if n <= R.const(1):
+        if n <= R.const(1):  # noqa: SIM108
             result = R.const(1)
         else:
             result = n * Functions.factorial(n - R.const(1))
@@ -333,7 +333,7 @@ def test_a_parameter_may_be_a_function():
 def test_print(capsys):
     @R.function(pure=False)
     def main(x: R.Tensor((2,), "int32")):
-        R.print(x, (x, x))
+        R.print(x, R.tuple(x, x))
         R.print(R.sum(x), format="total: {}")
         return x
 

@@ -63,8 +63,14 @@ def test_a_gradient_is_pytorchs(name):
 
 
 def test_the_variables_and_the_target_can_be_chosen():
-    module = module_of(lambda x, y: [x, R.sum(x * y)], [variable_for(X), variable_for(Y, "y")])
-    module = relax.transform.Gradient("main", module["main"].params[1], target_index=1)(module)
+    @R.function
+    def main(x: R.Tensor((3, 4), "float32"), y: R.Tensor((3, 4), "float32")):
+        with R.dataflow():
+            total = R.sum(x * y)
+            R.output(total)
+        return x, total
+
+    module = relax.transform.Gradient("main", main.params[1], 1)(tvm.IRModule({"main": main}))
     assert relax.analysis.check_well_formed(module)
     assert_close(run(module, X, Y, name="main_adjoint"), [[X, (X * Y).sum()], [X]])
 

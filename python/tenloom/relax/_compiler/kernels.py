@@ -42,7 +42,8 @@ def _bound(function: tirx.PrimFunc, args: Sequence[Any]) -> Sizes | None:
     else the extents and the dtype of a tensor."""
     if len(args) != len(function.params):
         return None
-    sizes, buffers = Sizes(), []
+    sizes = Sizes()
+    buffers: list[Any] = []
     for param, arg in zip(function.params, args, strict=True):
         if isinstance(param, tirx.Buffer) != isinstance(arg, tuple):
             return None

@@ -119,7 +119,8 @@ def eye_like(x: Tensor, k: Scalar = 0, dtype: Any = None) -> Any:  # type: ignor
 @operator("arange")
 def _arange(start: Scalar, end: Scalar, step: Scalar, dtype: Any) -> Any:
     is_real = any(x.dtype._is_float for x in (start, end, step))
-    return topi.arange(*map(plain, (start, end, step)), dtype or ("int64", "float32")[is_real])
+    dtype = dtype or ("float32" if is_real else "int64")
+    return topi.arange(plain(start), plain(end), plain(step), dtype)
 
 
 def arange(start: Any, end: Any = None, step: Any = 1, dtype: Any = None) -> Any:

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from tenloom import error, te
-from tenloom.relax.expr import Call, Expr, ShapeExpr, Tuple, convert_to_expr
-from tenloom.relax.type import Type
+from tenloom.relax.expr import Call, DataTypeImm, Expr, ShapeExpr, Tuple, convert_to_expr
+from tenloom.relax.type import PrimType, Type
 from tenloom.runtime import DataType
 from tenloom.tirx import PrimExpr
 from tenloom.tirx.expr import Op
@@ -91,12 +91,10 @@ def is_call_of(value: Any, *names: str) -> bool:
 
 
 def as_dtype(value: Any) -> DataType | None:
-    given = value.value if isinstance(value, Expr) else value
-    return (
-        None
-        if given in (None, "", "void")
-        else DataType(str(given) if isinstance(given, str) else given)
-    )
+    given = value.value if isinstance(value, DataTypeImm) else value
+    if given in (None, "", "void"):
+        return None
+    return given.dtype if isinstance(given, PrimType) else DataType(given)
 
 
 def as_axes(value: Any) -> Any:

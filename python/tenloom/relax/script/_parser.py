@@ -6,13 +6,13 @@ import ast
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from tenloom import error, tirx
 from tenloom.ir import GlobalVar, IRModule
 from tenloom.relax import _types, _walk
 from tenloom.relax._inference import is_impure
-from tenloom.relax._sizes import Sizes, named
+from tenloom.relax._sizes import Sizes, as_size, named
 from tenloom.relax.block_builder import BlockBuilder
 from tenloom.relax.expr import (
     Call,
@@ -45,7 +45,8 @@ def _is_value(value: Any) -> bool:
 
 class Parser:
     def __init__(self, source: Source, captured: Mapping[str, Any], builder: BlockBuilder) -> None:
-        self.evaluate = Evaluator(source, captured)
+        sizes = {name: as_size(x) for name, x in captured.items() if type(x) is TypeVar}
+        self.evaluate = Evaluator(source, {**captured, **sizes})
         self._builder = builder
         self._outputs: set[str] = set()  # The names that this statement gives a block's outputs.
         self._may_have_effects: Callable[[], bool] = lambda: True

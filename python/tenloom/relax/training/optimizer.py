@@ -29,9 +29,9 @@ class Optimizer:
 
     def init(self: _Optimizer, params: Var | Sequence[Var]) -> _Optimizer:
         """Takes the variables to optimize, and gives itself."""
-        given = list(params) if isinstance(params, list | tuple) else [params]
+        given: list[Any] = list(params) if isinstance(params, list | tuple) else [params]
         for param in given:
-            ty = getattr(param, "ty", None)
+            ty: Any = getattr(param, "ty", None)
             is_fixed = (
                 isinstance(ty, TensorType) and ty.extents is not None and ty.dtype is not None
             )

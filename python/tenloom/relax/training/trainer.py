@@ -27,7 +27,7 @@ def _groups(module: IRModule) -> tuple[Sequence[Var], Sequence[Var], Sequence[Va
     """The inputs, the weights and the states."""
     if "backbone" not in module or not {"param_num", "state_num"} <= module.attrs.keys():
         raise error.ValueError(
-            "expected a module with a function `backbone`, and the attributes param_num and state_num"
+            "expected a module with `backbone`, and with the attributes param_num and state_num"
         )
     params = module["backbone"].params
     states = len(params) - int(module.attrs["state_num"])

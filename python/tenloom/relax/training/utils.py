@@ -26,7 +26,8 @@ def AppendLoss(
     new_func_name: str | None = None,
 ) -> Pass:
     """Adds `NAME_loss`, which gives the function's first results to the loss. It takes the
-    function's parameters and then the rest of the loss's, and gives the loss and any other results."""
+    function's parameters and then the rest of the loss's. It gives the loss, and any other
+    results."""
     name, count = new_func_name or f"{func_name}_loss", num_backbone_outputs
 
     def transform(module: IRModule) -> IRModule:

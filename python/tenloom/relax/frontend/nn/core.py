@@ -154,7 +154,8 @@ class _List(Module):
     def __setitem__(self, index: Any, value: Any) -> None:
         self._items[index] = value
 
-    _replace = __setitem__
+    def _replace(self, key: Any, value: Any) -> None:
+        self[key] = value
 
     def append(self, value: Any) -> None:
         self._items.append(value)
@@ -212,7 +213,10 @@ class Mutator:
 
     def visit(self, name: str, node: Any) -> Any:
         kinds = ModuleList, ModuleDict, ParameterList, ParameterDict, Effect, Module
-        methods = {Parameter: "param", **{kind: kind.__name__.lower() for kind in kinds}}
+        methods: dict[type, str] = {
+            Parameter: "param",
+            **{kind: kind.__name__.lower() for kind in kinds},
+        }
         for key, member in node._members() if isinstance(node, Module) else ():
             method = next((m for kind, m in methods.items() if isinstance(member, kind)), None)
             if method:

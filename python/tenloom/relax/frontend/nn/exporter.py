@@ -85,8 +85,8 @@ def _emit_method(
     function = builder.get()[own].with_attr("num_input", len(inputs) + len(states))
     if unbound := _walk.free_vars(function):
         raise error.ValueError(
-            f"{name} uses {unbound[0]!r}, a {unbound[0].ty!r} that is no argument, and no Parameter "
-            "that the module's attributes lead to"
+            f"{name} uses {unbound[0]!r}, a {unbound[0].ty!r} that is no argument, and no "
+            "Parameter that the module's attributes lead to"
         )
     builder.update_func(own, function)
 

@@ -75,9 +75,7 @@ class ExportedProgramImporter:
         for node, spec in zip(nodes, program.graph_signature.input_specs, strict=True):
             example = node.meta.get("val")
             if isinstance(example, sizes.SYMBOLIC):
-                refuse(
-                    f"the input {node.name!r} is a number that may vary: make it a tensor's size"
-                )
+                refuse(f"the input {node.name!r} is a number that may vary: make it a size")
             if not isinstance(example, torch.Tensor) or spec.kind == InputKind.TOKEN:
                 continue
             value: Expr = Var(node.name, self._type_of(example))
