@@ -68,6 +68,13 @@ NAMES = {
     },
     "tenloom.relax.DataflowBlockRewrite": _PATTERNS,
     "tenloom.relax.script.rewriter": _PATTERNS,
+    "tenloom.relax.script.macro": "call a Python function that builds the expression",
+    **{f"tenloom.relax.script.{name}": _BYTECODE for name in ("vm", "memory")},
+    **{f"tenloom.relax.script.{name}": _ONE_DEVICE for name in ("ccl", "dist")},
+    **{
+        f"tenloom.relax.{module}.layout_transform": "use reshape and permute_dims"
+        for module in ("op", "script")
+    },
     **{
         f"tenloom.relax.transform.{name}": "nothing is offloaded, and fusion is automatic"
         for name in ("FuseOpsByPattern", "FusionPattern", "MergeCompositeFunctions", "RunCodegen")

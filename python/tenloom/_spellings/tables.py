@@ -6,6 +6,11 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
+_GROUPS_OF_OPERATORS = """
+    base binary create datatype index linear_algebra manipulate mask qdq sampling search set sorting
+    statistical ternary unary
+"""
+
 _MODULES = {
     "tir": "tirx",
     "tir.schedule": "s_tir.schedule",
@@ -48,6 +53,11 @@ _MODULES = {
     "script.relax": "relax.script",
     "relax.ty": "relax.type",
     "relax.struct_info": "relax.type",
+    **{f"relax.op.{name}": "relax.op" for name in _GROUPS_OF_OPERATORS.split()},
+    "relax.transform.transform": "relax.transform",
+    "relax.frontend.common": "relax.frontend",
+    "relax.frontend.nn.visitor": "relax.frontend.nn.core",
+    "relax.training.setup_trainer": "relax.training.trainer",
     "runtime.vm": "relax.vm",
     "runtime.relax_vm": "relax.vm",
     "runtime.container": "runtime",
@@ -165,6 +175,7 @@ MEMBERS: dict[str, dict[str, Callable[[Any], Any]]] = {
     "Call": {"name": lambda call: str(call.op)},
     "PrimFunc": {"__tvm_ffi_object__": _ffi_token},
     "IRModule": {"__tvm_ffi_object__": _ffi_token},
+    "Expr": {"__tvm_ffi_object__": _ffi_token},
     "Node": {"handle": lambda node: ctypes.c_void_p(node._address)},
     "Tensor": {
         "asnumpy": attrgetter("numpy"),

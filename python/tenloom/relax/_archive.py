@@ -23,10 +23,14 @@ _VERSION = 1
 
 def save(path: str | os.PathLike[str], module: IRModule, code: Code) -> None:
     """The file is replaced in one step, or not at all."""
-    printer = Printer(in_module=True)
+    # What runs need not be well formed: a builder lets a pure function call what is not.
+    printer = Printer(in_module=True, is_checked=False)
+    script = printer.module(module, kernels_by_name=True)
+    # A fault shows now, and not where the file is loaded.
+    from_source(script, {"metadata": printer.tensors, "kernels": module._prim_funcs()})
     held = {
         "version": _VERSION,
-        "script": printer.module(module, kernels_by_name=True),
+        "script": script,
         "constants": bytes(
             runtime.save_param_dict({str(d): x for d, x in enumerate(printer.tensors)})
         ),

@@ -88,6 +88,7 @@ def _invoke_debug_func(effect: Any, name: str, line: str, *args: Any) -> Any:
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "copy": lambda value: value,
     "shape_of": lambda tensor: tensor.shape,
+    "to_device": lambda tensor, kind, index: tensor.copyto(runtime.Device(kind, index)),
     "register_py_func": PYTHON_FUNCTIONS.__setitem__,
     "clear_py_func_registry": PYTHON_FUNCTIONS.clear,
     "debug_print": _debug_print,

@@ -98,6 +98,14 @@ class Frame:
         check([(value, cast.ty, f"match_cast {cast.var.name!r}")], self._sizes)
         return value
 
+    def _lent(self, expr: Any) -> Any:
+        """For a callee that only reads it, so that a constant need not be copied."""
+        if isinstance(expr, Tuple):
+            return Array(map(self._lent, expr.fields))
+        if isinstance(expr, Constant):
+            return self._program.constant(expr, self._device)
+        return self._value(expr)
+
     def _value(self, expr: Any) -> Any:
         match expr:
             case Var():
@@ -140,7 +148,9 @@ class Frame:
             return Shape(map(self._sizes.evaluated, call.ty.values))
         if operator.name not in _OPERATORS:
             raise error.NotImplementedError(f"{operator.name} has no value: it cannot be run")
-        return _OPERATORS[operator.name](self, call, *map(self._value, call.args))
+        only_reads = operator.name in ("call_tir", "call_tir_with_grad", "call_dps_packed")
+        args = map(self._lent if only_reads else self._value, call.args)
+        return _OPERATORS[operator.name](self, call, *args)
 
     def _invoke(self, call: Call, function: Any, args: Sequence[Any]) -> Any:
         if not callable(function):
@@ -202,6 +212,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "call_inplace_packed": Frame._in_place,
     "call_py_func": Frame._python,
     "make_closure": lambda frame, call, *closed: functools.partial(_with_captured, *closed),
+    "grad.no_grad": lambda frame, call, value: value,
     "null_value": lambda frame, call: None,
     "print": _print,
     "assert_op": _assert,

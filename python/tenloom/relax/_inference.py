@@ -12,7 +12,7 @@ from tenloom.ir import GlobalVar
 from tenloom.relax import _types
 from tenloom.relax._sizes import Sizes, are_equal, as_size, plain, simplified, variables_in
 from tenloom.relax._walk import children
-from tenloom.relax.expr import Binding, Call, If, SeqExpr
+from tenloom.relax.expr import Binding, Call, If, SeqExpr, Var
 from tenloom.relax.op._calls import declared_type
 from tenloom.relax.op._table import Operator, operator_of
 from tenloom.relax.type import AnyType, FuncType, PrimType, ShapeType, TensorType, TupleType, Type
@@ -98,7 +98,7 @@ def _from_formula(operator: Operator, call: Call) -> Type:
         except (ValueError, IndexError, TypeError) as refusal:
             refusals.append(refusal)
     if not results:
-        return _despite(refusals, types)
+        return _with_open_scalars(operator, call, refusals[len(refusals) // 2])
     result = functools.reduce(_types.common_type, results)
     if isinstance(result, TensorType):
         is_unsure = operator.broadcasts and not _surely_broadcast(types)
@@ -107,14 +107,23 @@ def _from_formula(operator: Operator, call: Call) -> Type:
     return result
 
 
-def _despite(refusals: Sequence[Exception], types: Sequence[Type]) -> Type:
-    """A formula may need a number where a scalar is known only at the call."""
-    scalars = [leaf for ty in types for leaf in _types.leaves(ty) if isinstance(leaf, PrimType)]
-    is_open = any(ty.value is None or variables_in([ty.value]) for ty in scalars)
-    first = types[0] if types else None
-    if is_open and isinstance(first, TensorType) and "constant integer" in str(refusals[-1]):
-        return TensorType(None, first.dtype, ndim=first.ndim)
-    raise refusals[len(refusals) // 2]
+def _with_open_scalars(operator: Operator, call: Call, refusal: Exception) -> Type:
+    """A formula may need a number, such as a stride, where a scalar is known only at the call. Any
+    number then tells the rank and the dtype."""
+
+    def fixed(ty: Type) -> Type:
+        if isinstance(ty, TupleType):
+            return TupleType(map(fixed, ty.fields))
+        is_open = isinstance(ty, PrimType) and (ty.value is None or variables_in([ty.value]))
+        return PrimType(tirx.const(1, ty)) if is_open else ty
+
+    types = [fixed(arg.ty) for arg in call.args]
+    if TupleType(types).is_base_of(TupleType(arg.ty for arg in call.args)):
+        raise refusal
+    args = [Var("operand", ty) for ty in types]
+    return _types.with_sizes(
+        _from_formula(operator, Call(call.op, args, call.attrs)), lambda n: None
+    )
 
 
 def type_of_call(call: Call) -> Type:

@@ -67,10 +67,10 @@ def _indented(lines: Iterable[str]) -> list[str]:
 class Printer:
     """`tensors` collects the large constants, which the text names as `metadata[i]`."""
 
-    def __init__(self, in_module: bool = False) -> None:
+    def __init__(self, in_module: bool = False, is_checked: bool = True) -> None:
         self.tensors: list[runtime.Tensor] = []
         self._places: dict[int, int] = {}
-        self._in_module = in_module
+        self._in_module, self._is_checked = in_module, is_checked
         self._forget_names()
 
     def _forget_names(self) -> None:
@@ -316,6 +316,7 @@ class Printer:
         attrs = dict(function.attrs)
         options = ["private=True"] * ("global_symbol" not in attrs and not is_nested)
         options += ["pure=False"] * (not function.is_pure)
+        options += ["check_well_formed=False"] * (not self._is_checked)
         if attrs.get("global_symbol") == name:
             del attrs["global_symbol"]
         return "@R.function" + f"({', '.join(options)})" * bool(options), attrs

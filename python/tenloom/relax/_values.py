@@ -6,7 +6,7 @@ A tensor is a `runtime.Tensor`, a shape a `runtime.Shape`, a tuple an Array, and
 from __future__ import annotations
 
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,7 @@ def from_caller(value: Any, device: runtime.Device) -> Any:
         return tensor.copyto(device) if is_hosts else tensor
     if type(value).__name__ == "Shape":  # That of the real `tvm_ffi`.
         return Shape(value)
-    if isinstance(value, list | tuple):
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
         return Array(from_caller(item, device) for item in value)
     return value.value if isinstance(value, tirx.IntImm | tirx.FloatImm) else value
 

@@ -77,6 +77,7 @@ def _both_ways(name: str, on_scalars: Callable[[Any, Any], Any]) -> tuple[Any, A
     return _arithmetic(name, on_scalars), _arithmetic(name, on_scalars, swapped=True)
 
 
+@_spellings.with_old_members
 class Expr(Node):
     """`ty` is None until a BlockBuilder has normalized it, unless its parts tell the type."""
 

@@ -6,14 +6,24 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tenloom import runtime
+from tenloom import error, runtime
 from tenloom.ir import IRModule
-from tenloom.relax import _walk
+from tenloom.relax import _types, _walk
+from tenloom.relax._rewriting import Copier
 from tenloom.relax._torch_values import to_torch
+from tenloom.relax.expr import Function, Var
+from tenloom.relax.type import TensorType
 from tenloom.relax.vm import VirtualMachine
 from tenloom.relax.vm_build import build
 
 __all__ = ["RelaxToPyFuncConverter", "convert_relax_to_pyfunc"]
+
+
+def _for_types(function: Function, types: Sequence[Any]) -> Function:
+    sizes = _types.matched(function.ty.params, types)
+    params = [Var(param.name, ty) for param, ty in zip(function.params, types, strict=True)]
+    copier = Copier(dict(zip(function.params, params, strict=True)), sizes)
+    return Function(params, copier.visit_expr(function.body), None, function.is_pure)
 
 
 class RelaxToPyFuncConverter:
@@ -21,23 +31,35 @@ class RelaxToPyFuncConverter:
         self.ir_module = ir_module
 
     def convert(self, relax_function_names: str | Sequence[str]) -> IRModule:
-        """A copy of the module, with these functions among its `pyfuncs`. Each is compiled at its
-        first call."""
+        """A copy of the module, with these functions among its `pyfuncs`. As in Python, their
+        annotations are not enforced: each is compiled for the tensors of its calls."""
         is_one = isinstance(relax_function_names, str)
         module = self.ir_module.clone()
         for name in map(str, [relax_function_names] if is_one else relax_function_names):
-            _walk.graph_function("convert", module, name)
             module.pyfuncs[name] = self._function(name)
         return module
 
     def _function(self, name: str) -> Callable[..., Any]:
+        function = _walk.graph_function("convert", self.ir_module, name)
+
         @functools.cache
-        def compiled() -> Callable[..., Any]:
-            needed = {key: self.ir_module[key] for key in _walk.reachable(self.ir_module, [name])}
-            return VirtualMachine(build(IRModule(needed), "llvm"), runtime.cpu())[name]
+        def compiled(*types: Any) -> Callable[..., Any]:
+            names = _walk.reachable(self.ir_module, _walk.callees(self.ir_module, function))
+            module = IRModule({key: self.ir_module[key] for key in names})
+            module[entry := f"{name}.converted"] = _for_types(function, types)
+            return VirtualMachine(build(module, "llvm"), runtime.cpu())[entry]
+
+        def type_of(param: Var, value: Any) -> Any:
+            """The stated type serves wherever it fits, for all its sizes."""
+            if not hasattr(value, "__dlpack__"):
+                return param.ty
+            own = TensorType(tuple(value.shape), value.dtype)
+            return own if _types.are_disjoint(param.ty, own) else param.ty
 
         def call(*args: Any) -> Any:
-            result = to_torch(compiled()(*args))
+            if len(args) != (count := len(function.params)):
+                raise error.ValueError(f"{name}: expected {count} arguments, got {len(args)}")
+            result = to_torch(compiled(*map(type_of, function.params, args))(*args))
             return tuple(result) if isinstance(result, list) else result
 
         call.__name__ = name

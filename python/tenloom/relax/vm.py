@@ -59,6 +59,8 @@ class VirtualMachine:
             raise error.ValueError(
                 f"the target {str(target)!r} is not for the device {self._device}"
             )
+        if not target._resolved().runs_here:
+            raise error.ValueError(f"code for {str(target)!r} cannot run here: only export it")
         self._frame = Frame(rt_mod._program, self._device)
         self._functions: dict[str, Callable[..., Any]] = {}
         self._inputs: dict[str, list[Any]] = {}

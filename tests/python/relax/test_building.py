@@ -201,3 +201,13 @@ def test_the_layers_of_relax_testing():
         builder.emit_func_output(model(data), [data, *model.parameters()])
     assert [x.shape for x in nn.init_params(builder.get())] == [(3, 4), (4,)]
     assert_close(run(builder.get(), X, W, W[0]), np.maximum(X @ W + W[0], 0))
+
+
+def test_a_pass_over_dataflow_blocks():
+    @relax.transform.dataflowblock_pass(opt_level=0)
+    def multiply_instead(block, module, context):
+        pairs = [(binding.var, R.multiply(*binding.value.args)) for binding in block.bindings]
+        return relax.DataflowBlock([relax.VarBinding(*pair) for pair in pairs])
+
+    module = multiply_instead(module_of(lambda x: x + x + x, [variable_for(X)]))
+    assert_close(run(module, X), X**3)

@@ -128,7 +128,8 @@ def test_onnx_with_a_loop():
 
 
 @only_here
-def test_an_unsupported_operator_is_named():
-    model = onnx_model("text (float[2] x) => (float[2] y) { y = TfIdfVectorizer(x) }")
-    with pytest.raises(NotImplementedError, match="TfIdfVectorizer"):
+@pytest.mark.parametrize("name", ["TfIdfVectorizer", "RandomUniformLike<seed = 1.0>"])
+def test_an_unsupported_operator_is_named(name):
+    model = onnx_model(f"one (float[2] x) => (float[2] y) {{ y = {name}(x) }}")
+    with pytest.raises(NotImplementedError, match=name.partition("<")[0]):
         from_onnx(model)

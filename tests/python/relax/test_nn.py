@@ -191,3 +191,26 @@ def test_a_mutator_replaces_modules():
     model.to("float16")
     assert isinstance(model.rest[0], nn.SiLU)
     assert {param.dtype for param in model.parameters()} == {"float16"}
+
+
+def test_the_layers_of_diffusion_models():
+    class Model(nn.Module):
+        def __init__(self):
+            self.steps = nn.modules.Timesteps(4)
+            self.attend = nn.modules.Attention(4, heads=2, dim_head=3, out_bias=False)
+
+        def forward(self, x, step):
+            return self.attend(x), self.steps(step)
+
+    model, x, step = Model(), X[None], torch.tensor([1.0, 5.0])
+    q, k, v, out = weights = [
+        torch.tensor(floats(*p.shape)) + d for d, p in enumerate(model.parameters())
+    ]
+    for param, weight in zip(model.parameters(), weights, strict=True):
+        param.data = weight
+    results = model.jit({"forward": {"x": spec_of(x), "step": spec_of(step)}})["forward"](x, step)
+    heads = [F.linear(x, w).view(1, 2, 2, 3).transpose(1, 2) for w in (q, k, v)]
+    mixed = F.scaled_dot_product_attention(*heads).transpose(1, 2).flatten(2)
+    angles = step[:, None] * torch.tensor([1, 1e-4])
+    expected = [F.linear(mixed, out), torch.cat([angles.sin(), angles.cos()], 1)]
+    assert_close([y.numpy() for y in results], expected, 1e-4)

@@ -189,6 +189,27 @@ CASES = {
         lambda x: [np.int64(x.shape), np.int64(x.size)],
         [CUBE],
     ),
+    "median": (lambda x: R.median(x, 1), by_torch(lambda x: x.median(1)), [X]),
+    "grids": (
+        lambda a, b: [R.meshgrid([a, b], "xy"), R.outer(a, b)],
+        lambda a, b: [np.meshgrid(a, b), np.outer(a, b)],
+        [ROW, floats(2)],
+    ),
+    "index_put": (
+        lambda x, i, v: R.index_put(x, [i, i], v, True),
+        by_torch(lambda x, i, v: x.index_put([i, i], v, True)),
+        [X, PLACES[0], ROW],
+    ),
+    "slice_scatter": (
+        lambda x, y: R.slice_scatter(x, y, 1, 4, 2, 1),
+        by_torch(lambda x, y: x.slice_scatter(y, 1, 1, 4, 2)),
+        [X, floats(3, 2)],
+    ),
+    "more_activations": (
+        lambda x: [R.nn.selu(x), R.nn.relu6(x), R.nn.softplus(x)],
+        by_torch(lambda x: [F.selu(x), F.relu6(x), F.softplus(x)]),
+        [X * 8],
+    ),
     "collapse_sum": (R.collapse_sum_like, lambda x, _: x.sum(0), [X, ROW]),
     "matmul": (R.matmul, np.matmul, [CUBE, floats(4, 5)]),
     "matmul_vector": (R.matmul, np.matmul, [X, ROW]),

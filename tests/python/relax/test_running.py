@@ -163,6 +163,25 @@ def test_a_loaded_export_compiles_nothing(executable, tmp_path):
     assert loaded.stats() == before
 
 
+def test_an_export_of_what_a_builder_made(tmp_path):
+    builder, x = relax.BlockBuilder(), relax.Var("in.put", relax.TensorType((2, 3), "float32"))
+    with builder.function("main", [x], pure=False):
+        y = builder.emit(R.call_packed("test.vm.add", x, x, ty_args=x.ty), "class")
+        builder.emit_func_output(builder.emit_te(tvm.topi.exp, y))
+    tvm.compile(builder.get().with_attr("note", "kept"), "llvm").export_library(f"{tmp_path}/a.so")
+    vm = relax.VirtualMachine(tvm.runtime.load_module(f"{tmp_path}/a.so"), tvm.cpu())
+    assert_close(vm["main"](tensor(X)).numpy(), np.exp(X * 2))
+
+
+@only_here
+@pytest.mark.skipif(not tvm.opencl().exist, reason="needs an OpenCL device")
+def test_a_module_runs_on_opencl():
+    module = tvm.IRModule({"main": Module["main"]})
+    result = relax.VirtualMachine(tvm.compile(module, "opencl"), tvm.opencl())["main"](X, W)
+    assert result.device == tvm.opencl()
+    assert_close(result.numpy(), X @ W)
+
+
 @only_here
 def test_a_damaged_export_is_refused(executable, tmp_path):
     executable.export_library(path := tmp_path / "module.so")
@@ -210,3 +229,4 @@ def test_a_function_converts_to_python():
 
     function = RelaxToPyFuncConverter(Simple).convert(["main"]).pyfuncs["main"]
     assert_close(function(torch.tensor(X), torch.tensor(W)).numpy(), np.maximum(X @ W, 0))
+    assert_close(function(torch.tensor(W.T), torch.tensor(W)).numpy(), np.maximum(W.T @ W, 0))

@@ -1,5 +1,7 @@
 """Programs in script: sizes, control, calls out, and effects."""
 
+import typing
+
 import numpy as np
 import pytest
 import tvm
@@ -476,6 +478,18 @@ def test_the_spellings_of_0_19():
 
 
 @only_here
+def test_a_stride_may_be_known_only_at_the_call():
+    @R.function
+    def main(x: R.Tensor((6,), "float32"), step: R.Prim("int64")):
+        return R.exp(R.strided_slice(x, [0], [0], [6], [step]))
+
+    vm = machine(main)
+    assert main.ret_ty == relax.TensorType(ndim=1)
+    for step in (2, 4):
+        assert_close(call(vm, "main", X.ravel(), step).numpy(), np.exp(X.ravel()[::step]))
+
+
+@only_here
 def test_a_scalar_parameter_may_be_negative():
     @R.function
     def main(x: R.Tensor((6,), "float32"), start: R.Prim("int64"), scale: R.Prim("float32")):
@@ -485,3 +499,47 @@ def test_a_scalar_parameter_may_be_negative():
     for start in (4, -3):
         assert_close(call(vm, "main", X.ravel(), start, 2.0).numpy(), X.ravel()[start:] * 2)
     tvm.ir.assert_structural_equal(tvm.script.from_source(main.script()), main)
+
+
+def test_a_nested_function_may_call_itself():
+    @R.function
+    def main(x: R.Tensor((), "int32")):
+        @R.function
+        def loop(i: R.Tensor((), "int32"), total: R.Tensor((), "int32")) -> R.Tensor((), "int32"):
+            if i > R.const(0):  # noqa: SIM108
+                result = loop(i - R.const(1), total + x)
+            else:
+                result = total
+            return result
+
+        return loop(x, R.const(0))
+
+    module = relax.transform.LambdaLift()(tvm.IRModule({"main": main}))
+    assert run(module, np.array(12, "int32")) == 144
+
+
+def test_a_condition_on_a_size():
+    @R.function(pure=False)
+    def main(x: R.Tensor(("n",), "float32")):
+        n = T.int64()
+        R.assert_op(R.prim_value(n % 2 == 0))
+        if R.prim_value(n % 4 == 0):  # noqa: SIM108
+            y = R.prim_value(n // 4)
+        else:
+            y = R.prim_value(-1)
+        return y
+
+    vm = machine(main)
+    assert [call(vm, "main", floats(n)) for n in (8, 6)] == [2, -1]
+    with pytest.raises(AssertionError):
+        call(vm, "main", floats(3))
+
+
+def test_a_type_variable_is_a_size():
+    rows = typing.TypeVar("rows")
+
+    @R.function
+    def main(x: R.Tensor((rows, 3), "float32")):
+        return R.reshape(x, (rows * 3,))
+
+    assert_close(run(main, X), X.ravel())

@@ -6,9 +6,19 @@ import torch
 import torch.nn.functional as F
 import tvm
 import tvm.testing
-from relax_programs import as_arrays, assert_close, floats, machine, module_of, run, variable_for
+from relax_programs import (
+    as_arrays,
+    assert_close,
+    floats,
+    machine,
+    module_of,
+    only_here,
+    run,
+    variable_for,
+)
 from tvm import relax
 from tvm.relax.training import SetupTrainer, Trainer, loss, optimizer
+from tvm.relax.training.utils import register_te_gradient
 from tvm.script import ir as I
 from tvm.script import relax as R
 
@@ -149,3 +159,28 @@ def test_a_network_trains():
     losses = [trainer.update(X, CLASSES).numpy() for _ in range(40)]
     assert losses[-1] < losses[0] / 10
     assert_close(trainer.predict(X).numpy().argmax(1), CLASSES)
+
+
+@only_here
+def test_a_kernel_has_the_gradient_that_is_registered_for_it():
+    @register_te_gradient("tests.relax.cube")
+    def slope(head, x):
+        return head * x * x * 3.0
+
+    builder, x = relax.BlockBuilder(), variable_for(X)
+    with builder.function("main", [x]):
+        with builder.dataflow():
+            cube = builder.call_te_with_grad(
+                lambda a: a * a * a, x, te_grad_name="tests.relax.cube"
+            )
+            total = builder.emit_output(R.sum(cube))
+        builder.emit_func_output(total)
+    module = relax.transform.Gradient("main")(builder.get())
+    assert_close(run(module, X, name="main_adjoint"), [(X**3).sum(), [3 * X * X]])
+
+
+@only_here
+def test_a_kernel_with_no_gradient_is_refused():
+    module = relax.transform.LegalizeOps()(module_of(R.sum, [variable_for(X)]))
+    with pytest.raises(NotImplementedError, match="call_tir"):
+        relax.transform.Gradient("main")(module)

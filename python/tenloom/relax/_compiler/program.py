@@ -11,7 +11,7 @@ from tenloom.relax import _walk
 from tenloom.relax._compiler.code import Code
 from tenloom.relax._compiler.part import Part
 from tenloom.relax._compiler.translation import Formulas, is_plumbing, is_sure_cast
-from tenloom.relax.expr import Binding, Function, If, SeqExpr, TupleGetItem, Var
+from tenloom.relax.expr import Binding, Constant, Function, If, SeqExpr, TupleGetItem, Var
 
 Step = Part | Binding
 
@@ -24,6 +24,7 @@ class Program:
         self._formulas = Formulas(module)
         self._steps: dict[SeqExpr, list[Step]] = {}
         self._kernels: dict[str, runtime.Function] = {}
+        self._constants: dict[tuple[Constant, runtime.Device], runtime.Tensor] = {}
         self._weights: set[Var] = set()
         for function in _walk.graph_functions(module).values():
             self._weights.update(function.params[function.attrs.get("num_input", 2**31) :])
@@ -58,6 +59,13 @@ class Program:
                 raise error.ValueError(f"the module has no PrimFunc {name!r}")
             self._kernels[name] = self.code.of_kernel(self.module, name)[name]
         return self._kernels[name]
+
+    def constant(self, expr: Constant, device: runtime.Device) -> runtime.Tensor:
+        """Its values on a device, which all calls share."""
+        if (expr, device) not in self._constants:
+            is_there = expr.data.device == device
+            self._constants[expr, device] = expr.data if is_there else expr.data.copyto(device)
+        return self._constants[expr, device]
 
     def steps(self, sequence: SeqExpr) -> list[Step]:
         if sequence not in self._steps:

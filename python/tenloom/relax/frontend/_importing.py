@@ -13,7 +13,7 @@ from tenloom._models.graph import Graph, _checked, _sources
 from tenloom.ir import IRModule
 from tenloom.relax import op
 from tenloom.relax._rewriting import remove_all_unused
-from tenloom.relax._sizes import plain
+from tenloom.relax._sizes import LARGEST, plain
 from tenloom.relax._te_calls import kernel_call
 from tenloom.relax.block_builder import BlockBuilder
 from tenloom.relax.expr import BindingBlock, PrimValue, Var, VarBinding
@@ -92,12 +92,13 @@ class Emitter:
             function = function.with_attr("num_input", len(inputs))
             function = function.with_attr("params", list(weights.values())) if weights else function
         # The graph also bounds each size, as the compiled function does by itself.
+        bounds = [size <= LARGEST for size in self._graph.sizes.values()]
         asserts = [
             self.builder.normalize(
                 op.assert_op(PrimValue(test), format=re.sub("[{}]", r"\g<0>\g<0>", message))
             )
             for test, message in self._graph._requirements
-            if not message.startswith("the size ")
+            if not any(_core.same(test, bound) for bound in bounds)
             and not (isinstance(test, tirx.IntImm) and test.value)
         ]
         if asserts:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tenloom import _spellings, error, runtime, te, tirx
+from tenloom._models.converters import refuse
 from tenloom._models.graph import Graph, NotConstant, _sources
 from tenloom._models.onnx import narrow
 from tenloom._models.onnx.importer import Importer
@@ -70,6 +71,9 @@ class _Importer(Importer):
 
     def _convert(self, node: Any, scope: Any) -> Sequence[Any]:
         results = list(super()._convert(node, scope))
+        if self.graph._states:
+            self.graph._states.clear()
+            refuse("it has state, which a function of Relax has not: use tenloom.from_onnx")
         named = [d for d, name in enumerate(node.output[: len(results)]) if name]
         cut = [d for d in named if scope.depth == 0 and not self._stays_a_formula(results[d])]
         if cut:

@@ -213,10 +213,8 @@ class Mutator:
 
     def visit(self, name: str, node: Any) -> Any:
         kinds = ModuleList, ModuleDict, ParameterList, ParameterDict, Effect, Module
-        methods: dict[type, str] = {
-            Parameter: "param",
-            **{kind: kind.__name__.lower() for kind in kinds},
-        }
+        methods: dict[type, str] = {kind: kind.__name__.lower() for kind in kinds}
+        methods[Parameter] = "param"
         for key, member in node._members() if isinstance(node, Module) else ():
             method = next((m for kind, m in methods.items() if isinstance(member, kind)), None)
             if method:

@@ -96,7 +96,7 @@ class ExportedProgramImporter:
         )
 
     def _by_name(self, node: torch.fx.Node) -> Any:
-        """None unless an operator of Relax gives all that is used of it, with the very same type."""
+        """None unless an operator of Relax gives all that is used of it, with the same type."""
         rule = NAMED.get(name_of(node.target).removeprefix("aten."))
         example = node.meta["val"]
         is_several = isinstance(example, list | tuple)
