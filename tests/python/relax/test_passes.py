@@ -8,6 +8,7 @@ from tvm import relax
 from tvm.relax import transform
 from tvm.script import ir as I
 from tvm.script import relax as R
+from tvm.script import tirx as T
 
 X, W, B = floats(2, 3), floats(4, 3), floats(4)
 EXPECTED = np.maximum(X @ W.T + B, 0)
@@ -170,6 +171,24 @@ def test_tidying_changes_only_the_text(name):
     assert sum(isinstance(block, relax.DataflowBlock) for block in blocks) == dataflow_blocks
     assert relax.analysis.check_well_formed(module)
     assert_close(run(module, X), 4 * np.sin(X) ** 2)
+
+
+@only_here
+def test_equal_values_stay_apart_if_one_is_overwritten():
+    @I.ir_module
+    class Module:
+        @T.prim_func
+        def clear(A: T.Buffer((2, 3))):
+            A[0, 0] = 0
+
+        @R.function
+        def main(x: R.Tensor((2, 3), "float32")):
+            a, b = R.exp(x), R.exp(x)
+            return R.call_tir_inplace(Module.clear, a, 0, R.Tensor((2, 3), "float32")), b
+
+    cleared, kept = run(transform.EliminateCommonSubexpr()(Module), X)
+    assert cleared[0, 0] == 0
+    assert_close(kept, np.exp(X))
 
 
 def test_inline_private_functions():

@@ -194,37 +194,41 @@ def CanonicalizeBindings() -> Pass:
     return on_functions("CanonicalizeBindings", canonicalized)
 
 
-def EliminateCommonSubexpr(call_only: bool = False) -> Pass:
-    """A pure binding that repeats an earlier one of its block becomes a second name for that."""
+class _Sharer(PyExprMutator):
+    def __init__(self, kinds: Any) -> None:
+        self._kinds = kinds
+        self._known: dict[str, Var] = {}
 
-    class Sharer(PyExprMutator):
-        def visit_binding_block(self, block: BindingBlock) -> Any:
-            outer = getattr(self, "_known", {})
-            self._known: dict[str, Var] = {}
-            result, self._known = super().visit_binding_block(block), outer
-            return result
+    def visit_binding_block(self, block: BindingBlock) -> Any:
+        outer, self._known = self._known, {}
+        result, self._known = super().visit_binding_block(block), outer
+        return result
 
-        def visit_var_binding_(self, binding: VarBinding) -> None:
-            value = binding.value
-            has_identity = is_call_of(
-                value, "builtin.alloc_tensor", "call_inplace_packed", "call_tir_inplace"
-            )
-            kinds = Call if call_only else Call | Tuple | TupleGetItem
-            if has_identity or is_impure(value):
-                self._known = {}
-            elif isinstance(value, kinds):
-                key = self.visit_expr(value)._structure(False)
-                if key in self._known:
-                    return self.set_var_remap(binding.var, self._known[key])
-                super().visit_var_binding_(binding)
-                self._known[key] = self.get_var_remap(binding.var)
-                return None
+    def visit_var_binding_(self, binding: VarBinding) -> None:
+        value = binding.value
+        if is_impure(value):
+            self._known = {}
+        if is_impure(value) or not isinstance(value, self._kinds):
             return super().visit_var_binding_(binding)
+        key = self.visit_expr(value)._structure(False)
+        if key in self._known:
+            return self.set_var_remap(binding.var, self._known[key])
+        super().visit_var_binding_(binding)
+        self._known[key] = self.get_var_remap(binding.var)
 
-    return on_functions(
-        "EliminateCommonSubexpr",
-        lambda function: Scoper().visit_expr(Sharer().visit_expr(function)),
-    )
+
+def EliminateCommonSubexpr(call_only: bool = False) -> Pass:
+    """Drops each pure binding that repeats an earlier one of its block. A function that writes in
+    place stays as it is, since two equal values may then come to differ."""
+    writers = "builtin.alloc_tensor", "call_inplace_packed", "call_tir_inplace"
+
+    def change(function: Function) -> Any:
+        if any(is_call_of(node, *writers) for node in _walk.walk(function)):
+            return function
+        sharer = _Sharer(Call if call_only else Call | Tuple | TupleGetItem)
+        return Scoper().visit_expr(sharer.visit_expr(function))
+
+    return on_functions("EliminateCommonSubexpr", change)
 
 
 def InlinePrivateFunctions() -> Pass:
