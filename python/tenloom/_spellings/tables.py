@@ -11,6 +11,8 @@ _GROUPS_OF_OPERATORS = """
     statistical ternary unary
 """
 
+_TARGETS_OF_TOPI = "generic x86 arm_cpu cuda gpu hls"
+
 _MODULES = {
     "tir": "tirx",
     "tir.schedule": "s_tir.schedule",
@@ -39,9 +41,7 @@ _MODULES = {
     "topi.util": "topi.utils",
     "topi.nn.util": "topi._layout",
     "topi.nn.utils": "topi._layout",
-    "topi.generic": "_compat.schedules",
-    "topi.x86": "_compat.schedules",
-    "topi.cuda": "_compat.schedules",
+    **{f"topi.{name}": "_compat.schedules" for name in _TARGETS_OF_TOPI.split()},
     "contrib.pickle_memoize": "_compat.suite_tools",
     "_ffi": "_compat.ffi",
     "_ffi.base": "_compat.suite_tools",
@@ -51,6 +51,11 @@ _MODULES = {
     "tir.analysis": "_compat.nodes",
     "topi.testing": "_compat.topi_testing",
     "script.relax": "relax.script",
+    "script.parser": "script",
+    "script.parser.ir": "script.ir",
+    "script.parser.tir": "script.tirx",
+    "script.parser.tirx": "script.tirx",
+    "script.parser.relax": "relax.script",
     "relax.ty": "relax.type",
     "relax.struct_info": "relax.type",
     **{f"relax.op.{name}": "relax.op" for name in _GROUPS_OF_OPERATORS.split()},

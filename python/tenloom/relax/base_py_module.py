@@ -22,6 +22,12 @@ from tenloom.tirx import PrimFunc
 __all__ = ["BasePyModule"]
 
 
+def _takes_self(function: Callable[..., Any]) -> bool:
+    return inspect.isfunction(function) and [*inspect.signature(function).parameters][:1] == [
+        "self"
+    ]
+
+
 def _as_argument(value: Any) -> Any:
     import torch
 
@@ -67,7 +73,7 @@ class BasePyModule(CompiledOnCall):
         self.device = device
         self.target = Target.from_device(device) if target is None else Target(target)
         self.pyfuncs: dict[str, Callable[..., Any]] = {
-            name: MethodType(f, self) for name, f in ir_mod.pyfuncs.items()
+            name: MethodType(f, self) if _takes_self(f) else f for name, f in ir_mod.pyfuncs.items()
         }
         for name in self.pyfuncs:
             self._offer(name)
@@ -147,10 +153,7 @@ class BasePyModule(CompiledOnCall):
 
     def add_python_function(self, name: str, func: Callable[..., Any]) -> None:
         """One whose first parameter is named `self` becomes a method."""
-        is_method = inspect.isfunction(func) and func.__code__.co_varnames[
-            : func.__code__.co_argcount
-        ][:1] == ("self",)
-        self.pyfuncs[name] = MethodType(func, self) if is_method else func
+        self.pyfuncs[name] = MethodType(func, self) if _takes_self(func) else func
         self._offer(name)
 
     def __getattr__(self, name: str) -> Any:

@@ -64,8 +64,8 @@ class ModuleFactory:
         return getattr(vars(self).get("ir_module"), name)
 
 
-def ir_module(mod: type | None = None, check_well_formed: bool = True) -> Any:
-    """Makes an IRModule of the functions of a class."""
+def ir_module(mod: type | None = None, check_well_formed: bool = True, s_tir: bool = False) -> Any:
+    """Makes an IRModule of the functions of a class. The options are TVM's, and have no effect."""
     if mod is None:
         return ir_module
     if not inspect.isclass(mod):
