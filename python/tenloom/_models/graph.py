@@ -293,6 +293,7 @@ class Graph:
         chosen = target_or_default(target)
         with _bar() if progress else contextlib.nullcontext(lambda done, total: None) as show:
             code = _core.compile_model(function, chosen._resolved(), show)
+        _core.trim_heap()  # Or the compiler's memory would add to the peak of packing.
         unread = [weight.name for weight in self._weights.keys() - set(weights)]
         code.note_weights(_entries(self._fixed), sorted([*self._unused, *unread]))
         stored = {weight.name: self._weights[weight] for weight in weights}
@@ -300,7 +301,7 @@ class Graph:
         model = model_of(code, function, stored, chosen._device())
         written = [d for d, x in enumerate(self.inputs) if x in self._updates]
         model._conditions = Conditions(written, self.axis_orders)
-        # The C library would keep the memory of the weights, and that of the compiler.
+        # The C library would keep the memory of the weights.
         self._weights.clear()
         _core.trim_heap()
         return model
