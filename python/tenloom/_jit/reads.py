@@ -100,7 +100,8 @@ def _torch_draws() -> list[bytes]:
     """The states of PyTorch's own generators, which its functions find for themselves."""
     if (torch := sys.modules.get("torch")) is None:
         return []
-    with torch._subclasses.fake_tensor.unset_fake_temporarily():
+    # A state is a tensor, which no transform or mode of the caller's must wrap.
+    with torch._C._DisableFuncTorch(), torch._C._DisableTorchDispatch():
         generators = [torch.default_generator, *torch.cuda.default_generators]
         return [generator.get_state().numpy().tobytes() for generator in generators]
 
