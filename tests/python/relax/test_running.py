@@ -193,7 +193,7 @@ def test_a_damaged_export_is_refused(executable, tmp_path):
 @only_here
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the sample has code for x86-64")
 def test_an_export_of_version_1_loads():
-    loaded = tvm.runtime.load_module(Path(__file__).parents[2] / "data/relax-x86_64-v1.so")
+    loaded = tvm.runtime.load_module(Path(__file__).parents[2] / "data/relax-x86_64-v1.bin")
     assert_close(relax.VirtualMachine(loaded, tvm.cpu())["nested"](X)[0].numpy(), X @ TABLE / 2)
 
 
