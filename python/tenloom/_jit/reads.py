@@ -44,7 +44,7 @@ _SHAPE_METHODS = ("size", "dim", "numel")
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "torch", "jax"}
 _CLOCK = re.compile(r"(\w+_)?(time|monotonic|perf_counter|gettime)(_ns)?|(utc)?now|today")
 _TORCH_MODES = ("is_grad_enabled", "is_inference_mode_enabled", "is_autocast_enabled")
-_DICT_VIEWS = type({}.keys()), type({}.values()), type({}.items())
+_DICT_VIEWS: tuple[type, ...] = type({}.keys()), type({}.values()), type({}.items())
 _WRAPPERS = (
     *_DICT_VIEWS,
     functools.partial,
