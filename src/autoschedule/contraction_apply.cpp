@@ -130,13 +130,13 @@ class Tiler {
     const auto last = std::find_if(depth_.rbegin(), depth_.rend(),
                                    [&](const VarRef& loop) { return !is_int(s_.extent(loop), 1); });
     if (plan_.unrolled_steps == 1 || last == depth_.rend()) return false;
-    const VarRef loop = *last;
+    const VarRef& loop = *last;
     const Nest nest = s_.nest(block_);
     if (!is_int(s_.extent(loop) % plan_.unrolled_steps, 0) ||
         std::ranges::any_of(nest.guards, [&](const Expr& guard) { return uses(guard, loop); }))
       return false;
-    std::erase(depth_, loop);
     const auto [rounds, step] = s_.split(loop, index_constant(plan_.unrolled_steps));
+    depth_.erase(std::prev(last.base()));
     depth_ = joined({depth_, {rounds, step}});
     s_.reorder(depth_);
     s_.set_mode(step, LoopKind::kUnrolled);

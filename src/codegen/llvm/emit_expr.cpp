@@ -1,4 +1,3 @@
-#include <array>
 #include <numeric>
 
 #include <array>
@@ -177,10 +176,11 @@ Value Emitter::dot(const Call& e) {
                                             : row.dots_in_16_bits(largest_element(e.args[3]),
                                                                   largest_element(e.args[4]));
   std::vector<const Call*> chain{&e};
-  for (const Call* earlier = nullptr;
-       std::ssize(chain) < most && (earlier = as_call(chain.back()->args[0], Intrinsic::kDot)) &&
-       same(earlier->args[3], e.args[3]) && same(earlier->args[4], e.args[4]);)
+  while (std::ssize(chain) < most) {
+    const Call* earlier = as_call(chain.back()->args[0], Intrinsic::kDot);
+    if (!earlier || !same(earlier->args[3], e.args[3]) || !same(earlier->args[4], e.args[4])) break;
     chain.push_back(earlier);
+  }
   const Value start = expr(chain.back()->args[0]);
   std::vector<std::array<Value, 2>> words;
   for (const Call* step : chain | std::views::reverse)
