@@ -1,6 +1,5 @@
-#include <numeric>
-
 #include <array>
+#include <numeric>
 #include <ranges>
 
 #include "codegen/llvm/emitter.h"
