@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Collection, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,9 @@ from tenloom._arrays import operands
 from tenloom._arrays.complex_numbers import Complex
 from tenloom._arrays.memory import Contents, Key, key_of
 from tenloom._arrays.operands import is_array, is_number, plain, trace
-from tenloom._jit import trees
+from tenloom._jit import numbers, trees
 from tenloom.runtime import DataType
-from tenloom.tirx._operands import Operand, as_expr, as_number
+from tenloom.tirx._operands import Operand, PrimExpr, as_expr, as_number
 from tenloom.topi._shapes import shape_of
 
 Variables = dict[str, Any]
@@ -65,20 +65,26 @@ class Form:
     dtype: DataType
     shape: tuple[Any, ...] = ()
     is_number: bool = False  # One of Python's, which is kept in the widest dtype of its kind.
+    # What the data may make such an int instead. Whether it has is stored after the value.
+    narrow: DataType | None = None
 
     @staticmethod
     def of(name: str, leaf: Any) -> Form:
         if not is_value(leaf):
             raise Mismatch(f"{name!r} is a {type(leaf).__name__}, which no kernel can hold")
         if is_number(leaf):
-            return Form(
-                DataType(["bool", "int64", "float64"][_core.kind_of(as_expr(leaf).dtype)]), (), True
-            )
+            e = as_expr(leaf)
+            dtype = DataType(["bool", "int64", "float64"][_core.kind_of(e.dtype)])
+            return Form(dtype, (), True, e._narrowing and e._narrowing[1])
         x = operands.array(leaf)
         return Form(x.dtype, shape_of(x))
 
+    @property
+    def stored_shape(self) -> tuple[Any, ...]:
+        return (2,) if self.narrow else self.shape
+
     def is_like(self, other: Form) -> bool:
-        return (self.dtype, self.is_number) == (other.dtype, other.is_number) and self._fits(other)
+        return replace(self, shape=()) == replace(other, shape=()) and self._fits(other)
 
     def _fits(self, other: Form) -> bool:
         return len(self.shape) == len(other.shape) and all(
@@ -86,29 +92,28 @@ class Form:
         )
 
     def joined(self, name: str, other: Form) -> Form:
-        """A number yields to a scalar, as it would in arithmetic."""
+        """Of a value that may be either. A number yields to a scalar, as it would in arithmetic,
+        unless that would make it wrap."""
         weak, strong = sorted(
             [self, other], key=lambda x: (not x.is_number, _core.kind_of(x.dtype))
         )
-        if weak.is_number and not strong.shape:
-            is_wider = _core.kind_of(weak.dtype) > _core.kind_of(strong.dtype)
-            return Form(weak.dtype) if is_wider else strong
-        if not self.is_like(other):
+        if not weak.is_number or strong.shape:
+            if self.is_like(other):
+                return self
             raise Mismatch(
                 f"{name!r} is {self.dtype}{self.shape} one way, and {other.dtype}{other.shape} the "
                 "other"
             )
-        return self
-
-    def either(self, name: str, other: Form) -> Form:
-        """For a value that may stay either. A number's arithmetic must not wrap as a byte's."""
-        form = self.joined(name, other)
-        is_narrow = form.dtype._is_integer and form.dtype.bits < 64
-        return (
-            Form(DataType("int64"), (), True)
-            if is_narrow and (self.is_number or other.is_number)
-            else form
+        if _core.kind_of(weak.dtype) > _core.kind_of(strong.dtype):
+            return Form(weak.dtype)
+        scalars = sorted(
+            {x.narrow or x.dtype for x in (weak, strong) if x.narrow or not x.is_number}
         )
+        if not (strong.dtype._is_integer and any(x._is_integer and x.bits < 64 for x in scalars)):
+            return strong
+        if len(scalars) > 1:
+            raise Mismatch(f"{name!r} may be {scalars[0]} one way, and {scalars[1]} the other")
+        return Form(DataType("int64"), (), True, scalars[0])
 
     def exactly(self, leaf: Any) -> Any:
         """The leaf, at the calls in which it has the same value in this dtype."""
@@ -122,13 +127,24 @@ class Form:
     def stored(self, leaf: Any) -> te.Tensor:
         """What the leaf holds now."""
         x = operands.as_dtype(self.exactly(leaf), self.dtype)
+        if self.narrow:
+            value, flag = operands.element(x), _is_scalar(leaf).astype(self.dtype)
+            return te.compute((2,), lambda i: te.if_then_else(i == 0, value, flag), "number")
         if not all(map(_core.are_equal, x.shape, map(as_expr, self.shape))):
             x = te.compute(self.shape, x, x.op.name)
         return trace().memory.current(x)
 
     def leaf(self, tensor: te.Tensor) -> Any:
         trace().memory.add([tensor])
+        if self.narrow:
+            return numbers.narrowed(tensor(0), tensor(1) != 0, self.narrow)
         return as_number(tensor()) if self.is_number else tensor
+
+
+def _is_scalar(leaf: Any) -> PrimExpr:
+    """The condition under which it is not one of Python's numbers."""
+    narrowing = getattr(leaf, "_narrowing", None)
+    return narrowing[0] if narrowing else te.const(not is_number(leaf), "bool")
 
 
 def either(condition: Any, a: Any, b: Any) -> Any:
@@ -136,10 +152,13 @@ def either(condition: Any, a: Any, b: Any) -> Any:
     if not (is_number(a) or is_number(b)):
         common = Form(operands.result_dtype([a, b]))
         return te.if_then_else(condition, common.exactly(a), common.exactly(b))
-    form = Form.of("a", a).either("the result", Form.of("b", b))
+    form = Form.of("a", a).joined("the result", Form.of("b", b))
     chosen = te.if_then_else(
         condition, *(as_expr(form.exactly(x)).astype(form.dtype) for x in (a, b))
     )
+    if form.narrow:
+        is_scalar = te.if_then_else(condition, _is_scalar(a), _is_scalar(b))
+        return numbers.narrowed(chosen, is_scalar, form.narrow)
     return as_number(chosen) if form.is_number else chosen
 
 
@@ -229,7 +248,7 @@ def merged(
             if structure != other:
                 raise Mismatch(f"{name!r} has another structure on each side of a branch")
             forms = [
-                Form.of(name, a).either(name, Form.of(name, b))
+                Form.of(name, a).joined(name, Form.of(name, b))
                 for a, b in zip(first, second, strict=True)
             ]
             for side, state, leaves in zip(sides, states, [first, second], strict=True):

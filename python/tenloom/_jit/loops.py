@@ -226,7 +226,7 @@ class Loop(Control):
 
     def _planned(self, before: State, done: Any, may_double: bool) -> Steps:
         """Gives the plan, and a round that was traced by it."""
-        plan = Plan.of_scalars(before, self._carried)
+        plan = Plan.of_scalars(before, self._carried, self.may_unroll)
         for trial in range(_MOST_TRIALS):
             traced = yield from self._trace_round(plan, before, done)
             has_grown = plan.widen(before, traced, self._carried)
@@ -286,7 +286,7 @@ class Loop(Control):
             state.append(te.placeholder(root.shape, root.dtype, root.op.name))
             memory.contents.versions[key] = state[-1]
         for name, (structure, forms) in plan.variables.items():
-            own = [te.placeholder(form.shape, form.dtype, name) for form in forms]
+            own = [te.placeholder(form.stored_shape, form.dtype, name) for form in forms]
             self.news[name] = rebuilt(
                 structure, [form.leaf(x) for form, x in zip(forms, own, strict=True)]
             )

@@ -13,6 +13,7 @@ from typing import Any
 from tenloom import error, te
 from tenloom._arrays.operands import checked, trace
 from tenloom._jit.scalars import refuse
+from tenloom.runtime import DataType
 from tenloom.tirx import expr
 from tenloom.tirx._operands import PrimExpr, as_expr, as_number, decided
 
@@ -86,6 +87,34 @@ def whole(rounded: PrimExpr) -> PrimExpr:
     """A float with no fraction as an int."""
     complaint = "NaN, an infinity or a float beyond 64 bits cannot become an int of Python's"
     return _provided(abs(rounded) < float(_WIDEST), as_number(rounded.astype("int64")), complaint)
+
+
+def narrowed(number: PrimExpr, condition: PrimExpr, dtype: DataType) -> PrimExpr:
+    """The int, which stands for a scalar of the dtype where the condition holds."""
+    result = as_number(number)
+    result._narrowing = condition, dtype
+    return result
+
+
+def wrapped(result: PrimExpr, operands: Sequence[PrimExpr]) -> PrimExpr:
+    narrowings = [x._narrowing for x in operands if x._narrowing]
+    if not narrowings:
+        return result
+    conditions, (dtype, *others) = zip(*narrowings, strict=True)
+    if others and others[0] != dtype:
+        raise error.TypeError(
+            f"only the data decides whether these are ints, or a {dtype} and a {others[0]}: say "
+            "which with int() or astype"
+        )
+
+    def wrap(x: PrimExpr) -> PrimExpr:
+        return x.astype("int64").astype(dtype).astype("int64")
+
+    is_narrow = te.any(*conditions)
+    fits = te.all(*[wrap(x) == x for x in operands])
+    complaint = f"an int of Python's is out of bounds for the {dtype} that it meets"
+    result = _provided(~is_narrow | fits, result, complaint)
+    return narrowed(te.if_then_else(is_narrow, wrap(result), result), is_narrow, dtype)
 
 
 def result_of(op: str, a: PrimExpr, b: PrimExpr, result: PrimExpr) -> PrimExpr:

@@ -36,6 +36,7 @@ class Round:
 
 @dataclass
 class Plan:
+    may_peel: bool  # Whether a first turn can run apart.
     # The structure of each that is assigned, and the forms of its leaves.
     variables: dict[str, tuple[Any, list[Form]]] = field(default_factory=dict)
     roots: list[Key] = field(default_factory=list)  # The arrays from before that it writes to.
@@ -43,9 +44,9 @@ class Plan:
     swaps: bool = False  # Whether variables have each other's arrays in the middle of one.
 
     @staticmethod
-    def of_scalars(before: State, names: Collection[str]) -> Plan:
+    def of_scalars(before: State, names: Collection[str], may_peel: bool) -> Plan:
         """Scalars are carried from the first trial, so that it takes no turn's values for all."""
-        plan = Plan()
+        plan = Plan(may_peel)
         for name in names:
             structure, leaves = leaves_of(before.variables.get(name))
             if all(carried.is_value(x) and not is_array(x) and not is_foreign(x) for x in leaves):
@@ -55,7 +56,7 @@ class Plan:
     @property
     def has_data(self) -> bool:
         forms = [form for _, own in self.variables.values() for form in own]
-        return bool(self.roots) or not all(form.is_number for form in forms)
+        return bool(self.roots) or not all(form.is_number and not form.narrow for form in forms)
 
     def widen(self, before: State, traced: Round, names: Collection[str]) -> bool:
         """Takes in what the round changed, and says whether any of that was news."""
@@ -91,9 +92,14 @@ class Plan:
         varies = any(_core.uses(n, traced.axis.var) or _core.depends_on_data(n) for n in extents)
         if varies and name not in before.variables:
             raise Mismatch(f"the shape of {name!r} changes")
-        forms = [a.joined(name, b) for a, b in zip(earlier, forms, strict=True)]
-        self.variables[name] = structure, forms
-        return known is None or not all(map(Form.is_like, earlier, forms))
+        joined = [a.joined(name, b) for a, b in zip(earlier, forms, strict=True)]
+        # After one turn it is a scalar, with that scalar's dtype and no flag to carry.
+        if self.may_peel and any(
+            a.narrow and not b.is_number for a, b in zip(joined, forms, strict=True)
+        ):
+            raise Mismatch(f"{name!r} changes from an int to a narrow scalar")
+        self.variables[name] = structure, joined
+        return known is None or not all(map(Form.is_like, earlier, joined))
 
     def choose_turns(self, before: State, traced: Round, names: Collection[str]) -> bool:
         """From a round of one turn. Variables that swap their arrays get their own back in each."""
@@ -167,7 +173,7 @@ class Plan:
         memory = trace().memory
         first = [memory.current(memory.tensor_of(key)) for key in self.roots]
         first += [
-            topi.full(form.shape, form.dtype, 0) if leaf is None else form.stored(leaf)
+            topi.full(form.stored_shape, form.dtype, 0) if leaf is None else form.stored(leaf)
             for _, form, leaf in self._leaves(before)
         ]
         is_own = self._settle_sharing(before, traced, live)

@@ -108,7 +108,14 @@ class Rules:
             return result
         if is_in_formula() and not (self.is_scalar(a) and self.is_scalar(b)):
             return result
-        return numbers.result_of(op, a, b, result)
+        return self.wrapped(numbers.result_of(op, a, b, result), [a, b])
+
+    def wrapped(self, result: Any, operands: Sequence[PrimExpr]) -> Any:
+        """An int wraps at the calls in which the data has made an operand a narrow scalar."""
+        is_int = isinstance(result, PrimExpr) and result.dtype._is_integer
+        if not is_int or result._strength is not Strength.NUMBER or is_in_formula():
+            return result
+        return numbers.wrapped(result, operands)
 
     def is_reached(self) -> Any:
         """The condition under which Python would have come to what is being traced."""

@@ -346,7 +346,10 @@ class Operand:
 
     def _mapped(self, name: str, formula: Callable[[PrimExpr], PrimExpr]) -> PrimExpr:
         tensor = _on_elements(name, formula, self)
-        return formula(self._expr()) if tensor is None else tensor
+        if tensor is not None:
+            return tensor  # type: ignore[no-any-return]
+        x, rules = self._expr(), jit_rules.get()
+        return rules.wrapped(formula(x), [x]) if rules else formula(x)
 
     def __neg__(self) -> PrimExpr:
         return self._mapped("negative", (jit_rules.get() or _core).negate)
@@ -355,7 +358,7 @@ class Operand:
         return self._mapped("identity", lambda x: x)
 
     def __abs__(self) -> PrimExpr:
-        return call("abs", self)
+        return self._mapped("abs", functools.partial(call, "abs"))
 
     def __invert__(self) -> PrimExpr:
         def inverted(x: PrimExpr) -> PrimExpr:
@@ -415,8 +418,13 @@ def _equation(op: str) -> Callable[[Operand, Any], PrimExpr]:
 
 def require_hashable(e: PrimExpr, frame: FrameType) -> None:
     """No set of numbers has an axis in it, whatever values the axis takes."""
-    is_lookup = jit_rules.get() or (_truth.is_in_formula() and _truth.searches_constants(frame))
-    if is_lookup and not _truth.is_tenlooms(frame) and _truth.varies(e):
+    if _truth.is_tenlooms(frame):
+        return
+    is_lookup = jit_rules.get() or (
+        _truth.is_in_formula()
+        and (_truth.searches_display(frame) or _truth.searches_constants(frame))
+    )
+    if is_lookup and _truth.varies(e):
         raise error.TypeError(
             f"{e} has no value to look up in a set or a dict until the kernel runs: compare it, "
             "and use te.any or te.if_then_else"
@@ -454,6 +462,8 @@ class PrimExpr(Comparable, Node):
     # These two are `jit`'s: see `te/typing/arithmetic.h`.
     _strength = Strength.DATA
     _precise: PrimExpr | None = None
+    # Of an int that the data may have made a narrow scalar instead: when it has, and the dtype.
+    _narrowing: tuple[PrimExpr, DataType] | None = None
     # Of what `==` gave: the instruction that asked, and for two tensors whether they are one.
     _site: tuple[int, int] | None = None
     _truth_value: bool | None = None

@@ -114,10 +114,22 @@ def _has_numbers(load: dis.Instruction, frame: FrameType) -> bool:
     )
 
 
+def _instructions_before(frame: FrameType) -> list[dis.Instruction]:
+    return [x for x in dis.get_instructions(frame.f_code) if x.offset < frame.f_lasti]
+
+
+def searches_display(frame: FrameType) -> bool:
+    """Whether it is at `... in (j, k)` or at `{i, j}`. Who writes the members out knows which
+    variables they are, and so asks about their values."""
+    if instruction_of(frame) != "CONTAINS_OP":
+        return instruction_of(frame) == "BUILD_SET"
+    return _instructions_before(frame)[-1].opname in ("BUILD_TUPLE", "BUILD_LIST")
+
+
 def searches_constants(frame: FrameType) -> bool:
     """Whether it is at `... in {0, 1}`, or at `... in name` or `name.get(...)` for a set or a dict
     with numbers."""
-    before = [x for x in dis.get_instructions(frame.f_code) if x.offset < frame.f_lasti]
+    before = _instructions_before(frame)
     if instruction_of(frame) == "CONTAINS_OP":
         return _has_numbers(before[-1], frame)
     getters = [

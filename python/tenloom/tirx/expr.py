@@ -323,7 +323,8 @@ def _asks_for_values(e: EQ | NE, frame: FrameType) -> bool:
     # A container compares and decides within one instruction, as in `axes.index(i)`.
     if e._site == _truth.site_of(frame) and instruction != "COMPARE_OP":
         are_variables = variable_in(e.a) is not None and variable_in(e.b) is not None
-        if instruction != "CONTAINS_OP" or are_variables or not _truth.is_in_formula():
+        is_search = are_variables and not _truth.searches_display(frame)
+        if instruction != "CONTAINS_OP" or is_search or not _truth.is_in_formula():
             return False
     return _truth.varies(e) or _truth.is_in_formula()
 

@@ -296,6 +296,61 @@ def test_python_keeps_its_meaning(function):
         check(function, X * scale, jitted=jitted)
 
 
+def after_a_branch(x):
+    best = 3
+    if x[0] > 100:
+        best = x[0]
+    return np.array([int(y) for y in (best + 200, best - 120, -best, ~best, (best + 1) * 50 // 2)])
+
+
+def after_a_choice(x):
+    best = max(100, x[0])
+    return np.array([int(best + 200 - 1), int(int(best) + 200)])
+
+
+def in_a_first_turn(x):
+    last, out = 0, np.zeros(len(x), "int64")
+    for i in range(len(x)):
+        out[i] = int(last - 1)
+        last = x[i]
+    return out, last
+
+
+def in_a_loop_on_data(x):
+    last, i, total = 0, 0, 0
+    while x[i] > 100 and i < 11:
+        total += int(last - 130)
+        last, i = x[i], i + 1
+    return np.array([total, int(last + 200)])
+
+
+def in_some_turns(x):
+    best, out = 0, np.zeros(len(x), "int64")
+    for i in range(len(x)):
+        if x[i] > 100:
+            best = x[i]
+        out[i] = int(best * 2 - 1)
+    return out
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize(
+    "function", [after_a_branch, after_a_choice, in_a_first_turn, in_a_loop_on_data, in_some_turns]
+)
+def test_only_a_narrow_scalar_wraps(function):
+    jitted = tenloom.jit(function)
+    for first in (0, 110, 255):
+        x = np.uint8([first, 140, 7, 0, 200, *range(7)])
+        check(function, x, jitted=jitted)
+
+
+def test_an_int_must_fit_the_scalar_that_it_meets():
+    scaled = tenloom.jit(lambda x: max(100, x[0]) * 1000)
+    assert scaled(np.uint8([5])) == 100_000
+    with pytest.raises(ValueError, match="out of bounds for the uint8"):
+        scaled(np.uint8([105]))
+
+
 class Model:
     def __init__(self):
         self.__rate, self.calls = 0.5, 0

@@ -60,6 +60,16 @@ def test_a_program_keeps_its_guards(options):
         model(torch.ones(4))
 
 
+def test_a_model_is_the_exported_program_and_not_its_module():
+    program = export(
+        Function(lambda x: x - 1 if x.shape[0] == 1 else x + 1),
+        (torch.ones(3),),
+        dynamic_shapes=[{0: Dim.AUTO}],
+    )
+    x = torch.ones(1)
+    assert tenloom.from_torch(program)(x) == program.module()(x) == 2
+
+
 @pytest.mark.parametrize(
     "condition",
     [

@@ -37,6 +37,10 @@ ROWS = {0, 1}
         lambda i, j: i in ROWS,
         lambda i, j: {0: True, 1: False}.get(i),
         lambda i, j: any(i not in rows for rows in [{0: 1}]),
+        lambda i, j: i in (j,),
+        lambda i, j: i not in [j, K],
+        lambda i, j: i in {j},
+        lambda i, j: len({i, j}) == 1,
         lambda i, j: i in (j - 1, j + 1),
         lambda i, j: A[i, j] == 0,
         lambda i, j: A[i, j] != A[i, j],
@@ -63,7 +67,7 @@ def test_variables_are_still_told_apart():
     def element(i, j):
         axes = [i, j, K]
         assert (axes.index(j), j in axes, N in axes, {i: 0, j: 1}[j]) == (1, True, False, 1)
-        assert ([0, i].index(i), j in {i}) == (1, False)
+        assert ([0, i].index(i), j in set(axes[:1])) == (1, False)
         return A[i, j]
 
     copy = te.compute((3, 3), element)
