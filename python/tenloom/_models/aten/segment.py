@@ -65,20 +65,37 @@ def _layout(result: torch.fx.Node) -> tuple[Any, list[list[Any]], list[int]]:
     return x.dtype, [shape, strides], order
 
 
+@dataclass(frozen=True)
+class _Sighting:
+    """Of the weights at one call."""
+
+    addresses: list[int]
+    strides: list[tuple[int, ...]]
+    ranges: list[tuple[int, int]]
+    # A hash differs after any write. A version would miss those through `.data` or a pointer.
+    hashes: Sequence[int]
+
+    @staticmethod
+    def of(weights: Sequence[torch.Tensor], last: _Sighting | None) -> _Sighting:
+        addresses: list[int] = list(map(torch.Tensor.data_ptr, weights))
+        strides: list[Any] = list(map(torch.Tensor.stride, weights))
+        if last and (addresses, strides) == (last.addresses, last.strides):
+            ranges = last.ranges
+        else:
+            ranges = list(map(_memory_of, weights))
+        return _Sighting(addresses, strides, ranges, _core.fingerprints(ranges) if weights else [])
+
+    @property
+    def states(self) -> list[Any]:
+        """Each is equal to another's if the weight has the same values, wherever it lies."""
+        return list(zip(self.hashes, self.strides, strict=True))
+
+
 @dataclass
 class _Loaded:
     model: Model
-    states: list[Any]
+    sighting: _Sighting
     debt: int  # In calls.
-    places: list[Any]
-    ranges: list[tuple[int, int]]
-    hashes: Sequence[int]
-
-    def holds(self, weights: Sequence[torch.Tensor]) -> bool:
-        """Whether they lie where its own did, and have the same bytes."""
-        if _places_of(weights) != self.places:
-            return False
-        return not weights or _core.fingerprints(self.ranges) == self.hashes
 
 
 @dataclass(frozen=True)
@@ -113,7 +130,7 @@ class Segment:
         self._result_orders = [order for _, _, order in self._layouts]
         self._compiled: _Compiled | None = None
         self._latest: tuple[int, ...] = ()  # The key of the last call's model.
-        self._departed: tuple[list[Any], int] | None = None  # The states and the debt.
+        self._departed: tuple[_Sighting, int] | None = None  # With the debt.
         self._lock = threading.Lock()
 
     def __call__(self, *args: Any) -> Any:
@@ -186,25 +203,23 @@ class Segment:
             self._compiled = self._compile(counts)
         compiled = self._compiled
         weights = [tensors[d] for d in compiled.weights]
-        if (last := compiled.loaded.get(self._latest)) and last.holds(weights):
+        last = compiled.loaded.get(self._latest)
+        sighting = _Sighting.of(weights, last.sighting if last else None)
+        if last and last.sighting == sighting:
             last.debt = max(last.debt - 1, 0)
             return compiled, last.model
         # Any other tensor may be a module's state, which is a new one at each call.
         storages = [x.untyped_storage() for x in weights if isinstance(x, torch.nn.Parameter)]
         key = self._latest = tuple(map(id, storages))
-        # A hash differs after any write. A version would miss those through `.data` or a pointer.
-        ranges = list(map(_memory_of, weights))
-        hashes = _core.fingerprints(ranges) if weights else []
-        states = list(zip(hashes, map(torch.Tensor.stride, weights), strict=True))
         last = compiled.loaded.get(key)
-        if last and last.states == states:
-            last.debt, last.places, last.ranges = max(last.debt - 1, 0), _places_of(weights), ranges
+        if last and last.sighting.states == sighting.states:
+            last.debt, last.sighting = max(last.debt - 1, 0), sighting
             return compiled, last.model
         # New parameters are taken to replace those that have just been freed.
-        previous, self._departed = (last.states, last.debt) if last else self._departed, None
+        previous, self._departed = (last.sighting, last.debt) if last else self._departed, None
         debt = previous[1] + _CALLS_PER_PACKING if previous else 0
         if previous and debt >= _MAX_DEBT:
-            pairs = zip(compiled.weights, previous[0], states, strict=True)
+            pairs = zip(compiled.weights, previous[0].states, sighting.states, strict=True)
             if restless := {d for d, old, new in pairs if old != new}:
                 self._fixed -= restless
                 self._compiled = None
@@ -215,7 +230,7 @@ class Segment:
             {name: tensors[d].detach() for d, name in compiled.weights.items()},
             self._target._device(),
         )
-        compiled.loaded[key] = _Loaded(model, states, debt, _places_of(weights), ranges, hashes)
+        compiled.loaded[key] = _Loaded(model, sighting, debt)
         for storage in () if last else storages:
             weakref.finalize(storage, _forget, weakref.ref(self), key).atexit = False
         return compiled, model
@@ -228,11 +243,7 @@ def _memory_of(tensor: torch.Tensor) -> tuple[int, int]:
     return tensor.data_ptr(), (last + 1) * tensor.itemsize if tensor.numel() else 0
 
 
-def _places_of(weights: Sequence[torch.Tensor]) -> list[Any]:
-    return [*map(torch.Tensor.data_ptr, weights), *map(torch.Tensor.stride, weights)]
-
-
 def _forget(owner: weakref.ref[Segment], key: tuple[int, ...]) -> None:
     segment = owner()
     if segment and segment._compiled and (gone := segment._compiled.loaded.pop(key, None)):
-        segment._departed = gone.states, gone.debt
+        segment._departed = gone.sighting, gone.debt
