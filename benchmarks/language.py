@@ -88,6 +88,22 @@ def _text() -> list[int]:
     return tokenizer.encode(text).ids[:TEXT_TOKENS]
 
 
+def _error_of_logits() -> float:
+    """Unquantized, from those of `transformers` in float32, as a share of their range. The first
+    tokens go in as a prompt, and the rest one by one."""
+    import torch
+    import transformers
+
+    text = _text()[: PROMPT + REPLY]
+    reference = transformers.AutoModelForCausalLM.from_pretrained(SMOL, dtype=torch.float32)
+    with torch.no_grad():
+        expected = reference(torch.tensor([text])).logits[0].numpy()
+    session = tenloom.llm.load(SMOL).session()
+    rows = [session.feed(text[:PROMPT], all_logits=True)]
+    rows += [session.feed([token], all_logits=True) for token in text[PROMPT:]]
+    return float(np.abs(np.concatenate(rows) - expected).max() / np.ptp(expected))
+
+
 def _first_token(path: Path, cache: str) -> tuple[float, int, int]:
     """The seconds from the start of a process, and its resident MiB then and at their peak."""
     command = [sys.executable, HERE / "language_sides.py", "first-token", path]
@@ -158,6 +174,7 @@ def main() -> None:
     for task in leads[0]:
         each = [lead[task] for lead in leads]
         print(f"{task}: {statistics.geometric_mean(each):.2f}x, and at least {min(each):.2f}x")
+    print(f"unquantized, SmolLM2's logits are within {_error_of_logits():.1e} of transformers'")
 
 
 if __name__ == "__main__":
