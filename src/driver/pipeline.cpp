@@ -71,12 +71,14 @@ void rewrite(graph::Graph& graph, graph::Constants& constants, const Machine& ma
     graph::use_winograd(graph, constants);
     trace.step("choose_layouts");
   }
-  graph::rewrite_runs(graph,
-                      [&](graph::Run& run) { graph::use_dots(run, constants, machine.target); });
+  graph::Copies copies;
+  graph::rewrite_runs(
+      graph, [&](graph::Run& run) { graph::use_dots(run, constants, machine.target, copies); });
   trace.step("use_dots");
   if (packs) {
-    graph::rewrite_runs(graph,
-                        [&](graph::Run& run) { graph::pack_constants(run, constants, width); });
+    graph::rewrite_runs(
+        graph, [&](graph::Run& run) { graph::pack_constants(run, constants, width, copies); });
+    graph::look_up_in_copies(graph, copies, constants);
     trace.step("pack_constants");
   }
   graph::update_in_place(graph, constants);

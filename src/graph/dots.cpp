@@ -68,8 +68,12 @@ struct Choice {
 
 class DotRewriter {
  public:
-  DotRewriter(const Nest& stage, Factors factors, Constants& constants)
-      : stage_(stage), factors_(std::move(factors)), constants_(constants), facts_(stage.facts()) {}
+  DotRewriter(const Nest& stage, Factors factors, Constants& constants, Copies& copies)
+      : stage_(stage),
+        factors_(std::move(factors)),
+        constants_(constants),
+        copies_(copies),
+        facts_(stage.facts()) {}
 
   /// The stages that replace it, or none.
   std::vector<Nest> run(const Target& target) {
@@ -224,10 +228,12 @@ class DotRewriter {
   }
 
   /// A word for each dot of a step. Past the end of the sum its elements are zero.
-  Exprs words_of(const Side& side, const Choice& choice, const Grouped& steps) {
+  Exprs words_of(size_t which, const Choice& choice, const Grouped& steps) {
+    const Side& side = choice.sides.at(which);
     if (side.word) return planes_of(side.word, side);
     if (!side.is_constant || choice.stored_steps) return packed(side, choice, steps);
     Exprs words;
+    Expr element = side.has_zero() ? 0 - side.zero : constant(kInt32, 0);
     for (int done = 0; done < side.bits;) {
       Side part = side;
       part.bits = static_cast<int>(std::bit_floor(static_cast<unsigned>(side.bits - done)));
@@ -244,9 +250,27 @@ class DotRewriter {
       }
       for (size_t i = 0; i < words.size(); ++i) planes[i] = words[i] | (planes[i] << done);
       words = planes;
+      element = element + (element_in(word, part, choice, steps) << done);
       done += part.bits;
     }
+    if (const Expr& original = factors_.sides.at(which); !side.dtype.is_float()) {
+      copies_.push_back(
+          {loops_used(stage_.loops, original), original, cast(original->dtype, element)});
+    }
     return words;
+  }
+
+  /// What `encoded` has stored for the step at `choice.loop`, from its read of a word.
+  static Expr element_in(const Expr& word, const Side& side, const Choice& choice,
+                         const Grouped& steps) {
+    const int64_t depth = choice.row->depth();
+    const Expr plane = choice.loop.var / depth;
+    const Expr position =
+        choice.loop.var % depth * side.dtype.bits + plane % side.planes() * side.bits;
+    const Expr field =
+        substitute(word, {{steps.loop.var, plane / side.planes()}}) >> cast(kInt32, position);
+    return side.planes() > 1 ? field & ((1 << side.bits) - 1)
+                             : cast(kInt32, cast(side.dtype, field));
   }
 
   static Exprs planes_of(const Expr& word, const Side& side) {
@@ -327,8 +351,7 @@ class DotRewriter {
 
   void apply(const Choice& choice) {
     Grouped steps = steps_for(choice).value();
-    const Words words{words_of(choice.sides[0], choice, steps),
-                      words_of(choice.sides[1], choice, steps)};
+    const Words words{words_of(0, choice, steps), words_of(1, choice, steps)};
     const Factors steady =
         factors_.with_coefficients([&](const Expr& e) { return steps.steady(e); });
 
@@ -369,19 +392,20 @@ class DotRewriter {
   const Nest& stage_;
   Factors factors_;
   Constants& constants_;
+  Copies& copies_;
   arith::Facts facts_;
   std::vector<Nest> stages_;
 };
 
 }  // namespace
 
-void use_dots(Run& run, Constants& constants, const Target& target) {
+void use_dots(Run& run, Constants& constants, const Target& target, Copies& copies) {
   if (target.gpu) return;
   std::vector<Nest> stages;
   for (const Nest& stage : run.stages) {
     const auto factors = constants.decide(stage) ? std::nullopt : Factors::of(stage);
     std::vector<Nest> replacement;
-    if (factors) replacement = DotRewriter(stage, *factors, constants).run(target);
+    if (factors) replacement = DotRewriter(stage, *factors, constants, copies).run(target);
     if (factors && replacement.empty()) replacement = decode_by_words(stage, *factors);
     if (replacement.empty()) stages.push_back(stage);
     stages.insert(stages.end(), replacement.begin(), replacement.end());

@@ -51,6 +51,16 @@ bool is_view(const Nest& stage) {
   return is_free(value) && !(value.as<Cast>() && value->dtype.is_half());
 }
 
+/// Whether it picks a small part out of a large constant, as the scales among a table's blocks are.
+/// Folded, it lies close together, and the constant need not be kept for it.
+bool thins_a_constant(const Nest& stage, const Constants& constants) {
+  constexpr double kFarLarger = 8;
+  const Buffers sources = buffers_read(stage.body);
+  const BufferRef result = result_of(stage);
+  return sources.size() == 1 && constants.is_loaded(sources[0]) && constants.decide(stage.code()) &&
+         nontrivial(stage.loops).size() > 1 && bytes_of(sources[0]) > kFarLarger * bytes_of(result);
+}
+
 /// One operation on a load and on something that is broadcast costs less than a pass over memory.
 bool is_cheap(const Nest& stage) {
   const auto* op = stage.body.as<Store>()->value.as<Binary>();
@@ -187,7 +197,8 @@ std::vector<std::string> inline_stages(Run& run, Constants& constants) {
   inline_where(
       run,
       [&](const Nest& stage, const Readers& readers) {
-        return is_view(stage) || constants.are_decoded_by(stage) || stays_narrow(stage, readers);
+        return (is_view(stage) && !thins_a_constant(stage, constants)) ||
+               constants.are_decoded_by(stage) || stays_narrow(stage, readers);
       },
       [&](const Nest& stage) { constants.fold(stage); }, names);
 

@@ -1,6 +1,7 @@
 // Constants are stored in the order that their reductions read them.
 #include <algorithm>
 
+#include "arith/image.h"
 #include "arith/simplify.h"
 #include "graph/access.h"
 #include "graph/factors.h"
@@ -154,57 +155,67 @@ std::vector<Packed> pack_taps(Constants& constants, const Nest& stage) {
                      [&](const Expr& part) { return packed(constants, stage, part, channel, 0); });
 }
 
-/// How a packed copy gives any element of a weight.
-struct Copy {
-  Exprs point;
-  Expr element;
-};
-
-/// Whether each subscript is a loop of its own, over all of its axis.
-bool reads_all(const Load& read, const Nest& stage) {
-  return std::ranges::equal(read.indices, read.buffer->shape,
-                            [&](const Expr& index, const Expr& extent) {
-                              const auto loop = std::ranges::find(stage.loops, index, &Loop::var);
-                              return loop != stage.loops.end() && same(loop->extent, extent) &&
-                                     std::ranges::count(read.indices, index) == 1;
-                            });
-}
-
-/// So that a table of embeddings which is also a layer's weight is kept once.
-void read_copies(Nest& stage, const std::unordered_map<BufferRef, Copy>& copies) {
-  stage.body = rewrite<Load>(stage.body, [&](const Load& read) -> Expr {
-    const auto found = copies.find(read.buffer);
-    if (found == copies.end()) return nullptr;
-    Substitution point;
-    for (size_t d = 0; d < read.indices.size(); ++d)
-      point[found->second.point[d]] = read.indices[d];
-    return substitute(found->second.element, point);
+/// How the packed parts give any element of a buffer. Nothing unless they read all of it, each
+/// taking its turn along the last axis.
+std::optional<Copy> copy_of(const BufferRef& buffer, std::vector<Packed> parts, const Nest& stage) {
+  std::erase_if(parts, [&](const Packed& p) {
+    return !p.part.as<Load>() || p.part.as<Load>()->buffer != buffer;
   });
+  if (parts.empty() || buffer->shape.empty()) return std::nullopt;
+  const int64_t turns = std::ssize(parts);
+  const Loops loops = transformed(
+      buffer->shape, [](const Expr& extent) { return Loop{make_var("element", kIndex), extent}; });
+  Exprs point = point_of(loops);
+  point.back() = point.back() / turns;
+  arith::Facts facts = stage.facts();
+  Exprs by_turn(turns);
+  for (const Packed& packed : parts) {
+    Exprs indices = packed.part.as<Load>()->indices;
+    const auto turn = as_int(arith::simplify(indices.back() % turns, facts));
+    indices.back() = arith::simplify(indices.back() / turns, facts);
+    const Loops own = loops_used(stage.loops, packed.part);
+    arith::Facts outside;
+    const arith::Image image = arith::image_of(indices, own, {}, outside);
+    outside.assume_ranges(loops);
+    if (!turn || !image.is_exact || !arith::can_prove(image.contains(point), outside))
+      return std::nullopt;
+    Substitution iteration;
+    for (const Loop& loop : own) {
+      const Expr value = image.iteration(loop.var, point);
+      if (!value) return std::nullopt;
+      iteration[loop.var] = value;
+    }
+    by_turn[*turn] = substitute(packed.read, iteration);
+  }
+  if (!std::ranges::all_of(by_turn, [](const Expr& e) { return static_cast<bool>(e); }))
+    return std::nullopt;
+  Expr element = by_turn.back();
+  for (int64_t turn = turns - 2; turn >= 0; --turn)
+    element = if_then_else(eq(loops.back().var % turns, turn), by_turn[turn], element);
+  return Copy{loops, load(buffer, point_of(loops)), element};
 }
 
 }  // namespace
 
-void pack_constants(Run& run, Constants& constants, PanelWidth panel_width) {
+void pack_constants(Run& run, Constants& constants, PanelWidth panel_width, Copies& copies) {
   std::vector<Nest> stages;
-  std::unordered_map<BufferRef, Copy> copies;
   for (Nest& stage : run.stages) {
     const auto weighted = Weighted::of(stage, constants);
-    for (const Packed& copy : weighted
-                                  ? pack_columns(constants, stage, weighted->column, panel_width)
-                                  : pack_taps(constants, stage)) {
+    const std::vector<Packed> parts =
+        weighted ? pack_columns(constants, stage, weighted->column, panel_width)
+                 : pack_taps(constants, stage);
+    for (const BufferRef& table : buffers_read(stage.body)) {
+      if (auto copy = copy_of(table, parts, stage)) copies.push_back(std::move(*copy));
+    }
+    for (const Packed& copy : parts) {
       stages.push_back(copy.packer);
       replace_part(stage, copy.part, copy.read);
-      const auto* read = copy.part.as<Load>();
-      if (read && constants.is_loaded(read->buffer) && reads_all(*read, stage))
-        copies[read->buffer] = {read->indices, copy.read};
     }
     stages.push_back(std::move(stage));
   }
-  const auto rest = std::ranges::stable_partition(
+  // What runs at load is then out of the way of the stages that fuse.
+  std::ranges::stable_partition(
       stages, [&](const Nest& stage) { return constants.is_loaded(result_of(stage)); });
-  for (Nest& stage : rest) {
-    if (stage.reduction.empty()) read_copies(stage, copies);
-  }
   run.stages = std::move(stages);
 }
 

@@ -34,10 +34,25 @@ bool reads_once(const Nest& reader, const ir::BufferRef& buffer);
 /// them. Says whether it changed anything, after which more may be inlined.
 bool sum_as_integers(Run& run, Constants& constants, const ir::Target& target);
 
+// lookups.cpp
+
+/// Two formulas that are equal at each point of the loops. The second reads a copy of the constants
+/// that the first does.
+struct Copy {
+  ir::Loops loops;
+  ir::Expr original;
+  ir::Expr copied;
+};
+using Copies = std::vector<Copy>;
+
+/// Turns each map that runs at a call to the copies of what it reads, so that a table of embeddings
+/// which is also a layer's weight is kept once.
+void look_up_in_copies(Graph& graph, const Copies& copies, const Constants& constants);
+
 // dots.cpp
 
 /// Makes sums of products of narrow numbers take a word of steps at once.
-void use_dots(Run& run, Constants& constants, const ir::Target& target);
+void use_dots(Run& run, Constants& constants, const ir::Target& target, Copies& copies);
 
 // in_place.cpp
 
@@ -79,7 +94,7 @@ void use_winograd(Graph& graph, Constants& constants);
 inline constexpr std::string_view kPanels = "panels";
 
 /// Stores constants in the order that their reductions read them, and no wider than they were.
-void pack_constants(Run& run, Constants& constants, PanelWidth panel_width);
+void pack_constants(Run& run, Constants& constants, PanelWidth panel_width, Copies& copies);
 
 // merging.cpp
 

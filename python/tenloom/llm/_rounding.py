@@ -48,8 +48,8 @@ def in_int8(x: te.Tensor) -> Any:
     )
 
 
-def on_grid(w: te.Tensor, kind: str) -> Any:
-    """For weights, with the values that GGUF's type of that name would hold."""
+def on_grid(w: te.Tensor, kind: str) -> Callable[[], Any]:
+    """Makes formulas for the weights, with the values that GGUF's type of that name would hold."""
     bits, has_least = GRIDS[kind]
     top, zero = 2**bits - 1, 0 if has_least else 2 ** (bits - 1)
     high = _over_blocks(te.max, w, lambda v: v, "high")
@@ -78,4 +78,4 @@ def on_grid(w: te.Tensor, kind: str) -> Any:
         value = scales[i, j // BLOCK].astype("float32") * own
         return value + least[i, j // BLOCK].astype("float32") if has_least else value
 
-    return te.compute(w.shape, element, "weights")
+    return lambda: te.compute(w.shape, element, "weights")

@@ -46,6 +46,8 @@ class Weights:
     ) -> None:
         self._graph, self._stored, self._quantize = graph, stored, quantize
         self._constants: dict[str, te.Tensor] = {}
+        # All uses of a matrix share its rounding, and so can share one copy of its integers.
+        self._rounded: dict[tuple[str, ...], Callable[[], Any]] = {}
 
     @property
     def are_quantized(self) -> bool:
@@ -89,4 +91,6 @@ class Weights:
         if kind in BLOCK_TYPES:
             return BLOCK_TYPES[kind].decoded(whole)
         floats = topi.cast(whole, "float32")
-        return on_grid(floats, kind) if kind else floats
+        if kind and names not in self._rounded:
+            self._rounded[names] = on_grid(floats, kind)
+        return self._rounded[names]() if kind else floats

@@ -12,7 +12,7 @@ from tenloom._models.graph import Graph
 from tenloom.llm._blocks import BLOCK_TYPES
 from tenloom.llm._rounding import GRIDS, on_grid
 from tenloom.llm._weights import Stored, Weights
-from tenloom.llm.decoder import _product
+from tenloom.llm.decoder import _product, _rows
 
 each_type = pytest.mark.parametrize("kind", BLOCK_TYPES)
 
@@ -48,12 +48,33 @@ def test_a_product_is_that_of_the_rounded_rows_and_keeps_its_bits(kind, target):
     assert sum(np.asarray(x).nbytes for _, x in model._params()) <= 1.05 * blocks.nbytes
 
 
+@pytest.mark.parametrize("kind", [*BLOCK_TYPES, "q8_0", "q5_1"])
+@pytest.mark.parametrize("target", ["llvm", "llvm -mcpu=x86-64"])
+def test_a_table_that_is_also_a_weight_is_kept_once(kind, target):
+    floats = np.random.default_rng(0).standard_normal((128, 512), "float32")
+    blocks, own = encoded(floats, kind.upper())
+    graph = Graph()
+    chosen = graph.input("chosen", [graph.size("n", 64, is_often_one=True)], "int32")
+    stored, quantize = (Stored(floats), kind) if kind in GRIDS else (Stored(blocks, kind), None)
+    weights = Weights(graph, {"w": stored}, quantize)
+    rows = _rows(weights["w"], chosen)
+    model = graph.model([("rows", rows), ("y", *weights.products(rows, ["w"], _product))], target)
+    values = gguf.dequantize(blocks, own)
+    for ids_ in ([127], np.random.default_rng(0).permutation(128)):
+        actual, y = model(np.int32(ids_))
+        np.testing.assert_allclose(actual, values[ids_], rtol=0, atol=1e-6)
+        assert distance(y, values[ids_] @ values.T) < 0.01
+    with pytest.raises(IndexError):
+        model(np.int32([128]))
+    assert sum(np.asarray(x).nbytes for _, x in model._params()) <= 1.25 * blocks.nbytes
+
+
 @pytest.mark.parametrize("kind", GRIDS)
 def test_quantizing_gives_the_values_that_gguf_does(kind):
     values = np.random.default_rng(0).standard_normal((37, 96), "float32")
     values[3], values[4] = 0, 1.5
     w, own = te.placeholder(values.shape), gguf.GGMLQuantizationType[kind.upper()]
-    build(w, on_grid(w, kind))(values, actual := np.empty_like(values))
+    build(w, on_grid(w, kind)())(values, actual := np.empty_like(values))
     np.testing.assert_allclose(actual, gguf.dequantize(gguf.quantize(values, own), own), atol=1e-6)
 
 
