@@ -1,5 +1,6 @@
 """Floats that are rounded to a few bits, in blocks with a scale each. These are formulas too: the
-compiler works out those of weights as they load, and keeps only the integers and the scales."""
+compiler works out those of weights as they load, and keeps only the integers and the scales. Each
+use takes a formula of its own that reads those, which the compiler then works into that use."""
 
 from __future__ import annotations
 
@@ -26,25 +27,25 @@ def _over_blocks(reducer: Any, x: te.Tensor, value: Callable[[Any], Any], name: 
 
 
 def _integers(x: te.Tensor, integer: Callable[[Any, Any, Any], Any], dtype: str) -> Any:
-    """`integer` takes an element, its row and its block."""
+    """`integer` takes an element, its row and its block. The result takes a row and a column."""
 
     def element(i: Any, b: Any, j: Any) -> Any:
         return integer(x[i, b * BLOCK + j], i, b).astype("int32").astype(dtype)
 
     blocks = te.compute((x.shape[0], x.shape[1] // BLOCK, BLOCK), element, "integers")
-    return topi.reshape(blocks, x.shape)
+    return lambda i, j: blocks[i, j // BLOCK, j % BLOCK]
 
 
-def in_int8(x: te.Tensor) -> Any:
-    """For the rows of a product's input. Each block's largest magnitude becomes 127."""
+def in_int8(x: te.Tensor) -> Callable[[], Any]:
+    """Makes formulas for a product's input. Each block's largest magnitude becomes 127."""
     largest = _over_blocks(te.max, x, te.abs, "largest")
     scales = te.compute(largest.shape, lambda i, b: largest[i, b] / 127, "scales")
     # A tiny scale would have an infinite inverse. A NaN stays in the scale.
     integers = _integers(
         x, lambda v, i, b: te.nearbyint(v * (127 / te.max(largest[i, b], 1e-30))), "int8"
     )
-    return te.compute(
-        x.shape, lambda i, j: scales[i, j // BLOCK] * integers[i, j].astype("float32"), "rounded"
+    return lambda: te.compute(
+        x.shape, lambda i, j: scales[i, j // BLOCK] * integers(i, j).astype("float32"), "rounded"
     )
 
 
@@ -74,7 +75,7 @@ def on_grid(w: te.Tensor, kind: str) -> Callable[[], Any]:
     least = topi.cast(low, "float16")
 
     def element(i: Any, j: Any) -> Any:
-        own = ((integers[i, j].astype("int32") & top) - zero).astype("float32")
+        own = ((integers(i, j).astype("int32") & top) - zero).astype("float32")
         value = scales[i, j // BLOCK].astype("float32") * own
         return value + least[i, j // BLOCK].astype("float32") if has_least else value
 

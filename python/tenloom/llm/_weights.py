@@ -65,9 +65,11 @@ class Weights:
         """`product(x, w)` for each matrix. Those of one type make one product, so that threads meet
         less often, and quantized ones meet `x` in int8."""
         results = []
-        narrow = in_int8(x) if any(self._type_of(name)[0] for name in names) else x
+        narrow = in_int8(x) if any(self._type_of(name)[0] for name in names) else None
         for (kind, _), alike in itertools.groupby(names, self._type_of):
-            whole = product(narrow if kind else x, self._stacked(group := tuple(alike)))
+            whole = product(
+                narrow() if narrow and kind else x, self._stacked(group := tuple(alike))
+            )
             ends = list(itertools.accumulate(self._stored[name].shape[0] for name in group))
             results += topi.split(whole, ends[:-1], 1) if len(group) > 1 else [whole]
         return results
