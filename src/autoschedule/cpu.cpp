@@ -72,14 +72,12 @@ class CpuScheduler {
     };
     auto plan = plan_rows(group, {may_join, offers}, machine_);
     if (!plan) return nullptr;
-    const std::vector<Nest> checks =
-        run_.level == Run::Level::kFunction ? bound_by_mask(*plan, machine_) : std::vector<Nest>{};
     if (plan->costs.gain() <= 0) {
       if (notes_ && (plan->has_contractions || !with_contractions)) note(*plan);
       return nullptr;
     }
     group = plan->group;
-    return schedule_tiles(*plan, checks);
+    return schedule_tiles(*plan);
   }
 
   /// A contraction whose mask ends its sums early, as in a product with a triangular matrix.
@@ -91,13 +89,13 @@ class CpuScheduler {
     // Tiles along the last axis would leave no rows.
     for (size_t axis = 0; axis + 1 < stage.spatial_loops().size(); ++axis) {
       auto plan = plan_rows_alone(group, axis);
-      const std::vector<Nest> checks = plan ? bound_by_mask(*plan, machine_) : std::vector<Nest>{};
-      if (plan && plan->is_masked) return schedule_tiles(*plan, checks);
+      if (plan) bound_by_mask(*plan, machine_);
+      if (plan && plan->is_masked) return schedule_tiles(*plan);
     }
     return nullptr;
   }
 
-  Stmt schedule_tiles(const RowsPlan& plan, const std::vector<Nest>& checks) const {
+  Stmt schedule_tiles(const RowsPlan& plan) const {
     note(plan);
     const Machine one_core = machine_.one_core();
     Run tile{plan.stages, {}, plan.has_contractions ? Run::Level::kPanel : Run::Level::kRows};
@@ -107,7 +105,7 @@ class CpuScheduler {
       });
     }
     const Stmt code = CpuScheduler(tile, one_core, notes_).run();
-    Stmts steps = transformed(checks, [this](const Nest& s) { return schedule_plainly(s); });
+    Stmts steps = transformed(plan.checks, [this](const Nest& s) { return schedule_plainly(s); });
     steps.push_back(
         apply(plan, with_temporaries(prefetch_next_tile(plan, code, machine_), tile.shared)));
     return sequence(steps);
@@ -163,6 +161,7 @@ class CpuScheduler {
       note(plan, merged, machine_);
       apply(plan, s, stage.name, machine_);
       if (plan.prefetches) return prefetch_next_rows(plan, merged, s.root(), machine_);
+      if (panels_in(merged.body)) return prefetch_panels(s.root());
     }
     return s.root();
   }

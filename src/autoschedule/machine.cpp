@@ -64,8 +64,7 @@ double Machine::cycles_to_read(double bytes, double footprint) const {
   constexpr double kFirstLevelBytes = 32 << 10;
   constexpr double kSecondLevelRate = 32;
   constexpr double kThirdLevelRate = 12;
-  // A core's share of the third level, and what it gets from memory in benchmarks/narrow.py.
-  constexpr double kThirdLevelBytes = 16 << 20;
+  // What a core gets from memory in benchmarks/narrow.py.
   constexpr double kMemoryRate = 5;
   if (footprint <= kFirstLevelBytes) return 0;
   if (footprint > kThirdLevelBytes) return bytes / kMemoryRate;

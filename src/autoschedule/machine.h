@@ -11,6 +11,7 @@ namespace tenloom::autoschedule {
 /// All that the strategies know about a CPU.
 struct Machine {
   static constexpr int kLineBytes = 64;
+  static constexpr double kThirdLevelBytes = 16 << 20;  // A core's share.
 
   ir::Target target;
   int vector_bytes = 16;

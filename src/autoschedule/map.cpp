@@ -201,10 +201,11 @@ MapPlan plan_map(const schedule::Nest& nest, const Machine& machine) {
   } else {
     plan.lanes = std::min(plan.lanes, kMaxTransposed);
     plan.vectors_per_task = kTransposedRun / plan.lanes;
+    constexpr int64_t kFollowedStreams = 16;
     plan.prefetches =
         estimate(product(extents_of(loops))) * widest_element(nest.body) > machine.l2_bytes &&
-        std::min(estimate(along.extent), estimate(nest.extent(plan.tile_loop))) >=
-            kTransposedRun / 4;
+        estimate(nest.extent(plan.tile_loop)) >= kTransposedRun / 4 && extent > kFollowedStreams;
+    plan.has_long_rows = extent >= kTransposedRun / 4;
   }
   return plan;
 }
@@ -226,7 +227,7 @@ void apply(const MapPlan& plan, schedule::Schedule& s, const std::string& block)
     inner[0] = within;
   }
   const VarRef step = inner[0];
-  if (plan.prefetches) {
+  if (plan.prefetches && plan.has_long_rows) {
     // Square blocks of tiles, so that both sides stay within a few pages.
     const auto [blocks, within] = s.split(tiles, index_constant(plan.vectors_per_task));
     std::ranges::replace(outer, tiles, blocks);
@@ -250,7 +251,11 @@ void apply(const MapPlan& plan, schedule::Schedule& s, const std::string& block)
     s.specialize(lane, pieces);
   }
   if (!plan.prefetches) return;
-  for (const BufferRef& buffer : buffers_written(body)) s.prefetch(step, buffer, index_constant(2));
+  // Short rows are written as one stream, and their next tiles lie further along the input.
+  const VarRef& ahead = plan.has_long_rows ? step : tiles;
+  const Expr distance = index_constant(plan.has_long_rows ? 2 : 4);
+  for (const BufferRef& buffer : plan.has_long_rows ? buffers_written(body) : Buffers{})
+    s.prefetch(ahead, buffer, distance);
   // Only where all of a buffer's reads are one tile.
   for (const BufferRef& buffer : buffers_read(body)) {
     Exprs reads;
@@ -258,8 +263,8 @@ void apply(const MapPlan& plan, schedule::Schedule& s, const std::string& block)
       if (read.buffer == buffer) reads.emplace_back(&read);
     });
     const Access access = reads_in(reads[0], nest)[0];
-    if (reads.size() == 1 && access.has_stride(inner[2], 1) && access.stride(lane))
-      s.prefetch(step, buffer, index_constant(2));
+    if (reads.size() == 1 && access.has_stride(inner.back(), 1) && access.stride(lane))
+      s.prefetch(ahead, buffer, distance);
   }
 }
 

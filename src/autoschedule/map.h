@@ -16,7 +16,8 @@ struct MapPlan {
   ir::VarRef tile_loop;
   /// Whether such tiles ask for the next ones, since the hardware cannot foresee so many streams.
   bool prefetches = false;
-  /// Whether the vectors that touch no edge are enough to get code of their own.
+  /// Whether the vectors that touch no edge are enough to get code of their own, or else whether
+  /// the tiles are enough to make square blocks.
   bool has_long_rows = false;
   /// A longer row is cut up, so that a few rows still occupy every thread.
   int64_t vectors_per_task = 1;

@@ -235,16 +235,16 @@ class Follower {
   size_t position_ = 0;  // Of the stage that is being followed.
 };
 
-std::vector<Nest> shorten(RowsPlan& plan, const Follower& follower, const Band& band,
-                          const Expr& extent, int64_t lanes) {
+void shorten(RowsPlan& plan, const Follower& follower, const Band& band, const Expr& extent,
+             int64_t lanes) {
   // Each end keeps one masked column, if there is one.
   Expr end = band.end ? max(band.end / lanes + 1, 1) * lanes : extent;
   Expr start = band.first ? max(min(band.first - 1, min(end, extent) - 1) / lanes, 0) * lanes
                           : index_constant(0);
-  std::vector<Nest> checks = transformed(follower.must_be_finite(), [&](const auto& read) {
+  plan.checks = transformed(follower.must_be_finite(), [&](const auto& read) {
     return finiteness_of(read.first, plan.group.run().stages[plan.group.members()[read.second]]);
   });
-  for (const Nest& check : checks) {
+  for (const Nest& check : plan.checks) {
     end = select(is_passed(check), end, extent);
     if (band.first) start = select(is_passed(check), start, 0);
   }
@@ -264,14 +264,13 @@ std::vector<Nest> shorten(RowsPlan& plan, const Follower& follower, const Band& 
   }
   plan.is_masked = true;
   plan.costs.fused /= 2;  // As a triangle leaves. A band leaves less.
-  return checks;
 }
 
 }  // namespace
 
 bool has_choices(const Nest& stage) { return !choices_in(stage).empty(); }
 
-std::vector<Nest> bound_by_mask(RowsPlan& plan, const Machine& machine) {
+void bound_by_mask(RowsPlan& plan, const Machine& machine) {
   // Loops of unknown length cost time to compile and to run, which few columns do not repay.
   constexpr int64_t kFewestVectors = 16;
   const int lanes = machine.lanes(kFloat32.bytes());
@@ -290,7 +289,6 @@ std::vector<Nest> bound_by_mask(RowsPlan& plan, const Machine& machine) {
       }
     }
   }
-  return {};
 }
 
 }  // namespace tenloom::autoschedule

@@ -16,8 +16,7 @@ namespace tenloom::autoschedule {
 bool has_choices(const schedule::Nest& stage);
 
 /// Shortens the loops of the plan's stages, if it can. Zero times an infinity is not zero, so the
-/// loops stay whole in a call where what meets the masked zeros is not finite. Returns the stages
-/// that find that out, which are to run first.
-std::vector<schedule::Nest> bound_by_mask(RowsPlan& plan, const Machine& machine);
+/// loops stay whole in a call where what meets the masked zeros is not finite, as `checks` tell.
+void bound_by_mask(RowsPlan& plan, const Machine& machine);
 
 }  // namespace tenloom::autoschedule

@@ -3,6 +3,7 @@
 #include "arith/accesses.h"
 #include "arith/simplify.h"
 #include "graph/access.h"
+#include "graph/rewrites.h"
 #include "ir/build.h"
 #include "ir/dots.h"
 #include "ir/loads.h"
@@ -74,6 +75,29 @@ Stmt with_requests(const Stmt& code, const Machine& machine,
   });
 }
 
+/// Puts before each vectorized block one request for each buffer that it reads, so many elements
+/// ahead as `distance` says, unless that is null.
+Stmt with_requests_for_loads(const Stmt& code, FunctionRef<Expr(const Load&)> distance) {
+  return rewrite<For>(code, [&](const For& lanes) -> Stmt {
+    const auto* block = lanes.mode == LoopKind::kVectorized ? lanes.body.as<Block>() : nullptr;
+    if (!block) return nullptr;
+    Buffers requested;
+    Stmts steps;
+    for (const Expr& e : unconditional_loads(substitute(block->body, bindings_of(*block)))) {
+      const Load& read = *(e.as<Load>() ? e.as<Load>() : as_word_load(e));
+      const Expr ahead = distance(read);
+      if (!ahead || has(requested, read.buffer) || contains<StringImm>(e)) continue;
+      requested.push_back(read.buffer);
+      Exprs element = transformed(read.indices, [&](const Expr& index) {
+        return substitute(index, {{lanes.var, index_constant(0)}});
+      });
+      element.back() = element.back() + ahead;
+      steps.push_back(prefetch_of(read.buffer, element));
+    }
+    return steps.empty() ? nullptr : sequence({sequence(steps), &lanes});
+  });
+}
+
 /// Whether the same subscripts go through both at about the same pace.
 bool are_alike(const BufferRef& a, const BufferRef& b) {
   return std::ranges::equal(a->shape, b->shape, [](const Expr& x, const Expr& y) {
@@ -101,22 +125,17 @@ Stmt prefetch_next_rows(const ReductionPlan& plan, const Nest& stage, const Stmt
         !uses_any(stride->to_expr(), stage.loops) && is_large(read.buffer, machine))
       distances.emplace(read.buffer, stride->to_expr() * plan.streams);
   });
-  return rewrite<For>(code, [&](const For& lanes) -> Stmt {
-    const auto* block = lanes.mode == LoopKind::kVectorized ? lanes.body.as<Block>() : nullptr;
-    if (!block) return nullptr;
-    auto wanted = distances;
-    Stmts steps;
-    for (const Expr& e : unconditional_loads(substitute(block->body, bindings_of(*block)))) {
-      const Load& read = *(e.as<Load>() ? e.as<Load>() : as_word_load(e));
-      const auto distance = wanted.extract(read.buffer);
-      if (!distance || contains<StringImm>(e)) continue;
-      Exprs element = transformed(read.indices, [&](const Expr& index) {
-        return substitute(index, {{lanes.var, index_constant(0)}});
-      });
-      element.back() = element.back() + distance.mapped();
-      steps.push_back(prefetch_of(read.buffer, element));
-    }
-    return steps.empty() ? nullptr : sequence({sequence(steps), &lanes});
+  return with_requests_for_loads(code, [&](const Load& read) {
+    const auto distance = distances.find(read.buffer);
+    return distance == distances.end() ? nullptr : distance->second;
+  });
+}
+
+Stmt prefetch_panels(const Stmt& code) {
+  constexpr int64_t kBytesAhead = 4096;  // 1,024 gains less in benchmarks/language.py.
+  return with_requests_for_loads(code, [](const Load& read) -> Expr {
+    const bool is_panel = read.buffer->scope == kPanels;
+    return is_panel ? index_constant(kBytesAhead / read.dtype.bytes()) : nullptr;
   });
 }
 

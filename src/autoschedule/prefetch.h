@@ -10,9 +10,8 @@ namespace tenloom::autoschedule {
 /// some CPUs' own prefetching stops at the end of every page.
 ir::Stmt prefetch_streams(const ir::Stmt& map, const Machine& machine);
 
-/// For a scheduled reduction whose steps are dear, so that too few of its loads are under way to
-/// keep memory busy: asks for the same place in the rows that it takes next. `stage` is as it was
-/// planned.
+/// For a scheduled reduction that has too few loads under way to keep memory busy: asks for the
+/// same place in the rows that it takes next. `stage` is as it was planned.
 ir::Stmt prefetch_next_rows(const ReductionPlan& plan, const schedule::Nest& stage,
                             const ir::Stmt& code, const Machine& machine);
 
@@ -20,5 +19,8 @@ ir::Stmt prefetch_next_rows(const ReductionPlan& plan, const schedule::Nest& sta
 /// input asks for the tile's result, and a later one than the first asks for the next tile's input.
 /// `tile` is the plan's stages, scheduled.
 ir::Stmt prefetch_next_tile(const RowsPlan& plan, const ir::Stmt& tile, const Machine& machine);
+
+/// For a sum that reads each packed weight once, and so from memory.
+ir::Stmt prefetch_panels(const ir::Stmt& code);
 
 }  // namespace tenloom::autoschedule

@@ -6,6 +6,7 @@
 #include "arith/simplify.h"
 #include "autoschedule/steps.h"
 #include "graph/access.h"
+#include "graph/constants.h"
 #include "graph/fallbacks.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -79,10 +80,16 @@ void read_rows_together(ReductionPlan& plan, const Nest& nest, const Machine& ma
     plan.lanes = lanes;
   } else {
     const int vectors = Machine::kLineBytes / machine.vector_bytes;
-    const int64_t rows = std::min<int64_t>(kStreams, machine.vector_registers / 2 / vectors);
+    // Rows that share nothing gain only from the streams, of which fewer are enough.
+    const int64_t most = reads.size() > 1 ? kStreams : kStreams / 2;
+    const int64_t rows = std::min<int64_t>(most, machine.vector_registers / 2 / vectors);
     if (spatial.empty() || estimate(spatial.back().extent) < kFewOutputTiles * rows) return;
     plan.streams = rows;
     plan.lanes = lanes * vectors;
+    // From the third level, the requests would cost more than they gain.
+    plan.prefetches = std::ranges::any_of(buffers_read(nest.body), [](const BufferRef& buffer) {
+      return bytes_of(buffer) > Machine::kThirdLevelBytes;
+    });
   }
   plan.stream_loop = spatial.back().var;
 }

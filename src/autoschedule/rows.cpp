@@ -6,6 +6,7 @@
 
 #include "arith/hull.h"
 #include "arith/simplify.h"
+#include "autoschedule/masks.h"
 #include "graph/access.h"
 #include "graph/constants.h"
 #include "ir/build.h"
@@ -291,6 +292,7 @@ std::vector<RowsPlan> plans_along(const Group& last, const Loops& loops, Positio
     if (plan.temporaries.empty() || volume(extents_of(plan.tiles)) < kFewestTiles) continue;
     plan.has_contractions = has_contractions(chain);
     plan.costs = costs_of(plan, stage_facts, machine);
+    if (last.run().level == Run::Level::kFunction) bound_by_mask(plan, machine);
     plans.push_back(std::move(plan));
   }
   return plans;

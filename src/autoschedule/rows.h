@@ -15,7 +15,8 @@ struct RowsPlan {
   ir::Loops tiles = {};
   int64_t rows = 1;
   bool has_contractions = false;
-  bool is_masked = false;  // Whether a mask has shortened its loops.
+  bool is_masked = false;                   // Whether a mask has shortened its loops.
+  std::vector<schedule::Nest> checks = {};  // Which such loops need to have run first.
   /// What is left of the stages inside a tile, on small buffers, in terms of `tiles` and `sizes`.
   std::vector<schedule::Nest> stages = {};
   std::vector<std::pair<ir::VarRef, ir::Expr>> sizes = {};

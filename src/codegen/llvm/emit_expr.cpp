@@ -252,10 +252,11 @@ Value Emitter::intrinsic(const Call& e) {
     case Intrinsic::kIfThenElse:
     case Intrinsic::kSelect: return LLVMBuildSelect(b(), args[0], args[1], args[2], "");
     case Intrinsic::kPrefetch: {
-      // For reading, into every level, as data.
+      // For reading, as data, into the second level. Far more of those requests can be under way
+      // than of the first level's, which gains a quarter from memory on Zen 4.
       const auto number = [this](int64_t n) { return unit_.integer(kInt32, n); };
       return call(unit_.intrinsic("llvm.prefetch", {unit_.pointer()}),
-                  {args[0], number(0), number(3), number(1)});
+                  {args[0], number(0), number(2), number(1)});
     }
     case Intrinsic::kNot: return LLVMBuildNot(b(), args[0], "");
     case Intrinsic::kReinterpret: return LLVMBuildBitCast(b(), args[0], type, "");
