@@ -138,8 +138,10 @@ std::string explain(const RowsPlan& plan) {
   if (plan.stages.size() == 1) return concat(names, " runs in ", tiles, '.', mask);
   if (fused >= apart)
     return concat(names, " do not share tiles.", compared(apart, fused), " in ", tiles, '.');
-  return concat(names, " are fused, and run in ", tiles, ", so that their ", size_text(bytes),
-                " of temporaries stay in the cache.", compared(fused, apart), " apart.", mask);
+  const std::string kept =
+      plan.temporaries.empty() ? "results" : concat(size_text(bytes), " of temporaries");
+  return concat(names, " are fused, and run in ", tiles, ", so that their ", kept,
+                " stay in the cache.", compared(fused, apart), " apart.", mask);
 }
 
 std::string explain(const RunningPlan& plan, const Nest& stage) {

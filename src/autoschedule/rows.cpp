@@ -76,6 +76,7 @@ class Chain {
   RowsPlan plan;
   double tile_bytes = 0;  // Of the temporaries and of the result.
   double overlap = 1;
+  bool saves_a_pass = false;  // Whether more than statistics have joined.
 
   /// A tile has one point along each of `axes`, but `rows` along the last of them.
   void follow(const Loops& loops, Positions axes, int64_t rows, double most_overlap) {
@@ -112,15 +113,21 @@ class Chain {
     const Exprs shape = extents_of(*loops);
     const arith::Box box = arith::hull_of(needs, shape, facts_);
     if (!std::ranges::all_of(results, [this](const BufferRef& b) { return plan.group.keeps(b); })) {
-      // A statistic of each row, which something else needs too, is written where it belongs.
+      // What something else needs too is written where it belongs.
       const auto share = share_of(shape, box);
-      if (!share || volume(share->extents) > static_cast<double>(plan.rows)) return false;
+      if (!share) return false;
+      if (volume(share->extents) > static_cast<double>(plan.rows)) {
+        if (!stage.reduction.empty() || run_.level != Run::Level::kFunction) return false;
+        saves_a_pass = true;
+        tile_bytes += volume(share->extents) * static_cast<double>(results[0]->dtype.bytes());
+      }
       add(stage, *loops, *share);
       return true;
     }
     const double repeats = volume(box.extents) * volume(extents_of(plan.tiles)) / volume(shape);
     if (repeats > most_overlap || same(box.extents, shape)) return false;
     overlap = std::max(overlap, repeats);
+    saves_a_pass = true;
     add(stage, *loops, box);
     for (const BufferRef& whole : results) {
       const BufferRef part = with(*whole, [&](Buffer& b) { b.shape = box.extents; });
@@ -244,6 +251,9 @@ std::vector<int64_t> tile_heights(const Chain& look, const Expr& extent, bool ha
   std::vector<int64_t> heights{std::max(fitting(machine.row_tile_bytes), overlapping)};
   // A tile that outgrows the cache may still gain by packing less often.
   if (has_contractions) heights = {cached, std::max(cached, kRowsToPackFor)};
+  // One that would be large gets a shorter rival, which may pack seldom enough too.
+  if (has_contractions && look.tile_bytes * kRowsToPackFor > kLargeTileBytes)
+    heights.push_back(kRowsToPackFor / 4);
   const auto all_rows = static_cast<int64_t>(std::min(volume(extents_of(look.plan.tiles)), 1e15));
   for (int64_t& rows : heights) {
     rows = std::clamp<int64_t>(std::min(rows, all_rows / kTilesToShare), 1, estimate(extent));
@@ -276,7 +286,7 @@ std::vector<RowsPlan> plans_along(const Group& last, const Loops& loops, Positio
   const int64_t group = group_of(loops[axes.back()], last.last(), last.run().shared);
   Chain look(last, stage_facts.may_join);
   look.follow(loops, axes, group, kTolerableOverlap);
-  if (look.plan.temporaries.empty()) return {};
+  if (!look.saves_a_pass) return {};
   const auto has_contractions = [&](const Chain& chain) {
     return std::ranges::any_of(chain.plan.group.members(),
                                [&](size_t i) { return stage_facts.offers(i).contraction_wins(); });
@@ -289,7 +299,7 @@ std::vector<RowsPlan> plans_along(const Group& last, const Loops& loops, Positio
     Chain chain(last, stage_facts.may_join);
     chain.follow(loops, axes, group * rows, kSmallOverlap);
     RowsPlan& plan = chain.plan;
-    if (plan.temporaries.empty() || volume(extents_of(plan.tiles)) < kFewestTiles) continue;
+    if (!chain.saves_a_pass || volume(extents_of(plan.tiles)) < kFewestTiles) continue;
     plan.has_contractions = has_contractions(chain);
     plan.costs = costs_of(plan, stage_facts, machine);
     if (last.run().level == Run::Level::kFunction) bound_by_mask(plan, machine);
@@ -323,10 +333,7 @@ std::optional<RowsPlan> plan_rows(const Group& last, StageFacts stage_facts,
                                   const Machine& machine) {
   const Run& run = last.run();
   const Nest& stage = last.last();
-  const auto is_temporary = [&](const BufferRef& buffer) { return !run.shares(buffer); };
-  if (std::ranges::none_of(buffers_read(stage.body), is_temporary) ||
-      !stage_facts.may_join(last.members()[0]))
-    return std::nullopt;
+  if (!last.has_producers() || !stage_facts.may_join(last.members()[0])) return std::nullopt;
   const auto loops = result_loops(run, stage);
   if (!loops || loops->empty()) return std::nullopt;
   std::vector<size_t> axes(loops->size());

@@ -87,11 +87,14 @@ void widen_half_sums(Run& run) {
 }
 
 void total_by_rows(Run& run) {
-  const auto is_temporary = [&](const BufferRef& buffer) { return !has(run.shared, buffer); };
+  const Users users(run);
+  const auto is_made_here = [&](const BufferRef& buffer) {
+    return users.writer(buffer).has_value();
+  };
   split_reductions(run, [&](Nest& stage) -> std::optional<Nest> {
     const Loops loops = nontrivial(stage.loops);
     if (loops.size() < 2 || !nontrivial(stage.spatial_loops()).empty() ||
-        std::ranges::none_of(buffers_read(stage.body), is_temporary))
+        std::ranges::none_of(buffers_read(stage.body), is_made_here))
       return std::nullopt;
     Nest rows = partials_of(stage, "_rows", {loops[0]}, {loops.begin() + 1, loops.end()},
                             unit_loops_at_zero(stage.loops));

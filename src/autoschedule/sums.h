@@ -8,8 +8,8 @@ namespace tenloom::autoschedule {
 /// Makes each float16 or bfloat16 sum a float32 sum, and a stage that rounds it.
 void widen_half_sums(graph::Run& run);
 
-/// A reduction of a temporary to one value goes by way of one for each row, which can join the
-/// temporary's own stages.
+/// A reduction of an earlier stage's result to one value goes by way of one for each row, which can
+/// join that stage.
 void total_by_rows(graph::Run& run);
 
 /// A reduction over short groups that lie side by side, as a group norm's channels do when they are

@@ -21,6 +21,12 @@ bool Group::keeps(const BufferRef& buffer) const {
                              [this](size_t reader) { return has(members_, reader); });
 }
 
+bool Group::has_producers() const {
+  return std::ranges::any_of(buffers_read(last().body), [this](const BufferRef& buffer) {
+    return grouper_->users_.writer(buffer).value_or(SIZE_MAX) < members_[0];
+  });
+}
+
 Buffers Group::temporaries() const {
   Buffers kept;
   for (const size_t member : std::span(members_).first(members_.size() - 1)) {
@@ -41,8 +47,8 @@ void Group::grow(FunctionRef<bool(size_t)> joins) {
     }
   };
   const auto can_wait = [&](const BufferRef& result) {
-    return std::ranges::all_of(users.readers(result), [this](size_t reader) {
-      return reader > members_.back() || has(members_, reader);
+    return std::ranges::all_of(users.readers(result), [&](size_t reader) {
+      return reader > members_.back() || has(members_, reader) || reader == users.writer(result);
     });
   };
   std::ranges::for_each(members_, add_producers);

@@ -32,6 +32,8 @@ class Group {
 
   /// Whether only members read it.
   bool keeps(const ir::BufferRef& buffer) const;
+  /// Whether an earlier stage makes something that the last one reads.
+  bool has_producers() const;
   /// What it keeps of the results of all members but the last.
   ir::Buffers temporaries() const;
 

@@ -43,3 +43,30 @@ def test_a_ragged_tile_is_costed_at_its_height():
     logits = topi.reshape(topi.matmul(x, w), (1, 128, 50257))
     kernel = tenloom.compile(te.create_prim_func([x, w, logits]), "llvm -mcpu=x86-64-v3")
     assert "T_matmul is a contraction" in kernel.explain()
+
+
+@pytest.mark.parametrize("rows", [301, None])
+def test_a_map_that_is_kept_shares_the_tiles_of_its_sum(rows):
+    x = te.placeholder((rows or te.var("n"), 900), "float64")
+    squares = te.compute(x.shape, lambda i, j: x[i, j] * x[i, j] - j, "squares")
+    func = te.create_prim_func([x, squares, topi.sum(squares)])
+    kernel = tenloom.compile(func.with_attr("tenloom.tuning", {"fusion_cycles": 1}))
+    assert re.search(r"squares, \w+ are fused", kernel.explain())
+    values = random((301, 900), "float64")
+    kernel(values, kept := np.empty_like(values), total := np.empty((), "float64"))
+    np.testing.assert_allclose(kept, values**2 - np.arange(900), atol=1e-12)
+    np.testing.assert_allclose(total, kept.sum())
+
+
+def test_an_update_in_place_is_made_once_in_the_tiles_of_its_sum():
+    def descend(r, q):
+        total = 0.0
+        for _ in range(11):
+            r -= 0.25 * q
+            total += np.sum(r * r) + np.sum(r[1:] * r[:-1])
+        return total
+
+    r, q = random((403, 600), "float64"), random((403, 600), "float64", seed=1)
+    expected = r.copy()
+    np.testing.assert_allclose(tenloom.jit(descend)(r, q), descend(expected, q))
+    np.testing.assert_allclose(r, expected, atol=1e-12)
