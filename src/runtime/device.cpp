@@ -26,6 +26,12 @@ constexpr auto kNamedDevices = std::to_array<NamedDevice>({
     {"rocm", kDLROCM},
     {"rocm_host", kDLROCMHost},
     {"ext_dev", kDLExtDev},
+    // TVM numbers these, and so programs name them.
+    {"aocl", DLDeviceType{5}},
+    {"sdaccel", DLDeviceType{6}},
+    {"webgpu", DLDeviceType{15}},
+    {"hexagon", DLDeviceType{16}},
+    {"aocl_sw_emu", DLDeviceType{5}},
     {"llvm", kDLCPU},
     {"c", kDLCPU},
     {"stackvm", kDLCPU},

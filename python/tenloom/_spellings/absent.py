@@ -116,6 +116,10 @@ class Absent(ModuleType):
             raise AttributeError(name)
         return Absent(f"{self.__name__}.{name}", str(self.__doc__))
 
+    def __mro_entries__(self, bases: object) -> NoReturn:
+        """Python asks this of a base that is no class."""
+        self()
+
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise error.NotImplementedError(
             f"Tenloom lacks {self.__name__.replace('tenloom', 'tvm', 1)}: {self.__doc__}"

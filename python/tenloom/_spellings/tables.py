@@ -11,7 +11,7 @@ _GROUPS_OF_OPERATORS = """
     statistical ternary unary
 """
 
-_TARGETS_OF_TOPI = "generic x86 arm_cpu cuda gpu hls"
+_TARGETS_OF_TOPI = "generic x86 arm_cpu cuda gpu hls mali bifrost adreno intel_graphics rocm opengl"
 
 _MODULES = {
     "tir": "tirx",
@@ -44,8 +44,10 @@ _MODULES = {
     **{f"topi.{name}": "_compat.schedules" for name in _TARGETS_OF_TOPI.split()},
     "contrib.pickle_memoize": "_compat.suite_tools",
     "_ffi": "_compat.ffi",
+    "_ffi.runtime_ctypes": "runtime",
     "_ffi.base": "_compat.suite_tools",
     "ffi": "_compat.ffi",
+    "ir.op": "ir",
     "ir.base": "ir._reflection",
     "tirx.analysis": "_compat.nodes",
     "tir.analysis": "_compat.nodes",
@@ -166,7 +168,10 @@ NAMES = {
     "tenloom.contrib.cudnn": _from(
         "_compat.cudnn", "conv2d_forward conv2d_output_shape conv2d_w_shape"
     ),
-    "tenloom.topi": _from("topi.utils", "get_const_tuple"),
+    "tenloom.topi": {
+        **_from("topi.utils", "get_const_tuple"),
+        "tensor_size": "topi.ndarray_size",
+    },
     "tenloom.topi.nn": _from("_compat.forms", "pool"),
 }
 

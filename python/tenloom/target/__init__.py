@@ -28,6 +28,11 @@ _KEYS_OF_KIND = {
     "rocm": ("rocm", "gpu"),
     "metal": ("metal", "gpu"),
     "vulkan": ("vulkan", "gpu"),
+    "webgpu": ("webgpu", "gpu"),
+    "hexagon": ("hexagon", "cpu"),
+    "sdaccel": ("sdaccel", "hls"),
+    "aocl": ("aocl", "hls"),
+    "aocl_sw_emu": ("aocl", "hls"),
     "ext_dev": ("cpu",),
     "stackvm": ("cpu",),
 }

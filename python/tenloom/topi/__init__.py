@@ -5,10 +5,12 @@ from typing import Any
 from tenloom import _spellings
 from tenloom.topi import (
     _boxes,
+    _diagonals,
     _indexing,
     _products,
     _scatter,
     _selection,
+    _slices,
     _sorting,
     broadcast,
     image,
@@ -20,10 +22,12 @@ from tenloom.topi import (
     utils,
 )
 from tenloom.topi._boxes import *  # noqa: F403
+from tenloom.topi._diagonals import *  # noqa: F403
 from tenloom.topi._indexing import *  # noqa: F403
 from tenloom.topi._products import *  # noqa: F403
 from tenloom.topi._scatter import *  # noqa: F403
 from tenloom.topi._selection import *  # noqa: F403
+from tenloom.topi._slices import *  # noqa: F403
 from tenloom.topi._sorting import *  # noqa: F403
 from tenloom.topi._warping import grid_sample
 from tenloom.topi.broadcast import *  # noqa: F403
@@ -34,7 +38,9 @@ from tenloom.topi.transform import *  # noqa: F403
 
 __all__ = ["grid_sample", "image", "nn", "utils"]
 __all__ += _boxes.__all__
+__all__ += _diagonals.__all__
 __all__ += _scatter.__all__
+__all__ += _slices.__all__
 __all__ += _selection.__all__
 __all__ += _sorting.__all__
 __all__ += broadcast.__all__

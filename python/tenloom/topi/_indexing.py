@@ -6,11 +6,21 @@ from __future__ import annotations
 from typing import Any
 
 from tenloom import error, te
+from tenloom.topi import _shapes
 from tenloom.topi._shapes import Extent, axis_of, get_const_int, replaced, shape_of
 from tenloom.topi.broadcast import broadcast_shape, stretched_indices
 from tenloom.topi.transform import reshape
 
-__all__ = ["adv_index", "gather", "gather_nd", "one_hot", "sequence_mask", "take"]
+__all__ = [
+    "adv_index",
+    "gather",
+    "gather_nd",
+    "one_hot",
+    "reverse_sequence",
+    "sequence_mask",
+    "take",
+    "unravel_index",
+]
 
 
 def from_either_end(index: Any, extent: Extent) -> Any:
@@ -110,3 +120,33 @@ def sequence_mask(
         "T_sequence_mask",
         "injective",
     )
+
+
+def reverse_sequence(
+    a: te.Tensor, seq_lengths: te.Tensor, seq_axis: int = 1, batch_axis: int = 0
+) -> Any:
+    """Reverses as many first elements of each sequence as its length says, or all that it has."""
+    time, batch = (axis_of("reverse_sequence", d, a.ndim) for d in (seq_axis, batch_axis))
+    lengths = _shapes.of_shape("reverse_sequence", "seq_lengths", seq_lengths, [a.shape[batch]])
+
+    def element(*i: Any) -> Any:
+        length = te.min(lengths(i[batch]).astype("int64"), a.shape[time])
+        source = te.if_then_else(i[time] < length, length - 1 - i[time], i[time])
+        return a(*replaced(i, time, source))
+
+    return te.compute(a.shape, element, "reverse_sequence")
+
+
+def unravel_index(indices: te.Tensor, shape: te.Tensor) -> Any:
+    """A row for each of the extents in `shape`, with the subscripts along it."""
+    rank = get_const_int(shape.shape[0])
+    extents = [shape(d).astype("int64") for d in range(rank)]
+
+    def element(d: Any, *i: Any) -> Any:
+        rest, subscript = indices(*i).astype("int64"), te.const(0, "int64")
+        for axis in reversed(range(rank)):
+            subscript = te.if_then_else(d == axis, rest % extents[axis], subscript)
+            rest //= extents[axis]
+        return subscript.astype(indices.dtype)
+
+    return te.compute([rank, *indices.shape], element, "T_unravel", "injective")

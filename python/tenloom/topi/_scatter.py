@@ -13,7 +13,7 @@ from tenloom.topi._shapes import axis_of, get_const_int, of_shape, replaced, sha
 from tenloom.topi.broadcast import elementwise
 from tenloom.topi.math import cast, full
 
-__all__ = ["scatter", "scatter_add", "scatter_elements", "scatter_nd"]
+__all__ = ["scatter", "scatter_add", "scatter_elements", "scatter_nd", "sparse_to_dense"]
 
 _REDUCTIONS = ("update", "add", "mul", "mean", "min", "max")
 
@@ -104,3 +104,22 @@ def scatter_nd(
         return (*chosen, *i[len(points) :]), updates(*i)
 
     return scattered("scatter_nd", data, wanted, write, mode)
+
+
+def sparse_to_dense(
+    sparse_indices: te.Tensor, output_shape: Any, sparse_values: te.Tensor, default_value: Any = 0
+) -> Any:
+    """The indices are one subscript, a vector of them, or a row for each point. One value may
+    stand for all."""
+    own, shape = shape_of(sparse_indices), list(output_shape)
+    if len(own) > 2 or (get_const_int(own[1]) if len(own) == 2 else 1) != len(shape):
+        raise error.ValueError(f"sparse_to_dense: indices of {own} name no points of {shape}")
+    wanted = own[: min(sparse_values.ndim, 1)]
+    values = of_shape("sparse_to_dense", "sparse_values", sparse_values, wanted)
+    fill = default_value() if isinstance(default_value, te.Tensor) else default_value
+
+    def write(*i: Any) -> tuple[Any, Any]:
+        point = [sparse_indices(*(*i, d)[: len(own)]) for d in range(len(shape))]
+        return list(map(from_either_end, point, shape)), values(*i[: values.ndim])
+
+    return scattered("sparse_to_dense", full(shape, values.dtype, fill), own[:1], write, "update")

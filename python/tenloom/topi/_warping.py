@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenloom import error, te
+from tenloom.topi._layout import Layout
 from tenloom.topi._shapes import (
     Extent,
     as_float,
@@ -159,3 +160,63 @@ def grid_sample(
         padding_mode,
         align_corners,
     )
+
+
+def affine_grid(data: te.Tensor, target_shape: Sequence[Extent], align_corners: bool = True) -> Any:
+    """The grid that `grid_sample` takes, for a batch of matrices of 2 by 3."""
+    rows, columns = target_shape
+    matrices = of_shape("affine_grid", "data", data, [shape_of(data)[0], 2, 3])
+
+    def coordinate(i: Any, extent: Extent) -> Any:
+        span = te.max(te.const(extent - align_corners, data.dtype), 1)
+        return (2 * i + 1 - extent).astype(data.dtype) / span
+
+    def element(n: Any, axis: Any, i: Any, j: Any) -> Any:
+        x, y, shift = (matrices(n, axis, d) for d in range(3))
+        return x * coordinate(j, columns) + y * coordinate(i, rows) + shift
+
+    return te.compute([matrices.shape[0], 2, rows, columns], element, "affine_grid")
+
+
+def crop_and_resize(
+    data: te.Tensor,
+    boxes: te.Tensor,
+    box_indices: te.Tensor,
+    crop_size: Sequence[Extent],
+    layout: str = "NCHW",
+    method: str = "bilinear",
+    extrapolation_value: float | None = None,
+    out_dtype: Any = None,
+) -> Any:
+    """Each box is its top, left, bottom and right, from 0 to 1 over the image at its index. Outside
+    the image there is `extrapolation_value`, or without one the nearest pixel."""
+    if method not in ("bilinear", "linear", "nearest_neighbor"):
+        raise error.ValueError(f"crop_and_resize: there is no method {method!r}")
+    order, wide = Layout("crop_and_resize", layout, data), as_float(data)
+    _, channels, *extents = order.shape
+    count = shape_of(box_indices)[0]
+    corners = of_shape("crop_and_resize", "boxes", boxes, [count, 4])
+
+    def position(box: Any, axis: int, i: Any) -> Any:
+        low, high = (corners(box, d).astype(wide) for d in (axis, axis + 2))
+        last, steps = te.const(extents[axis] - 1, wide), te.const(crop_size[axis] - 1, wide)
+        spaced = low * last + i.astype(wide) * ((high - low) * last / steps)
+        return te.if_then_else(steps > 0, spaced, (low + high) / 2 * last)
+
+    def element(*indices: Any) -> Any:
+        box, channel, *point = order.usual(indices)
+        sides = [(position(box, d, i), te.const(extents[d] - 1, wide)) for d, i in enumerate(point)]
+        nearest = [te.max(te.min(p, last), 0) for p, last in sides]
+        is_nearest = method == "nearest_neighbor"
+        value = interpolated(
+            lambda *at: data(*order.own(box_indices(box), channel, *at)).astype(wide),
+            extents,
+            [te.floor(p + 0.5) for p in nearest] if is_nearest else nearest,
+            "nearest" if is_nearest else "linear",
+        )
+        if extrapolation_value is not None:
+            is_inside = te.all(*(te.all(p >= 0, p <= last) for p, last in sides))
+            value = te.if_then_else(is_inside, value, te.const(extrapolation_value, wide))
+        return value.astype(out_dtype or data.dtype)
+
+    return te.compute(order.own(count, channels, *crop_size), element, "crop_and_resize")

@@ -16,11 +16,11 @@ from tenloom.topi._shapes import (
     replaced,
     shape_of,
 )
-from tenloom.topi._warping import grid_sample, tap_weights
+from tenloom.topi._warping import affine_grid, crop_and_resize, grid_sample, tap_weights
 from tenloom.topi.broadcast import elementwise
 from tenloom.topi.math import cast
 
-__all__ = ["grid_sample", "resize1d", "resize2d", "resize3d"]
+__all__ = ["affine_grid", "crop_and_resize", "grid_sample", "resize1d", "resize2d", "resize3d"]
 
 # From an output position, and the old and the new extent, to the source position as a fraction.
 _COORDINATES: dict[str, Callable[[Any, Any, Any], tuple[Any, Any]]] = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from tenloom.topi._shapes import (
     get_const_tuple,
     is_known,
     larger,
+    of_shape,
     prod,
     ravel_index,
     replaced,
@@ -27,12 +29,15 @@ from tenloom.topi._shapes import (
     smaller,
     unravel_index,
 )
+from tenloom.topi._slices import dynamic_strided_slice
 
 __all__ = [
     "arange",
     "concatenate",
     "expand_dims",
+    "expand_like",
     "flip",
+    "layout_transform",
     "ndarray_size",
     "repeat",
     "reshape",
@@ -64,6 +69,15 @@ def expand_dims(a: te.Tensor, axis: int, num_newaxis: int = 1) -> Any:
     )
 
 
+def expand_like(a: te.Tensor, shape_like: te.Tensor, axis: Any) -> Any:
+    """Repeats `a` along these axes of the other's shape. For all of them, it may have one axis."""
+    shape = shape_of(shape_like)
+    new = axes_of("expand_like", axis, len(shape))
+    kept = [d for d in range(len(shape)) if d not in new]
+    source = of_shape("expand_like", "a", a if kept else squeeze(a), [shape[d] for d in kept])
+    return _moved("expand_like", source, shape, lambda i: (i[d] for d in kept))
+
+
 def squeeze(a: te.Tensor, axis: Any = None) -> Any:
     own = shape_of(a)
     units = [d for d, n in enumerate(own) if equal_const_int(n, 1)]
@@ -90,6 +104,41 @@ def transpose(a: te.Tensor, axes: Sequence[int] | None = None) -> Any:
         [own[d] for d in order],
         lambda i: (i[order.index(d)] for d in range(len(own))),
     )
+
+
+def _blocks_in(layout: str) -> list[tuple[str, int]]:
+    """The letter of each axis, with its extent if it is a block, as `16c` is, and otherwise 0."""
+    if not re.fullmatch(r"([A-Z]|[1-9]\d*[a-z])*", layout):
+        raise error.ValueError(f"layout_transform: {layout!r} is no layout")
+    return [(letter, int(size or 0)) for size, letter in re.findall(r"(\d*)(\D)", layout)]
+
+
+def layout_transform(
+    array: te.Tensor, src_layout: str, dst_layout: str, schedule_rule: str = "None"
+) -> Any:
+    """Between layouts such as "NHWC" and "NCHW16c". Zeros fill a last block."""
+    source, target = _blocks_in(src_layout), _blocks_in(dst_layout)
+    old, new = dict(source), dict(target)
+    names = [sorted(x for x, size in axes if not size) for axes in (source, target)]
+    are_unique = (len(old), len(new)) == (len(source), len(target)) and len(old) == array.ndim
+    if not are_unique or names[0] != names[1] or {x.upper() for x in old | new} - {*names[0]}:
+        raise error.ValueError(
+            f"layout_transform: {shape_of(array)} cannot go from {src_layout!r} to {dst_layout!r}"
+        )
+    own = dict(zip(old, shape_of(array), strict=True))
+    whole = {x: own[x] * old.get(x.lower(), 1) for x in names[0]}
+
+    def element(*indices: Any) -> Any:
+        at = dict(zip(new, indices, strict=True))
+        place = {x: at[x] * new.get(x.lower(), 1) + at.get(x.lower(), 0) for x in whole}
+        value = array(
+            *(place[x.upper()] % n if n else place[x] // old.get(x.lower(), 1) for x, n in source)
+        )
+        exists = te.all(True, *(place[x] < whole[x] for x in whole if x.lower() in new))
+        return te.if_then_else(exists, value, te.const(0, array.dtype))
+
+    shape = [size or -(-whole[x] // new.get(x.lower(), 1)) for x, size in target]
+    return te.compute(shape, element, "T_layout_trans", "injective")
 
 
 def flip(a: te.Tensor, axis: int = 0) -> Any:
@@ -194,8 +243,15 @@ def strided_slice(
     strides: Sequence[int] | None = None,
     axes: Sequence[int] | None = None,
     slice_mode: str = "end",
+    assume_inbound: bool = True,
 ) -> Any:
-    """With the `slice_mode` "size", `end` holds counts, of which -1 means the rest."""
+    """With the `slice_mode` "size", `end` holds counts, of which -1 means the rest. With bounds
+    that are tensors, the extents are new sizes, which a call takes from its output."""
+    if any(isinstance(x, te.Tensor) for x in (begin, end, strides)):
+        if axes is not None or slice_mode != "end":
+            raise error.ValueError("strided_slice: tensors as bounds take no axes or slice_mode")
+        sizes = [te.var(f"dim{d}") for d in range(a.ndim)]
+        return dynamic_strided_slice(a, begin, end, strides, sizes)
     if slice_mode not in ("end", "size"):
         raise error.ValueError(
             f"strided_slice: expected the slice_mode 'end' or 'size', got {slice_mode!r}"

@@ -32,6 +32,20 @@ def test_what_is_absent_imports_and_says_what_to_use(name):
         found.anything()
 
 
+def test_an_absent_base_class_says_what_is_absent():
+    with pytest.raises(NotImplementedError, match=r"lacks tvm\.autotvm\.tuner\.Tuner"):
+
+        class Mine(tvm.autotvm.tuner.Tuner): ...
+
+
+@pytest.mark.parametrize("name", ["hexagon", "webgpu", "sdaccel", "aocl", "aocl_sw_emu"])
+def test_a_device_that_is_not_here_can_be_named(name):
+    assert not tvm.device(name).exist
+    x = tvm.te.placeholder((4,))
+    with pytest.raises(ValueError, match=f"cannot compile for '{name}'"):
+        tvm.compile(tvm.te.create_prim_func([x, x + 1]), tvm.target.Target(name))
+
+
 def test_an_unknown_name_points_to_the_manual():
     with pytest.raises(AttributeError, match=r"Tenloom lacks it.*tvm\.md"):
         tvm.topi.nn.bitserial_dense  # noqa: B018

@@ -120,14 +120,7 @@ def one_hot(
 def reverse_sequence(
     data: Tensor, seq_lengths: Tensor, seq_axis: int = 1, batch_axis: int = 0
 ) -> Any:
-    time, batch = (axis_of("reverse_sequence", d, data.ndim) for d in (seq_axis, batch_axis))
-
-    def element(*i: Any) -> Any:
-        length = te.min(seq_lengths(i[batch]).astype("int64"), data.shape[time])
-        source = te.if_then_else(i[time] < length, length - 1 - i[time], i[time])
-        return data(*replaced(i, time, source))
-
-    return te.compute(data.shape, element, "reverse_sequence")
+    return topi.reverse_sequence(data, seq_lengths, seq_axis, batch_axis)
 
 
 @operator("sort")

@@ -16,7 +16,7 @@ from tenloom.relax.op._table import (
     require_integers,
     require_one_dtype,
 )
-from tenloom.topi._shapes import of_shape, prod, replaced, shape_of
+from tenloom.topi._shapes import of_shape, prod, shape_of
 from tenloom.topi.broadcast import elementwise
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -332,28 +332,9 @@ def nll_loss(
     reduction: str = "mean",
     ignore_index: int = -100,
 ) -> Any:
-    """The classes lie along the second axis, or the only one."""
-    if reduction not in ("mean", "sum", "none"):
-        raise error.ValueError(f"expected the reduction 'mean', 'sum' or 'none', got {reduction!r}")
     require_one_dtype(require_floats(predictions), weights)
-    d, dtype = min(predictions.ndim - 1, 1), predictions.dtype
-    shape = replaced(shape_of(predictions), d)
-    classes = of_shape("nll_loss", "targets", require_integers(targets), shape)
-
-    def unless_ignored(name: str, value: Callable[[Any, Any], Any]) -> Any:
-        def element(*i: Any) -> Any:
-            chosen = classes(*i).astype("int64")
-            weight = te.const(1, dtype) if weights is None else weights(chosen)
-            counted = weight * value(i, chosen)
-            return te.if_then_else(chosen == ignore_index, te.const(0, dtype), counted)
-
-        terms = te.compute(shape, element, name)
-        return topi.sum(terms) if shape and reduction != "none" else terms
-
-    loss = unless_ignored("nll_loss", lambda i, chosen: -predictions(*i[:d], chosen, *i[d:]))
-    if reduction != "mean":
-        return loss
-    return topi.divide(loss, unless_ignored("nll_weight", lambda i, chosen: te.const(1, dtype)))
+    classes = require_integers(targets)
+    return topi.nn.nll_loss(predictions, classes, weights, reduction, ignore_index)
 
 
 def __getattr__(name: str) -> Any:

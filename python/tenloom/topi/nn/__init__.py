@@ -8,6 +8,7 @@ from tenloom.topi.nn import (
     _activation,
     _convolution,
     _linear,
+    _losses,
     _norms,
     _padding,
     _sampling,
@@ -17,6 +18,7 @@ from tenloom.topi.nn import (
 from tenloom.topi.nn._activation import *  # noqa: F403
 from tenloom.topi.nn._convolution import *  # noqa: F403
 from tenloom.topi.nn._linear import *  # noqa: F403
+from tenloom.topi.nn._losses import *  # noqa: F403
 from tenloom.topi.nn._norms import *  # noqa: F403
 from tenloom.topi.nn._padding import *  # noqa: F403
 from tenloom.topi.nn._sampling import *  # noqa: F403
@@ -27,6 +29,7 @@ __all__ = ["get_pad_tuple"]
 __all__ += _activation.__all__
 __all__ += _convolution.__all__
 __all__ += _linear.__all__
+__all__ += _losses.__all__
 __all__ += _norms.__all__
 __all__ += _padding.__all__
 __all__ += pooling.__all__

@@ -5,11 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 from tenloom import error, te
-from tenloom.topi._layout import Layout
-from tenloom.topi._shapes import is_known
+from tenloom.topi._layout import Layout, positive
+from tenloom.topi._shapes import is_known, prod, shape_of
 from tenloom.topi.image import resize2d
+from tenloom.topi.nn._padding import pad
+from tenloom.topi.transform import reshape, transpose
 
-__all__ = ["depth_to_space", "space_to_depth", "upsampling"]
+__all__ = [
+    "batch_to_space_nd",
+    "depth_to_space",
+    "space_to_batch_nd",
+    "space_to_depth",
+    "upsampling",
+]
 
 _METHODS = {"bilinear": "linear", "bicubic": "cubic"}
 
@@ -47,7 +55,7 @@ def _blocks(user: str, layout: str, data: te.Tensor, size: int, mode: str) -> La
     return Layout(user, layout, data)
 
 
-def _overshoot(user: str, block: int, extent: Any) -> Any:
+def _overshoot(user: str, block: Any, extent: Any) -> Any:
     """Zero if the block divides the extent. Otherwise it takes a subscript out of bounds, so that a
     call with such a symbolic extent is refused."""
     if is_known(extent % block != 0):
@@ -102,3 +110,40 @@ def space_to_depth(data: te.Tensor, block_size: int, layout: str = "NCHW") -> An
         "space_to_depth",
         "injective",
     )
+
+
+def _margins(data: te.Tensor, amounts: Any, sign: int = 1) -> list[Any]:
+    """For `pad`, from those of the axes after the first."""
+    return [0, *(sign * n for n in amounts), *[0] * (data.ndim - 1 - len(amounts))]
+
+
+def space_to_batch_nd(
+    data: te.Tensor, block_shape: Any, pad_before: Any, pad_after: Any, pad_value: Any = 0.0
+) -> Any:
+    """Cuts the padded axes after the first into blocks, and makes a batch of each place in one."""
+    blocks = positive("space_to_batch_nd", block_shape, count := len(block_shape))
+    padded = pad(data, _margins(data, pad_before), _margins(data, pad_after), pad_value)
+    batch, *extents = shape_of(padded)
+    for n, block in zip(extents, blocks, strict=False):
+        _overshoot("space_to_batch_nd", block, n)
+    outer = [n // block for n, block in zip(extents, blocks, strict=False)]
+    pairs = [n for pair in zip(outer, blocks, strict=True) for n in pair]
+    parts = reshape(padded, [batch, *pairs, *extents[count:]])
+    end = 2 * count + 1
+    order = [*range(2, end, 2), 0, *range(1, end, 2), *range(end, parts.ndim)]
+    return reshape(transpose(parts, order), [batch * prod(blocks), *outer, *extents[count:]])
+
+
+def batch_to_space_nd(
+    data: te.Tensor, block_shape: Any, crop_begin_list: Any, crop_end_list: Any
+) -> Any:
+    """Undoes `space_to_batch_nd`."""
+    blocks = positive("batch_to_space_nd", block_shape, count := len(block_shape))
+    batches, *extents = shape_of(data)
+    _overshoot("batch_to_space_nd", prod(blocks), batches)
+    parts = reshape(data, [*blocks, batch := batches // prod(blocks), *extents])
+    pairs = [axis for d in range(count) for axis in (count + 1 + d, d)]
+    turned = transpose(parts, [count, *pairs, *range(2 * count + 1, parts.ndim)])
+    wide = [n * block for n, block in zip(extents, blocks, strict=False)]
+    whole = reshape(turned, [batch, *wide, *extents[count:]])
+    return pad(whole, _margins(data, crop_begin_list, -1), _margins(data, crop_end_list, -1))

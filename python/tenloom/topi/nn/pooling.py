@@ -7,7 +7,7 @@ from typing import Any
 
 from tenloom import error, te
 from tenloom.topi._layout import Layout, padding_of, positive, spans_of, windows_in
-from tenloom.topi._shapes import as_float, for_each_axis, larger, prod, smaller
+from tenloom.topi._shapes import as_float, for_each_axis, larger, of_shape, prod, shape_of, smaller
 from tenloom.topi.nn._padding import pad_spatially
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "pool1d",
     "pool2d",
     "pool3d",
+    "pool_grad",
 ]
 
 
@@ -168,3 +169,21 @@ adaptive_pool1d, adaptive_pool, adaptive_pool3d = map(_adaptive, ["NCW", "NCHW",
 
 def global_pool(data: te.Tensor, pool_type: str, layout: str = "NCHW") -> Any:
     return adaptive_pool(data, 1, pool_type, layout)
+
+
+def pool_grad(
+    grads: te.Tensor,
+    data: te.Tensor,
+    kernel: Any,
+    stride: Any,
+    padding: Any,
+    pool_type: str,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    layout: str = "NCHW",
+) -> Any:
+    """The gradient of `data`, given that of its `pool2d`."""
+    pooled = pool2d(
+        data, kernel, stride, 1, padding, pool_type, ceil_mode, layout, count_include_pad
+    )
+    return te.gradient(pooled, data, of_shape("pool_grad", "grads", grads, shape_of(pooled)))[0]
