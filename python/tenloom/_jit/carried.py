@@ -127,6 +127,11 @@ class Form:
     def stored(self, leaf: Any) -> te.Tensor:
         """What the leaf holds now."""
         x = operands.as_dtype(self.exactly(leaf), self.dtype)
+        if self.narrow and is_array(leaf):  # Which `+=` changes under all its names.
+            raise Mismatch(
+                f"only the data decides whether a variable is an int or an array of {self.narrow}: "
+                "give it int() of that array, or make it an array on each side"
+            )
         if self.narrow:
             value, flag = operands.element(x), _is_scalar(leaf).astype(self.dtype)
             return te.compute((2,), lambda i: te.if_then_else(i == 0, value, flag), "number")

@@ -96,7 +96,20 @@ def narrowed(number: PrimExpr, condition: PrimExpr, dtype: DataType) -> PrimExpr
     return result
 
 
-def wrapped(result: PrimExpr, operands: Sequence[PrimExpr]) -> PrimExpr:
+def _wrap(x: PrimExpr, dtype: DataType) -> PrimExpr:
+    return x.astype("int64").astype(dtype).astype("int64")
+
+
+def fitting(
+    result: PrimExpr, ints: Sequence[PrimExpr], dtype: DataType, is_excused: Any = False
+) -> PrimExpr:
+    """The result, at the calls in which the dtype holds the ints."""
+    fits = te.all(*[_wrap(x, dtype) == x for x in ints])
+    complaint = f"an int of Python's is out of bounds for the {dtype} that it meets"
+    return _provided(te.any(is_excused, fits), result, complaint)
+
+
+def wrapped(result: PrimExpr, operands: Sequence[PrimExpr], takes_any_int: bool) -> PrimExpr:
     narrowings = [x._narrowing for x in operands if x._narrowing]
     if not narrowings:
         return result
@@ -106,15 +119,10 @@ def wrapped(result: PrimExpr, operands: Sequence[PrimExpr]) -> PrimExpr:
             f"only the data decides whether these are ints, or a {dtype} and a {others[0]}: say "
             "which with int() or astype"
         )
-
-    def wrap(x: PrimExpr) -> PrimExpr:
-        return x.astype("int64").astype(dtype).astype("int64")
-
     is_narrow = te.any(*conditions)
-    fits = te.all(*[wrap(x) == x for x in operands])
-    complaint = f"an int of Python's is out of bounds for the {dtype} that it meets"
-    result = _provided(~is_narrow | fits, result, complaint)
-    return narrowed(te.if_then_else(is_narrow, wrap(result), result), is_narrow, dtype)
+    if not takes_any_int:
+        result = fitting(result, operands, dtype, ~is_narrow)
+    return narrowed(te.if_then_else(is_narrow, _wrap(result, dtype), result), is_narrow, dtype)
 
 
 def result_of(op: str, a: PrimExpr, b: PrimExpr, result: PrimExpr) -> PrimExpr:

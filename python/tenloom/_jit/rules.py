@@ -67,6 +67,8 @@ class Rules:
         torch = sys.modules["torch"] if promotion.library == _core.Library.PYTORCH else None
         # Whether gradients flow at present, which the function may turn off for a while.
         self._records = torch.is_grad_enabled if torch and torch.is_grad_enabled() else lambda: True
+        # Where an int does not fit the dtype that it meets, the other libraries raise.
+        self._wraps_numbers = promotion.library == _core.Library.PYTORCH
         self._variables = variables
         self._stages: dict[Key, _Stage] = {}
         self._counters: list[tuple[expr.Var, tuple[PrimExpr, PrimExpr]]] = []
@@ -115,7 +117,7 @@ class Rules:
         is_int = isinstance(result, PrimExpr) and result.dtype._is_integer
         if not is_int or result._strength is not Strength.NUMBER or is_in_formula():
             return result
-        return numbers.wrapped(result, operands)
+        return numbers.wrapped(result, operands, self._wraps_numbers)
 
     def is_reached(self) -> Any:
         """The condition under which Python would have come to what is being traced."""
@@ -198,7 +200,19 @@ class Rules:
     def binary(self, op: str, a: PrimExpr, b: PrimExpr) -> PrimExpr:
         if op in ("FloorDiv", "FloorMod") and (a.dtype._is_float or b.dtype._is_float):
             return (topi.floor_divide if op == "FloorDiv" else topi.floor_mod)(a, b)  # type: ignore[no-any-return]
+        if op not in ("EQ", "NE", "LT", "LE"):
+            a, b = self._beside(a, b), self._beside(b, a)
         return self.promotion.binary(self._require_fit, op, a, b)
+
+    def _beside(self, x: PrimExpr, data: PrimExpr) -> PrimExpr:
+        """An int that may be a narrow scalar takes the data's dtype, if it would either way."""
+        if not x._narrowing or data._strength is not Strength.DATA or not data.dtype._is_integer:
+            return x
+        if not np.can_cast(np.dtype(x._narrowing[1]), np.dtype(data.dtype)):
+            return x
+        return self.cast(
+            data.dtype, x if self._wraps_numbers else numbers.fitting(x, [x], data.dtype)
+        )
 
     def divide(self, a: PrimExpr, b: PrimExpr) -> Any:
         """Python's `/`. The quotient of sizes is a float that Python can work with."""

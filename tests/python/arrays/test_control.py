@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import torch
 from notation import check
 from support import random
 
@@ -333,9 +334,25 @@ def in_some_turns(x):
     return out
 
 
+def beside_data(x):
+    total = 0
+    for i in range(len(x)):
+        if x[i] > 100:
+            total += x[i]
+    return x - total
+
+
 @pytest.mark.filterwarnings("ignore:overflow")
 @pytest.mark.parametrize(
-    "function", [after_a_branch, after_a_choice, in_a_first_turn, in_a_loop_on_data, in_some_turns]
+    "function",
+    [
+        after_a_branch,
+        after_a_choice,
+        in_a_first_turn,
+        in_a_loop_on_data,
+        in_some_turns,
+        beside_data,
+    ],
 )
 def test_only_a_narrow_scalar_wraps(function):
     jitted = tenloom.jit(function)
@@ -349,6 +366,12 @@ def test_an_int_must_fit_the_scalar_that_it_meets():
     assert scaled(np.uint8([5])) == 100_000
     with pytest.raises(ValueError, match="out of bounds for the uint8"):
         scaled(np.uint8([105]))
+    assert scaled(torch.tensor([105], dtype=torch.uint8)) == 105 * 1000 % 256
+
+
+def test_a_narrow_array_that_may_be_an_int_is_refused():
+    with pytest.raises((TypeError, NotImplementedError), match="an int or an array of uint8"):
+        tenloom.jit(after_a_branch)(torch.ones(3, dtype=torch.uint8))
 
 
 class Model:
