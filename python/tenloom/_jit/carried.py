@@ -134,8 +134,8 @@ class Form:
             )
         if self.narrow:
             value, flag = operands.element(x), _is_scalar(leaf).astype(self.dtype)
-            return te.compute((2,), lambda i: te.if_then_else(i == 0, value, flag), "number")
-        if not all(map(_core.are_equal, x.shape, map(as_expr, self.shape))):
+            x = te.compute((2,), lambda i: te.if_then_else(i == 0, value, flag), "number")
+        elif not all(map(_core.are_equal, x.shape, map(as_expr, self.shape))):
             x = te.compute(self.shape, x, x.op.name)
         return trace().memory.current(x)
 
