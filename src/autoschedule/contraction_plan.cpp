@@ -211,13 +211,16 @@ class Candidate {
     }
   }
 
+  /// A call with many rows loses nothing by a plan that streams its panels, and one with few gains.
+  bool may_have_few_rows() const { return !is_constant(rows_.extent * outer_rows_); }
+
   /// A few tiles keep memory busy as it is, and many make the first one's wait a small part.
   bool streams_panels(const ContractionPlan& plan) const {
     constexpr double kFewestTiles = 3;
     constexpr double kMostTiles = 64;
     const double tiles = row_count() / plan.rows;
     return panels() && !has(plan.pack_columns, true) && kFewestTiles <= tiles &&
-           tiles <= kMostTiles;
+           (tiles <= kMostTiles || may_have_few_rows());
   }
 
   int unrolled_steps(const ContractionPlan& plan) const {
@@ -231,6 +234,7 @@ class Candidate {
   /// Whether the rows can be read again for each panel, from the second-level cache.
   bool rows_stay_cached(const ContractionPlan& plan) const {
     if (has(plan.pack_rows, true)) return false;
+    if (may_have_few_rows()) return true;
     double bytes = 0;
     for (const Expr& operand : operands_.rows) {
       const Buffer& buffer = *buffers_read(operand)[0];
