@@ -122,6 +122,7 @@ bench: build .venv/test.stamp .venv/bench.stamp build/apache-tvm/bin/python buil
 	$(BIN)/python benchmarks/startup.py
 	$(BIN)/python benchmarks/chains.py
 	$(BIN)/python benchmarks/models.py
+	$(BIN)/python benchmarks/relax_models.py --tvm-python build/apache-tvm/bin/python
 	$(BIN)/python benchmarks/pretrained.py
 	$(BIN)/python benchmarks/programs.py
 	$(BIN)/python benchmarks/quantized.py
