@@ -41,7 +41,7 @@ ask_llvm(${llvm_config} back_ends --targets-built)
 list(FILTER back_ends INCLUDE REGEX "^(X86|AArch64)$")
 list(TRANSFORM back_ends PREPEND TENLOOM_LLVM_ OUTPUT_VARIABLE TENLOOM_LLVM_DEFINITIONS)
 list(TRANSFORM back_ends APPEND codegen)
-ask_llvm(${llvm_config} TENLOOM_LLVM_LIBRARIES --link-static --libfiles executionengine runtimedyld passes irreader linker ${back_ends})
+ask_llvm(${llvm_config} TENLOOM_LLVM_LIBRARIES --link-static --libfiles executionengine runtimedyld passes irreader bitwriter linker ${back_ends})
 
 # LLVM's package does not bring the development links of every library that it names, so those
 # are also looked for by their run-time names. Unused ones are dropped by the linker.

@@ -5,6 +5,7 @@
 #include <nanobind/stl/tuple.h>
 
 #include "autoschedule/machine.h"
+#include "codegen/llvm/jit.h"
 #include "codegen/source/source.h"
 #include "driver/build_id.h"
 #include "driver/cache.h"
@@ -85,6 +86,11 @@ void bind_compiler(nb::module_& m) {
         export_library(*module, path, {std::move(cc), std::move(arguments)});
       },
       nb::call_guard<WithoutGil>());
+  m.def("load_llvm_ir", [](const nb::bytes& code) {
+    return interruptibly([text = std::string(code.c_str(), code.size())] {
+      return Ref<Module>(codegen::load_object(codegen::assemble(text, Target::host())));
+    });
+  });
   m.def("explain", [](const Ref<Module>& module) {
     return interruptibly(
         [=] { return driver::explain(CompiledModule::of(*module, "explained").program()); });

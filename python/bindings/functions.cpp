@@ -124,7 +124,9 @@ void bind_functions(nb::module_& m) {
       .def("_function_names", [](const Self& self) { return self.ref->function_names(); })
       .def("_get", [](const Self& self, std::string_view name) { return self.ref->get(name); })
       .def("_source", [](const Self& self, const std::string& format) {
-        return interruptibly([module = self.ref, format] { return module->source(format); });
+        const std::string code =
+            interruptibly([module = self.ref, format] { return module->source(format); });
+        return nb::bytes(code.data(), code.size());
       });
 
   m.def(

@@ -51,6 +51,7 @@ Ref<Function> CompiledModule::find(std::string_view name) const {
 
 std::string CompiledModule::source(std::string_view format) const {
   if (format.empty() || format == "ll") return generate(program_, Format::kLlvmIr);
+  if (format == "bc") return generate(program_, Format::kBitcode);
   if (format == "asm" || format == "s") return generate(program_, Format::kAssembly);
   if (format != "script") {
     if (program_.target.gpu) return device_source(program_, *program_.target.gpu, format);

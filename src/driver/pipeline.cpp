@@ -9,6 +9,7 @@
 #include "autoschedule/sums.h"
 #include "codegen/source/source.h"
 #include "graph/calls.h"
+#include "graph/lanes.h"
 #include "graph/roles.h"
 #include "ir/attributes.h"
 #include "ir/constant.h"
@@ -155,6 +156,7 @@ std::set<std::string> imports_of(const Program& program) {
 }  // namespace
 
 Program linked(Program program) {
+  program.functions = ir::transformed(program.functions, graph::with_lanes_as_axes);
   std::unordered_set<std::string> helpers;
   program.functions = graph::without_calls(program.functions, [&](const PrimFuncRef& callee) {
     if (program.target.gpu && result_of(*callee) != DType()) helpers.insert(callee->name);

@@ -166,7 +166,7 @@ Expr call(Intrinsic op, Exprs args) {
 }
 
 Expr load(const BufferRef& buffer, Exprs indices, Expr mask) {
-  const int lanes = indices.empty() ? 1 : indices.back()->dtype.lanes;
+  const int lanes = (indices.empty() ? 1 : indices.back()->dtype.lanes) * buffer->dtype.lanes;
   return make<Load>(buffer->dtype.with_lanes(lanes), buffer, std::move(indices), std::move(mask));
 }
 

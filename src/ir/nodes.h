@@ -100,7 +100,8 @@ struct PlaceholderOp final : Operation {
 struct ComputeOp final : Operation {
   Axes axis;
   Exprs body;
-  TENLOOM_NODE(ComputeOp, name, tag_name, axis, body)
+  Attributes attributes;  // For its block.
+  TENLOOM_NODE(ComputeOp, name, tag_name, axis, body, attributes)
 };
 
 /// Runs `body`, in which buffers stand for the inputs and the outputs.

@@ -80,6 +80,11 @@ class Checker {
 
   void access(const Buffer& buffer, const Exprs& indices, DType dtype, const Expr& mask) const {
     require(indices.size() == buffer.shape.size(), "it needs one index for each dimension");
+    if (buffer.dtype.is_vector()) {
+      return require(dtype == buffer.dtype && !mask &&
+                         every(indices, [](const Expr& i) { return i->dtype == kIndex; }),
+                     "a buffer of vectors is read and written one whole vector at a time");
+    }
     require(dtype.element() == buffer.dtype, "its dtype is not its buffer's");
     require(!indices.empty() || !dtype.is_vector(), "a scalar has no lanes");
     for (const Expr& index : indices) {
@@ -283,7 +288,7 @@ class Checker {
     require(n.predicate->dtype == kBool, "its predicate is not a bool");
   }
   void check(const Buffer& n) const {
-    require(is_data_type(n.dtype), "unsupported dtype");
+    require(is_data_type(n.dtype.element()), "unsupported dtype");
     require(is_shape(n.shape) && every(n.shape, [](auto& e) { return e->dtype == kIndex; }),
             "its extents must be indices");
   }
@@ -346,11 +351,12 @@ class Checker {
     require(n.dtype == model.dtype && same(n.shape, model.shape), "it does not fit its operation");
   }
   void check(const PlaceholderOp& n) const {
-    require(is_shape(n.shape) && is_data_type(n.dtype), "unsupported shape or dtype");
+    require(is_shape(n.shape) && is_data_type(n.dtype.element()), "unsupported shape or dtype");
   }
   void check(const ComputeOp& n) const {
-    require(!n.body.empty() && every(n.body, [](auto& e) { return is_data_type(e->dtype); }),
-            "its body must give numbers");
+    require(
+        !n.body.empty() && every(n.body, [](auto& e) { return is_data_type(e->dtype.element()); }),
+        "its body must give numbers");
     require(n.axis.size() <= kMaxRank && every(n.axis, [](auto& a) { return is_int(a->min, 0); }),
             "unsupported axes");
   }

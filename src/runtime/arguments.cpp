@@ -55,10 +55,11 @@ class Binder {
     if (dtype.is_float()) return std::bit_cast<int64_t>(arg.as_float());
 
     const int64_t bits = arg.raw().as.integer;
+    if (dtype.is_bool()) return bits != 0 ? 1 : 0;
     const __int128 value = (arg.raw().flags & kTenloomUnsigned) != 0
                                ? __int128{static_cast<uint64_t>(bits)}
                                : __int128{bits};
-    const __int128 count = __int128{1} << (dtype.is_bool() ? 1 : dtype.bits);
+    const __int128 count = __int128{1} << dtype.bits;
     const __int128 lowest = dtype.is_signed() ? -count / 2 : 0;
     if (value < lowest || value >= lowest + count) {
       refuse(ErrorKind::kValue, i, "expected a value that fits ", dtype, ", got ",

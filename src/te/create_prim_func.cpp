@@ -333,7 +333,8 @@ class Converter {
     const Expr is_row = rows && rows->may_overrun
                             ? le(0, bindings[0]) & lt(bindings[0], axes[0]->extent)
                             : bool_constant(true);
-    return wrap(nest, make<Block>(block_name(op), axes, bindings, is_row, init, body));
+    return wrap(nest,
+                make<Block>(block_name(op), axes, bindings, is_row, init, body, op.attributes));
   }
 
   Stmt stage(const ExternOp& op, const Buffers& outputs) {

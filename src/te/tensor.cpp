@@ -31,7 +31,7 @@ void check_integer(const std::string& name, std::string_view role, const Expr& e
 }
 
 void check_shape(const std::string& name, const Exprs& shape, DType dtype) {
-  check_dtype(name, dtype);
+  check_dtype(name, dtype.element());
   for (const Expr& extent : shape) {
     check_integer(name, "extent", extent);
     if (as_int(extent).value_or(0) < 0) {
@@ -81,11 +81,12 @@ TensorRef placeholder(std::string name, Exprs shape, DType dtype) {
   return outputs_of(make<PlaceholderOp>(std::move(name), std::move(shape), dtype))[0];
 }
 
-Tensors compute(std::string name, Axes axes, Exprs body, std::string tag) {
+Tensors compute(std::string name, Axes axes, Exprs body, std::string tag, Attributes attributes) {
   if (body.empty()) fail(ErrorKind::kValue, "'", name, "': expected at least one result, got ()");
   for (const Expr& value : body) check_shape(name, extents_of(axes), value->dtype);
   body = extract_nested_reductions(name, axes, std::move(body));
-  return outputs_of(make<ComputeOp>(std::move(name), std::move(tag), std::move(axes), body));
+  return outputs_of(make<ComputeOp>(std::move(name), std::move(tag), std::move(axes), body,
+                                    std::move(attributes)));
 }
 
 BufferRef buffer_like(std::string name, const Exprs& shape, DType dtype) {

@@ -20,7 +20,8 @@ ir::TensorRef placeholder(std::string name, ir::Exprs shape, DType dtype);
 
 /// One tensor for each expression of `body`. A reduction that is not the whole body becomes a
 /// stage of its own.
-Tensors compute(std::string name, ir::Axes axes, ir::Exprs body, std::string tag = "");
+Tensors compute(std::string name, ir::Axes axes, ir::Exprs body, std::string tag = "",
+                ir::Attributes attributes = {});
 
 /// What an extern stage's body sees in place of a tensor.
 ir::BufferRef buffer_like(std::string name, const ir::Exprs& shape, DType dtype);

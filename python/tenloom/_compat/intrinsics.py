@@ -36,6 +36,10 @@ def call_intrin(dtype: Any, func_name: str, *args: Any, span: Any = None) -> Any
     op = Op.get(func_name)
     if op == "tvm_storage_sync":
         return tirx.tvm_storage_sync(*args)
+    if op in ("call_extern", "call_pure_extern"):
+        return tirx.call_extern(dtype, *args)
+    if op == "tvm_call_packed":
+        return tirx.call_packed(*args, dtype=dtype)
     if op in tirx.op.__all__:
         return getattr(tirx.op, op)(*args).astype(dtype)
     rules = _rules.get(op)

@@ -1,10 +1,10 @@
-"""`topi.generic` and its kin for each target. Every `schedule_*` gives a schedule with no step in
-it, which the automatic scheduler takes over."""
+"""`topi.generic` and its kin for each target. The operators are the generic ones, and every
+`schedule_*` gives a schedule with no step in it, which the automatic scheduler takes over."""
 
 import sys
 from typing import Any
 
-from tenloom import te
+from tenloom import te, topi
 
 
 def default_schedule(outs: Any, *args: Any, **kwargs: Any) -> te.Schedule:
@@ -20,6 +20,9 @@ def AutoInlineInjective(sch: te.Schedule) -> None:
 def __getattr__(name: str) -> Any:
     if name in ("nn", "injective", "reduction", "extern"):
         return sys.modules[__name__]
-    if not name.startswith("schedule_"):
-        raise AttributeError(f"Tenloom has no {name!r} for one target: use topi.nn")
-    return default_schedule
+    if name.startswith("schedule_"):
+        return default_schedule
+    for generic in (topi.nn, topi):
+        if name in generic.__all__:
+            return getattr(generic, name)
+    raise AttributeError(f"Tenloom has no {name!r} for one target: use topi.nn")

@@ -1,10 +1,12 @@
-"""Names of `T` that earlier printers wrote."""
+"""Names of `T` that only TVM's printers write."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from tenloom import tirx
+from tenloom._compat.intrinsics import call_intrin
 from tenloom.script._function import current
 from tenloom.script._types import Scalar
 from tenloom.tirx._operands import ExprLike, as_expr
@@ -22,3 +24,9 @@ def LetStmt(value: ExprLike, type_annotation: Any = None) -> tirx.PrimExpr:
 
 def Assert(condition: ExprLike, message: str) -> None:
     current("T.Assert").emit(tirx.AssertStmt(condition, message))
+
+
+def Call(op: str, args: Sequence[Any], attrs: Any = None, *, ret_ty: Any = None) -> Any:
+    """An intrinsic by name. Without `ret_ty` its result has the dtype of its first argument."""
+    dtype = as_expr(args[0]).dtype if ret_ty is None else getattr(ret_ty, "dtype", ret_ty)
+    return call_intrin(dtype, op, *args)

@@ -350,7 +350,7 @@ def raw_copy(tensor: te.Tensor, dtype: DataType, tag: str) -> te.Tensor:
     """A stage that no rule of a trace has a say in."""
     axes = [_core.spatial_axis(f"i{d}", n) for d, n in enumerate(tensor.shape)]
     element = _core.read(tensor, [axis.var for axis in axes])
-    return _core.compute(tensor.op.name, axes, [_core.cast(dtype, element)], tag)[0]
+    return _core.compute(tensor.op.name, axes, [_core.cast(dtype, element)], tag, [])[0]
 
 
 def _converted(tensor: te.Tensor, dtype: DataType) -> te.Tensor:

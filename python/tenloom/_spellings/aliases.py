@@ -10,6 +10,14 @@ from types import ModuleType
 from tenloom._spellings.absent import POINTER, Absent, advice_for_module
 
 
+class _KeepsItsFunctions(ModuleType):
+    """An import makes a module an attribute of its package, even in place of a function."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not (isinstance(value, ModuleType) and callable(vars(self).get(name))):
+            super().__setattr__(name, value)
+
+
 class _Alias:
     """The finder and the loader of the modules that `real_name` knows."""
 
@@ -28,6 +36,9 @@ class _Alias:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
+        package, _, name = module.__name__.rpartition(".")
+        if callable(vars(sys.modules[package]).get(name)):
+            sys.modules[package].__class__ = _KeepsItsFunctions
         # An import gives whatever it finds under its name once the module has run.
         sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)  # type: ignore[union-attr]
 

@@ -13,6 +13,15 @@ _GROUPS_OF_OPERATORS = """
 
 _TARGETS_OF_TOPI = "generic x86 arm_cpu cuda gpu hls mali bifrost adreno intel_graphics rocm opengl"
 
+# TVM has a module for each family of operators, and often a function of the same name.
+_FILES_OF_TOPI = "einsum scatter scatter_elements searchsorted sort tensor unique"
+_FILES_OF_NN = """
+    batch_matmul batch_norm batch_to_space_nd conv1d conv1d_transpose conv2d conv2d_transpose conv3d
+    conv3d_transpose dense depth_to_space depthwise_conv2d dilate elemwise flatten group_norm
+    instance_norm layer_norm local_response_norm loss mapping pad rms_norm softmax space_to_batch_nd
+    space_to_depth upsampling
+"""
+
 _MODULES = {
     "tir": "tirx",
     "tir.schedule": "s_tir.schedule",
@@ -38,6 +47,8 @@ _MODULES = {
     "contrib.graph_runtime": "_compat.graph_executor",
     "contrib.graph_executor": "_compat.graph_executor",
     **{f"support.{name}": f"contrib.{name}" for name in ("utils", "cc", "clang")},
+    **{f"topi.{name}": "topi" for name in _FILES_OF_TOPI.split()},
+    **{f"topi.nn.{name}": "topi.nn" for name in _FILES_OF_NN.split()},
     "topi.util": "topi.utils",
     "topi.nn.util": "topi._layout",
     "topi.nn.utils": "topi._layout",
@@ -47,6 +58,7 @@ _MODULES = {
     "_ffi.runtime_ctypes": "runtime",
     "_ffi.base": "_compat.suite_tools",
     "ffi": "_compat.ffi",
+    "driver": "_compile",
     "ir.op": "ir",
     "ir.base": "ir._reflection",
     "tirx.analysis": "_compat.nodes",
@@ -140,6 +152,7 @@ NAMES = {
         "Block": "tirx.SBlock",
         "SizeVar": "tirx.Var",
         "call_intrin": "_compat.intrinsics.call_intrin",
+        "tvm_call_packed": "tirx.call_packed",
         **_from("_compat.nodes", "AttrStmt Load Store"),
         "LetStmt": "tirx.Bind",
     },
@@ -148,7 +161,9 @@ NAMES = {
     "tenloom.script.tirx": {
         "block": "script.tirx.sblock",
         "block_attr": "script.tirx.sblock_attr",
-        **_from("_compat.script_forms", "var LetStmt Assert"),
+        **_from("_compat.script_forms", "var LetStmt Assert Call"),
+        "call_intrin": "_compat.intrinsics.call_intrin",
+        "tvm_call_packed": "tirx.call_packed",
     },
     "tenloom.runtime": {
         **_DEVICES,
@@ -186,6 +201,7 @@ MEMBERS: dict[str, dict[str, Callable[[Any], Any]]] = {
     "PrimFunc": {"__tvm_ffi_object__": _ffi_token},
     "IRModule": {"__tvm_ffi_object__": _ffi_token},
     "Expr": {"__tvm_ffi_object__": _ffi_token},
+    "PrimExpr": {"ty": lambda e: importlib.import_module("tenloom.relax").PrimType(e.dtype)},
     "Node": {"handle": lambda node: ctypes.c_void_p(node._address)},
     "Tensor": {
         "asnumpy": attrgetter("numpy"),

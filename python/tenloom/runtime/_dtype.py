@@ -41,6 +41,11 @@ class DataType(str):
     def itemsize(self) -> int:
         return (self.bits * self.lanes + 7) // 8
 
+    @property
+    def dtype(self) -> DataType:
+        """Today's TVM gives a PrimType where it gave a dtype, and programs ask that for this."""
+        return self
+
     # As NumPy's dtypes have them.
     name = property(str)
     kind = property(lambda self: np.dtype(self).kind)

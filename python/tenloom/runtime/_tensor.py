@@ -110,6 +110,38 @@ class Tensor(_core.Tensor):
         return f"{heading}\n{self.numpy()!r}" if self.device.exist else heading
 
 
+class _Vectors(Tensor):
+    """A tensor of a dtype such as float32x4. To kernels, to NumPy and to DLPack its lanes are one
+    more axis."""
+
+    @property
+    def _scalars(self) -> Tensor:
+        return self._retyped(super().dtype)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return super().shape[:-1]
+
+    @property
+    def dtype(self) -> DataType:
+        return super().dtype._with_lanes(super().shape[-1])
+
+    def copyfrom(self, source: Any) -> Tensor:
+        self._scalars.copyfrom(source._scalars if isinstance(source, _Vectors) else source)
+        return self
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return self._scalars.__array__(dtype, copy)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _as_vectors, (self._scalars,)
+
+
+def _as_vectors(scalars: Tensor) -> Tensor:
+    scalars.__class__ = _Vectors
+    return scalars
+
+
 def empty(
     shape: ShapeLike,
     dtype: Any = "float32",
@@ -119,7 +151,10 @@ def empty(
     """An uninitialised tensor."""
     if mem_scope not in (None, "", "global"):
         raise error.ValueError(f"empty: expected the mem_scope 'global', got {mem_scope!r}")
-    return _core.empty(_extents(shape), DataType(dtype), as_device(device or "cpu"))
+    element = DataType(dtype)
+    if element.lanes > 1:
+        return _as_vectors(empty([*_extents(shape), element.lanes], element._with_lanes(1), device))
+    return _core.empty(_extents(shape), element, as_device(device or "cpu"))
 
 
 def tensor(arr: Any, device: Device | str | None = None, mem_scope: str | None = None) -> Tensor:

@@ -88,7 +88,9 @@ class Module(_core.Module):
     def inspect_source(self, fmt: str = "") -> str:
         """The code as LLVM IR ("ll", the default), assembly ("asm") or scheduled "script". A GPU's
         kernels are "cl" or "cu", and "ptx" and "ptxas" are what NVRTC makes and says of those."""
-        return self._source(fmt)
+        if fmt == "bc":
+            raise error.ValueError("bitcode is no text: use write_to_file")
+        return self._source(fmt).decode()
 
     def explain(self) -> Explanation:
         """What was fused, the tiles and why, the scratch memory, and the scheduled script."""
@@ -132,13 +134,13 @@ class Module(_core.Module):
         _core.export_library(self, file_name, cc, [*files, *options])
 
     def write_to_file(self, file_name: str | os.PathLike[str], fmt: str = "") -> None:
-        """Writes the object ("o"), LLVM IR ("ll") or assembly ("s"), by default as named."""
+        """Writes the object ("o"), LLVM IR ("ll" or "bc") or assembly ("s"), by default as named."""
         path = Path(file_name)
         kind = fmt or path.suffix.removeprefix(".")
         if kind in ("o", "obj"):
             _objects.save_object(self, path)
         else:
-            path.write_text(self.inspect_source("asm" if kind == "s" else kind))
+            path.write_bytes(self._source(kind))
 
     def time_evaluator(
         self,
@@ -178,6 +180,15 @@ class Module(_core.Module):
 class Executable(Module):
     """What `compile` gives: a module that is ready to be called."""
 
+    def __new__(cls, mod: Module) -> Module:  # type: ignore[misc]
+        """TVM's programs wrap a module to call it. Here it can be called as it is."""
+        if not isinstance(mod, Module):
+            raise error.TypeError(f"Executable: expected a Module, got {type(mod).__name__}")
+        return mod
+
+    def __init__(self, mod: Module) -> None:
+        pass
+
     @property
     def mod(self) -> Module:
         return self
@@ -193,10 +204,12 @@ class Executable(Module):
 
 def load_module(path: str | os.PathLike[str], fmt: str = "") -> Module:
     """Loads what `export_library` wrote. Like any shared library, it must be trusted. A `.o` or a
-    `.tar` is linked first, which takes a C compiler."""
+    `.tar` is linked first, which takes a C compiler. A `.ll` or a `.bc` is compiled."""
     if _objects.is_of_relax(Path(path)):
         # That is a higher layer.
         return importlib.import_module("tenloom.relax.vm_build").load(path)  # type: ignore[no-any-return]
     if Path(path).suffix in (".o", ".tar"):
         return _objects.load_object(Path(path))
+    if Path(path).suffix in (".ll", ".bc"):
+        return _core.load_llvm_ir(Path(path).read_bytes())
     return _core.load_module(path)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from tenloom import _core, error, tirx
 from tenloom.ir import Node
+from tenloom.script._jumps import Jumps
 from tenloom.tirx._builder import Builder, Counter
 from tenloom.tirx._operands import ExprLike, const
 from tenloom.tirx.buffer import BufferLike
@@ -28,11 +31,13 @@ class Function(Builder):
     def __init__(self) -> None:
         super().__init__()
         self.params: list[Node] = []
+        self.handles: dict[tirx.Var, tirx.Buffer] = {}  # The parameter that each has become.
         self.views: list[BufferLike] = []
         self.requirements: list[Node] = []
         self.attributes: dict[str, Any] = {}
         self.blocks: list[Block] = []
         self.loops: dict[tirx.PrimExpr, Counter] = {}  # By the value that the loop's name has.
+        self.jumps: Jumps | None = None  # Of the innermost loop.
         self.result: str | None = None
         # The targets of the assignment in progress, which name what it declares.
         self.targets: list[str] = []
@@ -50,6 +55,19 @@ class Function(Builder):
     def store(self, buffer: BufferLike, indices: Any, value: ExprLike) -> None:
         write = buffer.vstore(indices, value)
         self.emit(_core.as_step(write) if self.blocks and self.blocks[-1].reduces else write)
+
+    @contextlib.contextmanager
+    def round_of(self, jumps: Jumps) -> Iterator[None]:
+        """The body of a loop."""
+        outer, self.jumps = self.jumps, jumps
+        with self.nested(jumps.around_round):
+            yield
+        self.jumps = outer
+
+    def jump(self, breaks: bool) -> None:
+        if self.jumps is None:
+            raise error.ValueError(f"`{'break' if breaks else 'continue'}` belongs inside a loop")
+        self.emit(self.jumps.jump(breaks))
 
     def returning(self, value: ExprLike | None) -> tirx.Stmt:
         if value is None:

@@ -14,6 +14,7 @@ from tenloom.script import _loops, _types
 from tenloom.script._calls import Unparsed, names_its_class
 from tenloom.script._evaluator import Evaluator, Mutable, apply
 from tenloom.script._function import Function, current, parsing
+from tenloom.script._jumps import Jumps
 from tenloom.script._source import Source, captured_by, definition_of
 from tenloom.tirx._operands import Operand, as_expr, as_guard
 from tenloom.tirx.buffer import BufferLike
@@ -51,12 +52,16 @@ class Parser:
             later.append(later[-1] if assigned <= later[-1] else later[-1] | assigned)
         for statement in statements:
             self._assigned_later = later.pop()
+            jumps = self.function.jumps
+            taken = jumps.count if jumps else 0
             with self.evaluate.at(statement):
                 handler = getattr(self, f"_{type(statement).__name__.lower()}", None)
                 if handler is None:
                     keyword = ast.unparse(statement).split()[0].rstrip(":")
                     raise error.ValueError(f"script has no `{keyword}` statement")
                 handler(statement)
+            if jumps and jumps.count > taken and later:
+                self.function.wrap_rest(jumps.unless_taken)
 
     def _body(self, statements: list[ast.stmt]) -> tirx.Stmt:
         self.function.open()
@@ -194,6 +199,12 @@ class Parser:
     def _pass(self, node: ast.Pass) -> None:
         pass
 
+    def _break(self, node: ast.Break) -> None:
+        self.function.jump(breaks=True)
+
+    def _continue(self, node: ast.Continue) -> None:
+        self.function.jump(breaks=False)
+
     def _for(self, node: ast.For) -> None:
         if node.orelse:
             raise error.ValueError("a loop of script has no `else`")
@@ -207,32 +218,51 @@ class Parser:
                 node.iter,
                 "expected range, T.grid, T.serial or one of their kin, or a Python sequence",
             )
-        for value in self._read_now(list(values)):
-            with self.function.nested(), self.evaluate.scope():
-                self._unpack(node.target, value, self._name)
-                self.suite(node.body)
+        items, jumps = self._read_now(list(values)), Jumps()
+        with self.function.nested(jumps.around_rounds):
+            for value in items:
+                with (
+                    self.function.nested(jumps.unless_broken),
+                    self.function.round_of(jumps),
+                    self.evaluate.scope(),
+                ):
+                    self._unpack(node.target, value, self._name)
+                    self.suite(node.body)
 
     def _loops(self, node: ast.For, ranges: list[_loops.Range]) -> None:
         names = _names_in(node.target)
         if len(names) != len(ranges):
             names = [f"{names[0] if names else 'i'}{d}" for d in range(len(ranges))]
         with self.function.nested(), self.evaluate.scope():
-            values = []
+            values, jumps = [], Jumps()
             for name, each in zip(names, ranges, strict=True):
                 with self.evaluate.at(node.iter):
                     counter = self.function.begin_loop(
-                        name, each.start, each.stop, each.step, each.mode, each.annotations
+                        name,
+                        each.start,
+                        each.stop,
+                        each.step,
+                        each.mode,
+                        each.annotations,
+                        jumps.around_for if each is ranges[-1] else None,
                     )
                 values.append(counter.value())
                 self.function.loops[values[-1]] = counter
             is_single = len(values) == 1 and isinstance(node.target, ast.Name)
             self._unpack(node.target, values[0] if is_single else values, self._name)
-            self.suite(node.body)
+            with self.function.round_of(jumps):
+                self.suite(node.body)
 
     def _while(self, node: ast.While) -> None:
         if node.orelse:
             raise error.ValueError("a loop of script has no `else`")
-        with self.function.while_loop(self.evaluate.condition(node.test)), self.evaluate.scope():
+        condition, jumps = self.evaluate.condition(node.test), Jumps()
+        with (
+            self.function.nested(jumps.around_while),
+            self.function.while_loop(condition),
+            self.function.round_of(jumps),
+            self.evaluate.scope(),
+        ):
             self.suite(node.body)
 
     def _if(self, node: ast.If) -> None:
@@ -304,7 +334,8 @@ class Parser:
         for parameter, value in zip(parameters, function.params, strict=True):
             if isinstance(value, tirx.Var) and value.dtype == "handle":
                 raise self.evaluate.source.error_at(
-                    parameter, f"the handle {parameter.arg!r} needs a T.match_buffer"
+                    parameter,
+                    f"the handle {parameter.arg!r} needs a T.match_buffer or a T.decl_buffer",
                 )
         with self.evaluate.at(node):
             body = function.close()

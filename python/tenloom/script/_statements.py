@@ -55,6 +55,14 @@ def ret(val: ExprLike) -> tirx.Stmt:
     return current("T.ret").returning(val)
 
 
+def break_loop() -> None:
+    current("T.break_loop").jump(breaks=True)
+
+
+def continue_loop() -> None:
+    current("T.continue_loop").jump(breaks=False)
+
+
 def buffer_store(buffer: tirx.Buffer, value: ExprLike, indices: Sequence[ExprLike]) -> None:
     """A store that is never taken for a step of a reduction."""
     current("T.buffer_store").emit(buffer.vstore(indices, value))

@@ -9,7 +9,7 @@ from tenloom import _core, error, tirx
 from tenloom.runtime import DataType
 from tenloom.script._function import current, declared_name
 from tenloom.tirx._operands import ExprLike, Operand, as_index, as_shape, const, index_var
-from tenloom.tirx.buffer import BufferLike, BufferRegion, Window
+from tenloom.tirx.buffer import BufferLike, BufferRegion, Window, compact_strides
 
 
 class Scalar:
@@ -56,6 +56,34 @@ def _dtype(dtype: Any) -> DataType:
     )
 
 
+def _position_of(handle: Any) -> int | None:
+    """Among the parameters, if it is a handle that no buffer describes yet."""
+    params = current("a handle").params
+    places = [i for i, known in enumerate(params) if known.same_as(handle)]
+    return places[0] if places and handle.dtype == "handle" else None
+
+
+def _behind_handle(
+    handle: tirx.Var,
+    shape: list[tirx.PrimExpr],
+    dtype: DataType,
+    strides: Sequence[ExprLike] | None,
+    offset: ExprLike | None,
+) -> tirx.Buffer:
+    """The parameter that takes the handle's place. The first view of it says how far it reaches."""
+    function = current("a handle")
+    if (position := _position_of(handle)) is not None:
+        if strides or offset:
+            steps = strides or compact_strides(shape)
+            spans = (as_index(n - 1) * as_index(s) for n, s in zip(shape, steps, strict=True))
+            shape = [sum(spans, as_index(offset or 0)) + 1]
+        function.handles[handle] = tirx.decl_buffer(shape, dtype, handle.name)
+        function.params[position] = function.handles[handle]
+    if handle not in function.handles:
+        raise error.ValueError(f"expected a handle or the `.data` of a buffer, got {handle}")
+    return function.handles[handle]
+
+
 def _buffer(
     shape: Any,
     dtype: Any = "float32",
@@ -70,6 +98,8 @@ def _buffer(
     *,
     name: str = "",
 ) -> Any:
+    if isinstance(data, tirx.Var):
+        data = _behind_handle(data, as_shape(shape), _dtype(dtype), strides, elem_offset).data
     return tirx.decl_buffer(
         shape,
         _dtype(dtype),
@@ -135,14 +165,15 @@ def match_buffer(
         window._layout = strides or (), elem_offset
         function.views.append(window)
         return window
-    places = [i for i, known in enumerate(function.params) if known.same_as(param)]
-    if not places or param.dtype != "handle" or shape is None:
+    position = _position_of(param)
+    if position is None or shape is None:
         raise error.ValueError(
             "T.match_buffer takes a T.handle parameter, once, and its shape, or else a "
             "region of a buffer"
         )
-    function.params[places[0]] = _buffer(shape, dtype, None, strides, elem_offset, *args, **kwargs)
-    return function.params[places[0]]
+    buffer = _buffer(shape, dtype, None, strides, elem_offset, *args, **kwargs)
+    function.params[position] = function.handles[param] = buffer
+    return buffer
 
 
 def _window(region: BufferRegion, shape: list[tirx.PrimExpr], dtype: Any) -> Window:

@@ -13,6 +13,7 @@ from tenloom.ir import Node
 from tenloom.runtime import DataType
 from tenloom.te import _unit_sizes
 from tenloom.te.tensor import Tensor
+from tenloom.tirx._attributes import to_nodes
 from tenloom.tirx._operands import ExprLike, PrimExpr, as_expr, as_list, as_shape, jit_rules
 from tenloom.tirx._truth import formula_over
 from tenloom.tirx.expr import IterVar, Var
@@ -120,6 +121,12 @@ def axis_names(
     return names + [f"i{d}" for d in range(len(names), rank)]
 
 
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return isinstance(value, int | float | str | tirx.IntImm | tirx.FloatImm | tirx.StringImm)
+
+
 def compute(
     shape: ExprLike | Iterable[ExprLike],
     fcompute: Callable[..., Any],
@@ -130,8 +137,8 @@ def compute(
 ) -> Any:
     """The tensor whose element at each point is `fcompute` of that point's indices.
 
-    If `fcompute` gives a tuple, the result is a tuple of tensors. `attrs` is accepted from TVM
-    programs and has no effect.
+    If `fcompute` gives a tuple, the result is a tuple of tensors. Of `attrs`, the numbers, strings
+    and lists of those are kept, and annotate the block.
     """
     extents = as_shape(shape)
     names = axis_names(fcompute, len(extents), name, varargs_names)
@@ -144,9 +151,10 @@ def compute(
         return list(map(as_expr, as_list(result)))
 
     values = _unit_sizes.stated(formula, axes)
+    attributes = to_nodes({key: value for key, value in (attrs or {}).items() if _is_plain(value)})
 
     def build(elements: list[PrimExpr]) -> list[Tensor]:
-        return _core.compute(name, axes, elements, tag or _scope_tag.get())
+        return _core.compute(name, axes, elements, tag or _scope_tag.get(), attributes)
 
     rules = jit_rules.get()
     outputs = rules.compute(values, build) if rules else build(values)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from types import EllipsisType, FrameType, NoneType
 from typing import Any
 
@@ -13,6 +13,7 @@ from tenloom._node import Node, field
 from tenloom._register import registered, stands_for
 from tenloom.runtime import Array, DataType
 from tenloom.tirx import _truth
+from tenloom.tirx._attributes import from_nodes
 from tenloom.tirx._operands import (
     ArrayLike,
     Comparable,
@@ -60,6 +61,10 @@ class ComputeOp(Operation):
     tag: str = field("tag_name")
     axis: Array[IterVar] = field("axis")
     body: Array[PrimExpr] = field("body")
+
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        return from_nodes(self._field("attributes"))
 
     @property
     def reduce_axis(self) -> Array[IterVar]:

@@ -7,7 +7,7 @@ from tenloom.tirx import op, stmt_functor, transform
 from tenloom.tirx._calls import call_extern, call_packed, call_pure_extern, trace, tvm_storage_sync
 from tenloom.tirx._operands import PrimExpr, const
 from tenloom.tirx._reduction import comm_reducer, max, min, sum
-from tenloom.tirx.buffer import Buffer, BufferRegion, decl_buffer
+from tenloom.tirx.buffer import Buffer, BufferRegion, decl_buffer, is_buffer_var
 from tenloom.tirx.expr import (
     EQ,
     GE,
@@ -130,6 +130,7 @@ __all__ = [
     "comm_reducer",
     "const",
     "decl_buffer",
+    "is_buffer_var",
     "max",
     "min",
     "stmt_functor",

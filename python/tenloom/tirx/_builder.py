@@ -99,12 +99,15 @@ class Builder:
         step: ExprLike = 1,
         mode: str = "serial",
         annotations: Mapping[str, Any] | None = None,
+        finish: Wrapper | None = None,
     ) -> Counter:
-        """A loop around the rest of the suite."""
+        """A loop around the rest of the suite. `finish` gives what takes its place."""
         if _core.reads_memory(as_expr(start)):
             start = self.bind(f"{name}_start", as_expr(start))
         counter = Counter.over(name, start, stop, step)
         attributes = to_nodes(annotations)
+        if finish:
+            self.wrap_rest(finish)
         self.wrap_rest(
             lambda body: _core.make(
                 "For",

@@ -15,6 +15,7 @@ from tenloom import _core, error
 from tenloom._core import Strength as Strength
 from tenloom._core import as_number as as_number
 from tenloom._node import Node, field
+from tenloom._spellings import with_old_members
 from tenloom.runtime import DataType
 from tenloom.tirx import _truth
 
@@ -457,6 +458,7 @@ class Comparable(Operand):
         raise no_truth_value(self._expr())
 
 
+@with_old_members
 class PrimExpr(Comparable, Node):
     dtype: DataType = field("dtype")
     # These two are `jit`'s: see `te/typing/arithmetic.h`.

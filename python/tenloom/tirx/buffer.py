@@ -23,7 +23,7 @@ from tenloom.tirx._operands import (
     ramp,
 )
 
-__all__ = ["Buffer", "BufferRegion", "decl_buffer"]
+__all__ = ["Buffer", "BufferRegion", "decl_buffer", "is_buffer_var"]
 
 
 def _mask_or_condition(predicate: ExprLike | None) -> tuple[PrimExpr | None, PrimExpr | None]:
@@ -113,7 +113,7 @@ class BufferLike:
     def vload(self, begin: Any, dtype: Any = None, predicate: ExprLike | None = None) -> PrimExpr:
         """A vector dtype reads that many elements. Lanes where `predicate` is false give zero."""
         indices = as_list(begin)
-        if dtype is not None and DataType(dtype).lanes > 1:
+        if dtype is not None and DataType(dtype).lanes > self.dtype.lanes:
             indices[-1] = ramp(indices[-1], 1, DataType(dtype).lanes)
         buffer, at = self._element(indices)
         mask, condition = _mask_or_condition(predicate)
@@ -131,7 +131,7 @@ class BufferLike:
         indices = as_list(begin)
         stored = const(value, self.dtype) if isinstance(value, int | float) else as_expr(value)
         if (
-            stored.dtype.lanes > 1
+            stored.dtype.lanes > self.dtype.lanes
             and indices
             and not isinstance(indices[-1], slice)
             and as_expr(indices[-1]).dtype.lanes == 1
@@ -159,7 +159,7 @@ class BufferLike:
 
 
 def _with_lanes(dtype: DataType, indices: list[PrimExpr]) -> DataType:
-    return dtype._with_lanes(indices[-1].dtype.lanes if indices else 1)
+    return dtype._with_lanes(dtype.lanes * (indices[-1].dtype.lanes if indices else 1))
 
 
 @registered
@@ -184,6 +184,10 @@ class Buffer(BufferLike, Node):
 
     def _stride(self, axis: int) -> PrimExpr:
         return _core.stride(self, axis)
+
+
+def is_buffer_var(value: Any) -> bool:
+    return isinstance(value, BufferLike)
 
 
 def _shifted(index: PrimExpr, start: PrimExpr) -> PrimExpr:
@@ -231,7 +235,7 @@ class Reshaped(BufferLike):
     ) -> None:
         self.name, self.dtype, self.shape = name, whole.dtype, Array(as_shape(shape))
         self._whole, self._offset = whole, as_index(offset)
-        self._strides = [as_index(stride) for stride in strides] or _compact_strides(self.shape)
+        self._strides = [as_index(stride) for stride in strides] or compact_strides(self.shape)
 
     def _locate(self, indices: list[PrimExpr]) -> tuple[Buffer, list[PrimExpr]]:
         lanes = indices[-1].dtype.lanes if indices else 1
@@ -256,7 +260,7 @@ class Reshaped(BufferLike):
         return self._strides[axis]
 
 
-def _compact_strides(shape: Sequence[PrimExpr]) -> list[PrimExpr]:
+def compact_strides(shape: Sequence[PrimExpr]) -> list[PrimExpr]:
     strides = [as_index(1)]
     for extent in reversed(shape[1:]):
         strides.insert(0, strides[0] * as_index(extent))
@@ -315,7 +319,7 @@ def _declares_other_strides(buffer: Buffer) -> bool:
     declared = (getattr(stride, "value", stride) for stride in buffer._layout[0])
     return any(
         isinstance(stride, int) and stride != getattr(real, "value", None)
-        for stride, real in zip(declared, _compact_strides(buffer.shape), strict=False)
+        for stride, real in zip(declared, compact_strides(buffer.shape), strict=False)
     )
 
 

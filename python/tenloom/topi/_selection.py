@@ -11,9 +11,9 @@ from tenloom.topi._shapes import Extent, prod, shape_of, unravel_index
 from tenloom.topi._sorting import first_in_order
 from tenloom.topi.math import cast, full
 from tenloom.topi.scan import cumsum
-from tenloom.topi.transform import reshape
+from tenloom.topi.transform import reshape, transpose
 
-__all__ = ["nonzero", "unique"]
+__all__ = ["argwhere", "nonzero", "unique"]
 
 
 def positions_of(flags: te.Tensor) -> Any:
@@ -39,6 +39,12 @@ def nonzero(data: te.Tensor) -> Any:
         return subscript
 
     return te.compute([len(shape), flat.shape[0]], element, "nonzero")
+
+
+def argwhere(output_shape: Any, condition: te.Tensor) -> Any:
+    """As `nonzero`, with a row of int32 for each element. The data decides how many there are,
+    whatever `output_shape` says."""
+    return cast(transpose(nonzero(condition)), "int32")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 #include "codegen/llvm/codegen.h"
 
 #include <llvm-c/Analysis.h>
+#include <llvm-c/BitWriter.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
@@ -19,18 +20,43 @@ namespace {
 
 using TargetMachine = Owned<LLVMTargetMachineRef, LLVMDisposeTargetMachine>;
 
-TargetMachine machine_for(const ir::Target& target, const std::string& triple) {
+std::string features_of(const ir::Target& target) {
+  return join(target.features, [](const std::string& f) { return '+' + f; }, ",");
+}
+
+/// Also gives the unit that machine's triple and data layout.
+TargetMachine machine_for(const Unit& unit, const ir::Target& target) {
+  const std::string triple = target.architecture + "-unknown-linux-gnu";
   LLVMTargetRef back_end = nullptr;
   char* message = nullptr;
   if (LLVMGetTargetFromTriple(triple.c_str(), &back_end, &message) != 0) {
     fail(ErrorKind::kValue, "this build's LLVM cannot generate code for ", triple, ": ",
          take_message(message));
   }
-  const std::string features =
-      join(target.features, [](const std::string& f) { return '+' + f; }, ",");
-  return TargetMachine(LLVMCreateTargetMachine(
-      back_end, triple.c_str(), target.has("sse2") ? "x86-64" : "generic", features.c_str(),
-      LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall));
+  TargetMachine machine(LLVMCreateTargetMachine(
+      back_end, triple.c_str(), target.has("sse2") ? "x86-64" : "generic",
+      features_of(target).c_str(), LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall));
+  LLVMSetTarget(unit.module(), triple.c_str());
+  const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(
+      LLVMCreateTargetDataLayout(machine.get()));
+  LLVMSetModuleDataLayout(unit.module(), layout.get());
+  return machine;
+}
+
+std::string take_bytes(LLVMMemoryBufferRef buffer) {
+  const Owned<LLVMMemoryBufferRef, LLVMDisposeMemoryBuffer> owned(buffer);
+  return {LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
+}
+
+/// Its functions name their CPU features, since whoever compiles it has another target machine.
+std::string as_llvm_ir(const Unit& unit, const ir::Target& target, Format format) {
+  const std::string features = features_of(target);
+  for (Value f = LLVMGetFirstFunction(unit.module()); f; f = LLVMGetNextFunction(f)) {
+    if (!LLVMIsDeclaration(f))
+      LLVMAddTargetDependentFunctionAttr(f, "target-features", features.c_str());
+  }
+  return format == Format::kBitcode ? take_bytes(LLVMWriteBitcodeToMemoryBuffer(unit.module()))
+                                    : take_message(LLVMPrintModuleToString(unit.module()));
 }
 
 /// Vector code needs only tidying, which is quick. Scalar loops get LLVM's own vectorizer.
@@ -55,21 +81,15 @@ std::string emit(const Unit& unit, LLVMTargetMachineRef machine, LLVMCodeGenFile
   if (LLVMTargetMachineEmitToMemoryBuffer(machine, unit.module(), type, &message, &buffer) != 0) {
     bug("LLVM cannot emit the code: ", take_message(message));
   }
-  const Owned<LLVMMemoryBufferRef, LLVMDisposeMemoryBuffer> owned(buffer);
-  return {LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
+  return take_bytes(buffer);
 }
 
 std::string generate_in(Unit& unit, const std::vector<LoweredKernel>& kernels,
                         const std::set<std::string>& imports, const ir::Target& target,
                         Format format, const Exports& exports) {
   lower::Trace trace;
-  const std::string triple = target.architecture + "-unknown-linux-gnu";
-  const TargetMachine machine = machine_for(target, triple);
-  LLVMSetTarget(unit.module(), triple.c_str());
-  const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(
-      LLVMCreateTargetDataLayout(machine.get()));
-  LLVMSetModuleDataLayout(unit.module(), layout.get());
-  for (const std::string& source : imports) unit.link(source);
+  const TargetMachine machine = machine_for(unit, target);
+  for (const std::string& source : imports) unit.link(source, "import_llvm");
   emit_library(unit, kernels, target, exports);
   char* message = nullptr;
   const bool is_broken = LLVMVerifyModule(unit.module(), LLVMReturnStatusAction, &message) != 0;
@@ -82,7 +102,8 @@ std::string generate_in(Unit& unit, const std::vector<LoweredKernel>& kernels,
            }));
   work_around_back_end(unit, target);
   trace.step("llvm_optimize");
-  if (format == Format::kLlvmIr) return take_message(LLVMPrintModuleToString(unit.module()));
+  if (format == Format::kLlvmIr || format == Format::kBitcode)
+    return as_llvm_ir(unit, target, format);
   std::string code =
       emit(unit, machine.get(), format == Format::kObject ? LLVMObjectFile : LLVMAssemblyFile);
   trace.step("llvm_emit");
@@ -92,6 +113,16 @@ std::string generate_in(Unit& unit, const std::vector<LoweredKernel>& kernels,
 }  // namespace
 
 int llvm_version() { return LLVM_VERSION_MAJOR; }
+
+std::string assemble(const std::string& code, const ir::Target& target) {
+  const LlvmInUse in_use;
+  Unit unit(target);
+  const TargetMachine machine = machine_for(unit, target);
+  unit.link(code, "load_module");
+  if (!unit.defines(kLibrarySymbol))
+    fail(ErrorKind::kValue, "load_module: Tenloom did not write this LLVM IR");
+  return emit(unit, machine.get(), LLVMObjectFile);
+}
 
 std::string generate(const std::vector<LoweredKernel>& kernels,
                      const std::set<std::string>& imports, const ir::Target& target, Format format,

@@ -19,7 +19,7 @@ struct LoweredKernel {
   ir::PrimFuncRef run;
 };
 
-enum class Format : uint8_t { kObject, kAssembly, kLlvmIr };
+enum class Format : uint8_t { kObject, kAssembly, kLlvmIr, kBitcode };
 
 /// What an object exports.
 struct Exports {
@@ -33,6 +33,9 @@ struct Exports {
 std::string generate(const std::vector<LoweredKernel>& kernels,
                      const std::set<std::string>& imports, const ir::Target& target, Format format,
                      const Exports& exports = {});
+
+/// The object of a library that `generate` gave as LLVM IR or bitcode.
+std::string assemble(const std::string& code, const ir::Target& target);
 
 int llvm_version();
 

@@ -31,23 +31,23 @@ void make_position_independent(Value symbol) {
 
 }  // namespace
 
-void Unit::link(const std::string& source) {
+void Unit::link(const std::string& source, const std::string& user) {
   LLVMContextSetDiagnosticHandler(context(), record_error, &errors_);
   LLVMModuleRef parsed = nullptr;
   char* message = nullptr;
   LLVMMemoryBufferRef text =
-      LLVMCreateMemoryBufferWithMemoryRangeCopy(source.data(), source.size(), "import_llvm");
+      LLVMCreateMemoryBufferWithMemoryRangeCopy(source.data(), source.size(), user.c_str());
   const bool is_unreadable = LLVMParseIRInContext(context(), text, &parsed, &message) != 0;
   Owned<LLVMModuleRef, LLVMDisposeModule> other(parsed);
   if (is_unreadable || LLVMVerifyModule(parsed, LLVMReturnStatusAction, &message) != 0) {
-    fail(ErrorKind::kValue, "import_llvm: this is not valid LLVM IR: ", take_message(message));
+    fail(ErrorKind::kValue, user, ": this is not valid LLVM IR: ", take_message(message));
   }
   take_message(message);
 
   const std::string_view triple = LLVMGetTarget(parsed);
   const std::string_view own = LLVMGetTarget(module());
   if (!triple.empty() && !triple.starts_with(own.substr(0, own.find('-')))) {
-    fail(ErrorKind::kValue, "import_llvm: expected code for ", own, ", got code for ", triple);
+    fail(ErrorKind::kValue, user, ": expected code for ", own, ", got code for ", triple);
   }
   LLVMSetTarget(parsed, own.data());
   LLVMSetModuleDataLayout(parsed, LLVMGetModuleDataLayout(module()));
@@ -57,16 +57,15 @@ void Unit::link(const std::string& source) {
   }
   for (Value v = LLVMGetFirstGlobal(parsed); v; v = LLVMGetNextGlobal(v)) {
     if (LLVMIsThreadLocal(v) != 0)
-      fail(ErrorKind::kValue, "import_llvm: expected no thread-local variable, got ", name_of(v));
+      fail(ErrorKind::kValue, user, ": expected no thread-local variable, got ", name_of(v));
     make_position_independent(v);
   }
   if (LLVMLinkModules2(module(), other.release()) != 0)
-    fail(ErrorKind::kValue, "import_llvm: ", errors_);
+    fail(ErrorKind::kValue, user, ": ", errors_);
 }
 
 Value Unit::imported_function(const std::string& name) const {
-  const Value function =
-      imported_.contains(name) ? LLVMGetNamedFunction(module(), name.c_str()) : nullptr;
+  const Value function = defines(name) ? LLVMGetNamedFunction(module(), name.c_str()) : nullptr;
   // Another library's function of that name must not take its place.
   if (function) LLVMSetLinkage(function, LLVMInternalLinkage);
   return function;

@@ -56,8 +56,11 @@ class Unit {
   /// A function of the C math library, or one that applies it to each lane.
   Value math_function(const std::string& name, DType dtype, size_t arity) const;
 
-  /// Links in the user's LLVM IR. It must come before anything else is added.
-  void link(const std::string& source);
+  /// Links in the user's LLVM IR. It must come before anything else is added. Errors start with
+  /// `user`.
+  void link(const std::string& source, const std::string& user);
+  /// Whether what was linked in defines this function.
+  bool defines(const std::string& name) const { return imported_.contains(name); }
   /// Null unless what was linked in defines it.
   Value imported_function(const std::string& name) const;
 

@@ -21,7 +21,7 @@ from tenloom.script import tirx as T
         ("with T.init(): pass", "T.init()", "at most one T.init"),
         ("T.sblock('C')", "T.sblock('C')", "needs a `with`"),
         ("A[0, 0] + 1", "A[0, 0] + 1", "not used"),
-        ("while n: break", "break", "no `break`"),
+        ("while n: del A", "del A", "no `del`"),
         ("if A[0, 0]: pass", "A[0, 0]", "expected a bool"),
         ("x = 0; x += A[0, 0]", "x += A[0, 0]", "cannot hold a float"),
         (
