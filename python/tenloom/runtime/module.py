@@ -134,7 +134,7 @@ class Module(_core.Module):
         _core.export_library(self, file_name, cc, [*files, *options])
 
     def write_to_file(self, file_name: str | os.PathLike[str], fmt: str = "") -> None:
-        """Writes the object ("o"), LLVM IR ("ll" or "bc") or assembly ("s"), by default as named."""
+        """Writes the object ("o"), LLVM IR ("ll", "bc") or assembly ("s"), by default as named."""
         path = Path(file_name)
         kind = fmt or path.suffix.removeprefix(".")
         if kind in ("o", "obj"):
