@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -12,9 +13,9 @@ from tenloom.target import Target
 
 float32, int32, int8, handle = "float32", "int32", "int8", "handle"
 
-rocm, metal, vulkan, vpi, ext_dev = (
+rocm, metal, vulkan, vpi, ext_dev, hexagon = (
     functools.partial(runtime.device, kind)
-    for kind in ("rocm", "metal", "vulkan", "vpi", "ext_dev")
+    for kind in ("rocm", "metal", "vulkan", "vpi", "ext_dev", "hexagon")
 )
 
 
@@ -45,3 +46,14 @@ def create_target(target: Any) -> Target:
 
 def pool(data: te.Tensor, kernel: Any, stride: Any, padding: Any, *args: Any, **kwargs: Any) -> Any:
     return tenloom.topi.nn.pool2d(data, kernel, stride, 1, padding, *args, **kwargs)
+
+
+class DataTypeCode(enum.IntEnum):
+    """The values of a dtype's `type_code`, which are DLPack's."""
+
+    INT = 0
+    UINT = 1
+    FLOAT = 2
+    HANDLE = 3
+    BFLOAT = 4
+    BOOL = 6

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tenloom import error, ir, tirx
+from tenloom.runtime import DataType
 from tenloom.tirx.buffer import Reshaped
 
 node = ir.make_node
@@ -11,18 +12,42 @@ Expr = tirx.PrimExpr
 UIntImm = tirx.IntImm
 
 
-def _flat(pointer: Any) -> Reshaped:
+def _flat(pointer: Any) -> Any:
     if not hasattr(pointer, "_target"):
         raise error.TypeError(f"expected the `.data` of a buffer, got {pointer!r}")
-    return Reshaped(pointer._target, [0], pointer._target.name)
+    whole = pointer._target
+    is_flat = isinstance(whole, tirx.Buffer) and len(whole.shape) == 1 and not whole._layout[0]
+    return whole if is_flat else Reshaped(whole, [0], whole.name)
 
 
-def Load(dtype: Any, buffer_var: Any, index: Any, predicate: Any = None) -> Any:
-    return _flat(buffer_var).vload(index, predicate=predicate)
+def _as_mask(predicate: Any) -> Any:
+    """A predicate could be a vector of integers."""
+    if not isinstance(predicate, tirx.PrimExpr):
+        return predicate
+    return predicate.astype(DataType("bool")._with_lanes(predicate.dtype.lanes))
 
 
-def Store(buffer_var: Any, value: Any, index: Any, predicate: Any = None) -> Any:
-    return _flat(buffer_var).vstore(index, value, predicate)
+class _Family(type):
+    """Of an old class of nodes, whose instances now have other classes."""
+
+    members: tuple[type, ...]
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, cls.members)
+
+
+class Load(metaclass=_Family):
+    members = (tirx.BufferLoad,)
+
+    def __new__(cls, dtype: Any, buffer_var: Any, index: Any, predicate: Any = None) -> Any:
+        return _flat(buffer_var).vload(index, predicate=_as_mask(predicate))
+
+
+class Store(metaclass=_Family):
+    members = (tirx.BufferStore,)
+
+    def __new__(cls, buffer_var: Any, value: Any, index: Any, predicate: Any = None) -> Any:
+        return _flat(buffer_var).vstore(index, value, _as_mask(predicate))
 
 
 def AttrStmt(node: Any, attr_key: str, value: Any, body: tirx.Stmt) -> Any:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from tenloom import error
+from tenloom import _core, error
 from tenloom.ir.transform import Pass, PassContext
-from tenloom.tirx import Stmt
+from tenloom.tirx import PrimFunc, Stmt
 from tenloom.tirx.transform import Apply
 
 # None of them changes a result, and Tenloom decides these things for itself.
@@ -31,7 +31,16 @@ _HINTS = frozenset(
 
 
 def _on_bodies(change: Callable[[Stmt], Stmt]) -> Pass:
-    return Apply(lambda function: function.with_body(change(function.body)))
+    """TVM 0.6 had no blocks, so its passes expect loops around stores."""
+
+    def transform(function: PrimFunc) -> PrimFunc:
+        compact = _core.compact_buffers(function)
+        plain = _core.remove_blocks(compact)
+        changed = change(plain)
+        # A pass that only looks leaves the blocks, which the automatic scheduler needs.
+        return function if changed.same_as(plain) else compact.with_body(changed)
+
+    return Apply(transform)
 
 
 def build_config(add_lower_pass: Any = None, **options: Any) -> PassContext:

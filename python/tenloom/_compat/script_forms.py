@@ -30,3 +30,17 @@ def Call(op: str, args: Sequence[Any], attrs: Any = None, *, ret_ty: Any = None)
     """An intrinsic by name. Without `ret_ty` its result has the dtype of its first argument."""
     dtype = as_expr(args[0]).dtype if ret_ty is None else getattr(ret_ty, "dtype", ret_ty)
     return call_intrin(dtype, op, *args)
+
+
+def vectorlow(dtype: Any, vec: ExprLike) -> Any:
+    lanes = as_expr(vec).dtype.lanes
+    return tirx.Shuffle([vec], range(lanes // 2))
+
+
+def vectorhigh(dtype: Any, vec: ExprLike) -> Any:
+    lanes = as_expr(vec).dtype.lanes
+    return tirx.Shuffle([vec], range(lanes // 2, lanes))
+
+
+def vectorcombine(dtype: Any, vec1: ExprLike, vec2: ExprLike) -> Any:
+    return tirx.Shuffle([vec1, vec2], range(2 * as_expr(vec1).dtype.lanes))

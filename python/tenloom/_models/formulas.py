@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -184,23 +184,12 @@ def extended(
     "wrap"."""
     if mode == "constant":
         return topi.nn.pad(x, before, after, value)
-    sources: dict[str, Callable[[Any, Any], Any]] = {
-        "edge": lambda i, n: te.max(te.min(i, n - 1), 0),
-        "wrap": lambda i, n: i % n,
-        "reflect": lambda i, n: n - 1 - te.abs(i % te.max(2 * n - 2, 1) - (n - 1)),
+    pads = {
+        "edge": topi.nn.replicate_pad,
+        "wrap": topi.nn.circular_pad,
+        "reflect": topi.nn.reflect_pad,
     }
-    source = sources.get(mode) or refuse(f"the mode {mode!r}")
-    sides = list(zip(shape_of(x), before, after, strict=True))
-
-    def element(*indices: Any) -> Any:
-        return x(
-            *(
-                i if isinstance(a, int) and isinstance(b, int) and a == b == 0 else source(i - a, n)
-                for i, (n, a, b) in zip(indices, sides, strict=True)
-            )
-        )
-
-    return te.compute([sum(side) for side in sides], element, "pad")
+    return (pads.get(mode) or refuse(f"the mode {mode!r}"))(x, before, after, "pad")
 
 
 def scaled_sum(a: te.Tensor, alpha: Any, b: Any, beta: Any) -> Any:

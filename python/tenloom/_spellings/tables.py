@@ -91,7 +91,7 @@ def _from(module: str, names: str) -> dict[str, str]:
 
 
 _DEVICES = {
-    **_from("_compat.forms", "rocm metal vulkan vpi ext_dev"),
+    **_from("_compat.forms", "rocm metal vulkan vpi ext_dev hexagon"),
     "cl": "runtime.opencl",
     "gpu": "runtime.cuda",
     "context": "runtime.device",
@@ -105,6 +105,14 @@ _RELAX_TYPES = {
     "StructInfo": "relax.type.Type",
     "ObjectStructInfo": "relax.type.AnyType",
     "ObjectType": "relax.type.AnyType",
+}
+
+_SHORT_DTYPES = {
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "bf16": "bfloat16",
+    "boolean": "bool",
 }
 
 NAMES = {
@@ -124,10 +132,11 @@ NAMES = {
         "convert": "ir.attrs.as_nodes",
         "get_env_func": "ir.EnvFunc",
         "register_func": "register_global_func",
+        "DataTypeCode": "_compat.forms.DataTypeCode",
         "TVMError": "error.Error",
         "build_config": "_compat.options.build_config",
     },
-    "tenloom.te": {"size_var": "te.var", "trace": "tirx.trace"},
+    "tenloom.te": {"size_var": "te.var", **_from("tirx", "CommReducer Reduce trace")},
     "tenloom.ir": {
         **_from("tirx.expr", "PrimExpr Op"),
         **_from("relax.expr", "Call Constant Expr StringImm Tuple TupleGetItem Var"),
@@ -154,7 +163,10 @@ NAMES = {
         "call_intrin": "_compat.intrinsics.call_intrin",
         "tvm_call_packed": "tirx.call_packed",
         **_from("_compat.nodes", "AttrStmt Load Store"),
+        **_from("_compat.script_forms", "vectorlow vectorhigh vectorcombine"),
         "LetStmt": "tirx.Bind",
+        "address_of": "script.tirx.address_of",
+        "convert": "ir.attrs.as_nodes",
     },
     "tenloom.s_tir": {"BlockRV": "s_tir.SBlockRV"},
     "tenloom.s_tir.schedule": {"BlockRV": "s_tir.SBlockRV", "ScheduleError": "error.ScheduleError"},
@@ -162,12 +174,21 @@ NAMES = {
         "block": "script.tirx.sblock",
         "block_attr": "script.tirx.sblock_attr",
         **_from("_compat.script_forms", "var LetStmt Assert Call"),
+        **_from("_compat.script_forms", "vectorlow vectorhigh vectorcombine"),
+        **_from("tirx", "BufferLoad CommReducer IterVar Let Reduce Var"),
+        **{short: f"script.tirx.{dtype}" for short, dtype in _SHORT_DTYPES.items()},
+        "bind": "_compat.script_forms.LetStmt",
+        "Bind": "_compat.script_forms.LetStmt",
+        "fabs": "tirx.abs",
+        "fma": "script.tirx.muladd",
+        "Range": "ir.Range",
         "call_intrin": "_compat.intrinsics.call_intrin",
         "tvm_call_packed": "tirx.call_packed",
     },
     "tenloom.runtime": {
         **_DEVICES,
         **_from("_compat.ffi", "Object String"),
+        "DataTypeCode": "_compat.forms.DataTypeCode",
         "ShapeTuple": "runtime.Shape",
         "NDArray": "runtime.Tensor",
         "PackedFunc": "runtime.Function",
@@ -186,8 +207,14 @@ NAMES = {
     "tenloom.topi": {
         **_from("topi.utils", "get_const_tuple"),
         "tensor_size": "topi.ndarray_size",
+        "index_tensor": "topi.adv_index",
     },
-    "tenloom.topi.nn": _from("_compat.forms", "pool"),
+    "tenloom.topi.nn": {
+        **_from("_compat.forms", "pool"),
+        **_from("topi", "add concatenate strided_slice"),
+        **_from("topi.utils", "equal_const_int get_const_int get_const_tuple simplify"),
+        **_from("topi._layout", "get_pad_tuple1d get_pad_tuple3d"),
+    },
 }
 
 
@@ -195,8 +222,22 @@ def _ffi_token(value: Any) -> Callable[[], Any]:
     return lambda: importlib.import_module("tenloom._compat.real_ffi").token_of(value)
 
 
+def _flat_index(access: Any) -> Any:
+    first, *rest = access.indices or [0]
+    for index, extent in zip(rest, access.buffer.shape[1:], strict=True):
+        first = first * extent + index
+    return first
+
+
+_FLAT_ACCESS: dict[str, Callable[[Any], Any]] = {
+    "buffer_var": attrgetter("buffer.data"),
+    "index": _flat_index,
+}
+
 MEMBERS: dict[str, dict[str, Callable[[Any], Any]]] = {
     "For": {"for_type": attrgetter("kind")},
+    "BufferLoad": _FLAT_ACCESS,
+    "BufferStore": _FLAT_ACCESS,
     "Call": {"name": lambda call: str(call.op)},
     "PrimFunc": {"__tvm_ffi_object__": _ffi_token},
     "IRModule": {"__tvm_ffi_object__": _ffi_token},

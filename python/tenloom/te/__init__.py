@@ -4,7 +4,7 @@ from typing import Any
 
 from tenloom import _spellings
 from tenloom.te._control import cond, loop, size_from, update, while_loop
-from tenloom.te._extern import extern
+from tenloom.te._extern import extern, extern_primfunc
 from tenloom.te._intrinsic import TensorIntrin, decl_tensor_intrin
 from tenloom.te.autodiff import gradient, stop_gradient
 from tenloom.te.operation import (
@@ -49,6 +49,7 @@ __all__ = [
     "create_schedule",
     "decl_tensor_intrin",
     "extern",
+    "extern_primfunc",
     "gradient",
     "loop",
     "max",

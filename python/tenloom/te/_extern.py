@@ -9,7 +9,7 @@ from tenloom import _core, error
 from tenloom.ir import Node
 from tenloom.runtime import DataType
 from tenloom.te.tensor import Tensor
-from tenloom.tirx import Buffer
+from tenloom.tirx import Buffer, PrimFunc
 from tenloom.tirx._operands import as_list, as_shape, jit_rules
 from tenloom.tirx._truth import formula_over
 from tenloom.tirx.function import with_real_layouts
@@ -85,3 +85,26 @@ def extern(
     if rules:
         rules.memory.add(outputs)
     return outputs[0] if len(outputs) == 1 else outputs
+
+
+def extern_primfunc(input_tensors: Sequence[Tensor], primfunc: PrimFunc, **kwargs: Any) -> Any:
+    """The tensors that `primfunc` fills. Its first parameters are the inputs, and the rest are the
+    outputs. The other arguments are as for `extern`."""
+    count = len(input_tensors)
+    if len(primfunc.params) <= count or not all(isinstance(x, Buffer) for x in primfunc.params):
+        raise error.ValueError(
+            f"extern_primfunc: expected a function of {count} input buffers, and then of outputs"
+        )
+    # A copy shares no buffer and no variable with another use of the same function.
+    copy: Any = _core.load_json(_core.save_json(primfunc))
+    given = [_core.buffer_like(x.name, x.shape, x.dtype) for x in input_tensors]
+    if [x.dtype for x in given] != [x.dtype for x in copy.params[:count]]:
+        raise error.TypeError(f"extern_primfunc: {given} do not have the dtypes of {copy.params}")
+    function = copy.specialize(dict(zip(copy.params, given, strict=False)))
+    outputs = function.params[count:]
+
+    def body(ins: list[Buffer], outs: list[Buffer]) -> Any:
+        return _core.substitute(function.body, list(zip(function.params, ins + outs, strict=True)))
+
+    shapes, dtypes = [list(x.shape) for x in outputs], [x.dtype for x in outputs]
+    return extern(shapes, input_tensors, body, dtype=dtypes, **kwargs)

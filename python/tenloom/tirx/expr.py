@@ -373,6 +373,7 @@ def GE(a: ExprLike, b: ExprLike) -> PrimExpr:
 
 
 @stands_for("Load")
+@with_old_members
 class BufferLoad(_Built):
     buffer: Any = field("buffer")
     indices: Array[PrimExpr] = field("indices")

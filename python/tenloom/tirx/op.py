@@ -43,6 +43,7 @@ __all__ = [
     "cast",
     "ceil",
     "ceildiv",
+    "clz",
     "copysign",
     "cos",
     "cosh",
@@ -70,6 +71,7 @@ __all__ = [
     "log1p",
     "log2",
     "log10",
+    "logaddexp",
     "max_value",
     "min_value",
     "multiply",
@@ -189,6 +191,27 @@ def ldexp(x: ExprLike, exponent: ExprLike) -> PrimExpr:
     return (value.astype("float64") * exp2(third) * exp2(third) * exp2(whole - 2 * third)).astype(
         dtype
     )
+
+
+@on_tensors_too
+def logaddexp(a: ExprLike, b: ExprLike) -> PrimExpr:
+    """`log(exp(a) + exp(b))`, without overflow."""
+    x, y = as_exprs(a, b)
+    # Equal infinities have no difference.
+    gap = if_then_else(x.equal(y), beside(0, x), abs(x - y))
+    return binary("Max", x, y) + log1p(exp(-gap))
+
+
+@on_tensors_too
+def clz(x: ExprLike) -> PrimExpr:
+    """How many zeros precede the highest bit that is set, as an int32."""
+    value = as_expr(x)
+    if not value.dtype._is_integer:
+        raise error.TypeError(f"clz: expected an integer, got {value.dtype}")
+    # Every bit below the highest is set too, which leaves only the leading zeros.
+    for step in range(value.dtype.bits.bit_length() - 1):
+        value = bitwise_or(value, shift_right(value, beside(1 << step, value)))
+    return popcount(~value).astype(DataType("int32")._with_lanes(value.dtype.lanes))
 
 
 @on_tensors_too

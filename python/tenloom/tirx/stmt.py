@@ -62,6 +62,7 @@ class _Annotated(Stmt):
 
 
 @stands_for("Store")
+@with_old_members
 class BufferStore(_Built):
     buffer: Buffer = field("buffer")
     indices: Array[PrimExpr] = field("indices")

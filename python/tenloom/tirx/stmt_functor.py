@@ -11,6 +11,8 @@ from tenloom.tirx._operands import ExprLike, as_expr
 
 __all__ = ["ir_transform", "post_order_visit", "pre_order_visit", "substitute"]
 
+_OLD_CLASSES = {"Block": "SBlock", "LetStmt": "Bind", "Load": "BufferLoad", "Store": "BufferStore"}
+
 
 def post_order_visit(stmt: Node, fvisit: Callable[[Any], object]) -> None:
     """Each node once, after its children."""
@@ -44,7 +46,8 @@ def ir_transform(
 ) -> Any:
     """Each function gives a node's replacement, or None. What `preorder` replaces is not entered.
     `only_enable` names the classes that they see, such as "tirx.For"."""
-    names = {name.rpartition(".")[2] for name in only_enable or ()}
+    given = (name.rpartition(".")[2] for name in only_enable or ())
+    names = {_OLD_CLASSES.get(name, name) for name in given}
 
     def tried(function: Callable[[Any], Any] | None, node: Node) -> Any:
         return function(node) if function and (not names or type(node).__name__ in names) else None

@@ -77,3 +77,6 @@ def get_pad_tuple(padding: Any, kernel: Sequence[Extent]) -> tuple[Extent, ...]:
     """The padding before each axis, and then that after each."""
     before, after = padding_of("get_pad_tuple", padding, kernel)
     return (*before, *after)
+
+
+get_pad_tuple1d = get_pad_tuple3d = get_pad_tuple

@@ -12,8 +12,8 @@ from typing import Any
 
 from tenloom import error, te
 from tenloom.tirx._reduction import plain_sum
-from tenloom.topi._shapes import Extent, axes_of, shape_of
-from tenloom.topi.broadcast import broadcast_shape, stretched_indices
+from tenloom.topi._shapes import Extent, axes_of, equal_const_int, shape_of
+from tenloom.topi.broadcast import broadcast_shape, broadcast_to, stretched_indices
 
 __all__ = ["einsum", "matmul", "tensordot"]
 
@@ -22,9 +22,11 @@ Label = str | int
 Term = tuple[te.Tensor, Sequence[Label]]
 
 
-def contracted(name: str, terms: Sequence[Term], result: Sequence[Label], dtype: Any = None) -> Any:
+def contracted(
+    name: str, terms: Sequence[Term], result: Sequence[Label], dtype: Any = None, stage: str = ""
+) -> Any:
     """Axes with the same label go together, and those that `result` lacks are summed. Only the
-    result's are broadcast."""
+    result's are broadcast. `stage` replaces the usual name of the result."""
     seen: dict[Label, list[Extent]] = collections.defaultdict(list)
     for tensor, labels in terms:
         if len(labels) != len(shape_of(tensor)):
@@ -60,12 +62,35 @@ def contracted(name: str, terms: Sequence[Term], result: Sequence[Label], dtype:
         total = te.max if product.dtype == "bool" else plain_sum
         return total(product, axis=list(steps.values())) if steps else product
 
-    return te.compute([extents[label] for label in result], element, f"T_{name}", name)
+    return te.compute([extents[label] for label in result], element, stage or f"T_{name}", name)
 
 
 def _labels(text: str, spare_axes: int) -> list[Label]:
     before, dots, after = text.partition("...")
     return [*before, *(range(spare_axes, 0, -1) if dots else ()), *after]
+
+
+def _with_sums_broadcast(terms: Sequence[Term], result: Sequence[Label]) -> list[Term]:
+    """Unlike a matrix product, `einsum` also stretches an axis that it sums."""
+    longer = {
+        label: extent
+        for tensor, labels in terms
+        for label, extent in zip(labels, shape_of(tensor), strict=False)
+        if label not in result and not equal_const_int(extent, 1)
+    }
+
+    def stretched(tensor: te.Tensor, labels: Sequence[Label]) -> Any:
+        shape = list(shape_of(tensor))
+        short = [
+            (d, label)
+            for d, (label, extent) in enumerate(zip(labels, shape, strict=False))
+            if label in longer and equal_const_int(extent, 1)
+        ]
+        for d, label in short:
+            shape[d] = longer[label]
+        return broadcast_to(tensor, shape) if short else tensor
+
+    return [(stretched(tensor, labels), labels) for tensor, labels in terms]
 
 
 def einsum(subscripts: str, *operand: te.Tensor) -> Any:
@@ -89,6 +114,7 @@ def einsum(subscripts: str, *operand: te.Tensor) -> Any:
         raise error.ValueError(
             f"einsum: the result of {subscripts!r} repeats a label, or has one of its own"
         )
+    terms = _with_sums_broadcast(terms, result)
     while len(terms) > 2:
         needed = {*result, *(label for _, labels in terms[2:] for label in labels)}
         kept = [label for label in dict.fromkeys([*terms[0][1], *terms[1][1]]) if label in needed]
@@ -97,7 +123,12 @@ def einsum(subscripts: str, *operand: te.Tensor) -> Any:
 
 
 def batched_product(
-    name: str, a: te.Tensor, b: te.Tensor, transposes: tuple[bool, bool], dtype: Any = None
+    name: str,
+    a: te.Tensor,
+    b: te.Tensor,
+    transposes: tuple[bool, bool],
+    dtype: Any = None,
+    stage: str = "",
 ) -> Any:
     """Of the last two axes of each. The others broadcast."""
     rank_a, rank_b = len(shape_of(a)), len(shape_of(b))
@@ -105,18 +136,18 @@ def batched_product(
         (a, _labels("...ki" if transposes[0] else "...ik", rank_a - 2)),
         (b, _labels("...jk" if transposes[1] else "...kj", rank_b - 2)),
     ]
-    return contracted(name, terms, _labels("...ij", max(rank_a, rank_b) - 2), dtype)
+    return contracted(name, terms, _labels("...ij", max(rank_a, rank_b) - 2), dtype, stage)
 
 
 def matmul(a: te.Tensor, b: te.Tensor, transp_a: bool = False, transp_b: bool = False) -> Any:
     return batched_product("matmul", a, b, (transp_a, transp_b))
 
 
-def matrix_product(a: te.Tensor, b: te.Tensor, dtype: Any = None) -> Any:
+def matrix_product(a: te.Tensor, b: te.Tensor, dtype: Any = None, *, stage: str = "") -> Any:
     """As NumPy's `@`, for which either may be a vector."""
     if a.ndim > 1 and b.ndim > 1:
-        return batched_product("matmul", a, b, (False, False), dtype)
-    return contracted("tensordot", *_paired(a, b, (-1, -min(b.ndim, 2))), dtype)
+        return batched_product("matmul", a, b, (False, False), dtype, stage)
+    return contracted("tensordot", *_paired(a, b, (-1, -min(b.ndim, 2))), dtype, stage)
 
 
 def tensordot(a: te.Tensor, b: te.Tensor, axes: Any = 2) -> Any:

@@ -10,10 +10,19 @@ from tenloom import error, te
 from tenloom.runtime import DataType
 from tenloom.topi._indexing import from_either_end
 from tenloom.topi._shapes import axis_of, get_const_int, of_shape, replaced, shape_of
-from tenloom.topi.broadcast import elementwise
+from tenloom.topi.broadcast import broadcast_shape, broadcast_to, elementwise, stretched_indices
 from tenloom.topi.math import cast, full
+from tenloom.topi.transform import slice_bounds
 
-__all__ = ["scatter", "scatter_add", "scatter_elements", "scatter_nd", "sparse_to_dense"]
+__all__ = [
+    "index_put",
+    "scatter",
+    "scatter_add",
+    "scatter_elements",
+    "scatter_nd",
+    "slice_scatter",
+    "sparse_to_dense",
+]
 
 _REDUCTIONS = ("update", "add", "mul", "mean", "min", "max")
 
@@ -123,3 +132,33 @@ def sparse_to_dense(
         return list(map(from_either_end, point, shape)), values(*i[: values.ndim])
 
     return scattered("sparse_to_dense", full(shape, values.dtype, fill), own[:1], write, "update")
+
+
+def index_put(
+    data: te.Tensor, indices: Sequence[te.Tensor], values: te.Tensor, accumulate: bool = False
+) -> Any:
+    """`data` after NumPy's `data[*indices] = values`, or after adding each value there."""
+    own = shape_of(data)
+    points = broadcast_shape("index_put", [shape_of(x) for x in indices])
+    shape = [*points, *own[len(indices) :]]
+    spread = broadcast_to(values, shape)
+
+    def write(*i: Any) -> tuple[Any, Any]:
+        chosen = (x(*stretched_indices(x.shape, i[: len(points)])) for x in indices)
+        return [*map(from_either_end, chosen, own), *i[len(points) :]], spread(*i)
+
+    return scattered("index_put", data, shape, write, "add" if accumulate else "update")
+
+
+def slice_scatter(
+    input_tensor: te.Tensor, src: te.Tensor, start: Any, end: Any, step: Any, axis: int = 0
+) -> Any:
+    """A list of one tensor: `input_tensor`, with `src` in the place of a slice along one axis."""
+    d, stride = axis_of("slice_scatter", axis, input_tensor.ndim), get_const_int(step)
+    own = shape_of(input_tensor)
+    first, count = slice_bounds(own[d], start, end, stride)
+    rows = of_shape("slice_scatter", "src", src, replaced(own, d, count))
+    result = te.update(
+        input_tensor, rows.shape, lambda *i: (replaced(i, d, first + i[d] * stride), rows(*i))
+    )
+    return [result]

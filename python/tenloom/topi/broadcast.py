@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenloom import error, te
-from tenloom.tirx._operands import as_expr, as_exprs, beside, jit_rules
+from tenloom.tirx._operands import as_expr, as_exprs, jit_rules
 from tenloom.topi._shapes import Extent, common_extent, equal_const_int, get_const_tuple, shape_of
 
 __all__ = [
@@ -121,12 +121,6 @@ def _floor_divide(a: Any, b: Any) -> Any:
     return te.if_then_else(b == 0, a / b, down)
 
 
-def _log_add_exp(a: Any, b: Any) -> Any:
-    # Equal infinities have no difference.
-    gap = te.if_then_else(a == b, beside(0, a), te.abs(a - b))
-    return te.max(a, b) + te.log1p(te.exp(-gap))
-
-
 add = _of_two("add", operator.add)
 subtract = _of_two("subtract", operator.sub)
 multiply = _of_two("multiply", operator.mul)
@@ -140,7 +134,7 @@ minimum = _of_two("minimum", te.min)
 power = _of_two("power", te.power)
 atan2 = _of_two("atan2", te.atan2)
 hypot = _of_two("hypot", te.hypot)
-log_add_exp = _of_two("log_add_exp", _log_add_exp)
+log_add_exp = _of_two("log_add_exp", te.logaddexp)
 left_shift = _of_two("left_shift", operator.lshift)
 right_shift = _of_two("right_shift", operator.rshift)
 greater = _of_two("greater", operator.gt)

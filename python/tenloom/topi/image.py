@@ -31,12 +31,20 @@ _COORDINATES: dict[str, Callable[[Any, Any, Any], tuple[Any, Any]]] = {
     "asymmetric": lambda i, old, new: (i * old, new),
     "tf_half_pixel_for_nn": lambda i, old, new: ((2 * i + 1) * old, 2 * new),
 }
+
+
+def _to_even(a: Any, b: Any) -> Any:
+    """The integer nearest to `a / b`, and the even one at a tie."""
+    up = (2 * a + b) // (2 * b)
+    return te.if_then_else((2 * a + b) % (2 * b) == 0, up - up % 2, up)
+
+
 _ROUNDINGS: dict[str, Callable[[Any, Any], Any]] = {
     "floor": lambda a, b: a // b,
     "ceil": lambda a, b: (a + b - 1) // b,
     "round_prefer_floor": lambda a, b: (2 * a + b - 1) // (2 * b),
     "round_prefer_ceil": lambda a, b: (2 * a + b) // (2 * b),
-    "round": lambda a, b: (2 * a + b) // (2 * b),
+    "round": _to_even,
 }
 
 

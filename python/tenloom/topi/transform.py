@@ -11,6 +11,7 @@ from typing import Any
 
 from tenloom import error, te
 from tenloom.tirx._operands import jit_rules
+from tenloom.topi._layout import positive, windows_in
 from tenloom.topi._shapes import (
     Extent,
     axes_of,
@@ -38,10 +39,12 @@ __all__ = [
     "expand_like",
     "flip",
     "layout_transform",
+    "meshgrid",
     "ndarray_size",
     "repeat",
     "reshape",
     "shape",
+    "sliding_window",
     "split",
     "squeeze",
     "stack",
@@ -370,3 +373,40 @@ def ndarray_size(array: te.Tensor, dtype: Any = "int32") -> Any:
         "ndarray_size",
         "injective",
     )
+
+
+def meshgrid(a_tuple: Sequence[te.Tensor], indexing: str = "ij") -> Any:
+    if indexing not in ("ij", "xy") or any(x.ndim > 1 for x in a_tuple):
+        raise error.ValueError("meshgrid: expected vectors, and the indexing 'ij' or 'xy'")
+    vectors, axes = [reshape(x, [-1]) for x in a_tuple], list(range(len(a_tuple)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    shape = [vectors[d].shape[0] for d in axes]
+    return [
+        te.compute(shape, lambda *i, x=x, d=d: x(i[d]), "meshgrid")
+        for x, d in zip(vectors, axes, strict=True)
+    ]
+
+
+def sliding_window(
+    data: te.Tensor, axis: int, window_shape: Sequence[Extent], strides: Sequence[Extent]
+) -> Any:
+    """The axes from `axis` on become the places of a window, and then the points in one."""
+    own = shape_of(data)
+    first = axis_of("sliding_window", axis, len(own))
+    spans, steps = (
+        positive("sliding_window", x, len(own) - first) for x in (window_shape, strides)
+    )
+    counts = [
+        windows_in("sliding_window", *sizes)
+        for sizes in zip(own[first:], spans, steps, strict=True)
+    ]
+
+    def source(i: Any) -> list[Any]:
+        places, points = i[first : len(own)], i[len(own) :]
+        return [
+            *i[:first],
+            *(p * step + k for p, step, k in zip(places, steps, points, strict=True)),
+        ]
+
+    return _moved("sliding_window", data, [*own[:first], *counts, *spans], source)

@@ -16,11 +16,8 @@ from tenloom.relax.op._table import (
     require_integers,
     require_one_dtype,
 )
-from tenloom.topi._indexing import from_either_end
-from tenloom.topi._scatter import scattered
 from tenloom.topi._selection import groups_of
 from tenloom.topi._shapes import axis_of, prod, replaced, shape_of
-from tenloom.topi.broadcast import broadcast_shape, stretched_indices
 
 __all__ = [
     "argsort",
@@ -82,16 +79,7 @@ def index_tensor(data: Tensor, indices: Tensors) -> Any:
 @operator("index_put")
 def index_put(data: Tensor, indices: Tensors, values: Tensor, accumulate: bool = False) -> Any:
     require_one_dtype(data, values)
-    own = shape_of(data)
-    points = broadcast_shape("index_put", [shape_of(require_integers(x)) for x in indices])
-    shape = [*points, *own[len(indices) :]]
-    spread = topi.broadcast_to(values, shape)
-
-    def write(*i: Any) -> tuple[Any, Any]:
-        chosen = (x(*stretched_indices(x.shape, i[: len(points)])) for x in indices)
-        return [*map(from_either_end, chosen, own), *i[len(points) :]], spread(*i)
-
-    return scattered("index_put", data, shape, write, "add" if accumulate else "update")
+    return topi.index_put(data, list(map(require_integers, indices)), values, accumulate)
 
 
 @operator("scatter_elements")

@@ -97,7 +97,8 @@ def matmul(x1: Tensor, x2: Tensor, out_dtype: Any = None) -> Any:
         require_one_dtype(x1, x2)
     if not (x1.ndim and x2.ndim):
         raise error.ValueError("an operand has no axes: use multiply")
-    return matrix_product(x1, x2, out_dtype)
+    # Schedules that follow LegalizeOps ask for the block by this name.
+    return matrix_product(x1, x2, out_dtype, stage="matmul")
 
 
 def linear(data: Any, weight: Any, bias: Any = None, out_dtype: Any = None) -> Call:

@@ -249,16 +249,7 @@ def flip(data: Tensor, axis: int) -> Any:
 
 @operator("meshgrid")
 def meshgrid(tensors: Tensors, indexing: str = "ij") -> Any:
-    if indexing not in ("ij", "xy") or any(x.ndim > 1 for x in tensors):
-        raise error.ValueError("expected vectors, and the indexing 'ij' or 'xy'")
-    vectors, axes = [topi.reshape(x, [-1]) for x in tensors], list(range(len(tensors)))
-    if indexing == "xy":
-        axes[:2] = axes[1::-1]
-    shape = [vectors[d].shape[0] for d in axes]
-    return [
-        te.compute(shape, lambda *i, x=x, d=d: x(i[d]), "meshgrid")
-        for x, d in zip(vectors, axes, strict=True)
-    ]
+    return topi.meshgrid(tensors, indexing)
 
 
 @operator("strided_slice")
@@ -317,13 +308,7 @@ def slice_scatter(
     input_tensor: Tensor, src: Tensor, start: Scalar, end: Scalar, step: Scalar, axis: int = 0
 ) -> Any:
     require_one_dtype(input_tensor, src)
-    d, stride = axis_of("slice_scatter", axis, input_tensor.ndim), get_const_int(step)
-    own = shape_of(input_tensor)
-    first, count = topi.transform.slice_bounds(own[d], start, end, stride)
-    rows = of_shape("slice_scatter", "src", src, replaced(own, d, count))
-    return te.update(
-        input_tensor, rows.shape, lambda *i: (replaced(i, d, first + i[d] * stride), rows(*i))
-    )
+    return topi.slice_scatter(input_tensor, src, start, end, step, axis)[0]
 
 
 @operator("collapse_sum_to", kernel_name="collapse_sum")

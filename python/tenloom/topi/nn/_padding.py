@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenloom import error, te
 from tenloom.topi._layout import Layout
 from tenloom.topi._shapes import Extent, equal_const_int, for_each_axis, larger, shape_of
 
-__all__ = ["dilate", "mirror_pad", "pad"]
+__all__ = ["circular_pad", "dilate", "mirror_pad", "pad", "reflect_pad", "replicate_pad"]
 
 
 def _sides(user: str, data: te.Tensor, before: Any, after: Any) -> list[tuple[Extent, ...]]:
@@ -89,6 +89,46 @@ def mirror_pad(
         name,
         "injective,pad",
     )
+
+
+def _padding_from(
+    user: str, usual_name: str, source: Callable[[Any, Extent], Any]
+) -> Callable[..., Any]:
+    """`source` takes any position along an axis, and its extent, to a position inside."""
+
+    def function(
+        data: te.Tensor,
+        pad_before: Sequence[Extent],
+        pad_after: Sequence[Extent] | None = None,
+        name: str = usual_name,
+    ) -> Any:
+        sides = _sides(user, data, pad_before, pad_after)
+
+        def subscript(i: Any, n: Extent, before: Extent, after: Extent) -> Any:
+            is_plain = equal_const_int(before, 0) and equal_const_int(after, 0)
+            return i if is_plain else source(i - before, n)
+
+        return te.compute(
+            [sum(side) for side in sides],
+            lambda *point: data(
+                *(subscript(i, *side) for i, side in zip(point, sides, strict=True))
+            ),
+            name,
+        )
+
+    function.__name__ = function.__qualname__ = user
+    return function
+
+
+replicate_pad = _padding_from(
+    "replicate_pad", "ReplicatePadInput", lambda i, n: te.max(te.min(i, n - 1), 0)
+)
+circular_pad = _padding_from("circular_pad", "CircularPadInput", lambda i, n: i % n)
+reflect_pad = _padding_from(
+    "reflect_pad",
+    "ReflectPadInput",
+    lambda i, n: n - 1 - te.abs(i % te.max(2 * n - 2, 1) - (n - 1)),
+)
 
 
 def dilate(

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from tenloom import error, te
 from tenloom.topi._layout import Layout, positive
 from tenloom.topi._shapes import is_known, prod, shape_of
-from tenloom.topi.image import resize2d
+from tenloom.topi.image import resize2d, resize3d
 from tenloom.topi.nn._padding import pad
 from tenloom.topi.transform import reshape, transpose
 
@@ -17,9 +18,18 @@ __all__ = [
     "space_to_batch_nd",
     "space_to_depth",
     "upsampling",
+    "upsampling3d",
 ]
 
-_METHODS = {"bilinear": "linear", "bicubic": "cubic"}
+_METHODS = {"bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}
+
+
+def _scaled(user: str, data: te.Tensor, layout: str, scales: Sequence[float]) -> list[Any]:
+    ratios = (float(scale).as_integer_ratio() for scale in scales)
+    return [
+        (2 * n * top + bottom) // (2 * bottom)
+        for n, (top, bottom) in zip(Layout(user, layout, data).shape[2:], ratios, strict=True)
+    ]
 
 
 def upsampling(
@@ -30,13 +40,7 @@ def upsampling(
     method: str = "nearest_neighbor",
     align_corners: bool = False,
 ) -> Any:
-    ratios = (float(scale).as_integer_ratio() for scale in (scale_h, scale_w))
-    size = [
-        (2 * n * top + bottom) // (2 * bottom)
-        for n, (top, bottom) in zip(
-            Layout("upsampling", layout, data).shape[2:], ratios, strict=True
-        )
-    ]
+    size = _scaled("upsampling", data, layout, [scale_h, scale_w])
     return resize2d(
         data,
         None,
@@ -44,6 +48,21 @@ def upsampling(
         layout,
         _METHODS.get(method, method),
         "align_corners" if align_corners else "asymmetric",
+    )
+
+
+def upsampling3d(
+    data: te.Tensor,
+    scale_d: float,
+    scale_h: float,
+    scale_w: float,
+    layout: str = "NCDHW",
+    method: str = "nearest_neighbor",
+    coordinate_transformation_mode: str = "half_pixel",
+) -> Any:
+    size = _scaled("upsampling3d", data, layout, [scale_d, scale_h, scale_w])
+    return resize3d(
+        data, None, size, layout, _METHODS.get(method, method), coordinate_transformation_mode
     )
 
 

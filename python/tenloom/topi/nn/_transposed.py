@@ -29,7 +29,9 @@ __all__ = [
     "conv1d_transpose_ncw",
     "conv2d_transpose_nchw",
     "conv3d_transpose_ncdhw",
+    "group_conv1d_transpose_ncw",
     "group_conv2d_transpose_nchw",
+    "group_conv3d_transpose_ncdhw",
 ]
 
 
@@ -204,4 +206,6 @@ def _transposed(layout: str) -> Callable[..., Any]:
 conv1d_transpose_ncw, conv2d_transpose_nchw, conv3d_transpose_ncdhw = map(
     _transposed, ["NCW", "NCHW", "NCDHW"]
 )
+group_conv1d_transpose_ncw = conv1d_transpose_ncw
 group_conv2d_transpose_nchw = conv2d_transpose_nchw
+group_conv3d_transpose_ncdhw = conv3d_transpose_ncdhw
