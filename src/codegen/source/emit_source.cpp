@@ -129,9 +129,7 @@ class Writer {
   }
 
   std::string type(DType dtype) const {
-    if (dtype.is_vector() || dtype == kHandle)
-      fail(ErrorKind::kValue, "a GPU's kernel cannot have values of ", dtype,
-           ": write loops, and vectorize them");
+    if (dtype == kHandle) fail(ErrorKind::kValue, "a GPU's kernel cannot have values of ", dtype);
     if (dtype.is_bool()) return "bool";
     if (dtype.is_index()) return kernel_.has_small_indices ? "i32" : "i64";
     if (dtype.is_float() && !dtype.is_half()) return dtype.bits == 32 ? "float" : "double";
@@ -173,9 +171,6 @@ class Writer {
     if (const auto* number = e.as<IntImm>()) return integer(*number);
     if (const auto* number = e.as<FloatImm>()) return real(*number);
     if (const auto* read = e.as<Load>()) {
-      if (read->mask || read->indices[0]->dtype.is_vector())
-        fail(ErrorKind::kValue,
-             "a GPU's kernel cannot load vectors: write loops, and vectorize them");
       const std::string value = element(read->buffer, read->indices[0]);
       return e->dtype.is_bool() ? concat('(', value, " != 0)") : value;
     }

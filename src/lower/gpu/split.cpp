@@ -8,6 +8,7 @@
 #include "ir/build.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
+#include "lower/gpu/scalarize.h"
 #include "lower/passes.h"
 #include "lower/trace.h"
 #include "runtime/gpu/device_code.h"
@@ -266,7 +267,9 @@ PrimFuncRef split_kernels(const PrimFuncRef& func, const Gpu& gpu,
   const Stmt body = rewrite<Evaluate>(remove_blocks(func->body), [](const Evaluate& s) {
     return as_call(s.value, Intrinsic::kPrefetch) ? sequence({}) : nullptr;
   });
-  return with(*func, [&](PrimFunc& host) { host.body = Splitter(gpu, kernels).stmt(body); });
+  return with(*func, [&](PrimFunc& host) {
+    host.body = Splitter(gpu, kernels).stmt(scalarize_vectors(body));
+  });
 }
 
 }  // namespace tenloom::lower
