@@ -5,6 +5,8 @@
 #include <llvm-c/Target.h>
 #include <llvm/IR/GlobalValue.h>
 
+#include <regex>
+
 #include "codegen/llvm/unit.h"
 
 namespace tenloom::codegen {
@@ -27,6 +29,23 @@ void make_position_independent(Value symbol) {
   if (LLVMIsDeclaration(symbol) == 0) return;
   LLVMSetVisibility(symbol, LLVMDefaultVisibility);
   llvm::unwrap<llvm::GlobalValue>(symbol)->setDSOLocal(false);
+}
+
+/// Without the numbers of attribute groups and metadata, which depend on the rest of its module.
+std::string definition_of(Value symbol) {
+  static const std::regex kNumbered(R"([#!]\d+)");
+  return std::regex_replace(take_message(LLVMPrintValueToString(symbol)), kNumbered, "");
+}
+
+/// Two texts may have one helper in common. Under one name they must mean the same by it.
+void yield_to_earlier(Value symbol, Value earlier, const std::string& user) {
+  const auto is_exported = [](Value v) {
+    return v && !LLVMIsDeclaration(v) && LLVMGetLinkage(v) == LLVMExternalLinkage;
+  };
+  if (!is_exported(symbol) || !is_exported(earlier)) return;
+  if (definition_of(symbol) != definition_of(earlier))
+    fail(ErrorKind::kValue, user, ": two texts define ", name_of(symbol), " in different ways");
+  LLVMSetLinkage(symbol, LLVMLinkOnceAnyLinkage);
 }
 
 }  // namespace
@@ -53,11 +72,13 @@ void Unit::link(const std::string& source, const std::string& user) {
   LLVMSetModuleDataLayout(parsed, LLVMGetModuleDataLayout(module()));
   for (Value f = LLVMGetFirstFunction(parsed); f; f = LLVMGetNextFunction(f)) {
     if (!LLVMIsDeclaration(f)) imported_.insert(name_of(f));
+    yield_to_earlier(f, LLVMGetNamedFunction(module(), name_of(f).c_str()), user);
     make_position_independent(f);
   }
   for (Value v = LLVMGetFirstGlobal(parsed); v; v = LLVMGetNextGlobal(v)) {
     if (LLVMIsThreadLocal(v) != 0)
       fail(ErrorKind::kValue, user, ": expected no thread-local variable, got ", name_of(v));
+    yield_to_earlier(v, LLVMGetNamedGlobal(module(), name_of(v).c_str()), user);
     make_position_independent(v);
   }
   if (LLVMLinkModules2(module(), other.release()) != 0)

@@ -94,6 +94,36 @@ def test_imported_llvm_reaches_its_variables(declaration):
     np.testing.assert_array_equal(run(adding(declaration), [x], x), x + 1)
 
 
+def changed_twice(first, second):
+    @T.prim_func
+    def main(A: T.Buffer(4, "int32")):
+        for i in T.serial(4, annotations={"pragma_import_llvm": first}):
+            A[i] = T.call_extern("int32", "change", A[i])
+        for i in T.serial(4, annotations={"pragma_import_llvm": second}):
+            A[i] = T.call_extern("int32", "again", A[i])
+
+    tenloom.compile(main)(x := np.arange(4, dtype="int32"))
+    return x.tolist()
+
+
+def test_two_imported_texts_may_define_a_symbol_alike():
+    change = """
+        @step = global i32 10
+        define i32 @change(i32 %x) {
+          %amount = load i32, i32* @step
+          %sum = add i32 %x, %amount
+          ret i32 %sum
+        }"""
+    again = """
+        define i32 @again(i32 %x) {
+          %y = call i32 @change(i32 %x)
+          ret i32 %y
+        }"""
+    assert changed_twice(change, change + again) == [20, 21, 22, 23]
+    with pytest.raises(ValueError, match="define change in different ways"):
+        changed_twice(change, change.replace("add", "sub") + again)
+
+
 def test_imported_llvm_that_cannot_be_linked_is_refused():
     with pytest.raises(ValueError, match="thread-local"):
         adding("thread_local global i32 1")
