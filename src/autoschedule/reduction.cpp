@@ -191,10 +191,10 @@ void accumulate_in_cascade(schedule::Schedule& s, const std::string& block, cons
     if (cut.loop) s.accumulate(block, s.split(cut.loop, cut.factor).second, "local");
     s.accumulate(block, depth[1].var, "local");
   }
-  // A range from data is most often short. Split from the inside, each level gets a bound of its
-  // own.
+  // A range that is not known may be short. Split from the inside, each level gets a bound of its
+  // own, and no time goes to empty blocks.
   if (const Cut cut = cut_reduction(depth, kCascadeSteps);
-      cut.loop && s.extent(cut.loop)->is_volatile) {
+      cut.loop && !is_constant(s.extent(cut.loop))) {
     const auto [blocks, within] = s.split(cut.loop, cut.factor);
     s.accumulate(block, s.split(blocks, index_constant(kCascadeSteps)).second, "local");
     s.accumulate(block, within, "local");

@@ -51,6 +51,9 @@ Exprs join_digits(arith::Accesses& accesses, Exprs shape, arith::Facts& facts) {
     for_each<Binary>(index, [&](const Binary& e) { count += e.op == BinaryOp::kFloorMod; });
     return count;
   };
+  // Digits join only in a positive base, and a buffer that is accessed has no empty axis.
+  const arith::Facts::Scope scope(facts);
+  for (const Expr& extent : shape) facts.assume(lt(0, extent));
   for (size_t d = 1; d < shape.size(); ++d) {
     arith::Accesses joined = accesses;
     bool is_plainer = true;

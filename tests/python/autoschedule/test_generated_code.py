@@ -135,6 +135,26 @@ def test_a_tile_of_fused_loops_prefetches_only_its_own_lines(order):
     assert_same(run(kernel, [x], expected), expected)
 
 
+def test_a_tile_of_symbolic_batches_and_rows_prefetches_only_its_own_lines():
+    x, w = te.placeholder((te.var("b"), te.var("n"), 64)), te.placeholder((64, 512))
+    kernel = build(x, w, x @ w)
+    (grid,) = re.findall(r"for line0.* in T.grid\((.*)\)", kernel.explain())
+    assert np.prod([int(n) for n in grid.split(",")]) <= 32
+    for shape in [(3, 7, 64), (2, 0, 64)]:
+        a, b = random(shape), random((64, 512))
+        assert_close(run(kernel, [a, b], a @ b), a @ b)
+
+
+def test_a_sum_of_unknown_length_has_no_empty_blocks():
+    x = te.placeholder((8, te.var("n")))
+    kernel = build(x, topi.sum(x, 1))
+    # Each level of the cascade stops at a bound of its own.
+    assert re.search(r"T.where\(.*k\w* \* 128 \+ k\w* < \(n \+ \d+\) // \d+\)", kernel.explain())
+    for n in (5, 20_000, 2_200_000):
+        a = random((8, n)) ** 2
+        assert_close(run(kernel, [a], a.sum(1)), a.sum(1, "float64").astype("float32"))
+
+
 @pytest.mark.parametrize("rows", [40, te.var("n")])
 def test_each_piece_of_a_concatenation_has_a_loop_of_its_own(rows):
     pieces = [te.placeholder((3, n, 1000)) for n in (rows, 1, 7)]
