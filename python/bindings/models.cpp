@@ -22,13 +22,17 @@ void bind_models(nb::module_& m) {
   using Path = std::filesystem::path;
   const nb::call_guard<WithoutGil> without_gil;
   m.def("trim_heap", &trim_heap, without_gil);
-  m.def("fingerprints", [](const std::vector<std::pair<uintptr_t, size_t>>& blocks) {
-    const BorrowedThreads threads(pytorch::threads());
-    return driver::fingerprints(ir::transformed(blocks, [](const auto& block) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr)
-      return std::span(reinterpret_cast<const char*>(block.first), block.second);
-    }));
-  });
+  m.def(
+      "fingerprints",
+      [](const std::vector<std::pair<uintptr_t, size_t>>& blocks, bool on_pytorchs_threads) {
+        const BorrowedThreads threads(on_pytorchs_threads ? pytorch::threads() : nullptr);
+        return driver::fingerprints(ir::transformed(blocks, [](const auto& block) {
+          // NOLINTNEXTLINE(performance-no-int-to-ptr)
+          return std::span(reinterpret_cast<const char*>(block.first), block.second);
+        }));
+      },
+      nb::arg("blocks"), nb::arg("on_pytorchs_threads") = false,
+      "Hashes on the threads that will run the kernels, since any others would spin beside those.");
   m.def("elements_of", &te::graph::elements_of);
   nb::class_<ModelCode>(m, "ModelCode")
       .def_prop_ro("runs_here",

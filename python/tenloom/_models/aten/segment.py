@@ -83,7 +83,8 @@ class _Sighting:
             ranges = last.ranges
         else:
             ranges = list(map(_memory_of, weights))
-        return _Sighting(addresses, strides, ranges, _core.fingerprints(ranges) if weights else [])
+        hashes = _core.fingerprints(ranges, on_pytorchs_threads=True) if weights else []
+        return _Sighting(addresses, strides, ranges, hashes)
 
     @property
     def states(self) -> list[Any]:
