@@ -216,32 +216,43 @@ class Lanes final : public Rewriter {
     if (Expr run =
             !mask && is_plain_index(subscript) ? load_by_pattern(read, lane_, count_) : nullptr)
       return run;
-    if (is_plain_index(subscript)) gathered = across_wrap(read, gathered);
+    if (Expr runs = is_plain_index(subscript) ? across_wrap(read, mask, gathered) : nullptr)
+      return runs;
     const auto piece = usual_piece(subscript, lane_, count_);
     return piece ? if_then_else(piece->holds, expr(load(read.buffer, {piece->line})), gathered)
                  : gathered;
   }
 
-  /// A vector that wraps once is parts of two runs, which serve wherever both lie in the buffer.
-  Expr across_wrap(const Load& read, const Expr& gathered) const {
+  /// A vector that wraps at most once is parts of two runs. They need masks only where they leave
+  /// the buffer. Null if the subscript does not wrap in that way.
+  Expr across_wrap(const Load& read, const Expr& mask, const Expr& gathered) const {
     const Binary* wrap = nullptr;
     for_each<Binary>(read.indices[0], [&](const Binary& e) {
       if (e.op == BinaryOp::kFloorMod && uses(e.a, lane_) && !uses(e.b, lane_)) wrap = &e;
     });
     const auto line = wrap ? as_line(wrap->a) : std::nullopt;
     const Expr row = line ? arith::simplify(read.indices[0] - Expr(wrap)) : nullptr;
-    if (!line || line->slope != 1 || uses(row, lane_)) return gathered;
+    if (!line || line->slope != 1 || uses(row, lane_)) return nullptr;
     const Expr& period = wrap->b;
-    const Expr place = line->rest.to_expr() % period;
-    const auto run = [&](const Expr& first) {
-      return load(read.buffer, {ramp(first, index_constant(1), count_)});
-    };
+    const Expr first = line->rest.to_expr();
+    // LLVM would work out a remainder in every iteration, even in those that do not come here.
+    const Expr place = arith::can_prove(le(0, first) & lt(first, 2 * period), facts_)
+                           ? first - select(lt(first, period), index_constant(0), period)
+                           : first % period;
     const Expr is_before = lt(ramp(constant(kInt32, 0), constant(kInt32, 1), count_),
                               cast(kInt32, min(period - place, count_)));
-    const Expr fits = le(count_, period) & le(period, row + place) &
-                      le(row + place + count_, read.buffer->shape[0]);
-    return if_then_else(fits, select(is_before, run(row + place), run(row + place - period)),
-                        gathered);
+    const auto from_runs = [&](const Expr& mask_before, const Expr& mask_after) {
+      const auto run = [&](const Expr& start, const Expr& lanes) {
+        return load(read.buffer, {ramp(start, index_constant(1), count_)}, lanes);
+      };
+      return select(is_before, run(row + place, mask_before),
+                    run(row + place - period, mask_after));
+    };
+    const auto where = [&](const Expr& lanes) { return mask ? lanes & mask : lanes; };
+    const Expr fits = le(period, row + place) & le(row + place + count_, read.buffer->shape[0]);
+    const Expr runs = if_then_else(fits, from_runs(nullptr, nullptr),
+                                   from_runs(where(is_before), where(logical_not(is_before))));
+    return if_then_else(le(count_, period), runs, gathered);
   }
 
   Stmt masked_store(const Store& write) {

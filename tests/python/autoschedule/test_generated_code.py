@@ -163,3 +163,18 @@ def test_each_piece_of_a_concatenation_has_a_loop_of_its_own(rows):
     given = [random((3, n, 1000), seed=n) for n in (40, 1, 7)]
     expected = np.exp(np.concatenate(given, 1))
     assert_close(run(kernel, given, expected), expected)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float64"])
+@pytest.mark.parametrize("symbolic", [False, True])
+@pytest.mark.parametrize("shape", [(1, 64), (3, 70), (2, 1000), (4, 5)])
+def test_a_row_that_wraps_is_read_as_two_runs(shape, symbolic, dtype):
+    n = te.var("n") if symbolic else shape[1]
+    x = te.placeholder((shape[0], n), dtype)
+    y = te.compute(
+        x.shape, lambda i, j: x[i, (j + 3) % n] - x[i, (j - 1) % n] + x[i, (j + 999) % n]
+    )
+    kernel, a = build(x, y), random(shape, dtype)
+    assert symbolic or "gather" not in kernel.inspect_source("ll")
+    expected = np.roll(a, -3, 1) - np.roll(a, 1, 1) + np.roll(a, -999, 1)
+    assert_same(run(kernel, [a], expected), expected)
