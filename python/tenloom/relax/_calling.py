@@ -15,7 +15,7 @@ from tenloom.relax._compiler.part import Part
 from tenloom.relax._compiler.program import Program
 from tenloom.relax._compiler.translation import nested
 from tenloom.relax._sizes import Sizes
-from tenloom.relax._values import check, from_callee, from_caller, rendered
+from tenloom.relax._values import check, fixed_form, from_callee, from_caller, has_form, rendered
 from tenloom.relax.expr import (
     Call,
     Constant,
@@ -55,6 +55,8 @@ class Frame:
         """It sees this frame's variables, and the sizes that are bound so far."""
         sizes = self._sizes.copy()
         places = [f"{name}: param[{d}] {p.name!r}" for d, p in enumerate(function.params)]
+        # A model may have hundreds of weights, and the full check of each would slow every call.
+        forms = [fixed_form(param.ty) for param in function.params]
         checks_result = not function.ret_ty.is_base_of(function.body.ty)
 
         def call(*args: Any) -> Any:
@@ -63,7 +65,8 @@ class Frame:
             frame = Frame(self._program, self._device)
             frame._values, frame._sizes = dict(self._values), sizes.copy()
             values = [from_caller(arg, self._device) for arg in args]
-            check(zip(values, function.ty.params, places, strict=True), frame._sizes)
+            unsure = [d for d, value in enumerate(values) if not has_form(value, forms[d])]
+            check([(values[d], function.ty.params[d], places[d]) for d in unsure], frame._sizes)
             frame._values.update(zip(function.params, values, strict=True))
             result = frame._sequence(function.body)
             if checks_result:

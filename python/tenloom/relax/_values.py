@@ -101,6 +101,18 @@ def _sizes_to_check(value: Any, ty: Any, where: str) -> list[tuple[Any, Any, str
     return []
 
 
+def fixed_form(ty: Type) -> tuple[tuple[int, ...], str] | None:
+    """The shape and the dtype of a tensor's type, if it leaves nothing open."""
+    if not isinstance(ty, TensorType) or ty.extents is None or ty.dtype is None:
+        return None
+    shape = tuple(n.value for n in ty.extents if isinstance(n, tirx.IntImm))
+    return (shape, str(ty.dtype)) if len(shape) == ty.ndim else None
+
+
+def has_form(value: Any, form: tuple[tuple[int, ...], str] | None) -> bool:
+    return isinstance(value, runtime.Tensor) and (value.shape, str(value.dtype)) == form
+
+
 def check(values: Iterable[tuple[Any, Type, str]], sizes: Sizes) -> None:
     """Each is a value, its type and its place. Binds the sizes that first appear, and then checks
     the others, which may use those."""
