@@ -11,11 +11,13 @@ from tenloom._spellings.absent import POINTER, Absent, advice_for_module
 
 
 class _KeepsItsFunctions(ModuleType):
-    """An import makes a module an attribute of its package, even in place of a function."""
+    """An import makes a module an attribute of its package, even in place of a function. A package
+    has this class only until it has refused that, since pickling knows only plain modules."""
 
     def __setattr__(self, name: str, value: object) -> None:
-        if not (isinstance(value, ModuleType) and callable(vars(self).get(name))):
-            super().__setattr__(name, value)
+        if isinstance(value, ModuleType) and callable(vars(self).get(name)):
+            name, value = "__class__", ModuleType
+        super().__setattr__(name, value)
 
 
 class _Alias:
@@ -36,11 +38,11 @@ class _Alias:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
+        # An import gives whatever it finds under its name once the module has run.
+        sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)  # type: ignore[union-attr]
         package, _, name = module.__name__.rpartition(".")
         if callable(vars(sys.modules[package]).get(name)):
             sys.modules[package].__class__ = _KeepsItsFunctions
-        # An import gives whatever it finds under its name once the module has run.
-        sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)  # type: ignore[union-attr]
 
 
 class _AbsentModules:

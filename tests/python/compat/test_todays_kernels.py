@@ -2,6 +2,7 @@
 
 import importlib
 import pickle
+import types
 
 import numpy as np
 import pytest
@@ -178,7 +179,9 @@ def test_llvm_ir_from_elsewhere_is_refused(tmp_path):
 def test_importing_an_operators_module_leaves_the_operator(name):
     package, _, last = f"tvm.topi.{name}".rpartition(".")
     module = importlib.import_module(f"{package}.{last}")
+    assert callable(getattr(module, last))
     assert getattr(importlib.import_module(package), last) is getattr(module, last)
+    assert type(importlib.import_module(package)) is types.ModuleType  # Which cloudpickle needs.
 
 
 @only_here
