@@ -21,7 +21,8 @@ STUB := python/tenloom/_core.pyi
 STUBGEN := $(BIN)/python -m nanobind.stubgen --quiet --include-private --module tenloom._core
 LLVM_CONFIG := TENLOOM_LLVM_CONFIG=$(if $(LLVM),llvm-config-$(LLVM))
 # A thread of OpenMP that spins would take the core of another of pytest's workers.
-PYTEST := env OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n $(WORKERS) --dist worksteal
+PYTEST = env OMP_WAIT_POLICY=passive $(if $(HIPRTC),TENLOOM_HIPRTC=$(CURDIR)/$(HIPRTC)) \
+  $(BIN)/python -m pytest -q -n $(WORKERS) --dist worksteal
 
 .PHONY: demo build build-tests build-address test test-wheel gpu-kit test-newest-llvm sanitize fuzz opinfo bench lint format clean
 
@@ -38,9 +39,14 @@ $(BIN)/uv:
 	$(INSTALL) --group $*
 	touch $@
 
+# The tests of ROCm's kernels need hipRTC 6, which Debian 12 lacks. Without it they skip.
+HIPRTC := $(if $(and $(shell command -v micromamba),$(filter x86_64,$(shell uname -m))),.venv/rocm/lib/libhiprtc.so.6)
+.venv/rocm/lib/libhiprtc.so.6: | $(BIN)/uv
+	micromamba create --quiet --yes --prefix .venv/rocm --channel conda-forge hip-runtime-amd=6.3
+
 # An editable install, so that a change to Python source needs no rebuild.
 build-tests: OPTIONS := -Ccmake.define.TENLOOM_TESTS=ON
-build-tests: .venv/test.stamp
+build-tests: .venv/test.stamp $(HIPRTC)
 build build-tests: .venv/build.stamp
 	@echo "Building Tenloom, which takes a few minutes the first time"
 	@$(BIN)/pip install --quiet --no-build-isolation --editable . -Cbuild-dir=build/dev \

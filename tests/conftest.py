@@ -30,6 +30,8 @@ def pytest_runtest_setup(item):
 
     if item.get_closest_marker("cuda") and not tenloom.cuda().exist:
         pytest.skip("needs an NVIDIA GPU")
+    if item.get_closest_marker("rocm") and not tenloom.rocm().exist:
+        pytest.skip("needs an AMD GPU")
 
 
 @pytest.hookimpl(trylast=True)  # After -k and -m have chosen.

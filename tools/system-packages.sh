@@ -61,6 +61,7 @@ case $1 in
     need libblas-dev has_header cblas.h
     need opencl-c-headers has_header CL/cl.h
     if [[ $(uname -m) == x86_64 ]]; then
+      need libamdhip64-dev test -e /usr/include/hip/hiprtc.h
       need qemu-user command -v qemu-aarch64
       need g++-aarch64-linux-gnu command -v aarch64-linux-gnu-g++
     fi

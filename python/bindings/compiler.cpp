@@ -6,13 +6,14 @@
 
 #include "autoschedule/machine.h"
 #include "codegen/llvm/jit.h"
-#include "codegen/source/source.h"
+#include "codegen/source/nvrtc.h"
 #include "driver/build_id.h"
 #include "driver/cache.h"
 #include "driver/compiled_module.h"
 #include "interruptible.h"
 #include "ir/compare.h"
 #include "nodes.h"
+#include "runtime/gpu/hiprtc.h"
 #include "tenloom/compiler.h"
 
 namespace tenloom::python {
@@ -106,6 +107,7 @@ void bind_compiler(nb::module_& m) {
         });
   m.def("cache_folder", [] { return driver::cache_folder().value_or("").string(); });
   m.def("nvrtc_file", &codegen::nvrtc_file);
+  m.def("hiprtc_file", &gpu::hiprtc_file);
   m.def("llvm_version", &codegen::llvm_version);
   m.def("compiler_build", &driver::compiler_build);
 }

@@ -61,7 +61,7 @@ Producer producer_of(nb::handle object) {
 
 void* stream_of(const Producer& producer, Device device) {
   void* stream = nullptr;
-  if (device.type == kDLCUDA &&
+  if (gpu::has_streams(device.type) &&
       producer.table->current_work_stream(device.type, device.index, &stream) != 0)
     throw nb::python_error();
   return stream;
@@ -90,11 +90,13 @@ Ref<Tensor> from_capsule(nb::handle object) {
 }
 
 nb::object ask_for_capsule(nb::handle object) {
-  constexpr int kDefaultStream = 1;
   nb::dict options;
-  if (nb::hasattr(object, "__dlpack_device__") &&
-      nb::int_(object.attr("__dlpack_device__")()[0]).equal(nb::int_(int{kDLCUDA})))
-    options["stream"] = kDefaultStream;
+  if (nb::hasattr(object, "__dlpack_device__")) {
+    const nb::int_ kind(object.attr("__dlpack_device__")()[0]);
+    for (const DLDeviceType type : {kDLCUDA, kDLROCM}) {
+      if (kind.equal(nb::int_(int{type}))) options["stream"] = gpu::default_stream_number(type);
+    }
+  }
   try {
     return object.attr("__dlpack__")(
         nb::arg("max_version") = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION),
@@ -174,7 +176,7 @@ nb::handle torch_source(const Tensor& tensor) {
 }
 
 WorkStream work_stream(nb::handle object, const Any& tensor) {
-  if (!tensor.dl_tensor() || tensor.dl_tensor()->device.device_type != kDLCUDA ||
+  if (!tensor.dl_tensor() || !gpu::has_streams(tensor.dl_tensor()->device.device_type) ||
       PyCapsule_CheckExact(object.ptr()))
     return {};
   Producer producer = producer_of(object);
@@ -193,7 +195,7 @@ InTheirOrder::InTheirOrder(Args args, bool keeps_to_arguments,
   bool are_alike = keeps_to_arguments;
   for (size_t i = 0; i < args.size(); ++i) {
     const DLTensor* tensor = args[i].dl_tensor();
-    if (!tensor || tensor->device.device_type != kDLCUDA) continue;
+    if (!tensor || !gpu::has_streams(tensor->device.device_type)) continue;
     const WorkStream stream = stream_of(i);
     if (stream.is_hidden) awaited_ = tensor->device;
     are_alike &= !first || first->second == stream.handle;

@@ -22,7 +22,7 @@ Ref<Tensor> alias_of(const Ref<Tensor>& tensor, DType dtype, bool read_only);
 /// The PyTorch tensor whose memory this is, which autograd must hear of writes to. Or null.
 nb::handle torch_source(const Tensor& tensor);
 
-/// Where the library that a tensor belongs to has its work on CUDA.
+/// Where the library that a tensor belongs to has its work on CUDA or ROCm.
 struct WorkStream {
   void* handle = nullptr;  // Null for the default stream.
   bool is_hidden = false;  // If the library has no way to say.

@@ -7,6 +7,7 @@
 #include "interruptible.h"
 #include "objects.h"
 #include "runtime/arguments.h"
+#include "runtime/gpu/driver.h"
 #include "runtime/kernel.h"
 #include "runtime/signature.h"
 #include "runtime/small_array.h"
@@ -54,9 +55,9 @@ Any call_kernel(const Function& kernel, const Signature& signature, std::span<Py
     args[i] = kernel_argument(signature, i, objects[i], tensors[i]);
   const auto lender = std::ranges::find_if(tensors, &BorrowedTensor::threads);
   const BorrowedThreads threads(lender == tensors.end() ? nullptr : lender->threads());
-  const InTheirOrder order(args,
-                           signature.device == kDLCUDA && dynamic_cast<const Kernel*>(&kernel),
-                           [&](size_t i) { return tensors[i].stream(); });
+  const InTheirOrder order(
+      args, gpu::has_streams(signature.device) && dynamic_cast<const Kernel*>(&kernel),
+      [&](size_t i) { return tensors[i].stream(); });
   const auto report_writes = [&] {
     for (const BorrowedTensor& tensor : tensors) tensor.report_write();
   };

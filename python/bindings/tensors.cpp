@@ -50,16 +50,23 @@ bool is_called_by(std::string_view package) {
 /// Makes a consumer's stream wait for the default one, on which Tenloom's tensors are written.
 void hand_over(Device device, nb::handle stream) {
   constexpr int64_t kNoWaiting = -1;
-  constexpr int64_t kDefaultStream = 1;
-  int64_t number = kNoWaiting;
+  constexpr int64_t kFirstHandle = 3;
   if (stream.is_none()) return;
-  if (!nb::try_cast(stream, number) ||
-      (number != kNoWaiting && (device.type != kDLCUDA || number <= 0))) {
+  const int64_t default_stream = gpu::default_stream_number(device.type);
+  // CUDA's 2 is the default stream of each thread.
+  const int64_t first_other = device.type == kDLCUDA ? 2 : kFirstHandle;
+  int64_t number = kNoWaiting;
+  const bool is_number = nb::try_cast(stream, number);
+  const bool is_stream =
+      gpu::has_streams(device.type) && (number == default_stream || number >= first_other);
+  if (!is_number || (number != kNoWaiting && !is_stream)) {
     fail(ErrorKind::kValue, "__dlpack__: expected stream=None",
-         device.type == kDLCUDA ? ", -1 or a positive number" : "", " on ", device, ", got ",
-         nb::repr(stream).c_str());
+         gpu::has_streams(device.type)
+             ? concat(", -1, ", default_stream, " or a number from ", first_other, " on")
+             : "",
+         " for ", device, ", got ", nb::repr(stream).c_str());
   }
-  if (number <= kDefaultStream) return;
+  if (number < first_other) return;
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   gpu::driver_of(device).order(nullptr, reinterpret_cast<void*>(number));
 }

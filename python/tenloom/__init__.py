@@ -26,6 +26,7 @@ from tenloom.runtime import (
     opencl,
     register_global_func,
     remove_global_func,
+    rocm,
     set_num_threads,
 )
 from tenloom.tirx._operands import WholeTensors as _WholeTensors
@@ -60,6 +61,7 @@ __all__ = [
     "register_global_func",
     "register_torch_operator",
     "remove_global_func",
+    "rocm",
     "runtime",
     "set_num_threads",
     "target",

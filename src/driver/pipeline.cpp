@@ -132,13 +132,7 @@ std::vector<codegen::LoweredKernel> lowered(const Program& program, DeviceFuncti
 }
 
 gpu::DeviceCode device_code_of(const DeviceFunctions& on_device, const ir::Target& target) {
-  if (!target.gpu) return {};
-  gpu::DeviceCode code = codegen::emit_source(on_device, target.gpu->type);
-  if (target.gpu->type != kDLCUDA || on_device.empty()) return code;
-  codegen::CudaBinary binary = codegen::compile_cuda(code.images[0], *target.gpu);
-  code.images = {std::move(binary.cubin), std::move(binary.ptx)};
-  std::erase(code.images, "");
-  return code;
+  return target.gpu ? codegen::compile_kernels(on_device, *target.gpu) : gpu::DeviceCode();
 }
 
 std::set<std::string> imports_of(const Program& program) {
@@ -270,15 +264,7 @@ std::string generate(const Program& program, codegen::Format format) {
 std::string device_source(const Program& program, const ir::Gpu& gpu, std::string_view format) {
   DeviceFunctions on_device;
   lowered(program, on_device);
-  std::string source = codegen::emit_source(on_device, gpu.type).images[0];
-  if (format == (gpu.type == kDLCUDA ? "cu" : "cl")) return source;
-  if (gpu.type != kDLCUDA || (format != "ptx" && format != "ptxas")) {
-    fail(ErrorKind::kValue, "expected the format ",
-         gpu.type == kDLCUDA ? "'cu', 'ptx', 'ptxas'" : "'cl'", ", 'll', 'asm' or 'script', got '",
-         format, "'");
-  }
-  const codegen::CudaBinary binary = codegen::compile_cuda(source, gpu);
-  return format == "ptx" ? binary.ptx : binary.report;
+  return codegen::show_kernels(on_device, gpu, format);
 }
 
 std::string generate_part(const PrimFuncRef& func, const ir::Target& target,

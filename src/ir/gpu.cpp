@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <span>
 
 #include "runtime/gpu/driver.h"
 #include "runtime/text.h"
@@ -13,31 +14,60 @@ namespace {
 constexpr int64_t kMostThreads = 1024;
 
 struct Generation {
-  int capability;
+  int first;  // The number of its first architecture.
   int64_t shared_kibibytes;
   int64_t processors;
+  int64_t warp_size = kWarp;
+  int64_t registers = 65536;  // Of a processor.
 };
 
 // From the table of compute capabilities in CUDA's programming guide, with the processors of a
 // common device. A cubin for sm_80 also runs on sm_86 and sm_89, and so keeps to their memory.
-constexpr auto kGenerations = std::to_array<Generation>(
+constexpr auto kOfNvidia = std::to_array<Generation>(
     {{0, 48, 56}, {70, 64, 80}, {80, 99, 108}, {90, 227, 132}, {100, 227, 148}, {110, 99, 128}});
 
+// From the table of GPU specifications in ROCm's manual. From gfx1000 on, HIP counts a pair of
+// compute units as one processor.
+constexpr auto kOfAmd = std::to_array<Generation>({{0x900, 64, 60, 64},
+                                                   {0x90a, 64, 104, 64, 131072},
+                                                   {0x90c, 64, 8, 64},
+                                                   {0x940, 64, 304, 64, 131072},
+                                                   {0x950, 160, 256, 64, 131072},
+                                                   {0x1000, 64, 48, 32, 131072}});
+
+/// 0x90a for "gfx90a", and zero for what is no such name.
+int amd_number(std::string_view architecture) {
+  constexpr std::string_view kPrefix = "gfx";
+  if (!architecture.starts_with(kPrefix)) return 0;
+  int number = 0;
+  const char* end = architecture.data() + architecture.size();
+  const auto parsed = std::from_chars(architecture.data() + kPrefix.size(), end, number, 16);
+  return parsed.ptr == end && number >= kOfAmd[0].first ? number : 0;
+}
+
+/// OpenCL's GPUs are taken to be like NVIDIA's first.
+const Generation& generation_of(const Gpu& gpu) {
+  const bool is_amd = gpu.type == kDLROCM;
+  const std::span all = is_amd ? std::span<const Generation>(kOfAmd) : kOfNvidia;
+  const int number = is_amd ? amd_number(gpu.architecture) : gpu.capability();
+  if (number == 0 && gpu.type != kDLOpenCL) {
+    fail(ErrorKind::kValue, "expected an -arch such as ", is_amd ? "gfx90a or gfx1100" : "sm_80",
+         ", got '", gpu.architecture, "'");
+  }
+  return std::ranges::upper_bound(all, number, {}, &Generation::first)[-1];
+}
+
 Gpu named(const Gpu& given) {
-  const int capability = given.capability();
-  if (capability == 0)
-    fail(ErrorKind::kValue, "expected an -arch such as sm_80, got '", given.architecture, "'");
-  const Generation& generation =
-      *std::find_if(kGenerations.rbegin(), kGenerations.rend(),
-                    [&](const Generation& g) { return g.capability <= capability; });
-  return {kDLCUDA, given.architecture, kMostThreads, generation.shared_kibibytes << 10,
+  const Generation& generation = generation_of(given);
+  return {given.type, given.architecture, kMostThreads, generation.shared_kibibytes << 10,
           generation.processors};
 }
 
 Gpu defaults_for(const Gpu& given) {
-  if (given.type == kDLCUDA && !given.architecture.empty()) return named(given);
+  if (given.type != kDLOpenCL && !given.architecture.empty()) return named(given);
   if (const Device first(given.type, 0); first.exists()) return Gpu::of(first);
-  return given.type == kDLCUDA ? named({kDLCUDA, "sm_80"}) : Gpu{given.type, "", 256, 32 << 10, 64};
+  if (given.type == kDLOpenCL) return {given.type, "", 256, 32 << 10, 64};
+  return named({given.type, given.type == kDLROCM ? "gfx90a" : "sm_80"});
 }
 
 }  // namespace
@@ -49,6 +79,10 @@ Gpu Gpu::of(Device device) {
   if (device.type == kDLOpenCL) {
     // OpenCL on a CPU has more, which would not travel.
     gpu.shared_bytes = std::min<int64_t>(gpu.shared_bytes, 48 << 10);
+    return gpu;
+  }
+  if (device.type == kDLROCM) {
+    gpu.architecture = known.version;
     return gpu;
   }
   std::erase(gpu.architecture = "sm_" + known.version, '.');
@@ -71,6 +105,10 @@ Gpu Gpu::from_options(Gpu given) {
   }
   return given;
 }
+
+int64_t Gpu::warp_size() const { return generation_of(*this).warp_size; }
+
+int64_t Gpu::registers_of_processor() const { return generation_of(*this).registers; }
 
 int Gpu::capability() const {
   constexpr std::string_view kPrefix = "sm_";

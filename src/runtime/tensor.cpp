@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/gpu/device_memory.h"
+#include "runtime/gpu/driver.h"
 #include "runtime/layout.h"
 #include "runtime/memory.h"
 #include "runtime/text.h"
@@ -44,7 +45,7 @@ Tensor::Tensor(const DLTensor& view, std::shared_ptr<const void> owner, bool rea
                                        : std::vector(view.strides, view.strides + view.ndim);
   view_.shape = shape_.data();
   view_.strides = strides_.data();
-  if (device().is_host() || device().type == kDLCUDA) {
+  if (device().is_host() || gpu::has_streams(device().type)) {
     view_.data = byte_size() == 0 ? nullptr : first_element(view);
     view_.byte_offset = 0;
   }

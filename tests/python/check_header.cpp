@@ -43,6 +43,11 @@ struct Like {
                               long long, int, cublasComputeType_t, cublasGemmAlgo_t);
   static std::bool_constant<kMatches<Ours, Gemm>> find(Gemm* function);
 #endif
+#ifdef TENLOOM_HIP_FUNCTIONS
+  // C++ has a template beside hipMalloc, so its type cannot be deduced.
+  using Malloc = hipError_t(void**, size_t);
+  static std::bool_constant<kMatches<Ours, Malloc>> find(Malloc* function);
+#endif
 };
 
 }  // namespace

@@ -8,7 +8,7 @@ import tenloom
 from tenloom.runtime import from_dlpack, tensor
 
 ON_CUDA = pytest.mark.cuda
-GPUS = [pytest.param("opencl", marks=pytest.mark.opencl), pytest.param("cuda", marks=ON_CUDA)]
+GPUS = [pytest.param(kind, marks=getattr(pytest.mark, kind)) for kind in ("opencl", "cuda", "rocm")]
 on_gpus = pytest.mark.parametrize("target", GPUS)
 
 

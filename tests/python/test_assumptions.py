@@ -17,6 +17,8 @@ from tenloom.target import Target
 INCLUDES = [
     *Path(sysconfig.get_path("purelib")).glob("nvidia/*/include"),
     Path("/usr/local/cuda/include"),
+    # Triton, which PyTorch brings, carries AMD's headers for HIP's runtime.
+    Path(sysconfig.get_path("purelib"), "triton/backends/amd/include"),
 ]
 
 
@@ -27,19 +29,22 @@ INCLUDES = [
         ("NVRTC", "codegen/source/nvrtc_api.h", "nvrtc.h"),
         ("CUBLAS", "contrib/cublas_api.h", "cublas_v2.h"),
         ("CUDNN", "contrib/cudnn_api.h", "cudnn.h"),
+        ("HIP", "runtime/gpu/hip_api.h", "hip/hip_runtime_api.h"),
+        ("HIPRTC", "runtime/gpu/hiprtc_api.h", "hip/hiprtc.h"),
+        ("COMGR", "runtime/gpu/hiprtc_api.h", "amd_comgr.h"),
         ("CBLAS", "contrib/cblas_api.h", "cblas.h"),
         ("OPENCL", "runtime/gpu/opencl_api.h", "CL/cl.h"),
     ],
 )
 def test_declarations_agree_with_the_vendors_header(interface, ours, theirs):
-    folders = [f"-isystem{folder}" for folder in INCLUDES]
-    probe = ["c++", "-E", "-x", "c++", *folders, "-include", theirs, "/dev/null"]
+    options = [*(f"-isystem{folder}" for folder in INCLUDES), "-D__HIP_PLATFORM_AMD__"]
+    probe = ["c++", "-E", "-x", "c++", *options, "-include", theirs, "/dev/null"]
     if subprocess.run(probe, capture_output=True).returncode != 0:
         pytest.skip(f"needs {theirs}")
     here = Path(__file__).parent
     subprocess.run(
         [
-            *("c++", "-std=c++20", "-fsyntax-only", "-w", *folders, f"-I{here.parents[1] / 'src'}"),
+            *("c++", "-std=c++20", "-fsyntax-only", "-w", *options, f"-I{here.parents[1] / 'src'}"),
             *("-DCL_TARGET_OPENCL_VERSION=120", "-D__CUDA_API_VERSION_INTERNAL"),
             *("-include", theirs, "-include", ours),
             f"-DFUNCTIONS=TENLOOM_{interface}_FUNCTIONS",

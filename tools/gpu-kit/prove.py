@@ -82,7 +82,7 @@ def sanitizer(options: argparse.Namespace) -> list[Command]:
 
 def race(options: argparse.Namespace) -> list[Command]:
     if options.target != "cuda":
-        raise CannotRunError("PyTorch has only CUDA to race on")
+        raise CannotRunError("the race is written for CUDA")
     return [[PYTHON, "benchmarks/gpu.py"]]
 
 
@@ -133,7 +133,7 @@ def main() -> int | str:
     parser.add_argument("--parts", nargs="*", choices=list(PARTS), default=list(PARTS))
     parser.add_argument("--results", type=Path, default=Path("results"))
     parser.add_argument("--acceptance", type=os.path.abspath, help="a folder of TVM's programs")
-    parser.add_argument("--target", choices=["cuda", "opencl"], default="cuda")
+    parser.add_argument("--target", choices=["cuda", "rocm", "opencl"], default="cuda")
     parser.add_argument("--jobs", type=int, default=min(len(os.sched_getaffinity(0)), 12))
     parser.add_argument("--fuzz-seconds", type=int, default=60)
     parser.add_argument("--first-seed", type=int, default=0)

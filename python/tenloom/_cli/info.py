@@ -14,7 +14,7 @@ from pathlib import Path
 
 import tenloom
 from tenloom import _core, error
-from tenloom.target import Target
+from tenloom.target import GPU_KINDS, Target
 
 _NOTABLE_FEATURES = (
     "sse4.2",
@@ -39,11 +39,8 @@ def _processor() -> str:
 
 
 def _file_of(library: str) -> str:
-    find = (
-        _core.nvrtc_file
-        if library == "nvrtc"
-        else tenloom.get_global_func(f"tenloom.{library}.file")
-    )
+    compilers = {"nvrtc": _core.nvrtc_file, "hiprtc": _core.hiprtc_file}
+    find = compilers.get(library) or tenloom.get_global_func(f"tenloom.{library}.file")
     try:
         return os.path.normpath(find())
     except error.FileNotFoundError:
@@ -52,7 +49,7 @@ def _file_of(library: str) -> str:
 
 def _devices() -> Iterator[str]:
     yield "cpu:0"
-    for kind in ("cuda", "opencl"):
+    for kind in GPU_KINDS:
         devices = (tenloom.device(kind, index) for index in itertools.count())
         for device in itertools.takewhile(lambda d: d.exist, devices):
             yield f"{device} ({device.device_name})"
@@ -81,7 +78,7 @@ def show(options: argparse.Namespace) -> None:
         "LLVM": _core.llvm_version(),
         "Devices": ", ".join(_devices()),
         "BLAS": _file_of("cblas"),
-        **{name: _file_of(name.lower()) for name in ("NVRTC", "cuBLAS", "cuDNN")},
+        **{name: _file_of(name.lower()) for name in ("NVRTC", "cuBLAS", "cuDNN", "hipRTC")},
         "C compiler": shutil.which("cc") or "not found",
         **{
             package: _version_of(package)

@@ -13,9 +13,9 @@ from tenloom.target import Target
 
 float32, int32, int8, handle = "float32", "int32", "int8", "handle"
 
-rocm, metal, vulkan, vpi, ext_dev, hexagon = (
+metal, vulkan, vpi, ext_dev, hexagon = (
     functools.partial(runtime.device, kind)
-    for kind in ("rocm", "metal", "vulkan", "vpi", "ext_dev", "hexagon")
+    for kind in ("metal", "vulkan", "vpi", "ext_dev", "hexagon")
 )
 
 

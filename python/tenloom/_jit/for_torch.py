@@ -40,7 +40,9 @@ def _allocator(
     shape: Shape, dtype: DataType, device: str
 ) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     if device != "cpu":
-        return functools.partial(torch.empty, dtype=getattr(torch, dtype), device=device), (shape,)
+        # PyTorch calls either vendor's GPU "cuda".
+        place = torch.device("cuda", runtime.device(device).index)
+        return functools.partial(torch.empty, dtype=getattr(torch, dtype), device=place), (shape,)
     strides = [1] * len(shape)
     for d in range(len(shape) - 1, 0, -1):
         strides[d - 1] = strides[d] * max(shape[d], 1)

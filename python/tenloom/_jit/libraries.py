@@ -15,6 +15,7 @@ from tenloom._frameworks import framework_of
 from tenloom._jit.program import Program, Shape
 from tenloom._jit.reads import Read
 from tenloom.runtime import DataType, _tensor
+from tenloom.runtime._device import name_of_foreign
 
 # Takes a program's operands, and gives a tuple that starts with its outputs.
 Runner = Callable[..., Sequence[Any]]
@@ -52,9 +53,7 @@ def as_tensor(value: Any) -> Any:
 
 def device_of(tensors: Sequence[Any]) -> str:
     """That of the first. The kernel checks the others."""
-    device = getattr(tensors[0], "device", "cpu") if tensors else "cpu"
-    kind = getattr(device, "type", None)
-    return f"{kind}:{device.index}" if kind in ("cuda", "opencl") else "cpu"
+    return name_of_foreign(getattr(tensors[0], "device", None)) if tensors else "cpu"
 
 
 def own_allocator(

@@ -40,7 +40,7 @@ MODULES = {
         f"tenloom.{package}.popen_pool": "use concurrent.futures"
         for package in ("contrib", "support")
     },
-    **{f"tenloom.contrib.{name}": "there is no back end for ROCm" for name in ("hipblas", "rocm")},
+    "tenloom.contrib.rocm": "the target 'rocm' compiles through hipRTC, which needs no linker",
     "tenloom.contrib.nvcc": _NVCC,
     **{f"tenloom.contrib.{name}": "use contrib.cblas" for name in ("mkl", "mkldnn", "dnnl")},
     "tenloom.support.nvcc": _NVCC,

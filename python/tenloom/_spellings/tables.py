@@ -91,7 +91,8 @@ def _from(module: str, names: str) -> dict[str, str]:
 
 
 _DEVICES = {
-    **_from("_compat.forms", "rocm metal vulkan vpi ext_dev hexagon"),
+    **_from("_compat.forms", "metal vulkan vpi ext_dev hexagon"),
+    "rocm": "runtime.rocm",
     "cl": "runtime.opencl",
     "gpu": "runtime.cuda",
     "context": "runtime.device",

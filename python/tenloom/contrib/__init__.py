@@ -12,6 +12,7 @@ __all__ = [
     "cublas",
     "cudnn",
     "dlpack",
+    "hipblas",
     "miopen",
     "mps",
     "nnpack",

@@ -27,6 +27,21 @@ def library_call(
     return te.extern([list(shape)], inputs, call, name, dtype)
 
 
+def product_shape(
+    function: str, rank: int, lhs: te.Tensor, rhs: te.Tensor, transa: bool, transb: bool
+) -> list[Extent]:
+    a, b = shape_of(lhs), shape_of(rhs)
+    if len(a) != rank or len(b) != rank:
+        raise error.ValueError(
+            f"{function}: expected {rank} axes in each, got the shapes {a} and {b}"
+        )
+    rows, depth = a[:-3:-1] if transa else a[-2:]
+    other_depth, columns = b[:-3:-1] if transb else b[-2:]
+    common_extent(function, depth, other_depth)
+    batch = [larger(a[0], b[0])] if rank == 3 else []
+    return [*batch, rows, columns]
+
+
 def matrix_product(
     function: str,
     rank: int,
@@ -37,18 +52,9 @@ def matrix_product(
     dtype: Any = None,
     name: str = "C",
 ) -> Any:
-    a, b = shape_of(lhs), shape_of(rhs)
-    if len(a) != rank or len(b) != rank:
-        raise error.ValueError(
-            f"{function}: expected {rank} axes in each, got the shapes {a} and {b}"
-        )
-    rows, depth = a[:-3:-1] if transa else a[-2:]
-    other_depth, columns = b[:-3:-1] if transb else b[-2:]
-    common_extent(function, depth, other_depth)
-    batch = [larger(a[0], b[0])] if rank == 3 else []
     return library_call(
         function,
-        [*batch, rows, columns],
+        product_shape(function, rank, lhs, rhs, transa, transb),
         dtype or lhs.dtype,
         lhs,
         rhs,

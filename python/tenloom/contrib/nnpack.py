@@ -13,10 +13,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenloom import error, te, topi
-from tenloom._compile import compile
 from tenloom.contrib import _winograd
 from tenloom.contrib._extern import OUT, library_call
-from tenloom.runtime import Executable, Tensor, register_global_func
+from tenloom.contrib._served import Served, TensorType
 from tenloom.topi._shapes import for_each_axis, shape_of
 from tenloom.topi.nn._activation import along_axis
 
@@ -85,30 +84,12 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Any], int, int]] = {
 }
 
 
-@functools.lru_cache(maxsize=256)
-def _kernel(name: str, *arguments: Any) -> Executable:
-    """A tuple among the arguments is the shape of a tensor."""
-    values = [
-        te.placeholder(x, name=f"argument {i}") if isinstance(x, tuple) else x
-        for i, x in enumerate(arguments)
-    ]
-    params = [*(x for x in values if isinstance(x, te.Tensor)), _FUNCTIONS[name][0](*values)]
-    return compile(te.create_prim_func(params).with_attr("global_symbol", name), "llvm")
+def _formula(name: str, *values: Any, result: TensorType) -> Any:
+    return _FUNCTIONS[name][0](*values)
 
 
-def _serve(name: str, *args: Any) -> None:
-    _, out, numbers = _FUNCTIONS[name]
-    if len(args) <= out + numbers:
-        raise error.TypeError(
-            f"nnpack.{name}: expected {out + numbers + 1} arguments or more, got {len(args)}"
-        )
-    used = [*args[:out], *args[out + 1 :][:numbers]]
-    kernel = _kernel(name, *(x.shape if isinstance(x, Tensor) else x for x in used))
-    kernel(*(x for x in args[: out + 1] if isinstance(x, Tensor)))
-
-
-for _name in _FUNCTIONS:
-    register_global_func(f"tvm.contrib.nnpack.{_name}", functools.partial(_serve, _name), True)
+for _name, (_, _output, _numbers) in _FUNCTIONS.items():
+    Served(f"nnpack.{_name}", functools.partial(_formula, _name), _output, _numbers).register()
 
 
 def _stage(name: str, tensors: list[Any], numbers: Sequence[int], *hints: int) -> Any:

@@ -1,11 +1,15 @@
-"""AMD's BLAS. These give their shapes, but Tenloom registers no function to run them."""
+"""The interface of rocBLAS, served by Tenloom's own kernels where there is a ROCm device."""
 
 from typing import Any
 
-from tenloom import te
+from tenloom import runtime, te
 from tenloom.contrib._extern import matrix_product
+from tenloom.contrib._served import serve_products
 
 __all__ = ["batch_matmul", "matmul"]
+
+if runtime.enabled("rocm"):
+    serve_products("rocblas")
 
 
 def matmul(lhs: te.Tensor, rhs: te.Tensor, transa: bool = False, transb: bool = False) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 from tenloom import _spellings
 from tenloom._core import Device, from_dlpack, num_threads, set_num_threads
-from tenloom.runtime._device import cpu, cuda, device, device_from_target, enabled, opencl
+from tenloom.runtime._device import cpu, cuda, device, device_from_target, enabled, opencl, rocm
 from tenloom.runtime._dtype import DataType
 from tenloom.runtime._registry import (
     get_global_func,
@@ -50,6 +50,7 @@ __all__ = [
     "opencl",
     "register_global_func",
     "remove_global_func",
+    "rocm",
     "save_param_dict",
     "save_param_dict_to_file",
     "set_num_threads",

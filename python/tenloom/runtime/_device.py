@@ -1,9 +1,11 @@
 import operator
+import sys
+from typing import Any
 
 from tenloom import _core, error
 from tenloom._core import Device
 from tenloom._spellings import with_old_members
-from tenloom.target import Target, TargetLike
+from tenloom.target import GPU_KINDS, Target, TargetLike
 
 
 def device(kind: str | int | Device, index: int | None = None) -> Device:
@@ -23,8 +25,21 @@ def cuda(index: int = 0) -> Device:
     return device("cuda", index)
 
 
+def rocm(index: int = 0) -> Device:
+    return device("rocm", index)
+
+
 def opencl(index: int = 0) -> Device:
     return device("opencl", index)
+
+
+def name_of_foreign(place: Any) -> str:
+    """Tenloom's name for the `device` of any library's tensor, or "cpu" if it is no GPU."""
+    kind = getattr(place, "type", None)
+    # PyTorch's build for ROCm calls AMD's GPUs "cuda".
+    if kind == "cuda" and type(place).__module__ == "torch" and sys.modules["torch"].version.hip:
+        kind = "rocm"
+    return f"{kind}:{place.index or 0}" if kind in GPU_KINDS else "cpu"
 
 
 def device_from_target(target: TargetLike, index: int | None = None) -> Device:

@@ -14,6 +14,7 @@ from tenloom._spellings import with_old_members
 from tenloom.runtime import _pickles
 from tenloom.runtime._device import device as as_device
 from tenloom.runtime._dtype import DataType
+from tenloom.target import GPU_KINDS
 
 ShapeLike: TypeAlias = SupportsIndex | Iterable[SupportsIndex]
 
@@ -54,7 +55,7 @@ class Tensor(_core.Tensor):
 
     def numpy(self) -> NDArray[Any]:
         """A copy, in host memory. `numpy.asarray` shares the memory instead."""
-        if self.device.type in ("cuda", "opencl"):
+        if self.device.type in GPU_KINDS:
             return self.copyto(as_device("cpu")).__array__()
         return np.array(self.__array__(), order="C")
 

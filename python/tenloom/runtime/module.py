@@ -30,7 +30,7 @@ class DeviceSource:
         self._module, self.kind = module, kind
 
     def inspect_source(self, fmt: str = "") -> str:
-        return self._module.inspect_source(fmt or ("cu" if self.kind == "cuda" else "cl"))
+        return self._module.inspect_source(fmt or "source")
 
     def write_to_file(self, file_name: str | os.PathLike[str], fmt: str = "") -> None:
         path = Path(file_name)

@@ -19,6 +19,8 @@ __all__ = ["Target", "TargetKind"]
 
 TargetLike: TypeAlias = "str | Mapping[str, Any] | Target"
 
+# Those that Tenloom compiles for and runs on.
+GPU_KINDS = ("cuda", "rocm", "opencl")
 _KEYS_OF_KIND = {
     "llvm": ("cpu",),
     "c": ("cpu",),
@@ -78,8 +80,8 @@ class Target:
 
     `Target("llvm")` is this CPU with every extension that it has. `mcpu`, `mattr` and `mtriple`
     name another, as in `"llvm -mcpu=x86-64-v3"` or
-    `{"kind": "llvm", "mtriple": "aarch64-linux-gnu"}`. "cuda" and "opencl" are the first such
-    device, or that whose index is `from_device`, unless `arch`, `max_num_threads`,
+    `{"kind": "llvm", "mtriple": "aarch64-linux-gnu"}`. "cuda", "rocm" and "opencl" are the first
+    such device, or that whose index is `from_device`, unless `arch`, `max_num_threads`,
     `max_shared_memory_per_block` or `multi_processor_count` say otherwise.
     """
 
@@ -162,7 +164,7 @@ class Target:
 
     @property
     def arch(self) -> str:
-        """A CUDA target's, such as "sm_80"."""
+        """A GPU's, such as "sm_80" or "gfx90a"."""
         return gpu[1] if (gpu := self._resolved().gpu) else ""
 
     @property
@@ -195,11 +197,12 @@ class Target:
             raise error.ValueError(
                 f"Target: there is no option {name!r}: expected one of {', '.join(_OPTIONS)}"
             )
-        if self.kind.name in ("cuda", "nvptx", "opencl"):
+        if self.kind.name in (*GPU_KINDS, "nvptx"):
             return (self.host or Target("llvm"))._resolved().with_gpu(self._gpu())
         if self.kind.name not in ("llvm", "c", "stackvm", "ext_dev"):
             raise error.ValueError(
-                f"Tenloom cannot compile for {self.kind.name!r}: it supports llvm, cuda and opencl"
+                f"Tenloom cannot compile for {self.kind.name!r}: "
+                f"it supports llvm, {', '.join(GPU_KINDS)}"
             )
         triple = self.attrs.get("mtriple", self.attrs.get("target", ""))
         native = _core.Target(str(triple), self.mcpu, ",".join(self.mattr))

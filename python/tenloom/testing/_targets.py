@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenloom import runtime
-from tenloom.target import Target, TargetLike
+from tenloom.target import GPU_KINDS, Target, TargetLike
 
 _Decorator = Callable[[Any], Any]
 
@@ -21,7 +21,7 @@ def device_enabled(target: TargetLike) -> bool:
         if isinstance(target, str) and "{" not in target
         else Target(target).kind.name
     )
-    if kind in ("cuda", "opencl"):
+    if kind in GPU_KINDS:
         return runtime.enabled(kind)
     return kind in ("llvm", "cpu", "c") and (kind == "cpu" or Target(target)._resolved().runs_here)
 

@@ -2,7 +2,7 @@
 
 from tenloom.testing._targets import device_enabled
 
-__all__ = ["has_cuda", "has_gpu", "has_llvm"]
+__all__ = ["has_cuda", "has_gpu", "has_llvm", "has_rocm"]
 
 
 def has_llvm() -> bool:
@@ -11,6 +11,10 @@ def has_llvm() -> bool:
 
 def has_cuda() -> bool:
     return device_enabled("cuda")
+
+
+def has_rocm() -> bool:
+    return device_enabled("rocm")
 
 
 def has_gpu() -> bool:

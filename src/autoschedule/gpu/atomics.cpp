@@ -16,7 +16,7 @@ Stmt atomic_step(const Combine& step, BinaryOp op, const Gpu& gpu) {
   const BufferRef& totals = step.buffers[0];
   const Expr place = element_address(totals, step.indices, true);
   const DType word(kDLUInt, totals->dtype.bits);
-  if (op == BinaryOp::kAdd && gpu.capability() >= 60) {
+  if (op == BinaryOp::kAdd && gpu.adds_atomically()) {
     const Expr& term = step.values[0];
     return device_statement(DeviceOp::kAtomicAdd,
                             {place, term->dtype.is_float() ? term : cast(word, term)});

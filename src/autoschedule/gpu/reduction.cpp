@@ -104,11 +104,12 @@ Stmt gpu_reduction(const Nest& stage, const Gpu& gpu, Notes* notes) {
       std::min(volume(extents_of(dense_last(stage.reduction_loops(), stage, &is_dense))), 1e15));
   const auto count = static_cast<int64_t>(std::clamp(volume(extents_of(outputs)), 1.0, 1e15));
   const int64_t size = block_size(gpu);
+  const int64_t warp = gpu.warp_size();
   // Neighbouring threads read neighbouring elements: along the steps, or else along the outputs.
-  const bool along_steps = (is_dense && steps >= kWarp) || count < kWarp;
+  const bool along_steps = (is_dense && steps >= warp) || count < warp;
   const int64_t wanted =
-      along_steps ? std::max(steps / kStepsForEach, std::min(steps, kWarp))
-                  : std::min({kThreadsToFill / count, steps / kStepsForEach, size / kWarp});
+      along_steps ? std::max(steps / kStepsForEach, std::min(steps, warp))
+                  : std::min({kThreadsToFill / count, steps / kStepsForEach, size / warp});
   const auto sharers =
       static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(wanted, 1, size)));
   if (sharers == 1 || !is_order_free(stage)) {

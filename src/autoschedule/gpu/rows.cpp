@@ -85,9 +85,10 @@ Stmt block_for_each_row(const Group& group, size_t depth, const Gpu& gpu, Notes*
   double length = 1;
   for (const Nest& stage : stages)
     length = std::max(length, std::min(work_of_row(stage, depth), 1e9));
-  const Expr size = index_constant(std::min(
-      std::max<int64_t>(std::bit_floor(static_cast<uint32_t>(length / kElementsForEach)), 32),
-      static_cast<int64_t>(std::bit_floor<uint64_t>(gpu.max_threads))));
+  const Expr size = index_constant(
+      std::min(std::max<int64_t>(std::bit_floor(static_cast<uint32_t>(length / kElementsForEach)),
+                                 gpu.warp_size()),
+               static_cast<int64_t>(std::bit_floor<uint64_t>(gpu.max_threads))));
   if (notes)
     notes->push_back(concat(join(stages, [](const Nest& stage) { return stage.name; }),
                             " run a row in each block of ", size, " threads."));

@@ -117,7 +117,8 @@ int64_t resident_blocks(const TilePlan& plan, const Demands& demands, const Gpu&
   if (plan.threads() > gpu.max_threads || demands.registers > Gpu::kRegistersOfThread) return 0;
   return static_cast<int64_t>(std::min(
       {kMostBlocks, (shared_bytes + kReservedBytes) / (demands.shared_bytes + kReservedBytes),
-       Gpu::kRegistersOfProcessor / demands.registers / static_cast<double>(plan.threads())}));
+       static_cast<double>(gpu.registers_of_processor()) / demands.registers /
+           static_cast<double>(plan.threads())}));
 }
 
 double cycles_of(const MatrixProduct& product, const TilePlan& plan, const Demands& demands,
@@ -148,8 +149,9 @@ double cycles_of(const MatrixProduct& product, const TilePlan& plan, const Deman
   const double fetching = demands.fetched_bytes / kFetchRate;
   const double busy = std::max({products, demands.instructions / kSchedulers, fetching,
                                 (demands.read_bytes + demands.fetched_bytes) / kBankLineBytes});
-  const double stalls =
-      plan.reads_shared() ? 0 : busy * kWarp / static_cast<double>(plan.threads());
+  const double stalls = plan.reads_shared() ? 0
+                                            : busy * static_cast<double>(gpu.warp_size()) /
+                                                  static_cast<double>(plan.threads());
   const double ahead = demands.waits_for_loads ? 1 : static_cast<double>(plan.lookahead());
   const double alone = std::max(busy + stalls + (plan.in_flight() > 0 ? 0 : kBarrier),
                                 (kLatency + fetching) / ahead);

@@ -3,12 +3,12 @@
 namespace tenloom::codegen {
 namespace {
 
-constexpr Dialect kCuda{
-    .prelude = R"(typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
+constexpr std::string_view kOfCudaAndHip =
+    R"(typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
 typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32;
 typedef unsigned long long u64;
 template <class T, int n>
-struct __align__(sizeof(T) * n < 16 ? sizeof(T) * n : 16) tl_run { T at[n]; };
+struct alignas(sizeof(T) * n < 16 ? sizeof(T) * n : 16) tl_run { T at[n]; };
 #define tl_float(x) __uint_as_float(x)
 #define tl_double(x) __longlong_as_double(x)
 #define tl_float_bits(x) __float_as_uint(x)
@@ -16,7 +16,11 @@ struct __align__(sizeof(T) * n < 16 ? sizeof(T) * n : 16) tl_run { T at[n]; };
 #define tl_popcount(x) __popcll(x)
 #define tl_compare_and_swap32 atomicCAS
 #define tl_compare_and_swap64 atomicCAS
-#define tl_shared(p) ((u32)__cvta_generic_to_shared(p))
+)";
+
+constexpr Dialect kCuda{
+    .extension = "cu",
+    .prelude = {kOfCudaAndHip, R"(#define tl_shared(p) ((u32)__cvta_generic_to_shared(p))
 static __device__ inline float tl_from_float16(u16 x) {
   float y;
   asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x));
@@ -32,7 +36,7 @@ static __device__ inline u16 tl_to_bfloat16(float x) {
   asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y) : "f"(x));
   return y;
 }
-)",
+)"},
     .kernel = "extern \"C\" __global__ void __launch_bounds__($0 * $1 * $2, $3)",
     .global = "",
     .unaliased = "__restrict__",
@@ -46,8 +50,32 @@ static __device__ inline u16 tl_to_bfloat16(float x) {
     .float_suffix = "f",
 };
 
+constexpr Dialect kHip{
+    .extension = "hip",
+    .prelude = {kOfCudaAndHip, R"(static __device__ inline float tl_from_float16(u16 x) {
+  return __builtin_bit_cast(_Float16, x);
+}
+static __device__ inline u16 tl_to_float16(float x) {
+  return __builtin_bit_cast(u16, (_Float16)x);
+}
+)"},
+    // HIP's second bound counts wavefronts and not blocks.
+    .kernel = "extern \"C\" __global__ void __launch_bounds__($0 * $1 * $2)",
+    .global = "",
+    .unaliased = "__restrict__",
+    .run = "tl_run<$0, $1>",
+    .shared = "__shared__ __attribute__((aligned(16)))",
+    .pool = "extern __shared__ __attribute__((aligned(16))) u8 pool[]",
+    .block_index = "blockIdx.$1",
+    .thread_index = "threadIdx.$1",
+    .barrier = "__syncthreads()",
+    .shuffle_down = "__shfl_down($0, $1)",
+    .float_suffix = "f",
+};
+
 constexpr Dialect kOpenCl{
-    .prelude = R"(#ifdef cl_khr_fp64
+    .extension = "cl",
+    .prelude = {R"(#ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
 #ifdef cl_khr_int64_base_atomics
@@ -68,7 +96,7 @@ u16 tl_to_float16(float x) {
   vstore_half_rte(x, 0, (half*)&y);
   return y;
 }
-)",
+)"},
     .kernel = "__kernel __attribute__((reqd_work_group_size($0, $1, $2))) void",
     .global = "__global ",
     .unaliased = "restrict",
@@ -84,6 +112,9 @@ u16 tl_to_float16(float x) {
 
 }  // namespace
 
-const Dialect& Dialect::of(DLDeviceType type) { return type == kDLCUDA ? kCuda : kOpenCl; }
+const Dialect& Dialect::of(DLDeviceType type) {
+  if (type == kDLOpenCL) return kOpenCl;
+  return type == kDLROCM ? kHip : kCuda;
+}
 
 }  // namespace tenloom::codegen

@@ -449,7 +449,7 @@ class Writer {
 
 gpu::DeviceCode emit_source(const std::vector<lower::DeviceFunction>& kernels, DLDeviceType type) {
   const Dialect& dialect = Dialect::of(type);
-  gpu::DeviceCode code{type, {std::string(dialect.prelude)}, {}};
+  gpu::DeviceCode code{type, {concat(dialect.prelude[0], dialect.prelude[1])}, {}};
   for (const lower::DeviceFunction& kernel : kernels) {
     gpu::DeviceCode::Entry entry{concat("kernel", code.kernels.size()), {}, 0, {}};
     std::ranges::transform(kernel.threads, entry.threads.begin(),

@@ -1,3 +1,5 @@
+#include "codegen/source/nvrtc.h"
+
 #include <algorithm>
 #include <array>
 #include <map>
@@ -5,7 +7,6 @@
 #include <mutex>
 
 #include "codegen/source/nvrtc_api.h"
-#include "codegen/source/source.h"
 #include "runtime/gpu/driver.h"
 #include "runtime/text.h"
 
@@ -92,9 +93,7 @@ std::string nvrtc_file() {
   refuse_absent();
 }
 
-std::string device_compiler(const ir::Gpu& gpu) {
-  return gpu.type == kDLCUDA ? nvrtc_for(gpu).name() : "";
-}
+std::string nvrtc_name(const ir::Gpu& gpu) { return nvrtc_for(gpu).name(); }
 
 CudaBinary compile_cuda(const std::string& source, const ir::Gpu& gpu) {
   const Nvrtc& compiler = nvrtc_for(gpu);

@@ -9,18 +9,15 @@ namespace tenloom::codegen {
 /// Its one image is the source.
 gpu::DeviceCode emit_source(const std::vector<lower::DeviceFunction>& kernels, DLDeviceType type);
 
-struct CudaBinary {
-  std::string cubin;  // Empty for a GPU that is newer than the compiler.
-  std::string ptx;
-  std::string report;  // The registers, spills and memory of each kernel.
-};
+/// With the images that the GPU's driver loads.
+gpu::DeviceCode compile_kernels(const std::vector<lower::DeviceFunction>& kernels,
+                                const ir::Gpu& gpu);
 
-CudaBinary compile_cuda(const std::string& source, const ir::Gpu& gpu);
+/// The source, or what the vendor's compiler makes or says of it. "source" is that of any dialect.
+std::string show_kernels(const std::vector<lower::DeviceFunction>& kernels, const ir::Gpu& gpu,
+                         std::string_view format);
 
 /// The name and version of what compiles its source ahead of the driver, if anything does.
 std::string device_compiler(const ir::Gpu& gpu);
-
-/// Throws if NVRTC is not found.
-std::string nvrtc_file();
 
 }  // namespace tenloom::codegen

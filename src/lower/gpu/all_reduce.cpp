@@ -40,9 +40,9 @@ Stmt all_reduce(const GpuKernel& kernel, const std::vector<size_t>& axes, const 
 
   // A warp's threads first reduce through their registers.
   const bool shuffles =
-      gpu.type == kDLCUDA && axes[0] == 0 && is_int(along[0].extent % kWarp, 0) &&
+      gpu.type != kDLOpenCL && axes[0] == 0 && is_int(along[0].extent % gpu.warp_size(), 0) &&
       std::ranges::all_of(partials, [](const BufferRef& b) { return b->dtype.bits >= 32; });
-  const int64_t width = shuffles ? kWarp : 1;
+  const int64_t width = shuffles ? gpu.warp_size() : 1;
   for (int64_t distance = width / 2; distance > 0; distance /= 2) {
     const Vars others =
         transformed(partials, [](const BufferRef& b) { return make_var("other", b->dtype); });
@@ -65,7 +65,7 @@ Stmt all_reduce(const GpuKernel& kernel, const std::vector<size_t>& axes, const 
     steps.push_back(if_then(eq(place % width, 0),
                             stores(exchange, {group, place / width}, elements(partials, own))));
     // A tree, until few enough are left for one thread.
-    const int64_t few = shuffles ? kWarp : 4;
+    const int64_t few = shuffles ? width : 4;
     int64_t left = count;
     for (; left > few; left = ceil_div(left, 2)) {
       steps.push_back(

@@ -72,7 +72,7 @@ void check_limits(const GpuKernel& kernel, const Gpu& gpu) {
          " threads is more than the device's ", gpu.max_threads, is_cuda ? ", with 64 along z" : "",
          ": split the loops, and bind less to threadIdx");
   }
-  if (is_cuda &&
+  if (gpu.type != kDLOpenCL &&
       std::max(as_int(kernel.blocks[1].extent), as_int(kernel.blocks[2].extent)) > UINT16_MAX) {
     fail(ErrorKind::kSchedule, "a grid of ", tuple_text(extents_of(kernel.blocks)),
          " blocks has more than 65535 along y or z: bind the longest loop to blockIdx.x");

@@ -3,9 +3,7 @@
 #include <mutex>
 
 #include "runtime/gpu/cuda_api.h"
-#include "runtime/gpu/driver.h"
-#include "runtime/small_array.h"
-#include "runtime/status.h"
+#include "runtime/gpu/stream_driver.h"
 #include "runtime/text.h"
 
 namespace tenloom::gpu {
@@ -13,173 +11,90 @@ namespace {
 
 const cuda::Api& cu() { return api<cuda::Api>(); }
 
-void check(int status, std::string_view action) {
-  if (status == 0) return;
+/// CUDA's driver takes a device's addresses as integers.
+uint64_t as_number(void* address) { return reinterpret_cast<uint64_t>(address); }
+
+std::string describe(int status) {
   const char* name = nullptr;
   const char* meaning = nullptr;
   cu().cuGetErrorName(status, &name);
   cu().cuGetErrorString(status, &meaning);
-  fail(status == cuda::kOutOfMemory ? ErrorKind::kMemory : ErrorKind::kRuntime, "CUDA cannot ",
-       action, ": ", name ? name : concat("error ", status),
-       meaning ? concat(" (", meaning, ')') : "");
+  return concat(name ? name : concat("error ", status), meaning ? concat(" (", meaning, ')') : "");
 }
 
-uint64_t address_of(Place place) { return reinterpret_cast<uint64_t>(place.block) + place.offset; }
+int allocate(void** block, size_t bytes) {
+  uint64_t address = 0;
+  const int status = cu().cuMemAlloc_v2(&address, bytes);
+  *block = reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+  return status;
+}
 
-/// The thread gets back whatever context it had.
-class Current {
- public:
-  explicit Current(void* context) { check(cu().cuCtxPushCurrent_v2(context), "use its context"); }
-  Current(const Current&) = delete;
-  Current& operator=(const Current&) = delete;
-  ~Current() {
-    void* own = nullptr;
-    pop_(&own);
-  }
-
- private:
-  int (*pop_)(void**) = cu().cuCtxPopCurrent_v2;
-};
-
-/// While it lives, this thread may allocate and load though a graph is being captured.
-class Relaxed {
- public:
-  Relaxed() { exchange_(&mode_); }
-  Relaxed(const Relaxed&) = delete;
-  Relaxed& operator=(const Relaxed&) = delete;
-  ~Relaxed() { exchange_(&mode_); }
-
- private:
-  int (*exchange_)(int*) = cu().cuThreadExchangeStreamCaptureMode;
-  int mode_ = cuda::kRelaxedCapture;
-};
-
-/// The graph that a stream's work is being recorded in. The default stream never has one.
-struct Capture {
-  explicit Capture(void* stream) {
-    int status = 0;
-    if (stream)
-      check(cu().cuStreamGetCaptureInfo_v2(stream, &status, &number, &graph, nullptr, nullptr),
-            "ask about a stream");
-    number = status != 0 ? number + 1 : 0;
-  }
-
-  uint64_t number = 0;
-  void* graph = nullptr;
-};
-
-/// What graphs have let go of. CUDA says so on a thread from which it must not be called.
-class Abandoned {
- public:
-  static void add(void* owner) {
-    const std::scoped_lock locked(instance().lock_);
-    instance().owners_.emplace_back(static_cast<std::shared_ptr<void>*>(owner));
-  }
-
-  static void release() {
-    Owners taken;
-    const std::scoped_lock locked(instance().lock_);
-    taken.swap(instance().owners_);
-  }
-
- private:
-  using Owners = std::vector<std::unique_ptr<std::shared_ptr<void>>>;
-
-  static Abandoned& instance() {
-    static auto* const all = new Abandoned();
-    return *all;
-  }
-
-  std::mutex lock_;
-  Owners owners_;
-};
-
-void keep_for(const Capture& capture, const std::shared_ptr<void>& owner) {
-  if (capture.number == 0) return;
+int give_to_graph(void* graph, void* data, void (*destroy)(void*)) {
   void* object = nullptr;
-  check(cu().cuUserObjectCreate(&object, new std::shared_ptr(owner),
-                                reinterpret_cast<void*>(&Abandoned::add), 1,
-                                cuda::kDestroysUnordered),
-        "make an object for a graph");
-  check(cu().cuGraphRetainUserObject(capture.graph, object, 1, cuda::kMovesReference),
-        "give an object to a graph");
+  const int status = cu().cuUserObjectCreate(&object, data, reinterpret_cast<void*>(destroy), 1,
+                                             cuda::kDestroysUnordered);
+  return status != 0 ? status
+                     : cu().cuGraphRetainUserObject(graph, object, 1, cuda::kMovesReference);
+}
+
+StreamApi cuda_streams() {
+  return {
+      .name = "CUDA",
+      .type = kDLCUDA,
+      .out_of_memory = cuda::kOutOfMemory,
+      .relaxed_capture = cuda::kRelaxedCapture,
+      .max_threads_along_x = INT64_MAX,
+      .describe = describe,
+      .allocate = allocate,
+      .release = [](void* block) { return cu().cuMemFree_v2(as_number(block)); },
+      .upload =
+          [](void* to, const void* from, size_t bytes, void* stream) {
+            return cu().cuMemcpyHtoDAsync_v2(as_number(to), from, bytes, stream);
+          },
+      .download =
+          [](void* to, void* from, size_t bytes, void* stream) {
+            return cu().cuMemcpyDtoHAsync_v2(to, as_number(from), bytes, stream);
+          },
+      .copy =
+          [](void* to, void* from, size_t bytes, void* stream) {
+            return cu().cuMemcpyDtoDAsync_v2(as_number(to), as_number(from), bytes, stream);
+          },
+      .synchronize_device = cu().cuCtxSynchronize,
+      .synchronize_stream = cu().cuStreamSynchronize,
+      .create_event = [](void** event) { return cu().cuEventCreate(event, cuda::kUntimed); },
+      .destroy_event = cu().cuEventDestroy_v2,
+      .record_event = cu().cuEventRecord,
+      .wait_for_event = cu().cuStreamWaitEvent,
+      .get_capture = cu().cuStreamGetCaptureInfo_v2,
+      .exchange_capture_mode = cu().cuThreadExchangeStreamCaptureMode,
+      .give_to_graph = give_to_graph,
+      .load_module = cu().cuModuleLoadData,
+      .unload_module = cu().cuModuleUnload,
+      .find_function = cu().cuModuleGetFunction,
+      .allow_shared_bytes =
+          [](void* function, int bytes) {
+            return cu().cuFuncSetAttribute(function, cuda::kMaxDynamicShared, bytes);
+          },
+      .launch = cu().cuLaunchKernel,
+  };
 }
 
 std::atomic<int> started_version = 0;
 
-class CudaCode final : public LoadedCode {
+class CudaDriver final : public StreamDriver {
  public:
-  CudaCode(Device place, void* context, const DeviceCode& code)
-      : place_(place), context_(context), code_(code) {
-    const Current current(context);
-    const Relaxed relaxed;
-    void* module = nullptr;
-    int status = 0;
-    for (const std::string& image : code.images) {
-      status = cu().cuModuleLoadData(&module, image.c_str());
-      if (status == 0) break;
-    }
-    check(status, "load the kernels");
-    module_ = {module, [context](void* loaded) {
-                 to_status([&] {
-                   const Current again(context);
-                   const Relaxed relaxed_again;
-                   cu().cuModuleUnload(loaded);
-                 });
-               }};
-    for (const DeviceCode::Entry& kernel : code.kernels) {
-      check(cu().cuModuleGetFunction(&functions_.emplace_back(), module, kernel.name.c_str()),
-            "find a kernel");
-      if (kernel.shared_bytes == 0) continue;
-      check(cu().cuFuncSetAttribute(functions_.back(), cuda::kMaxDynamicShared,
-                                    static_cast<int>(kernel.shared_bytes)),
-            concat("give a block ", kernel.shared_bytes, " bytes of shared memory"));
-    }
-  }
-
-  void launch(size_t kernel, const Dimensions& blocks,
-              std::span<const TenloomValue> arguments) override {
-    const Dimensions& threads = code_.kernels[kernel].threads;
-    const SmallArray<void*, 16> pointers(arguments.size());
-    for (size_t i = 0; i < arguments.size(); ++i)
-      pointers[i] = const_cast<int64_t*>(&arguments[i].as.integer);
-    if (blocks[0] > INT32_MAX || std::max(blocks[1], blocks[2]) > UINT16_MAX) {
-      fail(ErrorKind::kValue, "CUDA cannot launch ", tuple_text(blocks), " blocks: the most is (",
-           INT32_MAX, ", 65535, 65535)");
-    }
-    const Current current(context_);
-    if (const Capture capture(current_stream(place_));
-        capture.number != 0 && last_capture_.exchange(capture.number) != capture.number)
-      keep_for(capture, module_);
-    check(cu().cuLaunchKernel(functions_[kernel], blocks[0], blocks[1], blocks[2], threads[0],
-                              threads[1], threads[2], code_.kernels[kernel].shared_bytes,
-                              current_stream(place_), pointers.data(), nullptr),
-          "launch a kernel");
-  }
-
- private:
-  Device place_;
-  void* context_;
-  const DeviceCode& code_;
-  std::shared_ptr<void> module_;
-  std::vector<void*> functions_;
-  std::atomic<uint64_t> last_capture_ = 0;
-};
-
-class CudaDriver final : public Driver {
- public:
-  explicit CudaDriver(int index) : place_(kDLCUDA, index) {
-    check(cu().cuDeviceGet(&device_, index), "find a device");
+  CudaDriver(const StreamApi& streams, int index) : StreamDriver(streams, index) {
+    api_.check(cu().cuDeviceGet(&device_, index), "find a device");
   }
 
   Properties properties() override {
     const auto attribute = [this](int which) {
       int value = 0;
-      check(cu().cuDeviceGetAttribute(&value, which, device_), "describe a device");
+      api_.check(cu().cuDeviceGetAttribute(&value, which, device_), "describe a device");
       return value;
     };
     std::array<char, 256> name{};
-    check(cu().cuDeviceGetName(name.data(), name.size() - 1, device_), "name a device");
+    api_.check(cu().cuDeviceGetName(name.data(), name.size() - 1, device_), "name a device");
     return {name.data(),
             concat(attribute(cuda::kMajor), '.', attribute(cuda::kMinor)),
             attribute(cuda::kMaxThreads),
@@ -188,101 +103,26 @@ class CudaDriver final : public Driver {
             attribute(cuda::kProcessors)};
   }
 
-  void* allocate(size_t bytes) override {
-    const Current current(context());
-    if (capture() == 0) Abandoned::release();
-    const Relaxed relaxed;
-    uint64_t address = 0;
-    check(cu().cuMemAlloc_v2(&address, bytes), concat("allocate ", bytes, " bytes"));
-    return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
-  }
-
-  void release(void* block) noexcept override {
-    to_status([&] {
-      const Current current(context());
-      const Relaxed relaxed;
-      // It waits for the work that has been started.
-      cu().cuMemFree_v2(address_of({block}));
-    });
-  }
-
-  void upload(const void* from, Place to, size_t bytes) override {
-    const Current current(context());
-    require_no_capture();
-    check(cu().cuMemcpyHtoDAsync_v2(address_of(to), from, bytes, current_stream(place_)),
-          "copy to the device");
-    wait();
-  }
-
-  void download(Place from, void* to, size_t bytes) override {
-    const Current current(context());
-    require_no_capture();
-    check(cu().cuMemcpyDtoHAsync_v2(to, address_of(from), bytes, current_stream(place_)),
-          "copy from the device");
-    wait();
-  }
-
-  void copy(Place from, Place to, size_t bytes) override {
-    const Current current(context());
-    check(
-        cu().cuMemcpyDtoDAsync_v2(address_of(to), address_of(from), bytes, current_stream(place_)),
-        "copy");
-  }
-
-  void synchronize() override {
-    const Current current(context());
-    check(cu().cuCtxSynchronize(), "finish its work");
-  }
-
-  void order(void* first, void* then) override {
-    const Current current(context());
-    // Whoever launches a graph gives it its place among other work.
-    if (Capture(first).number != 0 || Capture(then).number != 0) return;
-    void* event = nullptr;
-    check(cu().cuEventCreate(&event, cuda::kUntimed), "make an event");
-    const std::unique_ptr<void, int (*)(void*)> owner(event, cu().cuEventDestroy_v2);
-    check(cu().cuEventRecord(event, first), "mark a stream");
-    check(cu().cuStreamWaitEvent(then, event, 0), "make a stream wait");
-  }
-
-  uint64_t capture() override {
-    if (!current_stream(place_)) return 0;
-    const Current current(context());
-    return Capture(current_stream(place_)).number;
-  }
-
-  void keep_for_graph(const std::shared_ptr<void>& owner) override {
-    const Current current(context());
-    keep_for(Capture(current_stream(place_)), owner);
-  }
-
-  void with_context(const std::function<void()>& body) override {
-    const Current current(context());
-    body();
-  }
-
-  std::unique_ptr<LoadedCode> load(const DeviceCode& code) override {
-    return std::make_unique<CudaCode>(place_, context(), code);
-  }
-
  private:
-  void require_no_capture() const {
-    if (Capture(current_stream(place_)).number == 0) return;
-    fail(ErrorKind::kRuntime,
-         "this call has to wait for the device, and so cannot be captured in a CUDA graph: ",
-         "it copies to or from the host, or checks subscripts as it runs");
+  // CUDA keeps a stack of contexts, so there is nothing to remember.
+  int enter() override {
+    api_.check(cu().cuCtxPushCurrent_v2(context()), "use its context");
+    return 0;
   }
 
-  void wait() const { check(cu().cuStreamSynchronize(current_stream(place_)), "finish its work"); }
+  void leave(int /*previous*/) noexcept override {
+    void* own = nullptr;
+    pop_context_(&own);
+  }
 
   /// Not before it is needed, since it takes much of the device's memory.
   void* context() {
     const std::scoped_lock locked(lock_);
-    if (!context_) check(cu().cuDevicePrimaryCtxRetain(&context_, device_), "make a context");
+    if (!context_) api_.check(cu().cuDevicePrimaryCtxRetain(&context_, device_), "make a context");
     return context_;
   }
 
-  Device place_;
+  int (*pop_context_)(void**) = cu().cuCtxPopCurrent_v2;
   int device_ = 0;
   std::mutex lock_;
   void* context_ = nullptr;
@@ -293,14 +133,15 @@ class CudaDriver final : public Driver {
 int started_cuda_version() { return started_version; }
 
 std::vector<Driver*> cuda_drivers() {
-  check(cu().cuInit(0), "start");
+  const StreamApi streams = cuda_streams();
+  streams.check(cu().cuInit(0), "start");
   int version = 0;
-  check(cu().cuDriverGetVersion(&version), "tell its version");
+  streams.check(cu().cuDriverGetVersion(&version), "tell its version");
   started_version = version;
   int count = 0;
-  check(cu().cuDeviceGetCount(&count), "count its devices");
+  streams.check(cu().cuDeviceGetCount(&count), "count its devices");
   std::vector<Driver*> drivers(count);
-  for (int i = 0; i < count; ++i) drivers[i] = new CudaDriver(i);
+  for (int i = 0; i < count; ++i) drivers[i] = new CudaDriver(streams, i);
   return drivers;
 }
 

@@ -23,7 +23,7 @@ DeviceCode DeviceCode::read(ByteReader& in, uint32_t abi_version) {
   constexpr size_t kSmallestItem = 8;
   DeviceCode code;
   const auto type = in.read<int32_t>();
-  if (type != kDLCPU && type != kDLCUDA && type != kDLOpenCL)
+  if (type != kDLCPU && type != kDLCUDA && type != kDLROCM && type != kDLOpenCL)
     in.refuse("it is for an unknown kind of device");
   code.type = static_cast<DLDeviceType>(type);
   code.images.resize(in.read_count(kSmallestItem));

@@ -39,7 +39,8 @@ struct DeviceCode {
   };
 
   DLDeviceType type = kDLCPU;
-  /// The first that the device accepts is used: a cubin and then PTX, or OpenCL's source.
+  /// The first that the device accepts is used: a cubin and then PTX, AMD's code object, or
+  /// OpenCL's source.
   std::vector<std::string> images;
   std::vector<Entry> kernels;
 

@@ -27,15 +27,18 @@ const Found& found_by() {
   return *found;
 }
 
+const Found& all_of_its_kind(Device device) {
+  if (device.type == kDLCUDA) return found_by<cuda_drivers>();
+  if (device.type == kDLROCM) return found_by<hip_drivers>();
+  if (device.type == kDLOpenCL) return found_by<opencl_drivers>();
+  fail(ErrorKind::kRuntime, "Tenloom cannot reach ", device,
+       ": it supports cpu, cuda, rocm and opencl");
+}
+
 }  // namespace
 
 Driver& driver_of(Device device) {
-  if (device.type != kDLCUDA && device.type != kDLOpenCL) {
-    fail(ErrorKind::kRuntime, "Tenloom cannot reach ", device,
-         ": it supports cpu, cuda and opencl");
-  }
-  const auto& [drivers, failure] =
-      device.type == kDLCUDA ? found_by<cuda_drivers>() : found_by<opencl_drivers>();
+  const auto& [drivers, failure] = all_of_its_kind(device);
   if (device.index >= 0 && device.index < std::ssize(drivers)) return *drivers[device.index];
   fail(ErrorKind::kRuntime, "there is no device ", device, ": ",
        failure.empty() ? concat("this machine has ", drivers.size()) : failure);

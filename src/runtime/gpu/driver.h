@@ -15,7 +15,7 @@ namespace tenloom::gpu {
 
 struct Properties {
   std::string name;
-  std::string version;  // Such as "8.0".
+  std::string version;  // Such as "8.0" or "gfx90a".
   int64_t max_threads = 0;
   int64_t shared_bytes = 0;
   int64_t warp_size = 1;
@@ -63,6 +63,7 @@ class Driver {
 
 /// They throw if the vendor's library is missing or fails. A driver lasts as long as the process.
 std::vector<Driver*> cuda_drivers();
+std::vector<Driver*> hip_drivers();
 std::vector<Driver*> opencl_drivers();
 
 /// As 12040 for 12.4. Zero unless this process has started CUDA's driver, which this does not.
@@ -70,6 +71,12 @@ int started_cuda_version();
 
 /// Throws, with the reason, if there is no such device.
 Driver& driver_of(Device device);
+
+/// Whether its memory has addresses and its work has streams, as DLPack knows them.
+constexpr bool has_streams(DLDeviceType type) { return type == kDLCUDA || type == kDLROCM; }
+
+/// What stands for the default stream in DLPack's Python protocol.
+constexpr int64_t default_stream_number(DLDeviceType type) { return type == kDLCUDA ? 1 : 0; }
 
 /// This thread's there. Null is the default stream, which orders all work on Tenloom's own tensors.
 void* current_stream(Device device);

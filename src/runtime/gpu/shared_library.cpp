@@ -35,6 +35,9 @@ std::vector<fs::path> folders() {
     if (toolkit && *toolkit == '/') all.push_back(fs::path(toolkit) / "lib64");
   }
   all.emplace_back("/usr/local/cuda/lib64");
+  if (const char* rocm = std::getenv("ROCM_PATH"); rocm && *rocm == '/')
+    all.push_back(fs::path(rocm) / "lib");
+  all.emplace_back("/opt/rocm/lib");
   return all;
 }
 

@@ -11,7 +11,8 @@ namespace tenloom::gpu {
 class SharedLibrary {
  public:
   /// Opens the file that the environment's `variable` names, or else the first of `names`: one that
-  /// is loaded, one among NVIDIA's wheels, one that the system knows, or one of CUDA's toolkit.
+  /// is loaded, one among NVIDIA's wheels, one that the system knows, or one of CUDA's toolkit or
+  /// of ROCm.
   SharedLibrary(const char* variable, std::initializer_list<const char*> names);
 
   const std::string& file() const { return file_; }

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 
 #include "runtime/gpu/device_kernel.h"
+#include "runtime/gpu/hiprtc.h"
 #include "runtime/text.h"
 
 namespace tenloom::gpu {
@@ -23,7 +25,7 @@ struct Axis {
 // A kernel takes the source and its offset, the target and its offset, the count of units, and the
 // fields of each axis, the fastest first. Each thread moves one unit.
 
-std::string in_c(const std::string& name, int64_t unit) {
+std::string in_c(const std::string& name, int64_t unit, bool is_hip) {
   std::string parameters;
   std::string steps;
   for (size_t d = 0; d < kRank; ++d) {
@@ -32,11 +34,15 @@ std::string in_c(const std::string& name, int64_t unit) {
         concat("  f += i % n", d, " * f", d, "; t += i % n", d, " * t", d, "; i /= n", d, ";\n");
   }
   const std::string_view type =
-      std::array{"uchar", "ushort", "uint", "ulong"}[std::countr_zero<uint64_t>(unit)];
-  return concat("__kernel void ", name,
-                "(__global char* from, long f, __global char* to, long t, long count", parameters,
-                ") {\n  long i = get_global_id(0);\n  if (i >= count) return;\n", steps,
-                "  *(__global ", type, "*)(to + t) = *(__global ", type, "*)(from + f);\n}\n");
+      std::array{"char", "short", "int", "long"}[std::countr_zero<uint64_t>(unit)];
+  const std::string_view kernel = is_hip ? "extern \"C\" __global__" : "__kernel";
+  const std::string_view global = is_hip ? "" : "__global ";
+  const std::string thread =
+      is_hip ? concat("blockIdx.x * ", kThreads, "L + threadIdx.x") : "get_global_id(0)";
+  return concat(kernel, " void\n", name, '(', global, "char* from, long f, ", global,
+                "char* to, long t, long count", parameters, ") {\n  long i = ", thread,
+                ";\n  if (i >= count) return;\n", steps, "  *(", global, type, "*)(to + t) = *(",
+                global, type, "*)(from + f);\n}\n");
 }
 
 std::string in_ptx(const std::string& name, int64_t unit) {
@@ -67,21 +73,27 @@ std::string in_ptx(const std::string& name, int64_t unit) {
                 " [%p2], %x;\n  ret;\n}\n");
 }
 
-DeviceProgram* new_program(DLDeviceType type) {
+DeviceCode code_for(Device device) {
+  const DLDeviceType type = device.type;
   DeviceCode code{
       type, {type == kDLCUDA ? ".version 6.0\n.target sm_50\n.address_size 64\n" : ""}, {}};
   for (int64_t unit = 1; unit <= kWidestUnit; unit *= 2) {
     const std::string name = concat("copy_strided_", unit);
-    code.images[0] += (type == kDLCUDA ? in_ptx : in_c)(name, unit);
+    code.images[0] += type == kDLCUDA ? in_ptx(name, unit) : in_c(name, unit, type == kDLROCM);
     code.kernels.push_back({name, {kThreads, 1, 1}, 0, {}});
   }
-  return new DeviceProgram(std::move(code));
+  if (type == kDLROCM)
+    code.images = {compile_hip(code.images[0], driver_of(device).properties().version).code_object};
+  return code;
 }
 
 LoadedCode& code_on(Device device) {
-  static DeviceProgram* const for_cuda = new_program(kDLCUDA);
-  static DeviceProgram* const for_opencl = new_program(kDLOpenCL);
-  return (device.type == kDLCUDA ? for_cuda : for_opencl)->on(device);
+  static std::mutex lock;
+  static auto* const programs = new std::map<const Driver*, DeviceProgram>();
+  const std::scoped_lock locked(lock);
+  const Driver* driver = &driver_of(device);
+  if (!programs->contains(driver)) programs->try_emplace(driver, code_for(device));
+  return programs->at(driver).on(device);
 }
 
 /// The target's fastest first, and as few as there can be. The first goes along single bytes.

@@ -112,7 +112,7 @@ def test_a_schedule_is_refused_with_the_reason(make, target, reason):
         tenloom.compile(make(), target)
 
 
-@pytest.mark.parametrize("kind", ["rocm", "metal"])
+@pytest.mark.parametrize("kind", ["vulkan", "metal"])
 def test_other_gpus_say_so(kind):
     assert not tenloom.runtime.enabled(kind)
     with pytest.raises(ValueError, match=f"cannot compile for '{kind}'"):

@@ -62,7 +62,7 @@ def over_a(formula):
         (lambda: build(te.placeholder((N * N,))), ValueError, "'n' cannot be worked out"),
         (lambda: sum([N] * 3000), ValueError, "levels deep"),
         (lambda: tenloom.compile([A]), ValueError, "expected a PrimFunc"),
-        (lambda: build(A, target="rocm"), ValueError, "cannot compile for 'rocm'"),
+        (lambda: build(A, target="metal"), ValueError, "cannot compile for 'metal'"),
         (lambda: build(A, target="llvm -march=x86-64"), ValueError, "no option 'march'"),
         (lambda: build(A, target="llvm -mattr"), ValueError, "a list of names"),
         (lambda: build(A, target="llvm -mtriple=arm64-apple-darwin"), ValueError, "Linux"),

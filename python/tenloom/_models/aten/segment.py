@@ -18,6 +18,7 @@ from tenloom._models.aten.partition import is_trained
 from tenloom._models.aten.translator import Translator, is_view
 from tenloom._models.graph import Graph
 from tenloom._models.model import Model, model_of
+from tenloom.runtime._device import name_of_foreign
 from tenloom.target import Target
 
 # Packing costs about as much as this many calls gain by it.
@@ -122,7 +123,7 @@ class Segment:
         device: torch.device,
     ) -> None:
         self.__name__ = "tenloom_segment"
-        self._device, self._target = device, Target.from_device(str(device))
+        self._device, self._target = device, Target.from_device(name_of_foreign(device))
         self._nodes, self._sources, self._results, self._symbols = nodes, sources, results, symbols
         self._fixed = {d for d, node in enumerate(sources) if node in fixed}
         self._orders = [_memory_order(node.meta["val"]) for node in sources]

@@ -18,6 +18,7 @@ struct Launch {
   Entry entry = nullptr;
   void** arguments = nullptr;
   Index size{};
+  unsigned warp_size = kWarp;
   Thread thread{};
   std::vector<Fiber> fibers;
   std::vector<unsigned char> pool;
@@ -52,7 +53,7 @@ void run_warp(std::span<Fiber> warp) {
       if (fiber->state == State::kReady) swapcontext(&launch.home, &fiber->context);
     }
     const auto met = std::ranges::count(warp, State::kAtWarp, &Fiber::state);
-    if (met % kWarp != 0 && launch.broken.empty())
+    if (met % launch.warp_size != 0 && launch.broken.empty())
       launch.broken = "only some threads of a warp came to an instruction for all";
     goes_on = release(warp, State::kAtWarp);
   }
@@ -75,16 +76,18 @@ void run_block() {
   }
   // The last warp goes first and as far as it can, so that a missing barrier shows.
   const std::span<Fiber> all = launch.fibers;
+  const size_t size = launch.warp_size;
   do {
-    for (size_t warp = (all.size() + kWarp - 1) / kWarp; warp-- > 0;)
-      run_warp(all.subspan(warp * kWarp, std::min<size_t>(kWarp, all.size() - warp * kWarp)));
+    for (size_t warp = (all.size() + size - 1) / size; warp-- > 0;)
+      run_warp(all.subspan(warp * size, std::min(size, all.size() - warp * size)));
   } while (launch.broken.empty() && release(all, State::kAtBlock));
 }
 
 }  // namespace
 
 std::string run_grid(Entry entry, Index blocks, Index threads, size_t shared_bytes,
-                     void** arguments) {
+                     void** arguments, unsigned warp_size) {
+  launch.warp_size = warp_size;
   launch.entry = entry;
   launch.arguments = arguments;
   launch.size = threads;
@@ -101,9 +104,10 @@ std::string run_grid(Entry entry, Index blocks, Index threads, size_t shared_byt
   return launch.broken;
 }
 
+unsigned warp_size() { return launch.warp_size; }
 Lane& own_lane() { return *launch.running; }
 const Lane& lane_of_warp(unsigned lane) {
-  return launch.fibers[launch.running->number / kWarp * kWarp + lane];
+  return launch.fibers[launch.running->number / warp_size() * warp_size() + lane];
 }
 void meet_block() { wait_as(State::kAtBlock); }
 void meet_warp() { wait_as(State::kAtWarp); }

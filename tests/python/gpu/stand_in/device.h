@@ -1,4 +1,4 @@
-// What CUDA's compiler gives device code, for a C++ compiler.
+// What the compilers of CUDA and HIP give device code, for a C++ compiler.
 #pragma once
 
 #include <bit>
@@ -10,7 +10,7 @@
 #define __global__
 #define __device__
 #define __shared__ static
-#define __launch_bounds__(threads, blocks)
+#define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __uint_as_float std::bit_cast<float, unsigned>
 #define __longlong_as_double std::bit_cast<double, unsigned long long>
@@ -27,10 +27,15 @@ inline const Thread* running = nullptr;
 inline void __syncthreads() { running->execute("bar.sync", {}); }
 
 template <class T>
-T __shfl_down_sync(unsigned /*mask*/, T value, unsigned distance) {
+T __shfl_down(T value, unsigned distance) {
   T got{};
   running->execute("shfl.sync.down", {got, value, distance});
   return got;
+}
+
+template <class T>
+T __shfl_down_sync(unsigned /*mask*/, T value, unsigned distance) {
+  return __shfl_down(value, distance);
 }
 
 template <class T>

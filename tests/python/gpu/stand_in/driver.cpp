@@ -41,8 +41,6 @@ int copy(const char* action, char* to, const char* from, size_t bytes, void* str
   return note(action, stream);
 }
 
-struct Event {};
-
 bool spoils_capture() { return captured_stream && capture_mode != kRelaxed; }
 
 /// The runtime's own kernel, which it has only as PTX.
@@ -75,6 +73,14 @@ int note(const std::string& action, const void* stream) {
 bool is_allocated(const char* start, size_t bytes) {
   auto block = blocks.upper_bound(start);
   return block-- != blocks.begin() && start + bytes <= block->first + block->second;
+}
+
+int run_kernel(Entry entry, Index grid, Index threads, size_t shared_bytes, void* stream,
+               void** arguments, unsigned warp_size) {
+  const std::string broken = run_grid(entry, grid, threads, shared_bytes, arguments, warp_size);
+  if (broken.empty()) return note("launch", stream);
+  complaint = broken;
+  return kLaunchFailed;
 }
 
 bool has_context() { return !stack.empty(); }
@@ -203,11 +209,7 @@ int cuLaunchKernel(Entry entry, unsigned x, unsigned y, unsigned z, unsigned wid
   if (x * y * z == 0 || wide * high * deep > 1024 ||
       shared_bytes > std::max(shared_allowed[entry], 49152U))
     return kInvalidValue;
-  const std::string broken =
-      run_grid(entry, {x, y, z}, {wide, high, deep}, shared_bytes, arguments);
-  if (broken.empty()) return note("launch", stream);
-  complaint = broken;
-  return kLaunchFailed;
+  return run_kernel(entry, {x, y, z}, {wide, high, deep}, shared_bytes, stream, arguments, kWarp);
 }
 }
 // NOLINTEND(readability-identifier-naming, bugprone-easily-swappable-parameters,

@@ -1,7 +1,5 @@
 """What Tenloom asks of the driver. `test_stand_in.py` runs these with the stand-in."""
 
-import contextlib
-import ctypes
 import gc
 import os
 import pickle
@@ -12,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from bound_schedules import KERNELS
+from stand_in_log import STREAM, Foreign, WithoutATable, capturing, driver, events
 from support import assert_same, random
 
 import tenloom
@@ -20,55 +19,8 @@ from tenloom._models.graph import Graph
 from tenloom.contrib import cublas
 from tenloom.runtime import empty, from_dlpack, tensor
 
-driver = ctypes.CDLL(os.environ["TENLOOM_CUDA_DRIVER"])
-driver.take_events.restype = ctypes.c_char_p
-STREAM = 0x7000
-
 A = te.placeholder((te.var("n"),))
 twice = tenloom.compile(te.create_prim_func([A, te.compute(A.shape, lambda i: A[i] * 2)]), "cuda")
-
-
-def events():
-    """Each is an action, a device and a stream."""
-    assert driver.context_depth() == 0
-    return [
-        (what, int(device), int(stream))
-        for what, device, stream in map(str.split, driver.take_events().decode().splitlines())
-    ]
-
-
-def table_with_a_stream():
-    """Tenloom's own DLPack exchange table, but for a library that works on STREAM."""
-    python = ctypes.pythonapi
-    python.PyCapsule_GetPointer.restype = ctypes.c_void_p
-    python.PyCapsule_New.restype = ctypes.py_object
-    name = b"dlpack_exchange_api"
-    own = python.PyCapsule_GetPointer(
-        ctypes.py_object(tenloom.runtime.Tensor.__dlpack_c_exchange_api__), name
-    )
-    table = (ctypes.c_void_p * 7).from_buffer_copy(ctypes.string_at(own, 56))
-    exporter = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p)
-    callbacks = {
-        slot: exporter(lambda outer, out, inner=exporter(table[slot]): inner(outer.tensor, out))  # noqa: B008
-        for slot in (3, 5)
-    }
-
-    @ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.POINTER(ctypes.c_void_p))
-    def current_stream(kind, index, out):
-        out[0] = STREAM
-        return 0
-
-    callbacks[6] = current_stream
-    for slot, callback in callbacks.items():
-        table[slot] = ctypes.cast(callback, ctypes.c_void_p)
-    return python.PyCapsule_New(table, name, None), (table, callbacks, name)
-
-
-class Foreign:
-    __dlpack_c_exchange_api__, _kept = table_with_a_stream()
-
-    def __init__(self, values):
-        self.tensor = tensor(values, "cuda")
 
 
 def test_the_device_is_described():
@@ -161,16 +113,6 @@ def test_a_packed_function_gets_the_stream():
     assert events()[-3:] == [("gemm", 0, STREAM), ("record", 0, STREAM), ("wait", 0, 0)]
 
 
-class WithoutATable:
-    def __init__(self, values):
-        self.tensor, self.streams = tensor(values, "cuda"), []
-        self.__dlpack_device__ = self.tensor.__dlpack_device__
-
-    def __dlpack__(self, stream=None, **options):
-        self.streams.append(stream)
-        return self.tensor.__dlpack__(**options)
-
-
 def test_a_library_that_hides_its_stream_is_ordered_both_ways():
     x, y = WithoutATable(random(5)), WithoutATable(random(5))
     events()
@@ -185,15 +127,6 @@ def test_a_copy_is_ordered_both_ways():
     events()
     own.copyfrom(x)
     assert events()[-3:] == [("copy", 0, STREAM), ("record", 0, STREAM), ("wait", 0, 0)]
-
-
-@contextlib.contextmanager
-def capturing():
-    driver.capture_stream(STREAM)
-    try:
-        yield
-    finally:
-        driver.capture_stream(None)
 
 
 def test_a_graph_has_its_scratch_to_itself_for_as_long_as_it_lives():

@@ -14,6 +14,8 @@ inline constexpr int kInvalidValue = 1;
 
 using Operands = std::span<const Operand>;
 
+struct Event {};
+
 /// Work that an instruction has started, in the groups that it is awaited by.
 struct Pending {
   std::vector<std::function<void()>> open;
@@ -30,7 +32,8 @@ struct Lane {
 
 /// Gives the rule that the kernel broke, or nothing.
 std::string run_grid(Entry entry, Index blocks, Index threads, size_t shared_bytes,
-                     void** arguments);
+                     void** arguments, unsigned warp_size);
+unsigned warp_size();
 Lane& own_lane();
 const Lane& lane_of_warp(unsigned lane);
 void meet_block();
@@ -43,8 +46,16 @@ unsigned char* shared_memory(unsigned address, size_t bytes);
 
 void execute(const char* instruction, std::initializer_list<Operand> operands);
 
+// compiler.cpp
+
+/// Compiles CUDA or HIP as C++ for this CPU. Gives the path of a library, or nothing if it fails.
+std::string compile_for_the_host(const std::string& source);
+
 // driver.cpp
 
+/// Runs a kernel, logs that, and gives the status.
+int run_kernel(Entry entry, Index grid, Index threads, size_t shared_bytes, void* stream,
+               void** arguments, unsigned warp_size);
 bool is_allocated(const char* start, size_t bytes);
 bool has_context();
 /// Logs work for a stream, and gives the status.

@@ -2,9 +2,6 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <fstream>
-#include <regex>
-#include <sstream>
 
 #include "machine.h"
 
@@ -15,23 +12,6 @@ constexpr std::array kCapabilities{70, 80, 86, 90};
 struct Program {
   std::string source, library;
 };
-
-/// A line of CUDA as one of C++, in which assembly is a call of the stand-in.
-std::string for_the_host(const std::string& line) {
-  if (line.find("extern __shared__") != std::string::npos) return "u8* const pool = running->pool;";
-  const size_t start = line.find_first_not_of(' ');
-  if (start == std::string::npos || line.compare(start, 3, "asm") != 0) return line;
-  const size_t quote = line.find('"');
-  const size_t end = line.find('"', quote + 1) + 1;
-  std::string operands;
-  int depth = 0;
-  for (const char c : line.substr(end)) {
-    depth += c == '(' ? 1 : 0;
-    if (depth > 0) operands += c;
-    if (c == ')' && --depth == 0) operands += ", ";
-  }
-  return "running->execute(" + line.substr(quote, end - quote) + ", {" + operands + "});";
-}
 
 }  // namespace
 
@@ -60,25 +40,8 @@ int nvrtcCompileProgram(Program* program, int, const char* const* options) {
     return std::strstr(options[0], std::to_string(capability).c_str()) != nullptr;
   };
   if (std::ranges::none_of(kCapabilities, is_asked_for)) return kInvalidValue;
-  const std::string& source = program->source;
-  const std::string stem = "./kernels" + std::to_string(std::hash<std::string>()(source));
-  std::ofstream file(stem + ".cpp");
-  file << "#include \"device.h\"\n";
-  std::istringstream lines(source);
-  for (std::string line; std::getline(lines, line);) file << for_the_host(line) << '\n';
-  const std::regex entry("\n(kernel[0-9]+)\\(");
-  for (std::sregex_iterator found(source.begin(), source.end(), entry);
-       found != std::sregex_iterator(); ++found) {
-    file << found->format(
-        "extern \"C\" void run_$1(const Thread* t, void** a) { run($1, t, a); }\n");
-  }
-  file.close();
-  program->library = stem + ".so";
-  // NOLINTNEXTLINE(bugprone-command-processor)
-  return std::system(("c++ -std=c++20 -w -shared -fPIC -fsanitize=alignment "
-                      "-fsanitize-undefined-trap-on-error -fno-gnu-unique " +
-                      stem + ".cpp -o " + program->library)
-                         .c_str());
+  program->library = compile_for_the_host(program->source);
+  return program->library.empty() ? kInvalidValue : 0;
 }
 int nvrtcGetProgramLogSize(Program*, size_t* size) { return give(size, size_t{1}); }
 int nvrtcGetProgramLog(Program*, char* log) { return give(log, '\0'); }

@@ -165,7 +165,7 @@ void start_product(Text text, Operands operands) {
 void with_the_warp(Text text, Operands operands) {
   own_lane().operands = operands;
   meet_warp();
-  const unsigned lane = own_lane().number % kWarp;
+  const unsigned lane = own_lane().number % warp_size();
   if (text.starts_with("ldmatrix.sync.aligned.m8n8.x4")) {
     load_matrices(text, operands, lane);
   } else if (text.starts_with("mma.sync.aligned.m16n8k")) {
@@ -173,7 +173,8 @@ void with_the_warp(Text text, Operands operands) {
   } else {
     require(text == "shfl.sync.down", "the stand-in lacks an instruction");
     const unsigned other = lane + operands[2].as<unsigned>();
-    std::memcpy(operands[0].place, lane_of_warp(other < kWarp ? other : lane).operands[1].place,
+    std::memcpy(operands[0].place,
+                lane_of_warp(other < warp_size() ? other : lane).operands[1].place,
                 operands[0].bytes);
   }
   meet_warp();
