@@ -85,7 +85,7 @@ def _product(
 ) -> Any:
     product_shape(name, rank, lhs, rhs, transa, transb)
     subscripts = f"...{'ki' if transa else 'ik'},...{'jk' if transb else 'kj'}->...ij"
-    operands = (x.astype(summing_dtype(result.dtype)) for x in (lhs, rhs))
+    operands = (topi.cast(x, summing_dtype(result.dtype)) for x in (lhs, rhs))
     return topi.einsum(subscripts, *operands).astype(result.dtype)
 
 
