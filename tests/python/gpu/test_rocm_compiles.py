@@ -20,6 +20,9 @@ def has_hiprtc():
         return False
 
 
+# hipRTC's LLVM replaces the signal stack of its thread, which ASan then cannot free.
+pytestmark = pytest.mark.unsanitized
+
 # As the flags of an ELF file number them.
 MACHINES = {"gfx90a": 0x3F, "gfx1100": 0x41}
 with_hiprtc = pytest.mark.skipif(not has_hiprtc(), reason="needs hipRTC")
