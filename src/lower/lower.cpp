@@ -27,7 +27,7 @@ PrimFuncRef lower(PrimFuncRef func, const Target& target) {
   body("unroll_loops", unroll_loops(func->body));
   check_limits(func->body);
   body("simplify", arith::simplify(func->body));
-  body("vectorize_loops", vectorize_loops(func->body));
+  body("vectorize_loops", vectorize_loops(func->body, target));
   body("collapse_parallel_loops", collapse_parallel_loops(func->body));
   whole("expand_halves", expand_halves(func, {.float16 = target.converts_float16()}));
   body("expand_operators", expand_operators(func->body, target));

@@ -26,7 +26,7 @@ ir::Stmt transpose_tiles(const ir::Stmt& body);
 ir::Stmt unroll_loops(const ir::Stmt& body);
 
 /// A guarded vector gets a plain version for when all its lanes are active, and a masked one.
-ir::Stmt vectorize_loops(const ir::Stmt& body);
+ir::Stmt vectorize_loops(const ir::Stmt& body, const ir::Target& target);
 
 /// Directly nested parallel loops become one, whose digits are their variables.
 ir::Stmt collapse_parallel_loops(const ir::Stmt& body);

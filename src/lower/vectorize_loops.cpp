@@ -27,8 +27,8 @@ Stmt as_store(const Combine& step) {
 /// Rewrites the body of one loop so that it does all the iterations at once.
 class Lanes final : public Rewriter {
  public:
-  Lanes(arith::Facts& facts, const Buffers& owned, VarRef lane, int count)
-      : facts_(facts), owned_(owned), lane_(std::move(lane)), count_(count) {}
+  Lanes(arith::Facts& facts, const Target& target, const Buffers& owned, VarRef lane, int count)
+      : facts_(facts), target_(target), owned_(owned), lane_(std::move(lane)), count_(count) {}
 
   Expr expr(const Expr& e) override {
     if (const auto found = vectors_.find(e); found != vectors_.end()) return found->second;
@@ -250,8 +250,11 @@ class Lanes final : public Rewriter {
     };
     const auto where = [&](const Expr& lanes) { return mask ? lanes & mask : lanes; };
     const Expr fits = le(period, row + place) & le(row + place + count_, read.buffer->shape[0]);
-    const Expr runs = if_then_else(fits, from_runs(nullptr, nullptr),
-                                   from_runs(where(is_before), where(logical_not(is_before))));
+    // A masked load that the CPU lacks becomes a branch for each lane, which is slow to compile.
+    const Expr at_ends = read.dtype.bytes() >= target_.least_masked_bytes()
+                             ? from_runs(where(is_before), where(logical_not(is_before)))
+                             : gathered;
+    const Expr runs = if_then_else(fits, from_runs(nullptr, nullptr), at_ends);
     return if_then_else(le(count_, period), runs, gathered);
   }
 
@@ -328,6 +331,7 @@ class Lanes final : public Rewriter {
   }
 
   arith::Facts& facts_;
+  const Target& target_;
   const Buffers& owned_;
   VarRef lane_;
   int count_;
@@ -349,7 +353,7 @@ bool has_uniform_control(const For& loop) {
 
 class Vectorizer final : public arith::ScopedRewriter {
  public:
-  using ScopedRewriter::ScopedRewriter;
+  Vectorizer(arith::Facts& facts, const Target& target) : ScopedRewriter(facts), target_(target) {}
 
   Expr expr(const Expr& e) override { return e; }
 
@@ -369,18 +373,19 @@ class Vectorizer final : public arith::ScopedRewriter {
     if (count < 2 || !has_uniform_control(*loop)) {
       return stmt(make<For>(loop->var, loop->extent, LoopKind::kSerial, loop->body));
     }
-    return Lanes(facts(), owned_, loop->var, static_cast<int>(count)).stmt(loop->body);
+    return Lanes(facts(), target_, owned_, loop->var, static_cast<int>(count)).stmt(loop->body);
   }
 
  private:
+  const Target& target_;
   Buffers owned_;  // Those that no other thread touches.
 };
 
 }  // namespace
 
-Stmt vectorize_loops(const Stmt& body) {
+Stmt vectorize_loops(const Stmt& body, const Target& target) {
   arith::Facts facts;
-  return Vectorizer(facts).stmt(body);
+  return Vectorizer(facts, target).stmt(body);
 }
 
 }  // namespace tenloom::lower

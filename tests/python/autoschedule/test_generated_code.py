@@ -175,6 +175,9 @@ def test_a_row_that_wraps_is_read_as_two_runs(shape, symbolic, dtype):
         x.shape, lambda i, j: x[i, (j + 3) % n] - x[i, (j - 1) % n] + x[i, (j + 999) % n]
     )
     kernel, a = build(x, y), random(shape, dtype)
-    assert symbolic or "gather" not in kernel.inspect_source("ll")
+    # The ends of the buffer take masked loads, where the CPU has them.
+    masking = "avx512bw" if dtype == "uint8" else "avx"
+    if not symbolic and masking in tenloom.target.Target("llvm").cpu_features:
+        assert "gather" not in kernel.inspect_source("ll")
     expected = np.roll(a, -3, 1) - np.roll(a, 1, 1) + np.roll(a, -999, 1)
     assert_same(run(kernel, [a], expected), expected)
