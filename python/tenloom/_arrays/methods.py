@@ -10,7 +10,7 @@ from tenloom._arrays import operands, views
 from tenloom._arrays.functions import FUNCTIONS
 from tenloom._arrays.memory import key_of
 from tenloom._arrays.operands import array, parts_of, value_of
-from tenloom.tirx._operands import as_number
+from tenloom.tirx._operands import as_expr, as_number
 from tenloom.topi._shapes import is_known
 
 _AS_FUNCTIONS = (
@@ -29,6 +29,8 @@ def item(x: Any) -> Any:
     """One of Python's numbers, or what stands for it."""
     if not is_known(FUNCTIONS["size"](x) == 1):
         raise error.ValueError("only an array of one element is a number")
+    if operands.is_number(x):  # Whatever else the data might have made it, it is now Python's.
+        x = as_number(as_expr(x))
     if (values := operands.known(x)) is not None:
         return values.item()
     e = operands.element(array(x))

@@ -204,7 +204,7 @@ def typed(value: Any) -> Any:
         return x if isinstance(x.real, te.Tensor) else x._map(typed)
     if not is_number(x):
         return x
-    e = as_expr(x)
+    e = as_expr(trace().of_one_dtype(x))
     return e.astype(trace().promotion.default_like(e.dtype))
 
 
@@ -278,9 +278,16 @@ def as_dtype(value: Any, dtype: Any) -> Any:
     return x if is_tensor and x.dtype == dtype_from(dtype) else copy_as(x, dtype)
 
 
+def in_company(values: Sequence[Any]) -> list[Any]:
+    """As operands, at the calls in which `result_dtype` is right for them."""
+    operands = list(map(operand, values))
+    data = [element(part) for x in operands if not is_number(x) for part in parts_of(x)]
+    return [trace().of_one_dtype(x, data) for x in operands]
+
+
 def promoted(values: Sequence[Any]) -> list[Any]:
     """As arrays of one dtype."""
-    operands = list(map(operand, values))
+    operands = in_company(values)
     dtype = result_dtype(operands)
     return [as_dtype(x, dtype) for x in operands]
 

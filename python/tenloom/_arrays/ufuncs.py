@@ -20,6 +20,7 @@ from tenloom._arrays.operands import (
     dtype_from,
     element,
     fixed_integer,
+    in_company,
     is_number,
     is_pytorch,
     operand,
@@ -243,7 +244,7 @@ def imag(val: Any) -> Any:
 def where(condition: Any, x: Any = None, y: Any = None) -> Any:
     if x is None and y is None:
         return FUNCTIONS["nonzero"](condition)
-    test, sides = as_dtype(condition, "bool"), [operand(x), operand(y)]
+    test, sides = as_dtype(condition, "bool"), in_company([x, y])
     if any(isinstance(side, Complex) for side in sides):
         pairs = zip(*map(parts_of, promoted(sides)), strict=True)
         return Complex(*(where(test, a, b) for a, b in pairs))

@@ -96,6 +96,19 @@ def narrowed(number: PrimExpr, condition: PrimExpr, dtype: DataType) -> PrimExpr
     return result
 
 
+def as_int(number: PrimExpr) -> PrimExpr:
+    """For a use whose dtype would differ if the number were a narrow scalar. A kernel has one
+    dtype for each array, so the calls at which it is such a scalar raise."""
+    if not number._narrowing:
+        return number
+    is_narrow, dtype = number._narrowing
+    complaint = (
+        f"the data makes a variable an int or a {dtype}, and an array's dtype cannot follow that: "
+        "say which with int() or astype"
+    )
+    return _provided(~is_narrow, number, complaint)
+
+
 def _wrap(x: PrimExpr, dtype: DataType) -> PrimExpr:
     return x.astype("int64").astype(dtype).astype("int64")
 

@@ -204,11 +204,22 @@ class Rules:
             a, b = self._beside(a, b), self._beside(b, a)
         return self.promotion.binary(self._require_fit, op, a, b)
 
-    def _beside(self, x: PrimExpr, data: PrimExpr) -> PrimExpr:
-        """An int that may be a narrow scalar takes the data's dtype, if it would either way."""
-        if not x._narrowing or data._strength is not Strength.DATA or not data.dtype._is_integer:
+    def of_one_dtype(self, x: Any, others: Sequence[PrimExpr] = ()) -> Any:
+        """An operand that makes an array with the others. If the data decides whether it is an int
+        or a narrow scalar, and the array's dtype would follow, the calls with the scalar raise."""
+        if not (narrowing := getattr(x, "_narrowing", None)):
             return x
-        if not np.can_cast(np.dtype(x._narrowing[1]), np.dtype(data.dtype)):
+        scalar = marked(self.cast(narrowing[1], x), Strength.DATA)
+        with_int, with_scalar = (self.promotion.common_dtype([e, *others]) for e in (x, scalar))
+        has_data = any(e._strength is not Strength.NUMBER for e in others)
+        return x if has_data and with_int == with_scalar else numbers.as_int(x)
+
+    def _beside(self, x: PrimExpr, data: PrimExpr) -> PrimExpr:
+        """An int that may be a narrow scalar takes the data's dtype."""
+        if not x._narrowing or data._strength is not Strength.DATA:
+            return x
+        x = self.of_one_dtype(x, [data])
+        if not data.dtype._is_integer:
             return x
         return self.cast(
             data.dtype, x if self._wraps_numbers else numbers.fitting(x, [x], data.dtype)
@@ -221,6 +232,8 @@ class Rules:
                 return a.value / b.value
             if is_scalar(a, self._variables) and is_scalar(b, self._variables):
                 return Number(_core.binary("Div", self.cast(FLOAT64, a), self.cast(FLOAT64, b)))
+        if a.dtype._is_float or b.dtype._is_float:
+            a, b = self._beside(a, b), self._beside(b, a)
         return self.promotion.divide(self._require_fit, a, b)
 
     def call(self, name: str, operands: Sequence[PrimExpr]) -> PrimExpr:

@@ -369,6 +369,27 @@ def test_an_int_must_fit_the_scalar_that_it_meets():
     assert scaled(torch.tensor([105], dtype=torch.uint8)) == 105 * 1000 % 256
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda v, x: np.full(3, v) + 200,
+        lambda v, x: np.array([v, v]) * 3,
+        lambda v, x: np.where(x > 1, v, 0) + 200,
+        lambda v, x: x.astype("int8") + v,
+        lambda v, x: (x > 1) * v + 200,
+        lambda v, x: np.append(x.astype("int8"), v),
+    ],
+)
+def test_an_array_whose_dtype_would_follow_the_data_raises(use):
+    def function(x):
+        return use(max(100, x[0]), x)
+
+    jitted = tenloom.jit(function)
+    check(function, np.uint8([5, 60]), jitted=jitted)
+    with pytest.raises(ValueError, match="an int or a uint8"):
+        jitted(np.uint8([105, 60]))
+
+
 def test_a_narrow_array_that_may_be_an_int_is_refused():
     with pytest.raises((TypeError, NotImplementedError), match="an int or an array of uint8"):
         tenloom.jit(after_a_branch)(torch.ones(3, dtype=torch.uint8))
