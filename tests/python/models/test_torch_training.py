@@ -124,6 +124,22 @@ def test_a_backward_graph_in_parts_with_images_of_all_sizes(monkeypatch):
     assert len(parts) > 3
 
 
+def test_large_gradients_come_after_the_saved_tensors_are_freed(monkeypatch):
+    monkeypatch.setattr(cuts, "_LEAST_FREED", 1000)
+    results, call = [], Segment.__call__
+    monkeypatch.setattr(Segment, "__call__", lambda *a: results.append(call(*a)) or results[-1])
+    eager = nn.Sequential(
+        nn.Conv2d(3, 48, 5, 4), nn.GELU(), nn.Conv2d(48, 64, 3), nn.Flatten(), nn.Linear(64, 99)
+    )
+    ours, batch = copy.deepcopy(eager), (torch.randn(2, 3, 13, 13), torch.randint(99, (2,)))
+    loss_of(eager)(*batch).backward()
+    compiled(loss_of(ours))(*batch).backward()
+    assert_same_gradients(ours, eager)
+    sizes = {x.numel() for x in results[-1]}
+    assert sizes >= {eager[2].weight.numel(), eager[4].weight.numel()}
+    assert eager[2].bias.numel() not in sizes
+
+
 @pytest.mark.parametrize("kind", [Images, Words])
 def test_autocast_is_as_near_to_float32_as_eager_mode(kind):
     exact, batch = kind(), kind.batch()

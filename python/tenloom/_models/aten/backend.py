@@ -16,15 +16,10 @@ from torch.fx import Node
 from tenloom import error, te
 from tenloom._models.aten import resampling, sizes
 from tenloom._models.aten.decompositions import decompositions
-from tenloom._models.aten.partition import ends_part, is_trained, partition
-from tenloom._models.aten.segment import Segment, is_write
-from tenloom._models.aten.translator import (
-    REFUSALS,
-    Translator,
-    is_metadata_check,
-    is_view,
-    name_of,
-)
+from tenloom._models.aten.nodes import ends_part, is_trained, is_view, is_write
+from tenloom._models.aten.partition import partition
+from tenloom._models.aten.segment import Segment
+from tenloom._models.aten.translator import REFUSALS, Translator, is_metadata_check, name_of
 from tenloom._models.converters import refuse
 
 _OPTIONS = ("report", "eager_dropout")

@@ -10,19 +10,10 @@ from torch._functorch import config
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import Graph, GraphModule, Node
 
-from tenloom._models.aten.cuts import last_nodes_of_parts
+from tenloom._models.aten.cuts import defer_large_results, last_nodes_of_parts
+from tenloom._models.aten.nodes import is_trained
 
 aten = torch.ops.aten
-
-
-def is_trained(node: Node) -> bool:
-    """Whether it follows from the module's own tensors alone, and so is worth a weight's layout."""
-    return bool(node.meta.get("tenloom_is_trained"))
-
-
-def ends_part(node: Node) -> bool:
-    """Whether the saved tensors that are no longer needed are to be freed after it."""
-    return bool(node.meta.get("tenloom_ends_part"))
 
 
 def _mark_weights(graph: Graph, positions: Collection[int]) -> None:
@@ -87,14 +78,16 @@ def _save(images: _Images, forward: Graph, backward: Graph, output_count: int) -
     takers = {node.name: node for node in backward.find_nodes(op="placeholder")}
     for position, saved in enumerate(results[output_count:], output_count):
         if saved in images and (taker := takers.get(saved.name)):
-            results[position] = _stored(saved, output)
+            results[position] = _stored(saved, saved.next)
             taker.meta = taker.meta | {"val": results[position].meta["val"]}
             _restore(taker, taker, list(taker.users))
     output.args = (tuple(results),)
 
 
 def _cut(images: _Images, backward: Graph) -> None:
-    for last in last_nodes_of_parts(backward, is_trained):
+    last_on_time = defer_large_results(backward)
+    cuts = {*last_nodes_of_parts(backward), last_on_time} - {None}
+    for last in [node for node in backward.nodes if node in cuts]:
         end = last
         for image in [node for node in backward.nodes if node <= last and node in images]:
             if later := [user for user in image.users if user > end and user.op != "output"]:

@@ -14,8 +14,8 @@ import torch
 from tenloom import _core, te, topi
 from tenloom._hints import hint_for, outgrows
 from tenloom._models.aten import sizes
-from tenloom._models.aten.partition import is_trained
-from tenloom._models.aten.translator import Translator, is_view
+from tenloom._models.aten.nodes import is_trained, is_view, is_write
+from tenloom._models.aten.translator import Translator
 from tenloom._models.graph import Graph
 from tenloom._models.model import Model, model_of
 from tenloom.runtime._device import name_of_foreign
@@ -45,11 +45,6 @@ def _permuted(tensor: torch.Tensor, order: list[int]) -> Any:
 
 def _transposed(tensor: te.Tensor, order: list[int]) -> Any:
     return tensor if order == sorted(order) else topi.transpose(tensor, order)
-
-
-def is_write(node: torch.fx.Node) -> bool:
-    """Tracing leaves these, at the end of the graph, for the inputs that it saw being changed."""
-    return node.target is torch.ops.aten.copy_.default
 
 
 def _layout(result: torch.fx.Node) -> tuple[Any, list[list[Any]], list[int]]:

@@ -12,7 +12,7 @@ import torch
 from tenloom import _core, te
 from tenloom._models.aten import sizes
 from tenloom._models.aten.call import CONVERTERS, Call, dtype_of
-from tenloom._models.aten.partition import is_trained
+from tenloom._models.aten.nodes import is_trained, is_view
 from tenloom._models.converters import refuse
 from tenloom._models.formulas import rounded
 from tenloom.tirx._operands import as_expr
@@ -67,11 +67,6 @@ def is_computed(node: torch.fx.Node) -> bool:
         and not is_metadata_check(node)
         and not isinstance(node.meta.get("val"), (int, *sizes.SYMBOLIC))
     )
-
-
-def is_view(node: torch.fx.Node) -> bool:
-    maker = node.args[0] if node.target is operator.getitem else node
-    return bool(getattr(maker.target, "is_view", False))
 
 
 class Translator:
