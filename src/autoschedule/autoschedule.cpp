@@ -1,9 +1,11 @@
 #include "autoschedule/autoschedule.h"
 
+#include "autoschedule/channels_last.h"
 #include "autoschedule/cpu.h"
 #include "autoschedule/gpu/gpu.h"
 #include "autoschedule/iterated.h"
 #include "autoschedule/ordered.h"
+#include "autoschedule/recurrence.h"
 #include "autoschedule/sums.h"
 #include "ir/build.h"
 
@@ -33,6 +35,12 @@ bool has_bound_loop(const Stmt& s) {
   return found;
 }
 
+/// Null unless parts of the loop's arrays can take all their rounds apart from one another.
+Stmt schedule_in_pieces(const Repeat& loop, const Machine& machine, Notes* notes) {
+  const Stmt pointwise = schedule_iterated(loop, machine, notes);
+  return pointwise ? pointwise : schedule_recurrence(loop, machine, notes);
+}
+
 }  // namespace
 
 Graph graph_to_schedule(const PrimFuncRef& func, const Machine& machine) {
@@ -44,7 +52,7 @@ Graph graph_to_schedule(const PrimFuncRef& func, const Machine& machine) {
 void autoschedule(Graph& graph, const Machine& machine, Notes* notes) {
   for_each_step(graph.body, [&](Step& step) {
     const auto* loop = machine.gpu ? nullptr : step.as<Repeat>();
-    if (const Stmt pieces = loop ? schedule_iterated(*loop, machine, notes) : nullptr) {
+    if (const Stmt pieces = loop ? schedule_in_pieces(*loop, machine, notes) : nullptr) {
       step = Opaque{pieces};
       return;
     }
@@ -55,9 +63,10 @@ void autoschedule(Graph& graph, const Machine& machine, Notes* notes) {
   });
   replace_runs(graph, [&](Run run) -> Steps {
     total_by_rows(run);
-    if (!machine.gpu) total_by_members(run);
-    return {Opaque{machine.gpu ? schedule_for_gpu(run, machine, *machine.gpu, notes)
-                               : schedule_for_cpu(std::move(run), machine, notes)}};
+    if (machine.gpu) return {Opaque{schedule_for_gpu(run, machine, *machine.gpu, notes)}};
+    total_by_members(run);
+    put_channels_last(run, machine, notes);
+    return {Opaque{schedule_for_cpu(std::move(run), machine, notes)}};
   });
 }
 

@@ -25,11 +25,14 @@ constexpr int64_t kTransposedRun = 256;
 int vectors_side_by_side(const schedule::Nest& nest, const Loop& along, int lanes,
                          const Machine& machine) {
   constexpr int64_t kVectorsForEachOfTail = 8;
-  constexpr uint32_t kSmallBody = 100;
+  constexpr int kFewOperations = 64;
+  int operations = 0;
+  for_each<ExprNode>(nest.body,
+                     [&](const ExprNode& e) { operations += e.dtype.is_index() ? 0 : 1; });
   bool is_long = false;
   for_each<Call>(nest.body, [&](const Call& e) { is_long |= has_vector_form(e.op, e.dtype); });
   const int64_t vectors = ceil_div(estimate(along.extent), lanes);
-  int count = is_long && nest.body->size < kSmallBody ? machine.vector_registers / 8 : 1;
+  int count = is_long && operations < kFewOperations ? machine.vector_registers / 8 : 1;
   while (count > 1 && !is_int(ceil_div(along.extent, lanes) % count, 0) &&
          vectors < kVectorsForEachOfTail * count)
     count /= 2;

@@ -140,6 +140,26 @@ bool share_windows(ReductionPlan& plan, const Nest& nest, const Machine& machine
   return false;
 }
 
+/// Where each step lies in another page, a short row alone would take a line or two from each.
+void take_adjacent_rows(ReductionPlan& plan, const Nest& nest) {
+  constexpr int64_t kPageBytes = 4096;
+  constexpr int64_t kRunBytes = 1024;
+  const Loops spatial = nontrivial(nest.spatial_loops());
+  const Load* largest = largest_read(nest.body, [](const Load&) { return true; });
+  const auto length = as_int(nest.extent(plan.lane_loop));
+  if (spatial.size() < 2 || !largest || !length || *length > plan.strip * plan.lanes) return;
+  const Loop& rows = spatial[spatial.size() - 2];
+  const Access read = reads_in(largest, nest)[0];
+  const int64_t bytes = largest->dtype.bytes();
+  const auto step = read.stride(nontrivial(nest.reduction_loops()).back().var);
+  const int64_t count = std::min(kRunBytes / (*length * bytes), estimate(rows.extent));
+  if (count < 2 || !read.has_stride(plan.lane_loop, 1) || !read.has_stride(rows.var, *length) ||
+      !step || std::abs(estimate(step->to_expr())) * bytes < kPageBytes)
+    return;
+  plan.adjacent_loop = rows.var;
+  plan.adjacent_rows = count;
+}
+
 /// Whether data says where each step's run lies, so that a step should take all of the run at once.
 bool looks_up_rows(const Nest& nest, const Loop& along) {
   return std::ranges::any_of(reads_in(nest.body, nest), [&](const Access& read) {
@@ -271,10 +291,11 @@ ReductionPlan choose_loops(const Nest& nest, const Machine& machine) {
       plan.strip = ceil_div(vectors, ceil_div(vectors, most));
       const bool is_long = estimate(nest.reduction_loops().back().extent) > kShortReduction;
       if (is_cheap && is_long && plan.strip > kStreams) plan.streams = kStreams;
+      if (plan.streams == 1) take_adjacent_rows(plan, nest);
     } else if (looks_up_rows(nest, best)) {
       plan.strip = std::min(kStreams, ceil_div(estimate(best.extent), plan.lanes));
     }
-    tile = plan.strip * plan.lanes;
+    tile = plan.adjacent_rows * plan.strip * plan.lanes;
   }
 
   const int64_t outputs = estimated_points(spatial);
@@ -394,7 +415,13 @@ void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& 
   }
   // The steps of a strip's streams share one test for the tail.
   if (stream && kept.empty()) std::swap(inner[1], inner[2]);
-  s.reorder(joined({outer, depth, inner}));
+  Vars rows;
+  if (plan.adjacent_loop) {
+    const auto [groups, within] = s.split(plan.adjacent_loop, index_constant(plan.adjacent_rows));
+    std::ranges::replace(outer, plan.adjacent_loop, groups);
+    rows = {within};
+  }
+  s.reorder(joined({outer, depth, rows, inner}));
   if (lane) s.set_mode(lane, LoopKind::kVectorized);
   const bool is_in_registers = plan.strip > 1 && plan.strip <= kStreams;
   if (is_in_registers) s.set_mode(inner[0], LoopKind::kUnrolled);

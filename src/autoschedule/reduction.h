@@ -15,6 +15,10 @@ struct ReductionPlan {
   int lanes = 1;
   /// For a spatial lane loop: how many vectors of outputs take each step together.
   int64_t strip = 1;
+  /// Unless null, the strip is a whole short row, and so many rows that follow it in memory take
+  /// each step with it.
+  ir::VarRef adjacent_loop;
+  int64_t adjacent_rows = 1;
   /// Memory delivers several streams faster than one. So this many rows, or this many steps of a
   /// strip, are read side by side.
   int64_t streams = 1;

@@ -7,6 +7,7 @@
 #include "arith/hull.h"
 #include "arith/simplify.h"
 #include "autoschedule/masks.h"
+#include "autoschedule/steps.h"
 #include "graph/access.h"
 #include "graph/constants.h"
 #include "ir/build.h"
@@ -370,10 +371,7 @@ std::optional<RowsPlan> plan_rows_alone(const Group& group, size_t position) {
 }
 
 Stmt apply(const RowsPlan& plan, const Stmt& tile) {
-  Stmt body = rewrite<For>(tile, [](const For& loop) {
-    return loop.mode == LoopKind::kParallel ? with(loop, [](For& f) { f.mode = LoopKind::kSerial; })
-                                            : nullptr;
-  });
+  Stmt body = on_one_thread(tile);
   for (auto size = plan.sizes.rbegin(); size != plan.sizes.rend(); ++size)
     body = make<Bind>(size->first, size->second, body);
   return wrap(plan.tiles, body);

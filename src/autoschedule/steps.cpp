@@ -105,6 +105,13 @@ void parallelize(schedule::Schedule& s, const Vars& loops) {
   for (const VarRef& loop : loops) s.set_mode(loop, LoopKind::kParallel);
 }
 
+Stmt on_one_thread(const Stmt& code) {
+  return rewrite<For>(code, [](const For& loop) {
+    return loop.mode == LoopKind::kParallel ? with(loop, [](For& f) { f.mode = LoopKind::kSerial; })
+                                            : nullptr;
+  });
+}
+
 void transpose_loads(schedule::Schedule& s, const std::string& block) {
   const Nest nest = s.nest(block);
   const VarRef row = nest.last_loops(2)[0];

@@ -21,6 +21,9 @@ schedule::Nest as_contraction(schedule::Nest stage);
 /// Lowering makes one loop of them, and the runtime runs that inline if it is short.
 void parallelize(schedule::Schedule& s, const ir::Vars& loops);
 
+/// `code` with its parallel loops serial, to run inside another one.
+ir::Stmt on_one_thread(const ir::Stmt& code);
+
 /// The block's last two loops are a square tile, of which the inner one is vectorized, and some of
 /// its loads are dense along the outer one instead. Those then come through a transposed copy.
 void transpose_loads(schedule::Schedule& s, const std::string& block);

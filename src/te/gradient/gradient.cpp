@@ -10,6 +10,7 @@
 #include "ir/loops.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
+#include "ir/work.h"
 #include "runtime/text.h"
 #include "te/control.h"
 #include "te/cuts.h"
@@ -264,14 +265,30 @@ class Differentiator {
     for (auto node = order.rbegin(); node != order.rend(); ++node) {
       if (!ways.contains(*node) || !active.contains(*node)) continue;
       const Expr e = static_cast<const ExprNode*>(*node);
-      const Sum terms = merged(ways.extract(*node).mapped());
+      Sum terms = merged(ways.extract(*node).mapped());
       if (arrives(terms, e)) continue;
+      if (is_worth_storing(terms, e))
+        terms.value =
+            read(terms.to_stage(stage_name_ + "_terms", terms.axes), point_of(terms.axes));
       for (const Share& share : shares_of(e, e == root ? result : e, terms.value)) {
         Sum& way = ways[share.operand.get()].emplace_back(terms);
         way.value = share.gradient;
         if (share.guard) way.add_guard(share.guard);
       }
     }
+  }
+
+  /// Whether the terms are dear, and several reductions behind `e` would each work them out.
+  bool is_worth_storing(const Sum& terms, const Expr& e) const {
+    constexpr int64_t kDear = 24;  // Cycles: any math function.
+    if (!terms.guards.empty() || !terms.is_rectangular() || operation_cycles(terms.value) < kDear)
+      return false;
+    std::unordered_set<const TensorRead*> summed;
+    for_each<TensorRead>(e, [&](const TensorRead& access) {
+      const Axes own = terms.axes_in(joined({point_of(batch_), access.indices}));
+      if (varies(&access) && own.size() < terms.axes.size()) summed.insert(&access);
+    });
+    return summed.size() > 1;
   }
 
   /// Children first, as far as the tensors.
