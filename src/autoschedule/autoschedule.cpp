@@ -35,12 +35,6 @@ bool has_bound_loop(const Stmt& s) {
   return found;
 }
 
-/// Null unless parts of the loop's arrays can take all their rounds apart from one another.
-Stmt schedule_in_pieces(const Repeat& loop, const Machine& machine, Notes* notes) {
-  const Stmt pointwise = schedule_iterated(loop, machine, notes);
-  return pointwise ? pointwise : schedule_recurrence(loop, machine, notes);
-}
-
 }  // namespace
 
 Graph graph_to_schedule(const PrimFuncRef& func, const Machine& machine) {
@@ -52,7 +46,7 @@ Graph graph_to_schedule(const PrimFuncRef& func, const Machine& machine) {
 void autoschedule(Graph& graph, const Machine& machine, Notes* notes) {
   for_each_step(graph.body, [&](Step& step) {
     const auto* loop = machine.gpu ? nullptr : step.as<Repeat>();
-    if (const Stmt pieces = loop ? schedule_in_pieces(*loop, machine, notes) : nullptr) {
+    if (const Stmt pieces = loop ? schedule_iterated(*loop, machine, notes) : nullptr) {
       step = Opaque{pieces};
       return;
     }
@@ -60,6 +54,9 @@ void autoschedule(Graph& graph, const Machine& machine, Notes* notes) {
     if (!opaque) return;
     opaque->code = machine.gpu ? bind_outer_loops(opaque->code, *machine.gpu)
                                : schedule_in_order(opaque->code, machine, notes);
+  });
+  for_each_region(graph, [&](Region& region, const Buffers& outside) {
+    schedule_recurrences(region, outside, machine, notes);
   });
   replace_runs(graph, [&](Run run) -> Steps {
     total_by_rows(run);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "arith/simplify.h"
 #include "autoschedule/cpu.h"
+#include "autoschedule/pieces.h"
 #include "autoschedule/stage.h"
 #include "autoschedule/steps.h"
 #include "graph/access.h"
@@ -23,7 +23,13 @@ namespace {
 // Of one step of a piece. A page lets the hardware prefetch, and several fit the first-level cache.
 constexpr double kLeastPieceBytes = 1024;
 constexpr double kMostPieceBytes = 8192;
-constexpr double kPiecesForEachThread = 4;
+// These do not follow the thread count, since the pieces decide the order of a reader's sums.
+constexpr double kWantedPieces = 16;
+constexpr double kFewPieces = 8;
+
+bool is_map(const Nest& stage) {
+  return is_usual(stage) && stage.reduction.empty() && stage.guards.empty();
+}
 
 /// Empty unless the loop holds nothing but maps, whose shapes are the same at every step.
 std::vector<Nest> maps_in(const Repeat& loop) {
@@ -31,8 +37,7 @@ std::vector<Nest> maps_in(const Repeat& loop) {
   std::vector<Nest> maps;
   for (const Step& step : loop.body.steps) {
     const auto* stage = step.as<Nest>();
-    if (!stage || !is_usual(*stage) || !stage->reduction.empty() || !stage->guards.empty() ||
-        uses(product(extents_of(stage->loops)), loop.counter))
+    if (!stage || !is_map(*stage) || uses(product(extents_of(stage->loops)), loop.counter))
       return {};
     maps.push_back(*stage);
   }
@@ -66,75 +71,167 @@ bool is_independent(const std::vector<Nest>& maps, size_t depth) {
   return is_apart;
 }
 
-/// The loops ahead of `depth` have an iteration in each piece, and the one there has `length`.
-struct Pieces {
-  size_t depth = 0;
-  int64_t length = 1;
-};
-
-std::optional<Pieces> plan_pieces(const std::vector<Nest>& maps, const Machine& machine) {
+std::optional<Pieces> plan_pieces(const std::vector<Nest>& maps) {
   double bytes = 0;
   for (const Nest& map : maps)
     bytes += volume(extents_of(map.loops)) * static_cast<double>(widest_element(map.body));
-  const double wanted_count = kPiecesForEachThread * static_cast<double>(machine.threads);
-  const double wanted_bytes = std::clamp(bytes / wanted_count, kLeastPieceBytes, kMostPieceBytes);
-  const Loops loops = nontrivial(maps[0].loops);
-  double count = 1;
-  size_t depth = 0;
-  for (; is_independent(maps, depth); ++depth) {
-    const double extent = volume({loops[depth].extent});
-    bytes /= extent;
-    count *= extent;
-    if (bytes <= wanted_bytes)
-      return Pieces{depth, static_cast<int64_t>(std::bit_floor(
-                               static_cast<uint64_t>(wanted_bytes / std::max(bytes, 1.0))))};
+  const double wanted_bytes = std::clamp(bytes / kWantedPieces, kLeastPieceBytes, kMostPieceBytes);
+  Loops axes;
+  while (is_independent(maps, axes.size())) {
+    axes.push_back(nontrivial(maps[0].loops)[axes.size()]);
+    bytes /= volume({axes.back().extent});
+    if (bytes > wanted_bytes) continue;
+    const auto length = std::bit_floor(static_cast<uint64_t>(wanted_bytes / std::max(bytes, 1.0)));
+    return Pieces(axes, static_cast<int64_t>(length));
   }
   // A few large pieces would leave threads idle, which the steps themselves can keep busy.
-  return depth > 0 && count >= wanted_count ? std::optional(Pieces{depth - 1, 1}) : std::nullopt;
+  return volume(extents_of(axes)) >= kFewPieces ? std::optional(Pieces(axes, 1)) : std::nullopt;
 }
 
-/// The map within one piece. `outer` are the loops over the pieces.
-Nest within_piece(Nest map, const Pieces& pieces, const Loops& outer) {
-  const Loops own = nontrivial(map.loops);
-  const Loop& cut = own[pieces.depth];
-  const Expr first = outer.back().var * pieces.length;
-  const Loop within{copy_var(cut.var), is_int(cut.extent % pieces.length, 0)
-                                           ? index_constant(pieces.length)
-                                           : min(cut.extent - first, pieces.length)};
-  Substitution place{{cut.var, first + within.var}};
-  for (size_t d = 0; d < pieces.depth; ++d) place[own[d].var] = outer[d].var;
-  map.loops[map.position(cut.var)] = within;
-  std::erase_if(map.loops, [&](const Loop& loop) { return place.contains(loop.var); });
-  map.body = substitute(map.body, place);
-  return map;
+bool uses_any_of(const NodeRef& code, const Buffers& buffers) {
+  return std::ranges::any_of(buffers, [&](const BufferRef& buffer) { return uses(code, buffer); });
 }
+
+bool may_join(const Nest& stage) {
+  return is_usual(stage) && is_formula(stage) && stage.is_rectangular() &&
+         buffers_written(stage.body).size() == 1;
+}
+
+/// One loop of a region, and the steps around it that run in its pieces.
+class Recurrence {
+ public:
+  Recurrence(Steps& steps, size_t position, const std::vector<Nest>& maps, Pieces pieces)
+      : steps_(steps),
+        loop_(*steps[position].as<Repeat>()),
+        first_(position),
+        end_(position + 1),
+        pieces_(std::move(pieces)) {
+    for (const Nest& map : maps) maps_.push_back(pieces_.add_map(map));
+    if (volume(extents_of(pieces_.loops())) < kFewPieces) return;
+    take_first_rows();
+    take_readers();
+  }
+
+  /// Puts the scheduled code among the steps, and returns its position.
+  size_t apply(const Buffers& outside, const Machine& machine, Notes* notes) {
+    const auto first = steps_.begin() + static_cast<ptrdiff_t>(first_);
+    const auto end = steps_.begin() + static_cast<ptrdiff_t>(end_);
+    const Steps earlier = joined({Steps(steps_.begin(), first), operands_});
+    const Steps later = joined({followers_, Steps(end, steps_.end())});
+    const Lifetimes others = lifetimes_in(
+        transformed(joined({earlier, later}), [](const Step& step) { return step.code(); }));
+    for (const BufferRef& result : pieces_.results()) {
+      if (!has(outside, result) && !others.contains(result))
+        private_.push_back(pieces_.make_private(result));
+    }
+    if (notes) notes->push_back(explain());
+    steps_ = joined({earlier, {Opaque{code(machine.one_core(), notes)}}, later});
+    return earlier.size();
+  }
+
+ private:
+  using Members = std::vector<Pieces::Member>;
+
+  /// The maps just ahead of the loop that start its states.
+  void take_first_rows() {
+    for (; first_ > 0; --first_) {
+      const Nest* stage = steps_[first_ - 1].as<Nest>();
+      const auto is_state = [&](const BufferRef& buffer) { return has(pieces_.results(), buffer); };
+      if (!stage || !is_map(*stage) || !std::ranges::all_of(buffers_written(stage->body), is_state))
+        return;
+      const auto member = pieces_.try_add(*stage);
+      if (!member) return;
+      first_rows_.insert(first_rows_.begin(), *member);
+    }
+  }
+
+  /// Goes through the stages after the loop, up to one that overwrites what another has used.
+  void take_readers() {
+    Stmts seen;
+    for (size_t i = first_; i < end_; ++i) seen.push_back(steps_[i].code());
+    Buffers too_late;  // Made after the pieces, from their results.
+    for (; end_ < steps_.size() && steps_[end_].as<Nest>(); ++end_) {
+      const Nest& stage = *steps_[end_].as<Nest>();
+      const Stmt code = stage.code();
+      if (code->has_effects || uses_any_of(sequence(seen), buffers_written(code))) break;
+      seen.push_back(code);
+      const bool waits = uses_any_of(code, too_late);
+      const auto member = !waits && may_join(stage) ? pieces_.try_add(stage) : std::nullopt;
+      if (member) readers_.push_back(*member);
+      if (member && !member->partials) continue;
+      followers_.emplace_back(member ? pieces_.total_of(*member) : stage);
+      if (member || waits || uses_any_of(code, pieces_.results()))
+        too_late = joined({too_late, buffers_written(code)});
+    }
+    move_operands_ahead();
+  }
+
+  /// The followers whose results the readers need. None of those depends on the pieces.
+  void move_operands_ahead() {
+    Buffers needed;
+    for (const Pieces::Member& reader : readers_)
+      needed = joined({needed, buffers_read(reader.stage.code())});
+    for (auto follower = followers_.end(); follower != followers_.begin();) {
+      const Stmt code = (--follower)->code();
+      const auto is_needed = [&](const BufferRef& buffer) { return has(needed, buffer); };
+      if (std::ranges::none_of(buffers_written(code), is_needed)) continue;
+      needed = joined({needed, buffers_read(code)});
+      operands_.insert(operands_.begin(), *follower);
+      follower = followers_.erase(follower);
+    }
+  }
+
+  std::string explain() const {
+    const auto name_of = [](const Pieces::Member& reader) { return reader.stage.name; };
+    return concat("The loop over ", loop_.counter->name, " does not mix ", join(maps_[0].along),
+                  ", so each of ", product(extents_of(pieces_.loops())),
+                  " pieces takes its steps alone",
+                  readers_.empty() ? "" : concat(", and then runs ", join(readers_, name_of)), '.');
+  }
+
+  Stmt code(const Machine& one_core, Notes* notes) const {
+    const auto each_alone = [&](const Members& maps) {
+      return sequence(transformed(maps, [&](const Pieces::Member& member) {
+        const Nest map = pieces_.within_piece(member);
+        const Buffers shared = joined({buffers_read(map.body), buffers_written(map.body)});
+        return schedule_for_cpu({{map}, shared}, one_core, notes);
+      }));
+    };
+    const Stmt steps = sequence(
+        {each_alone(first_rows_), wrap({{loop_.counter, loop_.limit}}, each_alone(maps_))});
+    Run run{{}, {}, Run::Level::kPanel};
+    for (const Pieces::Member& reader : readers_) {
+      const Stmt code = run.stages.emplace_back(pieces_.within_piece(reader)).code();
+      for_each<Buffer>(code, [&](const Buffer& buffer) {
+        if (!has(private_, BufferRef(&buffer)) || uses(steps, &buffer))
+          run.shared.emplace_back(&buffer);
+      });
+    }
+    const Stmt reading = with_temporaries(schedule_for_cpu(run, one_core, notes), run.shared);
+    Buffers states = private_;
+    std::erase_if(states, [&](const BufferRef& buffer) { return !uses(steps, buffer); });
+    return wrap(pieces_.loops(), allocate(states, on_one_thread(sequence({steps, reading}))));
+  }
+
+  Steps& steps_;
+  Repeat loop_;
+  size_t first_, end_;  // The steps that it replaces.
+  Pieces pieces_;
+  Members first_rows_, maps_, readers_;
+  Steps operands_, followers_;  // The other stages among those steps, by where they go.
+  Buffers private_;
+};
 
 }  // namespace
 
-Stmt schedule_recurrence(const Repeat& loop, const Machine& machine, Notes* notes) {
-  const std::vector<Nest> maps = maps_in(loop);
-  const std::optional<Pieces> pieces = maps.empty() ? std::nullopt : plan_pieces(maps, machine);
-  if (!pieces) return nullptr;
-  Loops outer = nontrivial(maps[0].loops);
-  outer.resize(pieces->depth + 1);
-  if (notes) {
-    notes->push_back(concat("The loop over ", loop.counter->name, " does not mix ",
-                            join(vars_of(outer)), ", so each piece of ", pieces->length, " along ",
-                            outer.back().var, " takes its steps alone."));
+void schedule_recurrences(Region& region, const Buffers& outside, const Machine& machine,
+                          Notes* notes) {
+  for (size_t position = 0; position < region.steps.size(); ++position) {
+    const auto* loop = region.steps[position].as<Repeat>();
+    const std::vector<Nest> maps = loop ? maps_in(*loop) : std::vector<Nest>{};
+    if (const auto pieces = maps.empty() ? std::nullopt : plan_pieces(maps))
+      position = Recurrence(region.steps, position, maps, *pieces).apply(outside, machine, notes);
   }
-  outer.back().extent = arith::simplify(ceil_div(outer.back().extent, pieces->length));
-  for (Loop& each : outer) each = {copy_var(each.var, "_piece"), each.extent, LoopKind::kParallel};
-
-  const Machine one_core = machine.one_core();
-  const Stmt step = sequence(transformed(maps, [&](const Nest& map) {
-    const Buffers shared = joined({buffers_read(map.body), buffers_written(map.body)});
-    return schedule_for_cpu({{within_piece(map, *pieces, outer)}, shared}, one_core, notes);
-  }));
-  // The pieces share the temporaries, of which each has its own part.
-  Buffers temporaries = loop.body.temporaries;
-  std::erase_if(temporaries, [&](const BufferRef& buffer) { return !uses(step, buffer); });
-  return allocate(temporaries,
-                  wrap(outer, wrap({{loop.counter, loop.limit}}, on_one_thread(step))));
 }
 
 }  // namespace tenloom::autoschedule

@@ -1,15 +1,19 @@
 // The strategy for a loop of maps whose leading axes do not mix, as the channels of a scan do not.
 // Each piece of those axes takes all its steps on one thread, with its state in the first-level
-// cache, and the threads do not meet at every step.
+// cache, and the threads do not meet at every step. The stages that read the states follow in the
+// same piece, while those are in the thread's own cache.
 //
-//     for t: parallel c: S[t, c] = f(S[t - 1, c])   ->   parallel piece: for t: for c in piece: ...
+//     for t: parallel c: S[t, c] = f(S[t - 1, c])        parallel piece:
+//     parallel t: for c: Y[t, c] = g(S[t, c])       ->     for t: for c in piece: S[t, c] = ...
+//                                                          for t: for c in piece: Y[t, c] = ...
 #pragma once
 
 #include "autoschedule/autoschedule.h"
 
 namespace tenloom::autoschedule {
 
-/// Null for any other loop.
-ir::Stmt schedule_recurrence(const graph::Repeat& loop, const Machine& machine, Notes* notes);
+/// Schedules each such loop among the region's own steps. `outside` outlive the region.
+void schedule_recurrences(graph::Region& region, const ir::Buffers& outside, const Machine& machine,
+                          Notes* notes);
 
 }  // namespace tenloom::autoschedule

@@ -6,7 +6,7 @@ import torch
 from support import assert_close, build, random, run
 
 import tenloom
-from tenloom import te
+from tenloom import te, topi
 
 both = pytest.mark.parametrize("symbolic", [False, True], ids=["fixed", "symbolic"])
 shapes = pytest.mark.parametrize("shape", [(9, 3, 150, 5), (4, 1, 7, 3), (1, 2, 40, 16)])
@@ -64,3 +64,42 @@ def test_dear_terms_that_two_gradients_share_are_worked_out_once():
     x, y, head = te.placeholder((5,)), te.placeholder((7,)), te.placeholder((5, 7))
     gradients = te.gradient(kernel_matrix(x, y), [x, y], head)
     assert te.create_prim_func([x, y, head, *gradients]).script().count("T.exp(") == 1
+
+
+def decaying(x):
+    state = te.placeholder(x.shape)
+    step = te.compute(x.shape, lambda t, *i: state(t - 1, *i) * 0.5 + x(t, *i))
+    return te.scan(te.compute([1, *x.shape[1:]], x), step, state)
+
+
+# Each takes the states, the input, and either topi or NumPy. Then whether a stage joins the pieces.
+READERS = {
+    "within a piece": (lambda s, x, np: [np.sum(s * x, 3)], True),
+    "across the cut axis": (lambda s, x, np: [np.sum(s, 2), np.max(s, (0, 2))], True),
+    "across the first axis": (lambda s, x, np: [np.sum(s, (0, 1))], True),
+    "with the states kept": (lambda s, x, np: [s, np.sum(s, (1, 2, 3))], True),
+    "with a later operand": (lambda s, x, np: [np.sum(s * np.max(x, 1, keepdims=True), 3)], True),
+    "after their own total": (lambda s, x, np: [s - np.max(s, 2, keepdims=True)], True),
+    "turned": (lambda s, x, np: [np.transpose(s, (2, 0, 3, 1))], True),
+    "in two pieces": (lambda s, x, np: [s * np.flip(s, 2)], False),
+}
+
+
+@both
+@pytest.mark.parametrize("shape", [(9, 3, 500, 5), (1, 2, 256, 16)])
+@pytest.mark.parametrize("kind", READERS)
+def test_the_readers_of_a_scan(kind, shape, symbolic):
+    read, joins = READERS[kind]
+    x = te.placeholder([te.var(name) for name in "tbd"] + [shape[3]] if symbolic else shape)
+    kernel = build(x, *read(decaying(x), x, topi))
+    values = random(shape)
+    states = values.astype("float64")
+    for t in range(1, shape[0]):
+        states[t] += states[t - 1] * 0.5
+    expected = read(states, values, np)
+    results = [np.empty(each.shape, "float32") for each in expected]
+    kernel(values, *results)
+    for result, wanted in zip(results, expected, strict=True):
+        np.testing.assert_allclose(result, wanted, atol=1e-5 * np.abs(wanted).max())
+    if symbolic:
+        assert ("and then runs" in kernel.explain()) == joins
