@@ -276,4 +276,12 @@ void Schedule::pad(const std::string& block, const VarRef& loop, Padding padding
   replace(path_to(block).back(), padded.close());
 }
 
+void Schedule::pad_lines(const BufferRef& buffer, int64_t count) {
+  const auto made = std::ranges::find(made_, buffer);
+  if (made == made_.end() || buffer->shape.empty())
+    refuse("pad_lines", "'", buffer->name, "' is no array that a step has made");
+  *made = with(*buffer, [&](Buffer& wider) { wider.shape.back() = wider.shape.back() + count; });
+  replace(root(), substitute(root(), {{buffer, *made}}));
+}
+
 }  // namespace tenloom::schedule

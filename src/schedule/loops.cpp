@@ -296,7 +296,7 @@ void Schedule::bind(const VarRef& loop, const std::string& thread) {
   }
   // The threads of one block can reduce together.
   const BlockRef reducing = thread.starts_with("threadIdx") ? block_reducing(loop) : nullptr;
-  if (!reducing) require_independent("bind", loop);
+  if (func_ && !reducing) require_independent("bind", loop);
   bool depends_on_order = false;
   if (reducing) {
     const Stmt others = replaced(find_loop(loop), reducing, sequence({}));

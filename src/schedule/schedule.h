@@ -98,6 +98,10 @@ class Schedule : public Tree {
   void pad(const std::string& block, const ir::VarRef& loop, Padding padding,
            const ir::Buffers& roomy = {});
 
+  ///     P: (m, n)   ->   P: (m, n + count)
+  /// For a buffer that `stage` or `accumulate` made. Nothing touches the new elements.
+  void pad_lines(const ir::BufferRef& buffer, int64_t count);
+
   // inline.cpp
 
   ///     for i: C[i] = v(i)   ->   for i: C[i] = v(i); D[i] = g(C[i])
@@ -176,6 +180,10 @@ class Schedule : public Tree {
 
   /// Replaces a loop, or the loops inside a block, by an intrinsic that computes the same.
   void tensorize(const Place& place, const TensorIntrinsic& intrinsic);
+
+  /// For a strategy, which answers for `code` computing what the loop did. Copies in flight and the
+  /// instructions of a whole warp have no serial meaning to match it with.
+  void tensorize_with(const ir::VarRef& loop, const ir::Stmt& code);
 
  private:
   /// What is known of the named sizes.

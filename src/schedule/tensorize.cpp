@@ -132,4 +132,15 @@ void Schedule::tensorize(const Place& place, const TensorIntrinsic& intrinsic) {
           }));
 }
 
+void Schedule::tensorize_with(const VarRef& loop, const Stmt& code) {
+  const Stmt target = find_loop(loop);
+  const std::vector<NodeRef> used = free_items(code);
+  for_each<For>(target, [&](const For& inner) {
+    if (!has(used, inner.var)) return;
+    refuse("tensorize", "the code for ", describe(loop), " uses loop '", inner.var->name,
+           "', which it replaces");
+  });
+  replace(target, code);
+}
+
 }  // namespace tenloom::schedule

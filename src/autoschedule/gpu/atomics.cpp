@@ -1,8 +1,10 @@
-// Scatters, in which threads combine their terms into whichever elements those name.
+#include "autoschedule/gpu/atomics.h"
+
 #include <algorithm>
 
-#include "autoschedule/gpu/gpu.h"
+#include "autoschedule/gpu/threads.h"
 #include "graph/access.h"
+#include "ir/attributes.h"
 #include "ir/build.h"
 #include "ir/device_calls.h"
 
@@ -91,10 +93,10 @@ Stmt gpu_scatter(const Stmt& code, const Gpu& gpu) {
   for_each<Load>(
       atomic, [&](const Load& read) { reads_totals |= read.buffer == buffers_written(body)[0]; });
   if (reads_totals) return nullptr;
-  const Runs points(loops, 1);
-  const Loop threads = cooperating_threads(block_size(gpu), 1);
-  const Loop blocks = thread_loop("blockIdx.x", ceil_div(points.count(), threads.extent));
-  return wrap({blocks, threads}, points.at(blocks.var * threads.extent + threads.var, atomic));
+  schedule::Schedule s(wrap(loops, atomic));
+  const VarRef thread = bind_to_blocks(s, s.fuse(vars_of(loops)), block_size(gpu)).second;
+  s.annotate(thread, std::string(kCooperative), index_constant(1));
+  return s.root();
 }
 
 }  // namespace tenloom::autoschedule

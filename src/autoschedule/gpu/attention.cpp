@@ -5,7 +5,9 @@
 #include <cmath>
 
 #include "arith/simplify.h"
+#include "autoschedule/gpu/costs.h"
 #include "autoschedule/gpu/teams.h"
+#include "autoschedule/gpu/threads.h"
 #include "graph/access.h"
 #include "ir/attributes.h"
 #include "ir/device_calls.h"
@@ -18,12 +20,6 @@ using namespace ir;
 
 namespace {
 
-/// Both products have the same teams, each with all the columns of its rows. So a thread has the
-/// same rows in both, and their figures stay in its registers.
-struct AttentionPlan {
-  PlannedProduct scores, mix;
-};
-
 std::optional<int64_t> padded_length(const Loops& loops) {
   constexpr int64_t kShortest = 16;
   const auto length = as_int(product(extents_of(loops)));
@@ -31,58 +27,52 @@ std::optional<int64_t> padded_length(const Loops& loops) {
                 : std::nullopt;
 }
 
-std::optional<AttentionPlan> plan_attention(const Attention& attention, const Gpu& gpu) {
-  constexpr int64_t kTeamRows = 16;
-  constexpr double kFewKeys = 2048;
-  AttentionPlan plan{{attention.scores, {}}, {attention.mix, {}}};
-  const MatrixInstruction* instruction = nullptr;
-  for (const MatrixInstruction* row : matrix_instructions(gpu)) {
-    const auto scores = attention.scores.narrowed_for(*row);
-    const auto mix = attention.mix.narrowed_for(*row);
-    if (row->reads_shared() || !scores || !mix) continue;
-    std::tie(plan.scores.product, plan.mix.product, instruction) = std::tuple(*scores, *mix, row);
-  }
-  const auto depth = padded_length(attention.scores.stage.reduction_loops());
-  const auto width = padded_length(attention.mix.loops[kColumns]);
-  if (!depth || !width || *width > (instruction ? 256 : 128)) return std::nullopt;
-  const double rows = volume(extents_of(attention.mix.loops[kRows]));
-  const double keys = volume(extents_of(attention.scores.loops[kColumns]));
-  const int64_t bytes = instruction ? instruction->a.bytes() : 4;
-  for (const auto& [teams, key_tile] :
-       {std::pair<int64_t, int64_t>(4, 64), {4, 32}, {2, 32}, {1, 32}}) {
-    const int64_t row_tile = teams * kTeamRows;
-    // With room for padding, and for the figures of each thread's rows.
-    const int64_t shared_bytes =
-        std::max(((row_tile + key_tile + 8) * *depth + (row_tile + *width + 8) * key_tile) * bytes +
-                     row_tile * 32,
-                 instruction ? row_tile * (*width + 8) * 4 : 0);
-    if (shared_bytes > gpu.shared_bytes || teams * kWarp > gpu.max_threads ||
-        (teams > 1 && rows <= static_cast<double>(row_tile) / 2))
-      continue;
-    // Few blocks would leave most processors idle for all those keys.
-    const double blocks =
-        volume(extents_of(attention.mix.batches)) * std::ceil(rows / static_cast<double>(row_tile));
-    if (keys > kFewKeys && 4 * blocks < static_cast<double>(gpu.processors)) return std::nullopt;
-    plan.scores.plan = {instruction, {kTeamRows, key_tile}, {teams, 1}, *depth, 1};
-    plan.mix.plan = {instruction, {kTeamRows, *width}, {teams, 1}, key_tile, 1};
-    return plan;
-  }
-  return std::nullopt;
+/// Nothing unless the tiles fit the device.
+std::optional<double> cycles_of(const AttentionPlan& plan, const Gpu& gpu) {
+  constexpr double kSoftmaxInstructions = 16;  // For each score.
+  constexpr double kBarriersOfAStep = 3;
+  const TilePlan& scores = plan.scores.plan;
+  const MatrixInstruction* instruction = scores.instruction;
+  const auto rows = static_cast<double>(scores.tile(kRows));
+  const auto keys = static_cast<double>(scores.tile(kColumns));
+  const auto depth = static_cast<double>(scores.slab);
+  const auto width = static_cast<double>(plan.mix.plan.tile(kColumns));
+  const auto bytes = static_cast<double>(instruction ? instruction->a.bytes() : 4);
+  // With room for padding, and for the figures of each thread's rows.
+  const double shared_bytes =
+      std::max(((rows + keys + 8) * depth + (rows + width + 8) * keys) * bytes + rows * 32,
+               instruction ? rows * (width + 8) * 4 : 0);
+  if (shared_bytes > static_cast<double>(gpu.shared_bytes) || scores.threads() > gpu.max_threads)
+    return std::nullopt;
+
+  const MatrixProduct& mix = plan.mix.product;
+  const auto threads = static_cast<double>(scores.threads());
+  const double terms = rows * keys * (depth + width);
+  const double products = instruction ? terms / instruction->rate * kSchedulers * kWarp : terms;
+  const double step_bytes = keys * (depth + width) * bytes;
+  // Each team reads all the keys and values from shared memory, and has helped to put them there.
+  const double lines = step_bytes / kCacheLineBytes * (1 + kWarp / threads);
+  const double steps = count_runs(mix.stage.reduction_loops(), scores.tile(kColumns));
+  const ThreadWork work{
+      steps * (products + rows * keys * kSoftmaxInstructions) / threads, steps * lines,
+      steps *
+          (kBarriersOfAStep * kBarrierCycles + (gpu.copies_asynchronously() ? 0 : kLoadCycles))};
+  const double batches = count_runs(mix.batches, 1);
+  const double blocks = batches * count_runs(mix.loops[kRows], scores.tile(kRows));
+  const double traffic = batches * steps * step_bytes + blocks * rows * (depth + width) * bytes;
+  return Launch{blocks, scores.threads(), work, traffic, shared_bytes}.cycles(gpu);
 }
 
+/// The code of one block's threads, for a tile of rows.
 class Writer {
  public:
-  Writer(const Attention& attention, const AttentionPlan& plan, const Gpu& gpu)
+  Writer(const Attention& attention, const AttentionPlan& plan, const Gpu& gpu, Expr row_tile)
       : attention_(attention),
         plan_(plan),
         gpu_(gpu),
         mix_(plan.mix.product),
         threads_(cooperating_threads(plan.mix.plan.threads(), 1)),
-        row_tiles_(arith::simplify(
-            ceil_div(Runs(mix_.loops[kRows], 1).count(), plan.mix.plan.tile(kRows)))),
-        batches_(mix_.batches, 1),
-        blocks_(thread_loop("blockIdx.x", arith::simplify(batches_.count() * row_tiles_))),
-        row_tile_(blocks_.var % max(row_tiles_, 1)),
+        row_tile_(std::move(row_tile)),
         key_count_(Runs(mix_.stage.reduction_loops(), 1).count()),
         keys_{make_var("keys"), arith::simplify(ceil_div(key_count_, plan.mix.plan.slab))},
         queries_tile_(new_tile("queries", plan.scores, kRows)),
@@ -129,9 +119,7 @@ class Writer {
         mixing_->registers(),
         sequence({allocate(buffers, sweep),
                   mixing_->write_out([&](const Exprs& sums) { return mix_.finished(sums); })}));
-    Substitution batch;
-    batches_.add_point(batch, blocks_.var / max(row_tiles_, 1), zero_);
-    return wrap({blocks_, threads_}, substitute(code, batch));
+    return wrap({threads_}, code);
   }
 
  private:
@@ -250,9 +238,6 @@ class Writer {
   const MatrixProduct& mix_;
   Expr zero_ = index_constant(0);
   Loop threads_;
-  Expr row_tiles_;
-  Runs batches_;
-  Loop blocks_;
   Expr row_tile_;
   Expr key_count_;
   Loop keys_;  // Over their tiles.
@@ -263,21 +248,51 @@ class Writer {
 
 }  // namespace
 
-Stmt gpu_attention(Group& group, const Gpu& gpu, Notes* notes) {
-  Group chain = group;
-  const auto attention = Attention::of(chain);
-  const auto plan = attention ? plan_attention(*attention, gpu) : std::nullopt;
-  if (!plan) return nullptr;
-  group = std::move(chain);
-  if (notes) {
-    const TilePlan& tiles = plan->scores.plan;
-    notes->push_back(concat(join(group.stages(), [](const Nest& stage) { return stage.name; }),
-                            " run as an online softmax, in tiles of ", tiles.tile(kRows),
-                            " rows and ", tiles.tile(kColumns), " keys",
-                            tiles.instruction ? concat(", by ", tiles.instruction->name) : "",
-                            '.'));
+std::optional<AttentionPlan> plan_attention(const Attention& attention, const Gpu& gpu) {
+  constexpr int64_t kTeamRows = 16;
+  AttentionPlan plan{{attention.scores, {}}, {attention.mix, {}}};
+  const MatrixInstruction* instruction = nullptr;
+  for (const MatrixInstruction* row : matrix_instructions(gpu)) {
+    const auto scores = attention.scores.narrowed_for(*row);
+    const auto mix = attention.mix.narrowed_for(*row);
+    if (row->reads_shared() || !scores || !mix) continue;
+    std::tie(plan.scores.product, plan.mix.product, instruction) = std::tuple(*scores, *mix, row);
   }
-  return Writer(*attention, *plan, gpu).run();
+  const auto depth = padded_length(attention.scores.stage.reduction_loops());
+  const auto width = padded_length(attention.mix.loops[kColumns]);
+  if (!depth || !width || *width > (instruction ? 256 : 128)) return std::nullopt;
+  std::optional<AttentionPlan> best;
+  for (const int64_t teams : {4, 2, 1}) {
+    for (const int64_t key_tile : {64, 32}) {
+      plan.scores.plan = {instruction, {kTeamRows, key_tile}, {teams, 1}, *depth, 1};
+      plan.mix.plan = {instruction, {kTeamRows, *width}, {teams, 1}, key_tile, 1};
+      const std::optional<double> cycles = cycles_of(plan, gpu);
+      if (!cycles || (best && best->cycles <= *cycles)) continue;
+      plan.cycles = *cycles;
+      best = plan;
+    }
+  }
+  return best;
+}
+
+std::string explain(const AttentionPlan& plan, const Group& group) {
+  const TilePlan& tiles = plan.scores.plan;
+  return concat(join(group.stages(), [](const Nest& stage) { return stage.name; }),
+                " run as an online softmax, in tiles of ", tiles.tile(kRows), " rows and ",
+                tiles.tile(kColumns), " keys",
+                tiles.instruction ? concat(", by ", tiles.instruction->name) : "", '.');
+}
+
+Stmt apply(const AttentionPlan& plan, const Attention& attention, const Gpu& gpu) {
+  const MatrixProduct& mix = plan.mix.product;
+  schedule::Schedule s(mix.stage.to_stmt());
+  s.reorder(vars_of(
+      joined({mix.batches, mix.loops[kRows], mix.loops[kColumns], mix.stage.reduction_loops()})));
+  const auto [tile, row] =
+      s.split(s.fuse(vars_of(mix.loops[kRows])), index_constant(plan.mix.plan.tile(kRows)));
+  s.tensorize_with(row, Writer(attention, plan, gpu, tile).run());
+  s.bind(s.fuse(joined({vars_of(mix.batches), {tile}})), "blockIdx.x");
+  return s.root();
 }
 
 }  // namespace tenloom::autoschedule

@@ -11,8 +11,7 @@
 //       write the sums out, as the formula scales them by the total
 #pragma once
 
-#include "autoschedule/autoschedule.h"
-#include "autoschedule/gpu/product.h"
+#include "autoschedule/gpu/tile_plan.h"
 #include "graph/grouping.h"
 
 namespace tenloom::autoschedule {
@@ -35,7 +34,18 @@ struct Attention {
   static std::optional<Attention> of(graph::Group& group);
 };
 
-/// Null unless the group's stage ends an attention that suits the device.
-ir::Stmt gpu_attention(graph::Group& group, const ir::Gpu& gpu, Notes* notes);
+/// Both products have the same teams, each with all the columns of its rows. So a thread has the
+/// same rows in both, and their figures stay in its registers.
+struct AttentionPlan {
+  PlannedProduct scores, mix;
+  double cycles = 0;
+};
+
+/// That with the fewest cycles, if any fits the device.
+std::optional<AttentionPlan> plan_attention(const Attention& attention, const ir::Gpu& gpu);
+
+std::string explain(const AttentionPlan& plan, const graph::Group& group);
+
+ir::Stmt apply(const AttentionPlan& plan, const Attention& attention, const ir::Gpu& gpu);
 
 }  // namespace tenloom::autoschedule

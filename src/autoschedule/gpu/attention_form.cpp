@@ -200,7 +200,7 @@ std::optional<Attention> Attention::of(Group& group) {
   const Nest& last = group.last();
   if (!is_float32_sum(last) || nontrivial(last.reduction_loops()).size() != 1) return std::nullopt;
   const auto epilogue = plain_epilogue(group, last);
-  const auto mix = MatrixProduct::of(last, epilogue ? epilogue->code : nullptr);
+  const auto mix = MatrixProduct::of(last, epilogue ? &epilogue->stage : nullptr);
   if (!mix || !mix->is_bilinear()) return std::nullopt;
   const size_t end = group.members().back();
   for (size_t back = 1; back <= std::min(end, kLongestChain); ++back) {

@@ -1,19 +1,20 @@
 // The outermost level of a contraction: which block has which tile, and what becomes of its sums.
+//
+//     for i: for j: for k:         for part: for band: for column tile: for row tile in band:
+//       C[i, j] += ...        ->     the tile, by the teams of a block's threads
+//                                  for i: for j: for part: C[i, j] += P[part, i, j]
 #include "arith/simplify.h"
 #include "autoschedule/gpu/teams.h"
+#include "autoschedule/gpu/threads.h"
 #include "ir/build.h"
 
 namespace tenloom::autoschedule {
 
 using namespace ir;
+using schedule::Nest;
+using schedule::Schedule;
 
 namespace {
-
-/// Takes the next digit off a block's number.
-Expr digit(Expr& rest, const Expr& count) {
-  const Expr base = arith::simplify(max(count, 1));
-  return std::exchange(rest, rest / base) % base;
-}
 
 /// Blocks that run at the same time cover a square of tiles, whose operands the cache can hold.
 int64_t rows_in_a_band(const Expr& tiles) {
@@ -22,63 +23,81 @@ int64_t rows_in_a_band(const Expr& tiles) {
   return count;
 }
 
-Stmt tile_kernel(const PlannedProduct& planned, const Gpu& gpu, const Loop& parts,
-                 const Exprs& starts, Team::Finish finish) {
+/// The slabs of the depth that a block has.
+struct Slabs {
+  Expr first, count;
+};
+
+/// The code of one block's threads. `starts` and `finish` are in terms of the product's loops.
+Stmt tile_code(const PlannedProduct& planned, const Gpu& gpu, const BySide<Expr>& tiles,
+               const Slabs& slabs, const Exprs& starts, Team::Finish finish) {
   const auto& [product, plan] = planned;
-  const Runs batches(product.batches, 1);
-  BySide<Expr> counts;
-  for (const size_t side : {kRows, kColumns})
-    counts[side] = arith::simplify(ceil_div(Runs(product.loops[side], 1).count(), plan.tile(side)));
-  const Loop blocks = thread_loop(
-      "blockIdx.x", arith::simplify(batches.count() * counts[kRows] * counts[kColumns]));
   const Loop threads = cooperating_threads(plan.threads(), plan.resident_blocks);
-
-  const int64_t band = rows_in_a_band(counts[kRows]);
-  Expr rest = blocks.var;
-  const Expr in_band = digit(rest, index_constant(band));
-  const Expr column = digit(rest, counts[kColumns]);
-  const BySide<Expr> tiles{digit(rest, counts[kRows] / band) * band + in_band, column};
-  Substitution batch;
-  batches.add_point(batch, rest, index_constant(0));
-
-  const Expr slabs =
-      arith::simplify(ceil_div(Runs(product.stage.reduction_loops(), 1).count(), plan.slab));
-  const Expr share = arith::simplify(ceil_div(slabs, plan.parts));
-  const Expr first_slab = plan.parts > 1 ? parts.var * share : index_constant(0);
-  const Ring ring(planned, gpu, threads, tiles, first_slab,
-                  plan.parts > 1 ? min(share, slabs - first_slab) : slabs);
+  const Ring ring(planned, gpu, threads, tiles, slabs.first, slabs.count);
   const auto team = Team::of({product, plan, threads, tiles, ring.tiles()});
   const Stmt code =
-      sequence({team->start(starts), allocate(ring.buffers(), team->multiply(ring, first_slab)),
+      sequence({team->start(starts), allocate(ring.buffers(), team->multiply(ring, slabs.first)),
                 team->write_out(finish)});
-  return wrap({blocks, parts, threads}, substitute(allocate(team->registers(), code), batch));
+  return wrap({threads}, allocate(team->registers(), code));
+}
+
+/// A second kernel adds the parts in order, so that the result is the same at each call.
+void add_parts(Schedule& s, const std::string& total, const MatrixProduct& product,
+               const Gpu& gpu) {
+  const Nest nest = s.nest(total);
+  s.reorder(joined({vars_of(nest.spatial_loops()), nest.reduction}));
+  const std::string finish = s.accumulate(total, nest.reduction[0], "local");
+  if (product.consumer) s.fuse_consumer(finish, *product.consumer, false);
+  bind_to_blocks(s, s.fuse(vars_of(nest.spatial_loops())), block_size(gpu));
 }
 
 }  // namespace
 
 Stmt apply(const PlannedProduct& planned, const Gpu& gpu) {
   const MatrixProduct& product = planned.product;
-  const Combine& step = product.step();
-  const Loop parts = thread_loop("blockIdx.y", index_constant(planned.plan.parts));
-  Exprs sums = transformed(statements_of(product.stage.init),
-                           [](const Stmt& s) { return s.as<Store>()->value; });
-  if (planned.plan.parts == 1)
-    return tile_kernel(planned, gpu, parts, sums,
-                       [&](const Exprs& totals) { return product.finished(totals); });
+  const TilePlan& plan = planned.plan;
+  const std::string& block = product.stage.name;
+  Schedule s(product.stage.to_stmt());
+  const Vars outputs =
+      vars_of(joined({product.batches, product.loops[kRows], product.loops[kColumns]}));
+  s.reorder(joined({outputs, product.stage.reduction}));
 
-  // A second kernel adds the parts in order, so that the result is the same at each call.
-  const Loops outputs = product.stage.spatial_loops();
-  const Loops places = joined({{parts}, outputs});
-  const BufferRef partial = make<Buffer>(product.stage.name + "_parts", step.buffers[0]->dtype,
-                                         extents_of(places), "global");
-  const Stmt first =
-      tile_kernel(planned, gpu, parts, neutral_values(*step.reducer),
-                  [&](const Exprs& totals) { return store(partial, point_of(places), totals[0]); });
-  for (int64_t part = 0; part < planned.plan.parts; ++part)
-    sums = apply_reducer(*step.reducer, sums,
-                         {load(partial, joined({{index_constant(part)}, point_of(outputs)}))});
-  return allocate({partial},
-                  sequence({first, on_threads(outputs, product.finished(sums), gpu, true)}));
+  const VarRef depth = s.fuse(product.stage.reduction);
+  Slabs slabs{index_constant(0), arith::simplify(ceil_div(s.extent(depth), plan.slab))};
+  VarRef part;
+  std::string total;
+  if (plan.parts > 1) {
+    const Expr share = arith::simplify(max(ceil_div(slabs.count, plan.parts), 1));
+    part = s.split(depth, share * plan.slab, true).first;
+    s.reorder(joined({{part}, outputs}));
+    total = s.accumulate(block, part, "global", {part});
+    slabs = {part * share, min(share, slabs.count - part * share)};
+  }
+  const Nest summing = s.nest(block);
+  const Exprs starts = transformed(statements_of(summing.init),
+                                   [](const Stmt& init) { return init.as<Store>()->value; });
+  const auto finish = [&](const Exprs& sums) {
+    const Combine& step = *summing.body.as<Combine>();
+    return part ? store(step.buffers[0], step.indices, sums[0]) : product.finished(sums);
+  };
+
+  const auto tiles_along = [&](size_t side) {
+    return s.split(s.fuse(vars_of(product.loops[side])), index_constant(plan.tile(side)));
+  };
+  const auto [row_tiles, row] = tiles_along(kRows);
+  const auto [column_tile, column] = tiles_along(kColumns);
+  const int64_t band_rows = rows_in_a_band(s.extent(row_tiles));
+  const auto [band, in_band] = s.split(row_tiles, index_constant(band_rows));
+  const Vars tiles = joined({vars_of(product.batches), {band, column_tile, in_band}});
+  s.reorder(joined({tiles, {row, column}}));
+  s.tensorize_with(row, tile_code(planned, gpu, {band * band_rows + in_band, column_tile}, slabs,
+                                  starts, finish));
+  s.bind(s.fuse(tiles), "blockIdx.x");
+  if (part) {
+    s.bind(part, "blockIdx.y");
+    add_parts(s, total, product, gpu);
+  }
+  return s.root();
 }
 
 }  // namespace tenloom::autoschedule

@@ -6,6 +6,7 @@
 #include "arith/simplify.h"
 #include "autoschedule/contraction.h"
 #include "autoschedule/stage.h"
+#include "autoschedule/steps.h"
 #include "graph/access.h"
 #include "ir/build.h"
 #include "ir/compare.h"
@@ -50,6 +51,18 @@ std::optional<BySide<Loops>> sides_for(const Nest& stage, const Loop& row, const
   return sides;
 }
 
+/// With the last spatial loop among the columns. Nothing unless the stage is a contraction.
+std::optional<BySide<Loops>> sides_of(const Nest& stage) {
+  if (!stage.body.as<Combine>() || !is_usual(stage) || !stage.is_rectangular() ||
+      contains<StringImm>(stage.body))
+    return std::nullopt;
+  const Loops spatial = nontrivial(stage.spatial_loops());
+  for (size_t row = std::max<size_t>(spatial.size(), 1) - 1; row-- > 0;) {
+    if (auto sides = sides_for(stage, spatial[row], spatial.back())) return sides;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 TileOperand TileOperand::of(const Expr& term, const Expr& value, const Loops& across,
@@ -92,31 +105,11 @@ std::optional<graph::Epilogue> plain_epilogue(const graph::Group& group, const N
              : std::nullopt;
 }
 
-void merge_neighbours(Nest& stage, Stmt& epilogue) {
-  for (size_t i = stage.loops.size(); i-- > 1;) {
-    const Loop outer = stage.loops[i - 1];
-    const Loop inner = stage.loops[i];
-    const Stmt code =
-        substitute(sequence({stage.init, stage.body, epilogue}), unit_loops_at_zero(stage.loops));
-    if (stage.reduces(outer.var) != stage.reduces(inner.var) || is_int(outer.extent, 1) ||
-        as_int(inner.extent).value_or(0) <= 0 || !runs_on(code, outer, inner))
-      continue;
-    stage.loops[i - 1].extent = outer.extent * inner.extent;
-    stage.loops.erase(stage.loops.begin() + static_cast<ptrdiff_t>(i));
-    std::erase(stage.reduction, inner.var);
-    const Substitution digits{{outer.var, outer.var / inner.extent},
-                              {inner.var, outer.var % inner.extent}};
-    for (Stmt* part : {&stage.init, &stage.body, &epilogue}) {
-      if (*part) *part = substitute(*part, digits);
-    }
-  }
-}
-
 std::optional<MatrixProduct> MatrixProduct::with_sides(const Nest& stage,
                                                        const BySide<Loops>& sides) {
   const Operands found = operands_of(stage, nontrivial(sides[kColumns]).back().var,
                                      nontrivial(sides[kRows]).back().var);
-  MatrixProduct product{stage, nullptr, stage.spatial_loops(), sides, {}};
+  MatrixProduct product{stage, std::nullopt, nullptr, stage.spatial_loops(), sides, {}};
   for (const size_t side : {kRows, kColumns}) {
     std::erase_if(product.batches,
                   [&](const Loop& loop) { return has(vars_of(sides[side]), loop.var); });
@@ -129,22 +122,26 @@ std::optional<MatrixProduct> MatrixProduct::with_sides(const Nest& stage,
   return product;
 }
 
-std::optional<MatrixProduct> MatrixProduct::of(const Nest& stage, const Stmt& epilogue) {
+std::optional<MatrixProduct> MatrixProduct::of(const Nest& stage, const Nest* consumer) {
   constexpr double kFewest = 8;  // Rows, columns or steps.
-  const Loops spatial = nontrivial(stage.spatial_loops());
-  if (!stage.body.as<Combine>() || !is_usual(stage) || !stage.is_rectangular() ||
-      spatial.size() < 2 || contains<StringImm>(stage.body))
-    return std::nullopt;
-  std::optional<BySide<Loops>> sides;
-  for (auto row = spatial.rbegin() + 1; !sides && row != spatial.rend(); ++row)
-    sides = sides_for(stage, *row, spatial.back());
+  const auto sides = sides_of(stage);
   if (!sides ||
       std::min({volume(extents_of((*sides)[kRows])), volume(extents_of((*sides)[kColumns])),
                 2 * volume(extents_of(stage.reduction_loops()))}) < kFewest)
     return std::nullopt;
   std::optional<MatrixProduct> product = with_sides(stage, *sides);
-  if (product) product->epilogue = epilogue;
-  return product;
+  if (!product || !consumer) return product;
+  product->consumer = *consumer;
+  product->epilogue = as_epilogue(*consumer, stage);
+  return product->epilogue ? product : std::nullopt;
+}
+
+std::optional<MatrixProduct> MatrixProduct::of_merged(const Nest& sum, const Nest* consumer) {
+  const Nest stage = as_contraction(sum);
+  if (!sides_of(stage)) return std::nullopt;
+  schedule::Schedule s(stage.to_stmt());
+  merge_loops(s, stage.name, consumer ? as_epilogue(*consumer, stage) : nullptr);
+  return of(s.nest(stage.name), consumer);
 }
 
 Stmt MatrixProduct::finished(const Exprs& sums) const {

@@ -35,18 +35,21 @@ inline constexpr size_t kColumns = 1;
 /// One that can take the sum's place altogether.
 std::optional<graph::Epilogue> plain_epilogue(const graph::Group& group, const schedule::Nest& sum);
 
-/// Fuses neighbouring loops that walk through memory as one, which makes their runs longer.
-void merge_neighbours(schedule::Nest& stage, ir::Stmt& epilogue);
-
 struct MatrixProduct {
   schedule::Nest stage;
-  ir::Stmt epilogue;  // It may be null.
+  std::optional<schedule::Nest> consumer;  // A map that takes the place of its stores.
+  ir::Stmt epilogue;                       // That map's body, in terms of the stage's loops.
   ir::Loops batches;
   BySide<ir::Loops> loops;
   BySide<std::vector<TileOperand>> operands;
 
-  /// Nothing unless the stage is a contraction that is large enough for tiles.
-  static std::optional<MatrixProduct> of(const schedule::Nest& stage, const ir::Stmt& epilogue);
+  /// Nothing unless the stage is a contraction that is large enough for tiles. `consumer` may be
+  /// null.
+  static std::optional<MatrixProduct> of(const schedule::Nest& stage,
+                                         const schedule::Nest* consumer);
+  /// As `of`, after loops that walk through memory as one have been fused, for longer runs.
+  static std::optional<MatrixProduct> of_merged(const schedule::Nest& sum,
+                                                const schedule::Nest* consumer);
   /// Nothing unless its operands part that way.
   static std::optional<MatrixProduct> with_sides(const schedule::Nest& stage,
                                                  const BySide<ir::Loops>& sides);

@@ -1,14 +1,14 @@
-// Reductions that threads share, and blocks too where there are few outputs.
-#include <algorithm>
-#include <bit>
+#include "autoschedule/gpu/reduction.h"
 
-#include "arith/simplify.h"
-#include "autoschedule/gpu/gpu.h"
+#include <algorithm>
+#include <cmath>
+
+#include "autoschedule/gpu/costs.h"
+#include "autoschedule/gpu/threads.h"
 #include "autoschedule/stage.h"
 #include "autoschedule/steps.h"
 #include "graph/access.h"
 #include "ir/build.h"
-#include "ir/compare.h"
 #include "runtime/text.h"
 
 namespace tenloom::autoschedule {
@@ -16,49 +16,126 @@ namespace tenloom::autoschedule {
 using namespace graph;
 using namespace ir;
 using schedule::Nest;
+using schedule::Schedule;
 
 namespace {
 
-BufferRef register_like(const BufferRef& buffer) {
-  return make<Buffer>(buffer->name + "_sum", buffer->dtype, Exprs{}, "local");
+/// A thread sums in chunks of so many runs, so that the error of a long sum stays small.
+constexpr int64_t kChunkRuns = 64;
+constexpr int64_t kMostUnrolledRuns = 8;
+constexpr int64_t kMostParts = 1024;
+
+/// Whether one thread had better take the steps as they are written, as those of a small window.
+bool is_short(const Loops& steps) {
+  constexpr double kShortSum = 256;
+  return std::ranges::all_of(extents_of(steps), is_constant) &&
+         volume(extents_of(steps)) <= kShortSum;
 }
 
-/// The stage's step at the runs `run_at(0)` to `run_at(count - 1)`. It sums in chunks, so that the
-/// error of a long sum stays small.
-Stmt in_chunks(const Nest& stage, const Runs& runs, const Expr& count,
-               FunctionRef<Expr(const Expr&)> run_at) {
-  constexpr int64_t kChunk = 64;
-  constexpr int64_t kFewSteps = 8;
-  const Combine& step = *stage.body.as<Combine>();
-  const BufferRef sum = register_like(step.buffers[0]);
-  const Loop chunks{make_var("chunk"), arith::simplify(ceil_div(count, kChunk))};
-  const Expr length = arith::simplify(min(count, kChunk));
-  const bool is_short = as_int(length).value_or(kChunk) <= kFewSteps;
-  const Loop steps{make_var("step"), is_constant(length) ? length : index_constant(kChunk),
-                   is_short ? LoopKind::kUnrolled : LoopKind::kSerial};
-  const Expr position = chunks.var * kChunk + steps.var;
-  const Stmt own = if_then(
-      lt(position, count),
-      runs.at(run_at(position), make<Combine>(Buffers{sum}, Exprs{}, step.reducer, step.values)));
-  return wrap({chunks}, allocate({sum}, sequence({store(sum, {}, neutral_values(*step.reducer)[0]),
-                                                  wrap({steps}, own), with(step, [&](Combine& c) {
-                                                    c.values = {load(sum, {})};
-                                                  })})));
-}
+class Planner {
+ public:
+  Planner(const Nest& stage, const Gpu& gpu)
+      : stage_(stage),
+        gpu_(gpu),
+        outputs_(dense_last(stage.spatial_loops(), stage)),
+        steps_(dense_last(stage.reduction_loops(), stage)),
+        costs_(stage, innermost(steps_), innermost(outputs_)),
+        traffic_(traffic_of({stage})),
+        output_count_(count_runs(outputs_, 1)),
+        step_count_(count_runs(steps_, 1)) {
+    // With a fixed number of outputs, a length that is not known may be all the work there is.
+    constexpr double kLongJob = 1 << 22;
+    if (std::ranges::all_of(extents_of(outputs_), is_constant) &&
+        !std::ranges::all_of(extents_of(steps_), is_constant))
+      step_count_ = std::max(step_count_, kLongJob / output_count_);
+  }
 
-/// Its loops, with that last along which its largest input is dense.
-Loops dense_last(Loops loops, const Nest& stage, bool* is_dense = nullptr) {
-  const Load* largest = nullptr;
-  for_each<Load>(stage.body, [&](const Load& read) {
-    if (!largest || volume(read.buffer->shape) > volume(largest->buffer->shape)) largest = &read;
-  });
-  const auto is_along = [&](const Loop& loop) {
-    return largest && !is_int(loop.extent, 1) &&
-           reads_in(largest, stage)[0].has_stride(loop.var, 1);
-  };
-  if (is_dense) *is_dense = std::ranges::any_of(loops, is_along);
-  std::ranges::stable_partition(loops, std::not_fn(is_along));
+  GpuReductionPlan best() const {
+    std::vector<GpuReductionPlan> plans{{.owners = block_size(gpu_)}};
+    if (is_order_free(stage_)) offer_shared_steps(plans);
+    for (GpuReductionPlan& plan : plans) plan.cycles = cycles_of(plan);
+    return std::ranges::min(plans, {}, &GpuReductionPlan::cycles);
+  }
+
+ private:
+  void offer_shared_steps(std::vector<GpuReductionPlan>& plans) const {
+    // Memory comes in sectors of 32 bytes, of which fewer neighbours would waste a part.
+    constexpr double kOwnersOfASector = 8;
+    const int64_t threads = block_size(gpu_);
+    for (const int64_t width : {vector_width(steps_, stage_.body), int64_t{1}}) {
+      const double runs = step_count_ / static_cast<double>(width);
+      for (const int64_t sharers : halvings_of(threads)) {
+        for (const int64_t parts : halvings_of(kMostParts)) {
+          if (static_cast<double>(sharers * parts) >= 2 * runs || sharers * parts == 1) continue;
+          const int64_t owners = threads / sharers;
+          plans.push_back({owners, sharers, true, parts, width});
+          if (static_cast<double>(owners) >= std::min(kOwnersOfASector, output_count_))
+            plans.push_back({owners, sharers, false, parts, width});
+        }
+      }
+    }
+  }
+
+  double cycles_of(const GpuReductionPlan& plan) const {
+    const int64_t warp = gpu_.warp_size();
+    int64_t owners = plan.owners;
+    while (static_cast<double>(owners) >= 2 * output_count_) owners /= 2;
+    const int64_t neighbours = std::min(plan.sharers_are_neighbours ? plan.sharers : owners, warp);
+    const int64_t others =
+        std::min(plan.sharers_are_neighbours ? owners : plan.sharers, warp / neighbours);
+    const ThreadWork run = plan.sharers_are_neighbours
+                               ? costs_.of_run(plan.width, neighbours, others)
+                               : costs_.of_run(plan.width, others, neighbours);
+    const auto parts = static_cast<double>(plan.parts);
+    Launch launch{
+        std::ceil(output_count_ / static_cast<double>(owners)) * parts, owners * plan.sharers,
+        run.repeated(
+            std::ceil(step_count_ / static_cast<double>(plan.width * plan.sharers * plan.parts))),
+        traffic_};
+    launch.work += exchange_work(plan.sharers, plan.sharers_are_neighbours, gpu_);
+    if (plan.parts == 1) return launch.cycles(gpu_);
+    // The partial results are written, and read by a second kernel.
+    const double partial_bytes = output_count_ * parts * result_of(stage_)->dtype.bytes();
+    launch.traffic += 2 * partial_bytes;
+    return launch.cycles(gpu_) + kLaunchCycles + kLoadCycles;
+  }
+
+  const Nest& stage_;
+  const Gpu& gpu_;
+  Loops outputs_, steps_;
+  AccessCosts costs_;
+  double traffic_, output_count_, step_count_;
+};
+
+/// The loops of a reduction, outermost first. A part or a sharer is null if there is only one.
+struct StepLoops {
+  VarRef part, sharer, chunk, step;
+};
+
+/// Neighbouring sharers get neighbouring runs, so that their loads are coalesced.
+StepLoops split_steps(Schedule& s, const std::string& block, const GpuReductionPlan& plan) {
+  const Nest nest = s.nest(block);
+  const Loops steps = dense_last(nest.reduction_loops(), nest);
+  s.reorder(vars_of(joined({nest.spatial_loops(), steps})));
+  StepLoops loops;
+  VarRef runs = fuse_into_runs(s, steps, plan.width)[0];
+  if (plan.sharers > 1) std::tie(runs, loops.sharer) = s.split(runs, index_constant(plan.sharers));
+  if (plan.parts > 1) std::tie(runs, loops.part) = s.split(runs, index_constant(plan.parts));
+  const int64_t length = std::min(as_int(s.extent(runs)).value_or(kChunkRuns), kChunkRuns);
+  std::tie(loops.chunk, loops.step) = s.split(runs, index_constant(length));
+  Vars order{loops.part, loops.sharer, loops.chunk, loops.step};
+  std::erase(order, VarRef());
+  s.reorder(order);
+  if (length <= kMostUnrolledRuns) s.set_mode(loops.step, LoopKind::kUnrolled);
   return loops;
+}
+
+void sum_in_registers(Schedule& s, const std::string& block, const StepLoops& loops,
+                      const std::string& sharers_axis) {
+  const bool has_one_chunk = is_int(s.extent(loops.chunk), 1);
+  s.accumulate(block, loops.chunk, "local");
+  if (!has_one_chunk) s.accumulate(block, loops.step, "local");
+  if (loops.sharer) s.bind(loops.sharer, sharers_axis);
 }
 
 }  // namespace
@@ -68,98 +145,55 @@ bool is_order_free(const Nest& stage) {
   return step && is_usual(stage) && simple_operator(*step->reducer) && stage.is_rectangular();
 }
 
-Stmt one_output(const Nest& stage) {
-  if (!is_order_free(stage))
-    return sequence({stage.init, wrap(stage.reduction_loops(), stage.body)});
-  const Combine& step = *stage.body.as<Combine>();
-  const BufferRef total = register_like(step.buffers[0]);
-  Nest own = stage;
-  own.body = make<Combine>(Buffers{total}, Exprs{}, step.reducer, step.values);
-  constexpr double kShort = 256;
-  const Loops loops = stage.reduction_loops();
-  const Runs runs(loops, 1);
-  const bool is_short =
-      std::ranges::all_of(extents_of(loops), is_constant) && volume(extents_of(loops)) <= kShort;
-  const Stmt steps = is_short ? wrap(loops, own.body)
-                              : in_chunks(own, runs, runs.count(), [](const Expr& i) { return i; });
-  return allocate({total}, sequence({store(total, {}, stage.init.as<Store>()->value), steps,
-                                     store(step.buffers[0], step.indices, load(total, {}))}));
+Loops dense_last(Loops loops, const Nest& stage) {
+  const Load* largest = largest_read(stage.body, [](const Load&) { return true; });
+  if (!largest) return loops;
+  const Access access = reads_in(largest, stage)[0];
+  std::ranges::stable_partition(loops, [&](const Loop& loop) {
+    return is_int(loop.extent, 1) || !access.has_stride(loop.var, 1);
+  });
+  return loops;
 }
 
-Stmt shared_steps(const Nest& stage, const Loop& threads, const Loop* parts) {
-  const Expr width = threads.extent * (parts ? parts->extent : index_constant(1));
-  const Expr first = threads.var + (parts ? parts->var * threads.extent : index_constant(0));
-  const Runs runs =
-      Runs::of_vectors(dense_last(stage.reduction_loops(), stage), stage.body, estimate(width));
-  return wrap({threads}, in_chunks(stage, runs, arith::simplify(ceil_div(runs.count(), width)),
-                                   [&](const Expr& i) { return i * width + first; }));
+GpuReductionPlan plan_gpu_reduction(const Nest& stage, const Gpu& gpu) {
+  return Planner(stage, gpu).best();
 }
 
-Stmt gpu_reduction(const Nest& stage, const Gpu& gpu, Notes* notes) {
-  constexpr int64_t kThreadsToFill = 1 << 17;
-  constexpr int64_t kStepsForEach = 8;
-  const Loops outputs = dense_last(stage.spatial_loops(), stage);
-  bool is_dense = false;
-  const auto steps = static_cast<int64_t>(
-      std::min(volume(extents_of(dense_last(stage.reduction_loops(), stage, &is_dense))), 1e15));
-  const auto count = static_cast<int64_t>(std::clamp(volume(extents_of(outputs)), 1.0, 1e15));
-  const int64_t size = block_size(gpu);
-  const int64_t warp = gpu.warp_size();
-  // Neighbouring threads read neighbouring elements: along the steps, or else along the outputs.
-  const bool along_steps = (is_dense && steps >= warp) || count < warp;
-  const int64_t wanted =
-      along_steps ? std::max(steps / kStepsForEach, std::min(steps, warp))
-                  : std::min({kThreadsToFill / count, steps / kStepsForEach, size / warp});
-  const auto sharers =
-      static_cast<int64_t>(std::bit_floor<uint64_t>(std::clamp<int64_t>(wanted, 1, size)));
-  if (sharers == 1 || !is_order_free(stage)) {
-    if (notes)
-      notes->push_back(concat(stage.name, " is a reduction, with a thread for each output."));
-    return on_threads(outputs, one_output(stage), gpu, false);
+std::string explain(const GpuReductionPlan& plan, const Nest& stage) {
+  return concat(stage.name, " is a reduction, with ",
+                plan.sharers > 1 ? concat(plan.sharers, " threads") : "a thread",
+                " for each output",
+                plan.parts > 1 ? concat(" in each of ", plan.parts, " blocks.") : ".");
+}
+
+void apply(const GpuReductionPlan& plan, Schedule& s, const std::string& block, const Gpu& gpu) {
+  const Nest nest = s.nest(block);
+  const Loops outputs = dense_last(nest.spatial_loops(), nest);
+  s.reorder(vars_of(joined({outputs, nest.reduction_loops()})));
+  if (plan.sharers * plan.parts == 1 &&
+      (!is_order_free(nest) || is_short(nest.reduction_loops()))) {
+    s.accumulate(block, nest.reduction[0], "local");
+    bind_to_blocks(s, s.fuse(vars_of(outputs)), plan.owners);
+    return;
   }
-  // With so few outputs, a length that is not known is taken to be long.
-  const bool may_be_long = !std::ranges::all_of(extents_of(stage.reduction_loops()), is_constant) &&
-                           std::ranges::all_of(extents_of(outputs), is_constant);
-  const int64_t part_count =
-      std::clamp<int64_t>(std::min(kThreadsToFill / count / sharers,
-                                   may_be_long ? size : steps / sharers / (4 * kStepsForEach)),
-                          1, size);
-  if (notes)
-    notes->push_back(concat(stage.name, " is a reduction, with ", sharers,
-                            " threads for each output",
-                            part_count > 1 ? concat(" in each of ", part_count, " blocks.") : "."));
 
-  const Runs points(outputs, 1);
-  const Loop sharing =
-      thread_loop(along_steps ? "threadIdx.x" : "threadIdx.y", index_constant(sharers));
-  const Loop owners = thread_loop(
-      along_steps ? "threadIdx.y" : "threadIdx.x",
-      index_constant(lanes_for(max(points.count(), 1), static_cast<int>(size / sharers))));
-  const Loop blocks =
-      thread_loop("blockIdx.x", arith::simplify(ceil_div(points.count(), owners.extent)));
-  const auto kernel = [&](const Loops& grid, const Nest& own, const Loop* parts) {
-    return wrap(joined({grid, {owners}}),
-                points.at(blocks.var * owners.extent + owners.var,
-                          sequence({own.init, shared_steps(own, sharing, parts)})));
-  };
-  if (part_count == 1) return kernel({blocks}, stage, nullptr);
+  const StepLoops steps = split_steps(s, block, plan);
+  const std::string total =
+      steps.part ? s.accumulate(block, outputs[0].var, "global", {steps.part}) : "";
+  const auto [sharers_axis, owners_axis] = plan.sharers_are_neighbours && steps.sharer
+                                               ? std::pair("threadIdx.x", "threadIdx.y")
+                                               : std::pair("threadIdx.y", "threadIdx.x");
+  sum_in_registers(s, block, steps, sharers_axis);
+  const VarRef owner = bind_to_blocks(s, s.fuse(vars_of(outputs)), plan.owners, owners_axis).second;
+  if (!steps.part) return;
+  s.reorder({steps.part, owner});
+  s.bind(steps.part, "blockIdx.y");
+  apply(plan_gpu_reduction(s.nest(total), gpu), s, total, gpu);
+}
 
-  const Combine& step = *stage.body.as<Combine>();
-  const Loop parts = thread_loop("blockIdx.y", index_constant(part_count));
-  const Loops places = joined({stage.spatial_loops(), {{parts.var, parts.extent}}});
-  const Exprs place = point_of(places);
-  const BufferRef totals =
-      make<Buffer>(stage.name + "_parts", step.buffers[0]->dtype, extents_of(places), "global");
-  Nest first = stage;
-  first.init = store(totals, place, neutral_values(*step.reducer)[0]);
-  first.body = make<Combine>(Buffers{totals}, place, step.reducer, step.values);
-  Nest second{
-      stage.name + "_total", places, {parts.var}, {}, stage.init, with(step, [&](Combine& c) {
-        c.values = {load(totals, place)};
-      })};
-  second.renew_loops(0);
-  return allocate({totals}, sequence({kernel({blocks, parts}, first, &parts),
-                                      gpu_reduction(second, gpu, nullptr)}));
+void share_steps_among(Schedule& s, const std::string& block, int64_t sharers, int64_t width) {
+  sum_in_registers(s, block, split_steps(s, block, {.sharers = sharers, .width = width}),
+                   "threadIdx.x");
 }
 
 }  // namespace tenloom::autoschedule

@@ -1,7 +1,7 @@
 // The slabs of a block's operands, on their way through shared memory.
 #pragma once
 
-#include "autoschedule/gpu/gpu.h"
+#include "autoschedule/gpu/runs.h"
 #include "autoschedule/gpu/tile_plan.h"
 
 namespace tenloom::autoschedule {

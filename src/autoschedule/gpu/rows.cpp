@@ -1,16 +1,17 @@
-// Chains of reductions and maps, such as softmax and the norms, with a block for each row.
-#include <algorithm>
-#include <bit>
+#include "autoschedule/gpu/rows.h"
 
-#include "arith/accesses.h"
-#include "arith/simplify.h"
-#include "autoschedule/gpu/gpu.h"
+#include <algorithm>
+#include <cmath>
+
+#include "arith/hull.h"
+#include "autoschedule/gpu/costs.h"
+#include "autoschedule/gpu/threads.h"
 #include "autoschedule/stage.h"
 #include "autoschedule/steps.h"
 #include "graph/access.h"
+#include "graph/constants.h"
 #include "ir/build.h"
 #include "ir/compare.h"
-#include "ir/printer.h"
 #include "runtime/text.h"
 
 namespace tenloom::autoschedule {
@@ -18,6 +19,7 @@ namespace tenloom::autoschedule {
 using namespace graph;
 using namespace ir;
 using schedule::Nest;
+using schedule::Schedule;
 
 namespace {
 
@@ -25,15 +27,6 @@ Loops leading(const Nest& stage, size_t depth) {
   Loops loops = stage.spatial_loops();
   loops.resize(std::min(depth, loops.size()));
   return loops;
-}
-
-Loops within_row(const Nest& stage, size_t depth) {
-  const Loops loops = stage.spatial_loops();
-  return {loops.begin() + static_cast<ptrdiff_t>(depth), loops.end()};
-}
-
-double work_of_row(const Nest& stage, size_t depth) {
-  return volume(extents_of(joined({within_row(stage, depth), stage.reduction_loops()})));
 }
 
 bool keeps_to_its_row(const Nest& stage, const Loops& rows, const Buffers& results) {
@@ -50,84 +43,154 @@ bool keeps_to_its_row(const Nest& stage, const Loops& rows, const Buffers& resul
       });
 }
 
-/// Whether a block can do the stage's work for one of `rows`.
-bool fits_a_block(const Nest& stage, const Loops& rows) {
-  // A longer row needs more than one block, unless there are rows enough for all.
-  constexpr double kLongestRow = 1 << 15;
-  constexpr double kManyRows = 128;
-  if (!is_usual(stage) || !keeps_to_its_row(stage, rows, buffers_written(stage.body)) ||
-      (work_of_row(stage, rows.size()) > kLongestRow && volume(extents_of(rows)) < kManyRows))
-    return false;
-  const bool has_one_output = volume(extents_of(within_row(stage, rows.size()))) == 1;
+/// Whether the stage is a map, or a reduction with one output in each of `rows`.
+bool works_by_rows(const Nest& stage, const Loops& rows) {
+  if (!is_usual(stage) || !keeps_to_its_row(stage, rows, buffers_written(stage.body))) return false;
+  const bool has_one_output = nontrivial(stage.spatial_loops()).size() == nontrivial(rows).size();
   return stage.reduction.empty() || (has_one_output && is_order_free(stage));
 }
 
-/// Says whether the chain that `group` then is has long reductions to gain from.
+/// Says whether the chain that `group` then is has a reduction, and more than that.
 bool grow_along(Group& group, const Loops& rows) {
-  constexpr double kShortestRow = 16;
-  if (!fits_a_block(group.last(), rows)) return false;
+  if (!works_by_rows(group.last(), rows)) return false;
   group.grow([&](size_t position) {
     const Nest& producer = group.run().stages[position];
-    return fits_a_block(producer, rows) && std::ranges::all_of(group.stages(), [&](const Nest& s) {
+    return works_by_rows(producer, rows) && std::ranges::all_of(group.stages(), [&](const Nest& s) {
              return keeps_to_its_row(s, rows, buffers_written(producer.body));
            });
   });
-  return std::ranges::any_of(group.stages(), [&](const Nest& stage) {
-    return !stage.reduction.empty() && work_of_row(stage, rows.size()) >= kShortestRow;
+  return group.members().size() > 1 && std::ranges::any_of(group.stages(), [](const Nest& stage) {
+           return !stage.reduction.empty();
+         });
+}
+
+/// The subscripts of the row that `rows` have come to.
+Exprs row_of(const Loops& rows) {
+  return transformed(point_of(rows), [&](const Expr& index) {
+    return substitute(index, unit_loops_at_zero(rows));
   });
 }
 
-/// A row is a point of the first `depth` axes.
-Stmt block_for_each_row(const Group& group, size_t depth, const Gpu& gpu, Notes* notes) {
-  constexpr int64_t kElementsForEach = 16;
-  constexpr int64_t kFewSteps = 8;
-  const std::vector<Nest> stages = group.stages();
-  double length = 1;
-  for (const Nest& stage : stages)
-    length = std::max(length, std::min(work_of_row(stage, depth), 1e9));
-  const Expr size = index_constant(
-      std::min(std::max<int64_t>(std::bit_floor(static_cast<uint32_t>(length / kElementsForEach)),
-                                 gpu.warp_size()),
-               static_cast<int64_t>(std::bit_floor<uint64_t>(gpu.max_threads))));
-  if (notes)
-    notes->push_back(concat(join(stages, [](const Nest& stage) { return stage.name; }),
-                            " run a row in each block of ", size, " threads."));
+/// What is left of the stage in that row.
+Nest within_row(Nest stage, const Loops& rows) {
+  Substitution row;
+  const Loops own = leading(stage, rows.size());
+  for (size_t d = 0; d < rows.size(); ++d) row[own[d].var] = row_of(rows)[d];
+  std::erase_if(stage.loops, [&](const Loop& loop) { return row.contains(loop.var); });
+  for (Stmt* code : {&stage.init, &stage.body}) *code = substitute(*code, row);
+  return with_a_spatial_loop(with_merged_loops(stage));
+}
 
-  const Loop blocks = thread_loop("blockIdx.x", Runs(leading(stages[0], depth), 1).count());
-  Stmts code;
-  for (const Nest& stage : stages) {
-    const Loop threads = thread_loop("threadIdx.x", size);
-    Loops rest = within_row(stage, depth);
-    Substitution row;
-    Runs(leading(stage, depth), 1).add_point(row, blocks.var, index_constant(0));
-    if (stage.reduction.empty()) {
-      const Runs runs = Runs::of_vectors(rest, stage.body, estimate(size));
-      const Expr count = arith::simplify(ceil_div(runs.count(), size));
-      const Loop steps{
-          make_var("step"), count,
-          as_int(count).value_or(INT64_MAX) <= kFewSteps ? LoopKind::kUnrolled : LoopKind::kSerial};
-      code.push_back(substitute(
-          wrap({threads, steps}, runs.at(steps.var * size + threads.var, stage.body)), row));
-    } else {
-      code.push_back(
-          substitute(wrap(rest, sequence({stage.init, shared_steps(stage, threads)})), row));
+/// The loops of a stage within a row that its threads share.
+Loops shared_loops(const Nest& stage) {
+  return stage.reduction.empty() ? stage.loops : dense_last(stage.reduction_loops(), stage);
+}
+
+/// Vectors, unless they would leave threads idle.
+int64_t width_for(const Nest& stage, int64_t threads) {
+  const Loops loops = shared_loops(stage);
+  const int64_t width = vector_width(loops, stage.body);
+  return count_runs(loops, width) >= static_cast<double>(threads) ? width : 1;
+}
+
+void offer_blocks(const Group& chain, size_t depth, double cycles_apart, const Gpu& gpu,
+                  std::vector<GpuRowsPlan>& plans) {
+  // Fewer threads could not fill a processor, which takes only so many blocks.
+  constexpr int64_t kFewestThreads = 128;
+  const Loops rows = leading(chain.last(), depth);
+  const double row_count = count_runs(rows, 1);
+  const std::vector<Nest> stages =
+      transformed(chain.stages(), [&](const Nest& stage) { return within_row(stage, rows); });
+  const std::vector<AccessCosts> costs = transformed(stages, [&](const Nest& stage) {
+    return AccessCosts(stage, innermost(shared_loops(stage)), innermost(rows));
+  });
+  double bytes_of_a_row = 0;
+  for (const BufferRef& buffer : chain.temporaries())
+    bytes_of_a_row += bytes_of(buffer) / row_count;
+  const double traffic_on_chip = traffic_of(chain.stages(), chain.temporaries());
+  const double traffic_off_chip = traffic_on_chip + 2 * bytes_of_a_row * row_count;
+
+  for (const int64_t threads : halvings_of(gpu.max_threads)) {
+    const int64_t most_rows =
+        std::max<int64_t>(std::min(kFewestThreads, block_size(gpu)) / threads, 1);
+    const int64_t own_rows =
+        lanes_for(max(product(extents_of(rows)), 1), static_cast<int>(most_rows));
+    const double kept_bytes = bytes_of_a_row * static_cast<double>(own_rows);
+    const bool is_on_chip = kept_bytes <= static_cast<double>(gpu.shared_bytes) / 2;
+    Launch launch{count_runs(rows, own_rows),
+                  threads * own_rows,
+                  {},
+                  is_on_chip ? traffic_on_chip : traffic_off_chip,
+                  is_on_chip ? kept_bytes : 0};
+    const int64_t neighbours = std::min(threads, gpu.warp_size());
+    for (size_t i = 0; i < stages.size(); ++i) {
+      const int64_t width = width_for(stages[i], threads);
+      launch.work +=
+          costs[i]
+              .of_run(width, neighbours, std::min(own_rows, gpu.warp_size() / neighbours))
+              .repeated(count_runs(shared_loops(stages[i]), width * threads));
+      launch.work.waiting += kBarrierCycles;
+      if (!stages[i].reduction.empty()) launch.work += exchange_work(threads, true, gpu);
     }
+    plans.push_back({chain, depth, threads, own_rows, launch.cycles(gpu), cycles_apart});
   }
-  return wrap({blocks}, allocate(group.temporaries(), sequence(code)));
+}
+
+Stmt share_among(const Nest& stage, int64_t threads) {
+  constexpr int64_t kMostUnrolledRuns = 8;
+  Schedule s(stage.to_stmt());
+  const int64_t width = width_for(stage, threads);
+  if (!stage.reduction.empty()) {
+    share_steps_among(s, stage.name, threads, width);
+    return s.root();
+  }
+  const auto [step, thread] =
+      s.split(fuse_into_runs(s, stage.loops, width)[0], index_constant(threads));
+  s.reorder({thread, step});
+  s.bind(thread, "threadIdx.x");
+  if (as_int(s.extent(step)).value_or(INT64_MAX) <= kMostUnrolledRuns)
+    s.set_mode(step, LoopKind::kUnrolled);
+  return s.root();
 }
 
 }  // namespace
 
-Stmt gpu_rows(Group& group, const Gpu& gpu, Notes* notes) {
-  const Group alone = group;
-  size_t best_depth = 0;
-  for (size_t depth = alone.last().spatial_loops().size(); depth > 0; --depth) {
-    Group chain = alone;
-    if (grow_along(chain, leading(alone.last(), depth)) &&
-        chain.members().size() > group.members().size())
-      std::tie(group, best_depth) = std::pair(chain, depth);
+std::optional<GpuRowsPlan> plan_gpu_rows(const Group& last, CyclesApart cycles_apart,
+                                         const Gpu& gpu) {
+  std::vector<GpuRowsPlan> plans;
+  for (size_t depth = last.last().spatial_loops().size(); depth > 0; --depth) {
+    Group chain = last;
+    if (grow_along(chain, leading(last.last(), depth)))
+      offer_blocks(chain, depth, cycles_apart(chain.members()), gpu, plans);
   }
-  return best_depth > 0 ? block_for_each_row(group, best_depth, gpu, notes) : nullptr;
+  const auto best = std::ranges::max_element(plans, {}, &GpuRowsPlan::gain);
+  return best != plans.end() && best->gain() > 0 ? std::optional(*best) : std::nullopt;
+}
+
+std::string explain(const GpuRowsPlan& plan) {
+  return concat(join(plan.group.stages(), [](const Nest& stage) { return stage.name; }),
+                " are one kernel, whose blocks have ", plan.threads, " threads for each of ",
+                plan.rows, " rows. That is about ", std::llround(plan.cycles), " cycles, against ",
+                std::llround(plan.cycles_apart), " apart.");
+}
+
+Stmt apply(const GpuRowsPlan& plan) {
+  const Loops rows = leading(plan.group.last(), plan.depth);
+  Stmt code = sequence(transformed(plan.group.stages(), [&](const Nest& stage) {
+    return share_among(within_row(stage, rows), plan.threads);
+  }));
+  const Buffers parts = transformed(plan.group.temporaries(), [&](const BufferRef& whole) {
+    const BufferRef part = with(*whole, [&](Buffer& one_row) {
+      std::fill_n(one_row.shape.begin(), plan.depth, index_constant(1));
+    });
+    Exprs origin = row_of(rows);
+    origin.resize(whole->shape.size(), index_constant(0));
+    code = arith::on_part(code, whole, part, origin);
+    return part;
+  });
+  Schedule s(wrap(rows, allocate(parts, code)));
+  bind_to_blocks(s, s.fuse(vars_of(rows)), plan.rows, "threadIdx.y");
+  return s.root();
 }
 
 }  // namespace tenloom::autoschedule

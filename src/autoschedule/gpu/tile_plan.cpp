@@ -4,7 +4,8 @@
 #include <cmath>
 #include <span>
 
-#include "autoschedule/gpu/gpu.h"
+#include "autoschedule/gpu/costs.h"
+#include "autoschedule/gpu/reduction.h"
 #include "graph/access.h"
 #include "ir/build.h"
 #include "runtime/gpu/device_code.h"
@@ -123,14 +124,6 @@ int64_t resident_blocks(const TilePlan& plan, const Demands& demands, const Gpu&
 
 double cycles_of(const MatrixProduct& product, const TilePlan& plan, const Demands& demands,
                  const Gpu& gpu) {
-  // Each of a processor's schedulers starts an instruction in each cycle, for one of its own warps.
-  constexpr double kSchedulers = 4;
-  // Estimates for an H100: the bytes that a busy processor gets from the second-level cache in a
-  // cycle, the cycles of a load, of a barrier, and of a further launch.
-  constexpr double kFetchRate = 40;
-  constexpr double kLatency = 800;
-  constexpr double kBarrier = 100;
-  constexpr double kLaunch = 3500;
   const auto count = [](const Loops& loops, int64_t each) {
     return std::ceil(volume(extents_of(loops)) / static_cast<double>(each));
   };
@@ -153,14 +146,14 @@ double cycles_of(const MatrixProduct& product, const TilePlan& plan, const Deman
                                             : busy * static_cast<double>(gpu.warp_size()) /
                                                   static_cast<double>(plan.threads());
   const double ahead = demands.waits_for_loads ? 1 : static_cast<double>(plan.lookahead());
-  const double alone = std::max(busy + stalls + (plan.in_flight() > 0 ? 0 : kBarrier),
-                                (kLatency + fetching) / ahead);
+  const double alone = std::max(busy + stalls + (plan.in_flight() > 0 ? 0 : kBarrierCycles),
+                                (kLoadCycles + fetching) / ahead);
 
   const double writing = area * 4 / kFetchRate;
   const double total =
       std::max(blocks * (slabs * busy + writing), waves * (slabs * alone + writing)) +
-      waves * 2 * kLatency;
-  return total + (plan.parts > 1 ? kLaunch + blocks * writing : 0);
+      waves * 2 * kLoadCycles;
+  return kLaunchCycles + total + (plan.parts > 1 ? kLaunchCycles + blocks * writing : 0);
 }
 
 void add_plans(const MatrixProduct& product, const MatrixInstruction* instruction, const Gpu& gpu,
@@ -232,7 +225,7 @@ std::string explain(const PlannedProduct& planned) {
                 plan.team_tile[kColumns], " for each ", plan.team_threads(), " threads",
                 plan.instruction ? concat(", by ", plan.instruction->name) : "",
                 plan.parts > 1 ? concat(", in ", plan.parts, " parts of the depth") : "",
-                product.epilogue ? ", with its epilogue." : ".");
+                product.consumer ? ", with its epilogue." : ".");
 }
 
 }  // namespace tenloom::autoschedule

@@ -67,7 +67,8 @@ def test_halves_are_rounded_by_the_hardware(dtype):
 @with_nvrtc
 @pytest.mark.parametrize("name", ["map", "layer_norm", "total"])
 def test_memory_is_read_in_vectors(name):
-    ptx = tenloom.compile(KERNELS[name]()[0], "cuda -arch=sm_80").inspect_source("ptx")
+    target = "cuda -arch=sm_80 -multi_processor_count=1"
+    ptx = tenloom.compile(KERNELS[name]()[0], target).inspect_source("ptx")
     assert re.search(r"ld\.global(\.nc)?\.v4", ptx)
 
 

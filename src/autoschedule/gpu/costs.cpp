@@ -1,0 +1,116 @@
+#include "autoschedule/gpu/costs.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "graph/access.h"
+#include "graph/constants.h"
+#include "ir/work.h"
+
+namespace tenloom::autoschedule {
+
+using namespace graph;
+using namespace ir;
+using schedule::Nest;
+
+ThreadWork& ThreadWork::operator+=(const ThreadWork& more) {
+  instructions += more.instructions;
+  lines += more.lines;
+  waiting += more.waiting;
+  return *this;
+}
+
+ThreadWork ThreadWork::repeated(double runs) const {
+  constexpr double kRunsInFlight = 4;
+  return {instructions * runs, lines * runs, waiting * std::ceil(runs / kRunsInFlight)};
+}
+
+AccessCosts::AccessCosts(const Nest& stage, const VarRef& along, const VarRef& across)
+    : operations_(static_cast<double>(operation_cycles(stage.body))) {
+  const auto add = [&](const Access& access, DType dtype) {
+    const auto element = static_cast<double>(dtype.bytes());
+    const auto bytes_along = [&](const VarRef& loop) -> double {
+      if (!loop) return 0;
+      const auto stride = access.stride(loop);
+      // Without a stride, each thread is taken to be in a line of its own.
+      return stride ? std::abs(static_cast<double>(estimate(stride->to_expr()))) * element
+                    : kCacheLineBytes;
+    };
+    accesses_.push_back({element, bytes_along(along), bytes_along(across)});
+  };
+  for_each<Load>(stage.body, [&](const Load& read) {
+    // The reads in its subscripts come after it.
+    add(reads_in(&read, stage)[0], read.dtype);
+  });
+  for_each<Store>(stage.body,
+                  [&](const Store& write) { add(write_in(&write, stage), write.buffer->dtype); });
+}
+
+ThreadWork AccessCosts::of_run(int64_t width, int64_t threads_along, int64_t threads_across) const {
+  constexpr double kAddressInstructions = 6;
+  const auto points = static_cast<double>(width);
+  ThreadWork work{kAddressInstructions + operations_ * points, 0, kLoadCycles};
+  for (const Strides& access : accesses_) {
+    const bool is_one_vector = access.along <= access.element;
+    double span = access.element + (is_one_vector ? (points - 1) * access.along : 0);
+    double lines = 1;
+    for (const auto& [threads, step] :
+         {std::pair(threads_along, points * access.along), {threads_across, access.across}}) {
+      span += static_cast<double>(threads - 1) * step;
+      lines = std::min(lines * static_cast<double>(step > 0 ? threads : 1),
+                       std::ceil(span / kCacheLineBytes));
+    }
+    const double instructions = is_one_vector ? 1 : points;
+    work += {instructions, instructions * lines, 0};
+  }
+  return work;
+}
+
+ThreadWork exchange_work(int64_t sharers, bool are_neighbours, const Gpu& gpu) {
+  constexpr double kShuffleCycles = 25;
+  const double halvings = std::log2(static_cast<double>(sharers));
+  if (gpu.type == kDLOpenCL || !are_neighbours || sharers < gpu.warp_size())
+    return {4 * halvings, 2 * halvings, halvings * kBarrierCycles};
+  return {2 * halvings, halvings,
+          halvings * kShuffleCycles + (sharers > gpu.warp_size() ? 2 * kBarrierCycles : 0)};
+}
+
+double traffic_of(const std::vector<Nest>& stages, const Buffers& on_chip) {
+  std::unordered_map<BufferRef, double> touched;
+  Buffers in_order;
+  for (const Nest& stage : stages) {
+    const double points = volume(extents_of(stage.loops));
+    for_each<Buffer>(stage.body, [&](const Buffer& buffer) {
+      if (!touched.contains(&buffer) && !has(on_chip, BufferRef(&buffer)))
+        in_order.emplace_back(&buffer);
+      touched[&buffer] += points * static_cast<double>(buffer.dtype.bytes());
+    });
+  }
+  double bytes = 0;
+  for (const BufferRef& buffer : in_order) bytes += std::min(touched[buffer], bytes_of(buffer));
+  return bytes;
+}
+
+double Launch::cycles(const Gpu& gpu) const {
+  // Of a processor, from the same table as the schedulers.
+  constexpr double kMostResidentThreads = 2048;
+  constexpr double kMostResidentBlocks = 32;
+  constexpr double kCyclesToStartABlock = 30;
+  const auto processors = static_cast<double>(gpu.processors);
+  const double busy_processors = std::clamp(blocks, 1.0, processors);
+  const double own_blocks = std::ceil(blocks / processors);
+  const double own_warps = own_blocks * static_cast<double>(ceil_div(threads, gpu.warp_size()));
+  const double resident = std::floor(
+      std::min({kMostResidentBlocks, kMostResidentThreads / static_cast<double>(threads),
+                std::max(static_cast<double>(gpu.shared_bytes) / (shared_bytes + 1), 1.0)}));
+
+  const double moving = traffic / std::min(kMemoryRate * processors, kFetchRate * busy_processors);
+  const double issuing = own_warps * std::max(work.instructions / kSchedulers, work.lines) +
+                         own_blocks * kCyclesToStartABlock;
+  const double waiting = std::ceil(own_blocks / resident) * work.waiting;
+  // The three overlap, though never wholly, so that the lesser ones still tell two plans apart.
+  return kLaunchCycles + std::hypot(moving, issuing, waiting);
+}
+
+}  // namespace tenloom::autoschedule

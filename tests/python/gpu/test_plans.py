@@ -1,0 +1,87 @@
+"""Which plans a GPU's strategies choose, and their values on devices of many sizes."""
+
+import numpy as np
+import pytest
+from devices import on_device, on_gpus
+from support import assert_close, random, run
+
+import tenloom
+from tenloom import te, topi
+
+
+def softmax(x):
+    powers = np.exp(x - x.max(-1, keepdims=True))
+    return powers / powers.sum(-1, keepdims=True)
+
+
+def centred(x, library):
+    return x - library.sum(x, (1, 2), keepdims=True) * 0.001
+
+
+FORMULAS = {
+    "map": (lambda x: x * x + 1, lambda x: x * x + 1),
+    "transpose": (lambda x: topi.transpose(x, (2, 0, 1)), lambda x: x.transpose(2, 0, 1)),
+    "first axis": (lambda x: topi.sum(x, 0), lambda x: x.sum(0)),
+    "last axis": (lambda x: topi.sum(x, 2), lambda x: x.sum(2)),
+    "outer axes": (lambda x: topi.max(x, (0, 2)), lambda x: x.max((0, 2))),
+    "total": (topi.sum, np.sum),
+    "softmax": (topi.nn.softmax, softmax),
+    "centred": (lambda x: centred(x, topi), lambda x: centred(x, np)),
+}
+
+
+def compiled(formula, shapes, target):
+    inputs = [te.placeholder(shape) for shape in shapes]
+    return tenloom.compile(te.create_prim_func([*inputs, formula(*inputs)]), target)
+
+
+@on_gpus
+@pytest.mark.parametrize("processors", [1, 100])
+@pytest.mark.parametrize("name", FORMULAS)
+def test_values(name, processors, target):
+    formula, reference = FORMULAS[name]
+    rng = np.random.default_rng([processors, len(name)])
+    fixed = [tuple(rng.permutation(sizes).tolist()) for sizes in [(3, 37, 1000), (1, 12, 20001)]]
+    symbolic = [te.var(axis) for axis in "ijk"]
+    for declared, shapes in [*((shape, [shape]) for shape in fixed), (symbolic, fixed)]:
+        kernel = compiled(formula, [declared], f"{target} -multi_processor_count={processors}")
+        for x in map(random, shapes):
+            wanted = np.asarray(reference(x.astype("float64")), "float32")
+            assert_close(run(on_device(kernel, target), [x], wanted), wanted, 64)
+
+
+@on_gpus
+@pytest.mark.parametrize("shape", [(0, 5, 3), (4, 0, 3), (4, 5, 0)])
+@pytest.mark.parametrize("name", ["transpose", "first axis", "last axis", "total", "centred"])
+def test_an_empty_axis(name, shape, target):
+    formula, reference = FORMULAS[name]
+    kernel = compiled(formula, [[te.var(axis) for axis in "ijk"]], target)
+    wanted = np.asarray(reference(random(shape)), "float32")
+    assert np.array_equal(run(on_device(kernel, target), [random(shape)], wanted), wanted)
+
+
+@pytest.mark.parametrize(
+    ("formula", "shapes", "choice"),
+    [
+        (topi.transpose, [(4096, 4000)], "transposed tiles"),
+        (topi.transpose, [(1000000, 3)], "a run of 4"),
+        (lambda x: topi.sum(x, 1), [(1000000, 4)], "a thread for each output."),
+        (lambda x: topi.sum(x, 1), [(4096, 1024)], "threads for each output."),
+        (lambda x: topi.sum(x, 1), [(8, 1000000)], "threads for each output in each of"),
+        (topi.nn.softmax, [(4096, 1024)], "are one kernel"),
+        (topi.nn.softmax, [(4, 1000000)], "threads for each output in each of"),
+        (topi.matmul, [(1024, 1024), (1024, 1024)], "is a contraction"),
+        (topi.matmul, [(8, 100000), (100000, 8)], "is a reduction"),
+    ],
+)
+def test_the_plan_follows_the_shape(formula, shapes, choice):
+    assert choice in compiled(formula, shapes, "opencl -multi_processor_count=100").explain()
+
+
+def test_the_plan_follows_the_device():
+    def is_fused(processors):
+        target = f"opencl -multi_processor_count={processors}"
+        return "are one kernel" in compiled(topi.nn.softmax, [(4, 200000)], target).explain()
+
+    assert is_fused(4)
+    assert not is_fused(100)
