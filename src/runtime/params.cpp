@@ -1,10 +1,15 @@
 // The format, little-endian and unpadded: a magic number, a stamp or zero, the count of names, each
-// name's length and bytes, the count again, and a record for each tensor.
+// name's length and bytes, the count again, and a record for each tensor. A record has a magic
+// number, a checksum or zero, and the tensor's device, rank, dtype, shape, size in bytes and data.
+//
+// TVM reserves the words of the stamp and the checksums, and ignores them. Only a model's export
+// fills them in, so that any other file has exactly TVM's bytes.
 #include "tenloom/params.h"
 
 #include <functional>
 #include <set>
 
+#include "runtime/checksum.h"
 #include "runtime/layout.h"
 #include "runtime/param_file.h"
 
@@ -18,6 +23,25 @@ constexpr DType kOldBool{kDLUInt, 1};
 bool is_storable(DType dtype) {
   return dtype.lanes == 1 && dtype.bits > 0 && dtype.bits % 8 == 0 &&
          dtype.code != kDLOpaqueHandle && !dtype.is_index();
+}
+
+std::string_view data_of(const Tensor& tensor) {
+  return {static_cast<const char*>(tensor.data()), static_cast<size_t>(tensor.byte_size())};
+}
+
+/// The fields of a record between its checksum and its data.
+std::string description_of(const Tensor& tensor) {
+  ByteWriter fields;
+  fields.write<DLDevice>(Device());
+  fields.write(tensor.dl_tensor().ndim);
+  fields.write(tensor.dtype());
+  for (const int64_t extent : tensor.shape()) fields.write(extent);
+  fields.write(tensor.byte_size());
+  return fields.take();
+}
+
+uint64_t checksum_of(const std::string& name, const Tensor& tensor) {
+  return fletcher64({name, description_of(tensor), data_of(tensor)});
 }
 
 void write_params(const ParamFile& contents, const std::function<void(std::string_view)>& put) {
@@ -41,23 +65,18 @@ void write_params(const ParamFile& contents, const std::function<void(std::strin
         given->is_compact() && given->device().is_host() ? given : given->clone(Device());
     ByteWriter record;
     record.write(kTensorMagic);
-    record.write<uint64_t>(0);
-    record.write<DLDevice>(Device());
-    record.write(tensor->dl_tensor().ndim);
-    record.write(tensor->dtype());
-    for (const int64_t extent : tensor->shape()) record.write(extent);
-    record.write(tensor->byte_size());
-    put(record.take());
-    put({static_cast<const char*>(tensor->data()), static_cast<size_t>(tensor->byte_size())});
+    record.write<uint64_t>(contents.stamp != 0 ? checksum_of(name, *tensor) : 0);
+    put(record.take() + description_of(*tensor));
+    put(data_of(*tensor));
   }
 }
 
 Ref<Tensor> read_tensor(ByteReader& in, const std::string& name) {
   const auto refuse = [&](const auto&... parts) { in.refuse("tensor '", name, "' ", parts...); };
   if (in.read<uint64_t>() != kTensorMagic) refuse("has a wrong magic number");
-  in.read<uint64_t>();
-  if (const Device device = in.read<DLDevice>(); device.type != kDLCPU)
-    refuse("is on ", device, ", and not on the CPU");
+  const auto checksum = in.read<uint64_t>();
+  const Device device = in.read<DLDevice>();
+  if (device.type != kDLCPU) refuse("is on ", device, ", and not on the CPU");
   const auto rank = in.read<int32_t>();
   if (rank < 0 || rank > kMaxRank) refuse("has rank ", rank);
   auto dtype = in.read<DType>();
@@ -78,6 +97,8 @@ Ref<Tensor> read_tensor(ByteReader& in, const std::string& name) {
   in.require(needed);
   Ref<Tensor> tensor = Tensor::empty(std::move(shape), dtype);
   in.read_into(tensor->data(), needed);
+  if (checksum != 0 && (device != Device() || checksum != checksum_of(name, *tensor)))
+    refuse("is damaged: it does not match its checksum");
   return tensor;
 }
 

@@ -135,10 +135,10 @@ def test_what_was_packed_for_other_code_is_refused_in_any_form():
 
 
 @on_x86
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", ["model1", "model2", "checksums"])
 def test_each_version_loads_and_is_exported_over(version):
     for suffix in (".so", ".params"):
-        shutil.copy(DATA / f"dense-x86_64-model{version}{suffix}", f"net{suffix}")
+        shutil.copy(DATA / f"dense-x86_64-{version}{suffix}", f"net{suffix}")
     assert_near(tenloom.load_model("net.so")(*dense_inputs()), dense_reference(*dense_inputs()))
     tenloom.from_onnx(scaled()).export_library("net.so")
     assert (tenloom.load_model("net.so")(X) == 256).all()
@@ -203,3 +203,31 @@ def test_a_state_dict_loads_whole():
             tensor += 1
         model.load_params(module.state_dict())
         assert_near(model(x), module(x))
+
+
+def test_no_flipped_bit_of_an_export_goes_unnoticed():
+    program = "g (float[2, 3] x) => (float[2, 2] y) { sums = MatMul(x, w) y = Add(sums, b) }"
+    weights = {"w": np.ones((3, 2), "float32"), "b": np.zeros(2, "float32")}
+    tenloom.from_onnx(onnx_model(program, **weights)).export_library("net.so")
+    model, whole = tenloom.load_model("net.so"), Path("net.params").read_bytes()
+    for bit in range(8 * len(whole)):
+        damaged = bytearray(whole)
+        damaged[bit // 8] ^= 1 << bit % 8
+        with pytest.raises(ValueError, match=r"cannot read|another export|not exported with"):
+            model.load_params(damaged)
+    assert model(np.ones((2, 3), "float32")).tolist() == [[3, 3], [3, 3]]
+
+
+def test_the_checksum_is_fletchers():
+    weight = np.random.default_rng(0).standard_normal(100_001).astype("float16")
+    program = "g (float16[100001] x) => (float16[100001] y) { y = Mul(x, w) }"
+    tenloom.from_onnx(onnx_model(program, w=weight)).export_library("net.so")
+    whole = Path("net.params").read_bytes()
+    ((name, _),) = load_param_dict_from_file("net.params").items()
+    record = whole[40 + len(name) :]
+    first, second = 1, 0
+    for part in (name.encode(), record[16:]):
+        for word in np.frombuffer(part + bytes(-len(part) % 4), "<u4").tolist():
+            first = (first + word) % 0xFFFFFFFF
+            second = (second + first) % 0xFFFFFFFF
+    assert int.from_bytes(record[8:16], "little") == second << 32 | first
