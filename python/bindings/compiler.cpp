@@ -10,6 +10,7 @@
 #include "driver/build_id.h"
 #include "driver/cache.h"
 #include "driver/compiled_module.h"
+#include "driver/explanation.h"
 #include "interruptible.h"
 #include "ir/compare.h"
 #include "nodes.h"
@@ -91,6 +92,24 @@ void bind_compiler(nb::module_& m) {
     return interruptibly([text = std::string(code.c_str(), code.size())] {
       return Ref<Module>(codegen::load_object(codegen::assemble(text, Target::host())));
     });
+  });
+  using driver::KernelExplanation;
+  nb::class_<KernelExplanation>(m, "KernelExplanation")
+      .def_ro("label", &KernelExplanation::label)
+      .def_ro("runs_at_load", &KernelExplanation::runs_at_load)
+      .def_ro("stages", &KernelExplanation::stages)
+      .def_ro("notes", &KernelExplanation::notes)
+      .def_ro("script", &KernelExplanation::script)
+      .def_ro("operations", &KernelExplanation::operations)
+      .def_ro("bytes", &KernelExplanation::bytes)
+      .def_ro("arithmetic_cycles", &KernelExplanation::arithmetic_cycles)
+      .def_ro("memory_cycles", &KernelExplanation::memory_cycles);
+  nb::class_<driver::Explanation>(m, "Explanation")
+      .def_ro("machine", &driver::Explanation::machine)
+      .def_ro("kernels", &driver::Explanation::kernels)
+      .def_ro("text", &driver::Explanation::text);
+  m.def("explain_model", [](const PrimFuncRef& func, const Target& target) {
+    return interruptibly([=] { return driver::explain_model({{func}, target}); });
   });
   m.def("explain", [](const Ref<Module>& module) {
     return interruptibly(

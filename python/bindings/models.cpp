@@ -90,9 +90,6 @@ void bind_models(nb::module_& m) {
         model->get("load_params")->call(args);
       },
       without_gil);
-  m.def("explain_model", [](const ir::PrimFuncRef& func, const ir::Target& target) {
-    return interruptibly([=] { return driver::explain_model({{func}, target}); });
-  });
   m.def("with_aliases", &graph::with_aliases, without_gil);
   m.def("compile_model", [](const ir::PrimFuncRef& func, const ir::Target& target,
                             const driver::Progress& progress) {

@@ -1,10 +1,7 @@
 #include "driver/pipeline.h"
 
-#include <ranges>
 #include <unordered_set>
 
-#include "autoschedule/autoschedule.h"
-#include "autoschedule/explain.h"
 #include "autoschedule/panels.h"
 #include "autoschedule/sums.h"
 #include "codegen/source/source.h"
@@ -12,7 +9,6 @@
 #include "graph/lanes.h"
 #include "graph/roles.h"
 #include "ir/attributes.h"
-#include "ir/constant.h"
 #include "ir/function.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
@@ -33,19 +29,6 @@ using autoschedule::Notes;
 using ir::PrimFuncRef;
 
 namespace {
-
-/// A GPU's own passes settle its loops and shrink its buffers.
-PrimFuncRef checked(const PrimFuncRef& func, const ir::Target& target) {
-  lower::Trace trace;
-  lower::check_limits(func->body);
-  ir::verify(func);
-  if (target.gpu) return lower::check_bounds(lower::sink_buffers(func));
-  PrimFuncRef result = lower::settle_modes(lower::sink_buffers(func));
-  trace.step("settle_modes", result);
-  result = lower::compact_buffers(lower::check_bounds(result));
-  trace.step("check_bounds", result);
-  return result;
-}
 
 /// `machine` is never tuned here, so that tuning leaves the packed constants as they are.
 void rewrite(graph::Graph& graph, graph::Constants& constants, const Machine& machine,
@@ -92,21 +75,6 @@ bool runs_on_host(const ir::PrimFunc& func) {
   return std::ranges::any_of(func.params, [](const ir::NodeRef& param) {
     return param.as<ir::Buffer>() && param.as<ir::Buffer>()->scope == ir::kOnHost;
   });
-}
-
-PrimFuncRef with_schedule(const PrimFuncRef& func, const Program& program, Notes* notes = nullptr) {
-  if (!program.schedule || find_attribute(func->attributes, ir::kScheduled) || runs_on_host(*func))
-    return func;
-  const Machine machine = Machine::of(program.target);
-  graph::Graph graph = autoschedule::graph_to_schedule(func, machine);
-  graph::Constants none;
-  rewrite(graph, none, machine, notes);
-  lower::Trace trace;
-  autoschedule::autoschedule(graph, machine.tuned(find_attribute(func->attributes, ir::kTuning)),
-                             notes);
-  PrimFuncRef result = graph.to_function();
-  trace.step("autoschedule", result);
-  return result;
 }
 
 using DeviceFunctions = std::vector<lower::DeviceFunction>;
@@ -162,6 +130,39 @@ Program linked(Program program) {
   return program;
 }
 
+PrimFuncRef checked(const PrimFuncRef& func, const ir::Target& target) {
+  lower::Trace trace;
+  lower::check_limits(func->body);
+  ir::verify(func);
+  // A GPU's own passes settle its loops and shrink its buffers.
+  if (target.gpu) return lower::check_bounds(lower::sink_buffers(func));
+  PrimFuncRef result = lower::settle_modes(lower::sink_buffers(func));
+  trace.step("settle_modes", result);
+  result = lower::compact_buffers(lower::check_bounds(result));
+  trace.step("check_bounds", result);
+  return result;
+}
+
+graph::Graph rewritten(const PrimFuncRef& func, const Machine& machine, Notes* notes) {
+  graph::Graph graph = autoschedule::graph_to_schedule(func, machine);
+  graph::Constants none;
+  rewrite(graph, none, machine, notes);
+  return graph;
+}
+
+PrimFuncRef with_schedule(const PrimFuncRef& func, const Program& program, Notes* notes) {
+  if (!program.schedule || find_attribute(func->attributes, ir::kScheduled) || runs_on_host(*func))
+    return func;
+  const Machine machine = Machine::of(program.target);
+  graph::Graph graph = rewritten(func, machine, notes);
+  lower::Trace trace;
+  autoschedule::autoschedule(graph, machine.tuned(find_attribute(func->attributes, ir::kTuning)),
+                             notes);
+  PrimFuncRef result = graph.to_function();
+  trace.step("autoschedule", result);
+  return result;
+}
+
 PrimFuncRef scheduled(const PrimFuncRef& func, const Program& program) {
   return with_schedule(checked(func, program.target), program);
 }
@@ -203,48 +204,6 @@ PlannedModel planned(const Program& program) {
   graph::replace_runs(
       graph, [&](const graph::Run& run) { return graph::cut_into_kernels(run, constants); });
   return plan_model(graph, constants);
-}
-
-std::string explain_model(const Program& program) {
-  const PlannedModel model = planned(program);
-  std::string text = autoschedule::explain(Machine::of(program.target));
-  std::unordered_set<uint32_t> seen;
-  for (const auto& [routine, title] : {std::pair(&model.plan.prepare, "Once, as the weights load:"),
-                                       {&model.plan.run, "At each call:"}}) {
-    const auto is_call = [](const Instruction& i) { return i.op == Instruction::Op::kCall; };
-    if (std::ranges::any_of(routine->instructions, is_call)) text += concat("\n\n", title);
-    for (const Instruction& call : routine->instructions | std::views::filter(is_call)) {
-      Notes notes;
-      if (seen.insert(call.target).second) {
-        with_schedule(model.kernels[call.target], program, &notes);
-      } else {
-        notes.emplace_back("It has the code of an earlier kernel.");
-      }
-      text += concat("\n  ", call.label);
-      for (const std::string& note : notes) text += concat("\n    ", note);
-    }
-  }
-  return text;
-}
-
-std::string explain(const Program& program) {
-  const auto of_function = [&](const PrimFuncRef& func) {
-    const Program alone{{func}, program.target, program.schedule};
-    const auto is_fixed = [](const ir::BufferRef& b) {
-      return std::ranges::all_of(b->shape, ir::is_constant);
-    };
-    if (packs_constants(alone) &&
-        std::ranges::all_of(graph::Roles(*func).buffers(graph::Role::kConstant), is_fixed))
-      return explain_model({{with_named_constants(func)}, program.target});
-    const bool is_automatic = program.schedule && !find_attribute(func->attributes, ir::kScheduled);
-    const ir::NodeRef tuning = find_attribute(func->attributes, ir::kTuning);
-    Notes notes{is_automatic ? autoschedule::explain(Machine::of(program.target).tuned(tuning))
-                             : "The loops run as they were written or scheduled."};
-    const PrimFuncRef result = with_schedule(checked(func, program.target), program, &notes);
-    notes.push_back(autoschedule::explain_scratch(result->body));
-    return concat(join(notes, std::identity(), "\n"), "\n\n", result);
-  };
-  return join(program.functions, of_function, "\n\n");
 }
 
 std::vector<Signature> signatures(const Program& program) {

@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "autoschedule/autoschedule.h"
 #include "codegen/llvm/codegen.h"
 #include "driver/planning.h"
 #include "graph/rewrites.h"
@@ -20,12 +21,23 @@ struct Program {
   /// For a program of one function: the order in memory of each parameter's axes, outermost first.
   /// An empty order, or none, is row-major.
   std::vector<schedule::AxisOrder> layouts = {};
-  /// Likewise: the outputs that are to be written over inputs.
+  /// For a program of one function: the outputs that are to be written over inputs.
   graph::Aliases aliases = {};
 };
 
 /// With each call between its functions replaced by the callee's steps. All else here expects that.
 Program linked(Program program);
+
+/// Verifies the function, and makes sure that every subscript is proved or checked at the call.
+ir::PrimFuncRef checked(const ir::PrimFuncRef& func, const ir::Target& target);
+
+/// A checked function as a graph, after the rewrites that need no constants.
+graph::Graph rewritten(const ir::PrimFuncRef& func, const autoschedule::Machine& machine,
+                       autoschedule::Notes* notes = nullptr);
+
+/// A checked function with its stages scheduled, unless somebody has done that already.
+ir::PrimFuncRef with_schedule(const ir::PrimFuncRef& func, const Program& program,
+                              autoschedule::Notes* notes = nullptr);
 
 /// The function checked and scheduled, as it goes into lowering.
 ir::PrimFuncRef scheduled(const ir::PrimFuncRef& func, const Program& program);
@@ -37,12 +49,6 @@ ir::PrimFuncRef with_named_constants(const ir::PrimFuncRef& func);
 
 /// The program's one function as kernels and the plan that joins them.
 PlannedModel planned(const Program& program);
-
-/// What was decided for each of those kernels.
-std::string explain_model(const Program& program);
-
-/// What was decided and why, and the scheduled functions.
-std::string explain(const Program& program);
 
 std::vector<Signature> signatures(const Program& program);
 

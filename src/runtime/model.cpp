@@ -254,10 +254,10 @@ void Model::run(Args args, State& state) const {
   for (const auto& shape : shapes_in(registers))
     check_output(signature_, args, position++, shape, device_);
   const HeldScope held;
-  follow(args, registers, state, {});
+  follow(args, registers, state, nullptr);
 }
 
-Model::Tensors Model::invoke(Args inputs, State& state, std::span<double> seconds) const {
+Model::Tensors Model::invoke(Args inputs, State& state, Timeline* timeline) const {
   std::vector<int64_t> registers = registers_for(inputs);
   Tensors outputs;
   for (auto& shape : shapes_in(registers))
@@ -267,7 +267,7 @@ Model::Tensors Model::invoke(Args inputs, State& state, std::span<double> second
   std::vector<Any> args(inputs.begin(), inputs.end());
   args.insert(args.end(), outputs.begin(), outputs.end());
   const HeldScope held;
-  follow(args, registers, state, seconds);
+  follow(args, registers, state, timeline);
   for (const auto& [position, dtype] : plan_.held_outputs) {
     const Ref<Tensor> ticket = outputs[position]->clone(Device());
     outputs[position] = on_device(take_held(*static_cast<const int64_t*>(ticket->data())));
@@ -276,7 +276,7 @@ Model::Tensors Model::invoke(Args inputs, State& state, std::span<double> second
 }
 
 void Model::follow(Args args, std::span<int64_t> registers, State& state,
-                   std::span<double> seconds) const {
+                   Timeline* timeline) const {
   const auto current = loaded();
   std::unique_lock turn(state.lock_, std::defer_lock);
   if (!plan_.states.empty()) {
@@ -295,7 +295,7 @@ void Model::follow(Args args, std::span<int64_t> registers, State& state,
   const Staging staging = device_.is_host()
                               ? Staging(signature_, args, registers)
                               : gpu::DeviceScope::staging(signature_, args, registers);
-  plan_.run.follow(kernels_, registers, device_, seconds);
+  plan_.run.follow(kernels_, registers, device_, timeline);
   staging.copy_back();
   // Until the threads' arenas have grown, kernels take their scratch memory from the heap.
   if (!has_run_.exchange(true, std::memory_order_relaxed)) trim_heap();

@@ -54,8 +54,8 @@ class Model {
   Shapes output_shapes(Args inputs) const;
   /// Takes the inputs and then the outputs.
   void run(Args args, State& state) const;
-  /// Gives new outputs. `seconds`, unless empty, gains the time of each instruction.
-  Tensors invoke(Args inputs, State& state, std::span<double> seconds = {}) const;
+  /// Gives new outputs. A `timeline` gains each run of a kernel.
+  Tensors invoke(Args inputs, State& state, Timeline* timeline = nullptr) const;
 
   /// The host's copies of the states, by name.
   Params values_of(State& state) const;
@@ -68,8 +68,7 @@ class Model {
   Shapes shapes_in(std::span<const int64_t> registers) const;
   size_t first_of_table() const;
   void require_known_shapes() const;
-  void follow(Args args, std::span<int64_t> registers, State& state,
-              std::span<double> seconds) const;
+  void follow(Args args, std::span<int64_t> registers, State& state, Timeline* timeline) const;
   std::shared_ptr<const Loaded> loaded() const;
   /// For a tensor of the host's, which is not copied if it is there already.
   Ref<Tensor> on_device(const Ref<Tensor>& tensor) const;

@@ -125,6 +125,12 @@ Any pairs_of(const Params& params) {
   return list_of(params, [](const auto& entry) { return list_of({entry.first, entry.second}); });
 }
 
+Timeline timeline_of(Session& session, Args inputs) {
+  Timeline timeline;
+  session.model->invoke(inputs, session.state, &timeline);
+  return timeline;
+}
+
 /// The model itself, unless the arguments name another GPU of its kind.
 std::shared_ptr<Model> for_device(const std::shared_ptr<Model>& model, Args args) {
   if (args.empty() || args[0].tag() != kTenloomDevice) return model;
@@ -219,13 +225,20 @@ class ModelModule final : public Module {
     functions_["profile"] = make_ref<TensorFunction>(signature, [session](Args args) {
       const std::vector<Instruction>& instructions = session->model->plan().run.instructions;
       std::vector<double> seconds(instructions.size());
-      session->model->invoke(args, session->state, seconds);
+      for (const KernelRun& run : timeline_of(*session, args))
+        seconds[run.instruction] += run.duration;
       std::vector<Any> kernels;
       for (size_t i = 0; i < seconds.size(); ++i) {
         if (instructions[i].op == Instruction::Op::kCall)
           kernels.push_back(list_of({instructions[i].label, seconds[i]}));
       }
       return list_of(kernels, std::identity());
+    });
+    functions_["timeline"] = make_ref<TensorFunction>(signature, [session](Args args) {
+      const std::vector<Instruction>& instructions = session->model->plan().run.instructions;
+      return list_of(timeline_of(*session, args), [&](const KernelRun& run) {
+        return list_of({instructions[run.instruction].label, run.start, run.duration});
+      });
     });
     for (Parameter& input : signature.parameters) input.is_written = false;
     functions_["get_output_shapes"] = make_ref<TensorFunction>(signature, [model](Args args) {

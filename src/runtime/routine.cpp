@@ -12,6 +12,10 @@ namespace {
 
 using Op = Instruction::Op;
 
+double monotonic_seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
 void run_kernel(const Kernel& kernel, const Instruction& call, std::span<int64_t> registers) {
   const SmallArray<int64_t, 32> slots(kernel.signature()->slot_count());
   const SmallArray<int64_t, 32> table(call.results.size());
@@ -109,14 +113,14 @@ bool Routine::fits(std::span<const Ref<Kernel>> kernels) const {
 }
 
 void Routine::follow(std::span<const Ref<Kernel>> kernels, std::span<int64_t> registers,
-                     Device device, std::span<double> seconds) const {
-  using Clock = std::chrono::steady_clock;
+                     Device device, Timeline* timeline) const {
   const ScratchScope blocks;
   gpu::DeviceScope on_gpu(device);
   for (size_t next = 0; next < instructions.size();) {
     const size_t position = next++;
     const Instruction& now = instructions[position];
-    const auto start = seconds.empty() ? Clock::time_point() : Clock::now();
+    const bool is_timed = timeline && now.op == Op::kCall;
+    const double start = is_timed ? monotonic_seconds() : 0;
     switch (now.op) {
       case Op::kCall:
       case Op::kSize: run_kernel(*kernels[now.target], now, registers); break;
@@ -135,9 +139,9 @@ void Routine::follow(std::span<const Ref<Kernel>> kernels, std::span<int64_t> re
         if (++registers[now.operands[0]] < registers[now.operands[1]]) next = now.target;
         break;
     }
-    if (seconds.empty()) continue;
+    if (!is_timed) continue;
     device.synchronize();
-    seconds[position] += std::chrono::duration<double>(Clock::now() - start).count();
+    timeline->push_back({position, start, monotonic_seconds() - start});
   }
 }
 

@@ -33,6 +33,14 @@ struct Instruction {
   std::string label = {};
 };
 
+/// One run of a kernel. The times are in seconds, by the system's monotonic clock.
+struct KernelRun {
+  size_t instruction = 0;
+  double start = 0;
+  double duration = 0;
+};
+using Timeline = std::vector<KernelRun>;
+
 struct Routine {
   std::vector<Instruction> instructions;
   /// What each register holds at first, unless the caller gives it a value.
@@ -41,10 +49,10 @@ struct Routine {
   /// Whether following it stays within its own tables. Its numbers are trusted like its code.
   bool fits(std::span<const Ref<Kernel>> kernels) const;
 
-  /// Blocks are scratch memory of the device. `seconds`, unless empty, gains each instruction's
-  /// time.
+  /// Blocks are scratch memory of the device. With a `timeline`, it waits for each kernel and adds
+  /// its run there.
   void follow(std::span<const Ref<Kernel>> kernels, std::span<int64_t> registers, Device device,
-              std::span<double> seconds = {}) const;
+              Timeline* timeline = nullptr) const;
 };
 
 /// Puts each temporary in the first gap of one block that is free for its life. Gives their

@@ -34,6 +34,13 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _json_file(text: str) -> Path:
+    # An input that follows a bare --trace must not be taken for the file to write.
+    if not text.lower().endswith(".json"):
+        raise argparse.ArgumentTypeError(f"expected a name that ends in .json, got {text!r}")
+    return Path(text)
+
+
 def _add_chat(commands: Any) -> Any:
     chat = commands.add_parser("chat", help="talk to a language model")
     chat.set_defaults(action=language.chat)
@@ -96,6 +103,14 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", type=Path, help="a .npy or a .npz; by default they are printed"
     )
     bench.add_argument("--repeat", type=_count, help="how many runs to time")
+    bench.add_argument(
+        "--trace",
+        type=_json_file,
+        nargs="?",
+        const="trace.json",
+        metavar="FILE",
+        help="also write a timeline of the kernels for Perfetto, by default to trace.json",
+    )
     commands.add_parser("info", help="describe this machine and this installation").set_defaults(
         action=info.show
     )

@@ -12,8 +12,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import tenloom
 from tenloom import error
+from tenloom._cli.trace import Trace
+from tenloom._models.model import Model, require_not_among
 
 _PROMPT_TOKENS, _REPLY_TOKENS = 256, 64
 
@@ -118,6 +122,11 @@ def chat(options: argparse.Namespace) -> None:
 
 
 def bench(options: argparse.Namespace) -> None:
+    if options.trace and options.model.is_dir():
+        from tenloom.llm._folders import FILES  # It needs the optional packages.
+
+        sources = (path for pattern in FILES for path in options.model.glob(pattern))
+        require_not_among(sources, options.trace)
     model = load(options)
     session, (vocabulary, context) = (
         model.session(),
@@ -140,3 +149,19 @@ def bench(options: argparse.Namespace) -> None:
     print(f"{statistics.median(reading):9.1f} tokens a second in a prompt of {len(prompt)}")
     print(f"{statistics.median(decoding):9.1f} tokens a second in decoding {count} after it")
     print(f"The median of {len(reading)}, on {tenloom.num_threads()} threads")
+    if options.trace:
+        _trace_of(session._program, options.model.name, prompt, count).write(options.trace)
+
+
+def _trace_of(program: Model, title: str, prompt: list[int], count: int) -> Trace:
+    """The prompt, and then `count` tokens one at a time."""
+    trace = Trace(title)
+
+    def feed(name: str, tokens: list[int], start: int) -> None:
+        wanted = [len(tokens) - 1]
+        trace.record(name, program, *(np.array(x, "int32") for x in (tokens, start, wanted)))
+
+    feed("prompt", prompt, 0)
+    for number in range(count):
+        feed(f"token {number}", prompt[:1], len(prompt) + number)
+    return trace

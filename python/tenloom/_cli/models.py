@@ -17,6 +17,7 @@ import numpy as np
 import tenloom
 from tenloom import _core, error
 from tenloom._cli import arrays, language
+from tenloom._cli.trace import Trace
 from tenloom._models.entries import from_onnx, from_torch
 from tenloom._models.model import Model, load_model, params_beside, require_not_among
 
@@ -129,6 +130,9 @@ def bench(options: argparse.Namespace) -> None:
         return
     contents = arrays.read(options.inputs)
     model = _model(options)
+    if options.trace:
+        sources = [options.model, *model._sources, *arrays.files_of(options.inputs)]
+        require_not_among(sources, options.trace)
     listed, named = arrays.as_inputs(contents, _dtypes_of(model))
     inputs = listed if options.inputs else _made_up_inputs(model, dict(options.shape))
     model(*inputs, **named)
@@ -147,3 +151,8 @@ def bench(options: argparse.Namespace) -> None:
         print(f"{sum(times) * 1e3:9.3f} {sum(times) / whole:6.1%} {len(times):5}  {label}")
     median, threads = statistics.median(totals) * 1e3, tenloom.num_threads()
     print(f"{median:9.3f} ms a call: the median of {len(totals)}, on {threads} threads")
+    if options.trace:
+        trace = Trace(options.model.name)
+        for number in range(len(totals)):
+            trace.record(f"call {number}", model, *inputs, **named)
+        trace.write(options.trace)

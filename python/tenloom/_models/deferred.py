@@ -78,6 +78,10 @@ class DeferredModel(Model):
         model, rest = self._bound(args, kwargs)
         return model.profile(*rest)
 
+    def _timeline(self, /, *args: Any, **kwargs: Any) -> list[tuple[str, float, float]]:
+        model, rest = self._bound(args, kwargs)
+        return model._timeline(*rest)
+
     def session(self) -> Model:
         other = DeferredModel(
             self._compile_with, self._inputs, self.output_names, self._cause, self.device

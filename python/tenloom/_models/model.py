@@ -16,8 +16,8 @@ from tenloom._frameworks import converter_for
 from tenloom._models import pickles
 from tenloom._models.conditions import Conditions
 from tenloom._models.values import as_array_of
+from tenloom.runtime._explanation import Explanation
 from tenloom.runtime._tensor import as_tensor
-from tenloom.runtime.module import Explanation
 
 _LIBRARY_SUFFIX = re.compile(r"\.so(\.\d+)*$", re.IGNORECASE)
 
@@ -96,10 +96,16 @@ class Model:
         steps = trial.profile(*map(self._on_device, self._in_order(args, kwargs)))
         return [(str(label), seconds) for label, seconds in steps]
 
+    def _timeline(self, /, *args: Any, **kwargs: Any) -> list[tuple[str, float, float]]:
+        """Runs once, on its own state. Gives the description, the start by `time.monotonic` and
+        the seconds of each run of a kernel."""
+        runs = self._module.timeline(*map(self._on_device, self._in_order(args, kwargs)))
+        return [(str(label), start, seconds) for label, start, seconds in runs]
+
     def explain(self) -> Explanation:
         """Each kernel, with what was fused into it and how it is tiled."""
         function, code = self._compiled_from("explained")
-        return Explanation(_core.explain_model(function, code.target))
+        return Explanation.of(_core.explain_model(function, code.target))
 
     def session(self) -> Model:
         """A model with the same code and weights, whose state starts afresh and is its own."""

@@ -18,7 +18,7 @@ from tenloom._models.model import Model
 from tenloom.llm._config import Config
 from tenloom.llm._sampling import Sampler, require_count
 from tenloom.llm._text import Message, Tokenizer
-from tenloom.runtime.module import Explanation
+from tenloom.runtime._explanation import Explanation
 
 Prompt = str | Sequence[Message] | Sequence[int]
 

@@ -10,16 +10,10 @@ from tenloom import _core, error
 from tenloom._register import registered
 from tenloom._spellings import with_old_members
 from tenloom.runtime import _objects, _pickles
+from tenloom.runtime._explanation import Explanation
 from tenloom.runtime._timing import BenchmarkResult
 
 __all__ = ["BenchmarkResult", "Executable", "Function", "Module", "load_module"]
-
-
-class Explanation(str):
-    """Text that shows as itself at a prompt."""
-
-    __slots__ = ()
-    __repr__ = str.__str__
 
 
 @with_old_members
@@ -94,7 +88,7 @@ class Module(_core.Module):
 
     def explain(self) -> Explanation:
         """What was fused, the tiles and why, the scratch memory, and the scheduled script."""
-        return Explanation(_core.explain(self))
+        return Explanation.of(_core.explain(self))
 
     def export_library(
         self,

@@ -94,7 +94,8 @@ def _for_gpu(rng, scheduled, plain, gpu):
         try:
             return on_device(tenloom.compile(_in_one_block(scheduled), gpu), gpu)
         except ScheduleError as refusal:
-            if not re.search("device.* has|must be constant|more than the device", str(refusal)):
+            limits = "device.* has|must be constant|must be known before|more than the device"
+            if not re.search(limits, str(refusal)):
                 raise
     return on_device(tenloom.compile(plain, gpu), gpu)
 

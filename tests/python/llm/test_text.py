@@ -1,6 +1,7 @@
 """Tokenizers, chat templates, and the command line."""
 
 import fcntl
+import json
 import os
 import pty
 import select
@@ -118,7 +119,11 @@ def test_ctrl_c_ends_the_reply_and_not_the_chat(tmp_path):
         chat.kill()
 
 
-def test_bench_times_a_language_model(folder):
-    printed = subprocess.check_output([*COMMAND, "bench", folder, "--quantize", "q8_0"], text=True)
+def test_bench_times_a_language_model(folder, tmp_path):
+    options = ["--quantize", "q8_0", "--trace", tmp_path / "trace.json"]
+    printed = subprocess.check_output([*COMMAND, "bench", folder, *options], text=True)
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert {"prompt", "token 63"} <= {event["name"] for event in events}
+    assert sum(event.get("cat") == "kernel" for event in events) > 65
     assert "tokens a second in a prompt of 150" in printed
     assert "tokens a second in decoding 64" in printed

@@ -1,5 +1,7 @@
 """Exported models, and the command line."""
 
+import itertools
+import json
 import os
 import platform
 import shutil
@@ -124,6 +126,34 @@ def test_bench_has_a_row_for_each_kernel(folder, capsys):
     assert heading.split() == ["ms", "share", "calls", "kernel"]
     assert any("matmul" in row and "(8, 20)" in row for row in rows)
     assert "ms a call" in total
+
+
+@pytest.mark.parametrize(
+    ("option", "file"), [("--trace", "trace.json"), ("--trace=my run.json", "my run.json")]
+)
+def test_a_trace_has_each_kernel_inside_its_call(folder, option, file):
+    name = 'a "quoted" \\ name.onnx'
+    shutil.copy("dense.onnx", name)
+    assert main(["bench", name, "both.npz", "--repeat", "3", option]) == 0
+    title, *spans = json.loads(Path(file).read_text())["traceEvents"]
+    assert title["args"] == {"name": name}
+    calls = [span for span in spans if span["cat"] == "call"]
+    assert len(calls) == 3
+    labels = [label for label, _ in tenloom.from_onnx(name).profile(*dense_inputs())]
+    for call in calls:
+        inside = [s for s in spans if call["ts"] < s["ts"] < call["ts"] + call["dur"]]
+        assert [span["name"] for span in inside] == labels
+        assert all(a["ts"] + a["dur"] <= b["ts"] for a, b in itertools.pairwise(inside))
+
+
+def test_a_trace_does_not_replace_an_input(folder, capsys):
+    before = Path("x.npy").read_bytes()
+    with pytest.raises(SystemExit, match="2"):
+        main(["bench", "dense.onnx", "--trace", "x.npy", "gain.npy"])
+    shutil.copy("x.npy", "x.json")
+    assert main(["bench", "dense.onnx", "x.json", "gain.npy", "--trace", "x.json"]) == 1
+    assert "is an input" in capsys.readouterr().err
+    assert Path("x.npy").read_bytes() == Path("x.json").read_bytes() == before
 
 
 def test_info():
