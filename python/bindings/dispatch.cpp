@@ -37,11 +37,8 @@ struct Launcher {
     std::ranges::copy(operands, all.begin());
     for (size_t i = 0; i < allocators.size(); ++i) {
       const auto& [allocate, arguments] = allocators[i];
-      PyObject* output =
-          call_with(allocate, {PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()})
-              .release()
-              .ptr();
-      PyTuple_SET_ITEM(outputs.ptr(), i, output);
+      PyObject* output = call_with(allocate, Items(arguments)).release().ptr();
+      PyTuple_SetItem(outputs.ptr(), static_cast<Py_ssize_t>(i), output);
       all[operands.size() + i] = output;
     }
     call_kernel(*kernel, *kernel->signature(), all);
@@ -70,18 +67,19 @@ class CallKey {
   bool put_identity(const void* object) { return put(reinterpret_cast<int64_t>(object)); }
 
   bool put_text(PyObject* text) {
-    if (!PyUnicode_CheckExact(text) || !PyUnicode_IS_ASCII(text))
-      return put(-1) && put_identity(text);
-    const std::span letters(PyUnicode_1BYTE_DATA(text), PyUnicode_GET_LENGTH(text));
-    return put(std::ssize(letters)) &&
-           std::ranges::all_of(letters, [this](int c) { return put(c); });
+    if (!PyUnicode_CheckExact(text)) return put(-1) && put_identity(text);
+    const Py_ssize_t length = PyUnicode_GetLength(text);
+    bool fits = put(length);
+    for (Py_ssize_t i = 0; fits && i < length; ++i) fits = put(PyUnicode_ReadChar(text, i));
+    return fits;
   }
 
   bool add(nb::handle object) {
     PyObject* raw = object.ptr();
     if (!put_identity(Py_TYPE(raw))) return false;
     if (PyTuple_Check(raw) || PyList_Check(raw)) {
-      const std::span items(PySequence_Fast_ITEMS(raw), PySequence_Fast_GET_SIZE(raw));
+      if (std::cmp_greater(Py_SIZE(raw), words_.size())) return false;
+      const Items items(object);
       return put(std::ssize(items)) &&
              std::ranges::all_of(items, [this](PyObject* item) { return add(item); });
     }
@@ -90,7 +88,7 @@ class CallKey {
         return put_text(entry.first.ptr()) && add(entry.second);
       };
       const auto entries = nb::borrow<nb::dict>(raw);
-      if (!put(PyDict_GET_SIZE(raw))) return false;
+      if (!put(PyDict_Size(raw))) return false;
       for (const auto& entry : entries) {
         if (!add_entry(entry)) return false;
       }
@@ -132,11 +130,15 @@ class CallKey {
   bool is_whole_ = false;
 };
 
-std::span<PyObject* const> items_of(PyObject* sequence) {
-  return {PySequence_Fast_ITEMS(sequence), static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence))};
-}
+int64_t bits_of(PyObject* number) { return std::bit_cast<int64_t>(PyFloat_AsDouble(number)); }
 
-int64_t bits_of(PyObject* number) { return std::bit_cast<int64_t>(PyFloat_AS_DOUBLE(number)); }
+nb::handle method_type;  // Set as the module is made.
+
+/// A method is bound anew each time that it is read.
+bool is_same_method(nb::handle a, nb::handle b) {
+  return a.type().is(method_type) && a.attr("__func__").is(b.attr("__func__")) &&
+         a.attr("__self__").is(b.attr("__self__"));
+}
 
 /// Whether a trace would make the same of both: plain values go by type and value, others by
 /// identity. Unlike `==`, it runs no Python, and tells 0.0 from -0.0 and 1 from True.
@@ -146,18 +148,16 @@ bool is_same_value(PyObject* a, PyObject* b) {
   if (PyFloat_Check(a)) return bits_of(a) == bits_of(b);
   if (PyLong_CheckExact(a) || PyUnicode_CheckExact(a) || PyBytes_CheckExact(a))
     return PyObject_RichCompareBool(a, b, Py_EQ) == 1;
-  if (PyTuple_Check(a)) return std::ranges::equal(items_of(a), items_of(b), is_same_value);
-  // A method is bound anew each time that it is read.
-  return PyMethod_Check(a) && PyMethod_GET_FUNCTION(a) == PyMethod_GET_FUNCTION(b) &&
-         PyMethod_GET_SELF(a) == PyMethod_GET_SELF(b);
+  if (PyTuple_Check(a)) return std::ranges::equal(Items(a), Items(b), is_same_value);
+  return is_same_method(a, b);
 }
 
 /// Whether each read gives what it gave before. One that raises does not.
 bool reads_hold(nb::handle reads) {
-  return std::ranges::all_of(items_of(reads.ptr()), [](PyObject* read) {
-    const auto parts = items_of(read);
+  return std::ranges::all_of(Items(reads), [](PyObject* read) {
+    const Items parts(read);
     try {
-      return is_same_value(call_with(parts[0], items_of(parts[1])).ptr(), parts[2]);
+      return is_same_value(call_with(parts[0], Items(parts[1])).ptr(), parts[2]);
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_Exception)) throw;
       return false;
@@ -167,15 +167,15 @@ bool reads_hold(nb::handle reads) {
 
 /// Null if the route does not accept them.
 nb::object follow(nb::handle route, std::span<PyObject* const> leaves) {
-  const auto parts = items_of(route.ptr());
-  const auto positions = items_of(parts[1]);
+  const Items parts(route);
+  const Items positions(parts[1]);
   const SmallArray<PyObject*, kInlineOperands> operands(positions.size());
   // Another thread may empty a list of arguments while the kernel runs.
   const SmallArray<nb::object, kInlineOperands> kept(positions.size());
   for (size_t i = 0; i < positions.size(); ++i) {
     const size_t position = PyLong_AsSize_t(positions[i]);
     operands[i] =
-        position < leaves.size() ? leaves[position] : items_of(parts[2])[position - leaves.size()];
+        position < leaves.size() ? leaves[position] : Items(parts[2])[position - leaves.size()];
     kept[i] = nb::borrow(operands[i]);
   }
   if (!reads_hold(parts[6])) return {};
@@ -184,17 +184,17 @@ nb::object follow(nb::handle route, std::span<PyObject* const> leaves) {
                                  ? (*nb::inst_ptr<Launcher>(parts[3]))(operands)
                                  : call_with(parts[3], operands);
   if (parts[4] != Py_None) return call_with(parts[4], std::array{outputs.ptr()});
-  return nb::borrow(items_of(outputs.ptr())[0]);
+  return nb::borrow(Items(outputs)[0]);
 }
 
 nb::object dispatch(const nb::dict& routes, nb::handle args, nb::handle kwargs) {
   const CallKey call(args, kwargs);
   const auto has_value = [&](PyObject* pair) {
-    return bits_of(call.leaves()[PyLong_AsSize_t(items_of(pair)[0])]) == bits_of(items_of(pair)[1]);
+    return bits_of(call.leaves()[PyLong_AsSize_t(Items(pair)[0])]) == bits_of(Items(pair)[1]);
   };
   if (const nb::object candidates = nb::borrow(PyDict_GetItem(routes.ptr(), call.key().ptr()))) {
-    for (PyObject* route : items_of(candidates.ptr())) {
-      if (!std::ranges::all_of(items_of(items_of(route)[0]), has_value)) continue;
+    for (PyObject* route : Items(candidates)) {
+      if (!std::ranges::all_of(Items(Items(route)[0]), has_value)) continue;
       if (nb::object result = follow(route, call.leaves())) return result;
     }
   }
@@ -204,10 +204,11 @@ nb::object dispatch(const nb::dict& routes, nb::handle args, nb::handle kwargs) 
 }  // namespace
 
 void bind_dispatch(nb::module_& m) {
+  method_type = nb::object(nb::module_::import_("types").attr("MethodType")).release();
   nb::class_<Launcher>(m, "Launcher")
       .def(nb::init<Ref<Function>, decltype(Launcher::allocators)>())
       .def("__call__", [](const Launcher& self, const nb::args& operands) {
-        return nb::borrow<nb::tuple>(self(items_of(operands.ptr())));
+        return nb::borrow<nb::tuple>(self(Items(operands)));
       });
   m.def("call_key", [](nb::handle args, nb::handle kwargs) { return CallKey(args, kwargs).key(); });
   m.def("dispatch", &dispatch);

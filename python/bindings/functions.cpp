@@ -80,7 +80,7 @@ PyObject* call(const Function& function, PyObject* tuple, PyObject* keywords) {
   if (keywords && PyDict_Size(keywords) > 0)
     fail(ErrorKind::kType, "expected positional arguments only");
   const CallInProgress in_progress(tuple);
-  const std::span objects(PySequence_Fast_ITEMS(tuple), PyTuple_GET_SIZE(tuple));
+  const Items objects(tuple);
   if (const Signature* signature = function.signature()) {
     return to_python(call_kernel(function, *signature, objects)).release().ptr();
   }

@@ -20,6 +20,14 @@ bool is_swapped(nb::handle array) {
   return PyArray_DESCR(as_array(array))->byteorder == NPY_OPPBYTE;
 }
 
+bool is_bfloat16(PyTypeObject* type) {
+  // Its name takes a while to get. A scalar type of NumPy's is never freed.
+  static const PyTypeObject* known = nullptr;
+  if (type != known && std::string_view(nb::type_name(type).c_str()).ends_with("bfloat16"))
+    known = type;
+  return type == known;
+}
+
 std::optional<DType> dtype_of(nb::handle array) {
   const PyArray_Descr* descriptor = PyArray_DESCR(as_array(array));
   switch (descriptor->type_num) {
@@ -40,7 +48,7 @@ std::optional<DType> dtype_of(nb::handle array) {
     case NPY_CFLOAT: return DType(kDLComplex, 64);
     case NPY_CDOUBLE: return DType(kDLComplex, 128);
     default:
-      if (std::string_view(descriptor->typeobj->tp_name).ends_with("bfloat16")) return kBFloat16;
+      if (is_bfloat16(descriptor->typeobj)) return kBFloat16;
       return std::nullopt;
   }
 }

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "gil.h"
+#include "runtime/small_array.h"
 #include "tenloom/dtype.h"
 #include "tenloom/function.h"
 #include "tenloom/module.h"
@@ -41,6 +42,18 @@ Ref<T>* held(nb::handle object) {
   if (!nb::isinstance<Holder<T>>(object) || !nb::inst_ready(object)) return nullptr;
   return &nb::inst_ptr<Holder<T>>(object)->ref;
 }
+
+/// The items of a tuple or a list, borrowed. The stable ABI gives them only one at a time.
+class Items : public SmallArray<PyObject*, 16> {
+ public:
+  explicit Items(nb::handle sequence) : Items(sequence.ptr(), PyTuple_Check(sequence.ptr())) {}
+
+ private:
+  Items(PyObject* sequence, bool is_tuple) : SmallArray(static_cast<size_t>(Py_SIZE(sequence))) {
+    for (Py_ssize_t i = 0; PyObject*& item : *this)
+      item = is_tuple ? PyTuple_GetItem(sequence, i++) : PyList_GetItem(sequence, i++);
+  }
+};
 
 /// Calls Python with these arguments, and throws what it raises.
 inline nb::object call_with(nb::handle function, std::span<PyObject* const> arguments) {

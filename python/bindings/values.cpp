@@ -83,7 +83,7 @@ Ref<Function> callback(nb::handle callable) {
     Loans loans;
     nb::list arguments;
     for (const Any& arg : args) arguments.append(loans.lend(arg));
-    return to_any(call_with(function.get(), {PySequence_Fast_ITEMS(arguments.ptr()), args.size()}));
+    return to_any(call_with(function.get(), Items(arguments)));
   });
 }
 
@@ -137,7 +137,7 @@ Any to_any(nb::handle object) {
   if (object.is_none()) return {};
   if (PyBool_Check(raw)) return raw == Py_True;
   if (PyLong_Check(raw)) return integer(object);
-  if (PyFloat_Check(raw)) return PyFloat_AS_DOUBLE(raw);
+  if (PyFloat_Check(raw)) return PyFloat_AsDouble(raw);
   if (PyUnicode_Check(raw)) {
     Py_ssize_t size = 0;
     const char* text = PyUnicode_AsUTF8AndSize(raw, &size);
