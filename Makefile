@@ -24,7 +24,7 @@ LLVM_CONFIG := TENLOOM_LLVM_CONFIG=$(if $(LLVM),llvm-config-$(LLVM))
 PYTEST = env OMP_WAIT_POLICY=passive $(if $(HIPRTC),TENLOOM_HIPRTC=$(CURDIR)/$(HIPRTC)) \
   $(BIN)/python -m pytest -q -n $(WORKERS) --dist worksteal
 
-.PHONY: demo build build-tests build-address test test-wheel gpu-kit test-newest-llvm sanitize fuzz opinfo bench lint format clean
+.PHONY: demo build build-tests build-address test test-wheel wheel gpu-kit test-newest-llvm sanitize fuzz opinfo bench lint format clean
 
 demo: build .venv/demo.stamp
 	$(BIN)/python examples/l1_distance.py
@@ -61,10 +61,14 @@ test-wheel: build
 	$(BIN)/pip wheel --quiet --no-build-isolation --no-deps . -Cbuild-dir=build/dev -w build/wheel
 	tools/try-wheel.sh build/wheel/*.whl
 
-# With the tests' warnings, so that ccache has the objects already.
-KIT_PYTHON ?= python3.12
-gpu-kit: .venv/build.stamp .venv/test.stamp
-	tools/gpu-kit/build.sh $(KIT_PYTHON) -Ccmake.define.$(LLVM_CONFIG) -Ccmake.define.TENLOOM_TESTS=ON
+# The stable ABI has all that the bindings need from Python 3.12 on.
+wheel: .venv/build.stamp
+	rm -rf dist
+	$(BIN)/uv build --quiet --sdist --no-build-isolation --python $(BIN)/python
+	tools/build-wheels.sh 3.12 3.11 3.10
+
+gpu-kit: .venv/build.stamp
+	tools/gpu-kit/build.sh
 
 # Builds the libraries and the C++ tests once more, in build/$(1), with the options $(2).
 define variant
