@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -46,6 +47,19 @@ def test_the_code_of_a_page_runs(page, tmp_path):
             (tmp_path / name).write_text(code)
     for line in "".join(blocks_of(page, "sh")).splitlines():
         run_line(line, tmp_path)
+
+
+def test_the_listings_of_the_dense_layer_are_what_the_compiler_prints():
+    page = ROOT / "docs" / "architecture.md"
+    (program,) = blocks_of(page, "python")
+    variables = os.environ | {"TENLOOM_DEBUG": "ir", "TENLOOM_CACHE": "off"}
+    printed = subprocess.run(
+        [sys.executable, "-c", program], env=variables, capture_output=True, text=True, check=True
+    )
+    remaining = map(str.strip, printed.stderr.splitlines())
+    _, *listings = blocks_of(page, "text")
+    for line in map(str.strip, "".join(listings).splitlines()):
+        assert line == "..." or line in remaining
 
 
 @each_page
