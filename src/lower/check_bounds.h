@@ -1,3 +1,7 @@
+// The pass that makes every access of a buffer safe, at compile time, at the call or at run time.
+//
+//     for i in n: B[i] = A[i + 1]   ->   unchanged, and the call requires n + 1 <= len(A)
+//     for i in n: B[i] = A[I[i]]    ->   for i in n: B[i] = A[check_index(I[i], len(A))]
 #pragma once
 
 #include "ir/nodes.h"

@@ -1,3 +1,7 @@
+// Fuses directly nested parallel loops, since the runtime shares out the iterations of one loop.
+//
+//     parallel i in m:        ->   parallel task in m * n:
+//       parallel j in n: S           i = task / n; j = task % n; S
 #include <algorithm>
 
 #include "arith/simplify.h"
@@ -17,12 +21,12 @@ class Collapser final : public Rewriter {
 
   Stmt stmt(const Stmt& s) override {
     std::vector<const For*> nest;
-    const auto joins = [&](const For* next) {
+    const auto can_join_nest = [&](const For* next) {
       return next && next->mode == LoopKind::kParallel &&
              std::ranges::none_of(nest,
                                   [&](const For* loop) { return uses(next->extent, loop->var); });
     };
-    for (const For* next = s.as<For>(); joins(next); next = next->body.as<For>())
+    for (const For* next = s.as<For>(); can_join_nest(next); next = next->body.as<For>())
       nest.push_back(next);
     if (nest.size() < 2) return children(s);
 

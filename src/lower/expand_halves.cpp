@@ -1,3 +1,9 @@
+// Computes float16 and bfloat16 arithmetic in float32, and writes out with integer operations the
+// conversions for which the target has no instruction.
+//
+//     C[i] = A[i] + B[i]   ->   C[i] = narrow(widen(A[i]) + widen(B[i]))
+//
+// Here a "half" is either 16-bit float, and a "single" is a float32.
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "lower/passes.h"
@@ -11,10 +17,11 @@ namespace {
 constexpr int64_t kSign = 0x80000000;
 constexpr int64_t kMagnitude = 0x7fffffff;
 constexpr int64_t kInfinity = 0x7f800000;
-// Between the exponent biases of float32 and float16, in float32's exponent field.
+// The difference of the exponent biases of float32 and float16, in float32's exponent field.
 constexpr int64_t kBiasGap = int64_t{127 - 15} << 23;
-constexpr int64_t kDroppedBits = 13;
+constexpr int64_t kDroppedBits = 13;  // The fraction bits that float32 has and float16 lacks.
 
+/// The dtype `element` with as many lanes as `e`.
 DType like(DType element, const Expr& e) { return element.with_lanes(e->dtype.lanes); }
 Expr bits_of(const Expr& single) { return reinterpret(like(kUInt32, single), single); }
 Expr single_of(const Expr& bits) { return reinterpret(like(kFloat32, bits), bits); }
@@ -34,10 +41,10 @@ Expr float16_to_single(const Expr& half) {
   return with_value(widened_bits(half), [](const Expr& bits) {
     const Expr magnitude = bits & 0x7fff;
     const Expr shifted = magnitude << kDroppedBits;
-    const Expr tiny = cast(like(kFloat32, bits), cast(like(kInt32, bits), magnitude)) *
+    const Expr subnormal = cast(like(kFloat32, bits), cast(like(kInt32, bits), magnitude)) *
                       float_constant(kFloat32, 0x1p-24);
-    const Expr large = select(lt(magnitude, 0x7c00), shifted + kBiasGap, shifted | kInfinity);
-    return single_of(select(lt(magnitude, 0x400), bits_of(tiny), large) | ((bits << 16) & kSign));
+    const Expr normal_or_special = select(lt(magnitude, 0x7c00), shifted + kBiasGap, shifted | kInfinity);
+    return single_of(select(lt(magnitude, 0x400), bits_of(subnormal), normal_or_special) | ((bits << 16) & kSign));
   });
 }
 
@@ -48,9 +55,9 @@ Expr single_to_float16(const Expr& single) {
   return with_value(bits_of(single), [](const Expr& bits) {
     const Expr magnitude = bits & kMagnitude;
     // Adding one half leaves a subnormal's bits, rounded, at the bottom of the fraction.
-    const Expr tiny = bits_of(single_of(magnitude) + float_constant(kFloat32, 0.5)) - kOneHalf;
+    const Expr subnormal = bits_of(single_of(magnitude) + float_constant(kFloat32, 0.5)) - kOneHalf;
     const Expr finite =
-        select(lt(magnitude, kLeastNormal), tiny, round_off(magnitude - kBiasGap, kDroppedBits));
+        select(lt(magnitude, kLeastNormal), subnormal, round_off(magnitude - kBiasGap, kDroppedBits));
     const Expr special = select(lt(kInfinity, magnitude), constant(bits->dtype, 0x7e00), 0x7c00);
     return half_of(like(kFloat16, bits),
                    select(lt(magnitude, kLeastOverflow), finite, special) | ((bits & kSign) >> 16));
@@ -78,7 +85,7 @@ Expr double_to_odd_single(const Expr& value) {
 
 class HalfExpander {
  public:
-  explicit HalfExpander(HalfInstructions instructions) : has_(instructions) {}
+  explicit HalfExpander(HalfInstructions instructions) : instructions_(instructions) {}
 
   Expr operator()(const ExprNode& node) const {
     const Expr e = &node;
@@ -109,7 +116,7 @@ class HalfExpander {
     Expr direct = cast(like(kFloat32, value), value);
     if (is_constant(direct)) return direct;
     if (value->dtype.code == kDLBfloat) return single_of(widened_bits(value) << 16);
-    return has_.float16 ? direct : float16_to_single(value);
+    return instructions_.float16 ? direct : float16_to_single(value);
   }
 
   Expr narrow(DType dtype, const Expr& value) const {
@@ -118,10 +125,11 @@ class HalfExpander {
     const Expr single =
         is_double ? double_to_odd_single(value) : cast(like(kFloat32, value), value);
     if (dtype.code == kDLBfloat)
-      return has_.bfloat16 ? cast(dtype, single) : single_to_bfloat16(single);
-    return has_.float16 ? cast(dtype, single) : single_to_float16(single);
+      return instructions_.bfloat16 ? cast(dtype, single) : single_to_bfloat16(single);
+    return instructions_.float16 ? cast(dtype, single) : single_to_float16(single);
   }
 
+  /// C's nextafter on halves, which adds or subtracts one in their bits.
   Expr next_after(const Expr& start, const Expr& goal) const {
     return with_value(start, [&](const Expr& from) {
       return with_value(goal, [&](const Expr& to) {
@@ -136,7 +144,7 @@ class HalfExpander {
     });
   }
 
-  HalfInstructions has_;
+  HalfInstructions instructions_;
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
-// The common math functions as arithmetic, which vectorizes. All are within 4 ULP, with or without
-// fused multiply-add.
+// Expands the common math functions into arithmetic, which vectorizes. All are within 4 ULP, with
+// or without fused multiply-add.
+//
+//     exp(x)   ->   let n = round(x / ln 2), r = x - n * ln 2 in 2^n * polynomial(r)
 #include <array>
 #include <bit>
 #include <cmath>
@@ -18,7 +20,8 @@ using namespace ir;
 
 namespace {
 
-// Each high part is short, so that its multiples are exact.
+// Constants split into parts for Cody-Waite range reduction. The high parts have few significant
+// bits, so that their products with small integers are exact.
 constexpr double kLog10Of2High = 0x1.344p-2;
 constexpr double kLog10Of2Low = 0x1.3509f79fef312p-18;
 constexpr std::array kPartsOfPi{0x1.921fb544p1, 0x1.0b4611a6p-33, 0x1.3198a2ep-68,
@@ -26,13 +29,14 @@ constexpr std::array kPartsOfPi{0x1.921fb544p1, 0x1.0b4611a6p-33, 0x1.3198a2ep-6
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNotANumber = std::numeric_limits<double>::quiet_NaN();
 
-/// Builds one function for one dtype. Each value that is used twice gets a name.
+/// Builds the expression of one function for one dtype. `named` binds a value that is used twice to
+/// a variable, and `finish` wraps the result in those bindings.
 class Formula {
  public:
   explicit Formula(DType dtype)
       : dtype_(dtype),
         is_double_(dtype.bits == 64),
-        fraction_(is_double_ ? 52 : 23),
+        fraction_bits_(is_double_ ? 52 : 23),
         bias_(is_double_ ? 1023 : 127) {}
 
   Expr named(const Expr& value) {
@@ -47,25 +51,25 @@ class Formula {
 
   Expr exp(const Expr& x) {
     const Expr clamped = at_most(at_least(x, is_double_ ? -746 : -104), is_double_ ? 710 : 89);
-    return scaled(reduced_exp(clamped, 2 * bias_));
+    return exp_from_reduced(reduced_exp(clamped, 2 * bias_));
   }
 
   Expr exp2(const Expr& x) {
     const Expr clamped = at_most(at_least(x, is_double_ ? -1076 : -151), is_double_ ? 1025 : 129);
-    const Expr shifted = named(clamped + rounder(2 * bias_));
-    const Expr rest = clamped - (shifted - rounder(2 * bias_));
-    return scaled({named(bits_of(shifted)), exp_tail(named(rest * number(std::numbers::ln2)))});
+    const Expr shifted = named(clamped + rounding_bias(2 * bias_));
+    const Expr rest = clamped - (shifted - rounding_bias(2 * bias_));
+    return exp_from_reduced({named(bits_of(shifted)), exp_tail(named(rest * number(std::numbers::ln2)))});
   }
 
-  /// By way of half the result, whose scale cannot overflow.
+  /// Computes half of the result and doubles it, so that the power of two cannot overflow.
   Expr expm1(const Expr& x) {
     const auto [exponent, tail] =
         reduced_exp(at_most(at_least(x, -40), is_double_ ? 710 : 89), bias_ - 1);
-    const Expr scale = named(from_bits(exponent << fraction_));
+    const Expr scale = named(from_bits(exponent << fraction_bits_));
     return select(lt(magnitude(x), number(0x1p-60)), x, fma(scale, tail, scale - number(0.5)) * 2);
   }
 
-  /// What rounding 1 + x loses comes back through the slope.
+  /// log(1 + x), corrected by the rounding error of the sum times the logarithm's derivative.
   Expr log1p(const Expr& x) {
     const Expr sum = named(x + 1);
     const Expr lost = select(lt(0, sum) & lt(sum, number(0x1p60)), (x - (sum - 1)) / sum, 0);
@@ -74,37 +78,32 @@ class Formula {
 
   /// `op` is one of the three logarithms.
   Expr log(const Expr& x, Intrinsic op = Intrinsic::kLog) {
-    const Expr is_tiny = named(lt(x, number(std::ldexp(1, static_cast<int>(1 - bias_)))));
-    const Expr bits = named(bits_of(select(is_tiny, x * (int64_t{1} << fraction_), x)));
-    // The significand goes between the square roots of a half and of two.
+    const Expr is_subnormal = named(lt(x, number(std::ldexp(1, static_cast<int>(1 - bias_)))));
+    const Expr bits = named(bits_of(select(is_subnormal, x * (int64_t{1} << fraction_bits_), x)));
+    // Splits x into 2^n * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
     const int64_t low = is_double_ ? std::bit_cast<int64_t>(std::numbers::sqrt2 / 2)
                                    : std::bit_cast<int32_t>(std::numbers::sqrt2_v<float> / 2);
-    const Expr power = named(reinterpret(integers(kDLInt), bits - low) >> fraction_);
-    const Expr f = named(from_bits(bits - (reinterpret(bits->dtype, power) << fraction_)) - 1);
+    const Expr power = named(reinterpret(integers(kDLInt), bits - low) >> fraction_bits_);
+    const Expr f = named(from_bits(bits - (reinterpret(bits->dtype, power) << fraction_bits_)) - 1);
     const Expr n = named(cast(dtype_, cast(kInt32.with_lanes(dtype_.lanes), power)) -
-                         select(is_tiny, number(static_cast<double>(fraction_)), 0));
+                         select(is_subnormal, number(static_cast<double>(fraction_bits_)), 0));
     const Expr tail = log_tail(f);
-    const Expr result =
-        op == Intrinsic::kLog ? fma(n, ln2_high(), fma(n, ln2_low(), tail) + f)
-        : op == Intrinsic::kLog2
-            ? fma(tail + f, number(std::numbers::log2e), n)
-            : fma(n, number(kLog10Of2High),
-                  fma(n, number(kLog10Of2Low), (tail + f) * number(std::numbers::log10e)));
+    const Expr result = log_from_reduced(op, n, f, tail);
     const Expr special =
         select(eq(x, 0), number(-kInfinity), select(lt(x, 0), number(kNotANumber), x));
     return select(lt(0, x) & lt(x, number(kInfinity)), result, special);
   }
 
   Expr tanh(const Expr& x) {
-    const Expr grown =
-        named(moderate_expm1(named(at_most(magnitude(x), is_double_ ? 20 : 10) * 2)));
-    return call(Intrinsic::kCopySign, {grown / (grown + 2), x});
+    const Expr exp_minus_one =
+        named(unclamped_expm1(named(at_most(magnitude(x), is_double_ ? 20 : 10) * 2)));
+    return call(Intrinsic::kCopySign, {exp_minus_one / (exp_minus_one + 2), x});
   }
 
   Expr sinh(const Expr& x) {
     const auto [scale, tail] = quarter_of_exp(x);
-    const Expr grown = named(fma(scale, tail, scale - number(0.25)));
-    const Expr size = fma(grown, number(2), grown / fma(scale, tail, scale) * number(0.5));
+    const Expr exp_minus_one = named(fma(scale, tail, scale - number(0.25)));
+    const Expr size = fma(exp_minus_one, number(2), exp_minus_one / fma(scale, tail, scale) * number(0.5));
     return select(lt(magnitude(x), number(0x1p-60)), x, call(Intrinsic::kCopySign, {size, x}));
   }
 
@@ -118,13 +117,13 @@ class Formula {
     const Expr size = magnitude(x);
     const Expr square = named(size * size);
     const Expr excess = size + square / (1 + call(Intrinsic::kSqrt, {square + 1}));
-    return call(Intrinsic::kCopySign, {area(size, excess), x});
+    return call(Intrinsic::kCopySign, {log1p_or_log_twice(size, excess), x});
   }
 
   Expr acosh(const Expr& x) {
     const Expr over = named(x - 1);
     return select(lt(x, 1), number(kNotANumber),
-                  area(x, over + call(Intrinsic::kSqrt, {over * (x + 1)})));
+                  log1p_or_log_twice(x, over + call(Intrinsic::kSqrt, {over * (x + 1)})));
   }
 
   Expr atanh(const Expr& x) {
@@ -132,7 +131,7 @@ class Formula {
     return call(Intrinsic::kCopySign, {log1p(named((size + size) / (1 - size))) * number(0.5), x});
   }
 
-  /// In doubles, whose squares cannot overflow.
+  /// For float32 only. It computes in float64, where the squares cannot overflow.
   Expr hypot(const Expr& x, const Expr& y) {
     const Expr a = named(cast(doubles(), x));
     const Expr b = named(cast(doubles(), y));
@@ -141,7 +140,8 @@ class Formula {
                   cast(dtype_, call(Intrinsic::kSqrt, {a * a + b * b})));
   }
 
-  /// As 1 - (1 - u / 8)^8, for a polynomial u, by squarings that keep a small result accurate.
+  /// For float32, erf is 1 - (1 - u / 8)^8 with a polynomial u. The three squarings are arranged so
+  /// that a small result stays accurate.
   Expr erf(const Expr& x) {
     if (is_double_) return double_erf(x);
     const Expr size = at_most(magnitude(x), 4);
@@ -150,10 +150,10 @@ class Formula {
     return call(Intrinsic::kCopySign, {u, x});
   }
 
-  /// In a form that neither overflows nor loses the tiny results.
+  /// Uses exp(-|x|), which neither overflows nor loses results near zero.
   Expr sigmoid(const Expr& x) {
-    const Expr falling = named(negate(magnitude(x)));
-    const Expr e = named(exp(falling));
+    const Expr minus_magnitude = named(negate(magnitude(x)));
+    const Expr e = named(exp(minus_magnitude));
     return select(lt(x, 0), e, 1) / (e + 1);
   }
 
@@ -161,16 +161,16 @@ class Formula {
   Expr sine(Intrinsic op, const Expr& x) {
     const auto [r, is_odd] = reduced_angle(x, 1, op == Intrinsic::kCos ? 0.5 : 0);
     const Expr size = odd_polynomial(kSineSingle, kSineDouble, r);
-    return unless_far(op, x, from_bits(bits_of(size) ^ is_odd));
+    return with_libm_fallback(op, x, from_bits(bits_of(size) ^ is_odd));
   }
 
   Expr tan(const Expr& x) {
     const auto [r, is_odd] = reduced_angle(x, 0.5, 0);
     const Expr slope = odd_polynomial(kTangentSingle, kTangentDouble, r);
-    return unless_far(Intrinsic::kTan, x, select(eq(is_odd, 0), slope, -1 / slope));
+    return with_libm_fallback(Intrinsic::kTan, x, select(eq(is_odd, 0), slope, -1 / slope));
   }
 
-  /// In the first octant, and then reflected.
+  /// Computes the angle in the first octant, and then reflects it into the right one.
   Expr atan2(const Expr& y, const Expr& x) {
     const Expr rise = magnitude(y);
     const Expr run = magnitude(x);
@@ -185,19 +185,22 @@ class Formula {
   }
 
   /// The cosine of the angle whose sine is x.
-  Expr other_side(const Expr& x) { return named(call(Intrinsic::kSqrt, {(1 - x) * (1 + x)})); }
+  Expr complementary_leg(const Expr& x) { return named(call(Intrinsic::kSqrt, {(1 - x) * (1 + x)})); }
 
+  /// x to a small multiple of one half, by products and at most one square root.
   Expr small_power(Expr x, double exponent) {
     const double size = std::abs(exponent);
     const bool has_root = size != std::trunc(size);
     // Unlike a root, a power of -0 or of minus infinity is positive.
     if (has_root) x = named(select(eq(x, 0) | eq(x, number(-kInfinity)), magnitude(x), x));
-    // In two halves, since their product may overflow where its reciprocal is still a number.
+    // The factors go into two partial products, since the whole product may overflow where its
+    // reciprocal is still representable.
     std::array halves{has_root ? call(Intrinsic::kSqrt, {x}) : number(1), number(1)};
     for (int i = has_root ? 1 : 0; i < size; ++i) halves.at(i % 2) = halves.at(i % 2) * x;
     return exponent > 0 ? halves[0] * halves[1] : 1 / halves[0] / halves[1];
   }
 
+  /// exp(y * log|x|), computed in float64, with C's rules for a negative x.
   Expr pow(const Expr& x, const Expr& y) {
     const Expr size = magnitude(x);
     Formula wide(doubles());
@@ -222,7 +225,7 @@ class Formula {
     return call(Intrinsic::kMulAdd, {a, b, c});
   }
   Expr magnitude(const Expr& x) { return named(call(Intrinsic::kAbs, {x})); }
-  // These pass NaN on.
+  // at_least and at_most clamp, and propagate NaN.
   Expr at_least(const Expr& x, double low) {
     return named(select(lt(x, number(low)), number(low), x));
   }
@@ -240,14 +243,14 @@ class Formula {
     return sum;
   }
 
-  /// Beyond 1 it is 1 - exp(-x^2) p(t), where t maps all that range near zero.
+  /// erf for float64. For |x| >= 1 it is 1 - exp(-x^2) p(t), where t maps that range close to zero.
   Expr double_erf(const Expr& x) {
     const Expr size = at_most(magnitude(x), 6);
     const Expr square = named(size * size);
     const Expr near = fma(size, polynomial(kErfNear, square), size);
     const Expr t = named((size - number(2.5)) / (size + number(2.5)));
     const auto [exponent, tail] = reduced_exp(named(negate(square)), bias_);
-    const Expr scale = named(from_bits(exponent << fraction_));
+    const Expr scale = named(from_bits(exponent << fraction_bits_));
     const Expr rest = fma(scale, tail, scale) * polynomial(kErfFar, t);
     return call(Intrinsic::kCopySign, {select(lt(size, 1), near, 1 - rest), x});
   }
@@ -259,13 +262,14 @@ class Formula {
     return named(fma(x * square, polynomial(is_double_ ? for_double : for_single, square), x));
   }
 
-  /// Takes x to be (n - phase) * period * pi + r, in doubles. Gives r, and a sign bit if n is odd.
+  /// Range reduction in float64, as x = (n - phase) * period * pi + r. Returns r, and an integer
+  /// whose sign bit is set if n is odd.
   std::pair<Expr, Expr> reduced_angle(const Expr& x, double period, double phase) {
     Formula wide(doubles());
     Expr r = named(cast(doubles(), x));
     const Expr shifted = named(
-        fma(r, wide.number(std::numbers::inv_pi / period), wide.number(phase)) + wide.rounder(0));
-    const Expr turns = named(shifted - wide.rounder(0) - wide.number(phase));
+        fma(r, wide.number(std::numbers::inv_pi / period), wide.number(phase)) + wide.rounding_bias(0));
+    const Expr turns = named(shifted - wide.rounding_bias(0) - wide.number(phase));
     const std::array two_parts{kPartsOfPi[0], kPartsOfPi[1] + kPartsOfPi[2]};
     for (const double part : is_double_ ? std::span<const double>(kPartsOfPi) : two_parts)
       r = fma(turns, wide.number(-part * period), r);
@@ -273,30 +277,31 @@ class Formula {
                                         << (dtype_.bits - 1)};
   }
 
-  /// The few arguments that are too large for that go to the C library.
-  Expr unless_far(Intrinsic op, const Expr& x, const Expr& curve) {
+  /// `curve`, except that arguments too large for `reduced_angle` go to the C library.
+  Expr with_libm_fallback(Intrinsic op, const Expr& x, const Expr& curve) {
     const Expr near = named(op == Intrinsic::kCos ? curve : select(eq(x, 0), x, curve));
-    const Expr is_far = named(lt(number(0x1p19), magnitude(x)));
-    return if_then_else(call(Intrinsic::kAnyLane, {is_far}), select(is_far, call(op, {x}), near),
+    const Expr needs_libm = named(lt(number(0x1p19), magnitude(x)));
+    return if_then_else(call(Intrinsic::kAnyLane, {needs_libm}), select(needs_libm, call(op, {x}), near),
                         near);
   }
 
-  /// log(1 + excess), or log(2 x) where the excess would have overflowed.
-  Expr area(const Expr& x, const Expr& excess) {
-    const Expr is_vast = named(lt(number(0x1p60), x));
-    return log1p(named(select(is_vast, x, excess))) + select(is_vast, number(std::numbers::ln2), 0);
+  /// log(1 + excess), or log(2 x) where x is so large that `excess` may have overflowed.
+  Expr log1p_or_log_twice(const Expr& x, const Expr& excess) {
+    const Expr is_huge = named(lt(number(0x1p60), x));
+    return log1p(named(select(is_huge, x, excess))) + select(is_huge, number(std::numbers::ln2), 0);
   }
 
-  /// A scale and a tail, of which scale * (1 + tail) is exp(|x|) / 4.
+  /// Returns a scale and a tail such that scale * (1 + tail) is exp(|x|) / 4.
   std::pair<Expr, Expr> quarter_of_exp(const Expr& x) {
     const auto [exponent, tail] =
         reduced_exp(at_most(magnitude(x), is_double_ ? 710.6 : 89.5), bias_ - 2);
-    return {named(from_bits(exponent << fraction_)), named(tail)};
+    return {named(from_bits(exponent << fraction_bits_)), named(tail)};
   }
 
-  /// Added to a number, it leaves bits that end in the nearest integer plus `offset`.
-  Expr rounder(int64_t offset) const {
-    return number(std::ldexp(1.5, static_cast<int>(fraction_)) + static_cast<double>(offset));
+  /// A constant whose addition rounds a number to an integer. The low bits of the sum then hold
+  /// that integer plus `offset`.
+  Expr rounding_bias(int64_t offset) const {
+    return number(std::ldexp(1.5, static_cast<int>(fraction_bits_)) + static_cast<double>(offset));
   }
 
   /// exp(r) - 1, for an r within half of ln 2.
@@ -304,25 +309,36 @@ class Formula {
     return fma(r * r, is_double_ ? polynomial(kExpDouble, r) : polynomial(kExpSingle, r), r);
   }
 
-  /// Takes x to be n ln 2 + r. Gives bits that end in n + `offset`, and exp(r) - 1.
+  /// Range reduction, as x = n ln 2 + r. Returns an integer whose low bits hold n + `offset`, and
+  /// exp(r) - 1.
   std::pair<Expr, Expr> reduced_exp(const Expr& x, int64_t offset) {
-    const Expr shifted = named(fma(x, number(std::numbers::log2e), rounder(offset)));
-    const Expr n = named(shifted - rounder(offset));
+    const Expr shifted = named(fma(x, number(std::numbers::log2e), rounding_bias(offset)));
+    const Expr n = named(shifted - rounding_bias(offset));
     const Expr r = named(fma(n, negate(ln2_low()), fma(n, negate(ln2_high()), x)));
     return {named(bits_of(shifted)), exp_tail(r)};
   }
 
-  /// Two factors, each a normal number, reach every result from zero to infinity.
-  Expr scaled(const std::pair<Expr, Expr>& reduced) {
+  /// 2^n * (1 + tail), from a range reduction whose offset is twice the exponent bias. 2^n is
+  /// applied as two normal numbers, so that results can be subnormal or infinite.
+  Expr exp_from_reduced(const std::pair<Expr, Expr>& reduced) {
     const auto& [exponent, tail] = reduced;
-    const Expr half = named((exponent << (fraction_ - 1)) & ((2 * bias_ + 1) << fraction_));
-    return (tail + 1) * from_bits(half) * from_bits((exponent << fraction_) - half);
+    const Expr half = named((exponent << (fraction_bits_ - 1)) & ((2 * bias_ + 1) << fraction_bits_));
+    return (tail + 1) * from_bits(half) * from_bits((exponent << fraction_bits_) - half);
   }
 
-  Expr moderate_expm1(const Expr& x) {
+  /// exp(x) - 1, for an x at which exp(x) is a normal number.
+  Expr unclamped_expm1(const Expr& x) {
     const auto [exponent, tail] = reduced_exp(x, bias_);
-    const Expr scale = named(from_bits(exponent << fraction_));
+    const Expr scale = named(from_bits(exponent << fraction_bits_));
     return fma(scale, tail, scale - 1);
+  }
+
+  /// The logarithm `op` of 2^n * (1 + f), where `tail` is log(1 + f) - f.
+  Expr log_from_reduced(Intrinsic op, const Expr& n, const Expr& f, const Expr& tail) const {
+    if (op == Intrinsic::kLog) return fma(n, ln2_high(), fma(n, ln2_low(), tail) + f);
+    if (op == Intrinsic::kLog2) return fma(tail + f, number(std::numbers::log2e), n);
+    return fma(n, number(kLog10Of2High),
+               fma(n, number(kLog10Of2Low), (tail + f) * number(std::numbers::log10e)));
   }
 
   /// log(1 + f) - f.
@@ -335,7 +351,7 @@ class Formula {
 
   DType dtype_;
   bool is_double_;
-  int64_t fraction_;
+  int64_t fraction_bits_;
   int64_t bias_;
   std::vector<std::pair<VarRef, Expr>> names_;
 };
@@ -354,8 +370,8 @@ Expr expanded(const Call& e) {
     case kExp2: return f.finish(f.exp2(x));
     case kExpm1: return f.finish(f.expm1(x));
     case kLog1p: return f.finish(f.log1p(x));
-    case kAsin: return f.finish(f.atan2(x, f.other_side(x)));
-    case kAcos: return f.finish(f.atan2(f.other_side(x), x));
+    case kAsin: return f.finish(f.atan2(x, f.complementary_leg(x)));
+    case kAcos: return f.finish(f.atan2(f.complementary_leg(x), x));
     case kAtan: return f.finish(f.atan2(x, float_constant(e.dtype, 1)));
     case kAtan2: return f.finish(f.atan2(x, f.named(e.args[1])));
     case kTan: return f.finish(f.tan(x));

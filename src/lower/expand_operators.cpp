@@ -1,3 +1,11 @@
+// Rewrites operators that LLVM lacks, or leaves undefined for some operands, into ones that it
+// defines. Known bounds of the operands pick the cheapest form.
+//
+//     a // 8      ->   a >> 3
+//     a // b      ->   a / b rounded toward zero, corrected for the signs, b == 0 and b == -1
+//     a << n      ->   select(0 <= n < bits, a << n, 0)
+//     min(x, y)   ->   select(x != x, NaN, select(x < y, x, y))
+//     a * b + c   ->   mul_add(a, b, c), where the target has FMA
 #include <bit>
 #include <cmath>
 
@@ -25,12 +33,12 @@ Expr division(BinaryOp op, const Expr& a, const Expr& b, Interval a_range, Inter
   const bool rounds_down = op == BinaryOp::kFloorDiv || op == BinaryOp::kFloorMod;
   const bool is_quotient = op == BinaryOp::kFloorDiv || op == BinaryOp::kDiv;
   const BinaryOp machine_op = is_quotient ? BinaryOp::kDiv : BinaryOp::kMod;
-  const bool is_natural = a_range.lo >= 0 && b_range.lo >= 0;
+  const bool is_non_negative = a_range.lo >= 0 && b_range.lo >= 0;
   const auto power = static_cast<uint64_t>(b_range.is_point() && b_range.lo > 0 ? b_range.lo : 0);
-  if (std::has_single_bit(power) && (rounds_down || is_natural)) {
+  if (std::has_single_bit(power) && (rounds_down || is_non_negative)) {
     return is_quotient ? a >> std::countr_zero(power) : a & (b_range.lo - 1);
   }
-  if (is_natural && b_range.lo > 0) {
+  if (is_non_negative && b_range.lo > 0) {
     return cast(a->dtype, binary(machine_op, cast(unsigned_like(a), a), cast(unsigned_like(b), b)));
   }
   return with_values(a, b, [&](const Expr& x, const Expr& y) {
@@ -40,7 +48,7 @@ Expr division(BinaryOp op, const Expr& a, const Expr& b, Interval a_range, Inter
     return with_value(select(is_zero | is_minus_one, 1, y), [&](const Expr& divisor) {
       return with_value(binary(BinaryOp::kMod, x, divisor), [&](const Expr& rest) {
         const Expr overshoots =
-            rounds_down && !is_natural ? ne(rest, 0) & lt(rest ^ y, 0) : bool_constant(false);
+            rounds_down && !is_non_negative ? ne(rest, 0) & lt(rest ^ y, 0) : bool_constant(false);
         if (!is_quotient) return select(overshoots, rest + y, rest);
         const Expr quotient = binary(BinaryOp::kDiv, x, divisor) - cast(x->dtype, overshoots);
         return select(is_zero, 0, select(is_minus_one, 0 - x, quotient));
@@ -59,26 +67,29 @@ Expr shift(BinaryOp op, const Expr& a, const Expr& b, Interval count) {
   });
 }
 
-/// The inner choice is one instruction on x86, which gives `y` if either is NaN.
-Expr extreme(BinaryOp op, const Expr& a, const Expr& b) {
-  const auto is_number = [](const Expr& e) {
+/// A float min or max that propagates NaN. The inner select is one instruction on x86, which gives
+/// `y` if either operand is NaN.
+Expr float_min_max(BinaryOp op, const Expr& a, const Expr& b) {
+  const auto is_non_nan_constant = [](const Expr& e) {
     const auto* imm = (e.as<Broadcast>() ? e.as<Broadcast>()->value : e).as<FloatImm>();
     return imm && !std::isnan(imm->value);
   };
-  if (is_number(b) && !is_number(a)) return extreme(op, b, a);
+  if (is_non_nan_constant(b) && !is_non_nan_constant(a)) return float_min_max(op, b, a);
   return with_values(a, b, [&](const Expr& x, const Expr& y) {
     const Expr chosen = select(op == BinaryOp::kMin ? lt(x, y) : lt(y, x), x, y);
-    // With `x` for the NaN, LLVM would merge the choices, and lose that instruction.
-    return is_number(x) ? chosen : select(ne(x, x), float_constant(x->dtype, NAN), chosen);
+    // The NaN is a constant: with `x` there, LLVM would merge the selects and lose that
+    // instruction.
+    return is_non_nan_constant(x) ? chosen : select(ne(x, x), float_constant(x->dtype, NAN), chosen);
   });
 }
 
-/// A chain of dots that starts from zero, made to start from `sum`. Null for anything else.
-Expr continued_from(const Expr& sum, const Expr& dots) {
+/// If `dots` is a chain of dots that accumulates from zero, returns the same chain accumulating
+/// from `sum`, which saves an addition. Otherwise null.
+Expr with_accumulator(const Expr& sum, const Expr& dots) {
   const Call* last = as_call(dots, Intrinsic::kDot);
   if (!last) return nullptr;
-  const Expr& own = last->args[0];
-  const Expr start = same(own, constant(last->dtype, 0)) ? sum : continued_from(sum, own);
+  const Expr& accumulator = last->args[0];
+  const Expr start = same(accumulator, constant(last->dtype, 0)) ? sum : with_accumulator(sum, accumulator);
   return start ? with(*last, [&](Call& c) { c.args[0] = start; }) : nullptr;
 }
 
@@ -107,14 +118,16 @@ class Expander final : public arith::ScopedRewriter {
   }
 
   Expr expand(const Binary& e, const Expr& a, const Expr& b) {
-    if (Expr dots = e.op == BinaryOp::kAdd ? continued_from(a, b) : nullptr) return dots;
+    if (e.op == BinaryOp::kAdd) {
+      if (Expr dots = with_accumulator(a, b)) return dots;
+    }
     Expr result = a->dtype.is_float() ? float_operator(e.op, a, b) : integer_operator(e, a, b);
     if (result->dtype == kIndex || result->dtype == kBool) originals_.emplace(result, &e);
     return result;
   }
 
   Expr float_operator(BinaryOp op, const Expr& a, const Expr& b) const {
-    if (op == BinaryOp::kMin || op == BinaryOp::kMax) return extreme(op, a, b);
+    if (op == BinaryOp::kMin || op == BinaryOp::kMax) return float_min_max(op, a, b);
     if (op == BinaryOp::kAdd && target_.has_fma()) {
       if (const Binary* m = as_binary(b, BinaryOp::kMul))
         return call(Intrinsic::kMulAdd, {m->a, m->b, a});
@@ -133,7 +146,8 @@ class Expander final : public arith::ScopedRewriter {
   }
 
   const Target& target_;
-  // The facts are kept in terms of what was there before expansion, which they understand.
+  // Maps each expanded expression to its original. Facts are recorded about the originals, since
+  // the prover understands those.
   std::unordered_map<Expr, Expr> originals_;
 };
 

@@ -1,3 +1,7 @@
+// Replaces each buffer by a one-dimensional one, and its subscripts by a row-major offset.
+//
+//     allocate T[m, n]:   ->   T_size = m * n; allocate T[T_size]:
+//       T[i, j] = ...            T[i * n + j] = ...
 #include <unordered_map>
 
 #include "ir/build.h"
@@ -21,7 +25,8 @@ class Flattener final : public Rewriter {
   Expr expr(const Expr& e) override {
     if (const Call* step = as_call(e, Intrinsic::kStride)) {
       const Exprs& shape = step->args[0].as<Address>()->buffer->shape;
-      return product({shape.begin() + step->args[1].as<IntImm>()->value + 1, shape.end()});
+      const int64_t axis = step->args[1].as<IntImm>()->value;
+      return product({shape.begin() + axis + 1, shape.end()});
     }
     Expr result = children(e);
     if (const auto* pointer = result.as<Address>()) {
@@ -38,7 +43,7 @@ class Flattener final : public Rewriter {
     if (const auto* write = result.as<Store>()) return flattened(*write);
     if (const auto* check = result.as<Assert>(); check && as_int(check->condition)) {
       if (is_int(check->condition, 1)) return sequence({});
-      // What a schedule asked of a layout that only now is known.
+      // A schedule's assertion about strides can only be decided here, once they are known.
       if (error_kind(check->error) == ErrorKind::kSchedule)
         fail(ErrorKind::kSchedule, check->message);
     }

@@ -1,3 +1,8 @@
+// Moves conditions out of the loops that they do not depend on, and turns an upper limit on a
+// serial loop's variable into its extent.
+//
+//     for j in 8:                          if i < m:
+//       if i < m and k + j < n: S     ->     for j in min(8, n - k): S
 #include <algorithm>
 
 #include "arith/polynomial.h"
@@ -36,8 +41,8 @@ bool is_prefetch(const Guarded& part) {
   return part.body.as<Evaluate>() && as_call(part.body.as<Evaluate>()->value, Intrinsic::kPrefetch);
 }
 
-/// Leaves each part with only the guards that all of them have, and returns those. A prefetch may
-/// be skipped, and so does not keep its neighbours' guards inside their loop.
+/// Returns the guards that all the parts have, and puts each part's other guards around its body.
+/// Prefetches have no say, since skipping one is harmless.
 Exprs common_guards(std::vector<Guarded>& parts) {
   const auto first = std::ranges::find_if_not(parts, is_prefetch);
   Guarded common{first == parts.end() ? Exprs{} : first->guards, nullptr};
@@ -49,17 +54,20 @@ Exprs common_guards(std::vector<Guarded>& parts) {
   return common.guards;
 }
 
-/// `a and b` as `a & b`, where b is a limit on loops and so safe to test in any case.
-Expr eager(const Expr& condition) {
+/// Turns the short-circuit `a and b` into `a & b`, whose sides can move separately. That is done
+/// only where b compares indices and is safe to evaluate when a is false.
+Expr without_short_circuit(const Expr& condition) {
   const Call* lazy = as_call(condition, Intrinsic::kIfThenElse);
-  if (!lazy || !is_int(lazy->args[2], 0) || condition->is_volatile ||
-      contains<StringImm>(condition) || !arith::slack_of(lazy->args[1]))
-    return condition;
+  if (!lazy || !is_int(lazy->args[2], 0) || condition->is_volatile) return condition;
+  const Expr& first = lazy->args[0];
+  const Expr& second = lazy->args[1];
+  const bool has_bounds_check = contains<StringImm>(condition);
+  if (has_bounds_check || !arith::slack_of(second)) return condition;
   bool divides = false;
-  for_each<Binary>(lazy->args[1], [&](const Binary& e) {
+  for_each<Binary>(second, [&](const Binary& e) {
     divides |= e.op >= BinaryOp::kDiv && e.op <= BinaryOp::kFloorMod && !is_constant(e.b);
   });
-  return divides ? condition : eager(lazy->args[0]) & lazy->args[1];
+  return divides ? condition : without_short_circuit(first) & second;
 }
 
 Guarded hoist_from_branch(const If& branch) {
@@ -69,7 +77,7 @@ Guarded hoist_from_branch(const If& branch) {
     return {std::move(guards), if_then(branch.condition, sides[0].body, sides[1].body)};
   }
   Guarded inner = hoist(branch.then_case);
-  for (const Expr& guard : conjuncts(all_of(transformed(conjuncts(branch.condition), eager)))) {
+  for (const Expr& guard : conjuncts(all_of(transformed(conjuncts(branch.condition), without_short_circuit)))) {
     if (guard->is_volatile) {
       inner.body = if_then(guard, inner.body);
     } else if (!inner.is_under(guard)) {
@@ -118,22 +126,22 @@ Guarded hoist(const Stmt& s) {
   return {inner.guards, make<Bind>(binding->var, binding->value, inner.body)};
 }
 
-/// The largest parts of an index that come from data, and that it always evaluates.
-void collect_data(const Expr& index, Exprs& found) {
+/// Collects the largest subexpressions of `index` that read memory and are always evaluated.
+void collect_loaded_terms(const Expr& index, Exprs& found) {
   if (!index->is_volatile) return;
   if (const auto* op = index.as<Binary>()) {
-    collect_data(op->a, found);
-    collect_data(op->b, found);
+    collect_loaded_terms(op->a, found);
+    collect_loaded_terms(op->b, found);
   } else {
     found.push_back(index);
   }
 }
 
-/// Reads once the data that sets a loop's range. The guards that a split has put inside it then
-/// read no memory, and can become bounds.
-Stmt with_named_range(const For& loop) {
+/// Binds the loads in a loop's extent to variables before the loop. The guards that a split has put
+/// inside it then read no memory, and can become extents. Null if there is nothing to bind.
+Stmt with_extent_loaded_once(const For& loop) {
   Exprs data;
-  if (loop.mode == LoopKind::kSerial && !loop.has_effects) collect_data(loop.extent, data);
+  if (loop.mode == LoopKind::kSerial && !loop.has_effects) collect_loaded_terms(loop.extent, data);
   if (data.empty()) return nullptr;
   const Buffers written = buffers_written(loop.body);
   const auto is_written = [&](const BufferRef& buffer) { return has(written, buffer); };
@@ -148,12 +156,12 @@ Stmt with_named_range(const For& loop) {
   return code;
 }
 
-/// Outer loops first, since theirs are the names that inner guards need.
-class RangeNamer final : public Rewriter {
+/// Visits outer loops first, since the guards of inner loops need the outer loops' variables.
+class ExtentLoader final : public Rewriter {
  public:
   Expr expr(const Expr& e) override { return e; }
   Stmt stmt(const Stmt& s) override {
-    const Stmt named = s.as<For>() ? with_named_range(*s.as<For>()) : nullptr;
+    const Stmt named = s.as<For>() ? with_extent_loaded_once(*s.as<For>()) : nullptr;
     return children(named ? named : s);
   }
 };
@@ -161,7 +169,7 @@ class RangeNamer final : public Rewriter {
 }  // namespace
 
 Stmt hoist_guards(const Stmt& body) {
-  const Guarded whole = hoist(RangeNamer().stmt(body));
+  const Guarded whole = hoist(ExtentLoader().stmt(body));
   return if_then(all_of(whole.guards), whole.body);
 }
 

@@ -1,3 +1,4 @@
+// Derives a function's signature from its parameters, its accesses and its requirements.
 #include "lower/interface.h"
 
 #include <algorithm>
@@ -70,7 +71,7 @@ class Describer {
     signature.result = result_of(*func_);
     for (const NodeRef& param : func_->params) signature.parameters.push_back(parameter(param));
     for (const VarRef& size : result_.sizes) {
-      if (bound_.contains(size)) continue;
+      if (bound_sizes_.contains(size)) continue;
       fail(ErrorKind::kValue, "the size '", size->name,
            "' cannot be worked out from any parameter's ",
            "shape: make it a whole extent of one, or list it as a parameter");
@@ -106,6 +107,8 @@ class Describer {
             transformed(buffer->shape, [this](const Expr& extent) { return dimension(extent); })};
   }
 
+  /// An extent of the form `scale * size + offset` lets a call solve for the size. Any other
+  /// symbolic extent is a derived value, which the call only checks.
   Dimension dimension(const Expr& extent) {
     const auto form = arith::Polynomial::of(extent);
     Dimension dimension{Dimension::kConstant, 1, form.constant(), to_string(extent)};
@@ -115,7 +118,7 @@ class Describer {
         !term.factors[0].as<Var>()) {
       return {derived_slot(extent), 1, 0, dimension.text};
     }
-    bound_.insert(term.factors[0]);
+    bound_sizes_.insert(term.factors[0]);
     dimension.slot = static_cast<int32_t>(std::find(slots_.begin(), slots_.end(), term.factors[0]) -
                                           slots_.begin());
     dimension.scale = term.coefficient;
@@ -131,7 +134,7 @@ class Describer {
   std::vector<NodeRef> slots_;
   std::unordered_set<BufferRef> read_;
   std::unordered_set<BufferRef> written_;
-  std::unordered_set<NodeRef> bound_;
+  std::unordered_set<NodeRef> bound_sizes_;
   Exprs derived_;
   Interface result_;
 };

@@ -1,3 +1,4 @@
+// Counts the depth of loop nests and the length of straight-line code against their limits.
 #include "lower/limits.h"
 
 #include "ir/traverse.h"
@@ -12,8 +13,9 @@ namespace {
 constexpr int kMaxNestedLoops = 256;
 constexpr int kMaxOperations = 100000;
 
-/// `operations` are those since the last loop began or ended.
-void count(const Node& node, int loops, int& operations) {
+/// `loops` is the depth of nesting, and `operations` counts the nodes since a loop last began or
+/// ended.
+void check_node(const Node& node, int loops, int& operations) {
   if (node.size == 1) return;
   const bool is_loop = For::includes(node) || While::includes(node);
   if (is_loop && ++loops > kMaxNestedLoops)
@@ -24,7 +26,7 @@ void count(const Node& node, int loops, int& operations) {
          " operations in a row, once loops are unrolled and math functions written out: unroll "
          "less, use a reduction, or split it into stages");
   }
-  for_each_child(node, [&](const Node& child) { count(child, loops, operations); });
+  for_each_child(node, [&](const Node& child) { check_node(child, loops, operations); });
   if (is_loop) operations = 0;
 }
 
@@ -32,7 +34,7 @@ void count(const Node& node, int loops, int& operations) {
 
 void check_limits(const Stmt& body) {
   int operations = 0;
-  count(*body, 0, operations);
+  check_node(*body, 0, operations);
 }
 
 }  // namespace tenloom::lower

@@ -1,3 +1,4 @@
+// Limits on the size of the code that is compiled.
 #pragma once
 
 #include "ir/nodes.h"

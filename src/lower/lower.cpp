@@ -1,3 +1,4 @@
+// Runs the passes of lowering in order.
 #include "lower/lower.h"
 
 #include "arith/simplify.h"
@@ -11,27 +12,27 @@ using namespace ir;
 
 PrimFuncRef lower(PrimFuncRef func, const Target& target) {
   Trace trace;
-  const auto whole = [&](std::string_view name, const PrimFuncRef& result) {
+  const auto set_func = [&](std::string_view name, const PrimFuncRef& result) {
     func = result;
     trace.step(name, func);
   };
-  const auto body = [&](std::string_view name, const Stmt& result) {
-    whole(name, with(*func, [&](PrimFunc& changed) { changed.body = result; }));
+  const auto set_body = [&](std::string_view name, const Stmt& result) {
+    set_func(name, with(*func, [&](PrimFunc& changed) { changed.body = result; }));
   };
-  body("reuse_buffers", reuse_buffers(func->body));
-  body("remove_blocks", remove_blocks(func->body));
-  whole("flatten_buffers", flatten_buffers(func));
-  body("hoist_guards", hoist_guards(func->body));
-  body("simplify", arith::simplify(func->body));
-  body("transpose_tiles", transpose_tiles(func->body));
-  body("unroll_loops", unroll_loops(func->body));
+  set_body("reuse_buffers", reuse_buffers(func->body));
+  set_body("remove_blocks", remove_blocks(func->body));
+  set_func("flatten_buffers", flatten_buffers(func));
+  set_body("hoist_guards", hoist_guards(func->body));
+  set_body("simplify", arith::simplify(func->body));
+  set_body("transpose_tiles", transpose_tiles(func->body));
+  set_body("unroll_loops", unroll_loops(func->body));
   check_limits(func->body);
-  body("simplify", arith::simplify(func->body));
-  body("vectorize_loops", vectorize_loops(func->body, target));
-  body("collapse_parallel_loops", collapse_parallel_loops(func->body));
-  whole("expand_halves", expand_halves(func, {.float16 = target.converts_float16()}));
-  body("expand_operators", expand_operators(func->body, target));
-  body("expand_math", expand_math(func->body));
+  set_body("simplify", arith::simplify(func->body));
+  set_body("vectorize_loops", vectorize_loops(func->body, target));
+  set_body("collapse_parallel_loops", collapse_parallel_loops(func->body));
+  set_func("expand_halves", expand_halves(func, {.float16 = target.converts_float16()}));
+  set_body("expand_operators", expand_operators(func->body, target));
+  set_body("expand_math", expand_math(func->body));
   check_limits(func->body);
   return func;
 }

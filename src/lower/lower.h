@@ -1,3 +1,4 @@
+// The entry point of lowering for CPUs.
 #pragma once
 
 #include <string_view>

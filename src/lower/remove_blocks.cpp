@@ -1,3 +1,9 @@
+// Replaces blocks by plain statements, and moves each reduction's init in front of its loops.
+//
+//     for i: for k: for j:               for i:
+//       block C:                    ->     for j: C[i, j] = 0
+//         init: C[i, j] = 0                for k: for j: C[i, j] = C[i, j] + v
+//         C[i, j] += v
 #include <algorithm>
 
 #include "arith/dependence.h"
@@ -13,10 +19,10 @@ using namespace ir;
 namespace {
 
 Stmt as_stores(const Combine& step) {
-  const Exprs olds =
+  const Exprs old_values =
       transformed(step.buffers, [&](const BufferRef& b) { return load(b, step.indices); });
   if (simple_operator(*step.reducer)) {
-    return store(step.buffers[0], step.indices, apply_reducer(*step.reducer, olds, step.values)[0]);
+    return store(step.buffers[0], step.indices, apply_reducer(*step.reducer, old_values, step.values)[0]);
   }
   // Every result is computed from the old accumulators.
   Vars vars;
@@ -25,7 +31,7 @@ Stmt as_stores(const Combine& step) {
     values.push_back(value);
     return vars.emplace_back(make_var("t", value->dtype));
   };
-  const Exprs accumulators = transformed(olds, named);
+  const Exprs accumulators = transformed(old_values, named);
   const Exprs results = apply_reducer(*step.reducer, accumulators, transformed(step.values, named));
   Stmts stores;
   for (size_t i = 0; i < results.size(); ++i) {
@@ -38,26 +44,26 @@ Stmt as_stores(const Combine& step) {
 
 /// Whether it matters which of the two runs first.
 bool conflict(const NodeRef& a, const NodeRef& b) {
-  const auto disturbs = [](const NodeRef& writer, const NodeRef& other) {
+  const auto writes_operand_of = [](const NodeRef& writer, const NodeRef& other) {
     return std::ranges::any_of(buffers_written(writer),
                                [&](const BufferRef& buffer) { return uses(other, buffer); });
   };
-  return disturbs(a, b) || disturbs(b, a) || (b->has_effects && contains<Return>(b));
+  return writes_operand_of(a, b) || writes_operand_of(b, a) || (b->has_effects && contains<Return>(b));
 }
 
-/// The bindings of the spatial axes along which a block's points may share an element, so that the
-/// init of one may not run before the steps of another.
-Exprs entangled_bindings(const Block& block) {
+/// The bindings of the spatial axes along which two points of a block may share an element. The
+/// init of one such point must not be moved ahead of the updates of another.
+Exprs aliasing_bindings(const Block& block) {
   const Loops axes =
       transformed(block.axes, [](const AxisRef& a) { return Loop{a->var, a->extent}; });
   const Stmt code = wrap(axes, sequence({block.init, block.body}));
   arith::Facts facts;
   Exprs bindings;
   for (const BufferRef& buffer : arith::outputs_of(code)) {
-    const Vars apart =
+    const Vars independent =
         arith::separating_loops(arith::accesses_in(code, buffer), vars_of(axes), facts);
     for (size_t i = 0; i < axes.size(); ++i) {
-      if (block.axes[i]->role != AxisKind::kReduce && !has(apart, axes[i].var) &&
+      if (block.axes[i]->role != AxisKind::kReduce && !has(independent, axes[i].var) &&
           !is_int(axes[i].extent, 1))
         bindings.push_back(block.bindings[i]);
     }
@@ -65,26 +71,27 @@ Exprs entangled_bindings(const Block& block) {
   return bindings;
 }
 
-/// A block's init travels outward until it stands before the loops of its reduction. Where it can
-/// go no further, it runs on their first step.
+/// Hoists each block's init until it stands before the loops of its reduction. An init that cannot
+/// be hoisted that far is guarded to run in the first iteration of the remaining loops.
 class BlockRemover final : public Rewriter {
  public:
   Expr expr(const Expr& e) override { return e; }
 
   Stmt stmt(const Stmt& s) override {
-    if (const auto* block = s.as<Block>()) return open(*block);
+    if (const auto* block = s.as<Block>()) return lower_block(*block);
     if (const auto* step = s.as<Combine>())
-      return sums_lanes(*step) || is_on_threads() ? s : as_stores(*step);
-    if (const auto* loop = s.as<For>()) return pass_loop(*loop);
+      return reduces_across_lanes(*step) || is_on_threads() ? s : as_stores(*step);
+    if (const auto* loop = s.as<For>()) return lower_loop(*loop);
     if (const auto* branch = s.as<If>()) {
-      const Stmt then_case = under(branch->condition, branch->then_case);
-      return if_then(
-          branch->condition, then_case,
-          branch->else_case ? under(logical_not(branch->condition), branch->else_case) : nullptr);
+      const Stmt then_case = lower_under_guard(branch->condition, branch->then_case);
+      Stmt else_case;
+      if (branch->else_case)
+        else_case = lower_under_guard(logical_not(branch->condition), branch->else_case);
+      return if_then(branch->condition, then_case, else_case);
     }
     if (const auto* steps = s.as<Seq>()) {
       return sequence(transformed(steps->seq, [&](const Stmt& part) {
-        return through(part, [&](const Init& init) {
+        return lower_and_hoist(part, [&](const Init& init) {
           return std::ranges::none_of(steps->seq, [&](const Stmt& other) {
             return &other != &part && conflict(init.code, other);
           });
@@ -94,7 +101,7 @@ class BlockRemover final : public Rewriter {
     const std::vector<NodeRef> defined = definitions(*s);
     return downcast<StmtNode>(map_children(s, [&](const NodeRef& child) -> NodeRef {
       if (!child.as<StmtNode>()) return child;
-      return through(downcast<StmtNode>(child), [&](const Init& init) {
+      return lower_and_hoist(downcast<StmtNode>(child), [&](const Init& init) {
         return !s.as<While>() && std::ranges::none_of(defined, [&](const NodeRef& item) {
           return uses(init.code, item);
         });
@@ -103,13 +110,14 @@ class BlockRemover final : public Rewriter {
   }
 
  private:
+  /// An init statement that is being hoisted.
   struct Init {
     Stmt code;
-    Loops reduction;  // The loops that it has yet to pass.
-    /// Whether it takes copies of spatial loops along. If not, it stops at the first of them, which
-    /// saves a pass over memory.
+    Loops reduction;  // The reduction loops that it is still inside.
+    /// Whether it is hoisted out of spatial loops too, inside copies of them. If not, it stops at
+    /// the first of them, which saves a pass over memory.
     bool copies_loops = false;
-    Exprs barriers = {};  // It takes along no loop that these use.
+    Exprs aliasing = {};  // No loop that these bindings use may be copied.
 
     Stmt on_first_step() const {
       return if_then(
@@ -117,25 +125,26 @@ class BlockRemover final : public Rewriter {
     }
   };
 
-  /// `s` without blocks. Those of its inits stay with it that `passes` refuses.
-  Stmt through(const Stmt& s, FunctionRef<bool(Init&)> passes) {
-    std::vector<Init> outer = std::exchange(travelling_, {});
+  /// `s` without blocks. The inits that `can_hoist` accepts, and may edit, stay pending for the
+  /// enclosing statement. The others are placed in front of `s`.
+  Stmt lower_and_hoist(const Stmt& s, FunctionRef<bool(Init&)> can_hoist) {
+    std::vector<Init> outer = std::exchange(pending_inits_, {});
     const Stmt body = stmt(s);
     Stmts staying;
-    for (Init& init : travelling_) {
-      if (passes(init)) {
+    for (Init& init : pending_inits_) {
+      if (can_hoist(init)) {
         outer.push_back(std::move(init));
       } else {
         staying.push_back(init.on_first_step());
       }
     }
-    travelling_ = std::move(outer);
+    pending_inits_ = std::move(outer);
     staying.push_back(body);
     return sequence(staying);
   }
 
-  Stmt under(const Expr& condition, const Stmt& s) {
-    return through(s, [&](Init& init) {
+  Stmt lower_under_guard(const Expr& condition, const Stmt& s) {
+    return lower_and_hoist(s, [&](Init& init) {
       if (condition->is_volatile || uses_any(condition, init.reduction)) return false;
       init.code = if_then(condition, init.code);
       return true;
@@ -146,10 +155,10 @@ class BlockRemover final : public Rewriter {
     return std::ranges::count(loops_, LoopKind::kThread, &Loop::mode) > 0;
   }
 
-  bool sums_lanes(const Combine& step) const {
+  bool reduces_across_lanes(const Combine& step) const {
     return simple_operator(*step.reducer) && std::ranges::any_of(loops_, [&](const Loop& loop) {
-             const auto moves = [&](const Expr& index) { return uses(index, loop.var); };
-             return loop.mode == LoopKind::kVectorized && std::ranges::none_of(step.indices, moves);
+             const auto varies = [&](const Expr& index) { return uses(index, loop.var); };
+             return loop.mode == LoopKind::kVectorized && std::ranges::none_of(step.indices, varies);
            });
   }
 
@@ -161,52 +170,52 @@ class BlockRemover final : public Rewriter {
            is_local(step->values[0].as<Load>()->buffer);
   }
 
-  /// Whether another loop stands inside one of these.
+  /// Whether some other loop is nested inside one of the reduction's loops.
   bool is_interleaved(const Loops& reduction) const {
     return reduction.size() < loops_.size() &&
            vars_of(reduction) != vars_of({loops_.end() - std::ssize(reduction), loops_.end()});
   }
 
-  Stmt open(const Block& block) {
+  Stmt lower_block(const Block& block) {
     const Substitution bindings = bindings_of(block);
-    const Stmt body = under(block.predicate, substitute(block.body, bindings));
+    const Stmt body = lower_under_guard(block.predicate, substitute(block.body, bindings));
     if (!block.init) return if_then(block.predicate, body);
 
-    const Stmt code = through(substitute(block.init, bindings), [](const Init&) { return false; });
+    const Stmt code = lower_and_hoist(substitute(block.init, bindings), [](const Init&) { return false; });
     Init init{code, reduction_loops_of(block, loops_), !drains_registers(block)};
     const bool may_be_empty = std::ranges::any_of(
         init.reduction, [](const Loop& loop) { return arith::Facts().bounds(loop.extent).lo < 1; });
     init.copies_loops |= may_be_empty;
     if (init.copies_loops && !(may_be_empty && block.body.as<Combine>()) &&
         is_interleaved(init.reduction))
-      init.barriers = entangled_bindings(block);
+      init.aliasing = aliasing_bindings(block);
     const auto reduces = [&](const Expr& e) { return uses_any(e, init.reduction); };
     if (init.reduction.empty() || std::ranges::any_of(bindings_that(block, false), reduces) ||
         uses_any(code, init.reduction) || !is_int(starts_at(block, init.reduction), 1)) {
       return if_then(block.predicate, sequence({if_then(starts_at(block, {}), code), body}));
     }
     init.code = if_then(all_of(guards_outside(block, init.reduction)), code);
-    travelling_.push_back(std::move(init));
+    pending_inits_.push_back(std::move(init));
     return if_then(block.predicate, body);
   }
 
-  Stmt pass_loop(const For& loop) {
+  Stmt lower_loop(const For& loop) {
     loops_.push_back(Loop::of(loop));
-    const Stmt body = through(loop.body, [&](Init& init) {
+    const Stmt body = lower_and_hoist(loop.body, [&](Init& init) {
       if (std::erase_if(init.reduction, [&](const Loop& step) { return step.var == loop.var; }) > 0)
         return true;
       if (!init.copies_loops || loop.extent->is_volatile || uses_any(loop.extent, init.reduction))
         return false;
-      const auto is_barred = [&](const Expr& binding) { return uses(binding, loop.var); };
+      const auto depends_on_loop = [&](const Expr& binding) { return uses(binding, loop.var); };
       if (!uses(init.code, loop.var)) return is_int(loop.extent, 1);
-      if (!is_int(loop.extent, 1) && std::ranges::any_of(init.barriers, is_barred)) return false;
+      if (!is_int(loop.extent, 1) && std::ranges::any_of(init.aliasing, depends_on_loop)) return false;
       init.code = make<For>(loop.var, loop.extent, loop.mode, init.code,
                             loop.mode == LoopKind::kThread ? loop.attributes : Attributes{});
       return true;
     });
     loops_.pop_back();
     Stmts arrived;
-    std::erase_if(travelling_, [&](const Init& init) {
+    std::erase_if(pending_inits_, [&](const Init& init) {
       if (init.reduction.empty()) arrived.push_back(init.code);
       return init.reduction.empty();
     });
@@ -215,7 +224,7 @@ class BlockRemover final : public Rewriter {
   }
 
   Loops loops_;
-  std::vector<Init> travelling_;
+  std::vector<Init> pending_inits_;
 };
 
 }  // namespace

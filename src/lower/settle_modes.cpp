@@ -1,3 +1,4 @@
+// Checks each parallel, vectorized or thread-bound loop for dependences between its iterations.
 #include "lower/settle_modes.h"
 
 #include <algorithm>
@@ -14,7 +15,7 @@ using namespace ir;
 namespace {
 
 constexpr int64_t kMaxLanes = 128;
-constexpr int64_t kLanesOfAPiece = 32;
+constexpr int64_t kLanesAfterSplit = 32;
 
 class Settler final : public arith::ScopedRewriter {
  public:
@@ -28,9 +29,9 @@ class Settler final : public arith::ScopedRewriter {
       return ScopedRewriter::stmt(s);
     const LoopKind mode = mode_of(loop);
     const Stmt settled = ScopedRewriter::stmt(with(*loop, [&](For& f) { f.mode = mode; }));
-    const bool is_long =
-        as_int(loop->extent).value_or(kMaxLanes + 1) > kMaxLanes && !loop->extent->is_volatile;
-    return mode == LoopKind::kVectorized && is_long ? in_pieces(*settled.as<For>()) : settled;
+    const auto lanes = as_int(loop->extent);
+    const bool is_long = (!lanes || *lanes > kMaxLanes) && !loop->extent->is_volatile;
+    return mode == LoopKind::kVectorized && is_long ? split_into_vectors(*settled.as<For>()) : settled;
   }
 
  private:
@@ -39,20 +40,21 @@ class Settler final : public arith::ScopedRewriter {
     if (is_thread && !text_attribute(loop->attributes, kThreadTag).starts_with("blockIdx"))
       return LoopKind::kSerial;
     if (contains<Return>(loop)) return LoopKind::kSerial;
-    // What a call does with a pointer to a whole buffer is for its author to say.
-    const Stmt known = rewrite<Address>(loop, [](const Address& a) {
+    // A pointer to a whole buffer is hidden from the analysis: the user answers for what a call
+    // does with it.
+    const Stmt analyzable = rewrite<Address>(loop, [](const Address& a) {
       return a.origin.empty() ? make_var("pointer", kHandle) : nullptr;
     });
-    if (arith::shared_between_iterations(known.as<For>(), facts())) return LoopKind::kSerial;
+    if (arith::shared_between_iterations(analyzable.as<For>(), facts())) return LoopKind::kSerial;
     return is_thread ? LoopKind::kParallel : loop->mode;
   }
 
-  static Stmt in_pieces(const For& loop) {
+  static Stmt split_into_vectors(const For& loop) {
     const VarRef piece = copy_var(loop.var, "_piece");
     const VarRef lane = copy_var(loop.var, "_lane");
-    const Expr position = piece * kLanesOfAPiece + lane;
-    return wrap({{piece, ceil_div(loop.extent, kLanesOfAPiece), LoopKind::kSerial, loop.attributes},
-                 {lane, index_constant(kLanesOfAPiece), LoopKind::kVectorized}},
+    const Expr position = piece * kLanesAfterSplit + lane;
+    return wrap({{piece, ceil_div(loop.extent, kLanesAfterSplit), LoopKind::kSerial, loop.attributes},
+                 {lane, index_constant(kLanesAfterSplit), LoopKind::kVectorized}},
                 if_then(lt(position, loop.extent), substitute(loop.body, {{loop.var, position}})));
   }
 };

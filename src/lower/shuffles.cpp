@@ -1,3 +1,4 @@
+// Finds the gathers and strided stores that contiguous accesses can replace.
 #include "lower/shuffles.h"
 
 #include <algorithm>
@@ -16,7 +17,7 @@ using arith::Polynomial;
 namespace {
 
 /// The values of the stores at the start of `steps`, if those fill a run.
-Exprs members_of_run(std::span<const Stmt> steps) {
+Exprs values_filling_run(std::span<const Stmt> steps) {
   const auto* first = steps[0].as<Store>();
   const auto* line = first ? first->indices[0].as<Ramp>() : nullptr;
   const int64_t count = line ? as_int(line->stride).value_or(0) : 0;
@@ -35,14 +36,15 @@ Exprs members_of_run(std::span<const Stmt> steps) {
   return values;
 }
 
-Stmt one_store(const Store& first, Exprs values) {
+Stmt interleaved_store(const Store& first, Exprs values) {
   const int count = static_cast<int>(values.size());
   const int lanes = first.value->dtype.lanes;
+  // A shuffle takes two vectors of one width, so three or four are first joined in pairs.
   if (count > 2) {
-    const auto end_to_end = [&](const Exprs& pair) {
+    const auto concatenated = [&](const Exprs& pair) {
       return shuffled(pair, 2 * lanes, [&](int i) { return i % (lanes * std::ssize(pair)); });
     };
-    values = {end_to_end({values[0], values[1]}), end_to_end({values.begin() + 2, values.end()})};
+    values = {concatenated({values[0], values[1]}), concatenated({values.begin() + 2, values.end()})};
   }
   return store(
       first.buffer, {ramp(first.indices[0].as<Ramp>()->base, index_constant(1), count * lanes)},
@@ -51,14 +53,16 @@ Stmt one_store(const Store& first, Exprs values) {
                  : nullptr);
 }
 
-/// A condition on lines holds in every lane if it does in the first and the last.
-class Straightener {
+/// Rewrites a piecewise linear subscript as a linear function of the lane, and collects the
+/// conditions under which the two are equal. A linear inequality holds in every lane if it holds in
+/// the first and the last.
+class Linearizer {
  public:
-  Straightener(VarRef lane, int lanes) : lane_(std::move(lane)), lanes_(lanes) {}
+  Linearizer(VarRef lane, int lanes) : lane_(std::move(lane)), lanes_(lanes) {}
 
   Exprs conditions;
 
-  /// Null if there is no such line.
+  /// The linear form of `e`, or null if it has none.
   Expr line(const Expr& e) {
     if (e == lane_ || !uses(e, lane_)) return e;
     if (const Call* check = as_call(e, Intrinsic::kCheckIndex)) {
@@ -114,16 +118,16 @@ Expr shuffled(const Exprs& vectors, int lanes, FunctionRef<int64_t(int)> pick) {
   return make<Shuffle>(vectors[0]->dtype.with_lanes(lanes), vectors, picks);
 }
 
-std::optional<Piece> usual_piece(const Expr& index, const VarRef& lane, int lanes) {
+std::optional<LinearPiece> main_linear_piece(const Expr& index, const VarRef& lane, int lanes) {
   constexpr uint32_t kMaxSize = 200;
   if (index->size > kMaxSize) return std::nullopt;
-  Straightener straightener(lane, lanes);
-  const Expr line = straightener.line(index);
-  const Expr holds = all_of(straightener.conditions);
-  if (!line || straightener.conditions.empty() || holds->size > 10 * kMaxSize ||
+  Linearizer linearizer(lane, lanes);
+  const Expr line = linearizer.line(index);
+  const Expr holds = all_of(linearizer.conditions);
+  if (!line || linearizer.conditions.empty() || holds->size > 10 * kMaxSize ||
       holds->is_volatile || contains<StringImm>(holds))
     return std::nullopt;
-  return Piece{line, arith::simplify(holds)};
+  return LinearPiece{line, arith::simplify(holds)};
 }
 
 Expr load_by_pattern(const Load& read, const VarRef& lane, int lanes) {
@@ -152,8 +156,8 @@ Stmt interleave_stores(const Stmt& steps) {
   const Stmts all = statements_of(steps);
   Stmts joined;
   for (size_t i = 0; i < all.size();) {
-    const Exprs values = members_of_run(std::span(all).subspan(i));
-    joined.push_back(values.empty() ? all[i] : one_store(*all[i].as<Store>(), values));
+    const Exprs values = values_filling_run(std::span(all).subspan(i));
+    joined.push_back(values.empty() ? all[i] : interleaved_store(*all[i].as<Store>(), values));
     i += std::max<size_t>(values.size(), 1);
   }
   return sequence(joined);

@@ -1,3 +1,4 @@
+// Sinks allocations into loops, and shrinks them to the region that is accessed there.
 #include "lower/sink_buffers.h"
 
 #include <algorithm>
@@ -15,7 +16,8 @@ using namespace ir;
 
 namespace {
 
-/// Its unused results stay outside, so that it is still a stage for the automatic scheduler.
+/// Whether `s` is a single reduction in serial loops. The buffers of its unused results are not
+/// sunk into it, so that the automatic scheduler still recognises it as a stage.
 bool is_one_reduction(Stmt s) {
   while (s.as<For>() && s.as<For>()->mode == LoopKind::kSerial) s = s.as<For>()->body;
   const Stmt body = s.as<Block>() ? s.as<Block>()->body : nullptr;
@@ -92,22 +94,25 @@ class Compactor final : public arith::ScopedRewriter {
     Stmt body = scope->body;
     for (BufferRef& buffer : buffers) {
       const Buffers group = combined_with(buffer, scope->body);
-      if (!std::ranges::all_of(group, [&](const BufferRef& b) {
-            return has(scope->buffers, b) && same(b->shape, buffer->shape);
-          }))
-        continue;
+      const auto can_shrink_with_it = [&](const BufferRef& member) {
+        return has(scope->buffers, member) && same(member->shape, buffer->shape);
+      };
+      if (!std::ranges::all_of(group, can_shrink_with_it)) continue;
       arith::Accesses accesses;
       for (const BufferRef& member : group)
         std::ranges::move(arith::accesses_in(scope->body, member), std::back_inserter(accesses));
       const arith::Box box = arith::hull_of(accesses, buffer->shape, facts());
       if (same(box.extents, buffer->shape)) continue;
       const BufferRef part = with(*buffer, [&](Buffer& b) { b.shape = box.extents; });
-      body = arith::on_part(body, std::exchange(buffer, part), part, box.origin);
+      body = arith::on_part(body, buffer, part, box.origin);
+      buffer = part;
     }
     return allocate(buffers, body);
   }
 
  private:
+  /// The accumulators of the tuple reduction that `buffer` belongs to, or else `buffer` alone. They
+  /// share their subscripts, and so must shrink together.
   static Buffers combined_with(const BufferRef& buffer, const Stmt& body) {
     Buffers group{buffer};
     for_each<Combine>(body, [&](const Combine& step) {

@@ -1,3 +1,4 @@
+// Prints and verifies the result of each step, as TENLOOM_DEBUG asks.
 #include "lower/trace.h"
 
 #include <cstdio>

@@ -1,3 +1,4 @@
+// Debugging output for the steps of a compilation.
 #pragma once
 
 #include <chrono>

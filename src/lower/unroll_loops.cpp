@@ -1,3 +1,6 @@
+// Replaces each unrolled loop by copies of its body.
+//
+//     unrolled i in 3: S(i)   ->   S(0); S(1); S(2)
 #include "ir/build.h"
 #include "ir/loops.h"
 #include "lower/passes.h"
