@@ -1,3 +1,4 @@
+// Drives LLVM: builds a module, optimises it, and emits it in the format that was asked for.
 #include "codegen/llvm/codegen.h"
 
 #include <llvm-c/Analysis.h>
@@ -24,7 +25,7 @@ std::string features_of(const ir::Target& target) {
   return join(target.features, [](const std::string& f) { return '+' + f; }, ",");
 }
 
-/// Also gives the unit that machine's triple and data layout.
+/// Creates the target machine, and gives the unit's module its triple and data layout.
 TargetMachine machine_for(const Unit& unit, const ir::Target& target) {
   const std::string triple = target.architecture + "-unknown-linux-gnu";
   LLVMTargetRef back_end = nullptr;
@@ -48,7 +49,8 @@ std::string take_bytes(LLVMMemoryBufferRef buffer) {
   return {LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
 }
 
-/// Its functions name their CPU features, since whoever compiles it has another target machine.
+/// The module as text or bitcode. Each function is given its CPU features, since whoever compiles
+/// the module later has another target machine.
 std::string as_llvm_ir(const Unit& unit, const ir::Target& target, Format format) {
   const std::string features = features_of(target);
   for (Value f = LLVMGetFirstFunction(unit.module()); f; f = LLVMGetNextFunction(f)) {
@@ -59,7 +61,8 @@ std::string as_llvm_ir(const Unit& unit, const ir::Target& target, Format format
                                     : take_message(LLVMPrintModuleToString(unit.module()));
 }
 
-/// Vector code needs only tidying, which is quick. Scalar loops get LLVM's own vectorizer.
+/// Code that is already vectorized gets a short list of cleanup passes, which is quick. Scalar code
+/// gets -O2, with LLVM's own loop vectorizer.
 void optimize(const Unit& unit, LLVMTargetMachineRef machine, bool is_vectorized) {
   // Since version 18 a named instcombine aborts unless one run reaches a fixed point.
   const std::string combine =
@@ -97,9 +100,9 @@ std::string generate_in(Unit& unit, const std::vector<LoweredKernel>& kernels,
   if (is_broken) bug("invalid LLVM IR: ", faults);
   trace.step("llvm_ir");
 
-  optimize(unit, machine.get(), std::ranges::any_of(kernels, [](const LoweredKernel& kernel) {
-             return ir::contains<ir::Ramp>(kernel.run);
-           }));
+  const bool is_vectorized = std::ranges::any_of(
+      kernels, [](const LoweredKernel& kernel) { return ir::contains<ir::Ramp>(kernel.run); });
+  optimize(unit, machine.get(), is_vectorized);
   work_around_back_end(unit, target);
   trace.step("llvm_optimize");
   if (format == Format::kLlvmIr || format == Format::kBitcode)
@@ -132,7 +135,7 @@ std::string generate(const std::vector<LoweredKernel>& kernels,
   try {
     return generate_in(*unit, kernels, imports, target, format, exports);
   } catch (const std::bad_alloc&) {
-    // LLVM does not tidy up as it is unwound, so what it was working on is not safe to destroy.
+    // LLVM is not exception safe, so the module that it was working on is leaked and not destroyed.
     std::ignore = unit.release();
     throw;  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
   }

@@ -1,4 +1,4 @@
-// Calls out of a kernel: to the runtime, to registered functions and to C.
+// Emits the calls out of a kernel: to the runtime, to registered functions and to C.
 #include <bit>
 
 #include "codegen/llvm/emitter.h"
@@ -21,7 +21,7 @@ Value aggregate(const Unit& unit, LLVMBuilderRef b, const Values& fields) {
   return whole;
 }
 
-/// How a number of this dtype lies in a TenloomValue.
+/// The dtype in which a TenloomValue holds a number of this dtype.
 DType payload_of(DType dtype) { return dtype.is_float() ? kFloat64 : kInt64; }
 
 TenloomTag tag_of(DType dtype) {
@@ -55,6 +55,7 @@ void Emitter::fail_unless_zero(Value status) {
   fail_if(LLVMBuildIsNotNull(b(), status, ""), [&] { return status; });
 }
 
+// Builds a DLTensor on the stack. The fields below are in the order of that struct.
 Value Emitter::tensor_view(const Call& e) {
   const auto stored = [this](const Values& fields) {
     const Value contents = aggregate(unit_, b(), fields);
@@ -95,7 +96,7 @@ Value Emitter::pack(const Expr& argument) {
 }
 
 Value Emitter::call_packed(const Call& e) {
-  // The result follows the arguments.
+  // One array on the stack holds the arguments, and then the result.
   Values values =
       transformed(std::span(e.args).subspan(1), [this](const Expr& arg) { return pack(arg); });
   const auto count = static_cast<unsigned>(values.size());
@@ -153,7 +154,7 @@ Value Emitter::call_extern(const Call& e) {
     return expr(arg->dtype.bits < 32 ? cast(kInt32, arg) : arg);
   });
   const Value result = call_pointer(callee, unit_.type(e.dtype), arguments);
-  // Inlined, a call whose types are not quite the function's would be undefined.
+  // If it were inlined, a call whose types differ slightly from the function's would be undefined.
   if (imported)
     LLVMAddCallSiteAttribute(result, LLVMAttributeFunctionIndex, unit_.attribute("noinline"));
   return result;

@@ -1,3 +1,4 @@
+// Emits expressions: arithmetic, conversions, intrinsics and dot instructions.
 #include <array>
 #include <numeric>
 #include <ranges>
@@ -15,7 +16,7 @@ using namespace ir;
 
 namespace {
 
-/// One LLVM operation for each class of dtype.
+/// Picks the operation for floats, for signed integers or for unsigned ones, as `dtype` is.
 template <class Operation>
 Operation by_class(DType dtype, Operation floats, Operation signed_ints, Operation unsigned_ints) {
   if (dtype.is_float()) return floats;
@@ -77,6 +78,12 @@ Value Emitter::splat(Value scalar, int lanes) const {
                                 LLVMConstNull(unit_.type(kInt32.with_lanes(lanes))), "");
 }
 
+Value Emitter::permute(Value x, Value y, int lanes, FunctionRef<int64_t(int)> pick) const {
+  std::vector<int64_t> picks(lanes);
+  for (int i = 0; i < lanes; ++i) picks[i] = pick(i);
+  return LLVMBuildShuffleVector(b(), x, y, unit_.lane_numbers(picks), "");
+}
+
 Value Emitter::ramp(const Ramp& e) {
   const int lanes = e.dtype.lanes;
   std::vector<int64_t> numbers(lanes);
@@ -101,7 +108,8 @@ Value Emitter::convert(Value value, DType from, DType to) const {
   if (to.is_float())
     return LLVMBuildCast(b(), from.is_signed() ? LLVMSIToFP : LLVMUIToFP, value, type, "");
   if (!from.is_float()) return LLVMBuildIntCast2(b(), value, type, from.is_signed() ? 1 : 0, "");
-  // Out of range the result is some integer, and not LLVM's poison. Narrow types wrap from int32.
+  // The freeze makes an out-of-range result some integer, and not LLVM's poison. Types narrower
+  // than 32 bits are converted to int32 and then wrap.
   const DType whole = to.bits < 32 ? kInt32.with_lanes(to.lanes) : to;
   const Value rounded =
       LLVMBuildCast(b(), whole.is_signed() ? LLVMFPToSI : LLVMFPToUI, value, unit_.type(whole), "");
@@ -119,7 +127,7 @@ Value Emitter::binary(const Binary& e) {
   return call(unit_.intrinsic(name, {unit_.type(dtype)}), {x, y});
 }
 
-Value Emitter::choose_lazily(const Call& e) {
+Value Emitter::if_then_else_by_branch(const Call& e) {
   std::array sides{new_block(), new_block()};
   LLVMBasicBlockRef after = new_block();
   LLVMBuildCondBr(b(), expr(e.args[0]), sides[0], sides[1]);
@@ -167,17 +175,20 @@ Value Emitter::check_index(const Call& e) {
   return index;
 }
 
-/// A vector of any length goes through the instruction in pieces of the instruction's own.
+/// Emits a dot of any number of lanes as dot instructions, each on as many lanes as it takes.
 Value Emitter::dot(const Call& e) {
   const DotInstruction& row = *instruction_for(e, unit_.target());
-  // A row that sums in 16 bits takes as many dots of a chain as fit there, and widens them once.
-  const int64_t most = row.widening.empty() ? 1
-                                            : row.dots_in_16_bits(largest_element(e.args[3]),
-                                                                  largest_element(e.args[4]));
+  const Expr& like_a = e.args[3];
+  const Expr& like_b = e.args[4];
+  // An instruction that sums in 16 bits adds up as many chained dots as cannot overflow, and then
+  // widens their sum once.
+  int64_t max_chain = 1;
+  if (!row.widening.empty())
+    max_chain = row.dots_in_16_bits(largest_element(like_a), largest_element(like_b));
   std::vector<const Call*> chain{&e};
-  while (std::ssize(chain) < most) {
+  while (std::ssize(chain) < max_chain) {
     const Call* earlier = as_call(chain.back()->args[0], Intrinsic::kDot);
-    if (!earlier || !same(earlier->args[3], e.args[3]) || !same(earlier->args[4], e.args[4])) break;
+    if (!earlier || !same(earlier->args[3], like_a) || !same(earlier->args[4], like_b)) break;
     chain.push_back(earlier);
   }
   const Value start = expr(chain.back()->args[0]);
@@ -193,11 +204,6 @@ Value Emitter::dot(const Call& e) {
       row.intrinsic,
       is_overloaded ? Types{sums, LLVMVectorType(element, row.lanes * row.depth())} : Types{});
   const int lanes = e.dtype.lanes;
-  const auto picked = [this](Value x, Value y, int count, FunctionRef<int64_t(int)> lane_for) {
-    std::vector<int64_t> picks(count);
-    for (int i = 0; i < count; ++i) picks[i] = lane_for(i);
-    return LLVMBuildShuffleVector(b(), x, y, unit_.lane_numbers(picks), "");
-  };
   // LLVM's versions disagree on the types of the operands.
   const auto apply = [this](Value callee, Values operands) {
     for (size_t i = 0; i < operands.size(); ++i)
@@ -207,14 +213,15 @@ Value Emitter::dot(const Call& e) {
   Value result = start;
   for (int first = 0; first < lanes; first += row.lanes) {
     const auto piece_of = [&](Value whole) {
-      return picked(whole, whole, row.lanes, [&](int i) { return std::min(first + i, lanes - 1); });
+      return permute(whole, whole, row.lanes,
+                     [&](int i) { return std::min(first + i, lanes - 1); });
     };
     Value piece = nullptr;
     for (const auto& [x, y] : words) {
-      const Value own = row.accumulates
+      const Value partial = row.accumulates
                             ? apply(function, {piece_of(start), piece_of(x), piece_of(y)})
                             : apply(function, {piece_of(x), piece_of(y)});
-      piece = piece ? LLVMBuildAdd(b(), piece, own, "") : own;
+      piece = piece ? LLVMBuildAdd(b(), piece, partial, "") : partial;
     }
     if (!row.widening.empty()) {
       Values ones(2 * static_cast<size_t>(row.lanes), unit_.integer(kInt16, 1));
@@ -222,9 +229,10 @@ Value Emitter::dot(const Call& e) {
                     {piece, LLVMConstVector(ones.data(), ones.size())});
     }
     if (!row.accumulates) piece = LLVMBuildAdd(b(), piece_of(start), piece, "");
-    piece = picked(piece, piece, lanes, [&](int i) { return i % row.lanes; });
-    result = picked(result, piece, lanes,
-                    [&](int i) { return first <= i && i < first + row.lanes ? lanes + i : i; });
+    // Brings the piece to the result's width, and blends it into its own lanes.
+    piece = permute(piece, piece, lanes, [&](int i) { return i % row.lanes; });
+    result = permute(result, piece, lanes,
+                     [&](int i) { return first <= i && i < first + row.lanes ? lanes + i : i; });
   }
   return result;
 }
@@ -238,7 +246,7 @@ Value Emitter::intrinsic(const Call& e) {
   if (e.op == Intrinsic::kThreadCount)
     return call_support(offsetof(KernelSupport, thread_count), unit_.type(kIndex), {}, "threads");
   if (e.op == Intrinsic::kIfThenElse && (needs_a_branch(e.args[1]) || needs_a_branch(e.args[2]))) {
-    return choose_lazily(e);
+    return if_then_else_by_branch(e);
   }
   const Values args = transformed(e.args, [this](const Expr& arg) { return expr(arg); });
   const Type type = unit_.type(e.dtype);
@@ -252,11 +260,13 @@ Value Emitter::intrinsic(const Call& e) {
     case Intrinsic::kIfThenElse:
     case Intrinsic::kSelect: return LLVMBuildSelect(b(), args[0], args[1], args[2], "");
     case Intrinsic::kPrefetch: {
-      // For reading, as data, into the second level. Far more of those requests can be under way
-      // than of the first level's, which gains a quarter from memory on Zen 4.
-      const auto number = [this](int64_t n) { return unit_.integer(kInt32, n); };
+      // Far more prefetches into L2 can be in flight than into L1. On Zen 4 that makes reading
+      // from memory a quarter faster.
+      const Value for_reading = unit_.integer(kInt32, 0);
+      const Value into_l2 = unit_.integer(kInt32, 2);
+      const Value as_data = unit_.integer(kInt32, 1);
       return call(unit_.intrinsic("llvm.prefetch", {unit_.pointer()}),
-                  {args[0], number(0), number(2), number(1)});
+                  {args[0], for_reading, into_l2, as_data});
     }
     case Intrinsic::kNot: return LLVMBuildNot(b(), args[0], "");
     case Intrinsic::kReinterpret: return LLVMBuildBitCast(b(), args[0], type, "");

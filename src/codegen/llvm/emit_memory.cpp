@@ -1,3 +1,4 @@
+// Emits loads and stores: contiguous, reversed, strided, masked, gathered and scattered.
 #include "codegen/llvm/emitter.h"
 #include "ir/build.h"
 #include "ir/work.h"
@@ -15,9 +16,7 @@ Value Emitter::address(const BufferRef& buffer, Value index) const {
 
 Value Emitter::reversed(Value vector, int lanes) const {
   if (!vector) return nullptr;
-  std::vector<int64_t> order;
-  for (int lane = lanes - 1; lane >= 0; --lane) order.push_back(lane);
-  return LLVMBuildShuffleVector(b(), vector, vector, unit_.lane_numbers(order), "");
+  return permute(vector, vector, lanes, [&](int i) { return lanes - 1 - i; });
 }
 
 Value Emitter::masked(std::string_view name, DType dtype, Value pointers, Value mask,
@@ -38,28 +37,25 @@ Value Emitter::masked(std::string_view name, DType dtype, Value pointers, Value 
   return result;
 }
 
-Value Emitter::every_nth(const BufferRef& buffer, const Expr& first, int64_t step, int lanes,
+Value Emitter::strided_load(const BufferRef& buffer, const Expr& first, int64_t step, int lanes,
                          Value active) {
-  // Unmasked, it ends with the last lane. Masked, it touches only the active ones.
+  // An unmasked load must end at the last lane's element. A masked one touches only active lanes.
   const auto count = static_cast<int>(active ? lanes * step : (lanes - 1) * step + 1);
   const DType dtype = buffer->dtype.with_lanes(count);
   const Type type = unit_.stored_type(dtype);
   const Value pointer =
       LLVMBuildPointerCast(b(), address(buffer, expr(first)), LLVMPointerType(type, 0), "");
   Value run = nullptr;
-  std::vector<int64_t> picks;
   if (active) {
-    for (int i = 0; i < count; ++i) picks.push_back(i % step == 0 ? i / step : lanes);
-    const Value spread = LLVMBuildShuffleVector(b(), active, LLVMConstNull(LLVMTypeOf(active)),
-                                                unit_.lane_numbers(picks), "");
+    // The elements between the lanes' own get false, from the second vector.
+    const Value spread = permute(active, LLVMConstNull(LLVMTypeOf(active)), count,
+                                 [&](int i) { return i % step == 0 ? i / step : lanes; });
     run = masked("llvm.masked.load", dtype, pointer, spread, nullptr);
   } else {
     run = LLVMBuildLoad2(b(), type, pointer, "");
     LLVMSetAlignment(run, buffer->dtype.bytes());
   }
-  picks.clear();
-  for (int lane = 0; lane < lanes; ++lane) picks.push_back(lane * step);
-  return LLVMBuildShuffleVector(b(), run, run, unit_.lane_numbers(picks), "");
+  return permute(run, run, lanes, [&](int i) { return i * step; });
 }
 
 Value Emitter::access(const BufferRef& buffer, const Expr& index, const Expr& mask, Value stored) {
@@ -73,33 +69,32 @@ Value Emitter::access(const BufferRef& buffer, const Expr& index, const Expr& ma
     LLVMSetAlignment(instruction, buffer->dtype.bytes());
     return instruction;
   };
-  const auto run_from = [&](const Expr& first, Value lanes_mask, Value value) {
+  const auto contiguous = [&](const Expr& first, Value lanes_mask, Value value) {
     const Value pointer =
         LLVMBuildPointerCast(b(), address(buffer, expr(first)), LLVMPointerType(type, 0), "");
     if (!lanes_mask) return plain(type, pointer, value);
     return masked(value ? "llvm.masked.store" : "llvm.masked.load", dtype, pointer, lanes_mask,
                   value);
   };
-  if (lanes == 1) return run_from(index, nullptr, stored);
+  if (lanes == 1) return contiguous(index, nullptr, stored);
 
   const auto* line = index.as<Ramp>();
-  if (line && is_int(line->stride, 1)) return run_from(line->base, active, stored);
+  if (line && is_int(line->stride, 1)) return contiguous(line->base, active, stored);
   if (line && is_int(line->stride, -1)) {
     const Value result =
-        run_from(line->base - (lanes - 1), reversed(active, lanes), reversed(stored, lanes));
+        contiguous(line->base - (lanes - 1), reversed(active, lanes), reversed(stored, lanes));
     return stored ? result : reversed(result, lanes);
   }
-  // With a short stride, one run holds every lane.
-  if (const int64_t step = line && !stored ? as_int(line->stride).value_or(0) : 0;
-      step > 1 && step <= kMaxShuffledStride) {
-    return every_nth(buffer, line->base, step, lanes, active);
-  }
+  // With a short stride, one contiguous load covers every lane.
+  const int64_t step = line ? as_int(line->stride).value_or(0) : 0;
+  if (!stored && step > 1 && step <= kMaxShuffledStride)
+    return strided_load(buffer, line->base, step, lanes, active);
   if (!line || active) {
     const Value all = active ? active : LLVMConstAllOnes(unit_.type(kBool.with_lanes(lanes)));
     return masked(stored ? "llvm.masked.scatter" : "llvm.masked.gather", dtype,
                   address(buffer, expr(index)), all, stored);
   }
-  // With a regular stride, single moves beat the gather and scatter instructions.
+  // With a regular stride, scalar loads and stores beat the gather and scatter instructions.
   const Value stride = expr(line->stride);
   Value position = expr(line->base);
   Value gathered = LLVMGetUndef(type);

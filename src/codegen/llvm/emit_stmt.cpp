@@ -1,3 +1,4 @@
+// Emits functions and statements: loops, branches, assertions and allocations.
 #include "codegen/llvm/emitter.h"
 #include "codegen/llvm/workarounds.h"
 #include "ir/attributes.h"
@@ -13,7 +14,7 @@ using namespace ir;
 
 namespace {
 
-bool is_lent(const BufferRef& buffer, const Allocate& scope) {
+bool is_passed_as_tensor(const BufferRef& buffer, const Allocate& scope) {
   bool found = false;
   if (!scope.has_effects) return found;
   for_each<Call>(
@@ -45,7 +46,7 @@ Value Emitter::emit_function(const Unit& unit, const std::string& name,
 
 Emitter::Emitter(const Unit& unit, Value function)
     : unit_(unit), function_(function), builder_(unit.builder()) {
-  // The first block holds only stack memory.
+  // The entry block holds only allocas.
   move_to(new_block());
   LLVMBasicBlockRef start = new_block();
   LLVMBuildBr(b(), start);
@@ -95,7 +96,8 @@ void Emitter::serial_loop(const For& loop, Value begin, Value end) {
   move_to(after);
 }
 
-// The body becomes a function of what it uses, and a task unpacks a closure to call it.
+// Outlines the loop into a function of the values that it captures. The runtime calls a second
+// function, the task, which unpacks those values from a closure.
 void Emitter::parallel_loop(const For& loop) {
   const std::vector<NodeRef> captured =
       free_items(with(loop, [](For& f) { f.extent = index_constant(0); }));
@@ -169,7 +171,8 @@ void Emitter::branch(const If& s) {
   move_to(after);
 }
 
-// On a failure or a return nothing is popped: the runtime unwinds the arena.
+// Small buffers go on the stack, and others in the scratch arena. On a failure or a return nothing
+// is popped from the arena, since the runtime unwinds it.
 void Emitter::allocate(const Allocate& s) {
   constexpr int64_t kLargestOnStack = int64_t{16} << 10;
   constexpr int64_t kStackBudget = int64_t{128} << 10;
@@ -177,9 +180,9 @@ void Emitter::allocate(const Allocate& s) {
   for (const BufferRef& buffer : s.buffers) {
     const int64_t item = buffer->dtype.bytes();
     const int64_t count = as_int(buffer->shape[0]).value_or(kLargestOnStack + 1);
-    // What is lent to a callback must be able to outlive the kernel.
+    // A callback may keep a tensor that it is passed, so that memory must not be on the stack.
     if (count <= kLargestOnStack / item && stack_bytes_ < kStackBudget &&
-        buffer->scope != kOnDevice && !is_lent(buffer, s)) {
+        buffer->scope != kOnDevice && !is_passed_as_tensor(buffer, s)) {
       stack_bytes_ += count * item;
       const Value memory = stack_memory(LLVMArrayType(unit_.stored_type(buffer->dtype), count));
       values_[buffer] = LLVMBuildPointerCast(b(), memory, unit_.pointer(), "");
@@ -197,17 +200,17 @@ void Emitter::allocate(const Allocate& s) {
     call_support(offsetof(KernelSupport, pop_scratch), unit_.no_value(), {first_pushed});
 }
 
-// A long run of loops goes into several functions, which bounds their frames and LLVM's work on
-// each.
-void Emitter::in_turn(const Seq& s) {
-  constexpr ptrdiff_t kMostLoops = 64;
+// A long sequence of loops is split into several functions, which bounds their stack frames and
+// LLVM's work on each.
+void Emitter::emit_sequence(const Seq& s) {
+  constexpr ptrdiff_t kMaxLoopsPerFunction = 64;
   const auto is_loop = [](const Stmt& step) { return step.as<For>() != nullptr; };
-  if (std::ranges::count_if(s.seq, is_loop) <= kMostLoops || contains<Return>(&s)) {
+  if (std::ranges::count_if(s.seq, is_loop) <= kMaxLoopsPerFunction || contains<Return>(&s)) {
     for (const Stmt& step : s.seq) stmt(step);
     return;
   }
   for (auto first = s.seq.begin(), end = first; first != s.seq.end(); first = end) {
-    end = first + std::min(kMostLoops, s.seq.end() - first);
+    end = first + std::min(kMaxLoopsPerFunction, s.seq.end() - first);
     const Stmt part = sequence({first, end});
     const std::vector<NodeRef> items = free_items(part);
     const Value function = emit_function(unit_, "part", items, [&](Emitter& e) { e.stmt(part); });
@@ -233,7 +236,7 @@ void Emitter::stmt(const Stmt& s) {
     case Kind::kAssert: return assertion(*s.as<Assert>());
     case Kind::kReturn: LLVMBuildRet(b(), unit_.integer(kInt32, 0)); return move_to(new_block());
     case Kind::kIf: return branch(*s.as<If>());
-    case Kind::kSeq: return in_turn(*s.as<Seq>());
+    case Kind::kSeq: return emit_sequence(*s.as<Seq>());
     case Kind::kAllocate: return allocate(*s.as<Allocate>());
     case Kind::kEvaluate: expr(s.as<Evaluate>()->value); return;
     default: bug("a ", name_of(s->kind), " survived lowering");

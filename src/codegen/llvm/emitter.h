@@ -1,3 +1,4 @@
+// Translates lowered statements and expressions to LLVM IR.
 #pragma once
 
 #include <string>
@@ -31,7 +32,8 @@ class Emitter {
   Value call(Value function, Values arguments) const {
     return build_call(b(), function, std::move(arguments));
   }
-  /// Where `failed` holds, returns what `record` gives.
+  /// Emits an early return for when `failed` holds. `record` emits the code that reports the error,
+  /// and gives the status to return.
   void fail_if(Value failed, ir::FunctionRef<Value()> record);
   Value stack_memory(Type type);
 
@@ -40,17 +42,19 @@ class Emitter {
   void while_loop(const ir::While& loop);
   void assertion(const ir::Assert& s);
   void branch(const ir::If& s);
-  void in_turn(const ir::Seq& s);
+  void emit_sequence(const ir::Seq& s);
   void allocate(const ir::Allocate& s);
 
   // emit_expr.cpp
   Value expr(const ir::Expr& e);
   Value splat(Value scalar, int lanes) const;
+  /// A shuffle of `lanes` lanes, whose lane `i` is lane `pick(i)` of `x` followed by `y`.
+  Value permute(Value x, Value y, int lanes, ir::FunctionRef<int64_t(int)> pick) const;
   Value ramp(const ir::Ramp& e);
   Value convert(Value value, DType from, DType to) const;
   Value binary(const ir::Binary& e);
   Value intrinsic(const ir::Call& e);
-  Value choose_lazily(const ir::Call& e);
+  Value if_then_else_by_branch(const ir::Call& e);
   Value any_lane(Value mask, int lanes) const;
   Value check_index(const ir::Call& e);
   Value dot(const ir::Call& e);
@@ -61,6 +65,7 @@ class Emitter {
   Value call_support(size_t offset, Type result, Values arguments, const char* name = "") const;
   void fail_unless_zero(Value status);
   Value tensor_view(const ir::Call& e);
+  /// An argument of a packed call, as a TenloomValue.
   Value pack(const ir::Expr& argument);
   Value call_packed(const ir::Call& e);
   /// The address of a C function.
@@ -70,8 +75,10 @@ class Emitter {
   // emit_memory.cpp
   Value address(const ir::BufferRef& buffer, Value index) const;
   Value reversed(Value vector, int lanes) const;
+  /// Calls the masked memory intrinsic `name`. It writes `stored`, or reads if that is null.
   Value masked(std::string_view name, DType dtype, Value pointers, Value mask, Value stored);
-  Value every_nth(const ir::BufferRef& buffer, const ir::Expr& first, int64_t step, int lanes,
+  /// Reads elements `step` apart with one contiguous load and a shuffle. `active` may be null.
+  Value strided_load(const ir::BufferRef& buffer, const ir::Expr& first, int64_t step, int lanes,
                   Value active);
   /// Reads the elements at `index`, or writes `stored` to them if that is not null.
   Value access(const ir::BufferRef& buffer, const ir::Expr& index, const ir::Expr& mask,

@@ -34,8 +34,8 @@ inline void check(LLVMErrorRef error, std::string_view doing) {
   fail(ErrorKind::kRuntime, "LLVM failed ", doing, ": ", message.get());
 }
 
-/// Held while LLVM is used. The first registers the back ends, and `fork` waits for all of them, so
-/// that no child inherits one of LLVM's own locks from a thread that it does not have.
+/// A guard that is held while LLVM is used. The first one registers the back ends. `fork` waits
+/// until none is held, so that no child inherits an LLVM lock from a thread that it does not have.
 class LlvmInUse {
  public:
   LlvmInUse();

@@ -1,3 +1,4 @@
+// Links objects into this process, and resolves the C library functions that they import.
 #include "codegen/llvm/jit.h"
 
 #include <dlfcn.h>
@@ -19,7 +20,7 @@ std::unordered_map<std::string, void*> list_imports() {
   std::unordered_map<std::string, void*> imports{TENLOOM_IMPORT(memcpy), TENLOOM_IMPORT(memmove),
                                                  TENLOOM_IMPORT(memset)};
 #undef TENLOOM_IMPORT
-  // LLVM calls the first four where the CPU cannot round.
+  // LLVM calls these four where the CPU has no rounding instruction.
   std::vector<std::string> math{"floor", "ceil", "trunc", "rint"};
   const auto intrinsics = table_of(ir::Intrinsic{});
   for (size_t i = 0; i < intrinsics.size(); ++i) {

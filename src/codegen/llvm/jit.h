@@ -1,3 +1,4 @@
+// Loads generated objects into this process.
 #pragma once
 
 #include <string_view>

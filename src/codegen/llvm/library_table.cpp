@@ -1,3 +1,4 @@
+// Emits each kernel's entry points, which unpack an array of slots, and the table that lists them.
 #include "codegen/llvm/library_table.h"
 
 #include "codegen/llvm/emitter.h"
@@ -10,6 +11,7 @@ using namespace ir;
 
 namespace {
 
+/// Loads a parameter from its slot, which holds a pointer, a double or an int64.
 Value value_in_slot(const Unit& unit, LLVMBuilderRef b, const NodeRef& param, Value place) {
   const auto* scalar = param.as<Var>();
   const Type wanted = type_of(unit, param);
@@ -22,8 +24,8 @@ Value value_in_slot(const Unit& unit, LLVMBuilderRef b, const NodeRef& param, Va
                                   : LLVMBuildTrunc(b, value, wanted, "");
 }
 
-/// A function of the slots that calls `func`. Its last parameter is not read from its slot, and is
-/// the rest of the array.
+/// An entry point that takes the array of slots and calls `func`. The last parameter of `func` is
+/// its output buffer, and gets the address of the remaining slots.
 Value emit_entry(const Unit& unit, const PrimFunc& func, const std::string& name) {
   const Value body = Emitter::emit_function(unit, name + ".body", func.params,
                                             [&](Emitter& e) { e.stmt(func.body); });

@@ -1,3 +1,4 @@
+// Emits a library: its kernels, and the table through which the runtime finds them.
 #pragma once
 
 #include <vector>

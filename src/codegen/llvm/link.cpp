@@ -1,4 +1,4 @@
-// LLVM IR that the user imports into a unit.
+// Links LLVM IR that the user imports into a unit.
 #include <llvm-c/Analysis.h>
 #include <llvm-c/IRReader.h>
 #include <llvm-c/Linker.h>
@@ -24,21 +24,23 @@ void record_error(LLVMDiagnosticInfoRef diagnostic, void* errors) {
   *static_cast<std::string*>(errors) += take_message(LLVMGetDiagInfoDescription(diagnostic));
 }
 
-/// What the IR only declares may lie anywhere, whatever the compiler that wrote it assumed.
+/// A symbol that the IR only declares may be at any address, whatever its compiler assumed.
 void make_position_independent(Value symbol) {
   if (LLVMIsDeclaration(symbol) == 0) return;
   LLVMSetVisibility(symbol, LLVMDefaultVisibility);
   llvm::unwrap<llvm::GlobalValue>(symbol)->setDSOLocal(false);
 }
 
-/// Without the numbers of attribute groups and metadata, which depend on the rest of its module.
+/// The text of a definition, less the numbers of attribute groups and metadata, which depend on the
+/// rest of its module.
 std::string definition_of(Value symbol) {
   static const std::regex kNumbered(R"([#!]\d+)");
   return std::regex_replace(take_message(LLVMPrintValueToString(symbol)), kNumbered, "");
 }
 
-/// Two texts may have one helper in common. Under one name they must mean the same by it.
-void yield_to_earlier(Value symbol, Value earlier, const std::string& user) {
+/// Lets two imported modules define the same symbol, and keeps the earlier definition. Fails if the
+/// definitions differ.
+void merge_duplicate(Value symbol, Value earlier, const std::string& user) {
   const auto is_exported = [](Value v) {
     return v && !LLVMIsDeclaration(v) && LLVMGetLinkage(v) == LLVMExternalLinkage;
   };
@@ -72,13 +74,13 @@ void Unit::link(const std::string& source, const std::string& user) {
   LLVMSetModuleDataLayout(parsed, LLVMGetModuleDataLayout(module()));
   for (Value f = LLVMGetFirstFunction(parsed); f; f = LLVMGetNextFunction(f)) {
     if (!LLVMIsDeclaration(f)) imported_.insert(name_of(f));
-    yield_to_earlier(f, LLVMGetNamedFunction(module(), name_of(f).c_str()), user);
+    merge_duplicate(f, LLVMGetNamedFunction(module(), name_of(f).c_str()), user);
     make_position_independent(f);
   }
   for (Value v = LLVMGetFirstGlobal(parsed); v; v = LLVMGetNextGlobal(v)) {
     if (LLVMIsThreadLocal(v) != 0)
       fail(ErrorKind::kValue, user, ": expected no thread-local variable, got ", name_of(v));
-    yield_to_earlier(v, LLVMGetNamedGlobal(module(), name_of(v).c_str()), user);
+    merge_duplicate(v, LLVMGetNamedGlobal(module(), name_of(v).c_str()), user);
     make_position_independent(v);
   }
   if (LLVMLinkModules2(module(), other.release()) != 0)

@@ -1,5 +1,5 @@
-// The C API cannot say where sections go, so this file uses LLVM's C++ classes, in ways that are
-// the same from version 14 to 22.
+// Links objects into one memory mapping. The C API cannot say where sections go, so this file uses
+// LLVM's C++ classes, in ways that are the same from version 14 to 22.
 #include "codegen/llvm/linked_code.h"
 
 #include <llvm/ExecutionEngine/RuntimeDyld.h>
@@ -19,7 +19,7 @@ namespace {
 using llvm::sys::MemoryBlock;
 using ObjectFiles = std::vector<std::unique_ptr<llvm::object::ObjectFile>>;
 
-constexpr size_t kReach = size_t{1} << 31;
+constexpr size_t kMaxMappingBytes = size_t{1} << 31;
 
 size_t whole_pages(size_t bytes) { return llvm::alignTo(bytes, getpagesize()); }
 
@@ -27,7 +27,7 @@ size_t whole_pages(size_t bytes) { return llvm::alignTo(bytes, getpagesize()); }
 class Region final : public llvm::SectionMemoryManager::MemoryMapper {
  public:
   explicit Region(size_t bytes) : size_(bytes) {
-    if (bytes > kReach) fail(ErrorKind::kValue, "code and its data may take at most 2 GiB");
+    if (bytes > kMaxMappingBytes) fail(ErrorKind::kValue, "code and its data may take at most 2 GiB");
     void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED) fail(ErrorKind::kMemory, "there is no room for the compiled code");
     start_ = static_cast<char*>(start);
@@ -85,8 +85,8 @@ ObjectFiles parsed(std::span<const std::string_view> objects) {
   return files;
 }
 
-/// No less than the linker will ask for, even if each section starts a page.
-size_t most_bytes(const ObjectFiles& files) {
+/// An upper bound on the memory that the linker will ask for, even if each section starts a page.
+size_t mapping_size_for(const ObjectFiles& files) {
   // A relocation takes 24 bytes of the file, and at most a stub of 20 and a table's entry of 8.
   constexpr size_t kGrowthByRelocations = 2;
   size_t bytes = 0;
@@ -110,7 +110,7 @@ size_t most_bytes(const ObjectFiles& files) {
 class LinkedCode::Linker {
  public:
   Linker(const ObjectFiles& files, Resolver resolve)
-      : region_(most_bytes(files)), imports_(std::move(resolve)) {
+      : region_(mapping_size_for(files)), imports_(std::move(resolve)) {
     for (const auto& file : files) {
       dyld_.loadObject(*file);
       require_success();

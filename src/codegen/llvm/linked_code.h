@@ -1,3 +1,4 @@
+// The in-process linker for generated objects.
 #pragma once
 
 #include <functional>

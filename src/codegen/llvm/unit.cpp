@@ -1,3 +1,4 @@
+// Creates the types, constants and function declarations of an LLVM module.
 #include "codegen/llvm/unit.h"
 
 #include "ir/traverse.h"
@@ -6,7 +7,7 @@ namespace tenloom::codegen {
 
 namespace {
 
-Value zeroed(LLVMModuleRef module, Type type) {
+Value zeroed_global(LLVMModuleRef module, Type type) {
   const Value variable = LLVMAddGlobal(module, type, "");
   LLVMSetInitializer(variable, LLVMConstNull(type));
   LLVMSetLinkage(variable, LLVMPrivateLinkage);
@@ -19,7 +20,7 @@ Unit::Unit(ir::Target target)
     : target_(std::move(target)),
       context_(LLVMContextCreate()),
       module_(LLVMModuleCreateWithNameInContext("tenloom", context())),
-      state_(zeroed(module(), LLVMArrayType(pointer(), 2))) {}
+      state_(zeroed_global(module(), LLVMArrayType(pointer(), 2))) {}
 
 Type Unit::type(DType dtype) const {
   if (dtype == DType()) return no_value();
@@ -52,7 +53,7 @@ Value Unit::global(Value constant) const {
   return LLVMConstPointerCast(variable, pointer());
 }
 
-Value Unit::variable() const { return zeroed(module(), pointer()); }
+Value Unit::variable() const { return zeroed_global(module(), pointer()); }
 
 Value Unit::text(std::string_view bytes) const {
   return global(LLVMConstStringInContext(context(), bytes.data(), bytes.size(), 0));
@@ -145,6 +146,7 @@ void Unit::mark(Value function, std::string_view name, LLVMAttributeIndex index)
 }
 
 void Unit::mark_pure(Value function) const {
+  // LLVM 16 replaced `readnone` by `memory`, whose value of zero means no access.
   mark(function, attribute("memory") ? "memory" : "readnone");
   mark(function, "willreturn");
 }

@@ -1,3 +1,4 @@
+// A wrapper of an LLVM module, with helpers for types, constants and declarations.
 #pragma once
 
 #include <llvm-c/Core.h>
@@ -56,12 +57,12 @@ class Unit {
   /// A function of the C math library, or one that applies it to each lane.
   Value math_function(const std::string& name, DType dtype, size_t arity) const;
 
-  /// Links in the user's LLVM IR. It must come before anything else is added. Errors start with
-  /// `user`.
+  /// Links in the user's LLVM IR. It must come before anything else is added. Error messages start
+  /// with `user`, the name of the public function that was called.
   void link(const std::string& source, const std::string& user);
-  /// Whether what was linked in defines this function.
+  /// Whether the IR that was linked in defines this function.
   bool defines(const std::string& name) const { return imported_.contains(name); }
-  /// Null unless what was linked in defines it.
+  /// The function of this name in the IR that was linked in, or null.
   Value imported_function(const std::string& name) const;
 
   /// Null if this version of LLVM has no such attribute.

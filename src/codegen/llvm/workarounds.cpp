@@ -1,3 +1,4 @@
+// Edits of LLVM IR, and loop metadata, that each avoid one fault of LLVM's.
 #include "codegen/llvm/workarounds.h"
 
 #include <llvm-c/DebugInfo.h>
@@ -12,8 +13,8 @@
 namespace tenloom::codegen {
 namespace {
 
-/// Strength reduction rebuilds addresses from their formulas, and dares not move a formula with a
-/// division in it out of a loop. Frozen, a quotient is just a value.
+/// Loop strength reduction rebuilds addresses from their formulas, and does not hoist a formula
+/// that has a division out of a loop. A frozen quotient is opaque to it, and so stays hoisted.
 void freeze_quotient(LLVMBuilderRef b, Value instruction) {
   const LLVMOpcode op = LLVMGetInstructionOpcode(instruction);
   const bool divides = op == LLVMUDiv || op == LLVMURem || op == LLVMSDiv || op == LLVMSRem;
@@ -43,7 +44,8 @@ bool is_mask(Value value) {
          LLVMGetElementType(type) == LLVMInt1TypeInContext(LLVMGetTypeContext(type));
 }
 
-/// Whether one of the masks that it is made from is a constant whose lanes differ or are all false.
+/// Whether `mask` is computed from a constant mask in which some lane is false. Past a few levels
+/// of operands, it is assumed to be.
 bool has_known_lanes(Value mask, int depth = 0) {
   constexpr int kMaxDepth = 6;
   if (LLVMIsConstant(mask)) return !LLVMIsUndef(mask) && mask != LLVMConstAllOnes(LLVMTypeOf(mask));
@@ -87,7 +89,8 @@ void shorten_store(const Unit& unit, LLVMBuilderRef b, Value instruction) {
 }
 
 /// With AVX-512, LLVM 22 turns a narrowing store whose constant mask has one lane into a store of
-/// the wide element, which writes too much. Mixed with a volatile zero, a mask is not constant.
+/// the wide element, which writes too much. An xor with a volatile zero hides that the mask is
+/// constant.
 void hide_store_mask(const Unit& unit, LLVMBuilderRef b, Value instruction) {
   const Value mask = mask_of(instruction);
   LLVMPositionBuilderBefore(b, instruction);
@@ -100,7 +103,7 @@ void hide_store_mask(const Unit& unit, LLVMBuilderRef b, Value instruction) {
                  LLVMBuildBitCast(b, hidden, LLVMTypeOf(mask), ""));
 }
 
-/// As far as its constants show. A tile's edge loops are `min(size, what is left)` long.
+/// The bound on `extent` that its constants give, as in a tile's edge loop of `min(size, rest)`.
 int64_t upper_bound(const ir::Expr& extent) {
   const ir::Binary* least = ir::as_binary(extent, ir::BinaryOp::kMin);
   return least ? std::min(upper_bound(least->a), upper_bound(least->b))
@@ -124,7 +127,7 @@ void work_around_vectorizer(const Unit& unit, const ir::For& loop, Value back_ed
   LLVMContextRef context = unit.context();
   std::array option{LLVMMDStringInContext2(context, kOption.data(), kOption.size()),
                     LLVMValueAsMetadata(unit.integer(kInt32, 1))};
-  // A loop's list starts with itself.
+  // A loop's metadata node must have itself as its first operand.
   std::array parts{LLVMTemporaryMDNode(context, nullptr, 0),
                    LLVMMDNodeInContext2(context, option.data(), option.size())};
   LLVMMetadataRef list = LLVMMDNodeInContext2(context, parts.data(), parts.size());
@@ -141,18 +144,22 @@ void work_around_back_end(const Unit& unit, const ir::Target& target) {
         const Value i = std::exchange(next, LLVMGetNextInstruction(next));
         freeze_quotient(b.get(), i);
         if (calls(i, "llvm.masked.")) freeze_partly_known_mask(b.get(), i);
-        if (is_store_with_constant_mask(i))
-          (target.has("avx512f") ? hide_store_mask : shorten_store)(unit, b.get(), i);
+        if (!is_store_with_constant_mask(i)) continue;
+        if (target.has("avx512f")) {
+          hide_store_mask(unit, b.get(), i);
+        } else {
+          shorten_store(unit, b.get(), i);
+        }
       }
     }
   }
 }
 
 void weigh_loop(const Unit& unit, const ir::For& loop, Value back_edge) {
-  constexpr int64_t kLong = 256;
+  constexpr int64_t kMaxTripCount = 256;
   constexpr std::string_view kKind = "prof";
   constexpr std::string_view kWeights = "branch_weights";
-  const int64_t count = std::clamp<int64_t>(upper_bound(loop.extent), 2, kLong);
+  const int64_t count = std::clamp<int64_t>(upper_bound(loop.extent), 2, kMaxTripCount);
   LLVMContextRef context = unit.context();
   std::array parts{LLVMMDStringInContext2(context, kWeights.data(), kWeights.size()),
                    LLVMValueAsMetadata(unit.integer(kInt32, count - 1)),

@@ -1,3 +1,4 @@
+// Steers LLVM away from known miscompilations and slow code.
 #pragma once
 
 #include "codegen/llvm/unit.h"
@@ -6,16 +7,17 @@
 
 namespace tenloom::codegen {
 
-/// Keeps LLVM's back end from what it does badly. This comes after optimisation, which
-/// would undo it.
+/// Rewrites the divisions and masked accesses that LLVM's back end handles badly. This comes after
+/// optimisation, which would undo it.
 void work_around_back_end(const Unit& unit, const ir::Target& target);
 
-/// LLVM 22's loop vectorizer does a conditional division that all lanes share only if the first
-/// lane needs it. So a loop that may have one is marked, on its `back_edge`, to stay scalar.
+/// LLVM 22's loop vectorizer executes a predicated, loop-invariant division only if the first lane
+/// needs it. So a loop that may have one is marked, on its `back_edge`, to stay scalar.
 void work_around_vectorizer(const Unit& unit, const ir::For& loop, Value back_edge);
 
-/// The register allocator takes every loop to be as long as any other. So it would spill a tile's
-/// accumulators, to keep the constants of an epilogue that has two short loops.
+/// Gives `back_edge` branch weights from the loop's trip count. Without them the register allocator
+/// takes all loops to be equally long, and so spills a tile's accumulators in order to keep the
+/// constants of an epilogue that is nested in two short loops.
 void weigh_loop(const Unit& unit, const ir::For& loop, Value back_edge);
 
 }  // namespace tenloom::codegen
