@@ -1,3 +1,4 @@
+// Looking up and setting attributes, and parsing thread tags.
 #include "ir/attributes.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The builders' type promotion, operand checks and folding of neutral operands.
 #include "ir/build.h"
 
 #include "ir/compare.h"
@@ -7,8 +8,6 @@
 
 namespace tenloom::ir {
 namespace {
-
-bool is_number(DType dtype) { return dtype.is_float() || dtype.is_integer() || dtype.is_bool(); }
 
 DType promote_elements(DType a, DType b) {
   if (a == b) return a;
@@ -39,7 +38,7 @@ BinaryOp resolve(BinaryOp op, DType dtype) {
   return op;
 }
 
-/// Drops an operand that cannot matter, where that is safe for every value of the other.
+/// Folds identities such as `x + 0`, `x * 1` and `x & false`. Returns null if none applies.
 Expr drop_neutral(BinaryOp op, const Expr& a, const Expr& b) {
   using enum BinaryOp;
   if (a->dtype.is_bool() && (op == kAnd || op == kOr)) {
@@ -65,6 +64,7 @@ Expr condition_of(const Expr& condition, std::string_view user) {
   return cast(kBool.with_lanes(condition->dtype.lanes), condition);
 }
 
+/// Builds a Select or an if_then_else from (condition, a, b).
 Expr choice(Intrinsic op, const Exprs& args) {
   const Expr condition = condition_of(args[0], info(op).name);
   const DType dtype = promote(promote(args[1]->dtype, args[2]->dtype), condition->dtype);
@@ -85,7 +85,8 @@ VarRef copy_var(const VarRef& original, const std::string& suffix) {
 }
 
 DType promote(DType a, DType b) {
-  if (!is_number(a) || !is_number(b) || (a.is_vector() && b.is_vector() && a.lanes != b.lanes)) {
+  const bool lanes_differ = a.is_vector() && b.is_vector() && a.lanes != b.lanes;
+  if (!is_numeric_dtype(a) || !is_numeric_dtype(b) || lanes_differ) {
     fail(ErrorKind::kType, "cannot combine ", a, " with ", b);
   }
   return promote_elements(a.element(), b.element()).with_lanes(std::max(a.lanes, b.lanes));
@@ -94,7 +95,8 @@ DType promote(DType a, DType b) {
 Expr cast(DType dtype, const Expr& value) {
   const DType from = value->dtype;
   if (from == dtype) return value;
-  if (!is_number(dtype) || !is_number(from) || (from.is_vector() && from.lanes != dtype.lanes)) {
+  const bool lanes_differ = from.is_vector() && from.lanes != dtype.lanes;
+  if (!is_numeric_dtype(dtype) || !is_numeric_dtype(from) || lanes_differ) {
     fail(ErrorKind::kType, "cannot cast ", from, " to ", dtype);
   }
   if (from.lanes != dtype.lanes) return broadcast(cast(dtype.element(), value), dtype.lanes);
@@ -106,7 +108,7 @@ Expr cast(DType dtype, const Expr& value) {
 Expr reinterpret(DType dtype, const Expr& value) {
   const DType from = value->dtype;
   if (from == dtype) return value;
-  if (!is_number(dtype) || !is_number(from) || dtype.is_bool() || from.is_bool() ||
+  if (!is_numeric_dtype(dtype) || !is_numeric_dtype(from) || dtype.is_bool() || from.is_bool() ||
       from.bits * from.lanes != dtype.bits * dtype.lanes) {
     fail(ErrorKind::kType, "reinterpret: expected numbers of one size, got ", from, " and ", dtype);
   }
@@ -181,12 +183,12 @@ Expr with_value(const Expr& value, FunctionRef<Expr(const Expr&)> use) {
 }
 
 Expr operate(BinaryOp op, const Operand& a, const Operand& b) {
-  return binary(op, a.beside(b), b.beside(a));
+  return binary(op, a.to_expr_beside(b), b.to_expr_beside(a));
 }
 
 Expr operator/(const Operand& a, const Operand& b) {
-  const bool is_float = promote(a.beside(b)->dtype, b.beside(a)->dtype).is_float();
-  return operate(is_float ? BinaryOp::kDiv : BinaryOp::kFloorDiv, a, b);
+  const DType dtype = promote(a.to_expr_beside(b)->dtype, b.to_expr_beside(a)->dtype);
+  return operate(dtype.is_float() ? BinaryOp::kDiv : BinaryOp::kFloorDiv, a, b);
 }
 
 Expr negate(const Expr& value) {
@@ -195,11 +197,11 @@ Expr negate(const Expr& value) {
 }
 
 Expr select(const Expr& condition, const Operand& a, const Operand& b) {
-  return choice(Intrinsic::kSelect, {condition, a.beside(b), b.beside(a)});
+  return choice(Intrinsic::kSelect, {condition, a.to_expr_beside(b), b.to_expr_beside(a)});
 }
 
 Expr if_then_else(const Expr& condition, const Operand& a, const Operand& b) {
-  return choice(Intrinsic::kIfThenElse, {condition, a.beside(b), b.beside(a)});
+  return choice(Intrinsic::kIfThenElse, {condition, a.to_expr_beside(b), b.to_expr_beside(a)});
 }
 
 Expr all_of(const Exprs& conditions) {
@@ -226,7 +228,7 @@ Expr flat_index(const Buffer& buffer, const Exprs& indices) {
   if (indices.empty()) return index_constant(0);
   Expr position = indices[0];
   for (size_t d = 1; d < indices.size(); ++d) {
-    // A run along the last axis is still a run.
+    // A Ramp subscript stays a Ramp, so that a contiguous vector access is still recognised.
     const auto* run = position->dtype.is_vector() ? nullptr : indices[d].as<Ramp>();
     const Expr start = position * buffer.shape[d];
     position = run ? ramp(start + run->base, run->stride, run->dtype.lanes) : start + indices[d];
@@ -276,6 +278,7 @@ Stmt store(const BufferRef& buffer, Exprs indices, Expr value, Expr mask) {
 
 Stmt as_step(const Store& write) {
   Expr value = write.value;
+  // `C - x` is rewritten as `C + -x`, and `C - x * y` as `C + -x * y`.
   if (const Binary* minus = as_binary(write.value, BinaryOp::kSub)) {
     const Binary* times = as_binary(minus->b, BinaryOp::kMul);
     value = minus->a + (times ? negate(times->a) * times->b : negate(minus->b));

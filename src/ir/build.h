@@ -11,7 +11,7 @@
 namespace tenloom::ir {
 
 VarRef make_var(std::string name, DType dtype = kIndex);
-/// A new variable like `original`.
+/// A new variable with the dtype of `original`, and its name plus `suffix`.
 VarRef copy_var(const VarRef& original, const std::string& suffix = "");
 
 /// The dtype in which an operator combines its operands.
@@ -19,15 +19,15 @@ DType promote(DType a, DType b);
 
 Expr cast(DType dtype, const Expr& value);
 Expr reinterpret(DType dtype, const Expr& value);
-/// `value` itself if it already has that many lanes.
+/// `value` in each of `lanes` lanes, or `value` itself if it already has that many.
 Expr broadcast(const Expr& value, int lanes);
 Expr ramp(const Expr& base, const Expr& stride, int lanes);
 Expr binary(BinaryOp op, const Expr& a, const Expr& b);
-/// For the intrinsics that are operators.
+/// A call of an intrinsic for which `is_operator` holds. Its dtype follows from the arguments.
 Expr call(Intrinsic op, Exprs args);
 Expr load(const BufferRef& buffer, Exprs indices, Expr mask = nullptr);
 Expr let(const VarRef& var, const Expr& value, const Expr& body);
-/// What `use` makes of `value`, which is evaluated once however often it is used.
+/// Returns `use(value)`. Unless it is tiny, `value` is bound by a Let, and so evaluated only once.
 Expr with_value(const Expr& value, FunctionRef<Expr(const Expr&)> use);
 
 /// An operand that may be a C++ integer, which takes the other operand's dtype.
@@ -37,7 +37,8 @@ class Operand {
   Operand(Ref<const T> expr) : expr_(std::move(expr)) {}
   Operand(int64_t number) : number_(number) {}
 
-  Expr beside(const Operand& other) const {
+  /// This operand as an expression. An integer takes the dtype of `other`, or else the index type.
+  Expr to_expr_beside(const Operand& other) const {
     return expr_ ? expr_ : constant(other.expr_ ? other.expr_->dtype : kIndex, number_);
   }
 
@@ -71,7 +72,7 @@ inline Expr eq(const Operand& a, const Operand& b) { return operate(BinaryOp::kE
 inline Expr ne(const Operand& a, const Operand& b) { return operate(BinaryOp::kNe, a, b); }
 inline Expr lt(const Operand& a, const Operand& b) { return operate(BinaryOp::kLt, a, b); }
 inline Expr le(const Operand& a, const Operand& b) { return operate(BinaryOp::kLe, a, b); }
-/// For a positive `b`.
+/// `a / b` rounded up. `b` must be positive.
 inline Expr ceil_div(const Operand& a, const Operand& b) { return (a + b - 1) / b; }
 
 Expr negate(const Expr& value);
@@ -80,7 +81,7 @@ Expr select(const Expr& condition, const Operand& a, const Operand& b);
 Expr if_then_else(const Expr& condition, const Operand& a, const Operand& b);
 
 Expr all_of(const Exprs& conditions);
-/// The conditions that all_of would join, without any that is plainly true.
+/// The inverse of all_of: the operands of a chain of `&`, without any that is the constant true.
 Exprs conjuncts(const Expr& condition);
 Expr product(const Exprs& factors);
 /// The row-major position of `indices` in `buffer`.
@@ -99,14 +100,17 @@ ReducerRef make_reducer(BinaryOp op, DType dtype);
 /// The operator of a reducer that is one associative and commutative operator, so that its steps
 /// may run in any order.
 std::optional<BinaryOp> simple_operator(const Reducer& reducer);
-/// What partial results start from. A user's `identity` need not be neutral.
+/// The initial values of partial results: the true identity of a simple operator, or else the
+/// reducer's own. The two differ because a user's `identity` need not be neutral.
 Exprs neutral_values(const Reducer& reducer);
-/// What combines the results of any parts into which the steps have been shared out, or null.
+/// The reducer that merges partial results, however the steps were divided among them. Null if the
+/// reducer is not a simple operator and declares no `merge`.
 ReducerRef merger_of(const ReducerRef& reducer);
 Exprs apply_reducer(const Reducer& reducer, const Exprs& accumulators, const Exprs& values);
 
 Stmt store(const BufferRef& buffer, Exprs indices, Expr value, Expr mask = nullptr);
-/// `C[i] = C[i] + x` and its kin as one step of a reduction, or else null.
+/// Recognises an update such as `C[i] = C[i] + x` or `C[i] = max(C[i], x)`, and returns it as a
+/// Combine. Returns null for any other store.
 Stmt as_step(const Store& write);
 /// Flattens nested sequences and drops null statements.
 Stmt sequence(const Stmts& statements);
@@ -119,12 +123,12 @@ Stmt allocate(const Buffers& buffers, const Stmt& body);
 Expr address(const BufferRef& buffer, bool writes, Exprs origin = {}, Exprs extents = {});
 Expr element_address(const BufferRef& buffer, Exprs element, bool writes);
 Stmt prefetch_of(const BufferRef& buffer, const Exprs& element);
-/// It stays symbolic until lowering has settled the buffer's shape.
+/// The stride of an axis, in elements. It stays symbolic until lowering has fixed the shape.
 Expr stride(const BufferRef& buffer, size_t axis);
 
 Expr thread_count();
 
-/// What the functions above would have made of the children of `node`.
+/// `node` with the folding that the builders above would have applied to its children.
 NodeRef folded(const NodeRef& node);
 
 }  // namespace tenloom::ir

@@ -1,3 +1,4 @@
+// Comparison and hashing, derived from each node's list of fields.
 #include "ir/compare.h"
 
 #include <bit>
@@ -11,8 +12,6 @@
 
 namespace tenloom::ir {
 namespace {
-
-bool is_identity(const Node& node) { return node.kind == Kind::kVar || node.kind == Kind::kBuffer; }
 
 /// A field that holds no node, in a form with a total order.
 template <class Field>
@@ -67,11 +66,13 @@ NodeRef anonymous(const NodeRef& node) {
   return node;
 }
 
-/// For the parameters and sizes of a function, whose declarations decide what a call may pass.
+/// Whether two parameters or sizes of functions have the same declared dtype, which matters there
+/// because it decides what a call may pass.
 bool are_declared_alike(const NodeRef& a, const NodeRef& b) {
   return !a.as<Var>() || !b.as<Var>() || a.as<Var>()->declared == b.as<Var>()->declared;
 }
 
+/// Decides structural equality, and keeps a bijection between the two sides' variables and buffers.
 class Matcher {
  public:
   explicit Matcher(bool map_free) : map_free_(map_free) {}
@@ -89,7 +90,7 @@ class Matcher {
  private:
   bool match_shallow(const Node& a, const Node& b) {
     if (a.kind != b.kind) return false;
-    if (is_identity(a) && !corresponds(a, b)) return false;
+    if (is_var_or_buffer(a) && !corresponds(a, b)) return false;
     if (!visited_.emplace(&a, &b).second) return true;
     const std::vector<NodeRef> left = definitions(a);
     const std::vector<NodeRef> right = definitions(b);
@@ -97,10 +98,11 @@ class Matcher {
     if (a.kind == Kind::kPrimFunc && !std::ranges::equal(left, right, are_declared_alike))
       return false;
     for (size_t i = 0; i < left.size(); ++i) pair_up(*left[i], *right[i]);
-    return compare_fields(*anonymous(&a), *anonymous(&b), [this](const Node& x, const Node& y) {
-             pending_.emplace_back(&x, &y);
-             return std::strong_ordering::equal;
-           }) == 0;
+    const auto defer_children = [this](const Node& x, const Node& y) {
+      pending_.emplace_back(&x, &y);
+      return std::strong_ordering::equal;
+    };
+    return compare_fields(*anonymous(&a), *anonymous(&b), defer_children) == 0;
   }
 
   void pair_up(const Node& a, const Node& b) {
@@ -144,8 +146,8 @@ bool structural_equal(const NodeRef& a, const NodeRef& b, bool map_free) {
 }
 
 uint64_t structural_hash(const NodeRef& root) {
-  // Variables and buffers count by their types alone: one that is defined twice, as unrolling
-  // leaves it, must hash like two.
+  // Variables and buffers are hashed by type and not by identity: one that is defined twice, as
+  // after unrolling, must hash like two distinct ones.
   std::unordered_map<const Node*, uint64_t> hashes{{nullptr, 0}};
   std::vector<uint64_t> words;
   for (const Node* node : post_order(*root)) {

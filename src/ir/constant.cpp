@@ -1,3 +1,4 @@
+// Constant folding, with each dtype's own wrapping and rounding.
 #include "ir/constant.h"
 
 #include <algorithm>
@@ -41,6 +42,7 @@ double round_to(DType dtype, long double value) {
   return std::abs(rounded) > format.max() ? std::copysign(kInfinity, rounded) : rounded;
 }
 
+/// Truncates `value` to the bits of `dtype`, and then extends it by sign or by zeros.
 int64_t wrap(DType dtype, Wide value) {
   if (dtype.is_bool()) return value != 0 ? 1 : 0;
   const int spare = 64 - dtype.bits;
@@ -53,7 +55,7 @@ Wide exact_value(const IntImm& imm) {
   return imm.dtype.is_signed() ? Wide{imm.value} : Wide{static_cast<uint64_t>(imm.value)};
 }
 
-Expr spread(DType dtype, Expr element) {
+Expr splat(DType dtype, Expr element) {
   return dtype.is_vector() ? Expr(make<Broadcast>(dtype, element)) : element;
 }
 
@@ -101,9 +103,7 @@ double float_operation(BinaryOp op, double a, double b) {
 }
 
 void require_number(DType dtype) {
-  if (!dtype.is_float() && !dtype.is_integer() && !dtype.is_bool()) {
-    fail(ErrorKind::kType, "there are no constants of dtype ", dtype);
-  }
+  if (!is_numeric_dtype(dtype)) fail(ErrorKind::kType, "there are no constants of dtype ", dtype);
 }
 
 }  // namespace
@@ -111,19 +111,19 @@ void require_number(DType dtype) {
 Expr constant(DType dtype, int64_t value) {
   require_number(dtype);
   if (dtype.is_float()) {
-    return spread(dtype, make<FloatImm>(dtype.element(), round_to(dtype, value)));
+    return splat(dtype, make<FloatImm>(dtype.element(), round_to(dtype, value)));
   }
-  return spread(dtype, make<IntImm>(dtype.element(), wrap(dtype, value)));
+  return splat(dtype, make<IntImm>(dtype.element(), wrap(dtype, value)));
 }
 
 Expr float_constant(DType dtype, double value) {
   require_number(dtype);
   if (dtype.is_float()) {
-    return spread(dtype, make<FloatImm>(dtype.element(), round_to(dtype, value)));
+    return splat(dtype, make<FloatImm>(dtype.element(), round_to(dtype, value)));
   }
   Expr converted = fold_cast(dtype.element(), make<FloatImm>(kFloat64, value));
   if (!converted) fail(ErrorKind::kValue, std::to_string(value), " does not fit ", dtype);
-  return spread(dtype, converted);
+  return splat(dtype, converted);
 }
 
 Expr min_value(DType dtype) {

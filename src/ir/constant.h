@@ -7,6 +7,11 @@
 
 namespace tenloom::ir {
 
+/// Whether `dtype` is a float, an integer or a bool, or a vector of those.
+inline bool is_numeric_dtype(DType dtype) {
+  return dtype.is_float() || dtype.is_integer() || dtype.is_bool();
+}
+
 /// `value` converted as a cast would. A vector dtype gives a Broadcast.
 Expr constant(DType dtype, int64_t value);
 Expr float_constant(DType dtype, double value);
@@ -14,11 +19,11 @@ Expr float_constant(DType dtype, double value);
 inline Expr index_constant(int64_t value) { return make<IntImm>(kIndex, value); }
 inline Expr bool_constant(bool value) { return make<IntImm>(kBool, value ? 1 : 0); }
 
-/// The finite extremes.
+/// The least and the greatest finite value of a dtype.
 Expr min_value(DType dtype);
 Expr max_value(DType dtype);
 
-/// What leaves the other operand of Add, Mul, Min, Max, And, Or or Xor unchanged.
+/// The identity element of Add, Mul, Min, Max, And, Or or Xor.
 Expr identity_of(BinaryOp op, DType dtype);
 
 inline bool is_constant(const Expr& e) { return e.as<IntImm>() || e.as<FloatImm>(); }
@@ -28,7 +33,7 @@ std::optional<int64_t> as_int(const Expr& e);
 
 inline bool is_int(const Expr& e, int64_t value) { return as_int(e) == value; }
 
-/// The result if the operands are constants and it is well defined; otherwise null.
+/// Constant folding. These return null unless the operands are constants and the result is defined.
 Expr fold_binary(BinaryOp op, const Expr& a, const Expr& b);
 Expr fold_cast(DType dtype, const Expr& value);
 

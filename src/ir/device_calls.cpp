@@ -1,3 +1,4 @@
+// The reserved function names that encode each DeviceOp.
 #include "ir/device_calls.h"
 
 #include <algorithm>

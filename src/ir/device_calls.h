@@ -1,5 +1,5 @@
-// What a GPU's threads do beside loads, stores and arithmetic. Each is a call of a C function with
-// a name that no C function can have, which the emitter spells for its dialect.
+// GPU operations other than loads, stores and arithmetic. Each is a `call_extern` with a name that
+// no C function can have, which the source emitter translates for its dialect.
 #pragma once
 
 #include <optional>
@@ -13,25 +13,26 @@ enum class DeviceOp : uint8_t {
   kBarrier,
   kShuffleDown,  // (value, distance)
 
-  kAtomicAdd,       // (place, value)
-  kCompareAndSwap,  // (place, expected, value). Gives what was there.
+  kAtomicAdd,       // (address, value)
+  kCompareAndSwap,  // (address, expected, value). Returns the old value.
 
-  /// (to, from, bytes, is_inside). Starts a copy to shared memory, of zeros unless it is inside.
+  /// (to, from, bytes, is_inside). Starts an asynchronous copy to shared memory (`cp.async`), which
+  /// writes zeros instead if `is_inside` is false.
   kCopyAsync,
-  kCommitCopies,  // Ends a group of them.
-  kAwaitCopies,   // (pending). Waits until at most so many groups of this thread's are unfinished.
+  kCommitCopies,  // Closes a group of asynchronous copies.
+  kAwaitCopies,   // (pending). Waits until at most so many of this thread's groups are in flight.
 
-  /// (registers, line, is_transposed). A warp loads four matrices of eight lines of 16 bytes. Each
-  /// thread names one line, and gets a word of each matrix.
+  /// (registers, line, is_transposed). `ldmatrix`: a warp loads four matrices of eight lines of 16
+  /// bytes. Each thread gives the address of one line, and gets a word of each matrix.
   kLoadMatrices,
-  /// (row of the instruction table, sums, a, b), all in registers.
+  /// (row of the instruction table, sums, a, b). `mma.sync`, with all operands in registers.
   kMultiplyMatrices,
 
-  // A group of four warps multiplies matrices that lie in shared memory, while its threads go on.
-  kPublishShared,  // Makes this thread's writes visible to such products, after the next barrier.
+  // `wgmma`: a group of four warps multiplies matrices in shared memory, asynchronously.
+  kPublishShared,  // Makes this thread's writes visible to `wgmma`, after the next barrier.
   kBeginProducts,
-  /// (row of the table, sums, columns, a, a's panel, b, b's panel). The bytes of a panel are zero
-  /// for a matrix that lies along the depth.
+  /// (row of the table, sums, columns, a, a's panel, b, b's panel). A panel is given by its size in
+  /// bytes, which is zero for a matrix that is contiguous along the reduction axis.
   kStartProduct,
   kCommitProducts,
   kAwaitProducts,  // (pending)

@@ -1,3 +1,4 @@
+// The rows of the instruction table, and the checks and portable expansions of `pack` and `dot`.
 #include "ir/dots.h"
 
 #include <algorithm>
@@ -60,17 +61,19 @@ Expr element_of(const Expr& word, DType element, int position) {
   return (word >> below) & ((1 << element.bits) - 1);
 }
 
+/// Splits `x + c` into (x, c), and `x - c` into (x, -c). The base of a constant is null.
+std::pair<Expr, int64_t> base_and_offset(const Expr& index) {
+  if (const auto value = as_int(index)) return {nullptr, *value};
+  const auto* op = index.as<Binary>();
+  const auto offset = op && op->op <= BinaryOp::kSub ? as_int(op->b) : std::nullopt;
+  if (!offset) return {index, 0};
+  return {op->a, op->op == BinaryOp::kAdd ? *offset : -*offset};
+}
+
 /// Whether `next` is `distance` more than `first`, as far as their constant terms show.
-bool follows(const Expr& first, const Expr& next, int64_t distance) {
-  const auto parts = [](const Expr& index) -> std::pair<Expr, int64_t> {
-    if (const auto value = as_int(index)) return {nullptr, *value};
-    const auto* op = index.as<Binary>();
-    const auto offset = op && op->op <= BinaryOp::kSub ? as_int(op->b) : std::nullopt;
-    if (!offset) return {index, 0};
-    return {op->a, op->op == BinaryOp::kAdd ? *offset : -*offset};
-  };
-  const auto [base, from] = parts(first);
-  const auto [other_base, to] = parts(next);
+bool is_offset_by(const Expr& first, const Expr& next, int64_t distance) {
+  const auto [base, from] = base_and_offset(first);
+  const auto [other_base, to] = base_and_offset(next);
   return to - from == distance && same(base, other_base);
 }
 
@@ -85,9 +88,11 @@ std::vector<const DotInstruction*> dot_instructions(const Target& target) {
 }
 
 const DotInstruction* instruction_for(const Call& dot, const Target& target) {
+  const Expr& like_a = dot.args[3];
+  const Expr& like_b = dot.args[4];
   for (const DotInstruction* row : dot_instructions(target)) {
-    if (row->a == dot.args[3]->dtype && row->b == dot.args[4]->dtype &&
-        row->is_exact_for(largest_element(dot.args[3]), largest_element(dot.args[4])))
+    if (row->a == like_a->dtype && row->b == like_b->dtype &&
+        row->is_exact_for(largest_element(like_a), largest_element(like_b)))
       return row;
   }
   return nullptr;
@@ -148,10 +153,9 @@ Expr dot(const Expr& sum, const Expr& a, const Expr& b, const Expr& like_a, cons
 
 int64_t largest_element(const Expr& like) {
   const int64_t stated = std::abs(as_int(like).value_or(0));
+  if (stated != 0) return stated;
   const int bits = like->dtype.bits;
-  return stated != 0               ? stated
-         : like->dtype.is_signed() ? int64_t{1} << (bits - 1)
-                                   : (int64_t{1} << bits) - 1;
+  return like->dtype.is_signed() ? int64_t{1} << (bits - 1) : (int64_t{1} << bits) - 1;
 }
 
 Expr expanded_pack(const Call& pack) {
@@ -185,11 +189,11 @@ const Load* as_word_load(const Expr& e) {
   for (int i = 1; i < std::ssize(pack->args); ++i) {
     const auto* next = pack->args[i].as<Load>();
     if (!next || next->buffer != first->buffer) return nullptr;
-    // Trailing axes of one element, as those of a 1x1 convolution's weights, leave no gap.
+    // Trailing axes of extent 1, as in a 1x1 convolution's weights, do not affect adjacency.
     size_t along = first->indices.size() - 1;
     while (along > 0 && is_int(first->buffer->shape[along], 1)) --along;
     for (size_t d = 0; d < first->indices.size(); ++d) {
-      if (!follows(first->indices[d], next->indices[d], d == along ? i : 0)) return nullptr;
+      if (!is_offset_by(first->indices[d], next->indices[d], d == along ? i : 0)) return nullptr;
     }
   }
   return first;

@@ -1,5 +1,5 @@
-// The instruction table: what each CPU and GPU has for sums of products of narrow elements. In
-// every row a lane of 32 bits, a *word*, holds the elements of as many steps of the sum as fit.
+// The instruction table: the dot product and matrix instructions of each CPU and GPU. In every row
+// a 32-bit lane, a *word*, packs the narrow elements of as many consecutive reduction steps as fit.
 #pragma once
 
 #include <span>
@@ -12,20 +12,22 @@ namespace tenloom::ir {
 
 inline constexpr int kWordBits = 32;
 
+/// A CPU instruction that adds, in each lane, the dot product of two words to an accumulator.
 struct DotInstruction {
   std::string_view name;
   std::string_view feature;
-  DType a;  // Of the elements.
+  DType a;  // The dtype of the first operand's elements.
   DType b;
   DType sum;
   int lanes;
-  bool accumulates;  // Otherwise an addition follows it.
+  bool accumulates;  // Whether it adds to the sum itself, or needs a separate addition.
   std::string_view intrinsic;
-  /// Unless empty, `intrinsic` adds only pairs of products, in 16 bits, and this adds those up.
+  /// If this is set, `intrinsic` only adds pairs of products into 16 bits, and this second LLVM
+  /// intrinsic adds those into 32 bits.
   std::string_view widening = {};
 
-  /// How many dots may add up in 16 bits, if no elements are further from zero than these. With
-  /// none, the row would saturate.
+  /// How many dots can accumulate in 16 bits, given the largest magnitudes of the elements. Zero
+  /// means that even one could saturate.
   int64_t dots_in_16_bits(int64_t largest_a, int64_t largest_b) const {
     return INT16_MAX / (2 * largest_a * largest_b);
   }
@@ -37,47 +39,49 @@ struct DotInstruction {
   int operations() const { return accumulates ? 1 : 2; }
 };
 
-/// Those that the target has, the quickest first.
+/// The dot instructions that the target has, fastest first.
 std::vector<const DotInstruction*> dot_instructions(const Target& target);
-/// The quickest for a call of kDot, or null.
+/// The fastest instruction that computes a call of kDot exactly, or null if there is none.
 const DotInstruction* instruction_for(const Call& dot, const Target& target);
 
-/// A GPU's, with which a team of threads adds a product of two small matrices to its sums.
+/// A tensor core instruction: `threads` threads together add the product of two small matrices to
+/// their accumulators.
 struct MatrixInstruction {
   std::string_view name;
   int threads;
   DType a;
   DType b;
   DType sum;
-  double rate;             // Its multiply-adds in a cycle of one processor.
-  std::string_view types;  // As PTX spells them.
+  double rate;             // Multiply-adds per cycle on one multiprocessor.
+  std::string_view types;  // The instruction's type suffix in PTX.
 
   int64_t rows() const { return threads / 2; }
   int64_t depth() const { return 8 * kWordBits / a.bits; }
-  /// Otherwise its operands are in registers.
+  /// Whether it reads its operands from shared memory, and not from registers.
   bool reads_shared() const { return threads > kWarp; }
-  /// Its place in the table.
+  /// Its row number in the table.
   int64_t number() const;
 };
 
 std::vector<const MatrixInstruction*> matrix_instructions(const Gpu& gpu);
 const MatrixInstruction& matrix_instruction(int64_t number);
 
-/// As `call` builds them.
+/// Check the arguments of kPack or kDot, and build the call. `call` delegates to these.
 Expr checked_pack(Exprs elements);
 Expr checked_dot(Exprs arguments);
 
-/// `like_a` and `like_b` are constants of the elements' dtypes. One that is not zero says that no
-/// element is further from zero.
+/// `sum` plus the dot product of the words `a` and `b`. `like_a` and `like_b` are constants of the
+/// elements' dtypes. A nonzero one is also an upper bound on the elements' magnitude.
 Expr dot(const Expr& sum, const Expr& a, const Expr& b, const Expr& like_a, const Expr& like_b);
-/// The greatest magnitude that such a constant allows.
+/// The largest magnitude of an element that a `like_a` or `like_b` constant allows.
 int64_t largest_element(const Expr& like);
 
-/// What a call of kPack or kDot means, in plain arithmetic.
+/// The portable expansions of kPack and kDot, in plain arithmetic.
 Expr expanded_pack(const Call& pack);
 Expr expanded_dot(const Call& dot);
 
-/// The first load of a pack that only reads neighbouring elements, and so is one load of a word.
+/// If `e` packs loads of adjacent elements, and so is one load of a word, returns the first of
+/// those loads. Otherwise returns null.
 const Load* as_word_load(const Expr& e);
 inline bool is_load(const Expr& e) { return e.as<Load>() || as_word_load(e); }
 

@@ -1,3 +1,4 @@
+// The script text of each kind of expression, chosen so that parsing it rebuilds the same node.
 #include "ir/expr_printer.h"
 
 #include <array>
@@ -17,7 +18,7 @@ namespace {
 constexpr int kOrPrecedence = 1;
 constexpr int kAndPrecedence = 2;
 constexpr int kNotPrecedence = 3;
-// Sharing can make a small graph an enormous tree.
+// A larger expression prints as "...", since a small DAG can expand to an enormous tree.
 constexpr uint32_t kMaxPrintedSize = 1000000;
 
 constexpr auto kReservedNames = std::to_array<std::string_view>(
@@ -44,7 +45,7 @@ bool is_plain(const Expr& e) {
          std::ranges::all_of(e.as<Call>()->args, is_plain);
 }
 
-/// The data that `e` widens, if as_index would do just that.
+/// The operand of `e`, if `e` is exactly the cast that as_index would add to it. Otherwise null.
 Expr widened_data(const Expr& e) {
   const Expr data = e.as<Cast>() ? e.as<Cast>()->value : nullptr;
   return data && !data->dtype.is_float() && same(as_index(data), e) ? data : nullptr;
@@ -154,16 +155,18 @@ DType ExprPrinter::seen_as(const Var& var) const {
   return found == seen_as_.end() ? var.declared : found->second;
 }
 
-bool ExprPrinter::is_wide(const Expr& plain_index) const {
+bool ExprPrinter::parses_as_int64(const Expr& plain_index) const {
   if (const auto* var = plain_index.as<Var>()) return seen_as(*var) == kInt64;
-  if (const auto* op = plain_index.as<Binary>()) return is_wide(op->a) || is_wide(op->b);
-  if (const auto* op = plain_index.as<Call>()) return is_wide(op->args[1]) || is_wide(op->args[2]);
+  if (const auto* op = plain_index.as<Binary>())
+    return parses_as_int64(op->a) || parses_as_int64(op->b);
+  if (const auto* op = plain_index.as<Call>())
+    return parses_as_int64(op->args[1]) || parses_as_int64(op->args[2]);
   return !std::in_range<int32_t>(plain_index.as<IntImm>()->value);
 }
 
 const std::string& ExprPrinter::counter(const VarRef& var, const Expr& extent) {
   const Expr data = widened_data(extent);
-  const bool is_int64 = is_plain(extent) ? is_wide(extent) : data && data->dtype == kInt64;
+  const bool is_int64 = is_plain(extent) ? parses_as_int64(extent) : data && data->dtype == kInt64;
   seen_as_[var.get()] = is_int64 ? kInt64 : kInt32;
   return name(var);
 }
@@ -226,7 +229,7 @@ std::string ExprPrinter::reducer(const Reducer& reducer) {
 std::string ExprPrinter::binary(const Binary& e, int context, Operand operand) {
   std::string_view symbol = info(e.op).symbol;
   int precedence = info(e.op).precedence;
-  // In script `and` and `or` read memory on their right side only where they must.
+  // In script `and` and `or` short-circuit if their right side reads memory, and Binary does not.
   if (e.dtype.is_bool() && (e.op == BinaryOp::kAnd || e.op == BinaryOp::kOr) && !e.b->is_volatile) {
     symbol = e.op == BinaryOp::kAnd ? "and" : "or";
     precedence = e.op == BinaryOp::kAnd ? kAndPrecedence : kOrPrecedence;
@@ -240,7 +243,8 @@ std::string ExprPrinter::binary(const Binary& e, int context, Operand operand) {
   return parenthesized(concat(left, ' ', symbol, ' ', right), precedence < context);
 }
 
-// Between loads, the parser makes a choice lazy and its condition a guard.
+// If either side loads, the parser makes a Select an if_then_else and applies as_guard to the
+// condition. `T.verbatim` prevents that.
 std::string ExprPrinter::choice(const Call& e) {
   const bool loads = contains<Load>(e.args[1]) || contains<Load>(e.args[2]);
   std::string test = loads && e.op == Intrinsic::kIfThenElse ? guard(e.args[0]) : expr(e.args[0]);

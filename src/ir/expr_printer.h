@@ -1,3 +1,4 @@
+// Printing expressions as script.
 #pragma once
 
 #include <string>
@@ -8,20 +9,21 @@
 
 namespace tenloom::ir {
 
-/// A Python string literal.
+/// `text` as a Python string literal.
 std::string quoted(std::string_view text);
-/// The nearest Python identifier that script leaves free.
+/// `name` made into a valid Python identifier that is not reserved by Python or by script.
 std::string identifier(std::string name);
 
-/// Writes expressions as script, and gives each variable and buffer an identifier of its own.
+/// Writes expressions as script, and gives each variable and buffer a unique identifier.
 ///
-/// In script an index variable is data, and the parser makes subscripts, extents and guards exact
-/// (ir/index.h). So an index is written plainly where that would rebuild it, and else in `T.index`.
+/// In script an index variable is data, and the parser converts subscripts, extents and guards to
+/// the index type (ir/index.h). So an index is written plainly where that conversion would rebuild
+/// it, and inside `T.index` elsewhere.
 class ExprPrinter {
  public:
-  /// In parentheses if it binds less tightly than `context`, a precedence of Python's.
+  /// The text of `e`, in parentheses if its precedence in Python is below `context`.
   std::string expr(const Expr& e, int context = 0);
-  /// For where the parser applies as_index, and as_guard.
+  /// The text of `e` in a position where the parser applies as_index or as_guard, respectively.
   std::string index(const Expr& e);
   std::string guard(const Expr& e);
   std::string list(const Exprs& items);
@@ -35,7 +37,7 @@ class ExprPrinter {
   const std::string& name(const Node& item, const std::string& wanted);
   const std::string& name(const VarRef& var) { return name(*var, var->name); }
   const std::string& name(const BufferRef& buffer) { return name(*buffer, buffer->name); }
-  /// Names a variable that counts up to `extent`, from whose text the parser takes its dtype.
+  /// Names a loop or axis variable. The parser infers its dtype from the text of `extent`.
   const std::string& counter(const VarRef& var, const Expr& extent);
   /// Names the variable of a Let or a Bind.
   const std::string& local(const VarRef& var);
@@ -45,8 +47,9 @@ class ExprPrinter {
  private:
   using Operand = std::string (ExprPrinter::*)(const Expr&, int);
 
+  /// The dtype that the parser will give to `var` where it is used as data.
   DType seen_as(const Var& var) const;
-  bool is_wide(const Expr& plain_index) const;
+  bool parses_as_int64(const Expr& plain_index) const;
   std::string plain(const Expr& e, int context);
   std::string condition(const Expr& e, int context);
   std::string beside_an_index(const Expr& e, int context);

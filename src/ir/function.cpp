@@ -1,3 +1,4 @@
+// Substituting for the sizes and scalar parameters of a function.
 #include "ir/function.h"
 
 #include <unordered_set>
@@ -28,11 +29,13 @@ NodeRef with_exact_values(const NodeRef& root, const Substitution& values) {
     if (StmtNode::includes(node)) return with_exact_guard(static_cast<const StmtNode*>(&node));
     return ExprNode::includes(node) ? exact_again(static_cast<const ExprNode*>(&node)) : nullptr;
   };
-  const bool had_data = std::ranges::any_of(values, [](const Substitution::value_type& change) {
+  const auto is_of_data = [](const Substitution::value_type& change) {
     return change.first.as<Var>() && !change.first.as<Var>()->dtype.is_index();
-  });
+  };
+  const bool replaces_data = std::ranges::any_of(values, is_of_data);
   const auto changed = [&](const NodeRef& node, const Substitution& changes) {
-    return had_data ? rewrite<Node>(substitute(node, changes), exact) : substitute(node, changes);
+    return replaces_data ? rewrite<Node>(substitute(node, changes), exact)
+                         : substitute(node, changes);
   };
   Substitution all = values;
   for_each<Buffer>(root, [&](const Buffer& buffer) {
@@ -60,15 +63,15 @@ Stmt with_real_layouts(const Stmt& body, const std::vector<NodeRef>& params,
     for (const Expr& extent : param.as<Buffer>() ? param.as<Buffer>()->shape : Exprs{})
       for_each<Var>(extent, [&](const Var& size) { defined.insert(&size); });
   }
-  std::unordered_set<NodeRef> lent;
-  for_each<Address>(body, [&](const Address& pointer) { lent.insert(pointer.buffer); });
+  std::unordered_set<NodeRef> address_taken;
+  for_each<Address>(body, [&](const Address& pointer) { address_taken.insert(pointer.buffer); });
   Substitution values;
   Stmts steps;
   for (const auto& [declared, real, buffer, refusal] : layouts) {
     const VarRef var = variable_in(declared).as<Var>();
     if (var && defined.insert(var).second) {
       values[var] = cast(var->dtype, real);
-    } else if (lent.contains(buffer)) {
+    } else if (address_taken.contains(buffer)) {
       steps.push_back(make<Assert>(eq(as_index(declared), real), "ScheduleError", refusal));
     }
   }

@@ -5,15 +5,16 @@
 
 namespace tenloom::ir {
 
-/// As `substitute`, and also in the shapes of buffers. Where a variable of the user's is replaced,
-/// subscripts and guards become as exact as they then can be.
+/// Like `substitute`, but also substitutes in the shapes of buffers. If a data variable is
+/// replaced, subscripts and guards are converted to the index type again wherever that has become
+/// possible.
 NodeRef with_exact_values(const NodeRef& root, const Substitution& values);
 
-/// The dtype that it returns, or DType() if none.
+/// The dtype that `func` returns, or DType() if it returns nothing.
 DType result_of(const PrimFunc& func);
 
-/// A stride or an offset as a user declared it, and as it really is. `refusal` is the error if the
-/// two differ and `buffer`, which may be null, is lent to a call.
+/// A buffer's stride or offset as the user declared it, and its real value. `refusal` is the error
+/// message if the two differ and the address of `buffer`, which may be null, is passed to a call.
 struct DeclaredLayout {
   Expr declared;
   Expr real;
@@ -21,19 +22,20 @@ struct DeclaredLayout {
   std::string refusal;
 };
 
-/// Gives the real values to those that are variables which `params` do not define, and checks the
-/// others.
+/// Where a declared stride or offset is a variable that `params` do not define, substitutes its
+/// real value in `body`. For any other, asserts that the two are equal if the buffer's address is
+/// taken.
 Stmt with_real_layouts(const Stmt& body, const std::vector<NodeRef>& params,
                        const std::vector<DeclaredLayout>& layouts);
 
-/// The exact index that stands for a size, for an int32, or for an int64 that bounds a range. Null
-/// for any other scalar, which stays data.
+/// A new index variable to replace `scalar`, if that is a size, an int32, or an int64 that bounds a
+/// range. Null for any other scalar, which stays data.
 VarRef index_for(const Var& scalar, bool is_size, bool bounds_a_range);
 
-/// For a function that script has built: replaces its scalars by those indices.
+/// Replaces the scalars of a function that script has built by the variables that index_for gives.
 PrimFuncRef declare_sizes(const PrimFuncRef& func);
 
-/// `func` with these values for scalar parameters and sizes. The parameters among them go.
+/// `func` with these values for scalar parameters and sizes. Those parameters are removed.
 PrimFuncRef specialize(const PrimFuncRef& func, const Substitution& values);
 
 }  // namespace tenloom::ir

@@ -1,3 +1,4 @@
+// A non-owning reference to a callable, like llvm::function_ref.
 #pragma once
 
 #include <type_traits>
@@ -5,7 +6,7 @@
 
 namespace tenloom::ir {
 
-/// A borrowed callable, for parameters only.
+/// Use it for parameters only, since it does not keep the callable alive.
 template <class Signature>
 class FunctionRef;
 

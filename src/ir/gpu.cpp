@@ -1,3 +1,4 @@
+// The limits of each generation of GPUs, and of the devices that are present.
 #include "ir/gpu.h"
 
 #include <algorithm>
@@ -11,73 +12,77 @@
 namespace tenloom::ir {
 namespace {
 
-constexpr int64_t kMostThreads = 1024;
+constexpr int64_t kMaxBlockThreads = 1024;
 
 struct Generation {
   int first;  // The number of its first architecture.
   int64_t shared_kibibytes;
   int64_t processors;
   int64_t warp_size = kWarp;
-  int64_t registers = 65536;  // Of a processor.
+  int64_t registers = 65536;  // Per multiprocessor.
 };
 
-// From the table of compute capabilities in CUDA's programming guide, with the processors of a
-// common device. A cubin for sm_80 also runs on sm_86 and sm_89, and so keeps to their memory.
-constexpr auto kOfNvidia = std::to_array<Generation>(
+// From the table of compute capabilities in CUDA's programming guide, with the multiprocessor count
+// of a common device. A cubin for sm_80 also runs on sm_86 and sm_89, and so must fit their shared
+// memory.
+constexpr auto kNvidiaGenerations = std::to_array<Generation>(
     {{0, 48, 56}, {70, 64, 80}, {80, 99, 108}, {90, 227, 132}, {100, 227, 148}, {110, 99, 128}});
 
 // From the table of GPU specifications in ROCm's manual. From gfx1000 on, HIP counts a pair of
 // compute units as one processor.
-constexpr auto kOfAmd = std::to_array<Generation>({{0x900, 64, 60, 64},
-                                                   {0x90a, 64, 104, 64, 131072},
-                                                   {0x90c, 64, 8, 64},
-                                                   {0x940, 64, 304, 64, 131072},
-                                                   {0x950, 160, 256, 64, 131072},
-                                                   {0x1000, 64, 48, 32, 131072}});
+constexpr auto kAmdGenerations = std::to_array<Generation>({
+    {0x900, 64, 60, 64},
+    {0x90a, 64, 104, 64, 131072},
+    {0x90c, 64, 8, 64},
+    {0x940, 64, 304, 64, 131072},
+    {0x950, 160, 256, 64, 131072},
+    {0x1000, 64, 48, 32, 131072},
+});
 
-/// 0x90a for "gfx90a", and zero for what is no such name.
+/// 0x90a for "gfx90a". Zero if `architecture` is not the name of an AMD architecture.
 int amd_number(std::string_view architecture) {
   constexpr std::string_view kPrefix = "gfx";
   if (!architecture.starts_with(kPrefix)) return 0;
   int number = 0;
   const char* end = architecture.data() + architecture.size();
   const auto parsed = std::from_chars(architecture.data() + kPrefix.size(), end, number, 16);
-  return parsed.ptr == end && number >= kOfAmd[0].first ? number : 0;
+  return parsed.ptr == end && number >= kAmdGenerations[0].first ? number : 0;
 }
 
-/// OpenCL's GPUs are taken to be like NVIDIA's first.
+/// An OpenCL GPU counts as the oldest NVIDIA generation.
 const Generation& generation_of(const Gpu& gpu) {
   const bool is_amd = gpu.type == kDLROCM;
-  const std::span all = is_amd ? std::span<const Generation>(kOfAmd) : kOfNvidia;
+  const std::span all = is_amd ? std::span<const Generation>(kAmdGenerations) : kNvidiaGenerations;
   const int number = is_amd ? amd_number(gpu.architecture) : gpu.capability();
   if (number == 0 && gpu.type != kDLOpenCL) {
     fail(ErrorKind::kValue, "expected an -arch such as ", is_amd ? "gfx90a or gfx1100" : "sm_80",
          ", got '", gpu.architecture, "'");
   }
-  return std::ranges::upper_bound(all, number, {}, &Generation::first)[-1];
+  const auto first_newer = std::ranges::upper_bound(all, number, {}, &Generation::first);
+  return *(first_newer - 1);
 }
 
-Gpu named(const Gpu& given) {
+Gpu limits_of_architecture(const Gpu& given) {
   const Generation& generation = generation_of(given);
-  return {given.type, given.architecture, kMostThreads, generation.shared_kibibytes << 10,
+  return {given.type, given.architecture, kMaxBlockThreads, generation.shared_kibibytes << 10,
           generation.processors};
 }
 
 Gpu defaults_for(const Gpu& given) {
-  if (given.type != kDLOpenCL && !given.architecture.empty()) return named(given);
+  if (given.type != kDLOpenCL && !given.architecture.empty()) return limits_of_architecture(given);
   if (const Device first(given.type, 0); first.exists()) return Gpu::of(first);
   if (given.type == kDLOpenCL) return {given.type, "", 256, 32 << 10, 64};
-  return named({given.type, given.type == kDLROCM ? "gfx90a" : "sm_80"});
+  return limits_of_architecture({given.type, given.type == kDLROCM ? "gfx90a" : "sm_80"});
 }
 
 }  // namespace
 
 Gpu Gpu::of(Device device) {
   const gpu::Properties known = gpu::driver_of(device).properties();
-  Gpu gpu{device.type, "", std::min(known.max_threads, kMostThreads), known.shared_bytes,
+  Gpu gpu{device.type, "", std::min(known.max_threads, kMaxBlockThreads), known.shared_bytes,
           known.processors};
   if (device.type == kDLOpenCL) {
-    // OpenCL on a CPU has more, which would not travel.
+    // OpenCL on a CPU reports more, but code that relied on it would not be portable to a GPU.
     gpu.shared_bytes = std::min<int64_t>(gpu.shared_bytes, 48 << 10);
     return gpu;
   }
@@ -85,8 +90,9 @@ Gpu Gpu::of(Device device) {
     gpu.architecture = known.version;
     return gpu;
   }
-  std::erase(gpu.architecture = "sm_" + known.version, '.');
-  // Only this name gives Hopper's own instructions.
+  gpu.architecture = "sm_" + known.version;
+  std::erase(gpu.architecture, '.');
+  // Only sm_90a enables the instructions that are specific to Hopper, such as wgmma.
   if (gpu.architecture == "sm_90") gpu.architecture += 'a';
   return gpu;
 }
@@ -94,9 +100,9 @@ Gpu Gpu::of(Device device) {
 Gpu Gpu::from_options(Gpu given) {
   if (std::min({given.max_threads, given.shared_bytes, given.processors}) < 0)
     fail(ErrorKind::kValue, "a GPU's limits cannot be negative");
-  if (given.type != kDLOpenCL && given.max_threads > kMostThreads) {
+  if (given.type != kDLOpenCL && given.max_threads > kMaxBlockThreads) {
     fail(ErrorKind::kValue, "-max_num_threads is ", given.max_threads,
-         ", and no such GPU has blocks of more than ", kMostThreads);
+         ", and no such GPU has blocks of more than ", kMaxBlockThreads);
   }
   const Gpu defaults = defaults_for(given);
   given.architecture = defaults.architecture;

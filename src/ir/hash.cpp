@@ -1,3 +1,4 @@
+// The one place that calls xxHash.
 #include "ir/hash.h"
 
 // LLVM carries xxHash, so building needs no other package for it.

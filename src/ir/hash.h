@@ -1,3 +1,4 @@
+// A stable 64-bit hash.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +10,7 @@ namespace tenloom::ir {
 /// xxHash's XXH64, which is the same in every process and every build.
 uint64_t hash_of(std::string_view bytes);
 
-/// One hash of several, in their order.
+/// Combines several hashes into one. Their order matters.
 inline uint64_t hash_of(std::span<const uint64_t> words) {
   return hash_of({reinterpret_cast<const char*>(words.data()), words.size_bytes()});
 }

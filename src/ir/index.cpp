@@ -1,3 +1,4 @@
+// Converting integer expressions and conditions to the exact index type.
 #include "ir/index.h"
 
 #include "ir/build.h"
@@ -12,7 +13,7 @@ bool is_wide_signed(DType dtype) { return dtype.is_signed() && dtype.bits >= 32;
 
 Expr exact_condition(const Expr& e);
 
-/// Null unless `e` is made of indices alone.
+/// `e` in the index type, or null unless it is made of index variables and constants alone.
 Expr exact(const Expr& e) {
   if (e->dtype.is_index()) return e;
   if (!is_wide_signed(e->dtype)) return nullptr;
@@ -66,7 +67,7 @@ Expr as_index(const Expr& e) {
   }
   Expr converted = e->size <= kMaxExactSize ? exact(e) : nullptr;
   if (converted) return converted;
-  // The upper half of uint64 would become negative, and so it still fails a bounds check.
+  // A uint64 of 2^63 or more becomes negative, and so still fails a bounds check.
   return cast(kIndex.with_lanes(e->dtype.lanes), e);
 }
 
@@ -76,7 +77,7 @@ Expr exact_again(const Expr& e) {
   if (!choice) choice = as_call(e, Intrinsic::kSelect);
   if (!choice || !(contains<Load>(choice->args[1]) || contains<Load>(choice->args[2])))
     return nullptr;
-  // Select is allowed to be lazy too, and programs guard subscripts with it.
+  // Programs guard subscripts with Select too, and it is free to evaluate only one side.
   return if_then_else(as_guard(choice->args[0]), choice->args[1], choice->args[2]);
 }
 

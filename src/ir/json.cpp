@@ -1,3 +1,4 @@
+// Writing and reading the JSON format, through each node's list of fields.
 #include "ir/json.h"
 
 #include <array>
@@ -20,7 +21,7 @@ using Json = nlohmann::json;
 constexpr std::string_view kFormat = "tenloom.ir";
 constexpr int kVersion = 3;
 
-/// An older text lacks these, and then they are empty.
+/// Whether a field was added after version 1. An older file may lack it, and then it stays empty.
 bool is_newer_than_version_1(Kind kind, std::string_view field) {
   return field == "attributes" || field == "origin" || field == "extents" || field == "merge" ||
          (kind == Kind::kVar && (field == "hint" || field == "source"));
@@ -79,7 +80,7 @@ class Reader {
   const std::vector<NodeRef>& nodes() const { return nodes_; }
 
  private:
-  /// Versions 1 and 2 had only this dot.
+  /// Reads `dot_pairs`, a dot of int16 pairs, which was the only dot in versions 1 and 2.
   void add_dot_pairs(const Json& object) {
     Exprs words;
     read(object.at("args"), words);

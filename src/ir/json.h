@@ -1,4 +1,4 @@
-// Node graphs as JSON: {"format": "tenloom.ir", "version": 2, "nodes": [...]}. Each node is an
+// Node graphs as JSON: {"format": "tenloom.ir", "version": 3, "nodes": [...]}. Each node is an
 // object with its "kind" and its fields. It refers to earlier nodes by their positions, so sharing
 // is kept and the text never nests deeply. The last node is the root.
 #pragma once
@@ -12,7 +12,7 @@ namespace tenloom::ir {
 
 std::string save_json(const NodeRef& root);
 
-/// Throws a ValueError that names the first fault.
+/// Throws a ValueError that describes the first error in `text`.
 NodeRef load_json(std::string_view text);
 
 }  // namespace tenloom::ir

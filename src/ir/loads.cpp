@@ -1,3 +1,4 @@
+// Collecting unconditional loads, and building bounds conditions.
 #include "ir/loads.h"
 
 #include <algorithm>
@@ -11,9 +12,11 @@ namespace tenloom::ir {
 
 Exprs unconditional_loads(const NodeRef& node) {
   const Expr e = node.as<ExprNode>();
-  if (const Load* read = e.as<Load>() ? e.as<Load>() : as_word_load(e))
-    return std::ranges::any_of(read->indices, &Node::is_volatile, &Expr::operator*) ? Exprs{}
-                                                                                    : Exprs{e};
+  if (const Load* read = e.as<Load>() ? e.as<Load>() : as_word_load(e)) {
+    const bool is_indirect =
+        std::ranges::any_of(read->indices, [](const Expr& index) { return index->is_volatile; });
+    return is_indirect ? Exprs{} : Exprs{e};
+  }
   if (node->size == 1) return {};
   if (e.as<Let>()) return unconditional_loads(e.as<Let>()->value);
   if (const Call* choice = as_call(e, Intrinsic::kIfThenElse))

@@ -1,3 +1,4 @@
+// Building loop nests, and finding the reduction loops of a block.
 #include "ir/loops.h"
 
 #include <algorithm>
@@ -74,11 +75,18 @@ Loops loops_used(Loops loops, const NodeRef& root) {
   return loops;
 }
 
+Loops loops_other_than(Loops loops, const Loops& excluded) {
+  const Vars vars = vars_of(excluded);
+  std::erase_if(loops, [&](const Loop& loop) { return has(vars, loop.var); });
+  return loops;
+}
+
 Loops renewed(Loops loops, Substitution& renamed) {
   for (Loop& loop : loops) {
     loop.extent = substitute(loop.extent, renamed);
     const VarRef fresh = copy_var(loop.var);
-    renamed[std::exchange(loop.var, fresh)] = fresh;
+    renamed[loop.var] = fresh;
+    loop.var = fresh;
   }
   return loops;
 }
@@ -99,12 +107,13 @@ Exprs bindings_that(const Block& block, bool reduce) {
 
 namespace {
 
-/// A range that varies with the point and is split into a number of parts has a stride that varies
-/// too. This drops such strides, since their loops take no steps of the reduction.
+/// If a reduction's extent depends on the spatial point, splitting it into a number of parts gives
+/// the binding `outer * stride(point) + inner`. This drops such strides, so that the spatial loops
+/// in them are not mistaken for reduction loops.
 Expr without_varying_strides(const Expr& step, const Block& block) {
   if (step.as<Var>()) return step;
   const Exprs point = bindings_that(block, false);
-  const auto follows_point = [&](const Expr& e) {
+  const auto uses_spatial_loop = [&](const Expr& e) {
     bool found = false;
     for_each<Var>(e, [&](const Var& var) {
       found |= !var.is_size && std::ranges::any_of(point, [&](auto& x) { return uses(x, &var); });
@@ -112,8 +121,8 @@ Expr without_varying_strides(const Expr& step, const Block& block) {
     return found;
   };
   return rewrite<Binary>(step, [&](const Binary& e) {
-    const bool is_stride =
-        e.op == BinaryOp::kMul && !is_constant(e.a) && !follows_point(e.a) && follows_point(e.b);
+    const bool is_stride = e.op == BinaryOp::kMul && !is_constant(e.a) && !uses_spatial_loop(e.a) &&
+                           uses_spatial_loop(e.b);
     return is_stride ? e.a : nullptr;
   });
 }
@@ -139,7 +148,7 @@ Exprs guards_outside(const Block& block, const Loops& steps) {
 Expr starts_at(const Block& block, const Loops& loops) {
   Substitution start;
   for (const Loop& loop : loops) start[loop.var] = index_constant(0);
-  // The builders keep a product with zero if its other factor reads memory.
+  // The builders do not fold `0 * x` if x reads memory, so that is done here.
   const auto zero_product = [](const Binary& e) {
     const bool is_zero = e.op == BinaryOp::kMul && (is_int(e.a, 0) || is_int(e.b, 0));
     return is_zero ? constant(e.dtype, 0) : nullptr;

@@ -1,4 +1,4 @@
-// Loops apart from their bodies.
+// Loop headers apart from their bodies, and how a block's axes relate to the loops around it.
 #pragma once
 
 #include <vector>
@@ -7,7 +7,7 @@
 
 namespace tenloom::ir {
 
-/// The nodes that unrolling one loop may make.
+/// The most IR nodes that unrolling one loop may produce.
 inline constexpr int64_t kMaxUnrolledSize = 2000000;
 
 struct Loop {
@@ -23,37 +23,39 @@ using Loops = std::vector<Loop>;
 /// `body` inside `loops`, of which the first is outermost.
 Stmt wrap(const Loops& loops, Stmt body);
 
-/// The loops from `top` on, and what they hold.
+/// The inverse of wrap: the perfectly nested loops that start at `top`, and their body.
 std::pair<Loops, Stmt> opened(Stmt top);
 
-/// One that is bound to a thread such as "threadIdx.x".
+/// A new loop that is bound to a thread axis such as "threadIdx.x".
 Loop thread_loop(const std::string& tag, const Expr& extent);
 
 Vars vars_of(const Loops& loops);
 Exprs extents_of(const Loops& loops);
 Exprs extents_of(const Axes& axes);
-/// Their variables, as subscripts.
+/// The variables of the loops or axes, as subscripts.
 Exprs point_of(const Loops& loops);
 Exprs point_of(const Axes& axes);
 /// The loops with more than one iteration.
 Loops nontrivial(Loops loops);
-/// From the variables of the others to zero.
+/// Maps the variable of each loop of extent 1 to zero.
 Substitution unit_loops_at_zero(const Loops& loops);
 /// Whether `root` uses any of the loops' variables.
 bool uses_any(const NodeRef& root, const Loops& loops);
-/// Those whose variables it uses.
+/// Those of `loops` whose variables `root` uses.
 Loops loops_used(Loops loops, const NodeRef& root);
+/// Those of `loops` that are not among `excluded`.
+Loops loops_other_than(Loops loops, const Loops& excluded);
 
 /// Gives the loops new variables, and adds the change to `renamed`.
 Loops renewed(Loops loops, Substitution& renamed);
 
-/// From the axes of a block to their bindings.
+/// Maps the variable of each of the block's axes to its binding.
 Substitution bindings_of(const Block& block);
-/// The bindings of the axes that reduce, or of all the others.
+/// The bindings of the reduction axes if `reduce` is true, and otherwise of all the other axes.
 Exprs bindings_that(const Block& block, bool reduce);
-/// Those of `loops` that step through the block's reduction.
+/// The reduction loops among `loops`: those that the bindings of the block's reduction axes use.
 Loops reduction_loops_of(const Block& block, Loops loops);
-/// The conjuncts of its predicate that use none of `steps`.
+/// The conjuncts of the block's predicate that use none of the loops `steps`.
 Exprs guards_outside(const Block& block, const Loops& steps);
 /// The condition that the first iteration of `loops` is the first step of the block's reduction.
 Expr starts_at(const Block& block, const Loops& loops);

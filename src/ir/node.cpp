@@ -1,3 +1,4 @@
+// The names of node kinds, and the summary that each node keeps of its subtree.
 #include "ir/node.h"
 
 #include <algorithm>

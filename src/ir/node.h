@@ -49,7 +49,8 @@ struct Node : Object {
   ObjectTag tag() const final { return kTag; }
 
   Kind kind{};
-  // Of the tree below this node, in which buffers and tensors are leaves. The size saturates.
+  // The depth and node count of the tree below this node, in which buffers and tensors are leaves.
+  // The count saturates.
   uint16_t depth = 1;
   uint32_t size = 1;
   bool has_effects = false;  // It calls out, or may end the kernel, and so must run as written.
@@ -74,10 +75,11 @@ using Stmts = std::vector<Stmt>;
 std::string_view name_of(Kind kind);
 Kind kind_named(std::string_view name);
 
-/// Works out what Node says of the tree, once the fields are set. Throws if the node is too deep.
+/// Computes a node's depth, size and flags from its children. Throws if the node is too deep.
 void measure(Node& node);
 
-/// Takes the fields in the order of the node's list. Those left out at the end are empty.
+/// Makes a node from its fields, in the order of its TENLOOM_NODE list. Trailing fields may be left
+/// out, and then keep their defaults.
 template <class T, class... Fields>
 Ref<const T> make(Fields&&... fields) {
   T* node = new T;
@@ -99,7 +101,7 @@ Ref<const T> with(const T& original, const Edit& edit) {
   return result;
 }
 
-/// For a node that is known to be a `T`.
+/// An unchecked cast, for a node that is known to be a `T`.
 template <class T, class From>
 Ref<const T> downcast(const Ref<const From>& node) {
   return Ref<const T>(static_cast<const T*>(static_cast<const Node*>(node.get())));

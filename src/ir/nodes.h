@@ -8,13 +8,13 @@
 
 namespace tenloom::ir {
 
-/// A value that is an identity, never a name.
+/// A variable. Two variables are the same only if they are the same node, whatever their names.
 struct Var final : ExprNode {
   std::string name;
-  DType declared;                   // What the user sees it as, where `dtype` is the index type.
-  bool is_size = false;             // Never negative.
+  DType declared;                   // The user's dtype for it, if `dtype` is the index type.
+  bool is_size = false;             // Whether it is a size, and so never negative.
   int64_t hint = 0;                 // A value that it is likely to have, or zero if none is known.
-  NodeRef source;                   // In `te` only, and unless null: the scalar tensor that it is.
+  NodeRef source;                   // In `te` only: the scalar tensor with its value, or null.
   uint64_t serial = next_serial();  // Orders variables, the same way in every run.
   TENLOOM_NODE(Var, dtype, name, declared, is_size, hint, source)
 
@@ -23,7 +23,7 @@ struct Var final : ExprNode {
 using VarRef = Ref<const Var>;
 using Vars = std::vector<VarRef>;
 
-/// Compact row-major memory, also an identity.
+/// Compact row-major memory. Like a variable, it is identified by its node and not by its name.
 struct Buffer final : Node {
   std::string name;
   DType dtype;
@@ -33,6 +33,10 @@ struct Buffer final : Node {
 };
 using BufferRef = Ref<const Buffer>;
 using Buffers = std::vector<BufferRef>;
+
+inline bool is_var_or_buffer(const Node& node) {
+  return node.kind == Kind::kVar || node.kind == Kind::kBuffer;
+}
 
 /// A variable that ranges from `min` up to `min + extent`. In a block, `min` is zero.
 struct Axis final : Node {
@@ -65,7 +69,7 @@ struct Attribute final : Node {
 };
 using Attributes = std::vector<Ref<const Attribute>>;  // In the order of their keys.
 
-/// A list among the values of attributes. One of Attributes is a dictionary.
+/// A list, as the value of an attribute. A Tuple whose items are Attributes is a dictionary.
 struct Tuple final : Node {
   std::vector<NodeRef> items;
   TENLOOM_NODE(Tuple, items)
@@ -100,7 +104,7 @@ struct PlaceholderOp final : Operation {
 struct ComputeOp final : Operation {
   Axes axis;
   Exprs body;
-  Attributes attributes;  // For its block.
+  Attributes attributes;  // These go to the block that computes it.
   TENLOOM_NODE(ComputeOp, name, tag_name, axis, body, attributes)
 };
 
@@ -123,8 +127,8 @@ struct ScanOp final : Operation {
   TENLOOM_NODE(ScanOp, name, tag_name, scan_axis, init, update, state)
 };
 
-/// `base`, in which each point of `axis` in turn, if `condition` holds there, replaces the element
-/// at `indices` by `value`, or combines `value` into it. `combiner` may be null.
+/// A scatter into a copy of `base`. Each point of `axis` in turn, if `condition` holds there,
+/// replaces the element at `indices` by `value`, or combines `value` into it if `combiner` is set.
 struct UpdateOp final : Operation {
   TensorRef base;
   Axes axis;
@@ -135,7 +139,8 @@ struct UpdateOp final : Operation {
   TENLOOM_NODE(UpdateOp, name, tag_name, base, axis, indices, value, condition, combiner)
 };
 
-/// Output `n` is `then_values[n]` or `else_values[n]`. What only the other side needs does not run.
+/// Output `n` is `then_values[n]` or `else_values[n]`. Stages that only the side not taken needs do
+/// not run.
 struct BranchOp final : Operation {
   Expr condition;
   std::vector<TensorRef> then_values;
@@ -144,8 +149,8 @@ struct BranchOp final : Operation {
 };
 
 /// The placeholders `state` start as `init`, and become `update` at each step of `counter`. The
-/// outputs are their last values. If it `stops_early`, the first is a bool that says whether to go
-/// on.
+/// outputs are their last values. With `stops_early`, the first state is a bool, and the loop ends
+/// once it is false.
 struct LoopOp final : Operation {
   AxisRef counter;
   std::vector<TensorRef> init;
@@ -157,13 +162,13 @@ struct LoopOp final : Operation {
 
 // Expressions. Those with a vector dtype apply to each lane.
 
-/// Also a bool. An unsigned 64-bit value keeps its bits.
+/// An integer or bool constant. A uint64 is stored by its bit pattern.
 struct IntImm final : ExprNode {
   int64_t value = 0;
   TENLOOM_NODE(IntImm, dtype, value)
 };
 
-/// The value is exact in its dtype.
+/// A float constant. The value is exactly representable in its dtype.
 struct FloatImm final : ExprNode {
   double value = 0;
   TENLOOM_NODE(FloatImm, dtype, value)
@@ -227,8 +232,9 @@ struct Shuffle final : ExprNode {
   TENLOOM_NODE(Shuffle, dtype, vectors, indices)
 };
 
-/// A pointer `offset` elements past the element at `origin`, for a call that reads the box of
-/// these `extents` there and perhaps writes it. With neither, the box is the whole buffer.
+/// A pointer `offset` elements past the element at `origin`, to be passed to a call. The call may
+/// read the box of `extents` that starts at `origin`, and with `writes` may also write it. If
+/// `origin` and `extents` are empty, the box is the whole buffer.
 struct Address final : ExprNode {
   BufferRef buffer;
   Expr offset;
@@ -250,7 +256,7 @@ struct Reduce final : ExprNode {
   TENLOOM_NODE(Reduce, dtype, combiner, source, init, axis, condition, value_index)
 };
 
-/// In `te` only.
+/// In `te` only: the element of `producer` at `indices`.
 struct TensorRead final : ExprNode {
   TensorRef producer;
   Exprs indices;
@@ -321,7 +327,7 @@ struct Allocate final : StmtNode {
   TENLOOM_NODE(Allocate, buffers, body)
 };
 
-/// For the effects of `value`.
+/// Evaluates `value` for its side effects.
 struct Evaluate final : StmtNode {
   Expr value;
   TENLOOM_NODE(Evaluate, value)
@@ -342,8 +348,8 @@ struct Return final : StmtNode {
 };
 
 /// Where `predicate` holds, runs `body` with each axis at its binding. `init`, unless null, runs
-/// once for each spatial point before its first step, also if the reduction is empty: the parts of
-/// the predicate that use a loop of the reduction do not apply to it.
+/// once for each spatial point before its first reduction step, even if the reduction is empty: the
+/// conjuncts of the predicate that use a reduction loop do not apply to it.
 struct Block final : StmtNode {
   std::string name;
   Axes axes;
@@ -358,7 +364,7 @@ using BlockRef = Ref<const Block>;
 
 // Functions.
 
-/// A condition on sizes and scalars without which a call is refused.
+/// A precondition on sizes and scalars. A call that violates it raises the error.
 struct Requirement final : Node {
   Expr condition;
   std::string error;  // The kind of error, such as "IndexError".

@@ -1,3 +1,4 @@
+// The names, precedences and arities of operators and intrinsics, in the order of their enums.
 #include "ir/ops.h"
 
 #include <array>

@@ -17,7 +17,7 @@ enum class BinaryOp : uint8_t {
   kMod,
   kFloorDiv,
   kFloorMod,
-  kMin,  // Passes NaN on.
+  kMin,  // Propagates NaN, as does kMax.
   kMax,
   kAnd,  // Logical on bool, bitwise on integers. Both sides are evaluated.
   kOr,
@@ -38,7 +38,7 @@ struct BinaryInfo {
 
 std::span<const BinaryInfo> table_of(BinaryOp /*unused*/);
 
-/// Associative and commutative, up to rounding.
+/// Whether `op` is associative and commutative, up to rounding.
 constexpr bool is_order_free(BinaryOp op) {
   using enum BinaryOp;
   return op == kAdd || op == kMul || op == kMin || op == kMax || op == kAnd || op == kOr ||
@@ -57,13 +57,13 @@ enum class Intrinsic : uint8_t {
   kCallExtern,    // (name, args...): calls a C function.
   kCallFunction,  // (name, args...): calls a function of the same module. Buffers go as addresses.
   kTensorView,    // (address, extents..., strides...): a tensor, as an argument of kCallPacked.
-  kStride,        // (address, axis): the elements that one step along an axis of its buffer moves.
+  kStride,        // (address, axis): the stride of that axis of its buffer, in elements.
   kPrefetch,      // (address): starts to load its cache line. It may point anywhere.
   kThreadCount,   // (): how many threads a parallel loop may have now.
   kMulAdd,        // (a, b, c): a * b + c, rounded once or twice.
   kPack,          // (elements...): the int32 that holds four bytes or two int16s, the first lowest.
   kDot,           // (sum, a, b, like_a, like_b): the sum plus the products of the elements that two
-                  // int32s hold. Of the last two only the dtypes count, which are the elements'.
+                  // int32s hold. The last two describe the elements: see `dot` in ir/dots.h.
   kPopcount,
   kAbs,
   // From here on, floats in and floats out.
@@ -114,14 +114,14 @@ std::span<const IntrinsicInfo> table_of(Intrinsic /*unused*/);
 constexpr bool calls_out(Intrinsic op) {
   return op >= Intrinsic::kCallPacked && op <= Intrinsic::kCallFunction;
 }
-/// Whether `call` builds it, and works out its dtype from its arguments.
+/// Whether `call` can build the intrinsic, and infer its dtype from its arguments.
 constexpr bool is_operator(Intrinsic op) {
   return op <= Intrinsic::kNot || op == Intrinsic::kAnyLane || op >= Intrinsic::kMulAdd;
 }
 constexpr bool is_float_function(Intrinsic op) { return op >= Intrinsic::kFloor; }
 constexpr bool is_libm_function(Intrinsic op) { return op >= Intrinsic::kExp; }
 
-/// Whether lowering expands it into arithmetic, so that it costs no call for each lane.
+/// Whether lowering expands the function into arithmetic, instead of a libm call for each lane.
 bool has_vector_form(Intrinsic op, DType dtype);
 
 enum class AxisKind : uint8_t { kSpatial, kReduce, kOrdered, kOpaque };

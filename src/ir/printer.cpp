@@ -1,3 +1,4 @@
+// The script text of statements and functions. Expressions are in expr_printer.cpp.
 #include "ir/printer.h"
 
 #include "ir/attributes.h"
@@ -14,7 +15,7 @@ namespace {
 class Printer : ExprPrinter {
  public:
   std::string print(const NodeRef& node) {
-    if (const auto* e = node.as<ExprNode>()) return alone(e);
+    if (const auto* e = node.as<ExprNode>()) return standalone(e);
     if (node.as<Attribute>() || node.as<Tuple>()) return attribute_value(node);
     if (const auto* buffer = node.as<Buffer>()) return concat("T.Buffer(", layout(*buffer), ')');
     if (const auto* combiner = node.as<Reducer>()) return reducer(*combiner);
@@ -48,8 +49,8 @@ class Printer : ExprPrinter {
   }
 
  private:
-  /// As messages quote it.
-  std::string alone(const Expr& e) {
+  /// An expression outside any statement, as error messages quote it.
+  std::string standalone(const Expr& e) {
     if (e->dtype == kIndex) return index(e);
     return e->dtype == kBool ? guard(e) : expr(e);
   }
@@ -116,7 +117,7 @@ class Printer : ExprPrinter {
     body(func.body);
   }
 
-  static bool is_usual(const For& loop) {
+  static bool is_plain_serial(const For& loop) {
     return loop.mode == LoopKind::kSerial && loop.attributes.empty();
   }
 
@@ -128,14 +129,15 @@ class Printer : ExprPrinter {
       set_attribute(rest, kThreadTag, nullptr);
     }
     if (!rest.empty()) arguments += ", annotations=" + attributes(rest);
-    return concat(is_usual(loop) ? "range" : concat("T.", info(loop.mode).name), '(', arguments,
-                  ')');
+    const std::string callee = is_plain_serial(loop) ? "range" : concat("T.", info(loop.mode).name);
+    return concat(callee, '(', arguments, ')');
   }
 
   void loop(const For& first) {
     std::vector<const For*> nest{&first};
     const auto joins_grid = [&](const For* next) {
-      return next && is_usual(first) && is_usual(*next) && !next->extent->is_volatile &&
+      return next && is_plain_serial(first) && is_plain_serial(*next) &&
+             !next->extent->is_volatile &&
              std::ranges::none_of(nest, [&](const For* f) { return uses(next->extent, f->var); });
     };
     while (joins_grid(nest.back()->body.as<For>())) nest.push_back(nest.back()->body.as<For>());
@@ -188,7 +190,8 @@ class Printer : ExprPrinter {
     for (const AxisRef& axis : b.axes) release(*axis->var);
   }
 
-  /// What a Bind or an Allocate defines lasts to the end of its suite.
+  /// In script, what a Bind or an Allocate defines lasts to the end of its suite. So one that is
+  /// not last in its sequence gets a `T.scope()` of its own.
   void steps(const Stmts& seq) {
     for (const Stmt& s : seq) {
       if (&s == &seq.back() || !(s.as<Bind>() || s.as<Allocate>())) {
@@ -254,10 +257,10 @@ class Printer : ExprPrinter {
         return indented(s.as<While>()->body);
       case Kind::kAssert: {
         const Assert& op = *s.as<Assert>();
-        const bool is_usual = op.error == name_of(ErrorKind::kAssertion);
+        const bool is_default = op.error == name_of(ErrorKind::kAssertion);
         return line("assert ", guard(op.condition), ", ",
-                    is_usual ? quoted(op.message)
-                             : concat('(', quoted(op.error), ", [", quoted(op.message), "])"));
+                    is_default ? quoted(op.message)
+                               : concat('(', quoted(op.error), ", [", quoted(op.message), "])"));
       }
       case Kind::kReturn:
         return s.as<Return>()->value ? line("return ", expr(s.as<Return>()->value))
@@ -277,7 +280,7 @@ class Printer : ExprPrinter {
   std::string text_;
   size_t indent_ = 0;
   Vars handles_;
-  std::unordered_map<Expr, Expr> extents_;  // Of loops, by their variables.
+  std::unordered_map<Expr, Expr> extents_;  // The extent of each loop, by its variable.
   bool reduces_ = false;  // Whether the parser takes `C[i] = C[i] + x` here for a Combine.
 };
 

@@ -1,3 +1,4 @@
+// Printing IR as script.
 #pragma once
 
 #include <string>

@@ -23,7 +23,7 @@ decltype(auto) with_type(Kind kind, const Use& use) {
   __builtin_unreachable();
 }
 
-/// Calls `use` with `node` as its own struct.
+/// Calls `use` with `node` cast to its concrete type.
 template <class Use>
 decltype(auto) visit(const Node& node, const Use& use) {
   descend_into(node);

@@ -1,3 +1,4 @@
+// Builds the scopes from the last item to the first, and so from the inside out.
 #include "ir/scopes.h"
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// Statements in turn, among which variables are bound for all that follows.
+// Nesting a flat list of statements and variable bindings into scopes.
 #pragma once
 
 #include <variant>
@@ -11,9 +11,12 @@ struct Binding {
   VarRef var;
   Expr value;
 };
+/// An item of such a list: a statement, or a binding that is in scope for all later items.
 using Sequel = std::variant<Stmt, Binding>;
 
-/// Each of the temporaries is allocated as soon as the variables in its shape are bound.
+/// Nests the list, and allocates each temporary as soon as the variables in its shape are bound.
+///
+///     S0, n = e, S1   ->   S0; let n = e: allocate T[n]: S1
 Stmt in_scopes(const std::vector<Sequel>& sequels, Buffers temporaries);
 
 }  // namespace tenloom::ir

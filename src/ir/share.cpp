@@ -1,3 +1,4 @@
+// Finds the shared subexpressions, and the outermost place where each can safely be bound.
 #include "ir/share.h"
 
 #include <unordered_map>
@@ -18,12 +19,14 @@ using NodeSet = std::unordered_set<const Node*>;
 
 class Namer {
  public:
-  /// Handles a part that is evaluated whole or not at all: the root, or a side of a choice.
+  /// Binds the shared subexpressions of a region that is evaluated whole or not at all: the root,
+  /// or a side of an if_then_else.
   Expr region(const Expr& root) {
     if (root->size <= kWorthNaming || names_.contains(root.get())) return replace(root);
     const std::vector<const Node*> order = post_order(*root);
     std::unordered_map<const Node*, int> references;
-    // For each node, the variables that it uses of Lets between it and the root.
+    // For each node, the variables in it that a Let between it and the root binds. A node that has
+    // any cannot be hoisted to the root.
     std::unordered_map<const Node*, NodeSet> scoped;
     for (const Node* node : order) {
       if (!Let::includes(*node)) continue;
@@ -58,6 +61,7 @@ class Namer {
   }
 
  private:
+  /// The large subexpressions that are evaluated whichever way each if_then_else goes.
   NodeSet always_evaluated(const Node& root) {
     if (const auto found = certain_.find(&root); found != certain_.end()) return found->second;
     NodeSet certain;

@@ -1,3 +1,4 @@
+// Measures how much of the thread's stack is left.
 #include "ir/stack.h"
 
 #include <pthread.h>
@@ -22,7 +23,7 @@ uintptr_t lowest_address() {
 void require_stack() {
   constexpr uintptr_t kReserve = 64 << 10;
   thread_local const uintptr_t lowest = lowest_address();
-  // On a coroutine's own stack the difference is large, or wraps.
+  // On a coroutine's separate stack the difference is large, or wraps, so the check passes.
   if (reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) - lowest < kReserve) {
     fail(ErrorKind::kValue,
          "an expression nests too deeply for this thread's stack: use a reduction, split it into "

@@ -1,3 +1,4 @@
+// The per-thread flag that cancels a compilation.
 #include "ir/stop.h"
 
 #include <stdexcept>
@@ -5,15 +6,15 @@
 namespace tenloom::ir {
 namespace {
 
-thread_local const std::atomic<bool>* asked = nullptr;
+thread_local const std::atomic<bool>* stop_flag = nullptr;
 
 }  // namespace
 
-void stop_when(const std::atomic<bool>& flag) { asked = &flag; }
+void stop_when(const std::atomic<bool>& flag) { stop_flag = &flag; }
 
 void stop_if_asked() {
-  // Not an Error, which a strategy might take for a refusal.
-  if (asked && asked->load(std::memory_order_relaxed)) throw std::logic_error("stopped");
+  // This is not an Error, which a strategy might catch as the refusal of a schedule step.
+  if (stop_flag && stop_flag->load(std::memory_order_relaxed)) throw std::logic_error("stopped");
 }
 
 }  // namespace tenloom::ir

@@ -5,7 +5,7 @@
 
 namespace tenloom::ir {
 
-/// Once `flag` is set, making a node on this thread throws. It must outlive the thread.
+/// Once `flag` is set, making a node on this thread throws. The flag must outlive the thread.
 void stop_when(const std::atomic<bool>& flag);
 
 void stop_if_asked();

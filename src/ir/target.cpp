@@ -1,3 +1,4 @@
+// The tables of CPU names and extensions, and the parsing of `-mtriple`, `-mcpu` and `-mattr`.
 #include "ir/target.h"
 
 #include <algorithm>
@@ -15,7 +16,7 @@ struct Extension {
   std::array<std::string_view, 3> needs;
 };
 
-// Each comes after those that it needs, and the baseline is first.
+// Each extension comes after those that it needs, and the baseline is first.
 constexpr auto kX86Extensions = std::to_array<Extension>({
     {"sse2", {}},
     {"sse3", {"sse2"}},
@@ -40,7 +41,7 @@ constexpr auto kX86Extensions = std::to_array<Extension>({
 constexpr auto kArmExtensions =
     std::to_array<Extension>({{"neon", {}}, {"dotprod", {}}, {"i8mm", {}}, {"bf16", {}}});
 
-/// Extensions that TVM's programs name, and of which Tenloom generates no instruction.
+/// Extensions that TVM's programs name. Tenloom accepts them, but generates no instruction of them.
 constexpr std::string_view kUnused =
     " sse sse4a avx512cd avx512vbmi avx512vbmi2 avx512fp16 avx512ifma avxvnniint8 amx-int8 amx-bf16"
     " amx-tile lzcnt movbe crc crypto fp-armv8 fullfp16 fp16fml sve sve2 sme sme2 ";
@@ -79,7 +80,8 @@ bool is_among(std::string_view name, std::string_view names) {
   return names.find(concat(' ', name, ' ')) != std::string_view::npos;
 }
 
-/// Such as "v8.2a". Those from 8.4 on include the dots of bytes, and from 8.6 on the other dots.
+/// Parses an Arm architecture version such as "v8.2a". Versions from 8.4 on include dotprod, and
+/// those from 8.6 on also i8mm and bf16.
 std::optional<double> arm_version(std::string_view name) {
   double version = 0;
   const auto digits = name.starts_with('v') && name.ends_with('a') ? name.substr(1) : "";
@@ -130,7 +132,8 @@ void apply_attributes(Target& target, std::string_view attributes) {
   }
 }
 
-/// Any other Arm core runs the baseline's code. On x86 that would cost most of the speed.
+/// Adds the features of the CPU named `cpu`. An unknown Arm core gets the baseline. An unknown x86
+/// CPU is an error, since the baseline there would cost most of the speed.
 void add_features_of(Target& target, std::string_view cpu) {
   const bool is_arm = target.architecture == "aarch64";
   const auto families = is_arm ? std::span<const Family>(kArmFamilies) : kX86Families;

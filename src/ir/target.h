@@ -1,3 +1,4 @@
+// The description of the machine that code is generated for.
 #pragma once
 
 #include <climits>
@@ -14,12 +15,12 @@ namespace tenloom::ir {
 struct Target {
   std::string architecture;
   CpuFeatures features;
-  std::optional<Gpu> gpu = std::nullopt;  // With one, the CPU only launches its kernels.
+  std::optional<Gpu> gpu = std::nullopt;  // If set, the CPU only launches the GPU's kernels.
 
-  /// With the extensions that pay on this CPU.
+  /// This machine's CPU, without any extension that would make code slower on it.
   static Target host();
-  /// From the `-mtriple`, `-mcpu` and `-mattr` of a target string. Each may be empty. The result
-  /// is the host unless a CPU or another architecture is named.
+  /// The target for the `-mtriple`, `-mcpu` and `-mattr` of a target string. Each may be empty. The
+  /// result is the host unless a CPU or another architecture is named.
   static Target from_options(std::string_view triple, std::string_view cpu,
                              std::string_view attributes);
 
@@ -31,8 +32,11 @@ struct Target {
   int vector_bytes() const;
   int vector_registers() const;
   bool has_fma() const { return has("fma") || has("neon"); }
-  /// Of the narrowest elements that one instruction loads under a mask. Beyond any, if none does.
-  int least_masked_bytes() const { return has("avx512bw") ? 1 : has("avx") ? 4 : INT_MAX; }
+  /// The size of the narrowest element that has a masked load instruction, or INT_MAX if none has.
+  int least_masked_bytes() const {
+    if (has("avx512bw")) return 1;
+    return has("avx") ? 4 : INT_MAX;
+  }
   bool converts_float16() const { return has("f16c") || has("neon"); }
 };
 

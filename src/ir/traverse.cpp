@@ -1,3 +1,4 @@
+// Traversal and rewriting, derived from each node's list of fields.
 #include "ir/traverse.h"
 
 #include <unordered_set>
@@ -15,7 +16,8 @@ constexpr uint32_t kRememberedSize = 256;
 
 bool is_leaf(const Node& node) { return node.size == 1; }
 
-/// Each once, in order of arrival. A short list is quicker to search than to hash.
+/// A set of buffers in insertion order. The first few are searched linearly, which is faster than
+/// hashing them.
 class BufferList {
  public:
   void add(const BufferRef& buffer) {
@@ -63,7 +65,7 @@ class BottomUp {
   std::unordered_map<const Node*, NodeRef> done_;
 };
 
-/// Calls `use` on the references of a node's struct that do not define a variable.
+/// Calls `use` on each child of a node, except in the fields that define a variable.
 template <class T, class Use>
 void for_each_use(T& node, const Use& use) {
   for_each_field(node, [&](auto& field) {
@@ -146,8 +148,7 @@ std::vector<NodeRef> free_items(const NodeRef& root) {
   std::vector<NodeRef> items;
   std::unordered_set<const Node*> known;
   const auto note = [&](const Node& node) {
-    const bool is_item = node.kind == Kind::kVar || node.kind == Kind::kBuffer;
-    if (is_item && known.insert(&node).second) items.emplace_back(&node);
+    if (is_var_or_buffer(node) && known.insert(&node).second) items.emplace_back(&node);
   };
   walk(root, [&](const Node& node) {
     for (const NodeRef& defined : definitions(node)) {
@@ -172,8 +173,8 @@ Buffers buffers_read(const NodeRef& root) {
 Buffers buffers_written(const NodeRef& root) {
   BufferList buffers;
   walk(root, [&](const Node& node) {
-    const bool lends = Address::includes(node) && static_cast<const Address&>(node).writes;
-    if (node.kind != Kind::kStore && node.kind != Kind::kCombine && !lends) return;
+    const bool is_out_pointer = Address::includes(node) && static_cast<const Address&>(node).writes;
+    if (node.kind != Kind::kStore && node.kind != Kind::kCombine && !is_out_pointer) return;
     for_each_child(node, [&](const Node& child) {
       if (Buffer::includes(child)) buffers.add(static_cast<const Buffer*>(&child));
     });
@@ -185,7 +186,9 @@ Lifetimes lifetimes_in(const Stmts& statements) {
   Lifetimes lives;
   for (size_t i = 0; i < statements.size(); ++i) {
     for_each<Buffer>(statements[i], [&](const Buffer& buffer) {
-      lives.try_emplace(&buffer, i, i).first->second.second = i;
+      const auto entry = lives.try_emplace(&buffer, i, i).first;
+      size_t& last_use = entry->second.second;
+      last_use = i;
     });
   }
   return lives;
@@ -197,7 +200,7 @@ NodeRef map_children(const NodeRef& node, FunctionRef<NodeRef(const NodeRef&)> c
   visit(*node, [&](const auto& typed) {
     for_each_use(typed, [&](const auto& child) { changed.emplace_back(child); });
   });
-  // Outside `visit`, to keep the frames of a deep recursion small.
+  // The recursion happens outside `visit`, to keep its stack frames small.
   bool differs = false;
   for (NodeRef& child : changed) {
     NodeRef replacement = change(child);
@@ -233,9 +236,7 @@ NodeRef substitute_node(const NodeRef& root, const Substitution& substitution) {
       }
       return substitute_node(node, resized);
     }
-    const auto found = node->kind == Kind::kVar || node->kind == Kind::kBuffer
-                           ? substitution.find(node)
-                           : substitution.end();
+    const auto found = is_var_or_buffer(*node) ? substitution.find(node) : substitution.end();
     return found == substitution.end() ? node : found->second;
   });
 }

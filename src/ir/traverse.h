@@ -9,7 +9,7 @@
 
 namespace tenloom::ir {
 
-/// Every node that a field of `node` refers to, in order.
+/// Calls `use` on every node that a field of `node` refers to, in order.
 void for_each_child(const Node& node, FunctionRef<void(const Node&)> use);
 
 /// The variables and buffers that `node` brings into scope for its children.
@@ -18,8 +18,8 @@ std::vector<NodeRef> definitions(const Node& node);
 /// Each node reachable from `root`, once and after its children, at any depth of nesting.
 std::vector<const Node*> post_order(const Node& root);
 
-/// Parents before children. Buffers and tensors are leaves, and a large subtree that is shared is
-/// entered only once.
+/// Calls `use` on each node in pre-order. Buffers and tensors are leaves, and a large subtree that
+/// is shared is entered only once.
 void walk(const NodeRef& root, FunctionRef<void(const Node&)> use);
 
 template <class T, class Use>
@@ -45,7 +45,7 @@ std::vector<NodeRef> free_items(const NodeRef& root);
 Buffers buffers_read(const NodeRef& root);
 Buffers buffers_written(const NodeRef& root);
 
-/// For each buffer, the positions of the first and the last statement that have it.
+/// For each buffer, the positions of the first and the last statement that use it.
 using Lifetimes = std::unordered_map<BufferRef, std::pair<size_t, size_t>>;
 Lifetimes lifetimes_in(const Stmts& statements);
 
@@ -71,12 +71,13 @@ Ref<const BaseOf<Root>> rewrite(const Ref<const Root>& root, const Change& chang
   }));
 }
 
-/// From variables to expressions, and from buffers to buffers.
+/// Maps variables to expressions, and buffers to buffers.
 using Substitution = std::unordered_map<NodeRef, NodeRef>;
 
 NodeRef substitute_node(const NodeRef& root, const Substitution& substitution);
 
-/// A buffer that `root` allocates becomes a new one if its shape changes.
+/// Applies `substitution` to `root`. A buffer that `root` allocates is replaced by a new one if its
+/// shape changes.
 template <class Root>
 Ref<const BaseOf<Root>> substitute(const Ref<const Root>& root, const Substitution& substitution) {
   return downcast<BaseOf<Root>>(substitute_node(root, substitution));

@@ -1,3 +1,4 @@
+// The well-formedness rules of each kind of node, and the check of scopes.
 #include "ir/verify.h"
 
 #include <array>
@@ -126,7 +127,7 @@ class Checker {
     require(as_binary(model, n.op) && model->dtype == n.dtype, "wrong dtype");
   }
   void check(const Call& n) const {
-    if (calls_out(n.op) || n.op == Intrinsic::kTensorView) return check_outward(n);
+    if (calls_out(n.op) || n.op == Intrinsic::kTensorView) return check_external_call(n);
     require(std::ssize(n.args) == info(n.op).arity || n.op == Intrinsic::kPack,
             "wrong number of arguments");
     if (n.op == Intrinsic::kStride || n.op == Intrinsic::kPrefetch) return check_on_address(n);
@@ -154,7 +155,7 @@ class Checker {
     const int64_t axis = as_int(n.args[1]).value_or(-1);
     require(axis >= 0 && axis < std::ssize(pointer->buffer->shape), "no such axis");
   }
-  void check_outward(const Call& n) const {
+  void check_external_call(const Call& n) const {
     require(!n.args.empty(), "it has no arguments");
     const std::span rest = std::span(n.args).subspan(1);
     if (n.op == Intrinsic::kTensorView) {
@@ -368,7 +369,7 @@ class ScopeChecker {
  public:
   void check(const Node& node) {
     verify_node(node);
-    if (node.kind == Kind::kVar || node.kind == Kind::kBuffer) {
+    if (is_var_or_buffer(node)) {
       if (!in_scope_.contains(&node)) {
         fail(ErrorKind::kValue, to_script(node), " is used where it is not defined");
       }
@@ -379,7 +380,8 @@ class ScopeChecker {
     }
     // What a node defines is out of scope for the children that give it its value or range.
     const std::vector<NodeRef> defined = definitions(node);
-    for (const Expr& outside : evaluated_outside(node)) check(*outside);
+    const Exprs outside = evaluated_outside(NodeRef(&node));
+    for (const Expr& e : outside) check(*e);
     for (const NodeRef& item : defined) {
       if (!in_scope_.insert(item.get()).second) {
         fail(ErrorKind::kValue, item, " is defined again inside its own scope");
@@ -388,9 +390,8 @@ class ScopeChecker {
     for (const NodeRef& item : defined) {
       if (item.as<Buffer>()) for_each_child(*item, [this](const Node& extent) { check(extent); });
     }
-    const Exprs checked = evaluated_outside(node);
     for_each_child(node, [&](const Node& child) {
-      if (!has(checked, NodeRef(&child))) check(child);
+      if (!has(outside, NodeRef(&child))) check(child);
     });
     for (const NodeRef& item : defined) in_scope_.erase(item.get());
   }
@@ -406,7 +407,6 @@ class ScopeChecker {
     outside.push_back(block->predicate);
     return outside;
   }
-  static Exprs evaluated_outside(const Node& node) { return evaluated_outside(NodeRef(&node)); }
 
   std::unordered_set<const Node*> in_scope_;
 };

@@ -1,3 +1,4 @@
+// The IR verifier.
 #pragma once
 
 #include "ir/nodes.h"
@@ -8,7 +9,8 @@ namespace tenloom::ir {
 /// to be valid.
 void verify_node(const Node& node);
 
-/// Also checks every node of `func`, and that all it uses is in scope.
+/// Applies verify_node to every node of `func`, and checks that each variable and buffer is in
+/// scope where it is used.
 void verify(const PrimFuncRef& func);
 
 /// Whether a kernel can take tensors and scalars of this dtype.

@@ -1,3 +1,4 @@
+// The cycle estimates of operations and of loop iterations.
 #include "ir/work.h"
 
 #include <algorithm>
@@ -11,8 +12,9 @@ namespace tenloom::ir {
 
 namespace {
 
-// Far above what is worth a thread, and small enough that its square fits.
-constexpr int64_t kPlenty = int64_t{1} << 24;
+// Estimates saturate here: far above the work that is worth a thread, and small enough that the
+// square fits in 64 bits.
+constexpr int64_t kMaxCycles = int64_t{1} << 24;
 
 constexpr int64_t kUnknownTrips = 256;
 
@@ -22,9 +24,9 @@ class Estimator {
 
   Expr cycles(const Stmt& s) {
     if (const auto* loop = s.as<For>()) {
-      const Expr count = max(min(trips(loop->extent), kPlenty), 0);
+      const Expr count = max(min(trips(loop->extent), kMaxCycles), 0);
       inside_.push_back(loop->var);
-      return min(count * cycles(loop->body), kPlenty);
+      return min(count * cycles(loop->body), kMaxCycles);
     }
     if (const auto* binding = s.as<Bind>()) {
       inside_.push_back(binding->var);
@@ -32,10 +34,11 @@ class Estimator {
     }
     if (const auto* branch = s.as<If>())
       return cycles(is_empty(branch->then_case) ? branch->else_case : branch->then_case);
-    if (const auto* loop = s.as<While>()) return min(cycles(loop->body) * kUnknownTrips, kPlenty);
+    if (const auto* loop = s.as<While>())
+      return min(cycles(loop->body) * kUnknownTrips, kMaxCycles);
     if (const auto* scope = s.as<Allocate>()) return cycles(scope->body);
     if (!s.as<Seq>()) {
-      // Several operations start in each cycle, in which the second-level cache moves 32 bytes.
+      // The model is four operations per cycle, and 32 bytes of stores per cycle to the L2 cache.
       const auto* write = s.as<Store>();
       const bool leaves_registers = write && write->buffer->scope != "local";
       const int64_t bytes =
@@ -56,7 +59,7 @@ class Estimator {
   bool is_known_outside(const Expr& extent) const {
     const auto is_used = [&](const VarRef& var) { return uses(extent, var); };
     bool is_known = !extent->is_volatile && std::ranges::none_of(inside_, is_used);
-    // A divisor may be zero out here, though it cannot be where the extent stands.
+    // The estimate is evaluated outside the loop, where a variable divisor may be zero.
     for_each<Binary>(extent, [&](const Binary& op) {
       is_known &= (op.op != BinaryOp::kDiv && op.op != BinaryOp::kMod) || is_constant(op.b);
     });
@@ -67,7 +70,8 @@ class Estimator {
     if (is_known_outside(extent)) return extent;
     const Binary* shorter = as_binary(extent, BinaryOp::kMin);
     if (!shorter) return index_constant(kUnknownTrips);
-    // The limit that a split leaves shortens only its last part.
+    // A split leaves the extent `min(length, limit)`, in which the limit shortens only the last
+    // tile.
     for (const auto& [length, limit] :
          {std::pair(shorter->a, shorter->b), {shorter->b, shorter->a}}) {
       if (is_constant(length) && !limit->is_volatile && !is_known_outside(limit)) return length;
@@ -86,8 +90,9 @@ std::optional<double> small_exponent(const Call& e) {
   const Expr& y = e.args[1];
   const auto* number = (y.as<Broadcast>() ? y.as<Broadcast>()->value : y).as<FloatImm>();
   const double n = number ? number->value : 0;
-  return n != 0 && std::abs(n) <= kLargest && std::trunc(2 * n) == 2 * n ? std::optional(n)
-                                                                         : std::nullopt;
+  const bool is_multiple_of_half = std::trunc(2 * n) == 2 * n;
+  if (n != 0 && std::abs(n) <= kLargest && is_multiple_of_half) return n;
+  return std::nullopt;
 }
 
 int64_t operation_cycles(const NodeRef& root, int lanes) {
@@ -100,6 +105,7 @@ int64_t operation_cycles(const NodeRef& root, int lanes) {
     if (e->dtype.is_index() || e.as<Var>() || is_constant(e)) return;
     const auto* intrinsic = e.as<Call>();
     if (as_word_load(e)) {
+      // The pack's element loads are each counted when they are visited, but cost one load in all.
       total -= std::ssize(intrinsic->args) - 1;
     } else if (intrinsic && calls_out(intrinsic->op)) {
       total += kUnknownCall;
@@ -110,11 +116,11 @@ int64_t operation_cycles(const NodeRef& root, int lanes) {
     } else if (intrinsic && is_libm_function(intrinsic->op)) {
       total += kLibraryCall * std::max<int>(lanes, e->dtype.lanes);
     } else {
-      total += as_binary(e, BinaryOp::kDiv) || as_call(e, Intrinsic::kSqrt) ||
-                       as_call(e, Intrinsic::kRsqrt)
-                   ? kDivision
-                   : 1;
+      const bool uses_divider = as_binary(e, BinaryOp::kDiv) || as_call(e, Intrinsic::kSqrt) ||
+                                as_call(e, Intrinsic::kRsqrt);
+      total += uses_divider ? kDivision : 1;
     }
+    // A vector load that is not contiguous costs a load for each lane.
     const auto* read = e.as<Load>();
     const auto* line = read && e->dtype.is_vector() ? read->indices[0].as<Ramp>() : nullptr;
     if (read && !(line && is_int(line->stride, 1))) total += e->dtype.lanes - 1;
