@@ -1,3 +1,4 @@
+// Collects each access of a statement, with the loops and guards around it.
 #include "arith/accesses.h"
 
 #include "arith/simplify.h"
@@ -52,6 +53,7 @@ class Collector {
   }
 
  private:
+  /// An opaque value. It is a load, so nothing can be proved or remembered about it.
   static Expr unknown(DType dtype) {
     return broadcast(load(make<Buffer>("unknown", dtype.element(), Exprs{}, "global"), {}),
                      dtype.lanes);
@@ -89,7 +91,8 @@ class Collector {
     });
   }
 
-  /// An init is outside the loops of its reduction, unless those also move its point.
+  /// An init counts as outside its reduction loops. If its point or its code uses those loops, or
+  /// their first iteration is not the first step, it stays inside them under an unknown guard.
   void init(const Block& b) {
     const Access inside = here_;
     const auto in_loops = with(b, [this](Block& copy) {
@@ -103,7 +106,7 @@ class Collector {
       here_.guards.push_back(unknown(kBool));
     } else {
       std::erase_if(here_.guards, is_stepped);
-      std::erase_if(here_.loops, [&](const Loop& loop) { return has(vars_of(steps), loop.var); });
+      here_.loops = loops_other_than(here_.loops, steps);
       for (const Expr& guard : conjuncts(is_first)) here_.guards.push_back(guard);
     }
     here_.is_in_init = true;

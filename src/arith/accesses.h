@@ -9,17 +9,19 @@ namespace tenloom::arith {
 
 struct Access {
   ir::BufferRef buffer;
-  /// Blocks' axes and local values have been replaced. What is not known reads memory.
+  /// The subscripts, with block axes and local variables replaced by their values. A value that is
+  /// not known appears as a load, which no analysis sees through.
   ir::Exprs indices;
   bool reads = false;
   bool writes = false;
-  /// It is a pointer, and so stands for any part of a box, over which it has loops of its own.
+  /// Whether it is an Address, which may touch any part of a box. `loops` then ends with one more
+  /// loop for each dimension of that box.
   bool is_pointer = false;
   bool is_in_init = false;
-  ir::Loops loops;   // Around it, within the statement, outermost first.
-  ir::Exprs guards;  // Likewise.
-  ir::Stmts path;    // From the statement down to the one that holds it.
-  size_t order = 0;  // Its position in the text, where a store follows its value.
+  ir::Loops loops;   // The loops around it, within the statement, outermost first.
+  ir::Exprs guards;  // The conditions around it, within the statement.
+  ir::Stmts path;    // The statements from the root down to the one that holds it.
+  size_t order = 0;  // Its position in program order, where a store follows its value.
 
   bool is_inside(const ir::Stmt& s) const { return ir::has(path, s); }
   /// Adds its loops and guards to the facts.
@@ -27,7 +29,7 @@ struct Access {
 };
 using Accesses = std::vector<Access>;
 
-/// Those of one buffer, or of all if that is null.
+/// The accesses in `root` to `buffer`, or to every buffer if that is null.
 Accesses accesses_in(const ir::Stmt& root, const ir::BufferRef& buffer = nullptr);
 
 /// The buffers that `root` writes and does not allocate.

@@ -1,3 +1,4 @@
+// Proves the absence of dependences by inverting the subscripts of a write (arith/image.h).
 #include "arith/dependence.h"
 
 #include <algorithm>
@@ -30,7 +31,8 @@ bool repeats(const Access& access, const Access& model) {
 
 }  // namespace
 
-// One write gives each loop's iteration as a function of the element, which the others must obey.
+// The first write gives each loop's iteration as a function of the element. A loop separates if
+// every other access touches that element in the same iteration.
 Vars separating_loops(const Accesses& accesses, const Vars& among, Facts& facts) {
   const auto model = std::ranges::find_if(accesses, &Access::writes);
   if (model == accesses.end()) return among;

@@ -1,3 +1,4 @@
+// The rules that simplify `//` and `%` of polynomials, given the ranges of their variables.
 #include "arith/division.h"
 
 #include <numeric>
@@ -10,6 +11,7 @@ using namespace ir;
 
 namespace {
 
+/// `op(a, b)` as an atom, without simplifying it.
 Polynomial opaque(BinaryOp op, const Polynomial& a, const Polynomial& b) {
   return Polynomial::of(binary(op, a.to_expr(), b.to_expr()));
 }
@@ -45,13 +47,13 @@ std::optional<Digits> split_digits(const Facts& facts, const Polynomial& a, int6
   return std::nullopt;
 }
 
-/// The operation, if `a` is one with a positive constant divisor, plus a constant.
+/// If `a` is `op(x, d) + c` for a constant c and a positive constant d, returns the `op` node.
 const Binary* sole_division(const Polynomial& a, BinaryOp op) {
   const Binary* inner = as_binary(a.sole_atom(), op);
   return inner && as_int(inner->b).value_or(0) > 0 ? inner : nullptr;
 }
 
-uint64_t weight(const Polynomial& p) {
+uint64_t node_count(const Polynomial& p) {
   uint64_t sum = 0;
   for (const Polynomial::Term& term : p.terms()) {
     for (const Expr& factor : term.factors) sum += factor->size;
@@ -70,7 +72,7 @@ std::optional<Polynomial> recombine_once(const Facts& facts, const Polynomial& p
       if (!is_positive(facts, base)) continue;
       Polynomial joined =
           parts->rest + parts->slope * (whole - base * quotient(facts, whole, base));
-      if (weight(joined) < weight(p)) return joined;
+      if (node_count(joined) < node_count(p)) return joined;
     }
   }
   return std::nullopt;
@@ -87,6 +89,7 @@ Polynomial quotient(const Facts& facts, const Polynomial& a, const Polynomial& b
       return whole + quotient(facts, digits->high, *divisor / digits->unit);
     }
   }
+  // (x // d + c) // b == (x + c * d) // (d * b)
   if (const Binary* inner = as_binary(rest.sole_atom(), BinaryOp::kFloorDiv)) {
     const Polynomial first = Polynomial::of(inner->b);
     const bool fits = (facts.bounds(first) * facts.bounds(b)).has_hi() || !first.as_constant() ||
@@ -106,6 +109,7 @@ Polynomial remainder(const Facts& facts, const Polynomial& a, const Polynomial& 
     if (const auto digits = split_digits(facts, rest, *divisor)) {
       return remainder(facts, digits->high, *divisor / digits->unit) * digits->unit + digits->low;
     }
+    // (x % d + c) % b == (x + c) % b, if b divides d.
     const Binary* inner = sole_division(rest, BinaryOp::kFloorMod);
     if (inner && as_int(inner->b).value_or(1) % *divisor == 0) {
       return remainder(facts, Polynomial::of(inner->a) + rest.constant(), b);

@@ -9,7 +9,7 @@ namespace tenloom::arith {
 Polynomial quotient(const Facts& facts, const Polynomial& a, const Polynomial& b);
 Polynomial remainder(const Facts& facts, const Polynomial& a, const Polynomial& b);
 
-/// Undoes a split into digits: `x // d * d + x % d` becomes `x`.
+/// Recombines a quotient and a remainder: `x // d * d + x % d` becomes `x`.
 Polynomial recombine(const Facts& facts, Polynomial p);
 
 }  // namespace tenloom::arith

@@ -1,3 +1,4 @@
+// Evaluates an extent at the hints of its sizes.
 #include "arith/estimate.h"
 
 #include <algorithm>
@@ -13,7 +14,7 @@ namespace tenloom::arith {
 using namespace ir;
 
 int64_t estimate(const Expr& extent) {
-  constexpr int64_t kVast = int64_t{1} << 50;
+  constexpr int64_t kMaxEstimate = int64_t{1} << 50;
   if (const auto value = as_int(extent)) return *value;
   try {
     const Expr guessed = rewrite<Var>(extent, [](const Var& size) {
@@ -21,9 +22,9 @@ int64_t estimate(const Expr& extent) {
                       size.hint > 0 ? std::max(size.hint, kLeastPlannedSize) : kTypicalSize);
     });
     const Interval range = Facts().bounds(guessed);
-    return std::clamp<int64_t>(range.is_point() ? range.lo : kTypicalSize, 1, kVast);
+    return std::clamp<int64_t>(range.is_point() ? range.lo : kTypicalSize, 1, kMaxEstimate);
   } catch (const Error&) {
-    return kVast;  // A product of many guesses overflows.
+    return kMaxEstimate;  // A product of many guesses overflows.
   }
 }
 

@@ -1,4 +1,4 @@
-// Sizes to plan for.
+// Estimates of symbolic extents, for making plans before the sizes are known.
 #pragma once
 
 #include "ir/nodes.h"
@@ -7,7 +7,7 @@ namespace tenloom::arith {
 
 /// An extent's value, with its hint or a typical number for each size that is not yet known.
 int64_t estimate(const ir::Expr& extent);
-/// The product of their estimates.
+/// The product of the estimates of `extents`.
 double volume(const ir::Exprs& extents);
 
 }  // namespace tenloom::arith

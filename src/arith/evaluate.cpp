@@ -1,3 +1,4 @@
+// An interpreter for scalar expressions, on top of the builders' constant folding.
 #include "arith/evaluate.h"
 
 #include <algorithm>

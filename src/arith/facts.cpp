@@ -1,3 +1,4 @@
+// Records assumptions, and computes bounds by interval arithmetic. Proofs are in prover.cpp.
 #include "arith/facts.h"
 
 #include <algorithm>
@@ -15,9 +16,10 @@ namespace {
 
 // No tensor has an extent beyond this, and sums of a few such sizes stay finite.
 constexpr int64_t kMaxSize = int64_t{1} << 60;
-// The bounds of larger data are seldom worth their cost.
+// Bounding a data expression of more nodes than this is seldom worth its cost.
 constexpr uint32_t kMaxBoundedSize = 500;
-// A value is given a name when it is too large to reason with.
+// The most nodes in a bound value that is remembered as an equation. A larger value was given a
+// name because it is too large to reason with.
 constexpr uint32_t kMaxRememberedSize = 12;
 
 }  // namespace
@@ -29,8 +31,8 @@ Facts::Scope::~Scope() {
 }
 
 void Facts::assume_range(const VarRef& var, const Expr& extent) {
-  // The variable of a loop that may be empty is never known to be zero: the reads that use it
-  // would then seem free to leave the loop, and would run.
+  // The variable of a loop that may be empty must not be known to be zero. The loads that use it
+  // would then look loop-invariant, and be hoisted to where they run even if the loop does not.
   const Interval count = bounds(extent);
   const int64_t last = (count - Interval::point(1)).hi;
   ranges_.push_back({var, {0, std::max<int64_t>(last, count.lo > 0 ? 0 : 1)}});
@@ -59,6 +61,7 @@ void Facts::assume(const Expr& condition, bool holds) {
     assume(both->b, holds);
   } else if (const Call* lazy = as_call(condition, Intrinsic::kIfThenElse);
              lazy && is_int(lazy->args[holds ? 2 : 1], holds ? 0 : 1)) {
+    // This is a short-circuit `and` that holds, or a short-circuit `or` that does not.
     assume(lazy->args[0], holds);
     assume(lazy->args[holds ? 1 : 2], holds);
   } else if (condition->is_volatile) {
@@ -67,11 +70,12 @@ void Facts::assume(const Expr& condition, bool holds) {
     assume_non_negative(holds ? *slack : *slack * -1 - 1);
   } else {
     truths_.emplace_back(condition, holds);
-    const Binary* test = as_binary(condition, holds ? BinaryOp::kEq : BinaryOp::kNe);
-    const Binary* gap = as_binary(condition, holds ? BinaryOp::kNe : BinaryOp::kEq);
-    if (test && test->a->dtype == kIndex) assume(le(test->a, test->b) & le(test->b, test->a));
-    if (!gap || gap->a->dtype != kIndex) return;
-    const Polynomial difference = Polynomial::of(gap->a) - Polynomial::of(gap->b);
+    const Binary* equal = as_binary(condition, holds ? BinaryOp::kEq : BinaryOp::kNe);
+    const Binary* unequal = as_binary(condition, holds ? BinaryOp::kNe : BinaryOp::kEq);
+    if (equal && equal->a->dtype == kIndex) assume(le(equal->a, equal->b) & le(equal->b, equal->a));
+    if (!unequal || unequal->a->dtype != kIndex) return;
+    // With a != b, a known a >= b becomes a > b.
+    const Polynomial difference = Polynomial::of(unequal->a) - Polynomial::of(unequal->b);
     for (const Polynomial& side : {difference, difference * -1}) {
       if (proves_non_negative(side)) assume_non_negative(side - 1);
     }
@@ -87,7 +91,7 @@ void Facts::assume_non_negative(const Polynomial& slack) {
     ranges_.push_back({negated, {INT64_MIN, p.constant()}});
   }
   inequalities_.push_back(p);
-  // If only one product can make up for the rest, none of its factors is zero.
+  // If p is negative without some term, that term is positive, and so none of its factors is zero.
   for (const Polynomial::Term& term : p.terms()) {
     if (term.coefficient < 0 || bounds(p - Polynomial::term(term)).hi >= 0) continue;
     const bool is_alone = term.factors.size() == 1;

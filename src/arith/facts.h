@@ -1,3 +1,4 @@
+// The context of the prover and the simplifier: known ranges, inequalities and conditions.
 #pragma once
 
 #include <vector>
@@ -12,7 +13,7 @@ namespace tenloom::arith {
 /// that reads memory is remembered, since a store may change it.
 class Facts {
  public:
-  /// Forgets, when it ends, all that was learnt during its life.
+  /// On destruction, forgets every fact that was assumed during its lifetime.
   class Scope {
    public:
     explicit Scope(Facts& facts)
@@ -31,17 +32,17 @@ class Facts {
     size_t truths_;
   };
 
-  /// `0 <= var < extent`.
+  /// Assumes `0 <= var < extent`.
   void assume_range(const ir::VarRef& var, const ir::Expr& extent);
   void assume_ranges(const ir::Loops& loops);
   void assume_equal(const ir::VarRef& var, const ir::Expr& value);
   void assume(const ir::Expr& condition, bool holds = true);
 
-  /// For an integer or a bool. Of a vector, it covers every lane.
+  /// The bounds of an integer or a bool. Those of a vector cover every lane.
   Interval bounds(const ir::Expr& e) const;
   Interval bounds(const Polynomial& p) const;
   bool proves_non_negative(const Polynomial& p) const;
-  /// The value of a condition that was assumed as it stands.
+  /// The truth value of `condition`, if that very expression was assumed.
   std::optional<bool> recall(const ir::Expr& condition) const;
 
  private:

@@ -1,3 +1,4 @@
+// Bounds each subscript by a symbolic interval, by relaxing the loop variables in it.
 #include "arith/hull.h"
 
 #include <optional>
@@ -11,23 +12,24 @@ using namespace ir;
 
 namespace {
 
-// A wider bound says more about a dtype than about the subscript.
+// A constant bound wider than this comes from the range of a dtype, and not from the subscript.
 constexpr int64_t kMaxConstantWidth = 1 << 12;
 
-/// From `least` to `least + width`.
+/// The symbolic interval from `least` to `least + width`, both included.
 struct Span {
   Polynomial least;
   Polynomial width;
 };
 using MaybeSpan = std::optional<Span>;
 
-/// Whether it is the same throughout a call.
+/// Whether `p` uses only sizes, and so has one value throughout a call.
 bool is_fixed(const Polynomial& p) {
   bool fixed = true;
   for_each<Var>(p.to_expr(), [&](const Var& var) { fixed &= var.is_size; });
   return fixed;
 }
 
+/// Computes the Span of an index over all iterations of some loops.
 class Relaxer {
  public:
   Relaxer(const Loops& loops, Facts& facts) : loops_(loops), facts_(facts) {}
@@ -129,7 +131,7 @@ class Relaxer {
   Facts& facts_;
 };
 
-/// The loops of an access, without the last iterations that its guards never let through.
+/// The loops of an access, shortened by the trailing iterations that its guards always exclude.
 Loops reached_loops(const Access& access, Facts& facts) {
   Loops loops = access.loops;
   const Facts::Scope scope(facts);

@@ -1,4 +1,4 @@
-// Boxes that hold at least what some accesses touch.
+// Region analysis: a bounding box, or *hull*, of the elements that some accesses touch.
 #pragma once
 
 #include "arith/accesses.h"
@@ -10,12 +10,15 @@ struct Box {
   ir::Exprs extents;
 };
 
-/// A box around the accesses while their loops run and all else stays fixed. Its extents are
-/// constants wherever they can be, and so it may reach outside `shape`. Where nothing less than a
-/// whole dimension of `shape` is known to do, it takes that. `facts` hold outside the accesses.
+/// A box around the accesses, over all iterations of their loops, with all other variables fixed.
+/// Its extents are constants wherever possible, so it may reach outside `shape`. A dimension with
+/// no provably smaller bound is taken whole from `shape`. `facts` hold outside the accesses.
 Box hull_of(const Accesses& accesses, const ir::Exprs& shape, Facts& facts);
 
-/// `s` on `part`, whose first element is the one of `whole` at `origin`.
+/// Redirects the accesses in `s` from `whole` to `part`, a buffer for the box that starts at
+/// `origin`.
+///
+///     whole[i]   ->   part[i - origin]
 ir::Stmt on_part(const ir::Stmt& s, const ir::BufferRef& whole, const ir::BufferRef& part,
                  const ir::Exprs& origin);
 

@@ -1,3 +1,4 @@
+// Inverts quasi-affine subscripts by changes of variables.
 #include "arith/image.h"
 
 #include <algorithm>
@@ -12,14 +13,15 @@ using namespace ir;
 
 namespace {
 
-/// With its sums and products in normal form, and its divisions as they were written.
+/// `e` with its sums and products in normal form, and its divisions as they were written.
 Expr expanded(const Expr& e) {
   return rewrite<Binary>(e, [](const Binary& op) {
     return op.dtype == kIndex && op.op <= BinaryOp::kMul ? Polynomial::of(&op).to_expr() : nullptr;
   });
 }
 
-/// Changes variables, keeping the set of points, until each index follows at most one counter.
+/// Changes variables, keeping the set of points, until each index depends on at most one *counter*.
+/// The counters are the current induction variables, and start as the loops.
 class Unwinder {
  public:
   Unwinder(Exprs indices, const Loops& loops, Exprs guards, Facts& facts)
@@ -46,6 +48,9 @@ class Unwinder {
   }
 
  private:
+  /// When `unsplit` may merge two counters: if both the indices and the guards use them only as
+  /// `outer * extent + inner`; if the indices do; or if the indices do with a stride that may
+  /// exceed the inner extent.
   enum class Merge : uint8_t { kWithGuards, kIndicesAlone, kWithGaps };
 
   bool proves(const Expr& condition) const { return can_prove(condition, facts_); }
@@ -72,6 +77,7 @@ class Unwinder {
     if (!proves(guard)) guards_.push_back(guard);
   }
 
+  /// Replaces a counter of extent 1 by zero.
   bool drop_unit() {
     const auto unit =
         std::ranges::find_if(counters_, [](const Loop& c) { return is_int(c.extent, 1); });
@@ -80,7 +86,8 @@ class Unwinder {
     return true;
   }
 
-  /// A limit on one counter becomes its extent.
+  /// Turns a guard `counter < limit` into the counter's extent, or drops it if that extent implies
+  /// it.
   bool absorb_guard() {
     for (auto guard = guards_.begin(); guard != guards_.end(); ++guard) {
       const auto slack = slack_of(*guard);
@@ -100,7 +107,8 @@ class Unwinder {
     return false;
   }
 
-  /// How many steps of `inner` one of `outer` is worth, in the first index that is linear in both.
+  /// The stride of `outer` divided by that of `inner`, in the first index that is linear in both
+  /// and uses `inner`. Null if that is not an exact and loop-invariant quotient.
   Expr ratio(const VarRef& outer, const VarRef& inner) const {
     for (const Expr& index : indices_) {
       const auto a = Polynomial::of(index).linear_in(outer);
@@ -188,6 +196,7 @@ class Unwinder {
     return false;
   }
 
+  /// Solves each index, which by now should be `slope * counter + first`, for its counter.
   Image read_off() {
     Image image;
     image.is_exact = true;
@@ -211,10 +220,8 @@ class Unwinder {
       const Expr step = rises ? slope : 0 - slope;
       origin = rises ? first : first + (inside[0].extent - 1) * slope;
       extent = simplify((inside[0].extent - 1) * step + 1, facts_);
-      const bool is_new =
-          solved
-              .try_emplace(inside[0].var, (rises ? coordinate - first : first - coordinate) / step)
-              .second;
+      const Expr distance = rises ? coordinate - first : first - coordinate;
+      const bool is_new = solved.try_emplace(inside[0].var, distance / step).second;
       if (!is_new || !is_int(step, 1))
         image.conditions.push_back(eq(substitute(index, solved), coordinate));
       std::erase_if(unsolved, [&](const Loop& counter) { return counter.var == inside[0].var; });
@@ -261,7 +268,8 @@ Expr Image::iteration(const VarRef& loop, const Exprs& point) const {
   return found == iterations.end() ? nullptr : at(downcast<ExprNode>(found->second), point);
 }
 
-// The simplifier finds tighter boxes, but may hide how a loop was fused.
+// Tries both the simplified and the original indices, and keeps the better image. Simplifying finds
+// tighter boxes, but may hide how a loop was fused.
 Image image_of(const Exprs& indices, const Loops& loops, const Exprs& guards, Facts& facts) {
   Exprs simple_indices;
   Exprs simple_guards;

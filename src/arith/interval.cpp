@@ -1,3 +1,4 @@
+// The interval operations, computed in 128 bits so that they saturate instead of overflowing.
 #include "arith/interval.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Interval arithmetic on constant integer bounds.
 #pragma once
 
 #include <cstdint>
@@ -17,14 +18,14 @@ struct Interval {
   bool has_lo() const { return lo != INT64_MIN; }
   bool has_hi() const { return hi != INT64_MAX; }
   bool is_point() const { return lo == hi; }
-  /// Whether every value is one of `dtype`'s.
+  /// Whether the interval is finite, and `dtype` can represent every value in it.
   bool fits(DType dtype) const;
 };
 
 Interval operator+(Interval a, Interval b);
 Interval operator-(Interval a, Interval b);
 Interval operator*(Interval a, Interval b);
-/// These two give zero for a zero divisor.
+/// Floor division and its remainder. Both give zero for a zero divisor, as the IR's operators do.
 Interval floor_quotient(Interval a, Interval b);
 Interval floor_remainder(Interval a, Interval b);
 Interval hull(Interval a, Interval b);

@@ -1,3 +1,4 @@
+// Polynomial arithmetic, and conversion from and to expressions.
 #include "arith/polynomial.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Polynomials over atoms, which are the normal form of index expressions.
 #pragma once
 
 #include <optional>
@@ -33,16 +34,17 @@ class Polynomial {
   ir::Expr sole_atom() const;
 
   bool has_atom(const ir::Expr& atom) const;
-  /// As `slope * atom + rest`, unless `atom` appears squared.
+  /// The polynomial as `slope * atom + rest`, or nullopt if `atom` has a higher power.
   std::optional<Linear> linear_in_atom(const ir::Expr& atom) const;
-  /// Likewise, and also not if another atom holds `var`.
+  /// Like linear_in_atom, but also nullopt if `var` appears inside another atom, as in `var // 2`.
   std::optional<Linear> linear_in(const ir::VarRef& var) const;
-  /// Likewise, for a constant slope. The step is zero if there is none.
+  /// Like linear_in, for a constant slope. The step is zero if there is no such slope.
   Stepping stepping(const ir::VarRef& var) const;
-  /// As `quotient * divisor + remainder`, with every term that the divisor's leading term divides
-  /// moved into the quotient.
+  /// The polynomial as `quotient * divisor + remainder`, with every term that the divisor's leading
+  /// term divides moved into the quotient.
   Division divide(const Polynomial& divisor) const;
-  /// A smaller polynomial that is non-negative at exactly the same integer points.
+  /// The polynomial divided by the GCD of its coefficients, with the constant rounded down. It is
+  /// non-negative at exactly the same integer points.
   Polynomial tightened() const;
 
   /// These throw if a coefficient overflows.
@@ -73,13 +75,14 @@ struct Polynomial::Division {
   Polynomial remainder;
 };
 
-/// For `a < b` or `a <= b` on indices: what is non-negative exactly where it holds.
+/// The *slack* of `a < b` or `a <= b` on indices: the polynomial that is non-negative exactly where
+/// the comparison holds. Any other condition gives nullopt.
 std::optional<Polynomial> slack_of(const ir::Expr& condition);
 
-/// How that moves with `var`. The step is zero for any other condition.
+/// The slack of `condition` as `step * var + rest`. The step is zero if it has no such form.
 Polynomial::Stepping slack_along(const ir::Expr& condition, const ir::VarRef& var);
 
-/// The condition that `slack` is non-negative, as it reads best.
+/// The comparison `slack >= 0`, with each term on the side where its coefficient is positive.
 ir::Expr non_negative(const Polynomial& slack);
 
 }  // namespace tenloom::arith

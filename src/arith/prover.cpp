@@ -19,7 +19,7 @@ class Facts::Prover {
     const Polynomial p = goal.tightened();
     const Interval range = facts_.bounds(p);
     if (range.lo >= 0) return true;
-    if (range.hi < 0 || --fuel_ < 0 || !is_moderate(p)) return false;
+    if (range.hi < 0 || --fuel_ < 0 || !is_small(p)) return false;
 
     const Expr pivot = innermost_atom(p);
     const auto parts = p.linear_in_atom(pivot);
@@ -28,11 +28,11 @@ class Facts::Prover {
     if (slope.lo < 0 && slope.hi > 0) return false;
     const int64_t sign = slope.lo >= 0 ? 1 : -1;
 
-    // Subtracts the multiple of a known inequality that cancels the pivot.
+    // A Fourier-Motzkin step: subtracts the multiple of a known inequality that cancels the pivot.
     const auto follows_from = [&](const Polynomial& known) {
       if (!known.has_atom(pivot)) return false;
       const auto line = known.linear_in_atom(pivot);
-      if (!line || !is_moderate(known)) return false;
+      if (!line || !is_small(known)) return false;
       if (line->slope == parts->slope) return prove(parts->rest - line->rest);
       const int64_t step = line->slope.as_constant().value_or(0) * sign;
       return step > 0 && prove(parts->rest * step - parts->slope * sign * line->rest);
@@ -41,7 +41,7 @@ class Facts::Prover {
     if (std::ranges::any_of(consequences_of(pivot), follows_from)) return true;
 
     const auto holds_at = [&](const Polynomial& value) {
-      return is_moderate(value) && prove(parts->slope * value + parts->rest);
+      return is_small(value) && prove(parts->slope * value + parts->rest);
     };
     if (const Binary* either = as_binary(pivot, sign > 0 ? BinaryOp::kMin : BinaryOp::kMax)) {
       if (holds_at(Polynomial::of(either->a)) && holds_at(Polynomial::of(either->b))) return true;
@@ -50,19 +50,19 @@ class Facts::Prover {
     if (ratio && parts->slope.as_constant() == -1 && facts_.bounds(ratio->b).lo > 0) {
       const Polynomial a = Polynomial::of(ratio->a);
       const Polynomial b = Polynomial::of(ratio->b);
-      if (is_moderate(a) && is_moderate(b) && prove((parts->rest + 1) * b - 1 - a)) return true;
+      if (is_small(a) && is_small(b) && prove((parts->rest + 1) * b - 1 - a)) return true;
     }
     const Interval extent = facts_.bounds(pivot);
     return holds_at(sign > 0 ? extent.lo : extent.hi);
   }
 
  private:
-  /// Small enough that combining two such polynomials cannot overflow.
-  static bool is_moderate(const Polynomial& p) {
+  /// Whether `p` is small enough that combining two such polynomials cannot overflow.
+  static bool is_small(const Polynomial& p) {
     constexpr int64_t kLimit = int64_t{1} << 28;
-    const auto small = [](int64_t value) { return value > -kLimit && value < kLimit; };
-    return small(p.constant()) && p.terms().size() <= 16 &&
-           std::ranges::all_of(p.terms(), [&](auto& term) { return small(term.coefficient); });
+    const auto in_limit = [](int64_t value) { return value > -kLimit && value < kLimit; };
+    return in_limit(p.constant()) && p.terms().size() <= 16 &&
+           std::ranges::all_of(p.terms(), [&](auto& term) { return in_limit(term.coefficient); });
   }
 
   bool follows_from_assumptions(FunctionRef<bool(const Polynomial&)> follows_from) {
@@ -76,7 +76,7 @@ class Facts::Prover {
     return false;
   }
 
-  /// What the operator of an atom says about it.
+  /// The polynomials that an atom's operator makes non-negative, such as `a - min(a, b)`.
   std::vector<Polynomial> consequences_of(const Expr& atom) const {
     const auto* op = atom.as<Binary>();
     if (!op) return {};
@@ -85,13 +85,14 @@ class Facts::Prover {
     const Polynomial b = Polynomial::of(op->b);
     if (op->op == BinaryOp::kMin) return {a - self, b - self};
     if (op->op == BinaryOp::kMax) return {self - a, self - b};
-    if (facts_.bounds(b).lo <= 0 || !is_moderate(a) || !is_moderate(b)) return {};
+    if (facts_.bounds(b).lo <= 0 || !is_small(a) || !is_small(b)) return {};
     if (op->op == BinaryOp::kFloorMod) return {b - 1 - self};
     if (op->op == BinaryOp::kFloorDiv) return {a - self * b, self * b + b - 1 - a};
     return {};
   }
 
-  /// An atom comes after the variables in it, and those in the order of their scopes.
+  /// The atom to eliminate first: the one with the innermost variable. Among those it is the
+  /// largest, so that `i // 4` is eliminated before `i`.
   Expr innermost_atom(const Polynomial& p) const {
     Expr best;
     std::pair<int64_t, uint32_t> best_rank{-2, 0};
@@ -99,7 +100,10 @@ class Facts::Prover {
       for (const Expr& atom : term.factors) {
         std::pair<int64_t, uint32_t> rank{-1, atom->size};
         for_each<Var>(atom, [&](const Var& var) { rank.first = std::max(rank.first, level(var)); });
-        if (rank > best_rank) std::tie(best, best_rank) = std::tie(atom, rank);
+        if (rank > best_rank) {
+          best = atom;
+          best_rank = rank;
+        }
       }
     }
     return best;

@@ -1,3 +1,4 @@
+// The table of rewrite rules, and their pattern matcher.
 #include "arith/rules.h"
 
 #include <algorithm>
@@ -63,7 +64,7 @@ std::vector<Rule> build_rules(DType dtype) {
       {logical_not(lt(x, y)), le(y, x)},
       {logical_not(le(x, y)), lt(y, x)},
   });
-  // These survive wrapping.
+  // These hold even when integers wrap.
   if (dtype.is_integer()) add({
       {x * zero, zero},
       {x - x, zero},
@@ -77,8 +78,7 @@ std::vector<Rule> build_rules(DType dtype) {
       {min(min(x, c0), c1), min(x, min(c0, c1))},
       {max(max(x, c0), c1), max(x, max(c0, c1))},
   });
-  // clang-format on
-  // On indices, the builders have folded a few of them already.
+  // On indices, the builders have already folded a few of the patterns to a leaf.
   std::erase_if(rules, [](const Rule& rule) { return rule.pattern->size == 1; });
   return rules;
 }
@@ -102,7 +102,7 @@ bool match(const Expr& pattern, const Expr& e, Substitution& bound) {
   return same(pattern, e);
 }
 
-/// Through the builders, so that constants fold.
+/// Fills in a replacement through the builders, so that constants fold.
 Expr instantiate(const Expr& replacement, const Substitution& bound) {
   const auto fill = [&](const Expr& part) { return instantiate(part, bound); };
   if (replacement.as<Var>()) return downcast<ExprNode>(bound.at(replacement));

@@ -7,7 +7,8 @@
 
 namespace tenloom::arith {
 
-/// Every variable is a wildcard. One whose name starts with 'c' matches only constants.
+/// A rewrite rule. Every variable in it is a wildcard, and one whose name starts with 'c' matches
+/// only constants.
 struct Rule {
   ir::Expr pattern;
   ir::Expr replacement;
@@ -16,7 +17,7 @@ struct Rule {
 /// The rules whose operands have this scalar dtype.
 const std::vector<Rule>& rules_for(DType dtype);
 
-/// What the first rule that matches makes of `e`, or null.
+/// `e` rewritten by the first rule that matches it, or null if none does.
 ir::Expr apply_rules(const ir::Expr& e);
 
 }  // namespace tenloom::arith

@@ -1,3 +1,4 @@
+// Assumes each loop's range, binding and condition on the way down, and forgets it on the way up.
 #include "arith/scoped_rewriter.h"
 
 #include <utility>
@@ -9,16 +10,16 @@ namespace tenloom::arith {
 using namespace ir;
 
 /// Restores what the rewriter knows when it leaves a node.
-class ScopedRewriter::Place {
+class ScopedRewriter::NodeScope {
  public:
-  explicit Place(ScopedRewriter& owner)
+  explicit NodeScope(ScopedRewriter& owner)
       : owner_(owner),
         scope_(owner.facts_),
         guards_(owner.guards_),
         ranges_(owner.ranges_.size()) {}
-  Place(const Place&) = delete;
-  Place& operator=(const Place&) = delete;
-  ~Place() {
+  NodeScope(const NodeScope&) = delete;
+  NodeScope& operator=(const NodeScope&) = delete;
+  ~NodeScope() {
     owner_.guards_ = guards_;
     owner_.ranges_.resize(ranges_);
   }
@@ -41,15 +42,15 @@ class ScopedRewriter::Place {
 };
 
 Expr ScopedRewriter::expr_where(const Expr& condition, bool holds, const Expr& e) {
-  Place place(*this);
-  place.guard(condition, holds);
+  NodeScope scope(*this);
+  scope.guard(condition, holds);
   return expr(e);
 }
 
 Stmt ScopedRewriter::stmt_where(const Expr& condition, bool holds, const Stmt& s) {
   if (!s || is_int(condition, holds ? 0 : 1)) return nullptr;
-  Place place(*this);
-  place.guard(condition, holds);
+  NodeScope scope(*this);
+  scope.guard(condition, holds);
   return stmt(s);
 }
 
@@ -62,7 +63,7 @@ Expr ScopedRewriter::expr(const Expr& e) {
   }
   if (const auto* binding = e.as<Let>()) {
     const Expr value = expr(binding->value);
-    const Place place(*this);
+    const NodeScope scope(*this);
     facts_.assume_equal(binding->var, as_fact(value));
     return let(binding->var, value, expr(binding->body));
   }
@@ -70,11 +71,11 @@ Expr ScopedRewriter::expr(const Expr& e) {
 }
 
 Stmt ScopedRewriter::stmt(const Stmt& s) {
-  Place place(*this);
+  NodeScope scope(*this);
   if (const auto* loop = s.as<For>()) {
     const Expr extent = expr(loop->extent);
     if (as_int(extent).value_or(1) <= 0 && !contains<Block>(s)) return sequence({});
-    place.range(loop->var, extent);
+    scope.range(loop->var, extent);
     return make<For>(loop->var, extent, loop->mode, stmt(loop->body), loop->attributes);
   }
   if (const auto* binding = s.as<Bind>()) {
@@ -96,26 +97,27 @@ Stmt ScopedRewriter::block(const Block& block) {
     for (Expr& binding : b.bindings) binding = expr(binding);
     b.predicate = expr(b.predicate);
     if (b.init) b.init = init_of(block);
-    Place place(*this);
-    place.guard(b.predicate, true);
+    NodeScope scope(*this);
+    scope.guard(b.predicate, true);
     for (AxisRef& axis : b.axes) {
       axis = children(axis);
-      place.range(axis->var, axis->extent);
+      scope.range(axis->var, axis->extent);
     }
     b.body = stmt(b.body);
   });
 }
 
-// It also runs when the loops around it are empty, so what they imply does not hold for it.
+// An init also runs when the reduction loops around it are empty, so the facts that the enclosing
+// loops imply are set aside for it.
 Stmt ScopedRewriter::init_of(const Block& block) {
   Facts inside = std::exchange(facts_, Facts());
   auto loops = std::exchange(ranges_, {});
   Stmt init;
   {
-    Place place(*this);
-    place.guard(block.predicate, true);
+    NodeScope scope(*this);
+    scope.guard(block.predicate, true);
     for (const AxisRef& axis : block.axes) {
-      if (axis->role == AxisKind::kSpatial) place.range(axis->var, axis->extent);
+      if (axis->role == AxisKind::kSpatial) scope.range(axis->var, axis->extent);
     }
     init = stmt(block.init);
   }

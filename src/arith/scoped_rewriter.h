@@ -1,3 +1,4 @@
+// The base of passes that need to know the facts at each node.
 #pragma once
 
 #include "arith/facts.h"
@@ -16,16 +17,16 @@ class ScopedRewriter : public ir::Rewriter {
  protected:
   Facts& facts() const { return facts_; }
 
-  /// Under how many conditions the current node is reached.
+  /// The number of conditions that guard the current node.
   int guard_count() const { return guards_; }
   /// The loops and block axes around the current node, with their extents.
   const std::vector<std::pair<ir::VarRef, ir::Expr>>& ranges() const { return ranges_; }
 
-  /// The form in which a condition or an extent is learnt.
+  /// Lets a subclass normalise a condition, an extent or a bound value before it is assumed.
   virtual ir::Expr as_fact(const ir::Expr& e) { return e; }
 
  private:
-  class Place;
+  class NodeScope;
 
   ir::Expr expr_where(const ir::Expr& condition, bool holds, const ir::Expr& e);
   ir::Stmt stmt_where(const ir::Expr& condition, bool holds, const ir::Stmt& s);

@@ -1,3 +1,4 @@
+// Simplifies indices through polynomials and the prover, and data through the rewrite rules.
 #include "arith/simplify.h"
 
 #include "arith/division.h"
@@ -26,7 +27,7 @@ class Simplifier final : public ScopedRewriter {
     Stmt result = ScopedRewriter::stmt(s);
     if (const auto* steps = result.as<Seq>()) return sequence(steps->seq);
     if (const auto* loop = result.as<For>()) {
-      // The variable of a single iteration has already become zero.
+      // In a loop of one iteration, the variable has already been simplified to zero.
       const bool is_single = is_int(loop->extent, 1) && !contains<Block>(result);
       if (is_single || is_empty(loop->body)) return loop->body;
     }
@@ -68,14 +69,14 @@ class Simplifier final : public ScopedRewriter {
     if ((op == kShiftLeft || op == kShiftRight) && number >= 0 && number < 62) {
       return operation(op == kShiftLeft ? kMul : kFloorDiv, a, int64_t{1} << number);
     }
-    if (op == kAnd && number >= 0 && number < INT64_MAX && (number & (number + 1)) == 0) {
-      return remainder(facts(), a, number + 1);
-    }
+    const bool is_low_mask = number >= 0 && number < INT64_MAX && (number & (number + 1)) == 0;
+    if (op == kAnd && is_low_mask) return remainder(facts(), a, number + 1);
     return atom(by_rules(op, a.to_expr(), b.to_expr()));
   }
 
   bool holds(const Polynomial& slack) const { return facts().proves_non_negative(slack); }
 
+  /// Simplifies the comparison `op(a, b)` of two indices, given `gap = b - a`.
   Expr compare_indices(BinaryOp op, const Polynomial& gap) {
     if (op == BinaryOp::kLt) return compare_indices(BinaryOp::kLe, gap - 1);
     const bool at_most = holds(gap);

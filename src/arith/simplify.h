@@ -1,3 +1,4 @@
+// The simplifier, and proofs by simplification.
 #pragma once
 
 #include "arith/facts.h"
@@ -11,7 +12,8 @@ namespace tenloom::arith {
 ir::Expr simplify(const ir::Expr& e, Facts& facts);
 ir::Expr simplify(const ir::Expr& e);
 
-/// Also drops branches that are never taken, and loops of one iteration or none.
+/// Simplifies each expression in `s`. Also drops branches that are never taken, and loops of one
+/// iteration or none.
 ir::Stmt simplify(const ir::Stmt& s, Facts& facts);
 ir::Stmt simplify(const ir::Stmt& s);
 
