@@ -1,3 +1,4 @@
+// Tests a reducer's associativity and commutativity on random operands.
 #include "schedule/algebra.h"
 
 #include <algorithm>
@@ -30,7 +31,7 @@ class Trials {
     }
   }
 
-  /// Starts a trial, in which what the reducer reads beside its operands has new values.
+  /// Starts a new trial. What the reducer reads other than its operands gets new values.
   void next() {
     inputs_.clear();
     largest_ = 0;
@@ -43,7 +44,8 @@ class Trials {
       const auto is_in = [&](const Expr& e) {
         return uses(e, reducer_.lhs[i]) || uses(e, reducer_.rhs[i]);
       };
-      // Weights and counts are positive, and so are positions, where -1 stands for none.
+      // An operand stays positive if it appears in a divisor, as a weight or a count does, or if
+      // its identity is -1, as the position in an argmax has.
       const bool is_positive =
           std::ranges::any_of(divisors_, is_in) || is_int(reducer_.identity[i], -1);
       values.push_back(number(reducer_.rhs[i]->dtype, is_wide_ && !is_positive));
@@ -61,7 +63,8 @@ class Trials {
     });
   }
 
-  /// Up to rounding. An overflow of a large sample says nothing about the order.
+  /// Whether two results are equal up to rounding. Overflow in a wide trial counts as agreement,
+  /// since it says nothing about the order.
   bool agree(const Exprs& first, const Exprs& second) const {
     return std::ranges::equal(first, second, [this](const Expr& a, const Expr& b) {
       if (!is_constant(a) || !is_constant(b)) return false;
@@ -103,7 +106,8 @@ class Trials {
   std::minstd_rand random_;
   std::unordered_map<Expr, Expr> inputs_;
   double largest_ = 0;
-  bool is_wide_ = false;  // Every other trial keeps to a few positive numbers, for many ties.
+  /// Trials alternate between a wide range, and a few small positive numbers that give many ties.
+  bool is_wide_ = false;
 };
 
 }  // namespace
@@ -113,15 +117,16 @@ Algebra algebra_of(const Reducer& reducer) {
   constexpr int kTrials = 300;
   Trials trials(reducer);
   const auto f = [&](const Exprs& a, const Exprs& b) { return trials.combined(a, b); };
-  const Exprs& none = reducer.identity;
+  const Exprs& identity = reducer.identity;
   Algebra algebra = Algebra::kCommutative;
   for (int trial = 0; trial < kTrials; ++trial) {
     trials.next();
-    const Exprs start = f(none, trials.sample());
+    const Exprs start = f(identity, trials.sample());
     const Exprs a = trials.sample();
     const Exprs b = trials.sample();
     const Exprs in_order = f(f(start, a), b);
-    if (!trials.agree(in_order, f(start, f(f(none, a), b))) || !trials.agree(start, f(start, none)))
+    const Exprs regrouped = f(start, f(f(identity, a), b));
+    if (!trials.agree(in_order, regrouped) || !trials.agree(start, f(start, identity)))
       return Algebra::kOrdered;
     if (!trials.agree(in_order, f(f(start, b), a))) algebra = Algebra::kAssociative;
   }

@@ -17,7 +17,8 @@ using namespace ir;
 
 namespace {
 
-/// `body` with `part` before the first statement that uses one of the buffers, or after the last.
+/// `body` with `part` inserted: if `before`, ahead of the first statement that uses one of the
+/// buffers, and otherwise at the end.
 Stmt inserted(const Stmt& body, const Stmt& part, const Buffers& buffers, bool before) {
   const auto* scope = body.as<Allocate>();
   Stmts parts = statements_of(scope ? scope->body : body);
@@ -36,24 +37,23 @@ std::string name_of_reader(const arith::Access& read) {
 }
 
 /// The consumer's points that can run once the producer has written one tile of a buffer.
-struct Ready {
+struct ReadyTile {
   arith::Box box;
   Expr condition;  // In terms of the consumer's `points`.
 
-  bool operator==(const Ready& other) const {
+  bool operator==(const ReadyTile& other) const {
     return same(box.origin, other.box.origin) && same(box.extents, other.box.extents) &&
            same(condition, other.condition);
   }
 };
 
-Ready tile_after(const Definition& consumer, const Following& move, const BufferRef& buffer,
+ReadyTile tile_after(const Definition& consumer, const ConsumerMove& move, const BufferRef& buffer,
                  const Stmts& place) {
   constexpr std::string_view kStep = "reverse_compute_at";
   const std::string& name = consumer.block().name;
-  // A tile is ready in the last iteration of these.
+  // A tile is complete only in the last iteration of these loops.
   const Loops revisiting = move.revisiting(buffer);
-  Loops tiling = move.loops;
-  std::erase_if(tiling, [&](const Loop& loop) { return has(vars_of(revisiting), loop.var); });
+  const Loops tiling = loops_other_than(move.loops, revisiting);
   for (const Loop& loop : tiling) {
     if (!uses_any(loop.extent, revisiting)) continue;
     refuse(kStep, "the extent of loop '", loop.var->name, "' changes while '", buffer->name,
@@ -68,8 +68,8 @@ Ready tile_after(const Definition& consumer, const Following& move, const Buffer
   Exprs conditions = written.conditions;
   std::erase_if(conditions, [&](const Expr& condition) { return !is_outer(condition); });
 
-  const arith::Accesses reads = arith::accesses_in(consumer.alone(), buffer);
-  Ready tile{move.domain.box, written.at(all_of(conditions), reads[0].indices)};
+  const arith::Accesses reads = arith::accesses_in(consumer.standalone(), buffer);
+  ReadyTile tile{move.domain.box, written.at(all_of(conditions), reads[0].indices)};
   for (const Loop& loop : revisiting)
     tile.condition = tile.condition & le(loop.extent - 1, loop.var);
   std::vector<bool> is_tiled;
@@ -90,8 +90,9 @@ Ready tile_after(const Definition& consumer, const Following& move, const Buffer
              "' writes: choose an outer loop, or compute_at its producer instead");
     }
     taken.push_back(axis->var);
-    tile.box.origin[axis - consumer.points().begin()] = written.box.origin[d] - index.constant();
-    tile.box.extents[axis - consumer.points().begin()] = written.box.extents[d];
+    const auto position = axis - consumer.points().begin();
+    tile.box.origin[position] = written.box.origin[d] - index.constant();
+    tile.box.extents[position] = written.box.extents[d];
   }
   consumer.require_covered(move, buffer, is_tiled);
   return tile;
@@ -107,12 +108,13 @@ void Schedule::compute_at(const std::string& block, const VarRef& at, bool keep_
   const Stmt body = place.back().as<For>()->body;
   const arith::Accesses readers = producer.readers();
   if (readers.empty()) refuse(kStep, "nothing reads block '", block, "': leave it where it is");
+  // Find how much of the producer's path it keeps. The loops below that are replaced by new ones.
   size_t depth = place.size() + 1;
   for (const BufferRef& buffer : producer.outputs())
     depth = std::min(depth, path_to_allocation(buffer).size());
   depth = std::min(
       depth, shared_depth(producer.path(), place) + (has(producer.path(), place.back()) ? 1 : 0));
-  producer.require_plain_below(producer.path(), depth - 1);
+  producer.require_only_loops_below(producer.path(), depth - 1);
   producer.require_whole_reduction(depth - 1);
   for (const arith::Access& read : readers) {
     if (!read.is_inside(body)) {
@@ -126,15 +128,14 @@ void Schedule::compute_at(const std::string& block, const VarRef& at, bool keep_
       refuse(kStep, "the init of ", name_of_reader(read), " reads block '", block, "' before ",
              describe(at), ": choose a loop outside its reduction");
     }
-    producer.require_same_inputs(
-        {producer.path().begin(), producer.path().begin() + static_cast<ptrdiff_t>(depth)},
-        read.path);
+    producer.require_same_inputs(path_prefix(producer.path(), depth), read.path);
   }
   producer.require_in_scope_at(place, body.as<Allocate>());
 
   remove(block);
   release(producer.outputs());
   const auto loop = find_loop(at);
+  // Shared memory must hold what every thread reads, so the hull also spans the threadIdx loops.
   Loops threads = is_shared || is_shared_scope(producer.outputs()[0]->scope)
                       ? loops_on(std::span(place).subspan(std::min(depth, place.size())))
                       : Loops{};
@@ -149,22 +150,22 @@ void Schedule::compute_at(const std::string& block, const VarRef& at, bool keep_
   }
   arith::Facts facts = facts_inside(place);
   const arith::Box box = arith::hull_of(needed, extents_of(producer.points()), facts);
-  const Stmt nest = with_new_loops(
-      *producer.self_contained(depth - 1), box, [](const Exprs&) { return bool_constant(true); },
-      facts, keep_unit_loops);
+  const auto always = [](const Exprs&) { return bool_constant(true); };
+  const Stmt nest =
+      with_new_loops(*producer.self_contained(depth - 1), box, always, facts, keep_unit_loops);
   replace(loop, with(*loop, [&](For& f) {
             f.body = allocate(producer.outputs(), inserted(f.body, nest, producer.outputs(), true));
           }));
 }
 
-void Schedule::give_last_iterations(const std::string& block, const VarRef& at) {
+void Schedule::ensure_last_iterations(const std::string& block, const VarRef& at) {
   constexpr std::string_view kStep = "reverse_compute_at";
-  const Following move = Definition(*this, kStep, block).follow(path_to(at));
+  const ConsumerMove move = Definition(*this, kStep, block).follow(path_to(at));
   for (const Loop& loop : move.revisiting(move.produced[0])) {
     const Stmts path = path_to(loop.var);
     const For& whole = *path.back().as<For>();
     if ((loop.mode != LoopKind::kSerial && loop.mode != LoopKind::kUnrolled) ||
-        !has_steady_extent(whole)) {
+        !has_invariant_extent(whole)) {
       refuse(kStep, describe(loop.var), " has no last iteration in which '", move.produced[0]->name,
              "' is known to be finished for block '", block, "': choose a loop outside it");
     }
@@ -180,11 +181,11 @@ void Schedule::give_last_iterations(const std::string& block, const VarRef& at) 
 void Schedule::reverse_compute_at(const std::string& block, const VarRef& at,
                                   bool keep_unit_loops) {
   constexpr std::string_view kStep = "reverse_compute_at";
-  give_last_iterations(block, at);
+  ensure_last_iterations(block, at);
   const Definition consumer(*this, kStep, block);
   const Stmts place = path_to(at);
-  const Following move = consumer.follow(place);
-  const Ready tile = tile_after(consumer, move, move.produced[0], place);
+  const ConsumerMove move = consumer.follow(place);
+  const ReadyTile tile = tile_after(consumer, move, move.produced[0], place);
   for (const BufferRef& buffer : std::span(move.produced).subspan(1)) {
     if (tile_after(consumer, move, buffer, place) == tile) continue;
     refuse(kStep, describe(at), " writes different parts of '", move.produced[0]->name, "' and '",

@@ -1,4 +1,5 @@
-// The primitives that introduce a buffer. Its dimensions are loops, so no region is inferred.
+// The primitives that introduce a buffer indexed by loops, which therefore need no region
+// inference.
 #include <algorithm>
 
 #include "arith/simplify.h"
@@ -37,7 +38,7 @@ bool bounds_from_above(const Expr& guard, const VarRef& loop, const arith::Facts
   return line && facts.bounds(line->slope).hi <= 0;
 }
 
-/// `x // c < n` as `x < n * c`, where x depends on the loop, as it does after a fuse.
+/// Rewrites `x // c < n` as `x < n * c` where x depends on `loop`. Fusing loops leaves such guards.
 Expr without_quotients(const Expr& guard, const VarRef& loop) {
   const auto slack = arith::slack_of(guard);
   if (!slack) return guard;
@@ -77,18 +78,18 @@ class Unconditional final : public Rewriter {
 /// Makes the values of a statement safe to compute where `guard` fails.
 class Padder final : public Rewriter {
  public:
-  Padder(const Buffers& made, const Buffers& roomy, VarRef loop, Expr guard, Expr last_valid)
+  Padder(const Buffers& made, const Buffers& in_bounds, VarRef loop, Expr guard, Expr last_valid)
       : made_(made),
-        roomy_(roomy),
+        in_bounds_(in_bounds),
         loop_(std::move(loop)),
         guard_(std::move(guard)),
         last_valid_(std::move(last_valid)) {}
 
   Expr expr(const Expr& e) override {
     const auto* read = e.as<Load>();
-    // Such a buffer has room for the whole loop.
+    // A buffer that `stage` or `accumulate` indexed by this loop has an element for each iteration.
     if (read && has(made_, read->buffer) && has(read->indices, loop_)) return e;
-    if (read && has(roomy_, read->buffer)) return e;
+    if (read && has(in_bounds_, read->buffer)) return e;
     if (last_valid_) return e == loop_ ? min(loop_, last_valid_) : children(e);
     if (e.as<Let>() || as_word_load(e)) return zero_unless_valid(e);
     return read ? zero_unless_valid(e) : children(e);
@@ -111,7 +112,7 @@ class Padder final : public Rewriter {
   }
 
   const Buffers& made_;
-  const Buffers& roomy_;
+  const Buffers& in_bounds_;
   VarRef loop_;
   Expr guard_;
   Expr last_valid_;
@@ -141,6 +142,7 @@ std::string Schedule::stage(const std::string& block, const Expr& value, const V
       dimensions.push_back({loop.var, loop.extent});
       continue;
     }
+    // The producer does not have this loop, so its guards must not use it.
     for (Expr& guard : producer.guards) {
       if (!uses(guard, loop.var)) continue;
       const auto is_shared = [&](const Loop& l) {
@@ -169,7 +171,7 @@ std::string Schedule::stage(const std::string& block, const Expr& value, const V
   const Stmt body = Unconditional(value, staged).stmt(consumer.body);
   if (body == consumer.body)
     refuse("stage", "block '", block, "' does not always evaluate ", value);
-  // Since it is there in any case, its uses under conditions take it too.
+  // Since the value is staged anyway, its conditional uses read the buffer too.
   consumer.body = rewrite<ExprNode>(
       body, [&](const ExprNode& e) { return same(Expr(&e), value) ? staged : nullptr; });
   replace(path.back(), consumer.close());
@@ -229,7 +231,7 @@ std::string Schedule::accumulate(const std::string& block, const VarRef& at,
       stores.push_back(store(partials[i], indices, starts[i]));
     update.init = sequence(stores);
     finish.body = make<Combine>(step->buffers, step->indices, merger, totals);
-    // Only one operator can be applied across the lanes of a vector.
+    // Only a simple operator can be reduced across the lanes of a vector.
     for (Loop& loop : finish.loops) {
       if (!simple_operator(*merger) && finish.reduces(loop.var) &&
           loop.mode == LoopKind::kVectorized)
@@ -246,7 +248,7 @@ std::string Schedule::accumulate(const std::string& block, const VarRef& at,
 }
 
 void Schedule::pad(const std::string& block, const VarRef& loop, Padding padding,
-                   const Buffers& roomy) {
+                   const Buffers& always_in_bounds) {
   Nest padded = nest(block);
   for (const BufferRef& buffer : buffers_written(padded.body)) {
     if (!has(made_, buffer) || padded.reduces(loop)) {
@@ -262,11 +264,11 @@ void Schedule::pad(const std::string& block, const VarRef& loop, Padding padding
       refuse("pad", "the condition ", guard, " of block '", block, "' is no limit on loop '",
              loop->name, "' alone: pad the innermost loop of a split");
     }
-    Padder padder(made_, roomy, loop, guard,
+    Padder padder(made_, always_in_bounds, loop, guard,
                   padding == Padding::kRepeatLast ? rest.to_expr() : nullptr);
     padded.body = padder.stmt(padded.body);
     if (padded.init) padded.init = padder.stmt(padded.init);
-    // The first iteration must still be a real one, which the other guards usually ensure.
+    // The loop's first iteration must still satisfy the guard. The other guards usually imply that.
     const Expr first_is_real = substitute(guard, {{loop, index_constant(0)}});
     guard = bool_constant(true);
     arith::Facts facts = padded.facts();

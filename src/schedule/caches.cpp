@@ -14,11 +14,13 @@ using namespace ir;
 
 namespace {
 
-/// `path` as far as its first loop or block inside `home` that `is_fit` accepts. Empty if none.
-Stmts outermost(Stmts path, const Stmts& home, FunctionRef<bool(const Stmt&)> is_fit) {
-  const auto found = std::find_if(path.begin() + std::ssize(home), path.end(), [&](const Stmt& s) {
-    return (s.as<For>() || s.as<Block>()) && is_fit(s);
-  });
+/// The prefix of `path` that ends at its first loop or block below `allocation` that `is_suitable`
+/// accepts. Empty if there is none.
+Stmts outermost(Stmts path, const Stmts& allocation, FunctionRef<bool(const Stmt&)> is_suitable) {
+  const auto is_end = [&](const Stmt& s) {
+    return (s.as<For>() || s.as<Block>()) && is_suitable(s);
+  };
+  const auto found = std::find_if(path.begin() + std::ssize(allocation), path.end(), is_end);
   path.erase(found == path.end() ? path.begin() : found + 1, path.end());
   return path;
 }
@@ -37,36 +39,43 @@ Stmt copy_nest(const std::string& name, const BufferRef& from, const BufferRef& 
   return with_new_loops(*copy, part.box, is_inside, facts, true);
 }
 
-arith::Image around(const arith::Accesses& accesses, const BufferRef& buffer, arith::Facts& facts) {
+/// An inexact image, of which only the box is known.
+arith::Image hull_as_image(const arith::Accesses& accesses, const BufferRef& buffer,
+                           arith::Facts& facts) {
   arith::Image image;
   image.box = arith::hull_of(accesses, buffer->shape, facts);
   return image;
 }
 
-/// Where a fused loop runs through two axes, the second takes its whole subscript, since a hull of
-/// the two digits would be whole rows. Returns the shape that the subscripts then have.
-Exprs join_digits(arith::Accesses& accesses, Exprs shape, arith::Facts& facts) {
+/// Where a fused loop runs through two adjacent axes, moves the whole subscript to the second,
+/// since the hull of a quotient and a remainder would be whole rows. Returns the shape that
+/// results.
+///
+///     A[f // n, f % n] of (m, n)   ->   A[0, f] of (1, m * n)
+Exprs flatten_fused_axes(arith::Accesses& accesses, Exprs shape, arith::Facts& facts) {
   const auto remainders_in = [](const Expr& index) {
     int count = 0;
     for_each<Binary>(index, [&](const Binary& e) { count += e.op == BinaryOp::kFloorMod; });
     return count;
   };
-  // Digits join only in a positive base, and a buffer that is accessed has no empty axis.
+  // A quotient and a remainder recombine only if the divisor is positive, and a buffer that is
+  // accessed has no empty axis.
   const arith::Facts::Scope scope(facts);
   for (const Expr& extent : shape) facts.assume(lt(0, extent));
   for (size_t d = 1; d < shape.size(); ++d) {
     arith::Accesses joined = accesses;
-    bool is_plainer = true;
+    bool is_simpler = true;
     for (arith::Access& access : joined) {
       Exprs& indices = access.indices;
       const Expr whole = arith::simplify(indices[d - 1] * shape[d] + indices[d], facts);
-      is_plainer &= remainders_in(whole) < remainders_in(indices[d]);
+      is_simpler &= remainders_in(whole) < remainders_in(indices[d]);
       indices[d - 1] = index_constant(0);
       indices[d] = whole;
     }
-    if (!is_plainer) continue;
+    if (!is_simpler) continue;
     accesses = std::move(joined);
-    shape[d] = shape[d] * std::exchange(shape[d - 1], index_constant(1));
+    shape[d] = shape[d] * shape[d - 1];
+    shape[d - 1] = index_constant(1);
   }
   return shape;
 }
@@ -76,20 +85,20 @@ Exprs join_digits(arith::Accesses& accesses, Exprs shape, arith::Facts& facts) {
 std::string Schedule::cache_read(const std::vector<std::string>& blocks, const BufferRef& buffer,
                                  const std::string& scope) {
   constexpr std::string_view kStep = "cache_read";
-  const Stmts home = path_to_allocation(buffer);
+  const Stmts allocation = path_to_allocation(buffer);
   const auto is_written_by = [&](const Stmt& s) { return has(buffers_written(s), buffer); };
   Stmts readers;
   std::vector<Stmts> places;
   for (const std::string& block : blocks) {
     readers.push_back(find_block(block));
     places.push_back(
-        outermost(path_to(block), home, [&](const Stmt& s) { return !is_written_by(s); }));
+        outermost(path_to(block), allocation, [&](const Stmt& s) { return !is_written_by(s); }));
     if (!uses(readers.back(), buffer) || places.back().empty()) {
       refuse(kStep, "block '", block, "' must read '", buffer->name,
              "' and not write it: use cache_write for what it writes");
     }
   }
-  // The copy goes before the first reader, and must stay good until the last.
+  // The copy goes before the first reader, and must stay valid until the last.
   Stmts place = places.at(0);
   Stmt users = place.back();
   if (const Seq* steps = place.size() > 1 ? place[place.size() - 2].as<Seq>() : nullptr) {
@@ -97,8 +106,8 @@ std::string Schedule::cache_read(const std::vector<std::string>& blocks, const B
       return std::ranges::any_of(places, [&](const Stmts& path) { return path.back() == s; });
     };
     const auto first = std::ranges::find_if(steps->seq, holds_a_reader);
-    users = sequence(
-        {first, std::find_if(steps->seq.rbegin(), steps->seq.rend(), holds_a_reader).base()});
+    const auto last = std::find_if(steps->seq.rbegin(), steps->seq.rend(), holds_a_reader);
+    users = sequence({first, last.base()});
     place.back() = *first;
   }
   if (is_written_by(users) ||
@@ -121,10 +130,8 @@ std::string Schedule::cache_read(const std::vector<std::string>& blocks, const B
   std::string name = unused_block_name(concat(buffer->name, '_', scope));
   const BufferRef cache = cache_of(buffer, name, scope);
   arith::Facts facts = facts_at(place);
-  replace(
-      place,
-      sequence({copy_nest(name, buffer, cache, around(reads, buffer, facts), facts), place.back()}),
-      {cache});
+  const Stmt copy = copy_nest(name, buffer, cache, hull_as_image(reads, buffer, facts), facts);
+  replace(place, sequence({copy, place.back()}), {cache});
   for (const std::string& block : blocks)
     replace(find_block(block), substitute(find_block(block), {{buffer, cache}}));
   for (const VarRef& var : bounded) {
@@ -149,7 +156,7 @@ std::string Schedule::cache_write(const std::string& block, const BufferRef& buf
   arith::Facts facts = facts_at(place);
   const arith::Accesses accesses = arith::accesses_in(place.back(), buffer);
   const auto set = arith::set_before_use(accesses, facts);
-  const arith::Image part = set ? *set : around(accesses, buffer, facts);
+  const arith::Image part = set ? *set : hull_as_image(accesses, buffer, facts);
   const Stmt fill =
       set ? nullptr : copy_nest(unused_block_name(name + "_fill"), buffer, cache, part, facts);
   replace(place,
@@ -178,7 +185,7 @@ void Schedule::prefetch(const VarRef& loop, const BufferRef& buffer, const Expr&
   }
   require_in_scope("prefetch", distance, path);
   arith::Facts facts = facts_inside(path);
-  const Exprs shape = join_digits(accesses, buffer->shape, facts);
+  const Exprs shape = flatten_fused_axes(accesses, buffer->shape, facts);
   const arith::Box box = arith::hull_of(accesses, shape, facts);
   Loops loops;
   Exprs element;

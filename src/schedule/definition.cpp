@@ -1,3 +1,4 @@
+// Checks by dependence and image analysis that moving a block keeps what it computes.
 #include "schedule/definition.h"
 
 #include <algorithm>
@@ -15,8 +16,8 @@ using namespace ir;
 
 namespace {
 
-/// All that may run from where `first` ends until `second` ends, on the same visit to the
-/// statement at `depth` on both paths.
+/// All the code that may run between the ends of the two paths, within one execution of the
+/// statement at `depth`, which is on both.
 Stmt between(const Stmts& first, const Stmts& second, size_t depth) {
   const size_t shared = shared_depth(first, second);
   for (size_t i = depth; i < shared; ++i) {
@@ -35,7 +36,7 @@ arith::Accesses writes_in(const Stmt& code, const BufferRef& buffer) {
   return writes;
 }
 
-/// For a loop that is never empty.
+/// `access` in the last iteration of the loop `var`, which must not be empty.
 arith::Access in_last_iteration(arith::Access access, const VarRef& var) {
   const auto loop = std::ranges::find(access.loops, var, &Loop::var);
   if (loop == access.loops.end()) return access;
@@ -48,8 +49,10 @@ arith::Access in_last_iteration(arith::Access access, const VarRef& var) {
   return access;
 }
 
-/// Whether `code` writes only rows of `buffer` that its part `reader` does not read.
-bool are_apart(const Stmt& code, const Stmt& reader, const BufferRef& buffer, arith::Facts& facts) {
+/// Whether the elements of `buffer` that `code` writes are provably disjoint, along some axis, from
+/// those that `reader`, a part of `code`, accesses.
+bool are_disjoint(const Stmt& code, const Stmt& reader, const BufferRef& buffer,
+                  arith::Facts& facts) {
   arith::Accesses reads = arith::accesses_in(code, buffer);
   const arith::Accesses writes = writes_in(code, buffer);
   std::erase_if(reads, [&](const arith::Access& access) { return !access.is_inside(reader); });
@@ -102,14 +105,15 @@ Definition::Definition(const Tree& tree, std::string_view step, const std::strin
              "' changes with the loops around it: leave it in them");
     }
   }
-  alone_ = wrap(loops, with(b, [&](Block& copy) {
-                  copy.bindings = point_of(loops);
-                  copy.predicate = bool_constant(true);
-                }));
+  const BlockRef rebound = with(b, [&](Block& copy) {
+    copy.bindings = point_of(loops);
+    copy.predicate = bool_constant(true);
+  });
+  standalone_ = wrap(loops, rebound);
 
   arith::Facts none;
   for (const BufferRef& buffer : outputs_) {
-    const arith::Accesses accesses = arith::accesses_in(alone_, buffer);
+    const arith::Accesses accesses = arith::accesses_in(standalone_, buffer);
     if (arith::separating_loops(accesses, vars_of(points_), none).size() < points_.size()) {
       refuse(step, "the points of block '", name, "' may share elements of '", buffer->name,
              "': leave it in its loops");
@@ -117,7 +121,7 @@ Definition::Definition(const Tree& tree, std::string_view step, const std::strin
     images_[buffer] =
         arith::image_of(*std::ranges::find_if(accesses, &arith::Access::writes), none);
   }
-  if (outputs_.empty() || contains<Return>(alone_))
+  if (outputs_.empty() || contains<Return>(standalone_))
     refuse(step, "block '", name, "' defines no buffer: leave it in its loops");
 }
 
@@ -139,8 +143,8 @@ Exprs Definition::point_at(const BufferRef& output, const Exprs& indices) const 
 arith::Accesses Definition::readers() const {
   arith::Accesses others;
   for (const BufferRef& buffer : outputs_) {
-    const Stmts home = tree_.path_to_allocation(buffer);
-    if (home.empty()) {
+    const Stmts allocation = tree_.path_to_allocation(buffer);
+    if (allocation.empty()) {
       refuse(step_, "block '", block().name, "' writes the parameter '", buffer->name,
              "', all of which is needed: move it to its producer instead, or cache_write it first");
     }
@@ -156,21 +160,22 @@ arith::Accesses Definition::readers() const {
       refuse(step_, "block '", block().name, "' does not define '", buffer->name,
              "' by itself: take this step before decompose_reduction, or on a cache");
     }
-    require_plain_below(path_, home.size());
+    require_only_loops_below(path_, allocation.size());
   }
   return others;
 }
 
-void Definition::require_plain_below(const Stmts& path, size_t depth) const {
-  if (depth >= path.size() || are_plain(std::span(path).first(path.size() - 1).subspan(depth)))
-    return;
+void Definition::require_only_loops_below(const Stmts& path, size_t depth) const {
+  if (depth >= path.size()) return;
+  const auto ancestors = std::span(path).first(path.size() - 1);
+  if (are_only_loops_and_scopes(ancestors.subspan(depth))) return;
   refuse(
       step_, "block '", block().name,
       "' would pass into or out of a condition, a binding or another block: keep it within them");
 }
 
 void Definition::require_in_scope_at(const Stmts& place, const Allocate* beside) const {
-  const std::vector<NodeRef> used = free_items(alone_);
+  const std::vector<NodeRef> used = free_items(standalone_);
   for (size_t i = shared_depth(path_, place); i + 1 < path_.size(); ++i) {
     for (const NodeRef& item : definitions(*path_[i])) {
       if (!has(used, item) || has(outputs_, item) || path_[i].get() == beside) continue;
@@ -186,10 +191,10 @@ void Definition::require_same_inputs(const Stmts& scope, const Stmts& later) con
   require_in_scope_at(later);
   const size_t depth = std::min(scope.size(), shared_depth(path_, later));
   const Stmt passed = between(path_, later, depth - 1);
-  arith::Facts facts = facts_at({path_.begin(), path_.begin() + static_cast<ptrdiff_t>(depth)});
+  arith::Facts facts = facts_at(path_prefix(path_, depth));
   for (const BufferRef& buffer : buffers_written(passed)) {
-    if (has(outputs_, buffer) || !uses(alone_, buffer) ||
-        are_apart(passed, path_.back(), buffer, facts))
+    if (has(outputs_, buffer) || !uses(standalone_, buffer) ||
+        are_disjoint(passed, path_.back(), buffer, facts))
       continue;
     refuse(step_, "'", buffer->name, "', which block '", block().name,
            "' reads, may change before its new place: move consumers before their producers");
@@ -220,8 +225,11 @@ void Definition::require_whole_reduction(size_t depth) const {
   const arith::Image image = arith::image_of(bindings, steps, guards, facts);
   Exprs point;
   arith::Facts all;
-  for (const Expr& extent : extents)
-    all.assume_range(downcast<Var>(point.emplace_back(make_var("k"))), extent);
+  for (const Expr& extent : extents) {
+    const VarRef coordinate = make_var("k");
+    point.emplace_back(coordinate);
+    all.assume_range(coordinate, extent);
+  }
   const auto is_stepped = [&](const Expr& binding) { return uses_any(binding, steps); };
   if (is_order_free && image.is_exact && image.iterations.size() == steps.size() &&
       is_int(starts_at(b, steps), 1) && std::ranges::none_of(bindings_that(b, false), is_stepped) &&
@@ -232,7 +240,7 @@ void Definition::require_whole_reduction(size_t depth) const {
          "' may not take its whole reduction in order: move it before they are changed");
 }
 
-Expr Definition::exists(size_t depth) const {
+Expr Definition::domain_condition(size_t depth) const {
   const Loops loops = loops_on(std::span(path_).subspan(depth));
   const Exprs guards = guards_outside(block(), reduction_loops_of(block(), loops));
   if (guards.empty()) return bool_constant(true);
@@ -245,7 +253,7 @@ Expr Definition::exists(size_t depth) const {
     point.emplace_back(axis->var);
   }
   if (!domain.is_exact) return bool_constant(true);
-  // The others only say which points an iteration of an outer loop takes.
+  // A condition that uses an outer loop only says which points each of its iterations takes.
   Exprs own = conjuncts(domain.contains(point));
   std::erase_if(
       own, [outer = loops_on(path_)](const Expr& condition) { return uses_any(condition, outer); });
@@ -253,7 +261,7 @@ Expr Definition::exists(size_t depth) const {
 }
 
 BlockRef Definition::self_contained(size_t depth) const {
-  const Expr condition = exists(depth);
+  const Expr condition = domain_condition(depth);
   return with(block(), [&](Block& b) {
     if (b.init) b.init = if_then(condition, b.init);
     b.body = if_then(condition, b.body);
@@ -266,14 +274,13 @@ Expr Definition::defines(const BufferRef& output, const Exprs& indices) const {
   arith::Facts facts;
   for (size_t d = 0; d < element.size(); ++d)
     facts.assume_range(image.coordinates[d], output->shape[d]);
-  const Expr has_point =
-      substitute(exists(tree_.path_to_allocation(output).size() - 1), axes_at(output, element));
-  return image.at(
-      unproven((image.is_exact ? image.contains(element) : bool_constant(true)) & has_point, facts),
-      indices);
+  const size_t depth = tree_.path_to_allocation(output).size() - 1;
+  const Expr has_point = substitute(domain_condition(depth), axes_at(output, element));
+  const Expr is_in_image = image.is_exact ? image.contains(element) : bool_constant(true);
+  return image.at(unproven(is_in_image & has_point, facts), indices);
 }
 
-Following Definition::follow(const Stmts& place) const {
+ConsumerMove Definition::follow(const Stmts& place) const {
   const std::string& name = block().name;
   const size_t depth = shared_depth(path_, place);
   const Seq* steps =
@@ -283,18 +290,17 @@ Following Definition::follow(const Stmts& place) const {
     refuse(step_, "block '", name,
            "' does not come after that place: choose a loop of its producer that it is not yet in");
   }
-  require_plain_below(path_, depth);
-  require_plain_below(place, depth);
+  require_only_loops_below(path_, depth);
+  require_only_loops_below(place, depth);
   require_whole_reduction(depth);
   require_in_scope_at(place);
 
-  Following move{{place.begin(), place.begin() + static_cast<ptrdiff_t>(depth) + 1},
-                 loops_on(std::span(place).subspan(depth)),
-                 {},
-                 {}};
+  ConsumerMove move;
+  move.scope = path_prefix(place, depth + 1);
+  move.loops = loops_on(std::span(place).subspan(depth));
   const Stmt passed = replaced(between(place, path_, depth - 1), path_.back(), sequence({}));
   const Buffers written_elsewhere = buffers_written(replaced(passed, place.back(), sequence({})));
-  for (const BufferRef& buffer : buffers_read(alone_)) {
+  for (const BufferRef& buffer : buffers_read(standalone_)) {
     if (has(written_elsewhere, buffer)) {
       refuse(step_, "'", buffer->name, "', which block '", name,
              "' reads, is not ready there: choose a loop that holds or follows all its producers");
@@ -313,7 +319,7 @@ Following Definition::follow(const Stmts& place) const {
   arith::Facts facts = facts_at(move.scope);
   Loops own = loops_on(std::span(path_).subspan(depth));
   const Loops reduction = reduction_loops_of(block(), own);
-  std::erase_if(own, [&](const Loop& loop) { return has(vars_of(reduction), loop.var); });
+  own = loops_other_than(own, reduction);
   const Exprs guards = guards_outside(block(), reduction);
   move.domain = arith::image_of(bindings_that(block(), false), own, guards, facts);
   if (!move.domain.is_exact || move.domain.iterations.size() < own.size()) {
@@ -323,7 +329,7 @@ Following Definition::follow(const Stmts& place) const {
   return move;
 }
 
-Loops Following::revisiting(const BufferRef& buffer) const {
+Loops ConsumerMove::revisiting(const BufferRef& buffer) const {
   arith::Facts facts = facts_at(scope);
   const Vars separating =
       arith::separating_loops(writes_in(scope.back(), buffer), vars_of(loops), facts);
@@ -332,14 +338,14 @@ Loops Following::revisiting(const BufferRef& buffer) const {
   return others;
 }
 
-arith::Access Definition::require_covered(const Following& move, const BufferRef& buffer,
+arith::Access Definition::require_covered(const ConsumerMove& move, const BufferRef& buffer,
                                           const std::vector<bool>& exact) const {
   arith::Facts facts = facts_at(move.scope);
   arith::Access write = writes_in(move.scope.back(), buffer)[0];
   for (const Loop& loop : move.revisiting(buffer)) write = in_last_iteration(write, loop.var);
   const arith::Image whole = arith::image_of(write, facts);
   const Exprs point = point_of(points_);
-  for (const arith::Access& read : arith::accesses_in(alone_, buffer)) {
+  for (const arith::Access& read : arith::accesses_in(standalone_, buffer)) {
     const arith::Facts::Scope scope(facts);
     facts.assume_ranges(read.loops);
     facts.assume(arith::simplify(move.domain.contains(point), facts));
@@ -347,7 +353,9 @@ arith::Access Definition::require_covered(const Following& move, const BufferRef
     for (size_t d = 0; d < indices.size(); ++d) {
       if (exact[d] || arith::can_prove(le(0, indices[d]) & lt(indices[d], buffer->shape[d]), facts))
         continue;
-      facts.assume_range(downcast<Var>(indices[d] = make_var("any")), buffer->shape[d]);
+      const VarRef any = make_var("any");
+      indices[d] = any;
+      facts.assume_range(any, buffer->shape[d]);
     }
     if (whole.is_exact && arith::can_prove(whole.contains(indices), facts)) continue;
     refuse(step_, "block '", block().name, "' may read elements of '", buffer->name,

@@ -15,7 +15,7 @@ using namespace ir;
 
 namespace {
 
-/// From the loops of a pointwise stage to the element at `indices`.
+/// Maps the loop variables of a pointwise stage to the subscripts `indices`.
 Substitution at_element(const Nest& stage, const Exprs& indices) {
   const Exprs& own = stage.body.as<Store>()->indices;
   Substitution loops;
@@ -23,7 +23,7 @@ Substitution at_element(const Nest& stage, const Exprs& indices) {
   return loops;
 }
 
-/// With new variables for its Lets, so that a copy may be nested in another.
+/// `e` with new variables for its Lets, so that one copy may be nested in another.
 Expr renew_lets(const Expr& e) {
   return rewrite<Let>(e, [](const Let& binding) {
     const VarRef fresh = copy_var(binding.var);
@@ -113,7 +113,8 @@ void Schedule::fuse_consumer(const std::string& block, const Nest& consumer, boo
     replace(path.back(), producer.close());
     return;
   }
-  // A nest of its own follows the producer's innermost spatial loops, on the last step.
+  // The producer reduces. The epilogue gets a copy of its innermost spatial loops, placed after
+  // them, and runs only in the last iteration of each reduction loop.
   size_t first = producer.loops.size();
   size_t depth = path.size() - 1;
   while (depth > 0 && path[depth - 1].as<For>() &&
@@ -170,18 +171,17 @@ void Schedule::compute_inline(const std::string& block) {
     if (std::ranges::none_of(users, [&](const Stmt& user) { return read.is_inside(user); }))
       users.push_back(read.path.back());
   }
-  for (const Stmt& user : users) {
-    replace(user, replace_loads(user, write.buffer, [&](const Exprs& indices) {
-              if (!indices.empty() && indices.back()->dtype.is_vector()) {
-                refuse(kStep, "'", write.buffer->name, "' is read as vectors: leave block '", block,
-                       "' a stage of its own");
-              }
-              // A copy may read elements that nothing defines, and nothing then needs.
-              return if_then_else(producer.defines(write.buffer, indices),
-                                  substitute(write.value, producer.axes_at(write.buffer, indices)),
-                                  0);
-            }));
-  }
+  const auto value_at = [&](const Exprs& indices) {
+    if (!indices.empty() && indices.back()->dtype.is_vector()) {
+      refuse(kStep, "'", write.buffer->name, "' is read as vectors: leave block '", block,
+             "' a stage of its own");
+    }
+    // A cache's copy may read elements that the producer never writes. Nothing uses those, so
+    // they become zero.
+    return if_then_else(producer.defines(write.buffer, indices),
+                        substitute(write.value, producer.axes_at(write.buffer, indices)), 0);
+  };
+  for (const Stmt& user : users) replace(user, replace_loads(user, write.buffer, value_at));
   remove(block);
   release({write.buffer});
 }
@@ -195,7 +195,7 @@ void Schedule::reverse_compute_inline(const std::string& block) {
     refuse(kStep, "block '", block, "' reads what no other block writes: use compute_inline");
   const Definition producer(*this, kStep, sources.back());
   const Store& source = sole_assignment(kStep, producer.block());
-  const arith::Accesses reads = arith::accesses_in(consumer.alone(), source.buffer);
+  const arith::Accesses reads = arith::accesses_in(consumer.standalone(), source.buffer);
   const auto is_alike = [&](const arith::Access& read) {
     return same(read.indices, reads[0].indices);
   };
@@ -203,7 +203,7 @@ void Schedule::reverse_compute_inline(const std::string& block) {
     refuse(kStep, "block '", block, "' must be the only reader of '", source.buffer->name,
            "', at one element for each of its own: use reverse_compute_at");
   }
-  const Following move = consumer.follow(producer.path());
+  const ConsumerMove move = consumer.follow(producer.path());
   arith::Facts facts = facts_at(move.scope);
   const arith::Image read = arith::image_of(reads[0].indices, consumer.points(), {}, facts);
   if (!read.is_exact || read.iterations.size() < consumer.points().size()) {

@@ -1,3 +1,4 @@
+// Matches a tile against an intrinsic's description by unification, and instantiates its code.
 #include "schedule/intrinsic.h"
 
 #include <algorithm>
@@ -18,7 +19,8 @@ namespace {
 
 constexpr std::string_view kStep = "tensorize";
 
-/// A step of a reduction reads the same whether or not its block has reduction axes.
+/// Rewrites each simple Combine as a Store, so that an update matches whether or not its block has
+/// reduction axes.
 Stmt as_assignments(const Stmt& s) {
   return rewrite<Combine>(s, [](const Combine& step) -> Stmt {
     if (!simple_operator(*step.reducer)) return nullptr;
@@ -28,7 +30,8 @@ Stmt as_assignments(const Stmt& s) {
   });
 }
 
-/// Dimensions pair from the right: `items` with as many as `rank`, and `filler` for the missing.
+/// Aligns dimensions from the right, as broadcasting does: returns the last `rank` of `items`,
+/// padded on the left with `filler`.
 Exprs aligned(Exprs items, size_t rank, int64_t filler) {
   if (items.size() < rank) items.insert(items.begin(), rank - items.size(), index_constant(filler));
   return {items.end() - static_cast<ptrdiff_t>(rank), items.end()};
@@ -100,9 +103,9 @@ Tile Tile::of(const Stmt& nest, const std::string& subject, arith::Facts& facts)
       Expr value = image.box.origin[i];
       if (reduces) tile.is_first = tile.is_first & eq(value, 0);
       if (!is_int(image.box.extents[i], 1)) {
-        value = value +
-                tile.counters.emplace_back(Loop{copy_var(block.axes[i]->var), image.box.extents[i]})
-                    .var;
+        const VarRef counter = copy_var(block.axes[i]->var);
+        tile.counters.push_back({counter, image.box.extents[i]});
+        value = value + counter;
       }
       values[block.axes[i]->var] = value;
     }
@@ -115,9 +118,9 @@ Tile Tile::of(const Stmt& nest, const std::string& subject, arith::Facts& facts)
 }
 
 std::string Tile::text() const {
-  return to_string(wrap(counters, init ? Stmt(make<Block>(block->name, Axes{}, Exprs{},
-                                                          bool_constant(true), init, body))
-                                       : body));
+  Stmt shown = body;
+  if (init) shown = make<Block>(block->name, Axes{}, Exprs{}, bool_constant(true), init, body);
+  return to_string(wrap(counters, shown));
 }
 
 Match::Match(const TensorIntrinsic& intrinsic, const Tile& tile, const std::string& subject,
@@ -134,7 +137,7 @@ Match::Match(const TensorIntrinsic& intrinsic, const Tile& tile, const std::stri
     do {
       if (try_counters(pattern, tile,
                        transformed(order, [&](size_t i) { return tile.counters[i]; }), facts)) {
-        require_apart(subject, facts);
+        require_disjoint(subject, facts);
         return;
       }
     } while (order.size() <= kMaxPermuted && std::ranges::next_permutation(order).found);
@@ -145,8 +148,9 @@ Match::Match(const TensorIntrinsic& intrinsic, const Tile& tile, const std::stri
          tile.text(), "\nThe intrinsic:\n", pattern.text());
 }
 
-// The intrinsic's code need not read and write in the order of its description.
-void Match::require_apart(const std::string& subject, arith::Facts& facts) const {
+// The intrinsic's code need not read and write in the order of its description, so a region that it
+// writes must not overlap another parameter's.
+void Match::require_disjoint(const std::string& subject, arith::Facts& facts) const {
   const auto ends_before = [&](const BufferRef& own, const Placement& a, const Placement& b) {
     const Exprs extents = aligned(own->shape, a.origin.size(), 1);
     Expr in_some_axis = bool_constant(false);
@@ -221,7 +225,7 @@ void Match::unify(const NodeRef& pattern, const NodeRef& actual, const Loops& co
       place(step->buffers[i], step->indices, other.buffers[i], other.indices, counters);
   }
   if (pattern->size == 1) return;
-  // From the right, where the values are, since the ranks may differ.
+  // Children pair from the right, where the values are, since the numbers of subscripts may differ.
   const std::vector<NodeRef> ours = children_of(pattern);
   const std::vector<NodeRef> theirs = children_of(actual);
   for (size_t i = std::min(ours.size(), theirs.size()); i > 0; --i)
@@ -263,29 +267,28 @@ Stmt Match::placed(const Stmt& s, const Placements& placements, const Substituti
         *as_int(c.args[1]) + std::ssize(buffer->shape) - std::ssize(found->first->shape);
     return buffer->shape.empty() ? index_constant(1) : stride(buffer, std::max<int64_t>(axis, 0));
   });
-  return substitute(
-      rewrite<Node>(with_strides,
-                    [&](const Node& node) -> NodeRef {
-                      const NodeRef n = &node;
-                      if (n.as<Load>())
-                        return with(*n.as<Load>(), [&](Load& a) { move(a.buffer, a.indices); });
-                      if (n.as<Store>())
-                        return with(*n.as<Store>(), [&](Store& a) { move(a.buffer, a.indices); });
-                      if (n.as<Combine>()) {
-                        return with(*n.as<Combine>(), [&](Combine& a) {
-                          const Exprs own = a.indices;
-                          for (BufferRef& buffer : a.buffers) move(buffer, a.indices = own);
-                        });
-                      }
-                      if (!n.as<Address>() || !placements.contains(n.as<Address>()->buffer))
-                        return nullptr;
-                      return with(*n.as<Address>(), [&](Address& a) {
-                        if (a.origin.empty()) a.extents = a.buffer->shape;
-                        move(a.buffer, a.origin);
-                        a.extents = aligned(a.extents, a.origin.size(), 1);
-                      });
-                    }),
-      scalars);
+  const auto moved_access = [&](const Node& node) -> NodeRef {
+    const NodeRef n = &node;
+    if (n.as<Load>()) return with(*n.as<Load>(), [&](Load& a) { move(a.buffer, a.indices); });
+    if (n.as<Store>()) return with(*n.as<Store>(), [&](Store& a) { move(a.buffer, a.indices); });
+    if (n.as<Combine>()) {
+      return with(*n.as<Combine>(), [&](Combine& a) {
+        // The buffers share their subscripts, which must be shifted only once.
+        const Exprs own = a.indices;
+        for (BufferRef& buffer : a.buffers) {
+          a.indices = own;
+          move(buffer, a.indices);
+        }
+      });
+    }
+    if (!n.as<Address>() || !placements.contains(n.as<Address>()->buffer)) return nullptr;
+    return with(*n.as<Address>(), [&](Address& a) {
+      if (a.origin.empty()) a.extents = a.buffer->shape;
+      move(a.buffer, a.origin);
+      a.extents = aligned(a.extents, a.origin.size(), 1);
+    });
+  };
+  return substitute(rewrite<Node>(with_strides, moved_access), scalars);
 }
 
 Stmt Match::instantiate(const PrimFunc& func) const {
@@ -309,17 +312,17 @@ Stmt Match::instantiate(const PrimFunc& func) const {
       if (own->shape[d].as<Var>())
         scalars[own->shape[d]] = substitute(described.as<Buffer>()->shape[d], scalars_);
     }
-    // A call that is given a pointer and not a stride takes the buffer to be compact along it.
+    // A call that gets a pointer without an axis's stride assumes that the axis is compact.
     int64_t pointers = 0;
-    std::vector<bool> is_told(own->shape.size());
+    std::vector<bool> has_stride(own->shape.size());
     for_each<Address>(func.body, [&](const Address& a) { pointers += a.buffer == own ? 1 : 0; });
     for_each<Call>(func.body, [&](const Call& c) {
       if (c.op != Intrinsic::kStride || c.args[0].as<Address>()->buffer != own) return;
-      is_told[*as_int(c.args[1])] = true;
+      has_stride[*as_int(c.args[1])] = true;
       --pointers;
     });
     for (size_t d = 0; pointers > 0 && d + 1 < own->shape.size(); ++d) {
-      if (is_told[d] || is_int(own->shape[d], 1)) continue;
+      if (has_stride[d] || is_int(own->shape[d], 1)) continue;
       const std::string message =
           concat(kStep, ": '", intrinsic_.name, "' takes the rows of '", own->name,
                  "' to be compact, and its tile of '", placements[own].buffer->name,
@@ -335,7 +338,7 @@ Stmt Match::instantiate(const PrimFunc& func) const {
     refuse(kStep, "'", intrinsic_.name, "' uses ", item,
            ", which its description does not: use it in both or in neither");
   }
-  // What the description only reads, a pointer only reads.
+  // A pointer to a buffer that the description only reads is marked as read-only.
   parts.push_back(rewrite<Address>(func.body, [&](const Address& a) {
     return with(a, [&](Address& pointer) { pointer.writes &= !has(inputs, a.buffer); });
   }));

@@ -8,43 +8,44 @@
 
 namespace tenloom::schedule {
 
-/// Code that stands for a nest of loops. All four functions have alike parameters.
+/// Code that can replace a loop nest. All four functions have parameters of the same types.
 struct TensorIntrinsic {
   std::string name;
   ir::PrimFuncRef description;  // Loops around one block.
-  ir::PrimFuncRef body;         // Does all of that. It may be null beside the other two.
-  /// Null, or for a description with an init: the init alone, and the steps alone.
+  ir::PrimFuncRef body;         // The implementation. May be null if `reset` and `update` are set.
+  /// For a description with an init, these optionally implement the init alone, and the reduction
+  /// steps alone.
   ir::PrimFuncRef reset;
   ir::PrimFuncRef update;
 
-  /// Throws unless the parts are enough, and have the description's parameters.
+  /// Throws unless the implementation is complete, and each part has the description's parameters.
   void check() const;
 };
 
-/// A block with one counter for each axis that the loops around it move.
+/// A loop nest around a block in normal form: one new loop, a *counter*, for each axis that varies.
 struct Tile {
   ir::BlockRef block;
-  ir::Loops counters;  // The spatial ones first.
+  ir::Loops counters;  // The spatial counters come first.
   ir::Stmt init;
   ir::Stmt body;
-  ir::Exprs guards;   // They use no counter.
-  ir::Expr is_first;  // Whether it starts the reduction.
+  ir::Exprs guards;   // The conditions under which the tile runs. They use no counter.
+  ir::Expr is_first;  // The condition that the tile starts its reduction.
 
   /// `nest` is loops around one block. Throws unless they cover a box of its points.
   static Tile of(const ir::Stmt& nest, const std::string& subject, arith::Facts& facts);
   std::string text() const;
 };
 
-/// Where the parameters of an intrinsic lie in a tile.
+/// A match of an intrinsic with a tile: the buffer region or the value of each of its parameters.
 class Match {
  public:
-  /// Throws an error that shows both, unless the intrinsic describes the tile.
+  /// Throws an error that prints both loop nests, unless the intrinsic describes the tile.
   Match(const TensorIntrinsic& intrinsic, const Tile& tile, const std::string& subject,
         arith::Facts& facts);
 
   bool describes_init() const { return describes_init_; }
-  /// One of the intrinsic's functions, on the tile's buffers. It starts by asserting each layout
-  /// that it takes for granted.
+  /// The body of one of the intrinsic's functions, rewritten to the tile's buffers. It starts by
+  /// asserting each stride that the code assumes to be compact.
   ir::Stmt instantiate(const ir::PrimFunc& func) const;
 
  private:
@@ -54,7 +55,7 @@ class Match {
   };
   using Placements = std::unordered_map<ir::BufferRef, Placement>;
 
-  void require_apart(const std::string& subject, arith::Facts& facts) const;
+  void require_disjoint(const std::string& subject, arith::Facts& facts) const;
   bool try_counters(const Tile& pattern, const Tile& tile, const ir::Loops& counters,
                     arith::Facts& facts);
   void unify(const ir::NodeRef& pattern, const ir::NodeRef& actual, const ir::Loops& counters);

@@ -1,3 +1,4 @@
+// The primitives that change the layout of a buffer, or the iteration space of a block.
 #include "schedule/layout.h"
 
 #include <set>
@@ -9,6 +10,7 @@
 #include "ir/printer.h"
 #include "schedule/algebra.h"
 #include "schedule/definition.h"
+#include "schedule/guards.h"
 #include "schedule/new_blocks.h"
 #include "schedule/schedule.h"
 
@@ -18,7 +20,8 @@ using namespace ir;
 
 namespace {
 
-/// Where the map takes the points of `shape`, of which no two may meet.
+/// The image of the points of `shape` under `map`. Refuses `step` unless the map is provably
+/// injective, and gives no negative index.
 arith::Image image_under(std::string_view step, const std::string& subject, const IndexMap& map,
                          const Exprs& shape, arith::Facts& facts) {
   if (map.from.size() != shape.size()) {
@@ -48,9 +51,9 @@ Exprs shape_around(const arith::Box& box) {
 
 void Schedule::transform_layout(const BufferRef& buffer, const IndexMap& map, const Expr& padding) {
   constexpr std::string_view kStep = "transform_layout";
-  const Stmts home = path_to_allocation(buffer);
-  for (const Expr& index : map.to) require_in_scope(kStep, index, home, map.from);
-  arith::Facts facts = facts_at(home);
+  const Stmts allocation = path_to_allocation(buffer);
+  for (const Expr& index : map.to) require_in_scope(kStep, index, allocation, map.from);
+  arith::Facts facts = facts_at(allocation);
   const arith::Image image =
       image_under(kStep, concat("'", buffer->name, "'"), map, buffer->shape, facts);
   const BufferRef moved = with(*buffer, [&](Buffer& b) { b.shape = shape_around(image.box); });
@@ -75,8 +78,8 @@ void Schedule::transform_layout(const BufferRef& buffer, const IndexMap& map, co
            "transform a cache of it");
   });
   body = substitute(body, {{buffer, moved}});
-  // Only a caller can see the padding.
-  if (padding && home.empty() && has(buffers_written(body), moved)) {
+  // Only a caller can see the padding, so it is filled only in a parameter that is written.
+  if (padding && allocation.empty() && has(buffers_written(body), moved)) {
     const BlockRef fill =
         pointwise_block(unused_block_name(buffer->name + "_pad"), moved,
                         [&](const Exprs&) { return cast(moved->dtype, padding); });
@@ -138,13 +141,9 @@ void Schedule::transform_block_layout(const std::string& block, const IndexMap& 
   changed.guards = conjuncts(unproven(image.contains(point), facts));
   changed.init = substitute(old.block().init, values);
   changed.body = substitute(old.block().body, values);
-  // A condition in the body moves with the block.
-  const auto is_step = [&](const Expr& guard) {
-    return !uses_any(guard, changed.reduction_loops());
-  };
-  const auto steps = std::ranges::stable_partition(changed.guards, is_step);
-  changed.body = if_then(all_of({steps.begin(), steps.end()}), changed.body);
-  changed.guards.erase(steps.begin(), steps.end());
+  // Guards on reduction loops go into the body, so that they stay with the block if it is moved.
+  const Expr is_valid_step = take_guards_using(changed.guards, changed.reduction_loops());
+  changed.body = if_then(is_valid_step, changed.body);
   replace(path.back(), changed.to_stmt());
 }
 

@@ -18,9 +18,9 @@ using namespace ir;
 
 namespace {
 
-/// Whether the accesses are one reduction's alone, whose steps through `loops` may come in any
-/// order.
-bool has_free_order(const arith::Accesses& accesses, const Vars& loops) {
+/// Whether the accesses all belong to one commutative reduction whose init is outside `loops`, so
+/// that those loops may run in any order.
+bool is_commutative_reduction(const arith::Accesses& accesses, const Vars& loops) {
   const Combine* step = nullptr;
   for (const arith::Access& access : accesses) {
     if (access.is_in_init) {
@@ -74,11 +74,12 @@ Vars Schedule::split(const VarRef& loop, Exprs factors, const std::vector<std::s
   if (factors.empty() || std::ranges::count(factors, Expr()) > 1) {
     refuse("split", describe(loop), " needs a list of factors, of which at most one is None");
   }
-  if (!has_steady_extent(*path.back().as<For>())) {
+  if (!has_invariant_extent(*path.back().as<For>())) {
     refuse("split", "the extent of ", describe(loop),
            " may change as the loop runs: split another loop");
   }
-  // The test of its tail would use a loop of the reduction, and so not apply to the init.
+  // If a spatial loop's extent depends on a reduction loop, so would the guard of its split, which
+  // would then not apply to the init.
   for_each<Block>(path.back(), [&](const Block& block) {
     const Loops steps = reduction_loops_of(block, loops_on(path));
     if (!block.init || has(vars_of(steps), loop) || !uses_any(whole, steps)) return;
@@ -88,8 +89,8 @@ Vars Schedule::split(const VarRef& loop, Exprs factors, const std::vector<std::s
   Expr given = index_constant(1);
   for (const Expr& factor : factors) {
     if (!factor) continue;
-    if (as_int(factor).value_or(1) <= 0 ||
-        as_int(factor).value_or(1) > INT32_MAX / as_int(given).value_or(1) || factor->is_volatile) {
+    const int64_t value = as_int(factor).value_or(1);
+    if (value <= 0 || value > INT32_MAX / as_int(given).value_or(1) || factor->is_volatile) {
       refuse("split", "the factor ", factor, " for ", describe(loop),
              " must be positive, and the factors together below 2**31");
     }
@@ -110,8 +111,8 @@ Vars Schedule::split(const VarRef& loop, Exprs factors, const std::vector<std::s
   Expr position = index_constant(0);
   for (size_t d = 0; d < factors.size(); ++d) {
     digits.push_back({with(*copy_var(loop), [&](Var& v) { v.name = names.at(d); }), factors[d]});
-    position = position + digits[d].var * product({factors.begin() + static_cast<ptrdiff_t>(d) + 1,
-                                                   factors.end()});
+    const Exprs inner_factors(factors.begin() + static_cast<ptrdiff_t>(d) + 1, factors.end());
+    position = position + digits[d].var * product(inner_factors);
   }
   const bool divides = arith::can_prove(le(product(factors), whole), facts);
   replace_by_digits(loop, digits, position, divides ? bool_constant(true) : lt(position, whole));
@@ -189,10 +190,8 @@ VarRef Schedule::fuse(const Vars& loops, const std::string& name) {
     digits[loops[d]] = d == 0 ? rest : rest % base;
     rest = rest / base;
   }
-  replace(
-      top,
-      wrap({{fused, arith::simplify(product(extents_of(parts))), LoopKind::kSerial, attributes}},
-           substitute(body, digits)));
+  const Expr total = arith::simplify(product(extents_of(parts)));
+  replace(top, wrap({{fused, total, LoopKind::kSerial, attributes}}, substitute(body, digits)));
   return fused;
 }
 
@@ -230,8 +229,8 @@ void Schedule::reorder(const Vars& loops) {
   replace(path[0], wrap(after, path.back().as<For>()->body));
 }
 
-// Two iterations that touch one element agree in the separating loops, so the rest decide their
-// order.
+// Two iterations that touch one element agree in the separating loops (arith/dependence.h). So only
+// the relative order of the other loops decides which of them runs first.
 void Schedule::require_order_free(const Loops& before, const Loops& after) const {
   const Stmts path = path_to(before[0].var);
   arith::Facts facts = facts_at(path);
@@ -249,7 +248,8 @@ void Schedule::require_order_free(const Loops& before, const Loops& after) const
     const Vars old_order = deciding(before);
     const bool sets_a_bound =
         std::ranges::any_of(before, [&](const Loop& loop) { return uses(loop.extent, buffer); });
-    if (!sets_a_bound && (old_order == deciding(after) || has_free_order(accesses, old_order)))
+    if (!sets_a_bound &&
+        (old_order == deciding(after) || is_commutative_reduction(accesses, old_order)))
       continue;
     refuse("reorder", "what ", describe(before[0].var), " leaves in '", buffer->name,
            "' may depend on the order of the loops ", join(old_order),
@@ -294,7 +294,7 @@ void Schedule::bind(const VarRef& loop, const std::string& thread) {
     refuse("bind", "expected blockIdx.x, threadIdx.x, their y and z, or vthread for ",
            describe(loop), ", got '", thread, "'");
   }
-  // The threads of one block can reduce together.
+  // A reduction loop may be bound to threadIdx, since the threads of one block can reduce together.
   const BlockRef reducing = thread.starts_with("threadIdx") ? block_reducing(loop) : nullptr;
   if (func_ && !reducing) require_independent("bind", loop);
   bool depends_on_order = false;
@@ -306,8 +306,8 @@ void Schedule::bind(const VarRef& loop, const std::string& thread) {
           std::ranges::any_of(step.buffers, [&](const BufferRef& b) { return uses(others, b); });
     });
   }
-  // They would combine in another order, or too late for a reader in the loop, and so one of them
-  // takes all the steps.
+  // A cross-thread reduction would combine in another order, or finish too late for a reader in the
+  // loop. So the loop is left unbound, and one thread runs all of its steps.
   if (depends_on_order) return;
   set_mode(loop, LoopKind::kThread);
   annotate(loop, std::string(kThreadTag), make<StringImm>(kHandle, thread));

@@ -1,3 +1,4 @@
+// Converting between blocks and nests.
 #include "schedule/nest.h"
 
 #include "ir/build.h"

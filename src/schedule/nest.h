@@ -17,22 +17,24 @@ using ir::Loops;
 /// A block whose axes have been replaced by their bindings.
 struct Nest {
   std::string name;
-  Loops loops;         // All that enclose the block, outermost first.
-  ir::Vars reduction;  // Those of the loops that step through its reduction.
+  Loops loops;         // The loops that enclose the block, outermost first.
+  ir::Vars reduction;  // The variables of its reduction loops.
   ir::Exprs guards;    // The conjuncts of its predicate.
   ir::Stmt init;
   ir::Stmt body;
 
   static Nest open(Loops loops, const ir::Block& block);
-  /// For a statement that is nothing but serial loops around one block, each bound to an axis.
+  /// The nest of a *stage*: serial loops around one block with no predicate, with each loop bound
+  /// to an axis. Any other statement gives nullopt.
   static std::optional<Nest> of_stage(const ir::Stmt& stage);
 
-  /// A block with an axis for each loop that it uses.
+  /// The inverse of `open`: a block with an axis for each loop that it uses or reduces over.
   ir::BlockRef close() const;
-  /// That block inside the loops from position `first` on.
+  /// The block that `close` gives, inside the loops from position `first` on.
   ir::Stmt to_stmt(size_t first = 0) const;
 
-  /// All of it with no block, for a look at what it uses. Extents may read data too.
+  /// The loops, init and body without a block, for finding what they use. The loops are included
+  /// because their extents may read data too.
   ir::Stmt code() const { return ir::wrap(loops, ir::sequence({init, body})); }
 
   bool reduces(const ir::VarRef& loop) const;
@@ -46,9 +48,9 @@ struct Nest {
   const ir::Expr& extent(const ir::VarRef& loop) const { return loops[position(loop)].extent; }
   /// Whether no extent depends on a loop or on data.
   bool is_rectangular() const;
-  /// Whether any loop's extent depends on this one.
+  /// Whether the extent of any loop depends on `loop`.
   bool sets_a_range(const ir::VarRef& loop) const;
-  /// The ranges of the loops.
+  /// The facts that each loop's variable is within its range.
   arith::Facts facts() const;
 
   /// Gives the loops from position `first` on new variables, so that the nest can stand beside

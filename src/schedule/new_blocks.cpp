@@ -1,3 +1,4 @@
+// Builds pointwise blocks, new loops around a block, and separate init nests.
 #include "schedule/new_blocks.h"
 
 #include <algorithm>
@@ -42,13 +43,14 @@ Stmt with_new_loops(const Block& block, const arith::Box& box,
       binding = binding + loops.back().var;
       if (is_spatial) facts.assume_range(loops.back().var, extent);
     }
-    values[axis->var] = bindings.emplace_back(binding);
+    bindings.push_back(binding);
+    values[axis->var] = binding;
     if (!is_spatial) continue;
     point.push_back(binding);
     limits.push_back(le(0, binding) & lt(binding, whole));
   }
   const Expr predicate = unproven(all_of(limits) & condition(point), facts);
-  // A range from data is read only for the points that the block has.
+  // An extent that loads from memory is guarded, so that it loads only at the block's valid points.
   for (auto loop = loops.begin(); loop != loops.end(); ++loop) {
     if (!loop->extent->is_volatile) continue;
     const auto is_in_range = [&](const NodeRef& item) {
@@ -71,10 +73,8 @@ Stmt with_new_loops(const Block& block, const arith::Box& box,
 
 Stmt init_nest(const Block& block, const Loops& loops, const std::string& name) {
   const Loops steps = reduction_loops_of(block, loops);
-  Loops spatial = loops;
-  std::erase_if(spatial, [&](const Loop& loop) { return has(vars_of(steps), loop.var); });
   Substitution renamed;
-  spatial = renewed(spatial, renamed);
+  const Loops spatial = renewed(loops_other_than(loops, steps), renamed);
   Axes axes;
   Exprs bindings;
   for (size_t i = 0; i < block.axes.size(); ++i) {

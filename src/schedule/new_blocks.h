@@ -1,4 +1,4 @@
-// Blocks and loops that primitives make.
+// Builders for the blocks and loop nests that several primitives create.
 #pragma once
 
 #include "arith/hull.h"
@@ -12,8 +12,8 @@ arith::Box whole_box(const ir::Exprs& shape);
 ir::BlockRef pointwise_block(const std::string& name, const ir::BufferRef& buffer,
                              ir::FunctionRef<ir::Expr(const ir::Exprs&)> value);
 
-/// `block` in new loops, over its reduction and the spatial points of `box` that are its own and
-/// where `condition` holds.
+/// `block` in new loops over its whole reduction and the spatial points of `box`. Its predicate
+/// keeps the points that are within its axes' extents and at which `condition` holds.
 ir::Stmt with_new_loops(const ir::Block& block, const arith::Box& box,
                         ir::FunctionRef<ir::Expr(const ir::Exprs&)> condition, arith::Facts& facts,
                         bool keep_unit_loops);

@@ -7,6 +7,7 @@
 #include "ir/printer.h"
 #include "schedule/algebra.h"
 #include "schedule/definition.h"
+#include "schedule/guards.h"
 #include "schedule/new_blocks.h"
 #include "schedule/schedule.h"
 
@@ -16,7 +17,8 @@ using namespace ir;
 
 namespace {
 
-/// For the part of `path` from `top` on, which is to be copied without the block's reduction.
+/// The loops on `path` from `top` on. Refuses `step` unless they hold the block's whole reduction,
+/// and its spatial loops can be copied without its reduction loops.
 Loops whole_reduction_loops(std::string_view step, const Stmts& path, const Stmt& top) {
   const Block& block = *path.back().as<Block>();
   const std::span inside(std::ranges::find(path, top), path.end() - 1);
@@ -26,8 +28,8 @@ Loops whole_reduction_loops(std::string_view step, const Stmts& path, const Stmt
   const auto is_tied = [&](const Loop& loop) {
     return !has(vars_of(steps), loop.var) && (loop.extent->is_volatile || is_stepped(loop.extent));
   };
-  if (!are_plain(inside) || !is_int(starts_at(block, steps), 1) || uses_any(block.init, loops) ||
-      std::ranges::any_of(bindings_that(block, false), is_stepped) ||
+  if (!are_only_loops_and_scopes(inside) || !is_int(starts_at(block, steps), 1) ||
+      uses_any(block.init, loops) || std::ranges::any_of(bindings_that(block, false), is_stepped) ||
       std::ranges::any_of(loops, is_tied)) {
     refuse(step, "loop '", loops.at(0).var->name, "' must hold the whole reduction of block '",
            block.name,
@@ -37,7 +39,8 @@ Loops whole_reduction_loops(std::string_view step, const Stmts& path, const Stmt
   return loops;
 }
 
-/// Doing the init of all the block's points at another time must disturb nothing under `top`.
+/// Refuses `step` unless the init of all the block's points can be hoisted out of `top` without
+/// breaking a dependence.
 void require_movable_init(std::string_view step, const Stmts& path, const Stmt& top,
                           const Loops& loops) {
   const Block& block = *path.back().as<Block>();
@@ -54,7 +57,7 @@ void require_movable_init(std::string_view step, const Stmts& path, const Stmt& 
     const arith::Accesses accesses = arith::accesses_in(top, buffer);
     const bool comes_first = accesses[0].is_in_init && accesses[0].is_inside(path.back()) &&
                              has(buffers_written(block.init), buffer);
-    // What comes after a loop finds the init done for all of its iterations in any case.
+    // Only the accesses inside a loop matter: those after it see all of its inits in either case.
     const auto separates = [&](const VarRef& loop) {
       arith::Accesses inside = accesses;
       std::erase_if(inside, [&](const arith::Access& a) { return !has(vars_of(a.loops), loop); });
@@ -111,31 +114,32 @@ std::string Schedule::rfactor(const VarRef& loop, int64_t position) {
 
   // The partial results are combined after the outermost loop in which nothing else needs them.
   const Stmts path = path_to(block->name);
-  const auto is_fit = [&](const Stmt& s) {
+  const auto can_combine_after = [&](const Stmt& s) {
     const Stmt rest = replaced(s, block, sequence({}));
     const Buffers written = buffers_written(rest);
-    return s.as<For>() && are_plain({std::ranges::find(path, s), path.end() - 1}) &&
+    return s.as<For>() && are_only_loops_and_scopes({std::ranges::find(path, s), path.end() - 1}) &&
            !uses_any(extent(loop), loops_on({std::ranges::find(path, s), path.end()})) &&
            std::ranges::none_of(step->buffers,
                                 [&](const BufferRef& buffer) { return uses(rest, buffer); }) &&
            std::ranges::none_of(written,
                                 [&](const BufferRef& buffer) { return uses(block->init, buffer); });
   };
-  const auto top = std::ranges::find_if(path, is_fit);
-  const auto is_own = [&](const BufferRef& buffer) {
+  const auto top = std::ranges::find_if(path, can_combine_after);
+  const auto is_read_by_body = [&](const BufferRef& buffer) {
     return has(buffers_read(block->body), buffer);
   };
   if (top == path.end() || extent(loop)->is_volatile ||
-      std::ranges::any_of(step->buffers, is_own)) {
+      std::ranges::any_of(step->buffers, is_read_by_body)) {
     refuse(kStep, "the extent of ", describe(loop),
            " varies, or its unfinished results are read: choose another loop");
   }
   const Loops loops = whole_reduction_loops(kStep, path, *top);
   require_movable_init(kStep, path, *top, loops);
   const Loops steps = reduction_loops_of(*block, loops);
-  const bool keeps_order = std::ranges::find_if(steps, [&](const Loop& l) {
-                             return l.var == loop || !is_int(l.extent, 1);
-                           })->var == loop;
+  // Factoring the outermost reduction loop, not counting unit loops, keeps the order of the steps.
+  const auto outermost = std::ranges::find_if(
+      steps, [&](const Loop& l) { return l.var == loop || !is_int(l.extent, 1); });
+  const bool keeps_order = outermost->var == loop;
   if (algebra_of(*step->reducer) < (keeps_order ? Algebra::kAssociative : Algebra::kCommutative)) {
     refuse(kStep, "the result of block '", block->name,
            "' depends on the order of its steps, which factoring loop '", loop->name,
@@ -143,7 +147,9 @@ std::string Schedule::rfactor(const VarRef& loop, int64_t position) {
            "the reducer");
   }
 
-  // Each reduction loop becomes an axis, and its guards go into the body, where they stay with it.
+  // Build the block of partial results. Each reduction loop becomes an axis, which is spatial for
+  // the factored loop. The guards on those loops go into the body, so that they stay with the
+  // block.
   Substitution to_axes;
   Axes axes;
   Exprs bindings;
@@ -153,8 +159,10 @@ std::string Schedule::rfactor(const VarRef& loop, int64_t position) {
     bindings.push_back(block->bindings[i]);
     if (block->bindings[i].as<Var>()) to_axes[block->bindings[i]] = block->axes[i]->var;
   }
-  BlockRef total =
-      with(*block, [&](Block& b) { std::tie(b.axes, b.bindings) = std::tie(axes, bindings); });
+  BlockRef total = with(*block, [&](Block& b) {
+    b.axes = axes;
+    b.bindings = bindings;
+  });
   for (const Loop& l : steps) {
     const AxisKind role = l.var == loop ? AxisKind::kSpatial : AxisKind::kReduce;
     axes.push_back(make<Axis>(make_var("v_" + l.var->name), index_constant(0),
@@ -168,10 +176,7 @@ std::string Schedule::rfactor(const VarRef& loop, int64_t position) {
       to_axes[block->axes[i]->var] = substitute(block->bindings[i], to_axes);
   }
   Exprs guards = conjuncts(block->predicate);
-  const auto stepped = std::ranges::stable_partition(
-      guards, [&](const Expr& guard) { return !uses_any(guard, steps); });
-  const Expr is_step = all_of({stepped.begin(), stepped.end()});
-  guards.erase(stepped.begin(), stepped.end());
+  const Expr is_step = take_guards_using(guards, steps);
 
   const auto with_factor = [&](Exprs items, const Expr& item) {
     items.insert(items.begin() + position, item);
@@ -191,7 +196,8 @@ std::string Schedule::rfactor(const VarRef& loop, int64_t position) {
       partials, indices, step->reducer,
       is_simple ? Exprs{if_then_else(is_step, step->values[0], neutral[0])} : step->values);
   if (!is_simple) body = if_then(is_step, branch ? if_then(branch->condition, body) : body);
-  // A condition on the point alone may be what keeps it within the result.
+  // A condition on the spatial point alone may be what keeps the subscripts in bounds, so it also
+  // guards the init and the final reduction.
   Exprs is_point = branch ? conjuncts(branch->condition) : Exprs{};
   std::erase_if(is_point,
                 [&](const Expr& e) { return e->is_volatile || substitute(e, to_axes) != e; });
@@ -199,6 +205,7 @@ std::string Schedule::rfactor(const VarRef& loop, int64_t position) {
       make<Block>(unused_block_name(block->name + "_rf"), axes, bindings, all_of(guards),
                   if_then(all_of(is_point), sequence(starts)), substitute(body, to_axes));
 
+  // Build the final reduction, in serial copies of the spatial loops and the factored loop.
   Loops outer = loops;
   std::erase_if(outer, [&](const Loop& l) { return l.var != loop && has(vars_of(steps), l.var); });
   for (Loop& l : outer) l = {l.var, l.extent};

@@ -1,3 +1,4 @@
+// Making a Schedule from a function, and a function from a Schedule.
 #include "schedule/schedule.h"
 
 #include "ir/verify.h"

@@ -15,14 +15,14 @@ using namespace ir;
 
 namespace {
 
-/// The loops around the end of `path`, within the next block further out.
+/// The loops around the end of `path`, up to the enclosing block.
 Loops outer_loops(const Stmts& path) {
-  const auto outer =
-      std::find_if(path.rbegin() + 1, path.rend(), [](const Stmt& s) { return s.as<Block>(); });
-  return loops_on({outer.base(), path.end() - 1});
+  const std::span<const Stmt> inside = below_enclosing_block(path);
+  return loops_on(inside.first(inside.size() - 1));
 }
 
-/// The init of a block in `loops`, for a block around those that takes over its outer guards.
+/// The init nest of a block in `loops`, to become the init of a new block around those loops. It
+/// drops the guards that use `outer_steps`, the reduction loops outside the new block.
 Stmt inner_init(const Block& block, const Loops& loops, const Loops& outer_steps,
                 const std::string& name) {
   const Exprs guards = guards_outside(block, outer_steps);
@@ -37,7 +37,8 @@ bool has_movable_init(const Block& block, const Loops& loops) {
          std::ranges::none_of(bindings_that(block, false), is_stepped);
 }
 
-/// Throws now what lowering would, for the buffers whose shapes are final.
+/// Reports now the stride assertions that would fail in lowering. Only those of parameters can be
+/// decided, since the shapes of temporaries may still change.
 void check_layouts(const Stmt& code, const std::vector<NodeRef>& parameters) {
   for_each<Assert>(code, [&](const Assert& check) {
     const Expr known = rewrite<Call>(check.condition, [&](const Call& c) -> Expr {

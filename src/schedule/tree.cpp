@@ -1,3 +1,4 @@
+// Searches for loops and blocks by path, and rebuilds the statement around a replacement.
 #include "schedule/tree.h"
 
 #include <algorithm>
@@ -12,7 +13,7 @@ using namespace ir;
 
 namespace {
 
-/// Calls `use` with the path to each statement, and goes inside those for which it says so.
+/// Calls `use` with the path to each statement, and descends into those for which it returns true.
 void for_each_path(Stmts& path, FunctionRef<bool(const Stmts&)> use) {
   if (!use(path)) return;
   const Stmt parent = path.back();
@@ -24,7 +25,7 @@ void for_each_path(Stmts& path, FunctionRef<bool(const Stmts&)> use) {
   });
 }
 
-/// To the outermost statements that are wanted.
+/// The paths to the outermost statements that `is_wanted` accepts.
 std::vector<Stmts> find_paths(const Stmt& root, FunctionRef<bool(const Stmt&)> is_wanted) {
   std::vector<Stmts> found;
   Stmts start{root};
@@ -57,8 +58,8 @@ class Replacer final : public Rewriter {
     if (s == target_) return replacement_;
     if (s->size <= target_->size) return s;
     Stmt result = children(s);
-    return result != s && result.as<For>() && is_empty(result.as<For>()->body) ? sequence({})
-                                                                               : result;
+    if (result != s && result.as<For>() && is_empty(result.as<For>()->body)) return sequence({});
+    return result;
   }
 
  private:
@@ -66,6 +67,7 @@ class Replacer final : public Rewriter {
   Stmt replacement_;
 };
 
+/// Adds the facts that hold inside `s`, in its child `next`.
 void learn_inside(const Stmt& s, const Stmt& next, arith::Facts& facts) {
   if (const auto* loop = s.as<For>()) facts.assume_range(loop->var, loop->extent);
   if (const auto* binding = s.as<Bind>()) facts.assume_equal(binding->var, binding->value);
@@ -110,9 +112,7 @@ Nest Tree::nest(const std::string& block) const {
 
 Vars Tree::loops_around(const std::string& block) const {
   const Stmts path = path_to(block);
-  const auto outer =
-      std::find_if(path.rbegin() + 1, path.rend(), [](const Stmt& s) { return s.as<Block>(); });
-  return vars_of(loops_on({outer.base(), path.end()}));
+  return vars_of(loops_on(below_enclosing_block(path)));
 }
 
 std::vector<std::string> Tree::blocks_in(const Place& place) const {
@@ -123,11 +123,10 @@ std::vector<std::string> Tree::blocks_in(const Place& place) const {
 
 std::vector<std::string> Tree::neighbours_of(const std::string& block, bool earlier) const {
   const Stmts path = path_to(block);
-  const auto outer =
-      std::find_if(path.rbegin() + 1, path.rend(), [](const Stmt& s) { return s.as<Block>(); });
+  const Stmt scope = below_enclosing_block(path).front();
   std::vector<std::string> names;
   bool is_earlier = true;
-  for (const Stmt other : outermost_blocks(*outer.base())) {
+  for (const Stmt other : outermost_blocks(scope)) {
     if (other == path.back()) {
       is_earlier = false;
     } else if (is_earlier == earlier) {
@@ -151,7 +150,7 @@ Buffers Tree::inputs_of(const std::string& block) const {
   const BlockRef found = find_block(block);
   Buffers inputs;
   for_each<Combine>(found->body, [&](const Combine& step) { inputs = step.buffers; });
-  // What only its ranges and its predicate read comes last.
+  // Buffers that only the block's extents, bindings or predicate read come last.
   for (const Stmt& part : {sequence({found->body, found->init}), Stmt(found)}) {
     for (const BufferRef& buffer : buffers_read(part)) {
       if (!has(inputs, buffer)) inputs.push_back(buffer);
@@ -174,8 +173,9 @@ BlockRef Tree::block_reducing(const VarRef& loop) const {
 std::string Tree::describe(const VarRef& loop) const {
   const std::vector<std::string> blocks = blocks_in(loop);
   const auto quote = [](const std::string& name) { return concat("'", name, "'"); };
-  return concat("loop '", loop->name, "'", blocks.empty() ? "" : " of block",
-                blocks.size() > 1 ? "s" : "", blocks.empty() ? "" : " ", join(blocks, quote));
+  if (blocks.empty()) return concat("loop '", loop->name, "'");
+  return concat("loop '", loop->name, "' of ", blocks.size() > 1 ? "blocks " : "block ",
+                join(blocks, quote));
 }
 
 std::pair<Nest, Stmt> Tree::perfect_nest(std::string_view step, const std::string& block,
@@ -244,6 +244,16 @@ void Tree::release(const Buffers& buffers) {
   }
 }
 
+Stmts path_prefix(const Stmts& path, size_t depth) {
+  return {path.begin(), path.begin() + static_cast<ptrdiff_t>(depth)};
+}
+
+std::span<const Stmt> below_enclosing_block(const Stmts& path) {
+  const auto enclosing =
+      std::find_if(path.rbegin() + 1, path.rend(), [](const Stmt& s) { return s.as<Block>(); });
+  return {enclosing.base(), path.end()};
+}
+
 Loops loops_on(std::span<const Stmt> path) {
   Loops loops;
   for (const Stmt& s : path) {
@@ -268,7 +278,8 @@ Expr unproven(const Expr& condition, arith::Facts& facts) {
   const arith::Facts::Scope scope(facts);
   Exprs open;
   for (const Expr& part : conjuncts(condition)) {
-    facts.assume(open.emplace_back(arith::simplify(part, facts)));
+    open.push_back(arith::simplify(part, facts));
+    facts.assume(open.back());
   }
   return all_of(open);
 }
@@ -277,7 +288,7 @@ Stmt replaced(const Stmt& s, const Stmt& target, const Stmt& replacement) {
   return Replacer(target, replacement).stmt(s);
 }
 
-bool are_plain(std::span<const Stmt> path) {
+bool are_only_loops_and_scopes(std::span<const Stmt> path) {
   return std::ranges::all_of(
       path, [](const Stmt& s) { return s.as<For>() || s.as<Seq>() || s.as<Allocate>(); });
 }

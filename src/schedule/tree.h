@@ -1,6 +1,7 @@
 // Finding and replacing the parts of a scheduled statement.
 #pragma once
 
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <unordered_set>
@@ -12,6 +13,7 @@
 
 namespace tenloom::schedule {
 
+/// Throws the ScheduleError with which the primitive `step` rejects its arguments.
 template <class... Parts>
 [[noreturn]] void refuse(std::string_view step, const Parts&... parts) {
   fail(ErrorKind::kSchedule, step, ": ", parts...);
@@ -20,14 +22,14 @@ template <class... Parts>
 /// A loop by its variable, or a block by its name.
 using Place = std::variant<ir::VarRef, std::string>;
 
-/// A *path* is the statements from the root down to one of them.
+/// A statement under scheduling. A *path* lists the statements from its root down to one of them.
 class Tree {
  public:
   explicit Tree(ir::Stmt root) : root_(std::move(root)) {}
 
   const ir::Stmt& root() const { return root_; }
   ir::Stmts path_to(const Place& place) const;
-  /// Empty for a parameter.
+  /// The path to the Allocate of `buffer`. It is empty for a parameter.
   ir::Stmts path_to_allocation(const ir::BufferRef& buffer) const;
   Ref<const ir::For> find_loop(const ir::VarRef& loop) const {
     return path_to(loop).back().as<ir::For>();
@@ -38,42 +40,46 @@ class Tree {
   Nest nest(const std::string& block) const;
   ir::Expr extent(const ir::VarRef& loop) const { return find_loop(loop)->extent; }
 
-  /// Those around a block, within the next block further out.
+  /// The loops around a block, up to the enclosing block.
   ir::Vars loops_around(const std::string& block) const;
   /// The outermost blocks inside a place, or inside the function for the block "root".
   std::vector<std::string> blocks_in(const Place& place) const;
-  /// The blocks of the same level that come earlier and write what it reads, and the reverse.
+  /// The sibling blocks that come earlier and write what `block` uses, and those that come later
+  /// and use what it writes.
   std::vector<std::string> producers_of(const std::string& block) const;
   std::vector<std::string> consumers_of(const std::string& block) const;
-  /// In order of appearance. A block with an init does not count as reading its results.
+  /// The buffers that a block reads, in order of appearance. A block with an init does not count as
+  /// reading its results.
   ir::Buffers inputs_of(const std::string& block) const;
   /// The first block that reduces over the loop, or null.
   ir::BlockRef block_reducing(const ir::VarRef& loop) const;
 
-  /// Such as "loop 'i' of block 'C'".
+  /// The loop as error messages name it, such as "loop 'i' of block 'C'".
   std::string describe(const ir::VarRef& loop) const;
 
  protected:
-  /// The block's nest, and the statement of the loops from `at` on, which hold nothing else.
+  /// The block's nest, and the For of `at`. Refuses `step` unless the loops from `at` on are
+  /// perfectly nested around the block.
   std::pair<Nest, ir::Stmt> perfect_nest(std::string_view step, const std::string& block,
                                          const ir::VarRef& at) const;
   std::string unused_block_name(const std::string& wanted) const;
   /// `s` with names for its blocks that differ from each other and from `taken`, which gains them.
   static ir::Stmt with_distinct_names(const ir::Stmt& s, std::unordered_set<std::string>& taken);
-  /// Refuses an expression of the user's with a variable that is unknown at the end of `path`.
+  /// Refuses `step` if `e` uses a variable or buffer that is neither in scope at the end of `path`
+  /// nor in `more`.
   void require_in_scope(std::string_view step, const ir::Expr& e, const ir::Stmts& path,
                         const ir::Vars& more = {}) const;
 
   void replace(const ir::Stmt& target, const ir::Stmt& replacement);
-  /// Also allocates `buffers` for the innermost body that holds the end of `path`.
+  /// Replaces the end of `path`, and allocates `buffers` for the innermost body that holds it.
   void replace(const ir::Stmts& path, const ir::Stmt& replacement, const ir::Buffers& buffers);
-  /// The loops that held nothing else go too.
+  /// Removes a block, and the loops that held nothing else.
   void remove(const std::string& block) { replace(path_to(block).back(), ir::make<ir::Seq>()); }
   /// Takes the buffers out of their allocations.
   void release(const ir::Buffers& buffers);
 
-  std::vector<ir::NodeRef> parameters_;                   // With the sizes.
-  std::unordered_map<std::string, std::string> renamed_;  // Blocks, by their former names.
+  std::vector<ir::NodeRef> parameters_;                   // The function's parameters and sizes.
+  std::unordered_map<std::string, std::string> renamed_;  // From blocks' old names to their new.
 
  private:
   std::vector<std::string> neighbours_of(const std::string& block, bool earlier) const;
@@ -81,16 +87,20 @@ class Tree {
   ir::Stmt root_;
 };
 
+/// The first `depth` statements of a path.
+ir::Stmts path_prefix(const ir::Stmts& path, size_t depth);
+/// The part of a path below the innermost block that encloses its end, or all of it if none does.
+std::span<const ir::Stmt> below_enclosing_block(const ir::Stmts& path);
 /// The loops on a path, its end included.
 Loops loops_on(std::span<const ir::Stmt> path);
-/// What is known where the end of a path stands, and inside it.
+/// The facts that hold at the last statement of a path, and inside that statement.
 arith::Facts facts_at(const ir::Stmts& path);
 arith::Facts facts_inside(const ir::Stmts& path);
-/// The parts of `condition` that the facts leave open.
+/// The conjuncts of `condition` that the facts do not prove, simplified.
 ir::Expr unproven(const ir::Expr& condition, arith::Facts& facts);
-/// `s` with `replacement` for `target`. A loop that this leaves empty goes.
+/// `s` with `replacement` for `target`. A loop that this leaves empty is removed.
 ir::Stmt replaced(const ir::Stmt& s, const ir::Stmt& target, const ir::Stmt& replacement);
-/// Whether the statements only repeat and group what they hold.
-bool are_plain(std::span<const ir::Stmt> path);
+/// Whether each statement is a For, a Seq or an Allocate, and so not a condition, binding or block.
+bool are_only_loops_and_scopes(std::span<const ir::Stmt> path);
 
 }  // namespace tenloom::schedule
