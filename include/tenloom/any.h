@@ -1,3 +1,4 @@
+// Any, the type-erased value of the calling convention, and the boxed objects that it can hold.
 #pragma once
 
 #include <concepts>
@@ -64,13 +65,13 @@ class Any {
 
   int32_t tag() const { return value_.tag; }
   bool is_none() const { return tag() == kTenloomNone; }
-  /// "int", "Tensor" and so on, for messages.
+  /// The name of the value's type for messages, such as "int" or "Tensor".
   const char* type_name() const;
 
   int64_t as_int() const;
   double as_float() const;
   std::string_view as_text() const;
-  /// A borrowed DLTensor or a Tensor's own; null for anything else.
+  /// The DLTensor that this value borrows, or that of the Tensor that it holds. Otherwise null.
   const DLTensor* dl_tensor() const;
   bool is_read_only() const;
 
@@ -96,7 +97,7 @@ class Any {
   TenloomValue value_{};
 };
 
-/// A counted object that is just an immutable value.
+/// A reference-counted object that wraps an immutable value.
 template <class Value, ObjectTag Tag>
 struct Boxed final : Object {
   static constexpr ObjectTag kTag = Tag;

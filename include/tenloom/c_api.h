@@ -82,13 +82,15 @@ int TenloomGetGlobal(const char* name, TenloomValue* function);
 int TenloomRegisterGlobal(const char* name, TenloomCallable callable, void* self,
                           void (*release)(void*), int override);
 
-/* Null unless the value is a tensor, or a string. Either lasts as long as the value. */
+/* The value as a tensor or as a string, or null if it is of another type. The pointer is valid for
+ * as long as the value is. */
 const DLTensor* TenloomAsTensor(const TenloomValue* value);
 const char* TenloomAsText(const TenloomValue* value);
 
 int TenloomSetNumThreads(int count);
 
-/* What the header of an exported library calls. */
+/* Calls a kernel of an exported library that is linked into the program. The functions in the
+ * library's generated C header call this. */
 int TenloomCallLinked(const void* library, int32_t kernel, const TenloomValue* args, int32_t count,
                       TenloomValue* result);
 

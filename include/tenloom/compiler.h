@@ -12,11 +12,11 @@ namespace tenloom {
 
 struct CompileOptions {
   std::string name = "main";
-  /// As in a target string. With none of them, the code is for this CPU.
+  /// These mean what they do in a target string. If all are empty, the code is for this CPU.
   std::string mtriple = {};
   std::string mcpu = {};
   std::string mattr = {};
-  /// False compiles the loops as they are written.
+  /// Whether to schedule automatically. If false, the loops are compiled as they are written.
   bool schedule = true;
 };
 
@@ -26,7 +26,7 @@ Ref<Module> compile(const std::vector<te::Handle>& parameters, const CompileOpti
 struct ExportOptions {
   /// The C compiler that links: by default `cc`, or GCC's cross compiler for the target.
   std::string cc = {};
-  /// More objects, libraries and flags for it.
+  /// More objects, libraries and flags for the link command.
   std::vector<std::string> link_arguments = {};
 };
 

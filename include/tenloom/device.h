@@ -1,3 +1,4 @@
+// The device on which a tensor is stored or a kernel runs.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +25,7 @@ struct Device {
 
   /// Whether Tenloom can allocate and run on this device.
   bool exists() const;
-  /// Waits for the work that has been started on it. A CPU's is done when its call returns.
+  /// Waits for the work that has been started on the device. Calls on a CPU are synchronous.
   void synchronize() const;
   /// Whether the CPU can address this device's memory.
   constexpr bool is_host() const {

@@ -1,3 +1,4 @@
+// The data types of tensors and scalars.
 #pragma once
 
 #include <cstdint>
@@ -8,8 +9,8 @@
 
 namespace tenloom {
 
-/// An element type: DLPack's triple, with one more code for the compiler's exact indices.
-/// What concerns that code is private.
+/// An element type: DLPack's (code, bits, lanes), with one more code for the compiler's exact
+/// indices. That code, `is_index` and `kIndex` are not part of the public API.
 struct DType {
   static constexpr uint8_t kIndexCode = 128;
 

@@ -1,3 +1,4 @@
+// The exception that Tenloom throws, and its kinds.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +8,7 @@
 
 namespace tenloom {
 
-/// Exported libraries hold these by number, so a new one goes last.
+/// Exported libraries store these by number, so a new kind must be added at the end.
 enum class ErrorKind : uint8_t {
   kRuntime,
   kType,

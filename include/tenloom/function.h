@@ -1,3 +1,4 @@
+// Type-erased functions, and the global registry of them.
 #pragma once
 
 #include <array>
@@ -27,7 +28,8 @@ class Function : public Object {
   static Ref<Function> create(TenloomCallable callable, void* self, void (*release)(void*));
 
   virtual Any call(Args args) const = 0;
-  /// Private. Null unless this is a kernel, which never keeps an argument beyond the call.
+  /// Not part of the public API. Returns null unless this is a compiled kernel, which never keeps
+  /// an argument beyond the call.
   virtual const Signature* signature() const { return nullptr; }
 
   template <class... Values>
@@ -38,14 +40,14 @@ class Function : public Object {
   ObjectTag tag() const final { return kTag; }
 };
 
-/// The global registry, which C, C++, Python and generated code share.
-/// A name that is taken is an error, unless `override`.
+/// Adds a function to the global registry, which C, C++, Python and generated code share. A name
+/// that is already registered is an error, unless `override` is true.
 void register_global(const std::string& name, Ref<Function> function, bool override = false);
-/// Null if there is none.
+/// The registered function of that name, or null if there is none.
 Ref<Function> find_global(std::string_view name);
-/// Throws if there is none.
+/// The registered function of that name. Throws if there is none.
 Ref<Function> get_global(std::string_view name);
-/// Says whether there was one.
+/// Removes a registered function, and returns whether there was one of that name.
 bool remove_global(std::string_view name);
 std::vector<std::string> global_names();
 

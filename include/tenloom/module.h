@@ -1,3 +1,4 @@
+// Modules of compiled functions, and loading them from exported libraries.
 #pragma once
 
 #include <atomic>
@@ -18,12 +19,12 @@ class Module : public Object {
   ~Module() override;
 
   virtual std::vector<std::string> function_names() const = 0;
-  /// Null if there is no such function.
+  /// The function of that name, or null if there is none.
   virtual Ref<Function> find(std::string_view name) const = 0;
   /// The module's text in a format such as "ll" or "asm".
   virtual std::string source(std::string_view format) const;
 
-  /// Throws if there is no such function.
+  /// The function of that name. Throws if there is none.
   Ref<Function> get(std::string_view name) const;
   /// The only function, or else the one named "main".
   const Function& entry() const;

@@ -1,3 +1,4 @@
+// Intrusive reference counting.
 #pragma once
 
 #include <atomic>
@@ -74,7 +75,7 @@ class Ref {
   /// Hands this reference to the caller, who must release it.
   T* leak() { return std::exchange(object_, nullptr); }
 
-  /// Private. The node as a `Derived`, or null if it is something else.
+  /// Not part of the public API. The IR node as a `Derived`, or null if it is something else.
   template <class Derived>
   const Derived* as() const {
     return object_ && Derived::includes(*object_) ? static_cast<const Derived*>(object_) : nullptr;

@@ -15,9 +15,9 @@ using Params = std::vector<std::pair<std::string, Ref<Tensor>>>;
 std::string save_params(const Params& params);
 Params load_params(std::string_view bytes);
 
-/// The file is replaced in one step, or not at all.
+/// Replaces the file atomically.
 void save_params_to_file(const Params& params, const std::string& path);
-/// Takes no more memory than the tensors do.
+/// Reads the file with no more memory than the tensors themselves take.
 Params load_params_from_file(const std::string& path);
 
 }  // namespace tenloom

@@ -15,10 +15,10 @@
 
 namespace tenloom::te {
 
-/// A reference to an immutable node of the compiler's.
+/// A reference to an immutable node of the compiler's IR.
 class Handle {
  public:
-  /// Private.
+  /// Not part of the public API.
   const Ref<const Object>& node() const { return node_; }
   std::string script() const;
 
@@ -84,7 +84,7 @@ Tensor placeholder(const Exprs& shape, DType dtype = kFloat32, std::string name 
 Tensor compute_from_indices(const Exprs& shape, const std::function<Expr(const Exprs&)>& formula,
                             std::string name = "compute");
 
-/// Likewise, for a formula with one parameter for each axis.
+/// Like compute_from_indices, for a formula that takes one parameter for each axis.
 template <class Formula>
 Tensor compute(const Exprs& shape, Formula formula, std::string name = "compute") {
   const auto spread =

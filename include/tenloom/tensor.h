@@ -1,3 +1,4 @@
+// The runtime's n-dimensional array, and its exchange through DLPack.
 #pragma once
 
 #include <cstdint>
@@ -21,10 +22,10 @@ class Tensor final : public Object {
   Tensor(const DLTensor& view, std::shared_ptr<const void> owner, bool read_only = false);
   Tensor(const Tensor&) = delete;
 
-  /// Compact, aligned to 64 bytes and uninitialised.
+  /// A new tensor that is compact, aligned to 64 bytes and uninitialised.
   static Ref<Tensor> empty(std::vector<int64_t> shape, DType dtype, Device device = {});
 
-  /// These take over `managed`, also when they throw.
+  /// These take ownership of `managed`, even if they throw.
   static Ref<Tensor> from_dlpack(DLManagedTensorVersioned* managed);
   static Ref<Tensor> from_dlpack(DLManagedTensor* managed);
 
@@ -32,7 +33,8 @@ class Tensor final : public Object {
   DLManagedTensorVersioned* to_dlpack() const;
   DLManagedTensor* to_legacy_dlpack() const;
 
-  /// Its strides are never null, and on the host or CUDA its `byte_offset` is zero.
+  /// The tensor as a DLTensor. Its strides are never null, and on the host or CUDA its
+  /// `byte_offset` is zero.
   const DLTensor& dl_tensor() const { return view_; }
   void* data() const { return view_.data; }
   DType dtype() const { return view_.dtype; }
@@ -44,7 +46,7 @@ class Tensor final : public Object {
   bool is_compact() const;
   int64_t byte_size() const;
 
-  /// Another shape and type over the bytes of this compact tensor.
+  /// A view with another shape and dtype over the bytes of this tensor, which must be compact.
   Ref<Tensor> view(std::vector<int64_t> shape, DType dtype, int64_t byte_offset = 0) const;
   /// Copies the elements of a tensor of the same shape and type, which may overlap this one.
   void copy_from(const DLTensor& source);

@@ -1,3 +1,4 @@
+// The number of threads that kernels run on.
 #pragma once
 
 namespace tenloom {
@@ -5,8 +6,8 @@ namespace tenloom {
 /// How many threads a kernel may use, its caller included.
 int num_threads();
 
-/// Zero restores the default: the first of TENLOOM_NUM_THREADS, TVM_NUM_THREADS and
-/// OMP_NUM_THREADS that is set, or else the CPUs that affinity and the cgroup's quota allow.
+/// Sets that number. Zero restores the default: the first of TENLOOM_NUM_THREADS, TVM_NUM_THREADS
+/// and OMP_NUM_THREADS that is set, or else the CPUs that affinity and the cgroup's quota allow.
 void set_num_threads(int count);
 
 }  // namespace tenloom
