@@ -48,7 +48,7 @@ struct ReadyTile {
 };
 
 ReadyTile tile_after(const Definition& consumer, const ConsumerMove& move, const BufferRef& buffer,
-                 const Stmts& place) {
+                     const Stmts& place) {
   constexpr std::string_view kStep = "reverse_compute_at";
   const std::string& name = consumer.block().name;
   // A tile is complete only in the last iteration of these loops.
