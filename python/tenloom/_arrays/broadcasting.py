@@ -1,7 +1,8 @@
-"""Elementwise formulas, on whole arrays and on what a mask selects.
+"""Broadcasts elementwise formulas over whole arrays, and over what a boolean mask selects.
 
-`x[mask]` has a shape that comes from data, and is dear to gather. So it is also kept as the mask
-and all of `x`. Elementwise formulas, reductions and assignments under the same mask use that form.
+`x[mask]` has a data-dependent shape, and is expensive to gather. So it is also kept as the mask and
+all of `x`. Elementwise formulas, reductions and assignments under the same mask use that form, and
+never need the gather.
 """
 
 from __future__ import annotations
@@ -19,33 +20,40 @@ from tenloom.topi._selection import positions_of
 from tenloom.topi._shapes import Extent, of_shape, prod, shape_of, unravel_index
 
 
-def _common(shapes: Sequence[Sequence[Extent]], a: Extent, b: Extent) -> Extent:
-    if trace().settled(a == b) is False:
+def _common_extent(shapes: Sequence[Sequence[Extent]], a: Extent, b: Extent) -> Extent:
+    """Picks one of two extents that must be equal. It prefers a constant, and then an extent that
+    does not depend on data. `shapes` is for the error message."""
+    if trace().decide(a == b) is False:
         listing = " ".join(str(tuple(shape)) for shape in shapes)
         raise error.ValueError(f"operands could not be broadcast together with shapes {listing}")
-    return b if not isinstance(a, int) and (isinstance(b, int) or _core.depends_on_data(a)) else a
+    if isinstance(a, int):
+        return a
+    return b if isinstance(b, int) or _core.depends_on_data(a) else a
 
 
 def common_shape(shapes: Sequence[Sequence[Extent]]) -> list[Extent]:
-    """A size from data yields to any other, and `reader` checks it at the call."""
+    """The shape that these broadcast to. A data-dependent extent yields to any other, and `reader`
+    checks at run time that the two are equal."""
     result = []
     for back in range(max(map(len, shapes), default=0), 0, -1):
         extents = [s[-back] for s in shapes if len(s) >= back and not is_one(s[-back])]
-        result.append(functools.reduce(functools.partial(_common, shapes), extents or [1]))
+        result.append(functools.reduce(functools.partial(_common_extent, shapes), extents or [1]))
     return result
 
 
 def reader(x: Any, shape: Sequence[Extent]) -> Callable[[Sequence[Any]], Any]:
-    """Gives the element of an operand at a point of the shape that it is broadcast to."""
+    """A function from a point of `shape` to the element of `x`, which is broadcast to that
+    shape."""
     if not isinstance(x, te.Tensor):
         return lambda _: x
-    own = shape_of(x)
-    # NumPy lets a value have more axes than its destination, if they are of 1.
-    wanted = [1] * (len(own) - len(shape)) + list(shape[max(len(shape) - len(own), 0) :])
-    wanted = [1 if is_one(n) else m for n, m in zip(own, wanted, strict=True)]
-    if not all(isinstance(n, int) and isinstance(m, int) and n == m for n, m in zip(own, wanted)):  # noqa: B905
+    extents = shape_of(x)
+    # NumPy lets a value have more axes than its destination, if their extents are 1.
+    wanted = [1] * (len(extents) - len(shape)) + list(shape[max(len(shape) - len(extents), 0) :])
+    wanted = [1 if is_one(n) else m for n, m in zip(extents, wanted, strict=True)]
+    pairs = zip(extents, wanted, strict=True)
+    if not all(isinstance(n, int) and isinstance(m, int) and n == m for n, m in pairs):
         x = of_shape("broadcasting", "an array", x, wanted)
-    return lambda i: x(*(0 if is_one(n) else i[d - len(own)] for d, n in enumerate(own)))
+    return lambda i: x(*(0 if is_one(n) else i[d - len(extents)] for d, n in enumerate(extents)))
 
 
 def _mapped(name: str, formula: Callable[..., Any], operands: Sequence[Any]) -> Any:
@@ -64,7 +72,7 @@ def _mapped(name: str, formula: Callable[..., Any], operands: Sequence[Any]) -> 
 
 @dataclass(frozen=True)
 class Selection:
-    """The elements of `whole` where `mask` holds, whose axes start at `axis`."""
+    """The elements of `whole` where `mask` is true. The mask covers the axes from `axis` on."""
 
     whole: te.Tensor
     mask: te.Tensor
@@ -72,18 +80,20 @@ class Selection:
 
     @property
     def trailing(self) -> int:
+        """The number of axes of `whole` after those that the mask covers."""
         return self.whole.ndim - self.axis - self.mask.ndim
 
     def holds(self, point: Sequence[Any]) -> Any:
         return self.mask(*point[self.axis : self.axis + self.mask.ndim])
 
     def is_like(self, other: Selection) -> bool:
+        """Whether both apply the same mask to the same axes."""
         is_aligned = (self.axis, self.trailing) == (other.axis, other.trailing)
         return is_aligned and key_of(self.mask) == key_of(other.mask)
 
 
 def _are_same(a: te.Tensor, b: te.Tensor) -> bool:
-    """Whether one formula was stated twice, as in `x[x < 0] = -x[x < 0]`."""
+    """Whether two stages state the same formula, as the masks in `x[x < 0] = -x[x < 0]` do."""
     first, second = a.op, b.op
     if not (isinstance(first, te.ComputeOp) and isinstance(second, te.ComputeOp)):
         return False
@@ -94,7 +104,7 @@ def _are_same(a: te.Tensor, b: te.Tensor) -> bool:
 
 
 def positions(mask: te.Tensor) -> te.Tensor:
-    """Where it holds, counted in row-major order."""
+    """The flat, row-major indices at which the mask is true."""
     memory = trace().memory
     if (key := key_of(memory.current(mask))) not in memory.positions:
         memory.positions[key] = positions_of(topi.reshape(mask, [prod(shape_of(mask))]))
@@ -102,12 +112,12 @@ def positions(mask: te.Tensor) -> te.Tensor:
 
 
 def snapshot(x: te.Tensor) -> te.Tensor:
-    """A stage that later writes to `x` do not reach."""
+    """A copy of `x`, which later writes to `x` do not affect."""
     return mapped("identity", lambda value: value, x)  # type: ignore[no-any-return]
 
 
 def frozen_mask(mask: te.Tensor) -> te.Tensor:
-    """A snapshot, which is the same one for masks that are known to be equal."""
+    """A snapshot of the mask. A recent mask with the same formula shares its snapshot."""
     memory = trace().memory
     version = memory.current(mask)
     if key_of(version) not in memory.masks:
@@ -119,7 +129,8 @@ def frozen_mask(mask: te.Tensor) -> te.Tensor:
 
 
 def selected(selection: Selection) -> te.Tensor:
-    """No user may hold the parts of the selection."""
+    """Gathers the selection, and records it so that `selection_of` finds it again. Its `whole` and
+    its `mask` must be snapshots, which the user cannot write to."""
     whole, mask, axis = selection.whole, selection.mask, selection.axis
     chosen, shape = positions(mask), shape_of(whole)
     result: te.Tensor = te.compute(
@@ -140,26 +151,38 @@ def selection_of(x: Any) -> Selection | None:
     return memory.selections.get(key_of(memory.current(x)))
 
 
-def whole_under(model: Selection, x: Any) -> Any:
-    """An operand beside that selection, in the form that stands beside its `whole`. Or None."""
+def whole_under(reference: Selection, x: Any) -> Any:
+    """The operand `x` in a form that broadcasts against `reference.whole`, or None if it has none.
+
+    A selection under the same mask gives its own `whole`. An operand that spans only the axes after
+    the mask's is used as it is.
+    """
     if (selection := selection_of(x)) is not None:
-        return selection.whole if selection.is_like(model) else None
-    return x if not isinstance(x, te.Tensor) or x.ndim <= model.trailing else None
+        return selection.whole if selection.is_like(reference) else None
+    return x if not isinstance(x, te.Tensor) or x.ndim <= reference.trailing else None
 
 
 def mapped(name: str, formula: Callable[..., Any], *operands: Any) -> Any:
-    """Where the library has scalars, an expression if no operand has an axis."""
-    model = next(filter(None, map(selection_of, operands)), None)
-    wholes = [whole_under(model, x) for x in operands] if model else [None]
-    if model is None or any(x is None for x in wholes):
+    """Applies an elementwise formula to broadcast operands.
+
+    If no operand has an axis and the caller's library has scalars, the result is an expression.
+    Selections under one mask are not gathered: the formula applies to their whole arrays.
+    """
+    reference = next(filter(None, map(selection_of, operands)), None)
+    if reference is None:
+        return _mapped(name, formula, operands)
+    wholes = [whole_under(reference, x) for x in operands]
+    if any(x is None for x in wholes):
         return _mapped(name, formula, operands)
     if not trace().is_differentiated:
-        return selected(Selection(_mapped(name, formula, wholes), model.mask, model.axis))
+        result = _mapped(name, formula, wholes)
+        return selected(Selection(result, reference.mask, reference.axis))
 
-    # An infinite slope at an element that is left out must not reach the gradient.
+    # An infinite derivative at a masked-out element must not reach the gradient.
     def guarded(is_chosen: Any, *elements: Any) -> Any:
         value = as_expr(formula(*elements))
         return te.if_then_else(is_chosen, value, te.const(0, value.dtype))
 
-    mask = topi.expand_dims(model.mask, model.mask.ndim, model.trailing)
-    return selected(Selection(_mapped(name, guarded, [mask, *wholes]), model.mask, model.axis))
+    mask = topi.expand_dims(reference.mask, reference.mask.ndim, reference.trailing)
+    result = _mapped(name, guarded, [mask, *wholes])
+    return selected(Selection(result, reference.mask, reference.axis))

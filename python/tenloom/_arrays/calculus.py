@@ -31,26 +31,30 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
     return x
 
 
-def _parabola(f: Any, left: Any, right: Any, at: Any) -> Any:
-    """The slope of that through three samples, at a distance from the middle one."""
+def _parabola_slope(f: Any, left: Any, right: Any, at: Any) -> Any:
+    """The slope of the parabola through the three samples `f`, at the offset `at` from the middle
+    one. `left` and `right` are the spacings between the samples."""
     before, after = (f[1] - f[0]) / left, (f[2] - f[1]) / right
     return (before * (right - 2 * at) + after * (left + 2 * at)) / (left + right)
 
 
 def _slopes(f: Any, spacing: Any, edge_order: int) -> Any:
-    """Along the last axis."""
+    """The finite differences of `f` along its last axis: central inside, and one-sided at the
+    ends."""
     f = checked(f, f.shape[-1] > edge_order, "gradient: the array is too short for its edge_order")
     if operands.shape(spacing):
         gaps = diff(inexact(spacing))
-        inner = _parabola([f[..., :-2], f[..., 1:-1], f[..., 2:]], gaps[:-1], gaps[1:], 0)
+        inner = _parabola_slope([f[..., :-2], f[..., 1:-1], f[..., 2:]], gaps[:-1], gaps[1:], 0)
     else:
         gaps = [spacing] * 2
         inner = (f[..., 2:] - f[..., :-2]) / (2 * spacing)
     if edge_order == 1:
         first, last = diff(f[..., :2]) / gaps[0], diff(f[..., -2:]) / gaps[-1]
     else:
-        first = _parabola([f[..., i, None] for i in (0, 1, 2)], gaps[0], gaps[1], -gaps[0])
-        last = _parabola([f[..., i, None] for i in (-3, -2, -1)], gaps[-2], gaps[-1], gaps[-1])
+        first = _parabola_slope([f[..., i, None] for i in (0, 1, 2)], gaps[0], gaps[1], -gaps[0])
+        last = _parabola_slope(
+            [f[..., i, None] for i in (-3, -2, -1)], gaps[-2], gaps[-1], gaps[-1]
+        )
     return FUNCTIONS["concatenate"]([first, inner, last], -1, dtype=f.dtype)
 
 

@@ -1,4 +1,7 @@
-"""Elementwise functions of complex numbers. Each takes and gives real and imaginary parts."""
+"""Elementwise functions of complex numbers, as formulas of their real and imaginary parts.
+
+Throughout, the first operand is `a + bi` and the second is `c + di`.
+"""
 
 from __future__ import annotations
 
@@ -13,15 +16,15 @@ from tenloom._arrays.operands import parts_of, result_dtype
 from tenloom.tirx._operands import as_expr
 
 Pair = tuple[Any, Any]
-# A power up to this one is worked out by multiplying, as in NumPy.
-_MOST_FACTORS = 100
+# As in NumPy, an integer power up to this one is computed by repeated multiplication.
+_MAX_MULTIPLIED_EXPONENT = 100
 
 
 def modulus(a: Any, b: Any) -> Any:
-    """`hypot`, as vector code."""
+    """`hypot`, in a form that vectorizes in float64 too."""
     if a.dtype != "float64":
         return te.hypot(a, b)
-    # Scaling by a power of two is exact, and keeps the squares from leaving the range.
+    # Scaling by a power of two is exact, and keeps the squares from overflowing or underflowing.
     larger = te.max(abs(a), abs(b))
 
     def scale(up: float) -> Any:
@@ -39,13 +42,13 @@ def _multiply(a: Any, b: Any, c: Any, d: Any) -> Pair:
 
 def _divide(a: Any, b: Any, c: Any, d: Any) -> Pair:
     """Smith's method, whose steps do not overflow."""
-    is_flat = abs(c) >= abs(d)
-    large, small = te.if_then_else(is_flat, c, d), te.if_then_else(is_flat, d, c)
+    is_c_larger = abs(c) >= abs(d)
+    large, small = te.if_then_else(is_c_larger, c, d), te.if_then_else(is_c_larger, d, c)
     ratio = te.if_then_else(small == 0, 0, small / large)
     divisor = large + small * ratio
     return (
-        te.if_then_else(is_flat, a + b * ratio, a * ratio + b) / divisor,
-        te.if_then_else(is_flat, b - a * ratio, b * ratio - a) / divisor,
+        te.if_then_else(is_c_larger, a + b * ratio, a * ratio + b) / divisor,
+        te.if_then_else(is_c_larger, b - a * ratio, b * ratio - a) / divisor,
     )
 
 
@@ -73,20 +76,22 @@ def _sqrt(a: Any, b: Any) -> Pair:
 def _power(a: Any, b: Any, c: Any, d: Any) -> Pair:
     real, imag = _exp(*_multiply(c, d, *_log(a, b)))
     is_zero = (a == 0) & (b == 0) & (d == 0) & (c >= 0)
-    return te.if_then_else(is_zero, (c == 0).astype(a.dtype), real), te.if_then_else(
-        is_zero, 0, imag
-    )
+    at_zero = (c == 0).astype(a.dtype)
+    return te.if_then_else(is_zero, at_zero, real), te.if_then_else(is_zero, 0, imag)
 
 
-def _whole_power(count: int, a: Any, b: Any) -> Pair:
+def _integer_power(exponent: int, a: Any, b: Any) -> Pair:
+    """Exponentiation by squaring."""
     one = te.const(1, a.dtype), te.const(0, a.dtype)
-    if count <= 1:
-        return (
-            (a, b) if count == 1 else _divide(*one, *_whole_power(-count, a, b)) if count else one
-        )
-    c, d = _whole_power(count // 2, a, b)
+    if exponent < 0:
+        return _divide(*one, *_integer_power(-exponent, a, b))
+    if exponent == 0:
+        return one
+    if exponent == 1:
+        return a, b
+    c, d = _integer_power(exponent // 2, a, b)
     square = c * c - d * d, 2 * c * d
-    return _multiply(*square, a, b) if count % 2 else square
+    return _multiply(*square, a, b) if exponent % 2 else square
 
 
 def _tanh(a: Any, b: Any) -> Pair:
@@ -95,7 +100,7 @@ def _tanh(a: Any, b: Any) -> Pair:
     return t * (1 + slope**2) / divisor, slope / te.cosh(a) ** 2 / divisor
 
 
-def _over_modulus(a: Any, b: Any) -> Pair:
+def _sign(a: Any, b: Any) -> Pair:
     length = te.if_then_else((a == 0) & (b == 0), 1, modulus(a, b))
     return a / length, b / length
 
@@ -113,9 +118,9 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "conj": lambda a, b: (a, -b),
     "abs": modulus,
     "angle": lambda a, b: te.atan2(b, a),
-    "sign": _over_modulus,
-    "square": lambda a, b: _whole_power(2, a, b),
-    "reciprocal": lambda a, b: _whole_power(-1, a, b),
+    "sign": _sign,
+    "square": lambda a, b: _integer_power(2, a, b),
+    "reciprocal": lambda a, b: _integer_power(-1, a, b),
     "sqrt": _sqrt,
     "exp": _exp,
     "expm1": lambda a, b: (te.expm1(a) * te.cos(b) - 2 * te.sin(b / 2) ** 2, _exp(a, b)[1]),
@@ -138,27 +143,32 @@ _REAL_RESULTS = ("equal", "not_equal", "abs", "angle", "isnan", "isinf", "isfini
 
 
 def _formula(name: str, operands: Sequence[Any]) -> tuple[Callable[..., Any], list[Any]]:
-    """With its operands. A real factor has no imaginary part to multiply by."""
+    """The formula of a function, and the real arrays or numbers that it takes. A real factor or
+    divisor gets a shorter formula, since it has no imaginary part to multiply by."""
     first, last = parts_of(operands[0]), parts_of(operands[-1])
     if name == "multiply" and len(first) != len(last):
-        return lambda x, a, b: (x * a, x * b), [
-            *min(first, last, key=len),
-            *max(first, last, key=len),
-        ]
+        real_factor, complex_factor = sorted([first, last], key=len)
+        return lambda x, a, b: (x * a, x * b), [*real_factor, *complex_factor]
     if name == "divide" and len(last) == 1:
         return lambda a, b, x: (a / x, b / x), [*first, *last]
     exponent = operands[-1]
-    if name == "pow" and type(exponent) in (int, float) and abs(exponent) <= _MOST_FACTORS:
+    if (
+        name == "pow"
+        and type(exponent) in (int, float)
+        and abs(exponent) <= _MAX_MULTIPLIED_EXPONENT
+    ):
         if exponent == int(exponent):
-            return lambda a, b: _whole_power(int(exponent), a, b), list(first)
+            return lambda a, b: _integer_power(int(exponent), a, b), list(first)
         if exponent == 0.5:
             return _sqrt, list(first)
     if name not in _FORMULAS:
         raise error.NotImplementedError("it takes no complex numbers")
-    return _FORMULAS[name], [part for x in operands for part in (*parts_of(x), 0.0)[:2]]
+    pairs = [parts_of(x) if isinstance(x, Complex) else (x, 0.0) for x in operands]
+    return _FORMULAS[name], [part for pair in pairs for part in pair]
 
 
 def applied(name: str, operands: Sequence[Any]) -> Any:
+    """Applies the ufunc `name` to operands of which at least one is complex."""
     dtype = PART_DTYPES[result_dtype(operands)]
     formula, parts = _formula(name, operands)
 

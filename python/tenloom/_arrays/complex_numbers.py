@@ -22,7 +22,8 @@ def _in_place(name: str) -> Callable[..., Any]:
 
 
 class Complex(ArrayLike):
-    """Its parts have one shape and one dtype, or are both Python's floats."""
+    """A complex array or scalar. Its two parts have the same shape and dtype, or are both Python
+    floats."""
 
     def __init__(self, real: Any, imag: Any) -> None:
         self._parts = real, imag

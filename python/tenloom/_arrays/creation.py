@@ -34,8 +34,8 @@ from tenloom._arrays.table import FUNCTIONS, by_parts, function
 from tenloom.runtime import DataType
 from tenloom.topi._shapes import prod, shape_of
 
-# Up to so many, a range is a constant, whose elements can be subscripts and shifts.
-_FEW = 64
+# A range of up to this many elements is a constant, so that they can be subscripts and shifts.
+_MAX_CONSTANT_RANGE = 64
 
 
 @function(creates=True)
@@ -116,7 +116,7 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> An
     first, end, step = (x.item() if isinstance(x, np.generic) else x for x in (first, end, step))
     natural = result_dtype([first, end, step])
     wanted = trace().promotion.default_like(natural) if dtype is None else dtype_from(dtype)
-    if trace().settled(step == 0):
+    if trace().decide(step == 0):
         raise error.ValueError("arange: the step cannot be zero")
     if not natural._is_float:
         count = -((first - end) // step)
@@ -125,12 +125,11 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> An
     else:
         count = math.ceil((end - first) / step)
     count = size(count)
-    count = trace().chosen(count < 0, 0, count)
-    if not holds_traced([first, end, step]) and (
-        count <= _FEW or wanted._is_float != natural._is_float
-    ):
+    count = trace().select(count < 0, 0, count)
+    is_static = not holds_traced([first, end, step])
+    if is_static and (count <= _MAX_CONSTANT_RANGE or wanted._is_float != natural._is_float):
         return constant(np.arange(first, end, step, dtype=wanted))
-    gap = (first + step) - first  # As NumPy rounds it.
+    gap = (first + step) - first  # NumPy rounds the step in this way.
     return copy_as(te.compute([count], lambda i: typed(first + i * gap), "arange"), wanted)
 
 
@@ -144,18 +143,18 @@ def linspace(
     dtype: Any = None,
 ) -> Any:
     (count,) = sizes(num)
-    own = result_dtype([start, stop, 1.0])
+    natural = result_dtype([start, stop, 1.0])
     first, last = (
-        as_dtype(x, "complex128" if "complex" in own else "float64") for x in (start, stop)
+        as_dtype(x, "complex128" if "complex" in natural else "float64") for x in (start, stop)
     )
     gaps = count - 1 if endpoint else count
-    step = (last - first) / trace().chosen(gaps < 1, 1, gaps)
+    step = (last - first) / trace().select(gaps < 1, 1, gaps)
     steps = te.compute([count], lambda i: i.astype("float64"), "steps")
     steps = steps[(..., *[None] * len(operands.shape(step)))]
     values = steps * step + first
     if endpoint:
         values = FUNCTIONS["where"]((steps == gaps) & (steps > 0), last, values)
-    wanted = own if dtype is None else dtype_from(dtype)
+    wanted = natural if dtype is None else dtype_from(dtype)
     values = as_dtype(FUNCTIONS["floor"](values) if wanted._is_integer else values, wanted)
     return (values, step) if retstep else values
 
@@ -177,7 +176,8 @@ def meshgrid(*xi: Any, indexing: str = "xy", sparse: bool = False, copy: bool = 
     if indexing not in ("xy", "ij"):
         raise error.ValueError(f"meshgrid: expected the indexing 'xy' or 'ij', got {indexing!r}")
     axes = list(range(len(xi)))
-    axes[:2] = axes[:2][::-1] if indexing == "xy" else axes[:2]
+    if indexing == "xy":
+        axes[:2] = axes[:2][::-1]
     grids = [
         FUNCTIONS["reshape"](x, [-1 if d == axis else 1 for d in range(len(xi))])
         for x, axis in zip(xi, axes, strict=True)
@@ -214,12 +214,15 @@ def _size(a: Any, axis: int | None = None) -> Any:
     return prod(operands.shape(a)) if axis is None else operands.shape(a)[axis]
 
 
+def _as_numpy_dtype(x: Any) -> Any:
+    if is_traced(x):
+        return np.dtype(x.dtype)
+    return np.dtype(x) if isinstance(x, DataType) else x
+
+
 def _of_dtypes(name: str, *args: Any, **kwargs: Any) -> Any:
-    """NumPy answers these from dtypes alone."""
-    dtypes = [
-        np.dtype(x.dtype) if is_traced(x) else np.dtype(x) if isinstance(x, DataType) else x
-        for x in args
-    ]
+    """Calls a function of NumPy's that looks only at dtypes, with the dtypes of traced arrays."""
+    dtypes = [_as_numpy_dtype(x) for x in args]
     return getattr(np, name)(*dtypes, **kwargs)
 
 

@@ -1,4 +1,4 @@
-"""The table, with every row entered."""
+"""The complete table of NumPy's functions: it imports each module that registers some."""
 
 from tenloom._arrays import (
     calculus,

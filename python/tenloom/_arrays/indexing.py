@@ -1,6 +1,7 @@
-"""What `x[subscripts]` means outside a formula, to read and to assign.
+"""Reads and assigns `x[subscripts]` outside a formula, with NumPy's meaning.
 
-Integers, slices, `None` and `...` make a view. Arrays among the subscripts then pick from that.
+Integers, slices, `None` and `...` (basic indexing) make a view. Arrays among the subscripts
+(advanced indexing) then gather from that view, or scatter into it.
 """
 
 from __future__ import annotations
@@ -40,51 +41,59 @@ from tenloom._arrays.operands import (
 from tenloom.tirx._operands import as_expr, as_number
 from tenloom.topi._shapes import Extent, of_shape, shape_of, unravel_index
 
-# No array has this subscript, nor does any that a view leads to.
-_NOWHERE = -(2**40)
+# This subscript is out of bounds for any array, even after a view's index map has been applied.
+_OUT_OF_BOUNDS = -(2**40)
 
 
 def _clamped(bound: Any, extent: Extent, low: Extent, high: Extent) -> Extent:
+    """A slice's bound, counted from the start of the axis and clamped to `[low, high]`."""
     rules = trace()
     value = rules.simplified(size(bound))
     if isinstance(value, int) and not isinstance(extent, int):
         value = max(min(value, 2**31 - 1), 1 - 2**31)
-    value = rules.chosen(value < 0, value + extent, value)
-    return rules.simplified(rules.chosen(value < low, low, rules.chosen(value > high, high, value)))
+    value = rules.select(value < 0, value + extent, value)
+    return rules.simplified(rules.select(value < low, low, rules.select(value > high, high, value)))
 
 
 def slice_of(subscript: slice, extent: Extent) -> tuple[Extent, Extent, int]:
-    """The first index, the count and the step."""
+    """The first index, the count and the step of a slice of an axis."""
     step = 1 if subscript.step is None else fixed_integer(subscript.step)
     if step == 0:
         raise error.ValueError("slice step cannot be zero")
     low, high = (0, extent) if step > 0 else (-1, extent - 1)
-    first, end = (
-        default if bound is None else _clamped(bound, extent, low, high)
-        for bound, default in zip(
-            (subscript.start, subscript.stop), (low, high) if step > 0 else (high, low), strict=True
-        )
-    )
+    first, end = (low, high) if step > 0 else (high, low)
+    if subscript.start is not None:
+        first = _clamped(subscript.start, extent, low, high)
+    if subscript.stop is not None:
+        end = _clamped(subscript.stop, extent, low, high)
     span = trace().simplified(end - first if step > 0 else first - end)
-    count = (trace().chosen(span < 0, 0, span) + abs(step) - 1) // abs(step)
+    count = (trace().select(span < 0, 0, span) + abs(step) - 1) // abs(step)
     return first, trace().simplified(count), step
 
 
 def position(index: Any, extent: Extent, is_final: bool = True) -> Any:
-    """Counted from the start. Unless it is the `final` subscript, nothing else would check it."""
+    """The index counted from the start of the axis, where a negative one counts from the end.
+
+    `is_final` says that the access itself checks the index against this extent. Otherwise the index
+    passes through a view, which could map a bad one to a valid element. So a bad one is replaced by
+    `_OUT_OF_BOUNDS`.
+    """
     rules = trace()
     if not isinstance(index, int):
         wide = as_expr(index)
         index = as_number(wide if wide.dtype == "int32" else wide.astype("int64"))
-    fits = rules.settled((index >= -extent) & (index < extent))
+    fits = rules.decide((index >= -extent) & (index < extent))
     if fits is False:
         raise error.IndexError(f"index {index} is out of bounds for an axis of size {extent}")
-    own = rules.chosen(index < 0, index + extent, index)
-    return own if fits or is_final else te.if_then_else((own >= 0) & (own < extent), own, _NOWHERE)
+    absolute = rules.select(index < 0, index + extent, index)
+    if fits or is_final:
+        return absolute
+    return te.if_then_else((absolute >= 0) & (absolute < extent), absolute, _OUT_OF_BOUNDS)
 
 
 def _as_subscript(item: Any) -> Any:
-    """None, `...`, a slice, an integer, or a tensor of integers or bools."""
+    """Normalizes a subscript to None, `...`, a slice, an integer, or a tensor of integers or
+    bools."""
     item = plain(item)
     if item is None or item is ... or isinstance(item, slice):
         return item
@@ -104,29 +113,32 @@ def _is_mask(item: Any) -> bool:
     return isinstance(item, te.Tensor) and item.dtype == "bool"
 
 
-def _width(item: Any) -> int:
-    """How many axes it takes."""
-    return 0 if item is None or item is ... else item.ndim if _is_mask(item) else 1
+def _axes_consumed(item: Any) -> int:
+    """How many axes of the array the subscript indexes. It is 0 for `...`, which takes the rest."""
+    if item is None or item is ...:
+        return 0
+    return item.ndim if _is_mask(item) else 1
 
 
 @dataclass(frozen=True)
-class _Picks:
-    """A view, and the arrays that pick from it, each with the first axis that it takes."""
+class _Indexing:
+    """Parsed subscripts: the view that the basic ones make, and the index arrays, each under the
+    first axis of the view that it indexes."""
 
     source: te.Tensor
     arrays: dict[int, te.Tensor]
-    axis: int  # Of the result, at which their own axes start.
+    axis: int  # The axis of the result at which the index arrays' broadcast axes start.
 
     @property
     def mask(self) -> te.Tensor | None:
-        """If one alone picks, and the other axes stay where they are."""
+        """The only index array, if it is a mask and the other axes stay where they are."""
         (d, first), *others = self.arrays.items()
         if others or d != self.axis or not _is_mask(first):
             return None
         return first
 
     def gather(self) -> tuple[list[Extent], Any]:
-        """The shape of the result, and what gives the source's subscripts at a point of it."""
+        """The shape of the result, and a function from a point of it to the source's subscripts."""
         indices: dict[int, te.Tensor] = {}
         for d, item in self.arrays.items():
             indices |= dict(enumerate(nonzero(item) if _is_mask(item) else [item], d))
@@ -158,50 +170,56 @@ def nonzero(mask: te.Tensor) -> list[te.Tensor]:
     ]
 
 
-def _parsed(x: te.Tensor, items: Sequence[Any]) -> _Picks:
-    extents, gaps = shape_of(x), sum(item is ... for item in items)
-    spare = len(extents) - sum(map(_width, items))
-    if gaps > 1 or spare < 0:
+def _parse(x: te.Tensor, items: Sequence[Any]) -> _Indexing:
+    extents, ellipses = shape_of(x), sum(item is ... for item in items)
+    unindexed = len(extents) - sum(map(_axes_consumed, items))
+    if ellipses > 1 or unindexed < 0:
         raise error.IndexError(f"too many subscripts, or `...` twice, for {len(extents)} axes")
     shape: list[Extent] = []
     strides: list[views.Stride] = []
     arrays: dict[int, te.Tensor] = {}
-    picking: list[int] = []  # The places of the items that NumPy broadcasts together.
-    starts = []
+    advanced: list[int] = []  # The positions of the items that NumPy broadcasts together.
+    starts = []  # For each item, the first axis of the view that it gives.
 
     def keep(count: int) -> None:
         for extent in extents[len(strides) : len(strides) + count]:
             strides.append(views.Stride(len(shape)))
             shape.append(extent)
 
-    for place, item in enumerate(items if gaps else [*items, ...]):
+    for place, item in enumerate(items if ellipses else [*items, ...]):
         starts.append(len(shape))
         if item is None:
             shape.append(1)
         elif item is ...:
-            keep(spare)
+            keep(unindexed)
         elif isinstance(item, slice):
             first, count, step = slice_of(item, extents[len(strides)])
             strides.append(views.Stride(len(shape), first, step))
             shape.append(count)
         elif isinstance(item, te.Tensor):
-            picking.append(place)
-            taken = extents[len(strides) : len(strides) + _width(item)]
-            arrays[len(shape)] = _fitted(item, taken) if _is_mask(item) else item
-            keep(_width(item)) if item.ndim else shape.append(1)
+            advanced.append(place)
+            taken = extents[len(strides) : len(strides) + _axes_consumed(item)]
+            arrays[len(shape)] = _checked_mask(item, taken) if _is_mask(item) else item
+            if item.ndim:
+                keep(_axes_consumed(item))
+            else:
+                shape.append(1)
         else:
-            picking += [] if is_pytorch() else [place]
+            if not is_pytorch():  # NumPy counts an integer as an advanced index.
+                advanced.append(place)
             is_final = not trace().memory.is_view(x)
             strides.append(views.Stride(None, position(item, extents[len(strides)], is_final)))
-    between = range(picking[0], picking[-1]) if arrays else ()
+    # The broadcast axes take the place of adjacent advanced indices, and otherwise go first.
+    between = range(advanced[0], advanced[-1]) if arrays else ()
     is_adjacent = all(
-        d in picking or (is_pytorch() and starts[d] == starts[d + 1]) for d in between
+        d in advanced or (is_pytorch() and starts[d] == starts[d + 1]) for d in between
     )
-    axis = starts[picking[0]] if arrays and is_adjacent else 0
-    return _Picks(views.strided(x, "slice", shape, strides), arrays, axis)
+    axis = starts[advanced[0]] if arrays and is_adjacent else 0
+    return _Indexing(views.strided(x, "slice", shape, strides), arrays, axis)
 
 
-def _fitted(mask: te.Tensor, extents: Sequence[Extent]) -> Any:
+def _checked_mask(mask: te.Tensor, extents: Sequence[Extent]) -> Any:
+    """The mask, checked against the extents that it indexes. A scalar one indexes a new axis."""
     if mask.ndim == 0:
         return topi.expand_dims(mask, 0)
     try:
@@ -215,14 +233,14 @@ def _items(subscripts: Any) -> list[Any]:
 
 
 def _read(x: te.Tensor, items: Sequence[Any]) -> Any:
-    picks = _parsed(x, items)
-    if not picks.arrays:
-        is_scalar = picks.source.ndim == 0 and not any(item is ... for item in items)
-        return picks.source() if is_scalar and not is_pytorch() else picks.source
-    if (mask := picks.mask) is not None:
-        return selected(Selection(snapshot(picks.source), frozen_mask(mask), picks.axis))
-    shape, subscripts = picks.gather()
-    return te.compute(shape, lambda *i: picks.source(*subscripts(i, True)), "take", "injective")
+    parsed = _parse(x, items)
+    if not parsed.arrays:
+        is_scalar = parsed.source.ndim == 0 and not any(item is ... for item in items)
+        return parsed.source() if is_scalar and not is_pytorch() else parsed.source
+    if (mask := parsed.mask) is not None:
+        return selected(Selection(snapshot(parsed.source), frozen_mask(mask), parsed.axis))
+    shape, subscripts = parsed.gather()
+    return te.compute(shape, lambda *i: parsed.source(*subscripts(i, True)), "take", "injective")
 
 
 def subscripted(value: Any, subscripts: Any) -> Any:
@@ -237,31 +255,31 @@ def subscripted(value: Any, subscripts: Any) -> Any:
     return _read(x, items)
 
 
-def _write(picks: _Picks, value: te.Tensor, combine: str | None) -> None:
-    source = picks.source
-    if combine is None and (mask := picks.mask) is not None:
-        model = Selection(source, frozen_mask(mask), picks.axis)
-        if (whole := whole_under(model, value)) is not None:
+def _write(parsed: _Indexing, value: te.Tensor, combine: str | None) -> None:
+    source = parsed.source
+    if combine is None and (mask := parsed.mask) is not None:
+        selection = Selection(source, frozen_mask(mask), parsed.axis)
+        if (whole := whole_under(selection, value)) is not None:
             read = reader(whole, shape_of(source))
             merged = te.compute(
-                source.shape, lambda *i: te.if_then_else(model.holds(i), read(i), source(*i))
+                source.shape, lambda *i: te.if_then_else(selection.holds(i), read(i), source(*i))
             )
             return views.overwrite(source, merged)
-    shape, subscripts = picks.gather()
+    shape, subscripts = parsed.gather()
     read = reader(value, shape)
     views.scatter(source, shape, lambda i: (subscripts(i, False), read(i)), combine)
 
 
 def assign(x: Any, subscripts: Any, value: Any, combine: str | None = None) -> None:
-    """`combine` is as for `te.update`."""
+    """`x[subscripts] = value`. `combine` joins the old and the new value, as in `te.update`."""
     items = _items(subscripts)
-    targets = [_parsed(part, items) for part in parts_of(x)]
+    targets = [_parse(part, items) for part in parts_of(x)]
     if not targets[0].arrays and combine is None:
-        sources = [picks.source for picks in targets]
+        sources = [parsed.source for parsed in targets]
         return views.overwrite(Complex(*sources) if isinstance(x, Complex) else sources[0], value)
-    for picks, part in zip(targets, views.converted_for(x, value), strict=True):
-        if picks.arrays:
-            _write(picks, part, combine)
+    for parsed, part in zip(targets, views.converted_for(x, value), strict=True):
+        if parsed.arrays:
+            _write(parsed, part, combine)
         else:
-            read = reader(part, shape_of(picks.source))
-            views.scatter(picks.source, picks.source.shape, lambda i: (i, read(i)), combine)  # noqa: B023
+            read = reader(part, shape_of(parsed.source))
+            views.scatter(parsed.source, parsed.source.shape, lambda i: (i, read(i)), combine)  # noqa: B023

@@ -15,11 +15,13 @@ from tenloom import _core, error, te
 from tenloom.topi._shapes import Extent, equal_const_int, ravel_index, shape_of
 
 Key = tuple[int, int]
-Place = Callable[[Sequence[Any]], list[Any]]
-# From a point of the root to the conditions under which the view has it, and the view's point.
+# From a point of a view to the subscripts of its root.
+IndexMap = Callable[[Sequence[Any]], list[Any]]
+# From a point of the root to the conditions for the view to contain it, and its point in the view.
 Inverse = Callable[[Sequence[Any]], tuple[list[Any], list[Any]]]
 
-_KEEPING_ORDER = ("elemwise", "broadcast", "comm_reduce", _core.shared_extreme_tag)
+# The tags of the stages whose results NumPy and PyTorch lay out as their operands are.
+_LAYOUT_PRESERVING_TAGS = ("elemwise", "broadcast", "comm_reduce", _core.shared_extreme_tag)
 _MAY_BE_A_COPY = (
     "a write would reach an array that was reshaped from a transpose or a slice, which may be a "
     "view or a copy: call .copy() before reshaping it"
@@ -32,41 +34,46 @@ def key_of(tensor: te.Tensor) -> Key:
 
 @dataclass(frozen=True)
 class View:
+    """An array whose elements are those of `root`, by way of a map of subscripts."""
+
     root: te.Tensor
     shape: Sequence[Extent]
-    place: Place = list
+    index_map: IndexMap = list
     inverse: Inverse | None = lambda point: ([], list(point))
     is_writable: bool = True
-    # What was reshaped on the way here. That gives a view only of elements in row-major order.
+    # The views that were reshaped on the way from the root. A reshape is a view only if its source
+    # is in row-major order, and is otherwise a copy.
     reshaped: tuple[View, ...] = ()
     is_permuted: bool = False
 
     def read(self, name: str) -> te.Tensor:
-        return te.compute(self.shape, lambda *i: self.root(*self.place(i)), name, "injective")  # type: ignore[no-any-return]
+        return te.compute(self.shape, lambda *i: self.root(*self.index_map(i)), name, "injective")  # type: ignore[no-any-return]
 
     @property
     def is_row_major(self) -> bool:
+        """Whether the view is a contiguous run of its root, with row-major strides."""
+
         def offset(point: Sequence[Any]) -> Any:
-            return ravel_index(self.place(point), shape_of(self.root))
+            return ravel_index(self.index_map(point), shape_of(self.root))
 
         origin = [0] * len(self.shape)
-        steps = [
+        unit_steps = [
             [int(d == e) for e in range(len(origin))]
             for d, n in enumerate(self.shape)
             if not equal_const_int(n, 1)
         ]
         return self.inverse is not None and all(
             equal_const_int(offset(step) - offset(origin) - ravel_index(step, self.shape), 0)
-            for step in steps
+            for step in unit_steps
         )
 
 
 @dataclass
 class Contents:
-    """All that a write changes, by the keys of roots."""
+    """The state of all arrays, by the keys of their roots. A trial saves it and restores it."""
 
     versions: dict[Key, te.Tensor] = field(default_factory=dict)
-    # Why an array cannot be changed, and why one cannot even be read.
+    # These hold error messages: a frozen array cannot be written, and a lost one cannot be read.
     frozen: dict[Key, str] = field(default_factory=dict)
     lost: dict[Key, str] = field(default_factory=dict)
 
@@ -75,27 +82,36 @@ class Contents:
 
 
 class Memory:
+    """The arrays of one trace."""
+
     def __init__(self) -> None:
         self.contents = Contents()
         self.arguments: dict[Key, te.Tensor] = {}
-        self.constants: dict[te.Tensor, Any] = {}  # Placeholders, and their arrays.
-        self.captured: dict[int, tuple[Any, Any, te.Tensor]] = {}  # With a copy, by `id`.
+        self.constants: dict[te.Tensor, Any] = {}  # The array behind each constant's placeholder.
+        # By the `id` of each array from outside: that array, its bytes or its version counter when
+        # it was captured, and its tensor.
+        self.captured: dict[int, tuple[Any, Any, te.Tensor]] = {}
         self.known: dict[Key, Any] = {}  # The elements of some versions, as NumPy's arrays.
-        self.selections: dict[Key, Any] = {}  # See `selections.py`.
+        self.selections: dict[Key, Any] = {}  # The `broadcasting.Selection` behind each gather.
         self.pieces: dict[Key, Any] = {}  # The small writes that led to a version.
-        self.masks: dict[Key, te.Tensor] = {}  # Copies that no write reaches, by version.
-        self.positions: dict[Key, te.Tensor] = {}  # Where each mask holds.
-        self.reads_after_writing = False  # Of one argument, after another was changed.
+        self.masks: dict[Key, te.Tensor] = {}  # A snapshot of each mask, by its version.
+        self.positions: dict[Key, te.Tensor] = {}  # The flat indices at which each mask is true.
+        # Whether an argument was read after another was written, which is wrong if they overlap.
+        self.reads_after_writing = False
         self.created: set[Key] = set()  # What `np.zeros` and the like have made.
+        # The arguments that must be contiguous, since a reshape of them has to be a view.
         self.must_be_compact: set[Key] = set()
-        # In the order of their making. Holding them keeps their addresses taken.
+        # Each tensor with the `clock` at its creation. Holding it keeps its address from being
+        # reused.
         self._tensors: dict[Key, tuple[int, te.Tensor]] = {}
-        self._views: dict[Key, tuple[View, Key]] = {}  # With the version that was first read.
-        self._rereads: dict[tuple[Key, Key], te.Tensor] = {}
-        self._bodies: list[tuple[str, int]] = []
+        # Each view with the version of its root that it first read.
+        self._views: dict[Key, tuple[View, Key]] = {}
+        self._rereads: dict[tuple[Key, Key], te.Tensor] = {}  # By the view and the root's version.
+        self._bodies: list[tuple[str, int]] = []  # The name and the starting `clock` of each.
 
     @property
     def clock(self) -> int:
+        """A logical time, which advances with each new tensor."""
         return len(self._tensors)
 
     def add(self, tensors: Iterable[te.Tensor]) -> None:
@@ -121,7 +137,8 @@ class Memory:
         return self.is_view(tensor) or key_of(tensor) in self.arguments
 
     def is_array(self, value: Any) -> bool:
-        """Whether NumPy would have one for it. Its reductions give scalars, which never change."""
+        """Whether NumPy would have an array for the value, and not an immutable scalar, as a full
+        reduction gives."""
         if not isinstance(value, te.Tensor):
             return False
         return value.ndim > 0 or self.is_shared(value) or key_of(value) in self.created
@@ -135,7 +152,7 @@ class Memory:
         return key_of(known[0].root if known else tensor)
 
     def current(self, tensor: te.Tensor) -> te.Tensor:
-        """What the tensor holds now."""
+        """The version of the array that holds its present elements."""
         key, versions = key_of(tensor), self.contents.versions
         if key in self._views:
             view, first = self._views[key]
@@ -152,13 +169,19 @@ class Memory:
         return versions.get(key, tensor)
 
     def _require_shared(self, view: View) -> None:
+        """Raises unless the caller's library would also make each reshape a view, and not a
+        copy."""
         if not all(source.is_row_major for source in view.reshaped):
             raise error.NotImplementedError(_MAY_BE_A_COPY)
         if view.reshaped:
             self._require_row_major(view.root)
 
     def _require_row_major(self, root: te.Tensor) -> None:
-        """NumPy and PyTorch lay the result of a map or a reduction out as its operands are."""
+        """Raises unless the caller's library would store `root` in row-major order.
+
+        NumPy and PyTorch lay the result of a map or a reduction out as its operands are. So this
+        follows those back to the arguments, whose layout is checked at each call.
+        """
         pending, seen = [root], set()
         while pending:
             tensor = pending.pop()
@@ -173,12 +196,12 @@ class Memory:
                 if self._views[key][0].is_permuted:
                     raise error.NotImplementedError(_MAY_BE_A_COPY)
                 pending.append(self._views[key][0].root)
-            elif tensor.ndim > 1 and getattr(tensor.op, "tag", "") in _KEEPING_ORDER:
+            elif tensor.ndim > 1 and getattr(tensor.op, "tag", "") in _LAYOUT_PRESERVING_TAGS:
                 pending += tensor.op.input_tensors
 
     @contextlib.contextmanager
     def body(self, name: str) -> Iterator[None]:
-        """For as long as a function is traced that `te` runs any number of times."""
+        """The scope in which a function is traced that `te` runs any number of times."""
         self._bodies.append((name, self.clock))
         try:
             yield
@@ -186,18 +209,21 @@ class Memory:
             self._bodies.pop()
 
     def write(self, view: View, version: te.Tensor) -> None:
-        """`version` is all of the root. No user may hold it."""
+        """Makes `version` the new value of all of the view's root. It must be a tensor that the
+        user does not hold, since that would stand for another array."""
         key = key_of(view.root)
         if not view.is_writable:
             raise error.ValueError("assignment destination is read-only")
         if key in self.contents.frozen:
             raise error.NotImplementedError(self.contents.frozen[key])
         # A write takes effect once, where it is traced, however often the body runs.
-        if self._bodies and self.is_older(key, self._bodies[-1][1]):
-            raise error.ValueError(
-                f"the body of {self._bodies[-1][0]!r} cannot change {view.root.name!r}, which "
-                "comes from outside it: return the new value instead"
-            )
+        if self._bodies:
+            body_name, body_start = self._bodies[-1]
+            if self.is_older(key, body_start):
+                raise error.ValueError(
+                    f"the body of {body_name!r} cannot change {view.root.name!r}, which "
+                    "comes from outside it: return the new value instead"
+                )
         self._require_shared(view)
         self._tensors.setdefault(key, (-1, view.root))
         self.add([version])

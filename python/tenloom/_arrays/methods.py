@@ -20,27 +20,28 @@ _AS_FUNCTIONS = (
 )
 
 
-def spread(items: tuple[Any, ...]) -> Any:
-    """`x.reshape(2, 3)` is `x.reshape((2, 3))`."""
+def from_varargs(items: tuple[Any, ...]) -> Any:
+    """The sequence that variadic arguments stand for: `x.reshape(2, 3)` is `x.reshape((2, 3))`."""
     return items[0] if len(items) == 1 else items
 
 
 def item(x: Any) -> Any:
-    """One of Python's numbers, or what stands for it."""
+    """The only element as a Python number, or as an expression that is typed like one."""
     if not is_known(FUNCTIONS["size"](x) == 1):
         raise error.ValueError("only an array of one element is a number")
-    if operands.is_number(x):  # Whatever else the data might have made it, it is now Python's.
+    # An int that the data may have made a narrow scalar is an int from here on.
+    if operands.is_number(x):
         x = as_number(as_expr(x))
     if (values := operands.known(x)) is not None:
         return values.item()
     e = operands.element(array(x))
-    return as_number(
-        e.astype("float64" if e.dtype._is_float else "int64" if e.dtype._is_integer else "bool")
-    )
+    if e.dtype._is_float:
+        return as_number(e.astype("float64"))
+    return as_number(e.astype("int64" if e.dtype._is_integer else "bool"))
 
 
 def _copy(x: Any) -> Any:
-    """Unlike the function of that name, it gives row-major order."""
+    """`x.copy()` always gives row-major order, where `np.copy(x)` keeps the order of `x`."""
     result = FUNCTIONS["copy"](x)
     if operands.shape(result):
         operands.trace().memory.created.update(map(key_of, operands.parts_of(result)))
@@ -53,8 +54,8 @@ def _tolist(x: Any) -> Any:
 
 METHODS: dict[str, Callable[..., Any]] = {
     **{name: FUNCTIONS[name] for name in _AS_FUNCTIONS.split()},
-    "reshape": lambda x, *shape, copy=None: FUNCTIONS["reshape"](x, spread(shape), copy=copy),
-    "transpose": lambda x, *axes: FUNCTIONS["transpose"](x, spread(axes) if axes else None),
+    "reshape": lambda x, *shape, copy=None: FUNCTIONS["reshape"](x, from_varargs(shape), copy=copy),
+    "transpose": lambda x, *axes: FUNCTIONS["transpose"](x, from_varargs(axes) if axes else None),
     "flatten": lambda x: FUNCTIONS["copy"](FUNCTIONS["ravel"](x)),
     "copy": _copy,
     "fill": views.overwrite,
@@ -73,6 +74,6 @@ PROPERTIES: dict[str, Callable[[Any], Any]] = {
     "flat": FUNCTIONS["ravel"],
     "itemsize": lambda x: x.dtype.itemsize,
     "nbytes": lambda x: x.dtype.itemsize * FUNCTIONS["size"](x),
-    # What is made beside an array is on the call's device, whichever that is.
+    # A new array is on the call's device whatever it asks for, so this name is only a placeholder.
     "device": lambda x: "cpu",
 }

@@ -1,4 +1,4 @@
-"""Whatever a user gives in an array's place, as the tensors and scalars of a trace."""
+"""Converts whatever a user passes as an array into the tensors and scalars of a trace."""
 
 from __future__ import annotations
 
@@ -22,14 +22,15 @@ if TYPE_CHECKING:
 
 
 class NeedsValue(error.TypeError):
-    """Python asks for a number that only the kernel will have."""
+    """Raised when Python asks for a value that is known only when the kernel runs."""
 
 
 class NeedsGradients(BaseException):
-    """Ends a trace that took no gradient to be wanted, on meeting a tensor that wants one."""
+    """Restarts a trace that assumed no gradients, when it meets a tensor that requires one."""
 
 
 def trace() -> Rules:
+    """The state of the trace in progress."""
     if (rules := jit_rules.get()) is None:
         raise error.TypeError(
             "a te.Tensor has no values for another library to use: call te's and topi's functions"
@@ -54,7 +55,7 @@ def holds_traced(value: Any) -> bool:
 
 
 def plain(value: Any) -> Any:
-    """With each constant size as the number that it is."""
+    """The value, with each constant size or number in it replaced by Python's own number."""
     if isinstance(value, IntImm | FloatImm) and value._strength is Strength.NUMBER:
         return bool(value.value) if value.dtype == "bool" else value.value
     if isinstance(value, slice):
@@ -65,19 +66,19 @@ def plain(value: Any) -> Any:
 
 
 def is_foreign(value: Any) -> bool:
-    """Whether it is an array that has its elements already."""
+    """Whether the value is a concrete array of some library, and not a traced one."""
     return not is_traced(value) and hasattr(type(value), "__dlpack__")
 
 
 def is_number(value: Any) -> bool:
-    """Whether it takes its dtype from the data that it meets."""
+    """Whether the value is typed as a Python number, which takes the dtype of the data it meets."""
     if isinstance(value, Operand):
         return not isinstance(value, te.Tensor) and value._expr()._strength is Strength.NUMBER
     return isinstance(value, int | float) and not isinstance(value, np.generic)
 
 
 def is_array(value: Any) -> bool:
-    """Whether a write to it under another name would show."""
+    """Whether the value is mutable, so that a write to it shows under all its names."""
     return trace().memory.is_array(value) or (is_pytorch() and isinstance(value, te.Tensor))
 
 
@@ -99,15 +100,16 @@ def _placeholder(values: Any, shape: Sequence[int]) -> te.Tensor:
 
 
 def constant(values: Any) -> Any:
-    """A new array with these elements, which nobody else may change."""
+    """A new traced array with a private copy of the elements of a NumPy array."""
     if values.dtype.kind == "c":
         return Complex(constant(values.real), constant(values.imag))
     stored = np.array(values, values.dtype.newbyteorder("="), order="C")
-    # What is the same along an axis, as a grid's coordinates are, is stored once.
-    for d in range(stored.ndim * (stored.size > 0)):
-        bits = stored.view(f"u{stored.itemsize}")
-        if (bits == bits.take([0], d)).all():
-            stored = stored.take([0], d)
+    # An axis along which nothing varies, as in a grid's coordinates, is stored once and broadcast.
+    if stored.size > 0:
+        for d in range(stored.ndim):
+            bits = stored.view(f"u{stored.itemsize}")
+            if (bits == bits.take([0], d)).all():
+                stored = stored.take([0], d)
     if stored.size == 1:
         tensor = topi.full(values.shape, stored.dtype, stored.item())
     else:
@@ -117,12 +119,13 @@ def constant(values: Any) -> Any:
 
 
 def _of_pytorch(values: Any) -> Any:
+    """A captured tensor of PyTorch's as a constant, or as an input if it requires a gradient."""
     torch = sys.modules["torch"]
     if not values.requires_grad:
         with torch._subclasses.fake_tensor.unset_fake_temporarily():
-            own = values.resolve_conj().resolve_neg().cpu()
-            is_bfloat = own.dtype == torch.bfloat16
-            elements = (own.view(torch.int16) if is_bfloat else own).numpy()
+            on_host = values.resolve_conj().resolve_neg().cpu()
+            is_bfloat = on_host.dtype == torch.bfloat16
+            elements = (on_host.view(torch.int16) if is_bfloat else on_host).numpy()
         return constant(elements.view(np.dtype(DataType(values.dtype))))
     if not (values.is_leaf and is_pytorch()) or values.is_complex():
         raise error.NotImplementedError(
@@ -134,27 +137,30 @@ def _of_pytorch(values: Any) -> Any:
 
 
 def in_callers_library(values: Any) -> Any:
-    """A copy of one of NumPy's arrays."""
+    """A copy of a NumPy array, as an array of the library that the caller uses."""
     library = trace().promotion.library
     module = {_core.Library.PYTORCH: "torch", _core.Library.JAX: "jax.numpy"}.get(library, "numpy")
     return sys.modules[module].asarray(values.copy())
 
 
 def captured(values: Any) -> Any:
-    """An array that is not the trace's own. The recorder sees to it that it stays the same."""
+    """The read-only tensor for an array from outside the trace. The recorder has the function
+    traced again if that array changes."""
     memory = trace().memory
     if isinstance(values, np.ma.MaskedArray | np.matrix):
         raise error.TypeError(f"expected a plain array, got a {type(values).__name__}")
     is_torch = isinstance(values, getattr(sys.modules.get("torch"), "Tensor", ()))
-    state = values._version if is_torch and not values.is_inference() else None
-    state = state if is_torch else np.asarray(values).tobytes()
-    known = memory.captured.get(id(values))
-    if known is None or known[1] != state or state is None:
+    if is_torch:
+        state = None if values.is_inference() else values._version
+    else:
+        state = np.asarray(values).tobytes()
+    _, earlier_state, tensor = memory.captured.get(id(values), (None, None, None))
+    if state is None or earlier_state != state:
         tensor = _of_pytorch(values) if is_torch else constant(np.asarray(values))
-        known = memory.captured[id(values)] = values, state, tensor
-    for part in parts_of(known[2]):
+        memory.captured[id(values)] = values, state, tensor
+    for part in parts_of(tensor):
         memory.contents.frozen[key_of(part)] = CANNOT_CHANGE_CAPTURED
-    return known[2]
+    return tensor
 
 
 CANNOT_CHANGE_CAPTURED = (
@@ -164,11 +170,12 @@ CANNOT_CHANGE_CAPTURED = (
 
 
 def parts_of(x: Any) -> tuple[Any, ...]:
+    """The real and imaginary parts of a `Complex`, or else the value alone."""
     return x._parts if isinstance(x, Complex) else (x,)
 
 
 def operand(value: Any) -> Any:
-    """A tensor, a scalar or a `Complex`. Python's numbers stay weak."""
+    """The value as a tensor, a scalar or a `Complex`. Python's numbers stay weakly typed."""
     value = plain(value)
     if is_traced(value):
         return value
@@ -198,7 +205,7 @@ def _stacked(items: Sequence[Any]) -> Any:
 
 
 def typed(value: Any) -> Any:
-    """As `operand`, with one of Python's numbers in the library's dtype for it."""
+    """As `operand`, but a Python number gets the library's default dtype for its kind."""
     x = operand(value)
     if isinstance(x, Complex):
         return x if isinstance(x.real, te.Tensor) else x._map(typed)
@@ -209,7 +216,7 @@ def typed(value: Any) -> Any:
 
 
 def any_array(value: Any) -> Any:
-    """A tensor, or a `Complex` of them."""
+    """The value as a tensor, or as a `Complex` of two tensors."""
     x = typed(value)
     if isinstance(x, Complex):
         return x if isinstance(x.real, te.Tensor) else x._map(any_array)
@@ -230,7 +237,7 @@ def shape(value: Any) -> tuple[Extent, ...]:
 
 
 def element(x: Any) -> Any:
-    """An expression with the dtype of an operand's elements, and their say in promotion."""
+    """An expression with the dtype of the operand's elements, and their strength in promotion."""
     return x(*[0] * x.ndim) if isinstance(x, te.Tensor) else as_expr(x)
 
 
@@ -263,14 +270,18 @@ def copy_as(value: Any, dtype: Any) -> Any:
         x = checked(x, fits, f"a number of Python's is out of bounds for {wanted}")
     if isinstance(x, Operand | np.generic):
         return te.compute((), lambda: te.const(x).astype(wanted), "scalar")
-    number = int(x) if wanted._is_integer else bool(x) if wanted == "bool" else x
+    number = x
+    if wanted._is_integer:
+        number = int(x)
+    elif wanted == "bool":
+        number = bool(x)
     if wanted._is_integer and not np.iinfo(wanted).min <= number <= np.iinfo(wanted).max:
         raise error.OverflowError(f"the integer {number} is out of bounds for {wanted}")
     return topi.full((), wanted, number)
 
 
 def as_dtype(value: Any, dtype: Any) -> Any:
-    """An array, which is the value itself if that will do. None stands for its own dtype."""
+    """The value as an array of the dtype, copied only if need be. None keeps its own dtype."""
     x = operand(value)
     if dtype is None:
         return any_array(x)
@@ -278,29 +289,31 @@ def as_dtype(value: Any, dtype: Any) -> Any:
     return x if is_tensor and x.dtype == dtype_from(dtype) else copy_as(x, dtype)
 
 
-def in_company(values: Sequence[Any]) -> list[Any]:
-    """As operands, at the calls in which `result_dtype` is right for them."""
+def with_static_dtypes(values: Sequence[Any]) -> list[Any]:
+    """The values as operands of one operation, with a run-time check wherever `result_dtype` could
+    be wrong for them. See `Rules.of_one_dtype`."""
     operands = list(map(operand, values))
     data = [element(part) for x in operands if not is_number(x) for part in parts_of(x)]
     return [trace().of_one_dtype(x, data) for x in operands]
 
 
 def promoted(values: Sequence[Any]) -> list[Any]:
-    """As arrays of one dtype."""
-    operands = in_company(values)
+    """The values as arrays of their common dtype."""
+    operands = with_static_dtypes(values)
     dtype = result_dtype(operands)
     return [as_dtype(x, dtype) for x in operands]
 
 
 def inexact(value: Any) -> Any:
-    """An array of floats, as `/` would give."""
+    """The value as an array of floats or complex numbers, in the dtype that `/` would give."""
     x = any_array(value)
-    is_whole = isinstance(x, te.Tensor) and not x.dtype._is_float
-    return copy_as(x, trace().promotion.quotient(x.dtype)) if is_whole else x
+    is_integral = isinstance(x, te.Tensor) and not x.dtype._is_float
+    return copy_as(x, trace().promotion.quotient(x.dtype)) if is_integral else x
 
 
 def known(value: Any) -> Any:
-    """Its elements as NumPy's array, or None if they depend on the call."""
+    """The elements as a NumPy array, or None if they depend on the call. An array that follows from
+    constants alone is compiled and evaluated here."""
     memory = trace().memory
     tensor = memory.current(array(value))
     if key_of(tensor) not in memory.known:
@@ -312,7 +325,7 @@ def known(value: Any) -> Any:
         try:
             function = te.create_prim_func([*inputs, result])
             values = np.empty(list(map(operator.index, result.shape)), result.dtype)
-        except (error.ValueError, TypeError):  # It has a loop's state, or a size of the call's.
+        except (error.ValueError, TypeError):  # It depends on a loop's state or a symbolic size.
             return None
         _compile.compile(function)(*(memory.constants[x] for x in inputs), values)
         values.flags.writeable = False
@@ -330,7 +343,7 @@ def value_of(value: Any) -> Any:
 
 
 def integer(value: Any) -> Extent:
-    """An int where it is known, and otherwise an expression that counts as one."""
+    """The value as an int if it is known, and otherwise as an expression that is typed like one."""
     x = plain(value)
     if not isinstance(x, Operand):
         return operator.index(x)
@@ -343,7 +356,7 @@ def integer(value: Any) -> Extent:
 
 
 def fixed_integer(value: Any) -> int:
-    """As an axis must be."""
+    """The value as an int that must be known while tracing, as an axis must."""
     if not isinstance(number := integer(value), int):
         raise NeedsValue(f"expected an integer that is known while tracing, got {number}")
     return number
@@ -356,7 +369,7 @@ def size(value: Any) -> Extent:
 
 
 def listed(value: Any) -> list[Any]:
-    """One number stands for a list of it."""
+    """The items of a sequence or an array. A single number gives a list of one."""
     is_many = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
     return list(value) if is_many else [value]
 
@@ -372,15 +385,17 @@ def is_one(extent: Extent) -> bool:
     return extent == 1 if isinstance(extent, int) else equal_const_int(extent, 1)
 
 
-def checked(value: Any, condition: Any, complaint: str) -> Any:
-    """The array, at a call in which the condition holds. Any other raises ValueError."""
-    # Both sides of a branch may be worked out, and so may the rest of a turn after its `break`.
+def checked(value: Any, condition: Any, message: str) -> Any:
+    """The value, with a run-time check that raises ValueError unless the condition holds. A
+    condition that is known while tracing is checked at once."""
+    # The kernel may evaluate both sides of a branch, and the rest of an iteration after a `break`.
+    # So the check applies only where Python would have reached it.
     condition = te.if_then_else(trace().is_reached(), condition, True)
-    verdict = trace().settled(condition)
+    verdict = trace().decide(condition)
     if verdict is False:
-        raise error.ValueError(complaint)
+        raise error.ValueError(message)
     if verdict:
         return value
-    gate = _core.requirement(as_expr(condition), complaint)
+    gate = _core.requirement(as_expr(condition), message)
     x = array(value)
     return te.compute(x.shape, lambda *i: te.if_then_else(gate > 0, x(*i), te.const(0, x.dtype)))

@@ -1,4 +1,4 @@
-"""Sums of products."""
+"""Sums of products: matrix products, `einsum`, covariances and convolutions."""
 
 from __future__ import annotations
 
@@ -16,12 +16,14 @@ from tenloom.tirx._reduction import plain_sum
 from tenloom.topi._products import matrix_product
 from tenloom.topi._shapes import shape_of
 
-# A matrix times its own transpose is worked out in so many bands, each a whole number of tiles.
+# A Gram matrix is computed in up to `_BANDS` bands of rows. Their height is a multiple of
+# `_BAND_STEP`, so a whole number of tiles. Operands with an extent below `_LEAST_GRAM` use a plain
+# product.
 _BANDS, _BAND_STEP, _LEAST_GRAM = 4, 24, 192
 
 
 def _multilinear(product: Callable[..., Any], *values: Any) -> Any:
-    """A product of real arrays, for complex ones too."""
+    """Extends a product of real arrays to complex ones, by linearity in each operand."""
     arrays = list(map(any_array, values))
     d = next((d for d, x in enumerate(arrays) if isinstance(x, Complex)), None)
     if d is None:
@@ -40,17 +42,17 @@ def _conjugate(value: Any) -> Any:
 
 
 def _require_equal(name: str, a: Any, b: Any, first: list[int], second: list[int]) -> None:
-    """What is summed over is never broadcast."""
+    """Raises if the contracted axes are known to differ in extent, since those never broadcast."""
     shapes = operands.shape(a), operands.shape(b)
     if len(first) != len(second) or any(
-        trace().settled(shapes[0][d] == shapes[1][e]) is False
+        trace().decide(shapes[0][d] == shapes[1][e]) is False
         for d, e in zip(first, second, strict=True)
     ):
         raise error.ValueError(f"{name}: the shapes {shapes[0]} and {shapes[1]} are not aligned")
 
 
 def _gram(b: te.Tensor) -> Any:
-    """`b.T @ b`, of which only the bands on and above the diagonal are worked out."""
+    """`b.T @ b`. It is symmetric, so only the bands on and above the diagonal are computed."""
     depth, count = shape_of(b)
     width = -(-count // _BANDS // _BAND_STEP) * _BAND_STEP
 
@@ -80,7 +82,7 @@ def _product(a: te.Tensor, b: te.Tensor) -> Any:
         is_large
         and b.dtype._is_float
         and not trace().is_differentiated
-        and views.are_one(views.permuted(a, [1, 0]), b)
+        and views.are_same_view(views.permuted(a, [1, 0]), b)
     ):
         return _gram(b)
     return matrix_product(a, b)
@@ -128,13 +130,15 @@ def vecdot(x1: Any, x2: Any, *, axis: Any = -1) -> Any:
 
 
 def _relabelled(x: te.Tensor, subscripts: str) -> Any:
-    """With nothing to sum, NumPy gives a view."""
+    """An `einsum` of one operand with no summed label, for which NumPy gives a view."""
     shape = shape_of(topi.einsum(subscripts, x))
     given, arrow, wanted = subscripts.replace(" ", "").partition("->")
-    spare = string.digits[: x.ndim - len(given.replace("...", ""))]
-    own = given.replace("...", spare)
-    labels = wanted.replace("...", spare) if arrow else "".join(sorted(own))
-    return views.view(x, "einsum", shape, lambda i: [i[labels.index(label)] for label in own])
+    ellipsis_labels = string.digits[: x.ndim - len(given.replace("...", ""))]
+    input_labels = given.replace("...", ellipsis_labels)
+    labels = wanted.replace("...", ellipsis_labels) if arrow else "".join(sorted(input_labels))
+    return views.view(
+        x, "einsum", shape, lambda i: [i[labels.index(label)] for label in input_labels]
+    )
 
 
 @function()
@@ -142,9 +146,9 @@ def einsum(subscripts: Any, *arrays: Any) -> Any:
     if not isinstance(subscripts, str):
         raise error.NotImplementedError("it takes its subscripts as a string")
     given, arrow, wanted = subscripts.replace(" ", "").partition("->")
-    if len(arrays) == 1 and set(given) <= set(
-        wanted if arrow else {x for x in given if given.count(x) == 1} | {"."}
-    ):
+    # With no arrow, the result has the labels that occur once, and the axes of `...`.
+    kept = set(wanted) if arrow else {x for x in given if given.count(x) == 1} | {"."}
+    if len(arrays) == 1 and set(given) <= kept:
         return by_parts(_relabelled)(arrays[0], subscripts)
     return _multilinear(lambda *x: topi.einsum(subscripts, *x), *promoted(list(map(typed, arrays))))
 
@@ -153,14 +157,14 @@ def einsum(subscripts: Any, *arrays: Any) -> Any:
 def kron(a: Any, b: Any) -> Any:
     rank = max(len(operands.shape(x)) for x in (a, b))
     x, y = (FUNCTIONS["array"](v, copy=None, ndmin=rank) for v in (a, b))
-    spread = x[(slice(None), None) * rank] * y[(None, slice(None)) * rank]
-    return FUNCTIONS["reshape"](spread, [m * n for m, n in zip(x.shape, y.shape, strict=True)])
+    interleaved = x[(slice(None), None) * rank] * y[(None, slice(None)) * rank]
+    return FUNCTIONS["reshape"](interleaved, [m * n for m, n in zip(x.shape, y.shape, strict=True)])
 
 
 @function("cross", "linalg.cross")
 def cross(a: Any, b: Any, *, axis: Any = -1) -> Any:
     x, y = moveaxis(a, axis, -1), moveaxis(b, axis, -1)
-    if not all(trace().settled(operands.shape(v)[-1] == 3) for v in (x, y)):
+    if not all(trace().decide(operands.shape(v)[-1] == 3) for v in (x, y)):
         raise error.ValueError("cross: expected vectors of three elements")
     parts = [x[..., i] * y[..., j] - x[..., j] * y[..., i] for i, j in [(1, 2), (2, 0), (0, 1)]]
     return FUNCTIONS["stack"](parts, axis)
@@ -193,15 +197,18 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
     return FUNCTIONS["clip"](matrix / deviations[:, None] / deviations, -1, 1)
 
 
-def _convolved(mode: str, a: te.Tensor, v: te.Tensor, leans_right: bool = False) -> Any:
-    if a.ndim != 1 or v.ndim != 1 or any(trace().settled(x.shape[0] == 0) for x in (a, v)):
+def _convolved(mode: str, a: te.Tensor, v: te.Tensor, is_correlation: bool = False) -> Any:
+    """The convolution of two real vectors. `is_correlation` centres the mode "same" as
+    `np.correlate` does, which differs if the operands are swapped and the shorter has an even
+    length."""
+    if a.ndim != 1 or v.ndim != 1 or any(trace().decide(x.shape[0] == 0) for x in (a, v)):
         raise error.ValueError("convolve: expected two vectors that are not empty")
-    is_swapped = trace().settled(a.shape[0] < v.shape[0])
+    is_swapped = trace().decide(a.shape[0] < v.shape[0])
     if is_swapped is None:
         raise error.NotImplementedError("which vector is the longer is not yet known")
     a, v = (v, a) if is_swapped else (a, v)
     (n,), (m,) = shape_of(a), shape_of(v)
-    centre = m // 2 if is_swapped and leans_right else (m - 1) // 2
+    centre = m // 2 if is_swapped and is_correlation else (m - 1) // 2
     spans = {"full": (0, n + m - 1), "same": (centre, n), "valid": (m - 1, n - m + 1)}
     if mode not in spans:
         raise error.ValueError(
@@ -227,5 +234,5 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Any:
 @function()
 def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
     return _multilinear(
-        lambda x, y: _convolved(mode, x, y, leans_right=True), a, _conjugate(v)[::-1]
+        lambda x, y: _convolved(mode, x, y, is_correlation=True), a, _conjugate(v)[::-1]
     )

@@ -1,4 +1,4 @@
-"""Where Python's operators and the libraries' protocols lead, for the arrays of a trace."""
+"""Dispatches Python's operators and the libraries' protocols on traced arrays to the tables."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _OPERATORS = {
     **{"LE": "less_equal", "And": "bitwise_and", "Or": "bitwise_or", "Xor": "bitwise_xor"},
     **{"ShiftLeft": "left_shift", "ShiftRight": "right_shift"},
 }
-# These change an argument, and so cannot be worked out on a copy of it.
+# These write to an argument, and so cannot be evaluated on a copy of it.
 _WRITING = ("copyto", "put", "place", "putmask", "fill_diagonal", "put_along_axis", "at", "shuffle")
 
 
@@ -40,16 +40,14 @@ def operator(op: str, *values: Any) -> Any:
     if is_sequence and not any(is_traced(x) and operands.shape(x) for x in values):
         return NotImplemented  # As in `[0] * n`.
     for x in values:
-        if not (
-            is_traced(x)
-            or is_foreign(x)
-            or isinstance(x, list | tuple | range | numbers.Number | np.generic)
-        ):
+        is_python_data = isinstance(x, list | tuple | range | numbers.Number | np.generic)
+        if not (is_traced(x) or is_foreign(x) or is_python_data):
             return NotImplemented
     return FUNCTIONS[_OPERATORS.get(op, op)](*values)
 
 
 def _with_values(item: Any) -> Any:
+    """The item, with each traced array replaced by its elements, which must be known."""
     if isinstance(item, list | tuple) and holds_traced(item):
         return type(item)(map(_with_values, item))
     return np.asarray(item)[()] if is_traced(item) else item
@@ -67,7 +65,8 @@ def writes(name: str) -> bool:
 
 
 def numpy_call(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
-    """What has no row is worked out by NumPy itself, if it does not depend on the call."""
+    """Calls a function of NumPy's by way of the table. NumPy itself evaluates one that the table
+    lacks, if its arguments do not depend on the call."""
     trace()
     given = plain([*args, *kwargs.values()])
     if not holds_traced(given) and name not in CREATING:
@@ -86,7 +85,7 @@ def numpy_call(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> A
 
 
 def numpy_name(function: Any) -> str:
-    """As the table has it."""
+    """The function's key in the table, such as "sum", "linalg.norm" or "add.at"."""
     owner = getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc):
         return f"{owner.__name__}.{function.__name__}"
@@ -97,7 +96,7 @@ def numpy_name(function: Any) -> str:
 
 def array_ufunc(ufunc: Any, method: str, args: Any, kwargs: dict[str, Any]) -> Any:
     function = ufunc if method == "__call__" else getattr(ufunc, method)
-    if ufunc.__name__ == "erf" and method == "__call__" and not kwargs:  # SciPy's.
+    if ufunc.__name__ == "erf" and method == "__call__" and not kwargs:  # This ufunc is SciPy's.
         return te.erf(operands.array(operands.inexact(*args)))
     return numpy_call(function, numpy_name(function), args, kwargs)
 
@@ -111,17 +110,18 @@ def torch_name(function: Any) -> str:
 
 
 def _with_dim(kwargs: dict[str, Any]) -> dict[str, Any]:
-    """PyTorch takes NumPy's names too."""
-    return {{"axis": "dim", "keepdims": "keepdim"}.get(key, key): x for key, x in kwargs.items()}
+    """Translates NumPy's names of keyword arguments, which PyTorch accepts too, into PyTorch's."""
+    renamed = {"axis": "dim", "keepdims": "keepdim"}
+    return {renamed.get(key, key): x for key, x in kwargs.items()}
 
 
 def torch_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     trace()
     name = torch_name(function)
     is_method = getattr(sys.modules["torch"].Tensor, name, None) is function
-    if is_method and (
-        name.startswith("__i") or name == "__setitem__" or name.rstrip("_") + "_" == name
-    ):
+    ends_in_one_underscore = name.endswith("_") and not name.endswith("__")
+    is_in_place = name.startswith("__i") or name == "__setitem__" or ends_in_one_underscore
+    if is_method and is_in_place:
         raise table.unsupported(f"{name}: {CANNOT_CHANGE_CAPTURED}")
     if is_method:
         return getattr(operands.operand(args[0]), name)(*args[1:], **kwargs)
@@ -148,13 +148,13 @@ def attribute(x: Any, name: str) -> Any:
 
 
 def elements(x: Any, dtype: Any = None, copy: bool | None = None) -> Any:
-    """What `__array__` gives."""
+    """The elements as a NumPy array, for `__array__`. They must not depend on the call."""
     trace()
     return np.array(operands.value_of(x), dtype, copy=copy)
 
 
 def truth(x: Any) -> bool | None:
-    """None if it depends on the call."""
+    """The truth value of an array of one element, or None if it is not known while tracing."""
     if not is_known(FUNCTIONS["size"](x) == 1):
         return None
     values = operands.known(x)
@@ -162,7 +162,7 @@ def truth(x: Any) -> bool | None:
 
 
 class _Namespace:
-    """The Array API standard's, and all else that the table has."""
+    """The namespace of the Array API standard, which also has all the table's other functions."""
 
     __array_api_version__ = "2024.12"
 
@@ -171,17 +171,17 @@ class _Namespace:
         self.__name__ = f"tenloom.{prefix}".rstrip(".")
 
     def __getattr__(self, name: str) -> Any:
-        own = self._prefix + name
-        if own in FUNCTIONS:
-            return lambda *args, **kwargs: table.call(own, FUNCTIONS[own], args, kwargs)
-        if any(other.startswith(f"{own}.") for other in FUNCTIONS):
-            return _Namespace(f"{own}.")
-        value = getattr(np, own, _Namespace)
-        if own == "__array_namespace_info__" or value is None or isinstance(value, float):
+        qualified = self._prefix + name
+        if qualified in FUNCTIONS:
+            return lambda *args, **kwargs: table.call(qualified, FUNCTIONS[qualified], args, kwargs)
+        if any(other.startswith(f"{qualified}.") for other in FUNCTIONS):
+            return _Namespace(f"{qualified}.")
+        value = getattr(np, qualified, _Namespace)
+        if qualified == "__array_namespace_info__" or value is None or isinstance(value, float):
             return value
         if isinstance(value, type) and issubclass(value, np.generic):
             return value
-        raise error.AttributeError(*table.unsupported(own).args)
+        raise error.AttributeError(*table.unsupported(qualified).args)
 
 
 namespace: Callable[[], Any] = functools.cache(_Namespace)

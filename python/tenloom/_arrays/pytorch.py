@@ -11,7 +11,7 @@ from typing import Any
 from tenloom import error, te, topi
 from tenloom._arrays import methods, operands, views
 from tenloom._arrays.functions import FUNCTIONS as NUMPY
-from tenloom._arrays.methods import spread
+from tenloom._arrays.methods import from_varargs
 from tenloom._arrays.operands import any_array, array, as_dtype, inexact, listed
 from tenloom._arrays.shapes import along, one_axis
 from tenloom._arrays.table import by_parts
@@ -20,7 +20,7 @@ from tenloom.topi._shapes import prod
 
 _Pair = collections.namedtuple("_Pair", ["values", "indices"])
 
-# These take and mean the same.
+# These have the same name, arguments and meaning as NumPy's.
 _SAME = (
     "abs absolute acos acosh asin asinh atan atan2 atanh arccos arcsin arctan arctan2 angle ceil "
     "conj copysign cos cosh deg2rad exp exp2 expm1 floor fmax fmin fmod floor_divide hypot "
@@ -59,7 +59,7 @@ def _function(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def _dims(dim: Any) -> Any:
-    """To PyTorch an empty list is all of them."""
+    """To PyTorch, an empty list of dimensions means all of them."""
     return None if isinstance(dim, list | tuple) and not dim else dim
 
 
@@ -73,7 +73,7 @@ def _reduction(name: str) -> Callable[..., Any]:
     return lambda input, dim=None, keepdim=False: NUMPY[name](input, _dims(dim), keepdims=keepdim)
 
 
-def _spread_of(name: str) -> Callable[..., Any]:
+def _variance_like(name: str) -> Callable[..., Any]:
     def deviation(
         input: Any,
         dim: Any = None,
@@ -96,7 +96,7 @@ def _extreme(name: str) -> Callable[..., Any]:
         if not isinstance(dim, int):
             return NUMPY[f"{name}imum"](input, dim)
         places = NUMPY[f"arg{name}"](input, dim, keepdims=True)
-        # By way of its position, so that a tie's gradient goes to one element.
+        # The value is gathered at its index, so that the gradient of a tie goes to one element.
         pair = NUMPY["take_along_axis"](input, places, dim), places
         return _Pair(*(x if keepdim else NUMPY["squeeze"](x, dim) for x in pair))
 
@@ -156,7 +156,7 @@ FUNCTIONS |= {
             "nanmean",
         ]
     },
-    **{name: _spread_of(name) for name in ["var", "std"]},
+    **{name: _variance_like(name) for name in ["var", "std"]},
     **{name: _extreme(name) for name in ["max", "min"]},
     **{name: _softmax(name) for name in ["softmax", "log_softmax"]},
     **{name: _elementwise(getattr(te, name)) for name in ["rsqrt", "sigmoid", "erf"]},
@@ -191,8 +191,8 @@ FUNCTIONS |= {
     ),
     "detach": lambda input: by_parts(te.stop_gradient)(input),
     "stack": lambda tensors, dim=0: NUMPY["stack"](tensors, dim),
-    "reshape": lambda input, *shape: NUMPY["reshape"](input, spread(shape)),
-    "permute": lambda input, *dims: NUMPY["transpose"](input, spread(dims)),
+    "reshape": lambda input, *shape: NUMPY["reshape"](input, from_varargs(shape)),
+    "permute": lambda input, *dims: NUMPY["transpose"](input, from_varargs(dims)),
     "transpose": lambda input, dim0, dim1: NUMPY["swapaxes"](input, dim0, dim1),
     "t": lambda input: NUMPY["transpose"](input),
     "squeeze": lambda input, dim=None: NUMPY["squeeze"](input, dim),
@@ -201,9 +201,9 @@ FUNCTIONS |= {
     "narrow": lambda input, dim, start, length: input[
         along(one_axis(input, dim), slice(start, start + length or None))
     ],
-    "flip": lambda input, *dims: NUMPY["copy"](NUMPY["flip"](input, spread(dims))),
+    "flip": lambda input, *dims: NUMPY["copy"](NUMPY["flip"](input, from_varargs(dims))),
     "roll": lambda input, shifts, dims=None: NUMPY["roll"](input, shifts, dims),
-    "tile": lambda input, *dims: NUMPY["tile"](input, spread(dims)),
+    "tile": lambda input, *dims: NUMPY["tile"](input, from_varargs(dims)),
     "repeat_interleave": lambda input, repeats, dim=None: NUMPY["repeat"](input, repeats, dim),
     "index_select": lambda input, dim, index: NUMPY["take"](input, index, dim),
     "gather": lambda input, dim, index: topi.gather(array(input), dim, array(index)),
@@ -249,7 +249,7 @@ def _sort(input: Any, dim: Any = -1, descending: bool = False, stable: bool = Fa
 
 @_function("topk")
 def _topk(input: Any, k: Any, dim: Any = -1, largest: bool = True, sorted: bool = True) -> Any:
-    if operands.trace().settled(k >= 1) is not True:
+    if operands.trace().decide(k >= 1) is not True:
         raise error.NotImplementedError("k must be known to be at least 1")
     return _Pair(*topi.topk(array(input), k, one_axis(input, dim), is_ascend=not largest))
 
@@ -266,8 +266,8 @@ def _logsumexp(input: Any, dim: Any, keepdim: bool = False) -> Any:
 @_function("flatten")
 def _flatten(input: Any, start_dim: Any = 0, end_dim: Any = -1) -> Any:
     x = NUMPY["atleast_1d"](input)
-    own, d, e = operands.shape(x), one_axis(x, start_dim), one_axis(x, end_dim) + 1
-    return NUMPY["reshape"](x, [*own[:d], prod(own[d:e]), *own[e:]])
+    shape, start, end = operands.shape(x), one_axis(x, start_dim), one_axis(x, end_dim) + 1
+    return NUMPY["reshape"](x, [*shape[:start], prod(shape[start:end]), *shape[end:]])
 
 
 @_function("split")
@@ -290,8 +290,8 @@ def _chunk(input: Any, chunks: Any, dim: Any = 0) -> Any:
 def _pad(input: Any, pad: Any, mode: str = "constant", value: Any = None) -> Any:
     pairs = [tuple(pad[d : d + 2]) for d in range(0, len(pad), 2)]
     widths = [(0, 0)] * (len(operands.shape(input)) - len(pairs)) + pairs[::-1]
-    own = {"replicate": "edge", "circular": "wrap"}.get(mode, mode)
-    return NUMPY["pad"](input, widths, own, constant_values=0 if value is None else value)
+    numpy_mode = {"replicate": "edge", "circular": "wrap"}.get(mode, mode)
+    return NUMPY["pad"](input, widths, numpy_mode, constant_values=0 if value is None else value)
 
 
 @_function("layer_norm")
@@ -306,22 +306,23 @@ def _layer_norm(
 
 
 def _expand(x: Any, *shape: Any) -> Any:
-    wanted, own = listed(spread(shape)), operands.shape(x)
+    wanted, extents = listed(from_varargs(shape)), operands.shape(x)
     kept = [
-        own[d - len(wanted)] if isinstance(n, int) and n == -1 else n for d, n in enumerate(wanted)
+        extents[d - len(wanted)] if isinstance(n, int) and n == -1 else n
+        for d, n in enumerate(wanted)
     ]
     return NUMPY["broadcast_to"](x, kept)
 
 
 def _to(x: Any, target: Any = None, dtype: Any = None, *, device: Any = None) -> Any:
-    """A device changes nothing: all of a call is on one."""
-    is_device = (isinstance(target, str) and not hasattr(target, "bits")) or type(
-        target
-    ).__name__ == "device"
+    """`Tensor.to`. A device is ignored, since all of a call runs on one."""
+    # A `DataType` is a string too, which its `bits` tell from the name of a device.
+    is_device_name = isinstance(target, str) and not hasattr(target, "bits")
+    is_device = is_device_name or type(target).__name__ == "device"
     return as_dtype(x, dtype if target is None or is_device else getattr(target, "dtype", target))
 
 
-def _changing(name: str) -> Callable[..., Any]:
+def _in_place(name: str) -> Callable[..., Any]:
     return lambda x, *args, **kwargs: views.store(x, FUNCTIONS[name](x, *args, **kwargs))
 
 
@@ -344,7 +345,7 @@ def _creating(name: str, implementation: Callable[..., Any]) -> None:
 
 
 for _name in ["zeros", "ones", "empty"]:
-    _creating(_name, lambda *size, dtype=None, name=_name: NUMPY[name](spread(size), dtype))
+    _creating(_name, lambda *size, dtype=None, name=_name: NUMPY[name](from_varargs(size), dtype))
     _creating(f"{_name}_like", NUMPY[f"{_name}_like"])
 for _name in ["full", "full_like", "arange", "eye", "linspace"]:
     _creating(_name, NUMPY[_name])
@@ -355,7 +356,7 @@ _DTYPES = {
     **{"float": "float32", "double": "float64", "half": "float16", "bfloat16": "bfloat16"},
     **{"long": "int64", "int": "int32", "short": "int16", "byte": "uint8", "bool": "bool"},
 }
-_NO_METHODS = {
+_NOT_METHODS = {
     *CREATING,
     "where",
     "cat",
@@ -367,19 +368,15 @@ _NO_METHODS = {
     "pad",
     "linear",
 }
+_NO_IN_PLACE_FORM = {*_NOT_METHODS, "detach", "t", "transpose", "squeeze", "unsqueeze"}
 METHODS: dict[str, Callable[..., Any]] = {
-    **{name: FUNCTIONS[name] for name in FUNCTIONS.keys() - _NO_METHODS},
-    **{
-        f"{name}_": _changing(name)
-        for name in FUNCTIONS.keys()
-        - _NO_METHODS
-        - {"detach", "t", "transpose", "squeeze", "unsqueeze"}
-    },
+    **{name: FUNCTIONS[name] for name in FUNCTIONS.keys() - _NOT_METHODS},
+    **{f"{name}_": _in_place(name) for name in FUNCTIONS.keys() - _NO_IN_PLACE_FORM},
     **{name: functools.partial(as_dtype, dtype=dtype) for name, dtype in _DTYPES.items()},
     **{name: methods.METHODS[name] for name in ["item", "tolist"]},
     **{
         f"new_{name}": lambda x, *size, dtype=None, name=name: NUMPY[name](
-            spread(size), dtype or x.dtype
+            from_varargs(size), dtype or x.dtype
         )
         for name in ["zeros", "ones", "empty"]
     },

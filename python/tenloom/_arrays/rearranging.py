@@ -75,19 +75,19 @@ def column_stack(tup: Any) -> Any:
 @function()
 @by_parts
 def roll(a: te.Tensor, shift: Any, axis: Any = None) -> Any:
-    own, rules = shape_of(a), trace()
+    shape, rules = shape_of(a), trace()
     if axis is None:
-        return topi.reshape(roll(views.flat(a), shift, 0), own)
+        return topi.reshape(roll(views.flat(a), shift, 0), shape)
     shifts, axes = listed(shift), listed(axis)
     count = max(len(shifts), len(axes))
-    totals: list[Any] = [0] * len(own)
+    totals: list[Any] = [0] * len(shape)
     for amount, d in zip(shifts * (count // len(shifts)), axes * (count // len(axes)), strict=True):
         totals[one_axis(a, d)] += integer(amount)
 
     def source(i: Any, total: Any, n: Any) -> Any:
-        return i if rules.settled(total == 0) else (i - total) % rules.chosen(n < 1, 1, n)
+        return i if rules.decide(total == 0) else (i - total) % rules.select(n < 1, 1, n)
 
-    return te.compute(own, lambda *i: a(*map(source, i, totals, own)), "roll", "injective")
+    return te.compute(shape, lambda *i: a(*map(source, i, totals, shape)), "roll", "injective")
 
 
 @function()
@@ -109,13 +109,15 @@ def repeat(a: te.Tensor, repeats: Any, axis: Any = None) -> Any:
 
 
 def _reflected(edge: int, i: Any, n: Any, is_narrow: bool) -> Any:
-    """With an `edge` of 1, the first and last elements repeat."""
+    """The index that `i` mirrors to in an axis of extent `n`. With an `edge` of 1, the first and
+    last elements repeat. `is_narrow` says that one reflection is enough, which saves the modulo."""
     if is_narrow:
         return te.min(te.max(i, -i - edge), 2 * n - 2 + edge - i)
     period = larger(2 * (n - 1 + edge), 1)
     return te.min(i % period, period - edge - i % period)
 
 
+# For each mode of `pad`, the map from an index that may be out of bounds to the one that is read.
 _SOURCES: dict[str, Callable[[Any, Any, bool], Any]] = {
     "edge": lambda i, n, is_narrow: te.max(te.min(i, n - 1), 0),
     "wrap": lambda i, n, is_narrow: i % n,
@@ -125,6 +127,7 @@ _SOURCES: dict[str, Callable[[Any, Any, bool], Any]] = {
 
 
 def _for_each_side(value: Any, rank: int) -> list[list[Any]]:
+    """Broadcasts an argument of `pad` to a pair (before, after) for each axis."""
     rows = [listed(row) for row in listed(value)]
     if len(operands.shape(value)) < 2:
         rows = [[row[0] for row in rows]]
@@ -139,9 +142,9 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
     widths = list(map(sizes, _for_each_side(pad_width, x.ndim)))
     if mode == "constant" and operands.shape(constant_values):
         for d, values in enumerate(_for_each_side(constant_values, x.ndim)):
-            own = operands.shape(x)
+            extents = operands.shape(x)
             before, after = (
-                FUNCTIONS["full"](replaced(own, d, width), value, x.dtype)
+                FUNCTIONS["full"](replaced(extents, d, width), value, x.dtype)
                 for width, value in zip(widths[d], values, strict=True)
             )
             x = concatenate([before, x, after], d)
@@ -150,7 +153,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
         raise error.NotImplementedError(f"it has no mode {mode!r}")
 
     def padded(part: te.Tensor, fill: te.Tensor) -> Any:
-        own = shape_of(part)
+        extents = shape_of(part)
         if mode == "constant":
             before, after = zip(*widths, strict=True)
             is_plain = isinstance(constant_values, int | float) and not isinstance(x, Complex)
@@ -158,13 +161,15 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
             return topi.nn.pad(part, before, after, value, "pad")
 
         def source(i: Any, n: Any, sides: Any) -> Any:
-            if all(trace().settled(width == 0) for width in sides):
+            if all(trace().decide(width == 0) for width in sides):
                 return i
-            is_narrow = all(trace().settled(width < n) for width in sides)
+            is_narrow = all(trace().decide(width < n) for width in sides)
             return _SOURCES[mode](i - sides[0], n, is_narrow)
 
-        shape = [n + sum(sides) for n, sides in zip(own, widths, strict=True)]
-        return te.compute(shape, lambda *i: part(*map(source, i, own, widths)), "pad", "injective")
+        shape = [n + sum(sides) for n, sides in zip(extents, widths, strict=True)]
+        return te.compute(
+            shape, lambda *i: part(*map(source, i, extents, widths)), "pad", "injective"
+        )
 
     results = list(map(padded, parts_of(x), parts_of(as_dtype(constant_values, x.dtype))))
     return Complex(*results) if len(results) > 1 else results[0]
@@ -182,6 +187,7 @@ def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
 
 
 def _places_along(arr: Any, indices: Any, axis: int) -> tuple[Any, ...]:
+    """The subscripts that take `indices` along one axis, and keep the position along the others."""
     grids = FUNCTIONS["indices"](operands.shape(arr), sparse=True)
     if len(operands.shape(indices)) != len(grids):
         raise error.ValueError("`indices` and `arr` must have the same number of dimensions")

@@ -42,15 +42,17 @@ def _reduced(
     keepdims: bool,
     where: Any = True,
 ) -> Any:
+    """Reduces `term` of each element of `x`. A reduction along the axis of `x[mask]` becomes one
+    over the whole array, with the mask as its predicate, so that nothing is gathered."""
     axes, selection = some_axes(x, axis), selection_of(x)
     shape, is_chosen = shape_of(x), None
     if where is not True:
         is_chosen = reader(as_dtype(where, "bool"), shape)
     elif selection and selection.axis in axes:
         kept = [1 if d in axes else n for d, n in enumerate(shape)]
-        x, is_chosen, more = selection.whole, selection.holds, selection.mask.ndim - 1
-        axes = [d + more * (d > selection.axis) for d in axes]
-        axes += range(selection.axis + 1, selection.axis + 1 + more)
+        x, is_chosen, extra_axes = selection.whole, selection.holds, selection.mask.ndim - 1
+        axes = [d + extra_axes * (d > selection.axis) for d in axes]
+        axes += range(selection.axis + 1, selection.axis + 1 + extra_axes)
         if keepdims:
             total = _over(name, reducer, term, x, axes, False, is_chosen)
             return topi.reshape(total, kept)
@@ -78,7 +80,7 @@ def _over(
 
 
 def _count(x: te.Tensor, axis: Any, keepdims: bool, where: Any = True) -> Any:
-    """Of the terms of each result, as one of Python's numbers where they all have as many."""
+    """The number of terms in each result. Without `where` it is typed as a Python number."""
     axes, selection = some_axes(x, axis), selection_of(x)
     if where is not True:
         return _reduced(
@@ -108,8 +110,8 @@ def _sum(
     where: Any = True,
 ) -> Any:
     def total(x: te.Tensor, wanted: Any) -> Any:
-        own = _total_dtype(x, wanted)
-        return _reduced("sum", plain_sum, lambda e: e.astype(own), x, axis, keepdims, where)
+        total_dtype = _total_dtype(x, wanted)
+        return _reduced("sum", plain_sum, lambda e: e.astype(total_dtype), x, axis, keepdims, where)
 
     x = any_array(a)
     is_complex = isinstance(x, Complex) or (dtype is not None and "complex" in dtype_from(dtype))
@@ -127,11 +129,11 @@ def _prod(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
-    own = _total_dtype(x := array(a), dtype)
+    total_dtype = _total_dtype(x := array(a), dtype)
     result = _reduced(
-        "prod", reduction.multiplied, lambda e: e.astype(own), x, axis, keepdims, where
+        "prod", reduction.multiplied, lambda e: e.astype(total_dtype), x, axis, keepdims, where
     )
-    return result if initial is None else result * as_dtype(initial, own)
+    return result if initial is None else result * as_dtype(initial, total_dtype)
 
 
 def _extreme(name: str, reducer: Any) -> Callable[..., Any]:
@@ -190,7 +192,7 @@ def _squared_magnitudes(x: Any) -> Any:
 
 
 def _root(total: Any, order: Any) -> Any:
-    """As the last step of a norm, to which PyTorch gives the slope 0 at 0."""
+    """The root that ends a norm. PyTorch gives it the derivative 0 at 0, and not infinity."""
 
     def root(x: Any) -> Any:
         value = te.sqrt(x) if order == 2 else x ** (1 / order)
@@ -199,7 +201,7 @@ def _root(total: Any, order: Any) -> Any:
     return mapped("root", root, total)
 
 
-def _over_count(total: Any, count: Any) -> Any:
+def _divided_by_count(total: Any, count: Any) -> Any:
     return total / (count if is_number(count) else as_dtype(count, total.real.dtype))
 
 
@@ -209,7 +211,7 @@ def mean(
 ) -> Any:
     x = inexact(a if dtype is None else as_dtype(a, dtype))
     total = _sum(x, axis, keepdims=keepdims, where=where)
-    return as_dtype(_over_count(total, _count(parts_of(x)[0], axis, keepdims, where)), dtype)
+    return as_dtype(_divided_by_count(total, _count(parts_of(x)[0], axis, keepdims, where)), dtype)
 
 
 @function()
@@ -224,13 +226,13 @@ def var(
     correction: Any = None,
 ) -> Any:
     x = inexact(a if dtype is None else as_dtype(a, dtype))
-    is_whole = len(some_axes(x, axis)) == x.ndim
-    deviations = x - mean(x, axis, keepdims=not is_whole, where=where)
+    reduces_all = len(some_axes(x, axis)) == x.ndim
+    deviations = x - mean(x, axis, keepdims=not reduces_all, where=where)
     squares = _squared_magnitudes(deviations)
-    count = _count(parts_of(x)[0], axis, keepdims, where) - (
-        ddof if correction is None else correction
-    )
-    return _over_count(_sum(squares, axis, keepdims=keepdims, where=where), te.max(count, 0))
+    count = _count(parts_of(x)[0], axis, keepdims, where)
+    degrees_of_freedom = count - (ddof if correction is None else correction)
+    total = _sum(squares, axis, keepdims=keepdims, where=where)
+    return _divided_by_count(total, te.max(degrees_of_freedom, 0))
 
 
 @function()
@@ -247,9 +249,8 @@ def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = F
     if w.ndim != x.ndim:
         w = w[(..., *[None] * (x.ndim - 1 - one_axis(x, axis)))]
     w = FUNCTIONS["broadcast_to"](w, x.shape)
-    return _sum(x * w, axis, keepdims=keepdims) / _sum(
-        as_dtype(w, (x * w).dtype), axis, keepdims=keepdims
-    )
+    total = _sum(x * w, axis, keepdims=keepdims)
+    return total / _sum(as_dtype(w, (x * w).dtype), axis, keepdims=keepdims)
 
 
 def _skipping_nan(name: str) -> None:
@@ -300,7 +301,7 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
 def array_equal(a1: Any, a2: Any) -> Any:
     first, second = operands.shape(a1), operands.shape(a2)
     if len(first) != len(second) or any(
-        trace().settled(m == n) is False for m, n in zip(first, second, strict=True)
+        trace().decide(m == n) is False for m, n in zip(first, second, strict=True)
     ):
         return False
     return FUNCTIONS["all"](FUNCTIONS["equal"](a1, a2))
@@ -311,12 +312,14 @@ def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 
     values = inexact(x)
     if ord == 2:
         return _root(_sum(_squared_magnitudes(values), axis, keepdims=keepdims), 2)
-    sizes = abs(values)
+    magnitudes = abs(values)
     if ord in (math.inf, -math.inf):
         start = {"initial": 0} if ord > 0 else {}
-        return FUNCTIONS["max" if ord > 0 else "min"](sizes, axis, keepdims=keepdims, **start)
+        return FUNCTIONS["max" if ord > 0 else "min"](magnitudes, axis, keepdims=keepdims, **start)
     total = _sum(
-        (sizes != 0).astype(sizes.dtype) if ord == 0 else sizes**ord, axis, keepdims=keepdims
+        (magnitudes != 0).astype(magnitudes.dtype) if ord == 0 else magnitudes**ord,
+        axis,
+        keepdims=keepdims,
     )
     return total if ord in (0, 1) else _root(total, ord)
 
@@ -330,5 +333,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
         return vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
     if len(axes) != 2 or ord not in (1, -1, math.inf, -math.inf):
         raise error.NotImplementedError(f"it has no norm {ord!r} over {len(axes)} axes")
-    sums = _sum(abs(inexact(x)), axes[abs(ord) != 1], keepdims=True)
+    # The 1-norm of a matrix sums each column, and the infinity norm each row.
+    row_axis, column_axis = axes
+    sums = _sum(abs(inexact(x)), row_axis if abs(ord) == 1 else column_axis, keepdims=True)
     return FUNCTIONS["max" if ord > 0 else "min"](sums, axes, keepdims=keepdims)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import math
 from typing import Any
 
@@ -44,7 +45,7 @@ def sort(
     return topi.sort(x, d, not descending)
 
 
-# Any order that puts that element in its place will do.
+# A full sort is a valid partition around any `kth`.
 function("partition")(lambda a, kth, axis=-1: sort(a, axis))
 function("argpartition")(lambda a, kth, axis=-1: argsort(a, axis))
 
@@ -96,15 +97,12 @@ def unique(
     elements = views.flat(x)
     keys = elements[:, None]
     if x.dtype._is_float and not equal_nan:
+        # Each NaN gets its own position as a second key, so that no two are equal.
         ties = FUNCTIONS["where"](te.isnan(elements), FUNCTIONS["arange"](elements.shape[0]), 0)
         keys = FUNCTIONS["stack"]([elements, ties], 1, dtype="float64")
     groups = groups_of(keys, True)
     extras = [groups.firsts, topi.reshape(groups.inverse, shape_of(x)), groups.sizes]
-    wanted = [
-        y
-        for y, flag in zip(extras, [return_index, return_inverse, return_counts], strict=True)
-        if flag
-    ]
+    wanted = list(itertools.compress(extras, [return_index, return_inverse, return_counts]))
     return (elements[groups.firsts], *wanted) if wanted else elements[groups.firsts]
 
 
@@ -135,29 +133,28 @@ def quantile(
     if method != "linear":
         raise error.NotImplementedError(f"it has no method {method!r}")
     x, axes, where = array(inexact(a)), some_axes(a, axis), FUNCTIONS["where"]
-    dtype = (
-        operands.result_dtype([x, q])
-        if operands.is_number(q)
-        else operands.result_dtype([x, inexact(q)])
+    dtype = operands.result_dtype([x, q if operands.is_number(q) else inexact(q)])
+    extents, fractions = shape_of(x), array(as_dtype(q, "float64"))
+    count, kept = (
+        prod(extents[d] for d in axes),
+        [n for d, n in enumerate(extents) if d not in axes],
     )
-    own, shares = shape_of(x), array(as_dtype(q, "float64"))
-    count, kept = prod(own[d] for d in axes), [n for d, n in enumerate(own) if d not in axes]
-    shares = checked(
-        shares,
-        FUNCTIONS["all"]((shares >= 0) & (shares <= 1)),
+    fractions = checked(
+        fractions,
+        FUNCTIONS["all"]((fractions >= 0) & (fractions <= 1)),
         "quantiles must be in the range [0, 1]",
     )
     rows = views.reshaped(moveaxis(x, axes, list(range(-len(axes), 0))), [*kept, count])
     ordered = moveaxis(sort(rows), -1, 0)
-    place = shares * (count - 1)
-    low, high = (array(as_dtype(rounded(place), "int64")) for rounded in (te.floor, te.ceil))
-    weight = array(as_dtype(place - low, dtype))[(..., *[None] * len(kept))]
+    rank = fractions * (count - 1)
+    low, high = (array(as_dtype(rounded(rank), "int64")) for rounded in (te.floor, te.ceil))
+    weight = array(as_dtype(rank - low, dtype))[(..., *[None] * len(kept))]
     below, above = ordered[low], ordered[high]
     mixed = where(weight == 0.5, below / 2 + above / 2, below + (above - below) * weight)
     # NaNs sort last.
     result = where(te.isnan(ordered[-1]), math.nan, where(below.equal(above), below, mixed))
-    shape = [1 if d in axes else n for d, n in enumerate(own)] if keepdims else kept
-    return topi.reshape(as_dtype(result, dtype), [*shape_of(shares), *shape])
+    shape = [1 if d in axes else n for d, n in enumerate(extents)] if keepdims else kept
+    return topi.reshape(as_dtype(result, dtype), [*shape_of(fractions), *shape])
 
 
 @function()
@@ -173,7 +170,8 @@ def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 
 def _totals(bins: te.Tensor, count: Any, weights: te.Tensor | None, is_counted: Any = None) -> Any:
-    """Both have the same shape."""
+    """Adds each weight, or else 1, to the total of its bin, wherever `is_counted` is true. `bins`
+    and `weights` have the same shape."""
     start = topi.full([count], dtype_from(int) if weights is None else weights.dtype, 0)
 
     def write(*i: Any) -> tuple[Any, ...]:
@@ -191,7 +189,8 @@ def bincount(x: Any, weights: Any = None, minlength: Any = 0) -> Any:
         )
     bins = as_dtype(bins, "uint8") if bins.dtype == "bool" else bins
     count = least
-    if not (bins.dtype.bits <= 16 and trace().settled(least > np.iinfo(bins.dtype).max)):
+    # The length depends on the data, unless `minlength` covers every value of the dtype.
+    if not (bins.dtype.bits <= 16 and trace().decide(least > np.iinfo(bins.dtype).max)):
         count = size(te.max(FUNCTIONS["max"](as_dtype(bins, "int64"), initial=-1) + 1, least))
     if weights is not None:
         dtype = None if operands.is_pytorch() and array(weights).dtype._is_float else "float64"
@@ -211,9 +210,9 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None) -> Any:
     dtype = operands.result_dtype([x, low, high])
     count, is_point = size(bins), FUNCTIONS["equal"](low, high)
     first, last = where(is_point, low - 0.5, low), where(is_point, high + 0.5, high)
-    is_sound = (first < last) & te.isfinite(last - first) & (count > 0)
+    is_valid = (first < last) & te.isfinite(last - first) & (count > 0)
     edges = FUNCTIONS["linspace"](first, last, count + 1, dtype=dtype)
-    return checked(edges, is_sound, "a histogram needs a finite range, and bins")
+    return checked(edges, is_valid, "a histogram needs a finite range, and bins")
 
 
 @function()
@@ -230,7 +229,7 @@ def histogram(
         guess = FUNCTIONS["clip"](
             FUNCTIONS["where"](is_inside, scaled, 0).astype("int32"), 0, count - 1
         )
-        # Rounding may have put it beside its bin.
+        # Rounding may have made the guess one bin too high or too low.
         places = guess - (x < edges[guess]) + (x >= edges[guess + 1])
     if weights is not None:
         weights = of_shape("histogram", "weights", array(weights), shape_of(x))

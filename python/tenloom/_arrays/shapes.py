@@ -1,4 +1,4 @@
-"""Functions that give views."""
+"""NumPy's functions that give views: reshapes, transposes, broadcasts, splits and diagonals."""
 
 from __future__ import annotations
 
@@ -23,17 +23,19 @@ from tenloom._arrays.table import FUNCTIONS, by_parts, function
 from tenloom.topi._shapes import axes_of, axis_of, equal_const_int, prod, replaced, shape_of
 
 
-def one_axis(x: Any, axis: Any, spare: int = 0) -> int:
-    return axis_of("axis", fixed_integer(axis), len(operands.shape(x)) + spare)
+def one_axis(x: Any, axis: Any, extra_rank: int = 0) -> int:
+    """The axis as a non-negative int, among those of `x` and `extra_rank` more."""
+    return axis_of("axis", fixed_integer(axis), len(operands.shape(x)) + extra_rank)
 
 
-def some_axes(x: Any, axis: Any, spare: int = 0) -> list[int]:
-    """None stands for all."""
+def some_axes(x: Any, axis: Any, extra_rank: int = 0) -> list[int]:
+    """As `one_axis`, for any number of axes. None stands for all of them."""
     given = None if axis is None else list(map(fixed_integer, listed(axis)))
-    return axes_of("axis", given, len(operands.shape(x)) + spare)
+    return axes_of("axis", given, len(operands.shape(x)) + extra_rank)
 
 
 def along(axis: int, subscript: Any) -> tuple[Any, ...]:
+    """The subscripts that apply `subscript` to one axis, and leave the others whole."""
     return (*[slice(None)] * axis, subscript)
 
 
@@ -42,14 +44,14 @@ def along(axis: int, subscript: Any) -> tuple[Any, ...]:
 def reshape(a: te.Tensor, shape: Any, *, copy: bool | None = None) -> Any:
     rules, count = trace(), prod(shape_of(a))
     wanted = [rules.simplified(size(n)) for n in listed(shape)]
-    complaint = f"cannot reshape an array of the shape {shape_of(a)} into {tuple(wanted)}"
-    open_ones = [d for d, n in enumerate(wanted) if isinstance(n, int) and n < 0]
-    if open_ones:
-        rest = prod(replaced(wanted, open_ones[0]))
-        if len(open_ones) > 1 or equal_const_int(rest, 0):
-            raise error.ValueError(complaint)
-        wanted[open_ones[0]] = rules.simplified(count // rest)
-    source = checked(a, count == prod(wanted), complaint)
+    message = f"cannot reshape an array of the shape {shape_of(a)} into {tuple(wanted)}"
+    inferred = [d for d, n in enumerate(wanted) if isinstance(n, int) and n < 0]
+    if inferred:
+        rest = prod(replaced(wanted, inferred[0]))
+        if len(inferred) > 1 or equal_const_int(rest, 0):
+            raise error.ValueError(message)
+        wanted[inferred[0]] = rules.simplified(count // rest)
+    source = checked(a, count == prod(wanted), message)
     return views.reshaped(FUNCTIONS["copy"](source) if copy else source, wanted)
 
 
@@ -89,25 +91,29 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Any:
 @function()
 @by_parts
 def expand_dims(a: te.Tensor, axis: Any = 0) -> Any:
-    added, own = some_axes(a, axis, len(listed(axis))), iter(shape_of(a))
-    return views.reshaped(a, [1 if d in added else next(own) for d in range(a.ndim + len(added))])
+    added, extents = some_axes(a, axis, len(listed(axis))), iter(shape_of(a))
+    return views.reshaped(
+        a, [1 if d in added else next(extents) for d in range(a.ndim + len(added))]
+    )
 
 
 @function()
 @by_parts
 def squeeze(a: te.Tensor, axis: Any = None) -> Any:
-    own = shape_of(a)
-    units = [d for d in some_axes(a, axis) if is_one(own[d])]
+    extents = shape_of(a)
+    units = [d for d in some_axes(a, axis) if is_one(extents[d])]
     unknown = [
         d
         for d in some_axes(a, axis)
-        if d not in units and trace().settled(own[d] == 1) is not False
+        if d not in units and trace().decide(extents[d] == 1) is not False
     ]
     if unknown:
         raise error.NotImplementedError("the rank would depend on a size that is not yet known")
     if axis is not None and len(units) < len(listed(axis)) and not is_pytorch():
-        raise error.ValueError(f"squeeze: the axes {axis} of the shape {own} do not have extent 1")
-    return views.reshaped(a, [n for d, n in enumerate(own) if d not in units])
+        raise error.ValueError(
+            f"squeeze: the axes {axis} of the shape {extents} do not have extent 1"
+        )
+    return views.reshaped(a, [n for d, n in enumerate(extents) if d not in units])
 
 
 @function()
@@ -131,17 +137,17 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Any:
 @function()
 @by_parts
 def broadcast_to(array: te.Tensor, shape: Any) -> Any:
-    own, wanted = shape_of(array), sizes(shape)
-    complaint = f"cannot broadcast the shape {own} to {tuple(wanted)}"
-    if len(own) > len(wanted):
-        raise error.ValueError(complaint)
-    for n, m in zip(own[::-1], wanted[::-1], strict=False):
-        array = array if is_one(n) else checked(array, n == m, complaint)
+    extents, wanted = shape_of(array), sizes(shape)
+    message = f"cannot broadcast the shape {extents} to {tuple(wanted)}"
+    if len(extents) > len(wanted):
+        raise error.ValueError(message)
+    for n, m in zip(extents[::-1], wanted[::-1], strict=False):
+        array = array if is_one(n) else checked(array, n == m, message)
     return views.view(
         array,
         "broadcast",
         wanted,
-        lambda i: [0 if is_one(n) else i[d - len(own)] for d, n in enumerate(own)],
+        lambda i: [0 if is_one(n) else i[d - len(extents)] for d, n in enumerate(extents)],
         is_writable=False,
     )
 
@@ -159,8 +165,8 @@ def broadcast_arrays(*args: Any) -> Any:
 
 def _at_least(rank: int) -> None:
     def lifted(value: Any) -> Any:
-        own = operands.shape(value)
-        shape = [*[1] * (min(rank, 2) - len(own)), *own]
+        extents = operands.shape(value)
+        shape = [*[1] * (min(rank, 2) - len(extents)), *extents]
         return reshape(value, shape + [1] * (rank - len(shape)))
 
     function(f"atleast_{rank}d")(lambda *x: tuple(map(lifted, x)) if len(x) != 1 else lifted(*x))
@@ -181,7 +187,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
     if not operands.shape(cuts):
         count, extent = fixed_integer(cuts), operands.shape(x)[d]
         rest = extent % count
-        cuts = [extent // count * n + trace().chosen(rest < n, rest, n) for n in range(1, count)]
+        cuts = [extent // count * n + trace().select(rest < n, rest, n) for n in range(1, count)]
     return [x[along(d, slice(*ends))] for ends in itertools.pairwise([0, *cuts, None])]
 
 
@@ -194,20 +200,20 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
 
 
 def diagonal_view(a: te.Tensor, offset: Any, axis1: Any, axis2: Any, is_writable: bool) -> Any:
-    rules, own, k = trace(), shape_of(a), fixed_integer(offset)
+    rules, extents, k = trace(), shape_of(a), fixed_integer(offset)
     d, e = some_axes(a, [axis1, axis2])
-    rows, columns = own[d] - max(-k, 0), own[e] - max(k, 0)
-    count = rules.chosen(rows < columns, rows, columns)
+    rows, columns = extents[d] - max(-k, 0), extents[e] - max(k, 0)
+    count = rules.select(rows < columns, rows, columns)
 
-    def place(i: Any) -> list[Any]:
+    def index_map(i: Any) -> list[Any]:
         at, rest = {d: i[-1] + max(-k, 0), e: i[-1] + max(k, 0)}, iter(i)
-        return [at[axis] if axis in at else next(rest) for axis in range(len(own))]
+        return [at[axis] if axis in at else next(rest) for axis in range(len(extents))]
 
     shape = [
-        *(n for axis, n in enumerate(own) if axis not in (d, e)),
-        rules.chosen(count < 0, 0, count),
+        *(n for axis, n in enumerate(extents) if axis not in (d, e)),
+        rules.select(count < 0, 0, count),
     ]
-    return views.view(a, "diagonal", shape, place, is_writable=is_writable)
+    return views.view(a, "diagonal", shape, index_map, is_writable=is_writable)
 
 
 @function()
@@ -234,10 +240,10 @@ def sliding_window_view(x: te.Tensor, window_shape: Any, axis: Any = None) -> An
         x = checked(x, width <= shape[d], "a window cannot be larger than the array")
         shape[d] -= width - 1
 
-    def place(i: Any) -> list[Any]:
-        own = list(i[: len(shape)])
+    def index_map(i: Any) -> list[Any]:
+        subscripts = list(i[: len(shape)])
         for d, step in zip(axes, i[len(shape) :], strict=True):
-            own[d] += step
-        return own
+            subscripts[d] += step
+        return subscripts
 
-    return views.view(x, "windows", shape + widths, place, is_writable=False)
+    return views.view(x, "windows", shape + widths, index_map, is_writable=False)

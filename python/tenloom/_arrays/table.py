@@ -1,4 +1,4 @@
-"""The functions that a trace can call, by NumPy's names, and the way into them."""
+"""The registry of the functions that a trace can call, by NumPy's names, and how one is called."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ from tenloom._arrays.operands import (
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
-# These make arrays of nothing, so no argument says that they are being traced.
+# These create arrays, and so must be traced even if none of their arguments is.
 CREATING: set[str] = set()
 
 _LIBRARIES = ("tenloom", "numpy", "torch", "jax", "functools")
-# Values of NumPy's options that ask for nothing.
+# For each of NumPy's keyword arguments that a function may lack, whether a value can be ignored.
 _NEUTRAL: dict[str, Callable[[Any], bool]] = {
     "order": lambda value: value in (None, "C", "K"),
     "casting": lambda value: value == "same_kind",
@@ -37,19 +37,20 @@ _NEUTRAL: dict[str, Callable[[Any], bool]] = {
 
 
 def function(*names: str, creates: bool = False) -> Callable[[_Function], _Function]:
-    """Enters it under these names, or else under its own."""
+    """A decorator that registers a function under these names, or else under its own."""
 
     def enter(implementation: _Function) -> _Function:
         for name in names or [implementation.__name__]:
             FUNCTIONS[name] = implementation
-            CREATING.update([name] * creates)
+            if creates:
+                CREATING.add(name)
         return implementation
 
     return enter
 
 
 def by_parts(implementation: Callable[..., Any]) -> Callable[..., Any]:
-    """For one that is linear in its first argument, which it gets as a real array."""
+    """Extends a function that is linear in its first argument, a real array, to complex arrays."""
 
     @functools.wraps(implementation)
     def lifted(a: Any, *args: Any, **kwargs: Any) -> Any:
@@ -65,6 +66,7 @@ def by_parts(implementation: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def users_line() -> str:
+    """The location and the text of the innermost line of the user's code that is running."""
     frame: Any = sys._getframe()
     while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES:
         frame = frame.f_back
@@ -82,7 +84,8 @@ def _signature(implementation: Callable[..., Any]) -> inspect.Signature:
 
 
 def call(name: str, implementation: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-    """`out` is handled here, unless the function has it."""
+    """Calls a function of the table, after checking the arguments against its signature. The result
+    is stored in `out` here, unless the function has that parameter itself."""
     signature = _signature(implementation)
     named = {
         key: plain(value)
@@ -109,7 +112,8 @@ def stored(out: Any, result: Any) -> Any:
 
 
 def where_given(condition: Any, result: Any, out: Any) -> Any:
-    """What a ufunc's `where` leaves in `out`."""
+    """What a ufunc with `where` leaves in `out`: the result where that is true, and else the old
+    value."""
     if out is None or not isinstance(parts_of(out)[0], te.Tensor):
         raise error.NotImplementedError("`where` needs an `out` of the trace's own")
     return FUNCTIONS["where"](condition, result, out)

@@ -20,7 +20,6 @@ from tenloom._arrays.operands import (
     dtype_from,
     element,
     fixed_integer,
-    in_company,
     is_number,
     is_pytorch,
     operand,
@@ -29,10 +28,12 @@ from tenloom._arrays.operands import (
     result_dtype,
     trace,
     typed,
+    with_static_dtypes,
 )
 from tenloom._arrays.table import FUNCTIONS, function, stored, where_given
 from tenloom.tirx._operands import as_expr
 
+# An integer power squares and multiplies for this many bits of the exponent.
 _EXPONENT_BITS = 6
 
 Formula = Callable[..., Any]
@@ -43,13 +44,13 @@ def _is_float(*elements: Any) -> bool:
     return any(e.dtype._is_float for e in elements)
 
 
-def _counting(formula: Formula) -> Formula:
-    """NumPy has no such arithmetic on bools, and takes them as int8."""
+def _bools_as_int8(formula: Formula) -> Formula:
+    """Wraps an arithmetic formula that NumPy lacks for bools, which it converts to int8."""
     return lambda *x: formula(*(e.astype("int8") if e.dtype == "bool" else e for e in x))
 
 
 def _floats(*elements: Any) -> list[Any]:
-    """In the dtype that a function such as `exp` gives."""
+    """The elements, converted to the float dtype that a function such as `exp` gives for them."""
     dtype = te.atan2(elements[0], elements[-1]).dtype
     return [e.astype(dtype) for e in elements]
 
@@ -72,8 +73,9 @@ def _power(base: Any, exponent: Any) -> Any:
     return te.if_then_else((exponent >> _EXPONENT_BITS != 0) & (base & 1 == 0), 0, power)
 
 
-def _has_whole_power(base: Any, exponent: Any) -> Any:
-    """Beyond 2 to the 64 an even base gives 0, and only 1 and -1 give anything of meaning."""
+def _is_power_supported(base: Any, exponent: Any) -> Any:
+    """Whether `_power` is exact for these integers. With an exponent of 64 or more, that holds for
+    an even base, whose power wraps to 0, and for the bases 1 and -1."""
     is_plain = (exponent < 2**_EXPONENT_BITS) | (base % 2 == 0) | (base == 1) | (base == -1)
     return (exponent >= 0) & is_plain
 
@@ -85,6 +87,7 @@ def _signbit(x: Any) -> Any:
 def _cbrt(x: Any) -> Any:
     (x,) = _floats(x)
     root = te.copysign(te.exp2(te.log2(abs(x).astype("float64")) / 3), x.astype("float64"))
+    # One step of Newton's method refines the estimate.
     better = root - (root - x / (root * root)) / 3
     return te.if_then_else(te.isfinite(better), better, root).astype(x.dtype)
 
@@ -103,7 +106,7 @@ def _sinc(x: Any) -> Any:
     return te.if_then_else(x == 0, 1, te.sin(angle) / angle)
 
 
-_OF_ONE: dict[str, Formula] = {
+_UNARY: dict[str, Formula] = {
     **{
         name: getattr(te, name)
         for name in [
@@ -138,29 +141,29 @@ _OF_ONE: dict[str, Formula] = {
     "fabs": lambda x: abs(*_floats(x)),
     "negative": lambda x: -x if x.dtype != "bool" else _subtract(x, x),
     "positive": operator.pos,
-    "conj conjugate": _counting(operator.pos),
+    "conj conjugate": _bools_as_int8(operator.pos),
     "invert bitwise_not bitwise_invert": operator.invert,
     "logical_not": lambda x: ~x.astype("bool"),
     "rint": lambda x: te.round(*_floats(x)),
     "sign": topi.sign,
     "signbit": _signbit,
-    "square": _counting(lambda x: x * x),
-    "reciprocal": _counting(lambda x: 1 / x if _is_float(x) else te.truncdiv(1, x)),
+    "square": _bools_as_int8(lambda x: x * x),
+    "reciprocal": _bools_as_int8(lambda x: 1 / x if _is_float(x) else te.truncdiv(1, x)),
     "cbrt": _cbrt,
     "deg2rad radians": lambda x: _floats(x)[0] * (math.pi / 180),
     "rad2deg degrees": lambda x: _floats(x)[0] * (180 / math.pi),
     "sinc": _sinc,
     "angle": lambda x: te.atan2(0, x),
 }
-_OF_TWO: dict[str, Formula] = {
+_BINARY: dict[str, Formula] = {
     "add": operator.add,
     "subtract": _subtract,
     "multiply": operator.mul,
     "divide true_divide": operator.truediv,
-    "floor_divide": _counting(operator.floordiv),
-    "remainder mod": _counting(operator.mod),
-    "fmod": _counting(te.fmod),
-    "pow power": _counting(_power),
+    "floor_divide": _bools_as_int8(operator.floordiv),
+    "remainder mod": _bools_as_int8(operator.mod),
+    "fmod": _bools_as_int8(te.fmod),
+    "pow power": _bools_as_int8(_power),
     "float_power": lambda a, b: a.astype("float64") ** b.astype("float64"),
     "maximum": te.max,
     "minimum": te.min,
@@ -185,12 +188,14 @@ _OF_TWO: dict[str, Formula] = {
     "bitwise_and": operator.and_,
     "bitwise_or": operator.or_,
     "bitwise_xor": operator.xor,
-    "left_shift bitwise_left_shift": _counting(operator.lshift),
-    "right_shift bitwise_right_shift": _counting(operator.rshift),
+    "left_shift bitwise_left_shift": _bools_as_int8(operator.lshift),
+    "right_shift bitwise_right_shift": _bools_as_int8(operator.rshift),
 }
 
 
 def applied(name: str, formula: Formula, *values: Any) -> Any:
+    """Applies a ufunc's formula to the values. Complex ones use the formula of the same name in
+    `complex_math`."""
     operands = list(map(operand, values))
     if any(isinstance(x, Complex) for x in operands):
         return complex_math.applied(name, operands)
@@ -200,8 +205,8 @@ def applied(name: str, formula: Formula, *values: Any) -> Any:
     exponent = operands[-1]
     if name != "pow" or result.dtype._is_float or (type(exponent) is int and exponent >= 0):
         return result
-    is_sound = topi.all(array(mapped(name, _counting(_has_whole_power), *operands)))
-    return checked(result, is_sound, "an integer's power is negative, or far beyond 64 bits")
+    is_valid = topi.all(array(mapped(name, _bools_as_int8(_is_power_supported), *operands)))
+    return checked(result, is_valid, "an integer's power is negative, or far beyond 64 bits")
 
 
 def _ufunc(name: str, formula: Formula, count: int) -> Callable[..., Any]:
@@ -218,7 +223,7 @@ def _ufunc(name: str, formula: Formula, count: int) -> Callable[..., Any]:
     return ufunc
 
 
-for _count, _table in enumerate([_OF_ONE, _OF_TWO], 1):
+for _count, _table in enumerate([_UNARY, _BINARY], 1):
     for _names, _formula in _table.items():
         function(*_names.split())(_ufunc(_names.split()[0], _formula, _count))
         UFUNCS.update(dict.fromkeys(_names.split(), _count))
@@ -244,7 +249,7 @@ def imag(val: Any) -> Any:
 def where(condition: Any, x: Any = None, y: Any = None) -> Any:
     if x is None and y is None:
         return FUNCTIONS["nonzero"](condition)
-    test, sides = as_dtype(condition, "bool"), in_company([x, y])
+    test, sides = as_dtype(condition, "bool"), with_static_dtypes([x, y])
     if any(isinstance(side, Complex) for side in sides):
         pairs = zip(*map(parts_of, promoted(sides)), strict=True)
         return Complex(*(where(test, a, b) for a, b in pairs))
@@ -262,7 +267,8 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 
 def _bounded(name: str, x: Any, bound: Any) -> Any:
-    """At the bound itself, PyTorch's `clamp` has no slope, where its `maximum` has half."""
+    """Applies one bound of `clip`, where `name` is "maximum" or "minimum". At the bound itself,
+    PyTorch's `clamp` has the derivative 0, where its `maximum` has one half."""
     if not (is_pytorch() and trace().is_differentiated):
         return FUNCTIONS[name](x, bound)
 
@@ -323,12 +329,8 @@ def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 @function()
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     x, y = typed(a), operand(b)
-    y = (
-        y
-        if isinstance(y, Complex) or as_expr(element(y)).dtype._is_float
-        else as_dtype(y, dtype_from(float))
-    )
-    is_close = ((abs(x - y) <= atol + rtol * abs(y)) & FUNCTIONS["isfinite"](y)) | FUNCTIONS[
-        "equal"
-    ](x, y)
+    if not (isinstance(y, Complex) or as_expr(element(y)).dtype._is_float):
+        y = as_dtype(y, dtype_from(float))
+    is_within_tolerance = (abs(x - y) <= atol + rtol * abs(y)) & FUNCTIONS["isfinite"](y)
+    is_close = is_within_tolerance | FUNCTIONS["equal"](x, y)
     return is_close | (FUNCTIONS["isnan"](x) & FUNCTIONS["isnan"](y)) if equal_nan else is_close
