@@ -1,5 +1,5 @@
-"""Between the arrays of a call and the operands of its program, which has no complex numbers and
-takes the function's constants as inputs."""
+"""Converts between the arrays of a call and the operands of its program, which has no complex
+dtypes and takes the function's constants as inputs."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ from tenloom._overlaps import overlaps
 
 
 def _as_pairs(x: Any) -> Any:
-    """With one more axis, for the real and the imaginary part. It shares the memory."""
+    """A complex array as a real one with a last axis of 2, for the real and the imaginary part.
+    Except in JAX, it is a view."""
     framework = framework_of([x])
     if framework == "torch":
         return sys.modules["torch"].view_as_real(x.resolve_conj())
@@ -45,42 +46,49 @@ def _is_compact(x: Any) -> bool:
 
 @dataclass(frozen=True)
 class Boundary:
+    """What one variant checks and converts around each run of its program."""
+
     # These are positions among the call's arrays, and among its results.
     complex_inputs: Sequence[int]
     complex_outputs: Sequence[int]
-    compact_inputs: dict[int, str]  # With their names.
+    compact_inputs: dict[int, str]  # The inputs that must be contiguous, with their names.
     written: Sequence[int]
     constants: Sequence[Any]
-    captured: Sequence[Any]  # What the function read from outside, if it writes at all.
+    # The arrays from outside that the function read, if it writes to any argument.
+    captured: Sequence[Any]
     _by_device: dict[str, list[Any]] = field(default_factory=dict)
 
     def operands(self, tensors: Sequence[Any]) -> list[Any]:
+        """Checks the call's arrays, and gives the program's inputs: those arrays, then the
+        constants."""
         for d, name in self.compact_inputs.items():
             if not _is_compact(tensors[d]):
                 raise error.ValueError(
                     f"a write goes between {name!r} and a reshape of it, which is a view only if "
                     "it is contiguous: pass a contiguous array, or reshape a .copy() of it"
                 )
-        for a, b in overlaps([*tensors, *self.captured], self.written) if self.captured else ():
-            if b >= len(tensors):
-                raise error.ValueError(
-                    f"argument {a} is changed, and shares memory with an array that the function "
-                    "takes from outside: pass a copy"
-                )
-        own = list(tensors)
+        if self.captured:
+            for written, other in overlaps([*tensors, *self.captured], self.written):
+                if other >= len(tensors):
+                    raise error.ValueError(
+                        f"argument {written} is changed, and shares memory with an array that the "
+                        "function takes from outside: pass a copy"
+                    )
+        inputs = list(tensors)
         for d in self.complex_inputs:
-            if d in self.written and getattr(own[d], "is_conj", bool)():
+            if d in self.written and getattr(inputs[d], "is_conj", bool)():
                 raise error.ValueError("a lazy conjugate cannot be changed: call resolve_conj")
-            own[d] = _as_pairs(own[d])
-        if (device := device_of(tensors) if self.constants else "cpu") not in self._by_device:
+            inputs[d] = _as_pairs(inputs[d])
+        device = device_of(tensors) if self.constants else "cpu"
+        if device not in self._by_device:
             self._by_device[device] = [
                 x if device == "cpu" or not isinstance(x, np.ndarray) else runtime.tensor(x, device)
                 for x in self.constants
             ]
-        return own + self._by_device[device]
+        return inputs + self._by_device[device]
 
     def around(self, run: Runner, count: int) -> Runner:
-        """What takes so many arrays, and then the scalars."""
+        """Wraps `run` in the conversions. The result takes `count` arrays, and then the scalars."""
         if not (
             self.complex_inputs
             or self.complex_outputs

@@ -1,4 +1,9 @@
-"""Python's `if` in a rewritten function. Where the data decides, both sides are traced in turn."""
+"""Traces Python's `if` in a rewritten function.
+
+A test that is known while tracing picks one side, as in Python. If it depends on data, each side is
+traced from the same state, and the variables and arrays that differ are merged afterwards. Such
+speculative tracing is called a *trial*. It must have no effect that cannot be rolled back.
+"""
 
 from __future__ import annotations
 
@@ -20,13 +25,13 @@ _VALUE = "the value"
 
 
 def effect(description: str) -> None:
-    """Says that something is about to happen which a trial could not take back."""
+    """Announces a side effect that cannot be rolled back. It raises if a trial is in progress."""
     if (rules := jit_rules.get()) and rules.trials:
         raise rules.trials[-1].refuse(description)
 
 
 def truth(test: Any) -> Any:
-    """A bool, or an expression if the data decides."""
+    """The truth value of a test: a bool, or an expression if it depends on data."""
     if not operands.is_traced(test) or jit_rules.get() is None or is_in_formula():
         return bool(test)
     if getattr(test, "_truth_value", None) is not None:
@@ -39,7 +44,7 @@ def truth(test: Any) -> Any:
     condition = operands.element(
         test if getattr(test, "dtype", None) == "bool" else operands.as_dtype(test, "bool")
     )
-    verdict = trace().settled(condition)
+    verdict = trace().decide(condition)
     verdict = protocols.truth(condition) if verdict is None else verdict
     return condition if verdict is None else verdict
 
@@ -50,22 +55,25 @@ def negation(test: Any) -> Any:
 
 
 def choice(test: Any) -> Branch:
-    """For a conditional expression."""
+    """The `Branch` of a conditional expression, whose only variable is the expression's value."""
     return Branch(test, [_VALUE], [_VALUE])
 
 
 class Control:
-    """A statement whose body may be traced on trial: twice, or only to be taken back."""
+    """A loop or a branch, whose body may be traced on trial: more than once, or only to be rolled
+    back. `names` are the variables that the body assigns, and `live` those that may be read
+    later."""
 
     def __init__(self, frame: FrameType, names: Collection[str], live: Collection[str]) -> None:
-        self.news: Variables = {}  # What the function is to assign next.
+        # The values that the rewritten function is to assign to its variables next.
+        self.pending: Variables = {}
         self.own_objects: list[Any] = []  # Lists and dicts made on trial, which may change freely.
         self._frame, self._names, self._live = frame, names, live
         self.may_unroll = True
         self._is_on_trial = False
 
     def _state(self) -> State:
-        present = dict(self._frame.f_locals) | self.news
+        present = dict(self._frame.f_locals) | self.pending
         wanted = {*self._names, *self._live}
         variables = {name: value for name, value in present.items() if name in wanted}
         return State(variables, trace().memory.contents.copy())
@@ -75,20 +83,23 @@ class Control:
         trace().memory.contents = state.contents.copy()
 
     def _assign(self, variables: Variables) -> None:
-        self.news |= {name: x for name, x in variables.items() if name in self._names}
+        self.pending |= {name: x for name, x in variables.items() if name in self._names}
 
     def is_in_frame(self, frame: FrameType) -> bool:
         return frame is self._frame
 
     @property
     def condition(self) -> Any:
-        """Under which Python would run the part of its body that is being traced."""
+        """The condition under which Python would run the part of the body that is being traced."""
         raise NotImplementedError
 
     def refuse(self, effect: str) -> Exception:
+        """The exception that ends a trial whose body has this effect."""
         raise NotImplementedError
 
     def is_left(self) -> None:
+        """Called before a `return`, `break` or `continue` that no control can trace leaves the
+        body."""
         if self._is_on_trial:
             raise self.refuse("leaves a `try`, or a loop that has an `else`")
 
@@ -104,6 +115,7 @@ class Branch(Control):
         return self._test if self._side else ~self._test
 
     def takes(self, side: bool) -> bool:
+        """Whether the side is to run. For a test on data both are, the true side first."""
         if isinstance(self._test, bool):
             return self._test is side
         if side:
@@ -118,10 +130,12 @@ class Branch(Control):
         return True
 
     def _end_side(self) -> None:
-        self._sides += [] if self.has_jumped else [self._state()]
+        if not self.has_jumped:
+            self._sides.append(self._state())
         self.has_jumped, self.own_objects = False, []
 
     def ends(self) -> None:
+        """Merges the states of the sides that did not jump."""
         if not self._is_on_trial:
             return
         self._end_side()
@@ -138,15 +152,15 @@ class Branch(Control):
             trials[-1].has_jumped = True
 
     def gives(self, value: Any) -> Any:
-        """Of a side of a conditional expression."""
-        self.news[_VALUE] = value
+        """Records the value of one side of a conditional expression."""
+        self.pending[_VALUE] = value
         return value
 
     def value(self, if_true: Any, if_false: Any) -> Any:
         if isinstance(self._test, bool):
             return if_true if self._test else if_false
         self.ends()
-        return self.news[_VALUE]
+        return self.pending[_VALUE]
 
     def refuse(self, effect: str) -> Exception:
         return unsupported(f"a branch on data that {effect}")

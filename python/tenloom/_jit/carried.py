@@ -1,4 +1,4 @@
-"""The variables and arrays that leave a traced branch or go round a traced loop, as tensors."""
+"""Turns the variables that leave a traced branch, or that a traced loop carries, into tensors."""
 
 from __future__ import annotations
 
@@ -23,17 +23,19 @@ Variables = dict[str, Any]
 
 
 class Mismatch(error.TypeError):
-    """A variable is not of one kind on all the ways to a place."""
+    """A variable's structure, dtype or shape differs between the paths that reach one point."""
 
 
 @dataclass(frozen=True)
 class State:
+    """The variables of a frame and the contents of all arrays, at one point of a trace."""
+
     variables: Variables
     contents: Contents
 
 
 def leaves_of(value: Any) -> tuple[Hashable, list[Any]]:
-    """With the structure, which `rebuilt` takes."""
+    """Flattens a value into its structure, which `rebuilt` takes, and its real leaves."""
     leaves: list[Any] = []
     structure = trees.flatten(value, leaves)
     leaves = [
@@ -44,15 +46,16 @@ def leaves_of(value: Any) -> tuple[Hashable, list[Any]]:
 
 
 def rebuilt(structure: Any, leaves: Sequence[Any]) -> Any:
+    tree, widths = structure
     parts = iter(leaves)
-    items = (Complex(next(parts), next(parts)) if n == 2 else next(parts) for n in structure[1])
-    return trees.unflatten(structure[0], items)
+    items = (Complex(next(parts), next(parts)) if n == 2 else next(parts) for n in widths)
+    return trees.unflatten(tree, items)
 
 
 def is_value(leaf: Any) -> bool:
-    return isinstance(leaf, Operand | int | float | np.number | np.bool_) or operands.is_foreign(
-        leaf
-    )
+    """Whether a kernel can hold the leaf: a number or an array."""
+    kinds = Operand, int, float, np.number, np.bool_
+    return isinstance(leaf, kinds) or operands.is_foreign(leaf)
 
 
 def are_same(a: Any, b: Any) -> bool:
@@ -62,10 +65,13 @@ def are_same(a: Any, b: Any) -> bool:
 
 @dataclass(frozen=True)
 class Form:
+    """The type of one leaf of a variable, which says how it is stored in a tensor."""
+
     dtype: DataType
     shape: tuple[Any, ...] = ()
-    is_number: bool = False  # One of Python's, which is kept in the widest dtype of its kind.
-    # What the data may make such an int instead. Whether it has is stored after the value.
+    is_number: bool = False  # A Python number is stored in the widest dtype of its kind.
+    # The dtype of the narrow scalar that the variable is on some paths, where it is a Python int on
+    # the others. A flag that says which it is follows the value in the tensor.
     narrow: DataType | None = None
 
     @staticmethod
@@ -88,12 +94,12 @@ class Form:
 
     def _fits(self, other: Form) -> bool:
         return len(self.shape) == len(other.shape) and all(
-            trace().settled(m == n) for m, n in zip(self.shape, other.shape, strict=True)
+            trace().decide(m == n) for m, n in zip(self.shape, other.shape, strict=True)
         )
 
     def joined(self, name: str, other: Form) -> Form:
-        """Of a value that may be either. A number yields to a scalar, as it would in arithmetic,
-        unless that would make it wrap."""
+        """The form of a value that may have either form. A Python number takes the dtype of a
+        scalar, as it would in arithmetic, unless that would make it wrap."""
         weak, strong = sorted(
             [self, other], key=lambda x: (not x.is_number, _core.kind_of(x.dtype))
         )
@@ -116,18 +122,18 @@ class Form:
         return Form(DataType("int64"), (), True, scalars[0])
 
     def exactly(self, leaf: Any) -> Any:
-        """The leaf, at the calls in which it has the same value in this dtype."""
+        """The leaf, with a run-time check that an integer converts to this float dtype exactly."""
         given = operands.element(leaf) if isinstance(leaf, Operand) else None
         if given is None or not (given.dtype._is_integer and self.dtype._is_float):
             return leaf
-        complaint = f"the data makes a variable an integer or a {self.dtype}, which cannot hold it"
+        message = f"the data makes a variable an integer or a {self.dtype}, which cannot hold it"
         is_exact = given.astype(self.dtype).astype(given.dtype) == given
-        return operands.checked(leaf, is_exact, complaint)
+        return operands.checked(leaf, is_exact, message)
 
     def stored(self, leaf: Any) -> te.Tensor:
-        """What the leaf holds now."""
+        """The present value of the leaf, as a tensor of this form."""
         x = operands.as_dtype(self.exactly(leaf), self.dtype)
-        if self.narrow and is_array(leaf):  # Which `+=` changes under all its names.
+        if self.narrow and is_array(leaf):  # `+=` changes an array under all its names, but no int.
             raise Mismatch(
                 f"only the data decides whether a variable is an int or an array of {self.narrow}: "
                 "give it int() of that array, or make it an array on each side"
@@ -140,6 +146,7 @@ class Form:
         return trace().memory.current(x)
 
     def leaf(self, tensor: te.Tensor) -> Any:
+        """Undoes `stored`: the value that the user's variable gets for the tensor."""
         trace().memory.add([tensor])
         if self.narrow:
             return numbers.narrowed(tensor(0), tensor(1) != 0, self.narrow)
@@ -147,13 +154,13 @@ class Form:
 
 
 def _is_scalar(leaf: Any) -> PrimExpr:
-    """The condition under which it is not one of Python's numbers."""
+    """The condition under which the leaf is a typed scalar, and not a Python number."""
     narrowing = getattr(leaf, "_narrowing", None)
     return narrowing[0] if narrowing else te.const(not is_number(leaf), "bool")
 
 
 def either(condition: Any, a: Any, b: Any) -> Any:
-    """Of two scalars that have both been worked out."""
+    """Selects one of two scalars, which have both been evaluated."""
     if not (is_number(a) or is_number(b)):
         common = Form(operands.result_dtype([a, b]))
         return te.if_then_else(condition, common.exactly(a), common.exactly(b))
@@ -168,7 +175,8 @@ def either(condition: Any, a: Any, b: Any) -> Any:
 
 
 def detached(value: Any) -> Any:
-    """With a copy of each array. That of one which the caller may have cannot be changed."""
+    """The value, with a copy of each array. The copy of a view or an argument is read-only, since a
+    write to it would not reach the original."""
     memory, (structure, leaves) = trace().memory, leaves_of(value)
     copies = [topi.identity(x) if is_array(x) else x for x in leaves]
     shared = [
@@ -185,14 +193,16 @@ def roots_in(value: Any) -> list[Key]:
 
 
 def is_private(leaf: te.Tensor, state: State, live: Collection[str]) -> bool:
-    """Whether one variable alone has this array, as far as can be seen."""
+    """Whether exactly one live variable refers to this array, which is neither a view, an argument
+    nor frozen."""
     values = [value for name, value in state.variables.items() if name in live]
     is_own = not trace().memory.is_shared(leaf) and key_of(leaf) not in state.contents.frozen
     return is_own and roots_in(values).count(key_of(leaf)) == 1
 
 
 def lose(key: Key, name: str) -> None:
-    """For an array whose variable has gone on with another in its place."""
+    """Forbids any use of an array whose variable continues with a copy of it. Another name for the
+    array would miss the writes to that copy."""
     trace().memory.contents.lost[key] = (
         f"jit cannot follow the array of {name!r} under another name through a loop or a branch "
         "that depends on data: give that name a .copy() of it"
@@ -200,6 +210,7 @@ def lose(key: Key, name: str) -> None:
 
 
 def freeze(keys: Sequence[Key], name: str) -> None:
+    """Forbids writes to the arrays, any of which the variable may refer to at run time."""
     reason = (
         f"only the data decides which array {name!r} is, so jit cannot change any that it may be: "
         "assign a .copy() to that variable"
@@ -208,6 +219,7 @@ def freeze(keys: Sequence[Key], name: str) -> None:
 
 
 def within(state: State, action: Callable[[], Any]) -> Any:
+    """Runs the action with the arrays' contents as they are in that state."""
     memory = trace().memory
     present, memory.contents = memory.contents, state.contents
     try:
@@ -216,12 +228,12 @@ def within(state: State, action: Callable[[], Any]) -> Any:
         memory.contents = present
 
 
-def _chosen(condition: Any, sides: Sequence[Sequence[te.Tensor]]) -> Sequence[te.Tensor]:
+def _branch_results(condition: Any, sides: Sequence[Sequence[te.Tensor]]) -> Sequence[te.Tensor]:
     if not sides[0]:
         return []
     if not trace().is_differentiated:
         return _core.branch("if", as_expr(condition), *sides)
-    # A branch has no derivative, so both sides are worked out.
+    # A branch has no derivative, so both sides are evaluated and each element is selected.
     return [topi.cast(topi.where(condition, a, b), a.dtype) for a, b in zip(*sides, strict=True)]
 
 
@@ -232,8 +244,11 @@ def merged(
     live: Collection[str],
     clock: int,
 ) -> Variables:
-    """The variables after one of two states was chosen. It leaves the arrays' contents in memory.
-    Only those that are older than `clock` are in both."""
+    """Joins the two states after a branch, of which the first holds where the condition does.
+
+    Gives the merged variables, and leaves the merged contents of the arrays in the trace's memory.
+    Only the arrays that are older than `clock` exist on both sides.
+    """
     memory = trace().memory
     versions = [state.contents.versions for state in states]
     roots = [
@@ -241,9 +256,12 @@ def merged(
         for key in {**versions[0], **versions[1]}
         if memory.is_older(key, clock) and versions[0].get(key) is not versions[1].get(key)
     ]
-    sides = [[own.get(key, memory.tensor_of(key)) for key in roots] for own in versions]
+    sides = [
+        [side_versions.get(key, memory.tensor_of(key)) for key in roots]
+        for side_versions in versions
+    ]
     variables: Variables = {}
-    plans = []
+    merging = []
     for name in names:
         values = [state.variables[name] for state in states if name in state.variables]
         if len(values) == 1 or (values and are_same(*values)):
@@ -261,12 +279,12 @@ def merged(
                     within(state, functools.partial(f.stored, x))
                     for f, x in zip(forms, leaves, strict=True)
                 ]
-            plans.append((name, structure, forms, first, second))
+            merging.append((name, structure, forms, first, second))
     a, b = (state.contents for state in states)
     memory.contents = Contents(b.versions | a.versions, a.frozen | b.frozen, a.lost | b.lost)
-    results = iter(_chosen(condition, sides))
+    results = iter(_branch_results(condition, sides))
     memory.contents.versions.update((key, next(results)) for key in roots)
-    for name, structure, forms, *sources in plans:
+    for name, structure, forms, *sources in merging:
         leaves = [form.leaf(next(results)) for form in forms]
         variables[name] = rebuilt(structure, leaves)
         for leaf, *pair in zip(leaves, *sources, strict=True):

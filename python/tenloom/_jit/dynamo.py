@@ -1,6 +1,7 @@
-"""What `torch.compile` puts in its graph for a jitted function, and then traces to the operator.
+"""Puts a call of a jitted function in the graph of `torch.compile`, with the guards it needs.
 
-A graph holds tensors and plain values alone. Anything else goes by a name.
+A graph holds only tensors and plain values. Any other object is passed by a name, under which this
+module keeps it.
 """
 
 from __future__ import annotations
@@ -27,7 +28,8 @@ for_torch.registered_operator()
 
 _IN_GRAPHS = (torch.Tensor, int, float, str, torch.dtype, type(None))
 _named: dict[str, Any] = {}
-# Of the latest call: the structure of its result, its reads, and the storages that it keeps apart.
+# What the latest call on this thread left: the structure of its result, its reads of Python's
+# state, and the storages of its arguments that must not overlap.
 _latest = threading.local()
 _kinds: dict[str, type] = {}
 
@@ -70,7 +72,8 @@ def _latest_result() -> Any:
 
 
 def _is_being_changed(read: Read) -> bool:
-    """PyTorch makes the compiled code's own assignments only once its graph has run."""
+    """Whether the code that is being compiled assigns to what was read. PyTorch defers such
+    assignments until its graph has run, so the trace would see a stale value."""
     translator = symbolic_convert.InstructionTranslator.current_tx()
     effects = translator.output.side_effects
     function, (holder, *keys) = read[0], read[1] or [None]
@@ -89,7 +92,8 @@ def _is_being_changed(read: Read) -> bool:
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _guard_latest_reads() -> bool:
-    """Has PyTorch compile again when they change. False if the graph itself changes them."""
+    """Has PyTorch compile again when a value that the latest call read changes. Gives False if the
+    code that is being compiled changes one itself."""
     reads = _latest.reads
     if any(map(_is_being_changed, reads)):
         return False
@@ -107,7 +111,8 @@ def _guard_latest_reads() -> bool:
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _guard_latest_overlaps() -> None:
-    """Only a trace looks for overlaps, so PyTorch must trace again for inputs with other ones."""
+    """Has PyTorch compile again if the written inputs overlap others than they do now, since
+    overlaps are checked only while it traces."""
     used, changed = _latest.storages
     tracked = symbolic_convert.InstructionTranslator.current_tx().output.tracked_fakes
     inputs = [x for x in tracked if isinstance(x.fake, torch.Tensor) and space_of(x.fake) in used]
@@ -138,7 +143,7 @@ def _call_outside_graph(serial: str, args: tuple[Any, ...], kwargs: dict[str, An
 
 
 def _traced_call(function: JitFunction, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    for _ in range(2):  # The first may fill a cache that it reads.
+    for _ in range(2):  # The first run may fill a cache that the function reads.
         result, _latest.reads = function._run(args, kwargs)
         if _core.reads_hold(_latest.reads):
             tensors, written = function._kept_apart(args, kwargs)
@@ -166,7 +171,7 @@ def _flat_call(serial: str, structure: str, names: list[str], leaves: list[Any])
 def call_in_graph(serial: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     leaves: list[Any] = []
     structure = _name_of_structure(trees.flatten((args, kwargs), leaves))
-    # To ask for an object's identity has PyTorch compile again for another.
+    # `id` makes PyTorch guard on the object's identity, and so compile again for another one.
     names = ["" if isinstance(x, _IN_GRAPHS) else _name_of(id(x), x) for x in leaves]
     plain = [None if name else leaf for name, leaf in zip(names, leaves, strict=True)]
     outputs = _flat_call(serial, structure, names, plain)

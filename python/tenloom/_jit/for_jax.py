@@ -1,4 +1,4 @@
-"""Programs on JAX's arrays: at once, or as a foreign call with a derivative while it traces."""
+"""Runs programs on JAX's arrays: eagerly, or under a JAX trace as a differentiable FFI call."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from jax.interpreters import ad, batching, mlir
 
 from tenloom import _core, error, te, topi
 from tenloom._jit.libraries import Runner, own_allocator
-from tenloom._jit.program import Flags, Program, chosen, spread
+from tenloom._jit.program import Flags, Program, compress, expand
 from tenloom._jit.reads import Read
 from tenloom.runtime import DataType
 
@@ -58,8 +58,8 @@ def _foreign_call(program: Program, scalars: tuple[Any, ...], *tensors: Any) -> 
 
 
 def _alike_across_devices(values: Any) -> Any:
-    """Under `shard_map`, each is to vary along all the axes that any does, as the operands of JAX's
-    own operators are made to. That is what sums a shared weight's gradient."""
+    """Under `shard_map`, makes each value vary along every mesh axis that any of them does, as
+    JAX's own operators do with their operands. That makes it sum a shared weight's gradient."""
     is_mapped = jax.sharding.get_abstract_mesh().manual_axes
     return jax.lax.optimization_barrier(values) if is_mapped else values
 
@@ -79,11 +79,11 @@ def _batched_call(
         x if axis is None else jax.numpy.moveaxis(x, axis, 0)
         for x, axis in zip(tensors, axes, strict=True)
     ]
-    batches = chosen(operands, varies)
+    batches = compress(operands, varies)
 
     def of_example(example: Sequence[Any]) -> Any:
-        own = zip(spread(example, varies), operands, strict=True)
-        return _run(program, [shared if x is None else x for x, shared in own], scalars)
+        pairs = zip(expand(example, varies), operands, strict=True)
+        return _run(program, [shared if x is None else x for x, shared in pairs], scalars)
 
     batched = program.batched(varies, len(batches[0]))
     results = _run(batched, operands, scalars) if batched else jax.lax.map(of_example, batches)
@@ -94,7 +94,7 @@ def _zero_tangent(value: Any) -> Any:
     return ad.Zero(jax.typeof(value).to_tangent_aval())
 
 
-def _call_with_tangents(
+def _call_jvp(
     tensors: Sequence[Any], tangents: Sequence[Any], *, program: Program, scalars: Any
 ) -> Any:
     needs = tuple(
@@ -106,24 +106,29 @@ def _call_with_tangents(
         recording = program
     outputs = _run(recording, tensors, scalars)
     results, floats = outputs[: len(program.outputs)], program.float_outputs
-    slope = _Slope(
+    slope = _TangentMap(
         recording,
         scalars,
         needs,
         (*floats, *[False] * (len(outputs) - len(results))),
-        tuple(jax.typeof(x).to_tangent_aval() for x in chosen(results, floats)),
+        tuple(jax.typeof(x).to_tangent_aval() for x in compress(results, floats)),
     )
-    saved = chosen([*tensors, *outputs], recording.saved(needs))
-    moves = spread(_SLOPE.bind(*saved, *chosen(tangents, needs), slope=slope), floats)
+    saved = compress([*tensors, *outputs], recording.saved(needs))
+    float_tangents = _TANGENT_MAP.bind(*saved, *compress(tangents, needs), slope=slope)
+    output_tangents = expand(float_tangents, floats)
     return results, [
-        _zero_tangent(x) if move is None else move for x, move in zip(results, moves, strict=True)
+        _zero_tangent(x) if tangent is None else tangent
+        for x, tangent in zip(results, output_tangents, strict=True)
     ]
 
 
 @dataclass(frozen=True)
-class _Slope:
-    """A linear map, from the tangents of the inputs in `needs` to those of the outputs in `gives`.
-    The saved tensors come first. Reverse mode only transposes it, and so never derives it."""
+class _TangentMap:
+    """The linear map from the tangents of the inputs in `needs` to those of the outputs in `gives`.
+
+    It takes the saved tensors first. Reverse mode only transposes it, and so never builds the
+    forward-mode program.
+    """
 
     program: Program
     scalars: tuple[Any, ...]
@@ -135,23 +140,25 @@ class _Slope:
         results = self.program.pushforward(self.needs, self.needs)(_run, given, self.scalars)
         return [
             ad.zeros_like_aval(aval) if result is None else result
-            for result, aval in zip(chosen(results, self.gives), self.avals, strict=True)
+            for result, aval in zip(compress(results, self.gives), self.avals, strict=True)
         ]
 
     def transposed(self, heads: Sequence[Any], *given: Any) -> list[Any]:
         count = len(given) - sum(self.needs)
         flags = [not isinstance(head, ad.Zero) for head in heads]
-        pullback = self.program.pullback(self.needs, tuple(map(bool, spread(flags, self.gives))))
-        gradients = pullback(_run, [*given[:count], *chosen(heads, flags)], self.scalars)
-        pairs = zip(chosen(gradients, self.needs), given[count:], strict=True)
+        pullback = self.program.pullback(self.needs, tuple(map(bool, expand(flags, self.gives))))
+        gradients = pullback(_run, [*given[:count], *compress(heads, flags)], self.scalars)
+        pairs = zip(compress(gradients, self.needs), given[count:], strict=True)
         return [None] * count + [g if ad.is_undefined_primal(x) else None for g, x in pairs]
 
 
-def _batched_slope(given: Sequence[Any], axes: Sequence[int | None], *, slope: _Slope) -> Any:
+def _batched_tangent_map(
+    given: Sequence[Any], axes: Sequence[int | None], *, slope: _TangentMap
+) -> Any:
     return jax.vmap(slope, tuple(axes))(*given), [0] * len(slope.avals)
 
 
-def _slope_with_tangents(given: Sequence[Any], tangents: Sequence[Any], *, slope: _Slope) -> Any:
+def _tangent_map_jvp(given: Sequence[Any], tangents: Sequence[Any], *, slope: _TangentMap) -> Any:
     return jax.jvp(slope, tuple(given), tuple(map(ad.instantiate_zeros, tangents)))
 
 
@@ -171,16 +178,16 @@ _CALL = _primitive(
     lambda *tensors, program, scalars: _foreign_call(program, scalars, *tensors),
     _shapes,
     _batched_call,
-    _call_with_tangents,
+    _call_jvp,
 )
-_SLOPE = _primitive(
+_TANGENT_MAP = _primitive(
     "tenloom_slope",
     lambda *given, slope: slope(*given),
     lambda *given, slope: slope.avals,
-    _batched_slope,
-    _slope_with_tangents,
+    _batched_tangent_map,
+    _tangent_map_jvp,
 )
-ad.primitive_transposes[_SLOPE] = lambda heads, *given, slope: slope.transposed(heads, *given)
+ad.primitive_transposes[_TANGENT_MAP] = lambda heads, *given, slope: slope.transposed(heads, *given)
 
 
 def _is_supported(tensor: Any) -> bool:
@@ -189,7 +196,8 @@ def _is_supported(tensor: Any) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def _narrowed(program: Program) -> Program:
-    """Unless it is configured to, JAX has no 64-bit arrays."""
+    """The program with its 64-bit inputs and outputs cast to 32 bits, since JAX has no 64-bit
+    arrays unless it is configured to."""
 
     def narrow(tensor: te.Tensor) -> Any:
         return topi.cast(tensor, jax.dtypes.canonicalize_dtype(tensor.dtype))

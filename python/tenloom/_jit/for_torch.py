@@ -1,4 +1,4 @@
-"""Programs on PyTorch's tensors: at once, under autograd, or as an operator while it traces."""
+"""Runs programs on PyTorch's tensors: eagerly, under autograd, or as an operator in a trace."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import torch
 
 from tenloom import _core, error, runtime
 from tenloom._jit.libraries import Runner, device_of
-from tenloom._jit.program import Program, Shape, chosen
+from tenloom._jit.program import Program, Shape, compress
 from tenloom._jit.reads import Read
 from tenloom.runtime import DataType
 
@@ -54,7 +54,7 @@ def _launcher(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) 
     launch = program.launcher(_allocator, scalars, device)
     if device == "cpu":
         return launch
-    # The runtime would make them compact by way of the host.
+    # The runtime would copy strided tensors by way of the host.
     return lambda *operands: launch(
         *(x.contiguous() if isinstance(x, torch.Tensor) else x for x in operands)
     )
@@ -74,13 +74,13 @@ def _record(
     needs = tuple([tensor.requires_grad for tensor in tensors])
     context.call = program, needs, scalars
     context.set_materialize_grads(False)
-    context.save_for_backward(*chosen([*tensors, *outputs], program.saved(needs)))
+    context.save_for_backward(*compress([*tensors, *outputs], program.saved(needs)))
 
 
 def _pull_back(context: Any, heads: Sequence[Any]) -> list[Any]:
     program, needs, scalars = context.call
     has_heads = tuple([head is not None and head.is_floating_point() for head in heads])
-    given = [*context.saved_tensors, *chosen(heads, has_heads)]
+    given = [*context.saved_tensors, *compress(heads, has_heads)]
     if any(map(torch._C._functorch.is_legacy_batchedtensor, given)):
         raise error.NotImplementedError(
             f"{program.name} takes no batch of gradients from `vectorize` or `is_grads_batched`: "
@@ -103,7 +103,8 @@ class _Eager(torch.autograd.Function):  # type: ignore[misc]
 
 
 class _Transformed(torch.autograd.Function):  # type: ignore[misc]
-    """The form that `torch.func` needs, whose calls cost more."""
+    """The autograd function that `torch.func` and forward mode need. Its calls cost more than those
+    of `_Eager`."""
 
     @staticmethod
     def forward(program: Program, scalars: Sequence[Any], *tensors: Any) -> Any:
@@ -117,33 +118,35 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
         needs = tuple([tensor.is_floating_point() for tensor in tensors])
         _record(context, program, tensors, scalars, output)
         context.may_vary = needs
-        context.save_for_forward(*chosen([*tensors, *output], program.saved(needs)))
+        context.save_for_forward(*compress([*tensors, *output], program.saved(needs)))
 
     @staticmethod
     def backward(context: Any, *heads: Any) -> Any:
         return None, None, *_pull_back(context, heads)
 
     @staticmethod
-    def jvp(context: Any, *tangents: Any) -> Any:
+    def jvp(context: Any, *all_tangents: Any) -> Any:
         program, _, scalars = context.call
-        flags = tuple([tangent is not None for tangent in tangents[2:]])
-        given = [*context.saved_tensors, *chosen(tangents[2:], flags)]
+        tangents = all_tangents[2:]  # The program and the scalars have none.
+        flags = tuple([tangent is not None for tangent in tangents])
+        given = [*context.saved_tensors, *compress(tangents, flags)]
         results = program.pushforward(context.may_vary, flags)(_run, given, scalars)
-        return tuple(
-            given[-1].new_zeros(shape, dtype=getattr(torch, output.dtype))
-            if result is None and output.dtype._is_float
-            else result
-            for result, shape, output in zip(
-                results, program.shapes(scalars), program.outputs, strict=True
-            )
-        )
+
+        def or_zeros(result: Any, shape: Shape, output: Any) -> Any:
+            if result is None and output.dtype._is_float:
+                return given[-1].new_zeros(shape, dtype=getattr(torch, output.dtype))
+            return result
+
+        outputs = zip(results, program.shapes(scalars), program.outputs, strict=True)
+        return tuple(or_zeros(*output) for output in outputs)
 
     @staticmethod
     def vmap(info: Any, axes: Any, program: Program, scalars: Sequence[Any], *tensors: Any) -> Any:
-        varies = tuple([axis is not None for axis in axes[2:]])
+        tensor_axes = axes[2:]  # The program and the scalars have none.
+        varies = tuple([axis is not None for axis in tensor_axes])
         operands = [
             x if axis is None else x.movedim(axis, 0)
-            for x, axis in zip(tensors, axes[2:], strict=True)
+            for x, axis in zip(tensors, tensor_axes, strict=True)
         ]
         if batched := program.batched(varies, info.batch_size):
             results = _run(batched, operands, scalars)
@@ -164,7 +167,8 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
 
 @functools.cache
 def registered_operator() -> Any:
-    """One operator runs every program, whose text it takes, so that a saved graph is complete."""
+    """The one operator that runs every program. It takes the program's text as an argument, so that
+    a saved graph is self-contained."""
 
     def run(tensors: Any, ints: Any, floats: Any, program: str) -> Any:
         return list(_launch(Program.from_text(program), tensors, [*ints, *floats]))
@@ -178,7 +182,7 @@ def registered_operator() -> Any:
 
     def record(ctx: Any, inputs: Any, output: Any) -> None:
         tensors, ints, floats, text = inputs
-        # PyTorch takes an empty list for one of tensors.
+        # PyTorch takes an empty list for a list of tensors, and so expects a list as its gradient.
         ctx.scalar_gradients = [None if values else [] for values in (ints, floats)]
         _record(ctx, Program.from_text(text), tensors, [*ints, *floats], output)
 
@@ -224,9 +228,9 @@ def _as_torch(tensor: Any) -> Any:
     if isinstance(tensor, torch.Tensor):
         return tensor
     # PyTorch has no negative strides.
-    own = torch.from_dlpack(runtime.tensor(tensor))
+    converted = torch.from_dlpack(runtime.tensor(tensor))
     # A graph that is being traced takes it in as a constant.
-    return own if _core.torch_is_eager() else torch.ops.aten.lift_fresh_copy(own)
+    return converted if _core.torch_is_eager() else torch.ops.aten.lift_fresh_copy(converted)
 
 
 def runner(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Runner:
@@ -235,10 +239,8 @@ def runner(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> 
     is_eager = _core.torch_is_eager() and all(map(is_plain, tensors))
     if is_eager and not _is_recorded(tensors) and device_of(tensors) == "cpu":
         return program.launcher(_allocator, scalars, "cpu", True)
-    pure, count = (
-        _pure_runner(program, tensors, scalars),
-        len(program.outputs) - len(program.written),
-    )
+    pure = _pure_runner(program, tensors, scalars)
+    count = len(program.outputs) - len(program.written)
 
     def run(*operands: Any) -> Any:
         # Autograd may save the old values, and must see the assignment.
@@ -251,13 +253,13 @@ def runner(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> 
 
 
 def _pure_runner(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Runner:
-    own = [tensor for tensor in tensors if isinstance(tensor, torch.Tensor)]
-    is_eager = _core.torch_is_eager() and all(map(_is_dense, own))
-    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in own):
+    native = [tensor for tensor in tensors if isinstance(tensor, torch.Tensor)]
+    is_eager = _core.torch_is_eager() and all(map(_is_dense, native))
+    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in native):
         program = program.recording(tuple([getattr(x, "requires_grad", False) for x in tensors]))
     elif is_eager:
         return _launcher(program, tensors, scalars)
-    count, is_mixed = len(tensors), len(own) < len(tensors)
+    count, is_mixed = len(tensors), len(native) < len(tensors)
     is_transformed = _is_transformed()
 
     def run(*operands: Any) -> Any:
@@ -272,5 +274,5 @@ def _pure_runner(program: Program, tensors: Sequence[Any], scalars: Sequence[Any
 
 
 def _run(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Any:
-    """It changes no input: the new values are among the outputs."""
+    """Runs the program without changing any input. The new values are among the outputs."""
     return _pure_runner(program, tensors, scalars)(*tensors, *scalars)[: len(program.outputs)]

@@ -1,4 +1,4 @@
-"""The decorated function, and the way from its arguments to a kernel."""
+"""The object that `jit` returns, which finds or compiles the kernel for a call's arguments."""
 
 from __future__ import annotations
 
@@ -23,11 +23,13 @@ from tenloom.runtime import DataType
 from tenloom.tirx._operands import ArrayLike, Operand
 
 _MAX_ROUTES = 1024
+_MAX_ROUTES_PER_KEY = 16
 _MAX_FAMILIES = 256
 
 
 class _Call:
-    """A call's arguments, sorted into what picks a family, its slots and its tensors."""
+    """A call's arguments, sorted into the kinds that pick a family, the slots, and the tensors.
+    `tracing.py` explains those terms."""
 
     def __init__(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.leaves: list[Any] = []
@@ -39,13 +41,15 @@ class _Call:
         self.objects: list[Any] = []  # The fixed arguments.
         self._name = name
         self.kinds = (
-            () if self.is_in_a_formula else tuple(map(self._sort, itertools.count(), self.leaves))
+            ()
+            if self.is_in_a_formula
+            else tuple(map(self._classify, itertools.count(), self.leaves))
         )
         self.library = libraries.library_of(list(self.tensors.values()))
         self.promotion = self.library.promotion()
         self.is_differentiated = self.library.may_differentiate(list(self.tensors.values()))
 
-    def _sort(self, position: int, leaf: Any) -> Kind:
+    def _classify(self, position: int, leaf: Any) -> Kind:
         given = type(leaf)
         if isinstance(leaf, float):
             self.floats[len(self.slots)] = position
@@ -63,13 +67,9 @@ class _Call:
             leaf = float(leaf) if symbolic == "SymFloat" else bool(leaf)
         if symbolic == "SymInt" or type(leaf) is int or isinstance(leaf, float):
             self.slots.append(leaf)
-            return (
-                given
-                if issubclass(given, np.generic)
-                else float
-                if isinstance(leaf, float)
-                else int
-            )
+            if issubclass(given, np.generic):
+                return given
+            return float if isinstance(leaf, float) else int
         self.objects.append(leaf)
         try:
             hash(leaf)
@@ -106,7 +106,7 @@ class JitFunction:
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """How the kernel for these arguments is scheduled, and why."""
-        call = self._sorted(args, kwargs)
+        call = self._classified(args, kwargs)
         device = libraries.device_of(list(call.tensors.values()))
         return self._variant(call)[0].program.module(device, True).explain()
 
@@ -126,7 +126,7 @@ class JitFunction:
     def __repr__(self) -> str:
         return f"tenloom.jit({self._function!r})"
 
-    def _sorted(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call:
+    def _classified(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Call:
         return _Call(getattr(self, "__name__", "jit"), args, kwargs)
 
     def _variant(self, call: _Call) -> tuple[Variant, tuple[Read, ...]]:
@@ -139,8 +139,9 @@ class JitFunction:
         return family.variant_for(call.slots, call.objects)
 
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, tuple[Read, ...]]:
-        """The result, and the reads of Python's state that it follows from."""
-        call = self._sorted(args, kwargs)
+        """Runs a call that has no route yet. Gives the result, and the reads of Python's state that
+        it depends on."""
+        call = self._classified(args, kwargs)
         if call.is_in_a_formula:
             from tenloom._jit.hooks import callee
 
@@ -166,7 +167,7 @@ class JitFunction:
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[list[Any], Sequence[int]]:
         """A call's tensors, and the positions of those that must overlap no other."""
-        call = self._sorted(args, kwargs)
+        call = self._classified(args, kwargs)
         variant, _ = self._variant(call)
         if not variant.needs_arguments_apart:
             return [], ()
@@ -180,10 +181,12 @@ class JitFunction:
         run: Callable[..., Sequence[Any]],
         reads: tuple[Read, ...],
     ) -> None:
-        """The extension's `dispatch.cpp` describes a route."""
+        """Adds a route, by which the extension runs the next such call without `_run`.
+        `dispatch.cpp` describes its fields."""
         if key is None:
             return
-        # A float that is a variable is free, as far as the guards allow.
+        # A float that is a variable of the kernel may have any value that the guards accept. The
+        # others must match.
         free = [group[0] for group in variant.groups if group[0] in call.floats]
         scalars = variant.scalars(call.slots)
         positions = [
@@ -197,7 +200,7 @@ class JitFunction:
         rebuild = structure and (lambda outputs: trees.unflatten(structure, iter(outputs)))
         count = len(call.tensors)
         accepts = (lambda *operands: variant.holds(operands[count:])) if free else None
-        # The key has the addresses of these, and of the types.
+        # The key holds the addresses of these objects and types, so the route keeps them alive.
         kept = (
             call.structure,
             [type(x) if i in call.tensors else x for i, x in enumerate(call.leaves)],
@@ -207,7 +210,7 @@ class JitFunction:
         operands = (*call.tensors, *positions)
         reads += call.library.settings()
         route = floats, operands, tuple(scalars), run, rebuild, accepts, reads, kept
-        self._routes[key] = [route, *self._routes.get(key, ())[:15]]
+        self._routes[key] = [route, *self._routes.get(key, ())][:_MAX_ROUTES_PER_KEY]
 
 
 @overload

@@ -1,4 +1,4 @@
-"""What a rewritten function calls. Outside a trace, and inside a formula, each changes nothing."""
+"""The hooks that `rewriting.py` inserts. Outside a trace and inside a formula, they do nothing."""
 
 from __future__ import annotations
 
@@ -30,32 +30,34 @@ _PURE = (np.errstate, np.dtype, np.finfo, np.iinfo, functools.partial, functools
 
 
 def made(container: Any) -> Any:
+    """Wraps a new list or dict. The trial that made it may change it."""
     if (rules := jit_rules.get()) and rules.trials:
         rules.trials[-1].own_objects.append(container)
     return container
 
 
 def changed(value: Any) -> Any:
+    """Wraps an object that is about to be changed, which ends a trial unless it can be rolled
+    back."""
     rules = jit_rules.get()
     is_mutable = not (is_traced(value) or isinstance(value, _IMMUTABLE))
-    if (
-        rules
-        and rules.trials
-        and is_mutable
-        and not any(value is x for x in rules.trials[-1].own_objects)
-    ):
-        effect(f"changes a {type(value).__name__}")
+    if rules and rules.trials and is_mutable:
+        is_made_on_trial = any(value is x for x in rules.trials[-1].own_objects)
+        if not is_made_on_trial:
+            effect(f"changes a {type(value).__name__}")
     return value
 
 
 def consumed(value: Any) -> Any:
+    """Wraps a value that may be iterated. Advancing an iterator cannot be rolled back."""
     if hasattr(type(value), "__next__"):
         effect("takes from an iterator")
     return value
 
 
 def identified(value: Any) -> Any:
-    """What `is True` or `is False` asks about."""
+    """Wraps the left side of `is True` or `is False`, where a traced bool must become Python's
+    own."""
     is_flag = is_traced(value) and operands.is_number(value) and value._expr().dtype == "bool"
     return bool(value) if is_flag else value
 
@@ -67,17 +69,16 @@ def asserted(test: Any) -> bool:
 
 
 def returned(value: Any) -> Any:
-    """On trial, the function goes on after it has returned, and must not change this."""
+    """Wraps a returned value. On trial, tracing continues after the `return`, so the value is
+    copied to protect it from later writes."""
     rules = jit_rules.get()
-    return (
-        carried.detached(value)
-        if rules and rules.trials and rules.trials[-1].is_in_frame(sys._getframe(1))
-        else value
-    )
+    if rules and rules.trials and rules.trials[-1].is_in_frame(sys._getframe(1)):
+        return carried.detached(value)
+    return value
 
 
 class _Subscripted:
-    """An array that is not the trace's, or a scalar. Neither takes a traced subscript."""
+    """Lets a concrete array take traced subscripts, and a traced scalar take any."""
 
     def __init__(self, value: Any) -> None:
         self._value = value
@@ -90,40 +91,39 @@ class _Subscripted:
         return x[given] if is_in_formula() else indexing.subscripted(x, given)
 
     def __setitem__(self, subscripts: Any, value: Any) -> None:
-        given, own = plain(subscripts), plain(value)
-        if holds_traced(given) or (is_traced(own) and operands.known(own) is None):
+        given, plain_value = plain(subscripts), plain(value)
+        if holds_traced(given) or (is_traced(plain_value) and operands.known(plain_value) is None):
             raise table.unsupported(f"this assignment: {CANNOT_CHANGE_CAPTURED}")
-        self._value[given] = own
+        self._value[given] = plain_value
 
     def __delitem__(self, subscripts: Any) -> None:
         del self._value[subscripts]
 
 
 def indexed(value: Any) -> Any:
+    """Wraps the `x` of a load `x[...]`."""
     is_scalar = is_traced(value) and not hasattr(type(value), "__getitem__")
-    return (
-        _Subscripted(value)
-        if jit_rules.get() and (is_scalar or operands.is_foreign(value))
-        else value
-    )
+    if jit_rules.get() and (is_scalar or operands.is_foreign(value)):
+        return _Subscripted(value)
+    return value
 
 
 def assigned(value: Any) -> Any:
+    """Wraps the `x` of a store `x[...] = value`."""
     return indexed(changed(value))
 
 
 def _on_traced_only(function: Any, rewritten: Any, *args: Any, **kwargs: Any) -> Any:
-    """An installed package works out constants as it always does, as SciPy does a filter's taps."""
-    leaves: list[Any] = []
-    trees.flatten((args, kwargs), leaves)
-    if holds_traced(plain(leaves)) and (own := rewritten()):
-        return own(*args, **kwargs)
+    """Calls an installed package's function, which is rewritten only if it gets a traced argument.
+    So constants, such as the taps of a SciPy filter, are computed as they always are."""
+    if holds_traced(plain(trees.leaves_in((args, kwargs)))) and (hooked := rewritten()):
+        return hooked(*args, **kwargs)
     effect(f"calls {function.__name__}")
     return function(*args, **kwargs)
 
 
 def with_hooks(function: Any) -> Any:
-    """Rewritten, or else None."""
+    """The callable with hooks in its code, or None if it is a library's or has no source."""
     if isinstance(function, types.FunctionType):
         if is_library(function.__globals__):
             return None
@@ -132,20 +132,20 @@ def with_hooks(function: Any) -> Any:
             return rewritten()
         return functools.partial(_on_traced_only, function, rewritten)
     if isinstance(function, types.MethodType):
-        own = with_hooks(function.__func__)
-        return own and types.MethodType(own, function.__self__)
+        hooked = with_hooks(function.__func__)
+        return hooked and types.MethodType(hooked, function.__self__)
     if type(function) is functools.partial:
-        own = with_hooks(function.func)
-        return own and functools.partial(own, *function.args, **function.keywords)
+        hooked = with_hooks(function.func)
+        return hooked and functools.partial(hooked, *function.args, **function.keywords)
     method = getattr(type(function), "__call__", None)  # noqa: B004
-    return (
-        with_hooks(types.MethodType(method, function))
-        if isinstance(method, types.FunctionType)
-        else None
-    )
+    if isinstance(method, types.FunctionType):
+        return with_hooks(types.MethodType(method, function))
+    return None
 
 
 def _is_pure(function: Any) -> bool:
+    """Whether a call may be part of a trial. A built-in method that may change its object goes
+    through `changed`."""
     owner = getattr(function, "__self__", None)
     if (
         isinstance(function, types.BuiltinMethodType)
@@ -160,14 +160,15 @@ def _is_pure(function: Any) -> bool:
 
 
 def callee(function: Any) -> Any:
+    """Wraps the function of a call. Gives its rewritten form, its stand-in, or else itself."""
     if (rules := jit_rules.get()) is None or is_in_formula():
         return function
-    if (own := with_hooks(function) or stand_in(function)) is not None:
-        return own
+    if (hooked := with_hooks(function) or stand_in(function)) is not None:
+        return hooked
     if rules.trials and not _is_pure(function):
         effect(f"calls {getattr(function, '__name__', type(function).__name__)}")
     return function
 
 
-# To the recorder of reads, each of these gives what it was given.
+# The recorder of reads treats each of these hooks as the identity function.
 TRANSPARENT = (callee, indexed, assigned, changed, made, consumed, returned)

@@ -1,4 +1,4 @@
-"""Whose arrays a call has, and so whose it gives."""
+"""Finds the library that a call's arrays belong to, which also allocates the call's results."""
 
 from __future__ import annotations
 
@@ -23,19 +23,21 @@ Runner = Callable[..., Sequence[Any]]
 
 class Library(Protocol):
     def runner(self, program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Runner:
-        """It leaves the new values in the inputs that the program writes."""
+        """What runs the program. It stores the new values in the inputs that the program writes."""
 
     def is_plain(self, tensor: Any) -> bool:
-        """Whether the extension can tell all that matters about it."""
+        """Whether the extension's call key captures all that matters about the tensor."""
 
     def may_differentiate(self, tensors: Sequence[Any]) -> bool:
-        """Whether it may ask for the derivatives of this call."""
+        """Whether the library may ask for the derivatives of this call."""
 
     def promotion(self) -> Promotion:
-        """As the library is configured now. It is the same object while that stays the same."""
+        """The promotion rules under the library's present configuration. They are the same object
+        for as long as that stays the same."""
 
     def settings(self) -> tuple[Read, ...]:
-        """Those that the promotion follows from, unless each call asks anew."""
+        """The reads of the configuration that the promotion depends on, which a route checks. A
+        library whose calls have no routes needs none."""
 
 
 def as_tensor(value: Any) -> Any:
@@ -45,14 +47,15 @@ def as_tensor(value: Any) -> Any:
     if isinstance(value, np.matrix):
         raise error.TypeError("a numpy.matrix has operators of its own: pass numpy.asarray of it")
     if isinstance(value, np.ndarray) and type(value) is not np.ndarray:
-        _tensor.as_tensor(value)  # Which refuses one with a mask, before another library drops it.
+        # This refuses a masked array, before another library drops its mask.
+        _tensor.as_tensor(value)
     if isinstance(value, runtime.Tensor) or framework_of([value]):
         return value
     return runtime.from_dlpack(value) if hasattr(type(value), "__dlpack__") else None
 
 
 def device_of(tensors: Sequence[Any]) -> str:
-    """That of the first. The kernel checks the others."""
+    """The device of the first tensor. The kernel checks that the others are on it too."""
     return name_of_foreign(getattr(tensors[0], "device", None)) if tensors else "cpu"
 
 
@@ -68,7 +71,7 @@ def _numpy_allocator(
     return np.empty, (shape, np.dtype(dtype))
 
 
-_NUMPYS = Promotion(_core.Library.NUMPY, DataType("int64"), DataType("float64"))
+_NUMPY_PROMOTION = Promotion(_core.Library.NUMPY, DataType("int64"), DataType("float64"))
 
 
 class _Undifferentiated:
@@ -85,7 +88,7 @@ class _Undifferentiated:
         return False
 
     def promotion(self) -> Promotion:
-        return _NUMPYS
+        return _NUMPY_PROMOTION
 
     def settings(self) -> tuple[Read, ...]:
         return ()

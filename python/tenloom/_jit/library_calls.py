@@ -1,4 +1,4 @@
-"""What takes the place of a function of NumPy's, PyTorch's or JAX's in a rewritten function."""
+"""The stand-ins for NumPy's, PyTorch's and JAX's functions, which a rewritten function calls."""
 
 from __future__ import annotations
 
@@ -46,11 +46,11 @@ def _is_numeric(args: Any, kwargs: dict[str, Any]) -> bool:
 
 
 def _of_numpy(package: str, function: Any, *args: Any, **kwargs: Any) -> Any:
-    """JAX's functions have NumPy's names and meanings."""
+    """Calls a function of NumPy's or `jax.numpy`'s, which share their names and meanings."""
     name, given = protocols.numpy_name(function), plain([*args, *kwargs.values()])
     creates = name in CREATING and _is_own_library(package) and _is_numeric(args, kwargs)
     if name.startswith("as") and args and operands.is_foreign(args[0]):
-        creates = False  # It may give that very array.
+        creates = False  # `asarray` and its kin may return that very array.
     if creates or holds_traced(given):
         return protocols.numpy_call(function, name, args, kwargs)
     if name not in FUNCTIONS or "out" in kwargs or protocols.writes(name):
@@ -69,7 +69,7 @@ def _of_torch(function: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _of_array(method: Any, *args: Any, **kwargs: Any) -> Any:
-    """Of one of NumPy's own."""
+    """Calls a bound method of a concrete NumPy array."""
     name, given = method.__name__, plain([*args, *kwargs.values()])
     copies = (
         name in ("copy", "astype")
@@ -97,11 +97,9 @@ def _cast(dtype: Any, *args: Any) -> Any:
 
 
 def stand_in(function: Any) -> Callable[..., Any] | None:
-    owner = (
-        getattr(function, "__self__", None)
-        if isinstance(function, types.BuiltinMethodType)
-        else None
-    )
+    """What a trace calls in place of the function, or None if it calls the function itself."""
+    is_builtin = isinstance(function, types.BuiltinMethodType)
+    owner = getattr(function, "__self__", None) if is_builtin else None
     is_random = type(getattr(function, "__self__", None)).__module__.startswith("numpy.random")
     if is_random and function.__name__ == "shuffle":
         return functools.partial(_shuffle, function)

@@ -1,4 +1,4 @@
-"""Which of a function's variables may still be read, at each of its loops and branches."""
+"""Liveness analysis: which variables may still be read, at each loop and branch of a function."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """These and all below them, short of the insides of other scopes."""
+    """The nodes and their descendants, without entering nested functions and classes."""
     for node in nodes:
         yield node
         if not isinstance(node, SCOPES):
@@ -31,6 +31,7 @@ def _loaded(*nodes: ast.AST | None) -> Names:
 
 
 def stored(nodes: Iterable[ast.AST]) -> Names:
+    """The names that the nodes bind or delete. The targets of comprehensions are local to those."""
     parts = list(own_nodes(nodes))
     private = {
         id(name)
@@ -61,9 +62,9 @@ class _Jumps(NamedTuple):
 
 class Liveness:
     def __init__(self, body: Sequence[ast.stmt]) -> None:
-        # After a branch, and at the head of a loop.
+        # The live variables after each `if`, and at the head of each loop.
         self.at: dict[ast.stmt, Names] = {}
-        # A function may be called at any time, and `locals` reads everything.
+        # A nested function may be called at any time, and `locals` reads every variable.
         self._always = _loaded(*(node for node in own_nodes(body) if isinstance(node, SCOPES)))
         if _loaded(*body) & {"locals", "vars", "eval", "exec"}:
             self._always |= stored(body)
@@ -95,17 +96,18 @@ class Liveness:
                 return _loaded(statement)
             case ast.Assign(targets):
                 return after - stored(targets) | _loaded(statement)
-        # Any other that holds statements may skip or leave them anywhere.
+        # Any other compound statement, such as `try` or `match`, may skip or leave its blocks
+        # anywhere.
         live = after | _loaded(statement)
         holders = [statement, *getattr(statement, "handlers", ()), *getattr(statement, "cases", ())]
         if not isinstance(statement, SCOPES):
-            is_plain = isinstance(statement, ast.With)
-            inner = jumps if is_plain else jumps._replace(raised=jumps.raised | live)
+            is_with = isinstance(statement, ast.With)
+            inner = jumps if is_with else jumps._replace(raised=jumps.raised | live)
             blocks = [
                 getattr(x, part, []) for x in holders for part in ("body", "orelse", "finalbody")
             ]
             needed = [
-                self._before_all(block, after if is_plain else live, inner)
+                self._before_all(block, after if is_with else live, inner)
                 for block in blocks
                 if block
             ]
@@ -118,7 +120,7 @@ class Liveness:
         self, loop: ast.For | ast.While, read: Names, bound: Names, after: Names, jumps: _Jumps
     ) -> Names:
         head = read | after | self._before_all(loop.orelse, after, jumps)
-        for _ in range(2):  # The second pass knows what the next round reads.
+        for _ in range(2):  # The second pass adds what the next iteration reads.
             head |= self._before_all(loop.body, head, _Jumps(after, head, jumps.raised)) - bound
         self.at[loop] = head
         return head

@@ -1,12 +1,14 @@
-"""Python's `for` and `while`, in a rewritten function.
+"""Traces Python's `for` and `while` in a rewritten function.
 
-A loop is *rolled* if it can be: its body is traced on trial, with placeholders for all that
-changes, and compiles once. The first trials find out what that is. A body that has another effect,
-or needs the value of its counter, is taken back and then runs as Python would, once for each turn.
+A loop is *rolled* if it can be: its body is traced on trial, with a placeholder for each
+loop-carried value, and compiles once. The first trials find out which values are carried. A body
+that has a side effect, or needs the value of its induction variable, is rolled back. The loop is
+then unrolled: it runs as Python would, and each iteration is traced on its own.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 import sys
 import warnings
@@ -27,39 +29,44 @@ from tenloom._jit.rounds import Plan, Round
 from tenloom.tirx._operands import as_expr, jit_rules
 from tenloom.tirx._truth import is_in_formula
 
-# Fewer turns are left unrolled, so that they fuse.
-_FEWEST_ROLLED = 10
-# Turns that may run as they are before the variables keep their dtypes and shapes.
-_MOST_PEELED = 2
-_MOST_TRIALS = 8
+# A loop with fewer iterations is unrolled, so that they fuse.
+_MIN_ROLLED_TRIP_COUNT = 10
+# How many iterations may be peeled before the variables' dtypes and shapes must be stable.
+_MAX_PEELED = 2
+_MAX_TRIALS = 8
+# Unrolling this many iterations gets a warning. It is also the estimate of an unknown trip count.
 _LONG = 1000
-_ENDLESS = 2**62
+_ENDLESS = 2**62  # The extent of a `while` loop.
 _UNKNOWN = object()
-_STOPS = "<stops>"
+_STOPS = "<stops>"  # A pseudo-variable, which says whether the iteration ended in `break`.
 
+# A generator that yields whenever the rewritten function is to run the loop's body once.
 Steps = Generator[None, None, Any]
 
 
 class _Effect(BaseException):
-    """Ends a trial. No `except Exception` of the user's may catch it."""
+    """Ends a trial. It is no `Exception`, so that the user's `except Exception` cannot catch it."""
 
 
 class _DataDecides(BaseException):
-    """Ends a turn that was begun as Python would, in a loop that must be rolled after all."""
+    """Ends an unrolled iteration on finding that the loop's exit depends on data, so that the loop
+    must be rolled. Its arguments are the loop, and the condition for running that iteration."""
 
 
 class _Tested(BaseException):
-    """Ends a turn that was begun only for the test of a `while`."""
+    """Ends an iteration that was begun only to trace the test of a `while`. It holds that test."""
 
 
 @dataclass(frozen=True)
 class Counts:
+    """The trip count of a `for` over a range or an array, and the item of each iteration."""
+
     count: Any
-    item: Callable[[Any], Any]  # Of a turn.
+    item: Callable[[Any], Any]
 
 
 def items(values: Any) -> Counts | Iterator[Any]:
-    """What a `for` goes through."""
+    """Wraps what a `for` iterates over. A loop can be rolled only if this gives `Counts`."""
     if jit_rules.get() is None or is_in_formula():
         return iter(values)  # type: ignore[no-any-return]
     if type(values) is range:
@@ -67,31 +74,37 @@ def items(values: Any) -> Counts | Iterator[Any]:
     is_numbers = type(values) is np.ndarray and values.dtype.kind in "biufc"
     if not ((operands.is_traced(values) or is_numbers) and operands.shape(values)):
         return iter(values)  # type: ignore[no-any-return]
-    return Counts(
-        operands.shape(values)[0],
-        lambda turn: (values if isinstance(turn, int) else operands.operand(values))[turn],
-    )
+
+    def item(iteration: Any) -> Any:
+        # A concrete array cannot take a traced subscript.
+        source = values if isinstance(iteration, int) else operands.operand(values)
+        return source[iteration]
+
+    return Counts(operands.shape(values)[0], item)
 
 
 def counts(function: Any, *args: Any) -> Counts | Iterator[Any]:
+    """As `items`, for the call `range(*args)`, whose bounds may be traced."""
     if function is not range or jit_rules.get() is None or is_in_formula() or not 0 < len(args) < 4:
         return iter(function(*args))  # type: ignore[no-any-return]
     bounds = list(map(operands.integer, args))
-    first, end, step = [0, *bounds, 1] if len(args) == 1 else [*bounds, 1][:3]
+    first, end = (0, bounds[0]) if len(bounds) == 1 else (bounds[0], bounds[1])
+    step = bounds[2] if len(bounds) == 3 else 1
     if (step := operands.fixed_integer(step)) == 0:
         raise ValueError("range() arg 3 must not be zero")
-    count = trace().simplified(
-        ((end - first if step > 0 else first - end) + abs(step) - 1) // abs(step)
-    )
-    return Counts(trace().chosen(count < 0, 0, count), lambda turn: first + step * turn)
+    span = end - first if step > 0 else first - end
+    count = trace().simplified((span + abs(step) - 1) // abs(step))
+    return Counts(trace().select(count < 0, 0, count), lambda iteration: first + step * iteration)
 
 
 def _has_more(count: Any, done: Any) -> Any:
-    verdict = trace().settled(count > done)
+    verdict = trace().decide(count > done)
     return _UNKNOWN if verdict is None else verdict
 
 
 class Loop(Control):
+    """One execution of a loop. `items` is None for a `while`."""
+
     def __init__(self, items: Any, names: Collection[str], live: Collection[str]) -> None:
         super().__init__(sys._getframe(1), names, live)
         self.item: Any = None
@@ -121,6 +134,7 @@ class Loop(Control):
         return self._raised is not None
 
     def holds(self, test: Any) -> bool:
+        """Takes the test of a `while`, and says whether the body is to run."""
         value = truth(test)
         if self._is_on_trial and self._only_tests:
             raise _Tested(value)
@@ -129,7 +143,8 @@ class Loop(Control):
         return self._is_on_trial or value is True
 
     def jumps(self, stops: bool) -> bool:
-        """Whether `break` or `continue` is to run. On a side of a branch on data it is noted."""
+        """Whether a `break` (`stops`) or a `continue` is to run as Python's own. Under a branch on
+        data it is recorded with its condition instead, and so is any `break` on trial."""
         sides = trace().trials[self._depth + self._is_on_trial :] if self._is_traced else []
         if not sides:
             if self._is_on_trial and stops:
@@ -153,19 +168,19 @@ class Loop(Control):
 
     @property
     def condition(self) -> Any:
-        """That this turn has met no `break` or `continue`."""
+        """The condition that this iteration has met no `break` or `continue`."""
         return te.all(True, *[~as_expr(jumps) for jumps, _ in self._jumps])
 
     def refuse(self, effect: str) -> Any:
         return _Effect(f"it {effect}, at {users_line()}")
 
-    # The turns, each of which is a `yield`
+    # The iterations. Each `yield` runs the body once.
 
     def _run_plainly(self, items: Iterator[Any] | None) -> Steps:
-        for self.item in iter(int, 1) if items is None else items:
+        for self.item in itertools.repeat(0) if items is None else items:
             yield
 
-    def _turn(self, number: Any) -> Steps:
+    def _iteration(self, number: Any) -> Steps:
         if self._counts:
             self.item = self._counts.item(number)
         yield
@@ -174,15 +189,18 @@ class Loop(Control):
             raise raised
 
     def _run(self) -> Steps:
+        """Rolls the loop if it can, after peeling iterations where that helps, and else unrolls it.
+        A loop whose rounds have several iterations is followed by a remainder loop."""
         rules, done = trace(), 0
         count: Any = self._counts.count if self._counts else None
-        is_long = not isinstance(count, int) or count >= _FEWEST_ROLLED
-        tries = _MOST_PEELED + 1 if is_long and rules.rolls_counted_loops else 0
-        # A remainder whose length follows an outer loop would cost more than doubling gains.
+        is_long = not isinstance(count, int) or count >= _MIN_ROLLED_TRIP_COUNT
+        tries = _MAX_PEELED + 1 if is_long and rules.rolls_counted_loops else 0
+        # A remainder loop whose trip count depends on an outer loop would cost more than unrolling
+        # by two gains.
         may_double = isinstance(count, int) or (count is not None and rules.is_scalar(count))
-        starts = None  # Whether the next turn runs, once the data has had a say.
+        starts = None  # The condition for the next iteration, once that depends on data.
         is_remainder, reason, clock = False, "", rules.memory.clock
-        # A remainder that is rolled may be empty, so that one kernel serves each count.
+        # A rolled remainder loop may be empty, so that one kernel serves every trip count.
         while has_more := count is None or (is_remainder and tries > 0) or _has_more(count, done):
             before, must_roll = self._state(), starts is not None or has_more is _UNKNOWN
             self.may_unroll = not must_roll
@@ -201,37 +219,36 @@ class Loop(Control):
                         raise
                     tries = tries - 1 if isinstance(failure, Mismatch) else 0
                 else:
-                    if plan.turns == 1:
+                    if plan.unroll_factor == 1:
                         return
-                    done = rules.simplified(done + (count - done) // plan.turns * plan.turns)
+                    done = rules.simplified(
+                        done + (count - done) // plan.unroll_factor * plan.unroll_factor
+                    )
                     is_remainder, tries = True, int(not (isinstance(done, int) or plan.swaps))
                     continue
             if not (tries or is_remainder or isinstance(count, int | None)):
                 raise operands.NeedsValue(f"a loop must know its count, since {reason}")
-            if (
-                isinstance(done, int)
-                and done == _LONG
-                and reason
-                and rules.memory.clock - clock > _LONG
-            ):
+            has_become_long = isinstance(done, int) and done == _LONG
+            if has_become_long and reason and rules.memory.clock - clock > _LONG:
                 warnings.warn(
                     f"jit compiles each turn of a loop apart, since {reason}", stacklevel=3
                 )
             try:
-                yield from self._turn(done)
+                yield from self._iteration(done)
                 done += 1
             except _DataDecides as decision:
                 self._go_back(before)
                 starts = decision.args[1]
 
     def _planned(self, before: State, done: Any, may_double: bool) -> Steps:
-        """Gives the plan, and a round that was traced by it."""
+        """Traces rounds until the set of carried values and their forms reach a fixed point. Gives
+        the plan, and the round that was traced by it."""
         plan = Plan.of_scalars(before, self._carried, self.may_unroll)
-        for trial in range(_MOST_TRIALS):
+        for trial in range(_MAX_TRIALS):
             traced = yield from self._trace_round(plan, before, done)
             has_grown = plan.widen(before, traced, self._carried)
             if trial == 0 and may_double and self._counts and traced.goes_on is None:
-                has_grown |= plan.choose_turns(before, traced, self._carried)
+                has_grown |= plan.choose_unroll_factor(before, traced, self._carried)
             if not has_grown:
                 return plan, traced
         raise Mismatch("what it carries does not settle")
@@ -239,6 +256,7 @@ class Loop(Control):
     def _roll(
         self, plan: Plan, before: State, traced: Round, starts: Any, must_roll: bool
     ) -> Steps:
+        """Emits the loop of a plan, and assigns the variables their values after it."""
         if not (must_roll or plan.has_data):
             raise _Effect("it only works on Python's numbers")
         self._go_back(before)
@@ -248,11 +266,10 @@ class Loop(Control):
             self._assign(
                 plan.finish(before, traced, starts, self._live, must_roll or starts is not True)
             )
-            count = self._counts.count if self._counts else _LONG
-            turns = math.prod(trace().counts().values()) * (
-                count if isinstance(count, int) else _LONG
-            )
-            trace().rolled_turns += 0 if must_roll else turns
+            if not must_roll:
+                count = self._counts.count if self._counts else None
+                trip_count = count if isinstance(count, int) else _LONG
+                trace().rolled_iterations += math.prod(trace().counts().values()) * trip_count
 
     def _on_trial(self, steps: Steps) -> Steps:
         trials = trace().trials
@@ -265,19 +282,23 @@ class Loop(Control):
             del trials[self._depth :]
 
     def _test(self, stops: Any = False) -> Steps:
+        """Traces only the test of a `while`, and gives its value."""
         self._only_tests = True
         self._jumps = [(stops, self._state())]
         try:
-            yield from self._turn(None)
+            yield from self._iteration(None)
         except _Tested as tested:
             return tested.args[0]
 
     def _trace_round(self, plan: Plan, before: State, done: Any) -> Steps:
+        """Traces one round on trial, with a placeholder for each value that the plan carries."""
         rules = trace()
         memory = rules.memory
         self._go_back(before)
         rounds = (
-            operands.size((self._counts.count - done) // plan.turns) if self._counts else _ENDLESS
+            operands.size((self._counts.count - done) // plan.unroll_factor)
+            if self._counts
+            else _ENDLESS
         )
         axis = _core.spatial_axis("turn", as_expr(rounds))
         clock, state = memory.clock, []
@@ -286,27 +307,27 @@ class Loop(Control):
             state.append(te.placeholder(root.shape, root.dtype, root.op.name))
             memory.contents.versions[key] = state[-1]
         for name, (structure, forms) in plan.variables.items():
-            own = [te.placeholder(form.stored_shape, form.dtype, name) for form in forms]
-            self.news[name] = rebuilt(
-                structure, [form.leaf(x) for form, x in zip(forms, own, strict=True)]
+            placeholders = [te.placeholder(form.stored_shape, form.dtype, name) for form in forms]
+            self.pending[name] = rebuilt(
+                structure, [form.leaf(x) for form, x in zip(forms, placeholders, strict=True)]
             )
-            state += own
+            state += placeholders
         traced = Round(axis, self._state(), state, clock)
         with rules.counting(axis):
-            yield from self._on_trial(
-                self._turns(traced, [done + axis.var * plan.turns + n for n in range(plan.turns)])
-            )
+            numbers = [done + axis.var * plan.unroll_factor + n for n in range(plan.unroll_factor)]
+            yield from self._on_trial(self._iterations(traced, numbers))
         traced.exit = self._state()
         traced.stages = memory.clock - clock
         return traced
 
-    def _turns(self, traced: Round, numbers: list[Any]) -> Steps:
+    def _iterations(self, traced: Round, numbers: list[Any]) -> Steps:
+        """Traces the iterations of a round, merging the state at each jump into that at its end."""
         stops: Any = False
         for number in numbers:
             self._jumps = []
             self._only_tests = self.has_jumped = False
             clock = trace().memory.clock
-            yield from self._turn(number)
+            yield from self._iteration(number)
             for condition, jumped in reversed(self._jumps):
                 later = self._state()
                 states = [jumped, State(later.variables | {_STOPS: stops}, later.contents)]

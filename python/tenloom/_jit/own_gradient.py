@@ -1,4 +1,4 @@
-"""A function with a derivative of the user's own."""
+"""Traces a function whose gradient the user gives, as in `jit(gradient=...)`."""
 
 from __future__ import annotations
 
@@ -20,12 +20,6 @@ def _is_of_floats(value: Any) -> bool:
     return isinstance(value, te.Tensor) and value.dtype._is_float
 
 
-def _leaves(tree: Any) -> list[Any]:
-    leaves: list[Any] = []
-    trees.flatten(tree, leaves)
-    return leaves
-
-
 def _pairs(
     rules: Rules, name: str, arguments: dict[str, Any], given: Any
 ) -> Iterator[tuple[Any, Any]]:
@@ -33,7 +27,7 @@ def _pairs(
     is_bare = not isinstance(given, tuple | list) or (len(arguments) == 1 and len(given) > 1)
     gradients = [given] if is_bare else list(given)
     missing = list(arguments.values())[len(gradients) :]
-    if len(gradients) > len(arguments) or any(map(_is_of_floats, _leaves(missing))):
+    if len(gradients) > len(arguments) or any(map(_is_of_floats, trees.leaves_in(missing))):
         raise error.ValueError(
             f"the gradient of {name}: expected a tensor or None for each of "
             f"{', '.join(arguments)}, got {len(gradients)}"
@@ -45,16 +39,18 @@ def _pairs(
             if unknown := gradient.keys() - argument.keys():
                 raise error.ValueError(f"the gradient of {name}: {parameter!r} has no {unknown}")
             gradient = {key: gradient.get(key) for key in argument}
-        if len(_leaves(argument)) != len(_leaves(gradient)):
+        if len(trees.leaves_in(argument)) != len(trees.leaves_in(gradient)):
             raise error.ValueError(f"the gradient of {name}: expected one like {parameter!r}")
-        for x, slope in zip(_leaves(argument), _leaves(gradient), strict=True):
-            if slope is None or not _is_of_floats(x):
+        for x, leaf_gradient in zip(
+            trees.leaves_in(argument), trees.leaves_in(gradient), strict=True
+        ):
+            if leaf_gradient is None or not _is_of_floats(x):
                 continue
-            tensor = rules.as_result(slope) if isinstance(slope, Operand) else None
+            tensor = rules.as_result(leaf_gradient) if isinstance(leaf_gradient, Operand) else None
             if tensor is None or not _have_one_shape(x, tensor):
                 raise error.ValueError(
                     f"the gradient of {name}: expected a tensor of the shape {tuple(x.shape)} for "
-                    f"{parameter!r}, got {slope!r}"
+                    f"{parameter!r}, got {leaf_gradient!r}"
                 )
             yield x, tensor
 
@@ -70,9 +66,10 @@ def _marked(x: te.Tensor) -> Any:
 def _require_no_captures(
     rules: Rules, name: str, results: Sequence[Any], arguments: Sequence[Any]
 ) -> None:
-    own = [x for x in arguments if isinstance(x, te.Tensor)]
-    for x in _core.first_reached(results, [*own, *rules.memory.arguments.values()]):
-        if x not in own and _is_of_floats(x):
+    """Raises if the results read a float argument of the enclosing trace that is not passed in."""
+    passed = [x for x in arguments if isinstance(x, te.Tensor)]
+    for x in _core.first_reached(results, [*passed, *rules.memory.arguments.values()]):
+        if x not in passed and _is_of_floats(x):
             raise error.ValueError(
                 f"{name} reads {x.name!r}, which its gradient would miss: make that an argument"
             )
@@ -94,7 +91,7 @@ def _traced(name: str, function: Any, gradient: Gradient, args: Any, kwargs: Any
     rules = jit_rules.get()
     bound = inspect.signature(function).bind(*args, **kwargs)
     bound.apply_defaults()
-    arguments = _leaves([bound.args, bound.kwargs])
+    arguments = trees.leaves_in([bound.args, bound.kwargs])
     before = {x: rules.memory.current(x) for x in arguments if rules and isinstance(x, te.Tensor)}
     leaves: list[Any] = []
     structure = trees.flatten(callee(function)(*args, **kwargs), leaves)
@@ -112,17 +109,11 @@ def _traced(name: str, function: Any, gradient: Gradient, args: Any, kwargs: Any
     outputs = list(filter(_is_of_floats, results))
     _require_no_captures(rules, name, outputs, [*before.values(), *map(rules.unrounded, before)])
     head, result = (trees.unflatten(structure, iter(x)) for x in (heads, results))
-    pairs = list(
-        _pairs(
-            rules,
-            name,
-            bound.arguments,
-            callee(gradient)(head, result, *bound.args, **bound.kwargs),
-        )
-    )
-    inputs, slopes = [before[x] for x, _ in pairs], [x for _, x in pairs]
+    given = callee(gradient)(head, result, *bound.args, **bound.kwargs)
+    pairs = list(_pairs(rules, name, bound.arguments, given))
+    inputs, gradients = [before[x] for x, _ in pairs], [x for _, x in pairs]
     rules.memory.add(outputs)
     rules.gradients.append(
-        _core.GradientRule(outputs, [x for x in heads if x is not None], inputs, slopes)
+        _core.GradientRule(outputs, [x for x in heads if x is not None], inputs, gradients)
     )
     return result

@@ -1,4 +1,4 @@
-"""What pickles of jitted functions hold. They name `load`, which therefore keeps its arguments."""
+"""Pickles jitted functions. Stored pickles name `load`, so its signature must not change."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 from tenloom import error
 from tenloom._jit.function import JitFunction
 
-_VERSION = 2  # It added the constants.
+_VERSION = 2  # Version 2 added the constants.
 
 
 def _importable_name(function: JitFunction) -> str | None:
@@ -23,7 +23,8 @@ def _importable_name(function: JitFunction) -> str | None:
 
 
 def reduced(function: JitFunction) -> str | tuple[Any, ...]:
-    """By its name if another process can import that, and otherwise by its code."""
+    """The function's `__reduce__`: its name if another process can import that, or else its
+    code."""
     if name := _importable_name(function):
         return name
     import cloudpickle
@@ -32,7 +33,7 @@ def reduced(function: JitFunction) -> str | tuple[Any, ...]:
         def reducer_override(self, value: Any) -> Any:
             if type(value) is not type(function) or _importable_name(value):
                 return super().reducer_override(value)
-            # In two steps, since a function may refer to itself.
+            # The object is created first and filled afterwards, since it may refer to itself.
             return blank, (), (value._function, value._constants), None, None, fill
 
     file = io.BytesIO()

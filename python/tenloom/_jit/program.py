@@ -1,4 +1,7 @@
-"""A graph as one kernel that allocates its outputs, and the programs of its derivatives."""
+"""A traced graph as one kernel that allocates its outputs, and the programs of its derivatives.
+
+A *head* is the cotangent of an output. `needs` flags the inputs that need a gradient.
+"""
 
 from __future__ import annotations
 
@@ -21,12 +24,13 @@ Allocator = Callable[[Shape, DataType, str], tuple[Callable[..., Any], tuple[Any
 _MAX_LAUNCHERS = 256
 
 
-def chosen(items: Sequence[Any], flags: Sequence[bool]) -> list[Any]:
+def compress(items: Sequence[Any], flags: Sequence[bool]) -> list[Any]:
+    """The items whose flags are set."""
     return [item for item, flag in zip(items, flags, strict=True) if flag]
 
 
-def spread(items: Iterable[Any], flags: Sequence[bool]) -> list[Any]:
-    """Undoes `chosen`, with None for what that left out."""
+def expand(items: Iterable[Any], flags: Sequence[bool]) -> list[Any]:
+    """Undoes `compress`, with None for each item that it left out."""
     source = iter(items)
     return [next(source) if flag else None for flag in flags]
 
@@ -53,8 +57,8 @@ def _unpacked(parts: Iterable[Any]) -> list[Any]:
 
 @dataclass(frozen=True)
 class Derivative:
-    """`program` takes the saved tensors and then the heads or the tangents, where `takes` says so.
-    It gives a result for each place where `gives` does."""
+    """A program that computes derivatives. It is offered the saved tensors and then the heads or
+    the tangents, and `takes` flags those that it reads. `gives` flags the results that it has."""
 
     program: Program
     takes: Flags
@@ -63,15 +67,16 @@ class Derivative:
     def __call__(
         self, run: Callable[..., Sequence[Any]], given: Sequence[Any], scalars: Sequence[Any]
     ) -> list[Any]:
-        results = run(self.program, chosen(given, self.takes), scalars) if any(self.gives) else ()
-        return spread(results, self.gives)
+        results = run(self.program, compress(given, self.takes), scalars) if any(self.gives) else ()
+        return expand(results, self.gives)
 
 
 class Program:
-    """It takes the inputs and then the scalars, which include every size, the ints first.
+    """A graph whose kernel takes the inputs and then the scalars. Those include every symbolic
+    size, and the ints come first.
 
-    `constants` are the positions of inputs. So are `written`, whose new values are the last
-    outputs.
+    `constants` and `written` are positions of inputs. The new values of the written inputs are the
+    last outputs.
     """
 
     def __init__(
@@ -145,7 +150,8 @@ class Program:
     def launcher(
         self, allocator: Allocator, scalars: Sequence[Any], device: str, in_place: bool = False
     ) -> _core.Launcher:
-        """With `in_place`, it changes the written inputs, and does not give their new values."""
+        """What allocates the outputs and runs the kernel, for these values of the scalars. With
+        `in_place`, it changes the written inputs, and does not give their new values."""
         key = allocator, device, in_place, *scalars
         launcher = self._launchers.get(key)
         if launcher is None:
@@ -158,7 +164,8 @@ class Program:
             allocators = [
                 allocator(s, t.dtype, device) for s, t in zip(shapes, self.outputs, strict=True)
             ]
-            del allocators[len(allocators) - in_place * len(self.written) :]
+            if in_place:
+                del allocators[len(allocators) - len(self.written) :]
             kernel = self.kernel(device, in_place)
             launcher = self._launchers[key] = _core.Launcher(kernel, allocators)
         return launcher
@@ -168,12 +175,13 @@ class Program:
         return tuple(output.dtype._is_float for output in self.outputs)
 
     def _gradients(self, needs: Flags, has_heads: Flags) -> tuple[list[te.Tensor], list[Any]]:
-        outputs = chosen(self.outputs, has_heads)
+        outputs = compress(self.outputs, has_heads)
         heads = [_like(output, "_head") for output in outputs]
-        return heads, _core.gradients(outputs, heads, chosen(self.inputs, needs), self.rules)
+        return heads, _core.gradients(outputs, heads, compress(self.inputs, needs), self.rules)
 
     def _all_gradients(self, needs: Flags) -> list[te.Tensor]:
-        """Or the inputs, if an output has none: the others' are then worked out from those."""
+        """The gradients for all float outputs. If one cannot be differentiated, this gives the
+        inputs, so that those are saved and the other outputs' gradients are computed from them."""
         try:
             _, gradients = self._gradients(needs, self.float_outputs)
         except error.ValueError:
@@ -181,14 +189,12 @@ class Program:
         return [gradient for gradient in gradients if gradient is not None]
 
     def _recording(self, needs: Flags) -> Program:
-        """This program, with more outputs for what its gradients should not compute again."""
+        """This program, with the residuals that its gradients reuse as further outputs."""
         residuals = _core.residuals(self.inputs, self.outputs, self._all_gradients(needs))
+        if not residuals:
+            return self
         outputs = self.outputs + residuals
-        return (
-            Program(self.name, self.inputs, self.scalars, outputs, rules=self.rules)
-            if residuals
-            else self
-        )
+        return Program(self.name, self.inputs, self.scalars, outputs, rules=self.rules)
 
     def _saved(self, needs: Flags) -> Flags:
         """Which of the inputs, and then of the outputs, the gradients may read."""
@@ -198,8 +204,9 @@ class Program:
     def _derivative(
         self, kind: str, needs: Flags, seeds: Sequence[te.Tensor], results: Sequence[Any]
     ) -> Derivative:
-        """A result may be None."""
-        given = [*chosen(self.inputs + self.outputs, self.saved(needs)), *seeds]
+        """The program from the saved tensors and the seeds to the results, which may include
+        None."""
+        given = [*compress(self.inputs + self.outputs, self.saved(needs)), *seeds]
         found = [result for result in results if result is not None]
         read = _core.first_reached(found, given)
         inputs = [_like(tensor) for tensor in read]
@@ -208,25 +215,25 @@ class Program:
         return Derivative(program, _among(given, read), tuple(x is not None for x in results))
 
     def _pullback(self, needs: Flags, has_heads: Flags) -> Derivative:
-        """From heads for outputs to a gradient for each input."""
+        """Reverse mode: the program from the outputs' heads to the inputs' gradients."""
         heads, gradients = self._gradients(needs, has_heads)
-        return self._derivative("backward", needs, heads, spread(gradients, needs))
+        return self._derivative("backward", needs, heads, expand(gradients, needs))
 
     def _pushforward(self, needs: Flags, has_tangents: Flags) -> Derivative:
-        """From tangents for inputs to one for each output. The pullback is linear in its heads, and
-        this is its transpose."""
+        """Forward mode: the program from the inputs' tangents to the outputs'. The pullback is
+        linear in its heads, and this is its transpose."""
         heads, gradients = self._gradients(has_tangents, self.float_outputs)
-        tangents = [_like(x, "_tangent") for x in chosen(self.inputs, has_tangents)]
+        tangents = [_like(x, "_tangent") for x in compress(self.inputs, has_tangents)]
         flows = [gradient is not None for gradient in gradients]
-        results = _core.gradients(chosen(gradients, flows), chosen(tangents, flows), heads, [])
+        results = _core.gradients(compress(gradients, flows), compress(tangents, flows), heads, [])
         reached = [result is not None for result in results]
-        results = _core.with_replaced(chosen(results, reached), heads, list(map(_zeros, heads)))
-        by_output = spread(spread(results, reached), self.float_outputs)
+        results = _core.with_replaced(compress(results, reached), heads, list(map(_zeros, heads)))
+        by_output = expand(expand(results, reached), self.float_outputs)
         return self._derivative("forward", needs, tangents, by_output)
 
     def _batched(self, varies: Flags, size: int) -> Program | None:
-        """With one more axis ahead, on those inputs and on all outputs. None if some stage cannot
-        take one."""
+        """This program with a leading batch axis on the inputs in `varies` and on all outputs. None
+        if it has a gradient of the user's, or a stage that cannot be batched."""
         if self.rules:
             return None
         inputs = [
@@ -235,7 +242,7 @@ class Program:
         ]
         try:
             outputs = _core.batched(
-                self.outputs, chosen(self.inputs, varies), chosen(inputs, varies)
+                self.outputs, compress(self.inputs, varies), compress(inputs, varies)
             )
         except error.ValueError:
             return None

@@ -1,4 +1,4 @@
-"""What a trace has read of Python's state, so that a call can tell whether it still holds.
+"""Records what a trace reads of Python's state, so that a call can check that it is unchanged.
 
 Only objects from outside the trace are watched: those that it reached from its function and its
 arguments. Whatever it built for itself follows from them.
@@ -58,7 +58,8 @@ _WRAPPERS = (
 )
 # Up to this size a tensor of PyTorch's is compared by its elements, and past it by its version.
 _SMALL_TENSOR = 64
-# From here on, the pages of one of NumPy's arrays are watched where they can be, and not read.
+# From this size on, a NumPy array is compared by a hash, which is computed again only if its pages
+# may have been written.
 _HASHED_BYTES = 1 << 14
 
 
@@ -72,7 +73,7 @@ def is_library(namespace: dict[str, Any]) -> bool:
 
 
 def _is_a(value: Any, kinds: Any) -> bool:
-    """Unlike `isinstance`, it asks the object nothing."""
+    """`isinstance` by the real type, which runs none of the object's code, such as `__class__`."""
     return issubclass(type(value), kinds)
 
 
@@ -85,8 +86,9 @@ def _is_random(value: Any) -> bool:
     return _is_a(value, generators) or type(value).__module__.startswith("numpy.random")
 
 
-def _moves_on(value: Any) -> bool:
-    """Whether what it gives is new at each use. A file may be there only to be written."""
+def _is_volatile(value: Any) -> bool:
+    """Whether the value gives something new at each use, as a clock, a random generator or an
+    iterator does. A file counts only through its `read` methods, since it may only be written."""
     if _is_a(value, types.BuiltinFunctionType):
         owner, name = value.__self__, value.__name__
         is_clock = owner is time or owner is datetime.datetime or owner is datetime.date
@@ -96,11 +98,11 @@ def _moves_on(value: Any) -> bool:
     return _is_random(value) or (hasattr(type(value), "__next__") and not _is_a(value, io.IOBase))
 
 
-def _torch_draws() -> list[bytes]:
-    """The states of PyTorch's own generators, which its functions find for themselves."""
+def _torch_random_states() -> list[bytes]:
+    """The states of PyTorch's default generators, which its functions use implicitly."""
     if (torch := sys.modules.get("torch")) is None:
         return []
-    # A state is a tensor, which no transform or mode of the caller's must wrap.
+    # A state is a tensor, which the caller's transforms and dispatch modes must not wrap.
     with torch._C._DisableFuncTorch(), torch._C._DisableTorchDispatch():
         generators = [torch.default_generator, *torch.cuda.default_generators]
         return [generator.get_state().numpy().tobytes() for generator in generators]
@@ -115,6 +117,7 @@ def _entries(mapping: dict[Any, Any]) -> tuple[Any, ...]:
 
 
 def _elements(values: Any) -> tuple[Any, ...]:
+    """A value that changes when the shape or the elements of an array do."""
     if isinstance(values, np.ndarray):
         if values.nbytes < _HASHED_BYTES or not values.flags.forc:
             return values.shape, values.dtype.str, values.tobytes()
@@ -131,52 +134,54 @@ def _own_attributes(holder: Any) -> dict[str, Any]:
 
 
 def _runs_python(found: Any) -> bool:
-    """Of an attribute of a class: whether it has a getter written in Python."""
+    """Whether an attribute of a class is a descriptor with a getter written in Python."""
     getter = inspect.getattr_static(type(found), "__get__", None)
     return _is_a(found, property) or _is_a(getter, types.FunctionType)
 
 
 class Reads:
-    """Collects them. Each method that reads gives the value, or `UNKNOWN`."""
+    """Collects the reads of one trace. Each method that reads gives the value, or `UNKNOWN`."""
 
     def __init__(self) -> None:
         self._reads: dict[Hashable, Read] = {}
         self._outside: dict[int, Any] = {}
-        self._objects: list[Any] = []  # Those of them whose attributes may change.
-        self._asked: dict[str, int] = {}  # How many of these have been asked for each name.
+        self._objects: list[Any] = []  # The outside objects whose attributes may change.
+        # For each attribute's name, how many of `_objects` have been searched for it.
+        self._asked: dict[str, int] = {}
         self._cells: dict[str, list[types.CellType]] = collections.defaultdict(list)
         self._written: set[tuple[int, Any]] = set()
         # The first values of counters, which matter only if something else reads them.
         self._counted: dict[Hashable, Read] = {}
         self.is_counting = False  # Whether the present read is the one in `count += 1`.
         self.met_code: set[types.CodeType] = set()
-        self.reach(os.environ)  # Which `os.getenv` finds for itself.
-        self._draws = _torch_draws()
-        # As the caller has them. The function may then set them for itself.
+        self.reach(os.environ)  # `os.getenv` reads it implicitly.
+        self._random_states = _torch_random_states()
+        # PyTorch's modes are recorded as the caller has them, since the function may set them
+        # itself.
         torch = sys.modules.get("torch")
         getters = [getattr(torch, name) for name in _TORCH_MODES if torch]
         self._modes = {id(getter): (getter, (), getter()) for getter in getters}
 
     def mode(self, getter: Any) -> None:
-        """Notes a call of the user's, if it asks for one of PyTorch's modes."""
+        """Records a call in the user's code, if it asks for one of PyTorch's modes."""
         if id(getter) in self._modes:
             self._reads[getter] = self._modes[id(getter)]
 
     def all(self) -> tuple[Read, ...]:
-        """Once the trace has ended."""
-        if self._draws and self._draws != _torch_draws():
+        """All the reads. It is to be called once the trace has ended."""
+        if self._random_states and self._random_states != _torch_random_states():
             self.give_up()
         return tuple(self._reads.values())
 
     def give_up(self) -> None:
-        """The trace cannot be used again."""
+        """Adds a read that never holds, so that the trace is not used again."""
         self._reads[None] = _NEVER_HOLDS
 
     def is_outside(self, value: Any) -> bool:
         return id(value) in self._outside
 
     def reach(self, value: Any) -> None:
-        """Notes that it is from outside the trace."""
+        """Marks the value as an object from outside the trace."""
         if type(value) in _PLAIN or _is_a(value, Operand) or self.is_outside(value):
             return
         self._outside[id(value)] = value
@@ -193,6 +198,8 @@ class Reads:
         self.reach(type(value))
 
     def _read(self, place: Hashable, function: Callable[..., Any], *args: Any) -> Any:
+        """Gives `function(*args)`, and records that if `args[0]` is from outside and the trace has
+        not written to this place of it."""
         try:
             value = function(*args)
         except Exception:  # The traced code is about to raise it, too.
@@ -202,27 +209,28 @@ class Reads:
             if key in self._counted and not self.is_counting:
                 self._reads.setdefault(key, self._counted[key])
             elif key not in self._written:
-                (self._counted if self.is_counting else self._reads).setdefault(
-                    key, (function, args, value)
-                )
+                reads = self._counted if self.is_counting else self._reads
+                reads.setdefault(key, (function, args, value))
                 self.reach(value)
         return UNKNOWN if value is _ABSENT else value
 
     def write(self, holder: Any, key: Any) -> None:
-        """What the trace stores under a name or a key, it may read back freely."""
+        """Records a store to an attribute or an item. The trace may read that back with no
+        guard."""
         if self.is_outside(holder) and _is_key(key):
             self._written.add((id(holder), key))
 
     def note(self, function: Callable[..., Any], *args: Any) -> None:
-        """A read of Tenloom's own."""
+        """Records a read that Tenloom itself makes, where no frame is followed."""
         self._reads[(function, *map(id, args))] = function, args, function(*args)
 
     def arrays(self) -> list[Any]:
-        """Those whose elements were read."""
+        """The arrays whose elements were read."""
         return [args[0] for function, args, _ in self._reads.values() if function is _elements]
 
     def first_value(self, holder: Any, key: Any) -> Any:
-        return self._reads.get((id(holder), key), _NEVER_HOLDS)[2]
+        _, _, value = self._reads.get((id(holder), key), _NEVER_HOLDS)
+        return value
 
     def written_places(self) -> list[tuple[Any, Any]]:
         return [(self._outside[holder], key) for holder, key in self._written]
@@ -234,7 +242,8 @@ class Reads:
         return self._read(name, dict.get, namespace, name, _ABSENT)
 
     def cells(self, name: str, value: Any) -> list[types.CellType]:
-        """Those from outside that a free variable may be. A frame does not say which it has."""
+        """The outside cells that may hold a free variable, since a frame does not expose its
+        own."""
         return [cell for cell in self._cells[name] if _contents(cell) is value]
 
     def free_variable(self, name: str, value: Any) -> None:
@@ -274,7 +283,7 @@ class Reads:
             return UNKNOWN
         if _core.is_same_value(first, second):
             return self._read(name, getattr, holder, name, _ABSENT)
-        # It is made anew each time, as a method of a list or the transpose of an array is.
+        # The attribute is made anew at each read, as a list's method or an array's transpose is.
         if _is_a(first, np.ndarray) or _is_torch_tensor(first):
             self.use(holder)
         elif _is_a(first, types.MappingProxyType) and self.is_outside(holder):
@@ -282,14 +291,14 @@ class Reads:
         return first
 
     def _attribute_of_any(self, name: str) -> None:
-        """For when the object that is asked is not known."""
+        """Reads the attribute of every outside object that has it, when its holder is not known."""
         first, self._asked[name] = self._asked.get(name, 0), len(self._objects)
         for candidate in self._objects[first:]:
             if inspect.getattr_static(candidate, name, _ABSENT) is not _ABSENT:
                 self.use(self.attribute(candidate, name))
 
     def all_attributes(self, holder: Any) -> None:
-        """For when the name that is asked for is not known."""
+        """Reads every attribute of the holder, when the name that is asked for is not known."""
         if _is_a(holder, types.ModuleType) and is_library(vars(holder)):
             return
         if _is_a(holder, list | tuple):
@@ -306,9 +315,9 @@ class Reads:
             for name in [*names, *_own_attributes(holder)]:
                 if not name.startswith("__"):
                     self.use(self.attribute(holder, name))
-            if own := _own_attributes(holder):
-                self.reach(own)
-                self._read(len, len, own)
+            if attributes := _own_attributes(holder):
+                self.reach(attributes)
+                self._read(len, len, attributes)
 
     def item(self, holder: Any, key: Any) -> Any:
         getter = getattr(type(holder), "__getitem__", None)
@@ -330,7 +339,8 @@ class Reads:
             self.use(key)
 
     def call(self, function: Any, args: Sequence[Any]) -> Any:
-        """Of a function that is not followed, and so may read all of what it is given."""
+        """Records a call of a function that is not followed, and so may read all of its
+        arguments."""
         is_method = _is_a(function, types.BuiltinMethodType)
         owner, name = (function.__self__, function.__name__) if is_method else (None, "")
         if (function is getattr or function is hasattr) and args[1:] and type(args[1]) is str:
@@ -352,7 +362,8 @@ class Reads:
         return UNKNOWN
 
     def use_all(self, values: Sequence[Any]) -> None:
-        """A function among them may be about to be called on the rest."""
+        """Uses the values, of which one may be a function that is about to be called on the rest.
+        If it can read attributes by name, all of theirs count as read."""
         reflects = any(
             x is getattr
             or x is hasattr
@@ -368,8 +379,8 @@ class Reads:
                 self.all_attributes(value)
 
     def use(self, value: Any) -> None:
-        """It goes where it cannot be followed, so all that it holds counts as read. An object's
-        attributes do not: whichever code reads them is followed."""
+        """Counts all that the value contains as read, since it escapes to where it cannot be
+        followed. An object's attributes are left out: whichever code reads them is followed."""
         seen: dict[int, Any] = {}
         pending = [value]
         while pending:
@@ -384,7 +395,7 @@ class Reads:
             pending += parts
 
     def _parts(self, value: Any) -> Iterable[Any]:
-        """Reads those that can change."""
+        """The values that this one contains. It records a read of any contents that can change."""
         if _is_a(value, dict):
             self._read(_entries, _entries, value)
             return dict.values(value)
@@ -396,14 +407,14 @@ class Reads:
         if _is_a(value, np.ndarray) or _is_torch_tensor(value):
             if self.is_outside(value):
                 self._read(_elements, _elements, value)
-        elif _moves_on(value) and (self.is_outside(value) or callable(value)):
+        elif _is_volatile(value) and (self.is_outside(value) or callable(value)):
             self.give_up()
         elif _is_a(value, types.FunctionType):
             return self._parts_of_function(value)
         elif _is_a(value, types.BuiltinMethodType):
             if value.__name__ in _SHAPE_METHODS and _is_torch_tensor(value.__self__):
                 self.attribute(value.__self__, "shape")
-            elif value.__name__ == "__reduce_ex__":  # By which `copy` reads an object.
+            elif value.__name__ == "__reduce_ex__":  # `copy` reads an object through it.
                 self.all_attributes(value.__self__)
             elif value.__name__ not in _WRITING_METHODS:
                 return [value.__self__]
@@ -455,7 +466,8 @@ def _is_library_class(kind: type) -> bool:
 
 
 def _can_stand_for(new: Any, old: Any) -> bool:
-    """Whether it is an equal object, whose parts can be read in place of the other's."""
+    """Whether `new` is an object equal to `old`, whose parts can be read in place of the
+    other's."""
     try:
         is_object = type(new) is type(old) and not isinstance(new, float | tuple)
         return is_object and (new == old) is True
@@ -466,8 +478,11 @@ def _can_stand_for(new: Any, old: Any) -> bool:
 def holding_for(
     reads: tuple[Read, ...], traced: Sequence[Any], arguments: Sequence[Any]
 ) -> tuple[Read, ...] | None:
-    """The reads of a trace on the arguments `traced`, with those that it would make of these.
-    None unless all give what they gave."""
+    """Checks the reads of a trace on the arguments `traced` for a call with `arguments`.
+
+    Gives those reads, and the same ones on each argument that is an equal but different object.
+    Gives None if any of them has changed.
+    """
     stand_ins = {}
     for old, new in zip(traced, arguments, strict=True):
         if not _core.is_same_value(old, new):
@@ -476,9 +491,12 @@ def holding_for(
             stand_ins[id(old)] = new
     if not _core.reads_hold(reads):
         return None
+    if not stand_ins:
+        return reads
     more = []
-    for function, (holder, *rest), old in [x for x in reads if x[1]] if stand_ins else ():
-        if id(holder) in stand_ins:
+    for function, old_args, old in reads:
+        if old_args and id(old_args[0]) in stand_ins:
+            holder, *rest = old_args
             args = (stand_ins[id(holder)], *rest)
             try:
                 new = function(*args)

@@ -1,8 +1,8 @@
 """Follows the bytecode of a function as it is traced, to find what it reads of Python's state.
 
-Python reports each instruction, but does not show its stack. So a model of the stack's top is kept
-for the few instructions that load, subscript and call. At any other, all that the model holds
-counts as wholly read, which errs on the side of a needless trace.
+Python reports each instruction, but does not show its stack. So the top of the stack is simulated
+for the few instructions that load, subscript and call. At any other, every value on the simulated
+stack counts as wholly read, which errs on the side of tracing again.
 """
 
 from __future__ import annotations
@@ -23,8 +23,8 @@ from tenloom._jit.reads import UNKNOWN, Reads, is_library, package_of
 _Tracer = Callable[..., Any]
 _Originals = Callable[[types.CodeType], types.CodeType]
 
-# Nothing that these run has a bearing on the formula.
-_ASIDES = ("importlib", "_frozen_importlib", "logging", "warnings", "_py_warnings")
+# Nothing that these packages run, nor anything that they call, affects the traced formula.
+_SKIPPED_WITH_CALLEES = ("importlib", "_frozen_importlib", "logging", "warnings", "_py_warnings")
 _NOT_FOLLOWED = ("tenloom", "unittest")
 
 _NO_EFFECT = ("NOP", "RESUME", "PRECALL", "KW_NAMES", "PUSH_NULL", "NOT_TAKEN", "JUMP_FORWARD")
@@ -63,7 +63,8 @@ def _normalised(instruction: dis.Instruction) -> _Instruction:
     return _Instruction("POP_TOP" if name.endswith("_NONE") else name, argument)
 
 
-def _counts(load: _Instruction, following: Sequence[_Instruction]) -> bool:
+def _is_increment(load: _Instruction, following: Sequence[_Instruction]) -> bool:
+    """Whether the load starts a statement such as `count += 1`, which stores to the same place."""
     steps = [step for step in following if step.name not in ("SWAP", "ROT_THREE")]
     return (
         load.name in _LOADS
@@ -75,7 +76,8 @@ def _counts(load: _Instruction, following: Sequence[_Instruction]) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _instructions(code: types.CodeType) -> dict[int, _Instruction]:
-    """By offset. Python may report a prefix in place of the instruction that it extends."""
+    """The instructions by their offsets. Python may report an `EXTENDED_ARG` prefix in place of the
+    instruction that it extends, so its offset leads to that instruction too."""
     offsets: list[list[int]] = [[]]
     steps = []
     for instruction in dis.get_instructions(code):
@@ -85,7 +87,7 @@ def _instructions(code: types.CodeType) -> dict[int, _Instruction]:
             offsets.append([])
     table = {}
     for i, step in enumerate(steps):
-        final = _Instruction(step.name, step.argument, _counts(step, steps[i + 1 : i + 6]))
+        final = _Instruction(step.name, step.argument, _is_increment(step, steps[i + 1 : i + 6]))
         table.update(dict.fromkeys(offsets[i], final))
     return table
 
@@ -137,6 +139,7 @@ class _Follower:
         return values[::-1]
 
     def _forget(self) -> None:
+        """Empties the simulated stack, and counts all that it held as read."""
         self._note_type(self._stack, [UNKNOWN])
         self._reads.use_all(self._stack)
         self._stack = []
@@ -176,7 +179,7 @@ class _Follower:
                 stack.append(UNKNOWN)
             case "BINARY_OP" | "COMPARE_OP":
                 reads.use_all(operands := self._pop(2))
-                # Unlike a class of Python's own, these are compared where no frame shows it.
+                # Namespaces are compared in C, where no frame shows which attributes are read.
                 reads.all_attributes([x for x in operands if type(x) is types.SimpleNamespace])
                 stack.append(UNKNOWN)
             case "IS_OP":
@@ -248,7 +251,8 @@ class _Follower:
 
 
 class _Recorder:
-    """The trace function of the thread. A debugger's goes on getting its events."""
+    """The trace function of the thread. It forwards the events to any other, such as a
+    debugger's."""
 
     def __init__(
         self,
@@ -260,7 +264,7 @@ class _Recorder:
         self.reads, self.transparent, self._other = reads, transparent, other
         self.typed: list[Any] = []
         self._original_of = original_of
-        self._aside: types.FrameType | None = None
+        self._skipped_frame: types.FrameType | None = None
         self._ignored: set[int] = set()  # Modules, by their globals.
 
     def __call__(self, frame: types.FrameType, event: str, value: Any) -> _Tracer | None:
@@ -270,7 +274,7 @@ class _Recorder:
         other = None
         if self._other is not None:
             other = self._other(frame, event, value)
-            sys.settrace(self)  # That of coverage.py puts itself back.
+            sys.settrace(self)  # The trace function of coverage.py installs itself again.
         if not self._should_follow(frame):
             return other
         if not is_library(frame.f_globals):
@@ -285,11 +289,11 @@ class _Recorder:
             if self._other is None:
                 self._ignored.add(id(frame.f_globals))
             return False
-        if self._is_aside(frame):
+        if self._is_under_skipped_frame(frame):
             return False
         is_of_collector = any(getattr(f, "__code__", None) is frame.f_code for f in gc.callbacks)
-        if package in _ASIDES or is_of_collector:
-            self._aside = frame
+        if package in _SKIPPED_WITH_CALLEES or is_of_collector:
+            self._skipped_frame = frame
             return False
         if not is_library(frame.f_globals):
             return True
@@ -300,16 +304,17 @@ class _Recorder:
             frame.f_locals.get("self")
         )
 
-    def _is_aside(self, frame: types.FrameType | None) -> bool:
-        while self._aside is not None and frame is not None:
-            if frame is self._aside:
+    def _is_under_skipped_frame(self, frame: types.FrameType | None) -> bool:
+        while self._skipped_frame is not None and frame is not None:
+            if frame is self._skipped_frame:
                 return True
             frame = frame.f_back
-        self._aside = None
+        self._skipped_frame = None
         return False
 
     def _find_cells(self, code: types.CodeType) -> None:
-        """A closure that Python calls by itself, such as a `__call__`, has not been loaded."""
+        """Registers the closure of a function that Python calls implicitly, such as a `__call__`,
+        and that no instruction has therefore loaded."""
         met, original = self.reads.met_code, self._original_of(code)
         if original not in met and set(code.co_freevars) - {"__class__"}:
             for function in gc.get_referrers(original):
@@ -334,7 +339,7 @@ def recording(
     recorder = _Recorder(
         reads, transparent, original_of, None if isinstance(other, _Recorder) else other
     )
-    sys._getframe().f_trace_opcodes = True  # Or Python 3.12 reports none in any frame.
+    sys._getframe().f_trace_opcodes = True  # Without this, Python 3.12 reports no opcodes at all.
     sys.settrace(recorder)
     try:
         yield recorder.typed

@@ -1,10 +1,15 @@
 """Rewrites a function so that it returns only at its end, and any `return` may depend on data.
 
-if small:              if small:
-    return a               result, has_returned = a, True
-return b               if not has_returned:
-                           result, has_returned = b, True
-                       return result
+Before:                After:
+
+    if small:              has_returned = False
+        return a           if small:
+    return b                   result, has_returned = a, True
+                           if not has_returned:
+                               result, has_returned = b, True
+                           return result
+
+Inside a loop, a `break` follows the assignment.
 """
 
 from __future__ import annotations
@@ -31,29 +36,38 @@ def _parsed(text: str, place: ast.AST) -> Any:
 
 
 def _block(statements: Sequence[Any], is_in_loop: bool, wrap: Wrapper) -> list[ast.stmt]:
+    """Rewrites the first statement that returns, and guards those that follow it."""
     d = next((d for d, statement in enumerate(statements) if _returns(statement)), None)
     if d is None:
         return list(statements)
-    own, rest = statements[d], statements[d + 1 :]
-    if isinstance(own, ast.Return):
-        result = _parsed(f"{_RESULT} = None", own)
-        result.value = wrap(own.value or result.value)
-        leaving = [_parsed("break", own)] * is_in_loop
-        return [*statements[:d], result, _parsed(f"{_FLAG} = True", own), *leaving]
-    is_loop = isinstance(own, ast.For | ast.While)
-    own.body = _block(own.body, is_in_loop or is_loop, wrap)
-    if isinstance(own, ast.If):
-        own.orelse = _block(own.orelse, is_in_loop, wrap)
+    before, returning, rest = list(statements[:d]), statements[d], statements[d + 1 :]
+    if isinstance(returning, ast.Return):
+        result = _parsed(f"{_RESULT} = None", returning)
+        result.value = wrap(returning.value or result.value)
+        leaving = [_parsed("break", returning)] if is_in_loop else []
+        return [*before, result, _parsed(f"{_FLAG} = True", returning), *leaving]
+    is_loop = isinstance(returning, ast.For | ast.While)
+    returning.body = _block(returning.body, is_in_loop or is_loop, wrap)
+    if isinstance(returning, ast.If):
+        returning.orelse = _block(returning.orelse, is_in_loop, wrap)
     later = _block(rest, is_in_loop, wrap)
     if is_in_loop:
-        return [*statements[: d + 1], *[_parsed(f"if {_FLAG}: break", own)] * is_loop, *later]
-    guard = _parsed(f"if not {_FLAG}: pass", rest[0] if rest else own)
+        # The `break` of a `return` in an inner loop leaves only that loop.
+        leaving = [_parsed(f"if {_FLAG}: break", returning)] if is_loop else []
+        return [*before, returning, *leaving, *later]
+    if not later:
+        return [*before, returning]
+    guard = _parsed(f"if not {_FLAG}: pass", rest[0])
     guard.body = later
-    return [*statements[: d + 1], *[guard] * bool(later)]
+    return [*before, returning, guard]
 
 
 def with_one_return(body: list[ast.stmt], wrap: Wrapper) -> list[ast.stmt]:
-    """`wrap` takes each value that is returned. A `return` that is hard to move stays."""
+    """The rewritten body, in which `wrap` is applied to each returned value.
+
+    The body stays as it is if no `return` is under an `if`, or if one is inside a `try`, a `match`
+    or a loop with an `else`.
+    """
     holders = [x for x in own_nodes(body) if isinstance(x, ast.stmt) and _returns(x)]
     is_plain = all(
         isinstance(x, ast.Return | ast.If | ast.With)

@@ -1,15 +1,25 @@
-"""Rewrites a function's syntax, so that a trace sees what Python shows to no object.
+"""Inserts hooks in a function's syntax, where no overloaded operator would let a trace see it.
 
-    np.zeros(n)        hooks.callee(np.zeros)(n)
-    table[i]           hooks.indexed(table)[i]
-    for i in range(n)  control = hooks.Loop(...)
-        body           while control.goes_on():
-                           with control:
-                               i = control.item
-                               body
+Before:                    After:
+
+    np.zeros(n)                hooks.callee(np.zeros)(n)
+    table[i]                   hooks.indexed(table)[i]
+
+    for i in range(n):         control = hooks.Loop(...)
+        body                   while control.goes_on():
+                                   with control:
+                                       i = control.item
+                                       body
+
+    if test:                   control = hooks.Branch(test, ...)
+        then                   if control.takes(True):
+    else:                          then
+        otherwise              if control.takes(False):
+                                   otherwise
+                               control.ends()
 
 Each statement stays in its own frame, and runs as it would unless it meets a traced value. Loops
-and branches give the variables their new values by way of `control.news`.
+and branches give the variables their new values by way of `control.pending`.
 """
 
 from __future__ import annotations
@@ -34,11 +44,10 @@ def _hook(name: str, *args: ast.expr) -> ast.expr:
 
 
 def _consumed(node: ast.expr) -> ast.expr:
-    """What has a name may be an iterator from before."""
-    is_named = isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and isinstance(
-        node.ctx, ast.Load
-    )
-    return _hook("consumed", node) if is_named else node
+    """Wraps a variable, an attribute or an item, which may be an iterator from before a trial."""
+    if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
+        return _hook("consumed", node) if isinstance(node.ctx, ast.Load) else node
+    return node
 
 
 def _names(names: Iterable[str]) -> ast.expr:
@@ -46,7 +55,8 @@ def _names(names: Iterable[str]) -> ast.expr:
 
 
 def _filled(template: str, place: ast.AST, **parts: Any) -> list[ast.stmt]:
-    """Each name in capitals stands for an expression, or alone on a line for statements."""
+    """Parses a template, at the source location of `place`. Each name in capitals stands for an
+    expression of `parts`, or, alone on a line, for a list of statements."""
 
     class Filler(ast.NodeTransformer):
         def visit_Name(self, node: ast.Name) -> Any:
@@ -65,7 +75,7 @@ def _filled(template: str, place: ast.AST, **parts: Any) -> list[ast.stmt]:
 
 
 class Rewriter(ast.NodeTransformer):
-    """For one function. Each inner one gets its own."""
+    """Rewrites one function. Each nested function gets a rewriter of its own."""
 
     def __init__(self, function: ast.FunctionDef | ast.Lambda) -> None:
         body = function.body if isinstance(function.body, list) else []
@@ -73,15 +83,17 @@ class Rewriter(ast.NodeTransformer):
         self._shared = {
             name for x in nodes if isinstance(x, ast.Global | ast.Nonlocal) for name in x.names
         }
-        # What outlives the frame, or leaves it midway, cannot be traced twice or taken back.
-        self._is_plain = not self._shared and not any(
+        # A function that assigns outside its frame, or yields, cannot be traced twice or rolled
+        # back.
+        self._allows_trials = not self._shared and not any(
             isinstance(x, ast.Yield | ast.YieldFrom) for x in nodes
         )
         self._live = Liveness(body).at
         self._numbers = itertools.count()
-        self._may_name = True  # Whether Python allows `:=` here.
-        self._controls: list[str] = []  # The variables of those around this place.
-        # For each loop its control, if it has one, and how many are around its body.
+        self._allows_walrus = True  # Whether Python allows `:=` here.
+        self._controls: list[str] = []  # The variables that hold the enclosing controls.
+        # For each enclosing loop: its control, if it has one, and the number of controls around its
+        # body.
         self._loops: list[tuple[str | None, int]] = []
 
     @staticmethod
@@ -90,7 +102,7 @@ class Rewriter(ast.NodeTransformer):
             function.body = Rewriter(function).visit(function.body)
             return function
         has_docstring = ast.get_docstring(function) is not None
-        if Rewriter(function)._is_plain:
+        if Rewriter(function)._allows_trials:
             head, rest = function.body[:has_docstring], function.body[has_docstring:]
             function.body = head + with_one_return(rest, functools.partial(_hook, "returned"))
         rewriter = Rewriter(function)
@@ -132,9 +144,9 @@ class Rewriter(ast.NodeTransformer):
         return node
 
     def visit_comprehension(self, node: ast.comprehension) -> Any:
-        may_name, self._may_name = self._may_name, False
+        allowed_outside, self._allows_walrus = self._allows_walrus, False
         node.iter = _consumed(self.visit(node.iter))
-        self._may_name = may_name
+        self._allows_walrus = allowed_outside
         node.target, node.ifs = self.visit(node.target), list(map(self.visit, node.ifs))
         return node
 
@@ -149,12 +161,12 @@ class Rewriter(ast.NodeTransformer):
         return statement.value  # type: ignore[no-any-return]
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
-        if not self._may_name:
+        if not self._allows_walrus:
             return self.generic_visit(node)
         return self._choice(self._test(node.test), self.visit(node.body), self.visit(node.orelse))
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
-        if not self._may_name:
+        if not self._allows_walrus:
             return self.generic_visit(node)
         first, *rest = node.values
         name = self._fresh()
@@ -166,15 +178,13 @@ class Rewriter(ast.NodeTransformer):
         return self._choice(ast.NamedExpr(ast.Name(name, ast.Store()), self.visit(first)), *sides)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
-        return (
-            self._test(node)
-            if isinstance(node.op, ast.Not) and self._may_name
-            else self.generic_visit(node)
-        )
+        if isinstance(node.op, ast.Not) and self._allows_walrus:
+            return self._test(node)
+        return self.generic_visit(node)
 
     def _unchained(self, node: ast.expr) -> ast.expr:
-        """`a < b < c` as `a < b and b < c`."""
-        if not (isinstance(node, ast.Compare) and len(node.ops) > 1 and self._may_name):
+        """Rewrites `a < b < c` as `a < (t := b) and t < c`."""
+        if not (isinstance(node, ast.Compare) and len(node.ops) > 1 and self._allows_walrus):
             return node
         name = self._fresh()
         middle = ast.NamedExpr(ast.Name(name, ast.Store()), node.comparators[0])
@@ -184,13 +194,11 @@ class Rewriter(ast.NodeTransformer):
         return ast.copy_location(ast.BoolOp(ast.And(), parts), node)
 
     def visit_Compare(self, node: ast.Compare) -> Any:
-        other = node.comparators[0]
-        if isinstance(node.ops[0], ast.Is | ast.IsNot) and isinstance(
-            getattr(other, "value", None), bool
-        ):
+        is_with_bool = isinstance(getattr(node.comparators[0], "value", None), bool)
+        if isinstance(node.ops[0], ast.Is | ast.IsNot) and is_with_bool:
             node.left = _hook("identified", node.left)
-        own = self._unchained(node)
-        return self.generic_visit(node) if own is node else self.visit(own)
+        unchained = self._unchained(node)
+        return self.generic_visit(node) if unchained is node else self.visit(unchained)
 
     def visit_Assert(self, node: ast.Assert) -> Any:
         node.test = _hook("asserted", self._test(node.test))
@@ -247,7 +255,7 @@ class Rewriter(ast.NodeTransformer):
     # Control
 
     def _test(self, node: ast.expr) -> ast.expr:
-        """With `and`, `or` and `not` in forms that take traced values too."""
+        """Rewrites a test, with `and`, `or` and `not` in forms that take traced values too."""
         node = self._unchained(node)
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             return _hook("negation", self._test(node.operand))
@@ -259,15 +267,16 @@ class Rewriter(ast.NodeTransformer):
         sides = (ast.Constant(True), second) if is_or else (second, ast.Constant(False))
         return self._choice(self._test(first), *(ast.copy_location(x, node) for x in sides))
 
-    def _news(self, control: str, names: Iterable[str], place: ast.AST) -> list[ast.stmt]:
+    def _assign_pending(self, control: str, names: Iterable[str], place: ast.AST) -> list[ast.stmt]:
+        """The statements that assign the control's pending values to the variables."""
         lines = [
-            f" if {name!r} in {control}.news: {name} = {control}.news.pop({name!r})"
+            f" if {name!r} in {control}.pending: {name} = {control}.pending.pop({name!r})"
             for name in sorted(names)
         ]
-        return _filled("\n".join([f"if {control}.news:", *lines, " pass"]), place)
+        return _filled("\n".join([f"if {control}.pending:", *lines, " pass"]), place)
 
     def visit_If(self, node: ast.If) -> Any:
-        if not self._is_plain:
+        if not self._allows_trials:
             return self.generic_visit(node)
         control, names, live = self._fresh(), stored([*node.body, *node.orelse]), self._live[node]
         test = self._test(node.test)
@@ -288,12 +297,13 @@ AFTER
             template,
             node,
             BRANCH=_hook("Branch", test, _names(names), _names(live)),
-            BEFORE=self._news(control, names, node),
-            AFTER=self._news(control, names, node),
+            BEFORE=self._assign_pending(control, names, node),
+            AFTER=self._assign_pending(control, names, node),
             **parts,
         )
 
-    def _as_it_is(self, node: ast.For | ast.While) -> Any:
+    def _native_loop(self, node: ast.For | ast.While) -> Any:
+        """Rewrites what is inside a loop that itself stays Python's own."""
         orelse, node.orelse = self._all(node.orelse), []
         self._loops.append((None, len(self._controls)))
         self.generic_visit(node)
@@ -322,17 +332,17 @@ AFTER
             template,
             node,
             LOOP=_hook("Loop", items, _names(names), _names(self._live[node])),
-            BEFORE=self._news(control, names, node),
-            AFTER=self._news(control, names, node),
+            BEFORE=self._assign_pending(control, names, node),
+            AFTER=self._assign_pending(control, names, node),
             BODY=body,
             **parts,
         )
 
     def visit_For(self, node: ast.For) -> Any:
         items = node.iter
-        if not self._is_plain or node.orelse:
+        if not self._allows_trials or node.orelse:
             node.iter = _consumed(items)
-            return self._as_it_is(node)
+            return self._native_loop(node)
         if (
             isinstance(items, ast.Call)
             and getattr(items.func, "id", "") == "range"
@@ -347,8 +357,8 @@ AFTER
         )
 
     def visit_While(self, node: ast.While) -> Any:
-        if not self._is_plain or node.orelse or stored([node.test]):
-            return self._as_it_is(node)
+        if not self._allows_trials or node.orelse or stored([node.test]):
+            return self._native_loop(node)
         control = self._fresh()
         start = f"if not {control}.holds(TEST): break"
         return self._loop(node, control, start, ast.Constant(None), TEST=self._test(node.test))

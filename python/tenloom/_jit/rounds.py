@@ -1,4 +1,7 @@
-"""What a rolled loop carries from one round to the next, and the operation that it becomes."""
+"""Finds what a rolled loop carries from one round to the next, and emits its `te` loop.
+
+A *round* is one iteration of the emitted loop. It holds one or more iterations of Python's loop.
+"""
 
 from __future__ import annotations
 
@@ -14,21 +17,22 @@ from tenloom._jit import carried
 from tenloom._jit.carried import Form, Mismatch, State, Variables, leaves_of, rebuilt
 from tenloom.tirx._operands import as_expr
 
-# A body of up to so many stages goes twice in a round, so that its arrays take turns with no copy.
-_MOST_DOUBLED = 120
+# A body of up to this many stages is unrolled by two, so that its arrays are double-buffered and
+# need no copy.
+_MAX_DOUBLED_STAGES = 120
 
 
 @dataclass
 class Round:
-    """As it was traced."""
+    """One round, as it was traced."""
 
     axis: Any
     entry: State
-    state: list[te.Tensor]  # The placeholders.
+    state: list[te.Tensor]  # The placeholders: those of the roots, then those of the variables.
     clock: int
     exit: State = field(init=False)
     stages: int = 0
-    goes_on: Any = None  # Unless it always does.
+    goes_on: Any = None  # The condition for another round, or None if only the trip count decides.
 
     def changes(self, key: Key) -> bool:
         return self.exit.contents.versions.get(key) is not self.entry.contents.versions.get(key)
@@ -36,16 +40,20 @@ class Round:
 
 @dataclass
 class Plan:
-    may_peel: bool  # Whether a first turn can run apart.
-    # The structure of each that is assigned, and the forms of its leaves.
+    """The loop-carried values. It grows with each trial, until it reaches a fixed point."""
+
+    may_peel: bool  # Whether the first iteration can be peeled.
+    # For each carried variable, its structure and the forms of its leaves.
     variables: dict[str, tuple[Any, list[Form]]] = field(default_factory=dict)
-    roots: list[Key] = field(default_factory=list)  # The arrays from before that it writes to.
-    turns: int = 1  # In a round.
-    swaps: bool = False  # Whether variables have each other's arrays in the middle of one.
+    # The arrays from before the loop that it writes to.
+    roots: list[Key] = field(default_factory=list)
+    unroll_factor: int = 1  # The number of Python's iterations in a round.
+    swaps: bool = False  # Whether variables swap their arrays in the middle of a round.
 
     @staticmethod
     def of_scalars(before: State, names: Collection[str], may_peel: bool) -> Plan:
-        """Scalars are carried from the first trial, so that it takes no turn's values for all."""
+        """The first plan. It carries every scalar, so that the first trial does not take the values
+        of the first iteration for constants."""
         plan = Plan(may_peel)
         for name in names:
             structure, leaves = leaves_of(before.variables.get(name))
@@ -55,11 +63,11 @@ class Plan:
 
     @property
     def has_data(self) -> bool:
-        forms = [form for _, own in self.variables.values() for form in own]
+        forms = [form for _, leaf_forms in self.variables.values() for form in leaf_forms]
         return bool(self.roots) or not all(form.is_number and not form.narrow for form in forms)
 
     def widen(self, before: State, traced: Round, names: Collection[str]) -> bool:
-        """Takes in what the round changed, and says whether any of that was news."""
+        """Adds what the round changed to the plan, and says whether the plan has changed."""
         memory = trace().memory
         written = [key for key in traced.exit.contents.versions if traced.changes(key)]
         roots = [
@@ -72,6 +80,7 @@ class Plan:
         return has_grown
 
     def _carry(self, name: str, before: State, traced: Round) -> bool:
+        """Updates the plan for one variable, and says whether that changed it."""
         value, known = traced.exit.variables[name], self.variables.get(name)
         structure, leaves = leaves_of(value)
         is_kept = name in traced.entry.variables and carried.are_same(
@@ -82,8 +91,8 @@ class Plan:
             return self.variables.pop(name, None) is not None
         forms = [Form.of(name, leaf) for leaf in leaves]
         if known is None:
-            first, own = leaves_of(before.variables.get(name, value))
-            earlier = [Form.of(name, leaf) for leaf in own]
+            first, first_leaves = leaves_of(before.variables.get(name, value))
+            earlier = [Form.of(name, leaf) for leaf in first_leaves]
         else:
             first, earlier = known
         if first != structure:
@@ -93,7 +102,8 @@ class Plan:
         if varies and name not in before.variables:
             raise Mismatch(f"the shape of {name!r} changes")
         joined = [a.joined(name, b) for a, b in zip(earlier, forms, strict=True)]
-        # After one turn it is a scalar, with that scalar's dtype and no flag to carry.
+        # After one peeled iteration the variable is a typed scalar, and needs no flag to be
+        # carried.
         if self.may_peel and any(
             a.narrow and not b.is_number for a, b in zip(joined, forms, strict=True)
         ):
@@ -101,8 +111,12 @@ class Plan:
         self.variables[name] = structure, joined
         return known is None or not all(map(Form.is_like, earlier, joined))
 
-    def choose_turns(self, before: State, traced: Round, names: Collection[str]) -> bool:
-        """From a round of one turn. Variables that swap their arrays get their own back in each."""
+    def choose_unroll_factor(self, before: State, traced: Round, names: Collection[str]) -> bool:
+        """Picks the unroll factor from a round of one iteration, and says whether it is above 1.
+
+        If variables swap their arrays, it is the period of that permutation. Each variable then has
+        its own array again after a round, and need not be carried.
+        """
         holders = {id(before.variables[name]): name for name in names if name in before.variables}
         moves = {
             name: holders[id(value)]
@@ -117,31 +131,31 @@ class Plan:
             if moves.get(cycle[-1]) == name:
                 period = math.lcm(period, len(cycle))
                 self.variables.pop(name, None)
-        is_small = traced.stages <= _MOST_DOUBLED and any(x.ndim for x in self._ends(traced))
+        is_small = traced.stages <= _MAX_DOUBLED_STAGES and any(x.ndim for x in self._ends(traced))
         self.swaps = period > 1
-        self.turns = period if self.swaps or not is_small else 2
-        return self.turns > 1
+        self.unroll_factor = period if self.swaps or not is_small else 2
+        return self.unroll_factor > 1
 
     def _leaves(self, state: State) -> Iterator[tuple[str, Form, Any]]:
-        """None for each leaf of a variable that has no value yet."""
+        """The name, form and value of each carried leaf. A variable that is unbound gives None."""
         for name, (_, forms) in self.variables.items():
-            leaves = (
-                leaves_of(state.variables[name])[1]
-                if name in state.variables
-                else [None] * len(forms)
-            )
+            leaves: list[Any] = [None] * len(forms)
+            if name in state.variables:
+                _, leaves = leaves_of(state.variables[name])
             yield from ((name, form, leaf) for form, leaf in zip(forms, leaves, strict=True))
 
     def _ends(self, traced: Round) -> list[te.Tensor]:
+        """The carried tensors at the end of the round, in the order of its placeholders."""
+
         def stored() -> list[te.Tensor]:
             roots = [trace().memory.current(trace().memory.tensor_of(key)) for key in self.roots]
             return roots + [form.stored(leaf) for _, form, leaf in self._leaves(traced.exit)]
 
         return carried.within(traced.exit, stored)  # type: ignore[no-any-return]
 
-    def _settle_sharing(self, before: State, traced: Round, live: Collection[str]) -> list[bool]:
-        """The kernel copies a variable's array, where Python would share it. That must not show.
-        Says for each leaf whether its last array is its own."""
+    def _check_aliasing(self, before: State, traced: Round, live: Collection[str]) -> list[bool]:
+        """Raises if aliasing could show that the kernel copies a carried array, where Python would
+        share it. Says for each leaf whether its array at the end of a round has no alias."""
         memory, ends = trace().memory, self._ends(traced)
         writes = any(traced.changes(key_of(x)) for x in traced.state[len(self.roots) :])
 
@@ -169,19 +183,21 @@ class Plan:
     def finish(
         self, before: State, traced: Round, starts: Any, live: Collection[str], may_skip: bool
     ) -> Variables:
-        """Gives the variables after the loop. Memory must be as it was before."""
+        """Emits the loop, and gives the variables after it. The trace's memory must be as it was
+        before the loop. `starts` is the condition for the first round."""
         memory = trace().memory
         first = [memory.current(memory.tensor_of(key)) for key in self.roots]
         first += [
             topi.full(form.stored_shape, form.dtype, 0) if leaf is None else form.stored(leaf)
             for _, form, leaf in self._leaves(before)
         ]
-        is_own = self._settle_sharing(before, traced, live)
-        # After no round at all, a variable has the array that it came with.
-        for d, (name, _, leaf) in enumerate(self._leaves(before) if may_skip else ()):
-            if is_array(leaf) and not carried.is_private(leaf, before, live):
-                carried.freeze([memory.root_of(leaf)], name)
-                is_own[d] = False
+        is_own = self._check_aliasing(before, traced, live)
+        # If the loop runs no round, each variable still has the array that it came with.
+        if may_skip:
+            for d, (name, _, leaf) in enumerate(self._leaves(before)):
+                if is_array(leaf) and not carried.is_private(leaf, before, live):
+                    carried.freeze([memory.root_of(leaf)], name)
+                    is_own[d] = False
         state, after = list(traced.state), self._ends(traced)
         stops_early = traced.goes_on is not None
         if stops_early:
@@ -190,9 +206,8 @@ class Plan:
             after.insert(0, array(te.const(traced.goes_on, "bool")))
         if not state:
             return {}
-        finals = iter(
-            _core.loop("loop", traced.axis, first, after, state, stops_early)[stops_early:]
-        )
+        results = _core.loop("loop", traced.axis, first, after, state, stops_early)
+        finals = iter(results[1:] if stops_early else results)  # Without the flag `goes_on`.
         memory.contents.versions.update((key, next(finals)) for key in self.roots)
         variables, flags = {}, iter(is_own)
         for name, (structure, forms) in self.variables.items():

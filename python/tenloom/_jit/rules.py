@@ -1,7 +1,7 @@
-"""One trace's operations, whose types follow its caller's library and not TVM.
+"""The state of one trace, and its operators, which are typed as in the caller's library.
 
-The extension's `Promotion` types each operator. This keeps what only a trace knows: the values of
-sizes, the ranges of axes, and the strength and the unrounded values of each stage.
+The extension's `Promotion` types each operator. This module keeps what only a trace knows: the
+values of sizes, the ranges of axes, and each stage's strength in promotion and unrounded values.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ from tenloom.tirx._truth import is_in_formula
 from tenloom.topi._shapes import shape_of
 
 INT64, UINT64, FLOAT32, FLOAT64 = map(DataType, ["int64", "uint64", "float32", "float64"])
-_SMALL = 4096
+_MAX_SMALL_CONSTANT = 4096
 
 
 def _precise(e: PrimExpr) -> PrimExpr:
@@ -41,13 +41,13 @@ def _is_half(dtype: DataType) -> bool:
 
 @dataclass(frozen=True)
 class _Stage:
-    tensor: te.Tensor  # Which keeps its address taken.
+    tensor: te.Tensor  # Holding it keeps its address from being reused.
     strength: Strength
-    precise: te.Tensor | None = None
+    precise: te.Tensor | None = None  # Its values before they were rounded to its dtype.
 
 
 class Rules:
-    """One trace's. `tirx`, `te` and `topi` hand each operation to it."""
+    """The rules of one trace. `tirx`, `te` and `topi` hand each operation to them."""
 
     def __init__(
         self,
@@ -60,10 +60,11 @@ class Rules:
         # Loops and branches have no derivatives, so such a trace does without them where it can.
         self.is_differentiated = is_differentiated
         self.rolls_counted_loops = rolls and not is_differentiated
-        self.rolled_turns = 0  # Of the loops that could also have been unrolled.
+        # The iterations of the rolled loops that could also have been unrolled.
+        self.rolled_iterations = 0
         # The loops and branches whose bodies are being traced on trial.
         self.trials: list[Any] = []
-        self.gradients: list[_core.GradientRule] = []  # The user's own.
+        self.gradients: list[_core.GradientRule] = []  # The gradients that the user has given.
         torch = sys.modules["torch"] if promotion.library == _core.Library.PYTORCH else None
         # Whether gradients flow at present, which the function may turn off for a while.
         self._records = torch.is_grad_enabled if torch and torch.is_grad_enabled() else lambda: True
@@ -74,7 +75,8 @@ class Rules:
         self._counters: list[tuple[expr.Var, tuple[PrimExpr, PrimExpr]]] = []
         self._reduction_axes: list[expr.Var] = []
         self._ranges: dict[int, tuple[expr.Var, tuple[PrimExpr, PrimExpr]]] = {}
-        # A stage of numbers is stored before it meets any data, so in the widest that it may meet.
+        # A stage of Python floats is stored before it meets any data. So it gets the widest float
+        # dtype that it may meet.
         self._weak_float = FLOAT64 if promotion.default_float == FLOAT64 else FLOAT32
 
     def add_argument(self, tensor: te.Tensor, is_weak: bool) -> None:
@@ -92,7 +94,7 @@ class Rules:
 
     @contextlib.contextmanager
     def counting(self, axis: expr.IterVar) -> Iterator[None]:
-        """For as long as the body of a loop is traced."""
+        """The scope in which the body of a loop over this axis is traced."""
         self._counters.append((axis._field("var"), (axis._field("min"), axis._field("extent"))))
         try:
             yield
@@ -100,12 +102,13 @@ class Rules:
             self._counters.pop()
 
     def counts(self) -> dict[int, int]:
-        """Bounds on the counters of the loops around this place, by their addresses."""
+        """Bounds on the induction variables of the enclosing loops, by their addresses."""
         ranges = {var._address: extent for var, (_, extent) in self._counters}
         return {key: getattr(n, "value", 2**31) for key, n in ranges.items()}
 
     def as_in_python(self, op: str, a: PrimExpr, b: PrimExpr, result: Any) -> Any:
-        """The result of an operator that the user wrote."""
+        """The result of an operator that the user wrote, with Python's checks if both operands are
+        Python numbers."""
         if not all(x._strength is Strength.NUMBER for x in (a, b)):
             return result
         if is_in_formula() and not (self.is_scalar(a) and self.is_scalar(b)):
@@ -113,7 +116,7 @@ class Rules:
         return self.wrapped(numbers.result_of(op, a, b, result), [a, b])
 
     def wrapped(self, result: Any, operands: Sequence[PrimExpr]) -> Any:
-        """An int wraps at the calls in which the data has made an operand a narrow scalar."""
+        """Wraps an int result wherever the data has made an operand a narrow scalar."""
         is_int = isinstance(result, PrimExpr) and result.dtype._is_integer
         if not is_int or result._strength is not Strength.NUMBER or is_in_formula():
             return result
@@ -134,24 +137,28 @@ class Rules:
         return is_scalar(e, self._variables)
 
     def simplified(self, value: Any) -> Any:
-        """One of Python's numbers where that is known."""
+        """The simplified value, which is a Python number if it is constant."""
         if not isinstance(value, Operand):
             return value
         e = value._expr()
         simple = e if isinstance(e, expr.IntImm) else _core.simplified(e, self._counters)
         return simple.value if isinstance(simple, expr.IntImm) else marked(simple, e._strength)
 
-    def settled(self, condition: Any) -> bool | None:
-        """None unless it follows from the ranges of loops, or from the call's sizes and numbers."""
+    def decide(self, condition: Any) -> bool | None:
+        """The truth of a condition, if that follows from the ranges of the loops or from the call's
+        sizes and numbers, and otherwise None. The latter adds a guard to the variant."""
         simple = self.simplified(condition)
         return decided(simple._expr()) if isinstance(simple, Operand) else bool(simple)
 
-    def chosen(self, condition: Any, a: Any, b: Any) -> Any:
-        verdict = self.settled(condition)
-        return te.if_then_else(condition, a, b) if verdict is None else a if verdict else b
+    def select(self, condition: Any, a: Any, b: Any) -> Any:
+        """`a if condition else b`, which is resolved while tracing if it can be."""
+        verdict = self.decide(condition)
+        if verdict is None:
+            return te.if_then_else(condition, a, b)
+        return a if verdict else b
 
     def reads_an_element(self, tensor: te.Tensor, subscripts: Any) -> bool:
-        """Whether subscripts have the meaning of a formula, and not NumPy's."""
+        """Whether `tensor[subscripts]` is a load in a formula, and not NumPy's indexing."""
         items = subscripts if isinstance(subscripts, tuple) else [subscripts]
         if is_in_formula():
             is_fixed = len(items) == tensor.ndim > 0 and all(type(i) is int for i in items)
@@ -174,16 +181,18 @@ class Rules:
         )
 
     def _is_small_constant(self, tensor: te.Tensor) -> bool:
-        """Its elements are NumPy's scalars, with which Python can work."""
+        """Whether the tensor is a small NumPy constant, whose elements Python can use as
+        scalars."""
         is_small = (
             all(isinstance(n, expr.IntImm) for n in tensor.shape)
-            and math.prod(shape_of(tensor)) <= _SMALL
+            and math.prod(shape_of(tensor)) <= _MAX_SMALL_CONSTANT
         )
         is_numpys = self.promotion.library == _core.Library.NUMPY and not self.is_weak(tensor)
         return is_small and is_numpys and known(tensor) is not None
 
     def operands(self, values: Sequence[Any]) -> list[PrimExpr]:
-        """Of one operator. Beside a float, an integer may have any number of bits."""
+        """The operands of one operator, as expressions. Beside a float, an int of over 63 bits
+        becomes a float too."""
         if any(isinstance(x, Operand) and x._expr().dtype._is_float for x in values):
             values = [float(x) if type(x) is int and abs(x) >= 2**63 else x for x in values]
         return list(map(self._operand, values))
@@ -201,12 +210,13 @@ class Rules:
         if op in ("FloorDiv", "FloorMod") and (a.dtype._is_float or b.dtype._is_float):
             return (topi.floor_divide if op == "FloorDiv" else topi.floor_mod)(a, b)  # type: ignore[no-any-return]
         if op not in ("EQ", "NE", "LT", "LE"):
-            a, b = self._beside(a, b), self._beside(b, a)
+            a, b = self._converted_for(a, b), self._converted_for(b, a)
         return self.promotion.binary(self._require_fit, op, a, b)
 
     def of_one_dtype(self, x: Any, others: Sequence[PrimExpr] = ()) -> Any:
-        """An operand that makes an array with the others. If the data decides whether it is an int
-        or a narrow scalar, and the array's dtype would follow, the calls with the scalar raise."""
+        """`x` as an operand that is promoted with the others. If the data decides whether it is an
+        int or a narrow scalar, and the result's dtype would differ, a run-time check refuses the
+        scalar."""
         if not (narrowing := getattr(x, "_narrowing", None)):
             return x
         scalar = marked(self.cast(narrowing[1], x), Strength.DATA)
@@ -214,8 +224,8 @@ class Rules:
         has_data = any(e._strength is not Strength.NUMBER for e in others)
         return x if has_data and with_int == with_scalar else numbers.as_int(x)
 
-    def _beside(self, x: PrimExpr, data: PrimExpr) -> PrimExpr:
-        """An int that may be a narrow scalar takes the data's dtype."""
+    def _converted_for(self, x: PrimExpr, data: PrimExpr) -> PrimExpr:
+        """Converts an int that may be a narrow scalar to the dtype of the data that it meets."""
         if not x._narrowing or data._strength is not Strength.DATA:
             return x
         x = self.of_one_dtype(x, [data])
@@ -226,14 +236,15 @@ class Rules:
         )
 
     def divide(self, a: PrimExpr, b: PrimExpr) -> Any:
-        """Python's `/`. The quotient of sizes is a float that Python can work with."""
+        """Python's `/`. The quotient of two sizes is a `Number`, which Python's code can compute
+        with."""
         if all(x._strength is Strength.NUMBER and not x.dtype._is_float for x in (a, b)):
             if isinstance(a, expr.IntImm) and isinstance(b, expr.IntImm):
                 return a.value / b.value
             if is_scalar(a, self._variables) and is_scalar(b, self._variables):
                 return Number(_core.binary("Div", self.cast(FLOAT64, a), self.cast(FLOAT64, b)))
         if a.dtype._is_float or b.dtype._is_float:
-            a, b = self._beside(a, b), self._beside(b, a)
+            a, b = self._converted_for(a, b), self._converted_for(b, a)
         return self.promotion.divide(self._require_fit, a, b)
 
     def call(self, name: str, operands: Sequence[PrimExpr]) -> PrimExpr:
@@ -241,7 +252,7 @@ class Rules:
         is_jax = self.promotion.library == _core.Library.JAX
         if name == "abs" and is_jax and self.is_differentiated and result.dtype._is_float:
             (x,) = operands
-            if x._strength is not Strength.NUMBER:  # JAX gives it the slope 1 at 0.
+            if x._strength is not Strength.NUMBER:  # JAX's `abs` has the derivative 1 at 0.
                 return self.choose("if_then_else", x == 0, x + 0.0, result)
         return result
 
@@ -255,6 +266,7 @@ class Rules:
         return _core.converted(dtype, x)
 
     def _require_fit(self, number: PrimExpr, dtype: DataType, wraps: bool) -> None:
+        """Raises unless a Python int is known to fit the dtype of the data that it meets."""
         limits = np.iinfo(dtype)
         tests = [self.binary("LE", const(limits.min), number)]
         if limits.max < 2**63:
@@ -275,7 +287,7 @@ class Rules:
     # Reductions and stages
 
     def _stored(self, x: PrimExpr) -> PrimExpr:
-        """As the element of an array."""
+        """The value in the dtype and with the strength that it has as an element of an array."""
         if x._strength is not Strength.NUMBER:
             return x
         if x.dtype._is_float:
@@ -336,11 +348,11 @@ class Rules:
         return marked(_core.read(tensor, indices), strength, precise)
 
     def common_dtype(self, tensors: Sequence[te.Tensor]) -> DataType:
-        """That of an operator on their elements."""
+        """The dtype of an operator on the tensors' elements."""
         return self.promotion.common_dtype([self.read(x, [const(0)] * x.ndim) for x in tensors])
 
     def unrounded(self, tensor: te.Tensor) -> te.Tensor:
-        """The stage that formulas read in its place."""
+        """The stage that formulas read in place of the tensor: its values before any rounding."""
         tensor = self.memory.current(tensor)
         stage = self._stages.get(key_of(tensor))
         return tensor if stage is None or stage.precise is None else stage.precise
@@ -360,7 +372,7 @@ class Rules:
 
 
 def raw_copy(tensor: te.Tensor, dtype: DataType, tag: str) -> te.Tensor:
-    """A stage that no rule of a trace has a say in."""
+    """A cast of the tensor, as a stage that bypasses the rules of the trace."""
     axes = [_core.spatial_axis(f"i{d}", n) for d, n in enumerate(tensor.shape)]
     element = _core.read(tensor, [axis.var for axis in axes])
     return _core.compute(tensor.op.name, axes, [_core.cast(dtype, element)], tag, [])[0]

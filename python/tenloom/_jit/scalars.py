@@ -1,4 +1,4 @@
-"""Sizes and Python's numbers, once they are variables of a kernel."""
+"""Sizes and Python numbers that have become variables of a kernel, and their evaluation."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tenloom import error
+from tenloom.runtime import DataType
 from tenloom.tirx import expr
 from tenloom.tirx._operands import (
     Comparable,
@@ -26,7 +27,9 @@ Formula = Callable[[Any], Any]
 
 
 def _truncated_quotient(a: Any, b: Any) -> Any:
-    return a / b if isinstance(a, float) else -(-a // b) if (a < 0) != (b < 0) else a // b
+    if isinstance(a, float):
+        return a / b
+    return -(-a // b) if (a < 0) != (b < 0) else a // b
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -49,19 +52,29 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 class NotAScalar(error.ValueError):
-    """An expression that cannot be worked out from the variables alone."""
+    """Raised for an expression that cannot be evaluated from the variables alone."""
 
 
 def refuse(reason: str) -> NoReturn:
-    """Ends the trace with variables, even if the function catches the error."""
+    """Abandons a trace with variables, even if the traced function catches the error."""
     refusal = NotAScalar(reason)
     if (trace := current_trace.get()) is not None:
         trace.refusal = refusal
     raise refusal
 
 
+def _conversion(source: DataType, target: DataType) -> Callable[..., Any]:
+    """Python's function for a cast. One between integers keeps the value, and does not wrap."""
+    if source._is_integer and target._is_integer:
+        return operator.pos
+    if target == "bool":
+        return bool
+    return float if target._is_float else int
+
+
 def formula_of(e: PrimExpr, positions: Mapping[int, int]) -> Formula:
-    """`positions` has each variable's place among the values, by its address."""
+    """A Python function that evaluates `e`. `positions` has the index of each variable among the
+    values, by its address."""
     if isinstance(e, expr.IntImm | expr.FloatImm):
         value = e.value
         return lambda _: value
@@ -69,17 +82,7 @@ def formula_of(e: PrimExpr, positions: Mapping[int, int]) -> Formula:
         return operator.itemgetter(positions[e._address])
     function: Callable[..., Any] | None = None
     if isinstance(e, expr.Cast):
-        is_exact = e.dtype._is_integer and e.value.dtype._is_integer
-        function, operands = (
-            operator.pos
-            if is_exact
-            else bool
-            if e.dtype == "bool"
-            else float
-            if e.dtype._is_float
-            else int,
-            [e.value],
-        )
+        function, operands = _conversion(e.value.dtype, e.dtype), [e.value]
     elif isinstance(e, expr.BinaryOp):
         function, operands = _FUNCTIONS.get(type(e).__name__), [e.a, e.b]
     elif isinstance(e, expr.Call | expr.Select | expr.Not):
@@ -94,7 +97,7 @@ def formula_of(e: PrimExpr, positions: Mapping[int, int]) -> Formula:
 
 
 def is_scalar(e: PrimExpr, variables: Sequence[expr.Var]) -> bool:
-    """Whether it has one value for a whole call, which Python can work out."""
+    """Whether `e` has one value for a whole call, which Python can compute from the variables."""
     try:
         formula_of(e, {var._address: i for i, var in enumerate(variables)})
     except NotAScalar:
@@ -109,7 +112,7 @@ def _wide(value: Any) -> PrimExpr:
 
 
 def _is_number(value: Any) -> bool:
-    """Whether it is one of Python's, or one of NumPy's that counts as such."""
+    """Whether the value is a Python number, or a NumPy scalar that the library treats as one."""
     if isinstance(value, np.generic) and (rules := jit_rules.get()):
         return isinstance(value, np.number) and not rules.promotion.types_numpy_scalars
     return isinstance(value, int | float)
@@ -149,7 +152,7 @@ class Number(Comparable):
     arithmetic. Whatever needs its value raises, and the function is then traced for that value."""
 
     def __init__(self, wide: PrimExpr, kind: type | None = None) -> None:
-        """`kind` is the type of one of NumPy's scalars, if it is such."""
+        """`kind` is the type that it stands for, which may be a NumPy scalar type."""
         self.wide = marked(wide, Strength.DATA)
         self._kind = kind or (float if wide.dtype._is_float else int)
         if wide.dtype._is_integer and not abs(self.wide) <= 2**31 - 1:

@@ -1,4 +1,4 @@
-"""A user's function, compiled again from its source as `rewriting.py` changes it."""
+"""Compiles a user's function again from its source, with the hooks that `rewriting.py` inserts."""
 
 from __future__ import annotations
 import __future__
@@ -16,9 +16,10 @@ from typing import Any
 from tenloom._jit.rewriting import HOOKS, Rewriter
 
 _INNER = "_tenloom_function"
-_NOT_PLAIN = 0x80 | 0x200  # Of `co_flags`: a coroutine, or an asynchronous generator.
+_ASYNC_FLAGS = 0x80 | 0x200  # The `co_flags` of a coroutine and of an asynchronous generator.
 _Definition = ast.FunctionDef | ast.Lambda
-# What each rewritten code was made from, by its `id`, with the code itself to keep that taken.
+# By the `id` of each rewritten code object: that object, which keeps the `id` from being reused,
+# and the code that it was made from.
 _originals: dict[int, tuple[types.CodeType, types.CodeType]] = {}
 
 
@@ -56,7 +57,8 @@ def _candidates(
 
 
 def _compiled(definition: _Definition, owner: str, like: types.CodeType) -> types.CodeType:
-    """Inside a function that has its free variables, and a class that mangles its private names."""
+    """Compiles the definition inside a function that binds the free variables of `like`, and inside
+    the class `owner`, if any, which mangles its private names."""
     scope = f"def outer({', '.join(like.co_freevars)}): pass"
     tree: Any = ast.parse(f"class {owner}:\n {scope}" if owner else scope)
     inner: Any = copy.copy(definition)
@@ -74,20 +76,21 @@ def _compiled(definition: _Definition, owner: str, like: types.CodeType) -> type
     return code.replace(co_name=like.co_name)  # type: ignore[no-any-return]
 
 
-def _outline(code: types.CodeType) -> list[Any]:
-    """What does not depend on the scopes around the source. Those decide how a method is called."""
+def _fingerprint(code: types.CodeType) -> list[Any]:
+    """The bytecode, without what depends on the scopes around the source. Those decide which
+    instructions call a method."""
     steps: list[Any] = [code.co_varnames, code.co_freevars]
     for instruction in dis.get_instructions(code):
         name, value = instruction.opname.replace("METHOD", "ATTR"), instruction.argval
         if name == "MAKE_FUNCTION" and isinstance(steps[-1][1], str):
             steps.pop()  # Its qualified name.
         if isinstance(value, types.CodeType):
-            steps.append((name, _outline(value)))
+            steps.append((name, _fingerprint(value)))
         elif name not in ("PUSH_NULL", "EXTENDED_ARG", "NOP"):
             is_jump = instruction.opcode in dis.hasjrel or instruction.opcode in dis.hasjabs
-            steps.append(
-                (name, None if is_jump else value if isinstance(value, frozenset) else repr(value))
-            )
+            # Equal frozensets may print in different orders.
+            argument = value if isinstance(value, frozenset) else repr(value)
+            steps.append((name, None if is_jump else argument))
     return steps
 
 
@@ -108,7 +111,7 @@ def _rewritten(code: types.CodeType, text: str, hooks: Any) -> types.CodeType | 
     for definition, owner in _candidates(tree, code, "") if tree else ():
         try:
             # The file may have been edited since, or another tool may have rewritten the function.
-            if _outline(_compiled(definition, owner, code)) != _outline(code):
+            if _fingerprint(_compiled(definition, owner, code)) != _fingerprint(code):
                 continue
             result = _compiled(Rewriter.rewritten(copy.deepcopy(definition)), owner, code)
         except (SyntaxError, RecursionError):  # It is nested deeper than Python then allows.
@@ -120,11 +123,11 @@ def _rewritten(code: types.CodeType, text: str, hooks: Any) -> types.CodeType | 
 
 
 def rewritten(function: types.FunctionType, hooks: Any) -> types.FunctionType | None:
-    """None if its source is not to be had."""
+    """The function with hooks, or None if its source cannot be found or rewritten."""
     code = function.__code__
     if id(code) in _originals:
         return function
-    if code.co_flags & _NOT_PLAIN:
+    if code.co_flags & _ASYNC_FLAGS:
         return None
     for _ in range(2):  # The lines may be those from before a module was reloaded.
         text = "".join(linecache.getlines(code.co_filename, function.__globals__))

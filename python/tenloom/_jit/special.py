@@ -1,4 +1,4 @@
-"""Running the programs that do more than give arrays of known shapes."""
+"""Runs the programs that need more than a launch: a check for overlaps, or shapes from data."""
 
 from __future__ import annotations
 
@@ -18,7 +18,8 @@ from tenloom.te._held import hold
 
 
 def refusing_overlaps(program: Program, run: Runner) -> Runner:
-    """For one that reads an argument after it has changed another, which it takes to be apart."""
+    """Wraps `run` in a check that no written argument overlaps another. A program that reads one
+    argument after writing another assumes that."""
     names = [tensor.name for tensor in program.inputs]
 
     def checked(*operands: Any) -> Any:
@@ -30,7 +31,8 @@ def refusing_overlaps(program: Program, run: Runner) -> Runner:
 
 @functools.lru_cache(maxsize=256)
 def _invoker(program: Program) -> Function:
-    """Only a plan can allocate such outputs. Its constants are read as they lie."""
+    """Compiles the program as a model, since only a plan can allocate outputs whose shapes come
+    from data. Its constants are plain inputs, and are not packed."""
     count = len(program.outputs) - len(program.written)
     results = [te.compute(x.shape, x, f"output_{d}") for d, x in enumerate(program.outputs[:count])]
     held = {x.name: str(x.dtype) for x in results if any(map(_core.depends_on_data, x.shape))}

@@ -1,4 +1,4 @@
-"""Python's own functions, for arguments whose values only the kernel will have."""
+"""Stand-ins for Python's built-ins and `math`, which take values known only at run time."""
 
 from __future__ import annotations
 
@@ -45,7 +45,8 @@ PURE = [
 
 
 def _is_data(value: Any) -> bool:
-    """Sizes and the call's numbers are not: Python gets their values, at the price of a guard."""
+    """Whether the value is known only at run time. Sizes and the call's numbers are not, since
+    Python can have their values at the price of a guard."""
     if not is_traced(value := plain(value)):
         return False
     return isinstance(value, te.Tensor | Complex) or not trace().is_scalar(as_expr(value))
@@ -61,7 +62,7 @@ def _on_numbers(native: Callable[..., Any], formula: Callable[..., Any]) -> Call
     return function
 
 
-def _whole(rounding: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def _to_int(rounding: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda x: (
         numbers.whole(rounding(x)) if x.dtype._is_float else as_number(x.astype("int64"))
     )
@@ -73,8 +74,9 @@ def _of_math(name: str) -> Callable[..., Any]:
     )
 
 
-def _beside(x: Any, other: Any) -> Any:
-    """For a comparison. Beside an infinity, one integer is as good as another."""
+def _for_comparison(x: Any, other: Any) -> Any:
+    """Replaces a traced integer that is compared with an infinity by 0, which gives the same answer
+    while tracing."""
     is_whole = _is_data(x) and not operands.shape(x) and not as_expr(x).dtype._is_float
     return 0 if is_whole and isinstance(other, float) and math.isinf(other) else x
 
@@ -83,7 +85,7 @@ def _extreme(
     native: Callable[..., Any], is_better: Callable[[Any, Any], Any]
 ) -> Callable[..., Any]:
     def better(best: Any, other: Any) -> Any:
-        test = truth(is_better(_beside(other, best), _beside(best, other)))
+        test = truth(is_better(_for_comparison(other, best), _for_comparison(best, other)))
         return (other if test else best) if isinstance(test, bool) else either(test, other, best)
 
     def extreme(*args: Any, **kwargs: Any) -> Any:
@@ -100,7 +102,7 @@ def _len(value: Any) -> Any:
 
 
 def _isinstance(value: Any, kinds: Any) -> bool:
-    """An array of the trace is one of its caller's library."""
+    """`isinstance`, to which a traced value has the type that it would have without `jit`."""
     if isinstance(value, kinds):
         return True
     if not is_traced(value):
@@ -110,12 +112,12 @@ def _isinstance(value: Any, kinds: Any) -> bool:
     is_numpys = trace().promotion.library == _core.Library.NUMPY
     if is_numpys and not trace().memory.is_array(operands.parts_of(value)[0]):
         return issubclass(np.dtype(value.dtype).type, kinds)
-    own = {
+    array_types = {
         _core.Library.NUMPY: "numpy.ndarray",
         _core.Library.PYTORCH: "torch.Tensor",
         _core.Library.JAX: "jax.Array",
     }
-    module, name = own[trace().promotion.library].split(".")
+    module, name = array_types[trace().promotion.library].split(".")
     return issubclass(getattr(sys.modules[module], name), kinds)
 
 
@@ -130,7 +132,7 @@ def _complex(*args: Any) -> Any:
 
 def _round(number: Any, ndigits: Any = None) -> Any:
     if ndigits is None:
-        return _on_numbers(round, _whole(te.round))(number)
+        return _on_numbers(round, _to_int(te.round))(number)
     return number.round(ndigits) if _is_data(number) else round(plain(number), ndigits)
 
 
@@ -155,10 +157,10 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     min: _extreme(min, lambda a, b: a < b),
     max: _extreme(max, lambda a, b: a > b),
     float: _on_numbers(float, lambda x: as_number(x.astype("float64"))),
-    int: _on_numbers(int, _whole(te.trunc)),
+    int: _on_numbers(int, _to_int(te.trunc)),
     round: _round,
-    math.floor: _on_numbers(math.floor, _whole(te.floor)),
-    math.ceil: _on_numbers(math.ceil, _whole(te.ceil)),
+    math.floor: _on_numbers(math.floor, _to_int(te.floor)),
+    math.ceil: _on_numbers(math.ceil, _to_int(te.ceil)),
     math.fabs: _on_numbers(math.fabs, lambda x: abs(x * 1.0)),
     **{getattr(math, name): _of_math(name) for name in _OF_FLOATS.split()},
 }

@@ -28,7 +28,7 @@ __all__ = ["NeedsGradients", "Rules", "Trace"]
 
 
 class Trace:
-    """Its rules must be those in force."""
+    """One run of the function. Its `rules` must be the current `jit_rules` while it runs."""
 
     def __init__(self, name: str, rules: Rules) -> None:
         self._name, self._rules = name, rules
@@ -37,18 +37,21 @@ class Trace:
 
     def argument(self, name: str, shape: Sequence[Any], dtype: str, is_weak: bool) -> Any:
         is_complex = dtype in PART_DTYPES
-        tensor = te.placeholder([*shape, *[2] * is_complex], PART_DTYPES.get(dtype, dtype), name)
+        stored_shape = [*shape, 2] if is_complex else list(shape)
+        tensor = te.placeholder(stored_shape, PART_DTYPES.get(dtype, dtype), name)
         self._rules.add_argument(tensor, is_weak)
-        self._complex_inputs += [len(self._inputs)] * is_complex
+        if is_complex:
+            self._complex_inputs.append(len(self._inputs))
         self._inputs.append(tensor)
         return Complex(tensor[..., 0], tensor[..., 1]) if is_complex else tensor
 
     def run(self, function: Any, structure: Any, leaves: Sequence[Any], reads: Reads) -> Hashable:
-        """Gives the structure of the result."""
+        """Traces the function on the leaves of its arguments, and gives the structure of its
+        result."""
         args, kwargs = trees.unflatten(structure, iter(leaves))
-        own = hooks.callee(function)
+        hooked = hooks.callee(function)
         with recording(reads, hooks.TRANSPARENT, source.original_of) as typed:
-            returned = own(*args, **kwargs)
+            returned = hooked(*args, **kwargs)
         if self._rules.trials:
             raise error.NotImplementedError(
                 f"{self._name} catches an exception of a branch on data"
@@ -63,10 +66,10 @@ class Trace:
                 reads.note(getattr, array, "requires_grad")
                 reads.note(sys.modules["torch"].is_grad_enabled)
         versions = self._rules.memory.contents.versions
-        self._news = {
+        self._new_values = {
             d: versions[key_of(x)] for d, x in enumerate(self._inputs) if key_of(x) in versions
         }
-        if returned is None and not self._news:
+        if returned is None and not self._new_values:
             raise error.TypeError(
                 f"{self._name}: expected arrays as its result, got NoneType, and it changes no "
                 "argument's elements. A new item of a list or a dict does not reach the caller"
@@ -98,10 +101,10 @@ class Trace:
     ) -> tuple[Program, Boundary]:
         """`constants` are the positions of the arguments that are to be packed."""
         rules, memory = self._rules, self._rules.memory
-        outputs = [*self._outputs, *self._news.values()]
-        slopes = [x for rule in rules.gradients for x in rule.gradients]
-        captured = _core.first_reached(outputs + slopes, list(memory.constants))
-        written = list(self._news)
+        outputs = [*self._outputs, *self._new_values.values()]
+        gradients = [x for rule in rules.gradients for x in rule.gradients]
+        captured = _core.first_reached(outputs + gradients, list(memory.constants))
+        written = list(self._new_values)
         inputs = self._inputs + captured
         program = Program(
             self._name, inputs, variables, outputs, constants, written, rules.gradients
@@ -121,7 +124,9 @@ class Trace:
 
 
 def _store_values(function: str, reads: Reads) -> None:
-    """What the function has stored outlives the trace, and so must not be symbolic."""
+    """Takes the traced arrays out of what the function has stored in outside objects, which outlive
+    the trace. A constant becomes a concrete array. If any other replaced an array, that is put
+    back, and this raises."""
     replaced = []
     for holder, key in reads.written_places():
         is_item = isinstance(holder, dict | list)
@@ -132,14 +137,17 @@ def _store_values(function: str, reads: Reads) -> None:
             continue
         if not operands.is_traced(value):
             continue
-        own = reads.first_value(holder, key)
+        concrete = reads.first_value(holder, key)
         if isinstance(value, te.Tensor) and (values := operands.known(value)) is not None:
-            own = operands.in_callers_library(values)
-        elif operands.is_foreign(own):
+            concrete = operands.in_callers_library(values)
+        elif operands.is_foreign(concrete):
             replaced.append(key)
         else:
             continue
-        holder.__setitem__(key, own) if is_item else setattr(holder, name, own)
+        if is_item:
+            holder[key] = concrete
+        else:
+            setattr(holder, name, concrete)
     if replaced:
         raise error.NotImplementedError(
             f"{function} cannot replace the array {replaced[0]!r}: return the new one, or change "

@@ -1,4 +1,9 @@
-"""Tracing a function for one kind of call, again whenever its sizes or numbers call for it."""
+"""Specializes a function for its calls, and generalizes the sizes and numbers that keep changing.
+
+A *family* serves the calls with the same structure, dtypes, ranks and fixed arguments. They differ
+in their *slots*: the extents of their tensors, and their ints and floats, in order. A *variant* is
+one trace of a family. Each slot is a constant of it, or a variable of its kernel.
+"""
 
 from __future__ import annotations
 
@@ -26,14 +31,16 @@ if TYPE_CHECKING:
 _VALUES_TO_VARY = 3
 _MANY_VARIANTS = 8
 _MAX_VARIANTS = 64
-_MOST_UNROLLED_AGAIN = 2000  # Turns. A mistake after a longer loop is reported at once.
+# A trace that fails after rolling up to this many iterations is tried again with its loops
+# unrolled. After longer loops, the error is reported at once.
+_MAX_UNROLLED_ON_RETRY = 2000
 
 
 @dataclass(frozen=True)
 class TensorKind:
     dtype: str
     rank: int
-    is_weak: bool  # As JAX makes an array of one of Python's numbers.
+    is_weak: bool  # Whether it is weakly typed, as JAX's array of a Python number is.
 
 
 @dataclass(frozen=True)
@@ -44,29 +51,29 @@ class Fixed:
     value: Hashable  # None if it has no hash.
 
 
-# The slots of a call are the extents of its tensors, and its ints and floats, in order.
 # The kind of a number is its type.
 Kind = TensorKind | Fixed | type
 
 
-def _is_unknown(value: Any) -> bool:
-    """Whether it is one of PyTorch's symbolic ints."""
+def _is_symbolic(value: Any) -> bool:
+    """Whether the slot is one of PyTorch's symbolic ints."""
     return not isinstance(value, int | float)
 
 
 def _token(value: Any) -> Hashable:
-    """Equal for equal slots, without asking a symbolic int for its value."""
+    """A value that is equal for equal slots, and does not ask a symbolic int for its value."""
     return value if isinstance(value, int) else repr(value)
 
 
 def _example(value: Any) -> Any:
-    if not _is_unknown(value):
+    if not _is_symbolic(value):
         return value
     return 2 if value.node.hint is None else value.node.hint
 
 
 def _may_vary(value: Any) -> bool:
-    """An extent of 1 broadcasts, and so must be known. PyTorch sees to that for its own."""
+    """Whether the slot can be a variable. An int must have 32 bits and be neither 0 nor 1, since an
+    extent of 1 broadcasts. PyTorch ensures that for its symbolic ints."""
     return not isinstance(value, int) or 1 < value < 2**31 or -(2**31) < value < 0
 
 
@@ -77,7 +84,7 @@ class _Guards:
         self._positions = {var._address: i for i, var in enumerate(variables)}
         self._variables, self._values = variables, values
         self.answers: list[tuple[Formula, bool]] = []
-        self.refusal: NotAScalar | None = None  # Which the function may have caught.
+        self.refusal: NotAScalar | None = None  # It is kept since the function may have caught it.
 
     def decide(self, condition: PrimExpr) -> bool | None:
         try:
@@ -89,7 +96,7 @@ class _Guards:
         return answer
 
     def refuse_hash(self, e: PrimExpr) -> None:
-        """A constant would have been found in a dict."""
+        """Refuses to hash a size, since a dict would miss the entry that its value would find."""
         if is_scalar(e, self._variables):
             refuse("the function uses a size as a key")
 
@@ -158,7 +165,8 @@ class Family:
     def variant_for(
         self, slots: Sequence[Any], objects: Sequence[Any]
     ) -> tuple[Variant, tuple[Read, ...]]:
-        """With the reads that must hold for it to serve the same call again."""
+        """Finds or traces the variant for a call. Gives it with the reads that must hold for it to
+        serve the same call again."""
         for variant in self.variants:
             reads = holding_for(variant.reads, variant.objects, objects)
             if reads is not None and variant.fits(slots):
@@ -176,26 +184,33 @@ class Family:
         return variant, variant.reads
 
     def _changing_groups(self, slots: Sequence[Any]) -> list[list[int]]:
-        """Slots that have always been equal share a variable."""
+        """The slots that are to be variables, in groups that share one because they have always
+        been equal. The groups of ints come first."""
         enough = 2 if len(self._history) >= _MANY_VARIANTS else _VALUES_TO_VARY
         groups: dict[Hashable, list[int]] = {}
         for i, value in enumerate(slots):
             seen = (*(call[i] for call in self._history), _token(value))
-            if (_is_unknown(value) or len(set(seen)) >= enough) and _may_vary(value):
-                key = i if isinstance(value, float) else seen[-1:] if _is_unknown(value) else seen
+            if (_is_symbolic(value) or len(set(seen)) >= enough) and _may_vary(value):
+                key: Hashable = seen
+                if isinstance(value, float):
+                    key = i  # A float shares its variable with no other.
+                elif _is_symbolic(value):
+                    key = seen[-1:]  # Equal symbolic ints share one, whatever they were before.
                 groups.setdefault(key, []).append(i)
         return sorted(groups.values(), key=lambda group: isinstance(slots[group[0]], float))
 
     def _most_general(self, slots: Sequence[Any], objects: Sequence[Any]) -> Variant:
-        # Traced for its own values, a call gives the errors, and what any variant must agree with.
+        """Traces a variant in which as many of the changing slots as possible are variables."""
+        # A trace with constant slots reports the user's errors, and gives the shapes and dtypes
+        # that any other variant must agree with.
         known = list(map(_example, slots))
         best = self._trace(known, objects, [])
-        expected = _outline(best, known)
+        expected = _result_types(best, known)
 
         def attempt(groups: list[list[int]]) -> Variant | None:
             try:
                 variant = self._trace(known, objects, groups)
-                return variant if _outline(variant, known) == expected else None
+                return variant if _result_types(variant, known) == expected else None
             except Exception as refusal:
                 self._refusal = (
                     f"a size or a number that keeps changing cannot be a variable: {refusal}"
@@ -210,38 +225,43 @@ class Family:
             for group in changing:
                 best = attempt([*best.groups, group]) or best
         for i in best.fixed:
-            if _is_unknown(slots[i]):
-                int(slots[i])  # Which tells PyTorch that the value matters.
-        best.fits(
-            [known[i] if i in best.fixed else value for i, value in enumerate(slots)]
-        )  # Likewise.
+            if _is_symbolic(slots[i]):
+                int(slots[i])  # This makes PyTorch guard on the value.
+        # Evaluating the variant's guards on symbolic ints makes PyTorch guard on them too.
+        best.fits([known[i] if i in best.fixed else value for i, value in enumerate(slots)])
         return best
 
     def _leaves(self) -> Iterator[tuple[str, bool]]:
-        """The name of each, and whether it is a constant."""
+        """The name of each leaf of the arguments, and whether it is among the `constants`."""
         _, _, (args, kwargs) = self._structure
+        (_, _, positional), (_, keywords, by_keyword) = args, kwargs
         parameters = parameter_names(self._function)
-        names = [parameters[i] if i < len(parameters) else f"arg{i}" for i in range(len(args[2]))]
-        for i, (name, part) in enumerate(
-            [*zip(names, args[2], strict=True), *zip(*kwargs[1:], strict=True)]
-        ):
-            position = (
-                i if i < len(names) else parameters.index(name) if name in parameters else None
-            )
+        arguments: list[tuple[str, int | None, Any]] = [
+            (parameters[i] if i < len(parameters) else f"arg{i}", i, part)
+            for i, part in enumerate(positional)
+        ]
+        arguments += [
+            (name, parameters.index(name) if name in parameters else None, part)
+            for name, part in zip(keywords, by_keyword, strict=True)
+        ]
+        for name, position, part in arguments:
             is_constant = name in self._constants or position in self._constants
             yield from ((leaf, is_constant) for leaf in trees.leaf_names(part, name))
 
     def _extent_slots(self) -> set[int]:
-        flags = [
-            isinstance(kind, TensorKind)
-            for kind in self._kinds
-            for _ in range(kind.rank if isinstance(kind, TensorKind) else isinstance(kind, type))
-        ]
+        """The slots that are extents of tensors, and not numbers."""
+        flags: list[bool] = []
+        for kind in self._kinds:
+            if isinstance(kind, TensorKind):
+                flags += [True] * kind.rank
+            elif isinstance(kind, type):
+                flags.append(False)
         return {i for i, is_extent in enumerate(flags) if is_extent}
 
     def _trace(
         self, slots: Sequence[Any], objects: Sequence[Any], groups: list[list[int]]
     ) -> Variant:
+        """Traces a variant with one variable for each group of slots."""
         seen = [slots[group[0]] for group in groups]
         extents = self._extent_slots()
         hints = [
@@ -268,7 +288,8 @@ class Family:
                 reads.reach(root)
             reads.use(self._function)
             trace = Trace(self._name, rules)
-            tokens = current_trace.set(guards if groups else None), jit_rules.set(rules)
+            guards_token = current_trace.set(guards if groups else None)
+            rules_token = jit_rules.set(rules)
             try:
                 leaves = self._arguments(iter(values), iter(objects), trace)
                 result = trace.run(self._function, self._structure, leaves, reads)
@@ -276,12 +297,12 @@ class Family:
             except NeedsGradients:
                 is_differentiated = True
             except (TypeError, NotImplementedError):
-                if groups or not 0 < rules.rolled_turns <= _MOST_UNROLLED_AGAIN:
+                if groups or not 0 < rules.rolled_iterations <= _MAX_UNROLLED_ON_RETRY:
                     raise
                 rolls = False  # A rolled loop may have hidden a number that Python needs.
             finally:
-                current_trace.reset(tokens[0])
-                jit_rules.reset(tokens[1])
+                current_trace.reset(guards_token)
+                jit_rules.reset(rules_token)
         if guards.refusal:
             raise guards.refusal
         program, boundary = trace.program(variables, [d for d, flag in enumerate(flags) if flag])
@@ -317,7 +338,7 @@ class Family:
         return Number(slot, kind) if isinstance(slot, Var) else kind(slot)
 
 
-def _outline(variant: Variant, slots: Sequence[Any]) -> Any:
+def _result_types(variant: Variant, slots: Sequence[Any]) -> Any:
     program = variant.program
     return (
         variant.result,

@@ -1,4 +1,8 @@
-"""Nested tuples, lists and dicts, apart from their leaves."""
+"""Splits nested tuples, lists and dicts into their structure and their leaves.
+
+The structure of a leaf is None. That of a container is its type, its keys if it is a dict, and the
+structures of its items.
+"""
 
 from __future__ import annotations
 
@@ -10,14 +14,22 @@ NOTHING: Any = (type(None), None, ())
 
 
 def flatten(tree: Any, leaves: list[Any]) -> Hashable:
-    """Adds the leaves, in the order that the extension finds them in, and gives the structure."""
+    """Appends the leaves, in the order in which `dispatch.cpp` finds them, and gives the
+    structure."""
     if isinstance(tree, dict):
         return dict, tuple(tree), tuple([flatten(item, leaves) for item in tree.values()])
     if isinstance(tree, tuple | list):
-        kind = type(tree) if hasattr(tree, "_make") else list if isinstance(tree, list) else tuple
+        plain_kind = list if isinstance(tree, list) else tuple
+        kind = type(tree) if hasattr(tree, "_make") else plain_kind  # A named tuple keeps its type.
         return kind, None, tuple([flatten(item, leaves) for item in tree])
     leaves.append(tree)
     return None
+
+
+def leaves_in(tree: Any) -> list[Any]:
+    leaves: list[Any] = []
+    flatten(tree, leaves)
+    return leaves
 
 
 def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
