@@ -1,4 +1,4 @@
-"""Functions that TVM has dropped, in terms of today's."""
+"""Functions and constants that TVM has dropped, in terms of the current ones."""
 
 from __future__ import annotations
 
@@ -21,15 +21,8 @@ metal, vulkan, vpi, ext_dev, hexagon = (
 
 def _target_of(kind: str) -> Callable[..., Target]:
     def target(model: str = "unknown", options: str | list[str] | None = None) -> Target:
-        return Target(
-            " ".join(
-                [
-                    kind,
-                    f"-model={model}",
-                    *([options] if isinstance(options, str) else options or ()),
-                ]
-            )
-        )
+        flags = [options] if isinstance(options, str) else list(options or ())
+        return Target(" ".join([kind, f"-model={model}", *flags]))
 
     return target
 

@@ -14,6 +14,7 @@ __all__ = ["GraphModule", "create"]
 class _JsonGraph:
     def __init__(self, graph: Any, module: runtime.Module) -> None:
         nodes, attributes = graph["nodes"], graph["attrs"]
+        # Each of the graph's attributes is a pair of a type's name and the values.
         self._tensors = [
             runtime.empty(shape, dtype)
             for shape, dtype in zip(attributes["shape"][1], attributes["dltype"][1], strict=True)
@@ -29,15 +30,12 @@ class _JsonGraph:
         for i, node in enumerate(nodes):
             if node["op"] == "null":
                 continue
-            name, tensors = (
-                node["attrs"]["func_name"],
-                entries(node["inputs"]) + self._tensors[starts[i] : starts[i + 1]],
-            )
-            if int(node["attrs"].get("flatten_data", 0)) or name in ("__nop", "__copy"):
+            name = node["attrs"]["func_name"]
+            tensors = entries(node["inputs"]) + self._tensors[starts[i] : starts[i + 1]]
+            is_copy = name in ("__nop", "__copy")
+            if int(node["attrs"].get("flatten_data", 0)) or is_copy:
                 tensors = [runtime.from_dlpack(t.__array__().reshape(-1)) for t in tensors]
-            self._calls.append(
-                (runtime.Tensor.copyto if name in ("__nop", "__copy") else module[name], tensors)
-            )
+            self._calls.append((runtime.Tensor.copyto if is_copy else module[name], tensors))
 
     def get_input(self, index: int | str, out: runtime.Tensor | None = None) -> runtime.Tensor:
         if isinstance(index, str) and index not in self._inputs:
@@ -48,7 +46,9 @@ class _JsonGraph:
         return tensor if out is None else tensor.copyto(out)
 
     def set_input(self, key: int | str | None = None, value: Any = None, **params: Any) -> None:
-        for name, values in [*([] if key is None else [(key, value)]), *params.items()]:
+        if key is not None:
+            self.get_input(key).copyfrom(value)
+        for name, values in params.items():
             self.get_input(name).copyfrom(values)
 
     def load_params(self, params_bytes: bytes | bytearray) -> None:

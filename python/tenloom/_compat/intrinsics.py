@@ -1,6 +1,6 @@
-"""Intrinsics by name, and rules for those of a program's own.
+"""Calls intrinsics by name, and keeps the lowering rules of those that a program defines.
 
-A rule is applied as its call is built. Tenloom's own functions need none, and keep their meaning.
+A rule is applied as its call is built. Tenloom's own intrinsics need none, and ignore any.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ def register_intrin_lowering(op_name: str, target: str, *, f: Any = None, level:
 
 
 def register_op_attr(op_name: str, attr_key: str, value: Any = None, level: int = 10) -> Any:
-    """No attribute has an effect."""
+    """Accepts any attribute of an operator, and ignores it."""
     return (lambda given: given) if value is None else value
 
 

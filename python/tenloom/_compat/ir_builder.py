@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from tenloom import _core, error
 from tenloom.tirx import Buffer, IfThenElse, IterVar, PrimExpr, Stmt, decl_buffer
@@ -19,8 +19,16 @@ __all__ = ["BufferVar", "IRBuilder", "create"]
 _MODES = {"serial": "serial", "parallel": "parallel", "vectorize": "vectorized", "unroll": "unroll"}
 
 
+class _If(NamedTuple):
+    """An `if_scope` that has been emitted, and that an `else_scope` may replace."""
+
+    condition: ExprLike
+    then_case: Stmt
+    statement: Stmt
+
+
 class BufferVar:
-    """A buffer that takes one flat subscript, or one for each axis. A store is emitted."""
+    """A buffer that takes one flat subscript, or one for each axis. Assignment emits a store."""
 
     def __init__(self, builder: IRBuilder, buffer: BufferLike) -> None:
         self._builder = builder
@@ -45,7 +53,7 @@ class BufferVar:
 class IRBuilder:
     def __init__(self) -> None:
         self._builder = Builder()
-        self._last_if: tuple[ExprLike, Stmt, Stmt] | None = None
+        self._last_if: _If | None = None
 
     def emit(self, stmt: Any) -> None:
         self._builder.emit(as_statement(stmt))
@@ -118,13 +126,14 @@ class IRBuilder:
         self._builder.open()
         yield
         then_case = self._builder.close()
-        self._last_if = cond, then_case, IfThenElse(cond, then_case)
-        self._builder.emit(self._last_if[2])
+        statement = IfThenElse(cond, then_case)
+        self._last_if = _If(cond, then_case, statement)
+        self._builder.emit(statement)
 
     @contextlib.contextmanager
     def else_scope(self) -> Iterator[None]:
         previous = self._builder.take_last()
-        if self._last_if is None or previous is not self._last_if[2]:
+        if self._last_if is None or previous is not self._last_if.statement:
             raise error.ValueError("else_scope must directly follow an if_scope")
         condition, then_case, _ = self._last_if
         with self._builder.nested(lambda body: IfThenElse(condition, then_case, body)):

@@ -1,4 +1,4 @@
-"""`tvm.ir_pass`."""
+"""`tvm.ir_pass`: the old names for simplifying, comparing, visiting and substituting IR."""
 
 from collections.abc import Mapping
 from typing import Any

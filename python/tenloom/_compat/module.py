@@ -1,4 +1,4 @@
-"""`tvm.module`."""
+"""`tvm.module`: the old name of `runtime`, in which `load` is `load_module`."""
 
 from typing import Any
 

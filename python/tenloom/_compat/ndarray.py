@@ -1,4 +1,4 @@
-"""`tvm.nd`."""
+"""`tvm.nd`: the old names for making runtime tensors and devices."""
 
 from typing import Any
 

@@ -21,14 +21,15 @@ def _flat(pointer: Any) -> Any:
 
 
 def _as_mask(predicate: Any) -> Any:
-    """A predicate could be a vector of integers."""
+    """The predicate as bools, since TVM also allowed a vector of integers."""
     if not isinstance(predicate, tirx.PrimExpr):
         return predicate
     return predicate.astype(DataType("bool")._with_lanes(predicate.dtype.lanes))
 
 
 class _Family(type):
-    """Of an old class of nodes, whose instances now have other classes."""
+    """The metaclass of one of TVM's old classes of nodes, whose instances are those of
+    `members`."""
 
     members: tuple[type, ...]
 

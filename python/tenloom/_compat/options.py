@@ -1,4 +1,4 @@
-"""`tvm.build_config`."""
+"""`tvm.build_config`: the old way to set options and add passes, as a `PassContext`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,7 @@ from tenloom.ir.transform import Pass, PassContext
 from tenloom.tirx import PrimFunc, Stmt
 from tenloom.tirx.transform import Apply
 
-# None of them changes a result, and Tenloom decides these things for itself.
+# These options are ignored: none changes a result, and Tenloom decides such things for itself.
 _HINTS = frozenset(
     {
         "offset_factor",
@@ -31,13 +31,14 @@ _HINTS = frozenset(
 
 
 def _on_bodies(change: Callable[[Stmt], Stmt]) -> Pass:
-    """TVM 0.6 had no blocks, so its passes expect loops around stores."""
+    """A pass that applies `change` to each function's body, with its blocks removed. TVM 0.6 had no
+    blocks, so its passes expect loops around stores."""
 
     def transform(function: PrimFunc) -> PrimFunc:
         compact = _core.compact_buffers(function)
         plain = _core.remove_blocks(compact)
         changed = change(plain)
-        # A pass that only looks leaves the blocks, which the automatic scheduler needs.
+        # If the pass changed nothing, the blocks stay, since the automatic scheduler needs them.
         return function if changed.same_as(plain) else compact.with_body(changed)
 
     return Apply(transform)

@@ -6,12 +6,13 @@ from typing import Any
 
 from tenloom.ir import IRModule, structural_equal, structural_hash
 
-# By their hash, one of each structure that has been seen.
+# One value of each structure that has been seen, by its structural hash.
 _seen: dict[int, list[Any]] = collections.defaultdict(list)
 
 
 def token_of(value: Any) -> Any:
-    """An object of the real `tvm_ffi`, which is equal for just the values that are."""
+    """An object of the real `tvm_ffi`. Two are equal just if their values are structurally
+    equal."""
     key = structural_hash(value)
     alike = _seen[key]
     place = next((i for i, known in enumerate(alike) if structural_equal(known, value)), len(alike))

@@ -16,7 +16,7 @@ requires_cudnn = Requirement("needs cuDNN", cudnn.exists)
 
 
 def memoize(key: str, save_at_exit: bool = False) -> Callable[[Any], Any]:
-    """Keeps nothing."""
+    """A decorator that leaves the function as it is, and caches nothing."""
     return unchanged
 
 

@@ -1,5 +1,5 @@
-"""Finds what the names of earlier generations of Apache TVM mean. The tables hold those meanings
-as text, so this layer stands below all that they name."""
+"""Resolves the names of earlier generations of Apache TVM. The tables name their targets by
+strings, so this layer can stand below all the modules that it refers to."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ def old_name(module: str, name: str) -> Any:
 
 
 class OldMember:
+    """A descriptor that gives a class an attribute under the name that TVM once had for it."""
+
     def __init__(self, getter: Callable[[Any], Any]) -> None:
         self._getter = getter
 

@@ -14,7 +14,7 @@ _TUNING = "schedules are automatic, and tenloom.tune refines them"
 _NVCC = "the target 'cuda' compiles through NVRTC, and inspect_source gives its PTX"
 _LOCAL = "there are no remote sessions: use rpc.LocalSession, or copy an exported library"
 
-# These import, and their use raises.
+# These modules can be imported, but using anything in them raises with this advice.
 MODULES = {
     "tenloom.relay": "use Relax, or state the operators with te or topi",
     "tenloom.relax.dpl": _PATTERNS,
@@ -117,7 +117,7 @@ class Absent(ModuleType):
         return Absent(f"{self.__name__}.{name}", str(self.__doc__))
 
     def __mro_entries__(self, bases: object) -> NoReturn:
-        """Python asks this of a base that is no class."""
+        """Python calls this when a class derives from the object, which raises as a call does."""
         self()
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:

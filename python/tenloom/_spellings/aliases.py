@@ -11,8 +11,9 @@ from tenloom._spellings.absent import POINTER, Absent, advice_for_module
 
 
 class _KeepsItsFunctions(ModuleType):
-    """An import makes a module an attribute of its package, even in place of a function. A package
-    has this class only until it has refused that, since pickling knows only plain modules."""
+    """A package that ignores the import system's attempt to replace one of its functions with a
+    submodule of the same name. It becomes a plain module again at that attempt, since pickling
+    knows only plain modules."""
 
     def __setattr__(self, name: str, value: object) -> None:
         if isinstance(value, ModuleType) and callable(vars(self).get(name)):
@@ -59,6 +60,8 @@ class _AbsentModules:
 
 
 class _LastResort:
+    """The last finder, which points to the manual when no other finds a module of Tenloom's."""
+
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> None:
@@ -74,19 +77,20 @@ def install_absent_modules() -> None:
 
 
 def install_modules(real_names: Mapping[str, str]) -> None:
-    """What lies below an alias is also below its module."""
+    """Installs an alias for each module. The submodules of an alias are those of its module."""
 
     def real_name(name: str) -> str | None:
         parent, _, last = name.rpartition(".")
-        return real_names.get(name) or (
-            f"{real_names[parent]}.{last}" if parent in real_names else None
-        )
+        if name in real_names:
+            return real_names[name]
+        return f"{real_names[parent]}.{last}" if parent in real_names else None
 
     sys.meta_path.insert(0, _Alias(real_name))
 
 
 def install(alias: str, package: str) -> None:
-    """Called by the alias package as it is imported, which this replaces."""
+    """Makes `alias` and its submodules names for `package` and its own. The alias package calls
+    this as it is imported, and is replaced by it."""
     prefix = f"{alias}."
     sys.meta_path.insert(
         0,

@@ -1,4 +1,4 @@
-"""Old names, each with what it means today."""
+"""TVM's older names of modules, functions and members, each with its equivalent in Tenloom."""
 
 import ctypes
 import importlib
@@ -276,7 +276,7 @@ MEMBERS: dict[str, dict[str, Callable[[Any], Any]]] = {
     },
 }
 
-# The module that declares the global functions and the records whose names start so.
+# For each prefix, the module that declares the global functions and the records with such names.
 DECLARED_BY = {
     **dict.fromkeys(
         ["test.op.", "attrs.TestAttrs", "_save_param_dict", "tvm.relay.", "nnvm.compiler."],

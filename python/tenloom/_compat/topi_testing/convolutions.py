@@ -1,4 +1,4 @@
-"""Convolutions, summed in float64."""
+"""NumPy references for convolutions, which sum in float64."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -19,7 +19,7 @@ def dilate_python(
 
 
 def _sides(padding: Any, window: Sequence[int]) -> list[tuple[Any, Any]]:
-    """Before and after each spatial axis."""
+    """The padding before and after each spatial axis."""
     sides = get_pad_tuple(padding, window)
     return list(zip(sides[: len(window)], sides[len(window) :], strict=True))
 
@@ -31,7 +31,7 @@ def _spatial(data: Array, slices: Sequence[slice]) -> Array:
 def conv2d_nchw_python(
     a_np: Array, w_np: Array, stride: Any, padding: Any, groups: int = 1
 ) -> Array:
-    """With any number of spatial axes."""
+    """A grouped convolution with the channels first, and any number of spatial axes."""
     window = w_np.shape[2:]
     padded = np.pad(a_np.astype("float64"), [(0, 0), (0, 0), *_sides(padding, window)])
     steps = [slice(None, None, step) for step in np.broadcast_to(stride, len(window))]
@@ -93,14 +93,14 @@ group_conv1d_ncw_python = conv1d_ncw_python
 def conv2d_transpose_nchw_python(
     a_np: Array, w_np: Array, stride: Any, padding: Any, output_padding: Any = 0, groups: int = 1
 ) -> Array:
-    """With any number of spatial axes."""
+    """A transposed convolution with the channels first, and any number of spatial axes."""
     window = w_np.shape[2:]
-    spread = dilate_python(a_np, [1, 1, *np.broadcast_to(stride, len(window))])
-    turned = np.flip(w_np, tuple(range(2, w_np.ndim)))
-    weights = np.concatenate([part.swapaxes(0, 1) for part in np.split(turned, groups)])
+    dilated = dilate_python(a_np, [1, 1, *np.broadcast_to(stride, len(window))])
+    flipped = np.flip(w_np, tuple(range(2, w_np.ndim)))
+    weights = np.concatenate([part.swapaxes(0, 1) for part in np.split(flipped, groups)])
     border = np.subtract(window, 1)
     borders = [*border.tolist(), *(border + output_padding).tolist()]
-    whole = conv2d_nchw_python(spread, weights, 1, borders, groups)
+    whole = conv2d_nchw_python(dilated, weights, 1, borders, groups)
     return _spatial(
         whole, [slice(before, -after or None) for before, after in _sides(padding, window)]
     )

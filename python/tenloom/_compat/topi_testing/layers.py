@@ -1,4 +1,4 @@
-"""Products, softmax, attention, norms and losses."""
+"""NumPy references for products, softmax, attention, norms and losses."""
 
 from typing import Any
 
@@ -11,8 +11,8 @@ def batch_matmul(
     x: Array, y: Array, out_dtype: Any = None, trans_x: bool = False, trans_y: bool = True
 ) -> Array:
     a, b = (
-        (m.swapaxes(1, 2) if turned else m).astype(out_dtype or x.dtype)
-        for m, turned in ((x, trans_x), (y, trans_y))
+        (m.swapaxes(1, 2) if is_transposed else m).astype(out_dtype or x.dtype)
+        for m, is_transposed in ((x, trans_x), (y, trans_y))
     )
     return np.asarray(a @ b)
 
@@ -57,8 +57,10 @@ def attention_python(
     if causal not in (None, "none"):
         queries, keys = scores.shape[2:]
         diagonal = {"TopLeft": 0, "BottomRight": keys - queries}[str(causal)]
-        ages = np.arange(queries)[:, None] + diagonal - np.arange(keys)
-        scores = np.where((ages >= 0) & (ages < (window_size or keys + queries)), scores, -np.inf)
+        distances = np.arange(queries)[:, None] + diagonal - np.arange(keys)
+        scores = np.where(
+            (distances >= 0) & (distances < (window_size or keys + queries)), scores, -np.inf
+        )
     return np.asarray(np.einsum(f"BNSH->{layout}", softmax_python(scores, 3) @ v))
 
 
@@ -69,8 +71,8 @@ def _standardised(data: Array, axes: Any, epsilon: float, centres: bool = True) 
 
 
 def _affine(values: Array, gamma: Array, beta: Array | None, axes: Any, dtype: Any) -> Array:
-    own = np.ravel(axes) % values.ndim
-    shape = [n if d in own else 1 for d, n in enumerate(values.shape)]
+    affine_axes = np.ravel(axes) % values.ndim
+    shape = [n if d in affine_axes else 1 for d, n in enumerate(values.shape)]
     return np.asarray(
         values * gamma.reshape(shape) + (0 if beta is None else beta.reshape(shape))
     ).astype(dtype)
@@ -151,13 +153,13 @@ def nll_loss(
     reduction: str = "mean",
     ignore_index: int = -100,
 ) -> Any:
-    counts = targets != ignore_index
-    classes = np.where(counts, targets, 0)
+    is_counted = targets != ignore_index
+    classes = np.where(is_counted, targets, 0)
     if predictions.ndim == 1:
         chosen = predictions[classes]
     else:
         chosen = np.take_along_axis(predictions, classes[:, None], 1)[:, 0]
-    losses = np.where(counts, -chosen * weights[classes], 0)
+    losses = np.where(is_counted, -chosen * weights[classes], 0)
     if reduction == "mean":
-        return losses.sum() / (weights[classes] * counts).sum()
+        return losses.sum() / (weights[classes] * is_counted).sum()
     return losses.sum() if reduction == "sum" else losses

@@ -1,4 +1,4 @@
-"""Pooling, and its gradient."""
+"""NumPy references for pooling and its gradient."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Operators that only move or choose elements."""
+"""NumPy references for the operators that only move or select elements."""
 
 import itertools
 from collections.abc import Sequence
@@ -67,7 +67,8 @@ def searchsorted_ref(sorted_sequence: Array, values: Array, right: bool, out_dty
 def matrix_set_diag(
     input_np: Array, diagonal: Array, k: Any = 0, align: str = "RIGHT_LEFT"
 ) -> Array:
-    """`align` says where the shorter diagonals lie in their rows: those above, and those below."""
+    """`align` says how the shorter diagonals are aligned in their rows: first those above the main
+    diagonal, and then those below."""
     low, high = np.broadcast_to(k, 2)
     result = input_np.copy()
     bands = diagonal.reshape(*input_np.shape[:-2], high - low + 1, -1)

@@ -1,4 +1,4 @@
-"""Resizing, and sampling between pixels."""
+"""NumPy references for resizing, and for sampling between pixels."""
 
 import functools
 import itertools
@@ -11,7 +11,8 @@ from tenloom._compat.topi_testing._layouts import Array, as_channels_first, from
 
 
 def _taps(places: Array, method: str, alpha: float) -> list[tuple[Array, Array]]:
-    """The pixels that each place reads, with their weights. The cubic is Keys's."""
+    """The pixels that each coordinate reads, with their weights. The cubic kernel is Keys's, with
+    the parameter `alpha`."""
     taps = []
     for offset in (-1, 0, 1, 2) if "cubic" in method else (0, 1):
         pixels = np.floor(places).astype("int64") + offset
