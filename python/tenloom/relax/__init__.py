@@ -6,7 +6,7 @@ from typing import Any
 
 from tenloom import _spellings
 from tenloom.relax import _printer, _rewriting, analysis, expr, op, pipeline, transform, type, utils
-from tenloom.relax._node import Above as _Above
+from tenloom.relax._node import LateBound as _LateBound
 from tenloom.relax.base_py_module import BasePyModule
 from tenloom.relax.block_builder import BlockBuilder
 from tenloom.relax.expr import *  # noqa: F403
@@ -52,10 +52,10 @@ __all__ = [
 __all__ += expr.__all__
 __all__ += type.__all__
 
-_Above.script, _Above.structure = _printer.script, _printer.structure
-_Above.shape_expr, _Above.build = expr.ShapeExpr, build
-_Above.bind_params = _rewriting.bind_params
-_Above.bind_symbolic_vars = _rewriting.bind_symbolic_vars
+_LateBound.script, _LateBound.structure = _printer.script, _printer.structure
+_LateBound.shape_expr, _LateBound.build = expr.ShapeExpr, build
+_LateBound.bind_params = _rewriting.bind_params
+_LateBound.bind_symbolic_vars = _rewriting.bind_symbolic_vars
 
 _IMPORTED_ON_USE = ("frontend", "relax_to_pyfunc_converter", "script", "testing", "training")
 

@@ -1,5 +1,8 @@
-"""The file of an exported executable: a line that names the format, and then a pickle of the
-module's script, its constants and the machine code. Like a library, it must be trusted."""
+"""Saves and loads an exported executable.
+
+The file is a line that names the format, and then a pickle of the module's script, its constants
+and the machine code. Loading it runs code, so it must be trusted as a shared library is.
+"""
 
 from __future__ import annotations
 
@@ -22,13 +25,13 @@ _VERSION = 1
 
 
 def save(path: str | os.PathLike[str], module: IRModule, code: Code) -> None:
-    """The file is replaced in one step, or not at all."""
-    # What runs need not be well formed: a builder lets a pure function call what is not.
+    """Replaces the file atomically."""
+    # A runnable module may be ill formed: BlockBuilder lets a pure function make impure calls.
     printer = Printer(in_module=True, is_checked=False)
     script = printer.module(module, kernels_by_name=True)
-    # A fault shows now, and not where the file is loaded.
+    # Parse the script back, so that one that cannot be loaded fails at the export.
     from_source(script, {"metadata": printer.tensors, "kernels": module._prim_funcs()})
-    held = {
+    contents = {
         "version": _VERSION,
         "script": script,
         "constants": bytes(
@@ -46,7 +49,7 @@ def save(path: str | os.PathLike[str], module: IRModule, code: Code) -> None:
     def write(temporary: str | os.PathLike[str]) -> None:
         with open(temporary, "wb") as file:
             file.write(RELAX_MAGIC)
-            pickle.dump(held, file, protocol=5)
+            pickle.dump(contents, file, protocol=5)
 
     _core.replace_file(path, write)
 
@@ -55,15 +58,18 @@ def load(path: str | os.PathLike[str]) -> tuple[IRModule, Code]:
     try:
         with Path(path).open("rb") as file:
             file.seek(len(RELAX_MAGIC))
-            held = pickle.load(file)
+            contents = pickle.load(file)
     except (pickle.UnpicklingError, EOFError) as cause:
         raise error.ValueError(f"load_module: {os.fspath(path)!r} is damaged: {cause}") from None
-    if held["version"] != _VERSION:
+    if contents["version"] != _VERSION:
         raise error.ValueError(
-            f"load_module: the executable has format version {held['version']}, and this release "
-            f"of Tenloom reads version {_VERSION}"
+            f"load_module: the executable has format version {contents['version']}, and this "
+            f"release of Tenloom reads version {_VERSION}"
         )
-    constants = {int(d): x for d, x in runtime.load_param_dict(held["constants"]).items()}
-    names = {"metadata": constants, "kernels": load_json(held["prim_funcs"])}
-    graphs: dict[str, Any] = {key: pickles.restored(x).code for key, x in held["graphs"].items()}
-    return from_source(held["script"], names), Code(Target(held["target"]), graphs, held["kernels"])
+    constants = {int(d): x for d, x in runtime.load_param_dict(contents["constants"]).items()}
+    names = {"metadata": constants, "kernels": load_json(contents["prim_funcs"])}
+    graphs: dict[str, Any] = {
+        key: pickles.restored(x).code for key, x in contents["graphs"].items()
+    }
+    module = from_source(contents["script"], names)
+    return module, Code(Target(contents["target"]), graphs, contents["kernels"])

@@ -14,7 +14,7 @@ PYTHON_FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 
 class KVCache(Opaque):
-    """Rows that grow along the first axis. Its memory doubles when it is full."""
+    """A tensor that grows along its first axis. Its capacity doubles when it is full."""
 
     def __init__(self, init: runtime.Tensor, reserve_shape: Sequence[int], filled: int) -> None:
         if not init.shape or tuple(reserve_shape[1:]) != init.shape[1:]:
@@ -54,7 +54,7 @@ class KVCache(Opaque):
         return self.append(rows)
 
     def view(self, shape: Sequence[int] | None = None) -> runtime.Tensor:
-        """It shares the cache's memory."""
+        """The filled rows, which share the cache's memory."""
         rows = self._rows(0, self._count)
         if shape is not None and tuple(shape) != rows.shape:
             raise error.ValueError(f"the cache has the shape {rows.shape}, not {tuple(shape)}")

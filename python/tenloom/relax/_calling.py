@@ -1,4 +1,4 @@
-"""A call of a function: its compiled parts in turn, and between them what needs Python."""
+"""Interprets a function: it runs the compiled parts, and evaluates the bindings between them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,14 @@ from tenloom.relax._compiler.part import Part
 from tenloom.relax._compiler.program import Program
 from tenloom.relax._compiler.translation import nested
 from tenloom.relax._sizes import Sizes
-from tenloom.relax._values import check, fixed_form, from_callee, from_caller, has_form, rendered
+from tenloom.relax._values import (
+    check,
+    from_callee,
+    from_caller,
+    matches_spec,
+    rendered,
+    static_spec,
+)
 from tenloom.relax.expr import (
     Call,
     Constant,
@@ -52,21 +59,21 @@ class Frame:
         self._sizes = Sizes()
 
     def closure(self, name: str, function: Function) -> Callable[..., Any]:
-        """It sees this frame's variables, and the sizes that are bound so far."""
+        """A callable that captures this frame's variables, and the sizes that are bound so far."""
         sizes = self._sizes.copy()
-        places = [f"{name}: param[{d}] {p.name!r}" for d, p in enumerate(function.params)]
+        labels = [f"{name}: param[{d}] {p.name!r}" for d, p in enumerate(function.params)]
         # A model may have hundreds of weights, and the full check of each would slow every call.
-        forms = [fixed_form(param.ty) for param in function.params]
+        specs = [static_spec(param.ty) for param in function.params]
         checks_result = not function.ret_ty.is_base_of(function.body.ty)
 
         def call(*args: Any) -> Any:
-            if len(args) != len(places):
-                raise error.TypeError(f"{name} takes {len(places)} arguments, got {len(args)}")
+            if len(args) != len(labels):
+                raise error.TypeError(f"{name} takes {len(labels)} arguments, got {len(args)}")
             frame = Frame(self._program, self._device)
             frame._values, frame._sizes = dict(self._values), sizes.copy()
             values = [from_caller(arg, self._device) for arg in args]
-            unsure = [d for d, value in enumerate(values) if not has_form(value, forms[d])]
-            check([(values[d], function.ty.params[d], places[d]) for d in unsure], frame._sizes)
+            unchecked = [d for d, value in enumerate(values) if not matches_spec(value, specs[d])]
+            check([(values[d], function.ty.params[d], labels[d]) for d in unchecked], frame._sizes)
             frame._values.update(zip(function.params, values, strict=True))
             result = frame._sequence(function.body)
             if checks_result:
@@ -76,7 +83,7 @@ class Frame:
         return call
 
     def function(self, name: str) -> Callable[..., Any]:
-        """One of the module's."""
+        """The module's function or PrimFunc of this name, as a callable."""
         function = self._program.module[name]
         if isinstance(function, Function):
             return Frame(self._program, self._device).closure(name, function)
@@ -101,10 +108,10 @@ class Frame:
         check([(value, cast.ty, f"match_cast {cast.var.name!r}")], self._sizes)
         return value
 
-    def _lent(self, expr: Any) -> Any:
-        """For a callee that only reads it, so that a constant need not be copied."""
+    def _borrowed(self, expr: Any) -> Any:
+        """As `_value`, for a callee that only reads its arguments: constants are not copied."""
         if isinstance(expr, Tuple):
-            return Array(map(self._lent, expr.fields))
+            return Array(map(self._borrowed, expr.fields))
         if isinstance(expr, Constant):
             return self._program.constant(expr, self._device)
         return self._value(expr)
@@ -152,7 +159,7 @@ class Frame:
         if operator.name not in _OPERATORS:
             raise error.NotImplementedError(f"{operator.name} has no value: it cannot be run")
         only_reads = operator.name in ("call_tir", "call_tir_with_grad", "call_dps_packed")
-        args = map(self._lent if only_reads else self._value, call.args)
+        args = map(self._borrowed if only_reads else self._value, call.args)
         return _OPERATORS[operator.name](self, call, *args)
 
     def _invoke(self, call: Call, function: Any, args: Sequence[Any]) -> Any:
@@ -163,24 +170,26 @@ class Frame:
     def _allocated(self, ty: Any) -> runtime.Tensor:
         return runtime.empty(self._value(ty.shape), ty.dtype, self._device)
 
-    def _fill(self, call: Call, function: Any, args: Any, scalars: Any = ()) -> Any:
-        """Calls a function that takes its outputs."""
+    def _call_dps(self, call: Call, function: Any, args: Any, scalars: Any = ()) -> Any:
+        """Calls a function in destination-passing style, allocating the outputs that it needs."""
         types = list(_types.leaves(call.ty))
+        # For each output, the index of the argument that it overwrites, or -1 for a new tensor.
         reused = (call.attrs or {}).get("inplace_indices", [-1] * len(types))
-        pairs = list(zip(reused, types, strict=True))
+        pairs = zip(reused, types, strict=True)
         outputs = [self._allocated(ty) if d < 0 else args[d] for d, ty in pairs]
-        function(*args, *(y for (d, _), y in zip(pairs, outputs, strict=True) if d < 0), *scalars)
+        allocated = [y for d, y in zip(reused, outputs, strict=True) if d < 0]
+        function(*args, *allocated, *scalars)
         remaining = iter(outputs)
         return from_caller(nested(call.ty, lambda ty: next(remaining)), self._device)
 
-    def _in_place(self, call: Call, function: Any, *args: Any) -> Any:
-        """An argument that was overwritten is given as itself."""
+    def _call_in_place(self, call: Call, function: Any, *args: Any) -> Any:
+        """Calls a packed function. A result that overwrites an argument is that same argument."""
         result, reused = self._invoke(call, function, args), call.attrs.inplace_indices
         results = result if len(reused) > 1 else [result]
         chosen = [y if d < 0 else args[d] for d, y in zip(reused, results, strict=True)]
         return Array(chosen) if len(reused) > 1 else chosen[0]
 
-    def _python(self, call: Call, name: str, args: Any) -> Any:
+    def _call_python(self, call: Call, name: str, args: Any) -> Any:
         if name not in PYTHON_FUNCTIONS:
             raise error.ValueError(
                 f"call_py_func: {name!r} is not registered: use vm.builtin.register_py_func"
@@ -188,16 +197,16 @@ class Frame:
         return self._invoke(call, PYTHON_FUNCTIONS[name], args)
 
 
-def _print(frame: Frame, call: Call, form: str, *values: Any) -> Any:
+def _print(frame: Frame, call: Call, template: str, *values: Any) -> Any:
     texts = list(map(rendered, values))
-    print(form.format(*texts) if form else " ".join(texts))
+    print(template.format(*texts) if template else " ".join(texts))
     return Array()
 
 
-def _assert(frame: Frame, call: Call, condition: Any, form: str, *values: Any) -> Any:
+def _assert(frame: Frame, call: Call, condition: Any, template: str, *values: Any) -> Any:
     if not _truth(condition):
         texts = list(map(rendered, values))
-        message = form.format(*texts) if form else ", ".join(texts)
+        message = template.format(*texts) if template else ", ".join(texts)
         raise error.AssertionError(message or "Assertion Failed")
     return Array()
 
@@ -206,14 +215,14 @@ def _with_captured(function: Callable[..., Any], captured: Sequence[Any], *args:
     return function(*args, *captured)
 
 
-# Each takes the frame, the call and the values of its operands.
+# The operators that Python evaluates. Each takes the frame, the call and its operands' values.
 _OPERATORS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(["call_tir", "call_tir_with_grad", "call_tir_inplace"], Frame._fill),
+    **dict.fromkeys(["call_tir", "call_tir_with_grad", "call_tir_inplace"], Frame._call_dps),
     **dict.fromkeys(["invoke_closure", "invoke_pure_closure"], Frame._invoke),
-    "call_dps_packed": Frame._fill,
+    "call_dps_packed": Frame._call_dps,
     "call_pure_packed": lambda frame, call, function, *args: frame._invoke(call, function, args),
-    "call_inplace_packed": Frame._in_place,
-    "call_py_func": Frame._python,
+    "call_inplace_packed": Frame._call_in_place,
+    "call_py_func": Frame._call_python,
     "make_closure": lambda frame, call, *closed: functools.partial(_with_captured, *closed),
     "grad.no_grad": lambda frame, call, value: value,
     "null_value": lambda frame, call: None,

@@ -8,7 +8,7 @@ from tenloom.relax.transform._automatic import left_to_the_compiler
 
 
 class ScheduleRule:
-    """It has no effect."""
+    """Stands for any of dlight's rules, and has no effect."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         pass

@@ -1,4 +1,4 @@
-"""The type of a call. That of an operator is what its formula makes of placeholders."""
+"""Infers the type of a call. For an operator, it applies the formula to placeholders."""
 
 from __future__ import annotations
 
@@ -17,10 +17,12 @@ from tenloom.relax.op._calls import declared_type
 from tenloom.relax.op._table import Operator, operator_of
 from tenloom.relax.type import AnyType, FuncType, PrimType, ShapeType, TensorType, TupleType, Type
 
-# What is unknown is tried in each of these ways, and the result has what all that work agree on.
+# An unknown rank or dtype is tried as each of these. The result keeps only what all the trials that
+# succeed agree on.
 _RANKS = range(6)
 _DTYPES = "float32", "float64", "int64", "int32", "bool"
 
+# For each kind of operand: the class of its type, the class of its leaves, and its name in errors.
 _KINDS: dict[str, tuple[Any, Any, str]] = {
     "Tensor": (TensorType, TensorType, "a tensor"),
     "Tensors": (TupleType, TensorType, "a tuple of tensors"),
@@ -28,7 +30,6 @@ _KINDS: dict[str, tuple[Any, Any, str]] = {
     "Scalar": (PrimType, PrimType, "a scalar"),
     "Scalars": (TupleType, PrimType, "a tuple of scalars"),
     "TensorOrScalar": (TensorType | PrimType, TensorType | PrimType, "a tensor or a scalar"),
-    "Any": (Type, Type, "anything"),
 }
 
 
@@ -44,9 +45,9 @@ class _Trial:
         self.guessed[var] = var
         return var
 
-    def stand_in(self, ty: Any) -> Any:
+    def placeholder(self, ty: Any) -> Any:
         if isinstance(ty, TupleType):
-            return tuple(map(self.stand_in, ty.fields))
+            return tuple(map(self.placeholder, ty.fields))
         if isinstance(ty, PrimType):
             return self._variable(ty.dtype) if ty.value is None else ty.value
         extents = ty.extents
@@ -67,8 +68,11 @@ class _Trial:
         return _types.without(TensorType(extents, value.dtype), self.guessed)
 
 
-def _surely_broadcast(types: Sequence[Type]) -> bool:
-    """Otherwise a size may turn out to be 1, and be stretched."""
+def _broadcast_is_static(types: Sequence[Type]) -> bool:
+    """Whether the extents of each axis are provably equal, apart from the constant 1.
+
+    Otherwise a symbolic extent may be 1 at run time, and so the result's shape is unknown.
+    """
     shapes = [ty.extents for ty in types if isinstance(ty, TensorType)]
     columns = itertools.zip_longest(*(shape[::-1] for shape in shapes if shape is not None))
     for column in columns:
@@ -81,8 +85,9 @@ def _surely_broadcast(types: Sequence[Type]) -> bool:
 def _from_formula(operator: Operator, call: Call) -> Type:
     types = [arg.ty for arg in call.args]
     for ty, (name, kind) in zip(types, operator.operands.items(), strict=False):
-        whole, part, wanted = _KINDS[kind]
-        if not (isinstance(ty, whole) and all(isinstance(x, part) for x in _types.leaves(ty))):
+        outer_class, leaf_class, wanted = _KINDS[kind]
+        leaves_fit = all(isinstance(x, leaf_class) for x in _types.leaves(ty))
+        if not (isinstance(ty, outer_class) and leaves_fit):
             raise error.TypeError(f"expected {wanted} as `{name}`, got {ty!r}")
     leaves = [leaf for ty in types for leaf in _types.leaves(ty)]
     ranks = _RANKS if any(getattr(ty, "ndim", 0) < 0 for ty in leaves) else [0]
@@ -90,44 +95,46 @@ def _from_formula(operator: Operator, call: Call) -> Type:
     if any(isinstance(ty, TensorType) and ty.dtype is None for ty in leaves):
         known = [ty.dtype for ty in leaves if isinstance(ty, TensorType) and ty.dtype]
         dtypes = list(dict.fromkeys([*_DTYPES, *known]))
-    results, refusals = [], []
+    results, failures = [], []
     for trial in itertools.starmap(_Trial, itertools.product(ranks, dtypes)):
-        values = list(map(trial.stand_in, types))
+        values = list(map(trial.placeholder, types))
         try:
             results.append(trial.type_of(operator.applied(values, call.attrs)))
-        except (ValueError, IndexError, TypeError) as refusal:
-            refusals.append(refusal)
+        except (ValueError, IndexError, TypeError) as failure:
+            failures.append(failure)
     if not results:
-        return _with_open_scalars(operator, call, refusals[len(refusals) // 2])
+        return _with_unknown_scalars(operator, call, failures[len(failures) // 2])
     result = functools.reduce(_types.common_type, results)
-    if isinstance(result, TensorType):
-        is_unsure = operator.broadcasts and not _surely_broadcast(types)
-        if is_unsure or (len(ranks) > 1 and operator.broadcasts):
-            return TensorType(None, result.dtype, ndim=result.ndim if len(ranks) == 1 else -1)
+    if isinstance(result, TensorType) and operator.broadcasts:
+        is_rank_known = len(ranks) == 1
+        if not (_broadcast_is_static(types) and is_rank_known):
+            return TensorType(None, result.dtype, ndim=result.ndim if is_rank_known else -1)
     return result
 
 
-def _with_open_scalars(operator: Operator, call: Call, refusal: Exception) -> Type:
-    """A formula may need a number, such as a stride, where a scalar is known only at the call. Any
-    number then tells the rank and the dtype."""
+def _with_unknown_scalars(operator: Operator, call: Call, failure: Exception) -> Type:
+    """The type of a call whose formula failed, perhaps for want of a constant such as a stride.
+
+    Each scalar that is known only at run time is replaced by 1, which gives the result's rank and
+    dtype but not its shape. Raises `failure` if there is no such scalar.
+    """
 
     def fixed(ty: Type) -> Type:
         if isinstance(ty, TupleType):
             return TupleType(map(fixed, ty.fields))
-        is_open = isinstance(ty, PrimType) and (ty.value is None or variables_in([ty.value]))
-        return PrimType(tirx.const(1, ty)) if is_open else ty
+        is_unknown = isinstance(ty, PrimType) and (ty.value is None or variables_in([ty.value]))
+        return PrimType(tirx.const(1, ty)) if is_unknown else ty
 
     types = [fixed(arg.ty) for arg in call.args]
     if TupleType(types).is_base_of(TupleType(arg.ty for arg in call.args)):
-        raise refusal
+        raise failure
     args = [Var("operand", ty) for ty in types]
-    return _types.with_sizes(
-        _from_formula(operator, Call(call.op, args, call.attrs)), lambda n: None
-    )
+    result = _from_formula(operator, Call(call.op, args, call.attrs))
+    return _types.with_sizes(result, lambda n: None)
 
 
 def type_of_call(call: Call) -> Type:
-    """Its operands have their types."""
+    """The type of a call whose operands already have their types."""
     operator = operator_of(call)
     if operator is None:
         callee = call.op.ty

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, NoReturn, TypeVar
 
 from tenloom import error
@@ -11,8 +11,16 @@ from tenloom.ir._reflection import Structured
 _Node = TypeVar("_Node")
 
 
-class Above:
-    """What nodes need of the files that import them. The package connects the two."""
+def all_same(a: Iterable[Any], b: Iterable[Any]) -> bool:
+    """Whether two sequences of equal length hold the very same objects."""
+    return all(x is y for x, y in zip(a, b, strict=True))
+
+
+class LateBound:
+    """Functions that nodes call, but that are defined in modules which import the nodes.
+
+    `relax/__init__.py` assigns them, which avoids a cycle of imports.
+    """
 
     script: ClassVar[Callable[..., str]]
     structure: ClassVar[Callable[..., Any]]
@@ -23,7 +31,7 @@ class Above:
 
 
 class Node(Structured):
-    """Immutable, except that a builder gives an expression its type."""
+    """A node is immutable, except that a BlockBuilder sets the type of an expression."""
 
     span = None
 
@@ -32,13 +40,13 @@ class Node(Structured):
 
     def script(self, **style: Any) -> str:
         """With `show_meta=True` it includes the large constants, and so parses back."""
-        return Above.script(self, **style)
+        return LateBound.script(self, **style)
 
     def show(self, *args: Any, **style: Any) -> None:
         print(self.script(**style))
 
     def _structure(self, map_free_vars: bool) -> Any:
-        return Above.structure(self, map_free_vars)
+        return LateBound.structure(self, map_free_vars)
 
     def __repr__(self) -> str:
         return self.script()

@@ -1,5 +1,7 @@
-"""Prints Relax as script that parses back. With numbers for names, that text is also what
-`structural_equal` compares."""
+"""Prints Relax as script that parses back.
+
+`structural_equal` compares the same text, printed with numbers in place of variables' names.
+"""
 
 from __future__ import annotations
 
@@ -43,7 +45,7 @@ from tenloom.tirx import PrimExpr
 from tenloom.tirx.expr import Op, variable_in
 
 _RESERVED = {"R", "T", "I", "cls", "Module", "metadata", "float", "getattr", "min", "max"}
-_MOST_INLINE_ELEMENTS = 16
+_MAX_INLINE_ELEMENTS = 16
 
 
 def _identifier(name: str) -> str:
@@ -57,7 +59,7 @@ def _quoted(text: str) -> str:
 
 def _tuple(items: Iterable[str]) -> str:
     parts = list(items)
-    return f"({', '.join(parts)}{',' * (len(parts) == 1)})"
+    return f"({parts[0]},)" if len(parts) == 1 else f"({', '.join(parts)})"
 
 
 def _indented(lines: Iterable[str]) -> list[str]:
@@ -69,7 +71,7 @@ class Printer:
 
     def __init__(self, in_module: bool = False, is_checked: bool = True) -> None:
         self.tensors: list[runtime.Tensor] = []
-        self._places: dict[int, int] = {}
+        self._tensor_indices: dict[int, int] = {}
         self._in_module, self._is_checked = in_module, is_checked
         self._forget_names()
 
@@ -83,7 +85,8 @@ class Printer:
         base = name = _identifier(wanted)
         count = 0
         while name in self._taken:
-            name = f"{base}_{(count := count + 1)}"
+            count += 1
+            name = f"{base}_{count}"
         self._taken.add(name)
         return name
 
@@ -96,7 +99,7 @@ class Printer:
     # Sizes, plain values and types.
 
     def _scalar(self, value: PrimExpr) -> str:
-        """An int64 is written as a plain number, and each integer variable becomes an int64."""
+        """Prints an int64 constant as a plain number, and a size variable as an int64."""
         if isinstance(value, tirx.IntImm) and value.dtype == "int64":
             return str(value.value)
         renamed = Sizes(
@@ -104,6 +107,7 @@ class Printer:
             for var in variables_in([value])
         )
         text = renamed.substituted(value).script()
+        # `T.int64(1)` is shortened to `1` only in arithmetic that calls nothing but min and max.
         is_size = value.dtype == "int64" and not re.search(r"T\.(?!int64\(-?\d+\)|min|max)", text)
         return re.sub(r"T\.int64\((-?\d+)\)", r"\1", text) if is_size else text
 
@@ -115,10 +119,10 @@ class Printer:
         return _quoted(text) if self._quotes_sizes and variables_in([size]) else text
 
     def _tensor(self, tensor: runtime.Tensor) -> str:
-        if id(tensor) not in self._places:
-            self._places[id(tensor)] = len(self.tensors)
+        if id(tensor) not in self._tensor_indices:
+            self._tensor_indices[id(tensor)] = len(self.tensors)
             self.tensors.append(tensor)
-        return f"metadata[{self._places[id(tensor)]}]"
+        return f"metadata[{self._tensor_indices[id(tensor)]}]"
 
     def _value(self, value: Any) -> str:
         match value:
@@ -170,7 +174,7 @@ class Printer:
     # Expressions.
 
     def _constant(self, data: runtime.Tensor) -> str:
-        if not 0 < math.prod(data.shape) <= _MOST_INLINE_ELEMENTS:
+        if not 0 < math.prod(data.shape) <= _MAX_INLINE_ELEMENTS:
             return f"R.const({self._tensor(data)})"
         values = data.numpy()
         exact = values.astype("float64") if data.dtype._is_float else values
@@ -188,10 +192,10 @@ class Printer:
                 return self._name(expr.value)
             case PrimValue():
                 return f"R.prim_value({self._scalar(expr.value)})"
-            case StringImm() | DataTypeImm():
-                return (
-                    f"R.{'str' if isinstance(expr, StringImm) else 'dtype'}({_quoted(expr.value)})"
-                )
+            case StringImm():
+                return f"R.str({_quoted(expr.value)})"
+            case DataTypeImm():
+                return f"R.dtype({_quoted(expr.value)})"
             case ShapeExpr():
                 return f"R.shape([{', '.join(map(self._scalar, expr.values))}])"
             case Tuple():
@@ -213,9 +217,9 @@ class Printer:
         return "\n".join(self._statement("_", expr))
 
     def _callee(self, callee: Any) -> str:
-        is_named = isinstance(callee, ExternFunc | StringImm)
-        name = getattr(callee, "global_symbol", None) or getattr(callee, "value", "")
-        return _quoted(name) if is_named else self.expr(callee)
+        if isinstance(callee, ExternFunc):
+            return _quoted(callee.global_symbol)
+        return _quoted(callee.value) if isinstance(callee, StringImm) else self.expr(callee)
 
     def _call(self, call: Call) -> str:
         operator = operator_of(call)
@@ -228,18 +232,21 @@ class Printer:
                 name, args = "R.call_packed", [self._callee(call.op), *args]
                 keywords |= {"ty_args": _tuple(types)} if types else {}
         else:
-            name, (args, named_args) = f"R.{operator.name}", self._operands(operator, call, types)
+            name = f"R.{operator.name}"
+            args, named_args = self._operands(operator, call, types)
             keywords = named_args | keywords
-        return f"{name}({', '.join([*args, *(f'{k}={x}' for k, x in keywords.items())])})"
+        args += [f"{key}={text}" for key, text in keywords.items()]
+        return f"{name}({', '.join(args)})"
 
     def _operands(
         self, operator: Operator, call: Call, types: list[str]
     ) -> tuple[list[str], dict[str, str]]:
-        """Those that go by position, and those that go by name."""
+        """The printed operands of an operator: the positional ones, and the keyword ones."""
         args, name = list(map(self.expr, call.args)), operator.name
         if operator.formula:
             order = list(inspect.signature(operator.formula).parameters)
             pairs = list(zip(operator.operands, args, strict=False))
+            # An operand that follows an attribute in the signature must be passed by keyword.
             count = sum(order[d] == key for d, (key, _) in enumerate(pairs))
             return args[:count], dict(pairs[count:])
         if name == "print":
@@ -249,7 +256,8 @@ class Printer:
         if name.startswith("call_"):
             args[0] = self._callee(call.args[0])
         if name.startswith("call_tir") or name in ("call_dps_packed", "call_py_func"):
-            return args[:2], {"out_ty": types[0], **dict(zip(["tir_vars"], args[2:], strict=False))}
+            tir_vars = {"tir_vars": args[2]} if len(args) > 2 else {}
+            return args[:2], {"out_ty": types[0], **tir_vars}
         return args, {"ty_args": _tuple(types)} if types else {}
 
     # Statements.
@@ -275,6 +283,10 @@ class Printer:
         return [f"{name}{annotation} = {self.expr(value)}"]
 
     def _branch(self, name: str, sequence: SeqExpr) -> list[str]:
+        """Prints a branch, which ends by assigning its result to `name`.
+
+        If the last binding computes that result, it is printed as that assignment.
+        """
         blocks, result = list(sequence.blocks), sequence.body
         last = blocks[-1].bindings[-1] if blocks and type(blocks[-1]) is BindingBlock else None
         is_computed = last and isinstance(last.value, Call | If | TupleGetItem)
@@ -314,12 +326,17 @@ class Printer:
     def _header(self, name: str, function: Function, is_nested: bool) -> tuple[str, dict[str, Any]]:
         """The decorator, and the attributes that it does not imply."""
         attrs = dict(function.attrs)
-        options = ["private=True"] * ("global_symbol" not in attrs and not is_nested)
-        options += ["pure=False"] * (not function.is_pure)
-        options += ["check_well_formed=False"] * (not self._is_checked)
+        options = []
+        if "global_symbol" not in attrs and not is_nested:
+            options.append("private=True")
+        if not function.is_pure:
+            options.append("pure=False")
+        if not self._is_checked:
+            options.append("check_well_formed=False")
         if attrs.get("global_symbol") == name:
             del attrs["global_symbol"]
-        return "@R.function" + f"({', '.join(options)})" * bool(options), attrs
+        decorator = f"@R.function({', '.join(options)})" if options else "@R.function"
+        return decorator, attrs
 
     def function(self, name: str, function: Function, is_nested: bool = False) -> list[str]:
         decorator, attrs = self._header(name, function, is_nested)
@@ -328,14 +345,16 @@ class Printer:
         signature = f"def {name}({params}) -> {self.type(function.ret_ty)}:"
         self._quotes_sizes = False
         body = [*self.blocks(function.body.blocks), f"return {self.expr(function.body.body)}"]
-        head = [f"R.func_attr({self._value(dict(sorted(attrs.items())))})"] * bool(attrs)
+        head = [f"R.func_attr({self._value(dict(sorted(attrs.items())))})"] if attrs else []
         if not is_nested:
             calls = any(isinstance(node, GlobalVar) for node in _walk.walk(function))
-            head += ["cls = Module"] * (calls and self._in_module)
+            if calls and self._in_module:
+                head.append("cls = Module")
             head += self._declarations(function)
         return [decorator, signature, *_indented([*head, *body])]
 
     def _declarations(self, function: Function) -> list[str]:
+        """A line such as `n = T.int64()` for each size that is not a scalar parameter."""
         own = Sizes.of(_types.used_by(p.ty for p in function.params if isinstance(p.ty, PrimType)))
         return [
             f"{self._name(var)} = T.{'int64' if var.dtype._is_integer else var.dtype}()"
@@ -345,13 +364,12 @@ class Printer:
 
     def module(self, module: IRModule, kernels_by_name: bool = False) -> str:
         """With `kernels_by_name`, a PrimFunc is only named, as `kernels[name]`."""
-        members = [f"I.module_attrs({self._value(module.attrs)})"] * bool(module.attrs)
+        members = [f"I.module_attrs({self._value(module.attrs)})"] if module.attrs else []
         for name, function in module._functions.items():
             self._forget_names()
             if isinstance(function, Function):
-                function = (
-                    function if name.isidentifier() else function.with_attr("global_symbol", name)
-                )
+                if not name.isidentifier():
+                    function = function.with_attr("global_symbol", name)
                 members.append("\n".join(self.function(_identifier(name), function)))
             elif kernels_by_name:
                 members.append(f"{_identifier(name)} = kernels[{_quoted(name)}]")
@@ -387,15 +405,18 @@ def script(node: Any, show_meta: bool = False, **style: Any) -> str:
 
 
 class _Structure(Printer):
-    """Leaves out what is a name, and what follows from the rest."""
+    """Prints the text that `structural_equal` compares: no names, and no inferred types.
+
+    A variable in `free` is printed by its identity, so that it equals only itself.
+    """
 
     def __init__(self, free: Iterable[Any]) -> None:
         super().__init__()
         for var in free:
-            is_size = not isinstance(var, Var)
-            self._names[var._address if is_size else var] = (
-                f"free{var._address if is_size else id(var)}"
-            )
+            if isinstance(var, Var):
+                self._names[var] = f"free{id(var)}"
+            else:
+                self._names[var._address] = f"free{var._address}"
 
     def _new_name(self, wanted: str) -> str:
         return f"v{len(self._names)}"
@@ -424,6 +445,6 @@ def structure(node: Any, map_free_vars: bool) -> str:
         sizes = _types.used_by([node]) if isinstance(node, Type) else _walk.used_sizes(*roots)
         free = [*_walk.free_vars(*roots), *(var for var in sizes if var not in bound)]
     printer = _Structure(free)
-    return (
-        "\n".join(printer.function("f", node)) if isinstance(node, Function) else printer.node(node)
-    )
+    if isinstance(node, Function):
+        return "\n".join(printer.function("f", node))
+    return printer.node(node)

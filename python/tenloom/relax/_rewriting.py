@@ -12,6 +12,7 @@ from tenloom.relax._sizes import Sizes, as_size, plain, simplified
 from tenloom.relax.block_builder import BlockBuilder
 from tenloom.relax.expr import (
     Binding,
+    BindingBlock,
     DataflowBlock,
     DataflowVar,
     Expr,
@@ -31,7 +32,7 @@ from tenloom.tirx.expr import variable_in
 
 
 class Copier(PyExprMutator):
-    """Makes each variable anew, and gives values to some variables and sizes."""
+    """Copies an expression with fresh variables, substituting `values` and `sizes` in it."""
 
     def __init__(
         self,
@@ -56,7 +57,7 @@ class Copier(PyExprMutator):
         return PrimValue(self._sizes.substituted(op.value))
 
     def visit_var_binding_(self, binding: Any) -> None:
-        if isinstance(binding.value, Function):  # It may use its own variable.
+        if isinstance(binding.value, Function):  # A recursive function refers to its own variable.
             var = self._remapped[binding.var] = self.visit_var_def(binding.var)
             self.builder_.emit_normalized(type(binding)(var, self.visit_expr(binding.value)))
         else:
@@ -64,8 +65,10 @@ class Copier(PyExprMutator):
 
 
 def emit_body(builder: BlockBuilder, callee: Function, args: Sequence[Any]) -> Any:
-    """Emits the bindings of `callee` in the open block, and gives its result. What the types of the
-    arguments do not prove is checked by a `match_cast`."""
+    """Inlines a call: emits the bindings of `callee` in the open block, and gives its result.
+
+    A `match_cast` checks each parameter's type and the result's, unless it is already proven.
+    """
     sizes = _types.matched(callee.ty.params, [arg.ty for arg in args])
     for var in _walk.bound_sizes(callee):
         if var not in sizes:
@@ -73,10 +76,10 @@ def emit_body(builder: BlockBuilder, callee: Function, args: Sequence[Any]) -> A
 
     class Inliner(Copier):
         def visit_var_def(self, var: Var) -> Var:
-            is_local = self.builder_.current_block_is_dataflow() and var in own
+            is_local = self.builder_.current_block_is_dataflow() and var in local_vars
             return builder._variable(var.name, var.ty) if is_local else super().visit_var_def(var)
 
-    own = {binding.var for binding in callee.body._bindings}
+    local_vars = {binding.var for binding in callee.body._bindings}
     copier = Inliner({}, sizes, builder)
 
     def checked(value: Any, ty: Type) -> Any:
@@ -89,7 +92,7 @@ def emit_body(builder: BlockBuilder, callee: Function, args: Sequence[Any]) -> A
     for block in callee.body.blocks:
         if not is_in_dataflow:
             builder._next_block(isinstance(block, DataflowBlock))
-            own = {b.var for b in block.bindings if isinstance(b.var, DataflowVar)}
+            local_vars = {b.var for b in block.bindings if isinstance(b.var, DataflowVar)}
         for binding in block.bindings:
             copier.visit_binding(binding)
     if not is_in_dataflow:
@@ -97,7 +100,8 @@ def emit_body(builder: BlockBuilder, callee: Function, args: Sequence[Any]) -> A
     return checked(copier.visit_expr(callee.body.body), callee.ret_ty)
 
 
-def _only(user: str, key: Any, candidates: Sequence[Any]) -> Any:
+def _find_one(user: str, key: Any, candidates: Sequence[Any]) -> Any:
+    """The one candidate that `key` names or is. `user` is the function that an error names."""
     found = [x for x in candidates if (x.name == key if isinstance(key, str) else x.same_as(key))]
     if len(found) != 1:
         names = ", ".join(x.name for x in candidates)
@@ -125,7 +129,7 @@ def _as_argument(value: Any, ty: Type) -> Any:
 def bind_params(function: Function, given: Mapping[Any, Any]) -> Function:
     values: dict[Var, Any] = {}
     for key, value in given.items():
-        if (param := _only("bind_params", key, function.params)) in values:
+        if (param := _find_one("bind_params", key, function.params)) in values:
             raise error.ValueError(f"bind_params: {param.name!r} is given twice")
         values[param] = _as_argument(value, param.ty)
     sizes = _types.matched([p.ty for p in values], [x.ty for x in values.values()])
@@ -145,19 +149,27 @@ def bind_params(function: Function, given: Mapping[Any, Any]) -> Function:
 def bind_symbolic_vars(function: Function, given: Mapping[Any, Any]) -> Function:
     known, sizes = _walk.used_sizes(function), Sizes()
     for key, value in given.items():
-        var = _only("bind_symbolic_vars", key if isinstance(key, str) else variable_in(key), known)
+        name_or_var = key if isinstance(key, str) else variable_in(key)
+        var = _find_one("bind_symbolic_vars", name_or_var, known)
         if var in sizes:
             raise error.ValueError(f"bind_symbolic_vars: {var.name!r} is given twice")
         sizes[var] = plain(as_size(value))
     return Copier({}, sizes).visit_expr(function)  # type: ignore[no-any-return]
 
 
-def _must_stay(binding: Binding, used_sizes: Sizes) -> bool:
+def _is_needed_if_unused(binding: Binding, used_sizes: Sizes) -> bool:
+    """Whether a binding has an effect, writes in place, or binds one of `used_sizes`."""
     if isinstance(binding, MatchCast):
         return any(var in used_sizes for var in _types.definable_by([binding.ty]))
-    return is_impure(binding) or is_call_of(
-        binding.value, "call_inplace_packed", "call_tir_inplace"
-    )
+    writes_in_place = is_call_of(binding.value, "call_inplace_packed", "call_tir_inplace")
+    return is_impure(binding) or writes_in_place
+
+
+def with_blocks(sequence: SeqExpr, blocks: list[BindingBlock]) -> SeqExpr:
+    """`sequence` with these blocks, less the empty ones. It keeps its result and its type."""
+    result = SeqExpr([block for block in blocks if block.bindings], sequence.body)
+    result.ty = sequence.ty
+    return result
 
 
 class _Pruner(PyExprMutator):
@@ -168,16 +180,14 @@ class _Pruner(PyExprMutator):
         for block in reversed(sequence.blocks):
             kept = []
             for binding in reversed(block.bindings):
-                if binding.var in used or _must_stay(binding, sizes):
+                if binding.var in used or _is_needed_if_unused(binding, sizes):
                     kept.append(binding)
                     used.update(_walk.free_vars(binding))
                     sizes = Sizes.of([*sizes, *_walk.used_sizes(binding)])
-            blocks += [type(block)(kept[::-1])] * bool(kept)
-        result = SeqExpr(blocks[::-1], sequence.body)
-        result.ty = sequence.ty
-        return result
+            blocks.append(type(block)(kept[::-1]))
+        return with_blocks(sequence, blocks[::-1])
 
 
 def remove_all_unused(func: Any) -> Any:
-    """Without the pure bindings whose variables nothing uses."""
+    """Gives `func` without the pure bindings whose variables nothing uses."""
     return _Pruner().visit_expr(func)

@@ -15,25 +15,30 @@ from tenloom.tirx import PrimExpr
 from tenloom.tirx._operands import Operand, as_index, binary
 from tenloom.tirx.expr import BinaryOp, variable_in
 
-LARGEST = 2**62
+LARGEST = 2**62  # The bound that compiled code and the simplifier assume for an int64 size.
 
 
 _variable = functools.cache(tirx.Var)
 
 
 def named(name: str, dtype: str = "int64") -> tirx.Var:
-    """The variable that this name means in script. Each function binds its sizes anew, so all can
-    share it, and a type that is made outside a function means the same inside."""
+    """The one variable that this name denotes in script.
+
+    Each function binds its sizes anew, so all functions can share the variable. A type that is made
+    outside a function then means the same inside it.
+    """
     return _variable(name, str(dtype))
 
 
 class _Names(dict[str, Any]):
+    """The namespace for a size that is given as text: any unknown name is a size variable."""
+
     def __missing__(self, name: str) -> Any:
         return named(name)
 
 
 def as_size(value: Any) -> PrimExpr:
-    """Of an integer, an expression, text such as "n * 2", or a scalar of Relax."""
+    """Converts an integer, an expression, text such as "n * 2" or a scalar of Relax to an int64."""
     if isinstance(value, TypeVar):
         return named(value.__name__)
     if isinstance(value, str):
@@ -45,14 +50,15 @@ def as_size(value: Any) -> PrimExpr:
     if isinstance(value, numbers.Integral):
         return tirx.const(int(value), "int64")
     size = value._expr() if isinstance(value, Operand) else None
-    size = getattr(getattr(value, "ty", None), "value", None) if size is None else size
+    if size is None:  # A scalar of Relax has its value in its type.
+        size = getattr(getattr(value, "ty", None), "value", None)
     if size is None or not size.dtype._is_integer:
         raise error.TypeError(f"expected an integer as a size, got {value!r}")
     return size if size.dtype == "int64" else size.astype("int64")
 
 
 def variables_in(expressions: Iterable[PrimExpr]) -> list[tirx.Var]:
-    """Each once, in order."""
+    """The free variables of the expressions, each once, in order of appearance."""
     found = {
         item._address: item
         for e in expressions
@@ -64,7 +70,7 @@ def variables_in(expressions: Iterable[PrimExpr]) -> list[tirx.Var]:
 
 
 def simplified(size: PrimExpr) -> PrimExpr:
-    """As simple as it is when no variable is negative."""
+    """Simplifies a size, assuming that no variable is negative."""
     if isinstance(size, tirx.IntImm | tirx.Var):
         return size
     analyzer = Analyzer()
@@ -76,7 +82,8 @@ def simplified(size: PrimExpr) -> PrimExpr:
 
 
 def are_equal(a: PrimExpr, b: PrimExpr) -> bool | None:
-    """None where that depends on the variables."""
+    """Whether two sizes are equal, or None if that cannot be decided for all values of
+    variables."""
     if isinstance(a, tirx.IntImm | tirx.FloatImm) and isinstance(b, tirx.IntImm | tirx.FloatImm):
         return bool(a.value == b.value)
     if _core.same(a, b):
@@ -90,22 +97,24 @@ def are_all_equal(a: Sequence[PrimExpr], b: Sequence[PrimExpr]) -> bool:
 
 
 def plain(value: Any) -> Any:
-    """A Python number for a constant."""
+    """Converts a constant to a Python number, and leaves anything else as it is."""
     if not isinstance(value, tirx.IntImm | tirx.FloatImm):
         return value
     return bool(value.value) if value.dtype == "bool" else value.value
 
 
 class Sizes:
-    """Values for variables: numbers or expressions. A dict would compare its keys with `==`, which
-    builds a node."""
+    """A map from size variables to numbers or expressions, which also serves as a set of them.
+
+    It is keyed by address. A dict would compare the variables with `==`, which builds a node.
+    """
 
     def __init__(self, items: Iterable[tuple[tirx.Var, Any]] = ()) -> None:
         self._items = {var._address: (var, value) for var, value in items}
 
     @staticmethod
     def of(variables: Iterable[tirx.Var]) -> Sizes:
-        """Each stands for itself."""
+        """A set of variables: each maps to itself."""
         return Sizes((var, var) for var in variables)
 
     def __contains__(self, var: tirx.Var) -> bool:
@@ -136,7 +145,7 @@ class Sizes:
         return Sizes(self._items.values())
 
     def bind(self, pattern: PrimExpr, value: Any) -> bool:
-        """Whether `pattern` was a lone variable with no value yet."""
+        """Binds `pattern` to `value` if it is a lone, unbound variable. Tells whether it did."""
         var = variable_in(pattern)
         if var is None or var in self:
             return False
@@ -144,34 +153,39 @@ class Sizes:
         return True
 
     def pairs(self, variables: Iterable[tirx.Var]) -> list[tuple[Any, Any]]:
-        """For `_core.substitute`."""
+        """The (variable, value) pairs for `_core.substitute`, each value in its variable's
+        dtype."""
         return [
             (var, as_index(self[var]) if var.dtype == "index" else tirx.const(self[var], var.dtype))
             for var in variables
         ]
 
     def substituted(self, e: PrimExpr) -> PrimExpr:
-        """Variables with no value stay."""
+        """Replaces the bound variables of `e` by their values, and leaves the others."""
         known = [var for var in variables_in([e]) if var in self]
         if any(var.dtype == "index" for var in known):
             return self._in_int64(e)
         return _core.substitute(e, self.pairs(known)) if known else e
 
     def _in_int64(self, e: Any) -> PrimExpr:
-        """A PrimFunc's sizes are indices. Casts to that type and back would hide what is equal."""
+        """Substitutes in an expression of the dtype `index`, and rebuilds it in int64.
+
+        A PrimFunc's sizes are indices. Casting the values to `index` and the result back would hide
+        which sizes are equal.
+        """
         dtype = "int64" if e.dtype == "index" else e.dtype
         if isinstance(e, tirx.Var):
             return tirx.const(self._items.get(e._address, (e, e))[1], dtype)
-        if isinstance(e, tirx.IntImm | tirx.Cast):
-            return tirx.const(
-                self._in_int64(e.value) if isinstance(e, tirx.Cast) else e.value, dtype
-            )
+        if isinstance(e, tirx.IntImm):
+            return tirx.const(e.value, dtype)
+        if isinstance(e, tirx.Cast):
+            return tirx.const(self._in_int64(e.value), dtype)
         if isinstance(e, BinaryOp):
             return binary(type(e).__name__, self._in_int64(e.a), self._in_int64(e.b))
         return _core.map_children(e, self._in_int64)  # type: ignore[return-value]
 
     def evaluated(self, e: PrimExpr) -> Any:
-        """Every variable needs a value. It is a Python number if theirs are."""
+        """The value of `e`, whose variables must all be bound. Numbers give a Python number."""
         if isinstance(e, tirx.IntImm | tirx.FloatImm):
             return plain(e)
         if isinstance(e, tirx.Var):

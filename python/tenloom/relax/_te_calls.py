@@ -17,12 +17,12 @@ from tenloom.tirx.expr import variable_in
 @dataclass(frozen=True)
 class KernelCall:
     function: tirx.PrimFunc
-    args: list[Any]  # Tensors, and then the sizes that no tensor's shape gives.
+    args: list[Any]  # Tensors, and then the sizes that no tensor's shape binds.
     out_ty: Type
 
 
 def _variables_of(outputs: Sequence[te.Tensor], inputs: Sequence[te.Tensor]) -> list[tirx.Var]:
-    """All that the formulas use and do not define."""
+    """The free variables of the formulas and the shapes, except the sizes that come from data."""
     tensors = _sources([*inputs, *outputs])
     formulas: list[Any] = [x.op for x in tensors]
     found = variables_in([*(n for x in tensors for n in x.shape), *formulas])
@@ -36,8 +36,11 @@ def _variables_of(outputs: Sequence[te.Tensor], inputs: Sequence[te.Tensor]) -> 
 def kernel_call(
     operands: Sequence[tuple[Any, te.Tensor]], results: Any, checks: Sequence[te.Tensor] = ()
 ) -> KernelCall:
-    """`operands` pairs each expression with its placeholder. `results` is a tensor, or several.
-    `checks` are computed too, though nothing reads them."""
+    """Makes the PrimFunc that computes `results`, which is a tensor or several.
+
+    `operands` pairs each expression of Relax with its placeholder. The tensors in `checks` are
+    computed too, though nothing reads them.
+    """
     is_several = isinstance(results, list | tuple)
     given = list(results) if is_several else [results]
     if not given or not all(isinstance(y, te.Tensor) for y in given):
@@ -46,9 +49,12 @@ def kernel_call(
     outputs: list[te.Tensor] = []
     for y in given:
         shape = [plain(simplified(as_size(n))) for n in y.shape]
-        is_plain = all(isinstance(n, tirx.IntImm) or variable_in(n) is not None for n in y.shape)
-        is_own = is_plain and y not in inputs and y not in outputs
-        outputs.append(y if is_own else te.compute(shape, y, y.op.name))
+        has_simple_shape = all(
+            isinstance(n, tirx.IntImm) or variable_in(n) is not None for n in y.shape
+        )
+        # Each output needs a buffer of its own, so an input or a repeated result is copied.
+        is_distinct = y not in inputs and y not in outputs
+        outputs.append(y if has_simple_shape and is_distinct else te.compute(shape, y, y.op.name))
     extents = [n for x in [*inputs, *outputs] for n in x.shape]
     bound = Sizes.of(var for n in extents if (var := variable_in(n)) is not None)
     scalars = [var for var in _variables_of([*outputs, *checks], inputs) if var not in bound]
@@ -59,7 +65,10 @@ def kernel_call(
 
 
 class Placeholders:
-    """Stands tensors of `te` for those of Relax, wherever they are in a function's arguments."""
+    """Replaces each tensor of Relax in nested arguments by a `te` placeholder.
+
+    `operands` records each replaced expression with its placeholder.
+    """
 
     def __init__(self, as_operand: Callable[[Expr], Any]) -> None:
         self._as_operand = as_operand
@@ -67,7 +76,8 @@ class Placeholders:
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, list | tuple):
-            return (list if isinstance(value, list) else tuple)(map(self, value))
+            items = map(self, value)
+            return list(items) if isinstance(value, list) else tuple(items)
         if isinstance(value, Mapping):
             return {key: self(item) for key, item in value.items()}
         if not isinstance(value, Expr):
@@ -87,5 +97,6 @@ class Placeholders:
                 f"a formula needs known shapes and dtypes, not {ty!r}: match_cast"
             )
         name = getattr(value, "name", "constant")
-        self.operands.append((value, te.placeholder(list(map(plain, ty.extents)), ty.dtype, name)))
-        return self.operands[-1][1]
+        placeholder = te.placeholder(list(map(plain, ty.extents)), ty.dtype, name)
+        self.operands.append((value, placeholder))
+        return placeholder

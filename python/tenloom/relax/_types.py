@@ -1,4 +1,4 @@
-"""Working with types: their sizes, what two have in common, and what a call gives."""
+"""Operations on types: finding and substituting their sizes, joining them, and typing a call."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from tenloom import error, tirx
+from tenloom.relax._node import all_same
 from tenloom.relax._sizes import Sizes, are_all_equal, are_equal, simplified, variables_in
 from tenloom.relax.type import AnyType, FuncType, PrimType, ShapeType, TensorType, TupleType, Type
 from tenloom.tirx import PrimExpr
@@ -13,7 +14,7 @@ from tenloom.tirx.expr import variable_in
 
 
 def leaves(ty: Type) -> Iterator[Type]:
-    """All that is no tuple, in order."""
+    """The types inside nested tuple types, in order."""
     if isinstance(ty, TupleType):
         for field in ty.fields:
             yield from leaves(field)
@@ -22,7 +23,7 @@ def leaves(ty: Type) -> Iterator[Type]:
 
 
 def own_sizes(ty: Type) -> Sequence[PrimExpr] | None:
-    """Those of a tensor, a shape or a scalar, if they are known."""
+    """The extents of a tensor or a shape, or the value of a scalar. None if they are unknown."""
     if isinstance(ty, PrimType):
         return None if ty.value is None else [ty.value]
     return ty.extents if isinstance(ty, TensorType | ShapeType) else None
@@ -37,12 +38,12 @@ def used_by(types: Iterable[Type]) -> list[tirx.Var]:
 
 
 def definable_by(types: Iterable[Type]) -> list[tirx.Var]:
-    """The variables that stand alone, and so can be bound from a value."""
+    """The variables that are a whole size of one of the types, and so can be bound from a value."""
     return variables_in(n for n in sizes_in(types) if variable_in(n) is not None)
 
 
 def is_complete(ty: Type) -> bool:
-    """Whether code can be compiled for its values without seeing one."""
+    """Whether the type states all shapes and dtypes, so that code can be compiled from it alone."""
     return all(
         isinstance(leaf, PrimType)
         or (own_sizes(leaf) is not None and getattr(leaf, "dtype", "") is not None)
@@ -51,19 +52,24 @@ def is_complete(ty: Type) -> bool:
 
 
 def with_sizes(ty: Type, change: Callable[[PrimExpr], PrimExpr | None]) -> Type:
-    """A size that changes to None makes its shape unknown. What does not change stays itself."""
+    """Applies `change` to each size of a type. A size that becomes None makes its shape unknown.
+
+    A type in which nothing changes is returned as the same object.
+    """
     if isinstance(ty, TupleType):
         fields = [with_sizes(field, change) for field in ty.fields]
         return ty if all(map(Type.same_as, fields, ty.fields)) else TupleType(fields)
     if isinstance(ty, FuncType):
-        own = Sizes.of(definable_by(ty.params or ()))
-        ret = with_sizes(
-            ty.ret, lambda n: n if any(var in own for var in variables_in([n])) else change(n)
-        )
+        bound = Sizes.of(definable_by(ty.params or ()))
+
+        def change_if_free(size: PrimExpr) -> PrimExpr | None:
+            return size if any(var in bound for var in variables_in([size])) else change(size)
+
+        ret = with_sizes(ty.ret, change_if_free)
         return ty if ret is ty.ret else FuncType(ty.params, ret, ty.purity)
     old = own_sizes(ty) or ()
     changed = list(map(change, old))
-    if all(a is b for a, b in zip(old, changed, strict=True)):
+    if all_same(old, changed):
         return ty
     new = None if any(n is None for n in changed) else changed
     if isinstance(ty, TensorType):
@@ -82,7 +88,7 @@ def substituted(ty: Type, sizes: Sizes) -> Type:
 
 
 def without(ty: Type, variables: Iterable[tirx.Var]) -> Type:
-    """As it is seen from where these variables are not bound."""
+    """The type outside the scope of `variables`: each shape that uses one becomes unknown."""
     gone = Sizes.of(variables)
     if not gone:
         return ty
@@ -90,7 +96,7 @@ def without(ty: Type, variables: Iterable[tirx.Var]) -> Type:
 
 
 def common_type(a: Type, b: Type) -> Type:
-    """The narrowest that holds the values of both."""
+    """The least common supertype: the narrowest type that holds the values of both."""
     if a.is_base_of(b) or b.is_base_of(a):
         return a if a.is_base_of(b) else b
     if isinstance(a, TensorType | ShapeType) and isinstance(b, type(a)):

@@ -18,17 +18,25 @@ from tenloom.runtime import Array, Shape
 from tenloom.runtime._tensor import as_tensor
 
 
+def is_tuple(value: Any) -> bool:
+    """Whether a value is a tuple of Relax. A Shape is a Python tuple too, but does not count."""
+    return isinstance(value, tuple) and not isinstance(value, Shape)
+
+
 def from_caller(value: Any, device: runtime.Device) -> Any:
-    """Another library's tensor is shared, unless it has to go to a GPU."""
+    """Converts a Python argument to a value of the program.
+
+    Another library's tensor is shared, unless it is on the CPU and must be copied to a GPU.
+    """
     if isinstance(value, runtime.Tensor | Shape):
         return value
     if isinstance(value, np.generic):
         return value.item()
     if hasattr(value, "__dlpack__"):
         tensor = as_tensor(value.detach() if getattr(value, "requires_grad", False) else value)
-        is_hosts = tensor.device.type == "cpu" != device.type
-        return tensor.copyto(device) if is_hosts else tensor
-    if type(value).__name__ == "Shape":  # That of the real `tvm_ffi`.
+        needs_upload = tensor.device.type == "cpu" and device.type != "cpu"
+        return tensor.copyto(device) if needs_upload else tensor
+    if type(value).__name__ == "Shape":  # Apache TVM's `tvm_ffi.Shape`.
         return Shape(value)
     if isinstance(value, Sequence) and not isinstance(value, str | bytes):
         return Array(from_caller(item, device) for item in value)
@@ -36,7 +44,10 @@ def from_caller(value: Any, device: runtime.Device) -> Any:
 
 
 def from_callee(value: Any, ty: Type, device: runtime.Device) -> Any:
-    """A shape has crossed a global function as an Array, so the declared type says what it is."""
+    """Converts the result of a global function to a value of the type `ty`.
+
+    A global function returns a shape as an Array, so only the declared type tells it from a tuple.
+    """
     if isinstance(ty, ShapeType) and isinstance(value, list | tuple):
         return Shape(value)
     if isinstance(ty, TupleType) and value is None and not ty.fields:
@@ -62,7 +73,7 @@ def _is_scalar_of(dtype: runtime.DataType, value: Any) -> bool:
 
 
 def _sizes_to_check(value: Any, ty: Any, where: str) -> list[tuple[Any, Any, str]]:
-    """Checks all else. Gives each stated size with the actual one, and its place."""
+    """Checks a value's kind, rank and dtype. Gives its sizes as (stated, actual, `where`)."""
 
     def require(holds: bool, kind: type[Exception], wanted: str, got: Any) -> None:
         if not holds:
@@ -70,8 +81,7 @@ def _sizes_to_check(value: Any, ty: Any, where: str) -> list[tuple[Any, Any, str
 
     match ty:
         case TupleType():
-            is_tuple = isinstance(value, tuple) and not isinstance(value, Shape)
-            require(is_tuple, error.TypeError, "a tuple", _kind_of(value))
+            require(is_tuple(value), error.TypeError, "a tuple", _kind_of(value))
             count = len(ty.fields)
             require(len(value) == count, error.ValueError, f"a tuple of {count}", len(value))
             return [
@@ -101,30 +111,37 @@ def _sizes_to_check(value: Any, ty: Any, where: str) -> list[tuple[Any, Any, str
     return []
 
 
-def fixed_form(ty: Type) -> tuple[tuple[int, ...], str] | None:
-    """The shape and the dtype of a tensor's type, if it leaves nothing open."""
+def static_spec(ty: Type) -> tuple[tuple[int, ...], str] | None:
+    """The (shape, dtype) of a tensor type in which both are constants, or else None."""
     if not isinstance(ty, TensorType) or ty.extents is None or ty.dtype is None:
         return None
     shape = tuple(n.value for n in ty.extents if isinstance(n, tirx.IntImm))
     return (shape, str(ty.dtype)) if len(shape) == ty.ndim else None
 
 
-def has_form(value: Any, form: tuple[tuple[int, ...], str] | None) -> bool:
-    return isinstance(value, runtime.Tensor) and (value.shape, str(value.dtype)) == form
+def matches_spec(value: Any, spec: tuple[tuple[int, ...], str] | None) -> bool:
+    return isinstance(value, runtime.Tensor) and (value.shape, str(value.dtype)) == spec
 
 
 def check(values: Iterable[tuple[Any, Type, str]], sizes: Sizes) -> None:
-    """Each is a value, its type and its place. Binds the sizes that first appear, and then checks
-    the others, which may use those."""
+    """Checks each (value, type, label for errors), and binds the sizes that first appear there.
+
+    All sizes are bound before any is compared, since `n * 2` may come before the `n` that binds it.
+    """
     found = [size for entry in values for size in _sizes_to_check(*entry)]
-    for stated, actual, where in [size for size in found if not sizes.bind(*size[:2])]:
+    to_compare = []
+    for stated, actual, where in found:
+        if not sizes.bind(stated, actual):
+            to_compare.append((stated, actual, where))
+    for stated, actual, where in to_compare:
         if (wanted := sizes.evaluated(stated)) != actual:
             formula = "" if isinstance(stated, tirx.IntImm) else f"{stated} = "
             raise error.ValueError(f"{where}: expected the size {formula}{wanted}, got {actual}")
 
 
 def rendered(value: Any) -> str:
-    """As `R.print` writes it."""
+    """The text that `R.print` writes for a value."""
     if isinstance(value, tuple):
-        return f"({', '.join(map(rendered, value))}{',' * (len(value) == 1)})"
+        items = ", ".join(map(rendered, value))
+        return f"({items},)" if len(value) == 1 else f"({items})"
     return str(value)

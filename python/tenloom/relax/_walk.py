@@ -1,4 +1,4 @@
-"""What an expression holds, uses and binds."""
+"""Traverses expressions, to find the variables, sizes and functions that they use and bind."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def _shape_vars(types: Iterable[Type]) -> list[Var]:
 
 
 def children(node: Any) -> list[Any]:
-    """In the order of their evaluation. A variable is no child of what binds it."""
+    """A node's operands, in order of evaluation. The variable that a binding defines is not one."""
     match node:
         case Call():
             return [node.op, *node.args, *_shape_vars(node.ty_args)]
@@ -54,7 +54,7 @@ def children(node: Any) -> list[Any]:
 
 
 def walk(*roots: Any) -> Iterator[Any]:
-    """Expressions and bindings, each after its children."""
+    """Yields the expressions and bindings under `roots`, in post-order."""
     for root in roots:
         for child in children(root):
             yield from walk(child)
@@ -76,7 +76,7 @@ def free_vars(*roots: Any) -> list[Var]:
 
 
 def used_sizes(*roots: Any) -> list[tirx.Var]:
-    """The variables in their scalars, their shapes and all their types."""
+    """The size variables in the scalars, shapes and types under `roots`."""
     types: list[Type] = []
     for node in walk(*roots):
         if isinstance(node, Var | ShapeExpr | PrimValue | MatchCast | Call) and node.ty is not None:
@@ -87,14 +87,14 @@ def used_sizes(*roots: Any) -> list[tirx.Var]:
 
 
 def bound_sizes(*roots: Any) -> list[tirx.Var]:
-    """Those that a parameter or a `match_cast` inside them can bind."""
+    """The size variables that a parameter or a `match_cast` under `roots` can bind."""
     nodes = list(walk(*roots))
     params = [ty for node in nodes if isinstance(node, Function) for ty in node.ty.params]
     return _types.definable_by([*params, *(n.ty for n in nodes if isinstance(n, MatchCast))])
 
 
 def callees(module: IRModule, *roots: Any) -> list[str]:
-    """The names of the module's functions that they mention."""
+    """The names of the module's functions that are mentioned under `roots`."""
     names = [
         node.name_hint if isinstance(node, GlobalVar) else node.global_symbol
         for node in walk(*roots)
@@ -115,7 +115,7 @@ def _called_by_kernel(function: tirx.PrimFunc) -> list[str]:
 
 
 def reachable(module: IRModule, roots: Iterable[str]) -> list[str]:
-    """These functions, and all that they lead to."""
+    """The names in `roots`, and those of all the functions that they call, directly or not."""
     names = list(dict.fromkeys(roots))
     for name in names:
         function = module[name]
@@ -126,10 +126,12 @@ def reachable(module: IRModule, roots: Iterable[str]) -> list[str]:
 
 
 def graph_functions(module: IRModule) -> dict[str, Function]:
+    """The module's functions of Relax, as opposed to its PrimFuncs, by name."""
     return {name: f for name, f in module._functions.items() if isinstance(f, Function)}
 
 
 def graph_function(user: str, module: IRModule, name: str) -> Function:
+    """The function of Relax that has this name. `user` is the caller that an error names."""
     function = module[name]
     if not isinstance(function, Function):
         raise error.TypeError(f"{user}: {name!r} is a PrimFunc, and no function of Relax")

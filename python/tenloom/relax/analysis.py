@@ -1,4 +1,4 @@
-"""Questions about expressions, types and modules."""
+"""Analyses of expressions, types and modules."""
 
 from __future__ import annotations
 
@@ -90,7 +90,7 @@ def name_to_binding(func: Function) -> dict[str, list[Binding]]:
 
 
 def udchain(dfb: DataflowBlock) -> dict[Var, list[Var]]:
-    """For each variable, those whose values use it."""
+    """For each variable, the variables whose bindings use it."""
     users: dict[Var, list[Var]] = {}
     for binding in dfb.bindings:
         for var in _walk.free_vars(binding):
@@ -100,7 +100,7 @@ def udchain(dfb: DataflowBlock) -> dict[Var, list[Var]]:
 
 
 def contains_impure_call(expr: Any, own_name: Any = None) -> bool:
-    """Calls of `own_name` do not count, nor those in a nested function."""
+    """Whether `expr` makes an impure call, other than of `own_name` or in a nested function."""
     if isinstance(expr, Call):
         return is_impure(expr) and not expr.op.same_as(own_name)
     parts = [x for x in _walk.children(expr) if not isinstance(x, Function)]
@@ -108,7 +108,7 @@ def contains_impure_call(expr: Any, own_name: Any = None) -> bool:
 
 
 def computable_at_compile_time(func: Function) -> list[Var]:
-    """The weights, which follow the first `num_input` parameters, and all that they decide."""
+    """The weights (the parameters after the first `num_input`), and what depends only on them."""
     known = list(func.params[func.attrs.get("num_input", len(func.params)) :])
     sizes = Sizes.of(_types.definable_by(var.ty for var in known))
     for binding in func.body._bindings:
@@ -119,13 +119,16 @@ def computable_at_compile_time(func: Function) -> list[Var]:
 
 
 def detect_recursion(mod: IRModule) -> list[list[GlobalVar]]:
-    """The groups of functions that lead back to each other."""
+    """The groups of mutually recursive functions. A function that calls itself is a group of
+    one."""
     functions = _walk.graph_functions(mod)
     reach = {n: _walk.reachable(mod, _walk.callees(mod, f)) for n, f in functions.items()}
-    groups = {
-        tuple(m for m in functions if m in reach[n] and n in reach[m]): None for n in functions
-    }
-    return [list(map(mod.get_global_var, group)) for group in groups if group]
+    groups: list[list[str]] = []
+    for name in functions:
+        group = [other for other in functions if other in reach[name] and name in reach[other]]
+        if group and group not in groups:
+            groups.append(group)
+    return [list(map(mod.get_global_var, group)) for group in groups]
 
 
 def defined_symbolic_vars(func: Function) -> list[tirx.Var]:
@@ -203,7 +206,8 @@ def _require(holds: Any, fault: str) -> None:
 
 
 def well_formed(obj: IRModule | Function, check_ty: bool = True, **older: bool) -> Any:
-    """True, or else it raises a ValueError that names the fault."""
+    """Gives True if `obj` is well formed, and otherwise raises a ValueError that names the
+    fault."""
     module = obj if isinstance(obj, IRModule) else None
     checker = _Checker(module, older.get("check_struct_info", check_ty))
     for function in _walk.graph_functions(obj).values() if isinstance(obj, IRModule) else [obj]:

@@ -1,3 +1,5 @@
+"""A module whose Python functions, PrimFuncs and functions of Relax share PyTorch's tensors."""
+
 from __future__ import annotations
 
 import inspect
@@ -23,9 +25,9 @@ __all__ = ["BasePyModule"]
 
 
 def _takes_self(function: Callable[..., Any]) -> bool:
-    return inspect.isfunction(function) and [*inspect.signature(function).parameters][:1] == [
-        "self"
-    ]
+    if not inspect.isfunction(function):
+        return False
+    return next(iter(inspect.signature(function).parameters), None) == "self"
 
 
 def _as_argument(value: Any) -> Any:
@@ -36,7 +38,7 @@ def _as_argument(value: Any) -> Any:
 
 
 def _allocate(wanted: TensorType | Sequence[int], inputs: list[Any]) -> Any:
-    """A symbolic extent is that of the first input of the same rank, in the same position."""
+    """Allocates an output. A symbolic extent is taken from the first input of the same rank."""
     import torch
 
     if wanted is None:
@@ -76,7 +78,7 @@ class BasePyModule(CompiledOnCall):
             name: MethodType(f, self) if _takes_self(f) else f for name, f in ir_mod.pyfuncs.items()
         }
         for name in self.pyfuncs:
-            self._offer(name)
+            self._register(name)
         self._extern_funcs: dict[str, Function] = {}
         kernels = ir_mod._prim_funcs()
         compiled = compile(IRModule(kernels), self.target)
@@ -90,8 +92,8 @@ class BasePyModule(CompiledOnCall):
     def _from_torch(self, name: str) -> Callable[..., Any]:
         return lambda *args: to_torch(self.relax_vm[name](*args))  # type: ignore[index]
 
-    def _offer(self, name: str) -> None:
-        """Lets `R.call_py_func` call it."""
+    def _register(self, name: str) -> None:
+        """Lets `R.call_py_func` call the Python function of this name."""
         PYTHON_FUNCTIONS[name] = lambda *args: self.pyfuncs[name](*to_torch(args))
 
     def call_py_func(self, func_name: str, args: Sequence[Any]) -> Any:
@@ -103,29 +105,28 @@ class BasePyModule(CompiledOnCall):
     def call_tir(
         self, tir_func: Any, args: Any, out_ty: Any = None, *, out_sinfo: Any = None
     ) -> Any:
-        """Calls a function on `args` and on new outputs, and returns those.
+        """Calls a function on `args` and on newly allocated outputs, and returns the outputs.
 
         Args:
             tir_func: A name, a PrimFunc of that name, or a compiled function.
             out_ty: An `R.Tensor` or a shape of float32, or a list of them for several outputs.
-            out_sinfo: Its older name.
+            out_sinfo: The older name of `out_ty`.
         """
         out_ty = out_sinfo if out_ty is None else out_ty
         if isinstance(tir_func, Function):
             return _call(tir_func, args, out_ty)
-        name = (
-            tir_func
-            if isinstance(tir_func, str)
-            else getattr(tir_func, "__name__", None) or getattr(tir_func, "name", None)
-        )
+        name: Any = tir_func
+        if not isinstance(tir_func, str):
+            name = getattr(tir_func, "__name__", None) or getattr(tir_func, "name", None)
         if isinstance(tir_func, PrimFunc):
-            # A module renames its functions.
-            alike = [
+            # The module may hold the function under another name, so it is found by structure.
+            matches = [
                 g.name_hint
                 for g, f in self.ir_mod.functions_items()
                 if structural_equal(f, tir_func)
             ]
-            name = name if name in alike or not alike else alike[0]
+            if matches and name not in matches:
+                name = matches[0]
         if name not in self.compiled_tir_funcs:
             known = ", ".join(self.compiled_tir_funcs)
             raise error.ValueError(f"call_tir: expected one of {known}, got {name or tir_func!r}")
@@ -152,9 +153,9 @@ class BasePyModule(CompiledOnCall):
         return {"tirx": compiled, "tir": compiled, **others}
 
     def add_python_function(self, name: str, func: Callable[..., Any]) -> None:
-        """One whose first parameter is named `self` becomes a method."""
+        """Adds a Python function. It becomes a method if its first parameter is named `self`."""
         self.pyfuncs[name] = MethodType(func, self) if _takes_self(func) else func
-        self._offer(name)
+        self._register(name)
 
     def __getattr__(self, name: str) -> Any:
         for kind in ("pyfuncs", "compiled_tir_funcs", "_relax_funcs"):

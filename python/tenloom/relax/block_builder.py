@@ -14,6 +14,7 @@ from tenloom import _core, error, tirx
 from tenloom.ir import GlobalVar, IRModule, structural_equal
 from tenloom.relax import _types, op
 from tenloom.relax._inference import type_of_call
+from tenloom.relax._node import all_same
 from tenloom.relax._sizes import Sizes
 from tenloom.relax._te_calls import KernelCall, Placeholders, kernel_call
 from tenloom.relax._walk import graph_functions
@@ -44,11 +45,11 @@ _current: contextvars.ContextVar[BlockBuilder | None] = contextvars.ContextVar("
 class _Scope:
     """The body of a function or a branch."""
 
-    sizes: Sizes  # Those that are bound so far.
+    sizes: Sizes  # The size variables that are bound so far.
     blocks: list[BindingBlock] = field(default_factory=list)
-    bindings: list[Binding] = field(default_factory=list)  # Of the open block.
+    bindings: list[Binding] = field(default_factory=list)  # The bindings of the open block.
     is_dataflow: bool = False
-    # A nested expression that is used twice is bound once.
+    # The variable of each nested expression, so that one that is used twice is bound once.
     names: dict[Any, Var] = field(default_factory=dict)
 
 
@@ -61,10 +62,6 @@ class _OpenFunction:
     is_done: bool = False
 
 
-def _all_same(a: Iterable[Any], b: Iterable[Any]) -> bool:
-    return all(x is y for x, y in zip(a, b, strict=True))
-
-
 class BlockBuilder:
     """`function` and `dataflow` are context managers, inside which `emit` adds bindings."""
 
@@ -74,12 +71,12 @@ class BlockBuilder:
         self._functions: list[_OpenFunction] = []
         self._values: dict[Var, Any] = {}
         self._counts: collections.Counter[str] = collections.Counter()
-        self._kernels: dict[int, list[str]] = collections.defaultdict(list)  # By their hashes.
+        self._kernels_by_hash: dict[int, list[str]] = collections.defaultdict(list)
         self._unhashed = list(self._module._prim_funcs())
 
     @staticmethod
     def current() -> BlockBuilder | None:
-        """The one inside whose `function` this is."""
+        """The builder of the innermost open `with builder.function(...)`, if there is one."""
         return _current.get()
 
     # The module.
@@ -90,19 +87,19 @@ class BlockBuilder:
     finalize = get
 
     def add_func(self, func: Any, func_name: str) -> GlobalVar:
-        """An equal function that is there already is shared. A name in use gets a number."""
+        """Adds a function, or reuses an equal one. A name that is taken gets a numeric suffix."""
         if isinstance(func, tirx.PrimFunc):
             for name in self._unhashed:
-                self._kernels[_core.structural_hash(self._module[name])].append(name)
+                self._kernels_by_hash[_core.structural_hash(self._module[name])].append(name)
             self._unhashed = []
-            alike = self._kernels[_core.structural_hash(func)]
+            candidates = self._kernels_by_hash[_core.structural_hash(func)]
         else:
-            alike = [
+            candidates = [
                 name
                 for name, other in graph_functions(self._module).items()
                 if other.attrs.get("global_symbol") == func.attrs.get("global_symbol")
             ]
-        for name in alike:
+        for name in candidates:
             if structural_equal(self._module[name], func):
                 return self._module.get_global_var(name)
         taken = {function.name for function in self._functions}
@@ -113,11 +110,13 @@ class BlockBuilder:
 
     def update_func(self, gv: GlobalVar, updated_func: Any) -> None:
         self._module[gv] = updated_func
-        self._unhashed += [gv.name_hint] * isinstance(updated_func, tirx.PrimFunc)
+        if isinstance(updated_func, tirx.PrimFunc):
+            self._unhashed.append(gv.name_hint)
 
     def get_unique_name(self, name_prefix: str) -> str:
+        earlier = self._counts[name_prefix]
         self._counts[name_prefix] += 1
-        return f"{name_prefix}{self._counts[name_prefix] - 1 or ''}"
+        return f"{name_prefix}{earlier or ''}"
 
     # Scopes and blocks.
 
@@ -140,7 +139,7 @@ class BlockBuilder:
         return self._scopes[-1]
 
     def _next_block(self, is_dataflow: bool) -> None:
-        """Ends the open block. Neighbours of one kind merge."""
+        """Ends the open block and starts another. Adjacent blocks of the same kind are merged."""
         scope = self._scope
         kind = DataflowBlock if scope.is_dataflow else BindingBlock
         if scope.bindings:
@@ -149,8 +148,9 @@ class BlockBuilder:
             scope.blocks.append(kind([*earlier, *scope.bindings]))
         scope.bindings, scope.is_dataflow, scope.names = [], is_dataflow, {}
 
-    def _finished(self, body: Any) -> SeqExpr:
-        """The scope's bindings, whose type has none of the sizes that they bind."""
+    def _finish_scope(self, body: Any) -> SeqExpr:
+        """The scope's bindings as a SeqExpr, whose type omits the sizes that are bound inside
+        it."""
         result = self._operand(body)
         self._next_block(False)
         sequence = SeqExpr(self._scope.blocks, result)
@@ -161,12 +161,12 @@ class BlockBuilder:
         return sequence
 
     def _sequence(self, build: Callable[[], Any], params: Sequence[Var] = ()) -> SeqExpr:
-        """What `build` emits and then gives, in a scope of its own."""
+        """Runs `build` in a new scope. Gives a SeqExpr of the bindings it emits and its result."""
         depth = len(self._scopes)
         try:
             self.begin_scope(params)
             self.begin_scope()
-            return self._finished(build())
+            return self._finish_scope(build())
         finally:
             del self._scopes[depth:]
 
@@ -190,7 +190,7 @@ class BlockBuilder:
         pure: bool = True,
         private: bool = False,
     ) -> Iterator[None]:
-        """Its body ends with `emit_func_output`, which takes `params` if they are not here."""
+        """Opens a function. It ends with `emit_func_output`, which may give `params` instead."""
         given = None if params is None else self._parameters(params)
         public = {} if private else {"global_symbol": name}
         function = _OpenFunction(name, given, {**(attrs or {}), **public}, pure)
@@ -211,7 +211,7 @@ class BlockBuilder:
 
     @contextlib.contextmanager
     def testing_scope(self, def_vars: Sequence[tirx.Var]) -> Iterator[None]:
-        """A dataflow block in no function, where these sizes are bound."""
+        """Opens a dataflow block outside any function, in which the sizes `def_vars` are bound."""
         self.begin_scope()
         self._define(PrimType(var) for var in def_vars)
         self._next_block(True)
@@ -238,7 +238,7 @@ class BlockBuilder:
             function.params = self._parameters(params)
             self._scopes[0].sizes = Sizes.of(_types.definable_by(p.ty for p in function.params))
         function.is_done = True
-        body = self._finished(output)
+        body = self._finish_scope(output)
         built = Function(function.params, body, None, function.is_pure, function.attrs)
         self.update_func(GlobalVar(function.name), built)
         return self._module.get_global_var(function.name)
@@ -265,7 +265,7 @@ class BlockBuilder:
         return self._bind(self.normalize(expr), name_hint)
 
     def emit_output(self, output: Any, name_hint: str = "") -> Var:
-        """A variable that outlives the dataflow block."""
+        """Binds `output` to a variable that outlives the dataflow block."""
         if not self._scope.is_dataflow:
             raise error.Error("emit_output belongs inside `with bb.dataflow()`")
         return self._bind(self.normalize(output), name_hint, is_output=True)
@@ -282,15 +282,17 @@ class BlockBuilder:
         return var
 
     def lookup_binding(self, var: Var) -> Any:
-        """None for a parameter."""
+        """The value that is bound to `var`, or None for a parameter."""
         return self._values.get(var)
 
     # Formulas.
 
     def call_te(self, func: Callable[..., Any], *args: Any, **kwargs: Any) -> Call:
-        """Calls `func` with placeholders for the tensors of Relax, adds what it states to the
-        module as a PrimFunc, and gives a call of that. `primfunc_name_hint` names it, and
-        `primfunc_attrs` are its attributes."""
+        """Adds the `te` computation `func` to the module as a PrimFunc, and gives a call of it.
+
+        `func` gets a placeholder for each tensor of Relax. The keywords `primfunc_name_hint` and
+        `primfunc_attrs` give the PrimFunc's name and attributes.
+        """
         name = kwargs.pop("primfunc_name_hint", None) or getattr(func, "__name__", "kernel")
         attrs = kwargs.pop("primfunc_attrs", None)
         placeholders = Placeholders(self._operand)
@@ -322,6 +324,7 @@ class BlockBuilder:
     # Normal form: each operand is a variable, a constant or a tuple of those, and all have types.
 
     def _operand(self, expr: Any) -> Any:
+        """Normalizes `expr`, and binds it to a variable if it may not be an operand as it is."""
         if not isinstance(expr, Call | TupleGetItem | If | SeqExpr | Function) or not self._scopes:
             return self.normalize(expr)
         if expr not in self._scope.names:
@@ -330,7 +333,7 @@ class BlockBuilder:
         return self._scope.names[expr]
 
     def normalize(self, expr: Any) -> Any:
-        """With its type. What is nested in it is emitted."""
+        """Gives `expr` in normal form, with its type. Its nested calls are emitted as bindings."""
         expr = convert_to_expr(expr)
         match expr:
             case GlobalVar():
@@ -341,7 +344,7 @@ class BlockBuilder:
                 raise error.ValueError(f"the variable {expr.name!r} has no type")
             case Tuple():
                 fields = list(map(self._operand, expr.fields))
-                return expr if expr.ty and _all_same(fields, expr.fields) else Tuple(fields)
+                return expr if expr.ty and all_same(fields, expr.fields) else Tuple(fields)
             case TupleGetItem():
                 whole = self._operand(expr.tuple_value)
                 is_same = whole is expr.tuple_value and expr.ty is not None
@@ -358,7 +361,7 @@ class BlockBuilder:
 
     def _normal_call(self, call: Call) -> Call:
         callee, *args = map(self._operand, [call.op, *call.args])
-        if not _all_same([callee, *args], [call.op, *call.args]):
+        if not all_same([callee, *args], [call.op, *call.args]):
             call = Call(callee, args, call.attrs, call.ty_args)
         if call.ty is None:
             call.ty = type_of_call(call)

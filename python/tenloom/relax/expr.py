@@ -11,8 +11,8 @@ import numpy as np
 from tenloom import _spellings, error, runtime, tirx
 from tenloom.ir import GlobalVar, IRModule
 from tenloom.relax import _types
-from tenloom.relax._node import Above, Node
-from tenloom.relax._sizes import as_size
+from tenloom.relax._node import LateBound, Node
+from tenloom.relax._sizes import as_size, plain
 from tenloom.relax.type import (
     AnyType,
     FuncType,
@@ -61,6 +61,8 @@ __all__ = [
 
 
 def _arithmetic(name: str, on_scalars: Callable[[Any, Any], Any], swapped: bool = False) -> Any:
+    """Makes a binary operator method. Known scalars use `on_scalars`, and others make a Call."""
+
     def apply(self: Expr, other: Any) -> Any:
         sides = (other, self) if swapped else (self, other)
         values = [getattr(x.ty, "value", None) if isinstance(x, Expr) else x for x in sides]
@@ -73,13 +75,13 @@ def _arithmetic(name: str, on_scalars: Callable[[Any, Any], Any], swapped: bool 
     return apply
 
 
-def _both_ways(name: str, on_scalars: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
+def _with_reflected(name: str, on_scalars: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
     return _arithmetic(name, on_scalars), _arithmetic(name, on_scalars, swapped=True)
 
 
 @_spellings.with_old_members
 class Expr(Node):
-    """`ty` is None until a BlockBuilder has normalized it, unless its parts tell the type."""
+    """An expression. `ty` is None until it is normalized, unless its operands determine it."""
 
     ty: Any = None
     __array_ufunc__ = None
@@ -88,13 +90,13 @@ class Expr(Node):
     def struct_info(self) -> Any:
         return self.ty
 
-    __add__, __radd__ = _both_ways("add", operator.add)
-    __sub__, __rsub__ = _both_ways("subtract", operator.sub)
-    __mul__, __rmul__ = _both_ways("multiply", operator.mul)
-    __truediv__, __rtruediv__ = _both_ways("divide", operator.truediv)
-    __floordiv__, __rfloordiv__ = _both_ways("floor_divide", operator.floordiv)
-    __mod__, __rmod__ = _both_ways("mod", operator.mod)
-    __pow__, __rpow__ = _both_ways("power", operator.pow)
+    __add__, __radd__ = _with_reflected("add", operator.add)
+    __sub__, __rsub__ = _with_reflected("subtract", operator.sub)
+    __mul__, __rmul__ = _with_reflected("multiply", operator.mul)
+    __truediv__, __rtruediv__ = _with_reflected("divide", operator.truediv)
+    __floordiv__, __rfloordiv__ = _with_reflected("floor_divide", operator.floordiv)
+    __mod__, __rmod__ = _with_reflected("mod", operator.mod)
+    __pow__, __rpow__ = _with_reflected("power", operator.pow)
     __lt__, __le__ = _arithmetic("less", operator.lt), _arithmetic("less_equal", operator.le)
     __gt__, __ge__ = _arithmetic("greater", operator.gt), _arithmetic("greater_equal", operator.ge)
 
@@ -137,7 +139,7 @@ class Var(Expr):
 
 
 class DataflowVar(Var):
-    """One that does not outlive its dataflow block."""
+    """A variable that is visible only inside its dataflow block."""
 
 
 class Constant(Expr):
@@ -187,7 +189,7 @@ class ShapeExpr(Expr):
 
 
 class ExternFunc(Expr):
-    """A global function, or a PrimFunc of the module. Its name is looked up only to run."""
+    """A global function, or a PrimFunc of the module. Its name is looked up at run time."""
 
     def __init__(self, global_symbol: str, ty: Any = None, span: Any = None) -> None:
         self.global_symbol = global_symbol
@@ -227,11 +229,11 @@ class TupleGetItem(Expr):
 
 
 def _frozen(value: Any) -> Any:
+    """The immutable form of an attribute: Arrays for sequences, and Python numbers for
+    constants."""
     if isinstance(value, list | tuple):
         return Array(map(_frozen, value))
-    if isinstance(value, tirx.IntImm | tirx.FloatImm):
-        return bool(value.value) if value.dtype == "bool" else value.value
-    return value.item() if isinstance(value, np.generic) else value
+    return value.item() if isinstance(value, np.generic) else plain(value)
 
 
 def _attributes(attrs: Mapping[str, Any] | None) -> Attributes:
@@ -239,7 +241,7 @@ def _attributes(attrs: Mapping[str, Any] | None) -> Attributes:
 
 
 class Call(Expr):
-    """Of an operator, a function of the module, an ExternFunc or a variable."""
+    """A call of an operator, a function of the module, an ExternFunc or a variable."""
 
     def __init__(
         self,
@@ -283,7 +285,7 @@ class BindingBlock(Node):
 
 
 class DataflowBlock(BindingBlock):
-    """Pure bindings."""
+    """A block whose bindings are pure and have no control flow."""
 
 
 class SeqExpr(Expr):
@@ -306,8 +308,10 @@ class If(Expr):
 
 
 class Function(Expr, GraphFunction):
-    """One with the attribute `global_symbol` is public. Its result has the type `ret_ty`, or that
-    of its body where that says more."""
+    """A function of Relax, which is public if it has the attribute `global_symbol`.
+
+    Its result has the type `ret_ty`, or the type of its body if that is more specific.
+    """
 
     def __init__(
         self,
@@ -327,11 +331,11 @@ class Function(Expr, GraphFunction):
         self.is_pure, self.attrs = bool(is_pure), _attributes(attrs)
         ret_ty = ret_struct_info if ret_ty is None else ret_ty
         self.ret_ty: Type = AnyType() if ret_ty is None else as_type(ret_ty)
-        found = self.body.ty if self.body.blocks or self.body.ty else self.body.body.ty
-        if found is not None and self.ret_ty.is_base_of(found):
-            self.ret_ty = found
-        elif found is not None and _types.are_disjoint(self.ret_ty, found):
-            raise error.ValueError(f"the result is declared as {self.ret_ty!r}, but is {found!r}")
+        body_ty = self.body.ty if self.body.blocks or self.body.ty else self.body.body.ty
+        if body_ty is not None and self.ret_ty.is_base_of(body_ty):
+            self.ret_ty = body_ty
+        elif body_ty is not None and _types.are_disjoint(self.ret_ty, body_ty):
+            raise error.ValueError(f"the result is declared as {self.ret_ty!r}, but is {body_ty!r}")
         self.ret_struct_info = self.ret_ty
         self.ty = FuncType([param.ty for param in params], self.ret_ty, self.is_pure)
 
@@ -350,27 +354,29 @@ class Function(Expr, GraphFunction):
         return self._with(attrs={key: x for key, x in self.attrs.items() if key != attr_key})
 
     def bind_params(self, binding_map: Mapping[Any, Any]) -> Function:
-        """With constants in place of parameters, which go by their names or as themselves."""
-        return Above.bind_params(self, binding_map)  # type: ignore[no-any-return]
+        """Replaces parameters by constants. Each key is a parameter or its name."""
+        return LateBound.bind_params(self, binding_map)  # type: ignore[no-any-return]
 
     def bind_symbolic_vars(self, binding_map: Mapping[Any, Any]) -> Function:
-        """With values in place of sizes, which go by their names or as themselves."""
-        return Above.bind_symbolic_vars(self, binding_map)  # type: ignore[no-any-return]
+        """Replaces symbolic sizes by values. Each key is a size variable or its name."""
+        return LateBound.bind_symbolic_vars(self, binding_map)  # type: ignore[no-any-return]
 
     def _named(self, name: str) -> Function:
         is_right = self.attrs.get("global_symbol", name) == name
         return self if is_right else self.with_attr("global_symbol", name)
 
     def _module_script(self, module: IRModule, **style: Any) -> str:
-        return Above.script(module, **style)
+        return LateBound.script(module, **style)
 
     def _compile_module(self, module: IRModule, target: Any, **pipelines: Any) -> Any:
-        return Above.build(module, target, **pipelines)
+        return LateBound.build(module, target, **pipelines)
 
 
 def const(value: Any, dtype: Any = None) -> Constant:
-    """A copy. With no dtype, int64 and float64 data narrow to 32 bits, unless they are in one of
-    Tenloom's tensors."""
+    """A constant that holds a copy of `value`.
+
+    With no dtype, int64 and float64 data narrow to 32 bits, unless they are a `runtime.Tensor`.
+    """
     if isinstance(value, Constant):
         value = value.data
     if isinstance(value, runtime.Tensor) and dtype in (None, value.dtype):
@@ -403,7 +409,7 @@ def convert_to_expr(value: Any) -> Any:
         return DataTypeImm(value) if isinstance(value, DataType) else StringImm(value)
     if isinstance(value, Operand | int | float | np.generic):
         return PrimValue(value)
-    advice = ": use R.const" * hasattr(value, "__dlpack__")
+    advice = ": use R.const" if hasattr(value, "__dlpack__") else ""
     raise error.TypeError(f"expected an expression of Relax, got {type(value).__name__}{advice}")
 
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from tenloom import error
 from tenloom.ir import GlobalVar, IRModule
 from tenloom.relax import _types
+from tenloom.relax._node import all_same
 from tenloom.relax._walk import children
 from tenloom.relax.block_builder import BlockBuilder
 from tenloom.relax.expr import (
@@ -65,7 +66,7 @@ def _method_for(expr: Any) -> str:
 
 
 def visitor(cls: _Class) -> _Class:
-    """TVM needs it on each subclass. Here they are ordinary classes."""
+    """The decorator that TVM needs on each subclass. It has no effect here."""
     return cls
 
 
@@ -87,12 +88,13 @@ class ExprFunctor:
         return getattr(self, f"visit_{kind}_block_")(block)
 
     def visit_var_def(self, var: Var) -> Any:
-        return getattr(self, f"visit_{'dataflow_' * isinstance(var, DataflowVar)}var_def_")(var)
+        is_dataflow = isinstance(var, DataflowVar)
+        return getattr(self, "visit_dataflow_var_def_" if is_dataflow else "visit_var_def_")(var)
 
     def _leaf(self, op: Any) -> Any:
         return op
 
-    # Today's names for a constant and a scalar, which the older ones lead to.
+    # TVM's current names for the visits of a constant and a scalar. The older names call them.
     visit_generic_const_ = visit_expr_fallback_ = _leaf
 
     def visit_constant_(self, op: Constant) -> Any:
@@ -139,13 +141,11 @@ class PyExprVisitor(_WithLeaves):
     visit_dataflow_block_, visit_match_cast_ = visit_binding_block_, visit_var_binding_
 
 
-def _all_same(a: Any, b: Any) -> bool:
-    return all(x is y for x, y in zip(a, b, strict=True))
-
-
 class PyExprMutator(_WithLeaves):
-    """By default each method rebuilds its node from its visited parts. What a method gives is
-    normalized by `builder_`, so types follow a change."""
+    """By default each method rebuilds its node from its visited parts.
+
+    `builder_` normalizes what a method returns, so types are inferred again after a change.
+    """
 
     def __init__(self, mod: IRModule | None = None) -> None:
         self._start(mod)
@@ -184,10 +184,10 @@ class PyExprMutator(_WithLeaves):
     with_struct_info = with_type
 
     def _visit_type(self, ty: Type) -> Type:
-        """For the types that a program states."""
+        """Rewrites a type that the program states, such as that of a `match_cast` or a call."""
         if isinstance(ty, TupleType):
             fields = list(map(self._visit_type, ty.fields))
-            return ty if _all_same(fields, ty.fields) else TupleType(fields)
+            return ty if all_same(fields, ty.fields) else TupleType(fields)
         if isinstance(ty, TensorType) and ty.shape_var in self._remapped:
             return TensorType(self._remapped[ty.shape_var], ty.dtype, ty.vdevice)
         return ty
@@ -200,7 +200,7 @@ class PyExprMutator(_WithLeaves):
 
     def visit_tuple_(self, op: Tuple) -> Any:
         fields = list(map(self.visit_expr, op.fields))
-        return op if _all_same(fields, op.fields) else Tuple(fields)
+        return op if all_same(fields, op.fields) else Tuple(fields)
 
     def visit_tuple_getitem_(self, op: TupleGetItem) -> Any:
         whole = self.visit_expr(op.tuple_value)
@@ -209,7 +209,7 @@ class PyExprMutator(_WithLeaves):
     def visit_call_(self, op: Call) -> Any:
         callee, *args = map(self.visit_expr, [op.op, *op.args])
         types = list(map(self._visit_type, op.ty_args))
-        is_same = _all_same([callee, *args, *types], [op.op, *op.args, *op.ty_args])
+        is_same = all_same([callee, *args, *types], [op.op, *op.args, *op.ty_args])
         return op if is_same else Call(callee, args, op.attrs, types)
 
     def visit_if_(self, op: If) -> Any:
@@ -245,7 +245,7 @@ class PyExprMutator(_WithLeaves):
 
     def visit_var_binding_(self, binding: VarBinding) -> None:
         value = self.visit_expr(binding.value)
-        # A function may use its own variable, which therefore stays.
+        # A recursive function refers to its own variable, so that variable keeps its type.
         keeps = value is binding.value or isinstance(binding.value, Function)
         var = self._redefined(binding.var, binding.var.ty if keeps and binding.var.ty else value.ty)
         self.builder_.emit_normalized(VarBinding(var, value))
@@ -266,7 +266,8 @@ class PyExprMutator(_WithLeaves):
             body = self.visit_expr(function.body)
         finally:
             self.builder_.end_scope()
-        # Only a result type that says more than the body's was stated, and is checked.
+        # A result type that the old body's type does not imply was declared by the program, so it
+        # is kept, unless the new body contradicts it. Any other is inferred again.
         old = function.body.ty
         is_stated = old is None or not function.ret_ty.is_base_of(old)
         ret_ty = self._visit_type(function.ret_ty) if is_stated else None

@@ -61,7 +61,7 @@ def get_pipeline(name: str = "zero", **kwargs: Any) -> Any:
 
 
 def get_default_pipeline(target: Any) -> Pass:
-    """The same for every target."""
+    """The "zero" pipeline, whatever the target."""
     return zero_pipeline()
 
 

@@ -1,4 +1,4 @@
-"""Functions of Relax as Python's, over PyTorch's tensors."""
+"""Converts functions of Relax to Python functions over PyTorch's tensors."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ __all__ = ["RelaxToPyFuncConverter", "convert_relax_to_pyfunc"]
 
 
 def _for_types(function: Function, types: Sequence[Any]) -> Function:
+    """A copy of `function` whose parameters have these types."""
     sizes = _types.matched(function.ty.params, types)
     params = [Var(param.name, ty) for param, ty in zip(function.params, types, strict=True)]
     copier = Copier(dict(zip(function.params, params, strict=True)), sizes)
@@ -50,11 +51,11 @@ class RelaxToPyFuncConverter:
             return VirtualMachine(build(module, "llvm"), runtime.cpu())[entry]
 
         def type_of(param: Var, value: Any) -> Any:
-            """The stated type serves wherever it fits, for all its sizes."""
+            """The declared type if the value may have it, so all its sizes share one build."""
             if not hasattr(value, "__dlpack__"):
                 return param.ty
-            own = TensorType(tuple(value.shape), value.dtype)
-            return own if _types.are_disjoint(param.ty, own) else param.ty
+            actual = TensorType(tuple(value.shape), value.dtype)
+            return actual if _types.are_disjoint(param.ty, actual) else param.ty
 
         def call(*args: Any) -> Any:
             if len(args) != (count := len(function.params)):

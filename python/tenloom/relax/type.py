@@ -8,7 +8,7 @@ from typing import Any
 
 from tenloom import _spellings, error, tirx
 from tenloom.ir import structural_equal
-from tenloom.relax._node import Above, Node
+from tenloom.relax._node import LateBound, Node
 from tenloom.relax._sizes import are_all_equal, are_equal, as_size
 from tenloom.runtime import Array, DataType
 from tenloom.tirx import PrimExpr
@@ -27,7 +27,7 @@ __all__ = [
 
 @dataclass(frozen=True)
 class VDevice:
-    """Types carry it, but a program runs on the one device of its VirtualMachine."""
+    """A virtual device. Types carry it, but a program runs on its VirtualMachine's one device."""
 
     target: Any = None
     vdevice_id: int = 0
@@ -52,7 +52,8 @@ class Type(Node):
 
 
 def as_type(value: Any) -> Type:
-    """Script also names a type without calling it, as in `R.Tensor` or `T.int64`."""
+    """Converts an annotation to a type. Script may name one without a call: `R.Tensor`,
+    `T.int64`."""
     if isinstance(value, Type):
         return value
     if isinstance(dtype := getattr(value, "dtype", None), str) and callable(value):
@@ -69,7 +70,7 @@ def _rank(extents: Sequence[PrimExpr] | None, ndim: int) -> int:
 
 
 def _covers(base: Any, derived: Any) -> bool:
-    """Of two tensors' or shapes' ranks and extents."""
+    """Whether the rank and extents of `derived` provably match all that `base` states of them."""
     if base.extents is None:
         return bool(base.ndim in (-1, derived.ndim))
     return derived.extents is not None and are_all_equal(base.extents, derived.extents)
@@ -133,7 +134,7 @@ class ShapeType(Type):
 
 
 class TensorType(Type):
-    """`shape` is sizes, or an expression of a shape. An unknown dtype is None."""
+    """`shape` is a sequence of sizes, or an expression of a ShapeType. An unknown dtype is None."""
 
     def __init__(
         self,
@@ -143,7 +144,7 @@ class TensorType(Type):
         ndim: int = -1,
         span: Any = None,
     ) -> None:
-        # A variable of Relax that holds the shape, where only the call can tell its sizes.
+        # The variable of Relax that holds the shape, if its extents are known only at run time.
         self.shape_var: Any = None
         if isinstance(known := getattr(shape, "ty", None), ShapeType):
             self.shape_var = shape if known.values is None else None
@@ -159,7 +160,7 @@ class TensorType(Type):
 
     @property
     def shape(self) -> Any:
-        return self.shape_var if self.extents is None else Above.shape_expr(self.extents)
+        return self.shape_var if self.extents is None else LateBound.shape_expr(self.extents)
 
     def is_base_of(self, derived: Type) -> bool:
         return (
@@ -183,7 +184,7 @@ class TupleType(Type):
 
 
 class FuncType(Type):
-    """With None as `params` it takes anything."""
+    """The type of a function. If `params` is None, the function takes any arguments."""
 
     def __init__(
         self, params: Iterable[Any] | None, ret: Any, purity: bool = True, span: Any = None

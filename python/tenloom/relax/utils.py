@@ -10,7 +10,7 @@ __all__ = ["convert_to_expr", "copy_with_new_vars"]
 
 
 def copy_with_new_vars(func: Function) -> Function:
-    """An equal function that shares no variable of Relax with it."""
+    """A structurally equal function that shares no variable of Relax with `func`."""
     return Copier().visit_expr(func)  # type: ignore[no-any-return]
 
 

@@ -11,20 +11,19 @@ from tenloom._frameworks import framework_of
 from tenloom.relax import _walk
 from tenloom.relax._calling import Frame
 from tenloom.relax._torch_values import to_torch
-from tenloom.relax._values import from_caller
+from tenloom.relax._values import from_caller, is_tuple
 from tenloom.relax.vm_build import VMExecutable
-from tenloom.runtime import BenchmarkResult, Shape
+from tenloom.runtime import BenchmarkResult
 
 __all__ = ["VirtualMachine"]
 
 
 def _as_python_tuples(value: Any) -> Any:
-    is_tuple = isinstance(value, tuple) and not isinstance(value, Shape)
-    return tuple(map(_as_python_tuples, value)) if is_tuple else value
+    return tuple(map(_as_python_tuples, value)) if is_tuple(value) else value
 
 
-def _answering_in_kind(function: Callable[..., Any]) -> Callable[..., Any]:
-    """As in TVM, a lone tensor is PyTorch's if an argument was."""
+def _with_torch_results(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As in TVM, a result that is one tensor is converted to PyTorch's if an argument was."""
 
     def call(*args: Any) -> Any:
         result = function(*args)
@@ -40,7 +39,7 @@ class VirtualMachine:
 
     Args:
         rt_mod: What `build` or `load_module` gives.
-        device: That of its tensors. Of a list, the first counts.
+        device: The device of the program's tensors. If it is a list, only the first is used.
         memory_cfg: Accepted from TVM programs.
     """
 
@@ -73,7 +72,7 @@ class VirtualMachine:
     def __getitem__(self, name: str) -> Callable[..., Any]:
         if name not in self._functions:
             if name in self._module:
-                self._functions[name] = _answering_in_kind(self._frame.function(name))
+                self._functions[name] = _with_torch_results(self._frame.function(name))
             elif name in ("set_input", "invoke_stateful", "invoke_closure"):
                 return getattr(self, name)  # type: ignore[no-any-return]
             else:
@@ -83,27 +82,32 @@ class VirtualMachine:
 
     get_function = __getitem__
 
-    def _in_order(self, name: str, args: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+    def _positional_args(
+        self, name: str, args: Sequence[Any], named: Mapping[str, Any]
+    ) -> list[Any]:
         params = [p.name for p in _walk.graph_function("the call", self._module, name).params]
         if len(args) + len(named) != len(params) or not named.keys() <= set(params):
             got = ", ".join([f"{len(args)} by position", *map(repr, named)])
             raise error.ValueError(f"{name} takes ({', '.join(params)}), got {got}")
         remaining = iter(args)
         given = [named[param] if param in named else next(remaining) for param in params]
-        return [self._kept(value) for value in given]
+        return [self._snapshot(value) for value in given]
 
-    def _kept(self, value: Any) -> Any:
-        """Another library's tensor is copied, since its owner may change it before the call."""
+    def _snapshot(self, value: Any) -> Any:
+        """Converts an argument that is saved for a later call.
+
+        Another library's tensor is copied, since its owner may change it before that call.
+        """
         if isinstance(value, list | tuple) and type(value).__name__ != "Shape":
-            return tuple(map(self._kept, value))
-        own = from_caller(value, self._device)
-        is_shared = isinstance(own, runtime.Tensor) and (
-            own is not value or own.device != self._device
-        )
-        return own.copyto(self._device) if is_shared else own
+            return tuple(map(self._snapshot, value))
+        converted = from_caller(value, self._device)
+        if not isinstance(converted, runtime.Tensor):
+            return converted
+        needs_copy = converted is not value or converted.device != self._device
+        return converted.copyto(self._device) if needs_copy else converted
 
     def set_input(self, func_name: str, *args: Any, **kwargs: Any) -> None:
-        self._inputs[func_name] = self._in_order(func_name, args, kwargs)
+        self._inputs[func_name] = self._positional_args(func_name, args, kwargs)
 
     def invoke_stateful(self, func_name: str) -> None:
         if func_name not in self._inputs:
@@ -127,7 +131,7 @@ class VirtualMachine:
         **kwargs: Any,
     ) -> None:
         """Makes `vm[saved_name]()` a call with these arguments."""
-        given = self._in_order(func_name, args, kwargs)
+        given = self._positional_args(func_name, args, kwargs)
         function = self._frame.function(func_name)
 
         def saved() -> Any:

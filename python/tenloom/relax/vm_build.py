@@ -73,11 +73,11 @@ class VMExecutable:
     get_function = __getitem__
 
 
-def _passes(given: Any, names: Callable[[str], Any]) -> Callable[[IRModule], IRModule]:
-    """The usual pipelines only prepare for TVM's compiler, and so need not run."""
+def _pipeline(given: Any, look_up: Callable[[str], Any]) -> Callable[[IRModule], IRModule]:
+    """Resolves a pass or its name. The default pipelines are skipped: only TVM's VM needs them."""
     if given in (None, "default", "default_build"):
         return lambda module: module
-    return names(given) if isinstance(given, str) else given  # type: ignore[no-any-return]
+    return look_up(given) if isinstance(given, str) else given  # type: ignore[no-any-return]
 
 
 def _no_named_pipeline(name: str) -> NoReturn:
@@ -101,7 +101,7 @@ def build(
         target: By default that of the enclosing `with Target(...)`, or else this CPU.
         params: Values, by name, for parameters of `main` that are to be constants.
         relax_pipeline: Passes to run first, or their name. `pipeline` is its older name.
-        tir_pipeline: Passes to run after those.
+        tir_pipeline: Passes to run after `relax_pipeline`.
         exec_mode: "bytecode" and "compiled" behave alike.
     """
     module = (
@@ -121,8 +121,8 @@ def build(
         known = {name: value for name, value in params.items() if name in names}
         module = transform.BindParams("main", known)(module)
     with chosen:
-        module = _passes(pipeline or relax_pipeline, get_pipeline)(module)
-        module = _passes(tir_pipeline, _no_named_pipeline)(module)
+        module = _pipeline(pipeline or relax_pipeline, get_pipeline)(module)
+        module = _pipeline(tir_pipeline, _no_named_pipeline)(module)
     program = Program(transform.Normalize()(module), Code(chosen))
     program.prepare()
     return VMExecutable(program)

@@ -1,1 +1,1 @@
-"""Turns runs of bindings into Tenloom's one graph, which does all the optimising."""
+"""Translates runs of bindings into Tenloom's graph, whose pipeline does all the optimising."""

@@ -17,8 +17,11 @@ def _key(*functions: tirx.PrimFunc) -> str:
 
 
 class Code:
-    """Each piece is known by a hash of what it was compiled from. So equal layers share one, and
-    an export that a later release cuts into other parts still runs, by compiling those."""
+    """A cache of machine code, keyed by a hash of the functions that it was compiled from.
+
+    Equal layers therefore share their code. An export still runs if a later release partitions it
+    differently, because the parts that miss the cache are compiled again.
+    """
 
     def __init__(
         self,
@@ -36,7 +39,7 @@ class Code:
         return self.graphs[key]
 
     def of_kernel(self, module: IRModule, name: str) -> runtime.Module:
-        """A module with this PrimFunc, and with those that it calls."""
+        """The compiled module that holds the PrimFunc `name` and the PrimFuncs that it calls."""
         functions = {other: module[other] for other in reachable(module, [name])}
         if (key := _key(*functions.values())) not in self.kernels:
             self.kernels[key] = compile(IRModule(functions), self.target)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -22,22 +21,39 @@ from tenloom.relax.expr import Binding, Call, Constant, Var
 from tenloom.relax.op._table import is_call_of
 from tenloom.relax.type import PrimType, ShapeType, TensorType, TupleType, Type
 
-_MOST_VARIANTS = 64
-# Packing takes about as long as this many calls save, so weights that change more often than
-# that are read as they lie. The first few changes are free: a program may be loading them.
-_CALLS_FOR_EACH_PACKING, _FREE_PACKINGS = 50, 3
+_MAX_VARIANTS = 64
+# One packing costs about as much time as packed weights save over this many calls.
+_CALLS_PER_PACKING = 50
+# This many packings are always allowed, since a program may still be loading its weights.
+_FREE_PACKINGS = 3
+
+
+@dataclass
+class _PackingBudget:
+    """Limits repacking to what the calls so far have saved by reading packed weights."""
+
+    calls: int = 0
+    packings: int = 0
+
+    def try_spend(self) -> bool:
+        """Counts one more packing, and tells whether it is within the budget."""
+        self.packings += 1
+        return self.packings <= _FREE_PACKINGS + self.calls // _CALLS_PER_PACKING
 
 
 @dataclass
 class _Variant:
-    """The code for some types of the inputs, and how a call's values reach it."""
+    """One compilation of a part, and how the values of a call map to its arguments.
+
+    The *leaves* of a part are its inputs, with all tuples flattened.
+    """
 
     code: _core.ModelCode
     constants: dict[str, runtime.Tensor]
-    fed: list[int]  # The leaves of the inputs that the model takes, before any variables.
-    variables: list[tirx.Var]  # Those that no shape of an input tells.
-    weights: dict[str, int]  # The leaves that it holds packed.
-    # On each device, with the hashes of those weights.
+    fed: list[int]  # The indices of the leaves that are passed as the model's first arguments.
+    variables: list[tirx.Var]  # Passed after the leaves, since no input's shape binds them.
+    weights: dict[str, int]  # The index of each leaf that is packed, by its name in the model.
+    # For each device: the hashes of the weights when they were packed, and the loaded model.
     models: dict[runtime.Device, tuple[list[int], Model]] = field(default_factory=dict)
 
 
@@ -49,22 +65,31 @@ def _scalar_tensor(value: Any, dtype: str, device: runtime.Device) -> runtime.Te
     return runtime.empty((), dtype, device).copyfrom(value)
 
 
-def _carrier(var: tirx.Var, value: Any, device: runtime.Device) -> runtime.Tensor:
-    """A model takes only tensors, so a size comes as an extent of an empty one."""
+def _variable_as_tensor(var: tirx.Var, value: Any, device: runtime.Device) -> runtime.Tensor:
+    """A model takes only tensors, so a size is passed as an extent of an empty tensor."""
     if _is_size(var):
         return runtime.empty((0, value), "int8", device)
     return _scalar_tensor(value, var.dtype, device)
 
 
-def _description(value: Any) -> Any:
+def _specialization_key(value: Any) -> Any:
     if isinstance(value, runtime.Tensor):
         return value.shape, value.dtype
     return tuple(value) if isinstance(value, list) else value
 
 
+def _content_hashes(tensors: Collection[runtime.Tensor]) -> list[int]:
+    """A hash of the bytes of each contiguous tensor, which detects any write to it."""
+    spans = [(x.data_ptr(), math.prod(x.shape) * x.dtype.itemsize) for x in tensors]
+    return _core.fingerprints(spans) if spans else []
+
+
 class Part:
-    """If the types of its bindings are complete it is compiled once, for all sizes. Otherwise it
-    is compiled at its calls, for the shapes, dtypes and scalars of each."""
+    """A run of bindings that becomes one `te` graph, and then one model.
+
+    If the types of its bindings are complete, it is compiled once, with symbolic sizes. Otherwise
+    it is compiled at its calls, specialized to the shapes, dtypes and scalars of each.
+    """
 
     def __init__(
         self,
@@ -87,12 +112,12 @@ class Part:
         self._is_complete = all(map(_types.is_complete, self._leaves)) and all(
             _types.is_complete(b.var.ty) or _takes_its_shape_from_data(b.value) for b in bindings
         )
-        self._calls = self._packings = 0
+        self._budget = _PackingBudget()
         self._general = functools.cache(self._compile_for_all_sizes)
-        self._specific = functools.lru_cache(_MOST_VARIANTS)(self._compile_for)
+        self._specific = functools.lru_cache(_MAX_VARIANTS)(self._compile_for)
 
     def prepare(self) -> None:
-        """Compiles what can be before a call."""
+        """Compiles the part ahead of its first call, if its types are complete."""
         if self._is_complete:
             self._general(bool(self._weights))
 
@@ -115,8 +140,8 @@ class Part:
                 values.append(tensor if isinstance(ty, TensorType) else tensor())
                 fed.append(d)
         tensors = [self._leaves[d] for d in fed]
-        told = Sizes.of(_types.definable_by(tensors))
-        variables = [var for var in self._variables if var not in told]
+        bound_by_shapes = Sizes.of(_types.definable_by(tensors))
+        variables = [var for var in self._variables if var not in bound_by_shapes]
         for var in variables:
             if _is_size(var):
                 graph.input("size", [0, sizes[var]], "int8")
@@ -124,11 +149,11 @@ class Part:
                 sizes[var] = graph.input("scalar", [], var.dtype)()
         return self._compile(graph, sizes, values, _Variant(None, {}, fed, variables, weights))  # type: ignore[arg-type]
 
-    def _compile_for(self, described: tuple[Any, ...], numbers: tuple[Any, ...]) -> _Variant:
+    def _compile_for(self, leaf_keys: tuple[Any, ...], numbers: tuple[Any, ...]) -> _Variant:
         graph = Graph("int64")
         values: list[Any] = []
         fed = []
-        for d, (ty, value) in enumerate(zip(self._leaves, described, strict=True)):
+        for d, (ty, value) in enumerate(zip(self._leaves, leaf_keys, strict=True)):
             if isinstance(ty, TensorType):
                 values.append(graph.input(f"input{d}", *value))
                 fed.append(d)
@@ -142,7 +167,10 @@ class Part:
     def _compile(
         self, graph: Graph, sizes: Sizes, leaves: list[Any], variant: _Variant
     ) -> _Variant:
-        """A leaf that is None has the value that its type tells."""
+        """Translates the bindings, compiles them, and fills in the rest of `variant`.
+
+        A leaf that is None is a shape or a scalar whose value is stated by its type.
+        """
 
         @functools.cache
         def constant(expr: Constant) -> te.Tensor:
@@ -166,32 +194,35 @@ class Part:
         names = {tensor.name for tensor in used}
         variant.constants = {name: x for name, x in variant.constants.items() if name in names}
         variant.weights = {name: d for name, d in variant.weights.items() if name in names}
-        variant.code = self._code.of_graph(kernels.opened(function))
+        variant.code = self._code.of_graph(kernels.unwrap_inlined(function))
         return variant
 
     def _model(self, variant: _Variant, leaves: list[Any], device: runtime.Device) -> Model | None:
-        """None if its weights had better not be packed."""
+        """The variant's model on `device`, which is loaded again whenever a weight has changed.
+
+        Gives None if the weights should be read unpacked: for this call if one of them is not
+        contiguous, and from then on if they change too often for packing to pay.
+        """
         weights = {name: leaves[d] for name, d in variant.weights.items()}
         if not all(x.is_contiguous() for x in weights.values()):
             return None
-        spans = [(x.data_ptr(), math.prod(x.shape) * x.dtype.itemsize) for x in weights.values()]
-        hashes = _core.fingerprints(spans) if spans else []
-        known, model = variant.models.get(device, (None, None))
-        if model is None or known != hashes:
-            self._packings += bool(weights)
-            if weights and self._packings > _FREE_PACKINGS + self._calls // _CALLS_FOR_EACH_PACKING:
-                self._weights = []
-                variant.models.clear()
-                return None
-            model = model_of(variant.code, None, variant.constants | weights, device)
-            variant.models[device] = hashes, model
+        hashes = _content_hashes(weights.values())
+        packed_hashes, model = variant.models.get(device, (None, None))
+        if model is not None and packed_hashes == hashes:
+            return model
+        if weights and not self._budget.try_spend():
+            self._weights = []
+            variant.models.clear()
+            return None
+        model = model_of(variant.code, None, variant.constants | weights, device)
+        variant.models[device] = hashes, model
         return model
 
     def run(self, values: dict[Var, Any], sizes: Sizes, device: runtime.Device) -> None:
         """Reads its inputs from `values`, and leaves its outputs there."""
         leaves = [leaf for var in self.inputs for leaf in leaves_of(values[var], var.ty)]
         numbers = tuple(sizes[var] for var in self._variables)
-        self._calls += 1
+        self._budget.calls += 1
         is_general = self._is_complete and all(
             0 <= n <= LARGEST
             for var, n in zip(self._variables, numbers, strict=True)
@@ -200,17 +231,18 @@ class Part:
         if is_general:
             variant = self._general(bool(self._weights))
         else:
-            variant = self._specific(tuple(map(_description, leaves)), numbers)
+            variant = self._specific(tuple(map(_specialization_key, leaves)), numbers)
         model = self._model(variant, leaves, device)
         if model is None:
-            model = self._model(variant := self._general(False), leaves, device)
+            variant = self._general(False)  # This variant takes the weights as plain inputs.
+            model = self._model(variant, leaves, device)
         args = [
             leaves[d]
             if isinstance(self._leaves[d], TensorType)
             else _scalar_tensor(leaves[d], self._leaves[d].dtype, device)
             for d in variant.fed
         ]
-        args += [_carrier(var, sizes[var], device) for var in variant.variables]
+        args += [_variable_as_tensor(var, sizes[var], device) for var in variant.variables]
         results = iter(model._invoke(*args))  # type: ignore[union-attr]
 
         def result(ty: Type) -> Any:
@@ -221,14 +253,15 @@ class Part:
 
 
 def leaves_of(value: Any, ty: Type) -> list[Any]:
-    """A shape is a tuple too, so the type says what to unpack."""
+    """Flattens a value's tuples. A shape is a Python tuple too, so the type says what to unpack."""
     if not isinstance(ty, TupleType):
         return [value]
     pairs = zip(value, ty.fields, strict=True)
-    return list(itertools.chain.from_iterable(itertools.starmap(leaves_of, pairs)))
+    return [leaf for item, item_ty in pairs for leaf in leaves_of(item, item_ty)]
 
 
 def _can_pack(ty: Type) -> bool:
+    """Whether the type is a tensor of rank 1 or more, with constant extents that are not zero."""
     extents = ty.extents if isinstance(ty, TensorType) else None
     return bool(extents) and all(isinstance(n, tirx.IntImm) and n.value for n in extents or ())
 

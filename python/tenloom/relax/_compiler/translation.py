@@ -1,4 +1,4 @@
-"""Says which bindings are formulas, and states those in `te`."""
+"""Decides which bindings can be written as `te` formulas, and translates them."""
 
 from __future__ import annotations
 
@@ -29,30 +29,30 @@ from tenloom.relax.type import PrimType, ShapeType, TensorType, TupleType, Type
 
 
 def flattened(value: Any) -> list[Any]:
-    """All that is no tuple, in order."""
+    """The leaves of nested tuples, in order."""
     if isinstance(value, tuple):
         return [leaf for item in value for leaf in flattened(item)]
     return [value]
 
 
 def nested(ty: Type, take: Callable[[Any], Any]) -> Any:
-    """A tuple for each of the type's, and what `take` gives for each other part."""
+    """Builds nested tuples with the structure of `ty`. `take` gives the value of each leaf type."""
     if isinstance(ty, TupleType):
         return tuple(nested(field, take) for field in ty.fields)
     return take(ty)
 
 
-def is_plumbing(value: Any) -> bool:
-    """Whether it only names, packs or unpacks values."""
+def is_trivial(value: Any) -> bool:
+    """Whether an expression computes nothing: it only names, packs or unpacks known values."""
     if isinstance(value, Tuple):
-        return all(map(is_plumbing, value.fields))
+        return all(map(is_trivial, value.fields))
     if is_call_of(value, "shape_of"):
         return value.ty.values is not None
     return isinstance(value, Var | Constant | PrimValue | ShapeExpr | TupleGetItem)
 
 
-def is_sure_cast(binding: Binding) -> bool:
-    """Whether it has nothing to check, and so no size to bind."""
+def needs_no_check(binding: Binding) -> bool:
+    """False only for a `match_cast` that must check a type, and may bind sizes, at run time."""
     return not isinstance(binding, MatchCast) or binding.ty.is_base_of(binding.value.ty)
 
 
@@ -64,7 +64,7 @@ def _has_only_tensors(ty: Type) -> bool:
 
 
 class Formulas:
-    """Tells what can join a graph."""
+    """Decides which expressions of a module can be part of a `te` graph."""
 
     def __init__(self, module: IRModule) -> None:
         self._module = module
@@ -77,7 +77,7 @@ class Formulas:
             return is_typed and all(map(self._includes_all, sides))
         if not isinstance(value, Call):
             return False
-        if is_call_of(value, "call_tir", "call_tir_with_grad"):
+        if _is_call_tir(value):
             return self._includes_kernel(value)
         if isinstance(value.op, GlobalVar):
             return self._includes_function(value)
@@ -85,34 +85,37 @@ class Formulas:
         return operator is not None and operator.formula is not None
 
     def _includes_kernel(self, call: Call) -> bool:
-        kernel, args, *more = call.args
+        kernel, args, *tir_vars = call.args
         outputs = list(_types.leaves(call.ty))
-        if kernel not in self._module or not outputs or not all(is_complete(x) for x in more):
+        if kernel not in self._module or not outputs or not all(map(_has_complete_type, tir_vars)):
             return False
-        scalars = [PrimType(n) for shape in more for n in shape.ty.values]
+        scalars = [PrimType(n) for shape in tir_vars for n in shape.ty.values]
         types = [*args.ty.fields, *outputs, *scalars]
         return kernels.can_inline(self._module[kernel], args.ty.fields, len(outputs), types)
 
     def _includes_all(self, sequence: SeqExpr) -> bool:
-        return is_plumbing(sequence.body) and all(
-            is_sure_cast(b)
-            and is_complete(b.var)
-            and (is_plumbing(b.value) or self.includes(b.value))
+        return is_trivial(sequence.body) and all(
+            needs_no_check(b)
+            and _has_complete_type(b.var)
+            and (is_trivial(b.value) or self.includes(b.value))
             for b in sequence._bindings
         )
 
     def _includes_function(self, call: Call) -> bool:
-        """One that calls itself is not, nor one whose arguments or result need a check."""
+        """Whether a call can be inlined.
+
+        The callee must be all formulas and not recursive, and neither its arguments nor its result
+        may need a check at run time.
+        """
         name = call.op.name_hint
         callee = self._module._functions.get(name)
         if not isinstance(callee, Function) or not _has_only_tensors(call.ty):
             return False
         if name not in self._functions:
-            self._functions[name] = False
-            is_sure = callee.ret_ty.is_base_of(callee.body.ty) and all(
-                map(is_complete, callee.params)
-            )
-            self._functions[name] = is_sure and self._includes_all(callee.body)
+            self._functions[name] = False  # A recursive call finds this entry.
+            is_result_proven = callee.ret_ty.is_base_of(callee.body.ty)
+            is_typed = is_result_proven and all(map(_has_complete_type, callee.params))
+            self._functions[name] = is_typed and self._includes_all(callee.body)
         params, args = TupleType(callee.ty.params), TupleType(arg.ty for arg in call.args)
         sizes = _types.matched([params], [args])
         is_bound = all(var in sizes for var in _types.used_by([params]))
@@ -123,12 +126,16 @@ class Formulas:
         )
 
 
-def is_complete(expr: Any) -> bool:
+def _has_complete_type(expr: Any) -> bool:
     return _types.is_complete(expr.ty)
 
 
 class Translator:
-    """In `values` a tensor is one of `te`, a shape a list, and a scalar an expression."""
+    """Translates bindings into `te`.
+
+    In `values`, a tensor is a `te.Tensor`, a shape is a list of extents, and a scalar is a
+    PrimExpr.
+    """
 
     def __init__(
         self, module: IRModule, constant: Callable[[Constant], te.Tensor], sizes: Sizes
@@ -144,7 +151,7 @@ class Translator:
         return as_size(self._sizes.evaluated(size))
 
     def known(self, ty: Any) -> Any:
-        """The value of a shape or a scalar whose type tells it."""
+        """The value of a shape or a scalar, which its type states."""
         if isinstance(ty, ShapeType):
             return list(map(self.size, ty.values or ()))
         return te.const(self._sizes.evaluated(ty.value), ty.dtype)
@@ -163,16 +170,18 @@ class Translator:
             case TupleGetItem():
                 return self.value(expr.tuple_value)[expr.index]
             case If():
-                return self._choice(expr)
+                return self._if(expr)
             case Call() if not is_call_of(expr, "shape_of"):
-                return self._call(expr, list(map(self.value, expr.args[_has_callee(expr) :])))
+                # The first argument of a `call_tir` is the PrimFunc, which has no value.
+                operands = expr.args[1:] if _is_call_tir(expr) else expr.args
+                return self._call(expr, list(map(self.value, operands)))
         return self.known(expr.ty)
 
     def _sequence(self, sequence: SeqExpr) -> Any:
         self.bind(sequence._bindings)
         return self.value(sequence.body)
 
-    def _choice(self, choice: If) -> Any:
+    def _if(self, choice: If) -> Any:
         test = self.value(choice.cond)
         if isinstance(test, te.Tensor):
             test = topi.reshape(test, [])()
@@ -183,10 +192,10 @@ class Translator:
                 lambda: tuple(flattened(self._sequence(choice.false_branch))),
             )
         )
-        return nested(choice.ty, lambda ty: self._shaped(next(results), ty))
+        return nested(choice.ty, lambda ty: self._with_extents_of(next(results), ty))
 
-    def _shaped(self, tensor: te.Tensor, ty: Any) -> Any:
-        """With the extents of its type, which are equal to its own and may be simpler."""
+    def _with_extents_of(self, tensor: te.Tensor, ty: Any) -> Any:
+        """The tensor with the extents of `ty`, which equal its own but may be simpler."""
         if ty.extents is None or all(isinstance(n, tirx.IntImm) for n in tensor.shape):
             return tensor
         extents = list(map(self.size, ty.extents))
@@ -196,7 +205,7 @@ class Translator:
     def _call(self, call: Call, args: list[Any]) -> Any:
         if isinstance(call.op, GlobalVar):
             return self._function(self._module[call.op], args)
-        if _has_callee(call):
+        if _is_call_tir(call):
             outputs = [
                 (list(map(self.size, ty.extents)), ty.dtype)  # type: ignore[attr-defined]
                 for ty in _types.leaves(call.ty)
@@ -206,12 +215,15 @@ class Translator:
             return nested(call.ty, lambda ty: next(results))
         operator: Any = operator_of(call)
         parts = iter(flattened(operator.applied(args, call.attrs)))
-        return nested(
-            call.ty,
-            lambda ty: self._shaped(next(parts), ty) if isinstance(ty, TensorType) else next(parts),
-        )
+
+        def next_result(ty: Type) -> Any:
+            result = next(parts)
+            return self._with_extents_of(result, ty) if isinstance(ty, TensorType) else result
+
+        return nested(call.ty, next_result)
 
     def _function(self, callee: Function, args: list[Any]) -> Any:
+        """Inlines a call: binds the callee's sizes from `args`, and translates its body."""
         sizes = Sizes()
         types = _types.leaves(TupleType(callee.ty.params))
         for ty, value in zip(types, flattened(tuple(args)), strict=True):
@@ -224,5 +236,5 @@ class Translator:
         return inner._sequence(callee.body)
 
 
-def _has_callee(call: Call) -> bool:
+def _is_call_tir(call: Call) -> bool:
     return is_call_of(call, "call_tir", "call_tir_with_grad")

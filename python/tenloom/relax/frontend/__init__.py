@@ -12,7 +12,7 @@ __all__ = ["detach_params"]
 
 
 def detach_params(mod: IRModule) -> tuple[IRModule, dict[str, list[Tensor]]]:
-    """Takes the attribute `params` off each function, and gives those weights by its name."""
+    """Removes each function's attribute `params`. Gives the module, and the weights by function."""
     module, params = mod.clone(), {}
     for name, function in _walk.graph_functions(mod).items():
         if "params" in function.attrs:

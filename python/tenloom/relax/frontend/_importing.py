@@ -1,5 +1,7 @@
-"""Makes a function of Relax from the formulas that Tenloom's importers state. Each operator becomes
-a PrimFunc, which compiling puts back into one graph."""
+"""Makes a function of Relax from the `te` formulas that Tenloom's importers build.
+
+Each operator becomes a PrimFunc, and compiling inlines those back into one graph.
+"""
 
 from __future__ import annotations
 
@@ -12,12 +14,11 @@ from tenloom import _core, runtime, te, tirx, topi
 from tenloom._models.graph import Graph, _checked, _sources
 from tenloom.ir import IRModule
 from tenloom.relax import op
-from tenloom.relax._rewriting import remove_all_unused
+from tenloom.relax._rewriting import remove_all_unused, with_blocks
 from tenloom.relax._sizes import LARGEST, plain
 from tenloom.relax._te_calls import kernel_call
 from tenloom.relax.block_builder import BlockBuilder
 from tenloom.relax.expr import BindingBlock, PrimValue, Var, VarBinding
-from tenloom.relax.transform._passes import with_blocks
 from tenloom.relax.type import ShapeType, TensorType
 
 
@@ -26,7 +27,10 @@ def has_shape_from_data(tensor: te.Tensor) -> bool:
 
 
 class Emitter:
-    """`value_of` gives the expression for a placeholder that the emitter did not make."""
+    """Emits `te` tensors as calls of PrimFuncs in a function named `main`.
+
+    `value_of` gives the expression for a placeholder that the emitter did not make.
+    """
 
     def __init__(self, graph: Graph, value_of: Callable[[te.Tensor], Any] | None = None) -> None:
         self.builder, self._graph, self._value_of = BlockBuilder(), graph, value_of
@@ -44,12 +48,15 @@ class Emitter:
         return self.values[placeholder]
 
     def emit(self, name: str, tensors: Sequence[te.Tensor]) -> list[Any]:
-        """A variable for each, from one call. That also makes the checks of data that are due."""
+        """Emits one call that computes `tensors`, and gives a variable for each.
+
+        The call also makes the graph's pending checks of data.
+        """
         tensors = list(map(self._with_named_sizes, tensors))
         checks = [_checked(self._graph._checks[0])] if self._graph._checks[0] else []
         self._graph._checks[0] = []
         read = [x for x in _sources([*tensors, *checks]) if isinstance(x.op, te.PlaceholderOp)]
-        # A loop's state is a placeholder too.
+        # The state of a loop is a placeholder too, but is not an operand.
         given = [x for x in read if x in self.values or x in self._graph._weights]
         results = tensors if len(tensors) > 1 else tensors[0]
         kernel = kernel_call([(self._value(x), x) for x in given], results, checks)
@@ -57,7 +64,11 @@ class Emitter:
         return list(map(self.builder.emit, var)) if len(tensors) > 1 else [var]
 
     def _with_named_sizes(self, tensor: te.Tensor) -> Any:
-        """The caller of a PrimFunc allocates its outputs, so sizes from data take a call first."""
+        """Replaces each extent that depends on data by a size variable.
+
+        The caller of a PrimFunc allocates its outputs, so a separate call first computes the shape,
+        and a `match_cast` binds the variables.
+        """
         if not has_shape_from_data(tensor):
             return tensor
         shape = [
@@ -69,7 +80,7 @@ class Emitter:
 
     @contextlib.contextmanager
     def main(self) -> Iterator[None]:
-        """Its body ends with `finish`."""
+        """Opens `main` and its dataflow block. The body must end with a call of `finish`."""
         with self.builder.function("main"), self.builder.dataflow():
             yield
 
@@ -80,7 +91,7 @@ class Emitter:
         weights: dict[Var, runtime.Tensor] | None,
         binds_result: bool = True,
     ) -> IRModule:
-        """`weights` has those that are kept as parameters, with their values."""
+        """Ends `main`. `weights` has the weights that are kept as parameters, with their values."""
         if binds_result:
             result = self.builder.emit_output(result)
         else:
@@ -90,23 +101,27 @@ class Emitter:
         function = remove_all_unused(module["main"])
         if weights is not None:
             function = function.with_attr("num_input", len(inputs))
-            function = function.with_attr("params", list(weights.values())) if weights else function
-        # The graph also bounds each size, as the compiled function does by itself.
-        bounds = [size <= LARGEST for size in self._graph.sizes.values()]
-        asserts = [
-            self.builder.normalize(
-                op.assert_op(PrimValue(test), format=re.sub("[{}]", r"\g<0>\g<0>", message))
-            )
-            for test, message in self._graph._requirements
-            if not any(_core.same(test, bound) for bound in bounds)
-            and not (isinstance(test, tirx.IntImm) and test.value)
-        ]
-        if asserts:
+        if weights:
+            function = function.with_attr("params", list(weights.values()))
+        if asserts := self._asserts():
             first = BindingBlock(VarBinding(Var("_", call.ty), call) for call in asserts)
             body = with_blocks(function.body, [first, *function.body.blocks])
             function = function._with(body=body).with_attr("relax.force_pure", True)
         module["main"] = function
         return module
+
+    def _asserts(self) -> list[Any]:
+        """An `assert_op` for each requirement that the graph has of its sizes."""
+        # The graph's upper bound on each size is left out, since compiled code handles that itself.
+        bounds = [size <= LARGEST for size in self._graph.sizes.values()]
+        asserts = []
+        for test, message in self._graph._requirements:
+            is_bound = any(_core.same(test, bound) for bound in bounds)
+            if is_bound or (isinstance(test, tirx.IntImm) and test.value):
+                continue
+            escaped = message.replace("{", "{{").replace("}", "}}")
+            asserts.append(self.builder.normalize(op.assert_op(PrimValue(test), format=escaped)))
+        return asserts
 
 
 def variable_like(name: str, tensor: Any) -> Var:

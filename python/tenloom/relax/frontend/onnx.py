@@ -18,8 +18,8 @@ from tenloom.relax.frontend._importing import Emitter, has_shape_from_data, vari
 
 __all__ = ["from_onnx"]
 
-# A tensor of up to so many elements that follows from constants and sizes may be a shape.
-_MOST_SHAPE_ELEMENTS = 64
+# A tensor this small that depends only on constants and sizes may be used as a shape later.
+_MAX_SHAPE_ELEMENTS = 64
 
 
 def _sanitized(name: str) -> str:
@@ -35,7 +35,8 @@ class _Importer(Importer):
         self.graph, self.opset = Graph("int64"), opset or self.opset
         self.emitter = Emitter(self.graph, self._weight)
         self._name_of = _sanitized if sanitizes else str
-        self._kept = [tensor.name for tensor in self._model.graph.initializer] * keeps_params
+        initializers = self._model.graph.initializer
+        self._kept = [tensor.name for tensor in initializers] if keeps_params else []
         self._params: dict[str, tuple[Var, runtime.Tensor]] = {}
         self.inputs: list[Var] = []
 
@@ -57,13 +58,17 @@ class _Importer(Importer):
         return tensor
 
     def _stays_a_formula(self, tensor: te.Tensor | None) -> bool:
-        """Later nodes may need its elements, its format, or what its shape comes from."""
+        """Whether a result is left as a `te` formula for its consumers, and is not emitted.
+
+        Later nodes may need its elements as a shape, its narrow format, or the data that its shape
+        comes from.
+        """
         if tensor is None or isinstance(tensor.op, te.PlaceholderOp):
             return True
         if narrow.format_of(tensor) or has_shape_from_data(tensor):
             return True
         counts = [n.value if isinstance(n, tirx.IntImm) else math.inf for n in tensor.shape]
-        return math.prod(counts) <= _MOST_SHAPE_ELEMENTS and all(
+        return math.prod(counts) <= _MAX_SHAPE_ELEMENTS and all(
             x in self.graph._weights
             for x in _sources([tensor])
             if isinstance(x.op, te.PlaceholderOp)
@@ -78,7 +83,8 @@ class _Importer(Importer):
         cut = [d for d in named if scope.depth == 0 and not self._stays_a_formula(results[d])]
         if cut:
             name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", node.op_type).lower()
-            for d, var in zip(cut, self.emitter.emit(name, [results[d] for d in cut]), strict=True):
+            variables = self.emitter.emit(name, [results[d] for d in cut])
+            for d, var in zip(cut, variables, strict=True):
                 results[d] = self.emitter.placeholder(var)
         return results
 
@@ -101,7 +107,7 @@ def from_onnx(
         model: An `onnx.ModelProto`, or a path.
         shape_dict: Shapes for inputs, by their names. Sizes that stay open are symbolic.
         dtype_dict: Accepted from TVM programs. The model states its dtypes.
-        opset: In place of the model's own.
+        opset: The version of the operator set to use, in place of the model's own.
         keep_params_in_input: Whether the weights are parameters, after the inputs. Their values
             are then in the attribute `params`. A scalar, or one that decides a shape, stays fixed.
         sanitize_input_names: Whether dots become underscores, and a name starts with a letter.

@@ -1,4 +1,4 @@
-"""Operators on each element. They broadcast as NumPy's do, and never promote."""
+"""Elementwise operators. They broadcast as NumPy's do, but never promote dtypes."""
 
 from __future__ import annotations
 
@@ -103,6 +103,7 @@ def _of_floats(name: str) -> Builder:
 
 
 def _rounding(name: str) -> Builder:
+    """Registers a rounding operator, which is the identity on integers."""
     return _unary(name, lambda x: getattr(topi, name if x.dtype._is_float else "identity")(x))
 
 
@@ -173,6 +174,7 @@ def masked_fill(x: Tensor, mask: Tensor, value: TensorOrScalar) -> Any:
 
 
 def _per_axis(values: te.Tensor, axis: int, data: te.Tensor) -> Any:
+    """Reshapes per-channel quantization parameters to broadcast along `axis` of `data`."""
     return along_axis(values, axis, data.ndim) if values.ndim else values
 
 
@@ -203,17 +205,17 @@ def dequantize(
 
 @operator("to_vdevice")
 def to_vdevice(data: Tensor, dst_vdevice: Any) -> Any:
-    """A program runs on one device, so nothing moves."""
+    """The identity, since a program runs on one device."""
     return topi.identity(data)
 
 
 @operator("hint_on_device")
 def hint_on_device(data: Tensor, dst_vdevice: Any, memory_scope: str = "global") -> Any:
-    """A program runs on one device, so it says nothing new."""
+    """The identity, since a program runs on one device."""
     return topi.identity(data)
 
 
 @operator("stop_lift_params")
 def stop_lift_params(x: Tensor) -> Any:
-    """LiftTransformParams leaves what follows from it in the function."""
+    """The identity. LiftTransformParams lifts neither this call nor what depends on it."""
     return topi.identity(x)

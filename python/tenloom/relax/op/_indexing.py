@@ -41,7 +41,7 @@ __all__ = [
 
 @operator("take")
 def take(x: Tensor, indices: TensorOrScalar, axis: int | None = None, mode: str = "fast") -> Any:
-    """Out of bounds, the mode "fast" raises, and the others "wrap", "clip" or give "nan"."""
+    """`mode` says what an index out of bounds does: "fast" raises, or "wrap", "clip" or "nan"."""
     if axis is None and x.ndim != 1:
         raise error.ValueError(f"a tensor of {x.ndim} axes needs `axis`")
     d = axis_of("take", axis or 0, x.ndim)
@@ -63,6 +63,7 @@ def gather_elements(data: Tensor, indices: Tensor, axis: int = 0) -> Any:
 
 
 def _subscripts_first(indices: te.Tensor) -> Any:
+    """Moves the last axis of `indices`, which holds the coordinates, to the front for `topi`."""
     return topi.transpose(require_integers(indices), [-1, *range(indices.ndim - 1)])
 
 
@@ -144,7 +145,7 @@ def bucketize(
 def multinomial_from_uniform(
     prob: Tensor, uniform_sample: Tensor, sample_indices: Tensor, dtype: Any = "int64"
 ) -> Any:
-    """For each sample, the first column of its row whose running total passes it."""
+    """For each sample, the first column of its row whose cumulative probability exceeds it."""
     totals, last = topi.cumsum(prob, 1), prob.shape[1] - 1
     k = te.reduce_axis((0, last), "k")
 
@@ -169,7 +170,7 @@ def unique(
     return_counts: bool = False,
     axis: int | None = None,
 ) -> Any:
-    """With no axis it flattens. Unsorted, the values are in the order of their first places."""
+    """With no axis, `x` is flattened. Unsorted values are in order of their first occurrence."""
     x = topi.reshape(x, [prod(shape_of(x))]) if axis is None else x
     d = axis_of("unique", axis or 0, x.ndim)
     slices = topi.transpose(x, [d, *replaced(range(x.ndim), d)])

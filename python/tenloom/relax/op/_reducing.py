@@ -37,14 +37,12 @@ __all__ = [
 
 def _reduction(name: str, function: Callable[..., Any]) -> Builder:
     def formula(x: Tensor, axis: Any = None, keepdims: bool = False) -> Any:
-        return function(x, axis, keepdims) if x.ndim and axis != [] else function(*_alone(x))
+        if x.ndim and axis != []:
+            return function(x, axis, keepdims)
+        # With no axis to reduce, each element is reduced alone, along a new axis of extent 1.
+        return function(topi.expand_dims(x, 0), [0], False)
 
     return operator(name, axis=as_axes)(formula)
-
-
-def _alone(x: te.Tensor) -> tuple[Any, list[int], bool]:
-    """What reduces each element by itself."""
-    return topi.expand_dims(x, 0), [0], False
 
 
 def _variance(x: te.Tensor, axis: Any, keepdims: bool) -> Any:
@@ -52,14 +50,14 @@ def _variance(x: te.Tensor, axis: Any, keepdims: bool) -> Any:
     return formulas.mean(topi.multiply(deviation, deviation), axis, keepdims)
 
 
-def _search(name: str) -> Builder:
+def _arg_reduction(name: str) -> Builder:
     def formula(x: Tensor, axis: int | None = None, keepdims: bool = False) -> Any:
         return getattr(topi, name)(x, axis, keepdims, dtype="int64")
 
     return operator(name)(formula)
 
 
-def _running(name: str) -> Builder:
+def _cumulative(name: str) -> Builder:
     def formula(
         data: Tensor, axis: int | None = None, dtype: Any = None, exclusive: bool = False
     ) -> Any:
@@ -72,13 +70,13 @@ sum, prod = _reduction("sum", topi.sum), _reduction("prod", topi.prod)
 max, min = _reduction("max", topi.max), _reduction("min", topi.min)
 mean, variance = _reduction("mean", formulas.mean), _reduction("variance", _variance)
 std = _reduction("std", lambda *given: topi.sqrt(_variance(*given)))
-argmax, argmin = _search("argmax"), _search("argmin")
-cumsum, cumprod = _running("cumsum"), _running("cumprod")
+argmax, argmin = _arg_reduction("argmax"), _arg_reduction("argmin")
+cumsum, cumprod = _cumulative("cumsum"), _cumulative("cumprod")
 
 
 @operator("median", axis=as_axes)
 def median(x: Tensor, axis: Any = None, keepdims: bool = False) -> Any:
-    """The lower of two in the middle. Along an axis, its position comes too."""
+    """Of two middle values, it takes the lower. Along an axis, it gives (values, indices)."""
     if axis is None:
         count = math.prod(shape_of(x))
         middle = topi.take(topi.sort(topi.reshape(x, [count])), (count - 1) // 2, 0)
@@ -87,8 +85,9 @@ def median(x: Tensor, axis: Any = None, keepdims: bool = False) -> Any:
         raise error.ValueError(f"expected one axis or none, got {axis}")
     d = axis_of("median", axis[0], x.ndim)
     order = topi.argsort(x, None, d, True, "int64")
-    places = topi.expand_dims(topi.take(order, (shape_of(x)[d] - 1) // 2, d), d)
-    return [y if keepdims else topi.squeeze(y, d) for y in (topi.gather(x, d, places), places)]
+    indices = topi.expand_dims(topi.take(order, (shape_of(x)[d] - 1) // 2, d), d)
+    values = topi.gather(x, d, indices)
+    return [y if keepdims else topi.squeeze(y, d) for y in (values, indices)]
 
 
 @operator("matmul")
@@ -102,7 +101,7 @@ def matmul(x1: Tensor, x2: Tensor, out_dtype: Any = None) -> Any:
 
 
 def linear(data: Any, weight: Any, bias: Any = None, out_dtype: Any = None) -> Call:
-    """The weight is (outputs, inputs)."""
+    """`data @ weight.T + bias`, where the weight has the shape (outputs, inputs)."""
     result = matmul(data, permute_dims(weight), out_dtype)
     return result if bias is None else add(result, bias)
 

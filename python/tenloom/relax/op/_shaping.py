@@ -124,8 +124,10 @@ def _arange(start: Scalar, end: Scalar, step: Scalar, dtype: Any) -> Any:
 
 
 def arange(start: Any, end: Any = None, step: Any = 1, dtype: Any = None) -> Any:
-    """Of int64, or of float32 if any of the three is a float."""
-    return _arange(*((0, start) if end is None else (start, end)), step, dtype)
+    """The default dtype is int64, or float32 if `start`, `end` or `step` is a float."""
+    if end is None:
+        start, end = 0, start
+    return _arange(start, end, step, dtype)
 
 
 @operator("hamming_window")
@@ -153,22 +155,24 @@ def triu(x: Tensor, k: Scalar = 0) -> Any:  # type: ignore[assignment]
 
 @operator("reshape")
 def reshape(x: Tensor, shape: Shape) -> Any:
-    """A size of -1 is what the others leave, and one of 0 is that of the same axis of `x`."""
-    own = shape_of(x)
-    copies = not equal_const_int(prod(own), 0)
+    """An extent of -1 is inferred. One of 0 copies that of the same axis, unless `x` is empty."""
+    extents = shape_of(x)
+    zero_copies = not equal_const_int(prod(extents), 0)
     wanted = [
-        own[d] if copies and d < len(own) and equal_const_int(n, 0) else n
+        extents[d] if zero_copies and d < len(extents) and equal_const_int(n, 0) else n
         for d, n in enumerate(shape)
     ]
-    if open_ones := [d for d, n in enumerate(wanted) if equal_const_int(n, -1)]:
-        # The simplifier does not cancel a variable, which might be zero.
-        left, divisors = list(own), []
-        for n in get_const_tuple(replaced(wanted, open_ones[0])):
-            same = [d for d, m in enumerate(left) if equal_const_int(m - n, 0)]
-            divisors += [] if same else [n]
-            left = replaced(left, same[0]) if same else left
-        if len(open_ones) == 1 and not equal_const_int(prod(divisors), 0):
-            wanted[open_ones[0]] = prod(left) // prod(divisors)
+    if inferred := [d for d, n in enumerate(wanted) if equal_const_int(n, -1)]:
+        # The simplifier does not cancel a variable, which might be zero, so equal factors of the
+        # two shapes are cancelled here.
+        left, divisors = list(extents), []
+        for n in get_const_tuple(replaced(wanted, inferred[0])):
+            if same := [d for d, m in enumerate(left) if equal_const_int(m - n, 0)]:
+                left = replaced(left, same[0])
+            else:
+                divisors.append(n)
+        if len(inferred) == 1 and not equal_const_int(prod(divisors), 0):
+            wanted[inferred[0]] = prod(left) // prod(divisors)
     return topi.reshape(x, wanted)
 
 
@@ -191,13 +195,13 @@ def expand_dims(x: Tensor, axis: Any) -> Any:
 
 @operator("squeeze", axis=as_axes)
 def squeeze(x: Tensor, axis: Any = None) -> Any:
-    """An axis whose size is another number than 1 stays."""
-    own = shape_of(x)
+    """Keeps an axis whose extent is a constant other than 1. A symbolic one in `axis` must be 1."""
+    extents = shape_of(x)
     axes = axes_of("squeeze", axis, x.ndim)
-    if axis is None or all(isinstance(own[d], int) for d in axes):
-        return topi.squeeze(x, [d for d in axes if equal_const_int(own[d], 1)])
-    gone = [d for d in axes if not isinstance(own[d], int) or own[d] == 1]
-    return topi.reshape(x, [n for d, n in enumerate(own) if d not in gone])
+    if axis is None or all(isinstance(extents[d], int) for d in axes):
+        return topi.squeeze(x, [d for d in axes if equal_const_int(extents[d], 1)])
+    removed = [d for d in axes if not isinstance(extents[d], int) or extents[d] == 1]
+    return topi.reshape(x, [n for d, n in enumerate(extents) if d not in removed])
 
 
 @operator("broadcast_to")
@@ -221,7 +225,7 @@ def stack(tensors: Tensors, axis: int = 0) -> Any:
 
 @operator("split")
 def split(x: Tensor, indices_or_sections: Any, axis: int = 0) -> Any:
-    """The size of a section is rounded up. One section is a tensor, and not a tuple."""
+    """The extent of a section is rounded up. A single section is a tensor, and not a tuple."""
     cuts = indices_or_sections
     if isinstance(cuts, int):
         if cuts <= 0:
@@ -270,13 +274,14 @@ def strided_slice(
         numbers = [n.value for n in (first, last) if isinstance(n, tirx.IntImm)]
         is_symbolic = len(numbers) < 2 or not isinstance(shape_of(x)[d], int)
         if assume_inbound and is_symbolic and step > 0 and all(0 <= n < 2**31 - 1 for n in numbers):
-            x = _window(x, d, first, (last - first + step - 1) // step, step)
+            x = _slice_axis(x, d, first, (last - first + step - 1) // step, step)
         else:
             x = topi.strided_slice(x, [first], [last], [step], [d])
     return x
 
 
-def _window(x: te.Tensor, d: int, first: Any, count: Any, step: Any) -> Any:
+def _slice_axis(x: te.Tensor, d: int, first: Any, count: Any, step: Any) -> Any:
+    """Takes `count` elements along axis `d`, from `first` on and `step` apart, with no clamping."""
     return te.compute(
         replaced(x.shape, d, count),
         lambda *i: x(*replaced(i, d, first + i[d] * step)),
@@ -297,9 +302,9 @@ def dynamic_strided_slice(x: Tensor, begin: Tensor, end: Tensor, strides: Tensor
             te.max(te.min(te.if_then_else(n < 0, n + size, n), size + low), low)
             for n in (begin(d), end(d))
         )
-        # A stride of zero makes a negative size, which the call refuses.
+        # A stride of zero gives a negative extent, which raises an error at run time.
         count = te.if_then_else(step == 0, -1, te.max(-((first - last) // step), 0))
-        x = _window(x, d, first, te.size_from(count, "slice_size"), step)
+        x = _slice_axis(x, d, first, te.size_from(count, "slice_size"), step)
     return x
 
 

@@ -48,22 +48,22 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
 
 @dataclass(frozen=True)
 class Operator:
-    """It has a formula, or else a rule for its type, and then runs from Python."""
+    """An operator with a `formula`, or one with only a `type_rule`, which Python evaluates."""
 
     op: Op
     formula: Callable[..., Any] | None = None
-    operands: Mapping[str, str] = field(default_factory=dict)  # The kind of each, by its name.
+    operands: Mapping[str, str] = field(default_factory=dict)  # Each one's kind, by its name.
     type_rule: Callable[[Call], Type] | None = None
     is_pure: bool = True
     broadcasts: bool = False
-    kernel_name: str = ""  # Of the PrimFunc that LegalizeOps makes.
+    kernel_name: str = ""  # The name of the PrimFunc that LegalizeOps makes.
 
     @property
     def name(self) -> str:
         return self.op.removeprefix("relax.")
 
     def applied(self, values: Sequence[Any], attrs: Mapping[str, Any] | None) -> Any:
-        """The formula over tensors of `te`. Several results are a tuple."""
+        """Applies the formula to operands of `te`. Several results are given as a tuple."""
         if self.formula is None or len(values) > len(self.operands):
             raise error.TypeError(
                 f"{self.name} has no formula of {len(values)} operands: it takes "
@@ -77,7 +77,7 @@ OPERATORS: dict[str, Operator] = {}
 
 
 def operator_of(call: Any) -> Operator | None:
-    """None for anything but a call of an operator."""
+    """The operator that `call` calls, or None if it is not a call of an operator."""
     if not (isinstance(call, Call) and isinstance(call.op, Op)):
         return None
     if call.op not in OPERATORS:
@@ -102,16 +102,18 @@ def as_axes(value: Any) -> Any:
 
 
 def operator(
-    name: str, *, broadcasts: bool = False, kernel_name: str = "", **usual_forms: Callable[..., Any]
+    name: str, *, broadcasts: bool = False, kernel_name: str = "", **normalizers: Callable[..., Any]
 ) -> Callable[[Callable[..., Any]], Builder]:
-    """Enters a formula, and gives a function of the same parameters that builds a call. Each of
-    `usual_forms` takes an attribute's spellings to one."""
+    """Registers a formula, and gives a function of the same parameters that builds a Call.
 
-    def enter(formula: Callable[..., Any]) -> Builder:
+    Each of `normalizers` converts the attribute of its name to a canonical form.
+    """
+
+    def register(formula: Callable[..., Any]) -> Builder:
         signature = inspect.signature(formula)
         kinds = {p.name: str(p.annotation).split(" |")[0] for p in signature.parameters.values()}
         operands = {key: kind for key, kind in kinds.items() if kind in _CONVERSIONS}
-        forms = {"dtype": as_dtype, "out_dtype": as_dtype, **usual_forms}
+        converters = {"dtype": as_dtype, "out_dtype": as_dtype, **normalizers}
         op, last_name = Op(f"relax.{name}"), name.rpartition(".")[2]
         OPERATORS[op] = Operator(
             op, formula, operands, broadcasts=broadcasts, kernel_name=kernel_name or last_name
@@ -126,22 +128,22 @@ def operator(
             bound.apply_defaults()
             attrs = dict(bound.arguments)
             given = [attrs.pop(key) for key in operands]
-            while given and given[-1] is None:
+            while given and given[-1] is None:  # Optional operands that were left out.
                 given.pop()
             return Call(
                 op,
                 [_CONVERSIONS[k](x) for k, x in zip(operands.values(), given, strict=False)],
-                {key: forms[key](x) if key in forms else x for key, x in attrs.items()},
+                {key: converters[key](x) if key in converters else x for key, x in attrs.items()},
             )
 
         build.__name__ = build.__qualname__ = last_name
         return build
 
-    return enter
+    return register
 
 
-def special(name: str, type_rule: Callable[[Call], Type], is_pure: bool = True) -> Op:
-    """Enters an operator that has no formula."""
+def register_opaque(name: str, type_rule: Callable[[Call], Type], is_pure: bool = True) -> Op:
+    """Registers an operator that has no formula."""
     op = Op(f"relax.{name}")
     OPERATORS[op] = Operator(op, type_rule=type_rule, is_pure=is_pure)
     return op

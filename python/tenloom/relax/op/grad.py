@@ -10,39 +10,40 @@ from tenloom import _spellings, error, te, topi
 from tenloom.relax import _types
 from tenloom.relax.expr import Call, Tuple, Var
 from tenloom.relax.op import _indexing, nn
-from tenloom.relax.op._table import OPERATORS, Builder, Operator, Tensor, operator, special
+from tenloom.relax.op._table import OPERATORS, Builder, Operator, Tensor, operator, register_opaque
 from tenloom.relax.type import TensorType, TupleType, Type
 from tenloom.tirx.expr import Op
 
-_NO_GRAD = special("grad.no_grad", lambda call: call.args[0].ty)
+_NO_GRAD = register_opaque("grad.no_grad", lambda call: call.args[0].ty)
 
 
 def no_grad(input: Any) -> Call:
-    """Stands for the gradient of what has none, such as indices."""
+    """Stands for the gradient of an operand that is not differentiable, such as indices."""
     return Call(_NO_GRAD, [input])
 
 
 @operator("grad.start_checkpoint")
 def start_checkpoint(input: Tensor) -> Any:
-    """The compiler decides what is computed again, so it only passes the tensor on."""
+    """The identity, since the compiler decides what to recompute."""
     return topi.identity(input)
 
 
 @operator("grad.end_checkpoint")
 def end_checkpoint(input: Tensor) -> Any:
-    """The compiler decides what is computed again, so it only passes the tensor on."""
+    """The identity, since the compiler decides what to recompute."""
     return topi.identity(input)
 
 
-def _apart(value: Any) -> Any:
-    """A tensor of its own, so that no slope passes from one operand into another."""
+def _copied(value: Any) -> Any:
+    """Copies each tensor, so that no gradient flows between operands that share a producer."""
     if isinstance(value, tuple):
-        return tuple(map(_apart, value))
+        return tuple(map(_copied, value))
     return te.compute(value.shape, value, value.op.name) if isinstance(value, te.Tensor) else value
 
 
 def _backward(output_grad: Any, operands: Any, of: str, position: int, **attrs: Any) -> Any:
-    given = _apart(operands)
+    """The formula of `grad.backward`: the gradient of the operator `of` for one of its operands."""
+    given = _copied(operands)
     results = OPERATORS[f"relax.{of}"].applied(given, attrs)
     pairs = (
         list(zip(results, output_grad, strict=True))
@@ -50,13 +51,13 @@ def _backward(output_grad: Any, operands: Any, of: str, position: int, **attrs: 
         else [(results, output_grad)]
     )
 
-    def slope(x: te.Tensor) -> Any:
-        terms = [te.gradient(y, x, head)[0] for y, head in pairs if y.dtype._is_float]
+    def gradient_for(x: te.Tensor) -> Any:
+        terms = [te.gradient(y, x, cotangent)[0] for y, cotangent in pairs if y.dtype._is_float]
         total = functools.reduce(topi.add, terms)
         return total if total.dtype == x.dtype else topi.cast(total, x.dtype)
 
     chosen = given[position]
-    return list(map(slope, chosen)) if isinstance(chosen, tuple) else slope(chosen)
+    return list(map(gradient_for, chosen)) if isinstance(chosen, tuple) else gradient_for(chosen)
 
 
 _BACKWARD = Op("relax.grad.backward")
@@ -75,6 +76,7 @@ def backward(output_grad: Any, operands: Any, of: str, position: int, **attrs: A
 
 
 def _has_floats(ty: Type, quantifier: Callable[..., bool]) -> bool:
+    """Whether `any` or `all` (the quantifier) of the type's leaves may be tensors of floats."""
     kinds = [
         isinstance(leaf, TensorType) and (leaf.dtype is None or leaf.dtype._is_float)
         for leaf in _types.leaves(ty)
@@ -83,20 +85,20 @@ def _has_floats(ty: Type, quantifier: Callable[..., bool]) -> bool:
 
 
 def from_formula(result: Var, call: Call, output_grad: Var, builder: Any) -> list[Any]:
-    """The `FPrimalGradient` of each operator that has a formula: an expression for each operand."""
+    """The `FPrimalGradient` of every operator that has a formula. Gives each operand's gradient."""
 
     def gradient(position: int, operand: Any) -> Any:
         if not (_has_floats(result.ty, any) and _has_floats(operand.ty, all)):
             return no_grad(operand)
         name = call.op.removeprefix("relax.")
-        slope = backward(output_grad, call.args, name, position, **(call.attrs or {}))
-        return Tuple(builder.emit(slope)) if isinstance(operand.ty, TupleType) else slope
+        grad = backward(output_grad, call.args, name, position, **(call.attrs or {}))
+        return Tuple(builder.emit(grad)) if isinstance(operand.ty, TupleType) else grad
 
     return [gradient(position, operand) for position, operand in enumerate(call.args)]
 
 
 def register_gradient(op_name: str, fgradient: Any = None, level: int = 10) -> Any:
-    """Gives an operator another rule, of (result, call, gradient of the result, builder)."""
+    """Sets an operator's gradient: a function of (result, call, result's gradient, builder)."""
     if op_name not in OPERATORS:
         raise error.ValueError(f"register_gradient: there is no operator {op_name!r}")
     if fgradient is None:

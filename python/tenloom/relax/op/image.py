@@ -8,7 +8,7 @@ from tenloom import _spellings, topi
 from tenloom.relax.op._table import Builder, Shape, Tensor, operator
 
 
-def _resize(axes: str, usual_rounding: str) -> Builder:
+def _resize(axes: str, default_rounding: str) -> Builder:
     def formula(
         data: Tensor,
         size: Shape,
@@ -16,7 +16,7 @@ def _resize(axes: str, usual_rounding: str) -> Builder:
         layout: str = f"NC{axes}",
         method: str = "linear",
         coordinate_transformation_mode: str = "half_pixel",
-        rounding_method: str = usual_rounding,
+        rounding_method: str = default_rounding,
         cubic_alpha: float = -0.75,
         cubic_exclude: int = 0,
         extrapolation_value: float = 0.0,

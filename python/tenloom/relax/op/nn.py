@@ -89,7 +89,7 @@ def pixel_shuffle(data: Tensor, upscale_factor: int) -> Any:
 
 @operator("nn.pad")
 def pad(data: Tensor, pad_width: Any, pad_mode: str = "constant", pad_value: float = 0.0) -> Any:
-    """`pad_width` has what goes before and after the first axis, then the second, and so on."""
+    """`pad_width` has the pads before and after the first axis, then the second, and so on."""
     modes = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
     if pad_mode not in modes or len(pad_width) != 2 * data.ndim:
         raise error.ValueError(
@@ -99,19 +99,28 @@ def pad(data: Tensor, pad_width: Any, pad_mode: str = "constant", pad_value: flo
     return formulas.padded(data, pad_width[::2], pad_width[1::2], modes[pad_mode], pad_value)
 
 
-def _in_layout(x: te.Tensor, own: str, wanted: str | None) -> Any:
-    if wanted in (None, "", own):
+def _in_layout(x: te.Tensor, layout: str, wanted: str | None) -> Any:
+    """Transposes `x` from `layout` to the layout `wanted`, if one is given."""
+    if wanted in (None, "", layout):
         return x
-    if sorted(own) != sorted(str(wanted)) or len(own) != x.ndim:
-        raise error.ValueError(f"a tensor of {x.ndim} axes cannot go from {own!r} to {wanted!r}")
-    return topi.transpose(x, [own.index(letter) for letter in str(wanted)])
+    if sorted(layout) != sorted(str(wanted)) or len(layout) != x.ndim:
+        raise error.ValueError(f"a tensor of {x.ndim} axes cannot go from {layout!r} to {wanted!r}")
+    return topi.transpose(x, [layout.index(letter) for letter in str(wanted)])
 
 
 def _geometry(count: int) -> dict[str, Any]:
-    """The usual forms: a number for each axis, and the padding before each and then after each."""
+    """Normalizers for the attributes of a window over `count` axes.
+
+    Each attribute gets a number for each axis. `padding` gets two: all the leading pads, and then
+    all the trailing ones.
+    """
 
     def repeated(length: int) -> Callable[[Any], Any]:
-        return lambda value: (items := list(as_axes(value))) * max(length // len(items), 1)
+        def normalize(value: Any) -> list[Any]:
+            items = list(as_axes(value))
+            return items * max(length // len(items), 1)
+
+        return normalize
 
     names = "strides", "dilation", "pool_size", "output_padding"
     return {**dict.fromkeys(names, repeated(count)), "padding": repeated(2 * count)}
@@ -298,16 +307,19 @@ def attention(
     causal_mask: str | None = None,
     window_size: int | None = None,
 ) -> Any:
-    """Each of the three is (batch, length, heads, width). Heads of keys may be shared."""
+    """`query`, `key` and `value` are (batch, length, heads, width).
+
+    Several heads of queries may share one head of keys and values, as in grouped-query attention.
+    """
     require_one_dtype(require_floats(query), key, value)
     if any(x.ndim != 4 for x in (query, key, value)):
         raise error.ValueError("expected a query, a key and a value of 4 axes")
     if window_size is not None:
         raise error.NotImplementedError("attention has no window_size: give the window as a bias")
     q, k, v = (topi.transpose(x, [0, 2, 1, 3]) for x in (query, key, value))
-    (sharing,) = topi.utils.get_const_tuple([q.shape[1] // k.shape[1]])
-    if isinstance(sharing, int) and sharing > 1:
-        k, v = topi.repeat(k, sharing, 1), topi.repeat(v, sharing, 1)
+    (group_size,) = topi.utils.get_const_tuple([q.shape[1] // k.shape[1]])
+    if isinstance(group_size, int) and group_size > 1:
+        k, v = topi.repeat(k, group_size, 1), topi.repeat(v, group_size, 1)
     return topi.transpose(topi.nn.attention(q, k, v, bias, scale, causal_mask), [0, 2, 1, 3])
 
 
@@ -316,10 +328,10 @@ attention_bias = attention
 
 @operator("nn.cross_entropy_with_logits")
 def cross_entropy_with_logits(predictions: Tensor, labels: Tensor) -> Any:
-    """Minus the sum of their products, for each row. It applies no softmax."""
+    """`-sum(predictions * labels)`, averaged over the rows. It applies no softmax."""
     require_one_dtype(predictions, labels)
-    alike = of_shape("cross_entropy", "labels", labels, shape_of(predictions))
-    total = topi.negative(topi.sum(topi.multiply(predictions, alike)))
+    targets = of_shape("cross_entropy", "labels", labels, shape_of(predictions))
+    total = topi.negative(topi.sum(topi.multiply(predictions, targets)))
     rows = predictions.shape[0] if predictions.ndim > 1 else 1
     return topi.divide(total, te.const(rows, total.dtype))
 

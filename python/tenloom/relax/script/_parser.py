@@ -37,10 +37,19 @@ from tenloom.script._types import Scalar
 
 
 def _is_value(value: Any) -> bool:
-    """Otherwise it is Python's own, such as a list of sizes or a type, and only gets a name."""
+    """Whether assigning `value` emits a binding.
+
+    Any other value, such as a list of sizes or a type, is Python's own and is only given a name.
+    """
     if isinstance(value, tuple):
         return any(map(_is_value, value))
     return isinstance(value, Expr | Cast)
+
+
+def _names_bound_by(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, ast.FunctionDef):
+        return {statement.name}
+    return _assigned_in(statement)
 
 
 class Parser:
@@ -48,14 +57,15 @@ class Parser:
         sizes = {name: as_size(x) for name, x in captured.items() if type(x) is TypeVar}
         self.evaluate = Evaluator(source, {**captured, **sizes})
         self._builder = builder
-        self._outputs: set[str] = set()  # The names that this statement gives a block's outputs.
+        # The names that the current statement binds as outputs of its dataflow block.
+        self._outputs: set[str] = set()
         self._may_have_effects: Callable[[], bool] = lambda: True
         self._checks = True
 
     # Functions.
 
     def _annotation(self, node: ast.expr | None, known: Any = None) -> Type | None:
-        """`known` is what Python made of it, unless it left that as text."""
+        """The type in an annotation. `known` is Python's value for it, unless that is a string."""
         if node is None:
             return None
         with self.evaluate.at(node):
@@ -76,7 +86,7 @@ class Parser:
             if isinstance(ty, PrimType) and ty.value is None:
                 ty = PrimType(named(parameter.arg, ty.dtype))
             params.append(Var(parameter.arg, ty))
-            # A scalar is a variable of the formulas, and so may be a size too.
+            # A scalar parameter's name means its `tirx.Var`, so that it can be used as a size.
             self.evaluate.names[parameter.arg] = (
                 ty.value if isinstance(ty, PrimType) else params[-1]
             )
@@ -112,11 +122,12 @@ class Parser:
             result = Tuple([]) if last.value is None else self.evaluate(last.value)
             with self._checking_effects():
                 return self._builder._operand(
-                    self._bound(result) if isinstance(result, Cast) else result
+                    self._bind(result) if isinstance(result, Cast) else result
                 )
 
     @contextlib.contextmanager
     def _checking_effects(self) -> Iterator[None]:
+        """Refuses an impure binding that is emitted in a dataflow block or a pure function."""
         scope = self._builder._scope
         count = len(scope.bindings)
         yield
@@ -130,14 +141,14 @@ class Parser:
     # Statements.
 
     def _suite(self, statements: Sequence[ast.stmt], outputs: set[str] | None = None) -> None:
-        """Of the assignments to a name among `outputs`, the last outlives the dataflow block."""
-        pending, lasts = set(outputs or ()), []
+        """Parses statements. The last assignment to each of `outputs` outlives a dataflow block."""
+        pending = set(outputs or ())
+        outputs_of: dict[ast.stmt, set[str]] = {}
         for statement in reversed(statements):
-            own = {statement.name} if isinstance(statement, ast.FunctionDef) else None
-            lasts.append(pending & (own or _assigned_in(statement)) if pending else set())
-            pending -= lasts[-1]
+            outputs_of[statement] = pending & _names_bound_by(statement) if pending else set()
+            pending -= outputs_of[statement]
         for statement in statements:
-            self._outputs = lasts.pop()
+            self._outputs = outputs_of[statement]
             with self.evaluate.at(statement), self._checking_effects():
                 handler = getattr(self, f"_{type(statement).__name__.lower()}", None)
                 if handler is None:
@@ -148,29 +159,29 @@ class Parser:
                 handler(statement)
         self._outputs = set()
 
-    def _bound(self, value: Any, name: str = "", declared: Type | None = None) -> Var:
+    def _bind(self, value: Any, name: str = "", declared: Type | None = None) -> Var:
         is_output = name in self._outputs
         if isinstance(value, Cast):
             return self._builder._cast(value.value, value.ty, name, is_output)
         value = convert_to_expr(value)
         if declared and isinstance(value, Call) and not value.ty_args and value.ty is None:
-            value = self._trusting(value, declared)
+            value = self._with_declared_type(value, declared)
         value = self._builder.normalize(value)
         if declared is None or declared.is_base_of(value.ty):
             return self._builder._bind(value, name, is_output)
         if _types.are_disjoint(declared, value.ty):
             raise error.ValueError(f"{name!r} is declared as {declared!r}, but is {value.ty!r}")
-        # The annotation says more than is known, and so the call checks it.
+        # The annotation is more specific than the inferred type, so it is checked at run time.
         return self._builder._cast(value, declared, name, is_output)
 
     @staticmethod
-    def _trusting(call: Call, declared: Type) -> Call:
-        """The annotation of a packed call's variable stands for its `ty_args`."""
+    def _with_declared_type(call: Call, declared: Type) -> Call:
+        """A packed call with no `ty_args` takes them from the annotation of its variable."""
         is_packed = any(isinstance(x, ExternFunc) for x in [call.op, *call.args[:1]])
         return Call(call.op, call.args, call.attrs, [declared]) if is_packed else call
 
     def _declared_sizes(self, target: ast.expr, node: ast.expr) -> Any:
-        """The value of `node`, in which `T.int64()` is the size that has the name of its target."""
+        """Evaluates `node`, taking `n = T.int64()` as a declaration of the size named "n"."""
         if isinstance(target, ast.Tuple) and isinstance(node, ast.Tuple):
             if len(target.elts) == len(node.elts):
                 return tuple(map(self._declared_sizes, target.elts, node.elts))
@@ -190,7 +201,7 @@ class Parser:
         elif isinstance(target, ast.Name):
             is_bound = _is_value(value) or declared is not None
             self.evaluate.names[target.id] = (
-                self._bound(value, target.id, declared) if is_bound else value
+                self._bind(value, target.id, declared) if is_bound else value
             )
         else:
             raise error.ValueError("only names can be assigned: the values of Relax never change")
@@ -213,7 +224,7 @@ class Parser:
     def _expr(self, node: ast.Expr) -> None:
         value = self.evaluate(node.value)
         if isinstance(value, Expr | Cast) and not isinstance(value, Var):
-            ty = self._bound(value, "_").ty
+            ty = self._bind(value, "_").ty
             if isinstance(value, Expr) and not (ty == TupleType([]) or isinstance(ty, AnyType)):
                 raise error.ValueError(f"this gives a {ty!r}, which needs a name")
 
@@ -242,7 +253,7 @@ class Parser:
             {name: x for name, x in inner.items() if name in outputs or not isinstance(x, Var)}
         )
 
-    def _choice(self, node: ast.If) -> tuple[str, If]:
+    def _conditional(self, node: ast.If) -> tuple[str, If]:
         if not node.orelse:
             raise error.ValueError("an `if` needs an `else`")
         condition = self._builder._operand(self.evaluate(node.test))
@@ -254,6 +265,7 @@ class Parser:
         return name, If(condition, then, otherwise)
 
     def _branch(self, statements: list[ast.stmt]) -> tuple[str, SeqExpr]:
+        """Parses one branch of an `if`. Gives the name that it assigns last, and its bindings."""
         *first, last = statements
         names: list[str] = []
 
@@ -261,9 +273,9 @@ class Parser:
             self._suite(first)
             with self.evaluate.at(last):
                 if isinstance(last, ast.If):
-                    name, value = self._choice(last)
+                    name, value = self._conditional(last)
                     names.append(name)
-                    return self._bound(value, name)
+                    return self._bind(value, name)
                 target = (
                     last.targets[0] if isinstance(last, ast.Assign) else getattr(last, "target", 0)
                 )
@@ -275,7 +287,7 @@ class Parser:
                 declared = self._annotation(getattr(last, "annotation", None))
                 result = self.evaluate(last.value or last.target)  # type: ignore[union-attr]
                 is_computed = isinstance(result, Call | Cast | TupleGetItem)
-                return self._bound(result, target.id, declared) if is_computed else result
+                return self._bind(result, target.id, declared) if is_computed else result
 
         outputs, self._outputs = self._outputs, set()
         with self.evaluate.scope():
@@ -286,8 +298,8 @@ class Parser:
     def _if(self, node: ast.If) -> None:
         if self._checks and self._builder.current_block_is_dataflow():
             raise error.ValueError("a dataflow block cannot hold an `if`")
-        name, choice = self._choice(node)
-        self.evaluate.names[name] = self._bound(choice, name)
+        name, choice = self._conditional(node)
+        self.evaluate.names[name] = self._bind(choice, name)
 
     def _functiondef(self, node: ast.FunctionDef) -> None:
         decorators = [
@@ -309,7 +321,10 @@ class Parser:
 
 @dataclass
 class _Member(Unparsed):
-    """A function that waits for the rest of its class. Its signature serves a recursion."""
+    """A function whose parsing waits for the rest of its class.
+
+    `declared` gives the type in its signature, which a recursive call needs before that is done.
+    """
 
     declared: Callable[[], FuncType] = field(kw_only=True)
 
@@ -352,7 +367,7 @@ class Decorator:
         options = self if self != Decorator() else Decorator(pure, private, check_well_formed)
         f = getattr(f, "__func__", f)
         source, node = definition_of(f)
-        owner = ["", *f.__qualname__.split(".")][-2]
+        owner = f.__qualname__.rpartition(".")[0].rpartition(".")[2]  # The enclosing class, if any.
         return options._parse(source, node, captured_by(f), f.__annotations__, owner)
 
     def _parse(
@@ -388,5 +403,5 @@ class Decorator:
 
         adds_kernels = any(getattr(part, "attr", "") == "emit_te" for part in ast.walk(node))
         is_member = owner not in ("", "<locals>")
-        waits = names_its_class(node, owner) or (adds_kernels and is_member)
-        return _Member(parse, declared=declared) if waits else parse(None)
+        is_deferred = names_its_class(node, owner) or (adds_kernels and is_member)
+        return _Member(parse, declared=declared) if is_deferred else parse(None)

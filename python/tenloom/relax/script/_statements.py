@@ -30,7 +30,8 @@ def _current(user: str) -> OpenFunction:
 
 @dataclass(frozen=True)
 class Cast:
-    """What `R.match_cast` gives, for an assignment to name."""
+    """The result of `R.match_cast`. The parser emits the binding once it knows the variable's
+    name."""
 
     value: Any
     ty: Any
@@ -46,7 +47,7 @@ def match_cast(value: Any, ty: Any) -> Cast:
 
 
 def output(*variables: Var) -> None:
-    """Names what outlives a dataflow block."""
+    """Names the variables that outlive a dataflow block. The parser reads them from the source."""
     if not _current("R.output").builder.current_block_is_dataflow():
         raise error.ValueError("R.output belongs inside `with R.dataflow()`")
 

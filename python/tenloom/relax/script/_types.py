@@ -1,4 +1,4 @@
-"""The names of `R` that make types. Each is also a type by itself, with nothing known."""
+"""The names of `R` that make types. All but `Prim` may also be used without a call."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ _Maker = TypeVar("_Maker", bound=Function[..., Anything])
 
 
 def _maker(function: _Maker) -> _Maker:
+    """Lets the bare name stand for the type that it makes with no arguments. See `as_type`."""
     function._makes_a_type = True  # type: ignore[attr-defined]
     return function
 

@@ -59,8 +59,10 @@ class Parameter(Var):
 
 
 def _parameters_in(value: Any) -> list[Parameter]:
-    if isinstance(value, Module | dict):
-        value = list((vars(value) if isinstance(value, Module) else value).values())
+    if isinstance(value, Module):
+        value = vars(value)
+    if isinstance(value, dict):
+        value = list(value.values())
     if isinstance(value, list | tuple):
         return [param for item in value for param in _parameters_in(item)]
     return [value] if isinstance(value, Parameter) else []

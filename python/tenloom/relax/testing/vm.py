@@ -17,14 +17,22 @@ def _on_arrays(function: Callable[..., Any]) -> Callable[..., runtime.Tensor]:
     return lambda *args: runtime.tensor(np.asarray(function(*(x.numpy() for x in args))))
 
 
+def _identity(x: runtime.Tensor, out: runtime.Tensor) -> None:
+    out.copyfrom(x)
+
+
+def _tile(x: runtime.Tensor, out: runtime.Tensor) -> None:
+    out.copyfrom(np.tile(x.numpy(), (1, 2)))
+
+
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "move": lambda value: value,
     "add": _on_arrays(np.add),
     "mul": _on_arrays(np.multiply),
     "subtract_one": _on_arrays(lambda x: x - 1),
     "equal_zero": _on_arrays(lambda x: not x.any()),
-    "identity": lambda x, out: out.copyfrom(x) and None,
-    "tile": lambda x, out: out.copyfrom(np.tile(x.numpy(), (1, 2))) and None,
+    "identity": _identity,
+    "tile": _tile,
     "add_scalar": lambda a, b: a + b,
     "get_device_id": lambda device: device.index,
 }

@@ -14,7 +14,7 @@ __all__ = ["CrossEntropyLoss", "L1Loss", "Loss", "MSELoss"]
 
 
 class Loss:
-    """`num_backbone_outputs` counts its first arguments, which are the model's results."""
+    """The base of losses. The first `num_backbone_outputs` arguments are the model's results."""
 
     def __init__(self, loss_name: str, num_backbone_outputs: int, reduction: str = "mean") -> None:
         if reduction not in ("mean", "sum", "none"):
@@ -37,7 +37,7 @@ class Loss:
         return builder.get()[self._name]  # type: ignore[no-any-return]
 
 
-class _OfDifferences(Loss):
+class _DifferenceLoss(Loss):
     _term: Any
 
     def __call__(self, predictions: Any, targets: Any) -> Function:
@@ -46,20 +46,20 @@ class _OfDifferences(Loss):
         )
 
 
-class L1Loss(_OfDifferences):
+class L1Loss(_DifferenceLoss):
     def __init__(self, reduction: str = "mean") -> None:
         super().__init__("l1_loss", 1, reduction)
         self._term = op.abs
 
 
-class MSELoss(_OfDifferences):
+class MSELoss(_DifferenceLoss):
     def __init__(self, reduction: str = "mean") -> None:
         super().__init__("mse_loss", 1, reduction)
         self._term = op.square
 
 
 class CrossEntropyLoss(Loss):
-    """Of logits, and of the number of each row's class."""
+    """The cross entropy between logits (`predictions`) and class indices (`targets`)."""
 
     def __init__(self, reduction: str = "mean", ignore_index: int = -100) -> None:
         super().__init__("cross_entropy_loss", 1, reduction)

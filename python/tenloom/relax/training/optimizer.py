@@ -18,8 +18,14 @@ __all__ = ["SGD", "Adam", "MomentumSGD", "Optimizer"]
 _Optimizer = TypeVar("_Optimizer", bound="Optimizer")
 
 
+def _is_static_float_tensor(ty: Any) -> bool:
+    if not isinstance(ty, TensorType) or ty.extents is None or ty.dtype is None:
+        return False
+    return bool(ty.dtype._is_float) and all(isinstance(n, tirx.IntImm) for n in ty.extents)
+
+
 class Optimizer:
-    """`state` starts with the int64 count of steps."""
+    """The base of optimizers. The first item of `state` is the int64 count of steps."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -31,35 +37,28 @@ class Optimizer:
         """Takes the variables to optimize, and gives itself."""
         given: list[Any] = list(params) if isinstance(params, list | tuple) else [params]
         for param in given:
-            ty: Any = getattr(param, "ty", None)
-            is_fixed = (
-                isinstance(ty, TensorType) and ty.extents is not None and ty.dtype is not None
-            )
-            if not (
-                is_fixed
-                and ty.dtype._is_float
-                and all(isinstance(n, tirx.IntImm) for n in ty.extents)
-            ):
+            if not _is_static_float_tensor(getattr(param, "ty", None)):
                 raise error.ValueError(
                     f"expected variables of floats with fixed shapes, got {param!r}"
                 )
         if len({param.ty.dtype for param in given}) != 1 or len(set(given)) < len(given):
             raise error.ValueError("expected one or more variables of one dtype, each given once")
         self.param_list, self.dtype = given, str(given[0].ty.dtype)
-        arrays = [np.zeros((), "int64"), *self._first_state()]
+        arrays = [np.zeros((), "int64"), *self._initial_state()]
         self.state = runtime.Array(map(runtime.tensor, arrays))
         return self
 
     def _zeros(self) -> list[Any]:
         return [np.zeros(list(map(int, p.ty.shape)), self.dtype) for p in self.param_list or ()]
 
-    def _first_state(self) -> list[Any]:
+    def _initial_state(self) -> list[Any]:
         return []
 
     def _number(self, value: float) -> Any:
         return const(value, self.dtype)
 
     def _decayed(self, params: list[Any], grads: list[Any], decay: float) -> list[Any]:
+        """The gradients with weight decay added: `decay * param + grad`."""
         pairs = zip(params, grads, strict=True)
         return [self._number(decay) * p + g for p, g in pairs] if decay else grads
 
@@ -92,8 +91,8 @@ class SGD(Optimizer):
         self.lr, self.weight_decay = lr, weight_decay
 
     def _step(self, params: list[Any], grads: list[Any], state: list[Any]) -> tuple[Any, Any]:
-        slopes = self._decayed(params, grads, self.weight_decay)
-        return [p - self._number(self.lr) * g for p, g in zip(params, slopes, strict=True)], []
+        decayed = self._decayed(params, grads, self.weight_decay)
+        return [p - self._number(self.lr) * g for p, g in zip(params, decayed, strict=True)], []
 
 
 class MomentumSGD(Optimizer):
@@ -111,21 +110,21 @@ class MomentumSGD(Optimizer):
         self.lr, self.momentum, self.dampening = lr, momentum, dampening
         self.weight_decay, self.nesterov = weight_decay, nesterov
 
-    _first_state = Optimizer._zeros
+    _initial_state = Optimizer._zeros
 
     def _step(self, params: list[Any], grads: list[Any], state: list[Any]) -> tuple[Any, Any]:
-        lr, momentum, share = map(self._number, (self.lr, self.momentum, 1 - self.dampening))
-        slopes = self._decayed(params, grads, self.weight_decay)
-        velocities = [momentum * v + share * g for v, g in zip(state, slopes, strict=True)]
-        news = [
+        lr, momentum, grad_scale = map(self._number, (self.lr, self.momentum, 1 - self.dampening))
+        decayed = self._decayed(params, grads, self.weight_decay)
+        velocities = [momentum * v + grad_scale * g for v, g in zip(state, decayed, strict=True)]
+        updated = [
             p - lr * (g + momentum * v if self.nesterov else v)
-            for p, g, v in zip(params, slopes, velocities, strict=True)
+            for p, g, v in zip(params, decayed, velocities, strict=True)
         ]
-        return news, velocities
+        return updated, velocities
 
 
 class Adam(Optimizer):
-    """Its state has the powers of both betas, then each first moment, and then each second."""
+    """Its state has the powers of both betas, then all first moments, then all second moments."""
 
     def __init__(
         self,
@@ -138,23 +137,24 @@ class Adam(Optimizer):
         self.lr, (self.beta1, self.beta2) = lr, betas
         self.eps, self.weight_decay = eps, weight_decay
 
-    def _first_state(self) -> list[Any]:
+    def _initial_state(self) -> list[Any]:
         return [*[np.ones((), self.dtype)] * 2, *self._zeros(), *self._zeros()]
 
     def _step(self, params: list[Any], grads: list[Any], state: list[Any]) -> tuple[Any, Any]:
         number, count = self._number, len(params)
-        slopes = self._decayed(params, grads, self.weight_decay)
+        decayed = self._decayed(params, grads, self.weight_decay)
 
         def averaged(beta: float, olds: list[Any], term: Callable[[Any], Any]) -> list[Any]:
-            pairs = zip(olds, slopes, strict=True)
+            pairs = zip(olds, decayed, strict=True)
             return [number(beta) * old + number(1 - beta) * term(g) for old, g in pairs]
 
-        powers = state[0] * number(self.beta1), state[1] * number(self.beta2)
-        firsts = averaged(self.beta1, state[2 : 2 + count], lambda g: g)
-        seconds = averaged(self.beta2, state[2 + count :], op.square)
-        shares = [number(1) - power for power in powers]
-        news = [
-            p - number(self.lr) * (m / shares[0] / (op.sqrt(v / shares[1]) + number(self.eps)))
+        old_power1, old_power2, *moments = state
+        power1, power2 = old_power1 * number(self.beta1), old_power2 * number(self.beta2)
+        firsts = averaged(self.beta1, moments[:count], lambda g: g)
+        seconds = averaged(self.beta2, moments[count:], op.square)
+        correction1, correction2 = number(1) - power1, number(1) - power2
+        updated = [
+            p - number(self.lr) * (m / correction1 / (op.sqrt(v / correction2) + number(self.eps)))
             for p, m, v in zip(params, firsts, seconds, strict=True)
         ]
-        return news, [*powers, *firsts, *seconds]
+        return updated, [power1, power2, *firsts, *seconds]

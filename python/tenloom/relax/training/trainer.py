@@ -1,6 +1,8 @@
-"""Trains a function named `backbone`, which takes inputs, then `param_num` weights, and then
-`state_num` states, and gives predictions and then the new states. Those two counts are attributes
-of its module."""
+"""Trains the function `backbone` of a module.
+
+It takes inputs, then `param_num` weights, and then `state_num` states. It gives predictions, and
+then the new states. The two counts are attributes of the module.
+"""
 
 from __future__ import annotations
 
@@ -23,16 +25,16 @@ from tenloom.relax.vm import VirtualMachine
 __all__ = ["SetupTrainer", "Trainer"]
 
 
-def _groups(module: IRModule) -> tuple[Sequence[Var], Sequence[Var], Sequence[Var]]:
-    """The inputs, the weights and the states."""
+def _parameter_groups(module: IRModule) -> tuple[Sequence[Var], Sequence[Var], Sequence[Var]]:
+    """Splits the parameters of `backbone` into inputs, weights and states."""
     if "backbone" not in module or not {"param_num", "state_num"} <= module.attrs.keys():
         raise error.ValueError(
             "expected a module with `backbone`, and with the attributes param_num and state_num"
         )
     params = module["backbone"].params
-    states = len(params) - int(module.attrs["state_num"])
-    weights = states - int(module.attrs["param_num"])
-    return params[:weights], params[weights:states], params[states:]
+    first_state = len(params) - int(module.attrs["state_num"])
+    first_weight = first_state - int(module.attrs["param_num"])
+    return params[:first_weight], params[first_weight:first_state], params[first_state:]
 
 
 class SetupTrainer(Pass):
@@ -43,11 +45,11 @@ class SetupTrainer(Pass):
         self, loss: Loss, optimizer: Optimizer, loss_args: Sequence[Any], legalize: bool = True
     ) -> None:
         def set_up(module: IRModule, context: Any) -> IRModule:
-            inputs, weights, _ = _groups(module)
+            inputs, weights, _ = _parameter_groups(module)
             module = AppendLoss("backbone", loss(*loss_args), loss.num_backbone_outputs)(module)  # type: ignore[operator]
             module = transform.DecomposeOpsForInference("backbone")(module)
             module = transform.DecomposeOpsForTraining("backbone_loss")(module)
-            trained = module["backbone_loss"].params[len(inputs) :][: len(weights)]
+            trained = module["backbone_loss"].params[len(inputs) : len(inputs) + len(weights)]
             module = transform.Gradient("backbone_loss", trained)(module)
             module["optimizer"] = optimizer.init(weights).get_function()
             module = module.with_attrs({"input_num": len(inputs), "optim_state": optimizer.state})
@@ -57,7 +59,7 @@ class SetupTrainer(Pass):
 
 
 class Trainer:
-    """Holds the weights and the states of what SetupTrainer gives, which `vm` runs."""
+    """Holds the weights and the states of a module from SetupTrainer, and runs it on `vm`."""
 
     BACKBONE_FUNC, BACKBONE_LOSS_FUNC = "backbone", "backbone_loss"
     ADJOINT_FUNC, OPTIMIZER_FUNC = "backbone_loss_adjoint", "optimizer"
@@ -70,7 +72,7 @@ class Trainer:
         zero_init_param_state: bool = True,
     ) -> None:
         self.mod, self.vm, self.device = train_mod, vm, device
-        _, self._param_vars, self._state_vars = _groups(train_mod)
+        _, self._param_vars, self._state_vars = _parameter_groups(train_mod)
         self._optim_state = [x.copyto(device) for x in train_mod.attrs["optim_state"]]
         self._values: dict[Var, runtime.Tensor] = {}
         if zero_init_param_state:
@@ -104,7 +106,7 @@ class Trainer:
         self._fill(self._state_vars, np.zeros)
 
     def xaiver_uniform_init_params(self) -> None:
-        """The name is TVM's."""
+        """Xavier's uniform initialization. The misspelt name is TVM's."""
 
         def uniform(shape: list[int]) -> Any:
             fans = sum(shape[:2]) * math.prod(shape[2:]) or 1
@@ -113,7 +115,7 @@ class Trainer:
         self._fill(self._param_vars, uniform)
 
     def load_params(self, params: Any) -> None:
-        """From a list, or by their names."""
+        """Loads weights from a list in their order, or from a mapping by their names."""
         self._load(self._param_vars, params)
 
     def load_states(self, states: Any) -> None:
@@ -130,7 +132,7 @@ class Trainer:
         return self.vm[self.BACKBONE_FUNC](*input_instances, *held)
 
     def update(self, input_instances: Any, targets: Any) -> runtime.Tensor:
-        """One step. Gives the loss before it."""
+        """Takes one step of training, and gives the loss from before that step."""
         inputs, wanted = (x if isinstance(x, list) else [x] for x in (input_instances, targets))
         weights, states = self._current(self._param_vars), self._current(self._state_vars)
         result, grads = self.vm[self.ADJOINT_FUNC](*inputs, *weights, *states, *wanted)

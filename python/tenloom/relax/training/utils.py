@@ -25,19 +25,22 @@ def AppendLoss(
     num_backbone_outputs: int = 1,
     new_func_name: str | None = None,
 ) -> Pass:
-    """Adds `NAME_loss`, which gives the function's first results to the loss. It takes the
-    function's parameters and then the rest of the loss's. It gives the loss, and any other
-    results."""
+    """Adds `NAME_loss`, which passes the first `num_backbone_outputs` results to a loss.
+
+        f(x, w), loss(y, target)   ->   f_loss(x, w, target): loss(f(x, w), target), both inlined
+
+    Any other results of the function are returned after the loss.
+    """
     name, count = new_func_name or f"{func_name}_loss", num_backbone_outputs
 
     def transform(module: IRModule) -> IRModule:
         backbone = _walk.graph_function("AppendLoss", module, func_name)
-        own = [Var(param.name, param.ty) for param in backbone.params]
+        params = [Var(param.name, param.ty) for param in backbone.params]
         targets = [Var(param.name, param.ty) for param in loss_function.params[count:]]
         builder = BlockBuilder(module)
-        with builder.function(name, [*own, *targets]):
+        with builder.function(name, [*params, *targets]):
             with builder.dataflow():
-                result = emit_body(builder, backbone, own)
+                result = emit_body(builder, backbone, params)
                 outputs = list(result) if isinstance(result.ty, TupleType) else [result]
                 if count > min(len(outputs), len(loss_function.params)):
                     raise error.ValueError(f"AppendLoss: there are not {count} results to pass on")
@@ -51,8 +54,11 @@ def AppendLoss(
 
 
 def register_te_gradient(te_grad_name: str, te_grad_func: Callable[..., Any] | None = None) -> Any:
-    """Names a function of `te` from (gradient of the result, inputs) to the inputs' gradients, for
-    `call_tir_with_grad`. It is also a decorator."""
+    """Registers a gradient under the name by which `call_tir_with_grad` refers to it.
+
+    It is a `te` function from (the result's gradient, *inputs) to the inputs' gradients. This can
+    also be used as a decorator.
+    """
     if te_grad_func is None:
         return lambda function: register_te_gradient(te_grad_name, function)
     TE_GRADIENTS[te_grad_name] = te_grad_func

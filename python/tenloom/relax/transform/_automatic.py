@@ -1,5 +1,7 @@
-"""Passes whose work Tenloom's compiler always does, or has no need of. They give the module as it
-is, so that a pipeline which names them still runs."""
+"""No-op stand-ins for TVM's passes whose work Tenloom's compiler always does, or never needs.
+
+They return the module unchanged, so that a pipeline which names them still runs.
+"""
 
 from __future__ import annotations
 

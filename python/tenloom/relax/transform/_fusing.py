@@ -1,5 +1,7 @@
-"""Groups calls of PrimFuncs, and merges each group into one that a user can schedule. Compiling
-fuses across all of them in any case."""
+"""Groups calls of PrimFuncs, and merges each group into one PrimFunc that a user can schedule.
+
+Compiling fuses across PrimFuncs whether or not these passes have run.
+"""
 
 from __future__ import annotations
 
@@ -59,19 +61,20 @@ def _nodes(root: Any, kind: Any) -> list[Any]:
 
 
 def _pattern_of_block(block: tirx.SBlock) -> Pattern:
+    """Classifies a block by its reduction, or by how its loads' indices follow its store's."""
     loads = _nodes(block.body, tirx.BufferLoad)
     if _nodes(block.body, Combine):
         return Pattern.CONTRACTION if len(loads) > 1 else Pattern.REDUCTION
     stores = _nodes(block.body, tirx.BufferStore)
-    if (not block.iter_vars and stores[0:1] and stores[0].indices) or len(stores) != 1:
+    if len(stores) != 1 or (not block.iter_vars and stores[0].indices):
         return Pattern.OPAQUE
-    point = [index._address for index in stores[0].indices]
+    store_axes = [index._address for index in stores[0].indices]
     patterns = [Pattern.ELEMENTWISE]
     for load in loads:
-        own = [i._address for i in load.indices if not isinstance(i, tirx.IntImm)]
-        is_in_order = own == [axis for axis in point if axis in own]
-        kind = Pattern.BROADCAST if is_in_order else Pattern.INJECTIVE
-        patterns.append(Pattern.ELEMENTWISE if own == point else kind)
+        load_axes = [i._address for i in load.indices if not isinstance(i, tirx.IntImm)]
+        if load_axes != store_axes:
+            is_in_order = load_axes == [axis for axis in store_axes if axis in load_axes]
+            patterns.append(Pattern.BROADCAST if is_in_order else Pattern.INJECTIVE)
     return max(patterns)
 
 
@@ -107,31 +110,43 @@ class _Grouper(PyExprMutator):
             return Pattern.OPAQUE
         return int(self._module[call.args[0]].attrs.get("op_pattern", Pattern.OPAQUE))
 
-    def _groups(self, bindings: Sequence[Binding]) -> dict[Var, list[Binding]]:
-        """By the last variable of each. A binding joins the group that has all its users, if maps
-        then lead to a reduction, or follow a contraction point by point."""
-        users: dict[Var, set[Var]] = {binding.var: set() for binding in bindings}
-        groups: dict[Var, list[Binding]] = {}
-        kinds: dict[Var, int] = {}
+    def _epilogues(self, bindings: Sequence[Binding]) -> set[Var]:
+        """The contractions, and the chains of elementwise or broadcast calls that consume them."""
         epilogues: set[Var] = set()
         uses = collections.Counter(var for b in bindings for var in _walk.free_vars(b))
         for binding in bindings:
-            own = self._pattern(binding)
+            pattern = self._pattern(binding)
             follows = any(var in epilogues and uses[var] == 1 for var in _walk.free_vars(binding))
-            if own == Pattern.CONTRACTION or (own <= Pattern.BROADCAST and follows):
+            if pattern == Pattern.CONTRACTION or (pattern <= Pattern.BROADCAST and follows):
                 epilogues.add(binding.var)
+        return epilogues
+
+    def _groups(self, bindings: Sequence[Binding]) -> dict[Var, list[Binding]]:
+        """The groups to fuse, each keyed by its root, which is the variable of its last binding.
+
+        A binding whose users are all in one group joins that group in two cases. A contraction or
+        its epilogue joins a group of elementwise and broadcast calls. Any other call that is at
+        most injective joins a group that is at most a reduction.
+        """
+        epilogues = self._epilogues(bindings)
+        user_groups: dict[Var, set[Var]] = {binding.var: set() for binding in bindings}
+        groups: dict[Var, list[Binding]] = {}
+        group_patterns: dict[Var, int] = {}
         for binding in reversed(bindings):
-            own, last = self._pattern(binding), binding.var
-            if isinstance(last, DataflowVar) and len(users[last]) == 1:
-                (other,) = users[last]
-                if last in epilogues:
-                    last = other if kinds[other] <= Pattern.BROADCAST else last
-                elif own <= Pattern.INJECTIVE and kinds[other] <= Pattern.REDUCTION:
-                    last = other
-            groups.setdefault(last, []).insert(0, binding)
-            kinds[last] = max(own, kinds.get(last, 0))
+            pattern, root = self._pattern(binding), binding.var
+            if isinstance(binding.var, DataflowVar) and len(user_groups[binding.var]) == 1:
+                (consumer,) = user_groups[binding.var]
+                consumer_pattern = group_patterns[consumer]
+                if binding.var in epilogues:
+                    joins = consumer_pattern <= Pattern.BROADCAST
+                else:
+                    joins = pattern <= Pattern.INJECTIVE and consumer_pattern <= Pattern.REDUCTION
+                if joins:
+                    root = consumer
+            groups.setdefault(root, []).insert(0, binding)
+            group_patterns[root] = max(pattern, group_patterns.get(root, 0))
             for var in _walk.free_vars(binding):
-                users.get(var, set()).add(last)
+                user_groups.get(var, set()).add(root)
         return groups
 
     def visit_dataflow_block_(self, block: BindingBlock) -> BindingBlock:
@@ -144,12 +159,13 @@ class _Grouper(PyExprMutator):
         return super().visit_dataflow_block_(DataflowBlock(merged))
 
     def _call_of(self, group: list[Binding]) -> Call:
+        """Outlines a group as a new function of the module, and gives a call of it."""
         constants = dict.fromkeys(x for x in _walk.walk(*group) if isinstance(x, Constant))
         args: list[Any] = [*_walk.free_vars(*group), *constants]
         params = [Var(getattr(arg, "name", "constant"), arg.ty) for arg in args]
         values = dict(zip(args, params, strict=True))
-        told = Sizes.of(_types.definable_by(param.ty for param in params))
-        if sizes := [var for var in _walk.used_sizes(*group) if var not in told]:
+        bound_by_shapes = Sizes.of(_types.definable_by(param.ty for param in params))
+        if sizes := [var for var in _walk.used_sizes(*group) if var not in bound_by_shapes]:
             args.append(ShapeExpr(sizes))
             params.append(Var("sizes", ShapeType(sizes)))
         last = group[-1].var
@@ -168,13 +184,18 @@ class _Grouper(PyExprMutator):
 
 
 def FuseOps(fuse_opt_level: int = -1) -> Pass:
-    """Moves each group of annotated `call_tir`s into a function with the attribute `Primitive`."""
+    """Moves each group of annotated `call_tir`s into a function with the attribute `Primitive`.
+
+    a = call_tir(matmul, [x, w])   ->   b = fused_matmul_relu(x, w)
+    b = call_tir(relu, [a])
+    """
     return on_module(
         "FuseOps", lambda module: mutated(module, _Grouper) if fuse_opt_level else module
     )
 
 
 def _merged(module: IRModule, call: Call, as_operand: Any) -> KernelCall:
+    """Makes one PrimFunc of a call of a `Primitive` function, by inlining the PrimFuncs in it."""
     placeholders = Placeholders(as_operand)
     args = list(placeholders(call.args))
     sizes = Sizes.of(_walk.used_sizes(call))
@@ -182,12 +203,16 @@ def _merged(module: IRModule, call: Call, as_operand: Any) -> KernelCall:
     kernel = kernel_call(
         placeholders.operands, flattened(results) if isinstance(results, tuple) else results
     )
-    return KernelCall(kernels.opened(kernel.function), kernel.args, call.ty)
+    return KernelCall(kernels.unwrap_inlined(kernel.function), kernel.args, call.ty)
 
 
 def FuseTIR() -> Pass:
-    """Each function with the attribute `Primitive` becomes one PrimFunc, unless a part of it has
-    been scheduled or must run from Python."""
+    """Turns each function with the attribute `Primitive` into one PrimFunc.
+
+        b = fused_matmul_relu(x, w)   ->   b = call_tir(fused_matmul_relu, [x, w])
+
+    A function stays as it is if a PrimFunc in it has been scheduled, or if a binding needs Python.
+    """
 
     def transform(before: IRModule) -> IRModule:
         formulas = Formulas(before)
@@ -207,10 +232,10 @@ def FuseTIR() -> Pass:
                 kernel = _merged(before, call, self.builder_._operand)
                 return self.builder_._call_kernel(kernel, call.op.name_hint)
 
-        # A PrimFunc takes the name of its function, if no other use needs that.
-        calls = [x for f in _walk.graph_functions(before).values() for x in _walk.walk(f)]
-        mentions = [x.name_hint for x in calls if isinstance(x, GlobalVar)]
-        merged = [x.op.name_hint for x in calls if is_merged(x)]
+        # A function whose every use is merged is deleted first, so its PrimFunc can take its name.
+        nodes = [x for f in _walk.graph_functions(before).values() for x in _walk.walk(f)]
+        mentions = [x.name_hint for x in nodes if isinstance(x, GlobalVar)]
+        merged = [x.op.name_hint for x in nodes if is_merged(x)]
         rest = before.clone()
         for name in {n for n in merged if merged.count(n) == mentions.count(n)}:
             del rest[name]

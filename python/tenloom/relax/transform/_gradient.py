@@ -26,7 +26,7 @@ from tenloom.relax.type import TensorType, TupleType, Type
 
 __all__ = ["Gradient"]
 
-# By the names that `call_tir_with_grad` gives.
+# The rules from `register_te_gradient`, by the names that `call_tir_with_grad` refers to.
 TE_GRADIENTS: dict[str, Callable[..., Any]] = {}
 
 
@@ -37,7 +37,10 @@ def _has_floats(ty: Type) -> bool:
 
 
 class _Adjoints:
-    """That of a tuple is a list. None stands for zeros."""
+    """Accumulates the adjoint of each variable in `varying`, as the backward pass is emitted.
+
+    The adjoint of a tuple is a list, and None stands for zeros.
+    """
 
     def __init__(self, builder: BlockBuilder, varying: set[Var]) -> None:
         self._builder, self._varying = builder, varying
@@ -46,9 +49,9 @@ class _Adjoints:
     def _sum(self, a: Any, b: Any) -> Any:
         if a is None or b is None:
             return b if a is None else a
-        return (
-            list(map(self._sum, a, b)) if isinstance(a, list) else self._builder.emit(op.add(a, b))
-        )
+        if isinstance(a, list):
+            return list(map(self._sum, a, b))
+        return self._builder.emit(op.add(a, b))
 
     def add(self, expr: Any, adjoint: Any) -> None:
         if isinstance(expr, Tuple) and adjoint is not None:
@@ -58,6 +61,8 @@ class _Adjoints:
             self._sums[expr] = self._sum(self._sums.get(expr), adjoint)
 
     def _unpacked(self, expr: Any, name: str = "") -> Any:
+        """Converts a gradient's expression to an adjoint: None, a variable, or a list of
+        adjoints."""
         if is_call_of(expr, "grad.no_grad"):
             return None
         if not isinstance(expr, Tuple | Var):
@@ -65,20 +70,21 @@ class _Adjoints:
         is_tuple = isinstance(expr, Tuple) or isinstance(expr.ty, TupleType)
         return list(map(self._unpacked, expr)) if is_tuple else expr
 
-    def whole(self, value: Any, adjoint: Any) -> Any:
-        """As an expression, with its zeros."""
+    def materialized(self, value: Any, adjoint: Any) -> Any:
+        """The adjoint of `value` as an expression, with explicit zeros in place of None."""
         if isinstance(value.ty, TupleType):
             parts = adjoint or [None] * len(value.ty.fields)
-            return Tuple(map(self.whole, value, parts))
+            return Tuple(map(self.materialized, value, parts))
         if adjoint is not None:
             return adjoint
         is_known = value.ty.extents is not None
         return op.zeros(value.ty.shape, value.ty.dtype) if is_known else op.zeros_like(value)
 
     def of(self, var: Var) -> Any:
-        return self.whole(var, self._sums.get(var))
+        return self.materialized(var, self._sums.get(var))
 
-    def pass_back(self, binding: Binding) -> None:
+    def backpropagate(self, binding: Binding) -> None:
+        """Adds a binding's contribution to the adjoint of each of its operands."""
         var, value = binding.var, binding.value
         if (adjoint := self._sums.get(var)) is None:
             return
@@ -88,27 +94,27 @@ class _Adjoints:
             count = len(value.tuple_value.ty.fields)
             parts = [adjoint if d == value.index else None for d in range(count)]
             return self.add(value.tuple_value, parts)
-        head = self.of(var)
-        head = head if isinstance(head, Var) else self._builder.emit(head, f"{var.name}_adjoint")
-        for operand, slope in self._slopes(var, value, head):
+        cotangent = self.of(var)
+        if not isinstance(cotangent, Var):
+            cotangent = self._builder.emit(cotangent, f"{var.name}_adjoint")
+        for operand, gradient in self._operand_gradients(var, value, cotangent):
             if self._varying.intersection(_walk.free_vars(operand)):
-                self.add(
-                    operand, self._unpacked(slope, f"{getattr(operand, 'name', 'lv')}_adjoint")
-                )
+                name = f"{getattr(operand, 'name', 'lv')}_adjoint"
+                self.add(operand, self._unpacked(gradient, name))
 
-    def _slopes(self, var: Var, call: Any, head: Var) -> list[tuple[Any, Any]]:
+    def _operand_gradients(self, var: Var, call: Any, cotangent: Var) -> list[tuple[Any, Any]]:
         if is_call_of(call, "call_tir_with_grad"):
             if (name := call.attrs.te_grad_name) not in TE_GRADIENTS:
                 raise error.ValueError(f"Gradient: {name!r} needs register_te_gradient")
             operands = [x for x in call.args[1] if isinstance(x.ty, TensorType)]
-            slopes = self._builder.emit_te(
+            gradients = self._builder.emit_te(
                 TE_GRADIENTS[name],
-                head,
+                cotangent,
                 *operands,
                 **call.attrs.te_grad_kwargs,
                 primfunc_name_hint=name,
             )
-            return list(zip(operands, slopes if len(operands) > 1 else [slopes], strict=True))
+            return list(zip(operands, gradients if len(operands) > 1 else [gradients], strict=True))
         rule = call.op.get_attr("FPrimalGradient") if operator_of(call) else None
         if rule is None:
             what = call.op.name if operator_of(call) else "a call of a function"
@@ -116,7 +122,7 @@ class _Adjoints:
                 f"Gradient: {var.name!r} comes from {what}, which has no gradient: differentiate "
                 "before LegalizeOps, or use call_tir_with_grad"
             )
-        return list(zip(call.args, rule(var, call, head, self._builder), strict=True))
+        return list(zip(call.args, rule(var, call, cotangent, self._builder), strict=True))
 
 
 def _target(builder: BlockBuilder, result: Any, index: int) -> Any:
@@ -129,7 +135,16 @@ def _target(builder: BlockBuilder, result: Any, index: int) -> Any:
     return target
 
 
-def _chosen(function: Function, require_grads: Any) -> list[Var]:
+def _dependents(bindings: Sequence[Binding], sources: Sequence[Var]) -> set[Var]:
+    """`sources`, and the variables with floats that depend on them. Only these need adjoints."""
+    varying = set(sources)
+    for binding in bindings:
+        if _has_floats(binding.var.ty) and varying.intersection(_walk.free_vars(binding)):
+            varying.add(binding.var)
+    return varying
+
+
+def _differentiated_vars(function: Function, require_grads: Any) -> list[Var]:
     if require_grads is None:
         return list(function.params)
     given = list(require_grads) if isinstance(require_grads, Sequence) else [require_grads]
@@ -145,10 +160,15 @@ def _chosen(function: Function, require_grads: Any) -> list[Var]:
 def Gradient(func_name: str, require_grads: Any = None, target_index: int = 0) -> Pass:
     """Adds `NAME_adjoint`, which takes the same parameters and gives (result, gradients).
 
+        y = sum(x)   ->   y = sum(x)
+        return y          seed = ones(())
+                          x_adjoint = grad.backward(seed, (x,), of="sum", position=0)
+                          return y, (x_adjoint,)
+
     Args:
         func_name: A function of one dataflow block.
         require_grads: Its variables to differentiate by. By default all its parameters.
-        target_index: Which of its results to differentiate. That is a scalar float.
+        target_index: Which of its results to differentiate, which must be a scalar float.
     """
 
     def transform(module: IRModule) -> IRModule:
@@ -167,21 +187,17 @@ def Gradient(func_name: str, require_grads: Any = None, target_index: int = 0) -
                     copier.visit_binding(binding)
                 result = copier.visit_expr(function.body.body)
                 target = _target(builder, result, target_index)
-                wanted = list(map(copier.get_var_remap, _chosen(function, require_grads)))
-                forward, varying = list(builder._scope.bindings), set(wanted)
-                for binding in forward:
-                    if _has_floats(binding.var.ty) and varying.intersection(
-                        _walk.free_vars(binding)
-                    ):
-                        varying.add(binding.var)
-                adjoints = _Adjoints(builder, varying)
+                originals = _differentiated_vars(function, require_grads)
+                wanted = list(map(copier.get_var_remap, originals))
+                forward = list(builder._scope.bindings)
+                adjoints = _Adjoints(builder, _dependents(forward, wanted))
                 adjoints.add(target, builder.emit(op.ones([], target.ty.dtype), "seed"))
                 for binding in reversed(forward):
-                    adjoints.pass_back(binding)
-                slopes = [
+                    adjoints.backpropagate(binding)
+                gradients = [
                     builder.emit_output(adjoints.of(x), f"{x.name}_adjoint_out") for x in wanted
                 ]
-            builder.emit_func_output([result, slopes])
+            builder.emit_func_output([result, gradients])
         result_module = builder.get()
         result_module[name] = remove_all_unused(result_module[name])
         return result_module

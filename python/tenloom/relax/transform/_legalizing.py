@@ -13,7 +13,7 @@ from tenloom.relax import _types, _walk
 from tenloom.relax._calling import Frame
 from tenloom.relax._compiler.code import Code
 from tenloom.relax._compiler.program import Program
-from tenloom.relax._compiler.translation import Formulas, is_plumbing
+from tenloom.relax._compiler.translation import Formulas, is_trivial
 from tenloom.relax._te_calls import Placeholders, kernel_call
 from tenloom.relax.expr import (
     BindingBlock,
@@ -48,9 +48,13 @@ def LegalizeOps(
     skip_ops: Sequence[str] | None = None,
     enable_warning: bool = False,
 ) -> Pass:
-    """Each operator becomes a `call_tir` of a PrimFunc that can be listed and scheduled. One whose
-    shapes only the call can tell stays. The map has, by an operator's name, a function of (builder,
-    call) that gives its replacement."""
+    """Replaces each operator by a `call_tir` of a PrimFunc, which can be listed and scheduled.
+
+        y = exp(x)   ->   y = call_tir(exp, [x]),  with exp(X, Y): for i: Y[i] = exp(X[i])
+
+    An operator whose shapes are known only at run time stays. `customize_legalize_map` maps an
+    operator's name to a function of (builder, call) that gives its replacement.
+    """
 
     class Legalizer(PyExprMutator):
         def visit_call_(self, op: Call) -> Any:
@@ -97,21 +101,23 @@ def _as_constants(value: Any) -> Any:
 
 
 def _folded(module: IRModule, function: Function) -> Function:
-    """All that follows from constants is worked out by one program."""
+    """Folds a function's constant bindings, all of which are compiled and run as one program."""
     formulas, bindings = Formulas(module), []
     known: set[Var] = set()
     for binding in function.body._bindings:
         value, parts = binding.value, list(_walk.walk(binding.value))
-        is_fixed = known.issuperset(_walk.free_vars(value)) and not _walk.used_sizes(binding)
+        is_static = known.issuperset(_walk.free_vars(value)) and not _walk.used_sizes(binding)
+        # A call such as `zeros(shape)` reads no tensor, and is not turned into a constant.
         has_data = any(isinstance(x, Constant | Var) for x in parts)
         has_tensors = all(isinstance(ty, TensorType) for ty in _types.leaves(binding.var.ty))
-        is_stated = is_plumbing(value) or (isinstance(value, Call) and formulas.includes(value))
-        if isinstance(binding, VarBinding) and is_fixed and has_data and has_tensors and is_stated:
+        is_formula = is_trivial(value) or (isinstance(value, Call) and formulas.includes(value))
+        can_fold = is_static and has_data and has_tensors and is_formula
+        if isinstance(binding, VarBinding) and can_fold:
             known.add(binding.var)
             bindings.append(binding)
     rest = [b for b in function.body._bindings if b.var not in known]
     wanted = [var for var in _walk.used_vars(*rest, function.body.body) if var in known]
-    if all(is_plumbing(binding.value) for binding in bindings) or not wanted:
+    if all(is_trivial(binding.value) for binding in bindings) or not wanted:
         return function
     body = SeqExpr([BindingBlock(bindings)], Tuple(wanted))
     body.ty = body.body.ty
@@ -130,7 +136,11 @@ def _folded(module: IRModule, function: Function) -> Function:
 
 
 def FoldConstant() -> Pass:
-    """Works out the bindings whose operands are all constants."""
+    """Evaluates the bindings whose operands are all constants.
+
+    t = permute_dims(const(w))   ->   y = matmul(x, const(w.T))
+    y = matmul(x, t)
+    """
 
     def transform(before: IRModule) -> IRModule:
         module = before.clone()

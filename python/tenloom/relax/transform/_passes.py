@@ -1,4 +1,4 @@
-"""Making passes of functions over modules, functions and dataflow blocks."""
+"""Helpers that make a Pass from a transformation of modules, functions or dataflow blocks."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from tenloom.ir import IRModule
 from tenloom.ir.transform import Pass, PassContext
 from tenloom.relax import _walk
 from tenloom.relax.block_builder import BlockBuilder
-from tenloom.relax.expr import BindingBlock, DataflowBlock, Function, SeqExpr
+from tenloom.relax.expr import BindingBlock, DataflowBlock, Function
 from tenloom.relax.expr_functor import PyExprMutator
 from tenloom.tirx._passes import pass_decorator
 
@@ -23,7 +23,7 @@ def normalized(module: IRModule) -> IRModule:
 
 
 def on_module(name: str, transform: Callable[[IRModule], IRModule]) -> Pass:
-    """`transform` gets a normalized copy."""
+    """A pass that calls `transform` on a normalized copy of the module, which it may modify."""
     return Pass(lambda module, context: transform(normalized(module)), name)
 
 
@@ -41,7 +41,7 @@ def on_functions(
 def mutated(
     module: IRModule, make: Callable[[IRModule], PyExprMutator], only: str | None = None
 ) -> IRModule:
-    """With each function rewritten, and with those that the mutator adds."""
+    """The module with each function rewritten by a mutator, plus any functions that it adds."""
     mutator = make(module)
     for name in _walk.graph_functions(module) if only is None else [only]:
         mutator.builder_.update_func(module.get_global_var(name), mutator.visit_expr(module[name]))
@@ -55,7 +55,7 @@ def by_mutator(
 
 
 class FunctionPass(Pass):
-    """Of a function of (function, module, context)."""
+    """A pass that replaces each function by `transform(function, module, context)`."""
 
     def __init__(self, transform: Callable[..., Any], name: str) -> None:
         def on_each(module: IRModule, context: PassContext) -> IRModule:
@@ -71,7 +71,7 @@ class FunctionPass(Pass):
 
 
 class DataflowBlockPass(FunctionPass):
-    """Of a function of (block, module, context)."""
+    """A pass that replaces each dataflow block by `transform(block, module, context)`."""
 
     def _changed(self, transform: Callable[..., Any], function: Function, *rest: Any) -> Any:
         name = self.name
@@ -88,10 +88,3 @@ class DataflowBlockPass(FunctionPass):
 
 function_pass = pass_decorator("transform_function", FunctionPass)
 dataflowblock_pass = pass_decorator("transform_dataflowblock", DataflowBlockPass)
-
-
-def with_blocks(sequence: SeqExpr, blocks: list[BindingBlock]) -> SeqExpr:
-    """With the same result, and so the same type."""
-    result = SeqExpr([block for block in blocks if block.bindings], sequence.body)
-    result.ty = sequence.ty
-    return result

@@ -1,4 +1,4 @@
-"""Passes that change a module's text, and not what it computes."""
+"""Passes that restructure a module without changing what it computes."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from typing import Any
 from tenloom.ir import GlobalVar, IRModule
 from tenloom.ir.transform import Pass
 from tenloom.relax import _walk
-from tenloom.relax._compiler.translation import is_sure_cast
+from tenloom.relax._compiler.translation import needs_no_check
 from tenloom.relax._inference import is_impure
-from tenloom.relax._rewriting import emit_body, remove_all_unused
+from tenloom.relax._rewriting import emit_body, remove_all_unused, with_blocks
 from tenloom.relax.expr import (
     Binding,
     BindingBlock,
@@ -30,12 +30,7 @@ from tenloom.relax.expr import (
 )
 from tenloom.relax.expr_functor import PyExprMutator
 from tenloom.relax.op._table import is_call_of
-from tenloom.relax.transform._passes import (
-    mutated,
-    on_functions,
-    on_module,
-    with_blocks,
-)
+from tenloom.relax.transform._passes import mutated, on_functions, on_module
 
 __all__ = [
     "AttachGlobalSymbol",
@@ -51,11 +46,16 @@ __all__ = [
 
 
 def Normalize() -> Pass:
-    """Binds each nested call to a variable, and gives everything its type."""
+    """Binds each nested call to a variable, and gives every expression its type.
+
+    y = exp(add(a, b))   ->   t = add(a, b); y = exp(t)
+    """
     return on_module("Normalize", lambda module: module)
 
 
 def AttachGlobalSymbol() -> Pass:
+    """Makes each function public, by giving it its name as the attribute `global_symbol`."""
+
     def transform(module: IRModule) -> IRModule:
         for name, function in _walk.graph_functions(module).items():
             module[name] = function.with_attr("global_symbol", name)
@@ -65,14 +65,17 @@ def AttachGlobalSymbol() -> Pass:
 
 
 def RemovePurityChecking() -> Pass:
+    """Lets each pure function make impure calls, by giving it the attribute `relax.force_pure`."""
     return on_functions(
         "RemovePurityChecking", lambda f: f.with_attr("relax.force_pure", True) if f.is_pure else f
     )
 
 
 def without_orphans(before: IRModule, after: IRModule) -> IRModule:
-    """Without the functions that were called before, are no longer, and are not public. PrimFuncs
-    do not say whether they are public, so one that nothing ever called stays."""
+    """Deletes from `after` the functions that public ones reached in `before`, but no longer do.
+
+    A PrimFunc does not say whether it is public, so one that nothing ever called is kept.
+    """
 
     def called(module: IRModule) -> set[str]:
         roots = [n for n, f in _walk.graph_functions(module).items() if "global_symbol" in f.attrs]
@@ -86,7 +89,10 @@ def without_orphans(before: IRModule, after: IRModule) -> IRModule:
 
 
 def DeadCodeElimination(entry_functions: Sequence[str] | None = None) -> Pass:
-    """Drops unused pure bindings, and the private functions that nothing calls."""
+    """Drops unused pure bindings, and the private functions that nothing calls.
+
+    a = exp(x); b = log(x); return b   ->   b = log(x); return b
+    """
 
     def transform(before: IRModule) -> IRModule:
         module, functions = before.clone(), _walk.graph_functions(before)
@@ -105,7 +111,10 @@ def DeadCodeElimination(entry_functions: Sequence[str] | None = None) -> Pass:
 
 
 class Scoper(PyExprMutator):
-    """Makes each variable of a dataflow block a DataflowVar, unless something outside uses it."""
+    """Makes each variable of a dataflow block a DataflowVar, unless it is used outside the block.
+
+    A subclass may first regroup the bindings into other blocks, by overriding `regrouped`.
+    """
 
     def __init__(self) -> None:
         self._kinds: dict[Var, type[Var]] = {}
@@ -132,6 +141,11 @@ class Scoper(PyExprMutator):
 
 
 def ToNonDataflow() -> Pass:
+    """Replaces the dataflow blocks by plain bindings.
+
+    with dataflow(): a = exp(x); output(a)   ->   a = exp(x)
+    """
+
     class Plain(Scoper):
         def regrouped(self, sequence: SeqExpr) -> list[BindingBlock]:
             return [BindingBlock(sequence._bindings)]
@@ -140,28 +154,28 @@ def ToNonDataflow() -> Pass:
 
 
 def ConvertToDataflow(min_size: int = 2) -> Pass:
-    """Each run of at least so many pure bindings becomes a dataflow block."""
+    """Turns each run of at least `min_size` pure bindings into a dataflow block.
+
+    a = exp(x); b = log(a); print(b)   ->   with dataflow(): a = exp(x); b = log(a); output(b)
+                                            print(b)
+    """
 
     def is_plain(binding: Binding) -> bool:
         return not (is_impure(binding) or isinstance(binding.value, If))
 
     class Grouper(Scoper):
         def regrouped(self, sequence: SeqExpr) -> list[BindingBlock]:
-            old = {
-                b
-                for block in sequence.blocks
-                if isinstance(block, DataflowBlock)
-                for b in block.bindings
-            }
-            runs = [
-                (key, list(run)) for key, run in itertools.groupby(sequence._bindings, is_plain)
-            ]
-            return [
-                (DataflowBlock if key and (len(run) >= min_size or old & {*run}) else BindingBlock)(
-                    run
-                )
-                for key, run in runs
-            ]
+            in_dataflow: set[Binding] = set()
+            for block in sequence.blocks:
+                if isinstance(block, DataflowBlock):
+                    in_dataflow.update(block.bindings)
+            blocks: list[BindingBlock] = []
+            for is_pure, group in itertools.groupby(sequence._bindings, is_plain):
+                run = list(group)
+                # A short run that was in a dataflow block stays in one.
+                is_eligible = len(run) >= min_size or not in_dataflow.isdisjoint(run)
+                blocks.append(DataflowBlock(run) if is_pure and is_eligible else BindingBlock(run))
+            return blocks
 
     return on_functions("ConvertToDataflow", lambda function: Grouper().visit_expr(function))
 
@@ -174,7 +188,7 @@ class _Canonicalizer(PyExprMutator):
         return whole[item.index] if isinstance(whole, Tuple) else item
 
     def visit_binding(self, binding: Binding) -> None:
-        if isinstance(binding, MatchCast) and is_sure_cast(binding):
+        if isinstance(binding, MatchCast) and needs_no_check(binding):
             binding = VarBinding(binding.var, binding.value)
         if isinstance(binding, VarBinding) and isinstance(
             binding.value, Var | Constant | TupleGetItem
@@ -190,18 +204,22 @@ def canonicalized(function: Function) -> Function:
 
 
 def CanonicalizeBindings() -> Pass:
-    """Drops second names, items of tuples that are in sight, and casts that check nothing."""
+    """Drops aliases, items of tuples whose fields are known, and casts that check nothing.
+
+    t = (x, y); a = t[0]; b = a; z = exp(b)   ->   t = (x, y); z = exp(x)
+    """
     return on_functions("CanonicalizeBindings", canonicalized)
 
 
-class _Sharer(PyExprMutator):
+class _SubexpressionEliminator(PyExprMutator):
     def __init__(self, kinds: Any) -> None:
         self._kinds = kinds
         self._known: dict[str, Var] = {}
 
     def visit_binding_block(self, block: BindingBlock) -> Any:
         outer, self._known = self._known, {}
-        result, self._known = super().visit_binding_block(block), outer
+        result = super().visit_binding_block(block)
+        self._known = outer
         return result
 
     def visit_var_binding_(self, binding: VarBinding) -> None:
@@ -218,24 +236,32 @@ class _Sharer(PyExprMutator):
 
 
 def EliminateCommonSubexpr(call_only: bool = False) -> Pass:
-    """Drops each pure binding that repeats an earlier one of its block. A function that writes in
-    place stays as it is, since two equal values may then come to differ."""
+    """Drops each pure binding that repeats an earlier one of its block.
+
+        a = exp(x); b = exp(x); c = add(a, b)   ->   a = exp(x); c = add(a, a)
+
+    A function that writes in place stays as it is, since two equal values may then come to differ.
+    """
     writers = "builtin.alloc_tensor", "call_inplace_packed", "call_tir_inplace"
 
     def change(function: Function) -> Any:
         if any(is_call_of(node, *writers) for node in _walk.walk(function)):
             return function
-        sharer = _Sharer(Call if call_only else Call | Tuple | TupleGetItem)
-        return Scoper().visit_expr(sharer.visit_expr(function))
+        eliminator = _SubexpressionEliminator(Call if call_only else Call | Tuple | TupleGetItem)
+        return Scoper().visit_expr(eliminator.visit_expr(function))
 
     return on_functions("EliminateCommonSubexpr", change)
 
 
 def InlinePrivateFunctions() -> Pass:
-    """Those that lead back to themselves stay."""
+    """Inlines the calls of each private function that is not recursive.
+
+    g(a): return exp(a)
+    f(x): y = g(x)        ->   f(x): y = exp(x)
+    """
 
     def transform(module: IRModule) -> IRModule:
-        chosen = {
+        inlinable = {
             name: function
             for name, function in _walk.graph_functions(module).items()
             if "global_symbol" not in function.attrs
@@ -245,9 +271,9 @@ def InlinePrivateFunctions() -> Pass:
         class Inliner(PyExprMutator):
             def visit_call_(self, op: Call) -> Any:
                 call = self.visit_expr_post_order(op)
-                callee = chosen.get(call.op.name_hint) if isinstance(call.op, GlobalVar) else None
-                if callee is None:
+                if not isinstance(call.op, GlobalVar) or call.op.name_hint not in inlinable:
                     return call
+                callee = inlinable[call.op.name_hint]
                 return emit_body(self.builder_, Inliner(module).visit_expr(callee), call.args)
 
         return without_orphans(module, mutated(module, Inliner))

@@ -1,4 +1,4 @@
-"""Models written as PyTorch's are, which export to Relax."""
+"""Models in the style of `torch.nn`, which export to Relax."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""State that a function takes and gives back."""
+"""Effects: state that an exported function takes as parameters, and returns updated."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from tenloom.relax.type import AnyType, TensorType
 
 class Effect:
     def emit_init(self, name_hint: str, builder: BlockBuilder) -> list[Var]:
-        """Emits its first state."""
+        """Emits the effect's initial state."""
         raise NotImplementedError
 
     def create(self, name_hint: str) -> list[Var]:
@@ -32,7 +32,7 @@ class Effect:
         raise NotImplementedError
 
     def finalize(self) -> list[Var]:
-        """Its state at the end of a function."""
+        """The effect's state at the end of a function."""
         raise NotImplementedError
 
     def to(self, dtype: str | None = None) -> None:
@@ -40,6 +40,8 @@ class Effect:
 
 
 class _OneObject(Effect):
+    """An effect whose state is one opaque object."""
+
     _state: Var | None = None
 
     @property
@@ -62,13 +64,13 @@ class _OneObject(Effect):
 
 
 class IOEffect(_OneObject):
-    """Puts the calls of `debug_func` in order."""
+    """A token that each call of `debug_func` takes and gives, which keeps those calls in order."""
 
     def emit_init(self, name_hint: str, builder: BlockBuilder) -> list[Var]:
         return [builder.emit(op.null_value(), name_hint)]
 
 
-# That of the export in progress, if it has `debug=True`.
+# The IOEffect of the export in progress, if it has `debug=True`.
 io_effect: contextvars.ContextVar[IOEffect | None] = contextvars.ContextVar("io", default=None)
 
 
@@ -103,7 +105,7 @@ class KVCache(_OneObject):
         self._state = current_builder().emit(call)
 
     def view(self, seq_len: Any) -> Any:
-        """All its rows, of which there are `seq_len`."""
+        """All the rows of the cache, of which there must be `seq_len`."""
         shape = ShapeExpr([seq_len, *self.unit_shape])
         ty = TensorType(shape, self.dtype)
         name = "vm.builtin.attention_kv_cache_view"

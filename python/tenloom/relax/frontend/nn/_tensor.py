@@ -33,7 +33,7 @@ def current_builder() -> BlockBuilder:
 
 
 def wrap_nested(expr: Any, name: str) -> Any:
-    """Emits it, and gives a Tensor, or a tuple of them."""
+    """Emits `expr`, and wraps it as a Tensor, an Object, or a tuple of those."""
     builder = current_builder()
     var = expr if isinstance(expr, Var) else builder.emit(expr, builder.get_unique_name(name))
     if isinstance(var.ty, TupleType):
@@ -42,16 +42,17 @@ def wrap_nested(expr: Any, name: str) -> Any:
 
 
 def unwrapped(value: Any) -> Any:
-    """With expressions in place of tensors."""
+    """Replaces each Tensor or Object in nested lists and tuples by its expression."""
     if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(map(unwrapped, value))
+        items = map(unwrapped, value)
+        return list(items) if isinstance(value, list) else tuple(items)
     return value._expr if isinstance(value, Tensor | Object) else value
 
 
-def binary(build: Callable[[Any, Any], Any], usual_name: str) -> Callable[..., Any]:
-    """A number takes the dtype of the other side."""
+def binary(build: Callable[[Any, Any], Any], default_name: str) -> Callable[..., Any]:
+    """Makes a binary operator on Tensors. A Python number takes the dtype of the other operand."""
 
-    def apply(a: Any, b: Any, name: str = usual_name) -> Any:
+    def apply(a: Any, b: Any, name: str = default_name) -> Any:
         dtype = (a if isinstance(a, Tensor) else b).dtype
         sides = (const(x, dtype) if isinstance(x, int | float) else unwrapped(x) for x in (a, b))
         return wrap_nested(build(*sides), name)
@@ -59,13 +60,13 @@ def binary(build: Callable[[Any, Any], Any], usual_name: str) -> Callable[..., A
     return apply
 
 
-def _both_ways(build: Callable[[Any, Any], Any], name: str) -> tuple[Any, Any]:
+def _with_reflected(build: Callable[[Any, Any], Any], name: str) -> tuple[Any, Any]:
     apply = binary(build, name)
     return apply, lambda self, other: apply(other, self)
 
 
 class Tensor:
-    """It has a shape and a dtype, and no data."""
+    """A symbolic tensor: it has a shape and a dtype, but no data."""
 
     def __init__(self, *, _expr: Any) -> None:
         if not isinstance(getattr(_expr, "ty", None), TensorType):
@@ -106,10 +107,10 @@ class Tensor:
     def dtype(self) -> str:
         return str.__str__(self._expr.ty.dtype)
 
-    __add__, __radd__ = _both_ways(op.add, "add")
-    __sub__, __rsub__ = _both_ways(op.subtract, "subtract")
-    __mul__, __rmul__ = _both_ways(op.multiply, "mul")
-    __truediv__, __rtruediv__ = _both_ways(op.divide, "divide")
+    __add__, __radd__ = _with_reflected(op.add, "add")
+    __sub__, __rsub__ = _with_reflected(op.subtract, "subtract")
+    __mul__, __rmul__ = _with_reflected(op.multiply, "mul")
+    __truediv__, __rtruediv__ = _with_reflected(op.divide, "divide")
     __lt__, __le__ = binary(op.less, "less"), binary(op.less_equal, "less_equal")
     __gt__, __ge__ = binary(op.greater, "greater"), binary(op.greater_equal, "greater_equal")
     maximum, minimum = binary(op.maximum, "maximum"), binary(op.minimum, "minimum")
@@ -134,6 +135,7 @@ class Tensor:
 
 
 def _listed(items: Sequence[Any]) -> Any:
+    """Accepts both `f(2, 3)` and `f([2, 3])`."""
     return items[0] if len(items) == 1 and isinstance(items[0], list | tuple) else items
 
 
@@ -175,7 +177,7 @@ class Parameter(Tensor):
 
 
 class Object:
-    """A value that is no tensor, such as a cache."""
+    """A value that is not a tensor, such as a cache."""
 
     def __init__(self, *, _expr: Any, _name: str) -> None:
         self._expr = _expr if isinstance(_expr, Var) else current_builder().emit(_expr, _name)

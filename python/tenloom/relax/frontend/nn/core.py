@@ -49,7 +49,7 @@ class Module:
         setattr(self, key, value)
 
     def _find(self, kind: type, prefix: str = "") -> Iterator[tuple[str, Any]]:
-        """In the order of their assignment."""
+        """Yields the members of this kind at any depth, by dotted name, in order of assignment."""
         for key, member in self._members():
             if isinstance(member, kind):
                 yield f"{prefix}{key}", member
@@ -72,12 +72,10 @@ class Module:
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True
     ) -> tuple[list[str], list[str]]:
-        """From parameters or tensors. Gives the names that are missing, and the unknown ones."""
+        """Loads data from Parameters or tensors. Gives the missing names and the unknown ones."""
         own = self.state_dict()
-        missing, unknown = (
-            [n for n in own if n not in state_dict],
-            [n for n in state_dict if n not in own],
-        )
+        missing = [name for name in own if name not in state_dict]
+        unknown = [name for name in state_dict if name not in own]
         if strict and (missing or unknown):
             raise KeyError(f"load_state_dict: {missing} are missing, and {unknown} are unknown")
         for name in own.keys() & state_dict.keys():
@@ -125,14 +123,16 @@ class Module:
         """Compiles the methods, to be called on PyTorch's tensors. Each parameter needs data."""
         if out_format != "torch":
             raise error.ValueError(f"jit: expected the out_format 'torch', got {out_format!r}")
-        methods, place = ModuleSpec.from_raw(spec, self), runtime.device(device)
+        methods, resolved = ModuleSpec.from_raw(spec, self), runtime.device(device)
         module, params = self.export_tvm(methods, debug)
         if empty := [name for name, param in params if param.data is None]:
             raise error.ValueError(f"jit: the parameters {', '.join(empty)} have no data")
         vm = VirtualMachine(
-            build(module, Target.from_device(place), relax_pipeline=pipeline), place
+            build(module, Target.from_device(resolved), relax_pipeline=pipeline), resolved
         )
-        return exporter.TorchModule(methods, vm, [param.data.copyto(place) for _, param in params])
+        return exporter.TorchModule(
+            methods, vm, [param.data.copyto(resolved) for _, param in params]
+        )
 
 
 class _List(Module):
@@ -165,7 +165,7 @@ class _List(Module):
 
 
 class ModuleList(_List):
-    """Calling it runs each in turn."""
+    """A list of modules. Calling it applies them one after another."""
 
     def __init__(self, modules: Iterable[Module]) -> None:
         super().__init__(modules)
@@ -201,9 +201,24 @@ class ParameterDict(_Dict):
         self.update(params or {})
 
 
+# The first class that matches decides, so the containers come before Module, their base.
+_VISITS: dict[type, str] = {
+    ModuleList: "visit_modulelist",
+    ModuleDict: "visit_moduledict",
+    ParameterList: "visit_parameterlist",
+    ParameterDict: "visit_parameterdict",
+    Effect: "visit_effect",
+    Module: "visit_module",
+    Parameter: "visit_param",
+}
+
+
 class Mutator:
-    """Replaces the parts of a model. Each method takes a part's dotted name and the part, and by
-    default visits what is inside it."""
+    """Replaces the members of a model.
+
+    Each `visit_*` method takes a member's dotted name and the member, and gives its replacement. By
+    default it visits the member's own members.
+    """
 
     def _inside(self, name: str, node: Any) -> Any:
         return self.visit(name, node)
@@ -212,12 +227,9 @@ class Mutator:
     visit_parameterlist = visit_parameterdict = _inside
 
     def visit(self, name: str, node: Any) -> Any:
-        kinds = ModuleList, ModuleDict, ParameterList, ParameterDict, Effect, Module
-        methods: dict[type, str] = {kind: kind.__name__.lower() for kind in kinds}
-        methods[Parameter] = "param"
         for key, member in node._members() if isinstance(node, Module) else ():
-            method = next((m for kind, m in methods.items() if isinstance(member, kind)), None)
+            method = next((m for kind, m in _VISITS.items() if isinstance(member, kind)), None)
             if method:
                 path = f"{name}.{key}" if name else str(key)
-                node._replace(key, getattr(self, f"visit_{method}")(path, member))
+                node._replace(key, getattr(self, method)(path, member))
         return node

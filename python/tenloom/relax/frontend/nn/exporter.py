@@ -31,7 +31,7 @@ def _type_of(name: str, described: Any) -> Type:
 
 
 def _argument(builder: BlockBuilder, var: Var, described: Any) -> Any:
-    """What the method gets."""
+    """The value that the traced method gets for the parameter `var`, whose spec is `described`."""
     if isinstance(described, spec.Tuple):
         items = [builder.emit(item, f"{var.name}_{d}") for d, item in enumerate(var)]
         kind = list if isinstance(described.elements, list) else tuple
@@ -43,10 +43,13 @@ def _argument(builder: BlockBuilder, var: Var, described: Any) -> Any:
     return var.ty.values[0] if isinstance(described, spec.Int) else Tensor(_expr=var)
 
 
-def _taken(
+def _as_parameters(
     builder: BlockBuilder, variables: list[Var], mode: str, name: str
 ) -> tuple[list[Var], list[Var]]:
-    """The function's parameters for these values, and a variable for each value."""
+    """The function's parameters for `variables`, and the variable to use for each inside it.
+
+    In the mode "packed" there is one parameter, a tuple, and its items are emitted.
+    """
     if mode != "packed":
         return variables, list(variables)
     whole = Var(name, TupleType(var.ty for var in variables))
@@ -59,48 +62,52 @@ def _emit_method(
     effects = () if method.effect_mode == "none" else effects
     params = () if method.param_mode == "none" else params
     pairs = list(zip(method.arg_names, method.arg_specs, strict=True))
-    inputs = [Var(own, _type_of(own, described)) for own, described in pairs]
-    groups = [effect.create(own.replace(".", "_")) for own, effect in effects]
-    weights = [Var(own.replace(".", "_"), param._expr.ty) for own, param in params]
+    inputs = [Var(arg_name, _type_of(arg_name, described)) for arg_name, described in pairs]
+    groups = [effect.create(path.replace(".", "_")) for path, effect in effects]
+    weights = [Var(path.replace(".", "_"), param._expr.ty) for path, param in params]
     with builder.function(name):
         with builder.dataflow():
-            flat = [var for group in groups for var in group]
-            states, items = _taken(
-                builder, flat, method.effect_mode if flat else "plain", "packed_effects"
-            )
+            states = [var for group in groups for var in group]
+            effect_mode = method.effect_mode if states else "plain"
+            state_params, items = _as_parameters(builder, states, effect_mode, "packed_effects")
             for (_, effect), group in zip(effects, groups, strict=True):
                 effect.set_state([items.pop(0) for _ in group])
-            last, items = _taken(builder, weights, method.param_mode, "packed_params")
+            weight_params, items = _as_parameters(
+                builder, weights, method.param_mode, "packed_params"
+            )
             for (_, param), var in zip(params, items, strict=True):
                 param._expr = var
             args = {
-                own: _argument(builder, var, x) for var, (own, x) in zip(inputs, pairs, strict=True)
+                arg_name: _argument(builder, var, described)
+                for var, (arg_name, described) in zip(inputs, pairs, strict=True)
             }
             result = unwrapped(method.method(**args))
             result = Tuple([]) if result is None else result
             if effects:
                 result = result, [var for _, effect in effects for var in effect.finalize()]
             output = builder.emit_output(result)
-        own = builder.emit_func_output(output, [*inputs, *states, *last])
-    function = builder.get()[own].with_attr("num_input", len(inputs) + len(states))
+        global_var = builder.emit_func_output(output, [*inputs, *state_params, *weight_params])
+    function = builder.get()[global_var].with_attr("num_input", len(inputs) + len(state_params))
     if unbound := _walk.free_vars(function):
         raise error.ValueError(
             f"{name} uses {unbound[0]!r}, a {unbound[0].ty!r} that is no argument, and no "
             "Parameter that the module's attributes lead to"
         )
-    builder.update_func(own, function)
+    builder.update_func(global_var, function)
 
 
 def export(methods: spec.ModuleSpec, params: Parameters, effects: Effects, debug: bool) -> IRModule:
-    builder, io = BlockBuilder(), IOEffect() if debug else None
-    effects = [*([("_io", io)] if io else []), *effects]
+    builder = BlockBuilder()
+    io = IOEffect() if debug else None
+    if io:
+        effects = [("_io", io), *effects]
     if effects:
         with builder.function("_initialize_effect", []):
             with builder.dataflow():
-                firsts = [
-                    v for name, e in effects for v in e.emit_init(name.replace(".", "_"), builder)
-                ]
-                output = builder.emit_output(firsts)
+                initial: list[Var] = []
+                for path, effect in effects:
+                    initial += effect.emit_init(path.replace(".", "_"), builder)
+                output = builder.emit_output(initial)
             builder.emit_func_output(output)
     token = io_effect.set(io)
     try:

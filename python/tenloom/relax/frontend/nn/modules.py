@@ -171,9 +171,8 @@ class LayerNorm(Module):
         shape = (
             normalized_shape if isinstance(normalized_shape, list | tuple) else [normalized_shape]
         )
-        self.weight, self.bias = (
-            Parameter(shape, dtype) if elementwise_affine else None for _ in "wb"
-        )
+        self.weight = Parameter(shape, dtype) if elementwise_affine else None
+        self.bias = Parameter(shape, dtype) if elementwise_affine else None
 
     def forward(self, x: Tensor) -> Any:
         return op.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
@@ -207,9 +206,8 @@ class GroupNorm(Module):
         dtype: str | None = None,
     ) -> None:
         self.num_groups, self.num_channels, self.eps = num_groups, num_channels, eps
-        self.weight, self.bias = (
-            Parameter([num_channels], dtype) if affine else None for _ in "wb"
-        )
+        self.weight = Parameter([num_channels], dtype) if affine else None
+        self.bias = Parameter([num_channels], dtype) if affine else None
 
     def forward(self, x: Tensor, channel_axis: int = 1, axes: Sequence[int] | None = None) -> Any:
         return op.group_norm(
@@ -256,7 +254,7 @@ class TimestepEmbedding(Module):
 
 
 class Attention(Module):
-    """Of (batch, length, channels), over itself or over an encoder's states."""
+    """Attention over (batch, length, channels): to itself, or to an encoder's hidden states."""
 
     def __init__(
         self,

@@ -97,14 +97,17 @@ __all__ = [
 ]
 
 
-def _emitting(build: Callable[..., Any], usual_name: str = "") -> Callable[..., Any]:
-    """From a function that builds an expression. It takes a name too, last."""
+def _emitting(build: Callable[..., Any], default_name: str = "") -> Callable[..., Any]:
+    """Turns a function that builds an expression into an operator on Tensors, which emits it.
+
+    The operator takes one more argument, `name`, last.
+    """
     count = len(inspect.signature(build).parameters)
 
     def apply(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
         name = args[count] if len(args) > count else name
         result = build(*unwrapped(args[:count]), **{k: unwrapped(x) for k, x in kwargs.items()})
-        return wrap_nested(result, name or usual_name or build.__name__)
+        return wrap_nested(result, name or default_name or build.__name__)
 
     apply.__name__, apply.__doc__ = build.__name__, build.__doc__
     return apply
@@ -199,7 +202,7 @@ def arange(start: Any, end: Any = None, step: Any = 1, dtype: str = "float32") -
 
 @_emitting
 def pad(x: Any, pad: Sequence[int], mode: str = "constant", value: float = 0.0) -> Any:
-    """`pad` has what goes before and after each axis, from the first on."""
+    """`pad` has the pads before and after the first axis, then the second, and so on."""
     return rx.nn.pad(x, pad, mode, value)
 
 
@@ -208,7 +211,7 @@ def _with_bias(result: Any, bias: Any, layout: str) -> Any:
     return result if bias is None else rx.add(result, rx.reshape(bias, shape))
 
 
-def _convolution(build: Callable[..., Any], usual_layout: str) -> Callable[..., Any]:
+def _convolution(build: Callable[..., Any], default_layout: str) -> Callable[..., Any]:
     def convolve(
         x: Any,
         weight: Any,
@@ -217,7 +220,7 @@ def _convolution(build: Callable[..., Any], usual_layout: str) -> Callable[..., 
         padding: Any = 0,
         dilation: Any = 1,
         groups: int = 1,
-        data_layout: str = usual_layout,
+        data_layout: str = default_layout,
     ) -> Any:
         result = build(x, weight, stride, padding, dilation, groups, data_layout)
         return _with_bias(result, bias, data_layout)
@@ -280,7 +283,7 @@ def scaled_dot_product_attention(
     is_causal: bool = False,
     scale: float | None = None,
 ) -> Any:
-    """Each of the three is (batch, length, heads, width). The mask is added to the scores."""
+    """The operands are (batch, length, heads, width). `attn_mask` is added to the scores."""
     return rx.nn.attention(query, key, value, attn_mask, scale, "TopLeft" if is_causal else None)
 
 
@@ -301,8 +304,8 @@ def interpolate(
         )
     if size is None:
         factors = scale_factor if isinstance(scale_factor, list | tuple) else [scale_factor] * 2
-        own = [int(x.ty.extents[data_layout.index(letter)]) for letter in "HW"]
-        size = [int(n * factor) for n, factor in zip(own, factors, strict=True)]
+        extents = [int(x.ty.extents[data_layout.index(letter)]) for letter in "HW"]
+        size = [int(n * factor) for n, factor in zip(extents, factors, strict=True)]
     if mode == "nearest":
         return rx.image.resize2d(
             x, size, None, data_layout, "nearest_neighbor", "asymmetric", "floor"
@@ -324,7 +327,8 @@ def get_timestep_embedding(
     half = embedding_dim // 2
     rates = [scale * max_period ** (-d / (half - downscale_freq_shift)) for d in range(half)]
     angles = rx.expand_dims(x.astype("float32"), 1) * const(rates, "float32")
-    waves = rx.concat([rx.sin(angles), rx.cos(angles)][:: -1 if flip_sin_to_cos else 1], -1)
+    sin, cos = rx.sin(angles), rx.cos(angles)
+    waves = rx.concat([cos, sin] if flip_sin_to_cos else [sin, cos], -1)
     return rx.nn.pad(waves, [0, 0, 0, embedding_dim % 2]).astype(get_default_dtype())
 
 
@@ -351,7 +355,7 @@ def _types_of(out: Any) -> list[Any]:
 
 
 def _kernel_operands(func: tirx.PrimFunc, args: Any) -> tuple[list[Any], Any]:
-    """The arguments, and the scalars that a PrimFunc of the older kind takes after its outputs."""
+    """Splits `args` into operands and `tir_vars`, for a PrimFunc that takes its scalars last."""
     given = unwrapped(list(args) if isinstance(args, list | tuple) else [args])
     scalars = [x for x in given if isinstance(x, tirx.PrimExpr | int)]
     if not scalars or isinstance(func.params[-1], tirx.Buffer):

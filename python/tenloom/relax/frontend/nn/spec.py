@@ -52,7 +52,7 @@ def _spec_of(name: str, given: Any) -> Any:
 
 @dataclass
 class MethodSpec:
-    """A mode is "plain" for a parameter each, "packed" for one tuple, or "none"."""
+    """A mode passes weights or effects one by one ("plain"), as a tuple ("packed"), or "none"."""
 
     method: Callable[..., Any]
     arg_names: list[str]
@@ -69,7 +69,7 @@ class MethodSpec:
 
     @staticmethod
     def from_raw(spec: Any, method: Callable[..., Any]) -> MethodSpec:
-        """From a spec for each argument, by its name. The key "$" has the modes."""
+        """Reads a dict with a spec for each argument, by name. Its key "$" holds the modes."""
         if isinstance(spec, MethodSpec):
             return spec
         parameters = inspect.signature(method).parameters

@@ -1,5 +1,8 @@
-"""The operators of ATen that are operators of Relax too. They keep their names, so that a pass can
-find them and Gradient can differentiate them. Any other becomes a PrimFunc."""
+"""Converters for the operators of ATen that are operators of Relax too.
+
+These keep their names, so that a pass can find them and Gradient can differentiate them. Any other
+operator becomes a PrimFunc.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +13,7 @@ from tenloom._models.converters import Converters, refuse
 from tenloom.relax import op
 from tenloom.relax.expr import Expr, const
 
-# Each takes the arguments as ATen's schema has them, with expressions for tensors of float32.
+# Each converter takes the arguments of ATen's schema. Tensors are expressions, all of float32.
 NAMED = Converters()
 named = NAMED.register
 
@@ -73,7 +76,7 @@ def _convolution(
     bias: Any,
     strides: Any,
     pads: Any,
-    gaps: Any,
+    dilation: Any,
     is_transposed: bool,
     _: Any,
     groups: int,
@@ -81,15 +84,20 @@ def _convolution(
     count = x.ty.ndim - 2
     if is_transposed or not 1 <= count <= 3:
         refuse("")
-    result = getattr(op.nn, f"conv{count}d")(x, w, strides, pads, gaps, groups)
+    result = getattr(op.nn, f"conv{count}d")(x, w, strides, pads, dilation, groups)
     return result if bias is None else op.add(result, op.reshape(bias, [1, -1, *[1] * count]))
 
 
 @named("max_pool2d max_pool2d_with_indices")
 def _max_pool(
-    x: Any, window: Any, strides: Any = (), pads: Any = 0, gaps: Any = 1, ceil_mode: bool = False
+    x: Any,
+    window: Any,
+    strides: Any = (),
+    pads: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
 ) -> Any:
-    return op.nn.max_pool2d(x, window, strides or window, pads, gaps, ceil_mode)
+    return op.nn.max_pool2d(x, window, strides or window, pads, dilation, ceil_mode)
 
 
 @named("_native_batch_norm_legit_no_training")

@@ -33,8 +33,11 @@ def _is_empty(example: Any) -> bool:
 
 
 class ExportedProgramImporter:
-    """A custom converter takes a node and this. It finds its operands by `retrieve_args`, or in
-    `env`, and emits through `block_builder`."""
+    """Converts an ExportedProgram node by node.
+
+    A custom converter takes a node and this importer. It finds its operands with `retrieve_args` or
+    in `env`, and emits through `block_builder`.
+    """
 
     def __init__(self, custom_convert_map: Mapping[str, Converter] | None = None) -> None:
         self._graph = Graph("int64")
@@ -61,7 +64,8 @@ class ExportedProgramImporter:
         return self.env[arg] if arg in self.env else self._translator.value_of(arg)
 
     def _custom_converter(self, target: Any) -> Converter | None:
-        """By an overload's name, such as "add.Tensor", or by the operator's alone."""
+        """Looks up a converter by the overload's name ("add.Tensor"), then the operator's
+        ("add")."""
         name = str(getattr(target, "__name__", target))
         return self._custom.get(name) or self._custom.get(name.partition(".")[0])
 
@@ -69,7 +73,7 @@ class ExportedProgramImporter:
         return TensorType(*self._translator.layout_of(example))
 
     def _declare(self, program: Any, keeps_params: bool) -> tuple[list[Var], dict[str, Any]]:
-        """Gives the inputs, and by their names the weights that are kept, with their values."""
+        """Gives the inputs, and a (variable, value) by name for each weight that is a parameter."""
         stored, inputs, weights = {**program.state_dict, **program.constants}, [], {}
         nodes = program.graph.find_nodes(op="placeholder")
         for node, spec in zip(nodes, program.graph_signature.input_specs, strict=True):
@@ -96,7 +100,10 @@ class ExportedProgramImporter:
         )
 
     def _by_name(self, node: torch.fx.Node) -> Any:
-        """None unless an operator of Relax gives all that is used of it, with the same type."""
+        """Emits a node as an operator of Relax.
+
+        Gives None unless such an operator computes every result that is used, with the same type.
+        """
         rule = NAMED.get(name_of(node.target).removeprefix("aten."))
         example = node.meta["val"]
         is_several = isinstance(example, list | tuple)
@@ -117,15 +124,18 @@ class ExportedProgramImporter:
         return [var, *[None] * (len(example) - 1)] if is_several else var
 
     def _by_formula(self, node: torch.fx.Node) -> Any:
+        """Emits a node as a PrimFunc. Of several results, those that are unused are None."""
         self._translator.convert(node)
-        results, name = self._translator.values[node], name_of(node.target).split(".")
-        kind = name[len(name) > 1].strip("_")
+        results = self._translator.values[node]
+        parts = name_of(node.target).split(".")  # As in "aten.add.Tensor".
+        kind = (parts[1] if len(parts) > 1 else parts[0]).strip("_")
         if isinstance(results, te.Tensor):
             return self._emitter.emit(kind, [results])[0]
         used = {user.args[1] for user in node.users if user.target is operator.getitem}
         wanted = [d for d, y in enumerate(results) if y is not None and d in used]
         emitted = self._emitter.emit(kind, [results[d] for d in wanted]) if wanted else []
-        return list(map(dict(zip(wanted, emitted, strict=True)).get, range(len(results))))
+        by_position = dict(zip(wanted, emitted, strict=True))
+        return [by_position.get(d) for d in range(len(results))]
 
     def _by_custom(self, node: torch.fx.Node, converter: Converter) -> Any:
         def typed(value: Any, example: Any) -> Any:
@@ -158,7 +168,7 @@ class ExportedProgramImporter:
                     raise
                 name = name_of(node.target)
                 unsupported[f"{name} ({cause})" if str(cause) else name] = None
-                try:  # The rest is still tried, so that one error names them all.
+                try:  # Go on, so that one error names every unsupported operator.
                     stand_ins = torch.fx.node.map_aggregate(
                         node.meta.get("val"), lambda x: Var("unknown", self._type_of(x))
                     )

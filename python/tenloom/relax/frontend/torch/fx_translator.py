@@ -24,20 +24,20 @@ _EXAMPLE_SIZE = 4
 
 
 def _exported(model: Any, input_info: Sequence[tuple[Sequence[Any], Any]]) -> Any:
-    """In eval mode, whatever the model's own."""
-    examples, open_axes = [], []
+    """Exports the model in eval mode, and then restores the mode of each of its modules."""
+    examples, dynamic_axes = [], []
     for shape, dtype in input_info:
         extents = [plain(as_size(n)) for n in shape]
         element = getattr(torch, str(dtype).removeprefix("torch."))
         examples.append(
             torch.ones([n if isinstance(n, int) else _EXAMPLE_SIZE for n in extents], dtype=element)
         )
-        open_axes.append(
+        dynamic_axes.append(
             {d: torch.export.Dim.AUTO for d, n in enumerate(extents) if not isinstance(n, int)}
         )
     modes = {part: part.training for part in model.modules()}
     try:
-        shapes = open_axes if any(open_axes) else None
+        shapes = dynamic_axes if any(dynamic_axes) else None
         return torch.export.export(model.eval(), tuple(examples), dynamic_shapes=shapes)
     finally:
         for part, mode in modes.items():
@@ -53,9 +53,11 @@ def from_fx(
     no_bind_return_tuple: bool = False,
     custom_convert_map: Mapping[str, Converter] | None = None,
 ) -> IRModule:
-    """As `from_exported_program`, for a GraphModule and the shape and dtype of each input. A result
-    that is no tuple is bare, and the weights are sorted by their names. A custom converter goes by
-    the name of an operator of ATen, such as "add"."""
+    """As `from_exported_program`, for a GraphModule and the (shape, dtype) of each input.
+
+    A result that is not a tuple is returned bare, and the weights are sorted by name. A custom
+    converter is keyed by the name of an operator of ATen, such as "add".
+    """
     if not isinstance(model, torch.nn.Module):
         raise error.TypeError(f"from_fx: expected a GraphModule, got {type(model).__name__}")
     if not all(isinstance(key, str) for key in custom_convert_map or ()):
