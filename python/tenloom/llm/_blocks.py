@@ -24,10 +24,12 @@ def _real(integer: Any) -> Any:
 
 
 def _nibble(byte: Reader, start: int, i: Any) -> Any:
+    """Element `i` of 32, in 16 bytes from `start`: all the low nibbles, then all the high ones."""
     return _bits(byte(start + i % 16), i // 16 * 4, 4)
 
 
 def _five_bits(byte: Reader, start: int, i: Any) -> Any:
+    """Element `i` of 32. Four bytes from `start` hold the top bits, and the nibbles follow."""
     return _nibble(byte, start + 4, i) + 16 * _bits(byte(start + i // 8), i % 8, 1)
 
 
@@ -52,23 +54,28 @@ def _q5_1(byte: Reader, half: Reader, i: Any) -> Any:
 
 
 def _six_bit_scale(byte: Reader, j: Any, which: int) -> Any:
-    """Of the eight scales (0) or the eight minima (1) in the twelve bytes from the fourth on."""
-    own = byte(4 + 4 * which + j % 4)
-    late = _bits(byte(12 + j % 4), 4 * which, 4) + 16 * _bits(own, 6, 2)
-    return te.if_then_else(j < 4, _bits(own, 0, 6), late).astype("uint8")
+    """The scale (`which` is 0) or the minimum (1) of group `j`, packed in bytes 4 to 15.
+
+    Each of the first four groups has the low six bits of a byte. Each of the last four has a nibble
+    of bytes 12 to 15, under the two top bits of the byte of group `j - 4`.
+    """
+    shared = byte(4 + 4 * which + j % 4)
+    of_last_four = _bits(byte(12 + j % 4), 4 * which, 4) + 16 * _bits(shared, 6, 2)
+    return te.if_then_else(j < 4, _bits(shared, 0, 6), of_last_four).astype("uint8")
 
 
 def _k_nibble(byte: Reader, start: int, i: Any) -> Any:
+    """Element `i` of 256. Each 32 bytes hold 64 elements: the low nibbles, then the high ones."""
     return _bits(byte(start + i // 64 * 32 + i % 32), i // 32 % 2 * 4, 4)
 
 
-def _q4_k(byte: Reader, half: Reader, i: Any, scale: Any, least: Any) -> Any:
-    return half(0) * _real(scale) * _real(_k_nibble(byte, 16, i)) - half(2) * _real(least)
+def _q4_k(byte: Reader, half: Reader, i: Any, scale: Any, minimum: Any) -> Any:
+    return half(0) * _real(scale) * _real(_k_nibble(byte, 16, i)) - half(2) * _real(minimum)
 
 
-def _q5_k(byte: Reader, half: Reader, i: Any, scale: Any, least: Any) -> Any:
+def _q5_k(byte: Reader, half: Reader, i: Any, scale: Any, minimum: Any) -> Any:
     integer = _k_nibble(byte, 48, i) + 16 * _bits(byte(16 + i % 32), i // 32, 1)
-    return half(0) * _real(scale) * _real(integer) - half(2) * _real(least)
+    return half(0) * _real(scale) * _real(integer) - half(2) * _real(minimum)
 
 
 def _q6_k(byte: Reader, half: Reader, i: Any, scale: Any) -> Any:
@@ -82,18 +89,19 @@ class BlockType:
     elements: int
     bytes: int
     value: Callable[..., Any]
-    # A block may have groups of elements, with small integers of their own that `value` is given.
+    # A block may be divided into groups of this many elements. Each of `group_scales` reads a small
+    # integer of a group, such as its scale, which `value` takes as a further argument.
     group: int = 1
-    of_group: tuple[Callable[[Reader, Any], Any], ...] = ()
+    group_scales: tuple[Callable[[Reader, Any], Any], ...] = ()
 
     def decoded(self, stored: te.Tensor) -> Any:
-        """`stored` has the bytes of each row."""
+        """The float32 matrix that `stored` encodes. `stored` has the bytes of each row."""
         rows, blocks = stored.shape[0], stored.shape[1] // self.bytes
 
         def bytes_of(row: Any, block: Any) -> Reader:
             return lambda n: stored[row, block * self.bytes + n]
 
-        # Scales have stages of their own, which run once and leave them ready to use.
+        # Scales are decoded in stages of their own, so that this is done once, when weights load.
         def halves(n: int) -> Any:
             def half(row: Any, block: Any) -> Any:
                 low, high = (bytes_of(row, block)(n + d).astype("int32") for d in (0, 1))
@@ -108,7 +116,7 @@ class BlockType:
                 lambda row, j, read=read: read(bytes_of(row, j // groups), j % groups),
                 "group_scales",
             )
-            for read in self.of_group
+            for read in self.group_scales
         ]
 
         def element(row: Any, k: Any) -> Any:

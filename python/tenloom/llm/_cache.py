@@ -7,10 +7,15 @@ from typing import Any
 from tenloom import te
 from tenloom._models.graph import Graph
 
+_KEYS, _VALUES = 0, 1  # Indices along the first axis of a layer's state.
+
 
 class Cache:
-    """`start` is the position of the first new token. Whatever was stored from there on is stale,
-    and is never read, which is all that rewinding takes."""
+    """The key-value cache, for a call that adds `count` tokens from the position `start` on.
+
+    Whatever was stored from `start` on is stale and is never read, so rewinding needs no other
+    work.
+    """
 
     def __init__(
         self, graph: Graph, start: te.Tensor, count: Any, context: int, dtype: str
@@ -23,11 +28,14 @@ class Cache:
         self._lengths: dict[int | None, Any] = {}
 
     def extended(self, layer: int, keys: te.Tensor, values: te.Tensor, window: int | None) -> Any:
-        """Stores the new tokens' keys and values, which are by token, head and element. Gives all
-        those that they may see, which end with their own, by head, position and element."""
+        """Stores the new tokens' keys and values, and gives all those that they may attend to.
+
+        The arguments are (token, head, element). The results are (head, position, element), and end
+        with the new tokens.
+        """
         _, heads, size = keys.shape
         old = self._graph.zero_state(f"cache.{layer}", (2, heads, self._context, size), self._dtype)
-        stored = self._with(self._with(old, 0, keys), 1, values)
+        stored = self._written(self._written(old, _KEYS, keys), _VALUES, values)
         self._graph.update(old, stored)
         end = self.start + self._count
         if window not in self._lengths:
@@ -36,16 +44,16 @@ class Cache:
         length = self._lengths[window]
         first = end - length if window else 0
 
-        def seen_of(part: int) -> Any:
+        def visible(part: int) -> Any:
             return te.compute(
                 (heads, length, size),
                 lambda h, j, d: stored[part, h, first + j, d].astype("float32"),
                 "seen",
             )
 
-        return seen_of(0), seen_of(1)
+        return visible(_KEYS), visible(_VALUES)
 
-    def _with(self, stored: te.Tensor, part: int, new: te.Tensor) -> te.Tensor:
+    def _written(self, stored: te.Tensor, part: int, new: te.Tensor) -> te.Tensor:
         def write(h: Any, i: Any, d: Any) -> Any:
             return (part, h, self.start + i, d), new[i, h, d].astype(self._dtype)
 

@@ -1,4 +1,4 @@
-"""What a model's formulas depend on besides its weights, and the checkpoint that holds it all."""
+"""A model's hyperparameters and checkpoint, the checks of both, and the frequencies of RoPE."""
 
 from __future__ import annotations
 
@@ -29,10 +29,10 @@ class Config:
     head_size: int
     context: int
     epsilon: float
-    # For each layer, how many tokens each one sees, itself included. None for all before it.
+    # Each layer's sliding window: how many tokens one attends to, itself included. None for all.
     windows: tuple[int | None, ...]
     rope_scale: float = 1
-    pairs_neighbours: bool = False
+    pairs_neighbours: bool = False  # Whether RoPE rotates adjacent elements, and not two halves.
 
     def __post_init__(self) -> None:
         names = (
@@ -65,12 +65,12 @@ class Checkpoint:
     # Called when text is first needed, so that a model with no tokenizer still takes ids.
     tokenizer: Callable[[], Tokenizer]
     stop_tokens: frozenset[int]
-    mappings: list[mmap.mmap]  # Of the files, of which the tensors are views.
+    mappings: list[mmap.mmap]  # The mapped files, of which the tensors are views.
 
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Names the file whose settings are missing, or are of the wrong kind."""
+    """Turns an error from a missing or malformed setting into a ValueError that names the file."""
     try:
         yield
     except KeyError as key:
@@ -120,44 +120,50 @@ def require_shapes(config: Config, tensors: Mapping[str, Stored]) -> None:
 
 
 def rope_of(size: int, base: float, scaling: Mapping[str, Any]) -> tuple[NDArray[Any], float]:
-    """The angle by which each pair turns from one position to the next, and the factor of its
-    length. `scaling` has the keys that Hugging Face's files have."""
+    """RoPE's frequency for each pair of elements, and the scale of its cosines and sines.
+
+    A frequency is an angle per position. `scaling` has the keys that Hugging Face's files have.
+    """
     if not (isinstance(base, int | float) and base > 1):
         raise error.ValueError(f"expected a number above 1 as rope's base, got {base!r}")
     pairs = np.arange(size // 2)
-    plain = 1 / np.float32(base) ** (2 * pairs / size).astype("float32")
+    unscaled = 1 / np.float32(base) ** (2 * pairs / size).astype("float32")
     kind = scaling["rope_type"]
     # The dynamic kind changes only beyond the model's context.
     if kind in ("default", "dynamic"):
-        return plain, 1
+        return unscaled, 1
     if kind not in ("linear", "llama3", "yarn"):
         raise error.NotImplementedError(f"rope scaling of the kind {kind!r} is not supported")
-    factor, scale, slowed = scaling["factor"], 1.0, np.ones(size // 2)
+    # `interpolated` is the share of each frequency that is divided by `factor`.
+    factor, scale, interpolated = scaling["factor"], 1.0, np.ones(size // 2)
     if not (isinstance(factor, int | float) and factor > 0):
         raise error.ValueError(f"expected a positive number as rope's factor, got {factor!r}")
     if kind == "llama3":
-        turns = scaling["original_max_position_embeddings"] * plain / (2 * math.pi)
+        periods = scaling["original_max_position_embeddings"] * unscaled / (2 * math.pi)
         low, high = scaling["low_freq_factor"], scaling["high_freq_factor"]
-        slowed = np.clip((high - turns) / (high - low), 0, 1)
+        interpolated = np.clip((high - periods) / (high - low), 0, 1)
     elif kind == "yarn":
-        slowed, scale = _yarn(pairs, base, scaling)
-    return (plain * (1 - slowed + slowed / factor)).astype("float32"), scale
+        interpolated, scale = _yarn(pairs, base, scaling)
+    return (unscaled * (1 - interpolated + interpolated / factor)).astype("float32"), scale
 
 
 def _yarn(pairs: NDArray[Any], base: float, scaling: Mapping[str, Any]) -> tuple[Any, float]:
-    def pair_that_turns(times: float) -> float:
-        period = scaling["original_max_position_embeddings"] / times
+    """YaRN's share of interpolation for each pair, and its scale for the cosines and sines."""
+
+    def pair_with_periods(count: float) -> float:
+        """The fractional index of the pair that has `count` periods in the original context."""
+        period = scaling["original_max_position_embeddings"] / count
         return len(pairs) * math.log(period / (2 * math.pi), base)
 
-    def length(weight: float) -> float:
+    def mscale(weight: float) -> float:
         return 1 + 0.1 * weight * math.log(max(scaling["factor"], 1))
 
-    low = pair_that_turns(scaling.get("beta_fast") or 32)
-    high = pair_that_turns(scaling.get("beta_slow") or 1)
+    low = pair_with_periods(scaling.get("beta_fast") or 32)
+    high = pair_with_periods(scaling.get("beta_slow") or 1)
     if scaling.get("truncate", True):
         low, high = math.floor(low), math.ceil(high)
     low, high = max(low, 0), min(high, 2 * len(pairs) - 1)
-    above, below = scaling.get("mscale"), scaling.get("mscale_all_dim")
-    scale = length(above) / length(below) if above and below else length(1)
-    slowed = np.clip((pairs - low) / (high - low or 1e-3), 0, 1)
-    return slowed, scaling.get("attention_factor") or scale
+    numerator, denominator = scaling.get("mscale"), scaling.get("mscale_all_dim")
+    scale = mscale(numerator) / mscale(denominator) if numerator and denominator else mscale(1)
+    interpolated = np.clip((pairs - low) / (high - low or 1e-3), 0, 1)
+    return interpolated, scaling.get("attention_factor") or scale

@@ -19,8 +19,8 @@ from tenloom.llm._weights import FLOATS, Stored, as_floats
 
 FILES = ["*config.json", "tokenizer.json", "chat_template.jinja", "model*.safetensors*"]
 
-_WHOLE = "model.safetensors"
-_PARTS = {
+_SINGLE_FILE = "model.safetensors"
+_GGUF_NAMES = {
     "embed_tokens": "token_embd",
     "norm": "output_norm",
     "lm_head": "output",
@@ -43,15 +43,23 @@ def _json(path: Path) -> dict[str, Any]:
     return content
 
 
-def _in_gguf(name: str) -> str:
+def _gguf_name(name: str) -> str:
+    """The name that GGUF gives to a tensor of Hugging Face's. An unknown name is kept."""
     parts = re.fullmatch(r"(?:model\.)?(?:layers\.(\d+)\.)?(.*)\.(weight|bias)", name)
-    if not parts or parts[2] not in _PARTS:
+    if not parts:
         return name
-    return f"{f'blk.{parts[1]}.' if parts[1] else ''}{_PARTS[parts[2]]}.{parts[3]}"
+    layer, module, kind = parts.groups()
+    if module not in _GGUF_NAMES:
+        return name
+    prefix = f"blk.{layer}." if layer else ""
+    return f"{prefix}{_GGUF_NAMES[module]}.{kind}"
 
 
 def _views(path: Path) -> tuple[dict[str, Any], mmap.mmap]:
-    """The library checks the file. It gives only copies, so the header says where tensors are."""
+    """Maps a safetensors file, and gives a view of each tensor, with the mapping.
+
+    The library validates the file. It gives only copies, so the offsets are read from the header.
+    """
     if not path.is_file():
         raise error.FileNotFoundError(f"there is no file {str(path)!r}")
     try:
@@ -60,7 +68,9 @@ def _views(path: Path) -> tuple[dict[str, Any], mmap.mmap]:
     except safetensors.SafetensorError as cause:
         raise error.ValueError(f"cannot read {str(path)!r}: {cause}") from None
     start = 8 + int.from_bytes(mapping[:8], "little")
-    header, data, views = json.loads(mapping[8:start]), np.frombuffer(mapping, "uint8")[start:], {}
+    header = json.loads(mapping[8:start])
+    data = np.frombuffer(mapping, "uint8")[start:]
+    views = {}
     for name in names:
         if (kind := header[name]["dtype"]) not in FLOATS:
             raise error.NotImplementedError(f"expected {', '.join(FLOATS)} in {name!r}, got {kind}")
@@ -70,13 +80,13 @@ def _views(path: Path) -> tuple[dict[str, Any], mmap.mmap]:
 
 
 def _tensors(folder: Path) -> tuple[dict[str, Stored], list[mmap.mmap]]:
-    # An index may be left from an earlier save.
-    index = {} if (folder / _WHOLE).exists() else _json(folder / f"{_WHOLE}.index.json")
-    names = sorted(set(index.get("weight_map", {}).values())) or [_WHOLE]
+    # The single file takes precedence, since an index of shards may be left from an earlier save.
+    index = {} if (folder / _SINGLE_FILE).exists() else _json(folder / f"{_SINGLE_FILE}.index.json")
+    names = sorted(set(index.get("weight_map", {}).values())) or [_SINGLE_FILE]
     files = [_views(folder / Path(name).name) for name in names]
     # Old files hold the frequencies, which follow from the configuration.
     tensors = {
-        _in_gguf(name): Stored(values)
+        _gguf_name(name): Stored(values)
         for views, _ in files
         for name, values in views.items()
         if not name.endswith("inv_freq")
@@ -100,12 +110,12 @@ def _tokenizer(folder: Path) -> Tokenizer:
         raise error.FileNotFoundError(f"there is no {str(path)!r}, so the model takes only ids")
     try:
         backend = tokenizers.Tokenizer.from_str(path.read_text("utf-8-sig"))
-    except Exception as cause:  # It has no class of its own for them.
+    except Exception as cause:  # The library raises plain Exceptions.
         raise error.ValueError(f"cannot read {str(path)!r}: {cause}") from None
     settings = _json(folder / "tokenizer_config.json")
     template = settings.get("chat_template")
-    if (own := folder / "chat_template.jinja").is_file():
-        template = own.read_text("utf-8-sig")
+    if (template_file := folder / "chat_template.jinja").is_file():
+        template = template_file.read_text("utf-8-sig")
     elif isinstance(template, list):
         template = {entry["name"]: entry["template"] for entry in template}.get("default")
     named = {
@@ -117,7 +127,7 @@ def _tokenizer(folder: Path) -> Tokenizer:
 
 
 def _rope(given: dict[str, Any]) -> dict[str, Any]:
-    """Older files have some of its settings at the top."""
+    """Gathers the settings of RoPE, some of which older files have at the top level."""
     context, original = given["max_position_embeddings"], "original_max_position_embeddings"
     rope = {"rope_theta": given.get("rope_theta", 1e4), original: context}
     rope |= given.get("rope_scaling") or given.get("rope_parameters") or {}
@@ -139,15 +149,21 @@ def _stop_tokens(folder: Path, given: dict[str, Any]) -> frozenset[int]:
 
 
 def _tie(tensors: dict[str, Stored]) -> None:
-    """A file may hold either of the two, or both. If they differ, each is used."""
+    """Keeps one tensor for tied embeddings, of which a file may hold either or both.
+
+    If it holds both and they differ, both are kept.
+    """
     head = tensors.get("output.weight")
-    if head and np.array_equal(tensors.setdefault("token_embd.weight", head).values, head.values):
+    if head is None:
+        return
+    embeddings = tensors.setdefault("token_embd.weight", head)
+    if np.array_equal(embeddings.values, head.values):
         del tensors["output.weight"]
 
 
 def read(folder: Path) -> Checkpoint:
     if not (path := folder / "config.json").is_file():
-        hint = ": name one of its GGUF files" * any(folder.glob("*.gguf"))
+        hint = ": name one of its GGUF files" if any(folder.glob("*.gguf")) else ""
         raise error.FileNotFoundError(f"there is no file {str(path)!r}{hint}")
     given = _json(path)
     require_architecture(given.get("model_type"), ("llama", "mistral", "qwen2", "qwen3"))
@@ -156,11 +172,8 @@ def read(folder: Path) -> Checkpoint:
     if "quantization_config" in given:
         raise error.NotImplementedError("quantized safetensors are not supported: use a GGUF file")
     with reading(path):
-        heads, context, rope = (
-            given["num_attention_heads"],
-            given["max_position_embeddings"],
-            _rope(given),
-        )
+        heads, context = given["num_attention_heads"], given["max_position_embeddings"]
+        rope = _rope(given)
         size = given.get("head_dim") or given["hidden_size"] // max(heads, 1)
         frequencies, scale = rope_of(size, rope["rope_theta"], rope)
         if rope["rope_type"] == "yarn":

@@ -17,7 +17,10 @@ from tenloom.llm._weights import FLOATS, Stored, as_floats
 
 
 class _Reader(gguf.GGUFReader):  # type: ignore[misc]
-    """Reads a list as one part. With an array for each element, a vocabulary takes seconds."""
+    """Reads an array of metadata as one Python list.
+
+    The library makes a NumPy array for each element, which takes seconds for a vocabulary.
+    """
 
     def _get_field_parts(self, start: int, kind: int) -> Any:
         if kind != gguf.GGUFValueType.ARRAY:
@@ -44,6 +47,7 @@ class _Reader(gguf.GGUFReader):  # type: ignore[misc]
 
 
 def _opened(path: Path) -> tuple[dict[str, Any], list[Any], Any]:
+    """The file's metadata, its tensors, and its memory mapping."""
     with path.open("rb") as file:
         start = file.read(8)
     if start[:4] != b"GGUF":

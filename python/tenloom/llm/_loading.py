@@ -17,7 +17,7 @@ from tenloom._models.graph import Graph
 from tenloom.llm import _folders, _gguf
 from tenloom.llm._cache import Cache
 from tenloom.llm._config import Checkpoint, require_shapes
-from tenloom.llm._model import MOST_TOKENS_AT_ONCE, LanguageModel
+from tenloom.llm._model import MAX_TOKENS_PER_CALL, LanguageModel
 from tenloom.llm._rounding import GRIDS
 from tenloom.llm._sampling import require_count
 from tenloom.llm._weights import Weights
@@ -43,8 +43,11 @@ def _checkpoint(source: str | os.PathLike[str]) -> Checkpoint:
 
 @contextlib.contextmanager
 def _pages_dropped(mappings: list[mmap.mmap]) -> Iterator[None]:
-    """Packing reads each page of a file once. If they all stayed, the process would hold its
-    weights twice. A page that is dropped too soon is only mapped again."""
+    """Keeps releasing the resident pages of the mapped files, from another thread.
+
+    Packing reads each page once. If the pages all stayed, the process would hold its weights twice.
+    A page that is dropped too soon is simply faulted in again.
+    """
     is_done = threading.Event()
 
     def drop() -> None:
@@ -76,9 +79,9 @@ def load(
         source: A GGUF file, a folder of safetensors, or the name of one on Hugging Face.
         quantize: "q8_0", "q4_0", "q4_1", "q5_0" or "q5_1", for the matrices that are floats.
         context: The most tokens in a session. By default the model's own limit.
-        decoder: The formulas.
-        target: As for any model. One for another CPU can only be exported.
-        device: Such as "cuda:0", for its weights and its caches.
+        decoder: The class that states the network, such as a subclass of `Decoder`.
+        target: As for any model. A model that is compiled for another CPU can only be exported.
+        device: Where the weights and the caches are kept, such as "cuda:0".
         progress: Whether to show a bar.
     """
     if quantize is not None and str(quantize).lower() not in GRIDS:
@@ -95,10 +98,10 @@ def load(
     config = dataclasses.replace(config, context=int(context or longest))
 
     graph = Graph()
-    count = graph.size("count", MOST_TOKENS_AT_ONCE, is_often_one=True)
+    count = graph.size("count", MAX_TOKENS_PER_CALL, is_often_one=True)
     tokens = graph.input("tokens", [count], "int32")
     start = graph.input("start", [], "int32")
-    wanted = graph.input("wanted", [graph.size("rows", MOST_TOKENS_AT_ONCE, True)], "int32")
+    wanted = graph.input("wanted", [graph.size("rows", MAX_TOKENS_PER_CALL, True)], "int32")
     weights = Weights(graph, tensors, quantize and quantize.lower())
     cache = Cache(
         graph, start, count, config.context, "float16" if weights.are_quantized else "float32"

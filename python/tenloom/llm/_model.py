@@ -22,16 +22,23 @@ from tenloom.runtime.module import Explanation
 
 Prompt = str | Sequence[Message] | Sequence[int]
 
-# A longer prompt goes in parts, which bounds its temporaries and the wait after Ctrl-C.
-MOST_TOKENS_AT_ONCE = 256
+# A longer prompt is fed in chunks, which bounds the temporaries and the wait after Ctrl-C.
+MAX_TOKENS_PER_CALL = 256
 
 
 def _is_chat(prompt: Any) -> bool:
     return any(isinstance(item, Mapping) for item in prompt)
 
 
+def _common_prefix_length(a: Sequence[int], b: Sequence[int]) -> int:
+    for position, (x, y) in enumerate(zip(a, b, strict=False)):
+        if x != y:
+            return position
+    return min(len(a), len(b))
+
+
 class LanguageModel:
-    """What `load` gives. Its sessions share the weights, and may run at once from threads."""
+    """A compiled model. Its sessions share the weights, and may run concurrently in threads."""
 
     def __init__(
         self,
@@ -58,8 +65,11 @@ class LanguageModel:
         return self._program.explain()
 
     def export_library(self, file_name: str | os.PathLike[str], *, cc: str = "") -> None:
-        """As for any model. Its inputs are `tokens`, the `start` at which they go, and the
-        positions among them whose logits are `wanted`, all of int32."""
+        """Exports the model as any other is.
+
+        Its inputs are all int32: `tokens`, the position `start` of the first of them, and `wanted`,
+        the indices of the tokens whose logits it gives.
+        """
         self._program.export_library(file_name, cc=cc)
 
     def __reduce__(self) -> NoReturn:
@@ -72,15 +82,15 @@ class LanguageModel:
 
 
 class Session:
-    """One text so far. Its cache of keys and values takes memory as it fills."""
+    """One sequence of tokens, with its key-value cache, which takes memory only as it fills."""
 
     def __init__(self, model: LanguageModel) -> None:
         self._model, self._program = model, model._program.session()
         self._tokens: list[int] = []
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
 
     def __copy__(self) -> Session:
-        """One with the same text, which then goes its own way. It is fed that text again."""
+        """An independent session with the same tokens, which are fed again to fill its cache."""
         other = Session(self._model)
         if tokens := self.tokens:
             other.feed(tokens)
@@ -91,16 +101,18 @@ class Session:
 
     @property
     def tokens(self) -> tuple[int, ...]:
-        """All that it has been fed."""
+        """All the tokens that the session holds."""
         return tuple(self._tokens)
 
     def feed(self, tokens: Iterable[int], *, all_logits: bool = False) -> NDArray[Any]:
-        """Appends token ids. Gives the logits of the token after the last, or with `all_logits` a
-        row for the token after each."""
-        with self._turn:
+        """Appends token ids, and gives the logits of the next token.
+
+        With `all_logits`, it gives a row of logits for the token after each of the new ones.
+        """
+        with self._lock:
             ids, rows = self._checked(tokens, len(self._tokens)), []
-            for first in range(0, len(ids), MOST_TOKENS_AT_ONCE):
-                part = ids[first : first + MOST_TOKENS_AT_ONCE]
+            for first in range(0, len(ids), MAX_TOKENS_PER_CALL):
+                part = ids[first : first + MAX_TOKENS_PER_CALL]
                 wanted = range(0 if all_logits else len(part) - 1, len(part))
                 inputs = (np.array(x, "int32") for x in (part, len(self._tokens), wanted))
                 rows.append(self._program(*inputs))
@@ -111,7 +123,7 @@ class Session:
         """Forgets all but the first `length` tokens."""
         if not hasattr(length, "__index__"):
             raise error.TypeError(f"expected a count of tokens as length, got {length!r}")
-        with self._turn:
+        with self._lock:
             if not 0 <= length <= len(self._tokens):
                 raise error.ValueError(f"cannot rewind {len(self._tokens)} tokens to {length}")
             del self._tokens[length:]
@@ -135,11 +147,11 @@ class Session:
         """The tokens that follow, until a stop token, `max_tokens` or the end of the context.
 
         Args:
-            prompt: The whole of a text, a chat or their ids. As much of its start as the session
-                already holds is not computed again, and the rest of the session is forgotten.
-            temperature: With 0 it takes the likeliest token. Otherwise it draws from the `top_k`
-                likeliest, and of those from the fewest that have `top_p` of the probability.
-            stop_tokens: By default the model's own. They are not given.
+            prompt: A whole text, a whole chat, or their ids. The prefix that the session already
+                holds is not computed again, and the session's tokens after it are forgotten.
+            temperature: With 0, the likeliest token is taken. Otherwise one is drawn from the
+                `top_k` likeliest, narrowed to the fewest that have `top_p` of the probability.
+            stop_tokens: By default the model's own. A stop token is not yielded.
         """
         require_count("max_tokens", max_tokens, 0)
         if not isinstance(stop_tokens, Iterable | None):
@@ -148,16 +160,15 @@ class Session:
         for stop in stops:
             require_count("each of stop_tokens", stop, 0)
         ids = self._checked(self._ids_of(prompt), 0)
-        following = self._following(ids, Sampler(temperature, top_k, top_p, seed), set(stops))
-        return itertools.islice(following, max_tokens)
+        generated = self._generated(ids, Sampler(temperature, top_k, top_p, seed), set(stops))
+        return itertools.islice(generated, max_tokens)
 
-    def _following(self, ids: list[int], sample: Sampler, stops: set[int]) -> Iterator[int]:
+    def _generated(self, ids: list[int], sample: Sampler, stops: set[int]) -> Iterator[int]:
         while len(ids) <= self._model.config.context:
             # The session may have been put to other use since the last token.
-            with self._turn:
+            with self._lock:
                 if self._tokens != ids[:-1]:
-                    alike = itertools.takewhile(bool, map(operator.eq, self._tokens, ids[:-1]))
-                    self.rewind(sum(alike))
+                    self.rewind(_common_prefix_length(self._tokens, ids[:-1]))
                 token = sample(self.feed(ids[len(self._tokens) :]))
             if token in stops:
                 return

@@ -12,7 +12,7 @@ from tenloom import error
 
 
 def require_count(name: str, value: Any, least: int) -> None:
-    """Or None."""
+    """Requires `value` to be None, or an integer that is at least `least`."""
     if value is not None and not (isinstance(value, int | np.integer) and value >= least):
         raise error.ValueError(f"expected {name} to be an integer from {least} on, got {value!r}")
 
@@ -42,12 +42,12 @@ class Sampler:
         weights = np.exp((logits[tokens].astype("float64") - logits[best]) / self._temperature)
         wanted = weights.sum() * self._top_p
         if self._top_p < 1:
-            # All the lighter ones together are within what is left out, and need no sorting.
+            # The tokens under this threshold together weigh less than what `top_p` leaves out, so
+            # none of them is kept, and they need no sorting.
             heavy = np.flatnonzero(weights >= (weights.sum() - wanted) / len(weights))
             order = heavy[np.argsort(-weights[heavy], kind="stable")]
             kept = order[: np.searchsorted(np.cumsum(weights[order]), wanted) + 1]
             tokens, weights = tokens[kept], weights[kept]
         totals = np.cumsum(weights)
-        return int(
-            tokens[np.searchsorted(totals[:-1], self._random.random() * totals[-1], "right")]
-        )
+        draw = self._random.random() * totals[-1]
+        return int(tokens[np.searchsorted(totals[:-1], draw, "right")])

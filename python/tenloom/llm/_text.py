@@ -13,7 +13,8 @@ from tenloom import error
 
 Message = Mapping[str, Any]
 
-# No text has this, since Unicode keeps it for a program's own use.
+# Inserted into a control token that a message spells, so that it is not taken for one. It is a
+# Unicode noncharacter, which is reserved for a program's own use, so no text has it.
 _BREAK = "\ufdd0"
 
 
@@ -29,22 +30,26 @@ class Tokenizer:
         added = backend.get_added_tokens_decoder()
         self._controls = {token.content: n for n, token in added.items() if token.special}
         longest_first = sorted(self._controls, key=len, reverse=True)
-        self._control = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+        alternatives = "|".join(map(re.escape, longest_first)) or "(?!)"  # That never matches.
+        self._control = re.compile(f"({alternatives})")
 
     @property
     def has_chat_template(self) -> bool:
         return self._template is not None
 
     def encode(self, text: str) -> list[int]:
-        """With the token that starts a text, if the model has one."""
+        """The ids of a text, with the beginning-of-text token if the model has one."""
         return self._ids(self._backend, text, True)
 
     def decode(self, ids: Iterable[int]) -> str:
         return str(self._backend.decode(list(ids)))
 
     def encode_chat(self, messages: Sequence[Message]) -> list[int]:
-        """Up to the start of the reply. What a message says stays text, even if it spells a token
-        that would end its turn."""
+        """The ids of a chat, up to the start of the reply.
+
+        The content of a message stays plain text, even if it spells a token that would end its
+        turn.
+        """
         text = self._rendered([self._with_breaks(message) for message in messages])
         if _BREAK not in text:
             return self._ids(self._backend, text, False)
@@ -56,10 +61,13 @@ class Tokenizer:
         return ids
 
     def pieces(self, ids: Iterable[int], *, goes_on: bool = False) -> Iterator[str]:
-        """The text of `ids` as they come, in whole characters. With `goes_on` they follow other
-        text, and so keep a leading space."""
+        """Yields the text of `ids` as they come, in whole characters.
+
+        With `goes_on` they continue other text, and so keep a leading space.
+        """
+        # A decoder strips the space that starts a text, so tokens are decoded after a dummy letter.
         letter = self._ids(self._backend, "a", False)
-        before = letter * goes_on
+        before = letter if goes_on else []
         waiting: list[int] = []
 
         def text() -> str:
@@ -76,6 +84,7 @@ class Tokenizer:
 
     @functools.cached_property
     def _literal(self) -> Any:
+        """A copy of the backend that encodes special tokens as plain text."""
         backend = type(self._backend).from_str(self._backend.to_str())
         backend.encode_special_tokens = True
         return backend
@@ -87,6 +96,7 @@ class Tokenizer:
         return list(backend.encode(text, add_special_tokens=adds_start).ids)
 
     def _with_breaks(self, value: Any) -> Any:
+        """Puts `_BREAK` after the first character of each control token in a message."""
         if isinstance(value, str):
             return self._control.sub(lambda token: token[0][0] + _BREAK + token[0][1:], value)
         if isinstance(value, Mapping):

@@ -17,7 +17,8 @@ _WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+"
 _SIGNS = r" ?[^\s\p{L}\p{N}]+[\r\n]*"
 _UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 _CASED_WORDS = rf"[^\r\n\p{{L}}\p{{N}}]?{_UPPER}*{_LOWER}+|[^\r\n\p{{L}}\p{{N}}]?{_UPPER}+{_LOWER}*"
-# A file only names the way in which text is cut into words. None is for GPT-2's own.
+# A file gives only the name of its pre-tokenizer, so these are the patterns that split text into
+# words. None stands for GPT-2's pattern, which the library has built in.
 _PATTERNS = {
     "gpt-2": None,
     "smollm": None,
@@ -44,7 +45,7 @@ def _pre_tokenizer(metadata: Mapping[str, Any]) -> Any:
     return _OTHER_NAMES.get(name, name)
 
 
-def _of_bytes(metadata: Mapping[str, Any], ids: dict[str, int]) -> Any:
+def _byte_level_bpe(metadata: Mapping[str, Any], ids: dict[str, int]) -> Any:
     if (name := _pre_tokenizer(metadata)) not in _PATTERNS:
         raise error.NotImplementedError(
             f"the pre-tokenizer {name!r} is not supported: expected one of {', '.join(_PATTERNS)}"
@@ -62,8 +63,8 @@ def _of_bytes(metadata: Mapping[str, Any], ids: dict[str, int]) -> Any:
     return backend
 
 
-def _of_sentence_pieces(metadata: Mapping[str, Any], ids: dict[str, int]) -> Any:
-    """SentencePiece joins first the neighbours that make the piece with the highest score."""
+def _sentence_piece_bpe(metadata: Mapping[str, Any], ids: dict[str, int]) -> Any:
+    """SentencePiece as BPE: it first merges the pair that makes the piece of the highest score."""
     scores = _field(metadata, "scores") or [0] * (max(ids.values()) + 1)
     merges = [
         (piece[:cut], piece[cut:])
@@ -88,12 +89,12 @@ def tokenizer(metadata: Mapping[str, Any]) -> Tokenizer:
         raise error.NotImplementedError(
             f"the file's tokenizer is {kind!r} and not 'gpt2' or 'llama', so it takes only ids"
         )
-    build = _of_bytes if kind == "gpt2" else _of_sentence_pieces
+    build = _byte_level_bpe if kind == "gpt2" else _sentence_piece_bpe
     try:
         backend = build(metadata, {token: number for number, token in enumerate(tokens)})
     except NotImplementedError:
         raise
-    except Exception as cause:  # The library has no class of its own for them.
+    except Exception as cause:  # The library raises plain Exceptions.
         raise error.ValueError(f"the file's tokenizer is damaged: {cause}") from None
     backend.add_tokens(
         [
@@ -106,9 +107,9 @@ def tokenizer(metadata: Mapping[str, Any]) -> Tokenizer:
     if any(n is not None and not 0 <= n < len(tokens) for n in ids.values()):
         raise error.ValueError(f"the file's {len(tokens)} tokens do not include all of {ids}")
     named = {f"{name}_token": tokens[n] for name, n in ids.items() if n is not None}
-    # Where a file does not say whether a text has a first token, these kinds have one.
-    is_usual = kind == "llama" or _pre_tokenizer(metadata) in ("llama-bpe", "tekken")
-    if ids["bos"] is not None and _field(metadata, "add_bos_token", is_usual):
+    # These kinds start a text with the `bos` token, unless the file says otherwise.
+    adds_bos_by_default = kind == "llama" or _pre_tokenizer(metadata) in ("llama-bpe", "tekken")
+    if ids["bos"] is not None and _field(metadata, "add_bos_token", adds_bos_by_default):
         first = {"id": "first", "ids": [ids["bos"]], "tokens": [named["bos_token"]]}
         backend.post_processor = processors.TemplateProcessing("first $A", special_tokens=[first])
     return Tokenizer(backend, metadata.get("tokenizer.chat_template"), named)

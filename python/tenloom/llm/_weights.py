@@ -25,7 +25,7 @@ def as_floats(data: NDArray[Any], kind: str) -> NDArray[Any]:
 
 @dataclass(frozen=True)
 class Stored:
-    """Floats, or with a `kind` of BLOCK_TYPES the bytes of each row."""
+    """A tensor as a file stores it: floats, or the bytes of each row if `kind` is a block type."""
 
     values: NDArray[Any]
     kind: str | None = None
@@ -39,7 +39,7 @@ class Stored:
 
 
 class Weights:
-    """`weights[name]` is a tensor of float32, which is never stored as such."""
+    """`weights[name]` is a float32 formula, which decodes the tensor from its stored form."""
 
     def __init__(
         self, graph: Graph, stored: Mapping[str, Stored], quantize: str | None = None
@@ -51,7 +51,7 @@ class Weights:
 
     @property
     def are_quantized(self) -> bool:
-        return any(self._type_of(name)[0] for name in self._stored)
+        return any(map(self._is_quantized, self._stored))
 
     def __contains__(self, name: str) -> bool:
         return name in self._stored
@@ -62,20 +62,27 @@ class Weights:
     def products(
         self, x: te.Tensor, names: Sequence[str], product: Callable[[te.Tensor, te.Tensor], Any]
     ) -> list[Any]:
-        """`product(x, w)` for each matrix. Those of one type make one product, so that threads meet
-        less often, and quantized ones meet `x` in int8."""
+        """`product(x, w)` for each of the named matrices.
+
+        Adjacent matrices of one type are concatenated into one product, so that threads synchronize
+        less often. For quantized matrices, `x` is quantized to int8.
+        """
         results = []
-        narrow = in_int8(x) if any(self._type_of(name)[0] for name in names) else None
-        for (kind, _), alike in itertools.groupby(names, self._type_of):
-            whole = product(
-                narrow() if narrow and kind else x, self._stacked(group := tuple(alike))
-            )
+        quantized_x = in_int8(x) if any(map(self._is_quantized, names)) else None
+        for (kind, _), same_type in itertools.groupby(names, self._type_of):
+            group = tuple(same_type)
+            whole = product(quantized_x() if quantized_x and kind else x, self._stacked(group))
             ends = list(itertools.accumulate(self._stored[name].shape[0] for name in group))
             results += topi.split(whole, ends[:-1], 1) if len(group) > 1 else [whole]
         return results
 
+    def _is_quantized(self, name: str) -> bool:
+        kind, _ = self._type_of(name)
+        return bool(kind)
+
     def _type_of(self, name: str) -> tuple[str | None, Any]:
-        """A key of BLOCK_TYPES or of GRIDS if it is quantized, and the dtype that is stored."""
+        """The tensor's key in BLOCK_TYPES or GRIDS (None if not quantized), and its stored
+        dtype."""
         if name not in self._stored:
             raise error.ValueError(f"the model has no tensor {name!r}")
         stored = self._stored[name]
@@ -83,7 +90,7 @@ class Weights:
         return stored.kind or (self._quantize if is_blocks else None), stored.values.dtype
 
     def _stacked(self, names: tuple[str, ...]) -> Any:
-        """A new formula for each use, which the compiler then works into that use."""
+        """The tensors, concatenated. Each call makes a new formula, to be inlined into its use."""
         kind, _ = self._type_of(names[0])
         for name in names:
             if name not in self._constants:

@@ -45,27 +45,30 @@ class Decoder:
         return self.linear(topi.nn.silu(gate) * up, f"blk.{layer}.ffn_down")[0]
 
     def rotations(self, count: Any) -> Any:
-        """The cosine and the sine by which each token turns each pair of a head's elements."""
+        """RoPE's cosines and sines, for each new token and each pair of a head's elements."""
         frequencies, scale = self.weights["rope.frequencies"], self.config.rope_scale
 
-        def turn(i: Any, pair: Any) -> Any:
+        def cos_and_sin(i: Any, pair: Any) -> Any:
             angle = (self.cache.start + i).astype("float32") * frequencies[pair]
             return te.cos(angle) * scale, te.sin(angle) * scale
 
-        return te.compute((count, self.config.head_size // 2), turn, "rotations")
+        return te.compute((count, self.config.head_size // 2), cos_and_sin, "rotations")
 
     def rotate(self, x: te.Tensor, turns: Any) -> Any:
-        """A pair is element `d` of each half of a head, or in Llama's GGUF files two neighbours."""
+        """Applies RoPE. `turns` is the (cosines, sines) that `rotations` gives.
+
+        A pair is element `d` of each half of a head, or two neighbours in Llama's GGUF files.
+        """
         (cos, sin), half = turns, self.config.head_size // 2
 
-        def turned(i: Any, head: Any, side: Any, d: Any) -> Any:
+        def rotated(i: Any, head: Any, side: Any, d: Any) -> Any:
             places = (2 * d, 2 * d + 1) if self.config.pairs_neighbours else (d, d + half)
             a, b = (x[i, head, place] for place in places)
             return te.if_then_else(
                 side == 0, a * cos[i, d] - b * sin[i, d], b * cos[i, d] + a * sin[i, d]
             )
 
-        return topi.reshape(te.compute((*x.shape[:2], 2, half), turned, "rope"), x.shape)
+        return topi.reshape(te.compute((*x.shape[:2], 2, half), rotated, "rope"), x.shape)
 
     def attention(self, x: te.Tensor, turns: Any, layer: int) -> Any:
         config, name, count = self.config, f"blk.{layer}.attn", x.shape[0]
@@ -90,14 +93,14 @@ class Decoder:
         )
 
         def masked(g: Any, i: Any, h: Any, j: Any) -> Any:
-            own = length - count + i
-            is_seen = te.all(j <= own, j > own - window) if window else j <= own
+            position = length - count + i  # That of query `i` among the keys.
+            is_seen = te.all(j <= position, j > position - window) if window else j <= position
             return te.if_then_else(is_seen, scores[g, i, h, j] * size**-0.5, -math.inf)
 
-        shares = topi.nn.softmax(te.compute(scores.shape, masked, "masked"))
+        probabilities = topi.nn.softmax(te.compute(scores.shape, masked, "masked"))
         mixed = te.compute(
             (groups, count, group, size),
-            lambda g, i, h, e: te.sum(shares[g, i, h, t] * values[g, t, e], axis=t),
+            lambda g, i, h, e: te.sum(probabilities[g, i, h, t] * values[g, t, e], axis=t),
             "mixed",
         )
         heads = topi.reshape(topi.transpose(mixed, (1, 0, 2, 3)), (count, config.heads * size))
