@@ -1,3 +1,4 @@
+// Adds an axis of examples to each stage that depends on the example.
 #include "te/batching.h"
 
 #include <algorithm>
@@ -32,7 +33,7 @@ void Batch::vary(const VarRef& var, std::function<Expr(const Expr&)> value) {
 }
 
 void Batch::place(const TensorRef& tensor, const TensorRef& batched, size_t position) {
-  places_[key_of(*tensor)] = {batched, position};
+  batched_[key_of(*tensor)] = {batched, position};
   vary(tensor, [batched, position](const Expr& example, const Exprs& indices) {
     return read(batched, with_inserted(indices, position, example));
   });
@@ -53,7 +54,8 @@ Expr Batch::in_example(const Expr& e, const Expr& example) const {
   });
 }
 
-/// A state comes before the stages that tell whether it varies.
+/// Batches the states of the scans that vary, in a pass of its own: a state precedes the stages
+/// that show whether its scan varies.
 void Batch::vary_scans(const std::vector<OperationRef>& operations) {
   const Scans scans(operations);
   std::unordered_set<OperationRef> varying;
@@ -63,8 +65,8 @@ void Batch::vary_scans(const std::vector<OperationRef>& operations) {
     varying.insert(op);
     const auto* scan = op.as<ScanOp>();
     if (!scan || seen_.contains(op)) continue;
-    for (const OperationRef& stage : scans.cell_of(op)) over_time_.insert(stage);
-    for (const TensorRef& first_rows : scan->init) over_time_.insert(first_rows->op);
+    for (const OperationRef& stage : scans.cell_of(op)) scan_stages_.insert(stage);
+    for (const TensorRef& first_rows : scan->init) scan_stages_.insert(first_rows->op);
     for (const TensorRef& state : scan->state) {
       place(state,
             placeholder(state->op->name, with_inserted(state->shape, 1, size_), state->dtype), 1);
@@ -73,7 +75,7 @@ void Batch::vary_scans(const std::vector<OperationRef>& operations) {
 }
 
 void Batch::add(const OperationRef& op) {
-  if (!seen_.insert(op).second || (!varies(op) && !over_time_.contains(op))) return;
+  if (!seen_.insert(op).second || (!varies(op) && !scan_stages_.contains(op))) return;
   const Tensors results = outputs_of(op);
   const AxisRef example = spatial_axis("example", size_);
   const auto element = [&](const Expr& e) { return in_example(e, example->var); };
@@ -86,14 +88,14 @@ void Batch::add(const OperationRef& op) {
   if (std::ranges::any_of(results[0]->shape, [this](const Expr& n) { return varies(n); }))
     refuse("its shape would vary along that");
 
-  const size_t position = over_time_.contains(op) || op.as<ScanOp>() ? 1 : 0;
+  const size_t position = scan_stages_.contains(op) || op.as<ScanOp>() ? 1 : 0;
   Tensors batched;
   if (const auto* stage = op.as<ComputeOp>()) {
     batched = compute(op->name, with_inserted(stage->axis, position, example),
                       transformed(stage->body, element), op->tag_name);
   } else if (const auto* steps = op.as<ScanOp>()) {
     const auto placed = [this](const Tensors& parts) {
-      return transformed(parts, [this](auto& part) { return places_.at(key_of(*part)).first; });
+      return transformed(parts, [this](auto& part) { return batched_.at(key_of(*part)).tensor; });
     };
     batched = scan(op->name, placed(steps->init), placed(steps->update), placed(steps->state),
                    op->tag_name);
@@ -114,8 +116,8 @@ void Batch::add(const OperationRef& op) {
 }
 
 TensorRef Batch::examples_first(const TensorRef& tensor) {
-  const auto found = places_.find(key_of(*tensor));
-  if (found != places_.end() && found->second.second == 0) return found->second.first;
+  const auto found = batched_.find(key_of(*tensor));
+  if (found != batched_.end() && found->second.example_axis == 0) return found->second.tensor;
   const AxisRef example = spatial_axis("example", size_);
   const Axes axes = axes_over(tensor->shape);
   return compute(tensor->op->name, with_inserted(axes, 0, example),

@@ -1,3 +1,4 @@
+// Builds and checks updates, branches, loops, and variables that come from data.
 #include "te/control.h"
 
 #include "ir/build.h"
@@ -39,7 +40,7 @@ Tensors checked_outputs(const OperationRef& op) {
 
 TensorRef update(std::string name, const TensorRef& base, Axes axes, Exprs indices,
                  const Expr& value, const Expr& condition, ReducerRef combiner) {
-  read(base, indices);  // Which words the error for wrong subscripts.
+  read(base, indices);  // Only for its check of the subscripts.
   return checked_outputs(make<UpdateOp>(std::move(name), "", base, std::move(axes),
                                         std::move(indices), cast(base->dtype, value),
                                         cast(kBool, condition), std::move(combiner)))[0];
@@ -56,9 +57,11 @@ Tensors loop(std::string name, AxisRef counter, Tensors init, Tensors update, co
   require_alike(name, "the first values and the state", init, state);
   require_alike(name, "the state and what the body gives", state, update);
   for (size_t i = 0; i < state.size(); ++i) {
-    // The states are replaced one after another, so none may be read by then.
-    const auto is_it = [&](const TensorRef& other) { return is_same_tensor(*other, *update[i]); };
-    if (!is_it(state[i]) && std::ranges::any_of(state, is_it))
+    // The states are overwritten one after another, so an update that is another state is copied.
+    const auto is_update = [&](const TensorRef& other) {
+      return is_same_tensor(*other, *update[i]);
+    };
+    if (!is_update(state[i]) && std::ranges::any_of(state, is_update))
       update[i] = copy_of(update[i], update[i]->op->name + "_next");
   }
   return checked_outputs(make<LoopOp>(std::move(name), "", std::move(counter), std::move(init),

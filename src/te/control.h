@@ -5,15 +5,16 @@
 
 namespace tenloom::te::graph {
 
-/// `combiner` may be null. See UpdateOp.
+/// `base` with `value` written, or combined, at `indices`, as UpdateOp says. `combiner` may be
+/// null.
 ir::TensorRef update(std::string name, const ir::TensorRef& base, ir::Axes axes, ir::Exprs indices,
                      const ir::Expr& value, const ir::Expr& condition, ir::ReducerRef combiner);
 
-/// The two sides must have the same shapes.
+/// Chooses between two lists of tensors, of the same dtypes and shapes, as BranchOp says.
 Tensors branch(std::string name, const ir::Expr& condition, Tensors then_values,
                Tensors else_values);
 
-/// See LoopOp.
+/// The last values of a state that is updated at each step of `counter`, as LoopOp says.
 Tensors loop(std::string name, ir::AxisRef counter, Tensors init, Tensors update,
              const Tensors& state, bool stops_early);
 
@@ -21,12 +22,13 @@ Tensors loop(std::string name, ir::AxisRef counter, Tensors init, Tensors update
 /// It may be used in shapes. If it `is_size`, a negative value ends the call with an error.
 ir::VarRef variable_from(const std::string& name, const ir::Expr& value, bool is_size);
 
-/// A size that is 1 where `condition` holds. Elsewhere the call raises ValueError with `complaint`,
-/// which is the name of the size's stage.
+/// A run-time check, in the form of a size that is 1 if `condition` holds. Otherwise the call
+/// raises ValueError with `complaint`, which is kept as the name of the stage that computes the
+/// size.
 ir::VarRef requirement(const ir::Expr& condition, const std::string& complaint);
 inline constexpr std::string_view kRequirementTag = "requirement";
 
-/// Whether `root` uses such a variable.
+/// Whether `root` uses a variable from `variable_from` or `requirement`.
 bool depends_on_data(const ir::NodeRef& root);
 
 }  // namespace tenloom::te::graph

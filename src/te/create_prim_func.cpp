@@ -1,3 +1,4 @@
+// Gives each tensor a buffer and each operation a statement, in the region where it runs.
 #include "te/create_prim_func.h"
 
 #include <map>
@@ -30,7 +31,8 @@ class Converter {
   explicit Converter(const std::vector<NodeRef>& params) : params_(params) {
     for (const NodeRef& param : params) {
       if (const auto* tensor = param.as<SymbolicTensor>()) {
-        if (!listed_.emplace(key_of(*tensor), tensor).second) refuse_twice(tensor->op->name);
+        if (!parameter_tensors_.emplace(key_of(*tensor), tensor).second)
+          refuse_twice(tensor->op->name);
         if (std::ranges::any_of(tensor->shape, depends_on_data)) {
           fail(ErrorKind::kValue, "create_prim_func: the shape of '", tensor->op->name,
                "' depends on data, so no caller could allocate it: return it from tenloom.jit");
@@ -107,18 +109,20 @@ class Converter {
     if (!var.source || values_.contains(&var)) return;
     const VarRef index = index_for(var, var.is_size, true);
     values_[&var] = as_data(index);
-    bound_by_[var.source.as<SymbolicTensor>()->op] = index;
+    variable_of_[var.source.as<SymbolicTensor>()->op] = index;
   }
 
-  /// Its operations, and then a copy of each of `results` into its buffer among `targets`.
-  Stmt region(const Region& region, const Tensors& results, const Buffers& targets) {
+  /// The statements of a region's operations, followed by a copy of each of `results` into its
+  /// buffer among `targets`.
+  Stmt region(const ControlRegion& region, const Tensors& results, const Buffers& targets) {
     Buffers outer = std::exchange(temporaries_, {});
     std::vector<OperationRef>& operations = regions_[region];
-    // A binding ends a run of stages, so those that need no stage go first.
+    // Binding a variable ends a run of stages that could be fused. So the variables that depend on
+    // no stage are bound first.
     std::unordered_set<OperationRef> later;
     const auto is_later = [&](const TensorRef& input) { return later.contains(input->op); };
     for (const OperationRef& op : operations) {
-      if ((!op.as<PlaceholderOp>() && !bound_by_.contains(op)) ||
+      if ((!op.as<PlaceholderOp>() && !variable_of_.contains(op)) ||
           std::ranges::any_of(inputs_of(*op), is_later))
         later.insert(op);
     }
@@ -128,8 +132,8 @@ class Converter {
     }
     std::vector<Sequel> sequels;
     for (const OperationRef& op : operations) {
-      const auto size = bound_by_.find(op);
-      if (size == bound_by_.end()) {
+      const auto size = variable_of_.find(op);
+      if (size == variable_of_.end()) {
         sequels.emplace_back(statement(op));
         continue;
       }
@@ -141,7 +145,7 @@ class Converter {
     return in_scopes(sequels, std::exchange(temporaries_, std::move(outer)));
   }
 
-  /// Null for an operation that has none of its own.
+  /// The statement for `op`. Null for a placeholder, and for a stage that its scan emits.
   Stmt statement(const OperationRef& op) {
     const Buffers& buffers = declare_buffers(op);
     if (scans_->is_in_a_cell(op)) return nullptr;
@@ -154,39 +158,48 @@ class Converter {
     return choice ? stage(*choice, buffers) : nullptr;
   }
 
-  /// The tensor from before of which `result` is a changed version, or null.
+  /// Follows `result` back through updates, branches and loops to a tensor that already has a
+  /// buffer. Null if it is no modified version of one.
   TensorRef origin_of(TensorRef result) const {
     while (result && !buffers_.contains(key_of(*result))) {
       const OperationRef op = result->op;
       const int64_t position = result->value_index;
-      result = op.as<UpdateOp>()   ? op.as<UpdateOp>()->base
-               : op.as<BranchOp>() ? op.as<BranchOp>()->then_values[position]
-               : op.as<LoopOp>()   ? op.as<LoopOp>()->init[position]
-                                   : nullptr;
+      if (const auto* change = op.as<UpdateOp>()) {
+        result = change->base;
+      } else if (const auto* choice = op.as<BranchOp>()) {
+        result = choice->then_values[position];
+      } else if (const auto* steps = op.as<LoopOp>()) {
+        result = steps->init[position];
+      } else {
+        return nullptr;
+      }
     }
     return result;
   }
 
-  /// Where both sides only change one tensor, the result starts as a copy of that and takes its
-  /// place inside. Neither side then has anything to copy, and the first copy can often go too.
+  /// Where both sides only modify the same tensor, the result starts as a copy of that tensor and
+  /// stands for it inside the branch. The sides then update it in place, and a later pass can often
+  /// remove the first copy too.
   Stmt stage(const BranchOp& op, const Buffers& results) {
     const Expr condition = as_guard(expr(op.condition));
     const Tensors values = joined({op.then_values, op.else_values});
     const Tensors origins =
         transformed(values, [this](const TensorRef& x) { return origin_of(x); });
     Stmts steps;
-    std::map<TensorKey, BufferRef> hidden;
+    std::map<TensorKey, BufferRef> shadowed;
     for (size_t i = 0; i < results.size(); ++i) {
-      const auto is_it = [&](const TensorRef& x) { return x && is_same_tensor(*x, *origins[i]); };
-      if (!origins[i] || !is_it(origins[results.size() + i]) ||
-          std::ranges::count_if(origins, is_it) > 2)
+      const auto is_origin = [&](const TensorRef& x) {
+        return x && is_same_tensor(*x, *origins[i]);
+      };
+      if (!origins[i] || !is_origin(origins[results.size() + i]) ||
+          std::ranges::count_if(origins, is_origin) > 2)
         continue;
       steps.push_back(copies({origins[i]}, {results[i]}));
-      hidden[key_of(*origins[i])] = std::exchange(buffers_[key_of(*origins[i])], results[i]);
+      shadowed[key_of(*origins[i])] = std::exchange(buffers_[key_of(*origins[i])], results[i]);
     }
     const Stmt then_case = region({&op}, op.then_values, results);
     steps.push_back(if_then(condition, then_case, region({&op, true}, op.else_values, results)));
-    for (const auto& [key, buffer] : hidden) buffers_[key] = buffer;
+    for (const auto& [key, buffer] : shadowed) buffers_[key] = buffer;
     return sequence(steps);
   }
 
@@ -230,22 +243,28 @@ class Converter {
   const Buffers& declare_buffers(const OperationRef& op) {
     stage_name_ = op->name;
     const Tensors outputs = outputs_of(op);
-    return result_.buffers[op] = transformed(outputs, [&](const TensorRef& tensor) {
-             if (buffers_.contains(key_of(*tensor))) return buffers_[key_of(*tensor)];
-             const std::string name =
-                 outputs.size() == 1 ? op->name : concat(op->name, "_v", tensor->value_index);
-             const Exprs shape =
-                 transformed(tensor->shape, [&](const Expr& e) { return extent_of(e); });
-             const BufferRef buffer = make<Buffer>(name, tensor->dtype, shape, "global");
-             if (!listed_.contains(key_of(*tensor))) {
-               if (op.as<PlaceholderOp>()) {
-                 fail(ErrorKind::kValue, "create_prim_func: the placeholder '", name,
-                      "' is read, but is not among the parameters");
-               }
-               temporaries_.push_back(buffer);
-             }
-             return buffers_[key_of(*tensor)] = buffer;
-           });
+    Buffers buffers;
+    for (const TensorRef& tensor : outputs) {
+      if (!buffers_.contains(key_of(*tensor))) {
+        declare_buffer(
+            *tensor, outputs.size() == 1 ? op->name : concat(op->name, "_v", tensor->value_index));
+      }
+      buffers.push_back(buffers_.at(key_of(*tensor)));
+    }
+    return result_.buffers[op] = std::move(buffers);
+  }
+
+  void declare_buffer(const SymbolicTensor& tensor, const std::string& name) {
+    const Exprs shape = transformed(tensor.shape, [&](const Expr& e) { return extent_of(e); });
+    const BufferRef buffer = make<Buffer>(name, tensor.dtype, shape, "global");
+    if (!parameter_tensors_.contains(key_of(tensor))) {
+      if (tensor.op.as<PlaceholderOp>()) {
+        fail(ErrorKind::kValue, "create_prim_func: the placeholder '", name,
+             "' is read, but is not among the parameters");
+      }
+      temporaries_.push_back(buffer);
+    }
+    buffers_[key_of(tensor)] = buffer;
   }
 
   /// The states, inits and updates of a scan are all rows of its outputs.
@@ -253,7 +272,7 @@ class Converter {
     const Buffers outputs = declare_buffers(&op);
     for (size_t i = 0; i < outputs.size(); ++i) {
       for (const TensorRef& part : {op.state[i], op.init[i], op.update[i]}) {
-        if (listed_.contains(key_of(*part)) ||
+        if (parameter_tensors_.contains(key_of(*part)) ||
             !buffers_.emplace(key_of(*part), outputs[i]).second) {
           fail(ErrorKind::kValue, "'", part->op->name, "' is a part of the scan '", op.name,
                "', and cannot also be a parameter or a part of another: use the scan's result");
@@ -262,6 +281,8 @@ class Converter {
     }
   }
 
+  /// A loop over time around the stages of the cell. They are built from the last to the first, so
+  /// that each computes only the rows that the later ones read.
   Stmt stage(const ScanOp& op, const std::vector<OperationRef>& cell) {
     const Axis& axis = *op.scan_axis;
     const Loop time{make<Var>(kIndex, axis.var->name, axis.var->dtype, false),
@@ -271,22 +292,23 @@ class Converter {
     arith::Facts facts;
     facts.assume_ranges({time});
     Stmt body = sequence({});
-    Buffers own;
+    Buffers cell_temporaries;
     for (auto part = cell.rbegin(); part != cell.rend(); ++part) {
       const Buffers& buffers = result_.buffers[*part];
       const auto is_output = [&](const BufferRef& buffer) { return has(outputs, buffer); };
-      std::ranges::remove_copy_if(buffers, std::back_inserter(own), is_output);
+      std::ranges::remove_copy_if(buffers, std::back_inserter(cell_temporaries), is_output);
       const Rows rows = std::ranges::any_of(buffers, is_output) ? Rows{now, index_constant(1)}
                                                                 : rows_read(body, buffers, facts);
       body = sequence({stage(*part->as<ComputeOp>(), &rows), body});
     }
     check_reads_only_the_past(op.name, body, outputs, now, facts);
-    std::erase_if(temporaries_, [&](const BufferRef& buffer) { return has(own, buffer); });
+    std::erase_if(temporaries_,
+                  [&](const BufferRef& buffer) { return has(cell_temporaries, buffer); });
     result_.time_loops[&op] = time.var;
-    return wrap({time}, allocate(own, body));
+    return wrap({time}, allocate(cell_temporaries, body));
   }
 
-  /// With `rows`, only those along its first axis.
+  /// The loop nest of a compute. Given `rows`, it covers only that range of the first axis.
   Stmt stage(const ComputeOp& op, const Rows* rows = nullptr) {
     stage_name_ = op.name;
     const Buffers& buffers = result_.buffers[&op];
@@ -366,19 +388,20 @@ class Converter {
     return if_then(condition, make<Combine>(buffers, indices, converted, values));
   }
 
-  Expr expr(const Expr& e) { return name_shared(as_written(e)); }
+  Expr expr(const Expr& e) { return name_shared(without_lets(e)); }
 
-  /// With no names for its parts, since any variable in a shape is a size.
+  /// Converts an extent. Its common subexpressions are not bound to variables, since any variable
+  /// in a shape is taken for a size.
   Expr extent_of(const Expr& e) {
     constexpr uint32_t kMaxSize = 4000;
     if (e->size > kMaxSize) {
       fail(ErrorKind::kValue, "an extent of '", stage_name_, "' has more than ", kMaxSize,
            " terms and operators, written out: simplify it");
     }
-    return as_index(as_written(e));
+    return as_index(without_lets(e));
   }
 
-  Expr as_written(const Expr& e) {
+  Expr without_lets(const Expr& e) {
     for_each<Let>(e, [this](const Let& local) { values_[local.var] = local.var; });
     return rewrite<ExprNode>(e, [this](const ExprNode& node) { return converted(&node); });
   }
@@ -407,16 +430,16 @@ class Converter {
 
   const std::vector<NodeRef>& params_;
   Tensors tensors_;
-  std::map<TensorKey, TensorRef> listed_;
+  std::map<TensorKey, TensorRef> parameter_tensors_;
   std::map<TensorKey, BufferRef> buffers_;
   std::unordered_map<NodeRef, Expr> values_;
-  std::unordered_map<OperationRef, VarRef> bound_by_;  // The sources of variables.
+  std::unordered_map<OperationRef, VarRef> variable_of_;  // By the stage that computes each.
   std::optional<Scans> scans_;
-  std::map<Region, std::vector<OperationRef>> regions_;
+  std::map<ControlRegion, std::vector<OperationRef>> regions_;
   std::unordered_set<std::string> block_names_{"root"};
   std::unordered_map<std::string, int> repeats_;
   std::string stage_name_;
-  Buffers temporaries_;  // Of the current region.
+  Buffers temporaries_;  // The temporaries of the current region.
   Conversion result_;
 };
 

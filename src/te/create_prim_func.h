@@ -1,3 +1,8 @@
+// Converts a graph of tensor expressions to a function of loops and blocks.
+//
+//     C = compute((m,), lambda i: sum(A[i, k], k))   ->   for i: for k: block C:
+//                                                           init: C[i] = 0
+//                                                           C[i] += A[i, k]
 #pragma once
 
 #include <string>
@@ -11,12 +16,13 @@ namespace tenloom::te::graph {
 struct Conversion {
   ir::PrimFuncRef func;
   std::unordered_map<ir::OperationRef, std::string> blocks;
-  std::unordered_map<ir::OperationRef, ir::VarRef> time_loops;  // Of scans.
+  std::unordered_map<ir::OperationRef, ir::VarRef> time_loops;  // Each scan's loop over time.
   std::unordered_map<ir::OperationRef, ir::Buffers> buffers;
-  ir::Substitution scalars;  // Sizes and scalar parameters, as data.
+  ir::Substitution scalars;  // From the user's sizes and scalars to their values in `func`.
 };
 
-/// The stages behind `checks` run too, as early as they can, though nothing reads them.
+/// As `create_prim_func`. The stages that `checks` depend on run too, as early as they can, though
+/// nothing reads them.
 Conversion convert(const std::vector<ir::NodeRef>& params, std::string name,
                    const std::vector<ir::TensorRef>& checks = {});
 

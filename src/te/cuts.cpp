@@ -1,3 +1,4 @@
+// Finds and replaces the tensors at which a graph is cut.
 #include "te/cuts.h"
 
 #include <map>
@@ -34,7 +35,8 @@ Tensors with_replaced(const Tensors& outputs, const Tensors& cuts, const Tensors
   };
   for (const OperationRef& op : operations_behind(outputs)) {
     const OperationRef rewritten = rewrite<SymbolicTensor>(op, current);
-    for (const TensorRef& result : rewritten == op ? Tensors{} : outputs_of(rewritten))
+    if (rewritten == op) continue;
+    for (const TensorRef& result : outputs_of(rewritten))
       changed.emplace(TensorKey(op.get(), result->value_index), result);
   }
   return transformed(outputs, [&](const TensorRef& tensor) { return current(*tensor); });

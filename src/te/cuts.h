@@ -5,11 +5,11 @@
 
 namespace tenloom::te::graph {
 
-/// Those of `cuts` that `outputs` need, if each is given and not computed. They keep their order.
+/// The tensors among `cuts` that `outputs` read, if every cut is taken as an input and not
+/// computed. They keep their order.
 Tensors first_reached(const Tensors& outputs, const Tensors& cuts);
 
-/// `outputs`, computed from each of `replacements` in place of the tensor at its position in
-/// `cuts`.
+/// `outputs`, rebuilt to read `replacements[i]` in place of `cuts[i]`.
 Tensors with_replaced(const Tensors& outputs, const Tensors& cuts, const Tensors& replacements);
 
 }  // namespace tenloom::te::graph

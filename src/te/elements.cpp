@@ -1,3 +1,4 @@
+// An interpreter of tensor expressions, element by element, with a limit on its work.
 #include "te/elements.h"
 
 #include <map>
@@ -18,7 +19,7 @@ namespace {
 constexpr int64_t kMaxSteps = 100000;
 constexpr int64_t kMaxTerms = 1024;
 
-/// A value is not known until the call, or is too much work.
+/// Thrown where a value is not known until the call, or is too much work to evaluate.
 struct Unknown : std::exception {};
 
 class Evaluator final : public Rewriter {
@@ -31,8 +32,8 @@ class Evaluator final : public Rewriter {
     if (const auto* access = e.as<TensorRead>()) {
       int64_t position = 0;
       for (size_t d = 0; d < access->indices.size(); ++d) {
-        const int64_t index = number(access->indices[d]);
-        const int64_t extent = number(access->producer->shape[d]);
+        const int64_t index = evaluate_to_int(access->indices[d]);
+        const int64_t extent = evaluate_to_int(access->producer->shape[d]);
         if (index < 0 || index >= extent)
           fail(ErrorKind::kIndex, "index ", index, " is out of bounds for '",
                access->producer->op->name, "', whose extent is ", extent);
@@ -43,7 +44,7 @@ class Evaluator final : public Rewriter {
     if (const auto* reduction = e.as<Reduce>()) return reduced(*reduction);
     const Call* choice = as_call(e, Intrinsic::kIfThenElse);
     if (!choice) return children(e);
-    const Expr condition = settled(choice->args[0]);
+    const Expr condition = evaluate_and_simplify(choice->args[0]);
     if (is_constant(condition)) return expr(choice->args[is_int(condition, 0) ? 2 : 1]);
     return if_then_else(condition, expr(choice->args[1]), expr(choice->args[2]));
   }
@@ -53,7 +54,7 @@ class Evaluator final : public Rewriter {
     if (value) return value;
     const int depth = depth_;
     try {
-      return value = worked_out(tensor, position);
+      return value = evaluate_element(tensor, position);
     } catch (const Unknown&) {
       depth_ = depth;
       const std::optional<Expr> variable = stand_in_(tensor, position);
@@ -63,11 +64,12 @@ class Evaluator final : public Rewriter {
   }
 
   int64_t volume(const Exprs& extents) {
-    return number(product(transformed(extents, [](const Expr& n) { return cast(kIndex, n); })));
+    return evaluate_to_int(
+        product(transformed(extents, [](const Expr& n) { return cast(kIndex, n); })));
   }
 
  private:
-  Expr worked_out(const TensorRef& tensor, int64_t position) {
+  Expr evaluate_element(const TensorRef& tensor, int64_t position) {
     const auto* stage = tensor->op.as<ComputeOp>();
     if (!stage) {
       const std::optional<Expr> given = known_(tensor, position);
@@ -75,13 +77,13 @@ class Evaluator final : public Rewriter {
     }
     depth_ += stage->depth;
     if (depth_ > kMaxDepth) throw Unknown();
-    Expr value =
-        settled(substitute(stage->body[tensor->value_index], point_at(stage->axis, position)));
+    Expr value = evaluate_and_simplify(
+        substitute(stage->body[tensor->value_index], point_at(stage->axis, position)));
     depth_ -= stage->depth;
     return value;
   }
 
-  Expr settled(const Expr& e) {
+  Expr evaluate_and_simplify(const Expr& e) {
     const Expr value = expr(e);
     Ranges sizes;
     for_each<Var>(value, [&](const Var& size) {
@@ -92,16 +94,17 @@ class Evaluator final : public Rewriter {
     return is_constant(value) ? value : simplified(value, sizes);
   }
 
-  int64_t number(const Expr& e) {
-    const auto value = as_int(settled(e));
+  int64_t evaluate_to_int(const Expr& e) {
+    const auto value = as_int(evaluate_and_simplify(e));
     return value ? *value : throw Unknown();
   }
 
   Substitution point_at(const Axes& axes, int64_t position) {
     Substitution point;
     for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-      const int64_t extent = number((*axis)->extent);
-      point[(*axis)->var] = constant((*axis)->var->dtype, number((*axis)->min) + position % extent);
+      const int64_t extent = evaluate_to_int((*axis)->extent);
+      point[(*axis)->var] =
+          constant((*axis)->var->dtype, evaluate_to_int((*axis)->min) + position % extent);
       position /= extent;
     }
     return point;
@@ -113,11 +116,11 @@ class Evaluator final : public Rewriter {
     if (count > kMaxTerms) throw Unknown();
     for (int64_t step = 0; step < count; ++step) {
       const Substitution point = point_at(reduction.axis, step);
-      if (number(substitute(reduction.condition, point)) == 0) continue;
+      if (evaluate_to_int(substitute(reduction.condition, point)) == 0) continue;
       totals = apply_reducer(
           *reduction.combiner, totals,
           transformed(reduction.source, [&](const Expr& e) { return substitute(e, point); }));
-      for (Expr& total : totals) total = settled(total);
+      for (Expr& total : totals) total = evaluate_and_simplify(total);
     }
     return expr(totals[reduction.value_index]);
   }

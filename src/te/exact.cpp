@@ -1,3 +1,4 @@
+// Translates between the user's integers and indices, so that the index simplifier can serve both.
 #include "te/exact.h"
 
 #include <utility>
@@ -12,7 +13,7 @@ using namespace ir;
 
 namespace {
 
-bool is_wide(DType dtype) { return dtype == kInt32 || dtype == kInt64; }
+bool is_int32_or_int64(DType dtype) { return dtype == kInt32 || dtype == kInt64; }
 
 class Simplifier final : public Rewriter {
  public:
@@ -24,7 +25,7 @@ class Simplifier final : public Rewriter {
   }
 
   Expr expr(const Expr& e) override {
-    if (is_wide(e->dtype) || e->dtype == kBool) {
+    if (is_int32_or_int64(e->dtype) || e->dtype == kBool) {
       const Expr exact = e->dtype == kBool ? as_guard(twins_.with_indices(e)) : twins_.to_index(e);
       if (is_exact(exact)) return cast(e->dtype, twins_.to_user(arith::simplify(exact, facts_)));
     }
@@ -52,9 +53,9 @@ void Twins::pair(const VarRef& user, const VarRef& index) {
 }
 
 Expr Twins::with_indices(const Expr& e) {
-  // A twin keeps the serial, so that equal sums get one form.
+  // A twin keeps its variable's serial number, so that equal sums get the same normal form.
   for_each<Var>(e, [&](const Var& var) {
-    if (is_wide(var.dtype) && !indices_.contains(&var))
+    if (is_int32_or_int64(var.dtype) && !indices_.contains(&var))
       pair(&var, with(var, [](Var& index) { index.dtype = kIndex; }));
   });
   return substitute(e, indices_);

@@ -1,4 +1,5 @@
-// Arithmetic on the user's own integers, as if they could not overflow.
+// Simplifies and compares the user's int32 and int64 expressions as exact indices, which cannot
+// overflow.
 #pragma once
 
 #include <unordered_map>
@@ -7,21 +8,23 @@
 
 namespace tenloom::te::graph {
 
-/// From `min` up to `min + extent`.
+/// The integers from `min` up to, but not including, `min + extent`.
 struct Range {
   ir::Expr min;
   ir::Expr extent;
 };
 using Ranges = std::unordered_map<ir::VarRef, Range>;
 
-/// Whether it is all indices, with no data left in it.
+/// Whether `e` is made only of indices and conditions on them, with no value of a data type.
 bool is_exact(const ir::Expr& e);
 
-/// Pairs the user's variables with indices, and translates both ways.
+/// Pairs each of the user's integer variables with a "twin" of the index type, which the prover
+/// understands, and translates expressions in both directions.
 class Twins {
  public:
   void pair(const ir::VarRef& user, const ir::VarRef& index);
-  /// Variables that have no twin yet get one.
+  /// `e` with each variable replaced by a cast of its twin. Variables that have no twin yet get
+  /// one.
   ir::Expr with_indices(const ir::Expr& e);
   ir::Expr to_index(const ir::Expr& e);
   ir::Expr to_user(const ir::Expr& e) const;

@@ -1,4 +1,4 @@
-// Walking from operations to their outputs and inputs.
+// Walks from operations to their outputs and inputs.
 #include <set>
 #include <unordered_set>
 

@@ -1,3 +1,4 @@
+// Converts the graph of a stage schedule to blocks, and replays each stage's record on its loops.
 #include "te/lower_stages.h"
 
 #include <algorithm>
@@ -17,12 +18,13 @@ using schedule::refuse;
 
 namespace {
 
-/// The graph that the stages' present formulas make, with inlining done.
+/// The graph that the stages' current formulas make, with each reading the others' current outputs.
 class Graph {
  public:
   Graph(const StageSchedule& s, const std::vector<NodeRef>& params) : s_(s) {
     const std::vector<OperationRef> order = s.order();
-    // A parameter is computed whole at the root, and where its stage is moved, a private copy is.
+    // A parameter must be computed whole, at the root. If its stage is inlined or attached, it gets
+    // a second copy for that, and so do the inlined or attached stages that the copy reads.
     for (const NodeRef& param : params) {
       if (const auto* tensor = param.as<SymbolicTensor>(); tensor && is_staged(tensor->op))
         needs_whole(s.key_of(tensor->op));
@@ -33,6 +35,7 @@ class Graph {
     }
     for (const OperationRef& op : order) {
       const OperationRef& formula = s.stage(op).op;
+      // The empty edit makes a distinct operation, even if nothing in the formula has changed.
       if (whole_.contains(op))
         whole_[op] = with(*rebuilt(formula, true).as<ComputeOp>(), [](ComputeOp&) {});
       placed[op] = rebuilt(formula, false);
@@ -44,13 +47,13 @@ class Graph {
     return tensor && is_staged(tensor->op) ? resolved(*tensor, true) : param;
   }
 
-  std::unordered_map<OperationRef, OperationRef> placed;  // By the stages' keys.
+  std::unordered_map<OperationRef, OperationRef> placed;  // Each stage's operation, by its key.
 
  private:
   bool is_staged(const OperationRef& op) const { return !op.as<PlaceholderOp>(); }
 
   void needs_whole(const OperationRef& op) {
-    if (s_.stage(op).is_inlined || s_.stage(op).parent) whole_[op];
+    if (s_.stage(op).is_inlined || s_.stage(op).parent) whole_.try_emplace(op);
   }
 
   TensorRef resolved(const SymbolicTensor& tensor, bool is_whole) const {
@@ -65,7 +68,7 @@ class Graph {
   }
 
   const StageSchedule& s_;
-  std::unordered_map<OperationRef, OperationRef> whole_;
+  std::unordered_map<OperationRef, OperationRef> whole_;  // The copies that stay at the root.
 };
 
 class Lowering {
@@ -87,7 +90,8 @@ class Lowering {
     });
   }
 
-  /// Consumers first, so that a producer's extents are known before its own splits.
+  /// Inlines, attaches and rearranges the stages. Consumers go first, so that a producer's extents
+  /// are known before its own splits.
   void build_loops() {
     for (const OperationRef& op : order_) {
       if (stages_.stage(op).is_inlined) inline_stage(op);
@@ -96,7 +100,8 @@ class Lowering {
     for (const OperationRef& op : order_) parents.insert(stages_.stage(op).parent);
     for (auto op = order_.rbegin(); op != order_.rend(); ++op) {
       const Stage& stage = stages_.stage(*op);
-      // A step searches the whole function, so a long one cannot afford one for each stage.
+      // Each primitive searches the whole function, so skipping unscheduled stages keeps a large
+      // graph from taking quadratic time.
       const bool is_untouched = !stage.parent && !parents.contains(*op) &&
                                 stage.relations.empty() && stage.marks.empty() &&
                                 stage.leaves == stage.roots();
@@ -177,12 +182,13 @@ class Lowering {
     };
     const Axes roots = stage.roots();
     if (const std::string* block = block_of(op)) {
-      Vars own = s_.loops_around(*block);
-      own.erase(own.begin(), own.end() - std::ssize(roots));
+      // The innermost loops around the block are its own, one for each root axis.
+      Vars root_loops = s_.loops_around(*block);
+      root_loops.erase(root_loops.begin(), root_loops.end() - std::ssize(roots));
       for (size_t d = 0; d < roots.size(); ++d) {
         const Expr first =
-            substitute(s_.find_block(*block)->bindings[d], {{own[d], index_constant(0)}});
-        note(roots[d], own[d], is_int(first, 0) ? roots[d]->min : first);
+            substitute(s_.find_block(*block)->bindings[d], {{root_loops[d], index_constant(0)}});
+        note(roots[d], root_loops[d], is_int(first, 0) ? roots[d]->min : first);
       }
     } else {
       note(roots[0], converted_.time_loops[graph_.placed[op]], roots[0]->min);
@@ -202,7 +208,8 @@ class Lowering {
     }
   }
 
-  /// `nest` is the stage's own loops, outermost first.
+  /// Applies a split or a fusion to the loops `before`, and returns the new loops. `nest` is the
+  /// stage's own loops, outermost first, and is kept up to date.
   Vars apply(const Relation& relation, const Vars& before, const OperationRef& op, Vars& nest) {
     Vars made;
     if (before.empty()) {
@@ -211,9 +218,9 @@ class Lowering {
       return made;
     }
     if (relation.factors.empty()) {
-      // They were neighbours when they were fused, in an order that is not on record.
-      const Vars order = with_neighbours(nest, before);
-      s_.reorder(nest = order);
+      // Reorders are not recorded, so the loops are first made adjacent, as they were when fused.
+      nest = with_adjacent(nest, before);
+      s_.reorder(nest);
       made = {s_.fuse(before, relation.after[0]->var->name)};
     } else {
       const Exprs factors = transformed(
@@ -227,13 +234,12 @@ class Lowering {
     return made;
   }
 
-  static Vars with_neighbours(Vars nest, const Vars& group) {
-    const auto last = std::find_if(nest.rbegin(), nest.rend(), [&](const VarRef& loop) {
-                        return has(group, loop);
-                      }).base();
-    std::ranges::copy(group, std::stable_partition(nest.begin(), last, [&](const VarRef& loop) {
-                        return !has(group, loop);
-                      }));
+  /// `nest` with the loops of `group` side by side, in their order, where the innermost one was.
+  static Vars with_adjacent(Vars nest, const Vars& group) {
+    const auto is_other = [&](const VarRef& loop) { return !has(group, loop); };
+    const auto group_end = std::find_if_not(nest.rbegin(), nest.rend(), is_other).base();
+    const auto group_begin = std::stable_partition(nest.begin(), group_end, is_other);
+    std::ranges::copy(group, group_begin);
     return nest;
   }
 

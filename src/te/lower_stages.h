@@ -1,3 +1,4 @@
+// Turns a stage schedule into a function, by applying its records through the loop primitives.
 #pragma once
 
 #include "te/stages.h"

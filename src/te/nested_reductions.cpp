@@ -1,3 +1,4 @@
+// Extracts nested reductions, with the conditions under which they were evaluated.
 #include "te/nested_reductions.h"
 
 #include <unordered_map>
@@ -14,6 +15,7 @@ using namespace ir;
 
 namespace {
 
+/// Whether the two are results of the same tuple reduction.
 bool are_siblings(const Reduce& a, const Reduce& b) {
   return a.combiner == b.combiner && a.source == b.source && a.init == b.init && a.axis == b.axis &&
          a.condition == b.condition;
@@ -70,6 +72,7 @@ class Extractor final : public Rewriter {
     return {name_, axes, both(guard_, condition), count_};
   }
 
+  /// Reads of the results of a stage that computes `original`, which is made on first use.
   Exprs stage_of(const Reduce& original) {
     for (const auto& [known, reads] : stages_) {
       if (are_siblings(*known, original)) return reads;

@@ -1,3 +1,7 @@
+// Moves each reduction that is only a part of a formula into a stage of its own.
+//
+//     B[i] = A[i] / sum(A[k], k)   ->   B_reduce0[] = sum(A[k], k)
+//                                       B[i] = A[i] / B_reduce0[]
 #pragma once
 
 #include <string>

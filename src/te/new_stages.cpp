@@ -1,4 +1,4 @@
-// The steps of the classic schedule that add a stage to the graph.
+// The primitives of the classic schedule that add a stage to the graph.
 #include <algorithm>
 
 #include "ir/build.h"
@@ -75,7 +75,7 @@ Tensors StageSchedule::cache_write(const OperationRef& op, const std::string& sc
   const Stage before = stage(op);
   Stage& cache = add(caches[0]->op);
   cache.scope = scope;
-  // What was done to the reduction's loops goes with them.
+  // The reduction loops move to the cache stage, with their splits, marks and attached stages.
   std::erase_if(cache.leaves, reduces);
   std::unordered_map<VarRef, Axes> successors;
   for (const AxisRef& leaf : before.leaves) {
@@ -103,9 +103,9 @@ Tensors StageSchedule::rfactor(const OperationRef& op, const AxisRef& loop, int6
   const AxisRef axis = *find_leaf(kStep, current, loop);
   const auto* whole = formula->body[0].as<Reduce>();
   const std::string subject = concat("loop '", axis->var->name, "' of stage '", formula->name, "'");
-  const auto is_axis = [&](const AxisRef& root) { return uses(axis->extent, root->var); };
+  const auto is_in_extent = [&](const AxisRef& root) { return uses(axis->extent, root->var); };
   if (!reduces(axis) || contains<TensorRead>(axis->extent) ||
-      std::ranges::any_of(current.roots(), is_axis)) {
+      std::ranges::any_of(current.roots(), is_in_extent)) {
     refuse(kStep, subject, " must be a reduction loop of a fixed extent: choose one that is");
   }
   const int64_t rank = std::ssize(formula->axis);
@@ -114,8 +114,7 @@ Tensors StageSchedule::rfactor(const OperationRef& op, const AxisRef& loop, int6
            ", got ", position);
   }
   if (position < 0) position += rank + 1;
-  const auto sources = operations_behind(outputs_of(key_of(op)),
-                                         [this](const OperationRef& o) { return stage(o).op; });
+  const auto sources = stages_behind(outputs_of(key_of(op)));
   for (const auto& [key, other] : stages_) {
     const auto is_read = [&](const TensorRef& state) { return has(sources, state->op); };
     if (position == 0 && key.as<ScanOp>() && !has(sources, key) &&
@@ -139,10 +138,10 @@ Tensors StageSchedule::rfactor(const OperationRef& op, const AxisRef& loop, int6
   std::erase_if(reduction.relations,
                 [](const Relation& relation) { return !reduces(relation.after[0]); });
   std::erase_if(reduction.leaves, std::not_fn(reduces));
-  Axes steps = reduction.leaves;
-  std::erase(steps, axis);
+  Axes other_loops = reduction.leaves;
+  std::erase(other_loops, axis);
   reduction.leaves.insert(reduction.leaves.end(), formula->axis.begin(), formula->axis.end());
-  const auto [values, is_step] =
+  const auto [values, is_in_range] =
       reduction.in_leaves([](const AxisRef& a) { return Range{a->min, a->extent}; });
 
   Substitution renamed;
@@ -151,18 +150,18 @@ Tensors StageSchedule::rfactor(const OperationRef& op, const AxisRef& loop, int6
   const AxisRef factor =
       *axes.insert(axes.begin() + position, spatial_axis(axis->var->name, count));
   renamed[axis->var] = cast(axis->var->dtype, factor->var + substitute(axis->min, renamed));
-  const Axes new_steps =
-      copies_of(transformed(steps, [&](const AxisRef& step) { return substitute(step, values); }),
-                "", renamed);
+  const Axes new_loops = copies_of(
+      transformed(other_loops, [&](const AxisRef& step) { return substitute(step, values); }), "",
+      renamed);
   const auto moved = [&](const Expr& e) { return substitute(substitute(e, values), renamed); };
-  const Expr condition = both(is_step, whole->condition);
-  const Exprs partial = reduce(whole->combiner, transformed(whole->source, moved), new_steps,
+  const Expr condition = both(is_in_range, whole->condition);
+  const Exprs partial = reduce(whole->combiner, transformed(whole->source, moved), new_loops,
                                moved(condition), neutral_values(*whole->combiner));
   Tensors partials =
       outputs_of(make<ComputeOp>(formula->name + "_rf", formula->tag_name, axes, partial));
   add(partials[0]->op);
   std::unordered_map<VarRef, Axes> successors{{axis->var, {factor}}};
-  for (size_t d = 0; d < steps.size(); ++d) successors[steps[d]->var] = {new_steps[d]};
+  for (size_t d = 0; d < other_loops.size(); ++d) successors[other_loops[d]->var] = {new_loops[d]};
   pass_attachments(op, partials[0]->op, successors);
 
   const AxisRef part = reduce_axis(axis->var->name + "_v", constant(kInt32, 0), count);

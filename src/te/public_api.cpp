@@ -11,7 +11,7 @@ namespace tenloom::te {
 
 using enum ir::BinaryOp;
 
-/// Between handles and nodes.
+/// Converts between the public handles and the IR's nodes.
 struct Nodes {
   template <class T>
   static Ref<const T> as(const Ref<const Object>& node) {

@@ -1,3 +1,4 @@
+// Sinks operations into branches, hoists them out of loops, and orders reads before updates.
 #include "te/regions.h"
 
 #include <algorithm>
@@ -28,7 +29,8 @@ std::unordered_map<OperationRef, LoopSet> loops_behind(const Operations& operati
     counters[op.as<LoopOp>()->counter->var.get()] = op.get();
     for (const TensorRef& state : op.as<LoopOp>()->state) behind[state->op].insert(op.get());
   }
-  for (const OperationRef& op : counters.empty() ? Operations{} : operations) {
+  if (counters.empty()) return behind;
+  for (const OperationRef& op : operations) {
     LoopSet& own = behind[op];
     for_each<Var>(op, [&](const Var& var) {
       if (counters.contains(&var)) own.insert(counters[&var]);
@@ -40,8 +42,8 @@ std::unordered_map<OperationRef, LoopSet> loops_behind(const Operations& operati
   return behind;
 }
 
-/// Whether it is a constant, a view, or one operation on those. Its readers in a loop had better
-/// take it in than load a copy that was made before the loop.
+/// Whether `op` is a constant, a view, or one addition, subtraction or product of those. Such a
+/// stage is not hoisted: inlining it in the loop is cheaper than loading a stored copy.
 bool is_cheaper_than_memory(const Operation& op) {
   const auto is_element = [](const Expr& e) {
     const Expr value = e.as<Cast>() ? e.as<Cast>()->value : e;
@@ -55,25 +57,27 @@ bool is_cheaper_than_memory(const Operation& op) {
   const auto* step = stage->body[0].as<Binary>();
   if (!step) return is_element(stage->body[0]);
   const Tensors inputs = inputs_of(op);
-  const auto is_whole = [&](const TensorRef& x) { return x->shape.size() >= stage->axis.size(); };
+  const auto has_full_rank = [&](const TensorRef& x) {
+    return x->shape.size() >= stage->axis.size();
+  };
   return step->op <= BinaryOp::kMul && is_element(step->a) && is_element(step->b) &&
-         std::ranges::count_if(inputs, is_whole) <= 1;
+         std::ranges::count_if(inputs, has_full_rank) <= 1;
 }
 
 class Placement {
  public:
   explicit Placement(const Operations& operations) : loops_(loops_behind(operations)) {}
 
-  void note_uses(const Tensors& tensors, const Region& region) {
+  void note_uses(const Tensors& tensors, const ControlRegion& region) {
     for (const TensorRef& tensor : tensors) {
       const auto [home, is_first] = homes_.try_emplace(tensor->op.get(), region);
       while (!is_first && !encloses(home->second, region)) home->second = parent(home->second);
     }
   }
 
-  /// For after all its users have been placed.
-  Region place(const OperationRef& op) {
-    Region& home = homes_.at(op.get());
+  /// Settles the region of `op`, and notes the uses that it makes. All its users must be placed.
+  ControlRegion place(const OperationRef& op) {
+    ControlRegion& home = homes_.at(op.get());
     const LoopSet& loops = loops_[op];
     while (home.owner && LoopOp::includes(*home.owner) && !loops.contains(home.owner) &&
            !is_cheaper_than_memory(*op))
@@ -101,15 +105,15 @@ class Placement {
   }
 
  private:
-  Region parent(const Region& region) const { return homes_.at(region.owner); }
+  ControlRegion parent(const ControlRegion& region) const { return homes_.at(region.owner); }
 
-  bool encloses(const Region& outer, Region inner) const {
+  bool encloses(const ControlRegion& outer, ControlRegion inner) const {
     while (inner != outer && inner.owner) inner = parent(inner);
     return inner == outer;
   }
 
   std::unordered_map<OperationRef, LoopSet> loops_;
-  std::unordered_map<const Operation*, Region> homes_;
+  std::unordered_map<const Operation*, ControlRegion> homes_;
 };
 
 /// Moves each formula that reads a tensor ahead of an update of that tensor, where nothing else
@@ -119,17 +123,18 @@ Operations with_reads_before_updates(const Operations& operations) {
     return operations;
   std::unordered_map<OperationRef, Operations> readers;
   for (const OperationRef& op : operations) {
-    for (const TensorRef& input : op.as<ComputeOp>() ? inputs_of(*op) : Tensors{})
-      readers[input->op].push_back(op);
+    if (!op.as<ComputeOp>()) continue;
+    for (const TensorRef& input : inputs_of(*op)) readers[input->op].push_back(op);
   }
   std::unordered_set<OperationRef> placed;
   const auto is_placed = [&](const TensorRef& tensor) { return placed.contains(tensor->op); };
   Operations order;
   for (const OperationRef& op : operations) {
-    const auto* change = op.as<UpdateOp>();
-    for (const OperationRef& reader : change ? readers[change->base->op] : Operations{}) {
-      if (std::ranges::all_of(inputs_of(*reader), is_placed) && placed.insert(reader).second)
-        order.push_back(reader);
+    if (const auto* change = op.as<UpdateOp>()) {
+      for (const OperationRef& reader : readers[change->base->op]) {
+        if (std::ranges::all_of(inputs_of(*reader), is_placed) && placed.insert(reader).second)
+          order.push_back(reader);
+      }
     }
     if (placed.insert(op).second) order.push_back(op);
   }
@@ -138,13 +143,14 @@ Operations with_reads_before_updates(const Operations& operations) {
 
 }  // namespace
 
-std::map<Region, Operations> regions_of(const Operations& operations, const Tensors& results) {
+std::map<ControlRegion, Operations> regions_of(const Operations& operations,
+                                               const Tensors& results) {
   const auto controls = [](const OperationRef& op) { return op.as<BranchOp>() || op.as<LoopOp>(); };
   if (std::ranges::none_of(operations, controls))
-    return {{Region(), with_reads_before_updates(operations)}};
+    return {{ControlRegion(), with_reads_before_updates(operations)}};
   Placement placement(operations);
   placement.note_uses(results, {});
-  std::map<Region, Operations> regions;
+  std::map<ControlRegion, Operations> regions;
   const Operations order = with_reads_before_updates(operations);
   for (const OperationRef& op : std::views::reverse(order))
     regions[placement.place(op)].push_back(op);

@@ -1,4 +1,4 @@
-// Which operations run inside which branch or loop.
+// Decides which operations run inside which branch or loop.
 #pragma once
 
 #include <map>
@@ -9,16 +9,17 @@
 namespace tenloom::te::graph {
 
 /// The whole function, a side of a branch, or the body of a loop.
-struct Region {
+struct ControlRegion {
   const ir::Operation* owner = nullptr;
   bool is_else = false;
 
-  auto operator<=>(const Region&) const = default;
+  auto operator<=>(const ControlRegion&) const = default;
 };
 
-/// An operation runs in the innermost region that holds all its users, but outside any loop on
-/// which it does not depend. `operations` have producers first, and so does each list.
-std::map<Region, std::vector<ir::OperationRef>> regions_of(
+/// The operations of each region. An operation runs in the innermost region that holds all its
+/// users, but outside any loop that it does not depend on. Both `operations` and the lists in the
+/// result have producers first.
+std::map<ControlRegion, std::vector<ir::OperationRef>> regions_of(
     const std::vector<ir::OperationRef>& operations, const Tensors& results);
 
 }  // namespace tenloom::te::graph

@@ -1,3 +1,4 @@
+// Finds the stages that depend on a scan's state, and checks which rows they read.
 #include "te/scans.h"
 
 #include <unordered_set>
@@ -14,7 +15,7 @@ namespace tenloom::te::graph {
 using namespace ir;
 
 Scans::Scans(const std::vector<OperationRef>& operations) {
-  // For each scan, what its update needs and its first rows do not.
+  // For each scan, the operations that its update needs and its init does not.
   std::unordered_map<OperationRef, std::unordered_set<OperationRef>> steps;
   for (const OperationRef& op : operations) {
     const auto* scan = op.as<ScanOp>();

@@ -1,4 +1,4 @@
-// The stages that a scan runs at each step of time: its cell.
+// Finds the cell of each scan: the stages that it runs at each step of time.
 #pragma once
 
 #include <unordered_map>
@@ -14,7 +14,7 @@ class Scans {
   explicit Scans(const std::vector<ir::OperationRef>& operations);
 
   bool is_in_a_cell(const ir::OperationRef& op) const { return scan_of_.contains(op); }
-  /// Producers before consumers.
+  /// The computes of a scan's cell, producers first.
   const std::vector<ir::OperationRef>& cell_of(const ir::OperationRef& scan) const {
     return cells_.at(scan);
   }
@@ -28,7 +28,7 @@ class Scans {
 struct Rows {
   ir::Expr first;
   ir::Expr count;
-  bool may_overrun = false;
+  bool may_overrun = false;  // Whether it may reach outside the axis, and so needs a guard.
 };
 
 /// The rows of a stage's buffers that `code` reads.

@@ -1,3 +1,4 @@
+// The primitives of the classic schedule that only edit a stage's record.
 #include "te/stages.h"
 
 #include <algorithm>
@@ -43,11 +44,13 @@ std::pair<Substitution, Expr> Stage::in_leaves(FunctionRef<Range(const AxisRef&)
     const Axes& after = relation->after;
     Expr value = offsets[after[0]];
     if (after.size() == 2) {
-      value = value * range_of(after[1]).extent + offsets[after[1]];
+      const AxisRef& outer = after[0];
+      const AxisRef& inner = after[1];
+      value = value * range_of(inner).extent + offsets[inner];
       const Expr whole = range_of(relation->before[0]).extent;
-      if (!is_int(simplified(le(range_of(after[0]).extent * range_of(after[1]).extent, whole), {}),
-                  1))
-        conditions.push_back(lt(value, whole));
+      const Expr covered = range_of(outer).extent * range_of(inner).extent;
+      const bool is_exact_split = is_int(simplified(le(covered, whole), {}), 1);
+      if (!is_exact_split) conditions.push_back(lt(value, whole));
     }
     for (size_t d = relation->before.size(); d-- > 0;) {
       const Expr extent = range_of(relation->before[d]).extent;
@@ -102,9 +105,11 @@ const OperationRef& StageSchedule::key_of(const OperationRef& op) const {
        "' is no stage of this schedule: create it from outputs that depend on that one");
 }
 
-std::vector<OperationRef> StageSchedule::order() const {
-  return operations_behind(outputs_, [this](const OperationRef& op) { return stage(op).op; });
+std::vector<OperationRef> StageSchedule::stages_behind(const Tensors& roots) const {
+  return operations_behind(roots, [this](const OperationRef& op) { return stage(op).op; });
 }
+
+std::vector<OperationRef> StageSchedule::order() const { return stages_behind(outputs_); }
 
 Stage& StageSchedule::edit(const OperationRef& op) {
   has_steps_ = true;
@@ -233,21 +238,22 @@ void StageSchedule::reorder(const OperationRef& op, const Axes& loops) {
   for (AxisRef& leaf : leaves) {
     if (has(axes, leaf)) leaf = *next++;
   }
-  const auto steps = [](Axes list) {
+  const auto ordered_loops = [](Axes list) {
     std::erase_if(list, [](const AxisRef& axis) {
       return axis->role == AxisKind::kSpatial || is_int(axis->extent, 1);
     });
     return list;
   };
-  if (steps(leaves) != steps(current.leaves)) {
+  if (ordered_loops(leaves) != ordered_loops(current.leaves)) {
     const auto* reduction =
         current.op.as<ComputeOp>() ? current.op.as<ComputeOp>()->body[0].as<Reduce>() : nullptr;
     if (!reduction ||
         schedule::algebra_of(*reduction->combiner) != schedule::Algebra::kCommutative) {
-      refuse("reorder", "the result of stage '", current.op->name,
-             "' may depend on the order of the loops ",
-             join(steps(current.leaves), [](const AxisRef& axis) { return axis->var->name; }),
-             ": keep those in their order");
+      refuse(
+          "reorder", "the result of stage '", current.op->name,
+          "' may depend on the order of the loops ",
+          join(ordered_loops(current.leaves), [](const AxisRef& axis) { return axis->var->name; }),
+          ": keep those in their order");
     }
   }
   edit(op).leaves = leaves;
@@ -307,15 +313,15 @@ void StageSchedule::compute_at(const OperationRef& op, const OperationRef& paren
                                const AxisRef& axis) {
   formula_of("compute_at", stage(op));
   find_leaf("compute_at", stage(parent), axis);
-  const auto needed = operations_behind(outputs_of(key_of(parent)),
-                                        [this](const OperationRef& o) { return stage(o).op; });
+  const auto needed = stages_behind(outputs_of(key_of(parent)));
   if (key_of(op) == key_of(parent) || !has(needed, key_of(op))) {
     refuse("compute_at", describe(stage(parent), axis), " does not need stage '", op->name,
            "': choose a loop of one of its consumers");
   }
   Stage& moved = edit(op);
-  std::tie(moved.is_inlined, moved.parent, moved.parent_loops) =
-      std::tuple(false, key_of(parent), Vars{axis->var});
+  moved.is_inlined = false;
+  moved.parent = key_of(parent);
+  moved.parent_loops = Vars{axis->var};
 }
 
 void StageSchedule::compute_inline(const OperationRef& op) {
@@ -331,7 +337,9 @@ void StageSchedule::compute_inline(const OperationRef& op) {
 
 void StageSchedule::compute_root(const OperationRef& op) {
   Stage& moved = edit(op);
-  std::tie(moved.is_inlined, moved.parent, moved.parent_loops) = std::tuple(false, nullptr, Vars{});
+  moved.is_inlined = false;
+  moved.parent = nullptr;
+  moved.parent_loops.clear();
 }
 
 }  // namespace tenloom::te::graph

@@ -1,5 +1,5 @@
-// The classic schedule: a record for each stage, which `lower` applies to the function of the
-// graph.
+// TVM's classic schedule, `te.create_schedule`. It keeps a record for each stage, which `lower`
+// applies to the function of the graph.
 #pragma once
 
 #include <optional>
@@ -15,10 +15,10 @@ namespace tenloom::te::graph {
 struct Relation {
   ir::Axes before;
   ir::Axes after;
-  ir::Exprs factors;  // Of a split: the extents, with null for the one that follows from the other.
+  ir::Exprs factors;  // For a split, the outer and inner extents. The one not given is null.
 };
 
-/// What is to be done with the loop of an axis.
+/// The annotations of one axis's loop.
 struct Marks {
   struct Prefetch {
     ir::TensorRef tensor;
@@ -33,14 +33,15 @@ struct Marks {
 };
 
 struct Stage {
-  /// Its present formula, which reads other stages by their original tensors.
+  /// The stage's current formula, which reads other stages by their original tensors.
   ir::OperationRef op;
   ir::Axes leaves;  // Its loops, outermost first.
   std::vector<Relation> relations;
   std::unordered_map<ir::AxisRef, Marks> marks;
   bool is_inlined = false;
-  /// Unless null, it is computed in that stage, at the innermost of `parent_loops`. Those are what
-  /// has come of the loop that it was attached to.
+  /// Unless `parent` is null, the stage is computed in that one, at the innermost of
+  /// `parent_loops`. Those are the loops that splits and fusions have made of the one it was
+  /// attached to.
   ir::OperationRef parent;
   ir::Vars parent_loops;
   std::string scope = "global";
@@ -50,7 +51,7 @@ struct Stage {
   /// Each root in terms of the leaves, and the condition that all axes are within these ranges.
   std::pair<ir::Substitution, ir::Expr> in_leaves(
       ir::FunctionRef<Range(const ir::AxisRef&)> range_of) const;
-  /// For a new formula, in which `change` has rewritten the ranges: rewrites those of the loops.
+  /// Updates the axes on record after `change` has rewritten the ranges of the formula's axes.
   void restate_ranges(ir::FunctionRef<ir::AxisRef(const ir::AxisRef&)> change);
 };
 
@@ -66,18 +67,26 @@ class StageSchedule {
   const Tensors& outputs() const { return outputs_; }
   /// The original operations, producers first.
   std::vector<ir::OperationRef> order() const;
+  /// Whether any scheduling primitive has been applied.
   bool has_steps() const { return has_steps_; }
 
   // stages.cpp
 
-  /// One of `factor`, the inner extent, and `parts`, the outer, is null.
+  /// One of `factor`, the inner extent, and `parts`, the outer extent, is null.
+  ///
+  ///     for i in n   ->   for i_outer in ceil(n / factor): for i_inner in factor
   ir::Axes split(const ir::OperationRef& op, const ir::AxisRef& loop, const ir::Expr& factor,
                  const ir::Expr& parts);
-  /// No axes at all make a new loop of one iteration.
+  /// Fuses adjacent loops. An empty list makes a new outermost loop of one iteration.
+  ///
+  ///     for i in m: for j in n   ->   for i_j_fused in m * n
   ir::AxisRef fuse(const ir::OperationRef& op, ir::Axes axes);
+  /// Puts `loops` in this order, in the positions that they hold. The others stay where they are.
+  ///
+  ///     for i: for j: for k   ->   for k: for j: for i, given (k, i)
   void reorder(const ir::OperationRef& op, const ir::Axes& loops);
   void set_mode(const ir::OperationRef& op, const ir::AxisRef& axis, ir::LoopKind mode);
-  /// The name of the variable of `thread` is its tag.
+  /// Binds a loop to a GPU's thread or block index. The name of `thread`'s variable is the tag.
   void bind(const ir::OperationRef& op, const ir::AxisRef& axis, const ir::AxisRef& thread);
   void pragma(const ir::OperationRef& op, const ir::AxisRef& axis, const std::string& key,
               const ir::NodeRef& value);
@@ -86,21 +95,41 @@ class StageSchedule {
   void tensorize(const ir::OperationRef& op, const ir::AxisRef& axis,
                  const schedule::TensorIntrinsic& intrinsic);
   void set_scope(const ir::OperationRef& op, const std::string& scope);
+  /// Computes, in each iteration of a loop of `parent`, the part of `op` that is needed there.
+  ///
+  ///     for i: B[i] = f(i)      ->   for i: B[i] = f(i)
+  ///     for i: C[i] = g(B[i])               C[i] = g(B[i])
   void compute_at(const ir::OperationRef& op, const ir::OperationRef& parent,
                   const ir::AxisRef& axis);
+  /// Replaces each read of the stage by its formula.
+  ///
+  ///     B[i] = f(i); C[i] = g(B[i])   ->   C[i] = g(f(i))
   void compute_inline(const ir::OperationRef& op);
+  /// Undoes `compute_at` and `compute_inline`.
   void compute_root(const ir::OperationRef& op);
 
-  // new_stages.cpp. These change the graph at once.
+  // new_stages.cpp. These add a stage to the graph at once, and not at lowering.
 
+  /// Makes `readers` read a copy of `tensor` in `scope`.
+  ///
+  ///     C[i] = g(A[i])   ->   A_local[i] = A[i]; C[i] = g(A_local[i])
   ir::TensorRef cache_read(const ir::TensorRef& tensor, const std::string& scope,
                            const std::vector<ir::OperationRef>& readers);
+  /// Computes the stage in `scope`, and leaves a copy in its place.
+  ///
+  ///     C[i] = f(i)   ->   C_local[i] = f(i); C[i] = C_local[i]
   Tensors cache_write(const ir::OperationRef& op, const std::string& scope);
+  /// Makes a reduction loop a spatial axis, at `position`, of a new stage of partial results.
+  ///
+  ///     C[i] = sum(f(i, j, k), (j, k))   ->   C_rf[j, i] = sum(f(i, j, k), k)
+  ///                                           C[i] = sum(C_rf[j, i], j)
   Tensors rfactor(const ir::OperationRef& op, const ir::AxisRef& loop, int64_t position);
 
  private:
+  /// The stages that `roots` depend on by their current formulas, and their own, producers first.
+  std::vector<ir::OperationRef> stages_behind(const Tensors& roots) const;
   Stage& add(const ir::OperationRef& op);
-  /// For a step that changes it.
+  /// The stage of `op`, for a primitive that changes it.
   Stage& edit(const ir::OperationRef& op);
   Marks& marks(std::string_view step, const ir::OperationRef& op, const ir::AxisRef& axis);
   static ir::Axes::const_iterator find_leaf(std::string_view step, const Stage& stage,
@@ -109,10 +138,11 @@ class StageSchedule {
   /// Puts `relation.after` in the place of `relation.before`, whose pragmas go to the first.
   void add_relation(std::string_view step, const ir::OperationRef& op,
                     ir::Axes::const_iterator place, const Relation& relation);
-  /// What is attached to one of these loops of `op` goes to its successors, which are `heir`'s.
+  /// Moves the stages that are attached to loops of `op` to those loops' successors in `heir`.
   void pass_attachments(const ir::OperationRef& op, const ir::OperationRef& heir,
                         const std::unordered_map<ir::VarRef, ir::Axes>& successors);
-  /// The stage keeps its spatial loops, and its reduction becomes that of `formula`.
+  /// Gives a stage a new formula. It keeps its spatial loops, and takes the formula's reduction
+  /// loops.
   void redefine(const ir::OperationRef& op, const ir::OperationRef& formula);
 
   Tensors outputs_;

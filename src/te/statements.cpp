@@ -1,3 +1,4 @@
+// Builds copy stages, loops that stop early, and checked bindings.
 #include "te/statements.h"
 
 #include "arith/simplify.h"
@@ -31,7 +32,8 @@ Stmt loop_while(const BufferRef& goes_on, const Loop& counter, const Stmt& body)
 }
 
 std::vector<Sequel> checked_binding(const Binding& binding, const std::string& complaint) {
-  // Small enough that sums of such indices, and their products with strides, stay exact.
+  // This limit is small enough that sums of such indices, and their products with strides, cannot
+  // overflow.
   constexpr int64_t kLargest = int64_t{1} << 40;
   const auto& [var, value] = binding;
   const Expr fits = arith::simplify(le(var->is_size ? 0 : -kLargest, value) & le(value, kLargest));

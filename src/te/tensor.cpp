@@ -1,3 +1,4 @@
+// Builds the operations and expressions of a tensor graph, and checks the user's arguments.
 #include "te/tensor.h"
 
 #include "ir/build.h"
@@ -126,7 +127,7 @@ Stmt as_statement(const NodeRef& code) {
   if (code.as<StmtNode>()) return code.as<StmtNode>();
   Expr value = code.as<ExprNode>();
   if (!value) fail(ErrorKind::kType, "expected a call or a statement, got ", code);
-  // Nothing takes the result, so the callee may return anything.
+  // The result is not used, so the callee may return anything.
   if (const Call* packed = as_call(value, Intrinsic::kCallPacked))
     value = with(*packed, [](Call& c) { c.dtype = DType(); });
   return make<Evaluate>(value);
@@ -139,10 +140,11 @@ Tensors scan(std::string name, Tensors init, Tensors update, const Tensors& stat
          state.size(), " states, got ", init.size(), " and ", update.size());
   }
   Tensors parts;
-  const auto own_stage = [&](TensorRef& tensor) {
-    // Its elements are to be the scan's own.
-    const auto is_it = [&](const TensorRef& other) { return is_same_tensor(*other, *tensor); };
-    if (!tensor->op.as<ComputeOp>() || std::ranges::any_of(parts, is_it))
+  const auto claim_stage = [&](TensorRef& tensor) {
+    // An init or an update is computed straight into the scan's output. So it must be a compute,
+    // and serve in only one place.
+    const auto is_same = [&](const TensorRef& other) { return is_same_tensor(*other, *tensor); };
+    if (!tensor->op.as<ComputeOp>() || std::ranges::any_of(parts, is_same))
       tensor = copy_of(tensor, tensor->op->name + "_copy");
     parts.push_back(tensor);
   };
@@ -161,8 +163,8 @@ Tensors scan(std::string name, Tensors init, Tensors update, const Tensors& stat
            "of its first rows, got ",
            state[i], ", ", update[i], " and ", init[i]);
     }
-    own_stage(init[i]);
-    own_stage(update[i]);
+    claim_stage(init[i]);
+    claim_stage(update[i]);
   }
   const AxisRef time =
       make_axis(name + "_t", init[0]->shape[0], state[0]->shape[0], AxisKind::kOrdered);

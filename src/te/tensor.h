@@ -45,11 +45,12 @@ ir::Expr call_out(ir::Intrinsic op, DType dtype, const std::string& name,
                   const std::vector<ir::NodeRef>& args);
 
 Tensors outputs_of(const ir::OperationRef& op);
-/// Those that it reads or takes a variable from, in order of first use.
+/// The tensors that `root` reads or takes a variable from, in order of first use.
 Tensors tensors_in(const ir::NodeRef& root);
 Tensors inputs_of(const ir::Operation& op);
 
-/// Producers before consumers. An operation's inputs are those of `formula_of` it.
+/// The operations that `outputs` depend on, their own included, with producers before consumers.
+/// The inputs of each are taken from `formula_of(op)`.
 std::vector<ir::OperationRef> operations_behind(
     const Tensors& outputs, ir::FunctionRef<ir::OperationRef(const ir::OperationRef&)> formula_of);
 std::vector<ir::OperationRef> operations_behind(const Tensors& outputs);
@@ -62,13 +63,13 @@ inline bool is_same_tensor(const ir::SymbolicTensor& a, const ir::SymbolicTensor
 
 ir::Expr read(const ir::TensorRef& tensor, ir::Exprs indices);
 
-/// Evaluates `second` only where `first` holds.
+/// `first and second`. It short-circuits if `second` reads a tensor, which `first` may be guarding.
 ir::Expr both(const ir::Expr& first, const ir::Expr& second);
 
 /// As ir::binary, but refuses a constant zero divisor and a constant shift count out of range.
 ir::Expr checked_binary(ir::BinaryOp op, const ir::Expr& a, const ir::Expr& b);
 
-/// A choice whose condition compares indices exactly.
+/// `choice`, with the comparisons in its condition made exact if it guards loads.
 ir::Expr with_guard(const ir::Expr& choice);
 
 /// A reducer whose results and identities are cast to the dtypes of its operands.

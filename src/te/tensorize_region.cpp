@@ -1,3 +1,4 @@
+// Infers the region of a tensorized loop, and restates a stage's body in an intrinsic's terms.
 #include "te/tensorize_region.h"
 
 #include <algorithm>
@@ -85,47 +86,50 @@ Region tensorize_region(const Stage& stage, const AxisRanges& bounds) {
 Exprs restate_body(const Stage& stage, const Region& region, const ComputeOp& intrinsic) {
   const auto* formula = stage.op.as<ComputeOp>();
   const Tensors inputs = inputs_of(*stage.op);
-  const Tensors own_inputs = inputs_of(intrinsic);
+  const Tensors intrinsic_inputs = inputs_of(intrinsic);
   const auto* reduction = formula ? formula->body[0].as<Reduce>() : nullptr;
-  const auto* own_reduction = intrinsic.body[0].as<Reduce>();
-  if (!formula || inputs.size() != own_inputs.size()) {
+  const auto* intrinsic_reduction = intrinsic.body[0].as<Reduce>();
+  if (!formula || inputs.size() != intrinsic_inputs.size()) {
     refuse(kStep, "stage '", stage.op->name, "' has ", inputs.size(), " inputs, and the intrinsic ",
-           own_inputs.size(), ": choose one that fits");
+           intrinsic_inputs.size(), ": choose one that fits");
   }
   Substitution values;
-  const auto pair_axes = [&](const Axes& axes, const Axes& own) {
+  const auto pair_axes = [&](const Axes& axes, const Axes& counterpart) {
     const auto ranges =
         transformed(axes, [&](const AxisRef& axis) { return range_in(region.axes, axis); });
-    const size_t surplus = surplus_of(ranges, own.size(), formula->name);
+    const size_t surplus = surplus_of(ranges, counterpart.size(), formula->name);
     for (size_t d = 0; d < axes.size(); ++d) {
-      values[axes[d]->var] = cast(
-          axes[d]->var->dtype, d < surplus ? ranges[d].min : own[d - surplus]->var + ranges[d].min);
+      values[axes[d]->var] =
+          cast(axes[d]->var->dtype,
+               d < surplus ? ranges[d].min : counterpart[d - surplus]->var + ranges[d].min);
     }
   };
-  const Axes own_steps = own_reduction ? own_reduction->axis : Axes{};
+  const Axes intrinsic_steps = intrinsic_reduction ? intrinsic_reduction->axis : Axes{};
   pair_axes(formula->axis, intrinsic.axis);
-  pair_axes(reduction ? reduction->axis : Axes{}, own_steps);
+  pair_axes(reduction ? reduction->axis : Axes{}, intrinsic_steps);
 
   return transformed(formula->body, [&](Expr value) {
     if (value.as<Reduce>())
-      value = with(*value.as<Reduce>(), [&](Reduce& r) { r.axis = own_steps; });
+      value = with(*value.as<Reduce>(), [&](Reduce& r) { r.axis = intrinsic_steps; });
     value = rewrite<TensorRead>(substitute(value, values), [&](const TensorRead& element) {
-      const auto is_it = [&](const TensorRef& tensor) {
+      const auto is_producer = [&](const TensorRef& tensor) {
         return is_same_tensor(*tensor, *element.producer);
       };
-      const TensorRef& own = own_inputs[std::ranges::find_if(inputs, is_it) - inputs.begin()];
-      const auto box = std::ranges::find_if(region.inputs,
-                                            [&](const auto& input) { return is_it(input.first); });
+      const TensorRef& counterpart =
+          intrinsic_inputs[std::ranges::find_if(inputs, is_producer) - inputs.begin()];
+      const auto box = std::ranges::find_if(
+          region.inputs, [&](const auto& input) { return is_producer(input.first); });
       if (box == region.inputs.end() || box->second.size() != element.indices.size()) {
         refuse(kStep, "the map has no region for '", element.producer->op->name,
                "': infer the region of this stage");
       }
       Exprs indices;
-      for (size_t d = surplus_of(box->second, own->shape.size(), element.producer->op->name);
+      for (size_t d =
+               surplus_of(box->second, counterpart->shape.size(), element.producer->op->name);
            d < box->second.size(); ++d) {
         indices.push_back(element.indices[d] - box->second[d].min);
       }
-      return read(own, indices);
+      return read(counterpart, indices);
     });
     return simplified(value, {});
   });

@@ -1,3 +1,4 @@
+// The derivative of each operator and intrinsic. Here `y` is its value, and `g` its cotangent.
 #include "te/gradient/derivatives.h"
 
 #include <numbers>
@@ -11,11 +12,13 @@ using namespace ir;
 
 namespace {
 
-/// A constant joins the first factor, so that a product of two operands stays one.
+/// `gradient * factor`. A constant goes into one factor of a product, so that a product of two
+/// tensors keeps the form of a contraction.
 Expr times(const Expr& gradient, const Expr& factor) {
-  const Binary* both = is_constant(factor) ? as_binary(gradient, BinaryOp::kMul) : nullptr;
-  if (!both) return gradient * factor;
-  return is_constant(both->b) ? both->a * (both->b * factor) : times(both->a, factor) * both->b;
+  const Binary* factors = is_constant(factor) ? as_binary(gradient, BinaryOp::kMul) : nullptr;
+  if (!factors) return gradient * factor;
+  return is_constant(factors->b) ? factors->a * (factors->b * factor)
+                                 : times(factors->a, factor) * factors->b;
 }
 
 Expr negated(const Expr& gradient) { return times(gradient, constant(gradient->dtype, -1)); }
@@ -24,15 +27,15 @@ Expr sign(const Expr& x) {
   return select(ne(x, 0), call(Intrinsic::kCopySign, {constant(x->dtype, 1), x}), 0);
 }
 
-/// The operands share a tie, so that the kinks of `max(x, 0)` and `abs(x)` can cancel.
-Share share_of_extreme(BinaryOp op, const Expr& x, const Expr& other, const Expr& g) {
+/// At a tie each operand gets half, so that the kinks of `max(x, 0)` and `abs(x)` can cancel.
+OperandGradient min_max_gradient(BinaryOp op, const Expr& x, const Expr& other, const Expr& g) {
   const Expr& low = op == BinaryOp::kMax ? x : other;
   const Expr& high = op == BinaryOp::kMax ? other : x;
   return {x, g * select(eq(x, other), float_constant(g->dtype, 0.5), 1),
           logical_not(lt(low, high))};
 }
 
-std::vector<Share> shares_of_operator(const Binary& e, const Expr& y, const Expr& g) {
+std::vector<OperandGradient> binary_gradients(const Binary& e, const Expr& y, const Expr& g) {
   switch (e.op) {
     case BinaryOp::kAdd: return {{e.a, g}, {e.b, g}};
     case BinaryOp::kSub: return {{e.a, g}, {e.b, negated(g)}};
@@ -40,12 +43,13 @@ std::vector<Share> shares_of_operator(const Binary& e, const Expr& y, const Expr
       if (e.a == e.b) return {{e.a, times(g, constant(g->dtype, 2)) * e.a}};
       return {{e.a, times(g, e.b)}, {e.b, times(g, e.a)}};
     case BinaryOp::kDiv: return {{e.a, g / e.b}, {e.b, negated(g) * (y / e.b)}};
-    default: return {share_of_extreme(e.op, e.a, e.b, g), share_of_extreme(e.op, e.b, e.a, g)};
+    default: return {min_max_gradient(e.op, e.a, e.b, g), min_max_gradient(e.op, e.b, e.a, g)};
   }
 }
 
-/// Of a function of one argument, whose value at `x` is `y`. Null where it is zero.
-Expr slope_of(Intrinsic op, const Expr& x, const Expr& y) {
+/// The derivative at `x` of a function of one argument, whose value there is `y`. Null if the
+/// function is piecewise constant.
+Expr derivative_of(Intrinsic op, const Expr& x, const Expr& y) {
   using enum Intrinsic;
   const auto number = [&](double value) { return float_constant(x->dtype, value); };
   const auto root = [](const Expr& value) { return call(kSqrt, {value}); };
@@ -81,12 +85,12 @@ Expr slope_of(Intrinsic op, const Expr& x, const Expr& y) {
   // clang-format on
 }
 
-std::vector<Share> shares_of_call(const Call& e, const Expr& y, const Expr& g) {
+std::vector<OperandGradient> call_gradients(const Call& e, const Expr& y, const Expr& g) {
   using enum Intrinsic;
   const Expr& a = e.args[0];
   if (e.args.size() == 1) {
-    const Expr slope = slope_of(e.op, a, y);
-    return slope ? std::vector<Share>{{a, g * slope}} : std::vector<Share>{};
+    const Expr slope = derivative_of(e.op, a, y);
+    return slope ? std::vector<OperandGradient>{{a, g * slope}} : std::vector<OperandGradient>{};
   }
   const Expr& b = e.args[1];
   switch (e.op) {
@@ -111,12 +115,13 @@ std::vector<Share> shares_of_call(const Call& e, const Expr& y, const Expr& g) {
 
 }  // namespace
 
-std::vector<Share> shares_of(const Expr& e, const Expr& result, const Expr& gradient) {
-  if (const auto* op = e.as<Binary>()) return shares_of_operator(*op, result, gradient);
-  if (const auto* function = e.as<Call>()) return shares_of_call(*function, result, gradient);
+std::vector<OperandGradient> operand_gradients(const Expr& e, const Expr& result,
+                                               const Expr& gradient) {
+  if (const auto* op = e.as<Binary>()) return binary_gradients(*op, result, gradient);
+  if (const auto* function = e.as<Call>()) return call_gradients(*function, result, gradient);
   const auto* conversion = e.as<Cast>();
   if (!conversion || !conversion->value->dtype.is_float()) return {};
-  // It is narrowed only once it has been summed.
+  // The cotangent keeps the wider dtype, and is narrowed only once it has been summed.
   return {{conversion->value, cast(promote(gradient->dtype, conversion->value->dtype), gradient)}};
 }
 

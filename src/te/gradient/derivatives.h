@@ -5,15 +5,17 @@
 
 namespace tenloom::te::graph {
 
-/// What an operand receives, where `guard` holds.
-struct Share {
+/// The cotangent that an operand receives, where `guard` holds.
+struct OperandGradient {
   ir::Expr operand;
   ir::Expr gradient;
   ir::Expr guard = nullptr;  // Null for everywhere.
 };
 
-/// The shares of `gradient` for the operands of `e`, a float whose value `result` also gives.
-/// Operands on which it is piecewise constant get none.
-std::vector<Share> shares_of(const ir::Expr& e, const ir::Expr& result, const ir::Expr& gradient);
+/// The chain rule for one operator: the cotangents of the operands of the float `e`, given its own
+/// cotangent `gradient`. `result` has the value of `e`, and may be cheaper to evaluate. Operands in
+/// which `e` is piecewise constant get none.
+std::vector<OperandGradient> operand_gradients(const ir::Expr& e, const ir::Expr& result,
+                                               const ir::Expr& gradient);
 
 }  // namespace tenloom::te::graph

@@ -1,3 +1,4 @@
+// Propagates cotangents back through the stages of a graph, and through the formula of each.
 #include "te/gradient/gradient.h"
 
 #include <algorithm>
@@ -26,7 +27,7 @@ using namespace ir;
 
 namespace {
 
-/// Without Lets, and with one node for equal reads.
+/// `e` with its Lets inlined, and with equal reads merged into one node.
 Expr canonical(const Expr& e) {
   std::vector<Ref<const TensorRead>> reads;
   const Expr plain = rewrite<Let>(
@@ -40,7 +41,8 @@ Expr canonical(const Expr& e) {
   });
 }
 
-/// The read in `e`, if that only pads it. Null otherwise.
+/// If `e` is a read that is padded with a constant outside the tensor's bounds, that read.
+/// Otherwise null.
 Ref<const TensorRead> padded_read(const Expr& e, const Axes& axes) {
   const Call* choice = as_call(e, Intrinsic::kIfThenElse);
   const auto* access =
@@ -48,13 +50,13 @@ Ref<const TensorRead> padded_read(const Expr& e, const Axes& axes) {
   if (!access ||
       std::ranges::any_of(access->indices, [](const Expr& i) { return contains<TensorRead>(i); }))
     return nullptr;
-  Indices known(axes);
+  IndexFacts known(axes);
   for (size_t d = 0; d < access->indices.size(); ++d)
     known.assume(le(0, access->indices[d]) & lt(access->indices[d], access->producer->shape[d]));
   return known.prove(choice->args[0]) ? access : nullptr;
 }
 
-/// Whether it is an element, at most converted or chosen.
+/// Whether `e` only reads elements or constants, casts them, and chooses between them by index.
 bool is_view(const Expr& e) {
   if (const auto* conversion = e.as<Cast>()) return is_view(conversion->value);
   const Call* choice = as_call(e, Intrinsic::kIfThenElse);
@@ -63,16 +65,19 @@ bool is_view(const Expr& e) {
          is_view(choice->args[2]);
 }
 
-/// The total of what a node receives along several ways. Its guards hold on any of them.
-Sum merged(const std::vector<Sum>& ways) {
-  Sum total = ways[0];
-  for (const Sum& way : ways)
-    total.guards.erase(std::ranges::mismatch(total.guards, way.guards).in1, total.guards.end());
+/// The sum of the cotangents that reach a node along several paths. Its guards hold wherever those
+/// of any path do.
+Sum merged(const std::vector<Sum>& paths) {
+  Sum total = paths[0];
+  // The guards that all paths start with are kept as they are.
+  for (const Sum& path : paths)
+    total.guards.erase(std::ranges::mismatch(total.guards, path.guards).in1, total.guards.end());
   Expr is_reached = bool_constant(false);
-  for (const Sum& way : ways) {
-    const Expr own = in_turn({way.guards.begin() + std::ssize(total.guards), way.guards.end()});
-    const Expr part = if_then_else(own, way.value, 0);
-    total.value = &way == ways.data() ? part : total.value + part;
+  for (const Sum& path : paths) {
+    const Expr own =
+        all_in_order({path.guards.begin() + std::ssize(total.guards), path.guards.end()});
+    const Expr part = if_then_else(own, path.value, 0);
+    total.value = &path == paths.data() ? part : total.value + part;
     is_reached = is_reached | own;
   }
   total.add_guard(is_reached);
@@ -92,8 +97,8 @@ class Differentiator {
   Differentiator(const Tensors& inputs, const Exprs& batch, const Rules& rules)
       : batch_(axes_over(batch, "batch")), rules_(rules) {
     for (const TensorRef& input : inputs) {
-      wanted_.insert(input->op);
-      varying_.insert(key_of(*input));
+      input_ops_.insert(input->op);
+      active_.insert(key_of(*input));
     }
   }
 
@@ -102,30 +107,30 @@ class Differentiator {
   }
 
   void run(const Tensors& outputs) {
-    // What a rule gives a gradient to counts as an input of its outputs.
+    // For the traversal, the output of a rule stands for an operation that reads the rule's inputs.
     const auto with_rule = [this](const OperationRef& op) -> OperationRef {
       const Rule* rule = rule_for(op);
       return rule ? make<ExternOp>("", "", rule->inputs, Buffers{}, Buffers{}, sequence({})) : op;
     };
     const std::vector<OperationRef> operations = operations_behind(outputs, with_rule);
     for (const OperationRef& op : operations) {
-      if (op->tag_name == kStopGradient || !varies(with_rule(op))) continue;
-      for (const TensorRef& result : outputs_of(op)) varying_.insert(key_of(*result));
+      if (op->tag_name == kStopGradient || !is_active(with_rule(op))) continue;
+      for (const TensorRef& result : outputs_of(op)) active_.insert(key_of(*result));
     }
     for (auto op = operations.rbegin(); op != operations.rend(); ++op) {
       stage_name_ = (*op)->name;
-      if ((*op)->tag_name == kStopGradient || !varies(with_rule(*op))) continue;
+      if ((*op)->tag_name == kStopGradient || !is_active(with_rule(*op))) continue;
       const Rule* rule = rule_for(*op);
-      const auto shares_it = [&](const OperationRef& other) { return rule_for(other) == rule; };
+      const auto has_same_rule = [&](const OperationRef& other) { return rule_for(other) == rule; };
       if (!rule) {
         pull_operation(*op);
-      } else if (std::none_of(op + 1, operations.rend(), shares_it)) {
-        follow(*rule);
+      } else if (std::none_of(op + 1, operations.rend(), has_same_rule)) {
+        apply_rule(*rule);
       }
     }
   }
 
-  /// Null if nothing has reached it.
+  /// The sum of the cotangents that have reached `tensor`, or null if none has.
   TensorRef total_of(const TensorRef& tensor) {
     Tensors& parts = parts_[key_of(*tensor)];
     if (parts.empty() || !tensor->dtype.is_float()) return nullptr;
@@ -133,6 +138,7 @@ class Differentiator {
       const Axes axes = axes_over(shape_for(*tensor), "ax");
       Exprs terms =
           transformed(parts, [&](const TensorRef& part) { return read(part, point_of(axes)); });
+      // Appends the sums of pairs until one is left, which makes a balanced tree of additions.
       for (size_t i = 0; i + 1 < terms.size(); i += 2) terms.push_back(terms[i] + terms[i + 1]);
       parts = compute(tensor->op->name + "_grad", axes, {cast(tensor->dtype, terms.back())});
     }
@@ -155,10 +161,11 @@ class Differentiator {
     fail(ErrorKind::kValue, "cannot differentiate '", stage_name_, "': ", reason...);
   }
 
-  bool varies(const NodeRef& code) const {
+  /// Whether `code` reads a tensor that depends on one of the inputs.
+  bool is_active(const NodeRef& code) const {
     bool found = false;
     for_each<SymbolicTensor>(
-        code, [&](const SymbolicTensor& t) { found |= varying_.contains(key_of(t)); });
+        code, [&](const SymbolicTensor& t) { found |= active_.contains(key_of(t)); });
     return found;
   }
 
@@ -170,8 +177,8 @@ class Differentiator {
     return found == rules_.end() ? nullptr : &*found;
   }
 
-  /// It runs once, when the last of its outputs to be reached has all of its gradient.
-  void follow(const Rule& rule) {
+  /// Applies a user's rule. It runs once, when the cotangents of all its outputs are complete.
+  void apply_rule(const Rule& rule) {
     Tensors heads = totals_of(rule.outputs);
     if (are_all_null(heads)) return;
     if (!batch_.empty()) refuse("its own gradient takes one head, and not a batch of them");
@@ -179,8 +186,8 @@ class Differentiator {
       const SymbolicTensor& output = *rule.outputs[i];
       if (!heads[i]) heads[i] = zeros(output.op->name + "_grad", output.shape, output.dtype);
     }
-    const Tensors shares = with_replaced(rule.gradients, rule.heads, heads);
-    for (size_t i = 0; i < shares.size(); ++i) add(rule.inputs[i], shares[i]);
+    const Tensors rule_gradients = with_replaced(rule.gradients, rule.heads, heads);
+    for (size_t i = 0; i < rule_gradients.size(); ++i) add(rule.inputs[i], rule_gradients[i]);
   }
 
   void pull_operation(const OperationRef& op) {
@@ -188,8 +195,8 @@ class Differentiator {
     const Tensors heads = totals_of(results);
     if (are_all_null(heads)) return;
     if (op.as<ScanOp>()) {
-      const auto is_wanted = [this](const TensorRef& tensor) { return varies(tensor); };
-      for (const Part& part : scan_gradients(op, heads, extents_of(batch_), is_wanted))
+      const auto is_wanted = [this](const TensorRef& tensor) { return is_active(tensor); };
+      for (const TensorGradient& part : scan_gradients(op, heads, extents_of(batch_), is_wanted))
         add(part.tensor, part.gradient);
       return;
     }
@@ -199,7 +206,7 @@ class Differentiator {
     }
   }
 
-  /// Each point gets the head of the element that it wrote, unless a later one replaced that.
+  /// Each write gets the cotangent of the element that it wrote, unless a later write replaced it.
   void pull_update(const UpdateOp& op, const TensorRef& head) {
     if (op.combiner && simple_operator(*op.combiner) != BinaryOp::kAdd)
       refuse("an update has a derivative only if it replaces or adds");
@@ -207,20 +214,20 @@ class Differentiator {
     sum.add_guard(op.condition);
     TensorRef kept = head;
     if (!op.combiner) {
-      Expr turn = constant(kInt64, 0);
+      Expr write_number = constant(kInt64, 0);
       for (const AxisRef& axis : op.axis)
-        turn = turn * cast(kInt64, axis->extent) + cast(kInt64, axis->var);
+        write_number = write_number * cast(kInt64, axis->extent) + cast(kInt64, axis->var);
       const Axes own = axes_over(op.base->shape);
       const TensorRef writers =
           update(op.name + "_writers", compute("unwritten", own, {constant(kInt64, -1)})[0],
-                 op.axis, op.indices, turn, op.condition, nullptr);
-      sum.add_guard(le(read(writers, op.indices), turn));
+                 op.axis, op.indices, write_number, op.condition, nullptr);
+      sum.add_guard(le(read(writers, op.indices), write_number));
       const Axes axes = joined({batch_, own});
       kept = compute(
           op.name + "_kept_grad", axes,
           {if_then_else(lt(read(writers, point_of(own)), 0), read(head, point_of(axes)), 0)})[0];
     }
-    if (varies(op.base)) add(op.base, kept);
+    if (is_active(op.base)) add(op.base, kept);
     const Expr value = canonical(op.value);
     pull(sum, value, value);
   }
@@ -246,52 +253,56 @@ class Differentiator {
       refuse("its combiner is none of sum, product, max and min, but ",
              join(reduction->combiner->result));
     }
-    for (const auto& [terms, source] : flows_of(*stage, *reduction, sum, value))
+    for (const auto& [terms, source] : reduction_gradients(*stage, *reduction, sum, value))
       pull(terms, source, source);
   }
 
-  /// Passes each term of `sum` back through `root`, whose value `result` also gives.
+  /// Propagates `sum`, the cotangent of `root`, back to the reads in it. `result` has the value of
+  /// `root`, and may be cheaper to evaluate.
   void pull(const Sum& sum, const Expr& root, const Expr& result) {
     const std::vector<const Node*> order = nodes_in(root);
     std::unordered_set<const Node*> active;
     for (const Node* node : order) {
-      if (SymbolicTensor::includes(*node) && varies(node)) active.insert(node);
+      if (SymbolicTensor::includes(*node) && is_active(node)) active.insert(node);
       if (node->size == 1) continue;
       for_each_child(*node, [&](const Node& child) {
         if (active.contains(&child)) active.insert(node);
       });
     }
-    std::unordered_map<const Node*, std::vector<Sum>> ways{{root.get(), {sum}}};
+    std::unordered_map<const Node*, std::vector<Sum>> paths{{root.get(), {sum}}};
     for (auto node = order.rbegin(); node != order.rend(); ++node) {
-      if (!ways.contains(*node) || !active.contains(*node)) continue;
+      if (!paths.contains(*node) || !active.contains(*node)) continue;
       const Expr e = static_cast<const ExprNode*>(*node);
-      Sum terms = merged(ways.extract(*node).mapped());
-      if (arrives(terms, e)) continue;
+      Sum terms = merged(paths.extract(*node).mapped());
+      if (pull_as_a_whole(terms, e)) continue;
       if (is_worth_storing(terms, e))
         terms.value =
             read(terms.to_stage(stage_name_ + "_terms", terms.axes), point_of(terms.axes));
-      for (const Share& share : shares_of(e, e == root ? result : e, terms.value)) {
-        Sum& way = ways[share.operand.get()].emplace_back(terms);
-        way.value = share.gradient;
-        if (share.guard) way.add_guard(share.guard);
+      for (const OperandGradient& contribution :
+           operand_gradients(e, e == root ? result : e, terms.value)) {
+        Sum& path = paths[contribution.operand.get()].emplace_back(terms);
+        path.value = contribution.gradient;
+        if (contribution.guard) path.add_guard(contribution.guard);
       }
     }
   }
 
-  /// Whether the terms are dear, and several reductions behind `e` would each work them out.
+  /// Whether the terms are expensive, and the gradients of several reads in `e` would each
+  /// recompute them in a reduction.
   bool is_worth_storing(const Sum& terms, const Expr& e) const {
-    constexpr int64_t kDear = 24;  // Cycles: any math function.
-    if (!terms.guards.empty() || !terms.is_rectangular() || operation_cycles(terms.value) < kDear)
+    constexpr int64_t kExpensive = 24;  // In cycles. Any math function takes at least this many.
+    if (!terms.guards.empty() || !terms.is_rectangular() ||
+        operation_cycles(terms.value) < kExpensive)
       return false;
     std::unordered_set<const TensorRead*> summed;
     for_each<TensorRead>(e, [&](const TensorRead& access) {
       const Axes own = terms.axes_in(joined({point_of(batch_), access.indices}));
-      if (varies(&access) && own.size() < terms.axes.size()) summed.insert(&access);
+      if (is_active(&access) && own.size() < terms.axes.size()) summed.insert(&access);
     });
     return summed.size() > 1;
   }
 
-  /// Children first, as far as the tensors.
+  /// The nodes of `root`, children first, with tensors as leaves.
   static std::vector<const Node*> nodes_in(const Expr& root) {
     std::vector<const Node*> order;
     rewrite_node(root, [&](const NodeRef& node) {
@@ -301,8 +312,9 @@ class Differentiator {
     return order;
   }
 
-  /// Deals with `e` as a whole, if it can be, and says whether it has.
-  bool arrives(const Sum& sum, const Expr& e) {
+  /// Handles `e` without the chain rule for its operator, if it is a read or is broadcast along
+  /// some of the axes. Returns whether it has.
+  bool pull_as_a_whole(const Sum& sum, const Expr& e) {
     const Call* function = e.as<Call>();
     if (function && !is_operator(function->op))
       refuse(info(function->op).name,
@@ -310,17 +322,18 @@ class Differentiator {
     const Ref<const TensorRead> access =
         e.as<TensorRead>() ? e.as<TensorRead>() : padded_read(e, sum.axes);
     if (access) {
-      if (varying_.contains(key_of(*access->producer))) place(sum, *access);
+      if (active_.contains(key_of(*access->producer))) place(sum, *access);
       return true;
     }
     if (is_view(e) || !sum.is_rectangular()) return false;
-    const auto operand = summed_for(sum, e);
+    const auto operand = summed_over_broadcast(sum, e);
     if (operand) pull(*operand, e, e);
     return operand.has_value();
   }
 
-  /// The terms summed over what `e` does not use, if there is any, before the way on through it.
-  std::optional<Sum> summed_for(const Sum& sum, const Expr& e) const {
+  /// The terms summed over the axes that `e` does not use, so that the chain rule through `e` runs
+  /// on fewer points. Empty if there is no such axis, or if summing first does not pay.
+  std::optional<Sum> summed_over_broadcast(const Sum& sum, const Expr& e) const {
     const std::string name = stage_name_ + "_operand_grad";
     Exprs needed = point_of(batch_);
     needed.push_back(e);
@@ -331,15 +344,15 @@ class Differentiator {
       return std::ranges::any_of(sum.axes,
                                  [&](auto& a) { return !has(kept, a) && !is_int(a->extent, 1); });
     };
-    // An equation leaves far fewer terms than a stage over its axes would have.
+    // Under an equality guard there are far fewer terms than a stage over its axes would have.
     const auto is_equation = [](const Expr& guard) {
       return as_binary(guard, BinaryOp::kEq) &&
              as_binary(guard, BinaryOp::kEq)->a->dtype.is_integer();
     };
     if (std::ranges::any_of(sum.guards, is_equation)) return std::nullopt;
     if (drops_any(guarded)) return sum.reduced_to(name, guarded);
-    if (!drops_any(own) || contains<TensorRead>(in_turn(sum.guards))) return std::nullopt;
-    // It may be evaluated only where some term reaches it.
+    if (!drops_any(own) || contains<TensorRead>(all_in_order(sum.guards))) return std::nullopt;
+    // `e` may be safe to evaluate only where some term's guards hold, so the terms are counted.
     Sum count = sum;
     count.value = constant(kInt64, 1);
     Sum total = sum.reduced_to(name, own);
@@ -358,19 +371,20 @@ class Differentiator {
     add(tensor, placed(tensor->op->name + "_grad", sum, subscripts, shape_for(*tensor)));
   }
 
-  /// What `access` reads through a stage that only pads, whose border then needs no gradient.
+  /// If `access` reads a stage that only pads a tensor, the same read of that tensor, so that no
+  /// gradient is computed for the border. Otherwise null.
   Ref<const TensorRead> behind_padding(const TensorRead& access) const {
     const auto* stage = access.producer->op.as<ComputeOp>();
-    if (!stage || wanted_.contains(stage) || stage->tag_name == kStopGradient) return nullptr;
+    if (!stage || input_ops_.contains(stage) || stage->tag_name == kStopGradient) return nullptr;
     const auto source = padded_read(stage->body[access.producer->value_index], stage->axis);
     if (!source || source->indices.size() != access.indices.size()) return nullptr;
     Exprs indices;
     for (size_t d = 0; d < access.indices.size(); ++d) {
       const Expr shift = simplified(source->indices[d] - stage->axis[d]->var, {});
-      // Otherwise a subscript outside the stage might be inside its source.
+      // The stage must cover all of its source, or a subscript outside it might be inside that.
       const Expr fits =
           le(shift, 0) & le(source->producer->shape[d], stage->axis[d]->extent + shift);
-      if (!is_constant(shift) || !Indices({}).prove(fits) ||
+      if (!is_constant(shift) || !IndexFacts({}).prove(fits) ||
           contains<TensorRead>(access.indices[d]))
         return nullptr;
       indices.push_back(access.indices[d] + shift);
@@ -380,8 +394,8 @@ class Differentiator {
 
   Axes batch_;
   const Rules& rules_;
-  std::unordered_set<OperationRef> wanted_;
-  std::set<TensorKey> varying_;
+  std::unordered_set<OperationRef> input_ops_;
+  std::set<TensorKey> active_;
   std::map<TensorKey, Tensors> parts_;
   std::string stage_name_;
 };
@@ -399,13 +413,12 @@ Exprs batch_of(const TensorRef& output, const TensorRef& head) {
 }
 
 TensorRef identity_on(const TensorRef& tensor) {
-  Axes axes = axes_over(tensor->shape, "row");
+  const Axes rows = axes_over(tensor->shape, "row");
+  const Axes columns = axes_over(tensor->shape, "column");
   Expr is_diagonal = bool_constant(true);
-  for (const AxisRef& column : axes_over(tensor->shape, "column")) {
-    is_diagonal = is_diagonal & eq(axes[axes.size() - tensor->shape.size()]->var, column->var);
-    axes.push_back(column);
-  }
-  return compute("identity", axes, {cast(tensor->dtype, is_diagonal)})[0];
+  for (size_t d = 0; d < rows.size(); ++d)
+    is_diagonal = is_diagonal & eq(rows[d]->var, columns[d]->var);
+  return compute("identity", joined({rows, columns}), {cast(tensor->dtype, is_diagonal)})[0];
 }
 
 }  // namespace

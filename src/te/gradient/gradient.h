@@ -1,4 +1,8 @@
-// Reverse-mode derivatives of a graph, as more stages.
+// Reverse-mode differentiation of a graph, which gives more stages. A "head", as in TVM, is the
+// cotangent of an output.
+//
+//     C[i] = sum(A[i, k] * B[k], k)   ->   A_grad[i, k] = head[i] * B[k]
+//                                          B_grad[k] = sum(head[i] * A[i, k], i)
 #pragma once
 
 #include "te/tensor.h"
@@ -7,7 +11,8 @@ namespace tenloom::te::graph {
 
 /// No gradient passes through a compute with this tag.
 inline constexpr std::string_view kStopGradient = "stop_gradient";
-/// The tag of a `max` or `min` reduction whose derivative equal extremes share.
+/// The tag of a `max` or `min` reduction whose gradient is split evenly between tied elements.
+/// Without it, the first of them gets all.
 inline constexpr std::string_view kSharedExtreme = "shared_extreme";
 /// A compute with this tag has a gradient only by a Rule.
 inline constexpr std::string_view kOwnGradient = "own_gradient";
@@ -22,13 +27,13 @@ struct Rule {
 };
 using Rules = std::vector<Rule>;
 
-/// For each input, the sum over the outputs' elements of the head's element times the derivative,
-/// or null where nothing depends on it. Each head has the shape `batch + output.shape`, and each
-/// result `batch + input.shape`. Throws, with the reason, at a stage that has no derivative.
+/// The vector-Jacobian product for each input, or null where no output depends on it. Each head has
+/// the shape `batch + output.shape`, and each result `batch + input.shape`. Throws, with the
+/// reason, at a stage that has no derivative.
 Tensors gradients(const Tensors& outputs, const Tensors& heads, const Tensors& inputs,
                   const Rules& rules = {});
 
-/// With zeros in place of null. A null head gives the Jacobian.
+/// As `gradients` for one output, with zeros in place of null. A null head gives the Jacobian.
 Tensors gradient(const ir::TensorRef& output, const Tensors& inputs, ir::TensorRef head,
                  const Rules& rules = {});
 

@@ -1,7 +1,7 @@
-// The axes are changed until the subscripts tell their points apart. What they do not use is then
-// summed in an ordinary stage, and a map puts each total in its place. Where the subscripts cannot
-// be inverted, a sum over the terms that name an element is left, which the scheduler runs as a
-// scatter.
+// Turns a scatter-add into a gather where it can. Changes of variable are applied to the axes until
+// the subscripts are one-to-one in the axes that they use. The other axes are then summed in an
+// ordinary stage, and a map puts each total in its place. Where the subscripts cannot be inverted,
+// a sum under an equality guard is left, which the scheduler runs as a scatter.
 #include "te/gradient/placement.h"
 
 #include <algorithm>
@@ -21,10 +21,11 @@ using namespace ir;
 namespace {
 
 constexpr int kMaxRounds = 64;
-// A window adds its length to the positions, which costs nothing much up to this one.
+// Transposing a window adds its length to the sliding axis. Where that axis is symbolic, this is
+// taken to be cheap for windows up to this length.
 constexpr int64_t kShortWindow = 128;
 
-Expr is_below(const Expr& position, const Expr& extent) {
+Expr is_in_range(const Expr& position, const Expr& extent) {
   return le(0, position) & lt(position, extent);
 }
 
@@ -35,9 +36,10 @@ Expr number(int64_t value) {
 /// `value` with zero for each factor that uses `var`, wherever `condition` fails.
 Expr zero_unless(const Expr& condition, const Expr& value, const VarRef& var) {
   if (!uses(value, var)) return value;
-  const Binary* both = as_binary(value, BinaryOp::kMul);
-  if (!both || (uses(both->a, var) && uses(both->b, var))) return if_then_else(condition, value, 0);
-  return zero_unless(condition, both->a, var) * zero_unless(condition, both->b, var);
+  const Binary* factors = as_binary(value, BinaryOp::kMul);
+  if (!factors || (uses(factors->a, var) && uses(factors->b, var)))
+    return if_then_else(condition, value, 0);
+  return zero_unless(condition, factors->a, var) * zero_unless(condition, factors->b, var);
 }
 
 class Placer {
@@ -46,19 +48,19 @@ class Placer {
       : name_(name), sum_(std::move(sum)), subscripts_(std::move(subscripts)), shape_(shape) {}
 
   TensorRef run() {
-    while (!is_empty() && (drop_unit() || square_off() || solve_guard())) {
+    while (!is_empty() && (drop_unit_axis() || make_rectangular() || solve_guard())) {
     }
     if (is_empty()) return compute(name_, axes_over(shape_), {constant(sum_.value->dtype, 0)})[0];
     if (!sum_.is_rectangular()) return scattered();
     for (int round = 0; round < kMaxRounds; ++round) {
-      while (drop_unit() || crop()) {
+      while (drop_unit_axis() || crop()) {
       }
-      tidy();
-      if (const auto axes = bare_axes()) return sum_.to_stage(name_, *axes);
+      simplify();
+      if (const auto axes = identity_axes()) return sum_.to_stage(name_, *axes);
       if (TensorRef result = inverted()) return result;
-      if (!unfuse() && !unslide()) break;
+      if (!split_divided_axis() && !transpose_window()) break;
     }
-    // A subscript may be valid only under the guards.
+    // A subscript that reads a tensor may be valid only under the guards, so their axes stay too.
     const auto reads = [](const Expr& e) { return contains<TensorRead>(e); };
     Exprs needed = subscripts_;
     if (std::ranges::any_of(subscripts_, reads))
@@ -68,30 +70,31 @@ class Placer {
   }
 
  private:
-  /// A subscript's step along an axis.
-  struct Step {
+  /// The coefficient of an axis in a subscript.
+  struct Stride {
     AxisRef axis;
     int64_t size;
   };
 
-  /// Anything could be proved of a sum with no points.
+  /// Whether the sum or the result has no points. That is handled first, since the prover could
+  /// prove anything from an empty range.
   bool is_empty() const {
     const auto has_none = [](const AxisRef& axis) { return as_int(axis->extent).value_or(1) <= 0; };
     return std::ranges::any_of(sum_.axes, has_none) ||
            std::ranges::any_of(axes_over(shape_), has_none);
   }
 
-  Indices indices_in(const Axes& axes) const {
-    Indices known({});
+  IndexFacts indices_in(const Axes& axes) const {
+    IndexFacts known({});
     for (const Expr& extent : shape_) known.assume(lt(0, extent));
     known.enter(axes);
     return known;
   }
 
   AxisRef new_axis(const AxisRef& model, const std::string& suffix, const Expr& extent) const {
-    Indices known({});
+    IndexFacts known({});
     for (const Expr& size : shape_) known.assume(le(0, size));
-    return with(*spatial_axis(model->var->name + suffix, known.tidy(max(extent, 0))),
+    return with(*spatial_axis(model->var->name + suffix, known.simplify(max(extent, 0))),
                 [&](Axis& axis) { axis.role = model->role; });
   }
 
@@ -101,10 +104,11 @@ class Placer {
     sum_.change(axis, position, added);
   }
 
-  /// For a position that may be outside the axis. Padding a factor keeps a contraction plain.
+  /// As `change`, for a position that may be outside the axis. Where it can, it pads a factor with
+  /// zeros in place of adding a guard, so that a contraction keeps its form.
   void change_within(const AxisRef& axis, const Expr& position, const Axes& added) {
-    const Expr inside = is_below(axis->var, axis->extent);
-    if (uses(sum_.value, axis->var) && !uses(in_turn(sum_.guards), axis->var)) {
+    const Expr inside = is_in_range(axis->var, axis->extent);
+    if (uses(sum_.value, axis->var) && !uses(all_in_order(sum_.guards), axis->var)) {
       sum_.value = zero_unless(inside, sum_.value, axis->var);
     } else {
       sum_.guards.insert(sum_.guards.begin(), inside);
@@ -112,48 +116,49 @@ class Placer {
     change(axis, position, added);
   }
 
-  void tidy() {
-    Indices known = indices_in(sum_.axes);
-    const auto tidied = [&](const Expr& e) {
+  void simplify() {
+    IndexFacts known = indices_in(sum_.axes);
+    const auto with_simple_indices = [&](const Expr& e) {
       return rewrite<ExprNode>(e, [&](const ExprNode& part) -> Expr {
-        if (part.dtype == kBool) return known.tidy(&part);
+        if (part.dtype == kBool) return known.simplify(&part);
         if (!TensorRead::includes(part)) return nullptr;
         return with(static_cast<const TensorRead&>(part), [&](TensorRead& access) {
-          for (Expr& index : access.indices) index = known.tidy(index);
+          for (Expr& index : access.indices) index = known.simplify(index);
         });
       });
     };
-    sum_.value = tidied(sum_.value);
-    for (const Expr& guard : std::exchange(sum_.guards, {})) sum_.add_guard(tidied(guard));
+    sum_.value = with_simple_indices(sum_.value);
+    for (const Expr& guard : std::exchange(sum_.guards, {}))
+      sum_.add_guard(with_simple_indices(guard));
   }
 
-  bool drop_unit() {
+  bool drop_unit_axis() {
     const auto unit = std::ranges::find_if(sum_.axes, [](auto& a) { return is_int(a->extent, 1); });
     if (unit == sum_.axes.end()) return false;
     change(AxisRef(*unit), number(0));
     return true;
   }
 
-  /// The constant steps of `e`, if it is linear in the axes.
-  std::vector<Step> steps_of(const Expr& e) const {
-    Indices known = indices_in(sum_.axes);
+  /// The nonzero coefficients of the axes in `e`. Empty unless `e` is linear with constant ones.
+  std::vector<Stride> strides_of(const Expr& e) const {
+    IndexFacts known = indices_in(sum_.axes);
     const Expr index = known.of(e);
-    std::vector<Step> steps;
+    std::vector<Stride> strides;
     for (const AxisRef& axis : index ? sum_.axes_in({e}) : Axes{}) {
       const auto line = arith::Polynomial::of(index).linear_in(known.twin(axis));
       const auto size = line ? line->slope.as_constant() : std::nullopt;
       if (!size) return {};
-      if (*size != 0) steps.push_back({axis, *size});
+      if (*size != 0) strides.push_back({axis, *size});
     }
-    return steps;
+    return strides;
   }
 
-  /// A triangle becomes a rectangle with a guard.
-  bool square_off() {
+  /// Gives an axis whose extent depends on another axis its greatest extent, and a guard.
+  bool make_rectangular() {
     for (AxisRef& axis : sum_.axes) {
-      const std::vector<Step> steps = steps_of(axis->extent);
-      if (steps.size() != 1) continue;
-      const auto& [other, size] = steps[0];
+      const std::vector<Stride> strides = strides_of(axis->extent);
+      if (strides.size() != 1) continue;
+      const auto& [other, size] = strides[0];
       const Expr widest = cast(other->var->dtype, size > 0 ? other->extent - 1 : number(0));
       sum_.guards.insert(sum_.guards.begin(), lt(axis->var, axis->extent));
       axis = with(
@@ -163,7 +168,7 @@ class Placer {
     return false;
   }
 
-  /// A guard that fixes an axis leaves nothing to sum along it.
+  /// Eliminates an axis that a guard `axis == value` fixes, since there is nothing to sum along it.
   bool solve_guard() {
     if (!sum_.is_rectangular()) return false;
     for (size_t i = 0; i < sum_.guards.size(); ++i) {
@@ -178,7 +183,7 @@ class Placer {
           if (!same(side, cast(side->dtype, axis->var)) || uses(value, axis->var) ||
               has(sum_.axes_in(others), axis))
             continue;
-          sum_.guards[i] = is_below(value, axis->extent);
+          sum_.guards[i] = is_in_range(value, axis->extent);
           change(axis, value);
           return true;
         }
@@ -187,14 +192,14 @@ class Placer {
     return false;
   }
 
-  /// An axis that runs past both ends of its dimension, as over padding, is cut down to it.
+  /// Crops an axis that runs past the ends of its dimension, as one over padding does.
   bool crop() {
     for (size_t d = 0; d < shape_.size(); ++d) {
-      const std::vector<Step> steps = steps_of(subscripts_[d]);
-      if (steps.size() != 1 || steps[0].size != 1) continue;
-      const AxisRef& axis = steps[0].axis;
-      Indices known = indices_in({});
-      const Expr first = known.tidy(axis->var - subscripts_[d]);
+      const std::vector<Stride> strides = strides_of(subscripts_[d]);
+      if (strides.size() != 1 || strides[0].size != 1) continue;
+      const AxisRef& axis = strides[0].axis;
+      IndexFacts known = indices_in({});
+      const Expr first = known.simplify(axis->var - subscripts_[d]);
       if (known.prove(eq(first, 0) & eq(axis->extent, shape_[d])) ||
           !known.prove(le(0, first) & le(first + shape_[d], axis->extent)))
         continue;
@@ -205,30 +210,31 @@ class Placer {
     return false;
   }
 
-  /// The axis that is the whole of a dimension, or null.
-  AxisRef bare_axis(size_t d) const {
-    Indices known = indices_in(sum_.axes);
+  /// The axis that is itself the subscript of dimension `d` and has its extent, or null.
+  AxisRef identity_axis(size_t d) const {
+    IndexFacts known = indices_in(sum_.axes);
     for (const AxisRef& axis : sum_.axes_in({subscripts_[d]})) {
       if (known.prove(eq(subscripts_[d], axis->var) & eq(axis->extent, shape_[d]))) return axis;
     }
     return nullptr;
   }
 
-  /// A different one for each dimension, or null for one of extent one.
-  std::optional<Axes> bare_axes() const {
+  /// A distinct identity axis for each dimension, with null for a dimension of extent one. Empty
+  /// unless all dimensions have that.
+  std::optional<Axes> identity_axes() const {
     Axes axes;
     for (size_t d = 0; d < shape_.size(); ++d) {
-      const AxisRef axis = bare_axis(d);
-      if (axis ? has(axes, axis) || !same(axis->extent, shape_[d])
-               : !indices_in(sum_.axes).prove(eq(shape_[d], 1) & eq(subscripts_[d], 0)))
+      const AxisRef axis = identity_axis(d);
+      if (axis && (has(axes, axis) || !same(axis->extent, shape_[d]))) return std::nullopt;
+      if (!axis && !indices_in(sum_.axes).prove(eq(shape_[d], 1) & eq(subscripts_[d], 0)))
         return std::nullopt;
       axes.push_back(axis);
     }
     return axes;
   }
 
-  /// Those that the subscripts use, in their order there. Phases come first, so that a row of
-  /// one phase is dense.
+  /// The axes that the subscripts use, in order of use. The phases of strided windows come first,
+  /// so that a row of one phase is contiguous.
   Axes kept_axes() const {
     Axes kept;
     for (const Expr& subscript : subscripts_) {
@@ -240,11 +246,12 @@ class Placer {
     return kept;
   }
 
-  /// Null unless each element tells which point of the kept axes names it.
+  /// The result as a gather, by inverting the subscripts. Null unless each element determines the
+  /// one point of the kept axes that maps to it.
   TensorRef inverted() const {
     const Axes kept = kept_axes();
     Sum result{axes_over(shape_), {}, nullptr};
-    Indices known = indices_in(result.axes);
+    IndexFacts known = indices_in(result.axes);
     const Exprs indices =
         transformed(subscripts_, [&](const Expr& e) { return known.as_written(e); });
     const Loops loops = transformed(
@@ -267,25 +274,27 @@ class Placer {
     return result.to_stage(name_, result.axes);
   }
 
-  /// An axis that a subscript divides becomes two, for the quotient and the remainder.
-  bool unfuse() {
+  /// Splits an axis that a subscript divides into two, for the quotient and the remainder.
+  bool split_divided_axis() {
     std::vector<Ref<const Binary>> divisions;
     for (const Expr& subscript : subscripts_) {
-      for_each<Binary>(contains<TensorRead>(subscript) ? nullptr : subscript, [&](const Binary& e) {
+      if (contains<TensorRead>(subscript)) continue;
+      for_each<Binary>(subscript, [&](const Binary& e) {
         if (e.op == BinaryOp::kFloorDiv || e.op == BinaryOp::kFloorMod) divisions.emplace_back(&e);
       });
     }
     for (const auto& division : divisions) {
-      const std::vector<Step> steps = steps_of(division->a);
-      if (steps.size() != 1 || steps[0].size != 1 || !sum_.axes_in({division->b}).empty()) continue;
-      const AxisRef& axis = steps[0].axis;
-      Indices known = indices_in(sum_.axes);
-      const Expr offset = known.tidy((division->a - axis->var) % division->b);
+      const std::vector<Stride> strides = strides_of(division->a);
+      if (strides.size() != 1 || strides[0].size != 1 || !sum_.axes_in({division->b}).empty())
+        continue;
+      const AxisRef& axis = strides[0].axis;
+      IndexFacts known = indices_in(sum_.axes);
+      const Expr offset = known.simplify((division->a - axis->var) % division->b);
       if (!known.prove(lt(0, division->b)) || known.prove(lt(2 * axis->extent, division->b)))
         continue;
       const AxisRef high = new_axis(axis, "_high", ceil_div(axis->extent + offset, division->b));
       const AxisRef low = new_axis(axis, "_low", division->b);
-      const Expr whole = known.tidy((division->a - axis->var) / division->b) + high->var;
+      const Expr whole = known.simplify((division->a - axis->var) / division->b) + high->var;
       for (Expr& subscript : subscripts_) {
         subscript = rewrite<Binary>(subscript, [&](const Binary& e) -> Expr {
           if (!same(e.a, division->a) || !same(e.b, division->b)) return nullptr;
@@ -299,32 +308,35 @@ class Placer {
     return false;
   }
 
-  /// Of two axes in one subscript, the greater slides and the other is the window.
+  /// Orders the axes of one subscript: the longer one slides, and the shorter is the window. At
+  /// equal extents the spatial one slides.
   static auto length_of(const AxisRef& axis) {
     return std::pair(as_int(axis->extent).value_or(INT64_MAX), axis->role == AxisKind::kSpatial);
   }
 
-  bool unslide() {
+  bool transpose_window() {
     for (size_t d = 0; d < shape_.size(); ++d) {
-      std::vector<Step> steps = steps_of(subscripts_[d]);
-      std::erase_if(steps, [this](const Step& s) {
-        return std::ranges::count_if(subscripts_, [&](auto& e) { return uses(e, s.axis->var); }) >
-               1;
-      });
-      std::ranges::stable_sort(steps, std::greater(),
-                               [](const Step& s) { return length_of(s.axis); });
-      for (size_t i = 0; i < steps.size(); ++i) {
-        for (size_t j = i + 1; j < steps.size(); ++j) {
-          if (unslide(steps[i], steps[j])) return true;
+      std::vector<Stride> strides = strides_of(subscripts_[d]);
+      const auto is_in_several_subscripts = [this](const Stride& s) {
+        const auto has_axis = [&](const Expr& e) { return uses(e, s.axis->var); };
+        return std::ranges::count_if(subscripts_, has_axis) > 1;
+      };
+      std::erase_if(strides, is_in_several_subscripts);
+      std::ranges::stable_sort(strides, std::greater(),
+                               [](const Stride& s) { return length_of(s.axis); });
+      for (size_t i = 0; i < strides.size(); ++i) {
+        for (size_t j = i + 1; j < strides.size(); ++j) {
+          if (transpose_window(strides[i], strides[j])) return true;
         }
       }
     }
     return false;
   }
 
-  /// With `tap = a * turn + phase`, `a * i + b * tap` is `a * (i + b * turn) + b * phase`, and the
-  /// part in brackets becomes an axis. So each phase of a stride is a plain window.
-  bool unslide(const Step& slider, const Step& window) {
+  /// The polyphase decomposition of a strided window. With `tap = a * t + phase`, the subscript `a
+  /// * i + b * tap` is `a * (i + b * t) + b * phase`, and the part in brackets becomes an axis. So
+  /// each phase is a window of stride one.
+  bool transpose_window(const Stride& slider, const Stride& window) {
     const int64_t unit = std::gcd(slider.size, window.size) * (slider.size < 0 ? -1 : 1);
     const Expr a = number(slider.size / unit);
     const int64_t b = window.size / unit;
@@ -334,23 +346,25 @@ class Placer {
     if (!is_short ||
         indices_in(sum_.axes).prove(le(tap->extent, a) | le(slider.axis->extent, std::abs(b))))
       return false;
-    const AxisRef turn = new_axis(tap, "", ceil_div(tap->extent, a));
+    const AxisRef phase_tap = new_axis(tap, "", ceil_div(tap->extent, a));
     const AxisRef phase = phases_.emplace_back(new_axis(tap, "_phase", a));
-    const Expr reach = (turn->extent - 1) * std::abs(b);
+    const Expr reach = (phase_tap->extent - 1) * std::abs(b);
     const AxisRef position = new_axis(slider.axis, "", slider.axis->extent + reach);
-    // Counted from the other end, the turns read forward through memory.
-    const Expr turns = b > 0 ? turn->extent - 1 - turn->var : turn->var;
-    change_within(tap, a * turns + phase->var, {turn, phase});
-    change_within(slider.axis, position->var - turns * b - (b > 0 ? number(0) : reach), {position});
-    Indices known = indices_in(sum_.axes);
-    for (Expr& subscript : subscripts_) subscript = known.tidy(subscript);
+    // The taps are flipped where that makes them read forward through memory.
+    const Expr tap_number = b > 0 ? phase_tap->extent - 1 - phase_tap->var : phase_tap->var;
+    change_within(tap, a * tap_number + phase->var, {phase_tap, phase});
+    change_within(slider.axis, position->var - tap_number * b - (b > 0 ? number(0) : reach),
+                  {position});
+    IndexFacts known = indices_in(sum_.axes);
+    for (Expr& subscript : subscripts_) subscript = known.simplify(subscript);
     return true;
   }
 
+  /// The general case: each element sums the terms under the guard that their subscripts equal it.
   TensorRef scattered() {
     Axes axes = axes_over(shape_);
     for (size_t d = 0; d < shape_.size(); ++d) {
-      const AxisRef axis = bare_axis(d);
+      const AxisRef axis = identity_axis(d);
       if (axis && !has(axes, axis) && same(axis->extent, shape_[d])) {
         axes[d] = axis;
       } else {

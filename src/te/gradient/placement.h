@@ -1,12 +1,15 @@
 // The transpose of a read: each term of a sum goes to the element that the read came from.
+//
+//     for i: for k: G[i + k] += v(i, k)   ->   G[p] = sum(v(p - k, k) if 0 <= p - k < n, k)
 #pragma once
 
 #include "te/gradient/sum.h"
 
 namespace tenloom::te::graph {
 
-/// The tensor of this shape, each element of which is the total of the terms whose `subscripts`
-/// name it. Terms that name none are dropped. Its work is of the order of the terms and elements.
+/// The tensor of this shape in which each element is the total of the terms whose `subscripts`
+/// select it. Terms that are out of bounds are dropped. Computing it takes time linear in the
+/// number of terms and elements.
 ir::TensorRef placed(const std::string& name, Sum sum, ir::Exprs subscripts,
                      const ir::Exprs& shape);
 

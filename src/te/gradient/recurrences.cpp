@@ -1,3 +1,4 @@
+// Differentiates one step of a scan, and builds the reverse scan that accumulates its cotangents.
 #include "te/gradient/recurrences.h"
 
 #include <algorithm>
@@ -26,9 +27,9 @@ TensorRef stand_in(const TensorRef& tensor) {
   return placeholder(tensor->op->name, tensor->shape, tensor->dtype);
 }
 
-/// An element, as its formula if that is a short map. No later pass inlines into
-/// a loop over time.
-Expr spelled_out(const TensorRef& tensor, const Exprs& indices) {
+/// Reads an element, with its formula inlined if that is a short map. No later pass inlines a stage
+/// into a loop over time.
+Expr inlined_read(const TensorRef& tensor, const Exprs& indices) {
   constexpr uint32_t kLongFormula = 200;
   const auto* stage = tensor->op.as<ComputeOp>();
   const Expr value = stage ? stage->body[static_cast<size_t>(tensor->value_index)] : nullptr;
@@ -41,10 +42,10 @@ Expr spelled_out(const TensorRef& tensor, const Exprs& indices) {
   return substitute(value, point);
 }
 
-/// One step of a scan, at the time that its axis names. It reads only placeholders.
+/// One step of a scan, with the scan's axis as the variable for time. It reads only placeholders.
 class Step {
  public:
-  /// A row of a state, `lag` steps before.
+  /// The placeholder for the row of a state `lag` steps earlier.
   struct Past {
     size_t state = 0;
     int64_t lag = 0;
@@ -58,22 +59,22 @@ class Step {
 
   Tensors results;
   std::vector<Past> pasts;
-  Tensors sources;    // All else that it reads,
-  Tensors stand_ins;  // and the placeholders for those.
+  Tensors sources;    // The tensors outside the scan that the step reads.
+  Tensors stand_ins;  // The placeholder for each of `sources`.
 
  private:
   Expr now() const { return scan_.scan_axis->var; }
 
-  /// A stage of the cell, `lag` steps before.
+  /// The row of one of the cell's stages `lag` steps earlier, as a stage with no axis of time.
   TensorRef row_of(const TensorRef& tensor, int64_t lag) {
     const std::pair key(tensor->op.get(), lag);
     if (!rows_.contains(key)) {
       const ComputeOp& stage = *tensor->op.as<ComputeOp>();
       const VarRef& time = stage.axis[0]->var;
       const Expr row = cast(time->dtype, now() - lag);
-      Indices at_a_step({});
+      IndexFacts at_a_step({});
       at_a_step.assume(le(scan_.scan_axis->min, now()) & lt(now(), scan_.state[0]->shape[0]));
-      const Expr exists = at_a_step.tidy(le(0, row) & lt(row, tensor->shape[0]));
+      const Expr exists = at_a_step.simplify(le(0, row) & lt(row, tensor->shape[0]));
       const Exprs body = transformed(stage.body, [&](const Expr& written) -> Expr {
         const Expr value = rewrite<TensorRead>(substitute(written, {{time, row}}),
                                                [this](const TensorRead& e) { return element(e); });
@@ -89,31 +90,32 @@ class Step {
 
   Expr element(const TensorRead& access) {
     const TensorRef& tensor = access.producer;
-    const auto is_it = [&](const TensorRef& other) { return is_same_tensor(*other, *tensor); };
-    // An update is its state under another name.
+    const auto is_this_tensor = [&](const TensorRef& other) {
+      return is_same_tensor(*other, *tensor);
+    };
+    // A read of an update is a read of its state.
     const auto state = static_cast<size_t>(
-        std::min(std::ranges::find_if(scan_.state, is_it) - scan_.state.begin(),
-                 std::ranges::find_if(scan_.update, is_it) - scan_.update.begin()));
+        std::min(std::ranges::find_if(scan_.state, is_this_tensor) - scan_.state.begin(),
+                 std::ranges::find_if(scan_.update, is_this_tensor) - scan_.update.begin()));
     const bool is_state = state < scan_.state.size();
     if (!is_state && !has(cell_, tensor->op)) {
       const auto found =
-          static_cast<size_t>(std::ranges::find_if(sources, is_it) - sources.begin());
+          static_cast<size_t>(std::ranges::find_if(sources, is_this_tensor) - sources.begin());
       if (found == sources.size()) {
         sources.push_back(tensor);
         stand_ins.push_back(stand_in(tensor));
       }
       return read(stand_ins[found], access.indices);
     }
-    const Expr distance = Indices({}).of(now() - access.indices[0]);
+    const Expr distance = IndexFacts({}).of(now() - access.indices[0]);
     const int64_t lag = (distance ? as_int(distance) : std::nullopt).value_or(-1);
     if (lag < 0 || (is_state && lag == 0 && state >= results.size())) {
       fail(ErrorKind::kValue, "cannot differentiate '", scan_.name, "': it reads row ",
            access.indices[0], " of '", tensor->op->name,
            "', which is not a fixed number of steps back");
     }
-    const TensorRef row = !is_state  ? row_of(tensor, lag)
-                          : lag == 0 ? results[state]
-                                     : past(state, lag);
+    if (!is_state) return read(row_of(tensor, lag), after_first(access.indices));
+    const TensorRef row = lag == 0 ? results[state] : past(state, lag);
     return read(row, after_first(access.indices));
   }
 
@@ -132,7 +134,7 @@ class Step {
   std::map<std::pair<const Operation*, int64_t>, Tensors> rows_;
 };
 
-/// Its rows go back in time: the first is for the scan's last.
+/// The reverse scan. Its row `back` belongs to the forward scan's row `last - back`.
 class Adjoint {
  public:
   Adjoint(const OperationRef& op, const Exprs& batch)
@@ -140,21 +142,23 @@ class Adjoint {
         step_(op),
         batch_(batch),
         last_(scan_.state[0]->shape[0] - 1),
-        steps_(scan_.scan_axis->extent),
+        over_steps_(scan_.scan_axis->extent),
         outputs_(outputs_of(op)),
-        values_(transformed(outputs_, stand_in)) {
-    steps_.vary(scan_.scan_axis->var, [this](const Expr& back) { return last_ - back; });
+        output_stand_ins_(transformed(outputs_, stand_in)) {
+    over_steps_.vary(scan_.scan_axis->var, [this](const Expr& back) { return last_ - back; });
     for (const Step::Past& past : step_.pasts) {
-      steps_.vary(past.row, [this, past](const Expr& back, const Exprs& indices) {
-        return read(values_[past.state], joined<Expr>({{last_ - back - past.lag}, indices}));
+      over_steps_.vary(past.row, [this, past](const Expr& back, const Exprs& indices) {
+        return read(output_stand_ins_[past.state],
+                    joined<Expr>({{last_ - back - past.lag}, indices}));
       });
     }
     for (size_t i = 0; i < outputs_.size(); ++i) {
-      if (outputs_[i]->dtype.is_float()) floats_.push_back(i);
+      if (outputs_[i]->dtype.is_float()) float_states_.push_back(i);
     }
   }
 
-  std::vector<Part> parts(const Tensors& heads, FunctionRef<bool(const TensorRef&)> is_wanted) {
+  std::vector<TensorGradient> parts(const Tensors& heads,
+                                    FunctionRef<bool(const TensorRef&)> is_wanted) {
     const Tensors totals = scan_back(heads);
     Tensors receivers;
     Tensors wanted;
@@ -165,21 +169,21 @@ class Adjoint {
     }
     const auto in_order = [](const Expr& back) { return back; };
     Tensors shares = gradients(
-        steps_.of(of_floats(step_.results)),
+        over_steps_.of(of_floats(step_.results)),
         transformed(totals,
                     [&](auto& all) { return rows(all, scan_.scan_axis->extent, in_order); }),
         wanted);
-    for (size_t i = 0; i < floats_.size(); ++i) {
-      receivers.push_back(scan_.init[floats_[i]]);
+    for (size_t i = 0; i < float_states_.size(); ++i) {
+      receivers.push_back(scan_.init[float_states_[i]]);
       shares.push_back(rows(totals[i], receivers.back()->shape[0],
                             [this](const Expr& time) { return last_ - time; }));
     }
-    std::vector<Part> parts;
+    std::vector<TensorGradient> parts;
     for (size_t i = 0; i < shares.size(); ++i) {
       if (shares[i]) parts.push_back({receivers[i], shares[i]});
     }
     std::erase(shares, TensorRef());
-    shares = with_replaced(shares, joined({step_.stand_ins, values_}),
+    shares = with_replaced(shares, joined({step_.stand_ins, output_stand_ins_}),
                            joined({step_.sources, outputs_}));
     for (size_t i = 0; i < parts.size(); ++i) parts[i].gradient = shares[i];
     return parts;
@@ -187,10 +191,11 @@ class Adjoint {
 
  private:
   Tensors of_floats(const Tensors& tensors) const {
-    return transformed(floats_, [&](size_t i) { return tensors[i]; });
+    return transformed(float_states_, [&](size_t i) { return tensors[i]; });
   }
 
-  /// `count` rows of a total, with time after the batch.
+  /// `count` rows of `total`, of which row `t` is its row `source(t)`, with time after the batch
+  /// axes.
   TensorRef rows(const TensorRef& total, const Expr& count,
                  FunctionRef<Expr(const Expr&)> source) const {
     Axes axes = axes_over(after_first(total->shape));
@@ -200,7 +205,7 @@ class Adjoint {
     return compute(total->op->name + "_rows", axes, {value})[0];
   }
 
-  /// For each state of floats, what its rows receive in all.
+  /// For each float state, the total cotangent of each of its rows, last row first.
   Tensors scan_back(const Tensors& heads) {
     Tensors states;
     Tensors row_heads;
@@ -210,13 +215,14 @@ class Adjoint {
       states.push_back(
           placeholder(name, joined<Expr>({{scan_.state[0]->shape[0]}, shape}), result->dtype));
       row_heads.push_back(placeholder(name, shape, result->dtype));
-      steps_.vary(row_heads.back(), [all = states.back()](const Expr& back, const Exprs& indices) {
-        return read(all, joined<Expr>({{back}, indices}));
-      });
+      over_steps_.vary(row_heads.back(),
+                       [all = states.back()](const Expr& back, const Exprs& indices) {
+                         return read(all, joined<Expr>({{back}, indices}));
+                       });
     }
     Tensors passed = gradients(of_floats(step_.results), row_heads,
                                transformed(step_.pasts, [](auto& past) { return past.row; }));
-    for (TensorRef& share : passed) share = share ? steps_.of({share})[0] : nullptr;
+    for (TensorRef& share : passed) share = share ? over_steps_.of({share})[0] : nullptr;
 
     const Expr& length = states[0]->shape[0];
     const Expr first_rows =
@@ -228,20 +234,20 @@ class Adjoint {
       const auto head_at = [&](const AxisRef& back) {
         Exprs point = point_of(row);
         point.insert(point.begin() + std::ssize(batch_), last_ - back->var);
-        const TensorRef& head = heads[floats_[i]];
-        return head ? spelled_out(head, point) : constant(states[i]->dtype, 0);
+        const TensorRef& head = heads[float_states_[i]];
+        return head ? inlined_read(head, point) : constant(states[i]->dtype, 0);
       };
       const AxisRef first = spatial_axis("back", first_rows);
       const AxisRef back = spatial_axis("back", length);
       Expr total = head_at(back);
-      Indices known({back});
+      IndexFacts known({back});
       known.assume(lt(0, back->var));
       for (size_t p = 0; p < passed.size(); ++p) {
-        if (!passed[p] || step_.pasts[p].state != floats_[i]) continue;
+        if (!passed[p] || step_.pasts[p].state != float_states_[i]) continue;
         const Expr later = back->var - step_.pasts[p].lag;
-        total =
-            total + if_then_else(known.tidy(le(0, later) & lt(later, passed[p]->shape[0])),
-                                 spelled_out(passed[p], joined<Expr>({{later}, point_of(row)})), 0);
+        total = total +
+                if_then_else(known.simplify(le(0, later) & lt(later, passed[p]->shape[0])),
+                             inlined_read(passed[p], joined<Expr>({{later}, point_of(row)})), 0);
       }
       const std::string& name = states[i]->op->name;
       inits.push_back(
@@ -255,19 +261,21 @@ class Adjoint {
   Step step_;
   Exprs batch_;
   Expr last_;
-  Batch steps_;
+  Batch over_steps_;
   Tensors outputs_;
-  Tensors values_;  // Stand-ins for the outputs, through which no gradient is to go again.
-  std::vector<size_t> floats_;
+  /// Placeholders for the outputs, so that the gradient does not pass through the scan again.
+  Tensors output_stand_ins_;
+  std::vector<size_t> float_states_;
 };
 
 }  // namespace
 
-std::vector<Part> scan_gradients(const OperationRef& scan, const Tensors& heads, const Exprs& batch,
-                                 FunctionRef<bool(const TensorRef&)> is_wanted) {
+std::vector<TensorGradient> scan_gradients(const OperationRef& scan, const Tensors& heads,
+                                           const Exprs& batch,
+                                           FunctionRef<bool(const TensorRef&)> is_wanted) {
   const ScanOp& op = *scan.as<ScanOp>();
   if (!is_int(op.scan_axis->extent, 0)) return Adjoint(scan, batch).parts(heads, is_wanted);
-  std::vector<Part> parts;
+  std::vector<TensorGradient> parts;
   for (size_t i = 0; i < heads.size(); ++i) {
     if (heads[i]) parts.push_back({op.init[i], heads[i]});
   }

@@ -11,16 +11,16 @@
 
 namespace tenloom::te::graph {
 
-/// A share of a tensor's gradient.
-struct Part {
+/// One contribution to a tensor's gradient.
+struct TensorGradient {
   ir::TensorRef tensor;
   ir::TensorRef gradient;
 };
 
-/// For the first rows, and for each tensor that the steps read and that `is_wanted`. A head may be
-/// null, and has the extents `batch` before those of its output.
-std::vector<Part> scan_gradients(const ir::OperationRef& scan, const Tensors& heads,
-                                 const ir::Exprs& batch,
-                                 ir::FunctionRef<bool(const ir::TensorRef&)> is_wanted);
+/// The gradients of the scan's inits, and of each tensor that its steps read and that `is_wanted`.
+/// A head may be null, and has the extents `batch` before those of its output.
+std::vector<TensorGradient> scan_gradients(const ir::OperationRef& scan, const Tensors& heads,
+                                           const ir::Exprs& batch,
+                                           ir::FunctionRef<bool(const ir::TensorRef&)> is_wanted);
 
 }  // namespace tenloom::te::graph

@@ -1,3 +1,4 @@
+// The derivative of each kind of reduction, with the extra stages that it needs.
 #include "te/gradient/reductions.h"
 
 #include "arith/polynomial.h"
@@ -22,7 +23,7 @@ class Reduction {
     Substitution from_zero;
     where_ = reduction.condition;
     for (const AxisRef& written : reduction.axis) {
-      const AxisRef axis = squared_off(written);
+      const AxisRef axis = made_rectangular(written);
       const Expr first = substitute(axis->min, from_zero);
       steps_.push_back(make<Axis>(axis->var, constant(axis->var->dtype, 0),
                                   substitute(axis->extent, from_zero), axis->role));
@@ -32,20 +33,20 @@ class Reduction {
     where_ = substitute(where_, from_zero);
   }
 
-  /// Without the initial value.
+  /// The result of the reduction without its initial value.
   Expr plain_result() const { return total("_plain", op_, source_); }
 
-  std::vector<Flow> flows(const Sum& heads, const Expr& result) const {
+  std::vector<SourceGradient> source_gradients(const Sum& heads, const Expr& result) const {
     if (op_ == BinaryOp::kMul) return through_product(heads, result);
-    if (op_ == BinaryOp::kAdd) return {{spread(heads, heads.value), source_}};
+    if (op_ == BinaryOp::kAdd) return {{broadcast_over_steps(heads, heads.value), source_}};
     if (stage_.tag_name == kSharedExtreme) {
       const Expr wins = is_extreme(result);
       const Expr ties = total("_ties", BinaryOp::kAdd, cast(source_->dtype, wins));
-      Sum terms = spread(heads, heads.value / ties);
+      Sum terms = broadcast_over_steps(heads, heads.value / ties);
       terms.add_guard(wins);
       return {{terms, source_}};
     }
-    // The position is one at which the condition holds.
+    // The reduction's condition holds at the first extreme, and so needs no guard of its own.
     Sum terms = heads;
     terms.axes.insert(terms.axes.end(), steps_.begin(), steps_.end());
     terms.add_guard(eq(position(), first_extreme(result)));
@@ -53,12 +54,12 @@ class Reduction {
   }
 
  private:
-  /// A range of which one end moves with an axis of the stage becomes all that it ever covers,
-  /// under a condition. Its steps then mean the same at each point.
-  AxisRef squared_off(const AxisRef& axis) {
-    Indices known(stage_.axis);
-    const Expr first = known.tidy(axis->min);
-    const Expr end = known.tidy(axis->min + axis->extent);
+  /// Widens a range, one end of which depends on a spatial axis, to all that it ever covers, and
+  /// adds a condition. The reduction's axis then means the same at each point of the stage.
+  AxisRef made_rectangular(const AxisRef& axis) {
+    IndexFacts known(stage_.axis);
+    const Expr first = known.simplify(axis->min);
+    const Expr end = known.simplify(axis->min + axis->extent);
     const Sum points{stage_.axis, {}, nullptr};
     const Axes movers = points.axes_in({first, end});
     const bool moves_first = !points.axes_in({first}).empty();
@@ -73,13 +74,13 @@ class Reduction {
     const Expr widest = substitute(moving, {{mover, cast(mover->dtype, place)}});
     Sum guards{{}, {moves_first ? le(first, axis->var) : lt(axis->var, end)}, nullptr};
     guards.add_guard(where_);
-    where_ = in_turn(guards.guards);
+    where_ = all_in_order(guards.guards);
     return make<Axis>(axis->var, moves_first ? widest : first,
                       max(moves_first ? end - widest : widest - first, 0), axis->role);
   }
 
-  /// The term of each step.
-  Sum spread(Sum heads, const Expr& value) const {
+  /// `value` at each step of the reduction, under its condition.
+  Sum broadcast_over_steps(Sum heads, const Expr& value) const {
     heads.axes.insert(heads.axes.end(), steps_.begin(), steps_.end());
     heads.add_guard(where_);
     heads.value = value;
@@ -109,7 +110,7 @@ class Reduction {
     return totals(suffix, make_reducer(op, value->dtype), {value})[0];
   }
 
-  /// Numbers the steps in their order.
+  /// The current step's number, which increases in the order of the reduction.
   Expr position() const {
     if (steps_.size() == 1) return steps_[0]->var;
     double count = 1;
@@ -118,22 +119,24 @@ class Reduction {
     Expr flat = constant(count < INT32_MAX ? kInt32 : kInt64, 0);
     const Sum box{steps_, {}, nullptr};
     for (const AxisRef& axis : steps_) {
-      // Where an extent follows another step, only a radix beyond all extents will do.
+      // Where an extent depends on another reduction axis, the radix must exceed any extent.
       const bool varies = !box.axes_in({axis->extent}).empty();
-      flat = flat * (varies ? constant(kInt64, int64_t{1} << 62 / steps_.size()) : axis->extent) +
-             axis->var;
+      const size_t bits_per_axis = 62 / steps_.size();
+      const Expr radix = varies ? constant(kInt64, int64_t{1} << bits_per_axis) : axis->extent;
+      flat = flat * radix + axis->var;
     }
     return flat;
   }
 
-  /// Of a source that is an element. A NaN counts as the extreme.
+  /// Whether the source, which must be a plain read, equals the extreme. A NaN counts as equal.
   Expr is_extreme(const Expr& result) const {
     const auto* element = source_.as<TensorRead>();
     const bool is_given = element && element->producer->op.as<PlaceholderOp>();
     return eq(source_, is_given ? result : plain_result()) | ne(source_, source_);
   }
 
-  /// No value is compared with another evaluation of its formula, which may be rounded otherwise.
+  /// The position of the first extreme. A source that is a formula gets an argmax reduction, since
+  /// evaluating it a second time for a comparison might round differently.
   Expr first_extreme(const Expr& result) const {
     const Expr here = position();
     const Expr none = max_value(here->dtype);
@@ -141,9 +144,13 @@ class Reduction {
       return total("_position", BinaryOp::kMin, select(is_extreme(result), here, none));
     const Vars best{make_var("best", source_->dtype), make_var("place", here->dtype)};
     const Vars next{copy_var(best[0]), copy_var(best[1])};
+    // The position in `own`, a pair of a value and a position, if its value wins or ties.
     const auto claim = [&](const Vars& own, const Vars& other) {
-      const Expr wins = op_ == BinaryOp::kMax ? le(other[0], own[0]) : le(own[0], other[0]);
-      return select(wins | ne(own[0], own[0]), own[1], none);
+      const VarRef& value = own[0];
+      const VarRef& place = own[1];
+      const VarRef& rival = other[0];
+      const Expr wins = op_ == BinaryOp::kMax ? le(rival, value) : le(value, rival);
+      return select(wins | ne(value, value), place, none);
     };
     const ReducerRef first = reducer(
         best, next, {binary(op_, best[0], next[0]), min(claim(best, next), claim(next, best))},
@@ -151,17 +158,19 @@ class Reduction {
     return totals("_position", first, {source_, here})[1];
   }
 
-  /// A product is that of its nonzero factors, whose logarithms add up, times that of its zeros. Up
-  /// to the second order the latter follows from their sum and the sum of their squares.
-  std::vector<Flow> through_product(const Sum& heads, const Expr& result) const {
+  /// The gradient of a product. A nonzero factor x gets result / x. A factor that is zero gets the
+  /// product of the nonzero factors if it is the only zero. With two zeros it also gets that
+  /// product times the other zero, written as their sum less itself, which keeps second derivatives
+  /// right.
+  std::vector<SourceGradient> through_product(const Sum& heads, const Expr& result) const {
     const Expr& x = source_;
     const Expr is_zero = eq(x, 0);
     const Expr zeros = total("_zeros", BinaryOp::kAdd, cast(kInt32, is_zero));
     const Expr nonzero =
         heads.value * total("_nonzero", BinaryOp::kMul, if_then_else(is_zero, 1, x));
     const Expr sum = total("_sum", BinaryOp::kAdd, if_then_else(is_zero, x, 0));
-    const auto flow = [&](const Expr& gradient, const Expr& guard, const Expr& slope) {
-      Sum terms = spread(heads, gradient);
+    const auto make_gradient = [&](const Expr& gradient, const Expr& guard, const Expr& slope) {
+      Sum terms = broadcast_over_steps(heads, gradient);
       if (terms.is_rectangular()) {
         // Summing first keeps a running product's gradient linear in its length.
         Axes kept = terms.axes_in({x});
@@ -171,12 +180,12 @@ class Reduction {
       }
       terms.add_guard(guard);
       terms.value = terms.value * slope;
-      return Flow{terms, x};
+      return SourceGradient{terms, x};
     };
-    return {flow(heads.value * result, logical_not(is_zero), 1 / x),
-            flow(select(eq(zeros, 1), nonzero, select(eq(zeros, 2), nonzero * sum, 0)), is_zero,
-                 constant(x->dtype, 1)),
-            flow(select(eq(zeros, 2), nonzero, 0), is_zero, negate(x))};
+    return {make_gradient(heads.value * result, logical_not(is_zero), 1 / x),
+            make_gradient(select(eq(zeros, 1), nonzero, select(eq(zeros, 2), nonzero * sum, 0)),
+                          is_zero, constant(x->dtype, 1)),
+            make_gradient(select(eq(zeros, 2), nonzero, 0), is_zero, negate(x))};
   }
 
   const ComputeOp& stage_;
@@ -188,25 +197,29 @@ class Reduction {
 
 }  // namespace
 
-std::vector<Flow> flows_of(const ComputeOp& stage, const Reduce& reduction, const Sum& heads,
-                           const Expr& result) {
+std::vector<SourceGradient> reduction_gradients(const ComputeOp& stage, const Reduce& reduction,
+                                                const Sum& heads, const Expr& result) {
   const Reduction steps(stage, reduction);
   const BinaryOp op = simple_operator(*reduction.combiner).value_or(BinaryOp::kAdd);
   const Expr& first = reduction.init.empty() ? reduction.combiner->identity[0] : reduction.init[0];
-  if (same(first, identity_of(op, first->dtype))) return steps.flows(heads, result);
+  if (same(first, identity_of(op, first->dtype))) return steps.source_gradients(heads, result);
 
+  // With an initial value, the result is that value combined with the plain reduction.
   const Expr rest = steps.plain_result();
-  std::vector<Flow> flows;
-  for (const Share& share :
-       shares_of(make<Binary>(first->dtype, op, first, rest), result, heads.value)) {
+  std::vector<SourceGradient> source_gradients;
+  for (const OperandGradient& share :
+       operand_gradients(make<Binary>(first->dtype, op, first, rest), result, heads.value)) {
     Sum terms = heads;
     terms.value = share.gradient;
     if (share.guard) terms.add_guard(share.guard);
-    for (Flow& flow :
-         share.operand == rest ? steps.flows(terms, rest) : std::vector<Flow>{{terms, first}})
-      flows.push_back(std::move(flow));
+    if (share.operand == rest) {
+      for (SourceGradient& part : steps.source_gradients(terms, rest))
+        source_gradients.push_back(std::move(part));
+    } else {
+      source_gradients.push_back({terms, first});
+    }
   }
-  return flows;
+  return source_gradients;
 }
 
 }  // namespace tenloom::te::graph

@@ -1,3 +1,4 @@
+// Picks residuals by their size and cost, and duplicates very large temporaries for their readers.
 #include "te/gradient/residuals.h"
 
 #include <algorithm>
@@ -26,19 +27,19 @@ double elements_of(const Tensors& tensors) {
 
 using Operations = std::unordered_set<OperationRef>;
 
-bool reads_at_its_point(const Operation& reader, const OperationRef& producer) {
+bool reads_pointwise(const Operation& reader, const OperationRef& producer) {
   const auto* stage = OperationRef(&reader).as<ComputeOp>();
-  bool is_own = stage != nullptr;
+  bool is_pointwise = stage != nullptr;
   for_each<TensorRead>(stage, [&](const TensorRead& access) {
-    is_own &= access.producer->op != producer || access.indices == point_of(stage->axis);
+    is_pointwise &= access.producer->op != producer || access.indices == point_of(stage->axis);
   });
-  return is_own;
+  return is_pointwise;
 }
 
 /// The formulas that it would take too much memory to store.
 Operations large_among(const std::vector<OperationRef>& operations, const Tensors& results) {
   constexpr double kSmallMultiple = 4;
-  constexpr double kFewElements = 1 << 21;  // Up to here storing is quicker, and costs 8 MB.
+  constexpr double kFewElements = 1 << 21;  // Up to this many, 8 MB of float32, storing is quicker.
   double room = elements_of(results);
   Operations stored;
   for (const TensorRef& result : results) stored.insert(result->op);
@@ -63,7 +64,7 @@ Operations large_among(const std::vector<OperationRef>& operations, const Tensor
   Operations statistics;
   for (const auto& [op, users] : readers) {
     if (users.size() != 1 || !op.as<ComputeOp>() || stored.contains(op) || scans.is_in_a_cell(op) ||
-        !reads_at_its_point(*users[0], op))
+        !reads_pointwise(*users[0], op))
       continue;
     for (const TensorRef& terms : inputs_of(*op)) {
       if (large.contains(terms->op) && has(readers.at(terms->op), users[0])) statistics.insert(op);
@@ -71,6 +72,15 @@ Operations large_among(const std::vector<OperationRef>& operations, const Tensor
   }
   large.merge(statistics);
   return large;
+}
+
+/// Whether the backward pass should read a stored result of `op`, and not recompute it. `room` is
+/// the most elements that a stored reduction may have.
+bool is_worth_saving(const OperationRef& op, double room) {
+  const auto* stage = op.as<ComputeOp>();
+  if (!stage) return !op.as<PlaceholderOp>();
+  if (op->has_effects || op->tag_name == kOwnGradient) return true;
+  return stage->body[0].as<Reduce>() && elements_of(outputs_of(op)) <= room;
 }
 
 }  // namespace
@@ -83,12 +93,7 @@ Tensors residuals(const Tensors& inputs, const Tensors& outputs, const Tensors& 
                                [&](auto& other) { return is_same_tensor(*other, *tensor); });
   };
   for (const OperationRef& op : operations_behind(outputs)) {
-    const auto* stage = op.as<ComputeOp>();
-    const bool is_cheap =
-        stage ? !op->has_effects && op->tag_name != kOwnGradient &&
-                    (!stage->body[0].as<Reduce>() || elements_of(outputs_of(op)) > room)
-              : op.as<PlaceholderOp>() != nullptr;
-    if (!is_cheap)
+    if (is_worth_saving(op, room))
       std::ranges::remove_copy_if(outputs_of(op), std::back_inserter(at_hand), is_output);
   }
   Tensors needed = first_reached(later, at_hand);
@@ -97,7 +102,7 @@ Tensors residuals(const Tensors& inputs, const Tensors& outputs, const Tensors& 
 }
 
 Tensors with_recomputation(const Tensors& results, const Tensors& kept) {
-  constexpr size_t kMostCopies = 32;  // For one reader. A longer chain would not fit in a tile.
+  constexpr size_t kMaxCopies = 32;  // For one reader. A longer chain would not fit in a tile.
   const std::vector<OperationRef> operations = operations_behind(results);
   const Operations large = large_among(operations, results);
   if (large.empty()) return results;
@@ -110,11 +115,11 @@ Tensors with_recomputation(const Tensors& results, const Tensors& kept) {
   for (const OperationRef& op : operations) {
     if (current.contains(op)) continue;
     std::vector<OperationRef> chain = operations_behind(outputs_of(op), [&](const OperationRef& o) {
-      // As a placeholder, any other ends the search.
+      // Any operation that is not large is shown as a placeholder, which ends the search there.
       return o == op || large.contains(o) ? o : placeholder("", {}, kBool)->op;
     });
     std::erase_if(chain, [&](const OperationRef& other) { return !large.contains(other); });
-    if (large.contains(op) || chain.size() > kMostCopies) chain.clear();
+    if (large.contains(op) || chain.size() > kMaxCopies) chain.clear();
     std::unordered_map<OperationRef, OperationRef> copies;
     const auto with_copies = [&](const OperationRef& reader) {
       return rewrite<SymbolicTensor>(reader, [&](const SymbolicTensor& tensor) -> TensorRef {

@@ -1,3 +1,4 @@
+// Edits guarded sums, turns them into stages, and reasons about their indices.
 #include "te/gradient/sum.h"
 
 #include <algorithm>
@@ -64,7 +65,7 @@ TensorRef Sum::to_stage(const std::string& name, const Axes& kept) const {
     if (!has(kept, axis)) steps.push_back(renewed(axis, AxisKind::kReduce));
   }
   const Expr term = substitute(value, renamed);
-  const Expr where = substitute(in_turn(guards), renamed);
+  const Expr where = substitute(all_in_order(guards), renamed);
   if (steps.empty()) return compute(name, spatial, {if_then_else(where, term, 0)})[0];
   const ReducerRef addition = make_reducer(BinaryOp::kAdd, term->dtype);
   return compute(name, spatial, reduce(addition, {term}, steps, where, {}))[0];
@@ -77,51 +78,53 @@ Sum Sum::reduced_to(const std::string& name, const Axes& kept) const {
   for (const Expr& guard : guards) {
     if (rest.axes_in({guard}).size() == axes_in({guard}).size()) {
       rest.guards.push_back(guard);
-    } else if (contains<TensorRead>(in_turn(guards))) {
-      break;  // The later ones may rely on it.
+    } else if (contains<TensorRead>(all_in_order(guards))) {
+      break;  // A later guard may be safe to evaluate only under the one that is dropped.
     }
   }
   return rest;
 }
 
-Expr in_turn(const Exprs& guards) {
+Expr all_in_order(const Exprs& guards) {
   Expr all = bool_constant(true);
   for (const Expr& guard : guards) all = both(all, guard);
   return all;
 }
 
-void Indices::enter(const Axes& axes) {
+void IndexFacts::enter(const Axes& axes) {
   for (const AxisRef& axis : axes) {
     const Expr extent = of(axis->extent);
     facts_.assume_range(twin(axis), extent ? extent : index_constant(INT64_MAX));
   }
 }
 
-VarRef Indices::twin(const AxisRef& axis) { return downcast<Var>(twins_.to_index(axis->var)); }
+VarRef IndexFacts::twin(const AxisRef& axis) { return downcast<Var>(twins_.to_index(axis->var)); }
 
-Expr Indices::as_written(const Expr& e) {
+Expr IndexFacts::as_written(const Expr& e) {
   if (e->size > kMaxExactSize) return nullptr;
   const Expr index = e->dtype == kBool ? as_guard(twins_.with_indices(e)) : twins_.to_index(e);
   return is_exact(index) ? index : nullptr;
 }
 
-Expr Indices::of(const Expr& e) {
+Expr IndexFacts::of(const Expr& e) {
   const Expr index = as_written(e);
   return index ? arith::simplify(index, facts_) : nullptr;
 }
 
-Expr Indices::to_user(const Expr& index) { return twins_.to_user(arith::simplify(index, facts_)); }
+Expr IndexFacts::to_user(const Expr& index) {
+  return twins_.to_user(arith::simplify(index, facts_));
+}
 
-void Indices::assume(const Expr& condition) {
+void IndexFacts::assume(const Expr& condition) {
   if (const Expr known = of(condition)) facts_.assume(known);
 }
 
-bool Indices::prove(const Expr& condition) {
+bool IndexFacts::prove(const Expr& condition) {
   const Expr known = of(condition);
   return known && is_int(known, 1);
 }
 
-Expr Indices::tidy(const Expr& e) {
+Expr IndexFacts::simplify(const Expr& e) {
   const Expr index = e->dtype.is_float() ? nullptr : of(e);
   return index ? twins_.to_user(index) : e;
 }

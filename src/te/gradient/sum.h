@@ -1,4 +1,4 @@
-// Sums that are yet to become stages.
+// A guarded sum over axes: the form that a cotangent has until it becomes a stage.
 #pragma once
 
 #include <string>
@@ -16,38 +16,42 @@ struct Sum {
   ir::Expr value;
 
   void add_guard(const ir::Expr& guard);
-  /// Replaces an axis by a function of `added`, which take its place.
+  /// A change of variable: replaces `axis` by `position`, a function of the axes `added`, which
+  /// take its place in the list.
   void change(const ir::AxisRef& axis, const ir::Expr& position, const ir::Axes& added = {});
+  /// Whether no extent depends on another axis or reads a tensor.
   bool is_rectangular() const;
-  /// Those of the axes that any of `users` has.
+  /// The axes that appear in any of `users`.
   ir::Axes axes_in(const ir::Exprs& users) const;
 
-  /// A stage of these axes, which adds up over the others. A null axis stands for an extent of one.
+  /// A stage over the axes `kept`, which sums over the others. A null axis has an extent of one.
   ir::TensorRef to_stage(const std::string& name, const ir::Axes& kept) const;
-  /// The same total, from a stage that has added up over all but `kept`.
+  /// The same total as a sum over `kept` alone, which reads a stage that has summed over the
+  /// others.
   Sum reduced_to(const std::string& name, const ir::Axes& kept) const;
 };
 
-/// The guards as one condition.
-ir::Expr in_turn(const ir::Exprs& guards);
+/// The conjunction of the guards, in which one that reads a tensor is evaluated only where the
+/// earlier ones hold.
+ir::Expr all_in_order(const ir::Exprs& guards);
 
-/// The user's integers as indices, with what is known of them inside a sum.
-class Indices {
+/// Simplifies and proves things about the user's integers, as indices, given the ranges of axes.
+class IndexFacts {
  public:
-  explicit Indices(const ir::Axes& axes) { enter(axes); }
+  explicit IndexFacts(const ir::Axes& axes) { enter(axes); }
 
-  /// Learns their ranges.
+  /// Assumes that these axes are within their ranges.
   void enter(const ir::Axes& axes);
   ir::VarRef twin(const ir::AxisRef& axis);
-  /// Null if `e` is data.
+  /// `e` as an exact index or a condition on those. Null if it depends on data.
   ir::Expr as_written(const ir::Expr& e);
-  /// Likewise, and simplified.
+  /// The simplified form of `as_written(e)`, or null.
   ir::Expr of(const ir::Expr& e);
   ir::Expr to_user(const ir::Expr& index);
   void assume(const ir::Expr& condition);
   bool prove(const ir::Expr& condition);
-  /// Simplified, unless it is data.
-  ir::Expr tidy(const ir::Expr& e);
+  /// `e` simplified, in the user's variables, or unchanged if it depends on data.
+  ir::Expr simplify(const ir::Expr& e);
   arith::Facts& facts() { return facts_; }
 
  private:

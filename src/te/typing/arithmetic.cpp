@@ -1,3 +1,4 @@
+// Promotes the operands of each operator, and picks the precision that it works in.
 #include "te/typing/arithmetic.h"
 
 #include <algorithm>
@@ -29,7 +30,7 @@ bool takes_integers(Intrinsic op) {
          op == kRound;
 }
 
-/// Of the operands that have this strength, if any has.
+/// The promoted dtype of the operands that have this strength, if there are any.
 std::optional<DType> joined(const Promotion& promotion, const std::vector<Typed>& operands,
                             Strength strength) {
   std::optional<DType> dtype;
@@ -49,8 +50,8 @@ std::optional<uint64_t> count_of_factors(const Expr& exponent, DType dtype) {
     return real->value == 2 ? std::optional<uint64_t>(2) : std::nullopt;
   const auto* whole = exponent.as<ir::IntImm>();
   if (!whole) return std::nullopt;
-  const bool is_natural = whole->value >= 0 || whole->dtype.is_unsigned();
-  if (dtype.is_float() ? whole->value != 2 : !is_natural) return std::nullopt;
+  const bool is_non_negative = whole->value >= 0 || whole->dtype.is_unsigned();
+  if (dtype.is_float() ? whole->value != 2 : !is_non_negative) return std::nullopt;
   return static_cast<uint64_t>(whole->value);
 }
 
@@ -88,31 +89,31 @@ Common common_type(const Promotion& promotion, const std::vector<Typed>& operand
   return *common;
 }
 
-Arithmetic::Character Arithmetic::character_of(BinaryOp op) {
+Arithmetic::OperatorClass Arithmetic::class_of(BinaryOp op) {
   using enum BinaryOp;
-  if (op == kMin || op == kMax) return Character::kSelecting;
-  return ir::is_order_free(op) || op == kSub ? Character::kModular : Character::kRounding;
+  if (op == kMin || op == kMax) return OperatorClass::kSelecting;
+  return ir::is_order_free(op) || op == kSub ? OperatorClass::kModular : OperatorClass::kRounding;
 }
 
-Arithmetic::Character Arithmetic::character_of(Intrinsic op) {
+Arithmetic::OperatorClass Arithmetic::class_of(Intrinsic op) {
   using enum Intrinsic;
-  if (op == kAbs || op == kSelect || op == kIfThenElse) return Character::kSelecting;
-  const bool jumps = takes_integers(op) || op == kFmod || op == kNextAfter;
-  return jumps ? Character::kStepped : Character::kRounding;
+  if (op == kAbs || op == kSelect || op == kIfThenElse) return OperatorClass::kSelecting;
+  const bool is_discontinuous = takes_integers(op) || op == kFmod || op == kNextAfter;
+  return is_discontinuous ? OperatorClass::kDiscontinuous : OperatorClass::kRounding;
 }
 
 Typed Arithmetic::binary(BinaryOp op, const Typed& a, const Typed& b) const {
   if (ir::is_comparison(op)) return compared(op, a, b);
   if (are_integer_numbers(a, b)) return as_number(numbers::binary(op, a.value, b.value));
   const auto build = [&](const Exprs& x) { return graph::checked_binary(op, x[0], x[1]); };
-  return applied(character_of(op), build, {a, b}, common_type(promotion_, {a, b}));
+  return applied(class_of(op), build, {a, b}, common_type(promotion_, {a, b}));
 }
 
 Typed Arithmetic::divide(const Typed& a, const Typed& b) const {
   Common type = common_type(promotion_, {a, b});
   if (!type.dtype.is_float()) type.dtype = promotion_.quotient(type.dtype);
   const auto build = [](const Exprs& x) { return ir::binary(BinaryOp::kDiv, x[0], x[1]); };
-  return applied(Character::kRounding, build, {a, b}, type);
+  return applied(OperatorClass::kRounding, build, {a, b}, type);
 }
 
 Typed Arithmetic::call(Intrinsic op, const std::vector<Typed>& operands) const {
@@ -125,7 +126,7 @@ Typed Arithmetic::call(Intrinsic op, const std::vector<Typed>& operands) const {
   if (op == Intrinsic::kNot || (!type.dtype.is_float() && takes_integers(op)))
     return {build(ir::transformed(operands, [](const Typed& x) { return x.value; })),
             type.strength};
-  if (type.dtype.is_float()) return applied(character_of(op), build, operands, type);
+  if (type.dtype.is_float()) return applied(class_of(op), build, operands, type);
 
   if (op == Intrinsic::kFmod && operands.size() == 2)
     return binary(BinaryOp::kMod, operands[0], operands[1]);
@@ -136,7 +137,7 @@ Typed Arithmetic::call(Intrinsic op, const std::vector<Typed>& operands) const {
   type.dtype = promotion_.inexact(ir::transformed(operands, [&](const Typed& x) {
     return x.strength == type.strength ? x.dtype() : type.dtype;
   }));
-  return applied(character_of(op), build, operands, type);
+  return applied(class_of(op), build, operands, type);
 }
 
 Typed Arithmetic::choose(Intrinsic op, const Expr& condition, const Typed& a,
@@ -145,23 +146,23 @@ Typed Arithmetic::choose(Intrinsic op, const Expr& condition, const Typed& a,
     return graph::with_guard(ir::call(op, {condition, x[0], x[1]}));
   };
   if (are_integer_numbers(a, b)) return as_number(build({a.value, b.value}));
-  return applied(Character::kSelecting, build, {a, b}, common_type(promotion_, {a, b}));
+  return applied(OperatorClass::kSelecting, build, {a, b}, common_type(promotion_, {a, b}));
 }
 
 Typed Arithmetic::negate(const Typed& x) const {
   if (are_integer_numbers(x, x))
     return binary(BinaryOp::kSub, as_number(ir::constant(kInt32, 0)), x);
   const auto build = [](const Exprs& args) { return ir::negate(args[0]); };
-  return applied(Character::kSelecting, build, {x}, {x.dtype(), x.strength});
+  return applied(OperatorClass::kSelecting, build, {x}, {x.dtype(), x.strength});
 }
 
-Typed Arithmetic::applied(Character character, ir::FunctionRef<Expr(const Exprs&)> build,
+Typed Arithmetic::applied(OperatorClass op_class, ir::FunctionRef<Expr(const Exprs&)> build,
                           const std::vector<Typed>& operands, Common type) const {
   if (type.strength == Strength::kNumber) {
     return as_number(build(ir::transformed(
         operands, [](const Typed& x) { return numbers::cast(kFloat64, x.unrounded()); })));
   }
-  const bool wraps = character == Character::kModular;
+  const bool wraps = op_class == OperatorClass::kModular;
   for (const Typed& x : operands) {
     if (!x.is_number() || !x.dtype().is_integer() || !type.dtype.is_integer()) continue;
     if (wraps && promotion_.wraps_numbers()) continue;
@@ -170,8 +171,9 @@ Typed Arithmetic::applied(Character character, ir::FunctionRef<Expr(const Exprs&
   }
   const bool has_more_bits = std::ranges::any_of(
       operands, [](const Typed& x) { return x.precise && x.dtype().is_half(); });
-  const bool widens =
-      character == Character::kSelecting ? has_more_bits : character != Character::kStepped;
+  const bool widens = op_class == OperatorClass::kSelecting
+                          ? has_more_bits
+                          : op_class != OperatorClass::kDiscontinuous;
   const DType working = widens && type.dtype.is_half() ? kFloat32 : type.dtype;
   const Exprs args =
       ir::transformed(operands, [&](const Typed& x) { return converted(working, x).value; });
@@ -180,7 +182,7 @@ Typed Arithmetic::applied(Character character, ir::FunctionRef<Expr(const Exprs&
 
 Typed Arithmetic::compared(BinaryOp op, const Typed& a, const Typed& b) const {
   const Common type = common_type(promotion_, {a, b});
-  // A bool has no precision to take.
+  // A comparison's result is never weak, since a bool has no precision to take from other operands.
   const Strength strength = type.strength == Strength::kWeak ? Strength::kData : type.strength;
   if (!a.dtype().is_float() && !b.dtype().is_float()) {
     const auto exact = [](const Typed& x) {

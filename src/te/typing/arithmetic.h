@@ -1,4 +1,4 @@
-// Operators as an array library means them, for the formulas of a jitted function.
+// Applies operators with the type promotion of NumPy, PyTorch or JAX, for the formulas of `jit`.
 #pragma once
 
 #include "ir/function_ref.h"
@@ -7,12 +7,12 @@
 
 namespace tenloom::te {
 
-/// How much say an operand has in the dtype of a result.
+/// An operand's priority in type promotion, from the weakest to the strongest.
 enum class Strength : uint8_t {
-  /// Made of Python's numbers, axes and sizes. Until it meets data it is worked as Python would:
-  /// floats in 64 bits, and integers without wrapping.
+  /// An expression of Python's numbers, axes and sizes. Until it meets data it is computed as
+  /// Python would: floats in 64 bits, and integers without wrapping.
   kNumber,
-  kWeak,    // An element of a tensor of such numbers.
+  kWeak,    // An element of a weakly typed tensor, which is made of such numbers.
   kScalar,  // One of PyTorch's tensors of rank 0.
   kData,
 };
@@ -21,7 +21,7 @@ struct Typed {
   ir::Expr value;
   Strength strength = Strength::kData;
   /// Unless null, the value before it was rounded to its dtype: the float64 of a number, or the
-  /// float32 of a 16-bit float. It is what the next operation takes.
+  /// float32 of a 16-bit float. The next operation takes this in place of `value`.
   ir::Expr precise = nullptr;
 
   DType dtype() const { return value->dtype; }
@@ -29,22 +29,25 @@ struct Typed {
   bool is_number() const { return strength == Strength::kNumber; }
 };
 
-/// As one of Python's numbers. To what does not know of strengths, such a float is a float32.
+/// `value` as one of Python's numbers. Code that ignores strengths sees a float as a float32.
 Typed as_number(const ir::Expr& value);
+/// `value` cast to `dtype`, with the original kept as `precise`.
 Typed rounded(const ir::Expr& value, DType dtype, Strength strength);
+/// `x.astype(dtype)`.
 Typed converted(DType dtype, const Typed& x);
 
 struct Common {
   DType dtype;
   Strength strength{};
 };
-/// The strongest operands decide, unless weaker ones are of a higher kind.
+/// The type that the operands are promoted to. The strongest operands decide, unless weaker ones
+/// are of a higher kind, as a Python float is beside an integer array.
 Common common_type(const Promotion& promotion, const std::vector<Typed>& operands);
 
 class Arithmetic {
  public:
-  /// Fails unless an integer that meets data of `dtype` fits it. Only the trace knows the values of
-  /// sizes. `wraps` says that the operator gives the same for all values that wrap to one.
+  /// Fails unless a Python integer that meets data of `dtype` fits it. It is a callback because
+  /// only the trace knows the values of sizes. `wraps` says that the operator is modular.
   using RequireFit = ir::FunctionRef<void(const Typed& number, DType dtype, bool wraps)>;
 
   Arithmetic(const Promotion& promotion, RequireFit require_fit)
@@ -58,20 +61,22 @@ class Arithmetic {
   Typed negate(const Typed& x) const;
 
  private:
-  enum class Character : uint8_t {
-    kRounding,
-    kModular,    // Modulo a power of two, it is the same whether an operand or the result wraps.
-    kSelecting,  // It rounds nothing, and so has no need of more bits.
-    kStepped,    // It jumps, and so must see the very values that the caller would.
+  /// How an operator depends on the precision of its operands.
+  enum class OperatorClass : uint8_t {
+    kRounding,       // It rounds its result, and so gains from more bits.
+    kModular,        // On integers, wrapping an operand or the result gives the same.
+    kSelecting,      // It rounds nothing, and so needs no more bits.
+    kDiscontinuous,  // As floor is. It must see operands rounded as the library's are.
   };
-  static Character character_of(ir::BinaryOp op);
-  static Character character_of(ir::Intrinsic op);
+  static OperatorClass class_of(ir::BinaryOp op);
+  static OperatorClass class_of(ir::Intrinsic op);
 
-  /// An operation whose operands and result are all of one dtype.
-  Typed applied(Character character, ir::FunctionRef<ir::Expr(const ir::Exprs&)> build,
+  /// Converts the operands to `type`, or to a wider working type, and applies `build` to them.
+  Typed applied(OperatorClass op_class, ir::FunctionRef<ir::Expr(const ir::Exprs&)> build,
                 const std::vector<Typed>& operands, Common type) const;
   Typed compared(ir::BinaryOp op, const Typed& a, const Typed& b) const;
-  /// A square, or an integer's power. Its value is null for any other.
+  /// A float's square or an integer's constant power, by repeated squaring. For any other power the
+  /// result's value is null.
   Typed by_multiplying(Typed base, const Typed& exponent, Common type) const;
 
   Promotion promotion_;

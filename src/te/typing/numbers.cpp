@@ -1,3 +1,4 @@
+// Folds, widens and compares integers so that they behave as Python's do.
 #include "te/typing/numbers.h"
 
 #include <limits>
@@ -31,8 +32,8 @@ bool fits(Wide value) {
   return std::numeric_limits<T>::min() <= value && value <= std::numeric_limits<T>::max();
 }
 
-/// For the operators whose results outgrow their operands. Null for the others.
-Expr grown(BinaryOp op, const Expr& left, const Expr& right) {
+/// Folds +, -, * or << on two constants, in a dtype that holds the result. Null for anything else.
+Expr folded_exactly(BinaryOp op, const Expr& left, const Expr& right) {
   if (!left.as<IntImm>() || !right.as<IntImm>()) return nullptr;
   const Wide a = value_of(*left.as<IntImm>());
   const Wide b = value_of(*right.as<IntImm>());
@@ -87,7 +88,7 @@ class Widener {
   std::unordered_map<const ir::Node*, Expr> done_;
 };
 
-/// A constant takes the other's dtype, if it has room there.
+/// A constant `e` in the dtype of `other`, if that can hold it. Otherwise `e` itself.
 Expr fitted(const Expr& e, const Expr& other) {
   if (!e.as<IntImm>() || !other->dtype.is_integer()) return e;
   const Expr converted = ir::cast(other->dtype, e);
@@ -127,7 +128,7 @@ Expr binary(BinaryOp op, Expr a, Expr b) {
     a = ir::cast(kInt32, a);
     b = ir::cast(kInt32, b);
   }
-  if (Expr folded = grown(op, a, b)) return folded;
+  if (Expr folded = folded_exactly(op, a, b)) return folded;
   const bool is_shift = op == BinaryOp::kShiftLeft || op == BinaryOp::kShiftRight;
   if (is_shift && ir::as_int(b) >= 32) a = ir::cast(kInt64, unwrapped(a));
   return graph::checked_binary(op, a, b);
@@ -137,18 +138,18 @@ Expr compare(BinaryOp op, Expr a, Expr b) {
   a = fitted(a, b);
   b = fitted(b, a);
   const bool is_first_signed = !a->dtype.is_unsigned();
-  const Expr& with_sign = is_first_signed ? a : b;
-  const DType without = (is_first_signed ? b : a)->dtype;
-  const bool is_mixed = without.is_unsigned() && with_sign->dtype.is_signed();
-  if (!is_mixed || with_sign->dtype.bits > without.bits) return ir::binary(op, a, b);
-  if (without != kUInt64) {
-    const DType wider(kDLInt, 2 * without.bits);
+  const Expr& signed_side = is_first_signed ? a : b;
+  const DType other_dtype = (is_first_signed ? b : a)->dtype;
+  const bool is_mixed = other_dtype.is_unsigned() && signed_side->dtype.is_signed();
+  if (!is_mixed || signed_side->dtype.bits > other_dtype.bits) return ir::binary(op, a, b);
+  if (other_dtype != kUInt64) {
+    const DType wider(kDLInt, 2 * other_dtype.bits);
     return ir::binary(op, ir::cast(wider, a), ir::cast(wider, b));
   }
   const Expr as_unsigned = ir::binary(op, a, b);
   if (op == BinaryOp::kNe || (op != BinaryOp::kEq && is_first_signed))
-    return ir::operate(BinaryOp::kOr, ir::lt(with_sign, 0), as_unsigned);
-  return ir::operate(BinaryOp::kAnd, ir::le(0, with_sign), as_unsigned);
+    return ir::operate(BinaryOp::kOr, ir::lt(signed_side, 0), as_unsigned);
+  return ir::operate(BinaryOp::kAnd, ir::le(0, signed_side), as_unsigned);
 }
 
 }  // namespace tenloom::te::numbers

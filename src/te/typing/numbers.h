@@ -8,18 +8,20 @@
 
 namespace tenloom::te::numbers {
 
-/// The values that it chooses between, or else itself.
+/// The leaves of a tree of selects, or else `e` itself.
 ir::Exprs choices(const ir::Expr& e);
 
-/// In 64 bits, if it does any arithmetic.
+/// `e` with its arithmetic redone in 64 bits, so that it does not wrap at 32. A constant or a
+/// variable stays as it is.
 ir::Expr unwrapped(const ir::Expr& e);
 
-/// A choice between constants stays one, with nothing left to convert as the kernel runs.
+/// Casts the unwrapped `e`. A select between constants stays one, so that nothing is converted at
+/// run time.
 ir::Expr cast(DType dtype, const ir::Expr& e);
 
 ir::Expr binary(ir::BinaryOp op, ir::Expr a, ir::Expr b);
 
-/// By value, whatever the signs and widths of the dtypes.
+/// Compares by mathematical value, whatever the signs and widths of the dtypes.
 ir::Expr compare(ir::BinaryOp op, ir::Expr a, ir::Expr b);
 
 }  // namespace tenloom::te::numbers

@@ -1,3 +1,4 @@
+// The type promotion rules of NumPy 2, PyTorch and JAX.
 #include "te/typing/promotion.h"
 
 #include <algorithm>

@@ -22,22 +22,22 @@ struct Promotion {
   bool wraps_numbers() const { return library != Library::kNumPy; }
   /// Whether a scalar of NumPy's keeps its dtype, or counts as one of Python's numbers.
   bool types_numpy_scalars() const { return library != Library::kPyTorch; }
-  /// Whether an array of rank 0 yields to the others of its kind.
+  /// Whether an array of rank 0 is promoted to the dtype of higher-rank arrays of its kind.
   bool demotes_rank_zero() const { return library == Library::kPyTorch; }
-  /// Whether `ints * 0.5` still yields to other floats, as 0.5 does.
+  /// Whether `ints * 0.5` is weakly typed, and so takes the dtype of other floats as 0.5 does.
   bool has_weak_arrays() const { return library == Library::kJax; }
   /// Whether `a += 1` changes the array.
   bool updates_in_place() const { return library != Library::kJax; }
 
-  /// For one of Python's numbers of this kind.
+  /// The default dtype of the same kind as `dtype`.
   DType default_like(DType dtype) const;
-  /// For an operator on two arrays.
+  /// The result of an operator on two arrays.
   DType join(DType a, DType b) const;
-  /// For a function such as `exp` or `atan2`, on arrays that hold no floats.
+  /// The result of a function such as `exp` or `atan2`, on arrays that hold no floats.
   DType inexact(const std::vector<DType>& dtypes) const;
-  /// For `/` and `mean`, on arrays that hold no floats.
+  /// The result of `/` and `mean`, on arrays that hold no floats.
   DType quotient(DType dtype) const;
-  /// For a sum or a product of integers or bools.
+  /// The result of a sum or a product of integers or bools.
   DType total(DType dtype) const;
   /// As `total`, for `cumsum` and `cumprod`.
   DType running_total(DType dtype) const;
