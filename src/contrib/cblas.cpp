@@ -25,7 +25,8 @@ struct Blas {
 };
 
 std::optional<Blas> open_blas(const std::string& file) {
-  // The wheels of OpenBLAS rename its functions, and that in NumPy's also takes 64-bit sizes.
+  // The wheels of OpenBLAS add a prefix to its functions. A suffix, as in NumPy's, means that they
+  // take 64-bit sizes.
   constexpr auto kSpellings = std::to_array<std::pair<std::string_view, std::string_view>>(
       {{"", ""}, {"scipy_", ""}, {"scipy_", "64_"}, {"", "64_"}});
   void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -39,7 +40,8 @@ std::optional<Blas> open_blas(const std::string& file) {
   return std::nullopt;
 }
 
-/// One that is loaded already comes first, since a second would bring a second pool of threads.
+/// The files to try, in order. A BLAS that is already loaded comes first, since a second one would
+/// bring a second pool of threads.
 std::vector<std::string> candidates() {
   if (const char* chosen = std::getenv("TENLOOM_BLAS"); chosen && *chosen != '\0') return {chosen};
   std::vector<std::string> files;
@@ -74,13 +76,16 @@ void call_gemm(void* function, const Product& p, const Real* a, const Real* b, R
     if (!std::in_range<Size>(n)) fail(ErrorKind::kValue, "this BLAS takes no extent of ", n);
     return static_cast<Size>(n);
   };
-  reinterpret_cast<Gemm<Size, Real>*>(function)(
-      kRowMajor, p.transposes_a ? kTransposed : kAsItIs, p.transposes_b ? kTransposed : kAsItIs,
-      size(p.rows), size(p.columns), size(p.depth), 1, a, size(p.transposes_a ? p.rows : p.depth),
-      b, size(p.transposes_b ? p.depth : p.columns), 0, c, size(p.columns));
+  const int op_a = p.transposes_a ? kTransposed : kNoTranspose;
+  const int op_b = p.transposes_b ? kTransposed : kNoTranspose;
+  const int64_t lda = p.transposes_a ? p.rows : p.depth;
+  const int64_t ldb = p.transposes_b ? p.depth : p.columns;
+  auto* const gemm = reinterpret_cast<Gemm<Size, Real>*>(function);
+  gemm(kRowMajor, op_a, op_b, size(p.rows), size(p.columns), size(p.depth), 1, a, size(lda), b,
+       size(ldb), 0, c, size(p.columns));
 }
 
-/// An operand with one matrix serves the whole batch.
+/// One GEMM for each matrix of the batch. An operand with a single matrix is broadcast.
 template <class Real>
 void multiply(void* function, const Product& p) {
   const auto gemm = blas().has_long_sizes ? call_gemm<int64_t, Real> : call_gemm<int32_t, Real>;

@@ -12,7 +12,7 @@
 
 #define TENLOOM_CBLAS_CONSTANTS(X) \
   X(kRowMajor, CblasRowMajor, 101) \
-  X(kAsItIs, CblasNoTrans, 111) \
+  X(kNoTranspose, CblasNoTrans, 111) \
   X(kTransposed, CblasTrans, 112)
 // clang-format on
 
@@ -20,7 +20,7 @@ namespace tenloom::cblas {
 
 TENLOOM_CBLAS_CONSTANTS(TENLOOM_CONSTANT)
 
-/// Some builds take 64-bit sizes.
+/// The type of sgemm and dgemm. `Size` is a parameter because some builds take 64-bit sizes.
 template <class Size, class Real>
 using Gemm = void(int, int, int, Size, Size, Size, Real, const Real*, Size, const Real*, Size, Real,
                   Real*, Size);

@@ -1,4 +1,4 @@
-// Matrix products on cuBLAS, which is found when one first runs.
+// Matrix products on cuBLAS, which is loaded when the first of them runs.
 #include <algorithm>
 
 #include "contrib/cublas_api.h"
@@ -17,19 +17,19 @@ void check(int status) {
 
 struct Types {
   DType input, output;
-  int input_code, output_code, sum_code;
+  int input_code, output_code, compute_code;
 };
 
 Types types_of(const Product& p) {
   using namespace cublas;
   constexpr auto kKnown = std::to_array<Types>({
-      {kFloat32, kFloat32, kReal32, kReal32, kInReal32},
-      {kFloat64, kFloat64, kReal64, kReal64, kInReal64},
-      {kFloat16, kFloat16, kReal16, kReal16, kInReal32},
-      {kFloat16, kFloat32, kReal16, kReal32, kInReal32},
-      {kBFloat16, kBFloat16, kBrain16, kBrain16, kInReal32},
-      {kBFloat16, kFloat32, kBrain16, kReal32, kInReal32},
-      {kInt8, kInt32, kInteger8, kInteger32, kInInteger32},
+      {kFloat32, kFloat32, kReal32, kReal32, kCompute32F},
+      {kFloat64, kFloat64, kReal64, kReal64, kCompute64F},
+      {kFloat16, kFloat16, kReal16, kReal16, kCompute32F},
+      {kFloat16, kFloat32, kReal16, kReal32, kCompute32F},
+      {kBFloat16, kBFloat16, kRealBFloat16, kRealBFloat16, kCompute32F},
+      {kBFloat16, kFloat32, kRealBFloat16, kReal32, kCompute32F},
+      {kInt8, kInt32, kInteger8, kInteger32, kCompute32I},
   });
   for (const Types& types : kKnown) {
     if (p.a->dtype() == types.input && p.b->dtype() == types.input && p.c->dtype() == types.output)
@@ -46,23 +46,24 @@ void matmul(Args args, size_t rank) {
   require_one_device(*p.b, *p.c);
   const Types types = types_of(p);
   if (p.c->byte_size() == 0) return;
-  const Factors factors = types.output == kFloat64 ? Factors::of<double>()
-                          : types.output == kInt32 ? Factors::of<int32_t>()
-                                                   : Factors::of<float>();
+  const Factors factors = Factors::for_output(types.output);
   const auto operation = [](bool transposes) {
-    return transposes ? cublas::kTransposed : cublas::kAsItIs;
+    return transposes ? cublas::kTransposed : cublas::kNoTranspose;
   };
-  const auto row = [](const Ref<Tensor>& t) { return std::max(small_size(t->shape().back()), 1); };
+  const auto leading_dimension = [](const Ref<Tensor>& t) {
+    return std::max(checked_int(t->shape().back()), 1);
+  };
   handles->use(p.c->device(), [&](void*& handle) {
     if (!handle) check(blas().cublasCreate_v2(&handle));
     check(blas().cublasSetStream_v2(handle, gpu::current_stream(p.c->device())));
-    // It takes matrices by columns, so to it this is the product of the transposes, in reverse.
+    // cuBLAS is column-major, so it is asked for C^T = B^T A^T, with the operands swapped.
     check(blas().cublasGemmStridedBatchedEx(
-        handle, operation(p.transposes_b), operation(p.transposes_a), small_size(p.columns),
-        small_size(p.rows), small_size(p.depth), factors.one, p.b->data(), types.input_code,
-        row(p.b), Product::batch_stride(*p.b), p.a->data(), types.input_code, row(p.a),
-        Product::batch_stride(*p.a), factors.zero, p.c->data(), types.output_code, row(p.c),
-        p.rows * p.columns, small_size(p.batch), types.sum_code, cublas::kDefaultAlgorithm));
+        handle, operation(p.transposes_b), operation(p.transposes_a), checked_int(p.columns),
+        checked_int(p.rows), checked_int(p.depth), factors.one, p.b->data(), types.input_code,
+        leading_dimension(p.b), Product::batch_stride(*p.b), p.a->data(), types.input_code,
+        leading_dimension(p.a), Product::batch_stride(*p.a), factors.zero, p.c->data(),
+        types.output_code, leading_dimension(p.c), p.rows * p.columns, checked_int(p.batch),
+        types.compute_code, cublas::kDefaultAlgorithm));
   });
 }
 

@@ -14,7 +14,7 @@
   X(cublasGemmStridedBatchedEx, int(void*, int, int, int, int, int, const void*, const void*, int, int, int64_t, const void*, int, int, int64_t, const void*, void*, int, int, int64_t, int, int, int))
 
 #define TENLOOM_CUBLAS_CONSTANTS(X) \
-  X(kAsItIs, CUBLAS_OP_N, 0) \
+  X(kNoTranspose, CUBLAS_OP_N, 0) \
   X(kTransposed, CUBLAS_OP_T, 1) \
   X(kDefaultAlgorithm, CUBLAS_GEMM_DEFAULT, -1) \
   X(kReal32, CUDA_R_32F, 0) \
@@ -22,10 +22,10 @@
   X(kReal16, CUDA_R_16F, 2) \
   X(kInteger8, CUDA_R_8I, 3) \
   X(kInteger32, CUDA_R_32I, 10) \
-  X(kBrain16, CUDA_R_16BF, 14) \
-  X(kInReal32, CUBLAS_COMPUTE_32F, 68) \
-  X(kInReal64, CUBLAS_COMPUTE_64F, 70) \
-  X(kInInteger32, CUBLAS_COMPUTE_32I, 72)
+  X(kRealBFloat16, CUDA_R_16BF, 14) \
+  X(kCompute32F, CUBLAS_COMPUTE_32F, 68) \
+  X(kCompute64F, CUBLAS_COMPUTE_64F, 70) \
+  X(kCompute32I, CUBLAS_COMPUTE_32I, 72)
 // clang-format on
 
 namespace tenloom::cublas {

@@ -24,7 +24,8 @@ class Handles {
   std::map<int32_t, void*> handles_;
 };
 
-/// The factors of a result and of what was there before, in the dtype that a library sums in.
+/// The alpha of one and the beta of zero in `alpha * result + beta * output`, in the dtype that the
+/// library computes in.
 struct Factors {
   const void* one;
   const void* zero;
@@ -34,9 +35,14 @@ struct Factors {
     static constexpr std::array<Number, 2> kNumbers{1, 0};
     return {kNumbers.data(), kNumbers.data() + 1};
   }
+
+  static Factors for_output(DType dtype) {
+    if (dtype == kFloat64) return of<double>();
+    return dtype == kInt32 ? of<int32_t>() : of<float>();
+  }
 };
 
-inline int small_size(int64_t size) {
+inline int checked_int(int64_t size) {
   if (size < 0 || size > INT32_MAX)
     fail(ErrorKind::kValue, "expected a number from 0 to ", INT32_MAX, ", got ", size);
   return static_cast<int>(size);

@@ -31,11 +31,11 @@
   X(kReal32, CUDNN_DATA_FLOAT, 0) \
   X(kReal64, CUDNN_DATA_DOUBLE, 1) \
   X(kReal16, CUDNN_DATA_HALF, 2) \
-  X(kBrain16, CUDNN_DATA_BFLOAT16, 9) \
+  X(kRealBFloat16, CUDNN_DATA_BFLOAT16, 9) \
   X(kChannelsLast, CUDNN_TENSOR_NHWC, 1) \
   X(kTensorCores, CUDNN_TENSOR_OP_MATH, 1) \
   X(kPlainMath, CUDNN_FMA_MATH, 3) \
-  X(kAlgorithms, CUDNN_CONVOLUTION_FWD_ALGO_COUNT, 8) \
+  X(kAlgorithmCount, CUDNN_CONVOLUTION_FWD_ALGO_COUNT, 8) \
   X(kAccurate, CUDNN_SOFTMAX_ACCURATE, 1) \
   X(kLogarithm, CUDNN_SOFTMAX_LOG, 2) \
   X(kAlongChannels, CUDNN_SOFTMAX_MODE_CHANNEL, 1)
@@ -43,7 +43,7 @@
 
 namespace tenloom::cudnn {
 
-/// Its cudnnConvolutionFwdAlgoPerf_t.
+/// The layout of cuDNN's cudnnConvolutionFwdAlgoPerf_t.
 struct Choice {
   int algorithm;
   int status;

@@ -1,3 +1,4 @@
+// Registers a library's global functions, and checks their tensor arguments.
 #include "contrib/library.h"
 
 #include "runtime/text.h"

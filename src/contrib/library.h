@@ -22,7 +22,7 @@ class Library {
   Library(std::initializer_list<Entry> entries) noexcept;
 };
 
-/// For a body that gives nothing.
+/// Adapts a body that returns void.
 template <class Body>
 auto without_result(Body body) {
   return [body](Args args) {
@@ -33,7 +33,8 @@ auto without_result(Body body) {
 
 enum class Use : uint8_t { kRead, kWrite };
 
-/// An input that is not compact is copied. Throws unless it is a tensor that may be used so.
+/// Argument `position` as a contiguous tensor on `device`. An input that is not contiguous is
+/// copied. Throws if an output is not contiguous and writable.
 Ref<Tensor> compact_tensor(Args args, size_t position, Use use, DLDeviceType device = kDLCPU);
 
 }  // namespace tenloom::contrib

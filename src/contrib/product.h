@@ -9,7 +9,7 @@ struct Product {
   /// Throws unless the shapes fit. An input that overlaps the output is copied.
   Product(Args args, size_t rank, DLDeviceType device);
 
-  /// The elements between one matrix and the next, which is zero if one serves the whole batch.
+  /// The stride from one matrix to the next, in elements. It is zero if one matrix is broadcast.
   static int64_t batch_stride(const Tensor& tensor) {
     const auto shape = tensor.shape();
     return shape.size() == 3 && shape[0] > 1 ? shape[1] * shape[2] : 0;

@@ -1,4 +1,5 @@
-// Random numbers. Each is a hash of its place in the stream, so that threads cannot change it.
+// Fills tensors with random numbers. The generator is counter-based: each number is a hash of its
+// position in the stream, so the result does not depend on the threads.
 #include <atomic>
 #include <cmath>
 #include <cstring>
@@ -22,7 +23,8 @@ uint64_t mixed(uint64_t x) {
 
 constexpr uint64_t kStep = 0x9e3779b97f4a7c15;
 
-/// Each call takes the next, as the key of a stream of its own.
+/// The global state. Each call of a generator advances it, and takes it as the key of its own
+/// stream.
 std::atomic<uint64_t>& next_key() {
   static std::atomic<uint64_t> key = [] {
     std::random_device entropy;
@@ -33,10 +35,10 @@ std::atomic<uint64_t>& next_key() {
 
 /// The random bits of one element.
 struct Draw {
-  uint64_t place;
+  uint64_t counter;
 
-  uint64_t bits(uint64_t which = 0) const { return mixed(place + which * kStep); }
-  /// From 0 up to 1.
+  uint64_t bits(uint64_t which = 0) const { return mixed(counter + which * kStep); }
+  /// A uniform number in [0, 1).
   double fraction(uint64_t which = 0) const {
     return static_cast<double>(bits(which) >> 11) * 0x1p-53;
   }
@@ -69,7 +71,7 @@ void fill_floats(const Tensor& out, const Formula& formula) {
   fail(ErrorKind::kType, "expected float32 or float64, got ", out.dtype());
 }
 
-/// With the low bits of what `formula` gives.
+/// Fills each element with the low bits of what `formula` gives.
 template <class Formula>
 void fill_bits(const Tensor& out, const Formula& formula) {
   switch (out.dtype().bytes()) {
@@ -141,8 +143,9 @@ void random_fill(Args args) {
 }
 
 void seed(Args args) {
-  const bool is_vast = (args[0].raw().flags & kTenloomUnsigned) != 0;
-  next_key() = mixed(static_cast<uint64_t>(is_vast ? args[0].raw().as.integer : args[0].as_int()));
+  const bool exceeds_int64 = (args[0].raw().flags & kTenloomUnsigned) != 0;
+  next_key() =
+      mixed(static_cast<uint64_t>(exceeds_int64 ? args[0].raw().as.integer : args[0].as_int()));
 }
 
 // NOLINTNEXTLINE(bugprone-throwing-static-initialization)

@@ -1,4 +1,4 @@
-// Sorting, which no formula states.
+// The global function that sorts along an axis, which no tensor expression can state.
 #include <algorithm>
 #include <cstring>
 #include <functional>
@@ -13,10 +13,10 @@
 namespace tenloom::contrib {
 namespace {
 
-/// An element as an unsigned number of the same order. Zeros are equal, and NaNs are last.
-class Order {
+/// Maps elements to unsigned keys of the same order. Both zeros are equal, and NaNs come last.
+class SortKeys {
  public:
-  explicit Order(DType dtype)
+  explicit SortKeys(DType dtype)
       : dtype_(dtype),
         sign_(uint64_t{1} << (8 * dtype.bytes() - 1)),
         infinity_(infinity_of(dtype)) {}
@@ -48,25 +48,26 @@ struct Item {
   auto operator<=>(const Item&) const = default;
 };
 
-/// Stable, by one pass for each byte in which the keys differ.
+/// A stable LSD radix sort, with one pass for each byte in which the keys differ.
 void radix_sort(std::vector<Item>& items, int64_t key_bytes) {
   std::vector<Item> spare(items.size());
   for (int64_t shift = 0; shift < 8 * key_bytes; shift += 8) {
-    std::array<size_t, 256> places{};
-    for (const Item& item : items) ++places[item.key >> shift & 0xff];
-    if (std::ranges::count(places, items.size()) == 1) continue;
-    std::exclusive_scan(places.begin(), places.end(), places.begin(), size_t{0});
-    for (const Item& item : items) spare[places[item.key >> shift & 0xff]++] = item;
+    std::array<size_t, 256> offsets{};
+    for (const Item& item : items) ++offsets[item.key >> shift & 0xff];
+    if (std::ranges::count(offsets, items.size()) == 1) continue;
+    std::exclusive_scan(offsets.begin(), offsets.end(), offsets.begin(), size_t{0});
+    for (const Item& item : items) spare[offsets[item.key >> shift & 0xff]++] = item;
     items.swap(spare);
   }
 }
 
+/// Puts at least the `wanted` smallest items first, in order.
 void sort_first(std::vector<Item>& items, int64_t wanted, int64_t key_bytes) {
-  constexpr int64_t kFewForRadix = 100;
-  constexpr int64_t kSmallShare = 16;
-  if (wanted * kSmallShare < std::ssize(items)) {
+  constexpr int64_t kMinItemsForRadix = 100;
+  constexpr int64_t kPartialSortRatio = 16;
+  if (wanted * kPartialSortRatio < std::ssize(items)) {
     std::ranges::partial_sort(items, items.begin() + wanted);
-  } else if (std::ssize(items) < kFewForRadix) {
+  } else if (std::ssize(items) < kMinItemsForRadix) {
     std::ranges::sort(items);
   } else {
     radix_sort(items, key_bytes);
@@ -93,14 +94,14 @@ void argsort(Args args) {
       std::reduce(shape.begin() + axis + 1, shape.end(), int64_t{1}, std::multiplies());
   const int64_t bytes = data->dtype().bytes();
   const uint64_t flip = args[3].as_int() != 0 ? 0 : UINT64_MAX;
-  const Order order(data->dtype());
+  const SortKeys sort_keys(data->dtype());
   auto sort_rows = [&](int64_t begin, int64_t end) {
     std::vector<Item> items(length);
     for (int64_t row = begin; row < end; ++row) {
       const char* from = static_cast<const char*>(data->data()) +
                          (row / inner * length * inner + row % inner) * bytes;
       for (int64_t i = 0; i < length; ++i)
-        items[i] = {order.key(from + i * inner * bytes) ^ flip, i};
+        items[i] = {sort_keys.key(from + i * inner * bytes) ^ flip, i};
       sort_first(items, wanted, bytes);
       int64_t* to = static_cast<int64_t*>(out->data()) + row / inner * wanted * inner + row % inner;
       for (int64_t i = 0; i < wanted; ++i) to[i * inner] = items[i].position;

@@ -5,7 +5,8 @@
 namespace tenloom::contrib {
 namespace {
 
-/// (action, values...): what the action makes of the values, or the last if it returns nothing.
+/// (action, values...): calls the global function `action` on the values. Returns its result, or
+/// the last value if it returns nothing.
 Any trace(Args args) {
   if (args.size() < 2) fail(ErrorKind::kType, "trace: expected an action and at least one value");
   Any result = get_global(args[0].as_text())->call(args.subspan(1));

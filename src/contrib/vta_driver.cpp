@@ -46,47 +46,50 @@ class Driver {
     used_ = 0;
   }
 
-  /// `nest` is the first places, and then for each loop its extent and its steps. The last two
-  /// loops are the instruction's own. The others become micro-ops, which are loaded once for each
-  /// `kind` of instruction.
+  /// `nest` is the first three tile indices, and then for each loop its extent and its three steps.
+  /// The last two loops are the instruction's own. The others are unrolled into micro-ops, which
+  /// are loaded once for each `kind` of instruction.
   Sweep sweep_of(Args nest, int64_t kind) {
-    const auto places_at = [&](size_t i) {
-      return Places{nest[i].as_int(), nest[i + 1].as_int(), nest[i + 2].as_int()};
+    const auto indices_at = [&](size_t i) {
+      return TileIndices{nest[i].as_int(), nest[i + 1].as_int(), nest[i + 2].as_int()};
     };
     if (nest.size() % 4 != 3)
       fail(ErrorKind::kType, "expected three places, and four numbers for each loop");
-    std::vector<Loop> loops(2);
+    std::vector<Loop> loops(2);  // Unit loops, in case the nest has fewer than two.
     for (size_t i = 3; i < nest.size(); i += 4)
-      loops.push_back({nest[i].as_int(), places_at(i + 1)});
-    std::vector<Places> micro_ops{places_at(0)};
+      loops.push_back({nest[i].as_int(), indices_at(i + 1)});
+    std::vector<TileIndices> micro_ops{indices_at(0)};
     for (size_t i = 0; i + 2 < loops.size(); ++i) micro_ops = unrolled(micro_ops, loops[i]);
     const int64_t count = std::ssize(micro_ops);
     auto found = resident_.find({kind, micro_ops});
     if (found == resident_.end()) {
       if (used_ + count > Simulator::kMicroOps) forget_micro_ops();
       chip_.load_micro_ops(used_, micro_ops);
-      found =
-          resident_.emplace(std::pair(kind, micro_ops), std::exchange(used_, used_ + count)).first;
+      found = resident_.emplace(std::pair(kind, micro_ops), used_).first;
+      used_ += count;
     }
     return {loops[loops.size() - 2], loops.back(), found->second, count};
   }
 
  private:
-  static std::vector<Places> unrolled(const std::vector<Places>& micro_ops, const Loop& loop) {
-    std::vector<Places> all;
-    for (Places places : micro_ops) {
+  static std::vector<TileIndices> unrolled(const std::vector<TileIndices>& micro_ops,
+                                           const Loop& loop) {
+    std::vector<TileIndices> all;
+    for (TileIndices indices : micro_ops) {
       for (int64_t i = 0; i < loop.extent; ++i) {
         if (std::ssize(all) == Simulator::kMicroOps)
           fail(ErrorKind::kValue, "the loops need more than ", all.size(), " micro-ops");
-        all.push_back(places);
-        for (size_t k = 0; k < places.size(); ++k) places[k] += static_cast<int32_t>(loop.steps[k]);
+        all.push_back(indices);
+        for (size_t k = 0; k < indices.size(); ++k)
+          indices[k] += static_cast<int32_t>(loop.steps[k]);
       }
     }
     return all;
   }
 
   Simulator chip_;
-  std::map<std::pair<int64_t, std::vector<Places>>, int64_t> resident_;
+  /// For each kind of instruction and list of micro-ops, where the list starts on the chip.
+  std::map<std::pair<int64_t, std::vector<TileIndices>>, int64_t> resident_;
   int64_t used_ = 0;
 };
 
@@ -114,8 +117,10 @@ Transfer transfer_of(Args args) {
 /// (the transfer..., memory, top, bottom, left, right)
 void load(Args args) {
   Transfer t = transfer_of(args);
-  std::tie(t.top, t.bottom, t.left, t.right) =
-      std::tuple(args[7].as_int(), args[8].as_int(), args[9].as_int(), args[10].as_int());
+  t.top = args[7].as_int();
+  t.bottom = args[8].as_int();
+  t.left = args[9].as_int();
+  t.right = args[10].as_int();
   driver().run([&](Simulator& chip) {
     chip.load(numbered(args[6], Memory::kAccumulators),
               bytes_of(compact_tensor(args, 0, Use::kRead)), t);
@@ -131,9 +136,10 @@ void store(Args args) {
 /// (resets, the nest...)
 void gemm(Args args) {
   const bool resets = args[0].as_int() != 0;
-  driver().run([&](Simulator& chip) {
-    chip.gemm(driver().sweep_of(args.subspan(1), resets ? -2 : -1), resets);
-  });
+  // These kinds are negative, since an ALU instruction's kind is the number of its operation.
+  const int64_t kind = resets ? -2 : -1;
+  driver().run(
+      [&](Simulator& chip) { chip.gemm(driver().sweep_of(args.subspan(1), kind), resets); });
 }
 
 /// (operation, has an immediate, the immediate, the nest...)
@@ -149,11 +155,12 @@ void alu(Args args) {
 Any status(Args /*unused*/) {
   const std::scoped_lock locked(profile().lock);
   const Counters& c = profile().totals;
-  return concat(R"({"uop_load_nbytes": )", c.bytes_loaded[0], R"(, "wgt_load_nbytes": )",
-                c.bytes_loaded[1], R"(, "inp_load_nbytes": )", c.bytes_loaded[2],
-                R"(, "acc_load_nbytes": )", c.bytes_loaded[3], R"(, "out_store_nbytes": )",
-                c.bytes_stored, R"(, "gemm_counter": )", c.gemm, R"(, "alu_counter": )", c.alu,
-                '}');
+  const auto loaded = [&](Memory memory) { return c.bytes_loaded[static_cast<size_t>(memory)]; };
+  return concat(R"({"uop_load_nbytes": )", loaded(Memory::kMicroOps), R"(, "wgt_load_nbytes": )",
+                loaded(Memory::kWeights), R"(, "inp_load_nbytes": )", loaded(Memory::kInputs),
+                R"(, "acc_load_nbytes": )", loaded(Memory::kAccumulators),
+                R"(, "out_store_nbytes": )", c.bytes_stored, R"(, "gemm_counter": )", c.gemm,
+                R"(, "alu_counter": )", c.alu, '}');
 }
 
 void clear(Args /*unused*/) {

@@ -1,3 +1,4 @@
+// Checks and executes the accelerator's instructions: loads, stores, GEMM and ALU operations.
 #include "contrib/vta_simulator.h"
 
 #include <algorithm>
@@ -10,7 +11,7 @@ namespace tenloom::contrib::vta {
 namespace {
 
 constexpr int64_t kMicroOpBytes = 4;
-constexpr int64_t kAnyPlace = INT64_MAX;
+constexpr int64_t kNoLimit = INT64_MAX;
 
 void require_field(std::string_view name, int64_t value, int bits) {
   if (value < 0 || value >= int64_t{1} << bits)
@@ -74,10 +75,10 @@ void Simulator::load(Memory memory, std::span<const std::byte> main_memory,
   }
 }
 
-void Simulator::load_micro_ops(int64_t first, std::span<const Places> micro_ops) {
+void Simulator::load_micro_ops(int64_t first, std::span<const TileIndices> micro_ops) {
   require_inside("micro-ops", first, std::ssize(micro_ops), kMicroOps);
-  for (const Places& places : micro_ops) {
-    for (const int64_t place : places) require_field("the place of a tile", place, 11);
+  for (const TileIndices& indices : micro_ops) {
+    for (const int64_t place : indices) require_field("the place of a tile", place, 11);
   }
   std::ranges::copy(micro_ops, micro_ops_.begin() + first);
   counters.bytes_loaded[static_cast<size_t>(Memory::kMicroOps)] +=
@@ -96,9 +97,11 @@ void Simulator::store(std::span<std::byte> main_memory, const Transfer& transfer
   counters.bytes_stored += count * kBlock;
 }
 
-/// Returns the number of steps.
+/// Checks the sweep's tile indices against `limits`, and runs `step` on each of its micro-ops in
+/// each iteration. Returns the number of steps.
 template <class Step>
-int64_t Simulator::for_each_step(const Sweep& sweep, const Places& limits, const Step& step) const {
+int64_t Simulator::for_each_step(const Sweep& sweep, const TileIndices& limits,
+                                 const Step& step) const {
   for (const Loop& loop : {sweep.outer, sweep.inner}) {
     require_field("a loop's extent", loop.extent, 14);
     for (const int64_t size : loop.steps) require_field("a loop's step", size, 11);
@@ -107,19 +110,19 @@ int64_t Simulator::for_each_step(const Sweep& sweep, const Places& limits, const
   const int64_t count = sweep.outer.extent * sweep.inner.extent * sweep.micro_ops;
   if (count <= 0) return 0;
   const auto micro_ops = std::span(micro_ops_).subspan(sweep.first_micro_op, sweep.micro_ops);
-  const auto moved = [&](Places places, int64_t i, int64_t j) {
-    for (size_t k = 0; k < places.size(); ++k)
-      places[k] += i * sweep.outer.steps[k] + j * sweep.inner.steps[k];
-    return places;
+  const auto moved = [&](TileIndices indices, int64_t i, int64_t j) {
+    for (size_t k = 0; k < indices.size(); ++k)
+      indices[k] += i * sweep.outer.steps[k] + j * sweep.inner.steps[k];
+    return indices;
   };
-  for (const Places& first : micro_ops) {
-    const Places last = moved(first, sweep.outer.extent - 1, sweep.inner.extent - 1);
+  for (const TileIndices& first : micro_ops) {
+    const TileIndices last = moved(first, sweep.outer.extent - 1, sweep.inner.extent - 1);
     for (size_t k = 0; k < last.size(); ++k)
       require_inside("tiles on the chip", last[k], 1, limits[k]);
   }
   for (int64_t i = 0; i < sweep.outer.extent && computes; ++i) {
     for (int64_t j = 0; j < sweep.inner.extent; ++j) {
-      for (const Places& first : micro_ops) step(moved(first, i, j));
+      for (const TileIndices& first : micro_ops) step(moved(first, i, j));
     }
   }
   return count;
@@ -127,16 +130,18 @@ int64_t Simulator::for_each_step(const Sweep& sweep, const Places& limits, const
 
 void Simulator::gemm(const Sweep& sweep, bool resets) {
   if (resets) {
-    for_each_step(sweep, {std::ssize(accumulators_), kAnyPlace, kAnyPlace},
-                  [this](const Places& at) { accumulators_[at[0]] = {}; });
+    for_each_step(sweep, {std::ssize(accumulators_), kNoLimit, kNoLimit},
+                  [this](const TileIndices& at) { accumulators_[at[kDestination]] = {}; });
     return;
   }
-  const Places limits{std::ssize(accumulators_), std::ssize(inputs_), std::ssize(weights_)};
-  counters.gemm += for_each_step(sweep, limits, [this](const Places& at) {
+  const TileIndices limits{std::ssize(accumulators_), std::ssize(inputs_), std::ssize(weights_)};
+  counters.gemm += for_each_step(sweep, limits, [this](const TileIndices& at) {
     for (int64_t out = 0; out < kBlock; ++out) {
       int32_t dot = 0;
-      for (int64_t in = 0; in < kBlock; ++in) dot += inputs_[at[1]][in] * weights_[at[2]][out][in];
-      accumulators_[at[0]][out] = apply(AluOp::kAdd, accumulators_[at[0]][out], dot);
+      for (int64_t in = 0; in < kBlock; ++in)
+        dot += inputs_[at[kSource]][in] * weights_[at[kWeight]][out][in];
+      accumulators_[at[kDestination]][out] =
+          apply(AluOp::kAdd, accumulators_[at[kDestination]][out], dot);
     }
   });
 }
@@ -146,10 +151,11 @@ void Simulator::alu(const Sweep& sweep, AluOp op, const int64_t* immediate) {
     fail(ErrorKind::kValue, "an immediate has 16 bits, which cannot hold ", *immediate);
   const int64_t tiles = std::ssize(accumulators_);
   counters.alu += for_each_step(
-      sweep, {tiles, immediate ? kAnyPlace : tiles, kAnyPlace}, [&](const Places& at) {
+      sweep, {tiles, immediate ? kNoLimit : tiles, kNoLimit}, [&](const TileIndices& at) {
         for (int64_t lane = 0; lane < kBlock; ++lane) {
-          int32_t& value = accumulators_[at[0]][lane];
-          value = apply(op, value, immediate ? wrapped(*immediate) : accumulators_[at[1]][lane]);
+          int32_t& value = accumulators_[at[kDestination]][lane];
+          value =
+              apply(op, value, immediate ? wrapped(*immediate) : accumulators_[at[kSource]][lane]);
         }
       });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -13,10 +14,14 @@ inline constexpr int64_t kBlock = 16;
 enum class Memory : uint8_t { kMicroOps, kWeights, kInputs, kAccumulators };
 enum class AluOp : uint8_t { kMin, kMax, kAdd, kShiftRight };
 
-/// Positions of tiles: of the accumulator, of the input or the other accumulator, of the weights.
-using Places = std::array<int64_t, 3>;
+/// The three tiles that a micro-op names in on-chip memory, at the positions below.
+using TileIndices = std::array<int64_t, 3>;
+inline constexpr size_t kDestination = 0;  // An accumulator.
+inline constexpr size_t kSource = 1;       // An input for GEMM, and an accumulator for the ALU.
+inline constexpr size_t kWeight = 2;
 
-/// Rows of tiles in main memory, which lie end to end on the chip, inside a frame of zeros.
+/// A 2D DMA transfer: strided rows of tiles in main memory, which are contiguous on the chip. A
+/// load pads them with zeros on each side.
 struct Transfer {
   int64_t on_chip = 0;
   int64_t first_byte = 0;
@@ -28,10 +33,10 @@ struct Transfer {
 
 struct Loop {
   int64_t extent = 1;
-  Places steps{};
+  TileIndices steps{};
 };
 
-/// Two loops around a range of the micro-op memory.
+/// The two loops of a GEMM or ALU instruction, around a range of the micro-op memory.
 struct Sweep {
   Loop outer;
   Loop inner;
@@ -52,10 +57,10 @@ class Simulator {
   static constexpr int64_t kMicroOps = 8192;
 
   void load(Memory memory, std::span<const std::byte> main_memory, const Transfer& transfer);
-  void load_micro_ops(int64_t first, std::span<const Places> micro_ops);
-  /// The low 8 bits of each accumulator.
+  void load_micro_ops(int64_t first, std::span<const TileIndices> micro_ops);
+  /// Stores the low 8 bits of each accumulator.
   void store(std::span<std::byte> main_memory, const Transfer& transfer);
-  /// Adds input times transposed weights, or with `resets` sets to zero.
+  /// Adds input times transposed weights to the accumulators, or with `resets` zeroes them.
   void gemm(const Sweep& sweep, bool resets);
   /// The second operand is `immediate`, unless that is null.
   void alu(const Sweep& sweep, AluOp op, const int64_t* immediate);
@@ -69,9 +74,9 @@ class Simulator {
   using AccumulatorTile = std::array<int32_t, kBlock>;
 
   template <class Step>
-  int64_t for_each_step(const Sweep& sweep, const Places& limits, const Step& step) const;
+  int64_t for_each_step(const Sweep& sweep, const TileIndices& limits, const Step& step) const;
 
-  std::vector<Places> micro_ops_ = std::vector<Places>(kMicroOps);
+  std::vector<TileIndices> micro_ops_ = std::vector<TileIndices>(kMicroOps);
   std::vector<WeightTile> weights_ = std::vector<WeightTile>(1024);
   std::vector<InputTile> inputs_ = std::vector<InputTile>(2048);
   std::vector<AccumulatorTile> accumulators_ = std::vector<AccumulatorTile>(2048);
