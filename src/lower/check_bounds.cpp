@@ -21,7 +21,9 @@ namespace {
 class Checker final : public arith::ScopedRewriter {
  public:
   Checker(arith::Facts& facts, const PrimFunc& func)
-      : ScopedRewriter(facts), scope_{definitions(func), func.requirements}, block_name_(func.name) {
+      : ScopedRewriter(facts),
+        scope_{definitions(func), func.requirements},
+        block_name_(func.name) {
     for (const NodeRef& param : func.params) {
       if (!param.as<Buffer>()) continue;
       for (const Expr& extent : param.as<Buffer>()->shape)
@@ -159,7 +161,8 @@ class Checker final : public arith::ScopedRewriter {
 
   void check_size(const Buffer& buffer) {
     constexpr double kMaxBytes = 0x1p60;
-    if (!std::ranges::all_of(buffer.shape, [this](const Expr& e) { return is_known_at_entry(e); })) return;
+    if (!std::ranges::all_of(buffer.shape, [this](const Expr& e) { return is_known_at_entry(e); }))
+      return;
     const std::string subject = concat("'", buffer.name, "' of shape ", tuple_text(buffer.shape));
     Expr bytes = constant(kFloat64, buffer.dtype.bytes());
     for (const Expr& extent : buffer.shape) {
@@ -183,7 +186,8 @@ class Checker final : public arith::ScopedRewriter {
     Expr greatest = least;
     for (const auto& [var, extent] : ranges_in_scope()) {
       const auto line = rest.linear_in(var);
-      if (!line || !is_known_at_entry(extent) || !is_known_at_entry(line->slope.to_expr())) return std::nullopt;
+      if (!line || !is_known_at_entry(extent) || !is_known_at_entry(line->slope.to_expr()))
+        return std::nullopt;
       const Expr travel = line->slope.to_expr() * (extent - 1);
       least = least + min(travel, 0);
       greatest = greatest + max(travel, 0);
@@ -205,7 +209,8 @@ class Checker final : public arith::ScopedRewriter {
   }
 
   Expr loops_are_nonempty() const {
-    return all_of(transformed(ranges_in_scope(), [](const auto& range) { return lt(0, range.second); }));
+    return all_of(
+        transformed(ranges_in_scope(), [](const auto& range) { return lt(0, range.second); }));
   }
 
   /// Checks the first and the last element of the region that a call is given.
@@ -242,8 +247,8 @@ class Checker final : public arith::ScopedRewriter {
       const std::string place = concat("axis ", d, " of '", buffer.name, "'");
       const auto range = mask || !is_known_at_entry(extent) ? std::nullopt : extremes(in_loops);
       if (!range) {
-        if (!mask && !is_conditional() && !scope_.is_nested && is_known_at_entry(loops_are_nonempty()) &&
-            proves(lt(index, 0) | le(extent, index))) {
+        if (!mask && !is_conditional() && !scope_.is_nested &&
+            is_known_at_entry(loops_are_nonempty()) && proves(lt(index, 0) | le(extent, index))) {
           fail(ErrorKind::kIndex, "'", block_name_, "': index ", index, " is never within ", place,
                ", whose extent is ", extent);
         }
@@ -260,10 +265,11 @@ class Checker final : public arith::ScopedRewriter {
       if (!scope_.is_nested && proves(lt(least, 0) | le(extent, greatest)))
         fail(ErrorKind::kIndex, message);
       for (const Expr& extreme : {least, greatest}) {
-        require(logical_not(loops_are_nonempty()) | cannot_overflow(extreme), ErrorKind::kIndex, message);
+        require(logical_not(loops_are_nonempty()) | cannot_overflow(extreme), ErrorKind::kIndex,
+                message);
       }
-      require(logical_not(loops_are_nonempty()) | (le(0, least) & lt(greatest, extent)), ErrorKind::kIndex,
-              message);
+      require(logical_not(loops_are_nonempty()) | (le(0, least) & lt(greatest, extent)),
+              ErrorKind::kIndex, message);
     }
   }
 

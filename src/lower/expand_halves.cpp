@@ -42,9 +42,11 @@ Expr float16_to_single(const Expr& half) {
     const Expr magnitude = bits & 0x7fff;
     const Expr shifted = magnitude << kDroppedBits;
     const Expr subnormal = cast(like(kFloat32, bits), cast(like(kInt32, bits), magnitude)) *
-                      float_constant(kFloat32, 0x1p-24);
-    const Expr normal_or_special = select(lt(magnitude, 0x7c00), shifted + kBiasGap, shifted | kInfinity);
-    return single_of(select(lt(magnitude, 0x400), bits_of(subnormal), normal_or_special) | ((bits << 16) & kSign));
+                           float_constant(kFloat32, 0x1p-24);
+    const Expr normal_or_special =
+        select(lt(magnitude, 0x7c00), shifted + kBiasGap, shifted | kInfinity);
+    return single_of(select(lt(magnitude, 0x400), bits_of(subnormal), normal_or_special) |
+                     ((bits << 16) & kSign));
   });
 }
 
@@ -56,8 +58,8 @@ Expr single_to_float16(const Expr& single) {
     const Expr magnitude = bits & kMagnitude;
     // Adding one half leaves a subnormal's bits, rounded, at the bottom of the fraction.
     const Expr subnormal = bits_of(single_of(magnitude) + float_constant(kFloat32, 0.5)) - kOneHalf;
-    const Expr finite =
-        select(lt(magnitude, kLeastNormal), subnormal, round_off(magnitude - kBiasGap, kDroppedBits));
+    const Expr finite = select(lt(magnitude, kLeastNormal), subnormal,
+                               round_off(magnitude - kBiasGap, kDroppedBits));
     const Expr special = select(lt(kInfinity, magnitude), constant(bits->dtype, 0x7e00), 0x7c00);
     return half_of(like(kFloat16, bits),
                    select(lt(magnitude, kLeastOverflow), finite, special) | ((bits & kSign) >> 16));

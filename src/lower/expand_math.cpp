@@ -58,7 +58,8 @@ class Formula {
     const Expr clamped = at_most(at_least(x, is_double_ ? -1076 : -151), is_double_ ? 1025 : 129);
     const Expr shifted = named(clamped + rounding_bias(2 * bias_));
     const Expr rest = clamped - (shifted - rounding_bias(2 * bias_));
-    return exp_from_reduced({named(bits_of(shifted)), exp_tail(named(rest * number(std::numbers::ln2)))});
+    return exp_from_reduced(
+        {named(bits_of(shifted)), exp_tail(named(rest * number(std::numbers::ln2)))});
   }
 
   /// Computes half of the result and doubles it, so that the power of two cannot overflow.
@@ -103,7 +104,8 @@ class Formula {
   Expr sinh(const Expr& x) {
     const auto [scale, tail] = quarter_of_exp(x);
     const Expr exp_minus_one = named(fma(scale, tail, scale - number(0.25)));
-    const Expr size = fma(exp_minus_one, number(2), exp_minus_one / fma(scale, tail, scale) * number(0.5));
+    const Expr size =
+        fma(exp_minus_one, number(2), exp_minus_one / fma(scale, tail, scale) * number(0.5));
     return select(lt(magnitude(x), number(0x1p-60)), x, call(Intrinsic::kCopySign, {size, x}));
   }
 
@@ -185,7 +187,9 @@ class Formula {
   }
 
   /// The cosine of the angle whose sine is x.
-  Expr complementary_leg(const Expr& x) { return named(call(Intrinsic::kSqrt, {(1 - x) * (1 + x)})); }
+  Expr complementary_leg(const Expr& x) {
+    return named(call(Intrinsic::kSqrt, {(1 - x) * (1 + x)}));
+  }
 
   /// x to a small multiple of one half, by products and at most one square root.
   Expr small_power(Expr x, double exponent) {
@@ -267,8 +271,9 @@ class Formula {
   std::pair<Expr, Expr> reduced_angle(const Expr& x, double period, double phase) {
     Formula wide(doubles());
     Expr r = named(cast(doubles(), x));
-    const Expr shifted = named(
-        fma(r, wide.number(std::numbers::inv_pi / period), wide.number(phase)) + wide.rounding_bias(0));
+    const Expr shifted =
+        named(fma(r, wide.number(std::numbers::inv_pi / period), wide.number(phase)) +
+              wide.rounding_bias(0));
     const Expr turns = named(shifted - wide.rounding_bias(0) - wide.number(phase));
     const std::array two_parts{kPartsOfPi[0], kPartsOfPi[1] + kPartsOfPi[2]};
     for (const double part : is_double_ ? std::span<const double>(kPartsOfPi) : two_parts)
@@ -281,8 +286,8 @@ class Formula {
   Expr with_libm_fallback(Intrinsic op, const Expr& x, const Expr& curve) {
     const Expr near = named(op == Intrinsic::kCos ? curve : select(eq(x, 0), x, curve));
     const Expr needs_libm = named(lt(number(0x1p19), magnitude(x)));
-    return if_then_else(call(Intrinsic::kAnyLane, {needs_libm}), select(needs_libm, call(op, {x}), near),
-                        near);
+    return if_then_else(call(Intrinsic::kAnyLane, {needs_libm}),
+                        select(needs_libm, call(op, {x}), near), near);
   }
 
   /// log(1 + excess), or log(2 x) where x is so large that `excess` may have overflowed.
@@ -322,7 +327,8 @@ class Formula {
   /// applied as two normal numbers, so that results can be subnormal or infinite.
   Expr exp_from_reduced(const std::pair<Expr, Expr>& reduced) {
     const auto& [exponent, tail] = reduced;
-    const Expr half = named((exponent << (fraction_bits_ - 1)) & ((2 * bias_ + 1) << fraction_bits_));
+    const Expr half =
+        named((exponent << (fraction_bits_ - 1)) & ((2 * bias_ + 1) << fraction_bits_));
     return (tail + 1) * from_bits(half) * from_bits((exponent << fraction_bits_) - half);
   }
 

@@ -79,7 +79,8 @@ Expr float_min_max(BinaryOp op, const Expr& a, const Expr& b) {
     const Expr chosen = select(op == BinaryOp::kMin ? lt(x, y) : lt(y, x), x, y);
     // The NaN is a constant: with `x` there, LLVM would merge the selects and lose that
     // instruction.
-    return is_non_nan_constant(x) ? chosen : select(ne(x, x), float_constant(x->dtype, NAN), chosen);
+    return is_non_nan_constant(x) ? chosen
+                                  : select(ne(x, x), float_constant(x->dtype, NAN), chosen);
   });
 }
 
@@ -89,7 +90,8 @@ Expr with_accumulator(const Expr& sum, const Expr& dots) {
   const Call* last = as_call(dots, Intrinsic::kDot);
   if (!last) return nullptr;
   const Expr& accumulator = last->args[0];
-  const Expr start = same(accumulator, constant(last->dtype, 0)) ? sum : with_accumulator(sum, accumulator);
+  const Expr start =
+      same(accumulator, constant(last->dtype, 0)) ? sum : with_accumulator(sum, accumulator);
   return start ? with(*last, [&](Call& c) { c.args[0] = start; }) : nullptr;
 }
 

@@ -77,7 +77,8 @@ Guarded hoist_from_branch(const If& branch) {
     return {std::move(guards), if_then(branch.condition, sides[0].body, sides[1].body)};
   }
   Guarded inner = hoist(branch.then_case);
-  for (const Expr& guard : conjuncts(all_of(transformed(conjuncts(branch.condition), without_short_circuit)))) {
+  for (const Expr& guard :
+       conjuncts(all_of(transformed(conjuncts(branch.condition), without_short_circuit)))) {
     if (guard->is_volatile) {
       inner.body = if_then(guard, inner.body);
     } else if (!inner.is_under(guard)) {

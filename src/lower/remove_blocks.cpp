@@ -22,7 +22,8 @@ Stmt as_stores(const Combine& step) {
   const Exprs old_values =
       transformed(step.buffers, [&](const BufferRef& b) { return load(b, step.indices); });
   if (simple_operator(*step.reducer)) {
-    return store(step.buffers[0], step.indices, apply_reducer(*step.reducer, old_values, step.values)[0]);
+    return store(step.buffers[0], step.indices,
+                 apply_reducer(*step.reducer, old_values, step.values)[0]);
   }
   // Every result is computed from the old accumulators.
   Vars vars;
@@ -48,7 +49,8 @@ bool conflict(const NodeRef& a, const NodeRef& b) {
     return std::ranges::any_of(buffers_written(writer),
                                [&](const BufferRef& buffer) { return uses(other, buffer); });
   };
-  return writes_operand_of(a, b) || writes_operand_of(b, a) || (b->has_effects && contains<Return>(b));
+  return writes_operand_of(a, b) || writes_operand_of(b, a) ||
+         (b->has_effects && contains<Return>(b));
 }
 
 /// The bindings of the spatial axes along which two points of a block may share an element. The
@@ -158,7 +160,8 @@ class BlockRemover final : public Rewriter {
   bool reduces_across_lanes(const Combine& step) const {
     return simple_operator(*step.reducer) && std::ranges::any_of(loops_, [&](const Loop& loop) {
              const auto varies = [&](const Expr& index) { return uses(index, loop.var); };
-             return loop.mode == LoopKind::kVectorized && std::ranges::none_of(step.indices, varies);
+             return loop.mode == LoopKind::kVectorized &&
+                    std::ranges::none_of(step.indices, varies);
            });
   }
 
@@ -181,7 +184,8 @@ class BlockRemover final : public Rewriter {
     const Stmt body = lower_under_guard(block.predicate, substitute(block.body, bindings));
     if (!block.init) return if_then(block.predicate, body);
 
-    const Stmt code = lower_and_hoist(substitute(block.init, bindings), [](const Init&) { return false; });
+    const Stmt code =
+        lower_and_hoist(substitute(block.init, bindings), [](const Init&) { return false; });
     Init init{code, reduction_loops_of(block, loops_), !drains_registers(block)};
     const bool may_be_empty = std::ranges::any_of(
         init.reduction, [](const Loop& loop) { return arith::Facts().bounds(loop.extent).lo < 1; });
@@ -208,7 +212,8 @@ class BlockRemover final : public Rewriter {
         return false;
       const auto depends_on_loop = [&](const Expr& binding) { return uses(binding, loop.var); };
       if (!uses(init.code, loop.var)) return is_int(loop.extent, 1);
-      if (!is_int(loop.extent, 1) && std::ranges::any_of(init.aliasing, depends_on_loop)) return false;
+      if (!is_int(loop.extent, 1) && std::ranges::any_of(init.aliasing, depends_on_loop))
+        return false;
       init.code = make<For>(loop.var, loop.extent, loop.mode, init.code,
                             loop.mode == LoopKind::kThread ? loop.attributes : Attributes{});
       return true;

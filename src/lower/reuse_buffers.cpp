@@ -27,8 +27,9 @@ Stmt reuse_buffers(const Stmt& body) {
   Substitution shared;
   for (const BufferRef& buffer : temporaries) {
     const auto spare = std::ranges::find_if(kept, [&](const BufferRef& earlier) {
-      return lifetimes[earlier].second < lifetimes[buffer].first && earlier->dtype == buffer->dtype &&
-             earlier->scope == buffer->scope && same(earlier->shape, buffer->shape);
+      return lifetimes[earlier].second < lifetimes[buffer].first &&
+             earlier->dtype == buffer->dtype && earlier->scope == buffer->scope &&
+             same(earlier->shape, buffer->shape);
     });
     if (spare == kept.end()) {
       kept.push_back(buffer);

@@ -31,7 +31,8 @@ class Settler final : public arith::ScopedRewriter {
     const Stmt settled = ScopedRewriter::stmt(with(*loop, [&](For& f) { f.mode = mode; }));
     const auto lanes = as_int(loop->extent);
     const bool is_long = (!lanes || *lanes > kMaxLanes) && !loop->extent->is_volatile;
-    return mode == LoopKind::kVectorized && is_long ? split_into_vectors(*settled.as<For>()) : settled;
+    return mode == LoopKind::kVectorized && is_long ? split_into_vectors(*settled.as<For>())
+                                                    : settled;
   }
 
  private:
@@ -53,9 +54,10 @@ class Settler final : public arith::ScopedRewriter {
     const VarRef piece = copy_var(loop.var, "_piece");
     const VarRef lane = copy_var(loop.var, "_lane");
     const Expr position = piece * kLanesAfterSplit + lane;
-    return wrap({{piece, ceil_div(loop.extent, kLanesAfterSplit), LoopKind::kSerial, loop.attributes},
-                 {lane, index_constant(kLanesAfterSplit), LoopKind::kVectorized}},
-                if_then(lt(position, loop.extent), substitute(loop.body, {{loop.var, position}})));
+    return wrap(
+        {{piece, ceil_div(loop.extent, kLanesAfterSplit), LoopKind::kSerial, loop.attributes},
+         {lane, index_constant(kLanesAfterSplit), LoopKind::kVectorized}},
+        if_then(lt(position, loop.extent), substitute(loop.body, {{loop.var, position}})));
   }
 };
 

@@ -44,7 +44,8 @@ Stmt interleaved_store(const Store& first, Exprs values) {
     const auto concatenated = [&](const Exprs& pair) {
       return shuffled(pair, 2 * lanes, [&](int i) { return i % (lanes * std::ssize(pair)); });
     };
-    values = {concatenated({values[0], values[1]}), concatenated({values.begin() + 2, values.end()})};
+    values = {concatenated({values[0], values[1]}),
+              concatenated({values.begin() + 2, values.end()})};
   }
   return store(
       first.buffer, {ramp(first.indices[0].as<Ramp>()->base, index_constant(1), count * lanes)},
@@ -124,8 +125,8 @@ std::optional<LinearPiece> main_linear_piece(const Expr& index, const VarRef& la
   Linearizer linearizer(lane, lanes);
   const Expr line = linearizer.line(index);
   const Expr holds = all_of(linearizer.conditions);
-  if (!line || linearizer.conditions.empty() || holds->size > 10 * kMaxSize ||
-      holds->is_volatile || contains<StringImm>(holds))
+  if (!line || linearizer.conditions.empty() || holds->size > 10 * kMaxSize || holds->is_volatile ||
+      contains<StringImm>(holds))
     return std::nullopt;
   return LinearPiece{line, arith::simplify(holds)};
 }

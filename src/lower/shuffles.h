@@ -22,7 +22,8 @@ struct LinearPiece {
   ir::Expr line;
   ir::Expr holds;  // The condition that all lanes lie in this piece.
 };
-std::optional<LinearPiece> main_linear_piece(const ir::Expr& index, const ir::VarRef& lane, int lanes);
+std::optional<LinearPiece> main_linear_piece(const ir::Expr& index, const ir::VarRef& lane,
+                                             int lanes);
 
 /// Merges consecutive stores with one short stride, which together fill a run, into one store.
 ///

@@ -35,8 +35,13 @@ Stmt as_store(const Combine& step) {
 /// Rewrites the body of one loop so that it does all the iterations at once.
 class BodyVectorizer final : public Rewriter {
  public:
-  BodyVectorizer(arith::Facts& facts, const Target& target, const Buffers& thread_private, VarRef lane, int count)
-      : facts_(facts), target_(target), thread_private_(thread_private), lane_(std::move(lane)), lane_count_(count) {}
+  BodyVectorizer(arith::Facts& facts, const Target& target, const Buffers& thread_private,
+                 VarRef lane, int count)
+      : facts_(facts),
+        target_(target),
+        thread_private_(thread_private),
+        lane_(std::move(lane)),
+        lane_count_(count) {}
 
   Expr expr(const Expr& e) override {
     if (const auto found = vectors_.find(e); found != vectors_.end()) return found->second;
@@ -51,7 +56,8 @@ class BodyVectorizer final : public Rewriter {
       if (Expr narrow = narrow_comparison(e)) return narrow;
       return vector_binary(op->op, expr(op->a), expr(op->b));
     }
-    if (const auto* conversion = e.as<Cast>()) return vector_cast(e->dtype, expr(conversion->value));
+    if (const auto* conversion = e.as<Cast>())
+      return vector_cast(e->dtype, expr(conversion->value));
     if (const auto* binding = e.as<Let>()) {
       const Expr value = expr(binding->value);
       const VarRef var = rebind(binding->var, value);
@@ -80,7 +86,7 @@ class BodyVectorizer final : public Rewriter {
  private:
   /// The predicate under which the current statement runs.
   struct Mask {
-    Expr lanes;  // Null if all lanes are active.
+    Expr lanes;           // Null if all lanes are active.
     bool has_any = true;  // Whether at least one lane is known to be active.
   };
 
@@ -120,7 +126,7 @@ class BodyVectorizer final : public Rewriter {
 
   /// The inequality `0 <= first + step * lane`.
   struct LaneLimit {
-    int64_t step = 0;
+    int64_t step;
     Expr first;
   };
 
@@ -141,7 +147,8 @@ class BodyVectorizer final : public Rewriter {
     const auto& [step, first] = *limit;
     const int64_t reach = std::abs(step) * lane_count_;
     const Expr clamped = arith::simplify(max(min(first, reach), -reach), facts_);
-    return le(ramp(constant(kInt32, 0), constant(kInt32, -step), lane_count_), cast(kInt32, clamped));
+    return le(ramp(constant(kInt32, 0), constant(kInt32, -step), lane_count_),
+              cast(kInt32, clamped));
   }
 
   /// Keeps a ramp plus or minus a scalar index as a ramp. A load then stays contiguous even where
@@ -257,8 +264,8 @@ class BodyVectorizer final : public Rewriter {
     const Expr first = line->rest.to_expr();
     // Avoids the remainder where it can: LLVM would compute it even in iterations that skip this.
     const Expr offset = arith::can_prove(le(0, first) & lt(first, 2 * period), facts_)
-                           ? first - select(lt(first, period), index_constant(0), period)
-                           : first % period;
+                            ? first - select(lt(first, period), index_constant(0), period)
+                            : first % period;
     const Expr is_before = lt(ramp(constant(kInt32, 0), constant(kInt32, 1), lane_count_),
                               cast(kInt32, min(period - offset, lane_count_)));
     const auto from_runs = [&](const Expr& mask_before, const Expr& mask_after) {
@@ -269,7 +276,8 @@ class BodyVectorizer final : public Rewriter {
                     run(row + offset - period, mask_after));
     };
     const auto where = [&](const Expr& lanes) { return mask ? lanes & mask : lanes; };
-    const Expr both_in_bounds = le(period, row + offset) & le(row + offset + lane_count_, read.buffer->shape[0]);
+    const Expr both_in_bounds =
+        le(period, row + offset) & le(row + offset + lane_count_, read.buffer->shape[0]);
     // A masked load that the CPU lacks becomes a branch for each lane, which is slow to compile.
     const Expr at_ends = read.dtype.bytes() >= target_.least_masked_bytes()
                              ? from_runs(where(is_before), where(logical_not(is_before)))
@@ -283,7 +291,8 @@ class BodyVectorizer final : public Rewriter {
     const Expr value = broadcast(expr(write.value), lane_count_);
     // A masked store would keep a local buffer out of the registers.
     const bool is_run = index.as<Ramp>() && is_constant(index.as<Ramp>()->stride);
-    if (mask_.lanes && is_run && write.buffer->scope == "local" && has(thread_private_, write.buffer) &&
+    if (mask_.lanes && is_run && write.buffer->scope == "local" &&
+        has(thread_private_, write.buffer) &&
         is_always_in_bounds(*write.buffer, write.indices[0])) {
       return store(write.buffer, {index}, select(mask_.lanes, value, load(write.buffer, {index})));
     }
@@ -308,7 +317,7 @@ class BodyVectorizer final : public Rewriter {
     }
     const Expr index = expr(step.indices[0]);
     return if_then(any_lane_active(), store(step.buffers[0], {index},
-                                      binary(op, load(step.buffers[0], {index}), value)));
+                                            binary(op, load(step.buffers[0], {index}), value)));
   }
 
   Stmt conditional(const If& branch) {
@@ -319,7 +328,8 @@ class BodyVectorizer final : public Rewriter {
       const bool is_upper_limit = limit && limit->step < 0;
       (is_upper_limit ? limits : others).push_back(guard);
     }
-    if (!limits.empty()) return with_masked_tail(all_of(limits), if_then(all_of(others), branch.then_case));
+    if (!limits.empty())
+      return with_masked_tail(all_of(limits), if_then(all_of(others), branch.then_case));
 
     const Expr condition = expr(branch.condition);
     const auto side = [this](const Stmt& s) { return s ? stmt(s) : nullptr; };
@@ -395,7 +405,8 @@ class Vectorizer final : public arith::ScopedRewriter {
     if (count < 2 || !has_uniform_control(*loop)) {
       return stmt(make<For>(loop->var, loop->extent, LoopKind::kSerial, loop->body));
     }
-    return BodyVectorizer(facts(), target_, thread_private_, loop->var, static_cast<int>(count)).stmt(loop->body);
+    return BodyVectorizer(facts(), target_, thread_private_, loop->var, static_cast<int>(count))
+        .stmt(loop->body);
   }
 
  private:

@@ -25,7 +25,7 @@ enum class Format : uint8_t { kObject, kAssembly, kLlvmIr, kBitcode };
 /// What an object exports.
 struct Exports {
   std::string table = kLibrarySymbol;  // The function that returns the LibraryTable.
-  std::string model_plan = {};  // Exported under kPlanSymbol, unless it is empty.
+  std::string model_plan = {};         // Exported under kPlanSymbol, unless it is empty.
   gpu::DeviceCode device_code = {};
 };
 

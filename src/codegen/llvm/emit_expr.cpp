@@ -219,8 +219,8 @@ Value Emitter::dot(const Call& e) {
     Value piece = nullptr;
     for (const auto& [x, y] : words) {
       const Value partial = row.accumulates
-                            ? apply(function, {piece_of(start), piece_of(x), piece_of(y)})
-                            : apply(function, {piece_of(x), piece_of(y)});
+                                ? apply(function, {piece_of(start), piece_of(x), piece_of(y)})
+                                : apply(function, {piece_of(x), piece_of(y)});
       piece = piece ? LLVMBuildAdd(b(), piece, partial, "") : partial;
     }
     if (!row.widening.empty()) {

@@ -38,7 +38,7 @@ Value Emitter::masked(std::string_view name, DType dtype, Value pointers, Value 
 }
 
 Value Emitter::strided_load(const BufferRef& buffer, const Expr& first, int64_t step, int lanes,
-                         Value active) {
+                            Value active) {
   // An unmasked load must end at the last lane's element. A masked one touches only active lanes.
   const auto count = static_cast<int>(active ? lanes * step : (lanes - 1) * step + 1);
   const DType dtype = buffer->dtype.with_lanes(count);

@@ -79,7 +79,7 @@ class Emitter {
   Value masked(std::string_view name, DType dtype, Value pointers, Value mask, Value stored);
   /// Reads elements `step` apart with one contiguous load and a shuffle. `active` may be null.
   Value strided_load(const ir::BufferRef& buffer, const ir::Expr& first, int64_t step, int lanes,
-                  Value active);
+                     Value active);
   /// Reads the elements at `index`, or writes `stored` to them if that is not null.
   Value access(const ir::BufferRef& buffer, const ir::Expr& index, const ir::Expr& mask,
                Value stored);

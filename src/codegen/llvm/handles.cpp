@@ -20,8 +20,8 @@ pthread_rwlock_t llvm_lock = kUnlocked;
 thread_local int nesting = 0;
 
 [[maybe_unused]] const int kForkHandlers =
-    pthread_atfork([] { pthread_rwlock_wrlock(&llvm_lock); }, [] { pthread_rwlock_unlock(&llvm_lock); },
-                   [] { llvm_lock = kUnlocked; });
+    pthread_atfork([] { pthread_rwlock_wrlock(&llvm_lock); },
+                   [] { pthread_rwlock_unlock(&llvm_lock); }, [] { llvm_lock = kUnlocked; });
 
 void register_back_ends() {
   // By default LLVM aborts when it runs out of memory, and its C API cannot change that.

@@ -27,7 +27,8 @@ size_t whole_pages(size_t bytes) { return llvm::alignTo(bytes, getpagesize()); }
 class Region final : public llvm::SectionMemoryManager::MemoryMapper {
  public:
   explicit Region(size_t bytes) : size_(bytes) {
-    if (bytes > kMaxMappingBytes) fail(ErrorKind::kValue, "code and its data may take at most 2 GiB");
+    if (bytes > kMaxMappingBytes)
+      fail(ErrorKind::kValue, "code and its data may take at most 2 GiB");
     void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED) fail(ErrorKind::kMemory, "there is no room for the compiled code");
     start_ = static_cast<char*>(start);
