@@ -12,6 +12,7 @@ using schedule::Nest;
 
 namespace {
 
+/// `a / b` by way of `1 / b`. A divisor of extreme magnitude still takes a real division.
 Expr through_reciprocal(const Expr& a, const Expr& b) {
   const Expr size = call(Intrinsic::kAbs, {b});
   const Expr is_moderate =
@@ -19,7 +20,7 @@ Expr through_reciprocal(const Expr& a, const Expr& b) {
   const Expr corrected = with_value(a * (1 / b), [&](const Expr& rough) {
     const Expr rest = call(Intrinsic::kMulAdd, {rough, negate(b), a});
     return with_value(call(Intrinsic::kMulAdd, {rest, 1 / b, rough}), [&](const Expr& exact) {
-      // The correction would spoil an infinity, and the sign of a zero.
+      // The correction would turn an infinity into NaN, and lose the sign of a zero.
       return select(lt(exact, 0) | lt(0, exact), exact, rough);
     });
   });

@@ -23,7 +23,7 @@ namespace {
 /// The accesses of a stage whose last subscript comes from data, and differs from point to point.
 struct Lookups {
   std::vector<Exprs> subscripts;
-  double count = 0;  // Of the elements that they reach, one by one.
+  double count = 0;  // The elements that they gather or scatter, over the whole stage.
 };
 
 Lookups lookups_in(const Nest& stage) {
@@ -43,7 +43,7 @@ Lookups lookups_in(const Nest& stage) {
   return lookups;
 }
 
-/// The position of the subscript that is the loop's variable, if no other subscript uses that.
+/// The position of the subscript that is just the loop's variable, if no other subscript uses it.
 std::optional<size_t> axis_of(const VarRef& loop, const Exprs& indices) {
   const auto found = std::ranges::find(indices, Expr(loop));
   const auto users = std::ranges::count_if(indices, [&](const Expr& i) { return uses(i, loop); });
@@ -51,7 +51,8 @@ std::optional<size_t> axis_of(const VarRef& loop, const Exprs& indices) {
   return found - indices.begin();
 }
 
-/// The innermost loop that fills a vector, and that walks an axis of its own in every lookup.
+/// The innermost loop that is at least a vector long, and that has an axis of its own in every
+/// lookup. Null if there is none.
 VarRef channel_of(const Nest& stage, const Lookups& lookups, int lanes) {
   VarRef channel;
   for (const Loop& loop : stage.loops) {
@@ -60,13 +61,6 @@ VarRef channel_of(const Nest& stage, const Lookups& lookups, int lanes) {
       channel = loop.var;
   }
   return channel;
-}
-
-template <class Item>
-std::vector<Item> with_last(std::vector<Item> items, size_t position) {
-  const auto moved = items.begin() + static_cast<ptrdiff_t>(position);
-  std::rotate(moved, moved + 1, items.end());
-  return items;
 }
 
 Loops loops_over(const Exprs& shape) {
@@ -110,7 +104,9 @@ class ChannelsLast {
     return Axis(read.buffer.get(), *axis);
   }
 
-  /// To gather an element takes a cycle or more, and to transpose one a cycle or less.
+  /// The channel loop, if the stage gathers more elements than the copies would transpose.
+  /// Otherwise null. To gather an element takes a cycle or more, and to transpose one a cycle or
+  /// less.
   VarRef channel_that_pays(const Nest& stage) const {
     if (!is_usual(stage) || !is_formula(stage) || !stage.is_rectangular() ||
         buffers_written(stage.body).size() > 1)
@@ -135,8 +131,8 @@ class ChannelsLast {
     BufferRef& copy = copies_[{buffer.get(), axis}];
     if (copy) return copy;
     const Loops loops = loops_over(buffer->shape);
-    stages_.push_back(Constants().new_stage(buffer->name + "_by_channels", with_last(loops, axis),
-                                            load(buffer, point_of(loops))));
+    stages_.push_back(Constants().new_stage(
+        buffer->name + "_by_channels", moved_to_end(loops, axis), load(buffer, point_of(loops))));
     return copy = result_of(stages_.back());
   }
 
@@ -144,12 +140,12 @@ class ChannelsLast {
     stage.body = rewrite<Load>(stage.body, [&](const Load& read) -> Expr {
       const auto axis = axis_to_move(read, channel);
       if (!axis) return nullptr;
-      return load(copy_of(read.buffer, axis->second), with_last(read.indices, axis->second));
+      return load(copy_of(read.buffer, axis->second), moved_to_end(read.indices, axis->second));
     });
   }
 
-  /// Makes the channel the stage's last loop of its kind. Gives the stage that puts the result back
-  /// in its own order, if that has changed.
+  /// Makes the channel the innermost of the stage's spatial or reduction loops. If that changes the
+  /// result's layout, the stage writes a copy, and this returns the stage that transposes it back.
   static std::optional<Nest> write_copy(Nest& stage, const VarRef& channel) {
     const Loops spatial = stage.spatial_loops();
     std::ranges::stable_sort(stage.loops, {}, [&](const Loop& loop) {
@@ -169,24 +165,20 @@ class ChannelsLast {
     };
     stage.init = into_copy(stage.init);
     stage.body = into_copy(stage.body);
-    Nest copy_back{stage.name + "_in_order",
-                   spatial,
-                   {},
-                   {},
-                   nullptr,
-                   store(result, point_of(spatial), load(copy, point))};
+    Nest copy_back = make_map_stage(stage.name + "_in_order", spatial,
+                                    store(result, point_of(spatial), load(copy, point)));
     copy_back.renew_loops(0);
     return copy_back;
   }
 
-  /// A map that reads the result can transpose it on the way.
+  /// Inlines the transpose into the result's only reader, if that is a map. Says whether it did.
   bool inline_into_readers(const Nest& copy_back, const Users& users) {
     const BufferRef result = result_of(copy_back);
     const std::vector<size_t>& readers = users.readers(result);
     if (run_.shares(result) || readers.size() != 1) return false;
     Nest& reader = run_.stages[readers[0]];
     if (!schedule::is_pointwise(reader) || !reader.is_rectangular() ||
-        !reads_once(reader, result) || contains<StringImm>(reader.body))
+        !reads_once(reader, result) || has_runtime_check(reader.body))
       return false;
     reader.body = schedule::inline_loads(reader.body, {{result, copy_back}});
     tidy(reader);

@@ -12,7 +12,8 @@
 
 namespace tenloom::autoschedule {
 
-/// For each stage that would gather or scatter more elements than the copies have.
+/// Rewrites each stage that would gather or scatter more elements than it takes to transpose its
+/// operands and its result.
 void put_channels_last(graph::Run& run, const Machine& machine, Notes* notes);
 
 }  // namespace tenloom::autoschedule

@@ -1,3 +1,4 @@
+// Applies a contraction's plan through the schedule primitives. `contraction.h` shows the loops.
 #include <algorithm>
 
 #include "arith/simplify.h"
@@ -17,7 +18,27 @@ using schedule::Padding;
 
 namespace {
 
-constexpr int64_t kShortLoop = 7;
+/// The largest extent of a window's loop that is unrolled.
+constexpr int64_t kMostUnrolledTaps = 7;
+
+/// The loops over a register tile, which are the innermost of each block that reads or writes one.
+struct TileLoops {
+  VarRef row;
+  VarRef vector;
+  VarRef lane;
+};
+
+TileLoops tile_loops(const Nest& nest) {
+  const Vars loops = nest.last_loops(3);
+  return {loops[0], loops[1], loops[2]};
+}
+
+/// A prefetch of the element at a row-major offset, which may lie outside the buffer.
+Stmt prefetch_at_offset(const BufferRef& buffer, const Expr& offset) {
+  Exprs element(buffer->shape.size(), index_constant(0));
+  element.back() = offset;
+  return prefetch_of(buffer, element);
+}
 
 class Tiler {
  public:
@@ -26,9 +47,10 @@ class Tiler {
 
   void run(const std::optional<Epilogue>& epilogue) {
     tile();
-    // Such an output is slow to write, so the blocks of depth are first added up as the tiles lie.
+    // A strided output is slow to write, so the blocks of depth first add up in a buffer that has
+    // the tiles' layout.
     std::optional<std::string> sum_writer;
-    if (plan_.lies_across && depth_block_)
+    if (plan_.output_is_strided && depth_block_)
       sum_writer = s_.accumulate(block_, depth_block_, "global");
     pack_operands();
     const bool has_unrolled_steps = !unroll_a_window() && unroll_steps();
@@ -37,7 +59,8 @@ class Tiler {
       request = substitute(request, {{depth_.back(), index_constant(0)}});
     const Stmt row_request = request_for_later_rows(block_, row_);
     const std::string writer = s_.accumulate(block_, depth_[0], "local");
-    // A mask for the last panel would take registers from the tile.
+    // Packed panels are padded, and are read without a mask, which would take registers from the
+    // tile.
     Buffers panels = buffers_read(s_.nest(block_).body);
     std::erase_if(panels, [](const BufferRef& buffer) { return buffer->scope != kPanels; });
     s_.pad(block_, lane_, Padding::kZeroLoads, panels);
@@ -48,22 +71,27 @@ class Tiler {
                            write_in(writing.body, writing).has_stride(writing.loops.back().var, 1);
     if (!is_simple || has_edges_) write_out_in_loops(writer, is_simple);
     if (sum_writer) {
-      const Vars own = s_.nest(*sum_writer).last_loops(3);
-      for (const VarRef& loop : {own[0], own[1]}) s_.set_mode(loop, LoopKind::kSerial);
+      const TileLoops loops = tile_loops(s_.nest(*sum_writer));
+      for (const VarRef& loop : {loops.row, loops.vector}) s_.set_mode(loop, LoopKind::kSerial);
     }
     const std::string last_writer = sum_writer.value_or(writer);
-    if (plan_.lies_across) write_out_along_rows(last_writer);
+    if (plan_.output_is_strided) write_out_along_rows(last_writer);
     if (epilogue) s_.fuse_consumer(last_writer, epilogue->stage, epilogue->keeps_result);
     if (is_simple) specialize_writing(writer);
-    if (request) s_.prefetch(depth_[depth_.size() - (has_unrolled_steps ? 2 : 1)], request);
+    if (request) {
+      // Unrolled steps share one prefetch, which goes in the loop around them.
+      const size_t unrolled_loops = has_unrolled_steps ? 1 : 0;
+      s_.prefetch(depth_[depth_.size() - 1 - unrolled_loops], request);
+    }
     if (row_request) s_.prefetch(depth_.back(), row_request);
     narrow_last_panel();
-    if (!plan_.prefetches) return;
+    if (!plan_.prefetches_output) return;
     const Stmt& last = epilogue && !plan_.depth_block.loop ? epilogue->stage.body : writing.body;
     s_.prefetch(panel_, buffers_written(last)[0], index_constant(0));
   }
 
  private:
+  /// Splits and orders the loops, and sets their modes.
   void tile() {
     const Nest nest = s_.nest(block_);
     has_edges_ = !arith::can_prove(
@@ -75,7 +103,10 @@ class Tiler {
     panels_per_task_ = s_.name_size("panels_per_task", plan_.panels_per_task);
     const auto [panel_blocks, panel] = s_.split(panels, panels_per_task_);
     const auto [row_tiles, row] = s_.split(plan_.row_loop, index_constant(plan_.rows));
-    std::tie(lane_, vector_, panel_, row_) = std::tie(lane, vector, panel, row);
+    panel_ = panel;
+    row_ = row;
+    vector_ = vector;
+    lane_ = lane;
 
     depth_ = nest.reduction;
     whole_depth_ = product(extents_of(nest.reduction_loops()));
@@ -86,7 +117,8 @@ class Tiler {
       const auto place = std::ranges::find(depth_, cut.loop);
       outer_depth = joined({{depth_.begin(), place}, Vars{blocks}});
       depth_block_ = outer_depth[0];
-      *depth_.erase(depth_.begin(), place) = within;
+      depth_.erase(depth_.begin(), place);
+      depth_.front() = within;
     }
     const Vars all_row_tiles = joined({plan_.outer_row_loops, {row_tiles}});
     const Vars inside = joined({{panel}, depth_, {row, vector, lane}});
@@ -94,7 +126,8 @@ class Tiler {
     tiles_per_task_ = s_.name_size("row_tiles_per_task", plan_.row_tiles_per_task);
     const auto [row_chunks, row_tile] = s_.split(s_.fuse(all_row_tiles), tiles_per_task_);
     row_tile_ = row_tile;
-    // Neighbouring tasks, which go to one thread, then have the same rows and all kinds of panel.
+    // With the rows outermost, consecutive tasks, which go to one thread, have the same rows and
+    // different panels.
     s_.reorder(joined({{row_chunks, panel_blocks}, outer_depth, {row_tile}}));
 
     s_.set_mode(row, LoopKind::kUnrolled);
@@ -103,19 +136,22 @@ class Tiler {
     parallelize(s_, joined({plan_.batch_loops, {panel_blocks, row_chunks}}));
   }
 
-  /// A window's loop is too short to pay for its own branch. But where it slides along the tile,
-  /// LLVM keeps what it loads from step to step, and spills the tile if it has no room for that.
+  /// Moves one short reduction loop, such as a window's, innermost and unrolls it, since it is too
+  /// short to pay for its branch. A window that slides along the tile needs spare registers for
+  /// that: LLVM keeps its loads from step to step, and would spill the tile. Says whether it
+  /// unrolled one.
   bool unroll_a_window() {
     const Nest nest = s_.nest(block_);
     const std::vector<Access> reads = reads_in(nest.body, nest);
     const bool any_order = static_cast<bool>(merger_of(nest.body.as<Combine>()->reducer));
-    for (size_t i = depth_.size();
-         i-- > (any_order ? 1 : std::max<size_t>(depth_.size() - 1, 1));) {
+    // The outermost loop stays, and only the innermost can be taken if the order is fixed.
+    const size_t first_candidate = any_order ? 1 : std::max<size_t>(depth_.size() - 1, 1);
+    for (size_t i = depth_.size(); i-- > first_candidate;) {
       const Loop tap{depth_[i], s_.extent(depth_[i])};
       const auto overlaps = [&](const Access& read) {
         return read.overlaps(row_, tap) || read.overlaps(lane_, tap);
       };
-      if (as_int(tap.extent).value_or(INT64_MAX) > kShortLoop) return false;
+      if (as_int(tap.extent).value_or(INT64_MAX) > kMostUnrolledTaps) return false;
       if (!plan_.has_spare_registers && std::ranges::any_of(reads, overlaps)) continue;
       depth_.erase(depth_.begin() + static_cast<ptrdiff_t>(i));
       depth_.push_back(tap.var);
@@ -126,6 +162,8 @@ class Tiler {
     return false;
   }
 
+  /// Unrolls the innermost loop of depth by the plan's factor, if that divides it. Says whether it
+  /// did.
   bool unroll_steps() {
     const auto last = std::find_if(depth_.rbegin(), depth_.rend(),
                                    [&](const VarRef& loop) { return !is_int(s_.extent(loop), 1); });
@@ -143,8 +181,9 @@ class Tiler {
     return true;
   }
 
-  /// For one step of depth. Together the tiles of rows go once through the piece that takes this
-  /// one's place: its panel's next block of depth, or else the first in the next task.
+  /// The prefetch for one step of depth. Between them, the tiles of rows prefetch once what will be
+  /// read in place of the current block of the panel: its next block of depth, or else the first
+  /// block of the corresponding panel in the next task.
   Stmt request_for_next_panel() const {
     const Nest nest = s_.nest(block_);
     const Load& read = *panels_in(nest.body);
@@ -164,14 +203,13 @@ class Tiler {
     const Expr next = end + select(eq(end % panel, 0), (panels_per_task_ - 1) * panel, 0);
     const Expr stride =
         min(ceil_div(width, tiles_per_task_), Machine::kLineBytes / panels.dtype.bytes());
-    Exprs element(panels.shape.size(), zero);
-    element.back() = next + (row_tile_ * steps + step) * stride;
-    return prefetch_of(read.buffer, element);
+    return prefetch_at_offset(read.buffer, next + (row_tile_ * steps + step) * stride);
   }
 
-  /// For one step of depth, in a block that reads transposed rows from memory. Otherwise null.
+  /// The prefetch of later rows for one step of depth, if the block reads transposed rows from
+  /// memory. Otherwise null.
   Stmt request_for_later_rows(const std::string& block, const VarRef& row) const {
-    constexpr int64_t kLinesAhead = 2;
+    constexpr int64_t kLinesAhead = 2;  // The prefetch distance, in cache lines.
     if (!plan_.prefetches_rows) return nullptr;
     const Nest nest = s_.nest(block);
     Stmt request;
@@ -179,10 +217,10 @@ class Tiler {
       if (!uses(&read, row_tile_) || uses(&read, lane_) ||
           !reads_in(&read, nest)[0].has_stride(row, 1))
         return;
-      Exprs element(read.indices.size(), index_constant(0));
-      element.back() = substitute(flat_index(*read.buffer, read.indices), {{row, element[0]}}) +
-                       kLinesAhead * Machine::kLineBytes / read.dtype.bytes();
-      request = prefetch_of(read.buffer, element);
+      const Expr first_row =
+          substitute(flat_index(*read.buffer, read.indices), {{row, index_constant(0)}});
+      const int64_t distance = kLinesAhead * Machine::kLineBytes / read.dtype.bytes();
+      request = prefetch_at_offset(read.buffer, first_row + distance);
     });
     return request;
   }
@@ -193,7 +231,8 @@ class Tiler {
     for (const Expr& operand : packed(operands.rows, plan_.pack_rows)) pack_rows(operand);
   }
 
-  /// The largest first, since one may hold another, as a sum of words does.
+  /// The operands to pack, the largest expression first, since one may contain another, as a sum of
+  /// words does.
   static Exprs packed(const Exprs& operands, const std::vector<bool>& is_packed) {
     Exprs chosen;
     for (size_t i = 0; i < operands.size(); ++i) {
@@ -203,28 +242,42 @@ class Tiler {
     return chosen;
   }
 
+  /// The position of the first loop that a column packer does not share with the contraction. From
+  /// there on its loops are: panel, depth..., vector, lane.
+  ptrdiff_t first_packer_loop() const {
+    return static_cast<ptrdiff_t>(s_.nest(block_).position(row_tile_));
+  }
+
+  /// A column packer's loops of depth.
+  Loops packer_depth(const std::string& packer) const {
+    const Loops loops = s_.nest(packer).loops;
+    const ptrdiff_t panel = first_packer_loop();
+    const ptrdiff_t vector = std::ssize(loops) - 2;
+    return panel < vector ? Loops(loops.begin() + panel + 1, loops.begin() + vector) : Loops{};
+  }
+
   void pack_columns(const Expr& operand) {
     const std::string packer = s_.stage(block_, operand, row_tile_, "global");
     const Nest nest = s_.nest(packer);
     const VarRef lane = nest.loops.back().var;
     s_.set_mode(lane, LoopKind::kVectorized);
-    const bool is_run = reads_in(nest.body, nest)[0].has_stride(lane, 1);
-    if (!is_run) transpose_into_panels(packer);
+    const bool is_contiguous = reads_in(nest.body, nest)[0].has_stride(lane, 1);
+    if (!is_contiguous) transpose_into_panels(packer);
     s_.pad(packer, lane, Padding::kZeroLoads);
-    if (!is_run) return;
-    // The loops follow the source, so that it is read in runs, whatever the packed layout is.
-    Vars own = vars_of(nest.loops);
-    own.erase(own.begin(),
-              own.begin() + static_cast<ptrdiff_t>(s_.nest(block_).position(row_tile_)));
-    std::rotate(own.begin(), own.begin() + 1, own.end() - 2);
-    s_.reorder(own);
-    s_.set_mode(own[own.size() - 2], LoopKind::kUnrolled);
+    if (!is_contiguous) return;
+    // The loop over panels moves inside those of depth, so that the source is read in order.
+    Vars order = vars_of(nest.loops);
+    order.erase(order.begin(), order.begin() + first_packer_loop());
+    const auto panel = order.begin();
+    const auto vector = order.end() - 2;
+    std::rotate(panel, panel + 1, vector);
+    s_.reorder(order);
+    s_.set_mode(*vector, LoopKind::kUnrolled);
   }
 
-  /// Fuses the packer's `count` loops of depth, if together they run through its source.
-  void fuse_depth(const std::string& packer, ptrdiff_t count) {
+  /// Fuses the packer's loops of depth, if together they are contiguous in its source.
+  void fuse_depth(const std::string& packer, const Loops& depth) {
     const Nest nest = s_.nest(packer);
-    const Loops depth(nest.loops.end() - 2 - count, nest.loops.end() - 2);
     const Access read = reads_in(nest.body, nest)[0];
     int64_t run = 1;
     for (auto loop = depth.rbegin(); loop != depth.rend(); ++loop) {
@@ -233,31 +286,37 @@ class Tiler {
         return;
       run *= estimate(loop->extent);
     }
-    if (count < 2) return;
+    if (depth.size() < 2) return;
     for (const Loop& loop : depth) s_.set_mode(loop.var, LoopKind::kSerial);
     s_.fuse(vars_of(depth));
   }
 
-  /// For an operand that is dense along depth.
+  /// Packs an operand that is contiguous along depth through square transposes.
+  ///
+  ///     for depth: for vector: for lane   ->   for vector: for tiles: for step: for lane
   void transpose_into_panels(const std::string& packer) {
-    const auto own = std::ssize(s_.nest(packer).loops) -
-                     static_cast<ptrdiff_t>(s_.nest(block_).position(row_tile_));
-    if (own < 4 || plan_.lanes > kMaxTransposed || plan_.lanes < 4) return;
-    fuse_depth(packer, own - 3);
+    const Loops depth_loops = packer_depth(packer);
+    if (depth_loops.empty() || plan_.lanes > kMaxTransposed || plan_.lanes < 4) return;
+    fuse_depth(packer, depth_loops);
     const Nest nest = s_.nest(packer);
-    const Vars inner = nest.last_loops(3);
-    const auto is_turned = [&](const Access& read) {
-      return read.has_stride(inner[0], 1) && !read.is_dense_along(inner[2]);
+    const Vars innermost = nest.last_loops(3);
+    const VarRef& depth = innermost[0];
+    const VarRef& vector = innermost[1];
+    const VarRef& lane = innermost[2];
+    const auto is_transposed = [&](const Access& read) {
+      return read.has_stride(depth, 1) && !read.is_dense_along(lane);
     };
-    if (estimate(nest.extent(inner[0])) < plan_.lanes / 2 ||
-        std::ranges::none_of(reads_in(nest.body, nest), is_turned))
+    if (estimate(nest.extent(depth)) < plan_.lanes / 2 ||
+        std::ranges::none_of(reads_in(nest.body, nest), is_transposed))
       return;
-    s_.set_mode(inner[1], LoopKind::kSerial);
-    const auto [tiles, step] = s_.split(inner[0], index_constant(plan_.lanes));
-    s_.reorder({inner[1], tiles, step, inner[2]});
+    s_.set_mode(vector, LoopKind::kSerial);
+    const auto [tiles, step] = s_.split(depth, index_constant(plan_.lanes));
+    s_.reorder({vector, tiles, step, lane});
     transpose_loads(s_, packer);
   }
 
+  /// Packs a tile's rows, in vectors along the rows if they are transposed, and otherwise along
+  /// depth.
   void pack_rows(const Expr& operand) {
     const auto along = std::find_if(depth_.rbegin(), depth_.rend(), [&](const VarRef& loop) {
       return uses(operand, loop) && !is_int(s_.extent(loop), 1);
@@ -265,65 +324,68 @@ class Tiler {
     const bool along_rows = plan_.rows_are_transposed || along == depth_.rend();
     const std::string packer =
         s_.stage(block_, operand, panel_, "global", along_rows ? row_ : *along);
-    const Loops loops = s_.nest(packer).loops;
-    const Stmt request = along_rows ? request_for_later_rows(packer, loops.back().var) : nullptr;
-    s_.pad(packer, loops[loops.size() - (along_rows ? 1 : 2)].var, Padding::kZeroLoads);
-    const VarRef last = loops.back().var;
-    s_.set_mode(along_rows ? last : s_.split(last, index_constant(plan_.lanes)).second,
-                LoopKind::kVectorized);
-    if (request) s_.prefetch(loops[loops.size() - 2].var, request);
+    const Vars innermost = s_.nest(packer).last_loops(2);
+    const VarRef& outer = innermost[0];
+    const VarRef& inner = innermost[1];
+    const Stmt request = along_rows ? request_for_later_rows(packer, inner) : nullptr;
+    s_.pad(packer, along_rows ? inner : outer, Padding::kZeroLoads);
+    const VarRef lane = along_rows ? inner : s_.split(inner, index_constant(plan_.lanes)).second;
+    s_.set_mode(lane, LoopKind::kVectorized);
+    if (request) s_.prefetch(outer, request);
   }
 
-  /// The tile leaves its registers for memory first, so that the code for edges and epilogues is
-  /// generated once and not for each register.
+  /// Writes the tile out in loops. It is first spilled from its registers to memory, so that the
+  /// code for edges and epilogues is generated once and not for each register.
   void write_out_in_loops(const std::string& writer, bool whole_rows) {
     const Nest nest = s_.nest(writer);
-    const Vars own = nest.last_loops(3);
+    const TileLoops writing = tile_loops(nest);
     Exprs totals;
     for_each<Load>(nest.body, [&](const Load& total) { totals.emplace_back(&total); });
     for (const Expr& total : totals) {
-      const std::string spill = s_.stage(writer, total, own[0], "local");
-      const Vars tile = s_.nest(spill).last_loops(3);
-      for (const VarRef& loop : {tile[0], tile[2], tile[1]})
+      const std::string spill = s_.stage(writer, total, writing.row, "local");
+      const TileLoops spilling = tile_loops(s_.nest(spill));
+      for (const VarRef& loop : {spilling.row, spilling.lane, spilling.vector})
         s_.pad(spill, loop, Padding::kZeroLoads);
-      s_.set_mode(tile[0], LoopKind::kUnrolled);
-      s_.set_mode(tile[1], LoopKind::kUnrolled);
-      s_.set_mode(tile[2], LoopKind::kVectorized);
+      s_.set_mode(spilling.row, LoopKind::kUnrolled);
+      s_.set_mode(spilling.vector, LoopKind::kUnrolled);
+      s_.set_mode(spilling.lane, LoopKind::kVectorized);
     }
-    s_.set_mode(own[0], LoopKind::kSerial);
-    if (!whole_rows) s_.set_mode(own[1], LoopKind::kSerial);
+    s_.set_mode(writing.row, LoopKind::kSerial);
+    if (!whole_rows) s_.set_mode(writing.vector, LoopKind::kSerial);
   }
 
-  /// For an output that is dense along the rows, through square transposes.
+  /// Writes an output that is contiguous along the rows through square transposes.
   void write_out_along_rows(const std::string& writer) {
     const Nest nest = s_.nest(writer);
-    const Vars own = nest.last_loops(3);
+    const TileLoops loops = tile_loops(nest);
     const int size = lanes_for(index_constant(plan_.rows), kMaxTransposed);
-    if (size < 4 || size > plan_.lanes || !write_in(nest.body, nest).has_stride(own[0], 1)) return;
-    s_.set_mode(own[2], LoopKind::kSerial);
-    const auto [squares, column] = s_.split(own[2], index_constant(size));
-    const auto [once, row] = s_.split(own[0], index_constant(size));
-    s_.reorder({once, own[1], squares, column, row});
+    if (size < 4 || size > plan_.lanes || !write_in(nest.body, nest).has_stride(loops.row, 1))
+      return;
+    s_.set_mode(loops.lane, LoopKind::kSerial);
+    const auto [squares, column] = s_.split(loops.lane, index_constant(size));
+    const auto [once, row] = s_.split(loops.row, index_constant(size));
+    s_.reorder({once, loops.vector, squares, column, row});
     s_.set_mode(row, LoopKind::kVectorized);
     transpose_loads(s_, writer);
   }
 
-  /// The first block of depth need not read the output, and a whole panel needs no masks.
+  /// Gives the write-out special cases: the first block of depth need not read the output, and a
+  /// whole panel needs no masks.
   void specialize_writing(const std::string& writer) {
     const Nest nest = s_.nest(writer);
-    const Vars own = nest.last_loops(3);
+    const TileLoops loops = tile_loops(nest);
     const Expr is_first =
         all_of(transformed(nest.reduction, [](const VarRef& loop) { return eq(loop, 0); }));
     Expr is_whole = bool_constant(true);
     for (const Expr& guard : nest.guards) {
-      if (!uses(guard, own[1])) continue;
-      is_whole = is_whole & substitute(guard, {{own[1], index_constant(plan_.vectors - 1)},
-                                               {own[2], index_constant(plan_.lanes - 1)}});
+      if (!uses(guard, loops.vector)) continue;
+      is_whole = is_whole & substitute(guard, {{loops.vector, index_constant(plan_.vectors - 1)},
+                                               {loops.lane, index_constant(plan_.lanes - 1)}});
     }
     Exprs cases{is_first & is_whole};
     if (!is_constant(is_first) && !is_constant(is_whole))
       cases.insert(cases.end(), {is_first, is_whole});
-    s_.specialize(own[0], cases);
+    s_.specialize(loops.row, cases);
   }
 
   /// The last panel gets a kernel of exactly its width.
@@ -334,10 +396,10 @@ class Tiler {
     if (limit == nest.guards.end() || arith::can_prove(eq(vector_count_ % plan_.vectors, 0)))
       return;
     Exprs widths;
-    for (int width = plan_.vectors; width > (is_constant(vector_count_) ? plan_.vectors - 1 : 0);
-         --width) {
+    // With a constant number of vectors, one test for a whole panel separates the two widths.
+    const int narrowest = is_constant(vector_count_) ? plan_.vectors : 1;
+    for (int width = plan_.vectors; width >= narrowest; --width)
       widths.push_back(substitute(*limit, {{vector_, index_constant(width - 1)}}));
-    }
     s_.specialize(depth_[0], widths);
   }
 
@@ -346,8 +408,8 @@ class Tiler {
   const std::string& block_;
   VarRef row_tile_;
   VarRef panel_;
-  VarRef depth_block_;  // The outermost loop over them, if there is one.
-  Vars depth_;
+  VarRef depth_block_;  // The outermost loop over blocks of depth, or null.
+  Vars depth_;          // The reduction loops within a block of depth, outermost first.
   VarRef row_;
   VarRef vector_;
   VarRef lane_;

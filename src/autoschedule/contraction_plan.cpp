@@ -1,3 +1,5 @@
+// Plans a contraction: tries each pair of spatial loops as columns and rows, and each register
+// tile, and keeps the one with the fewest estimated cycles. `contraction.h` shows the loops.
 #include <algorithm>
 #include <array>
 #include <limits>
@@ -40,14 +42,17 @@ void collect_operands(const Expr& e, const VarRef& column_loop, const VarRef& ro
   }
 }
 
-// Packing waits for memory, while an operand that is read in place arrives during arithmetic.
+// The cycles that packing waits for each vector from memory. An operand that is read in place
+// arrives during the arithmetic instead.
 constexpr double kFetchCycles = 4;
 
 double real(int64_t value) { return static_cast<double>(value); }
 
-/// The panels of a task, from `most` down to half that, with which the last thread ends soonest.
-int64_t evenly_shared(int64_t panels, int64_t most, int64_t threads) {
-  constexpr double kFetchingRows = 0.15;  // For each task, as a share of a panel's time.
+/// The number of panels for each task, between `most` and half of it, with which the last thread
+/// finishes soonest.
+int64_t balanced_task_size(int64_t panels, int64_t most, int64_t threads) {
+  // A task's time to fetch its rows, as a share of one panel's time.
+  constexpr double kFetchingRows = 0.15;
   const auto time = [&](int64_t each) {
     const int64_t whole_tasks = panels / each;
     const int64_t longest =
@@ -84,39 +89,43 @@ class Candidate {
     plan.lanes = lanes_for(columns_.extent, machine_.lanes(widest_element(nest_.body)));
     sort_outer_loops(plan);
     if (merger_of(step_.reducer)) plan.depth_block = cut_depth();
-    choose_packing(plan);
-    const double tile_cycles = choose_tile(plan);
-    // With one panel, each copy of a row would be read only once.
-    if (is_constant(columns_.extent) && column_vectors(plan) <= plan.vectors)
-      plan.pack_rows = transformed(operands_.rows, [](const Expr& e) { return !is_load(e); });
+    plan.pack_columns = columns_to_pack(plan);
+    plan.rows_are_transposed =
+        std::ranges::any_of(operands_.rows, [this](const Expr& e) { return is_transposed(e); });
+    // The tile is costed as if there were several panels, whose number follows from the tile.
+    const double tile_cycles = choose_tile(plan) * row_access_penalty(rows_to_pack(false));
+    const bool has_one_panel = is_constant(columns_.extent) && column_vectors(plan) <= plan.vectors;
+    plan.pack_rows = rows_to_pack(has_one_panel);
     plan.streams_panels = streams_panels(plan);
-    share_out(plan, index_constant(machine_.threads));
-    plan.turns_rows_first = plan.rows_are_transposed && packs_rows_often(plan);
+    size_tasks(plan, index_constant(machine_.threads));
+    plan.transposes_rows_first = plan.rows_are_transposed && packs_rows_often(plan);
     plan.prefetches_rows =
-        plan.rows_are_transposed && !plan.turns_rows_first &&
+        plan.rows_are_transposed && !plan.transposes_rows_first &&
         row_count() * depth() * real(widest_element(nest_.body)) > real(machine_.l2_bytes);
     plan.unrolled_steps = unrolled_steps(plan);
     const double outputs = estimate_of(product(extents_of(nest_.spatial_loops())));
-    plan.lies_across = !write_in(nest_.body, nest_).has_stride(columns_.var, 1);
-    plan.prefetches =
-        !plan.lies_across && outputs * real(widest_element(nest_.body)) > real(machine_.l2_bytes);
+    plan.output_is_strided = !write_in(nest_.body, nest_).has_stride(columns_.var, 1);
+    plan.prefetches_output = !plan.output_is_strided &&
+                             outputs * real(widest_element(nest_.body)) > real(machine_.l2_bytes);
     plan.column_packing_cycles = estimate_of(batches_) * column_packing_cycles(plan);
     return plan.column_packing_cycles +
            estimate_of(batches_) * (tile_cycles + row_packing_cycles(plan) + writing_cycles(plan));
   }
 
-  /// For the plan that has won: shares it among as many threads as there are at the call.
-  void share_out_at_call(ContractionPlan& plan) const {
+  /// Divides the winning plan's work by the thread count at the call.
+  void size_tasks_at_call(ContractionPlan& plan) const {
     constexpr auto kCounts = std::to_array<int64_t>(
         {kMaxThreads, 192, 128, 96, 64, 48, 32, 24, 16, 12, 8, 6, 4, 3, 2, 1});
     const Expr threads = max(min(thread_count(), kMaxThreads), 1);
-    if (!std::ranges::all_of(extents_of(nest_.loops), is_constant)) return share_out(plan, threads);
-    // With known extents the shares are worked out now, and the call looks them up.
-    share_out(plan, index_constant(kCounts[0]));
+    if (!std::ranges::all_of(extents_of(nest_.loops), is_constant))
+      return size_tasks(plan, threads);
+    // With constant extents the task sizes are computed here for each of kCounts, and the call
+    // selects among them.
+    size_tasks(plan, index_constant(kCounts[0]));
     ContractionPlan fewer = plan;
     for (const int64_t count : std::span(kCounts).subspan(1)) {
       const ContractionPlan more = fewer;
-      share_out(fewer, index_constant(count));
+      size_tasks(fewer, index_constant(count));
       for (const auto share :
            {&ContractionPlan::panels_per_task, &ContractionPlan::row_tiles_per_task}) {
         if (!same(fewer.*share, more.*share))
@@ -127,7 +136,7 @@ class Candidate {
 
  private:
   static double estimate_of(const Expr& extent) { return real(estimate(extent)); }
-  /// Null unless the columns have been packed already.
+  /// The buffer of pre-packed panels, or null if the columns are not packed yet.
   BufferRef panels() const {
     const Load* read = panels_in(nest_.body);
     return read ? read->buffer : nullptr;
@@ -146,7 +155,8 @@ class Candidate {
   void sort_outer_loops(ContractionPlan& plan) {
     for (const Loop& loop : nest_.spatial_loops()) {
       if (loop.var == columns_.var || loop.var == rows_.var) continue;
-      // Among the rows, a loop of one iteration would leave a remainder in their subscripts.
+      // A loop of extent 1 counts as a batch. Fused with the rows, it would leave a remainder in
+      // their subscripts.
       const bool is_batch =
           is_int(loop.extent, 1) ||
           std::ranges::any_of(operands_.columns, [&](const Expr& e) { return uses(e, loop.var); });
@@ -166,7 +176,7 @@ class Candidate {
     return is_load(operand) && reads_in(operand, nest_)[0].has_stride(dense_loop, 1);
   }
 
-  /// Whether all of it stays in the first-level cache, where packing would gain nothing.
+  /// Whether the operand's whole buffer fits the first-level cache, so that packing gains nothing.
   bool is_small(const Expr& operand) const {
     const BufferRef source = buffers_read(operand)[0];
     return std::ranges::all_of(source->shape, is_constant) &&
@@ -179,21 +189,30 @@ class Candidate {
     return real(operation_cycles(operand)) - 1 - loads;
   }
 
-  void choose_packing(ContractionPlan& plan) const {
+  std::vector<bool> columns_to_pack(const ContractionPlan& plan) const {
+    // With more rows than this, a packed panel is reused enough to pay for the copy.
     constexpr double kRowsWorthPacking = 16;
-    constexpr double kFreeDecoding =
-        2;  // A shift and a mask find units that multiplying leaves idle.
-    for (const Expr& operand : operands_.columns) {
+    // The operations of decoding that cost nothing: a shift and a mask run on units that the
+    // multiplications leave idle.
+    constexpr double kFreeDecoding = 2;
+    const bool has_many_rows = row_count() > kRowsWorthPacking;
+    return transformed(operands_.columns, [&](const Expr& operand) -> bool {
+      if (panels_in(operand)) return decoding_operations(operand) > kFreeDecoding && has_many_rows;
       const bool can_stay = is_plain(operand, columns_.var) &&
                             (machine_.masks_loads_of(operand->dtype) || !has_tail(plan));
-      plan.pack_columns.push_back(
-          panels_in(operand)
-              ? decoding_operations(operand) > kFreeDecoding && row_count() > kRowsWorthPacking
-              : !can_stay || (row_count() > kRowsWorthPacking && !slides(operand, nest_) &&
-                              !is_small(operand)));
-    }
-    // In place, each row of each buffer takes an address, and those would not fit the registers.
-    // Copies lie at fixed distances from each other.
+      return !can_stay || (has_many_rows && !slides(operand, nest_) && !is_small(operand));
+    });
+  }
+
+  /// Whether a row operand is contiguous along the rows, and so not along depth.
+  bool is_transposed(const Expr& operand) const {
+    return !slides(operand, nest_) && reads_in(operand, nest_)[0].has_stride(rows_.var, 1) &&
+           uses_any(operand, depth_loops_);
+  }
+
+  std::vector<bool> rows_to_pack(bool has_one_panel) const {
+    // The most buffers whose rows are read in place. Each row of each buffer takes a register for
+    // its address, while packed copies lie at fixed offsets from one address.
     constexpr size_t kMostSources = 2;
     Buffers sources;
     for (const Expr& operand : operands_.rows) {
@@ -201,20 +220,19 @@ class Candidate {
         if (!has(sources, source)) sources.push_back(source);
       }
     }
-    const bool has_many_sources = sources.size() > kMostSources;
-    for (const Expr& operand : operands_.rows) {
-      const bool is_transposed =
-          !slides(operand, nest_) && reads_in(operand, nest_)[0].has_stride(rows_.var, 1) &&
-          std::ranges::any_of(depth_loops_, [&](auto& l) { return uses(operand, l.var); });
-      plan.rows_are_transposed |= is_transposed;
-      plan.pack_rows.push_back(!is_load(operand) || is_transposed || has_many_sources);
-    }
+    return transformed(operands_.rows, [&](const Expr& operand) -> bool {
+      if (!is_load(operand)) return true;
+      // With one panel, a copy of a row would be read only once.
+      return !has_one_panel && (is_transposed(operand) || sources.size() > kMostSources);
+    });
   }
 
-  /// A call with many rows loses nothing by a plan that streams its panels, and one with few gains.
+  /// A symbolic number of rows is planned for as if it were small. A call with many rows loses
+  /// nothing by a plan that streams its panels, and one with few gains.
   bool may_have_few_rows() const { return !is_constant(rows_.extent * outer_rows_); }
 
-  /// A few tiles keep memory busy as it is, and many make the first one's wait a small part.
+  /// Prefetching the next panel pays for a middling number of row tiles. Fewer keep memory busy as
+  /// it is, and with more the first tile's wait is a small part of the time.
   bool streams_panels(const ContractionPlan& plan) const {
     constexpr double kFewestTiles = 3;
     constexpr double kMostTiles = 64;
@@ -225,8 +243,8 @@ class Candidate {
 
   int unrolled_steps(const ContractionPlan& plan) const {
     constexpr int kSteps = 4;          // It gains a tenth on ResNets on Zen 3, and 8 gains no more.
-    constexpr double kShortStep = 12;  // In vector operations.
-    constexpr double kDeep = 64;
+    constexpr double kShortStep = 12;  // The most vector operations in a step that is unrolled.
+    constexpr double kDeep = 64;       // The least depth that is unrolled.
     const bool is_short = plan.rows * plan.vectors * operations_per_step() <= kShortStep;
     return is_short && depth() >= kDeep && !plan.prefetches_rows ? kSteps : 1;
   }
@@ -244,9 +262,10 @@ class Candidate {
     return bytes <= real(machine_.l2_bytes) / 2;
   }
 
+  /// Whether so many tasks would pack the same rows that one transposed copy of them all is better.
   bool packs_rows_often(const ContractionPlan& plan) const {
-    constexpr int64_t kOften = 3;
-    constexpr double kMostScratch = 64;  // Times the second-level cache.
+    constexpr int64_t kOften = 3;        // Blocks of panels, each of which packs the rows.
+    constexpr double kMostScratch = 64;  // The copy's size, in multiples of the second-level cache.
     const double bytes =
         estimate_of(batches_) * row_count() * depth() * real(widest_element(nest_.body));
     return nest_.guards.empty() && bytes <= kMostScratch * real(machine_.l2_bytes) &&
@@ -281,16 +300,22 @@ class Candidate {
     }));
   }
 
+  /// Sets the plan's tile to the cheapest that fits the registers, and returns its cycles for one
+  /// batch.
   double choose_tile(ContractionPlan& plan) const {
-    // Breaks ties in favour of fewer loads, which also means less traffic from the caches.
+    // Cycles added for each load, which break ties in favour of less traffic from the caches.
     constexpr double kLoadPenalty = 0.07;
-    constexpr double kUnevenPanels = 1.02;  // They share out badly, and need a second kernel.
-    constexpr double kFarWindows = 1.1;
-    constexpr double kScatteredRows = 4;  // As measured on 1x1 convolutions with channels first.
+    // A factor for a narrower last panel, which divides badly among threads and needs a second
+    // kernel.
+    constexpr double kUnevenPanels = 1.02;
+    // The most column operands that are counted as live in registers at once.
     constexpr int64_t kMostHeldColumns = 8;
-    constexpr double kPanelLoad = 1.25;  // Cycles for a vector of the panel, at the least.
-    constexpr double kSharedBus = 1.15;  // With the rows and the output, which come the same way.
-    // A tile that only just covers the latency of its sums loses each cycle that a load is late.
+    // The least cycles to load a vector of the panel.
+    constexpr double kPanelLoad = 1.25;
+    // A factor on the panel's cache traffic, for the rows and the output that share the bandwidth.
+    constexpr double kSharedBus = 1.15;
+    // A factor on the latency of the sums. A tile that only just hides it loses each cycle that a
+    // load is late.
     constexpr double kSlack = 1.1;
     const double operations = operations_per_step();
     double vector_loads = 0;
@@ -310,11 +335,13 @@ class Candidate {
              kLoadPenalty * (loads + real(vectors));
     };
     const int64_t total_vectors = column_vectors(plan);
-    // For broadcasts, several of which LLVM may load ahead, and for intermediate values or a mask.
+    // Registers are left spare for broadcasts, several of which LLVM may load ahead, and for
+    // intermediate values or a mask.
     const bool holds_a_mask = has_tail(plan) && has(plan.pack_columns, false) && !panels();
     const int spare =
         std::max(operations > 1 || holds_a_mask ? 3 : 2, machine_.vector_registers / 8);
-    // In a long step, such as a block of dots, broadcasts come one by one, and so can its scales.
+    // In a long step, such as a block of dots, the operands and their scales are loaded one by one,
+    // and are not all live at once.
     const int64_t held_columns = std::min(std::ssize(operands_.columns), kMostHeldColumns);
     double best = std::numeric_limits<double>::infinity();
     for (int vectors = 1; vectors <= std::min<int64_t>(machine_.tile_vectors, total_vectors);
@@ -326,12 +353,13 @@ class Candidate {
                                   (vectors > 1 && operands_.rows.size() > 1 ? 1 : 0);
         if (registers + spare > machine_.vector_registers && rows * vectors > 1) continue;
         const int64_t last = total_vectors % vectors;
-        const double across = real(total_vectors / vectors) * step_cycles(rows, vectors) +
-                              (last > 0 ? step_cycles(rows, last) : 0);
-        // A size that is not known will not divide.
-        const double down = is_constant(rows_.extent) ? real(ceil_div(estimate(rows_.extent), rows))
-                                                      : estimate_of(rows_.extent) / rows + 0.5;
-        const double cost = across * down * (last > 0 ? kUnevenPanels : 1);
+        const double per_row_tile = real(total_vectors / vectors) * step_cycles(rows, vectors) +
+                                    (last > 0 ? step_cycles(rows, last) : 0);
+        // A symbolic number of rows wastes half a tile on average.
+        const double row_tiles = is_constant(rows_.extent)
+                                     ? real(ceil_div(estimate(rows_.extent), rows))
+                                     : estimate_of(rows_.extent) / rows + 0.5;
+        const double cost = per_row_tile * row_tiles * (last > 0 ? kUnevenPanels : 1);
         if (cost >= best) continue;
         best = cost;
         plan.vectors = vectors;
@@ -339,17 +367,22 @@ class Candidate {
         plan.has_spare_registers = registers + rows + spare <= machine_.vector_registers;
       }
     }
-    return best * estimate_of(outer_rows_) * depth() *
-           (has_scattered_rows(plan) ? kScatteredRows
-            : has_far_windows()      ? kFarWindows
-                                     : 1);
+    return best * estimate_of(outer_rows_) * depth();
+  }
+
+  /// A factor on the tile's cycles, for rows whose reads use the cache lines badly.
+  double row_access_penalty(const std::vector<bool>& pack_rows) const {
+    constexpr double kScatteredRows = 4;  // As measured on 1x1 convolutions with channels first.
+    constexpr double kFarWindows = 1.1;
+    if (has_scattered_rows(pack_rows)) return kScatteredRows;
+    return has_far_windows() ? kFarWindows : 1;
   }
 
   /// Whether the rows are read in place, with a new cache line for each row at each step.
-  bool has_scattered_rows(const ContractionPlan& plan) const {
+  bool has_scattered_rows(const std::vector<bool>& pack_rows) const {
     for (size_t i = 0; i < operands_.rows.size(); ++i) {
       const Expr& operand = operands_.rows[i];
-      if (plan.pack_rows[i] || is_small(operand)) continue;
+      if (pack_rows[i] || is_small(operand)) continue;
       const Access read = reads_in(operand, nest_)[0];
       const auto is_far = [&](const Loop& loop) {
         const auto step = read.stride(loop.var);
@@ -370,7 +403,9 @@ class Candidate {
     });
   }
 
-  /// To read or write one vector, which shuffles can make from runs along any of `others`.
+  /// The cycles to copy one vector of columns: a load and a store if the access is dense, a share
+  /// of a transpose if it is contiguous along any of `others`, and otherwise a load and a store for
+  /// each lane.
   double moving_cycles(const Access& access, const Loops& others,
                        const ContractionPlan& plan) const {
     constexpr double kShuffledCycles = 8;
@@ -392,8 +427,8 @@ class Candidate {
   }
 
   double row_packing_cycles(const ContractionPlan& plan) const {
-    // Transposed, each step of a tile's rows is in another cache line.
-    // Otherwise each vector is loaded and stored, and a tile of few columns has short vectors.
+    // Transposed rows lie in a new cache line at each step. Other rows take a load and a store for
+    // each vector, and a tile of few columns has short vectors.
     const double step =
         plan.rows_are_transposed ? 1 + kFetchCycles : std::max(2.0 * plan.rows / plan.lanes, 1.0);
     const double steps = real(std::ranges::count(plan.pack_rows, true)) * step;
@@ -404,19 +439,26 @@ class Candidate {
   double writing_cycles(const ContractionPlan& plan) const {
     const Access write = write_in(nest_.body, nest_);
     const double passes = plan.depth_block.loop ? depth() / real(machine_.depth_block) : 1;
-    // Across the output, a tile writes only a short run of each line.
+    // In a strided output, a tile writes only a short part of each cache line.
     const double waste = write.is_dense_along(columns_.var) ? 1 : 2;
     return passes * row_count() * real(column_vectors(plan)) * moving_cycles(write, {rows_}, plan) *
            waste;
   }
 
-  /// Threads share the columns where they can, since then none packs what another has packed.
-  void share_out(ContractionPlan& plan, const Expr& thread_count) const {
+  /// Sets the size of a task. Threads divide the columns where they can, since then no panel is
+  /// packed twice, and otherwise the rows.
+  void size_tasks(ContractionPlan& plan, const Expr& thread_count) const {
+    // With this many tasks for each thread, an uneven division no longer matters.
     constexpr int64_t kTasksToEvenOut = 4;
+    // The greatest depth at which a product counts as shallow.
     constexpr int64_t kShallow = 32;
+    // The cost of writing a tile out, in steps of depth.
     constexpr int64_t kWritingSteps = 4;
+    // The fewest steps of a tile that are worth a task of their own.
     constexpr int64_t kStepsPerTask = 900;
-    constexpr int64_t kStepsPerStream = 256;  // 1,024 was no faster in benchmarks/models.py.
+    // The steps of depth in all of a task's panels, where those are streamed. 1,024 was no faster
+    // in benchmarks/models.py.
+    constexpr int64_t kStepsPerStream = 256;
     const Expr threads = max(thread_count * machine_.shares_per_100_threads / 100, 1);
     const int64_t width = int64_t{plan.vectors} * plan.lanes;
     const Expr panels = max(ceil_div(columns_.extent, width), 1);
@@ -431,16 +473,19 @@ class Candidate {
         plan.depth_block.loop ? min(steps_in_all, machine_.depth_block) : steps_in_all;
     const int64_t step_bytes =
         int64_t{plan.vectors} * machine_.vector_bytes * std::ssize(operands_.columns);
-    // Nothing asks ahead for a thread's first panels, so those are best few.
-    const Expr cached_panels = plan.streams_panels && rows_stay_cached(plan)
-                                   ? max(kStepsPerStream / block_depth, 1)
-                                   : max(machine_.l2_bytes * 2 / 5 / step_bytes / block_depth, 1);
+    // A task's panels take up to two fifths of the second-level cache. Streamed ones take less,
+    // since nothing prefetches a thread's first panels.
+    const int64_t cached_steps = machine_.l2_bytes * 2 / 5 / step_bytes;
+    const bool is_streamed = plan.streams_panels && rows_stay_cached(plan);
+    const Expr cached_panels = max((is_streamed ? kStepsPerStream : cached_steps) / block_depth, 1);
     const Expr is_uneven =
         lt(threads, batches) & lt(batches, kTasksToEvenOut * threads) & ne(batches % threads, 0);
+    // The tasks that each batch should give, so that every thread has work.
     const Expr wanted = is_int(is_uneven, 1) ? index_constant(2) : ceil_div(threads, batches);
     const Expr fewest_blocks = ceil_div(panels, cached_panels);
-    // A few panels that do not divide evenly stay together, and the rows are shared instead.
-    // So are those of a shallow product, which packs little and writes best in whole rows.
+    // A few panels that do not divide evenly stay together, and the rows are divided instead. The
+    // rows of a shallow product are divided too, since it packs little and writes best in whole
+    // rows.
     const Expr is_deep = lt(kShallow, steps_in_all) | lt(row_tiles, threads * steps_in_all);
     // With packed panels and more rows than columns, each thread keeps its rows from one layer to
     // the next.
@@ -454,7 +499,7 @@ class Candidate {
     if (is_constant(plan.panels_per_task) && is_constant(panels) && is_constant(wanted) &&
         is_int(divides, 1)) {
       plan.panels_per_task = index_constant(
-          evenly_shared(estimate(panels), estimate(plan.panels_per_task), estimate(wanted)));
+          balanced_task_size(estimate(panels), estimate(plan.panels_per_task), estimate(wanted)));
     }
 
     const Expr steps =
@@ -488,7 +533,8 @@ Operands operands_of(const Nest& nest, const VarRef& column_loop, const VarRef& 
 std::optional<ContractionPlan> plan_contraction(const Nest& nest, const Machine& machine,
                                                 VarRef column_loop) {
   if (!nest.body.as<Combine>() || !nest.is_rectangular()) return std::nullopt;
-  constexpr double kWorthThreads = 12000;  // In cycles: two of the pool's smallest chunks.
+  // The fewest cycles that are divided among threads: two of the thread pool's smallest chunks.
+  constexpr double kWorthThreads = 12000;
   std::optional<ContractionPlan> best;
   std::optional<Candidate> winner;
   double least = std::numeric_limits<double>::infinity();
@@ -509,7 +555,7 @@ std::optional<ContractionPlan> plan_contraction(const Nest& nest, const Machine&
   }
   const bool is_small =
       least < kWorthThreads && std::ranges::all_of(extents_of(nest.loops), is_constant);
-  if (winner && best && !machine.has_one_core && !is_small) winner->share_out_at_call(*best);
+  if (winner && best && !machine.has_one_core && !is_small) winner->size_tasks_at_call(*best);
   return best;
 }
 

@@ -37,6 +37,8 @@ class CpuScheduler {
   CpuScheduler(Run run, const Machine& machine, Notes* notes)
       : run_(std::move(run)), machine_(machine), notes_(notes), offers_(run_.stages.size()) {}
 
+  /// Earlier strategies have the first pick: scatters and running totals, tiles of rows with
+  /// contractions, triangular products, other tiles of rows, and then single stages.
   Stmt run() {
     Grouper grouper(run_);
     if (run_.level == Run::Level::kFunction) {
@@ -50,9 +52,10 @@ class CpuScheduler {
     if (run_.level != Run::Level::kRows)
       grouper.offer_from_last([this](Group& group) { return as_rows(group, false); });
     grouper.offer_from_first([&](Group& group) {
-      const Expr flag = flag_that_needs(group.last(), run_, grouper.users());
+      const Expr flag = guarding_flag(group.last(), run_, grouper.users());
       const Stmt code = schedule_stage(group);
-      // An epilogue is needed in any case.
+      // A stage that only a fallback reads runs only if the flag is set, unless it has taken an
+      // epilogue, whose result is always needed.
       return flag && group.members().size() == 1 ? if_then(flag, code) : code;
     });
     return grouper.code();
@@ -80,13 +83,14 @@ class CpuScheduler {
     return schedule_tiles(*plan);
   }
 
-  /// A contraction whose mask ends its sums early, as in a product with a triangular matrix.
+  /// Schedules a contraction whose mask ends its sums early, as in a product with a triangular
+  /// matrix. Null for any other stage.
   Stmt as_triangle(const Group& group) {
     const Nest& stage = group.last();
     if (!has_choices(stage) || !is_usual(stage) ||
         !offers_for(group.members()[0]).contraction_wins())
       return nullptr;
-    // Tiles along the last axis would leave no rows.
+    // The last axis is not tried, since tiles along it would leave the contraction no rows.
     for (size_t axis = 0; axis + 1 < stage.spatial_loops().size(); ++axis) {
       auto plan = plan_rows_alone(group, axis);
       if (plan) bound_by_mask(*plan, machine_);
@@ -134,10 +138,12 @@ class CpuScheduler {
     return code;
   }
 
+  /// Schedules the stage by itself, as a map or as a reduction with no register tile.
   Stmt schedule_plainly(Nest stage) const {
     if (run_.level != Run::Level::kFunction) hoist_reciprocals(stage, machine_);
     Schedule s(stage.to_stmt());
-    // With one row, packed columns are no contraction, and each panel is a strip of lanes.
+    // With one row, a sum over packed panels is no contraction. Its columns are split by the
+    // panels' width, so that each panel is a strip of vectors.
     if (const VarRef column = stage.reduction.empty() ? nullptr : column_of_panels(stage)) {
       s.split(column, panels_in(stage.body)->buffer->shape.back());
     } else if (stage.is_rectangular()) {
@@ -145,10 +151,10 @@ class CpuScheduler {
     }
     Nest merged = s.nest(stage.name);
     if (merged.reduction.empty()) {
-      if (const auto parts = without_last_group(merged))
-        return sequence({schedule_plainly(parts->first), schedule_plainly(parts->second)});
-      if (const auto spelled_out = by_members(merged)) {
-        s = Schedule(spelled_out->to_stmt());
+      if (const auto parts = peel_last_group(merged))
+        return sequence({schedule_plainly(parts->body), schedule_plainly(parts->tail)});
+      if (const auto unrolled = unroll_groups(merged)) {
+        s = Schedule(unrolled->to_stmt());
         merged = s.nest(stage.name);
       }
       const MapPlan plan = plan_map(merged, machine_);
@@ -166,30 +172,32 @@ class CpuScheduler {
     return s.root();
   }
 
-  Stmt schedule_contraction(Group& group, Nest stage, const ContractionPlan& first_look) const {
+  /// `first_plan` picks the operands to compute beforehand. The stage is planned again after that.
+  Stmt schedule_contraction(Group& group, Nest stage, const ContractionPlan& first_plan) const {
     Stmts code;
-    const Operands operands = operands_of(stage, first_look.column_loop, first_look.row_loop);
+    const Operands operands = operands_of(stage, first_plan.column_loop, first_plan.row_loop);
     for (const Expr& operand : joined({operands.columns, operands.rows})) {
       if (const auto input = compute_windows_once(stage, operand))
         code.push_back(schedule_plainly(*input));
     }
-    if (first_look.turns_rows_first) {
+    if (first_plan.transposes_rows_first) {
       for (const Expr& operand :
-           operands_of(stage, first_look.column_loop, first_look.row_loop).rows)
-        code.push_back(schedule_plainly(turn_rows_once(stage, operand)));
+           operands_of(stage, first_plan.column_loop, first_plan.row_loop).rows)
+        code.push_back(schedule_plainly(transpose_rows_once(stage, operand)));
     }
 
     const auto quick = run_.level == Run::Level::kFunction ? without_nans(stage) : std::nullopt;
-    for (const Nest& check : quick ? quick->checks : std::vector<Nest>{})
-      code.push_back(schedule_plainly(check));
+    if (quick) {
+      for (const Nest& check : quick->checks) code.push_back(schedule_plainly(check));
+    }
 
     const std::optional<Epilogue> epilogue = group.epilogue(stage);
     Stmt tiles = in_tiles(stage, epilogue, true);
     if (tiles && epilogue) group.take(*epilogue);
     if (const Stmt quick_tiles = tiles && quick ? in_tiles(quick->stage, epilogue, false) : nullptr)
-      tiles = if_then(all_of(transformed(quick->checks, is_passed)), quick_tiles, tiles);
+      tiles = if_then(all_of(transformed(quick->checks, check_passes)), quick_tiles, tiles);
     if (const auto margins =
-            tiles ? Margins::of(stage, first_look, run_, machine_) : std::nullopt) {
+            tiles ? Margins::of(stage, first_plan, run_, machine_) : std::nullopt) {
       tiles = margins->skipped_in(tiles);
       if (notes_) notes_->back() += " It skips the taps that read only padding.";
       code.push_back(schedule_plainly(margins->check));

@@ -1,3 +1,4 @@
+// The CPU's scheduler, which offers the stages of a run to each strategy in turn.
 #pragma once
 
 #include "autoschedule/autoschedule.h"

@@ -11,7 +11,8 @@ using namespace graph;
 using namespace ir;
 using schedule::Nest;
 
-Nest finiteness_of(const BufferRef& buffer, const Nest& reader, std::optional<BinaryOp> harmless) {
+Nest finiteness_check(const BufferRef& buffer, const Nest& reader,
+                      std::optional<BinaryOp> harmless) {
   Loops loops =
       transformed(buffer->shape, [](const Expr& extent) { return Loop{make_var("i"), extent}; });
   Expr element = load(buffer, point_of(loops));
@@ -19,9 +20,10 @@ Nest finiteness_of(const BufferRef& buffer, const Nest& reader, std::optional<Bi
   for_each<Load>(reader.body, [&](const Load& read) {
     if (read.buffer == buffer) reads.emplace_back(&read);
   });
-  // A cache of keys, for one, may be far larger than the part that is in use.
+  // Only the part that is read is checked, if that is smaller. A cache of keys, for example, may be
+  // far larger than the part in use.
   const bool is_one_part = reads.size() == 1 && has(unconditional_loads(reader.body), reads[0]) &&
-                           reader.guards.empty() && !contains<StringImm>(reads[0]);
+                           reader.guards.empty() && !has_runtime_check(reads[0]);
   if (const Loops own = is_one_part ? loops_used(reader.loops, reads[0]) : loops;
       volume(extents_of(own)) < volume(buffer->shape)) {
     // The read is known to be in bounds only if no loop is empty.
@@ -31,17 +33,18 @@ Nest finiteness_of(const BufferRef& buffer, const Nest& reader, std::optional<Bi
   }
   Expr value = cast(promote(buffer->dtype, kFloat32), element);
   if (harmless) value = operate(*harmless, value, 0);
-  // The sum is zero, or else NaN.
+  // `value * 0` is NaN for a NaN or an infinity, so the sum is zero only if all values are finite.
   return Constants().new_reduction(buffer->name + "_finite", BinaryOp::kAdd, {}, loops, value * 0);
 }
 
-Expr is_passed(const Nest& check) { return eq(read_of(check, {}), 0); }
+Expr check_passes(const Nest& check) { return eq(read_of(check, {}), 0); }
 
 std::optional<WithoutNans> without_nans(const Nest& stage) {
-  constexpr double kLeastReuse = 32;
+  constexpr double kLeastReuse = 32;  // The terms in which each operand's element must take part.
   const Combine& step = *stage.body.as<Combine>();
   const auto op = simple_operator(*step.reducer);
   const Expr& value = step.values[0];
+  // The initial value must be known not to be NaN, that is, to equal itself.
   if ((op != BinaryOp::kMin && op != BinaryOp::kMax) || !value->dtype.is_float() ||
       contains<Load>(stage.init) || !stage.init.as<Store>() ||
       !is_int(eq(stage.init.as<Store>()->value, stage.init.as<Store>()->value), 1))
@@ -60,7 +63,7 @@ std::optional<WithoutNans> without_nans(const Nest& stage) {
 
   WithoutNans result{{}, stage};
   for (const BufferRef& operand : buffers_read(value))
-    result.checks.push_back(finiteness_of(operand, stage, only_orders ? op : std::nullopt));
+    result.checks.push_back(finiteness_check(operand, stage, only_orders ? op : std::nullopt));
   result.stage.body = with(step, [&](Combine& quick) {
     quick.reducer = with(*step.reducer, [&](Reducer& r) {
       const Expr x = r.lhs[0];

@@ -1,4 +1,7 @@
-// A pass over an operand, which can show that quicker code gives the same result in this call.
+// Run-time checks that an operand is finite, which let faster code give the same result.
+//
+//     for k: C = min(C, A[k] + B[k])   ->   if finite(A) and finite(B): min by a plain comparison
+//                                           else: min that propagates NaN
 #pragma once
 
 #include <optional>
@@ -7,21 +10,21 @@
 
 namespace tenloom::autoschedule {
 
-/// A stage that finds out whether all that `reader` reads of the buffer is finite. With
-/// `harmless`, which is kMin or kMax, the infinity that this operator would never choose counts as
-/// finite.
-schedule::Nest finiteness_of(const ir::BufferRef& buffer, const schedule::Nest& reader,
-                             std::optional<ir::BinaryOp> harmless = {});
-/// What such a stage has found.
-ir::Expr is_passed(const schedule::Nest& check);
+/// A stage that checks whether all that `reader` reads of the buffer is finite. If `harmless` is
+/// kMin or kMax, the infinity which that operator never chooses counts as finite.
+schedule::Nest finiteness_check(const ir::BufferRef& buffer, const schedule::Nest& reader,
+                                std::optional<ir::BinaryOp> harmless = {});
+/// The condition that a stage from `finiteness_check` found only finite values.
+ir::Expr check_passes(const schedule::Nest& check);
 
-/// A minimum or a maximum that need not pass NaN on, which takes half the instructions.
+/// A minimum or a maximum that does not propagate NaN, and so takes half the instructions.
 struct WithoutNans {
-  std::vector<schedule::Nest> checks;  // If all are passed, no term is NaN.
+  std::vector<schedule::Nest> checks;  // If all of them pass, no term is NaN.
   schedule::Nest stage;
 };
 
-/// Nothing unless the stage is such a reduction, and uses its operands often enough to pay.
+/// Nothing unless the stage is a float minimum or maximum, and reuses its operands enough to pay
+/// for the checks.
 std::optional<WithoutNans> without_nans(const schedule::Nest& stage);
 
 }  // namespace tenloom::autoschedule

@@ -19,9 +19,9 @@ namespace {
 // These three are fitted to benchmarks/costs.py.
 constexpr double kForkCycles = 6000;  // To start the threads on a loop, and to wait for the last.
 constexpr double kStageCycles = 60;   // To enter a stage's loops in a tile.
-constexpr double kRunBytes = 128;     // What the prefetcher loses at the start of each run.
+constexpr double kRunBytes = 128;  // The bytes that a prefetcher loses as a contiguous run starts.
 
-/// How many values each subscript takes in one run of the stage.
+/// How many values each subscript takes over the stage's loops.
 std::vector<double> spans_of(const arith::Access& access, const Nest& stage) {
   arith::Facts facts;
   for (const Loop& loop : stage.loops)
@@ -31,7 +31,7 @@ std::vector<double> spans_of(const arith::Access& access, const Nest& stage) {
     const Expr& index = access.indices[d];
     double span = std::min(volume({access.buffer->shape[d]}),
                            volume(extents_of(loops_used(stage.loops, index))));
-    // What else a subscript uses says where the tile lies, and any tile will do.
+    // Any other index variable only says which tile this is, so any value will do for it.
     const arith::Interval range = facts.bounds(rewrite<Var>(index, [&](const Var& var) -> Expr {
       return has(vars_of(stage.loops), VarRef(&var)) || !var.dtype.is_index()
                  ? nullptr
@@ -43,11 +43,11 @@ std::vector<double> spans_of(const arith::Access& access, const Nest& stage) {
   return spans;
 }
 
-/// What some stages use of one buffer.
+/// The part of one buffer that some stages access.
 struct Touch {
   BufferRef buffer;
-  double bytes = 0;  // In whole cache lines.
-  double runs = 0;   // None if it is one piece.
+  double bytes = 0;  // Rounded up to whole cache lines, if there are several runs.
+  double runs = 0;   // The number of contiguous runs, or zero if there is only one.
   bool is_written = false;
 };
 
@@ -57,7 +57,12 @@ Touch touch_of(const arith::Access& access, const Nest& stage) {
   double runs = 1;
   bool is_whole = true;
   for (size_t d = spans.size(); d-- > 0;) {
-    (is_whole ? run : runs) *= spans[d];
+    // Axes lengthen the run up to the first one that is only partly covered.
+    if (is_whole) {
+      run *= spans[d];
+    } else {
+      runs *= spans[d];
+    }
     is_whole &= spans[d] >= volume({access.buffer->shape[d]});
   }
   if (runs == 1) return {access.buffer, run, 0, access.writes};
@@ -67,6 +72,7 @@ Touch touch_of(const arith::Access& access, const Nest& stage) {
 
 using Touches = std::vector<Touch>;
 
+/// Keeps one entry for each buffer, with the largest part that is touched.
 void add(Touches& touches, const Touch& touch) {
   const auto known = std::ranges::find(touches, touch.buffer, &Touch::buffer);
   if (known == touches.end()) return touches.push_back(touch);
@@ -75,8 +81,9 @@ void add(Touches& touches, const Touch& touch) {
   known->is_written = is_written;
 }
 
-/// The first stage of each pass over memory. Beside a contraction, the stages that would be fused
-/// in any case make one pass: it and its epilogue, and each run of the others.
+/// For each stage, whether it starts a pass over memory when the chain is not fused. In a chain
+/// with contractions, stages that fuse in any case count as one pass: a contraction with its
+/// epilogue, and each sequence of other stages.
 std::vector<bool> starts_of_passes(const Chained& wholes) {
   const bool has_contractions = std::ranges::any_of(wholes.stages, &Offers::contraction_wins);
   std::vector<bool> starts(wholes.stages.size(), true);
@@ -92,7 +99,7 @@ std::vector<bool> starts_of_passes(const Chained& wholes) {
   return starts;
 }
 
-/// What each pass touches, less the buffers that it keeps to itself.
+/// What each pass touches, without the temporaries that no other pass uses.
 std::vector<Touches> passes_of(const Chained& chain, const std::vector<bool>& starts,
                                const Buffers& temporaries) {
   std::vector<Touches> passes;
@@ -121,12 +128,14 @@ double footprint_of(const std::vector<Touches>& passes) {
   return bytes;
 }
 
-/// A line that is written is fetched first, and goes back later.
+/// The cycles to move `bytes` of a buffer. A cache line that is written moves twice: it is fetched
+/// first, and written back later.
 double cycles_to_move(const Touch& touch, double bytes, double footprint, const Machine& machine) {
   return machine.cycles_to_read(touch.is_written ? 2 * bytes : bytes, footprint);
 }
 
-/// Whether a temporary has several sizes that are not known, and no other buffer has all of them.
+/// Whether a temporary's shape has several symbolic sizes, and no input or output has all of them.
+/// It may then be far larger than those.
 bool may_outgrow_all_else(const std::vector<Touches>& passes, const Buffers& temporaries) {
   Touches all;
   for (const Touches& pass : passes) all = joined({all, pass});
@@ -141,11 +150,12 @@ bool may_outgrow_all_else(const std::vector<Touches>& passes, const Buffers& tem
   });
 }
 
-/// For temporaries that dwarf all else that the chain touches, as the distances of all pairs do.
-/// Memory that a program need not take counts as what it costs to map.
+/// The cycles of page faults for temporaries that are far larger than all else that the chain
+/// touches, as a table of pairwise distances is. This puts a price on memory that fusion saves.
 double cycles_to_map(const std::vector<Touches>& passes, const Buffers& temporaries) {
-  constexpr double kFaultCycles = 2000;  // For a page of 4 KiB, with its zeros.
-  constexpr double kDwarfs = 2;
+  constexpr double kPageBytes = 4096;
+  constexpr double kFaultCycles = 2000;  // To map a page and to zero it.
+  constexpr double kDwarfs = 2;          // The least ratio of the temporaries to all else.
   double own = 0;
   for (const BufferRef& buffer : temporaries) {
     const auto has_it = [&](const Touches& pass) {
@@ -153,7 +163,7 @@ double cycles_to_map(const std::vector<Touches>& passes, const Buffers& temporar
     };
     if (std::ranges::any_of(passes, has_it)) own += bytes_of(buffer);
   }
-  return own > kDwarfs * (footprint_of(passes) - own) ? own / 4096 * kFaultCycles : 0;
+  return own > kDwarfs * (footprint_of(passes) - own) ? own / kPageBytes * kFaultCycles : 0;
 }
 
 }  // namespace
@@ -169,33 +179,37 @@ FusionCosts FusionCosts::of(const Chained& tiles, const Chained& wholes, const B
   const std::vector<Touches> whole_passes = passes_of(wholes, starts, temporaries);
   const double footprint = footprint_of(whole_passes);
   if (!machine.has_one_core) costs.apart += cycles_to_map(whole_passes, temporaries);
-  // A pass that is too short to share leaves the other threads idle instead.
+  // A pass that is too short to divide among threads pays no fork, but leaves the other threads
+  // idle for its own length.
   const double each = costs.apart / static_cast<double>(whole_passes.size());
   const bool is_shared = !machine.has_one_core && each > 2 * kForkCycles;
   for (const Touches& pass : whole_passes) {
     costs.apart += machine.has_one_core ? 0 : std::min(kForkCycles, each);
     for (const Touch& touch : pass) {
-      // Another core may have had this part in the last pass.
+      // Another core may have written this part in the previous pass, so it counts as lying beyond
+      // the second-level cache.
       const bool is_handed_on = is_shared && has(temporaries, touch.buffer);
       const double beyond = is_handed_on ? static_cast<double>(2 * machine.l2_bytes) : 0;
       costs.apart += cycles_to_move(touch, touch.bytes, std::max(footprint, beyond), machine);
     }
   }
 
-  // The guess at its sizes says nothing of a call in which it would fill the memory.
+  // The estimates of symbolic sizes say nothing of a call in which the temporary would fill the
+  // memory, so the unfused cost is doubled.
   if (!machine.has_one_core && may_outgrow_all_else(whole_passes, temporaries)) costs.apart *= 2;
 
   const std::vector<Touches> tile_passes = passes_of(tiles, starts, temporaries);
   const double tile = footprint_of(tile_passes);
-  Buffers near = temporaries;
+  Buffers cached = temporaries;
   for (const Touches& pass : tile_passes) {
     for (const Touch& touch : pass) {
-      if (has(near, touch.buffer)) {
+      if (has(cached, touch.buffer)) {
         costs.fused += cycles_to_move(touch, tiles.count * touch.bytes, tile, machine);
         continue;
       }
-      near.push_back(touch.buffer);
-      // What several tiles touch comes from afar once, and then from the cache that holds it.
+      cached.push_back(touch.buffer);
+      // Data that several tiles touch comes from the outer level once, and after that from the
+      // cache level that holds it.
       const double all = tiles.count * (touch.bytes + touch.runs * kRunBytes);
       const double once = std::min(all, bytes_of(touch.buffer));
       const double reuse = touch.runs > 0 ? tile + bytes_of(touch.buffer) : tile;
@@ -203,7 +217,7 @@ FusionCosts FusionCosts::of(const Chained& tiles, const Chained& wholes, const B
                      cycles_to_move(touch, all - once, reuse, machine);
     }
   }
-  // The other threads wait for the last tile.
+  // Tiles pay for one fork, and for an eighth of a tile while the other threads wait for the last.
   if (!machine.has_one_core)
     costs.fused += std::min(kForkCycles, costs.fused) + costs.fused / tiles.count / 8;
   costs.fused *= static_cast<double>(machine.fusion_percent) / 100;

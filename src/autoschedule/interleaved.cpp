@@ -16,10 +16,11 @@ using schedule::Nest;
 
 namespace {
 
-constexpr int64_t kFewestGroups = 8;
-constexpr uint32_t kMaxBodySize = 2000;
+constexpr int64_t kFewestGroups = 8;     // In a row, for vectors across the groups to pay.
+constexpr uint32_t kMaxBodySize = 2000;  // The most IR nodes in a body that is unrolled.
 
-/// A short loop along which some access is dense, while the last of the others steps over groups.
+/// The position of the loop over a group's members: a short loop along which some access is
+/// contiguous, while the innermost other loop strides over whole groups.
 std::optional<size_t> member_loop(const Nest& stage) {
   std::vector<Access> accesses = reads_in(stage.body, stage);
   const Access write = accesses.emplace_back(write_in(stage.body, stage));
@@ -48,40 +49,42 @@ int64_t period_of(const Loop& loop, const Expr& address) {
                     }));
 }
 
-/// The size of the groups in which the stage's last loop reads, or 0 if it cannot be taken apart.
+/// The size of the groups in which the stage's last loop reads: 1 if there are none, and 0 if the
+/// stage cannot be unrolled.
 int64_t group_size(const Nest& stage) {
   const Loops loops = nontrivial(stage.loops);
   if (loops.empty() || !stage.guards.empty() || !stage.is_rectangular() ||
       stage.body->size > kMaxBodySize)
     return 0;
-  // By its addresses, in which the digits of a fused loop have come together again.
+  // Addresses are used and not subscripts, since the quotient and the remainder of a fused loop
+  // recombine in an address.
   int64_t size = 1;
   for (const Access& read : reads_in(stage.body, stage))
     size = std::max(size, period_of(loops.back(), read.address.to_expr()));
   return size;
 }
 
-/// What depended on the member may now be known.
-Stmt without_idle_checks(const Stmt& s, arith::Facts& facts) {
+/// Simplifies `s`, and removes the bounds checks that have become provable with the member known.
+Stmt without_proven_checks(const Stmt& s, arith::Facts& facts) {
   return rewrite<Call>(arith::simplify(s, facts), [&](const Call& e) {
-    const bool is_idle = e.op == Intrinsic::kCheckIndex && !e.args[0]->is_volatile &&
-                         arith::can_prove(le(0, e.args[0]) & lt(e.args[0], e.args[1]), facts);
-    return is_idle ? e.args[0] : nullptr;
+    const bool is_proven = e.op == Intrinsic::kCheckIndex && !e.args[0]->is_volatile &&
+                           arith::can_prove(le(0, e.args[0]) & lt(e.args[0], e.args[1]), facts);
+    return is_proven ? e.args[0] : nullptr;
   });
 }
 
 }  // namespace
 
-std::optional<std::pair<Nest, Nest>> without_last_group(const Nest& stage) {
+std::optional<PeeledGroup> peel_last_group(const Nest& stage) {
   const int64_t size = group_size(stage);
   if (size < 2 || size > kMaxShuffledStride) return std::nullopt;
   const Loop last = nontrivial(stage.loops).back();
   const int64_t extent = as_int(last.extent).value_or(0);
   const int64_t rest = extent % size;
   if (rest == 0 || extent / size < kFewestGroups) return std::nullopt;
-  std::pair parts(stage, stage);
-  parts.first.loops[stage.position(last.var)].extent = index_constant(extent - rest);
-  Nest& tail = parts.second;
+  PeeledGroup parts{stage, stage};
+  parts.body.loops[stage.position(last.var)].extent = index_constant(extent - rest);
+  Nest& tail = parts.tail;
   tail.name += "_tail";
   tail.loops[stage.position(last.var)].extent = index_constant(rest);
   tail.body = substitute(tail.body, {{last.var, last.var + (extent - rest)}});
@@ -89,18 +92,19 @@ std::optional<std::pair<Nest, Nest>> without_last_group(const Nest& stage) {
   return parts;
 }
 
-std::optional<Nest> by_members(Nest stage) {
+std::optional<Nest> unroll_groups(Nest stage) {
   const int64_t size = group_size(stage);
   if (size == 0) return std::nullopt;
   const Loops loops = nontrivial(stage.loops);
-  // A longer group is a row, unless whole vectors fit its pattern already.
+  // A group that is too long to shuffle gets a loop of its own, unless its size is a power of two,
+  // which whole vectors fit as it is.
   const bool is_row = size > kMaxShuffledStride;
   if (size > 1 && !(is_row && std::has_single_bit(static_cast<uint64_t>(size))) &&
       arith::can_prove(eq(loops.back().extent % size, 0))) {
     split_off(stage, stage.position(loops.back().var), size);
     if (is_row) {
       arith::Facts facts = stage.facts();
-      stage.body = without_idle_checks(stage.body, facts);
+      stage.body = without_proven_checks(stage.body, facts);
       return stage;
     }
   }
@@ -113,7 +117,7 @@ std::optional<Nest> by_members(Nest stage) {
   for (const Stmt& write : statements_of(stage.body)) {
     for (int64_t i = 0; i < estimate(members.extent); ++i)
       stores.push_back(
-          without_idle_checks(substitute(write, {{members.var, index_constant(i)}}), facts));
+          without_proven_checks(substitute(write, {{members.var, index_constant(i)}}), facts));
   }
   stage.body = sequence(stores);
   return stage;

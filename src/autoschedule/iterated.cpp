@@ -16,10 +16,12 @@ using namespace ir;
 
 namespace {
 
-// In a piece: enough to hide the latency of one vector's chain, and few, so that it stops early.
+// The vectors in a piece: enough to hide the latency of one vector's chain of operations, and few
+// enough that a piece can reach its fixed point early.
 constexpr int64_t kVectors = 4;
 
-/// The stages as one, if each reads and writes what the loop changes only at its own point.
+/// The loop's stages as one map, if each reads and writes what the loop changes only at its own
+/// point.
 std::optional<Nest> as_one_map(const Repeat& loop) {
   std::optional<Nest> all;
   for (const Step& step : loop.body.steps) {
@@ -69,11 +71,13 @@ Stmt schedule_iterated(const Repeat& loop, const Machine& machine, Notes* notes)
   const Loop lane{copy_var(along.var, "_lane"), index_constant(lanes), LoopKind::kVectorized};
   const Expr within = vector.var * lanes + lane.var;
   const Expr position = piece.var * (kVectors * lanes) + within;
+  // A fixed point is final only if the body does not use the counter.
   const bool may_settle = !uses(map->body, loop.counter);
-  const BufferRef moved = local("moved", DType(kDLUInt, static_cast<int>(8 * widest)), lanes);
-  const BufferRef goes_on = local("goes_on", moved->dtype, 1);
+  const BufferRef changed = local("moved", DType(kDLUInt, static_cast<int>(8 * widest)), lanes);
+  const BufferRef running = local("goes_on", changed->dtype, 1);
 
-  Buffers locals{moved, goes_on};
+  Buffers locals{changed, running};
+  // The loop's temporaries shrink to the size of a piece.
   std::unordered_map<BufferRef, BufferRef> parts;
   for (const BufferRef& result : buffers_written(map->body)) {
     if (has(loop.body.temporaries, result))
@@ -94,22 +98,23 @@ Stmt schedule_iterated(const Repeat& loop, const Machine& machine, Notes* notes)
       const Expr differs = ne(bits_of(element), bits_of(load(old, {lane.var})));
       code = sequence(
           {store(old, {lane.var}, element), code,
-           store(moved, {lane.var}, load(moved, {lane.var}) | cast(moved->dtype, differs))});
+           store(changed, {lane.var}, load(changed, {lane.var}) | cast(changed->dtype, differs))});
     }
     const Stmt inside = if_then(lt(along.var, along.extent), code);
     round.push_back(wrap({vector, lane}, substitute(inside, {{along.var, position}})));
   }
 
-  // Only the last piece of a row needs masks.
+  // The two copies are each simplified under their condition, so that only the last piece of a row
+  // has masks.
   const Expr is_whole = le((piece.var + 1) * (kVectors * lanes), along.extent);
   Stmt body = if_then(is_whole, sequence(round), sequence(round));
   const Exprs first{index_constant(0)};
   if (may_settle) {
-    Expr any = constant(moved->dtype, 0);
-    for (int i = 0; i < lanes; ++i) any = any | load(moved, {index_constant(i)});
-    const Stmt clear = wrap({lane}, store(moved, {lane.var}, constant(moved->dtype, 0)));
+    Expr any = constant(changed->dtype, 0);
+    for (int i = 0; i < lanes; ++i) any = any | load(changed, {index_constant(i)});
+    const Stmt clear = wrap({lane}, store(changed, {lane.var}, constant(changed->dtype, 0)));
     body =
-        if_then(ne(load(goes_on, first), 0), sequence({clear, body, store(goes_on, first, any)}));
+        if_then(ne(load(running, first), 0), sequence({clear, body, store(running, first, any)}));
   }
   Loops outer = map->loops;
   outer.back() = piece;
@@ -119,7 +124,7 @@ Stmt schedule_iterated(const Repeat& loop, const Machine& machine, Notes* notes)
                             " works point by point, so each piece of ", kVectors * lanes,
                             " takes its rounds alone", may_settle ? ", until it settles." : "."));
   }
-  return wrap(outer, allocate(locals, sequence({store(goes_on, first, constant(moved->dtype, 1)),
+  return wrap(outer, allocate(locals, sequence({store(running, first, constant(changed->dtype, 1)),
                                                 wrap({{loop.counter, loop.limit}}, body)})));
 }
 

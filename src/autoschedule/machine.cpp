@@ -12,7 +12,7 @@
 namespace tenloom::autoschedule {
 namespace {
 
-/// Zero if the system does not say.
+/// The size of this machine's second-level cache, or zero if the system does not say.
 int64_t host_l2_bytes() {
   int64_t kibibytes = 0;
   std::ifstream("/sys/devices/system/cpu/cpu0/cache/index2/size") >> kibibytes;
@@ -59,12 +59,13 @@ Machine Machine::one_core() const {
 }
 
 double Machine::cycles_to_read(double bytes, double footprint) const {
-  // The first level and the bytes for each cycle that Intel's optimization manual gives as
-  // sustained for Skylake's servers, rounded down. Later cores and AMD's reach at least that.
+  // The size of the first level, and the sustained bytes for each cycle of the next two, from
+  // Intel's optimization manual for Skylake servers, rounded down. Later cores and AMD's reach at
+  // least that.
   constexpr double kFirstLevelBytes = 32 << 10;
   constexpr double kSecondLevelRate = 32;
   constexpr double kThirdLevelRate = 12;
-  // What a core gets from memory in benchmarks/narrow.py.
+  // The bytes for each cycle that a core gets from memory in benchmarks/narrow.py.
   constexpr double kMemoryRate = 5;
   if (footprint <= kFirstLevelBytes) return 0;
   if (footprint > kThirdLevelBytes) return bytes / kMemoryRate;
@@ -72,7 +73,7 @@ double Machine::cycles_to_read(double bytes, double footprint) const {
 }
 
 Machine Machine::of(const ir::Target& target) {
-  constexpr int kThreadsElsewhere = 4;
+  constexpr int kThreadsElsewhere = 4;  // Assumed for a target that is not this machine.
   // A larger second level is shared between cores.
   constexpr int64_t kMaxPrivateCache = int64_t{2} << 20;
   static const int64_t l2_bytes = host_l2_bytes();

@@ -19,13 +19,23 @@ using namespace ir;
 
 namespace {
 
+/// The elements of a row that one task of a transpose writes.
 constexpr int64_t kTransposedRun = 256;
+/// The most IR nodes in all the copies of a body that is specialized for a concatenation's pieces.
+constexpr size_t kMostCopiedNodes = 8000;
 
-/// A long chain of arithmetic leaves the units idle, unless several are interleaved.
+/// Whether `e` uses only these variables and buffers, and so none that the body binds.
+bool uses_only(const Expr& e, const std::vector<NodeRef>& in_scope) {
+  return std::ranges::all_of(free_items(e), [&](auto& item) { return has(in_scope, item); });
+}
+
+/// How many vectors to interleave. A math function is a long chain of dependent operations, which
+/// leaves the arithmetic units idle unless several run side by side.
 int vectors_side_by_side(const schedule::Nest& nest, const Loop& along, int lanes,
                          const Machine& machine) {
+  // Unless the count divides a row's vectors, the row must have this many times the count.
   constexpr int64_t kVectorsForEachOfTail = 8;
-  constexpr int kFewOperations = 64;
+  constexpr int kFewOperations = 64;  // A body with this many or more is not interleaved.
   int operations = 0;
   for_each<ExprNode>(nest.body,
                      [&](const ExprNode& e) { operations += e.dtype.is_index() ? 0 : 1; });
@@ -39,13 +49,12 @@ int vectors_side_by_side(const schedule::Nest& nest, const Loop& along, int lane
   return count;
 }
 
-/// The conditions that choose among the pieces of a concatenation, and that `inner` leave alone.
+/// The conditions that choose among the pieces of a concatenation, if they are invariant in the
+/// loops `inner`, so that those can be unswitched.
 Exprs cases_outside(const Stmt& body, const Loops& inner) {
-  constexpr size_t kMostCopiedNodes = 8000;
   const std::vector<NodeRef> in_scope = free_items(body);
   const auto is_outside = [&](const Expr& condition) {
-    return !condition->is_volatile && !uses_any(condition, inner) &&
-           std::ranges::all_of(free_items(condition), [&](auto& x) { return has(in_scope, x); });
+    return !condition->is_volatile && !uses_any(condition, inner) && uses_only(condition, in_scope);
   };
   Exprs cases;
   for_each<Call>(body, [&](const Call& first) {
@@ -62,8 +71,8 @@ Exprs cases_outside(const Stmt& body, const Loops& inner) {
   return cases.size() * body->size <= kMostCopiedNodes ? cases : Exprs{};
 }
 
-/// The limits on loops that must all hold for `condition` to be `wanted`. Empty if it is not so
-/// simple.
+/// Inequalities on indices whose conjunction says that `condition` is `wanted`. Empty if there are
+/// no such inequalities.
 Exprs limits_for(const Expr& condition, bool wanted, arith::Facts& facts) {
   if (const Call* negation = as_call(condition, Intrinsic::kNot))
     return limits_for(negation->args[0], !wanted, facts);
@@ -77,29 +86,30 @@ Exprs limits_for(const Expr& condition, bool wanted, arith::Facts& facts) {
   if (op->a->dtype != kIndex) return {};
   if (op->op == BinaryOp::kLt || op->op == BinaryOp::kLe)
     return {wanted ? condition : arith::simplify(logical_not(condition))};
-  // To differ from a loop's first or last value is to be beyond it.
+  // Where one side is known to bound the other, as a loop's first or last value does, `!=` is a
+  // strict inequality.
   if (op->op != (wanted ? BinaryOp::kNe : BinaryOp::kEq)) return {};
   if (arith::can_prove(le(op->a, op->b), facts)) return {lt(op->a, op->b)};
   return arith::can_prove(le(op->b, op->a), facts) ? Exprs{lt(op->b, op->a)} : Exprs{};
 }
 
-/// Whether it varies along the lanes, and can be worked out ahead of the stage's body.
+/// Whether `e` varies along the lanes, and can be evaluated ahead of the stage's body.
 bool is_of_lanes(const Expr& e, const VarRef& lane, const std::vector<NodeRef>& in_scope) {
-  return uses(e, lane) &&
-         std::ranges::all_of(free_items(e), [&](auto& x) { return has(in_scope, x); });
+  return uses(e, lane) && uses_only(e, in_scope);
 }
 
-/// The limit, as it must hold for all the lanes of a vector. Null if no one lane decides that.
+/// The condition that `limit` holds in all the lanes of a vector, which is tested at the first lane
+/// or the last. Null if it is not linear in the lane.
 Expr in_every_lane(const Expr& limit, const VarRef& lane, int lanes) {
   const int64_t step = arith::slack_along(limit, lane).step;
   if (step == 0 && uses(limit, lane)) return nullptr;
   return substitute(limit, {{lane, index_constant(step < 0 ? lanes - 1 : 0)}});
 }
 
-/// For each piece of a concatenation along the lanes, where a whole vector lies in it. Otherwise
-/// each vector would load from every piece under a mask, which is very slow outside mapped memory.
+/// For each piece of a concatenation along the lanes, the condition that a whole vector lies in it.
+/// Otherwise each vector would load from every piece under a mask, which is very slow outside
+/// mapped memory.
 Exprs pieces_of(const schedule::Nest& nest, const VarRef& lane, int lanes) {
-  constexpr size_t kMostCopiedNodes = 8000;
   arith::Facts facts = nest.facts();
   const std::vector<NodeRef> in_scope = free_items(nest.body);
   const auto side_of = [&](const Expr& condition, bool side) -> Expr {
@@ -127,12 +137,12 @@ Exprs pieces_of(const schedule::Nest& nest, const VarRef& lane, int lanes) {
   return pieces.size() * nest.body->size <= kMostCopiedNodes ? pieces : Exprs{};
 }
 
-/// Where each choice that the lanes make by their place, and that guards loads, goes the way that
-/// it does in the middle of the loops, and no subscript wraps: the interior of a stencil. Null if
-/// there is no such choice or subscript.
+/// The condition that a whole vector lies in the interior of a stencil: each boundary test that
+/// guards loads goes the way that it does in the middle of the loops, and no periodic subscript
+/// wraps. Null if there is no such test or subscript.
 Expr interior_of(const schedule::Nest& nest, const VarRef& lane, int lanes) {
-  constexpr uint32_t kMostCopiedNodes = 1000;
-  if (nest.body->size > kMostCopiedNodes) return nullptr;
+  constexpr uint32_t kMaxBodySize = 1000;  // The most IR nodes in a body that gets a second copy.
+  if (nest.body->size > kMaxBodySize) return nullptr;
   arith::Facts facts = nest.facts();
   facts.assume(all_of(nest.guards));
   const std::vector<NodeRef> in_scope = free_items(nest.body);
@@ -149,10 +159,11 @@ Expr interior_of(const schedule::Nest& nest, const VarRef& lane, int lanes) {
     for (const bool side : {true, false}) {
       const Exprs own = limits_for(choice.args[0], side, facts);
       const auto slack = own.size() == 1 ? arith::slack_of(own[0]) : std::nullopt;
-      // One limit alone parts two pieces. Neither is the rule, unless the other is a sliver.
-      const bool is_rule =
+      // A single limit separates two pieces. It marks an interior only if it fails within a vector
+      // of the edge.
+      const bool is_interior =
           slack ? arith::can_prove(le(-lanes, slack->to_expr()), facts) : own.size() > 1;
-      if (is_rule && contains<Load>(choice.args[side ? 1 : 2])) add(own);
+      if (is_interior && contains<Load>(choice.args[side ? 1 : 2])) add(own);
     }
   });
   for_each<Binary>(nest.body, [&](const Binary& wrap) {
@@ -171,7 +182,7 @@ Expr interior_of(const schedule::Nest& nest, const VarRef& lane, int lanes) {
 }  // namespace
 
 MapPlan plan_map(const schedule::Nest& nest, const Machine& machine) {
-  constexpr int64_t kCyclesPerRun = 2048;
+  constexpr int64_t kCyclesPerRun = 2048;   // The work in each task of a long row.
   constexpr int64_t kVectorsOfLongRow = 6;  // Then two thirds of them touch no edge.
   const Loops loops = nontrivial(nest.loops);
   if (loops.empty()) return {};
@@ -186,11 +197,12 @@ MapPlan plan_map(const schedule::Nest& nest, const Machine& machine) {
   int64_t shuffles = 0;
   for (const Access& read : reads_in(without_fallbacks(nest.body), nest)) {
     if (read.is_nearly_dense_along(plan.lane_loop)) continue;
-    const auto turned = std::find_if(loops.rbegin(), loops.rend(),
-                                     [&](const Loop& l) { return read.has_stride(l.var, 1); });
-    if (turned != loops.rend()) plan.tile_loop = turned->var;
-    // A square takes a round of shuffles for each halving of its side.
-    shuffles += turned == loops.rend() ? plan.lanes : std::bit_width<unsigned>(plan.lanes);
+    const auto dense_loop = std::find_if(loops.rbegin(), loops.rend(),
+                                         [&](const Loop& l) { return read.has_stride(l.var, 1); });
+    if (dense_loop != loops.rend()) plan.tile_loop = dense_loop->var;
+    // A gather takes an operation for each lane, and a square transpose a round of shuffles for
+    // each halving of its side.
+    shuffles += dense_loop == loops.rend() ? plan.lanes : std::bit_width<unsigned>(plan.lanes);
   }
   const int64_t extent = estimate(along.extent);
   plan.cycles = volume(extents_of(loops)) / static_cast<double>(extent) *
@@ -204,7 +216,7 @@ MapPlan plan_map(const schedule::Nest& nest, const Machine& machine) {
   } else {
     plan.lanes = std::min(plan.lanes, kMaxTransposed);
     plan.vectors_per_task = kTransposedRun / plan.lanes;
-    constexpr int64_t kFollowedStreams = 16;
+    constexpr int64_t kFollowedStreams = 16;  // The streams that a hardware prefetcher follows.
     plan.prefetches =
         estimate(product(extents_of(loops))) * widest_element(nest.body) > machine.l2_bytes &&
         estimate(nest.extent(plan.tile_loop)) >= kTransposedRun / 4 && extent > kFollowedStreams;
@@ -231,7 +243,7 @@ void apply(const MapPlan& plan, schedule::Schedule& s, const std::string& block)
   }
   const VarRef step = inner[0];
   if (plan.prefetches && plan.has_long_rows) {
-    // Square blocks of tiles, so that both sides stay within a few pages.
+    // Tiles are grouped in square blocks, so that both input and output stay within a few pages.
     const auto [blocks, within] = s.split(tiles, index_constant(plan.vectors_per_task));
     std::ranges::replace(outer, tiles, blocks);
     inner.insert(inner.begin(), within);
@@ -241,10 +253,10 @@ void apply(const MapPlan& plan, schedule::Schedule& s, const std::string& block)
   parallelize(s, outer);
   const schedule::Nest nest = s.nest(block);
   const Stmt& body = nest.body;
+  const Loops step_and_lane(nest.loops.end() - 2, nest.loops.end());
   if (plan.tile_loop) {
     transpose_loads(s, block);
-  } else if (const Exprs cases = cases_outside(body, {nest.loops.end() - 2, nest.loops.end()});
-             !cases.empty()) {
+  } else if (const Exprs cases = cases_outside(body, step_and_lane); !cases.empty()) {
     s.specialize(step, cases);
   } else if (const Expr interior =
                  plan.has_long_rows ? interior_of(nest, lane, plan.lanes) : nullptr) {
@@ -257,9 +269,10 @@ void apply(const MapPlan& plan, schedule::Schedule& s, const std::string& block)
   // Short rows are written as one stream, and their next tiles lie further along the input.
   const VarRef& ahead = plan.has_long_rows ? step : tiles;
   const Expr distance = index_constant(plan.has_long_rows ? 2 : 4);
-  for (const BufferRef& buffer : plan.has_long_rows ? buffers_written(body) : Buffers{})
-    s.prefetch(ahead, buffer, distance);
-  // Only where all of a buffer's reads are one tile.
+  if (plan.has_long_rows) {
+    for (const BufferRef& buffer : buffers_written(body)) s.prefetch(ahead, buffer, distance);
+  }
+  // An input is prefetched only if it has one read, and that is a transposed tile.
   for (const BufferRef& buffer : buffers_read(body)) {
     Exprs reads;
     for_each<Load>(body, [&](const Load& read) {

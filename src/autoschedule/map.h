@@ -1,4 +1,12 @@
 // The strategy for stages that do not reduce: parallel loops around vectors along the output.
+//
+//     for i: for j: Y[i, j] = f(X[i, j])   ->   parallel i: for v: vectorized lane: ...
+//
+// A transposed input is read in square tiles, which shuffles transpose.
+//
+//     for i: for j: Y[i, j] = f(X[j, i])   ->   parallel tile of i: for v:
+//                                                 load and transpose a square of X
+//                                                 for i in tile: vectorized lane: ...
 #pragma once
 
 #include <string>
@@ -14,10 +22,10 @@ struct MapPlan {
   /// Unless null, a loop along which a transposed input is dense, so that a tile of it uses up
   /// each cache line that a vector touches.
   ir::VarRef tile_loop;
-  /// Whether such tiles ask for the next ones, since the hardware cannot foresee so many streams.
+  /// Whether such tiles prefetch the next ones, since the hardware cannot follow so many streams.
   bool prefetches = false;
-  /// Whether the vectors that touch no edge are enough to get code of their own, or else whether
-  /// the tiles are enough to make square blocks.
+  /// Whether a row is long enough for more structure. Without tiles, its interior vectors then get
+  /// code without masks. With prefetched tiles, those are grouped in square blocks.
   bool has_long_rows = false;
   /// A longer row is cut up, so that a few rows still occupy every thread.
   int64_t vectors_per_task = 1;

@@ -17,7 +17,7 @@ using namespace ir;
 
 namespace {
 
-/// The limits outside which the read finds a zero, less those that use any of `along`.
+/// The inequalities outside which `read` finds padding, without those that use any loop of `along`.
 Exprs limits_of(const Load& read, const Nest& pad, const Vars& along) {
   const Store& write = *pad.body.as<Store>();
   Substitution point;
@@ -34,7 +34,8 @@ Exprs limits_of(const Load& read, const Nest& pad, const Vars& along) {
   return limits;
 }
 
-/// Of the stage's points. Those that miss a limit are a triangle of outputs and taps.
+/// The share of the stage's points that fail a limit. For each limit they form a triangle in the
+/// plane of outputs and taps.
 double share_outside(const Exprs& limits, const Nest& stage) {
   double share = 0;
   const arith::Facts facts = stage.facts();
@@ -55,7 +56,8 @@ double share_outside(const Exprs& limits, const Nest& stage) {
 
 std::optional<Margins> Margins::of(const Nest& stage, const ContractionPlan& plan, const Run& run,
                                    const Machine& machine) {
-  constexpr double kBranches = 0.05;  // What the tests cost, as a share of the steps.
+  // The cost of the tests, as a share of the contraction's cycles.
+  constexpr double kBranches = 0.05;
   const auto times = summed_product(stage);
   if (!times || !as_binary(stage.body.as<Combine>()->values[0], BinaryOp::kMul) ||
       !times->a.as<Load>() || !times->b.as<Load>() || !times->a->dtype.is_float() ||
@@ -74,7 +76,7 @@ std::optional<Margins> Margins::of(const Nest& stage, const ContractionPlan& pla
     const double bytes = bytes_of(weights);
     const double checking = bytes / machine.vector_bytes + machine.cycles_to_read(bytes, bytes);
     if ((share - kBranches) * plan.cycles > checking)
-      return Margins{*pad, finiteness_of(weights, stage)};
+      return Margins{*pad, finiteness_check(weights, stage)};
   }
   return std::nullopt;
 }
@@ -95,13 +97,14 @@ Stmt Margins::skipped_in(const Stmt& tiles) const {
     for_each<Load>(substitute(block.body, bindings_of(block)), [&](const Load& read) {
       if (read.buffer == result_of(pad)) limits = limits_of(read, pad, in_registers);
     });
-    // A block's initial value ignores only the limits on its steps.
+    // Only limits that use a reduction loop are kept. Any other would guard the block's initial
+    // value too.
     std::erase_if(limits, [&](const Expr& limit) { return !uses_any(limit, steps); });
     return limits.empty() ? nullptr : with(block, [&](Block& b) {
       for (const Expr& limit : limits) b.predicate = b.predicate & (limit | logical_not(is_finite));
     });
   });
-  return make<Bind>(is_finite, is_passed(check), guarded);
+  return make<Bind>(is_finite, check_passes(check), guarded);
 }
 
 }  // namespace tenloom::autoschedule

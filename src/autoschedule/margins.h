@@ -1,5 +1,8 @@
-// A tile of a convolution skips the taps that read nothing but the zeros around its input. Those
-// are a third of a small transposed convolution in three dimensions.
+// Lets a convolution's tile skip the taps that read nothing but zero padding. Those are a third of
+// the taps of a small transposed convolution in three dimensions.
+//
+//     for y: for r: C[y] += Pad[y + r] * W[r]
+//     ->   for y: for r: if y + r is inside the padding's source, or W is not finite: C[y] += ...
 #pragma once
 
 #include "autoschedule/contraction.h"
@@ -7,8 +10,9 @@
 namespace tenloom::autoschedule {
 
 struct Margins {
-  schedule::Nest pad;
-  /// Zero times an infinity is not zero, so nothing is skipped unless the weights pass this.
+  schedule::Nest pad;  // The stage that pads the input.
+  /// The stage that checks that the weights are finite. Nothing is skipped otherwise, since zero
+  /// times an infinity is not zero.
   schedule::Nest check;
 
   /// Nothing unless a stage of the run pads the stage's rows, and skipping pays for the check.

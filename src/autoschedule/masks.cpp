@@ -40,7 +40,8 @@ Expr value_of(const Nest& stage) {
   return step && simple_operator(*step->reducer) ? step->values[0] : nullptr;
 }
 
-/// The columns outside which a choice is `value` in all of a tile. Either end may be null.
+/// The columns `[first, end)`, outside which a choice gives `value` for every row of a tile. Either
+/// end may be null.
 struct Band {
   Expr first;
   Expr end;
@@ -68,7 +69,7 @@ Masked as_masked(const Expr& e) {
   return number && number->value == -INFINITY ? Masked::kMinusInfinity : Masked::kUnknown;
 }
 
-/// What must all hold for `condition` to be `wanted`.
+/// Conditions that all hold wherever `condition` is `wanted`.
 Exprs necessary_for(const Expr& condition, bool wanted) {
   const Binary* both = as_binary(condition, wanted ? BinaryOp::kAnd : BinaryOp::kOr);
   if (both) return joined({necessary_for(both->a, wanted), necessary_for(both->b, wanted)});
@@ -89,33 +90,35 @@ std::optional<Band> band_of(const Call& choice, const Loop& columns, const Nest&
   return band.first || band.end ? std::optional(band) : std::nullopt;
 }
 
-/// Follows the masked columns through a tile's stages.
-class Follower {
+/// Propagates the value of the masked columns through a tile's stages, as constant propagation
+/// would, to find the loops that can leave those columns out.
+class MaskPropagator {
  public:
-  Follower(const RowsPlan& plan, Band band, Expr extent)
+  MaskPropagator(const RowsPlan& plan, Band band, Expr extent)
       : plan_(plan),
         band_(std::move(band)),
         extent_(std::move(extent)),
         loops_(plan.stages.size()) {}
 
-  /// Says whether all that depends on those columns can do without them.
+  /// Says whether some loops can be shortened, and no stage needs the columns that they leave out.
   bool run() {
     for (size_t i = 0; i < loops_.size(); ++i) {
       if (!follow(i)) return false;
     }
     for (size_t i = loops_.size(); i-- > 0;) {
-      if (!loops_[i]) loops_[i] = loop_that_is_not_needed(i);
+      if (!loops_[i]) loops_[i] = producer_loop_to_shorten(i);
     }
-    return loops_ != Vars(loops_.size());
+    return std::ranges::any_of(loops_, [](const VarRef& loop) { return static_cast<bool>(loop); });
   }
 
   /// For each stage, the loop to shorten or null.
   const Vars& loops() const { return loops_; }
-  /// Each with the position of the stage that reads it.
+  /// Buffers that multiply masked zeros, each with the position of the stage that reads it.
   using Reads = std::vector<std::pair<BufferRef, size_t>>;
   const Reads& must_be_finite() const { return must_be_finite_; }
 
  private:
+  /// A buffer's shortened axis, and the value of the elements that are left out.
   struct Columns {
     size_t axis;
     Masked value;
@@ -146,6 +149,8 @@ class Follower {
     return is_along;
   }
 
+  /// Whether the loop can be shortened, given the stage's value in the masked columns. For a map,
+  /// records its result as shortened.
   bool take(const Nest& stage, const Loop& loop, Masked value) {
     if (value == Masked::kUnknown) return false;
     if (const auto* step = stage.body.as<Combine>()) {
@@ -158,7 +163,7 @@ class Follower {
     return axis.has_value();
   }
 
-  /// Of the stage's result, if that is a temporary of the tile.
+  /// The axis that the loop subscripts in the stage's result, if that is a temporary of the tile.
   std::optional<size_t> axis_of(const Nest& stage, const VarRef& loop) const {
     const Exprs indices = result_indices(stage);
     const auto found = std::ranges::find(indices, Expr(loop));
@@ -166,6 +171,7 @@ class Follower {
     return found - indices.begin();
   }
 
+  /// The value of `e` in the masked columns.
   Masked masked(const Expr& e, const Loop& columns, const Nest& stage) {
     const auto of = [&](const Expr& part) { return masked(part, columns, stage); };
     if (const auto* read = e.as<Load>())
@@ -186,12 +192,15 @@ class Follower {
     return commutes ? combined(op->op, of(op->b), op->a, columns) : Masked::kUnknown;
   }
 
+  /// The value of `value op other` in the masked columns.
   Masked combined(BinaryOp op, Masked value, const Expr& other, const Loop& columns) {
     const bool scales = op == BinaryOp::kMul || op == BinaryOp::kDiv;
     const bool is_uniform = !uses(other, columns.var);
     if (value == Masked::kMinusInfinity) {
       const bool is_positive = other.as<FloatImm>() && other.as<FloatImm>()->value > 0;
-      return (scales ? is_positive : is_uniform && op <= BinaryOp::kSub) ? value : Masked::kUnknown;
+      const bool shifts = op == BinaryOp::kAdd || op == BinaryOp::kSub;
+      const bool is_kept = (scales && is_positive) || (shifts && is_uniform);
+      return is_kept ? value : Masked::kUnknown;
     }
     if (value != Masked::kZero || !scales) return Masked::kUnknown;
     if (is_uniform) return value;
@@ -210,7 +219,7 @@ class Follower {
   }
 
   /// The loop of a producer along which only shortened loops read its result.
-  VarRef loop_that_is_not_needed(size_t position) const {
+  VarRef producer_loop_to_shorten(size_t position) const {
     const Nest& stage = plan_.stages[position];
     for (const Loop& loop : value_of(stage) ? stage.spatial_loops() : Loops{}) {
       const auto axis = axis_of(stage, loop.var);
@@ -232,38 +241,39 @@ class Follower {
   Vars loops_;
   std::unordered_map<BufferRef, Columns> shortened_;
   Reads must_be_finite_;
-  size_t position_ = 0;  // Of the stage that is being followed.
+  size_t position_ = 0;  // The position of the stage that is being followed.
 };
 
-void shorten(RowsPlan& plan, const Follower& follower, const Band& band, const Expr& extent,
+void shorten(RowsPlan& plan, const MaskPropagator& propagator, const Band& band, const Expr& extent,
              int64_t lanes) {
   // Each end keeps one masked column, if there is one.
   Expr end = band.end ? max(band.end / lanes + 1, 1) * lanes : extent;
   Expr start = band.first ? max(min(band.first - 1, min(end, extent) - 1) / lanes, 0) * lanes
                           : index_constant(0);
-  plan.checks = transformed(follower.must_be_finite(), [&](const auto& read) {
-    return finiteness_of(read.first, plan.group.run().stages[plan.group.members()[read.second]]);
+  plan.checks = transformed(propagator.must_be_finite(), [&](const auto& read) {
+    return finiteness_check(read.first, plan.group.run().stages[plan.group.members()[read.second]]);
   });
   for (const Nest& check : plan.checks) {
-    end = select(is_passed(check), end, extent);
-    if (band.first) start = select(is_passed(check), start, 0);
+    end = select(check_passes(check), end, extent);
+    if (band.first) start = select(check_passes(check), start, 0);
   }
   const auto named = [&](const char* name, const Expr& value, int64_t hint) {
-    return plan.sizes.emplace_back(make<Var>(kIndex, name, kInt64, true, hint), max(value, 0))
-        .first;
+    VarRef size = make<Var>(kIndex, name, kInt64, true, hint);
+    plan.sizes.emplace_back(size, max(value, 0));
+    return size;
   };
   if (band.first) start = named("first_column", start, 0);
   const Expr columns =
       named("columns", band.first ? min(end, extent) - start : end, estimate(extent));
   for (size_t i = 0; i < plan.stages.size(); ++i) {
     Nest& stage = plan.stages[i];
-    const VarRef& loop = follower.loops()[i];
+    const VarRef& loop = propagator.loops()[i];
     if (!loop) continue;
     stage.loops[stage.position(loop)].extent = min(columns, extent);
     for (Stmt* code : {&stage.init, &stage.body}) *code = substitute(*code, {{loop, start + loop}});
   }
   plan.is_masked = true;
-  plan.costs.fused /= 2;  // As a triangle leaves. A band leaves less.
+  plan.costs.fused /= 2;  // A triangle leaves half of the work, and a band less.
 }
 
 }  // namespace
@@ -271,7 +281,8 @@ void shorten(RowsPlan& plan, const Follower& follower, const Band& band, const E
 bool has_choices(const Nest& stage) { return !choices_in(stage).empty(); }
 
 void bound_by_mask(RowsPlan& plan, const Machine& machine) {
-  // Loops of unknown length cost time to compile and to run, which few columns do not repay.
+  // The fewest vectors of columns that are worth bounding. Loops of variable extent cost time to
+  // compile and to run.
   constexpr int64_t kFewestVectors = 16;
   const int lanes = machine.lanes(kFloat32.bytes());
   for (const Nest& stage : plan.stages) {
@@ -284,8 +295,8 @@ void bound_by_mask(RowsPlan& plan, const Machine& machine) {
             estimate(loop.extent) < kFewestVectors * lanes)
           continue;
         const Expr extent = loop.extent;
-        Follower follower(plan, *band, extent);
-        if (follower.run()) return shorten(plan, follower, *band, extent, lanes);
+        MaskPropagator propagator(plan, *band, extent);
+        if (propagator.run()) return shorten(plan, propagator, *band, extent, lanes);
       }
     }
   }

@@ -11,7 +11,8 @@ Offers Offers::of(const schedule::Nest& stage, const Machine& machine) {
   if (!offers.contraction || panels_in(stage.body)) return offers;
   offers.reduction = plan_reduction(stage, machine);
   if (offers.contraction_wins()) return offers;
-  // Short loops may run on as one long one, which only the second look pays for finding.
+  // Short loops may fuse into a long one that suits a contraction better. Finding that out takes
+  // time, so it is tried only where the contraction would lose.
   if (const auto merged = plan_contraction(with_merged_loops(offers.grouped), machine))
     offers.contraction->cycles = merged->cycles;
   return offers;

@@ -10,14 +10,14 @@ struct Offers {
   schedule::Nest stage;
   schedule::Nest grouped;  // The stage as the contraction sees it.
   std::optional<ContractionPlan> contraction;
-  /// Only where there is a contraction to compare it with, whose operands are not packed yet.
+  /// Planned only if there is a contraction to compare it with, whose operands are not packed yet.
   std::optional<ReductionPlan> reduction;
 
   static Offers of(const schedule::Nest& stage, const Machine& machine);
   bool contraction_wins() const {
     return contraction && (!reduction || contraction->cycles <= reduction->cycles);
   }
-  /// The winner's, on one core, without the traffic that any plan has.
+  /// The winning plan's cycles on one core, without the memory traffic that every plan has.
   double cycles(const Machine& machine) const;
 };
 

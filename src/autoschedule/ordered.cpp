@@ -23,17 +23,18 @@ Stmt schedule_in_order(const Stmt& code, const Machine& machine, Notes* notes) {
     return code;
   const Loops loops = nontrivial(stage->loops);
   arith::Facts facts;
-  const Vars apart =
+  const Vars independent =
       arith::separating_loops(arith::accesses_in(code, result_of(*stage)), vars_of(loops), facts);
-  if (apart.empty() || apart.size() == loops.size()) return code;
+  if (independent.empty() || independent.size() == loops.size()) return code;
   schedule::Schedule s(code);
-  for (size_t i = 0; has(apart, loops[i].var); ++i) parallelize(s, {loops[i].var});
+  for (size_t i = 0; has(independent, loops[i].var); ++i) parallelize(s, {loops[i].var});
   if (const Loop& last = loops.back();
-      has(apart, last.var) && last.var == stage->loops.back().var) {
+      has(independent, last.var) && last.var == stage->loops.back().var) {
     const int lanes = lanes_for(last.extent, machine.lanes(widest_element(stage->body)));
     s.set_mode(s.split(last.var, index_constant(lanes)).second, LoopKind::kVectorized);
   }
-  if (notes) notes->back() = concat(stage->name, " runs in order, except along ", join(apart), '.');
+  if (notes)
+    notes->back() = concat(stage->name, " runs in order, except along ", join(independent), '.');
   return s.root();
 }
 

@@ -1,5 +1,6 @@
 // The strategy for a stage whose points may write the same element, as a scatter's do. The loops
-// along which they can meet stay in order. Those before them go to threads, and the last to lanes.
+// that carry a dependence stay serial. The loops outside them run in parallel, and the innermost is
+// vectorized if it carries none.
 //
 //     for b: for k: for j: C[b, e(k), j] += v   ->   parallel b: for k: vectorized j: ...
 #pragma once
@@ -8,7 +9,7 @@
 
 namespace tenloom::autoschedule {
 
-/// Any other code stays as it is.
+/// Returns `code` as it is unless it is such a stage.
 ir::Stmt schedule_in_order(const ir::Stmt& code, const Machine& machine, Notes* notes);
 
 }  // namespace tenloom::autoschedule

@@ -19,7 +19,8 @@ ir::VarRef column_of_panels(const schedule::Nest& stage) {
 
 std::optional<int64_t> panel_width(const schedule::Nest& stage, const schedule::Nest& laid_out,
                                    const ir::VarRef& column_loop, const Machine& machine) {
-  // Later layers gain from the weights' layout too, so other columns must be far better.
+  // Other columns win only if they take less than this share of the cycles, since later layers gain
+  // from this layout too.
   constexpr double kFarBetter = 0.7;
   const auto planned = [&](const schedule::Nest& nest, const ir::VarRef& columns) {
     const auto plan = plan_contraction(with_merged_loops(nest), machine, columns);
@@ -28,15 +29,16 @@ std::optional<int64_t> panel_width(const schedule::Nest& stage, const schedule::
   const auto plan = planned(laid_out, column_loop);
   if (!plan) return 0;
   const int64_t width = int64_t{plan->vectors} * plan->lanes;
-  // With full panels and rows that are read in place, no other columns can be.
+  // If the vectors are mostly full and the rows are read in place, no other columns can be far
+  // better, and none are tried.
   const int64_t columns = graph::estimate(laid_out.extent(column_loop));
   const bool is_full =
       static_cast<double>(columns) >=
       kFarBetter * static_cast<double>(ir::ceil_div(columns, plan->lanes) * plan->lanes);
   const bool is_efficient = !plan->rows_are_transposed && plan->vectors > 1 && is_full;
-  const auto free = is_efficient ? std::nullopt : planned(stage, nullptr);
-  const bool loses = free && free->column_loop != column_loop &&
-                     free->cycles < kFarBetter * (plan->cycles - plan->column_packing_cycles);
+  const auto best = is_efficient ? std::nullopt : planned(stage, nullptr);
+  const bool loses = best && best->column_loop != column_loop &&
+                     best->cycles < kFarBetter * (plan->cycles - plan->column_packing_cycles);
   return loses ? std::nullopt : std::optional(width);
 }
 

@@ -7,13 +7,13 @@
 
 namespace tenloom::autoschedule {
 
-/// The read of the largest such buffer in `code`, or null.
+/// The load from the largest buffer of packed panels in `code`, or null.
 const ir::Load* panels_in(const ir::NodeRef& code);
 
-/// The loop that runs along their columns, or null.
+/// The loop that runs along the columns of the stage's packed panels, or null.
 ir::VarRef column_of_panels(const schedule::Nest& stage);
 
-/// As graph::PanelWidth has it.
+/// The scheduler's answer to `graph::PanelWidth`, which describes the arguments and the result.
 std::optional<int64_t> panel_width(const schedule::Nest& stage, const schedule::Nest& laid_out,
                                    const ir::VarRef& column_loop, const Machine& machine);
 

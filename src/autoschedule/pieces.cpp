@@ -48,7 +48,8 @@ std::optional<Pieces::Member> Pieces::try_add(const Nest& stage) {
   const double work = volume(extents_of(stage.loops));
   arith::Accesses accesses = accesses_of(stage);
   std::erase_if(accesses, [&](const arith::Access& a) { return !dimensions_.contains(a.buffer); });
-  // An input may be read in any way, so the results have the first say, and then the largest.
+  // One access decides which loops run along the axes. An input may be read in any way, so results
+  // come first, and then larger buffers.
   std::ranges::stable_sort(accesses, std::greater(), [&](const arith::Access& access) {
     return std::pair(has(results_, access.buffer), volume(access.buffer->shape));
   });
@@ -75,10 +76,11 @@ std::optional<Pieces::Member> Pieces::try_add(const Nest& stage) {
 }
 
 BufferRef Pieces::make_private(const BufferRef& result) {
-  return private_[result] = with(*result, [&](Buffer& part) {
-           for (size_t axis = 0; axis < loops_.size(); ++axis)
-             part.shape[dimensions_.at(result)[axis]] = lengths_[axis];
-         });
+  private_[result] = with(*result, [&](Buffer& part) {
+    for (size_t axis = 0; axis < loops_.size(); ++axis)
+      part.shape[dimensions_.at(result)[axis]] = lengths_[axis];
+  });
+  return private_[result];
 }
 
 Nest Pieces::within_piece(const Member& member) const {
@@ -162,7 +164,8 @@ void Pieces::record(const Member& member) {
       return static_cast<size_t>(std::ranges::find(access.indices, Expr(loop)) -
                                  access.indices.begin());
     });
-    if (has(dimensions, access.indices.size())) continue;
+    const size_t not_found = access.indices.size();
+    if (has(dimensions, not_found)) continue;
     dimensions_.emplace(access.buffer, dimensions);
     if (access.writes && !has(results_, access.buffer)) results_.push_back(access.buffer);
   }

@@ -1,4 +1,5 @@
-// Stages that keep to the same pieces of some axes, so that one thread can run them all on a piece.
+// Cuts some axes into pieces, and collects stages that each access only their own piece, so that
+// one thread can run them all on it.
 //
 //     for c: S[c] = ...                parallel piece:
 //     for c: total += g(S[c])    ->      for c in piece: S[c] = ...
@@ -17,8 +18,8 @@ class Pieces {
  public:
   struct Member {
     schedule::Nest stage;
-    ir::Vars along;  // Its loops over the axes.
-    /// For a stage that reduces over any of those: each piece's share of its result.
+    ir::Vars along;  // The stage's loop for each of the axes that are cut.
+    /// If the stage reduces over any of those axes, the partial result of each piece.
     ir::BufferRef partials = nullptr;
   };
 
@@ -30,29 +31,30 @@ class Pieces {
   /// The buffers of which each piece writes its own part.
   const ir::Buffers& results() const { return results_; }
 
-  /// For a map whose leading loops are the axes.
+  /// Adds a map whose leading loops are the axes.
   Member add_map(const schedule::Nest& map);
-  /// Nothing unless the stage reads about once what the members have used, keeps to one piece of
-  /// their results, and leaves few partial results.
+  /// Adds the stage if it reads the members' buffers about once, reads only its own piece of their
+  /// results, and needs few partial results.
   std::optional<Member> try_add(const schedule::Nest& stage);
 
-  /// Each piece gets a buffer for its own part of this result, which is returned.
+  /// Shrinks a result to a buffer of one piece, which is returned.
   ir::BufferRef make_private(const ir::BufferRef& result);
-  /// The member's work in the piece that `loops` have come to.
+  /// The member's stage, restricted to the current piece of `loops()`.
   schedule::Nest within_piece(const Member& member) const;
   /// The stage that combines a member's partial results.
   schedule::Nest total_of(const Member& member) const;
 
  private:
-  /// The stage's loops that subscript the buffer's axes. Empty unless each is one whole loop.
+  /// The stage's loops that subscript the buffer along the cut axes. Empty unless each such
+  /// subscript is a different loop that covers its whole axis.
   ir::Vars loops_along(const schedule::Nest& stage, const ir::BufferRef& buffer,
                        const ir::Exprs& indices) const;
-  /// Those of `loops` whose axes the member reduces over.
+  /// The loops over pieces whose axes the member reduces over.
   ir::Loops reduced_by(const Member& member) const;
   void record(const Member& member);
 
-  ir::Exprs extents_;  // Of the axes.
-  ir::Exprs lengths_;  // Of a piece.
+  ir::Exprs extents_;  // The extent of each axis that is cut.
+  ir::Exprs lengths_;  // The extent of a piece along each.
   ir::Loops loops_;
   ir::Buffers results_;
   /// Which dimensions are the axes, for each buffer that a member uses along all of them.

@@ -16,54 +16,64 @@ using schedule::Nest;
 
 namespace {
 
-struct Run {
+/// The contiguous elements that one vector accesses.
+struct Span {
   BufferRef buffer;
   Exprs start;
-  Expr condition = bool_constant(true);  // Of the whole vector, as in a concatenation.
+  Expr condition = bool_constant(true);  // A guard on the whole vector, as in a concatenation.
 };
-using Runs = std::vector<Run>;
+using Spans = std::vector<Span>;
 
 bool is_large(const BufferRef& buffer, const Machine& machine) {
   return estimate(product(buffer->shape)) >= machine.l2_bytes / buffer->dtype.bytes();
 }
 
-/// The first run of elements that a vector of `code` touches in each large buffer.
-Runs runs_in(const Stmt& code, const VarRef& lane, const Machine& machine) {
+/// The first contiguous access of `code` along `lane` in each large buffer.
+Spans spans_in(const Stmt& code, const VarRef& lane, const Machine& machine) {
   const std::vector<NodeRef> in_scope = free_items(code);
   const auto is_known = [&](const Expr& e) {
-    bool known = !e->is_volatile && !contains<StringImm>(e);
+    bool known = !e->is_volatile && !has_runtime_check(e);
     for_each<Var>(e, [&](const Var& var) { known &= has(in_scope, NodeRef(&var)); });
     return known;
   };
-  Runs runs;
+  Spans spans;
   for (const arith::Access& access : arith::accesses_in(code)) {
     const Expr offset = flat_index(*access.buffer, access.indices);
     if (!is_known(offset) || !is_large(access.buffer, machine) ||
-        std::ranges::count(runs, access.buffer, &Run::buffer) > 0 ||
+        std::ranges::count(spans, access.buffer, &Span::buffer) > 0 ||
         !Access{arith::Polynomial::of(arith::simplify(offset))}.has_stride(lane, 1)) {
       continue;
     }
-    runs.push_back({access.buffer, transformed(access.indices, [&](const Expr& index) {
-                      return substitute(index, {{lane, index_constant(0)}});
-                    })});
+    spans.push_back({access.buffer, transformed(access.indices, [&](const Expr& index) {
+                       return substitute(index, {{lane, index_constant(0)}});
+                     })});
     for (const Expr& guard : access.guards) {
       if (is_known(guard) && !uses(guard, lane))
-        runs.back().condition = runs.back().condition & guard;
+        spans.back().condition = spans.back().condition & guard;
     }
   }
-  return runs;
+  return spans;
 }
 
-/// Puts before each vectorized block the requests that `wanted` makes of the runs that it touches.
-Stmt with_requests(const Stmt& code, const Machine& machine,
-                   FunctionRef<Runs(const Block&, const Run&)> wanted) {
+/// Puts the statements that `requests` gives ahead of each vectorized loop around a block.
+Stmt before_vector_loops(const Stmt& code, FunctionRef<Stmts(const For&, const Block&)> requests) {
   return rewrite<For>(code, [&](const For& lanes) -> Stmt {
     const auto* block = lanes.mode == LoopKind::kVectorized ? lanes.body.as<Block>() : nullptr;
     if (!block) return nullptr;
+    const Stmts steps = requests(lanes, *block);
+    return steps.empty() ? nullptr : sequence({sequence(steps), &lanes});
+  });
+}
+
+/// For each span that a vectorized block accesses, prefetches every cache line of the spans that
+/// `wanted` gives.
+Stmt with_requests(const Stmt& code, const Machine& machine,
+                   FunctionRef<Spans(const Block&, const Span&)> wanted) {
+  return before_vector_loops(code, [&](const For& lanes, const Block& block) {
     Stmts steps;
-    for (const Run& own :
-         runs_in(substitute(block->body, bindings_of(*block)), lanes.var, machine)) {
-      for (auto [buffer, element, condition] : wanted(*block, own)) {
+    const Stmt body = substitute(block.body, bindings_of(block));
+    for (const Span& own : spans_in(body, lanes.var, machine)) {
+      for (auto [buffer, element, condition] : wanted(block, own)) {
         const int64_t line = Machine::kLineBytes / buffer->dtype.bytes();
         for (int64_t lane = 0; lane < estimate(lanes.extent); lane += line) {
           steps.push_back(if_then(condition, prefetch_of(buffer, element)));
@@ -71,22 +81,20 @@ Stmt with_requests(const Stmt& code, const Machine& machine,
         }
       }
     }
-    return steps.empty() ? nullptr : sequence({sequence(steps), &lanes});
+    return steps;
   });
 }
 
-/// Puts before each vectorized block one request for each buffer that it reads, so many elements
-/// ahead as `distance` says, unless that is null.
+/// Gives each vectorized block one prefetch for each buffer that it reads, `distance` elements
+/// ahead of the load. A null distance means no prefetch.
 Stmt with_requests_for_loads(const Stmt& code, FunctionRef<Expr(const Load&)> distance) {
-  return rewrite<For>(code, [&](const For& lanes) -> Stmt {
-    const auto* block = lanes.mode == LoopKind::kVectorized ? lanes.body.as<Block>() : nullptr;
-    if (!block) return nullptr;
+  return before_vector_loops(code, [&](const For& lanes, const Block& block) {
     Buffers requested;
     Stmts steps;
-    for (const Expr& e : unconditional_loads(substitute(block->body, bindings_of(*block)))) {
+    for (const Expr& e : unconditional_loads(substitute(block.body, bindings_of(block)))) {
       const Load& read = *(e.as<Load>() ? e.as<Load>() : as_word_load(e));
       const Expr ahead = distance(read);
-      if (!ahead || has(requested, read.buffer) || contains<StringImm>(e)) continue;
+      if (!ahead || has(requested, read.buffer) || has_runtime_check(e)) continue;
       requested.push_back(read.buffer);
       Exprs element = transformed(read.indices, [&](const Expr& index) {
         return substitute(index, {{lanes.var, index_constant(0)}});
@@ -94,11 +102,12 @@ Stmt with_requests_for_loads(const Stmt& code, FunctionRef<Expr(const Load&)> di
       element.back() = element.back() + ahead;
       steps.push_back(prefetch_of(read.buffer, element));
     }
-    return steps.empty() ? nullptr : sequence({sequence(steps), &lanes});
+    return steps;
   });
 }
 
-/// Whether the same subscripts go through both at about the same pace.
+/// Whether the shapes agree to within an eighth, so that the same subscripts go through both
+/// buffers at about the same pace.
 bool are_alike(const BufferRef& a, const BufferRef& b) {
   return std::ranges::equal(a->shape, b->shape, [](const Expr& x, const Expr& y) {
     return 8 * std::abs(estimate(x) - estimate(y)) <= estimate(x);
@@ -110,9 +119,9 @@ bool are_alike(const BufferRef& a, const BufferRef& b) {
 Stmt prefetch_streams(const Stmt& map, const Machine& machine) {
   constexpr int64_t kBytesAhead = 2048;
   if (machine.prefetches_across_pages) return map;
-  return with_requests(map, machine, [](const Block& /*block*/, Run run) {
-    run.start.back() = run.start.back() + kBytesAhead / run.buffer->dtype.bytes();
-    return Runs{run};
+  return with_requests(map, machine, [](const Block& /*block*/, Span span) {
+    span.start.back() = span.start.back() + kBytesAhead / span.buffer->dtype.bytes();
+    return Spans{span};
   });
 }
 
@@ -154,21 +163,22 @@ Stmt prefetch_next_tile(const RowsPlan& plan, const Stmt& tile, const Machine& m
   const auto is_read_last = [&](const BufferRef& input) {
     return readers[input].back() == plan.stages.back().name;
   };
-  return with_requests(tile, machine, [&](const Block& block, const Run& run) {
-    const Exprs next = transformed(run.start, [&](const Expr& index) {
+  return with_requests(tile, machine, [&](const Block& block, const Span& span) {
+    const Exprs next = transformed(span.start, [&](const Expr& index) {
       return substitute(index, {{position, position + 1}});
     });
-    Runs requests;
-    if (next == run.start) return requests;
+    Spans requests;
+    if (next == span.start) return requests;
     for (const BufferRef& input : inputs) {
-      const bool reads = run.buffer == input && readers[input].back() == block.name;
+      const bool reads = span.buffer == input && readers[input].back() == block.name;
       const bool has_one_reader = readers[input].size() == 1;
-      const bool passes_on = !is_read_last(input) && are_alike(input, result);
-      if (has_one_reader ? run.buffer == result && passes_on : reads)
-        requests.push_back({input, next});
-      if (reads && passes_on) requests.push_back({result, run.start});
+      const bool is_read_early = !is_read_last(input) && are_alike(input, result);
+      // An input's only reader is busy loading it, so the writer of the result prefetches it.
+      const bool fetches_input = has_one_reader ? span.buffer == result && is_read_early : reads;
+      if (fetches_input) requests.push_back({input, next});
+      if (reads && is_read_early) requests.push_back({result, span.start});
     }
-    if (run.buffer == result && std::ranges::all_of(inputs, is_read_last))
+    if (span.buffer == result && std::ranges::all_of(inputs, is_read_last))
       requests.push_back({result, next});
     return requests;
   });

@@ -1,4 +1,8 @@
-// Asking for memory early, where the hardware would not. A request may point anywhere.
+// Software prefetches, for accesses that the hardware's prefetchers do not foresee. A prefetch
+// cannot fault, so its address may be out of bounds.
+//
+//     vectorized lane: S(A[i + lane])   ->   prefetch(A[i + distance])
+//                                            vectorized lane: S(A[i + lane])
 #pragma once
 
 #include "autoschedule/reduction.h"
@@ -6,21 +10,21 @@
 
 namespace tenloom::autoschedule {
 
-/// For a scheduled map over large buffers: asks for what each vector touches a little later, since
-/// some CPUs' own prefetching stops at the end of every page.
+/// Makes a scheduled map over large buffers prefetch a fixed distance ahead of each vector, since
+/// the hardware prefetchers of some CPUs stop at the end of every page.
 ir::Stmt prefetch_streams(const ir::Stmt& map, const Machine& machine);
 
-/// For a scheduled reduction that has too few loads under way to keep memory busy: asks for the
-/// same place in the rows that it takes next. `stage` is as it was planned.
+/// Makes a scheduled reduction prefetch the same position in the rows that it takes next, where it
+/// has too few loads in flight to keep memory busy. `stage` is the nest that was planned.
 ir::Stmt prefetch_next_rows(const ReductionPlan& plan, const schedule::Nest& stage,
                             const ir::Stmt& code, const Machine& machine);
 
-/// The stages of a tile would read, compute and write in turn. So the last stage to read a large
-/// input asks for the tile's result, and a later one than the first asks for the next tile's input.
-/// `tile` is the plan's stages, scheduled.
+/// Overlaps a tile's memory traffic with its arithmetic, which its stages would otherwise do in
+/// turn. The last stage to read a large input prefetches the tile's result, and a stage after the
+/// first prefetches the next tile's input. `tile` is the plan's stages, scheduled.
 ir::Stmt prefetch_next_tile(const RowsPlan& plan, const ir::Stmt& tile, const Machine& machine);
 
-/// For a sum that reads each packed weight once, and so from memory.
+/// Prefetches the panels of a sum that reads each packed weight only once, and so from memory.
 ir::Stmt prefetch_panels(const ir::Stmt& code);
 
 }  // namespace tenloom::autoschedule

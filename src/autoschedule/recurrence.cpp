@@ -20,10 +20,12 @@ using namespace ir;
 
 namespace {
 
-// Of one step of a piece. A page lets the hardware prefetch, and several fit the first-level cache.
+// The range for the bytes that a piece writes in one step. About a page lets the hardware prefetch,
+// and several of those fit the first-level cache.
 constexpr double kLeastPieceBytes = 1024;
 constexpr double kMostPieceBytes = 8192;
-// These do not follow the thread count, since the pieces decide the order of a reader's sums.
+// The number of pieces to aim for, and the fewest that keep the threads busy. Neither follows the
+// thread count, since the pieces decide the order of a reader's sums.
 constexpr double kWantedPieces = 16;
 constexpr double kFewPieces = 8;
 
@@ -49,9 +51,9 @@ std::vector<Nest> maps_in(const Repeat& loop) {
 bool is_independent(const std::vector<Nest>& maps, size_t depth) {
   std::unordered_map<BufferRef, std::optional<size_t>> axes;
   for (const Nest& map : maps) {
-    for (const BufferRef& result : buffers_written(map.body)) axes[result];
+    for (const BufferRef& result : buffers_written(map.body)) axes.try_emplace(result);
   }
-  bool is_apart = true;
+  bool has_own_axis = true;
   for (const Nest& map : maps) {
     const Loops loops = nontrivial(map.loops);
     if (depth >= loops.size() ||
@@ -62,13 +64,13 @@ bool is_independent(const std::vector<Nest>& maps, size_t depth) {
       if (written == axes.end()) return;
       const auto own = static_cast<size_t>(
           std::ranges::find(access.indices, Expr(loops[depth].var)) - access.indices.begin());
-      is_apart &= own < access.indices.size() && written->second.value_or(own) == own;
+      has_own_axis &= own < access.indices.size() && written->second.value_or(own) == own;
       written->second = own;
     };
     for_each<Load>(map.body, check);
     for_each<Store>(map.body, check);
   }
-  return is_apart;
+  return has_own_axis;
 }
 
 std::optional<Pieces> plan_pieces(const std::vector<Nest>& maps) {
@@ -84,7 +86,7 @@ std::optional<Pieces> plan_pieces(const std::vector<Nest>& maps) {
     const auto length = std::bit_floor(static_cast<uint64_t>(wanted_bytes / std::max(bytes, 1.0)));
     return Pieces(axes, static_cast<int64_t>(length));
   }
-  // A few large pieces would leave threads idle, which the steps themselves can keep busy.
+  // A few large pieces would leave threads idle. It is then better to run each step in parallel.
   return volume(extents_of(axes)) >= kFewPieces ? std::optional(Pieces(axes, 1)) : std::nullopt;
 }
 
@@ -108,7 +110,7 @@ class Recurrence {
         pieces_(std::move(pieces)) {
     for (const Nest& map : maps) maps_.push_back(pieces_.add_map(map));
     if (volume(extents_of(pieces_.loops())) < kFewPieces) return;
-    take_first_rows();
+    take_initializers();
     take_readers();
   }
 
@@ -132,8 +134,8 @@ class Recurrence {
  private:
   using Members = std::vector<Pieces::Member>;
 
-  /// The maps just ahead of the loop that start its states.
-  void take_first_rows() {
+  /// Takes in the maps just ahead of the loop that initialize its states.
+  void take_initializers() {
     for (; first_ > 0; --first_) {
       const Nest* stage = steps_[first_ - 1].as<Nest>();
       const auto is_state = [&](const BufferRef& buffer) { return has(pieces_.results(), buffer); };
@@ -141,15 +143,17 @@ class Recurrence {
         return;
       const auto member = pieces_.try_add(*stage);
       if (!member) return;
-      first_rows_.insert(first_rows_.begin(), *member);
+      initializers_.insert(initializers_.begin(), *member);
     }
   }
 
-  /// Goes through the stages after the loop, up to one that overwrites what another has used.
+  /// Takes in the stages after the loop that can run in its pieces. It stops at a stage that
+  /// overwrites a buffer which an earlier one has used.
   void take_readers() {
     Stmts seen;
     for (size_t i = first_; i < end_; ++i) seen.push_back(steps_[i].code());
-    Buffers too_late;  // Made after the pieces, from their results.
+    // The buffers that are computed from the pieces' results only after all pieces are done.
+    Buffers too_late;
     for (; end_ < steps_.size() && steps_[end_].as<Nest>(); ++end_) {
       const Nest& stage = *steps_[end_].as<Nest>();
       const Stmt code = stage.code();
@@ -166,7 +170,8 @@ class Recurrence {
     move_operands_ahead();
   }
 
-  /// The followers whose results the readers need. None of those depends on the pieces.
+  /// Moves ahead of the pieces the followers whose results the readers need. None of those depends
+  /// on the pieces.
   void move_operands_ahead() {
     Buffers needed;
     for (const Pieces::Member& reader : readers_)
@@ -198,7 +203,7 @@ class Recurrence {
       }));
     };
     const Stmt steps = sequence(
-        {each_alone(first_rows_), wrap({{loop_.counter, loop_.limit}}, each_alone(maps_))});
+        {each_alone(initializers_), wrap({{loop_.counter, loop_.limit}}, each_alone(maps_))});
     Run run{{}, {}, Run::Level::kPanel};
     for (const Pieces::Member& reader : readers_) {
       const Stmt code = run.stages.emplace_back(pieces_.within_piece(reader)).code();
@@ -215,10 +220,11 @@ class Recurrence {
 
   Steps& steps_;
   Repeat loop_;
-  size_t first_, end_;  // The steps that it replaces.
+  size_t first_, end_;  // The range of steps that it replaces.
   Pieces pieces_;
-  Members first_rows_, maps_, readers_;
-  Steps operands_, followers_;  // The other stages among those steps, by where they go.
+  Members initializers_, maps_, readers_;
+  // The other stages in that range, which run before and after the pieces.
+  Steps operands_, followers_;
   Buffers private_;
 };
 

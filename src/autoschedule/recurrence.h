@@ -1,7 +1,7 @@
-// The strategy for a loop of maps whose leading axes do not mix, as the channels of a scan do not.
-// Each piece of those axes takes all its steps on one thread, with its state in the first-level
-// cache, and the threads do not meet at every step. The stages that read the states follow in the
-// same piece, while those are in the thread's own cache.
+// The strategy for a loop of maps that carries no dependence across their leading axes, such as the
+// channels of a scan. Each piece of those axes takes all its steps on one thread, with its state in
+// the first-level cache, so threads need no barrier at each step. The stages that read the states
+// follow in the same piece, while the states are in that thread's cache.
 //
 //     for t: parallel c: S[t, c] = f(S[t - 1, c])        parallel piece:
 //     parallel t: for c: Y[t, c] = g(S[t, c])       ->     for t: for c in piece: S[t, c] = ...

@@ -24,19 +24,22 @@ namespace {
 // No accumulator of a long float sum takes more steps than this, except the outermost of three.
 constexpr int64_t kCascadeSteps = 128;
 
+// The most memory streams that are read side by side, and the most vectors of a strip that stays
+// in registers.
 constexpr int64_t kStreams = 8;
+// With fewer tiles of outputs than this, there are too few to divide among threads.
 constexpr int64_t kFewOutputTiles = 16;
-
-constexpr int64_t kMaxUnrolledWindow = 1000;  // In nodes.
+// The most IR nodes in a window that is fully unrolled.
+constexpr int64_t kMaxUnrolledWindow = 1000;
 
 int64_t estimated_points(const Loops& loops) {
   return static_cast<int64_t>(std::min(volume(extents_of(loops)), 1e15));
 }
 
-/// To make one result of a vector's lanes. An operator takes a shuffle and a step for each halving,
-/// and a reducer's own merge takes the lanes in turn.
+/// The cycles to reduce a vector's lanes to one result. A simple operator takes a shuffle and an
+/// operation for each halving, and a custom reducer merges the lanes one by one.
 double combining_cycles(const Nest& nest, int lanes) {
-  constexpr double kHalvings = 12;
+  constexpr double kHalvings = 12;  // The cycles for all of the halvings.
   const Reducer& reducer = *nest.body.as<Combine>()->reducer;
   if (simple_operator(reducer)) return kHalvings;
   int64_t cycles = 0;
@@ -62,6 +65,7 @@ double cost_along(const Loop& loop, const Nest& nest, int most_lanes) {
                     static_cast<double>(estimated_points(nest.reduction_loops()));
 }
 
+/// For a cheap reduction with lanes along a reduction loop: reads several rows side by side.
 void read_rows_together(ReductionPlan& plan, const Nest& nest, const Machine& machine) {
   Loops spatial = nontrivial(nest.spatial_loops());
   const std::vector<Access> reads = reads_in(nest.body, nest);
@@ -86,7 +90,7 @@ void read_rows_together(ReductionPlan& plan, const Nest& nest, const Machine& ma
     if (spatial.empty() || estimate(spatial.back().extent) < kFewOutputTiles * rows) return;
     plan.streams = rows;
     plan.lanes = lanes * vectors;
-    // From the third level, the requests would cost more than they gain.
+    // For data in the third-level cache, prefetches would cost more than they gain.
     plan.prefetches = std::ranges::any_of(buffers_read(nest.body), [](const BufferRef& buffer) {
       return bytes_of(buffer) > Machine::kThirdLevelBytes;
     });
@@ -94,8 +98,9 @@ void read_rows_together(ReductionPlan& plan, const Nest& nest, const Machine& ma
   plan.stream_loop = spatial.back().var;
 }
 
-/// A dear step, such as one that decodes weights, hides its latency as well with a vector from each
-/// of a few rows as with several from one. The rows then share the reads that they have in common.
+/// An expensive step, such as one that decodes weights, hides its latency as well with one vector
+/// from each of a few rows as with several vectors from one row. The rows then share the loads that
+/// they have in common.
 void share_with_neighbours(ReductionPlan& plan, const Nest& nest, int lanes) {
   const int64_t rows = plan.lanes / lanes;
   const Loops spatial = nontrivial(nest.spatial_loops());
@@ -111,10 +116,12 @@ void share_with_neighbours(ReductionPlan& plan, const Nest& nest, int lanes) {
   plan.prefetches = true;
 }
 
-/// Says whether it has found windows that overlap from row to row.
+/// Plans a tile of rows that share their loads, if the windows of neighbouring rows overlap. Says
+/// whether they do.
 bool share_windows(ReductionPlan& plan, const Nest& nest, const Machine& machine) {
-  constexpr int64_t kMostTaps = 11;
-  constexpr int64_t kUsualRows = 4;
+  constexpr int64_t kMostTaps = 11;  // The tallest window whose loop is unrolled.
+  // The rows of a tile, unless a number from here up to kStreams divides the extent.
+  constexpr int64_t kDefaultRows = 4;
   const Loops spatial = nontrivial(nest.spatial_loops());
   if (spatial.size() < 2 || !nest.guards.empty()) return false;
   // A tail of unknown length would otherwise take a branch for each lane of each unrolled load.
@@ -131,8 +138,8 @@ bool share_windows(ReductionPlan& plan, const Nest& nest, const Machine& machine
       continue;
     plan.row_loop = row.var;
     plan.tap_loop = tap.var;
-    plan.rows = std::min(kUsualRows, estimate(row.extent));
-    for (int64_t rows = kUsualRows; rows <= kStreams; ++rows) {
+    plan.rows = std::min(kDefaultRows, estimate(row.extent));
+    for (int64_t rows = kDefaultRows; rows <= kStreams; ++rows) {
       if (is_int(row.extent % rows, 0)) plan.rows = rows;
     }
     return true;
@@ -140,12 +147,13 @@ bool share_windows(ReductionPlan& plan, const Nest& nest, const Machine& machine
   return false;
 }
 
-/// Where each step lies in another page, a short row alone would take a line or two from each.
+/// Lets several short rows that are contiguous in memory take each step together, where each step
+/// lies in another page. One row alone would use only a cache line or two of each page.
 void take_adjacent_rows(ReductionPlan& plan, const Nest& nest) {
   constexpr int64_t kPageBytes = 4096;
-  constexpr int64_t kRunBytes = 1024;
+  constexpr int64_t kRunBytes = 1024;  // The contiguous bytes that a step should read.
   const Loops spatial = nontrivial(nest.spatial_loops());
-  const Load* largest = largest_read(nest.body, [](const Load&) { return true; });
+  const Load* largest = largest_read(nest.body);
   const auto length = as_int(nest.extent(plan.lane_loop));
   if (spatial.size() < 2 || !largest || !length || *length > plan.strip * plan.lanes) return;
   const Loop& rows = spatial[spatial.size() - 2];
@@ -160,16 +168,18 @@ void take_adjacent_rows(ReductionPlan& plan, const Nest& nest) {
   plan.adjacent_rows = count;
 }
 
-/// Whether data says where each step's run lies, so that a step should take all of the run at once.
+/// Whether each step reads a contiguous row at an address that comes from data, as an embedding
+/// lookup does. A step should then take the whole row at once.
 bool looks_up_rows(const Nest& nest, const Loop& along) {
   return std::ranges::any_of(reads_in(nest.body, nest), [&](const Access& read) {
     return read.has_stride(along.var, 1) && read.address.to_expr()->is_volatile;
   });
 }
 
-/// Where a range depends on another loop or on data, the last spatial loop may still be lanes.
+/// The plan for a nest in which an extent depends on another loop or on data. The last spatial loop
+/// is vectorized, unless it takes part in such a dependence.
 ReductionPlan along_free_loop(ReductionPlan plan, const Nest& nest, int most_lanes) {
-  constexpr int64_t kVectors = 8;
+  constexpr int64_t kVectors = 8;  // The most in a strip.
   const Loops spatial = nontrivial(nest.spatial_loops());
   if (spatial.empty()) return plan;
   const Loop& last = spatial.back();
@@ -181,8 +191,9 @@ ReductionPlan along_free_loop(ReductionPlan plan, const Nest& nest, int most_lan
   return plan;
 }
 
-/// Gives each task partial results of its own. Returns the block that combines them.
-std::string share_steps(schedule::Schedule& s, const std::string& block, int64_t steps) {
+/// Splits the reduction into tasks of about `steps` steps, each with its own partial results, as
+/// `rfactor` does. Returns the block that combines them.
+std::string split_into_tasks(schedule::Schedule& s, const std::string& block, int64_t steps) {
   const Nest nest = s.nest(block);
   const Cut cut = cut_reduction(nest.reduction_loops(), steps);
   Vars depth = nest.reduction;
@@ -195,13 +206,18 @@ std::string share_steps(schedule::Schedule& s, const std::string& block, int64_t
   return s.accumulate(block, tasks[0], "global", tasks);
 }
 
+/// Accumulates in local buffers, with a partial result for each iteration of the loops `kept`. If
+/// the sum `cascades`, each block of kCascadeSteps gets its own accumulator, on up to three levels.
+///
+///     for k: C += v   ->   for a: (for b: (for c: R2 += v); R1 += R2); C += R1
 void accumulate_in_cascade(schedule::Schedule& s, const std::string& block, const Vars& kept,
                            bool cascades) {
   Loops depth = s.nest(block).reduction_loops();
   if (depth.empty()) return;
   s.accumulate(block, depth[0].var, "local", kept);
   if (!cascades) return;
-  // A loop around one of unknown length is cut up by itself.
+  // A loop around one of variable extent cannot be blocked together with it, and so gets its own
+  // levels of accumulators.
   while (true) {
     depth = s.nest(block).reduction_loops();
     if (std::all_of(depth.begin() + 1, depth.end(),
@@ -211,8 +227,8 @@ void accumulate_in_cascade(schedule::Schedule& s, const std::string& block, cons
     if (cut.loop) s.accumulate(block, s.split(cut.loop, cut.factor).second, "local");
     s.accumulate(block, depth[1].var, "local");
   }
-  // A range that is not known may be short. Split from the inside, each level gets a bound of its
-  // own, and no time goes to empty blocks.
+  // A variable extent may be short. Splitting from the inside gives each level a bound of its own,
+  // so that no time goes to empty blocks.
   if (const Cut cut = cut_reduction(depth, kCascadeSteps);
       cut.loop && !is_constant(s.extent(cut.loop))) {
     const auto [blocks, within] = s.split(cut.loop, cut.factor);
@@ -248,11 +264,21 @@ void apply_to_windows(const ReductionPlan& plan, schedule::Schedule& s, const st
 }
 
 ReductionPlan choose_loops(const Nest& nest, const Machine& machine) {
+  // The terms in a task, where the reduction itself is divided among threads.
   constexpr int64_t kElementsPerTask = int64_t{1} << 14;
+  // The bytes of a strip whose accumulators stay in memory.
   constexpr int64_t kStripBytes = 4096;
+  // A reduction of at most this many steps is too short to gain from strips or streams.
   constexpr int64_t kShortReduction = 32;
+  // A step of fewer cycles than this is bound by memory and not by arithmetic.
   constexpr int64_t kCheapStep = 12;
+  // The cycles that `operation_cycles` counts for a math function.
   constexpr int64_t kMathFunction = 30;
+  // The vectors of accumulators for a long reduction, which hide the latency of each step.
+  constexpr int kAccumulators = 4;
+  // The steps that each of those must take, with a simple operator and with a custom reducer,
+  // whose lanes are slow to merge.
+  constexpr int64_t kStepsForEachOperator = 2;
   constexpr int64_t kStepsForEachMerge = 128;
   const Combine& step = *nest.body.as<Combine>();
   const auto op = simple_operator(*step.reducer);
@@ -272,21 +298,20 @@ ReductionPlan choose_loops(const Nest& nest, const Machine& machine) {
   const bool is_cheap = op && operation_cycles(nest.body) < kCheapStep;
   int64_t tile = 1;
   if (nest.reduces(best.var)) {
-    // Several registers side by side hide the latency of each step.
-    const bool is_long =
-        estimate(best.extent) >= int64_t{op ? 8 : kStepsForEachMerge * 4} * most_lanes;
-    plan.lanes = lanes_for(best.extent, most_lanes * (is_long ? 4 : 1));
+    const int64_t fewest_steps = op ? kStepsForEachOperator : kStepsForEachMerge;
+    const bool is_long = estimate(best.extent) >= fewest_steps * kAccumulators * most_lanes;
+    plan.lanes = lanes_for(best.extent, most_lanes * (is_long ? kAccumulators : 1));
     if (is_long && is_cheap && nest.guards.empty()) read_rows_together(plan, nest, machine);
     if (is_long && !is_cheap && nest.guards.empty()) share_with_neighbours(plan, nest, most_lanes);
   } else {
     plan.lanes = lanes_for(best.extent, most_lanes);
     if (is_cheap && share_windows(plan, nest, machine)) return plan;
     if (estimated_points(nest.reduction_loops()) > kShortReduction) {
-      // A window finds its data in the cache, and a math function has time to wait for it. Both are
-      // best summed in registers.
-      const bool waits =
+      // A step that waits for memory gets a wide strip. A window finds its data in the cache, and a
+      // math function hides the wait, so those get a strip that fits the registers.
+      const bool is_memory_bound =
           operation_cycles(nest.body) < kMathFunction && !slides(step.values[0], nest);
-      const int64_t most = waits ? kStripBytes / machine.vector_bytes : kStreams;
+      const int64_t most = is_memory_bound ? kStripBytes / machine.vector_bytes : kStreams;
       const int64_t vectors = ceil_div(estimate(best.extent), plan.lanes);
       plan.strip = ceil_div(vectors, ceil_div(vectors, most));
       const bool is_long = estimate(nest.reduction_loops().back().extent) > kShortReduction;
@@ -308,7 +333,7 @@ ReductionPlan choose_loops(const Nest& nest, const Machine& machine) {
   return plan;
 }
 
-/// The share of a read that each point pays for, since the plan's other points use it too.
+/// The share of a load's cost that each point pays, where several points of the plan use one load.
 double share_of(const Access& read, const ReductionPlan& plan, const Nest& nest) {
   double share = 1;
   if (plan.short_loop && read.has_stride(plan.short_loop, 0))
@@ -319,6 +344,12 @@ double share_of(const Access& read, const ReductionPlan& plan, const Nest& nest)
     share /= static_cast<double>(plan.strip);
   return plan.row_loop && read.has_stride(plan.row_loop, 0) ? 1 / static_cast<double>(plan.rows)
                                                             : share;
+}
+
+/// One for a dense access, a few for one that is shuffled, and one for each lane for a gather.
+double loads_per_vector(const Access& read, const VarRef& lane_loop, int lanes) {
+  if (read.is_dense_along(lane_loop)) return 1;
+  return static_cast<double>(read.is_nearly_dense_along(lane_loop) ? kMaxShuffledStride : lanes);
 }
 
 double cycles_of(const ReductionPlan& plan, const Nest& nest, const Machine& machine) {
@@ -335,33 +366,33 @@ double cycles_of(const ReductionPlan& plan, const Nest& nest, const Machine& mac
   const int64_t extent = estimate(nest.extent(plan.lane_loop));
   const double vectors =
       points / static_cast<double>(extent) * static_cast<double>(ceil_div(extent, lanes));
-  const bool is_across = nest.reduces(plan.lane_loop);
-  double loads = is_across || plan.strip <= kStreams ? 0 : 2.0 / static_cast<double>(plan.streams);
+  const bool reduces_lanes = nest.reduces(plan.lane_loop);
+  double loads =
+      reduces_lanes || plan.strip <= kStreams ? 0 : 2.0 / static_cast<double>(plan.streams);
   double traffic = 0;
   for (const Access& read : reads) {
     const double share = share_of(read, plan, nest);
-    const double parts = read.is_dense_along(plan.lane_loop)          ? 1
-                         : read.is_nearly_dense_along(plan.lane_loop) ? kMaxShuffledStride
-                                                                      : lanes;
+    const double parts = loads_per_vector(read, plan.lane_loop, lanes);
     // A window's vectors straddle cache lines.
     const bool straddles = slides(value, nest) && !read.has_stride(plan.lane_loop, 0);
     loads += share * (parts + (straddles ? machine.vector_bytes / double{Machine::kLineBytes} : 0));
     operations += share * (parts - 1);
     Loops used = nest.loops;
     std::erase_if(used, [&](const Loop& loop) { return read.has_stride(loop.var, 0); });
-    // What any plan reads once is left out, as it is for a contraction.
+    // The first read of each element is left out, since every plan has it. A contraction's estimate
+    // does the same.
     const double elements = volume(extents_of(used));
     const auto bytes = static_cast<double>(widest_element(nest.body));
     traffic +=
         machine.cycles_to_read(std::max(points * share - elements, 0.0) * bytes, elements * bytes);
   }
   const int64_t chains =
-      plan.lanes / lanes * plan.strip * plan.rows * (is_across ? plan.streams : 1);
+      plan.lanes / lanes * plan.strip * plan.rows * (reduces_lanes ? plan.streams : 1);
   const double step = std::max({operations / machine.arithmetic_units, loads / machine.load_rate,
                                 machine.arithmetic_latency / static_cast<double>(chains)});
   const double outputs = volume(extents_of(nest.spatial_loops()));
   return std::max(vectors * (step + kLoopCycles), traffic) +
-         (is_across ? outputs * combining_cycles(nest, lanes) : 0);
+         (reduces_lanes ? outputs * combining_cycles(nest, lanes) : 0);
 }
 
 }  // namespace
@@ -377,7 +408,7 @@ void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& 
            const Machine& machine) {
   if (plan.row_loop) return apply_to_windows(plan, s, block);
   if (plan.steps_per_task > 0) {
-    const std::string total = share_steps(s, block, plan.steps_per_task);
+    const std::string total = split_into_tasks(s, block, plan.steps_per_task);
     for (const std::string& part : {block, total}) {
       ReductionPlan inner = plan_reduction(s.nest(part), machine);
       inner.steps_per_task = 0;
@@ -390,6 +421,7 @@ void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& 
   Vars depth = vars_except(nest.reduction_loops(), {plan.lane_loop});
   Vars inner;
   Vars kept;
+  VarRef strip_vector;
   VarRef stream;
   VarRef lane;
   if (plan.lane_loop) {
@@ -401,7 +433,7 @@ void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& 
     } else {
       const auto [strips, within] = s.split(vectors, index_constant(plan.strip));
       outer.push_back(strips);
-      inner.push_back(within);
+      strip_vector = inner.emplace_back(within);
     }
     if (plan.streams > 1) {
       Vars& loops = kept.empty() ? depth : outer;
@@ -413,8 +445,8 @@ void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& 
     if (plan.short_loop) inner.push_back(plan.short_loop);
     inner.push_back(lane);
   }
-  // The steps of a strip's streams share one test for the tail.
-  if (stream && kept.empty()) std::swap(inner[1], inner[2]);
+  // A strip's streams go inside its lanes, so that they share one test for the tail.
+  if (stream && strip_vector) inner = {strip_vector, lane, stream};
   Vars rows;
   if (plan.adjacent_loop) {
     const auto [groups, within] = s.split(plan.adjacent_loop, index_constant(plan.adjacent_rows));
@@ -424,7 +456,7 @@ void apply(const ReductionPlan& plan, schedule::Schedule& s, const std::string& 
   s.reorder(joined({outer, depth, rows, inner}));
   if (lane) s.set_mode(lane, LoopKind::kVectorized);
   const bool is_in_registers = plan.strip > 1 && plan.strip <= kStreams;
-  if (is_in_registers) s.set_mode(inner[0], LoopKind::kUnrolled);
+  if (is_in_registers) s.set_mode(strip_vector, LoopKind::kUnrolled);
   // A window is too short to pay for its loops.
   const Loops window = s.nest(block).reduction_loops();
   if (plan.lane_loop && !is_in_registers && std::ranges::all_of(extents_of(window), is_constant) &&

@@ -24,24 +24,27 @@ namespace {
 
 using Positions = std::span<const size_t>;
 
-// How many times over a stage may be computed: for a first look, with tiles of one row, and in the
-// end.
+// How many times over overlapping tiles may compute a producer: in the trial with tiles of one row,
+// and in a final plan.
 constexpr double kTolerableOverlap = 12;
 constexpr double kSmallOverlap = 1.35;
-// Fixed, so that no result depends on the number of threads.
+// The number of tiles to aim for, so that threads can divide them, and the fewest that a plan may
+// have. Both are fixed, so that no result depends on the number of threads.
 constexpr int64_t kTilesToShare = 8;
 constexpr int64_t kFewestTiles = 4;
-// A vast temporary is kept to tiles, even where that takes up to this much longer.
+// A factor on the unfused cycles of a chain with a huge temporary, which is kept to tiles even
+// where that takes up to this much longer.
 constexpr double kPriceOfMemory = 1.5;
-// Each thread has a tile, so a large one must gain this much over a smaller.
+// Each thread has a tile of its own, so one with a temporary of more than these bytes must be
+// faster than a smaller tile by this factor.
 constexpr double kLargeTileBytes = 8 << 20;
 constexpr double kPriceOfLargeTiles = 1.2;
-// A contraction packs its columns again for each tile.
+// The rows of a tile that pay for a contraction's packing of its columns, which each tile repeats.
 constexpr int64_t kRowsToPackFor = 64;
 
-/// Whether it is a temporary of far more memory than the inputs and the outputs, as a table of all
-/// pairs is.
-bool is_vast(const Run& run, const BufferRef& buffer) {
+/// Whether the buffer takes far more memory than the run's inputs and outputs together, as a table
+/// of all pairs does.
+bool is_huge(const Run& run, const BufferRef& buffer) {
   constexpr double kLeastBytes = 32 << 20;
   constexpr double kFarMore = 4;
   if (bytes_of(buffer) <= kLeastBytes) return false;
@@ -50,7 +53,7 @@ bool is_vast(const Run& run, const BufferRef& buffer) {
   return bytes_of(buffer) > kFarMore * shared;
 }
 
-/// The loops that subscript its results, if each subscript is one and nothing else is left.
+/// The stage's spatial loops, if they are exactly the subscripts of each of its results.
 std::optional<Loops> result_loops(const Run& run, const Nest& stage) {
   Loops loops;
   bool is_plain = stage.guards.empty() && stage.is_rectangular();
@@ -68,16 +71,17 @@ std::optional<Loops> result_loops(const Run& run, const Nest& stage) {
   return is_plain ? std::optional(loops) : std::nullopt;
 }
 
-/// Follows the needs of one tile back through the stages.
+/// Infers the region of each producer that one tile needs, from the last stage backward, and takes
+/// in the producers that are then computed about once.
 class Chain {
  public:
   Chain(const Group& last, FunctionRef<bool(size_t)> may_join)
       : plan{last}, run_(last.run()), may_join_(may_join) {}
 
   RowsPlan plan;
-  double tile_bytes = 0;  // Of the temporaries and of the result.
-  double overlap = 1;
-  bool saves_a_pass = false;  // Whether more than statistics have joined.
+  double tile_bytes = 0;      // The size of one tile's temporaries and result.
+  double overlap = 1;         // The most times over that any producer is computed.
+  bool saves_a_pass = false;  // Whether more has joined than statistics that are stored anyway.
 
   /// A tile has one point along each of `axes`, but `rows` along the last of them.
   void follow(const Loops& loops, Positions axes, int64_t rows, double most_overlap) {
@@ -104,7 +108,7 @@ class Chain {
   bool joins(const Nest& stage, double most_overlap) {
     const Buffers results = buffers_written(stage.body);
     const auto loops = result_loops(run_, stage);
-    if (!loops || brings_a_chain_of_its_own(stage)) return false;
+    if (!loops || starts_another_chain(stage)) return false;
     arith::Accesses needs;
     for (const Nest& member : plan.stages) {
       for (const BufferRef& buffer : results)
@@ -114,7 +118,8 @@ class Chain {
     const Exprs shape = extents_of(*loops);
     const arith::Box box = arith::hull_of(needs, shape, facts_);
     if (!std::ranges::all_of(results, [this](const BufferRef& b) { return plan.group.keeps(b); })) {
-      // What something else needs too is written where it belongs.
+      // A result that is also used outside the group is written to its full buffer, each element by
+      // exactly one tile.
       const auto share = share_of(shape, box);
       if (!share) return false;
       if (volume(share->extents) > static_cast<double>(plan.rows)) {
@@ -142,17 +147,17 @@ class Chain {
     return true;
   }
 
-  /// Whether it is a statistic of vast temporaries that no member reads. Those had better get tiles
-  /// of their own, than crowd these.
-  bool brings_a_chain_of_its_own(const Nest& stage) const {
+  /// Whether the stage makes a small result from huge temporaries that no member reads. Those are
+  /// better tiled in a chain of their own than added to these tiles.
+  bool starts_another_chain(const Nest& stage) const {
     const auto is_read_here = [this](const BufferRef& buffer) {
       return std::ranges::any_of(plan.group.members(), [&](size_t member) {
         return uses(run_.stages[member].body, buffer);
       });
     };
     Buffers sources = buffers_read(stage.body);
-    std::erase_if(sources, [this](const BufferRef& b) { return !is_vast(run_, b); });
-    return !is_vast(run_, result_of(stage)) && !sources.empty() &&
+    std::erase_if(sources, [this](const BufferRef& b) { return !is_huge(run_, b); });
+    return !is_huge(run_, result_of(stage)) && !sources.empty() &&
            std::ranges::none_of(sources, is_read_here);
   }
 
@@ -178,7 +183,7 @@ class Chain {
     return tiles.empty() ? std::optional(needed) : std::nullopt;
   }
 
-  /// The stage, on those of its points that are in the box.
+  /// Adds the stage to the plan, restricted to its points in the box.
   void add(Nest stage, const Loops& loops, const arith::Box& box) {
     Substitution points;
     for (size_t d = 0; d < loops.size(); ++d) {
@@ -188,8 +193,7 @@ class Chain {
       Expr& extent = stage.loops[stage.position(loops[d].var)].extent;
       if (same(count, box.extents[d]) || is_constant(count)) {
         extent = count;
-      } else if (arith::can_prove(le(spelled_out(box.extents[d]), max(spelled_out(count), 0)),
-                                  facts_)) {
+      } else if (arith::can_prove(le(expanded(box.extents[d]), max(expanded(count), 0)), facts_)) {
         extent = box.extents[d];
       } else {
         extent = min(sized(count, estimate(box.extents[d])), box.extents[d]);
@@ -201,19 +205,20 @@ class Chain {
     plan.stages.push_back(std::move(stage));
   }
 
-  Expr spelled_out(Expr e) {
+  /// `e` with the plan's named sizes replaced by their values.
+  Expr expanded(Expr e) {
     for (auto size = plan.sizes.rbegin(); size != plan.sizes.rend(); ++size)
       e = substitute(e, {{size->first, size->second}});
     return arith::simplify(e, facts_);
   }
 
-  /// A name for a count that differs at the edges, and elsewhere is `usual`.
-  Expr sized(const Expr& count, int64_t usual) {
+  /// A named size for a count that is `typical` except in the tiles at the edges.
+  Expr sized(const Expr& count, int64_t typical) {
     const Expr value = max(count, 0);
     for (const auto& [var, known] : plan.sizes) {
       if (same(known, value)) return var;
     }
-    return plan.sizes.emplace_back(make<Var>(kIndex, "rows", kInt64, true, usual), value).first;
+    return plan.sizes.emplace_back(make<Var>(kIndex, "rows", kInt64, true, typical), value).first;
   }
 
   const Run& run_;
@@ -239,23 +244,23 @@ int64_t group_of(const Loop& rows, const Nest& stage, const Buffers& parameters)
   return is_int(rows.extent % size, 0) ? size : 1;
 }
 
-/// The numbers of rows that are worth trying for a tile, from a look at one.
-std::vector<int64_t> tile_heights(const Chain& look, const Expr& extent, bool has_contractions,
+/// The tile heights that are worth trying, from a trial with tiles of one row.
+std::vector<int64_t> tile_heights(const Chain& trial, const Expr& extent, bool has_contractions,
                                   const Machine& machine) {
   const auto fitting = [&](int64_t bytes) {
-    return static_cast<int64_t>(static_cast<double>(bytes) / look.tile_bytes);
+    return static_cast<int64_t>(static_cast<double>(bytes) / trial.tile_bytes);
   };
-  // Overlapping tiles are taller, up to the second-level cache.
+  // Overlapping tiles are 16 times as tall as their halo, as far as the second-level cache allows.
   const int64_t overlapping =
-      std::min(static_cast<int64_t>((look.overlap - 1) * 16), 2 * fitting(machine.l2_bytes / 2));
+      std::min(static_cast<int64_t>((trial.overlap - 1) * 16), 2 * fitting(machine.l2_bytes / 2));
   const int64_t cached = fitting(machine.l2_bytes * 2 / 3);
   std::vector<int64_t> heights{std::max(fitting(machine.row_tile_bytes), overlapping)};
   // A tile that outgrows the cache may still gain by packing less often.
   if (has_contractions) heights = {cached, std::max(cached, kRowsToPackFor)};
-  // One that would be large gets a shorter rival, which may pack seldom enough too.
-  if (has_contractions && look.tile_bytes * kRowsToPackFor > kLargeTileBytes)
+  // If that tile would be large, a shorter one is tried too, which may still pack seldom enough.
+  if (has_contractions && trial.tile_bytes * kRowsToPackFor > kLargeTileBytes)
     heights.push_back(kRowsToPackFor / 4);
-  const auto all_rows = static_cast<int64_t>(std::min(volume(extents_of(look.plan.tiles)), 1e15));
+  const auto all_rows = static_cast<int64_t>(std::min(volume(extents_of(trial.plan.tiles)), 1e15));
   for (int64_t& rows : heights) {
     rows = std::clamp<int64_t>(std::min(rows, all_rows / kTilesToShare), 1, estimate(extent));
     rows = even_rows(extent, rows);
@@ -273,7 +278,7 @@ FusionCosts costs_of(const RowsPlan& plan, StageFacts stage_facts, const Machine
       transformed(plan.group.members(), [&](size_t i) { return &stage_facts.offers(i); })};
   const Buffers stored = plan.group.temporaries();
   FusionCosts costs = FusionCosts::of(tiles, wholes, joined({plan.temporaries, stored}), machine);
-  if (std::ranges::any_of(stored, [&](const BufferRef& b) { return is_vast(plan.group.run(), b); }))
+  if (std::ranges::any_of(stored, [&](const BufferRef& b) { return is_huge(plan.group.run(), b); }))
     costs.apart *= kPriceOfMemory;
   if (std::ranges::any_of(plan.temporaries, [](auto& b) { return bytes_of(b) > kLargeTileBytes; }))
     costs.fused *= kPriceOfLargeTiles;
@@ -285,16 +290,16 @@ std::vector<RowsPlan> plans_along(const Group& last, const Loops& loops, Positio
                                   StageFacts stage_facts, const Machine& machine) {
   // From here on, a group counts as one row.
   const int64_t group = group_of(loops[axes.back()], last.last(), last.run().shared);
-  Chain look(last, stage_facts.may_join);
-  look.follow(loops, axes, group, kTolerableOverlap);
-  if (!look.saves_a_pass) return {};
+  Chain trial(last, stage_facts.may_join);
+  trial.follow(loops, axes, group, kTolerableOverlap);
+  if (!trial.saves_a_pass) return {};
   const auto has_contractions = [&](const Chain& chain) {
     return std::ranges::any_of(chain.plan.group.members(),
                                [&](size_t i) { return stage_facts.offers(i).contraction_wins(); });
   };
   const Expr extent = loops[axes.back()].extent / group;
   std::vector<RowsPlan> plans;
-  for (const int64_t rows : tile_heights(look, extent, has_contractions(look), machine)) {
+  for (const int64_t rows : tile_heights(trial, extent, has_contractions(trial), machine)) {
     // The whole of an axis is the same as one point of the axis before it.
     if (axes.size() > 1 && is_int(extent, rows) && !is_int(extent, 1)) continue;
     Chain chain(last, stage_facts.may_join);
@@ -309,11 +314,12 @@ std::vector<RowsPlan> plans_along(const Group& last, const Loops& loops, Positio
   return plans;
 }
 
-/// The axes along which every temporary that the stage reads varies, as far as tiles along them
-/// would still lie in long runs. A softmax over channels has the height of its image.
+/// The axes along which every temporary that the stage reads varies, as long as a tile along them
+/// is still contiguous for long. For a softmax over channels, these are the batch and the image's
+/// height.
 std::vector<size_t> axes_of_statistics(const Nest& stage, const Loops& loops,
                                        const Buffers& parameters) {
-  constexpr double kLongRun = 48;
+  constexpr double kLongRun = 48;  // The fewest elements in the axes that follow a tiled one.
   std::vector<size_t> axes;
   Exprs trailing = extents_of(loops);
   for (size_t d = 0; d < loops.size(); ++d) {
@@ -346,11 +352,13 @@ std::optional<RowsPlan> plan_rows(const Group& last, StageFacts stage_facts,
     }
   };
   for (size_t count = axes.size(); count > 0; --count) offer(Positions(axes).first(count));
-  // A product with a vast operand may have that operand's columns as any of its axes.
-  const auto is_too_large = [&](const BufferRef& buffer) { return is_vast(run, buffer); };
+  // A stage that reads a huge operand is also tiled along each single axis, since any of them may
+  // be the one that cuts that operand.
+  const auto is_too_large = [&](const BufferRef& buffer) { return is_huge(run, buffer); };
   if (std::ranges::any_of(buffers_read(stage.body), is_too_large)) {
     for (size_t axis = 1; axis < axes.size(); ++axis) offer(Positions(axes).subspan(axis, 1));
   }
+  // Tiles may also skip a reduced axis. Sets of leading axes alone were offered above.
   axes = axes_of_statistics(stage, *loops, run.shared);
   for (size_t count = axes.size(); count > 0 && axes[count - 1] >= count; --count)
     offer(Positions(axes).first(count));

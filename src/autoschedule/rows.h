@@ -1,5 +1,10 @@
-// Running a chain of stages a tile of rows at a time, so that its temporaries stay in the cache:
-// softmax, norms, attention, a reduction over a contraction, stencils and pooling.
+// The strategy that fuses a chain of stages a tile of rows at a time, so that its temporaries stay
+// in the cache: softmax, norms, attention, a reduction over a contraction, stencils and pooling.
+//
+//     for i, j: E[i, j] = exp(X[i, j])            parallel tile:
+//     for i, j: S[i] += E[i, j]             ->      for i in tile: for j: E'[i, j] = exp(...)
+//     for i, j: Y[i, j] = E[i, j] / S[i]            for i in tile: for j: S'[i] += E'[i, j]
+//                                                   for i in tile: for j: Y[...] = E'[i, j] / S'[i]
 #pragma once
 
 #include <optional>
@@ -9,15 +14,17 @@
 
 namespace tenloom::autoschedule {
 
-/// The last stage's leading loops, of which the last is cut into tiles, and what each tile needs.
+/// A tiling of some axes of the last stage, and the parts of its producers that each tile needs. A
+/// tile has `rows` iterations of the last of those axes, and one of each of the others.
 struct RowsPlan {
   graph::Group group;
   ir::Loops tiles = {};
   int64_t rows = 1;
   bool has_contractions = false;
   bool is_masked = false;                   // Whether a mask has shortened its loops.
-  std::vector<schedule::Nest> checks = {};  // Which such loops need to have run first.
-  /// What is left of the stages inside a tile, on small buffers, in terms of `tiles` and `sizes`.
+  std::vector<schedule::Nest> checks = {};  // The finiteness checks that shortened loops depend on.
+  /// The stages restricted to one tile, with temporaries of the tile's size, in terms of `tiles`
+  /// and `sizes`.
   std::vector<schedule::Nest> stages = {};
   std::vector<std::pair<ir::VarRef, ir::Expr>> sizes = {};
   ir::Buffers temporaries = {};
@@ -30,16 +37,17 @@ struct StageFacts {
   ir::FunctionRef<const Offers&(size_t)> offers;
 };
 
-/// For the chain that ends in the one stage of `last`. The tiles that gain the most, or else lose
-/// the least. Nothing if no stage can join it.
+/// Plans the chain that ends in the one stage of `last`. Gives the tiling that gains the most, or
+/// else loses the least, and nothing if no producer can join.
 std::optional<RowsPlan> plan_rows(const graph::Group& last, StageFacts stage_facts,
                                   const Machine& machine);
 
-/// For a contraction by itself: tiles of rows along the axis of its result at `position`, which
-/// only a mask makes worth having. Nothing if they would be too few.
+/// Plans tiles of rows for a contraction by itself, along the axis of its result at `position`.
+/// They are worth having only if a mask then shortens their loops. Nothing if they would be too
+/// few.
 std::optional<RowsPlan> plan_rows_alone(const graph::Group& group, size_t position);
 
-/// `tile` is the plan's stages, scheduled.
+/// Puts the parallel loops over tiles around `tile`, which is the plan's stages, scheduled.
 ir::Stmt apply(const RowsPlan& plan, const ir::Stmt& tile);
 
 }  // namespace tenloom::autoschedule

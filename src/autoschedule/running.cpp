@@ -18,7 +18,8 @@ using schedule::Nest;
 
 namespace {
 
-/// A range that starts or ends at the output becomes a guard on a fixed range.
+/// Turns a reduction range that starts or ends at the output's index into a fixed range and a
+/// guard.
 void fix_range(RunningPlan& plan) {
   const VarRef& i = plan.loop.var;
   const VarRef& k = plan.steps.var;
@@ -33,7 +34,9 @@ void fix_range(RunningPlan& plan) {
       substitute(plan.steps.extent, {{i, slope < 0 ? index_constant(0) : plan.loop.extent - 1}}));
 }
 
-/// Takes the guard that ties the steps to the output, and says whether nothing else does.
+/// Removes the guard that ties the reduction loop to the output loop, and sets the lead and the
+/// direction from it. Says whether there is such a guard, and nothing else in the step uses the
+/// output loop.
 bool find_lead(RunningPlan& plan, const Nest& stage) {
   const VarRef& i = plan.loop.var;
   const VarRef& k = plan.steps.var;
@@ -66,7 +69,8 @@ bool is_symmetric(const Expr& e, const Substitution& swap) {
   return is_kept;
 }
 
-/// A reducer of the user's own takes its terms in order, unless it plainly need not.
+/// Whether one running total can serve all outputs. A custom reducer must start from the same value
+/// for each, and can run backward only if it is evidently commutative.
 bool suits_reducer(const RunningPlan& plan, const Nest& stage) {
   constexpr uint32_t kMaxReducerSize = 1000;
   const Reducer& reducer = *plan.step.reducer;
@@ -128,6 +132,8 @@ Stmt apply(const RunningPlan& plan, const Nest& stage, const Machine& machine) {
         substitute(body, {{loop.var, plan.runs_backward ? loop.extent - 1 - count : count}}));
   };
   const Stmt step = plan.step.into(totals, place);
+  // `head` takes in the terms that precede the first output's own. `rest` then adds one term and
+  // writes one output in each iteration.
   const Loop head{copy_var(plan.steps.var), min(plan.lead, plan.steps.extent)};
   const Loop rest{copy_var(plan.loop.var), plan.loop.extent};
   const Expr newest = rest.var + plan.lead;

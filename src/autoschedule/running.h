@@ -7,14 +7,14 @@
 
 namespace tenloom::autoschedule {
 
-/// Output `i` of `loop` has the terms up to `i + lead` of `steps`, both counted from the end if it
-/// runs backward.
+/// Output `i` of `loop` combines the terms up to `i + lead` of `steps`. In a plan that runs
+/// backward, both are counted from the end.
 struct RunningPlan {
   ir::Loop loop;
   ir::Loop steps;
   ir::Expr lead;
   bool runs_backward = false;
-  ConditionalStep step;  // Without the guard that says so.
+  ConditionalStep step;  // The step, without the guard that ties the terms to the output.
 };
 
 std::optional<RunningPlan> plan_running(const schedule::Nest& stage);

@@ -4,6 +4,7 @@
 
 #include "arith/polynomial.h"
 #include "graph/access.h"
+#include "graph/run.h"
 #include "ir/build.h"
 #include "ir/index.h"
 #include "ir/traverse.h"
@@ -41,6 +42,8 @@ Expr value_named(const Expr& guard, const Loop& loop) {
 }  // namespace
 
 std::optional<ScatterPlan> plan_scatter(const Nest& stage) {
+  // Totals are widened if an output may get more terms than this on average, unless the outputs
+  // outnumber the terms by as much.
   constexpr double kTermsToWiden = 128;
   const auto step = ConditionalStep::of(stage);
   if (!step) return std::nullopt;
@@ -78,7 +81,7 @@ Stmt apply(const ScatterPlan& plan, const Nest& stage, const Machine& machine,
                                                            results[0]->shape, "global")}
                                     : results;
   const auto map = [&](const std::string& suffix, const Stmt& body) {
-    Nest nest{stage.name + suffix, stage.spatial_loops(), {}, {}, nullptr, body};
+    Nest nest = make_map_stage(stage.name + suffix, stage.spatial_loops(), body);
     nest.renew_loops(0);
     return schedule_map(nest);
   };

@@ -10,10 +10,10 @@
 namespace tenloom::autoschedule {
 
 struct ScatterPlan {
-  ir::Vars named_loops;  // The spatial loops that the terms name.
-  ConditionalStep step;  // Without those.
-  ir::Exprs indices;
-  DType totals;  // Wider than the result where many terms meet.
+  ir::Vars named_loops;  // The spatial loops whose values each term gives.
+  ConditionalStep step;  // The step, with those values substituted for the loops.
+  ir::Exprs indices;     // The subscripts of the output that a term goes to.
+  DType totals;          // The accumulators' type, which is wider where an output gets many terms.
 };
 
 std::optional<ScatterPlan> plan_scatter(const schedule::Nest& stage);

@@ -1,4 +1,4 @@
-// What the strategies of every device ask of a stage.
+// Tests and steps on a stage that the strategies for CPUs and GPUs share.
 #pragma once
 
 #include "autoschedule/autoschedule.h"
@@ -7,10 +7,11 @@
 
 namespace tenloom::autoschedule {
 
-/// Whether the strategies apply: some points, no calls out, and assignments or one combination.
+/// Whether the strategies apply to the stage. It must have no empty loop, no side effects and no
+/// vector values, and its body must be stores or one reduction step.
 bool is_usual(const schedule::Nest& stage);
 
-/// Null unless the stage's condition lets one sweep do the work of a search for each output.
+/// Schedules the stage as a scatter or as a running total (`sweep.h`). Null if it is neither.
 ir::Stmt as_sweep(const schedule::Nest& stage, const Machine& machine, Notes* notes,
                   ir::FunctionRef<ir::Stmt(schedule::Nest)> schedule_map);
 

@@ -20,7 +20,7 @@ using schedule::Nest;
 
 namespace {
 
-/// Tries one pair, and says whether it found one.
+/// Fuses the first pair of loops that can be fused, and says whether there was one.
 bool merge_pair(schedule::Schedule& s, const Nest& nest, Stmt& code) {
   const auto* step = nest.body.as<Combine>();
   const bool any_order = step && merger_of(step->reducer);
@@ -31,7 +31,7 @@ bool merge_pair(schedule::Schedule& s, const Nest& nest, Stmt& code) {
       const Loop& inner = loops[j];
       const bool reduces = nest.reduces(outer.var);
       if (i == j || reduces != nest.reduces(inner.var) || (j != i + 1 && !(reduces && any_order)) ||
-          !runs_on(code, outer, inner)) {
+          !fuses_without_division(code, outer, inner)) {
         continue;
       }
       Vars order = vars_except(nest.loops, {outer.var});
@@ -46,12 +46,23 @@ bool merge_pair(schedule::Schedule& s, const Nest& nest, Stmt& code) {
   return false;
 }
 
+/// The two innermost loops of a block that works on a square tile.
+struct Square {
+  VarRef outer;
+  VarRef inner;
+};
+
+Square square_of(const Nest& nest) {
+  const Vars loops = nest.last_loops(2);
+  return {loops[0], loops[1]};
+}
+
 /// `if_then_else(c, f(x[i]), e)` as a choice that evaluates both sides, with the condition moved to
 /// those loads that need it.
 Expr with_guarded_loads(const Expr& value, const Nest& nest) {
   const Call* choice = as_call(value, Intrinsic::kIfThenElse);
   if (!choice || choice->args[0]->is_volatile || !is_constant(choice->args[2]) ||
-      contains<Let>(value) || contains<StringImm>(value))
+      contains<Let>(value) || has_runtime_check(value))
     return value;
   arith::Facts facts = nest.facts();
   bool is_plain = true;
@@ -114,26 +125,26 @@ Stmt on_one_thread(const Stmt& code) {
 
 void transpose_loads(schedule::Schedule& s, const std::string& block) {
   const Nest nest = s.nest(block);
-  const VarRef row = nest.last_loops(2)[0];
-  const VarRef lane = nest.last_loops(2)[1];
+  const auto [row, lane] = square_of(nest);
   for (const Expr& read : unconditional_loads(nest.body)) {
     const Access access = reads_in(read, nest)[0];
     if (!access.has_stride(row, 1) || access.is_dense_along(lane) ||
         has(buffers_written(nest.body), buffers_read(read)[0]))
       continue;
-    const std::string turned = s.stage(block, read, row, "local");
-    const Vars tile = s.nest(turned).last_loops(2);
-    const std::string fetched =
-        s.stage(turned, s.nest(turned).body.as<Store>()->value, tile[0], "local", tile[0]);
-    const Vars runs = s.nest(fetched).last_loops(2);
-    // Stale memory could hold subnormal numbers, which are slow to compute with.
-    for (const VarRef& loop : {runs[1], runs[0]})
-      s.pad(fetched, loop, schedule::Padding::kZeroLoads);
-    s.set_mode(runs[1], LoopKind::kVectorized);
-    for (const VarRef& loop : {tile[1], tile[0]})
-      s.pad(turned, loop, schedule::Padding::kZeroLoads);
-    s.set_mode(tile[0], LoopKind::kUnrolled);
-    s.set_mode(tile[1], LoopKind::kVectorized);
+    const std::string transposer = s.stage(block, read, row, "local");
+    const Square tile = square_of(s.nest(transposer));
+    const Expr element = s.nest(transposer).body.as<Store>()->value;
+    const std::string loader = s.stage(transposer, element, tile.outer, "local", tile.outer);
+    const Square source = square_of(s.nest(loader));
+    // Partial tiles are filled with zeros, since stale memory could hold subnormal numbers, which
+    // are slow to compute with.
+    for (const VarRef& loop : {source.inner, source.outer})
+      s.pad(loader, loop, schedule::Padding::kZeroLoads);
+    s.set_mode(source.inner, LoopKind::kVectorized);
+    for (const VarRef& loop : {tile.inner, tile.outer})
+      s.pad(transposer, loop, schedule::Padding::kZeroLoads);
+    s.set_mode(tile.outer, LoopKind::kUnrolled);
+    s.set_mode(tile.inner, LoopKind::kVectorized);
   }
 }
 
@@ -147,7 +158,7 @@ Cut cut_reduction(const Loops& loops, int64_t steps) {
     if (!std::all_of(extents.begin(), extents.begin() + position, is_constant)) continue;
     if (i > 0 && !is_constant(extents[i])) continue;
     const Expr most = max(steps / max(inside, 1), 1);
-    // Equal pieces where that costs nothing at run time.
+    // Constant extents are cut into nearly equal pieces, which costs nothing at run time.
     const bool is_static = is_constant(extents[i]) && is_constant(most);
     return {loops[i].var,
             arith::simplify(is_static ? ceil_div(extents[i], ceil_div(extents[i], most)) : most)};

@@ -1,4 +1,4 @@
-// Steps that several strategies take.
+// Schedule transformations that several strategies use.
 #pragma once
 
 #include <string>
@@ -8,8 +8,10 @@
 
 namespace tenloom::autoschedule {
 
-/// Fuses each pair of loops that together walk through memory as one loop would. `also` is more
-/// code in terms of the same loops, for which that must hold as well.
+/// Fuses each pair of loops that all accesses use only as `outer * extent(inner) + inner`. `also`
+/// is more code in terms of the same loops, for which that must hold as well.
+///
+///     for i in n: for j in m: S(A[i * m + j])   ->   for f in n * m: S(A[f])
 void merge_loops(schedule::Schedule& s, const std::string& block, ir::Stmt also = nullptr);
 schedule::Nest with_merged_loops(const schedule::Nest& stage);
 
@@ -18,19 +20,24 @@ schedule::Nest with_merged_loops(const schedule::Nest& stage);
 /// no longer hides the operands.
 schedule::Nest as_contraction(schedule::Nest stage);
 
-/// Lowering makes one loop of them, and the runtime runs that inline if it is short.
+/// Makes the loops parallel. Lowering collapses them into one, which the runtime runs on the
+/// calling thread if it is short.
 void parallelize(schedule::Schedule& s, const ir::Vars& loops);
 
 /// `code` with its parallel loops serial, to run inside another one.
 ir::Stmt on_one_thread(const ir::Stmt& code);
 
-/// The block's last two loops are a square tile, of which the inner one is vectorized, and some of
-/// its loads are dense along the outer one instead. Those then come through a transposed copy.
+/// The block's last two loops must be a square tile, with the inner one vectorized. Each load that
+/// is contiguous along the outer one instead then goes through a transposed copy.
+///
+///     for r: vectorized l: S(A[l, r])   ->   for l: vectorized r: F[l, r] = A[l, r]
+///                                            unrolled r: vectorized l: T[r, l] = F[l, r]
+///                                            for r: vectorized l: S(T[r, l])
 void transpose_loads(schedule::Schedule& s, const std::string& block);
 
 /// Where to cut reduction loops so that the part inside has at most about `steps` iterations.
 struct Cut {
-  ir::VarRef loop;  // Null if they are known to be short enough.
+  ir::VarRef loop;  // Null if the loops are known to be short enough.
   ir::Expr factor;
 };
 Cut cut_reduction(const ir::Loops& loops, int64_t steps);

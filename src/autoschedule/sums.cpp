@@ -17,7 +17,8 @@ using schedule::Nest;
 
 namespace {
 
-/// A product is widened before it is rounded, as a fused multiply-add would leave it.
+/// `value` as a float32. A product's operands are widened, so that the product is not rounded to 16
+/// bits, as in a fused multiply-add.
 Expr widened(const Expr& value) {
   if (const Call* choice = as_call(value, Intrinsic::kIfThenElse))
     return if_then_else(choice->args[0], widened(choice->args[1]), widened(choice->args[2]));
@@ -25,8 +26,8 @@ Expr widened(const Expr& value) {
   return times ? cast(kFloat32, times->a) * cast(kFloat32, times->b) : cast(kFloat32, value);
 }
 
-/// `split` gets each reduction that may be done in two steps. If it makes that the second, it gives
-/// the first.
+/// Calls `split` on each reduction that may be done in two stages. To split it, `split` turns it
+/// into the second stage and returns the first.
 void split_reductions(Run& run, FunctionRef<std::optional<Nest>(Nest&)> split) {
   std::vector<Nest> stages;
   for (Nest& stage : run.stages) {
@@ -70,12 +71,9 @@ void widen_half_sums(Run& run) {
     const BufferRef& result = step->buffers[0];
     const BufferRef sum =
         make<Buffer>(result->name + "_f32", kFloat32, result->shape, result->scope);
-    Nest rounding{stage.name + "_round",
-                  stage.spatial_loops(),
-                  {},
-                  {},
-                  nullptr,
-                  store(result, step->indices, cast(result->dtype, load(sum, step->indices)))};
+    const Expr rounded = cast(result->dtype, load(sum, step->indices));
+    Nest rounding = make_map_stage(stage.name + "_round", stage.spatial_loops(),
+                                   store(result, step->indices, rounded));
     rounding.renew_loops(0);
     stage.init = store(sum, step->indices, cast(kFloat32, stage.init.as<Store>()->value));
     stage.body = make<Combine>(Buffers{sum}, step->indices, make_reducer(BinaryOp::kAdd, kFloat32),
@@ -104,12 +102,12 @@ void total_by_rows(Run& run) {
 }
 
 void total_by_members(Run& run) {
-  constexpr int64_t kLargestGroup = 32;
-  constexpr double kFewestSteps = 32;  // For each partial result.
+  constexpr int64_t kLargestGroup = 32;  // In elements.
+  constexpr double kFewestSteps = 32;    // The terms that each partial result must combine.
   split_reductions(run, [&](Nest& stage) -> std::optional<Nest> {
     Loops spatial = nontrivial(stage.spatial_loops());
     Loops steps = nontrivial(stage.reduction_loops());
-    const Load* largest = largest_read(stage.body, [](const Load&) { return true; });
+    const Load* largest = largest_read(stage.body);
     if (spatial.empty() || !largest ||
         loops_used(stage.loops, largest).size() < spatial.size() + steps.size())
       return std::nullopt;

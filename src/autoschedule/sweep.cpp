@@ -16,8 +16,9 @@ using schedule::Nest;
 
 namespace {
 
-constexpr int64_t kStrip = 256;
+constexpr int64_t kStrip = 256;  // The elements of the vectorized loop in each task.
 
+/// Appends the conjuncts of `condition` to `guards`, in the order of their evaluation.
 void add_guards(const Expr& condition, Exprs& guards) {
   for (const Expr& part : conjuncts(condition)) {
     const Call* lazy = as_call(part, Intrinsic::kIfThenElse);
@@ -43,7 +44,8 @@ Expr opposite(const Expr& condition) {
   return logical_not(condition);
 }
 
-/// `term` without the conditions, which go to `guards`, under which it is not the identity.
+/// Strips from `term` the conditions outside which it is the identity of `op`, and appends them to
+/// `guards`.
 Expr unguarded(const Expr& term, BinaryOp op, Exprs& guards) {
   const Expr nothing = identity_of(op, term->dtype);
   if (const Call* choice = as_call(term, Intrinsic::kIfThenElse)) {
@@ -108,10 +110,11 @@ Stmt ConditionalStep::into(const Buffers& totals, const Exprs& indices) const {
 
 FreeLoops::FreeLoops(const Nest& stage, const Vars& swept, int lanes)
     : lanes_(lanes), strip_(lanes > 1 ? kStrip : 1) {
-  const Loops busy = nontrivial(stage.spatial_loops());
+  const Loops nontrivial_loops = nontrivial(stage.spatial_loops());
   for (const Loop& loop : stage.spatial_loops()) {
     if (has(swept, loop.var)) continue;
-    if (!busy.empty() && loop.var == busy.back().var && !stage.sets_a_range(loop.var)) {
+    if (!nontrivial_loops.empty() && loop.var == nontrivial_loops.back().var &&
+        !stage.sets_a_range(loop.var)) {
       vector_loop_ = loop;
     } else {
       tasks_.push_back({loop.var, loop.extent, LoopKind::kParallel});

@@ -1,5 +1,5 @@
-// What scatters and running totals share: a reduction under a condition, which is run as one
-// serial sweep instead of a search for each output.
+// What scatters and running totals share. Both are reductions under a condition, which run as one
+// serial *sweep* over the terms, instead of a pass over all the terms for each output.
 #pragma once
 
 #include <optional>
@@ -9,7 +9,8 @@
 
 namespace tenloom::autoschedule {
 
-/// A step that combines `terms` where the guards hold, each of which may rely on those before it.
+/// A reduction step that combines `terms` where all the guards hold. A guard may be safe to
+/// evaluate only if those before it hold.
 struct ConditionalStep {
   ir::ReducerRef reducer;
   ir::Exprs guards;
@@ -17,18 +18,20 @@ struct ConditionalStep {
 
   /// Nothing unless the stage reduces.
   static std::optional<ConditionalStep> of(const schedule::Nest& stage);
-  /// Of the first total: that in which a long sum keeps its accuracy, though it is added in order.
+  /// The type for the first accumulator in which a long sum stays accurate, though it is added in
+  /// order: float64 for a float32 sum.
   DType wide_dtype() const;
-  /// Changes the guards and the terms.
+  /// Applies `change` to the guards and the terms.
   void apply(ir::FunctionRef<ir::Expr(const ir::Expr&)> change);
+  /// The guarded step, accumulating into `totals` at `indices`.
   ir::Stmt into(const ir::Buffers& totals, const ir::Exprs& indices) const;
 };
 
 /// The stage without the conditions around its step.
 schedule::Nest unconditional(schedule::Nest stage);
 
-/// The spatial loops that a sweep leaves free. The last goes in vectors, a strip to each task,
-/// unless a range depends on it.
+/// The spatial loops that take no part in the sweep, and so run in parallel. The innermost is
+/// vectorized, with a strip of it in each task, unless an extent depends on it.
 class FreeLoops {
  public:
   FreeLoops(const schedule::Nest& stage, const ir::Vars& swept, int lanes);

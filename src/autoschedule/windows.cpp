@@ -4,8 +4,8 @@
 
 #include "arith/simplify.h"
 #include "graph/access.h"
+#include "graph/run.h"
 #include "ir/build.h"
-#include "ir/compare.h"
 #include "ir/dots.h"
 #include "ir/traverse.h"
 
@@ -23,7 +23,8 @@ class Coordinates {
  public:
   explicit Coordinates(const Nest& nest) : nest_(nest) {}
 
-  /// Does nothing unless `subscript` is a combination of loops that are still free.
+  /// Adds a coordinate for `subscript`, if it is a linear combination of loops that no other
+  /// coordinate has taken.
   void add(const Expr& subscript) {
     Polynomial combination;
     const Polynomial whole = Polynomial::of(arith::simplify(subscript));
@@ -53,16 +54,16 @@ class Coordinates {
     from_loops[eliminated] = coordinate - (position - Polynomial::atom(eliminated)).to_expr();
   }
 
-  Loops loops;
-  Exprs positions;
-  Substitution from_loops;
+  Loops loops;              // One for each coordinate.
+  Exprs positions;          // Each coordinate, in terms of the nest's loops.
+  Substitution from_loops;  // For each, one of the nest's loops in terms of the coordinate.
 
  private:
   const Nest& nest_;
   Vars taken_;
 };
 
-/// Whether no loop reads it densely, and a spatial loop takes every second or third element.
+/// Whether no loop reads the operand contiguously, and a spatial loop has a stride of 2 or 3.
 bool skips_elements(const Expr& operand, const Nest& nest) {
   const Access read = reads_in(operand, nest)[0];
   const auto has_stride = [&](const Loops& loops, int64_t elements) {
@@ -86,15 +87,13 @@ Nest computed_once(Nest& nest, const Expr& operand, const Loops& loops, const Ex
   const BufferRef buffer =
       make<Buffer>(stage.name, value->dtype, extents_of(stage.loops), "global");
   stage.body = store(buffer, point_of(stage.loops), value);
-  const Expr staged = load(buffer, positions);
-  nest.body = rewrite<ExprNode>(
-      nest.body, [&](const ExprNode& e) { return same(Expr(&e), operand) ? staged : nullptr; });
+  replace_in_body(nest, operand, load(buffer, positions));
   return stage;
 }
 
 }  // namespace
 
-Nest turn_rows_once(Nest& nest, const Expr& operand) {
+Nest transpose_rows_once(Nest& nest, const Expr& operand) {
   const Expr value = substitute(operand, unit_loops_at_zero(nest.loops));
   Loops loops = loops_used(nest.loops, value);
   std::ranges::stable_partition(loops, [&](const Loop& loop) { return !nest.reduces(loop.var); });

@@ -24,7 +24,8 @@ Access access_at(const Buffer& buffer, const Exprs& indices, const Nest& nest) {
   return {arith::normal_form(flat_index(buffer, indices), facts)};
 }
 
-/// Not valid IR: each access has one subscript, its position in its buffer.
+/// Gives each access one subscript, its row-major offset. The result is only for comparing
+/// addresses, and is not valid IR.
 Stmt with_flat_subscripts(const Stmt& code) {
   return rewrite<Node>(code, [](const Node& node) -> NodeRef {
     const NodeRef ref = &node;
@@ -43,7 +44,8 @@ Stmt with_flat_subscripts(const Stmt& code) {
 
 std::optional<arith::Polynomial> Access::stride(const VarRef& loop) const {
   const auto line = address.linear_in(loop);
-  if (!line || elements == 1) return line ? std::optional(line->slope) : std::nullopt;
+  if (!line) return std::nullopt;
+  if (elements == 1) return line->slope;
   const auto [words, rest] = line->slope.divide(elements);
   return rest == 0 ? std::optional(words) : std::nullopt;
 }
@@ -64,6 +66,7 @@ bool Access::is_nearly_dense_along(const VarRef& loop) const {
     return count >= -1 && count <= kMaxShuffledStride;
   }
   if (elements > 1) return false;
+  // An access such as `x[i // 2]` repeats each element, and is contiguous without the division.
   const Expr undivided = rewrite<Binary>(address.to_expr(), [&](const Binary& e) {
     return e.op == BinaryOp::kFloorDiv && e.a == loop && is_constant(e.b) ? e.a : nullptr;
   });
@@ -71,15 +74,17 @@ bool Access::is_nearly_dense_along(const VarRef& loop) const {
 }
 
 bool Access::overlaps(const VarRef& loop, const Loop& tap) const {
-  const auto move = stride(loop);
-  const auto step = stride(tap.var);
-  if (!move || !step || *step == 0) return false;
-  // Where both are constants, the least numbers of steps that come to the same place.
-  const int64_t unit = std::gcd(move->as_constant().value_or(0), step->as_constant().value_or(0));
-  const auto [steps, rest] =
-      move->divide(move->as_constant() && step->as_constant() ? unit : *step);
-  const int64_t apart = std::abs(steps.as_constant().value_or(0));
-  return rest == 0 && apart > 0 && apart < estimate(tap.extent);
+  const auto loop_stride = stride(loop);
+  const auto tap_stride = stride(tap.var);
+  if (!loop_stride || !tap_stride || *tap_stride == 0) return false;
+  // Find the fewest taps that move the access as far as some iterations of `loop` do. With a
+  // symbolic stride, only one iteration is tried.
+  const bool are_constant = loop_stride->as_constant() && tap_stride->as_constant();
+  const int64_t unit =
+      std::gcd(loop_stride->as_constant().value_or(0), tap_stride->as_constant().value_or(0));
+  const auto [taps, rest] = loop_stride->divide(are_constant ? unit : *tap_stride);
+  const int64_t distance = std::abs(taps.as_constant().value_or(0));
+  return rest == 0 && distance > 0 && distance < estimate(tap.extent);
 }
 
 std::vector<Access> reads_in(const NodeRef& root, const Nest& nest) {
@@ -109,6 +114,10 @@ const Load* largest_read(const NodeRef& root, FunctionRef<bool(const Load&)> wan
   return largest;
 }
 
+const Load* largest_read(const NodeRef& root) {
+  return largest_read(root, [](const Load&) { return true; });
+}
+
 bool is_safe_anywhere(const Expr& e, const schedule::Nest& nest) {
   arith::Facts facts = nest.facts();
   bool is_safe = true;
@@ -125,13 +134,15 @@ Access write_in(const Stmt& root, const Nest& nest) {
 }
 
 bool slides(const Expr& value, const Nest& nest) {
+  return slides_along(value, nontrivial(nest.reduction_loops()), nest);
+}
+
+bool slides_along(const Expr& value, const Loops& taps, const Nest& nest) {
+  const Loops spatial = nontrivial(nest.spatial_loops());
   bool found = false;
   for_each<Load>(value, [&](const Load& read) {
-    for (const Expr& index : read.indices) {
-      const auto is_used = [&](const Loop& loop) { return uses(index, loop.var); };
-      found |= std::ranges::any_of(nontrivial(nest.spatial_loops()), is_used) &&
-               std::ranges::any_of(nontrivial(nest.reduction_loops()), is_used);
-    }
+    for (const Expr& index : read.indices)
+      found |= uses_any(index, spatial) && uses_any(index, taps);
   });
   return found;
 }
@@ -156,19 +167,20 @@ void split_off(Nest& stage, size_t position, int64_t size) {
     *code = substitute(*code, {{loop.var, group.var * size + loop.var}});
 }
 
-bool runs_on(const Stmt& code, const Loop& outer, const Loop& inner) {
-  // Only for these extents can the simplifier later take the fused loop's digits together again.
+bool fuses_without_division(const Stmt& code, const Loop& outer, const Loop& inner) {
+  // The simplifier can recombine `f // n * n + f % n` into `f` only where the extents are
+  // non-negative monomials.
   const auto is_product_of_sizes = [](const Expr& extent) {
     const arith::Polynomial p = arith::Polynomial::of(extent);
     return p.terms().size() + (p.constant() != 0 ? 1 : 0) == 1 && arith::Facts().bounds(p).lo >= 0;
   };
   if (!is_product_of_sizes(outer.extent) || !is_product_of_sizes(inner.extent)) return false;
   const Stmt flat = with_flat_subscripts(code);
-  const Stmt run_on = substitute(
+  const Stmt fused = substitute(
       flat, {{outer.var, index_constant(0)}, {inner.var, outer.var * inner.extent + inner.var}});
   const Stmt simple = arith::simplify(flat);
-  // Nor would it find a quotient of the inner loop's again.
-  return divisor_of(inner, simple) == 1 && same(simple, arith::simplify(run_on));
+  // It could not recover a quotient of the inner loop's variable from the fused loop either.
+  return divisor_of(inner, simple) == 1 && same(simple, arith::simplify(fused));
 }
 
 int64_t widest_element(const NodeRef& root) {

@@ -18,20 +18,23 @@ namespace {
 
 /// Where the elements of a buffer parameter lie in a buffer of the caller's.
 struct Place {
-  /// `argument` is an address or a view, of a parameter with `rank` axes.
+  /// `argument` is the address or the view that is passed for a parameter with `rank` axes.
   Place(const Expr& argument, size_t rank) {
     const Call* view = as_call(argument, Intrinsic::kTensorView);
     address = (view ? view->args[0] : argument).as<Address>();
     is_pointer = !view && address->origin.empty();
     extents = is_pointer ? address->buffer->shape : address->extents;
     if (view) {
-      const auto middle = view->args.end() - std::ssize(view->args) / 2;
-      extents.assign(view->args.begin() + 1, middle);
-      strides.assign(middle, view->args.end());
+      // A view's arguments are its address, its extents and then as many strides.
+      const auto first_stride = view->args.end() - std::ssize(view->args) / 2;
+      extents.assign(view->args.begin() + 1, first_stride);
+      strides.assign(first_stride, view->args.end());
     }
-    // A row or a column has axes of one element, which the parameter need not have.
+    // A slice such as a row has axes of extent 1. They are dropped while the argument has more axes
+    // than the parameter.
     for (size_t d = 0; d < extents.size(); ++d) {
-      if (!is_int(extents[d], 1) || axes.size() + extents.size() - d <= rank) axes.push_back(d);
+      const size_t remaining_rank = axes.size() + extents.size() - d;
+      if (!is_int(extents[d], 1) || remaining_rank <= rank) axes.push_back(d);
     }
     extents = transformed(axes, [this](size_t d) { return extents[d]; });
   }
@@ -47,14 +50,18 @@ struct Place {
     if (is_pointer) rest = rest + flat_index(parameter, indices);
     for (size_t d = 0; !is_pointer && d < axes.size(); ++d)
       rest = rest + indices[d] * strides[axes[d]];
-    result = address->buffer->shape;
-    for (size_t d = result.size(); d-- > 1;)
-      std::tie(result[d], rest) = std::pair(rest % result[d], rest / result[d]);
+    // Turn the flat offset back into subscripts.
+    const Exprs& shape = address->buffer->shape;
+    result.resize(shape.size());
+    for (size_t d = shape.size(); d-- > 1;) {
+      result[d] = rest % shape[d];
+      rest = rest / shape[d];
+    }
     if (!result.empty()) result[0] = rest;
     return result;
   }
 
-  /// Whether the parameter is all of the buffer, as that lies.
+  /// Whether the parameter is the caller's whole buffer, with the same shape and layout.
   bool is_whole(const Buffer& parameter) const {
     const auto is_zero = [](const Expr& e) { return is_int(e, 0); };
     return same(parameter.shape, address->buffer->shape) && strides.empty() &&
@@ -62,13 +69,14 @@ struct Place {
   }
 
   Ref<const Address> address;
-  bool is_pointer = false;   // Then the parameter may have any shape that fits.
-  std::vector<size_t> axes;  // Of the region or the view: those that the parameter has.
-  Exprs extents;             // Along those.
-  Exprs strides;             // Of a view.
+  bool is_pointer = false;   // If so, the parameter may have any shape that fits.
+  std::vector<size_t> axes;  // The axes of the region or view that the parameter has.
+  Exprs extents;             // The extents of `axes`.
+  Exprs strides;             // Empty unless the argument is a view.
 };
 
-/// Subscripts mean the buffer as it is declared, whatever lowering makes of it.
+/// Replaces each symbolic stride by that of the buffer's declared shape. Subscripts refer to that
+/// shape, whatever shape lowering gives the buffer.
 Expr with_declared_strides(const Expr& e) {
   return rewrite<Call>(e, [](const Call& stride) -> Expr {
     if (stride.op != Intrinsic::kStride) return nullptr;
@@ -119,7 +127,8 @@ class Binder {
         make<Assert>(condition, error, concat("in a call of '", callee_.name, "': ", message)));
   }
 
-  /// A mismatch that is plain already is refused at once.
+  /// Refuses at compile time a condition that is provably false, and otherwise checks it at run
+  /// time.
   void check_argument(const Expr& condition, const std::string& message) {
     if (arith::can_prove(logical_not(condition))) refuse(message);
     check(condition, "ValueError", message);
@@ -150,7 +159,8 @@ class Binder {
     if (!given->origin.empty() && (view || !is_int(given->offset, 0)))
       refuse("the argument for '", parameter->name,
              "' cannot be a view of a region, or lie within one");
-    // The callee may change what the place was worked out from.
+    // The callee may overwrite the memory that the argument's subscripts load from, so those loads
+    // are done first.
     const Expr fixed =
         rewrite<Load>(with_declared_strides(argument), [this](const Load& read) -> Expr {
           return result_.scalars.emplace_back(make_var("start", read.dtype), Expr(&read)).var;
@@ -178,6 +188,7 @@ class Binder {
       check_argument(eq(extents[d], parameter.shape[d]), mismatch);
   }
 
+  /// Redirects the body's accesses of `parameter` to the caller's buffer.
   void move_to(const BufferRef& parameter, const Place& place) {
     check_fit(*parameter, place);
     const BufferRef& whole = place.address->buffer;

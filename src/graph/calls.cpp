@@ -24,7 +24,8 @@ bool has_calls(const Stmt& s) {
   return found;
 }
 
-/// What the statements return, if all they do is to name values and to choose. Otherwise null.
+/// The statements as one expression, if they are only bindings, branches and returns. Otherwise
+/// null.
 Expr as_value(const Stmt& s) {
   const Stmts steps = statements_of(s);
   if (steps.empty()) return nullptr;
@@ -42,67 +43,79 @@ Expr as_value(const Stmt& s) {
   return else_value ? if_then_else(branch->condition, then_value, else_value) : nullptr;
 }
 
-/// Turns each return into stores of its value and of a flag, which then skips all that follows.
-class Returns : public Rewriter {
+/// Removes the returns from an inlined body. Each stores its value and clears a flag, which guards
+/// all that follows.
+///
+///     if c: return x        running = true
+///     S                ->   if c: result = x; running = false
+///                           if running: S
+class ReturnRemover : public Rewriter {
  public:
-  explicit Returns(BufferRef result) : result_(std::move(result)) {}
+  explicit ReturnRemover(BufferRef result) : result_(std::move(result)) {}
 
   Stmt run(const Stmt& body) {
     if (!returns(body)) return body;
-    return allocate({goes_on_}, sequence({store(goes_on_, {}, bool_constant(true)), stmt(body)}));
+    return allocate({running_}, sequence({store(running_, {}, bool_constant(true)), stmt(body)}));
   }
 
   Expr expr(const Expr& e) override { return e; }
 
   Stmt stmt(const Stmt& s) override {
     if (!returns(s)) return s;
-    const Expr goes_on = load(goes_on_, {});
+    const Expr running = load(running_, {});
     if (const auto* exit = s.as<Return>()) {
       return sequence({exit->value && result_ ? store(result_, {}, exit->value) : nullptr,
-                       store(goes_on_, {}, bool_constant(false))});
+                       store(running_, {}, bool_constant(false))});
     }
     if (const auto* loop = s.as<For>()) {
       return with(*loop, [&](For& f) {
         f.mode = LoopKind::kSerial;
-        f.body = if_then(goes_on, stmt(f.body));
+        f.body = if_then(running, stmt(f.body));
       });
     }
     if (const auto* loop = s.as<While>())
-      return make<While>(if_then_else(goes_on, loop->condition, goes_on), stmt(loop->body));
+      return make<While>(if_then_else(running, loop->condition, running), stmt(loop->body));
     if (!s.as<Seq>()) return children(s);
-    bool may_be_over = false;
-    return sequence(transformed(s.as<Seq>()->seq, [&](const Stmt& step) {
-      return std::exchange(may_be_over, may_be_over || returns(step)) ? if_then(goes_on, stmt(step))
-                                                                      : stmt(step);
-    }));
+    Stmts guarded;
+    bool may_have_returned = false;
+    for (const Stmt& step : s.as<Seq>()->seq) {
+      guarded.push_back(may_have_returned ? if_then(running, stmt(step)) : stmt(step));
+      may_have_returned = may_have_returned || returns(step);
+    }
+    return sequence(guarded);
   }
 
  private:
   BufferRef result_;
-  BufferRef goes_on_ = make<Buffer>("goes_on", kBool, Exprs{}, "local");
+  BufferRef running_ = make<Buffer>("goes_on", kBool, Exprs{}, "local");
 };
 
-/// With temporaries and names of its own, so that two calls of one function share nothing.
-Stmt renewed(const Stmt& body, int number) {
+/// `body` with new temporaries and numbered block names, so that two inlined copies of one function
+/// share nothing.
+Stmt with_fresh_names(const Stmt& body, int number) {
   const Stmt named = rewrite<Block>(body, [&](const Block& block) {
     return with(block, [&](Block& b) { b.name = concat(b.name, '_', number); });
   });
   return rewrite<Allocate>(named, [](const Allocate& scope) {
     Substitution copies;
-    const Buffers buffers = transformed(scope.buffers, [&](const BufferRef& buffer) -> BufferRef {
-      return downcast<Buffer>(
-          copies[buffer] = make<Buffer>(buffer->name, buffer->dtype, buffer->shape, buffer->scope));
-    });
+    Buffers buffers;
+    for (const BufferRef& buffer : scope.buffers) {
+      const BufferRef copy =
+          make<Buffer>(buffer->name, buffer->dtype, buffer->shape, buffer->scope);
+      copies[buffer] = copy;
+      buffers.push_back(copy);
+    }
     return allocate(buffers, substitute(scope.body, copies));
   });
 }
 
-/// `s` with what `change` makes of the value that it computes before it does anything else.
+/// Applies `change` to the expression that `s` evaluates first, inside any cast. A call in that
+/// place can run as statements ahead of `s`.
 Stmt with_first_value(const Stmt& s, FunctionRef<Expr(const Expr&)> change) {
   const auto update = [&](Expr& value) {
-    if (value)
-      value =
-          value.as<Cast>() ? cast(value->dtype, change(value.as<Cast>()->value)) : change(value);
+    if (!value) return;
+    const auto* conversion = value.as<Cast>();
+    value = conversion ? cast(value->dtype, change(conversion->value)) : change(value);
   };
   if (s.as<Bind>()) return with(*s.as<Bind>(), [&](Bind& n) { update(n.value); });
   if (s.as<Store>()) return with(*s.as<Store>(), [&](Store& n) { update(n.value); });
@@ -163,6 +176,8 @@ class Linker : public Rewriter {
   }
 
   const PrimFunc& callee_of(const Call& call) {
+    // The largest callee, in IR nodes after its own calls are inlined. Nested calls can make the
+    // size grow exponentially.
     constexpr uint32_t kMostNodes = 300'000;
     const std::string& name = name_in(call);
     if (!callees_.contains(name)) {
@@ -189,7 +204,8 @@ class Linker : public Rewriter {
     return apply_to(callee_of(call), {call.args.begin() + 1, call.args.end()});
   }
 
-  /// Null unless the callee only works out a value.
+  /// The call as an expression. Null if the callee has other statements, or its arguments need
+  /// checks.
   Expr value_of(const Call& call) {
     const Applied applied = applied_callee(call);
     Expr value = applied.checks.empty() ? as_value(applied.body) : nullptr;
@@ -199,10 +215,11 @@ class Linker : public Rewriter {
     return value;
   }
 
+  /// The callee's body as statements, which store its return value in `result` unless that is null.
   Stmt steps_of(const Call& call, const BufferRef& result) {
     const Applied applied = applied_callee(call);
-    Stmt body = Returns(result).run(renewed(applied.body, ++count_));
-    // In a block, what somebody has scheduled is one opaque step.
+    Stmt body = ReturnRemover(result).run(with_fresh_names(applied.body, ++count_));
+    // A callee that is already scheduled goes into a block, which makes it one opaque step.
     if (find_attribute(callee_of(call).attributes, kScheduled))
       body = make<Block>(concat(name_in(call), '_', count_), Axes{}, Exprs{}, bool_constant(true),
                          nullptr, body);

@@ -1,5 +1,9 @@
-// Calls between the functions of a module. Each is replaced by the steps of its callee, so that
-// stages fuse across it, and a constant that is passed on is packed for the stage that reads it.
+// Inlines the calls between the functions of a module, so that stages fuse across a call, and a
+// constant that is passed on is packed for the stage that reads it.
+//
+//     def f(X, Y): for i: Y[i] = g(X[i])
+//     f(A, B); f(B, C)                      ->   for i: B[i] = g(A[i])
+//                                                for i: C[i] = g(B[i])
 #pragma once
 
 #include "ir/function_ref.h"
@@ -7,8 +11,8 @@
 
 namespace tenloom::graph {
 
-/// The functions, with no calls left. `confine` makes a callee unable to leave its parameters,
-/// which may be parts of larger buffers.
+/// The functions, with no calls left. `confine` is applied to each callee, and must keep its
+/// accesses within its parameters, which may be parts of larger buffers.
 std::vector<ir::PrimFuncRef> without_calls(
     const std::vector<ir::PrimFuncRef>& functions,
     ir::FunctionRef<ir::PrimFuncRef(const ir::PrimFuncRef&)> confine);

@@ -39,7 +39,7 @@ Constants::Constants(Graph& graph) : folds_(true) {
   });
 }
 
-bool Constants::are_trained_in(const NodeRef& code) const {
+bool Constants::reads_trained(const NodeRef& code) const {
   return has_trained() &&
          std::ranges::any_of(buffers_read(code), [this](auto& b) { return trained_.contains(b); });
 }
@@ -47,10 +47,16 @@ bool Constants::are_trained_in(const NodeRef& code) const {
 void Constants::add_results(const Nest& stage) {
   const Buffers results = buffers_written(stage.body);
   buffers_.insert(results.begin(), results.end());
-  if (are_trained_in(stage.code())) trained_.insert(results.begin(), results.end());
+  if (reads_trained(stage.code())) trained_.insert(results.begin(), results.end());
 }
 
-bool Constants::decide(const NodeRef& code) const {
+void Constants::adopt(Nest& stage) {
+  stage.renew_loops(0);
+  tidy(stage);
+  if (is_constant(stage.code())) add_results(stage);
+}
+
+bool Constants::is_constant(const NodeRef& code) const {
   bool constant = folds_;
   walk(folds_ ? code : nullptr, [&](const Node& node) {
     if (Load::includes(node)) constant &= contains(static_cast<const Load&>(node).buffer);
@@ -59,8 +65,8 @@ bool Constants::decide(const NodeRef& code) const {
   return constant;
 }
 
-bool Constants::are_decoded_by(const Nest& stage) const {
-  if (!folds_ || !schedule::is_pointwise(stage) || !decide(stage.code())) return false;
+bool Constants::is_decoding(const Nest& stage) const {
+  if (!folds_ || !schedule::is_pointwise(stage) || !is_constant(stage.code())) return false;
   const Buffers sources = buffers_read(stage.body);
   const auto largest = std::ranges::max_element(sources, {}, bytes_of);
   const BufferRef result = result_of(stage);
@@ -69,23 +75,24 @@ bool Constants::are_decoded_by(const Nest& stage) const {
 }
 
 void Constants::fold(const Nest& stage) {
-  constexpr double kSmall = 1 << 20;  // Such as a table of positions, which is dear to compute.
-  if (!folds_ || !decide(stage.code())) return;
+  // The bytes by which folding may enlarge a constant. This admits a small table that is expensive
+  // to compute, such as position embeddings.
+  constexpr double kAllowedGrowth = 1 << 20;
+  if (!folds_ || !is_constant(stage.code())) return;
   const Buffers results = buffers_written(stage.body);
   if (std::ranges::any_of(results, [this](auto& b) { return unfoldable_.contains(b); })) return;
-  double read = 0;
-  for (const BufferRef& source : buffers_read(stage.body)) read += bytes_of(source);
-  const bool grows = stage.reduction.empty() && read > 0 && bytes_of(results[0]) > read + kSmall;
+  double bytes_read = 0;
+  for (const BufferRef& source : buffers_read(stage.body)) bytes_read += bytes_of(source);
+  const bool grows = stage.reduction.empty() && bytes_read > 0 &&
+                     bytes_of(results[0]) > bytes_read + kAllowedGrowth;
   if (!grows) add_results(stage);
 }
 
 Nest Constants::new_stage(const std::string& name, const Loops& loops, const Expr& value,
                           const std::string& scope) {
   const BufferRef result = make<Buffer>(name, value->dtype, extents_of(loops), scope);
-  Nest stage{name, loops, {}, {}, nullptr, store(result, point_of(loops), value)};
-  stage.renew_loops(0);
-  tidy(stage);
-  if (decide(stage.code())) add_results(stage);
+  Nest stage = make_map_stage(name, loops, store(result, point_of(loops), value));
+  adopt(stage);
   return stage;
 }
 
@@ -100,9 +107,7 @@ Nest Constants::new_reduction(const std::string& name, BinaryOp op, const Loops&
       {},
       store(result, point_of(loops), identity_of(op, dtype)),
       make<Combine>(Buffers{result}, point_of(loops), make_reducer(op, dtype), Exprs{value})};
-  stage.renew_loops(0);
-  tidy(stage);
-  if (decide(stage.code())) add_results(stage);
+  adopt(stage);
   return stage;
 }
 
@@ -123,18 +128,21 @@ std::optional<Product> summed_product(const Nest& stage) {
 
 bool has_weights(const Nest& stage, const Constants& constants) {
   const auto times = summed_product(stage);
-  const auto is_weight = [&](const Expr& e) { return contains<Load>(e) && constants.decide(e); };
+  const auto is_weight = [&](const Expr& e) {
+    return contains<Load>(e) && constants.is_constant(e);
+  };
   return times && is_weight(times->a) != is_weight(times->b);
 }
 
 std::optional<Weighted> Weighted::of(const Nest& stage, const Constants& constants) {
+  // The least extent of a loop that can be the columns.
   constexpr int64_t kFewestColumns = 4;
   const auto times = summed_product(stage);
-  if (!times || !stage.is_rectangular() || constants.decide(stage) ||
-      contains<StringImm>(stage.body))
+  if (!times || !stage.is_rectangular() || constants.is_constant(stage) ||
+      has_runtime_check(stage.body))
     return std::nullopt;
   for (const auto& [weight, data] : {std::pair(times->b, times->a), {times->a, times->b}}) {
-    if (!contains<Load>(weight) || !constants.decide(weight)) continue;
+    if (!contains<Load>(weight) || !constants.is_constant(weight)) continue;
     std::optional<Loop> column;
     for (const Loop& loop : nontrivial(stage.loops)) {
       if (!uses(weight, loop.var) && !is_int(loop.extent, 0)) continue;
@@ -144,11 +152,12 @@ std::optional<Weighted> Weighted::of(const Nest& stage, const Constants& constan
           extent >= (column ? as_int(column->extent) : kFewestColumns))
         column = loop;
     }
-    // Packing at each call pays only for a weight that many rows use.
+    // A trainable weight is packed at each call, which pays only if each element takes part in more
+    // than this many products.
     constexpr double kFewestUses = 256;
     const double uses_of_each =
         volume(extents_of(stage.loops)) / volume(extents_of(loops_used(stage.loops, weight)));
-    if (constants.are_trained_in(weight) && uses_of_each <= kFewestUses) return std::nullopt;
+    if (constants.reads_trained(weight) && uses_of_each <= kFewestUses) return std::nullopt;
     if (column) return Weighted{weight, data, *column};
   }
   return std::nullopt;

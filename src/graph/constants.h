@@ -7,53 +7,60 @@
 
 namespace tenloom::graph {
 
-/// The constant parameters, and the results that are computed from those alone. Weights that train
-/// (kTrained) count among them for every rewrite, but what follows from those runs at each call.
+/// The constant parameters, and the buffers that are computed from those alone. Trainable weights
+/// (kTrained) count as constants for every rewrite, but what is computed from them runs at each
+/// call.
 class Constants {
  public:
-  /// None at all.
+  /// An empty set, which folds nothing.
   Constants() = default;
   explicit Constants(Graph& graph);
 
   bool empty() const { return buffers_.empty(); }
   bool contains(const ir::BufferRef& buffer) const { return buffers_.contains(buffer); }
-  /// Whether it is a constant, and follows from no weight that trains.
+  /// Whether the buffer is computed once, at load: it is a constant and depends on no trainable
+  /// weight.
   bool is_loaded(const ir::BufferRef& buffer) const {
     return contains(buffer) && !trained_.contains(buffer);
   }
   bool has_trained() const { return !trained_.empty(); }
-  /// Whether the code reads a weight that trains.
-  bool are_trained_in(const ir::NodeRef& code) const;
-  /// Whether they decide its value: it reads only constants, and uses no size or scalar.
-  bool decide(const ir::NodeRef& code) const;
-  bool decide(const Nest& stage) const { return !empty() && contains(result_of(stage)); }
+  /// Whether the code reads a trainable weight, or a constant that is computed from one.
+  bool reads_trained(const ir::NodeRef& code) const;
+  /// Whether the code reads only constants, and uses no symbolic size or scalar parameter.
+  bool is_constant(const ir::NodeRef& code) const;
+  /// Whether the stage's result is a constant.
+  bool is_constant(const Nest& stage) const { return !empty() && contains(result_of(stage)); }
 
-  /// Whether the stage widens a narrow constant, as dequantizing does. Readers take that work in.
-  bool are_decoded_by(const Nest& stage) const;
-  /// Makes the stage's results constants, if it can run at load and does not make them grow.
+  /// Whether the stage widens a narrow constant, as dequantizing does. Such a stage is inlined into
+  /// its readers, and not folded.
+  bool is_decoding(const Nest& stage) const;
+  /// Marks the stage's results as constants, if it reads only constants and its results are not
+  /// much larger than those.
   void fold(const Nest& stage);
 
   /// A stage that stores `value` at each point of `loops`. Its result is a constant if it can be.
   Nest new_stage(const std::string& name, const ir::Loops& loops, const ir::Expr& value,
                  const std::string& scope = "global");
-  /// A stage that combines `value` over `steps` at each point of `loops`.
+  /// A stage that reduces `value` with `op` over the loops `steps`, at each point of `loops`.
   Nest new_reduction(const std::string& name, ir::BinaryOp op, const ir::Loops& loops,
                      const ir::Loops& steps, const ir::Expr& value);
 
  private:
   void add_results(const Nest& stage);
+  /// Gives a new stage its own loop variables, simplifies it, and records any constant result.
+  void adopt(Nest& stage);
 
   bool folds_ = false;
   std::unordered_set<ir::BufferRef> buffers_;
   std::unordered_set<ir::BufferRef> trained_;
   std::unordered_set<ir::BufferRef> unfoldable_;  // Parameters, and what is written twice.
-  std::unordered_set<ir::NodeRef> variables_;     // All but those of the stages' own loops.
+  std::unordered_set<ir::NodeRef> variables_;     // Scalar parameters, sizes and loop counters.
 };
 
-/// Of a buffer, with estimates for its sizes.
+/// The buffer's size in bytes, with estimates for symbolic extents.
 double bytes_of(const ir::BufferRef& buffer);
 
-/// The two factors of a sum of products, or the two words of its last dot.
+/// The two factors of a sum of products. If its term has dots, they are the operands of the last.
 struct Product {
   ir::Expr a;
   ir::Expr b;
@@ -63,7 +70,8 @@ std::optional<Product> summed_product(const Nest& stage);
 /// Whether the stage sums products of constants and data.
 bool has_weights(const Nest& stage, const Constants& constants);
 
-/// Such a sum, with a loop of its own along the constants.
+/// A sum of products of constants and data, as in a dense layer or a convolution. `column` is the
+/// longest spatial loop that the weight uses and the data does not, such as the output channels.
 struct Weighted {
   ir::Expr weight;
   ir::Expr data;

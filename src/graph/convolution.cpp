@@ -13,8 +13,8 @@ using namespace ir;
 
 namespace {
 
-/// The loop of three steps that only ever is added to `pixel`.
-std::optional<Loop> tap_beside(const Loop& pixel, const Load& read, const Nest& stage) {
+/// The reduction loop of extent 3 that the subscripts of `read` use only as `pixel + tap`.
+std::optional<Loop> tap_added_to(const Loop& pixel, const Load& read, const Nest& stage) {
   for (const Loop& tap : stage.reduction_loops()) {
     const auto is_of_sum = [&](const Expr& index) {
       return !uses(arith::simplify(substitute(index, {{pixel.var, pixel.var - tap.var}})), tap.var);
@@ -31,24 +31,25 @@ std::optional<Loop> tap_beside(const Loop& pixel, const Load& read, const Nest& 
 std::optional<Convolution> Convolution::of(const Nest& stage, const Constants& constants) {
   const auto weighted = Weighted::of(stage, constants);
   const auto* read = weighted ? weighted->data.as<Load>() : nullptr;
-  // Weights that train would be transformed at each call, and gradients are full of outliers.
-  if (!read || read->dtype != kFloat32 || constants.are_trained_in(weighted->weight) ||
+  // Trainable weights would have to be transformed at each call, and gradients are full of
+  // outliers.
+  if (!read || read->dtype != kFloat32 || constants.reads_trained(weighted->weight) ||
       !same(stage.init.as<Store>()->value, constant(kFloat32, 0)))
     return std::nullopt;
   Convolution found{*weighted, {}, {}, {}, {}};
   for (const Loop& loop : stage.spatial_loops()) {
     if (loop.var == weighted->column.var) continue;
     if (uses(weighted->weight, loop.var)) return std::nullopt;
-    const auto tap = tap_beside(loop, *read, stage);
+    const auto tap = tap_added_to(loop, *read, stage);
     if (tap) found.taps.push_back(*tap);
     (tap ? found.pixels : found.images).push_back(loop);
   }
   found.channels = stage.reduction_loops();
   std::erase_if(found.channels,
                 [&](const Loop& loop) { return has(vars_of(found.taps), loop.var); });
-  return found.pixels.size() == 2 && std::ranges::all_of(extents_of(found.pixels), is_constant)
-             ? std::optional(found)
-             : std::nullopt;
+  if (found.pixels.size() != 2 || !std::ranges::all_of(extents_of(found.pixels), is_constant))
+    return std::nullopt;
+  return found;
 }
 
 Loops Convolution::tiles(int64_t size) const {

@@ -10,10 +10,13 @@ using namespace ir;
 
 namespace {
 
-/// The float `field - zero`, in two operations: the field becomes the units of a float's fraction.
+/// Field `i` of the word less `zero`, as a float, with no conversion from integer. The field's bits
+/// stay in place in a mantissa, under the exponent that gives their lowest bit the value 1.
+/// Subtracting that power of two leaves the field.
 Expr decoded(const StoredFields& fields, int64_t i, const Expr& zero) {
   constexpr int64_t kFractionBits = 23;
   constexpr int64_t kExponentBias = 127;
+  // The mantissa is narrower than a word, so the upper half of the word is shifted down first.
   constexpr int64_t kHalfWord = 16;
   const int64_t position = i * fields.bits % kHalfWord;
   const Expr half = i * fields.bits < kHalfWord ? fields.word : fields.word >> kHalfWord;
@@ -27,7 +30,8 @@ Expr decoded(const StoredFields& fields, int64_t i, const Expr& zero) {
 }  // namespace
 
 std::vector<Nest> decode_by_words(const Nest& stage, Factors factors) {
-  const auto loop = factors.loop_to_group(stage, 8);
+  constexpr int kNibblesInWord = 8;
+  const auto loop = factors.loop_to_group(stage, kNibblesInWord);
   if (!loop || !factors.offset.empty() || factors.is_contraction(stage) ||
       result_of(stage)->dtype != kFloat32)
     return {};
@@ -38,8 +42,8 @@ std::vector<Nest> decode_by_words(const Nest& stage, Factors factors) {
         !stage.facts().bounds(integer->zero).fits(kInt16))
       continue;
     Grouped& steps = fields->steps;
-    const Expr zero = steps.steady(integer->zero);
-    for (Expr& scale : factors.scales) scale = steps.steady(scale);
+    const Expr zero = steps.invariant(integer->zero);
+    for (Expr& scale : factors.scales) scale = steps.invariant(scale);
     if (!zero || has(factors.scales, Expr())) return {};
     const Exprs others = steps.values(factors.sides.at(1 - side));
     Expr term;

@@ -1,13 +1,15 @@
-// Sums of products of narrow numbers take several steps at once, through a row of the instruction
-// table. Each operand becomes a word, so the strategies see an ordinary reduction over int32s.
+// Rewrites sums of products of narrow numbers to use a dot instruction (a *row* of the table in
+// ir/dots.h), which takes several terms at once. Each operand, or *side*, is packed into 32-bit
+// words, so the strategies see an ordinary reduction over int32s.
 //
 //     for k: C += (a[k] - za) * (b[k] - zb)
 //
 //     ->   C = -zb * sum(a) - za * sum(b - zb)
 //          for t: C += dot(pack(a[4t], ...), pack(b[4t], ...))
 //
-// A side whose sign does not suit the row is shifted, and its zero with it, which keeps every sum
-// exact. Where scales or zeros change along the sum, each step is corrected and scaled by itself.
+// A *step* is one iteration of the new loop `t`. A side whose signedness does not suit the
+// instruction gets an offset, and so does its zero point, which keeps every sum exact. Where scales
+// or zero points change along the sum, each step is corrected and scaled by itself.
 #include "ir/dots.h"
 
 #include <algorithm>
@@ -30,34 +32,40 @@ using namespace ir;
 
 namespace {
 
-/// A step of a group's scale takes this many terms at most, whose words must fit the registers.
+/// The most terms of 8 bits in a step that has its own scale, since the step's words must fit in
+/// registers.
 constexpr int64_t kMostTermsInStep = 32;
 
-/// How one side reaches the instruction.
+/// One operand of the product, `stored - zero`, in the form in which the instruction gets it.
 struct Side {
   Expr stored;
-  Expr zero;
-  DType dtype;        // Of the row's elements.
-  int64_t shift = 0;  // Which is added to `stored`, and is part of `zero` already.
-  int bits = 0;       // Of each in memory. With fewer than the row's, a word has several planes.
+  Expr zero;          // Null if there is no zero point.
+  DType dtype;        // The instruction's element type.
+  int64_t shift = 0;  // An offset to add to `stored`. `zero` includes it already.
+  /// The bits of each element in memory. With fewer than `dtype` has, a stored word holds several
+  /// *planes*, each of which a shift and a mask turn into an operand of one dot.
+  int bits = 0;
   bool is_constant = false;
-  Expr word = nullptr;  // Unless null, the stored word that holds the planes of a step.
+  Expr word = nullptr;  // Unless null, the load of the stored word that holds a step's planes.
 
-  /// Three, five or six bits are stored as two parts of 4, 2 or 1, in words of their own.
+  /// Elements of 3, 5 or 6 bits are stored as two parts of 4, 2 or 1 bits, in separate words.
   bool has_parts() const { return !std::has_single_bit(static_cast<unsigned>(bits)); }
-  /// Of the narrowest part.
+  /// The number of planes in a word of the narrowest part.
   int planes() const { return dtype.bits >> std::countr_zero(static_cast<unsigned>(bits)); }
-  /// As `dot` takes it. Elements of fewer bits than the row's are not negative.
+  /// The constant that tells `dot` the type and the range of the elements. Those with fewer bits
+  /// than `dtype` are unsigned.
   Expr like() const { return constant(dtype, bits < dtype.bits ? (int64_t{1} << bits) - 1 : 0); }
   bool has_zero() const { return zero && !is_int(zero, 0); }
 };
 
+/// An instruction, and how the stage's sides and reduction loop map to it.
 struct Choice {
   const DotInstruction* row = nullptr;
-  bool swaps = false;  // Whether the second side is the row's `a`.
+  bool swaps = false;  // Whether the second side is the instruction's operand `a`.
   std::array<Side, 2> sides;
-  Loop loop;
-  std::optional<Grouped> stored_steps = std::nullopt;  // If a side is read in stored words.
+  Loop loop;  // The reduction loop whose iterations are grouped into words.
+  // The steps that a side's stored words dictate, if it is read in those.
+  std::optional<Grouped> stored_steps = std::nullopt;
 
   const Side& a() const { return sides.at(swaps ? 1 : 0); }
   const Side& b() const { return sides.at(swaps ? 0 : 1); }
@@ -75,7 +83,7 @@ class DotRewriter {
         copies_(copies),
         facts_(stage.facts()) {}
 
-  /// The stages that replace it, or none.
+  /// The stages that replace the sum, or none if no instruction suits it.
   std::vector<Nest> run(const Target& target) {
     std::optional<Choice> best;
     for (const DotInstruction* row : dot_instructions(target)) {
@@ -89,10 +97,10 @@ class DotRewriter {
   }
 
  private:
-  /// The side that is constant, or else the larger.
-  size_t columns() const {
+  /// The index of the side that acts as the weights: the constant one, or else the larger.
+  size_t weight_side() const {
     const auto rank = [this](size_t i) {
-      return std::pair(constants_.decide(factors_.sides.at(i)),
+      return std::pair(constants_.is_constant(factors_.sides.at(i)),
                        volume(extents_of(factors_.own_loops(i, stage_))));
     };
     return rank(0) > rank(1) ? 0 : 1;
@@ -102,22 +110,25 @@ class DotRewriter {
     const auto loop = factors_.loop_to_group(stage_, row.depth());
     if (!loop) return std::nullopt;
     Choice choice{&row, swaps, {}, *loop};
-    for (const size_t i : {columns(), 1 - columns()}) {
-      const auto side = fit(i, (i == 1) == swaps ? row.a : row.b, choice);
+    const size_t side_of_a = swaps ? 1 : 0;
+    for (const size_t i : {weight_side(), 1 - weight_side()}) {
+      const auto side = fit(i, i == side_of_a ? row.a : row.b, choice);
       if (!side) return std::nullopt;
       choice.sides.at(i) = *side;
     }
     if (steps_for(choice)) return choice;
-    // Without parts, a side makes do with shorter steps.
+    // Try again with the bits rounded up to a power of two, which allows shorter steps.
     for (Side& side : choice.sides)
       side.bits = static_cast<int>(std::bit_ceil(static_cast<unsigned>(side.bits)));
     return steps_for(choice) ? std::optional(choice) : std::nullopt;
   }
 
+  /// Side `i` as elements of `dtype`, or nothing if its values do not fit that. Sets
+  /// `choice.stored_steps` if the side is to be read in its stored words.
   std::optional<Side> fit(size_t i, DType dtype, Choice& choice) const {
-    const bool is_constant = constants_.decide(factors_.sides.at(i));
+    const bool is_constant = constants_.is_constant(factors_.sides.at(i));
     if (dtype.is_float()) {
-      // A scale may be what keeps the product of the two from overflowing.
+      // Factoring a scale out could make the product of the two sides overflow.
       const Expr half = factors_.scales.empty() ? factors_.bfloat16(i) : nullptr;
       return half ? std::optional(Side{half, nullptr, dtype, 0, dtype.bits, is_constant})
                   : std::nullopt;
@@ -153,7 +164,7 @@ class DotRewriter {
     return shifted_by(range.fits(dtype) ? 0 : arith::Interval::of(dtype).lo - range.lo, dtype.bits);
   }
 
-  /// The scales, and the zeros that there are.
+  /// The scales, the factors of the offset, and the zero points that are not 0.
   Exprs coefficients(const Choice& choice) const {
     Exprs all = joined({factors_.scales, factors_.offset});
     for (const Side& side : choice.sides) {
@@ -169,7 +180,7 @@ class DotRewriter {
            std::ranges::any_of(coefficients(choice), varies);
   }
 
-  /// Whether so many terms of a float sum may be too much for the integer that first adds them.
+  /// Whether `count` terms of a float sum may overflow the int32 that adds them up within a step.
   bool overflows(const Choice& choice, int64_t count) const {
     if (choice.row->sum == result_of(stage_)->dtype) return false;
     arith::Interval sum = arith::Interval::point(count);
@@ -180,12 +191,13 @@ class DotRewriter {
     return !sum.fits(kInt32);
   }
 
-  /// The longest steps that are of use, in which no coefficient changes and nothing overflows.
+  /// The longest useful steps within which no coefficient changes and nothing overflows.
   std::optional<Grouped> steps_for(const Choice& choice) const {
     const auto is_sound = [&](const Grouped& steps) {
       return !overflows(choice, std::ssize(steps.points)) &&
-             std::ranges::all_of(coefficients(choice),
-                                 [&](const Expr& e) { return static_cast<bool>(steps.steady(e)); });
+             std::ranges::all_of(coefficients(choice), [&](const Expr& e) {
+               return static_cast<bool>(steps.invariant(e));
+             });
     };
     const int64_t least =
         int64_t{choice.row->depth()} * std::max(choice.sides[0].planes(), choice.sides[1].planes());
@@ -193,10 +205,12 @@ class DotRewriter {
       const bool fits = std::ssize(choice.stored_steps->points) == least;
       return fits && is_sound(*choice.stored_steps) ? choice.stored_steps : std::nullopt;
     }
-    // With one row the lanes are words, and so a step is one word.
+    // Only a contraction gains from long steps. With one row of input the vector lanes are
+    // consecutive words, so a step is one word.
     const bool is_long = is_stepwise(choice) && factors_.is_contraction(stage_);
     const int64_t most = kMostTermsInStep * choice.row->depth() / 4;
-    // Either way a step reads several stored words, and a last one that is short would lack some.
+    // A long step, or one of a side with parts, reads several stored words. It must divide the
+    // extent, since a partial last step would lack some of them.
     const bool has_parts = std::ranges::any_of(choice.sides, &Side::has_parts);
     for (int64_t count = is_long ? std::max(most, least) : least; count >= least; count /= 2) {
       if ((count > least || has_parts) && !arith::can_prove(eq(choice.loop.extent % count, 0)))
@@ -207,7 +221,7 @@ class DotRewriter {
     return std::nullopt;
   }
 
-  /// In vector operations: the dots, and the sums and shifts of the sides.
+  /// The vector operations for the dots, and for summing and shifting the sides.
   double cost(const Choice& choice) const {
     const DotInstruction& row = *choice.row;
     double total = volume(extents_of(stage_.loops)) * row.operations() / row.depth();
@@ -227,7 +241,9 @@ class DotRewriter {
                choice.b().like());
   }
 
-  /// A word for each dot of a step. Past the end of the sum its elements are zero.
+  /// The side's operand for each dot of a step. Elements past the end of the sum are zero. A
+  /// constant side gets stages that store it as words, and `copies_` records how to read an element
+  /// back from those.
   Exprs words_of(size_t which, const Choice& choice, const Grouped& steps) {
     const Side& side = choice.sides.at(which);
     if (side.word) return planes_of(side.word, side);
@@ -260,7 +276,8 @@ class DotRewriter {
     return words;
   }
 
-  /// What `encoded` has stored for the step at `choice.loop`, from its read of a word.
+  /// The inverse of `encoded`: the element at `choice.loop`, given the read of a word that
+  /// `encoded` returned.
   static Expr element_in(const Expr& word, const Side& side, const Choice& choice,
                          const Grouped& steps) {
     const int64_t depth = choice.row->depth();
@@ -282,7 +299,8 @@ class DotRewriter {
     return planes;
   }
 
-  /// The words of a step, each with the elements that meet one plane of a stored word.
+  /// Packs a step's elements into one word for each dot. If the other side is read in stored words,
+  /// the elements are interleaved to line up with its planes.
   Exprs packed(const Side& side, const Choice& choice, const Grouped& steps) const {
     const auto depth = static_cast<size_t>(choice.row->depth());
     const bool divides = arith::can_prove(eq(choice.loop.extent % std::ssize(steps.points), 0));
@@ -318,14 +336,15 @@ class DotRewriter {
 
   using Words = std::array<Exprs, 2>;
 
-  /// The sum of a side's elements, each less `less`: those of one step, or else all of them.
-  Expr sum_of(size_t side, const Expr& less, const Words& words, const Choice& choice,
+  /// The sum of `element - zero` over a side's elements, by dots with a word of ones. It covers one
+  /// step if the rewrite is stepwise, and otherwise the whole reduction, in a stage of its own.
+  Expr sum_of(size_t side, const Expr& zero, const Words& words, const Choice& choice,
               const Grouped& steps) {
     const Expr ones = constant(kInt32, repeated(1, choice.row->a.bits));
-    const Expr count = min(choice.loop.extent - steps.points[0], std::ssize(steps.points));
-    Expr sum =
-        0 -
-        less * cast(kInt32, choice.stored_steps ? index_constant(std::ssize(steps.points)) : count);
+    const int64_t step_length = std::ssize(steps.points);
+    const Expr count = choice.stored_steps ? index_constant(step_length)
+                                           : min(choice.loop.extent - steps.points[0], step_length);
+    Expr sum = 0 - zero * cast(kInt32, count);
     for (const Expr& word : words.at(side))
       sum = dot_of(choice, sum, side == 0 ? word : ones, side == 0 ? ones : word);
     if (is_stepwise(choice)) return sum;
@@ -333,27 +352,27 @@ class DotRewriter {
     const Loops depth = steps.stage.reduction_loops();
     stages_.push_back(constants_.new_reduction(
         concat(stage_.name, side == 0 ? "_first" : "_second", "_sums"), BinaryOp::kAdd, loops,
-        depth, steps.outside_of(joined({loops, depth}), sum)));
+        depth, steps.hoisted_to(joined({loops, depth}), sum)));
     return read_of(stages_.back(), loops);
   }
 
-  /// What the zeros take away from the dots.
+  /// The terms of the zero points, `-zb * sum(a) - za * sum(b - zb)`.
   Expr correction(const Words& words, const Choice& choice, const Grouped& steps) {
     const Expr none = constant(kInt32, 0);
     const auto [first, second] = choice.sides;
-    const Expr zero = second.has_zero() ? steps.steady(second.zero) : none;
+    const Expr zero = second.has_zero() ? steps.invariant(second.zero) : none;
     Expr total = none;
     if (second.has_zero()) total = total - zero * sum_of(0, none, words, choice, steps);
     if (first.has_zero())
-      total = total - steps.steady(first.zero) * sum_of(1, zero, words, choice, steps);
+      total = total - steps.invariant(first.zero) * sum_of(1, zero, words, choice, steps);
     return arith::simplify(total);
   }
 
   void apply(const Choice& choice) {
     Grouped steps = steps_for(choice).value();
     const Words words{words_of(0, choice, steps), words_of(1, choice, steps)};
-    const Factors steady =
-        factors_.with_coefficients([&](const Expr& e) { return steps.steady(e); });
+    const Factors invariant =
+        factors_.with_coefficients([&](const Expr& e) { return steps.invariant(e); });
 
     Expr term = constant(choice.row->sum, 0);
     if (choice.sides[0].has_zero() || choice.sides[1].has_zero()) {
@@ -361,29 +380,31 @@ class DotRewriter {
       if (is_stepwise(choice)) {
         term = start;
       } else {
-        const Expr whole = steps.outside_of(stage_.spatial_loops(), steady.scaled(start));
+        const Expr whole = steps.hoisted_to(stage_.spatial_loops(), invariant.scaled(start));
         steps.stage.init =
             with(*stage_.init.as<Store>(), [&](Store& s) { s.value = s.value + whole; });
       }
     }
     for (size_t i = 0; i < words[0].size(); ++i)
       term = dot_of(choice, term, words[0][i], words[1][i]);
-    term = steady.scaled(cast(result_of(stage_)->dtype, term));
-    if (!steady.offset.empty()) {
-      const Side& side = choice.sides.at(steady.offset_side);
-      const Expr zero = side.has_zero() ? steps.steady(side.zero) : constant(kInt32, 0);
-      // From the last factor, so that all which is the rows' alone is computed once.
-      Expr added = cast(term->dtype, sum_of(steady.offset_side, zero, words, choice, steps));
-      for (const Expr& factor : steady.offset | std::views::reverse) added = factor * added;
+    term = invariant.scaled(cast(result_of(stage_)->dtype, term));
+    if (!invariant.offset.empty()) {
+      const Side& side = choice.sides.at(invariant.offset_side);
+      const Expr zero = side.has_zero() ? steps.invariant(side.zero) : constant(kInt32, 0);
+      // Multiply from the last factor on, so that the part which depends only on the rows is one
+      // subexpression, and can be hoisted.
+      Expr added = cast(term->dtype, sum_of(invariant.offset_side, zero, words, choice, steps));
+      for (const Expr& factor : invariant.offset | std::views::reverse) added = factor * added;
       term = term + added;
     }
     steps.set_term(term);
     tidy(steps.stage);
 
-    // A contraction packs its rows as it goes, but again for each block of columns.
+    // A contraction could pack its rows into words itself, but would do so again for each block of
+    // columns.
     const bool has_weights = choice.sides[0].is_constant || choice.sides[1].is_constant;
     if (has_weights || choice.stored_steps || !factors_.is_contraction(stage_)) {
-      if (auto rows = hoist_rows(steps, factors_.own_loops(columns(), stage_)))
+      if (auto rows = hoist_rows(steps, factors_.own_loops(weight_side(), stage_)))
         stages_.push_back(std::move(*rows));
     }
     stages_.push_back(std::move(steps.stage));
@@ -403,7 +424,7 @@ void use_dots(Run& run, Constants& constants, const Target& target, Copies& copi
   if (target.gpu) return;
   std::vector<Nest> stages;
   for (const Nest& stage : run.stages) {
-    const auto factors = constants.decide(stage) ? std::nullopt : Factors::of(stage);
+    const auto factors = constants.is_constant(stage) ? std::nullopt : Factors::of(stage);
     std::vector<Nest> replacement;
     if (factors) replacement = DotRewriter(stage, *factors, constants, copies).run(target);
     if (factors && replacement.empty()) replacement = decode_by_words(stage, *factors);

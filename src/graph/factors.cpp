@@ -16,14 +16,22 @@ using namespace ir;
 
 namespace {
 
-/// A choice between a value and zero, as padding makes.
+bool is_add_or_sub(BinaryOp op) { return op == BinaryOp::kAdd || op == BinaryOp::kSub; }
+
+/// The bits of precision of a float type. Any type wider than 16 bits counts as float32.
+int significand_bits(DType dtype) {
+  if (dtype == kBFloat16) return 8;
+  return dtype == kFloat16 ? 11 : 24;
+}
+
+/// Matches `if_then_else(condition, value, 0)`, which is how padding appears.
 const Call* as_padded(const Expr& e) {
   const Call* choice = as_call(e, Intrinsic::kIfThenElse);
   return choice && same(choice->args[2], constant(e->dtype, 0)) ? choice : nullptr;
 }
 
-/// For how many neighbouring steps of the loop `e` stays the same, as a quotient of it does.
-int64_t steady_steps(const Expr& e, const Loop& loop) {
+/// For how many consecutive iterations of the loop `e` keeps its value: 32 for `scale[k // 32]`.
+int64_t repeat_count(const Expr& e, const Loop& loop) {
   int64_t steps = 0;
   const Expr rest = rewrite<Binary>(e, [&](const Binary& op) -> Expr {
     if (op.op != BinaryOp::kFloorDiv || !as_int(op.b) || op.dtype != kIndex ||
@@ -35,16 +43,18 @@ int64_t steady_steps(const Expr& e, const Loop& loop) {
   return uses(rest, loop.var) ? 1 : std::max<int64_t>(steps, 1);
 }
 
-/// How many different values it takes in one sum.
-double changes(const Expr& e, const Nest& stage) {
+/// An estimate of how many different values `e` takes in one sum. It is 1 if `e` loads nothing.
+double value_count(const Expr& e, const Nest& stage) {
   double count = 1;
   for (const Loop& loop : loops_used(stage.reduction_loops(), contains<Load>(e) ? e : nullptr))
-    count *= std::max(volume({loop.extent}) / static_cast<double>(steady_steps(e, loop)), 1.0);
+    count *= std::max(volume({loop.extent}) / static_cast<double>(repeat_count(e, loop)), 1.0);
   return count;
 }
 
-/// Whether the factor may stand outside a condition that makes another factor zero. An integer is
-/// finite. A scale that is the same for all of a window spoils the sum as much if it is not.
+/// Whether the factor can move out of a padding condition that makes another factor zero. It must
+/// be safe to load, and zero times it must be zero, as for an integer or a finite constant. A
+/// loaded scale may also move if it is the same for a whole window: where it is not finite, neither
+/// is the sum.
 bool needs_no_mask(const Expr& factor, const Expr& condition, const Nest& stage) {
   if (!is_safe_anywhere(factor, stage)) return false;
   const Expr& source = factor.as<Cast>() ? factor.as<Cast>()->value : factor;
@@ -58,13 +68,14 @@ bool needs_no_mask(const Expr& factor, const Expr& condition, const Nest& stage)
          !uses_any(factor, depth) && std::ranges::none_of(stage.loops, is_shared);
 }
 
-/// The one that changes most often comes first.
+/// The factors of the product `e`, in order of how often they change along the sum, the most often
+/// first. A padding condition stays on the first, and on any other that needs it.
 Exprs factors_of(const Expr& e, const Nest& stage) {
   Exprs factors{e};
   if (const Binary* times = as_binary(e, BinaryOp::kMul)) {
     factors = joined({factors_of(times->a, stage), factors_of(times->b, stage)});
     std::ranges::stable_sort(factors, std::greater(),
-                             [&](const Expr& factor) { return changes(factor, stage); });
+                             [&](const Expr& factor) { return value_count(factor, stage); });
   } else if (const Call* padded = as_padded(e)) {
     Exprs inner = factors_of(padded->args[1], stage);
     const Expr& condition = padded->args[0];
@@ -90,7 +101,7 @@ class IntegerReader {
       const auto inner = read(padded->args[1]);
       if (inner && is_safe_anywhere(inner->zero, stage_))
         return Quantized{if_then_else(padded->args[0], inner->stored, inner->zero), inner->zero};
-    } else if (const auto* op = e.as<Binary>(); op && op->op <= BinaryOp::kSub) {
+    } else if (const auto* op = e.as<Binary>(); op && is_add_or_sub(op->op)) {
       if (const auto shifted = read_shifted(*op)) return shifted;
     } else if (const auto* number = e.as<FloatImm>()) {
       if (number->value == std::trunc(number->value) && std::abs(number->value) <= INT16_MAX)
@@ -105,22 +116,24 @@ class IntegerReader {
  private:
   static Quantized plain(const Expr& e) { return {cast(kInt32, e), constant(kInt32, 0)}; }
 
+  /// For a sum or a difference: the operand that changes less often becomes part of the zero point.
   std::optional<Quantized> read_shifted(const Binary& e) const {
     const bool adds = e.op == BinaryOp::kAdd;
-    const bool swaps = adds && changes(e.a, stage_) < changes(e.b, stage_);
+    const bool swaps = adds && value_count(e.a, stage_) < value_count(e.b, stage_);
     const auto main = read(swaps ? e.b : e.a);
     const auto shift = read(swaps ? e.a : e.b);
-    if (!main || !shift || changes(shift->stored, stage_) >= changes(main->stored, stage_))
+    if (!main || !shift || value_count(shift->stored, stage_) >= value_count(main->stored, stage_))
       return std::nullopt;
     const Quantized sum{main->stored,
                         adds ? main->zero - shift->value() : main->zero + shift->value()};
     return is_exact(sum, e.dtype) ? std::optional(sum) : std::nullopt;
   }
 
+  /// Whether `dtype` represents every value of `q` exactly.
   bool is_exact(const Quantized& q, DType dtype) const {
     const arith::Interval range = bounds(q.stored) - bounds(q.zero);
     if (!dtype.is_float()) return !dtype.is_bool() && range.fits(dtype) && range.fits(kInt32);
-    const int digits = dtype == kBFloat16 ? 8 : dtype == kFloat16 ? 11 : 24;
+    const int digits = significand_bits(dtype);
     return -(int64_t{1} << digits) <= range.lo && range.hi <= int64_t{1} << digits;
   }
 
@@ -137,17 +150,7 @@ Expr as_bfloat16(const Expr& e) {
   return conversion && conversion->value->dtype == kBFloat16 ? conversion->value : nullptr;
 }
 
-/// Whether some subscript adds the loop to a spatial one.
-bool slides_along(const Expr& e, const Loop& loop, const Nest& stage) {
-  bool found = false;
-  for_each<Load>(e, [&](const Load& read) {
-    for (const Expr& index : read.indices)
-      found |= uses(index, loop.var) && uses_any(index, nontrivial(stage.spatial_loops()));
-  });
-  return found;
-}
-
-/// The index that an integer equals, if it reads nothing and never wraps. Otherwise null.
+/// The integer `e` as an index, if it reads no memory and never wraps. Otherwise null.
 Expr as_index(const Expr& e, arith::Facts& facts) {
   if (e->dtype == kIndex) return e->is_volatile ? nullptr : e;
   if (!e->dtype.is_integer()) return nullptr;
@@ -161,26 +164,30 @@ Expr as_index(const Expr& e, arith::Facts& facts) {
     const Expr b = a ? as_index(op->b, facts) : nullptr;
     const bool is_small = b && as_int(b).value_or(0) > 0 && as_int(b) < INT16_MAX;
     const bool shifts = op->op >= BinaryOp::kShiftLeft;
-    if (b && (op->op <= BinaryOp::kSub || (is_small && (!shifts || as_int(b) < e->dtype.bits)) ||
+    if (b && (is_add_or_sub(op->op) || (is_small && (!shifts || as_int(b) < e->dtype.bits)) ||
               (op->op == BinaryOp::kMul && is_constant(a))))
       index = arith::simplify(binary(op->op, a, b), facts);
   }
   return index && facts.bounds(index).fits(e->dtype) ? index : nullptr;
 }
 
+/// Splits a side of the form `s * q + m` into the side `q`, the scale `s` and the offset `m`, if
+/// both `q` and the other side are quantized.
 Factors with_offset_apart(const Factors& whole, const Nest& stage) {
   for (size_t side = 0; side < 2; ++side) {
     const auto* op = whole.sides.at(side).as<Binary>();
-    if (!op || op->op > BinaryOp::kSub || !op->dtype.is_float() || whole.quantized(side, stage) ||
+    if (!op || !is_add_or_sub(op->op) || !op->dtype.is_float() || whole.quantized(side, stage) ||
         !whole.quantized(1 - side, stage))
       continue;
-    const bool swaps = op->op == BinaryOp::kAdd && changes(op->a, stage) < changes(op->b, stage);
+    const bool swaps =
+        op->op == BinaryOp::kAdd && value_count(op->a, stage) < value_count(op->b, stage);
     const Exprs inner = factors_of(swaps ? op->b : op->a, stage);
-    const Expr added = swaps ? op->a : op->op == BinaryOp::kAdd ? op->b : op->b * -1;
+    const Expr& addend = swaps ? op->a : op->b;
+    const Expr added = op->op == BinaryOp::kAdd ? addend : addend * -1;
     Factors parted{whole.sides, joined({{inner.begin() + 1, inner.end()}, whole.scales}),
                    joined({{added}, whole.scales}), 1 - side};
     parted.sides.at(side) = inner[0];
-    if (parted.quantized(side, stage) && changes(added, stage) < changes(inner[0], stage))
+    if (parted.quantized(side, stage) && value_count(added, stage) < value_count(inner[0], stage))
       return parted;
   }
   return whole;
@@ -193,7 +200,7 @@ std::optional<Factors> Factors::of(const Nest& stage) {
   if (!step || simple_operator(*step->reducer) != BinaryOp::kAdd || !stage.init.as<Store>() ||
       !stage.guards.empty() || !stage.is_rectangular() || stage.body->has_effects ||
       has(buffers_read(stage.body), step->buffers[0]) ||
-      !same(stage.init.as<Store>()->indices, step->indices) || contains<StringImm>(stage.body) ||
+      !same(stage.init.as<Store>()->indices, step->indices) || has_runtime_check(stage.body) ||
       contains<Let>(stage.body))
     return std::nullopt;
   const Expr& value = step->values[0];
@@ -231,7 +238,8 @@ Expr Factors::bfloat16(size_t side) const { return as_bfloat16(sides.at(side)); 
 Loops Factors::own_loops(size_t side, const Nest& stage) const {
   Loops loops = nontrivial(stage.spatial_loops());
   std::erase_if(loops, [&](const Loop& loop) {
-    // As in a grouped convolution, a quotient of the loop leaves its remainder free.
+    // If the other side uses only a quotient of the loop, as in a grouped convolution, the
+    // remainder is still this side's own.
     const Expr& other = sides.at(1 - side);
     return !uses(sides.at(side), loop.var) ||
            (uses(other, loop.var) && divisor_of(loop, other) == 1);
@@ -244,10 +252,11 @@ bool Factors::is_contraction(const Nest& stage) const {
 }
 
 std::optional<Loop> Factors::loop_to_group(const Nest& stage, int count) const {
-  // The share of a word that must be filled, and what a side's words are worth if they are not
-  // runs.
+  // A loop's worth is the share of its groups that real terms fill, which must be at least this.
   constexpr double kLeastFilled = 0.6;
+  // The factor on that worth for each side whose words are not contiguous in memory.
   constexpr double kGathered = 0.9;
+  // The least extent of the loop, unless the stage is a contraction.
   constexpr int64_t kShortestDot = 8;
   const bool is_reused = !own_loops(0, stage).empty() || !own_loops(1, stage).empty();
   std::optional<Loop> best;
@@ -258,15 +267,22 @@ std::optional<Loop> Factors::loop_to_group(const Nest& stage, int count) const {
         static_cast<double>(extent) / static_cast<double>(ceil_div(extent, count) * count);
     if (worth < kLeastFilled) continue;
     for (const Expr& side : sides) {
-      const bool slides = slides_along(side, loop, stage);
+      const bool is_window = slides_along(side, Loops{loop}, stage);
       const bool is_dense = std::ranges::any_of(reads_in(side, stage), [&](const Access& read) {
         return read.is_nearly_dense_along(loop.var) && !read.has_stride(loop.var, 0);
       });
-      const bool pays =
-          is_contraction(stage) || (!slides && extent >= kShortestDot && (is_reused || is_dense));
-      worth *= !pays || !uses(side, loop.var) ? 0 : is_dense && !slides ? 1 : kGathered;
+      const bool pays = is_contraction(stage) ||
+                        (!is_window && extent >= kShortestDot && (is_reused || is_dense));
+      if (!pays || !uses(side, loop.var)) {
+        worth = 0;
+      } else if (!is_dense || is_window) {
+        worth *= kGathered;
+      }
     }
-    if (worth > 0 && worth >= most) std::tie(best, most) = std::tie(loop, worth);
+    if (worth > 0 && worth >= most) {
+      best = loop;
+      most = worth;
+    }
   }
   return best;
 }

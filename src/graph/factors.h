@@ -1,4 +1,6 @@
-// A sum's terms as products of narrow numbers: what quantized formulas are, however they are spelt.
+// Recognizes the term of a quantized sum, however the formula spells it, as
+//
+//     scales * (stored_a - zero_a) * (stored_b - zero_b)
 #pragma once
 
 #include <array>
@@ -9,7 +11,8 @@
 
 namespace tenloom::graph {
 
-/// The integer `stored - zero`, in int32. The zero changes less often than the other.
+/// The integer `stored - zero`, in int32. The zero point changes less often along the sum than the
+/// stored value does.
 struct Quantized {
   ir::Expr stored;
   ir::Expr zero;
@@ -17,38 +20,43 @@ struct Quantized {
   ir::Expr value() const { return stored - zero; }
 };
 
-/// The two factors that change most often from step to step, and all the others.
+/// The factors of a sum's term. The `sides` are the two that change most often along the sum, and
+/// the `scales` are the rest.
 struct Factors {
   std::array<ir::Expr, 2> sides;
   ir::Exprs scales;
-  /// A side may have a float added after its scale, as in `x * (s * q + m)`. That adds to the term
-  /// the other side times these factors.
+  /// A side may have a float added after its scale, as `m` is in `x * (s * q + m)`. The term then
+  /// has a second summand, which is the other side times these factors.
   ir::Exprs offset = {};
-  size_t offset_side = 0;  // The other one.
+  size_t offset_side = 0;  // The side that `offset` multiplies: `x` in the example.
 
-  /// Nothing unless the stage is a plain sum of products, in int32 or float32.
+  /// Nothing unless the stage is an unguarded sum of products, in int32 or float32, that reads
+  /// narrow elements or masks out bit fields.
   static std::optional<Factors> of(const Nest& stage);
 
-  /// Nothing unless that side is an integer of at most 16 bits, less a zero.
+  /// Nothing unless the side is an integer of at most 16 bits, minus a zero point.
   std::optional<Quantized> quantized(size_t side, const Nest& stage) const;
-  /// That integer, with its padding outside the subtraction again.
+  /// The value of `quantized(side)`, with any padding as `if c: stored - zero else 0`.
   ir::Expr integer(size_t side, const Nest& stage) const;
-  /// Null unless that side is a widened bfloat16.
+  /// The bfloat16 that the side widens, or null if it is something else.
   ir::Expr bfloat16(size_t side) const;
 
   /// The spatial loops that this side uses and the other does not.
   ir::Loops own_loops(size_t side, const Nest& stage) const;
-  /// Whether each side is reused along a loop of the other's.
+  /// Whether each side has a loop of its own, along which the other side is reused.
   bool is_contraction(const Nest& stage) const;
-  /// The loop of which `count` steps are best taken at once, if that would pay along any.
+  /// The reduction loop along which it is best to take `count` terms at once, if that pays along
+  /// any.
   std::optional<ir::Loop> loop_to_group(const Nest& stage, int count) const;
 
+  /// `value` times all the scales.
   ir::Expr scaled(ir::Expr value) const;
-  /// With each scale and each factor of the offset as `change` gives it.
+  /// A copy with `change` applied to each scale and to each factor of the offset.
   Factors with_coefficients(ir::FunctionRef<ir::Expr(const ir::Expr&)> change) const;
 };
 
-/// `e` with its integer arithmetic on loop variables done in indices, which simplify further.
+/// `e` with its integer arithmetic on loop variables converted to the index type wherever it cannot
+/// wrap, since indices simplify further.
 ir::Expr with_exact_indices(const ir::Expr& e, arith::Facts& facts);
 
 }  // namespace tenloom::graph

@@ -1,5 +1,6 @@
-// What a formula falls back on when one flag is set, as in `if_then_else(is_spoilt[()], a[i],
-// b[i])`. That is the rare case, which should cost nothing otherwise.
+// Fallbacks: values that a formula takes only when a scalar flag is set, as `a[i]` is in
+// `if_then_else(flag[()], a[i], b[i])`. The flag is rarely set, so schedules and layouts are chosen
+// for `b[i]`, and `a` is computed only if it is needed.
 #pragma once
 
 #include "graph/run.h"
@@ -9,7 +10,7 @@ namespace tenloom::graph {
 /// The code as it is when no such flag is set.
 ir::Stmt without_fallbacks(const ir::Stmt& code);
 
-/// The read of the flag without which nothing needs the stage's result, or null.
-ir::Expr flag_that_needs(const Nest& stage, const Run& run, const Users& users);
+/// The load of a flag, if the stage's results are read only where that flag is set. Otherwise null.
+ir::Expr guarding_flag(const Nest& stage, const Run& run, const Users& users);
 
 }  // namespace tenloom::graph

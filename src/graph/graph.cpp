@@ -14,8 +14,11 @@ namespace {
 
 Region region_of(const Stmt& body, Graph::Control control);
 
-/// A stage of a scan works on the one row that the loop around it has come to. With that row in its
-/// subscripts, and not in its bindings, it is a stage like any other.
+/// A stage of a scan computes only the row of the current time step: its first axis is bound to
+/// that row, inside a loop of extent 1. Moving the row from the binding into the subscripts makes
+/// it an ordinary stage. Returns null for any other loop.
+///
+///     for r in 1: block(v = t + r): S[v] = ...   ->   for r in 1: block(v = r): S[t] = ...
 Stmt with_row_in_subscripts(const For& row) {
   if (!is_int(row.extent, 1)) return nullptr;
   Stmt inner = row.body;
@@ -24,13 +27,13 @@ Stmt with_row_in_subscripts(const For& row) {
   if (!block || block->axes.empty() || block->axes[0]->role != AxisKind::kSpatial ||
       block->bindings[0] == row.var || !uses(block->bindings[0], row.var))
     return nullptr;
-  const Substitution now{
+  const Substitution at_row{
       {block->axes[0]->var, substitute(block->bindings[0], {{row.var, index_constant(0)}})}};
   const Stmt plain = with(*block, [&](Block& b) {
     b.axes[0] = with(*b.axes[0], [&](Axis& axis) { axis.extent = row.extent; });
     b.bindings[0] = row.var;
-    for (AxisRef& axis : std::span(b.axes).subspan(1)) axis = substitute(axis, now);
-    for (Stmt* code : {&b.init, &b.body}) *code = substitute(*code, now);
+    for (AxisRef& axis : std::span(b.axes).subspan(1)) axis = substitute(axis, at_row);
+    for (Stmt* code : {&b.init, &b.body}) *code = substitute(*code, at_row);
   });
   const Stmt nest =
       rewrite<Block>(Stmt(&row), [&](const Block& b) { return &b == block ? plain : nullptr; });
@@ -40,7 +43,7 @@ Stmt with_row_in_subscripts(const For& row) {
 bool holds_a_stage(const Stmt& s) {
   if (Nest::of_stage(s)) return true;
   bool found = false;
-  if (s.as<Block>() || (s.as<For>() && s.as<For>()->mode != LoopKind::kSerial)) return found;
+  if (s.as<Block>() || (s.as<For>() && s.as<For>()->mode != LoopKind::kSerial)) return false;
   for_each_child(*s, [&](const Node& child) {
     if (!found && StmtNode::includes(child))
       found = holds_a_stage(static_cast<const StmtNode*>(&child));
@@ -48,7 +51,8 @@ bool holds_a_stage(const Stmt& s) {
   return found;
 }
 
-/// `is_last` says that nothing follows `s` in the region.
+/// Appends the steps of `s` to the region. `is_last` says that nothing follows `s` there, which a
+/// binding needs in order to become a Size.
 void add_steps(const Stmt& s, bool is_last, Graph::Control control, Region& region) {
   if (const auto* scope = s.as<Allocate>()) {
     std::ranges::copy(scope->buffers, std::back_inserter(region.temporaries));
@@ -107,9 +111,8 @@ Stmt statement_of(const Region& region, const Buffers& outside) {
   Stmts code;
   for (const Step& step : region.steps) {
     const auto* size = step.as<Size>();
-    code.push_back(size ? step.code() : statement_of(step, [&](const Region& inner) {
-      return statement_of(inner, around);
-    }));
+    const auto of_inner = [&](const Region& inner) { return statement_of(inner, around); };
+    code.push_back(size ? step.code() : statement_of(step, of_inner));
     sequels.push_back(size ? Sequel(*size) : code.back());
   }
   Buffers temporaries;
@@ -134,6 +137,8 @@ void visit_regions(Region& region, const Buffers& outside,
   use(region, outside);
 }
 
+/// A run ends at a step that is not a stage, and at a stage that writes a buffer which the run has
+/// already used.
 void replace_runs_in(Region& region, const Buffers& outside, FunctionRef<Steps(Run)> replacement) {
   const Stmts code = transformed(region.steps, [](const Step& step) { return step.code(); });
   Lifetimes lives = lifetimes_in(code);

@@ -1,6 +1,7 @@
-// Which stages of a run become one piece of code. The grouper says what may join a group, where
-// the group runs, and which buffers it keeps to itself. A strategy says only what pays, and writes
-// the code: that of a model's kernel, of a CPU's tile of rows, or of a GPU's block.
+// Groups the stages of a run that become one piece of code: a model's kernel, a CPU's tile of rows,
+// or a GPU's block. The grouper decides which stages can legally join a group, where the group
+// runs, and which buffers are private to it. A strategy decides only what is profitable, and writes
+// the code.
 #pragma once
 
 #include <map>
@@ -11,7 +12,7 @@ namespace tenloom::graph {
 
 class Grouper;
 
-/// A pointwise stage that can run on each element of a sum as that is finished.
+/// A pointwise stage that can run on each element of a reduction as soon as that is finished.
 struct Epilogue {
   size_t position = 0;
   Nest stage;
@@ -25,24 +26,26 @@ class Group {
   Group(const Grouper& grouper, size_t position) : grouper_(&grouper), members_{position} {}
 
   const Run& run() const;
-  /// Their positions, in order.
+  /// The positions of its stages in the run, in order.
   const std::vector<size_t>& members() const { return members_; }
   std::vector<Nest> stages() const;
   const Nest& last() const { return run().stages[members_.back()]; }
 
-  /// Whether only members read it.
+  /// Whether the buffer is private to the group: only members read it, and it does not outlive the
+  /// run.
   bool keeps(const ir::BufferRef& buffer) const;
-  /// Whether an earlier stage makes something that the last one reads.
+  /// Whether the last stage reads the result of a stage that precedes the group.
   bool has_producers() const;
-  /// What it keeps of the results of all members but the last.
+  /// The private buffers among the results of all members but the last.
   ir::Buffers temporaries() const;
 
-  /// Offers `joins` each free producer of a member, the latest first, unless another stage needs
-  /// its results before the group runs.
+  /// Adds the producers of members for which `joins` returns true, the latest first. A producer is
+  /// not offered if it is in another group, or if another stage needs its results before this group
+  /// runs.
   void grow(ir::FunctionRef<bool(size_t producer)> joins);
 
-  /// The only reader of the last stage, if that is free and can be its epilogue. `sum` is that
-  /// stage, with the loops that a strategy has given it.
+  /// The only reader of the last stage, if that reader is in no group and can be its epilogue.
+  /// `sum` is the last stage, with the loops that a strategy has given it.
   std::optional<Epilogue> epilogue(const Nest& sum) const;
   void take(const Epilogue& epilogue) { members_.push_back(epilogue.position); }
 
@@ -65,12 +68,14 @@ class Grouper {
 
   const Users& users() const { return users_; }
 
-  /// Offers each stage that is in no group yet. A chain is best found from its end.
+  /// Offers the strategy each stage that is in no group yet, from the last to the first. That suits
+  /// chains, which grow from their ends.
   void offer_from_last(Strategy strategy);
-  /// A sum is then offered before the stage that could be its epilogue.
+  /// Offers the stages from the first to the last, so that a reduction comes before the stage that
+  /// could be its epilogue.
   void offer_from_first(Strategy strategy);
 
-  /// In the order in which they run.
+  /// The groups, in the order in which they run.
   std::vector<Scheduled> groups() const;
   ir::Stmt code() const;
 
@@ -82,7 +87,7 @@ class Grouper {
   const Run& run_;
   Users users_;
   std::vector<bool> is_free_;
-  std::map<size_t, Scheduled> groups_;  // By their last stages.
+  std::map<size_t, Scheduled> groups_;  // Keyed by the position of the last member.
 };
 
 }  // namespace tenloom::graph

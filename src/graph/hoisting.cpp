@@ -1,3 +1,8 @@
+// Loop-invariant code motion for whole stages.
+//
+//     for t:                          for i: W[i] = f(A[i])
+//       for i: W[i] = f(A[i])    ->   for t:
+//       for i: S[i] += W[i]             for i: S[i] += W[i]
 #include <algorithm>
 #include <unordered_map>
 
@@ -11,7 +16,8 @@ using namespace ir;
 
 namespace {
 
-/// Takes out of the loop its stages that give the same in each round, and cannot fail.
+/// Removes from the loop and returns the stages that compute the same values in each iteration and
+/// cannot fail. Their results move to `temporaries`.
 Steps invariants_of(Repeat& loop, Buffers& temporaries) {
   std::unordered_map<BufferRef, int> writers;
   for (const Step& step : loop.body.steps) {
@@ -20,13 +26,13 @@ Steps invariants_of(Repeat& loop, Buffers& temporaries) {
   const auto is_invariant = [&](const Stmt& code, const BufferRef& result) {
     const auto changes = [&](const BufferRef& buffer) { return writers[buffer] > 0; };
     return has(loop.body.temporaries, result) && writers[result] == 1 && !code->has_effects &&
-           !contains<StringImm>(code) && std::ranges::none_of(buffers_read(code), changes) &&
+           !has_runtime_check(code) && std::ranges::none_of(buffers_read(code), changes) &&
            !(loop.counter &&
              (uses(code, loop.counter) || uses(product(result->shape), loop.counter)));
   };
   Steps hoisted;
   Steps kept;
-  bool has_sizes = false;  // What follows one may use it.
+  bool has_sizes = false;  // A stage after a Size step may use its variable, and stays.
   for (Step& step : loop.body.steps) {
     has_sizes |= step.as<Size>() != nullptr;
     const auto* stage = step.as<Nest>();

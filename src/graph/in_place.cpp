@@ -1,3 +1,7 @@
+// In-place updates: removes a copy from a temporary by giving the temporary the memory of the
+// copy's target.
+//
+//     T = copy(S); T[i] = v; read(T); S = copy(T)    ->    S[i] = v; read(S)
 #include <algorithm>
 #include <set>
 
@@ -23,12 +27,13 @@ bool are_alike(const Buffer& a, const Buffer& b) {
          std::ranges::equal(a.shape, b.shape, are_equal);
 }
 
-struct Copy {
+struct BufferCopy {
   BufferRef from;
   BufferRef to;
 };
 
-std::optional<Copy> as_copy(const Step& step) {
+/// Nothing unless the step copies all of one buffer to another of the same type and shape.
+std::optional<BufferCopy> as_copy(const Step& step) {
   const auto* stage = step.as<Nest>();
   const auto* write = stage ? stage->body.as<Store>() : nullptr;
   const auto* read = write ? write->value.as<Load>() : nullptr;
@@ -37,7 +42,7 @@ std::optional<Copy> as_copy(const Step& step) {
                         read->indices == write->indices &&
                         same(write->buffer->shape, extents_of(stage->loops)) &&
                         are_alike(*read->buffer, *write->buffer);
-  return is_whole ? std::optional(Copy{read->buffer, write->buffer}) : std::nullopt;
+  return is_whole ? std::optional(BufferCopy{read->buffer, write->buffer}) : std::nullopt;
 }
 
 /// Whether the step is a map into `result`, and reads `source` only where it is about to write.
@@ -62,7 +67,7 @@ class CopyRemover {
     }
   }
 
-  /// From the last, so that a chain of updates reaches its first buffer.
+  /// Goes from the last step to the first, so that a chain of updates reaches its first buffer.
   void run(const Constants& constants) {
     for (size_t i = steps_.size(); i-- > 0;) {
       const auto copy = as_copy(steps_[i]);
@@ -79,35 +84,39 @@ class CopyRemover {
   }
 
  private:
+  /// Positions among the region's steps.
   using Places = std::set<size_t>;
 
-  /// A copy that is all that ever touches its target and all that reads its source is an epilogue.
-  bool is_worth_it(const Copy& copy, size_t position) {
+  /// False for a copy that is the first use and the only write of its target, and the only reader
+  /// of a stage's result. Such a copy fuses with that stage as its epilogue.
+  bool is_worth_it(const BufferCopy& copy, size_t position) {
     const Places& writers = writers_[copy.from];
     return writers.size() != 1 || !steps_[*writers.begin()].as<Nest>() ||
            writers_[copy.to].size() > 1 || *users_[copy.to].begin() < position ||
            users_[copy.from].size() > 2;
   }
 
-  bool can_share(const Copy& copy, size_t position) {
+  /// Whether the two buffers of the copy at `position` can be one, since they never hold different
+  /// values that are both live.
+  bool can_share(const BufferCopy& copy, size_t position) {
     const auto& [from, to] = copy;
     if (has(outside_, from) || writers_[from].empty() || *writers_[from].rbegin() > position)
       return false;
-    // What the target held must not be needed once the temporary is written,
+    // The target's old value must be dead once the temporary is written.
     const size_t first = *users_[from].begin();
     for (const size_t user : users_[to]) {
       if (user >= first && user < position &&
           (user != first || !overwrites_as_it_reads(steps_[user], from, to)))
         return false;
     }
-    // nor the temporary once the target is written again.
+    // The temporary must be dead once the target is written again.
     const size_t last = *users_[from].rbegin();
     const auto next = writers_[to].upper_bound(position);
     return next == writers_[to].end() || *next > last ||
            (*next == last && overwrites_as_it_reads(steps_[last], to, from));
   }
 
-  void merge(const Copy& copy) {
+  void merge(const BufferCopy& copy) {
     for (const size_t user : users_[copy.from]) {
       Region alone{{std::move(steps_[user])}};
       rename(alone, {{copy.from, copy.to}});
@@ -140,13 +149,8 @@ PrimFuncRef with_aliases(const PrimFuncRef& func, const Aliases& aliases) {
     }
     const Loops loops =
         transformed(input->shape, [](const Expr& n) { return Loop{make_var("i"), n}; });
-    graph.body.steps.emplace_back(
-        Nest{input->name + "_in_place",
-             loops,
-             {},
-             {},
-             nullptr,
-             store(input, point_of(loops), load(output, point_of(loops)))});
+    const Stmt copy_back = store(input, point_of(loops), load(output, point_of(loops)));
+    graph.body.steps.emplace_back(make_map_stage(input->name + "_in_place", loops, copy_back));
     outputs.push_back(output);
   }
   graph.body.temporaries = joined({graph.body.temporaries, outputs});

@@ -1,3 +1,8 @@
+// Inlines pointwise stages into their readers, where that saves a pass over memory and repeats no
+// expensive work.
+//
+//     for i: B[i] = f(A[i])
+//     for i: C[i] = g(B[i])    ->    for i: C[i] = g(f(A[i]))
 #include <algorithm>
 
 #include "arith/polynomial.h"
@@ -15,10 +20,12 @@ using namespace ir;
 
 namespace {
 
+/// The most IR nodes in a value that is inlined, and in a load that it replaces.
 constexpr uint32_t kMaxInlinedSize = 300;
 
-/// Whether the stage widens a table, and each of its subscripts goes by itself into one of the
-/// table's, where nothing can cancel it.
+/// Whether the stage widens a narrow table, and each of its loops appears in a subscript of the
+/// table that uses no other loop. A reader's checked subscript then survives inlining, since
+/// nothing can cancel it.
 bool decodes_at_its_point(const Nest& stage) {
   const Store& write = *stage.body.as<Store>();
   const auto mixes = [&](const Expr& index) { return loops_used(stage.loops, index).size() > 1; };
@@ -29,9 +36,10 @@ bool decodes_at_its_point(const Nest& stage) {
   });
 }
 
-/// Inlining must not lose a subscript that is checked as the kernel runs, a loop's bound, or memory
-/// that a call is given.
-bool has_plain_reads(const Nest& reader, const Nest& producer) {
+/// Whether `producer` can be inlined into `reader`. It cannot if its buffer gives a loop's extent
+/// or has its address taken, or if a subscript that is checked at run time might be simplified
+/// away.
+bool can_inline_into(const Nest& reader, const Nest& producer) {
   const BufferRef buffer = result_of(producer);
   const bool keeps_checks = decodes_at_its_point(producer);
   bool plain = std::ranges::none_of(reader.loops,
@@ -40,40 +48,46 @@ bool has_plain_reads(const Nest& reader, const Nest& producer) {
                     [&](const Address& address) { plain &= address.buffer != buffer; });
   for_each<Load>(reader.code(), [&](const Load& read) {
     if (read.buffer == buffer)
-      plain &= (keeps_checks || !contains<StringImm>(&read)) && read.size <= kMaxInlinedSize;
+      plain &= (keeps_checks || !has_runtime_check(&read)) && read.size <= kMaxInlinedSize;
   });
   return plain;
 }
 
-/// Rounding to 16 bits is not one: done once, it halves what every reader has to load.
+/// Whether the stage only moves, broadcasts or converts elements. Rounding to a 16-bit float does
+/// not count: done once, it halves what every reader has to load.
 bool is_view(const Nest& stage) {
   const Expr& value = stage.body.as<Store>()->value;
   return is_free(value) && !(value.as<Cast>() && value->dtype.is_half());
 }
 
-/// Whether it picks a small part out of a large constant, as the scales among a table's blocks are.
-/// Folded, it lies close together, and the constant need not be kept for it.
-bool thins_a_constant(const Nest& stage, const Constants& constants) {
-  constexpr double kFarLarger = 8;
+/// Whether the stage extracts a small part of a large constant, such as the scales from a table of
+/// quantized blocks. Folding the stage makes that part contiguous, and the constant need not be
+/// kept for its sake.
+bool extracts_small_part(const Nest& stage, const Constants& constants) {
+  constexpr double kFarLarger = 8;  // The ratio of the constant's bytes to the part's.
   const Buffers sources = buffers_read(stage.body);
   const BufferRef result = result_of(stage);
-  return sources.size() == 1 && constants.is_loaded(sources[0]) && constants.decide(stage.code()) &&
-         nontrivial(stage.loops).size() > 1 && bytes_of(sources[0]) > kFarLarger * bytes_of(result);
+  return sources.size() == 1 && constants.is_loaded(sources[0]) &&
+         constants.is_constant(stage.code()) && nontrivial(stage.loops).size() > 1 &&
+         bytes_of(sources[0]) > kFarLarger * bytes_of(result);
 }
 
-/// One operation on a load and on something that is broadcast costs less than a pass over memory.
+/// Whether the stage is one addition, subtraction or multiplication with a broadcast operand.
+/// Repeating that in each reader costs less than a pass over memory.
 bool is_cheap(const Nest& stage) {
   const auto* op = stage.body.as<Store>()->value.as<Binary>();
   const auto is_broadcast = [&](const Expr& e) {
     return !std::ranges::all_of(nontrivial(stage.loops),
                                 [&](const Loop& l) { return uses(e, l.var); });
   };
-  return op && op->op <= BinaryOp::kMul && is_free(op->a) && is_free(op->b) &&
+  const bool is_arithmetic =
+      op && (op->op == BinaryOp::kAdd || op->op == BinaryOp::kSub || op->op == BinaryOp::kMul);
+  return is_arithmetic && is_free(op->a) && is_free(op->b) &&
          (is_broadcast(op->a) || is_broadcast(op->b));
 }
 
-/// Whether the reader is a map in which the buffer's reads only shift its own point, as where a
-/// value is assigned to a part of an array.
+/// Whether the reader is a map that reads the buffer at one affine image of its own point, as where
+/// a value is assigned to a slice of an array. Each element is then read at most once.
 bool reads_shifted(const Nest& reader, const BufferRef& buffer) {
   const Load* first = nullptr;
   bool is_shift = reader.reduction.empty();
@@ -83,19 +97,20 @@ bool reads_shifted(const Nest& reader, const BufferRef& buffer) {
     is_shift &= same(read.indices, first->indices);
   });
   if (!first || !is_shift) return false;
-  const auto walks = [&](const Loop& loop) {
-    return std::ranges::count_if(first->indices, [&](const Expr& index) {
-             return arith::Polynomial::of(index).stepping(loop.var).step != 0 &&
-                    loops_used(reader.loops, index).size() == 1;
-           }) == 1;
+  const auto has_own_subscript = [&](const Loop& loop) {
+    const auto is_own = [&](const Expr& index) {
+      return arith::Polynomial::of(index).stepping(loop.var).step != 0 &&
+             loops_used(reader.loops, index).size() == 1;
+    };
+    return std::ranges::count_if(first->indices, is_own) == 1;
   };
-  return std::ranges::all_of(nontrivial(reader.loops), walks);
+  return std::ranges::all_of(nontrivial(reader.loops), has_own_subscript);
 }
 
 using Readers = std::vector<const Nest*>;
 
-/// Whether the readers had better read the narrow integers that the stage decodes. Products find
-/// their instructions that way, and the others load fewer bytes.
+/// Whether the stage decodes narrow integers that its readers should load themselves. Sums of
+/// products can then use dot instructions, and other readers load fewer bytes.
 bool stays_narrow(const Nest& stage, const Readers& readers) {
   return decodes_integers(stage.body.as<Store>()->value) &&
          std::ranges::all_of(readers, [&](const Nest* reader) {
@@ -104,16 +119,18 @@ bool stays_narrow(const Nest& stage, const Readers& readers) {
          });
 }
 
-/// Gives a name to each element that a map reads more than once, and that is dear to compute.
-/// Otherwise each read would get a copy of its value, as each side of an activation's choice does.
+/// Binds to a variable each inlined element that a map reads more than once and that is expensive
+/// to compute. Otherwise each read, such as those in both branches of an activation, would get its
+/// own copy of the computation.
 Stmt with_shared_reads(const Stmt& body, const std::unordered_map<BufferRef, Nest>& inlined) {
-  constexpr int64_t kDear = 24;  // Cycles: any math function.
+  constexpr int64_t kExpensiveCycles = 24;  // Any math function takes at least this long.
   const auto* write = body.as<Store>();
   if (!write || inlined.empty()) return body;
   Expr value = write->value;
   for (const Expr& read : unconditional_loads(value)) {
     const auto producer = read.as<Load>() ? inlined.find(read.as<Load>()->buffer) : inlined.end();
-    if (producer == inlined.end() || operation_cycles(producer->second.body) < kDear) continue;
+    if (producer == inlined.end() || operation_cycles(producer->second.body) < kExpensiveCycles)
+      continue;
     int count = 0;
     for_each<Load>(value, [&](const Load& other) { count += same(read, Expr(&other)) ? 1 : 0; });
     if (count < 2) continue;
@@ -125,7 +142,8 @@ Stmt with_shared_reads(const Stmt& body, const std::unordered_map<BufferRef, Nes
   return value == write->value ? body : with(*write, [&](Store& s) { s.value = value; });
 }
 
-/// Inlines each pointwise stage that `pays` for, given its readers. `keep` sees the others.
+/// Inlines each pointwise stage for which `pays` holds, given its readers, and appends its name to
+/// `names`. Calls `keep` on each stage that remains.
 void inline_where(Run& run, FunctionRef<bool(const Nest&, const Readers&)> pays,
                   FunctionRef<void(const Nest&)> keep, std::vector<std::string>& names) {
   const Users users(run);
@@ -141,7 +159,7 @@ void inline_where(Run& run, FunctionRef<bool(const Nest&, const Readers&)> pays,
       const BufferRef result = result_of(stage);
       const Readers readers = transformed(users.readers(result),
                                           [&](size_t i) -> const Nest* { return &run.stages[i]; });
-      if (std::ranges::all_of(readers, [&](auto* r) { return has_plain_reads(*r, stage); }) &&
+      if (std::ranges::all_of(readers, [&](auto* r) { return can_inline_into(*r, stage); }) &&
           pays(stage, readers)) {
         inlined.emplace(result, stage);
         names.push_back(stage.name);
@@ -163,8 +181,8 @@ bool is_free(const Expr& value) {
 }
 
 bool decodes_integers(const Expr& value) {
-  constexpr uint32_t kMaxSize = 100;
-  const Load* largest = largest_read(value, [](const Load&) { return true; });
+  constexpr uint32_t kMaxSize = 100;  // In IR nodes.
+  const Load* largest = largest_read(value);
   bool is_cheap = value->size <= kMaxSize;
   for_each<ExprNode>(value, [&](const ExprNode& node) {
     const Expr e = &node;
@@ -197,8 +215,8 @@ std::vector<std::string> inline_stages(Run& run, Constants& constants) {
   inline_where(
       run,
       [&](const Nest& stage, const Readers& readers) {
-        return (is_view(stage) && !thins_a_constant(stage, constants)) ||
-               constants.are_decoded_by(stage) || stays_narrow(stage, readers);
+        return (is_view(stage) && !extracts_small_part(stage, constants)) ||
+               constants.is_decoding(stage) || stays_narrow(stage, readers);
       },
       [&](const Nest& stage) { constants.fold(stage); }, names);
 
@@ -210,18 +228,20 @@ std::vector<std::string> inline_stages(Run& run, Constants& constants) {
            std::ranges::all_of(readers, [&](const Nest* reader) {
              return (reads_once(*reader, result_of(stage)) ||
                      (!is_epilogue && reads_shifted(*reader, result_of(stage)))) &&
-                    (!constants.decide(stage) || constants.decide(*reader)) &&
+                    (!constants.is_constant(stage) || constants.is_constant(*reader)) &&
                     (!is_epilogue || reader->reduction.empty());
            });
   };
   const auto note_sum = [&](const Nest& stage) {
     if (has_weights(stage, constants)) weighted_sums.push_back(result_of(stage));
   };
-  // A stage whose readers have become one gets another turn.
-  for (size_t count = SIZE_MAX; std::exchange(count, run.stages.size()) > run.stages.size();) {
+  // Repeat until nothing changes, since inlining can leave a stage with only one reader.
+  size_t previous_count = 0;
+  do {
+    previous_count = run.stages.size();
     weighted_sums.clear();
     inline_where(run, repeats_no_work, note_sum, names);
-  }
+  } while (run.stages.size() < previous_count);
   return names;
 }
 

@@ -18,9 +18,10 @@ using namespace ir;
 
 namespace {
 
+/// The stages that pad dequantized integers, by their results.
 using Pads = std::unordered_map<BufferRef, Nest>;
 
-/// Whether the stage puts a constant around integers that it widens.
+/// Whether the stage dequantizes integers and pads them with a constant.
 bool pads_a_decoding(const Nest& stage) {
   const Call* choice = schedule::is_pointwise(stage)
                            ? as_call(stage.body.as<Store>()->value, Intrinsic::kIfThenElse)
@@ -29,7 +30,8 @@ bool pads_a_decoding(const Nest& stage) {
          decodes_integers(choice->args[1]);
 }
 
-/// The stages that replace a sum, or none.
+/// The stages that replace a sum of quantized products, or none. A sum that is an integer one
+/// already, or whose scales cannot move out, only gets its padding inlined.
 std::vector<Nest> as_integers(Nest stage, const Pads& pads, Constants& constants) {
   if (!stage.body.as<Combine>()) return {};
   stage.body = schedule::inline_loads(stage.body, pads);
@@ -57,7 +59,7 @@ std::vector<Nest> as_integers(Nest stage, const Pads& pads, Constants& constants
   const Expr start = stage.init.as<Store>()->value;
   if (!start.as<FloatImm>() || start.as<FloatImm>()->value != 0) value = start + value;
   const Stmt scaling = store(step.buffers[0], step.indices, value);
-  return {sum, Nest{stage.name + "_scaled", points, {}, {}, nullptr, scaling}};
+  return {sum, make_map_stage(stage.name + "_scaled", points, scaling)};
 }
 
 }  // namespace
@@ -71,7 +73,7 @@ bool sum_as_integers(Run& run, Constants& constants, const Target& target) {
     if (pads_a_decoding(stage) && !run.shares(result_of(stage)))
       pads.emplace(result_of(stage), stage);
     const std::vector<Nest> replacement =
-        constants.decide(stage) ? std::vector<Nest>{} : as_integers(stage, pads, constants);
+        constants.is_constant(stage) ? std::vector<Nest>{} : as_integers(stage, pads, constants);
     has_changed |= !replacement.empty();
     if (replacement.empty()) stages.push_back(stage);
     stages.insert(stages.end(), replacement.begin(), replacement.end());

@@ -1,3 +1,7 @@
+// Cuts a model's stages into kernels, each of which is then scheduled by itself.
+//
+//     pad; conv; relu; mean; variance; normalize
+//     ->   {pad; conv; relu}  {mean; variance; normalize}
 #include <algorithm>
 
 #include "graph/grouping.h"
@@ -17,10 +21,11 @@ Stmt code_of(const Group& group) {
                   sequence(transformed(group.stages(), [](const Nest& s) { return s.to_stmt(); })));
 }
 
+/// The names of the group's reductions and of its last stage, and the shape of its result.
 std::string label_of(const Group& group) {
   std::vector<std::string> names;
   for (const Nest& stage : group.stages()) {
-    // Without the number that made it unique.
+    // Drop the numeric suffix that made the name unique.
     const std::string name = stage.name.substr(0, stage.name.find_last_not_of("_0123456789") + 1);
     if ((stage.body == group.last().body || !stage.reduction.empty()) && !has(names, name))
       names.push_back(name);
@@ -35,15 +40,17 @@ Steps cut_into_kernels(const Run& run, const Constants& constants) {
   Grouper grouper(run);
   const auto is_only_for = [&](const Group& group, size_t producer) {
     const Nest& stage = run.stages[producer];
-    return constants.decide(stage) == constants.decide(group.last()) &&
+    return constants.is_constant(stage) == constants.is_constant(group.last()) &&
            std::ranges::all_of(buffers_written(stage.body),
                                [&](const BufferRef& result) { return group.keeps(result); });
   };
-  // Such as a row's mean, which training saves.
+  // A small result that training saves, such as a row's mean, joins the group although it has other
+  // readers.
   const auto is_statistic = [&](const Group& group, size_t producer) {
-    constexpr double kFarSmaller = 8;
+    constexpr double kFarSmaller = 8;  // The least ratio of the group's result to the statistic.
     const Nest& stage = run.stages[producer];
-    return constants.has_trained() && !constants.decide(stage) && !constants.decide(group.last()) &&
+    return constants.has_trained() && !constants.is_constant(stage) &&
+           !constants.is_constant(group.last()) &&
            kFarSmaller * bytes_of(result_of(stage)) <= bytes_of(result_of(group.last()));
   };
   grouper.offer_from_first([&](Group& group) -> Stmt {

@@ -1,5 +1,9 @@
-// A convolution's filters are the columns of its contraction. With them last in memory, a tile is
-// written in whole vectors, and the next convolution finds its depth dense.
+// Chooses the layouts of temporaries. A convolution's output channels are the columns of its
+// contraction. With them last in memory, a register tile is written in whole vectors, and the next
+// convolution's reduction is contiguous. Later stages keep that layout.
+//
+//     for f, y, x: C[f, y, x] = sum(...)            for y, x, f: C[y, x, f] = sum(...)
+//     for f, y, x: R[f, y, x] = g(C[f, y, x])   ->  for y, x, f: R[y, x, f] = g(C[y, x, f])
 
 #include <algorithm>
 
@@ -18,7 +22,8 @@ using namespace ir;
 
 namespace {
 
-/// Gives a reduction the shape of the map that reads it, if they differ by a reshape of rows.
+/// Gives a reduction the shape and the loops of the map that reads it, if the map only reshapes its
+/// leading axes. The map can then be its epilogue.
 void align(Nest& reduction, Nest& map) {
   const auto* step = reduction.body.as<Combine>();
   const Store& write = *map.body.as<Store>();
@@ -59,17 +64,18 @@ void align_reductions(Run& run, const Constants& constants) {
   const Users users(run);
   for (Nest& stage : run.stages) {
     const BufferRef result = result_of(stage);
-    if (users.readers(result).size() != 1 || run.shares(result) || constants.decide(stage))
+    if (users.readers(result).size() != 1 || run.shares(result) || constants.is_constant(stage))
       continue;
     Nest& reader = run.stages[users.readers(result)[0]];
     if (schedule::is_pointwise(reader) && reads_once(reader, result) &&
-        !contains<StringImm>(reader.body))
+        !has_runtime_check(reader.body))
       align(stage, reader);
   }
 }
 
-/// Where a product's subscripts divide a loop by a constant, as groups and heads do, its quotient
-/// and its remainder become loops. How the weights encode their steps is left to what packs them.
+/// Splits each loop of a weighted sum that its subscripts divide by a constant, as groups and heads
+/// do. The reduction loops of narrow weights stay whole, since their divisions belong to the
+/// encoding, which packing deals with.
 void split_divided_loops(Nest& stage, const Constants& constants) {
   if (!has_weights(stage, constants) || !stage.is_rectangular()) return;
   const bool is_narrow = Factors::of(stage).has_value();
@@ -77,8 +83,8 @@ void split_divided_loops(Nest& stage, const Constants& constants) {
                     [&](const Loop& loop) { return !is_narrow || !stage.reduces(loop.var); });
 }
 
-/// Puts the steps in the order that their data has in memory.
-void order_steps(Nest& stage, const Expr& data) {
+/// Sorts the reduction loops by their strides in `data`, the smallest innermost.
+void order_reduction_loops(Nest& stage, const Expr& data) {
   Loops depth = stage.reduction_loops();
   const std::vector<Access> reads = reads_in(data, stage);
   if (!reads.empty()) {
@@ -92,24 +98,20 @@ void order_steps(Nest& stage, const Expr& data) {
   stage.reduction = vars_of(depth);
 }
 
-template <class Item>
-std::vector<Item> with_last(std::vector<Item> items, size_t position) {
-  std::rotate(items.begin() + static_cast<ptrdiff_t>(position),
-              items.begin() + static_cast<ptrdiff_t>(position) + 1, items.end());
-  return items;
-}
-
 class Layouts {
  public:
   Layouts(const Run& run, const Constants& constants, PanelWidth panel_width)
       : run_(run), constants_(constants), panel_width_(panel_width) {}
 
+  /// Adapts the stage to the layouts of its inputs, and then chooses that of its result. The stages
+  /// must come in order.
   void choose(Nest& stage) {
     rewrite_accesses(stage);
-    if (constants_.decide(stage) || (!stage.body.as<Combine>() && !stage.body.as<Store>())) return;
+    if (constants_.is_constant(stage) || (!stage.body.as<Combine>() && !stage.body.as<Store>()))
+      return;
     split_divided_loops(stage, constants_);
     const auto weighted = Weighted::of(stage, constants_);
-    if (weighted) order_steps(stage, weighted->data);
+    if (weighted) order_reduction_loops(stage, weighted->data);
     const VarRef last = weighted ? weighted->column.var : dense_loop(stage);
     const BufferRef result = result_of(stage);
     if (!last || run_.shares(result) || buffers_written(stage.body).size() > 1 ||
@@ -121,13 +123,16 @@ class Layouts {
         std::ranges::find_if(indices, [&](const Expr& index) { return uses(index, last); }) -
         indices.begin());
     if (axis + 1 >= indices.size()) return;
-    const BufferRef moved = with(*result, [&](Buffer& b) { b.shape = with_last(b.shape, axis); });
+    const BufferRef moved =
+        with(*result, [&](Buffer& b) { b.shape = moved_to_end(b.shape, axis); });
     moves_[result] = {moved, axis};
     moved_.insert(moved);
     const Nest before = stage;
     rewrite_accesses(stage);
+    // The loops follow the new layout: the other spatial ones, the moved axis, the reduction.
     std::ranges::stable_sort(stage.loops, {}, [&](const Loop& loop) {
-      return stage.reduces(loop.var) ? 2 : uses(indices[axis], loop.var) ? 1 : 0;
+      if (stage.reduces(loop.var)) return 2;
+      return uses(indices[axis], loop.var) ? 1 : 0;
     });
     if (weighted && !panel_width_(before, stage, last)) {
       moves_.erase(result);
@@ -136,19 +141,21 @@ class Layouts {
   }
 
  private:
+  /// The buffer that replaces another, and the axis of that other which it has last.
   struct Move {
     BufferRef buffer;
     size_t axis = 0;
   };
 
-  /// The spatial loop along which the stage's largest input is dense, if that has been moved.
+  /// The spatial loop along which the stage's largest input is contiguous, if that input has a
+  /// changed layout. Otherwise null.
   VarRef dense_loop(const Nest& stage) const {
     const Load* largest = nullptr;
     const auto weight = [&](const Load& read) {
       return std::pair(volume(read.buffer->shape), moved_.contains(read.buffer));
     };
-    const Stmt usual = without_fallbacks(stage.body);
-    for_each<Load>(usual, [&](const Load& read) {
+    const Stmt without_rare_reads = without_fallbacks(stage.body);
+    for_each<Load>(without_rare_reads, [&](const Load& read) {
       if (!constants_.contains(read.buffer) && (!largest || weight(*largest) < weight(read)))
         largest = &read;
     });
@@ -169,7 +176,7 @@ class Layouts {
   void rewrite_accesses(Nest& stage) const {
     const auto move = [this](BufferRef& buffer, Exprs& indices) {
       const Move& found = moves_.at(buffer);
-      indices = with_last(indices, found.axis);
+      indices = moved_to_end(indices, found.axis);
       buffer = found.buffer;
     };
     const auto moved = [&](const Node& node) -> NodeRef {

@@ -1,3 +1,7 @@
+// Redirects lookups in a constant table to the packed copy that a layer made of it, so that tied
+// embeddings are stored once.
+//
+//     for i, k: E[i, k] = W[id[i], k]   ->   for i, k: E[i, k] = P[id[i] // w, k, id[i] % w]
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
@@ -14,8 +18,9 @@ using namespace ir;
 
 namespace {
 
-/// The points of the copy's loops at which its original might make this read. A loop that is a
-/// whole subscript takes the read's, and one other may be any loop of the stage with its extent.
+/// The candidate values of the copy's loops at which `copy.original` makes this read. A loop that
+/// is a whole subscript takes the read's subscript. If one loop is left, each loop of the stage
+/// with the same extent is a candidate for it.
 std::vector<Substitution> points_for(const Load& read, const Copy& copy, const Nest& stage) {
   Substitution point;
   for_each<Load>(copy.original, [&](const Load& own) {
@@ -36,6 +41,7 @@ std::vector<Substitution> points_for(const Load& read, const Copy& copy, const N
   return points;
 }
 
+/// `value` with each occurrence of `copy.original` replaced by `copy.copied`.
 Expr with_copy(const Expr& value, const Copy& copy, const Nest& stage) {
   arith::Facts facts = stage.facts();
   const auto normal = [&](const Expr& e) {
@@ -57,7 +63,8 @@ Expr with_copy(const Expr& value, const Copy& copy, const Nest& stage) {
 
 using ByTable = std::unordered_map<BufferRef, const Copy*>;
 
-/// A copy may have been copied in turn, as words are into panels.
+/// Applies `with_copy` until nothing changes, since a copy may have been copied in turn, as words
+/// are into panels.
 Expr with_copies(const Expr& value, const ByTable& copies, const Nest& stage) {
   for (const BufferRef& table : buffers_read(value)) {
     const auto found = copies.find(table);
@@ -93,7 +100,8 @@ void look_up_in_copies(Graph& graph, const Copies& copies, const Constants& cons
       stage->body = with(*store, [&](Store& s) { s.value = value; });
       has_lookups = true;
     }
-    // A lookup may stand before the layer.
+    // A lookup may precede the layer whose stage makes the copy, so the stages that run at load
+    // move to the front.
     if (has_lookups) std::ranges::stable_partition(region.steps, is_loaded);
   });
 }

@@ -1,3 +1,7 @@
+// Horizontal fusion of neighbouring maps that use the same buffers, as in an optimizer's step.
+//
+//     for i: M[i] = f(M[i], G[i])        for i: M[i] = f(M[i], G[i])
+//     for i: V[i] = g(V[i], G[i])   ->          V[i] = g(V[i], G[i])
 #include <algorithm>
 
 #include "graph/rewrites.h"
@@ -28,7 +32,8 @@ bool works_point_by_point(const Nest& stage) {
   return is_plain;
 }
 
-/// The two as one stage, if both give shared results from shared buffers, some of them the same.
+/// The two maps as one stage. Nothing unless they have a *stream*, a buffer of their own shape, in
+/// common, and every stream is also used outside the run.
 std::optional<Nest> merged(const Nest& first, const Nest& second, const Run& run) {
   constexpr size_t kMostStreams = 12;  // Hardware prefetchers follow 16 or more.
   const Exprs shape = extents_of(first.loops);
@@ -40,22 +45,23 @@ std::optional<Nest> merged(const Nest& first, const Nest& second, const Run& run
   Nest both = first;
   both.name = second.name;
   both.body = sequence({first.body, substitute(second.body, loops)});
-  bool is_apart = true;
+  bool are_all_shared = true;
   bool has_common_stream = false;
   Buffers streams;
   for_each<Buffer>(both.body, [&](const Buffer& buffer) {
     const bool is_stream = same(buffer.shape, shape);
-    is_apart &= run.shares(&buffer) || !is_stream;
+    are_all_shared &= run.shares(&buffer) || !is_stream;
     if (!is_stream || has(streams, BufferRef(&buffer))) return;
     streams.emplace_back(&buffer);
     has_common_stream |= uses(first.body, &buffer) && uses(second.body, &buffer);
   });
-  return is_apart && has_common_stream && streams.size() <= kMostStreams &&
+  return are_all_shared && has_common_stream && streams.size() <= kMostStreams &&
                  works_point_by_point(both)
              ? std::optional(both)
              : std::nullopt;
 }
 
+/// Whether there is no dependence between the two stages.
 bool commute(const Nest& a, const Nest& b) {
   const auto affects = [](const Nest& writer, const Nest& other) {
     return std::ranges::any_of(buffers_written(writer.body),
@@ -69,11 +75,13 @@ bool commute(const Nest& a, const Nest& b) {
 void merge_maps(Run& run, const Constants& constants) {
   std::vector<Nest> stages;
   for (Nest& stage : run.stages) {
-    // Scalars in between, such as a count of steps, may go first.
+    // Scalar stages in between, such as an optimizer's step count, may move ahead of the merged
+    // map.
     const auto is_scalar = [](const Nest& other) { return other.loops.empty(); };
     const auto earlier = std::find_if_not(stages.rbegin(), stages.rend(), is_scalar);
     const bool may_merge =
-        earlier != stages.rend() && !constants.decide(*earlier) && !constants.decide(stage) &&
+        earlier != stages.rend() && !constants.is_constant(*earlier) &&
+        !constants.is_constant(stage) &&
         std::all_of(stages.rbegin(), earlier, [&](auto& s) { return commute(*earlier, s); });
     auto both = may_merge ? merged(*earlier, stage, run) : std::nullopt;
     if (both) stages.erase(std::next(earlier).base());

@@ -9,10 +9,12 @@ using namespace ir;
 
 namespace {
 
-// A tile of 6 x 6 like pixels has four times the energy of a window. Errors go as the root of the
-// energy, so this lets them grow to eight times what they are there.
-constexpr double kMostUneven = 256;
-// No weight counts as less, so that input large enough to overflow a transform has infinite energy.
+// The most that a tile's energy may exceed a window's by. A tile of 6 x 6 equal pixels has four
+// times the energy of a window. Errors grow as the square root of the energy, so this allows eight
+// times the error of such a tile.
+constexpr double kMostEnergyRatio = 256;
+// The least magnitude that a weight counts as, so that an input large enough to overflow a
+// transform has infinite energy.
 constexpr double kLeastWeight = 0x1p-32;
 
 class Finder {
@@ -21,15 +23,15 @@ class Finder {
       : constants_(constants), name_(std::move(name)), c_(c), size_(size), tiles_(c.tiles(size)) {}
 
   Outliers run() {
-    const Expr is_even = even_tiles(energies());
+    const Expr is_balanced = balanced_tiles(energies());
     const Loops within = square(size_);
-    const Expr direct = direct_sums(is_even, within);
+    const Expr direct = direct_sums(is_balanced, within);
     Substitution at_pixel;
     for (size_t d = 0; d < 2; ++d) {
       at_pixel[tiles_[d].var] = c_.pixels[d].var / size_;
       at_pixel[within[d].var] = c_.pixels[d].var % size_;
     }
-    return {std::move(stages_), substitute(is_even, at_pixel), substitute(direct, at_pixel)};
+    return {std::move(stages_), substitute(is_balanced, at_pixel), substitute(direct, at_pixel)};
   }
 
  private:
@@ -48,12 +50,12 @@ class Finder {
         loops);
   }
 
-  /// From the pixels to a place in the tile.
+  /// Maps the pixel loops to the position `place` within the current tile.
   Substitution pixel_at(const Loops& place) const {
     return {{c_.pixels[0].var, tiles_[0].var * size_ + place[0].var},
             {c_.pixels[1].var, tiles_[1].var * size_ + place[1].var}};
   }
-  /// A tile that overhangs the result repeats its last pixel.
+  /// As `pixel_at`, but clamped: a tile that overhangs the result repeats its last pixel.
   Substitution output_at(const Loops& place) const {
     Substitution point = pixel_at(place);
     for (const Loop& pixel : c_.pixels)
@@ -71,7 +73,7 @@ class Finder {
                   with_value(c_.input() * largest, [](const Expr& x) { return x * x; }));
   }
 
-  Expr even_tiles(const Expr& energy) {
+  Expr balanced_tiles(const Expr& energy) {
     const Expr of_window =
         reduce("_windows", BinaryOp::kAdd, joined({c_.images, c_.pixels}), c_.taps,
                substitute(energy, {{c_.pixels[0].var, c_.pixels[0].var + c_.taps[0].var},
@@ -83,12 +85,13 @@ class Finder {
         reduce("_total", BinaryOp::kAdd, loops, inputs, substitute(energy, pixel_at(inputs)));
     const Expr least =
         reduce("_least", BinaryOp::kMin, loops, outputs, substitute(of_window, output_at(outputs)));
-    // A difference, since one infinity is not less than another by it.
-    return map("_even", loops, le(total - least * float_constant(kFloat32, kMostUneven), 0));
+    // The test is on a difference so that it fails where both are infinite, which gives NaN.
+    return map("_even", loops, le(total - least * float_constant(kFloat32, kMostEnergyRatio), 0));
   }
 
-  /// Nothing is written for an even tile.
-  Expr direct_sums(const Expr& is_even, const Loops& within) {
+  /// The plain convolution, tile by tile. In a balanced tile the loop over rows has extent 0, so
+  /// nothing is computed or written.
+  Expr direct_sums(const Expr& is_balanced, const Loops& within) {
     const Loops depth = joined({c_.taps, c_.channels});
     const Expr filter = map("_filters", joined({depth, c_.column()}), c_.operands.weight);
     const Expr term = substitute(c_.operands.data, output_at(within)) * filter;
@@ -98,7 +101,7 @@ class Finder {
     const size_t row = c_.images.size() + tiles_.size();
     const Exprs tile = point_of(Loops(stage.loops.begin(), stage.loops.begin() + row));
     stage.loops[row].extent =
-        select(load(is_even.as<Load>()->buffer, tile), 0, stage.loops[row].extent);
+        select(load(is_balanced.as<Load>()->buffer, tile), 0, stage.loops[row].extent);
     return sum;
   }
 

@@ -3,8 +3,8 @@
 // that hold such an outlier are found at each call, and computed directly.
 //
 //     energy[pixel] = the sum over channels of (input * the channel's largest weight)^2
-//     a tile is even if its energy is at most kMostUneven times that of each of its windows
-//     direct[tile]  = the plain sum, in the tiles that are not even
+//     a tile is balanced if its energy is at most kMostEnergyRatio times that of each window in it
+//     direct[tile]  = the plain sum, in the tiles that are not balanced
 #pragma once
 
 #include "graph/convolution.h"
@@ -13,8 +13,9 @@ namespace tenloom::graph {
 
 struct Outliers {
   std::vector<Nest> stages;
-  /// At the convolution's own point: whether its tile is even, and its value if that is not.
-  ir::Expr is_even;
+  /// In terms of the convolution's loops: whether an output's tile is balanced, and the output's
+  /// value if it is not.
+  ir::Expr is_balanced;
   ir::Expr direct;
 };
 

@@ -1,4 +1,10 @@
-// Constants are stored in the order that their reductions read them.
+// Packs constants, once, into the order in which their reductions read them. A contraction's
+// weights become panels of `w` columns.
+//
+//     for i, j, k: C[i, j] += A[i, k] * W[j, k]
+//
+//     ->   for p, k, l: P[p, k, l] = W[p * w + l, k]                    (at load)
+//          for i, j, k: C[i, j] += A[i, k] * P[j // w, k, j % w]
 #include <algorithm>
 
 #include "arith/image.h"
@@ -21,7 +27,8 @@ Loops other_loops_used(Loops loops, const Expr& value, const VarRef& except) {
   return loops_used(std::move(loops), value);
 }
 
-/// The largest parts of `e` that use the loop and are `wanted`, each once.
+/// Adds to `parts` each maximal subexpression of `e` that uses the loop, loads something and is
+/// `wanted`, without duplicates.
 void collect_parts(const Expr& e, const VarRef& loop, FunctionRef<bool(const Expr&)> wanted,
                    Exprs& parts) {
   if (!uses(e, loop) || !contains<Load>(e)) return;
@@ -35,7 +42,8 @@ void collect_parts(const Expr& e, const VarRef& loop, FunctionRef<bool(const Exp
   }
 }
 
-/// Of copies that have an element for each point.
+/// The bytes of packed copies of `parts`, each with one element for each point of the loops that it
+/// uses.
 double copied_bytes(const Exprs& parts, const Nest& stage) {
   double bytes = 0;
   for (const Expr& part : parts) {
@@ -45,13 +53,13 @@ double copied_bytes(const Exprs& parts, const Nest& stage) {
   return bytes;
 }
 
-/// What is to be packed of the constants along a loop: the weights, or if those are decoded from
-/// fewer bytes, the bytes. None if a copy would repeat such bytes.
+/// The constant subexpressions to pack along a loop: the weights, or the loads that they are
+/// decoded from if those take fewer bytes. Empty if packing would make encoded weights grow.
 Exprs stored_parts(const Nest& stage, const VarRef& along, const Constants& constants) {
   Exprs weights;
   collect_parts(
       stage.body.as<Combine>()->values[0], along,
-      [&](const Expr& e) { return constants.decide(e); }, weights);
+      [&](const Expr& e) { return constants.is_constant(e); }, weights);
   Exprs reads;
   Buffers sources;
   bool is_encoded = false;
@@ -72,19 +80,15 @@ Exprs stored_parts(const Nest& stage, const VarRef& along, const Constants& cons
   return is_encoded && copied_bytes(parts, stage) > stored ? Exprs{} : parts;
 }
 
-void replace_part(Nest& stage, const Expr& part, const Expr& replacement) {
-  stage.body = rewrite<ExprNode>(
-      stage.body, [&](const ExprNode& e) { return same(part, Expr(&e)) ? replacement : nullptr; });
-}
-
-/// A copy of a constant that a reduction reads.
+/// A packed copy of `part`, a constant subexpression of a reduction, and the stage that fills it.
 struct Packed {
   Nest packer;
   Expr part;
-  Expr read;  // Which takes the part's place.
+  Expr read;  // The load that replaces `part`.
 };
 
-/// With `width` of zero, its last dimension is all of `along`.
+/// Packs `part` into panels of `width` iterations of `along`. With a `width` of zero there are no
+/// panels, and `along` is the last dimension.
 Packed packed(Constants& constants, const Nest& stage, const Expr& part, const Loop& along,
               int64_t width) {
   const std::string name = buffers_read(part)[0]->name + "_packed";
@@ -110,14 +114,15 @@ Packed packed(Constants& constants, const Nest& stage, const Expr& part, const L
   return {panels, part, substitute(read_of(panels, loops), place)};
 }
 
-/// For a sum whose weights have a loop of their own.
+/// Packs the weights of a sum in which they have a loop of their own, `column`.
 std::vector<Packed> pack_columns(Constants& constants, Nest& stage, const Loop& column,
                                  PanelWidth panel_width) {
   const std::optional<int64_t> first_width = panel_width(stage, stage, column.var);
   if (!first_width) return {};
   int64_t width = *first_width;
   if (width == 0) {
-    // With one row, each result is a dot product.
+    // The stage is no contraction: it has one row, and each result is a dot product. Only a weight
+    // that is more than a load is stored, contiguous along the reduction.
     const Loops depth = nontrivial(stage.reduction_loops());
     const Exprs parts = stored_parts(stage, column.var, constants);
     if (depth.empty() || parts.size() != 1 || parts[0].as<Load>()) return {};
@@ -135,12 +140,13 @@ std::vector<Packed> pack_columns(Constants& constants, Nest& stage, const Loop& 
       [&](const Expr& part) { return packed(constants, stage, part, column, width); });
 }
 
-/// For the taps of a depthwise convolution, whose lanes are channels.
+/// Packs the filters of a depthwise convolution with the channels last, since those are its vector
+/// lanes.
 std::vector<Packed> pack_taps(Constants& constants, const Nest& stage) {
   const auto times = summed_product(stage);
   const Loops spatial = nontrivial(stage.spatial_loops());
-  if (!times || spatial.empty() || constants.decide(stage) || !constants.decide(times->b) ||
-      contains<StringImm>(stage.body))
+  if (!times || spatial.empty() || constants.is_constant(stage) ||
+      !constants.is_constant(times->b) || has_runtime_check(stage.body))
     return {};
   const Loop& channel = spatial.back();
   const auto is_dense = [&](const Expr& e) {
@@ -155,29 +161,30 @@ std::vector<Packed> pack_taps(Constants& constants, const Nest& stage) {
                      [&](const Expr& part) { return packed(constants, stage, part, channel, 0); });
 }
 
-/// How the packed parts give any element of a buffer. Nothing unless they read all of it, each
-/// taking its turn along the last axis.
+/// The formula that reads any element of `buffer` from its packed parts. Nothing unless they cover
+/// all of it, interleaved along the last axis: of n parts, each has the elements of one remainder
+/// modulo n, its *phase*.
 std::optional<Copy> copy_of(const BufferRef& buffer, std::vector<Packed> parts, const Nest& stage) {
   std::erase_if(parts, [&](const Packed& p) {
     return !p.part.as<Load>() || p.part.as<Load>()->buffer != buffer;
   });
   if (parts.empty() || buffer->shape.empty()) return std::nullopt;
-  const int64_t turns = std::ssize(parts);
+  const int64_t phases = std::ssize(parts);
   const Loops loops = transformed(
       buffer->shape, [](const Expr& extent) { return Loop{make_var("element", kIndex), extent}; });
   Exprs point = point_of(loops);
-  point.back() = point.back() / turns;
+  point.back() = point.back() / phases;
   arith::Facts facts = stage.facts();
-  Exprs by_turn(turns);
+  Exprs by_phase(phases);
   for (const Packed& packed : parts) {
     Exprs indices = packed.part.as<Load>()->indices;
-    const auto turn = as_int(arith::simplify(indices.back() % turns, facts));
-    indices.back() = arith::simplify(indices.back() / turns, facts);
+    const auto phase = as_int(arith::simplify(indices.back() % phases, facts));
+    indices.back() = arith::simplify(indices.back() / phases, facts);
     const Loops own = loops_used(stage.loops, packed.part);
     arith::Facts outside;
     const arith::Image image = arith::image_of(indices, own, {}, outside);
     outside.assume_ranges(loops);
-    if (!turn || !image.is_exact || !arith::can_prove(image.contains(point), outside))
+    if (!phase || !image.is_exact || !arith::can_prove(image.contains(point), outside))
       return std::nullopt;
     Substitution iteration;
     for (const Loop& loop : own) {
@@ -185,13 +192,13 @@ std::optional<Copy> copy_of(const BufferRef& buffer, std::vector<Packed> parts, 
       if (!value) return std::nullopt;
       iteration[loop.var] = value;
     }
-    by_turn[*turn] = substitute(packed.read, iteration);
+    by_phase[*phase] = substitute(packed.read, iteration);
   }
-  if (!std::ranges::all_of(by_turn, [](const Expr& e) { return static_cast<bool>(e); }))
+  if (!std::ranges::all_of(by_phase, [](const Expr& e) { return static_cast<bool>(e); }))
     return std::nullopt;
-  Expr element = by_turn.back();
-  for (int64_t turn = turns - 2; turn >= 0; --turn)
-    element = if_then_else(eq(loops.back().var % turns, turn), by_turn[turn], element);
+  Expr element = by_phase.back();
+  for (int64_t phase = phases - 2; phase >= 0; --phase)
+    element = if_then_else(eq(loops.back().var % phases, phase), by_phase[phase], element);
   return Copy{loops, load(buffer, point_of(loops)), element};
 }
 
@@ -209,11 +216,11 @@ void pack_constants(Run& run, Constants& constants, PanelWidth panel_width, Copi
     }
     for (const Packed& copy : parts) {
       stages.push_back(copy.packer);
-      replace_part(stage, copy.part, copy.read);
+      replace_in_body(stage, copy.part, copy.read);
     }
     stages.push_back(std::move(stage));
   }
-  // What runs at load is then out of the way of the stages that fuse.
+  // The stages that run at load go first, so that they do not stand between stages that could fuse.
   std::ranges::stable_partition(
       stages, [&](const Nest& stage) { return constants.is_loaded(result_of(stage)); });
   run.stages = std::move(stages);

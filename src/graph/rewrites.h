@@ -1,5 +1,5 @@
-// The rewrites of a graph. They go by structure and never by an operator's name, and change nothing
-// but rounding. `driver/pipeline.cpp` lists them in order.
+// The rewrites of a graph. They match structure and never an operator's name, and change nothing
+// but rounding. `driver/pipeline.cpp` lists them in order, and each one's file opens with a sketch.
 #pragma once
 
 #include <string_view>
@@ -16,9 +16,6 @@ namespace tenloom::graph {
 /// inlined.
 std::vector<std::string> inline_stages(Run& run, Constants& constants);
 
-/// Moves ahead of each loop the maps that nothing has inlined, and that no round changes.
-void hoist_invariants(Graph& graph);
-
 /// Whether evaluating `value` costs about what loading it would.
 bool is_free(const ir::Expr& value);
 
@@ -28,6 +25,11 @@ bool decodes_integers(const ir::Expr& value);
 /// Whether `reader` loads each element of `buffer` at no more than one of its points.
 bool reads_once(const Nest& reader, const ir::BufferRef& buffer);
 
+// hoisting.cpp
+
+/// Moves ahead of each loop the maps that are invariant in it.
+void hoist_invariants(Graph& graph);
+
 // integer_sums.cpp
 
 /// Makes sums of products of dequantized integers into integer sums, where `target` has dots for
@@ -36,8 +38,8 @@ bool sum_as_integers(Run& run, Constants& constants, const ir::Target& target);
 
 // lookups.cpp
 
-/// Two formulas that are equal at each point of the loops. The second reads a copy of the constants
-/// that the first does.
+/// Two formulas that are equal at each point of `loops`. `original` reads a constant, and `copied`
+/// reads a packed copy of it.
 struct Copy {
   ir::Loops loops;
   ir::Expr original;
@@ -45,33 +47,33 @@ struct Copy {
 };
 using Copies = std::vector<Copy>;
 
-/// Turns each map that runs at a call to the copies of what it reads, so that a table of embeddings
-/// which is also a layer's weight is kept once.
+/// Makes each map that runs at a call read the packed copies of its constants, so that a table of
+/// embeddings which is also a layer's weight is stored once.
 void look_up_in_copies(Graph& graph, const Copies& copies, const Constants& constants);
 
 // dots.cpp
 
-/// Makes sums of products of narrow numbers take a word of steps at once.
+/// Makes sums of products of narrow numbers take a 32-bit word of terms at once, with the target's
+/// dot instructions. Adds to `copies` the constants that it encodes again.
 void use_dots(Run& run, Constants& constants, const ir::Target& target, Copies& copies);
 
 // in_place.cpp
 
-/// The position of an output among a function's parameters, and that of an input of its shape.
+/// Pairs of positions among a function's parameters: an output, and the input that it overwrites.
 using Aliases = std::vector<std::pair<size_t, size_t>>;
 
 /// The function without those outputs: it leaves their values in the inputs instead.
 ir::PrimFuncRef with_aliases(const ir::PrimFuncRef& func, const Aliases& aliases);
 
-/// Where a buffer is changed by way of a temporary, and the accesses allow it, changes it directly.
-///
-///     T = copy(S); T[i] = v; read(T); S = copy(T)    ->    S[i] = v; read(S)
+/// Where a buffer is updated by way of a temporary copy, and the accesses allow it, updates the
+/// buffer directly.
 void update_in_place(Graph& graph, const Constants& constants);
 
 // layouts.cpp
 
-/// The width of the panels that suit a contraction with these columns, given the stage as it is and
-/// with those columns last in its result. Zero if it is no contraction. Nothing if the data's own
-/// dense loop makes far better columns, as an image's pixels do for a few filters.
+/// Asks the scheduler for the panel width of a contraction with these `columns`. `laid_out` is
+/// `stage` with the columns last in its result. Gives zero if it is no contraction, and nothing if
+/// another loop makes far better columns, as an image's pixels do when there are few filters.
 using PanelWidth = ir::FunctionRef<std::optional<int64_t>(const Nest& stage, const Nest& laid_out,
                                                           const ir::VarRef& columns)>;
 
@@ -79,13 +81,14 @@ using PanelWidth = ir::FunctionRef<std::optional<int64_t>(const Nest& stage, con
 /// memory, and keeps them there through what follows.
 void choose_layouts(Run& run, const Constants& constants, PanelWidth panel_width);
 
-/// Makes loops of the quotient and the remainder of each that is `wanted`, and that the subscripts
-/// divide by a constant.
+/// Splits each loop that is `wanted`, and that the subscripts divide by a constant, into loops over
+/// the quotient and the remainder.
 void split_by_divisors(Nest& stage, ir::FunctionRef<bool(const ir::Loop&)> wanted);
 
 // winograd.cpp
 
-/// For the convolutions that gain the most by it, as far as the weights may grow.
+/// Applies Winograd's algorithm to the convolutions that gain the most from it, within a budget for
+/// the growth of the weights.
 void use_winograd(Graph& graph, Constants& constants);
 
 // packing.cpp
@@ -98,8 +101,8 @@ void pack_constants(Run& run, Constants& constants, PanelWidth panel_width, Copi
 
 // merging.cpp
 
-/// Makes one stage of neighbouring maps that give results from the same buffers, as an optimizer's
-/// step does, so that those pass through the cache once.
+/// Fuses neighbouring maps that use the same buffers, as those of an optimizer's step do, so that
+/// each buffer passes through the cache once.
 void merge_maps(Run& run, const Constants& constants);
 
 // kernels.cpp

@@ -8,13 +8,14 @@
 namespace tenloom::graph {
 
 enum class Role : uint8_t {
-  kInput,     // Each call brings it. It may be written in place.
+  kInput,     // Each call passes it. It may be written in place.
   kConstant,  // It is loaded once, and what follows from constants alone is computed then.
   kState,     // It belongs to a session, and keeps its values from call to call.
   kOutput,    // Its shape follows from the inputs', so a call can allocate it.
 };
 
-/// Without the attribute kRoles, all are inputs. A scalar always is.
+/// The roles that the attribute kRoles gives. Without it all parameters are inputs, and a scalar
+/// always is one.
 class Roles {
  public:
   explicit Roles(const ir::PrimFunc& func);

@@ -14,7 +14,8 @@ using namespace ir;
 
 namespace {
 
-/// Script's word that an axis is spatial is not taken on trust.
+/// Whether no two spatial iterations touch the same element of a result. A script may declare an
+/// axis spatial when it is not, so this is proved.
 bool has_independent_points(const Nest& stage, const Stmt& code) {
   if (code->has_effects && contains<Return>(code)) return false;
   if (is_formula(stage)) return true;
@@ -26,7 +27,8 @@ bool has_independent_points(const Nest& stage, const Stmt& code) {
   });
 }
 
-/// For a reduction, whose points are known to be different elements.
+/// Whether a reduction writes every element of its result. Its spatial points are known to write
+/// different elements, so counting them is enough.
 bool fills_its_result(const Nest& stage) {
   const Expr elements = product(stage.body.as<Combine>()->buffers[0]->shape);
   return stage.guards.empty() &&
@@ -57,14 +59,14 @@ std::optional<size_t> Users::writer(const BufferRef& buffer) const {
 std::optional<Nest> as_stage(const Stmt& code) {
   std::optional<Nest> stage = Nest::of_stage(code);
   if (!stage || !has_independent_points(*stage, code)) return std::nullopt;
-  const auto follows_steps = [&](const Loop& loop) {
+  const auto depends_on_reduction = [&](const Loop& loop) {
     return uses_any(loop.extent, stage->reduction_loops());
   };
-  if (std::ranges::any_of(stage->spatial_loops(), follows_steps)) return std::nullopt;
+  if (std::ranges::any_of(stage->spatial_loops(), depends_on_reduction)) return std::nullopt;
   if (const auto* step = stage->body.as<Combine>();
       step && !stage->init &&
       !uses_any(load(step->buffers[0], step->indices), stage->reduction_loops())) {
-    // It goes on from what is there.
+    // A reduction with no initial value starts from what its buffers hold.
     stage->init = sequence(transformed(step->buffers, [&](const BufferRef& b) {
       return store(b, step->indices, load(b, step->indices));
     }));
@@ -110,10 +112,20 @@ Exprs result_indices(const Nest& stage) {
                                   : stage.body.as<Store>()->indices;
 }
 
+Nest make_map_stage(const std::string& name, const Loops& loops, const Stmt& body) {
+  return Nest{name, loops, {}, {}, nullptr, body};
+}
+
+void replace_in_body(Nest& stage, const Expr& part, const Expr& replacement) {
+  stage.body = rewrite<ExprNode>(
+      stage.body, [&](const ExprNode& e) { return same(part, Expr(&e)) ? replacement : nullptr; });
+}
+
 void tidy(Nest& stage) {
   arith::Facts facts = stage.facts();
   if (const auto* write = stage.body.as<Store>()) {
-    // A read at the stage's own point goes on looking like one, though a loop has one iteration.
+    // Simplifying turns the variable of a loop of extent 1 into 0. A read at the stage's own point
+    // gets the store's subscripts back, so that it is still recognized as one.
     const Exprs point =
         transformed(write->indices, [&](const Expr& i) { return arith::simplify(i, facts); });
     const auto restored = [&](const Load& read) -> Expr {

@@ -12,11 +12,12 @@ namespace tenloom::graph {
 
 using schedule::Nest;
 
-/// Stages in order, none of which writes a buffer that an earlier one has used.
+/// Consecutive stages, none of which writes a buffer that an earlier one has used.
 struct Run {
   std::vector<Nest> stages;
-  ir::Buffers shared;  // All that is used before or after the stages.
-  /// The whole, a tile that is tall enough for its contractions, or a tile of just a few rows.
+  ir::Buffers shared;  // The buffers that are also used before or after the run.
+  /// What the stages cover: the whole function, one thread's tile that is tall enough for
+  /// contractions, or a tile of just a few rows.
   enum class Level : uint8_t { kFunction, kPanel, kRows } level = Level::kFunction;
 
   bool shares(const ir::BufferRef& buffer) const { return ir::has(shared, buffer); }
@@ -34,22 +35,32 @@ struct Users {
   std::unordered_map<ir::BufferRef, size_t> writers_;
 };
 
-/// The stage that `code` is, if nobody has scheduled it and its points are independent.
+/// `code` as a stage, if it is not scheduled and its spatial iterations are independent.
 std::optional<Nest> as_stage(const ir::Stmt& code);
 
 /// Whether the stage sets each element of its results, at its own point, from other buffers alone.
 bool is_formula(const Nest& stage);
 
-/// The first, if it has several.
+/// The buffer that the stage writes, or the first if it writes several.
 ir::BufferRef result_of(const Nest& stage);
 ir::Exprs result_indices(const Nest& stage);
 /// A stage's result at the point of `loops`, which need not be its own.
 ir::Expr read_of(const Nest& stage, const ir::Loops& loops);
 
+/// A stage with no reduction and no guards, which runs `body` at each point of `loops`.
+Nest make_map_stage(const std::string& name, const ir::Loops& loops, const ir::Stmt& body);
+
+/// Replaces each subexpression of the stage's body that is structurally equal to `part`.
+void replace_in_body(Nest& stage, const ir::Expr& part, const ir::Expr& replacement);
+
+/// Whether `root` has a subscript that is checked at run time, and so may fail. A check is found by
+/// the string that it holds for its message, so a call of a function by name counts too.
+inline bool has_runtime_check(const ir::NodeRef& root) { return ir::contains<ir::StringImm>(root); }
+
 /// Simplifies the values, and leaves the subscripts of the results as they are.
 void tidy(Nest& stage);
 
-/// Whether the stage is a copy with a constant around it.
+/// Whether the stage only copies a buffer and pads it with a constant.
 bool only_pads(const Nest& stage);
 
 /// The body of `consumer` in terms of the loops of `producer`, if it is pointwise, of the same

@@ -23,13 +23,15 @@ constexpr int64_t kTaps = Convolution::kTaps;
 
 using Matrix = std::vector<std::vector<double>>;
 
+/// One F(m x m, 3 x 3), where m is `outputs`, with its matrices B, G and A.
 struct Method {
   int64_t outputs;
   Matrix b, g, a;
   int64_t inputs() const { return outputs + kTaps - 1; }
 };
 
-/// From the points 0, 1, -1, then 2 and -2, and infinity.
+/// F(2 x 2, 3 x 3) from the interpolation points 0, 1, -1 and infinity, and F(4 x 4, 3 x 3) from
+/// those and 2 and -2.
 const std::vector<Method>& methods() {
   static const std::vector<Method> all{
       {2,
@@ -53,27 +55,35 @@ const std::vector<Method>& methods() {
   return all;
 }
 
+/// The sum of `factors[i] * term(i)`, without the terms whose factor is zero.
 Expr combination(const std::vector<double>& factors, FunctionRef<Expr(int64_t)> term) {
   Expr total;
   for (int64_t i = 0; i < std::ssize(factors); ++i) {
     if (factors[i] == 0) continue;
     const Expr value = term(i);
     const Expr scaled = factors[i] == 1 ? value : value * float_constant(kFloat32, factors[i]);
-    total = !total ? scaled : factors[i] == -1 ? total - value : total + scaled;
+    if (!total) {
+      total = scaled;
+    } else if (factors[i] == -1) {
+      total = total - value;
+    } else {
+      total = total + scaled;
+    }
   }
   return total;
 }
 
-/// Stores `matrix * source * matrix^T`, element by element. LLVM finds what they have in common.
+/// Stores `matrix * source * matrix^T`, element by element. LLVM eliminates the common
+/// subexpressions.
 Stmt both_sides(const Matrix& matrix, FunctionRef<Expr(int64_t, int64_t)> source,
                 FunctionRef<Stmt(int64_t, int64_t, const Expr&)> write) {
   Stmts stores;
   for (int64_t i = 0; i < std::ssize(matrix); ++i) {
     for (int64_t j = 0; j < std::ssize(matrix); ++j) {
-      stores.push_back(write(i, j, combination(matrix[j], [&](int64_t x) {
-                               return combination(matrix[i],
-                                                  [&](int64_t y) { return source(y, x); });
-                             })));
+      const auto left_product = [&](int64_t x) {
+        return combination(matrix[i], [&](int64_t y) { return source(y, x); });
+      };
+      stores.push_back(write(i, j, combination(matrix[j], left_product)));
     }
   }
   return sequence(stores);
@@ -83,24 +93,29 @@ double channel_pairs(const Convolution& c) {
   return volume(extents_of(c.channels)) * volume({c.operands.column.extent});
 }
 
-/// The plain filters stay too, for the tiles that hold an outlier.
+/// The bytes of the transformed filters. All of them are extra, since the plain filters stay for
+/// the tiles that hold an outlier.
 double added_bytes(const Convolution& c, const Method& method) {
   return channel_pairs(c) *
          static_cast<double>(method.inputs() * method.inputs() * kFloat32.bytes());
 }
 
-/// In multiply-adds, less what the transforms and the larger weights cost.
+/// The multiply-adds that the method saves on one image, less what the transforms and the larger
+/// weights cost.
 double saving(const Convolution& c, const Method& method) {
-  constexpr double kTransformCost = 30;  // For an element of V or M.
-  constexpr double kByteCost = 4;
+  constexpr double kTransformCost = 30;  // Multiply-adds for each element of V or M.
+  constexpr double kByteCost = 4;        // Multiply-adds for each extra byte of weights.
+  constexpr double kPlainShare = 0.8;    // The share of the plain sum's cost that it must beat.
   const auto places = static_cast<double>(method.inputs() * method.inputs());
   const double points = volume(extents_of(c.tiles(method.outputs))) * places;
   const double sides = volume(extents_of(c.channels)) + volume({c.operands.column.extent});
   const double plain = volume(extents_of(c.pixels)) * kTaps * kTaps * channel_pairs(c);
   const double more_read = (places - kTaps * kTaps) * channel_pairs(c) * kFloat32.bytes();
-  return 0.8 * plain - points * (channel_pairs(c) + sides * kTransformCost) - more_read * kByteCost;
+  return kPlainShare * plain - points * (channel_pairs(c) + sides * kTransformCost) -
+         more_read * kByteCost;
 }
 
+/// Makes the stages that replace one convolution.
 class Rewrite {
  public:
   Rewrite(const Run& run, Constants& constants, const Nest& stage, const Convolution& c,
@@ -121,18 +136,15 @@ class Rewrite {
     stages_ = outliers.stages;
     const BufferRef output = transformed_output(products(transformed_input(padded_input())));
     const Expr fast = load(output, point_of(joined({c_.images, c_.pixels, c_.column()})));
-    add({stage_.name,
-         stage_.spatial_loops(),
-         {},
-         {},
-         nullptr,
-         store(result_of(stage_), result_indices(stage_),
-               if_then_else(outliers.is_even, fast, outliers.direct))});
+    const Expr value = if_then_else(outliers.is_balanced, fast, outliers.direct);
+    add(make_map_stage(stage_.name, stage_.spatial_loops(),
+                       store(result_of(stage_), result_indices(stage_), value)));
     return std::move(stages_);
   }
 
  private:
-  /// With one reader, a stage that pads the input fuses with the transform and is never stored.
+  /// The convolution with its padding stage inlined, for the search for outliers. The padding is
+  /// then left with one reader, so it fuses with the transform and is never stored.
   Convolution with_padding_inlined() const {
     Convolution c = c_;
     const BufferRef input = c.operands.data.as<Load>()->buffer;
@@ -154,12 +166,14 @@ class Rewrite {
     return result_of(stages_.emplace_back(std::move(stage)));
   }
 
+  /// The subscripts of pixel (y, x) of the current tile, in an image whose last axes are `last`.
   Exprs in_tile(int64_t y, int64_t x, const Loops& last) const {
     return joined({point_of(c_.images),
                    {tiles_[0].var * method_.outputs + y, tiles_[1].var * method_.outputs + x},
                    point_of(last)});
   }
 
+  /// The subscripts of element (y, x) of the current tile, in V or M.
   Exprs at_place(const Expr& y, const Expr& x, const Loops& last) const {
     return joined({{y, x}, point_of(joined({c_.images, tiles_, last}))});
   }
@@ -177,7 +191,7 @@ class Rewrite {
         [&](int64_t y, int64_t x, const Expr& value) {
           return store(result, at_place(index_constant(y), index_constant(x), c_.channels), value);
         });
-    return add({result->name, loops, {}, {}, nullptr, body});
+    return add(make_map_stage(result->name, loops, body));
   }
 
   Expr transformed_weight() const {
@@ -199,7 +213,7 @@ class Rewrite {
   }
 
   BufferRef products(const BufferRef& input) {
-    // A stage of its own, since packing never makes constants grow.
+    // U gets a stage of its own, since packing never makes constants grow.
     const Loops weights = joined({places_, c_.channels, c_.column()});
     const BufferRef filters =
         add(constants_.new_stage("winograd_filters_" + stage_.name, weights, transformed_weight()));
@@ -222,7 +236,7 @@ class Rewrite {
         [&](int64_t y, int64_t x, const Expr& value) {
           return store(result, in_tile(y, x, c_.column()), value);
         });
-    return add({result->name, joined({c_.images, tiles_, c_.column()}), {}, {}, nullptr, body});
+    return add(make_map_stage(result->name, joined({c_.images, tiles_, c_.column()}), body));
   }
 
   const Run& run_;
@@ -231,10 +245,11 @@ class Rewrite {
   const Convolution& c_;
   const Method& method_;
   Loops tiles_;
-  Loops places_;  // In a transformed tile.
+  Loops places_;  // Over the rows and columns of a transformed tile.
   std::vector<Nest> stages_;
 };
 
+/// A method for the convolution at `position` in its run.
 struct Option {
   size_t position;
   Convolution convolution;
@@ -242,18 +257,18 @@ struct Option {
   double worth() const { return saving(convolution, *method) / added_bytes(convolution, *method); }
 };
 
-/// By how much the weights may grow.
+/// The bytes by which the weights may grow.
 double allowance(const Graph& graph) {
-  constexpr double kShare = 0.3;
-  constexpr double kOverheads = 6 << 20;  // What any model takes beyond its tensors.
-  constexpr double kLeast = 1 << 20;
+  constexpr double kShare = 0.3;          // The allowed growth, as a share of the weights' bytes.
+  constexpr double kOverheads = 6 << 20;  // The bytes that any model takes beyond its tensors.
+  constexpr double kLeast = 1 << 20;      // The bytes that even a small model may add.
   double bytes = 0;
   for (const BufferRef& weight : Roles(*graph.func).buffers(Role::kConstant))
     bytes += bytes_of(weight);
   return std::max(kShare * bytes - kOverheads, kLeast);
 }
 
-/// `room` is what is left of that.
+/// Picks greedily, by the saving for each added byte. `room` is what is left of the allowance.
 void use_winograd_in(Run& run, Constants& constants, double& room) {
   std::vector<Nest>& stages = run.stages;
   std::vector<Option> options;
@@ -278,11 +293,12 @@ void use_winograd_in(Run& run, Constants& constants, double& room) {
   }
   std::vector<Nest> result;
   for (size_t i = 0; i < stages.size(); ++i) {
-    std::ranges::move(
-        chosen[i] ? Rewrite(run, constants, stages[i], chosen[i]->convolution, *chosen[i]->method)
-                        .stages()
-                  : std::vector{stages[i]},
-        std::back_inserter(result));
+    if (!chosen[i]) {
+      result.push_back(stages[i]);
+      continue;
+    }
+    Rewrite winograd(run, constants, stages[i], chosen[i]->convolution, *chosen[i]->method);
+    std::ranges::move(winograd.stages(), std::back_inserter(result));
   }
   stages = std::move(result);
 }

@@ -16,7 +16,8 @@ using namespace ir;
 
 namespace {
 
-/// The value `((source >> shift) % 2 ** bits ^ flips) - bias`.
+/// A bit field of a load, whose value is `((source >> shift) % 2 ** bits ^ flips) - bias`. A signed
+/// field has its sign bit as both `flips` and `bias`.
 struct Field {
   Expr source;
   int shift = 0;
@@ -25,23 +26,26 @@ struct Field {
   int64_t bias = 0;
 
   bool is_unsigned() const { return bias == 0; }
-  /// Whether it is the bits as they are stored, read as signed or unsigned.
+  /// Whether the value is just the stored bits, read as signed or as unsigned.
   bool is_plain() const { return flips == bias && (bias == 0 || bias == int64_t{1} << (bits - 1)); }
 
+  /// The field shifted right by `count` bits.
   std::optional<Field> without_low(int64_t count) const {
     if (!is_plain() || count < 0 || count >= bits) return std::nullopt;
     const int dropped = static_cast<int>(count);
     return Field{source, shift + dropped, bits - dropped, flips >> count, bias >> count};
   }
+  /// The field masked to its lowest `count` bits.
   std::optional<Field> only_low(int count) const {
     if (!is_plain() || count < 1 || (count > bits && !is_unsigned())) return std::nullopt;
     return Field{source, shift, std::min(count, bits)};
   }
 };
 
+/// The field that `e` extracts by shifts, masks and casts, if it is one.
 std::optional<Field> field_in(const Expr& e);
 
-/// For `(x << n) >> m`, which is how a signed nibble gets its sign.
+/// Matches the `x << n` of `(x << n) >> m`, which is how a signed nibble is sign-extended.
 std::optional<Field> field_at_top(const Expr& e) {
   const Binary* raised = as_binary(e, BinaryOp::kShiftLeft);
   const int64_t count = raised ? as_int(raised->b).value_or(0) : 0;
@@ -51,7 +55,8 @@ std::optional<Field> field_at_top(const Expr& e) {
   const int kept = e->dtype.bits - static_cast<int>(count);
   if (!field || !field->is_plain() || field->bits < kept) return std::nullopt;
   const int64_t sign = e->dtype.is_signed() ? int64_t{1} << (e->dtype.bits - 1) : 0;
-  // The zeros that came in count as bits below the source's, which must all be dropped again.
+  // The zeros that were shifted in count as bits below the source's. The caller's right shift must
+  // drop all of them.
   return Field{field->source, field->shift - static_cast<int>(count), e->dtype.bits, sign, sign};
 }
 
@@ -97,7 +102,8 @@ std::optional<Field> field_in(const Expr& e) {
   }
 }
 
-/// Fields of one kind, with their loads laid end to end in the order of their first use.
+/// Fields of one width and encoding. `positions` are their bit offsets, with the loads laid end to
+/// end in the order of their first use.
 struct Fields {
   Field first;
   Exprs sources;
@@ -122,14 +128,15 @@ struct Fields {
     return all;
   }
 
-  /// The value whose field starts at this bit, or their count if there is none.
+  /// The index of the field that starts at this bit, or the number of fields if none does.
   int64_t at(int64_t position) const {
     return std::ranges::find(positions, position) - positions.begin();
   }
 };
 
-/// Steps that each use up one word, where the fields of `block` steps use up several. A word's
-/// fields need not be those of neighbouring steps.
+/// Groups the iterations of `loop` by the word that holds their fields. `block` has the fields of
+/// some consecutive iterations, which fill whole words. The fields of one word need not belong to
+/// consecutive iterations.
 std::optional<Grouped> by_words(const Nest& stage, const Loop& loop, const Fields& block) {
   const int64_t count = kWordBits / block.first.bits;
   const int64_t span = std::ssize(block.positions);
@@ -150,6 +157,7 @@ std::optional<Grouped> by_words(const Nest& stage, const Loop& loop, const Field
   return steps;
 }
 
+/// Adds to `found` the maximal subexpressions of `e` that `hoist_rows` is to hoist.
 void collect_rows(const Expr& e, const Grouped& steps, const Loops& columns, Exprs& found) {
   if (!uses(e, steps.loop.var) || !contains<Load>(e)) return;
   if (!uses_any(e, columns)) {
@@ -195,7 +203,7 @@ Exprs Grouped::values(const Expr& e) const {
   });
 }
 
-Expr Grouped::steady(const Expr& e) const {
+Expr Grouped::invariant(const Expr& e) const {
   if (!uses(e, replaced.var)) return e;
   arith::Facts facts = stage.facts();
   const Exprs all = transformed(points, [&](const Expr& point) {
@@ -205,7 +213,7 @@ Expr Grouped::steady(const Expr& e) const {
   return std::ranges::all_of(all, is_first) ? all[0] : nullptr;
 }
 
-Expr Grouped::outside_of(const Loops& kept, const Expr& value) const {
+Expr Grouped::hoisted_to(const Loops& kept, const Expr& value) const {
   Exprs conditions;
   for (const Loop& other : stage.loops) {
     if (!has(vars_of(kept), other.var)) conditions.push_back(lt(0, other.extent));
@@ -219,6 +227,7 @@ void Grouped::set_term(const Expr& term) {
 
 std::optional<StoredFields> StoredFields::of(const Nest& stage, const Loop& loop,
                                              const Expr& integer) {
+  // The most iterations after which the pattern of fields may repeat.
   constexpr int64_t kLongestBlock = 64;
   for (int64_t span = kWordBits / 8; span <= kLongestBlock; span *= 2) {
     if (!arith::can_prove(eq(loop.extent % span, 0))) break;
@@ -242,7 +251,7 @@ std::optional<StoredFields> StoredFields::of(const Nest& stage, const Loop& loop
 }
 
 Expr word_of(const Exprs& values, DType dtype, int64_t shift) {
-  // One choice for the whole word leaves its elements to be read together.
+  // If all elements have the same condition, it moves outside the pack, which can then be one load.
   const Call* first = as_call(values[0], Intrinsic::kIfThenElse);
   const auto chooses_alike = [&](const Expr& value) {
     const Call* choice = as_call(value, Intrinsic::kIfThenElse);
@@ -255,7 +264,8 @@ Expr word_of(const Exprs& values, DType dtype, int64_t shift) {
     };
     return if_then_else(first->args[0], side(1), side(2));
   }
-  // Half of the range is added by flipping the top bit.
+  // Adding half of the type's range is the same as flipping the top bit, which one xor does for the
+  // whole word.
   const bool flips = std::abs(shift) == int64_t{1} << (dtype.bits - 1);
   Exprs elements = transformed(values, [&](const Expr& value) {
     const Expr shifted = flips || shift == 0 ? value : value + shift;
@@ -293,11 +303,11 @@ std::optional<Nest> hoist_rows(Grouped& steps, const Loops& columns) {
   for (const Expr& part : parts) {
     const BufferRef buffer = make<Buffer>(buffers_read(part)[0]->name + "_words", part->dtype,
                                           extents_of(loops), "global");
-    stores.push_back(store(buffer, point_of(loops), steps.outside_of(loops, part)));
+    stores.push_back(store(buffer, point_of(loops), steps.hoisted_to(loops, part)));
     reads.push_back(load(buffer, point_of(loops)));
   }
   steps.set_term(replaced(term, parts, reads));
-  Nest rows{steps.stage.name + "_words", loops, {}, {}, nullptr, sequence(stores)};
+  Nest rows = make_map_stage(steps.stage.name + "_words", loops, sequence(stores));
   rows.renew_loops(0);
   return rows;
 }
