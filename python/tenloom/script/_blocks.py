@@ -43,7 +43,7 @@ def init() -> Iterator[None]:
     """Runs once for each spatial point of the block, before the first step of its reduction."""
     function = current("T.init")
     block = function.blocks[-1] if function.blocks else None
-    # The `with` has opened a suite of its own.
+    # The parser's `with` statement has already opened a suite, so the block is one level out.
     if block is None or block.depth != function.depth - 1 or block.init is not None:
         raise error.ValueError("a block has at most one T.init, directly inside it")
     reduces, block.reduces = block.reduces, False
@@ -52,7 +52,8 @@ def init() -> Iterator[None]:
     block.init, block.reduces = function.close(), reduces
 
 
-def _in_loops(block: Block, value: tirx.PrimExpr) -> tirx.PrimExpr:
+def _in_loop_variables(block: Block, value: tirx.PrimExpr) -> tirx.PrimExpr:
+    """Substitutes for each axis of the block its binding to the enclosing loops."""
     return _core.substitute(  # type: ignore[no-any-return]
         value, [(a.var, b) for a, b in zip(block.axes, block.bindings, strict=True)]
     )
@@ -60,12 +61,12 @@ def _in_loops(block: Block, value: tirx.PrimExpr) -> tirx.PrimExpr:
 
 def where(predicate: ExprLike) -> None:
     block = current("T.where").block("T.where")
-    block.predicate = binary("And", block.predicate, _in_loops(block, as_guard(predicate)))
+    block.predicate = binary("And", block.predicate, _in_loop_variables(block, as_guard(predicate)))
 
 
 def _add_axis(role: str, counter: Counter, binding: tirx.PrimExpr) -> tirx.PrimExpr:
     block = current("T.axis").block("T.axis")
-    block.bindings.append(_in_loops(block, binding))
+    block.bindings.append(_in_loop_variables(block, binding))
     block.axes.append(
         _core.make("Axis", var=counter.var, min=as_index(0), extent=counter.extent, role=role)
     )
@@ -92,7 +93,7 @@ class axis:
 
     @staticmethod
     def remap(kinds: str, bindings: Sequence[tirx.PrimExpr], dtype: str = "int32") -> Any:
-        """An axis over each of these loops: "S" for a spatial one, and "R" for one that reduces."""
+        """Binds one axis to each loop. In `kinds`, "S" is a spatial axis and "R" a reduction."""
         function = current("T.axis.remap")
         if len(kinds) != len(bindings) or set(kinds) - set("SR"):
             raise error.ValueError(
@@ -111,18 +112,14 @@ class axis:
                 name=function.declare("v"),
                 declared=loop.var._field("declared"),
             )
-            values.append(
-                _add_axis(
-                    "spatial" if kind == "S" else "reduce",
-                    Counter(var, loop.extent, loop.start, loop.step),
-                    loop.var,
-                )
-            )
+            role = "spatial" if kind == "S" else "reduce"
+            counter = Counter(var, loop.extent, loop.start, loop.step)
+            values.append(_add_axis(role, counter, loop.var))
         return values[0] if len(values) == 1 else values
 
 
 def reads(*regions: Any) -> None:
-    """What a block reads and writes is inferred, so this only has to be well formed."""
+    """Only checks that it is directly inside a block, whose reads and writes are inferred."""
     current("T.reads").block("T.reads or T.writes")
 
 

@@ -19,7 +19,7 @@ def _argument(value: Any) -> tirx.PrimExpr:
         value = BufferRegion(value, [slice(None)] * len(value.shape))
     if isinstance(value, BufferRegion):
         value = value._window(value.extents)
-    # The pointer to a view would have lost the view's shape.
+    # A view's `.data` is passed as the view itself, since a pointer would lose its shape.
     if isinstance(view := getattr(value, "_target", None), Reshaped | Window):
         value = view
     if not isinstance(value, BufferLike):
@@ -29,7 +29,8 @@ def _argument(value: Any) -> tirx.PrimExpr:
 
 
 def name_in_module(member: str, function: tirx.PrimFunc | GraphFunction) -> str:
-    """The printer gives a name that is no identifier as an attribute."""
+    """Returns the name under which a module holds a class member. A name that is not an identifier
+    cannot follow `def`, so the printer stores it in the attribute "global_symbol"."""
     own: str = function.attrs.get("global_symbol", member)
     return member if own.isidentifier() else own
 
@@ -40,6 +41,7 @@ def call_function(name: str, *args: Any, dtype: Any = "void") -> tirx.PrimExpr:
 
 
 def names_its_class(node: ast.FunctionDef, owner: str) -> bool:
+    """Whether the function reads the name `owner` without binding it itself."""
     uses = {
         type(part.ctx) for part in ast.walk(node) if isinstance(part, ast.Name) and part.id == owner
     }
@@ -48,13 +50,13 @@ def names_its_class(node: ast.FunctionDef, owner: str) -> bool:
 
 @dataclass
 class Unparsed:
-    """A function whose text names its own class, and so has to wait for the rest of it."""
+    """A function that refers to its own class, and so is parsed once the class is complete."""
 
     parse: Callable[[Siblings], Any]
 
 
 class Siblings:
-    """What the name of a module's class means inside it."""
+    """The value of a module's class name inside its functions. It parses each callee on demand."""
 
     def __init__(self, members: Mapping[str, Any]) -> None:
         self._members = dict(members)
@@ -96,6 +98,7 @@ class Siblings:
 
 
 def parsed(members: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the members of a module's class, with every `Unparsed` one parsed."""
     siblings = Siblings(members)
     for name in members:
         siblings._member(name)

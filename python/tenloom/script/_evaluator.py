@@ -52,7 +52,8 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
 
 
 def _has_data_of_its_dtype(value: tirx.PrimExpr) -> bool:
-    """Otherwise a literal gave it that dtype, as 1 makes an int8 an int32."""
+    """Whether the dtype of `value` comes from a load or a variable. Otherwise a literal promoted
+    it, as adding 1 turns an int8 into an int32."""
     if isinstance(value, BinaryOp):
         operands = [value.a, value.b]
     elif isinstance(value, tirx.Call):
@@ -67,21 +68,22 @@ class Mutable:
     """A local scalar that is assigned more than once."""
 
     buffer: tirx.Buffer
-    # Its first value, unless an annotation gave its dtype.
+    # The first value, from which the dtype was inferred, or None if an annotation gave the dtype.
     first: Any
 
     def check_holds(self, value: tirx.PrimExpr) -> None:
-        """Its dtype must be no accident of its first value."""
+        """Refuses to store a float in an integer, or a wider value in a variable whose dtype was
+        only inferred from its first value."""
         own = self.buffer.dtype
         dtype = value.dtype
         is_wider = dtype._is_float == own._is_float and (
             dtype.bits > own.bits or (dtype.bits == own.bits and dtype != own)
         )
-        is_accident = isinstance(self.first, int | float) or (
+        is_inferred = isinstance(self.first, int | float) or (
             not isinstance(self.first, NoneType | tirx.IntImm | tirx.FloatImm | tirx.Cast)
             and _has_data_of_its_dtype(value)
         )
-        if (is_wider and is_accident) or (dtype._is_float and not own._is_float):
+        if (is_wider and is_inferred) or (dtype._is_float and not own._is_float):
             raise error.TypeError(
                 f"{self.buffer.name!r} is {own} from its first value, and cannot hold a {dtype}: "
                 f"start it from T.{dtype}(...)"
@@ -92,8 +94,8 @@ def apply(op: ast.AST, *operands: Any) -> Any:
     return _OPERATORS[type(op)](*operands)
 
 
-def _like(number: Any, other: Any) -> Any:
-    """In a comparison a number takes the other side's dtype, if that can hold it."""
+def _comparand(number: Any, other: Any) -> Any:
+    """Gives a Python number the dtype of the other side of a comparison, if that can hold it."""
     if not isinstance(number, int | float) or not isinstance(other, Operand):
         return number
     dtype = as_expr(other).dtype
@@ -101,7 +103,7 @@ def _like(number: Any, other: Any) -> Any:
         with contextlib.suppress(error.ValueError):
             return const(number, dtype)
         if dtype._is_integer and number < 0 and dtype.startswith("uint"):
-            # As an int32, it would be made unsigned too.
+            # As an int32, the negative number would be converted to unsigned by the comparison.
             return const(number, "float64")
     return as_expr(number)
 
@@ -111,60 +113,69 @@ def _is_among(item: Any, items: Any) -> Any:
         isinstance(x, Operand) for x in (item, *items)
     ):
         return item in items
-    return tirx.any(False, *(_like(item, x) == _like(x, item) for x in items))
+    return tirx.any(False, *(_comparand(item, x) == _comparand(x, item) for x in items))
 
 
-def _joined(is_and: bool, first: Any, second: Any) -> Any:
-    """The second side reads memory only where the first does not decide."""
+def _short_circuit(is_and: bool, first: Any, second: Any) -> Any:
+    """Builds a boolean `and` or `or`. The second operand reads memory only if the first does not
+    decide the result."""
     a, b = (
         tirx.any(side) if as_expr(side).dtype.lanes == 1 else as_expr(side)
         for side in (first, second)
     )
     if not _core.reads_memory(b):
         return binary("And" if is_and else "Or", a, b)
-    return choose("if_then_else", a, *((b, False) if is_and else (True, b)))
+    if is_and:
+        return choose("if_then_else", a, b, False)
+    return choose("if_then_else", a, True, b)
 
 
-def _deciding(is_and: bool, first: Any, second: Any) -> Any:
-    """As in Python, the value of `and` and `or` is that of the side that decides."""
+def _and_or_value(is_and: bool, first: Any, second: Any) -> Any:
+    """Builds `and` or `or` as a value, which as in Python is the operand that decides."""
     a, b = as_expr(first), as_expr(second)
     if a.dtype == b.dtype == "bool" or a.dtype.lanes > 1 or b.dtype.lanes > 1:
-        return _joined(is_and, a, b)
-    return tirx.if_then_else(tirx.any(a), *((second, a) if is_and else (a, second)))
+        return _short_circuit(is_and, a, b)
+    if is_and:
+        return tirx.if_then_else(tirx.any(a), second, a)
+    return tirx.if_then_else(tirx.any(a), a, second)
 
 
 def _ignores_dtype(function: Any) -> bool:
-    """Older scripts repeat the dtype of each scalar function's result."""
+    """Whether to drop a `dtype` keyword, which older scripts pass to every scalar function."""
     is_scalar = getattr(function, "__module__", None) == tirx.op.__name__
     return is_scalar and "dtype" not in inspect.signature(function).parameters
 
 
-def _either(builtin: Callable[..., Any], symbolic: Callable[..., Any]) -> Callable[..., Any]:
+def _builtin_or_symbolic(
+    builtin: Callable[..., Any], symbolic: Callable[..., Any]
+) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
-        return (symbolic if any(isinstance(arg, Operand) for arg in args) else builtin)(
-            *args, **kwargs
-        )
+        is_symbolic = any(isinstance(arg, Operand) for arg in args)
+        return symbolic(*args, **kwargs) if is_symbolic else builtin(*args, **kwargs)
 
     return call
 
 
 def _over_items(builtin: Callable[..., bool], symbolic: Callable[..., Any]) -> Callable[..., Any]:
-    either = _either(lambda *items: builtin(items), symbolic)
+    either = _builtin_or_symbolic(lambda *items: builtin(items), symbolic)
     return lambda items: either(*items)
 
 
 _BUILTINS = {
     **vars(builtins),
-    "min": _either(min, tirx.min),
-    "max": _either(max, tirx.max),
+    "min": _builtin_or_symbolic(min, tirx.min),
+    "max": _builtin_or_symbolic(max, tirx.max),
     "any": _over_items(any, tirx.any),
     "all": _over_items(all, tirx.all),
 }
 
 
 def _is_true(value: Any) -> bool:
-    """Raises if only the kernel knows. Python would take an `==` to ask about the same node."""
-    return not tirx.Not(tirx.any(value)) if isinstance(value, Operand) else bool(value)
+    """Returns the truth of a constant condition, and raises if it is known only at run time. Plain
+    `bool` would take an `==` to ask whether its sides are the same node."""
+    if not isinstance(value, Operand):
+        return bool(value)
+    return not tirx.Not(tirx.any(value))
 
 
 class _CheckedFilters(ast.NodeTransformer):
@@ -184,6 +195,9 @@ class _CheckedFilters(ast.NodeTransformer):
 
 
 class Evaluator:
+    """Evaluates each kind of AST node by the method of its name, such as `_binop` for BinOp. Any
+    other kind is left to Python's `eval`."""
+
     def __init__(self, source: Source, captured: Mapping[str, Any]) -> None:
         self.source = source
         self.names: ChainMap[str, Any] = ChainMap({})
@@ -191,7 +205,7 @@ class Evaluator:
 
     @contextlib.contextmanager
     def at(self, node: ast.AST) -> Iterator[None]:
-        """Blames what goes wrong on this part of the text."""
+        """Reports any exception as a diagnostic that points at `node` in the source."""
         try:
             yield
         except error.DiagnosticError:
@@ -216,7 +230,7 @@ class Evaluator:
             raise self.source.error_at(node, str(cause) or type(cause).__name__) from cause
 
     def condition(self, node: ast.expr) -> Any:
-        """A value of which only the truth matters."""
+        """Evaluates an expression of which only the truth value matters."""
         if not isinstance(node, ast.BoolOp):
             return self(node)
         with self.at(node):
@@ -308,7 +322,7 @@ class Evaluator:
         return apply(node.op, evaluate(node.operand))
 
     def _binop(self, node: ast.BinOp) -> Any:
-        # Without recursion, since a long sum nests deeply to the left.
+        # This iterates over the left operands, since a long sum would exceed the recursion limit.
         chain = [node]
         while isinstance(chain[-1].left, ast.BinOp):
             chain.append(chain[-1].left)
@@ -321,16 +335,18 @@ class Evaluator:
     def _compare(self, node: ast.Compare) -> Any:
         sides = self.items([node.left, *node.comparators])
         tests = [
-            apply(op, _like(a, b), _like(b, a))
+            apply(op, _comparand(a, b), _comparand(b, a))
             for op, a, b in zip(node.ops, sides, sides[1:], strict=False)
         ]
-        return functools.reduce(
-            lambda a, b: _joined(True, a, b) if isinstance(a, Operand) else a and b, tests
-        )
+
+        def both(a: Any, b: Any) -> Any:
+            return _short_circuit(True, a, b) if isinstance(a, Operand) else a and b
+
+        return functools.reduce(both, tests)
 
     def _boolop(self, node: ast.BoolOp, is_condition: bool = False) -> Any:
         is_and = isinstance(node.op, ast.And)
-        evaluate, join = (self.condition, _joined) if is_condition else (self, _deciding)
+        evaluate, join = (self.condition, _short_circuit) if is_condition else (self, _and_or_value)
         value = evaluate(node.values[0])
         for other in node.values[1:]:
             if isinstance(value, Operand):

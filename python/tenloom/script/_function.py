@@ -18,7 +18,7 @@ from tenloom.tirx.buffer import BufferLike
 
 @dataclass
 class Block:
-    depth: int  # Of its own suite.
+    depth: int  # The builder's depth in the block's own suite.
     axes: list[tirx.IterVar] = field(default_factory=list)
     bindings: list[tirx.PrimExpr] = field(default_factory=list)
     predicate: tirx.PrimExpr = field(default_factory=lambda: const(True))
@@ -31,19 +31,20 @@ class Function(Builder):
     def __init__(self) -> None:
         super().__init__()
         self.params: list[Node] = []
-        self.handles: dict[tirx.Var, tirx.Buffer] = {}  # The parameter that each has become.
+        self.handles: dict[tirx.Var, tirx.Buffer] = {}  # The buffer parameter for each handle.
         self.views: list[BufferLike] = []
         self.requirements: list[Node] = []
         self.attributes: dict[str, Any] = {}
         self.blocks: list[Block] = []
-        self.loops: dict[tirx.PrimExpr, Counter] = {}  # By the value that the loop's name has.
-        self.jumps: Jumps | None = None  # Of the innermost loop.
+        self.loops: dict[tirx.PrimExpr, Counter] = {}  # Keyed by the loop variable's value.
+        self.jumps: Jumps | None = None  # The state of the innermost loop.
         self.result: str | None = None
         # The targets of the assignment in progress, which name what it declares.
         self.targets: list[str] = []
         self.has_declared = False
 
     def declare(self, default: str) -> str:
+        """Returns the name for a new declaration: the next assignment target, or `default`."""
         self.has_declared = True
         return self.targets.pop(0) if self.targets else default
 
@@ -57,10 +58,10 @@ class Function(Builder):
         self.emit(_core.as_step(write) if self.blocks and self.blocks[-1].reduces else write)
 
     @contextlib.contextmanager
-    def round_of(self, jumps: Jumps) -> Iterator[None]:
-        """The body of a loop."""
+    def loop_body(self, jumps: Jumps) -> Iterator[None]:
+        """The scope of one iteration, in which `break` and `continue` go to `jumps`."""
         outer, self.jumps = self.jumps, jumps
-        with self.nested(jumps.around_round):
+        with self.nested(jumps.around_iteration):
             yield
         self.jumps = outer
 

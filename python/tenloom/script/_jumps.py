@@ -1,4 +1,13 @@
-"""`break` and `continue`. The IR has no jumps, so they clear flags that guard what follows."""
+"""Lowers `break` and `continue`. The IR has no jumps, so they clear flags that guard what follows.
+
+while c:                in_loop = True
+  if p: break           while in_loop and c:
+  if q: continue   ->     in_round = True
+  S                       if p: in_round = in_loop = False
+                          if in_round:
+                            if q: in_round = False
+                            if in_round: S
+"""
 
 from __future__ import annotations
 
@@ -14,7 +23,7 @@ def _with_scalar(buffer: tirx.Buffer, first: Any, body: tirx.Stmt) -> Any:
 
 
 class Jumps:
-    """Those of one loop."""
+    """The `break` and `continue` statements of one loop, and their flags."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -29,25 +38,31 @@ class Jumps:
         return tirx.SeqStmt([flag.vstore((), False) for flag in flags])
 
     def unless_taken(self, rest: tirx.Stmt) -> Any:
+        """Guards the statements that follow a possible jump in the same iteration."""
         return tirx.IfThenElse(self._in_round[()], rest)
 
-    def around_round(self, body: tirx.Stmt) -> Any:
+    def around_iteration(self, body: tirx.Stmt) -> Any:
         return _with_scalar(self._in_round, True, body) if self.count else body
 
-    def unless_broken(self, later_round: tirx.Stmt) -> Any:
-        return tirx.IfThenElse(self._in_loop[()], later_round) if self.breaks else later_round
+    def unless_broken(self, iteration: tirx.Stmt) -> Any:
+        """Guards one iteration of a loop that is unrolled over a Python sequence."""
+        return tirx.IfThenElse(self._in_loop[()], iteration) if self.breaks else iteration
 
-    def around_rounds(self, rounds: tirx.Stmt) -> Any:
-        return _with_scalar(self._in_loop, True, rounds) if self.breaks else rounds
+    def around_loop(self, loop: tirx.Stmt) -> Any:
+        return _with_scalar(self._in_loop, True, loop) if self.breaks else loop
 
     def around_while(self, loop: Any) -> Any:
         if not self.breaks:
             return loop
         goes_on = tirx.if_then_else(self._in_loop[()], loop.condition, False)
-        return self.around_rounds(_core.with_fields(loop, condition=goes_on))
+        return self.around_loop(_core.with_fields(loop, condition=goes_on))
 
     def around_for(self, loop: Any) -> Any:
-        """One that breaks becomes a `while`, and so takes no time for the rounds that it skips."""
+        """Turns a `for` that breaks into a `while`, so that skipped iterations cost nothing.
+
+        for i in n: S   ->   done = 0
+                             while in_loop and done < n: i = done; done += 1; S
+        """
         if not self.breaks:
             return loop
         if loop.kind == tirx.ForKind.THREAD_BINDING:
@@ -56,5 +71,5 @@ class Jumps:
         done = tirx.decl_buffer((), "int64", f"{name}_done", scope="local")
         stop = local_var(f"{name}_stop", extent.astype("int64"))
         step = tirx.SeqStmt([done.vstore((), done[()] + 1), loop.body])
-        rounds = tirx.While(done[()] < stop, tirx.Bind(loop.loop_var, done[()], step))
-        return tirx.Bind(stop, extent, _with_scalar(done, 0, self.around_while(rounds)))
+        while_loop = tirx.While(done[()] < stop, tirx.Bind(loop.loop_var, done[()], step))
+        return tirx.Bind(stop, extent, _with_scalar(done, 0, self.around_while(while_loop)))

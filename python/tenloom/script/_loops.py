@@ -68,7 +68,7 @@ def grid(*extents: ExprLike) -> Loops:
 
 
 def env_thread(thread_tag: str, dtype: str = "int32") -> tirx.Var:
-    """A thread's index, which `launch_thread` gives its values."""
+    """Declares a thread index variable, which `launch_thread` binds."""
     current("T.env_thread").declare(thread_tag)
     return tirx.Var(thread_tag, dtype)
 
@@ -88,4 +88,4 @@ def launch_thread(thread: tirx.Var | str, extent: ExprLike) -> tirx.PrimExpr:
 
 
 def scope() -> None:
-    """`with T.scope():` ends the values and the buffers that are declared inside it."""
+    """`with T.scope():` limits the lifetime of the values and buffers declared inside it."""

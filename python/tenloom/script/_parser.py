@@ -21,7 +21,8 @@ from tenloom.tirx.buffer import BufferLike
 from tenloom.tirx.function import make_function
 from tenloom.tirx.stmt import as_statement, assertion
 
-# A larger value gets a variable, so that names built on names cannot explode.
+# A larger expression is bound to a variable. Inlining definitions that build on each other could
+# otherwise grow it exponentially.
 _MAX_INLINED_SIZE = 64
 
 
@@ -40,12 +41,17 @@ def _assigned_in(statement: ast.stmt) -> set[str]:
 
 
 class Parser:
+    """Parses each kind of statement by the method of its name, such as `_for` for ast.For."""
+
     def __init__(self, source: Source, captured: Mapping[str, Any], function: Function) -> None:
         self.evaluate = Evaluator(source, captured)
         self.function = function
         self._assigned_later: set[str] = set()
 
     def suite(self, statements: list[ast.stmt], inherited: Iterable[str] = ()) -> None:
+        """Parses a list of statements. `inherited` are the names that are assigned after the
+        list."""
+        # For each statement, last first, the names assigned after it. Those need mutable storage.
         later = [set(inherited)]
         for statement in reversed(statements[1:]):
             assigned = _assigned_in(statement)
@@ -131,6 +137,8 @@ class Parser:
         self._name(target, self._local(target.id, value, dtype))
 
     def _local(self, name: str, value: Any, dtype: str | None) -> Any:
+        """Returns what a new local name stands for: a mutable scalar if it is assigned again, the
+        value itself if that can be inlined, and otherwise a bound variable."""
         if dtype is not None:
             value = _types.Scalar(dtype)(value)
         if name in self._assigned_later:
@@ -141,19 +149,20 @@ class Parser:
             return Mutable(buffer, None if dtype else value)
         if not isinstance(value, tirx.PrimExpr):
             return value
-        is_light = (
+        can_inline = (
             dtype is None and value._size <= _MAX_INLINED_SIZE and not _core.reads_memory(value)
         )
-        return value if is_light else self.function.bind(name, value)
+        return value if can_inline else self.function.bind(name, value)
 
-    def _read_now(self, items: Any) -> Any:
-        """A sequence whose items keep their values when memory changes, as in a swap."""
+    def _snapshot(self, items: Any) -> Any:
+        """Binds the items of a sequence that read memory to variables, so that later stores do not
+        change them, as a swap needs."""
         if type(items) not in (tuple, list):
             return items
         kept = [
             self.function.bind("t", x)
             if isinstance(x, tirx.PrimExpr) and _core.reads_memory(x)
-            else self._read_now(x)
+            else self._snapshot(x)
             for x in items
         ]
         return items if all(map(operator.is_, kept, items)) else type(items)(kept)
@@ -161,7 +170,7 @@ class Parser:
     def _assign(self, node: ast.Assign) -> None:
         value = self._declaring(node.targets[0], node.value)
         if not self.function.has_declared:
-            value = self._read_now(value)
+            value = self._snapshot(value)
         for target in node.targets:
             self._unpack(target, value, self._set)
 
@@ -218,12 +227,12 @@ class Parser:
                 node.iter,
                 "expected range, T.grid, T.serial or one of their kin, or a Python sequence",
             )
-        items, jumps = self._read_now(list(values)), Jumps()
-        with self.function.nested(jumps.around_rounds):
+        items, jumps = self._snapshot(list(values)), Jumps()
+        with self.function.nested(jumps.around_loop):
             for value in items:
                 with (
                     self.function.nested(jumps.unless_broken),
-                    self.function.round_of(jumps),
+                    self.function.loop_body(jumps),
                     self.evaluate.scope(),
                 ):
                     self._unpack(node.target, value, self._name)
@@ -250,7 +259,7 @@ class Parser:
                 self.function.loops[values[-1]] = counter
             is_single = len(values) == 1 and isinstance(node.target, ast.Name)
             self._unpack(node.target, values[0] if is_single else values, self._name)
-            with self.function.round_of(jumps):
+            with self.function.loop_body(jumps):
                 self.suite(node.body)
 
     def _while(self, node: ast.While) -> None:
@@ -260,7 +269,7 @@ class Parser:
         with (
             self.function.nested(jumps.around_while),
             self.function.while_loop(condition),
-            self.function.round_of(jumps),
+            self.function.loop_body(jumps),
             self.evaluate.scope(),
         ):
             self.suite(node.body)
@@ -314,7 +323,7 @@ class Parser:
         return buffer
 
     def definition(self, node: ast.FunctionDef, annotations: Mapping[str, Any]) -> tirx.PrimFunc:
-        """`annotations` are those that Python has already evaluated."""
+        """Parses a whole function. `annotations` are those that Python has already evaluated."""
         given, function = node.args, self.function
         if given.vararg or given.kwarg or given.kwonlyargs or given.defaults:
             raise self.evaluate.source.error_at(
@@ -365,7 +374,7 @@ def parse_member(
     annotations: Mapping[str, Any],
     owner: str,
 ) -> tirx.PrimFunc | Unparsed:
-    """`owner` is the name of the class whose body this is in."""
+    """Parses a function in the body of the class `owner`, or defers it if it names that class."""
     if names_its_class(node, owner):
         return Unparsed(
             lambda siblings: parse_function(
@@ -383,12 +392,13 @@ def prim_func(
         return prim_func
     func = getattr(func, "__func__", func)
     source, node = definition_of(func)
-    owner = ["", *func.__qualname__.split(".")][-2]
+    *enclosing, _ = func.__qualname__.split(".")
+    owner = enclosing[-1] if enclosing else ""
     return parse_member(source, node, captured_by(func), func.__annotations__, owner)
 
 
 def macro(func: Any = None, *, hygienic: bool = True) -> Any:
-    """Statements that are parsed anew wherever they are called."""
+    """Decorates a function whose statements are parsed again, inline, at each call."""
     if func is None:
         return macro
     source, node = definition_of(func)

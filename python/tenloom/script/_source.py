@@ -20,7 +20,8 @@ class Source:
     first_line: int = 1  # The number, in the file, of the first of the lines.
 
     def parse(self) -> list[ast.stmt]:
-        # Under an `if`, indented text parses with its columns as they are.
+        # One line is always prepended, so the AST numbers the text from line 2. For indented text
+        # it is `if 1:`, under which the text parses with its columns unchanged.
         code = [line for line in self.lines if line.strip() and not line.lstrip().startswith("#")]
         is_indented = bool(code) and code[0][0].isspace()
         try:

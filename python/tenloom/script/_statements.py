@@ -13,7 +13,7 @@ from tenloom.tirx._reduction import Reducer
 
 
 def func_attr(attrs: Mapping[str, Any]) -> None:
-    to_nodes(attrs)
+    to_nodes(attrs)  # Raises here for a value that cannot be an attribute.
     current("T.func_attr").attributes.update(attrs)
 
 
@@ -22,7 +22,7 @@ def func_name(name: str) -> None:
 
 
 def sblock_attr(attrs: Mapping[str, Any]) -> None:
-    to_nodes(attrs)
+    to_nodes(attrs)  # Raises here for a value that cannot be an attribute.
     current("T.sblock_attr").block("T.sblock_attr").attributes.update(attrs)
 
 
@@ -64,7 +64,7 @@ def continue_loop() -> None:
 
 
 def buffer_store(buffer: tirx.Buffer, value: ExprLike, indices: Sequence[ExprLike]) -> None:
-    """A store that is never taken for a step of a reduction."""
+    """Emits a plain store, which is never recognised as the update of a reduction."""
     current("T.buffer_store").emit(buffer.vstore(indices, value))
 
 

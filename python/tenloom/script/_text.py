@@ -1,4 +1,4 @@
-"""Script from a string."""
+"""Parses script from a string."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def _run(
             if isinstance(node, ast.FunctionDef) and tirx.prim_func in decorators:
                 last = names[node.name] = parse_member(source, node, evaluate.captured, {}, owner)
             elif parse := next((d._parse for d in decorators if hasattr(d, "_parse")), None):
-                # `R.function`, which is of a higher layer.
+                # The decorator is `R.function`, from a higher layer, so it brings its own parser.
                 last = parse(source, node, evaluate.captured, {}, owner)
                 names[getattr(node, "name", "")] = last
             elif isinstance(node, ast.ClassDef) and ir.ir_module in decorators:
@@ -65,7 +65,7 @@ def from_source(program: str, extra_vars: Mapping[str, Any] | None = None) -> An
     known = {
         "T": tirx,
         "I": ir,
-        # Relax is slow to import, and so only a text that names it does that.
+        # Relax is slow to import, so it is imported only for a text that names `R`.
         "R": importlib.import_module("tenloom.relax.script") if re.search(r"\bR\b", text) else None,
         "TypeVar": TypeVar,
         **dict.fromkeys(["tvm", "tenloom"], sys.modules["tenloom"]),

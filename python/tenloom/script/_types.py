@@ -51,13 +51,13 @@ handle = _Handle()
 
 
 def _dtype(dtype: Any) -> DataType:
-    return DataType(
-        dtype.dtype if isinstance(dtype, Scalar) else "float32" if dtype is None else dtype
-    )
+    if isinstance(dtype, Scalar):
+        return DataType(dtype.dtype)
+    return DataType("float32" if dtype is None else dtype)
 
 
 def _position_of(handle: Any) -> int | None:
-    """Among the parameters, if it is a handle that no buffer describes yet."""
+    """Returns the position of a handle parameter that no buffer describes yet, or else None."""
     params = current("a handle").params
     places = [i for i, known in enumerate(params) if known.same_as(handle)]
     return places[0] if places and handle.dtype == "handle" else None
@@ -70,7 +70,8 @@ def _behind_handle(
     strides: Sequence[ExprLike] | None,
     offset: ExprLike | None,
 ) -> tirx.Buffer:
-    """The parameter that takes the handle's place. The first view of it says how far it reaches."""
+    """Returns the buffer parameter that replaces a handle. The first view of the handle determines
+    the buffer's size."""
     function = current("a handle")
     if (position := _position_of(handle)) is not None:
         if strides or offset:
@@ -128,7 +129,8 @@ Buffer = _BufferType()
 
 
 def alloc_buffer(shape: Any, dtype: Any = "float32", *args: Any, **kwargs: Any) -> Any:
-    """An uninitialised buffer, to the end of the enclosing body. With `data` it is a view."""
+    """Allocates an uninitialised buffer that lives to the end of the enclosing body. With `data` it
+    declares a view."""
     function = current("T.alloc_buffer")
     buffer = _buffer(shape, dtype, *args, **kwargs)
     if isinstance(buffer, tirx.Buffer):

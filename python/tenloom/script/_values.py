@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tenloom import _core, tirx
-from tenloom.tirx._builder import local_var, seen_as
+from tenloom.tirx._builder import as_user_value, local_var
 from tenloom.tirx._operands import ExprLike, Verbatim, as_expr, as_index, as_list, call
 
 
@@ -16,9 +16,9 @@ def _parameters(function: Callable[..., Any]) -> Sequence[str]:
 
 
 def let(value: ExprLike, body: Callable[[tirx.PrimExpr], ExprLike]) -> tirx.PrimExpr:
-    """What `body` makes of `value`, which is evaluated once."""
+    """Returns `body(value)`, in which `value` is evaluated only once."""
     var = local_var(_parameters(body)[0], as_expr(value))
-    result = as_expr(body(seen_as(var)))
+    result = as_expr(body(as_user_value(var)))
     return _core.make("Let", dtype=result.dtype, var=var, value=as_expr(value), body=result)  # type: ignore[no-any-return]
 
 
@@ -42,12 +42,12 @@ def comm_reducer(
 
 
 def meta_var(value: Any) -> Any:
-    """The value itself, which script treats as Python's wherever it is not an expression."""
+    """Returns `value` unchanged. Script already treats a non-expression as a Python value."""
     return value
 
 
 def verbatim(condition: ExprLike) -> Verbatim:
-    """A condition whose integers stay data, and which leaves a `Select` eager."""
+    """Marks a condition whose integers keep their dtypes, and which leaves a `Select` eager."""
     return Verbatim(as_expr(condition))
 
 
@@ -56,7 +56,8 @@ def _intrinsic(op: str, dtype: Any, *args: ExprLike) -> tirx.PrimExpr:
 
 
 def check_index(index: ExprLike, extent: ExprLike, active: ExprLike, place: str) -> tirx.PrimExpr:
-    """The index, or an IndexError about `place` unless it is below `extent`."""
+    """Returns `index`. Where `active` holds and the index is outside `[0, extent)`, the kernel
+    raises an IndexError that names `place`."""
     checked = as_index(index)
     return _intrinsic(
         "check_index",
@@ -90,8 +91,9 @@ def any_lane(mask: ExprLike) -> tirx.PrimExpr:
 
 
 def dot_pairs(a: ExprLike, b: ExprLike) -> tirx.PrimExpr:
-    """Of int32s that each hold two int16s, the sum of the two products."""
-    return dot(tirx.const(0, "int32"), a, b, *[tirx.const(0, "int16")] * 2)
+    """Returns the dot product of the two pairs of int16s that `a` and `b` each pack in an int32."""
+    int16 = tirx.const(0, "int16")
+    return dot(tirx.const(0, "int32"), a, b, int16, int16)
 
 
 def dot(total: ExprLike, a: ExprLike, b: ExprLike, *like: ExprLike) -> tirx.PrimExpr:

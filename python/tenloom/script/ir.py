@@ -38,7 +38,7 @@ def module_global_infos(global_infos: Mapping[str, Any]) -> None:
 
 
 def vdevice(target: Any = None, vdevice_id: int = 0, memory_scope: str = "global") -> Any:
-    """A `relax.VDevice`, which is of a higher layer."""
+    """Returns a `relax.VDevice`. Relax is a higher layer, so it is imported at the call."""
     return importlib.import_module("tenloom.relax").VDevice(target, vdevice_id, memory_scope)
 
 
@@ -81,7 +81,7 @@ def ir_module(mod: type | None = None, check_well_formed: bool = True, s_tir: bo
         if getattr(value, "_is_pyfunc", False) is True
     }
     if issubclass(mod, CompiledOnCall):
-        # An instance has the compiled functions under these names.
+        # An instance has the compiled functions under these names, so the class must drop its own.
         for name in functions.keys() & vars(mod).keys():
             delattr(mod, name)
         return ModuleFactory(mod, module)

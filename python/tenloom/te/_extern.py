@@ -16,12 +16,12 @@ from tenloom.tirx.function import with_real_layouts
 from tenloom.tirx.stmt import as_statement
 
 
-def _declared(
-    name: str, usual: list[Buffer], given: Buffer | Sequence[Buffer] | None
+def _given_or_default(
+    name: str, defaults: list[Buffer], given: Buffer | Sequence[Buffer] | None
 ) -> list[Buffer]:
-    buffers = usual if given is None else as_list(given)
-    if [(b.dtype, b.shape) for b in buffers] != [(b.dtype, b.shape) for b in usual]:
-        raise error.ValueError(f"{name!r}: expected buffers like {usual}, got {buffers}")
+    buffers = defaults if given is None else as_list(given)
+    if [(b.dtype, b.shape) for b in buffers] != [(b.dtype, b.shape) for b in defaults]:
+        raise error.ValueError(f"{name!r}: expected buffers like {defaults}, got {buffers}")
     return buffers
 
 
@@ -44,8 +44,8 @@ def extern(
         fcompute: Takes a buffer for each input and for each output, and gives a call or a statement
             on them.
         dtype: The outputs' dtype, or a list of them. By default that of the inputs.
-        in_buffers: The buffers to use, from `decl_buffer`.
-        out_buffers: Likewise.
+        in_buffers: Buffers from `decl_buffer` to use for the inputs.
+        out_buffers: Buffers from `decl_buffer` to use for the outputs.
     """
     for tensor in inputs:
         if not isinstance(tensor, Tensor):
@@ -69,8 +69,8 @@ def extern(
         _core.buffer_like(name, as_shape(extents), DataType(element))
         for extents, element in zip(shapes, dtypes, strict=True)
     ]
-    ins, outs = _declared(name, ins, in_buffers), _declared(name, outs, out_buffers)
-    # Statements on buffers have TVM's types, under `jit` too.
+    ins, outs = _given_or_default(name, ins, in_buffers), _given_or_default(name, outs, out_buffers)
+    # Statements on buffers follow TVM's typing rules, even under `jit`.
     token = jit_rules.set(None)
     try:
         with formula_over([]):

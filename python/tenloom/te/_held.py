@@ -1,7 +1,7 @@
-"""Tensors whose shapes come from data, and must leave the branch or the loop that made them.
+"""Tensors whose shapes come from data, and that must leave the branch or the loop that made them.
 
-The runtime holds such a tensor, and a ticket of a fixed shape stands for it: a number, and then the
-extents.
+The runtime holds such a tensor, and a ticket of a fixed shape stands for it: an int64 vector of an
+identifier followed by the extents. See `src/runtime/held.h`.
 """
 
 from __future__ import annotations
@@ -17,7 +17,8 @@ from tenloom.tirx._operands import as_expr
 
 
 def hold(tensor: Tensor, name: str = "ticket", step: Any = 0) -> Tensor:
-    """With a loop's counter as `step`, it stays in that loop."""
+    """Hands a copy of `tensor` to the runtime, and returns its ticket. Passing a loop's counter as
+    `step` keeps the call from being hoisted out of that loop."""
     return extern(  # type: ignore[no-any-return]
         [tensor.ndim + 1],
         [tensor],
@@ -42,7 +43,7 @@ def append(ticket: Tensor, row: Tensor) -> Tensor:
 
 
 def fetch(ticket: Tensor, shape: Sequence[Any], dtype: Any, is_last_use: Any) -> Tensor:
-    """The ticket gives each extent that is None."""
+    """Copies a held tensor back. Each extent of `shape` that is None is read from the ticket."""
     extents = [
         _core.variable_from("extent", as_expr(ticket(d + 1)), True) if n is None else n
         for d, n in enumerate(shape)

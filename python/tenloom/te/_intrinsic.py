@@ -46,8 +46,8 @@ def decl_tensor_intrin(
     Args:
         op: The description. Its inputs count in the order of their first use.
         fcompute: Takes a list of input buffers and one of outputs. It gives a call or a statement,
-            or for a reduction `(body, reset, update)`: the whole, the init alone and the steps
-            alone. Without `reset`, `body` takes the first step.
+            or for a reduction `(body, reset, update)`: the whole reduction, its initialisation
+            alone and its accumulation alone. Without `reset`, `body` takes the first step.
         name: For error messages.
         binds: Buffers from `decl_buffer`, whose strides may be variables.
         scalar_params: Variables of `op` that stand for whatever the loops have in their place.
@@ -68,10 +68,12 @@ def decl_tensor_intrin(
     scalars = list(scalar_params or ())
     count = len(op.input_tensors)
     code = fcompute(buffers[:count], buffers[count:], *([scalars] if scalars else []))
-    parts = list(code) if isinstance(code, tuple | list) else [code]
+    parts: list[Any] = list(code) if isinstance(code, tuple | list) else [code]
     if len(parts) not in (1, 3):
         raise error.ValueError(
             f"{name!r}: expected a body, or (body, reset, update), got {len(parts)} parts"
         )
-    statements = [None if part is None else as_statement(part) for part in [*parts, None, None][:3]]
+    if len(parts) == 1:
+        parts += [None, None]  # There is no reset and no update.
+    statements = [None if part is None else as_statement(part) for part in parts]
     return TensorIntrin(name, op, buffers, statements, scalars)

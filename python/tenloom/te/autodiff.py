@@ -1,4 +1,4 @@
-"""Derivatives of tensors, as more tensors."""
+"""Automatic differentiation of tensor expressions, whose results are tensor expressions too."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def gradient(
         return _core.gradient(output, tensors, head, [])
     gradients = _core.gradient(output, list(map(rules.unrounded, tensors)), head, rules.gradients)
     rules.memory.add(gradients)
-    return [_as_dtype(slope, x.dtype) for slope, x in zip(gradients, tensors, strict=True)]
+    return [_as_dtype(grad, x.dtype) for grad, x in zip(gradients, tensors, strict=True)]
 
 
 def stop_gradient(x: Tensor) -> Any:

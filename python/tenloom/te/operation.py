@@ -63,7 +63,8 @@ def reduce_axis(dom: Sequence[ExprLike], name: str = "rv") -> IterVar:
 
 
 def thread_axis(dom: Any = None, tag: str = "", name: str = "") -> IterVar:
-    """What `bind` gives a loop to: "blockIdx.x", "threadIdx.x", their y and z, or "vthread"."""
+    """Returns a thread axis for `bind`: "blockIdx.x", "threadIdx.x", their y and z, or
+    "vthread"."""
     if isinstance(dom, str):
         dom, tag = None, dom
     if not tag:
@@ -85,18 +86,18 @@ def scan(
     The first rows are those of `init`. The rest are those of `update`, which reads earlier rows of
     the result through the placeholder. `inputs` are inferred.
     """
-    parts: list[list[Any]] = [
-        list(x) if isinstance(x, list | tuple) else [x] for x in (init, update, state_placeholder)
-    ]
-    if not all(isinstance(tensor, Tensor) for part in parts for tensor in part):
+    inits, updates, states = map(as_list, (init, update, state_placeholder))
+    if not all(isinstance(tensor, Tensor) for tensor in (*inits, *updates, *states)):
         raise error.TypeError(f"{name!r}: expected tensors as the init, the update and the state")
     if rules := jit_rules.get():
-        # The state's dtype is stated, where those of numbers and sums are the library's choice.
-        for part in parts[:2]:
-            for i, (rows, state) in enumerate(zip(part, parts[2], strict=False)):
-                if rows.dtype != state.dtype and rows.dtype._is_float <= state.dtype._is_float:
+        # The user declares the state's dtype, while the library's rules choose those of numbers and
+        # sums. So the rows are converted to the state's, unless that turns floats into integers.
+        for part in (inits, updates):
+            for i, (rows, state) in enumerate(zip(part, states, strict=False)):
+                truncates = rows.dtype._is_float and not state.dtype._is_float
+                if rows.dtype != state.dtype and not truncates:
                     part[i] = rows.astype(state.dtype)
-    outputs = _core.scan(name, parts[0], parts[1], parts[2], tag)
+    outputs = _core.scan(name, inits, updates, states, tag)
     if rules:
         rules.memory.add(outputs)
     return outputs[0] if len(outputs) == 1 else outputs
@@ -105,6 +106,8 @@ def scan(
 def axis_names(
     fcompute: Callable[..., Any], rank: int, name: str, spare_names: Sequence[str] | None = None
 ) -> list[str]:
+    """Names `rank` axes after the parameters of `fcompute`, then from `spare_names`, and then by
+    position. Raises if `fcompute` cannot take that many indices."""
     if isinstance(fcompute, Tensor):
         return [f"i{d}" for d in range(rank)]
     if not callable(fcompute):
@@ -150,7 +153,7 @@ def compute(
             result = fcompute(*variables)
         return list(map(as_expr, as_list(result)))
 
-    values = _unit_sizes.stated(formula, axes)
+    values = _unit_sizes.trace_formula(formula, axes)
     attributes = to_nodes({key: value for key, value in (attrs or {}).items() if _is_plain(value)})
 
     def build(elements: list[PrimExpr]) -> list[Tensor]:

@@ -14,7 +14,7 @@ from tenloom.te._intrinsic import TensorIntrin
 from tenloom.te.tensor import Operation, Tensor
 from tenloom.tirx import IterVar
 from tenloom.tirx._attributes import llvm_text, to_node
-from tenloom.tirx._operands import ExprLike, as_expr, as_shape
+from tenloom.tirx._operands import ExprLike, as_expr, as_list, as_shape
 
 __all__ = ["InferBound", "Schedule", "ScheduleOps", "Stage", "create_schedule"]
 
@@ -26,9 +26,7 @@ def _operation(value: Any) -> Operation:
 
 
 def _operations(values: Any) -> list[Operation]:
-    return [
-        _operation(value) for value in (values if isinstance(values, list | tuple) else [values])
-    ]
+    return [_operation(value) for value in as_list(values)]
 
 
 def _axis(value: Any) -> IterVar:
@@ -65,7 +63,7 @@ class Stage(Opaque):
 
     @property
     def op(self) -> Any:
-        """The present formula, which `cache_read`, `cache_write` and `rfactor` replace."""
+        """The current operation, which `cache_read`, `cache_write` and `rfactor` replace."""
         return self._stages.formula(self.origin_op)
 
     @property
@@ -83,8 +81,11 @@ class Stage(Opaque):
         nparts: ExprLike | None = None,
         disable_predication: bool = False,
     ) -> tuple[IterVar, IterVar]:
-        """Gives the outer and the inner loop. `factor` is the inner extent, or `nparts` the
-        outer."""
+        """Returns the outer and the inner loop. `factor` is the inner extent, or `nparts` the
+        outer.
+
+            for i in n: S(i)   ->   for o in ceil(n / f): for r in f: if o * f + r < n: S(o * f + r)
+        """
         inner, outer = (None if n is None else as_shape(n)[0] for n in (factor, nparts))
         first, second = self._stages.split(self.origin_op, _axis(parent), inner, outer)
         return first, second
@@ -92,7 +93,11 @@ class Stage(Opaque):
     def tile(
         self, x_parent: IterVar, y_parent: IterVar, x_factor: ExprLike, y_factor: ExprLike
     ) -> tuple[IterVar, IterVar, IterVar, IterVar]:
-        """Gives the outer x and y, and the inner x and y, which is then their order."""
+        """Splits two loops, and returns the four results in their new order.
+
+        for x: for y: S   ->   for x_outer: for y_outer: for x_inner: for y_inner: S
+        """
+        # A dry run on a copy, so that a refused step leaves no split behind.
         Stage(self._stages.copy(), self.origin_op)._tile(x_parent, y_parent, x_factor, y_factor)
         return self._tile(x_parent, y_parent, x_factor, y_factor)
 
@@ -105,11 +110,17 @@ class Stage(Opaque):
         return x_outer, y_outer, x_inner, y_inner
 
     def fuse(self, *args: IterVar) -> IterVar:
-        """Makes one loop of neighbouring ones."""
+        """Merges adjacent loops into one.
+
+        for i in n: for j in m: S(i, j)   ->   for f in n * m: S(f // m, f % m)
+        """
         return self._stages.fuse(self.origin_op, [_axis(axis) for axis in args])
 
     def reorder(self, *args: IterVar) -> None:
-        """Puts the loops in this order, among the positions that they hold."""
+        """Puts the loops in this order, among the positions that they hold.
+
+        for i: for j: for k: S   ->   for k: for j: for i: S      after reorder(k, i)
+        """
         self._stages.reorder(self.origin_op, [_axis(axis) for axis in args])
 
     def parallel(self, var: IterVar) -> None:
@@ -122,14 +133,25 @@ class Stage(Opaque):
         self._stages.set_mode(self.origin_op, _axis(var), "unroll")
 
     def bind(self, ivar: IterVar, thread_ivar: IterVar) -> None:
-        """Gives a loop to a `thread_axis`. On a CPU, blocks run in parallel and threads in turn."""
+        """Binds a loop to a `thread_axis`. On a CPU, blocks run in parallel and threads
+        serially."""
         self._stages.bind(self.origin_op, _axis(ivar), _axis(thread_ivar))
 
     def compute_at(self, parent: Stage, scope: IterVar) -> None:
-        """In each iteration of a consumer's loop, computes just what is needed there."""
+        """Moves the stage into a consumer's loop, to compute just what each iteration needs.
+
+        for i: B[i] = v(i)                      for at:
+        for at: for j: S(B[at * 4 + j])   ->      for a in 4: B[at * 4 + a] = v(at * 4 + a)
+                                                  for j: S(B[at * 4 + j])
+        """
         self._stages.compute_at(self.origin_op, _operation(parent), _axis(scope))
 
     def compute_inline(self) -> None:
+        """Substitutes the stage's formula wherever it is read.
+
+        for i: B[i] = v(i)
+        for j: C[j] = g(B[e(j)])   ->   for j: C[j] = g(v(e(j)))
+        """
         self._stages.compute_inline(self.origin_op)
 
     def compute_root(self) -> None:
@@ -151,11 +173,17 @@ class Stage(Opaque):
         )
 
     def prefetch(self, tensor: Tensor, var: IterVar, offset: ExprLike) -> None:
-        """Each iteration first asks for what the one `offset` later reads of `tensor`."""
+        """Prefetches the part of `tensor` that the loop reads `offset` iterations later.
+
+        for i: S(A[i, :])   ->   for i: prefetch(A[i + offset, :]); S(A[i, :])
+        """
         self._stages.prefetch(self.origin_op, _axis(var), tensor, as_expr(offset))
 
     def tensorize(self, var: IterVar, tensor_intrin: TensorIntrin) -> None:
-        """Replaces a loop and all inside it by an intrinsic that computes the same."""
+        """Replaces a loop and all inside it by an intrinsic that computes the same.
+
+        for i: for j in 16: C[i, j] = A[i, j] + B[i, j]   ->   for i: add16(C[i], A[i], B[i])
+        """
         if not isinstance(tensor_intrin, TensorIntrin):
             raise error.TypeError(
                 f"tensorize: expected what decl_tensor_intrin gives, got {tensor_intrin!r}"
@@ -165,7 +193,8 @@ class Stage(Opaque):
     def _tensorize_region(
         self, bounds: Mapping[IterVar, Range]
     ) -> tuple[Map[IterVar, Range], Map[Tensor, Array[Range]]]:
-        """What one run of the tensorized loop covers, of each axis and of each input."""
+        """Returns the range of each axis, and the region of each input, that one execution of the
+        tensorized loop covers."""
         axes, inputs = self._stages.tensorize_region(self.origin_op, _pairs(bounds))
         return _ranges(axes), Map(
             (t, Array(Range.from_min_extent(*pair) for pair in box)) for t, box in inputs
@@ -177,7 +206,8 @@ class Stage(Opaque):
         inputs: Mapping[Tensor, Sequence[Range]],
         intrinsic: TensorIntrin,
     ) -> Array[tirx.PrimExpr]:
-        """The body within such a region, on the intrinsic's own inputs and axes."""
+        """Returns the body within a region from `_tensorize_region`, in terms of the intrinsic's
+        own inputs and axes."""
         boxes = [(tensor, [(r.min, r.extent) for r in box]) for tensor, box in inputs.items()]
         return Array(self._stages.restate_body(self.origin_op, _pairs(axes), boxes, intrinsic.op))
 
@@ -188,10 +218,9 @@ class Stage(Opaque):
     transform_layout = Absent("Stage.transform_layout", "use that of s_tir.Schedule")
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Stage) and (self._stages, self.origin_op) == (
-            other._stages,
-            other.origin_op,
-        )
+        if not isinstance(other, Stage):
+            return False
+        return (self._stages, self.origin_op) == (other._stages, other.origin_op)
 
     def __hash__(self) -> int:
         return hash(self.origin_op)
@@ -202,7 +231,7 @@ class Stage(Opaque):
 
 
 class Schedule:
-    """`s[tensor]` is a Stage. With no step in it, the automatic scheduler takes over."""
+    """`s[tensor]` is a Stage. A schedule to which no step is applied is scheduled automatically."""
 
     create_group = Absent("Schedule.create_group", "call compute_at on each of the stages")
 
@@ -218,7 +247,7 @@ class Schedule:
 
     @property
     def stages(self) -> Array[Stage]:
-        """Producers first."""
+        """The stages in topological order, producers first."""
         return Array(self[op] for op in self._stages.order())
 
     @property
@@ -226,16 +255,24 @@ class Schedule:
         return Map((stage.origin_op, stage) for stage in self.stages)
 
     def normalize(self) -> Schedule:
-        """A copy, which the same tensors and axes name."""
+        """Returns a copy, in which the same tensors and axes name the stages and loops."""
         return Schedule(self._stages.copy())
 
     def cache_read(self, tensor: Tensor, scope: str, readers: Any) -> Tensor:
-        """A new stage that copies `tensor`, and that `readers` read in its place."""
+        """Adds a stage that copies `tensor`, and makes `readers` read the copy.
+
+        for i: C[i] = g(A[i])   ->   for i: cache[i] = A[i]
+                                     for i: C[i] = g(cache[i])
+        """
         _operation(tensor)
         return self._stages.cache_read(tensor, scope, _operations(readers))
 
     def cache_write(self, tensor: Tensor | Sequence[Tensor], scope: str) -> Any:
-        """A new stage that takes over the formula and its reduction. The old one copies it."""
+        """Adds a stage that takes over the formula and its reduction. The old stage copies it.
+
+        for i: for k: C[i] += v   ->   for i: for k: cache[i] += v
+                                       for i: C[i] = cache[i]
+        """
         ops = set(_operations(tensor))
         if len(ops) != 1:
             raise error.ScheduleError(
@@ -245,8 +282,12 @@ class Schedule:
         return caches[tensor.value_index] if isinstance(tensor, Tensor) else Array(caches)
 
     def rfactor(self, tensor: Tensor, axis: IterVar, factor_axis: int = 0) -> Any:
-        """A new stage of partial results, in which the reduction loop `axis` is a spatial one, at
-        position `factor_axis`. The old stage combines them."""
+        """Adds a stage of partial results, in which the reduction loop `axis` is a spatial one, at
+        position `factor_axis`. The old stage combines them.
+
+            for f: for k: C += v(f, k)   ->   for f: for k: R[f] += v(f, k)
+                                              for f: C += R[f]
+        """
         return _one_or_all(self._stages.rfactor(_operation(tensor), _axis(axis), factor_axis))
 
 

@@ -110,7 +110,8 @@ def _in_place(name: str) -> Callable[[Tensor, Any], Any]:
 
 
 class _Incomparable(Operand):
-    """What `==` gives for tensors that do not broadcast. It has a truth value and nothing else."""
+    """The result of `==` on tensors that do not broadcast. It has a truth value, and raises if it
+    is used in an expression."""
 
     def __init__(self, truth_value: bool, refusal: str) -> None:
         self._truth_value, self._refusal = truth_value, refusal
@@ -130,14 +131,15 @@ class _Incomparable(Operand):
 
 @stands_for("SymbolicTensor")
 class Tensor(Operand, ArrayLike, Node):
-    """An output of an operation. `A[i, j]`, `A[i][j]` and `A(i, j)` read an element, and one of
-    rank 0 stands for its only element. Arithmetic on any other broadcasts, and gives a tensor.
-    Under `jit` it is an array as NumPy's are, except in a formula."""
+    """An output of an operation. `A[i, j]`, `A[i][j]` and `A(i, j)` read an element, and a tensor
+    of rank 0 stands for its only element. Arithmetic on tensors of higher rank broadcasts, and
+    gives a tensor. Under `jit` it behaves as a NumPy array, except inside a formula."""
 
     dtype: DataType = field("dtype")
     op: Operation = field("op")
     value_index: int = field("value_index")
-    _truth_value: bool | None = None  # Of what `==` on two tensors gave: whether they are one.
+    # Set on the result of `==` or `!=` on two tensors: the answer by identity, which `bool` gives.
+    _truth_value: bool | None = None
 
     @property
     def shape(self) -> Array[PrimExpr]:
@@ -192,11 +194,9 @@ class Tensor(Operand, ArrayLike, Node):
     def __matmul__(self, other: Any) -> Any:
         if jit_rules.get():
             return WholeTensors.operator("matmul", self, other)
-        return (
-            WholeTensors.matrix_product(self, other)
-            if isinstance(other, Tensor)
-            else NotImplemented
-        )
+        if not isinstance(other, Tensor):
+            return NotImplemented
+        return WholeTensors.matrix_product(self, other)
 
     def __rmatmul__(self, other: Any) -> Any:
         return WholeTensors.operator("matmul", other, self) if jit_rules.get() else NotImplemented
@@ -212,8 +212,9 @@ class Tensor(Operand, ArrayLike, Node):
     )
 
     def _compared(self, other: object, if_same: bool, frame: FrameType) -> Any:
-        """It compares the elements. To `if`, as lists and dicts need, it says whether two tensors
-        are the same one, except where `if` must have meant their values."""
+        """Implements `==` and `!=`, which compare elementwise. The truth value of the result says
+        whether the two are the same tensor, as lists and dicts need, except where the caller must
+        have meant their values. `if_same` is the answer for identical tensors: True for `==`."""
         compare = _elements_equal if if_same else _elements_differ
         if not isinstance(other, Tensor):
             result = compare(self, other)
@@ -222,7 +223,7 @@ class Tensor(Operand, ArrayLike, Node):
             return result
         is_same = self.op == other.op and self.value_index == other.value_index
         instruction = _truth.instruction_of(frame)
-        if instruction == "CONTAINS_OP" or _truth.is_tenlooms(frame):
+        if instruction == "CONTAINS_OP" or _truth.is_internal(frame):
             return is_same == if_same
         try:
             result = compare(self, other)

@@ -1,4 +1,4 @@
-"""The attributes of loops, blocks and functions, between Python's values and nodes."""
+"""Converts the attributes of loops, blocks and functions between Python values and IR nodes."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ class _Tuple(Node): ...
 
 
 def current_key(key: object) -> str:
+    """Translates the older prefix "tir." of an attribute key to "tirx."."""
     if not isinstance(key, str):
         raise error.TypeError(f"expected a string as the key of an attribute, got {key!r}")
     return "tirx." + key.removeprefix("tir.") if key.startswith("tir.") else key
@@ -80,6 +81,7 @@ def from_nodes(nodes: Iterable[Node]) -> Attributes:
 
 
 def llvm_text(source: Any) -> str:
+    """Returns the LLVM IR that `source` gives, either as text or as the path of a .ll file."""
     if not isinstance(source, str | os.PathLike):
         raise error.TypeError(
             f"import_llvm: expected LLVM IR or the path of a .ll file, got {source!r}"

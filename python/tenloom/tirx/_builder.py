@@ -1,4 +1,4 @@
-"""Builds nested statements from a run of calls, for script and for the statement builder."""
+"""Builds nested statements from a flat sequence of calls, for script and the statement builder."""
 
 from __future__ import annotations
 
@@ -18,9 +18,18 @@ from tenloom.tirx.stmt import SeqStmt, Stmt
 Wrapper = Callable[[Stmt], Stmt]
 
 
+def _trip_count(distance: PrimExpr, stride: int) -> PrimExpr:
+    """Returns `ceil(distance / stride)`, for a stride of either sign."""
+    if isinstance(distance, IntImm):
+        return as_index(ceildiv(distance, stride))
+    sign = 1 if stride > 0 else -1
+    return (distance + (stride - sign)) * sign // abs(stride)
+
+
 @dataclass
 class Counter:
-    """A variable that counts from zero to `extent`, and so stands for `start + var * step`."""
+    """An induction variable that counts from zero to `extent`. The index that the user sees is
+    `start + var * step`."""
 
     var: Var
     extent: PrimExpr
@@ -35,13 +44,7 @@ class Counter:
         extent = as_index(end) - as_index(begin) if begin != 0 else as_index(end)
         stride = int(as_expr(step))  # type: ignore[call-overload]
         if stride != 1:
-            extent = (
-                as_index(ceildiv(extent, stride))
-                if isinstance(extent, IntImm)
-                else (extent + (stride - 1 if stride > 0 else stride + 1))
-                * (1 if stride > 0 else -1)
-                // abs(stride)
-            )
+            extent = _trip_count(extent, stride)
         is_wide = "int64" in (begin.dtype, end.dtype)
         return Counter(index_var(name, "int64" if is_wide else "int32"), extent, start, stride)
 
@@ -50,8 +53,10 @@ class Counter:
 
 
 class Builder:
+    """Keeps a stack of open suites. A suite is the list of statements of one body, as in Python."""
+
     def __init__(self) -> None:
-        # An item that is a function wraps all that follows it in its suite.
+        # A Wrapper in a suite takes all the statements after it as its body.
         self._suites: list[list[Stmt | Wrapper]] = [[]]
 
     def emit(self, statement: Stmt) -> None:
@@ -68,10 +73,13 @@ class Builder:
         self._suites.append([])
 
     def close(self) -> Stmt:
-        rest: list[Stmt] = []
+        reversed_tail: list[Stmt] = []
         for item in reversed(self._suites.pop()):
-            rest = [*rest, item] if isinstance(item, Stmt) else [item(SeqStmt(rest[::-1]))]
-        return SeqStmt(rest[::-1])  # type: ignore[no-any-return]
+            if isinstance(item, Stmt):
+                reversed_tail.append(item)
+            else:
+                reversed_tail = [item(SeqStmt(reversed_tail[::-1]))]
+        return SeqStmt(reversed_tail[::-1])  # type: ignore[no-any-return]
 
     def take_last(self) -> Stmt | Wrapper | None:
         return self._suites[-1].pop() if self._suites[-1] else None
@@ -86,10 +94,10 @@ class Builder:
         self.wrap_rest(lambda body: _core.make("Allocate", buffers=[buffer], body=body))
 
     def bind(self, name: str, value: PrimExpr) -> PrimExpr:
-        """A variable that keeps what `value` is now."""
+        """Evaluates `value` here into a variable, which later stores to memory cannot change."""
         var = local_var(name, value)
         self.wrap_rest(lambda body: _core.make("Bind", var=var, value=value, body=body))
-        return seen_as(var)
+        return as_user_value(var)
 
     def begin_loop(
         self,
@@ -101,7 +109,8 @@ class Builder:
         annotations: Mapping[str, Any] | None = None,
         finish: Wrapper | None = None,
     ) -> Counter:
-        """A loop around the rest of the suite. `finish` gives what takes its place."""
+        """Opens a loop whose body is the rest of the suite. `finish` rewrites the completed
+        loop."""
         if _core.reads_memory(as_expr(start)):
             start = self.bind(f"{name}_start", as_expr(start))
         counter = Counter.over(name, start, stop, step)
@@ -132,5 +141,6 @@ def local_var(name: str, value: PrimExpr) -> Var:
     )
 
 
-def seen_as(var: Var) -> PrimExpr:
+def as_user_value(var: Var) -> PrimExpr:
+    """Converts an exact index variable to its declared integer dtype."""
     return _core.as_data(var) if var.dtype == "index" else var

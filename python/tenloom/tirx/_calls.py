@@ -1,4 +1,4 @@
-"""Calls out of a kernel."""
+"""Calls from a kernel to global functions and to C functions."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 from tenloom import _core, error
 from tenloom._node import Node
 from tenloom.runtime import DataType, register_global_func
+from tenloom.tirx._dtypes import widen_half
 from tenloom.tirx._operands import PrimExpr, as_expr
 from tenloom.tirx.buffer import BufferLike
 
@@ -54,19 +55,19 @@ register_global_func(_PRINT, print, True)
 
 
 def trace(args: list[Any], trace_action: str = _PRINT) -> PrimExpr:
-    """Calls a global function on `args`, by default `print`. Its value is what that returns, in
-    the dtype of the last of `args`, or that last one itself if it returns None."""
+    """Calls a global function on `args`, by default `print`. The value is the function's result in
+    the dtype of the last argument, or the last argument itself if the function returns None."""
     if not isinstance(args, list) or not args:
         raise error.TypeError(f"trace: expected a list of values, got {args!r}")
     last = as_expr(args[-1])
     # A call cannot return a 16-bit float.
-    returned = "float32" if last.dtype._is_float and last.dtype.bits == 16 else last.dtype
+    returned = widen_half(last.dtype)
     value = call_packed("tenloom.trace", trace_action, *args[:-1], last, dtype=returned)
     return value.astype(last.dtype)
 
 
 def tvm_storage_sync(storage_scope: str = "shared") -> PrimExpr:
-    """Waits for all the threads of a GPU's block, whose writes the others then see."""
+    """A barrier for all the threads of a GPU block. After it they see each other's writes."""
     if storage_scope.split(".")[0] not in ("shared", "warp"):
         raise error.ValueError(
             f"tvm_storage_sync: expected the scope 'shared', got {storage_scope!r}"

@@ -1,3 +1,5 @@
+"""IRModule: a collection of named functions."""
+
 from __future__ import annotations
 
 import importlib
@@ -12,13 +14,14 @@ from tenloom.tirx.function import PrimFunc
 
 
 class GraphFunction:
-    """A function of Relax. That is a higher layer, so modules reach it through these methods."""
+    """The base of Relax functions. Relax is a higher layer, so IRModule reaches it only through
+    these methods."""
 
     attrs: Mapping[str, Any]
     ty: Any
 
     def _named(self, name: str) -> GraphFunction:
-        """As a module holds it under this name."""
+        """Returns this function as a module stores it under `name`."""
         raise NotImplementedError
 
     def _module_script(self, module: IRModule, **style: Any) -> str:
@@ -30,7 +33,7 @@ class GraphFunction:
 
 @dataclass(frozen=True)
 class GlobalVar:
-    """The name of a function in an IRModule. Calling it makes a call of Relax."""
+    """The name of a function in an IRModule. Calling it builds a `relax.Call`."""
 
     name_hint: str
     ty: Any = field(default=None, compare=False, repr=False)
@@ -52,7 +55,7 @@ def _name(key: str | GlobalVar) -> str:
 
 @with_old_members
 class IRModule:
-    """PrimFuncs and functions of Relax by name, which `compile` makes one module of."""
+    """Maps names to PrimFuncs and Relax functions. `compile` builds them into one library."""
 
     def __init__(
         self,
@@ -122,9 +125,8 @@ class IRModule:
         self[var] = func
 
     def update(self, other: IRModule | Mapping[Any, PrimFunc | GraphFunction]) -> None:
-        for key, function in (
-            other.functions_items() if isinstance(other, IRModule) else other.items()
-        ):
+        items = other.functions_items() if isinstance(other, IRModule) else other.items()
+        for key, function in items:
             self[key] = function
 
     def script(self, **style: Any) -> str:

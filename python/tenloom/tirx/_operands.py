@@ -1,4 +1,4 @@
-"""Python's values as expressions, and its operators on them."""
+"""Converts Python values to expressions, and overloads Python's operators on expressions."""
 
 from __future__ import annotations
 
@@ -31,24 +31,29 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
-# While `jit` traces with sizes as variables: what knows their values, and notes what was asked.
+# The trace in progress, while `jit` treats sizes as variables. It knows their values in this call,
+# and records each condition on them that it decides.
 current_trace: contextvars.ContextVar[Any] = contextvars.ContextVar("trace", default=None)
-# While `jit` traces at all: the rules of its caller's library, which take the place of TVM's.
+# The typing rules of the caller's array library, which replace TVM's during any `jit` trace.
 jit_rules: contextvars.ContextVar[Rules | None] = contextvars.ContextVar("rules", default=None)
 
 
 def marked(e: PrimExpr, strength: Strength, precise: PrimExpr | None = None) -> PrimExpr:
-    """Another Python object for the same node."""
+    """Returns a new Python object for the same node, with this promotion strength and unrounded
+    value. Both belong to the Python object, so `e` keeps its own."""
     copy = _core.cast(e.dtype, e)
     copy._strength, copy._precise = strength, precise
     return copy
 
 
 def as_sizes(extents: Sequence[PrimExpr]) -> Sequence[PrimExpr]:
+    """Under `jit`, marks extents as Python numbers, which do not affect the dtype of a result."""
     return list(map(as_number, extents)) if jit_rules.get() else extents
 
 
 def decided(condition: PrimExpr) -> bool | None:
+    """Evaluates a condition on the sizes and scalars of the call that `jit` is tracing. Returns
+    None outside such a trace, or if the condition depends on anything else."""
     trace = current_trace.get()
     return None if trace is None else trace.decide(condition)
 
@@ -74,28 +79,30 @@ def const(value: ExprLike, dtype: Any = None) -> PrimExpr:
     if not isinstance(value, int | float):
         raise error.TypeError(f"expected an expression or a number, got {type(value).__name__}")
     if dtype is None and jit_rules.get():
-        return as_number(
-            const(value, "float64" if isinstance(value, float) else _inferred_dtype(value))
-        )
+        exact_dtype = "float64" if isinstance(value, float) else _inferred_dtype(value)
+        return as_number(const(value, exact_dtype))
     dtype = DataType(_inferred_dtype(value) if dtype is None else dtype)
     if isinstance(value, float) or (dtype._is_float and abs(value) >= 2**63):
         return _core.float_constant(dtype, float(value))
     if -(2**63) <= value < 2**64:
         is_unsigned = value >= 2**63
-        result = _core.int_constant(dtype, value - is_unsigned * 2**64, is_unsigned)
+        as_int64 = value - 2**64 if is_unsigned else value
+        result = _core.int_constant(dtype, as_int64, is_unsigned)
         if not dtype._is_integer or dtype.lanes > 1 or getattr(result, "value", value) == value:
             return result
     raise error.ValueError(f"{value} does not fit {dtype}")
 
 
-def beside(value: int | float, model: PrimExpr) -> PrimExpr:
-    """A constant that leaves `model` its dtype, under any rules."""
+def const_like(value: int | float, model: PrimExpr) -> PrimExpr:
+    """Returns a constant that does not promote `model` when the two are operands of one operator,
+    under TVM's rules or those of `jit`."""
     return const(value, None if jit_rules.get() else model.dtype)
 
 
 def as_exprs(*values: ExprLike) -> list[PrimExpr]:
-    """The operands of one operator. By TVM's rules a float beside a float64 keeps its precision,
-    and NumPy's scalars count as Python's, so that `x / np.sqrt(n)` keeps the dtype of x."""
+    """Converts the operands of one operator to expressions. By TVM's rules a Python float keeps its
+    precision if another operand is float64, and NumPy scalars count as Python numbers, so that `x /
+    np.sqrt(n)` keeps the dtype of x."""
     if rules := jit_rules.get():
         return rules.operands(values)
     operands = [value._expr() if isinstance(value, Operand) else value for value in values]
@@ -114,7 +121,7 @@ def as_expr(value: ExprLike) -> PrimExpr:
 
 
 def as_list(items: Any) -> list[Any]:
-    """One item stands for a list of it."""
+    """Converts a list or a tuple to a list, and wraps any other value in one."""
     return list(items) if isinstance(items, list | tuple) else [items]
 
 
@@ -125,12 +132,12 @@ def as_shape(shape: ExprLike | Iterable[ExprLike]) -> list[PrimExpr]:
 
 
 def as_index(value: ExprLike) -> PrimExpr:
-    """As a subscript or an extent, which is exact where it is made of indices alone."""
+    """Converts a subscript or an extent. Arithmetic on indices alone gets the exact index type."""
     return _core.as_index(as_expr(value))
 
 
 def as_guard(condition: ExprLike) -> PrimExpr:
-    """As a condition, whose comparisons of indices are exact."""
+    """Converts a condition to a scalar bool, in which comparisons of indices are exact."""
     if isinstance(condition, Verbatim):
         return condition._expr()
     test = as_expr(condition)
@@ -153,12 +160,12 @@ def ramp(base: ExprLike, stride: ExprLike, lanes: int) -> PrimExpr:
 
 
 class WholeTensors:
-    """What operators and the array libraries' protocols mean on whole tensors. Higher layers say
-    that, and the package connects them."""
+    """Hooks that implement operators and the array protocols on whole tensors. The implementations
+    are in higher layers, so `tenloom/__init__.py` installs them."""
 
     elementwise: ClassVar[Callable[..., Any]]
     matrix_product: ClassVar[Callable[..., Any]]
-    # The rest are for `jit`.
+    # The remaining hooks serve `jit`.
     mapped: ClassVar[Callable[..., Any]]
     operator: ClassVar[Callable[..., Any]]
     updated: ClassVar[Callable[..., Any]]
@@ -174,7 +181,7 @@ class WholeTensors:
 
 
 class ArrayLike:
-    """What NumPy and PyTorch hand their calls to."""
+    """Implements the protocols through which NumPy and PyTorch dispatch their functions."""
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
         return WholeTensors.namespace()
@@ -189,56 +196,68 @@ class ArrayLike:
         return WholeTensors.torch_function(function, args, kwargs or {})
 
 
-# For the operators of NumPy's scalars, the method that their right operand then gets.
+# For each ufunc, the reflected method to call on the right operand when the left is a NumPy scalar.
 _REFLECTED = {
-    **{"add": "radd", "subtract": "rsub", "multiply": "rmul", "divide": "rtruediv"},
-    **{"floor_divide": "rfloordiv", "remainder": "rmod", "power": "rpow", "bitwise_and": "rand"},
-    **{"bitwise_or": "ror", "bitwise_xor": "rxor", "left_shift": "rlshift"},
-    **{"right_shift": "rrshift", "less": "gt", "less_equal": "ge", "greater": "lt"},
-    **{"greater_equal": "le", "equal": "eq", "not_equal": "ne"},
+    "add": "radd",
+    "subtract": "rsub",
+    "multiply": "rmul",
+    "divide": "rtruediv",
+    "floor_divide": "rfloordiv",
+    "remainder": "rmod",
+    "power": "rpow",
+    "bitwise_and": "rand",
+    "bitwise_or": "ror",
+    "bitwise_xor": "rxor",
+    "left_shift": "rlshift",
+    "right_shift": "rrshift",
+    "less": "gt",
+    "less_equal": "ge",
+    "greater": "lt",
+    "greater_equal": "le",
+    "equal": "eq",
+    "not_equal": "ne",
 }
 
 
 def array_ufunc(self: Any, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
     name, first = _REFLECTED.get(ufunc.__name__), args[0]
-    is_of_a_scalar = isinstance(first, np.generic | np.ndarray) and first.ndim == 0
-    if (
-        name
-        and is_of_a_scalar
-        and method == "__call__"
-        and not kwargs
-        and isinstance(self, Operand)
-    ):
+    is_left_scalar = isinstance(first, np.generic | np.ndarray) and first.ndim == 0
+    is_plain_call = method == "__call__" and not kwargs
+    if name and is_left_scalar and is_plain_call and isinstance(self, Operand):
         return getattr(self, f"__{name}__")(first[()])
     return WholeTensors.array_ufunc(ufunc, method, args, kwargs)
 
 
-def _on_elements(name: str, formula: Callable[..., Any], *operands: Any) -> Any:
-    """A tensor if any operand is a whole one, and otherwise None."""
+def _map_over_tensors(name: str, formula: Callable[..., Any], *operands: Any) -> Any:
+    """Applies `formula` elementwise if the result is a tensor, as it is when any operand is a whole
+    tensor. Returns None if the result is a scalar expression, which the caller builds."""
     rules = jit_rules.get()
     if any(getattr(operand, "_is_whole_tensor", False) for operand in operands):
-        over_all = WholeTensors.mapped if rules else WholeTensors.elementwise
-        return over_all(name.lower(), formula, *operands)
+        elementwise_map = WholeTensors.mapped if rules else WholeTensors.elementwise
+        return elementwise_map(name.lower(), formula, *operands)
     if rules and any(map(_is_array, operands)) and rules.gives_scalar_array(operands):
         return WholeTensors.mapped(name.lower(), formula, *operands)
     return None
 
 
 def on_tensors_too(function: _Function) -> _Function:
-    """A function of elements, which whole tensors among its positional arguments broadcast."""
+    """Decorates a scalar function so that it broadcasts over whole tensors among its positional
+    arguments."""
 
     @functools.wraps(function)
     def lifted(*operands: Any, **named: Any) -> Any:
         formula = functools.partial(function, **named)
-        tensor = _on_elements(function.__name__, formula, *operands)
+        tensor = _map_over_tensors(function.__name__, formula, *operands)
         return formula(*operands) if tensor is None else tensor
 
     return lifted  # type: ignore[return-value]
 
 
 def _lifted(build: Callable[..., PrimExpr]) -> Callable[..., PrimExpr]:
+    """As `on_tensors_too`, for a builder whose first argument names the operator."""
+
     def function(name: str, *operands: ExprLike) -> PrimExpr:
-        tensor = _on_elements(name, functools.partial(build, name), *operands)
+        tensor = _map_over_tensors(name, functools.partial(build, name), *operands)
         return build(name, *operands) if tensor is None else tensor
 
     return function
@@ -256,6 +275,7 @@ def call(name: str, *args: ExprLike) -> PrimExpr:
 
 @_lifted
 def choose(name: str, condition: ExprLike, a: ExprLike, b: ExprLike) -> PrimExpr:
+    """Builds the conditional that `name` names: "Select" or "if_then_else"."""
     if rules := jit_rules.get():
         return rules.choose(name, *as_exprs(condition, a, b))
     choice = _core.call(name, [as_expr(condition), *as_exprs(a, b)])
@@ -272,6 +292,8 @@ def _is_array(value: Any) -> bool:
 
 
 def operator_of(op: str, swapped: bool = False) -> Callable[[Operand, Any], PrimExpr]:
+    """Returns the method that overloads a binary operator, or with `swapped` its reflected form."""
+
     def apply(self: Operand, other: ExprLike) -> PrimExpr:
         if jit_rules.get() and (not _is_real(other) or (op == "pow" and _is_array(self))):
             return WholeTensors.operator(op, *((other, self) if swapped else (self, other)))  # type: ignore[no-any-return]
@@ -279,7 +301,7 @@ def operator_of(op: str, swapped: bool = False) -> Callable[[Operand, Any], Prim
             if hasattr(other, "__dlpack__") and op not in ("EQ", "NE"):
                 raise error.TypeError("a formula cannot hold an array: pass it as an argument")
             return NotImplemented  # type: ignore[no-any-return]
-        if (tensor := _on_elements(op, apply, self, other)) is not None:
+        if (tensor := _map_over_tensors(op, apply, self, other)) is not None:
             return tensor  # type: ignore[no-any-return]
         a, b = as_exprs(other, self) if swapped else as_exprs(self, other)
         if op == "pow":
@@ -298,7 +320,7 @@ def operator_of(op: str, swapped: bool = False) -> Callable[[Operand, Any], Prim
 
 
 class Operand:
-    """Whatever can stand in an expression."""
+    """The base of everything that can be an operand in an expression."""
 
     __array_ufunc__ = array_ufunc
     _is_whole_tensor = False
@@ -306,7 +328,8 @@ class Operand:
     def _expr(self) -> PrimExpr:
         raise NotImplementedError
 
-    if not TYPE_CHECKING:  # Or no attribute would be checked.
+    # With a visible `__getattr__`, a type checker would accept any attribute name.
+    if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
             if jit_rules.get() and not name.startswith("_"):
@@ -332,21 +355,19 @@ class Operand:
         if jit_rules.get() and (_is_array(self) or _is_array(exponent) or not _is_real(exponent)):
             return WholeTensors.operator("pow", self, exponent)  # type: ignore[no-any-return]
         if not jit_rules.get() and isinstance(exponent, int | float) and exponent == 2:
-            return self._mapped(
-                "square",
-                lambda x: (
-                    x * x
-                    if x.dtype._is_float or isinstance(exponent, int)
-                    else call("pow", x, exponent)
-                ),
-            )
+
+            def square(x: PrimExpr) -> PrimExpr:
+                keeps_dtype = x.dtype._is_float or isinstance(exponent, int)
+                return x * x if keeps_dtype else call("pow", x, exponent)
+
+            return self._mapped("square", square)
         result = call("pow", self, exponent)
         if not (jit_rules.get() and isinstance(result, PrimExpr)):
             return result
         return _as_in_python("pow", self._expr(), as_expr(exponent), result, sys._getframe(1))
 
     def _mapped(self, name: str, formula: Callable[[PrimExpr], PrimExpr]) -> PrimExpr:
-        tensor = _on_elements(name, formula, self)
+        tensor = _map_over_tensors(name, formula, self)
         if tensor is not None:
             return tensor  # type: ignore[no-any-return]
         x, rules = self._expr(), jit_rules.get()
@@ -381,7 +402,7 @@ class Operand:
 
 
 class Verbatim(Operand):
-    """A condition that is to be taken as it stands."""
+    """A condition that is used as written: `as_guard` does not make its comparisons exact."""
 
     def __init__(self, condition: PrimExpr) -> None:
         self._condition = condition
@@ -391,7 +412,8 @@ class Verbatim(Operand):
 
 
 def truth_under_jit(value: Operand) -> bool | None:
-    """None unless it follows from the call's sizes and numbers, or from constants."""
+    """Returns the truth value if it follows from constants or from the sizes and numbers of the
+    call that `jit` is tracing. Returns None outside `jit`, and where it is unknown in a formula."""
     if not jit_rules.get():
         return None
     answer = None if value._is_whole_tensor else decided(value._expr())
@@ -406,6 +428,7 @@ def no_truth_value(subject: object) -> Exception:
 
 
 def _equation(op: str) -> Callable[[Operand, Any], PrimExpr]:
+    """Returns `__eq__` or `__ne__`. The result records its call site for `_asks_for_values`."""
     build = operator_of(op)
 
     def apply(self: Operand, other: ExprLike) -> PrimExpr:
@@ -418,12 +441,13 @@ def _equation(op: str) -> Callable[[Operand, Any], PrimExpr]:
 
 
 def require_hashable(e: PrimExpr, frame: FrameType) -> None:
-    """No set of numbers has an axis in it, whatever values the axis takes."""
-    if _truth.is_tenlooms(frame):
+    """Refuses a user's lookup of an axis or an element in a set or a dict. The lookup would never
+    find a number, whatever values the expression takes when the kernel runs."""
+    if _truth.is_internal(frame):
         return
     is_lookup = jit_rules.get() or (
         _truth.is_in_formula()
-        and (_truth.searches_display(frame) or _truth.searches_constants(frame))
+        and (_truth.searches_literal(frame) or _truth.searches_constants(frame))
     )
     if is_lookup and _truth.varies(e):
         raise error.TypeError(
@@ -432,16 +456,19 @@ def require_hashable(e: PrimExpr, frame: FrameType) -> None:
         )
 
 
-def _require_no_loops_number(e: PrimExpr, frame: FrameType) -> None:
-    """As a key or as text, what stands for one of Python's numbers would not be that number."""
+def _require_known_number(e: PrimExpr, frame: FrameType) -> None:
+    """Refuses to hash or print a Python number whose value is unknown while `jit` traces, such as
+    the counter of a traced loop. The key or the text would be the expression's and not the
+    number's."""
     rules = jit_rules.get()
-    if rules and e._strength is Strength.NUMBER and not _truth.is_tenlooms(frame):
+    if rules and e._strength is Strength.NUMBER and not _truth.is_internal(frame):
         rules.require_known(e)
 
 
 def _as_in_python(op: str, a: PrimExpr, b: PrimExpr, result: Any, frame: FrameType) -> PrimExpr:
+    """Under `jit`, gives an operator that the user wrote on Python numbers Python's semantics."""
     rules = jit_rules.get()
-    if rules and not _truth.is_tenlooms(frame):
+    if rules and not _truth.is_internal(frame):
         return rules.as_in_python(op, a, b, result)  # type: ignore[no-any-return]
     return result  # type: ignore[no-any-return]
 
@@ -461,12 +488,14 @@ class Comparable(Operand):
 @with_old_members
 class PrimExpr(Comparable, Node):
     dtype: DataType = field("dtype")
-    # These two are `jit`'s: see `te/typing/arithmetic.h`.
+    # The promotion strength and the unrounded value, for `jit`: see `te/typing/arithmetic.h`.
     _strength = Strength.DATA
     _precise: PrimExpr | None = None
-    # Of an int that the data may have made a narrow scalar instead: when it has, and the dtype.
+    # Set on a Python int that data-dependent control flow may have replaced by a narrow scalar: the
+    # condition under which it was replaced, and the scalar's dtype.
     _narrowing: tuple[PrimExpr, DataType] | None = None
-    # Of what `==` gave: the instruction that asked, and for two tensors whether they are one.
+    # Set on the result of `==` or `!=`: the frame and bytecode offset of the comparison, and for
+    # two tensors the answer by identity, which `bool` gives.
     _site: tuple[int, int] | None = None
     _truth_value: bool | None = None
 
@@ -476,10 +505,10 @@ class PrimExpr(Comparable, Node):
     def __hash__(self) -> int:
         if (trace := current_trace.get()) is not None:
             trace.refuse_hash(self)
-        _require_no_loops_number(self, sys._getframe(1))
+        _require_known_number(self, sys._getframe(1))
         require_hashable(self, sys._getframe(1))
         return self._address
 
     def __repr__(self) -> str:
-        _require_no_loops_number(self, sys._getframe(1))
+        _require_known_number(self, sys._getframe(1))
         return super().__repr__()

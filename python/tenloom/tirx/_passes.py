@@ -1,4 +1,4 @@
-"""Passes of your own, and the scope that adds them to `lower` and `build`."""
+"""User-defined passes, and the context that adds them to `lower` and `build`."""
 
 from __future__ import annotations
 
@@ -32,15 +32,14 @@ class PassContext:
                 "PassContext: there are no instruments: set TENLOOM_DEBUG=ir,time"
             )
         self.opt_level = opt_level
-        self.required_pass, self.disabled_pass = (
-            list(required_pass or ()),
-            list(disabled_pass or ()),
-        )
+        self.required_pass = list(required_pass or ())
+        self.disabled_pass = list(disabled_pass or ())
         self.config = dict(config or {})
 
     @staticmethod
     def current() -> PassContext:
-        return (_scopes.get() or (PassContext(),))[-1]
+        scopes = _scopes.get()
+        return scopes[-1] if scopes else PassContext()
 
     def _added_passes(self) -> list[tuple[int, Pass]]:
         keys = "tirx.add_lower_pass", "tir.add_lower_pass"
@@ -84,10 +83,10 @@ class Sequential(Pass):
     def __init__(
         self, passes: Sequence[Pass] = (), opt_level: int = 0, name: str = "sequential"
     ) -> None:
-        super().__init__(self._in_turn, name)
+        super().__init__(self._run_in_order, name)
         self.passes = list(passes)
 
-    def _in_turn(self, mod: IRModule, context: PassContext) -> IRModule:
+    def _run_in_order(self, mod: IRModule, context: PassContext) -> IRModule:
         for step in self.passes:
             if getattr(step, "name", None) not in context.disabled_pass:
                 mod = step(mod)
@@ -95,7 +94,8 @@ class Sequential(Pass):
 
 
 def pass_decorator(method: str, as_pass: Callable[[Any, str], Pass]) -> Callable[..., Any]:
-    """It makes a pass of a function. Of a class with this method it makes a factory of passes."""
+    """Returns a decorator that turns a function into a pass, and a class that defines `method` into
+    a factory of passes."""
 
     def decorator(
         pass_func: Any = None,
@@ -115,5 +115,5 @@ def pass_decorator(method: str, as_pass: Callable[[Any, str], Pass]) -> Callable
     return decorator
 
 
-# For a function of (module, context).
+# Decorates a function of (module, context).
 module_pass = pass_decorator("transform_module", Pass)

@@ -1,3 +1,5 @@
+"""A half-open range of integers, with symbolic bounds."""
+
 from __future__ import annotations
 
 from collections.abc import Iterator

@@ -15,8 +15,8 @@ from tenloom.tirx.expr import IterVar, Var
 __all__ = ["comm_reducer", "max", "min", "sum"]
 
 
-def _like(values: Any, models: Sequence[PrimExpr]) -> list[PrimExpr]:
-    """In the dtypes of the models."""
+def _cast_like(values: Any, models: Sequence[PrimExpr]) -> list[PrimExpr]:
+    """Converts each value to the dtype of the corresponding model."""
     items = as_list(values)
     if len(items) != len(models):
         raise error.ValueError(f"the reduction needs {len(models)} values here, got {len(items)}")
@@ -43,11 +43,8 @@ class Reducer:
         `(a, b, ...)`, with no axis, combines the expressions elementwise.
         """
         if args and not kwargs and not isinstance(args[0], IterVar | list | tuple):
-            if (
-                self is sum
-                and isinstance(args[0], int)
-                and getattr(expr, "_is_whole_tensor", False)
-            ):
+            is_whole_tensor = getattr(expr, "_is_whole_tensor", False)
+            if self is sum and isinstance(args[0], int) and is_whole_tensor:
                 raise error.TypeError("sum: along an axis of a whole tensor, use topi.sum")
             return functools.reduce(self._combine, args, expr)
         return self._reduce(expr, *args, **kwargs)
@@ -65,7 +62,7 @@ class Reducer:
         condition = as_expr(True if where is None else where)
 
         def reduced(terms: list[PrimExpr]) -> list[PrimExpr]:
-            starts = [] if init is None else _like(init, terms)
+            starts = [] if init is None else _cast_like(init, terms)
             return _core.reduce(self._build(terms, is_tuple), terms, axes, condition, starts)
 
         rules = jit_rules.get()
@@ -87,22 +84,25 @@ def comm_reducer(
             it is one associative operator, the values come in order.
         fidentity: Takes one dtype for each item, and gives the values to start from.
         name: For error messages.
-        merge: Takes two accumulators, and gives that of all their values. It declares that the
-            order of the values does not matter, so that lanes and threads can share them. Each
-            share starts from the identity, which must therefore be neutral.
+        merge: Combines two partial accumulators. It declares that the order of the values does
+            not matter, so that lanes and threads can each reduce a part of them. Each part starts
+            from the identity, which must therefore be neutral.
     """
 
     def build(sources: list[PrimExpr], is_tuple: bool) -> Node:
-        lhs, rhs = (
-            [Var(f"{side}_{i}" if is_tuple else side, s.dtype) for i, s in enumerate(sources)]
-            for side in "xy"
-        )
+        def variables(stem: str) -> list[Var]:
+            return [
+                Var(f"{stem}_{i}" if is_tuple else stem, source.dtype)
+                for i, source in enumerate(sources)
+            ]
+
+        lhs, rhs = variables("x"), variables("y")
         operands = (tuple(lhs), tuple(rhs)) if is_tuple else (lhs[0], rhs[0])
         with formula_over(lhs + rhs):
-            result = _like(fcombine(*operands), sources)
-            merged = _like(merge(*operands), sources) if merge else []
+            result = _cast_like(fcombine(*operands), sources)
+            merged = _cast_like(merge(*operands), sources) if merge else []
         identity = fidentity(*(source.dtype for source in sources))
-        return _core.reducer(lhs, rhs, result, _like(identity, sources), merged)
+        return _core.reducer(lhs, rhs, result, _cast_like(identity, sources), merged)
 
     return Reducer(name, fcombine, build)
 
@@ -117,7 +117,7 @@ def _built_in(name: str, op: str) -> Reducer:
 
 
 sum = _built_in("sum", "Add")
-# It keeps its dtype under `jit` too, as the sums in NumPy's `@` do.
+# Unlike `sum`, `plain_sum` keeps the dtype of its terms under `jit` too, as NumPy's `@` does.
 plain_sum = _built_in("sum", "Add")
 min = _built_in("min", "Min")
 max = _built_in("max", "Max")

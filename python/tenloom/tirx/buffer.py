@@ -27,6 +27,7 @@ __all__ = ["Buffer", "BufferRegion", "decl_buffer", "is_buffer_var"]
 
 
 def _mask_or_condition(predicate: ExprLike | None) -> tuple[PrimExpr | None, PrimExpr | None]:
+    """Returns a vector predicate as `(mask, None)`, and a scalar one as `(None, condition)`."""
     if predicate is None:
         return None, None
     test = as_expr(predicate)
@@ -46,11 +47,11 @@ class BufferLike:
     name: str
     dtype: DataType
     shape: Array[PrimExpr]
-    # The strides and the offset that were declared, which stand for the real ones.
+    # The declared strides and offset, which `with_real_layouts` binds to the actual ones.
     _layout: tuple[Sequence[Any], Any] = ((), None)
 
     def _locate(self, indices: list[PrimExpr]) -> tuple[Buffer, list[PrimExpr]]:
-        """The buffer that holds an element, and its subscripts there."""
+        """Returns the underlying buffer of an element, and its subscripts in that buffer."""
         raise NotImplementedError
 
     def _pointer(self, writes: bool, offset: PrimExpr) -> PrimExpr:
@@ -61,7 +62,7 @@ class BufferLike:
 
     @property
     def strides(self) -> Array[PrimExpr]:
-        """In elements, as the buffer lies when the kernel runs."""
+        """The strides in elements that the buffer has when the kernel runs."""
         return Array(_as_data(self._stride(axis)) for axis in range(len(self.shape)))
 
     @property
@@ -95,9 +96,8 @@ class BufferLike:
         start = as_index(offset if content_lanes == 1 else as_expr(offset) * content_lanes)
         if origin is None:
             return self._pointer(bool(writes), start)
-        return Window(self, [as_index(x) for x in origin], list(extents))._pointer(
-            bool(writes), start
-        )
+        window = Window(self, [as_index(x) for x in origin], list(extents))
+        return window._pointer(bool(writes), start)
 
     def _element(self, indices: Any) -> tuple[Buffer, list[PrimExpr]]:
         items = as_list(indices)
@@ -120,16 +120,15 @@ class BufferLike:
         read = _core.make(
             "Load", dtype=_with_lanes(buffer.dtype, at), buffer=buffer, indices=at, mask=mask
         )
-        return (
-            read
-            if condition is None
-            else choose("if_then_else", condition, read, const(0).astype(read.dtype))
-        )
+        if condition is None:
+            return read
+        return choose("if_then_else", condition, read, const(0).astype(read.dtype))
 
     def vstore(self, begin: Any, value: ExprLike, predicate: ExprLike | None = None) -> Any:
         """The statement that stores `value`, converted to the buffer's dtype."""
         indices = as_list(begin)
         stored = const(value, self.dtype) if isinstance(value, int | float) else as_expr(value)
+        # A vector that is stored at a scalar subscript fills consecutive elements.
         if (
             stored.dtype.lanes > self.dtype.lanes
             and indices
@@ -141,9 +140,9 @@ class BufferLike:
         stored = _core.name_shared(stored.astype(_with_lanes(buffer.dtype, at)))
         mask, condition = _mask_or_condition(predicate)
         write = _core.make("Store", buffer=buffer, indices=at, value=stored, mask=mask)
-        return (
-            write if condition is None else _core.make("If", condition=condition, then_case=write)
-        )
+        if condition is None:
+            return write
+        return _core.make("If", condition=condition, then_case=write)
 
     def __getitem__(self, indices: Any) -> Any:
         items = as_list(indices)
@@ -151,7 +150,8 @@ class BufferLike:
         return BufferRegion(self, items) if is_region else self.vload(items)
 
     def _as_tensor(self) -> PrimExpr:
-        """As an argument of `call_packed`."""
+        """Describes the buffer by its pointer, extents and strides, as an argument of
+        `call_packed`."""
         numbers = [*map(as_index, self.shape), *map(self._stride, range(len(self.shape)))]
         return _core.make(  # type: ignore[no-any-return]
             "Call", dtype="handle", op="tensor_view", args=[self.access_ptr("rw"), *numbers]
@@ -197,7 +197,8 @@ def _shifted(index: PrimExpr, start: PrimExpr) -> PrimExpr:
 
 
 class Window(BufferLike):
-    """A box of another buffer. Its axes are the last ones of that."""
+    """A rectangular region of another buffer. If it has a lower rank, its axes are the last axes of
+    that buffer, and the leading ones are fixed at the origin."""
 
     def __init__(
         self, whole: BufferLike, origin: list[PrimExpr], shape: Sequence[ExprLike], name: str = ""
@@ -223,7 +224,8 @@ class Window(BufferLike):
 
 
 class Reshaped(BufferLike):
-    """The elements of another buffer in order, from `offset` on, under another shape."""
+    """A view of another buffer's flattened elements, from `offset` on, with its own shape and
+    strides."""
 
     def __init__(
         self,
@@ -268,7 +270,8 @@ def compact_strides(shape: Sequence[PrimExpr]) -> list[PrimExpr]:
 
 
 class BufferRegion(Comparable):
-    """A box of a buffer, as slices give it. As an operand it is a vector along the last axis."""
+    """A rectangular region of a buffer, given by slices. As an operand it is a vector load along
+    the last axis."""
 
     def __init__(self, buffer: BufferLike, indices: list[Any]) -> None:
         if len(indices) != len(buffer.shape):
@@ -281,16 +284,12 @@ class BufferRegion(Comparable):
         self.origin: list[PrimExpr] = []
         self.extents: list[PrimExpr] = []
         for item, whole in zip(indices, buffer.shape, strict=True):
-            start = as_expr(
-                item if not isinstance(item, slice) else 0 if item.start is None else item.start
-            )
-            stop = (
-                start + 1
-                if not isinstance(item, slice)
-                else whole
-                if item.stop is None
-                else item.stop
-            )
+            if isinstance(item, slice):
+                start = as_expr(0 if item.start is None else item.start)
+                stop = whole if item.stop is None else item.stop
+            else:
+                start = as_expr(item)
+                stop = start + 1
             self.origin.append(start)
             self.extents.append(_core.simplified(stop - start, []))
 
@@ -308,7 +307,8 @@ class BufferRegion(Comparable):
                 "its last axis"
             )
         step = int(last.step or 1)
-        return [*rows, ramp(self.origin[-1], step, -(-count // step))]
+        lanes = -(-count // step)  # The quotient, rounded up.
+        return [*rows, ramp(self.origin[-1], step, lanes)]
 
     def _expr(self) -> PrimExpr:
         return self.buffer.vload(self._as_vector())
@@ -335,7 +335,7 @@ def decl_buffer(
     offset_factor: int = 0,
     buffer_type: str = "",
 ) -> Any:
-    """A buffer, of float32 by default, or with `data` a view of the buffer that that points to.
+    """Declares a buffer, of float32 by default. With `data=B.data` it is a view of B.
 
     Variables among `strides` and `elem_offset` stand for the real ones. Kernels take any layout
     and alignment, so `data_alignment` and `offset_factor` have no effect.

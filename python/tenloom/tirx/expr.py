@@ -316,29 +316,32 @@ class LE(BinaryOp): ...
 
 
 def _asks_for_values(e: EQ | NE, frame: FrameType) -> bool:
-    """Outside `jit`: whether it would be wrong to say if the sides are the same expression."""
-    if _truth.is_tenlooms(frame):
+    """Whether a comparison outside `jit` asks about run-time values. If so, it would be wrong to
+    answer by whether the two sides are the same expression."""
+    if _truth.is_internal(frame):
         return False
     instruction = _truth.instruction_of(frame)
     # A container compares and decides within one instruction, as in `axes.index(i)`.
     if e._site == _truth.site_of(frame) and instruction != "COMPARE_OP":
         are_variables = variable_in(e.a) is not None and variable_in(e.b) is not None
-        is_search = are_variables and not _truth.searches_display(frame)
+        is_search = are_variables and not _truth.searches_literal(frame)
         if instruction != "CONTAINS_OP" or is_search or not _truth.is_in_formula():
             return False
     return _truth.varies(e) or _truth.is_in_formula()
 
 
-def _is_taken_for_one(e: EQ | NE) -> bool | None:
-    """None unless it compares a size with 1."""
+def _assumed_equal_to_one(e: EQ | NE) -> bool | None:
+    """Returns what is assumed about `size == 1`, or None if `e` is no such comparison or nothing is
+    assumed. See `te/_unit_sizes.py`."""
     for size, number in ((variable_in(e.a), e.b), (variable_in(e.b), e.a)):
         is_one = isinstance(number, IntImm) and number.value == 1
         if is_one and size is not None and not _truth.varies(size):
-            return _truth.is_taken_for_one(size)
+            return _truth.is_assumed_one(size)
     return None
 
 
-def _compares(e: EQ | NE, if_same: bool, frame: FrameType) -> bool:
+def _comparison_truth(e: EQ | NE, if_same: bool, frame: FrameType) -> bool:
+    """Implements `bool(e)`. `if_same` is the answer for identical sides: True for `==`."""
     if e._truth_value is not None:
         return e._truth_value
     is_same = _core.same(e.a, e.b)
@@ -349,19 +352,19 @@ def _compares(e: EQ | NE, if_same: bool, frame: FrameType) -> bool:
         return answer
     if not (jit_rules.get() or _asks_for_values(e, frame)):
         return is_same == if_same
-    if jit_rules.get() or (is_one := _is_taken_for_one(e)) is None:
+    if jit_rules.get() or (is_one := _assumed_equal_to_one(e)) is None:
         raise no_truth_value(e)
     return is_one == if_same
 
 
 class EQ(BinaryOp):
     def __bool__(self) -> bool:
-        return _compares(self, True, sys._getframe(1))
+        return _comparison_truth(self, True, sys._getframe(1))
 
 
 class NE(BinaryOp):
     def __bool__(self) -> bool:
-        return _compares(self, False, sys._getframe(1))
+        return _comparison_truth(self, False, sys._getframe(1))
 
 
 def GT(a: ExprLike, b: ExprLike) -> PrimExpr:
@@ -434,7 +437,8 @@ class Shuffle(_Built):
 
 @registered
 class Address(PrimExpr):
-    """What `access_ptr` gives: `offset` elements past the one at `origin`, or past the first."""
+    """The pointer that `access_ptr` returns: `offset` elements past the element at `origin`, or
+    past the start of the buffer."""
 
     buffer: Any = field("buffer")
     origin: Array[PrimExpr] = field("origin")
@@ -460,7 +464,7 @@ class Reduce(PrimExpr):
 
 
 def variable_in(value: Node) -> Var | None:
-    """The variable that `value` is, or that it converts."""
+    """Returns the variable that `value` is, looking through casts, or None."""
     if isinstance(value, Cast):
         return variable_in(value.value)
     return value if isinstance(value, Var) else None

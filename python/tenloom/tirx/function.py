@@ -38,12 +38,12 @@ class PrimFunc(Node):
 
     @property
     def buffer_map(self) -> Mapping[Buffer, Buffer]:
-        """A buffer is its own parameter."""
+        """Maps each buffer parameter to itself, since there are no separate handle variables."""
         return Map({param: param for param in self.params if isinstance(param, Buffer)})
 
     @property
     def attrs(self) -> Mapping[str, Any]:
-        """With the function's name as "global_symbol"."""
+        """The attributes, which include the function's name as "global_symbol"."""
         return Attributes(
             {**from_nodes(self._field("attributes")), "global_symbol": self._field("name")}
         )
@@ -73,7 +73,8 @@ class PrimFunc(Node):
         return self.with_attr(attr_key, None)
 
     def specialize(self, param_map: Mapping[Any, Any]) -> PrimFunc:
-        """With values for scalar parameters and sizes. A buffer takes the shape of another."""
+        """Substitutes values for scalar parameters and sizes. Mapping a buffer to another buffer
+        gives its symbolic extents the other's values."""
         values: list[tuple[Node, Node]] = []
         for key, value in param_map.items():
             if not isinstance(key, Buffer):
@@ -102,8 +103,9 @@ class PrimFunc(Node):
 
 
 def with_real_layouts(body: Stmt, params: Sequence[Node], buffers: Sequence[BufferLike]) -> Stmt:
-    """Declared strides and offsets that are variables take the real values. Those that are not
-    must be the real ones wherever a call is given a pointer."""
+    """Substitutes the actual strides and offsets for those that were declared as variables. Any
+    other declared stride must equal the actual one wherever a call is given a pointer to the
+    buffer."""
     layouts: list[tuple[PrimExpr, PrimExpr, Buffer | None, str]] = []
     for buffer in buffers:
         strides, offset = buffer._layout
@@ -126,8 +128,8 @@ def make_function(
     views: Sequence[BufferLike] = (),
     requirements: Sequence[Node] = (),
 ) -> PrimFunc:
-    """Checks a function whose statements were built in the user's terms, and makes its sizes
-    exact."""
+    """Builds and verifies a function from statements in the user's dtypes, and gives its sizes the
+    exact index type."""
     buffers = [*(param for param in params if isinstance(param, Buffer)), *views]
     scalars = [param if (var := variable_in(param)) is None else var for param in params]
     body = with_real_layouts(body, scalars, buffers)

@@ -1,4 +1,4 @@
-"""The scalar functions. Those of floats take an integer as float32."""
+"""The scalar functions. A floating-point function converts an integer argument to float32."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from tenloom.tirx._operands import (
     PrimExpr,
     as_expr,
     as_exprs,
-    beside,
     binary,
     call,
     choose,
     const,
+    const_like,
     on_tensors_too,
 )
 from tenloom.tirx.expr import Cast, Select
@@ -172,7 +172,7 @@ def ceildiv(a: ExprLike, b: ExprLike) -> PrimExpr:
     """Rounds the quotient up."""
     x, y = as_exprs(a, b)
     down = floordiv(x, y)
-    return Select(floormod(x, y).equal(0), down, down + beside(1, down))
+    return Select(floormod(x, y).equal(0), down, down + const_like(1, down))
 
 
 @on_tensors_too
@@ -184,21 +184,20 @@ def bitwise_not(x: ExprLike) -> PrimExpr:
 def ldexp(x: ExprLike, exponent: ExprLike) -> PrimExpr:
     """`x * 2 ** exponent`, for an integer exponent."""
     value, n = as_exprs(x, exponent)
-    dtype = exp2(value).dtype  # That of any function of floats.
-    # In three steps, of which none overflows unless the result does.
+    dtype = exp2(value).dtype  # The result dtype of any floating-point function.
+    # The power is applied as three factors, so that none overflows unless the result does.
     whole = binary("Max", binary("Min", n.astype("float64"), 3000), -3000)
     third = trunc(whole / 3)
-    return (value.astype("float64") * exp2(third) * exp2(third) * exp2(whole - 2 * third)).astype(
-        dtype
-    )
+    scaled = value.astype("float64") * exp2(third) * exp2(third) * exp2(whole - 2 * third)
+    return scaled.astype(dtype)
 
 
 @on_tensors_too
 def logaddexp(a: ExprLike, b: ExprLike) -> PrimExpr:
     """`log(exp(a) + exp(b))`, without overflow."""
     x, y = as_exprs(a, b)
-    # Equal infinities have no difference.
-    gap = if_then_else(x.equal(y), beside(0, x), abs(x - y))
+    # The difference of two equal infinities would be NaN.
+    gap = if_then_else(x.equal(y), const_like(0, x), abs(x - y))
     return binary("Max", x, y) + log1p(exp(-gap))
 
 
@@ -208,9 +207,9 @@ def clz(x: ExprLike) -> PrimExpr:
     value = as_expr(x)
     if not value.dtype._is_integer:
         raise error.TypeError(f"clz: expected an integer, got {value.dtype}")
-    # Every bit below the highest is set too, which leaves only the leading zeros.
+    # Setting every bit below the highest set bit leaves only the leading zeros clear.
     for step in range(value.dtype.bits.bit_length() - 1):
-        value = bitwise_or(value, shift_right(value, beside(1 << step, value)))
+        value = bitwise_or(value, shift_right(value, const_like(1 << step, value)))
     return popcount(~value).astype(DataType("int32")._with_lanes(value.dtype.lanes))
 
 
@@ -223,15 +222,17 @@ def isnan(x: ExprLike) -> PrimExpr:
 @on_tensors_too
 def isinf(x: ExprLike) -> PrimExpr:
     value = as_expr(x)
-    return abs(value).equal(beside(math.inf, value)) if value.dtype._is_float else const(False)
+    if not value.dtype._is_float:
+        return const(False)
+    return abs(value).equal(const_like(math.inf, value))
 
 
 @on_tensors_too
 def isfinite(x: ExprLike) -> PrimExpr:
     value = as_expr(x)
-    return (
-        binary("LT", abs(value), beside(math.inf, value)) if value.dtype._is_float else const(True)
-    )
+    if not value.dtype._is_float:
+        return const(True)
+    return binary("LT", abs(value), const_like(math.inf, value))
 
 
 def infinity(dtype: Any) -> PrimExpr:
@@ -264,7 +265,7 @@ def if_then_else(cond: ExprLike, t: ExprLike, f: ExprLike) -> PrimExpr:
 
 
 def likely(cond: ExprLike) -> PrimExpr:
-    """The condition itself."""
+    """Returns the condition unchanged: the branch hint has no effect."""
     return as_expr(cond)
 
 

@@ -108,8 +108,10 @@ class For(_Annotated):
         thread_binding: Any = None,
         annotations: Mapping[str, Any] | None = None,
     ) -> Any:
-        """The loop counts from zero with an exact variable, in terms of which the body is put."""
-        if isinstance(thread_binding, Stmt):  # An unused number once came before the body.
+        """Normalises the loop to count from zero with an exact index variable, and substitutes `min
+        + variable` for `loop_var` in the body."""
+        # TVM's older signature has an unused `device_api` argument before the body.
+        if isinstance(thread_binding, Stmt):
             body, thread_binding = thread_binding, None
         if not isinstance(body, Stmt):
             raise error.TypeError(f"For: expected a statement as the body, got {body!r}")
@@ -118,12 +120,9 @@ class For(_Annotated):
         )
         value = as_index(min) + counter
         if not value.same_as(loop_var):
-            shifted = (
-                value
-                if counter is loop_var
-                else _core.as_data(counter) + const(min, loop_var.dtype)
-            )
-            body = _core.substitute(body, [(loop_var, shifted)])
+            if counter is not loop_var:
+                value = _core.as_data(counter) + const(min, loop_var.dtype)
+            body = _core.substitute(body, [(loop_var, value)])
         thread = {} if thread_binding is None else {"thread": thread_binding.thread_tag}
         attributes = to_nodes({**(annotations or {}), **thread})
         return _core.make(

@@ -15,27 +15,29 @@ _OLD_CLASSES = {"Block": "SBlock", "LetStmt": "Bind", "Load": "BufferLoad", "Sto
 
 
 def post_order_visit(stmt: Node, fvisit: Callable[[Any], object]) -> None:
-    """Each node once, after its children."""
+    """Calls `fvisit` once on each node, after its children."""
     seen: set[int] = set()
     pending = [(stmt, False)]
     while pending:
-        node, is_open = pending.pop()
-        if is_open:
+        node, children_visited = pending.pop()
+        if children_visited:
             fvisit(node)
         elif node._address not in seen:
             seen.add(node._address)
-            pending += [(node, True), *((child, False) for child in _core.children(node)[::-1])]
+            pending.append((node, True))
+            pending += [(child, False) for child in reversed(_core.children(node))]
 
 
 def pre_order_visit(stmt: Node, fvisit: Callable[[Any], object]) -> None:
-    """Each node once, and then its children unless `fvisit` gave False."""
+    """Calls `fvisit` once on each node, and then visits its children unless that returned False."""
     seen: set[int] = set()
     pending = [stmt]
     while pending:
         node = pending.pop()
         if node._address not in seen:
             seen.add(node._address)
-            pending += [] if fvisit(node) is False else _core.children(node)[::-1]
+            if fvisit(node) is not False:
+                pending += reversed(_core.children(node))
 
 
 def ir_transform(
@@ -44,22 +46,23 @@ def ir_transform(
     postorder: Callable[[Any], Any] | None,
     only_enable: Iterable[str] | None = None,
 ) -> Any:
-    """Each function gives a node's replacement, or None. What `preorder` replaces is not entered.
-    `only_enable` names the classes that they see, such as "tirx.For"."""
+    """Rewrites a tree. Each callback returns a node's replacement, or None to keep the node. A
+    replacement from `preorder` is not traversed. `only_enable` names the classes that the callbacks
+    see, such as "tirx.For"."""
     given = (name.rpartition(".")[2] for name in only_enable or ())
     names = {_OLD_CLASSES.get(name, name) for name in given}
 
-    def tried(function: Callable[[Any], Any] | None, node: Node) -> Any:
+    def replacement(function: Callable[[Any], Any] | None, node: Node) -> Any:
         return function(node) if function and (not names or type(node).__name__ in names) else None
 
-    def changed(node: Node) -> Any:
-        if (result := tried(preorder, node)) is not None:
+    def rewrite(node: Node) -> Any:
+        if (result := replacement(preorder, node)) is not None:
             return result
-        rebuilt = _core.map_children(node, changed)
-        return rebuilt if (result := tried(postorder, rebuilt)) is None else result
+        rebuilt = _core.map_children(node, rewrite)
+        return rebuilt if (result := replacement(postorder, rebuilt)) is None else result
 
     try:
-        return changed(stmt)
+        return rewrite(stmt)
     except RecursionError:
         raise error.ValueError(
             "ir_transform: the nodes are nested more deeply than Python's recursion limit"
@@ -68,10 +71,8 @@ def ir_transform(
 
 def substitute(node: Node, vmap: Mapping[Any, ExprLike]) -> Any:
     values = [(as_expr(var), as_expr(value)) for var, value in vmap.items()]
-    return _core.substitute(
-        node,
-        [
-            (var, _core.as_index(x) if var.dtype == "index" else x.astype(var.dtype))
-            for var, x in values
-        ],
-    )
+    converted = [
+        (var, _core.as_index(x) if var.dtype == "index" else x.astype(var.dtype))
+        for var, x in values
+    ]
+    return _core.substitute(node, converted)

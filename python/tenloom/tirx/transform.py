@@ -1,4 +1,5 @@
-"""Passes over functions: your own, and those of Tenloom's that prepare for them."""
+"""Passes over functions: the decorator for user-defined ones, and built-in ones that prepare the IR
+for them."""
 
 from __future__ import annotations
 
@@ -24,7 +25,7 @@ def _on_each_function(
     return Pass(on_module, name)
 
 
-# For a function of (function, module, context).
+# Decorates a function of (function, module, context).
 prim_func_pass = pass_decorator("transform_function", _on_each_function)
 
 
@@ -33,17 +34,32 @@ def Apply(ftransform: Callable[[PrimFunc], PrimFunc], name: str = "Apply") -> Pa
 
 
 def CompactBufferAllocation() -> Pass:
-    """Moves each temporary into the innermost loop that it can, and shrinks it to what is used."""
+    """Sinks each temporary into the innermost loop possible, and shrinks it to the region used.
+
+    allocate B[n, m]                        for i:
+    for i:                             ->     allocate B[1, m]
+      for j: B[i, j] = ...                    for j: B[0, j] = ...
+      for j: C[i, j] = f(B[i, j])             for j: C[i, j] = f(B[0, j])
+    """
     return Apply(_core.compact_buffers, "CompactBufferAllocation")
 
 
 def RemoveBlocks() -> Pass:
-    """Leaves loops, conditions and stores, which are then compiled as they stand."""
+    """Replaces blocks by plain conditions and stores, which are then compiled as they stand.
+
+    for i: for k:                           for i: for k:
+      block(vi = i, vk = k):           ->     if k == 0: C[i] = 0
+        init: C[vi] = 0                       C[i] += A[i, k]
+        C[vi] += A[vi, vk]
+    """
     return Apply(lambda f: f.with_body(_core.remove_blocks(f)), "RemoveBlocks")
 
 
 def Simplify() -> Pass:
-    """Also drops each loop of one iteration, with its annotations."""
+    """Simplifies expressions, and drops each loop of one iteration with its annotations.
+
+    for i in 1: for j in n: B[i * n + j] = v   ->   for j in n: B[j] = v
+    """
     return Apply(lambda f: f.with_body(_core.simplified_statement(f.body)), "Simplify")
 
 
