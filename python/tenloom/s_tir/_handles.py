@@ -1,3 +1,5 @@
+"""The handles by which a user names the blocks and loops of a schedule."""
+
 from __future__ import annotations
 
 from dataclasses import dataclass

@@ -1,3 +1,5 @@
+"""Index maps, which describe layout transformations."""
+
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
@@ -6,7 +8,7 @@ from typing import Any
 from tenloom import _core, error
 from tenloom.te.operation import axis_names
 from tenloom.tirx import PrimExpr, Var
-from tenloom.tirx._operands import as_index, index_var
+from tenloom.tirx._operands import as_index, as_list, index_var
 
 
 class IndexMap:
@@ -24,10 +26,7 @@ class IndexMap:
         result = mapping_function(*map(_core.as_data, variables))
         if result is None:
             raise error.TypeError("index_map: expected it to give the new indices, got None")
-        return IndexMap(
-            variables,
-            [as_index(i) for i in (result if isinstance(result, list | tuple) else [result])],
-        )
+        return IndexMap(variables, [as_index(i) for i in as_list(result)])
 
     def __repr__(self) -> str:
         names = ", ".join(var.name for var in self.initial_indices)

@@ -1,3 +1,5 @@
+"""The registry of tensor intrinsics that `Schedule.tensorize` takes by name."""
+
 from __future__ import annotations
 
 from tenloom import _core, error
@@ -7,7 +9,7 @@ _registered: dict[str, TensorIntrin] = {}
 
 
 class TensorIntrin:
-    """`impl` computes what `desc`, which is loops around one block, describes."""
+    """A description `desc`, which is loops around one block, and its implementation `impl`."""
 
     def __init__(self, desc: PrimFunc, impl: PrimFunc, name: str = "intrinsic") -> None:
         if not isinstance(desc, PrimFunc) or not isinstance(impl, PrimFunc):

@@ -17,26 +17,30 @@ class Instruction:
     result: Any
 
 
-def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
+def _map_handles(value: Any, change: Callable[[Any], Any]) -> Any:
+    """Applies `change` to each handle in a value, through nested lists and tuples."""
     if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(_mapped(item, change) for item in value)
+        items = [_map_handles(item, change) for item in value]
+        return items if isinstance(value, list) else tuple(items)
     return change(value) if isinstance(value, LoopRV | SBlockRV) else value
 
 
 def _handles_in(result: Any) -> list[LoopRV | SBlockRV]:
     found: list[LoopRV | SBlockRV] = []
-    _mapped(result, found.append)
+    _map_handles(result, found.append)
     return found
 
 
 class _Name(str):
+    """A variable name, whose `repr` has no quotes."""
+
     __slots__ = ()
     __repr__ = str.__str__
 
 
 @dataclass
 class Trace:
-    """It prints as Python that takes the same steps again."""
+    """The steps that a schedule has taken. It prints as Python that replays them."""
 
     insts: list[Instruction] = field(default_factory=list)
 
@@ -44,24 +48,26 @@ class Trace:
         names: dict[Any, _Name] = {}
         lines = []
         for step in self.insts:
-            words = [repr(_mapped(value, names.get)) for value in step.variadic]
+            words = [repr(_map_handles(value, names.get)) for value in step.variadic]
             words += [
-                f"{key}={_mapped(value, names.get)!r}" for key, value in step.arguments.items()
+                f"{key}={_map_handles(value, names.get)!r}" for key, value in step.arguments.items()
             ]
             made = _handles_in(step.result)
             for handle in made:
-                names[handle] = _Name(f"{'l' if isinstance(handle, LoopRV) else 'b'}{len(names)}")
-            targets = ", ".join(names[handle] for handle in made) + (
-                "," if len(made) == 1 and isinstance(step.result, list) else ""
-            )
-            lines.append(f"{targets}{' = ' if made else ''}sch.{step.name}({', '.join(words)})")
+                prefix = "l" if isinstance(handle, LoopRV) else "b"
+                names[handle] = _Name(f"{prefix}{len(names)}")
+            targets = ", ".join(names[handle] for handle in made)
+            if len(made) == 1 and isinstance(step.result, list):
+                targets += ","  # The comma unpacks a list of one.
+            call = f"sch.{step.name}({', '.join(words)})"
+            lines.append(f"{targets} = {call}" if made else call)
         return lines
 
     def apply_to_schedule(self, sch: Any, remove_postproc: bool = False) -> None:
         handles: dict[Any, Any] = {}
         for step in list(self.insts):
-            arguments = {key: _mapped(value, handles.get) for key, value in step.arguments.items()}
-            result = getattr(sch, step.name)(*_mapped(step.variadic, handles.get), **arguments)
+            arguments = {key: _map_handles(x, handles.get) for key, x in step.arguments.items()}
+            result = getattr(sch, step.name)(*_map_handles(step.variadic, handles.get), **arguments)
             handles.update(zip(_handles_in(step.result), _handles_in(result), strict=False))
 
     def show(self, *args: Any, **style: Any) -> None:

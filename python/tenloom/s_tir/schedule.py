@@ -1,3 +1,5 @@
+"""The primitives of the block schedule, which resolve handles and call `src/schedule/`."""
+
 from __future__ import annotations
 
 import copy
@@ -25,14 +27,16 @@ _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 def _traced(method: _Method) -> _Method:
+    """Decorates a primitive: records each call in the trace, and names it in its errors."""
     signature = inspect.signature(method)
 
     @functools.wraps(method)
     def step(self: Schedule, *args: Any, **kwargs: Any) -> Any:
         arguments = dict(signature.bind(self, *args, **kwargs).arguments)
         del arguments["self"]
-        # What the step settles, such as a sample, it leaves here in place of its arguments.
-        self._settled = {}
+        # A step leaves here the values that the trace must record in place of its arguments, such
+        # as the outcome of a sample.
+        self._decisions = {}
         try:
             result = method(self, *args, **kwargs)
         except (error.ScheduleError, error.ValueError) as refusal:
@@ -42,7 +46,7 @@ def _traced(method: _Method) -> _Method:
         self.trace.insts.append(
             Instruction(
                 method.__name__,
-                {**arguments, **self._settled},
+                {**arguments, **self._decisions},
                 variadic,
                 copy.copy(result) if isinstance(result, list) else result,
             )
@@ -83,7 +87,7 @@ class Schedule:
         }
         self._working_on = next(iter(self._functions)) if len(self._functions) == 1 else None
         self._random = random.Random(seed)
-        self._settled: dict[str, Any] = {}
+        self._decisions: dict[str, Any] = {}
         self.trace = Trace()
 
     @property
@@ -93,7 +97,7 @@ class Schedule:
         return module
 
     def copy(self) -> Schedule:
-        """One that goes its own way from here. Blocks and loops name the same in both."""
+        """Returns an independent copy. Handles of blocks and loops are valid in both schedules."""
         other = copy.copy(self)
         other._functions = {name: s.copy() for name, s in self._functions.items()}
         other._random = copy.copy(self._random)
@@ -117,7 +121,8 @@ class Schedule:
         return str(chosen)
 
     def _find(self, place: Any, *kinds: type) -> tuple[_core.Schedule, Any]:
-        """The function's schedule, and the place in it."""
+        """Resolves a handle to the schedule of its function, and its block name or loop
+        variable."""
         if isinstance(place, str) and SBlockRV in kinds:
             place = self._named(place, None)
         if not isinstance(place, kinds):
@@ -127,6 +132,10 @@ class Schedule:
             raise error.TypeError(f"expected {wanted}, got {place!r}")
         handle = cast("LoopRV | SBlockRV", place)
         return self._functions[self._function_name(handle._function)], handle._place
+
+    def _var(self, loop: LoopRV) -> Any:
+        _, var = self._find(loop, LoopRV)
+        return var
 
     def _named(self, name: str, func_name: str | None) -> SBlockRV:
         function = self._function_name(func_name)
@@ -139,16 +148,23 @@ class Schedule:
         return SBlockRV(function, name)
 
     def _owner(self, place: Any) -> str:
+        """Returns the name of the function that holds a block or a loop."""
         return self._function_name(None) if isinstance(place, str) else place._function
 
     def _blocks(self, near: Any, names: Sequence[str]) -> list[SBlockRV]:
-        return [SBlockRV(self._owner(near), name) for name in names]
+        return [self._block(near, name) for name in names]
 
     def _loops(self, near: Any, variables: Sequence[tirx.Var]) -> list[LoopRV]:
-        return [LoopRV(self._owner(near), var) for var in variables]
+        return [self._loop(near, var) for var in variables]
+
+    def _block(self, near: Any, name: str) -> SBlockRV:
+        return SBlockRV(self._owner(near), name)
+
+    def _loop(self, near: Any, var: tirx.Var) -> LoopRV:
+        return LoopRV(self._owner(near), var)
 
     def _buffer(self, block: Block, buffer: Any) -> tirx.Buffer:
-        """One that the block touches: by name, or as ("read", i) or ("write", i)."""
+        """Finds a buffer that the block accesses: by name, or as ("read", i) or ("write", i)."""
         s, name = self._find(block, SBlockRV)
         lists = {"read": s.inputs_of(name), "write": s.outputs_of(name)}
         if isinstance(buffer, tuple | list) and buffer[0] in lists:
@@ -178,12 +194,12 @@ class Schedule:
 
     @_traced
     def get_sblock(self, name: str, func_name: str | None = None) -> SBlockRV:
-        """The block "root" stands for the whole function."""
+        """Finds a block by name. The name "root" stands for the whole function."""
         return self._named(name, func_name)
 
     @_traced
     def get_loops(self, block: Block) -> list[LoopRV]:
-        """Outermost first."""
+        """Returns the loops around the block, outermost first."""
         s, name = self._find(block, SBlockRV)
         return [] if name == "root" else self._loops(block, s.loops_around(name))
 
@@ -218,7 +234,7 @@ class Schedule:
         """One of the candidates: by default at random, or else the one at `decision`."""
         if decision is None:
             decision = self._random.choices(range(len(candidates)), probs)[0]
-        self._settled["decision"] = decision
+        self._decisions["decision"] = decision
         return candidates[decision]
 
     @_traced
@@ -239,14 +255,13 @@ class Schedule:
             divisors = sorted({*small, *(extent // d for d in small)})
             if position == n - 1 and max_innermost_factor > 0:
                 divisors = [d for d in divisors if d <= max_innermost_factor]
-            factors.insert(
-                0,
-                self._random.choice(divisors)
-                if decision is None
-                else math.gcd(decision[position], extent),
-            )
-            extent //= factors[0]
-        self._settled["decision"] = [extent, *factors]
+            if decision is None:
+                factor = self._random.choice(divisors)
+            else:
+                factor = math.gcd(decision[position], extent)
+            factors.insert(0, factor)
+            extent //= factor
+        self._decisions["decision"] = [extent, *factors]
         return [extent, *factors]
 
     @_traced
@@ -257,7 +272,10 @@ class Schedule:
         preserve_unit_iters: bool = True,
         disable_predication: bool = False,
     ) -> list[LoopRV]:
-        """One loop for each factor, outermost first. One may be None, for what the rest leave."""
+        """Returns one loop for each factor, outermost first. A factor of None is inferred.
+
+        for i in n: S(i)   ->   for o in ceil(n / f): for r in f: if o * f + r < n: S(o * f + r)
+        """
         s, var = self._find(loop, LoopRV)
         if not isinstance(factors, Sequence):
             raise error.TypeError(
@@ -270,23 +288,35 @@ class Schedule:
 
     @_traced
     def fuse(self, *loops: LoopRV, preserve_unit_iters: bool = True) -> LoopRV:
-        """Makes one loop of directly nested ones."""
+        """Merges directly nested loops into one.
+
+        for i in n: for j in m: S(i, j)   ->   for f in n * m: S(f // m, f % m)
+        """
         if not loops:
             raise error.ScheduleError("fuse: expected at least one loop")
-        variables = [self._find(loop, LoopRV)[1] for loop in loops]
+        variables = [self._var(loop) for loop in loops]
         name = "_".join(var.name for var in variables) + "_fused"
-        return self._loops(loops[0], [self._find(loops[0], LoopRV)[0].fuse(variables, name)])[0]
+        s, _ = self._find(loops[0], LoopRV)
+        return self._loop(loops[0], s.fuse(variables, name))
 
     @_traced
     def reorder(self, *loops: LoopRV) -> None:
-        """Puts the loops in this order, among the positions that they hold."""
+        """Puts the loops in this order, among the positions that they hold.
+
+        for i: for j: for k: S   ->   for k: for j: for i: S      after reorder(k, i)
+        """
         if loops:
-            self._find(loops[0], LoopRV)[0].reorder([self._find(loop, LoopRV)[1] for loop in loops])
+            s, _ = self._find(loops[0], LoopRV)
+            s.reorder([self._var(loop) for loop in loops])
 
     @_traced
     def add_unit_loop(self, block_or_loop: Block | LoopRV) -> LoopRV:
+        """Wraps a block or a loop in a loop of one iteration.
+
+        S   ->   for u in 1: S
+        """
         s, place = self._find(block_or_loop, SBlockRV, LoopRV)
-        return self._loops(block_or_loop, [s.add_unit_loop(place)])[0]
+        return self._loop(block_or_loop, s.add_unit_loop(place))
 
     def _set_mode(self, loop: LoopRV, mode: str) -> None:
         s, var = self._find(loop, LoopRV)
@@ -306,8 +336,8 @@ class Schedule:
 
     @_traced
     def bind(self, loop: LoopRV, thread_axis: str) -> None:
-        """Such as "blockIdx.x" or "vthread". On a CPU, blocks run in parallel and threads in
-        turn."""
+        """Binds a loop to a thread axis, such as "blockIdx.x" or "vthread". On a CPU, blocks run in
+        parallel and threads serially."""
         s, var = self._find(loop, LoopRV)
         s.bind(var, thread_axis)
 
@@ -330,27 +360,45 @@ class Schedule:
     def compute_at(
         self, block: Block, loop: LoopRV, preserve_unit_loops: bool = False, index: int = -1
     ) -> None:
-        """In each iteration of a consumer's loop, computes just what is needed there."""
+        """Moves the block into a consumer's loop, to compute just what each iteration needs.
+
+        for i: B[i] = v(i)                      for at:
+        for at: for j: S(B[at * 4 + j])   ->      for a in 4: B[at * 4 + a] = v(at * 4 + a)
+                                                  for j: S(B[at * 4 + j])
+        """
         s, name = self._find(block, SBlockRV)
-        s.compute_at(name, self._find(loop, LoopRV)[1], bool(preserve_unit_loops))
+        s.compute_at(name, self._var(loop), bool(preserve_unit_loops))
 
     @_traced
     def reverse_compute_at(
         self, block: Block, loop: LoopRV, preserve_unit_loops: bool = False, index: int = -1
     ) -> None:
-        """In each iteration of a producer's loop, computes all that has become possible."""
+        """Moves the block into a producer's loop, to consume what each iteration produces.
+
+        for at: for j: B[at * 4 + j] = v   ->   for at:
+        for i: C[i] = g(B[i])                     for j: B[at * 4 + j] = v
+                                                  for a in 4: C[at * 4 + a] = g(B[at * 4 + a])
+        """
         s, name = self._find(block, SBlockRV)
-        s.reverse_compute_at(name, self._find(loop, LoopRV)[1], bool(preserve_unit_loops))
+        s.reverse_compute_at(name, self._var(loop), bool(preserve_unit_loops))
 
     @_traced
     def compute_inline(self, block: Block) -> None:
-        """Puts the block's value wherever it is read."""
+        """Substitutes the block's value wherever it is read.
+
+        for i: B[i] = v(i)
+        for j: C[j] = g(B[e(j)])   ->   for j: C[j] = g(v(e(j)))
+        """
         s, name = self._find(block, SBlockRV)
         s.compute_inline(name)
 
     @_traced
     def reverse_compute_inline(self, block: Block) -> None:
-        """Makes the block a part of its producer, whose only reader it is."""
+        """Merges the block into its producer, of which it must be the only reader.
+
+        for i: B[i] = v(i)
+        for i: C[i] = g(B[i])   ->   for i: C[i] = g(v(i))
+        """
         s, name = self._find(block, SBlockRV)
         s.reverse_compute_inline(name)
 
@@ -362,12 +410,16 @@ class Schedule:
         storage_scope: str,
         consumer_blocks: Sequence[Block] | None = None,
     ) -> SBlockRV:
-        """Gives a new block that copies an input, for `consumer_blocks` or else for this block."""
+        """Returns a new block that copies an input. `consumer_blocks`, or by default this block,
+        then read the copy.
+
+            for i: C[i] = g(A[i])   ->   for i: cache[i] = A[i]
+                                         for i: C[i] = g(cache[i])
+        """
         buffer = self._buffer(block, ("read", read_buffer_index))
         readers = [self._find(reader, SBlockRV)[1] for reader in consumer_blocks or [block]]
-        return self._blocks(
-            block, [self._find(block, SBlockRV)[0].cache_read(readers, buffer, storage_scope)]
-        )[0]
+        s, _ = self._find(block, SBlockRV)
+        return self._block(block, s.cache_read(readers, buffer, storage_scope))
 
     @_traced
     def cache_write(
@@ -377,23 +429,20 @@ class Schedule:
         storage_scope: str,
         consumer_blocks: Sequence[Block] | None = None,
     ) -> SBlockRV:
-        """The block writes a new buffer. Gives the block that copies that back, for all
-        consumers."""
+        """Makes the block write a new buffer, and returns the block that copies it back. All
+        consumers read the original buffer.
+
+            for i: for k: C[i] += v   ->   for i: for k: cache[i] += v
+                                           for i: C[i] = cache[i]
+        """
         s, name = self._find(block, SBlockRV)
-        return self._blocks(
-            block,
-            [
-                s.cache_write(
-                    name, self._buffer(block, ("write", write_buffer_index)), storage_scope
-                )
-            ],
-        )[0]
+        buffer = self._buffer(block, ("write", write_buffer_index))
+        return self._block(block, s.cache_write(name, buffer, storage_scope))
 
     @_traced
     def set_scope(self, block: Block, buffer_index: Any, storage_scope: str) -> None:
-        self._find(block, SBlockRV)[0].set_scope(
-            self._buffer(block, ("write", buffer_index)), storage_scope
-        )
+        s, _ = self._find(block, SBlockRV)
+        s.set_scope(self._buffer(block, ("write", buffer_index)), storage_scope)
 
     @_traced
     def storage_align(
@@ -405,23 +454,32 @@ class Schedule:
 
     @_traced
     def decompose_reduction(self, block: Block, loop: LoopRV) -> SBlockRV:
-        """Gives a new block before `loop`, which does the init. The old one gets "_update"."""
+        """Moves the init into a new block before `loop`, and returns that block. The old block's
+        name gets the suffix "_update".
+
+            for at: for k: C[at] += v   ->   for at: C[at] = 0
+                                             for at: for k: C[at] += v
+        """
         s, name = self._find(block, SBlockRV)
-        return self._blocks(block, [s.decompose_reduction(name, self._find(loop, LoopRV)[1])])[0]
+        return self._block(block, s.decompose_reduction(name, self._var(loop)))
 
     @_traced
     def rfactor(self, loop: LoopRV, factor_axis: int) -> SBlockRV:
-        """Gives a new block of partial results, in which the reduction loop is a spatial one, at
-        position `factor_axis` of their buffer. The old block combines them."""
+        """Returns a new block of partial results, in which the reduction loop is a spatial one, at
+        position `factor_axis` of their buffer. The old block combines them.
+
+            for f: for k: C += v(f, k)   ->   for f: for k: R[f] += v(f, k)
+                                              for f: C += R[f]
+        """
         s, var = self._find(loop, LoopRV)
-        return self._blocks(loop, [s.rfactor(var, factor_axis)])[0]
+        return self._block(loop, s.rfactor(var, factor_axis))
 
     def _index_map(self, index_map: Any, rank: int) -> IndexMap:
-        settled = (
+        mapping = (
             index_map if isinstance(index_map, IndexMap) else IndexMap.from_func(index_map, rank)
         )
-        self._settled["index_map"] = settled
-        return settled
+        self._decisions["index_map"] = mapping
+        return mapping
 
     @_traced
     def transform_layout(
@@ -435,39 +493,49 @@ class Schedule:
     ) -> None:
         """Moves each element of a buffer, in every block. A parameter changes its shape.
 
+            B[i]   ->   B[i // 4, i % 4]      for the map `lambda i: (i // 4, i % 4)`
+
         Args:
-            block: One that touches the buffer.
-            buffer: Its name, `("read", i)` or `("write", i)`.
-            index_map: From an element's indices to its new ones.
-            pad_value: What a written parameter gets where no element goes.
+            block: A block that accesses the buffer.
+            buffer: The buffer's name, `("read", i)` or `("write", i)`.
+            index_map: Maps an element's indices to its new ones.
+            pad_value: Fills the padding that the map leaves in a parameter that is written.
             assume_injective_transform: Has no effect: the map is always checked.
         """
         moved = self._buffer(block, buffer)
         mapping = self._index_map(index_map, len(moved.shape))
         padding = None if pad_value is None else as_expr(tirx.const(pad_value, moved.dtype))
-        self._find(block, SBlockRV)[0].transform_layout(
-            moved, mapping.initial_indices, mapping.final_indices, padding
-        )
+        s, _ = self._find(block, SBlockRV)
+        s.transform_layout(moved, mapping.initial_indices, mapping.final_indices, padding)
 
     @_traced
     def transform_block_layout(self, block: Block, index_map: Any) -> None:
-        """Gives the block the axes that the map makes of its own, and a loop for each."""
+        """Replaces the block's axes by their image under the map, with one loop for each new axis.
+
+        for i: for j: S(i, j)   ->   for a: for b: S(b, a)      for `lambda i, j: (j, i)`
+        """
         s, name = self._find(block, SBlockRV)
         mapping = self._index_map(index_map, len(self.get(block).iter_vars))
         s.transform_block_layout(name, mapping.initial_indices, mapping.final_indices)
 
     @_traced
     def blockize(self, target: LoopRV, preserve_unit_iters: bool = True) -> SBlockRV:
-        """Makes a block of a loop and all inside it."""
+        """Wraps a loop and all inside it in a new block.
+
+        for i: for j: block B   ->   for i: block outer: for j: block B
+        """
         s, var = self._find(target, LoopRV)
-        return self._blocks(target, [s.blockize(var)])[0]
+        return self._block(target, s.blockize(var))
 
     @_traced
     def tensorize(
         self, block_or_loop: Block | LoopRV, tensor_intrin: str, preserve_unit_iters: bool = True
     ) -> None:
         """Replaces a loop, or the loops in a block, by a registered intrinsic that computes the
-        same."""
+        same.
+
+            for i: for j in 16: C[i, j] = A[i, j] + B[i, j]   ->   for i: add16(C[i], A[i], B[i])
+        """
         s, place = self._find(block_or_loop, SBlockRV, LoopRV)
         s.tensorize(place, cast(TensorIntrin, TensorIntrin.get(tensor_intrin))._intrinsic)
 
