@@ -23,7 +23,7 @@ from tenloom.tirx._range import Range
 
 
 class Structured:
-    """A node of a higher layer, which compares as a plain value does."""
+    """A node of a higher layer, such as Relax, which compares by the value of `_structure`."""
 
     def _structure(self, map_free_vars: bool) -> Any:
         raise NotImplementedError
@@ -34,6 +34,7 @@ def _flat(items: Iterable[tuple[Any, Any]]) -> list[Any]:
 
 
 def _paired(parts: Iterable[Any]) -> dict[Any, Any]:
+    """Undoes `_flat`: makes a dict of alternating keys and values."""
     each = iter(parts)
     return dict(zip(each, each, strict=True))
 
@@ -63,7 +64,7 @@ _DECODERS: dict[str, Callable[..., Any]] = {
 class _Encoder:
     def __init__(self, user: str, compares: bool, map_free_vars: bool = False) -> None:
         self._user, self._map_free_vars = user, map_free_vars
-        # For comparing, a number is the constant that it converts to, and a dict has no order.
+        # When comparing, a number equals the constant that it converts to, and dicts are unordered.
         self._compares = compares
         self._known: dict[int, tuple[Any, Node]] = {}
 
@@ -90,7 +91,7 @@ class _Encoder:
     def _tagged(self, kind: str, *parts: Any) -> Node:
         return _core.make("Attribute", key=f"tenloom.{kind}", value=self._tuple(parts))  # type: ignore[no-any-return]
 
-    def _place(self, entry: tuple[Any, Any]) -> tuple[int, int]:
+    def _sort_key(self, entry: tuple[Any, Any]) -> tuple[int, int]:
         key = self._node(entry[0])
         return _core.structural_hash(key), key._address
 
@@ -101,12 +102,10 @@ class _Encoder:
             case list() | tuple():
                 return self._tuple(value)
             case dict():
-                return self._tagged(
-                    "Map",
-                    *_flat(
-                        sorted(value.items(), key=self._place) if self._compares else value.items()
-                    ),
-                )
+                entries = list(value.items())
+                if self._compares:
+                    entries.sort(key=self._sort_key)
+                return self._tagged("Map", *_flat(entries))
             case Range():
                 return self._tagged("Range", *value)
             case Target():
@@ -127,9 +126,9 @@ class _Encoder:
                 return self._tagged("GlobalVar", value.name_hint)
             case IRModule():
                 functions = {name.name_hint: f for name, f in value.functions_items()}
-                return self._tagged(
-                    "IRModule", functions, *([] if self._compares else [value.attrs])
-                )
+                if self._compares:
+                    return self._tagged("IRModule", functions)
+                return self._tagged("IRModule", functions, value.attrs)
         raise error.TypeError(
             f"{self._user}: expected an IR node, or a container of them, got {type(value).__name__}"
         )
@@ -169,8 +168,8 @@ def structural_hash(node: Any, map_free_vars: bool = False) -> int:
 
 
 def save_json(node: Any) -> str:
-    """A node, a module, a record or a container, with all that it refers to, as text that keeps
-    what is shared."""
+    """Serialises a node, a module, a record or a container, with all that it refers to. Shared
+    nodes stay shared."""
     return _core.save_json(_Encoder("save_json", False).root(node))
 
 
@@ -192,6 +191,6 @@ def _pickled(value: Any) -> tuple[Any, ...]:
     return load_json, (save_json(value),)
 
 
-# What JSON can hold pickles as its JSON.
+# These classes are pickled as their JSON.
 for _kind in (Node, Attrs, EnvFunc):
     _kind.__reduce__ = _pickled  # type: ignore[method-assign,assignment]

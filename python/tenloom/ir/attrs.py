@@ -52,7 +52,8 @@ class EnvFunc(Opaque):
 
 @dataclass(frozen=True)
 class AttrField:
-    """Without a default the field is required. With the default None it may be None."""
+    """Declares a field of an Attrs. Without a default the field is required, and with the default
+    None it may be None."""
 
     kind: type
     default: Any = ...
@@ -130,13 +131,12 @@ class Attrs(Opaque):
         raise error.AttributeError(f"{self.type_key} cannot be changed")
 
     def __repr__(self) -> str:
-        return (
-            f"{self.type_key}({', '.join(f'{key}={value!r}' for key, value in vars(self).items())})"
-        )
+        fields = ", ".join(f"{key}={value!r}" for key, value in vars(self).items())
+        return f"{self.type_key}({fields})"
 
 
 class DictAttrs(Attrs, type_key="DictAttrs"):
-    """Any fields, whose values become nodes."""
+    """A record with arbitrary fields, whose values are converted to nodes."""
 
     def __init__(self, /, **fields: Any) -> None:
         vars(self).update(as_nodes(fields))

@@ -1,4 +1,4 @@
-"""What code is generated for."""
+"""Targets: the CPUs and GPUs for which code is generated."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tenloom import _core, _spellings, error
 
@@ -19,7 +19,7 @@ __all__ = ["Target", "TargetKind"]
 
 TargetLike: TypeAlias = "str | Mapping[str, Any] | Target"
 
-# Those that Tenloom compiles for and runs on.
+# The kinds of GPU that Tenloom compiles for and runs on.
 GPU_KINDS = ("cuda", "rocm", "opencl")
 _KEYS_OF_KIND = {
     "llvm": ("cpu",),
@@ -39,7 +39,8 @@ _KEYS_OF_KIND = {
     "stackvm": ("cpu",),
 }
 _LIMITS = ("max_num_threads", "max_shared_memory_per_block", "multi_processor_count")
-# Any other is refused, since a misspelt one would give code for another machine than was meant.
+# An option outside these two lists is refused, since a misspelt one would silently give code for
+# the wrong machine.
 _OPTIONS = ("mcpu", "mattr", "mtriple", "arch", "from_device", *_LIMITS)
 _OPTIONS_OF_TVM = (
     "cl-opt device fast-math fast-math-arcp fast-math-contract fast-math-ninf fast-math-nnan "
@@ -56,6 +57,16 @@ _scopes: contextvars.ContextVar[tuple[Target, ...]] = contextvars.ContextVar("ta
 @dataclass(frozen=True)
 class TargetKind:
     name: str
+
+
+class _Gpu(NamedTuple):
+    """The fields of a GPU, in the order in which `_core.Target` takes and gives them."""
+
+    device_type: int = 0
+    arch: str = ""
+    threads: int = 0
+    shared_bytes: int = 0
+    processors: int = 0
 
 
 def _parse(text: str) -> dict[str, Any]:
@@ -164,35 +175,36 @@ class Target:
 
     @property
     def arch(self) -> str:
-        """A GPU's, such as "sm_80" or "gfx90a"."""
-        return gpu[1] if (gpu := self._resolved().gpu) else ""
+        """The GPU's architecture, such as "sm_80" or "gfx90a", or "" for a CPU."""
+        return _Gpu(*gpu).arch if (gpu := self._resolved().gpu) else ""
 
     @property
     def max_num_threads(self) -> int:
-        """Of a GPU's block."""
-        return gpu[2] if (gpu := self._resolved().gpu) else 1
+        """The most threads in a GPU block, or 1 for a CPU."""
+        return _Gpu(*gpu).threads if (gpu := self._resolved().gpu) else 1
 
     def _device(self) -> _core.Device:
-        """Where its models live."""
+        """Returns the device on which models for this target keep their tensors."""
         if "gpu" not in _KEYS_OF_KIND[self.kind.name]:
             return _core.Device._parse("cpu", 0)
         return _core.Device._parse(f"{self.kind.name}:{self.attrs.get('from_device', 0)}", 0)
 
     def _gpu(self) -> tuple[int, str, int, int, int]:
         device = self._device()
-        known = _core.Target.gpu_of(device) if "from_device" in self.attrs else (0, "", 0, 0, 0)
+        known = _Gpu(*_core.Target.gpu_of(device)) if "from_device" in self.attrs else _Gpu()
+        limits = known.threads, known.shared_bytes, known.processors
         try:
             threads, shared_bytes, processors = (
                 int(self.attrs.get(name, limit))
-                for name, limit in zip(_LIMITS, known[2:], strict=True)
+                for name, limit in zip(_LIMITS, limits, strict=True)
             )
         except ValueError as cause:
             raise error.ValueError(f"Target: expected numbers as a GPU's limits: {cause}") from None
-        arch = str(self.attrs.get("arch", self.mcpu)) or known[1]
+        arch = str(self.attrs.get("arch", self.mcpu)) or known.arch
         return device.dlpack_device_type(), arch, threads, shared_bytes, processors
 
     def _resolved(self) -> _core.Target:
-        """The CPU, with the GPU that it launches kernels on."""
+        """Returns the C++ target: a CPU, with the GPU that it launches kernels on, if any."""
         for name in self.attrs.keys() - {*_OPTIONS, *_OPTIONS_OF_TVM.split()}:
             raise error.ValueError(
                 f"Target: there is no option {name!r}: expected one of {', '.join(_OPTIONS)}"
@@ -206,6 +218,7 @@ class Target:
             )
         triple = self.attrs.get("mtriple", self.attrs.get("target", ""))
         native = _core.Target(str(triple), self.mcpu, ",".join(self.mattr))
+        # An architecture version, such as "+v8.2a", is not a feature.
         asked = {item[1:] for item in self.mattr if re.fullmatch(r"\+(?!v[\d.]+a$).*", item)}
         removed = any(item.startswith("-") for item in self.mattr)
         if not removed and (unused := asked - set(native.features)):

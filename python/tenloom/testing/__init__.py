@@ -92,7 +92,7 @@ def requires_package(*packages: str) -> Callable[[_Result], _Result]:
 def run_with_gpu_lock(
     func: Callable[_Parameters, _Result], /, *args: _Parameters.args, **kwargs: _Parameters.kwargs
 ) -> _Result:
-    """Calls `func` while no other process does so through this function."""
+    """Calls `func` while holding a file lock that all callers of this function share."""
     default = Path(tempfile.gettempdir(), "tvm-testing-locks")
     folder = Path(os.environ.get("TVM_TEST_LOCK_DIR", default))
     folder.mkdir(parents=True, exist_ok=True)
@@ -105,7 +105,7 @@ def main() -> NoReturn:
     """Runs pytest on the caller's file, with the command line's arguments, and exits."""
     import pytest
 
-    # Under the name that a conftest.py would give it, so that it is not registered twice.
+    # The plugin is loaded under the name that a conftest.py would use, so it registers only once.
     package = "tvm" if sys.modules.get("tvm") is sys.modules["tenloom"] else "tenloom"
     plugin = ["-p", f"{package}.testing.plugin"]
     sys.exit(pytest.main([*plugin, inspect.stack()[1].filename, *sys.argv[1:]]))

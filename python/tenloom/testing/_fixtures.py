@@ -4,10 +4,18 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-# The fixtures of one call of `parameters` vary together. The plugin sees to that.
-JOINT_CASES: dict[Callable[..., Any], tuple[int, list[Any], Sequence[str] | None]] = {}
+
+class JointCases(NamedTuple):
+    """The values of one fixture from `parameters`. The plugin varies each group together."""
+
+    group: int
+    values: list[Any]
+    ids: Sequence[str] | None
+
+
+JOINT_CASES: dict[Callable[..., Any], JointCases] = {}
 _groups = itertools.count()
 
 
@@ -38,7 +46,7 @@ def parameters(*value_sets: Sequence[Any], ids: Sequence[str] | None = None) -> 
                 pytest.fail('testing.parameters needs pytest_plugins = ["tenloom.testing.plugin"]')
             return request.param
 
-        JOINT_CASES[value] = group, list(values), ids
+        JOINT_CASES[value] = JointCases(group, list(values), ids)
         return pytest.fixture(value)
 
     return [fixture_for(values) for values in zip(*value_sets, strict=True)]

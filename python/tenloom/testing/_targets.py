@@ -15,7 +15,7 @@ _Decorator = Callable[[Any], Any]
 
 
 def device_enabled(target: TargetLike) -> bool:
-    """Whether code for it can be compiled and run here."""
+    """Whether code for the target can be compiled and run on this machine."""
     kind = (
         target.split()[0]
         if isinstance(target, str) and "{" not in target
@@ -27,13 +27,13 @@ def device_enabled(target: TargetLike) -> bool:
 
 
 def _listed_targets() -> list[str]:
-    return [
-        name.strip() for name in os.environ.get("TVM_TEST_TARGETS", "").split(";") if name.strip()
-    ] or ["llvm"]
+    names = os.environ.get("TVM_TEST_TARGETS", "").split(";")
+    return [name.strip() for name in names if name.strip()] or ["llvm"]
 
 
 def enabled_targets() -> list[tuple[str, runtime.Device]]:
-    """Those of TVM_TEST_TARGETS, by default "llvm", that work here, each with its device."""
+    """Returns the targets in TVM_TEST_TARGETS, by default "llvm", that work on this machine, each
+    with its device."""
     return [
         (name, runtime.device_from_target(name))
         for name in _listed_targets()
@@ -77,16 +77,17 @@ def target_cases(test: Any, targets: Sequence[Any] | None = None) -> list[Any]:
     cases = []
     for target in _listed_targets() if targets is None else targets:
         kind = str(target).split()[0]
-        marks = requires_target(target).marks() + [
-            pytest.mark.xfail(reason=f"known to fail on {kind}")
-        ] * (kind in failing)
+        marks = requires_target(target).marks()
+        if kind in failing:
+            marks.append(pytest.mark.xfail(reason=f"known to fail on {kind}"))
         if kind not in excluded:
             cases.append(pytest.param(target, marks=marks, id=str(target)))
     return cases
 
 
 def parametrize_targets(*args: Any) -> Any:
-    """Gives a test its `target` and `dev`: for the named targets, or bare for the enabled ones."""
+    """Parametrizes a test's `target` and `dev` over the given targets. Without arguments it uses
+    those in TVM_TEST_TARGETS."""
     import pytest
 
     def decorate(test: Any, targets: Sequence[Any] | None = args or None) -> Any:
@@ -109,7 +110,9 @@ def parametrize_targets(*args: Any) -> Any:
     return decorate(args[0], None) if len(args) == 1 and inspect.isfunction(args[0]) else decorate
 
 
-def _noting(attribute: str) -> Callable[..., _Decorator]:
+def _recording_targets(attribute: str) -> Callable[..., _Decorator]:
+    """Returns a decorator factory that appends target kinds to this attribute of a test."""
+
     def with_targets(*kinds: str) -> _Decorator:
         def decorate(test: Any) -> Any:
             setattr(test, attribute, (*getattr(test, attribute, ()), *kinds))
@@ -120,5 +123,5 @@ def _noting(attribute: str) -> Callable[..., _Decorator]:
     return with_targets
 
 
-exclude_targets = _noting("_excluded_targets")
-known_failing_targets = _noting("_failing_targets")
+exclude_targets = _recording_targets("_excluded_targets")
+known_failing_targets = _recording_targets("_failing_targets")

@@ -42,12 +42,11 @@ def pytest_generate_tests(metafunc: Any) -> None:
     for name, found in definitions.items():
         function = getattr(found[-1].func, "__func__", found[-1].func)
         if name not in given and (joint := JOINT_CASES.get(function)):
-            groups[joint[0]][name] = joint
+            groups[joint.group][name] = joint
     for members in groups.values():
-        _, columns, ids = zip(*members.values(), strict=True)
-        metafunc.parametrize(
-            list(members), list(zip(*columns, strict=True)), indirect=True, ids=ids[0]
-        )
+        joints = list(members.values())
+        cases = list(zip(*(each.values for each in joints), strict=True))
+        metafunc.parametrize(list(members), cases, indirect=True, ids=joints[0].ids)
 
 
 def _device(target: Any) -> runtime.Device:

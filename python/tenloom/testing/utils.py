@@ -18,7 +18,7 @@ def np_dtype_from_str(dtype: str) -> np.dtype[Any]:
 
 
 def generate_random_array(dtype: str, shape: Sequence[int]) -> NDArray[Any]:
-    """Of random bits, so a float may be NaN or infinite."""
+    """Returns an array of random bits, so a float may be NaN or infinite."""
     element = np_dtype_from_str(dtype)
     if element.kind == "b":
         return np.random.random(tuple(shape)) < 0.5
@@ -68,10 +68,9 @@ def check_numerical_grads(
         for place in np.ndindex(numerical.shape):
             numerical[place] = (moved(key, place, delta) - centre) / delta
             if not np.isclose(numerical[place], grad[place], rtol, atol):
-                # Twice the work, for an error of the second order.
-                numerical[place] = (
-                    numerical[place] + (centre - moved(key, place, -delta)) / delta
-                ) / 2
+                # A central difference costs one more evaluation, and has second-order error.
+                backward = (centre - moved(key, place, -delta)) / delta
+                numerical[place] = (numerical[place] + backward) / 2
         distance = np.linalg.norm(numerical - grad)
         allowed = atol * np.sqrt(numerical.size) + rtol * np.linalg.norm(numerical)
         if not distance <= allowed:
