@@ -1,6 +1,6 @@
 """The Versatile Tensor Accelerator, simulated: an example of adding an accelerator to Tenloom.
 
-It takes nothing but public parts: memory scopes, pragmas, a tensor intrinsic, a lowering pass and
+It uses only public interfaces: memory scopes, pragmas, a tensor intrinsic, a lowering pass and
 global functions.
 """
 

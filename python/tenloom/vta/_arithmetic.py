@@ -1,9 +1,13 @@
-"""Loops over tiles, as GEMM and ALU instructions."""
+"""Lowers loops over tiles to GEMM and ALU instructions, which take in the loops that are affine.
+
+for i: for k: gemm_step(acc[i], inp[k], wgt[i, k])   ->   vta.gemm(tiles, loops i and k)
+for i: for j in 16: B[i, j] = max(A[i, j], 0)        ->   vta.alu(MAX, 0, tiles, loop i)
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from tenloom import tirx
 from tenloom.vta._memories import Placement
@@ -20,38 +24,56 @@ _OPERATIONS = {
     tirx.ShiftRight: _SHIFT_RIGHT,
     tirx.ShiftLeft: _SHIFT_RIGHT,
 }
+# An instruction addresses three tiles, of which those that it does not use are zero.
+_OPERANDS_PER_INSTRUCTION = 3
+# The positions of an ALU operation's tiles.
+_RESULT, _FIRST, _SECOND = range(3)
 
 
-def _take_loops(nest: Nest, tiles: list[Any]) -> tuple[list[Any], list[list[Any]]]:
-    """Takes from the nest the innermost loops that move the tiles evenly. Gives the first tiles,
-    and for each loop its extent and its steps."""
-    loops: list[list[Any]] = []
+class _Loop(NamedTuple):
+    """A loop inside an instruction."""
+
+    extent: Any
+    steps: list[Any]  # For each operand, the tiles by which an iteration advances it.
+
+
+def _take_loops(nest: Nest, tiles: list[Any]) -> tuple[list[Any], list[_Loop]]:
+    """Removes from the nest the innermost loops that advance every tile by a constant step. Returns
+    the tiles of the first iteration, and those loops, outermost first."""
+    loops: list[_Loop] = []
     while nest.loops:
         loop = nest.loops[-1]
-        steps, bounds = [step_of(tile, loop) for tile in tiles], nest.take_bounds(nest.guards, loop)
+        steps, bounds = [step_of(tile, loop) for tile in tiles], nest.bounds_of(nest.guards, loop)
         if (
             not bounds
-            or not is_zero(bounds[0])
+            or not is_zero(bounds.first)
             or any(step is None or step < 0 for step in steps)
-            or any(step_of(inner[0], loop) != 0 for inner in loops)
+            or any(step_of(inner.extent, loop) != 0 for inner in loops)
         ):
             break
-        loops.insert(0, [tirx.max(bounds[1], 0), *steps])
-        tiles, nest.guards = [at(tile, loop, 0) for tile in tiles], bounds[2]
+        loops.insert(0, _Loop(tirx.max(bounds.end, 0), steps))
+        tiles, nest.guards = [at(tile, loop, 0) for tile in tiles], bounds.invariant
         nest.loops.pop()
     return tiles, loops
 
 
-def _sweep(tiles: list[Any], loops: list[list[Any]]) -> list[Any]:
-    spare = [0] * (3 - len(tiles))
-    return [number for group in [tiles, *loops] for number in group + spare]
+def _sweep(tiles: list[Any], loops: list[_Loop]) -> list[Any]:
+    """Returns the driver's arguments: the first tiles, and then each loop's extent and steps."""
+    unused = [0] * (_OPERANDS_PER_INSTRUCTION - len(tiles))
+    arguments = [*tiles, *unused]
+    for loop in loops:
+        arguments += [loop.extent, *loop.steps, *unused]
+    return arguments
 
 
 def lower_gemm(code: tirx.Stmt, placement: Placement) -> Any:
-    """None unless the code is loops around a part of the intrinsic."""
+    """Returns the GEMM instruction for loops around a call of the intrinsic, and otherwise None."""
     nest = Nest.of(code)
-    # Tensorizing asserts that each tile is compact, which is checked here.
-    *checks, last = nest.body.seq or [None] if isinstance(nest.body, tirx.SeqStmt) else [nest.body]
+    # Tensorizing asserts that each tile is compact. The check of the shapes below replaces that.
+    statements = nest.body.seq if isinstance(nest.body, tirx.SeqStmt) else [nest.body]
+    if not statements:
+        return None
+    *checks, last = statements
     is_call = isinstance(last, tirx.Evaluate) and all(
         isinstance(s, tirx.AssertStmt) for s in checks
     )
@@ -85,10 +107,9 @@ def lower_alu(
     first, second = value.a, value.b  # type: ignore[attr-defined]
     if isinstance(first, tirx.IntImm) and isinstance(value, tirx.Min | tirx.Max | tirx.Add):
         first, second = second, first
-    is_negated, has_immediate = (
-        isinstance(value, tirx.Sub | tirx.ShiftLeft),
-        isinstance(second, tirx.IntImm),
-    )
+    # The ALU subtracts by adding a negated constant, and shifts left by a negative amount.
+    is_negated = isinstance(value, tirx.Sub | tirx.ShiftLeft)
+    has_immediate = isinstance(second, tirx.IntImm)
     accesses = [write, first, *([] if has_immediate else [second])]
     if not all(isinstance(x, tirx.BufferLoad) for x in accesses[1:]) or (
         is_negated and not has_immediate
@@ -97,9 +118,10 @@ def lower_alu(
     starts = nest.take_tile(
         subject, Env.BLOCK_OUT, [position(x.buffer, x.indices) for x in accesses]
     )
-    # The ALU works in place.
+    # The ALU overwrites its first operand. So the result shares that operand's tiles if nothing
+    # reads them again, and otherwise the operand is first copied to the result's.
     is_in_place = (
-        is_zero(starts[0] - starts[1])
+        is_zero(starts[_RESULT] - starts[_FIRST])
         and list(first.buffer.shape) == list(write.buffer.shape)
         and first.buffer.scope() == Env.acc_scope
         and is_last_use(first.buffer)
@@ -114,24 +136,22 @@ def lower_alu(
         ],
     )
 
-    def on(*operands: int) -> list[Any]:
+    def sweep_over(*operands: int) -> list[Any]:
         return _sweep(
             [tiles[i] for i in operands],
-            [[loop[0], *(loop[1 + i] for i in operands)] for loop in loops],
+            [_Loop(loop.extent, [loop.steps[i] for i in operands]) for loop in loops],
         )
 
-    immediate = (-second.value if is_negated else second.value) if has_immediate else 0
-    copying = [
-        tirx.call_packed("vta.gemm", True, *on(0)),
-        tirx.call_packed("vta.alu", _ADD, False, 0, *on(0, 1)),
-    ]
-    operation = tirx.call_packed(
-        "vta.alu",
-        _OPERATIONS[type(value)],
-        has_immediate,
-        immediate,
-        *(on(0) if has_immediate else on(0, 2)),
-    )
-    return tirx.SeqStmt(
-        [nest.around(call) for call in [*([] if is_in_place else copying), operation]]
-    )
+    if has_immediate:
+        immediate = -second.value if is_negated else second.value
+        operands = sweep_over(_RESULT)
+    else:
+        immediate, operands = 0, sweep_over(_RESULT, _SECOND)
+    calls = []
+    if not is_in_place:
+        # The copy clears the result with a GEMM reset, and then adds the operand to it.
+        calls.append(tirx.call_packed("vta.gemm", True, *sweep_over(_RESULT)))
+        calls.append(tirx.call_packed("vta.alu", _ADD, False, 0, *sweep_over(_RESULT, _FIRST)))
+    opcode = _OPERATIONS[type(value)]
+    calls.append(tirx.call_packed("vta.alu", opcode, has_immediate, immediate, *operands))
+    return tirx.SeqStmt([nest.around(call) for call in calls])

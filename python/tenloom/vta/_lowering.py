@@ -1,4 +1,11 @@
-"""The pass that turns a scheduled function into calls of the accelerator's driver."""
+"""The pass that turns a scheduled function into calls of the accelerator's driver.
+
+for o:                                       vta.begin()
+  pragma dma_copy: for i: a[i] = A[o, i]     for o:
+  for i: gemm_step(c[i], a[i], w[i])    ->     vta.load(A, ...)
+  pragma alu: for i: c[i] = c[i] >> 8          vta.gemm(...); vta.alu(...)
+  pragma dma_copy: for i: C[o, i] = c[i]       vta.store(C, ...)
+"""
 
 from __future__ import annotations
 
@@ -24,17 +31,19 @@ class _Lowering:
             read.buffer for read in nodes_in(function.body, tirx.BufferLoad)
         )
         self._host_loops: list[tirx.For] = []
-        self._homes: dict[tirx.Buffer, tuple[tirx.For, ...]] = {}
+        self._loops_at_allocation: dict[tirx.Buffer, tuple[tirx.For, ...]] = {}
 
     def _is_last_use(self, buffer: tirx.Buffer) -> bool:
-        return self._reads[buffer] == 1 and self._homes.get(buffer) == tuple(self._host_loops)
+        """Whether this is the buffer's only read, and no host loop repeats it."""
+        allocated_in = self._loops_at_allocation.get(buffer)
+        return self._reads[buffer] == 1 and allocated_in == tuple(self._host_loops)
 
     def statement(self, code: tirx.Stmt) -> Any:
         return ir_transform(code, self._replacement, None, ["For", "Allocate", "Evaluate"])
 
     def _replacement(self, code: Any) -> Any:
         if isinstance(code, tirx.Allocate):
-            self._homes |= dict.fromkeys(code.buffers, tuple(self._host_loops))
+            self._loops_at_allocation |= dict.fromkeys(code.buffers, tuple(self._host_loops))
             on_host = [buffer for buffer in code.buffers if buffer.scope() not in MEMORIES]
             return tirx.Allocate(on_host, self.statement(code.body))
         pragmas = code.annotations if isinstance(code, tirx.For) else {}

@@ -1,4 +1,4 @@
-"""Where on the chip each buffer lies."""
+"""Allocates buffers in the accelerator's on-chip memories."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def in_tiles(subject: str, position: Any, tile: int) -> Any:
 
 
 class Placement:
-    """Gives buffers their tiles as they are first used, for the whole of a function."""
+    """Assigns tiles to each buffer at its first use. It keeps them for the whole function."""
 
     def __init__(self) -> None:
         self._starts: dict[tirx.Buffer, int] = {}
@@ -65,6 +65,7 @@ class Placement:
         return self._starts[buffer]
 
     def tile(self, buffer: tirx.Buffer, position: Any, scope: str) -> Any:
+        """Returns the on-chip index of the tile that starts at this offset in the buffer."""
         if buffer.scope() != scope:
             refuse(repr(buffer.name), f"this instruction needs it in {scope}: use set_scope")
         return simplified(

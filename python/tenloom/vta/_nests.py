@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from tenloom import error, tirx, topi
 from tenloom.tirx.stmt_functor import post_order_visit, substitute
@@ -15,7 +15,7 @@ def refuse(subject: str, problem: str) -> NoReturn:
 
 
 def simplified(value: Any) -> Any:
-    """A Python int where it is constant."""
+    """Simplifies an expression, and returns a Python int if it is constant."""
     return topi.utils.get_const_tuple([value])[0]
 
 
@@ -30,24 +30,23 @@ def nodes_in(root: Any, kind: Any) -> list[Any]:
 
 
 def at(value: Any, loop: tirx.For, iteration: Any) -> Any:
-    return (
-        value
-        if isinstance(value, int)
-        else simplified(substitute(value, {loop.loop_var: iteration}))
-    )
+    """Substitutes `iteration` for the loop's variable in `value`."""
+    if isinstance(value, int):
+        return value
+    return simplified(substitute(value, {loop.loop_var: iteration}))
 
 
 def step_of(value: Any, loop: tirx.For) -> int | None:
-    """How far each iteration moves it, if that is a constant."""
+    """Returns the coefficient of the loop's variable in `value`, or None unless `value` is linear
+    in it with a constant coefficient."""
     step = simplified(at(value, loop, 1) - at(value, loop, 0))
-    return (
-        step
-        if isinstance(step, int) and is_zero(value - at(value, loop, 0) - loop.loop_var * step)
-        else None
-    )
+    if isinstance(step, int) and is_zero(value - at(value, loop, 0) - loop.loop_var * step):
+        return step
+    return None
 
 
 def position(buffer: tirx.Buffer, indices: Sequence[Any]) -> Any:
+    """Returns the row-major offset of an element in its buffer."""
     flat: Any = 0
     for index, extent in zip(indices, buffer.shape, strict=True):
         flat = flat * simplified(extent) + index
@@ -55,16 +54,22 @@ def position(buffer: tirx.Buffer, indices: Sequence[Any]) -> Any:
 
 
 def conjuncts(condition: Any) -> list[Any]:
-    return (
-        conjuncts(condition.a) + conjuncts(condition.b)
-        if isinstance(condition, tirx.And)
-        else [condition]
-    )
+    if isinstance(condition, tirx.And):
+        return conjuncts(condition.a) + conjuncts(condition.b)
+    return [condition]
+
+
+class Bounds(NamedTuple):
+    """The iterations of a loop that some conditions let through: from `first` up to `end`."""
+
+    first: Any
+    end: Any
+    invariant: list[Any]  # The conditions that do not depend on the loop.
 
 
 @dataclass
 class Nest:
-    loops: list[tirx.For]  # Outermost first, and none of one iteration.
+    loops: list[tirx.For]  # Outermost first, without the loops of one iteration.
     guards: list[Any]
     body: Any
 
@@ -84,8 +89,8 @@ class Nest:
                 nest.body = nest.body.body
 
     def take_tile(self, subject: str, elements: int, positions: Sequence[Any]) -> list[Any]:
-        """Removes the innermost loops, which must go through one tile in each of the positions.
-        Gives where the tiles start."""
+        """Removes the innermost loops, which together must step contiguously through one tile at
+        each of the `positions`. Returns the positions at which the tiles start."""
         run = 1
         while run < elements:
             loop = self.loops.pop() if self.loops else None
@@ -104,12 +109,11 @@ class Nest:
             )
         return list(positions)
 
-    def take_bounds(
-        self, conditions: list[Any], loop: tirx.For
-    ) -> tuple[Any, Any, list[Any]] | None:
-        """The first iteration that the conditions let through, the end of those, and the conditions
-        that do not depend on the loop. None unless the others are plain bounds."""
-        first, end, rest = 0, simplified(loop.extent), []
+    def bounds_of(self, conditions: list[Any], loop: tirx.For) -> Bounds | None:
+        """Turns conditions into a range of the loop. Returns None if one that depends on the loop
+        is not a plain lower or upper bound."""
+        first: Any = 0
+        end, rest = simplified(loop.extent), []
         for condition in conditions:
             if not any(var.same_as(loop.loop_var) for var in nodes_in(condition, tirx.Var)):
                 rest.append(condition)
@@ -120,13 +124,14 @@ class Nest:
             step, room = step_of(slack, loop), at(slack, loop, 0)
             if step not in (1, -1):
                 return None
-            first, end = (
-                (tirx.max(first, -room), end) if step == 1 else (first, tirx.min(end, room + 1))
-            )
-        return simplified(first), simplified(end), rest
+            if step == 1:
+                first = tirx.max(first, -room)
+            else:
+                end = tirx.min(end, room + 1)
+        return Bounds(simplified(first), simplified(end), rest)
 
     def around(self, instruction: Any) -> Any:
-        """What is left of the nest stays on the host."""
+        """Wraps an instruction in the remaining loops and guards, which run on the host."""
         code = tirx.IfThenElse(tirx.all(True, *self.guards), tirx.Evaluate(instruction))
         for loop in reversed(self.loops):
             code = tirx.For(loop.loop_var, 0, loop.extent, tirx.ForKind.SERIAL, code)

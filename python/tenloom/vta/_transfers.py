@@ -1,4 +1,8 @@
-"""A copy under the pragma "dma_copy", as LOAD or STORE instructions."""
+"""Lowers a copy under the pragma "dma_copy" to two-dimensional LOAD or STORE instructions.
+
+for y: for x: for j in 16:                           vta.load(A, start, rows, columns, stride,
+  a[y, x, j] = A[y - 1, x, j] if y >= 1 else 0   ->           padding of one row before)
+"""
 
 from __future__ import annotations
 
@@ -16,7 +20,7 @@ class _Side:
     """The rows or the columns of a transfer, in tiles."""
 
     count: Any = 1
-    before: Any = 0
+    before: Any = 0  # The padding on either side of the data.
     after: Any = 0
 
     @property
@@ -25,10 +29,10 @@ class _Side:
 
 
 class _Transfer:
-    def __init__(self, nest: Nest, on_chip: Any, in_main: Any, is_real: list[Any]) -> None:
+    def __init__(self, nest: Nest, on_chip: Any, in_main: Any, data_conditions: list[Any]) -> None:
         self._nest = nest
         self.on_chip, self.in_main = on_chip, in_main
-        self.is_real = is_real  # Elsewhere the tiles are zeros.
+        self.data_conditions = data_conditions  # Where they fail, the tiles are padding.
         self.rows, self.columns = _Side(), _Side()
         self.stride: Any = 0
         while self._absorb(self.columns):
@@ -36,16 +40,17 @@ class _Transfer:
         self._absorb(self.rows)
 
     def _absorb(self, side: _Side) -> bool:
-        """Makes the innermost loop part of the instruction, if it can be."""
+        """Makes the innermost loop part of the rows or the columns. Returns whether it could."""
         if not self._nest.loops or not (is_zero(side.before) and is_zero(side.after)):
             return False
         loop = self._nest.loops[-1]
-        reached, real = (self._nest.take_bounds(c, loop) for c in (self._nest.guards, self.is_real))
+        executed = self._nest.bounds_of(self._nest.guards, loop)
+        data = self._nest.bounds_of(self.data_conditions, loop)
         chip_step, main_step = step_of(self.on_chip, loop), step_of(self.in_main, loop)
         if (
-            not reached
-            or not real
-            or not is_zero(reached[0])
+            not executed
+            or not data
+            or not is_zero(executed.first)
             or chip_step is None
             or main_step is None
         ):
@@ -56,21 +61,20 @@ class _Transfer:
             or (side is self.columns and main_step != chip_step)
         ):
             return False
-        total = tirx.max(reached[1], 0)
-        first = tirx.min(real[0], total)
-        end = tirx.max(tirx.min(real[1], total), first)
-        is_padded = len(real[2]) < len(self.is_real)
-        # Padding counts in tiles, and has few bits.
+        total = tirx.max(executed.end, 0)
+        first = tirx.min(data.first, total)
+        end = tirx.max(tirx.min(data.end, total), first)
+        is_padded = len(data.invariant) < len(self.data_conditions)
+        # The instruction counts padding in tiles, in a field of few bits, so only a loop that steps
+        # by one tile may pad the columns.
         if side is self.columns and is_padded and chip_step != 1:
             return False
         side.before, side.after = simplified(first), simplified(total - end)
         side.count = simplified(side.count * (end - first))
-        self.on_chip, self.in_main = (
-            at(self.on_chip, loop, 0),
-            simplified(at(self.in_main, loop, 0) + first * main_step),
-        )
+        self.on_chip = at(self.on_chip, loop, 0)
+        self.in_main = simplified(at(self.in_main, loop, 0) + first * main_step)
         self.stride = main_step if side is self.rows else 0
-        self._nest.guards, self.is_real = reached[2], real[2]
+        self._nest.guards, self.data_conditions = executed.invariant, data.invariant
         self._nest.loops.pop()
         return True
 
@@ -80,7 +84,7 @@ def lower_copy(code: tirx.Stmt, placement: Placement) -> Any:
     write = nest.body
     if not isinstance(write, tirx.BufferStore):
         refuse("dma_copy", "the loops must hold one copy: attach other stages further out")
-    subject, value, is_real = f"the copy to {write.buffer.name!r}", write.value, []
+    subject, value, data_conditions = f"the copy to {write.buffer.name!r}", write.value, []
     loads = write.buffer.scope() in MEMORIES
     if (
         loads
@@ -88,7 +92,8 @@ def lower_copy(code: tirx.Stmt, placement: Placement) -> Any:
         and value.op == "if_then_else"
         and is_zero(value.args[2])
     ):
-        is_real, value = conjuncts(value.args[0]), value.args[1]
+        condition, value, _ = value.args
+        data_conditions = conjuncts(condition)
     read: Any = value.value if isinstance(value, tirx.Cast) and not loads else value
     if not isinstance(read, tirx.BufferLoad):
         refuse(subject, "it must be a copy, perhaps padded with zeros")
@@ -102,22 +107,22 @@ def lower_copy(code: tirx.Stmt, placement: Placement) -> Any:
             f"it must go from main memory to the chip, or from accumulators to {Env.out_dtype}",
         )
     tile = MEMORIES[scope].tile
-    guards = len(nest.guards)
-    nest.guards += is_real
+    # Neither a guard nor a padding condition may vary within a tile, so `take_tile` checks both.
+    guard_count = len(nest.guards)
+    nest.guards += data_conditions
     on_chip, in_main = nest.take_tile(
         subject, tile, [position(x.buffer, x.indices) for x in (chip, main)]
     )
-    del nest.guards[guards:]
-    moved = _Transfer(
-        nest, placement.tile(chip.buffer, on_chip, scope), in_tiles(subject, in_main, tile), is_real
-    )
+    del nest.guards[guard_count:]
+    chip_tile = placement.tile(chip.buffer, on_chip, scope)
+    moved = _Transfer(nest, chip_tile, in_tiles(subject, in_main, tile), data_conditions)
     rows, columns = moved.rows, moved.columns
     start = [main.buffer, moved.in_main * (tile * main.buffer.dtype.itemsize), moved.on_chip]
     if not loads:
         return nest.around(
             tirx.call_packed("vta.store", *start, rows.count, columns.count, moved.stride)
         )
-    has_data = tirx.all(True, *moved.is_real)
+    has_data = tirx.all(True, *moved.data_conditions)
     count = tirx.if_then_else(has_data, rows.count, 0)
     padding = [
         rows.before,

@@ -12,7 +12,7 @@ __all__ = ["Environment", "get_env"]
 
 # The calls that the intrinsic leaves for the lowering pass, on pointers to tiles.
 GEMM_STEP, GEMM_RESET = "vta.gemm_step", "vta.gemm_reset"
-# Before the name of one of these or of a pragma, it stands for nothing.
+# With this prefix, one of those calls or a pragma lowers to no instruction.
 SKIP = "skip_"
 
 
@@ -42,7 +42,8 @@ class Environment:
 
     @functools.cached_property
     def mock(self) -> Environment:
-        """Its pragmas and its intrinsic make no instructions, which leaves the rest to count."""
+        """An environment whose pragmas and intrinsic emit no instructions, so that the other parts
+        of a schedule can be measured alone."""
         mock = Environment()
         mock._prefix, mock.dma_copy, mock.alu = SKIP, SKIP + self.dma_copy, SKIP + self.alu
         return mock
