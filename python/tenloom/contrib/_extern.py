@@ -18,10 +18,12 @@ def library_call(
     inputs = list(dict.fromkeys(x for x in arguments if isinstance(x, te.Tensor)))
 
     def call(ins: list[tirx.Buffer], outs: list[tirx.Buffer]) -> tirx.PrimExpr:
-        values = (
-            outs[0] if x is OUT else ins[inputs.index(x)] if isinstance(x, te.Tensor) else x
-            for x in arguments
-        )
+        def passed(argument: Any) -> Any:
+            if argument is OUT:
+                return outs[0]
+            return ins[inputs.index(argument)] if isinstance(argument, te.Tensor) else argument
+
+        values = map(passed, arguments)
         return tirx.call_packed(f"tvm.contrib.{function}", *values)
 
     return te.extern([list(shape)], inputs, call, name, dtype)
@@ -35,8 +37,8 @@ def product_shape(
         raise error.ValueError(
             f"{function}: expected {rank} axes in each, got the shapes {a} and {b}"
         )
-    rows, depth = a[:-3:-1] if transa else a[-2:]
-    other_depth, columns = b[:-3:-1] if transb else b[-2:]
+    rows, depth = (a[-1], a[-2]) if transa else (a[-2], a[-1])
+    other_depth, columns = (b[-1], b[-2]) if transb else (b[-2], b[-1])
     common_extent(function, depth, other_depth)
     batch = [larger(a[0], b[0])] if rank == 3 else []
     return [*batch, rows, columns]

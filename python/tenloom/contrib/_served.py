@@ -1,4 +1,4 @@
-"""Global functions of other libraries that Tenloom's own kernels serve."""
+"""Implements other libraries' global functions with Tenloom's own kernels."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from tenloom._compile import compile
 from tenloom.contrib._extern import product_shape
 from tenloom.runtime import Executable, Tensor, register_global_func
 from tenloom.target import Target
+from tenloom.tirx._dtypes import widen_half
 
 
 class TensorType(NamedTuple):
@@ -21,15 +22,16 @@ class TensorType(NamedTuple):
 
 @dataclass(frozen=True)
 class Served:
-    """A function that compiles a formula for the types and numbers of each call, and keeps it.
+    """A global function that compiles a formula for the tensor types and scalar arguments of each
+    call, and caches the kernel.
 
-    The formula gets the arguments before the output, then the `numbers` after it, and as `result`
-    the output's type.
+    The formula gets the arguments before the output, then the first `numbers` arguments after it,
+    and the output's type as `result`.
     """
 
     name: str  # Such as "rocblas.matmul".
     formula: Callable[..., Any]
-    output: int  # Its position among the arguments.
+    output: int  # The output's position among the arguments.
     numbers: int = 0
 
     def register(self) -> None:
@@ -69,11 +71,6 @@ def _kernel(function: Served, device: str, *arguments: Any) -> Executable:
     )
 
 
-def summing_dtype(dtype: str) -> str:
-    """That in which vendors' libraries add up the products that give a result of `dtype`."""
-    return "float32" if dtype in ("float16", "bfloat16") else dtype
-
-
 def _product(
     name: str,
     rank: int,
@@ -85,7 +82,8 @@ def _product(
 ) -> Any:
     product_shape(name, rank, lhs, rhs, transa, transb)
     subscripts = f"...{'ki' if transa else 'ik'},...{'jk' if transb else 'kj'}->...ij"
-    operands = (topi.cast(x, summing_dtype(result.dtype)) for x in (lhs, rhs))
+    # Vendors' libraries accumulate a 16-bit result in float32.
+    operands = (topi.cast(x, widen_half(result.dtype)) for x in (lhs, rhs))
     return topi.einsum(subscripts, *operands).astype(result.dtype)
 
 

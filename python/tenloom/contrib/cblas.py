@@ -10,7 +10,7 @@ from tenloom.contrib._extern import matrix_product
 __all__ = ["batch_matmul", "matmul"]
 
 if importlib.util.find_spec("scipy_openblas32"):
-    importlib.import_module("scipy_openblas32")  # Which loads its library.
+    importlib.import_module("scipy_openblas32")  # Importing it loads its shared library.
 
 
 def matmul(
@@ -33,7 +33,6 @@ def batch_matmul(
     dtype: Any = None,
     name: str = "C",
 ) -> Any:
-    """An operand with one matrix serves the whole batch."""
-    return matrix_product(
-        "cblas.batch_matmul" + "_iterative" * iterative, 3, lhs, rhs, transa, transb, dtype, name
-    )
+    """An operand whose batch extent is 1 is broadcast over the batch."""
+    function = "cblas.batch_matmul_iterative" if iterative else "cblas.batch_matmul"
+    return matrix_product(function, 3, lhs, rhs, transa, transb, dtype, name)

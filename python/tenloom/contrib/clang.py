@@ -12,7 +12,8 @@ __all__ = ["create_llvm", "find_clang"]
 
 
 def find_clang(required: bool = True) -> list[str]:
-    """Oldest first among the numbered ones, since LLVM reads the IR of earlier versions."""
+    """Returns the paths of the installed clangs: plain `clang`, and then the numbered ones from the
+    oldest, since LLVM reads the IR of earlier versions."""
     names = ["clang", *(f"clang-{version}" for version in range(11, 40))]
     found = [path for path in map(shutil.which, names) if path]
     if required and not found:

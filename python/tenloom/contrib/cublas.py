@@ -18,7 +18,7 @@ def matmul(
 def batch_matmul(
     lhs: te.Tensor, rhs: te.Tensor, transa: bool = False, transb: bool = False, dtype: Any = None
 ) -> Any:
-    """An operand with one matrix serves the whole batch."""
+    """An operand whose batch extent is 1 is broadcast over the batch."""
     return matrix_product(
         "cublas.batch_matmul", 3, lhs, rhs, transa, transb, dtype, "batch_matmul_cublas"
     )

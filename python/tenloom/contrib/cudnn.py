@@ -11,7 +11,7 @@ __all__ = ["conv_forward", "conv_output_shape", "exists", "log_softmax", "softma
 
 
 def exists() -> bool:
-    """Whether it is installed, and there is a device for it."""
+    """Whether cuDNN is installed, and there is a CUDA device."""
     try:
         return runtime.enabled("cuda") and bool(runtime.get_global_func("tenloom.cudnn.file")())
     except error.FileNotFoundError:
@@ -60,7 +60,7 @@ def conv_forward(
     groups: int = 1,
     verbose: bool = False,
 ) -> Any:
-    """Of two or three dimensions.
+    """A convolution in two or three dimensions.
 
     Args:
         conv_mode: 1 is cross-correlation, and 0 flips the filters.

@@ -18,7 +18,7 @@ def convert_func(
         raise error.TypeError(f"convert_func: expected a function, got {type(tvm_func).__name__}")
 
     def shared(tensor: Any) -> Any:
-        # A capsule of PyTorch's would lose its negative bit, and its link to autograd.
+        # A DLPack capsule would lose a PyTorch tensor's negative bit and its link to autograd.
         is_torch = type(tensor).__module__.partition(".")[0] == "torch"
         return from_dlpack(tensor if is_torch else to_dlpack_func(tensor))
 

@@ -10,7 +10,8 @@ from typing import Any
 
 from tenloom import error, runtime, te, topi
 from tenloom.contrib._extern import OUT, library_call
-from tenloom.contrib._served import Served, TensorType, summing_dtype
+from tenloom.contrib._served import Served, TensorType
+from tenloom.tirx._dtypes import widen_half
 from tenloom.topi._shapes import shape_of
 
 __all__ = ["conv2d_forward"]
@@ -36,10 +37,12 @@ def _forward(mode: int, data_type: int, *rest: Any, result: TensorType) -> Any:
     shapes = shape_of(x), shape_of(w), result.shape
     if any(len(shape) != 4 for shape in shapes):
         raise error.ValueError(f"miopen: expected 4 axes in each tensor, got the shapes {shapes}")
-    # The call does not pass the count of groups, and a filter holds the channels of one.
+    # The call does not pass the group count. It follows from the shapes, since the second axis of
+    # the filters has the channels of one group.
     channels = int((result if mode == _TRANSPOSED else x).shape[1])
     groups = max(channels // max(int(w.shape[1]), 1), 1)
-    x, w = (tensor.astype(summing_dtype(result.dtype)) for tensor in (x, w))
+    # MIOpen accumulates a 16-bit result in float32.
+    x, w = (tensor.astype(widen_half(result.dtype)) for tensor in (x, w))
     return _convolution(mode, geometry, x, w, groups).astype(result.dtype)
 
 
@@ -50,9 +53,11 @@ def _setup(mode: int, data_type: int, *rest: Any) -> int:
             "miopen.conv2d.setup: expected a mode, a data type, pads, strides, dilations, "
             "the extents of x and w, a count of groups, and a pointer for the shape"
         )
-    x, w = te.placeholder(rest[6:10]), te.placeholder(rest[10:14])
-    shape = shape_of(_convolution(mode, rest[:6], x, w, rest[14]))
-    ctypes.memmove(rest[15], (ctypes.c_int32 * 4)(*map(int, shape)), 16)
+    geometry, x_shape, w_shape = rest[:6], rest[6:10], rest[10:14]
+    groups, shape_pointer = rest[14:]
+    x, w = te.placeholder(x_shape), te.placeholder(w_shape)
+    shape = (ctypes.c_int32 * 4)(*map(int, shape_of(_convolution(mode, geometry, x, w, groups))))
+    ctypes.memmove(shape_pointer, shape, ctypes.sizeof(shape))
     return _ONLY_ALGORITHM
 
 

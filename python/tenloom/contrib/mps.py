@@ -1,4 +1,5 @@
-"""Apple's shaders. These give their shapes, but Tenloom registers no function to run them."""
+"""The interface of Apple's Metal Performance Shaders. The stages have the right shapes, but Tenloom
+registers no function to run them."""
 
 from typing import Any
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import enum
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tenloom import error, te, topi
 from tenloom.contrib import _winograd
@@ -73,19 +73,26 @@ def _weight_transform(kernel: te.Tensor) -> Any:
     return _winograd.transformed_weights(kernel)
 
 
-# The formula of each function, the place of its output, and how many numbers after that it uses.
-_FUNCTIONS: dict[str, tuple[Callable[..., Any], int, int]] = {
-    "fully_connected_inference": (_dense, 2, 0),
-    "fully_connected_output": (_dense, 2, 0),
-    "convolution_inference": (functools.partial(_convolution, False), 3, 6),
-    "convolution_output": (functools.partial(_convolution, False), 3, 4),
-    "convolution_inference_without_weight_transform": (functools.partial(_convolution, True), 3, 6),
-    "convolution_inference_weight_transform": (_weight_transform, 1, 0),
+class _Function(NamedTuple):
+    formula: Callable[..., Any]
+    output: int  # The output's position among the arguments.
+    numbers: int  # How many of the arguments after the output the formula takes.
+
+
+_on_plain_weights = functools.partial(_convolution, False)
+_on_transformed_weights = functools.partial(_convolution, True)
+_FUNCTIONS = {
+    "fully_connected_inference": _Function(_dense, 2, 0),
+    "fully_connected_output": _Function(_dense, 2, 0),
+    "convolution_inference": _Function(_on_plain_weights, 3, 6),
+    "convolution_output": _Function(_on_plain_weights, 3, 4),
+    "convolution_inference_without_weight_transform": _Function(_on_transformed_weights, 3, 6),
+    "convolution_inference_weight_transform": _Function(_weight_transform, 1, 0),
 }
 
 
 def _formula(name: str, *values: Any, result: TensorType) -> Any:
-    return _FUNCTIONS[name][0](*values)
+    return _FUNCTIONS[name].formula(*values)
 
 
 for _name, (_, _output, _numbers) in _FUNCTIONS.items():
@@ -93,7 +100,7 @@ for _name, (_, _output, _numbers) in _FUNCTIONS.items():
 
 
 def _stage(name: str, tensors: list[Any], numbers: Sequence[int], *hints: int) -> Any:
-    like = _FUNCTIONS[name][0](*tensors, *numbers)
+    like = _FUNCTIONS[name].formula(*tensors, *numbers)
     return library_call(
         f"nnpack.{name}",
         like.shape,
@@ -114,7 +121,7 @@ def is_available() -> bool:
 
 
 def config(nthreads: int) -> None:
-    """Kernels use `tenloom.num_threads()`."""
+    """Has no effect: kernels use `tenloom.num_threads()`."""
 
 
 def fully_connected_inference(lhs: te.Tensor, rhs: te.Tensor, nthreads: int = 1) -> Any:
@@ -136,7 +143,7 @@ def convolution_inference(
     nthreads: int = 1,
     algorithm: int = ConvolutionAlgorithm.AUTO,
 ) -> Any:
-    """Of NCHW or CHW data."""
+    """Convolves data in the layout NCHW or CHW."""
     return _stage(
         "convolution_inference",
         [data, kernel, bias],

@@ -10,12 +10,12 @@ __all__ = ["normal", "randint", "seed", "uniform"]
 
 
 def seed(value: int) -> None:
-    """From now on, the same calls in the same order give the same values."""
+    """Seeds the generator, so that the same calls in the same order give the same values."""
     get_global_func("tvm.contrib.random.seed")(value)
 
 
 def uniform(low: Any, high: Any, size: Any, dtype: Any = "float32") -> Any:
-    """From `low` up to, but never at, `high`."""
+    """Uniform floats in `[low, high)`."""
     return library_call("random.uniform", as_shape(size), dtype, low, high, OUT, name="uniform")
 
 
@@ -24,5 +24,5 @@ def normal(loc: Any, scale: Any, size: Any, dtype: Any = "float32") -> Any:
 
 
 def randint(low: Any, high: Any, size: Any, dtype: Any = "int32") -> Any:
-    """From `low` up to, but never at, `high`."""
+    """Uniform integers in `[low, high)`."""
     return library_call("random.randint", as_shape(size), dtype, low, high, OUT, name="randint")

@@ -1,5 +1,5 @@
-"""Operators whose subscripts are data. One out of bounds raises IndexError, unless a mode says
-otherwise."""
+"""Operators whose subscripts are data. A subscript out of bounds raises IndexError, unless a mode
+says otherwise."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ __all__ = [
 
 
 def from_either_end(index: Any, extent: Extent) -> Any:
+    """Converts a subscript to int64, counting a negative one from the end."""
     wide = index.astype("int64")
     return te.if_then_else(wide < 0, wide + extent, wide)
 
@@ -38,14 +39,14 @@ _MODES = {
 def take(
     a: te.Tensor, indices: Any, axis: int | None = None, batch_dims: int = 0, mode: str = "clip"
 ) -> Any:
-    """The first `batch_dims` axes of `a` and of `indices` go together."""
+    """Gathers along `axis`. The first `batch_dims` axes of `a` and `indices` are shared."""
     if mode not in _MODES:
         raise error.ValueError(f"take: expected one of the modes {', '.join(_MODES)}, got {mode!r}")
     source = reshape(a, -1) if axis is None else a
     table = indices if isinstance(indices, te.Tensor) else te.compute((), lambda: indices)
-    own = shape_of(source)
-    d = axis_of("take", axis or 0, len(own))
-    batch = batch_dims + table.ndim * (batch_dims < 0)
+    in_shape = shape_of(source)
+    d = axis_of("take", axis or 0, len(in_shape))
+    batch = batch_dims + table.ndim if batch_dims < 0 else batch_dims
     if not 0 <= batch <= min(d, table.ndim):
         raise error.ValueError(
             f"take: batch_dims is {batch_dims}, which is past the axis or the indices' rank"
@@ -53,44 +54,50 @@ def take(
     end = d + table.ndim - batch
 
     def element(*i: Any) -> Any:
-        return source(*i[:d], _MODES[mode](table(*i[:batch], *i[d:end]), own[d]), *i[end:])
+        return source(*i[:d], _MODES[mode](table(*i[:batch], *i[d:end]), in_shape[d]), *i[end:])
 
-    return te.compute(replaced(own, d, *shape_of(table)[batch:]), element, "T_take", "injective")
+    return te.compute(
+        replaced(in_shape, d, *shape_of(table)[batch:]), element, "T_take", "injective"
+    )
 
 
 def gather(data: te.Tensor, axis: int, indices: te.Tensor) -> Any:
-    own = shape_of(data)
-    d = axis_of("gather", axis, len(own))
+    in_shape = shape_of(data)
+    d = axis_of("gather", axis, len(in_shape))
     return te.compute(
         shape_of(indices),
-        lambda *i: data(*replaced(i, d, from_either_end(indices(*i), own[d]))),
+        lambda *i: data(*replaced(i, d, from_either_end(indices(*i), in_shape[d]))),
         "T_gather",
         "injective",
     )
 
 
 def gather_nd(a: te.Tensor, indices: te.Tensor, batch_dims: int = 0) -> Any:
-    """The first axis of `indices` goes through the subscripts of one element or slice."""
-    own, (count, *points) = shape_of(a), shape_of(indices)
+    """The first axis of `indices` holds the subscripts of one element or slice of `a`."""
+    in_shape, (count, *points) = shape_of(a), shape_of(indices)
     axes = range(batch_dims, batch_dims + get_const_int(count))
-    if axes.stop > len(own):
-        raise error.ValueError(f"gather_nd: the shape {own} does not take {axes.stop} subscripts")
+    if axes.stop > len(in_shape):
+        raise error.ValueError(
+            f"gather_nd: the shape {in_shape} does not take {axes.stop} subscripts"
+        )
 
     def element(*i: Any) -> Any:
-        chosen = (from_either_end(indices(d - batch_dims, *i[: len(points)]), own[d]) for d in axes)
+        chosen = (
+            from_either_end(indices(d - batch_dims, *i[: len(points)]), in_shape[d]) for d in axes
+        )
         return a(*i[:batch_dims], *chosen, *i[len(points) :])
 
-    return te.compute([*points, *own[axes.stop :]], element, "T_gather_nd", "injective")
+    return te.compute([*points, *in_shape[axes.stop :]], element, "T_gather_nd", "injective")
 
 
 def one_hot(
     indices: te.Tensor, on_value: Any, off_value: Any, depth: Extent, axis: int, dtype: Any
 ) -> Any:
-    own = shape_of(indices)
-    d = axis_of("one_hot", axis, len(own) + 1)
+    in_shape = shape_of(indices)
+    d = axis_of("one_hot", axis, len(in_shape) + 1)
     on, off = te.const(on_value, dtype), te.const(off_value, dtype)
     return te.compute(
-        [*own[:d], depth, *own[d:]],
+        [*in_shape[:d], depth, *in_shape[d:]],
         lambda *i: te.if_then_else(indices(*replaced(i, d)) == i[d], on, off),
         "T_one_hot",
         "injective",
@@ -99,14 +106,14 @@ def one_hot(
 
 def adv_index(data: te.Tensor, indices: list[te.Tensor]) -> Any:
     """As NumPy's `data[i, j]`, for tensors that broadcast."""
-    own, points = shape_of(data), broadcast_shape("adv_index", list(map(shape_of, indices)))
-    axis_of("adv_index", len(indices) - 1, len(own))
+    in_shape, points = shape_of(data), broadcast_shape("adv_index", list(map(shape_of, indices)))
+    axis_of("adv_index", len(indices) - 1, len(in_shape))
 
     def element(*i: Any) -> Any:
         chosen = (index(*stretched_indices(index.shape, i[: len(points)])) for index in indices)
-        return data(*map(from_either_end, chosen, own), *i[len(points) :])
+        return data(*map(from_either_end, chosen, in_shape), *i[len(points) :])
 
-    return te.compute([*points, *own[len(indices) :]], element, "advanced_index", "injective")
+    return te.compute([*points, *in_shape[len(indices) :]], element, "advanced_index", "injective")
 
 
 def sequence_mask(
@@ -125,7 +132,7 @@ def sequence_mask(
 def reverse_sequence(
     a: te.Tensor, seq_lengths: te.Tensor, seq_axis: int = 1, batch_axis: int = 0
 ) -> Any:
-    """Reverses as many first elements of each sequence as its length says, or all that it has."""
+    """Reverses the first `seq_lengths[b]` elements of each sequence, or all if it is shorter."""
     time, batch = (axis_of("reverse_sequence", d, a.ndim) for d in (seq_axis, batch_axis))
     lengths = _shapes.of_shape("reverse_sequence", "seq_lengths", seq_lengths, [a.shape[batch]])
 

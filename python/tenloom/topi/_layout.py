@@ -10,28 +10,29 @@ from tenloom.topi._shapes import Extent, for_each_axis, get_const_tuple, is_know
 
 
 class Layout:
-    """Goes between a tensor's own order of axes and the usual one: two named axes, and then the
-    spatial ones."""
+    """Permutes between a tensor's own order of axes and the canonical one, such as NCHW: the two
+    `named` axes, and then the spatial ones. `shape` is in the canonical order."""
 
     def __init__(self, user: str, text: str, tensor: te.Tensor, named: str = "NC") -> None:
         shape = shape_of(tensor)
-        self._usual = named + "DHW"[max(5 - len(shape), 0) :]
-        if sorted(text) != sorted(self._usual) or len(text) != len(shape):
+        self._canonical = named + "DHW"[max(5 - len(shape), 0) :]
+        if sorted(text) != sorted(self._canonical) or len(text) != len(shape):
             raise error.ValueError(
                 f"{user}: {tensor.name!r} has shape {shape}, which does not fit the layout {text!r}"
             )
         self._text = text
-        self.shape = self.usual(shape)
-        self.spatial_axes = [text.index(letter) for letter in self._usual[2:]]
+        self.shape = self.to_canonical(shape)
+        self.spatial_axes = [text.index(letter) for letter in self._canonical[2:]]
 
-    def usual(self, items: Sequence[Any]) -> list[Any]:
-        return [items[self._text.index(letter)] for letter in self._usual]
+    def to_canonical(self, items: Sequence[Any]) -> list[Any]:
+        return [items[self._text.index(letter)] for letter in self._canonical]
 
-    def own(self, *items: Any) -> list[Any]:
-        return [items[self._usual.index(letter)] for letter in self._text]
+    def from_canonical(self, *items: Any) -> list[Any]:
+        return [items[self._canonical.index(letter)] for letter in self._text]
 
 
 def spans_of(user: str, window: Sequence[Extent], dilation: Any) -> list[Extent]:
+    """Returns the extent that a dilated window covers along each axis."""
     return [
         (n - 1) * gap + 1
         for n, gap in zip(window, positive(user, dilation, len(window)), strict=True)
@@ -50,8 +51,8 @@ def positive(user: str, value: Any, count: int) -> tuple[Extent, ...]:
 def padding_of(
     user: str, padding: Any, spans: Sequence[Extent]
 ) -> tuple[list[Extent], list[Extent]]:
-    """Before and after each axis, from "SAME", "VALID", a number, one for each axis, or all that go
-    before and then all that go after."""
+    """Returns the padding before and after each axis. `padding` is "SAME", "VALID", one number, one
+    for each axis, or all the leading amounts followed by all the trailing ones."""
     count = len(spans)
     if isinstance(padding, str):
         if padding not in ("SAME", "VALID"):
@@ -67,6 +68,7 @@ def padding_of(
 
 
 def windows_in(user: str, padded: Extent, span: Extent, stride: Extent) -> Extent:
+    """Returns how many positions a window has along a padded axis."""
     (count,) = get_const_tuple([(padded - span) // stride + 1])
     if is_known(count <= 0):
         raise error.ValueError(f"{user}: a window of {span} does not fit in {padded}")

@@ -25,8 +25,8 @@ Term = tuple[te.Tensor, Sequence[Label]]
 def contracted(
     name: str, terms: Sequence[Term], result: Sequence[Label], dtype: Any = None, stage: str = ""
 ) -> Any:
-    """Axes with the same label go together, and those that `result` lacks are summed. Only the
-    result's are broadcast. `stage` replaces the usual name of the result."""
+    """Builds a sum of products. Axes with the same label share an index, and labels that `result`
+    lacks are summed. Only the result's axes broadcast. `stage` overrides the name of the result."""
     seen: dict[Label, list[Extent]] = collections.defaultdict(list)
     for tensor, labels in terms:
         if len(labels) != len(shape_of(tensor)):
@@ -50,14 +50,11 @@ def contracted(
         for tensor, labels in terms:
             point = [at[label] for label in labels]
             stretched = stretched_indices(tensor.shape, point)
-            factors.append(
-                tensor(
-                    *(
-                        i if label in steps else j
-                        for label, i, j in zip(labels, point, stretched, strict=True)
-                    )
-                )
-            )
+            subscripts = [
+                plain if label in steps else broadcast
+                for label, plain, broadcast in zip(labels, point, stretched, strict=True)
+            ]
+            factors.append(tensor(*subscripts))
         product = functools.reduce(operator.mul, (x.astype(dtype) if dtype else x for x in factors))
         total = te.max if product.dtype == "bool" else plain_sum
         return total(product, axis=list(steps.values())) if steps else product
@@ -71,7 +68,7 @@ def _labels(text: str, spare_axes: int) -> list[Label]:
 
 
 def _with_sums_broadcast(terms: Sequence[Term], result: Sequence[Label]) -> list[Term]:
-    """Unlike a matrix product, `einsum` also stretches an axis that it sums."""
+    """Broadcasts summed axes of extent 1, as `einsum` does and a matrix product does not."""
     longer = {
         label: extent
         for tensor, labels in terms
@@ -116,9 +113,11 @@ def einsum(subscripts: str, *operand: te.Tensor) -> Any:
         )
     terms = _with_sums_broadcast(terms, result)
     while len(terms) > 2:
-        needed = {*result, *(label for _, labels in terms[2:] for label in labels)}
-        kept = [label for label in dict.fromkeys([*terms[0][1], *terms[1][1]]) if label in needed]
-        terms[:2] = [(contracted("einsum", terms[:2], kept), kept)]
+        left, right, *rest = terms
+        needed = {*result, *(label for _, labels in rest for label in labels)}
+        pair_labels = dict.fromkeys(label for _, labels in (left, right) for label in labels)
+        kept = [label for label in pair_labels if label in needed]
+        terms = [(contracted("einsum", [left, right], kept), kept), *rest]
     return contracted("einsum", terms, result)
 
 
@@ -130,11 +129,12 @@ def batched_product(
     dtype: Any = None,
     stage: str = "",
 ) -> Any:
-    """Of the last two axes of each. The others broadcast."""
+    """Multiplies the matrices in the last two axes. The leading axes broadcast."""
     rank_a, rank_b = len(shape_of(a)), len(shape_of(b))
+    transpose_a, transpose_b = transposes
     terms = [
-        (a, _labels("...ki" if transposes[0] else "...ik", rank_a - 2)),
-        (b, _labels("...jk" if transposes[1] else "...kj", rank_b - 2)),
+        (a, _labels("...ki" if transpose_a else "...ik", rank_a - 2)),
+        (b, _labels("...jk" if transpose_b else "...kj", rank_b - 2)),
     ]
     return contracted(name, terms, _labels("...ij", max(rank_a, rank_b) - 2), dtype, stage)
 
@@ -155,6 +155,7 @@ def tensordot(a: te.Tensor, b: te.Tensor, axes: Any = 2) -> Any:
 
 
 def _paired(a: te.Tensor, b: te.Tensor, axes: Any) -> tuple[list[Term], list[str]]:
+    """Returns the labelled terms of a `tensordot`, and the labels of its result."""
     rank_a, rank_b = len(shape_of(a)), len(shape_of(b))
     of_a, of_b = axes if isinstance(axes, Iterable) else (range(-axes, 0), range(axes))
     left, right = list(string.ascii_lowercase[:rank_a]), list(string.ascii_uppercase[:rank_b])

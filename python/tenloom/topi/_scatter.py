@@ -1,5 +1,5 @@
-"""Operators that write at subscripts which are data. One out of bounds raises IndexError, and a
-negative one counts from the end. Where several name one element, they take their turns in order."""
+"""Operators that write at subscripts which are data. A subscript out of bounds raises IndexError,
+and a negative one counts from the end. Several writes to one element are applied in order."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 
 from tenloom import error, te
 from tenloom.runtime import DataType
+from tenloom.tirx._dtypes import widen_half
 from tenloom.topi._indexing import from_either_end
 from tenloom.topi._shapes import axis_of, get_const_int, of_shape, replaced, shape_of
 from tenloom.topi.broadcast import broadcast_shape, broadcast_to, elementwise, stretched_indices
@@ -27,10 +28,11 @@ __all__ = [
 _REDUCTIONS = ("update", "add", "mul", "mean", "min", "max")
 
 
-def _working_dtype(dtype: DataType, reduction: str) -> str:
-    """One in which a total neither stalls, as 16-bit floats do, nor wraps before it is divided."""
+def _accumulator_dtype(dtype: DataType, reduction: str) -> str:
+    """Returns a dtype in which a total neither stops growing, as one in 16-bit floats does, nor
+    wraps before a mean divides it."""
     if dtype._is_float:
-        return "float32" if dtype.bits == 16 and reduction in ("add", "mul", "mean") else dtype
+        return widen_half(dtype) if reduction in ("add", "mul", "mean") else dtype
     return "int64" if reduction == "mean" and dtype.bits < 64 else dtype
 
 
@@ -46,7 +48,7 @@ def scattered(
         raise error.ValueError(
             f"{user}: expected one of the reductions {', '.join(_REDUCTIONS)}, got {reduction!r}"
         )
-    dtype = _working_dtype(data.dtype, reduction)
+    dtype = _accumulator_dtype(data.dtype, reduction)
 
     def converted_write(*i: Any) -> tuple[Any, Any]:
         place, value = write(*i)
@@ -57,7 +59,12 @@ def scattered(
     totals = te.update(start, points, converted_write, combine, user)
     if reduction != "mean":
         return totals if dtype == data.dtype else cast(totals, data.dtype)
-    counts = te.update(full(data.shape, "int64", 1), points, lambda *i: (write(*i)[0], 1), "add")
+
+    def count_one(*i: Any) -> tuple[Any, int]:
+        place, _ = write(*i)
+        return place, 1
+
+    counts = te.update(full(data.shape, "int64", 1), points, count_one, "add")
 
     def mean(total: Any, count: Any) -> Any:
         divisor = count.astype(dtype)
@@ -73,18 +80,18 @@ def scatter_elements(
     axis: int = 0,
     reduction: str = "update",
 ) -> Any:
-    """Each update goes to its own place, but for the subscript along `axis` that `indices` has."""
-    own, points = shape_of(data), shape_of(indices)
-    d = axis_of("scatter_elements", axis, len(own))
-    if not len(own) == len(points) == updates.ndim:
+    """Writes each update at its own position, with the subscript along `axis` from `indices`."""
+    in_shape, points = shape_of(data), shape_of(indices)
+    d = axis_of("scatter_elements", axis, len(in_shape))
+    if not len(in_shape) == len(points) == updates.ndim:
         raise error.ValueError(
-            f"scatter_elements: expected one rank, got the shapes {own}, {points} and "
+            f"scatter_elements: expected one rank, got the shapes {in_shape}, {points} and "
             f"{shape_of(updates)}"
         )
     updates = of_shape("scatter_elements", "updates", updates, points)
 
     def write(*i: Any) -> tuple[Any, Any]:
-        return replaced(i, d, from_either_end(indices(*i), own[d])), updates(*i)
+        return replaced(i, d, from_either_end(indices(*i), in_shape[d])), updates(*i)
 
     return scattered("scatter_elements", data, points, write, reduction)
 
@@ -100,16 +107,16 @@ def scatter_add(data: te.Tensor, indices: te.Tensor, updates: te.Tensor, axis: i
 def scatter_nd(
     data: te.Tensor, indices: te.Tensor, updates: te.Tensor, mode: str = "update"
 ) -> Any:
-    """The first axis of `indices` goes through the subscripts of one element or slice."""
-    own, (count, *points) = shape_of(data), shape_of(indices)
+    """The first axis of `indices` holds the subscripts of one element or slice of `data`."""
+    in_shape, (count, *points) = shape_of(data), shape_of(indices)
     depth = get_const_int(count)
-    if depth > len(own):
-        raise error.ValueError(f"scatter_nd: the shape {own} does not take {depth} subscripts")
-    wanted = [*points, *own[depth:]]
+    if depth > len(in_shape):
+        raise error.ValueError(f"scatter_nd: the shape {in_shape} does not take {depth} subscripts")
+    wanted = [*points, *in_shape[depth:]]
     updates = of_shape("scatter_nd", "updates", updates, wanted)
 
     def write(*i: Any) -> tuple[Any, Any]:
-        chosen = (from_either_end(indices(d, *i[: len(points)]), own[d]) for d in range(depth))
+        chosen = (from_either_end(indices(d, *i[: len(points)]), in_shape[d]) for d in range(depth))
         return (*chosen, *i[len(points) :]), updates(*i)
 
     return scattered("scatter_nd", data, wanted, write, mode)
@@ -118,34 +125,36 @@ def scatter_nd(
 def sparse_to_dense(
     sparse_indices: te.Tensor, output_shape: Any, sparse_values: te.Tensor, default_value: Any = 0
 ) -> Any:
-    """The indices are one subscript, a vector of them, or a row for each point. One value may
-    stand for all."""
-    own, shape = shape_of(sparse_indices), list(output_shape)
-    if len(own) > 2 or (get_const_int(own[1]) if len(own) == 2 else 1) != len(shape):
-        raise error.ValueError(f"sparse_to_dense: indices of {own} name no points of {shape}")
-    wanted = own[: min(sparse_values.ndim, 1)]
+    """The indices are one subscript, a vector of subscripts, or a row of subscripts for each point.
+    A scalar value is written at every point."""
+    in_shape, shape = shape_of(sparse_indices), list(output_shape)
+    if len(in_shape) > 2 or (get_const_int(in_shape[1]) if len(in_shape) == 2 else 1) != len(shape):
+        raise error.ValueError(f"sparse_to_dense: indices of {in_shape} name no points of {shape}")
+    wanted = in_shape[: min(sparse_values.ndim, 1)]
     values = of_shape("sparse_to_dense", "sparse_values", sparse_values, wanted)
     fill = default_value() if isinstance(default_value, te.Tensor) else default_value
 
     def write(*i: Any) -> tuple[Any, Any]:
-        point = [sparse_indices(*(*i, d)[: len(own)]) for d in range(len(shape))]
+        point = [sparse_indices(*(*i, d)[: len(in_shape)]) for d in range(len(shape))]
         return list(map(from_either_end, point, shape)), values(*i[: values.ndim])
 
-    return scattered("sparse_to_dense", full(shape, values.dtype, fill), own[:1], write, "update")
+    return scattered(
+        "sparse_to_dense", full(shape, values.dtype, fill), in_shape[:1], write, "update"
+    )
 
 
 def index_put(
     data: te.Tensor, indices: Sequence[te.Tensor], values: te.Tensor, accumulate: bool = False
 ) -> Any:
     """`data` after NumPy's `data[*indices] = values`, or after adding each value there."""
-    own = shape_of(data)
+    in_shape = shape_of(data)
     points = broadcast_shape("index_put", [shape_of(x) for x in indices])
-    shape = [*points, *own[len(indices) :]]
+    shape = [*points, *in_shape[len(indices) :]]
     spread = broadcast_to(values, shape)
 
     def write(*i: Any) -> tuple[Any, Any]:
         chosen = (x(*stretched_indices(x.shape, i[: len(points)])) for x in indices)
-        return [*map(from_either_end, chosen, own), *i[len(points) :]], spread(*i)
+        return [*map(from_either_end, chosen, in_shape), *i[len(points) :]], spread(*i)
 
     return scattered("index_put", data, shape, write, "add" if accumulate else "update")
 
@@ -155,9 +164,9 @@ def slice_scatter(
 ) -> Any:
     """A list of one tensor: `input_tensor`, with `src` in the place of a slice along one axis."""
     d, stride = axis_of("slice_scatter", axis, input_tensor.ndim), get_const_int(step)
-    own = shape_of(input_tensor)
-    first, count = slice_bounds(own[d], start, end, stride)
-    rows = of_shape("slice_scatter", "src", src, replaced(own, d, count))
+    in_shape = shape_of(input_tensor)
+    first, count = slice_bounds(in_shape[d], start, end, stride)
+    rows = of_shape("slice_scatter", "src", src, replaced(in_shape, d, count))
     result = te.update(
         input_tensor, rows.shape, lambda *i: (replaced(i, d, first + i[d] * stride), rows(*i))
     )

@@ -17,7 +17,7 @@ __all__ = ["argwhere", "nonzero", "unique"]
 
 
 def positions_of(flags: te.Tensor) -> Any:
-    """Where a vector of bools is true, in order."""
+    """Returns the indices at which a vector of bools is true, in order."""
     (length,) = shape_of(flags)
     k = te.reduce_axis((0, length), "k")
     count = te.size_from(plain_sum(flags(k).astype("int64"), axis=k), "count")
@@ -49,7 +49,7 @@ def argwhere(output_shape: Any, condition: te.Tensor) -> Any:
 
 @dataclass(frozen=True)
 class Groups:
-    """Of equal rows. All are int64."""
+    """The groups of equal rows of a matrix. All its tensors are int64."""
 
     count: Extent
     firsts: te.Tensor  # Each group's first row.
@@ -58,6 +58,8 @@ class Groups:
 
 
 def _order_of_rows(rows: te.Tensor) -> Any:
+    """Returns the lexicographic order of the rows, by a stable sort on each column from the
+    last."""
     length, width = shape_of(rows)
 
     def by_column(step: Any, order: te.Tensor) -> Any:
@@ -69,7 +71,8 @@ def _order_of_rows(rows: te.Tensor) -> Any:
 
 
 def groups_of(rows: te.Tensor, is_sorted: bool) -> Groups:
-    """In the order of their values, or else of their first rows. NaNs are equal."""
+    """Groups equal rows, ordered by value if `is_sorted` and otherwise by first occurrence. NaNs
+    count as equal."""
     length, width = shape_of(rows)
     order, k = _order_of_rows(rows), te.reduce_axis((0, width), "k")
 
@@ -78,8 +81,11 @@ def groups_of(rows: te.Tensor, is_sorted: bool) -> Groups:
         return te.max(te.all(a != b, te.any(a == a, b == b)).astype("int32"), axis=k)
 
     changes = te.compute([length], differences, "changes")
-    opens = te.compute([length], lambda i: te.any(i == 0, changes(i) > 0), "opens")
-    starts, numbers = positions_of(opens), cumsum(cast(opens, "int64"), 0, "int64")
+    is_group_start = te.compute([length], lambda i: te.any(i == 0, changes(i) > 0), "opens")
+    starts, numbers = (
+        positions_of(is_group_start),
+        cumsum(cast(is_group_start, "int64"), 0, "int64"),
+    )
     (count,) = shape_of(starts)
     firsts = te.compute([count], lambda g: order(starts(g)), "firsts")
     ranking = te.compute([count], lambda g: g.astype("int64"))
@@ -88,8 +94,8 @@ def groups_of(rows: te.Tensor, is_sorted: bool) -> Groups:
     ranks = te.update(full([count], "int64", 0), [count], lambda g: (ranking(g), g))
 
     def size(g: Any) -> Any:
-        own = ranking(g)
-        return te.if_then_else(own + 1 < count, starts(own + 1), length) - starts(own)
+        group = ranking(g)
+        return te.if_then_else(group + 1 < count, starts(group + 1), length) - starts(group)
 
     return Groups(
         count,
@@ -102,8 +108,9 @@ def groups_of(rows: te.Tensor, is_sorted: bool) -> Groups:
 
 
 def unique(data: te.Tensor, is_sorted: bool = True, return_counts: bool = False) -> list[Any]:
-    """Of a vector, as in TVM: the distinct values, where each first is, which one each element is,
-    their number as a vector of one, and perhaps their counts. Zeros pad them to its length."""
+    """As in TVM, returns for a vector: the distinct values, the index of the first occurrence of
+    each, the inverse indices, the number of distinct values as a vector of one element, and
+    optionally their counts. The results for distinct values are padded with zeros to its length."""
     if len(shape_of(data)) != 1:
         raise error.ValueError(f"unique: expected a vector, got the shape {shape_of(data)}")
     groups = groups_of(reshape(data, [data.shape[0], 1]), is_sorted)

@@ -1,4 +1,4 @@
-"""Shapes, axes and indices."""
+"""Helpers for shapes, axes, indices and working dtypes, which all the operators share."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def prod(x: Iterable[Extent]) -> Extent:
 
 
 def position_dtype(count: Extent) -> str:
-    """The narrower of int32 and int64 that is sure to number so many elements."""
+    """Returns int32 if it can certainly index `count` elements, and otherwise int64."""
     return "int32" if isinstance(count, int) and count < 2**31 else "int64"
 
 
@@ -79,9 +79,9 @@ def shape_of(tensor: te.Tensor) -> tuple[Extent, ...]:
 
 
 def has_shape(tensor: te.Tensor, shape: Sequence[Extent]) -> bool:
-    own = shape_of(tensor)
-    return len(own) == len(shape) and all(
-        equal_const_int(a - b, 0) for a, b in zip(own, shape, strict=True)
+    actual = shape_of(tensor)
+    return len(actual) == len(shape) and all(
+        equal_const_int(a - b, 0) for a, b in zip(actual, shape, strict=True)
     )
 
 
@@ -94,23 +94,26 @@ def smaller(a: Extent, b: Extent) -> Extent:
 
 
 def common_extent(user: str, a: Extent, b: Extent) -> Extent:
-    """Of two that must be equal. Where that is not yet known it is the larger, so that a call in
-    which they differ fails its bounds check."""
+    """Merges two extents that must be equal. If they are symbolic the result is their maximum, so
+    that a call in which they differ fails its bounds check."""
     if isinstance(a, int) and isinstance(b, int) and a != b:
         raise error.ValueError(f"{user}: the extents {a} and {b} do not match")
     return larger(a, b)
 
 
 def of_shape(user: str, role: str, tensor: te.Tensor, wanted: Sequence[Extent]) -> Any:
-    """`tensor`, which must have this shape. Where that is not yet known it is a view, so that
-    a call in which it has another fails its bounds check."""
-    own = shape_of(tensor)
-    gaps = get_const_tuple(a - b for a, b in zip(own, wanted, strict=False))
-    if len(own) != len(wanted) or any(is_known(gap != 0) for gap in gaps):
-        raise error.ValueError(f"{user}: expected {role} of the shape {tuple(wanted)}, got {own}")
+    """Returns `tensor`, which must have the shape `wanted`. If that cannot be decided yet, the
+    result is a view that fails its bounds check in a call with another shape."""
+    actual = shape_of(tensor)
+    gaps = get_const_tuple(a - b for a, b in zip(actual, wanted, strict=False))
+    if len(actual) != len(wanted) or any(is_known(gap != 0) for gap in gaps):
+        raise error.ValueError(
+            f"{user}: expected {role} of the shape {tuple(wanted)}, got {actual}"
+        )
     if all(is_known(gap == 0) for gap in gaps):
         return tensor
-    shifts = [larger(gap, -gap) * n for gap, n in zip(gaps, own, strict=True)]
+    # A shift is zero where the extents agree, and otherwise takes the subscript out of bounds.
+    shifts = [larger(gap, -gap) * n for gap, n in zip(gaps, actual, strict=True)]
     return te.compute(
         wanted, lambda *i: tensor(*map(operator.add, i, shifts)), f"{user}_shape_of_{role}"
     )
@@ -124,8 +127,10 @@ def axis_of(user: str, axis: ExprLike, rank: int) -> int:
 
 
 def axes_of(user: str, axes: Any, rank: int) -> list[int]:
-    """None stands for all."""
-    listed = range(rank) if axes is None else axes if isinstance(axes, Iterable) else [axes]
+    """Normalises one axis or several to distinct non-negative numbers. None stands for all."""
+    if axes is None:
+        return list(range(rank))
+    listed = axes if isinstance(axes, Iterable) else [axes]
     numbers = [axis_of(user, axis, rank) for axis in listed]
     if len(set(numbers)) < len(numbers):
         raise error.ValueError(f"{user}: the axes {axes} repeat")
@@ -133,7 +138,7 @@ def axes_of(user: str, axes: Any, rank: int) -> list[int]:
 
 
 def for_each_axis(user: str, value: Any, count: int) -> tuple[Extent, ...]:
-    """One number stands for `count` of them."""
+    """Returns `count` extents, repeating `value` if it is a single number."""
     values = get_const_tuple(value if isinstance(value, Iterable) else [value] * count)
     if len(values) != count:
         raise error.ValueError(f"{user}: expected one number or {count}, got {value}")
@@ -141,11 +146,13 @@ def for_each_axis(user: str, value: Any, count: int) -> tuple[Extent, ...]:
 
 
 def replaced(items: Sequence[Any], position: int, *new: Any) -> list[Any]:
+    """Returns `items` with the one at `position` replaced by `new`, which may be none or many."""
     return [*items[:position], *new, *items[position + 1 :]]
 
 
 def product_dtype(data: te.Tensor, *weights: te.Tensor | None) -> str:
-    """Outside `jit` it is the data's own, as in TVM, and the weights are converted to it."""
+    """Returns the dtype of a weighted sum: the operands' common dtype under `jit`, and otherwise
+    the data's, as in TVM."""
     rules = jit_rules.get()
     if rules is None:
         return data.dtype
@@ -153,7 +160,8 @@ def product_dtype(data: te.Tensor, *weights: te.Tensor | None) -> str:
 
 
 def fractional_dtype(tensor: te.Tensor) -> str:
-    """For a result that is seldom whole. Outside `jit` it is the tensor's own, as in TVM."""
+    """Returns the dtype of a result that is generally not an integer. Under `jit` an integer tensor
+    gets that of a true division, and otherwise the tensor keeps its dtype, as in TVM."""
     rules = jit_rules.get()
     if rules is None or tensor.dtype._is_float:
         return tensor.dtype
@@ -161,5 +169,5 @@ def fractional_dtype(tensor: te.Tensor) -> str:
 
 
 def as_float(tensor: te.Tensor) -> str:
-    """The dtype in which to work on a tensor: at least float32."""
+    """Returns the float dtype in which to compute on a tensor, which is at least float32."""
     return "float64" if fractional_dtype(tensor) == "float64" else "float32"

@@ -39,6 +39,8 @@ class _Slice:
         return _Slice(n, first, step, te.if_then_else(step == 0, -1, count))
 
     def subscript(self, i: Any, count: Extent) -> Any:
+        """Returns the subscript of element `i`, which is out of bounds unless the slice has `count`
+        elements."""
         return te.if_then_else(self.count == count, self.first + i * self.step, self.extent)
 
 
@@ -52,12 +54,12 @@ def _entry(values: Any, axis: int) -> Any:
 def _subscripts(
     user: str, a: te.Tensor, shape: Sequence[Extent], bounds: Sequence[Any], point: Sequence[Any]
 ) -> list[Any]:
-    own = shape_of(a)
-    if len(own) != len(shape):
-        raise error.ValueError(f"{user}: no slice of {own} has the shape {tuple(shape)}")
+    in_shape = shape_of(a)
+    if len(in_shape) != len(shape):
+        raise error.ValueError(f"{user}: no slice of {in_shape} has the shape {tuple(shape)}")
     return [
         _Slice.along(d, n, bounds).subscript(i, count)
-        for d, (n, count, i) in enumerate(zip(own, shape, point, strict=True))
+        for d, (n, count, i) in enumerate(zip(in_shape, shape, point, strict=True))
     ]
 
 

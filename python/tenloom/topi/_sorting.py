@@ -22,7 +22,7 @@ __all__ = ["argsort", "searchsorted", "sort", "topk"]
 
 
 def first_in_order(data: te.Tensor, axis: int, count: Extent, is_ascending: bool) -> Any:
-    """The int64 positions of so many elements."""
+    """Returns the int64 indices of the first `count` elements in sorted order along `axis`."""
     return te.extern(
         [replaced(shape_of(data), axis, count)],
         [data],
@@ -44,7 +44,7 @@ def sort(data: te.Tensor, axis: int = -1, is_ascend: Any = 1) -> Any:
 def argsort(
     data: te.Tensor, valid_count: None = None, axis: int = -1, is_ascend: Any = 1, dtype: Any = None
 ) -> Any:
-    """By default of float32, as in TVM, or under `jit` of int64."""
+    """The indices are float32 by default, as in TVM, or int64 under `jit`."""
     if valid_count is not None:
         raise error.NotImplementedError("argsort: there is no valid_count: give `axis` by keyword")
     positions = _order("argsort", data, axis, is_ascend)
@@ -71,7 +71,7 @@ def topk(
     is_ascend: bool = False,
     dtype: Any = "int64",
 ) -> Any:
-    """Gives "values", "indices" or "both". A tensor may give `k`. Below 1 it means all."""
+    """Returns "values", "indices" or "both". `k` may be a tensor, and a `k` below 1 means all."""
     if ret_type not in ("both", "values", "indices"):
         raise error.ValueError(f"topk: expected 'both', 'values' or 'indices', got {ret_type!r}")
     d = axis_of("topk", axis, len(shape_of(data)))
@@ -91,8 +91,8 @@ def _precedes(a: Any, b: Any) -> Any:
 def searchsorted(
     sorted_sequence: te.Tensor, values: te.Tensor, right: bool = False, out_dtype: Any = "int64"
 ) -> Any:
-    """Where each value would go along the last axis: before those that equal it, or after them.
-    A sequence with more axes has a row for each row of the values."""
+    """Returns where each value would be inserted along the last axis: before equal elements, or
+    with `right` after them. A sequence with more axes has one row for each row of the values."""
     *rows, length = shape_of(sorted_sequence) or [None]
     if length is None or (rows and len(rows) != values.ndim - 1):
         raise error.ValueError(
@@ -101,20 +101,21 @@ def searchsorted(
         )
     if rows:
         values = of_shape("searchsorted", "values", values, [*rows, shape_of(values)[-1]])
+    # A binary search with a fixed trip count: each step decides one bit of the result.
     bits = (
         length.bit_length()
         if isinstance(length, int)
         else te.log2(te.const(length + 1, "float64")).astype("int64") + 1
     )
 
-    def halve(step: Any, passed: te.Tensor) -> Any:
+    def bisect(step: Any, lower: te.Tensor) -> Any:
         def element(*i: Any) -> Any:
-            further = passed(*i) + (te.const(1, "int64") << (bits - 1 - step))
-            item = sorted_sequence(*i[: len(rows)], further - 1)
+            probe = lower(*i) + (te.const(1, "int64") << (bits - 1 - step))
+            item = sorted_sequence(*i[: len(rows)], probe - 1)
             is_past = ~_precedes(values(*i), item) if right else _precedes(item, values(*i))
-            is_further = te.if_then_else(further <= length, is_past, False)
-            return te.if_then_else(is_further, further, passed(*i))
+            advances = te.if_then_else(probe <= length, is_past, False)
+            return te.if_then_else(advances, probe, lower(*i))
 
         return te.compute(values.shape, element, "bisect")
 
-    return cast(te.loop(bits, halve, full(values.shape, "int64", 0), "search"), out_dtype)
+    return cast(te.loop(bits, bisect, full(values.shape, "int64", 0), "search"), out_dtype)

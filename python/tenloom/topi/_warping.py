@@ -25,7 +25,8 @@ _CUBIC_ALPHA = -0.75
 
 
 def tap_weights(method: str, t: Any, alpha: float) -> dict[int, Any]:
-    """By the distance from the pixel before, for a point that is `t` past that."""
+    """Returns the interpolation weight of each tap, keyed by its offset from the pixel that
+    precedes the point. `t` is the fractional part of the point's position."""
     if method == "linear":
         return {0: 1 - t, 1: t}
     near = {d: ((alpha + 2) * x - (alpha + 3)) * x * x + 1 for d, x in ((0, t), (1, 1 - t))}
@@ -33,7 +34,7 @@ def tap_weights(method: str, t: Any, alpha: float) -> dict[int, Any]:
 
 
 def clamped_index(place: Any, extent: Extent) -> Any:
-    """Of a float that may be anything, NaN too."""
+    """Converts any float, even NaN, to an int32 subscript within `extent`."""
     last = te.const(extent - 1, place.dtype)
     return te.max(
         te.min(te.if_then_else(place > 0, te.min(place, last), 0).astype("int32"), extent - 1), 0
@@ -41,7 +42,7 @@ def clamped_index(place: Any, extent: Extent) -> Any:
 
 
 def _taps(place: Any, method: str) -> list[tuple[Any, Any]]:
-    """The places of the pixels around one, and their weights."""
+    """Returns the position and the weight of each pixel that contributes to a point on one axis."""
     if method == "nearest":
         return [(te.nearbyint(place), 1)]
     first = te.floor(place)
@@ -54,7 +55,7 @@ def interpolated(
     places: Sequence[Any],
     method: str,
 ) -> Any:
-    """The value between pixels. Those outside are zero."""
+    """Interpolates between the pixels around `places`. Pixels outside the image are zero."""
 
     def term(corner: Sequence[tuple[Any, Any]]) -> Any:
         at = [(p, n) for (p, _), n in zip(corner, extents, strict=True)]
@@ -81,7 +82,7 @@ def sampled_on_grid(
         )
     dtype = as_float(data)
 
-    def fold(place: Any, extent: Extent) -> Any:
+    def fold_inside(place: Any, extent: Extent) -> Any:
         last = te.const(extent - 1, dtype)
         if padding == "reflection":
             margin = 0.0 if align_corners else 0.5
@@ -97,21 +98,21 @@ def sampled_on_grid(
     def tap(n: Any, corner: Any, *point: Any) -> tuple[Any, Any]:
         """A pixel's number, or -1 for one outside, and its weight."""
         pixel, weights, is_inside = [], [], []
-        turns = unravel_index(corner, [count] * len(extents))
-        for d, (extent, turn) in enumerate(zip(extents, turns, strict=True)):
-            share = coordinate(n, point, len(extents) - 1 - d).astype(dtype) + 1
+        tap_numbers = unravel_index(corner, [count] * len(extents))
+        for d, (extent, tap_number) in enumerate(zip(extents, tap_numbers, strict=True)):
+            normalized = coordinate(n, point, len(extents) - 1 - d).astype(dtype) + 1
             size = te.const(extent, dtype)
-            place = share / 2 * (size - 1) if align_corners else (share * size - 1) / 2
+            place = normalized / 2 * (size - 1) if align_corners else (normalized * size - 1) / 2
             if padding != "zeros" and method != "cubic":
-                place = fold(place, extent)
+                place = fold_inside(place, extent)
             (at, weight), *others = _taps(place, method)
             for number, other in enumerate(others, 1):
                 at, weight = (
-                    te.if_then_else(turn == number, new, old)
+                    te.if_then_else(tap_number == number, new, old)
                     for new, old in zip(other, (at, weight), strict=True)
                 )
             if padding != "zeros" and method == "cubic":
-                at = fold(at, extent)
+                at = fold_inside(at, extent)
             else:
                 is_inside += [at >= 0, at <= extent - 1]
             pixel.append(clamped_index(at, extent).astype(index_dtype))
@@ -144,14 +145,14 @@ def grid_sample(
 ) -> Any:
     """As in TVM, the grid's second axis has the coordinates, from -1 to 1, with x first. The
     `method` is "nearest", "bilinear" or "bicubic"."""
-    own, (_, count, *points) = shape_of(data), shape_of(grid)
+    in_shape, (_, count, *points) = shape_of(data), shape_of(grid)
     if method not in ("nearest", "bilinear", "bicubic") or layout not in ("NCHW", "NCDHW"):
         raise error.ValueError(
             f"grid_sample: there is no method {method!r} in the layout {layout!r}"
         )
-    if isinstance(count, int) and count != len(own) - 2:
-        raise error.ValueError(f"grid_sample: an image of {own} takes no {count} coordinates")
-    grid = of_shape("grid_sample", "grid", grid, [own[0], len(own) - 2, *points])
+    if isinstance(count, int) and count != len(in_shape) - 2:
+        raise error.ValueError(f"grid_sample: an image of {in_shape} takes no {count} coordinates")
+    grid = of_shape("grid_sample", "grid", grid, [in_shape[0], len(in_shape) - 2, *points])
     return sampled_on_grid(
         data,
         points,
@@ -204,12 +205,12 @@ def crop_and_resize(
         return te.if_then_else(steps > 0, spaced, (low + high) / 2 * last)
 
     def element(*indices: Any) -> Any:
-        box, channel, *point = order.usual(indices)
+        box, channel, *point = order.to_canonical(indices)
         sides = [(position(box, d, i), te.const(extents[d] - 1, wide)) for d, i in enumerate(point)]
         nearest = [te.max(te.min(p, last), 0) for p, last in sides]
         is_nearest = method == "nearest_neighbor"
         value = interpolated(
-            lambda *at: data(*order.own(box_indices(box), channel, *at)).astype(wide),
+            lambda *at: data(*order.from_canonical(box_indices(box), channel, *at)).astype(wide),
             extents,
             [te.floor(p + 0.5) for p in nearest] if is_nearest else nearest,
             "nearest" if is_nearest else "linear",
@@ -219,4 +220,4 @@ def crop_and_resize(
             value = te.if_then_else(is_inside, value, te.const(extrapolation_value, wide))
         return value.astype(out_dtype or data.dtype)
 
-    return te.compute(order.own(count, channels, *crop_size), element, "crop_and_resize")
+    return te.compute(order.from_canonical(count, channels, *crop_size), element, "crop_and_resize")

@@ -47,7 +47,7 @@ __all__ = [
 
 
 def broadcast_shape(user: str, shapes: Sequence[Sequence[Extent]]) -> list[Extent]:
-    """Only an extent that is the constant 1 is stretched."""
+    """Returns the broadcast shape. Only an extent that is the constant 1 is broadcast."""
     result = []
     for back in range(max(map(len, shapes)), 0, -1):
         extents = [s[-back] for s in shapes if len(s) >= back and not equal_const_int(s[-back], 1)]
@@ -56,8 +56,9 @@ def broadcast_shape(user: str, shapes: Sequence[Sequence[Extent]]) -> list[Exten
 
 
 def stretched_indices(shape: Sequence[Extent], indices: Sequence[Any]) -> list[Any]:
-    own = indices[len(indices) - len(shape) :]
-    return [0 if equal_const_int(n, 1) else i for n, i in zip(shape, own, strict=True)]
+    """Maps the indices of a broadcast result to those of an operand of this shape."""
+    trailing = indices[len(indices) - len(shape) :]
+    return [0 if equal_const_int(n, 1) else i for n, i in zip(shape, trailing, strict=True)]
 
 
 def _element(operand: Any, indices: Sequence[Any]) -> Any:
@@ -69,7 +70,7 @@ def _element(operand: Any, indices: Sequence[Any]) -> Any:
 
 
 def elementwise(name: str, formula: Callable[..., Any], *operands: Any) -> Any:
-    """An expression if no operand is a tensor."""
+    """Applies `formula` to broadcast operands. Returns an expression if none is a tensor."""
     shapes = [shape_of(x) for x in operands if isinstance(x, te.Tensor)]
     if not shapes:
         return formula(*as_exprs(*operands))
@@ -94,7 +95,7 @@ def _is_float(a: Any, b: Any) -> bool:
 
 
 def _divide(a: Any, b: Any) -> Any:
-    """TVM's truncates integers, where the libraries' give floats."""
+    """TVM's division truncates integers, while that of the array libraries gives floats."""
     return a / b if jit_rules.get() else te.div(a, b)
 
 
@@ -114,7 +115,8 @@ def _floor_divide(a: Any, b: Any) -> Any:
         return a // b
     if not jit_rules.get():
         return te.floor(a / b)
-    # The libraries' agrees with the remainder, where `a / b` may round up to a whole number.
+    # The array libraries' floor division agrees with the remainder, whereas `a / b` may round up to
+    # a whole number.
     rest = te.fmod(a, b)
     toward_zero = te.round((a - rest) / b)
     down = te.if_then_else(te.all(rest != 0, (rest < 0) != (b < 0)), toward_zero - 1, toward_zero)
@@ -158,11 +160,11 @@ def where(condition: Any, x: Any, y: Any) -> Any:
 
 
 def broadcast_to(data: te.Tensor, shape: Sequence[Extent]) -> Any:
-    own, wanted = shape_of(data), get_const_tuple(shape)
-    both = broadcast_shape("broadcast_to", [own, wanted])
+    in_shape, wanted = shape_of(data), get_const_tuple(shape)
+    both = broadcast_shape("broadcast_to", [in_shape, wanted])
     if len(both) > len(wanted) or any(
         equal_const_int(n, 1) and not equal_const_int(m, 1)
         for n, m in zip(wanted, both, strict=True)
     ):
-        raise error.ValueError(f"broadcast_to: the shape {own} does not stretch to {wanted}")
+        raise error.ValueError(f"broadcast_to: the shape {in_shape} does not stretch to {wanted}")
     return te.compute(both, lambda *i: _element(data, i), "T_broadcast_to", "broadcast")

@@ -22,10 +22,11 @@ from tenloom.topi.math import cast
 
 __all__ = ["affine_grid", "crop_and_resize", "grid_sample", "resize1d", "resize2d", "resize3d"]
 
-# From an output position, and the old and the new extent, to the source position as a fraction.
+# Each mode maps an output position, the old extent and the new extent to the source position, as a
+# numerator and a denominator.
 _COORDINATES: dict[str, Callable[[Any, Any, Any], tuple[Any, Any]]] = {
     "half_pixel": lambda i, old, new: ((2 * i + 1) * old - new, 2 * new),
-    # But for a single output, which is at zero.
+    # As "half_pixel", except that `resized_along` puts a single output at position zero.
     "pytorch_half_pixel": lambda i, old, new: ((2 * i + 1) * old - new, 2 * new),
     "align_corners": lambda i, old, new: (i * (old - 1), te.max(new - 1, 1)),
     "asymmetric": lambda i, old, new: (i * old, new),
@@ -64,10 +65,11 @@ def resized_along(
     coordinates: str,
     rounding: str,
     alpha: float,
-    excludes: bool,
+    excludes_outside: bool,
     ratio: tuple[Extent, Extent] | None = None,
 ) -> Any:
-    """`ratio` stands in for the old and the new extent, where a scale gives no whole size."""
+    """Resizes one axis. `ratio` replaces the old and the new extent in the coordinate mapping, for
+    a scale that gives no whole size."""
     shape = shape_of(data)
     old = shape[axis]
     is_kept = not ratio and coordinates != "tf_half_pixel_for_nn" and equal_const_int(size - old, 0)
@@ -79,28 +81,30 @@ def resized_along(
         def pixel(position: Any) -> Any:
             return data(*replaced(i, axis, te.max(te.min(position, old - 1), 0)))
 
-        top, bottom = _COORDINATES[coordinates](
+        numerator, denominator = _COORDINATES[coordinates](
             *(te.const(n, "int64") for n in (i[axis], *(ratio or (old, size))))
         )
         if coordinates == "pytorch_half_pixel":
-            top *= te.min(te.const(size, "int64") - 1, 1)
+            numerator *= te.min(te.const(size, "int64") - 1, 1)
         if method == "nearest_neighbor":
-            return pixel(_ROUNDINGS[rounding](top, bottom))
-        first = top // bottom
-        weights = tap_weights(method, (top % bottom).astype(dtype) / bottom.astype(dtype), alpha)
-        if excludes:
+            return pixel(_ROUNDINGS[rounding](numerator, denominator))
+        first = numerator // denominator
+        fraction = (numerator % denominator).astype(dtype) / denominator.astype(dtype)
+        weights = tap_weights(method, fraction, alpha)
+        if excludes_outside:
             weights = {
                 d: te.if_then_else(te.all(first + d >= 0, first + d < old), w, 0.0)
                 for d, w in weights.items()
             }
         total = sum(pixel(first + d).astype(dtype) * w for d, w in weights.items())
-        return total / sum(weights.values()) if excludes else total
+        return total / sum(weights.values()) if excludes_outside else total
 
     return te.compute(replaced(shape, axis, size), element, "resize", "injective")
 
 
 def as_pixels(values: te.Tensor, dtype: Any) -> Any:
-    """The nearest that `dtype` holds: a cubic overshoots the range of its samples."""
+    """Converts to `dtype`. Integers round and saturate, since cubic interpolation overshoots the
+    range of its samples."""
     if values.dtype == dtype:
         return values
     if not (values.dtype._is_float and DataType(dtype)._is_integer):
@@ -115,12 +119,12 @@ def as_pixels(values: te.Tensor, dtype: Any) -> Any:
     return elementwise("pixels", nearest, values)
 
 
-def _resize(usual_layout: str) -> Callable[..., Any]:
+def _resize(default_layout: str) -> Callable[..., Any]:
     def function(
         data: te.Tensor,
         roi: Sequence[float] | None,
         size: Any,
-        layout: str = usual_layout,
+        layout: str = default_layout,
         method: str = "linear",
         coordinate_transformation_mode: str = "half_pixel",
         rounding_method: str = "",
@@ -142,7 +146,7 @@ def _resize(usual_layout: str) -> Callable[..., Any]:
             _ROUNDINGS,
         )
         result = data
-        # The last axis first, while there are few rows: only that one needs gathers.
+        # Only the last axis needs gathers, so it is resized first, before upsampling adds rows.
         for axis, extent in reversed(
             list(zip(axes, for_each_axis("resize", size, len(axes)), strict=True))
         ):

@@ -101,7 +101,8 @@ def reinterpret(x: Any, dtype: Any) -> Any:
 def _clipped(value: Any, low: Any, high: Any) -> Any:
     if not value.dtype._is_float:
         return te.max(te.min(value, high), low)
-    # The slope at a bound is 0, where `max` and `min` would share it. A NaN bound passes on.
+    # The gradient at a bound must be 0, whereas `max` and `min` would split it between their
+    # operands. A NaN bound propagates.
     capped = te.if_then_else(value >= high, high, te.if_then_else(te.isnan(high), high, value))
     return te.if_then_else(capped <= low, low, te.if_then_else(te.isnan(low), low, capped))
 

@@ -36,7 +36,8 @@ def reduced(
     formula: Callable[[list[Any], list[Any]], Any],
     tag: str = "comm_reduce",
 ) -> Any:
-    """`formula` takes a point of `shape`, and the reduction axes among its indices."""
+    """Builds a reduction over `axis`. `formula` takes a full point of `shape`, and the reduction
+    axes among its indices."""
     axes = sorted(axes_of(name, axis, len(shape)))
     steps = {d: te.reduce_axis((0, shape[d]), f"k{d}") for d in axes}
     kept = [d for d in range(len(shape)) if keepdims or d not in steps]
@@ -53,7 +54,7 @@ def _total_dtype(data: te.Tensor) -> str | None:
     return rules.promotion.total(data.dtype) if rules and not data.dtype._is_float else None
 
 
-def _by(
+def _reduction_by(
     name: str, reducer: Any, dtype_of: Callable[[te.Tensor], str | None] = lambda data: None
 ) -> Callable[..., Any]:
     def function(data: te.Tensor, axis: Any = None, keepdims: bool = False) -> Any:
@@ -70,19 +71,19 @@ def _by(
     return function
 
 
-sum = _by("sum", te.sum, _total_dtype)
-max = _by("max", te.max)
-min = _by("min", te.min)
+sum = _reduction_by("sum", te.sum, _total_dtype)
+max = _reduction_by("max", te.max)
+min = _reduction_by("min", te.min)
 multiplied = te.comm_reducer(operator.mul, lambda dtype: 1, "prod")
-prod = _by("prod", multiplied, _total_dtype)
+prod = _reduction_by("prod", multiplied, _total_dtype)
 conjunction = te.comm_reducer(operator.and_, lambda dtype: True, "all")
-all = _by("all", conjunction, lambda data: "bool")
+all = _reduction_by("all", conjunction, lambda data: "bool")
 disjunction = te.comm_reducer(operator.or_, lambda dtype: False, "any")
-any = _by("any", disjunction, lambda data: "bool")
+any = _reduction_by("any", disjunction, lambda data: "bool")
 
 
 def mean(data: te.Tensor, axis: Any = None, keepdims: bool = False) -> Any:
-    """That of integers or bools is a float32, or under `jit` what `/` gives."""
+    """The mean of integers or bools is a float32, or under `jit` has the dtype that `/` gives."""
     shape, rules = shape_of(data), jit_rules.get()
     count = math.prod(te.const(shape[d], "int64") for d in axes_of("mean", axis, len(shape)))
     if rules and data.dtype._is_float:
@@ -91,11 +92,11 @@ def mean(data: te.Tensor, axis: Any = None, keepdims: bool = False) -> Any:
         )
     wide = as_float(data)
     dtype = fractional_dtype(data) if rules or data.dtype._is_float else wide
-    total = _by("mean", te.sum, lambda data: wide)(data, axis, keepdims)
+    total = _reduction_by("mean", te.sum, lambda data: wide)(data, axis, keepdims)
     return elementwise("mean", lambda v: (v / te.const(count, wide)).astype(dtype), total)
 
 
-def _position_of(name: str, extreme: Callable[..., Any]) -> Callable[..., Any]:
+def _arg_reduction(name: str, extreme: Callable[..., Any]) -> Callable[..., Any]:
     def function(
         data: te.Tensor,
         axis: Any = None,
@@ -104,16 +105,17 @@ def _position_of(name: str, extreme: Callable[..., Any]) -> Callable[..., Any]:
         *,
         dtype: Any = None,
     ) -> Any:
-        """Counted through all the reduced axes. A NaN counts as the extreme. The dtype is by
-        default int32, or under `jit` the library's integer."""
-        # In two plain reductions, which vectorize where one over pairs would not.
+        """Returns the row-major position over all the reduced axes. A NaN counts as the extreme.
+        The dtype is by default int32, or under `jit` the library's default integer."""
+        # Two plain reductions vectorize, whereas one over (value, index) pairs would not.
         best, shape = extreme(data, axis, True), shape_of(data)
         axes = sorted(axes_of(name, axis, len(shape)))
         if [d for d in axes if equal_const_int(shape[d], 0)]:
             raise error.ValueError(f"{name}: an axis of the shape {shape} is empty")
-        # Narrow positions fill a vector as well as the values do.
+        # Positions are int32 where they fit, so that a vector holds as many of them as of the
+        # values.
         is_long = is_known(math.prod(shape[d] for d in axes) >= 2**31)
-        counter = dtype or ("int64" if is_long else "int32")
+        position_dtype = dtype or ("int64" if is_long else "int32")
 
         def formula(point: list[Any], steps: list[Any]) -> Any:
             value = data(*point)
@@ -121,27 +123,27 @@ def _position_of(name: str, extreme: Callable[..., Any]) -> Callable[..., Any]:
                 value == best(*(0 if d in axes else i for d, i in enumerate(point))),
                 te.isnan(value),
             )
-            position = te.const(ravel_index(steps, [shape[d] for d in axes]), counter)
-            reducer, other = (te.max, -1) if select_last_index else (te.min, te.max_value(counter))
-            return (
-                reducer(te.if_then_else(is_best, position, other), axis=steps)
-                if steps
-                else position
-            )
+            position = te.const(ravel_index(steps, [shape[d] for d in axes]), position_dtype)
+            if not steps:
+                return position
+            if select_last_index:
+                return te.max(te.if_then_else(is_best, position, -1), axis=steps)
+            beyond = te.max_value(position_dtype)
+            return te.min(te.if_then_else(is_best, position, beyond), axis=steps)
 
-        # At least one step, so that a call with an empty axis fails its bounds check.
+        # Each reduced axis gets at least one step, so that an empty one fails the bounds check.
         searched = [larger(n, 1) if d in axes else n for d, n in enumerate(shape)]
         positions = reduced(name, searched, axis, keepdims, formula)
         rules = jit_rules.get()
-        wanted = rules.promotion.default_int if rules and not dtype else counter
-        return positions if wanted == counter else cast(positions, wanted)
+        wanted = rules.promotion.default_int if rules and not dtype else position_dtype
+        return positions if wanted == position_dtype else cast(positions, wanted)
 
     function.__name__ = function.__qualname__ = name
     return function
 
 
-argmax = _position_of("argmax", max)
-argmin = _position_of("argmin", min)
+argmax = _arg_reduction("argmax", max)
+argmin = _arg_reduction("argmin", min)
 
 
 def collapse_sum(data: te.Tensor, target_shape: Sequence[Extent]) -> Any:

@@ -24,7 +24,8 @@ def running(
     is_exclusive: bool = False,
     ends_with_total: bool = False,
 ) -> Any:
-    """An exclusive one leaves out each element's own term, and may have one more at the end."""
+    """Builds a scan along `axis`. An exclusive scan leaves out each element's own term, and with
+    `ends_with_total` it has one more element, the total."""
     shape = shape_of(data)
     k = te.reduce_axis((0, shape[axis]), "k")
 

@@ -55,62 +55,66 @@ __all__ = [
 ]
 
 
-def _moved(
+def _reindexed(
     name: str, a: te.Tensor, extents: Sequence[Extent], source: Callable[[Any], Iterable[Any]]
 ) -> Any:
+    """Returns a tensor of `extents` whose element at each point is `a` at `source(point)`."""
     return te.compute(extents, lambda *i: a(*source(i)), f"T_{name}", "injective")
 
 
 def expand_dims(a: te.Tensor, axis: int, num_newaxis: int = 1) -> Any:
-    own = shape_of(a)
-    d = axis_of("expand_dims", axis, len(own) + 1)
-    return _moved(
+    in_shape = shape_of(a)
+    d = axis_of("expand_dims", axis, len(in_shape) + 1)
+    return _reindexed(
         "expand_dims",
         a,
-        [*own[:d], *[1] * num_newaxis, *own[d:]],
+        [*in_shape[:d], *[1] * num_newaxis, *in_shape[d:]],
         lambda i: i[:d] + i[d + num_newaxis :],
     )
 
 
 def expand_like(a: te.Tensor, shape_like: te.Tensor, axis: Any) -> Any:
-    """Repeats `a` along these axes of the other's shape. For all of them, it may have one axis."""
+    """Broadcasts `a` along the axes `axis` of the shape of `shape_like`. If those are all its axes,
+    `a` may have axes of extent 1."""
     shape = shape_of(shape_like)
     new = axes_of("expand_like", axis, len(shape))
     kept = [d for d in range(len(shape)) if d not in new]
     source = of_shape("expand_like", "a", a if kept else squeeze(a), [shape[d] for d in kept])
-    return _moved("expand_like", source, shape, lambda i: (i[d] for d in kept))
+    return _reindexed("expand_like", source, shape, lambda i: (i[d] for d in kept))
 
 
 def squeeze(a: te.Tensor, axis: Any = None) -> Any:
-    own = shape_of(a)
-    units = [d for d, n in enumerate(own) if equal_const_int(n, 1)]
-    gone = units if axis is None else axes_of("squeeze", axis, len(own))
+    in_shape = shape_of(a)
+    units = [d for d, n in enumerate(in_shape) if equal_const_int(n, 1)]
+    gone = units if axis is None else axes_of("squeeze", axis, len(in_shape))
     if not set(gone) <= set(units):
-        raise error.ValueError(f"squeeze: the axes {axis} of the shape {own} do not have extent 1")
-    kept = [d for d in range(len(own)) if d not in gone]
-    return _moved(
+        raise error.ValueError(
+            f"squeeze: the axes {axis} of the shape {in_shape} do not have extent 1"
+        )
+    kept = [d for d in range(len(in_shape)) if d not in gone]
+    return _reindexed(
         "squeeze",
         a,
-        [own[d] for d in kept],
-        lambda i: (i[kept.index(d)] if d in kept else 0 for d in range(len(own))),
+        [in_shape[d] for d in kept],
+        lambda i: (i[kept.index(d)] if d in kept else 0 for d in range(len(in_shape))),
     )
 
 
 def transpose(a: te.Tensor, axes: Sequence[int] | None = None) -> Any:
-    own = shape_of(a)
-    order = axes_of("transpose", axes or range(len(own))[::-1], len(own))
-    if len(order) != len(own):
-        raise error.ValueError(f"transpose: expected {len(own)} axes, got {axes}")
-    return _moved(
+    in_shape = shape_of(a)
+    order = axes_of("transpose", axes or range(len(in_shape))[::-1], len(in_shape))
+    if len(order) != len(in_shape):
+        raise error.ValueError(f"transpose: expected {len(in_shape)} axes, got {axes}")
+    return _reindexed(
         "transpose",
         a,
-        [own[d] for d in order],
-        lambda i: (i[order.index(d)] for d in range(len(own))),
+        [in_shape[d] for d in order],
+        lambda i: (i[order.index(d)] for d in range(len(in_shape))),
     )
 
 
 def _blocks_in(layout: str) -> list[tuple[str, int]]:
-    """The letter of each axis, with its extent if it is a block, as `16c` is, and otherwise 0."""
+    """Parses a layout into each axis's letter and block size: 16 for `16c`, and 0 for a capital."""
     if not re.fullmatch(r"([A-Z]|[1-9]\d*[a-z])*", layout):
         raise error.ValueError(f"layout_transform: {layout!r} is no layout")
     return [(letter, int(size or 0)) for size, letter in re.findall(r"(\d*)(\D)", layout)]
@@ -119,7 +123,7 @@ def _blocks_in(layout: str) -> list[tuple[str, int]]:
 def layout_transform(
     array: te.Tensor, src_layout: str, dst_layout: str, schedule_rule: str = "None"
 ) -> Any:
-    """Between layouts such as "NHWC" and "NCHW16c". Zeros fill a last block."""
+    """Converts between layouts such as "NHWC" and "NCHW16c". Zeros pad a partial last block."""
     source, target = _blocks_in(src_layout), _blocks_in(dst_layout)
     old, new = dict(source), dict(target)
     names = [sorted(x for x, size in axes if not size) for axes in (source, target)]
@@ -128,8 +132,8 @@ def layout_transform(
         raise error.ValueError(
             f"layout_transform: {shape_of(array)} cannot go from {src_layout!r} to {dst_layout!r}"
         )
-    own = dict(zip(old, shape_of(array), strict=True))
-    whole = {x: own[x] * old.get(x.lower(), 1) for x in names[0]}
+    in_extents = dict(zip(old, shape_of(array), strict=True))
+    whole = {x: in_extents[x] * old.get(x.lower(), 1) for x in names[0]}
 
     def element(*indices: Any) -> Any:
         at = dict(zip(new, indices, strict=True))
@@ -145,33 +149,34 @@ def layout_transform(
 
 
 def flip(a: te.Tensor, axis: int = 0) -> Any:
-    own = shape_of(a)
-    d = axis_of("flip", axis, len(own))
-    return _moved("flip", a, own, lambda i: replaced(i, d, own[d] - 1 - i[d]))
+    in_shape = shape_of(a)
+    d = axis_of("flip", axis, len(in_shape))
+    return _reindexed("flip", a, in_shape, lambda i: replaced(i, d, in_shape[d] - 1 - i[d]))
 
 
-def _equal_run(a: Sequence[Extent], b: Sequence[Extent]) -> int:
+def _common_prefix_length(a: Sequence[Extent], b: Sequence[Extent]) -> int:
     differences = (x - y for x, y in zip(a, b, strict=False))
     return len(list(itertools.takewhile(lambda d: equal_const_int(d, 0), differences)))
 
 
 def reshape(a: te.Tensor, newshape: Any) -> Any:
-    """One extent may be -1, for what the others leave."""
-    own = shape_of(a)
+    """One extent may be -1, and is then inferred from the others."""
+    in_shape = shape_of(a)
     wanted = list(get_const_tuple(newshape if isinstance(newshape, Iterable) else [newshape]))
-    open_ones = [d for d, n in enumerate(wanted) if equal_const_int(n, -1)]
-    if len(open_ones) == 1 and not equal_const_int(prod(wanted), 0):
-        wanted[open_ones[0]] = prod(own) // prod(replaced(wanted, open_ones[0]))
-    before, after = get_const_tuple([prod(own), prod(wanted)])
+    inferred = [d for d, n in enumerate(wanted) if equal_const_int(n, -1)]
+    if len(inferred) == 1 and not equal_const_int(prod(wanted), 0):
+        wanted[inferred[0]] = prod(in_shape) // prod(replaced(wanted, inferred[0]))
+    before, after = get_const_tuple([prod(in_shape), prod(wanted)])
     if any(isinstance(n, int) and n < 0 for n in wanted) or (
         isinstance(before, int) and isinstance(after, int) and before != after
     ):
-        raise error.ValueError(f"reshape: the shape {own} cannot become {newshape}")
+        raise error.ValueError(f"reshape: the shape {in_shape} cannot become {newshape}")
 
-    # Extents that stay at either end keep their subscripts, and leave less to simplify.
-    head = _equal_run(own[:-1], wanted[:-1])
-    tail = _equal_run(own[head + 1 :][::-1], wanted[head + 1 :][::-1])
-    old, new = own[head : len(own) - tail], wanted[head : len(wanted) - tail]
+    # Leading and trailing axes that do not change keep their subscripts, which leaves less to
+    # simplify.
+    head = _common_prefix_length(in_shape[:-1], wanted[:-1])
+    tail = _common_prefix_length(in_shape[head + 1 :][::-1], wanted[head + 1 :][::-1])
+    old, new = in_shape[head : len(in_shape) - tail], wanted[head : len(wanted) - tail]
 
     def source(indices: Sequence[Any]) -> list[Any]:
         end = len(indices) - tail
@@ -181,21 +186,21 @@ def reshape(a: te.Tensor, newshape: Any) -> Any:
             digits[0] += larger(before - after, after - before) * old[0]
         return [*indices[:head], *digits, *indices[end:]]
 
-    return _moved("reshape", a, wanted, source)
+    return _reindexed("reshape", a, wanted, source)
 
 
 def concatenate(a_tuple: Sequence[te.Tensor], axis: int = 0) -> Any:
     shapes = [shape_of(a) for a in a_tuple]
-    if len({len(own) for own in shapes}) != 1:
+    if len({len(in_shape) for in_shape in shapes}) != 1:
         raise error.ValueError(
             f"concatenate: expected tensors of one rank, got the shapes {shapes}"
         )
     d = axis_of("concatenate", axis, len(shapes[0]))
-    starts = [0, *itertools.accumulate(own[d] for own in shapes)]
+    starts = [0, *itertools.accumulate(in_shape[d] for in_shape in shapes)]
     common = functools.partial(common_extent, "concatenate")
     others = [
         functools.reduce(common, extents)
-        for extents in zip(*(replaced(own, d) for own in shapes), strict=True)
+        for extents in zip(*(replaced(in_shape, d) for in_shape in shapes), strict=True)
     ]
 
     def element(i: Sequence[Any], first: int, end: int) -> Any:
@@ -234,9 +239,8 @@ def slice_bounds(extent: Extent, begin: Any, end: Any, step: int) -> tuple[Exten
         return larger(smaller(te.if_then_else(value < 0, value + extent, value), high), low)
 
     first, last = clamped(begin, low if step > 0 else high), clamped(end, high if step > 0 else low)
-    return first, larger(
-        ((last - first if step > 0 else first - last) + abs(step) - 1) // abs(step), 0
-    )
+    distance = last - first if step > 0 else first - last
+    return first, larger((distance + abs(step) - 1) // abs(step), 0)
 
 
 def strided_slice(
@@ -269,13 +273,13 @@ def strided_slice(
         if steps[d] == 0:
             raise error.ValueError("strided_slice: a stride cannot be zero")
         if slice_mode == "size" and stop is not None:
-            stop = (
-                None
-                if get_const_int(stop) < 0
-                else slice_bounds(extents[d], start, None, 1)[0] + stop
-            )
+            if get_const_int(stop) < 0:
+                stop = None
+            else:
+                start_index, _ = slice_bounds(extents[d], start, None, 1)
+                stop = start_index + stop
         firsts[d], extents[d] = slice_bounds(extents[d], start, stop, steps[d])
-    return _moved(
+    return _reindexed(
         "strided_slice",
         a,
         extents,
@@ -302,12 +306,12 @@ def split(ary: te.Tensor, indices_or_sections: Any, axis: int = 0) -> list[Any]:
 def repeat(a: te.Tensor, repeats: int, axis: int | None = None) -> Any:
     if axis is None:
         a, axis = reshape(a, [prod(shape_of(a))]), 0
-    own = shape_of(a)
-    d = axis_of("repeat", axis, len(own))
-    return _moved(
+    in_shape = shape_of(a)
+    d = axis_of("repeat", axis, len(in_shape))
+    return _reindexed(
         "repeat",
         a,
-        replaced(own, d, own[d] * repeats),
+        replaced(in_shape, d, in_shape[d] * repeats),
         lambda i: replaced(i, d, i[d] // larger(repeats, 1)),
     )
 
@@ -315,13 +319,13 @@ def repeat(a: te.Tensor, repeats: int, axis: int | None = None) -> Any:
 def tile(a: te.Tensor, reps: int | Sequence[int]) -> Any:
     reps = list(reps) if isinstance(reps, Iterable) else [reps]
     whole = expand_dims(a, 0, max(len(reps) - len(shape_of(a)), 0))
-    own = shape_of(whole)
-    counts = [1] * (len(own) - len(reps)) + list(reps)
-    return _moved(
+    in_shape = shape_of(whole)
+    counts = [1] * (len(in_shape) - len(reps)) + list(reps)
+    return _reindexed(
         "tile",
         whole,
-        [n * count for n, count in zip(own, counts, strict=True)],
-        lambda i: (x % larger(n, 1) for x, n in zip(i, own, strict=True)),
+        [n * count for n, count in zip(in_shape, counts, strict=True)],
+        lambda i: (x % larger(n, 1) for x, n in zip(i, in_shape, strict=True)),
     )
 
 
@@ -337,13 +341,15 @@ def trilu(data: te.Tensor, k: Any, upper: bool) -> Any:
 
 
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
-    """By default of float32, or under `jit` of floats that take the precision of the data."""
+    """The dtype is float32 by default, or under `jit` a float that takes the precision of the data
+    that it meets."""
     first, end = (0, start) if stop is None else (start, stop)
     if isinstance(step, int | float) and step == 0:
         raise error.ValueError("arange: the step cannot be zero")
     count = -((first - end) // step)
     if isinstance(count, float):
-        # The rounded quotient counts, as in NumPy: exactly, 0.9 is a little over three times 0.3.
+        # As in NumPy, the count comes from the rounded quotient. Floor division would give 4 for
+        # 0.9 / 0.3, since in binary 0.9 is a little over three times 0.3.
         count = math.ceil((end - first) / step)
 
     def element(i: Any) -> Any:
@@ -380,7 +386,7 @@ def meshgrid(a_tuple: Sequence[te.Tensor], indexing: str = "ij") -> Any:
         raise error.ValueError("meshgrid: expected vectors, and the indexing 'ij' or 'xy'")
     vectors, axes = [reshape(x, [-1]) for x in a_tuple], list(range(len(a_tuple)))
     if indexing == "xy":
-        axes[:2] = axes[1::-1]
+        axes[:2] = reversed(axes[:2])
     shape = [vectors[d].shape[0] for d in axes]
     return [
         te.compute(shape, lambda *i, x=x, d=d: x(i[d]), "meshgrid")
@@ -391,22 +397,23 @@ def meshgrid(a_tuple: Sequence[te.Tensor], indexing: str = "ij") -> Any:
 def sliding_window(
     data: te.Tensor, axis: int, window_shape: Sequence[Extent], strides: Sequence[Extent]
 ) -> Any:
-    """The axes from `axis` on become the places of a window, and then the points in one."""
-    own = shape_of(data)
-    first = axis_of("sliding_window", axis, len(own))
+    """Replaces the axes from `axis` on by the positions of a window, followed by the offsets within
+    it."""
+    in_shape = shape_of(data)
+    first = axis_of("sliding_window", axis, len(in_shape))
     spans, steps = (
-        positive("sliding_window", x, len(own) - first) for x in (window_shape, strides)
+        positive("sliding_window", x, len(in_shape) - first) for x in (window_shape, strides)
     )
     counts = [
         windows_in("sliding_window", *sizes)
-        for sizes in zip(own[first:], spans, steps, strict=True)
+        for sizes in zip(in_shape[first:], spans, steps, strict=True)
     ]
 
     def source(i: Any) -> list[Any]:
-        places, points = i[first : len(own)], i[len(own) :]
+        places, points = i[first : len(in_shape)], i[len(in_shape) :]
         return [
             *i[:first],
             *(p * step + k for p, step, k in zip(places, steps, points, strict=True)),
         ]
 
-    return _moved("sliding_window", data, [*own[:first], *counts, *spans], source)
+    return _reindexed("sliding_window", data, [*in_shape[:first], *counts, *spans], source)

@@ -1,4 +1,4 @@
-"""Shapes and indices."""
+"""The public helpers for shapes and indices."""
 
 from tenloom.topi._shapes import (
     equal_const_int,

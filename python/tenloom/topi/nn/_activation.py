@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tenloom import te
-from tenloom.tirx._operands import beside
+from tenloom.tirx._operands import const_like
 from tenloom.topi import reduction
 from tenloom.topi._shapes import as_float, axis_of, fractional_dtype, replaced, shape_of
 from tenloom.topi.broadcast import elementwise
@@ -27,6 +27,7 @@ __all__ = [
 
 
 def in_floats(name: str, formula: Callable[..., Any], x: te.Tensor, *more: Any) -> Any:
+    """Applies `formula` with `x` in at least float32, and rounds to the fractional dtype of `x`."""
     return elementwise(
         name,
         lambda first, *rest: formula(first.astype(as_float(x)), *rest).astype(fractional_dtype(x)),
@@ -41,8 +42,8 @@ def along_axis(vector: te.Tensor, axis: int, rank: int) -> Any:
 
 
 def _rectified(v: Any) -> Any:
-    zero = beside(0, v)
-    # The slope at zero is 0, where `max` would share it.
+    zero = const_like(0, v)
+    # The gradient at zero must be 0, whereas `max` would split it between its operands.
     return te.if_then_else(v <= zero, zero, v) if v.dtype._is_float else te.max(v, zero)
 
 
@@ -95,8 +96,8 @@ fast_softmax = softmax
 
 
 def log_sum_of_powers(x: te.Tensor, largest: te.Tensor, axes: Any) -> Any:
-    """The logarithm of the sum of `exp(x - largest)`, with the axes kept. The ones of the greatest
-    values are counted apart, since beside them small terms would be rounded away."""
+    """Returns `log(sum(exp(x - largest)))`, keeping the axes. Each maximum contributes exactly 1,
+    and those are counted separately, since adding small terms to 1 would round them away."""
     dtype = as_float(x)
 
     def is_top(v: Any, top: Any) -> Any:

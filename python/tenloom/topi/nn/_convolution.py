@@ -49,10 +49,11 @@ def _correlated(
     operands: Callable[[Any, Any, list[Any]], tuple[Any, Any]],
     dtype: Any,
 ) -> Any:
-    """`operands` takes a filter, a step of `depth` and a tap, and gives a channel and a weight."""
+    """Builds the padded sum over channels and taps. `operands` maps an output channel, an index
+    below `depth` and a tap to the input channel and the weight."""
     stride, padding, dilation = geometry
-    strides, gaps = (positive(name, x, len(window)) for x in (stride, dilation))
-    spans = spans_of(name, window, gaps)
+    strides, dilations = (positive(name, x, len(window)) for x in (stride, dilation))
+    spans = spans_of(name, window, dilations)
     before, after = padding_of(name, padding, spans)
     padded = pad_spatially(data, layout, before, after)
     sizes = [
@@ -66,17 +67,17 @@ def _correlated(
     ]
 
     def element(*indices: Any) -> Any:
-        image, kernel, *point = layout.usual(indices)
+        image, kernel, *point = layout.to_canonical(indices)
         source, weight = operands(kernel, channel, taps)
         at = (
-            i * step + tap * gap
-            for i, step, tap, gap in zip(point, strides, taps, gaps, strict=True)
+            i * step + tap * rate
+            for i, step, tap, rate in zip(point, strides, taps, dilations, strict=True)
         )
-        pixel = padded(*layout.own(image, source, *at))
-        steps = [axis for axis in layout.own(None, channel, *taps) if axis is not None]
+        pixel = padded(*layout.from_canonical(image, source, *at))
+        steps = [axis for axis in layout.from_canonical(None, channel, *taps) if axis is not None]
         return plain_sum(pixel.astype(dtype) * weight.astype(dtype), axis=steps)
 
-    return te.compute(layout.own(layout.shape[0], filters, *sizes), element, name, name)
+    return te.compute(layout.from_canonical(layout.shape[0], filters, *sizes), element, name, name)
 
 
 def conv(
@@ -93,17 +94,18 @@ def conv(
     """The kernel's layout is by default "OI..." after "NC...", and otherwise "...IO"."""
     layout = Layout("conv", data_layout, inp)
     spatial = data_layout.replace("N", "").replace("C", "")
-    usual_kernel = "OI" + spatial if data_layout.startswith("NC") else spatial + "IO"
-    weights = Layout("conv", kernel_layout or usual_kernel, filt, "OI")
+    default_kernel = "OI" + spatial if data_layout.startswith("NC") else spatial + "IO"
+    weights = Layout("conv", kernel_layout or default_kernel, filt, "OI")
     filters, depth, *window = weights.shape
     depth = common_extent("conv", depth, per_group(layout.shape[1], groups))
     group_size = per_group(filters, groups)
 
     def operands(kernel: Any, channel: Any, taps: list[Any]) -> tuple[Any, Any]:
         first = 0 if groups == 1 else kernel // group_size * depth
-        return first + channel, filt(*weights.own(kernel, channel, *taps))
+        return first + channel, filt(*weights.from_canonical(kernel, channel, *taps))
 
-    name = f"{'group_' * (groups != 1)}conv{len(window)}d_{data_layout.lower()}"
+    prefix = "group_" if groups != 1 else ""
+    name = f"{prefix}conv{len(window)}d_{data_layout.lower()}"
     return _correlated(
         name,
         inp,
@@ -197,17 +199,18 @@ def _depthwise(data_layout: str, kernel_layout: str) -> Callable[..., Any]:
         dilation: Any = 1,
         out_dtype: Any = None,
     ) -> Any:
-        """The filter has an axis for the channel, and after it one for the outputs of each."""
+        """The filter has an axis for the input channel, and then one for the channel multiplier."""
         name = f"depthwise_conv2d_{data_layout.lower()}"
         layout, weights = (
             Layout(name, data_layout, Input),
             Layout(name, kernel_layout, Filter, "IO"),
         )
-        channels, each, *window = weights.shape
-        filters = common_extent(name, channels, layout.shape[1]) * each
+        channels, multiplier, *window = weights.shape
+        filters = common_extent(name, channels, layout.shape[1]) * multiplier
 
         def operands(kernel: Any, _: Any, taps: list[Any]) -> tuple[Any, Any]:
-            return kernel // each, Filter(*weights.own(kernel // each, kernel % each, *taps))
+            channel, copy = kernel // multiplier, kernel % multiplier
+            return channel, Filter(*weights.from_canonical(channel, copy, *taps))
 
         return _correlated(
             name,

@@ -58,9 +58,14 @@ def flatten(data: te.Tensor) -> Any:
 
 
 def attention_logits(
-    query: te.Tensor, key: te.Tensor, bias: te.Tensor | None, scale: float | None, ahead: Any
+    query: te.Tensor,
+    key: te.Tensor,
+    bias: te.Tensor | None,
+    scale: float | None,
+    causal_offset: Any,
 ) -> Any:
-    """Unless `ahead` is None, a query sees only the keys up to that far past its own place."""
+    """Returns the scaled scores plus the bias. Unless `causal_offset` is None, query i sees only
+    the keys up to `i + causal_offset`."""
     dtype = as_float(query)
     scores = contracted("scores", [(query, "bhid"), (key, "bhjd")], "bhij", dtype)
     factor = te.rsqrt(te.const(query.shape[3], dtype)) if scale is None else te.const(scale, dtype)
@@ -69,7 +74,10 @@ def attention_logits(
         score = scores(*i) * factor
         if bias is not None:
             score += bias(*stretched_indices(bias.shape, i)).astype(dtype)
-        return score if ahead is None else te.if_then_else(i[3] <= i[2] + ahead, score, -math.inf)
+        if causal_offset is None:
+            return score
+        _, _, row, column = i
+        return te.if_then_else(column <= row + causal_offset, score, -math.inf)
 
     return te.compute(scores.shape, logit, "logits")
 
@@ -95,8 +103,9 @@ def attention(
             f"attention: expected the causal_mask 'TopLeft' or 'BottomRight', got {causal_mask!r}"
         )
     dtype = as_float(query)
-    ahead = key.shape[2] - query.shape[2] if causal_mask == "BottomRight" else 0
-    weights = softmax(attention_logits(query, key, bias, scale, ahead if causal_mask else None))
+    causal_offset = key.shape[2] - query.shape[2] if causal_mask == "BottomRight" else 0
+    logits = attention_logits(query, key, bias, scale, causal_offset if causal_mask else None)
+    weights = softmax(logits)
     result = contracted("attention", [(weights, "bhij"), (value, "bhjd")], "bhid", dtype)
     wanted = fractional_dtype(query)
     return result if wanted == dtype else cast(result, wanted)

@@ -136,7 +136,8 @@ def instance_norm(
     axis: Any = None,
     epsilon: float = 1e-5,
 ) -> Any:
-    if not isinstance(channel_axis, int):  # Without it, the later arguments each move up.
+    # In a call that omits `channel_axis`, the later positional arguments arrive one place early.
+    if not isinstance(channel_axis, int):
         channel_axis, axis, epsilon = 1, channel_axis, epsilon if axis is None else axis
     channel = axes_of("instance_norm", channel_axis, len(shape_of(data)))
     mean, variance = moments(data, axes_of("instance_norm", axis or range(2, data.ndim), data.ndim))
@@ -171,7 +172,8 @@ def group_norm(
         )
         for x, default in ((gamma, 1), (beta, 0))
     )
-    # With a factor and a shift for each channel of each image, their gradients come in its tile.
+    # The factor and the shift are broadcast to each channel of each image, so that their gradients
+    # are reduced within the tile of that image.
     factor = elementwise("factor", lambda f, g: f * g, inverse_deviation(variance, epsilon), scale)
     shifts = elementwise("shift", lambda _, b: b, factor, shift)
     return reshape(normalised("group_norm", grouped, mean, factor, 1, shifts), shape)
@@ -226,7 +228,8 @@ def lrn(
     beta: float = 0.75,
     bias: float = 2,
 ) -> Any:
-    """Divides by a power of the squares of `size` neighbours along an axis."""
+    """Local response normalisation: divides by a power of the sum of squares of `size` neighbours
+    along an axis."""
     d = axis_of("lrn", axis, len(shape_of(data)))
     padded = pad(data, replaced([0] * data.ndim, d, size // 2))
     k = te.reduce_axis((0, size), "k")

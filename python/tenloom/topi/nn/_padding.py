@@ -1,4 +1,4 @@
-"""Borders and gaps."""
+"""Padding and dilation."""
 
 from __future__ import annotations
 
@@ -13,17 +13,11 @@ __all__ = ["circular_pad", "dilate", "mirror_pad", "pad", "reflect_pad", "replic
 
 
 def _sides(user: str, data: te.Tensor, before: Any, after: Any) -> list[tuple[Extent, ...]]:
+    """Returns the extent, the padding before and the padding after, for each axis."""
     shape = shape_of(data)
-    return list(
-        zip(
-            shape,
-            *(
-                for_each_axis(user, x, len(shape))
-                for x in (before, before if after is None else after)
-            ),
-            strict=True,
-        )
-    )
+    befores = for_each_axis(user, before, len(shape))
+    afters = for_each_axis(user, before if after is None else after, len(shape))
+    return list(zip(shape, befores, afters, strict=True))
 
 
 def pad(
@@ -61,7 +55,8 @@ def pad_spatially(
 ) -> Any:
     if all(equal_const_int(n, 0) for n in (*before, *after)):
         return data
-    return pad(data, layout.own(0, 0, *before), layout.own(0, 0, *after), value, "pad_temp")
+    befores, afters = layout.from_canonical(0, 0, *before), layout.from_canonical(0, 0, *after)
+    return pad(data, befores, afters, value, "pad_temp")
 
 
 def mirror_pad(
@@ -71,7 +66,7 @@ def mirror_pad(
     mode: str = "SYMMETRIC",
     name: str = "MirrorPadInput",
 ) -> Any:
-    """ "SYMMETRIC" repeats the edge, and "REFLECT" does not."""
+    """The mode "SYMMETRIC" repeats the edge element, and "REFLECT" does not."""
     if mode not in ("SYMMETRIC", "REFLECT"):
         raise error.ValueError(
             f"mirror_pad: expected the mode 'SYMMETRIC' or 'REFLECT', got {mode!r}"
@@ -92,15 +87,16 @@ def mirror_pad(
 
 
 def _padding_from(
-    user: str, usual_name: str, source: Callable[[Any, Extent], Any]
+    user: str, default_name: str, source: Callable[[Any, Extent], Any]
 ) -> Callable[..., Any]:
-    """`source` takes any position along an axis, and its extent, to a position inside."""
+    """Makes a padding operator. `source` maps any position along an axis, and the axis's extent, to
+    a position inside it."""
 
     def function(
         data: te.Tensor,
         pad_before: Sequence[Extent],
         pad_after: Sequence[Extent] | None = None,
-        name: str = usual_name,
+        name: str = default_name,
     ) -> Any:
         sides = _sides(user, data, pad_before, pad_after)
 

@@ -74,9 +74,9 @@ def _blocks(user: str, layout: str, data: te.Tensor, size: int, mode: str) -> La
     return Layout(user, layout, data)
 
 
-def _overshoot(user: str, block: Any, extent: Any) -> Any:
-    """Zero if the block divides the extent. Otherwise it takes a subscript out of bounds, so that a
-    call with such a symbolic extent is refused."""
+def _remainder_offset(user: str, block: Any, extent: Any) -> Any:
+    """Returns an offset for a subscript that is zero if the block divides the extent. Otherwise it
+    is out of bounds, so that a call with such a symbolic extent is refused."""
     if is_known(extent % block != 0):
         raise error.ValueError(f"{user}: expected a multiple of {block}, got {extent}")
     return extent % block * extent
@@ -85,20 +85,22 @@ def _overshoot(user: str, block: Any, extent: Any) -> Any:
 def depth_to_space(
     data: te.Tensor, block_size: int, layout: str = "NCHW", mode: str = "DCR"
 ) -> Any:
-    """In the mode "DCR" the place in a block is the high part of a channel's number, and in "CRD"
-    the low part."""
+    """Moves channels into blocks of pixels. The position within a block is the major part of the
+    channel index in the mode "DCR", and the minor part in "CRD"."""
     order, area = _blocks("depth_to_space", layout, data, block_size, mode), block_size**2
     images, channels, rows, columns = order.shape
-    beyond = _overshoot("depth_to_space", area, channels)
+    channel_offset = _remainder_offset("depth_to_space", area, channels)
 
     def element(*indices: Any) -> Any:
-        n, c, i, j = order.usual(indices)
+        n, c, i, j = order.to_canonical(indices)
         place = i % block_size * block_size + j % block_size
         source = place * (channels // area) + c if mode == "DCR" else c * area + place
-        return data(*order.own(n, source + beyond, i // block_size, j // block_size))
+        return data(
+            *order.from_canonical(n, source + channel_offset, i // block_size, j // block_size)
+        )
 
     return te.compute(
-        order.own(images, channels // area, rows * block_size, columns * block_size),
+        order.from_canonical(images, channels // area, rows * block_size, columns * block_size),
         element,
         "depth_to_space",
         "injective",
@@ -109,22 +111,26 @@ def space_to_depth(data: te.Tensor, block_size: int, layout: str = "NCHW") -> An
     """Undoes `depth_to_space` in the mode "DCR"."""
     order = _blocks("space_to_depth", layout, data, block_size, "DCR")
     images, channels, rows, columns = order.shape
-    below, beside = (_overshoot("space_to_depth", block_size, n) for n in (rows, columns))
+    row_offset, column_offset = (
+        _remainder_offset("space_to_depth", block_size, n) for n in (rows, columns)
+    )
 
     def element(*indices: Any) -> Any:
-        n, c, i, j = order.usual(indices)
+        n, c, i, j = order.to_canonical(indices)
         place = c // channels
         return data(
-            *order.own(
+            *order.from_canonical(
                 n,
                 c % channels,
-                i * block_size + place // block_size + below,
-                j * block_size + place % block_size + beside,
+                i * block_size + place // block_size + row_offset,
+                j * block_size + place % block_size + column_offset,
             )
         )
 
     return te.compute(
-        order.own(images, channels * block_size**2, rows // block_size, columns // block_size),
+        order.from_canonical(
+            images, channels * block_size**2, rows // block_size, columns // block_size
+        ),
         element,
         "space_to_depth",
         "injective",
@@ -132,19 +138,20 @@ def space_to_depth(data: te.Tensor, block_size: int, layout: str = "NCHW") -> An
 
 
 def _margins(data: te.Tensor, amounts: Any, sign: int = 1) -> list[Any]:
-    """For `pad`, from those of the axes after the first."""
+    """Returns amounts for `pad` on all axes, given those for the axes after the batch axis."""
     return [0, *(sign * n for n in amounts), *[0] * (data.ndim - 1 - len(amounts))]
 
 
 def space_to_batch_nd(
     data: te.Tensor, block_shape: Any, pad_before: Any, pad_after: Any, pad_value: Any = 0.0
 ) -> Any:
-    """Cuts the padded axes after the first into blocks, and makes a batch of each place in one."""
+    """Cuts the padded axes after the first into blocks, and moves the position within a block into
+    the batch axis."""
     blocks = positive("space_to_batch_nd", block_shape, count := len(block_shape))
     padded = pad(data, _margins(data, pad_before), _margins(data, pad_after), pad_value)
     batch, *extents = shape_of(padded)
     for n, block in zip(extents, blocks, strict=False):
-        _overshoot("space_to_batch_nd", block, n)
+        _remainder_offset("space_to_batch_nd", block, n)
     outer = [n // block for n, block in zip(extents, blocks, strict=False)]
     pairs = [n for pair in zip(outer, blocks, strict=True) for n in pair]
     parts = reshape(padded, [batch, *pairs, *extents[count:]])
@@ -159,10 +166,10 @@ def batch_to_space_nd(
     """Undoes `space_to_batch_nd`."""
     blocks = positive("batch_to_space_nd", block_shape, count := len(block_shape))
     batches, *extents = shape_of(data)
-    _overshoot("batch_to_space_nd", prod(blocks), batches)
+    _remainder_offset("batch_to_space_nd", prod(blocks), batches)
     parts = reshape(data, [*blocks, batch := batches // prod(blocks), *extents])
     pairs = [axis for d in range(count) for axis in (count + 1 + d, d)]
-    turned = transpose(parts, [count, *pairs, *range(2 * count + 1, parts.ndim)])
+    interleaved = transpose(parts, [count, *pairs, *range(2 * count + 1, parts.ndim)])
     wide = [n * block for n, block in zip(extents, blocks, strict=False)]
-    whole = reshape(turned, [batch, *wide, *extents[count:]])
+    whole = reshape(interleaved, [batch, *wide, *extents[count:]])
     return pad(whole, _margins(data, crop_begin_list, -1), _margins(data, crop_end_list, -1))

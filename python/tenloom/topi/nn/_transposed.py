@@ -1,4 +1,9 @@
-"""Transposed convolutions: each pixel times each tap is added to the output on which it falls."""
+"""Transposed convolutions, as one plain convolution for each phase of the stride.
+
+for i: for k: out[2 * i + k] += x[i] * w[k]
+    ->   for p in 2: for j: for r: phases[p, j] += x[j - r] * w[p + 2 * r]
+         for o: out[o] = phases[o % 2, o // 2]
+"""
 
 from __future__ import annotations
 
@@ -6,7 +11,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tenloom import te
 from tenloom.tirx._reduction import plain_sum
@@ -35,10 +40,18 @@ __all__ = [
 ]
 
 
+class _Run(NamedTuple):
+    """Consecutive phases of one axis that have equally many taps."""
+
+    first: Extent
+    phases: Extent
+    taps: Extent
+
+
 class _Axis:
-    """Pixel `i` and tap `k` fall on `i * step + k * gap`. Taps that are a `period` apart fall on
-    the same outputs, from pixels that are a `shift` apart: they are a phase, and make a plain
-    convolution. A phase has the number of its first tap."""
+    """One spatial axis. Pixel `i` and tap `k` contribute to output `i * step + k * gap`. Taps that
+    are a `period` apart reach the same outputs, from pixels that are a `shift` apart. They form a
+    phase, which is a plain convolution, and is numbered by its first tap."""
 
     def __init__(self, pixels: Extent, window: Extent, step: int, gap: int) -> None:
         self.pixels, self.window, self.step, self.gap = pixels, window, step, gap
@@ -46,19 +59,18 @@ class _Axis:
         self.period, self.shift = step // self._common, gap // self._common
         self.most_taps = (window + self.period - 1) // self.period
         self.margin = larger((self.most_taps - 1) * self.shift, 0)
-        # Where it is not known which phases have a tap less, each of those gets a zero.
+        # With a symbolic window it is unknown which phases have one tap fewer, so those get a zero.
         self.has_zero_taps = self.period > 1 and not isinstance(window, int)
 
-    def runs(self) -> list[tuple[Extent, Extent, Extent]]:
-        """The phases that have equally many taps: the first, their count, and that of the taps."""
+    def runs(self) -> list[_Run]:
         if self.has_zero_taps:
-            return [(0, self.period, self.most_taps)]
+            return [_Run(0, self.period, self.most_taps)]
         taps, longer = self.window // self.period, self.window % self.period
-        runs = [(0, longer, taps + 1), (longer, self.period - longer, taps)]
-        return [run for run in runs if not any(equal_const_int(n, 0) for n in run[1:])]
+        runs = [_Run(0, longer, taps + 1), _Run(longer, self.period - longer, taps)]
+        return [r for r in runs if not (equal_const_int(r.phases, 0) or equal_const_int(r.taps, 0))]
 
     def locate(self, position: Any) -> tuple[Any, Any, Any]:
-        """An output's phase, its place in that, and whether anything falls on it."""
+        """Returns an output's phase, its index in that phase, and whether any tap reaches it."""
         phase = position // self._common * pow(self.shift, -1, self.period) % self.period
         place = position // self.step - phase * self.gap // self.step
         is_reached = te.all(
@@ -78,15 +90,17 @@ class _Transposed:
         self._groups, self._dtype = groups, dtype
         self._layout = Layout(name, layout, data)
         images, inputs, *self.pixels = self._layout.shape
-        channels, self._each, *self.window = Layout(name, "IO" + layout[2:], kernel, "IO").shape
+        weights = Layout(name, "IO" + layout[2:], kernel, "IO")
+        channels, self._outputs_per_group, *self.window = weights.shape
         self._depth = per_group(common_extent(name, channels, inputs), groups)
-        self._leading = [images, self._each * groups]
+        self._leading = [images, self._outputs_per_group * groups]
 
     def _product(
         self, data: te.Tensor, image: Any, out: Any, channel: Any, pixel: Any, tap: Any
     ) -> Any:
         if self._groups != 1:
-            channel, out = out // self._each * self._depth + channel, out % self._each
+            group, out = out // self._outputs_per_group, out % self._outputs_per_group
+            channel = group * self._depth + channel
         is_tap = te.all(
             True, *(k < n for k, n in zip(tap, self.window, strict=True) if not isinstance(n, int))
         )
@@ -95,15 +109,15 @@ class _Transposed:
         )
         return data(image, channel, *pixel).astype(self._dtype) * weight
 
-    def _phases(self, padded: te.Tensor, axes: Sequence[_Axis], runs: Sequence[Any]) -> Any:
+    def _phases(self, padded: te.Tensor, axes: Sequence[_Axis], runs: Sequence[_Run]) -> Any:
         firsts, counts, taps = zip(*runs, strict=True)
-        channel, *turns = (
+        channel, *tap_axes = (
             te.reduce_axis((0, n), f"r{d}") for d, n in enumerate([self._depth, *taps])
         )
 
         def element(image: Any, out: Any, *indices: Any) -> Any:
             # From the last tap to the first, so that the pixels are read in order.
-            back = [n - 1 - r for n, r in zip(taps, turns, strict=True)]
+            back = [n - 1 - r for n, r in zip(taps, tap_axes, strict=True)]
             phases, places = indices[: len(axes)], indices[len(axes) :]
             pixel = [i + x.margin - r * x.shift for x, i, r in zip(axes, places, back, strict=True)]
             tap = [
@@ -111,14 +125,15 @@ class _Transposed:
                 for x, first, phase, r in zip(axes, firsts, phases, back, strict=True)
             ]
             return plain_sum(
-                self._product(padded, image, out, channel, pixel, tap), [channel, *turns]
+                self._product(padded, image, out, channel, pixel, tap), [channel, *tap_axes]
             )
 
         shape = [*self._leading, *counts, *(x.pixels + x.margin for x in axes)]
         return te.compute(shape, element, f"{self._name}_phases")
 
     def by_phases(self, axes: Sequence[_Axis], before: Sequence[Extent], sizes: Any) -> Any:
-        """No zero is put among the pixels, but there is a margin of them."""
+        """Computes each phase and interleaves them. The input gets a margin of zeros, but none
+        between its pixels."""
         margins = [x.margin for x in axes]
         padded = pad_spatially(self._data, self._layout, margins, margins)
         choices = list(itertools.product(*(x.runs() for x in axes)))
@@ -129,10 +144,12 @@ class _Transposed:
             phases, places, are_reached = zip(*found, strict=True)
             value = te.const(0, self._dtype)
             for runs, stage in zip(choices, stages, strict=True):
-                own = [phase - run[0] for phase, run in zip(phases, runs, strict=True)]
-                inside = (te.all(i >= 0, i < run[1]) for i, run in zip(own, runs, strict=True))
+                in_run = [phase - run.first for phase, run in zip(phases, runs, strict=True)]
+                inside = (
+                    te.all(i >= 0, i < run.phases) for i, run in zip(in_run, runs, strict=True)
+                )
                 value = te.if_then_else(
-                    te.all(*are_reached, *inside), stage(image, out, *own, *places), value
+                    te.all(*are_reached, *inside), stage(image, out, *in_run, *places), value
                 )
             return value
 
@@ -141,25 +158,26 @@ class _Transposed:
     def directly(
         self, axes: Sequence[_Axis], before: Sequence[Extent], sizes: Any, is_needed: te.Tensor
     ) -> Any:
-        """Term by term, which is slow. It has no terms unless it is needed."""
+        """Sums each output term by term with no zero padding, which is slow. Unless `is_needed`
+        holds, the reduction is empty."""
         channel = te.reduce_axis((0, is_needed().astype("int64") * self._depth), "rc")
-        turns = [te.reduce_axis((0, x.most_taps), f"r{d}") for d, x in enumerate(axes)]
+        tap_axes = [te.reduce_axis((0, x.most_taps), f"r{d}") for d, x in enumerate(axes)]
 
         def element(image: Any, out: Any, *point: Any) -> Any:
             pixel, tap, tests = [], [], [channel < self._depth]
-            for x, i, a, r in zip(axes, point, before, turns, strict=True):
+            for x, i, a, r in zip(axes, point, before, tap_axes, strict=True):
                 phase, place, is_reached = x.locate(i + a)
                 pixel.append(place - r * x.shift)
                 tap.append(phase + r * x.period)
                 tests += [is_reached, pixel[-1] >= 0, pixel[-1] < x.pixels, tap[-1] < x.window]
             term = self._product(self._data, image, out, channel, pixel, tap)
             zero = te.const(0, self._dtype)
-            return plain_sum(te.if_then_else(te.all(*tests), term, zero), [channel, *turns])
+            return plain_sum(te.if_then_else(te.all(*tests), term, zero), [channel, *tap_axes])
 
         return te.compute([*self._leading, *sizes], element, f"{self._name}_direct")
 
 
-def _is_spoilt(x: te.Tensor) -> Any:
+def _has_non_finite(x: te.Tensor) -> Any:
     return reduction.any(elementwise("is_spoilt", lambda value: ~te.isfinite(value), x))
 
 
@@ -174,7 +192,7 @@ def _transposed(layout: str) -> Callable[..., Any]:
         groups: int = 1,
         dilation: Any = 1,
     ) -> Any:
-        """The kernel is "IO..."."""
+        """The kernel has its input channels first, and then its output channels: "IO..."."""
         rank = len(layout) - 2
         name = f"conv{rank}d_transpose_{layout.lower()}"
         dtype = out_dtype or product_dtype(data, kernel)
@@ -191,14 +209,18 @@ def _transposed(layout: str) -> Callable[..., Any]:
             for x, span, a, b, more in zip(axes, spans, before, after, extra, strict=True)
         ]
         result = sums.by_phases(axes, before, sizes)
-        # The zeros that are left would turn a factor that is not finite into NaN.
-        factors = [kernel] * any(not equal_const_int(x.margin, 0) for x in axes)
-        factors += [data] * any(x.has_zero_taps for x in axes)
-        flags = [_is_spoilt(x) for x in factors if x.dtype._is_float]
+        # Margins and zero taps would turn an infinite or NaN factor into NaN in outputs that it
+        # does not reach. A call with such a factor takes the direct sum.
+        factors = []
+        if any(not equal_const_int(x.margin, 0) for x in axes):
+            factors.append(kernel)
+        if any(x.has_zero_taps for x in axes):
+            factors.append(data)
+        flags = [_has_non_finite(x) for x in factors if x.dtype._is_float]
         if not flags:
             return result
-        is_spoilt = functools.reduce(logical_or, flags)
-        return where(is_spoilt, sums.directly(axes, before, sizes, is_spoilt), result)
+        needs_direct = functools.reduce(logical_or, flags)
+        return where(needs_direct, sums.directly(axes, before, sizes, needs_direct), result)
 
     return function
 

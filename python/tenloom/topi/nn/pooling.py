@@ -1,4 +1,4 @@
-"""The greatest value or the mean of each window: the `pool_type` is "max" or "avg"."""
+"""Pooling, which takes the maximum or the mean of each window: `pool_type` is "max" or "avg"."""
 
 from __future__ import annotations
 
@@ -28,9 +28,11 @@ def _is_max(pool_type: str) -> bool:
     return pool_type == "max"
 
 
-def _wide(data: te.Tensor) -> str:
-    """The dtype of a window's sum."""
-    return as_float(data) if data.dtype._is_float else "int64"
+def _pooled(value: Any, data: te.Tensor, taps: list[Any], is_max: bool) -> Any:
+    """Reduces a window to its maximum, or to its sum in int64 or at least float32."""
+    if is_max:
+        return te.max(value, axis=taps)
+    return te.sum(value.astype(as_float(data) if data.dtype._is_float else "int64"), axis=taps)
 
 
 def _mean(totals: te.Tensor, count: Callable[..., Any], dtype: str) -> Any:
@@ -42,7 +44,7 @@ def _mean(totals: te.Tensor, count: Callable[..., Any], dtype: str) -> Any:
     )
 
 
-def _pool(usual_layout: str) -> Callable[..., Any]:
+def _pool(default_layout: str) -> Callable[..., Any]:
     def function(
         data: te.Tensor,
         kernel: Any,
@@ -51,7 +53,7 @@ def _pool(usual_layout: str) -> Callable[..., Any]:
         padding: Any,
         pool_type: str,
         ceil_mode: bool = False,
-        layout: str = usual_layout,
+        layout: str = default_layout,
         count_include_pad: bool = True,
     ) -> Any:
         """With `ceil_mode` a last window may overhang, if it starts before the trailing padding."""
@@ -72,25 +74,19 @@ def _pool(usual_layout: str) -> Callable[..., Any]:
         taps = [te.reduce_axis((0, n), f"rv{d}") for d, n in enumerate(window)]
 
         def element(*indices: Any) -> Any:
-            n, c, *point = order.usual(indices)
-            value = padded(
-                *order.own(
-                    n,
-                    c,
-                    *(
-                        i * step + tap * gap
-                        for i, step, tap, gap in zip(point, strides, taps, gaps, strict=True)
-                    ),
-                )
-            )
-            return (
-                te.max(value, axis=taps) if is_max else te.sum(value.astype(_wide(data)), axis=taps)
-            )
+            n, c, *point = order.to_canonical(indices)
+            source = [
+                i * step + tap * gap
+                for i, step, tap, gap in zip(point, strides, taps, gaps, strict=True)
+            ]
+            value = padded(*order.from_canonical(n, c, *source))
+            return _pooled(value, data, taps, is_max)
 
         def taps_counted(*indices: Any) -> Any:
+            _, _, *point = order.to_canonical(indices)
             counts = []
             for i, n, a, b, k, step, gap in zip(
-                order.usual(indices)[2:], extents, before, after, window, strides, gaps, strict=True
+                point, extents, before, after, window, strides, gaps, strict=True
             ):
                 low, high = (0, n + a + b) if count_include_pad else (a, n + a)
                 first, end = ((bound - i * step + gap - 1) // gap for bound in (low, high))
@@ -98,7 +94,7 @@ def _pool(usual_layout: str) -> Callable[..., Any]:
             return prod(counts) if ceil_mode or not count_include_pad else prod(window)
 
         result = te.compute(
-            order.own(image, channels, *sizes),
+            order.from_canonical(image, channels, *sizes),
             element,
             "pool_max" if is_max else "pool_sum",
             f"pool_{pool_type}",
@@ -108,48 +104,40 @@ def _pool(usual_layout: str) -> Callable[..., Any]:
     return function
 
 
-def _adaptive(usual_layout: str) -> Callable[..., Any]:
+def _adaptive(default_layout: str) -> Callable[..., Any]:
     def function(
-        data: te.Tensor, output_size: Any, pool_type: str, layout: str = usual_layout
+        data: te.Tensor, output_size: Any, pool_type: str, layout: str = default_layout
     ) -> Any:
         order, is_max = Layout("adaptive_pool", layout, data), _is_max(pool_type)
         image, channels, *extents = order.shape
         sizes = for_each_axis("adaptive_pool", output_size, len(extents))
 
         def windows(indices: Any) -> list[tuple[Any, Any]]:
-            """Where each starts, and its length."""
+            """Returns the start and the length of the window along each axis."""
+            _, _, *point = order.to_canonical(indices)
+            counts = positive("adaptive_pool", sizes, len(sizes))
             found = []
-            for i, n, count in zip(
-                order.usual(indices)[2:],
-                extents,
-                positive("adaptive_pool", sizes, len(sizes)),
-                strict=True,
-            ):
+            for i, n, count in zip(point, extents, counts, strict=True):
                 is_even = isinstance(count, int) and (
                     count == 1 or (isinstance(n, int) and n % count == 0)
                 )
-                found.append(
-                    (i * (n // count), n // count)
-                    if is_even
-                    else (i * n // count, ((i + 1) * n + count - 1) // count - i * n // count)
-                )
+                if is_even:
+                    found.append((i * (n // count), n // count))
+                else:
+                    start, end = i * n // count, ((i + 1) * n + count - 1) // count
+                    found.append((start, end - start))
             return found
 
         def element(*indices: Any) -> Any:
             starts, lengths = zip(*windows(indices), strict=True)
             taps = [te.reduce_axis((0, n), f"rv{d}") for d, n in enumerate(lengths)]
-            value = data(
-                *order.own(
-                    *order.usual(indices)[:2],
-                    *(start + tap for start, tap in zip(starts, taps, strict=True)),
-                )
-            )
-            return (
-                te.max(value, axis=taps) if is_max else te.sum(value.astype(_wide(data)), axis=taps)
-            )
+            n, c, *_ = order.to_canonical(indices)
+            source = [start + tap for start, tap in zip(starts, taps, strict=True)]
+            value = data(*order.from_canonical(n, c, *source))
+            return _pooled(value, data, taps, is_max)
 
         result = te.compute(
-            order.own(image, channels, *sizes),
+            order.from_canonical(image, channels, *sizes),
             element,
             f"adaptive_pool_{'max' if is_max else 'sum'}",
             f"adaptive_pool_{pool_type}",
