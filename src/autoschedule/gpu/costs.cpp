@@ -67,10 +67,29 @@ ThreadWork AccessCosts::of_run(int64_t width, int64_t threads_along, int64_t thr
   return work;
 }
 
+namespace {
+
+bool uses_shuffles(int64_t sharers, bool are_neighbours, const Gpu& gpu) {
+  return gpu.type != kDLOpenCL && are_neighbours && sharers >= gpu.warp_size();
+}
+
+}  // namespace
+
+double exchange_bytes(const Nest& stage, int64_t sharers, bool are_neighbours, const Gpu& gpu) {
+  int64_t element_bytes = 0;
+  bool shuffles = uses_shuffles(sharers, are_neighbours, gpu);
+  for (const BufferRef& result : buffers_written(stage.body)) {
+    element_bytes += result->dtype.bytes();
+    shuffles &= result->dtype.bits >= 32;
+  }
+  const int64_t slots = shuffles ? sharers / gpu.warp_size() : sharers;
+  return slots > 1 ? static_cast<double>(slots * element_bytes) : 0;
+}
+
 ThreadWork exchange_work(int64_t sharers, bool are_neighbours, const Gpu& gpu) {
   constexpr double kShuffleCycles = 25;
   const double halvings = std::log2(static_cast<double>(sharers));
-  if (gpu.type == kDLOpenCL || !are_neighbours || sharers < gpu.warp_size())
+  if (!uses_shuffles(sharers, are_neighbours, gpu))
     return {4 * halvings, 2 * halvings, halvings * kBarrierCycles};
   return {2 * halvings, halvings,
           halvings * kShuffleCycles + (sharers > gpu.warp_size() ? 2 * kBarrierCycles : 0)};

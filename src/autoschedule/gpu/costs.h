@@ -53,6 +53,10 @@ class AccessCosts {
 /// What it takes for `sharers` threads to combine their sums. `are_neighbours` if they lie along x.
 ThreadWork exchange_work(int64_t sharers, bool are_neighbours, const ir::Gpu& gpu);
 
+/// The shared memory through which those threads combine one output of `stage`.
+double exchange_bytes(const schedule::Nest& stage, int64_t sharers, bool are_neighbours,
+                      const ir::Gpu& gpu);
+
 /// The bytes that the stages must bring from memory or leave there, apart from `on_chip`.
 double traffic_of(const std::vector<schedule::Nest>& stages, const ir::Buffers& on_chip = {});
 

@@ -53,6 +53,10 @@ class Planner {
   GpuReductionPlan best() const {
     std::vector<GpuReductionPlan> plans{{.owners = block_size(gpu_)}};
     if (is_order_free(stage_)) offer_shared_steps(plans);
+    std::erase_if(plans, [this](const GpuReductionPlan& plan) {
+      const double bytes = exchange_bytes(stage_, plan.sharers, plan.sharers_are_neighbours, gpu_);
+      return bytes * static_cast<double>(plan.owners) > static_cast<double>(gpu_.shared_bytes) / 2;
+    });
     for (GpuReductionPlan& plan : plans) plan.cycles = cycles_of(plan);
     return std::ranges::min(plans, {}, &GpuReductionPlan::cycles);
   }
@@ -67,6 +71,8 @@ class Planner {
       for (const int64_t sharers : halvings_of(threads)) {
         for (const int64_t parts : halvings_of(kMostParts)) {
           if (static_cast<double>(sharers * parts) >= 2 * runs || sharers * parts == 1) continue;
+          // The kernel that adds up the parts is planned in turn, and must have less to do.
+          if (static_cast<double>(2 * parts) > step_count_) continue;
           const int64_t owners = threads / sharers;
           plans.push_back({owners, sharers, true, parts, width});
           if (static_cast<double>(owners) >= std::min(kOwnersOfASector, output_count_))
@@ -142,7 +148,7 @@ void sum_in_registers(Schedule& s, const std::string& block, const StepLoops& lo
 
 bool is_order_free(const Nest& stage) {
   const auto* step = stage.body.as<Combine>();
-  return step && is_usual(stage) && simple_operator(*step->reducer) && stage.is_rectangular();
+  return step && is_usual(stage) && merger_of(step->reducer) && stage.is_rectangular();
 }
 
 Loops dense_last(Loops loops, const Nest& stage) {

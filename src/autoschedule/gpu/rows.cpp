@@ -116,12 +116,20 @@ void offer_blocks(const Group& chain, size_t depth, double cycles_apart, const G
     const int64_t own_rows =
         lanes_for(max(product(extents_of(rows)), 1), static_cast<int>(most_rows));
     const double kept_bytes = bytes_of_a_row * static_cast<double>(own_rows);
+    double exchanged_bytes = 0;
+    for (const Nest& stage : stages) {
+      if (!stage.reduction.empty())
+        exchanged_bytes +=
+            exchange_bytes(stage, threads, true, gpu) * static_cast<double>(own_rows);
+    }
+    // Temporaries can move to global memory, and the exchanges of reductions cannot.
+    if (exchanged_bytes > static_cast<double>(gpu.shared_bytes) / 4) continue;
     const bool is_on_chip = kept_bytes <= static_cast<double>(gpu.shared_bytes) / 2;
     Launch launch{count_runs(rows, own_rows),
                   threads * own_rows,
                   {},
                   is_on_chip ? traffic_on_chip : traffic_off_chip,
-                  is_on_chip ? kept_bytes : 0};
+                  exchanged_bytes + (is_on_chip ? kept_bytes : 0)};
     const int64_t neighbours = std::min(threads, gpu.warp_size());
     for (size_t i = 0; i < stages.size(); ++i) {
       const int64_t width = width_for(stages[i], threads);

@@ -100,4 +100,22 @@ GpuKernel with_grid(const Stmt& root, const Gpu& gpu) {
   return kernel;
 }
 
+void fold_long_grid(GpuKernel& kernel, const Gpu& gpu) {
+  constexpr int64_t kWidestRow = 1 << 16;
+  Loop& along_x = kernel.blocks[0];
+  Loop& along_z = kernel.blocks[2];
+  const Expr count = along_x.extent;
+  const int64_t most_blocks = UINT32_MAX / as_int(kernel.threads[0].extent).value_or(1);
+  if (gpu.type != kDLROCM || !is_int(along_z.extent, 1) ||
+      as_int(count).value_or(INT64_MAX) <= most_blocks)
+    return;
+  along_z.extent = max(ceil_div(count, index_constant(kWidestRow)), 1);
+  along_x.extent = ceil_div(count, along_z.extent);
+  // Interleaved rows spare each thread a division by a variable.
+  const VarRef block = copy_var(along_x.var, "_folded");
+  const Stmt body = substitute(kernel.body, {{along_x.var, block}});
+  kernel.body = make<Bind>(block, along_x.var * along_z.extent + along_z.var,
+                           if_then(lt(block, count), body));
+}
+
 }  // namespace tenloom::lower

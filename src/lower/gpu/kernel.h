@@ -43,6 +43,12 @@ struct GpuKernel {
 /// Takes the loops over blocks out of `root`, counts its threads, and holds both to the limits.
 GpuKernel with_grid(const ir::Stmt& root, const ir::Gpu& gpu);
 
+/// HIP counts a grid's threads along x in 32 bits. Where there may be more, the blocks also take z.
+///
+///     for b in blockIdx.x(n): f(b)   ->   for z in blockIdx.z(rows): for x in blockIdx.x(width):
+///                                           if x * rows + z < n: f(x * rows + z)
+void fold_long_grid(GpuKernel& kernel, const ir::Gpu& gpu);
+
 /// 0 to 2 for a loop that is bound to the x, y or z of `kind`.
 std::optional<size_t> axis_of(const ir::For& loop, std::string_view kind);
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "arith/dependence.h"
+#include "arith/estimate.h"
 #include "arith/hull.h"
 #include "ir/attributes.h"
 #include "ir/build.h"
@@ -20,6 +21,16 @@ namespace {
 std::optional<int64_t> bytes_of(const Exprs& shape, DType dtype) {
   const auto count = as_int(product(shape));
   return count && *count < INT32_MAX ? std::optional(*count * dtype.bytes()) : std::nullopt;
+}
+
+/// Whether the accesses touch a fair share of the box. A thread that takes every eighth element of
+/// a row would otherwise keep all of the row in its registers.
+bool fills(const arith::Accesses& accesses, const arith::Box& box) {
+  constexpr double kLeastShare = 0.25;
+  double touched = 0;
+  for (const arith::Access& access : accesses)
+    touched += access.writes ? arith::volume(extents_of(access.loops)) : 0;
+  return touched > kLeastShare * arith::volume(box.extents);
 }
 
 class Placer final : public Rewriter {
@@ -72,10 +83,10 @@ class Placer final : public Rewriter {
     if (may_move &&
         (is_private ||
          arith::separating_loops(by_all, vars_of(threads), facts_).size() == threads.size())) {
-      const arith::Box own =
-          arith::hull_of(arith::accesses_in(body, buffer), buffer->shape, facts_);
-      if (bytes_of(own.extents, buffer->dtype).value_or(INT64_MAX) <=
-          (is_private ? kMostPrivate : kMostInRegisters)) {
+      const arith::Accesses by_one = arith::accesses_in(body, buffer);
+      const arith::Box own = arith::hull_of(by_one, buffer->shape, facts_);
+      const int64_t bytes = bytes_of(own.extents, buffer->dtype).value_or(INT64_MAX);
+      if (is_private ? bytes <= kMostPrivate : bytes <= kMostInRegisters && fills(by_one, own)) {
         shrink(own, kPrivate);
         return true;
       }

@@ -188,6 +188,7 @@ class Splitter final : public Rewriter {
     }
     Trace trace;
     GpuKernel kernel = for_one_thread(substitute(root, globals), gpu_);
+    fold_long_grid(kernel, gpu_);
     trace.step("unify_threads");
 
     Exprs arguments{make<StringImm>(kHandle, std::string(gpu::kLaunch)),

@@ -85,3 +85,54 @@ def test_the_plan_follows_the_device():
 
     assert is_fused(4)
     assert not is_fused(100)
+
+
+@on_gpus
+@pytest.mark.parametrize("limit", ["-max_shared_memory_per_block=1024", "-max_num_threads=1", ""])
+def test_a_plan_fits_the_device(limit, target):
+    def moments(x, library):
+        return x * sum(library.sum(x * (x + k), 1, keepdims=True) for k in range(13))
+
+    def check(formula, x):
+        wanted = np.asarray(formula(x.astype("float64"), np), "float32")
+        options = f"{target} -multi_processor_count=60 {limit}"
+        kernel = compiled(lambda a: formula(a, topi), [x.shape], options)
+        assert_close(run(on_device(kernel, target), [x], wanted), wanted, 64)
+
+    check(moments, random((32, 16384) if target == "opencl" else (2, 4096)))
+    check(lambda x, library: library.sum(x * x), random(300))
+
+
+@on_gpus
+@pytest.mark.parametrize("shape", [(2, 30000), (40, 700)])
+def test_threads_share_a_reducer_that_has_a_merge(shape, target):
+    """Its step counts, and its merge adds the counts."""
+    reducer = te.comm_reducer(
+        lambda a, b: (a[0] + 1, te.max(a[1], b[1])),
+        lambda _, dtype: (0, te.min_value(dtype)),
+        merge=lambda a, b: (a[0] + b[0], te.max(a[1], b[1])),
+    )
+    x, k = te.placeholder(shape), te.reduce_axis((0, shape[1]))
+    results = te.compute(shape[:1], lambda i: reducer((x[i, k], x[i, k]), axis=k))
+    function = te.create_prim_func([x, *results])
+    kernel = tenloom.compile(function, f"{target} -multi_processor_count=60")
+    assert "threads for each output" in kernel.explain()
+    values, (counts, tops) = random(shape), np.empty((2, shape[0]), "float32")
+    on_device(kernel, target)(values, counts, tops)
+    assert (counts == shape[1]).all()
+    assert np.array_equal(tops, values.max(1))
+
+
+@on_gpus
+def test_a_grid_of_many_blocks(target):
+    x = te.placeholder((te.var("n"),))
+    y = te.compute(x.shape, lambda i: x[i] + i)
+    s = te.create_schedule(y.op)
+    s[y].bind(y.op.axis[0], te.thread_axis("blockIdx.x"))
+    kernel = tenloom.build(s, [x, y], target)
+    assert ("blockIdx.z" in kernel.imports[0].inspect_source()) == (target == "rocm")
+    for count in (0, 5, 2**17 + 3):
+        values = np.ones(count, "float32")
+        assert np.array_equal(
+            run(on_device(kernel, target), [values], values), np.arange(count) + 1
+        )

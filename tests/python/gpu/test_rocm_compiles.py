@@ -96,3 +96,12 @@ def test_what_is_no_architecture_is_refused(arch):
 def test_pytorch_has_one_name_for_both_vendors(hip, name, monkeypatch):
     monkeypatch.setattr(torch.version, "hip", hip)
     assert device_of([types.SimpleNamespace(device=torch.device("cuda:1"))]) == name
+
+
+@with_hiprtc
+@on_architectures
+@pytest.mark.parametrize("shape", [(4096, 100), (4096, 50), (131, 33)])
+def test_short_rows_take_no_scratch_memory(shape, arch):
+    x = te.placeholder(shape)
+    kernel = tenloom.compile(te.create_prim_func([x, topi.nn.softmax(x)]), f"rocm -mcpu={arch}")
+    assert set(re.findall(r"ScratchSize.*?: (\d+)", kernel.inspect_source("resources"))) == {"0"}
