@@ -77,8 +77,10 @@ std::optional<Pieces::Member> Pieces::try_add(const Nest& stage) {
 
 BufferRef Pieces::make_private(const BufferRef& result) {
   private_[result] = with(*result, [&](Buffer& part) {
-    for (size_t axis = 0; axis < loops_.size(); ++axis)
+    // A symbolic axis may be far shorter than the piece that was planned for its hint.
+    for (size_t axis = 0; axis + 1 < loops_.size(); ++axis)
       part.shape[dimensions_.at(result)[axis]] = lengths_[axis];
+    part.shape[dimensions_.at(result).back()] = min(lengths_.back(), extents_.back());
   });
   return private_[result];
 }

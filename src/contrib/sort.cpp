@@ -88,13 +88,16 @@ void argsort(Args args) {
   const int64_t wanted = shape[axis];
   if (out->dtype() != kInt64 || !std::ranges::equal(shape, out->shape()) || wanted > length)
     fail(ErrorKind::kValue, "cannot take ", wanted, " of ", length, " elements as int64 positions");
+  const DType dtype = data->dtype();
+  if (dtype.is_vector() || dtype.code == kDLComplex || dtype.bits > 64)
+    fail(ErrorKind::kType, "cannot sort elements of ", dtype);
   if (out->byte_size() == 0) return;
 
   const int64_t inner =
       std::reduce(shape.begin() + axis + 1, shape.end(), int64_t{1}, std::multiplies());
-  const int64_t bytes = data->dtype().bytes();
+  const int64_t bytes = dtype.bytes();
   const uint64_t flip = args[3].as_int() != 0 ? 0 : UINT64_MAX;
-  const SortKeys sort_keys(data->dtype());
+  const SortKeys sort_keys(dtype);
   auto sort_rows = [&](int64_t begin, int64_t end) {
     std::vector<Item> items(length);
     for (int64_t row = begin; row < end; ++row) {

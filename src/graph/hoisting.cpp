@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "graph/access.h"
 #include "graph/rewrites.h"
 #include "ir/build.h"
 #include "ir/traverse.h"
@@ -30,6 +31,11 @@ Steps invariants_of(Repeat& loop, Buffers& temporaries) {
            !(loop.counter &&
              (uses(code, loop.counter) || uses(product(result->shape), loop.counter)));
   };
+  // A subscript may have been proved from the loop's range, and so only if there is an iteration.
+  const bool always_runs = loop.counter && as_int(loop.limit).value_or(0) > 0;
+  const auto may_run_ahead = [&](const Nest& stage) {
+    return always_runs || is_safe_anywhere(stage.body.as<Store>()->value, stage);
+  };
   Steps hoisted;
   Steps kept;
   bool has_sizes = false;  // A stage after a Size step may use its variable, and stays.
@@ -37,7 +43,7 @@ Steps invariants_of(Repeat& loop, Buffers& temporaries) {
     has_sizes |= step.as<Size>() != nullptr;
     const auto* stage = step.as<Nest>();
     if (has_sizes || !stage || !stage->body.as<Store>() ||
-        !is_invariant(stage->code(), result_of(*stage))) {
+        !is_invariant(stage->code(), result_of(*stage)) || !may_run_ahead(*stage)) {
       kept.push_back(std::move(step));
       continue;
     }

@@ -85,8 +85,8 @@ bool is_among(std::string_view name, std::string_view names) {
 std::optional<double> arm_version(std::string_view name) {
   double version = 0;
   const auto digits = name.starts_with('v') && name.ends_with('a') ? name.substr(1) : "";
-  const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), version).ptr;
-  return end == &name.back() ? std::optional(version) : std::nullopt;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), version);
+  return error == std::errc() && end == &name.back() ? std::optional(version) : std::nullopt;
 }
 
 void apply_attributes(Target& target, std::string_view attributes);

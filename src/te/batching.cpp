@@ -92,7 +92,7 @@ void Batch::add(const OperationRef& op) {
   Tensors batched;
   if (const auto* stage = op.as<ComputeOp>()) {
     batched = compute(op->name, with_inserted(stage->axis, position, example),
-                      transformed(stage->body, element), op->tag_name);
+                      transformed(stage->body, element), op->tag_name, stage->attributes);
   } else if (const auto* steps = op.as<ScanOp>()) {
     const auto placed = [this](const Tensors& parts) {
       return transformed(parts, [this](auto& part) { return batched_.at(key_of(*part)).tensor; });

@@ -24,6 +24,7 @@ from tenloom._arrays.operands import (
     is_traced,
     operand,
     parts_of,
+    require_one_dtype,
     result_dtype,
     size,
     sizes,
@@ -52,7 +53,9 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
 @function(creates=True)
 def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
     extents = operands.shape(a) if shape is None else shape
-    return full(extents, fill_value, any_array(a).dtype if dtype is None else dtype)
+    if dtype is None:
+        dtype = any_array(require_one_dtype(a)).dtype
+    return full(extents, fill_value, dtype)
 
 
 def _filled_with(name: str, value: int) -> None:
@@ -216,7 +219,7 @@ def _size(a: Any, axis: int | None = None) -> Any:
 
 def _as_numpy_dtype(x: Any) -> Any:
     if is_traced(x):
-        return np.dtype(x.dtype)
+        return np.dtype(require_one_dtype(x).dtype)
     return np.dtype(x) if isinstance(x, DataType) else x
 
 

@@ -215,6 +215,16 @@ def typed(value: Any) -> Any:
     return e.astype(trace().promotion.default_like(e.dtype))
 
 
+def require_one_dtype(value: Any) -> Any:
+    """For a value of which only the dtype is used, so that no run-time check can go with it."""
+    if narrowing := getattr(value, "_narrowing", None):
+        raise error.TypeError(
+            f"the data makes a variable an int or a {narrowing[1]}, so it has no one dtype: "
+            "say which with int() or astype"
+        )
+    return value
+
+
 def any_array(value: Any) -> Any:
     """The value as a tensor, or as a `Complex` of two tensors."""
     x = typed(value)

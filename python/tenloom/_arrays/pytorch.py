@@ -127,9 +127,21 @@ def _softmax(name: str) -> Callable[..., Any]:
 
 def _gelu(input: Any, approximate: str = "none") -> Any:
     x = array(input)
+    if approximate not in ("none", "tanh"):
+        raise error.ValueError(f"gelu: expected none or tanh as approximate, got {approximate!r}")
     if approximate == "tanh":
         return 0.5 * x * (1 + te.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
     return 0.5 * x * (1 + te.erf(x * math.sqrt(0.5)))
+
+
+def _narrow(input: Any, dim: int, start: Any, length: Any) -> Any:
+    axis = one_axis(input, dim)
+    extent = operands.shape(input)[axis]
+    first = operands.trace().select(start < 0, start + extent, start)
+    fits = te.all(first >= 0, length >= 0, first + length <= extent)
+    if operands.trace().decide(fits) is False:
+        raise error.IndexError(f"narrow: {length} from {start} do not fit an axis of {extent}")
+    return input[along(axis, slice(first, first + length))]
 
 
 def _activation(formula: Callable[..., Any]) -> Callable[..., Any]:
@@ -198,9 +210,7 @@ FUNCTIONS |= {
     "squeeze": lambda input, dim=None: NUMPY["squeeze"](input, dim),
     "unsqueeze": lambda input, dim: NUMPY["expand_dims"](input, dim),
     "unbind": lambda input, dim=0: NUMPY["unstack"](input, axis=dim),
-    "narrow": lambda input, dim, start, length: input[
-        along(one_axis(input, dim), slice(start, start + length or None))
-    ],
+    "narrow": _narrow,
     "flip": lambda input, *dims: NUMPY["copy"](NUMPY["flip"](input, from_varargs(dims))),
     "roll": lambda input, shifts, dims=None: NUMPY["roll"](input, shifts, dims),
     "tile": lambda input, *dims: NUMPY["tile"](input, from_varargs(dims)),

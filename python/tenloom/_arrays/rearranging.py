@@ -181,6 +181,8 @@ def take(a: Any, indices: Any, axis: Any = None, *, mode: str = "raise") -> Any:
     chosen, extent = as_dtype(indices, "int64"), operands.shape(x)[d]
     if array(indices).dtype._is_float and operands.shape(indices) != (0,):
         raise error.TypeError(f"take: expected integers, got {array(indices).dtype}")
+    if mode not in ("raise", "wrap", "clip"):
+        raise error.ValueError(f"take: expected the mode raise, wrap or clip, got {mode!r}")
     if mode != "raise":
         chosen = chosen % extent if mode == "wrap" else FUNCTIONS["clip"](chosen, 0, extent - 1)
     return FUNCTIONS["copy"](x[along(d, chosen)])

@@ -201,6 +201,8 @@ def applied(name: str, formula: Formula, *values: Any) -> Any:
         return complex_math.applied(name, operands)
     if all(map(is_number, operands)):
         operands = list(map(typed, operands))
+    elif name == "pow":  # Its formula takes the promoted dtype, and no value that is promoted.
+        operands = with_static_dtypes(operands)
     result = mapped(name, formula, *operands)
     exponent = operands[-1]
     if name != "pow" or result.dtype._is_float or (type(exponent) is int and exponent >= 0):

@@ -48,6 +48,11 @@ def changed(value: Any) -> Any:
     return value
 
 
+def typed(value: Any) -> Any:
+    """Wraps a value whose `dtype` is about to be read."""
+    return operands.require_one_dtype(value) if is_traced(value) else value
+
+
 def consumed(value: Any) -> Any:
     """Wraps a value that may be iterated. Advancing an iterator cannot be rolled back."""
     if hasattr(type(value), "__next__"):
@@ -171,4 +176,4 @@ def callee(function: Any) -> Any:
 
 
 # The recorder of reads treats each of these hooks as the identity function.
-TRANSPARENT = (callee, indexed, assigned, changed, made, consumed, returned)
+TRANSPARENT = (callee, indexed, assigned, changed, made, consumed, returned, typed)

@@ -213,6 +213,8 @@ class Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if not isinstance(node.ctx, ast.Load):
             node.value = _hook("changed", node.value)
+        elif node.attr == "dtype":
+            node.value = _hook("typed", node.value)
         return node
 
     def visit_Assign(self, node: ast.Assign) -> Any:

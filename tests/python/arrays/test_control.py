@@ -378,6 +378,8 @@ def test_an_int_must_fit_the_scalar_that_it_meets():
         lambda v, x: x.astype("int8") + v,
         lambda v, x: (x > 1) * v + 200,
         lambda v, x: np.append(x.astype("int8"), v),
+        lambda v, x: (x % 2).astype("int8") ** v,
+        lambda v, x: np.power(v, (x % 2).astype("int8")),
     ],
 )
 def test_an_array_whose_dtype_would_follow_the_data_raises(use):
@@ -388,6 +390,23 @@ def test_an_array_whose_dtype_would_follow_the_data_raises(use):
     check(function, np.uint8([5, 60]), jitted=jitted)
     with pytest.raises(ValueError, match="an int or a uint8"):
         jitted(np.uint8([105, 60]))
+
+
+def has_its_dtype(x):
+    return x.astype(max(100, x[0]).dtype) * 3
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: np.ones_like(max(100, x[0]), shape=3) * 200,
+        lambda x: x.astype(np.result_type(max(100, x[0]))) * 3,
+        has_its_dtype,
+    ],
+)
+def test_a_dtype_that_would_follow_the_data_is_refused(function):
+    with pytest.raises(TypeError, match="an int or a uint8"):
+        tenloom.jit(function)(np.uint8([105, 60]))
 
 
 def test_a_narrow_array_that_may_be_an_int_is_refused():

@@ -1,7 +1,9 @@
 """PyTorch's notation, against PyTorch: results, changes and gradients."""
 
+import numpy as np
 import pytest
 import torch
+from notation import check
 from torch.nn import functional as F
 
 import tenloom
@@ -148,3 +150,21 @@ def test_under_torch_compile():
 def test_a_missing_function_is_named():
     with pytest.raises(NotImplementedError, match=r"(?s)torch.linalg.svd.*test_pytorch.py, line"):
         tenloom.jit(lambda x: torch.linalg.svd(x))(WEIGHT)
+
+
+@pytest.mark.parametrize(("start", "length"), [(0, 0), (0, 4), (-2, 2), (-3, 1), (4, 0), (-1, 0)])
+def test_narrow(start, length):
+    check(lambda x: torch.narrow(x, 0, start, length) + 1, torch.arange(4.0))
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda x: x.narrow(0, 3, 2), "do not fit"),
+        (lambda x: torch.nn.functional.gelu(x, approximate="fast"), "none or tanh"),
+        (lambda x: np.take(x, [9], mode="nearest"), "raise, wrap or clip"),
+    ],
+)
+def test_an_argument_that_the_library_refuses(function, cause):
+    with pytest.raises((IndexError, ValueError), match=cause):
+        tenloom.jit(function)(torch.arange(4.0))

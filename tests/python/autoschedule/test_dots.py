@@ -392,6 +392,8 @@ def test_a_gather_from_a_quantized_table_decodes_only_its_rows():
 
 
 def test_no_attribute_is_dropped_in_silence():
+    with pytest.raises(ValueError, match=r"unknown -mattr '\+va'"):
+        _ = tenloom.target.Target(f"{AARCH64} -mattr=+va").cpu_features
     with pytest.raises(ValueError, match=r"unknown -mattr '\+avx512vni'"):
         _ = tenloom.target.Target(f"{X86} -mattr=+avx512vni").cpu_features
     with pytest.warns(UserWarning, match="no use for sve"):

@@ -1,5 +1,8 @@
 """Loops whose channels take their steps apart, and sums over time, against NumPy."""
 
+import re
+import types
+
 import numpy as np
 import pytest
 import torch
@@ -103,3 +106,11 @@ def test_the_readers_of_a_scan(kind, shape, symbolic):
         np.testing.assert_allclose(result, wanted, atol=1e-5 * np.abs(wanted).max())
     if symbolic:
         assert ("and then runs" in kernel.explain()) == joins
+
+
+def test_a_threads_own_states_are_no_more_than_all_of_them():
+    x = te.placeholder([*map(te.var, "tbd"), 4])
+    kernel = build(x, topi.sum(decaying(x), 3))
+    (size,) = re.findall(r"scan: (.*) bytes for each thread", kernel.explain())
+    sizes = {"t": 1000, "b": 1, "d": 2, "T": types.SimpleNamespace(min=min, max=max)}
+    assert eval(size, sizes) <= 1000 * 2 * 4 * 4

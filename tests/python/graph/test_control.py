@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import torch
 
 import tenloom
 from tenloom import te, topi
+from tenloom.script import tirx as T
 
 rng = np.random.default_rng(0)
 
@@ -170,3 +172,25 @@ def test_mistakes_are_named():
     y = te.loop(3, lambda i, s: leaked.append(s + 1) or leaked[0], x)
     with pytest.raises(ValueError, match="is used outside it"):
         te.create_prim_func([x, y + leaked[0]])
+
+
+def test_what_a_loop_of_no_rounds_would_read_is_not_read_ahead_of_it():
+    @T.prim_func
+    def total(a: T.handle, out: T.Buffer((4096,), "float32")):
+        n = T.int32()
+        rows = T.match_buffer(a, (n, 4096), "float32")
+        for _ in range(n):
+            first = T.alloc_buffer((4096,), "float32")
+            for i in range(4096):
+                with T.sblock("first"):
+                    v = T.axis.spatial(4096, i)
+                    first[v] = T.exp(rows[0, v])
+            for i in range(4096):
+                with T.sblock("out"):
+                    v = T.axis.spatial(4096, i)
+                    out[v] = out[v] + first[v] * first[4095 - v]
+
+    kernel, out = tenloom.compile(total), np.zeros(4096, "float32")
+    kernel(torch.empty(0, 4096), out)  # Its data is a null pointer.
+    kernel(torch.zeros(3, 4096), out)
+    assert (out == 3).all()

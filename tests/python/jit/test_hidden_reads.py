@@ -95,3 +95,14 @@ def test_values_behind_other_objects_are_checked(monkeypatch):
     monkeypatch.setitem(globals(), "SCALE", 2)
     scaled.__defaults__, Base.scale = (2,), lambda self: 2
     assert [f(ONE).item() for f in functions] == [2] * len(functions)
+
+
+def test_an_attribute_named_dtype_is_guarded():
+    settings = types.SimpleNamespace(dtype="float32")
+
+    @tenloom.jit
+    def converted(x):
+        return x.astype(settings.dtype)
+
+    for settings.dtype in ("float32", "int16"):
+        assert converted(np.ones(3)).dtype == settings.dtype

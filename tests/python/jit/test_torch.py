@@ -314,3 +314,15 @@ def test_tensors_whose_values_are_not_in_their_memory():
     for x in (torch.ones(3), torch._efficientzerotensor(3), negated):
         assert_close(function(x), x + 1)
         assert tenloom.runtime.tensor(x).numpy().tolist() == [x[0].item()] * 3
+
+
+def test_an_input_that_is_only_rounded_has_a_gradient_of_zeros():
+    def function(x, rounded, detached, compared, unused):
+        return x * rounded.round() * detached.detach() * (compared > 0)
+
+    inputs = [torch.full((3,), 1.3, requires_grad=True) for _ in range(5)]
+    ours, theirs = (
+        torch.autograd.grad(f(*inputs).sum(), inputs[:3] + inputs[4:], allow_unused=True)
+        for f in (tenloom.jit(function), function)
+    )
+    torch.testing.assert_close(ours, theirs)

@@ -230,3 +230,15 @@ def test_a_function_converts_to_python():
     function = RelaxToPyFuncConverter(Simple).convert(["main"]).pyfuncs["main"]
     assert_close(function(torch.tensor(X), torch.tensor(W)).numpy(), np.maximum(X @ W, 0))
     assert_close(function(torch.tensor(W.T), torch.tensor(W)).numpy(), np.maximum(W.T @ W, 0))
+
+
+def test_the_two_zeros_are_different_scalars():
+    @I.ir_module
+    class Module:
+        @R.function
+        def main(x: R.Tensor(dtype="float32"), s: R.Prim("float32")):
+            return R.divide(x, s)
+
+    main = relax.VirtualMachine(tvm.compile(Module), tvm.cpu())["main"]
+    x = tensor(np.ones(1, "float32"))
+    assert [main(x, zero).numpy()[0] for zero in (0.0, -0.0)] == [np.inf, -np.inf]

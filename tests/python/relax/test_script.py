@@ -543,3 +543,12 @@ def test_a_type_variable_is_a_size():
         return R.reshape(x, (rows * 3,))
 
     assert_close(run(main, X), X.ravel())
+
+
+def test_emit_holds_a_value_to_its_annotation():
+    with pytest.raises(ValueError, match="is never a"):
+
+        @R.function
+        def main(x: R.Tensor((2,), "float32")):
+            y = R.emit(R.add(x, x), R.Tensor((3,), "float32"))
+            return y

@@ -193,3 +193,9 @@ def test_shapes_that_do_not_agree_are_refused(function, shapes):
         kernel(*made(np.zeros, n=n, m=n), result)
         with pytest.raises(IndexError, match="_shape_of_"):
             kernel(*made(np.zeros, n=n, m=m), result)
+
+
+def test_the_sorting_function_refuses_elements_that_have_no_order():
+    argsort = tenloom.get_global_func("tenloom.argsort")
+    with pytest.raises(TypeError, match="complex128"):
+        argsort(np.ones(3, "complex128"), np.empty(3, "int64"), 0, 1)

@@ -114,7 +114,9 @@ class Part:
         )
         self._budget = _PackingBudget()
         self._general = functools.cache(self._compile_for_all_sizes)
-        self._specific = functools.lru_cache(_MAX_VARIANTS)(self._compile_for)
+        self._specific = functools.lru_cache(_MAX_VARIANTS)(
+            lambda keys, numbers, _text: self._compile_for(keys, numbers)
+        )
 
     def prepare(self) -> None:
         """Compiles the part ahead of its first call, if its types are complete."""
@@ -231,7 +233,9 @@ class Part:
         if is_general:
             variant = self._general(bool(self._weights))
         else:
-            variant = self._specific(tuple(map(_specialization_key, leaves)), numbers)
+            keys = tuple(map(_specialization_key, leaves))
+            # The text tells apart what compares as equal, such as 0.0 and -0.0.
+            variant = self._specific(keys, numbers, repr((keys, numbers)))
         model = self._model(variant, leaves, device)
         if model is None:
             variant = self._general(False)  # This variant takes the weights as plain inputs.

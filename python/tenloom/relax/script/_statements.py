@@ -9,7 +9,8 @@ from typing import Any
 
 from tenloom import error
 from tenloom.relax.block_builder import BlockBuilder
-from tenloom.relax.expr import Call, Var
+from tenloom.relax.expr import Call, Var, convert_to_expr
+from tenloom.relax.type import as_type
 
 
 @dataclass
@@ -57,7 +58,12 @@ def func_attr(attrs: Mapping[str, Any]) -> None:
 
 
 def emit(value: Any, annotate_ty: Any = None) -> Var:
-    return _current("R.emit").builder.emit(value)
+    """Binds the value. A type that says more than the inferred one is checked at run time."""
+    builder = _current("R.emit").builder
+    value = builder.normalize(convert_to_expr(value))
+    if annotate_ty is None or as_type(annotate_ty).is_base_of(value.ty):
+        return builder.emit(value)
+    return builder.match_cast(value, annotate_ty)
 
 
 def emit_te(func: Callable[..., Any], *args: Any, **kwargs: Any) -> Call:
