@@ -1,3 +1,4 @@
+// Checked accessors of `Any`, the tagged value that packed functions take and return.
 #include "tenloom/any.h"
 
 #include <array>
@@ -9,11 +10,12 @@ namespace tenloom {
 namespace {
 
 const char* name_of_tag(int32_t tag) {
-  constexpr std::array kPlain{"None",  "int",    "bool",   "float", "pointer",
-                              "dtype", "Device", "Tensor", "str"};
+  // Tags from kTenloomObject on belong to reference-counted objects.
+  constexpr std::array kUncounted{"None",  "int",    "bool",   "float", "pointer",
+                                  "dtype", "Device", "Tensor", "str"};
   constexpr std::array kCounted{"str",  "bytes",  "Tensor",  "Function", "list",
                                 "dict", "Module", "IR node", "object"};
-  if (static_cast<size_t>(tag) < kPlain.size()) return kPlain[tag];
+  if (static_cast<size_t>(tag) < kUncounted.size()) return kUncounted[tag];
   const size_t counted = static_cast<size_t>(tag) - kTenloomObject;
   return counted < kCounted.size() ? kCounted[counted] : "a value with an unknown tag";
 }

@@ -27,11 +27,12 @@ class Binder {
     for (size_t i = 0; i < parameters.size(); ++i) {
       slots_[i] = parameters[i].is_tensor ? bind_tensor(i) : bind_scalar(i);
     }
-    // A derived extent is meaningless while the sizes behind it disagree.
-    check_extents(false);
+    // The other extents are checked first: a derived extent is meaningless while the sizes that it
+    // is computed from disagree.
+    check_extents(/*derived=*/false);
     if (signature_.derived_count == 0) return;
     derive(slots_.data());
-    check_extents(true);
+    check_extents(/*derived=*/true);
     for (const Precondition& precondition : signature_.preconditions) {
       if (slots_[precondition.slot] == 0) {
         fail(precondition.kind, signature_.name, ": ", precondition.message, known_values());
@@ -59,15 +60,16 @@ class Binder {
     const __int128 value = (arg.raw().flags & kTenloomUnsigned) != 0
                                ? __int128{static_cast<uint64_t>(bits)}
                                : __int128{bits};
-    const __int128 count = __int128{1} << dtype.bits;
-    const __int128 lowest = dtype.is_signed() ? -count / 2 : 0;
-    if (value < lowest || value >= lowest + count) {
+    const __int128 value_count = __int128{1} << dtype.bits;
+    const __int128 lowest = dtype.is_signed() ? -value_count / 2 : 0;
+    if (value < lowest || value >= lowest + value_count) {
       refuse(ErrorKind::kValue, i, "expected a value that fits ", dtype, ", got ",
              value < 0 ? concat(bits) : concat(static_cast<uint64_t>(bits)));
     }
     return bits;
   }
 
+  /// Checks the tensor, binds the sizes that first appear in its shape, and returns its address.
   int64_t bind_tensor(size_t i) {
     const Parameter& parameter = signature_.parameters[i];
     const DLTensor* tensor = args_[i].dl_tensor();
@@ -124,6 +126,7 @@ class Binder {
     return std::cmp_greater_equal(slot, signature_.first_derived());
   }
 
+  /// Checks either the extents that refer to derived slots, or all the others.
   void check_extents(bool derived) const {
     for (size_t i = 0; i < args_.size(); ++i) {
       const std::vector<Dimension>& shape = signature_.parameters[i].shape;
@@ -149,6 +152,7 @@ class Binder {
     return tuple_text(extents);
   }
 
+  /// The integer scalars and bound sizes for an error message, such as ", where n = 3".
   std::string known_values() const {
     std::vector<std::string> values;
     for (size_t i = 0; i < args_.size(); ++i) {

@@ -1,3 +1,4 @@
+// Checks a call's arguments against a kernel's signature, and binds its symbolic sizes.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +11,7 @@
 
 namespace tenloom {
 
-/// A call that ended before the kernel began, so that nothing was written.
+/// The error of a call that was rejected before the kernel started, so no output was written.
 class RefusedCall : public Error {
  public:
   using Error::Error;
@@ -20,11 +21,11 @@ class RefusedCall : public Error {
 /// The start of an error about one argument: "main: argument 2 ('B'): ".
 std::string about_argument(const Signature& signature, size_t position);
 
-/// That of the first tensor.
+/// The device of the first tensor argument, if there is one.
 std::optional<Device> device_of(Args args);
 
-/// Checks a call against `signature`, and fills all its slots. Throws a RefusedCall that names the
-/// parameter, what was expected and what came.
+/// Checks a call against `signature`, and fills all its slots. `derive` computes the derived slots.
+/// Throws a RefusedCall that names the parameter, what was expected and what was given.
 void bind_arguments(const Signature& signature, Args args, int32_t (*derive)(int64_t*),
                     std::span<int64_t> slots);
 

@@ -1,4 +1,4 @@
-// Little-endian records with no padding.
+// Writes and reads binary records, which are little-endian and have no padding.
 #pragma once
 
 #include <bit>
@@ -29,10 +29,12 @@ class ByteWriter {
   std::string bytes_;
 };
 
-/// Never reads past the end, and never believes a count that the remaining bytes cannot hold.
+/// Reads untrusted data. It never reads past the end, and rejects a count of items that the
+/// remaining bytes cannot hold.
 class ByteReader {
  public:
-  /// `fill` gives the next bytes of `size` in all. `subject` names the data in errors.
+  /// `fill` copies the next bytes of the data, which has `size` bytes in all. `subject` names the
+  /// data in errors.
   ByteReader(std::function<void(char*, size_t)> fill, size_t size, std::string subject)
       : fill_(std::move(fill)), size_(size), subject_(std::move(subject)) {}
   ByteReader(std::string_view bytes, std::string subject)
@@ -62,7 +64,7 @@ class ByteReader {
     read_into(text.data(), text.size());
     return text;
   }
-  /// The number of items that follow, each of at least `item_bytes`.
+  /// Reads the number of items that follow, each of which takes at least `item_bytes`.
   size_t read_count(size_t item_bytes) {
     const auto count = read<uint64_t>();
     if (count > remaining() / item_bytes) {

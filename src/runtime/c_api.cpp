@@ -1,3 +1,4 @@
+// The C ABI of `tenloom/c_api.h`, as wrappers that turn exceptions into status codes.
 #include "tenloom/c_api.h"
 
 #include "runtime/library.h"
@@ -12,13 +13,13 @@ namespace {
 using namespace tenloom;
 
 template <class T>
-T* given(T* pointer, const char* name) {
+T* non_null(T* pointer, const char* name) {
   if (!pointer) fail(ErrorKind::kValue, "the ", name, " is a null pointer");
   return pointer;
 }
 
 const Any& any_at(const TenloomValue* value, const char* name) {
-  return *reinterpret_cast<const Any*>(given(value, name));
+  return *reinterpret_cast<const Any*>(non_null(value, name));
 }
 
 Args args_at(const TenloomValue* args, int32_t count) {
@@ -26,22 +27,24 @@ Args args_at(const TenloomValue* args, int32_t count) {
   return count == 0 ? Args() : Args(&any_at(args, "array of arguments"), count);
 }
 
+/// Stores the value of `make()` in `result`, whose reference the caller then owns.
 template <class Make>
-int give(TenloomValue* result, const Make& make) {
+int store_result(TenloomValue* result, const Make& make) {
   return to_status([&] {
-    *given(result, "result") = {};
+    *non_null(result, "result") = {};
     *result = Any(make()).leak();
   });
 }
 
-/// Checked at the first call, and kept for the life of the process, as a linked library is.
+/// The Library for a table that is linked into the program. It is validated at the first call and
+/// never freed, since linked code is never unloaded.
 const Library& linked_library(const LibraryTable& table) {
-  const bool is_known = table.abi_version == kLibraryAbiVersion;
-  const Library* known = is_known ? table.state->linked.load() : nullptr;
+  const bool has_current_abi = table.abi_version == kLibraryAbiVersion;
+  const Library* known = has_current_abi ? table.state->linked.load() : nullptr;
   if (known) return *known;
   Ref<Library> library = make_ref<Library>(table, nullptr);
-  return table.state->linked.compare_exchange_strong(known, library.get()) ? *library.leak()
-                                                                           : *known;
+  if (table.state->linked.compare_exchange_strong(known, library.get())) return *library.leak();
+  return *known;  // Another thread published its Library first.
 }
 
 }  // namespace
@@ -56,30 +59,30 @@ void TenloomRetain(const TenloomValue* value) {
 
 int TenloomCall(const TenloomValue* function, const TenloomValue* args, int32_t count,
                 TenloomValue* result) {
-  return give(result, [&] {
+  return store_result(result, [&] {
     return any_at(function, "function").as<Function>()->call(args_at(args, count));
   });
 }
 
 int TenloomLoadModule(const char* path, TenloomValue* module) {
-  return give(module, [&] { return load_module(given(path, "path")); });
+  return store_result(module, [&] { return load_module(non_null(path, "path")); });
 }
 
 int TenloomGetFunction(const TenloomValue* module, const char* name, TenloomValue* function) {
-  return give(function,
-              [&] { return any_at(module, "module").as<Module>()->get(given(name, "name")); });
+  return store_result(
+      function, [&] { return any_at(module, "module").as<Module>()->get(non_null(name, "name")); });
 }
 
 int TenloomGetGlobal(const char* name, TenloomValue* function) {
-  return give(function, [&] { return get_global(given(name, "name")); });
+  return store_result(function, [&] { return get_global(non_null(name, "name")); });
 }
 
 int TenloomRegisterGlobal(const char* name, TenloomCallable callable, void* self,
                           void (*release)(void*), int override) {
   return to_status([&] {
     Ref<Function> function = Function::create(callable, self, release);
-    given(callable, "function");
-    register_global(given(name, "name"), std::move(function), override != 0);
+    non_null(callable, "function");
+    register_global(non_null(name, "name"), std::move(function), override != 0);
   });
 }
 
@@ -102,10 +105,10 @@ int TenloomCallLinked(const void* library, int32_t kernel, const TenloomValue* a
                       TenloomValue* result) {
   return to_status([&] {
     const auto& kernels =
-        linked_library(*static_cast<const LibraryTable*>(given(library, "library"))).kernels();
+        linked_library(*static_cast<const LibraryTable*>(non_null(library, "library"))).kernels();
     if (kernel < 0 || kernel >= std::ssize(kernels))
       fail(ErrorKind::kValue, "the library has no kernel ", kernel);
-    // A scalar, which holds no reference.
+    // A kernel returns at most a scalar, so there is no reference to hand over.
     const Any value = kernels[kernel]->call(args_at(args, count));
     if (result) *result = value.raw();
   });

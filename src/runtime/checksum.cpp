@@ -6,7 +6,7 @@ namespace tenloom {
 
 uint64_t fletcher64(std::initializer_list<std::string_view> parts) {
   constexpr uint64_t kModulus = 0xFFFFFFFF;
-  constexpr size_t kBlockBytes = 1 << 18;  // So few words that neither sum overflows in between.
+  constexpr size_t kBlockBytes = 1 << 18;  // Neither sum can overflow within one block.
   uint64_t sum = 1;
   uint64_t sum_of_sums = 0;
   const auto add_word = [&](const char* bytes, size_t count) {

@@ -17,7 +17,8 @@ CpuFeatures detect_features() {
   const auto add = [&](const char* name, bool is_present) {
     if (is_present) features.insert(name);
   };
-// The builtin takes only literals. It counts wide registers only if the system saves them.
+// This is a macro because the builtin takes only string literals. The builtin reports an extension
+// with wide registers only if the operating system saves those registers.
 #define TENLOOM_DETECT(name) add(name, __builtin_cpu_supports(name))
   TENLOOM_DETECT("sse3");
   TENLOOM_DETECT("ssse3");

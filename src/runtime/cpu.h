@@ -1,4 +1,4 @@
-// What this process's CPU can do.
+// Detects the architecture and the instruction set extensions of the host CPU.
 #pragma once
 
 #include <set>
@@ -12,7 +12,8 @@ using CpuFeatures = std::set<std::string, std::less<>>;
 /// "x86_64" or "aarch64".
 const char* host_architecture();
 
-/// Those of the extensions which Tenloom may generate that both CPU and system support.
+/// The extensions that Tenloom can generate code for, and that both the CPU and the operating
+/// system support.
 const CpuFeatures& host_features();
 
 bool host_is_intel();

@@ -1,3 +1,4 @@
+// Parses and prints the names of devices, and queries their drivers.
 #include "tenloom/device.h"
 
 #include <algorithm>
@@ -15,6 +16,7 @@ struct NamedDevice {
   DLDeviceType type;
 };
 
+// The first name of each type is the one that is printed. Later ones are aliases.
 constexpr auto kNamedDevices = std::to_array<NamedDevice>({
     {"cpu", kDLCPU},
     {"cuda", kDLCUDA},
@@ -26,7 +28,7 @@ constexpr auto kNamedDevices = std::to_array<NamedDevice>({
     {"rocm", kDLROCM},
     {"rocm_host", kDLROCMHost},
     {"ext_dev", kDLExtDev},
-    // TVM numbers these, and so programs name them.
+    // TVM has codes for these devices, so its programs may name them.
     {"aocl", DLDeviceType{5}},
     {"sdaccel", DLDeviceType{6}},
     {"webgpu", DLDeviceType{15}},

@@ -1,3 +1,4 @@
+// Parses and prints the names of element types.
 #include "tenloom/dtype.h"
 
 #include <algorithm>
@@ -14,6 +15,7 @@ struct NamedType {
   DType dtype;
 };
 
+// The first name of each type is the one that is printed. Later ones are aliases.
 constexpr auto kNamedTypes = std::to_array<NamedType>({
     {"bool", kBool},
     {"int8", kInt8},

@@ -1,3 +1,4 @@
+// The kinds of error, and each thread's last failure, which the C ABI reports.
 #include "tenloom/error.h"
 
 #include <array>

@@ -76,7 +76,7 @@ AtomicFile::AtomicFile(const std::string& path, unsigned mode) : path_(path) {
   if (exists && !S_ISREG(old.st_mode))
     fail(ErrorKind::kOS, "cannot write '", path, "': it is not a regular file");
   if (!exists && errno != ENOENT) fail_on_file("write", path);
-  // Link by link, since the last may lead to a file that is yet to be made.
+  // Links are resolved one at a time, since the last may point to a file that does not exist yet.
   while (std::filesystem::is_symlink(path_)) {
     path_ = std::filesystem::path(path_).parent_path() / std::filesystem::read_symlink(path_);
   }
@@ -104,7 +104,7 @@ void AtomicFile::write(std::string_view bytes) {
 }
 
 void AtomicFile::sync() const {
-  // Opened anew, since another program may have replaced the temporary file.
+  // The file is opened again, since another program may have replaced it.
   const Descriptor written(open(temporary_.c_str(), O_RDONLY | O_CLOEXEC));
   fchmod(written.number, mode_);
   if (fsync(written.number) != 0) fail_on_file("write", path_);
@@ -112,7 +112,7 @@ void AtomicFile::sync() const {
 
 void AtomicFile::commit_in_order(std::initializer_list<AtomicFile*> files) {
   for (const AtomicFile* file : files) file->sync();
-  for (AtomicFile* file : files) file->commit(false);
+  for (AtomicFile* file : files) file->commit(/*durable=*/false);
 }
 
 void AtomicFile::commit(bool durable) {

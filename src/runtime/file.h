@@ -1,4 +1,4 @@
-// Files, with errors that name the path and the cause.
+// Reads files and replaces them atomically, with errors that name the path and the cause.
 #pragma once
 
 #include <cstdint>
@@ -10,30 +10,32 @@
 
 namespace tenloom {
 
-/// Throws an OSError from `errno`. `doing` is such as "read".
+/// Throws an OSError for `errno`. `doing` is the verb for the message, such as "read".
 [[noreturn]] void fail_on_file(std::string_view doing, const std::string& path);
 
-/// Reads a regular file as it is asked for, with no copy of the whole.
+/// A reader that streams a regular file, without holding all of it in memory.
 ByteReader read_file(const std::string& path);
 
-/// Its first bytes, or all if it has fewer.
+/// The first `count` bytes of the file, or all of it if it is shorter.
 std::string read_start(const std::string& path, size_t count = std::string::npos);
 
-/// A new file that takes the place of another in one step, or not at all.
+/// Writes to a temporary file, which `commit` renames over the destination. Without a commit, the
+/// temporary file is removed and the destination is unchanged.
 class AtomicFile {
  public:
-  /// `mode` is for a file that did not exist. A symbolic link is followed.
+  /// `mode` applies only if the file does not exist yet. A symbolic link is followed.
   explicit AtomicFile(const std::string& path, unsigned mode = 0666);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
 
-  /// Where the contents go until then, for a program that writes them itself.
+  /// The path of the temporary file, for another program, such as a linker, to write to.
   const std::string& temporary_path() const { return temporary_; }
   void write(std::string_view bytes);
-  /// If `durable`, not even a power cut leaves a part of the file.
+  /// With `durable`, the contents are flushed to disk first, so that not even a power cut leaves a
+  /// partial file.
   void commit(bool durable = true);
-  /// None is replaced until all are on the disk, so a full one leaves all the old files.
+  /// Flushes all the files before it renames any, so a full disk leaves all the old files intact.
   static void commit_in_order(std::initializer_list<AtomicFile*> files);
 
  private:

@@ -1,3 +1,4 @@
+// Wraps C++ closures and C callbacks as packed functions.
 #include "tenloom/function.h"
 
 #include <memory>

@@ -13,7 +13,7 @@ namespace tenloom {
 namespace {
 
 struct Held {
-  Ref<Tensor> memory;  // A stack's has room for more rows.
+  Ref<Tensor> memory;  // For a stack, this has spare capacity for more rows.
   std::vector<int64_t> shape;
 
   Ref<Tensor> tensor() const { return memory->view(shape, memory->dtype()); }
@@ -82,15 +82,15 @@ Any append(Args args) {
     fail(ErrorKind::kValue, "a loop cannot stack a row of shape ", tuple_text(row_shape), " on ",
          tuple_text(stack.shape));
   }
-  const int64_t used = byte_size(stack.shape, row.dtype);
+  const int64_t used_bytes = byte_size(stack.shape, row.dtype);
   if (stack.shape[0] == stack.memory->shape()[0]) {
-    std::vector<int64_t> room = stack.shape;
-    room[0] = 2 * room[0] + 1;
+    std::vector<int64_t> capacity = stack.shape;
+    capacity[0] = 2 * capacity[0] + 1;
     const Ref<Tensor> rows = stack.tensor();
-    stack.memory = Tensor::empty(room, row.dtype);
+    stack.memory = Tensor::empty(capacity, row.dtype);
     stack.tensor()->copy_from(rows->dl_tensor());
   }
-  stack.memory->view(row_shape, row.dtype, used)->copy_from(row);
+  stack.memory->view(row_shape, row.dtype, used_bytes)->copy_from(row);
   ++stack.shape[0];
   write_ticket(args, 2, number);
   return {};

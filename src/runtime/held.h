@@ -1,13 +1,13 @@
 // Tensors that the runtime holds for a running function, because their shapes come from data and
-// must outlast the scope in which they were worked out: what a branch gives, what a loop carries
-// or stacks, and a model's outputs.
+// must outlast the scope in which they were computed: the results of a branch, the values that a
+// loop carries or stacks, and a model's outputs.
 //
-// Generated code knows one by its *ticket*, an int64 vector of a number and then its extents. It
-// calls these global functions:
+// Generated code refers to such a tensor by its *ticket*, an int64 vector that holds an identifying
+// number and then the extents. It calls these global functions:
 //
 //     tenloom.hold(tensor, ticket, ...)             copies the tensor, and writes its ticket
 //     tenloom.append(ticket, row, new_ticket)       adds a row; a number of zero starts a new stack
-//     tenloom.fetch(ticket, tensor, is_last_use)    copies it out, and perhaps frees it
+//     tenloom.fetch(ticket, tensor, is_last_use)    copies it out, and frees it at its last use
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,7 @@
 
 namespace tenloom {
 
-/// Frees, when it ends, all that this thread began to hold during its life.
+/// On destruction, frees every tensor that this thread began to hold during the scope.
 class HeldScope {
  public:
   HeldScope();
@@ -28,7 +28,7 @@ class HeldScope {
   int64_t first_;
 };
 
-/// Hands over the tensor that has this number in its ticket.
+/// Returns the tensor whose ticket has this number, and stops holding it.
 Ref<Tensor> take_held(int64_t number);
 
 }  // namespace tenloom

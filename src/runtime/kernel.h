@@ -1,3 +1,4 @@
+// A generated kernel as a callable function.
 #pragma once
 
 #include <cstdint>
@@ -13,26 +14,27 @@ namespace tenloom {
 struct KernelCode {
   /// Fills the derived slots from the scalars and sizes.
   int32_t (*derive)(int64_t* slots);
-  /// Needs compact tensors, of which no written one overlaps another.
+  /// Runs the kernel. The tensors must be compact, and no written one may overlap another.
   int32_t (*run)(int64_t* slots);
 };
 
-/// Generated code behind the routine that checks its arguments and makes any layout work.
+/// Wraps generated code in the call routine, which checks the arguments and copies those whose
+/// layout the code cannot take.
 class Kernel : public Function {
  public:
   Kernel(Signature signature, KernelCode code, std::shared_ptr<const void> code_owner);
-  /// The same code, for arguments that are used otherwise.
+  /// Shares the code of another kernel, but checks calls against a different signature.
   Kernel(const Kernel& code, Signature signature);
 
   const Signature* signature() const override { return &signature_; }
   Any call(Args args) const override;
-  /// Checks nothing: see KernelCode.
+  /// Runs the code with no checks, so the slots must meet the conditions of `KernelCode::run`.
   virtual Any run(std::span<int64_t> slots) const;
   /// Checks the arguments, and fills the slots.
   void bind(Args args, std::span<int64_t> slots) const;
 
  protected:
-  /// For checked arguments of which some cannot be used where they lie.
+  /// Runs a checked call in which some arguments must be staged through copies (`staging.h`).
   virtual Any run_staged(Args args, std::span<int64_t> slots) const;
 
  private:

@@ -37,17 +37,17 @@ int32_t call_global(const char* name, const TenloomValue* args, int32_t count,
     if (nesting > kMaxNesting)
       fail(ErrorKind::kRuntime, "calls of '", name, "' from kernels nest more than ", kMaxNesting,
            " deep");
-    const Any given =
+    const Any returned =
         get_global(name)->call({reinterpret_cast<const Any*>(args), static_cast<size_t>(count)});
-    const bool is_integer = given.tag() == kTenloomInt || given.tag() == kTenloomBool;
-    if (result->tag == kTenloomNone || given.is_none()) return;
-    if (result->tag == kTenloomFloat && (is_integer || given.tag() == kTenloomFloat)) {
-      result->as.real = given.as_float();
-    } else if (given.tag() == result->tag || (result->tag == kTenloomInt && is_integer)) {
-      result->as = given.raw().as;
+    const bool is_integer = returned.tag() == kTenloomInt || returned.tag() == kTenloomBool;
+    if (result->tag == kTenloomNone || returned.is_none()) return;
+    if (result->tag == kTenloomFloat && (is_integer || returned.tag() == kTenloomFloat)) {
+      result->as.real = returned.as_float();
+    } else if (returned.tag() == result->tag || (result->tag == kTenloomInt && is_integer)) {
+      result->as = returned.raw().as;
     } else {
       fail(ErrorKind::kType, "a kernel expected ", Any::adopt(*result).type_name(), " from '", name,
-           "', and got ", given.type_name());
+           "', and got ", returned.type_name());
     }
   });
   --nesting;

@@ -18,14 +18,15 @@ std::vector<int64_t> strides_of(const DLTensor& tensor) {
   return {tensor.strides, tensor.strides + tensor.ndim};
 }
 
-/// One loop of a copy, with its steps in bytes.
+/// One loop of a copy, with its strides in bytes.
 struct CopyAxis {
   int64_t extent = 1;
-  int64_t source_step = 0;
-  int64_t target_step = 0;
+  int64_t source_stride = 0;
+  int64_t target_stride = 0;
 };
 
-/// Outermost first, ordered for the target, with neighbours merged where both sides allow it.
+/// The loop nest of a copy, outermost first, with at least two loops. They are sorted by the
+/// target's strides, and adjacent ones are fused where both layouts allow it.
 std::vector<CopyAxis> copy_axes(const DLTensor& source, const DLTensor& target) {
   const int64_t item = DType(source.dtype).bytes();
   const std::vector<int64_t> from = strides_of(source);
@@ -34,25 +35,28 @@ std::vector<CopyAxis> copy_axes(const DLTensor& source, const DLTensor& target) 
   for (int d = 0; d < source.ndim; ++d) {
     if (source.shape[d] > 1) axes.push_back({source.shape[d], from[d] * item, to[d] * item});
   }
-  std::ranges::sort(axes, std::greater(), [](CopyAxis a) { return std::abs(a.target_step); });
+  std::ranges::sort(axes, std::greater(), [](CopyAxis a) { return std::abs(a.target_stride); });
   std::vector<CopyAxis> merged;
   for (CopyAxis axis : axes) {
-    if (!merged.empty() && merged.back().source_step == axis.source_step * axis.extent &&
-        merged.back().target_step == axis.target_step * axis.extent) {
+    if (!merged.empty() && merged.back().source_stride == axis.source_stride * axis.extent &&
+        merged.back().target_stride == axis.target_stride * axis.extent) {
       axis.extent *= merged.back().extent;
       merged.pop_back();
     }
     merged.push_back(axis);
   }
   while (merged.size() < 2) merged.insert(merged.begin(), CopyAxis{});
-  // The axis along which the source is densest joins the innermost one in a tile.
+  // The loop with the smallest source stride becomes one of the two innermost, which `copy_plane`
+  // tiles, so that a transpose reuses the cache lines of both sides.
   const auto densest = std::ranges::min_element(
-      merged, {}, [](CopyAxis a) { return a.extent == 1 ? INT64_MAX : std::abs(a.source_step); });
-  if (densest < merged.end() - 2) std::rotate(densest, densest + 1, merged.end() - 1);
+      merged, {}, [](CopyAxis a) { return a.extent == 1 ? INT64_MAX : std::abs(a.source_stride); });
+  const auto innermost = merged.end() - 1;
+  if (densest + 1 < innermost) std::rotate(densest, densest + 1, innermost);
   return merged;
 }
 
-/// `item` is a compile-time constant for the usual sizes, so that memcpy becomes one move.
+/// Copies two loops in square tiles. `item`, the bytes of an element, is a compile-time constant
+/// for the common sizes, so that memcpy becomes one move.
 template <class ItemSize>
 void copy_plane(const char* from, char* to, CopyAxis rows, CopyAxis columns, ItemSize item) {
   constexpr int64_t kTile = 32;
@@ -60,8 +64,8 @@ void copy_plane(const char* from, char* to, CopyAxis rows, CopyAxis columns, Ite
     for (int64_t left = 0; left < columns.extent; left += kTile) {
       for (int64_t r = top; r < std::min(top + kTile, rows.extent); ++r) {
         for (int64_t c = left; c < std::min(left + kTile, columns.extent); ++c) {
-          std::memcpy(to + r * rows.target_step + c * columns.target_step,
-                      from + r * rows.source_step + c * columns.source_step, item);
+          std::memcpy(to + r * rows.target_stride + c * columns.target_stride,
+                      from + r * rows.source_stride + c * columns.source_stride, item);
         }
       }
     }
@@ -70,12 +74,12 @@ void copy_plane(const char* from, char* to, CopyAxis rows, CopyAxis columns, Ite
 
 void copy_nest(const char* from, char* to, std::span<const CopyAxis> axes, int64_t item) {
   const CopyAxis axis = axes.front();
-  const bool dense_rows = axes.back().source_step == item && axes.back().target_step == item;
+  const bool dense_rows = axes.back().source_stride == item && axes.back().target_stride == item;
   if (axes.size() == 1) {
     std::memcpy(to, from, axis.extent * item);
   } else if (axes.size() > 2 || dense_rows) {
     for (int64_t i = 0; i < axis.extent; ++i) {
-      copy_nest(from + i * axis.source_step, to + i * axis.target_step, axes.subspan(1), item);
+      copy_nest(from + i * axis.source_stride, to + i * axis.target_stride, axes.subspan(1), item);
     }
   } else if (item == 1) {
     copy_plane(from, to, axis, axes[1], std::integral_constant<size_t, 1>());
@@ -145,12 +149,13 @@ bool repeats_elements(const DLTensor& tensor) {
   if (is_compact(tensor)) return false;
   for (int d = 0; d < tensor.ndim; ++d) {
     if (tensor.shape[d] == 1) continue;
-    const int64_t step = std::abs(tensor.strides[d]);
-    if (step == 0) return true;
+    const int64_t stride = std::abs(tensor.strides[d]);
+    if (stride == 0) return true;
+    // Elements repeat if one step along another axis equals a number of steps within axis `d`.
     for (int other = 0; other < tensor.ndim; ++other) {
-      const int64_t jump = std::abs(tensor.strides[other]);
-      if (other != d && tensor.shape[other] > 1 && jump % step == 0 &&
-          jump / step < tensor.shape[d]) {
+      const int64_t other_stride = std::abs(tensor.strides[other]);
+      if (other != d && tensor.shape[other] > 1 && other_stride % stride == 0 &&
+          other_stride / stride < tensor.shape[d]) {
         return true;
       }
     }
@@ -166,14 +171,19 @@ AddressRange address_range(const DLTensor& tensor) {
   for (int d = tensor.ndim - 1; d >= 0; --d) {
     if (tensor.shape[d] == 0) return {};
     const int64_t stride = tensor.strides ? tensor.strides[d] : compact_stride;
-    (stride < 0 ? range.begin : range.end) += (tensor.shape[d] - 1) * stride * item;
+    const int64_t last_offset = (tensor.shape[d] - 1) * stride * item;
+    if (stride < 0) {
+      range.begin += last_offset;
+    } else {
+      range.end += last_offset;
+    }
     compact_stride *= tensor.shape[d];
   }
   return range;
 }
 
 bool may_overlap(const DLTensor& a, const DLTensor& b) {
-  // OpenCL's blocks are handles.
+  // OpenCL's buffers are opaque handles, so only ranges within the same buffer are comparable.
   return (a.device.device_type != kDLOpenCL || a.data == b.data) &&
          address_range(a).overlaps(address_range(b));
 }

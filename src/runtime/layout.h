@@ -1,4 +1,4 @@
-// Where a DLTensor's elements lie, and copying between layouts.
+// Queries on the memory layout of a DLTensor, and copies between layouts.
 #pragma once
 
 #include <cstddef>
@@ -29,7 +29,8 @@ void validate(const DLTensor& tensor);
 
 std::vector<int64_t> compact_strides(std::span<const int64_t> shape);
 
-/// Row-major with no gaps. The strides of empty tensors and of axes of extent 1 do not matter.
+/// Whether the tensor is row-major with no gaps. The strides of empty tensors and of axes of extent
+/// 1 do not matter.
 bool is_compact(const DLTensor& tensor);
 
 /// Whether two elements are known to share an address, as in a broadcast or a sliding window.
@@ -42,13 +43,13 @@ struct AddressRange {
   bool overlaps(const AddressRange& other) const { return begin < other.end && other.begin < end; }
 };
 
-/// From the lowest byte to just past the highest.
+/// The addresses that the tensor spans, from its lowest byte to just past its highest.
 AddressRange address_range(const DLTensor& tensor);
 
-/// For two on one device.
+/// Whether the address ranges of two tensors on the same device intersect.
 bool may_overlap(const DLTensor& a, const DLTensor& b);
 
-/// Between host tensors of one shape and dtype that do not overlap.
+/// Copies between two host tensors that have the same shape and dtype, and do not overlap.
 void copy_elements(const DLTensor& source, const DLTensor& target);
 
 }  // namespace tenloom

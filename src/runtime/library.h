@@ -15,14 +15,14 @@
 
 namespace tenloom {
 
-/// Covers LibraryTable, the encoding of Manifest, KernelSupport and KernelCode. To add to the end
-/// of KernelSupport is also a new version.
+/// The version of LibraryTable, the encoding of Manifest, KernelSupport and KernelCode. Even
+/// appending a function to KernelSupport needs a new version.
 inline constexpr uint32_t kLibraryAbiVersion = 5;
 inline constexpr const char* kLibrarySymbol = "tenloom_library";
 
 class Library;
 
-/// The only memory of a library that is written.
+/// The only writable data in a generated library.
 struct LibraryState {
   std::atomic<const KernelSupport*> support;
   std::atomic<const Library*> linked;  // For calls through the library's C header.
@@ -50,10 +50,10 @@ struct Manifest {
   static Manifest decode(std::string_view bytes, uint32_t abi_version);
 };
 
-/// Throws unless this CPU can run code that was generated for the given one.
+/// Throws unless this CPU can run code that was generated for this architecture and these features.
 void require_runnable(const std::string& architecture, const CpuFeatures& features);
 
-/// Null if none has that name.
+/// The kernel with this name, or null.
 Ref<Kernel> find_kernel(const std::vector<Ref<Kernel>>& kernels, std::string_view name);
 
 class Library final : public Module {

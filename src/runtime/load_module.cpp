@@ -1,3 +1,4 @@
+// Loads an exported shared library, as a module of kernels or as a model.
 #include <dlfcn.h>
 #include <elf.h>
 
@@ -12,7 +13,8 @@
 namespace tenloom {
 namespace {
 
-/// The system's loader misnames a foreign library's fault, and dies of a truncated one.
+/// Checks the ELF header before `dlopen`, which gives a misleading error for a library of another
+/// architecture, and crashes on a truncated one.
 void check_shared_object(const std::string& path) {
   ByteReader in = read_file(path);
   const uint64_t size = in.remaining();
@@ -23,17 +25,18 @@ void check_shared_object(const std::string& path) {
   if (header.e_machine != EM_X86_64 && header.e_machine != EM_AARCH64)
     in.refuse("it is for another architecture");
   require_runnable(header.e_machine == EM_X86_64 ? "x86_64" : "aarch64", {});
-  // The table of sections comes last.
+  // The section table comes last in the file, so any truncation cuts into it.
   const uint64_t sections = uint64_t{header.e_shnum} * header.e_shentsize;
   if (header.e_shoff > size || sections > size - header.e_shoff) in.refuse("it is truncated");
 }
 
-/// The same path, spelled as never before: the loader would give its old library for a known name,
-/// even if the file has been replaced.
+/// A spelling of the path that this process has not used before. For a name that it knows, `dlopen`
+/// returns the library that is already loaded, even if the file has been replaced.
 std::string fresh_spelling(const std::string& path) {
   static std::atomic<uint64_t> loads{0};
   const std::filesystem::path absolute = std::filesystem::absolute(path);
   std::string folder = absolute.parent_path().string() + '/';
+  // The count of loads is written in binary, with "./" for a one and ".//" for a zero.
   for (uint64_t bits = ++loads; bits > 0; bits /= 2) folder += bits % 2 == 1 ? "./" : ".//";
   return folder + absolute.filename().string();
 }

@@ -21,8 +21,8 @@ void check_size(int64_t bytes) {
   }
 }
 
-/// Serves requests from one block. A request that does not fit gets memory of its own, and the
-/// block grows to the peak demand the next time that it is unused.
+/// A stack allocator over one block. A request that does not fit gets a separate allocation, and
+/// the block grows to the peak demand the next time that the stack is empty.
 class Arena {
  public:
   bool retains = true;
@@ -33,11 +33,11 @@ class Arena {
     const int64_t top = live_.empty() ? 0 : live_.back().top;
     const int64_t peak = std::max(peak_, retains ? std::min(top + bytes, kMaxRetained) : 0);
     if (live_.empty() && (peak > capacity_ || block_.use_count() > 1)) grow(peak);
-    std::shared_ptr<char> own;
-    if (top + bytes > capacity_) own = allocate_host(bytes);
+    std::shared_ptr<char> overflow;
+    if (top + bytes > capacity_) overflow = allocate_host(bytes);
     peak_ = peak;
-    char* memory = own ? own.get() : block_.get() + top;
-    live_.push_back({memory, top + bytes, std::move(own)});
+    char* memory = overflow ? overflow.get() : block_.get() + top;
+    live_.push_back({memory, top + bytes, std::move(overflow)});
     return memory;
   }
 
@@ -49,7 +49,7 @@ class Arena {
   std::shared_ptr<char> share(const void* memory) const {
     const auto found = std::ranges::find(live_, memory, &Allocation::memory);
     if (found == live_.end()) return nullptr;
-    return found->own ? found->own : block_;
+    return found->overflow ? found->overflow : block_;
   }
 
   size_t depth() const { return live_.size(); }
@@ -63,15 +63,16 @@ class Arena {
   struct Allocation {
     char* memory = nullptr;
     int64_t top = 0;
-    std::shared_ptr<char> own;
+    std::shared_ptr<char> overflow;
   };
 
   void grow(int64_t peak) {
     const int64_t size = peak >= kHugeFrom ? round_up(peak, kHugePage) : peak;
-    // The C library might keep its pages.
+    // The old block's pages are released explicitly, since `free` might keep them resident.
     if (capacity_ >= kHugePage && block_.use_count() == 1)
       madvise(block_.get(), capacity_, MADV_DONTNEED);
-    // If this fails, a later and smaller request must not fail with it.
+    // The arena is reset first, so that if this allocation fails, a later and smaller request does
+    // not fail too.
     peak_ = capacity_ = 0;
     block_.reset();
     block_ = allocate_host(size);
@@ -110,7 +111,7 @@ std::shared_ptr<void> allocate_zeros(int64_t bytes) {
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED) fail(ErrorKind::kMemory, "cannot allocate ", bytes, " bytes");
-  // With huge pages, each of the places that are written would take 2 MiB.
+  // With huge pages, each scattered write would commit 2 MiB.
   madvise(memory, bytes, MADV_NOHUGEPAGE);
   return {memory, [bytes](void* start) { munmap(start, bytes); }};
 }

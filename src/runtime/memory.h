@@ -18,10 +18,11 @@ struct FreeMemory {
 };
 using HostMemory = std::unique_ptr<char, FreeMemory>;
 
-/// Aligned to kAlignment. Throws a MemoryError rather than return null.
+/// Allocates memory that is aligned to kAlignment. Throws a MemoryError rather than return null.
 HostMemory allocate_host(int64_t bytes);
 
-/// As `allocate_host`, but zeros. A large block takes memory only for the pages that are written.
+/// Like `allocate_host`, but zero-filled. A large block takes physical memory only for the pages
+/// that are written.
 std::shared_ptr<void> allocate_zeros(int64_t bytes);
 
 /// Hands the pages of freed memory back to the system. It walks the whole heap, so it is slow.
@@ -29,14 +30,14 @@ void trim_heap();
 
 /// Takes `bytes` from the top of this thread's arena, which is a stack.
 void* push_scratch(int64_t bytes);
-/// Gives back `memory` and all that this thread pushed after it.
+/// Frees `memory` and everything that this thread pushed after it.
 void pop_scratch(void* memory);
 
-/// Keeps `memory` from being freed, if it is in this thread's arena. Once the arena is empty, it
-/// also leaves the memory to whoever still holds this.
+/// An owner that keeps `memory` allocated, or null if it is not an allocation in this thread's
+/// arena. If the owner is still held when the arena has emptied, the arena moves to a new block.
 std::shared_ptr<const void> share_scratch(const void* memory);
 
-/// Gives back whatever this thread pushes during its life, so that failing code need not.
+/// On destruction, pops whatever this thread pushed during the scope, so error paths need not.
 class ScratchScope {
  public:
   ScratchScope();
@@ -48,7 +49,7 @@ class ScratchScope {
   size_t depth_;
 };
 
-/// While it lives, what this thread pushes does not make its arena grow: it is needed only once.
+/// Within this scope, this thread's pushes do not grow its arena. It is for work that runs once.
 class UnretainedScratch {
  public:
   UnretainedScratch();

@@ -35,8 +35,9 @@ void check_output(const Signature& signature, Args args, size_t i,
   const DLTensor* tensor = args[i].dl_tensor();
   const DType dtype = signature.parameters[i].dtype;
   if (tensor) validate(*tensor);
-  if (tensor && DType(tensor->dtype) == dtype &&
-      (device.is_host() ? Device(tensor->device).is_host() : device == tensor->device) &&
+  const bool is_on_device =
+      tensor && (device.is_host() ? Device(tensor->device).is_host() : device == tensor->device);
+  if (tensor && is_on_device && DType(tensor->dtype) == dtype &&
       std::ranges::equal(shape_of(*tensor), shape) && !args[i].is_read_only() &&
       !repeats_elements(*tensor))
     return;
@@ -46,12 +47,13 @@ void check_output(const Signature& signature, Args args, size_t i,
              tuple_text(shape), device.is_host() ? "" : concat(" on ", device)));
 }
 
-/// The last parameter of the first kernel is the table that it fills.
+/// The length of the table of sizes, which is the sizing kernel's last parameter. Returns -1 if
+/// there is no such table, or if it is implausibly long.
 int64_t table_size(const Signature& sizing) {
-  constexpr int64_t kMostNumbers = 1 << 24;
+  constexpr int64_t kMaxEntries = 1 << 24;
   const bool has_table = !sizing.parameters.empty() && sizing.parameters.back().shape.size() == 1;
   const int64_t size = has_table ? sizing.parameters.back().shape[0].offset : -1;
-  return size <= kMostNumbers ? size : -1;
+  return size <= kMaxEntries ? size : -1;
 }
 
 [[noreturn]] void refuse_plan() {
@@ -66,22 +68,22 @@ Model::Model(ModelPlan plan, const Kernel& sizing, std::vector<Ref<Kernel>> kern
       device_(sizing.signature()->device, device_index),
       kernels_(std::move(kernels)) {
   Signature checks = *sizing.signature();
-  const int64_t numbers = table_size(checks);
-  size_t extents = plan_.size_count;
-  for (const Entry& output : plan_.outputs) extents += output.shape.size();
-  if (std::cmp_less(numbers, extents)) refuse_plan();
+  const int64_t table_entries = table_size(checks);
+  size_t needed_entries = plan_.size_count;
+  for (const Entry& output : plan_.outputs) needed_entries += output.shape.size();
+  if (std::cmp_less(table_entries, needed_entries)) refuse_plan();
   for (const uint32_t position : plan_.written_inputs) {
     if (position + 1 >= checks.parameters.size()) refuse_plan();
     checks.parameters[position].is_written = true;
   }
   sizing_ = make_ref<Kernel>(sizing, std::move(checks));
-  plan_.finish_reading(inputs().size(), numbers);
+  plan_.finish_reading(inputs().size(), table_entries);
   const auto is_ticket = [this](const ModelPlan::HeldOutput& held) {
     return held.position < plan_.outputs.size() && plan_.outputs[held.position].dtype == kInt64;
   };
   if (!plan_.prepare.fits(kernels_) || !plan_.run.fits(kernels_) ||
       plan_.prepare.presets.size() < plan_.weights.size() + plan_.constants.size() ||
-      plan_.run.presets.size() < first_of_table() + numbers ||
+      plan_.run.presets.size() < size_table_start() + table_entries ||
       !std::ranges::all_of(plan_.held_outputs, is_ticket))
     refuse_plan();
 
@@ -90,7 +92,12 @@ Model::Model(ModelPlan plan, const Kernel& sizing, std::vector<Ref<Kernel>> kern
   signature_.parameters.assign(inputs().begin(), inputs().end());
   for (Parameter& input : signature_.parameters) input.is_read = input.is_tensor;
   for (const Entry& output : plan_.outputs)
-    signature_.parameters.push_back({output.name, output.dtype, true, false, true, {}});
+    signature_.parameters.push_back({.name = output.name,
+                                     .dtype = output.dtype,
+                                     .is_tensor = true,
+                                     .is_read = false,
+                                     .is_written = true,
+                                     .shape = {}});
   if (plan_.weights.empty()) load({});
 }
 
@@ -114,9 +121,9 @@ void Model::load(const ParamFile& given) {
   if (are_prepared) {
     for (Ref<Tensor>& tensor : tensors) tensor = on_device(tensor);
   }
-  auto fresh = std::make_shared<const Loaded>(
-      Loaded{are_prepared ? tensors : prepared(tensors), copies_of_states(plan_, given.params)});
-  // Calls may come on any stream.
+  auto fresh = std::make_shared<const Loaded>(Loaded{
+      are_prepared ? tensors : prepare_constants(tensors), copies_of_states(plan_, given.params)});
+  // Calls may come on any GPU stream, so the constants must be complete before they are published.
   if (!fresh->constants.empty()) device_.synchronize();
   const std::scoped_lock locked(lock_);
   loaded_.swap(fresh);
@@ -131,14 +138,14 @@ void Model::keep_for_graph(const Tensors& tensors) const {
     gpu::driver_of(device_).keep_for_graph(std::make_shared<Tensors>(tensors));
 }
 
-Model::Tensors Model::new_constants() const {
+Model::Tensors Model::allocate_constants() const {
   Tensors constants;
   if (!device_.is_host()) {
     for (const Entry& entry : plan_.constants)
       constants.push_back(Tensor::empty(entry.shape, entry.dtype, device_));
     return constants;
   }
-  // In one block, so that small ones share huge pages.
+  // The constants share one allocation, so that small ones share huge pages.
   std::vector<int64_t> starts{0};
   for (const Entry& constant : plan_.constants)
     starts.push_back(round_up(starts.back() + byte_size(constant.shape, constant.dtype)));
@@ -148,8 +155,8 @@ Model::Tensors Model::new_constants() const {
   return constants;
 }
 
-Model::Tensors Model::prepared(const Tensors& weights) const {
-  Tensors constants = new_constants();
+Model::Tensors Model::prepare_constants(const Tensors& weights) const {
+  Tensors constants = allocate_constants();
   ByName by_name;
   std::vector<int64_t> registers = plan_.prepare.presets;
   for (size_t i = 0; i < constants.size(); ++i) {
@@ -157,7 +164,7 @@ Model::Tensors Model::prepared(const Tensors& weights) const {
     registers[weights.size() + i] = address_of(constants[i]->dl_tensor());
   }
   for (size_t i = 0; i < weights.size(); ++i) {
-    // A weight that the run reads as it is has a constant of its own name.
+    // A weight that `plan_.run` reads unchanged is copied into the constant of the same name.
     Ref<Tensor>& copy = by_name[plan_.weights[i].name];
     if (copy) {
       copy->copy_from(weights[i]->dl_tensor());
@@ -188,13 +195,13 @@ Params Model::params() const {
   for (const Entry& constant : plan_.constants)
     params.emplace_back(constant.name, current->constants[params.size()]);
   for (size_t i = 0; i < plan_.states.size(); ++i) {
-    if (current->first_states[i])
-      params.emplace_back(plan_.states[i].name, current->first_states[i]);
+    if (current->initial_states[i])
+      params.emplace_back(plan_.states[i].name, current->initial_states[i]);
   }
   return params;
 }
 
-size_t Model::first_of_table() const {
+size_t Model::size_table_start() const {
   return inputs().size() + plan_.outputs.size() + plan_.constants.size() + plan_.states.size();
 }
 
@@ -211,8 +218,8 @@ std::vector<int64_t> Model::registers_for(Args given) const {
       throw RefusedCall(ErrorKind::kValue, concat(about_argument(signature_, i), "expected device ",
                                                   device_, ", got ", Device(tensor->device)));
   }
-  // The table is the host's. It has the others' device only for the check of the arguments.
-  DLTensor table{registers.data() + first_of_table(), device_, 1, kInt64, &count, nullptr, 0};
+  // The table is in host memory. It claims the model's device only to pass the argument checks.
+  DLTensor table{registers.data() + size_table_start(), device_, 1, kInt64, &count, nullptr, 0};
   std::vector<Any> args(given.begin(), given.end());
   args.emplace_back(&table);
   const SmallArray<int64_t, 32> slots(sizing_->signature()->slot_count());
@@ -224,7 +231,7 @@ std::vector<int64_t> Model::registers_for(Args given) const {
 
 Model::Shapes Model::shapes_in(std::span<const int64_t> registers) const {
   Shapes shapes;
-  auto extent = registers.subspan(first_of_table() + plan_.size_count).begin();
+  auto extent = registers.subspan(size_table_start() + plan_.size_count).begin();
   for (const Entry& output : plan_.outputs) {
     shapes.emplace_back(extent, extent + std::ssize(output.shape));
     extent += std::ssize(output.shape);
@@ -254,7 +261,7 @@ void Model::run(Args args, State& state) const {
   for (const auto& shape : shapes_in(registers))
     check_output(signature_, args, position++, shape, device_);
   const HeldScope held;
-  follow(args, registers, state, nullptr);
+  execute(args, registers, state, nullptr);
 }
 
 Model::Tensors Model::invoke(Args inputs, State& state, Timeline* timeline) const {
@@ -267,7 +274,7 @@ Model::Tensors Model::invoke(Args inputs, State& state, Timeline* timeline) cons
   std::vector<Any> args(inputs.begin(), inputs.end());
   args.insert(args.end(), outputs.begin(), outputs.end());
   const HeldScope held;
-  follow(args, registers, state, timeline);
+  execute(args, registers, state, timeline);
   for (const auto& [position, dtype] : plan_.held_outputs) {
     const Ref<Tensor> ticket = outputs[position]->clone(Device());
     outputs[position] = on_device(take_held(*static_cast<const int64_t*>(ticket->data())));
@@ -275,13 +282,13 @@ Model::Tensors Model::invoke(Args inputs, State& state, Timeline* timeline) cons
   return outputs;
 }
 
-void Model::follow(Args args, std::span<int64_t> registers, State& state,
-                   Timeline* timeline) const {
+void Model::execute(Args args, std::span<int64_t> registers, State& state,
+                    Timeline* timeline) const {
   const auto current = loaded();
-  std::unique_lock turn(state.lock_, std::defer_lock);
+  std::unique_lock exclusive(state.lock_, std::defer_lock);
   if (!plan_.states.empty()) {
-    turn.lock();
-    if (state.origin_ != current) start(state, current);
+    exclusive.lock();
+    if (state.origin_ != current) initialize(state, current);
   }
   auto next = registers.subspan(inputs().size()).begin();
   for (const Any& output : args.subspan(inputs().size())) *next++ = address_of(*output.dl_tensor());
@@ -297,15 +304,16 @@ void Model::follow(Args args, std::span<int64_t> registers, State& state,
                               : gpu::DeviceScope::staging(signature_, args, registers);
   plan_.run.follow(kernels_, registers, device_, timeline);
   staging.copy_back();
-  // Until the threads' arenas have grown, kernels take their scratch memory from the heap.
+  // In the first run the threads' arenas have not grown yet, so kernels take scratch memory from
+  // the heap. Those pages are returned to the system once.
   if (!has_run_.exchange(true, std::memory_order_relaxed)) trim_heap();
 }
 
-void Model::start(State& state, const std::shared_ptr<const Loaded>& origin) const {
+void Model::initialize(State& state, const std::shared_ptr<const Loaded>& origin) const {
   Tensors tensors;
   for (const Entry& entry : plan_.states) {
-    const Ref<Tensor>& first = origin->first_states[tensors.size()];
-    tensors.push_back(first ? first->clone(device_) : on_device(zeros(entry)));
+    const Ref<Tensor>& initial = origin->initial_states[tensors.size()];
+    tensors.push_back(initial ? initial->clone(device_) : on_device(zeros(entry)));
   }
   state.tensors_ = std::move(tensors);
   state.origin_ = origin;
@@ -313,8 +321,8 @@ void Model::start(State& state, const std::shared_ptr<const Loaded>& origin) con
 
 Params Model::values_of(State& state) const {
   const auto current = loaded();
-  const std::scoped_lock turn(state.lock_);
-  if (state.origin_ != current) start(state, current);
+  const std::scoped_lock exclusive(state.lock_);
+  if (state.origin_ != current) initialize(state, current);
   device_.synchronize();
   Params values;
   for (const Entry& entry : plan_.states)
@@ -329,8 +337,8 @@ void Model::reset(State& state, const Params& values) const {
   }
   const Tensors given = copies_of_states(plan_, values);
   const auto current = loaded();
-  const std::scoped_lock turn(state.lock_);
-  start(state, current);
+  const std::scoped_lock exclusive(state.lock_);
+  initialize(state, current);
   for (size_t i = 0; i < given.size(); ++i) {
     if (given[i]) state.tensors_[i] = on_device(given[i]);
   }

@@ -1,4 +1,4 @@
-// A whole network: kernels, the plan that joins them, and constants.
+// A compiled model: its kernels, the plan that calls them, and its constants.
 #pragma once
 
 #include <atomic>
@@ -10,73 +10,75 @@
 
 namespace tenloom {
 
-/// Any number of threads may use one at once.
+/// A Model is thread-safe. What changes from call to call is kept in a State.
 class Model {
   using Tensors = std::vector<Ref<Tensor>>;
 
   struct Loaded {
     Tensors constants;
-    Tensors first_states;  // Null for zeros.
+    Tensors initial_states;  // A null entry means zeros.
   };
 
  public:
   using Shapes = std::vector<std::vector<int64_t>>;
 
-  /// The values of a model's states for one session. Calls that share it take turns.
+  /// The values of a model's states for one session. Calls that share it run one at a time.
   class State {
     friend Model;
     std::mutex lock_;
-    std::shared_ptr<const Loaded> origin_;
+    std::shared_ptr<const Loaded> origin_;  // The parameters that it was initialized from.
     Tensors tensors_;
   };
 
+  /// `sizing` is the kernel that checks the inputs and fills the table of sizes (`model_plan.h`).
   Model(ModelPlan plan, const Kernel& sizing, std::vector<Ref<Kernel>> kernels,
         int32_t device_index = 0);
 
-  /// One with the same code, and no parameters yet.
+  /// A new model that shares this one's code, and has no parameters loaded.
   std::shared_ptr<Model> another(int32_t device_index = 0) const;
 
-  /// Of its tensors, its constants and its states.
+  /// The device that holds the model's arguments, constants and states.
   Device device() const { return device_; }
   const ModelPlan& plan() const { return plan_; }
   std::span<const Parameter> inputs() const;
-  /// Of the inputs and then the outputs, whose extents it does not give.
+  /// The signature of `run`: the inputs and then the outputs. It omits the outputs' extents.
   const Signature& signature() const { return signature_; }
   DType output_dtype(size_t position) const;
 
-  /// Takes what `params` gave, or all the weights as the network first had them. Every session then
-  /// starts afresh.
+  /// Loads either the prepared constants that `params` returns, or all of the network's original
+  /// weights. The state of every session is then reset.
   void load(const ParamFile& given);
   bool is_loaded() const;
   Params params() const;
 
-  /// These two throw if an output's shape comes from data.
+  /// `output_shapes` and `run` throw if an output's shape comes from data.
   Shapes output_shapes(Args inputs) const;
   /// Takes the inputs and then the outputs.
   void run(Args args, State& state) const;
-  /// Gives new outputs. A `timeline` gains each run of a kernel.
+  /// Allocates and returns the outputs. Each run of a kernel is appended to `timeline`, if given.
   Tensors invoke(Args inputs, State& state, Timeline* timeline = nullptr) const;
 
-  /// The host's copies of the states, by name.
+  /// Copies of the session's states in host memory, by name.
   Params values_of(State& state) const;
-  /// Starts the session afresh, and then sets the states that are named.
+  /// Resets the session's states to their initial values, and then sets those that `values` names.
   void reset(State& state, const Params& values) const;
 
  private:
-  /// Checks the inputs, and gives the registers of `plan_.run` with them and the table filled in.
+  /// Checks the inputs, and returns the registers of `plan_.run` with the inputs and the table of
+  /// sizes filled in.
   std::vector<int64_t> registers_for(Args given) const;
   Shapes shapes_in(std::span<const int64_t> registers) const;
-  size_t first_of_table() const;
+  size_t size_table_start() const;
   void require_known_shapes() const;
-  void follow(Args args, std::span<int64_t> registers, State& state, Timeline* timeline) const;
+  void execute(Args args, std::span<int64_t> registers, State& state, Timeline* timeline) const;
   std::shared_ptr<const Loaded> loaded() const;
-  /// For a tensor of the host's, which is not copied if it is there already.
+  /// Copies a host tensor to the model's device. If that is the host, returns the tensor itself.
   Ref<Tensor> on_device(const Ref<Tensor>& tensor) const;
-  /// If the call is being captured in a graph of a GPU's.
+  /// If the call is being captured in a GPU graph, keeps the tensors alive as long as that graph.
   void keep_for_graph(const Tensors& tensors) const;
-  Tensors new_constants() const;
-  Tensors prepared(const Tensors& weights) const;
-  void start(State& state, const std::shared_ptr<const Loaded>& origin) const;
+  Tensors allocate_constants() const;
+  Tensors prepare_constants(const Tensors& weights) const;
+  void initialize(State& state, const std::shared_ptr<const Loaded>& origin) const;
 
   ModelPlan plan_;
   Device device_;

@@ -1,4 +1,4 @@
-// A model as named functions, among them those of TVM's GraphModule.
+// Exposes a model as a module of named functions, including those of TVM's GraphModule.
 
 #include <algorithm>
 #include <map>
@@ -19,7 +19,8 @@ Any list_of(const Range& items, const Change& change) {
 
 Any list_of(std::initializer_list<Any> items) { return list_of(items, std::identity()); }
 
-/// The model's state, and what `set_input`, `run` and `get_output` share.
+/// One session of a model: its state, and the tensors that `set_input`, `run` and `get_output`
+/// share.
 class Session {
  public:
   explicit Session(std::shared_ptr<Model> model)
@@ -80,7 +81,7 @@ class Session {
   std::vector<Any> outputs_;
 };
 
-/// Its signature lets a caller lend it tensors.
+/// A function with a signature, which lets the Python bindings pass it borrowed tensors.
 class TensorFunction final : public Function {
  public:
   TensorFunction(Signature signature, std::function<Any(Args)> body)
@@ -93,9 +94,10 @@ class TensorFunction final : public Function {
   std::function<Any(Args)> body_;
 };
 
-/// A model was traced on inputs of their own, and so would not see its write through the other.
-/// Views with gaps may interleave, and are refused only if they start together.
-void require_apart(const Model& model, Args args) {
+/// Rejects a written input that overlaps another input. The model was traced on distinct tensors,
+/// so it would not see the write through the alias. Two non-compact views may interleave without
+/// sharing an element, so they are rejected only if they start at the same address.
+void require_no_aliasing(const Model& model, Args args) {
   const size_t count = std::min(args.size(), model.inputs().size());
   for (const uint32_t written : model.plan().written_inputs) {
     for (size_t other = 0; written < count && other < count; ++other) {
@@ -125,13 +127,21 @@ Any pairs_of(const Params& params) {
   return list_of(params, [](const auto& entry) { return list_of({entry.first, entry.second}); });
 }
 
+/// [name, dtype, shape], in which an extent is an integer, or the text of a symbolic one.
+Any describe_input(const Parameter& input) {
+  const Any shape = list_of(input.shape, [](const Dimension& d) {
+    return d.slot == Dimension::kConstant ? Any(d.offset) : Any(d.text);
+  });
+  return list_of({input.name, input.dtype, shape});
+}
+
 Timeline timeline_of(Session& session, Args inputs) {
   Timeline timeline;
   session.model->invoke(inputs, session.state, &timeline);
   return timeline;
 }
 
-/// The model itself, unless the arguments name another GPU of its kind.
+/// The model itself, or a copy of it if the first argument names another GPU of the same kind.
 std::shared_ptr<Model> for_device(const std::shared_ptr<Model>& model, Args args) {
   if (args.empty() || args[0].tag() != kTenloomDevice) return model;
   const Device device = args[0].raw().as.device;
@@ -161,20 +171,16 @@ class ModelModule final : public Module {
     add("reset_state", 0, [](Session& s, Args) { s.model->reset(s.state, {}); });
     add("get_num_inputs", 0, [](Session& s, Args) { return s.model->inputs().size(); });
     add("get_num_outputs", 0, [](Session& s, Args) { return s.model->plan().outputs.size(); });
-    add("get_inputs", 0, [](Session& s, Args) {
-      return list_of(s.model->inputs(), [](const Parameter& input) {
-        return list_of({input.name, input.dtype, list_of(input.shape, [](const Dimension& d) {
-                          return d.slot == Dimension::kConstant ? Any(d.offset) : Any(d.text);
-                        })});
-      });
-    });
+    add("get_inputs", 0,
+        [](Session& s, Args) { return list_of(s.model->inputs(), describe_input); });
     add("get_outputs", 0, [](Session& s, Args) {
       const auto& outputs = s.model->plan().outputs;
       return list_of(outputs, [&](const ModelPlan::Entry& output) {
         return list_of({output.name, s.model->output_dtype(&output - outputs.data())});
       });
     });
-    // It takes TVM's devices, and gives a module with inputs, outputs and state of its own.
+    // As in TVM, "default" takes devices, and returns a module with its own inputs, outputs and
+    // state.
     functions_["default"] =
         Function::create([model](Args args) { return module_of(for_device(model, args)); });
     add("get_written_inputs", 0,
@@ -213,13 +219,13 @@ class ModelModule final : public Module {
     const std::shared_ptr<Model> model = session->model;
     Signature signature = model->signature();
     functions_["main"] = make_ref<TensorFunction>(signature, [session](Args args) {
-      require_apart(*session->model, args);
+      require_no_aliasing(*session->model, args);
       session->model->run(args, session->state);
       return Any();
     });
     signature.parameters.resize(model->inputs().size());
     functions_["invoke"] = make_ref<TensorFunction>(signature, [session](Args args) {
-      require_apart(*session->model, args);
+      require_no_aliasing(*session->model, args);
       return list_of(session->model->invoke(args, session->state), std::identity());
     });
     functions_["profile"] = make_ref<TensorFunction>(signature, [session](Args args) {

@@ -13,12 +13,11 @@ using Entries = std::vector<ModelPlan::Entry>;
 using ByName = std::unordered_map<std::string_view, Ref<Tensor>>;
 using Names = std::unordered_set<std::string_view>;
 
-Ref<Tensor> usable(const Ref<Tensor>& tensor) {
-  const bool is_usable =
-      tensor->device().is_host() && tensor->is_compact() &&
-      reinterpret_cast<uintptr_t>(first_element(tensor->dl_tensor())) % tensor->dtype().bytes() ==
-          0;
-  return is_usable ? tensor : tensor->clone(Device());
+/// The tensor itself if it is compact, aligned and in host memory, or else such a copy.
+Ref<Tensor> aligned_on_host(const Ref<Tensor>& tensor) {
+  const Ref<Tensor> compact = compact_on_host(tensor);
+  const auto address = reinterpret_cast<uintptr_t>(first_element(compact->dl_tensor()));
+  return address % compact->dtype().bytes() == 0 ? compact : compact->clone(Device());
 }
 
 Names names_of(const Entries& entries) {
@@ -35,14 +34,16 @@ const ModelPlan::Entry* first_missing(const Entries& entries, const ByName& give
 
 void check_stamp(const ModelPlan& plan, uint64_t stamp) {
   const bool is_exported = plan.stamp != (plan.stamp & kStampOfCode);
-  if (stamp == 0 || (is_exported ? stamp : stamp & kStampOfCode) == plan.stamp) return;
+  // A plan that was not exported has no hash of parameters, so only the code's hash is compared.
+  const uint64_t compared = is_exported ? stamp : stamp & kStampOfCode;
+  if (stamp == 0 || compared == plan.stamp) return;
   fail(ErrorKind::kValue,
        "the parameters are from another export than the model's library: use the two files that "
        "were written together, or give the weights by their own names");
 }
 
-/// Whether a set is meant to be the constants. It is not if it has all the weights, or any that
-/// the run does not read as it is.
+/// Whether `given` is meant as the prepared constants. It is taken for the original weights if it
+/// has all of them, or any weight that is not also a constant.
 bool are_constants(const ModelPlan& plan, const ByName& given) {
   if (!first_missing(plan.weights, given)) return false;
   const Names constants = names_of(plan.constants);
@@ -81,7 +82,7 @@ std::vector<Ref<Tensor>> tensors_for(const Entries& entries, const ByName& given
       fail(ErrorKind::kValue, "parameter '", name, "': expected ", dtype, " of shape ",
            tuple_text(shape), ", got ", tensor->dtype(), " of shape ", tuple_text(tensor->shape()));
     }
-    tensors.push_back(usable(tensor));
+    tensors.push_back(aligned_on_host(tensor));
   }
   return tensors;
 }
@@ -89,7 +90,7 @@ std::vector<Ref<Tensor>> tensors_for(const Entries& entries, const ByName& given
 }  // namespace
 
 std::string contents_of(const Ref<Tensor>& tensor) {
-  const Ref<Tensor> compact = usable(tensor);
+  const Ref<Tensor> compact = aligned_on_host(tensor);
   return concat(compact->dtype(), tuple_text(compact->shape()))
       .append(static_cast<const char*>(compact->data()), compact->byte_size());
 }

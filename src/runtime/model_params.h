@@ -1,4 +1,4 @@
-// Whether a set of parameters is a model's own.
+// Matches a set of named tensors against a model's weights, constants and states.
 #pragma once
 
 #include "runtime/model_plan.h"
@@ -6,17 +6,19 @@
 
 namespace tenloom {
 
-/// Its dtype, shape and elements, as bytes that are equal only if those are.
+/// The tensor's dtype, shape and elements as a byte string, for exact comparison.
 std::string contents_of(const Ref<Tensor>& tensor);
 
 struct MatchedParams {
-  /// Whether they are the plan's constants, and not the weights that those are made of.
+  /// True if the tensors are the plan's prepared constants, and false if they are the original
+  /// weights.
   bool are_prepared;
-  /// In the plan's order, compact and on the host.
+  /// The tensors in the plan's order, compact and in host memory.
   std::vector<Ref<Tensor>> tensors;
 };
 
-/// Throws unless each tensor is either used or without effect, and none is missing.
+/// Throws if a tensor is missing, has the wrong type or is unknown to the model, or if it would
+/// change a weight that was compiled into the code.
 MatchedParams match_params(const ModelPlan& plan, const ParamFile& given);
 
 /// For each of the plan's states, a copy of the tensor that has its name, or null.

@@ -5,15 +5,16 @@
 namespace tenloom {
 namespace {
 
-/// Before version 3, a routine was calls alone. Their operands were numbered: first what was
-/// given, which is addresses and sizes, and then the temporaries.
+/// Before version 3, a routine consisted only of calls. Their operands were numbered: first the
+/// addresses and sizes that the caller gave, and then the temporaries.
 struct OldCall {
   std::string label;
   uint32_t kernel = 0;
   std::vector<uint32_t> operands;
 };
 
-/// Gives each field to `use`, in the order of the format.
+/// Calls `use` on each field, in the order of the format. The record's type is recognized by a
+/// field that only it has, so that one function serves const and mutable records.
 template <class Record, class Use>
 void for_each_field(Record& record, const Use& use) {
   const auto all = [&](auto&... fields) { (use(fields), ...); };
@@ -67,8 +68,9 @@ std::vector<Instruction> instructions_of(const std::vector<OldCall>& calls) {
   return instructions;
 }
 
-/// Starts an old routine by placing its temporaries, whose numbers began at `given`. Their bytes
-/// are the registers from `first_bytes` to the last.
+/// Converts an old routine, by prepending a kPlace instruction and giving each temporary a register
+/// for its address. Operands from `given` on are temporaries, and the registers from `first_bytes`
+/// to the last hold their byte sizes.
 void add_placement(Routine& routine, size_t given, size_t first_bytes) {
   const size_t first_address = routine.presets.size();
   const size_t count = first_address - first_bytes;
@@ -133,6 +135,7 @@ ModelPlan ModelPlan::decode(std::string_view bytes) {
 }
 
 void ModelPlan::finish_reading(size_t input_count, size_t table_size) {
+  // A current plan always has at least one register.
   if (!run.presets.empty()) return;
   const size_t table = input_count + outputs.size() + constants.size();
   size_t first_bytes = table + size_count;

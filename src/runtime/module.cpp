@@ -1,3 +1,4 @@
+// Looks up a module's functions, and caches its entry function.
 #include "tenloom/module.h"
 
 #include "runtime/text.h"
@@ -22,7 +23,8 @@ const Function& Module::entry() const {
   const std::vector<std::string> names = function_names();
   Ref<Function> found = get(names.size() == 1 ? names[0] : "main");
   const Function* first = nullptr;
-  return entry_.compare_exchange_strong(first, found.get()) ? *found.leak() : *first;
+  if (entry_.compare_exchange_strong(first, found.get())) return *found.leak();
+  return *first;  // Another thread published the function first.
 }
 
 Module::~Module() {

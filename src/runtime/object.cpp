@@ -1,3 +1,4 @@
+// Destroys reference-counted objects.
 #include "tenloom/object.h"
 
 #include <vector>
@@ -6,7 +7,8 @@ namespace tenloom {
 
 Object::~Object() = default;
 
-// Deep nesting is unwound from a list, so that dropping a long chain cannot overflow the stack.
+// Beyond a fixed recursion depth, objects go on a worklist, so that dropping a long chain cannot
+// overflow the stack.
 void Object::destroy() const {
   constexpr int kMaxDepth = 64;
   thread_local int depth = 0;

@@ -1,3 +1,4 @@
+// Adapts functions that work on host memory to tensors on any device.
 #pragma once
 
 #include <functional>
@@ -6,8 +7,8 @@
 
 namespace tenloom {
 
-/// `body`, for tensors on any device. It gets the host's copies of those on a GPU, and what it may
-/// write goes back.
+/// Wraps `body` so that it gets a host copy of each GPU tensor. After the call, the copies of
+/// writable tensors are copied back.
 std::function<Any(Args)> on_host(std::function<Any(Args)> body);
 
 }  // namespace tenloom

@@ -10,14 +10,20 @@ namespace tenloom {
 
 struct ParamFile {
   Params params;
-  /// Zero unless a model's export wrote the file. It takes the word that TVM's format reserves.
+  /// The stamp is zero unless a model's export wrote the file. It is stored in a word that TVM's
+  /// format reserves.
   uint64_t stamp = 0;
 };
+
+/// The tensor itself if it is compact and in host memory, or else such a copy.
+inline Ref<Tensor> compact_on_host(const Ref<Tensor>& tensor) {
+  return tensor->is_compact() && tensor->device().is_host() ? tensor : tensor->clone(Device());
+}
 
 ParamFile read_param_file(ByteReader in);
 void write_param_file(const ParamFile& contents, AtomicFile& file);
 
-/// Nothing if it is no parameter file.
+/// The file's stamp, or nothing if it is not a parameter file.
 std::optional<uint64_t> stamp_of_file(const std::string& path);
 
 }  // namespace tenloom

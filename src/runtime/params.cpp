@@ -1,3 +1,5 @@
+// Reads and writes named tensors in TVM's parameter format.
+//
 // The format, little-endian and unpadded: a magic number, a stamp or zero, the count of names, each
 // name's length and bytes, the count again, and a record for each tensor. A record has a magic
 // number, a checksum or zero, and the tensor's device, rank, dtype, shape, size in bytes and data.
@@ -61,8 +63,7 @@ void write_params(const ParamFile& contents, const std::function<void(std::strin
   out.write<uint64_t>(params.size());
   put(out.take());
   for (const auto& [name, given] : params) {
-    const Ref<Tensor> tensor =
-        given->is_compact() && given->device().is_host() ? given : given->clone(Device());
+    const Ref<Tensor> tensor = compact_on_host(given);
     ByteWriter record;
     record.write(kTensorMagic);
     record.write<uint64_t>(contents.stamp != 0 ? checksum_of(name, *tensor) : 0);

@@ -1,3 +1,4 @@
+// The process-wide registry of global functions.
 #include <pthread.h>
 
 #include <map>
@@ -9,13 +10,14 @@
 namespace tenloom {
 namespace {
 
-// No function is dropped while the lock is held, since that may run any code.
+// No function is destroyed while the lock is held, since its destructor may run arbitrary code.
 struct Registry {
   std::mutex lock;
   std::map<std::string, Ref<Function>, std::less<>> functions;
 };
 
-// Never destroyed, since the languages of its functions may end first.
+// The registry is never destroyed: the runtime that owns one of its functions, such as Python, may
+// shut down first.
 Registry& registry() {
   static Registry* const instance = [] {
     const auto unlock = [] { registry().lock.unlock(); };
@@ -51,6 +53,7 @@ Ref<Function> get_global(std::string_view name) {
 }
 
 bool remove_global(std::string_view name) {
+  // Declared before the lock, so that the function is destroyed after the lock is released.
   decltype(Registry::functions)::node_type removed;
   const std::scoped_lock locked(registry().lock);
   removed = registry().functions.extract(std::string(name));

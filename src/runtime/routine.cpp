@@ -27,7 +27,7 @@ void run_kernel(const Kernel& kernel, const Instruction& call, std::span<int64_t
   for (size_t i = 0; i < call.results.size(); ++i) registers[call.results[i]] = table[i];
 }
 
-void take_block(const Instruction& instruction, std::span<int64_t> registers) {
+void allocate_on_host(const Instruction& instruction, std::span<int64_t> registers) {
   const std::vector<int64_t> offsets = place(instruction.temporaries, registers);
   const auto block = reinterpret_cast<int64_t>(push_scratch(offsets.back()));
   registers[instruction.results[0]] = block;
@@ -35,9 +35,10 @@ void take_block(const Instruction& instruction, std::span<int64_t> registers) {
     registers[instruction.temporaries[i].address] = block + offsets[i];
 }
 
-/// OpenCL cannot point into a block. So each temporary gets a whole one, of those that are free.
-void take_blocks(const Instruction& instruction, std::span<int64_t> registers,
-                 gpu::DeviceScope& scope) {
+/// OpenCL has no pointers into a buffer, so on a GPU each temporary gets a whole block: the
+/// smallest free one that is large enough, or else a new one.
+void allocate_on_gpu(const Instruction& instruction, std::span<int64_t> registers,
+                     gpu::DeviceScope& scope) {
   struct Block {
     int64_t address, bytes;
     uint32_t last;
@@ -46,11 +47,11 @@ void take_blocks(const Instruction& instruction, std::span<int64_t> registers,
   std::vector<Block> blocks;  // The smallest first.
   for (const Temporary& temporary : instruction.temporaries) {
     const int64_t bytes = registers[temporary.bytes];
-    const auto large = std::ranges::lower_bound(blocks, bytes, {}, &Block::bytes);
-    auto block =
-        std::find_if(large, blocks.end(), [&](const Block& b) { return b.last < temporary.first; });
+    const auto large_enough = std::ranges::lower_bound(blocks, bytes, {}, &Block::bytes);
+    auto block = std::find_if(large_enough, blocks.end(),
+                              [&](const Block& b) { return b.last < temporary.first; });
     if (block == blocks.end())
-      block = blocks.insert(large, {reinterpret_cast<int64_t>(scope.push(bytes)), bytes, 0});
+      block = blocks.insert(large_enough, {reinterpret_cast<int64_t>(scope.push(bytes)), bytes, 0});
     block->last = temporary.last;
     registers[temporary.address] = block->address;
   }
@@ -60,17 +61,18 @@ void take_blocks(const Instruction& instruction, std::span<int64_t> registers,
 
 std::vector<int64_t> place(std::span<const Temporary> temporaries,
                            std::span<const int64_t> registers) {
-  constexpr int64_t kVast = int64_t{1} << 60;
-  // Tensors that are whole pages apart fall in the same sets of the first-level cache, so a kernel
-  // that walks through more of them than it has ways would miss at each step.
-  constexpr int64_t kRound = 1024;
-  constexpr int64_t kStagger = 192;
+  constexpr int64_t kMaxBytes = int64_t{1} << 60;
+  // Tensors that are whole pages apart map to the same sets of the L1 cache, so a kernel that
+  // streams through more of them than the cache has ways would miss at each step. Padding after
+  // each tensor of a round size staggers them.
+  constexpr int64_t kConflictStride = 1024;
+  constexpr int64_t kPadding = 192;
   const auto bytes = [&](size_t i) {
-    const int64_t own = registers[temporaries[i].bytes];
-    return own > kRound && own % kRound == 0 ? own + kStagger : own;
+    const int64_t size = registers[temporaries[i].bytes];
+    return size > kConflictStride && size % kConflictStride == 0 ? size + kPadding : size;
   };
   std::vector<int64_t> offsets;
-  std::vector<size_t> live;  // By offset.
+  std::vector<size_t> live;  // Indices of temporaries, sorted by offset.
   int64_t top = 0;
   for (size_t fresh = 0; fresh < temporaries.size(); ++fresh) {
     std::erase_if(live, [&](size_t i) { return temporaries[i].last < temporaries[fresh].first; });
@@ -78,7 +80,7 @@ std::vector<int64_t> place(std::span<const Temporary> temporaries,
     auto next = live.begin();
     for (; next != live.end() && offsets[*next] - start < bytes(fresh); ++next)
       start = round_up(offsets[*next] + bytes(*next));
-    if (start > kVast || bytes(fresh) < 0 || bytes(fresh) > kVast)
+    if (start > kMaxBytes || bytes(fresh) < 0 || bytes(fresh) > kMaxBytes)
       fail(ErrorKind::kMemory, "the model's temporaries are too large");
     offsets.push_back(start);
     top = std::max(top, start + bytes(fresh));
@@ -118,26 +120,37 @@ void Routine::follow(std::span<const Ref<Kernel>> kernels, std::span<int64_t> re
   gpu::DeviceScope on_gpu(device);
   for (size_t next = 0; next < instructions.size();) {
     const size_t position = next++;
-    const Instruction& now = instructions[position];
-    const bool is_timed = timeline && now.op == Op::kCall;
+    const Instruction& instruction = instructions[position];
+    const bool is_timed = timeline && instruction.op == Op::kCall;
     const double start = is_timed ? monotonic_seconds() : 0;
-    switch (now.op) {
+    switch (instruction.op) {
       case Op::kCall:
-      case Op::kSize: run_kernel(*kernels[now.target], now, registers); break;
+      case Op::kSize: run_kernel(*kernels[instruction.target], instruction, registers); break;
       case Op::kPlace:
-        device.is_host() ? take_block(now, registers) : take_blocks(now, registers, on_gpu);
+        if (device.is_host()) {
+          allocate_on_host(instruction, registers);
+        } else {
+          allocate_on_gpu(instruction, registers, on_gpu);
+        }
         break;
       case Op::kRelease: {
-        auto* block = std::bit_cast<void*>(registers[now.operands[0]]);
-        device.is_host() ? pop_scratch(block) : on_gpu.pop(block);
+        auto* block = std::bit_cast<void*>(registers[instruction.operands[0]]);
+        if (device.is_host()) {
+          pop_scratch(block);
+        } else {
+          on_gpu.pop(block);
+        }
         break;
       }
       case Op::kBranch:
-        if (registers[now.operands[0]] == 0) next = now.target;
+        if (registers[instruction.operands[0]] == 0) next = instruction.target;
         break;
-      case Op::kLoop:
-        if (++registers[now.operands[0]] < registers[now.operands[1]]) next = now.target;
+      case Op::kLoop: {
+        const int64_t counter = ++registers[instruction.operands[0]];
+        const int64_t extent = registers[instruction.operands[1]];
+        if (counter < extent) next = instruction.target;
         break;
+      }
     }
     if (!is_timed) continue;
     device.synchronize();

@@ -1,4 +1,4 @@
-// The instructions that join a program's kernels, and the machine that follows them.
+// The instructions that call a program's kernels, and their interpreter.
 #pragma once
 
 #include <span>
@@ -7,7 +7,8 @@
 
 namespace tenloom {
 
-/// Its address and its bytes are registers. It lives from one instruction to another.
+/// A temporary buffer. `address` and `bytes` are registers, and it is live from instruction `first`
+/// to instruction `last`, inclusive.
 struct Temporary {
   uint32_t address = 0;
   uint32_t bytes = 0;
@@ -19,9 +20,9 @@ struct Temporary {
 struct Instruction {
   enum class Op : uint8_t {
     kCall,     // Runs the kernel `target`, with the operands in its slots.
-    kSize,     // Likewise, with one more slot for a table that it fills with the results.
-    kPlace,    // Takes one block for the temporaries, whose address is the result.
-    kRelease,  // Gives back the block at the operand, and all that were taken after it.
+    kSize,     // Like kCall, with one more slot for a table that the kernel fills with results.
+    kPlace,    // Allocates one block for the temporaries. The result is the block's address.
+    kRelease,  // Frees the block at the operand, and all blocks that were allocated after it.
     kBranch,   // Goes to `target` if the operand is zero.
     kLoop,     // Adds one to the first operand, and goes to `target` if that is below the second.
   };
@@ -29,7 +30,7 @@ struct Instruction {
   uint32_t target = 0;
   std::vector<uint32_t> operands = {};
   std::vector<uint32_t> results = {};
-  std::vector<Temporary> temporaries = {};  // By the start of their lives.
+  std::vector<Temporary> temporaries = {};  // Sorted by `first`.
   std::string label = {};
 };
 
@@ -43,20 +44,21 @@ using Timeline = std::vector<KernelRun>;
 
 struct Routine {
   std::vector<Instruction> instructions;
-  /// What each register holds at first, unless the caller gives it a value.
+  /// The initial value of each register. The caller overwrites those that it passes.
   std::vector<int64_t> presets;
 
-  /// Whether following it stays within its own tables. Its numbers are trusted like its code.
+  /// Whether every register and kernel that an instruction names exists. The values in the
+  /// registers are trusted, as the machine code is.
   bool fits(std::span<const Ref<Kernel>> kernels) const;
 
-  /// Blocks are scratch memory of the device. With a `timeline`, it waits for each kernel and adds
-  /// its run there.
+  /// Interprets the instructions. Temporaries are allocated in the device's scratch memory. With a
+  /// `timeline`, it waits for each kernel to finish and appends its timing there.
   void follow(std::span<const Ref<Kernel>> kernels, std::span<int64_t> registers, Device device,
               Timeline* timeline = nullptr) const;
 };
 
-/// Puts each temporary in the first gap of one block that is free for its life. Gives their
-/// offsets, and then the block's size.
+/// Packs the temporaries into one block by first fit: each takes the first gap that is free
+/// throughout its live range. Returns their offsets, followed by the block's size.
 std::vector<int64_t> place(std::span<const Temporary> temporaries,
                            std::span<const int64_t> registers);
 

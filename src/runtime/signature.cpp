@@ -64,16 +64,17 @@ Signature Signature::read(ByteReader& in, uint32_t abi_version) {
   const auto is_slot = [&](int32_t slot) {
     return slot >= 0 && std::cmp_less(slot, signature.slot_count());
   };
-  size_t users = signature.preconditions.size();
+  // Each derived slot serves an extent or a precondition, which bounds their count.
+  size_t slot_uses = signature.preconditions.size();
   for (const Parameter& parameter : signature.parameters) {
-    users += parameter.shape.size();
+    slot_uses += parameter.shape.size();
     require(parameter.dtype.bytes() > 0);
     for (const Dimension& dimension : parameter.shape) {
       require(dimension.scale > 0);
       require(dimension.slot == Dimension::kConstant || is_slot(dimension.slot));
     }
   }
-  require(signature.derived_count >= 0 && std::cmp_less_equal(signature.derived_count, users));
+  require(signature.derived_count >= 0 && std::cmp_less_equal(signature.derived_count, slot_uses));
   for (const Precondition& precondition : signature.preconditions) {
     require(is_slot(precondition.slot) && precondition.kind <= ErrorKind::kAssertion);
   }

@@ -2,7 +2,7 @@
 //
 // Generated code sees a call as an array of 64-bit slots: one for each parameter (a tensor's
 // address, or a scalar widened to int64 or double), then the symbolic sizes, then values that the
-// kernel derives from those. A result takes the place of the first of these.
+// kernel derives from those. A returned scalar overwrites the first derived slot.
 #pragma once
 
 #include <algorithm>
@@ -23,14 +23,14 @@ struct Dimension {
   int32_t slot = kConstant;
   int64_t scale = 1;
   int64_t offset = 0;
-  std::string text;
+  std::string text;  // The extent as error messages print it.
 };
 
 struct Parameter {
   std::string name;
   DType dtype;
   bool is_tensor = false;
-  bool is_read = false;  // Its values from before the call may matter.
+  bool is_read = false;  // Whether its values from before the call may matter.
   bool is_written = false;
   std::vector<Dimension> shape;
 };
@@ -49,7 +49,7 @@ struct Signature {
   int32_t derived_count = 0;
   std::vector<Precondition> preconditions;
   DType result;                  // DType() if it returns nothing.
-  DLDeviceType device = kDLCPU;  // Of its tensors. A library stores it once, for all.
+  DLDeviceType device = kDLCPU;  // Where its tensors are. Stored once for a whole library.
 
   size_t first_derived() const { return parameters.size() + sizes.size(); }
   size_t slot_count() const { return first_derived() + std::max(derived_count, 1); }

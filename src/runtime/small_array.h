@@ -1,3 +1,4 @@
+// An array that avoids heap allocation on the path of a call.
 #pragma once
 
 #include <cstddef>
@@ -6,7 +7,7 @@
 
 namespace tenloom {
 
-/// A fixed number of value-initialised items, which are on the stack unless they are many.
+/// A fixed number of value-initialised items, stored inline unless there are more than InlineCount.
 template <class T, size_t InlineCount>
 class SmallArray : public std::span<T> {
  public:

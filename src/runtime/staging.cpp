@@ -8,7 +8,7 @@ namespace {
 bool is_used(const Parameter& parameter) { return parameter.is_read || parameter.is_written; }
 
 bool is_aligned(const DLTensor& tensor, DLDeviceType device) {
-  // OpenCL's blocks are handles, to which no offset can be added.
+  // OpenCL's buffers are opaque handles, to which no offset can be added.
   if (device == kDLOpenCL) return tensor.byte_offset == 0;
   const int64_t unit = device == kDLCPU ? DType(tensor.dtype).bytes() : gpu::kVectorBytes;
   return (reinterpret_cast<uintptr_t>(first_element(tensor)) & (unit - 1)) == 0;

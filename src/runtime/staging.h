@@ -1,4 +1,4 @@
-// Copies that stand in for the arguments which generated code cannot take as they lie.
+// Compact copies that stand in for the arguments whose layout generated code cannot take.
 #pragma once
 
 #include <span>
@@ -20,11 +20,12 @@ class Staging {
   using Push = void* (*)(int64_t bytes);
   using Copy = void (*)(const DLTensor& source, const DLTensor& target);
 
-  /// Puts the address of each copy in its argument's slot. The caller frees what is pushed.
+  /// Makes the copies in memory from `push`, and puts the address of each in its argument's slot.
+  /// The caller frees that memory.
   Staging(const Signature& signature, Args args, std::span<int64_t> slots, Push push = push_scratch,
           Copy copy = copy_elements);
 
-  /// For after the call.
+  /// Copies the staged outputs back to the caller's tensors, once the kernel has run.
   void copy_back() const;
 
  private:

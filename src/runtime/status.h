@@ -8,7 +8,8 @@ namespace tenloom {
 /// Makes `error` this thread's last failure. Returns -1.
 int record_failure(std::exception_ptr error) noexcept;
 
-/// Hands over this thread's last failure, as the very exception that was recorded.
+/// Returns this thread's last failure, as the same exception object that was recorded, and clears
+/// it.
 std::exception_ptr take_failure() noexcept;
 
 template <class Body>

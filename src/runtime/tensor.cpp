@@ -1,3 +1,4 @@
+// The runtime's tensor: allocation, views, copies, and exchange through DLPack.
 #include "tenloom/tensor.h"
 
 #include <algorithm>

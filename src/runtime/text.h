@@ -1,4 +1,4 @@
-// Building messages, and throwing them.
+// Helpers that build messages and throw errors.
 #pragma once
 
 #include <string>
@@ -43,7 +43,7 @@ std::string join(const Range& items) {
   return join(items, [](const auto& item) { return concat(item); });
 }
 
-/// As Python writes a tuple: (), (3,) or (3, 4).
+/// Formats the items as a Python tuple: (), (3,) or (3, 4).
 template <class Range>
 std::string tuple_text(const Range& items) {
   return concat('(', join(items), items.size() == 1 ? ",)" : ")");
@@ -54,7 +54,7 @@ template <class... Parts>
   throw Error(kind, concat(parts...));
 }
 
-/// For what no input should be able to cause.
+/// Throws an InternalError, for a condition that no input should be able to cause.
 template <class... Parts>
 [[noreturn, gnu::cold]] void bug(const Parts&... parts) {
   fail(ErrorKind::kInternal, "this is a bug in Tenloom: ", parts...);

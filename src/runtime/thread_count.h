@@ -1,3 +1,4 @@
+// Finds the CPU quota of a container, which limits the default number of threads.
 #pragma once
 
 #include <optional>
@@ -5,7 +6,7 @@
 
 namespace tenloom {
 
-/// The whole CPUs that the tightest quota allows, among the cgroups listed in the file
+/// The tightest CPU quota, rounded up to whole CPUs, among the cgroups listed in the file
 /// `membership` and their ancestors, with the hierarchy mounted at `mount`.
 std::optional<int> cgroup_cpu_limit(const std::string& membership, const std::string& mount);
 

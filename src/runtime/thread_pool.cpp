@@ -28,7 +28,7 @@ namespace {
 
 thread_local const OpenMp* borrowed = nullptr;
 
-/// Whether this process is a fork that has started no program since. Linux keeps that among the
+/// Whether this process was forked and has not called exec since. Linux records that in the
 /// process's flags, so it is known even if this library was loaded after the fork.
 bool began_as_fork() {
   constexpr int kFieldsBeforeFlags = 6;  // After the name, which ends at the last parenthesis.
@@ -41,7 +41,7 @@ bool began_as_fork() {
   return !(fields >> flags) || (flags & kForkedWithoutExec) != 0;
 }
 
-void relax() {
+void cpu_relax() {
 #ifdef __x86_64__
   __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -49,8 +49,9 @@ void relax() {
 #endif
 }
 
-/// While it lives, this thread rounds and flushes to zero as `mode` says. A thread otherwise keeps
-/// the mode of the one that started it, which libraries such as XLA change around their calls.
+/// Within this scope, this thread rounds and flushes subnormals as `mode` says. A worker would
+/// otherwise keep the mode of the thread that created it, although libraries such as XLA change the
+/// caller's mode around their calls.
 class FloatMode {
  public:
   explicit FloatMode(const femode_t& mode) {
@@ -75,16 +76,17 @@ class alignas(64) Signal {
     if (sleepers_.load() > 0) futex(FUTEX_WAKE_PRIVATE, INT_MAX);
   }
 
-  void sleep_past(uint32_t seen) {
+  void sleep_until_changed(uint32_t seen) {
     if (value() != seen) return;
     sleepers_.fetch_add(1);
     while (value() == seen) futex(FUTEX_WAIT_PRIVATE, seen);
     sleepers_.fetch_sub(1);
   }
 
-  /// Brief, but longer while other threads have `unfinished` work: on a busy host, a virtual core
-  /// that has gone to sleep takes a millisecond to come back, and holds up the next loop.
-  void spin_past(uint32_t seen, const std::atomic<int64_t>& unfinished) const {
+  /// Spins until the counter differs from `seen`, or for a limited time. The time is extended while
+  /// other threads have `unfinished` work: on a busy host, a virtual core that has gone to sleep
+  /// takes a millisecond to wake, and holds up the next loop.
+  void spin_until_changed(uint32_t seen, const std::atomic<int64_t>& unfinished) const {
     constexpr auto kIdleTime = std::chrono::microseconds(200);
     constexpr auto kLongestTime = std::chrono::milliseconds(20);
     constexpr int kPollsPerYield = 32;
@@ -93,7 +95,7 @@ class alignas(64) Signal {
          now < std::min(last_busy + kIdleTime, start + kLongestTime);) {
       for (int poll = 0; poll < kPollsPerYield; ++poll) {
         if (value() != seen) return;
-        relax();
+        cpu_relax();
       }
       sched_yield();  // Another library's workers may want this core.
       now = std::chrono::steady_clock::now();
@@ -110,9 +112,10 @@ class alignas(64) Signal {
   std::atomic<int32_t> sleepers_{0};
 };
 
-/// A loop is cut into chunks, and the chunks into one shard for each thread. A thread empties its
-/// own shard first, so that repeated calls find their data in the same core's cache, and then
-/// takes from the others, so that nobody waits for a worker which has not started.
+/// A work-stealing pool. A loop is cut into chunks, and the chunks are divided into one shard for
+/// each thread. A thread empties its own shard first, so that repeated calls find their data in the
+/// same core's cache. It then steals from the other shards, so that nobody waits for a worker which
+/// has not started.
 class Pool {
  public:
   bool try_acquire() { return !busy_.exchange(true, std::memory_order_acquire); }
@@ -136,7 +139,7 @@ class Pool {
       shards_[t].unclaimed.store(shards_[t].end - chunks_ * t / threads, std::memory_order_release);
     }
     if (open_mp_) {
-      // The whole team, since changing its size would end and start threads.
+      // The whole team runs, since OpenMP would destroy and create threads if its size changed.
       const auto join = [](void* self) {
         static_cast<Pool*>(self)->work(static_cast<Pool*>(self)->open_mp_->thread_number());
       };
@@ -145,8 +148,8 @@ class Pool {
       started_.raise();
       work(0);
     }
-    finished_.spin_past(finished_before, unfinished_);
-    finished_.sleep_past(finished_before);
+    finished_.spin_until_changed(finished_before, unfinished_);
+    finished_.sleep_until_changed(finished_before);
     const int32_t status = failure_ ? record_failure(std::exchange(failure_, nullptr)) : 0;
     busy_.store(false, std::memory_order_release);
     return status;
@@ -179,17 +182,17 @@ class Pool {
   [[noreturn]] void serve(int thread, uint32_t seen) {
     pthread_setname_np(pthread_self(), "tenloom");
     while (true) {
-      // Sleeping is how a worker gets off the caller's core: it wakes on one that is idle.
+      // A worker on the caller's core sleeps without spinning, so that it is woken on an idle core.
       if (sched_getcpu() != caller_cpu_.load(std::memory_order_relaxed))
-        started_.spin_past(seen, unfinished_);
-      started_.sleep_past(seen);
+        started_.spin_until_changed(seen, unfinished_);
+      started_.sleep_until_changed(seen);
       seen = started_.value();
       work(thread);
     }
   }
 
-  // A late worker may read nothing of the job until it has claimed a chunk: only then is the
-  // caller sure to be waiting for it.
+  // A late worker must not read the job's plain fields until it has claimed a chunk: only then is
+  // the caller sure to be waiting for it, and not setting up the next job.
   void work(int thread) {
     const int threads = threads_.load(std::memory_order_relaxed);
     if (thread >= threads) return;
@@ -210,6 +213,7 @@ class Pool {
 
   void run_chunk(int64_t chunk) {
     if (failed_.load(std::memory_order_relaxed)) return;
+    // This is `extent_ * n / chunks_`, arranged so that the product cannot overflow.
     const auto boundary = [&](int64_t n) {
       return extent_ / chunks_ * n + extent_ % chunks_ * n / chunks_;
     };
@@ -226,7 +230,7 @@ class Pool {
   alignas(64) std::atomic<int64_t> unfinished_{0};
   alignas(64) std::atomic<bool> busy_{false};
   int workers_ = 0;
-  // OpenMP would count on threads that a forked child does not have.
+  // In a forked child, OpenMP would wait for threads that do not exist there.
   const bool is_fork_ = began_as_fork();
   alignas(64) std::atomic<int> threads_{0};
   std::atomic<int> caller_cpu_{-1};
@@ -236,11 +240,12 @@ class Pool {
   void* closure_ = nullptr;
   int64_t extent_ = 0;
   int64_t chunks_ = 0;
-  femode_t float_mode_{};  // The caller's.
+  femode_t float_mode_{};  // The caller's mode, in which every chunk runs.
   std::exception_ptr failure_;
 };
 
-// Never destroyed, since its workers outlive `main`. A forked child has none, and starts afresh.
+// The pool is never destroyed, since its workers outlive `main`. A forked child has no workers, so
+// it gets a new pool.
 Pool& pool() {
   static Pool* instance = [] {
     pthread_atfork(nullptr, nullptr, [] { instance = new Pool; });
@@ -262,13 +267,14 @@ int32_t parallel_for(ParallelTask task, void* closure, int64_t extent,
   constexpr int64_t kChunksPerThread = 8;
   if (extent <= 0) return 0;
   const int64_t grain = std::max<int64_t>(kCyclesPerChunk / std::max<int64_t>(cycles_each, 1), 1);
-  const int64_t worthwhile = extent / grain;
-  const int threads = static_cast<int>(std::min<int64_t>(num_threads(), worthwhile));
+  const int64_t worthwhile_chunks = extent / grain;
+  const int threads = static_cast<int>(std::min<int64_t>(num_threads(), worthwhile_chunks));
   if (threads <= 1 || !pool().try_acquire()) return task(closure, 0, extent);
-  // As many chunks for each thread as for any other, unless every iteration can be its own.
-  const int64_t most = threads * kChunksPerThread;
+  // A few expensive iterations get a chunk each. Otherwise all threads get equally many chunks.
+  const int64_t max_chunks = threads * kChunksPerThread;
+  const bool chunk_per_iteration = grain == 1 && extent <= max_chunks;
   const int64_t chunks =
-      grain == 1 && extent <= most ? extent : std::min(worthwhile, most) / threads * threads;
+      chunk_per_iteration ? extent : std::min(worthwhile_chunks, max_chunks) / threads * threads;
   return pool().run_and_release(task, closure, extent, chunks, threads);
 }
 

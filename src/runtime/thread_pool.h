@@ -1,3 +1,4 @@
+// The thread pool that runs the parallel loops of generated code.
 #pragma once
 
 #include <cstdint>
@@ -22,8 +23,9 @@ struct OpenMp {
   int (*max_threads)() = nullptr;
 };
 
-/// While it lives, this thread's loops run on the threads of `open_mp`, unless that is null or has
-/// too few. They spin for long after each of their own loops, and would leave the pool's no core.
+/// Within this scope, this thread's parallel loops run on the threads of `open_mp`, unless that is
+/// null or has too few. OpenMP's workers spin for a long time after each of their own loops, so
+/// they would leave no core for the pool's workers.
 class BorrowedThreads {
  public:
   explicit BorrowedThreads(const OpenMp* open_mp);

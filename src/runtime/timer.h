@@ -1,3 +1,4 @@
+// Times a function from C++, for `time_evaluator`.
 #pragma once
 
 #include <cstdint>
