@@ -19,7 +19,8 @@ struct Permuted {
   DLTensor view{};
 };
 
-/// The order stays empty unless it makes a tensor compact that was not.
+/// Sorts the tensor's axes by decreasing stride. `result.order` stays empty unless that makes a
+/// non-compact tensor compact.
 void permute(const DLTensor& tensor, Permuted& result) {
   if (is_compact(tensor)) return;
   schedule::AxisOrder order(tensor.ndim);
@@ -78,17 +79,17 @@ Any AdaptiveKernel::run_staged(Args args, std::span<int64_t> slots) const {
   bool any_is_permuted = false;
   for (size_t i = 0; i < args.size(); ++i) {
     const Parameter& parameter = signature()->parameters[i];
-    // A call out of the kernel may be given the parameter's memory, in the layout that it declared.
+    // A kernel with effects keeps its layouts, since an external call may be passed the parameter's
+    // memory, and expects the declared layout.
     if (!parameter.is_read || parameter.is_written || func.has_effects) continue;
     permute(*args[i].dl_tensor(), permuted[i]);
     if (permuted[i].order.empty()) continue;
     variant_args[i] = &permuted[i].view;
     any_is_permuted = true;
   }
-  const Ref<Kernel> variant =
-      any_is_permuted
-          ? variant_for({ir::transformed(permuted, [](const Permuted& p) { return p.order; }), {}})
-          : nullptr;
+  if (!any_is_permuted) return Kernel::run_staged(args, slots);
+  const Layouts layouts = ir::transformed(permuted, [](const Permuted& p) { return p.order; });
+  const Ref<Kernel> variant = variant_for({layouts, {}});
   return variant ? variant->call(variant_args) : Kernel::run_staged(args, slots);
 }
 
@@ -96,7 +97,8 @@ Ref<Kernel> AdaptiveKernel::variant_for(const Usage& usage) const {
   constexpr int kCallsToCompile = 2;
   constexpr size_t kMaxVariants = 16;
   {
-    // Whoever would have to wait, as a forked child might for ever, makes a copy this once.
+    // A caller that finds the lock taken stages a copy instead of waiting, since in a forked child
+    // the lock might never be released.
     const std::unique_lock locked(lock_, std::try_to_lock);
     if (!locked || (variants_.size() == kMaxVariants && !variants_.contains(usage))) return nullptr;
     Variant& variant = variants_[usage];
@@ -109,7 +111,8 @@ Ref<Kernel> AdaptiveKernel::variant_for(const Usage& usage) const {
   try {
     kernel = codegen::load_object(cached_object(program))->kernels()[0];
   } catch (const Error& error) {
-    // The user's schedule may depend on the declared layout, and declared shapes may differ.
+    // There may be no such variant: the user's schedule may depend on the declared layout, and the
+    // declared shapes of aliased parameters may differ.
     if (error.kind() != ErrorKind::kSchedule) throw;
   }
   const std::scoped_lock locked(lock_);

@@ -1,3 +1,4 @@
+// A kernel that specializes itself to the layouts and the aliasing of its arguments.
 #pragma once
 
 #include <map>
@@ -9,8 +10,8 @@
 
 namespace tenloom::driver {
 
-/// A kernel that compiles a variant of itself for inputs that keep coming dense but permuted, as
-/// `w.T` does, or for outputs that keep being inputs too, and so stops copying them.
+/// Avoids the copies that staging makes, by compiling a variant of the kernel for a usage that
+/// recurs: inputs that are dense but permuted, as `w.T` is, or outputs that alias inputs.
 class AdaptiveKernel final : public Kernel {
  public:
   /// `program` is the one function that `kernel` was compiled from.
@@ -27,8 +28,10 @@ class AdaptiveKernel final : public Kernel {
   };
 
   Any run_staged(Args args, std::span<int64_t> slots) const override;
+  /// The (output, input) pairs of arguments that are compact and start at the same address.
   graph::Aliases aliases_in(Args args) const;
-  /// Null until the usage has recurred.
+  /// The variant for this usage. It is null until the usage has recurred, and if it cannot be
+  /// compiled.
   Ref<Kernel> variant_for(const Usage& usage) const;
 
   Program program_;

@@ -51,7 +51,7 @@ Assembler::Assembler(graph::Region& body, const std::vector<NodeRef>& given,
                      KernelNumbers kernel_for)
     : body_(body), kernel_for_(kernel_for) {
   for (const NodeRef& item : given) registers_.emplace(item, new_register());
-  sort_temporaries(body);
+  group_temporaries(body);
   for (const BufferRef& buffer : temporaries_[nullptr]) {
     if (is_constant(bytes_of(buffer))) continue;
     bytes_[buffer] = new_register();
@@ -59,8 +59,8 @@ Assembler::Assembler(graph::Region& body, const std::vector<NodeRef>& given,
   }
 }
 
-void Assembler::sort_temporaries(graph::Region& body) {
-  std::unordered_map<NodeRef, size_t> order;  // In which the variables are bound, from 1.
+void Assembler::group_temporaries(graph::Region& body) {
+  std::unordered_map<NodeRef, size_t> order;  // The order in which variables are bound, from 1.
   std::unordered_set<NodeRef> seen;
   graph::for_each_step(body, [&](graph::Step& step) {
     if (step.as<graph::Size>()) order.emplace(step.as<graph::Size>()->var, order.size() + 1);
@@ -80,93 +80,97 @@ void Assembler::sort_temporaries(graph::Region& body) {
 
 Routine Assembler::assemble() {
   unplaced_ = temporaries_[nullptr];
-  settle();
-  region(body_, {});
+  flush();
+  emit_region(body_, {});
   for (const auto& [position, buffers] : blocks_) {
     std::vector<Temporary>& temporaries = routine_.instructions[position].temporaries;
     for (const BufferRef& buffer : buffers) {
-      const auto [first, last] = lives_[buffer];
+      const auto [first, last] = live_ranges_[buffer];
       temporaries.push_back({registers_.at(buffer), bytes_.at(buffer), first, last});
     }
     std::ranges::stable_sort(temporaries, {}, &Temporary::first);
   }
-  // An old plan is known by having none.
+  // A plan from before version 3 is recognized by having no registers, so this one gets at least
+  // one.
   new_register();
   return std::move(routine_);
 }
 
-void Assembler::region(const graph::Region& region, const Buffers& outside) {
+void Assembler::emit_region(const graph::Region& region, const Buffers& outside) {
   const std::optional<uint32_t> outer_block = std::exchange(first_block_, std::nullopt);
   const Buffers around = joined({outside, region.temporaries});
   for (const graph::Step& step : region.steps) {
     const auto* kernel = step.as<graph::Opaque>();
     if (const auto* size = step.as<graph::Size>()) {
-      waiting_steps_.emplace_back(*size);
+      pending_steps_.emplace_back(*size);
       const Expr bits = size->var->dtype.is_float() ? reinterpret(kInt64, cast(kFloat64, size->var))
                                                     : Expr(size->var);
-      registers_[size->var] = number(bits);
+      registers_[size->var] = register_for(bits);
       unplaced_ = joined({unplaced_, temporaries_[size->var]});
     } else if (kernel && kernel->code.as<Assert>()) {
-      waiting_steps_.emplace_back(kernel->code);
+      pending_steps_.emplace_back(kernel->code);
     } else if (kernel) {
-      call(*kernel);
+      emit_call(*kernel);
     } else if (step.as<graph::Branch>()) {
-      branch(*step.as<graph::Branch>(), around);
+      emit_branch(*step.as<graph::Branch>(), around);
     } else {
-      repeat(*step.as<graph::Repeat>(), around);
+      emit_loop(*step.as<graph::Repeat>(), around);
     }
   }
-  settle();
+  flush();
   if (first_block_) emit({Op::kRelease, 0, {*first_block_}});
   first_block_ = outer_block;
 }
 
-void Assembler::branch(const graph::Branch& branch, const Buffers& outside) {
-  const uint32_t condition = number(branch.condition);
-  settle();
+void Assembler::emit_branch(const graph::Branch& branch, const Buffers& outside) {
+  const uint32_t condition = register_for(branch.condition);
+  flush();
   const uint32_t test = emit({Op::kBranch, 0, {condition}});
-  region(branch.then_case, outside);
+  emit_region(branch.then_case, outside);
   const uint32_t skip = emit({Op::kBranch, 0, {new_register()}});
   routine_.instructions[test].target = here();
-  region(branch.else_case, outside);
+  emit_region(branch.else_case, outside);
   routine_.instructions[skip].target = here();
 }
 
-void Assembler::repeat(const graph::Repeat& loop, const Buffers& outside) {
+void Assembler::emit_loop(const graph::Repeat& loop, const Buffers& outside) {
   uint32_t top = 0;
   uint32_t test = 0;
   if (loop.counter) {
-    // Not a preset, since an outer loop may come back to it.
-    waiting_numbers_.push_back(index_constant(0));
-    const uint32_t counter = registers_[loop.counter] =
-        waiting_results_.emplace_back(new_register());
-    const uint32_t count = number(max(loop.limit, 0));
-    settle();
+    // The counter is zeroed by an instruction and not preset, since an outer loop may rerun this.
+    const uint32_t counter = new_register();
+    registers_[loop.counter] = counter;
+    pending_values_.push_back(index_constant(0));
+    pending_results_.push_back(counter);
+    const uint32_t count = register_for(max(loop.limit, 0));
+    flush();
     test = emit({Op::kBranch, 0, {count}});
     top = here();
     unplaced_ = temporaries_[loop.counter];
-    region(loop.body, outside);
+    emit_region(loop.body, outside);
     emit({Op::kLoop, top, {counter, count}});
   } else {
-    settle();
+    flush();
     top = here();
-    const uint32_t goes_on = number(loop.limit);
-    settle();
-    test = emit({Op::kBranch, 0, {goes_on}});
-    region(loop.body, outside);
+    const uint32_t condition_value = register_for(loop.limit);
+    flush();
+    test = emit({Op::kBranch, 0, {condition_value}});
+    emit_region(loop.body, outside);
     emit({Op::kBranch, top, {new_register()}});
   }
   routine_.instructions[test].target = here();
-  // What was declared outside may carry values from one round to the next.
+  // A buffer that is declared outside the loop may carry values between iterations, so if the loop
+  // uses it, it is live throughout the loop.
   for (const BufferRef& buffer : outside) {
-    const auto life = lives_.find(buffer);
-    if (life != lives_.end() && life->second.last >= top)
-      life->second = {std::min(life->second.first, top), here() - 1};
+    const auto found = live_ranges_.find(buffer);
+    if (found == live_ranges_.end()) continue;
+    LiveRange& live = found->second;
+    if (live.last >= top) live = {std::min(live.first, top), here() - 1};
   }
 }
 
-void Assembler::call(const graph::Opaque& kernel) {
-  settle();
+void Assembler::emit_call(const graph::Opaque& kernel) {
+  flush();
   const std::vector<NodeRef> operands = operands_of(kernel.code);
   emit({Op::kCall, kernel_for_(kernel.code, operands), {}, {}, {}, label_of(kernel)}, operands);
 }
@@ -176,27 +180,27 @@ uint32_t Assembler::new_register(int64_t preset) {
   return routine_.presets.size() - 1;
 }
 
-uint32_t Assembler::number(const Expr& value) {
+uint32_t Assembler::register_for(const Expr& value) {
   if (const auto known = as_int(value)) return new_register(*known);
-  waiting_numbers_.push_back(value);
-  return waiting_results_.emplace_back(new_register());
+  pending_values_.push_back(value);
+  return pending_results_.emplace_back(new_register());
 }
 
-void Assembler::settle() {
+void Assembler::flush() {
   for (const BufferRef& buffer : unplaced_) {
     registers_[buffer] = new_register();
-    if (!bytes_.contains(buffer)) bytes_[buffer] = number(bytes_of(buffer));
+    if (!bytes_.contains(buffer)) bytes_[buffer] = register_for(bytes_of(buffer));
   }
-  if (!waiting_steps_.empty() || !waiting_numbers_.empty()) {
-    const auto [table, stores] = table_of(std::exchange(waiting_numbers_, {}));
-    waiting_steps_.insert(waiting_steps_.end(), stores.begin(), stores.end());
-    const Stmt code = in_scopes(std::exchange(waiting_steps_, {}), {});
+  if (!pending_steps_.empty() || !pending_values_.empty()) {
+    const auto [table, stores] = table_of(std::exchange(pending_values_, {}));
+    pending_steps_.insert(pending_steps_.end(), stores.begin(), stores.end());
+    const Stmt code = in_scopes(std::exchange(pending_steps_, {}), {});
     std::vector<NodeRef> operands = operands_of(code);
     std::erase(operands, table);
     emit({Op::kSize,
           kernel_for_(code, joined<NodeRef>({operands, {table}})),
           {},
-          std::exchange(waiting_results_, {})},
+          std::exchange(pending_results_, {})},
          operands);
   }
   if (unplaced_.empty()) return;
@@ -208,8 +212,10 @@ void Assembler::settle() {
 uint32_t Assembler::emit(Instruction instruction, const std::vector<NodeRef>& operands) {
   for (const NodeRef& operand : operands) {
     instruction.operands.push_back(registers_.at(operand));
-    if (const BufferRef buffer = operand.as<Buffer>())
-      lives_.try_emplace(buffer, Life{here()}).first->second.last = here();
+    if (const BufferRef buffer = operand.as<Buffer>()) {
+      LiveRange& live = live_ranges_.try_emplace(buffer, LiveRange{here()}).first->second;
+      live.last = here();
+    }
   }
   routine_.instructions.push_back(std::move(instruction));
   return here() - 1;

@@ -1,4 +1,22 @@
-// Writes one routine of a plan, step by step.
+// Translates a region of a graph into the instructions of a routine (`runtime/routine.h`).
+//
+// `size` computes scalars, and `branch x` jumps if x is zero.
+//
+//     if c: A                 ->         size c;  branch c, else
+//     else: B                            A;  branch 0, end
+//                                  else: B
+//                                  end:
+//
+//     for i in range(n): A    ->         size i = 0, count = max(n, 0);  branch count, end
+//                                  top:  A;  loop i, count, top
+//                                  end:
+//
+//     while c: A              ->   top:  size c;  branch c, end
+//                                        A;  branch 0, top
+//                                  end:
+//
+// A temporary is allocated by a `place` once its shape is known, and freed by the `release` at the
+// end of that region.
 #pragma once
 
 #include <optional>
@@ -9,30 +27,30 @@
 
 namespace tenloom::driver {
 
-/// Gives the number of a kernel with this body. Its parameters are `operands`.
+/// Returns the index of a kernel that has this body, and `operands` as its parameters.
 using KernelNumbers =
     ir::FunctionRef<uint32_t(const ir::Stmt& body, const std::vector<ir::NodeRef>& operands)>;
 
 /// The buffers and variables that a kernel of this code must be given, buffers first.
 std::vector<ir::NodeRef> operands_of(const ir::Stmt& code);
 
-/// Stores each of `values` in `table`, a new buffer.
+/// A new int64 buffer in host memory, and the statements that store `values` in it.
 std::pair<ir::BufferRef, ir::Stmts> table_of(const ir::Exprs& values);
 
 class Assembler {
  public:
-  /// `given` are in the first registers. Null ones stand for nothing. All other buffers are
-  /// temporaries.
+  /// The items of `given` take the first registers, in order. A null item only reserves a register.
+  /// All other buffers are temporaries.
   Assembler(graph::Region& body, const std::vector<ir::NodeRef>& given, KernelNumbers kernel_for);
 
-  /// The bytes of the temporaries that depend on the given sizes alone. The caller works them out,
-  /// into the registers after the given ones.
+  /// The symbolic byte sizes of the temporaries whose shapes depend only on the given sizes. The
+  /// caller computes them into the registers that follow the given ones.
   const ir::Exprs& bytes_at_call() const { return bytes_at_call_; }
 
   Routine assemble();
 
  private:
-  struct Life {
+  struct LiveRange {
     uint32_t first = 0;
     uint32_t last = 0;
   };
@@ -41,17 +59,18 @@ class Assembler {
     ir::Buffers temporaries;
   };
 
-  void sort_temporaries(graph::Region& body);
-  void region(const graph::Region& region, const ir::Buffers& outside);
-  void branch(const graph::Branch& branch, const ir::Buffers& outside);
-  void repeat(const graph::Repeat& loop, const ir::Buffers& outside);
-  void call(const graph::Opaque& kernel);
+  void group_temporaries(graph::Region& body);
+  void emit_region(const graph::Region& region, const ir::Buffers& outside);
+  void emit_branch(const graph::Branch& branch, const ir::Buffers& outside);
+  void emit_loop(const graph::Repeat& loop, const ir::Buffers& outside);
+  void emit_call(const graph::Opaque& kernel);
 
   uint32_t new_register(int64_t preset = 0);
-  /// A register that will hold `value`, once `settle` has been called.
-  uint32_t number(const ir::Expr& value);
-  /// Emits what has been waiting: one instruction for all the sizes, and one for the temporaries.
-  void settle();
+  /// A register that will hold `value` after the next `flush`.
+  uint32_t register_for(const ir::Expr& value);
+  /// Emits what is pending: one kSize for all the scalars and assertions, and one kPlace for the
+  /// temporaries.
+  void flush();
   uint32_t emit(Instruction instruction, const std::vector<ir::NodeRef>& operands = {});
   uint32_t here() const { return routine_.instructions.size(); }
 
@@ -60,16 +79,17 @@ class Assembler {
   Routine routine_;
   std::unordered_map<ir::NodeRef, uint32_t> registers_;
   ir::Exprs bytes_at_call_;
-  /// By the variable that is the last of their shapes' to be bound, or by null.
+  /// The temporaries, keyed by the last variable in their shapes to be bound. The key is null if
+  /// the shape is known on entry.
   std::unordered_map<ir::NodeRef, ir::Buffers> temporaries_;
-  std::unordered_map<ir::BufferRef, uint32_t> bytes_;
-  std::unordered_map<ir::BufferRef, Life> lives_;
+  std::unordered_map<ir::BufferRef, uint32_t> bytes_;  // The register of each byte size.
+  std::unordered_map<ir::BufferRef, LiveRange> live_ranges_;
   std::vector<Block> blocks_;
-  std::optional<uint32_t> first_block_;  // That of the current region, to be released at its end.
+  std::optional<uint32_t> first_block_;  // The current region's first block, released at its end.
 
-  std::vector<ir::Sequel> waiting_steps_;
-  ir::Exprs waiting_numbers_;
-  std::vector<uint32_t> waiting_results_;
+  std::vector<ir::Sequel> pending_steps_;
+  ir::Exprs pending_values_;
+  std::vector<uint32_t> pending_results_;
   ir::Buffers unplaced_;
 };
 

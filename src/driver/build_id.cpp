@@ -10,7 +10,8 @@
 namespace tenloom::driver {
 namespace {
 
-/// The notes of this library, which hold the linker's hash of its contents.
+/// A callback of `dl_iterate_phdr`. For the library that contains this function, it appends the ELF
+/// notes, which hold the linker's build ID, to the string `found`.
 int find_build_note(dl_phdr_info* library, size_t /*size*/, void* found) {
   const auto here = reinterpret_cast<uintptr_t>(&find_build_note) - library->dlpi_addr;
   const std::span segments(library->dlpi_phdr, library->dlpi_phnum);

@@ -1,10 +1,11 @@
+// Identifies the build of the compiler, so that cached and pickled code is not reused by another.
 #pragma once
 
 #include <string>
 
 namespace tenloom::driver {
 
-/// Differs between any two builds of the compiler.
+/// A string that differs between any two builds of the compiler.
 const std::string& compiler_build();
 
 }  // namespace tenloom::driver

@@ -11,7 +11,7 @@ namespace {
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 
 /// Each byte but a letter, a digit or one of `allowed` becomes an underscore.
-std::string tamed(std::string_view name, std::string_view allowed = "") {
+std::string sanitized(std::string_view name, std::string_view allowed = "") {
   std::string text(name);
   for (char& c : text) {
     if (!is_letter(c) && !(c >= '0' && c <= '9') && allowed.find(c) == std::string_view::npos)
@@ -20,7 +20,7 @@ std::string tamed(std::string_view name, std::string_view allowed = "") {
   return text;
 }
 
-std::string unused(std::string name, std::set<std::string>& taken) {
+std::string unique_name(std::string name, std::set<std::string>& taken) {
   while (!taken.insert(name).second) name += '_';
   return name;
 }
@@ -33,12 +33,13 @@ std::string c_type(const Parameter& parameter) {
 
 std::string description(const Parameter& parameter) {
   if (!parameter.is_tensor) return parameter.dtype.name();
-  // With no slash, nothing can end the comment.
+  // Slashes are removed, so that an extent's text cannot end the C comment.
   const auto extents = ir::transformed(
-      parameter.shape, [](const Dimension& d) { return tamed(d.text, " +-*%(),"); });
+      parameter.shape, [](const Dimension& d) { return sanitized(d.text, " +-*%(),"); });
   return concat(parameter.dtype, ' ', tuple_text(extents), parameter.is_written ? ", written" : "");
 }
 
+/// The C statements that store the argument `name` in `values[position]`.
 std::string packing(const Parameter& parameter, const std::string& name, size_t position) {
   const auto set = [&](std::string_view field, const std::string& value) {
     return concat("  values[", position, "].", field, " = ", value, ";\n");
@@ -46,11 +47,11 @@ std::string packing(const Parameter& parameter, const std::string& name, size_t 
   if (parameter.is_tensor)
     return set("tag", "kTenloomDLTensor") + set("as.tensor", "(DLTensor*)" + name);
   if (parameter.dtype.is_float()) return set("tag", "kTenloomFloat") + set("as.real", name);
-  return set("tag", "kTenloomInt") +
-         set("as.integer", concat("(int64_t)", name, parameter.dtype.is_bool() ? " != 0" : "")) +
-         (parameter.dtype == kUInt64
-              ? set("flags", concat(name, " > INT64_MAX ? kTenloomUnsigned : 0"))
-              : "");
+  std::string code = set("tag", "kTenloomInt");
+  code += set("as.integer", concat("(int64_t)", name, parameter.dtype.is_bool() ? " != 0" : ""));
+  if (parameter.dtype == kUInt64)
+    code += set("flags", concat(name, " > INT64_MAX ? kTenloomUnsigned : 0"));
+  return code;
 }
 
 std::string wrapper(const std::string& function, const std::string& getter, size_t kernel,
@@ -61,7 +62,7 @@ std::string wrapper(const std::string& function, const std::string& getter, size
   std::string body;
   for (const Parameter& parameter : signature.parameters) {
     // The prefix keeps a name from being a keyword or a macro.
-    const std::string name = unused("arg_" + tamed(parameter.name), taken);
+    const std::string name = unique_name("arg_" + sanitized(parameter.name), taken);
     comment += concat(" *   ", name, ": ", description(parameter), '\n');
     body += packing(parameter, name, declarations.size());
     declarations.push_back(concat(c_type(parameter), ' ', name));
@@ -84,7 +85,7 @@ std::string wrapper(const std::string& function, const std::string& getter, size
 
 std::string c_prefix(std::string_view stem) {
   if (stem.starts_with("lib") && stem.size() > 3) stem.remove_prefix(3);
-  return concat(stem.empty() || !is_letter(stem[0]) ? "lib" : "", tamed(stem));
+  return concat(stem.empty() || !is_letter(stem[0]) ? "lib" : "", sanitized(stem));
 }
 
 std::string c_header(const std::string& prefix, const std::string& getter,
@@ -96,8 +97,8 @@ std::string c_header(const std::string& prefix, const std::string& getter,
       "#ifdef __cplusplus\nextern \"C\"\n#endif\nconst void* ", getter, "(void);\n\n");
   std::set<std::string> taken{getter};
   for (size_t i = 0; i < signatures.size(); ++i) {
-    text += wrapper(unused(concat(prefix, '_', tamed(signatures[i].name)), taken), getter, i,
-                    signatures[i]);
+    text += wrapper(unique_name(concat(prefix, '_', sanitized(signatures[i].name)), taken), getter,
+                    i, signatures[i]);
   }
   return text + "#endif\n";
 }

@@ -1,5 +1,5 @@
-// An entry is its key, its object and the object's hash. It appears by a rename, so readers and
-// writers need no lock.
+// A cache entry is a file that holds its key, its object and the object's hash. It is created by an
+// atomic rename, so readers and writers need no lock.
 #include "driver/cache.h"
 
 #include <sys/stat.h>
@@ -87,17 +87,18 @@ void write_entry(const fs::path& path, const std::string& key, const std::string
   const std::string entry = out.take();
   AtomicFile file(path, S_IRUSR | S_IWUSR);
   file.write(entry);
-  file.commit(false);
+  file.commit(/*durable=*/false);
 
-  // Each look at the folder frees room, which this process then fills before it looks again.
-  static std::atomic<uint64_t> looked_at{0};
+  // Scanning the folder is slow. So each scan frees some headroom below the limit, and this process
+  // scans again only when it has filled that, or when the folder or the limit changes.
+  static std::atomic<uint64_t> last_scanned{0};
   static std::atomic<uint64_t> written{0};
-  const uint64_t room = limit / 16;
-  const uint64_t which = ir::hash_of(concat(limit, ' ', path.parent_path().native()));
+  const uint64_t headroom = limit / 16;
+  const uint64_t folder_id = ir::hash_of(concat(limit, ' ', path.parent_path().native()));
   written += entry.size();
-  if (looked_at.exchange(which) == which && written <= room) return;
+  if (last_scanned.exchange(folder_id) == folder_id && written <= headroom) return;
   written = 0;
-  evict(path.parent_path(), limit - room);
+  evict(path.parent_path(), limit - headroom);
 }
 
 void try_to_write(const fs::path& path, const std::string& key, const std::string& contents) {
@@ -109,7 +110,6 @@ void try_to_write(const fs::path& path, const std::string& key, const std::strin
 
 }  // namespace
 
-/// Nothing unless the folder is this user's alone, since what is in it will be run.
 std::optional<fs::path> cache_folder() {
   fs::path root = setting("TENLOOM_CACHE");
   if (root == "off") return std::nullopt;

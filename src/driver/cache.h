@@ -1,4 +1,4 @@
-// Object code on disk, by all that decides it.
+// The on-disk cache of object code, keyed by everything that affects code generation.
 //
 // TENLOOM_CACHE names the folder, or is "off". TENLOOM_CACHE_BYTES bounds its size.
 #pragma once
@@ -12,19 +12,21 @@
 
 namespace tenloom::driver {
 
-/// Where entries are kept, if anywhere.
+/// The cache's folder. There is none if the cache is off, or if the folder is not private to this
+/// user, since the code in it will be run.
 std::optional<std::filesystem::path> cache_folder();
 
-/// The program's object, from the cache if it is there and whole. Trouble with the cache costs
-/// time, and is never an error.
+/// The program's object, from the cache if an intact entry is there. A failure of the cache only
+/// costs time, and is never an error.
 std::string cached_object(const Program& program);
 
-/// Likewise for something else that `make` makes of it, which `kind` names.
+/// Caches another product of the program, which `make` computes. `kind` is part of the key.
 std::string cached(const std::string& kind, const Program& program,
                    ir::FunctionRef<std::string()> make);
 
-/// From now on `tuned` takes the place of the program's one function.
+/// Records that `tuned` replaces the program's only function in later compilations.
 void remember_tuning(const Program& program, const ir::PrimFuncRef& tuned);
+/// The program with each function replaced by its recorded tuned version, if it has one.
 Program with_remembered_tuning(Program program);
 
 }  // namespace tenloom::driver

@@ -1,3 +1,4 @@
+// The C++ API's `compile`, from tensor expressions to a module.
 #include "driver/compiled_module.h"
 #include "ir/traverse.h"
 #include "te/create_prim_func.h"

@@ -11,6 +11,7 @@
 namespace tenloom::driver {
 namespace {
 
+/// Compiles the kernels in parallel. The sizing kernel's object comes last.
 std::vector<std::string> objects_of(const PlannedModel& model, const ir::Target& target,
                                     const Progress& progress) {
   const size_t count = model.kernels.size();
@@ -29,18 +30,18 @@ std::vector<std::string> objects_of(const PlannedModel& model, const ir::Target&
       throw;
     }
   };
-  std::vector<std::future<void>> helpers;
-  while (helpers.size() + 1 < std::min<size_t>(num_threads(), count))
-    helpers.push_back(std::async(std::launch::async, work, false));
-  work(true);
-  for (std::future<void>& helper : helpers) helper.get();
+  std::vector<std::future<void>> workers;
+  while (workers.size() + 1 < std::min<size_t>(num_threads(), count))
+    workers.push_back(std::async(std::launch::async, work, false));
+  work(/*reports=*/true);
+  for (std::future<void>& worker : workers) worker.get();
   progress(count, count);
   objects.push_back(generate_part(model.sizing, target, {kLibrarySymbol}));
   return objects;
 }
 
-/// What is made of the weights suits only this code. Its names say so too, since a dict of
-/// parameters has no stamp.
+/// Prepared constants are valid only for this code, so the plan is stamped with the code's hash.
+/// The hash also goes into their names, since a dict of parameters carries no stamp.
 void stamp_with_code(ModelPlan& plan, uint64_t code_hash) {
   plan.stamp = code_hash & kStampOfCode;
   std::unordered_set<std::string_view> weights;

@@ -1,3 +1,4 @@
+// The module that `compile` returns.
 #pragma once
 
 #include <string>
@@ -12,10 +13,12 @@ namespace tenloom::driver {
 /// A program with its object code. If this CPU can run it, it is loaded as well.
 class CompiledModule final : public Module {
  public:
-  /// `object` is empty, or what this build of the compiler made of the program before.
+  /// `object` is either empty, or the code that this same build of the compiler generated for the
+  /// program earlier.
   explicit CompiledModule(Program program, std::string object = "");
 
-  /// Throws if the module was loaded from a library.
+  /// Downcasts `module`. Throws if it was loaded from a library, with `purpose`, such as
+  /// "exported", in the message.
   static const CompiledModule& of(const Module& module, std::string_view purpose);
 
   const Program& program() const { return program_; }

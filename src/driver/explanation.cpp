@@ -23,7 +23,7 @@ std::string lines(const std::vector<std::string>& notes, std::string_view indent
   return join(notes, [&](const std::string& note) { return concat(indent, note); }, "\n");
 }
 
-/// All but the notes, the script and the memory's cycles.
+/// Fills in the kernel's stages, operations, bytes and arithmetic cycles.
 KernelExplanation measured(const PrimFuncRef& func, const Machine& machine) {
   KernelExplanation kernel;
   ir::for_each<ir::Block>(func->body, [&](const ir::Block& block) {
@@ -37,7 +37,8 @@ KernelExplanation measured(const PrimFuncRef& func, const Machine& machine) {
   return kernel;
 }
 
-/// The kernels of one call push each other's data out of the caches.
+/// The kernels of one call evict each other's data, so their total footprint decides which level of
+/// the memory hierarchy serves each of them.
 void add_memory_cycles(std::vector<KernelExplanation>& kernels, const Machine& machine) {
   double footprint = 0;
   for (const KernelExplanation& kernel : kernels) footprint += kernel.bytes;

@@ -10,13 +10,14 @@ namespace tenloom::driver {
 
 struct KernelExplanation {
   std::string label;
-  bool runs_at_load = false;        // It prepares constants, and is no part of a call.
-  std::vector<std::string> stages;  // The names of those that were put into it.
+  bool runs_at_load = false;        // Whether it prepares constants, and so is not part of a call.
+  std::vector<std::string> stages;  // The names of the stages that were fused into it.
   std::vector<std::string> notes;   // A line for each decision.
-  std::string script;               // Scheduled. A model's kernels have none.
+  std::string script;               // The scheduled function. Empty for a model's kernels.
   double operations = 0;
   double bytes = 0;
-  /// What the machine's arithmetic alone, and its memory alone, would take for those.
+  /// The roofline bounds: the cycles for `operations` at peak rate, and for `bytes` at full
+  /// bandwidth.
   double arithmetic_cycles = 0;
   double memory_cycles = 0;
 };
@@ -24,10 +25,10 @@ struct KernelExplanation {
 struct Explanation {
   std::string machine;
   std::vector<KernelExplanation> kernels;
-  std::string text;  // All of it but the figures, for a terminal.
+  std::string text;  // The report for a terminal, without the roofline figures.
 };
 
-/// For a program whose one function is cut into kernels.
+/// Explains a program whose only function is cut into kernels.
 Explanation explain_model(const Program& program);
 
 Explanation explain(const Program& program);

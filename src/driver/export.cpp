@@ -1,4 +1,4 @@
-// Writing a compiled module as a shared library or an object, with a C header.
+// Exports a compiled module as a shared library or an object, with a C header.
 #include <filesystem>
 
 #include "driver/c_header.h"
@@ -27,7 +27,8 @@ void export_library(const Module& module, const std::string& path, const ExportO
          "export_library: a .o file is not linked, so it takes no addons or options");
   }
   const std::string prefix = driver::c_prefix(file.stem().string());
-  // An alias tells apart several libraries that one program links. Only a linker can make it.
+  // A prefixed alias of the table's getter lets one program link several libraries. Only the linker
+  // can define it, so an object has none.
   const std::string getter = is_object ? kLibrarySymbol : concat(prefix, '_', kLibrarySymbol);
 
   const fs::path header_path = fs::path(file).replace_extension(".h");

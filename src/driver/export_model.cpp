@@ -15,7 +15,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The empty table of the object that holds the plan. A library has it if it has a stamp.
+/// The symbol of the empty kernel table in the object that holds the plan. Its presence shows that
+/// a library has a stamp.
 constexpr const char* kStampedSymbol = "tenloom_stamped";
 
 bool has_symbol(const std::string& library, const std::string& symbol) {
@@ -23,7 +24,8 @@ bool has_symbol(const std::string& library, const std::string& symbol) {
          read_start(library).find(symbol + '\0') != std::string::npos;
 }
 
-/// Parameters with no stamp may be anyone's weights, unless their library is from before stamps.
+/// Whether an export wrote the existing parameter file, so that it may be overwritten. A file with
+/// no stamp may be the user's own weights, unless the library beside it predates stamps.
 bool are_exported_params(const ModelFiles& files) {
   const auto stamp = stamp_of_file(files.params);
   return stamp && (*stamp != 0 ||
@@ -33,8 +35,7 @@ bool are_exported_params(const ModelFiles& files) {
 uint64_t hash_of_values(const Params& params) {
   std::vector<uint64_t> hashes;
   for (const auto& [name, given] : params) {
-    const Ref<Tensor> tensor =
-        given->is_compact() && given->device().is_host() ? given : given->clone(Device());
+    const Ref<Tensor> tensor = compact_on_host(given);
     hashes.push_back(ir::hash_of(
         std::string_view(static_cast<const char*>(tensor->data()), tensor->byte_size())));
   }
@@ -60,7 +61,8 @@ void export_model(const CompiledModel& model, const Params& params, const ModelF
                                       {kStampedSymbol, plan.encode()}));
   link(objects, model.target, {cc}, files.library, library);
   write_param_file({params, plan.stamp}, param_file);
-  // In this order, since any library refuses another's stamp, but takes weights that have none.
+  // The parameters are replaced first, so that a crash in between leaves a pair that is refused: an
+  // old library rejects the new stamp, but a new one would accept old weights with no stamp.
   AtomicFile::commit_in_order({&param_file, &library});
 }
 

@@ -1,4 +1,4 @@
-// Writing a model as a pair of files: its library and its parameters.
+// Exports a model as a pair of files: its library and its parameters.
 #pragma once
 
 #include "driver/compile_model.h"
@@ -11,12 +11,13 @@ struct ModelFiles {
   std::string params;
 };
 
-/// Both files are whole before either is replaced, and each is refused at load without the other.
-/// `params` are the plan's constants or its weights. `cc` links, unless it is empty.
+/// Both files are complete before either is replaced, and they share a stamp, so that a mixed pair
+/// is refused at load. `params` are the plan's constants or its weights. `cc` is the C compiler
+/// that links, or empty for the default.
 void export_model(const CompiledModel& model, const Params& params, const ModelFiles& files,
                   const std::string& cc);
 
-/// Whether `export_model` wrote this library, in any release. It is not loaded.
+/// Whether `export_model` of any release wrote this library. The file is searched, not loaded.
 bool is_model_library(const std::string& path);
 
 }  // namespace tenloom::driver

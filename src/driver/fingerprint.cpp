@@ -28,7 +28,7 @@ struct Piece {
   uint64_t hash = 0;
 };
 
-/// Keeps up with memory, on all threads.
+/// Hashes the blocks in pieces on all threads, so that it runs at memory bandwidth.
 std::vector<uint64_t> hashes_of(std::span<const Bytes> blocks) {
   std::vector<Piece> pieces;
   size_t total = 0;
@@ -51,7 +51,7 @@ std::vector<uint64_t> hashes_of(std::span<const Bytes> blocks) {
   return hashes;
 }
 
-/// Of what a watch does not cover: the pages that the block shares with its neighbours.
+/// Hashes the partial pages at both ends of the block, which a watch does not cover.
 uint64_t hash_of_ends(Bytes block) {
   const auto [begin, end] = WriteWatch::within(block);
   const std::string_view bytes(block.data(), block.size());
@@ -60,13 +60,13 @@ uint64_t hash_of_ends(Bytes block) {
                                 ir::hash_of(bytes.substr(end - first))});
 }
 
-/// The large blocks that have been hashed, no two of which overlap: to watch one afresh would hide
-/// a write from the other.
+/// Remembers the large blocks that have been hashed. No two of them overlap, since restarting the
+/// watch on one would hide an earlier write from the other.
 class KnownBlocks {
  public:
   std::vector<uint64_t> fingerprints(std::span<const Bytes> blocks) {
     const std::scoped_lock locked(lock_);
-    if (entries_.size() >= kMostEntries) {
+    if (entries_.size() >= kMaxEntries) {
       entries_.clear();
       watch_.reset();
     }
@@ -74,37 +74,39 @@ class KnownBlocks {
     std::vector<Bytes> unknown(blocks.size());
     std::vector<Bytes> steady;
     for (size_t i = 0; i < blocks.size(); ++i) {
-      Entry* entry = blocks[i].size() >= kLeastWatched ? &entry_for(blocks[i]) : nullptr;
-      if (entry && is_as_it_was(*entry, blocks[i])) {
+      Entry* entry = blocks[i].size() >= kMinWatchedBytes ? &entry_for(blocks[i]) : nullptr;
+      if (entry && is_unchanged(*entry, blocks[i])) {
         hashes[i] = entry->hash;
         continue;
       }
       unknown[i] = blocks[i];
       if (entry && entry->is_steady && !entry->is_refused) steady.push_back(blocks[i]);
     }
-    // Watching comes first, so that no write falls between the two.
+    // The watch starts before the hashing, so that no write can fall between the two unnoticed.
     watch(steady);
     const std::vector<uint64_t> fresh = hashes_of(unknown);
     for (size_t i = 0; i < blocks.size(); ++i) {
-      if (!unknown[i].empty()) note(blocks[i], hashes[i] = fresh[i]);
+      if (unknown[i].empty()) continue;
+      hashes[i] = fresh[i];
+      record_hash(blocks[i], fresh[i]);
     }
     return hashes;
   }
 
  private:
-  static constexpr size_t kLeastWatched = 2 * kPieceBytes;
-  // Each splits a mapping in three, of which a process may have some 65,000.
-  static constexpr size_t kMostEntries = 4096;
+  static constexpr size_t kMinWatchedBytes = 2 * kPieceBytes;
+  // Each watch splits a memory mapping in three, and a process may have about 65,000 mappings.
+  static constexpr size_t kMaxEntries = 4096;
 
   struct Entry {
     size_t size = 0;
     uint64_t hash = 0;
-    uint64_t ends = 0;
+    uint64_t ends_hash = 0;
     /// Whether the last two hashes agreed. Under a watch the first write to each page is slow, so
     /// memory that keeps changing gets none.
     bool is_steady = false;
     bool is_watched = false;
-    bool is_refused = false;
+    bool is_refused = false;  // Whether an attempt to watch it failed.
   };
 
   Entry* find(Bytes block) {
@@ -112,6 +114,7 @@ class KnownBlocks {
     return found != entries_.end() && found->second.size == block.size() ? &found->second : nullptr;
   }
 
+  /// The block's entry. A new entry evicts those that overlap it.
   Entry& entry_for(Bytes block) {
     if (Entry* known = find(block)) return *known;
     auto first = entries_.lower_bound(block.data());
@@ -122,10 +125,10 @@ class KnownBlocks {
     return entries_[block.data()] = {block.size()};
   }
 
-  bool is_as_it_was(Entry& entry, Bytes block) const {
+  bool is_unchanged(Entry& entry, Bytes block) const {
     if (!entry.is_watched) return false;
     if (watch_ && watch_->are_untouched(WriteWatch::within(block)) &&
-        hash_of_ends(block) == entry.ends)
+        hash_of_ends(block) == entry.ends_hash)
       return true;
     entry = {block.size(), entry.hash};
     return false;
@@ -142,11 +145,11 @@ class KnownBlocks {
       Entry& entry = *find(blocks[i]);
       entry.is_watched = is_watched[i];
       entry.is_refused = !is_watched[i];
-      entry.ends = hash_of_ends(blocks[i]);
+      entry.ends_hash = hash_of_ends(blocks[i]);
     }
   }
 
-  void note(Bytes block, uint64_t hash) {
+  void record_hash(Bytes block, uint64_t hash) {
     if (Entry* entry = find(block)) entry->is_steady = std::exchange(entry->hash, hash) == hash;
   }
 
@@ -158,7 +161,7 @@ class KnownBlocks {
 }  // namespace
 
 std::vector<uint64_t> fingerprints(std::span<const Bytes> blocks) {
-  // A forked child has none of its parent's watches, and may have been left with their lock held.
+  // A forked child starts over: it inherits no watches, and may have inherited the lock while held.
   static KnownBlocks* known = [] {
     pthread_atfork(nullptr, nullptr, [] { known = new KnownBlocks; });
     return new KnownBlocks;

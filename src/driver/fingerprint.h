@@ -1,3 +1,4 @@
+// Detects changes to the memory of constant arguments.
 #pragma once
 
 #include <cstdint>
@@ -6,8 +7,8 @@
 
 namespace tenloom::driver {
 
-/// A hash of each block, to tell whether its bytes have changed. A large one that has kept its
-/// bytes is watched from then on, where the system can, and is read again only after a write.
+/// A hash of each block of memory. Once a large block has hashed the same twice, its pages are
+/// watched for writes where the system allows, and it is hashed again only after a write.
 std::vector<uint64_t> fingerprints(std::span<const std::span<const char>> blocks);
 
 }  // namespace tenloom::driver

@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// With no shell, so that every word stays a word. What the program says goes to `log`.
+/// Runs the command without a shell, so that no argument needs quoting. Its stderr goes to `log`.
 void run(std::vector<std::string> command, const std::string& output, const std::string& log) {
   std::vector<char*> words;
   words.reserve(command.size() + 1);
@@ -33,13 +33,11 @@ void run(std::vector<std::string> command, const std::string& output, const std:
   int status = 0;
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
-  // A process that ignores SIGCHLD is told no status.
+  // If this process ignores SIGCHLD, `waitpid` reports no status, so the output is checked too.
   std::error_code missing;
   if (status == 0 && fs::file_size(output, missing) > 0 && !missing) return;
-  ByteReader said = read_file(log);
-  std::string text(said.remaining(), '\0');
-  said.read_into(text.data(), text.size());
-  fail(ErrorKind::kRuntime, "export_library: '", command[0], "' failed to link:\n", text);
+  fail(ErrorKind::kRuntime, "export_library: '", command[0], "' failed to link:\n",
+       read_start(log));
 }
 
 }  // namespace
@@ -49,7 +47,7 @@ void link(const std::vector<std::string>& objects, const ir::Target& target,
   std::string compiler = options.cc;
   if (compiler.empty()) compiler = target.is_host() ? "cc" : target.architecture + "-linux-gnu-gcc";
   std::vector<std::string> command{compiler, "-shared", "-o", library.temporary_path()};
-  // None is committed, and so all are removed.
+  // These serve as temporary files: they are never committed, so their destructors remove them.
   const AtomicFile log(path);
   std::list<AtomicFile> files;
   for (const std::string& object : objects) {

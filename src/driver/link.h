@@ -1,3 +1,4 @@
+// Links objects into a shared library with the system's C compiler.
 #pragma once
 
 #include "ir/target.h"
@@ -6,7 +7,8 @@
 
 namespace tenloom::driver {
 
-/// Has a C compiler make `library`, which is to become `path`, of these objects.
+/// Links the objects into the temporary file of `library`, whose destination is `path`. The caller
+/// commits it.
 void link(const std::vector<std::string>& objects, const ir::Target& target,
           const ExportOptions& options, const std::string& path, const AtomicFile& library);
 

@@ -46,7 +46,7 @@ Program PackedKernel::specialized(const Numbers& values) const {
 }
 
 std::shared_ptr<Model> PackedKernel::model_for(Args args) const {
-  constexpr size_t kMostPacked = 256;  // One function may serve every layer of a network.
+  constexpr size_t kMaxPacked = 256;  // One function may serve every layer of a network.
   const Numbers values = fixed_values(args);
   Packed wanted{{}, values, nullptr};
   std::vector<std::span<const char>> blocks;
@@ -75,7 +75,7 @@ std::shared_ptr<Model> PackedKernel::model_for(Args args) const {
   }
   // What was packed from the same memory is out of date.
   packed_.remove_if([&](const Packed& old) { return old.addresses == wanted.addresses; });
-  if (packed_.size() == kMostPacked) packed_.pop_back();
+  if (packed_.size() == kMaxPacked) packed_.pop_back();
   ParamFile weights;
   for (const size_t position : constants_) {
     weights.params.emplace_back(code->plan().weights[weights.params.size()].name,

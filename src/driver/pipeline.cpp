@@ -30,7 +30,8 @@ using ir::PrimFuncRef;
 
 namespace {
 
-/// `machine` is never tuned here, so that tuning leaves the packed constants as they are.
+/// Applies the graph rewrites (`graph/rewrites.h`) in order. `machine` is never a tuned one, so
+/// that tuning does not change the layout of the packed constants.
 void rewrite(graph::Graph& graph, graph::Constants& constants, const Machine& machine,
              Notes* notes) {
   lower::Trace trace;
@@ -47,7 +48,7 @@ void rewrite(graph::Graph& graph, graph::Constants& constants, const Machine& ma
   const auto width = [&](const auto&... product) {
     return autoschedule::panel_width(product..., machine);
   };
-  // A GPU's tiles take their operands as they lie.
+  // A GPU's tiles read their operands in the original layout, so nothing is packed for a GPU.
   const bool packs = !constants.empty() && !machine.gpu;
   if (packs) {
     graph::rewrite_runs(graph,
@@ -125,7 +126,8 @@ Program linked(Program program) {
     ir::verify(callee);
     return lower::check_bounds(callee);
   });
-  // On a GPU, what works out a value is for kernels to call. The host could not read its buffers.
+  // On a GPU, a callee that returns a value is only for kernels to call, and gets no entry point:
+  // the host could not read its buffers.
   std::erase_if(program.functions, [&](const PrimFuncRef& f) { return helpers.contains(f->name); });
   return program;
 }
@@ -134,7 +136,7 @@ PrimFuncRef checked(const PrimFuncRef& func, const ir::Target& target) {
   lower::Trace trace;
   lower::check_limits(func->body);
   ir::verify(func);
-  // A GPU's own passes settle its loops and shrink its buffers.
+  // On a GPU, later passes decide which loops are parallel, and compact the buffers.
   if (target.gpu) return lower::check_bounds(lower::sink_buffers(func));
   PrimFuncRef result = lower::settle_modes(lower::sink_buffers(func));
   trace.step("settle_modes", result);
@@ -192,7 +194,8 @@ PlannedModel planned(const Program& program) {
   lower::Trace trace;
   graph::Graph graph(lower::check_bounds(program.functions.at(0)));
   trace.step("check_bounds");
-  // Layouts and packing are for formulas. Any other stage is scheduled as a kernel of its own.
+  // Layout choice and packing apply only to formulas. Any other stage becomes opaque, and is
+  // scheduled as a kernel of its own.
   graph::for_each_step(graph.body, [](graph::Step& step) {
     auto* stage = step.as<graph::Nest>();
     if (!stage) return;

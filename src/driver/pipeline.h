@@ -1,5 +1,5 @@
-// The way from a function to code, stage by stage. A kernel is a program with one step, and a model
-// one whose graph is cut into many.
+// The compiler's pipeline, from a function to object code. A kernel is a program with one step, and
+// a model is a program whose graph is cut into many.
 #pragma once
 
 #include <vector>
@@ -13,7 +13,7 @@
 
 namespace tenloom::driver {
 
-/// All that decides what code is generated.
+/// Everything that determines the generated code.
 struct Program {
   std::vector<ir::PrimFuncRef> functions;
   ir::Target target = ir::Target::host();
@@ -25,7 +25,7 @@ struct Program {
   graph::Aliases aliases = {};
 };
 
-/// With each call between its functions replaced by the callee's steps. All else here expects that.
+/// The program with all calls between its functions inlined. The other functions here expect that.
 Program linked(Program program);
 
 /// Verifies the function, and makes sure that every subscript is proved or checked at the call.
@@ -42,9 +42,10 @@ ir::PrimFuncRef with_schedule(const ir::PrimFuncRef& func, const Program& progra
 /// The function checked and scheduled, as it goes into lowering.
 ir::PrimFuncRef scheduled(const ir::PrimFuncRef& func, const Program& program);
 
-/// Whether its one function has constants, and leaves the compiler free to make use of them.
+/// Whether the program's only function has constant parameters that the compiler is free to pack.
+/// Throws if the function writes to one.
 bool packs_constants(const Program& program);
-/// With a number in the name of each, since users' names need not differ.
+/// The function with an index appended to each constant's name, since users' names may repeat.
 ir::PrimFuncRef with_named_constants(const ir::PrimFuncRef& func);
 
 /// The program's one function as kernels and the plan that joins them.
@@ -54,10 +55,12 @@ std::vector<Signature> signatures(const Program& program);
 
 std::string generate(const Program& program, codegen::Format format);
 
-/// "cu" or "cl" for the source of its kernels, "ptx", or "ptxas" for the resources that they take.
+/// The GPU kernels as text. `format` is "cu" or "cl" for their source, "ptx", or "ptxas" for the
+/// resources that they use.
 std::string device_source(const Program& program, const ir::Gpu& gpu, std::string_view format);
 
-/// The object of a part of a function whose bounds have been checked as a whole.
+/// The object code of one of a model's kernels. Bounds are not checked here, since `planned` has
+/// checked them for the whole model.
 std::string generate_part(const ir::PrimFuncRef& func, const ir::Target& target,
                           codegen::Exports exports);
 

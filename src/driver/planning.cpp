@@ -21,7 +21,8 @@ using Items = std::vector<NodeRef>;
 
 Items as_items(const Buffers& buffers) { return {buffers.begin(), buffers.end()}; }
 
-/// Code may count on a size not being negative.
+/// Generated code may assume that a size is not negative, so two kernels are interchangeable only
+/// if the same operands are sizes.
 bool is_size(const NodeRef& item) { return item.as<Var>() && item.as<Var>()->is_size; }
 
 ModelPlan::Entry entry_of(const BufferRef& buffer) {
@@ -38,9 +39,9 @@ class Planner {
     graph::Region at_load = take_constant_kernels();
     const Buffers constants = constants_read();
     graph::add_version_for_ones(graph_, constants_);
-    describe(constants);
+    describe_tensors(constants);
     const auto kernel_for = [this](const Stmt& body, const Items& operands) {
-      return number_of(body, operands);
+      return kernel_index(body, operands);
     };
     result_.plan.prepare =
         Assembler(at_load, as_items(joined({roles_.buffers(Role::kConstant), constants})),
@@ -49,20 +50,23 @@ class Planner {
 
     Items inputs = func_.params;
     std::erase_if(inputs, [this](const NodeRef& p) { return roles_.of(p) != Role::kInput; });
-    note_written(inputs);
+    record_written_inputs(inputs);
     Items sizes = definitions(func_);
     std::erase_if(sizes, [this](const NodeRef& item) { return has(func_.params, item); });
     result_.plan.size_count = sizes.size();
-    Exprs numbers =
+    // The sizing kernel's table starts with the symbolic sizes and the outputs' extents.
+    Exprs table_values =
         transformed(sizes, [](const NodeRef& size) { return downcast<ExprNode>(size); });
     const Buffers outputs = roles_.buffers(Role::kOutput);
-    for (const BufferRef& output : outputs) numbers = joined({numbers, output->shape});
+    for (const BufferRef& output : outputs) table_values = joined({table_values, output->shape});
+    // The registers are in the order that `ModelPlan::run` documents. The null items at the end
+    // reserve those of the outputs' extents.
     Assembler at_call(
         graph_.body,
         joined({inputs, as_items(joined({outputs, constants, roles_.buffers(Role::kState)})), sizes,
-                Items(numbers.size() - sizes.size())}),
+                Items(table_values.size() - sizes.size())}),
         kernel_for);
-    const auto [table, stores] = table_of(joined({numbers, at_call.bytes_at_call()}));
+    const auto [table, stores] = table_of(joined({table_values, at_call.bytes_at_call()}));
     inputs.emplace_back(table);
     result_.sizing = make<PrimFunc>(func_.name, inputs, func_.requirements, sequence(stores));
     result_.plan.run = at_call.assemble();
@@ -71,6 +75,7 @@ class Planner {
   }
 
  private:
+  /// Moves the kernels that run once, at load, out of the graph, and returns them.
   graph::Region take_constant_kernels() {
     graph::Region taken;
     graph::for_each_step(graph_.body, [&](graph::Step& step) {
@@ -88,6 +93,7 @@ class Planner {
     return taken;
   }
 
+  /// The buffers that are ready after loading, and that the remaining steps use.
   Buffers constants_read() const {
     Buffers constants;
     std::unordered_set<BufferRef> seen;
@@ -100,7 +106,7 @@ class Planner {
     return constants;
   }
 
-  void describe(const Buffers& constants) {
+  void describe_tensors(const Buffers& constants) {
     ModelPlan& plan = result_.plan;
     const Buffers weights = roles_.buffers(Role::kConstant);
     const Buffers states = roles_.buffers(Role::kState);
@@ -112,7 +118,7 @@ class Planner {
     plan.weights = transformed(weights, entry_of);
     plan.states = transformed(states, entry_of);
     for (const BufferRef& constant : constants) {
-      // Only a weight has a weight's name.
+      // A computed constant is renamed until it is unique, since loading matches tensors by name.
       std::string& name = plan.constants.emplace_back(entry_of(constant)).name;
       while (roles_.of(constant) != Role::kConstant && !taken.insert(name).second)
         name += concat('_', plan.constants.size());
@@ -124,26 +130,27 @@ class Planner {
     }
   }
 
-  void note_written(const Items& inputs) {
+  void record_written_inputs(const Items& inputs) {
     const Buffers written = buffers_written(func_.body);
     for (uint32_t i = 0; i < inputs.size(); ++i) {
       if (has(written, inputs[i])) result_.plan.written_inputs.push_back(i);
     }
   }
 
-  uint32_t number_of(const Stmt& body, const Items& operands) {
+  /// The index of the kernel with this body. A new kernel is added unless an equal one exists.
+  uint32_t kernel_index(const Stmt& body, const Items& operands) {
     Attributes attributes;
     set_attribute(attributes, kTuning, find_attribute(func_.attributes, kTuning));
     const PrimFuncRef func = make<PrimFunc>("kernel", operands, Requirements{}, body, attributes);
-    std::vector<uint32_t>& alike = by_hash_[structural_hash(func)];
-    for (const uint32_t number : alike) {
+    std::vector<uint32_t>& same_hash = by_hash_[structural_hash(func)];
+    for (const uint32_t number : same_hash) {
       const PrimFuncRef& known = result_.kernels[number];
       if (structural_equal(known, func) &&
           std::ranges::equal(known->params, operands, {}, is_size, is_size))
         return number;
     }
     result_.kernels.push_back(func);
-    return alike.emplace_back(result_.kernels.size() - 1);
+    return same_hash.emplace_back(result_.kernels.size() - 1);
   }
 
   graph::Graph& graph_;

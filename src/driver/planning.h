@@ -1,4 +1,4 @@
-// From a graph that has been cut into kernels to the instructions that run it.
+// Turns a graph that has been cut into kernels into the plan that runs it.
 #pragma once
 
 #include "graph/constants.h"
@@ -8,11 +8,11 @@ namespace tenloom::driver {
 
 struct PlannedModel {
   ModelPlan plan;
-  ir::PrimFuncRef sizing;
-  std::vector<ir::PrimFuncRef> kernels;  // No two are alike.
+  ir::PrimFuncRef sizing;                // Checks the inputs, and fills the table of sizes.
+  std::vector<ir::PrimFuncRef> kernels;  // Equal kernels appear only once.
 };
 
-/// The graph has no stages left.
+/// Every stage of the graph must already have been cut into an opaque kernel.
 PlannedModel plan_model(graph::Graph& graph, const graph::Constants& constants);
 
 }  // namespace tenloom::driver

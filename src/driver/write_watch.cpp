@@ -18,7 +18,7 @@
 namespace tenloom::driver {
 namespace {
 
-// The kernel's interface, which the headers of older systems do not have.
+// Linux's interface for userfaultfd and PAGEMAP_SCAN, which older system headers lack.
 constexpr uint64_t kProtectUnpopulated = 1 << 13;
 constexpr uint64_t kProtectAsynchronously = 1 << 15;
 constexpr int kUserModeOnly = 1;
@@ -49,15 +49,16 @@ struct Mapping {
   bool is_file = false;
 };
 
-/// Whether it belongs to something that may hold pages pinned, and write to them past the page
-/// tables: a GPU, a network card, or io_uring. To pin a page that is watched counts as a write.
+/// Whether a mapping of this path belongs to something that may pin pages and write to them without
+/// going through the page tables: a GPU, a network card, or io_uring. Pinning a page that is
+/// already watched counts as a write.
 bool is_device(std::string_view path) {
   return path.starts_with("anon_inode:") ||
          (path.starts_with("/dev/") && !path.starts_with("/dev/zero") &&
           !path.starts_with("/dev/shm/"));
 }
 
-/// Those that only this process can write, in order. None if it uses a device.
+/// The private writable mappings, in address order. Empty if the process uses such a device.
 std::vector<Mapping> private_mappings() {
   std::vector<Mapping> mappings;
   std::ifstream list("/proc/self/maps");
@@ -74,13 +75,14 @@ std::vector<Mapping> private_mappings() {
   return mappings;
 }
 
-/// Says whether nothing but a write through this mapping can then change the pages.
+/// Forces a private copy of any file-backed pages. Returns whether only a write through this
+/// process's mappings can then change the pages.
 bool make_private(WriteWatch::Pages pages, const std::vector<Mapping>& mappings) {
   for (const Mapping& mapping : mappings) {
     if (mapping.pages.end <= pages.begin) continue;
     if (mapping.pages.begin > pages.begin) return false;
     const uintptr_t end = std::min(pages.end, mapping.pages.end);
-    // Until it has been copied, a page of a file follows the file.
+    // Until it has been copied on write, a file-backed page reflects changes to the file.
     if (mapping.is_file &&
         madvise(std::bit_cast<void*>(pages.begin), end - pages.begin, kPopulateForWriting) != 0)
       return false;
@@ -131,7 +133,8 @@ std::vector<bool> WriteWatch::watch(std::span<const Pages> ranges) const {
 }
 
 bool WriteWatch::are_untouched(Pages pages) const {
-  // A page that has been given back to the system, or to its file, has changed with no write.
+  // The scan looks for a page that is written, file-backed or not present. A page that has been
+  // returned to the system, or to its file, has changed without any write.
   std::array<uint64_t, 3> found{};
   PageScan scan{.flags = kFailUnlessRegistered,
                 .start = pages.begin,

@@ -1,4 +1,4 @@
-// Asks the kernel whether pages have been written, which costs far less than reading them.
+// Asks Linux whether pages have been written, which costs far less than reading them.
 //
 // From Linux 6.7, a range can be write-protected such that a write, whoever makes it, only lifts
 // the protection of its page. The page tables then say which pages those were.
@@ -17,6 +17,7 @@ class WriteWatch {
     uintptr_t begin = 0;
     uintptr_t end = 0;
   };
+  /// The whole pages that lie inside `bytes`.
   static Pages within(std::span<const char> bytes);
 
   WriteWatch();
@@ -24,12 +25,12 @@ class WriteWatch {
   WriteWatch(const WriteWatch&) = delete;
   WriteWatch& operator=(const WriteWatch&) = delete;
 
-  /// Starts afresh for each of the ranges, and so forgets earlier writes to them. Says for each
-  /// whether it can be watched: not if the system forbids it, the memory is shared, or a device
+  /// Starts or restarts watching each range, which forgets earlier writes to it. Returns for each
+  /// whether it is watched. It is not if the system forbids it, the memory is shared, or a device
   /// might write to it.
   std::vector<bool> watch(std::span<const Pages> ranges) const;
 
-  /// False unless the pages are watched, and are known to hold what they did then.
+  /// Whether the pages are watched, and are known not to have changed since the watch started.
   bool are_untouched(Pages pages) const;
 
  private:
