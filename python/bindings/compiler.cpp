@@ -1,4 +1,4 @@
-// Targets, compiling and exporting.
+// Bindings for targets, compiling, exporting and `explain`.
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>

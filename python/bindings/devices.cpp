@@ -1,3 +1,4 @@
+// Bindings for `Device`.
 #include <nanobind/stl/optional.h>
 
 #include "objects.h"
@@ -7,7 +8,7 @@
 namespace tenloom::python {
 namespace {
 
-/// None for a CPU.
+/// One field of a GPU's properties, or None for a CPU.
 template <auto field>
 auto property(Device device) {
   return device.is_host() ? std::nullopt

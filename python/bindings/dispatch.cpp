@@ -1,13 +1,7 @@
-// The path of a jitted function's call once Python has seen one like it.
+// The fast path of a jitted function, for calls like one that Python has already traced.
 //
-// Python keeps a dict from keys to lists of routes. A key says all about a call but its floats. A
-// route is a tuple (floats, positions, constants, run, rebuild, accepts, reads, ...):
-// - the floats that must match, as pairs of a leaf's position and its value;
-// - where each operand is, among the leaves and then the constants;
-// - what takes the operands and gives a tuple;
-// - what makes the result of that, or None for its first item;
-// - what says whether the operands will do, or None if any will;
-// - what the trace read of Python's state, each as (function, arguments, the value that it gave).
+// Python keeps a dict from keys to lists of routes. A key describes everything about a call's
+// arguments but the values of its floats. A route is a cache entry, with its guards and its code.
 
 #include <nanobind/stl/pair.h>
 
@@ -25,6 +19,21 @@ namespace tenloom::python {
 namespace {
 
 constexpr size_t kInlineOperands = 16;
+
+// A route is a tuple that starts with these fields.
+/// The float arguments that must match, as pairs of a leaf's position and its value.
+constexpr size_t kRouteFloats = 0;
+/// The position of each operand, among the call's leaves followed by the route's constants.
+constexpr size_t kRoutePositions = 1;
+constexpr size_t kRouteConstants = 2;
+/// A callable that takes the operands and returns a tuple of outputs.
+constexpr size_t kRouteRun = 3;
+/// A callable that builds the result from that tuple, or None if the result is its first item.
+constexpr size_t kRouteRebuild = 4;
+/// A predicate on the operands, or None if the route accepts any.
+constexpr size_t kRouteAccepts = 5;
+/// The Python state that the trace read, each item as (function, arguments, value returned).
+constexpr size_t kRouteReads = 6;
 
 /// A kernel, with a way to allocate each of its outputs: a function and its arguments.
 struct Launcher {
@@ -46,14 +55,15 @@ struct Launcher {
   }
 };
 
-/// The leaves of a call's arguments, and its key. It gives up on one that is very large.
+/// Flattens a call's arguments into leaves, and computes its key. A call that does not fit the
+/// fixed buffers gets no key.
 class CallKey {
  public:
-  CallKey(nb::handle args, nb::handle kwargs) { is_whole_ = add(args) && add(kwargs); }
+  CallKey(nb::handle args, nb::handle kwargs) { is_complete_ = add(args) && add(kwargs); }
 
   /// None if the call has no key.
   nb::object key() const {
-    if (!is_whole_ || (has_torch_ && !pytorch::is_eager())) return nb::none();
+    if (!is_complete_ || (has_torch_ && !pytorch::is_eager())) return nb::none();
     return nb::bytes(words_.data(), word_count_ * sizeof(int64_t));
   }
   std::span<PyObject* const> leaves() const { return {leaves_.data(), leaf_count_}; }
@@ -118,7 +128,7 @@ class CallKey {
              put(std::bit_cast<int64_t>(tensor.device)) && put(tensor.ndim) &&
              std::ranges::all_of(shape_of(tensor), [this](int64_t extent) { return put(extent); });
     } catch (const Error&) {
-      return false;  // Python finds another way, or words the error.
+      return false;  // Python's slow path converts the argument or reports the error.
     }
   }
 
@@ -127,21 +137,22 @@ class CallKey {
   size_t word_count_ = 0;
   size_t leaf_count_ = 0;
   bool has_torch_ = false;
-  bool is_whole_ = false;
+  bool is_complete_ = false;
 };
 
 int64_t bits_of(PyObject* number) { return std::bit_cast<int64_t>(PyFloat_AsDouble(number)); }
 
-nb::handle method_type;  // Set as the module is made.
+nb::handle method_type;  // `types.MethodType`, set when the module is initialized.
 
-/// A method is bound anew each time that it is read.
+/// Each attribute access creates a new bound method, so methods are compared by their parts.
 bool is_same_method(nb::handle a, nb::handle b) {
   return a.type().is(method_type) && a.attr("__func__").is(b.attr("__func__")) &&
          a.attr("__self__").is(b.attr("__self__"));
 }
 
-/// Whether a trace would make the same of both: plain values go by type and value, others by
-/// identity. Unlike `==`, it runs no Python, and tells 0.0 from -0.0 and 1 from True.
+/// Whether tracing would treat both values alike. Numbers, strings and tuples are compared by type
+/// and value, and other objects by identity. Unlike `==`, this runs no Python code, and tells 0.0
+/// from -0.0 and 1 from True.
 bool is_same_value(PyObject* a, PyObject* b) {
   if (a == b) return true;
   if (Py_TYPE(a) != Py_TYPE(b)) return false;
@@ -152,12 +163,15 @@ bool is_same_value(PyObject* a, PyObject* b) {
   return is_same_method(a, b);
 }
 
-/// Whether each read gives what it gave before. One that raises does not.
+/// Whether each recorded read still returns the same value. A read that raises counts as changed.
 bool reads_hold(nb::handle reads) {
   return std::ranges::all_of(Items(reads), [](PyObject* read) {
-    const Items parts(read);
+    const Items fields(read);
+    PyObject* function = fields[0];
+    PyObject* arguments = fields[1];
+    PyObject* expected = fields[2];
     try {
-      return is_same_value(call_with(parts[0], Items(parts[1])).ptr(), parts[2]);
+      return is_same_value(call_with(function, Items(arguments)).ptr(), expected);
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_Exception)) throw;
       return false;
@@ -165,37 +179,41 @@ bool reads_hold(nb::handle reads) {
   });
 }
 
-/// Null if the route does not accept them.
-nb::object follow(nb::handle route, std::span<PyObject* const> leaves) {
+/// Runs the route and returns its result, or returns null if one of its guards fails.
+nb::object try_route(nb::handle route, std::span<PyObject* const> leaves) {
   const Items parts(route);
-  const Items positions(parts[1]);
+  const Items positions(parts[kRoutePositions]);
   const SmallArray<PyObject*, kInlineOperands> operands(positions.size());
-  // Another thread may empty a list of arguments while the kernel runs.
+  // The operands are kept alive, since another thread may clear a list that holds them while the
+  // kernel runs.
   const SmallArray<nb::object, kInlineOperands> kept(positions.size());
   for (size_t i = 0; i < positions.size(); ++i) {
     const size_t position = PyLong_AsSize_t(positions[i]);
-    operands[i] =
-        position < leaves.size() ? leaves[position] : Items(parts[2])[position - leaves.size()];
+    operands[i] = position < leaves.size()
+                      ? leaves[position]
+                      : Items(parts[kRouteConstants])[position - leaves.size()];
     kept[i] = nb::borrow(operands[i]);
   }
-  if (!reads_hold(parts[6])) return {};
-  if (parts[5] != Py_None && !call_with(parts[5], operands).is(Py_True)) return {};
-  const nb::object outputs = nb::isinstance<Launcher>(parts[3])
-                                 ? (*nb::inst_ptr<Launcher>(parts[3]))(operands)
-                                 : call_with(parts[3], operands);
-  if (parts[4] != Py_None) return call_with(parts[4], std::array{outputs.ptr()});
+  if (!reads_hold(parts[kRouteReads])) return {};
+  if (parts[kRouteAccepts] != Py_None && !call_with(parts[kRouteAccepts], operands).is(Py_True))
+    return {};
+  const nb::object outputs = nb::isinstance<Launcher>(parts[kRouteRun])
+                                 ? (*nb::inst_ptr<Launcher>(parts[kRouteRun]))(operands)
+                                 : call_with(parts[kRouteRun], operands);
+  if (parts[kRouteRebuild] != Py_None)
+    return call_with(parts[kRouteRebuild], std::array{outputs.ptr()});
   return nb::borrow(Items(outputs)[0]);
 }
 
 nb::object dispatch(const nb::dict& routes, nb::handle args, nb::handle kwargs) {
   const CallKey call(args, kwargs);
-  const auto has_value = [&](PyObject* pair) {
+  const auto float_matches = [&](PyObject* pair) {
     return bits_of(call.leaves()[PyLong_AsSize_t(Items(pair)[0])]) == bits_of(Items(pair)[1]);
   };
   if (const nb::object candidates = nb::borrow(PyDict_GetItem(routes.ptr(), call.key().ptr()))) {
     for (PyObject* route : Items(candidates)) {
-      if (!std::ranges::all_of(Items(Items(route)[0]), has_value)) continue;
-      if (nb::object result = follow(route, call.leaves())) return result;
+      if (!std::ranges::all_of(Items(Items(route)[kRouteFloats]), float_matches)) continue;
+      if (nb::object result = try_route(route, call.leaves())) return result;
     }
   }
   return nb::borrow(Py_NotImplemented);

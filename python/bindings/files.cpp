@@ -1,4 +1,4 @@
-// What the runtime reads from files and writes to them.
+// Bindings for loading modules, and for reading and writing parameter files.
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/pair.h>

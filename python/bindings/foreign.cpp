@@ -13,7 +13,7 @@
 namespace tenloom::python {
 namespace {
 
-/// What is known about a Python type.
+/// How tensors of one Python type are imported.
 struct Producer {
   PyTypeObject* type = nullptr;
   bool is_own = false;
@@ -34,7 +34,7 @@ const DLPackExchangeAPI* exchange_table(nb::handle type) {
 }
 
 Producer producer_of(nb::handle object) {
-  // Each entry keeps its type alive, so that no other can appear at that address.
+  // Each cache entry keeps its type alive, so that no other type can appear at that address.
   static std::array<Producer, 8> recent;
   static size_t oldest = 0;
   PyTypeObject* type = Py_TYPE(object.ptr());
@@ -49,11 +49,11 @@ Producer producer_of(nb::handle object) {
   return producer;
 }
 
-/// For when a producer's table has raised.
+/// Reports the Python error that a producer's exchange table has just raised.
 [[noreturn]] void refuse_export(nb::handle object, const Producer& producer) {
   const nb::python_error error;
   if (producer.is_torch) pytorch::explain_refusal(object);
-  // PyTorch adds its C++ stack.
+  // Only the first line is kept, since PyTorch appends its C++ stack trace.
   const std::string reason = nb::str(error.value()).c_str();
   fail(ErrorKind::kBuffer,
        "its library cannot share the tensor: ", reason.substr(0, reason.find('\n')));
@@ -107,7 +107,8 @@ nb::object ask_for_capsule(nb::handle object) {
   return object.attr("__dlpack__")(**options);
 }
 
-/// Owns the memory of a tensor that came from PyTorch, and remembers which.
+/// A deleter that owns the memory of a tensor imported from PyTorch. `torch_source` finds the
+/// original tensor through it.
 struct TorchSource {
   Ref<Tensor> memory;
   std::shared_ptr<PyObject> tensor;
@@ -148,12 +149,13 @@ Ref<Tensor> import_tensor(nb::handle object) {
     if (producer.table->managed_tensor_from_py_object_no_sync(object.ptr(), &managed) != 0)
       refuse_export(object, producer);
     Ref<Tensor> tensor = Tensor::from_dlpack(managed);
-    // The table does not wait for what is still writing the tensor.
+    // The exchange table does not synchronize, so the default stream must wait for the producer's.
     if (void* stream = stream_of(producer, tensor->device()))
       gpu::driver_of(tensor->device()).order(stream, nullptr);
     if (!producer.is_torch) return tensor;
     if (tensor->dtype().code != kDLComplex) return from_torch(object, tensor);
-    // The table overlooks the conjugate bit, which `__dlpack__` checks.
+    // A complex tensor goes on to `__dlpack__`, which checks the conjugate bit that the table
+    // ignores.
   }
   if (!nb::hasattr(object.type(), "__dlpack__")) return nullptr;
   Ref<Tensor> tensor = from_capsule(
@@ -189,23 +191,23 @@ WorkStream work_stream(nb::handle object, const Any& tensor) {
   return {stream_of(producer, tensor.dl_tensor()->device)};
 }
 
-InTheirOrder::InTheirOrder(Args args, bool keeps_to_arguments,
-                           const std::function<WorkStream(size_t)>& stream_of) {
+ForeignStreamScope::ForeignStreamScope(Args args, bool touches_only_arguments,
+                                       const std::function<WorkStream(size_t)>& stream_of) {
   std::optional<std::pair<Device, void*>> first;
-  bool are_alike = keeps_to_arguments;
+  bool uses_one_stream = touches_only_arguments;
   for (size_t i = 0; i < args.size(); ++i) {
     const DLTensor* tensor = args[i].dl_tensor();
     if (!tensor || !gpu::has_streams(tensor->device.device_type)) continue;
     const WorkStream stream = stream_of(i);
     if (stream.is_hidden) awaited_ = tensor->device;
-    are_alike &= !first || first->second == stream.handle;
+    uses_one_stream &= !first || first->second == stream.handle;
     if (!first || !first->second) first = {tensor->device, stream.handle};
   }
-  if (first && first->second) scope_.emplace(first->first, first->second, !are_alike);
+  if (first && first->second) scope_.emplace(first->first, first->second, !uses_one_stream);
 }
 
-InTheirOrder::~InTheirOrder() {
-  // A device that fails here does so again at its next use.
+ForeignStreamScope::~ForeignStreamScope() {
+  // An error is dropped here, since the device reports it again at its next use.
   if (awaited_) to_status([&] { awaited_->synchronize(); });
 }
 
@@ -234,7 +236,7 @@ Any BorrowedTensor::borrow(nb::handle object, bool is_written) {
   }
   if (producer.table->dltensor_from_py_object_no_sync(object.ptr(), &view_) == 0) {
     if (producer.is_torch && pytorch::lacks_storage(object, view_)) {
-      // Autograd passes such a tensor on for a gradient that is known to be zero.
+      // Autograd passes a tensor with no storage for a gradient that is known to be zero.
       if (!is_written && pytorch::is_zero_tensor(object))
         return import_tensor(object.attr("detach")().attr("clone")());
       pytorch::refuse_storage(object);

@@ -1,5 +1,5 @@
-// Other libraries' tensors: NumPy's by their struct, PyTorch's by DLPack's C exchange table, and
-// all others by `__dlpack__`.
+// Imports other libraries' tensors: NumPy's from their struct, PyTorch's through DLPack's C
+// exchange table, and all others through `__dlpack__`.
 #pragma once
 
 #include <array>
@@ -13,50 +13,53 @@
 
 namespace tenloom::python {
 
-/// Shares the memory of a capsule or of any tensor. Null if `object` is neither.
+/// A Tensor that shares the memory of a DLPack capsule or of any library's tensor. Null if `object`
+/// is neither.
 Ref<Tensor> import_tensor(nb::handle object);
 
-/// The same memory, as a dtype of the same size.
+/// A view of the same memory with another dtype of the same size.
 Ref<Tensor> alias_of(const Ref<Tensor>& tensor, DType dtype, bool read_only);
 
-/// The PyTorch tensor whose memory this is, which autograd must hear of writes to. Or null.
+/// The PyTorch tensor that owns this memory, or null. Autograd must be told of writes to it.
 nb::handle torch_source(const Tensor& tensor);
 
-/// Where the library that a tensor belongs to has its work on CUDA or ROCm.
+/// The CUDA or ROCm stream on which a tensor's library queues its work.
 struct WorkStream {
   void* handle = nullptr;  // Null for the default stream.
-  bool is_hidden = false;  // If the library has no way to say.
+  bool is_hidden = false;  // Whether the library has no way to report its stream.
 };
 
-/// `tensor` is what `object` has been imported as.
+/// The stream of the library that `object` belongs to. `tensor` is `object` after import.
 WorkStream work_stream(nb::handle object, const Any& tensor);
 
-/// While it lives, this thread's work follows that of the arguments' libraries. Theirs follows it.
-class InTheirOrder {
+/// Orders the GPU work in this scope after the pending work of the arguments' libraries, and before
+/// their later work. If a library's stream is hidden, the destructor waits for the device.
+class ForeignStreamScope {
  public:
-  /// Unless it `keeps_to_arguments`, the work may touch tensors of the default stream as well.
-  InTheirOrder(Args args, bool keeps_to_arguments,
-               const std::function<WorkStream(size_t)>& stream_of);
-  InTheirOrder(const InTheirOrder&) = delete;
-  InTheirOrder& operator=(const InTheirOrder&) = delete;
-  ~InTheirOrder();
+  /// If `touches_only_arguments` is false, the work is also ordered with the default stream, whose
+  /// tensors it may use.
+  ForeignStreamScope(Args args, bool touches_only_arguments,
+                     const std::function<WorkStream(size_t)>& stream_of);
+  ForeignStreamScope(const ForeignStreamScope&) = delete;
+  ForeignStreamScope& operator=(const ForeignStreamScope&) = delete;
+  ~ForeignStreamScope();
 
  private:
   std::optional<gpu::StreamScope> scope_;
   std::optional<Device> awaited_;
 };
 
-/// One tensor argument of a kernel, for the length of the call, as cheaply as its library allows.
+/// Borrows one tensor argument for the length of a call, as cheaply as its library allows.
 class BorrowedTensor {
  public:
   // NOLINTNEXTLINE(modernize-use-equals-default): so that value-initialising leaves it unset.
   BorrowedTensor() {}
 
-  /// None if `object` is not a tensor.
+  /// Returns the tensor, or None if `object` is not one.
   Any borrow(nb::handle object, bool is_written);
   /// Tells the tensor's library that it was written, if it was borrowed for that.
   void report_write() const;
-  /// The threads that the tensor's library works with, or null.
+  /// The OpenMP runtime that the tensor's library uses, or null.
   const OpenMp* threads() const { return threads_; }
 
   WorkStream stream() const { return stream_; }

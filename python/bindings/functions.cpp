@@ -21,7 +21,7 @@ namespace {
 constexpr size_t kInlineArguments = 8;
 
 Any call_without_gil(const Function& function, Args args) {
-  // Always, since a kernel's workers may call back into Python.
+  // The GIL is released even for short calls, since a kernel's workers may call back into Python.
   const WithoutGil released;
   return function.call(args);
 }
@@ -48,14 +48,14 @@ Any kernel_argument(const Signature& signature, size_t position, nb::handle obje
 
 Any call_kernel(const Function& kernel, const Signature& signature, std::span<PyObject*> objects) {
   const SmallArray<Any, kInlineArguments> args(objects.size());
-  // The runtime words the error for a wrong count.
+  // With a wrong number of arguments, the call only serves to raise the runtime's error.
   if (objects.size() != signature.parameters.size()) return kernel.call(args);
   const SmallArray<BorrowedTensor, kInlineArguments> tensors(objects.size());
   for (size_t i = 0; i < objects.size(); ++i)
     args[i] = kernel_argument(signature, i, objects[i], tensors[i]);
   const auto lender = std::ranges::find_if(tensors, &BorrowedTensor::threads);
   const BorrowedThreads threads(lender == tensors.end() ? nullptr : lender->threads());
-  const InTheirOrder order(
+  const ForeignStreamScope order(
       args, gpu::has_streams(signature.device) && dynamic_cast<const Kernel*>(&kernel),
       [&](size_t i) { return tensors[i].stream(); });
   const auto report_writes = [&] {
@@ -86,14 +86,16 @@ PyObject* call(const Function& function, PyObject* tuple, PyObject* keywords) {
   }
   const SmallArray<Any, kInlineArguments> args(objects.size());
   for (size_t i = 0; i < objects.size(); ++i) args[i] = to_any(objects[i]);
-  const InTheirOrder order(args, false, [&](size_t i) { return work_stream(objects[i], args[i]); });
+  const ForeignStreamScope order(args, false,
+                                 [&](size_t i) { return work_stream(objects[i], args[i]); });
   return to_python(call_without_gil(function, args)).release().ptr();
 }
 
 const Function& callee(const Ref<Function>& function) { return *function; }
 const Function& callee(const Ref<Module>& module) { return module->entry(); }
 
-/// A slot of the type, since a bound `__call__` would cost as much as a small kernel.
+/// `__call__` is a type slot, since a method bound by nanobind would cost as much as a small
+/// kernel.
 template <class T>
 const PyType_Slot* call_slots() {
   const ternaryfunc slot = [](PyObject* self, PyObject* tuple, PyObject* keywords) {

@@ -1,4 +1,4 @@
-// Calling functions and modules from Python.
+// Calls functions and modules from Python.
 #pragma once
 
 #include "objects.h"
@@ -6,7 +6,7 @@
 
 namespace tenloom::python {
 
-/// Borrows the tensors among `objects` for the length of the call.
+/// Calls a kernel, and borrows the tensors among `objects` for the length of the call.
 Any call_kernel(const Function& kernel, const Signature& signature, std::span<PyObject*> objects);
 
 }  // namespace tenloom::python

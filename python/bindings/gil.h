@@ -1,6 +1,6 @@
-// Taking and leaving the GIL, in a way that survives the end of the interpreter. Before 3.14,
-// Python ends a daemon thread that asks for the GIL then by unwinding it, which would abort the
-// process in a destructor. Such a thread waits for the end instead, as in 3.14.
+// Acquires and releases the GIL in a way that survives the interpreter's shutdown. Before 3.14,
+// Python ends a daemon thread that asks for the GIL during shutdown by unwinding its stack, which
+// would abort the process inside a destructor. Here such a thread blocks until exit, as in 3.14.
 #pragma once
 
 #include <Python.h>
@@ -47,7 +47,8 @@ class WithGil {
   PyGILState_STATE state_{};
 };
 
-/// Python code may give up the GIL and ask for it again. Null if it raises.
+/// Calls Python, and returns null if it raises. The callee may release and reacquire the GIL, so it
+/// needs the same protection.
 inline PyObject* call_python(PyObject* function, PyObject* const* arguments, size_t count) {
   try {
     return PyObject_Vectorcall(function, arguments, count, nullptr);

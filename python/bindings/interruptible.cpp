@@ -23,7 +23,8 @@ struct Job {
 std::atomic<int> running{0};
 
 void* run_job(void* given) {
-  // The caller may flush to zero, which must not reach the constants of code that others reuse.
+  // The caller may flush subnormals to zero. That mode must not affect constant folding, since the
+  // code is cached for other callers.
   fesetenv(FE_DFL_ENV);
   {
     const std::unique_ptr<std::shared_ptr<Job>> job(static_cast<std::shared_ptr<Job>*>(given));
@@ -34,7 +35,7 @@ void* run_job(void* given) {
   return nullptr;
 }
 
-/// Passes recurse, so the stack does not depend on the caller's.
+/// Starts the job's thread with a large stack of its own, since the compiler's passes recurse.
 pthread_t start(const std::shared_ptr<Job>& job) {
   constexpr size_t kStackBytes = size_t{32} << 20;
   [[maybe_unused]] static const int in_child =
@@ -53,10 +54,11 @@ pthread_t start(const std::shared_ptr<Job>& job) {
   fail(ErrorKind::kMemory, "there is no room for the compiler's thread");
 }
 
-void leave_behind(Job& job, pthread_t thread) {
+void abandon(Job& job, pthread_t thread) {
   job.should_stop = true;
   pthread_detach(thread);
-  // LLVM's globals must not be destroyed under it. By then Python has closed its files.
+  // If the thread still runs at exit, static destructors are skipped, since it uses LLVM's globals.
+  // Python has closed its files by then.
   on_exit(
       [](int status, void*) {
         if (running == 0) return;
@@ -69,14 +71,14 @@ void leave_behind(Job& job, pthread_t thread) {
 }  // namespace
 
 void run_interruptibly(std::function<void()> work, const std::function<void()>& meanwhile) {
-  constexpr std::chrono::milliseconds kPatience{50};
+  constexpr std::chrono::milliseconds kPollInterval{50};
   const auto job = std::make_shared<Job>();
   job->task = std::packaged_task<void()>(std::move(work));
   std::future<void> outcome = job->task.get_future();
   const pthread_t thread = start(job);
   const auto has_ended = [&] {
     const WithoutGil released;
-    if (outcome.wait_for(kPatience) != std::future_status::ready) return false;
+    if (outcome.wait_for(kPollInterval) != std::future_status::ready) return false;
     pthread_join(thread, nullptr);
     return true;
   };
@@ -86,7 +88,7 @@ void run_interruptibly(std::function<void()> work, const std::function<void()>& 
       meanwhile();
     }
   } catch (...) {
-    leave_behind(*job, thread);
+    abandon(*job, thread);
     throw;
   }
   outcome.get();

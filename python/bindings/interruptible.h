@@ -1,4 +1,4 @@
-// Long work that Ctrl-C can end.
+// Runs long work, such as compiling, so that Ctrl-C can interrupt it.
 #pragma once
 
 #include <functional>
@@ -7,9 +7,9 @@
 
 namespace tenloom::python {
 
-/// Runs `work` on a thread of its own, and calls `meanwhile` now and then with the GIL. If that or
-/// a signal's handler raises, the work is left behind to stop as soon as it can, which inside LLVM
-/// is not at once. So it must own all that it uses, and touch nothing of Python's.
+/// Runs `work` on its own thread, and periodically calls `meanwhile` with the GIL held. If that or
+/// a signal handler raises, the thread is detached and asked to stop, which takes a while inside
+/// LLVM. So `work` must own everything that it uses, and touch no Python object.
 void run_interruptibly(std::function<void()> work, const std::function<void()>& meanwhile);
 
 template <class Work>

@@ -1,4 +1,4 @@
-// Compiling, loading and exporting whole models.
+// Bindings for compiling, loading and exporting whole models.
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
@@ -17,6 +17,15 @@
 #include "te/elements.h"
 
 namespace tenloom::python {
+namespace {
+
+struct KernelCounts {
+  std::atomic<size_t> done{0};
+  std::atomic<size_t> total{0};
+};
+
+}  // namespace
+
 void bind_models(nb::module_& m) {
   using ModelCode = driver::CompiledModel;
   using Path = std::filesystem::path;
@@ -82,7 +91,7 @@ void bind_models(nb::module_& m) {
           },
           without_gil);
   m.def("is_model_library", [](const Path& path) { return driver::is_model_library(path); });
-  // A path need not be UTF-8, as the text in a call from Python must be.
+  // This has its own binding since a path need not be UTF-8, as a packed call's strings must be.
   m.def(
       "load_model_params",
       [](const Ref<Module>& model, const Path& path) {
@@ -93,16 +102,17 @@ void bind_models(nb::module_& m) {
   m.def("with_aliases", &graph::with_aliases, without_gil);
   m.def("compile_model", [](const ir::PrimFuncRef& func, const ir::Target& target,
                             const driver::Progress& progress) {
-    const auto counts = std::make_shared<std::array<std::atomic<size_t>, 2>>();
-    const auto note = [counts](size_t done, size_t all) {
-      (*counts)[0] = done;
-      (*counts)[1] = all;
+    // The compiler's thread records its progress, and the caller's reports it, with the GIL.
+    const auto counts = std::make_shared<KernelCounts>();
+    const auto record = [counts](size_t done, size_t total) {
+      counts->done = done;
+      counts->total = total;
     };
     const auto report = [&] {
-      if ((*counts)[1] > 0) progress((*counts)[0], (*counts)[1]);
+      if (counts->total > 0) progress(counts->done, counts->total);
     };
     ModelCode code =
-        interruptibly([=] { return driver::compile_model({{func}, target}, note); }, report);
+        interruptibly([=] { return driver::compile_model({{func}, target}, record); }, report);
     report();
     return code;
   });

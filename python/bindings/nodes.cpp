@@ -74,7 +74,7 @@ void set_field(Field& field, nb::handle value) {
   }
 }
 
-/// `original` with these fields, checked and folded.
+/// A copy of `original` with these fields replaced, verified and constant-folded.
 NodeRef with_fields(const Node& original, const nb::kwargs& fields) {
   const NodeRef node = visit(original, [&](const auto& typed) -> NodeRef {
     return with(typed, [&](auto& copy) {

@@ -6,7 +6,7 @@
 
 namespace tenloom::python {
 
-/// None for null.
+/// The node as an instance of the Python class for its kind, or None if it is null.
 nb::object wrap_node(const ir::NodeRef& node);
 
 template <class T>

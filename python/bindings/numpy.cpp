@@ -15,13 +15,14 @@ namespace {
 
 PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 
-/// NumPy's own macro for this needs the table of functions, from version 2.6 on.
+/// Whether the byte order is not native. NumPy's own macro needs its table of functions, from
+/// version 2.6 on.
 bool is_swapped(nb::handle array) {
   return PyArray_DESCR(as_array(array))->byteorder == NPY_OPPBYTE;
 }
 
 bool is_bfloat16(PyTypeObject* type) {
-  // Its name takes a while to get. A scalar type of NumPy's is never freed.
+  // The type is remembered, since getting its name is slow. NumPy never frees a scalar type.
   static const PyTypeObject* known = nullptr;
   if (type != known && std::string_view(nb::type_name(type).c_str()).ends_with("bfloat16"))
     known = type;

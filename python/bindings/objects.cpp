@@ -11,7 +11,7 @@
 namespace tenloom::python {
 namespace {
 
-// Never destroyed, since Python has ended by then.
+// The registry is never destroyed, since static destructors run after Python has shut down.
 std::map<std::string, nb::object, std::less<>>& registry() {
   static auto* const objects = new std::map<std::string, nb::object, std::less<>>;
   return *objects;

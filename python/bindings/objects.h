@@ -1,5 +1,5 @@
-// How counted C++ objects appear in Python: each is held by an instance of a class that the Python
-// package registers, and that derives from one of the bound classes.
+// Wraps reference-counted C++ objects for Python. Each is held by an instance of a class that the
+// Python package registers, and that derives from one of the bound classes.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -25,7 +25,7 @@ struct Holder {
   Ref<T> ref;
 };
 
-/// What the Python package registered under this name.
+/// The class or function that the Python package registered under this name.
 nb::handle registered(std::string_view name);
 
 template <class T>
@@ -36,14 +36,15 @@ nb::object wrap_as(nb::handle type, Ref<T> ref) {
   return instance;
 }
 
-/// Null unless `object` holds a `T`.
+/// The reference that `object` holds, or null if it does not hold a `T`.
 template <class T>
 Ref<T>* held(nb::handle object) {
   if (!nb::isinstance<Holder<T>>(object) || !nb::inst_ready(object)) return nullptr;
   return &nb::inst_ptr<Holder<T>>(object)->ref;
 }
 
-/// The items of a tuple or a list, borrowed. The stable ABI gives them only one at a time.
+/// Borrowed references to the items of a tuple or a list. They are copied out, since the stable ABI
+/// gives them only one at a time.
 class Items : public SmallArray<PyObject*, 16> {
  public:
   explicit Items(nb::handle sequence) : Items(sequence.ptr(), PyTuple_Check(sequence.ptr())) {}
@@ -65,10 +66,11 @@ inline nb::object call_with(nb::handle function, std::span<PyObject* const> argu
 /// Keeps a Python object alive. It may be dropped on any thread, and after Python has ended.
 std::shared_ptr<PyObject> keep(nb::handle object);
 
-/// Turns the exception being handled into Python's current one.
+/// Sets Python's error indicator from the C++ exception that is being handled.
 void raise_in_python() noexcept;
 
-/// Runs `body` for a function of Python's C API, which gives `failed` if it raises.
+/// Runs `body` in a callback of Python's C API. If it throws, sets Python's error and returns
+/// `failed`.
 template <class Result, class Body>
 Result for_python(Result failed, const Body& body) noexcept {
   try {

@@ -1,4 +1,4 @@
-// What users' own passes are made of.
+// Bindings for the traversals and transforms from which users build their own passes.
 #include "lower/passes.h"
 
 #include "ir/build.h"
@@ -12,6 +12,21 @@ namespace tenloom::python {
 
 using namespace ir;
 
+namespace {
+
+/// An expression must keep its dtype, any statement may replace another, and other nodes must keep
+/// their kind.
+bool can_replace(const NodeRef& child, const NodeRef& replacement) {
+  if (const auto* expr = child.as<ExprNode>()) {
+    const auto* new_expr = replacement.as<ExprNode>();
+    return new_expr && new_expr->dtype == expr->dtype;
+  }
+  if (child.as<StmtNode>()) return replacement.as<StmtNode>() != nullptr;
+  return replacement->kind == child->kind;
+}
+
+}  // namespace
+
 void bind_passes(nb::module_& m) {
   m.def("children", [](const NodeRef& node) {
     std::vector<NodeRef> children;
@@ -21,12 +36,7 @@ void bind_passes(nb::module_& m) {
   m.def("map_children", [](const NodeRef& node, const nb::callable& change) {
     const NodeRef result = map_children(node, [&](const NodeRef& child) {
       NodeRef changed;
-      const bool fits =
-          nb::try_cast(change(child), changed) &&
-          (child.as<ExprNode>()   ? changed.as<ExprNode>() &&
-                                        changed.as<ExprNode>()->dtype == child.as<ExprNode>()->dtype
-           : child.as<StmtNode>() ? changed.as<StmtNode>() != nullptr
-                                  : changed->kind == child->kind);
+      const bool fits = nb::try_cast(change(child), changed) && can_replace(child, changed);
       if (!fits)
         fail(ErrorKind::kType, "a pass must replace a ", name_of(child->kind),
              " by a node of the same sort and dtype");

@@ -14,7 +14,7 @@ namespace {
 /// PyTorch's own C++ functions, which cost a tenth of its Python methods. An `at::Tensor` is one
 /// pointer, to its implementation.
 struct Native {
-  size_t tensor_offset = 0;  // Within the Python object. Zero if any of this was not found.
+  size_t tensor_offset = 0;  // Of the at::Tensor in the Python object, or zero if unknown.
   bool (*is_neg)(void* const* tensor) = nullptr;
   bool (*requires_grad)(const void* implementation) = nullptr;
   void (*bump_version)(void* const* tensor) = nullptr;
@@ -25,7 +25,7 @@ struct Native {
   }
 };
 
-/// Looked up once, and kept for the life of the process.
+/// The parts of PyTorch that are used here. They are looked up once, and never freed.
 struct Api {
   nb::object tensor_type;
   nb::object parameter_type;
@@ -37,10 +37,10 @@ struct Api {
 
 const Api* api = nullptr;
 
-/// What says whether operators are being traced or transformed.
+/// The PyTorch state that says whether operators are being traced or transformed.
 struct Modes {
   std::array<nb::object, 3> probes;
-  nb::object forward_mode;  // The globals of its module.
+  nb::object forward_mode;  // The globals of `torch.autograd.forward_ad`.
   nb::str level{"_current_level"};
 };
 
@@ -50,7 +50,8 @@ bool find(void* library, const char* symbol, Pointer& pointer) {
   return pointer != nullptr;
 }
 
-/// No layout is assumed: the tensor is looked for in an object that says what its address is.
+/// Finds the functions, and the offset of the `at::Tensor` in a Python tensor. No layout is
+/// assumed: `sample` is searched for the pointer that its `_cdata` reports.
 Native find_native(void* library, nb::handle sample) {
   Native native;
   if (!nb::hasattr(sample, "_cdata") ||
@@ -69,10 +70,10 @@ Native find_native(void* library, nb::handle sample) {
 
 OpenMp find_open_mp(void* library) {
   OpenMp found;
-  const bool is_whole = find(library, "GOMP_parallel", found.parallel) &&
-                        find(library, "omp_get_thread_num", found.thread_number) &&
-                        find(library, "omp_get_max_threads", found.max_threads);
-  return is_whole ? found : OpenMp();
+  const bool is_complete = find(library, "GOMP_parallel", found.parallel) &&
+                           find(library, "omp_get_thread_num", found.thread_number) &&
+                           find(library, "omp_get_max_threads", found.max_threads);
+  return is_complete ? found : OpenMp();
 }
 
 bool is_instance(nb::handle object, nb::handle type) {
@@ -134,7 +135,7 @@ bool is_negated(nb::handle tensor) {
 bool is_zero_tensor(nb::handle tensor) { return tensor.attr("_is_zerotensor")().is(Py_True); }
 
 bool lacks_storage(nb::handle tensor, const DLTensor& view) {
-  // Asking is slow, and memory is seldom as low as an offset.
+  // Calling `storage_offset` is slow, so a high address is taken to be real memory without asking.
   const auto address = reinterpret_cast<uintptr_t>(first_element(view));
   if (address >= uintptr_t{1} << 40 || byte_size(shape_of(view), view.dtype) == 0) return false;
   return address == 0 || address == nb::cast<uintptr_t>(tensor.attr("storage_offset")()) *
@@ -164,7 +165,7 @@ void report_write(nb::handle tensor) {
   try {
     native.bump_version(native.in(tensor));
   } catch (const std::exception&) {
-    by_python();  // Which knows that an inference tensor has no version.
+    by_python();  // The Python function allows for inference tensors, which have no version.
   }
 }
 

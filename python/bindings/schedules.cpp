@@ -1,4 +1,4 @@
-// The block schedule.
+// Bindings for the block schedule, `s_tir.Schedule`.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/variant.h>
 
@@ -15,7 +15,8 @@ using schedule::Schedule;
 
 namespace {
 
-/// A step that is refused, however late, leaves the schedule as it was.
+/// Applies `step` to a copy, so that a step which fails midway leaves the schedule unchanged. A
+/// step that succeeds also marks the function as scheduled by the user.
 template <class Step>
 auto atomically(Schedule& s, const Step& step) {
   Schedule trial = s;

@@ -1,4 +1,4 @@
-// The stage schedule.
+// Bindings for the stage schedule, `te.Schedule`.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 
@@ -14,7 +14,7 @@ using namespace te::graph;
 
 namespace {
 
-// In Python a range is a pair.
+// In Python, a range is a pair (min, extent).
 using Pair = std::pair<Expr, Expr>;
 using AxisPairs = std::vector<std::pair<AxisRef, Pair>>;
 using InputPairs = std::vector<std::pair<TensorRef, std::vector<Pair>>>;

@@ -1,4 +1,4 @@
-// Tensor expressions.
+// Bindings for tensor expressions and their gradients.
 
 #include <nanobind/stl/optional.h>
 

@@ -1,4 +1,4 @@
-// Tenloom's own tensors, as a producer of DLPack and of buffers.
+// Bindings for Tenloom's own tensors, which export themselves by DLPack and the buffer protocol.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 
@@ -39,7 +39,8 @@ bool has_negative_strides(const Tensor& tensor) {
   return false;
 }
 
-/// DLPack does not name the consumer, and two of them need special care.
+/// Whether the calling Python code is in this package. DLPack does not name the consumer, and
+/// PyTorch and JAX each need a workaround.
 bool is_called_by(std::string_view package) {
   PyObject* globals = PyEval_GetGlobals();
   PyObject* name = globals ? PyDict_GetItemString(globals, "__name__") : nullptr;
@@ -84,13 +85,14 @@ nb::object export_capsule(const Self& self, nb::handle stream, std::optional<Pai
   const bool copies = copy == true || wanted != here;
   if (copies) tensor = tensor->clone(wanted);
   hand_over(wanted, stream);
-  // PyTorch would end the process.
+  // PyTorch would abort the process on negative strides.
   if (has_negative_strides(*tensor) && is_called_by("torch")) {
     fail(ErrorKind::kBuffer, "PyTorch cannot share a tensor with negative strides ",
          tuple_text(tensor->strides()), ": pass copy=True");
   }
   if (!max_version || max_version->first < DLPACK_MAJOR_VERSION) {
-    // JAX asks for the old struct, which cannot say read-only, but never writes.
+    // JAX asks for the legacy struct, which cannot be marked read-only. That is safe, since JAX
+    // never writes to its arrays.
     if (tensor->read_only() && is_called_by("jax"))
       tensor = alias_of(tensor, tensor->dtype(), false);
     return as_capsule(tensor->to_legacy_dlpack());
@@ -104,40 +106,44 @@ Tensor& tensor_in(void* object) {
   return *nb::cast<const Self&>(nb::handle(static_cast<PyObject*>(object))).ref;
 }
 
-// In the order of the table's fields.
 const DLPackExchangeAPI kExchangeTable{
-    {{DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION}, nullptr},
-    [](DLTensor* like, DLManagedTensorVersioned** out, void* context,
-       void (*set_error)(void*, const char*, const char*)) {
-      const int status = to_status([&] {
-        *out = Tensor::empty({like->shape, like->shape + like->ndim}, like->dtype, like->device)
-                   ->to_dlpack();
-      });
-      if (status != 0) set_error(context, TenloomErrorKind(), TenloomErrorMessage());
-      return status;
-    },
-    [](void* object, DLManagedTensorVersioned** out) {
-      return for_python(-1, [&] {
-        *out = tensor_in(object).to_dlpack();
-        return 0;
-      });
-    },
-    [](DLManagedTensorVersioned* managed, void** out) {
-      return for_python(-1, [&] {
-        *out = nb::cast(Tensor::from_dlpack(managed)).release().ptr();
-        return 0;
-      });
-    },
-    [](void* object, DLTensor* out) {
-      return for_python(-1, [&] {
-        *out = tensor_in(object).dl_tensor();
-        return 0;
-      });
-    },
-    [](DLDeviceType, int32_t, void** out) {
-      *out = nullptr;
-      return 0;
-    },
+    .header = {{DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION}, nullptr},
+    .managed_tensor_allocator =
+        [](DLTensor* like, DLManagedTensorVersioned** out, void* context,
+           void (*set_error)(void*, const char*, const char*)) {
+          const int status = to_status([&] {
+            *out = Tensor::empty({like->shape, like->shape + like->ndim}, like->dtype, like->device)
+                       ->to_dlpack();
+          });
+          if (status != 0) set_error(context, TenloomErrorKind(), TenloomErrorMessage());
+          return status;
+        },
+    .managed_tensor_from_py_object_no_sync =
+        [](void* object, DLManagedTensorVersioned** out) {
+          return for_python(-1, [&] {
+            *out = tensor_in(object).to_dlpack();
+            return 0;
+          });
+        },
+    .managed_tensor_to_py_object_no_sync =
+        [](DLManagedTensorVersioned* managed, void** out) {
+          return for_python(-1, [&] {
+            *out = nb::cast(Tensor::from_dlpack(managed)).release().ptr();
+            return 0;
+          });
+        },
+    .dltensor_from_py_object_no_sync =
+        [](void* object, DLTensor* out) {
+          return for_python(-1, [&] {
+            *out = tensor_in(object).dl_tensor();
+            return 0;
+          });
+        },
+    .current_work_stream =
+        [](DLDeviceType, int32_t, void** out) {
+          *out = nullptr;
+          return 0;
+        },
 };
 
 const char* buffer_format(DType dtype) {
@@ -163,7 +169,8 @@ const char* buffer_format(DType dtype) {
   fail(ErrorKind::kBuffer, "the buffer protocol has no format for ", dtype);
 }
 
-/// The Python object may come to hold another tensor, as one that was lent does.
+/// Keeps an exported buffer's memory alive. The Python object alone would not, since a tensor that
+/// was lent to a callback is later replaced by a copy.
 struct ExportedBuffer {
   Ref<Tensor> tensor;
   std::vector<Py_ssize_t> strides;
@@ -216,12 +223,13 @@ Ref<Tensor> from_dlpack(nb::handle source) {
   return tensor;
 }
 
-/// `lender` is the object whose memory `source` has.
+/// `lender` is the Python object that `source` was imported from, whose stream the copy must
+/// follow.
 void copy_from(nb::handle self, const Ref<Tensor>& source, nb::handle lender) {
   const Ref<Tensor> target = nb::cast<const Self&>(self).ref;
   {
     const std::array<Any, 2> both{target, source};
-    const InTheirOrder order(
+    const ForeignStreamScope order(
         both, true, [&](size_t i) { return work_stream(i == 0 ? self : lender, both[i]); });
     const WithoutGil released;
     target->copy_from(source->dl_tensor());

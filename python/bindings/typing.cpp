@@ -1,4 +1,4 @@
-// The rules of array libraries for the types of formulas.
+// Bindings for the type promotion rules of NumPy, PyTorch and JAX.
 
 #include "nodes.h"
 #include "te/typing/arithmetic.h"
@@ -38,7 +38,8 @@ using te::Arithmetic;
 using te::Promotion;
 using te::Typed;
 
-/// Makes a method of a promotion from an operation. It takes Arithmetic::RequireFit first.
+/// Wraps an operation as a method of Promotion. The method's first argument is a Python callable
+/// that serves as Arithmetic::RequireFit.
 template <class... Args>
 auto method_of(Typed (*operation)(const Arithmetic&, Args...)) {
   return [operation](const Promotion& promotion, const nb::callable& require_fit, Args... args) {

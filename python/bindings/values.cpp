@@ -44,8 +44,9 @@ struct Opaque final : Object {
 
 thread_local PyObject* current_arguments = nullptr;
 
-/// A borrowed tensor is lent to Python for one call. If Python keeps it, it becomes a copy. Arrays
-/// over its memory, as in a traceback, cannot be moved, so they keep that memory from being freed.
+/// Lends borrowed tensors to a Python callback for one call. A tensor that Python still refers to
+/// afterwards is replaced by a copy. Arrays over its memory, as in a traceback, cannot be
+/// redirected, so they keep that memory from being freed.
 class Loans {
  public:
   Loans() = default;
@@ -181,7 +182,7 @@ nb::object to_python(const Any& value) {
     case kTenloomPointer: return registered("pointer")(reinterpret_cast<uintptr_t>(raw.as.pointer));
     case kTenloomDType: return nb::cast(DType(raw.as.dtype));
     case kTenloomDevice: return nb::cast(Device(raw.as.device));
-    // Nothing says how long its memory lasts.
+    // A borrowed tensor is copied, since the lifetime of its memory is unknown.
     case kTenloomDLTensor:
       return nb::cast(Tensor(*raw.as.tensor, nullptr).clone(raw.as.tensor->device));
     case kTenloomCString: return nb::cast(value.as_text());

@@ -1,14 +1,15 @@
-// Values that cross between Python and a Function, in both directions.
+// Converts the arguments and results of a Function between Python objects and `Any`.
 #pragma once
 
 #include "objects.h"
 
 namespace tenloom::python {
 
-/// Throws a TypeError for what cannot cross.
+/// Throws a TypeError for an object that `Any` cannot represent.
 Any to_any(nb::handle object);
 
-/// While it lives, tensors that this thread lends to callbacks keep `arguments` alive.
+/// Within this scope, the tensors that this thread lends to Python callbacks keep `arguments`
+/// alive, since they may point into those.
 class CallInProgress {
  public:
   explicit CallInProgress(nb::handle arguments);

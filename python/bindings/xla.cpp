@@ -1,5 +1,5 @@
-// Kernels inside XLA's programs. One handler serves all. Its only attribute is an array of int64:
-// the kernel's number, and then the bits of its scalars.
+// Runs kernels as custom calls inside XLA's programs. One handler serves all kernels. Its only
+// attribute is an array of int64: the kernel's index, and then the bits of its scalar arguments.
 
 #include "xla.h"
 
@@ -14,7 +14,8 @@
 namespace tenloom::python {
 namespace {
 
-/// XLA does not say when it drops a program, so these stay.
+/// The kernels that XLA may call. They are never removed, since XLA does not say when it drops a
+/// program.
 class Kernels {
  public:
   static Kernels& all() {
@@ -43,8 +44,9 @@ class Kernels {
 void execute(const xla::Frame& frame) {
   const std::span words(frame.attributes.items[0]->items, frame.attributes.items[0]->count);
   const Ref<Function> kernel = Kernels::all().at(words[0]);
+  const auto scalars = words.subspan(1);
   const std::vector<Parameter>& parameters = kernel->signature()->parameters;
-  if (std::cmp_not_equal(frame.inputs.count + std::ssize(words) - 1 + frame.outputs.count,
+  if (std::cmp_not_equal(frame.inputs.count + std::ssize(scalars) + frame.outputs.count,
                          parameters.size())) {
     fail(ErrorKind::kValue, "this JAX program calls a Tenloom kernel of another process");
   }
@@ -63,7 +65,7 @@ void execute(const xla::Frame& frame) {
     }
   };
   add_tensors(frame.inputs);
-  for (const int64_t bits : words.subspan(1))
+  for (const int64_t bits : scalars)
     args.push_back(parameters[args.size()].dtype.is_float() ? Any(std::bit_cast<double>(bits))
                                                             : Any(bits));
   add_tensors(frame.outputs);
@@ -73,7 +75,8 @@ void execute(const xla::Frame& frame) {
 void* handle(const xla::Frame* frame) noexcept {
   if (frame->extensions && frame->extensions->type == xla::kMetadataExtension) {
     xla::Metadata& metadata = *frame->extensions->metadata;
-    // XLA refuses a handler that is newer than itself. An old one does not say how old it is.
+    // XLA refuses a handler that claims a newer version than its own. An old XLA does not report
+    // its version, so the oldest is claimed then.
     const int minor = frame->api ? std::min(frame->api->version.minor, xla::kMinorVersion)
                                  : xla::kOldestMinorVersion;
     metadata.version = {sizeof(xla::Version), nullptr, xla::kMajorVersion, minor};

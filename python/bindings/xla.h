@@ -1,6 +1,6 @@
-// The parts of XLA's foreign function interface, that a handler reads, which are the same from
-// version 0.1 to 0.3. Building needs no JAX, so they are declared here, and a test compares them
-// with the header in jaxlib.
+// The parts of XLA's foreign function interface that a handler reads. They are the same from
+// version 0.1 to 0.3. They are declared here so that building needs no JAX, and a test compares
+// them with the header in jaxlib.
 #pragma once
 
 #include <cstddef>
@@ -32,7 +32,7 @@ struct Extension {
   size_t size;
   int type;
   Extension* next;
-  Metadata* metadata;  // Only in that kind.
+  Metadata* metadata;  // Present only if `type` is kMetadataExtension.
 };
 
 struct Failure {
