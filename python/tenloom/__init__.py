@@ -93,7 +93,11 @@ _DEFINED_IN = {
 
 
 def _connect(module: str, names: str) -> None:
-    """Each imports the module at its first call, and then makes way for the function itself."""
+    """Installs lazy stubs for these functions of `module` as the hooks of `WholeTensors`.
+
+    The IR is a lower layer than `topi` and `_arrays`, so it cannot import them. Each stub imports
+    the module at its first call, and then replaces itself with the real function.
+    """
 
     def first_call(name: str, *args: Any) -> Any:
         function = getattr(importlib.import_module(f"{__name__}.{module}"), name)

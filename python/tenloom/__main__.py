@@ -1,3 +1,5 @@
+"""Runs the `tenloom` command as `python -m tenloom`."""
+
 import sys
 
 from tenloom._cli import main

@@ -1,3 +1,5 @@
+"""`compile`, and TVM's older entry points `lower` and `build`."""
+
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
@@ -28,8 +30,10 @@ def as_keys(constants: Constants) -> tuple[str | int, ...]:
 
 
 def positions_in(user: str, keys: Sequence[str | int], names: Sequence[str]) -> set[int]:
+    """The positions of the parameters that `keys` select. `user` names the caller in errors."""
     for key in keys:
-        if names.count(key) != 1 if isinstance(key, str) else not 0 <= key < len(names):
+        is_parameter = names.count(key) == 1 if isinstance(key, str) else 0 <= key < len(names)
+        if not is_parameter:
             raise error.ValueError(
                 f"{user}: the constant {key!r} must be one of the parameters ({', '.join(names)})"
             )
@@ -71,7 +75,7 @@ def compile(
             `main`. Calls still pass them. They are packed as a model's weights are, and again after
             any change.
         relax_pipeline: As for `relax.build`. Kernels have one pipeline.
-        tir_pipeline: Likewise.
+        tir_pipeline: As for `relax.build`.
     """
     mod = getattr(mod, "ir_module", mod) if callable(mod) else mod
     mod = IRModule.from_expr(mod) if isinstance(mod, GraphFunction) else mod
@@ -98,9 +102,9 @@ def compile(
             raise error.ValueError(
                 "compile: `constants` is for a module's only function, or its 'main'"
             )
-        entry = functions[entries[0]]
-        names = [param.name for param in entry.params]
-        functions[entries[0]] = with_constants(entry, positions_in("compile", keys, names))
+        main = entries[0]
+        names = [param.name for param in functions[main].params]
+        functions[main] = with_constants(functions[main], positions_in("compile", keys, names))
     return _core.compile(functions, chosen._resolved(), bool(schedule), b"")
 
 
@@ -117,7 +121,7 @@ def lower(
         inp: The schedule, or a function. It gets the passes of the enclosing `PassContext`. A
             module is passed through.
         args: The parameters: tensors, scalar variables, and buffers that `binds` gives to tensors.
-        name: That of the function.
+        name: The name of the function.
         binds: Kernels take any layout, so of these buffers only the shapes matter.
         simple_mode: Accepted from TVM programs.
     """
@@ -157,10 +161,9 @@ def build(
         args, target = None, args
     module = IRModule()
     for part in inputs if isinstance(inputs, list | tuple) else [inputs]:
-        is_named = isinstance(part, PrimFunc) and name == "default_function"
-        for key, function in lower(
-            part, args, "main" if is_named else name, binds
-        ).functions_items():
+        keeps_own_name = isinstance(part, PrimFunc) and name == "default_function"
+        lowered = lower(part, args, "main" if keeps_own_name else name, binds)
+        for key, function in lowered.functions_items():
             if key in module:
                 raise error.ValueError(f"build: two functions are named {key.name_hint!r}")
             module[key] = function

@@ -1,4 +1,4 @@
-"""Whose arrays these are, found out without importing anyone's package."""
+"""Finds which framework a call's arrays belong to, without importing any framework."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ def _has_any(tensors: Sequence[Any], module: str, name: str) -> bool:
 
 
 def framework_of(tensors: Sequence[Any]) -> Literal["torch", "jax", "numpy"] | None:
-    """The one whose arrays a call on these gives."""
+    """The framework whose arrays a call on these tensors returns, or None for Tenloom's own."""
     if _has_any(tensors, "torch", "Tensor"):
         return "torch"
     if _has_any(tensors, "jax", "Array"):
@@ -24,8 +24,11 @@ def framework_of(tensors: Sequence[Any]) -> Literal["torch", "jax", "numpy"] | N
 
 
 def converter_for(tensors: Sequence[Any]) -> Callable[[Any], Any]:
-    """From one of Tenloom's tensors to the kind that these are."""
+    """A function that converts a Tenloom tensor to the framework of these tensors."""
     framework = framework_of(tensors)
     if framework in ("torch", "jax"):
-        return sys.modules["jax.numpy" if framework == "jax" else "torch"].from_dlpack  # type: ignore[no-any-return]
-    return np.asarray if framework else lambda tensor: tensor
+        module = sys.modules["jax.numpy" if framework == "jax" else "torch"]
+        return module.from_dlpack  # type: ignore[no-any-return]
+    if framework == "numpy":
+        return np.asarray
+    return lambda tensor: tensor

@@ -1,15 +1,16 @@
-"""The values for which the code of a symbolic size is planned."""
+"""Size hints: the values that the scheduler assumes for symbolic sizes."""
 
-# From here on, a larger size changes few plans.
+# Beyond this size, a larger hint seldom changes a schedule.
 _LARGE = 1024
-_MOST_GROWTH = 16
+_MAX_GROWTH = 16
 
 
 def hint_for(size: int) -> int:
-    """A power of two near it, so that similar sizes find the same code in the cache."""
-    return 1 << (max(abs(size), 1) * 3 // 2).bit_length() - 1
+    """A power of two near `size`, so that similar sizes share the same code in the cache."""
+    limit = max(abs(size), 1) * 3 // 2
+    return 1 << (limit.bit_length() - 1)  # The largest power of two that is at most `limit`.
 
 
 def outgrows(size: int, hint: int) -> bool:
-    """Whether the code is worth compiling again, for this size."""
-    return 0 < hint < _LARGE // 2 and size > max(_MOST_GROWTH * hint, _LARGE)
+    """Whether `size` is so far above the hint that the code is worth compiling again."""
+    return 0 < hint < _LARGE // 2 and size > max(_MAX_GROWTH * hint, _LARGE)

@@ -1,3 +1,5 @@
+"""The base class of all IR nodes in Python."""
+
 from __future__ import annotations
 
 from typing import Any

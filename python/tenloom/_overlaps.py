@@ -1,4 +1,4 @@
-"""Which arrays share memory, found from their addresses and strides alone."""
+"""Finds which arrays share memory, from their addresses and strides alone."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tenloom import error
 from tenloom.runtime._tensor import as_tensor
 
-# Where a storage that has no address is taken to start.
+# The made-up base address of a storage that has no real one.
 _ORIGIN = 2**40
 
 
@@ -23,7 +23,7 @@ def _is_torch(array: Any) -> bool:
 
 
 def _underlying(array: Any) -> Any:
-    """What has the strides: under `torch.vmap`, the whole batch."""
+    """The array that holds the real strides. Under `torch.vmap`, that is the whole batch."""
     if not _is_torch(array):
         return array if isinstance(array, np.ndarray) else as_tensor(array)
     functorch = sys.modules["torch"]._C._functorch
@@ -33,13 +33,13 @@ def _underlying(array: Any) -> Any:
 
 
 def _has_address(tensor: Any) -> bool:
-    """One of PyTorch's that is being traced has only a place in a storage."""
+    """Whether a PyTorch tensor has real memory. A traced one has only an offset in a storage."""
     torch = sys.modules["torch"]
     return type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_meta
 
 
 def space_of(array: Any) -> Hashable:
-    """Arrays can share memory only if this is equal."""
+    """The array's address space. Two arrays can share memory only if theirs are equal."""
     return _space(_underlying(array))
 
 
@@ -54,12 +54,12 @@ def _space(array: Any) -> Hashable:
         if array.is_cpu:
             return "cpu"
     kind: str = array.device.type
-    # OpenCL's blocks are handles, which say nothing of each other.
+    # OpenCL's buffers are opaque handles, so each is an address space of its own.
     return (kind, array.data_ptr()) if kind == "opencl" else kind
 
 
-def _outline(array: Any) -> NDArray[Any]:
-    """An array with the same addresses, for NumPy to reason about. It must never be read."""
+def _address_view(array: Any) -> NDArray[Any]:
+    """A NumPy array over the same addresses, for `np.shares_memory`. It must never be read."""
     if isinstance(array, np.ndarray):
         return array
     if _is_torch(array):
@@ -79,18 +79,18 @@ def _outline(array: Any) -> NDArray[Any]:
 
 
 def overlaps(arrays: Sequence[Any], written: Iterable[int]) -> Iterator[tuple[int, int]]:
-    """The positions of a written array and of another that has a byte in common with it."""
+    """Yields the positions of each written array and of any other that shares a byte with it."""
     arrays = list(map(_underlying, arrays))
     spaces = list(map(_space, arrays))
-    outlines: dict[int, NDArray[Any]] = {}
+    views: dict[int, NDArray[Any]] = {}
     for a, b in itertools.product(written, range(len(arrays))):
         if a == b or spaces[a] != spaces[b]:
             continue
         for position in (a, b):
-            # Only where it is needed, since it makes PyTorch fix any symbolic size.
-            if position not in outlines:
-                outlines[position] = _outline(arrays[position])
-        if np.shares_memory(outlines[a], outlines[b]):
+            # A view is made only when needed, since that makes PyTorch specialize symbolic sizes.
+            if position not in views:
+                views[position] = _address_view(arrays[position])
+        if np.shares_memory(views[a], views[b]):
             yield a, b
 
 

@@ -17,5 +17,5 @@ def stands_for(name: str) -> Callable[[_Class], _Class]:
 
 
 def registered(cls: _Class) -> _Class:
-    """For a class that has the same name in C++."""
+    """Registers a class under its own name, which C++ uses for it too."""
     return stands_for(cls.__name__)(cls)

@@ -1,4 +1,4 @@
-"""Timing the neighbours of the automatic scheduler's choice."""
+"""Autotuning: a hill climb that scales the machine model's figures, and times the results."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import statistics
 import time
 import timeit
 from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,14 +19,24 @@ from tenloom._models.model import Model
 from tenloom.runtime._tensor import as_tensor
 from tenloom.target import Target, TargetLike
 
-# Each scales one figure of the machine model, in percent.
+# The factors, in percent, by which one step of the search scales one figure of the machine model.
 _SCALES = (25, 50, 75, 150, 200, 400)
-# A smaller gain is as likely to be noise.
-_WORTHWHILE = 1.03
+# A smaller speedup than this is as likely to be noise.
+_MIN_SPEEDUP = 1.03
 _ROUNDS = 7
 _TURN_MS = 2
 
+# The shares of the time budget by which the first trials, and their repetitions, must end.
+_SCREENING_SHARE, _CONFIRMING_SHARE = 0.8, 1
+_CONFIRMED_CANDIDATES = 3
+
+# The scale of each figure of the machine model, in percent. A missing figure is at 100.
 Settings = dict[str, int]
+
+
+class _Trial(NamedTuple):
+    speedup: float
+    settings: Settings
 
 
 def _with(func: tirx.PrimFunc, settings: Settings) -> tirx.PrimFunc:
@@ -34,14 +44,14 @@ def _with(func: tirx.PrimFunc, settings: Settings) -> tirx.PrimFunc:
 
 
 def _neighbours(settings: Settings) -> Iterator[Settings]:
-    """The nearest first."""
+    """The settings that differ from these in one figure, with the smallest changes first."""
     for percent in sorted(_SCALES, key=lambda scale: max(scale / 100, 100 / scale)):
         for name in _core.tunable_figures():
             yield {**settings, name: max(settings.get(name, 100) * percent // 100, 1)}
 
 
 def _example_arguments(func: tirx.PrimFunc) -> list[Any]:
-    """Integers are zeros, which are good subscripts."""
+    """Random floats. Booleans are false, and integers are zeros, which are valid subscripts."""
     arguments = []
     for param in func.params:
         if not isinstance(param, tirx.Buffer) or not all(
@@ -64,7 +74,7 @@ def _copies(args: Sequence[Any]) -> list[Any]:
 def _gain(
     func: tirx.PrimFunc, target: Target, args: Sequence[Any] | None, old: Settings, new: Settings
 ) -> float:
-    """How many times faster the new settings are. Both take turns on the worker that runs this."""
+    """The speedup of `new` over `old`. Both are timed alternately, on the worker that runs this."""
     arguments = _example_arguments(func) if args is None else _copies(args)
     kernels = [compile(_with(func, settings), target) for settings in (old, new)]
     before, after = (
@@ -77,15 +87,17 @@ def _gain(
 
 def _model_gain(model: Model, args: Sequence[Any], old: Settings, new: Settings) -> float:
     function, _ = model._compiled_from("tuned")
-    models = [model._recompiled(_with(function, s)) if s else model.session() for s in (old, new)]
+    before, after = (
+        model._recompiled(_with(function, s)) if s else model.session() for s in (old, new)
+    )
 
     def seconds(candidate: Model) -> float:
-        """Each call starts afresh, since a cache of keys, for one, would fill up."""
+        """Times one call from the initial state, since state such as a KV cache would fill up."""
         candidate.reset_state()
         inputs = _copies(args)
         return timeit.timeit(lambda: candidate._invoke(*inputs), number=1)
 
-    return statistics.median(seconds(models[0]) / seconds(models[1]) for _ in range(3 * _ROUNDS))
+    return statistics.median(seconds(before) / seconds(after) for _ in range(3 * _ROUNDS))
 
 
 def _trials(
@@ -93,17 +105,19 @@ def _trials(
     candidates: list[Settings],
     executor: concurrent.futures.Executor | None,
     deadline: float,
-) -> Generator[tuple[float, Settings], None, None]:
+) -> Generator[_Trial, None, None]:
     if executor is None:
-        # On the caller's thread, where Ctrl-C reaches them.
-        yield from ((trial(each), each) for each in candidates if time.monotonic() < deadline)
+        # The trials run on the caller's thread, where Ctrl-C can interrupt them.
+        for candidate in candidates:
+            if time.monotonic() < deadline:
+                yield _Trial(trial(candidate), candidate)
         return
     futures = {executor.submit(trial, settings): settings for settings in candidates}
     try:
         with contextlib.suppress(concurrent.futures.TimeoutError):
-            patience = max(deadline - time.monotonic(), 0)
-            for done in concurrent.futures.as_completed(futures, patience):
-                yield done.result(), futures[done]
+            timeout = max(deadline - time.monotonic(), 0)
+            for done in concurrent.futures.as_completed(futures, timeout):
+                yield _Trial(done.result(), futures[done])
     finally:
         for future in futures:
             future.cancel()
@@ -127,28 +141,31 @@ class _Search:
         self._is_new(self.best)
 
     def _is_new(self, settings: Settings) -> bool:
-        """Many settings give the same loops."""
+        """Whether these settings give code that has not been seen. Many give the same loops."""
         count = len(self._seen)
         self._seen.add(self._code_of(settings))
         return len(self._seen) > count
 
-    def _gains(self, candidates: list[Settings], share: float) -> list[tuple[float, Settings]]:
-        """Of those that finish within this share of all the time."""
+    def _winners(self, candidates: list[Settings], share: float) -> list[Settings]:
+        """The candidates that beat the best so far, fastest first. Trials stop once `share` of the
+        time budget has passed."""
         trial = functools.partial(self._gain, self.best)
         deadline = self._start + self._seconds * share
-        gains = []
+        faster = []
         with contextlib.closing(_trials(trial, candidates, self._executor, deadline)) as results:
             for result in results:
-                gains.append(result)
+                if result.speedup > _MIN_SPEEDUP:
+                    faster.append(result)
                 self._bar.update(min(time.monotonic() - self._start, self._seconds) - self._bar.n)
-        return sorted((pair for pair in gains if pair[0] > _WORTHWHILE), key=lambda pair: -pair[0])
+        return [each.settings for each in sorted(faster, key=lambda each: -each.speedup)]
 
     def improve(self) -> bool:
-        """Moves to the best neighbour that wins twice. The last of the time is for second tries."""
-        promising = self._gains(list(filter(self._is_new, _neighbours(self.best))), 0.8)
-        confirmed = self._gains([settings for _, settings in promising[:3]], 1)
+        """Moves to the fastest neighbour that wins two trials, and returns whether there is one."""
+        untried = list(filter(self._is_new, _neighbours(self.best)))
+        promising = self._winners(untried, _SCREENING_SHARE)
+        confirmed = self._winners(promising[:_CONFIRMED_CANDIDATES], _CONFIRMING_SHARE)
         if confirmed:
-            self.best = confirmed[0][1]
+            self.best = confirmed[0]
         return bool(confirmed)
 
 
@@ -178,7 +195,8 @@ def _tuned_model(
     inputs = [as_tensor(x).numpy() for x in model._in_order(args, {})]
     model.session()._invoke(*_copies(inputs))
     best = search(functools.partial(_model_gain, model, inputs), lambda s: frozenset(s.items()))
-    _core.remember_tuning(function, code.target, winner := _with(function, best))
+    winner = _with(function, best)
+    _core.remember_tuning(function, code.target, winner)
     tuned = model._recompiled(winner)
     tuned._sources = model._sources
     return tuned
@@ -199,9 +217,9 @@ def tune(
 
     Args:
         func: A function that nobody has scheduled, or a model, which gives a model.
-        seconds: About the most time to take.
+        seconds: The approximate time budget.
         target: As for `compile`. The workers must be able to run it.
-        args: A typical call's, which are copied. By default they are random.
+        args: The arguments of a typical call, which are copied. By default they are random.
         executor: Runs the trials, such as a Dask client's `get_executor()`. Trials that share a
             machine disturb each other. By default they run here, one at a time.
         progress: Whether to show a bar.
@@ -222,7 +240,7 @@ def tune(
     if chosen._resolved().gpu:
         raise error.ValueError("tune: it varies the strategies for a CPU, and not those for a GPU")
     if args is None:
-        _example_arguments(func)
+        _example_arguments(func)  # Raises here, and not in a worker, if a shape is symbolic.
     else:
         args = [as_tensor(x).numpy() if hasattr(x, "__dlpack__") else x for x in args]
         if chosen._resolved().runs_here:

@@ -11,7 +11,8 @@ __all__ = ["Analyzer"]
 
 
 class Analyzer:
-    """Takes int32 and int64 values not to overflow, as indices never do."""
+    """Simplifies and proves. It assumes that int32 and int64 values, like indices, never
+    overflow."""
 
     def __init__(self) -> None:
         self._ranges: list[tuple[Var, tuple[PrimExpr, PrimExpr]]] = []

@@ -74,11 +74,12 @@ class AssertionError(Error, builtins.AssertionError):
 
 
 class OverflowError(Error, builtins.OverflowError):
-    """Under `jit`, one of Python's integers does not fit the dtype of the data that it meets."""
+    """Under `jit`, a Python integer does not fit the dtype of the array that it is combined
+    with."""
 
 
 class NotImplementedError(Error, builtins.NotImplementedError):
-    """Apache TVM has it, or a model needs it, and Tenloom does not."""
+    """Tenloom lacks a feature that Apache TVM has, or that a model needs."""
 
 
 class DiagnosticError(Error):

@@ -44,7 +44,7 @@ class LocalSession:
         return runtime.get_global_func(name)
 
     def device(self, dev_type: str | int, dev_id: int = 0) -> runtime.Device:
-        """A simulated accelerator's memory is the CPU's."""
+        """The device. "ext_dev" gives the CPU, since a simulated accelerator uses host memory."""
         chosen = runtime.device(dev_type, dev_id)
         return runtime.cpu(dev_id) if chosen.type == "ext_dev" else chosen
 

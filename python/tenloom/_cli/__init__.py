@@ -6,6 +6,7 @@ import argparse
 import io
 import os
 import re
+import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -64,14 +65,14 @@ def _parser() -> argparse.ArgumentParser:
     compile = commands.add_parser("compile", help="make a .so and a .params of a model")
     run = commands.add_parser("run", help="run a model on .npy or .npz files")
     bench = commands.add_parser("bench", help="time a model, and each of its kernels")
-    for command, action in ((compile, models.compile), (run, models.run), (bench, models.bench)):
+    for command, action, other_formats in (
+        (compile, models.compile, "a language model"),
+        (run, models.run, "or a compiled .so"),
+        (bench, models.bench, "a language model, or a compiled .so"),
+    ):
         command.set_defaults(action=action)
         command.add_argument(
-            "model",
-            type=Path,
-            help="an ONNX file, a .pt2 of torch.export"
-            + ", a language model" * (command is not run)
-            + ", or a compiled .so" * (command is not compile),
+            "model", type=Path, help=f"an ONNX file, a .pt2 of torch.export, {other_formats}"
         )
         command.add_argument(
             "--shape",
@@ -81,13 +82,13 @@ def _parser() -> argparse.ArgumentParser:
             metavar="NAME=1,128",
             help="fix the open sizes of an input",
         )
-    for command in (run, bench):
+    for command, about_default in ((run, ""), (bench, "; by default random")):
         command.add_argument(
             "inputs",
             nargs="*",
             metavar="INPUT",
             help="a .npy for each input in order, NAME=FILE.npy, or a .npz of them by name"
-            + "; by default random" * (command is bench),
+            + about_default,
         )
     chat = _add_chat(commands)
     for command in (run, bench, chat):
@@ -122,9 +123,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     options, rest = parser.parse_known_args(words)
     # Inputs may also come after an option, and after "--" they may look like one.
-    plain = words[words.index("--") :] if "--" in words else []
-    is_odd = any(re.fullmatch(r"-\S+", word) and word not in plain for word in rest)
-    if rest and (is_odd or not hasattr(options, "inputs")):
+    after_separator = words[words.index("--") :] if "--" in words else []
+    has_unknown_option = any(
+        re.fullmatch(r"-\S+", word) and word not in after_separator for word in rest
+    )
+    if rest and (has_unknown_option or not hasattr(options, "inputs")):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     options.inputs = [*getattr(options, "inputs", ()), *(word for word in rest if word != "--")]
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -132,11 +135,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         options.action(options)
     except KeyboardInterrupt:
-        return 130
+        return 128 + signal.SIGINT
     except BrokenPipeError:
-        # Whoever read the output has had enough, and what is still buffered has nowhere to go.
+        # The reader has closed the pipe. Discarding buffered output avoids another error at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return 128 + signal.SIGPIPE
     except Exception as cause:
         print(f"tenloom: {' '.join(str(cause).split()) or type(cause).__name__}", file=sys.stderr)
         return 1

@@ -1,4 +1,4 @@
-"""A model's inputs and outputs as NumPy's files."""
+"""Reads a model's inputs from NumPy's files, and writes its outputs to them."""
 
 from __future__ import annotations
 
@@ -34,12 +34,12 @@ def files_of(arguments: Sequence[str]) -> list[Path]:
 
 
 def read(arguments: Sequence[str]) -> list[tuple[str, Any]]:
-    """Each array or archive, and the name that it was given, if any."""
+    """Loads each argument as (name, array or archive). The name is empty unless one was given."""
     return [(name, _load(path)) for name, path in map(_name_and_path, arguments)]
 
 
 def _are_unnamed(archive: Mapping[str, Any], inputs: Collection[str]) -> bool:
-    """`numpy.savez` numbers the arrays that it is given by position."""
+    """Whether the archive's names are only those that `numpy.savez` gives to positional arrays."""
     return list(archive) == [f"arr_{d}" for d in range(len(archive))] and not any(
         name in inputs for name in archive
     )
@@ -48,7 +48,7 @@ def _are_unnamed(archive: Mapping[str, Any], inputs: Collection[str]) -> bool:
 def as_inputs(
     contents: Sequence[tuple[str, Any]], dtypes: Mapping[str, Any]
 ) -> tuple[list[Any], dict[str, Any]]:
-    """Those by position and those by name, each in the dtype of its input."""
+    """The model's positional and keyword arguments, each converted to its input's dtype."""
     pairs: list[tuple[str, Any]] = []
     for name, content in contents:
         if not isinstance(content, dict):
@@ -93,7 +93,7 @@ def write(path: Path, outputs: Mapping[str, Any]) -> None:
             with open(temporary, "wb") as file:
                 np.save(file, *arrays.values())
             return
-        # NumPy's own function takes the names as keywords, of which it reserves some.
+        # `numpy.savez` takes the names as keyword arguments, and so cannot write some names.
         with zipfile.ZipFile(temporary, "w") as archive:
             for name, array in arrays.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:

@@ -1,4 +1,4 @@
-"""`tenloom info`."""
+"""`tenloom info`, which describes the machine and the installation."""
 
 from __future__ import annotations
 

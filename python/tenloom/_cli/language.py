@@ -23,7 +23,7 @@ _PROMPT_TOKENS, _REPLY_TOKENS = 256, 64
 
 
 def is_language_model(path: Path) -> bool:
-    """A folder, a GGUF file, or what can only be a name on Hugging Face."""
+    """Whether the path is a folder, a GGUF or safetensors file, or a name on Hugging Face."""
     if path.is_file():
         with path.open("rb") as file:
             return file.read(4) == b"GGUF" or path.suffix.lower() in (".gguf", ".safetensors")
@@ -46,7 +46,7 @@ def load(options: argparse.Namespace) -> Any:
 
 
 def _reply(model: Any, session: Any, prompt: Any, options: argparse.Namespace) -> str:
-    """Prints it as it comes, until it ends or Ctrl-C is pressed."""
+    """Prints the reply as it is generated, until it ends or Ctrl-C is pressed, and returns it."""
     names = ("max_tokens", "temperature", "top_k", "top_p", "seed")
     tokens = session.generate_tokens(prompt, **{name: getattr(options, name) for name in names})
     times, pieces = [time.perf_counter()], []
@@ -62,7 +62,9 @@ def _reply(model: Any, session: Any, prompt: Any, options: argparse.Namespace) -
             print(piece, end="", flush=True)
     print(flush=True)
     if (count := len(times) - 1) > 1:
-        speed, wait = (count - 1) / (times[-1] - times[1]), times[1] - times[0]
+        start, first_token, last_token = times[0], times[1], times[-1]
+        speed = (count - 1) / (last_token - first_token)
+        wait = first_token - start
         summary = f"{count} tokens, {speed:.1f} tokens a second, the first after {wait:.2f} s"
         print(summary, file=sys.stderr)
     if len(session.tokens) == model.config.context:
@@ -95,12 +97,13 @@ def _piped() -> str:
 
 
 def chat(options: argparse.Namespace) -> None:
-    """An argument is the whole prompt, or with "-" beside it the start of one."""
+    """The prompt is the arguments, followed by standard input if "-" is among them. With no
+    arguments it comes from a pipe, or else the chat is interactive."""
     words = [word for word in options.inputs if word != "-"]
-    reads_all = "-" in options.inputs or not (words or (sys.stdin and sys.stdin.isatty()))
-    piped = _piped() if reads_all else ""
+    reads_stdin = "-" in options.inputs or not (words or (sys.stdin and sys.stdin.isatty()))
+    piped = _piped() if reads_stdin else ""
     given = "\n\n".join(filter(None, [" ".join(words), piped]))
-    if (reads_all or words) and not given:
+    if (reads_stdin or words) and not given:
         raise error.ValueError("the prompt is empty")
     options.inputs = []
     model = load(options)
@@ -114,7 +117,7 @@ def chat(options: argparse.Namespace) -> None:
         except error.ValueError as cause:
             if given:
                 raise
-            # The conversation so far is worth more than one line of it.
+            # An interactive chat drops the failed line, and keeps the conversation.
             print(f"tenloom: {cause}", file=sys.stderr)
             messages.pop()
         else:
@@ -128,15 +131,13 @@ def bench(options: argparse.Namespace) -> None:
         sources = (path for pattern in FILES for path in options.model.glob(pattern))
         require_not_among(sources, options.trace)
     model = load(options)
-    session, (vocabulary, context) = (
-        model.session(),
-        (model.config.vocabulary, model.config.context),
-    )
+    session = model.session()
+    vocabulary, context = model.config.vocabulary, model.config.context
     if context < 2:
         raise error.ValueError("the context has no room for a prompt and a reply")
     prompt = [n % vocabulary for n in range(min(_PROMPT_TOKENS, context // 2))]
     count = min(_REPLY_TOKENS, context - len(prompt))
-    reading, decoding = [], []
+    prefill, decoding = [], []
     for _ in range(options.repeat or 3):
         session.rewind()
         start = time.perf_counter()
@@ -144,17 +145,17 @@ def bench(options: argparse.Namespace) -> None:
         middle = time.perf_counter()
         for token in prompt[:1] * count:
             session.feed([token])
-        reading.append(len(prompt) / (middle - start))
+        prefill.append(len(prompt) / (middle - start))
         decoding.append(count / (time.perf_counter() - middle))
-    print(f"{statistics.median(reading):9.1f} tokens a second in a prompt of {len(prompt)}")
+    print(f"{statistics.median(prefill):9.1f} tokens a second in a prompt of {len(prompt)}")
     print(f"{statistics.median(decoding):9.1f} tokens a second in decoding {count} after it")
-    print(f"The median of {len(reading)}, on {tenloom.num_threads()} threads")
+    print(f"The median of {len(prefill)}, on {tenloom.num_threads()} threads")
     if options.trace:
         _trace_of(session._program, options.model.name, prompt, count).write(options.trace)
 
 
 def _trace_of(program: Model, title: str, prompt: list[int], count: int) -> Trace:
-    """The prompt, and then `count` tokens one at a time."""
+    """A trace of feeding the prompt, and then of decoding `count` tokens one at a time."""
     trace = Trace(title)
 
     def feed(name: str, tokens: list[int], start: int) -> None:

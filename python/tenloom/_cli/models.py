@@ -23,7 +23,7 @@ from tenloom._models.model import Model, load_model, params_beside, require_not_
 
 
 def _format_of(path: Path) -> str:
-    """By how it starts, since a library may be `net.so.1`, or else by its suffix."""
+    """The file's format, as a suffix. Magic bytes come first, since a library may be `net.so.1`."""
     if not path.is_file():
         raise error.FileNotFoundError(f"there is no file {str(path)!r}")
     with path.open("rb") as file:
@@ -51,12 +51,17 @@ def _dtypes_of(model: Model) -> dict[str, Any]:
     return {name: dtype for name, (dtype, _) in model._inputs.items()}
 
 
+def _files_read(model: Model, options: argparse.Namespace) -> list[Path]:
+    """The files that the command reads, which its output must not overwrite."""
+    return [options.model, *model._sources, *arrays.files_of(options.inputs)]
+
+
 def _program(path: Path) -> Any:
     import torch
 
-    logging.disable()  # It logs a traceback before it raises.
+    logging.disable()  # `torch.export.load` logs a traceback before it raises.
     try:
-        with path.open("rb") as file:  # It takes only paths of UTF-8 that end in .pt2.
+        with path.open("rb") as file:  # PyTorch takes only UTF-8 paths that end in .pt2.
             return torch.export.load(file)
     except (RuntimeError, zipfile.BadZipFile):
         raise error.ValueError(f"{str(path)!r} is not a program of torch.export.save") from None
@@ -75,15 +80,20 @@ def compile(options: argparse.Namespace) -> None:
     is_language = language.is_language_model(options.model)
     if not is_language:
         _check_shapes_apply(options)
-    own = options.model.with_suffix(".so") if options.model.is_file() else None
-    library = options.output or own or Path(f"{options.model.resolve().name}.so")
+    if options.output:
+        library = options.output
+    elif options.model.is_file():
+        library = options.model.with_suffix(".so")
+    else:
+        library = Path(f"{options.model.resolve().name}.so")
     params = params_beside(library)
     require_not_among([options.model], library)
     if not options.output and library.exists() and not _core.is_model_library(library):
         raise error.OSError(
             f"{str(library)!r} is in the way, and is no exported model: move it, or give -o"
         )
-    (language.load if is_language else _model)(options).export_library(library)
+    model = language.load(options) if is_language else _model(options)
+    model.export_library(library)
     print(f"Wrote {library} and {params}")
 
 
@@ -93,8 +103,7 @@ def run(options: argparse.Namespace) -> None:
     model = _model(options)
     if options.output:
         arrays.check_destination(options.output, len(model.output_names))
-        sources = [options.model, *model._sources, *arrays.files_of(options.inputs)]
-        require_not_among(sources, options.output)
+        require_not_among(_files_read(model, options), options.output)
     listed, named = arrays.as_inputs(contents, _dtypes_of(model))
     results = model(*listed, **named)
     outputs = dict(
@@ -108,7 +117,7 @@ def run(options: argparse.Namespace) -> None:
         )
 
 
-def _made_up_inputs(model: Model, shapes: dict[str, Any]) -> list[Any]:
+def _random_inputs(model: Model, shapes: dict[str, Any]) -> list[Any]:
     if unknown := shapes.keys() - set(model.input_names):
         raise error.ValueError(f"the model has no input {min(unknown)!r}")
     random, inputs = np.random.default_rng(0), []
@@ -118,7 +127,7 @@ def _made_up_inputs(model: Model, shapes: dict[str, Any]) -> list[Any]:
             raise error.ValueError(
                 f"the input {name!r} has the shape {tuple(shape)}: give files, or --shape"
             )
-        # Zeros are good as subscripts, and ones as masks.
+        # Integers are 0 or 1, which serve both as subscripts and as masks.
         values = random.standard_normal(shape) if dtype._is_float else random.integers(0, 2, shape)
         inputs.append(np.asarray(values, dtype))
     return inputs
@@ -131,10 +140,9 @@ def bench(options: argparse.Namespace) -> None:
     contents = arrays.read(options.inputs)
     model = _model(options)
     if options.trace:
-        sources = [options.model, *model._sources, *arrays.files_of(options.inputs)]
-        require_not_among(sources, options.trace)
+        require_not_among(_files_read(model, options), options.trace)
     listed, named = arrays.as_inputs(contents, _dtypes_of(model))
-    inputs = listed if options.inputs else _made_up_inputs(model, dict(options.shape))
+    inputs = listed if options.inputs else _random_inputs(model, dict(options.shape))
     model(*inputs, **named)
     totals, profiles = [], []
     for _ in range(options.repeat or 20):
@@ -143,8 +151,9 @@ def bench(options: argparse.Namespace) -> None:
         totals.append(time.perf_counter() - start)
         profiles.append(model.profile(*inputs, **named))
     kernels: dict[str, list[float]] = collections.defaultdict(list)
-    for step in zip(*profiles, strict=True):
-        kernels[step[0][0]].append(statistics.median(seconds for _, seconds in step))
+    for runs in zip(*profiles, strict=True):  # The runs of one kernel, over all the calls.
+        label, _ = runs[0]
+        kernels[label].append(statistics.median(seconds for _, seconds in runs))
     whole = sum(map(sum, kernels.values())) or 1
     print(f"{'ms':>9} {'share':>6} {'calls':>5}  kernel")
     for label, times in sorted(kernels.items(), key=lambda item: -sum(item[1])):

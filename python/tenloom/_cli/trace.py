@@ -12,7 +12,7 @@ from tenloom._models.model import Model
 
 
 class Trace:
-    """Spans of time on one track. Those of the kernels lie within that of their call."""
+    """Timed spans on one track. The span of each kernel nests within the span of its call."""
 
     def __init__(self, title: str) -> None:
         self._origin = time.monotonic()  # The runtime's timelines use this clock too.
@@ -21,7 +21,7 @@ class Trace:
         ]
 
     def record(self, name: str, model: Model, /, *args: Any, **kwargs: Any) -> None:
-        """Calls the model once."""
+        """Calls the model once, and adds spans for the call and for its kernels."""
         start = time.monotonic()
         kernels = model._timeline(*args, **kwargs)
         self._add("call", name, start, time.monotonic() - start)

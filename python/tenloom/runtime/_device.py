@@ -1,3 +1,5 @@
+"""Functions that name devices, and check whether they exist."""
+
 import operator
 import sys
 from typing import Any

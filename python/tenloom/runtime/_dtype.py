@@ -1,3 +1,5 @@
+"""`DataType`, the element type of tensors and expressions."""
+
 from __future__ import annotations
 
 import contextlib
@@ -10,6 +12,7 @@ import numpy as np
 from tenloom import _core, error
 from tenloom._register import registered
 
+# DLPack's type codes, and Tenloom's own code for the index type.
 _INT, _UINT, _FLOAT, _BFLOAT, _INDEX = 0, 1, 2, 4, 128
 
 
@@ -28,7 +31,7 @@ def _name_of(dtype: Any) -> str:
 
 @registered
 class DataType(str):
-    """An element type, which is its own name. NumPy's and PyTorch's dtypes convert to it."""
+    """An element type, as a string of its name. NumPy's and PyTorch's dtypes convert to it."""
 
     type_code: int
     bits: int
@@ -43,10 +46,11 @@ class DataType(str):
 
     @property
     def dtype(self) -> DataType:
-        """Today's TVM gives a PrimType where it gave a dtype, and programs ask that for this."""
+        """The type itself. Recent TVM gives a PrimType in place of a dtype, so programs read
+        `.dtype` from it."""
         return self
 
-    # As NumPy's dtypes have them.
+    # These attributes match those of NumPy's dtypes.
     name = property(str)
     kind = property(lambda self: np.dtype(self).kind)
     type = property(lambda self: np.dtype(self).type)

@@ -1,4 +1,4 @@
-"""What `explain` gives: text at a prompt, and a table in a notebook."""
+"""The result of `explain`, which shows as text at a prompt and as a table in a notebook."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ _LEGEND = (
 
 
 class Explanation(str):
-    """The compiler's decisions. It is their text, and shows as itself at a prompt."""
+    """The compiler's decisions as a string, whose `repr` is the plain text with no quotes."""
 
     _page: str | None = None
     __repr__ = str.__str__
@@ -57,20 +57,20 @@ def _page(report: _core.Explanation) -> str:
     at_call = [kernel for kernel in kernels if not kernel.runs_at_load]
     parts = [_STYLE, f"<p>{escape(report.machine)}</p>", _table(at_call), _LEGEND]
     if at_load:
-        parts.append(_folded(f"Once, as the weights load ({len(at_load)})", _table(at_load)))
+        parts.append(_collapsible(f"Once, as the weights load ({len(at_load)})", _table(at_load)))
     for kernel in at_call:
         if kernel.script:
             script = f"<pre>{escape(kernel.script)}</pre>"
-            parts.append(_folded(f"The scheduled script of {kernel.label}", script))
+            parts.append(_collapsible(f"The scheduled script of {kernel.label}", script))
     return f'<div class="tenloom">{"".join(parts)}</div>'
 
 
-def _folded(summary: str, markup: str) -> str:
+def _collapsible(summary: str, markup: str) -> str:
     return f"<details><summary>{escape(summary)}</summary>{markup}</details>"
 
 
 def _table(kernels: Sequence[_core.KernelExplanation]) -> str:
-    """All its bars have one scale, so that the kernels that matter stand out."""
+    """A table of kernels. All its bars share one scale, so that the expensive kernels stand out."""
     longest = max((max(k.arithmetic_cycles, k.memory_cycles) for k in kernels), default=0)
     return f"<table>{_HEADINGS}{''.join(_row(kernel, longest or 1) for kernel in kernels)}</table>"
 
@@ -78,8 +78,8 @@ def _table(kernels: Sequence[_core.KernelExplanation]) -> str:
 def _row(kernel: _core.KernelExplanation, longest: float) -> str:
     stages = "".join(f'<span class="stage">{escape(name)}</span>' for name in kernel.stages)
     notes = "".join(f"<li>{escape(note)}</li>" for note in kernel.notes)
-    cells = [f"<b>{escape(kernel.label)}</b><br>{stages}", f"<ul>{notes}</ul>"]
-    return f"<tr><td>{'</td><td>'.join([*cells, _limits(kernel, longest)])}</td></tr>"
+    title = f"<b>{escape(kernel.label)}</b><br>{stages}"
+    return f"<tr><td>{title}</td><td><ul>{notes}</ul></td><td>{_limits(kernel, longest)}</td></tr>"
 
 
 def _limits(kernel: _core.KernelExplanation, longest: float) -> str:
@@ -87,13 +87,13 @@ def _limits(kernel: _core.KernelExplanation, longest: float) -> str:
         "arithmetic": (f"{_rounded(kernel.operations)} operations", kernel.arithmetic_cycles),
         "memory": (f"{_rounded(kernel.bytes)} bytes", kernel.memory_cycles),
     }
-    binding = "arithmetic" if kernel.arithmetic_cycles >= kernel.memory_cycles else "memory"
+    bottleneck = "arithmetic" if kernel.arithmetic_cycles >= kernel.memory_cycles else "memory"
     bars = [
         f"<div>{amount}, {_rounded(cycles)} cycles</div>"
         f'<div class="bar {limit}" style="width: {cycles / longest:.1%}"></div>'
         for limit, (amount, cycles) in bounds.items()
     ]
-    return f"<b>Bound by {binding}</b>{''.join(bars)}"
+    return f"<b>Bound by {bottleneck}</b>{''.join(bars)}"
 
 
 def _rounded(count: float) -> str:

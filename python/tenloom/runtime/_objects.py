@@ -1,4 +1,4 @@
-"""Object files and archives of one, which are linked when they are loaded."""
+"""Saves and loads a module as a `.o`, or as a `.tar` of one. Loading links it first."""
 
 from __future__ import annotations
 
@@ -28,7 +28,8 @@ def is_of_relax(path: Path) -> bool:
 
 
 def save_object(module: Module, path: Path) -> None:
-    """The object alone, or for a `.tar` in an archive. The file is replaced in one step."""
+    """Writes the module's object, inside an archive for a `.tar`. The file is replaced
+    atomically."""
     import tarfile  # It is slow to import.
 
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
@@ -72,6 +73,7 @@ def link_with(
     options: Sequence[str],
 ) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        module.export_library(made := Path(folder, _MEMBER))
+        made = Path(folder, _MEMBER)
+        module.export_library(made)
         objects = [os.fspath(path) for path in (made, *addons)]
         link(os.fspath(library), objects, **({"options": list(options)} if options else {}))

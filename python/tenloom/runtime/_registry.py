@@ -60,7 +60,7 @@ def get_global_func(name: str, allow_missing: bool = False) -> Function | None:
 
 
 def remove_global_func(name: str) -> None:
-    """Whoever holds the function can still call it."""
+    """Removes a function from the registry. Existing references to it stay callable."""
     if not _core.remove_global(name):
         raise error.ValueError(f"no global function is registered as {name!r}")
 

@@ -1,3 +1,5 @@
+"""The runtime's `Tensor`, and the functions that create one."""
+
 from __future__ import annotations
 
 import operator
@@ -35,7 +37,7 @@ def as_tensor(source: Any) -> Tensor:
         source = source.resolve_conj().resolve_neg()
         source = source.clone() if source._is_zerotensor() else source
     if isinstance(source, np.ndarray) or not hasattr(source, "__dlpack__"):
-        source = np.asanyarray(source)  # A mask is refused below, and not dropped here.
+        source = np.asanyarray(source)  # This keeps a mask, for `from_dlpack` to refuse.
         if not source.dtype.isnative or not source.flags.aligned:
             source = source.astype(source.dtype.newbyteorder("="), order="C")
     return _core.from_dlpack(source)

@@ -1,4 +1,4 @@
-"""What `time_evaluator` measures."""
+"""The result of `time_evaluator`."""
 
 from collections.abc import Sequence
 

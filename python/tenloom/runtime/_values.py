@@ -1,4 +1,4 @@
-"""The Python forms of the values that cross a function."""
+"""The Python classes of the containers that packed functions take and return."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _Value = TypeVar("_Value")
 
 @registered
 class Opaque:
-    """A Python object that crosses a function as itself."""
+    """The base of Python objects that pass through a packed function unchanged."""
 
 
 @registered
@@ -47,7 +47,7 @@ class Array(tuple[_Item, ...]):
 
 
 class Shape(Array[int]):
-    """The value of a shape in Relax. It crosses a function as an Array."""
+    """The value of a shape in Relax. A packed function receives it as an Array."""
 
     __slots__ = ()
 

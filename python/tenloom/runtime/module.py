@@ -1,3 +1,5 @@
+"""Functions and modules: calling, inspecting, exporting and loading compiled code."""
+
 from __future__ import annotations
 
 import importlib
@@ -35,7 +37,7 @@ class DeviceSource:
 class Function(_core.Function):
     """A function of generated code, C, C++ or Python, which any of them can call."""
 
-    # How another process gets the same function, where there is a way.
+    # A function and its arguments that look this function up again when it is unpickled, if any.
     _origin: tuple[Callable[..., Function], tuple[Any, ...]] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -62,8 +64,13 @@ class Module(_core.Module):
     @property
     def imports(self) -> tuple[DeviceSource, ...]:
         """The code for a GPU, if it was compiled for one in this process."""
-        gpu = _core.compiled_parts(self, "shown")[1].gpu if isinstance(self, Executable) else None
-        return (DeviceSource(self, _core.Device(gpu[0], 0).type),) if gpu else ()
+        if not isinstance(self, Executable):
+            return ()
+        _, target, _, _ = _core.compiled_parts(self, "shown")
+        if not target.gpu:
+            return ()
+        device_type = target.gpu[0]
+        return (DeviceSource(self, _core.Device(device_type, 0).type),)
 
     @property
     def entry_name(self) -> str:
@@ -175,7 +182,8 @@ class Executable(Module):
     """What `compile` gives: a module that is ready to be called."""
 
     def __new__(cls, mod: Module) -> Module:  # type: ignore[misc]
-        """TVM's programs wrap a module to call it. Here it can be called as it is."""
+        """Returns `mod` itself. TVM's programs wrap a module to call it, which Tenloom does not
+        need."""
         if not isinstance(mod, Module):
             raise error.TypeError(f"Executable: expected a Module, got {type(mod).__name__}")
         return mod
@@ -200,7 +208,7 @@ def load_module(path: str | os.PathLike[str], fmt: str = "") -> Module:
     """Loads what `export_library` wrote. Like any shared library, it must be trusted. A `.o` or a
     `.tar` is linked first, which takes a C compiler. A `.ll` or a `.bc` is compiled."""
     if _objects.is_of_relax(Path(path)):
-        # That is a higher layer.
+        # Relax is a higher layer, so it cannot be imported statically.
         return importlib.import_module("tenloom.relax.vm_build").load(path)  # type: ignore[no-any-return]
     if Path(path).suffix in (".o", ".tar"):
         return _objects.load_object(Path(path))

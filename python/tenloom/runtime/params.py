@@ -50,7 +50,7 @@ def _safetensors() -> ModuleType:
         import safetensors.numpy
     except ImportError:
         raise ImportError("a .safetensors file needs `pip install safetensors`") from None
-    DataType("bfloat16")  # NumPy learns of it.
+    DataType("bfloat16")  # This registers bfloat16 with NumPy.
     return safetensors
 
 
@@ -79,7 +79,8 @@ def save_param_dict_to_file(params: Mapping[str, Any], path: str | os.PathLike[s
 
 
 def load_param_dict_from_file(path: str | os.PathLike[str]) -> dict[str, Tensor]:
-    """Reads what `save_param_dict_to_file` writes, in about its size of memory."""
+    """Reads what `save_param_dict_to_file` writes, using about as much memory as the file's
+    size."""
     if not _is_safetensors(path):
         return dict(_core.load_params_from_file(path))
     library = _safetensors()
