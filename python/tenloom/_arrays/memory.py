@@ -124,6 +124,10 @@ class Memory:
     def is_older(self, key: Key, clock: int) -> bool:
         return key not in self._tensors or self._tensors[key][0] < clock
 
+    def existed_at(self, key: Key, clock: int) -> bool:
+        """Unlike `is_older`, it is false for a tensor that the trace has not recorded."""
+        return key in self.arguments or (key in self._tensors and self.is_older(key, clock))
+
     def add_view(self, view: View, name: str) -> te.Tensor:
         tensor = view.read(name)
         self._views[key_of(tensor)] = view, key_of(self.current(view.root))

@@ -15,6 +15,7 @@ from tenloom._arrays.complex_numbers import Complex
 from tenloom._arrays.memory import Contents, Key, key_of
 from tenloom._arrays.operands import is_array, is_number, plain, trace
 from tenloom._jit import numbers, trees
+from tenloom._jit.rules import raw_copy
 from tenloom.runtime import DataType
 from tenloom.tirx._operands import Operand, PrimExpr, as_expr, as_number
 from tenloom.topi._shapes import shape_of
@@ -228,13 +229,51 @@ def within(state: State, action: Callable[[], Any]) -> Any:
         memory.contents = present
 
 
-def _branch_results(condition: Any, sides: Sequence[Sequence[te.Tensor]]) -> Sequence[te.Tensor]:
+def _inputs_of_side(results: Sequence[te.Tensor], clock: int) -> list[te.Tensor]:
+    """The float tensors from before the branch that one side of it reads. A result with a gradient
+    of the user's own counts as one, since its rule would not follow a copy of it."""
+    memory, inputs = trace().memory, []
+    seen, pending = set(), list(results)
+    while pending:
+        tensor = pending.pop()
+        if key_of(tensor) in seen or not tensor.dtype._is_float or tensor in memory.constants:
+            continue
+        seen.add(key_of(tensor))
+        if memory.existed_at(key_of(tensor), clock) or tensor.op.tag == _core.own_gradient_tag:
+            inputs.append(tensor)
+        else:
+            pending += tensor.op.input_tensors
+    return inputs
+
+
+def _with_gradient_if(
+    is_taken: Any, results: Sequence[te.Tensor], clock: int
+) -> Sequence[te.Tensor]:
+    """One side's results, through which no gradient leaves the side unless it is taken. A zero
+    head would not do that, since it becomes NaN at an infinite slope."""
+
+    def gated(x: te.Tensor) -> te.Tensor:
+        constant = raw_copy(x, x.dtype, _core.stop_gradient_tag)
+        axes = [_core.spatial_axis(f"i{d}", n) for d, n in enumerate(x.shape)]
+        live, dead = (_core.read(t, [axis.var for axis in axes]) for t in (x, constant))
+        return _core.compute(x.op.name, axes, [te.if_then_else(is_taken, live, dead)], "", [])[0]
+
+    inputs = _inputs_of_side(results, clock)
+    return _core.with_replaced(results, inputs, list(map(gated, inputs)))
+
+
+def _branch_results(
+    condition: Any, sides: Sequence[Sequence[te.Tensor]], clock: int
+) -> Sequence[te.Tensor]:
     if not sides[0]:
         return []
     if not trace().is_differentiated:
         return _core.branch("if", as_expr(condition), *sides)
     # A branch has no derivative, so both sides are evaluated and each element is selected.
-    return [topi.cast(topi.where(condition, a, b), a.dtype) for a, b in zip(*sides, strict=True)]
+    if_true = _with_gradient_if(condition, sides[0], clock)
+    if_false = _with_gradient_if(~condition, sides[1], clock)
+    pairs = zip(if_true, if_false, strict=True)
+    return [topi.cast(topi.where(condition, a, b), a.dtype) for a, b in pairs]
 
 
 def merged(
@@ -282,7 +321,7 @@ def merged(
             merging.append((name, structure, forms, first, second))
     a, b = (state.contents for state in states)
     memory.contents = Contents(b.versions | a.versions, a.frozen | b.frozen, a.lost | b.lost)
-    results = iter(_branch_results(condition, sides))
+    results = iter(_branch_results(condition, sides, clock))
     memory.contents.versions.update((key, next(results)) for key in roots)
     for name, structure, forms, *sources in merging:
         leaves = [form.leaf(next(results)) for form in forms]

@@ -110,6 +110,12 @@ class Reduction {
     return totals(suffix, make_reducer(op, value->dtype), {value})[0];
   }
 
+  /// `value`, read from a stage of its own, so that it is computed once for each output.
+  Expr at_each_point(const std::string& suffix, const Expr& value) const {
+    const Sum points{stage_.axis, {}, value};
+    return read(points.to_stage(stage_.name + suffix, stage_.axis), point_of(stage_.axis));
+  }
+
   /// The current step's number, which increases in the order of the reduction.
   Expr position() const {
     if (steps_.size() == 1) return steps_[0]->var;
@@ -161,7 +167,9 @@ class Reduction {
   /// The gradient of a product. A nonzero factor x gets result / x. A factor that is zero gets the
   /// product of the nonzero factors if it is the only zero. With two zeros it also gets that
   /// product times the other zero, written as their sum less itself, which keeps second derivatives
-  /// right.
+  /// right. With n zeros, derivatives below the order n vanish, and the others have no such closed
+  /// form. A power of their sum vanishes to the same order, and then gives NaN and not a wrong
+  /// zero.
   std::vector<SourceGradient> through_product(const Sum& heads, const Expr& result) const {
     const Expr& x = source_;
     const Expr is_zero = eq(x, 0);
@@ -169,6 +177,10 @@ class Reduction {
     const Expr nonzero =
         heads.value * total("_nonzero", BinaryOp::kMul, if_then_else(is_zero, 1, x));
     const Expr sum = total("_sum", BinaryOp::kAdd, if_then_else(is_zero, x, 0));
+    const Expr exponent = cast(x->dtype, max(zeros, 3)) - float_constant(x->dtype, 1.5);
+    const Expr vanishing =
+        heads.value * at_each_point("_vanishing", call(Intrinsic::kPow,
+                                                       {call(Intrinsic::kAbs, {sum}), exponent}));
     const auto make_gradient = [&](const Expr& gradient, const Expr& guard, const Expr& slope) {
       Sum terms = broadcast_over_steps(heads, gradient);
       if (terms.is_rectangular()) {
@@ -182,10 +194,11 @@ class Reduction {
       terms.value = terms.value * slope;
       return SourceGradient{terms, x};
     };
-    return {make_gradient(heads.value * result, logical_not(is_zero), 1 / x),
-            make_gradient(select(eq(zeros, 1), nonzero, select(eq(zeros, 2), nonzero * sum, 0)),
-                          is_zero, constant(x->dtype, 1)),
-            make_gradient(select(eq(zeros, 2), nonzero, 0), is_zero, negate(x))};
+    return {
+        make_gradient(heads.value * result, logical_not(is_zero), 1 / x),
+        make_gradient(select(eq(zeros, 1), nonzero, select(eq(zeros, 2), nonzero * sum, vanishing)),
+                      is_zero, constant(x->dtype, 1)),
+        make_gradient(select(eq(zeros, 2), nonzero, 0), is_zero, negate(x))};
   }
 
   const ComputeOp& stage_;

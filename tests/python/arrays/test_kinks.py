@@ -39,3 +39,41 @@ def test_jax(function):
         return jax.grad(lambda x: f(x).sum())(jnp.array(TIED))
 
     np.testing.assert_allclose(slope(tenloom.jit(lambda x: function(x))), slope(function), 1e-6)
+
+
+def root_or_double(x, w):
+    if x.min() > 0:
+        return (x.sqrt() * w).log()
+    return x * 2 if x.max() > 0 else (-x).sqrt() * w
+
+
+def changed_on_one_side(x, w):
+    y = x * w
+    if y.min() > 0:
+        y[1:] = y[1:].sqrt()
+    return y
+
+
+@pytest.mark.parametrize("function", [root_or_double, changed_on_one_side])
+@pytest.mark.parametrize("values", [[-1.0, 4, 0], [1.0, 4, 9], [-1.0, -4, -9]])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_side_that_is_not_taken_has_no_slope(function, values, dtype):
+    def gradients(f):
+        inputs = [torch.tensor(x, dtype=dtype, requires_grad=True) for x in (values, [1.0, 2, 3])]
+        return torch.autograd.grad(f(*inputs).sum(), inputs, materialize_grads=True)
+
+    torch.testing.assert_close(gradients(tenloom.jit(function)), gradients(function))
+
+
+def test_a_high_derivative_of_a_product_of_zeros_is_never_a_wrong_number():
+    def mixed_derivative(values, order):
+        x = torch.tensor(values, requires_grad=True)
+        y = tenloom.jit(lambda a: a.prod())(x)
+        for position in range(order):
+            y = torch.autograd.grad(y, x, create_graph=True)[0][position]
+        return y.item()
+
+    assert [mixed_derivative([0.0, 0, 0, 5], order) for order in (1, 2)] == [0, 0]
+    assert np.isnan(mixed_derivative([0.0, 0, 0, 5], 3))
+    assert mixed_derivative([0.0, 0, 0, 0], 3) == 0
+    assert mixed_derivative([0.0, 0, 3, 5], 3) == 5
