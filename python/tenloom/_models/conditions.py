@@ -1,4 +1,4 @@
-"""What a model assumes of the memory of its inputs. Its kernels see only their values."""
+"""Checks what a model assumes about the memory of its inputs, which its kernels cannot see."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from tenloom.runtime._tensor import as_tensor
 
 
 def is_dense(shape: Sequence[int], strides: Sequence[int], order: Sequence[int]) -> bool:
-    """Whether the elements lie without gaps, with the axes in this order, the slowest first."""
+    """Whether the tensor is contiguous when its axes are taken in `order`, outermost first."""
     step = 1
     for axis in reversed(order):
         if shape[axis] > 1 and strides[axis] != step:
@@ -23,10 +23,11 @@ def is_dense(shape: Sequence[int], strides: Sequence[int], order: Sequence[int])
 
 @dataclass(frozen=True)
 class Conditions:
-    """Inputs go by their positions."""
+    """A model's assumptions about aliasing and strides. Inputs are identified by position."""
 
-    written: Sequence[int] = ()  # Each is apart from all others.
-    axis_orders: Mapping[int, Sequence[int]] = field(default_factory=dict)  # As for `is_dense`.
+    written: Sequence[int] = ()  # Inputs updated in place, which may overlap no other input.
+    # For each input that must be contiguous, the order of its axes, outermost first.
+    axis_orders: Mapping[int, Sequence[int]] = field(default_factory=dict)
 
     def require(self, names: Sequence[str], inputs: Sequence[Any]) -> None:
         if self.written:
@@ -38,7 +39,7 @@ class Conditions:
         if (order := self.axis_orders.get(position)) is None:
             return
         tensor = as_tensor(values)
-        # The call itself refuses another rank.
+        # A wrong rank is reported by the call itself.
         if tensor.ndim == len(order) and not is_dense(tensor.shape, tensor.strides, order):
             raise error.ValueError(
                 f"as_strided depends on the strides of {name!r}, which are {tensor.strides}: it "

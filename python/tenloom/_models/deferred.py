@@ -1,4 +1,5 @@
-"""A model that compiles at its calls, since an input decides what must be known by then."""
+"""A model that is compiled when it is called, because it must be specialized to an input's
+values."""
 
 from __future__ import annotations
 
@@ -14,13 +15,18 @@ from tenloom._models.graph import NotConstant
 from tenloom._models.model import Model
 from tenloom.runtime._tensor import as_tensor
 
-# Such as axes and scales. For more, each call would compile.
+# A model is specialized only to small inputs, such as axes and scales. A larger input is likely to
+# be data, which would cause a compilation at every call.
 _MOST_VALUES = 64
 _MOST_VARIANTS = 64
 
 
 class DeferredModel(Model):
-    """`compile_with` takes the values of those inputs."""
+    """Compiles and caches one variant for each set of values of the specialized inputs.
+
+    `compile_with` takes those values by name. `cause` names the first input that was found to be
+    needed at compile time. Compiling may reveal more.
+    """
 
     def __init__(
         self,
@@ -32,16 +38,18 @@ class DeferredModel(Model):
     ) -> None:
         self._compile_with, self._cause, self.device = compile_with, cause, device
         self._inputs, self._outputs = dict(inputs), dict.fromkeys(outputs)
-        self._deciding = [cause]
+        self._specialized = [cause]
         self._variant = functools.lru_cache(_MOST_VARIANTS)(self._compile)
         self._invoke = self._invoke_variant
-        # Sessions share the variants, and so each calls them through sessions of its own.
+        # Sessions share the compiled variants but not their state, so each session has its own
+        # session of every variant.
         self._sessions: weakref.WeakKeyDictionary[Model, Model] = weakref.WeakKeyDictionary()
         self._given: dict[str, runtime.Tensor] = {}
         self._results: list[runtime.Tensor] = []
 
     @staticmethod
-    def may_wait_for(shape: Sequence[Any]) -> bool:
+    def can_specialize_to(shape: Sequence[Any]) -> bool:
+        """Whether an input of this shape is a scalar or a vector that is not known to be long."""
         return len(shape) <= 1 and all(n <= _MOST_VALUES for n in shape if isinstance(n, int))
 
     def _compile(self, values: tuple[tuple[str, Any, tuple[int, ...], bytes], ...]) -> Model:
@@ -49,44 +57,48 @@ class DeferredModel(Model):
             {name: np.frombuffer(data, dtype).reshape(shape) for name, dtype, shape, data in values}
         )
 
-    def _bound(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Model, list[Any]]:
+    def _variant_and_inputs(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[Model, list[Any]]:
+        """Gives the variant for these arguments, and the inputs that it still takes."""
         given = dict(zip(self._inputs, self._in_order(args, kwargs), strict=True))
         while True:
-            deciding = {name: as_tensor(given[name]).numpy() for name in self._deciding}
+            specialized = {name: as_tensor(given[name]).numpy() for name in self._specialized}
             try:
                 variant = self._variant(
-                    tuple((name, x.dtype, x.shape, x.tobytes()) for name, x in deciding.items())
+                    tuple((name, x.dtype, x.shape, x.tobytes()) for name, x in specialized.items())
                 )
+                # With `setdefault`, threads that race here end up with the same session.
                 model = self._sessions.get(variant) or self._sessions.setdefault(
                     variant, variant.session()
                 )
-                return model, [x for name, x in given.items() if name not in deciding]
+                return model, [x for name, x in given.items() if name not in specialized]
             except NotConstant as cause:
-                if not self.may_wait_for(self._inputs[cause.name][1]):
+                if not self.can_specialize_to(self._inputs[cause.name][1]):
                     raise
-                self._deciding = [*self._deciding, cause.name]
+                self._specialized = [*self._specialized, cause.name]
 
     def _invoke_variant(self, *inputs: Any) -> Any:
-        model, rest = self._bound(inputs, {})
+        model, rest = self._variant_and_inputs(inputs, {})
         return model._invoke(*rest)
 
     def _invoke_on_gpu(self, *inputs: Any) -> Any:
-        model, rest = self._bound(inputs, {})
+        model, rest = self._variant_and_inputs(inputs, {})
         return model._invoke_on_gpu(*rest)
 
     def profile(self, /, *args: Any, **kwargs: Any) -> list[tuple[str, float]]:
-        model, rest = self._bound(args, kwargs)
+        model, rest = self._variant_and_inputs(args, kwargs)
         return model.profile(*rest)
 
     def _timeline(self, /, *args: Any, **kwargs: Any) -> list[tuple[str, float, float]]:
-        model, rest = self._bound(args, kwargs)
+        model, rest = self._variant_and_inputs(args, kwargs)
         return model._timeline(*rest)
 
     def session(self) -> Model:
         other = DeferredModel(
             self._compile_with, self._inputs, self.output_names, self._cause, self.device
         )
-        other._variant, other._deciding = self._variant, self._deciding
+        other._variant, other._specialized = self._variant, self._specialized
         return other
 
     def get_state(self) -> dict[str, Any]:
@@ -102,7 +114,7 @@ class DeferredModel(Model):
 
     def _set_inputs(self, inputs: Mapping[Any, Any]) -> None:
         for key, values in inputs.items():
-            self._given[_chosen(self.input_names, key)] = runtime.tensor(values, self.device)
+            self._given[_name_for(self.input_names, key)] = runtime.tensor(values, self.device)
 
     def run(self, /, **input_dict: Any) -> None:
         self._set_inputs(input_dict)
@@ -111,11 +123,11 @@ class DeferredModel(Model):
     def get_output(self, index: int | str, out: runtime.Tensor | None = None) -> runtime.Tensor:
         if not self._results:
             raise error.Error("get_output: the model has not been run")
-        tensor = self._results[self.output_names.index(_chosen(self.output_names, index))]
+        tensor = self._results[self.output_names.index(_name_for(self.output_names, index))]
         return tensor if out is None else tensor.copyto(out)
 
     def get_input(self, index: int | str, out: runtime.Tensor | None = None) -> runtime.Tensor:
-        if (name := _chosen(self.input_names, index)) not in self._given:
+        if (name := _name_for(self.input_names, index)) not in self._given:
             raise error.ValueError(f"get_input: the input {name!r} has not been set")
         return self._given[name] if out is None else self._given[name].copyto(out)
 
@@ -140,7 +152,8 @@ class DeferredModel(Model):
         )
 
 
-def _chosen(names: Sequence[str], key: int | str) -> str:
+def _name_for(names: Sequence[str], key: int | str) -> str:
+    """Resolves a key, which is a name or a position, to a name."""
     if key not in (*names, *range(len(names))):
         raise error.ValueError(f"the model has no {key!r}; it has: {', '.join(names)}")
     return key if isinstance(key, str) else names[key]

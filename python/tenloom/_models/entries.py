@@ -13,7 +13,7 @@ from tenloom.target import Target, TargetLike
 
 
 def target_on(device: Device | str | None, target: TargetLike | None) -> TargetLike | None:
-    """The target whose models live on `device`."""
+    """The target that compiles models for `device`. If both are given, they must agree."""
     if device is None:
         return target
     place = runtime.device(device)

@@ -1,4 +1,4 @@
-"""A compiled network, as its user holds it."""
+"""`Model`, the compiled network that a user calls, exports, loads and pickles."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ _LIBRARY_SUFFIX = re.compile(r"\.so(\.\d+)*$", re.IGNORECASE)
 
 
 def params_beside(library: str | os.PathLike[str]) -> Path:
-    """Where an export puts them. Each version of a library, such as `net.so.1`, has its own."""
+    """The path of the `.params` that is exported with a library.
+
+    Each version of a library, such as `net.so.1`, has its own.
+    """
     path = Path(library)
     if not (suffix := _LIBRARY_SUFFIX.search(path.name)):
         raise error.ValueError(f"expected a name that ends in .so, got {str(path)!r}")
@@ -31,16 +34,17 @@ def params_beside(library: str | os.PathLike[str]) -> Path:
 
 
 def _params_found_for(library: Path) -> Path:
-    """A library may have been given a version, or another suffix, since it was exported."""
+    """Finds a library's `.params`, even if the library has been given a version or another suffix
+    since it was exported."""
     stem = _LIBRARY_SUFFIX.sub("", library.name)
-    names = (
-        [library.stem] if library.suffix.lower() == ".so" else [library.name, library.stem, stem]
-    )
+    is_unversioned = library.suffix.lower() == ".so"
+    names = [library.stem] if is_unversioned else [library.name, library.stem, stem]
     places = [library.with_name(f"{name}.params") for name in names]
     return next((place for place in places if place.exists()), places[-1])
 
 
 def require_not_among(sources: Iterable[Path], output: Path) -> None:
+    """Refuses an output path that would overwrite one of the source files."""
     if output.exists() and any(source.exists() and output.samefile(source) for source in sources):
         raise error.ValueError(f"{str(output)!r} is an input, and would be replaced")
 
@@ -53,9 +57,9 @@ class Model:
     `get_output` are the other way to use it, and share one set of tensors.
     """
 
-    # The files that it was imported from.
+    # The files that the model was imported from, which an export must not overwrite.
     _sources: Sequence[Path] = ()
-    # What it was compiled from and to, or else the bytes of the library that it was loaded from.
+    # A compiled model has its function and its code. A loaded one has its library's bytes.
     _function: tirx.PrimFunc | None = None
     _code: _core.ModelCode | None = None
     _library: bytes | None = None
@@ -97,8 +101,10 @@ class Model:
         return [(str(label), seconds) for label, seconds in steps]
 
     def _timeline(self, /, *args: Any, **kwargs: Any) -> list[tuple[str, float, float]]:
-        """Runs once, on its own state. Gives the description, the start by `time.monotonic` and
-        the seconds of each run of a kernel."""
+        """Runs once, updating the state.
+
+        Gives the description, the start by `time.monotonic`, and the seconds of each kernel launch.
+        """
         runs = self._module.timeline(*map(self._on_device, self._in_order(args, kwargs)))
         return [(str(label), start, seconds) for label, start, seconds in runs]
 
@@ -112,6 +118,7 @@ class Model:
         return self._sharing(self._module.default())
 
     def _sharing(self, module: runtime.Module) -> Model:
+        """A model for another module of the same code, with this model's metadata."""
         other = Model(module)
         other._function, other._code, other._library = self._function, self._code, self._library
         other._sources, other._conditions = self._sources, self._conditions
@@ -122,7 +129,7 @@ class Model:
         return {str(name): np.asarray(tensor) for name, tensor in self._module.get_state()}
 
     def reset_state(self, values: Mapping[str, Any] | None = None) -> None:
-        """Gives the state its first values again, or those in `values` where it has any."""
+        """Resets the state to its initial values, or to those in `values` for the names there."""
         self._module.set_state(dict(runtime.params._entries(values or {})))
 
     def export_library(self, file_name: str | os.PathLike[str], *, cc: str = "") -> None:
@@ -206,16 +213,19 @@ class Model:
         return unpickled, (pickles.saved(parts),)
 
     def _on_device(self, x: Any) -> Any:
-        return runtime.tensor(x, self.device) if self.device.type != "cpu" and _is_hosts(x) else x
+        return runtime.tensor(x, self.device) if self.device.type != "cpu" and _is_on_host(x) else x
 
     def _invoke_on_gpu(self, *inputs: Any) -> Any:
-        """Inputs of the host's are copied there. If all are, the outputs come back."""
+        """Copies host inputs to the GPU, and back if the model writes them.
+
+        If all inputs are on the host, the outputs are copied to the host too.
+        """
         sent = list(map(self._on_device, inputs))
         results = self._invoke(*sent)
         for position in self._module.get_written_inputs():
             if sent[position] is not inputs[position]:
                 runtime.from_dlpack(inputs[position]).copyfrom(sent[position])
-        if not all(map(_is_hosts, inputs)):
+        if not all(map(_is_on_host, inputs)):
             return results
         return [result.copyto(runtime.device("cpu")) for result in results]
 
@@ -225,7 +235,10 @@ class Model:
         return self._function, self._code
 
     def _recompiled(self, function: tirx.PrimFunc) -> Model:
-        """From the same function with other tuning, which packs the weights in the same way."""
+        """Compiles this model's function with other tuning attributes.
+
+        That must not change how the weights are packed, since the packed weights are reused.
+        """
         _, old = self._compiled_from("tuned")
         code = _core.compile_model(function, old.target, lambda done, total: None)
         code.take_notes_from(old)
@@ -248,6 +261,7 @@ class Model:
         return [(str(name), tensor) for name, tensor in self._module.get_params()]
 
     def _in_order(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+        """Orders the arguments as the model's inputs, and converts lists and numbers to arrays."""
         given = dict(zip(self._inputs, args, strict=False)) | dict(kwargs)
         if len(args) + len(kwargs) != len(given) or given.keys() != self._inputs.keys():
             got = ", ".join([f"{len(args)} by position", *map(repr, kwargs)])
@@ -260,7 +274,7 @@ class Model:
         ]
 
 
-def _is_hosts(tensor: Any) -> bool:
+def _is_on_host(tensor: Any) -> bool:
     place = getattr(tensor, "__dlpack_device__", None)
     return place is not None and runtime.Device(*map(int, place())).type in ("cpu", "cuda_host")
 
@@ -270,8 +284,10 @@ def _detached(tensor: Any) -> Any:
 
 
 class _ForeignModel(Model):
-    """One for another CPU, or an absent GPU. Its weights are exported as they are, and packed where
-    they load."""
+    """A model for another CPU or an absent GPU, which can be exported but not run.
+
+    Its weights are exported unpacked, and are packed when they are loaded.
+    """
 
     def __init__(self, weights: Mapping[str, Any]) -> None:
         self._weights = weights
@@ -301,6 +317,7 @@ def model_of(
     weights: Mapping[str, Any],
     device: runtime.Device | None = None,
 ) -> Model:
+    """Loads compiled code and its weights. Code that cannot run here gives a `_ForeignModel`."""
     model = Model(_placed(code.load(), device)) if code.runs_here else _ForeignModel(weights)
     model._function, model._code = function, code
     if code.runs_here:
@@ -319,7 +336,7 @@ def unpickled(saved: dict[str, Any]) -> Model:
         model.load_params(parts.params)
     else:
         model = model_of(parts.code, parts.function, runtime.load_param_dict(parts.params))
-    # On a machine with fewer GPUs it stays on the first.
+    # If this machine lacks the pickled model's GPU, the model stays on the first one.
     if parts.device_index and (place := runtime.device(model.device, parts.device_index)).exist:
         model = model._sharing(_placed(model._module, place))
     model._conditions = parts.conditions

@@ -1,4 +1,4 @@
-"""What pickles of models hold."""
+"""The versioned format in which models are pickled."""
 
 from __future__ import annotations
 
@@ -14,9 +14,12 @@ _VERSION = 1
 
 @dataclass(frozen=True)
 class Parts:
-    """The weights are as they were packed, and so they go with the machine code."""
+    """The contents of a pickle.
 
-    code: _core.ModelCode | bytes  # As compiled, or the library that it was loaded from.
+    The weights are stored packed, so they fit only this machine code.
+    """
+
+    code: _core.ModelCode | bytes  # The compiled code, or the bytes of a loaded library.
     function: tirx.PrimFunc | None
     params: bytes
     state: dict[str, Any]
@@ -25,7 +28,7 @@ class Parts:
 
 
 def saved(parts: Parts) -> dict[str, Any]:
-    """Compressing also checks that each piece is whole."""
+    """Encodes the parts. Compressing also adds a checksum, which detects a damaged piece."""
     code, function = parts.code, parts.function
     common = {
         "version": _VERSION,
@@ -48,25 +51,26 @@ def saved(parts: Parts) -> dict[str, Any]:
     }
 
 
-def restored(held: dict[str, Any]) -> Parts:
-    if held["version"] != _VERSION:
+def restored(stored: dict[str, Any]) -> Parts:
+    if stored["version"] != _VERSION:
         raise error.ValueError(
-            f"the pickled model has format version {held['version']}, and this release of "
+            f"the pickled model has format version {stored['version']}, and this release of "
             f"Tenloom reads version {_VERSION}"
         )
-    conditions = Conditions(**held.get("conditions", {}))
-    common = held["params"], held["state"], conditions, held.get("device_index", 0)
-    if "library" in held:
-        return Parts(zlib.decompress(held["library"]), None, *common)
-    plan, *objects = map(zlib.decompress, held["code"])
-    target = _core.Target.exactly(held["architecture"], held["features"])
+    conditions = Conditions(**stored.get("conditions", {}))
+    common = stored["params"], stored["state"], conditions, stored.get("device_index", 0)
+    if "library" in stored:
+        return Parts(zlib.decompress(stored["library"]), None, *common)
+    plan, *objects = map(zlib.decompress, stored["code"])
+    target = _core.Target.exactly(stored["architecture"], stored["features"])
     code = _core.ModelCode(
-        plan, objects, target.with_gpu(held["gpu"]) if held.get("gpu") else target
+        plan, objects, target.with_gpu(stored["gpu"]) if stored.get("gpu") else target
     )
-    if held["was_runnable"] and not code.runs_here:
-        code.load()  # Which names what this CPU lacks.
+    if stored["was_runnable"] and not code.runs_here:
+        code.load()  # This raises an error that names the features this CPU lacks.
     function: Any = None
-    # Another build would explain, and pack for, other code than this.
-    if held["function"] and held["compiler"] == _core.compiler_build():
-        function = _core.load_json(zlib.decompress(held["function"]).decode())
+    # Another build of the compiler could generate other code from the function, and so would
+    # explain the wrong kernels or expect other packing. The function is then dropped.
+    if stored["function"] and stored["compiler"] == _core.compiler_build():
+        function = _core.load_json(zlib.decompress(stored["function"]).decode())
     return Parts(code, function, *common)

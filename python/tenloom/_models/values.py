@@ -1,4 +1,4 @@
-"""Numbers that come with no dtype of the model's, such as lists and NumPy's files."""
+"""Converts lists, numbers and arrays from files to the dtype of a model's input."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ from tenloom.runtime import DataType
 
 
 def as_array_of(dtype: DataType, values: Any, name: str) -> NDArray[Any]:
-    """For the input `name`. Floats may be rounded, but no value may change in any other way."""
+    """Converts `values` for the input `name`.
+
+    Floats may be rounded, but any other change of a value is an error.
+    """
     given = np.asarray(values)
     if dtype._is_integer and given.dtype.kind == "f" and isinstance(values, list | tuple):
         # NumPy makes floats of a list that has integers on both sides of 2**63.

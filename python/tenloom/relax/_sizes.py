@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from tenloom import _core, error, tirx
+from tenloom._models.graph import plain as plain
 from tenloom.arith import Analyzer
 from tenloom.ir import Range
 from tenloom.script import tirx as script_names
@@ -94,13 +95,6 @@ def are_equal(a: PrimExpr, b: PrimExpr) -> bool | None:
 
 def are_all_equal(a: Sequence[PrimExpr], b: Sequence[PrimExpr]) -> bool:
     return len(a) == len(b) and all(map(are_equal, a, b))
-
-
-def plain(value: Any) -> Any:
-    """Converts a constant to a Python number, and leaves anything else as it is."""
-    if not isinstance(value, tirx.IntImm | tirx.FloatImm):
-        return value
-    return bool(value.value) if value.dtype == "bool" else value.value
 
 
 class Sizes:

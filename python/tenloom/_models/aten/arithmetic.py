@@ -20,7 +20,7 @@ from tenloom.topi.broadcast import elementwise
 
 _SAME_NAMES = """abs acos acosh asin asinh atan atan2 atanh bitwise_not ceil cos cosh erf exp
     expm1 floor log log10 log1p log2 rsqrt sigmoid sin sinh sqrt tan tanh trunc"""
-_MAPS: dict[str, Callable[..., Any]] = {
+_ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **{name: getattr(te, name) for name in _SAME_NAMES.split()},
     "maximum": te.max,
     "minimum": te.min,
@@ -32,7 +32,7 @@ _MAPS: dict[str, Callable[..., Any]] = {
     "sign": lambda x: (x > 0).astype("int8") - (x < 0).astype("int8"),
     "silu": lambda x: x * te.sigmoid(x),
 }
-_OF_TWO: dict[str, Callable[..., Any]] = {
+_BINARY: dict[str, Callable[..., Any]] = {
     "bitwise_and": operator.and_,
     "bitwise_or": operator.or_,
     "bitwise_xor": operator.xor,
@@ -44,15 +44,21 @@ _LOGIC: dict[str, Callable[..., Any]] = {
     "logical_or": operator.or_,
     "logical_xor": operator.xor,
 }
+# Keyed by the `rounding_mode` of `div`.
+_DIVISIONS: dict[str | None, Callable[..., Any]] = {
+    None: operator.truediv,
+    "floor": operator.floordiv,
+    "trunc": topi.trunc_divide,
+}
 
 
 def _both_overloads(names: Any) -> str:
     return " ".join(f"{name}.Tensor {name}.Scalar" for name in names)
 
 
-@converts(" ".join([*_MAPS, *_LOGIC, _both_overloads(_OF_TWO)]))
+@converts(" ".join([*_ELEMENTWISE, *_LOGIC, _both_overloads(_BINARY)]))
 def _map(call: Call, *operands: Any) -> Any:
-    return call.map((_MAPS | _OF_TWO | _LOGIC)[call.kind], *operands)
+    return call.map((_ELEMENTWISE | _BINARY | _LOGIC)[call.kind], *operands)
 
 
 @converts(_both_overloads(["eq", "ge", "gt", "le", "lt", "ne"]))
@@ -83,7 +89,7 @@ def _multiply_add(call: Call, a: Any, b: Any, c: Any) -> Any:
 
 
 def _check_divisor(call: Call, divisor: Any) -> None:
-    # PyTorch raises for a zero.
+    # PyTorch raises an error on integer division by zero, which a formula would not reproduce.
     if not call.dtype._is_float and (isinstance(divisor, te.Tensor) or divisor == 0):
         refuse("integers that may be zero as the divisor")
 
@@ -93,13 +99,7 @@ def _divide(call: Call, a: Any, b: Any, rounding_mode: str | None = None) -> Any
     _check_divisor(call, b)
     if rounding_mode == "floor" and call.dtype._is_float:
         refuse("floats, rounded down")
-    return call.map(
-        {None: operator.truediv, "floor": operator.floordiv, "trunc": topi.trunc_divide}[
-            rounding_mode
-        ],
-        a,
-        b,
-    )
+    return call.map(_DIVISIONS[rounding_mode], a, b)
 
 
 @converts(_both_overloads(["fmod", "remainder"]))
@@ -117,7 +117,7 @@ def _pow(call: Call, base: Any, exponent: Any) -> Any:
 
 
 def _saturated(bound: Any, dtype: DataType) -> Any:
-    """A number beyond the range of an integer dtype limits nothing, and must not wrap."""
+    """Clamps a scalar bound to the range of an integer dtype, so that casting it cannot wrap."""
     if bound is None or isinstance(bound, te.Tensor) or not dtype._is_integer:
         return bound
     limits = np.iinfo(str(dtype))
@@ -190,7 +190,8 @@ def _reduce(
 def _position(call: Call, x: te.Tensor, dim: Any = None, keepdim: bool = False) -> Any:
     axes = _axes(x, dim)
     count = prod(shape_of(x)[d] for d in axes)
-    return getattr(topi, f"arg{call.kind[-3:]}")(x, axes, keepdim, dtype=position_dtype(count))
+    extreme = call.kind.removeprefix("arg")  # `max.dim` and `min.dim` come here too.
+    return getattr(topi, f"arg{extreme}")(x, axes, keepdim, dtype=position_dtype(count))
 
 
 @converts("max.dim min.dim")
@@ -207,8 +208,8 @@ def _variance(
         "square", lambda v, m: (v - m) * (v - m), wide, formulas.mean(wide, axes, True)
     )
     count = te.const(prod(te.const(shape_of(x)[d], "int64") for d in axes), wide.dtype)
-    freedom = te.max(count - (1 if correction is None else correction), 0)
-    return topi.divide(topi.sum(squares, axes, keepdim), freedom)
+    degrees_of_freedom = te.max(count - (1 if correction is None else correction), 0)
+    return topi.divide(topi.sum(squares, axes, keepdim), degrees_of_freedom)
 
 
 @converts("var_mean.correction")

@@ -1,4 +1,4 @@
-"""How an operator's converter is declared, and what it is told."""
+"""The table of ATen's converters, and `Call`, which describes the node that one converts."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from tenloom.tirx import PrimExpr
 from tenloom.topi._shapes import Extent
 from tenloom.topi.broadcast import elementwise
 
-# A converter takes a Call, and then the arguments as the operator's schema has them. It gives a
-# tensor or several, or raises NotImplementedError. Its name is an overload's, without "aten." and
-# ".default".
+# A converter takes a Call, and then the arguments in the order of the operator's schema. It gives a
+# tensor or several, or raises NotImplementedError. It is registered under the overload's name,
+# without "aten." and ".default".
 CONVERTERS = Converters()
 converts = CONVERTERS.register
 
@@ -38,9 +38,11 @@ def _is_real(number: Any) -> bool:
 class Call:
     kind: str  # The operator's name, without its overload.
     examples: list[Any]  # The arguments, as PyTorch traced them.
-    is_fresh: bool  # Whether the first one is the whole result of an operator.
+    # Whether the first operand is an operator's own result, and not an input or a view. Its storage
+    # offset is then zero.
+    is_fresh: bool
     has_trained_weights: bool
-    # Of the first result.
+    # The shape and the dtype of the first result.
     shape: list[Extent]
     dtype: DataType
 
@@ -48,15 +50,18 @@ class Call:
         return te.compute(self.shape, element, self.kind.lstrip("_"))
 
     def map(self, formula: Callable[..., Any], *operands: Any, dtype: Any = None) -> Any:
-        """Applies it to operands of one dtype, by default the result's. As in PyTorch, floats of 16
-        bits are worked on as 32, and the result is left so."""
+        """Applies `formula` elementwise, to operands cast to `dtype`, by default the result's.
+
+        As in PyTorch, 16-bit floats are computed in float32. The result is left in float32, for the
+        translator to round.
+        """
         common = DataType(dtype or self.dtype)
         wide = working_dtype(common)
 
         def operand(x: Any) -> Any:
             if isinstance(x, te.Tensor):
-                own = x if x.ndim == 0 else converted(x, common)
-                return converted(widened(own) if self.dtype._is_float else own, wide)
+                cast = x if x.ndim == 0 else converted(x, common)
+                return converted(widened(cast) if self.dtype._is_float else cast, wide)
             return te.const(x, "float64" if _is_real(x) else "int64").astype(wide)
 
         result = working_dtype(self.dtype)

@@ -1,4 +1,4 @@
-"""What the backend has PyTorch spell out in simpler operators, beyond the core's own table."""
+"""The decompositions that the backend asks of PyTorch: those of Core ATen, and a few more."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from tenloom._models.aten.translator import adapted
 
 aten = torch.ops.aten
 
-# Optimizers apply these to whole lists of tensors.
+# Optimizers use the `_foreach_` forms of these operators, which take lists of tensors.
 _FOR_EACH: dict[str, Callable[..., Any]] = {
     name: getattr(torch, name)
     for name in [
@@ -45,18 +45,21 @@ _FOR_EACH: dict[str, Callable[..., Any]] = {
 
 
 def _for_each(operator: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """Applies the operator to each member of the list arguments. Other arguments are shared."""
     count = next(len(x) for x in args if isinstance(x, list | tuple))
     columns = [x if isinstance(x, list | tuple) else [x] * count for x in args]
     return [operator(*row, **options) for row in zip(*columns, strict=True)]
 
 
 def _lists_unrolled() -> dict[Any, Any]:
+    """Decompositions of the `_foreach_` operators into one operator for each tensor."""
     return {
         getattr(packet, overload): functools.partial(_for_each, operator)
         for name, operator in _FOR_EACH.items()
         for packet in [getattr(aten, f"_foreach_{name}")]
         for overload in packet.overloads()
-        # In the last, one tensor holds a number for each member.
+        # The `Tensor` overloads of addcdiv and addcmul pack a scalar for each member into one
+        # tensor, which `_for_each` does not unpack.
         if not overload.endswith("out") and not (name.startswith("addc") and overload == "Tensor")
     }
 

@@ -1,4 +1,4 @@
-"""Imports what `torch.export` gives."""
+"""Imports the `ExportedProgram` that `torch.export` gives, as a `Graph`."""
 
 from __future__ import annotations
 
@@ -19,15 +19,18 @@ from tenloom._models.aten.translator import (
     is_computed,
     name_of,
 )
-from tenloom._models.converters import refuse
+from tenloom._models.converters import refuse, with_reason
 from tenloom._models.formulas import converted
 from tenloom._models.graph import Graph
 from tenloom.runtime._tensor import as_tensor
 
 
 def _without_second_names(program: Any) -> Any:
-    """A buffer that is also reached as a plain attribute, as a static cache's are, is exported a
-    second time as a constant. PyTorch cannot decompose a program that then writes to it."""
+    """Redirects the uses of each constant that aliases a buffer to that buffer.
+
+    A buffer that is also reached as a plain attribute, as a static cache's are, is exported a
+    second time as a constant. PyTorch cannot decompose a program that then writes to it.
+    """
     stored = {**program.state_dict, **program.constants}
     graph, constants = copy.deepcopy(program.graph), dict(program.constants)
     buffers: dict[Any, torch.fx.Node] = {}
@@ -36,11 +39,11 @@ def _without_second_names(program: Any) -> Any:
         if spec.kind not in (InputKind.BUFFER, InputKind.CONSTANT_TENSOR):
             continue
         x = stored[spec.target]
-        place = x.data_ptr(), x.dtype, x.shape, x.stride()
+        memory = x.data_ptr(), x.dtype, x.shape, x.stride()
         if spec.kind == InputKind.BUFFER:
-            buffers.setdefault(place, node)
-        elif place in buffers:
-            node.replace_all_uses_with(buffers[place])
+            buffers.setdefault(memory, node)
+        elif memory in buffers:
+            node.replace_all_uses_with(buffers[memory])
             constants[spec.target] = torch.empty_like(x)
     if all(constants[name] is x for name, x in program.constants.items()):
         return program
@@ -53,7 +56,8 @@ def _decomposed(program: Any) -> Any:
     try:
         return program.run_decompositions(adapted(torch.export.default_decompositions()))
     except AssertionError:
-        # That is all PyTorch says of a write to memory that has two views.
+        # PyTorch reports a write to aliased memory only as an AssertionError, so look for the
+        # tensors that share a storage, and name them.
         owners: dict[int, list[str]] = {}
         for name, x in {**program.state_dict, **program.constants}.items():
             if isinstance(x, torch.Tensor) and x.numel():
@@ -66,7 +70,10 @@ def _decomposed(program: Any) -> Any:
 
 
 def _declare(program: Any, graph: Graph, translator: Translator) -> dict[str, te.Tensor]:
-    """Gives the inputs and the buffers that the program changes, by their names."""
+    """Declares the program's inputs, weights and state in `graph`.
+
+    Gives the inputs and the buffers that the program mutates, by name.
+    """
     changed = {spec.target for spec in program.graph_signature.output_specs}
     targets = {}
     stored = {**program.state_dict, **program.constants}
@@ -105,11 +112,8 @@ def imported(program: Any) -> tuple[Graph, list[tuple[str, te.Tensor]]]:
     program = _decomposed(_without_second_names(program))
     graph = Graph("int64")
     targets = _declare(program, graph, declared := Translator(graph.size))
-    translator = Translator(
-        lambda name: (
-            graph.sizes[name] if name in graph.sizes else refuse("a size that depends on data")
-        )
-    )
+    # The inputs have declared their sizes. Any other size that appears depends on data.
+    translator = Translator(sizes.lookup_in(graph.sizes))
     translator.values = declared.values
     unsupported: dict[str, None] = {}
     for node in program.graph.nodes:
@@ -120,26 +124,24 @@ def imported(program: Any) -> tuple[Graph, list[tuple[str, te.Tensor]]]:
                 condition, message = torch.fx.node.map_arg(node.args, translator.value_of)
                 graph.require(condition, message)
                 continue
-            # After an unsupported operator, the rest is still tried.
+            # Go on with placeholders, so that one error names every unsupported operator.
             for source in node.all_input_nodes if unsupported else ():
                 if source not in translator.values:
                     translator.values[source] = translator.stand_in(source)
             translator.convert(node)
         except REFUSALS as cause:
-            name = _operator_name(node)
-            unsupported[f"{name} ({cause})" if str(cause) else name] = None
+            unsupported[with_reason(_operator_name(node), cause)] = None
     if unsupported:
         trains = "aten._native_batch_norm_legit_functional" in unsupported
-        advice = ". Export it in eval mode" * trains
+        advice = ". Export it in eval mode" if trains else ""
         refuse(
             f"the program has operators that are not supported: {', '.join(unsupported)}{advice}"
         )
     specs = program.graph_signature.output_specs
     results = list(zip(program.graph.output_node().args[0], specs, strict=True))
-    if targets and [node for node, spec in results if spec.kind == OutputKind.USER_OUTPUT] == [
-        None
-    ]:
-        results = [(node, spec) for node, spec in results if node is not None]  # It only writes.
+    returned = [node for node, spec in results if spec.kind == OutputKind.USER_OUTPUT]
+    if targets and returned == [None]:  # The program only mutates, and returns None.
+        results = [(node, spec) for node, spec in results if node is not None]
     if not all(isinstance(translator.values.get(node), te.Tensor) for node, _ in results):
         refuse("the program gives something other than tensors")
     require_assumptions(original, graph)

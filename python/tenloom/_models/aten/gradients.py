@@ -1,4 +1,7 @@
-"""The backward forms of ATen's layers that no decomposition serves well."""
+"""The backward operators of ATen's layers for which no decomposition is efficient.
+
+As in `te.gradient`, `head` is the cotangent: the gradient with respect to the forward result.
+"""
 
 from __future__ import annotations
 
@@ -10,8 +13,8 @@ from typing import Any
 from tenloom import _core, te, topi
 from tenloom._models import formulas
 from tenloom._models.aten.call import CONVERTERS, Call, converts
-from tenloom._models.aten.layers import each, pool_settings
-from tenloom._models.aten.patches import Patches, gathered
+from tenloom._models.aten.layers import per_axis, pool_settings
+from tenloom._models.aten.patches import Patches, sum_over_windows
 from tenloom._models.aten.resampling import RESAMPLERS
 from tenloom._models.converters import refuse
 from tenloom._models.formulas import converted, widened, working_dtype
@@ -21,22 +24,31 @@ from tenloom.topi._shapes import as_float, get_const_int, has_shape, ravel_index
 from tenloom.topi.broadcast import elementwise
 from tenloom.topi.nn._linear import attention_logits
 
+_MEAN_REDUCTION = 1  # ATen's `Reduction::Mean`.
 
-def _apart(formulas_of: Callable[..., Sequence[te.Tensor]], *operands: te.Tensor) -> Any:
-    """Traces on placeholders, so that what one operand has to do with another plays no part."""
+
+def _on_placeholders(formulas_of: Callable[..., Sequence[te.Tensor]], *operands: te.Tensor) -> Any:
+    """Traces `formulas_of` on placeholders, and then substitutes the operands.
+
+    A gradient taken inside thus treats the operands as independent, even if one is computed from
+    another.
+    """
     stand_ins = [te.placeholder(x.shape, x.dtype, x.op.name) for x in operands]
     return _core.with_replaced(formulas_of(*stand_ins), stand_ins, operands)
 
 
 def _transposed(linear: Callable[[te.Tensor], te.Tensor], call: Call, head: te.Tensor) -> Any:
-    """The gradient of a linear operator's operand, which has the shape of the call's result."""
+    """Applies the transpose of a linear operator to `head`, which gives its operand's gradient.
+
+    The operand has the shape of the call's result.
+    """
     operand = te.placeholder(call.shape, working_dtype(call.dtype), call.kind)
     result = linear(operand)
     return te.gradient(result, operand, te.compute(result.shape, widened(head), "head"))[0]
 
 
 def _forward(call: Call, head: te.Tensor) -> Callable[..., Any]:
-    """The converter of the operator whose backward form the call is."""
+    """The converter of the forward operator that corresponds to this backward call."""
     kind = call.kind.removesuffix("_backward")
     forward = dataclasses.replace(call, kind=kind, shape=list(shape_of(head)))
     return lambda *args: CONVERTERS[kind](forward, *args)
@@ -76,31 +88,39 @@ def _convolution(
     output_mask: Sequence[bool],
 ) -> Any:
     dtype = working_dtype(x.dtype)
-    steps, pads, gaps = (each(v, x.ndim - 2) for v in (stride, padding, dilation))
-    of_bias = topi.sum(widened(head), [0, *range(2, x.ndim)])
+    strides, pads, dilations = (per_axis(v, x.ndim - 2) for v in (stride, padding, dilation))
+    bias_grad = topi.sum(widened(head), [0, *range(2, x.ndim)])
 
     def convolved(image: te.Tensor, w: te.Tensor, shape: Sequence[Any]) -> Any:
-        whole = formulas.convolution(image, w, steps, pads, gaps, groups, dtype)
+        whole = formulas.convolution(image, w, strides, pads, dilations, groups, dtype)
         return whole if has_shape(whole, shape) else te.compute(shape, whole, "cropped")
 
     def gradients(head: te.Tensor, image: te.Tensor, w: te.Tensor) -> Any:
         return te.gradient(convolved(image, w, shape_of(head)), [image, w], converted(head, dtype))
 
-    if transposed:  # The head is the image of a plain convolution, and the other way round.
-        return convolved(head, w, shape_of(x)), _apart(gradients, x, head, w)[1], of_bias
-    is_plain, patches = groups == max(gaps) == 1, Patches(x, w, shape_of(head), steps, pads, dtype)
-    if is_plain and patches.are_few:
-        return patches.image_gradient(head), patches.weight_gradient(head), of_bias
-    of_x, of_w = _apart(gradients, head, x, w)
-    margins = [n - 1 - pad for n, pad in zip(shape_of(w)[2:], pads, strict=True)]
-    if is_plain and max(steps) > 1:
-        of_x = patches.image_gradient(head)
-    elif is_plain and all(isinstance(n, int) and n >= 0 for n in margins):
-        # As a convolution of its own, it gets their layout, and skips the padding.
-        turned = topi.transpose(w, [1, 0, *range(2, w.ndim)])
-        turned = functools.reduce(topi.flip, range(2, w.ndim), turned)
-        of_x = formulas.convolution(head, turned, steps, margins, gaps, 1, dtype)
-    return of_x, of_w, of_bias
+    # A transposed convolution is the input gradient of an ordinary one, so `x` and `head` swap
+    # roles.
+    if transposed:
+        return (
+            convolved(head, w, shape_of(x)),
+            _on_placeholders(gradients, x, head, w)[1],
+            bias_grad,
+        )
+    is_simple = groups == max(dilations) == 1
+    patches = Patches(x, w, shape_of(head), strides, pads, dtype)
+    if is_simple and patches.are_few:
+        return patches.image_gradient(head), patches.weight_gradient(head), bias_grad
+    x_grad, w_grad = _on_placeholders(gradients, head, x, w)
+    full_pads = [n - 1 - pad for n, pad in zip(shape_of(w)[2:], pads, strict=True)]
+    if is_simple and max(strides) > 1:
+        x_grad = patches.image_gradient(head)
+    elif is_simple and all(isinstance(n, int) and n >= 0 for n in full_pads):
+        # Written as a convolution with flipped weights, the input gradient gets the layout of
+        # convolutions, and skips the taps that read only padding.
+        flipped = topi.transpose(w, [1, 0, *range(2, w.ndim)])
+        flipped = functools.reduce(topi.flip, range(2, w.ndim), flipped)
+        x_grad = formulas.convolution(head, flipped, strides, full_pads, dilations, 1, dtype)
+    return x_grad, w_grad, bias_grad
 
 
 @converts("max_pool2d_with_indices_backward max_pool3d_with_indices_backward")
@@ -115,14 +135,16 @@ def _max_pool(
     ceil_mode: bool,
     indices: te.Tensor,
 ) -> Any:
-    window, steps, gaps, pads = pool_settings(call, kernel_size, stride, dilation, padding)
-    count, spans, source = len(window), spans_of(call.kind, window, gaps), widened(head)
+    window, strides, dilations, pads = pool_settings(call, kernel_size, stride, dilation, padding)
+    count, spans, source = len(window), spans_of(call.kind, window, dilations), widened(head)
 
-    def share(i: Sequence[Any], at: list[Any], _: list[Any]) -> Any:
-        place = ravel_index([p.astype("int64") for p in i[-count:]], call.shape[-count:])
-        return te.if_then_else(indices(*i[:-count], *at) == place, source(*i[:-count], *at), 0)
+    def contribution(i: Sequence[Any], window_index: list[Any], _: list[Any]) -> Any:
+        flat_index = ravel_index([p.astype("int64") for p in i[-count:]], call.shape[-count:])
+        return te.if_then_else(
+            indices(*i[:-count], *window_index) == flat_index, source(*i[:-count], *window_index), 0
+        )
 
-    return gathered(call.shape, shape_of(head)[-count:], spans, steps, pads, share)
+    return sum_over_windows(call.shape, shape_of(head)[-count:], spans, strides, pads, contribution)
 
 
 @converts("_scaled_dot_product_flash_attention_for_cpu_backward")
@@ -142,23 +164,25 @@ def _attention(
     if dropout_p != 0:
         refuse("dropout")
     dtype, groups = as_float(query), get_const_int(key.shape[1])
-    sharing = get_const_int(query.shape[1]) // groups
+    heads_per_group = get_const_int(query.shape[1]) // groups
     factor = te.rsqrt(te.const(query.shape[3], dtype)) if scale is None else te.const(scale, dtype)
 
-    def by_heads(x: te.Tensor, groups: int) -> Any:
-        """The products have the heads after the positions, as the projections around them do."""
+    def heads_first(x: te.Tensor, groups: int) -> Any:
+        """Sums the heads that share a key or a value, and transposes to [batch, heads, length,
+        depth]. The products are computed with the length first, as in the projections around
+        them."""
         images, length, heads, width = shape_of(x)
         if heads != groups:
-            x = topi.sum(topi.reshape(x, [images, length, groups, sharing, width]), 3)
+            x = topi.sum(topi.reshape(x, [images, length, groups, heads_per_group, width]), 3)
         return topi.transpose(x, [0, 2, 1, 3])
 
     def gradients(g: Any, q: Any, k: Any, v: Any, y: Any, totals: Any, mask: Any = None) -> Any:
-        k, v = (topi.repeat(x, sharing, 1) if sharing > 1 else x for x in (k, v))
+        k, v = (topi.repeat(x, heads_per_group, 1) if heads_per_group > 1 else x for x in (k, v))
         logits = attention_logits(q, k, mask, scale, 0 if is_causal else None)
         weights = elementwise(
             "weights", lambda x, total: te.exp(x - total), logits, topi.expand_dims(totals, 3)
         )
-        of_scores = elementwise(
+        scores_grad = elementwise(
             "scores_grad",
             lambda weight, own, mean: weight * (own - mean) * factor,
             weights,
@@ -166,15 +190,15 @@ def _attention(
             topi.expand_dims(contracted("mean_grad", [(g, "bhid"), (y, "bhid")], "bhi", dtype), 3),
         )
         results = [
-            contracted("query_grad", [(of_scores, "bhij"), (k, "bhjd")], "bihd", dtype),
-            contracted("key_grad", [(of_scores, "bhij"), (q, "bhid")], "bjhd", dtype),
+            contracted("query_grad", [(scores_grad, "bhij"), (k, "bhjd")], "bihd", dtype),
+            contracted("key_grad", [(scores_grad, "bhij"), (q, "bhid")], "bjhd", dtype),
             contracted("value_grad", [(weights, "bhij"), (g, "bhid")], "bjhd", dtype),
         ]
         return _core.with_recomputation(results, [])
 
     masks = [] if attn_mask is None else [attn_mask]
-    products = _apart(gradients, head, query, key, value, out, logsumexp, *masks)
-    return list(map(by_heads, products, [groups * sharing, groups, groups]))
+    products = _on_placeholders(gradients, head, query, key, value, out, logsumexp, *masks)
+    return list(map(heads_first, products, [groups * heads_per_group, groups, groups]))
 
 
 @converts("nll_loss_backward nll_loss2d_backward")
@@ -188,7 +212,10 @@ def _likelihood(
     ignore_index: Any,
     total_weight: te.Tensor,
 ) -> Any:
-    """As a formula, it joins the gradient of the softmax before it."""
+    """The gradient of the negative log-likelihood.
+
+    It is a formula and not a scatter, so that it fuses with the gradient of the softmax.
+    """
     axis, source = min(x.ndim - 1, 1), widened(head)
     if target.ndim != x.ndim - 1:
         refuse("a target with an axis to spare")
@@ -196,7 +223,7 @@ def _likelihood(
     def element(*i: Any) -> Any:
         sample = [*i[:axis], *i[axis + 1 :]]
         slope = -source(*sample[: source.ndim])
-        if reduction == 1:
+        if reduction == _MEAN_REDUCTION:
             slope /= widened(total_weight)()
         if weight is not None:
             slope *= widened(weight)(i[axis])

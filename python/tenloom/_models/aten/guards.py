@@ -1,4 +1,4 @@
-"""What an exported program assumes of its sizes, as requirements of each call."""
+"""Turns an exported program's guards on its sizes into requirements that each call checks."""
 
 from __future__ import annotations
 
@@ -21,19 +21,18 @@ from tenloom.script._evaluator import apply
 from tenloom.topi._shapes import equal_const_int, prod
 
 
-def _whole(rounding: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def _to_integer(rounding: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda value: rounding(value).astype("int64")
 
 
 def _power(base: Any, exponent: Any) -> Any:
-    is_natural = isinstance(exponent, int) and exponent >= 0
-    return (
-        prod([base] * exponent) if is_natural else te.power(sizes.real(base), sizes.real(exponent))
-    )
+    if isinstance(exponent, int) and exponent >= 0:
+        return prod([base] * exponent)
+    return te.power(sizes.real(base), sizes.real(exponent))
 
 
 def _applied(op: ast.AST, *operands: Any) -> Any:
-    """As in script, but with Python's division and powers."""
+    """Applies an operator as script does, but with Python's meaning of `/` and `**`."""
     if isinstance(op, ast.Div):
         return sizes.real(operands[0]) / sizes.real(operands[1])
     return _power(*operands) if isinstance(op, ast.Pow) else apply(op, *operands)
@@ -43,10 +42,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": te.abs,
     **dict.fromkeys(["max", "torch.sym_max"], lambda *values: functools.reduce(te.max, values)),
     **dict.fromkeys(["min", "torch.sym_min"], lambda *values: functools.reduce(te.min, values)),
-    "round": _whole(te.nearbyint),
-    "math.ceil": _whole(te.ceil),
-    "math.floor": _whole(te.floor),
-    "math.trunc": _whole(te.trunc),
+    "round": _to_integer(te.nearbyint),
+    "math.ceil": _to_integer(te.ceil),
+    "math.floor": _to_integer(te.floor),
+    "math.trunc": _to_integer(te.trunc),
     "math.log2": lambda value: te.log2(sizes.real(value)),
     "torch._sym_sqrt": lambda value: te.sqrt(sizes.real(value)),
     "torch.sym_float": sizes.real,
@@ -54,7 +53,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def _condition(guard: str, known: Mapping[str, Any]) -> Any:
-    """A guard is Python's text, and `known` has the sizes by how that spells them."""
+    """Parses a guard, which is Python source.
+
+    `known` maps the source text of each size to its value.
+    """
 
     def value(node: ast.expr) -> Any:
         match node:
@@ -82,7 +84,7 @@ def _examples(program: Any) -> list[Any]:
 
 
 def _spellings(program: Any) -> Iterator[tuple[str, Any]]:
-    """Each input, by all the names that guards may have for it."""
+    """Yields each input under every name that a guard may use for it, such as `L['x']`."""
     kinds = (spec.kind for spec in program.graph_signature.input_specs)
     inputs = [
         x for x, kind in zip(_examples(program), kinds, strict=True) if kind == InputKind.USER_INPUT
@@ -112,16 +114,18 @@ class _Assumptions:
             for n in x.shape
             if isinstance(n, torch.SymInt)
         ]
-        # The value of each in the example. One that is no extent itself gets the least.
+        # Each symbol's value in the example inputs. A symbol that is not itself an extent gets 2,
+        # the least value that PyTorch traces for.
         self.symbols = {symbol.name: 2 for n in self._sizes for symbol in n.expr.free_symbols}
         self.symbols |= {n.expr.name: n.hint for n in self._sizes if n.expr.is_Symbol and n.hint}
 
     def guards(self) -> Iterator[str]:
-        # Only these are saved with a program. Strides make no difference to values.
+        # These are the only guards that are saved with a program. Those on strides are skipped,
+        # since strides do not affect values.
         for guard in self._program._guards_code:
             if ".stride()" not in guard and ".storage_offset()" not in guard:
                 yield guard
-        # These include what the decompositions have assumed since.
+        # The shape environment also has the guards that decomposing has added since the export.
         for environment in {n.shape_env for n in self._sizes}:
             for guard in environment.guards:
                 test = environment.replace(guard.expr)
@@ -129,7 +133,7 @@ class _Assumptions:
                     yield PythonPrinter().doprint(test)
         for size, allowed in self._program.range_constraints.items():
             if size.is_Symbol and size.name in self.symbols:
-                # PyTorch says 2 where it has assumed nothing.
+                # A lower bound of 2 is PyTorch's default, and not a real constraint.
                 if allowed.lower > 2:
                     yield f"{size} >= {allowed.lower}"
                 if allowed.upper < 2**62:
@@ -143,7 +147,10 @@ class _Assumptions:
         return {guard: _condition(guard, known) for guard in self.guards()}
 
     def has_other_shapes(self, name: str, count: int) -> bool:
-        """Whether the program's shapes, at this value of one size, are not what was traced."""
+        """Whether the traced shapes are wrong when the size `name` has the value `count`.
+
+        The other sizes keep their example values or, if a guard then fails, all take `count` too.
+        """
         for counts in (self.symbols | {name: count}, dict.fromkeys(self.symbols, count)):
             try:
                 conditions = self.conditions(counts.__getitem__).values()
@@ -155,6 +162,8 @@ class _Assumptions:
 
 
 def _shapes_differ(program: Any, counts: Mapping[str, int]) -> bool:
+    """Runs the program on fake tensors, and compares each node's shape with the traced one."""
+
     def shape_of(example: Any) -> Any:
         return [sizes.plain(n, counts) for n in example.shape]
 
@@ -170,7 +179,7 @@ def _shapes_differ(program: Any, counts: Mapping[str, int]) -> bool:
             inputs = _pytree.tree_map_only(torch.Tensor, stand_in, _examples(program))
             interpreter.run(*inputs, enable_io_processing=False)
         except Exception:
-            pass  # PyTorch has no answer at these sizes. What came before is still compared.
+            pass  # PyTorch fails at these sizes. The nodes that did run are still compared.
     return any(
         shapes(node.meta["val"]) != shapes(value)
         for node, value in interpreter.env.items()
@@ -179,7 +188,7 @@ def _shapes_differ(program: Any, counts: Mapping[str, int]) -> bool:
 
 
 def require_assumptions(program: Any, graph: Graph) -> None:
-    """Takes the program as it was before any decomposition."""
+    """Adds the program's guards to `graph`. The program must not have been decomposed."""
     assumptions = _Assumptions(program)
     for guard, condition in assumptions.conditions(graph.size).items():
         graph.require(condition, f"the program was exported for {guard}")

@@ -8,9 +8,9 @@ from typing import Any
 from tenloom import te, topi
 from tenloom._models import formulas
 from tenloom._models.aten.call import Call, converts
-from tenloom._models.aten.patches import Patches, is_inside
+from tenloom._models.aten.patches import Patches
 from tenloom._models.converters import refuse
-from tenloom._models.formulas import working_dtype
+from tenloom._models.formulas import is_inside, working_dtype
 from tenloom.topi._products import contracted, matrix_product
 from tenloom.topi._shapes import (
     as_float,
@@ -41,7 +41,8 @@ def _added_product(
     return formulas.scaled_sum(_product(call, a, b), alpha, c, beta)
 
 
-def each(values: Any, count: int) -> list[Any]:
+def per_axis(values: Any, count: int) -> list[Any]:
+    """Expands a single value to one for each of `count` axes."""
     listed = list(values) if isinstance(values, list | tuple) else [values]
     return listed * count if len(listed) == 1 else listed
 
@@ -59,23 +60,28 @@ def _convolution(
     output_padding: Any,
     groups: int,
 ) -> Any:
-    steps, pads, gaps, extra = (
-        each(v, x.ndim - 2) for v in (stride, padding, dilation, output_padding)
+    strides, pads, dilations, extra = (
+        per_axis(v, x.ndim - 2) for v in (stride, padding, dilation, output_padding)
     )
     dtype = working_dtype(x.dtype)
-    patches = Patches(x, w, call.shape, steps, pads, dtype)
+    patches = Patches(x, w, call.shape, strides, pads, dtype)
     if transposed:
-        sums = formulas.transposed_convolution(x, w, steps, pads, gaps, groups, extra, dtype)
-    elif call.has_trained_weights and groups == max(gaps) == 1 and patches.are_few:
+        sums = formulas.transposed_convolution(x, w, strides, pads, dilations, groups, extra, dtype)
+    elif call.has_trained_weights and groups == max(dilations) == 1 and patches.are_few:
         sums = patches.convolution()
     else:
-        sums = formulas.convolution(x, w, steps, pads, gaps, groups, dtype)
+        sums = formulas.convolution(x, w, strides, pads, dilations, groups, dtype)
     return formulas.with_bias(sums, bias)
 
 
-def pool_settings(call: Call, window: Any, stride: Any, gaps: Any, pads: Any) -> list[list[Any]]:
-    """Each with a value for every axis. With no stride, the windows lie side by side."""
-    return [each(v, 3 if "3d" in call.kind else 2) for v in (window, stride or window, gaps, pads)]
+def pool_settings(
+    call: Call, window: Any, stride: Any, dilations: Any, pads: Any
+) -> list[list[Any]]:
+    """Gives each setting with a value for every axis. The stride defaults to the window."""
+    return [
+        per_axis(v, 3 if "3d" in call.kind else 2)
+        for v in (window, stride or window, dilations, pads)
+    ]
 
 
 def _pooled(
@@ -84,13 +90,15 @@ def _pooled(
     kind: str,
     window: Any,
     stride: Any,
-    gaps: Any,
+    dilations: Any,
     pads: Any,
     *flags: bool,
 ) -> Any:
-    window, stride, gaps, pads = pool_settings(call, window, stride, gaps, pads)
+    window, stride, dilations, pads = pool_settings(call, window, stride, dilations, pads)
     batch = topi.expand_dims(x, 0, len(window) + 2 - x.ndim)
-    return topi.reshape(formulas.pool(batch, kind, window, stride, gaps, pads, *flags), call.shape)
+    return topi.reshape(
+        formulas.pool(batch, kind, window, stride, dilations, pads, *flags), call.shape
+    )
 
 
 @converts("max_pool2d_with_indices max_pool3d_with_indices")
@@ -103,27 +111,34 @@ def _max_pool(
     dilation: Any = 1,
     ceil_mode: bool = False,
 ) -> Any:
-    """Of equal pixels the first is named, and of NaNs the last."""
+    """Gives the maxima and their flat indices.
+
+    As in PyTorch, ties go to the first pixel, and NaNs to the last.
+    """
     largest = _pooled(call, x, "max", kernel_size, stride, dilation, padding, ceil_mode)
-    window, steps, gaps, pads = pool_settings(call, kernel_size, stride, dilation, padding)
+    window, strides, dilations, pads = pool_settings(call, kernel_size, stride, dilation, padding)
     count = len(window)
     taps = [te.reduce_axis((0, n), f"r{d}") for d, n in enumerate(window)]
     extents = shape_of(x)[-count:]
     dtype = position_dtype(prod(extents))
     lowest = te.min_value(dtype)
 
-    def best_claim(*i: Any) -> Any:
+    # One `max` finds the index. A NaN has the key `index`, so the last one wins. A pixel that
+    # equals the maximum has the key `-1 - index`, so the first one wins unless there is a NaN.
+    def best_key(*i: Any) -> Any:
         pixel = [
             k * step + tap * gap - pad
-            for k, step, tap, gap, pad in zip(i[-count:], steps, taps, gaps, pads, strict=True)
+            for k, step, tap, gap, pad in zip(
+                i[-count:], strides, taps, dilations, pads, strict=True
+            )
         ]
-        value, place = x(*i[:-count], *pixel), ravel_index(pixel, extents).astype(dtype)
-        claim = te.if_then_else(value == largest(*i), -1 - place, lowest)
-        claim = te.if_then_else(value != value, place, claim)
-        return te.max(te.if_then_else(is_inside(pixel, extents), claim, lowest), axis=taps)
+        value, index = x(*i[:-count], *pixel), ravel_index(pixel, extents).astype(dtype)
+        key = te.if_then_else(value == largest(*i), -1 - index, lowest)
+        key = te.if_then_else(value != value, index, key)
+        return te.max(te.if_then_else(is_inside(pixel, extents), key, lowest), axis=taps)
 
-    claims = call.compute(best_claim)
-    return largest, elementwise("indices", lambda v: te.max(v, -1 - v).astype("int64"), claims)
+    keys = call.compute(best_key)
+    return largest, elementwise("indices", lambda v: te.max(v, -1 - v).astype("int64"), keys)
 
 
 @converts("avg_pool2d avg_pool3d")
@@ -163,7 +178,8 @@ def _batch_norm(
     result = topi.nn.batch_norm(
         x, weight, bias, mean, variance, 1, eps, bias is not None, weight is not None
     )[0]
-    return result, *[topi.full([0], x.dtype, 0)] * 2
+    no_statistics = topi.full([0], x.dtype, 0)
+    return result, no_statistics, no_statistics
 
 
 @converts("_native_batch_norm_legit.no_stats")
@@ -212,16 +228,20 @@ def _attention(
     attn_mask: Any = None,
     scale: Any = None,
 ) -> Any:
-    """Gives the logarithm of each row's sum too. A row that is all masked gives zeros."""
+    """Gives the result and each row's log-sum-exp. A fully masked row gives zeros."""
     if dropout_p != 0:
         refuse("dropout")
-    dtype, sharing = as_float(query), get_const_int(query.shape[1]) // get_const_int(key.shape[1])
-    keys, values = (topi.repeat(x, sharing, 1) if sharing > 1 else x for x in (key, value))
+    dtype = as_float(query)
+    heads_per_group = get_const_int(query.shape[1]) // get_const_int(key.shape[1])
+    keys, values = (
+        topi.repeat(x, heads_per_group, 1) if heads_per_group > 1 else x for x in (key, value)
+    )
     logits = attention_logits(query, keys, attn_mask, scale, 0 if is_causal else None)
-    top = topi.where(topi.equal(largest := topi.max(logits, 3, True), -math.inf), 0.0, largest)
-    powers = elementwise("exp", lambda v, m: te.exp(v - m), logits, top)
+    largest = topi.max(logits, 3, True)
+    shift = topi.where(topi.equal(largest, -math.inf), 0.0, largest)
+    powers = elementwise("exp", lambda v, m: te.exp(v - m), logits, shift)
     total = topi.maximum(topi.sum(powers, 3, True), 1.0)
     result = contracted(
         "attention", [(topi.divide(powers, total), "bhij"), (values, "bhjd")], "bhid", dtype
     )
-    return result, topi.squeeze(topi.add(top, topi.log(total)), 3)
+    return result, topi.squeeze(topi.add(shift, topi.log(total)), 3)

@@ -1,4 +1,4 @@
-"""What the backend asks of a node of PyTorch's graph."""
+"""Predicates on the nodes of an FX graph."""
 
 from __future__ import annotations
 
@@ -9,20 +9,25 @@ from torch.fx import Node
 
 
 def is_view(node: Node) -> bool:
-    maker = node.args[0] if node.target is operator.getitem else node
-    return bool(getattr(maker.target, "is_view", False))
+    producer = node.args[0] if node.target is operator.getitem else node
+    return bool(getattr(producer.target, "is_view", False))
 
 
 def is_write(node: Node) -> bool:
-    """Tracing leaves these, at the end of the graph, for the inputs that it saw being changed."""
+    """Whether the node is a `copy_`.
+
+    Functionalization leaves one at the end of the graph for each input that is mutated.
+    """
     return node.target is torch.ops.aten.copy_.default
 
 
 def is_trained(node: Node) -> bool:
-    """Whether it follows from the module's own tensors alone, and so is worth a weight's layout."""
+    """Whether the node of a training graph depends only on the module's parameters and buffers, and
+    so is worth packing like a weight."""
     return bool(node.meta.get("tenloom_is_trained"))
 
 
 def ends_part(node: Node) -> bool:
-    """Whether the saved tensors that are no longer needed are to be freed after it."""
+    """Whether the backward graph is cut after this node, to free the saved tensors that are
+    dead."""
     return bool(node.meta.get("tenloom_ends_part"))

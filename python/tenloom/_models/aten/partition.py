@@ -17,6 +17,7 @@ aten = torch.ops.aten
 
 
 def _mark_weights(graph: Graph, positions: Collection[int]) -> None:
+    """Marks the inputs at `positions`, and the nodes that depend only on them, for `is_trained`."""
     weights = {x for d, x in enumerate(graph.find_nodes(op="placeholder")) if d in positions}
     for node in graph.nodes:
         sources = node.all_input_nodes
@@ -26,7 +27,7 @@ def _mark_weights(graph: Graph, positions: Collection[int]) -> None:
 
 
 def _sizes(node: Node) -> tuple[str, ...]:
-    """As text, since comparing symbolic sizes would add guards."""
+    """A node's shape as text, since comparing symbolic sizes would add guards."""
     return tuple(map(str, node.meta["val"].shape))
 
 
@@ -41,8 +42,15 @@ def _copy_permuted(source: Node, order: Sequence[int]) -> Node:
 
 
 class _Images:
-    """Convolutions leave their channels last, and read them so. What passes from one graph or part
-    to another is kept that way."""
+    """The set of contiguous activations that have the shape of a convolution's input or output.
+
+    Compiled convolutions read and write with the channels last. So these tensors are stored that
+    way when they pass from one graph or part to another, which saves two transposes:
+
+        y = f(x)          y = f(x); s = permute(y, NHWC).contiguous()
+        ---------   ->    ---------
+        z = g(y)          z = g(permute(s, NCHW).contiguous())
+    """
 
     def __init__(self, forward: Graph) -> None:
         layers = forward.find_nodes(op="call_function", target=aten.convolution.default)
@@ -59,40 +67,48 @@ class _Images:
         )
 
 
-def _stored(image: Node, before: Node) -> Node:
+def _store_channels_last(image: Node, before: Node) -> Node:
     with image.graph.inserting_before(before):
         return _copy_permuted(image, [0, *range(2, image.meta["val"].ndim), 1])
 
 
-def _restore(stored: Node, image: Node, users: Collection[Node]) -> None:
-    """Each user gets a copy of its own, which is inlined there."""
+def _read_channels_first(stored: Node, image: Node, users: Collection[Node]) -> None:
+    """Makes the users of `image` read `stored` instead.
+
+    Each gets its own transpose, so that it can be inlined there.
+    """
     last = stored.meta["val"].ndim - 1
     for user in users:
         with stored.graph.inserting_before(user):
             user.replace_input_with(image, _copy_permuted(stored, [0, last, *range(1, last)]))
 
 
-def _save(images: _Images, forward: Graph, backward: Graph, output_count: int) -> None:
+def _save_channels_last(
+    images: _Images, forward: Graph, backward: Graph, output_count: int
+) -> None:
+    """Stores the images that the forward graph saves for the backward one with channels last."""
     output = forward.output_node()
     results = list(output.args[0])
-    takers = {node.name: node for node in backward.find_nodes(op="placeholder")}
+    placeholders = {node.name: node for node in backward.find_nodes(op="placeholder")}
     for position, saved in enumerate(results[output_count:], output_count):
-        if saved in images and (taker := takers.get(saved.name)):
-            results[position] = _stored(saved, saved.next)
-            taker.meta = taker.meta | {"val": results[position].meta["val"]}
-            _restore(taker, taker, list(taker.users))
+        if saved in images and (placeholder := placeholders.get(saved.name)):
+            results[position] = _store_channels_last(saved, saved.next)
+            placeholder.meta = placeholder.meta | {"val": results[position].meta["val"]}
+            _read_channels_first(placeholder, placeholder, list(placeholder.users))
     output.args = (tuple(results),)
 
 
-def _cut(images: _Images, backward: Graph) -> None:
-    last_on_time = defer_large_results(backward)
-    cuts = {*last_nodes_of_parts(backward), last_on_time} - {None}
+def _cut_into_parts(images: _Images, backward: Graph) -> None:
+    """Marks where the backward graph's parts end, and stores the images that cross a cut with
+    channels last."""
+    last_before_deferred = defer_large_results(backward)
+    cuts = {*last_nodes_of_parts(backward), last_before_deferred} - {None}
     for last in [node for node in backward.nodes if node in cuts]:
         end = last
         for image in [node for node in backward.nodes if node <= last and node in images]:
             if later := [user for user in image.users if user > end and user.op != "output"]:
-                end = _stored(image, end.next)
-                _restore(end, image, later)
+                end = _store_channels_last(image, end.next)
+                _read_channels_first(end, image, later)
         end.meta = end.meta | {"tenloom_ends_part": True}
 
 
@@ -103,9 +119,10 @@ def partition(
     num_fwd_outputs: int,
     static_lifetime_input_indices: list[int] | None = None,
 ) -> tuple[GraphModule, GraphModule]:
-    """What is saved is a minimum cut: maps are computed again where that moves fewer bytes."""
+    """Chooses the saved tensors by a minimum cut, which recomputes elementwise operators in the
+    backward graph where that moves fewer bytes."""
     _mark_weights(joint.graph, set(static_lifetime_input_indices or ()))
-    # Also an activation that a product reads, which halves what a layer saves.
+    # Also recompute an activation that a backward product reads. That halves what a layer saves.
     with config.patch(ban_recompute_materialized_backward=False):
         forward, backward = min_cut_rematerialization_partition(
             joint,
@@ -114,8 +131,8 @@ def partition(
             static_lifetime_input_indices=static_lifetime_input_indices,
         )
     images = _Images(forward.graph)
-    _cut(images, backward.graph)
-    _save(images, forward.graph, backward.graph, num_fwd_outputs)
+    _cut_into_parts(images, backward.graph)
+    _save_channels_last(images, forward.graph, backward.graph, num_fwd_outputs)
     forward.recompile()
     backward.recompile()
     return forward, backward

@@ -1,4 +1,4 @@
-"""What `interpolate` comes to, with each position rounded as eager mode rounds it."""
+"""The upsampling operators behind `interpolate`, with positions rounded as in eager mode."""
 
 from __future__ import annotations
 
@@ -19,8 +19,13 @@ from tenloom.topi._shapes import as_float, equal_const_int, replaced, shape_of
 _NEAREST = [
     f"{stem}{n}d" for stem in ("upsample_nearest", "_upsample_nearest_exact") for n in "123"
 ]
-_SMOOTH = ["upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d", "upsample_bicubic2d"]
-RESAMPLERS = [*_NEAREST, *_SMOOTH]
+_INTERPOLATING = [
+    "upsample_linear1d",
+    "upsample_bilinear2d",
+    "upsample_trilinear3d",
+    "upsample_bicubic2d",
+]
+RESAMPLERS = [*_NEAREST, *_INTERPOLATING]
 _OPERATORS = [getattr(torch.ops.aten, name) for name in RESAMPLERS]
 
 _CUBIC_SLOPE = -0.75
@@ -35,21 +40,25 @@ def _with_sizes(operator: Any) -> Callable[..., Any]:
     return decomposition
 
 
-# From the overloads that take either sizes or scales.
+# Decompositions of the `vec` overloads, which take sizes or scales, into the default ones.
 _TO_SIZES = {operator.vec: _with_sizes(operator) for operator in _OPERATORS}
 _BACKWARD = [getattr(torch.ops.aten, f"{name}_backward").default for name in RESAMPLERS]
 
 
 def _like_input(head: Any, output_size: Any, input_size: Any, *_: Any, **options: Any) -> Any:
-    """PyTorch's own rule for the shape of a gradient takes no symbolic sizes."""
+    """A meta kernel for the backward operators. PyTorch's own does not take symbolic sizes."""
     layout = suggest_memory_format(head)
     return torch.empty(input_size, dtype=head.dtype, device=head.device, memory_format=layout)
 
 
 @contextlib.contextmanager
-def kept_whole() -> Iterator[None]:
-    """Whatever its table of decompositions says, AOTAutograd replaces these operators by ones that
-    pick other pixels than eager mode. It has no switch for that, so those are set aside."""
+def without_decompositions() -> Iterator[None]:
+    """Keeps AOTAutograd from decomposing the upsampling operators.
+
+    Whatever its table of decompositions says, it replaces them by formulas that pick other pixels
+    than eager mode. It has no switch for that, so their Python kernels are removed for the
+    duration.
+    """
     overloads = [*_TO_SIZES, *(operator.default for operator in _OPERATORS)]
     saved = {overload: dict(overload.py_kernels) for overload in [*overloads, *_BACKWARD]}
     for overload in _BACKWARD:
@@ -71,8 +80,11 @@ def kept_whole() -> Iterator[None]:
 
 
 def _axes(call: Call, x: te.Tensor, scales: Any) -> Iterator[tuple[int, Any, Any, Any]]:
-    """Each with its old and new extents and its scale. The last goes first, while there are few
-    rows: only that one needs gathers."""
+    """Yields each spatial axis with its old extent, its new extent and its scale.
+
+    The last axis is the only one that needs gathers, so it is resized first, while there are few
+    rows.
+    """
     for axis in reversed(range(2, x.ndim)):
         scale = scales[axis - 2] if axis - 2 < len(scales) else None
         if not isinstance(scale, int | float | None):
@@ -81,11 +93,16 @@ def _axes(call: Call, x: te.Tensor, scales: Any) -> Iterator[tuple[int, Any, Any
 
 
 def _step(old: Any, size: Any, scale: float | None, dtype: str) -> Any:
+    """The distance between two output pixels, measured in input pixels."""
     return te.const(1 / scale, dtype) if scale else te.const(old, dtype) / te.const(size, dtype)
 
 
-def _along(x: te.Tensor, axis: int, size: Any, formula: Callable[[Any, Any], Any]) -> Any:
-    """`formula` takes a new position, and what gives the pixel that is nearest to an old one."""
+def _resized_along(x: te.Tensor, axis: int, size: Any, formula: Callable[[Any, Any], Any]) -> Any:
+    """Resizes one axis.
+
+    `formula` takes an output index, and a function that reads the input at an index, which it
+    clamps to the edges.
+    """
     last = shape_of(x)[axis] - 1
 
     def element(*i: Any) -> Any:
@@ -94,8 +111,9 @@ def _along(x: te.Tensor, axis: int, size: Any, formula: Callable[[Any, Any], Any
     return te.compute(replaced(shape_of(x), axis, size), element, "resize")
 
 
-def _goes_by_pixels(call: Call) -> Any:
-    """Whether eager mode takes its kernel for small images and for channels that lie last."""
+def _uses_channels_last_kernel(call: Call) -> Any:
+    """Whether eager mode picks its kernel for channels-last tensors, which it also uses for small
+    images."""
     x = call.examples[0]
     if x.ndim == 3:
         return False
@@ -105,7 +123,8 @@ def _goes_by_pixels(call: Call) -> Any:
 
 def _nearest_source(call: Call, old: Any, size: Any, scale: float | None) -> Callable[..., Any]:
     is_exact = "exact" in call.kind
-    # Floats are exact for a power of two, and integers make faster code.
+    # With a power of two, the float arithmetic is exact, so faster integer division gives the same
+    # pixel.
     for factor in (1, 2, 4, 8, 16):
         if scale in (None, factor) and equal_const_int(size - old * factor, 0):
             return lambda i, pixel: pixel(i // factor)
@@ -115,12 +134,13 @@ def _nearest_source(call: Call, old: Any, size: Any, scale: float | None) -> Cal
             centre = i.astype(dtype) + (0.5 if is_exact else 0)
             return (centre * _step(old, size, scale, dtype)).astype("float32").astype("int64")
 
-        # That kernel has only float32, and ignores a scale which keeps or doubles the extent.
-        at = position("float32")
+        # The channels-last kernel computes in float32 only, and ignores the scale if the extent is
+        # kept or doubled.
+        channels_last = position("float32")
         for factor in () if is_exact else (1, 2):
-            at = te.if_then_else(size == old * factor, i // factor, at)
-        usual = position("float64" if call.dtype == "float64" else "float32")
-        return pixel(te.if_then_else(_goes_by_pixels(call), at, usual))
+            channels_last = te.if_then_else(size == old * factor, i // factor, channels_last)
+        generic = position("float64" if call.dtype == "float64" else "float32")
+        return pixel(te.if_then_else(_uses_channels_last_kernel(call), channels_last, generic))
 
     return formula
 
@@ -128,11 +148,16 @@ def _nearest_source(call: Call, old: Any, size: Any, scale: float | None) -> Cal
 @converts(" ".join(_NEAREST))
 def _nearest(call: Call, x: te.Tensor, output_size: Any, *scales: Any) -> Any:
     for axis, old, size, scale in _axes(call, x, scales):
-        x = _along(x, axis, size, _nearest_source(call, old, size, scale))
+        x = _resized_along(x, axis, size, _nearest_source(call, old, size, scale))
     return x
 
 
 def _cubic_weights(t: Any) -> dict[int, Any]:
+    """The weight of each tap, keyed by its offset.
+
+    The polynomials are evaluated in PyTorch's order, which rounds differently from `tap_weights` in
+    `topi`.
+    """
     a = _CUBIC_SLOPE
     near = {d: ((a + 2) * x - (a + 3)) * x * x + 1 for d, x in ((0, t), (1, 1 - t))}
     return near | {
@@ -140,7 +165,7 @@ def _cubic_weights(t: Any) -> dict[int, Any]:
     }
 
 
-def _blend(
+def _interpolation(
     is_cubic: bool, aligns: bool, old: Any, size: Any, scale: float | None, dtype: str
 ) -> Callable[..., Any]:
     def formula(i: Any, pixel: Any) -> Any:
@@ -160,17 +185,21 @@ def _blend(
     return formula
 
 
-@converts(" ".join(_SMOOTH))
-def _smooth(call: Call, x: te.Tensor, output_size: Any, align_corners: bool, *scales: Any) -> Any:
+@converts(" ".join(_INTERPOLATING))
+def _interpolated(
+    call: Call, x: te.Tensor, output_size: Any, align_corners: bool, *scales: Any
+) -> Any:
     if not x.dtype._is_float:
         refuse("integers")
     is_cubic, dtype = "cubic" in call.kind, as_float(x)
     for axis, old, size, scale in _axes(call, x, scales):
-        x = _along(x, axis, size, _blend(is_cubic, align_corners, old, size, scale, dtype))
+        x = _resized_along(
+            x, axis, size, _interpolation(is_cubic, align_corners, old, size, scale, dtype)
+        )
     return x
 
 
 @converts(" ".join(f"{name}.vec" for name in RESAMPLERS))
 def _by_sizes_or_scales(call: Call, x: te.Tensor, output_size: Any, *rest: Any) -> Any:
     *flags, scales = rest
-    return (_smooth if flags else _nearest)(call, x, output_size, *flags, *(scales or ()))
+    return (_interpolated if flags else _nearest)(call, x, output_size, *flags, *(scales or ()))

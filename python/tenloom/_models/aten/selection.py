@@ -6,6 +6,7 @@ from typing import Any
 
 from tenloom import te, topi
 from tenloom._models.aten.call import Call, converts
+from tenloom._models.aten.shapes import position_of_index_axes
 from tenloom._models.converters import refuse
 from tenloom._models.formulas import converted, widened
 from tenloom.topi._indexing import from_either_end
@@ -24,7 +25,8 @@ _REDUCTIONS = {
 }
 
 
-def _first(call: Call, x: te.Tensor, dim: int, is_ascending: bool) -> Any:
+def _sorted_prefix(call: Call, x: te.Tensor, dim: int, is_ascending: bool) -> Any:
+    """The first values in sorted order, as many as the result has, and their indices."""
     if x.ndim == 0:
         return x, topi.full((), "int64", 0)
     d = dim % x.ndim
@@ -36,14 +38,18 @@ def _first(call: Call, x: te.Tensor, dim: int, is_ascending: bool) -> Any:
 def _sort(
     call: Call, x: te.Tensor, dim: int = -1, descending: bool = False, stable: Any = None
 ) -> Any:
-    return _first(call, x, dim, not descending)
+    return _sorted_prefix(call, x, dim, not descending)
 
 
 @converts("topk")
 def _topk(
     call: Call, x: te.Tensor, k: Any, dim: int = -1, largest: bool = True, sorted: bool = True
 ) -> Any:
-    return _first(call, x, dim, not largest) if sorted else refuse("the order that PyTorch leaves")
+    return (
+        _sorted_prefix(call, x, dim, not largest)
+        if sorted
+        else refuse("the order that PyTorch leaves")
+    )
 
 
 @converts("cumprod")
@@ -91,7 +97,8 @@ def _scatter_reduce(
 ) -> Any:
     combine, start = _REDUCTIONS[reduce], widened(x)
     if not include_self:
-        # Any one of an element's own updates does not change their least or their greatest.
+        # Reset the elements that get updates. For min and max, any one of an element's own updates
+        # serves as the identity.
         identity = {"add": 0, "mul": 1}.get(combine, source)
         start = _scattered(call, start, dim, index, identity, None)
     totals = _scattered(call, start, dim, index, source, combine)
@@ -117,17 +124,16 @@ def _index_put(
         accumulate and x.dtype == "bool"
     ):
         refuse("a mask")
-    picked = broadcast_shape(call.kind, [shape_of(indices[d]) for d in axes])
+    index_shape = broadcast_shape(call.kind, [shape_of(indices[d]) for d in axes])
     rest = [d for d in range(x.ndim) if d not in axes]
-    # The indices' own axes stay in place if they are side by side, and otherwise go first.
-    ahead = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
-    points = [*(shape[d] for d in rest[:ahead]), *picked, *(shape[d] for d in rest[ahead:])]
+    ahead = position_of_index_axes(axes)
+    points = [*(shape[d] for d in rest[:ahead]), *index_shape, *(shape[d] for d in rest[ahead:])]
 
     start = widened(x) if accumulate else x
 
     def write(*i: Any) -> Any:
-        point = i[ahead : ahead + len(picked)]
-        place = dict(zip(rest, [*i[:ahead], *i[ahead + len(picked) :]], strict=True))
+        point = i[ahead : ahead + len(index_shape)]
+        place = dict(zip(rest, [*i[:ahead], *i[ahead + len(index_shape) :]], strict=True))
         for d in axes:
             place[d] = from_either_end(
                 indices[d](*stretched_indices(indices[d].shape, point)), shape[d]

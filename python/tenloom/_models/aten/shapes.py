@@ -87,6 +87,7 @@ def _repeat(call: Call, x: te.Tensor, repeats: Any) -> Any:
 
 
 def _position(index: Any, extent: Any) -> Any:
+    """Resolves a negative index, which counts from the end."""
     if isinstance(index, int):
         return index + extent if index < 0 else index
     return te.if_then_else(index < 0, index + extent, index)
@@ -98,11 +99,12 @@ def _select(call: Call, x: te.Tensor, dim: int, index: Any) -> Any:
     return call.compute(lambda *i: x(*i[:d], _position(index, shape_of(x)[d]), *i[d:]))
 
 
-def _bound(index: Any, extent: Any, default: Any) -> Any:
-    if index is None or (
-        isinstance(index, int) and index >= (extent if isinstance(extent, int) else 2**62)
-    ):
-        return default if index is None else extent
+def _slice_start(index: Any, extent: Any) -> Any:
+    """The start of a slice, clamped to the range from 0 to `extent`."""
+    if index is None:
+        return 0
+    if isinstance(index, int) and index >= (extent if isinstance(extent, int) else 2**62):
+        return extent
     return smaller(larger(_position(index, extent), 0), extent)
 
 
@@ -111,7 +113,7 @@ def _slice(
     call: Call, x: te.Tensor, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1
 ) -> Any:
     d = dim % x.ndim
-    first = _bound(start, shape_of(x)[d], 0)
+    first = _slice_start(start, shape_of(x)[d])
     if equal_const_int(call.shape[d] - shape_of(x)[d], 0):
         return x
     return call.compute(lambda *i: x(*replaced(i, d, first + i[d] * step)))
@@ -128,10 +130,11 @@ def _slice_scatter(
     step: int = 1,
 ) -> Any:
     d = dim % x.ndim
-    first = _bound(start, shape_of(x)[d], 0)
+    first = _slice_start(start, shape_of(x)[d])
     if equal_const_int(shape_of(source)[d] - shape_of(x)[d], 0):
         return converted(source, call.dtype)
-    # What is in memory already may be changed where it lies. A formula fuses with its neighbours.
+    # A tensor that is already in memory may be updated in place. A computed one stays a formula,
+    # which fuses with its neighbours.
     if not isinstance(x.op, te.ComputeOp):
         return te.update(
             x,
@@ -166,7 +169,10 @@ def _unfold(call: Call, x: te.Tensor, dimension: int, size: Any, step: Any) -> A
 def _as_strided(
     call: Call, x: te.Tensor, size: Any, stride: Any, storage_offset: Any = None
 ) -> Any:
-    """It addresses a storage, of which only `x` is at hand, and only if that has no gaps."""
+    """`as_strided` addresses a storage, but only the elements of `x` are available.
+
+    So `x` must be dense, and every address must lie inside it.
+    """
     example, shape = call.examples[0], shape_of(x)
     if not all(isinstance(n, int) for n in [*shape, *example.stride(), *call.shape, *stride]):
         refuse("sizes that vary")
@@ -197,7 +203,7 @@ def _split(call: Call, x: te.Tensor, split_sizes: Any, dim: int = 0) -> Any:
 
 @converts("cat")
 def _cat(call: Call, tensors: list[te.Tensor], dim: int = 0) -> Any:
-    # An empty vector goes with any shape.
+    # PyTorch lets an empty vector be concatenated with any shape.
     parts = [x for x in tensors if x.ndim > 1 or not equal_const_int(x.shape[0], 0)] or tensors
     return topi.concatenate([converted(x, call.dtype) for x in parts], dim)
 
@@ -210,7 +216,9 @@ _PAD_MODES = {"constant": "constant", "reflection": "reflect", "replication": "e
     + " ".join(f"{kind}_pad{n}d" for kind in ("reflection", "replication") for n in "123")
 )
 def _pad(call: Call, x: te.Tensor, pad: Any, value: Any = 0) -> Any:
-    before, after = ([*[0] * (x.ndim - len(pad) // 2), *pad[side::2][::-1]] for side in (0, 1))
+    # `pad` has a (before, after) pair for each of the last axes, starting with the innermost.
+    unpadded = [0] * (x.ndim - len(pad) // 2)
+    before, after = ([*unpadded, *reversed(pad[side::2])] for side in (0, 1))
     return formulas.extended(x, before, after, _PAD_MODES[call.kind.split("_")[0]], value)
 
 
@@ -230,6 +238,13 @@ def _gather(call: Call, x: te.Tensor, dim: int, index: te.Tensor, sparse_grad: b
     return call.compute(lambda *i: x(*replaced(i, dim % x.ndim, index(*i))))
 
 
+def position_of_index_axes(indexed: list[int]) -> int:
+    """Where advanced indexing puts the axes of the indices in its result: in place of the indexed
+    axes if those are adjacent, and otherwise first."""
+    are_adjacent = indexed[-1] - indexed[0] == len(indexed) - 1
+    return indexed[0] if are_adjacent else 0
+
+
 @converts("index.Tensor _unsafe_index.Tensor")
 def _index(call: Call, x: te.Tensor, indices: list[Any]) -> Any:
     axes = [d for d, index in enumerate(indices) if index is not None]
@@ -237,8 +252,7 @@ def _index(call: Call, x: te.Tensor, indices: list[Any]) -> Any:
         refuse("a mask")
     rest = [d for d in range(x.ndim) if d not in axes]
     picked = topi.adv_index(topi.transpose(x, axes + rest), [indices[d] for d in axes])
-    # The indices' own axes stay in place if they are side by side, and otherwise go first.
-    ahead = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
+    ahead = position_of_index_axes(axes)
     count = picked.ndim - len(rest)
     return topi.transpose(
         picked, [*range(count, count + ahead), *range(count), *range(count + ahead, picked.ndim)]

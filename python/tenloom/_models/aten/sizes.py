@@ -1,10 +1,10 @@
-"""PyTorch's symbolic sizes, worked out on integers or on Tenloom's own."""
+"""Evaluates PyTorch's symbolic sizes, on Python integers or on Tenloom's expressions."""
 
 from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -58,14 +58,15 @@ def _is_high_power(expr: Any) -> bool:
 
 
 def evaluate(expr: Any, size_named: Callable[[str], Any]) -> Any:
-    """Takes a SymPy expression."""
+    """Evaluates a SymPy expression. `size_named` gives the value of each symbol."""
     if getattr(expr, "is_Integer", False):
         return int(expr)
     if getattr(expr, "is_Float", False):
         return float(expr)
     if expr.is_Symbol:
         return size_named(expr.name)
-    # Python's integers do not wrap, and a remainder or a comparison may hide that ours did.
+    # Python's integers do not wrap, but int64 does. A remainder or a comparison of a high power
+    # could hide that overflow.
     if not (expr.is_Add or expr.is_Mul or expr.is_Pow) and expr.find(_is_high_power):
         refuse(f"the size {expr}, which may overflow")
     function = _FUNCTIONS.get(type(expr).__name__) or refuse(f"the size {expr}")
@@ -78,3 +79,17 @@ def extent(size: Any, size_named: Callable[[str], Any]) -> Any:
 
 def plain(size: Any, counts: Mapping[str, int]) -> Any:
     return extent(size, counts.__getitem__)
+
+
+def as_traced(values: Iterable[Any]) -> list[Any]:
+    """Replaces each symbolic size or stride by its value in the example that was traced."""
+    return [n.node.hint if isinstance(n, torch.SymInt) else n for n in values]
+
+
+def lookup_in(declared: Mapping[str, Any]) -> Callable[[str], Any]:
+    """A `size_named` function that refuses any symbol that the inputs have not declared."""
+
+    def size_named(name: str) -> Any:
+        return declared[name] if name in declared else refuse("a size that depends on data")
+
+    return size_named

@@ -1,4 +1,4 @@
-"""The inputs of an exported program whose strides, and not only values, decide its results."""
+"""Finds the inputs of an exported program whose strides affect its results."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from typing import Any
 import torch
 from torch.fx import Node
 
+from tenloom._models.aten import sizes
 from tenloom._models.aten.translator import name_of
 from tenloom._models.conditions import is_dense
 from tenloom._models.converters import refuse
 
-# Their results are contiguous. Most other operators follow the layout of an operand.
+# These operators give contiguous results. Most others follow the layout of an operand.
 _CONTIGUOUS = {f"aten.{name}" for name in ("addmm", "bmm", "embedding", "linear", "matmul", "mm")}
 
 
@@ -20,7 +21,7 @@ def _is_as_strided(node: Node) -> bool:
 
 
 def _reads_strides(node: Node) -> bool:
-    """Itself, or in a subgraph that it runs."""
+    """Whether the node is an `as_strided`, or runs a subgraph that has one."""
     module = node.graph.owning_module
     parts = [getattr(module, x.target, None) for x in node.all_input_nodes if x.op == "get_attr"]
     return _is_as_strided(node) or any(
@@ -31,7 +32,7 @@ def _reads_strides(node: Node) -> bool:
 
 
 def _owner_of_memory(node: Any) -> Any:
-    """Goes back through views, and through operators that work in place."""
+    """The node that allocated a tensor's storage, found through views and in-place operators."""
     while isinstance(node.target, torch._ops.OpOverload) and any(
         result.alias_info for result in node.target._schema.returns
     ):
@@ -40,7 +41,10 @@ def _owner_of_memory(node: Any) -> Any:
 
 
 def _require_no_offset_into_an_input(node: Node) -> None:
-    """It counts from the start of a storage, and a call may pass any part of one."""
+    """Refuses an explicit `storage_offset` into an input.
+
+    It counts from the start of the storage, and a call may pass any part of a storage.
+    """
     if not _is_as_strided(node) or _owner_of_memory(node.args[0]).op != "placeholder":
         return
     names = [argument.name for argument in node.target._schema.arguments]
@@ -51,10 +55,7 @@ def _require_no_offset_into_an_input(node: Node) -> None:
 
 def _axis_order(node: Node) -> tuple[int, ...]:
     example = node.meta["val"]
-    shape, strides = (
-        [n.node.hint if isinstance(n, torch.SymInt) else n for n in part]
-        for part in (example.shape, example.stride())
-    )
+    shape, strides = sizes.as_traced(example.shape), sizes.as_traced(example.stride())
     order = tuple(sorted(range(example.ndim), key=lambda d: -strides[d]))
     if not is_dense(shape, strides, order):
         refuse(f"as_strided depends on the strides of {node.name!r}: export it with no gaps")
@@ -62,18 +63,21 @@ def _axis_order(node: Node) -> tuple[int, ...]:
 
 
 def assumed_axis_orders(program: Any) -> dict[str, tuple[int, ...]]:
-    """By the input's name. It takes the program before any decomposition: an `as_strided` that one
-    of those brings in means the same for any strides."""
-    seen = set(filter(_reads_strides, program.graph.nodes))
-    for node in seen:
+    """The memory order that each input must have, by name, if its strides reach an `as_strided`.
+
+    The program must not have been decomposed. An `as_strided` that a decomposition introduces means
+    the same for any strides, and should not constrain the inputs.
+    """
+    layout_matters = set(filter(_reads_strides, program.graph.nodes))
+    for node in layout_matters:
         _require_no_offset_into_an_input(node)
     for node in reversed(program.graph.nodes):
-        if node in seen and name_of(node.target) not in _CONTIGUOUS:
-            seen.update(node.all_input_nodes)
+        if node in layout_matters and name_of(node.target) not in _CONTIGUOUS:
+            layout_matters.update(node.all_input_nodes)
     return {
         node.name: _axis_order(node)
         for node in program.graph.find_nodes(op="placeholder")
-        if node in seen
+        if node in layout_matters
         and node.name in program.graph_signature.user_inputs
         and isinstance(node.meta.get("val"), torch.Tensor)
     }

@@ -34,6 +34,8 @@ def _converter(target: Any) -> Callable[..., Any] | None:
 
 
 def _in_wide_floats(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """Restricts a decomposition to calls whose `dtype` is float32, float64 or unspecified."""
+
     def decomposition(*args: Any, **kwargs: Any) -> Any:
         is_wide = kwargs.get("dtype") in (None, torch.float32, torch.float64)
         return rule(*args, **kwargs) if is_wide else NotImplemented
@@ -42,7 +44,11 @@ def _in_wide_floats(rule: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def adapted(decompositions: Mapping[Any, Any]) -> dict[Any, Any]:
-    """Without those of operators that have a converter, or that round otherwise than eager mode."""
+    """Drops the decompositions of operators that have a converter.
+
+    Those of `linspace` and `logspace` are restricted to the dtypes in which they round as eager
+    mode does.
+    """
     ranges = (torch.ops.aten.linspace, torch.ops.aten.logspace)
     return {
         target: _in_wide_floats(rule) if getattr(target, "overloadpacket", None) in ranges else rule
@@ -56,12 +62,12 @@ def example_of(value: Any) -> Any:
 
 
 def is_metadata_check(node: torch.fx.Node) -> bool:
-    """Tracing has made it already."""
+    """Whether the node asserts a tensor's metadata, which tracing has already checked."""
     return name_of(node.target) == "aten._assert_tensor_metadata"
 
 
 def is_computed(node: torch.fx.Node) -> bool:
-    """Whether it is an operator, and gives more than a size."""
+    """Whether the node is an operator whose result is not just a size."""
     return (
         node.op == "call_function"
         and not is_metadata_check(node)
@@ -70,13 +76,18 @@ def is_computed(node: torch.fx.Node) -> bool:
 
 
 class Translator:
+    """Converts nodes one by one, and keeps each node's result in `values`."""
+
     def __init__(self, size_named: Callable[[str], Any], device: Any = None) -> None:
-        """With a `device`, it refuses the tensors of any other."""
+        """`size_named` gives the variable for a symbol.
+
+        With a `device`, tensors on any other device are refused.
+        """
         self._size_named, self._device = size_named, device
         self.values: dict[torch.fx.Node, Any] = {}
 
     def layout_of(self, example: Any) -> tuple[list[Extent], Any]:
-        """The shape and the dtype."""
+        """The shape and the dtype of a traced tensor."""
         if not isinstance(example, torch.Tensor) or example.is_nested:
             refuse("something other than a tensor")
         if example.layout != torch.strided or example.device.type not in ("cpu", "cuda"):
@@ -93,7 +104,7 @@ class Translator:
         return self.values[node]
 
     def stand_in(self, node: torch.fx.Node) -> Any:
-        """A placeholder for each tensor that it gives."""
+        """The node's result, with a placeholder for each tensor."""
         return torch.fx.node.map_aggregate(
             node.meta.get("val"),
             lambda x: te.placeholder(*self.layout_of(x)) if isinstance(x, torch.Tensor) else x,
@@ -109,7 +120,7 @@ class Translator:
         converter = _converter(node.target) or refuse("")
         example = node.meta["val"]
         is_several = isinstance(example, list | tuple)
-        # A backward form has None for each gradient that is not needed.
+        # A backward operator gives None for each gradient that is not needed.
         layouts = [
             None if is_several and x is None else self.layout_of(x)
             for x in (example if is_several else [example])
@@ -122,9 +133,8 @@ class Translator:
         if has_real_size and kind not in ("mul", "div"):
             refuse("a float that follows from sizes")
         trains = any(map(is_trained, node.all_input_nodes))
-        call = Call(
-            kind, example_of(list(node.args)), is_fresh, trains, *next(filter(None, layouts))
-        )
+        shape, dtype = next(filter(None, layouts))
+        call = Call(kind, example_of(list(node.args)), is_fresh, trains, shape, dtype)
         given = converter(call, *map(_listed, args), **kwargs)
         results = [
             layout and _fitted(result, *layout)
@@ -133,28 +143,30 @@ class Translator:
         self.values[node] = results if is_several else results[0]
 
     def _control(self, node: torch.fx.Node) -> list[te.Tensor]:
+        """Converts the higher-order operators `cond` and `while_loop`."""
         kind = node.target.name()
         if kind not in ("cond", "while_loop"):
             refuse("")
         layouts = [self.layout_of(x) for x in node.meta["val"]]
         if kind == "cond":
-            test, operands = torch.fx.node.map_arg((node.args[0], node.args[3]), self.value_of)
-            then, otherwise = (
-                functools.partial(self._called, side, operands) for side in node.args[1:3]
-            )
+            predicate, true_graph, false_graph, arguments = node.args[:4]
+            test, operands = torch.fx.node.map_arg((predicate, arguments), self.value_of)
+            then = functools.partial(self._called, true_graph, operands)
+            otherwise = functools.partial(self._called, false_graph, operands)
             flag = test(*[0] * test.ndim) if isinstance(test, te.Tensor) else test
             results = te.cond(flag, then, otherwise)
         else:
-            first, others = torch.fx.node.map_arg(node.args[2:], self.value_of)
+            condition, body = node.args[:2]
+            initial, invariants = torch.fx.node.map_arg(node.args[2:], self.value_of)
             results = te.while_loop(
-                lambda *state: self._called(node.args[0], [*state, *others])[0],
-                lambda *state: self._called(node.args[1], [*state, *others]),
-                list(first),
+                lambda *state: self._called(condition, [*state, *invariants])[0],
+                lambda *state: self._called(body, [*state, *invariants]),
+                list(initial),
             )
         return [_fitted(x, *layout) for x, layout in zip(results, layouts, strict=True)]
 
     def _called(self, function: torch.fx.Node, operands: Sequence[Any]) -> list[Any]:
-        """`function` names a subgraph."""
+        """Inlines the subgraph that the node `function` refers to, and gives its results."""
         graph = getattr(function.graph.owning_module, function.target).graph
         inner = Translator(self._size_named, self._device)
         inner.values = dict(zip(graph.find_nodes(op="placeholder"), operands, strict=True))
@@ -177,12 +189,15 @@ def _listed(argument: Any) -> Any:
 
 
 def _fitted(result: te.Tensor, shape: list[Extent], dtype: Any) -> Any:
-    """With the sizes in PyTorch's own terms, so that equal ones look equal."""
-    own = get_const_tuple(result.shape)
-    if len(own) != len(shape) or any(
+    """Gives a result the dtype and the shape that PyTorch traced.
+
+    Using PyTorch's expressions for the extents keeps equal sizes structurally equal.
+    """
+    actual = get_const_tuple(result.shape)
+    if len(actual) != len(shape) or any(
         isinstance(a, int) and isinstance(b, int) and a != b
-        for a, b in zip(own, shape, strict=True)
+        for a, b in zip(actual, shape, strict=True)
     ):
         refuse(f"a result of the shape {tuple(shape)}")
-    is_same = all(_core.same(*map(as_expr, pair)) for pair in zip(own, shape, strict=True))
+    is_same = all(_core.same(*map(as_expr, pair)) for pair in zip(actual, shape, strict=True))
     return rounded(result if is_same else te.compute(shape, result, result.op.name), dtype)

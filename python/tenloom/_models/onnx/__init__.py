@@ -1,6 +1,6 @@
 """ONNX's operators as formulas."""
 
-# Each registers its converters.
+# Importing each module registers its converters.
 from tenloom._models.onnx import (
     activations,
     arithmetic,

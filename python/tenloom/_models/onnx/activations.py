@@ -19,7 +19,7 @@ def _leaky_relu(node: Node, x: te.Tensor, *, alpha: float = 0.01) -> Any:
 
 @converts("PRelu")
 def _prelu(node: Node, x: te.Tensor, slope: te.Tensor) -> Any:
-    # Before opset 7 nothing was broadcast, and a vector had a slope for each channel.
+    # Before opset 7 there was no broadcasting, and a vector had a slope for each channel.
     if node.opset < 7 and slope.ndim == 1 and x.ndim > 1:
         return topi.nn.prelu(x, slope)
     return topi.nn.leaky_relu(x, slope)
@@ -35,8 +35,8 @@ def _gelu(node: Node, x: te.Tensor, *, approximate: Literal["none", "tanh"] = "n
     return formulas.gelu(x, approximate)
 
 
-# The standard's definitions of the next four subtract one from an exponential, which loses small
-# values, or else work in float64.
+# The next four have converters because the standard's function bodies compute exp(x) - 1, which
+# loses small values, or else work in float64.
 @converts("Elu")
 def _elu(node: Node, x: te.Tensor, *, alpha: float = 1) -> Any:
     return elementwise("elu", lambda v: te.if_then_else(v < 0, te.expm1(v) * alpha, v), x)
@@ -78,6 +78,6 @@ def softmax(node: Node, x: te.Tensor, *, axis: int | None = None) -> Any:
     function = topi.nn.softmax if node.kind == "Softmax" else topi.nn.log_softmax
     if node.opset >= 13:
         return function(x, -1 if axis is None else axis)
-    # Before that, it takes in all the later axes.
+    # Before opset 13, the softmax is over `axis` and all later axes together.
     shape, first = shape_of(x), axis_of(node.kind, 1 if axis is None else axis, x.ndim)
     return topi.reshape(function(topi.reshape(x, [*shape[:first], prod(shape[first:])])), shape)

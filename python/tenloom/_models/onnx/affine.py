@@ -1,7 +1,9 @@
-"""The arithmetic of quantized numbers, each of which stands for `(q - zero) * scale`.
+"""Affine quantization, in which an integer `q` stands for `(q - zero) * scale`.
 
-The formulas are the plain ones, in which the compiler finds the integer products. Scales and zero
-points here broadcast against their tensor."""
+The formulas are the textbook ones, in which the compiler finds the integer dot products. A
+*parameter* is a scale or a zero point. The `per_` functions shape one to broadcast against its
+tensor.
+"""
 
 from __future__ import annotations
 
@@ -25,11 +27,12 @@ def is_single(x: te.Tensor) -> bool:
 
 
 def unless_zeros(node: Node, zero: te.Tensor | None) -> te.Tensor | None:
-    """None for a constant of zeros."""
+    """The zero point, or None if it is a constant that is all zeros."""
     if zero is None:
         return None
-    # The bytes that a narrow constant is decoded from are zeros too.
-    stored = packed if (packed := narrow.bytes_behind(zero)) is not None else zero
+    # A narrow constant is tested by the packed bytes that it is decoded from.
+    packed = narrow.bytes_behind(zero)
+    stored = zero if packed is None else packed
     if isinstance(stored.op, te.ComputeOp):
         body = stored.op.body[0]
         is_zero = isinstance(body, tirx.IntImm | tirx.FloatImm) and body.value == 0
@@ -38,8 +41,8 @@ def unless_zeros(node: Node, zero: te.Tensor | None) -> te.Tensor | None:
     return None if is_zero else zero
 
 
-def for_all(parameter: te.Tensor | None) -> Any:
-    """A scale or a zero point that must be one number."""
+def per_tensor(parameter: te.Tensor | None) -> Any:
+    """Reshapes a parameter that must be a single number to a scalar."""
     if parameter is None or parameter.ndim == 0:
         return parameter
     if not is_single(parameter):
@@ -47,10 +50,10 @@ def for_all(parameter: te.Tensor | None) -> Any:
     return topi.reshape(parameter, [])
 
 
-def along(node: Node, parameter: te.Tensor | None, x: te.Tensor, axis: int) -> Any:
-    """One that is a number, or a vector along an axis of `x`."""
+def per_axis(node: Node, parameter: te.Tensor | None, x: te.Tensor, axis: int) -> Any:
+    """Shapes a parameter that is a single number, or a vector along an axis of `x`."""
     if parameter is None or is_single(parameter):
-        return for_all(parameter)
+        return per_tensor(parameter)
     d, shape = axis_of(node.kind, axis, x.ndim), shape_of(parameter)
     message = f"has {shape} scales or zero points for axis {d} of {shape_of(x)}"
     if len(shape) != 1:
@@ -59,8 +62,8 @@ def along(node: Node, parameter: te.Tensor | None, x: te.Tensor, axis: int) -> A
     return topi.reshape(parameter, [shape[0], *[1] * (x.ndim - d - 1)])
 
 
-def in_blocks(node: Node, parameter: te.Tensor | None, x: te.Tensor, axis: int, size: int) -> Any:
-    """One that has an element for each block along an axis of `x`."""
+def per_block(node: Node, parameter: te.Tensor | None, x: te.Tensor, axis: int, size: int) -> Any:
+    """Expands a parameter that has one element for each block of `size` along an axis of `x`."""
     if parameter is None:
         return None
     d, shape = axis_of(node.kind, axis, x.ndim), shape_of(x)
@@ -68,23 +71,24 @@ def in_blocks(node: Node, parameter: te.Tensor | None, x: te.Tensor, axis: int, 
     if size <= 0 or parameter.ndim != x.ndim:
         raise error.ValueError(message)
     wanted = replaced(shape, d, (shape[d] + size - 1) // size)
-    for own, extent in zip(shape_of(parameter), wanted, strict=True):
-        node.require_zero(own - extent, message)
+    for actual, extent in zip(shape_of(parameter), wanted, strict=True):
+        node.require_zero(actual - extent, message)
     return te.compute(shape, lambda *i: parameter(*replaced(i, d, i[d] // size)), "blocks")
 
 
-def beside_matrix(node: Node, parameter: te.Tensor | None, x: te.Tensor, axis: int) -> Any:
-    """One for each row (-2) or each column (-1) of the matrices of a product."""
+def per_row_or_column(node: Node, parameter: te.Tensor | None, x: te.Tensor, axis: int) -> Any:
+    """Shapes a parameter of a matmul's operand, which may vary by row (axis -2) or by column (axis
+    -1), but not along the reduction."""
     if parameter is None or is_single(parameter):
-        return for_all(parameter)
-    depth = -3 - axis
-    if x.ndim < 2 or (parameter.ndim > 1 and shape_of(parameter)[depth] != 1):
+        return per_tensor(parameter)
+    reduced_axis = -1 if axis == -2 else -2
+    if x.ndim < 2 or (parameter.ndim > 1 and shape_of(parameter)[reduced_axis] != 1):
         refuse("scales or zero points that vary along the sum")
-    return parameter if parameter.ndim > 1 else along(node, parameter, x, axis)
+    return parameter if parameter.ndim > 1 else per_axis(node, parameter, x, axis)
 
 
 def centred(q: te.Tensor, zero: te.Tensor | None) -> Any:
-    """In int32, or for floats in float32."""
+    """Computes `q - zero` in int32, or for floats in float32."""
     wide = "float32" if q.dtype._is_float else "int32"
     if zero is None:
         return converted(q, wide)
@@ -100,8 +104,8 @@ def dequantized(q: te.Tensor, scale: te.Tensor, zero: te.Tensor | None) -> Any:
 
 
 def real_of(node: Node, q: te.Tensor, scale: te.Tensor, zero: te.Tensor | None) -> Any:
-    """With one scale and zero point."""
-    return dequantized(q, for_all(scale), for_all(unless_zeros(node, zero)))
+    """Dequantizes with a per-tensor scale and zero point."""
+    return dequantized(q, per_tensor(scale), per_tensor(unless_zeros(node, zero)))
 
 
 def _limits(to: str) -> tuple[int, int]:
@@ -112,48 +116,56 @@ def _limits(to: str) -> tuple[int, int]:
     return int(np.iinfo(to).min), int(np.iinfo(to).max)
 
 
-def on_grid(steps: te.Tensor, zero: te.Tensor | None, to: str, saturates: bool = True) -> Any:
-    """Rounds what has been divided by its scale, and moves it by the zero point."""
+def rounded_to(
+    quotients: te.Tensor, zero: te.Tensor | None, to: str, saturates: bool = True
+) -> Any:
+    """Finishes quantizing values that have been divided by their scale: rounds them, adds the zero
+    point, and saturates to the type `to`."""
     wanted = FORMATS.get(to)
     if isinstance(wanted, Float):
-        return narrow.cast(steps if zero is None else topi.add(steps, zero), to, saturates)
+        return narrow.cast(quotients if zero is None else topi.add(quotients, zero), to, saturates)
     least, most = _limits(to)
 
     def formula(v: Any, *offset: Any) -> Any:
         whole = sum((z.astype(v.dtype) for z in offset), te.nearbyint(v))
         return te.min(te.max(whole, least), most).astype(wanted.carrier if wanted else to)
 
-    operands = [steps] if zero is None else [steps, zero]
+    operands = [quotients] if zero is None else [quotients, zero]
     return narrow.tagged(elementwise("quantize", formula, *operands), wanted)
 
 
 def quantized(node: Node, x: te.Tensor, scale: te.Tensor, zero: te.Tensor | None, to: str) -> Any:
-    """With one scale and zero point."""
-    steps = topi.divide(x, converted(for_all(scale), "float32"))
-    return on_grid(steps, for_all(unless_zeros(node, zero)), to)
+    """Quantizes with a per-tensor scale and zero point."""
+    quotients = topi.divide(x, converted(per_tensor(scale), "float32"))
+    return rounded_to(quotients, per_tensor(unless_zeros(node, zero)), to)
 
 
 def requantized(
     node: Node, sums: te.Tensor, scale: te.Tensor, new_scale: te.Tensor, zero: te.Tensor
 ) -> Any:
-    """Sums with one scale, as numbers with another and with the zero point's type."""
-    factor = topi.divide(scale, converted(for_all(new_scale), "float32"))
-    return on_grid(scaled(sums, factor), for_all(unless_zeros(node, zero)), narrow.type_of(zero))
+    """Converts accumulators that have `scale` to the zero point's type, with `new_scale`."""
+    factor = topi.divide(scale, converted(per_tensor(new_scale), "float32"))
+    return rounded_to(
+        scaled(sums, factor), per_tensor(unless_zeros(node, zero)), narrow.type_of(zero)
+    )
 
 
 def dynamically_quantized(x: te.Tensor) -> tuple[Any, Any, Any]:
-    """As uint8, with the scale and the zero point that just cover its values and zero."""
+    """Quantizes to uint8, over the smallest range that covers the values and zero.
+
+    Gives the codes, the scale and the zero point.
+    """
     least = elementwise("least", lambda v: te.min(v, 0), topi.min(x))
     span = elementwise("span", lambda top, low: te.max(top, 0) - low, topi.max(x), least)
     scale = elementwise("scale", lambda v: te.if_then_else(v == 0, 1.0, v / 255), span)
-    zero = on_grid(elementwise("zero", lambda low, s: -low / s, least, scale), None, "uint8")
-    return on_grid(topi.divide(x, scale), zero, "uint8"), scale, zero
+    zero = rounded_to(elementwise("zero", lambda low, s: -low / s, least, scale), None, "uint8")
+    return rounded_to(topi.divide(x, scale), zero, "uint8"), scale, zero
 
 
 def product(node: Node, a: te.Tensor, b: te.Tensor, a_zero: Any, b_zero: Any) -> Any:
-    """Of the matrices less their zero points."""
+    """The matrix product of `a - a_zero` and `b - b_zero`."""
     left, right = (
-        centred(x, beside_matrix(node, unless_zeros(node, zero), x, axis))
+        centred(x, per_row_or_column(node, unless_zeros(node, zero), x, axis))
         for x, zero, axis in ((a, a_zero, -2), (b, b_zero, -1))
     )
     if left.dtype != right.dtype:
@@ -162,8 +174,9 @@ def product(node: Node, a: te.Tensor, b: te.Tensor, a_zero: Any, b_zero: Any) ->
 
 
 def product_scale(node: Node, a: te.Tensor, b: te.Tensor, a_scale: Any, b_scale: Any) -> Any:
-    rows, columns = beside_matrix(node, a_scale, a, -2), beside_matrix(node, b_scale, b, -1)
-    # A vector leaves no axis in the product.
+    """The scale of `product`: the row scales of `a` times the column scales of `b`."""
+    rows, columns = per_row_or_column(node, a_scale, a, -2), per_row_or_column(node, b_scale, b, -1)
+    # An operand that is a vector contributes no axis to the product.
     if b.ndim == 1 and rows.ndim:
         rows = topi.squeeze(rows, -1)
     if a.ndim == 1 and columns.ndim > 1:

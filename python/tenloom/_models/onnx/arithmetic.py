@@ -21,7 +21,7 @@ from tenloom.topi.nn._activation import in_floats, log_sum_of_powers
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _SAME_NAMES = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor IsNaN Log
     Sigmoid Sign Sin Sinh Sqrt Tan Tanh"""
-_PLAIN: dict[str, Callable[..., Any]] = {
+_ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **{name: getattr(topi, name.lower()) for name in _SAME_NAMES.split()},
     "Add": topi.add,
     "And": topi.logical_and,
@@ -54,9 +54,9 @@ _PLAIN: dict[str, Callable[..., Any]] = {
 }
 
 
-@converts(" ".join(_PLAIN))
-def _plain(node: Node, *inputs: te.Tensor) -> Any:
-    return _PLAIN[node.kind](*node.broadcast(*inputs))
+@converts(" ".join(_ELEMENTWISE))
+def _elementwise(node: Node, *inputs: te.Tensor) -> Any:
+    return _ELEMENTWISE[node.kind](*node.broadcast(*inputs))
 
 
 @moves("Identity")
@@ -71,7 +71,7 @@ def _where(node: Node, condition: te.Tensor, x: te.Tensor, y: te.Tensor) -> Any:
 
 @moves("BitShift")
 def _shift(node: Node, x: te.Tensor, y: te.Tensor, *, direction: Literal["LEFT", "RIGHT"]) -> Any:
-    # By way of tensors, since a constant count that is out of range would be refused.
+    # The count stays a tensor, since a shift by a constant that is out of range is refused.
     return (topi.left_shift if direction == "LEFT" else topi.right_shift)(*node.broadcast(x, y))
 
 
@@ -134,7 +134,7 @@ def _clip(node: Node, x: te.Tensor, min: Any = None, max: Any = None) -> Any:
 
 
 def _log_sum_exp(x: te.Tensor, axes: Any, keepdims: bool) -> Any:
-    # An infinity has no difference from itself.
+    # Subtracting an infinite maximum from itself would give NaN, so the shift is then 0.
     largest = elementwise(
         "finite",
         lambda top: te.if_then_else(te.isinf(top), te.const(0, top.dtype), top),
@@ -144,14 +144,15 @@ def _log_sum_exp(x: te.Tensor, axes: Any, keepdims: bool) -> Any:
     return total if keepdims else topi.squeeze(total, axes_of("ReduceLogSumExp", axes, x.ndim))
 
 
-def _squares(x: te.Tensor, *where: Any) -> Any:
+def _sum_of_squares(x: te.Tensor, *where: Any) -> Any:
     return topi.sum(topi.multiply(x, x), *where)
 
 
 def _mean(x: te.Tensor, axes: Any, keepdims: bool) -> Any:
     if x.dtype not in ("int64", "uint64"):
         return formulas.mean(x, axes, keepdims)
-    # No wider type holds their sum, so quotients and remainders are summed apart.
+    # No wider type can hold the sum, so the quotients and the remainders by the count are summed
+    # separately.
     extents = (te.const(shape_of(x)[d], x.dtype) for d in axes_of("ReduceMean", axes, x.ndim))
     count = te.max(prod([te.const(1, x.dtype), *extents]), te.const(1, x.dtype))
 
@@ -163,13 +164,13 @@ def _mean(x: te.Tensor, axes: Any, keepdims: bool) -> Any:
     return elementwise("mean", truncated, *(topi.sum(part, axes, keepdims) for part in parts))
 
 
-def _extreme(of_numbers: Callable[..., Any], of_truths: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda x, *where: (of_truths if x.dtype == "bool" else of_numbers)(x, *where)
+def _extreme(of_numbers: Callable[..., Any], of_bools: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda x, *where: (of_bools if x.dtype == "bool" else of_numbers)(x, *where)
 
 
 _REDUCTIONS: dict[str, Callable[..., Any]] = {
     "ReduceL1": lambda x, *where: topi.sum(topi.abs(x), *where),
-    "ReduceL2": lambda x, *where: topi.sqrt(_squares(x, *where)),
+    "ReduceL2": lambda x, *where: topi.sqrt(_sum_of_squares(x, *where)),
     "ReduceLogSum": lambda x, *where: topi.log(topi.sum(x, *where)),
     "ReduceLogSumExp": _log_sum_exp,
     "ReduceMax": _extreme(topi.max, topi.any),
@@ -177,7 +178,7 @@ _REDUCTIONS: dict[str, Callable[..., Any]] = {
     "ReduceMin": _extreme(topi.min, topi.all),
     "ReduceProd": topi.prod,
     "ReduceSum": topi.sum,
-    "ReduceSumSquare": _squares,
+    "ReduceSumSquare": _sum_of_squares,
 }
 
 
@@ -186,7 +187,7 @@ def _reduce(
     node: Node, x: te.Tensor, axes: Any = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Any:
     chosen = node.numbers(axes) or ([] if noop_with_empty_axes else None)
-    # The others wrap only if their result does.
+    # These three need floats. The other reductions of integers wrap only if their result does.
     is_real = node.kind in ("ReduceL2", "ReduceLogSum", "ReduceLogSumExp")
     wide = converted(x, "float64") if is_real and not x.dtype._is_float else x
     return converted(_REDUCTIONS[node.kind](wide, chosen, bool(keepdims)), x.dtype)
@@ -202,7 +203,7 @@ def _position(
 
 
 @converts("CumSum CumProd")
-def _running(
+def _cumulative(
     node: Node, x: te.Tensor, axis: te.Tensor, *, exclusive: int = 0, reverse: int = 0
 ) -> Any:
     (along,) = node.numbers(axis)
@@ -214,8 +215,9 @@ def _running(
 @converts("Hardmax")
 def _hardmax(node: Node, x: te.Tensor, *, axis: int | None = None) -> Any:
     shape = shape_of(x)
-    d = axis_of(node.kind, (-1 if node.opset >= 13 else 1) if axis is None else axis, x.ndim)
-    # Before opset 13, it takes in all the later axes.
+    default_axis = -1 if node.opset >= 13 else 1
+    d = axis_of(node.kind, default_axis if axis is None else axis, x.ndim)
+    # Before opset 13, the maximum is over `axis` and all later axes together.
     rows = x if node.opset >= 13 else topi.reshape(x, [*shape[:d], prod(shape[d:])])
     return topi.reshape(topi.one_hot(topi.argmax(rows, d), 1, 0, rows.shape[d], d, x.dtype), shape)
 
@@ -226,24 +228,30 @@ def _determinant(node: Node, x: te.Tensor) -> Any:
     node.require_zero(size - columns, "needs square matrices")
 
     def eliminate(k: Any, a: te.Tensor, total: te.Tensor) -> Any:
-        """One step of Gaussian elimination, with the largest pivot."""
-        sizes = te.compute(
+        """One step of Gaussian elimination with partial pivoting."""
+        magnitudes = te.compute(
             [*batch, size], lambda *i: te.if_then_else(i[-1] >= k, te.abs(a(*i, k)), -1), "sizes"
         )
-        best = topi.argmax(sizes, -1)
+        pivot_row = topi.argmax(magnitudes, -1)
 
         def element(*i: Any) -> Any:
             b, row, column = i[:-2], i[-2], i[-1]
-            old, pivot = te.if_then_else(row == best(*b), k, row), a(*b, best(*b), k)
-            factor = te.if_then_else(pivot != 0, a(*b, old, k) / pivot, 0)
+            swapped_row, pivot = (
+                te.if_then_else(row == pivot_row(*b), k, row),
+                a(*b, pivot_row(*b), k),
+            )
+            factor = te.if_then_else(pivot != 0, a(*b, swapped_row, k) / pivot, 0)
             return te.if_then_else(
-                row > k, a(*b, old, column) - factor * a(*b, best(*b), column), 0
+                row > k, a(*b, swapped_row, column) - factor * a(*b, pivot_row(*b), column), 0
             )
 
         def product(*b: Any) -> Any:
-            return total(*b) * a(*b, best(*b), k) * te.if_then_else(best(*b) == k, 1.0, -1.0)
+            return (
+                total(*b) * a(*b, pivot_row(*b), k) * te.if_then_else(pivot_row(*b) == k, 1.0, -1.0)
+            )
 
         return te.compute(a.shape, element, "eliminate"), te.compute(batch, product, "determinant")
 
     wide = converted(x, "float64")
-    return converted(te.loop(size, eliminate, (wide, topi.full(batch, "float64", 1)))[1], x.dtype)
+    _, determinant = te.loop(size, eliminate, (wide, topi.full(batch, "float64", 1)))
+    return converted(determinant, x.dtype)

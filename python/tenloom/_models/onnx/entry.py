@@ -1,4 +1,4 @@
-"""From an ONNX file to a model, at once or at its calls."""
+"""Compiles an ONNX model, or defers that to its calls if an input's values are needed."""
 
 from __future__ import annotations
 
@@ -46,14 +46,14 @@ def compiled(
         }
         chosen = target_or_default(target)
         if (
-            not DeferredModel.may_wait_for(inputs[cause.name][1])
+            not DeferredModel.can_specialize_to(inputs[cause.name][1])
             or not chosen._resolved().runs_here
         ):
             raise
         later = functools.partial(_with_values, importer.source, shapes, constants, chosen)
         return DeferredModel(later, inputs, importer.output_names, cause.name, chosen._device())
     sources = importer.files
-    del importer  # It holds another copy of the weights.
+    del importer  # The importer holds another copy of the weights.
     model = graph.model(outputs, target, progress)
     model._sources = sources
     return model

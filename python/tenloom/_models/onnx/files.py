@@ -1,4 +1,4 @@
-"""An ONNX model's file, and its tensors, which may be in other files beside it."""
+"""Reads an ONNX file and its tensors, which may be stored in external files beside it."""
 
 from __future__ import annotations
 
@@ -38,7 +38,10 @@ class TensorReader:
             raise error.ValueError(f"cannot read the tensor {tensor.name!r}: {cause}") from None
 
     def _read_external(self, tensor: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-        """ONNX's own reader refuses links, of which Hugging Face's cache is made."""
+        """Reads external data.
+
+        ONNX's own reader refuses symbolic links, which Hugging Face's cache consists of.
+        """
         fields = {entry.key: entry.value for entry in tensor.external_data}
         location = PurePath(fields.get("location", ""))
         if location.is_absolute() or ".." in location.parts:
@@ -49,7 +52,7 @@ class TensorReader:
         count, offset = math.prod(tensor.dims), int(fields.get("offset") or 0)
         narrow = FORMATS.get(dtype.name)
         needed = -(-count * narrow.bits // 8) if narrow else count * dtype.itemsize
-        # A length of zero is as good as none.
+        # A length of zero means that none is given.
         if (length := int(fields.get("length") or 0) or needed) != needed:
             raise ValueError(f"it has {length} bytes, but its shape and type take {needed}")
         if min([offset, *tensor.dims]) < 0 or offset + needed > path.stat().st_size:

@@ -1,5 +1,8 @@
-"""The number formats that are no dtype of the compiler's: integers of 2 and 4 bits, and floats of 4
-to 8. A *code* is an element's bits, as an int32. Its *value* is an int32 or a float32."""
+"""The narrow number formats that are not dtypes of the compiler.
+
+They are integers of 2 and 4 bits, and floats of 4 to 8. A *code* is an element's bits, as an int32.
+Its *value* is held in the format's *carrier* dtype, which is int32 or float32.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ from tenloom import te
 
 RoundMode = Literal["up", "down", "nearest"]
 
-_MANTISSA, _BIAS = 23, 127  # Of float32.
+_MANTISSA, _BIAS = 23, 127  # The mantissa bits and the exponent bias of float32.
 _NAN, _INFINITY = te.const(math.nan, "float32"), te.const(math.inf, "float32")
 
 
@@ -32,7 +35,7 @@ class Integer:
         return (code ^ half) - half if self.is_signed else code
 
     def cast(self, number: Any, saturates: bool, mode: RoundMode = "up") -> Any:
-        """An integer wraps. A float is truncated, and out of range gives 0, as ONNX's tests ask."""
+        """Integers wrap. Floats are truncated, and give 0 out of range, as ONNX's tests expect."""
         if not number.dtype._is_float:
             return self.value_of(number.astype("int32") & (2**self.bits - 1))
         least, most = self.limits
@@ -47,71 +50,78 @@ class Float:
     mantissa: int
     bias: int
     largest: float
-    # Which codes are not numbers: those of the last exponent as in IEEE 754, the last alone, or
-    # the one that would be a negative zero.
+    # Which codes are NaN or infinite: all with the highest exponent, as in IEEE 754; only the last
+    # code of each sign; the code that would be negative zero; or none.
     specials: Literal["exponent", "last", "negative zero", "none"]
     carrier: ClassVar[str] = "float32"
 
     @property
-    def _sign(self) -> int:
+    def _sign_bit(self) -> int:
         return 1 << (self.bits - 1)
 
     @property
-    def _infinity(self) -> int:
-        return self._sign - (1 << self.mantissa)
+    def _infinity_code(self) -> int:
+        return self._sign_bit - (1 << self.mantissa)
 
     @property
-    def _least(self) -> float:
+    def _least_subnormal(self) -> float:
         return 2.0 ** (1 - self.bias - self.mantissa)
 
     def value_of(self, code: Any) -> Any:
-        size = code & (self._sign - 1)
-        moved = (size << (_MANTISSA - self.mantissa)) + ((_BIAS - self.bias) << _MANTISSA)
+        magnitude = code & (self._sign_bit - 1)
+        rebiased = (magnitude << (_MANTISSA - self.mantissa)) + ((_BIAS - self.bias) << _MANTISSA)
         value = te.if_then_else(
-            size < 1 << self.mantissa,
-            size.astype("float32") * self._least,
-            te.reinterpret("float32", moved),
+            magnitude < 1 << self.mantissa,
+            magnitude.astype("float32") * self._least_subnormal,
+            te.reinterpret("float32", rebiased),
         )
         if self.specials == "exponent":
-            special = te.if_then_else(size == self._infinity, _INFINITY, _NAN)
-            value = te.if_then_else(size >= self._infinity, special, value)
+            special = te.if_then_else(magnitude == self._infinity_code, _INFINITY, _NAN)
+            value = te.if_then_else(magnitude >= self._infinity_code, special, value)
         elif self.specials != "none":
-            is_nan = size == self._sign - 1 if self.specials == "last" else code == self._sign
+            is_nan = (
+                magnitude == self._sign_bit - 1
+                if self.specials == "last"
+                else code == self._sign_bit
+            )
             value = te.if_then_else(is_nan, _NAN, value)
-        sign = (code & self._sign) << (32 - self.bits)
+        sign = (code & self._sign_bit) << (32 - self.bits)
         return te.reinterpret("float32", te.reinterpret("int32", value) | sign)
 
     def code_of(self, value: Any) -> Any:
-        size, bits = te.abs(value), te.reinterpret("int32", value)
-        moved = te.reinterpret("int32", size) - ((_BIAS - self.bias) << _MANTISSA)
+        magnitude, bits = te.abs(value), te.reinterpret("int32", value)
+        rebiased = te.reinterpret("int32", magnitude) - ((_BIAS - self.bias) << _MANTISSA)
         code = te.if_then_else(
-            size < 2.0 ** (1 - self.bias),
-            (size / self._least).astype("int32"),
-            te.min(moved >> (_MANTISSA - self.mantissa), self._sign - 1),
+            magnitude < 2.0 ** (1 - self.bias),
+            (magnitude / self._least_subnormal).astype("int32"),
+            te.min(rebiased >> (_MANTISSA - self.mantissa), self._sign_bit - 1),
         )
         if self.specials == "exponent":
-            code = te.if_then_else(te.isinf(value), self._infinity, code)
-        code |= (bits >> (32 - self.bits)) & self._sign
+            code = te.if_then_else(te.isinf(value), self._infinity_code, code)
+        code |= (bits >> (32 - self.bits)) & self._sign_bit
         if self.specials == "negative zero":
-            return te.if_then_else(te.isnan(value), self._sign, code)
+            return te.if_then_else(te.isnan(value), self._sign_bit, code)
         return code
 
     def cast(self, number: Any, saturates: bool, mode: RoundMode = "up") -> Any:
-        """Ties go to the even one."""
+        """Rounds to the nearest value of the format, with ties to even."""
         # A float64 would be rounded twice on its way through float32.
         is_double = number.dtype == "float64"
-        real, whole = ("float64", "int64") if is_double else ("float32", "int32")
-        places, bias = (52, 1023) if is_double else (_MANTISSA, _BIAS)
-        x = number.astype(real)
-        exponent = (te.reinterpret(whole, te.abs(x)) >> places) - bias
-        step = te.min(te.max(exponent, 1 - self.bias), 32) - self.mantissa
-        up, down = (te.reinterpret(real, (bias + n) << places) for n in (-step, step))
+        float_type, int_type = ("float64", "int64") if is_double else ("float32", "int32")
+        mantissa_bits, bias = (52, 1023) if is_double else (_MANTISSA, _BIAS)
+        x = number.astype(float_type)
+        exponent = (te.reinterpret(int_type, te.abs(x)) >> mantissa_bits) - bias
+        ulp_exponent = te.min(te.max(exponent, 1 - self.bias), 32) - self.mantissa
+        up, down = (
+            te.reinterpret(float_type, (bias + n) << mantissa_bits)
+            for n in (-ulp_exponent, ulp_exponent)
+        )
         value = (te.nearbyint(x * up) * down).astype("float32")
         if saturates or self.specials == "none":
-            beyond = te.const(self.largest, "float32")
+            overflow = te.const(self.largest, "float32")
         else:
-            beyond = _INFINITY if self.specials == "exponent" else _NAN
-        value = te.if_then_else(te.abs(value) > self.largest, te.copysign(beyond, value), value)
+            overflow = _INFINITY if self.specials == "exponent" else _NAN
+        value = te.if_then_else(te.abs(value) > self.largest, te.copysign(overflow, value), value)
         if self.specials == "none":
             return te.if_then_else(te.isnan(value), 0.0, value)
         return (
@@ -121,12 +131,13 @@ class Float:
 
 @dataclass(frozen=True)
 class PowerOfTwo:
-    """A float32's exponent alone. Its first code is 2**-127, and its last is NaN."""
+    """E8M0, which is only the exponent of a float32. Code 0 is 2**-127, and code 255 is NaN."""
 
     name: str
     bits: ClassVar[int] = 8
     carrier: ClassVar[str] = "float32"
-    _HALF: ClassVar[int] = 1 << (_MANTISSA - 1)  # Also the bits of 2**-127.
+    # Half of one step of the exponent field, and also the bits of 2**-127.
+    _HALF: ClassVar[int] = 1 << (_MANTISSA - 1)
 
     def value_of(self, code: Any) -> Any:
         power = te.reinterpret("float32", te.max(code << _MANTISSA, self._HALF))
@@ -139,7 +150,8 @@ class PowerOfTwo:
         x = number.astype("float32")
         bits = te.reinterpret("int32", te.abs(x))
         added = {"up": 2 * self._HALF - 1, "nearest": self._HALF, "down": 0}[mode]
-        # Below the first normal number, the gap between neighbours takes half as many patterns.
+        # 2**-127 is subnormal, so only half as many bit patterns lie between it and 2**-126 as
+        # between other powers. They are stretched to a whole step.
         spread = te.if_then_else(bits < 2 * self._HALF, 2 * te.max(bits - self._HALF, 0), bits)
         code = te.min((te.min(spread, 255 << _MANTISSA) + added) >> _MANTISSA, 254)
         is_outside = te.any(bits < self._HALF, bits > 254 << _MANTISSA)
@@ -163,5 +175,5 @@ _ALL: list[Format] = [
     Float("float8_e5m2fnuz", 8, 2, 16, 57344, "negative zero"),
     PowerOfTwo("float8_e8m0fnu"),
 ]
-# By the names that NumPy has for them from `ml_dtypes`.
+# Keyed by the names of the NumPy dtypes from `ml_dtypes`.
 FORMATS = {entry.name: entry for entry in _ALL}

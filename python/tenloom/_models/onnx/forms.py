@@ -1,4 +1,7 @@
-"""Refuses each form of an operator that its converter does not declare, so that none is ignored."""
+"""Refuses the versions, attributes and values that a converter does not declare.
+
+Otherwise a form of an operator that it does not implement would be silently ignored.
+"""
 
 from __future__ import annotations
 
@@ -19,12 +22,13 @@ _LAST_OPSET = 29
 
 
 def schema_of(kind: str, opset: int) -> Any:
-    """None if the standard has no such operator."""
+    """The operator's schema at this opset, or None if the standard has no such operator."""
     if opset > (known := onnx.defs.onnx_opset_version()):
         refuse(f"opset {opset}: the installed onnx knows up to {known}")
     if opset < 1:
         refuse("the model imports no opset")
-    # Some, such as LayerNormalization, were exported before the standard had them.
+    # Some operators, such as LayerNormalization, were exported before the standard had them, so a
+    # later opset's schema is accepted.
     later = (v for v in range(opset, known + 1) if onnx.defs.has(kind, v))
     return None if (version := next(later, None)) is None else onnx.defs.get_schema(kind, version)
 
@@ -41,7 +45,7 @@ def check_input_count(count: int, most: int) -> None:
 
 @functools.cache
 def _choices_of(function: Callable[..., Any]) -> dict[str, tuple[Any, ...]]:
-    """For each parameter, the values that it is limited to, if any."""
+    """For each parameter after the node, the values that its `Literal` allows, or () for any."""
     hints = typing.get_type_hints(function)
     return {
         name: typing.get_args(hints[name]) if typing.get_origin(hints[name]) is Literal else ()
@@ -55,7 +59,8 @@ def check_form(converter: Converter, schema: Any, attributes: Mapping[str, Any])
         refuse(f"its version of opset {schema.since_version}")
     functions = [converter.function, *filter(None, [converter.passes_to])]
     check_names(attributes, [name for function in functions for name in _choices_of(function)])
-    if converter.passes_to:  # Whose inputs are no attributes.
+    # The other converter's parameters include its inputs, which are not attributes.
+    if converter.passes_to:
         check_names(attributes, schema.attributes)
     for function in functions:
         check_choices(function, attributes)

@@ -1,4 +1,4 @@
-"""Walks an ONNX graph, node by node."""
+"""Converts an ONNX graph to a `Graph`, node by node, inlining functions."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 
 from tenloom import error, te
-from tenloom._models.converters import refuse
+from tenloom._models.converters import refuse, with_reason
 from tenloom._models.graph import Graph, NotConstant
 from tenloom._models.onnx import forms, narrow
 from tenloom._models.onnx.files import TensorReader, read_model
@@ -30,16 +30,16 @@ _STANDARD = ("", "ai.onnx")
 
 @dataclass(frozen=True)
 class _Scope:
-    # What an unsupported node would have given is None.
+    # The tensors by name. The outputs of an unsupported node are None.
     tensors: MutableMapping[str, te.Tensor | None]
     opset: int
-    attributes: Mapping[str, Any]  # Those of the call, inside a function.
+    attributes: Mapping[str, Any]  # Inside a function, the attributes of its call.
     depth: int = 0
-    counters: tuple[Any, ...] = ()  # Of the loops around it.
+    counters: tuple[Any, ...] = ()  # The induction variables of the enclosing loops.
 
 
 class _Unfinished(Exception):
-    """A subgraph has a node that is not supported, and that has been noted."""
+    """A subgraph has an unsupported node, which has already been recorded."""
 
 
 def _opset_of(owner: Any, default: int) -> int:
@@ -50,6 +50,13 @@ def _opset_of(owner: Any, default: int) -> int:
 
 def _name_of(node: Any) -> str:
     return str(node.op_type) if node.domain in _STANDARD else f"{node.domain}.{node.op_type}"
+
+
+def _extent_of(dim: Any, default_name: str) -> Any:
+    """A declared dimension as a number, or else as the name of a symbolic size."""
+    if dim.HasField("dim_value") and dim.dim_value >= 0:
+        return dim.dim_value
+    return dim.dim_param.strip("?") or default_name
 
 
 class Importer:
@@ -67,18 +74,19 @@ class Importer:
         self._weights: dict[tuple[int, str], tuple[Any, te.Tensor]] = {}
         self.source = self._path or self._model
         self.output_names = [entry.name for entry in self._model.graph.output]
-        # Before version 3 of the format, there was only the first opset.
-        self.opset = _opset_of(self._model, int(self._model.ir_version < 3))
+        # Before IR version 3, a model imports no opset, and opset 1 is implied.
+        self.opset = _opset_of(self._model, 1 if self._model.ir_version < 3 else 0)
         self.graph = Graph()
 
     @property
     def files(self) -> list[Path]:
-        """Those that have been read."""
+        """The files that have been read so far."""
         return [*filter(None, [self._path]), *self._tensors.files]
 
     def outputs(
         self, shapes: Mapping[str, Sequence[int | str]], constants: Mapping[str, Any]
     ) -> list[tuple[str, te.Tensor]]:
+        """Converts the whole model, and gives its outputs with their names."""
         body = self._model.graph
         if not body.output:
             raise error.ValueError("the ONNX model has no outputs")
@@ -109,11 +117,8 @@ class Importer:
             given = as_tensor(values).numpy() if hasattr(values, "__dlpack__") else values
             values = as_array_of(dtype, given, entry.name)
             shape = values.shape
-        own = [
-            dim.dim_value
-            if dim.HasField("dim_value") and dim.dim_value >= 0
-            else dim.dim_param.strip("?") or f"{entry.name}_{d}"
-            for d, dim in enumerate(declared.shape.dim)
+        declared_shape = [
+            _extent_of(dim, f"{entry.name}_{d}") for d, dim in enumerate(declared.shape.dim)
         ]
         if not declared.HasField("shape"):
             if shape is None:
@@ -121,26 +126,33 @@ class Importer:
                     f"the input {entry.name!r} has no shape: give one in `shapes`"
                 )
         elif shape is not None and (
-            len(shape) != len(own)
-            or any(isinstance(a, int) and a != b for a, b in zip(own, shape, strict=True))
+            len(shape) != len(declared_shape)
+            or any(
+                isinstance(a, int) and a != b for a, b in zip(declared_shape, shape, strict=True)
+            )
         ):
             raise error.ValueError(
-                f"the input {entry.name!r} has the shape {tuple(own)}, not {tuple(shape)}"
+                f"the input {entry.name!r} has the shape {tuple(declared_shape)}, "
+                f"not {tuple(shape)}"
             )
         if values is not None:
             return narrow.from_outside(self.graph.constant(entry.name, values), kind)
-        extents = own if shape is None else shape
+        extents = declared_shape if shape is None else shape
         sizes = [self.graph.size(n) if isinstance(n, str) else n for n in extents]
         return narrow.from_outside(self.graph.input(entry.name, sizes, dtype), kind)
 
     def _run(self, body: Any, scope: _Scope) -> list[Any]:
-        """Takes a graph or a function."""
+        """Converts the nodes of a graph or a function, and gives its outputs.
+
+        Unsupported nodes are recorded and skipped, so that one error can name them all.
+        """
         if scope.depth > _MAX_NESTING:
             raise error.ValueError(f"the model's functions nest more than {_MAX_NESTING} deep")
         if getattr(body, "sparse_initializer", ()):
             refuse("the model has sparse weights, which are not supported")
         for tensor in getattr(body, "initializer", ()):
-            # A loop's body may be traced again. The entry keeps its address taken.
+            # A loop's body may be traced again, and must then get the same weights. The entry keeps
+            # `body` alive, so that its `id` is not reused.
             if (key := (id(body), tensor.name)) not in self._weights:
                 self._weights[key] = (
                     body,
@@ -157,24 +169,21 @@ class Importer:
             except _Unfinished:
                 results = []
             except NotImplementedError as cause:
-                name = _name_of(node)
-                self._unsupported[f"{name} ({cause})" if str(cause) else name] = None
+                self._unsupported[with_reason(_name_of(node), cause)] = None
                 results = []
             except (ValueError, TypeError, IndexError, AttributeError, ArithmeticError) as cause:
                 raise error.ValueError(
                     f"{node.op_type} {node.name or ', '.join(node.output)!r}: {cause}"
                 ) from cause
-            scope.tensors.update(
-                {
-                    name: results[d] if d < len(results) else None
-                    for d, name in enumerate(node.output)
-                    if name
-                }
-            )
+            for d, name in enumerate(node.output):
+                if name:
+                    scope.tensors[name] = results[d] if d < len(results) else None
         return [self._named(getattr(output, "name", output), scope) for output in body.output]
 
     def _note_missing_outputs(self, node: Any, results: Sequence[Any]) -> None:
-        # A None from a function's body has been noted already, for the node that caused it.
+        """Records the node as unsupported if it names an output that its converter did not give."""
+        # Only ONNX Runtime's operators give None for an unsupported output. A None from a
+        # function's body has been recorded already, for the node that caused it.
         has_gaps = self._foreign_operator(node) is not None
         for d, name in enumerate(node.output if results else ()):
             if name and (d >= len(results) or (has_gaps and results[d] is None)):
@@ -188,7 +197,7 @@ class Importer:
         return scope.tensors.get(name)
 
     def _convert(self, node: Any, scope: _Scope) -> Sequence[Any]:
-        """Gives nothing if an input is the result of an unsupported node."""
+        """Gives a node's results, or an empty list if an input comes from an unsupported node."""
         converter = CONVERTERS.get(node.op_type) if node.domain in _STANDARD else None
         function: Any = self._functions.get((node.domain, node.op_type, node.overload))
         foreign = self._foreign_operator(node)
@@ -217,9 +226,9 @@ class Importer:
             return keeping_formats(schema, operator, inputs)
         forms.check_names(attributes, schema.attributes)
         expand = functools.partial(self._expand, node, schema, attributes, scope)
-        return (
-            in_float32(schema, expand, inputs) if types_follow(schema, inputs) else expand(inputs)
-        )
+        if types_follow(schema, inputs):
+            return in_float32(schema, expand, inputs)
+        return expand(inputs)
 
     def _apply(
         self,
@@ -235,7 +244,7 @@ class Importer:
         return self._tidied(converter.function(self._node(node, scope), *inputs, **values))
 
     def _foreign_operator(self, node: Any) -> Operator | None:
-        """One of ONNX Runtime's, unless the model has a function of that name."""
+        """The ONNX Runtime operator for this node, unless the model has a function of that name."""
         if (node.domain, node.op_type, node.overload) in self._functions:
             return None
         domain = "" if node.domain in _STANDARD else node.domain
@@ -280,14 +289,14 @@ class Importer:
         results = self._run(body, inner)
         if any(result is None for result in results):
             raise _Unfinished
-        if own := next(filter(None, map(narrow.format_of, results)), None):
-            refuse(f"a body that gives {own.name}")
+        if fmt := next(filter(None, map(narrow.format_of, results)), None):
+            refuse(f"a body that gives {fmt.name}")
         return results
 
     def _expand(
         self, node: Any, schema: Any, attributes: dict[str, Any], scope: _Scope, inputs: Tensors
     ) -> Tensors:
-        """An operator that the standard defines by others."""
+        """Inlines the function body by which the standard defines an operator."""
         function = _definition(node, schema, inputs, attributes, scope.opset)
         defaults = {
             name: a.default_value for name, a in schema.attributes.items() if a.default_value.type
@@ -297,6 +306,7 @@ class Importer:
     def _call(
         self, node: Any, function: Any, attributes: dict[str, Any], scope: _Scope, inputs: Tensors
     ) -> Tensors:
+        """Inlines a function. Inputs and outputs that the call omits get the empty name in it."""
         forms.check_input_count(len(inputs), len(function.input))
         given = {
             name: tensor
@@ -309,7 +319,8 @@ class Importer:
         for step in body.node:
             step.input[:] = ["" if name in absent else name for name in step.input]
         body.output[:] = [
-            own if name else "" for own, name in zip(function.output, node.output, strict=False)
+            formal if name else ""
+            for formal, name in zip(function.output, node.output, strict=False)
         ]
         return self._run(
             body,
@@ -324,7 +335,7 @@ class Importer:
 
 
 def _schema_of(node: Any, opset: int) -> Any:
-    """Refuses an operator that has neither a converter nor a definition by others."""
+    """The node's schema. Refuses an operator that has neither a converter nor a function body."""
     schema = forms.schema_of(node.op_type, opset) if node.domain in _STANDARD else None
     is_composite = schema and (schema.has_function or schema.has_context_dependent_function)
     return schema if schema and (is_composite or node.op_type in CONVERTERS) else refuse("")
@@ -333,6 +344,8 @@ def _schema_of(node: Any, opset: int) -> Any:
 def _definition(
     node: Any, schema: Any, inputs: Tensors, attributes: dict[str, Any], opset: int
 ) -> Any:
+    """The standard's function body for an operator, which may depend on its input types."""
+
     def nearest(versions: Sequence[int]) -> int:
         return max((v for v in versions if v <= opset), default=min(versions))
 

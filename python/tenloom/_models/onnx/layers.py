@@ -41,12 +41,13 @@ def _gemm(
     transB: int = 0,
 ) -> Any:
     left, right = (
-        topi.transpose(x, [*range(x.ndim - 2), -1, -2]) if turns and x.ndim > 1 else x
-        for x, turns in ((a, transA), (b, transB))
+        topi.transpose(x, [*range(x.ndim - 2), -1, -2]) if is_transposed and x.ndim > 1 else x
+        for x, is_transposed in ((a, transA), (b, transB))
     )
     if a.dtype._is_float:
         return formulas.scaled_sum(matrix_product(left, right), alpha, c, beta)
-    # Whole factors keep integers exact, and others are applied to sums that have not wrapped.
+    # With integer factors, the arithmetic stays exact in integers. With others it is in float64, so
+    # that they scale sums that have not wrapped.
     is_whole = float(alpha).is_integer() and float(beta).is_integer()
     wide = "int64" if is_whole else "float64"
     product = matrix_product(*(x if is_whole else converted(x, wide) for x in (left, right)))
@@ -61,7 +62,8 @@ def _einsum(node: Node, *operands: te.Tensor, equation: str) -> Any:
     return topi.einsum(equation, *operands)
 
 
-def _halves(totals: Sequence[Extent], is_more_after: bool) -> list[Extent]:
+def _split_padding(totals: Sequence[Extent], is_more_after: bool) -> list[Extent]:
+    """Splits each axis's total padding into halves, and gives all the befores, then the afters."""
     less, more = [n // 2 for n in totals], [n - n // 2 for n in totals]
     return less + more if is_more_after else more + less
 
@@ -71,18 +73,28 @@ def _is_automatic(auto_pad: str) -> bool:
 
 
 def _check_agree(auto_pad: str, pads: Any, automatic: Sequence[Extent]) -> None:
-    """The standard forbids both, but exporters write zeros, or what `auto_pad` comes to."""
+    """Checks `pads` against `auto_pad`.
+
+    The standard forbids giving both, but exporters write zeros, or the amounts that `auto_pad`
+    implies.
+    """
     if any(pads or ()) and get_const_tuple(pads) != get_const_tuple(automatic):
         raise error.ValueError(f"pads={pads} contradicts auto_pad={auto_pad!r}")
 
 
-def _padding(x: te.Tensor, auto_pad: str, pads: Any, window: Any, strides: Any, gaps: Any) -> Any:
+def _padding(
+    x: te.Tensor, auto_pad: str, pads: Any, window: Any, strides: Any, dilations: Any
+) -> Any:
     count = len(window)
     if not _is_automatic(auto_pad):
         return _explicit(pads, count)
-    sides = zip(shape_of(x)[2:], spans_of("pad", window, gaps), strides or [1] * count, strict=True)
+    sides = zip(
+        shape_of(x)[2:], spans_of("pad", window, dilations), strides or [1] * count, strict=True
+    )
     totals = [larger((n - 1) // step * step + span - n, 0) for n, span, step in sides]
-    padding = _halves([0] * count if auto_pad == "VALID" else totals, auto_pad == "SAME_UPPER")
+    padding = _split_padding(
+        [0] * count if auto_pad == "VALID" else totals, auto_pad == "SAME_UPPER"
+    )
     _check_agree(auto_pad, pads, padding)
     return padding
 
@@ -100,7 +112,7 @@ def _window_of(w: te.Tensor, kernel_shape: Any) -> Sequence[Extent]:
     return window
 
 
-def _with_a_window(node: Node, result: te.Tensor) -> te.Tensor:
+def _require_nonempty(node: Node, result: te.Tensor) -> te.Tensor:
     for extent in shape_of(result)[2:]:
         node.require_positive(extent, "has a window that is larger than its input")
     return result
@@ -124,7 +136,7 @@ def conv(
     result = formulas.convolution(x, w, strides or 1, padding, dilations or 1, group)
     channels = shape_of(x)[1]
     node.require_zero(channels % group, f"cannot make {group} groups of {channels} channels")
-    return formulas.with_bias(_with_a_window(node, result), bias)
+    return formulas.with_bias(_require_nonempty(node, result), bias)
 
 
 @converts("ConvTranspose")
@@ -144,15 +156,15 @@ def _conv_transpose(
     strides: Any = None,
 ) -> Any:
     extents, window = shape_of(x)[2:], _window_of(w, kernel_shape)
-    steps, gaps = (given or [1] * len(extents) for given in (strides, dilations))
+    strides, dilations = (given or [1] * len(extents) for given in (strides, dilations))
     extra = output_padding or [0] * len(extents)
     padding = _explicit(None if _is_automatic(auto_pad) else pads, len(extents))
     if output_shape or auto_pad.startswith("SAME"):
-        wanted = output_shape or [n * step for n, step in zip(extents, steps, strict=True)]
+        wanted = output_shape or [n * step for n, step in zip(extents, strides, strict=True)]
         sides = zip(
             extents,
-            steps,
-            spans_of(node.kind, window, gaps),
+            strides,
+            spans_of(node.kind, window, dilations),
             extra,
             wanted[-len(extents) :],
             strict=True,
@@ -160,11 +172,11 @@ def _conv_transpose(
         totals = get_const_tuple(
             (n - 1) * step + span + more - size for n, step, span, more, size in sides
         )
-        padding = _halves([larger(n, 0) for n in totals], auto_pad == "SAME_UPPER")
+        padding = _split_padding([larger(n, 0) for n in totals], auto_pad == "SAME_UPPER")
         extra = [more + larger(-n, 0) for more, n in zip(extra, totals, strict=True)]
     if _is_automatic(auto_pad) and not output_shape:
         _check_agree(auto_pad, pads, padding)
-    result = formulas.transposed_convolution(x, w, steps, padding, gaps, group, extra)
+    result = formulas.transposed_convolution(x, w, strides, padding, dilations, group, extra)
     return formulas.with_bias(result, bias)
 
 
@@ -184,21 +196,19 @@ def pool(
     strides: Any = None,
 ) -> Any:
     padding = _padding(x, auto_pad, pads, kernel_shape, strides, dilations)
-    kind, ceil = (
-        "max" if node.kind == "MaxPool" else "avg",
-        bool(ceil_mode) and not _is_automatic(auto_pad),
-    )
+    kind = "max" if node.kind == "MaxPool" else "avg"
+    ceil = bool(ceil_mode) and not _is_automatic(auto_pad)
     window = kernel_shape, strides or 1, dilations, padding, ceil
     if node.kind == "LpPool":
-        return _with_a_window(
+        return _require_nonempty(
             node, _norm(x, p, lambda powers: formulas.pool(powers, "sum", *window))
         )
-    result = _with_a_window(node, formulas.pool(x, kind, *window, bool(count_include_pad)))
+    result = _require_nonempty(node, formulas.pool(x, kind, *window, bool(count_include_pad)))
     if node.output_count == 1:
         return result
-    gaps = None if dilations == 1 else dilations
+    dilations_by_axis = None if dilations == 1 else dilations
     return result, positions_of_maxima(
-        x, result, kernel_shape, strides, padding, gaps, bool(storage_order)
+        x, result, kernel_shape, strides, padding, dilations_by_axis, bool(storage_order)
     )
 
 

@@ -1,4 +1,4 @@
-"""How an operator's converter is declared, and what it is told."""
+"""The table of ONNX's converters, and `Node`, which describes the node that one converts."""
 
 from __future__ import annotations
 
@@ -21,15 +21,15 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 @dataclass(frozen=True)
 class Converter:
-    # It takes a Node and the inputs, with None for one that is left out, and the attributes by
+    # The function takes a Node, the inputs (None for an omitted one), and the attributes by
     # keyword. An attribute that it does not name is refused, and so is a value outside a Literal.
     # It gives a tensor or several, or raises NotImplementedError.
     function: Callable[..., Any]
-    # Versions of the operator from before this opset mean something else.
+    # The first supported opset. Earlier versions of the operator have another meaning.
     since: int
-    # One that does arithmetic is given float32 in place of 16-bit floats.
+    # Whether 16-bit float inputs are widened to float32, and the results rounded back.
     does_arithmetic: bool
-    # Another converter, whose attributes this one takes too and hands on.
+    # Another converter, whose attributes this one also accepts and forwards.
     passes_to: Callable[..., Any] | None = None
 
 
@@ -51,6 +51,7 @@ def converts(
     return add
 
 
+# Registers a converter that gets its inputs in their own dtypes, as one that only moves data does.
 moves = functools.partial(converts, does_arithmetic=False)
 
 
@@ -63,7 +64,11 @@ def dtype_of(code: int) -> DataType:
 
 
 def common_shape(user: str, shapes: Sequence[Sequence[Any]]) -> list[Any]:
-    """Where one extent is a number other than 1, the symbolic ones must be that or 1."""
+    """The shape that `shapes` broadcast to.
+
+    Where an axis has a constant extent other than 1, that is the result, and the symbolic extents
+    must equal it or be 1.
+    """
     rank = max(map(len, shapes))
     padded = [[1] * (rank - len(shape)) + list(shape) for shape in shapes]
     columns = [
@@ -79,23 +84,26 @@ class Node:
     opset: int
     output_count: int
     graph: Graph
-    counters: tuple[Any, ...] = ()  # Of the loops around it.
+    counters: tuple[Any, ...] = ()  # The induction variables of the enclosing loops.
 
     def values(self, source: Any, default: Any = None, *, from_data: bool = True) -> Any:
-        """Of what is an attribute in some versions and an input in others."""
+        """Reads an operand that is an attribute in some opsets and an input in others.
+
+        An input's elements may be expressions: see `Graph.values`.
+        """
         if isinstance(source, te.Tensor):
             return self.graph.values(source, from_data=from_data)
         return default if source is None else source
 
     def numbers(self, source: Any, default: Any = None) -> Any:
-        """Likewise, where they cannot depend on sizes."""
+        """Reads an operand as `values` does, but refuses elements that are not constants."""
         values = self.values(source, default, from_data=False)
         if not all(isinstance(value, int | float) for value in values or ()):
             refuse(f"{values} in place of numbers: give the inputs' `shapes`")
         return values
 
     def require_zero(self, extent: Any, message: str) -> None:
-        """Now if it is a number, and otherwise at each call."""
+        """Checks that `extent` is zero: at once if it is a constant, and otherwise at each call."""
         (value,) = get_const_tuple([extent])
         if not isinstance(value, int):
             self.graph.require(value == 0, f"{self.kind} {message}")
@@ -103,7 +111,10 @@ class Node:
             raise error.ValueError(message)
 
     def broadcast(self, *operands: Any, kept: int = 0) -> list[Any]:
-        """Stretches each size that may be 1 at the call, but for the `kept` last axes."""
+        """Applies `stretched` to each operand, for all but its last `kept` axes.
+
+        Constant extents of 1 are left for `topi` to broadcast.
+        """
         shapes = [shape_of(x)[: x.ndim - kept] for x in operands]
         whole = common_shape(self.kind, shapes)
         return [
@@ -112,28 +123,35 @@ class Node:
         ]
 
     def broadcast_batches(self, a: te.Tensor, b: te.Tensor) -> list[Any]:
-        """Those of a product of matrices."""
+        """Broadcasts the batch axes of a matrix product's operands."""
         return self.broadcast(a, b, kept=2) if min(a.ndim, b.ndim) > 2 else [a, b]
 
     def stretched(self, x: te.Tensor, whole: Sequence[Any]) -> Any:
-        own = shape_of(x)
-        wanted = list(whole[len(whole) - len(own) :])
-        open_axes = [
+        """Broadcasts the symbolic extents of `x` to `whole`.
+
+        Such an extent may turn out to be 1 at run time, so its subscript is clamped, and a call is
+        refused if it is neither 1 nor the wanted extent.
+        """
+        extents = shape_of(x)
+        wanted = list(whole[len(whole) - len(extents) :])
+        dynamic_axes = [
             d
-            for d, n in enumerate(own)
+            for d, n in enumerate(extents)
             if not isinstance(n, int) and not equal_const_int(n - wanted[d], 0)
         ]
-        for d in open_axes:
+        for d in dynamic_axes:
             self.graph.require(
-                te.any(own[d] == 1, own[d] == wanted[d]),
-                f"{self.kind} cannot broadcast the extent {own[d]} to {wanted[d]}",
+                te.any(extents[d] == 1, extents[d] == wanted[d]),
+                f"{self.kind} cannot broadcast the extent {extents[d]} to {wanted[d]}",
             )
 
         def element(*i: Any) -> Any:
-            return x(*(te.min(at, own[d] - 1) if d in open_axes else at for d, at in enumerate(i)))
+            return x(
+                *(te.min(at, extents[d] - 1) if d in dynamic_axes else at for d, at in enumerate(i))
+            )
 
-        shape = [wanted[d] if d in open_axes else n for d, n in enumerate(own)]
-        return te.compute(shape, element, "stretch") if open_axes else x
+        shape = [wanted[d] if d in dynamic_axes else n for d, n in enumerate(extents)]
+        return te.compute(shape, element, "stretch") if dynamic_axes else x
 
     def require_positive(self, extent: Any, message: str) -> None:
         self.require_zero(te.min(extent - 1, 0), message)

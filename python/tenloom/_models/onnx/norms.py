@@ -1,5 +1,8 @@
-"""ONNX's normalisations. Each takes its variance from the centred values, where the standard's
-definitions subtract the square of the mean, and so may find it negative."""
+"""ONNX's normalisations.
+
+Each computes its variance from the centred values. The standard's function bodies use E[x * x] -
+E[x] ** 2, which rounding can make negative.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,7 @@ from tenloom.topi.nn._norms import moments, normalised
 
 
 def _stashed(x: te.Tensor, stash_type: int) -> Any:
-    """With at least the precision that is asked for."""
+    """Converts `x` to at least the precision that `stash_type` asks for."""
     return converted(x, "float64") if dtype_of(stash_type) == "float64" else x
 
 
@@ -35,7 +38,8 @@ def _batch_norm(
     spatial: Literal[1] = 1,
     training_mode: int = 0,
 ) -> Any:
-    # Before opset 14 it trains if it has more outputs, and before 7 unless it is told not to.
+    # Before opset 14, extra outputs select training mode. Before opset 7, training is the default
+    # unless `is_test` is set.
     if node.opset < 14 and (not is_test if node.opset < 7 else node.output_count > 1):
         refuse("training, before opset 14")
     results = topi.nn.batch_norm(
@@ -88,7 +92,7 @@ def _group_norm(
 ) -> Any:
     if num_groups <= 0:
         raise error.ValueError(f"expected a positive num_groups, got {num_groups}")
-    if node.opset < 21:  # They were for each group, and not for each channel.
+    if node.opset < 21:  # The scale and the shift were then per group, and not per channel.
         scale, shift = (topi.repeat(v, shape_of(x)[1] // num_groups, 0) for v in (scale, shift))
     result = topi.nn.group_norm(
         _stashed(x, stash_type), scale, shift, num_groups, 1, range(2, x.ndim), epsilon

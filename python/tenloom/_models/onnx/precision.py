@@ -1,5 +1,9 @@
-"""An operator on 16-bit floats is worked in float32, and rounded at most once, at its results. One
-that moves the elements of a narrow format moves their values."""
+"""Wraps converters to handle 16-bit floats and narrow formats.
+
+An operator on 16-bit floats computes in float32, and rounds at most once, at its results. An
+operator that moves the elements of a narrow format moves their values, and its results keep the
+format.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,7 @@ def _is_half(tensor: Any) -> bool:
 
 
 def _type_names(formals: Sequence[Any], count: int) -> list[str]:
-    """The last parameter may stand for any number."""
+    """The type variable of each of `count` arguments. The last formal may be variadic."""
     return [formals[min(d, len(formals) - 1)].type_str for d in range(count)]
 
 
@@ -33,7 +37,8 @@ def types_follow(schema: Any, inputs: Tensors) -> bool:
 
 
 def in_float32(schema: Any, operator: Callable[[Tensors], Tensors], inputs: Tensors) -> Tensors:
-    """The schema says which input's type each result has."""
+    """Applies `operator` to widened inputs, and rounds each result that the schema gives the type
+    of a 16-bit input."""
     if not any(map(_is_half, inputs)):
         return operator(inputs)
     halves = {
@@ -50,26 +55,27 @@ def in_float32(schema: Any, operator: Callable[[Tensors], Tensors], inputs: Tens
     ]
 
 
-# They would need the bits, or a format for each of their results.
+# These operators would need a narrow tensor's bits, or a separate format for each result.
 _WITHOUT_FORMATS = ("BitCast", "Loop", "Scan")
 
 
 def keeping_formats(
     schema: Any, operator: Callable[[Tensors], Tensors], inputs: Tensors
 ) -> Tensors:
-    """A result that the schema gives the type of a narrow input gets its format."""
+    """Applies `operator`, and tags each result that the schema gives the type of a narrow input
+    with that input's format."""
     names = _type_names(schema.inputs, len(inputs)) if inputs else []
     formats = {
-        name: own for name, x in zip(names, inputs, strict=True) if (own := narrow.format_of(x))
+        name: fmt for name, x in zip(names, inputs, strict=True) if (fmt := narrow.format_of(x))
     }
     if not formats:
         return operator(inputs)
     allowed = {entry.type_param_str: entry.allowed_type_strs for entry in schema.type_constraints}
-    for name, own in formats.items():
-        code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(own.name))
+    for name, fmt in formats.items():
+        code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(fmt.name))
         spelling = f"tensor({onnx.TensorProto.DataType.Name(code).lower()})"
         if schema.name in _WITHOUT_FORMATS or spelling not in allowed.get(name, ()):
-            refuse(f"an input of {own.name}")
+            refuse(f"an input of {fmt.name}")
     results = operator(inputs)
     return [
         narrow.tagged(y, formats[name]) if y is not None and name in formats else y

@@ -12,15 +12,18 @@ from tenloom._models.onnx.node import Node, converts, dtype_of, moves
 from tenloom.runtime import DataType
 
 
-def _spread(node: Node, x: te.Tensor, scale: Any, zero: Any, axis: int, block_size: int) -> Any:
-    """The scale and the zero point, ready to broadcast."""
+def _broadcastable(
+    node: Node, x: te.Tensor, scale: Any, zero: Any, axis: int, block_size: int
+) -> Any:
+    """Shapes the scale and the zero point to broadcast against `x`."""
     parameters = scale, affine.unless_zeros(node, zero)
     if block_size and not (scale.ndim < x.ndim and affine.is_single(scale)):
-        return [affine.in_blocks(node, p, x, axis, block_size) for p in parameters]
-    return [affine.along(node, p, x, axis) for p in parameters]
+        return [affine.per_block(node, p, x, axis, block_size) for p in parameters]
+    return [affine.per_axis(node, p, x, axis) for p in parameters]
 
 
-# The standard gives the next two precisions of their own, so 16-bit floats come as they are.
+# The standard specifies the precision of the next two operators, so they use `moves`, which does
+# not widen 16-bit floats.
 @moves("QuantizeLinear")
 def quantize(
     node: Node,
@@ -40,10 +43,14 @@ def quantize(
         raise error.ValueError(f"output_dtype is {to}, but the zero point is {implied}")
     dtype = dtype_of(precision) if precision else scale.dtype
     dtype = dtype if dtype._is_float else DataType("float64")
-    scale, zero = _spread(node, x, scale, zero, axis, block_size)
+    scale, zero = _broadcastable(node, x, scale, zero, axis, block_size)
     wide = formulas.working_dtype(dtype)
-    quotient = topi.divide(*(converted(converted(v, dtype), wide) for v in (x, scale)))
-    return affine.on_grid(converted(converted(quotient, dtype), wide), zero, to, bool(saturate))
+
+    def at_precision(v: te.Tensor) -> Any:
+        return converted(converted(v, dtype), wide)
+
+    quotient = topi.divide(at_precision(x), at_precision(scale))
+    return affine.rounded_to(at_precision(quotient), zero, to, bool(saturate))
 
 
 @moves("DequantizeLinear")
@@ -57,7 +64,7 @@ def dequantize(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Any:
-    result = affine.dequantized(x, *_spread(node, x, scale, zero, axis, block_size))
+    result = affine.dequantized(x, *_broadcastable(node, x, scale, zero, axis, block_size))
     return formulas.rounded(result, dtype_of(output_dtype) if output_dtype else scale.dtype)
 
 
@@ -86,8 +93,8 @@ def _quantized_matmul(
     zero: te.Tensor,
 ) -> Any:
     sums = affine.product(node, a, b, a_zero, b_zero)
-    own_scale = affine.product_scale(node, a, b, a_scale, b_scale)
-    return affine.requantized(node, sums, own_scale, scale, zero)
+    sum_scale = affine.product_scale(node, a, b, a_scale, b_scale)
+    return affine.requantized(node, sums, sum_scale, scale, zero)
 
 
 @converts("ConvInteger", passes_to=layers.conv)
@@ -99,8 +106,8 @@ def _integer_conv(
     w_zero: Any = None,
     **geometry: Any,
 ) -> Any:
-    image = affine.centred(x, affine.for_all(affine.unless_zeros(node, x_zero)))
-    weights = affine.centred(w, affine.along(node, affine.unless_zeros(node, w_zero), w, 0))
+    image = affine.centred(x, affine.per_tensor(affine.unless_zeros(node, x_zero)))
+    weights = affine.centred(w, affine.per_axis(node, affine.unless_zeros(node, w_zero), w, 0))
     return layers.conv(node, image, weights, **geometry)
 
 
@@ -119,5 +126,5 @@ def _quantized_conv(
     **geometry: Any,
 ) -> Any:
     sums = formulas.with_bias(_integer_conv(node, x, w, x_zero, w_zero, **geometry), bias)
-    own_scale = affine.scaled(affine.for_all(x_scale), affine.along(node, w_scale, sums, 1))
-    return affine.requantized(node, sums, own_scale, scale, zero)
+    sum_scale = affine.scaled(affine.per_tensor(x_scale), affine.per_axis(node, w_scale, sums, 1))
+    return affine.requantized(node, sums, sum_scale, scale, zero)

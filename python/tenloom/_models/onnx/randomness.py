@@ -18,6 +18,8 @@ from tenloom._models.randomness import bits, fraction, mixed
 from tenloom.topi._shapes import ravel_index, shape_of
 from tenloom.topi.broadcast import elementwise
 
+_FLOAT32 = 1  # ONNX's `TensorProto.FLOAT`.
+
 
 def _key(node: Node, seed: float | None) -> te.Tensor:
     if seed is None:
@@ -41,20 +43,21 @@ def _key(node: Node, seed: float | None) -> te.Tensor:
 def _drawn(
     node: Node, seed: float | None, shape: Sequence[Any], dtype: Any, formula: Callable[..., Any]
 ) -> Any:
-    """`formula` takes two independent fractions, from 0 up to 1."""
+    """A random tensor. `formula` makes each element from two independent uniforms in [0, 1)."""
     key, wide = _key(node, seed), "float64" if dtype == "float64" else "float32"
 
     def element(*i: Any) -> Any:
-        place = bits(ravel_index([n.astype("int64") for n in i], shape))
-        fractions = (fraction(key(), place * bits(2) + bits(d), wide) for d in (0, 1))
+        counter = bits(ravel_index([n.astype("int64") for n in i], shape))
+        fractions = (fraction(key(), counter * bits(2) + bits(d), wide) for d in (0, 1))
         return formula(*fractions).astype(dtype)
 
     return te.compute(shape, element, "random")
 
 
 def _layout(like: te.Tensor | None, shape: Any, dtype: int | None) -> tuple[Sequence[Any], Any]:
+    """The result's shape and dtype, from the attributes or else from the input `like`."""
     if like is None:
-        return shape, dtype_of(dtype or 1)
+        return shape, dtype_of(dtype or _FLOAT32)
     return shape_of(like), dtype_of(dtype) if dtype else like.dtype
 
 
@@ -127,10 +130,12 @@ def _dropout(
         trains = scalar(training)
     if trains is False:
         return x, topi.full(x.shape, mask_dtype, 1)
-    given = scalar(ratio) if isinstance(ratio, te.Tensor) else 0.5 if ratio is None else ratio
-    share = te.if_then_else(trains, te.const(given, "float32"), 0)
-    kept = _drawn(node, seed, shape_of(x), "bool", lambda u, _: u >= share)
+    if ratio is None:
+        ratio = 0.5
+    given = scalar(ratio) if isinstance(ratio, te.Tensor) else ratio
+    probability = te.if_then_else(trains, te.const(given, "float32"), 0)
+    kept = _drawn(node, seed, shape_of(x), "bool", lambda u, _: u >= probability)
     scaled = elementwise(
-        "dropout", lambda v, k: (v * k.astype(v.dtype) / (1 - share)).astype(x.dtype), x, kept
+        "dropout", lambda v, k: (v * k.astype(v.dtype) / (1 - probability)).astype(x.dtype), x, kept
     )
     return scaled, topi.cast(kept, mask_dtype)

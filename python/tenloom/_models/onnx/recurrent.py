@@ -1,4 +1,4 @@
-"""ONNX's RNN, GRU and LSTM. The inputs of all steps are weighted at once, before the loop."""
+"""ONNX's RNN, GRU and LSTM. The input projections of all steps are one product, before the loop."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tenloom.topi._shapes import get_const_int, shape_of
 
 Activation = Callable[[Any], Any]
 
-# Each takes a value, and then as many of alpha and beta as it has defaults for.
+# Each activation's formula, and the defaults of its alpha and beta, if it takes them.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Any], tuple[float, ...]]] = {
     "relu": (lambda x: te.max(x, 0), ()),
     "tanh": (te.tanh, ()),
@@ -29,17 +29,26 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Any], tuple[float, ...]]] = {
 }
 _DEFAULTS = {"RNN": ["tanh"], "GRU": ["sigmoid", "tanh"], "LSTM": ["sigmoid", "tanh", "tanh"]}
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+# The order of the gates in the weights.
+_GRU_UPDATE, _GRU_RESET, _GRU_HIDDEN = range(3)
+_LSTM_INPUT, _LSTM_OUTPUT, _LSTM_FORGET, _LSTM_CELL = range(4)
+# The order of one direction's activations, by their names in the standard's equations.
+_F, _G, _H = range(3)
 
 
 def _activation(name: str, parameters: Sequence[Iterator[float]]) -> Activation:
     formula, defaults = _ACTIVATIONS.get(name.lower()) or refuse(f"the activation {name}")
-    values = [next(given, usual) for given, usual in zip(parameters, defaults, strict=False)]
+    values = [next(given, default) for given, default in zip(parameters, defaults, strict=False)]
     return lambda x: formula(x, *values)
 
 
 @dataclass(frozen=True)
 class _Cell:
-    """One direction's. `weighted(b, j)` is the input's part of a gate, with its bias."""
+    """One step of one direction.
+
+    `rnn`, `gru` and `lstm` give the new states. Their `weighted(b, gate, j)` is the input
+    projection of a gate, with its bias.
+    """
 
     direction: int
     width: int
@@ -48,10 +57,13 @@ class _Cell:
     peepholes: te.Tensor | None
     activations: Sequence[Activation]
     clip: float | None
-    option: bool  # An LSTM's `input_forget`, or a GRU's `linear_before_reset`.
+    is_variant: bool  # An LSTM's `input_forget`, or a GRU's `linear_before_reset`.
 
     def recurrent(self, h: te.Tensor, first: int, count: int) -> Callable[[Any, int, Any], Any]:
-        """The state's part of so many gates, by the row, the gate's number and the column."""
+        """Projects the hidden state for `count` gates, starting at gate `first`.
+
+        Gives a function of the batch row, the gate and the column, which includes the bias.
+        """
         k, start = te.reduce_axis((0, self.width), "k"), first * self.width
         sums = te.compute(
             [h.shape[0], count * self.width],
@@ -73,53 +85,61 @@ class _Cell:
         return self.activations[which](bounded)
 
     def rnn(self, weighted: Callable[..., Any], h: te.Tensor) -> list[Any]:
-        own = self.recurrent(h, 0, 1)
+        hidden = self.recurrent(h, 0, 1)
         return [
             te.compute(
-                h.shape, lambda b, j: self.activated(0, weighted(b, 0, j) + own(b, 0, j)), "cell"
+                h.shape,
+                lambda b, j: self.activated(_F, weighted(b, 0, j) + hidden(b, 0, j)),
+                "cell",
             )
         ]
 
     def gru(self, weighted: Callable[..., Any], h: te.Tensor) -> list[Any]:
-        own = self.recurrent(h, 0, 3 if self.option else 2)
+        hidden = self.recurrent(h, 0, 3 if self.is_variant else 2)
 
         def gate(b: Any, which: int, j: Any) -> Any:
-            return self.activated(0, weighted(b, which, j) + own(b, which, j))
+            return self.activated(_F, weighted(b, which, j) + hidden(b, which, j))
 
-        if not self.option:
-            reset = self.recurrent(te.compute(h.shape, lambda b, j: gate(b, 1, j) * h(b, j)), 2, 1)
+        if not self.is_variant:
+            reset_state = te.compute(h.shape, lambda b, j: gate(b, _GRU_RESET, j) * h(b, j))
+            after_reset = self.recurrent(reset_state, _GRU_HIDDEN, 1)
 
         def element(b: Any, j: Any) -> Any:
-            memory = gate(b, 1, j) * own(b, 2, j) if self.option else reset(b, 2, j)
-            keep = gate(b, 0, j)
-            return (1 - keep) * self.activated(1, weighted(b, 2, j) + memory) + keep * h(b, j)
+            if self.is_variant:
+                memory = gate(b, _GRU_RESET, j) * hidden(b, _GRU_HIDDEN, j)
+            else:
+                memory = after_reset(b, _GRU_HIDDEN, j)
+            keep = gate(b, _GRU_UPDATE, j)
+            candidate = self.activated(_G, weighted(b, _GRU_HIDDEN, j) + memory)
+            return (1 - keep) * candidate + keep * h(b, j)
 
         return [te.compute(h.shape, element, "cell")]
 
     def lstm(self, weighted: Callable[..., Any], h: te.Tensor, c: te.Tensor) -> list[Any]:
-        own = self.recurrent(h, 0, 4)
+        hidden = self.recurrent(h, 0, 4)
 
         def gate(b: Any, which: int, j: Any, memory: Any) -> Any:
-            """Those of the input, the output and forgetting, in that order."""
-            total = weighted(b, which, j) + own(b, which, j)
+            """The input, output or forget gate.
+
+            `memory` is the cell state that its peephole sees.
+            """
+            total = weighted(b, which, j) + hidden(b, which, j)
             if self.peepholes is not None:
                 total += self.peepholes(self.direction, which * self.width + j) * memory
-            return self.activated(0, total)
+            return self.activated(_F, total)
 
         def remembered(b: Any, j: Any) -> Any:
-            admit = gate(b, 0, j, c(b, j))
-            keep = 1 - admit if self.option else gate(b, 2, j, c(b, j))
-            return keep * c(b, j) + admit * self.activated(1, weighted(b, 3, j) + own(b, 3, j))
+            admit = gate(b, _LSTM_INPUT, j, c(b, j))
+            keep = 1 - admit if self.is_variant else gate(b, _LSTM_FORGET, j, c(b, j))
+            candidate = self.activated(_G, weighted(b, _LSTM_CELL, j) + hidden(b, _LSTM_CELL, j))
+            return keep * c(b, j) + admit * candidate
 
         memory = te.compute(c.shape, remembered, "memory")
-        return [
-            te.compute(
-                h.shape,
-                lambda b, j: gate(b, 1, j, memory(b, j)) * self.activations[2](memory(b, j)),
-                "cell",
-            ),
-            memory,
-        ]
+
+        def output(b: Any, j: Any) -> Any:
+            return gate(b, _LSTM_OUTPUT, j, memory(b, j)) * self.activations[_H](memory(b, j))
+
+        return [te.compute(h.shape, output, "cell"), memory]
 
 
 def _run(
@@ -129,7 +149,7 @@ def _run(
     w: te.Tensor,
     lengths: te.Tensor | None,
     is_backward: bool,
-    first: Sequence[te.Tensor],
+    initial: Sequence[te.Tensor],
 ) -> tuple[te.Tensor, ...]:
     """Gives the output of every step, and the last states."""
     steps, batch, depth = shape_of(x)
@@ -149,22 +169,25 @@ def _run(
                 0 if cell.bias is None else cell.bias(cell.direction, column)
             )
 
-        after = getattr(cell, kind.lower())(weighted, *state)
-        shown = after[0]
+        new_state = getattr(cell, kind.lower())(weighted, *state)
+        output = new_state[0]
         if lengths is not None:
             is_live = te.compute([batch, 1], lambda b, _: t < lengths(b))
-            shown = topi.where(is_live, shown, 0)
-            after = [topi.where(is_live, new, old) for new, old in zip(after, state, strict=True)]
-        return te.update(
-            outputs, shown.shape, lambda b, j: ((t, b, j), shown(b, j)), name="output"
-        ), *after
+            output = topi.where(is_live, output, 0)
+            new_state = [
+                topi.where(is_live, new, old) for new, old in zip(new_state, state, strict=True)
+            ]
+        written = te.update(
+            outputs, output.shape, lambda b, j: ((t, b, j), output(b, j)), name="output"
+        )
+        return written, *new_state
 
     outputs, *last = te.loop(
-        steps, one_step, (topi.full([steps, batch, cell.width], x.dtype, 0), *first), kind.lower()
+        steps, one_step, (topi.full([steps, batch, cell.width], x.dtype, 0), *initial), kind.lower()
     )
     if lengths is not None:
-        is_run = te.compute([batch, 1], lambda b, _: lengths(b) > 0)
-        last = [topi.where(is_run, state, 0) for state in last]
+        is_nonempty = te.compute([batch, 1], lambda b, _: lengths(b) > 0)
+        last = [topi.where(is_nonempty, state, 0) for state in last]
     return outputs, *last
 
 
@@ -180,8 +203,8 @@ def _recurrent(
     r: te.Tensor,
     bias: Any = None,
     lengths: Any = None,
-    first_h: Any = None,
-    first_c: Any = None,
+    initial_h: Any = None,
+    initial_c: Any = None,
     peepholes: Any = None,
     *,
     activation_alpha: Any = (),
@@ -198,9 +221,10 @@ def _recurrent(
         return topi.transpose(tensor, [1, 0, 2]) if layout else tensor
 
     x, width = time_first(x), get_const_int(r.shape[2])
-    count, usual = 2 if direction == "bidirectional" else 1, _DEFAULTS[node.kind]
+    directions = 2 if direction == "bidirectional" else 1
+    defaults = _DEFAULTS[node.kind]
     rows = _GATES[node.kind] * width
-    if hidden_size not in (0, width) or any(shape_of(m)[:2] != (count, rows) for m in (w, r)):
+    if hidden_size not in (0, width) or any(shape_of(m)[:2] != (directions, rows) for m in (w, r)):
         raise error.ValueError(f"the weights {shape_of(w)} and {shape_of(r)} do not fit it")
     node.require_zero(shape_of(x)[2] - shape_of(w)[2], "has weights for inputs of another width")
     if lengths is not None:
@@ -208,21 +232,28 @@ def _recurrent(
         wrong = topi.sum(is_wrong.astype("int64"))
         node.require_zero(node.values(wrong)[0], "has a length beyond its sequence")
     parameters = iter(activation_alpha), iter(activation_beta)
-    names = [name.decode() for name in activations] if activations else usual * count
+    names = [name.decode() for name in activations] if activations else defaults * directions
     functions = [_activation(name, parameters) for name in names]
     shape = [shape_of(x)[1], width]
     results = []
-    for d in range(count):
-        own = functions[d * len(usual) :]
+    for d in range(directions):
+        cell_activations = functions[d * len(defaults) :]
         cell = _Cell(
-            d, width, r, bias, peepholes, own, clip, bool(input_forget or linear_before_reset)
+            d,
+            width,
+            r,
+            bias,
+            peepholes,
+            cell_activations,
+            clip,
+            bool(input_forget or linear_before_reset),
         )
-        first = [
+        initial = [
             topi.full(shape, x.dtype, 0) if given is None else _row(time_first(given), d, shape)
-            for given in ([first_h, first_c] if node.kind == "LSTM" else [first_h])
+            for given in ([initial_h, initial_c] if node.kind == "LSTM" else [initial_h])
         ]
         results.append(
-            _run(node.kind, cell, x, w, lengths, d == 1 or direction == "reverse", first)
+            _run(node.kind, cell, x, w, lengths, d == 1 or direction == "reverse", initial)
         )
     outputs, *last = zip(*results, strict=True)
     all_steps = topi.stack(outputs, 1)

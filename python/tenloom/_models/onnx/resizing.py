@@ -1,4 +1,4 @@
-"""ONNX's Resize. What follows from a scale is worked out in float32, as ONNX Runtime does."""
+"""ONNX's Resize. Extents and positions are derived from a scale in float32, as in ONNX Runtime."""
 
 from __future__ import annotations
 
@@ -46,13 +46,17 @@ _ROUNDINGS: dict[str, Callable[[Any], Any]] = {
 
 
 def _is_exact(scale: float) -> bool:
-    """Whether it has so few bits that float32 rounds no product or quotient across an integer."""
+    """Whether the scale has so few bits that float32 rounds no product or quotient with it across
+    an integer."""
     return Fraction(scale).numerator < 64
 
 
 def _scaled(extent: Extent, scale: float) -> Extent:
-    """In float32, 90 times 1.3 is below 117. Where that cannot matter, the result stays a plain
-    formula of the extent, which later shapes can be compared with."""
+    """The new extent for a scale.
+
+    Rounding can matter: in float32, 90 times 1.3 is below 117. Where it cannot, the result is an
+    integer formula of the extent, which later shapes can be compared with.
+    """
     if _is_exact(scale):
         top, bottom = scale.as_integer_ratio()
         size = te.const(extent, "int64") * top // bottom
@@ -64,47 +68,52 @@ def _scaled(extent: Extent, scale: float) -> Extent:
 def _nearest_along(
     x: te.Tensor, axis: int, size: Extent, scale: float, coordinates: str, rounding: str
 ) -> Any:
-    """For a scale whose own rounding decides between two pixels."""
+    """Nearest-neighbour resizing in float32, for a scale whose rounding can change the pixel."""
     shape, factor = shape_of(x), te.const(scale, "float32")
 
     def element(*i: Any) -> Any:
-        place = i[axis].astype("float32")
-        place = (place if coordinates == "asymmetric" else place + 0.5) / factor
+        position = i[axis].astype("float32")
+        position = (position if coordinates == "asymmetric" else position + 0.5) / factor
         if coordinates.endswith("half_pixel"):
-            place -= 0.5
+            position -= 0.5
         if coordinates == "pytorch_half_pixel":
-            place *= te.const(te.min(size - 1, 1), "float32")
-        source = _ROUNDINGS[rounding](place).astype("int32")
+            position *= te.const(te.min(size - 1, 1), "float32")
+        source = _ROUNDINGS[rounding](position).astype("int32")
         return x(*replaced(i, axis, te.max(te.min(source, shape[axis] - 1), 0)))
 
     return te.compute(replaced(shape, axis, size), element, "resize", "injective")
 
 
 def _ratio(old: Extent, size: Extent, scale: float) -> tuple[int, int] | None:
-    """What stands in for the old and the new extent, unless the scale gives a whole size."""
-    top, bottom = formulas.meant_by(scale).as_integer_ratio()
+    """The scale as a ratio of old to new extents, or None if the real extents have that ratio."""
+    top, bottom = formulas.simple_fraction(scale).as_integer_ratio()
     excess = te.const(old, "int64") * top - te.const(size, "int64") * bottom
     return None if equal_const_int(excess, 0) else (bottom, top)
 
 
 @dataclass(frozen=True)
 class _Filter:
-    """The general case, with positions in floats, and taps that widen as the image shrinks."""
+    """Resize's attributes, and its general implementation.
+
+    That has positions in floats, and with antialiasing a filter that widens as the image shrinks.
+    """
 
     mode: str
     coordinates: str
     rounding: str
     alpha: float
-    excludes: bool
+    excludes_outside: bool
     antialiases: bool
     outside: float
 
-    def place(self, i: Any, old: Any, size: Any, scale: Any, box: Any) -> Any:
-        exact = old * scale  # The new extent, before it was cut to a whole number.
+    def position(self, i: Any, old: Any, size: Any, scale: Any, box: Any) -> Any:
+        """The input coordinate of output pixel `i`. `box` has the crop's start and end, if any."""
+        exact = old * scale  # The new extent, before it is truncated to an integer.
         centred = (i + 0.5) / scale - 0.5
         if self.coordinates == "tf_crop_and_resize":
             share = te.if_then_else(size > 1, i / (exact - 1), 0.5)
-            return (box[0] + share * (box[1] - box[0])) * (old - 1)
+            start, end = box
+            return (start + share * (end - start)) * (old - 1)
         return {
             "half_pixel": centred,
             "half_pixel_symmetric": centred + old / 2 * (1 - size / exact),
@@ -126,47 +135,47 @@ class _Filter:
     def along(self, x: te.Tensor, axis: int, size: Extent, scale: Any, box: Any) -> Any:
         extent = shape_of(x)[axis]
         old, new, factor = (te.const(n, "float64") for n in (extent, size, scale))
-        places = te.compute(
-            [size], lambda i: self.place(i.astype("float64"), old, new, factor, box)
+        positions = te.compute(
+            [size], lambda i: self.position(i.astype("float64"), old, new, factor, box)
         )
 
-        def pixel(i: Any, place: Any) -> Any:
-            return x(*replaced(i, axis, clamped_index(place, extent)))
+        def pixel(i: Any, position: Any) -> Any:
+            return x(*replaced(i, axis, clamped_index(position, extent)))
 
         shape = replaced(shape_of(x), axis, size)
         if self.mode == "nearest":
             result = te.compute(
-                shape, lambda *i: pixel(i, _ROUNDINGS[self.rounding](places(i[axis])))
+                shape, lambda *i: pixel(i, _ROUNDINGS[self.rounding](positions(i[axis])))
             )
         else:
             result = self._filtered(
-                x, axis, places, te.min(factor, 1) if self.antialiases else 1, pixel
+                x, axis, positions, te.min(factor, 1) if self.antialiases else 1, pixel
             )
         if self.coordinates != "tf_crop_and_resize":
             return result
 
         def cropped(*i: Any) -> Any:
-            is_inside = te.all(places(i[axis]) >= 0, places(i[axis]) <= old - 1)
+            is_inside = te.all(positions(i[axis]) >= 0, positions(i[axis]) <= old - 1)
             return te.if_then_else(is_inside, result(*i), te.const(self.outside, result.dtype))
 
         return te.compute(shape, cropped, "crop")
 
     def _filtered(
-        self, x: te.Tensor, axis: int, places: te.Tensor, shrink: Any, pixel: Callable[..., Any]
+        self, x: te.Tensor, axis: int, positions: te.Tensor, shrink: Any, pixel: Callable[..., Any]
     ) -> Any:
         width = te.ceil(te.const(1 if self.mode == "linear" else 2, "float64") / shrink)
         (reach,) = get_const_tuple([width.astype("int32")])
         reach = reach if isinstance(reach, int) else te.size_from(reach, "reach")
 
         def source(i: Any, tap: Any) -> Any:
-            return te.floor(places(i)) + (tap + 1 - reach).astype("float64")
+            return te.floor(positions(i)) + (tap + 1 - reach).astype("float64")
 
         def weight(i: Any, tap: Any) -> Any:
             at = source(i, tap)
-            counts = te.any(not self.excludes, te.all(at >= 0, at <= x.shape[axis] - 1))
-            return te.if_then_else(counts, self.weight(te.abs(at - places(i)) * shrink), 0)
+            counts = te.any(not self.excludes_outside, te.all(at >= 0, at <= x.shape[axis] - 1))
+            return te.if_then_else(counts, self.weight(te.abs(at - positions(i)) * shrink), 0)
 
-        raw = te.compute([places.shape[0], 2 * reach], weight, "weights")
+        raw = te.compute([positions.shape[0], 2 * reach], weight, "weights")
         dtype = "float32" if x.dtype == "float32" else "float64"
         weights = topi.cast(topi.divide(raw, topi.sum(raw, 1, True)), dtype)
         k = te.reduce_axis((0, 2 * reach), "tap")
@@ -177,11 +186,14 @@ class _Filter:
                 pixel(i, source(i[axis], k)).astype(dtype) * share, axis=k, where=share != 0
             )
 
-        return te.compute(replaced(shape_of(x), axis, places.shape[0]), element, "resize")
+        return te.compute(replaced(shape_of(x), axis, positions.shape[0]), element, "resize")
 
 
 def _factors(node: Node, scales: Any) -> list[Any]:
-    """Numbers where they are known, or can wait for the call."""
+    """The scales as numbers, if they are constants or the model can be specialized to them.
+
+    Otherwise they are expressions that read the tensor at run time.
+    """
     try:
         factors = node.numbers(scales) or []
     except NotConstant:
@@ -198,8 +210,11 @@ def _extent_from(node: Node, length: Any) -> Extent:
     return node.graph.extent_from(size) if _core.reads_tensors(as_expr(size)) else size
 
 
-def _by_whole_numbers(x: te.Tensor, axis: int, size: Extent, scale: Any, how: _Filter) -> Any:
-    """The usual cases, in exact arithmetic. `scale` is None if the size was given."""
+def _in_integers(x: te.Tensor, axis: int, size: Extent, scale: Any, how: _Filter) -> Any:
+    """Resizes an axis in the common cases, with exact integer positions where the scale allows.
+
+    `scale` is None if the size was given.
+    """
     old = shape_of(x)[axis]
     ratio = None if scale is None else _ratio(old, size, scale)
     if how.coordinates == "align_corners":
@@ -210,42 +225,41 @@ def _by_whole_numbers(x: te.Tensor, axis: int, size: Extent, scale: Any, how: _F
         return x
     method = "nearest_neighbor" if how.mode == "nearest" else how.mode
     return resized_along(
-        x, axis, size, method, how.coordinates, how.rounding, how.alpha, how.excludes, ratio
+        x, axis, size, method, how.coordinates, how.rounding, how.alpha, how.excludes_outside, ratio
     )
 
 
 def _resized(
     node: Node, x: te.Tensor, axes: Sequence[int], sizes: Any, scales: Any, roi: Any, how: _Filter
 ) -> Any:
-    """Either list may be empty, but for a kept aspect ratio, which gives both."""
-    dtype, is_filtered = x.dtype, how.antialiases or (sizes and scales)
-    is_filtered = is_filtered or how.coordinates in ("half_pixel_symmetric", "tf_crop_and_resize")
+    """Resizes one axis at a time, the last first.
+
+    One of `sizes` and `scales` is empty, unless the aspect ratio is kept, which gives both.
+    """
+    dtype, crops = x.dtype, how.coordinates == "tf_crop_and_resize"
+    is_symmetric = how.coordinates == "half_pixel_symmetric"
+    is_filtered = how.antialiases or (sizes and scales) or is_symmetric or crops
     if len(sizes or scales) != len(axes):
         raise error.ValueError(f"expected a scale or a size for each of {len(axes)} axes")
     for d, axis in sorted(enumerate(axes), key=lambda pair: -pair[1]):
         old = shape_of(x)[axis]
         scale: Any = scales[d] if scales else None
         is_known = scale is None or isinstance(scale, int | float)
-        size = (
-            sizes[d]
-            if sizes
-            else _scaled(old, scale)
-            if is_known
-            else _extent_from(node, scale * old)
-        )
+        if sizes:
+            size = sizes[d]
+        elif is_known:
+            size = _scaled(old, scale)
+        else:
+            size = _extent_from(node, scale * old)
         if is_known and not is_filtered:
-            x = _by_whole_numbers(x, axis, size, scale, how)
-        elif how.coordinates == "tf_crop_and_resize" or not (
-            is_known and scale in (None, 1) and equal_const_int(size - old, 0)
-        ):
-            box = (
-                [roi(d + far).astype("float64") for far in (0, len(axes))]
-                if how.coordinates == "tf_crop_and_resize"
-                else None
-            )
-            x = how.along(
-                x, axis, size, te.const(size, "float64") / old if scale is None else scale, box
-            )
+            x = _in_integers(x, axis, size, scale, how)
+            continue
+        is_unchanged = is_known and scale in (None, 1) and equal_const_int(size - old, 0)
+        if crops or not is_unchanged:
+            # `roi` has the starts of all the axes, and then their ends.
+            box = [roi(d + side).astype("float64") for side in (0, len(axes))] if crops else None
+            factor = te.const(size, "float64") / old if scale is None else scale
+            x = how.along(x, axis, size, factor, box)
     return as_pixels(x, dtype)
 
 
@@ -269,7 +283,7 @@ def _resize(
         "floor", "ceil", "round_prefer_floor", "round_prefer_ceil"
     ] = "round_prefer_floor",
 ) -> Any:
-    if node.opset < 11:
+    if node.opset < 11:  # There was no `roi` then, so the second input has the scales.
         return _upsample(node, x, roi, mode=mode)
     chosen = axes_of(node.kind, axes or None, x.ndim)
     extents, factors = node.values(sizes) or [], _factors(node, scales)

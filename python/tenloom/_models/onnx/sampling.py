@@ -1,4 +1,4 @@
-"""ONNX's operators that read or write images at places which are data."""
+"""ONNX's operators that read or write images at data-dependent positions."""
 
 from __future__ import annotations
 
@@ -57,10 +57,11 @@ def _roi_align(
     extents, bins = shape_of(x)[2:], (output_height, output_width)
 
     def side(r: Any, d: int) -> tuple[Any, Any, Any]:
-        """A box's start, the length of one bin, and the samples in that."""
+        """Along axis `d` of box `r`: the start, the length of a bin, and the samples per bin."""
         start, end = (boxes(r, far + 1 - d) * spatial_scale - 0.5 * is_centred for far in (0, 2))
         length = (end - start if is_centred else te.max(end - start, 1)) / bins[d]
-        # A bin that is far larger than the image has all but a few of its samples outside it.
+        # The count is capped: a bin that is far larger than the image has almost all its samples
+        # outside it.
         samples = clamped_index(te.ceil(length), 64 * extents[d] + 1)
         return start, length, sampling_ratio if sampling_ratio > 0 else samples
 
@@ -91,24 +92,34 @@ def _roi_align(
     return te.compute([boxes.shape[0], x.shape[1], *bins], element, "roi_align")
 
 
-def _geometry(count: int, strides: Any, pads: Any, gaps: Any) -> list[tuple[int, int, int, int]]:
+def _geometry(
+    count: int, strides: Any, pads: Any, dilations: Any
+) -> list[tuple[int, int, int, int]]:
     """For each axis: the stride, the padding before and after, and the dilation."""
     both = pads or [0] * (2 * count)
     return list(
-        zip(strides or [1] * count, both[:count], both[count:], gaps or [1] * count, strict=True)
+        zip(
+            strides or [1] * count,
+            both[:count],
+            both[count:],
+            dilations or [1] * count,
+            strict=True,
+        )
     )
 
 
 def _window_counts(extents: Sequence[Any], window: Sequence[Any], axes: Any) -> list[Any]:
     return [
-        (n + a + b - gap * (k - 1) - 1) // step + 1
-        for n, k, (step, a, b, gap) in zip(extents, window, axes, strict=True)
+        (n + before + after - dilation * (k - 1) - 1) // stride + 1
+        for n, k, (stride, before, after, dilation) in zip(extents, window, axes, strict=True)
     ]
 
 
 def _places(point: Sequence[Any], tap: Sequence[Any], axes: Any) -> list[Any]:
+    """The input coordinates that `tap` reads in the window of the output pixel `point`."""
     return [
-        i * step - a + k * gap for i, k, (step, a, _, gap) in zip(point, tap, axes, strict=True)
+        i * stride - before + k * dilation
+        for i, k, (stride, before, _, dilation) in zip(point, tap, axes, strict=True)
     ]
 
 
@@ -133,13 +144,13 @@ def _deformed(
     points = _window_counts(extents, window, axes)
 
     def sample(n: Any, c: Any, tap: Any, *point: Any) -> Any:
-        own = c // (channels // offset_group) * taps + tap
+        offset_index = c // (channels // offset_group) * taps + tap
         places = [
-            at + offsets(n, own * len(extents) + d, *point)
+            at + offsets(n, offset_index * len(extents) + d, *point)
             for d, at in enumerate(_places(point, unravel_index(tap, window), axes))
         ]
         value = interpolated(lambda *i: x(n, c, *i), extents, places, "linear")
-        return value if mask is None else value * mask(n, own, *point)
+        return value if mask is None else value * mask(n, offset_index, *point)
 
     samples = te.compute([images, channels, taps, *points], sample, "samples")
     c, k = te.reduce_axis((0, depth), "c"), te.reduce_axis((0, taps), "tap")
@@ -173,7 +184,7 @@ def _columns_to_image(
     def write(n: Any, c: Any, *i: Any) -> Any:
         tap, point = i[: len(window)], i[len(window) :]
         places = _places(point, tap, axes)
-        is_inside = te.all(*(te.all(p >= 0, p < m) for p, m in zip(places, extents, strict=True)))
+        is_inside = formulas.is_inside(places, extents)
         return (
             (n, c, *places),
             x(n, c * taps + ravel_index(tap, window), ravel_index(point, counts)),
@@ -199,8 +210,8 @@ def _unpool(
     axes = _geometry(len(extents), strides, pads, None)
     shape = [images, channels]
     shape += [
-        (n - 1) * step + k - a - b
-        for n, k, (step, a, b, _) in zip(extents, kernel_shape, axes, strict=True)
+        (n - 1) * stride + k - before - after
+        for n, k, (stride, before, after, _) in zip(extents, kernel_shape, axes, strict=True)
     ]
     shape = node.values(output_shape, shape)
     flat = te.update(topi.full([prod(shape)], x.dtype, 0), x.shape, lambda *i: (indices(*i), x(*i)))
@@ -213,11 +224,11 @@ def positions_of_maxima(
     window: Any,
     strides: Any,
     pads: Any,
-    gaps: Any,
+    dilations: Any,
     by_columns: bool,
 ) -> Any:
-    """MaxPool's second output: where in all of `x` each window first has its largest element."""
-    extents, axes = shape_of(x)[2:], _geometry(len(window), strides, pads, gaps)
+    """MaxPool's second output: the flat index in `x` of each window's first maximum or NaN."""
+    extents, axes = shape_of(x)[2:], _geometry(len(window), strides, pads, dilations)
     k = te.reduce_axis((0, get_const_int(prod(window))), "tap")
 
     def places(point: Sequence[Any], tap: Any) -> list[Any]:
@@ -225,14 +236,15 @@ def positions_of_maxima(
 
     def first_tap(n: Any, c: Any, *point: Any) -> Any:
         at = places(point, k)
-        is_inside = te.all(*(te.all(p >= 0, p < m) for p, m in zip(at, extents, strict=True)))
+        is_inside = formulas.is_inside(at, extents)
         value = x(n, c, *at)
-        is_it = te.if_then_else(
+        is_maximum = te.if_then_else(
             is_inside, te.any(value == largest(n, c, *point), value != value), False
         )
-        return te.min(te.if_then_else(is_it, k, prod(window)), axis=k)
+        return te.min(te.if_then_else(is_maximum, k, prod(window)), axis=k)
 
-    taps, order = te.compute(largest.shape, first_tap, "first_tap"), -1 if by_columns else 1
+    taps = te.compute(largest.shape, first_tap, "first_tap")
+    order = -1 if by_columns else 1  # Column-major storage reverses the spatial axes.
 
     def position(n: Any, c: Any, *point: Any) -> Any:
         at = [n.astype("int64"), c, *places(point, taps(n, c, *point))[::order]]

@@ -38,11 +38,12 @@ def _constant(
     value_float: Any = None,
     value_floats: Any = None,
 ) -> Any:
-    choices = zip(
-        (value_int, value_ints, value_float, value_floats),
-        ["int64"] * 2 + ["float32"] * 2,
-        strict=True,
-    )
+    choices = [
+        (value_int, "int64"),
+        (value_ints, "int64"),
+        (value_float, "float32"),
+        (value_floats, "float32"),
+    ]
     for given, dtype in choices:
         value = value if given is None else np.array(given, dtype)
     if value.size == 1:
@@ -89,9 +90,9 @@ def _range_from_data(node: Node, start: te.Tensor, limit: te.Tensor, delta: te.T
     wide = "float64" if start.dtype._is_float else "int64"
     first, end, step = (_known_or_read(node, x).astype(wide) for x in (start, limit, delta))
     count = te.ceil((end - first) / step) if start.dtype._is_float else -((first - end) // step)
-    # A step of zero, or a NaN, gives a count that is refused.
-    is_moderate = te.all(step != 0, count < 2**62)
-    length = te.if_then_else(is_moderate, te.max(count, 0), -1).astype("int64")
+    # A step of zero, a NaN or a huge count gives the length -1, which the call refuses.
+    is_valid = te.all(step != 0, count < 2**62)
+    length = te.if_then_else(is_valid, te.max(count, 0), -1).astype("int64")
     return te.compute(
         [node.graph.extent_from(length)],
         lambda i: (first + i.astype(wide) * step).astype(start.dtype),
@@ -127,7 +128,11 @@ def _reshape(node: Node, x: te.Tensor, shape: te.Tensor, *, allowzero: int = 0) 
 
 
 def _resolved_at_call(node: Node, x: te.Tensor, given: list[Any], allows_zero: bool) -> list[Any]:
-    """Any extent that comes from data may be the 0 that copies, or the -1 that takes the rest."""
+    """Resolves Reshape's special values at run time.
+
+    Any extent that comes from data may be 0, which copies the input's extent, or -1, which is
+    inferred from the others.
+    """
     shape = [te.const(n, "int64") for n in given]
     for d, old in enumerate([] if allows_zero else shape_of(x)[: len(shape)]):
         shape[d] = te.if_then_else(shape[d] == 0, te.const(old, "int64"), shape[d])
@@ -202,7 +207,11 @@ def _split(
 
 
 def _not_before_start(index: Any, extent: Any) -> Any:
-    """Unlike Python's, a slice that goes back from before the first element starts at that."""
+    """Clamps the start of a backward slice.
+
+    In ONNX, a start before the first element means the first element, where Python gives an empty
+    slice.
+    """
     if isinstance(index, int):
         if index >= -1:
             return index
@@ -223,7 +232,7 @@ def _slice(
         first if stride > 0 else _not_before_start(first, shape_of(x)[d])
         for first, d, stride in zip(firsts, chosen, strides, strict=True)
     ]
-    # Any longer step gives one element too.
+    # Clamping changes nothing, since any longer stride also selects one element.
     strides = [max(min(stride, _BEYOND_ANY_EXTENT), -_BEYOND_ANY_EXTENT) for stride in strides]
     return topi.strided_slice(x, firsts, lasts, strides, chosen)
 
@@ -271,12 +280,12 @@ def _trilu(node: Node, x: te.Tensor, k: Any = None, *, upper: int = 1) -> Any:
 
 @moves("Gather")
 def _gather(node: Node, x: te.Tensor, indices: te.Tensor, *, axis: int = 0) -> Any:
-    # One position that is known makes a view.
+    # A constant scalar index becomes a plain subscript, so the result is a view and not a gather.
     if indices.ndim == 0 and not indices.op.input_tensors and isinstance(indices.op, te.ComputeOp):
         (position,) = node.values(indices)
         if isinstance(position, int):
             d = axis_of("Gather", axis, x.ndim)
-            at = position + shape_of(x)[d] * (position < 0)
+            at = position + shape_of(x)[d] * (position < 0)  # A negative one counts from the end.
             return te.compute(replaced(shape_of(x), d), lambda *i: x(*i[:d], at, *i[d:]), "select")
     return topi.take(x, indices, axis, mode="fast")
 

@@ -1,4 +1,4 @@
-"""ONNX's Fourier transforms. They are worked in float64, on a real and an imaginary tensor."""
+"""ONNX's Fourier transforms, computed in float64 on separate real and imaginary tensors."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from tenloom.topi._shapes import Extent, axis_of, replaced, shape_of
 
 Complex = tuple[te.Tensor, te.Tensor]
 
-# Up to this length the plain sum takes less time than another pass over memory.
+# Up to this length, the direct sum takes less time than another pass over memory.
 _SHORT = 16
 
 
@@ -22,6 +22,8 @@ def _complex(shape: Any, element: Callable[..., Sequence[Any]], name: str) -> Co
 
 
 def _roots(length: Extent, sign: int) -> Complex:
+    """The roots of unity, exp(sign * 2 * pi * i * k / length) for each k."""
+
     def root(k: Any) -> tuple[Any, Any]:
         angle = (
             k.astype("float64")
@@ -34,12 +36,18 @@ def _roots(length: Extent, sign: int) -> Complex:
 
 
 def _times(a: Complex, at: Any, b: Complex, where: Any) -> tuple[Any, Any]:
+    """The complex product of `a[at]` and `b[where]`."""
     (p, q), (r, s) = (x(*at) for x in a), (x(where) for x in b)
     return p * r - q * s, p * s + q * r
 
 
 def _transformed(signal: Complex, sign: int) -> Complex:
-    """Along the last axis. Cooley and Tukey's method splits a known length by its factors."""
+    """The DFT along the last axis.
+
+    Cooley-Tukey splits a long, constant length into `rows * columns`: DFTs of length `columns`, a
+    multiplication by twiddle factors, and DFTs of length `rows`. Any other length, or a prime one,
+    takes the direct sum.
+    """
     *batch, length = shape_of(signal[0])
     roots = _roots(length, sign)
     is_long = isinstance(length, int) and length > _SHORT
@@ -61,10 +69,10 @@ def _transformed(signal: Complex, sign: int) -> Complex:
 
     parts = _transformed(_complex([*batch, rows, columns], strided, "strided"), sign)
 
-    def twisted(*i: Any) -> tuple[Any, Any]:
+    def twiddled(*i: Any) -> tuple[Any, Any]:
         return _times(parts, (*i[:-2], i[-1], i[-2]), roots, i[-1] * i[-2])
 
-    whole = _transformed(_complex([*batch, columns, rows], twisted, "twisted"), sign)
+    whole = _transformed(_complex([*batch, columns, rows], twiddled, "twisted"), sign)
     return _complex(
         [*batch, length],
         lambda *i: [x(*i[:-1], i[-1] % columns, i[-1] // columns) for x in whole],
@@ -73,7 +81,7 @@ def _transformed(signal: Complex, sign: int) -> Complex:
 
 
 def _parts(x: te.Tensor, at: Any) -> tuple[Any, Any]:
-    """Of a tensor whose last axis has a real number, or a complex one."""
+    """Reads the real and imaginary parts from a tensor whose last axis has 1 or 2 elements."""
     if (count := shape_of(x)[-1]) not in (1, 2):
         raise error.ValueError(f"expected a last axis of 1 or 2, got {count}")
     real = x(*at, 0).astype("float64")
@@ -81,6 +89,8 @@ def _parts(x: te.Tensor, at: Any) -> tuple[Any, Any]:
 
 
 def _joined(spectrum: Complex, bins: Extent, count: int, divisor: Extent, dtype: Any) -> Any:
+    """Stacks the first `bins` results in ONNX's layout, whose last axis has `count` parts."""
+
     def element(*i: Any) -> Any:
         value = te.if_then_else(i[-1] == 0, *(x(*i[:-1]) for x in spectrum))
         return (value / te.const(divisor, "float64")).astype(dtype)
@@ -98,12 +108,12 @@ def _dft(
     inverse: int = 0,
     onesided: int = 0,
 ) -> Any:
-    (along,) = (
-        [axis] if isinstance(axis, int) else node.numbers(axis, [-2 if node.opset >= 20 else 1])
-    )
+    default_axis = -2 if node.opset >= 20 else 1
+    (along,) = [axis] if isinstance(axis, int) else node.numbers(axis, [default_axis])
     d, shape = axis_of(node.kind, along, x.ndim), shape_of(x)[:-1]
     if d == len(shape):
         raise error.ValueError("the last axis holds the parts of each number")
+    # A one-sided spectrum omits its upper half, which is the conjugate of the lower one reversed.
     is_mirrored = inverse and onesided
     (size,) = node.values(length, [2 * (shape[d] - 1) if is_mirrored else shape[d]])
 

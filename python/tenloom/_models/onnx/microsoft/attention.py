@@ -1,4 +1,4 @@
-"""ONNX Runtime's operators of attention. Inside, tensors are [batch, heads, length, depth]."""
+"""ONNX Runtime's attention operators. Internally, tensors are [batch, heads, length, depth]."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ from tenloom.topi._products import contracted, matrix_product
 from tenloom.topi._shapes import equal_const_int, larger, shape_of, smaller
 from tenloom.topi.broadcast import elementwise
 
-# Whether, in a sequence, a query sees a key.
-_Sight = Callable[[Any, Any, Any], Any]
+# A predicate of (batch, query, key): whether that query may attend to that key.
+_Visibility = Callable[[Any, Any, Any], Any]
 
-_MASKED = -10000.0
+_MASKED = -10000.0  # The default of `mask_filter_value`, which is added to masked logits.
 
 
-def _cut(x: te.Tensor, widths: Sequence[int]) -> Any:
+def _split_widths(x: te.Tensor, widths: Sequence[int]) -> Any:
     if sum(widths) != width_of(x):
         raise error.ValueError(f"cannot cut the width {width_of(x)} into {list(widths)}")
     return topi.split(x, list(itertools.accumulate(widths[:-1])), x.ndim - 1)
@@ -40,23 +40,29 @@ def _plus(node: Node, x: te.Tensor, bias: te.Tensor | None) -> Any:
     return x if bias is None else topi.add(x, node.stretched(bias, shape_of(x)))
 
 
-def _where_seen(logits: te.Tensor, sees: _Sight, hidden: Callable[[Any], Any]) -> Any:
+def _masked(logits: te.Tensor, is_visible: _Visibility, hidden: Callable[[Any], Any]) -> Any:
+    """Applies `hidden` to each logit that is not visible."""
+
     def element(b: Any, h: Any, i: Any, j: Any) -> Any:
-        return te.if_then_else(sees(b, i, j), logits(b, h, i, j), hidden(logits(b, h, i, j)))
+        return te.if_then_else(is_visible(b, i, j), logits(b, h, i, j), hidden(logits(b, h, i, j)))
 
     return te.compute(logits.shape, element, "mask")
 
 
-def _only_seen(logits: te.Tensor, sees: _Sight) -> Any:
-    return _where_seen(logits, sees, lambda _: te.const(-math.inf, logits.dtype))
+def _masked_out(logits: te.Tensor, is_visible: _Visibility) -> Any:
+    return _masked(logits, is_visible, lambda _: te.const(-math.inf, logits.dtype))
 
 
 def _weighted(weights: te.Tensor, value: te.Tensor) -> Any:
     return joined_heads(contracted("attention", [(weights, "bhij"), (value, "bhjd")], "bhid"))
 
 
-def _sight_through(node: Node, mask: te.Tensor, logits: te.Tensor) -> _Sight:
-    """The mask has a flag for each key or each pair, or the sequences' ends and then starts."""
+def _visibility_of(node: Node, mask: te.Tensor, logits: te.Tensor) -> _Visibility:
+    """Interprets a mask.
+
+    It has a flag for each key or each (query, key) pair. A vector instead has each sequence's end,
+    optionally followed by each one's start.
+    """
     batch, _, queries, keys = shape_of(logits)
     if mask.ndim == 1:
         (count,) = shape_of(mask)
@@ -82,17 +88,18 @@ def _attend(
     mask_filter_value: float,
     unidirectional: int,
 ) -> tuple[Any, Any, Any]:
-    """Takes the queries, keys and values, and any past. Gives all the keys and values too."""
+    """Attends with `heads`, which has the queries, keys and values, after any `past` keys and
+    values. Gives the result, and the keys and the values with their past."""
     query, key, value = heads
     if past:
         key, value = (topi.concatenate(pair, 2) for pair in zip(past, (key, value), strict=True))
     logits = _plus(node, _logits(query, key, scale), bias)
     if mask is not None:
-        sees = _sight_through(node, mask, logits)
-        logits = _where_seen(logits, sees, lambda v: v + mask_filter_value)
+        is_visible = _visibility_of(node, mask, logits)
+        logits = _masked(logits, is_visible, lambda v: v + mask_filter_value)
     if unidirectional:
-        earlier = shape_of(past[0])[2] if past else 0
-        logits = _only_seen(logits, lambda b, i, j: j <= i + earlier)
+        past_length = shape_of(past[0])[2] if past else 0
+        logits = _masked_out(logits, lambda b, i, j: j <= i + past_length)
     return _weighted(topi.nn.softmax(logits), value), key, value
 
 
@@ -106,8 +113,11 @@ def _self_attention(
     bias: te.Tensor | None,
     **options: Any,
 ) -> Any:
-    """Its keys and values are stacked in one tensor."""
-    parts = _cut(projected, widths or [width_of(projected) // 3] * 3)
+    """Attends with one packed projection.
+
+    The past and the present each stack the keys and the values in one tensor.
+    """
+    parts = _split_widths(projected, widths or [width_of(projected) // 3] * 3)
     heads = [split_heads(x, count) for x in parts]
     earlier = [] if past is None else [topi.squeeze(x, 0) for x in topi.split(past, 2, 0)]
     result, key, value = _attend(node, heads, earlier, mask, bias, **options)
@@ -209,11 +219,11 @@ def _multi_head(
         refuse("packed queries, keys or values")
     parts = query, key, value
     widths = [width_of(x) * (num_heads if x.ndim == 4 else 1) for x in parts]
-    biases = [None] * 3 if bias is None else _cut(bias, widths)
-    # Keys and values that are in heads come from a cache, and have had their bias.
+    biases = [None] * 3 if bias is None else _split_widths(bias, widths)
+    # Keys and values that are already split into heads come from a cache, and include their bias.
     heads = [
-        x if x.ndim == 4 else split_heads(_plus(node, x, own), num_heads)
-        for x, own in zip(parts, biases, strict=True)
+        x if x.ndim == 4 else split_heads(_plus(node, x, part_bias), num_heads)
+        for x, part_bias in zip(parts, biases, strict=True)
     ]
     return _attend(
         node,
@@ -227,8 +237,11 @@ def _multi_head(
     )
 
 
-def _cache_with(new: te.Tensor, past: te.Tensor | None, starts: te.Tensor, room: Any) -> Any:
-    """In each sequence, the past up to its start, then the new rows, and then zeros."""
+def _cache_with(new: te.Tensor, past: te.Tensor | None, starts: te.Tensor, capacity: Any) -> Any:
+    """The new cache, with `capacity` rows.
+
+    Each sequence has its past up to its start, then the new rows, and then zeros.
+    """
     batch, heads, count, depth = shape_of(new)
 
     def element(b: Any, h: Any, j: Any, d: Any) -> Any:
@@ -238,14 +251,16 @@ def _cache_with(new: te.Tensor, past: te.Tensor | None, starts: te.Tensor, room:
             return fresh
         return te.if_then_else(te.all(j < past.shape[2], place < 0), past(b, h, j, d), fresh)
 
-    return te.compute([batch, heads, room, depth], element, "cache")
+    return te.compute([batch, heads, capacity, depth], element, "cache")
 
 
-def _softmax_beside(logits: te.Tensor, sink: Any) -> Any:
-    """With one more logit in each row, whose weight goes nowhere."""
+def _softmax_with_sink(logits: te.Tensor, sink: Any) -> Any:
+    """A softmax with an attention sink: an extra logit that adds only to each denominator."""
     top = topi.maximum(topi.max(logits, 3, True), sink)
-    powers, spare = (elementwise("exp", lambda v, m: te.exp(v - m), x, top) for x in (logits, sink))
-    return topi.divide(powers, topi.add(topi.sum(powers, 3, True), spare))
+    powers, sink_power = (
+        elementwise("exp", lambda v, m: te.exp(v - m), x, top) for x in (logits, sink)
+    )
+    return topi.divide(powers, topi.add(topi.sum(powers, 3, True), sink_power))
 
 
 @converts(
@@ -287,7 +302,7 @@ def _grouped(
         raise error.ValueError(f"{num_heads} heads cannot share {kv_num_heads}")
     counts, parts = (num_heads, kv_num_heads, kv_num_heads), (query, key, value)
     if key is None and value is None:
-        parts = _cut(query, [width_of(query) // sum(counts) * n for n in counts])
+        parts = _split_widths(query, [width_of(query) // sum(counts) * n for n in counts])
     query, key, value = map(split_heads, parts, counts)
     batch, _, length, _ = shape_of(query)
     node.require_zero(shape_of(key)[2] - length, "has queries and keys that differ in number")
@@ -297,43 +312,51 @@ def _grouped(
         [batch], lambda b: te.max(ends(b) + 1 - length, 0).astype("int32"), "starts"
     )
 
-    def own_position(b: Any, i: Any) -> Any:
+    def query_position(b: Any, i: Any) -> Any:
         return starts(b) + i.astype("int32")
 
     if do_rotary:
-        position = own_position if positions is None else lambda b, i: positions(b, i)
+        position = query_position if positions is None else lambda b, i: positions(b, i)
         query, key = (
             rotated(x, position, cos, sin, width_of(cos), bool(rotary_interleaved))
             for x in (query, key)
         )
     past = _pair(past_key, past_value)
     (longest,) = node.values(total)
-    room = larger(longest, shape_of(past_key)[2] if past else 0)
-    room = node.graph.extent_from(room) if is_from_elements(room) else room
+    capacity = larger(longest, shape_of(past_key)[2] if past else 0)
+    capacity = node.graph.extent_from(capacity) if is_from_elements(capacity) else capacity
     (last,) = node.values(topi.max(ends))
-    most = smaller(room, length + (shape_of(past_key)[2] if past else 0))
+    most = smaller(capacity, length + (shape_of(past_key)[2] if past else 0))
     node.graph.require(
         te.const(last, "int64") < most, f"{node.kind} has a seqlens_k beyond its keys"
     )
     caches = [
-        _cache_with(x, old, starts, room) for x, old in ((key, past_key), (value, past_value))
+        _cache_with(x, old, starts, capacity) for x, old in ((key, past_key), (value, past_value))
     ]
-    sharing = num_heads // kv_num_heads
-    keys, values = (topi.repeat(x, sharing, 1) if sharing > 1 else x for x in caches)
+    heads_per_group = num_heads // kv_num_heads
+    keys, values = (
+        topi.repeat(x, heads_per_group, 1) if heads_per_group > 1 else x for x in caches
+    )
     logits = _logits(query, keys, scale)
     if softcap:
         logits = elementwise("cap", lambda v: te.tanh(v / softcap) * softcap, logits)
     if attention_bias is not None:
-        spare = room - shape_of(attention_bias)[3]
+        spare = capacity - shape_of(attention_bias)[3]
         logits = _plus(node, logits, topi.nn.pad(attention_bias, [0] * 4, [0, 0, 0, spare]))
 
-    def sees(b: Any, i: Any, j: Any) -> Any:
-        age = te.min(own_position(b, i), ends(b)) - j.astype("int32")
-        return te.all(age >= 0, age < local_window_size) if local_window_size > 0 else age >= 0
+    def is_visible(b: Any, i: Any, j: Any) -> Any:
+        distance = te.min(query_position(b, i), ends(b)) - j.astype("int32")
+        return (
+            te.all(distance >= 0, distance < local_window_size)
+            if local_window_size > 0
+            else distance >= 0
+        )
 
-    logits = _only_seen(logits, sees)
+    logits = _masked_out(logits, is_visible)
     if sink is None and smooth_softmax != 1:
         weights = topi.nn.softmax(logits)
     else:
-        weights = _softmax_beside(logits, 0.0 if sink is None else topi.reshape(sink, [-1, 1, 1]))
+        weights = _softmax_with_sink(
+            logits, 0.0 if sink is None else topi.reshape(sink, [-1, 1, 1])
+        )
     return _weighted(weights, values), *caches

@@ -1,4 +1,4 @@
-"""Operators on weights of a few bits, with a scale and a zero point for each block."""
+"""ONNX Runtime's operators on block-quantized weights of 2, 4 or 8 bits."""
 
 from __future__ import annotations
 
@@ -15,27 +15,30 @@ from tenloom.topi._shapes import axis_of, get_const_int, shape_of
 from tenloom.topi.broadcast import elementwise
 
 _Bits = Literal[2, 4, 8]
-_INT8_ACTIVATIONS = 4
+_INT8_ACTIVATIONS = 4  # The `accuracy_level` that allows quantizing the input to int8.
 
 
 def _as_rows(name: str, x: te.Tensor, rows: int, columns: int) -> Any:
-    """Files give these flat, or with an axis for the blocks."""
+    """Reshapes an operand to a matrix. Files store it flat, or with an axis for the blocks."""
     if math.prod(map(get_const_int, x.shape)) != rows * columns:
         raise error.ValueError(f"expected {rows} by {columns} {name}, got the shape {shape_of(x)}")
     return x if shape_of(x) == (rows, columns) else topi.reshape(x, [rows, columns])
 
 
 def _in_int8(x: te.Tensor, size: int) -> tuple[Any, Any]:
-    """With a scale for each block of the last axis, which takes its largest magnitude to 127."""
+    """Quantizes to int8 in blocks along the last axis, and gives the codes and the scales.
+
+    Each scale maps its block's largest magnitude to 127.
+    """
     *rows, depth = shape_of(x)
     count = -(-depth // size)
-    whole = x
+    padded = x
     if depth % size:
-        whole = topi.nn.pad(x, [0] * x.ndim, [*[0] * len(rows), count * size - depth])
-    largest = topi.max(topi.abs(topi.reshape(whole, [*rows, count, size])), -1)
+        padded = topi.nn.pad(x, [0] * x.ndim, [*[0] * len(rows), count * size - depth])
+    largest = topi.max(topi.abs(topi.reshape(padded, [*rows, count, size])), -1)
     scales = elementwise("scale", lambda v: te.if_then_else(v == 0, 1.0, v / 127), largest)
-    steps = te.compute(x.shape, lambda *i: x(*i) / scales(*i[:-1], i[-1] // size), "steps")
-    return affine.on_grid(steps, None, "int8"), scales
+    quotients = te.compute(x.shape, lambda *i: x(*i) / scales(*i[:-1], i[-1] // size), "steps")
+    return affine.rounded_to(quotients, None, "int8"), scales
 
 
 @converts("MatMulNBits")
@@ -79,10 +82,10 @@ def _matmul(
 
     activation: Any = a
     if accuracy_level == _INT8_ACTIVATIONS:
-        codes, own_scales = _in_int8(te.compute([*rows, K], a, "rows"), block_size)
+        codes, input_scales = _in_int8(te.compute([*rows, K], a, "rows"), block_size)
 
         def activation(*i: Any) -> Any:
-            scale = own_scales(*i[:-1], i[-1] // block_size)
+            scale = input_scales(*i[:-1], i[-1] // block_size)
             return codes(*i).astype("int32").astype("float32") * scale
 
     k = te.reduce_axis((0, K), "k")
@@ -98,11 +101,11 @@ def _unpacked(packed: te.Tensor, bits: int, length: int) -> Any:
 
 
 def _picked(table: te.Tensor, rows: te.Tensor, axis: int) -> Any:
-    """Only these rows are decoded."""
-    packed, own = narrow.bytes_behind(table), narrow.format_of(table)
-    if packed is None or own is None or axis == table.ndim - 1:
+    """Gathers rows of a table. A packed table is gathered first, so only those rows are decoded."""
+    packed, fmt = narrow.bytes_behind(table), narrow.format_of(table)
+    if packed is None or fmt is None or axis == table.ndim - 1:
         return topi.take(table, rows, axis, mode="fast")
-    return narrow.decoded(topi.take(packed, rows, axis, mode="fast"), own, shape_of(table)[-1])
+    return narrow.decoded(topi.take(packed, rows, axis, mode="fast"), fmt, shape_of(table)[-1])
 
 
 @converts("GatherBlockQuantized", takes_any_type=True)
@@ -128,17 +131,17 @@ def _gather(
     length = shape_of(data)[d]
     is_inside = elementwise("inside", lambda at: te.all(at >= -length, at < length), indices)
     rows = topi.where(is_inside, indices, 0)
-    codes, own_scales = _picked(data, rows, d), _picked(scales, rows, d)
-    own_zeros = None if zeros is None else _picked(zeros, rows, d)
+    codes, row_scales = _picked(data, rows, d), _picked(scales, rows, d)
+    row_zeros = None if zeros is None else _picked(zeros, rows, d)
     if kind == "uint8":
         codes = _unpacked(codes, bits, get_const_int(codes.shape[-1]) * 8 // bits)
-        if own_zeros is None:
-            own_zeros = topi.full(own_scales.shape, "int32", 2 ** (bits - 1))
+        if row_zeros is None:
+            row_zeros = topi.full(row_scales.shape, "int32", 2 ** (bits - 1))
         else:
-            own_zeros = _unpacked(own_zeros, bits, get_const_int(own_scales.shape[-1]))
+            row_zeros = _unpacked(row_zeros, bits, get_const_int(row_scales.shape[-1]))
     axis = blocked if blocked < d else blocked + indices.ndim - 1
     parameters = (
-        affine.in_blocks(node, p, codes, axis, block_size) for p in (own_scales, own_zeros)
+        affine.per_block(node, p, codes, axis, block_size) for p in (row_scales, row_zeros)
     )
     real = affine.dequantized(codes, *parameters)
     result = te.compute(

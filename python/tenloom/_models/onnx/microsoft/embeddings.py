@@ -15,8 +15,9 @@ from tenloom.topi._shapes import shape_of
 
 
 def _rows(words: te.Tensor, positions: Any, segments: Any, tables: Sequence[Any]) -> list[Any]:
-    """Of each of the three tables that there is."""
-    if (segments is None) != (tables[2] is None):
+    """Looks up the word, position and segment embeddings. The last table is optional."""
+    _, _, segment_table = tables
+    if (segments is None) != (segment_table is None):
         raise error.ValueError("expected both segment_ids and segment_embedding, or neither")
     if positions is None:
         positions = te.compute(words.shape[1:], lambda i: i.astype("int32"), "positions")
@@ -27,7 +28,7 @@ def _rows(words: te.Tensor, positions: Any, segments: Any, tables: Sequence[Any]
 def _normalised(
     node: Node, rows: Sequence[te.Tensor], scale: Any, shift: Any, mask: Any, epsilon: float
 ) -> tuple[Any, Any, Any]:
-    """Gives the length of each sequence too, and the sum before the norm."""
+    """Gives the layer norm of the embeddings' sum, each sequence's length, and the sum itself."""
     total = functools.reduce(topi.add, node.broadcast(*rows))
     if mask is None:
         lengths = topi.full(shape_of(total)[:1], "int32", 0)
@@ -50,7 +51,7 @@ def _embed(
     positions: Any = None,
     *,
     epsilon: float = 1e-12,
-    mask_index_type: Literal[0, 1] = 1,  # Only for shape inference.
+    mask_index_type: Literal[0, 1] = 1,  # It matters only to shape inference.
 ) -> Any:
     rows = _rows(words, positions, segments, (word_table, position_table, segment_table))
     return _normalised(node, list(map(formulas.widened, rows)), scale, shift, mask, epsilon)
@@ -60,8 +61,8 @@ def _embed(
 def _embed_quantized(
     node: Node, words: te.Tensor, segments: Any, *others: Any, epsilon: float = 1e-12
 ) -> Any:
-    """The three tables and the norm's two vectors come before the mask. After it come their five
-    scales, and then their zero points."""
+    """`others` has five quantized tensors (three tables, then the norm's scale and shift), the
+    mask, their five scales, and their five zero points."""
     if len(others) != 16:
         raise error.ValueError(f"expected 18 inputs, got {len(others) + 2}")
     stored, mask, scales, zeros = others[:5], others[5], others[6:11], others[11:]

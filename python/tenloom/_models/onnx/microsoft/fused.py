@@ -26,7 +26,7 @@ def _rms_norm(x: te.Tensor, axes: Sequence[int], scale: te.Tensor, epsilon: floa
     return elementwise("rms_norm", lambda v, f, g: v * f * g, x, factor, scale)
 
 
-# It is older than RMSNormalization, and was put in the standard's domain.
+# This operator predates RMSNormalization, and ONNX Runtime put it in the standard's domain.
 @converts("SimplifiedLayerNormalization", domain="", takes_any_type=True)
 def _simplified_norm(
     node: Node,
@@ -91,7 +91,12 @@ def _quick_gelu(node: Node, x: te.Tensor, *, alpha: float = 1.702) -> Any:
     return elementwise("quick_gelu", lambda v: v * te.sigmoid(v * alpha), x)
 
 
-def _turned(x: te.Tensor, swaps: int, has_rows_first: int) -> Any:
+def _transposed(x: te.Tensor, swaps: int, has_rows_first: int) -> Any:
+    """Applies FusedMatMul's transposes.
+
+    `has_rows_first` moves the first axis behind the batch axes, and `swaps` then exchanges the last
+    two.
+    """
     if x.ndim < 2 or not (swaps or has_rows_first):
         return x
     *batch, rows = [*range(1, x.ndim - 1), 0] if has_rows_first else range(x.ndim - 1)
@@ -110,5 +115,5 @@ def _matmul(
     transBatchA: int = 0,
     transBatchB: int = 0,
 ) -> Any:
-    operands = _turned(a, transA, transBatchA), _turned(b, transB, transBatchB)
+    operands = _transposed(a, transA, transBatchA), _transposed(b, transB, transBatchB)
     return formulas.scaled_sum(matrix_product(*node.broadcast_batches(*operands)), alpha, None, 0)

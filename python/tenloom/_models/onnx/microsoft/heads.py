@@ -1,4 +1,4 @@
-"""Between [batch, length, width], as files have sequences, and [batch, heads, length, depth]."""
+"""Converts between [batch, length, heads * depth] and [batch, heads, length, depth]."""
 
 from __future__ import annotations
 

@@ -21,13 +21,15 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 @dataclass(frozen=True)
 class Operator:
-    # As a `Converter`'s. It gives None for an output that it does not support.
+    # The function is called as a `Converter`'s is. It gives None for an output that it does not
+    # support.
     function: Callable[..., Any]
-    # The names of the inputs that follow the function's own, and are refused.
+    # The names of the unsupported inputs that follow the function's own, for error messages.
     later_inputs: Sequence[str]
-    # Otherwise it is given float32 in place of 16-bit floats, and no narrow formats.
+    # Whether the inputs are passed as they are. Otherwise 16-bit floats are widened to float32, and
+    # narrow formats are refused.
     takes_any_type: bool
-    # The parameters of which it looks up a few rows. They are not widened as a whole.
+    # The inputs that are lookup tables. Only the rows that are read get widened, by the function.
     tables: Sequence[str]
 
     def convert(self, node: Node, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> Any:
@@ -35,22 +37,25 @@ class Operator:
         forms.check_names(attributes, [p.name for p in parameters if p.kind == p.KEYWORD_ONLY])
         forms.check_choices(self.function, attributes)
         if all(p.kind != p.VAR_POSITIONAL for p in parameters):
-            inputs = self._own(inputs, sum(p.kind != p.KEYWORD_ONLY for p in parameters))
+            inputs = self._supported_inputs(
+                inputs, sum(p.kind != p.KEYWORD_ONLY for p in parameters)
+            )
         if self.takes_any_type:
             return self.function(node, *inputs, **attributes)
-        if own := next(filter(None, map(narrow.format_of, inputs)), None):
-            refuse(f"an input of {own.name}")
+        if fmt := next(filter(None, map(narrow.format_of, inputs)), None):
+            refuse(f"an input of {fmt.name}")
         tables = [d for d, p in enumerate(parameters) if p.name in self.tables]
         wide = (x if x is None or d in tables else widened(x) for d, x in enumerate(inputs))
         results = self.function(node, *wide, **attributes)
-        # Each of them gives floats of the type of its first.
+        # Every one of these operators gives floats of the same dtype as its first float input.
         dtype = next((x.dtype for x in inputs if x is not None and x.dtype._is_float), "float32")
         return [
             rounded(y, dtype) if y is not None and y.dtype._is_float else y
             for y in ([results] if isinstance(results, te.Tensor) else results)
         ]
 
-    def _own(self, inputs: Sequence[Any], count: int) -> Sequence[Any]:
+    def _supported_inputs(self, inputs: Sequence[Any], count: int) -> Sequence[Any]:
+        """Gives the first `count` inputs, and refuses any later one that is present."""
         for d, x in enumerate(inputs[count:]):
             if x is not None:
                 is_named = d < len(self.later_inputs)
@@ -58,7 +63,7 @@ class Operator:
         return inputs[:count]
 
 
-# By domain and name.
+# Keyed by domain and name.
 OPERATORS: dict[tuple[str, str], Operator] = {}
 
 

@@ -1,4 +1,4 @@
-"""Operators on quantized tensors. All but the products are worked in float32."""
+"""ONNX Runtime's operators on quantized tensors. All but the products compute in float32."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def _dequantize(
 
 
 @converts("QLinearAdd QLinearMul")
-def _of_two(
+def _binary(
     node: Node,
     a: te.Tensor,
     a_scale: te.Tensor,
@@ -179,14 +179,16 @@ def _gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Any:
-    left, right = (topi.transpose(x) if turns else x for x, turns in ((a, transA), (b, transB)))
+    left, right = (
+        topi.transpose(x) if is_transposed else x for x, is_transposed in ((a, transA), (b, transB))
+    )
     sums = formulas.scaled_sum(affine.product(node, left, right, a_zero, b_zero), 1, c, 1)
-    own_scale = topi.multiply(affine.product_scale(node, left, right, a_scale, b_scale), alpha)
+    sum_scale = topi.multiply(affine.product_scale(node, left, right, a_scale, b_scale), alpha)
     if scale is None and zero is None:
-        return affine.scaled(sums, own_scale)
+        return affine.scaled(sums, sum_scale)
     if scale is None or zero is None:
         raise error.ValueError("expected both y_scale and y_zero_point, or neither")
-    return affine.requantized(node, sums, own_scale, scale, zero)
+    return affine.requantized(node, sums, sum_scale, scale, zero)
 
 
 @converts("MatMulIntegerToFloat")

@@ -1,4 +1,4 @@
-"""Rotary embeddings of positions."""
+"""Rotary position embeddings (RoPE)."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tenloom._models.onnx.microsoft.operators import converts
 from tenloom._models.onnx.node import Node, scalar
 from tenloom.topi._shapes import shape_of
 
-# Of a token, from its sequence and its place among that one's new tokens.
+# Gives a token's position, from its batch index and its index among the new tokens.
 Position = Callable[[Any, Any], Any]
 
 
@@ -25,7 +25,7 @@ def rotated(
     half: int,
     is_interleaved: bool,
 ) -> Any:
-    """Turns `half` pairs of each head, and leaves the rest."""
+    """Rotates the first `half` pairs of elements in each head, and leaves the rest unchanged."""
     (batch, _, length, _), depth = shape_of(x), width_of(x)
     if 2 * half > depth or half > min(width_of(cos), width_of(sin)):
         raise error.ValueError(f"cannot turn heads of {depth} by {shape_of(cos)}, {shape_of(sin)}")
@@ -43,10 +43,10 @@ def rotated(
     outer = shape_of(x)[:3]
     pairs = te.compute([*outer, 2, half], element, "rotate")
     ordered = topi.transpose(pairs, [0, 1, 2, 4, 3]) if is_interleaved else pairs
-    turned = topi.reshape(ordered, [*outer, 2 * half])
+    result = topi.reshape(ordered, [*outer, 2 * half])
     if 2 * half == depth:
-        return turned
-    return topi.concatenate([turned, topi.strided_slice(x, [2 * half], [depth], [1], [3])], 3)
+        return result
+    return topi.concatenate([result, topi.strided_slice(x, [2 * half], [depth], [1], [3])], 3)
 
 
 @converts("RotaryEmbedding", tables="cos sin")
@@ -73,10 +73,9 @@ def _rotary(
         raise error.ValueError(f"cannot turn the heads of {shape_of(x)} by {shape_of(cos)}")
 
     def position(b: Any, i: Any) -> Any:
-        # One number is the position of the first token.
-        return (
-            scalar(positions) + i.astype(positions.dtype) if positions.ndim < 2 else positions(b, i)
-        )
+        if positions.ndim < 2:  # A single number is the position of the first token.
+            return scalar(positions) + i.astype(positions.dtype)
+        return positions(b, i)
 
     result = rotated(heads, position, cos, sin, span // 2, bool(interleaved))
     return result if x.ndim == 4 else joined_heads(result)
