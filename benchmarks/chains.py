@@ -1,4 +1,4 @@
-"""Times the compiling of long chains of stages, which should grow as their length does."""
+"""Times the compilation of long chains of stages, which should be linear in their length."""
 
 import argparse
 import os
@@ -42,7 +42,8 @@ def with_gradient(tensors: list[te.Tensor]) -> None:
 
 
 Link = Callable[[te.Tensor, int], te.Tensor]
-# A link, how many stages that is, the number of rows, and the way to compile.
+# For each chain: the function that adds a link, the stages in one link, the number of rows, and the
+# function that compiles it.
 CHAINS: dict[str, tuple[Link, int, int | tenloom.tirx.Var, Callable[[list[te.Tensor]], None]]] = {
     "pointwise": (pointwise, 1, 256, automatic),
     "stencils": (stencil, 1, 256, automatic),

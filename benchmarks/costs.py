@@ -1,4 +1,4 @@
-"""Times both sides of the scheduler's choices, beside what the cost model expects of them."""
+"""Times both alternatives of the scheduler's choices, and compares them with the cost model."""
 
 import math
 import re
@@ -15,7 +15,7 @@ from tenloom import te, topi
 
 PRODUCTS = [(2, 2048, 1024), (8, 1024, 1024), (16, 768, 768), (2048, 3, 2048), (4096, 8, 64)]
 PRODUCTS += [(1000, 10, 784), (6, 40, 4000), (21, 75, 40), (3, 3, 100_000), (20, 20, 5000)]
-# Channels, filters, the side, the window, the stride and groups.
+# Each row has the channels, filters, image side, window, stride and groups.
 CONVOLUTIONS = [(24, 36, 22, 3, 1, 4), (163, 50, 11, 3, 1, 1), (64, 64, 58, 3, 1, 32)]
 CONVOLUTIONS += [(3, 3, 256, 5, 1, 1), (32, 4, 64, 3, 2, 1), (32, 64, 66, 3, 1, 32)]
 
@@ -50,14 +50,20 @@ def chains() -> Iterator[tuple[str, Any]]:
 
 
 def check(functions: Iterator[tuple[str, Any]], figure: str, rival: str) -> None:
-    """`figure` scales the cycles of one side, which `explain` describes as `rival` if it loses."""
-    losses = []
+    """Forces each alternative in turn, and prints the measured and the predicted speedup.
+
+    The tuning parameter `figure` scales the estimated cycles of one alternative. `rival` is how
+    `explain` describes that alternative when it loses.
+    """
+    slowdowns = []
     for name, function in functions:
-        said = re.search(
+        estimate = re.search(
             r"about (\d+) cycles, against (\d+) (.*?)\.", tenloom.compile(function).explain()
         )
-        assert said
-        expected = (int(said[2]) / int(said[1])) ** (-1 if said[3].startswith(rival) else 1)
+        assert estimate
+        expected = (int(estimate[2]) / int(estimate[1])) ** (
+            -1 if estimate[3].startswith(rival) else 1
+        )
         arrays = [aligned(tuple(map(int, p.shape)), "float32", 0) for p in function.params]
         kernels = [
             tenloom.compile(function.with_attr("tenloom.tuning", {figure: percent}))
@@ -67,10 +73,10 @@ def check(functions: Iterator[tuple[str, Any]], figure: str, rival: str) -> None
             min(seconds_per_call(partial(kernel, *arrays), 0.02) for _ in range(3))
             for kernel in kernels
         )
-        losses.append((taken if expected > 1 else other) / min(taken, other))
+        slowdowns.append((taken if expected > 1 else other) / min(taken, other))
         print(f"{name}: {other / taken:.2f}x as fast {rival}, and expected at {expected:.2f}x")
-    mean = math.prod(losses) ** (1 / len(losses))
-    print(f"The choice takes {mean:.2f}x the better one's time, and at most {max(losses):.2f}x")
+    mean = math.prod(slowdowns) ** (1 / len(slowdowns))
+    print(f"The choice takes {mean:.2f}x the better one's time, and at most {max(slowdowns):.2f}x")
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Operators that are raced forward and backward."""
+"""Operators whose forward and backward passes are benchmarked together."""
 
 from importlib import import_module
 from typing import Any
@@ -11,7 +11,7 @@ def _topi() -> Any:
 
 
 def library_softmax(rows: int, n: int) -> Operator:
-    """No gradient goes through its maximum."""
+    """The softmax from `topi`, which sends no gradient through its maximum."""
     return Operator(
         f"topi's softmax {rows}x{n}",
         [(rows, n)],

@@ -1,4 +1,4 @@
-"""Writes a folder of Hugging Face's as a GGUF file, as llama.cpp expects it."""
+"""Converts a Hugging Face model folder to a GGUF file, as llama.cpp expects it."""
 
 import json
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import gguf
-import ml_dtypes  # noqa: F401  (NumPy learns of bfloat16.)
+import ml_dtypes  # noqa: F401  (It registers bfloat16 with NumPy.)
 import numpy as np
 import safetensors.numpy
 
@@ -58,10 +58,13 @@ def write(folder: Path, path: Path, encode: Encoder, pre: str = "smollm") -> Non
         _add_tokenizer(writer, folder, config, pre)
     known = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture)
     names = gguf.get_tensor_name_map(known, layers)
-    for own, stored in safetensors.numpy.load_file(folder / "model.safetensors").items():
-        name, values = names.get_name(own, (".weight", ".bias")), stored.astype(np.float32)
+    for original_name, stored in safetensors.numpy.load_file(folder / "model.safetensors").items():
+        name, values = (
+            names.get_name(original_name, (".weight", ".bias")),
+            stored.astype(np.float32),
+        )
         if architecture == "llama" and (".attn_q." in name or ".attn_k." in name):
-            # The halves of each head take turns.
+            # llama.cpp rotates adjacent pairs, so interleave the two halves of each head.
             halves = values.reshape(-1, 2, size // 2, *values.shape[1:])
             values = halves.swapaxes(1, 2).reshape(values.shape)
         data, kind = encode(name, values) if values.ndim == 2 else (values, None)

@@ -16,13 +16,13 @@ from tenloom import te
 
 ROUNDS = 9
 CALLS = 10
-# Of the largest result.
+# The allowed error, relative to the largest magnitude in the result.
 TOLERANCES = {"float64": 1e-12, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
 
 
 def in_dtype(dtype: str, *operators: Operator) -> list[Operator]:
     def changed(op: Operator) -> Operator:
-        # TVM's rules make float32 of whatever meets a Python float.
+        # Under TVM's rules, arithmetic with a Python float promotes to float32, so cast back.
         def formula(*args: Any) -> Any:
             result = op.formula(*args)
             return result if result.dtype == dtype else result.astype(dtype)
@@ -33,7 +33,7 @@ def in_dtype(dtype: str, *operators: Operator) -> list[Operator]:
     return list(map(changed, operators))
 
 
-# The CPU's sizes fit in a GPU's cache. These do not.
+# The CPU benchmarks' sizes fit in a GPU's cache, and these do not.
 LARGE_MAPS_AND_ROWS = [
     ops.add(2**26),
     ops.gelu(2**26),
@@ -74,7 +74,8 @@ RACES = {
 
 
 def replayable(call: Callable[[], Any]) -> Any:
-    """As a graph of CUDA's, so that neither side's time is that of its Python."""
+    """Captures the calls in a CUDA graph, so that neither side's time includes Python's
+    overhead."""
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
@@ -96,7 +97,7 @@ def seconds_of(graph: Any) -> float:
 
 
 def race(operator: Operator) -> tuple[float, bool]:
-    """Tenloom's lead, and whether its result agrees with one in float64."""
+    """Gives Tenloom's speedup over PyTorch, and whether its result agrees with one in float64."""
     dtype = getattr(torch, operator.dtype)
     inputs = [torch.randn(shape, dtype=dtype, device="cuda") for shape in operator.shapes]
     wanted = operator.with_torch(torch, *(x.double() for x in inputs))

@@ -11,7 +11,7 @@ import numpy as np
 def _compiled(
     define: Callable[..., Any], shape: tuple[int, int], *arrays: Any
 ) -> Callable[[], Any]:
-    """Halide lists the axes innermost first."""
+    """Autoschedules and compiles the pipeline from `define`. Halide lists axes innermost first."""
     import halide as hl
 
     hl.load_plugin(str(next(Path(hl.__file__).parent.glob("lib*/libautoschedule_adams2019.so"))))

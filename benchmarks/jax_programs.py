@@ -1,4 +1,4 @@
-"""The programs of `numpy_programs.py` as JAX likes them: no assignment, and loops from `lax`."""
+"""The programs of `numpy_programs.py` in JAX's style: no mutation, and loops from `lax`."""
 
 import functools
 from typing import Any

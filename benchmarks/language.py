@@ -25,7 +25,8 @@ from race import HERE, Side
 import tenloom
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-# Half a billion weights, with widths that the K types divide.
+# The configuration of a random model: half a billion weights, with widths that are multiples of the
+# K-quants' block size.
 RANDOM = {"hidden_size": 1280, "intermediate_size": 3584, "num_hidden_layers": 22}
 RANDOM |= {"num_attention_heads": 20, "num_key_value_heads": 4, "tie_word_embeddings": False}
 FILES = ["smol-Q8_0", "smol-Q4_0", "random-Q8_0", "random-Q4_K_M"]
@@ -64,7 +65,7 @@ def _write_random(folder: Path) -> Path:
 
 
 def file_named(name: str, peer: str) -> Path:
-    """llama.cpp quantizes it, from a file of float16."""
+    """The path of a cached GGUF file. If it is missing, llama.cpp quantizes it from float16."""
     model, kind = name.split("-")
     path, whole = CACHE / f"{name}.gguf", CACHE / f"{model}-F16.gguf"
     CACHE.mkdir(parents=True, exist_ok=True)
@@ -82,15 +83,18 @@ def file_named(name: str, peer: str) -> Path:
 
 
 def _text() -> list[int]:
-    """Prose that every Python has."""
+    """The tokens of some English prose that comes with every Python."""
     text = "\n".join(pydoc_data.topics.topics[name] for name in ("objects", "types", "execmodel"))
     tokenizer = tokenizers.Tokenizer.from_file(str(_smol() / "tokenizer.json"))
     return tokenizer.encode(text).ids[:TEXT_TOKENS]
 
 
 def _error_of_logits() -> float:
-    """Unquantized, from those of `transformers` in float32, as a share of their range. The first
-    tokens go in as a prompt, and the rest one by one."""
+    """The largest error of the unquantized model's logits, relative to their range.
+
+    The reference is `transformers` in float32. The first tokens are fed as a prompt, and the rest
+    one by one.
+    """
     import torch
     import transformers
 
@@ -105,7 +109,8 @@ def _error_of_logits() -> float:
 
 
 def _first_token(path: Path, cache: str) -> tuple[float, int, int]:
-    """The seconds from the start of a process, and its resident MiB then and at their peak."""
+    """The seconds from a process's start to its first token, and its current and peak resident
+    MiB."""
     command = [sys.executable, HERE / "language_sides.py", "first-token", path]
     environment, start = os.environ | {"TENLOOM_CACHE": cache}, time.time()
     end, resident, peak = json.loads(subprocess.check_output(command, env=environment))
@@ -114,7 +119,7 @@ def _first_token(path: Path, cache: str) -> tuple[float, int, int]:
 
 def race(path: Path, peer: str, rounds: int, has_perplexity: bool) -> dict[str, float]:
     text = _text()
-    # Each is the tokens that are there already, those to feed, and how many go at once.
+    # For each task: the tokens already in the cache, the tokens to feed, and the tokens per call.
     tasks = {"prompt": (0, PROMPT, PROMPT), "decoding": (PROMPT, REPLY, 1)}
     tasks["decoding late"] = (LONG, REPLY, 1)
     leads = {}
@@ -144,7 +149,7 @@ def race(path: Path, peer: str, rounds: int, has_perplexity: bool) -> dict[str, 
         if has_perplexity:
             parts = [text[first : first + TEXT_PART] for first in range(0, len(text), TEXT_PART)]
             ours, theirs = (
-                math.exp(statistics.mean(side.ask(surprise=[part]) for part in parts))
+                math.exp(statistics.mean(side.ask(cross_entropy=[part]) for part in parts))
                 for side in sides.values()
             )
             print(f"  perplexity: {ours:.3f} against {theirs:.3f}, {ours / theirs - 1:+.2%}")

@@ -11,7 +11,7 @@ import numpy as np
 
 
 class Decoder:
-    """`feed` and `rewind` are each side's own."""
+    """The measurements that the sides share. Each side implements `feed` and `rewind`."""
 
     length = 0
 
@@ -22,7 +22,10 @@ class Decoder:
         raise NotImplementedError
 
     def time(self, tokens: list[int], start: int, step: int) -> float:
-        """To feed those from `start` on, `step` at once. The others may be there already."""
+        """The seconds to feed the tokens from `start` on, `step` at a time.
+
+        Earlier tokens are fed first, untimed, unless they are already in the cache.
+        """
         if self.length < start:
             self.feed(tokens[self.length : start])
         self.rewind(start)
@@ -32,8 +35,8 @@ class Decoder:
         self.length = len(tokens)
         return time.perf_counter() - began
 
-    def surprise(self, tokens: list[int]) -> float:
-        """The mean, in nats."""
+    def cross_entropy(self, tokens: list[int]) -> float:
+        """The mean negative log-likelihood of each next token, in nats."""
         self.rewind(0)
         self.length = 0
         logits = self.feed(tokens, all_logits=True)[:-1].astype("float64")
@@ -56,7 +59,10 @@ class Tenloom(Decoder):
         self._session.rewind(length)
 
     def read(self, path: str) -> tuple[int, float]:
-        """The bytes of the weights that a token needs, and the seconds to add up as many."""
+        """Measures memory bandwidth.
+
+        Gives the bytes of weights that one token reads, and the seconds to sum that many bytes.
+        """
         import tenloom
         from tenloom.llm import _gguf
 
@@ -93,7 +99,7 @@ class LlamaCpp(Decoder):
             raise RuntimeError(f"llama.cpp could not quantize {source}")
 
     def load(self, path: str, context: int, threads: int) -> None:
-        """With the library's defaults, which are those of its own programs."""
+        """Loads a model with the library's defaults, which llama.cpp's own programs use too."""
         api = self._api
         model = api.llama_model_load_from_file(path.encode(), api.llama_model_default_params())
         options = api.llama_context_default_params()

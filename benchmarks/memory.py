@@ -14,7 +14,7 @@ from typing import Any
 from operators import attention, over_last
 from workloads import all_workloads
 
-# So that freed memory goes back to the system.
+# A low mmap threshold makes malloc return freed memory to the system.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**16)}
 
 
@@ -23,19 +23,21 @@ def resident_bytes(field: str) -> int:
 
 
 def peak_of(prepare: Callable[[], Callable[[], object]]) -> int:
+    """The bytes by which the resident size peaks above its start during one warmed-up call."""
     calls = []
 
     def warm_up() -> None:
         calls.append(prepare())
         calls[0]()
 
-    # The thread that compiles takes its scratch memory with it.
+    # Warm up on another thread, whose scratch memory is freed when it exits. The measured call must
+    # then allocate its own.
     first = threading.Thread(target=warm_up)
     first.start()
     first.join()
     while Path(f"/proc/self/task/{first.native_id}").exists():
         time.sleep(0.01)
-    time.sleep(0.2)  # For its OpenMP team.
+    time.sleep(0.2)  # Wait for that thread's OpenMP team to exit too.
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     before = resident_bytes("VmRSS")
@@ -52,7 +54,7 @@ def _nearest_distances(te: Any, x: Any, y: Any) -> Any:
 
 
 def _quadratic(name: str, count: int) -> Callable[[], object]:
-    """A formula with a temporary of `count` squared, forward and backward."""
+    """A forward and backward call of a formula that has a `count` by `count` temporary."""
     import torch
 
     import tenloom

@@ -1,4 +1,4 @@
-"""In a new process: the seconds from a network's file to its model, and the memory of a run."""
+"""Measures, in a new process, the seconds to import a network and the memory of a run."""
 
 import json
 import math
@@ -12,7 +12,8 @@ from networks import NETWORKS, Network
 
 
 def needs_of(network: Network) -> tuple[int, int]:
-    """The bytes of the file's weights, and the most that its nodes, in order, keep alive."""
+    """The bytes of a network's weights, and the peak bytes of live tensors if its nodes run in
+    order."""
     model = onnx.load(network.onnx_file(), load_external_data=False)
     for entry in model.graph.input:
         for dim, size in zip(
@@ -35,21 +36,21 @@ def needs_of(network: Network) -> tuple[int, int]:
     last_use = {name: step for step, node in enumerate(graph.node) for name in node.input}
     live, peak = {entry.name for entry in graph.input}, 0
     for step, node in enumerate(graph.node):
-        # What follows from the weights alone is no tensor of a run.
+        # A node that depends only on weights is constant, so its outputs do not count as live.
         live |= set(node.output) if live & set(node.input) else set()
         peak = max(peak, sum(sizes.get(name, 0) for name in live))
         live -= {name for name in node.input if last_use[name] == step}
     return sum(weights.values()), peak
 
 
-def main(name: str, fixes: str) -> None:
+def main(name: str, fixes_shapes: str) -> None:
     network = next(n for n in NETWORKS if n.name == name)
     path, inputs = network.onnx_file(), network.inputs()
     start = time.perf_counter()
     import tenloom
 
     before = resident_bytes("RssAnon")
-    model = tenloom.from_onnx(path, shapes=fixed_shapes(network) if fixes else None)
+    model = tenloom.from_onnx(path, shapes=fixed_shapes(network) if fixes_shapes else None)
     seconds = time.perf_counter() - start
     for _ in range(3):
         model(*inputs)

@@ -1,4 +1,4 @@
-"""Each way to run a network, as a side of the race. As a program, it is a worker for them."""
+"""The ways to run a network, each a side of the race. Run as a script, it is a worker for them."""
 
 import contextlib
 import functools
@@ -15,14 +15,16 @@ BACKEND = "tenloom, as backend"
 
 
 def fixed_shapes(network: Network) -> dict[str, Any]:
-    names = ("input_ids", "attention_mask", "token_type_ids") if network.twin else ()
+    names = ("input_ids", "attention_mask", "token_type_ids") if network.torch_name else ()
     return {name: x.shape for name, x in zip(names, network.inputs(), strict=False)}
 
 
-def _tenloom(network: Network, fixes: bool = True) -> Callable[[], Any]:
+def _tenloom(network: Network, fixes_shapes: bool = True) -> Callable[[], Any]:
     import tenloom
 
-    model = tenloom.from_onnx(network.onnx_file(), shapes=fixed_shapes(network) if fixes else None)
+    model = tenloom.from_onnx(
+        network.onnx_file(), shapes=fixed_shapes(network) if fixes_shapes else None
+    )
     return functools.partial(model, *network.inputs())
 
 
@@ -51,7 +53,7 @@ def _torch(network: Network, backend: str = "") -> Callable[[], Any]:
 
 SIDES: dict[str, Callable[[Network], Callable[[], Any]]] = {
     "tenloom": _tenloom,
-    SYMBOLIC: functools.partial(_tenloom, fixes=False),
+    SYMBOLIC: functools.partial(_tenloom, fixes_shapes=False),
     BACKEND: functools.partial(_torch, backend="tenloom"),
     "onnxruntime": lambda network: with_onnxruntime(network.onnx_file(), network.inputs()),
     "torch": _torch,

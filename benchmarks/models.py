@@ -1,4 +1,4 @@
-"""Races whole networks at batch 1, as `race.py` does kernels, and gives what they cost to load."""
+"""Races whole networks at batch 1, as `race.py` does kernels, and reports their loading costs."""
 
 import argparse
 import contextlib
@@ -17,7 +17,7 @@ from networks import NETWORKS, Network
 from race import ALLOCATOR, HERE, Side, speedup, take_turns
 
 TURN_SECONDS = 0.4
-TOLERANCE = 1e-3  # Of the range of PyTorch's output.
+TOLERANCE = 1e-3  # Relative to the range of PyTorch's output.
 
 
 def errors_of(sides: dict[str, Side]) -> dict[str, float]:
@@ -33,8 +33,10 @@ def errors_of(sides: dict[str, Side]) -> dict[str, float]:
 
 
 def race(network: Network, absent: list[str], rounds: int) -> float:
-    """Gives the lead over the fastest peer."""
-    names = [name for name in SIDES if name not in absent and (name != SYMBOLIC or network.twin)]
+    """Gives Tenloom's speedup over the fastest peer."""
+    names = [
+        name for name in SIDES if name not in absent and (name != SYMBOLIC or network.torch_name)
+    ]
     with contextlib.ExitStack() as stack:
         sides = {
             name: stack.enter_context(Side(sys.executable, "model_sides.py")) for name in names
@@ -53,16 +55,16 @@ def race(network: Network, absent: list[str], rounds: int) -> float:
 
 def report_costs(network: Network) -> None:
     weights, live = needs_of(network)
-    for fixes in ["yes", ""] if network.twin else ["yes"]:
+    for fixes_shapes in ["yes", ""] if network.torch_name else ["yes"]:
         with tempfile.TemporaryDirectory() as cache:
-            command = [sys.executable, HERE / "model_costs.py", network.name, fixes]
+            command = [sys.executable, HERE / "model_costs.py", network.name, fixes_shapes]
             settings = {k: v for k, v in os.environ.items() if k not in ALLOCATOR} | {
                 "TENLOOM_CACHE": cache
             }
             (cold, first), (cached, second) = (
                 json.loads(subprocess.check_output(command, env=settings)) for _ in range(2)
             )
-        memory, kind = max(first, second), "" if fixes else "symbolic: "
+        memory, kind = max(first, second), "" if fixes_shapes else "symbolic: "
         print(
             f"  {kind}compiles in {cold:.2f} s, or {cached:.2f} s cached; "
             f"runs in {memory / 2**20:.0f} MiB, which is {(memory - live) / weights:.2f}x "

@@ -22,7 +22,7 @@ from torch.nn import functional
 from worker import serve
 
 SIDES = ("tenloom", "torch", "torch.compile")
-# Under this, a call is mostly PyTorch's own dispatch.
+# A call that takes fewer seconds than this mostly measures PyTorch's dispatch.
 SHORTEST = 200e-6
 MOST_OPERATIONS = 2e9
 MOST_ELEMENTS = 4e6
@@ -43,6 +43,7 @@ class Chain(nn.Module):
 
 
 def _size(rng: random.Random, low: int, high: int) -> int:
+    """A random integer, distributed log-uniformly."""
     return int(math.exp(rng.uniform(math.log(low), math.log(high + 1))))
 
 
@@ -77,7 +78,7 @@ def _norm(rng: random.Random, shape: list[int]) -> Layer:
     return type(layer).__name__, layer
 
 
-def _first(rng: random.Random) -> tuple[Layer, list[int]]:
+def _first_layer(rng: random.Random) -> tuple[Layer, list[int]]:
     batch, kind = _size(rng, 1, 16), rng.random()
     if kind < 0.55:
         return _convolution(rng, batch)
@@ -88,7 +89,7 @@ def _first(rng: random.Random) -> tuple[Layer, list[int]]:
     return _norm(rng, shape), shape
 
 
-def _next(rng: random.Random, shape: list[int]) -> Layer:
+def _next_layer(rng: random.Random, shape: list[int]) -> Layer:
     kind, axis = rng.random(), rng.choice([1, -1])
     if kind < 0.15 and min(shape[-1], math.prod(shape[2:])) > 3:
         return _norm(rng, shape)
@@ -120,8 +121,8 @@ def _next(rng: random.Random, shape: list[int]) -> Layer:
     return name, getattr(functional, name)
 
 
-def _chosen() -> list[tuple[list[Any], list[int]]]:
-    """Chains that are hard in ways that a draw seldom is, with the shapes of their inputs."""
+def _hand_picked() -> list[tuple[list[Any], list[int]]]:
+    """Hard cases that random draws seldom produce, with the shapes of their inputs."""
     return [
         ([nn.ConvTranspose3d(32, 64, 3), nn.ReLU(), nn.GroupNorm(8, 64)], [2, 32, 8, 16, 16]),
         ([nn.ConvTranspose3d(16, 32, 3, 2), nn.ReLU(), nn.GroupNorm(8, 32)], [2, 16, 8, 16, 16]),
@@ -132,15 +133,18 @@ def _chosen() -> list[tuple[list[Any], list[int]]]:
 
 @functools.cache
 def drawn(seed: int) -> tuple[str, Chain, list[int]]:
-    """A product, a convolution or a norm, and then two to five other operators. A negative seed
-    stands for one of the chosen chains."""
+    """Draws a linear layer, a convolution or a norm, followed by two to five other operators.
+
+    Gives a description, the module and the input's shape. A negative seed selects a hand-picked
+    chain.
+    """
     rng = random.Random(seed)
     torch.manual_seed(seed)
     if seed < 0:
-        steps, shape = _chosen()[seed]
+        steps, shape = _hand_picked()[seed]
         return f"{shape} {steps}", Chain([("", step) for step in steps]).eval(), shape
     while True:
-        first, shape = _first(rng)
+        first, shape = _first_layer(rng)
         if math.prod(shape) > MOST_ELEMENTS:
             continue
         x = Chain([first]).eval()(torch.zeros(shape))
@@ -150,7 +154,7 @@ def drawn(seed: int) -> tuple[str, Chain, list[int]]:
             break
     layers = [first]
     for _ in range(rng.randint(2, 5)):
-        layers.append(_next(rng, list(x.shape)))
+        layers.append(_next_layer(rng, list(x.shape)))
         x = Chain(layers[-1:]).eval()(x)
     return f"{shape} " + ", ".join(name for name, _ in layers), Chain(layers).eval(), shape
 
@@ -167,7 +171,7 @@ def _prepared(seed: int, side: str) -> tuple[Callable[[], Any], Callable[[], Any
 
 
 def race(seed: int, sides: dict[str, Side], rounds: int) -> tuple[float, float]:
-    """The lead, and the faster peer's seconds."""
+    """Gives Tenloom's speedup over the faster peer, and that peer's seconds per call."""
     for name, side in sides.items():
         side.ask(prepare=str(seed), side=name)
     times = take_turns(sides, rounds, TURN_SECONDS)
@@ -194,7 +198,7 @@ def main() -> None:
     parser.add_argument("--serve", action="store_true")
     arguments = parser.parse_args()
     draw = range(arguments.first, arguments.first + arguments.count)
-    seeds = arguments.seeds or [*range(-len(_chosen()), 0), *draw]
+    seeds = arguments.seeds or [*range(-len(_hand_picked()), 0), *draw]
     torch.set_grad_enabled(False)
     if arguments.serve:
         return serve(

@@ -18,7 +18,7 @@ def _random(shape: tuple[int, ...], dtype: Any, seed: int) -> Any:
 
 
 def product(m: int, n: int, depth: int, dtype: str) -> Operator:
-    """The weights have a row for each output, as a linear layer's do."""
+    """A matrix product whose weights have a row for each output, as a linear layer's do."""
     shapes, is_integer = [(m, depth), (n, depth)], dtype == "int8"
 
     def formula(te: Any, x: Any, w: Any) -> Any:
@@ -40,7 +40,7 @@ def product(m: int, n: int, depth: int, dtype: str) -> Operator:
 
 
 def _only_reading(_: Any, *weights: Any) -> Callable[[], Any]:
-    """Adds up as many bytes as the weights have, which measures the bandwidth."""
+    """A peer that only sums as many bytes as the weights have, to measure memory bandwidth."""
     import torch
 
     data = torch.rand(sum(w.nbytes for w in weights) // 4096, 1024)
@@ -48,7 +48,7 @@ def _only_reading(_: Any, *weights: Any) -> Callable[[], Any]:
 
 
 def nibbles_by_vector(n: int, depth: int, dtype: str) -> Operator:
-    """Two weights share a byte, and each group of them has a float16 scale."""
+    """A matrix-vector product with 4-bit weights, two to a byte, and a float16 scale per group."""
     shapes = [(depth,), (n, depth // 2), (n, depth // GROUP)]
 
     def formula(te: Any, x: Any, w: Any, scale: Any) -> Any:

@@ -57,16 +57,16 @@ class Network:
     name: str
     load: Callable[[str], Any]
     inputs: Callable[[], list[Any]]
-    # Where the publisher has a file of its own, the name of the same weights for PyTorch.
-    twin: str = ""
+    # If `name` publishes its own ONNX file, this names the same weights for PyTorch.
+    torch_name: str = ""
 
     def with_torch(self) -> Any:
-        return self.load(self.twin or self.name).eval().requires_grad_(False)
+        return self.load(self.torch_name or self.name).eval().requires_grad_(False)
 
     def onnx_file(self) -> str:
         import huggingface_hub
 
-        if self.twin:
+        if self.torch_name:
             return huggingface_hub.hf_hub_download(self.name, "onnx/model.onnx")
         path = CACHE / self.name / "model.onnx"
         if not path.exists():

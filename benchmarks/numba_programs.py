@@ -1,4 +1,4 @@
-"""The programs of `numpy_programs.py` as Numba likes them: loops, the outer ones parallel."""
+"""The programs of `numpy_programs.py` in Numba's style: explicit loops, the outer ones parallel."""
 
 from typing import Any
 

@@ -168,7 +168,7 @@ def logistic_regression(features: Array, labels: Array, steps: int) -> Array:
 
 
 def inputs(scale: int = 1) -> dict[Callable[..., Any], Callable[[], tuple[Any, ...]]]:
-    """What makes each program's arguments. `scale` divides their extents."""
+    """Maps each program to a function that makes its arguments. `scale` divides their extents."""
     draw = np.random.default_rng(0)
 
     def uniform(*shape: int) -> Array:

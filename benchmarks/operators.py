@@ -24,11 +24,11 @@ class Operator:
     with_numpy: Callable[..., Any] | None = None
     flops: float = 0
     dtype: str = "float32"
-    # The inputs, unless they are random numbers of `dtype` between -1 and 1.
+    # Makes the inputs. By default they are random numbers of `dtype` between -1 and 1.
     inputs: Callable[[], list[Any]] | None = None
     # More peers. Each takes the inputs as NumPy's arrays, and returns a call.
     peers: dict[str, Callable[..., Callable[[], Any]]] = field(default_factory=dict)
-    # Whether `with_torch` is only the reference, as PyTorch has no operator to race.
+    # False if PyTorch has no comparable operator, and `with_torch` is only the reference.
     races_torch: bool = True
 
     def function(self, te: Any) -> Any:
@@ -45,6 +45,7 @@ def _gelu(te: Any, x: Any) -> Any:
 
 
 def over_last(te: Any, reducer: Any, shape: Any, value: Callable[..., Any], name: str) -> Any:
+    """Reduces `value` over the last axis of `shape`."""
     k = te.reduce_axis((0, shape[-1]), "k")
     return te.compute(shape[:-1], lambda *i: reducer(value(*i, k), axis=k), name)
 
@@ -358,7 +359,7 @@ GROUPS = {
 
 
 def at_random(count: int, seed: int = 0) -> Iterator[Operator]:
-    """Shapes of every family, with extents spread evenly on a logarithmic scale."""
+    """Yields operators of every family in turn, with log-uniformly distributed extents."""
     rng = np.random.default_rng(seed)
 
     def n(low: int, high: int) -> int:

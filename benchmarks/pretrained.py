@@ -65,7 +65,7 @@ def _whisper(compiled: Compile) -> Call:
     for part in (model, model.get_encoder()):
         part.forward = compiled(part.forward)
     sound = torch.randn(1, 80, 3000) / 3
-    # In noise it hears one token over and over, so the logits of each step are compared instead.
+    # On noise, Whisper repeats one token, so the logits of each step are compared instead.
     options = {"language": "en", "output_logits": True, "return_dict_in_generate": True, **GREEDY}
     return lambda: torch.stack(model.generate(sound, **options).logits)
 
@@ -82,7 +82,7 @@ def _with_torch(load: Callable[[Compile], Call], backend: str) -> Call:
 class Case:
     name: str
     sides: dict[str, Callable[[], Call]]  # The first is the reference.
-    tolerance: float  # Of the range of the reference's output. Tokens must be the same.
+    tolerance: float  # Relative to the range of the reference's output. It is 0 for tokens.
     then: Callable[[], None] = lambda: None  # Prints more, after the race.
 
 
@@ -92,7 +92,7 @@ def _torch_case(name: str, load: Callable[[Compile], Call], tolerance: float) ->
     return Case(name, dict(sides), tolerance)
 
 
-_MINILM = next(network for network in NETWORKS if network.twin)
+_MINILM = next(network for network in NETWORKS if network.torch_name)
 CASES = [
     _torch_case("DINOv2-small", functools.partial(_dinov2, "float32"), 1e-3),
     _torch_case("DINOv2-small, bfloat16", functools.partial(_dinov2, "bfloat16"), 3e-2),
@@ -112,7 +112,8 @@ def _prepared(side: Callable[[], Call], imports: Sequence[str]) -> tuple[Call, C
         for module in imports:
             importlib.import_module(module)
         call = side()
-        call()  # A size that changes is compiled again, as a symbol.
+        # Warm up once more, since a size that changes causes a recompilation with a symbolic size.
+        call()
     return call, lambda: np.asarray(call())
 
 
@@ -127,7 +128,8 @@ def race(case: Case, script: str, absent: list[str], rounds: int) -> None:
             side.ask(prepare=case.name, side=name)
             side.ask(save=f"{folder}/result.npy")
             results[name] = np.load(f"{folder}/result.npy")
-        # A turn of one call is long enough, and every side is to take all of its turns.
+        # One round at a time, so that `take_turns` skips no turn of a slow side. A turn may be a
+        # single call.
         turns = [take_turns(sides, 1, 0.4) for _ in range(rounds)]
     times = {name: [turn[name][0] for turn in turns] for name in names}
     wanted = results[names[0]]

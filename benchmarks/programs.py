@@ -39,7 +39,10 @@ def _piper_file() -> str:
 
 
 def _phonemes() -> list[Any]:
-    """Three seconds of speech. The scales are of the noise, the length and the widths' noise."""
+    """Piper's inputs for three seconds of speech.
+
+    The three scales are for the noise, the length, and the noise of the phonemes' durations.
+    """
     ids = np.zeros((1, 101), "int64")
     ids[0, 1::2] = np.random.default_rng(0).integers(14, 60, 50)
     return [ids, np.int64([101]), np.float32([0, 1, 0])]
@@ -83,7 +86,11 @@ def _adam(p: Any, m: Any, v: Any, g: Any, rate: float, correction: float) -> Non
 
 
 def _optimizer(is_ours: bool) -> Call:
-    """A steady gradient moves each parameter by the rate, so only signs are compared."""
+    """One step of Adam.
+
+    With a constant gradient, each step moves every parameter by the learning rate. The sides take
+    different numbers of steps, so only signs are compared.
+    """
     import torch
 
     p, m, v = torch.zeros(3, PARAMETERS).unbind()
@@ -98,7 +105,7 @@ def _optimizer(is_ours: bool) -> Call:
             theirs.step()
         return p[:64].sign()
 
-    for _ in range(4):  # Numbers that keep changing become variables.
+    for _ in range(4):  # Warm up, until `jit` treats the scalars that keep changing as variables.
         step()
     return step
 

@@ -16,13 +16,16 @@ import tenloom
 
 CALIBRATION_IMAGES = 8
 SAMPLES = 32
-# One step's difference in an early layer moves others, so two sides differ about as much as either
-# does from float32.
+# A difference of one quantization step in an early layer propagates, so the two sides differ about
+# as much as either does from float32.
 TOLERANCE = 0.1
 
 
 def _image(seed: int) -> Any:
-    """Patches of several sizes. White noise would leave most of a network's features at rest."""
+    """A random image of patches of several sizes.
+
+    White noise would activate few of a network's features.
+    """
     random = np.random.default_rng(seed)
     layers = (
         random.standard_normal((1, 3, 224 // side, 224 // side), "float32")
@@ -38,7 +41,7 @@ def _sentence(seed: int) -> list[Any]:
     return [np.random.default_rng(seed).integers(1000, 30000, tokens.shape), *rest]
 
 
-MINILM = next(network for network in NETWORKS if network.twin)
+MINILM = next(network for network in NETWORKS if network.torch_name)
 RESNET = Network("timm/resnet50.a1_in1k", from_timm, lambda: [_image(0)])
 
 
@@ -49,7 +52,8 @@ def _minilm_file() -> str:
 
 
 def _resnet_file() -> str:
-    """In the tool's default form, with QuantizeLinear and DequantizeLinear around each operator."""
+    """Quantizes ResNet in ONNX Runtime's default QDQ form, which has QuantizeLinear and
+    DequantizeLinear around each operator."""
     source = Path(RESNET.onnx_file())
     path = source.with_name("model_quantized.onnx")
     if not path.exists():
@@ -72,7 +76,11 @@ def _case(
         return functools.partial(model, *inputs)
 
     def distances() -> None:
-        """On many inputs, since one rounding decides which side is nearer on any one."""
+        """Prints each side's error against float32.
+
+        It averages many inputs, since on any one input a single rounding can decide which side is
+        nearer.
+        """
         calls = {"float32": with_onnxruntime(network.onnx_file(), inputs)}
         calls |= {side: prepare() for side, prepare in sides.items()}
         results: dict[str, list[Any]] = {side: [] for side in calls}
@@ -83,9 +91,9 @@ def _case(
                 results[side].append(np.ravel(call()))
         exact = np.array(results.pop("float32"))
         for side, outputs in results.items():
-            shares = np.linalg.norm(outputs - exact, axis=1) / np.linalg.norm(exact, axis=1)
+            errors = np.linalg.norm(outputs - exact, axis=1) / np.linalg.norm(exact, axis=1)
             print(
-                f"  {side:<15}{shares.mean():.2%} ± {shares.std() / SAMPLES**0.5:.2%} from float32"
+                f"  {side:<15}{errors.mean():.2%} ± {errors.std() / SAMPLES**0.5:.2%} from float32"
             )
 
     inputs = network.inputs()

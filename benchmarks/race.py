@@ -24,17 +24,19 @@ from workloads import ON_NUMPY, Workload, all_workloads
 
 HERE = Path(__file__).parent
 TURN_SECONDS = 0.06
-# These would hold NumPy's BLAS to an older kernel than the CPU allows.
+# These variables would restrict NumPy's BLAS to an older kernel than the CPU allows.
 HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
-# With these, a freed output's memory serves the next call, and costs no page faults.
+# With these settings, malloc reuses a freed output's memory for the next call, with no page faults.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
-# A larger ratio counts as this in a group's mean.
+# Speedups are capped at these values in a group's mean.
 CAPS = {"library": 2, "memory": 2}
 REFERENCE_ONLY = "apache-tvm"
 
 
 class Side(contextlib.AbstractContextManager["Side"]):
+    """One competitor's worker process, which is stopped except while it answers a request."""
+
     def __init__(self, python: str, script: str = "worker.py", *arguments: str) -> None:
         self._process = subprocess.Popen(
             [python, HERE / script, *arguments],
@@ -65,10 +67,10 @@ def check(workload: Workload, sides: dict[str, Side]) -> None:
         for name in sides.keys() - {ONLY_READING}:
             sides[name].ask(save=f"{folder}/result.npy")
             result = np.load(f"{folder}/result.npy")
-            share = 0 if result.dtype.kind == "i" else 100 * np.finfo(result.dtype).eps
+            relative = 0 if result.dtype.kind == "i" else 100 * np.finfo(result.dtype).eps
             if workload.operator and workload.operator.dtype == "bfloat16":
-                share = 2**-7
-            tolerance = (10 if name == REFERENCE_ONLY else 1) * share * np.abs(expected).max()
+                relative = 2**-7
+            tolerance = (10 if name == REFERENCE_ONLY else 1) * relative * np.abs(expected).max()
             np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance, err_msg=name)
 
 
@@ -78,7 +80,7 @@ def take_turns(sides: dict[str, Side], rounds: int, seconds: float) -> dict[str,
     order = list(sides)
     for _ in range(rounds):
         for name in order:
-            # A side that takes longer than a turn is too far behind to need many.
+            # A side whose one call outlasts a turn is too far behind to need many samples.
             is_slow = len(times[name]) > 1 and min(times[name]) > seconds
             times[name].append(min(times[name]) if is_slow else sides[name].ask(time=seconds))
         order.reverse()
@@ -94,7 +96,7 @@ def race(workload: Workload, sides: dict[str, Side], rounds: int) -> dict[str, l
 
 
 def speedup(times: dict[str, list[float]], side: str, over: str) -> float:
-    """Round by round, so that a slow spell of the machine affects both alike."""
+    """The median of the rounds' ratios, so that a slow spell of the machine affects both sides."""
     return statistics.median(b / a for a, b in zip(times[side], times[over], strict=True))
 
 
@@ -121,10 +123,13 @@ def report(workload: Workload, times: dict[str, list[float]]) -> None:
 
 
 def lead(times: dict[str, list[float]]) -> float:
-    """Over the fastest peer. Where Tenloom also ran on NumPy's arrays, that is what meets NumPy."""
+    """Tenloom's speedup over the fastest peer.
+
+    NumPy is compared with Tenloom's run on NumPy's arrays, if there is one.
+    """
     peers = times.keys() - {"tenloom", ON_NUMPY, REFERENCE_ONLY}
-    own = {"numpy": ON_NUMPY} if ON_NUMPY in times else {}
-    return min(speedup(times, own.get(peer, "tenloom"), peer) for peer in peers)
+    opponents = {"numpy": ON_NUMPY} if ON_NUMPY in times else {}
+    return min(speedup(times, opponents.get(peer, "tenloom"), peer) for peer in peers)
 
 
 def summarize(leads: dict[str, dict[str, float]]) -> None:

@@ -1,4 +1,4 @@
-"""Each way to run an exported program through Relax. As a program, it is a worker for them.
+"""The ways to run an exported program through Relax. Run as a script, it is a worker for them.
 
 `tvm` is Tenloom, or Apache TVM in an environment that has it.
 """

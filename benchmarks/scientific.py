@@ -35,8 +35,8 @@ def _call(name: str, side: str) -> Callable[[], Any]:
     if side != "jax":
         return functools.partial(program, *arguments)
     jax = importlib.import_module("jax")
-    own = [jax.device_put(x) if isinstance(x, np.ndarray) else x for x in arguments]
-    return lambda: jax.block_until_ready(program(*own))
+    on_device = [jax.device_put(x) if isinstance(x, np.ndarray) else x for x in arguments]
+    return lambda: jax.block_until_ready(program(*on_device))
 
 
 def _entry(name: str, side: str) -> tuple[Callable[[], Any], Callable[[], Any]]:
@@ -45,7 +45,7 @@ def _entry(name: str, side: str) -> tuple[Callable[[], Any], Callable[[], Any]]:
 
 
 def _seconds_to_compile(name: str) -> float:
-    """The first call of a process that has no cache, less the second."""
+    """The time of the first call minus that of the second, in a process that has no cache."""
     call, clock = _call(name, "tenloom"), []
     for _ in range(2):
         clock.append(time.perf_counter())
@@ -63,7 +63,7 @@ def race(name: str, sides: dict[str, Side], rounds: int) -> float:
         wanted = np.load(f"{folder}/numpy.npy")
         for side in sides:
             error = np.abs(np.load(f"{folder}/{side}.npy") - wanted) / np.ptp(wanted)
-            # Where a fused multiply-add rounds otherwise, a chaotic orbit may end a step later.
+            # A fused multiply-add rounds differently, so a few chaotic orbits may end a step later.
             assert np.mean(~(error <= 1e-7)) <= 1e-4, f"{side} is wrong by {error.max()}"
     times = take_turns(sides, rounds, 0.25)
     each = "  ".join(f"{side} {statistics.median(t) * 1e3:8.2f} ms" for side, t in times.items())

@@ -16,7 +16,7 @@ from pretrained import Call, Case, main
 STEPS = 50
 BACKENDS = {"torch": "", "tenloom": "tenloom", "torch.compile": "inductor"}
 
-# Gives a module whose result is the loss, and what makes a batch.
+# A task gives a module that computes the loss, and a function that makes a batch.
 Task = Callable[[], tuple[Any, Callable[[], tuple[Any, ...]]]]
 
 
@@ -36,7 +36,7 @@ def _classifier(network: Any, logits_of: Callable[[Any], Any] = lambda x: x) -> 
 
 
 def _gpt() -> Any:
-    """Four layers of width 256, on 8 sequences of 128."""
+    """A GPT-2 with four layers of width 256, on 8 sequences of 128 tokens."""
     import torch
     import transformers
 
@@ -73,7 +73,7 @@ def _resnet() -> Any:
 
 
 def _minilm() -> Any:
-    """With two classes, on 16 sequences of 64."""
+    """MiniLM as a classifier of two classes, on 16 sequences of 64 tokens."""
     import torch
 
     network = from_transformers(
@@ -94,7 +94,10 @@ TASKS: dict[str, Task] = {"GPT": _gpt, "ResNet-18": _resnet, "MiniLM": _minilm}
 
 
 def trainer(task: str, side: str, steps: int = STEPS) -> Call:
-    """Each call takes one more step, and gives the losses of the first `steps`."""
+    """Trains for `steps` steps.
+
+    The result takes one more step at each call, and gives the losses of those first steps.
+    """
     import torch
 
     torch.manual_seed(0)

@@ -1,4 +1,4 @@
-"""What is raced. A workload gives each side the same inputs and the same kind of output."""
+"""The workloads of `race.py`. Each gives every side the same inputs and the same kind of output."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ Entry = tuple[Callable[[], Any], Callable[[], Array]]
 
 
 def aligned_copy(values: Array) -> Array:
-    """On a 64-byte boundary, as PyTorch's own tensors are."""
+    """Copies an array to a 64-byte boundary, where PyTorch's own tensors start."""
     raw = np.empty(values.nbytes + 64, np.uint8)
     array = raw[-raw.ctypes.data % 64 :][: values.nbytes].view(values.dtype).reshape(values.shape)
     array[...] = values
@@ -55,6 +55,7 @@ class Workload:
     reference: Callable[[], Array]
     # Tenloom's variants start with "tenloom"; every other side is a peer.
     sides: dict[str, Callable[[], Entry]]
+    # Whether the first side's time is compared with the sum of the others' times.
     is_a_sum: bool = False
     group: str = ""
     operator: Operator | None = None
@@ -118,7 +119,10 @@ def hand_scheduled(n: int) -> Workload:
 
 
 def from_operator(operator: Operator, group: str) -> Workload:
-    """Not all of PyTorch's operators take an output, so every side allocates one in each call."""
+    """Races one operator.
+
+    Not all of PyTorch's operators take an output, so every side allocates one in each call.
+    """
 
     def arrays() -> list[Array]:
         if operator.inputs:
@@ -191,7 +195,8 @@ def from_operator(operator: Operator, group: str) -> Workload:
     sides |= {name: partial(with_peer, name) for name in operator.peers}
     if operator.with_numpy:
         sides["numpy"] = with_numpy
-        # Some of these take less time than PyTorch does to allocate a tensor.
+        # Some of these operators take less time than PyTorch needs to allocate a tensor, so Tenloom
+        # also runs on NumPy's arrays.
         if group not in GROUPS:
             sides[ON_NUMPY] = on_numpy_arrays
     return Workload(operator.name, operator.flops, reference, sides, group=group, operator=operator)
@@ -211,7 +216,7 @@ def small_call(library: str) -> Workload:
         te = compiler.te
         x, y = te.placeholder((16,)), te.placeholder((16,))
         func = te.create_prim_func([x, y, te.compute((16,), lambda i: x[i] + y[i])])
-        # The function itself, which for Apache TVM is quicker to call than the executable.
+        # Call the function itself, which in Apache TVM is quicker than calling the executable.
         add = compiler.compile(func, target="llvm")["main"]
         a, b, c = tensors()
         return lambda: add(a, b, c), lambda: np.from_dlpack(c)
@@ -233,7 +238,7 @@ def small_call(library: str) -> Workload:
 
 
 def training(operator: Operator) -> Workload:
-    """The result, and then the gradient of every input."""
+    """Races an operator's forward pass, followed by the gradient of every input."""
 
     def entry(make: Callable[[Any], Any], dtype: str = operator.dtype) -> Entry:
         import torch
@@ -248,7 +253,7 @@ def training(operator: Operator) -> Workload:
             output = function(*inputs)
             return [output.detach(), *torch.autograd.grad(output, inputs, heads)]
 
-        # Each on its own scale, since they are compared together.
+        # The results are compared as one array, so each is normalised by its largest magnitude.
         return call, lambda: np.concatenate([(x / x.abs().max()).numpy().ravel() for x in call()])
 
     def with_tenloom(_: Any) -> Any:
@@ -287,8 +292,8 @@ def jitted_call() -> Workload:
 
 
 def alternation(n: int) -> Workload:
-    """A matmul and a parallel PyTorch operator in turn, each library's threads idling in the
-    other's time. The first side is compared with the sum of the other two."""
+    """A matmul and a parallel PyTorch operator in turn, so that each library's threads idle while
+    the other's work. The first side is compared with the sum of the other two."""
 
     def entry(with_matmul: bool, with_torch: bool) -> Entry:
         import torch
