@@ -9,7 +9,8 @@ from typing import Any
 
 from tenloom import error
 from tenloom.relax.block_builder import BlockBuilder
-from tenloom.relax.expr import Call, Var
+from tenloom.relax.expr import Call, Var, convert_to_expr
+from tenloom.relax.type import as_type
 
 
 @dataclass
@@ -30,7 +31,8 @@ def _current(user: str) -> OpenFunction:
 
 @dataclass(frozen=True)
 class Cast:
-    """What `R.match_cast` gives, for an assignment to name."""
+    """The result of `R.match_cast`. The parser emits the binding once it knows the variable's
+    name."""
 
     value: Any
     ty: Any
@@ -46,7 +48,7 @@ def match_cast(value: Any, ty: Any) -> Cast:
 
 
 def output(*variables: Var) -> None:
-    """Names what outlives a dataflow block."""
+    """Names the variables that outlive a dataflow block. The parser reads them from the source."""
     if not _current("R.output").builder.current_block_is_dataflow():
         raise error.ValueError("R.output belongs inside `with R.dataflow()`")
 
@@ -56,7 +58,12 @@ def func_attr(attrs: Mapping[str, Any]) -> None:
 
 
 def emit(value: Any, annotate_ty: Any = None) -> Var:
-    return _current("R.emit").builder.emit(value)
+    """Binds the value. A type that says more than the inferred one is checked at run time."""
+    builder = _current("R.emit").builder
+    value = builder.normalize(convert_to_expr(value))
+    if annotate_ty is None or as_type(annotate_ty).is_base_of(value.ty):
+        return builder.emit(value)
+    return builder.match_cast(value, annotate_ty)
 
 
 def emit_te(func: Callable[..., Any], *args: Any, **kwargs: Any) -> Call:
