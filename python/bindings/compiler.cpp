@@ -67,6 +67,10 @@ void bind_compiler(nb::module_& m) {
       .def_prop_ro(
           "features",
           [](const Target& self) { return Strings(self.features.begin(), self.features.end()); })
+      .def_prop_ro("warp_size",
+                   [](const Target& self) {
+                     return self.gpu && self.gpu->type != kDLOpenCL ? self.gpu->warp_size() : 1;
+                   })
       .def_prop_ro("runs_here", &Target::runs_here)
       .def_prop_ro("is_this_one", [](const Target& self) {
         return Target{self.architecture, self.features} == Target::host();

@@ -44,8 +44,8 @@ Producer producer_of(nb::handle object) {
   const Producer producer{type, nb::isinstance<Holder<Tensor>>(object), numpy::is_array(object),
                           pytorch::is_tensor(object), exchange_table(object.type())};
   if (producer.is_numpy) numpy::require_plain(object);
-  Py_INCREF(type);
-  Py_XDECREF(std::exchange(recent[oldest++ % recent.size()], producer).type);
+  nb::handle(type).inc_ref();
+  nb::handle(std::exchange(recent[oldest++ % recent.size()], producer).type).dec_ref();
   return producer;
 }
 

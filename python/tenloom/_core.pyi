@@ -578,6 +578,9 @@ class Target:
     def features(self) -> list[str]: ...
 
     @property
+    def warp_size(self) -> int: ...
+
+    @property
     def runs_here(self) -> bool: ...
 
     @property

@@ -108,7 +108,7 @@ class ChannelsLast {
   /// Otherwise null. To gather an element takes a cycle or more, and to transpose one a cycle or
   /// less.
   VarRef channel_that_pays(const Nest& stage) const {
-    if (!is_usual(stage) || !is_formula(stage) || !stage.is_rectangular() ||
+    if (!is_schedulable(stage) || !is_formula(stage) || !stage.is_rectangular() ||
         buffers_written(stage.body).size() > 1)
       return nullptr;
     const Lookups lookups = lookups_in(stage);

@@ -29,7 +29,7 @@ struct TileLoops {
 };
 
 TileLoops tile_loops(const Nest& nest) {
-  const Vars loops = nest.last_loops(3);
+  const Vars loops = nest.innermost_loops(3);
   return {loops[0], loops[1], loops[2]};
 }
 
@@ -299,7 +299,7 @@ class Tiler {
     if (depth_loops.empty() || plan_.lanes > kMaxTransposed || plan_.lanes < 4) return;
     fuse_depth(packer, depth_loops);
     const Nest nest = s_.nest(packer);
-    const Vars innermost = nest.last_loops(3);
+    const Vars innermost = nest.innermost_loops(3);
     const VarRef& depth = innermost[0];
     const VarRef& vector = innermost[1];
     const VarRef& lane = innermost[2];
@@ -324,7 +324,7 @@ class Tiler {
     const bool along_rows = plan_.rows_are_transposed || along == depth_.rend();
     const std::string packer =
         s_.stage(block_, operand, panel_, "global", along_rows ? row_ : *along);
-    const Vars innermost = s_.nest(packer).last_loops(2);
+    const Vars innermost = s_.nest(packer).innermost_loops(2);
     const VarRef& outer = innermost[0];
     const VarRef& inner = innermost[1];
     const Stmt request = along_rows ? request_for_later_rows(packer, inner) : nullptr;

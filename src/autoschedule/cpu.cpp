@@ -71,7 +71,7 @@ class CpuScheduler {
   Stmt as_rows(Group& group, bool with_contractions) {
     const auto offers = [this](size_t i) -> const Offers& { return offers_for(i); };
     const auto may_join = [&](size_t i) {
-      return is_usual(run_.stages[i]) && (with_contractions || !offers(i).contraction_wins());
+      return is_schedulable(run_.stages[i]) && (with_contractions || !offers(i).contraction_wins());
     };
     auto plan = plan_rows(group, {may_join, offers}, machine_);
     if (!plan) return nullptr;
@@ -87,7 +87,7 @@ class CpuScheduler {
   /// matrix. Null for any other stage.
   Stmt as_triangle(const Group& group) {
     const Nest& stage = group.last();
-    if (!has_choices(stage) || !is_usual(stage) ||
+    if (!has_choices(stage) || !is_schedulable(stage) ||
         !offers_for(group.members()[0]).contraction_wins())
       return nullptr;
     // The last axis is not tried, since tiles along it would leave the contraction no rows.
@@ -122,7 +122,7 @@ class CpuScheduler {
 
   Stmt schedule_stage(Group& group) {
     const Nest& stage = group.last();
-    if (!is_usual(stage)) {
+    if (!is_schedulable(stage)) {
       if (notes_)
         notes_->push_back(
             concat(stage.name, " fits no strategy, and runs as written, on threads."));

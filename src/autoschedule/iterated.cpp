@@ -26,7 +26,7 @@ std::optional<Nest> as_one_map(const Repeat& loop) {
   std::optional<Nest> all;
   for (const Step& step : loop.body.steps) {
     const auto* stage = step.as<Nest>();
-    if (!stage || !is_usual(*stage) || !stage->reduction.empty() || !stage->guards.empty() ||
+    if (!stage || !is_schedulable(*stage) || !stage->reduction.empty() || !stage->guards.empty() ||
         (all && !same(extents_of(all->loops), extents_of(stage->loops))))
       return std::nullopt;
     if (!all) {

@@ -30,7 +30,7 @@ constexpr double kWantedPieces = 16;
 constexpr double kFewPieces = 8;
 
 bool is_map(const Nest& stage) {
-  return is_usual(stage) && stage.reduction.empty() && stage.guards.empty();
+  return is_schedulable(stage) && stage.reduction.empty() && stage.guards.empty();
 }
 
 /// Empty unless the loop holds nothing but maps, whose shapes are the same at every step.
@@ -95,7 +95,7 @@ bool uses_any_of(const NodeRef& code, const Buffers& buffers) {
 }
 
 bool may_join(const Nest& stage) {
-  return is_usual(stage) && is_formula(stage) && stage.is_rectangular() &&
+  return is_schedulable(stage) && is_formula(stage) && stage.is_rectangular() &&
          buffers_written(stage.body).size() == 1;
 }
 

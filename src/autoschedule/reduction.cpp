@@ -183,7 +183,8 @@ ReductionPlan along_free_loop(ReductionPlan plan, const Nest& nest, int most_lan
   const Loops spatial = nontrivial(nest.spatial_loops());
   if (spatial.empty()) return plan;
   const Loop& last = spatial.back();
-  if (last.extent->is_volatile || uses_any(last.extent, nest.loops) || nest.sets_a_range(last.var))
+  if (last.extent->is_volatile || uses_any(last.extent, nest.loops) ||
+      nest.bounds_another_loop(last.var))
     return plan;
   plan.lane_loop = last.var;
   plan.lanes = lanes_for(last.extent, most_lanes);

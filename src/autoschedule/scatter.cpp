@@ -56,7 +56,7 @@ std::optional<ScatterPlan> plan_scatter(const Nest& stage) {
     const auto first =
         std::ranges::find_if(guards, [&](const Expr& guard) { return uses(guard, loop.var); });
     const Expr value = first == guards.end() ? nullptr : value_named(*first, loop);
-    if (!value || stage.sets_a_range(loop.var)) continue;
+    if (!value || stage.bounds_another_loop(loop.var)) continue;
     *first = le(0, value) & lt(value, loop.extent);
     const auto named = [&](const Expr& e) { return substitute(e, {{loop.var, value}}); };
     plan.step.apply(named);

@@ -29,7 +29,7 @@ bool is_plain_reduction(const Nest& stage) {
 
 }  // namespace
 
-bool is_usual(const Nest& stage) {
+bool is_schedulable(const Nest& stage) {
   const Stmt code = sequence({stage.init, stage.body});
   bool has_vectors = false;
   for_each<ExprNode>(code, [&](const ExprNode& e) { has_vectors |= e.dtype.is_vector(); });
@@ -45,7 +45,7 @@ bool is_usual(const Nest& stage) {
 
 Stmt as_sweep(const Nest& stage, const Machine& machine, Notes* notes,
               FunctionRef<Stmt(Nest)> schedule_map) {
-  if (stage.body->has_effects || !is_usual(unconditional(stage))) return nullptr;
+  if (stage.body->has_effects || !is_schedulable(unconditional(stage))) return nullptr;
   if (const auto plan = plan_scatter(stage)) {
     if (notes) notes->push_back(explain(*plan, stage));
     return apply(*plan, stage, machine, schedule_map);

@@ -9,7 +9,7 @@ namespace tenloom::autoschedule {
 
 /// Whether the strategies apply to the stage. It must have no empty loop, no side effects and no
 /// vector values, and its body must be stores or one reduction step.
-bool is_usual(const schedule::Nest& stage);
+bool is_schedulable(const schedule::Nest& stage);
 
 /// Schedules the stage as a scatter or as a running total (`sweep.h`). Null if it is neither.
 ir::Stmt as_sweep(const schedule::Nest& stage, const Machine& machine, Notes* notes,

@@ -53,7 +53,7 @@ struct Square {
 };
 
 Square square_of(const Nest& nest) {
-  const Vars loops = nest.last_loops(2);
+  const Vars loops = nest.innermost_loops(2);
   return {loops[0], loops[1]};
 }
 

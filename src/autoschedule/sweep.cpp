@@ -114,7 +114,7 @@ FreeLoops::FreeLoops(const Nest& stage, const Vars& swept, int lanes)
   for (const Loop& loop : stage.spatial_loops()) {
     if (has(swept, loop.var)) continue;
     if (!nontrivial_loops.empty() && loop.var == nontrivial_loops.back().var &&
-        !stage.sets_a_range(loop.var)) {
+        !stage.bounds_another_loop(loop.var)) {
       vector_loop_ = loop;
     } else {
       tasks_.push_back({loop.var, loop.extent, LoopKind::kParallel});

@@ -87,7 +87,7 @@ class Assembler {
   std::vector<Block> blocks_;
   std::optional<uint32_t> first_block_;  // The current region's first block, released at its end.
 
-  std::vector<ir::Sequel> pending_steps_;
+  std::vector<ir::StmtOrBinding> pending_steps_;
   ir::Exprs pending_values_;
   std::vector<uint32_t> pending_results_;
   ir::Buffers unplaced_;

@@ -107,13 +107,13 @@ Stmt statement_of(const Step& step, FunctionRef<Stmt(const Region&)> statement_o
 
 Stmt statement_of(const Region& region, const Buffers& outside) {
   const Buffers around = joined({outside, region.temporaries});
-  std::vector<Sequel> sequels;
+  std::vector<StmtOrBinding> sequels;
   Stmts code;
   for (const Step& step : region.steps) {
     const auto* size = step.as<Size>();
     const auto of_inner = [&](const Region& inner) { return statement_of(inner, around); };
     code.push_back(size ? step.code() : statement_of(step, of_inner));
-    sequels.push_back(size ? Sequel(*size) : code.back());
+    sequels.push_back(size ? StmtOrBinding(*size) : code.back());
   }
   Buffers temporaries;
   for (const NodeRef& item : free_items(sequence(code))) {

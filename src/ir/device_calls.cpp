@@ -46,7 +46,7 @@ std::optional<DeviceOp> device_op_of(const Call& e) {
   return static_cast<DeviceOp>(found - kNames.begin());
 }
 
-bool makes_threads_meet(const NodeRef& code) {
+bool synchronizes_threads(const NodeRef& code) {
   bool found = false;
   for_each<Call>(code, [&](const Call& e) {
     const auto op = device_op_of(e);

@@ -43,6 +43,6 @@ Stmt device_statement(DeviceOp op, Exprs args = {});
 
 std::optional<DeviceOp> device_op_of(const Call& e);
 /// Whether the code has a barrier or a shuffle, so that no thread may leave it early.
-bool makes_threads_meet(const NodeRef& code);
+bool synchronizes_threads(const NodeRef& code);
 
 }  // namespace tenloom::ir

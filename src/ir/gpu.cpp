@@ -114,7 +114,7 @@ Gpu Gpu::from_options(Gpu given) {
 
 int64_t Gpu::warp_size() const { return generation_of(*this).warp_size; }
 
-int64_t Gpu::registers_of_processor() const { return generation_of(*this).registers; }
+int64_t Gpu::registers_per_processor() const { return generation_of(*this).registers; }
 
 int Gpu::capability() const {
   constexpr std::string_view kPrefix = "sm_";

@@ -12,7 +12,7 @@ inline constexpr int64_t kWarp = 32;
 
 struct Gpu {
   /// The most 32-bit registers that a thread may use, on both NVIDIA's and AMD's GPUs.
-  static constexpr int64_t kRegistersOfThread = 255;
+  static constexpr int64_t kMaxRegistersPerThread = 255;
 
   DLDeviceType type = kDLCUDA;
   std::string architecture;  // Such as "sm_80" or "gfx90a". OpenCL has none.
@@ -29,7 +29,7 @@ struct Gpu {
 
   /// The number of threads in a warp, which AMD calls a wavefront.
   int64_t warp_size() const;
-  int64_t registers_of_processor() const;
+  int64_t registers_per_processor() const;
   /// The compute capability, such as 80 for "sm_80". Zero unless this is a CUDA GPU.
   int capability() const;
   /// Whether it has asynchronous copies from global to shared memory (`cp.async`).

@@ -9,13 +9,13 @@
 
 namespace tenloom::ir {
 
-Stmt in_scopes(const std::vector<Sequel>& sequels, Buffers temporaries) {
+Stmt in_scopes(const std::vector<StmtOrBinding>& sequels, Buffers temporaries) {
   Stmts reversed;
   const auto take_statements = [&] {
     std::ranges::reverse(reversed);
     return sequence(std::exchange(reversed, {}));
   };
-  for (const Sequel& sequel : std::views::reverse(sequels)) {
+  for (const StmtOrBinding& sequel : std::views::reverse(sequels)) {
     const auto* binding = std::get_if<Binding>(&sequel);
     if (!binding) {
       reversed.push_back(std::get<Stmt>(sequel));

@@ -12,11 +12,11 @@ struct Binding {
   Expr value;
 };
 /// An item of such a list: a statement, or a binding that is in scope for all later items.
-using Sequel = std::variant<Stmt, Binding>;
+using StmtOrBinding = std::variant<Stmt, Binding>;
 
 /// Nests the list, and allocates each temporary as soon as the variables in its shape are bound.
 ///
 ///     S0, n = e, S1   ->   S0; let n = e: allocate T[n]: S1
-Stmt in_scopes(const std::vector<Sequel>& sequels, Buffers temporaries);
+Stmt in_scopes(const std::vector<StmtOrBinding>& sequels, Buffers temporaries);
 
 }  // namespace tenloom::ir

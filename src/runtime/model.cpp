@@ -174,7 +174,7 @@ Model::Tensors Model::prepare_constants(const Tensors& weights) const {
     registers[i] = address_of(copy->dl_tensor());
   }
   const UnretainedScratch once;
-  plan_.prepare.follow(kernels_, registers, device_);
+  plan_.prepare.execute(kernels_, registers, device_);
   return constants;
 }
 
@@ -302,7 +302,7 @@ void Model::execute(Args args, std::span<int64_t> registers, State& state,
   const Staging staging = device_.is_host()
                               ? Staging(signature_, args, registers)
                               : gpu::DeviceScope::staging(signature_, args, registers);
-  plan_.run.follow(kernels_, registers, device_, timeline);
+  plan_.run.execute(kernels_, registers, device_, timeline);
   staging.copy_back();
   // In the first run the threads' arenas have not grown yet, so kernels take scratch memory from
   // the heap. Those pages are returned to the system once.

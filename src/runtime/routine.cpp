@@ -114,8 +114,8 @@ bool Routine::fits(std::span<const Ref<Kernel>> kernels) const {
   });
 }
 
-void Routine::follow(std::span<const Ref<Kernel>> kernels, std::span<int64_t> registers,
-                     Device device, Timeline* timeline) const {
+void Routine::execute(std::span<const Ref<Kernel>> kernels, std::span<int64_t> registers,
+                      Device device, Timeline* timeline) const {
   const ScratchScope blocks;
   gpu::DeviceScope on_gpu(device);
   for (size_t next = 0; next < instructions.size();) {

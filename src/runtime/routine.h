@@ -53,8 +53,8 @@ struct Routine {
 
   /// Interprets the instructions. Temporaries are allocated in the device's scratch memory. With a
   /// `timeline`, it waits for each kernel to finish and appends its timing there.
-  void follow(std::span<const Ref<Kernel>> kernels, std::span<int64_t> registers, Device device,
-              Timeline* timeline = nullptr) const;
+  void execute(std::span<const Ref<Kernel>> kernels, std::span<int64_t> registers, Device device,
+               Timeline* timeline = nullptr) const;
 };
 
 /// Packs the temporaries into one block by first fit: each takes the first gap that is free

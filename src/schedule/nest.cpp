@@ -84,11 +84,11 @@ size_t Nest::position(const VarRef& loop) const {
 
 bool Nest::is_rectangular() const {
   return std::ranges::none_of(loops, [this](const Loop& loop) {
-    return loop.extent->is_volatile || sets_a_range(loop.var);
+    return loop.extent->is_volatile || bounds_another_loop(loop.var);
   });
 }
 
-bool Nest::sets_a_range(const VarRef& loop) const {
+bool Nest::bounds_another_loop(const VarRef& loop) const {
   return std::ranges::any_of(loops, [&](const Loop& other) { return uses(other.extent, loop); });
 }
 

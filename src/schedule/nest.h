@@ -41,7 +41,7 @@ struct Nest {
   Loops spatial_loops() const;
   Loops reduction_loops() const;
   /// The variables of the innermost loops, outermost first.
-  ir::Vars last_loops(ptrdiff_t count) const {
+  ir::Vars innermost_loops(ptrdiff_t count) const {
     return ir::vars_of({loops.end() - count, loops.end()});
   }
   size_t position(const ir::VarRef& loop) const;
@@ -49,7 +49,7 @@ struct Nest {
   /// Whether no extent depends on a loop or on data.
   bool is_rectangular() const;
   /// Whether the extent of any loop depends on `loop`.
-  bool sets_a_range(const ir::VarRef& loop) const;
+  bool bounds_another_loop(const ir::VarRef& loop) const;
   /// The facts that each loop's variable is within its range.
   arith::Facts facts() const;
 

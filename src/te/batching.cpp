@@ -125,7 +125,7 @@ TensorRef Batch::examples_first(const TensorRef& tensor) {
 }
 
 Tensors Batch::of(const Tensors& outputs) {
-  const std::vector<OperationRef> operations = operations_behind(outputs);
+  const std::vector<OperationRef> operations = operations_reachable_from(outputs);
   vary_scans(operations);
   for (const OperationRef& op : operations) add(op);
   return transformed(outputs, [this](const TensorRef& output) { return examples_first(output); });

@@ -49,7 +49,7 @@ class Converter {
 
   Conversion convert(std::string name, const Tensors& checks) {
     const Tensors roots = joined({checks, tensors_});
-    const std::vector<OperationRef> operations = operations_behind(roots);
+    const std::vector<OperationRef> operations = operations_reachable_from(roots);
     declare_scalars(operations);
     scans_.emplace(operations);
     regions_ = regions_of(operations, roots);
@@ -130,7 +130,7 @@ class Converter {
     for (const OperationRef& op : operations) {
       if (op.as<ScanOp>()) declare_scan(*op.as<ScanOp>());
     }
-    std::vector<Sequel> sequels;
+    std::vector<StmtOrBinding> sequels;
     for (const OperationRef& op : operations) {
       const auto size = variable_of_.find(op);
       if (size == variable_of_.end()) {

@@ -33,7 +33,7 @@ Tensors with_replaced(const Tensors& outputs, const Tensors& cuts, const Tensors
     const auto found = changed.find(key_of(tensor));
     return found == changed.end() ? TensorRef(&tensor) : found->second;
   };
-  for (const OperationRef& op : operations_behind(outputs)) {
+  for (const OperationRef& op : operations_reachable_from(outputs)) {
     const OperationRef rewritten = rewrite<SymbolicTensor>(op, current);
     if (rewritten == op) continue;
     for (const TensorRef& result : outputs_of(rewritten))

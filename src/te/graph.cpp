@@ -57,7 +57,7 @@ Tensors tensors_in(const NodeRef& root) {
 
 Tensors inputs_of(const Operation& op) { return tensors_in(&op); }
 
-std::vector<OperationRef> operations_behind(
+std::vector<OperationRef> operations_reachable_from(
     const Tensors& outputs, FunctionRef<OperationRef(const OperationRef&)> formula_of) {
   std::vector<OperationRef> order;
   std::unordered_set<OperationRef> entered;
@@ -80,8 +80,8 @@ std::vector<OperationRef> operations_behind(
   return order;
 }
 
-std::vector<OperationRef> operations_behind(const Tensors& outputs) {
-  return operations_behind(outputs, [](const OperationRef& op) { return op; });
+std::vector<OperationRef> operations_reachable_from(const Tensors& outputs) {
+  return operations_reachable_from(outputs, [](const OperationRef& op) { return op; });
 }
 
 }  // namespace tenloom::te::graph

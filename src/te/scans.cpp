@@ -22,8 +22,10 @@ Scans::Scans(const std::vector<OperationRef>& operations) {
     if (!scan) continue;
     for (const TensorRef& part : scan->state) scan_of_[part->op] = op;
     for (const TensorRef& part : scan->update) scan_of_[part->op] = op;
-    for (const OperationRef& needed : operations_behind(scan->update)) steps[op].insert(needed);
-    for (const OperationRef& needed : operations_behind(scan->init)) steps[op].erase(needed);
+    for (const OperationRef& needed : operations_reachable_from(scan->update))
+      steps[op].insert(needed);
+    for (const OperationRef& needed : operations_reachable_from(scan->init))
+      steps[op].erase(needed);
   }
   if (scan_of_.empty()) return;
   for (const OperationRef& op : operations) {

@@ -87,7 +87,7 @@ StageSchedule::StageSchedule(const std::vector<OperationRef>& outputs) {
     if (!keys_.contains(op)) std::ranges::copy(outputs_of(op), std::back_inserter(outputs_));
     keys_[op] = op;
   }
-  for (const OperationRef& op : operations_behind(outputs_)) add(op);
+  for (const OperationRef& op : operations_reachable_from(outputs_)) add(op);
 }
 
 Stage& StageSchedule::add(const OperationRef& op) {
@@ -106,7 +106,7 @@ const OperationRef& StageSchedule::key_of(const OperationRef& op) const {
 }
 
 std::vector<OperationRef> StageSchedule::stages_behind(const Tensors& roots) const {
-  return operations_behind(roots, [this](const OperationRef& op) { return stage(op).op; });
+  return operations_reachable_from(roots, [this](const OperationRef& op) { return stage(op).op; });
 }
 
 std::vector<OperationRef> StageSchedule::order() const { return stages_behind(outputs_); }

@@ -31,7 +31,7 @@ Stmt loop_while(const BufferRef& goes_on, const Loop& counter, const Stmt& body)
                             make<While>(load(goes_on, {}) & lt(done, counter.extent), step)}));
 }
 
-std::vector<Sequel> checked_binding(const Binding& binding, const std::string& complaint) {
+std::vector<StmtOrBinding> checked_binding(const Binding& binding, const std::string& complaint) {
   // This limit is small enough that sums of such indices, and their products with strides, cannot
   // overflow.
   constexpr int64_t kLargest = int64_t{1} << 40;

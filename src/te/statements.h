@@ -17,7 +17,7 @@ ir::Stmt loop_while(const ir::BufferRef& goes_on, const ir::Loop& counter, const
 
 /// The binding of an index that comes from data, after an assertion that its value is in range.
 /// `complaint`, unless empty, is the message of that assertion.
-std::vector<ir::Sequel> checked_binding(const ir::Binding& binding,
-                                        const std::string& complaint = "");
+std::vector<ir::StmtOrBinding> checked_binding(const ir::Binding& binding,
+                                               const std::string& complaint = "");
 
 }  // namespace tenloom::te::graph

@@ -51,9 +51,9 @@ Tensors inputs_of(const ir::Operation& op);
 
 /// The operations that `outputs` depend on, their own included, with producers before consumers.
 /// The inputs of each are taken from `formula_of(op)`.
-std::vector<ir::OperationRef> operations_behind(
+std::vector<ir::OperationRef> operations_reachable_from(
     const Tensors& outputs, ir::FunctionRef<ir::OperationRef(const ir::OperationRef&)> formula_of);
-std::vector<ir::OperationRef> operations_behind(const Tensors& outputs);
+std::vector<ir::OperationRef> operations_reachable_from(const Tensors& outputs);
 using TensorKey = std::pair<const ir::Operation*, int64_t>;
 inline TensorKey key_of(const ir::SymbolicTensor& t) { return {t.op.get(), t.value_index}; }
 

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import torch
-from support import build
+from helpers.support import build
 
 from tenloom import te
 

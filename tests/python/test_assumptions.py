@@ -8,8 +8,8 @@ from pathlib import Path
 
 import onnx
 import pytest
-from emulation import on_x86
-from support import shell_free
+from helpers.emulation import on_x86
+from helpers.support import shell_free
 
 from tenloom._models.onnx.node import CONVERTERS
 from tenloom.target import Target

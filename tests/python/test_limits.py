@@ -9,7 +9,7 @@ import textwrap
 
 import numpy as np
 import pytest
-from support import assert_close, build, random, run, run_python
+from helpers.support import assert_close, build, random, run, run_python
 
 import tenloom
 from tenloom import te

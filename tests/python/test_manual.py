@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import run_python, shell_free
+from helpers.support import run_python, shell_free
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,7 +34,7 @@ def run_line(line, folder):
 @each_page
 def test_the_code_of_a_page_runs(page, tmp_path):
     if PRETRAINED in page.read_text():
-        import language_models
+        from helpers import language_models
 
         # A folder of that name comes before the one on Hugging Face.
         language_models.saved(language_models.network(vocab_size=2400), tmp_path / PRETRAINED)

@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 import torch
-from support import matmul
+from helpers.support import matmul
 
 import tenloom
 from tenloom import te

@@ -4,8 +4,8 @@ import pickle
 
 import numpy as np
 import pytest
-from devices import on_device, on_gpus
-from support import assert_round_trips, shell_free
+from helpers.devices import on_device, on_gpus
+from helpers.support import assert_round_trips, shell_free
 
 import tenloom
 from tenloom import te

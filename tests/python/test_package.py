@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import run_python
+from helpers.support import run_python
 
 import tenloom
 

@@ -52,7 +52,7 @@ def tests(options: argparse.Namespace) -> list[Command]:
     files = [
         str(path)
         for path in sorted(KIT.glob("tests/python/**/test_*.py"))
-        if "from devices import" in path.read_text()
+        if "from helpers.devices import" in path.read_text()
     ]
     workers = ["-n", str(options.jobs)] if importlib.util.find_spec("xdist") else []
     return [[*PYTEST, *workers, "-m", options.target, "-rsf", *files]]

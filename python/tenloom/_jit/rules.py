@@ -23,6 +23,7 @@ from tenloom._jit import numbers
 from tenloom._jit.scalars import Number, is_scalar
 from tenloom.runtime import DataType
 from tenloom.tirx import expr
+from tenloom.tirx._dtypes import is_half
 from tenloom.tirx._operands import Operand, PrimExpr, const, decided, marked
 from tenloom.tirx._truth import is_in_formula
 from tenloom.topi._shapes import shape_of
@@ -33,10 +34,6 @@ _MAX_SMALL_CONSTANT = 4096
 
 def _precise(e: PrimExpr) -> PrimExpr:
     return e if e._precise is None else e._precise
-
-
-def _is_half(dtype: DataType) -> bool:
-    return dtype._is_float and dtype.bits == 16
 
 
 @dataclass(frozen=True)
@@ -311,7 +308,7 @@ class Rules:
                 x if x.dtype._is_float else self.cast(self.promotion.total(x.dtype), x)
                 for x in terms
             ]
-        results = build([self.cast(FLOAT32, x) if _is_half(x.dtype) else x for x in terms])
+        results = build([self.cast(FLOAT32, x) if is_half(x.dtype) else x for x in terms])
         return [
             _core.rounded(
                 result, x.dtype, x._strength if x._strength is Strength.WEAK else Strength.DATA

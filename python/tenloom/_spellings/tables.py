@@ -269,7 +269,7 @@ MEMBERS: dict[str, dict[str, Callable[[Any], Any]]] = {
     },
     "Schedule": {"get_block": attrgetter("get_sblock")},
     "Target": {
-        "thread_warp_size": lambda target: 32 if target.arch else 1,
+        "thread_warp_size": lambda target: target._resolved().warp_size,
         "target_name": attrgetter("kind.name"),
         "options": lambda target: str(target).split()[1:],
         "device_name": lambda target: target.attrs.get("device", ""),

@@ -11,7 +11,7 @@ from tenloom.tirx._reduction import plain_sum
 from tenloom.topi import reduction
 from tenloom.topi._selection import nonzero
 from tenloom.topi._shapes import of_shape, shape_of
-from tenloom.topi._sorting import first_in_order
+from tenloom.topi._sorting import sorted_indices
 from tenloom.topi.transform import reshape
 
 __all__ = ["non_max_suppression"]
@@ -52,7 +52,7 @@ def best_boxes(
         scores.shape,
         lambda *i: te.if_then_else(is_candidate(scores(*i)), -scores(*i), float("nan")),
     )
-    order, rows = first_in_order(ranked, 2, length, True), [images, classes, length]
+    order, rows = sorted_indices(ranked, 2, length, True), [images, classes, length]
 
     def corner(n: Any, c: Any, d: Any, i: Any) -> Any:
         a, b = (boxes(n, order(n, c, i), d % 2 + far) for far in (0, 2))

@@ -8,7 +8,7 @@ from typing import Any
 from tenloom import error, te
 from tenloom.topi import _shapes
 from tenloom.topi._shapes import Extent, axis_of, get_const_int, replaced, shape_of
-from tenloom.topi.broadcast import broadcast_shape, stretched_indices
+from tenloom.topi.broadcast import broadcast_indices, broadcast_shape
 from tenloom.topi.transform import reshape
 
 __all__ = [
@@ -23,7 +23,7 @@ __all__ = [
 ]
 
 
-def from_either_end(index: Any, extent: Extent) -> Any:
+def wrap_negative_index(index: Any, extent: Extent) -> Any:
     """Converts a subscript to int64, counting a negative one from the end."""
     wide = index.astype("int64")
     return te.if_then_else(wide < 0, wide + extent, wide)
@@ -32,7 +32,7 @@ def from_either_end(index: Any, extent: Extent) -> Any:
 _MODES = {
     "clip": lambda index, extent: te.max(te.min(index.astype("int64"), extent - 1), 0),
     "wrap": lambda index, extent: index.astype("int64") % extent,
-    "fast": from_either_end,
+    "fast": wrap_negative_index,
 }
 
 
@@ -66,7 +66,7 @@ def gather(data: te.Tensor, axis: int, indices: te.Tensor) -> Any:
     d = axis_of("gather", axis, len(in_shape))
     return te.compute(
         shape_of(indices),
-        lambda *i: data(*replaced(i, d, from_either_end(indices(*i), in_shape[d]))),
+        lambda *i: data(*replaced(i, d, wrap_negative_index(indices(*i), in_shape[d]))),
         "T_gather",
         "injective",
     )
@@ -83,7 +83,8 @@ def gather_nd(a: te.Tensor, indices: te.Tensor, batch_dims: int = 0) -> Any:
 
     def element(*i: Any) -> Any:
         chosen = (
-            from_either_end(indices(d - batch_dims, *i[: len(points)]), in_shape[d]) for d in axes
+            wrap_negative_index(indices(d - batch_dims, *i[: len(points)]), in_shape[d])
+            for d in axes
         )
         return a(*i[:batch_dims], *chosen, *i[len(points) :])
 
@@ -110,8 +111,8 @@ def adv_index(data: te.Tensor, indices: list[te.Tensor]) -> Any:
     axis_of("adv_index", len(indices) - 1, len(in_shape))
 
     def element(*i: Any) -> Any:
-        chosen = (index(*stretched_indices(index.shape, i[: len(points)])) for index in indices)
-        return data(*map(from_either_end, chosen, in_shape), *i[len(points) :])
+        chosen = (index(*broadcast_indices(index.shape, i[: len(points)])) for index in indices)
+        return data(*map(wrap_negative_index, chosen, in_shape), *i[len(points) :])
 
     return te.compute([*points, *in_shape[len(indices) :]], element, "advanced_index", "injective")
 

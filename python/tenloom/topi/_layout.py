@@ -31,7 +31,7 @@ class Layout:
         return [items[self._canonical.index(letter)] for letter in self._text]
 
 
-def spans_of(user: str, window: Sequence[Extent], dilation: Any) -> list[Extent]:
+def dilated_extents(user: str, window: Sequence[Extent], dilation: Any) -> list[Extent]:
     """Returns the extent that a dilated window covers along each axis."""
     return [
         (n - 1) * gap + 1

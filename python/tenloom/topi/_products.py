@@ -13,7 +13,7 @@ from typing import Any
 from tenloom import error, te
 from tenloom.tirx._reduction import plain_sum
 from tenloom.topi._shapes import Extent, axes_of, equal_const_int, shape_of
-from tenloom.topi.broadcast import broadcast_shape, broadcast_to, stretched_indices
+from tenloom.topi.broadcast import broadcast_indices, broadcast_shape, broadcast_to
 
 __all__ = ["einsum", "matmul", "tensordot"]
 
@@ -49,7 +49,7 @@ def contracted(
         factors = []
         for tensor, labels in terms:
             point = [at[label] for label in labels]
-            stretched = stretched_indices(tensor.shape, point)
+            stretched = broadcast_indices(tensor.shape, point)
             subscripts = [
                 plain if label in steps else broadcast
                 for label, plain, broadcast in zip(labels, point, stretched, strict=True)

@@ -9,9 +9,9 @@ from typing import Any
 from tenloom import error, te
 from tenloom.runtime import DataType
 from tenloom.tirx._dtypes import widen_half
-from tenloom.topi._indexing import from_either_end
+from tenloom.topi._indexing import wrap_negative_index
 from tenloom.topi._shapes import axis_of, get_const_int, of_shape, replaced, shape_of
-from tenloom.topi.broadcast import broadcast_shape, broadcast_to, elementwise, stretched_indices
+from tenloom.topi.broadcast import broadcast_indices, broadcast_shape, broadcast_to, elementwise
 from tenloom.topi.math import cast, full
 from tenloom.topi.transform import slice_bounds
 
@@ -91,7 +91,7 @@ def scatter_elements(
     updates = of_shape("scatter_elements", "updates", updates, points)
 
     def write(*i: Any) -> tuple[Any, Any]:
-        return replaced(i, d, from_either_end(indices(*i), in_shape[d])), updates(*i)
+        return replaced(i, d, wrap_negative_index(indices(*i), in_shape[d])), updates(*i)
 
     return scattered("scatter_elements", data, points, write, reduction)
 
@@ -116,7 +116,9 @@ def scatter_nd(
     updates = of_shape("scatter_nd", "updates", updates, wanted)
 
     def write(*i: Any) -> tuple[Any, Any]:
-        chosen = (from_either_end(indices(d, *i[: len(points)]), in_shape[d]) for d in range(depth))
+        chosen = (
+            wrap_negative_index(indices(d, *i[: len(points)]), in_shape[d]) for d in range(depth)
+        )
         return (*chosen, *i[len(points) :]), updates(*i)
 
     return scattered("scatter_nd", data, wanted, write, mode)
@@ -136,7 +138,7 @@ def sparse_to_dense(
 
     def write(*i: Any) -> tuple[Any, Any]:
         point = [sparse_indices(*(*i, d)[: len(in_shape)]) for d in range(len(shape))]
-        return list(map(from_either_end, point, shape)), values(*i[: values.ndim])
+        return list(map(wrap_negative_index, point, shape)), values(*i[: values.ndim])
 
     return scattered(
         "sparse_to_dense", full(shape, values.dtype, fill), in_shape[:1], write, "update"
@@ -153,8 +155,8 @@ def index_put(
     spread = broadcast_to(values, shape)
 
     def write(*i: Any) -> tuple[Any, Any]:
-        chosen = (x(*stretched_indices(x.shape, i[: len(points)])) for x in indices)
-        return [*map(from_either_end, chosen, in_shape), *i[len(points) :]], spread(*i)
+        chosen = (x(*broadcast_indices(x.shape, i[: len(points)])) for x in indices)
+        return [*map(wrap_negative_index, chosen, in_shape), *i[len(points) :]], spread(*i)
 
     return scattered("index_put", data, shape, write, "add" if accumulate else "update")
 

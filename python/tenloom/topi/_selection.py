@@ -8,7 +8,7 @@ from typing import Any
 from tenloom import error, te
 from tenloom.tirx._reduction import plain_sum
 from tenloom.topi._shapes import Extent, prod, shape_of, unravel_index
-from tenloom.topi._sorting import first_in_order
+from tenloom.topi._sorting import sorted_indices
 from tenloom.topi.math import cast, full
 from tenloom.topi.scan import cumsum
 from tenloom.topi.transform import reshape, transpose
@@ -64,7 +64,7 @@ def _order_of_rows(rows: te.Tensor) -> Any:
 
     def by_column(step: Any, order: te.Tensor) -> Any:
         keys = te.compute([length], lambda i: rows(order(i), width - 1 - step), "keys")
-        better = first_in_order(keys, 0, length, True)
+        better = sorted_indices(keys, 0, length, True)
         return te.compute([length], lambda i: order(better(i)), "order")
 
     return te.loop(width, by_column, te.compute([length], lambda i: i.astype("int64")), "columns")
@@ -90,7 +90,7 @@ def groups_of(rows: te.Tensor, is_sorted: bool) -> Groups:
     firsts = te.compute([count], lambda g: order(starts(g)), "firsts")
     ranking = te.compute([count], lambda g: g.astype("int64"))
     if not is_sorted:
-        ranking = first_in_order(firsts, 0, count, True)
+        ranking = sorted_indices(firsts, 0, count, True)
     ranks = te.update(full([count], "int64", 0), [count], lambda g: (ranking(g), g))
 
     def size(g: Any) -> Any:

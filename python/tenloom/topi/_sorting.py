@@ -21,7 +21,7 @@ from tenloom.topi.math import cast, full
 __all__ = ["argsort", "searchsorted", "sort", "topk"]
 
 
-def first_in_order(data: te.Tensor, axis: int, count: Extent, is_ascending: bool) -> Any:
+def sorted_indices(data: te.Tensor, axis: int, count: Extent, is_ascending: bool) -> Any:
     """Returns the int64 indices of the first `count` elements in sorted order along `axis`."""
     return te.extern(
         [replaced(shape_of(data), axis, count)],
@@ -34,7 +34,7 @@ def first_in_order(data: te.Tensor, axis: int, count: Extent, is_ascending: bool
 
 def _order(user: str, data: te.Tensor, axis: int, is_ascending: Any) -> Any:
     d = axis_of(user, axis, len(shape_of(data)))
-    return first_in_order(data, d, shape_of(data)[d], bool(is_ascending))
+    return sorted_indices(data, d, shape_of(data)[d], bool(is_ascending))
 
 
 def sort(data: te.Tensor, axis: int = -1, is_ascend: Any = 1) -> Any:
@@ -79,7 +79,7 @@ def topk(
     count = _count_to_take(k, length)
     if isinstance(count, int) and isinstance(length, int) and count > length:
         raise error.ValueError(f"topk: cannot take {count} of {length} elements")
-    positions = first_in_order(data, d, count, bool(is_ascend))
+    positions = sorted_indices(data, d, count, bool(is_ascend))
     results = {"values": gather(data, d, positions), "indices": cast(positions, dtype)}
     return list(results.values()) if ret_type == "both" else results[ret_type]
 

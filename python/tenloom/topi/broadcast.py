@@ -55,7 +55,7 @@ def broadcast_shape(user: str, shapes: Sequence[Sequence[Extent]]) -> list[Exten
     return result
 
 
-def stretched_indices(shape: Sequence[Extent], indices: Sequence[Any]) -> list[Any]:
+def broadcast_indices(shape: Sequence[Extent], indices: Sequence[Any]) -> list[Any]:
     """Maps the indices of a broadcast result to those of an operand of this shape."""
     trailing = indices[len(indices) - len(shape) :]
     return [0 if equal_const_int(n, 1) else i for n, i in zip(shape, trailing, strict=True)]
@@ -63,7 +63,7 @@ def stretched_indices(shape: Sequence[Extent], indices: Sequence[Any]) -> list[A
 
 def _element(operand: Any, indices: Sequence[Any]) -> Any:
     return (
-        operand(*stretched_indices(operand.shape, indices))
+        operand(*broadcast_indices(operand.shape, indices))
         if isinstance(operand, te.Tensor)
         else operand
     )

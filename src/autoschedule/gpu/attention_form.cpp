@@ -26,7 +26,7 @@ bool is_zero(const Expr& e) { return e.as<FloatImm>() && e.as<FloatImm>()->value
 
 bool reduces_by(const Nest& stage, BinaryOp op) {
   const auto* step = stage.body.as<Combine>();
-  return step && is_usual(stage) && stage.is_rectangular() &&
+  return step && is_schedulable(stage) && stage.is_rectangular() &&
          simple_operator(*step->reducer) == op &&
          same(stage.init.as<Store>()->value, identity_of(op, step->buffers[0]->dtype));
 }

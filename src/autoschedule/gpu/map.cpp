@@ -82,7 +82,7 @@ void offer_tiles(const Nest& stage, const VarRef& row, const Gpu& gpu,
 
 /// The block's last two loops are a tile, of which a warp takes a line at a time.
 void bind_tile(Schedule& s, const std::string& block, int64_t threads) {
-  const Vars tile = s.nest(block).last_loops(2);
+  const Vars tile = s.nest(block).innermost_loops(2);
   const VarRef& across = tile[1];
   const auto [turn, down] = s.split(tile[0], index_constant(threads / kTileSide));
   s.reorder({down, across, turn});

@@ -15,7 +15,8 @@ GpuOffers GpuOffers::of(const Nest& stage, const Gpu& gpu) {
   const auto is_fixed = [&](const Loop& loop) {
     return !loop.extent->is_volatile && !uses_any(loop.extent, stage.loops);
   };
-  if (!is_usual(stage) || !std::ranges::all_of(stage.spatial_loops(), is_fixed)) return {stage};
+  if (!is_schedulable(stage) || !std::ranges::all_of(stage.spatial_loops(), is_fixed))
+    return {stage};
   GpuOffers offers{with_a_spatial_loop(stage.is_rectangular() ? with_merged_loops(stage) : stage)};
   if (stage.reduction.empty()) {
     offers.map = plan_gpu_map(offers.stage, gpu);

@@ -53,7 +53,7 @@ std::optional<BySide<Loops>> sides_for(const Nest& stage, const Loop& row, const
 
 /// With the last spatial loop among the columns. Nothing unless the stage is a contraction.
 std::optional<BySide<Loops>> sides_of(const Nest& stage) {
-  if (!stage.body.as<Combine>() || !is_usual(stage) || !stage.is_rectangular() ||
+  if (!stage.body.as<Combine>() || !is_schedulable(stage) || !stage.is_rectangular() ||
       contains<StringImm>(stage.body))
     return std::nullopt;
   const Loops spatial = nontrivial(stage.spatial_loops());
@@ -99,7 +99,7 @@ TileOperand TileOperand::of(const Expr& term, const Expr& value, const Loops& ac
 
 std::optional<graph::Epilogue> plain_epilogue(const graph::Group& group, const Nest& sum) {
   auto epilogue = group.epilogue(sum);
-  return epilogue && !epilogue->keeps_result && is_usual(epilogue->stage) &&
+  return epilogue && !epilogue->keeps_result && is_schedulable(epilogue->stage) &&
                  !contains<StringImm>(epilogue->code)
              ? epilogue
              : std::nullopt;

@@ -148,7 +148,7 @@ void sum_in_registers(Schedule& s, const std::string& block, const StepLoops& lo
 
 bool is_order_free(const Nest& stage) {
   const auto* step = stage.body.as<Combine>();
-  return step && is_usual(stage) && merger_of(step->reducer) && stage.is_rectangular();
+  return step && is_schedulable(stage) && merger_of(step->reducer) && stage.is_rectangular();
 }
 
 Loops dense_last(Loops loops, const Nest& stage) {

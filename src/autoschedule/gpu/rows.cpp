@@ -45,7 +45,8 @@ bool keeps_to_its_row(const Nest& stage, const Loops& rows, const Buffers& resul
 
 /// Whether the stage is a map, or a reduction with one output in each of `rows`.
 bool works_by_rows(const Nest& stage, const Loops& rows) {
-  if (!is_usual(stage) || !keeps_to_its_row(stage, rows, buffers_written(stage.body))) return false;
+  if (!is_schedulable(stage) || !keeps_to_its_row(stage, rows, buffers_written(stage.body)))
+    return false;
   const bool has_one_output = nontrivial(stage.spatial_loops()).size() == nontrivial(rows).size();
   return stage.reduction.empty() || (has_one_output && is_order_free(stage));
 }

@@ -115,10 +115,10 @@ int64_t resident_blocks(const TilePlan& plan, const Demands& demands, const Gpu&
   constexpr double kMostBlocks = 8;
   constexpr double kReservedBytes = 1024;  // CUDA's own, for each block.
   const auto shared_bytes = static_cast<double>(gpu.shared_bytes);
-  if (plan.threads() > gpu.max_threads || demands.registers > Gpu::kRegistersOfThread) return 0;
+  if (plan.threads() > gpu.max_threads || demands.registers > Gpu::kMaxRegistersPerThread) return 0;
   return static_cast<int64_t>(std::min(
       {kMostBlocks, (shared_bytes + kReservedBytes) / (demands.shared_bytes + kReservedBytes),
-       static_cast<double>(gpu.registers_of_processor()) / demands.registers /
+       static_cast<double>(gpu.registers_per_processor()) / demands.registers /
            static_cast<double>(plan.threads())}));
 }
 

@@ -44,7 +44,7 @@ class Writer {
       : kernel_(kernel),
         dialect_(dialect),
         entry_(entry),
-        waits_(makes_threads_meet(kernel.func)) {}
+        waits_(synchronizes_threads(kernel.func)) {}
 
   std::string run() {
     const Buffers written = buffers_written(kernel_.func->body);

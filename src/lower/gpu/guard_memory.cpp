@@ -9,7 +9,7 @@ using namespace ir;
 Stmt guard_memory(const Stmt& body) {
   bool has_checks = contains<Assert>(body);
   for_each<Call>(body, [&](const Call& e) { has_checks |= e.op == Intrinsic::kCheckIndex; });
-  if (!has_checks || !makes_threads_meet(body)) return body;
+  if (!has_checks || !synchronizes_threads(body)) return body;
   const auto is_inside = [](const BufferRef& buffer, const Expr& index) {
     return le(0, index) & lt(index, buffer->shape[0]);
   };

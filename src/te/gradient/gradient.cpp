@@ -112,7 +112,7 @@ class Differentiator {
       const Rule* rule = rule_for(op);
       return rule ? make<ExternOp>("", "", rule->inputs, Buffers{}, Buffers{}, sequence({})) : op;
     };
-    const std::vector<OperationRef> operations = operations_behind(outputs, with_rule);
+    const std::vector<OperationRef> operations = operations_reachable_from(outputs, with_rule);
     for (const OperationRef& op : operations) {
       if (op->tag_name == kStopGradient || !is_active(with_rule(op))) continue;
       for (const TensorRef& result : outputs_of(op)) active_.insert(key_of(*result));

@@ -53,7 +53,8 @@ class Step {
   };
 
   explicit Step(const OperationRef& op)
-      : scan_(*op.as<ScanOp>()), cell_(Scans(operations_behind(outputs_of(op))).cell_of(op)) {
+      : scan_(*op.as<ScanOp>()),
+        cell_(Scans(operations_reachable_from(outputs_of(op))).cell_of(op)) {
     for (const TensorRef& update : scan_.update) results.push_back(row_of(update, 0));
   }
 

@@ -92,7 +92,7 @@ Tensors residuals(const Tensors& inputs, const Tensors& outputs, const Tensors& 
     return std::ranges::any_of(outputs,
                                [&](auto& other) { return is_same_tensor(*other, *tensor); });
   };
-  for (const OperationRef& op : operations_behind(outputs)) {
+  for (const OperationRef& op : operations_reachable_from(outputs)) {
     if (is_worth_saving(op, room))
       std::ranges::remove_copy_if(outputs_of(op), std::back_inserter(at_hand), is_output);
   }
@@ -103,10 +103,10 @@ Tensors residuals(const Tensors& inputs, const Tensors& outputs, const Tensors& 
 
 Tensors with_recomputation(const Tensors& results, const Tensors& kept) {
   constexpr size_t kMaxCopies = 32;  // For one reader. A longer chain would not fit in a tile.
-  const std::vector<OperationRef> operations = operations_behind(results);
+  const std::vector<OperationRef> operations = operations_reachable_from(results);
   const Operations large = large_among(operations, results);
   if (large.empty()) return results;
-  const std::vector<OperationRef> unchanged = operations_behind(kept);
+  const std::vector<OperationRef> unchanged = operations_reachable_from(kept);
   std::unordered_map<OperationRef, OperationRef> current;
   for (const OperationRef& op : unchanged) current[op] = op;
   const auto output = [](const OperationRef& op, const SymbolicTensor& like) {
@@ -114,10 +114,11 @@ Tensors with_recomputation(const Tensors& results, const Tensors& kept) {
   };
   for (const OperationRef& op : operations) {
     if (current.contains(op)) continue;
-    std::vector<OperationRef> chain = operations_behind(outputs_of(op), [&](const OperationRef& o) {
-      // Any operation that is not large is shown as a placeholder, which ends the search there.
-      return o == op || large.contains(o) ? o : placeholder("", {}, kBool)->op;
-    });
+    std::vector<OperationRef> chain =
+        operations_reachable_from(outputs_of(op), [&](const OperationRef& o) {
+          // Any operation that is not large is shown as a placeholder, which ends the search there.
+          return o == op || large.contains(o) ? o : placeholder("", {}, kBool)->op;
+        });
     std::erase_if(chain, [&](const OperationRef& other) { return !large.contains(other); });
     if (large.contains(op) || chain.size() > kMaxCopies) chain.clear();
     std::unordered_map<OperationRef, OperationRef> copies;

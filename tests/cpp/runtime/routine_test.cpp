@@ -40,7 +40,7 @@ TEST(Routine, LoopsAndBranches) {
                         {0, 10, 0, 0}};
   ASSERT_TRUE(routine.fits(kernels));
   std::vector<int64_t> registers = routine.presets;
-  routine.follow(kernels, registers, Device());
+  routine.execute(kernels, registers, Device());
   EXPECT_EQ(registers[2], 45);
   EXPECT_FALSE((Routine{{{Op::kBranch, 0, {4}}}, routine.presets}.fits(kernels)));
 }

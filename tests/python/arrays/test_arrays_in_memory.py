@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
-from devices import GPUS
-from notation import assert_alike, check
-from support import random
+from helpers.devices import GPUS
+from helpers.notation import assert_alike, check
+from helpers.support import random
 
 import tenloom
 from tenloom import error, te

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 import torch
-from notation import check
-from support import random
+from helpers.notation import check
+from helpers.support import random
 
 import tenloom
 from tenloom import error

@@ -6,9 +6,9 @@ import math
 import array_api_strict
 import numpy as np
 import pytest
-from notation import assert_alike, check
+from helpers.notation import assert_alike, check
+from helpers.support import random
 from numpy.lib.stride_tricks import sliding_window_view
-from support import random
 
 import tenloom
 from tenloom import error

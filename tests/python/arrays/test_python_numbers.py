@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from notation import check
+from helpers.notation import check
 
 import tenloom
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from notation import check
+from helpers.notation import check
 from torch.nn import functional as F
 
 import tenloom

@@ -3,10 +3,10 @@
 import os
 
 import numpy as np
+from helpers.notation import check
 from hypothesis import HealthCheck, Phase, assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from notation import check
 
 seeded = settings(
     max_examples=int(os.environ.get("TENLOOM_EXAMPLES", 80)),

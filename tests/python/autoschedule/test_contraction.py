@@ -3,7 +3,7 @@ import re
 
 import numpy as np
 import pytest
-from support import TARGETS, assert_close, assert_same, build, matmul, random, run
+from helpers.support import TARGETS, assert_close, assert_same, build, matmul, random, run
 
 from tenloom import te
 

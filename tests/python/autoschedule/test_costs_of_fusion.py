@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 import torch
-from support import random
+from helpers.support import random
 
 import tenloom
 from tenloom import te, topi

@@ -5,8 +5,16 @@ import platform
 
 import numpy as np
 import pytest
-from emulation import AARCH64, emulator, on_x86
-from support import TARGETS, assert_close, assert_round_trips, assert_same, build, random, run
+from helpers.emulation import AARCH64, emulator, on_x86
+from helpers.support import (
+    TARGETS,
+    assert_close,
+    assert_round_trips,
+    assert_same,
+    build,
+    random,
+    run,
+)
 
 import tenloom
 from tenloom import te, topi

@@ -4,7 +4,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from support import assert_close, build, matmul, random, run
+from helpers.support import assert_close, build, matmul, random, run
 
 import tenloom
 from tenloom import _tune, te

@@ -5,8 +5,8 @@ import re
 from html.parser import HTMLParser
 
 import pytest
-from small_networks import dense_model
-from support import build, matmul
+from helpers.small_networks import dense_model
+from helpers.support import build, matmul
 
 import tenloom
 from tenloom import te

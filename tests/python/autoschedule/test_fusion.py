@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 import torch
-from support import TARGETS, assert_close, assert_same, build, random, run
+from helpers.support import TARGETS, assert_close, assert_same, build, random, run
 
 import tenloom
 from tenloom import te, topi

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from support import TARGETS, assert_same, build, random, run
+from helpers.support import TARGETS, assert_same, build, random, run
 
 from tenloom import te, topi
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support import random
+from helpers.support import random
 from torch.nn import functional
 
 import tenloom

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from support import TARGETS, assert_close, build, random, run
+from helpers.support import TARGETS, assert_close, build, random, run
 
 from tenloom import te, topi
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_close, assert_round_trips, random
+from helpers.support import assert_close, assert_round_trips, random
 
 import tenloom
 from tenloom import ir, te

@@ -5,8 +5,8 @@ import random
 import numpy as np
 import pytest
 import torch
-from devices import GPUS
-from support import assert_same, build, run
+from helpers.devices import GPUS
+from helpers.support import assert_same, build, run
 
 import tenloom
 from tenloom import te

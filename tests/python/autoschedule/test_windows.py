@@ -5,7 +5,7 @@ import random as python_random
 import numpy as np
 import pytest
 import torch
-from support import TARGETS, assert_close, assert_same, build, random, run
+from helpers.support import TARGETS, assert_close, assert_same, build, random, run
 
 from tenloom import te, topi
 

@@ -9,7 +9,7 @@ import textwrap
 import numpy as np
 import pytest
 import tvm
-from support import assert_close, assert_same, random, run, run_python
+from helpers.support import assert_close, assert_same, random, run, run_python
 
 from tenloom._spellings import absent, tables
 

@@ -7,7 +7,7 @@ import types
 import numpy as np
 import pytest
 import tvm
-from relax_programs import floats, only_here
+from helpers.relax_programs import floats, only_here
 from tvm import te, tirx, topi
 from tvm.script import ir as I
 from tvm.script import tirx as T

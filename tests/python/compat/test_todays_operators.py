@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tvm
-from relax_programs import floats, only_here
+from helpers.relax_programs import floats, only_here
 from tvm import relax, te, topi
 from tvm.script import ir as I
 from tvm.script import relax as R

@@ -4,7 +4,7 @@ import os
 import numpy as np
 import pytest
 import torch
-from support import assert_close, assert_same, build, random, run, run_python
+from helpers.support import assert_close, assert_same, build, random, run, run_python
 
 import tenloom
 from tenloom import te

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import assert_same, build, run
+from helpers.support import assert_same, build, run
 
 from tenloom import te
 

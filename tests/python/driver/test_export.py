@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from emulation import AARCH64, emulator, on_x86
-from small_networks import assert_near, vision
-from support import assert_close, build, matmul, random, run, shell_free
+from helpers.emulation import AARCH64, emulator, on_x86
+from helpers.small_networks import assert_near, vision
+from helpers.support import assert_close, build, matmul, random, run, shell_free
 
 import tenloom
 from tenloom import te, tirx
@@ -178,7 +178,7 @@ def test_c_runs_a_model(examples, tmp_path):
 
 
 def test_c_decodes_with_a_language_model(examples, tmp_path):
-    import language_models
+    from helpers import language_models
 
     network, prompt = language_models.network(), language_models.ids(7)
     folder = language_models.saved(network, tmp_path / "llama")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import random, run, run_python
+from helpers.support import random, run, run_python
 
 import tenloom
 from tenloom.s_tir import Schedule
@@ -39,7 +39,7 @@ RAGGED = """
 def test_kernels_and_models_in_a_ragged_address_space():
     code = """
     import numpy as np, onnx.parser, tenloom
-    from support import elementwise, random
+    from helpers.support import elementwise, random
     from tenloom import te
 
     network = onnx.parser.parse_model('''<ir_version: 10, opset_import: ["": 18]>

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_close, assert_same, build, matmul, random, run, run_python
+from helpers.support import assert_close, assert_same, build, matmul, random, run, run_python
 
 from tenloom import te
 

@@ -11,7 +11,7 @@ import sys
 import time
 import traceback
 
-import formulas
+from helpers import formulas
 
 from fuzz.cases import check_case
 from fuzz.readers import READERS, check_reader

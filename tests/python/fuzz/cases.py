@@ -3,8 +3,8 @@
 import random
 import re
 
-from devices import on_device
-from support import TARGETS, assert_round_trips
+from helpers.devices import on_device
+from helpers.support import TARGETS, assert_round_trips
 
 import tenloom
 from fuzz.block_steps import BlockSteps, NothingToDo

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from emulation import AARCH64, emulator
-from support import FILLER, GUARD, TARGETS, assert_close, run
+from helpers.emulation import AARCH64, emulator
+from helpers.support import FILLER, GUARD, TARGETS, assert_close, run
 
 import tenloom
 

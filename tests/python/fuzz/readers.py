@@ -13,8 +13,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from support import DTYPES, TARGETS
-from support import random as random_array
+from helpers.support import DTYPES, TARGETS
+from helpers.support import random as random_array
 
 import tenloom
 from fuzz.cases import Scheduled

@@ -2,8 +2,8 @@
 
 import sys
 
-from bound_schedules import KERNELS, check
-from matrix_products import PRODUCTS
+from helpers.bound_schedules import KERNELS, check
+from helpers.matrix_products import PRODUCTS
 
 CASES = KERNELS | PRODUCTS
 for case in CASES.values():

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 import torch
-from devices import ON_CUDA, on_device, on_gpus
-from support import assert_close, random, run
+from helpers.devices import ON_CUDA, on_device, on_gpus
+from helpers.support import assert_close, random, run
 
 import tenloom
 from tenloom import te, topi

@@ -3,8 +3,8 @@
 import re
 
 import pytest
-from bound_schedules import KERNELS, product
-from matrix_products import PRODUCTS
+from helpers.bound_schedules import KERNELS, product
+from helpers.matrix_products import PRODUCTS
 
 import tenloom
 from tenloom import _core, te

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from bound_schedules import (
+from helpers.bound_schedules import (
     BX,
     BY,
     KERNELS,
@@ -15,8 +15,8 @@ from bound_schedules import (
     reduction_across_warps,
     shared_matmul_by_stages,
 )
-from devices import on_device, on_gpus, view_like
-from support import assert_close, assert_same, build, random, run
+from helpers.devices import on_device, on_gpus, view_like
+from helpers.support import assert_close, assert_same, build, random, run
 
 import tenloom
 from tenloom import te, topi
@@ -303,3 +303,18 @@ def test_a_reducer_starts_from_its_identity_just_once(side, target):
     C = te.compute((side, side), lambda i, j: from_five(A[i, k] * A[j, k], axis=k))
     a = random((side, 4096), "int8").astype("int32")
     check(te.create_prim_func([A, C]), [a], a @ a.T + 5, target)
+
+
+@on_gpus
+def test_a_grid_of_many_blocks(target):
+    x = te.placeholder((te.var("n"),))
+    y = te.compute(x.shape, lambda i: x[i] + i)
+    s = te.create_schedule(y.op)
+    s[y].bind(y.op.axis[0], te.thread_axis("blockIdx.x"))
+    kernel = tenloom.build(s, [x, y], target)
+    assert ("blockIdx.z" in kernel.imports[0].inspect_source()) == (target == "rocm")
+    for count in (0, 5, 2**17 + 3):
+        values = np.ones(count, "float32")
+        assert np.array_equal(
+            run(on_device(kernel, target), [values], values), np.arange(count) + 1
+        )

@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from devices import ON_CUDA
-from support import assert_close, build, random, run
+from helpers.devices import ON_CUDA
+from helpers.support import assert_close, build, random, run
 
 import tenloom
 from tenloom import te, topi

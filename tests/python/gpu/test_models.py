@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from devices import ON_CUDA, on_gpus
+from helpers.devices import ON_CUDA, on_gpus
 
 import tenloom
 from tenloom.runtime import tensor

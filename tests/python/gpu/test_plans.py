@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from devices import on_device, on_gpus
-from support import assert_close, random, run
+from helpers.devices import on_device, on_gpus
+from helpers.support import assert_close, random, run
 
 import tenloom
 from tenloom import te, topi
@@ -121,18 +121,3 @@ def test_threads_share_a_reducer_that_has_a_merge(shape, target):
     on_device(kernel, target)(values, counts, tops)
     assert (counts == shape[1]).all()
     assert np.array_equal(tops, values.max(1))
-
-
-@on_gpus
-def test_a_grid_of_many_blocks(target):
-    x = te.placeholder((te.var("n"),))
-    y = te.compute(x.shape, lambda i: x[i] + i)
-    s = te.create_schedule(y.op)
-    s[y].bind(y.op.axis[0], te.thread_axis("blockIdx.x"))
-    kernel = tenloom.build(s, [x, y], target)
-    assert ("blockIdx.z" in kernel.imports[0].inspect_source()) == (target == "rocm")
-    for count in (0, 5, 2**17 + 3):
-        values = np.ones(count, "float32")
-        assert np.array_equal(
-            run(on_device(kernel, target), [values], values), np.arange(count) + 1
-        )

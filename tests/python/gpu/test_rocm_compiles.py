@@ -5,8 +5,8 @@ import types
 
 import pytest
 import torch
-from bound_schedules import KERNELS, product
-from matrix_products import PRODUCTS
+from helpers.bound_schedules import KERNELS, product
+from helpers.matrix_products import PRODUCTS
 
 import tenloom
 from tenloom import _core, te, topi
@@ -105,3 +105,11 @@ def test_short_rows_take_no_scratch_memory(shape, arch):
     x = te.placeholder(shape)
     kernel = tenloom.compile(te.create_prim_func([x, topi.nn.softmax(x)]), f"rocm -mcpu={arch}")
     assert set(re.findall(r"ScratchSize.*?: (\d+)", kernel.inspect_source("resources"))) == {"0"}
+
+
+@pytest.mark.parametrize(
+    ("target", "size"),
+    [("rocm -mcpu=gfx90a", 64), ("rocm -mcpu=gfx1100", 32), ("cuda -arch=sm_80", 32), ("llvm", 1)],
+)
+def test_the_warp_size_of_a_target(target, size):
+    assert tenloom.target.Target(target).thread_warp_size == size

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from devices import ON_CUDA, on_device, on_gpus
-from matrix_products import HALF, PRODUCTS, product
-from support import assert_same, run
+from helpers.devices import ON_CUDA, on_device, on_gpus
+from helpers.matrix_products import HALF, PRODUCTS, product
+from helpers.support import assert_same, run
 
 import tenloom
 

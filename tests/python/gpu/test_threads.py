@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from bound_schedules import BX, TX, lowered
-from devices import on_device, on_gpus
-from support import assert_same, random, run
+from helpers.bound_schedules import BX, TX, lowered
+from helpers.devices import on_device, on_gpus
+from helpers.support import assert_same, random, run
 
 import tenloom
 from tenloom import te, tirx

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from devices import on_device, on_gpus
-from support import random
+from helpers.devices import on_device, on_gpus
+from helpers.support import random
 
 import tenloom
 from tenloom import te

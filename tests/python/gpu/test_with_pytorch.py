@@ -2,8 +2,8 @@
 
 import pytest
 import torch
-from devices import ON_CUDA
-from jitted import l1_distance
+from helpers.devices import ON_CUDA
+from helpers.jitted import l1_distance
 from torch.testing import assert_close
 
 import tenloom

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from emulation import on_x86
-from small_networks import tally_program
+from helpers.emulation import on_x86
+from helpers.small_networks import tally_program
 
 import tenloom
 from tenloom import te

@@ -3,8 +3,8 @@ import pickle
 from pathlib import Path
 
 import pytest
-from formulas import Program
-from support import assert_close, matmul, random, run
+from helpers.formulas import Program
+from helpers.support import assert_close, matmul, random, run
 
 import tenloom
 from tenloom import ir, te, tirx

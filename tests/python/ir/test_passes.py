@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import assert_same, random, run
+from helpers.support import assert_same, random, run
 
 import tenloom
 from tenloom import ir, te, tirx

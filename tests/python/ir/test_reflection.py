@@ -3,7 +3,7 @@ import pickle
 from pathlib import Path
 
 import pytest
-from support import matmul, run_python
+from helpers.support import matmul, run_python
 
 import tenloom
 from tenloom import ir, te, tirx

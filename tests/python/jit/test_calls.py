@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from jitted import counted, l1_distance, plain_l1_distance
-from support import DTYPES, assert_close, assert_same, random
+from helpers.jitted import counted, l1_distance, plain_l1_distance
+from helpers.support import DTYPES, assert_close, assert_same, random
 
 import tenloom
 from tenloom import error, te, topi

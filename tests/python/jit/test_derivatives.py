@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
+from helpers.jitted import l1_distance, plain_l1_distance
+from helpers.support import assert_close, random, run_python
 from jax.test_util import check_grads
-from jitted import l1_distance, plain_l1_distance
-from support import assert_close, random, run_python
 
 import tenloom
 from tenloom import error, te, tirx, topi

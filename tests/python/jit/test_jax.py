@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import jaxlib
 import numpy as np
 import pytest
+from helpers.jitted import l1_distance, plain_l1_distance
+from helpers.support import assert_close, random, shell_free
 from jax.test_util import check_grads
-from jitted import l1_distance, plain_l1_distance
-from support import assert_close, random, shell_free
 
 import tenloom
 from tenloom import topi

@@ -8,8 +8,8 @@ from unittest import mock
 import dask.array
 import pytest
 from dask.distributed import Client, LocalCluster
-from jitted import l1_distance, plain_l1_distance
-from support import assert_close, random, run_python
+from helpers.jitted import l1_distance, plain_l1_distance
+from helpers.support import assert_close, random, run_python
 
 import tenloom
 from tenloom import error

@@ -4,8 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
-from jitted import counted
-from support import assert_same, build
+from helpers.jitted import counted
+from helpers.support import assert_same, build
 
 import tenloom
 from tenloom import error, te, topi

@@ -17,7 +17,7 @@ import types
 import numpy as np
 import pytest
 import torch
-from jitted import counted
+from helpers.jitted import counted
 
 import tenloom
 from tenloom import te

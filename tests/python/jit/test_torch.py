@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from jitted import counted, l1_distance, plain_l1_distance
-from support import run_python
+from helpers.jitted import counted, l1_distance, plain_l1_distance
+from helpers.support import run_python
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
-from support import DTYPES, assert_close, assert_same, random
+from helpers.support import DTYPES, assert_close, assert_same, random
 
 import tenloom
 from tenloom import error, te, topi

@@ -1,5 +1,5 @@
-import language_models
 import pytest
+from helpers import language_models
 
 import tenloom
 

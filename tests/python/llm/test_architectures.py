@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from language_models import as_gguf, distance, ids, logits_of, network, saved
+from helpers.language_models import as_gguf, distance, ids, logits_of, network, saved
 
 import tenloom
 from tenloom import topi

@@ -1,7 +1,7 @@
 """transformers' own `generate`, through the backend."""
 
 import torch
-from language_models import ids, network
+from helpers.language_models import ids, network
 
 
 def test_generate_with_a_static_cache_gives_eager_modes_logits():

@@ -3,8 +3,17 @@
 import gguf
 import numpy as np
 import pytest
-from language_models import as_gguf, distance, encoded, gguf_files, ids, logits_of, network, saved
-from support import build
+from helpers.language_models import (
+    as_gguf,
+    distance,
+    encoded,
+    gguf_files,
+    ids,
+    logits_of,
+    network,
+    saved,
+)
+from helpers.support import build
 
 import tenloom
 from tenloom import te

@@ -10,8 +10,8 @@ import gguf
 import numpy as np
 import pytest
 import torch
-from language_models import as_gguf, distance, gguf_files, ids, logits_of, saved
-from support import run_python
+from helpers.language_models import as_gguf, distance, gguf_files, ids, logits_of, saved
+from helpers.support import run_python
 
 import tenloom
 from tenloom.llm._sampling import Sampler

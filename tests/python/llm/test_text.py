@@ -11,11 +11,11 @@ import subprocess
 import sys
 import termios
 
-import language_models
 import pytest
 import transformers
 from gguf import TokenType
-from language_models import TEMPLATE, TEXT, as_gguf, saved, trained_tokenizer
+from helpers import language_models
+from helpers.language_models import TEMPLATE, TEXT, as_gguf, saved, trained_tokenizer
 
 from tenloom.llm import _gguf, _vocabulary
 from tenloom.llm._text import Tokenizer

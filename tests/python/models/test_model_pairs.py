@@ -10,7 +10,13 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from small_networks import assert_near, dense_inputs, dense_model, dense_reference, onnx_model
+from helpers.small_networks import (
+    assert_near,
+    dense_inputs,
+    dense_model,
+    dense_reference,
+    onnx_model,
+)
 
 import tenloom
 from tenloom._cli import main

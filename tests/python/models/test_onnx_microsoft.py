@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from one_node import node_model
+from helpers.one_node import node_model
 from torch.nn import functional
 
 import tenloom

@@ -6,8 +6,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from onnx.reference import ReferenceEvaluator
-from small_networks import (
+from helpers.small_networks import (
     assert_near,
     dense_inputs,
     dense_model,
@@ -15,6 +14,7 @@ from small_networks import (
     dense_weights,
     onnx_model,
 )
+from onnx.reference import ReferenceEvaluator
 
 import tenloom
 

@@ -5,8 +5,8 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from helpers.small_networks import assert_near, onnx_model
 from onnx import helper
-from small_networks import assert_near, onnx_model
 from torch.nn import functional
 
 import tenloom
@@ -300,3 +300,14 @@ def test_numbers_are_not_changed_to_fit_an_input():
             model(values)
         with pytest.raises(ValueError, match="'x'"):
             tenloom.from_onnx(network, constants={"x": np.array(values)})
+
+
+@pytest.mark.parametrize("are_inputs", [False, True])
+def test_resize_of_opset_10_rounds_each_axis_by_its_own_scale(are_inputs):
+    x, scales = np.arange(12, dtype="float32").reshape(1, 1, 2, 6), np.float32([1, 1, 2, 0.75])
+    given, stored = (", float[4] s", "") if are_inputs else ("", "<float[4] s = {1, 1, 2, 0.75}>")
+    text = f"""<ir_version: 5, opset_import: ["": 10]>
+        g (float[1, 1, 2, 6] x{given}) => (float[a, b, c, d] y) {stored} {{ y = Resize(x, s) }}"""
+    model = tenloom.from_onnx(onnx.parser.parse_model(text))
+    result = model(x, scales) if are_inputs else model(x)
+    assert np.array_equal(result, x[:, :, [0, 0, 1, 1]][..., [0, 2, 3, 4]])

@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from one_node import node_model
+from helpers.one_node import node_model
 from onnx.reference import ReferenceEvaluator
 from torch.nn import functional
 

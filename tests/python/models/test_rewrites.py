@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from small_networks import assert_near, onnx_model, settled
+from helpers.small_networks import assert_near, onnx_model, settled
 from torch import nn
 
 import tenloom

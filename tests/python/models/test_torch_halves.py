@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from small_networks import compiled
+from helpers.small_networks import compiled
 from torch import nn
 
 from tenloom._models.aten import segment

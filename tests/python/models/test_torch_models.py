@@ -4,8 +4,16 @@ import threading
 import numpy as np
 import pytest
 import torch
-from small_networks import Function, assert_near, compiled, language, settled, tokens, vision
-from support import run_python
+from helpers.small_networks import (
+    Function,
+    assert_near,
+    compiled,
+    language,
+    settled,
+    tokens,
+    vision,
+)
+from helpers.support import run_python
 from torch import nn
 from torch.export import Dim, export
 from torch.nn import functional

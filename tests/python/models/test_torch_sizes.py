@@ -5,7 +5,7 @@ import math
 
 import pytest
 import torch
-from small_networks import Function, assert_near, compiled
+from helpers.small_networks import Function, assert_near, compiled
 from torch.export import Dim, export
 from torch.nn import functional
 

@@ -4,8 +4,8 @@ import copy
 
 import pytest
 import torch
-from small_networks import Residual, compiled
-from support import run_python
+from helpers.small_networks import Residual, compiled
+from helpers.support import run_python
 from torch import nn
 from torch.nn import functional
 

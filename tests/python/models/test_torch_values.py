@@ -5,7 +5,7 @@ import math
 
 import pytest
 import torch
-from small_networks import Function, compiled
+from helpers.small_networks import Function, compiled
 from torch import nn
 from torch.nn import functional
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tvm
 import tvm.relax.testing
-from relax_programs import (
+from helpers.relax_programs import (
     assert_close,
     floats,
     module_of,

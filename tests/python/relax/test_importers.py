@@ -5,7 +5,7 @@ import onnx
 import pytest
 import torch
 import tvm
-from relax_programs import assert_close, floats, machine, only_here, operators_in, run
+from helpers.relax_programs import assert_close, floats, machine, only_here, operators_in, run
 from tvm import relax
 from tvm.relax.frontend import detach_params
 from tvm.relax.frontend.onnx import from_onnx

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 import tvm
 import tvm_ffi
-from relax_programs import assert_close, floats, machine, names_in, run
+from helpers.relax_programs import assert_close, floats, machine, names_in, run
 from tvm import te
 from tvm.relax.frontend import nn
 from tvm.script import tirx as T

@@ -5,7 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import tvm
-from relax_programs import assert_close, floats, module_of, only_here, run, variable_for
+from helpers.relax_programs import assert_close, floats, module_of, only_here, run, variable_for
 from tvm import relax
 from tvm.script import relax as R
 

@@ -3,7 +3,15 @@
 import numpy as np
 import pytest
 import tvm
-from relax_programs import assert_close, floats, machine, names_in, only_here, operators_in, run
+from helpers.relax_programs import (
+    assert_close,
+    floats,
+    machine,
+    names_in,
+    only_here,
+    operators_in,
+    run,
+)
 from tvm import relax
 from tvm.relax import transform
 from tvm.script import ir as I

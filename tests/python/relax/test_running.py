@@ -10,7 +10,7 @@ import tvm
 import tvm.relax.testing.vm
 import tvm.testing
 import tvm_ffi
-from relax_programs import as_arrays, assert_close, floats, machine, only_here
+from helpers.relax_programs import as_arrays, assert_close, floats, machine, only_here
 from tvm import relax
 from tvm.relax.relax_to_pyfunc_converter import RelaxToPyFuncConverter
 from tvm.script import ir as I

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tvm
 import tvm_ffi
-from relax_programs import assert_close, floats, machine, only_here, run
+from helpers.relax_programs import assert_close, floats, machine, only_here, run
 from tvm import relax, topi
 from tvm.script import ir as I
 from tvm.script import relax as R

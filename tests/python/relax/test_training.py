@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 import tvm
 import tvm.testing
-from relax_programs import (
+from helpers.relax_programs import (
     as_arrays,
     assert_close,
     floats,

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support import DTYPES, assert_close, assert_same, build, matmul, random
+from helpers.support import DTYPES, assert_close, assert_same, build, matmul, random
 
 import tenloom
 from tenloom import te

@@ -2,7 +2,7 @@ import os
 import pickle
 
 import pytest
-from support import run_python
+from helpers.support import run_python
 
 import tenloom
 from tenloom.target import Target

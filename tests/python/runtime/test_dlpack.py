@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
-from capsules import Deleter, DLTensor, Legacy, Producer, Versioned, contents, pointer_in
-from support import DTYPES, assert_same, build, random, run_python
+from helpers.capsules import Deleter, DLTensor, Legacy, Producer, Versioned, contents, pointer_in
+from helpers.support import DTYPES, assert_same, build, random, run_python
 
 import tenloom
 from tenloom import te

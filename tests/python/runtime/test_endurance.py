@@ -1,7 +1,7 @@
 """Memory over many calls, many threads, and forks. Each runs in a process of its own."""
 
 import pytest
-from support import run_python
+from helpers.support import run_python
 
 PRELUDE = """
         import os, numpy as np, tenloom

@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from support import assert_same, run_python
+from helpers.support import assert_same, run_python
 
 import tenloom
 from tenloom import te

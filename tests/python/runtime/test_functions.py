@@ -10,7 +10,7 @@ import traceback
 import numpy as np
 import pytest
 import torch
-from support import assert_close, assert_same, build, matmul, random, run
+from helpers.support import assert_close, assert_same, build, matmul, random, run
 
 import tenloom
 from tenloom import te, tirx

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from capsules import Producer
-from support import assert_close, assert_same, build, matmul, random
+from helpers.capsules import Producer
+from helpers.support import assert_close, assert_same, build, matmul, random
 
 import tenloom
 from tenloom import te, tirx

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from support import DTYPES, assert_same, random, run_python
+from helpers.support import DTYPES, assert_same, random, run_python
 
 from tenloom.runtime import (
     load_param_dict,

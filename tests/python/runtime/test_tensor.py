@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from support import DTYPES, assert_same, random
+from helpers.support import DTYPES, assert_same, random
 
 import tenloom
 from tenloom.runtime import empty, from_dlpack, tensor

@@ -3,11 +3,11 @@ import random
 import runpy
 
 import pytest
-from devices import on_gpus
 from fuzz.block_steps import BlockSteps
 from fuzz.cases import Scheduled, check_case
 from fuzz.finding import KEPT, check_saved
 from fuzz.stage_steps import StageSteps
+from helpers.devices import on_gpus
 
 from tenloom.ir import assert_structural_equal
 

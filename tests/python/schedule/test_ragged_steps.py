@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from support import assert_round_trips, assert_same, matmul, run
+from helpers.support import assert_round_trips, assert_same, matmul, run
 
 import tenloom
 from tenloom import te

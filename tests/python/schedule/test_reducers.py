@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from support import assert_close, random, run
+from helpers.support import assert_close, random, run
 
 import tenloom
 from tenloom import te

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_close, assert_round_trips, assert_same, matmul, random, run
+from helpers.support import assert_close, assert_round_trips, assert_same, matmul, random, run
 
 import tenloom
 from tenloom import te

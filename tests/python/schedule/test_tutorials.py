@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from support import run_python
+from helpers.support import run_python
 
 TUTORIALS = sorted((Path(__file__).parents[3] / "examples" / "schedules").glob("*.py"))
 

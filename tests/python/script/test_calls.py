@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from support import assert_close, assert_round_trips, assert_same, random
+from helpers.support import assert_close, assert_round_trips, assert_same, random
 
 import tenloom
 from tenloom import error, s_tir

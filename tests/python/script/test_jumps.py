@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tvm
-from relax_programs import only_here
+from helpers.relax_programs import only_here
 from tvm.script import tirx as T
 
 

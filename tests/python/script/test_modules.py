@@ -1,6 +1,6 @@
 import pytest
 import torch
-from support import assert_round_trips
+from helpers.support import assert_round_trips
 
 import tenloom
 from tenloom.relax import BasePyModule

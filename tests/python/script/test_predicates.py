@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_round_trips, fenced
+from helpers.support import assert_round_trips, fenced
 
 import tenloom
 from tenloom.script import tirx as T

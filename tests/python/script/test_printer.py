@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_round_trips, assert_same, matmul, run, run_python
+from helpers.support import assert_round_trips, assert_same, matmul, run, run_python
 
 import tenloom
 from tenloom import ir, s_tir, te, tirx

@@ -6,7 +6,17 @@ import operator
 import ml_dtypes
 import numpy as np
 import pytest
-from support import DTYPES, FLOATS, INTEGERS, TARGETS, assert_same, build, elementwise, random, run
+from helpers.support import (
+    DTYPES,
+    FLOATS,
+    INTEGERS,
+    TARGETS,
+    assert_same,
+    build,
+    elementwise,
+    random,
+    run,
+)
 
 from tenloom import te, tirx
 

@@ -6,7 +6,7 @@ import operator
 
 import numpy as np
 import pytest
-from support import assert_same, build, random, run
+from helpers.support import assert_same, build, random, run
 
 import tenloom
 from tenloom import error, te, topi

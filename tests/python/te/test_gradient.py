@@ -1,10 +1,10 @@
 import re
 
-import gradients
 import numpy as np
 import pytest
 import torch
-from support import TARGETS, assert_close, assert_same, build, matmul, random, run
+from helpers import gradients
+from helpers.support import TARGETS, assert_close, assert_same, build, matmul, random, run
 
 import tenloom
 from tenloom import error, te, topi

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 import pytest
-from support import assert_close, assert_same, elementwise, random
+from helpers.support import assert_close, assert_same, elementwise, random
 
 from tenloom import te
 

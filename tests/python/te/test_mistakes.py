@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_same, build, random, run
+from helpers.support import assert_same, build, random, run
 
 import tenloom
 from tenloom import te

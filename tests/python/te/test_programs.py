@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import DTYPES, assert_close, assert_same, build, elementwise, random, run
+from helpers.support import DTYPES, assert_close, assert_same, build, elementwise, random, run
 
 from tenloom import te
 

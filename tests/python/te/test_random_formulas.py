@@ -1,6 +1,6 @@
 import pytest
-from emulation import AARCH64, on_x86
-from formulas import check_seed
+from helpers.emulation import AARCH64, on_x86
+from helpers.formulas import check_seed
 
 
 @pytest.mark.parametrize("seed", range(400))

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import assert_close, assert_same, build, matmul, random, run
+from helpers.support import assert_close, assert_same, build, matmul, random, run
 
 import tenloom
 from tenloom import te

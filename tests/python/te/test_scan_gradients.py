@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support import assert_close, build, random, run
+from helpers.support import assert_close, build, random, run
 
 import tenloom
 from tenloom import error, te

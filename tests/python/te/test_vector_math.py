@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from accuracy import FUNCTIONS, kernel_of, worst_error
-from support import TARGETS, assert_same, elementwise
+from helpers.support import TARGETS, assert_same, elementwise
 
 from tenloom import te
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support import assert_same
+from helpers.support import assert_same
 
 import tenloom
 from tenloom import te, topi

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from gradients import check_symbolic, check_with_torch
-from operator_cases import (
+from helpers.gradients import check_symbolic, check_with_torch
+from helpers.operator_cases import (
     CASES,
     OF_FLOATS,
     OF_POSITIVES,
@@ -13,7 +13,7 @@ from operator_cases import (
     arrays_for,
     placeholders_for,
 )
-from support import random
+from helpers.support import random
 
 import tenloom
 from tenloom import topi

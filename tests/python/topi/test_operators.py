@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from devices import GPUS
-from operator_cases import (
+from helpers.devices import GPUS
+from helpers.operator_cases import (
     CASES,
     IMAGE,
     OF_FLOATS,
@@ -16,7 +16,7 @@ from operator_cases import (
     integers,
     placeholders_for,
 )
-from support import assert_close, build, random, run
+from helpers.support import assert_close, build, random, run
 
 from tenloom import error, te, topi
 from tenloom.topi import nn

@@ -5,7 +5,7 @@ import pytest
 import torch
 import tvm
 import tvm.topi.testing as references
-from relax_programs import IS_TENLOOM, floats, only_here
+from helpers.relax_programs import IS_TENLOOM, floats, only_here
 from torch.nn import functional as F
 from tvm import te, topi
 

@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from support import build, random, run
+from helpers.support import build, random, run
 
 from tenloom import te, topi
 

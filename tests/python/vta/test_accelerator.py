@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_same, random, run, run_python
+from helpers.support import assert_same, random, run, run_python
 
 import tenloom
 from tenloom import te, topi, vta

@@ -25,7 +25,7 @@ from tenloom._models.graph import Graph
 from tenloom.runtime._tensor import as_tensor
 
 
-def _without_second_names(program: Any) -> Any:
+def without_buffer_aliases(program: Any) -> Any:
     """Redirects the uses of each constant that aliases a buffer to that buffer.
 
     A buffer that is also reached as a plain attribute, as a static cache's are, is exported a
@@ -109,7 +109,7 @@ def imported(program: Any) -> tuple[Graph, list[tuple[str, te.Tensor]]]:
             f"expected what torch.export.export gives, got {type(program).__name__}"
         )
     original = program
-    program = _decomposed(_without_second_names(program))
+    program = _decomposed(without_buffer_aliases(program))
     graph = Graph("int64")
     targets = _declare(program, graph, declared := Translator(graph.size))
     # The inputs have declared their sizes. Any other size that appears depends on data.

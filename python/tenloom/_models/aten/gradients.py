@@ -18,7 +18,7 @@ from tenloom._models.aten.patches import Patches, sum_over_windows
 from tenloom._models.aten.resampling import RESAMPLERS
 from tenloom._models.converters import refuse
 from tenloom._models.formulas import converted, widened, working_dtype
-from tenloom.topi._layout import spans_of
+from tenloom.topi._layout import dilated_extents
 from tenloom.topi._products import contracted
 from tenloom.topi._shapes import as_float, get_const_int, has_shape, ravel_index, shape_of
 from tenloom.topi.broadcast import elementwise
@@ -136,7 +136,7 @@ def _max_pool(
     indices: te.Tensor,
 ) -> Any:
     window, strides, dilations, pads = pool_settings(call, kernel_size, stride, dilation, padding)
-    count, spans, source = len(window), spans_of(call.kind, window, dilations), widened(head)
+    count, spans, source = len(window), dilated_extents(call.kind, window, dilations), widened(head)
 
     def contribution(i: Sequence[Any], window_index: list[Any], _: list[Any]) -> Any:
         flat_index = ravel_index([p.astype("int64") for p in i[-count:]], call.shape[-count:])

@@ -9,10 +9,10 @@ from tenloom._models.aten.call import Call, converts
 from tenloom._models.aten.shapes import position_of_index_axes
 from tenloom._models.converters import refuse
 from tenloom._models.formulas import converted, widened
-from tenloom.topi._indexing import from_either_end
+from tenloom.topi._indexing import wrap_negative_index
 from tenloom.topi._shapes import replaced, shape_of
-from tenloom.topi._sorting import first_in_order
-from tenloom.topi.broadcast import broadcast_shape, elementwise, stretched_indices
+from tenloom.topi._sorting import sorted_indices
+from tenloom.topi.broadcast import broadcast_indices, broadcast_shape, elementwise
 
 _REDUCTIONS = {
     "add": "add",
@@ -30,7 +30,7 @@ def _sorted_prefix(call: Call, x: te.Tensor, dim: int, is_ascending: bool) -> An
     if x.ndim == 0:
         return x, topi.full((), "int64", 0)
     d = dim % x.ndim
-    positions = first_in_order(x, d, call.shape[d], is_ascending)
+    positions = sorted_indices(x, d, call.shape[d], is_ascending)
     return topi.gather(x, d, positions), positions
 
 
@@ -135,10 +135,10 @@ def _index_put(
         point = i[ahead : ahead + len(index_shape)]
         place = dict(zip(rest, [*i[:ahead], *i[ahead + len(index_shape) :]], strict=True))
         for d in axes:
-            place[d] = from_either_end(
-                indices[d](*stretched_indices(indices[d].shape, point)), shape[d]
+            place[d] = wrap_negative_index(
+                indices[d](*broadcast_indices(indices[d].shape, point)), shape[d]
             )
-        value = values(*stretched_indices(values.shape, [*[0] * values.ndim, *i]))
+        value = values(*broadcast_indices(values.shape, [*[0] * values.ndim, *i]))
         return [place[d] for d in range(x.ndim)], value.astype(start.dtype)
 
     return te.update(start, points, write, "add" if accumulate else None, "index_put")

@@ -16,7 +16,7 @@ from tenloom._models.onnx.formats import RoundMode
 from tenloom._models.onnx.node import Node, converts, dtype_of, moves, scalar
 from tenloom.topi._shapes import axes_of, axis_of, prod, shape_of
 from tenloom.topi.broadcast import elementwise
-from tenloom.topi.nn._activation import in_floats, log_sum_of_powers
+from tenloom.topi.nn._activation import in_floats, shifted_logsumexp
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _SAME_NAMES = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor IsNaN Log
@@ -140,7 +140,7 @@ def _log_sum_exp(x: te.Tensor, axes: Any, keepdims: bool) -> Any:
         lambda top: te.if_then_else(te.isinf(top), te.const(0, top.dtype), top),
         topi.max(x, axes, True),
     )
-    total = topi.add(log_sum_of_powers(x, largest, axes), largest)
+    total = topi.add(shifted_logsumexp(x, largest, axes), largest)
     return total if keepdims else topi.squeeze(total, axes_of("ReduceLogSumExp", axes, x.ndim))
 
 

@@ -10,7 +10,7 @@ from tenloom._models import formulas
 from tenloom._models.formulas import converted
 from tenloom._models.onnx.node import Node, converts
 from tenloom._models.onnx.sampling import positions_of_maxima
-from tenloom.topi._layout import spans_of
+from tenloom.topi._layout import dilated_extents
 from tenloom.topi._products import matrix_product
 from tenloom.topi._shapes import (
     Extent,
@@ -89,7 +89,10 @@ def _padding(
     if not _is_automatic(auto_pad):
         return _explicit(pads, count)
     sides = zip(
-        shape_of(x)[2:], spans_of("pad", window, dilations), strides or [1] * count, strict=True
+        shape_of(x)[2:],
+        dilated_extents("pad", window, dilations),
+        strides or [1] * count,
+        strict=True,
     )
     totals = [larger((n - 1) // step * step + span - n, 0) for n, span, step in sides]
     padding = _split_padding(
@@ -164,7 +167,7 @@ def _conv_transpose(
         sides = zip(
             extents,
             strides,
-            spans_of(node.kind, window, dilations),
+            dilated_extents(node.kind, window, dilations),
             extra,
             wanted[-len(extents) :],
             strict=True,

@@ -220,6 +220,8 @@ def _recurrent(
     def time_first(tensor: te.Tensor) -> Any:
         return topi.transpose(tensor, [1, 0, 2]) if layout else tensor
 
+    if (input_forget and node.kind != "LSTM") or (linear_before_reset and node.kind != "GRU"):
+        raise error.ValueError("input_forget is an LSTM's, and linear_before_reset a GRU's")
     x, width = time_first(x), get_const_int(r.shape[2])
     directions = 2 if direction == "bidirectional" else 1
     defaults = _DEFAULTS[node.kind]

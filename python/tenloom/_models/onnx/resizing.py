@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, Literal
 
@@ -37,6 +37,8 @@ _Coordinates = Literal[
 ]
 # A position this near to the middle of two pixels is a tie.
 _TIE = 1e-6
+# Opset 10 rounds up along an axis that shrinks, and down along any other.
+_BY_SCALE = "by_scale"
 _ROUNDINGS: dict[str, Callable[[Any], Any]] = {
     "floor": te.floor,
     "ceil": te.ceil,
@@ -123,6 +125,17 @@ class _Filter:
             "tf_half_pixel_for_nn": centred + 0.5,
         }[self.coordinates]
 
+    def rounded(self, position: Any, scale: Any) -> Any:
+        if self.rounding == _BY_SCALE:
+            return te.if_then_else(scale < 1, te.ceil(position), te.floor(position))
+        return _ROUNDINGS[self.rounding](position)
+
+    def with_rounding_for(self, scale: float | None) -> _Filter:
+        """The filter for an axis whose scale is known."""
+        if self.rounding != _BY_SCALE:
+            return self
+        return replace(self, rounding="ceil" if scale and scale < 1 else "floor")
+
     def weight(self, distance: Any) -> Any:
         if self.mode == "linear":
             return te.max(1 - distance, 0)
@@ -145,7 +158,7 @@ class _Filter:
         shape = replaced(shape_of(x), axis, size)
         if self.mode == "nearest":
             result = te.compute(
-                shape, lambda *i: pixel(i, _ROUNDINGS[self.rounding](positions(i[axis])))
+                shape, lambda *i: pixel(i, self.rounded(positions(i[axis]), factor))
             )
         else:
             result = self._filtered(
@@ -252,7 +265,7 @@ def _resized(
         else:
             size = _extent_from(node, scale * old)
         if is_known and not is_filtered:
-            x = _in_integers(x, axis, size, scale, how)
+            x = _in_integers(x, axis, size, scale, how.with_rounding_for(scale))
             continue
         is_unchanged = is_known and scale in (None, 1) and equal_const_int(size - old, 0)
         if crops or not is_unchanged:
@@ -316,6 +329,5 @@ def _upsample(
     mode: Literal["nearest", "linear", "cubic"] = "nearest",
 ) -> Any:
     factors = _factors(node, scales)
-    shrinks = any(isinstance(factor, float) and factor < 1 for factor in factors)
-    how = _Filter(mode, "asymmetric", "ceil" if shrinks else "floor", -0.75, False, False, 0)
+    how = _Filter(mode, "asymmetric", _BY_SCALE, -0.75, False, False, 0)
     return _resized(node, x, range(x.ndim), [], factors, None, how)

@@ -9,7 +9,7 @@ from tenloom._models.onnx.node import Node, converts, moves, scalar
 from tenloom.topi._boxes import best_boxes
 from tenloom.topi._selection import groups_of, positions_of
 from tenloom.topi._shapes import axis_of, prod, replaced, shape_of
-from tenloom.topi._sorting import first_in_order
+from tenloom.topi._sorting import sorted_indices
 
 _Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 
@@ -21,7 +21,7 @@ def _top_k(
     d = axis_of(node.kind, axis, x.ndim)
     (count,) = [k] if isinstance(k, int) else node.values(k)
     node.require_positive(shape_of(x)[d] - count + 1, "is to take more elements than there are")
-    positions = first_in_order(x, d, count, not largest)
+    positions = sorted_indices(x, d, count, not largest)
     return topi.gather(x, d, positions), positions
 
 

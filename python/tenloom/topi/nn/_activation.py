@@ -95,7 +95,7 @@ def softmax(x: te.Tensor, axis: int = -1) -> Any:
 fast_softmax = softmax
 
 
-def log_sum_of_powers(x: te.Tensor, largest: te.Tensor, axes: Any) -> Any:
+def shifted_logsumexp(x: te.Tensor, largest: te.Tensor, axes: Any) -> Any:
     """Returns `log(sum(exp(x - largest)))`, keeping the axes. Each maximum contributes exactly 1,
     and those are counted separately, since adding small terms to 1 would round them away."""
     dtype = as_float(x)
@@ -119,5 +119,5 @@ def log_softmax(x: te.Tensor, axis: int = -1) -> Any:
         lambda v, top, rest: v - top - rest,
         x,
         largest,
-        log_sum_of_powers(x, largest, axis),
+        shifted_logsumexp(x, largest, axis),
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from tenloom import error, te
 from tenloom.tirx._reduction import plain_sum
-from tenloom.topi._layout import Layout, padding_of, positive, spans_of, windows_in
+from tenloom.topi._layout import Layout, dilated_extents, padding_of, positive, windows_in
 from tenloom.topi._shapes import Extent, common_extent, is_known, product_dtype
 from tenloom.topi.nn._padding import pad_spatially
 
@@ -53,7 +53,7 @@ def _correlated(
     below `depth` and a tap to the input channel and the weight."""
     stride, padding, dilation = geometry
     strides, dilations = (positive(name, x, len(window)) for x in (stride, dilation))
-    spans = spans_of(name, window, dilations)
+    spans = dilated_extents(name, window, dilations)
     before, after = padding_of(name, padding, spans)
     padded = pad_spatially(data, layout, before, after)
     sizes = [

@@ -8,7 +8,7 @@ from typing import Any
 from tenloom import error, te
 from tenloom.topi._products import batched_product, contracted
 from tenloom.topi._shapes import as_float, fractional_dtype, prod, product_dtype, shape_of
-from tenloom.topi.broadcast import elementwise, stretched_indices
+from tenloom.topi.broadcast import broadcast_indices, elementwise
 from tenloom.topi.math import cast
 from tenloom.topi.nn._activation import softmax
 from tenloom.topi.transform import reshape
@@ -73,7 +73,7 @@ def attention_logits(
     def logit(*i: Any) -> Any:
         score = scores(*i) * factor
         if bias is not None:
-            score += bias(*stretched_indices(bias.shape, i)).astype(dtype)
+            score += bias(*broadcast_indices(bias.shape, i)).astype(dtype)
         if causal_offset is None:
             return score
         _, _, row, column = i

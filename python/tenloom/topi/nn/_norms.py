@@ -17,7 +17,7 @@ from tenloom.topi._shapes import (
     replaced,
     shape_of,
 )
-from tenloom.topi.broadcast import elementwise, stretched_indices
+from tenloom.topi.broadcast import broadcast_indices, elementwise
 from tenloom.topi.nn._activation import along_axis
 from tenloom.topi.nn._padding import pad
 from tenloom.topi.reduction import reduced
@@ -43,7 +43,7 @@ def _mean(
     def total(point: list[Any], steps: list[Any]) -> Any:
         value = data(*point).astype(as_float(data))
         if centre is not None:
-            value -= centre(*stretched_indices(centre.shape, point))
+            value -= centre(*broadcast_indices(centre.shape, point))
         return te.sum(value * value if squares else value, axis=steps)
 
     count = te.const(prod(te.const(shape[d], "int64") for d in axes), as_float(data))

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from tenloom import te
 from tenloom.tirx._reduction import plain_sum
 from tenloom.topi import reduction
-from tenloom.topi._layout import Layout, padding_of, positive, spans_of
+from tenloom.topi._layout import Layout, dilated_extents, padding_of, positive
 from tenloom.topi._shapes import (
     Extent,
     common_extent,
@@ -201,7 +201,7 @@ def _transposed(layout: str) -> Callable[..., Any]:
             [get_const_int(n) for n in positive(name, x, rank)] for x in (strides, dilation)
         )
         axes = list(map(_Axis, sums.pixels, sums.window, steps, gaps))
-        spans = spans_of(name, sums.window, gaps)
+        spans = dilated_extents(name, sums.window, gaps)
         before, after = padding_of(name, padding, spans)
         extra = for_each_axis(name, output_padding, rank)
         sizes = [

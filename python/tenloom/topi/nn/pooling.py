@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tenloom import error, te
-from tenloom.topi._layout import Layout, padding_of, positive, spans_of, windows_in
+from tenloom.topi._layout import Layout, dilated_extents, padding_of, positive, windows_in
 from tenloom.topi._shapes import as_float, for_each_axis, larger, of_shape, prod, shape_of, smaller
 from tenloom.topi.nn._padding import pad_spatially
 
@@ -62,7 +62,7 @@ def _pool(default_layout: str) -> Callable[..., Any]:
         window, strides, gaps = (
             positive("pool", x, len(extents)) for x in (kernel, stride, dilation)
         )
-        spans = spans_of("pool", window, gaps)
+        spans = dilated_extents("pool", window, gaps)
         before, after = padding_of("pool", padding, spans)
         sizes, reach = [], []
         for n, a, b, span, step in zip(extents, before, after, spans, strides, strict=True):

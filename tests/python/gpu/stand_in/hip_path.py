@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 import tvm
-from bound_schedules import KERNELS, reduction_across_warps
-from stand_in_log import STREAM, Foreign, WithoutATable, capturing, driver, events
-from support import assert_close, assert_same, build, random, run
+from helpers.bound_schedules import KERNELS, reduction_across_warps
+from helpers.stand_in_log import STREAM, Foreign, WithoutATable, capturing, driver, events
+from helpers.support import assert_close, assert_same, build, random, run
 
 import tenloom
 from tenloom import te, topi

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from bound_schedules import KERNELS
-from stand_in_log import STREAM, Foreign, WithoutATable, capturing, driver, events
-from support import assert_same, random
+from helpers.bound_schedules import KERNELS
+from helpers.stand_in_log import STREAM, Foreign, WithoutATable, capturing, driver, events
+from helpers.support import assert_same, random
 
 import tenloom
 from tenloom import te, topi

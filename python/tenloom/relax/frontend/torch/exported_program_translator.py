@@ -11,7 +11,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 
 from tenloom import error, runtime, te
 from tenloom._models.aten import sizes
-from tenloom._models.aten.exported import _without_second_names
+from tenloom._models.aten.exported import without_buffer_aliases
 from tenloom._models.aten.guards import require_assumptions
 from tenloom._models.aten.translator import REFUSALS, Translator, adapted, is_computed, name_of
 from tenloom._models.converters import refuse
@@ -204,7 +204,7 @@ class ExportedProgramImporter:
                 f"expected what torch.export.export gives, got {type(original).__name__}"
             )
         rules = adapted(torch.export.default_decompositions())
-        program = _without_second_names(original).run_decompositions(
+        program = without_buffer_aliases(original).run_decompositions(
             {target: rule for target, rule in rules.items() if not self._custom_converter(target)}
         )
         with self._emitter.main():

@@ -1,10 +1,10 @@
 """Kernels for a GPU, bound by hand and automatic. Each gives a function, inputs and the result."""
 
 import numpy as np
-from devices import on_device
-from support import assert_close, random, run
 
 import tenloom
+from helpers.devices import on_device
+from helpers.support import assert_close, random, run
 from tenloom import s_tir, te, topi
 
 BX, BY, TX, TY = map(te.thread_axis, ["blockIdx.x", "blockIdx.y", "threadIdx.x", "threadIdx.y"])

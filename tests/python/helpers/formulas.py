@@ -12,8 +12,8 @@ import numpy as np
 from fuzz.finding import Case, Reference
 from fuzz.hazards import Both, random_range, with_specials
 from fuzz.te_source import te_source
-from support import DTYPES, FLOATS, INTEGERS, TARGETS
 
+from helpers.support import DTYPES, FLOATS, INTEGERS, TARGETS
 from tenloom import te
 
 EXTENTS = [1, 1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 48, 64, 65, 100]

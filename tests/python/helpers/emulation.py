@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import shell_free
 
+from helpers.support import shell_free
 from tenloom.runtime import load_param_dict_from_file, save_param_dict_to_file
 
 HERE = Path(__file__).parent
+ROOT = HERE.parents[2]
 AARCH64 = "llvm -mtriple=aarch64-linux-gnu"
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
 
@@ -24,13 +25,11 @@ class Emulator:
         self._folder = tempfile.TemporaryDirectory()
         self.prefix = Path(self._folder.name)
         # One build serves all of pytest's workers, and later runs.
-        (build := HERE.parents[1] / "build" / "aarch64").mkdir(parents=True, exist_ok=True)
+        (build := ROOT / "build" / "aarch64").mkdir(parents=True, exist_ok=True)
         cross = ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++"]
         with (build / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            shell_free(
-                "cmake", "-S", HERE.parents[1], "-B", build, *cross, "-DTENLOOM_COMPILER=OFF"
-            )
+            shell_free("cmake", "-S", ROOT, "-B", build, *cross, "-DTENLOOM_COMPILER=OFF")
             shell_free("cmake", "--build", build)
             shell_free("cmake", "--install", build, "--prefix", self.prefix)
         self.link("g++", "-std=c++20", HERE / "call_on_file.cpp", "-o", self.prefix / "call")

@@ -5,12 +5,12 @@ Run this file with a count, and optionally a first seed, for a longer search tha
 
 import sys
 
-import formulas
 import numpy as np
 import torch
-from support import assert_close, build, random, run
 
 import tenloom
+from helpers import formulas
+from helpers.support import assert_close, build, random, run
 from tenloom import te
 
 # Beyond this many entries, a Jacobian is checked in random directions.

@@ -10,7 +10,7 @@ import tokenizers
 import torch
 import transformers
 
-gguf_files = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "gguf_files.py"))
+gguf_files = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "gguf_files.py"))
 
 TEXT = "The sky is blue, isn't it? 12345 naïve cafés 日本語 🦙🦙\n\n  and so on."
 TEMPLATE = (

@@ -1,10 +1,10 @@
 """Running kernels on the GPUs that are here. OpenCL's may be the CPU."""
 
-import capsules
 import numpy as np
 import pytest
 
 import tenloom
+from helpers import capsules
 from tenloom.runtime import from_dlpack, tensor
 
 ON_CUDA = pytest.mark.cuda

@@ -2,9 +2,9 @@
 
 import numpy as np
 import torch
-from support import random
 from torch.nn import functional as F
 
+from helpers.support import random
 from tenloom import te, topi
 from tenloom.topi import nn
 

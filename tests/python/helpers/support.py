@@ -9,9 +9,9 @@ import textwrap
 
 import ml_dtypes
 import numpy as np
-from devices import on_device
 
 import tenloom
+from helpers.devices import on_device
 from tenloom import te
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]

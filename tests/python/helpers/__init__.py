@@ -1,0 +1,1 @@
+"""What several test files share: references, sample programs and ways to run them."""
