@@ -32,6 +32,10 @@ def key_of(tensor: te.Tensor) -> Key:
     return tensor.op._address, tensor.value_index
 
 
+def tag_of(tensor: te.Tensor) -> str:
+    return str(tensor.op._field("tag_name"))
+
+
 @dataclass(frozen=True)
 class View:
     """An array whose elements are those of `root`, by way of a map of subscripts."""

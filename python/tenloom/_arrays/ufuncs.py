@@ -201,8 +201,11 @@ def applied(name: str, formula: Formula, *values: Any) -> Any:
         return complex_math.applied(name, operands)
     if all(map(is_number, operands)):
         operands = list(map(typed, operands))
-    elif name == "pow":  # Its formula takes the promoted dtype, and no value that is promoted.
-        operands = with_static_dtypes(operands)
+    elif name == "pow":  # Its formula takes the promoted dtype, and promotes no value.
+        operands = [
+            trace().converted_for(x, element(other)) if getattr(x, "_narrowing", None) else x
+            for x, other in zip(operands, operands[::-1], strict=True)
+        ]
     result = mapped(name, formula, *operands)
     exponent = operands[-1]
     if name != "pow" or result.dtype._is_float or (type(exponent) is int and exponent >= 0):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -29,8 +30,10 @@ class Trace:
             self._add("kernel", label, begins, seconds)
 
     def write(self, path: Path) -> None:
-        text = json.dumps({"traceEvents": self._events})
-        _core.replace_file(path, lambda temporary: Path(temporary).write_text(text))
+        def dump(temporary: str | os.PathLike[str]) -> None:
+            Path(temporary).write_text(json.dumps({"traceEvents": self._events}))
+
+        _core.replace_file(path, dump)
         print(f"Wrote {path}, which Perfetto opens")
 
     def _add(self, category: str, name: str, start: float, seconds: float) -> None:

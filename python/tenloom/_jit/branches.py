@@ -143,7 +143,8 @@ class Branch(Control):
         trials.pop()
         if len(self._sides) == 2:
             try:
-                self._assign(merged(self._test, self._sides, self._names, self._live, self._clock))
+                scope = self._names, self._live, self._before.variables
+                self._assign(merged(self._test, self._sides, *scope, self._clock))
             except Mismatch as mismatch:
                 raise unsupported(f"this branch on data: {mismatch}") from None
         elif self._sides:

@@ -12,7 +12,7 @@ import numpy as np
 from tenloom import _core, error, te, topi
 from tenloom._arrays import operands
 from tenloom._arrays.complex_numbers import Complex
-from tenloom._arrays.memory import Contents, Key, key_of
+from tenloom._arrays.memory import Contents, Key, key_of, tag_of
 from tenloom._arrays.operands import is_array, is_number, plain, trace
 from tenloom._jit import numbers, trees
 from tenloom._jit.rules import raw_copy
@@ -239,7 +239,7 @@ def _inputs_of_side(results: Sequence[te.Tensor], clock: int) -> list[te.Tensor]
         if key_of(tensor) in seen or not tensor.dtype._is_float or tensor in memory.constants:
             continue
         seen.add(key_of(tensor))
-        if memory.existed_at(key_of(tensor), clock) or tensor.op.tag == _core.own_gradient_tag:
+        if memory.existed_at(key_of(tensor), clock) or tag_of(tensor) == _core.own_gradient_tag:
             inputs.append(tensor)
         else:
             pending += tensor.op.input_tensors
@@ -262,6 +262,22 @@ def _with_gradient_if(
     return _core.with_replaced(results, inputs, list(map(gated, inputs)))
 
 
+def _set_on_one_side(is_taken: Any, name: str, value: Any, clock: int) -> Any:
+    """The value of a variable that only one side assigns, as an early `return` does. It needs no
+    merging, but no gradient may leave its side either unless that is taken."""
+    memory, (structure, leaves) = trace().memory, leaves_of(value)
+    for d, leaf in enumerate(leaves):
+        if not (operands.is_traced(leaf) and leaf.dtype._is_float):
+            continue
+        if not is_array(leaf):
+            form = Form.of(name, leaf)
+            leaves[d] = form.leaf(_with_gradient_if(is_taken, [form.stored(leaf)], clock)[0])
+        elif not memory.is_older(root := memory.root_of(leaf), clock):
+            contents = [memory.current(memory.tensor_of(root))]
+            (memory.contents.versions[root],) = _with_gradient_if(is_taken, contents, clock)
+    return rebuilt(structure, leaves) if any(isinstance(x, Operand) for x in leaves) else value
+
+
 def _branch_results(
     condition: Any, sides: Sequence[Sequence[te.Tensor]], clock: int
 ) -> Sequence[te.Tensor]:
@@ -281,12 +297,13 @@ def merged(
     states: Sequence[State],
     names: Collection[str],
     live: Collection[str],
+    known: Collection[str],
     clock: int,
 ) -> Variables:
     """Joins the two states after a branch, of which the first holds where the condition does.
 
     Gives the merged variables, and leaves the merged contents of the arrays in the trace's memory.
-    Only the arrays that are older than `clock` exist on both sides.
+    Only the `known` variables, and the arrays that are older than `clock`, existed before it.
     """
     memory = trace().memory
     versions = [state.contents.versions for state in states]
@@ -303,7 +320,14 @@ def merged(
     merging = []
     for name in names:
         values = [state.variables[name] for state in states if name in state.variables]
-        if len(values) == 1 or (values and are_same(*values)):
+        # A frame cannot forget a variable, so the second side keeps one that the first has made.
+        is_one = len(values) == 1 or (bool(values) and are_same(*values))
+        if is_one and name not in known and name in live and trace().is_differentiated:
+            is_first = name in states[0].variables
+            is_taken, state = (condition, states[0]) if is_first else (~condition, states[1])
+            gate = functools.partial(_set_on_one_side, is_taken, name, values[0], clock)
+            variables[name] = within(state, gate)
+        elif is_one:
             variables[name] = values[0]
         elif values and name in live:
             (structure, first), (other, second) = map(leaves_of, values)

@@ -332,7 +332,8 @@ class Loop(Control):
                 later = self._state()
                 states = [jumped, State(later.variables | {_STOPS: stops}, later.contents)]
                 names = [*self._carried, _STOPS]
-                variables = carried.merged(condition, states, names, [*self._live, _STOPS], clock)
+                live = [*self._live, _STOPS]
+                variables = carried.merged(condition, states, names, live, names, clock)
                 self._assign(variables)
                 stops = variables[_STOPS]
         holds = True if self._counts else (yield from self._test(stops))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tenloom import _compile, _core, error, te, tirx
-from tenloom._arrays.memory import Key, key_of
+from tenloom._arrays.memory import Key, key_of, tag_of
 from tenloom._jit.scalars import formula_of
 from tenloom.runtime import DataType, Executable, Function
 from tenloom.target import Target
@@ -55,7 +55,7 @@ def _float_ancestors(outputs: Sequence[te.Tensor]) -> set[Key]:
         tensor = pending.pop()
         if tensor.dtype._is_float and key_of(tensor) not in found:
             found.add(key_of(tensor))
-            if tensor.op.tag != _core.stop_gradient_tag:
+            if tag_of(tensor) != _core.stop_gradient_tag:
                 pending += tensor.op.input_tensors
     return found
 

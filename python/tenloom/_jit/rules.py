@@ -24,7 +24,7 @@ from tenloom._jit.scalars import Number, is_scalar
 from tenloom.runtime import DataType
 from tenloom.tirx import expr
 from tenloom.tirx._dtypes import is_half
-from tenloom.tirx._operands import Operand, PrimExpr, const, decided, marked
+from tenloom.tirx._operands import Operand, PrimExpr, as_expr, const, decided, marked
 from tenloom.tirx._truth import is_in_formula
 from tenloom.topi._shapes import shape_of
 
@@ -207,7 +207,7 @@ class Rules:
         if op in ("FloorDiv", "FloorMod") and (a.dtype._is_float or b.dtype._is_float):
             return (topi.floor_divide if op == "FloorDiv" else topi.floor_mod)(a, b)  # type: ignore[no-any-return]
         if op not in ("EQ", "NE", "LT", "LE"):
-            a, b = self._converted_for(a, b), self._converted_for(b, a)
+            a, b = self.converted_for(a, b), self.converted_for(b, a)
         return self.promotion.binary(self._require_fit, op, a, b)
 
     def of_one_dtype(self, x: Any, others: Sequence[PrimExpr] = ()) -> Any:
@@ -221,11 +221,11 @@ class Rules:
         has_data = any(e._strength is not Strength.NUMBER for e in others)
         return x if has_data and with_int == with_scalar else numbers.as_int(x)
 
-    def _converted_for(self, x: PrimExpr, data: PrimExpr) -> PrimExpr:
+    def converted_for(self, x: PrimExpr, data: PrimExpr) -> PrimExpr:
         """Converts an int that may be a narrow scalar to the dtype of the data that it meets."""
         if not x._narrowing or data._strength is not Strength.DATA:
             return x
-        x = self.of_one_dtype(x, [data])
+        x = as_expr(self.of_one_dtype(x, [data]))
         if not data.dtype._is_integer:
             return x
         return self.cast(
@@ -241,7 +241,7 @@ class Rules:
             if is_scalar(a, self._variables) and is_scalar(b, self._variables):
                 return Number(_core.binary("Div", self.cast(FLOAT64, a), self.cast(FLOAT64, b)))
         if a.dtype._is_float or b.dtype._is_float:
-            a, b = self._converted_for(a, b), self._converted_for(b, a)
+            a, b = self.converted_for(a, b), self.converted_for(b, a)
         return self.promotion.divide(self._require_fit, a, b)
 
     def call(self, name: str, operands: Sequence[PrimExpr]) -> PrimExpr:

@@ -253,7 +253,7 @@ def iterate(
     for row in result.rows:
         row_shape = [None if _depends_on(n, counter, state) else n for n in row.shape]
         length = tirx.max(count, 0) if is_counted and not _is_dynamic(row_shape) else None
-        shape = [length, *row_shape]
+        shape: list[Any] = [length, *row_shape]
         if _is_dynamic(shape):
             empty = _held.empty_stack(row.ndim)
             stack = placeholder(empty.shape, "int64", "ticket")

@@ -117,7 +117,7 @@ class BufferLike:
             indices[-1] = ramp(indices[-1], 1, DataType(dtype).lanes)
         buffer, at = self._element(indices)
         mask, condition = _mask_or_condition(predicate)
-        read = _core.make(
+        read: PrimExpr = _core.make(
             "Load", dtype=_with_lanes(buffer.dtype, at), buffer=buffer, indices=at, mask=mask
         )
         if condition is None:

@@ -47,6 +47,12 @@ def root_or_double(x, w):
     return x * 2 if x.max() > 0 else (-x).sqrt() * w
 
 
+def norm_if_positive(x, w):
+    if x.min() > 0:
+        return x.log().sum()
+    return (x * w).sum()
+
+
 def changed_on_one_side(x, w):
     y = x * w
     if y.min() > 0:
@@ -54,7 +60,7 @@ def changed_on_one_side(x, w):
     return y
 
 
-@pytest.mark.parametrize("function", [root_or_double, changed_on_one_side])
+@pytest.mark.parametrize("function", [root_or_double, norm_if_positive, changed_on_one_side])
 @pytest.mark.parametrize("values", [[-1.0, 4, 0], [1.0, 4, 9], [-1.0, -4, -9]])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_the_side_that_is_not_taken_has_no_slope(function, values, dtype):
@@ -63,6 +69,17 @@ def test_the_side_that_is_not_taken_has_no_slope(function, values, dtype):
         return torch.autograd.grad(f(*inputs).sum(), inputs, materialize_grads=True)
 
     torch.testing.assert_close(gradients(tenloom.jit(function)), gradients(function))
+
+
+def test_the_side_that_is_not_taken_has_no_slope_under_jax():
+    @tenloom.jit
+    def function(x):
+        if x.min() > 0:
+            return np.sqrt(x[0]) + np.log(x).sum()
+        return x.sum() * 2
+
+    assert jax.grad(function)(jnp.array([-1.0, 0])).tolist() == [2, 2]
+    assert jax.grad(function)(jnp.array([1.0, 4])).tolist() == [1.5, 0.25]
 
 
 def test_a_high_derivative_of_a_product_of_zeros_is_never_a_wrong_number():

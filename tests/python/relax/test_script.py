@@ -546,7 +546,7 @@ def test_a_type_variable_is_a_size():
 
 
 def test_emit_holds_a_value_to_its_annotation():
-    with pytest.raises(ValueError, match="is never a"):
+    with pytest.raises(tvm.error.DiagnosticError, match="is never a"):
 
         @R.function
         def main(x: R.Tensor((2,), "float32")):
