@@ -33,7 +33,7 @@ def key_of(tensor: te.Tensor) -> Key:
 
 
 def tag_of(tensor: te.Tensor) -> str:
-    return str(tensor.op._field("tag_name"))
+    return tensor.op.tag if isinstance(tensor.op, te.ComputeOp) else ""
 
 
 @dataclass(frozen=True)
