@@ -16,7 +16,8 @@ using namespace ir;
 
 namespace {
 
-/// On a GPU, any other scope would make a buffer last for one kernel only.
+/// Gives the function's top-level temporaries global scope. On a GPU, a buffer of any other scope
+/// lasts for one kernel only.
 Stmt in_global_memory(const Stmt& s) {
   const auto* scope = s.as<Allocate>();
   if (!scope) return s.as<Seq>() ? sequence(transformed(s.as<Seq>()->seq, in_global_memory)) : s;
@@ -29,16 +30,11 @@ Stmt in_global_memory(const Stmt& s) {
   return make<Allocate>(buffers, in_global_memory(substitute(scope->body, globals)));
 }
 
-bool has_bound_loop(const Stmt& s) {
-  bool found = false;
-  for_each<For>(s, [&](const For& loop) { found |= loop.mode == LoopKind::kThread; });
-  return found;
-}
-
 }  // namespace
 
 Graph graph_to_schedule(const PrimFuncRef& func, const Machine& machine) {
   if (!machine.gpu) return Graph(func);
+  // A function that binds its own loops has chosen its own scopes too.
   const auto in_global = [](PrimFunc& f) { f.body = in_global_memory(f.body); };
   return Graph(has_bound_loop(func->body) ? func : with(*func, in_global), Graph::Control::kOpaque);
 }

@@ -15,6 +15,7 @@ using schedule::Nest;
 
 namespace {
 
+/// A size's upper bound in bytes or KiB, or its formula if it has no bound that fits 32 bits.
 std::string size_text(const Expr& bytes) {
   const Expr size = arith::simplify(bytes);
   const arith::Interval range = arith::Facts().bounds(size);
@@ -22,20 +23,23 @@ std::string size_text(const Expr& bytes) {
   return range.hi >= 10240 ? concat(range.hi >> 10, " KiB") : concat(range.hi, " bytes");
 }
 
-std::string compared(double winner, double runner_up) {
+std::string comparison_text(double winner, double runner_up) {
   const auto rounded = [](double cycles) { return std::llround(std::min(cycles, 1e18)); };
   return concat(" That is about ", rounded(winner), " cycles, against ", rounded(runner_up));
 }
 
-std::string names_of(const Exprs& operands, const std::vector<bool>& is_packed) {
+/// The names of the buffers that the packed operands read.
+std::string packed_names(const Exprs& operands, const std::vector<bool>& is_packed) {
   std::vector<std::string> names;
   for (size_t i = 0; i < operands.size(); ++i) {
-    for (const BufferRef& buffer : is_packed[i] ? buffers_read(operands[i]) : Buffers{})
-      names.push_back(buffer->name);
+    if (!is_packed[i]) continue;
+    for (const BufferRef& buffer : buffers_read(operands[i])) names.push_back(buffer->name);
   }
   return join(names);
 }
 
+/// Adds a line for each temporary that is not in registers. `is_threaded` says that `s` is inside a
+/// parallel loop.
 void collect_scratch(const Stmt& s, bool is_threaded, std::vector<std::string>& lines) {
   if (const auto* scope = s.as<Allocate>()) {
     for (const BufferRef& buffer : scope->buffers) {
@@ -52,8 +56,8 @@ void collect_scratch(const Stmt& s, bool is_threaded, std::vector<std::string>& 
   });
 }
 
-/// Which row of the instruction table the stage's steps take.
-std::string dots_of(const Nest& stage, const Machine& machine) {
+/// A sentence that names the stage's dot product instruction, or "" if it uses none.
+std::string dot_instruction_text(const Nest& stage, const Machine& machine) {
   const DotInstruction* row = nullptr;
   for_each<Call>(stage.body, [&](const Call& e) {
     if (e.op == Intrinsic::kDot) row = instruction_for(e, machine.target);
@@ -87,7 +91,7 @@ std::string explain(const ReductionPlan& plan, const Nest& stage, const Machine&
   text += plan.lane_loop ? concat(", in ", plan.lanes, " lanes along ", plan.lane_loop,
                                   ", its cheapest loop to load.")
                          : ", in scalars.";
-  text += dots_of(stage, machine);
+  text += dot_instruction_text(stage, machine);
   if (plan.steps_per_task > 0)
     text += concat(" Its results are few, so threads take ", plan.steps_per_task, " steps each.");
   if (plan.row_loop)
@@ -105,14 +109,14 @@ std::string explain(const ContractionPlan& plan, const Nest& stage,
              " by ", plan.vectors, " vectors of ", plan.lanes, " along ", plan.column_loop,
              ", which takes the fewest cycles of those that fit ", machine.vector_registers,
              " registers.");
-  text += dots_of(stage, machine);
+  text += dot_instruction_text(stage, machine);
   if (plan.depth_block.loop)
     text += concat(" It takes ", plan.depth_block.loop, " in blocks of ", plan.depth_block.factor,
                    ", which stay in the cache.");
-  if (const std::string names = names_of(operands.columns, plan.pack_columns); !names.empty()) {
+  if (const std::string names = packed_names(operands.columns, plan.pack_columns); !names.empty()) {
     text += concat(" It packs ", names, " into panels.");
   }
-  if (const std::string names = names_of(operands.rows, plan.pack_rows); !names.empty())
+  if (const std::string names = packed_names(operands.rows, plan.pack_rows); !names.empty())
     text += concat(" It packs ", names, " for each tile of rows.");
   return epilogue ? concat(text, ' ', epilogue->stage.name,
                            " is fused, and runs as each tile is finished.")
@@ -122,7 +126,7 @@ std::string explain(const ContractionPlan& plan, const Nest& stage,
 std::string explain(const Offers& offers) {
   if (!offers.contraction || !offers.reduction) return "";
   const auto [least, most] = std::minmax(offers.contraction->cycles, offers.reduction->cycles);
-  return concat(compared(least, most),
+  return concat(comparison_text(least, most),
                 offers.contraction_wins() ? " with nothing packed." : " with a register tile.");
 }
 
@@ -137,11 +141,11 @@ std::string explain(const RowsPlan& plan) {
       plan.is_masked ? " Each tile keeps to the columns that its mask lets through." : "";
   if (plan.stages.size() == 1) return concat(names, " runs in ", tiles, '.', mask);
   if (fused >= apart)
-    return concat(names, " do not share tiles.", compared(apart, fused), " in ", tiles, '.');
+    return concat(names, " do not share tiles.", comparison_text(apart, fused), " in ", tiles, '.');
   const std::string kept =
       plan.temporaries.empty() ? "results" : concat(size_text(bytes), " of temporaries");
   return concat(names, " are fused, and run in ", tiles, ", so that their ", kept,
-                " stay in the cache.", compared(fused, apart), " apart.", mask);
+                " stay in the cache.", comparison_text(fused, apart), " apart.", mask);
 }
 
 std::string explain(const RunningPlan& plan, const Nest& stage) {

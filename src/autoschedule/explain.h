@@ -1,4 +1,4 @@
-// Plans, in words.
+// Describes the machine model and the CPU strategies' plans in words, for a module's `explain`.
 #pragma once
 
 #include <string>
@@ -16,7 +16,7 @@ std::string explain(const MapPlan& plan, const schedule::Nest& stage);
 std::string explain(const ReductionPlan& plan, const schedule::Nest& stage, const Machine& machine);
 std::string explain(const ContractionPlan& plan, const schedule::Nest& stage,
                     const std::optional<graph::Epilogue>& epilogue, const Machine& machine);
-/// What the winner is expected to take, and the runner-up.
+/// The estimated cycles of the winning plan and of the runner-up, or "" if there is only one plan.
 std::string explain(const Offers& offers);
 std::string explain(const RowsPlan& plan);
 std::string explain(const RunningPlan& plan, const schedule::Nest& stage);

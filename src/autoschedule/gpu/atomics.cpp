@@ -14,16 +14,18 @@ using namespace ir;
 
 namespace {
 
+/// The reduction step as an atomic add where the GPU has one, or else as a compare-and-swap loop.
 Stmt atomic_step(const Combine& step, BinaryOp op, const Gpu& gpu) {
   const BufferRef& totals = step.buffers[0];
-  const Expr place = element_address(totals, step.indices, true);
+  const Expr target = element_address(totals, step.indices, true);
   const DType word(kDLUInt, totals->dtype.bits);
   if (op == BinaryOp::kAdd && gpu.adds_atomically()) {
     const Expr& term = step.values[0];
     return device_statement(DeviceOp::kAtomicAdd,
-                            {place, term->dtype.is_float() ? term : cast(word, term)});
+                            {target, term->dtype.is_float() ? term : cast(word, term)});
   }
-  // It guesses the element's bits, and learns them from each exchange that fails.
+  // The loop guesses the element's bits, and each compare-and-swap that fails gives the next guess.
+  // The two initial values differ so that it runs at least once.
   const BufferRef guess = make<Buffer>("guess", word, Exprs{}, "local");
   const BufferRef found = make<Buffer>("found", word, Exprs{}, "local");
   const VarRef term = make_var("term", totals->dtype);
@@ -32,7 +34,7 @@ Stmt atomic_step(const Combine& step, BinaryOp op, const Gpu& gpu) {
   const Stmt attempt = sequence(
       {store(guess, {}, load(found, {})),
        store(found, {},
-             device_call(word, DeviceOp::kCompareAndSwap, {place, load(guess, {}), combined}))});
+             device_call(word, DeviceOp::kCompareAndSwap, {target, load(guess, {}), combined}))});
   return make<Bind>(
       term, step.values[0],
       allocate({guess, found},
@@ -40,14 +42,15 @@ Stmt atomic_step(const Combine& step, BinaryOp op, const Gpu& gpu) {
                          make<While>(ne(load(found, {}), load(guess, {})), attempt)})));
 }
 
-/// `s` with its one step atomic. Null unless all else only decides whether and where that is taken.
+/// `s` with its one reduction step made atomic. Returns null unless the rest of `s` is only
+/// conditions and bindings, which decide whether the step runs and on which element.
 Stmt with_atomic_step(const Stmt& s, const Gpu& gpu) {
   const Stmt step = s.as<Store>() ? as_step(*s.as<Store>()) : s;
   if (const auto* combine = step.as<Combine>()) {
     const auto op = simple_operator(*combine->reducer);
-    const bool names_its_place =
+    const bool has_indirect_subscript =
         std::ranges::any_of(combine->indices, [](const Expr& i) { return i->is_volatile; });
-    return op && names_its_place && combine->buffers[0]->dtype.bits >= 32
+    return op && has_indirect_subscript && combine->buffers[0]->dtype.bits >= 32
                ? atomic_step(*combine, *op, gpu)
                : nullptr;
   }
@@ -57,16 +60,17 @@ Stmt with_atomic_step(const Stmt& s, const Gpu& gpu) {
   if (const auto* local = s.as<Bind>())
     return with_atomic_step(substitute(local->body, {{local->var, local->value}}), gpu);
   const auto* branch = s.as<If>();
-  const Stmt inner =
-      branch && !branch->else_case ? with_atomic_step(branch->then_case, gpu) : nullptr;
+  if (!branch || branch->else_case) return nullptr;
+  const Stmt inner = with_atomic_step(branch->then_case, gpu);
   return inner ? if_then(branch->condition, inner) : nullptr;
 }
 
 }  // namespace
 
 Stmt gpu_scatter(const Stmt& code, const Gpu& gpu) {
-  // Fewer terms take a thread less time than a launch does.
-  constexpr double kFewTerms = 256;
+  // One thread combines fewer terms than this in less time than a launch takes.
+  constexpr double kMinTerms = 256;
+  // Collect the rectangular loops, and sink the conditions between them into the body.
   Loops loops;
   Exprs conditions;
   Stmt body = code;
@@ -85,10 +89,10 @@ Stmt gpu_scatter(const Stmt& code, const Gpu& gpu) {
   }
   for (auto condition = conditions.rbegin(); condition != conditions.rend(); ++condition)
     body = if_then(*condition, body);
-  const Stmt atomic = graph::volume(extents_of(loops)) < kFewTerms || body->has_effects
-                          ? nullptr
-                          : with_atomic_step(body, gpu);
+  if (graph::volume(extents_of(loops)) < kMinTerms || body->has_effects) return nullptr;
+  const Stmt atomic = with_atomic_step(body, gpu);
   if (!atomic) return nullptr;
+  // A term that reads the totals depends on the order of the updates.
   bool reads_totals = false;
   for_each<Load>(
       atomic, [&](const Load& read) { reads_totals |= read.buffer == buffers_written(body)[0]; });

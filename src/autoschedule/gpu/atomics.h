@@ -1,4 +1,5 @@
-// A scatter on a GPU. A thread for each term combines it into whichever element the term names.
+// The GPU strategy for scatters. Each term gets a thread, which combines it atomically into the
+// element that the term's subscripts name.
 //
 //     for k: B[I[k]] += A[k]   ->   for block: for thread: atomic_add(&B[I[k]], A[k])
 #pragma once
@@ -8,8 +9,8 @@
 
 namespace tenloom::autoschedule {
 
-/// Null unless the code is loops around one step whose place comes from data, and is worth a thread
-/// for each point.
+/// Returns null unless `code` is a loop nest around one reduction step whose subscripts come from
+/// data, and has enough terms to be worth a thread for each.
 ir::Stmt gpu_scatter(const ir::Stmt& code, const ir::Gpu& gpu);
 
 }  // namespace tenloom::autoschedule

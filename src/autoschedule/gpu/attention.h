@@ -1,12 +1,12 @@
-// A product whose one operand is the softmax of another product, in one kernel that never stores
-// the scores. It is the online softmax: a block keeps each row's largest score so far, and scales
-// its sums down whenever that grows.
+// The GPU strategy for attention: a matrix product of which one operand is the softmax of another
+// product. It makes one kernel that never stores the scores, by the online softmax of
+// FlashAttention. A block keeps each row's running maximum, and rescales its sums when that grows.
 //
 //     for each batch and tile of rows:                                   a block
 //       for each tile of keys:
 //         scores = queries x keys                                        (stay in registers)
-//         top = max(top, scores);  total and sums *= exp(old top - top)
-//         weights = exp(scores - top);  total += weights
+//         row_max = max(row_max, scores);  total and sums *= exp(old row_max - row_max)
+//         weights = exp(scores - row_max);  total += weights
 //         sums += weights x values
 //       write the sums out, as the formula scales them by the total
 #pragma once
@@ -17,31 +17,40 @@
 namespace tenloom::autoschedule {
 
 struct Attention {
-  MatrixProduct scores;  // It has the batches and the rows of `mix`, whose depth is its columns.
-  MatrixProduct mix;
+  /// Queries x keys. It has the batches and the rows of `output`, and its columns are the depth of
+  /// `output`.
+  MatrixProduct scores;
+  /// Weights x values.
+  MatrixProduct output;
 
-  // What stands for a row's figures, all float32, in the expressions below.
+  // The float32 placeholders of the expressions below: one score, its row's largest logit, the
+  // row's sum of exponentials, and one sum of exponentials times values.
   ir::VarRef score = ir::make_var("score", kFloat32);
-  ir::VarRef top = ir::make_var("top", kFloat32);
+  ir::VarRef row_max = ir::make_var("top", kFloat32);
   ir::VarRef total = ir::make_var("total", kFloat32);
   ir::VarRef sum = ir::make_var("sum", kFloat32);
 
-  ir::Expr logit = nullptr;   // Of `score`.
-  ir::Expr shift = nullptr;   // Of `top`: what the formula takes from each logit.
-  ir::Expr result = nullptr;  // Of `top`, and of `total` and `sum` as that shift gives them.
+  /// A score after scaling and masking, as a function of `score`.
+  ir::Expr logit = nullptr;
+  /// What the formula subtracts from each logit, as a function of `row_max`.
+  ir::Expr shift = nullptr;
+  /// One output, as a function of `row_max`, `total` and `sum`. The exponentials in the last two
+  /// are those of `logit - shift`.
+  ir::Expr result = nullptr;
 
-  /// Enlarges the group, unless its stage is no such product or others need what leads up to it.
+  /// Matches the attention that ends in the group's stage, and adds its other stages to the group.
+  /// Returns nullopt if there is none, or if other stages need its intermediate results.
   static std::optional<Attention> of(graph::Group& group);
 };
 
-/// Both products have the same teams, each with all the columns of its rows. So a thread has the
-/// same rows in both, and their figures stay in its registers.
+/// Both products have the same teams, and each team has all the columns of its rows. So a thread
+/// has the same rows in both, and their maxima and totals stay in its registers.
 struct AttentionPlan {
-  PlannedProduct scores, mix;
+  PlannedProduct scores, output;
   double cycles = 0;
 };
 
-/// That with the fewest cycles, if any fits the device.
+/// The plan with the fewest cycles, if any fits the device.
 std::optional<AttentionPlan> plan_attention(const Attention& attention, const ir::Gpu& gpu);
 
 std::string explain(const AttentionPlan& plan, const graph::Group& group);

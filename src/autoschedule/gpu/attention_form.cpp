@@ -1,4 +1,4 @@
-// Finds an attention in a run of stages, by its algebra.
+// Recognizes attention in a run of stages by its algebra, whichever operators spelled it.
 #include <algorithm>
 
 #include "arith/simplify.h"
@@ -15,6 +15,7 @@ using namespace ir;
 
 namespace {
 
+/// `e` without its outer casts from one float type to another. A cast from float64 stays.
 Expr without_rounding(const Expr& e) {
   const auto* conversion = e.as<Cast>();
   const bool rounds = conversion && e->dtype.is_float() && conversion->value->dtype.is_float() &&
@@ -24,6 +25,7 @@ Expr without_rounding(const Expr& e) {
 
 bool is_zero(const Expr& e) { return e.as<FloatImm>() && e.as<FloatImm>()->value == 0; }
 
+/// Whether the stage is a rectangular reduction by `op` that starts from the identity.
 bool reduces_by(const Nest& stage, BinaryOp op) {
   const auto* step = stage.body.as<Combine>();
   return step && is_schedulable(stage) && stage.is_rectangular() &&
@@ -31,18 +33,20 @@ bool reduces_by(const Nest& stage, BinaryOp op) {
          same(stage.init.as<Store>()->value, identity_of(op, step->buffers[0]->dtype));
 }
 
-/// The only element of a buffer that `root` reads, or null.
+/// A load of `buffer` in `root`. Returns null if there is none, or if two differ in their
+/// subscripts.
 const Load* only_read(const NodeRef& root, const BufferRef& buffer) {
   const Load* found = nullptr;
-  bool is_alone = true;
+  bool is_unique = true;
   for_each<Load>(root, [&](const Load& read) {
     if (read.buffer != buffer) return;
-    is_alone &= !found || same(found->indices, read.indices);
+    is_unique &= !found || same(found->indices, read.indices);
     found = &read;
   });
-  return is_alone ? found : nullptr;
+  return is_unique ? found : nullptr;
 }
 
+/// Maps the stage's spatial loops to the subscripts of `element`, which is a load of its result.
 Substitution at_element(const Nest& stage, const Load& element) {
   Substitution point;
   const Exprs own = result_indices(stage);
@@ -52,7 +56,8 @@ Substitution at_element(const Nest& stage, const Load& element) {
   return point;
 }
 
-/// The stages from a product to the last of a group, all in terms of that one's loops.
+/// The stages that depend on a candidate for the scores, up to the last stage of a group. Their
+/// formulas are compared in terms of that last stage's loops.
 class Chain {
  public:
   Chain(const Group& group, size_t first)
@@ -75,65 +80,79 @@ class Chain {
 
   const std::vector<size_t>& members() const { return members_; }
 
-  std::optional<Attention> as_attention(MatrixProduct mix) {
+  /// Matches the chain against the following, in which `output` is the last product.
+  ///
+  ///     row_max = max over keys of logit(score)
+  ///     total   = sum over keys of exp(logit(score) - shift(row_max))
+  ///     weight  = exp(logit(score) - shift(row_max)) * factor(row_max, total)
+  std::optional<Attention> as_attention(MatrixProduct output) {
     const Nest& product = run_.stages[members_[0]];
-    if (reductions_.size() != 2 || !reduces_by(*reductions_[0], BinaryOp::kMax) ||
-        !reduces_by(*reductions_[1], BinaryOp::kAdd) ||
+    if (reductions_.size() != 2) return std::nullopt;
+    const Nest& max_stage = *reductions_[0];
+    const Nest& total_stage = *reductions_[1];
+    if (!reduces_by(max_stage, BinaryOp::kMax) || !reduces_by(total_stage, BinaryOp::kAdd) ||
         !std::ranges::all_of(members_, [&](size_t i) { return is_formula(run_.stages[i]); }))
       return std::nullopt;
     key_ = nontrivial(last_.reduction_loops())[0];
     const VarRef sum = make_var("sum", kFloat32);
-    const Expr weight = expanded(mix.operands[kRows][0].term);
-    const Expr result = with_power_as(weight, sum);
+    const Expr weight = inlined(output.operands[kRows][0].term);
+    const Expr result = with_exponential_as(weight, sum);
     const Binary* exponent =
-        result ? as_binary(without_rounding(power_->args[0]), BinaryOp::kSub) : nullptr;
+        result ? as_binary(without_rounding(exponential_->args[0]), BinaryOp::kSub) : nullptr;
     if (!exponent || uses(exponent->b, key_.var)) return std::nullopt;
     const Load* score = only_read(weight, result_of(product));
-    const Load* top = only_read(weight, result_of(*reductions_[0]));
-    const Load* total = only_read(weight, result_of(*reductions_[1]));
-    if (!score || !top || !total || !needs_no_condition(score) || !needs_no_condition(top) ||
-        !needs_no_condition(total) || !has_term(*reductions_[0], *top, exponent->a) ||
-        !has_term(*reductions_[1], *total, power_) || !uses(exponent->b, top->buffer) ||
-        uses(result, score->buffer) || uses(exponent->b, score->buffer))
+    const Load* row_max = only_read(weight, result_of(max_stage));
+    const Load* total = only_read(weight, result_of(total_stage));
+    if (!score || !row_max || !total) return std::nullopt;
+    if (!can_speculate(score) || !can_speculate(row_max) || !can_speculate(total))
+      return std::nullopt;
+    if (!has_term(max_stage, *row_max, exponent->a) || !has_term(total_stage, *total, exponential_))
+      return std::nullopt;
+    // The shift must come from the maximum, and only the logit may read the score.
+    if (!uses(exponent->b, row_max->buffer) || uses(result, score->buffer) ||
+        uses(exponent->b, score->buffer))
       return std::nullopt;
 
     const Substitution point = at_element(product, *score);
-    const Nest placed{product.name,
-                      joined({mix.batches, mix.loops[kRows], {key_}, product.reduction_loops()}),
-                      product.reduction,
-                      {},
-                      substitute(product.init, point),
-                      arith::simplify(substitute(product.body, point), facts_)};
-    auto scores = MatrixProduct::with_sides(placed, {mix.loops[kRows], {key_}});
+    const Nest score_stage{
+        product.name,
+        joined({output.batches, output.loops[kRows], {key_}, product.reduction_loops()}),
+        product.reduction,
+        {},
+        substitute(product.init, point),
+        arith::simplify(substitute(product.body, point), facts_)};
+    auto scores = MatrixProduct::with_sides(score_stage, {output.loops[kRows], {key_}});
     if (!scores || !scores->is_bilinear()) return std::nullopt;
-    Attention attention{.scores = std::move(*scores), .mix = std::move(mix), .sum = sum};
-    const auto named = [&](const Expr& e) {
+    Attention attention{.scores = std::move(*scores), .output = std::move(output), .sum = sum};
+    const auto with_placeholders = [&](const Expr& e) {
       return cast(kFloat32, rewrite<Load>(e, [&](const Load& read) -> Expr {
-                    for (const auto& [figure, var] : {std::pair(score, attention.score),
-                                                      {top, attention.top},
-                                                      {total, attention.total}}) {
-                      if (read.buffer == figure->buffer) return cast(read.dtype, var);
+                    for (const auto& [replaced, var] : {std::pair(score, attention.score),
+                                                        {row_max, attention.row_max},
+                                                        {total, attention.total}}) {
+                      if (read.buffer == replaced->buffer) return cast(read.dtype, var);
                     }
                     return nullptr;
                   }));
     };
-    attention.logit = named(exponent->a);
-    attention.shift = named(exponent->b);
-    attention.result = named(result);
+    attention.logit = with_placeholders(exponent->a);
+    attention.shift = with_placeholders(exponent->b);
+    attention.result = with_placeholders(result);
     return attention;
   }
 
  private:
-  Expr expanded(Expr e) {
+  /// `e` with all the chain's pointwise stages inlined, and simplified.
+  Expr inlined(Expr e) {
     for (Expr before; std::exchange(before, e) != e;)
       e = schedule::inline_loads(make<Evaluate>(e), maps_).as<Evaluate>()->value;
     return arith::simplify(substitute(e, unit_loops_at_zero(last_.loops)), facts_);
   }
 
-  /// Whether it may be evaluated at every point, as the kernel does.
-  bool needs_no_condition(const Expr& e) const { return is_safe_anywhere(e, last_); }
+  /// Whether the loads in `e` are in bounds at every point, since the kernel evaluates them
+  /// unconditionally.
+  bool can_speculate(const Expr& e) const { return is_safe_anywhere(e, last_); }
 
-  /// Whether that element of a reduction's result combines `term` for each key.
+  /// Whether `element` of the reduction's result is the reduction of `term` over all keys.
   bool has_term(const Nest& reduction, const Load& element, const Expr& term) {
     const Loops steps = nontrivial(reduction.reduction_loops());
     if (steps.size() != 1 || !arith::can_prove(eq(steps[0].extent, key_.extent)) ||
@@ -143,39 +162,42 @@ class Chain {
     point.merge(unit_loops_at_zero(reduction.reduction_loops()));
     point[steps[0].var] = key_.var;
     return same(
-        without_rounding(expanded(substitute(reduction.body.as<Combine>()->values[0], point))),
+        without_rounding(inlined(substitute(reduction.body.as<Combine>()->values[0], point))),
         without_rounding(term));
   }
 
-  /// Null unless `weight` is one exponential times what all keys share. So a sum of weights is the
-  /// same formula of a sum of exponentials.
-  Expr with_power_as(const Expr& weight, const VarRef& sum) {
+  /// `weight` with its exponential replaced by `sum`. The exponential is kept in `exponential_`.
+  /// Returns null unless `weight` is one exponential times factors that are the same for all keys.
+  /// Only then is a sum of weights the same formula of a sum of exponentials.
+  Expr with_exponential_as(const Expr& weight, const VarRef& sum) {
     const Expr e = without_rounding(weight);
-    const auto is_shared = [&](const Expr& part) { return !uses(part, key_.var); };
+    const auto is_key_invariant = [&](const Expr& part) { return !uses(part, key_.var); };
     if (as_call(e, Intrinsic::kExp)) {
-      power_ = e.as<Call>();
+      exponential_ = e.as<Call>();
       return sum;
     }
     if (const auto* op = e.as<Binary>();
         op && (op->op == BinaryOp::kMul || op->op == BinaryOp::kDiv)) {
-      const bool is_first = is_shared(op->b);
-      const Expr scaled = is_first || (op->op == BinaryOp::kMul && is_shared(op->a))
-                              ? with_power_as(is_first ? op->a : op->b, sum)
-                              : nullptr;
-      return scaled ? binary(op->op, scaled,
-                             cast(kFloat32, without_rounding(is_first ? op->b : op->a)))
-                    : nullptr;
+      const bool exponential_is_first = is_key_invariant(op->b);
+      if (!exponential_is_first && (op->op != BinaryOp::kMul || !is_key_invariant(op->a)))
+        return nullptr;
+      const Expr scaled = with_exponential_as(exponential_is_first ? op->a : op->b, sum);
+      if (!scaled) return nullptr;
+      const Expr& factor = exponential_is_first ? op->b : op->a;
+      return binary(op->op, scaled, cast(kFloat32, without_rounding(factor)));
     }
+    // A choice between the weight and zero is a factor too, if it is the same for all keys.
     const Call* choice =
         as_call(e, Intrinsic::kSelect) ? e.as<Call>() : as_call(e, Intrinsic::kIfThenElse);
-    if (!choice || !is_shared(choice->args[0]) ||
-        (choice->op == Intrinsic::kIfThenElse && !needs_no_condition(e)) ||
+    if (!choice || !is_key_invariant(choice->args[0]) ||
+        (choice->op == Intrinsic::kIfThenElse && !can_speculate(e)) ||
         is_zero(choice->args[1]) == is_zero(choice->args[2]))
       return nullptr;
-    const bool is_first = is_zero(choice->args[2]);
-    const Expr taken = with_power_as(choice->args[is_first ? 1 : 2], sum);
-    return taken ? select(is_first ? choice->args[0] : logical_not(choice->args[0]), taken, 0)
-                 : nullptr;
+    const bool exponential_is_first = is_zero(choice->args[2]);
+    const Expr taken = with_exponential_as(choice->args[exponential_is_first ? 1 : 2], sum);
+    if (!taken) return nullptr;
+    const Expr& condition = choice->args[0];
+    return select(exponential_is_first ? condition : logical_not(condition), taken, 0);
   }
 
   const Run& run_;
@@ -184,41 +206,42 @@ class Chain {
   std::vector<size_t> members_;
   std::unordered_map<BufferRef, Nest> maps_;
   std::vector<const Nest*> reductions_;
-  Loop key_;
-  Ref<const Call> power_;
+  Loop key_;  // The last stage's reduction loop.
+  Ref<const Call> exponential_;
 };
 
 bool is_float32_sum(const Nest& stage) {
   return reduces_by(stage, BinaryOp::kAdd) && result_of(stage)->dtype == kFloat32 &&
-         !contains<StringImm>(stage.body);
+         !has_runtime_check(stage.body);
 }
 
 }  // namespace
 
 std::optional<Attention> Attention::of(Group& group) {
-  constexpr size_t kLongestChain = 15;
+  constexpr size_t kMaxChainLength = 15;
   const Nest& last = group.last();
   if (!is_float32_sum(last) || nontrivial(last.reduction_loops()).size() != 1) return std::nullopt;
   const auto epilogue = plain_epilogue(group, last);
-  const auto mix = MatrixProduct::of(last, epilogue ? &epilogue->stage : nullptr);
-  if (!mix || !mix->is_bilinear()) return std::nullopt;
+  const auto output = MatrixProduct::of(last, epilogue ? &epilogue->stage : nullptr);
+  if (!output || !output->is_bilinear()) return std::nullopt;
   const size_t end = group.members().back();
-  for (size_t back = 1; back <= std::min(end, kLongestChain); ++back) {
+  for (size_t back = 1; back <= std::min(end, kMaxChainLength); ++back) {
     const size_t first = end - back;
     if (!is_float32_sum(group.run().stages[first])) continue;
     Chain chain(group, first);
-    std::optional<Attention> attention = chain.as_attention(*mix);
+    std::optional<Attention> attention = chain.as_attention(*output);
     if (!attention) continue;
     Group whole = group;
     whole.grow([&](size_t position) { return has(chain.members(), position); });
-    const auto is_kept = [&](size_t member) {
+    // The kernel stores no result of the chain, so nothing but the weights may need one.
+    const auto is_internal = [&](size_t member) {
       const BufferRef result = result_of(group.run().stages[member]);
       return has(whole.members(), member) && whole.keeps(result) &&
-             !uses(mix->operands[kColumns][0].term, result) &&
-             !(mix->epilogue && uses(mix->epilogue, result));
+             !uses(output->operands[kColumns][0].term, result) &&
+             !(output->epilogue && uses(output->epilogue, result));
     };
-    if (!std::ranges::all_of(chain.members(), is_kept) || contains<StringImm>(attention->logit) ||
-        contains<StringImm>(attention->result) || uses(attention->logit, attention->top) ||
+    if (!std::ranges::all_of(chain.members(), is_internal) || has_runtime_check(attention->logit) ||
+        has_runtime_check(attention->result) || uses(attention->logit, attention->row_max) ||
         uses(attention->shift, attention->total))
       return std::nullopt;
     group = std::move(whole);

@@ -1,4 +1,9 @@
-// Code that fits no strategy on a GPU. Its outermost independent loops go to the threads.
+// The fallback for code that fits no GPU strategy: its outermost independent loops are bound to
+// threads, and the rest runs serially in each thread.
+//
+//     for i: for j: S(i, j)   ->   for block: for thread: S(i, j)     i and j are independent
+//     for t: for i: S(t, i)   ->   for t:                             on the host
+//                                    for block: for thread: S(t, i)   a launch for each t
 #include <algorithm>
 
 #include "arith/dependence.h"
@@ -15,15 +20,16 @@ using namespace ir;
 
 namespace {
 
+/// Whether `code` cannot be one kernel, because it returns, calls a packed function or launches
+/// kernels of its own.
 bool needs_host(const Stmt& code) {
-  bool found = contains<Return>(code);
+  bool found = contains<Return>(code) || has_bound_loop(code);
   for_each<Call>(code, [&](const Call& e) { found |= e.op == Intrinsic::kCallPacked; });
-  for_each<For>(code, [&](const For& loop) { found |= loop.mode == LoopKind::kThread; });
   return found;
 }
 
-/// Takes the independent loops off the top of `code`.
-Loops independent_loops(Stmt& code) {
+/// Removes the outermost loops that carry no dependence from `code`, and returns them.
+Loops peel_independent_loops(Stmt& code) {
   arith::Facts facts;
   Loops loops;
   while (const Ref<const For> loop = code.as<For>()) {
@@ -38,17 +44,17 @@ Loops independent_loops(Stmt& code) {
   return loops;
 }
 
-/// The most threads that a part of `code` could use, if the host ran all that is around that part.
-double width_of(const Stmt& code) {
+/// The most threads that any part of `code` could use, if the host ran the code around that part.
+double parallelism_of(const Stmt& code) {
   Stmt body = code;
-  const Loops loops = independent_loops(body);
-  double width = volume(extents_of(loops));
-  if (width > 1 || code.as<Block>() || code.as<While>()) return width;
+  const Loops loops = peel_independent_loops(body);
+  double parallelism = volume(extents_of(loops));
+  if (parallelism > 1 || code.as<Block>() || code.as<While>()) return parallelism;
   for_each_child(*code, [&](const Node& child) {
     if (StmtNode::includes(child))
-      width = std::max(width, width_of(static_cast<const StmtNode*>(&child)));
+      parallelism = std::max(parallelism, parallelism_of(static_cast<const StmtNode*>(&child)));
   });
-  return width;
+  return parallelism;
 }
 
 Stmt on_threads(const Loops& loops, const Stmt& body, const Gpu& gpu) {
@@ -60,14 +66,20 @@ Stmt on_threads(const Loops& loops, const Stmt& body, const Gpu& gpu) {
 
 }  // namespace
 
+bool has_bound_loop(const Stmt& code) {
+  bool found = false;
+  for_each<For>(code, [&](const For& loop) { found |= loop.mode == LoopKind::kThread; });
+  return found;
+}
+
 Stmt bind_outer_loops(const Stmt& code, const Gpu& gpu) {
-  // Below this, one thread takes less time than a launch for each step would.
-  constexpr double kWorthALaunch = 64;
+  // With less parallelism than this, one thread takes less time than a launch for each step would.
+  constexpr double kMinParallelism = 64;
   if (code.as<For>() && code.as<For>()->mode == LoopKind::kThread) return code;
   if (!needs_host(code)) {
     if (buffers_written(code).empty() && buffers_read(code).empty()) return code;
     Stmt body = code;
-    const Loops loops = independent_loops(body);
+    const Loops loops = peel_independent_loops(body);
     const bool fills_the_device =
         volume(extents_of(loops)) >= static_cast<double>(gpu.processors * block_size(gpu));
     if (Stmt scatter = fills_the_device ? nullptr : gpu_scatter(code, gpu)) return scatter;
@@ -75,7 +87,7 @@ Stmt bind_outer_loops(const Stmt& code, const Gpu& gpu) {
     for_each_child(*code, [&](const Node& child) {
       reads_memory |= ExprNode::includes(child) && child.is_volatile;
     });
-    if (volume(extents_of(loops)) > 1 || reads_memory || width_of(code) < kWorthALaunch)
+    if (volume(extents_of(loops)) > 1 || reads_memory || parallelism_of(code) < kMinParallelism)
       return on_threads(loops, body, gpu);
   } else if (code.as<Block>() && code.as<Block>()->init) {
     return code;

@@ -1,4 +1,5 @@
-// The outermost level of a contraction: which block has which tile, and what becomes of its sums.
+// Applies the outermost level of a contraction's plan: it gives each block a tile of the result,
+// and combines the partial sums if the depth is split among blocks (split-K).
 //
 //     for i: for j: for k:         for part: for band: for column tile: for row tile in band:
 //       C[i, j] += ...        ->     the tile, by the teams of a block's threads
@@ -16,32 +17,36 @@ using schedule::Schedule;
 
 namespace {
 
-/// Blocks that run at the same time cover a square of tiles, whose operands the cache can hold.
-int64_t rows_in_a_band(const Expr& tiles) {
+/// The height of a band, in tiles: the largest divisor of `tiles` up to 16. Blocks are numbered
+/// down the columns of a band. So those that run at the same time cover a nearly square region,
+/// whose operands the second-level cache can hold.
+int64_t band_height(const Expr& tiles) {
   int64_t count = 16;
   while (as_int(tiles).value_or(1) % count != 0) --count;
   return count;
 }
 
-/// The slabs of the depth that a block has.
+/// The range of slabs that one block sums.
 struct Slabs {
   Expr first, count;
 };
 
-/// The code of one block's threads. `starts` and `finish` are in terms of the product's loops.
+/// The code of a block's threads. The sums' `initial_values` and the code that `finish` returns are
+/// in terms of the product's loops.
 Stmt tile_code(const PlannedProduct& planned, const Gpu& gpu, const BySide<Expr>& tiles,
-               const Slabs& slabs, const Exprs& starts, Team::Finish finish) {
+               const Slabs& slabs, const Exprs& initial_values, Team::Finish finish) {
   const auto& [product, plan] = planned;
   const Loop threads = cooperating_threads(plan.threads(), plan.resident_blocks);
   const Ring ring(planned, gpu, threads, tiles, slabs.first, slabs.count);
   const auto team = Team::of({product, plan, threads, tiles, ring.tiles()});
-  const Stmt code =
-      sequence({team->start(starts), allocate(ring.buffers(), team->multiply(ring, slabs.first)),
-                team->write_out(finish)});
+  const Stmt code = sequence({team->start(initial_values),
+                              allocate(ring.buffers(), team->multiply(ring, slabs.first)),
+                              team->write_out(finish)});
   return wrap({threads}, allocate(team->registers(), code));
 }
 
-/// A second kernel adds the parts in order, so that the result is the same at each call.
+/// Schedules the block `total`, which adds the partial sums of the parts, as a second kernel. It
+/// adds them in order, so that the result is deterministic.
 void add_parts(Schedule& s, const std::string& total, const MatrixProduct& product,
                const Gpu& gpu) {
   const Nest nest = s.nest(total);
@@ -67,15 +72,15 @@ Stmt apply(const PlannedProduct& planned, const Gpu& gpu) {
   VarRef part;
   std::string total;
   if (plan.parts > 1) {
-    const Expr share = arith::simplify(max(ceil_div(slabs.count, plan.parts), 1));
-    part = s.split(depth, share * plan.slab, true).first;
+    const Expr slabs_per_part = arith::simplify(max(ceil_div(slabs.count, plan.parts), 1));
+    part = s.split(depth, slabs_per_part * plan.slab, true).first;
     s.reorder(joined({{part}, outputs}));
     total = s.accumulate(block, part, "global", {part});
-    slabs = {part * share, min(share, slabs.count - part * share)};
+    slabs = {part * slabs_per_part, min(slabs_per_part, slabs.count - part * slabs_per_part)};
   }
   const Nest summing = s.nest(block);
-  const Exprs starts = transformed(statements_of(summing.init),
-                                   [](const Stmt& init) { return init.as<Store>()->value; });
+  const Exprs initial_values = transformed(
+      statements_of(summing.init), [](const Stmt& init) { return init.as<Store>()->value; });
   const auto finish = [&](const Exprs& sums) {
     const Combine& step = *summing.body.as<Combine>();
     return part ? store(step.buffers[0], step.indices, sums[0]) : product.finished(sums);
@@ -86,12 +91,12 @@ Stmt apply(const PlannedProduct& planned, const Gpu& gpu) {
   };
   const auto [row_tiles, row] = tiles_along(kRows);
   const auto [column_tile, column] = tiles_along(kColumns);
-  const int64_t band_rows = rows_in_a_band(s.extent(row_tiles));
+  const int64_t band_rows = band_height(s.extent(row_tiles));
   const auto [band, in_band] = s.split(row_tiles, index_constant(band_rows));
   const Vars tiles = joined({vars_of(product.batches), {band, column_tile, in_band}});
   s.reorder(joined({tiles, {row, column}}));
   s.tensorize_with(row, tile_code(planned, gpu, {band * band_rows + in_band, column_tile}, slabs,
-                                  starts, finish));
+                                  initial_values, finish));
   s.bind(s.fuse(tiles), "blockIdx.x");
   if (part) {
     s.bind(part, "blockIdx.y");

@@ -17,13 +17,13 @@ using schedule::Nest;
 ThreadWork& ThreadWork::operator+=(const ThreadWork& more) {
   instructions += more.instructions;
   lines += more.lines;
-  waiting += more.waiting;
+  stall_cycles += more.stall_cycles;
   return *this;
 }
 
 ThreadWork ThreadWork::repeated(double runs) const {
   constexpr double kRunsInFlight = 4;
-  return {instructions * runs, lines * runs, waiting * std::ceil(runs / kRunsInFlight)};
+  return {instructions * runs, lines * runs, stall_cycles * std::ceil(runs / kRunsInFlight)};
 }
 
 AccessCosts::AccessCosts(const Nest& stage, const VarRef& along, const VarRef& across)
@@ -33,14 +33,14 @@ AccessCosts::AccessCosts(const Nest& stage, const VarRef& along, const VarRef& a
     const auto bytes_along = [&](const VarRef& loop) -> double {
       if (!loop) return 0;
       const auto stride = access.stride(loop);
-      // Without a stride, each thread is taken to be in a line of its own.
+      // If the address is not linear in the loop, each thread is assumed to touch its own line.
       return stride ? std::abs(static_cast<double>(estimate(stride->to_expr()))) * element
                     : kCacheLineBytes;
     };
     accesses_.push_back({element, bytes_along(along), bytes_along(across)});
   };
   for_each<Load>(stage.body, [&](const Load& read) {
-    // The reads in its subscripts come after it.
+    // The first access is the load itself. Any others are the loads in its subscripts.
     add(reads_in(&read, stage)[0], read.dtype);
   });
   for_each<Store>(stage.body,
@@ -53,6 +53,8 @@ ThreadWork AccessCosts::of_run(int64_t width, int64_t threads_along, int64_t thr
   ThreadWork work{kAddressInstructions + operations_ * points, 0, kLoadCycles};
   for (const Strides& access : accesses_) {
     const bool is_one_vector = access.along <= access.element;
+    // Count the lines that one instruction of the warp touches: at most one for each distinct
+    // address, and at most as many as cover the span of the addresses.
     double span = access.element + (is_one_vector ? (points - 1) * access.along : 0);
     double lines = 1;
     for (const auto& [threads, step] :
@@ -69,30 +71,31 @@ ThreadWork AccessCosts::of_run(int64_t width, int64_t threads_along, int64_t thr
 
 namespace {
 
-bool uses_shuffles(int64_t sharers, bool are_neighbours, const Gpu& gpu) {
-  return gpu.type != kDLOpenCL && are_neighbours && sharers >= gpu.warp_size();
+bool uses_shuffles(int64_t threads_per_output, bool along_x, const Gpu& gpu) {
+  return gpu.type != kDLOpenCL && along_x && threads_per_output >= gpu.warp_size();
 }
 
 }  // namespace
 
-double exchange_bytes(const Nest& stage, int64_t sharers, bool are_neighbours, const Gpu& gpu) {
+double exchange_bytes(const Nest& stage, int64_t threads_per_output, bool along_x, const Gpu& gpu) {
   int64_t element_bytes = 0;
-  bool shuffles = uses_shuffles(sharers, are_neighbours, gpu);
+  bool shuffles = uses_shuffles(threads_per_output, along_x, gpu);
   for (const BufferRef& result : buffers_written(stage.body)) {
     element_bytes += result->dtype.bytes();
     shuffles &= result->dtype.bits >= 32;
   }
-  const int64_t slots = shuffles ? sharers / gpu.warp_size() : sharers;
+  const int64_t slots = shuffles ? threads_per_output / gpu.warp_size() : threads_per_output;
   return slots > 1 ? static_cast<double>(slots * element_bytes) : 0;
 }
 
-ThreadWork exchange_work(int64_t sharers, bool are_neighbours, const Gpu& gpu) {
+ThreadWork exchange_work(int64_t threads_per_output, bool along_x, const Gpu& gpu) {
   constexpr double kShuffleCycles = 25;
-  const double halvings = std::log2(static_cast<double>(sharers));
-  if (!uses_shuffles(sharers, are_neighbours, gpu))
-    return {4 * halvings, 2 * halvings, halvings * kBarrierCycles};
-  return {2 * halvings, halvings,
-          halvings * kShuffleCycles + (sharers > gpu.warp_size() ? 2 * kBarrierCycles : 0)};
+  const double tree_levels = std::log2(static_cast<double>(threads_per_output));
+  if (!uses_shuffles(threads_per_output, along_x, gpu))
+    return {4 * tree_levels, 2 * tree_levels, tree_levels * kBarrierCycles};
+  return {2 * tree_levels, tree_levels,
+          tree_levels * kShuffleCycles +
+              (threads_per_output > gpu.warp_size() ? 2 * kBarrierCycles : 0)};
 }
 
 double traffic_of(const std::vector<Nest>& stages, const Buffers& on_chip) {
@@ -112,24 +115,28 @@ double traffic_of(const std::vector<Nest>& stages, const Buffers& on_chip) {
 }
 
 double Launch::cycles(const Gpu& gpu) const {
-  // Of a processor, from the same table as the schedulers.
-  constexpr double kMostResidentThreads = 2048;
-  constexpr double kMostResidentBlocks = 32;
-  constexpr double kCyclesToStartABlock = 30;
+  // The limits of one multiprocessor, from the same tables as kSchedulers.
+  constexpr double kMaxResidentThreads = 2048;
+  constexpr double kMaxResidentBlocks = 32;
+  constexpr double kBlockStartCycles = 30;
   const auto processors = static_cast<double>(gpu.processors);
   const double busy_processors = std::clamp(blocks, 1.0, processors);
-  const double own_blocks = std::ceil(blocks / processors);
-  const double own_warps = own_blocks * static_cast<double>(ceil_div(threads, gpu.warp_size()));
+  const double blocks_per_processor = std::ceil(blocks / processors);
+  const double warps_per_processor =
+      blocks_per_processor * static_cast<double>(ceil_div(threads, gpu.warp_size()));
   const double resident = std::floor(
-      std::min({kMostResidentBlocks, kMostResidentThreads / static_cast<double>(threads),
+      std::min({kMaxResidentBlocks, kMaxResidentThreads / static_cast<double>(threads),
                 std::max(static_cast<double>(gpu.shared_bytes) / (shared_bytes + 1), 1.0)}));
 
-  const double moving = traffic / std::min(kMemoryRate * processors, kFetchRate * busy_processors);
-  const double issuing = own_warps * std::max(work.instructions / kSchedulers, work.lines) +
-                         own_blocks * kCyclesToStartABlock;
-  const double waiting = std::ceil(own_blocks / resident) * work.waiting;
-  // The three overlap, though never wholly, so that the lesser ones still tell two plans apart.
-  return kLaunchCycles + std::hypot(moving, issuing, waiting);
+  const double memory_cycles =
+      traffic / std::min(kMemoryRate * processors, kFetchRate * busy_processors);
+  const double issue_cycles =
+      warps_per_processor * std::max(work.instructions / kSchedulers, work.lines) +
+      blocks_per_processor * kBlockStartCycles;
+  const double latency_cycles = std::ceil(blocks_per_processor / resident) * work.stall_cycles;
+  // The three overlap, though never wholly. Unlike their maximum, their norm lets the smaller two
+  // still tell plans apart.
+  return kLaunchCycles + std::hypot(memory_cycles, issue_cycles, latency_cycles);
 }
 
 }  // namespace tenloom::autoschedule

@@ -1,4 +1,4 @@
-// The cycles of a kernel on a GPU, from what each of its threads does.
+// The cost model for GPUs: it estimates a kernel's cycles from the work of each of its threads.
 #pragma once
 
 #include <vector>
@@ -8,40 +8,47 @@
 
 namespace tenloom::autoschedule {
 
-// From the compute capabilities in CUDA's programming guide. Each of a processor's schedulers
-// starts an instruction in each cycle, and its first-level cache serves one line.
+// These two come from the tables of compute capabilities in CUDA's programming guide.
+
+/// The warp schedulers of a multiprocessor, each of which issues one instruction in a cycle.
 inline constexpr double kSchedulers = 4;
+/// A line of the first-level cache, which serves one in each cycle. Shared memory is the same
+/// hardware, and a line covers each of its 32 banks once. So this is also the width of a swizzled
+/// tile (`ring.h`), which the descriptors of `wgmma` rely on.
 inline constexpr int64_t kCacheLineBytes = 128;
 
-// Estimates for an H100, which no timing has checked. The rates are bytes in a cycle for a
-// processor.
-inline constexpr double kMemoryRate = 14;  // While all of them read.
+// These are estimates for an H100, which no timing has checked. The rates are in bytes per cycle
+// for one multiprocessor.
+inline constexpr double kMemoryRate = 14;  // From device memory, while all multiprocessors read.
 inline constexpr double kFetchRate = 40;   // From the second-level cache.
 inline constexpr double kLoadCycles = 800;
 inline constexpr double kBarrierCycles = 100;
 inline constexpr double kLaunchCycles = 3500;
 
+/// What one thread executes.
 struct ThreadWork {
   double instructions = 0;
-  double lines = 0;    // Of the first-level cache or shared memory, for its whole warp.
-  double waiting = 0;  // The cycles for which it stands at loads and barriers.
+  double lines = 0;         // The lines of cache or shared memory that its whole warp accesses.
+  double stall_cycles = 0;  // The cycles for which it waits at loads and barriers.
 
   ThreadWork& operator+=(const ThreadWork& more);
-  /// For so many runs, of which a few have their loads in flight together.
+  /// The work of `runs` repetitions. A few have their loads in flight together, so their stalls
+  /// overlap.
   ThreadWork repeated(double runs) const;
 };
 
-/// How a stage touches memory along two of its loops, either of which may be null.
+/// The cost of a stage's memory accesses, from their strides along two of its loops. A thread's
+/// vector runs along the loop `along`. Either loop may be null.
 class AccessCosts {
  public:
   AccessCosts(const schedule::Nest& stage, const ir::VarRef& along, const ir::VarRef& across);
 
-  /// For a run of `width` points along the first loop, where a warp has `threads_along` such runs
-  /// side by side at each of `threads_across` points of the second.
+  /// The work of one run of `width` points of the loop `along`. A warp has `threads_along` adjacent
+  /// runs at each of `threads_across` points of the loop `across`.
   ThreadWork of_run(int64_t width, int64_t threads_along, int64_t threads_across) const;
 
  private:
-  /// In bytes.
+  /// An access's element size and its strides along the two loops, all in bytes.
   struct Strides {
     double element, along, across;
   };
@@ -50,22 +57,25 @@ class AccessCosts {
   std::vector<Strides> accesses_;
 };
 
-/// What it takes for `sharers` threads to combine their sums. `are_neighbours` if they lie along x.
-ThreadWork exchange_work(int64_t sharers, bool are_neighbours, const ir::Gpu& gpu);
+/// The work of a cross-thread reduction among `threads_per_output` threads. `along_x` says that
+/// they are consecutive in threadIdx.x, which allows warp shuffles.
+ThreadWork exchange_work(int64_t threads_per_output, bool along_x, const ir::Gpu& gpu);
 
-/// The shared memory through which those threads combine one output of `stage`.
-double exchange_bytes(const schedule::Nest& stage, int64_t sharers, bool are_neighbours,
+/// The bytes of shared memory that such a reduction needs for one output of `stage`.
+double exchange_bytes(const schedule::Nest& stage, int64_t threads_per_output, bool along_x,
                       const ir::Gpu& gpu);
 
-/// The bytes that the stages must bring from memory or leave there, apart from `on_chip`.
+/// The bytes that the stages must read from or write to device memory. The buffers `on_chip` do not
+/// count.
 double traffic_of(const std::vector<schedule::Nest>& stages, const ir::Buffers& on_chip = {});
 
+/// One launch of a kernel, as the cost model sees it.
 struct Launch {
   double blocks = 0;
-  int64_t threads = 0;  // Of a block.
+  int64_t threads = 0;  // Per block.
   ThreadWork work = {};
-  double traffic = 0;
-  double shared_bytes = 0;  // Of a block.
+  double traffic = 0;       // In bytes, for the whole grid.
+  double shared_bytes = 0;  // Per block.
 
   double cycles(const ir::Gpu& gpu) const;
 };

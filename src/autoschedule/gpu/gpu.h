@@ -8,11 +8,15 @@
 
 namespace tenloom::autoschedule {
 
-/// A kernel for each stage, or for a chain of them.
+/// Schedules a run as one kernel for each stage, or for each chain of fused stages.
 ir::Stmt schedule_for_gpu(const graph::Run& run, const Machine& machine, const ir::Gpu& gpu,
                           Notes* notes);
 
-/// For any code. Its outermost independent loops go to the threads, unless somebody has bound some.
+/// Schedules any code, by binding its outermost independent loops to threads. Loops that are
+/// already bound stay as they are.
 ir::Stmt bind_outer_loops(const ir::Stmt& code, const ir::Gpu& gpu);
+
+/// Whether any loop in `code` is bound to a thread axis.
+bool has_bound_loop(const ir::Stmt& code);
 
 }  // namespace tenloom::autoschedule

@@ -23,7 +23,7 @@ namespace {
 
 constexpr int64_t kTileSide = 32;
 
-/// The loads that are dense along `row`, and not along `column` as the result is.
+/// The loads that are contiguous along `row`, and not along `column` as the result is.
 Exprs transposed_loads(const Nest& stage, const VarRef& row, const VarRef& column) {
   Exprs loads = unconditional_loads(stage.body);
   std::erase_if(loads, [&](const Expr& read) {
@@ -37,16 +37,16 @@ Exprs transposed_loads(const Nest& stage, const VarRef& row, const VarRef& colum
 void offer_runs(const Nest& stage, const Gpu& gpu, std::vector<GpuMapPlan>& plans) {
   const AccessCosts costs(stage, innermost(stage.loops), nullptr);
   const double traffic = traffic_of({stage});
-  // Small blocks and short runs spread a small job over the processors, and would hold back one
-  // that has grown.
-  const bool may_grow = !std::ranges::all_of(extents_of(stage.loops), is_constant);
+  // Small blocks and short runs spread a small job over the multiprocessors, but would slow down a
+  // large one. So a stage with a symbolic size gets only the first, largest plan.
+  const bool has_symbolic_size = !has_constant_extents(stage.loops);
   for (const int64_t width : {vector_width(stage.loops, stage.body), int64_t{1}}) {
-    for (const int64_t threads : halvings_of(block_size(gpu))) {
+    for (const int64_t threads : powers_of_two_up_to(block_size(gpu))) {
       const Launch launch{std::ceil(count_runs(stage.loops, width) / static_cast<double>(threads)),
                           threads, costs.of_run(width, std::min(threads, gpu.warp_size()), 1),
                           traffic};
       plans.push_back({threads, width, nullptr, launch.cycles(gpu)});
-      if (may_grow) return;
+      if (has_symbolic_size) return;
       if (threads <= gpu.warp_size()) break;
     }
   }
@@ -76,19 +76,22 @@ void offer_tiles(const Nest& stage, const VarRef& row, const Gpu& gpu,
   point += {moves, moves, 0};
   launch.work =
       point.repeated(static_cast<double>(ceil_div(kTileSide * kTileSide, launch.threads)));
-  launch.work.waiting += kBarrierCycles;
+  launch.work.stall_cycles += kBarrierCycles;
   plans.push_back({launch.threads, 1, row, launch.cycles(gpu)});
 }
 
-/// The block's last two loops are a tile, of which a warp takes a line at a time.
+/// Binds the block's last two loops, which are a square tile. A warp takes one row at a time.
+///
+///     for i in 32: for j in 32   ->   for y in threadIdx.y: for j in threadIdx.x: unrolled step
 void bind_tile(Schedule& s, const std::string& block, int64_t threads) {
   const Vars tile = s.nest(block).innermost_loops(2);
-  const VarRef& across = tile[1];
-  const auto [turn, down] = s.split(tile[0], index_constant(threads / kTileSide));
-  s.reorder({down, across, turn});
-  s.bind(down, "threadIdx.y");
-  s.bind(across, "threadIdx.x");
-  s.set_mode(turn, LoopKind::kUnrolled);
+  const VarRef& row = tile.front();
+  const VarRef& column = tile.back();
+  const auto [step, thread_row] = s.split(row, index_constant(threads / kTileSide));
+  s.reorder({thread_row, column, step});
+  s.bind(thread_row, "threadIdx.y");
+  s.bind(column, "threadIdx.x");
+  s.set_mode(step, LoopKind::kUnrolled);
 }
 
 void apply_tiles(const GpuMapPlan& plan, Schedule& s, const std::string& block) {
@@ -100,7 +103,7 @@ void apply_tiles(const GpuMapPlan& plan, Schedule& s, const std::string& block) 
   s.reorder(joined({tiles, {row, column}}));
   for (const Expr& read : transposed_loads(s.nest(block), row, column)) {
     const std::string copy = s.stage(block, read, row, "shared", row);
-    // With an element more in each line, a column lies in all the banks.
+    // One element of padding in each row spreads a column over all banks, which avoids conflicts.
     s.pad_lines(buffers_written(s.find_block(copy))[0], 1);
     bind_tile(s, copy, plan.threads);
   }
@@ -113,8 +116,8 @@ void apply_tiles(const GpuMapPlan& plan, Schedule& s, const std::string& block) 
 GpuMapPlan plan_gpu_map(const Nest& stage, const Gpu& gpu) {
   std::vector<GpuMapPlan> plans;
   offer_runs(stage, gpu, plans);
-  // A checked subscript or a named value has to stay where it is.
-  if (!contains<StringImm>(stage.body) && !contains<Let>(stage.body)) {
+  // A load cannot move into a tile's copy if it has a run-time check or uses a Let's variable.
+  if (!has_runtime_check(stage.body) && !contains<Let>(stage.body)) {
     for (const VarRef& row : vars_except(nontrivial(stage.loops), {innermost(stage.loops)}))
       offer_tiles(stage, row, gpu, plans);
   }
@@ -132,7 +135,8 @@ std::string explain(const GpuMapPlan& plan, const Nest& stage) {
 
 void apply(const GpuMapPlan& plan, Schedule& s, const std::string& block) {
   if (plan.tile_row) return apply_tiles(plan, s, block);
-  bind_to_blocks(s, fuse_into_runs(s, s.nest(block).loops, plan.width)[0], plan.threads);
+  const VarRef run = fuse_into_runs(s, s.nest(block).loops, plan.width);
+  bind_to_blocks(s, run, plan.threads);
 }
 
 }  // namespace tenloom::autoschedule

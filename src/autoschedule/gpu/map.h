@@ -1,4 +1,5 @@
-// A stage without a reduction on a GPU. Each thread has a run of neighbouring points.
+// The GPU strategy for a stage without a reduction. Each thread computes a *run* of consecutive
+// points, which it can load and store as a vector.
 //
 //     for i: for j: B[i, j] = f(A[i, j])   ->   for block: for thread: for lane: ...
 //
@@ -15,9 +16,10 @@
 namespace tenloom::autoschedule {
 
 struct GpuMapPlan {
-  int64_t threads = 1;            // Of a block.
-  int64_t width = 1;              // Of a run.
-  ir::VarRef tile_row = nullptr;  // For tiles: the loop along which the transposed input is dense.
+  int64_t threads = 1;  // Per block.
+  int64_t width = 1;    // The points in a run.
+  /// The loop along which a transposed input is contiguous. Null unless the plan uses tiles.
+  ir::VarRef tile_row = nullptr;
   double cycles = 0;
 };
 

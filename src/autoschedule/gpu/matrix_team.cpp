@@ -1,7 +1,8 @@
-// Teams that multiply with a matrix instruction. Every such instruction keeps its sums in
-// fragments of 16 x 8 for each warp, of which a thread has two neighbours in each of two rows.
-#include "arith/simplify.h"
+// Teams that multiply on tensor cores: a warp with `mma.sync`, or four warps with `wgmma`. Both
+// keep each warp's accumulators in fragments of 16 x 8. Of a fragment, a thread has two adjacent
+// columns (`pair`) in each of two rows that are eight apart (`half`).
 #include "autoschedule/gpu/teams.h"
+#include "autoschedule/gpu/threads.h"
 #include "ir/attributes.h"
 #include "ir/device_calls.h"
 #include "runtime/gpu/device_code.h"
@@ -27,23 +28,25 @@ class MatrixTeam final : public Team {
     const Loop half = unrolled("half", 2);
     const Loop pair = unrolled("pair", 2);
     const Expr warp = tile_.threads.var % instruction_.threads / kWarp;
-    threads_in_a_row_ = 4;
+    threads_per_row_ = 4;
     own_ = {Loops{rows_, half}, Loops{columns_, pair}};
     position_ = {tile_.team_origin(kRows) + rows_.var * instruction_.rows() + warp * kFragmentRows +
-                     half.var * 8 + lane_ / threads_in_a_row_,
+                     half.var * 8 + lane_ / threads_per_row_,
                  tile_.team_origin(kColumns) + columns_.var * kFragmentColumns +
-                     lane_ % threads_in_a_row_ * 2 + pair.var};
+                     lane_ % threads_per_row_ * 2 + pair.var};
     const Loops all{rows_, columns_, half, pair};
     subscripts_ = point_of(all);
     sums_ = {new_registers(tile_.product.stage.name + "_sum", instruction_.sum, extents_of(all))};
     if (plan_.reads_shared()) return;
     for (const size_t side : {kRows, kColumns}) {
+      // There are two slots. In each, a thread has four words for every 16 rows or columns.
       const std::array<int64_t, 3> shape{2, plan_.team_tile[side] / 16, 4};
       fragments_[side] = new_registers(operand(side).buffer()->name + "_held", kUInt32,
                                        transformed(shape, index_constant));
     }
   }
 
+  /// `wgmma` reads shared memory itself, and the copy of a later slab starts while it runs.
   Stmt multiply(const Ring& ring, const Expr& first_slab) const override {
     if (!plan_.reads_shared()) return Team::multiply(ring, first_slab);
     const Loop slabs{make_var("slab"), ring.slabs()};
@@ -66,7 +69,7 @@ class MatrixTeam final : public Team {
         sequence({ring.await(), device_statement(DeviceOp::kBeginProducts),
                   wrap({steps, rows_}, device_statement(DeviceOp::kStartProduct, args)),
                   device_statement(DeviceOp::kCommitProducts),
-                  ring.bring(slabs.var + plan_.lookahead()), await(plan_.in_flight())});
+                  ring.copy_slab(slabs.var + plan_.lookahead()), await(plan_.in_flight())});
     return sequence({ring.fill(), wrap({slabs}, slab), await(0)});
   }
 
@@ -77,30 +80,32 @@ class MatrixTeam final : public Team {
         Exprs{index_constant(plan_.tile(kRows)), index_constant(plan_.pitch_of_sums())},
         std::string(kShared));
     const Loops& columns = tile_.product.loops[kColumns];
-    int64_t width = std::min<int64_t>(
+    const int64_t max_width = std::min<int64_t>(
         gpu::kVectorBytes / buffers_written(finish({sum()}))[0]->dtype.bytes(), 8);
-    while (!arith::can_prove(eq(nontrivial(columns).back().extent % width, 0))) width /= 2;
+    const int64_t width = width_that_divides(columns, max_width);
     const Runs runs(columns, width);
     const Runs lines(tile_.product.loops[kRows], 1);
-    const int64_t in_line = plan_.tile(kColumns) / width;
-    const int64_t count = plan_.tile(kRows) * in_line;
-    const Loop turn{make_var("turn"), index_constant(ceil_div(count, plan_.threads()))};
+    const int64_t runs_per_line = plan_.tile(kColumns) / width;
+    const int64_t count = plan_.tile(kRows) * runs_per_line;
+    const Loop iteration{make_var("turn"), index_constant(ceil_div(count, plan_.threads()))};
     const Loop lane = runs.new_lane();
-    const Expr own = turn.var * plan_.threads() + tile_.threads.var;
-    const Expr line = tile_.number[kRows] * plan_.tile(kRows) + own / in_line;
-    const Expr run = tile_.number[kColumns] * in_line + own % in_line;
+    const Expr run_in_tile = iteration.var * plan_.threads() + tile_.threads.var;
+    const Expr line = tile_.number[kRows] * plan_.tile(kRows) + run_in_tile / runs_per_line;
+    const Expr run = tile_.number[kColumns] * runs_per_line + run_in_tile % runs_per_line;
     Substitution point;
     lines.add_point(point, line, index_constant(0));
     runs.add_point(point, run, lane.var);
-    const Expr total = ir::load(all, {own / in_line, own % in_line * width + lane.var});
-    const Expr is_inside =
-        lt(own, count) & lines.has_point(line, index_constant(0)) & runs.has_point(run, lane.var);
+    const Expr total = ir::load(
+        all, {run_in_tile / runs_per_line, run_in_tile % runs_per_line * width + lane.var});
+    const Expr is_inside = lt(run_in_tile, count) & lines.has_point(line, index_constant(0)) &
+                           runs.has_point(run, lane.var);
     const Stmt barrier = device_statement(DeviceOp::kBarrier);
     return allocate(
         {all},
         sequence(
             {barrier, at_each_point(store(all, {position_[kRows], position_[kColumns]}, sum())),
-             barrier, wrap({turn, lane}, if_then(is_inside, substitute(finish({total}), point)))}));
+             barrier,
+             wrap({iteration, lane}, if_then(is_inside, substitute(finish({total}), point)))}));
   }
 
  private:
@@ -112,14 +117,14 @@ class MatrixTeam final : public Team {
   }
 
   Stmt load(const Expr& stage, const Expr& step, const Expr& slot) const override {
-    // The four matrices of a load are two along the side by two along the depth. Those of the rows
-    // go along the side first.
-    const BySide<Expr> across{lane_ / 8 % 2, lane_ / 16};
+    // One `ldmatrix` loads four matrices: two along the side by two along the depth. For the rows
+    // the side varies fastest among them, and for the columns the depth does.
+    const BySide<Expr> side_half{lane_ / 8 % 2, lane_ / 16};
     Stmts loads;
     for (const size_t side : {kRows, kColumns}) {
       const Loop square = unrolled("square", plan_.team_tile[side] / 16);
-      const Expr position = tile_.team_origin(side) + square.var * 16 + across[side] * 8;
-      const Expr depth = step * plan_.step() + across[1 - side] * (plan_.step() / 2);
+      const Expr position = tile_.team_origin(side) + square.var * 16 + side_half[side] * 8;
+      const Expr depth = step * plan_.step() + side_half[1 - side] * (plan_.step() / 2);
       const bool is_transposed = !operand(side).lies_along_depth();
       const Expr line = is_transposed ? operand(side).address(stage, position, depth + lane_ % 8)
                                       : operand(side).address(stage, position + lane_ % 8, depth);
@@ -144,7 +149,7 @@ class MatrixTeam final : public Team {
   const TilePlan& plan_;
   const MatrixInstruction& instruction_;
   Expr lane_;
-  Loop rows_, columns_;  // Over the instructions.
+  Loop rows_, columns_;  // The loops over the instructions that cover the team's tile.
   BySide<BufferRef> fragments_;
 };
 

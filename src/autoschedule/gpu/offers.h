@@ -8,19 +8,19 @@
 namespace tenloom::autoschedule {
 
 struct GpuOffers {
-  schedule::Nest stage;  // With its loops merged, as the map and the reduction see it.
+  schedule::Nest stage;  // The stage with its loops merged, as the map and the reduction see it.
   std::optional<GpuMapPlan> map = std::nullopt;
   std::optional<GpuReductionPlan> reduction = std::nullopt;
   std::optional<PlannedProduct> tiles = std::nullopt;
 
-  /// A stage that fits no strategy gets none.
+  /// All three plans are empty for a stage that fits no strategy.
   static GpuOffers of(const schedule::Nest& stage, const ir::Gpu& gpu);
   bool tiles_win() const;
-  /// The winner's.
+  /// The cycles of the winning plan, or zero if there is none.
   double cycles() const;
 };
 
-/// The cycles of some stages of a run, by their positions, with a kernel for each.
+/// Returns the total cycles of the stages at these positions of a run, if each is its own kernel.
 using CyclesApart = ir::FunctionRef<double(const std::vector<size_t>&)>;
 
 }  // namespace tenloom::autoschedule

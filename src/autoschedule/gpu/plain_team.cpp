@@ -1,5 +1,6 @@
-// Teams that have no matrix instruction. A thread's runs of rows and of columns lie apart, so that
-// neighbours have neighbouring ones.
+// Teams that use scalar arithmetic: a warp of 4 x 8 threads, each with a register tile. A thread's
+// runs of rows and of columns are interleaved with the other threads', so that adjacent threads
+// read adjacent vectors of shared memory.
 #include <algorithm>
 
 #include "autoschedule/gpu/teams.h"
@@ -15,9 +16,9 @@ namespace {
 class PlainTeam final : public Team {
  public:
   explicit PlainTeam(BlockTile tile) : Team(std::move(tile)), step_(tile_.product.step()) {
-    threads_in_a_row_ = kScalarTeam[kColumns];
-    const BySide<Expr> in_team{tile_.threads.var % kWarp / threads_in_a_row_,
-                               tile_.threads.var % threads_in_a_row_};
+    threads_per_row_ = kScalarTeam[kColumns];
+    const BySide<Expr> in_team{tile_.threads.var % kWarp / threads_per_row_,
+                               tile_.threads.var % threads_per_row_};
     for (const size_t side : {kRows, kColumns}) {
       const int64_t count = tile_.plan.team_tile[side] / kScalarTeam[side];
       int64_t width = std::min<int64_t>(count, 4);
@@ -31,9 +32,9 @@ class PlainTeam final : public Team {
       position_[side] = run_in_tile * width + lane.var;
       own_run_[side] = tile_.number[side] * (tile_.plan.tile(side) / width) + run_in_tile;
       for (const SharedTile& operand : tile_.operands[side]) {
-        held_[side].push_back(new_registers(operand.buffer()->name + "_held",
-                                            operand.buffer()->dtype,
-                                            {index_constant(2), run.extent, lane.extent}));
+        operand_registers_[side].push_back(
+            new_registers(operand.buffer()->name + "_held", operand.buffer()->dtype,
+                          {index_constant(2), run.extent, lane.extent}));
       }
     }
     const Loops all = joined({own_[kRows], own_[kColumns]});
@@ -47,31 +48,34 @@ class PlainTeam final : public Team {
   Stmt write_out(Finish finish) const override {
     Expr is_inside = bool_constant(true);
     for (const size_t side : {kRows, kColumns})
-      is_inside = is_inside & runs_[side].has_point(own_run_[side], own_[side][1].var);
+      is_inside = is_inside & runs_[side].has_point(own_run_[side], lane_of(side));
     const Exprs totals =
         transformed(sums_, [&](const BufferRef& total) { return ir::load(total, subscripts_); });
     return at_each_point(if_then(is_inside, substitute(finish(totals), point(false))));
   }
 
  private:
+  /// The variable of the loop over the elements of one run.
+  const VarRef& lane_of(size_t side) const { return own_[side].back().var; }
+
   Substitution point(bool clamps) const {
     Substitution values;
     for (const size_t side : {kRows, kColumns})
-      runs_[side].add_point(values, own_run_[side], own_[side][1].var, clamps);
+      runs_[side].add_point(values, own_run_[side], lane_of(side), clamps);
     return values;
   }
 
-  Exprs place(size_t side, const Expr& slot) const {
+  Exprs register_indices(size_t side, const Expr& slot) const {
     return joined({{slot}, point_of(own_[side])});
   }
 
   Stmt load(const Expr& stage, const Expr& step, const Expr& slot) const override {
     Stmts loads;
     for (const size_t side : {kRows, kColumns}) {
-      for (size_t i = 0; i < held_[side].size(); ++i) {
+      for (size_t i = 0; i < operand_registers_[side].size(); ++i) {
         const SharedTile& from = tile_.operands[side][i];
         loads.push_back(wrap(
-            own_[side], store(held_[side][i], place(side, slot),
+            own_[side], store(operand_registers_[side][i], register_indices(side, slot),
                               ir::load(from.buffer(), from.at(stage, position_[side], step)))));
       }
     }
@@ -81,10 +85,10 @@ class PlainTeam final : public Team {
   Stmt update(const Expr& depth, const Expr& slot) const override {
     Stmt step = make<Combine>(sums_, subscripts_, step_.reducer, step_.values);
     for (const size_t side : {kRows, kColumns}) {
-      for (size_t i = 0; i < held_[side].size(); ++i) {
+      for (size_t i = 0; i < operand_registers_[side].size(); ++i) {
         step = rewrite<ExprNode>(step, [&](const ExprNode& e) {
           return same(Expr(&e), tile_.product.operands[side][i].term)
-                     ? ir::load(held_[side][i], place(side, slot))
+                     ? ir::load(operand_registers_[side][i], register_indices(side, slot))
                      : nullptr;
         });
       }
@@ -93,13 +97,14 @@ class PlainTeam final : public Team {
     Substitution values = own_point();
     steps.add_point(values, depth, index_constant(0));
     step = at_each_point(substitute(step, values));
+    // Past the end of the depth, a bilinear product reads zeros. Any other must skip the step.
     return tile_.product.is_bilinear() ? step : if_then(lt(depth, steps.count()), step);
   }
 
   const Combine& step_;
   std::vector<Runs> runs_;
-  BySide<Expr> own_run_;  // Among all of its side.
-  BySide<Buffers> held_;
+  BySide<Expr> own_run_;               // The current run's number among all the runs of its side.
+  BySide<Buffers> operand_registers_;  // Two slots of registers for each operand.
 };
 
 }  // namespace

@@ -25,7 +25,8 @@ bool is_positive_zero(const Expr& e) {
   return number ? number->value == 0 && !std::signbit(number->value) : is_int(e, 0);
 }
 
-/// The value of `dtype` that `e` only widens, or null.
+/// If `e` only widens a value of `dtype`, perhaps under conditions, returns that value. Otherwise
+/// returns null.
 Expr narrowed(const Expr& e, DType dtype) {
   if (is_positive_zero(e)) return constant(dtype, 0);
   if (const auto* conversion = e.as<Cast>())
@@ -36,7 +37,8 @@ Expr narrowed(const Expr& e, DType dtype) {
   return second ? if_then_else(choice->args[0], first, second) : nullptr;
 }
 
-/// Those loops that only the operands of one side use.
+/// For each side, the spatial loops that only its operands use, given one loop of each side.
+/// Returns nullopt if a side has no operand.
 std::optional<BySide<Loops>> sides_for(const Nest& stage, const Loop& row, const Loop& column) {
   const Operands found = operands_of(stage, column.var, row.var);
   if (found.rows.empty() || found.columns.empty()) return std::nullopt;
@@ -51,13 +53,15 @@ std::optional<BySide<Loops>> sides_for(const Nest& stage, const Loop& row, const
   return sides;
 }
 
-/// With the last spatial loop among the columns. Nothing unless the stage is a contraction.
+/// Chooses the rows and the columns, with the last spatial loop among the columns. Returns nullopt
+/// unless the stage is a contraction.
 std::optional<BySide<Loops>> sides_of(const Nest& stage) {
   if (!stage.body.as<Combine>() || !is_schedulable(stage) || !stage.is_rectangular() ||
-      contains<StringImm>(stage.body))
+      has_runtime_check(stage.body))
     return std::nullopt;
   const Loops spatial = nontrivial(stage.spatial_loops());
-  for (size_t row = std::max<size_t>(spatial.size(), 1) - 1; row-- > 0;) {
+  if (spatial.empty()) return std::nullopt;
+  for (size_t row = spatial.size() - 1; row-- > 0;) {
     if (auto sides = sides_for(stage, spatial[row], spatial.back())) return sides;
   }
   return std::nullopt;
@@ -65,7 +69,7 @@ std::optional<BySide<Loops>> sides_of(const Nest& stage) {
 
 }  // namespace
 
-TileOperand TileOperand::of(const Expr& term, const Expr& value, const Loops& across,
+TileOperand TileOperand::of(const Expr& term, const Expr& value, const Loops& side_loops,
                             const Nest& stage) {
   TileOperand operand{term, value, false, 1, nullptr, bool_constant(true)};
   Expr inner = value;
@@ -78,12 +82,12 @@ TileOperand TileOperand::of(const Expr& term, const Expr& value, const Loops& ac
       !flat_index(*inner.as<Load>()->buffer, inner.as<Load>()->indices)->is_volatile)
     operand.copied = inner.as<Load>();
 
-  const Load* largest = largest_read(value, [](const Load&) { return true; });
+  const Load* largest = largest_read(value);
   if (!largest) return operand;
   const Access access = reads_in(largest, stage)[0];
   const Loops steps = nontrivial(stage.reduction_loops());
-  const Loop side = nontrivial(across).back();
-  // A window is dense both ways, and its side is the longer.
+  const Loop side = nontrivial(side_loops).back();
+  // A sliding window is contiguous in both directions. Its side is preferred, as the longer one.
   operand.is_along_depth =
       !steps.empty() && access.has_stride(steps.back().var, 1) && !access.has_stride(side.var, 1);
   const Loop& dense = operand.is_along_depth ? steps.back() : side;
@@ -99,10 +103,10 @@ TileOperand TileOperand::of(const Expr& term, const Expr& value, const Loops& ac
 
 std::optional<graph::Epilogue> plain_epilogue(const graph::Group& group, const Nest& sum) {
   auto epilogue = group.epilogue(sum);
-  return epilogue && !epilogue->keeps_result && is_schedulable(epilogue->stage) &&
-                 !contains<StringImm>(epilogue->code)
-             ? epilogue
-             : std::nullopt;
+  if (!epilogue || epilogue->keeps_result || !is_schedulable(epilogue->stage) ||
+      has_runtime_check(epilogue->code))
+    return std::nullopt;
+  return epilogue;
 }
 
 std::optional<MatrixProduct> MatrixProduct::with_sides(const Nest& stage,
@@ -123,11 +127,12 @@ std::optional<MatrixProduct> MatrixProduct::with_sides(const Nest& stage,
 }
 
 std::optional<MatrixProduct> MatrixProduct::of(const Nest& stage, const Nest* consumer) {
-  constexpr double kFewest = 8;  // Rows, columns or steps.
+  constexpr double kMinSide = 8;
+  constexpr double kMinDepth = 4;
   const auto sides = sides_of(stage);
-  if (!sides ||
-      std::min({volume(extents_of((*sides)[kRows])), volume(extents_of((*sides)[kColumns])),
-                2 * volume(extents_of(stage.reduction_loops()))}) < kFewest)
+  if (!sides || volume(extents_of((*sides)[kRows])) < kMinSide ||
+      volume(extents_of((*sides)[kColumns])) < kMinSide ||
+      volume(extents_of(stage.reduction_loops())) < kMinDepth)
     return std::nullopt;
   std::optional<MatrixProduct> product = with_sides(stage, *sides);
   if (!product || !consumer) return product;

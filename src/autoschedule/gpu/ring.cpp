@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "autoschedule/gpu/costs.h"
 #include "ir/attributes.h"
 #include "ir/build.h"
 #include "ir/device_calls.h"
@@ -16,7 +17,7 @@ SharedTile::SharedTile(const std::string& name, DType dtype, const Route& route,
     : route_(route) {
   const int64_t fast = route.lies_along_depth ? depth : length;
   const int64_t slow = route.lies_along_depth ? length : depth;
-  line_ = route.padding > 0 ? fast : std::min(fast, kBankLineBytes / dtype.bytes());
+  line_ = route.padding > 0 ? fast : std::min(fast, kCacheLineBytes / dtype.bytes());
   const std::array shape{stages, fast / line_, slow, line_ + route.padding};
   buffer_ = make<Buffer>(name + "_shared", dtype, transformed(shape, index_constant),
                          std::string(kShared));
@@ -26,9 +27,10 @@ Exprs SharedTile::at(const Expr& stage, const Expr& position, const Expr& step) 
   const Expr& fast = route_.lies_along_depth ? step : position;
   const Expr& slow = route_.lies_along_depth ? position : step;
   if (route_.padding > 0) return {stage, index_constant(0), slow, fast};
-  // The same vector of eight neighbouring lines then lies in eight different sets of banks.
+  // The swizzle XORs a vector's position in its line with the line's number. The same vector of
+  // eight consecutive lines then lies in eight different sets of banks.
   const int64_t vector = gpu::kVectorBytes / buffer_->dtype.bytes();
-  const int64_t lines_in_banks = kBankLineBytes / (line_ * buffer_->dtype.bytes());
+  const int64_t lines_in_banks = kCacheLineBytes / (line_ * buffer_->dtype.bytes());
   const Expr key = slow / lines_in_banks % (line_ / vector);
   return {stage, fast / line_, slow, ((fast % line_ / vector) ^ key) * vector + fast % vector};
 }
@@ -39,29 +41,33 @@ Expr SharedTile::address(const Expr& stage, const Expr& position, const Expr& st
 }
 
 int64_t SharedTile::panel_bytes() const {
-  return as_int(buffer_->shape[2]).value_or(0) * kBankLineBytes;
+  const Expr& lines = buffer_->shape[2];
+  return as_int(lines).value_or(0) * kCacheLineBytes;
 }
 
 TileCopy::TileCopy(const TileOperand& operand, const Route& route, const SharedTile& tile,
-                   const Loop& threads, Span across, Span down, bool fills, const Expr& stage) {
-  const Span& fast = operand.is_along_depth ? down : across;
-  const Span& slow = operand.is_along_depth ? across : down;
-  const int64_t in_line = fast.length / route.run;
-  const int64_t count = in_line * slow.length;
-  turn_ = {make_var("turn"), ceil_div(index_constant(count), threads.extent), LoopKind::kUnrolled};
-  const Expr copy = turn_.var * threads.extent + threads.var;
-  // Where lines become columns, a warp takes one sector of each of several, in different banks.
-  const bool is_turned = route.lies_along_depth != operand.is_along_depth;
+                   const Loop& threads, Span side_span, Span depth_span, bool zero_fills,
+                   const Expr& stage) {
+  const Span& fast = operand.is_along_depth ? depth_span : side_span;
+  const Span& slow = operand.is_along_depth ? side_span : depth_span;
+  const int64_t runs_per_line = fast.length / route.run;
+  const int64_t count = runs_per_line * slow.length;
+  iteration_ = {make_var("turn"), ceil_div(index_constant(count), threads.extent),
+                LoopKind::kUnrolled};
+  const Expr copy = iteration_.var * threads.extent + threads.var;
+  // In a copy that transposes, a warp takes one 32-byte sector from each of several lines, so that
+  // its stores fall in different banks.
+  const bool transposes = route.lies_along_depth != operand.is_along_depth;
   const int64_t sector = std::max<int64_t>(32 / (route.run * operand.value->dtype.bytes()), 1);
-  const int64_t together = is_turned ? std::min(in_line, sector) : in_line;
-  const Expr run = copy % together + copy / (together * slow.length) * together;
-  const Expr line = copy / together % slow.length;
+  const int64_t adjacent_runs = transposes ? std::min(runs_per_line, sector) : runs_per_line;
+  const Expr run = copy % adjacent_runs + copy / (adjacent_runs * slow.length) * adjacent_runs;
+  const Expr line = copy / adjacent_runs % slow.length;
 
   const Expr zero = index_constant(0);
   const Runs runs(fast.loops, route.run);
   const Runs lines(slow.loops, 1);
   const Loop lane = runs.new_lane();
-  const Expr own_run = fast.tile * in_line + run;
+  const Expr own_run = fast.tile * runs_per_line + run;
   const Expr own_line = slow.tile * slow.length + line;
   const auto point = [&](const Expr& in_run, bool clamps) {
     Substitution values;
@@ -69,7 +75,7 @@ TileCopy::TileCopy(const TileOperand& operand, const Route& route, const SharedT
     lines.add_point(values, own_line, zero, clamps);
     return values;
   };
-  const auto place = [&](const Expr& in_run) {
+  const auto shared_indices = [&](const Expr& in_run) {
     const Expr along = run * route.run + in_run;
     return operand.is_along_depth ? tile.at(stage, line, along) : tile.at(stage, along, line);
   };
@@ -80,27 +86,28 @@ TileCopy::TileCopy(const TileOperand& operand, const Route& route, const SharedT
     start_ = if_then(
         lt(copy, count),
         substitute(device_statement(DeviceOp::kCopyAsync,
-                                    {element_address(tile.buffer(), place(zero), true), from,
-                                     index_constant(route.run * operand.value->dtype.bytes()),
+                                    {element_address(tile.buffer(), shared_indices(zero), true),
+                                     from, index_constant(route.run * operand.value->dtype.bytes()),
                                      has_run & has_line & operand.condition}),
                    point(zero, false)));
     return;
   }
   registers_ = make<Buffer>(tile.buffer()->name + "_next", operand.value->dtype,
-                            Exprs{turn_.extent, lane.extent}, "local");
-  const Exprs own{turn_.var, lane.var};
+                            Exprs{iteration_.extent, lane.extent}, "local");
+  const Exprs own{iteration_.var, lane.var};
   Expr fetched = ir::load(registers_, own);
-  if (fills) fetched = select(operand.is_along_depth ? has_run : has_line, fetched, 0);
+  if (zero_fills) fetched = select(operand.is_along_depth ? has_run : has_line, fetched, 0);
   const auto each = [&](const Stmt& body) { return if_then(lt(copy, count), wrap({lane}, body)); };
   start_ = each(store(registers_, own, substitute(operand.value, point(lane.var, true))));
-  finish_ = wrap({turn_}, each(store(tile.buffer(), place(lane.var), fetched)));
+  finish_ = wrap({iteration_}, each(store(tile.buffer(), shared_indices(lane.var), fetched)));
 }
 
-Stmt TileCopy::load() const { return registers_ ? wrap({turn_}, start_) : nullptr; }
+Stmt TileCopy::load() const { return registers_ ? wrap({iteration_}, start_) : nullptr; }
 
 Stmt TileCopy::start(const Expr& part, int64_t parts) const {
   return registers_ ? nullptr
-                    : wrap({turn_}, if_then(eq(turn_.var * parts / turn_.extent, part), start_));
+                    : wrap({iteration_},
+                           if_then(eq(iteration_.var * parts / iteration_.extent, part), start_));
 }
 
 Stmt TileCopy::at_once() const {
@@ -136,10 +143,10 @@ Stmt Ring::of_slab(const Expr& slab, const Stmts& code) const {
 
 Stmt Ring::fill() const {
   const Loop early = unrolled("early", plan_.lookahead());
-  return wrap({early}, bring(early.var));
+  return wrap({early}, copy_slab(early.var));
 }
 
-Stmt Ring::bring(const Expr& slab) const {
+Stmt Ring::copy_slab(const Expr& slab) const {
   return sequence({load(slab), start(slab, index_constant(0), 1), finish(slab)});
 }
 
@@ -153,7 +160,7 @@ Stmt Ring::start(const Expr& slab, const Expr& part, int64_t parts) const {
 }
 
 Stmt Ring::finish(const Expr& slab) const {
-  // Even an empty group counts, so that `await` always has the same number to leave.
+  // Even an empty group is committed, so that `await` always leaves the same number pending.
   return sequence(
       {of_slab(slab, transformed(copies_, [](const TileCopy& copy) { return copy.finish(); })),
        is_asynchronous_ ? device_statement(DeviceOp::kCommitCopies) : nullptr});

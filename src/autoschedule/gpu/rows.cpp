@@ -23,14 +23,16 @@ using schedule::Schedule;
 
 namespace {
 
-Loops leading(const Nest& stage, size_t depth) {
+Loops leading_loops(const Nest& stage, size_t depth) {
   Loops loops = stage.spatial_loops();
   loops.resize(std::min(depth, loops.size()));
   return loops;
 }
 
-bool keeps_to_its_row(const Nest& stage, const Loops& rows, const Buffers& results) {
-  const Loops own = leading(stage, rows.size());
+/// Whether the stage's leading loops match `rows`, and it accesses `results` only in the current
+/// row.
+bool stays_in_row(const Nest& stage, const Loops& rows, const Buffers& results) {
+  const Loops own = leading_loops(stage, rows.size());
   if (!same(extents_of(own), extents_of(rows))) return false;
   return std::ranges::all_of(
       arith::accesses_in(sequence({stage.init, stage.body})), [&](const arith::Access& access) {
@@ -45,19 +47,20 @@ bool keeps_to_its_row(const Nest& stage, const Loops& rows, const Buffers& resul
 
 /// Whether the stage is a map, or a reduction with one output in each of `rows`.
 bool works_by_rows(const Nest& stage, const Loops& rows) {
-  if (!is_schedulable(stage) || !keeps_to_its_row(stage, rows, buffers_written(stage.body)))
+  if (!is_schedulable(stage) || !stays_in_row(stage, rows, buffers_written(stage.body)))
     return false;
   const bool has_one_output = nontrivial(stage.spatial_loops()).size() == nontrivial(rows).size();
   return stage.reduction.empty() || (has_one_output && is_order_free(stage));
 }
 
-/// Says whether the chain that `group` then is has a reduction, and more than that.
+/// Adds to `group` the producers that work on the same rows. Returns whether it then has several
+/// stages, one of which is a reduction.
 bool grow_along(Group& group, const Loops& rows) {
   if (!works_by_rows(group.last(), rows)) return false;
   group.grow([&](size_t position) {
     const Nest& producer = group.run().stages[position];
     return works_by_rows(producer, rows) && std::ranges::all_of(group.stages(), [&](const Nest& s) {
-             return keeps_to_its_row(s, rows, buffers_written(producer.body));
+             return stays_in_row(s, rows, buffers_written(producer.body));
            });
   });
   return group.members().size() > 1 && std::ranges::any_of(group.stages(), [](const Nest& stage) {
@@ -65,17 +68,17 @@ bool grow_along(Group& group, const Loops& rows) {
          });
 }
 
-/// The subscripts of the row that `rows` have come to.
+/// The subscripts of the current row of the loops `rows`.
 Exprs row_of(const Loops& rows) {
   return transformed(point_of(rows), [&](const Expr& index) {
     return substitute(index, unit_loops_at_zero(rows));
   });
 }
 
-/// What is left of the stage in that row.
+/// The stage without its leading loops, so that it computes only the current row of `rows`.
 Nest within_row(Nest stage, const Loops& rows) {
   Substitution row;
-  const Loops own = leading(stage, rows.size());
+  const Loops own = leading_loops(stage, rows.size());
   for (size_t d = 0; d < rows.size(); ++d) row[own[d].var] = row_of(rows)[d];
   std::erase_if(stage.loops, [&](const Loop& loop) { return row.contains(loop.var); });
   for (Stmt* code : {&stage.init, &stage.body}) *code = substitute(*code, row);
@@ -84,10 +87,11 @@ Nest within_row(Nest stage, const Loops& rows) {
 
 /// The loops of a stage within a row that its threads share.
 Loops shared_loops(const Nest& stage) {
-  return stage.reduction.empty() ? stage.loops : dense_last(stage.reduction_loops(), stage);
+  return stage.reduction.empty() ? stage.loops : contiguous_last(stage.reduction_loops(), stage);
 }
 
-/// Vectors, unless they would leave threads idle.
+/// The length of a thread's run: a whole vector, or one element if vectors would leave threads
+/// idle.
 int64_t width_for(const Nest& stage, int64_t threads) {
   const Loops loops = shared_loops(stage);
   const int64_t width = vector_width(loops, stage.body);
@@ -96,57 +100,55 @@ int64_t width_for(const Nest& stage, int64_t threads) {
 
 void offer_blocks(const Group& chain, size_t depth, double cycles_apart, const Gpu& gpu,
                   std::vector<GpuRowsPlan>& plans) {
-  // Fewer threads could not fill a processor, which takes only so many blocks.
-  constexpr int64_t kFewestThreads = 128;
-  const Loops rows = leading(chain.last(), depth);
+  // Smaller blocks could not fill a multiprocessor, since its resident blocks are limited.
+  constexpr int64_t kMinBlockThreads = 128;
+  const Loops rows = leading_loops(chain.last(), depth);
   const double row_count = count_runs(rows, 1);
   const std::vector<Nest> stages =
       transformed(chain.stages(), [&](const Nest& stage) { return within_row(stage, rows); });
   const std::vector<AccessCosts> costs = transformed(stages, [&](const Nest& stage) {
     return AccessCosts(stage, innermost(shared_loops(stage)), innermost(rows));
   });
-  double bytes_of_a_row = 0;
-  for (const BufferRef& buffer : chain.temporaries())
-    bytes_of_a_row += bytes_of(buffer) / row_count;
+  double bytes_per_row = 0;
+  for (const BufferRef& buffer : chain.temporaries()) bytes_per_row += bytes_of(buffer) / row_count;
   const double traffic_on_chip = traffic_of(chain.stages(), chain.temporaries());
-  const double traffic_off_chip = traffic_on_chip + 2 * bytes_of_a_row * row_count;
+  const double traffic_off_chip = traffic_on_chip + 2 * bytes_per_row * row_count;
 
-  for (const int64_t threads : halvings_of(gpu.max_threads)) {
-    const int64_t most_rows =
-        std::max<int64_t>(std::min(kFewestThreads, block_size(gpu)) / threads, 1);
-    const int64_t own_rows =
-        lanes_for(max(product(extents_of(rows)), 1), static_cast<int>(most_rows));
-    const double kept_bytes = bytes_of_a_row * static_cast<double>(own_rows);
+  for (const int64_t threads : powers_of_two_up_to(gpu.max_threads)) {
+    const int64_t max_rows =
+        std::max<int64_t>(std::min(kMinBlockThreads, block_size(gpu)) / threads, 1);
+    const int64_t rows_per_block =
+        lanes_for(max(product(extents_of(rows)), 1), static_cast<int>(max_rows));
+    const double kept_bytes = bytes_per_row * static_cast<double>(rows_per_block);
     double exchanged_bytes = 0;
     for (const Nest& stage : stages) {
       if (!stage.reduction.empty())
         exchanged_bytes +=
-            exchange_bytes(stage, threads, true, gpu) * static_cast<double>(own_rows);
+            exchange_bytes(stage, threads, true, gpu) * static_cast<double>(rows_per_block);
     }
     // Temporaries can move to global memory, and the exchanges of reductions cannot.
     if (exchanged_bytes > static_cast<double>(gpu.shared_bytes) / 4) continue;
     const bool is_on_chip = kept_bytes <= static_cast<double>(gpu.shared_bytes) / 2;
-    Launch launch{count_runs(rows, own_rows),
-                  threads * own_rows,
+    Launch launch{count_runs(rows, rows_per_block),
+                  threads * rows_per_block,
                   {},
                   is_on_chip ? traffic_on_chip : traffic_off_chip,
                   exchanged_bytes + (is_on_chip ? kept_bytes : 0)};
-    const int64_t neighbours = std::min(threads, gpu.warp_size());
+    const int64_t warp_x = std::min(threads, gpu.warp_size());
     for (size_t i = 0; i < stages.size(); ++i) {
       const int64_t width = width_for(stages[i], threads);
-      launch.work +=
-          costs[i]
-              .of_run(width, neighbours, std::min(own_rows, gpu.warp_size() / neighbours))
-              .repeated(count_runs(shared_loops(stages[i]), width * threads));
-      launch.work.waiting += kBarrierCycles;
+      launch.work += costs[i]
+                         .of_run(width, warp_x, std::min(rows_per_block, gpu.warp_size() / warp_x))
+                         .repeated(count_runs(shared_loops(stages[i]), width * threads));
+      launch.work.stall_cycles += kBarrierCycles;
       if (!stages[i].reduction.empty()) launch.work += exchange_work(threads, true, gpu);
     }
-    plans.push_back({chain, depth, threads, own_rows, launch.cycles(gpu), cycles_apart});
+    plans.push_back({chain, depth, threads, rows_per_block, launch.cycles(gpu), cycles_apart});
   }
 }
 
+/// Schedules one row of a stage on `threads` threads along x.
 Stmt share_among(const Nest& stage, int64_t threads) {
-  constexpr int64_t kMostUnrolledRuns = 8;
   Schedule s(stage.to_stmt());
   const int64_t width = width_for(stage, threads);
   if (!stage.reduction.empty()) {
@@ -154,10 +156,10 @@ Stmt share_among(const Nest& stage, int64_t threads) {
     return s.root();
   }
   const auto [step, thread] =
-      s.split(fuse_into_runs(s, stage.loops, width)[0], index_constant(threads));
+      s.split(fuse_into_runs(s, stage.loops, width), index_constant(threads));
   s.reorder({thread, step});
   s.bind(thread, "threadIdx.x");
-  if (as_int(s.extent(step)).value_or(INT64_MAX) <= kMostUnrolledRuns)
+  if (as_int(s.extent(step)).value_or(INT64_MAX) <= kMaxUnrolledRuns)
     s.set_mode(step, LoopKind::kUnrolled);
   return s.root();
 }
@@ -169,7 +171,7 @@ std::optional<GpuRowsPlan> plan_gpu_rows(const Group& last, CyclesApart cycles_a
   std::vector<GpuRowsPlan> plans;
   for (size_t depth = last.last().spatial_loops().size(); depth > 0; --depth) {
     Group chain = last;
-    if (grow_along(chain, leading(last.last(), depth)))
+    if (grow_along(chain, leading_loops(last.last(), depth)))
       offer_blocks(chain, depth, cycles_apart(chain.members()), gpu, plans);
   }
   const auto best = std::ranges::max_element(plans, {}, &GpuRowsPlan::gain);
@@ -184,10 +186,11 @@ std::string explain(const GpuRowsPlan& plan) {
 }
 
 Stmt apply(const GpuRowsPlan& plan) {
-  const Loops rows = leading(plan.group.last(), plan.depth);
+  const Loops rows = leading_loops(plan.group.last(), plan.depth);
   Stmt code = sequence(transformed(plan.group.stages(), [&](const Nest& stage) {
     return share_among(within_row(stage, rows), plan.threads);
   }));
+  // Each temporary shrinks to one row.
   const Buffers parts = transformed(plan.group.temporaries(), [&](const BufferRef& whole) {
     const BufferRef part = with(*whole, [&](Buffer& one_row) {
       std::fill_n(one_row.shape.begin(), plan.depth, index_constant(1));

@@ -21,7 +21,7 @@ Loop unrolled(const std::string& name, int64_t count) {
 }
 
 Runs::Runs(Loops loops, int64_t width) : loops_(std::move(loops)), width_(width) {
-  // Loops of one iteration come first, so that the last is one that moves.
+  // Loops of extent 1 go first, so that the lanes run along a loop that has several iterations.
   std::ranges::stable_partition(loops_, [](const Loop& loop) { return is_int(loop.extent, 1); });
   divides_ = !loops_.empty() && arith::can_prove(eq(loops_.back().extent % width, 0));
   points_ = product(
@@ -35,10 +35,10 @@ void Runs::add_point(Substitution& point, const Expr& run, const Expr& lane, boo
   for (size_t d = loops_.size(); d-- > 0;) {
     const bool has_lanes = divides_ && d + 1 == loops_.size();
     const Expr extent = has_lanes ? arith::simplify(loops_[d].extent / width_) : loops_[d].extent;
-    const bool is_first = d == 0 || is_int(loops_[d - 1].extent, 1);
-    const Expr digit = is_int(extent, 1) || is_int(extent, 0) ? index_constant(0)
-                       : is_first                             ? rest
-                                                              : rest % extent;
+    const bool is_outermost = d == 0 || is_int(loops_[d - 1].extent, 1);
+    // The outermost loop takes all that is left of the index, and so needs no remainder.
+    Expr digit = index_constant(0);
+    if (!is_int(extent, 1) && !is_int(extent, 0)) digit = is_outermost ? rest : rest % extent;
     point[loops_[d].var] = has_lanes ? digit * width_ + lane : digit;
     if (!is_int(extent, 0)) rest = rest / extent;
   }

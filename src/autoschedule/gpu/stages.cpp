@@ -1,4 +1,6 @@
-// Which strategy each stage gets on a GPU.
+// Chooses the GPU strategy of each stage. Scatters and running totals claim their stages first,
+// then attention, tiled contractions and chains along rows. Each stage that is left gets a kernel
+// of its own.
 #include "autoschedule/gpu/attention.h"
 #include "autoschedule/gpu/gpu.h"
 #include "autoschedule/gpu/offers.h"
@@ -107,7 +109,7 @@ class GpuScheduler {
   const Machine& machine_;
   const Gpu& gpu_;
   Notes* notes_;
-  std::vector<std::optional<GpuOffers>> offers_;  // For each stage, once they have been asked for.
+  std::vector<std::optional<GpuOffers>> offers_;  // Cached for each stage.
 };
 
 }  // namespace

@@ -11,8 +11,8 @@ Expr BlockTile::team_origin(size_t side) const {
 }
 
 std::unique_ptr<Team> Team::of(BlockTile tile) {
-  return (tile.plan.instruction ? team_of_matrix_instruction
-                                : team_of_plain_arithmetic)(std::move(tile));
+  if (tile.plan.instruction) return team_of_matrix_instruction(std::move(tile));
+  return team_of_plain_arithmetic(std::move(tile));
 }
 
 BufferRef Team::new_registers(const std::string& name, DType dtype, const Exprs& shape) {
@@ -46,8 +46,8 @@ Stmt Team::multiply(const Ring& ring, const Expr& first_slab) const {
   const auto update_at = [&](const Expr& step) {
     return update((first_slab + slabs.var) * plan.slab + step * plan.step(), step % 2);
   };
-  // Each step loads for the next. The barrier comes before the last one, whose arithmetic then
-  // hides the first load of the next slab.
+  // Registers are double-buffered: each step loads the operands of the next. The barrier comes
+  // before the last step, whose arithmetic then hides the first load of the next slab.
   const Stmt slab = sequence(
       {ring.load(ahead),
        wrap({steps}, sequence({load(ring.stage_of(slabs.var), steps.var + 1, (steps.var + 1) % 2),
@@ -58,9 +58,9 @@ Stmt Team::multiply(const Ring& ring, const Expr& first_slab) const {
 }
 
 Stmt Team::multiply_in_place() const {
-  constexpr int64_t kMostUnrolled = 8;
+  constexpr int64_t kMaxUnrolledSteps = 8;
   const int64_t count = tile_.plan.slab / tile_.plan.step();
-  const Loop inner = unrolled("step", std::min(count, kMostUnrolled));
+  const Loop inner = unrolled("step", std::min(count, kMaxUnrolledSteps));
   const Loop outer{make_var("steps"), count / inner.extent};
   const Expr step = outer.var * inner.extent + inner.var;
   const Expr zero = index_constant(0);

@@ -1,4 +1,5 @@
-// The innermost level of a contraction: what a team of threads does with tiles in shared memory.
+// The innermost level of a contraction's plan. A *team* is the threads that compute one part of a
+// block's tile from the operands in shared memory: a warp, or the four warps of a `wgmma`.
 #pragma once
 
 #include <memory>
@@ -13,29 +14,32 @@ struct BlockTile {
   const MatrixProduct& product;
   const TilePlan& plan;
   ir::Loop threads;
-  BySide<ir::Expr> number;  // Among the tiles of its side.
+  BySide<ir::Expr> number;  // The tile's index along each side.
   BySide<std::vector<SharedTile>> operands;
 
   /// Where this thread's team starts within the tile.
   ir::Expr team_origin(size_t side) const;
 };
 
-/// Writes one thread's code. Its sums stay in registers.
+/// Writes the code of one thread of a team. The thread's accumulators, its *sums*, stay in
+/// registers.
 class Team {
  public:
-  /// What becomes of finished sums, in terms of the stage's loops.
+  /// Returns the code that stores finished sums or runs the epilogue on them, in terms of the
+  /// stage's loops.
   using Finish = ir::FunctionRef<ir::Stmt(const ir::Exprs&)>;
 
   static std::unique_ptr<Team> of(BlockTile tile);
   virtual ~Team() = default;
 
   const ir::Buffers& registers() const { return registers_; }
-  /// Over the thread's own rows or columns, and where those are in the block's tile.
+  /// The loops over the thread's own rows or columns.
   const ir::Loops& own(size_t side) const { return own_[side]; }
+  /// The position in the block's tile of the current iteration of those loops.
   const ir::Expr& position(size_t side) const { return position_[side]; }
-  /// The threads of a team that have the same rows are neighbours.
-  int64_t threads_in_a_row() const { return threads_in_a_row_; }
-  /// The stage's loops at the thread's own point. Past an edge, that is the last one.
+  /// How many threads of a team have the same rows. They are consecutive.
+  int64_t threads_per_row() const { return threads_per_row_; }
+  /// The values of the stage's loops at the thread's current point, clamped at the edges.
   virtual ir::Substitution own_point() const;
   ir::Stmt at_each_point(const ir::Stmt& body) const {
     return ir::wrap(own_[kRows], ir::wrap(own_[kColumns], body));
@@ -45,29 +49,32 @@ class Team {
     return ir::store(sums_[i], subscripts_, value);
   }
 
-  /// The values are in terms of the stage's loops.
+  /// Initializes the sums. The values are in terms of the stage's loops.
   ir::Stmt start(const ir::Exprs& values) const;
-  /// All the slabs of a ring, of which the first has this number in the whole depth.
+  /// The pipelined loop over all the slabs of a ring. `first_slab` is the number of its first slab
+  /// in the whole depth.
   virtual ir::Stmt multiply(const Ring& ring, const ir::Expr& first_slab) const;
-  /// One slab that is in shared memory already.
+  /// Adds the product of one slab that is already in shared memory.
   ir::Stmt multiply_in_place() const;
-  /// It may take the shared memory of operands whose scope has ended.
+  /// Passes each sum that is inside the result to `finish`. It may reuse the shared memory of
+  /// operands whose scope has ended.
   virtual ir::Stmt write_out(Finish finish) const = 0;
 
  protected:
   explicit Team(BlockTile tile) : tile_(std::move(tile)) {}
 
-  /// Brings a step's operands into one of two slots of registers.
+  /// Loads the operands of one step from a pipeline stage into one of two slots of registers.
   virtual ir::Stmt load(const ir::Expr& stage, const ir::Expr& step,
                         const ir::Expr& slot) const = 0;
-  /// `depth` is where the slot's step is in the whole depth.
+  /// Updates the sums from the operands in `slot`. `depth` is that step's position in the whole
+  /// depth.
   virtual ir::Stmt update(const ir::Expr& depth, const ir::Expr& slot) const = 0;
   ir::BufferRef new_registers(const std::string& name, DType dtype, const ir::Exprs& shape);
 
   BlockTile tile_;
   BySide<ir::Loops> own_;
   BySide<ir::Expr> position_;
-  int64_t threads_in_a_row_ = 0;
+  int64_t threads_per_row_ = 0;
   ir::Buffers sums_;
   ir::Exprs subscripts_;
 
@@ -75,9 +82,9 @@ class Team {
   ir::Buffers registers_;
 };
 
-/// For any reducer and any terms.
+/// A team that uses scalar arithmetic, and so takes any reducer and any terms.
 std::unique_ptr<Team> team_of_plain_arithmetic(BlockTile tile);
-/// For a sum of products.
+/// A team that uses tensor cores, and so takes only a sum of products.
 std::unique_ptr<Team> team_of_matrix_instruction(BlockTile tile);
 
 }  // namespace tenloom::autoschedule

@@ -1,4 +1,5 @@
-// Steps that give the points of loops to a GPU's threads, which several strategies take.
+// Schedule steps that distribute the iterations of loops over a GPU's threads, which several
+// strategies share.
 #pragma once
 
 #include <vector>
@@ -8,25 +9,34 @@
 
 namespace tenloom::autoschedule {
 
-/// The threads of a block whose strategy has no reason for another count.
+/// A thread's loop over its runs is unrolled if it has at most this many iterations.
+inline constexpr int64_t kMaxUnrolledRuns = 8;
+
+/// The default number of threads in a block.
 int64_t block_size(const ir::Gpu& gpu);
 
 /// The powers of two from `most` down to one.
-std::vector<int64_t> halvings_of(int64_t most);
+std::vector<int64_t> powers_of_two_up_to(int64_t most);
 
 /// The last of the loops that has more than one iteration, or null.
 ir::VarRef innermost(const ir::Loops& loops);
 
-/// The longest run of points along the innermost of `loops` that divides it, and whose elements in
-/// `code` a thread can move as vectors.
+bool has_constant_extents(const ir::Loops& loops);
+
+/// The largest power of two up to `width` that provably divides the extent of `innermost(loops)`.
+/// `width` must be a power of two, and that loop must exist.
+int64_t width_that_divides(const ir::Loops& loops, int64_t width);
+
+/// The longest run of points that divides the innermost of `loops`, and whose elements in `code` a
+/// thread can load and store as vectors.
 int64_t vector_width(const ir::Loops& loops, const ir::NodeRef& code);
 
 /// How many runs of `width` the points of the loops are estimated to make.
 double count_runs(const ir::Loops& loops, int64_t width);
 
 ///     for i in n: for j in m   ->   for run in n * m / width: for lane in unroll(width)
-/// The loops hold one another directly. Returns `run`, and `lane` unless the width is one.
-ir::Vars fuse_into_runs(schedule::Schedule& s, const ir::Loops& loops, int64_t width = 1);
+/// The loops must be perfectly nested. Returns `run`. If the width is 1, there is no `lane`.
+ir::VarRef fuse_into_runs(schedule::Schedule& s, const ir::Loops& loops, int64_t width = 1);
 
 ///     for i in n   ->   for block in blockIdx.x(ceil(n / count)): for thread in `axis`(count)
 /// Returns (block, thread).

@@ -6,6 +6,7 @@
 
 #include "autoschedule/gpu/costs.h"
 #include "autoschedule/gpu/reduction.h"
+#include "autoschedule/gpu/threads.h"
 #include "graph/access.h"
 #include "ir/build.h"
 #include "runtime/gpu/device_code.h"
@@ -22,6 +23,7 @@ struct Shape {
   BySide<int64_t> team_tile, teams;
 };
 
+// The candidate shapes for scalar arithmetic, for `mma.sync` and for `wgmma`.
 constexpr auto kScalarShapes = std::to_array<Shape>({{{64, 64}, {2, 4}},
                                                      {{64, 64}, {2, 2}},
                                                      {{32, 64}, {4, 2}},
@@ -52,20 +54,19 @@ constexpr auto kWarpGroupShapes = std::to_array<Shape>({{{64, 256}, {2, 1}},
                                                         {{64, 64}, {2, 1}},
                                                         {{64, 64}, {1, 1}}});
 
-/// What a block takes and does for each slab.
+/// The resources that a block holds, and the work that it does for each slab.
 struct Demands {
   double shared_bytes = 0;
-  double registers = 0;  // Of a thread.
-  double fetched_bytes = 0;
-  double read_bytes = 0;    // Of shared memory.
-  double instructions = 0;  // Of all its warps, beside those of the matrices.
-  bool waits_for_loads = false;
+  double registers = 0;          // Per thread.
+  double fetched_bytes = 0;      // From global memory.
+  double read_bytes = 0;         // From shared memory.
+  double instructions = 0;       // For all its warps, without the matrix instructions.
+  bool waits_for_loads = false;  // Whether any operand is copied through registers.
 };
 
 Demands demands_of(const MatrixProduct& product, const TilePlan& plan, const Gpu& gpu) {
   // An index takes two registers where a size is not known.
-  const double index_words =
-      std::ranges::all_of(extents_of(product.stage.loops), is_constant) ? 1 : 2;
+  const double index_words = has_constant_extents(product.stage.loops) ? 1 : 2;
   const auto threads = static_cast<double>(plan.threads());
   const auto slab = static_cast<double>(plan.slab);
   const auto area = static_cast<double>(plan.tile(kRows) * plan.tile(kColumns));
@@ -85,7 +86,8 @@ Demands demands_of(const MatrixProduct& product, const TilePlan& plan, const Gpu
       demands.fetched_bytes += elements * bytes;
       demands.instructions += copies / kWarp * (route.is_asynchronous ? 3 : 8);
       if (!route.is_asynchronous) {
-        // Each element waits in a register, and each load keeps its address and its place.
+        // Each element waits in a register, and each load keeps its source address and its index in
+        // shared memory.
         demands.registers +=
             copies / threads *
             (static_cast<double>(route.run) * words(operand.value->dtype) + 2 + index_words);
@@ -110,16 +112,17 @@ Demands demands_of(const MatrixProduct& product, const TilePlan& plan, const Gpu
   return demands;
 }
 
-/// Zero if not even one fits.
+/// How many blocks fit a multiprocessor at once, which is zero if not even one does.
 int64_t resident_blocks(const TilePlan& plan, const Demands& demands, const Gpu& gpu) {
-  constexpr double kMostBlocks = 8;
-  constexpr double kReservedBytes = 1024;  // CUDA's own, for each block.
+  constexpr double kMaxResidentBlocks = 8;
+  constexpr double kReservedBytes = 1024;  // The shared memory that CUDA reserves in each block.
   const auto shared_bytes = static_cast<double>(gpu.shared_bytes);
   if (plan.threads() > gpu.max_threads || demands.registers > Gpu::kMaxRegistersPerThread) return 0;
-  return static_cast<int64_t>(std::min(
-      {kMostBlocks, (shared_bytes + kReservedBytes) / (demands.shared_bytes + kReservedBytes),
-       static_cast<double>(gpu.registers_per_processor()) / demands.registers /
-           static_cast<double>(plan.threads())}));
+  return static_cast<int64_t>(
+      std::min({kMaxResidentBlocks,
+                (shared_bytes + kReservedBytes) / (demands.shared_bytes + kReservedBytes),
+                static_cast<double>(gpu.registers_per_processor()) / demands.registers /
+                    static_cast<double>(plan.threads())}));
 }
 
 double cycles_of(const MatrixProduct& product, const TilePlan& plan, const Demands& demands,
@@ -135,13 +138,14 @@ double cycles_of(const MatrixProduct& product, const TilePlan& plan, const Deman
   const double slabs = count(product.stage.reduction_loops(), plan.slab * plan.parts);
   const auto area = static_cast<double>(plan.tile(kRows) * plan.tile(kColumns));
 
-  // A slab keeps the processor's busiest part for `busy`. A block with no other to take turns with
-  // also waits: for its own warps, at its barrier, and for copies that are not far enough ahead.
+  // A slab occupies the multiprocessor's busiest unit for `busy` cycles. A block with no other to
+  // hide its latency takes `alone` cycles, since it also waits: for its own warps, at its barrier,
+  // and for copies that are not far enough ahead.
   const double products =
       plan.instruction ? area * static_cast<double>(plan.slab) / plan.instruction->rate : 0;
   const double fetching = demands.fetched_bytes / kFetchRate;
   const double busy = std::max({products, demands.instructions / kSchedulers, fetching,
-                                (demands.read_bytes + demands.fetched_bytes) / kBankLineBytes});
+                                (demands.read_bytes + demands.fetched_bytes) / kCacheLineBytes});
   const double stalls = plan.reads_shared() ? 0
                                             : busy * static_cast<double>(gpu.warp_size()) /
                                                   static_cast<double>(plan.threads());
@@ -156,32 +160,37 @@ double cycles_of(const MatrixProduct& product, const TilePlan& plan, const Deman
   return kLaunchCycles + total + (plan.parts > 1 ? kLaunchCycles + blocks * writing : 0);
 }
 
+std::span<const Shape> shapes_for(const MatrixInstruction* instruction) {
+  if (!instruction) return kScalarShapes;
+  if (instruction->reads_shared()) return kWarpGroupShapes;
+  return kWarpShapes;
+}
+
+/// Adds every plan for this instruction that fits the device. A null one is scalar arithmetic.
 void add_plans(const MatrixProduct& product, const MatrixInstruction* instruction, const Gpu& gpu,
                std::vector<TilePlan>& plans) {
-  using Shapes = std::span<const Shape>;
-  const Shapes shapes = !instruction                  ? Shapes(kScalarShapes)
-                        : instruction->reads_shared() ? Shapes(kWarpGroupShapes)
-                                                      : kWarpShapes;
-  const int64_t line = instruction ? kBankLineBytes / instruction->a.bytes() : 16;
-  const int64_t most_stages =
-      gpu.copies_asynchronously() ? (instruction && instruction->reads_shared() ? 6 : 4) : 2;
-  const int64_t most_parts = is_order_free(product.stage) ? 16 : 1;
+  const bool reads_shared = instruction && instruction->reads_shared();
+  const int64_t line = instruction ? kCacheLineBytes / instruction->a.bytes() : 16;
+  int64_t max_stages = 2;
+  if (gpu.copies_asynchronously()) max_stages = reads_shared ? 6 : 4;
+  const int64_t max_parts = is_order_free(product.stage) ? 16 : 1;
   const double depth = volume(extents_of(product.stage.reduction_loops()));
-  for (const Shape& shape : shapes) {
+  for (const Shape& shape : shapes_for(instruction)) {
     for (const int64_t slab : {line, line / 2}) {
-      if (slab < line && instruction && instruction->reads_shared()) continue;
-      for (int64_t stages = 2; stages <= most_stages; ++stages) {
+      if (slab < line && reads_shared) continue;
+      for (int64_t stages = 2; stages <= max_stages; ++stages) {
         TilePlan plan{instruction, shape.team_tile, shape.teams, slab, stages};
         const Demands demands = demands_of(product, plan, gpu);
         const int64_t resident = resident_blocks(plan, demands, gpu);
         if (resident == 0) continue;
-        // The registers of a formula's loads are only a guess, and too low a limit would spill.
+        // The registers for operands that pass through them are only a guess, and too low a limit
+        // would cause spills.
         plan.resident_blocks = demands.waits_for_loads ? 1 : resident;
         do {
           plan.cycles = cycles_of(product, plan, demands, gpu);
           plans.push_back(plan);
           plan.parts *= 2;
-        } while (plan.parts <= most_parts && static_cast<double>(plan.parts * slab) < depth);
+        } while (plan.parts <= max_parts && static_cast<double>(plan.parts * slab) < depth);
       }
     }
   }
@@ -190,17 +199,17 @@ void add_plans(const MatrixProduct& product, const MatrixInstruction* instructio
 }  // namespace
 
 Route TilePlan::route_of(const TileOperand& operand, size_t side, const Gpu& gpu) const {
-  constexpr int64_t kLeastCopied = 4;
+  constexpr int64_t kMinAsyncCopyBytes = 4;  // The smallest size that `cp.async` takes.
   const int64_t bytes = operand.value->dtype.bytes();
   Route route;
   // Only 16-bit matrices can be transposed as they are loaded.
   route.lies_along_depth = instruction && (operand.is_along_depth || bytes != 2);
   route.padding = instruction ? 0 : std::max<int64_t>(gpu::kVectorBytes / bytes, 4);
   const bool may_copy = gpu.copies_asynchronously() && operand.copied;
-  const bool is_turned = route.lies_along_depth != operand.is_along_depth;
+  const bool transposes = route.lies_along_depth != operand.is_along_depth;
   const int64_t widest = std::min(operand.run, operand.is_along_depth ? slab : tile(side));
-  route.is_asynchronous = may_copy && (is_turned ? 1 : widest) * bytes >= kLeastCopied;
-  route.run = route.is_asynchronous && is_turned ? 1 : widest;
+  route.is_asynchronous = may_copy && (transposes ? 1 : widest) * bytes >= kMinAsyncCopyBytes;
+  route.run = route.is_asynchronous && transposes ? 1 : widest;
   return route;
 }
 

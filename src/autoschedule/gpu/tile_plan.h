@@ -1,4 +1,5 @@
-// The plan of a contraction on a GPU, in three levels.
+// The plan of a contraction on a GPU, in three levels: a block's tile, a team's tile (`teams.h`),
+// and an instruction. A *slab* is the stretch of the depth that is copied to shared memory at once.
 //
 //     for each batch, part of the depth and tile of the result:          a block
 //       for each slab of depth:
@@ -16,26 +17,24 @@ namespace tenloom::autoschedule {
 
 /// The threads of a team that has no matrix instruction, along the rows and the columns.
 inline constexpr BySide<int64_t> kScalarTeam{4, 8};
-/// A swizzle permutes the vectors within a line of so many bytes, which covers each bank once.
-inline constexpr int64_t kBankLineBytes = 128;
 
-/// How an operand's slabs get into shared memory, and lie there.
+/// How an operand's slabs are copied to shared memory, and how they are laid out there.
 struct Route {
-  bool lies_along_depth = false;
-  int64_t run = 1;               // The elements of one copy.
-  bool is_asynchronous = false;  // Otherwise it goes through registers.
-  int64_t padding = 0;           // The elements after each line. A tile without any is swizzled.
+  bool lies_along_depth = false;  // Whether the tile is contiguous along the depth.
+  int64_t run = 1;                // The elements that one copy instruction moves.
+  bool is_asynchronous = false;   // Otherwise the copy goes through registers.
+  int64_t padding = 0;            // The elements after each line. With none, the tile is swizzled.
 };
 
 struct TilePlan {
   const ir::MatrixInstruction* instruction = nullptr;  // Null for plain arithmetic.
-  BySide<int64_t> team_tile{};
-  BySide<int64_t> teams{};
-  int64_t slab = 0;
-  int64_t stages = 2;  // The slabs that shared memory holds.
-  int64_t parts = 1;   // Of the depth, each of which has blocks of its own.
+  BySide<int64_t> team_tile{};                         // The rows and columns of one team.
+  BySide<int64_t> teams{};                             // The teams of a block, along each side.
+  int64_t slab = 0;                                    // The depth of one slab.
+  int64_t stages = 2;  // The pipeline stages: how many slabs shared memory holds.
+  int64_t parts = 1;   // Split-K: the parts of the depth, each with blocks of its own.
 
-  int64_t resident_blocks = 0;  // Among which a processor's registers must be shared.
+  int64_t resident_blocks = 0;  // How many blocks must fit a multiprocessor's registers at once.
   double cycles = 0;
 
   int64_t tile(size_t side) const { return team_tile[side] * teams[side]; }
@@ -54,13 +53,13 @@ struct TilePlan {
   Route route_of(const TileOperand& operand, size_t side, const ir::Gpu& gpu) const;
 };
 
-/// With the product as that plan sees it.
+/// A plan and its product, whose operands have the element types of the plan's instruction.
 struct PlannedProduct {
   MatrixProduct product;
   TilePlan plan;
 };
 
-/// That with the fewest cycles, if any fits the device.
+/// The plan with the fewest cycles, if any fits the device.
 std::optional<PlannedProduct> plan_tiles(const MatrixProduct& product, const ir::Gpu& gpu);
 
 std::string explain(const PlannedProduct& planned);
