@@ -1,3 +1,4 @@
+// Writes a cross-thread reduction, with warp shuffles and shared memory.
 #include <algorithm>
 #include <bit>
 
@@ -29,18 +30,19 @@ Stmt stores(const Buffers& buffers, const Exprs& indices, const Exprs& values) {
 
 Stmt all_reduce(const GpuKernel& kernel, const std::vector<size_t>& axes, const Buffers& partials,
                 const ReducerRef& reducer, const Gpu& gpu, FunctionRef<Stmt(const Exprs&)> finish) {
-  Loops along;
-  Loops across;
+  Loops reduced;
+  Loops kept;
   for (size_t axis = 0; axis < kernel.threads.size(); ++axis)
-    (has(axes, axis) ? along : across).push_back(kernel.threads[axis]);
-  const Exprs own{index_constant(0)};
-  const Expr group = position_in(across);
-  const Expr place = position_in(along);
+    (has(axes, axis) ? reduced : kept).push_back(kernel.threads[axis]);
+  const Expr zero = index_constant(0);
+  const Exprs own{zero};  // The subscripts of a partial, which has one element.
+  const Expr group = linear_index(kept);
+  const Expr rank = linear_index(reduced);
   Stmts steps;
 
   // A warp's threads first reduce through their registers.
   const bool shuffles =
-      gpu.type != kDLOpenCL && axes[0] == 0 && is_int(along[0].extent % gpu.warp_size(), 0) &&
+      gpu.type != kDLOpenCL && axes[0] == 0 && is_int(reduced[0].extent % gpu.warp_size(), 0) &&
       std::ranges::all_of(partials, [](const BufferRef& b) { return b->dtype.bits >= 32; });
   const int64_t width = shuffles ? gpu.warp_size() : 1;
   for (int64_t distance = width / 2; distance > 0; distance /= 2) {
@@ -55,32 +57,32 @@ Stmt all_reduce(const GpuKernel& kernel, const std::vector<size_t>& axes, const 
     steps.push_back(step);
   }
 
-  const int64_t count = as_int(product(extents_of(along))).value_or(1) / width;
+  const int64_t count = as_int(product(extents_of(reduced))).value_or(1) / width;
   const Buffers exchange = transformed(partials, [&](const BufferRef& b) -> BufferRef {
     return make<Buffer>(b->name + "s", b->dtype,
-                        Exprs{product(extents_of(across)), index_constant(count)},
+                        Exprs{product(extents_of(kept)), index_constant(count)},
                         std::string(kExchange));
   });
   if (count > 1) {
-    steps.push_back(if_then(eq(place % width, 0),
-                            stores(exchange, {group, place / width}, elements(partials, own))));
-    // A tree, until few enough are left for one thread.
-    const int64_t few = shuffles ? width : 4;
+    steps.push_back(if_then(eq(rank % width, 0),
+                            stores(exchange, {group, rank / width}, elements(partials, own))));
+    // A tree reduction halves the values until few enough are left for one thread to combine.
+    const int64_t max_serial = shuffles ? width : 4;
     int64_t left = count;
-    for (; left > few; left = ceil_div(left, 2)) {
+    for (; left > max_serial; left = ceil_div(left, 2)) {
       steps.push_back(
-          if_then(lt(place, left / 2),
-                  make<Combine>(exchange, Exprs{group, place}, reducer,
-                                elements(exchange, {group, place + ceil_div(left, 2)}))));
+          if_then(lt(rank, left / 2),
+                  make<Combine>(exchange, Exprs{group, rank}, reducer,
+                                elements(exchange, {group, rank + ceil_div(left, 2)}))));
     }
     const Loop rest{make_var("other"), index_constant(left - 1), LoopKind::kUnrolled};
     steps.push_back(if_then(
-        eq(place, 0),
-        sequence({stores(partials, own, elements(exchange, {group, own[0]})),
+        eq(rank, 0),
+        sequence({stores(partials, own, elements(exchange, {group, zero})),
                   wrap({rest}, make<Combine>(partials, own, reducer,
                                              elements(exchange, {group, rest.var + 1})))})));
   }
-  steps.push_back(if_then(eq(place, 0), finish(elements(partials, own))));
+  steps.push_back(if_then(eq(rank, 0), finish(elements(partials, own))));
   steps.push_back(stores(partials, own, neutral_values(*reducer)));
   return make<Allocate>(exchange, sequence(steps));
 }

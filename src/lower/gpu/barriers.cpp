@@ -1,3 +1,4 @@
+// Inserts the barriers that a kernel's threads need, and keeps them out of divergent code.
 #include <algorithm>
 
 #include "arith/dependence.h"
@@ -18,18 +19,23 @@ namespace {
 
 Stmt barrier() { return device_statement(DeviceOp::kBarrier); }
 
-bool is_for_all(const Stmt& s) {
+bool is_collective(const Stmt& s) {
   const auto* scope = s.as<Allocate>();
   return scope ? scope->buffers[0]->scope == kExchange : is_barrier(s);
 }
 
-/// The variables and private buffers in which one thread may have another value than the next.
+/// Divergence analysis: finds the variables and private buffers whose values may differ between the
+/// threads of a block.
 class Divergence {
  public:
   explicit Divergence(const GpuKernel& kernel) {
     for (const Loop& loop : kernel.threads) varying_.insert(loop.var);
-    for (size_t known = 0; std::exchange(known, varying_.size()) != varying_.size();)
-      spread(kernel.body, false);
+    // Iterate to a fixed point.
+    size_t known = 0;
+    while (known != varying_.size()) {
+      known = varying_.size();
+      propagate(kernel.body, false);
+    }
   }
 
   bool varies(const NodeRef& code) const {
@@ -38,7 +44,9 @@ class Divergence {
   }
 
  private:
-  void spread(const Stmt& s, bool has_diverged) {
+  /// Marks what `s` defines or writes from varying values. `has_diverged` says that `s` is under
+  /// control flow that differs between threads.
+  void propagate(const Stmt& s, bool has_diverged) {
     bool differs = has_diverged;
     Stmts parts;
     for_each_child(*s, [&](const Node& child) {
@@ -47,7 +55,7 @@ class Divergence {
     });
     const auto* local = s.as<Bind>();
     if (local && differs) varying_.insert(local->var);
-    for (const Stmt& part : parts) spread(part, local ? has_diverged : differs);
+    for (const Stmt& part : parts) propagate(part, local ? has_diverged : differs);
     if (!parts.empty() || !differs) return;
     for (const BufferRef& buffer : buffers_written(s)) {
       if (buffer->scope == kPrivate) varying_.insert(buffer);
@@ -60,9 +68,9 @@ class Divergence {
 void refuse_divergent_shuffles(const Stmt& body, const Divergence& divergence) {
   for_each<StmtNode>(body, [&](const StmtNode& node) {
     const Stmt s = &node;
-    const Expr bound = s.as<For>()     ? s.as<For>()->extent
-                       : s.as<While>() ? s.as<While>()->condition
-                                       : nullptr;
+    Expr bound;
+    if (const auto* loop = s.as<For>()) bound = loop->extent;
+    if (const auto* loop = s.as<While>()) bound = loop->condition;
     if (!bound || !divergence.varies(bound)) return;
     for_each<Call>(s, [&](const Call& e) {
       if (device_op_of(e) == DeviceOp::kShuffleDown)
@@ -72,30 +80,30 @@ void refuse_divergent_shuffles(const Stmt& body, const Divergence& divergence) {
   });
 }
 
-/// Whether each element of the buffer has one thread to itself.
-bool is_separated(const GpuKernel& kernel, const Stmt& s, const BufferRef& buffer) {
+/// Whether `s` provably accesses each element of the buffer from only one thread of a block.
+bool is_partitioned_by_thread(const GpuKernel& kernel, const Stmt& s, const BufferRef& buffer) {
   arith::Facts facts;
   facts.assume_ranges(kernel.blocks);
-  const Loops threads = kernel.busy_threads();
+  const Loops threads = kernel.nontrivial_threads();
   return arith::separating_loops(arith::accesses_in(wrap(threads, s), buffer), vars_of(threads),
                                  facts)
              .size() == threads.size();
 }
 
-/// The buffers, of those that matter, that some code reads and writes.
-struct Touches {
+/// The buffers that some code reads and writes, among those that threads share.
+struct AccessSets {
   BufferSet reads, writes;
 
-  static bool meet(const BufferSet& a, const BufferSet& b) {
+  static bool intersect(const BufferSet& a, const BufferSet& b) {
     return std::ranges::any_of(a, [&](const BufferRef& buffer) { return b.contains(buffer); });
   }
-  bool passes_values(const Touches& other) const {
-    return meet(reads, other.writes) || meet(writes, other.reads);
+  bool has_read_write_hazard(const AccessSets& other) const {
+    return intersect(reads, other.writes) || intersect(writes, other.reads);
   }
-  bool conflicts(const Touches& other) const {
-    return passes_values(other) || meet(writes, other.writes);
+  bool conflicts(const AccessSets& other) const {
+    return has_read_write_hazard(other) || intersect(writes, other.writes);
   }
-  void add(const Touches& other) {
+  void add(const AccessSets& other) {
     reads.insert(other.reads.begin(), other.reads.end());
     writes.insert(other.writes.begin(), other.writes.end());
   }
@@ -108,67 +116,71 @@ class Synchronizer {
     refuse_divergent_shuffles(kernel.body, divergence_);
   }
 
-  /// `pending` is what has been touched since the last barrier.
-  Stmt stmt(const Stmt& s, Touches& pending) {
+  /// `s` with its barriers. `pending` holds the accesses since the last barrier, and is updated.
+  Stmt stmt(const Stmt& s, AccessSets& pending) {
     if (const auto* steps = s.as<Seq>())
       return sequence(
           transformed(steps->seq, [&](const Stmt& part) { return stmt(part, pending); }));
     if (const auto* scope = s.as<Allocate>())
       return make<Allocate>(scope->buffers, stmt(scope->body, pending));
     if (is_barrier(s)) pending = {};
-    const Touches own = touches(s);
-    const bool waits = pending.conflicts(own);
-    if (waits) pending = {};
-    Touches after = own;
-    const Stmt result = own.writes.empty() ? s : inside(s, after);
+    const AccessSets own = shared_accesses(s);
+    const bool needs_barrier = pending.conflicts(own);
+    if (needs_barrier) pending = {};
+    AccessSets after = own;
+    const Stmt result = own.writes.empty() ? s : with_inner_barriers(s, after);
     pending.add(after);
-    return waits ? sequence({barrier(), result}) : result;
+    return needs_barrier ? sequence({barrier(), result}) : result;
   }
 
  private:
-  Touches touches(const NodeRef& code) const {
-    const auto those_of = [this](const Buffers& buffers) {
+  AccessSets shared_accesses(const NodeRef& code) const {
+    const auto shared_among = [this](const Buffers& buffers) {
       BufferSet set;
       for (const BufferRef& buffer : buffers) {
-        if (buffer->scope == kShared || kernel_.messages.contains(buffer)) set.insert(buffer);
+        if (buffer->scope == kShared || kernel_.shared_globals.contains(buffer)) set.insert(buffer);
       }
       return set;
     };
-    return {those_of(buffers_read(code)), those_of(buffers_written(code))};
+    return {shared_among(buffers_read(code)), shared_among(buffers_written(code))};
   }
 
-  /// `after` comes as all that `s` touches, and is left as what follows its last barrier.
-  Stmt inside(const Stmt& s, Touches& after) {
+  /// `s` with the barriers that it needs inside itself. On entry, `after` holds all the accesses of
+  /// `s`. On return, it holds those that follow its last barrier.
+  Stmt with_inner_barriers(const Stmt& s, AccessSets& after) {
     if (const auto* branch = s.as<If>()) {
-      Touches pending;
+      AccessSets pending;
       const Stmt then_case = stmt(branch->then_case, pending);
       const Stmt else_case = branch->else_case ? stmt(branch->else_case, pending) : nullptr;
-      if (!needs_all(sequence({then_case, else_case}))) return s;
+      if (!has_collective(sequence({then_case, else_case}))) return s;
       after = std::move(pending);
-      return sequence({guarded(branch->condition, then_case),
-                       else_case ? guarded(logical_not(branch->condition), else_case) : nullptr});
+      return guarded(branch->condition, then_case, else_case);
     }
     if (const auto* local = s.as<Bind>()) {
-      Touches pending = keeps_to_itself(s, after) ? Touches{} : touches(local->value);
+      AccessSets pending =
+          writes_are_partitioned(s, after) ? AccessSets{} : shared_accesses(local->value);
       const Stmt body = stmt(local->body, pending);
-      if (needs_all(body)) after = std::move(pending);
+      if (has_collective(body)) after = std::move(pending);
       return make<Bind>(local->var, local->value, body);
     }
-    if (const auto* write = s.as<Store>(); write && reads_elsewhere(*write)) {
+    // A store that reads another element of its buffer may need a barrier between the two accesses.
+    if (const auto* write = s.as<Store>(); write && reads_another_element(*write)) {
       const VarRef value = make_var("value", write->value->dtype);
-      return inside(make<Bind>(value, write->value, store(write->buffer, write->indices, value)),
-                    after);
+      return with_inner_barriers(
+          make<Bind>(value, write->value, store(write->buffer, write->indices, value)), after);
     }
     const auto* loop = s.as<For>();
     if (!loop && !s.as<While>()) return s;
     const Expr& bound = loop ? loop->extent : s.as<While>()->condition;
-    Touches pending = touches(bound);
+    AccessSets pending = shared_accesses(bound);
     Stmt body = stmt(loop ? loop->body : s.as<While>()->body, pending);
-    if (!is_int(bound, 1) && pending.passes_values(after) && !keeps_to_itself(s, after)) {
+    // The end of one iteration may conflict with the start of the next.
+    if (!is_int(bound, 1) && pending.has_read_write_hazard(after) &&
+        !writes_are_partitioned(s, after)) {
       body = sequence({body, barrier()});
       pending = {};
     }
-    if (!needs_all(body)) return s;
+    if (!has_collective(body)) return s;
     if (divergence_.varies(bound)) {
       if (std::ranges::none_of(after.writes,
                                [](const BufferRef& b) { return b->scope == kShared; }))
@@ -181,7 +193,7 @@ class Synchronizer {
                 : Stmt(make<While>(bound, body));
   }
 
-  static bool reads_elsewhere(const Store& write) {
+  static bool reads_another_element(const Store& write) {
     bool found = false;
     for_each<Load>(write.value, [&](const Load& read) {
       found |= read.buffer == write.buffer && !same(read.indices, write.indices);
@@ -189,9 +201,10 @@ class Synchronizer {
     return found;
   }
 
-  bool keeps_to_itself(const Stmt& s, const Touches& touched) const {
-    return std::ranges::all_of(
-        touched.writes, [&](const BufferRef& buffer) { return is_separated(kernel_, s, buffer); });
+  bool writes_are_partitioned(const Stmt& s, const AccessSets& touched) const {
+    return std::ranges::all_of(touched.writes, [&](const BufferRef& buffer) {
+      return is_partitioned_by_thread(kernel_, s, buffer);
+    });
   }
 
   const GpuKernel& kernel_;
@@ -206,15 +219,15 @@ bool is_barrier(const Stmt& s) {
   return out && device_op_of(*out) == DeviceOp::kBarrier;
 }
 
-bool needs_all(const Stmt& s) {
+bool has_collective(const Stmt& s) {
   bool found = false;
-  for_each<StmtNode>(s, [&](const StmtNode& part) { found |= is_for_all(&part); });
+  for_each<StmtNode>(s, [&](const StmtNode& part) { found |= is_collective(&part); });
   return found;
 }
 
 Stmt guarded(const Expr& condition, const Stmt& body) {
-  if (!needs_all(body)) return if_then(condition, body);
-  if (is_for_all(body)) return body;
+  if (!has_collective(body)) return if_then(condition, body);
+  if (is_collective(body)) return body;
   if (condition->is_volatile) {
     const VarRef holds = make_var("holds", kBool);
     return make<Bind>(holds, condition, guarded(holds, body));
@@ -232,11 +245,17 @@ Stmt guarded(const Expr& condition, const Stmt& body) {
   }));
 }
 
+Stmt guarded(const Expr& condition, const Stmt& then_case, const Stmt& else_case) {
+  return sequence({guarded(condition, then_case),
+                   else_case ? guarded(logical_not(condition), else_case) : nullptr});
+}
+
 void insert_barriers(GpuKernel& kernel) {
-  std::erase_if(kernel.messages,
-                [&](const BufferRef& buffer) { return is_separated(kernel, kernel.body, buffer); });
-  if (kernel.busy_threads().empty()) return;
-  Touches pending;
+  std::erase_if(kernel.shared_globals, [&](const BufferRef& buffer) {
+    return is_partitioned_by_thread(kernel, kernel.body, buffer);
+  });
+  if (kernel.nontrivial_threads().empty()) return;
+  AccessSets pending;
   kernel.body = Synchronizer(kernel).stmt(kernel.body, pending);
 }
 

@@ -1,4 +1,4 @@
-// The shape of a launch.
+// Finds the shape of a launch: its grid of blocks, and the threads of each block.
 #include <algorithm>
 
 #include "arith/facts.h"
@@ -14,14 +14,16 @@ using namespace ir;
 
 namespace {
 
-constexpr int64_t kThreadsForAnyExtent = 128;
+/// The most threads along x for a bound loop of symbolic extent, whose iterations they stride over.
+constexpr int64_t kThreadsForSymbolicExtent = 128;
 
 Loops unit_loops(const std::string& kind) {
   return transformed(std::array{".x", ".y", ".z"},
                      [&](const char* axis) { return thread_loop(kind + axis, index_constant(1)); });
 }
 
-/// Takes out the loops over blocks that have all of the kernel to themselves. Any other is serial.
+/// Moves the loops over blocks that enclose the whole kernel from `s` to `blocks`. Their extents
+/// may use only `known`, which the host has. Any other loop over blocks stays, and runs serially.
 Stmt without_blocks(const Stmt& s, const std::vector<NodeRef>& known, Loops& blocks) {
   const auto* loop = s.as<For>();
   const auto axis = loop ? axis_of(*loop, "blockIdx") : std::nullopt;
@@ -34,24 +36,24 @@ Stmt without_blocks(const Stmt& s, const std::vector<NodeRef>& known, Loops& blo
     blocks[*axis] = Loop::of(*loop);
     return without_blocks(loop->body, known, blocks);
   }
-  const bool passes =
+  const bool may_descend =
       loop ? loop->mode == LoopKind::kThread || is_int(loop->extent, 1)
            : s.as<Allocate>() || s.as<Bind>() || (s.as<If>() && !s.as<If>()->else_case);
-  if (!passes) return s;
+  if (!may_descend) return s;
   return downcast<StmtNode>(map_children(s, [&](const NodeRef& child) -> NodeRef {
     return child.as<StmtNode>() ? without_blocks(downcast<StmtNode>(child), known, blocks) : child;
   }));
 }
 
-/// The outermost loops of each axis decide.
+/// Raises the extent of each of `threads` to that of the outermost loops that are bound to its
+/// axis. `bound` has a bit for each axis that an enclosing loop is bound to.
 void count_threads(const Node& node, unsigned bound, Loops& threads) {
-  const auto axis =
-      For::includes(node) ? axis_of(static_cast<const For&>(node), "threadIdx") : std::nullopt;
+  const auto* loop = NodeRef(&node).as<For>();
+  const auto axis = loop ? axis_of(*loop, "threadIdx") : std::nullopt;
   if (axis && (bound & (1U << *axis)) == 0) {
-    const int64_t most = arith::Facts().bounds(static_cast<const For&>(node).extent).hi;
-    const int64_t count = is_constant(static_cast<const For&>(node).extent)
-                              ? most
-                              : std::min(most, *axis == 0 ? kThreadsForAnyExtent : 2);
+    int64_t count = arith::Facts().bounds(loop->extent).hi;
+    if (!is_constant(loop->extent))
+      count = std::min(count, *axis == 0 ? kThreadsForSymbolicExtent : 2);
     threads[*axis].extent = max(threads[*axis].extent, count);
     bound |= 1U << *axis;
   }
@@ -61,13 +63,13 @@ void count_threads(const Node& node, unsigned bound, Loops& threads) {
 }
 
 void check_limits(const GpuKernel& kernel, const Gpu& gpu) {
-  constexpr int64_t kMaxDepth = 64;
+  constexpr int64_t kMaxThreadsAlongZ = 64;
   double count = 1;
   for (const Loop& loop : kernel.threads)
     count *= static_cast<double>(as_int(loop.extent).value_or(1));
   const bool is_cuda = gpu.type == kDLCUDA;
   if (count > static_cast<double>(gpu.max_threads) ||
-      (is_cuda && as_int(kernel.threads[2].extent) > kMaxDepth)) {
+      (is_cuda && as_int(kernel.threads[2].extent) > kMaxThreadsAlongZ)) {
     fail(ErrorKind::kSchedule, "a block of ", tuple_text(extents_of(kernel.threads)),
          " threads is more than the device's ", gpu.max_threads, is_cuda ? ", with 64 along z" : "",
          ": split the loops, and bind less to threadIdx");
@@ -85,7 +87,7 @@ std::optional<size_t> axis_of(const For& loop, std::string_view kind) {
   return loop.mode == LoopKind::kThread ? bound_axis(loop.attributes, kind) : std::nullopt;
 }
 
-Expr position_in(const Loops& loops) {
+Expr linear_index(const Loops& loops) {
   Expr position = index_constant(0);
   for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop)
     position = position * loop->extent + loop->var;
@@ -101,15 +103,15 @@ GpuKernel with_grid(const Stmt& root, const Gpu& gpu) {
 }
 
 void fold_long_grid(GpuKernel& kernel, const Gpu& gpu) {
-  constexpr int64_t kWidestRow = 1 << 16;
+  constexpr int64_t kMaxRowWidth = 1 << 16;
   Loop& along_x = kernel.blocks[0];
   Loop& along_z = kernel.blocks[2];
   const Expr count = along_x.extent;
-  const int64_t most_blocks = UINT32_MAX / as_int(kernel.threads[0].extent).value_or(1);
+  const int64_t max_blocks = UINT32_MAX / as_int(kernel.threads[0].extent).value_or(1);
   if (gpu.type != kDLROCM || !is_int(along_z.extent, 1) ||
-      as_int(count).value_or(INT64_MAX) <= most_blocks)
+      as_int(count).value_or(INT64_MAX) <= max_blocks)
     return;
-  along_z.extent = max(ceil_div(count, index_constant(kWidestRow)), 1);
+  along_z.extent = max(ceil_div(count, index_constant(kMaxRowWidth)), 1);
   along_x.extent = ceil_div(count, along_z.extent);
   // Interleaved rows spare each thread a division by a variable.
   const VarRef block = copy_var(along_x.var, "_folded");

@@ -1,3 +1,4 @@
+// Keeps a thread that has failed a run-time check, and cannot return, inside its global buffers.
 #include "ir/build.h"
 #include "ir/device_calls.h"
 #include "lower/gpu/kernel.h"

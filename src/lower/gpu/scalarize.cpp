@@ -18,15 +18,15 @@ class Scalarizer final : public Rewriter {
  public:
   Stmt stmt(const Stmt& s) override {
     if (const auto* write = s.as<Store>(); write && write->value->dtype.is_vector())
-      return stored(*write);
+      return scalarize_store(*write);
     if (const auto* local = s.as<Bind>(); local && local->var->dtype.is_vector())
       return in_array(local->var, local->value, [&] { return stmt(local->body); });
     return children(s);
   }
 
-  /// Of a vector, the element in the current lane.
+  /// `e` without vectors. If `e` is itself a vector, this is its element in the current lane.
   Expr expr(const Expr& e) override {
-    if (const auto* shuffle = e.as<Shuffle>()) return picked(*shuffle);
+    if (const auto* shuffle = e.as<Shuffle>()) return shuffle_element(*shuffle);
     if (const auto* local = e.as<Let>(); local && local->var->dtype.is_vector())
       return expr(substitute(local->body, {{local->var, local->value}}));
     if (!e->dtype.is_vector()) return in_lane(nullptr, [&] { return children(e); });
@@ -83,14 +83,14 @@ class Scalarizer final : public Rewriter {
     return allocate({array}, sequence({fill, rest()}));
   }
 
-  Stmt stored(const Store& write) {
+  Stmt scalarize_store(const Store& write) {
     // Subscripts and masks that read memory must not see the lanes that have been written.
-    for (const Expr& early : joined({write.indices, {write.mask}})) {
-      if (!early || !uses(early, write.buffer)) continue;
-      const VarRef held = make_var("held", early->dtype);
-      return stmt(make<Bind>(held, early, with(write, [&](Store& later) {
-                               std::ranges::replace(later.indices, early, held);
-                               if (later.mask == early) later.mask = held;
+    for (const Expr& operand : joined({write.indices, {write.mask}})) {
+      if (!operand || !uses(operand, write.buffer)) continue;
+      const VarRef held = make_var("held", operand->dtype);
+      return stmt(make<Bind>(held, operand, with(write, [&](Store& later) {
+                               std::ranges::replace(later.indices, operand, held);
+                               if (later.mask == operand) later.mask = held;
                              })));
     }
     const VarRef value = make_var("lanes", write.value->dtype);
@@ -102,7 +102,8 @@ class Scalarizer final : public Rewriter {
     });
   }
 
-  Expr picked(const Shuffle& shuffle) {
+  /// The shuffle's element in the current lane, as a chain of choices.
+  Expr shuffle_element(const Shuffle& shuffle) {
     if (shuffle.dtype.is_vector() && !lane_) refuse(&shuffle);
     const int lanes = shuffle.vectors[0]->dtype.lanes;
     Expr result;
@@ -115,7 +116,7 @@ class Scalarizer final : public Rewriter {
     return result;
   }
 
-  Expr lane_;  // Null where only scalars may stand.
+  Expr lane_;  // The current lane. Null where only scalars are allowed.
   std::unordered_map<NodeRef, BufferRef> arrays_;
 };
 

@@ -11,7 +11,7 @@
 
 namespace tenloom::lower {
 
-/// `body` has no blocks.
+/// `body` must have no blocks.
 ir::Stmt scalarize_vectors(const ir::Stmt& body);
 
 }  // namespace tenloom::lower

@@ -20,39 +20,41 @@ using namespace ir;
 
 namespace {
 
-/// A GPU's registers have 32 bits.
-class IndexWatcher final : public arith::ScopedRewriter {
+/// Finds whether all indices fit 32 bits, which is the width of a GPU's registers.
+class IndexWidthAnalysis final : public arith::ScopedRewriter {
  public:
   using ScopedRewriter::ScopedRewriter;
 
   Expr expr(const Expr& e) override {
-    if (are_small && e->dtype == kIndex) are_small = facts().bounds(e).fits(kInt32);
-    return are_small ? ScopedRewriter::expr(e) : e;
+    if (fit_32_bits && e->dtype == kIndex) fit_32_bits = facts().bounds(e).fits(kInt32);
+    return fit_32_bits ? ScopedRewriter::expr(e) : e;
   }
 
-  bool are_small = true;
+  bool fit_32_bits = true;
 };
 
 bool is_global(const BufferRef& buffer) { return buffer->scope == "global"; }
 
+/// Whether `s` is a bound loop, and binds a loop to blocks or threads and not only to virtual
+/// threads.
 bool is_kernel(const Stmt& s) {
   const auto* loop = s.as<For>();
   if (!loop || loop->mode != LoopKind::kThread) return false;
-  bool is_real = false;
+  bool binds_hardware = false;
   for_each<For>(s, [&](const For& l) {
-    is_real |= bound_axis(l.attributes, "blockIdx") || bound_axis(l.attributes, "threadIdx");
+    binds_hardware |= bound_axis(l.attributes, "blockIdx") || bound_axis(l.attributes, "threadIdx");
   });
-  return is_real;
+  return binds_hardware;
 }
 
-/// A kernel, with the buffers that are its alone.
+/// Whether `s` is a kernel, perhaps inside the allocation of buffers that are not global.
 bool is_launch(const Stmt& s) {
   const auto* scope = s.as<Allocate>();
   return is_kernel(scope && std::ranges::none_of(scope->buffers, is_global) ? scope->body : s);
 }
 
 /// Whether the first statement of `s` to use the buffer sets it without reading it.
-bool starts_afresh(const Stmt& s, const BufferRef& buffer) {
+bool is_written_before_read(const Stmt& s, const BufferRef& buffer) {
   Stmt first;
   bool is_read = false;
   for_each_child(*s, [&](const Node& child) {
@@ -60,14 +62,16 @@ bool starts_afresh(const Stmt& s, const BufferRef& buffer) {
     if (StmtNode::includes(child)) first = downcast<StmtNode>(NodeRef(&child));
     is_read |= ExprNode::includes(child);
   });
-  return !is_read && (first ? starts_afresh(first, buffer) : static_cast<bool>(s.as<Store>()));
+  return !is_read &&
+         (first ? is_written_before_read(first, buffer) : static_cast<bool>(s.as<Store>()));
 }
 
-/// `s` with a buffer like `buffer` in each kernel that uses it. Null if that loses a value.
-Stmt within_kernels(const BufferRef& buffer, const Stmt& s) {
+/// Sinks the allocation of `buffer` into each kernel in `s` that uses it. Returns null if the host
+/// uses the buffer, or if it may carry a value from one kernel to the next.
+Stmt sink_into_kernels(const BufferRef& buffer, const Stmt& s) {
   if (!uses(s, buffer)) return s;
   if (is_launch(s)) {
-    if (!starts_afresh(s, buffer)) return nullptr;
+    if (!is_written_before_read(s, buffer)) return nullptr;
     const BufferRef own = with(*buffer, [](Buffer&) {});
     const Stmt body = substitute(s, {{buffer, own}});
     const auto* scope = body.as<Allocate>();
@@ -79,7 +83,7 @@ Stmt within_kernels(const BufferRef& buffer, const Stmt& s) {
   const NodeRef moved = map_children(s, [&](const NodeRef& child) -> NodeRef {
     if (!uses(child, buffer)) return child;
     const Stmt part =
-        child.as<StmtNode>() ? within_kernels(buffer, downcast<StmtNode>(child)) : nullptr;
+        child.as<StmtNode>() ? sink_into_kernels(buffer, downcast<StmtNode>(child)) : nullptr;
     moves &= static_cast<bool>(part);
     return part ? NodeRef(part) : child;
   });
@@ -88,10 +92,12 @@ Stmt within_kernels(const BufferRef& buffer, const Stmt& s) {
 
 DType bits_of(DType dtype) { return {kDLUInt, dtype.bits}; }
 
+/// The value of `dtype` whose bits are the low bits of the int64 `word`.
 Expr from_word(DType dtype, const Expr& word) {
   return dtype.is_float() ? reinterpret(dtype, cast(bits_of(dtype), word)) : cast(dtype, word);
 }
 
+/// Runs the passes of `kernel.h`. The body of a cooperative loop needs only its grid.
 GpuKernel for_one_thread(const Stmt& root, const Gpu& gpu) {
   GpuKernel kernel = with_grid(root, gpu);
   const Ref<const For> threads = kernel.body.as<For>();
@@ -108,18 +114,20 @@ GpuKernel for_one_thread(const Stmt& root, const Gpu& gpu) {
   return kernel;
 }
 
+bool is_start_of_buffer(const Address& pointer) {
+  const Expr origin =
+      pointer.origin.empty() ? index_constant(0) : flat_index(*pointer.buffer, pointer.origin);
+  return is_int(arith::simplify(pointer.offset + origin), 0);
+}
+
+/// Rewrites the host's code: kernels become launches, and loads become fetches from the device.
 class Splitter final : public Rewriter {
  public:
   Splitter(const Gpu& gpu, std::vector<DeviceFunction>& kernels) : gpu_(gpu), kernels_(kernels) {}
 
   Expr expr(const Expr& e) override {
     for_each<Address>(e, [this](const Address& pointer) {
-      if (gpu_.type == kDLOpenCL &&
-          !is_int(
-              arith::simplify(pointer.offset + (pointer.origin.empty()
-                                                    ? index_constant(0)
-                                                    : flat_index(*pointer.buffer, pointer.origin))),
-              0)) {
+      if (gpu_.type == kDLOpenCL && !is_start_of_buffer(pointer)) {
         fail(ErrorKind::kValue, "OpenCL has no pointers into the middle of '", pointer.buffer->name,
              "' for the host to pass on");
       }
@@ -138,11 +146,11 @@ class Splitter final : public Rewriter {
       return make<For>(loop->var, expr(loop->extent), LoopKind::kSerial, stmt(loop->body));
     const auto* scope = s.as<Allocate>();
     if (!scope) return children(s);
-    // A buffer of a faster scope goes inside the kernels, unless it passes values between them.
+    // A shared or local buffer goes inside the kernels, unless it passes values between them.
     Stmt body = scope->body;
     Buffers staying;
     for (const BufferRef& buffer : scope->buffers) {
-      const Stmt moved = is_global(buffer) ? nullptr : within_kernels(buffer, body);
+      const Stmt moved = is_global(buffer) ? nullptr : sink_into_kernels(buffer, body);
       if (moved) {
         body = moved;
       } else {
@@ -153,7 +161,7 @@ class Splitter final : public Rewriter {
   }
 
  private:
-  /// The host waits for the element.
+  /// A call that copies the element from the device to the host, and waits for it.
   static Expr fetched(const Load& read) {
     const DType dtype = read.dtype;
     if (dtype.is_vector())
@@ -177,7 +185,7 @@ class Splitter final : public Rewriter {
   }
 
   Stmt launch(const Stmt& root) {
-    // To a kernel, all that it is given is global memory.
+    // Inside a kernel, every buffer that it gets from the host is in global memory.
     Substitution globals;
     std::unordered_map<NodeRef, BufferRef> originals;
     for (const NodeRef& item : free_items(root)) {
@@ -195,7 +203,7 @@ class Splitter final : public Rewriter {
                     index_constant(std::ssize(kernels_))};
     for (const Loop& loop : kernel.blocks) arguments.push_back(loop.extent);
     const Buffers written = buffers_written(kernel.body);
-    std::vector<NodeRef> params = items_of(kernel.whole());
+    std::vector<NodeRef> params = parameters_of(kernel.whole());
     for (NodeRef& param : params) {
       if (const BufferRef buffer = param.as<Buffer>()) {
         arguments.push_back(
@@ -218,8 +226,8 @@ class Splitter final : public Rewriter {
                      make<Evaluate>(make<Call>(DType(), Intrinsic::kCallPacked, arguments)));
   }
 
-  /// With the sizes that only the shapes of its buffers have.
-  static std::vector<NodeRef> items_of(const Stmt& code) {
+  /// The free variables and buffers of `code`, and the variables in the shapes of those buffers.
+  static std::vector<NodeRef> parameters_of(const Stmt& code) {
     std::vector<NodeRef> items = free_items(code);
     for (size_t i = 0; i < items.size(); ++i) {
       for (const Expr& extent : items[i].as<Buffer>() ? items[i].as<Buffer>()->shape : Exprs{}) {
@@ -241,17 +249,17 @@ class Splitter final : public Rewriter {
     set_body(guard_memory(arith::simplify(hoist_guards(func->body))));
     trace.step("simplify_kernel", func);
     arith::Facts facts;
-    IndexWatcher indices(facts);
+    IndexWidthAnalysis indices(facts);
     indices.stmt(func->body);
-    // As for a CPU with no extension, so that a dialect needs nothing special.
+    // Operators expand as for a CPU with no extensions, so that a dialect needs no special cases.
     const Target plain;
     func = expand_halves(func, {.float16 = true, .bfloat16 = gpu_.capability() >= 80});
     set_body(expand_operators(func->body, plain));
     trace.step("expand_kernel", func);
-    DeviceFunction result{func, kernel.blocks,     kernel.threads,
-                          {},   indices.are_small, kernel.resident_blocks};
+    DeviceFunction result{func, kernel.blocks,       kernel.threads,
+                          {},   indices.fit_32_bits, kernel.resident_blocks};
     for (size_t i = 0; i < params.size(); ++i) {
-      if (params[i].as<Buffer>() && kernel.messages.contains(params[i].as<Buffer>()))
+      if (params[i].as<Buffer>() && kernel.shared_globals.contains(params[i].as<Buffer>()))
         result.aliased.insert(func->params[i].as<Buffer>());
     }
     return result;
