@@ -1,4 +1,4 @@
-// Which vendor's compiler takes the source of a GPU's kernels.
+// Passes the source of a GPU's kernels to its vendor's compiler.
 #include "codegen/source/dialect.h"
 #include "codegen/source/nvrtc.h"
 #include "codegen/source/source.h"

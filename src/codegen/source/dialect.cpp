@@ -3,7 +3,7 @@
 namespace tenloom::codegen {
 namespace {
 
-constexpr std::string_view kOfCudaAndHip =
+constexpr std::string_view kCudaAndHipPrelude =
     R"(typedef signed char i8; typedef short i16; typedef int i32; typedef long long i64;
 typedef unsigned char u8; typedef unsigned short u16; typedef unsigned u32;
 typedef unsigned long long u64;
@@ -20,7 +20,7 @@ struct alignas(sizeof(T) * n < 16 ? sizeof(T) * n : 16) tl_run { T at[n]; };
 
 constexpr Dialect kCuda{
     .extension = "cu",
-    .prelude = {kOfCudaAndHip, R"(#define tl_shared(p) ((u32)__cvta_generic_to_shared(p))
+    .prelude = {kCudaAndHipPrelude, R"(#define tl_shared(p) ((u32)__cvta_generic_to_shared(p))
 static __device__ inline float tl_from_float16(u16 x) {
   float y;
   asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x));
@@ -52,14 +52,14 @@ static __device__ inline u16 tl_to_bfloat16(float x) {
 
 constexpr Dialect kHip{
     .extension = "hip",
-    .prelude = {kOfCudaAndHip, R"(static __device__ inline float tl_from_float16(u16 x) {
+    .prelude = {kCudaAndHipPrelude, R"(static __device__ inline float tl_from_float16(u16 x) {
   return __builtin_bit_cast(_Float16, x);
 }
 static __device__ inline u16 tl_to_float16(float x) {
   return __builtin_bit_cast(u16, (_Float16)x);
 }
 )"},
-    // HIP's second bound counts wavefronts and not blocks.
+    // HIP's second launch bound counts wavefronts and not blocks, so it is left out.
     .kernel = "extern \"C\" __global__ void __launch_bounds__($0 * $1 * $2)",
     .global = "",
     .unaliased = "__restrict__",

@@ -1,3 +1,4 @@
+// Prints lowered kernels as C, in the dialect of a GPU's compiler.
 #include <algorithm>
 #include <bit>
 #include <charconv>
@@ -23,14 +24,15 @@ namespace {
 
 using Texts = std::vector<std::string>;
 
-std::string filled(std::string_view pattern, const Texts& values) {
+/// `pattern` with each `$i` replaced by `values[i]`.
+std::string fill_pattern(std::string_view pattern, const Texts& values) {
   std::string text;
   for (size_t i = 0; i < pattern.size(); ++i)
     text += pattern[i] == '$' ? values.at(pattern[++i] - '0') : std::string(1, pattern[i]);
   return text;
 }
 
-bool is_in_words(char c) {
+bool is_identifier_char(char c) {
   return c == '_' || (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
 
@@ -38,13 +40,15 @@ std::string function_call(std::string_view name, const Texts& args) {
   return concat(name, '(', join(args), ')');
 }
 
-class Writer {
+/// Prints one kernel. It also fills in the faults and the dynamic shared memory of its `entry`.
+class KernelWriter {
  public:
-  Writer(const lower::DeviceFunction& kernel, const Dialect& dialect, gpu::DeviceCode::Entry& entry)
+  KernelWriter(const lower::DeviceFunction& kernel, const Dialect& dialect,
+               gpu::DeviceCode::Entry& entry)
       : kernel_(kernel),
         dialect_(dialect),
         entry_(entry),
-        waits_(synchronizes_threads(kernel.func)) {}
+        synchronizes_(synchronizes_threads(kernel.func)) {}
 
   std::string run() {
     const Buffers written = buffers_written(kernel_.func->body);
@@ -65,16 +69,16 @@ class Writer {
     stmt(kernel_.func->body);
     if (!entry_.faults.empty()) params.push_back(concat(dialect_.global, "i64* fault"));
     Texts sizes = transformed(entry_.threads, [](int64_t n) { return concat(n); });
-    sizes.push_back(concat(kernel_.resident_blocks.value_or(blocks_side_by_side())));
-    return concat(filled(dialect_.kernel, sizes), '\n', entry_.name, '(', join(params), ") {\n",
-                  text_, "}\n");
+    sizes.push_back(concat(kernel_.resident_blocks.value_or(default_resident_blocks())));
+    return concat(fill_pattern(dialect_.kernel, sizes), '\n', entry_.name, '(', join(params),
+                  ") {\n", text_, "}\n");
   }
 
  private:
   void declare_shared_memory() {
-    constexpr int64_t kMostDeclared = 48 << 10;
+    constexpr int64_t kMaxStaticBytes = 48 << 10;  // CUDA's limit on static shared memory.
     const SharedMemory memory = SharedMemory::of(kernel_);
-    if (dialect_.pool.empty() || (memory.bytes <= kMostDeclared && !kernel_.resident_blocks)) {
+    if (dialect_.pool.empty() || (memory.bytes <= kMaxStaticBytes && !kernel_.resident_blocks)) {
       for (const auto& [buffer, offset] : memory.offsets)
         line(dialect_.shared, ' ', array(*buffer));
       return;
@@ -88,19 +92,18 @@ class Writer {
     }
   }
 
-  /// One block works while another waits at a barrier, if each keeps to half of the registers.
-  int blocks_side_by_side() const {
-    constexpr int64_t kMostThreads = 256;
-    constexpr int64_t kMostPrivate = 384;
+  /// How many blocks should fit a multiprocessor's registers at once. With two, one works while the
+  /// other waits at a barrier, but each gets only half of the registers.
+  int default_resident_blocks() const {
+    constexpr int64_t kMaxBlockThreads = 256;
+    constexpr int64_t kMaxPrivateBytes = 384;
     int64_t bytes = 0;
     for_each<Allocate>(kernel_.func->body, [&](const Allocate& scope) {
       for (const BufferRef& b : scope.buffers)
         bytes += b->scope == kShared ? 0 : as_int(b->shape[0]).value_or(0) * b->dtype.bytes();
     });
-    return entry_.threads[0] * entry_.threads[1] * entry_.threads[2] <= kMostThreads &&
-                   bytes <= kMostPrivate
-               ? 2
-               : 1;
+    const int64_t threads = entry_.threads[0] * entry_.threads[1] * entry_.threads[2];
+    return threads <= kMaxBlockThreads && bytes <= kMaxPrivateBytes ? 2 : 1;
   }
 
   template <class... Parts>
@@ -116,11 +119,12 @@ class Writer {
     line('}');
   }
 
-  /// The number keeps it apart from keywords, macros and other names.
+  /// A new identifier made from `name`. Its number keeps it apart from keywords, macros and other
+  /// names.
   std::string fresh(std::string name) {
-    constexpr size_t kLongest = 40;
-    name.resize(std::min(name.size(), kLongest));
-    std::ranges::replace_if(name, std::not_fn(is_in_words), '_');
+    constexpr size_t kMaxNameLength = 40;
+    name.resize(std::min(name.size(), kMaxNameLength));
+    std::ranges::replace_if(name, std::not_fn(is_identifier_char), '_');
     return concat('v', ++count_, '_', name);
   }
 
@@ -146,8 +150,10 @@ class Writer {
                   std::max<int64_t>(as_int(buffer.shape[0]).value_or(1), 1), "];");
   }
 
-  std::string named(DType dtype, const std::string& value) {
-    if (std::ranges::all_of(value, is_in_words)) return value;
+  /// Declares a temporary that holds `value`, and returns its name. A single token is returned as
+  /// it is.
+  std::string in_temporary(DType dtype, const std::string& value) {
+    if (std::ranges::all_of(value, is_identifier_char)) return value;
     std::string name = fresh("t");
     line("const ", type(dtype), ' ', name, " = ", value, ';');
     return name;
@@ -157,12 +163,13 @@ class Writer {
     line("const ", type(var->dtype), ' ', declare(var, var->name), " = ", value, ';');
   }
 
-  /// It may first write statements. Compilers limit the nesting of brackets.
+  /// The text of `e`, which may need statements to be written first. A long text goes into a
+  /// temporary, since compilers limit the nesting of brackets.
   std::string expr(const Expr& e) {
-    constexpr size_t kLongest = 240;
+    constexpr size_t kMaxTextLength = 240;
     const std::string text = spelled(e);
-    return text.size() > kLongest && e->dtype != DType() && e->dtype != kHandle
-               ? named(e->dtype, text)
+    return text.size() > kMaxTextLength && e->dtype != DType() && e->dtype != kHandle
+               ? in_temporary(e->dtype, text)
                : text;
   }
 
@@ -183,10 +190,10 @@ class Writer {
     if (const auto* conversion = e.as<Cast>()) {
       const std::string value = expr(conversion->value);
       if (e->dtype.is_bool()) return concat('(', value, " != 0)");
-      // Only those to and from float32 are left.
+      // Lowering has left only those casts of 16-bit floats that go to or from float32.
       if (e->dtype.is_half()) return function_call(concat("tl_to_", e->dtype), {value});
       if (conversion->value->dtype.is_half()) return function_call("tl_from_float16", {value});
-      // Narrow types wrap from int32.
+      // A float converts to a narrow integer through int32, from which it wraps.
       return as(e->dtype, conversion->value->dtype.is_float() && e->dtype.bits < 32
                               ? as(kInt32, value)
                               : value);
@@ -201,13 +208,14 @@ class Writer {
     return lane != lanes_.end() ? lane->second : concat(names_.at(buffer), '[', expr(index), ']');
   }
 
-  /// Loads the loop's runs ahead of it, and gives the statements that store runs after it.
+  /// Writes the vector loads of the loop's runs (`runs.h`), which precede the loop. Returns their
+  /// vector stores, which must follow it.
   Texts load_runs(const For& lanes) {
+    if (dialect_.run.empty()) return {};
     Texts stores;
-    for (const auto& [buffer, index, start, is_written] :
-         dialect_.run.empty() ? std::vector<Run>{} : runs_of(lanes)) {
+    for (const auto& [buffer, index, start, is_written] : runs_of(lanes)) {
       const std::string run =
-          filled(dialect_.run, {stored_type(buffer->dtype), expr(lanes.extent)});
+          fill_pattern(dialect_.run, {stored_type(buffer->dtype), expr(lanes.extent)});
       const std::string memory = concat("*(", is_written ? "" : "const ", run, "*)(",
                                         names_.at(buffer), " + ", expr(start), ')');
       const std::string name = fresh("run");
@@ -239,7 +247,11 @@ class Writer {
     const auto print = [&](auto value) {
       std::to_chars(digits.begin(), digits.end(), value, std::chars_format::scientific);
     };
-    is_single ? print(static_cast<float>(number.value)) : print(number.value);
+    if (is_single) {
+      print(static_cast<float>(number.value));
+    } else {
+      print(number.value);
+    }
     return concat('(', digits.data(), is_single ? "f)" : ")");
   }
 
@@ -249,20 +261,21 @@ class Writer {
     std::string a = expr(e.a);
     std::string b = expr(e.b);
     if (e.op == kMin || e.op == kMax) {
-      a = named(dtype, a);
-      b = named(dtype, b);
+      a = in_temporary(dtype, a);
+      b = in_temporary(dtype, b);
       return as(dtype, concat('(', a, e.op == kMin ? " < " : " > ", b, " ? ", a, " : ", b, ')'));
     }
     const std::string_view symbol = e.op == kMod ? "%" : info(e.op).symbol;
     if (is_comparison(e.op) || dtype.is_float() ||
         (dtype.is_bool() && e.op >= kAnd && e.op <= kXor))
       return concat('(', a, ' ', symbol, ' ', b, ')');
-    // A constant is an int, and so may the result be, unless one side says otherwise.
+    // A constant is printed as an int. It is cast before a left shift, whose result has the type of
+    // its left operand.
     if (dtype == kIndex)
       return concat('(', e.a.as<IntImm>() && e.op == kShiftLeft ? as(dtype, a) : a, ' ', symbol,
                     ' ', b, ')');
     if (dtype.is_bool()) return concat("(((", a, ' ', symbol, ' ', b, ") & 1) != 0)");
-    // C's signed integers may not wrap.
+    // Signed overflow is undefined in C, so operations that may wrap are done unsigned.
     if (e.op <= kMul || e.op == kShiftLeft) {
       const DType wide = dtype.bits == 64 ? kUInt64 : kUInt32;
       a = as(wide, a);
@@ -271,7 +284,8 @@ class Writer {
     return as(dtype, concat('(', a, ' ', symbol, ' ', b, ')'));
   }
 
-  /// Only the side that is taken is evaluated.
+  /// A conditional expression, or an `if` statement where a side needs statements. Only the side
+  /// that is taken is evaluated.
   std::string choice(const Call& e) {
     const std::string condition = expr(e.args[0]);
     std::string outer = std::exchange(text_, {});
@@ -297,14 +311,15 @@ class Writer {
     return result;
   }
 
-  /// A thread that others wait for has to go on.
-  void report(const std::string& condition, ErrorKind kind, const std::string& message,
-              const Texts& details = {}) {
+  /// Writes code that records a fault if `condition` holds. The thread then returns, unless the
+  /// kernel has barriers or shuffles at which others would wait for it.
+  void report_fault(const std::string& condition, ErrorKind kind, const std::string& message,
+                    const Texts& details = {}) {
     entry_.faults.push_back({kind, message});
     block(concat("if (", condition, ')'), [&] {
       line("fault[0] = ", entry_.faults.size(), ';');
       for (size_t i = 0; i < details.size(); ++i) line("fault[", i + 1, "] = ", details[i], ';');
-      if (!waits_) line("return;");
+      if (!synchronizes_) line("return;");
     });
   }
 
@@ -322,7 +337,7 @@ class Writer {
         transformed(std::span(e.args).subspan(1), [this](const Expr& arg) { return expr(arg); });
     const auto op = device_op_of(e);
     if (op == DeviceOp::kBarrier) return std::string(dialect_.barrier);
-    if (op == DeviceOp::kShuffleDown) return filled(dialect_.shuffle_down, args);
+    if (op == DeviceOp::kShuffleDown) return fill_pattern(dialect_.shuffle_down, args);
     if (op == DeviceOp::kAtomicAdd || op == DeviceOp::kCompareAndSwap) {
       const DType dtype = e.args.back()->dtype;
       Texts operands = transformed(args, [&](const std::string& arg) { return as(dtype, arg); });
@@ -332,7 +347,8 @@ class Writer {
           operands);
     }
     if (op) return inline_ptx(*op, e, args);
-    if (e.op == Intrinsic::kCallPacked || name.empty() || !std::ranges::all_of(name, is_in_words)) {
+    if (e.op == Intrinsic::kCallPacked || name.empty() ||
+        !std::ranges::all_of(name, is_identifier_char)) {
       fail(ErrorKind::kValue, "a GPU's kernel cannot call '", name,
            "': only the functions of its own compiler");
     }
@@ -344,11 +360,11 @@ class Writer {
     if (e.op == kIfThenElse || e.op == kSelect) return choice(e);
     if (calls_out(e.op)) return call_out(e);
     if (e.op == kCheckIndex) {
-      const std::string index = named(kInt64, expr(e.args[0]));
-      const std::string extent = named(kInt64, expr(e.args[1]));
+      const std::string index = in_temporary(kInt64, expr(e.args[0]));
+      const std::string extent = in_temporary(kInt64, expr(e.args[1]));
       const std::string is_wrong =
-          named(kBool, concat(as(kUInt64, index), " >= ", as(kUInt64, extent)));
-      report(is_wrong, ErrorKind::kIndex, e.args[3].as<StringImm>()->value, {index, extent});
+          in_temporary(kBool, concat(as(kUInt64, index), " >= ", as(kUInt64, extent)));
+      report_fault(is_wrong, ErrorKind::kIndex, e.args[3].as<StringImm>()->value, {index, extent});
       return as(e.dtype, concat('(', is_wrong, " ? 0 : ", index, ')'));
     }
     const Texts args = transformed(e.args, [this](const Expr& arg) { return expr(arg); });
@@ -364,14 +380,15 @@ class Writer {
       case kMulAdd: return concat('(', args[0], " * ", args[1], " + ", args[2], ')');
       case kRound: return math("rint", args);
       case kSigmoid: {
-        // Where the power would overflow, the result is still a small number.
-        const std::string x = named(e.dtype, args[0]);
-        const std::string power = named(e.dtype, math("exp", {"-" + math("fabs", {x})}));
+        // Using exp(-|x|) avoids overflow where exp(-x) is huge and the result is still a small
+        // number.
+        const std::string x = in_temporary(e.dtype, args[0]);
+        const std::string power = in_temporary(e.dtype, math("exp", {"-" + math("fabs", {x})}));
         return concat("((", x, " < 0 ? ", power, " : 1) / (1 + ", power, "))");
       }
       case kAbs: {
         if (e.dtype.is_float()) return math("fabs", args);
-        const std::string x = named(e.dtype, args[0]);
+        const std::string x = in_temporary(e.dtype, args[0]);
         return as(e.dtype,
                   concat('(', x, " < 0 ? 0 - ", as(kUInt64, x), " : ", as(kUInt64, x), ')'));
       }
@@ -383,19 +400,20 @@ class Writer {
   }
 
   void loop(const For& s) {
-    constexpr int64_t kMostUnrolled = 256;
+    constexpr int64_t kMaxUnrolledExtent = 256;
     for (size_t axis = 0; axis < kernel_.threads.size(); ++axis) {
       if (s.var != kernel_.blocks[axis].var && s.var != kernel_.threads[axis].var) continue;
-      bind(s.var,
-           filled(s.var == kernel_.blocks[axis].var ? dialect_.block_index : dialect_.thread_index,
-                  {concat(axis), std::string(1, "xyz"[axis])}));
+      bind(s.var, fill_pattern(s.var == kernel_.blocks[axis].var ? dialect_.block_index
+                                                                 : dialect_.thread_index,
+                               {concat(axis), std::string(1, "xyz"[axis])}));
       return stmt(s.body);
     }
-    const std::string end = is_constant(s.extent) ? expr(s.extent) : named(kIndex, expr(s.extent));
+    const std::string end =
+        is_constant(s.extent) ? expr(s.extent) : in_temporary(kIndex, expr(s.extent));
     const std::string name = declare(s.var, s.var->name);
     auto outer_lanes = lanes_;
     const Texts stores = load_runs(s);
-    if (s.mode == LoopKind::kUnrolled && as_int(s.extent).value_or(INT64_MAX) <= kMostUnrolled)
+    if (s.mode == LoopKind::kUnrolled && as_int(s.extent).value_or(INT64_MAX) <= kMaxUnrolledExtent)
       line("#pragma unroll");
     block(concat("for (", type(kIndex), ' ', name, " = 0; ", name, " < ", end, "; ++", name, ')'),
           [&] { stmt(s.body); });
@@ -426,7 +444,7 @@ class Writer {
       }
       stmt(scope->body);
     } else if (const auto* check = s.as<Assert>()) {
-      report("!" + expr(check->condition), error_kind(check->error), check->message);
+      report_fault("!" + expr(check->condition), error_kind(check->error), check->message);
     } else if (const auto* effect = s.as<Evaluate>()) {
       line(expr(effect->value), ';');
     } else {
@@ -437,8 +455,10 @@ class Writer {
   const lower::DeviceFunction& kernel_;
   const Dialect& dialect_;
   gpu::DeviceCode::Entry& entry_;
-  bool waits_;
+  bool synchronizes_;  // Whether the kernel has a barrier or a shuffle.
   std::unordered_map<NodeRef, std::string> names_;
+  /// For each buffer and subscript of a run, the text of the vector's lane that replaces the
+  /// access.
   std::map<std::pair<const Buffer*, const ExprNode*>, std::string> lanes_;
   std::string text_;
   size_t depth_ = 1;
@@ -454,7 +474,7 @@ gpu::DeviceCode emit_source(const std::vector<lower::DeviceFunction>& kernels, D
     gpu::DeviceCode::Entry entry{concat("kernel", code.kernels.size()), {}, 0, {}};
     std::ranges::transform(kernel.threads, entry.threads.begin(),
                            [](const Loop& loop) { return as_int(loop.extent).value_or(1); });
-    code.images[0] += '\n' + Writer(kernel, dialect, entry).run();
+    code.images[0] += '\n' + KernelWriter(kernel, dialect, entry).run();
     code.kernels.push_back(std::move(entry));
   }
   return code;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -24,7 +25,7 @@ struct Nvrtc {
     check(api.nvrtcGetSupportedArchs(capabilities.data()));
   }
 
-  /// Null if that file is not installed.
+  /// The NVRTC in this file, which is opened only once. Null if the file is not installed.
   static const Nvrtc* of(const char* file) {
     static std::mutex lock;
     static auto* const opened = new std::map<std::string, Nvrtc>();
@@ -44,10 +45,10 @@ struct Nvrtc {
 
   std::string name() const { return concat("NVRTC ", major, '.', minor); }
 
-  /// The newest that it has among those that run on a GPU of this capability, or zero.
+  /// The highest compute capability that it supports and that is at most `wanted`, or zero.
   int capability_for(int wanted) const {
     const auto after = std::ranges::upper_bound(capabilities, wanted);
-    return after == capabilities.begin() ? 0 : after[-1];
+    return after == capabilities.begin() ? 0 : *std::prev(after);
   }
 
   nvrtc::Api api;
@@ -61,7 +62,7 @@ struct Nvrtc {
        " was not found: install it, or set TENLOOM_NVRTC to its file");
 }
 
-/// The newest whose code the GPU can run, and its driver can load.
+/// The newest NVRTC whose code the GPU can run and its driver can load.
 const Nvrtc& nvrtc_for(const ir::Gpu& gpu) {
   const int driver = gpu::started_cuda_version() / 1000;
   std::string reason;

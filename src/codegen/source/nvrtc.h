@@ -1,4 +1,4 @@
-// CUDA's compiler.
+// Compiles CUDA source with NVRTC, which is found at run time.
 #pragma once
 
 #include <string>
@@ -15,10 +15,10 @@ struct CudaBinary {
 
 CudaBinary compile_cuda(const std::string& source, const ir::Gpu& gpu);
 
-/// With the version of the one that compiles for this GPU.
+/// The name and version of the NVRTC that compiles for this GPU, such as "NVRTC 12.4".
 std::string nvrtc_name(const ir::Gpu& gpu);
 
-/// Throws if NVRTC is not found.
+/// The file of the newest NVRTC that is installed. Throws if there is none.
 std::string nvrtc_file();
 
 }  // namespace tenloom::codegen

@@ -10,22 +10,24 @@ using namespace ir;
 
 namespace {
 
-/// The operands of one statement of assembly. All that are written come first.
+/// Collects the operands of one `asm` statement. Outputs must be added before inputs, since
+/// operands are numbered in that order.
 class Assembly {
  public:
   std::string input(std::string_view constraint, const std::string& value) {
     return add(inputs_, constraint, value);
   }
 
-  /// The `count` registers at a pointer, as a list.
+  /// Adds the `count` registers at a pointer, and returns them as a list in braces.
   std::string registers(std::string_view constraint, const std::string& pointer, int64_t count) {
-    std::vector<std::string> places;
-    places.reserve(count);
+    const bool is_output = constraint.starts_with('=') || constraint.starts_with('+');
+    std::vector<std::string> placeholders;
+    placeholders.reserve(count);
     for (int64_t i = 0; i < count; ++i) {
-      places.push_back(add(constraint.size() > 1 ? outputs_ : inputs_, constraint,
-                           concat(pointer, '[', i, ']')));
+      placeholders.push_back(
+          add(is_output ? outputs_ : inputs_, constraint, concat(pointer, '[', i, ']')));
     }
-    return concat('{', join(places), '}');
+    return concat('{', join(placeholders), '}');
   }
 
   std::string shared(const std::string& pointer) {
@@ -48,7 +50,8 @@ class Assembly {
   std::vector<std::string> outputs_, inputs_;
 };
 
-/// How wgmma finds a matrix whose lines of 128 bytes are swizzled, in groups of eight.
+/// The `wgmma` descriptor of a matrix in shared memory whose lines of 128 bytes are swizzled in
+/// groups of eight.
 std::string descriptor(const std::string& pointer, int64_t panel_bytes) {
   constexpr uint64_t kSwizzles128Bytes = uint64_t{1} << 62;
   constexpr uint64_t kGroupBytes = 1024;
@@ -69,13 +72,14 @@ std::string inline_ptx(DeviceOp op, const Call& call, const std::vector<std::str
            " must be a constant");
     return *value;
   };
+  // `ir::DeviceOp` lists the arguments of each operation.
   Assembly code;
   switch (op) {
     case kCopyAsync: {
       const std::string to = code.shared(text(0));
       const std::string from = code.input("l", text(1));
       const std::string read = code.input("r", concat(text(3), " ? ", number(2), " : 0"));
-      // Only whole vectors can pass the first-level cache by.
+      // Only a copy of 16 bytes can bypass the first-level cache, which is what `cg` asks for.
       return code.statement("cp.async.", number(2) == 16 ? "cg" : "ca", ".shared.global ", to,
                             ", [", from, "], ", number(2), ", ", read);
     }

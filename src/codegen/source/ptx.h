@@ -1,4 +1,4 @@
-// The operations of threads that CUDA has only as assembly.
+// Prints the device operations that CUDA offers only as inline PTX assembly.
 #pragma once
 
 #include <string>
@@ -8,7 +8,7 @@
 
 namespace tenloom::codegen {
 
-/// The statement for a call of `op`, whose arguments after its name are spelled `args`.
+/// The `asm` statement for a call of `op`. `args` has the text of the arguments after its name.
 std::string inline_ptx(ir::DeviceOp op, const ir::Call& call, const std::vector<std::string>& args);
 
 }  // namespace tenloom::codegen

@@ -15,18 +15,18 @@ using namespace ir;
 
 namespace {
 
-/// The accesses that are made whatever the values are.
-void add_certain(const Node& node, std::vector<Run>& accesses) {
+/// Adds the loads and stores that `node` makes unconditionally.
+void add_unconditional(const Node& node, std::vector<Run>& accesses) {
   const NodeRef ref = &node;
   if (ref.as<If>() || ref.as<For>() || ref.as<While>()) return;
   if (const auto* choice = ref.as<Call>(); choice && choice->op == Intrinsic::kIfThenElse)
-    return add_certain(*choice->args[0], accesses);
+    return add_unconditional(*choice->args[0], accesses);
   if (const auto* read = ref.as<Load>())
     accesses.push_back({read->buffer, read->indices[0], nullptr, false});
   if (const auto* write = ref.as<Store>())
     accesses.push_back({write->buffer, write->indices[0], nullptr, true});
   for_each_child(node, [&](const Node& child) {
-    if (child.is_volatile || StmtNode::includes(child)) add_certain(child, accesses);
+    if (child.is_volatile || StmtNode::includes(child)) add_unconditional(child, accesses);
   });
 }
 
@@ -42,15 +42,16 @@ std::vector<Run> runs_of(const For& lanes) {
   std::unordered_map<BufferRef, int> writes;
   for_each<Store>(lanes.body, [&](const Store& write) { ++writes[write.buffer]; });
   std::vector<Run> accesses;
-  add_certain(*lanes.body, accesses);
+  add_unconditional(*lanes.body, accesses);
   std::vector<Run> runs;
   for (Run& run : accesses) {
-    const bool is_alone = run.is_written ? writes[run.buffer] == 1 && !has(read, run.buffer)
-                                         : writes[run.buffer] == 0;
+    // An access can leave the loop only if no other access to its buffer there conflicts with it.
+    const bool is_movable = run.is_written ? writes[run.buffer] == 1 && !has(read, run.buffer)
+                                           : writes[run.buffer] == 0;
     const auto is_same = [&](const Run& known) {
       return known.buffer == run.buffer && known.index == run.index;
     };
-    if (!is_alone || run.buffer->scope == lower::kPrivate ||
+    if (!is_movable || run.buffer->scope == lower::kPrivate ||
         count * run.buffer->dtype.bytes() > 2 * gpu::kVectorBytes || run.index->is_volatile ||
         std::ranges::any_of(runs, is_same))
       continue;

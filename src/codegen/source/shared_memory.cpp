@@ -10,7 +10,8 @@ using namespace ir;
 
 namespace {
 
-/// Places the buffers of `node` from `top` on.
+/// Places the shared buffers of `node`. If `overlays` is set, they start at offset `top`, where
+/// those of the enclosing scopes end. Otherwise they follow all that have been placed.
 void place(const Node& node, int64_t top, bool overlays, SharedMemory& memory) {
   if (!overlays) top = memory.bytes;
   const auto* scope = NodeRef(&node).as<Allocate>();

@@ -1,4 +1,4 @@
-// Where a kernel's shared buffers lie in one pool.
+// Assigns each of a kernel's shared buffers an offset in one pool.
 #pragma once
 
 #include <vector>
