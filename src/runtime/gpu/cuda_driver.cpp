@@ -1,4 +1,4 @@
-// CUDA devices, in their primary contexts, which PyTorch and JAX use too.
+// The driver for CUDA devices. It works in their primary contexts, which PyTorch and JAX use too.
 #include <atomic>
 #include <mutex>
 
@@ -84,17 +84,17 @@ std::atomic<int> started_version = 0;
 class CudaDriver final : public StreamDriver {
  public:
   CudaDriver(const StreamApi& streams, int index) : StreamDriver(streams, index) {
-    api_.check(cu().cuDeviceGet(&device_, index), "find a device");
+    api_.check(cu().cuDeviceGet(&handle_, index), "find a device");
   }
 
   Properties properties() override {
     const auto attribute = [this](int which) {
       int value = 0;
-      api_.check(cu().cuDeviceGetAttribute(&value, which, device_), "describe a device");
+      api_.check(cu().cuDeviceGetAttribute(&value, which, handle_), "describe a device");
       return value;
     };
     std::array<char, 256> name{};
-    api_.check(cu().cuDeviceGetName(name.data(), name.size() - 1, device_), "name a device");
+    api_.check(cu().cuDeviceGetName(name.data(), name.size() - 1, handle_), "name a device");
     return {name.data(),
             concat(attribute(cuda::kMajor), '.', attribute(cuda::kMinor)),
             attribute(cuda::kMaxThreads),
@@ -115,15 +115,16 @@ class CudaDriver final : public StreamDriver {
     pop_context_(&own);
   }
 
-  /// Not before it is needed, since it takes much of the device's memory.
+  /// The primary context, which is retained only when first needed, since it takes much of the
+  /// device's memory.
   void* context() {
     const std::scoped_lock locked(lock_);
-    if (!context_) api_.check(cu().cuDevicePrimaryCtxRetain(&context_, device_), "make a context");
+    if (!context_) api_.check(cu().cuDevicePrimaryCtxRetain(&context_, handle_), "make a context");
     return context_;
   }
 
   int (*pop_context_)(void**) = cu().cuCtxPopCurrent_v2;
-  int device_ = 0;
+  int handle_ = 0;
   std::mutex lock_;
   void* context_ = nullptr;
 };

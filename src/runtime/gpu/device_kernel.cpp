@@ -14,30 +14,40 @@
 namespace tenloom::gpu {
 namespace {
 
-/// That whose host code this thread is running.
+/// The program whose host code this thread is running.
 thread_local DeviceProgram* running_program = nullptr;
 
+/// What a kernel writes when it fails a check (see DeviceCode::Entry).
+struct FaultReport {
+  int64_t number = 0;  // Zero if there was no fault.
+  int64_t index = 0;
+  int64_t extent = 0;
+};
+
+/// Implements kLaunch. If the kernel can fault, this waits for it and throws its error.
 void launch(Device device, std::span<const TenloomValue> args) {
   const auto number = static_cast<size_t>(args[0].as.integer);
   const Dimensions blocks{args[1].as.integer, args[2].as.integer, args[3].as.integer};
+  const std::span<const TenloomValue> kernel_args = args.subspan(4);
   if (std::ranges::min(blocks) <= 0) return;
   LoadedCode& code = running_program->on(device);
   const std::vector<DeviceCode::Fault>& faults = running_program->code.kernels.at(number).faults;
-  if (faults.empty()) return code.launch(number, blocks, args.subspan(4));
+  if (faults.empty()) return code.launch(number, blocks, kernel_args);
 
-  std::array<int64_t, 3> report{};
+  FaultReport report;
   const std::shared_ptr<void> memory = allocate_scratch(device, sizeof report);
-  std::vector<TenloomValue> arguments(args.begin() + 4, args.end());
+  std::vector<TenloomValue> arguments(kernel_args.begin(), kernel_args.end());
   arguments.push_back({kTenloomPointer, 0, {.pointer = memory.get()}});
-  driver_of(device).upload(report.data(), {memory.get()}, sizeof report);
+  driver_of(device).upload(&report, {memory.get()}, sizeof report);
   code.launch(number, blocks, arguments);
-  driver_of(device).download({memory.get()}, report.data(), sizeof report);
-  if (report[0] == 0) return;
-  const auto& [kind, message] = faults.at(report[0] - 1);
+  driver_of(device).download({memory.get()}, &report, sizeof report);
+  if (report.number == 0) return;
+  const auto& [kind, message] = faults.at(report.number - 1);
   if (kind != ErrorKind::kIndex) fail(kind, message);
-  check_status(kKernelSupport.index_error(message.c_str(), report[1], report[2]));
+  check_status(kKernelSupport.index_error(message.c_str(), report.index, report.extent));
 }
 
+/// Implements kFetch.
 int64_t fetch(Device device, std::span<const TenloomValue> args) {
   int64_t word = 0;
   driver_of(device).download({args[0].as.pointer, static_cast<uint64_t>(args[1].as.integer)}, &word,

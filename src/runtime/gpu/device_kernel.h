@@ -10,7 +10,7 @@
 
 namespace tenloom::gpu {
 
-/// A library's code, which each device loads when it first needs it.
+/// A library's GPU code, which each device loads when it first needs it.
 class DeviceProgram {
  public:
   explicit DeviceProgram(DeviceCode code) : code(std::move(code)) {}
@@ -23,20 +23,21 @@ class DeviceProgram {
   std::map<int32_t, std::unique_ptr<LoadedCode>> loaded_;
 };
 
-/// It runs on the device of its tensors, and returns once the work has been started.
+/// A call runs on the device of its tensors, and returns once the work has been enqueued.
 class DeviceKernel final : public Kernel {
  public:
   DeviceKernel(const Kernel& host, std::shared_ptr<DeviceProgram> program)
       : Kernel(host), program_(std::move(program)) {}
   Any call(Args args) const override;
-  /// Within a DeviceScope.
+  /// Must be called within a DeviceScope.
   Any run(std::span<int64_t> slots) const override;
 
  private:
   std::shared_ptr<DeviceProgram> program_;
 };
 
-/// For the host code of such kernels, whose scratch memory and tensors are all on the device.
+/// The runtime's functions for the host code of a DeviceKernel, whose scratch memory and tensors
+/// are all on the device.
 const KernelSupport& device_support();
 
 }  // namespace tenloom::gpu

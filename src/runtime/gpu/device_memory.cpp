@@ -12,7 +12,7 @@
 namespace tenloom::gpu {
 namespace {
 
-/// Scratch memory that is not in use.
+/// The cache of scratch memory that is not in use.
 class Pool {
  public:
   struct Block {
@@ -21,7 +21,7 @@ class Pool {
     uint64_t capture = 0;
     int64_t bytes = 0;
     std::weak_ptr<void> memory;
-    std::shared_ptr<void> owner;  // Null in the pool, if a graph owns the memory.
+    std::shared_ptr<void> owner;  // Null while a block that a graph owns is in the pool.
   };
 
   static Pool& instance() {
@@ -29,6 +29,8 @@ class Pool {
     return *pool;
   }
 
+  /// Reuses a block of the same stream and capture that is at most about twice too large, or else
+  /// allocates one.
   Block take(Device device, int64_t bytes) {
     const uint64_t capture = driver_of(device).capture();
     {
@@ -55,12 +57,13 @@ class Pool {
     if (is_captured) block.owner = nullptr;
     const std::scoped_lock locked(lock_);
     blocks_.push_front(std::move(block));
-    // To free memory would spoil the capture.
+    // Freeing memory would invalidate the capture, so nothing is evicted during one.
     if (is_captured) return;
     int64_t total = 0;
     size_t count = 0;
     blocks_.remove_if([&](const Block& kept) {
-      return (total += kept.owner ? kept.bytes : 0) > kMaxRetained || ++count > kMaxBlocks;
+      if (kept.owner) total += kept.bytes;
+      return total > kMaxRetained || ++count > kMaxBlocks;
     });
   }
 
@@ -71,13 +74,13 @@ class Pool {
 
  private:
   std::mutex lock_;
-  std::list<Block> blocks_;  // The latest first.
+  std::list<Block> blocks_;  // The most recently returned block is first.
 };
 
-/// Another with the same elements, compact, in memory that lasts as long as this does.
-class Compact {
+/// A temporary compact tensor with the shape and dtype of another. It owns its memory.
+class CompactTemporary {
  public:
-  Compact(const DLTensor& like, Device device) : view(like) {
+  CompactTemporary(const DLTensor& like, Device device) : view(like) {
     const int64_t bytes = byte_size(shape_of(like), like.dtype);
     memory_ = device.is_host() ? std::shared_ptr<void>(allocate_host(bytes))
                                : allocate_scratch(device, bytes);
@@ -120,27 +123,28 @@ void copy(const DLTensor& source, const DLTensor& target) {
   const int64_t bytes = byte_size(shape_of(source), source.dtype);
   const Device from = source.device;
   const Device to = target.device;
+  // A device that does not exist is an error even for an empty tensor.
   for (const Device device : {from, to}) {
     if (!device.is_host()) driver_of(device);
   }
   if (bytes == 0) return;
-  const auto by_way_of = [&](Device device) {
-    const Compact between(source, device);
+  const auto through_temporary_on = [&](Device device) {
+    const CompactTemporary between(source, device);
     copy(source, between.view);
     copy(between.view, target);
   };
   if (from.is_host() && to.is_host()) return copy_elements(source, target);
-  if (from == to && may_overlap(source, target)) return by_way_of(from);
+  if (from == to && may_overlap(source, target)) return through_temporary_on(from);
   if (from == to && !(is_compact(source) && is_compact(target)))
     return copy_strided(source, target);
-  if (!is_compact(source)) return by_way_of(from);
-  if (!is_compact(target)) return by_way_of(to);
+  if (!is_compact(source)) return through_temporary_on(from);
+  if (!is_compact(target)) return through_temporary_on(to);
   const Place origin{source.data, source.byte_offset};
   const Place destination{target.data, target.byte_offset};
   if (from.is_host()) return driver_of(to).upload(first_element(source), destination, bytes);
   if (to.is_host()) return driver_of(from).download(origin, first_element(target), bytes);
   if (from == to) return driver_of(to).copy(origin, destination, bytes);
-  by_way_of(Device());
+  through_temporary_on(Device());
 }
 
 }  // namespace tenloom::gpu

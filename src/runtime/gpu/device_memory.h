@@ -1,4 +1,4 @@
-// Blocks of a GPU's memory, and copies between any two devices.
+// Allocates blocks of a GPU's memory, and copies tensors between any two devices.
 #pragma once
 
 #include <memory>
@@ -7,14 +7,15 @@
 
 namespace tenloom::gpu {
 
-/// Never null, even for no bytes.
+/// The block is never null, even for zero bytes.
 std::shared_ptr<void> allocate(Device device, int64_t bytes);
 
-/// For the work of this thread's stream alone, which gets the block again later. To give memory
-/// back to a driver waits for the device. If that work is being captured, the block is its graph's.
+/// A block that only the work of this thread's stream may use. It goes back to a pool for that
+/// stream, since freeing memory would wait for the device. If the stream is being captured, the
+/// graph owns the block.
 std::shared_ptr<void> allocate_scratch(Device device, int64_t bytes);
 
-/// Of one shape and dtype. They may overlap.
+/// Copies between two tensors of the same shape and dtype, which may overlap.
 void copy(const DLTensor& source, const DLTensor& target);
 
 }  // namespace tenloom::gpu

@@ -15,11 +15,12 @@ class DeviceScope {
   DeviceScope& operator=(const DeviceScope&) = delete;
   ~DeviceScope();
 
-  /// There must be one.
+  /// This thread's innermost scope, which must exist.
   static DeviceScope& innermost();
-  /// With its copies in the innermost scope.
+  /// Stages the arguments in compact copies, which are scratch memory of the innermost scope.
   static Staging staging(const Signature& signature, Args args, std::span<int64_t> slots);
 
+  /// Allocates scratch memory, which lasts until it is popped or the scope ends.
   void* push(int64_t bytes);
   /// Gives back that block, and all that were pushed after it.
   void pop(void* block);

@@ -10,11 +10,13 @@ namespace {
 
 thread_local std::pair<Device, void*> stream_of_thread;
 
+/// The drivers of one kind of device, or the reason why there are none.
 struct Found {
   std::vector<Driver*> drivers;
   std::string failure;
 };
 
+/// Calls `find` only once, and remembers its result or its error.
 template <std::vector<Driver*> (*find)()>
 const Found& found_by() {
   static const Found* const found = [] {
@@ -27,7 +29,7 @@ const Found& found_by() {
   return *found;
 }
 
-const Found& all_of_its_kind(Device device) {
+const Found& drivers_of_type(Device device) {
   if (device.type == kDLCUDA) return found_by<cuda_drivers>();
   if (device.type == kDLROCM) return found_by<hip_drivers>();
   if (device.type == kDLOpenCL) return found_by<opencl_drivers>();
@@ -38,7 +40,7 @@ const Found& all_of_its_kind(Device device) {
 }  // namespace
 
 Driver& driver_of(Device device) {
-  const auto& [drivers, failure] = all_of_its_kind(device);
+  const auto& [drivers, failure] = drivers_of_type(device);
   if (device.index >= 0 && device.index < std::ssize(drivers)) return *drivers[device.index];
   fail(ErrorKind::kRuntime, "there is no device ", device, ": ",
        failure.empty() ? concat("this machine has ", drivers.size()) : failure);
@@ -56,7 +58,7 @@ StreamScope::StreamScope(Device device, void* stream, bool joins)
 
 StreamScope::~StreamScope() {
   void* stream = std::exchange(stream_of_thread, outer_).second;
-  // A device that fails here does so again at its next use.
+  // An error is dropped, since a device that fails here fails again at its next use.
   if (joined_) to_status([&] { joined_->order(stream, nullptr); });
 }
 

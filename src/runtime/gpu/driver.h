@@ -22,7 +22,8 @@ struct Properties {
   int64_t processors = 0;
 };
 
-/// A byte of a device's memory, whose blocks may be handles and not addresses.
+/// A position in a device's memory. The offset is separate, since a block may be an opaque handle
+/// and not an address, as in OpenCL.
 struct Place {
   void* block = nullptr;
   uint64_t offset = 0;
@@ -37,54 +38,60 @@ class LoadedCode {
                       std::span<const TenloomValue> arguments) = 0;
 };
 
-/// One device. It works in the order of this thread's stream, and a copy to or from the host waits.
+/// One device. Its operations are ordered by this thread's current stream, and a copy to or from
+/// the host waits until it is done.
 class Driver {
  public:
   virtual ~Driver() = default;
   virtual Properties properties() = 0;
   virtual void* allocate(size_t bytes) = 0;
-  /// Work that has been started may still use the block.
+  /// Frees a block, which is safe even if work that has been enqueued still uses it.
   virtual void release(void* block) noexcept = 0;
   virtual void upload(const void* from, Place to, size_t bytes) = 0;
   virtual void download(Place from, void* to, size_t bytes) = 0;
   virtual void copy(Place from, Place to, size_t bytes) = 0;
   /// Waits for all streams.
   virtual void synchronize() = 0;
-  /// What the stream `then` gets from now on waits for what `first` has got.
+  /// Makes all later work on the stream `then` wait for the work already enqueued on `first`.
   virtual void order(void* /*first*/, void* /*then*/) {}
-  /// What tells apart the graph into which this thread's stream is being captured, or else zero.
+  /// A number that identifies the graph into which this thread's stream is being captured, or zero
+  /// if there is none.
   virtual uint64_t capture() { return 0; }
-  /// If there is such a graph, it keeps `owner` for as long as it may run.
+  /// If the stream is being captured, makes the graph keep `owner` alive for as long as it may run.
   virtual void keep_for_graph(const std::shared_ptr<void>& /*owner*/) {}
   /// Runs `body` with the device current, for a vendor's library.
   virtual void with_context(const std::function<void()>& body) { body(); }
   virtual std::unique_ptr<LoadedCode> load(const DeviceCode& code) = 0;
 };
 
-/// They throw if the vendor's library is missing or fails. A driver lasts as long as the process.
+/// Each returns a driver for every device of its kind, and throws if the vendor's library is
+/// missing or fails. A driver lasts as long as the process.
 std::vector<Driver*> cuda_drivers();
 std::vector<Driver*> hip_drivers();
 std::vector<Driver*> opencl_drivers();
 
-/// As 12040 for 12.4. Zero unless this process has started CUDA's driver, which this does not.
+/// The version of CUDA's driver, such as 12040 for 12.4, or zero if this process has not started
+/// that driver. Asking does not start it.
 int started_cuda_version();
 
 /// Throws, with the reason, if there is no such device.
 Driver& driver_of(Device device);
 
-/// Whether its memory has addresses and its work has streams, as DLPack knows them.
+/// Whether devices of this type have plain addresses and streams, as DLPack knows them.
 constexpr bool has_streams(DLDeviceType type) { return type == kDLCUDA || type == kDLROCM; }
 
-/// What stands for the default stream in DLPack's Python protocol.
+/// The number of the default stream in DLPack's Python protocol.
 constexpr int64_t default_stream_number(DLDeviceType type) { return type == kDLCUDA ? 1 : 0; }
 
-/// This thread's there. Null is the default stream, which orders all work on Tenloom's own tensors.
+/// This thread's current stream on the device. Null is the default stream, which orders all work on
+/// Tenloom's own tensors.
 void* current_stream(Device device);
 
 /// While it lives, this thread works on another library's stream.
 class StreamScope {
  public:
-  /// With `joins`, that work also takes its turn in the default stream.
+  /// If `joins` is set, the scope's work is also ordered with the default stream: it waits for the
+  /// earlier work there, and the later work there waits for it.
   StreamScope(Device device, void* stream, bool joins);
   StreamScope(const StreamScope&) = delete;
   StreamScope& operator=(const StreamScope&) = delete;

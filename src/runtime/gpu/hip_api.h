@@ -55,7 +55,8 @@ namespace tenloom::hip {
 
 TENLOOM_HIP_CONSTANTS(TENLOOM_CONSTANT)
 
-/// Of this struct, only two strings are needed, which no attribute gives.
+/// HIP's `hipDeviceProp_t` as raw bytes. Only two of its strings are needed, which no attribute
+/// query gives.
 struct alignas(8) DeviceProperties {
   std::array<char, kPropertiesBytes> bytes{};
 

@@ -1,4 +1,4 @@
-// AMD's devices, through HIP's runtime, which PyTorch uses too.
+// The driver for AMD's devices, through HIP's runtime, which PyTorch uses too.
 #include "runtime/gpu/hip_api.h"
 #include "runtime/gpu/stream_driver.h"
 #include "runtime/text.h"
@@ -58,12 +58,13 @@ class HipDriver final : public StreamDriver {
   Properties properties() override {
     const auto attribute = [this](int which) {
       int value = 0;
-      api_.check(amd().hipDeviceGetAttribute(&value, which, place_.index), "describe a device");
+      api_.check(amd().hipDeviceGetAttribute(&value, which, device_.index), "describe a device");
       return value;
     };
     hip::DeviceProperties all;
-    api_.check(amd().hipGetDevicePropertiesR0600(&all, place_.index), "describe a device");
-    // Code that names no feature runs whichever the device has turned on.
+    api_.check(amd().hipGetDevicePropertiesR0600(&all, device_.index), "describe a device");
+    // The features after the colon are dropped, since code that names none runs with any setting of
+    // them.
     const std::string with_features = all.architecture();
     return {all.name(),
             with_features.substr(0, with_features.find(':')),
@@ -77,12 +78,12 @@ class HipDriver final : public StreamDriver {
   int enter() override {
     int previous = 0;
     api_.check(amd().hipGetDevice(&previous), "tell its current device");
-    if (previous != place_.index) api_.check(set_device_(place_.index), "use a device");
+    if (previous != device_.index) api_.check(set_device_(device_.index), "use a device");
     return previous;
   }
 
   void leave(int previous) noexcept override {
-    if (previous != place_.index) set_device_(previous);
+    if (previous != device_.index) set_device_(previous);
   }
 
   int (*set_device_)(int) = amd().hipSetDevice;

@@ -19,8 +19,8 @@ void check(int status) {
     fail(ErrorKind::kRuntime, "hipRTC failed with ", rtc().hiprtcGetErrorString(status));
 }
 
-/// hipRTC crashes on any other architecture. It loads its code object manager with its first
-/// program.
+/// Whether hipRTC's code object manager lists the architecture, since hipRTC crashes on one that it
+/// does not. Call this after creating a program, which is when hipRTC loads that manager.
 bool is_known(const std::string& architecture) {
   const auto& manager = api<comgr::Api>();
   size_t count = 0;

@@ -1,4 +1,4 @@
-// OpenCL's devices, of all platforms, each with a context and one queue that keeps its order.
+// The driver for the OpenCL devices of all platforms. Each has a context and one in-order queue.
 #include <mutex>
 
 #include "runtime/gpu/driver.h"
@@ -20,17 +20,18 @@ void check(int status, std::string_view action) {
        status);
 }
 
-/// For the functions that give their status through their last argument.
+/// Calls a function that creates an object and returns its status through its last argument.
 template <class Make, class... Arguments>
-void* made(std::string_view action, Make make, Arguments... arguments) {
+void* create(std::string_view action, Make make, Arguments... arguments) {
   int status = 0;
   void* object = make(arguments..., &status);
   check(status, action);
   return object;
 }
 
+/// Queries a string, by asking first for its size and then for its bytes.
 template <class Ask, class... Subject>
-std::string text_from(Ask ask, Subject... subject) {
+std::string query_text(Ask ask, Subject... subject) {
   size_t size = 0;
   check(ask(subject..., 0, nullptr, &size), "say");
   std::string text(size, '\0');
@@ -39,7 +40,7 @@ std::string text_from(Ask ask, Subject... subject) {
 }
 
 template <class Number>
-int64_t number_from(void* device, unsigned which) {
+int64_t query_number(void* device, unsigned which) {
   Number number = 0;
   check(cl().clGetDeviceInfo(device, which, sizeof number, &number, nullptr), "describe a device");
   return static_cast<int64_t>(number);
@@ -55,39 +56,40 @@ class OpenClCode final : public LoadedCode {
  public:
   OpenClCode(const Session& session, const DeviceCode& code) : queue_(session.queue), code_(code) {
     const char* source = code.images.at(0).c_str();
-    const Owned program(made("read the kernels", cl().clCreateProgramWithSource, session.context,
-                             1U, &source, nullptr),
+    const Owned program(create("read the kernels", cl().clCreateProgramWithSource, session.context,
+                               1U, &source, nullptr),
                         cl().clReleaseProgram);
-    const bool can_round = (number_from<uint64_t>(session.device, opencl::kFloatConfig) &
+    const bool can_round = (query_number<uint64_t>(session.device, opencl::kFloatConfig) &
                             opencl::kRoundsDivision) != 0;
     if (cl().clBuildProgram(program.get(), 1, &session.device,
                             can_round ? "-w -cl-fp32-correctly-rounded-divide-sqrt" : "-w", nullptr,
                             nullptr) != 0) {
-      fail(ErrorKind::kRuntime, "OpenCL cannot compile the kernels: ",
-           text_from(cl().clGetProgramBuildInfo, program.get(), session.device, opencl::kBuildLog));
+      fail(
+          ErrorKind::kRuntime, "OpenCL cannot compile the kernels: ",
+          query_text(cl().clGetProgramBuildInfo, program.get(), session.device, opencl::kBuildLog));
     }
     for (const DeviceCode::Entry& kernel : code.kernels)
       kernels_.emplace_back(
-          made("find a kernel", cl().clCreateKernel, program.get(), kernel.name.c_str()),
+          create("find a kernel", cl().clCreateKernel, program.get(), kernel.name.c_str()),
           cl().clReleaseKernel);
   }
 
   void launch(size_t kernel, const Dimensions& blocks,
               std::span<const TenloomValue> arguments) override {
-    std::array<size_t, 3> group{};
-    std::array<size_t, 3> all{};
-    for (size_t d = 0; d < all.size(); ++d) {
-      group[d] = code_.kernels[kernel].threads[d];
-      all[d] = group[d] * blocks[d];
+    std::array<size_t, 3> local_size{};
+    std::array<size_t, 3> global_size{};
+    for (size_t d = 0; d < global_size.size(); ++d) {
+      local_size[d] = code_.kernels[kernel].threads[d];
+      global_size[d] = local_size[d] * blocks[d];
     }
-    // The arguments are the kernel's own state.
+    // OpenCL keeps the arguments in the kernel object, so two threads must not set them at once.
     const std::scoped_lock locked(lock_);
     for (unsigned i = 0; i < arguments.size(); ++i)
       check(
           cl().clSetKernelArg(kernels_[kernel].get(), i, sizeof arguments[i].as, &arguments[i].as),
           "pass an argument");
-    check(cl().clEnqueueNDRangeKernel(queue_, kernels_[kernel].get(), all.size(), nullptr,
-                                      all.data(), group.data(), 0, nullptr, nullptr),
+    check(cl().clEnqueueNDRangeKernel(queue_, kernels_[kernel].get(), global_size.size(), nullptr,
+                                      global_size.data(), local_size.data(), 0, nullptr, nullptr),
           "launch a kernel");
   }
 
@@ -105,17 +107,17 @@ class OpenClDriver final : public Driver {
   Properties properties() override {
     constexpr size_t kPrefix = std::string_view("OpenCL ").size();
     void* device = session_.device;
-    return {text_from(cl().clGetDeviceInfo, device, opencl::kName),
-            text_from(cl().clGetDeviceInfo, device, opencl::kVersion).substr(kPrefix, 3),
-            number_from<size_t>(device, opencl::kMaxGroupSize),
-            number_from<uint64_t>(device, opencl::kLocalMemory),
+    return {query_text(cl().clGetDeviceInfo, device, opencl::kName),
+            query_text(cl().clGetDeviceInfo, device, opencl::kVersion).substr(kPrefix, 3),
+            query_number<size_t>(device, opencl::kMaxGroupSize),
+            query_number<uint64_t>(device, opencl::kLocalMemory),
             1,
-            number_from<unsigned>(device, opencl::kComputeUnits)};
+            query_number<unsigned>(device, opencl::kComputeUnits)};
   }
 
   void* allocate(size_t bytes) override {
-    return made(concat("allocate ", bytes, " bytes"), cl().clCreateBuffer, session().context,
-                opencl::kReadWrite, bytes, nullptr);
+    return create(concat("allocate ", bytes, " bytes"), cl().clCreateBuffer, session().context,
+                  opencl::kReadWrite, bytes, nullptr);
   }
 
   void release(void* block) noexcept override { release_(block); }
@@ -148,11 +150,11 @@ class OpenClDriver final : public Driver {
   const Session& session() {
     const std::scoped_lock locked(lock_);
     if (!session_.context)
-      session_.context = made("make a context", cl().clCreateContext, nullptr, 1U, &session_.device,
-                              nullptr, nullptr);
+      session_.context = create("make a context", cl().clCreateContext, nullptr, 1U,
+                                &session_.device, nullptr, nullptr);
     if (!session_.queue)
       session_.queue =
-          made("make a queue", cl().clCreateCommandQueue, session_.context, session_.device, 0U);
+          create("make a queue", cl().clCreateCommandQueue, session_.context, session_.device, 0U);
     return session_;
   }
 
@@ -161,9 +163,9 @@ class OpenClDriver final : public Driver {
   int (*release_)(void*);
 };
 
-/// Where there are none, asking is an error.
+/// Queries a list of platforms or devices. OpenCL reports an empty list as an error.
 template <class Ask, class... Subject>
-std::vector<void*> list_from(Ask ask, Subject... subject) {
+std::vector<void*> query_list(Ask ask, Subject... subject) {
   unsigned count = 0;
   if (ask(subject..., 0, nullptr, &count) != 0 || count == 0) return {};
   std::vector<void*> items(count);
@@ -176,8 +178,8 @@ std::vector<void*> list_from(Ask ask, Subject... subject) {
 std::vector<Driver*> opencl_drivers() {
   std::vector<Driver*> drivers;
   for (const uint64_t kind : {opencl::kGpu, opencl::kAccelerator, opencl::kCpu}) {
-    for (void* platform : list_from(cl().clGetPlatformIDs)) {
-      for (void* device : list_from(cl().clGetDeviceIDs, platform, kind))
+    for (void* platform : query_list(cl().clGetPlatformIDs)) {
+      for (void* device : query_list(cl().clGetDeviceIDs, platform, kind))
         drivers.push_back(new OpenClDriver(device));
     }
   }

@@ -14,7 +14,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// In a Python environment this library is in `tenloom/lib`, beside `nvidia/*/lib`.
+/// The folders of NVIDIA's wheels. In a Python environment this library is in `tenloom/lib`, beside
+/// `nvidia/*/lib`.
 std::vector<fs::path> wheel_folders() {
   Dl_info own{};
   std::vector<fs::path> folders;
@@ -30,7 +31,7 @@ std::vector<fs::path> wheel_folders() {
 
 std::vector<fs::path> folders() {
   std::vector<fs::path> all = wheel_folders();
-  all.emplace_back();
+  all.emplace_back();  // With no folder, `dlopen` uses the system's search path.
   for (const char* toolkit : {std::getenv("CUDA_HOME"), std::getenv("CUDA_PATH")}) {
     if (toolkit && *toolkit == '/') all.push_back(fs::path(toolkit) / "lib64");
   }

@@ -1,4 +1,4 @@
-// Vendors' libraries, which are found at run time, so that nothing is needed to build.
+// Loads vendors' libraries at run time, so that building Tenloom needs none of them.
 #pragma once
 
 #include <initializer_list>
@@ -7,12 +7,12 @@
 
 namespace tenloom::gpu {
 
-/// It is never closed.
+/// A library that has been opened with `dlopen`. It is never closed.
 class SharedLibrary {
  public:
-  /// Opens the file that the environment's `variable` names, or else the first of `names`: one that
-  /// is loaded, one among NVIDIA's wheels, one that the system knows, or one of CUDA's toolkit or
-  /// of ROCm.
+  /// Opens the file that the environment variable `variable` names, or else one of `names`. It
+  /// looks among the libraries that are already loaded, then in NVIDIA's wheels, then on the
+  /// system's search path, and then in the CUDA toolkit and ROCm.
   SharedLibrary(const char* variable, std::initializer_list<const char*> names);
 
   const std::string& file() const { return file_; }
@@ -38,8 +38,8 @@ const Api& api() {
 
 }  // namespace tenloom::gpu
 
-// An interface lists its functions and its constants once. These make the declarations of them,
-// and a test holds the same lists against the vendor's header.
+// An interface lists its functions and its constants once, in X macros. These two macros turn the
+// lists into declarations, and a test checks the same lists against the vendor's header.
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define TENLOOM_FUNCTION(name, ...) \
   std::add_pointer_t<__VA_ARGS__> name = library.function<__VA_ARGS__>(#name);

@@ -28,7 +28,7 @@ class RelaxedCapture {
   int mode_;
 };
 
-/// The graph that a stream's work is being recorded in. The default stream never has one.
+/// The graph that a stream's work is being captured in. The default stream never has one.
 struct Capture {
   Capture(const StreamApi& api, void* stream) {
     int status = 0;
@@ -39,12 +39,13 @@ struct Capture {
     number = status != 0 ? number + 1 : 0;
   }
 
-  uint64_t number = 0;
+  uint64_t number = 0;  // The vendor's capture ID plus one, or zero if there is no capture.
   void* graph = nullptr;
 };
 
-/// What graphs have let go of. The driver says so on a thread from which it must not be called.
-class Abandoned {
+/// The objects that destroyed graphs had kept alive. The vendor's driver hands them back in a
+/// callback that must not call it, so they are queued here and freed at a later allocation.
+class DeferredReleases {
  public:
   static void add(void* owner) {
     const std::scoped_lock locked(instance().lock_);
@@ -52,7 +53,7 @@ class Abandoned {
   }
 
   static void release() {
-    Owners taken;
+    Owners taken;  // Declared before the lock, so that the objects are freed after it is released.
     const std::scoped_lock locked(instance().lock_);
     taken.swap(instance().owners_);
   }
@@ -60,8 +61,8 @@ class Abandoned {
  private:
   using Owners = std::vector<std::unique_ptr<std::shared_ptr<void>>>;
 
-  static Abandoned& instance() {
-    static auto* const all = new Abandoned();
+  static DeferredReleases& instance() {
+    static auto* const all = new DeferredReleases();
     return *all;
   }
 
@@ -71,7 +72,7 @@ class Abandoned {
 
 void keep_for(const StreamApi& api, const Capture& capture, const std::shared_ptr<void>& owner) {
   if (capture.number == 0) return;
-  api.check(api.give_to_graph(capture.graph, new std::shared_ptr(owner), &Abandoned::add),
+  api.check(api.give_to_graph(capture.graph, new std::shared_ptr(owner), &DeferredReleases::add),
             "give an object to a graph");
 }
 
@@ -83,7 +84,7 @@ void StreamApi::check(int status, std::string_view action) const {
        ": ", describe(status));
 }
 
-/// The thread gets back whichever device it had.
+/// Makes the driver's device current while it lives, and then restores the thread's previous one.
 class StreamDriver::Current {
  public:
   explicit Current(StreamDriver& driver) : driver_(driver), previous_(driver.enter()) {}
@@ -138,7 +139,8 @@ class StreamDriver::Module final : public LoadedCode {
            " blocks: the most is (", most_along_x, ", 65535, 65535)");
     }
     const Current current(driver_);
-    void* stream = current_stream(driver_.place_);
+    void* stream = current_stream(driver_.device_);
+    // A graph that captures a launch must keep the module loaded. Once for each graph is enough.
     if (const Capture capture(api_, stream);
         capture.number != 0 && last_capture_.exchange(capture.number) != capture.number)
       keep_for(api_, capture, module_);
@@ -159,7 +161,7 @@ class StreamDriver::Module final : public LoadedCode {
 
 void* StreamDriver::allocate(size_t bytes) {
   const Current current(*this);
-  if (capture() == 0) Abandoned::release();
+  if (capture() == 0) DeferredReleases::release();
   const RelaxedCapture relaxed(api_);
   void* block = nullptr;
   api_.check(api_.allocate(&block, bytes), concat("allocate ", bytes, " bytes"));
@@ -170,14 +172,14 @@ void StreamDriver::release(void* block) noexcept {
   to_status([&] {
     const Current current(*this);
     const RelaxedCapture relaxed(api_);
-    // It waits for the work that has been started.
+    // The vendor's function waits for the work that has been enqueued.
     api_.release(block);
   });
 }
 
 void StreamDriver::transfer(const std::function<int(void*)>& start, std::string_view action) {
   const Current current(*this);
-  void* stream = current_stream(place_);
+  void* stream = current_stream(device_);
   if (Capture(api_, stream).number != 0) {
     fail(ErrorKind::kRuntime,
          "this call has to wait for the device, and so cannot be captured in a ", api_.name,
@@ -199,7 +201,7 @@ void StreamDriver::download(Place from, void* to, size_t bytes) {
 
 void StreamDriver::copy(Place from, Place to, size_t bytes) {
   const Current current(*this);
-  api_.check(api_.copy(address_of(to), address_of(from), bytes, current_stream(place_)), "copy");
+  api_.check(api_.copy(address_of(to), address_of(from), bytes, current_stream(device_)), "copy");
 }
 
 void StreamDriver::synchronize() {
@@ -209,7 +211,7 @@ void StreamDriver::synchronize() {
 
 void StreamDriver::order(void* first, void* then) {
   const Current current(*this);
-  // Whoever launches a graph gives it its place among other work.
+  // Captured work is ordered with other work by whoever launches the graph.
   if (Capture(api_, first).number != 0 || Capture(api_, then).number != 0) return;
   void* event = nullptr;
   api_.check(api_.create_event(&event), "make an event");
@@ -219,14 +221,14 @@ void StreamDriver::order(void* first, void* then) {
 }
 
 uint64_t StreamDriver::capture() {
-  if (!current_stream(place_)) return 0;
+  if (!current_stream(device_)) return 0;
   const Current current(*this);
-  return Capture(api_, current_stream(place_)).number;
+  return Capture(api_, current_stream(device_)).number;
 }
 
 void StreamDriver::keep_for_graph(const std::shared_ptr<void>& owner) {
   const Current current(*this);
-  keep_for(api_, Capture(api_, current_stream(place_)), owner);
+  keep_for(api_, Capture(api_, current_stream(device_)), owner);
 }
 
 void StreamDriver::with_context(const std::function<void()>& body) {

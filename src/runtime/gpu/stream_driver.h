@@ -8,13 +8,13 @@
 
 namespace tenloom::gpu {
 
-/// A vendor's functions. Those that give a number give a status, which is zero for success.
+/// A vendor's functions. Each `int` result is a status, which is zero for success.
 struct StreamApi {
   std::string_view name;
   DLDeviceType type;
-  int out_of_memory;            // The status.
+  int out_of_memory;            // The status of a failed allocation.
   int relaxed_capture;          // The mode in which a thread may allocate during a capture.
-  int64_t max_threads_along_x;  // Of a whole grid.
+  int64_t max_threads_along_x;  // The limit for a whole grid.
 
   std::string (*describe)(int status);
   int (*allocate)(void** block, size_t bytes);
@@ -39,7 +39,7 @@ struct StreamApi {
   int (*load_module)(void** module, const void* image);
   int (*unload_module)(void* module);
   int (*find_function)(void** function, void* module, const char* name);
-  /// Null if a launch may ask for all the shared memory that there is.
+  /// Raises a kernel's limit on dynamic shared memory. Null if the vendor needs no such opt-in.
   int (*allow_shared_bytes)(void* function, int bytes);
   int (*launch)(void* function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,
                 unsigned threads_x, unsigned threads_y, unsigned threads_z, unsigned shared_bytes,
@@ -65,14 +65,14 @@ class StreamDriver : public Driver {
   std::unique_ptr<LoadedCode> load(const DeviceCode& code) override;
 
  protected:
-  StreamDriver(const StreamApi& api, int index) : api_(api), place_(api.type, index) {}
+  StreamDriver(const StreamApi& api, int index) : api_(api), device_(api.type, index) {}
 
   /// Makes the device current, and gives what `leave` needs to restore the previous one.
   virtual int enter() = 0;
   virtual void leave(int previous) noexcept = 0;
 
   const StreamApi api_;
-  const Device place_;
+  const Device device_;
 
  private:
   class Current;

@@ -11,21 +11,22 @@
 namespace tenloom::gpu {
 namespace {
 
-constexpr size_t kRank = 5;  // The host walks along any further axes.
+constexpr size_t kRank = 5;  // The axes that a kernel takes. The host loops over any more.
 constexpr int64_t kThreads = 256;
 constexpr int64_t kWidestUnit = 8;
 
-/// With its strides in bytes.
+/// An axis of the copy, with its strides in the source and in the target, in bytes.
 struct Axis {
   int64_t extent = 1;
   int64_t from = 0;
   int64_t to = 0;
 };
 
-// A kernel takes the source and its offset, the target and its offset, the count of units, and the
-// fields of each axis, the fastest first. Each thread moves one unit.
+// Each thread moves one *unit* of 1, 2, 4 or 8 bytes, and there is a kernel for each size. It takes
+// the source and its offset, the target and its offset, the count of units, and the fields of each
+// Axis, the fastest first.
 
-std::string in_c(const std::string& name, int64_t unit, bool is_hip) {
+std::string c_kernel(const std::string& name, int64_t unit, bool is_hip) {
   std::string parameters;
   std::string steps;
   for (size_t d = 0; d < kRank; ++d) {
@@ -45,7 +46,7 @@ std::string in_c(const std::string& name, int64_t unit, bool is_hip) {
                 global, type, "*)(from + f);\n}\n");
 }
 
-std::string in_ptx(const std::string& name, int64_t unit) {
+std::string ptx_kernel(const std::string& name, int64_t unit) {
   constexpr size_t kFirstAxis = 5;
   std::string parameters;
   std::string loads;
@@ -79,7 +80,8 @@ DeviceCode code_for(Device device) {
       type, {type == kDLCUDA ? ".version 6.0\n.target sm_50\n.address_size 64\n" : ""}, {}};
   for (int64_t unit = 1; unit <= kWidestUnit; unit *= 2) {
     const std::string name = concat("copy_strided_", unit);
-    code.images[0] += type == kDLCUDA ? in_ptx(name, unit) : in_c(name, unit, type == kDLROCM);
+    code.images[0] +=
+        type == kDLCUDA ? ptx_kernel(name, unit) : c_kernel(name, unit, type == kDLROCM);
     code.kernels.push_back({name, {kThreads, 1, 1}, 0, {}});
   }
   if (type == kDLROCM)
@@ -96,7 +98,8 @@ LoadedCode& code_on(Device device) {
   return programs->at(driver).on(device);
 }
 
-/// The target's fastest first, and as few as there can be. The first goes along single bytes.
+/// The axes of the copy, sorted by the target's strides, and merged where both tensors are
+/// contiguous across them. The first axis counts single bytes.
 std::vector<Axis> axes_of(const DLTensor& source, const DLTensor& target) {
   const int64_t bytes = DType(source.dtype).bytes();
   std::vector<Axis> axes;
@@ -149,7 +152,8 @@ void launch(Device device, Place from, Place to, std::span<const Axis> axes, int
 void copy_strided(const DLTensor& source, const DLTensor& target) {
   const Device device = source.device;
   std::vector<Axis> axes = axes_of(source, target);
-  // The widest unit by which every address moves.
+  // The unit is the largest power of two that divides every address, every stride and the innermost
+  // extent.
   uint64_t bits = kWidestUnit | axes[0].extent | source.byte_offset | target.byte_offset;
   if (device.type != kDLOpenCL)
     bits |= reinterpret_cast<uintptr_t>(source.data) | reinterpret_cast<uintptr_t>(target.data);

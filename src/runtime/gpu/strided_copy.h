@@ -5,7 +5,7 @@
 
 namespace tenloom::gpu {
 
-/// They have one shape and dtype, have elements, and do not overlap.
+/// The tensors must have the same shape and dtype, must not be empty, and must not overlap.
 void copy_strided(const DLTensor& source, const DLTensor& target);
 
 }  // namespace tenloom::gpu
