@@ -7,6 +7,7 @@
 #include "autoschedule/gpu/threads.h"
 #include "autoschedule/steps.h"
 #include "graph/access.h"
+#include "graph/run.h"
 #include "ir/build.h"
 #include "ir/compare.h"
 #include "ir/loads.h"
