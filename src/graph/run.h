@@ -53,10 +53,6 @@ Nest make_map_stage(const std::string& name, const ir::Loops& loops, const ir::S
 /// Replaces each subexpression of the stage's body that is structurally equal to `part`.
 void replace_in_body(Nest& stage, const ir::Expr& part, const ir::Expr& replacement);
 
-/// Whether `root` has a subscript that is checked at run time, and so may fail. A check is found by
-/// the string that it holds for its message, so a call of a function by name counts too.
-inline bool has_runtime_check(const ir::NodeRef& root) { return ir::contains<ir::StringImm>(root); }
-
 /// Simplifies the values, and leaves the subscripts of the results as they are.
 void tidy(Nest& stage);
 

@@ -36,6 +36,10 @@ bool contains(const NodeRef& root) {
   return found;
 }
 
+/// Whether `root` has a subscript that is checked at run time, and so may fail. A check is found by
+/// the string that it holds for its message, so a call of a function by name counts too.
+inline bool has_runtime_check(const NodeRef& root) { return contains<StringImm>(root); }
+
 /// Whether the variable or buffer `item` appears in `root`.
 bool uses(const NodeRef& root, const NodeRef& item);
 

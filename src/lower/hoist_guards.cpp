@@ -61,7 +61,7 @@ Expr without_short_circuit(const Expr& condition) {
   if (!lazy || !is_int(lazy->args[2], 0) || condition->is_volatile) return condition;
   const Expr& first = lazy->args[0];
   const Expr& second = lazy->args[1];
-  const bool has_bounds_check = contains<StringImm>(condition);
+  const bool has_bounds_check = has_runtime_check(condition);
   if (has_bounds_check || !arith::slack_of(second)) return condition;
   bool divides = false;
   for_each<Binary>(second, [&](const Binary& e) {

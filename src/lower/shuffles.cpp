@@ -126,7 +126,7 @@ std::optional<LinearPiece> main_linear_piece(const Expr& index, const VarRef& la
   const Expr line = linearizer.line(index);
   const Expr holds = all_of(linearizer.conditions);
   if (!line || linearizer.conditions.empty() || holds->size > 10 * kMaxSize || holds->is_volatile ||
-      contains<StringImm>(holds))
+      has_runtime_check(holds))
     return std::nullopt;
   return LinearPiece{line, arith::simplify(holds)};
 }

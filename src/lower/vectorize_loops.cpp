@@ -116,7 +116,7 @@ class BodyVectorizer final : public Rewriter {
 
   /// Whether `e` depends on the lane, and on no memory, bounds check or vector variable.
   bool is_pure_lane_function(const Expr& e) const {
-    return !e->is_volatile && !contains<StringImm>(e) && !uses_vectors(e) && uses(e, lane_);
+    return !e->is_volatile && !has_runtime_check(e) && !uses_vectors(e) && uses(e, lane_);
   }
 
   std::optional<Polynomial::Linear> as_linear(const Expr& e) const {
