@@ -30,7 +30,7 @@ def item(x: Any) -> Any:
     if not is_known(FUNCTIONS["size"](x) == 1):
         raise error.ValueError("only an array of one element is a number")
     # An int that the data may have made a narrow scalar is an int from here on.
-    if operands.is_number(x):
+    if getattr(x, "_narrowing", None):
         x = as_number(as_expr(x))
     if (values := operands.known(x)) is not None:
         return values.item()
