@@ -104,7 +104,8 @@ sanitize-thread: .venv/build.stamp .venv/test.stamp
 	$(call variant,thread,-DTENLOOM_COMPILER=OFF -DTENLOOM_SANITIZE=thread)
 	setarch -R build/thread/tests/tenloom_tests --gtest_brief=1
 
-FUZZ ?= compiler formulas documents scripts libraries parameters
+FUZZ ?= compiler formulas programs documents scripts libraries parameters networks gguf_files \
+  checkpoints relax_scripts
 
 fuzz: build-address
 	$(SANITIZED) PYTHONPATH=tests/python TENLOOM_DEBUG=verify $(BIN)/python -m fuzz $(FUZZ)

@@ -1,7 +1,10 @@
 import collections
+import json
 
 import pytest
-from fuzz.readers import READERS, check_reader
+from fuzz.readers import MODEL_READERS, READERS, check_reader
+
+import tenloom
 
 
 @pytest.mark.filterwarnings("ignore::SyntaxWarning")
@@ -11,3 +14,27 @@ def test_damaged_input_is_taken_or_refused(name):
     for seed in range(300):
         check_reader(name, seed, tally)
     assert min(tally["readers", name, outcome] for outcome in (True, False)) > 10
+
+
+@pytest.mark.filterwarnings("ignore::SyntaxWarning", "ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", MODEL_READERS)
+def test_a_damaged_model_is_taken_or_refused(name):
+    tally = collections.Counter()
+    for seed in range(25):
+        check_reader(name, seed, tally)
+    assert min(tally["readers", name, outcome] for outcome in (True, False)) > 0
+
+
+@pytest.mark.parametrize("setting", ["num_hidden_layers", "head_dim", "hidden_size"])
+def test_a_vast_setting_of_a_language_model_is_refused_at_once(setting, tmp_path):
+    from helpers import language_models
+
+    path = language_models.saved(language_models.network(), tmp_path) / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {setting: 2**40}))
+    with pytest.raises(ValueError, match=str(2**40)):
+        tenloom.llm.load(tmp_path)
+
+
+def test_a_vast_count_of_parts_is_refused_at_once():
+    with pytest.raises(ValueError, match="limit of 100,000"):
+        tenloom.topi.split(tenloom.te.placeholder((tenloom.te.var("n"),)), 2**30)

@@ -17,6 +17,8 @@ from tenloom import error
 from tenloom.llm._text import Tokenizer
 from tenloom.llm._weights import Stored
 
+_MAX_HEAD_SIZE = 65536
+
 
 @dataclass(frozen=True)
 class Config:
@@ -86,6 +88,12 @@ def require_architecture(name: Any, known: tuple[str, ...]) -> None:
         )
 
 
+def require_layers(layers: int, tensors: int) -> None:
+    """Refuses a damaged count before anything is made for each layer."""
+    if layers > tensors:
+        raise error.ValueError(f"{tensors} tensors cannot be {layers} layers")
+
+
 def require_shapes(config: Config, tensors: Mapping[str, Stored]) -> None:
     """Refuses a tensor that is missing, that has the wrong shape, or that no formula would read."""
     width, size = config.width, config.head_size
@@ -126,6 +134,8 @@ def rope_of(size: int, base: float, scaling: Mapping[str, Any]) -> tuple[NDArray
     """
     if not (isinstance(base, int | float) and base > 1):
         raise error.ValueError(f"expected a number above 1 as rope's base, got {base!r}")
+    if size > _MAX_HEAD_SIZE:
+        raise error.ValueError(f"heads of {size} are more than the limit of {_MAX_HEAD_SIZE:,}")
     pairs = np.arange(size // 2)
     unscaled = 1 / np.float32(base) ** (2 * pairs / size).astype("float32")
     kind = scaling["rope_type"]

@@ -13,7 +13,14 @@ import safetensors
 import tokenizers
 
 from tenloom import error
-from tenloom.llm._config import Checkpoint, Config, reading, require_architecture, rope_of
+from tenloom.llm._config import (
+    Checkpoint,
+    Config,
+    reading,
+    require_architecture,
+    require_layers,
+    rope_of,
+)
 from tenloom.llm._text import Tokenizer
 from tenloom.llm._weights import FLOATS, Stored, as_floats
 
@@ -171,7 +178,9 @@ def read(folder: Path) -> Checkpoint:
         raise error.NotImplementedError(f"the activation {activation!r} is not supported")
     if "quantization_config" in given:
         raise error.NotImplementedError("quantized safetensors are not supported: use a GGUF file")
+    tensors, mappings = _tensors(folder)
     with reading(path):
+        require_layers(given["num_hidden_layers"], len(tensors))
         heads, context = given["num_attention_heads"], given["max_position_embeddings"]
         rope = _rope(given)
         size = given.get("head_dim") or given["hidden_size"] // max(heads, 1)
@@ -191,7 +200,6 @@ def read(folder: Path) -> Checkpoint:
             windows=_windows(given),
             rope_scale=scale,
         )
-    tensors, mappings = _tensors(folder)
     tensors["rope.frequencies"] = Stored(frequencies)
     if given.get("tie_word_embeddings"):
         _tie(tensors)

@@ -12,7 +12,14 @@ import numpy as np
 from tenloom import error
 from tenloom.llm import _vocabulary
 from tenloom.llm._blocks import BLOCK_TYPES
-from tenloom.llm._config import Checkpoint, Config, reading, require_architecture, rope_of
+from tenloom.llm._config import (
+    Checkpoint,
+    Config,
+    reading,
+    require_architecture,
+    require_layers,
+    rope_of,
+)
 from tenloom.llm._weights import FLOATS, Stored, as_floats
 
 
@@ -100,8 +107,7 @@ def read(path: Path) -> Checkpoint:
         }
         frequencies, scale = rope_of(size, given.get("rope.freq_base", 1e4), scaling)
         layers = given["block_count"]
-        if layers > len(listed):
-            raise error.ValueError(f"{len(listed)} tensors cannot be {layers} layers")
+        require_layers(layers, len(listed))
         config = Config(
             architecture=str(name),
             vocabulary=tensors["token_embd.weight"].shape[0],

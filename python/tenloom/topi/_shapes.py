@@ -171,3 +171,11 @@ def fractional_dtype(tensor: te.Tensor) -> str:
 def as_float(tensor: te.Tensor) -> str:
     """Returns the float dtype in which to compute on a tensor, which is at least float32."""
     return "float64" if fractional_dtype(tensor) == "float64" else "float32"
+
+
+def cuts_at_every(step: Extent, count: int) -> list[Any]:
+    """The positions that divide an axis into `count` parts of the extent `step`."""
+    most = 100_000  # Each part is a stage.
+    if count > most:
+        raise error.ValueError(f"split: {count} parts are more than the limit of {most:,}")
+    return [step * part for part in range(1, count)]

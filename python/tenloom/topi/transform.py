@@ -17,6 +17,7 @@ from tenloom.topi._shapes import (
     axes_of,
     axis_of,
     common_extent,
+    cuts_at_every,
     equal_const_int,
     get_const_int,
     get_const_tuple,
@@ -296,7 +297,7 @@ def split(ary: te.Tensor, indices_or_sections: Any, axis: int = 0) -> list[Any]:
             raise error.ValueError(
                 f"split: an extent of {extent} does not make {count} equal parts"
             )
-        cuts = [extent // count * part for part in range(1, count)]
+        cuts = cuts_at_every(extent // count, count)
     return [
         strided_slice(ary, [start], [stop], axes=[d])
         for start, stop in itertools.pairwise([0, *cuts, None])

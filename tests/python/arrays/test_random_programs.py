@@ -1,8 +1,10 @@
 """Random subscripts, assignments and chains of functions, against NumPy."""
 
+import collections
 import os
 
 import numpy as np
+from fuzz.programs import check_program
 from helpers.notation import check
 from hypothesis import HealthCheck, Phase, assume, given, settings
 from hypothesis import strategies as st
@@ -163,3 +165,10 @@ def test_chains(x, steps, end, data):
     except (TypeError, ValueError, IndexError):
         assume(False)
     check(whole, x, y)
+
+
+def test_programs_with_state_branches_and_loops():
+    tally = collections.Counter()
+    for seed in range(8):
+        check_program(seed, tally)
+    assert sum(count for (*_, is_accepted), count in tally.items() if is_accepted) > 5

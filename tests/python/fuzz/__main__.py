@@ -14,7 +14,8 @@ import traceback
 from helpers import formulas
 
 from fuzz.cases import check_case
-from fuzz.readers import READERS, check_reader
+from fuzz.programs import check_program
+from fuzz.readers import MODEL_READERS, READERS, check_reader
 
 PATIENCE_SECONDS = 120
 
@@ -22,6 +23,8 @@ PATIENCE_SECONDS = 120
 def search(subject, options):
     if subject == "compiler":
         check = functools.partial(check_case, gpu=options.gpu, folder=options.folder)
+    elif subject == "programs":
+        check = functools.partial(check_program, folder=options.folder)
     elif subject == "formulas":
 
         def check(seed, tally):
@@ -54,7 +57,8 @@ def search(subject, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("subjects", nargs="+", choices=["compiler", "formulas", *READERS])
+    subjects = ["compiler", "formulas", "programs", *READERS, *MODEL_READERS]
+    parser.add_argument("subjects", nargs="+", choices=subjects)
     parser.add_argument("--seconds", type=float, default=600, help="for each subject")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--gpu", help="a target such as opencl, in place of the CPU")

@@ -20,6 +20,7 @@ import tenloom
 from fuzz.cases import Scheduled
 from fuzz.damage import damaged_bytes, damaged_document, damaged_script
 from fuzz.graphs import Graph
+from fuzz.model_files import checkpoints, gguf_files, networks, relax_scripts
 from tenloom import error, ir, runtime, te
 from tenloom.script import from_source, tirx
 
@@ -111,11 +112,14 @@ def libraries(rng):
 
 
 READERS = {reader.__name__: reader for reader in (parameters, documents, scripts, libraries)}
+MODEL_READERS = {
+    reader.__name__: reader for reader in (networks, gguf_files, checkpoints, relax_scripts)
+}
 
 
 def check_reader(name, seed, tally):
     try:
-        READERS[name](random.Random(seed))
+        (READERS | MODEL_READERS)[name](random.Random(seed))
     except error.InternalError:
         raise
     except error.Error:

@@ -38,6 +38,17 @@ class _Scope:
     counters: tuple[Any, ...] = ()  # The induction variables of the enclosing loops.
 
 
+# What a converter raises for a node that is not valid.
+_REFUSALS = (
+    ValueError,
+    TypeError,
+    IndexError,
+    AttributeError,
+    ArithmeticError,
+    onnx.shape_inference.InferenceError,
+)
+
+
 class _Unfinished(Exception):
     """A subgraph has an unsupported node, which has already been recorded."""
 
@@ -171,7 +182,7 @@ class Importer:
             except NotImplementedError as cause:
                 self._unsupported[with_reason(_name_of(node), cause)] = None
                 results = []
-            except (ValueError, TypeError, IndexError, AttributeError, ArithmeticError) as cause:
+            except _REFUSALS as cause:
                 raise error.ValueError(
                     f"{node.op_type} {node.name or ', '.join(node.output)!r}: {cause}"
                 ) from cause

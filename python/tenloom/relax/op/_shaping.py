@@ -21,6 +21,7 @@ from tenloom.relax.op._table import (
 from tenloom.topi._shapes import (
     axes_of,
     axis_of,
+    cuts_at_every,
     equal_const_int,
     get_const_int,
     get_const_tuple,
@@ -231,7 +232,7 @@ def split(x: Tensor, indices_or_sections: Any, axis: int = 0) -> Any:
         if cuts <= 0:
             raise error.ValueError(f"expected a positive count of sections, got {cuts}")
         step = (shape_of(x)[axis_of("split", axis, x.ndim)] + cuts - 1) // cuts
-        cuts = [step * part for part in range(1, cuts)]
+        cuts = cuts_at_every(step, cuts)
     parts = topi.split(x, cuts, axis)
     return parts if len(parts) > 1 else parts[0]
 
