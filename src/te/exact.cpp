@@ -5,6 +5,7 @@
 
 #include "arith/simplify.h"
 #include "ir/build.h"
+#include "ir/compare.h"
 #include "ir/index.h"
 
 namespace tenloom::te::graph {
@@ -14,6 +15,29 @@ using namespace ir;
 namespace {
 
 bool is_int32_or_int64(DType dtype) { return dtype == kInt32 || dtype == kInt64; }
+
+/// Puts a variable in place of each integer that is truncated from a float formula of sizes, as the
+/// extent of a resized image is. Sums of such extents then have a normal form too.
+class Truncations final : public Rewriter {
+ public:
+  Expr expr(const Expr& e) override {
+    const auto* conversion = e.as<Cast>();
+    if (!conversion || !is_int32_or_int64(e->dtype) || !conversion->value->dtype.is_float() ||
+        e->is_volatile || contains<TensorRead>(e))
+      return children(e);
+    for (const auto& [name, value] : values_) {
+      if (same(downcast<ExprNode>(value), e)) return downcast<ExprNode>(name);
+    }
+    const VarRef name = make_var("truncated", e->dtype);
+    values_[name] = e;
+    return name;
+  }
+
+  Expr restored(const Expr& e) const { return values_.empty() ? e : substitute(e, values_); }
+
+ private:
+  Substitution values_;
+};
 
 class Simplifier final : public Rewriter {
  public:
@@ -80,7 +104,11 @@ Expr Twins::to_user(const Expr& e) const {
   return e.as<Var>() ? as_data(downcast<Var>(e)) : e;
 }
 
-Expr simplified(const Expr& e, const Ranges& ranges) { return Simplifier(ranges).expr(e); }
+Expr simplified(const Expr& e, const Ranges& ranges) {
+  Truncations truncations;
+  const Expr named = truncations.expr(e);
+  return truncations.restored(Simplifier(ranges).expr(named));
+}
 
 bool are_equal(const Expr& a, const Expr& b) { return is_int(simplified(eq(a, b), {}), 1); }
 

@@ -292,3 +292,20 @@ def test_sizes_that_do_not_fit_are_named():
         compiled(normal(6, 2))
     with pytest.raises(ValueError, match=r"Reshape cannot make .* into \(1, 12\)"):
         compiled(normal(4, 2))
+
+
+def test_residual_blocks_after_a_resize_of_a_symbolic_length():
+    """Each block doubles the formula of the length, unless its two sides are seen to be equal."""
+    blocks = "".join(
+        f"c{d} = Conv<pads = [1, 1]>(x{d}, w) x{d + 1} = Add(c{d}, x{d}) " for d in range(14)
+    )
+    network = onnx_model(
+        f"""g (float[1, 1, n] x) => (float[1, 1, m] x14) {{
+            x0 = Resize(x, , s)
+            {blocks}
+        }}""",
+        s=np.float32([1, 1, 300]),
+        w=np.float32([[[0, 1, 0]]]),
+    )
+    x = np.float32([[[1, 2, 3]]])
+    assert np.array_equal(tenloom.from_onnx(network)(x), np.repeat(x, 300, 2) * 2**14)
