@@ -1,7 +1,5 @@
 """Views, writes, constants and complex numbers."""
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
@@ -196,6 +194,8 @@ def test_complex_arrays_of_each_library():
 
 
 def test_jax_differentiates_its_own_notation():
+    jax, jnp = map(pytest.importorskip, ["jax", "jax.numpy"])  # The GPU kit does without them.
+
     def loss(x):
         for _ in range(12):
             x = jnp.tanh(x + jnp.roll(x, 1, 0) * jnp.arange(7))

@@ -7,6 +7,7 @@ import collections
 import contextlib
 import ctypes
 import functools
+import importlib
 import json
 import random
 import tempfile
@@ -20,7 +21,6 @@ import tenloom
 from fuzz.cases import Scheduled
 from fuzz.damage import damaged_bytes, damaged_document, damaged_script
 from fuzz.graphs import Graph
-from fuzz.model_files import checkpoints, gguf_files, networks, relax_scripts
 from tenloom import error, ir, runtime, te
 from tenloom.script import from_source, tirx
 
@@ -112,14 +112,14 @@ def libraries(rng):
 
 
 READERS = {reader.__name__: reader for reader in (parameters, documents, scripts, libraries)}
-MODEL_READERS = {
-    reader.__name__: reader for reader in (networks, gguf_files, checkpoints, relax_scripts)
-}
+# These are in `model_files`, which needs packages that the GPU kit does without.
+MODEL_READERS = ["networks", "gguf_files", "checkpoints", "relax_scripts"]
 
 
 def check_reader(name, seed, tally):
+    reader = READERS.get(name) or getattr(importlib.import_module("fuzz.model_files"), name)
     try:
-        (READERS | MODEL_READERS)[name](random.Random(seed))
+        reader(random.Random(seed))
     except error.InternalError:
         raise
     except error.Error:

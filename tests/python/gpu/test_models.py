@@ -5,13 +5,12 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from helpers import small_networks as networks
 from helpers.devices import ON_CUDA, on_gpus
+from helpers.small_networks import assert_near
 
 import tenloom
 from tenloom.runtime import tensor
-
-networks = pytest.importorskip("small_networks", reason="needs onnx")
-assert_near = networks.assert_near
 
 
 @on_gpus
@@ -105,7 +104,7 @@ def test_a_network(name, target):
     ],
 )
 def test_a_decoder(kind, tolerance, target, tmp_path):
-    models = pytest.importorskip("language_models", reason="needs transformers")
+    models = pytest.importorskip("helpers.language_models", reason="needs transformers")
     module, ids = models.network(num_hidden_layers=1), models.ids(21)
     path = models.as_gguf(models.saved(module, tmp_path), kind)
     session = tenloom.llm.load(path, device=target).session()

@@ -1,7 +1,7 @@
 """Networks that are small enough for tests, with the layers of large ones."""
 
 import numpy as np
-import onnx
+import pytest
 import torch
 from torch import nn
 from torch.nn import functional
@@ -91,6 +91,7 @@ def tokens(*shape):
 
 def onnx_model(text, **weights):
     """From ONNX's own syntax for a graph."""
+    onnx = pytest.importorskip("onnx")  # The GPU kit does without it.
     heading = "" if text.startswith("<") else '<ir_version: 10, opset_import: ["": 18, "own": 1]>'
     model = onnx.parser.parse_model(heading + text)
     model.graph.initializer.extend(
