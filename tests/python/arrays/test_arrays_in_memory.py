@@ -186,6 +186,7 @@ def test_complex_numbers(function, dtype):
 
 
 def test_complex_arrays_of_each_library():
+    jnp = pytest.importorskip("jax.numpy")
     square, z = tenloom.jit(lambda z: z[1:] * z[1:]), Z.astype("complex64")
     for own in (z.T.copy().T, torch.tensor(z), jnp.asarray(z), tenloom.runtime.from_dlpack(z)):
         result = square(own)
