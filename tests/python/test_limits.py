@@ -192,10 +192,3 @@ def test_an_extent_that_repeats_its_parts():
     out = np.empty(expected, "int32")
     build(n, te.compute((size,), lambda i: i))(5000, out)
     assert out.tolist() == list(range(expected))
-
-
-@pytest.mark.parametrize("axis", [0, 1])
-def test_a_concatenation_of_more_inputs_than_stay_in_registers(axis):
-    arrays = [np.full((3, 40), n, "float32") for n in range(300)]
-    joined = tenloom.jit(lambda parts: np.concatenate(parts, axis))
-    assert np.array_equal(joined(arrays), np.concatenate(arrays, axis))

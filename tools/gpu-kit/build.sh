@@ -12,7 +12,7 @@ download() {
     --platform "manylinux_2_28_$(uname -m)" --platform "manylinux2014_$(uname -m)" "$@"
 }
 download dist/*-abi3-*.whl
-download --no-deps 'gguf>=0.19,<0.20'
+download --no-deps 'gguf>=0.19,<0.20' pytest-xdist execnet
 git ls-files --cached --others --exclude-standard pyproject.toml benchmarks tests/{conftest.py,data,python} |
   xargs cp --parents -t $kit
 cp tools/gpu-kit/prove.py $kit

@@ -54,7 +54,7 @@ def tests(options: argparse.Namespace) -> list[Command]:
         for path in sorted(KIT.glob("tests/python/**/test_*.py"))
         if "from helpers.devices import" in path.read_text()
     ]
-    workers = ["-n", str(options.jobs)] if importlib.util.find_spec("xdist") else []
+    workers = ["-n", str(options.jobs), "--dist", "worksteal"]
     return [[*PYTEST, *workers, "-m", options.target, "-rsf", *files]]
 
 

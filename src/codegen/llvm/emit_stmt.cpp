@@ -35,19 +35,9 @@ Value Emitter::emit_function(const Unit& unit, const std::string& name,
   // Inlining would gain nothing, and cost the time of optimising the body twice.
   unit.mark(function, "noinline");
   Emitter emitter(unit, function);
-  // Register allocation takes the time of the live values times the blocks that they span, which is
-  // quadratic for a concatenation of many inputs. So many addresses would be spilled in any case.
-  constexpr size_t kMostLiveParameters = 256;
   for (unsigned i = 0; i < items.size(); ++i) {
-    const bool is_buffer = items[i].as<Buffer>() != nullptr;
-    if (is_buffer) unit.mark(function, "noalias", i + 1);
-    if (is_buffer && items.size() > kMostLiveParameters) {
-      const Value slot = emitter.spilled_[items[i]] = emitter.stack_memory(unit.pointer());
-      LLVMSetAlignment(slot, alignof(void*));
-      LLVMBuildStore(emitter.b(), LLVMGetParam(function, i), slot);
-    } else {
-      emitter.values_[items[i]] = LLVMGetParam(function, i);
-    }
+    if (items[i].as<Buffer>()) unit.mark(function, "noalias", i + 1);
+    emitter.values_[items[i]] = LLVMGetParam(function, i);
   }
   body(emitter);
   LLVMBuildRet(emitter.b(), unit.integer(kInt32, 0));
@@ -83,14 +73,6 @@ Value Emitter::stack_memory(Type type) {
   const Value memory = LLVMBuildAlloca(entry.get(), type, "");
   LLVMSetAlignment(memory, kAlignment);
   return memory;
-}
-
-Value Emitter::value_of(const NodeRef& item) const {
-  const auto slot = spilled_.find(item);
-  if (slot == spilled_.end()) return values_.at(item);
-  const Value address = LLVMBuildLoad2(b(), unit_.pointer(), slot->second, "");
-  LLVMSetVolatile(address, 1);  // Otherwise LLVM would make it a live value again.
-  return address;
 }
 
 void Emitter::serial_loop(const For& loop, Value begin, Value end) {
@@ -138,7 +120,7 @@ void Emitter::parallel_loop(const For& loop) {
   const Value closure = stack_memory(layout);
   Values arguments;
   for (unsigned i = 0; i < captured.size(); ++i) {
-    LLVMBuildStore(b(), value_of(captured[i]), LLVMBuildStructGEP2(b(), layout, closure, i, ""));
+    LLVMBuildStore(b(), values_.at(captured[i]), LLVMBuildStructGEP2(b(), layout, closure, i, ""));
     const Value field = LLVMBuildStructGEP2(unpacker.b(), layout, packed, i, "");
     arguments.push_back(LLVMBuildLoad2(unpacker.b(), fields[i], field, ""));
   }
@@ -232,8 +214,8 @@ void Emitter::emit_sequence(const Seq& s) {
     const Stmt part = sequence({first, end});
     const std::vector<NodeRef> items = free_items(part);
     const Value function = emit_function(unit_, "part", items, [&](Emitter& e) { e.stmt(part); });
-    fail_unless_zero(
-        call(function, transformed(items, [this](const NodeRef& item) { return value_of(item); })));
+    fail_unless_zero(call(
+        function, transformed(items, [this](const NodeRef& item) { return values_.at(item); })));
   }
 }
 

@@ -36,7 +36,6 @@ class Emitter {
   /// and gives the status to return.
   void fail_if(Value failed, ir::FunctionRef<Value()> record);
   Value stack_memory(Type type);
-  Value value_of(const ir::NodeRef& item) const;
 
   void serial_loop(const ir::For& loop, Value begin, Value end);
   void parallel_loop(const ir::For& loop);
@@ -91,8 +90,6 @@ class Emitter {
   Value function_;
   Builder builder_;
   std::unordered_map<ir::NodeRef, Value> values_;
-  /// The stack slots of the parameters that are loaded at each use, and are not in `values_`.
-  std::unordered_map<ir::NodeRef, Value> spilled_;
   int64_t stack_bytes_ = 0;
 };
 
