@@ -76,8 +76,7 @@ class ChannelsLast {
 
   void run() {
     const Users users(run_);
-    for (size_t i = 0; i < run_.stages.size(); ++i) {
-      Nest& stage = run_.stages[i];
+    for (Nest& stage : run_.stages) {
       const VarRef channel = channel_that_pays(stage);
       if (!channel) {
         stages_.push_back(stage);
