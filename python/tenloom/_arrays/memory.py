@@ -36,6 +36,22 @@ def tag_of(tensor: te.Tensor) -> str:
     return tensor.op.tag if isinstance(tensor.op, te.ComputeOp) else ""
 
 
+def float_ancestors(
+    outputs: Iterable[te.Tensor], stops_at: Callable[[te.Tensor], bool]
+) -> dict[Key, te.Tensor]:
+    """The outputs and what they read by way of floats alone, which is where a gradient can flow. A
+    tensor that the search `stops_at` is included, and what it reads is not."""
+    found: dict[Key, te.Tensor] = {}
+    pending = list(outputs)
+    while pending:
+        tensor = pending.pop()
+        if tensor.dtype._is_float and key_of(tensor) not in found:
+            found[key_of(tensor)] = tensor
+            if not stops_at(tensor):
+                pending += tensor.op.input_tensors
+    return found
+
+
 @dataclass(frozen=True)
 class View:
     """An array whose elements are those of `root`, by way of a map of subscripts."""

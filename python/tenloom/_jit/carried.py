@@ -12,7 +12,7 @@ import numpy as np
 from tenloom import _core, error, te, topi
 from tenloom._arrays import operands
 from tenloom._arrays.complex_numbers import Complex
-from tenloom._arrays.memory import Contents, Key, key_of, tag_of
+from tenloom._arrays.memory import Contents, Key, float_ancestors, key_of, tag_of
 from tenloom._arrays.operands import is_array, is_number, plain, trace
 from tenloom._jit import numbers, trees
 from tenloom._jit.rules import raw_copy
@@ -232,18 +232,13 @@ def within(state: State, action: Callable[[], Any]) -> Any:
 def _inputs_of_side(results: Sequence[te.Tensor], clock: int) -> list[te.Tensor]:
     """The float tensors from before the branch that one side of it reads. A result with a gradient
     of the user's own counts as one, since its rule would not follow a copy of it."""
-    memory, inputs = trace().memory, []
-    seen, pending = set(), list(results)
-    while pending:
-        tensor = pending.pop()
-        if key_of(tensor) in seen or not tensor.dtype._is_float or tensor in memory.constants:
-            continue
-        seen.add(key_of(tensor))
-        if memory.existed_at(key_of(tensor), clock) or tag_of(tensor) == _core.own_gradient_tag:
-            inputs.append(tensor)
-        else:
-            pending += tensor.op.input_tensors
-    return inputs
+    memory = trace().memory
+
+    def is_input(x: te.Tensor) -> bool:
+        return memory.existed_at(key_of(x), clock) or tag_of(x) == _core.own_gradient_tag
+
+    reached = float_ancestors(results, is_input).values()
+    return [x for x in reached if is_input(x) and x not in memory.constants]
 
 
 def _with_gradient_if(

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tenloom import _compile, _core, error, te, tirx
-from tenloom._arrays.memory import Key, key_of, tag_of
+from tenloom._arrays.memory import float_ancestors, key_of, tag_of
 from tenloom._jit.scalars import formula_of
 from tenloom.runtime import DataType, Executable, Function
 from tenloom.target import Target
@@ -48,16 +48,8 @@ def _zeros(tensor: te.Tensor) -> Any:
     return te.compute(tensor.shape, lambda *_: te.const(0, tensor.dtype), tensor.name)
 
 
-def _float_ancestors(outputs: Sequence[te.Tensor]) -> set[Key]:
-    """The tensors that the outputs read by way of floats alone, and not through `stop_gradient`."""
-    found, pending = set(), list(outputs)
-    while pending:
-        tensor = pending.pop()
-        if tensor.dtype._is_float and key_of(tensor) not in found:
-            found.add(key_of(tensor))
-            if tag_of(tensor) != _core.stop_gradient_tag:
-                pending += tensor.op.input_tensors
-    return found
+def _stops_gradient(tensor: te.Tensor) -> bool:
+    return tag_of(tensor) == _core.stop_gradient_tag
 
 
 def _packed(items: Iterable[Any]) -> Any:
@@ -232,7 +224,7 @@ class Program:
         heads, gradients = self._gradients(needs, has_heads)
         if any(gradient is None for gradient in gradients):
             # As in PyTorch, an input that is only rounded gets zeros, and an unused one gets None.
-            used = _float_ancestors(compress(self.outputs, has_heads))
+            used = float_ancestors(compress(self.outputs, has_heads), _stops_gradient)
             gradients = [
                 _zeros(x) if gradient is None and key_of(x) in used else gradient
                 for x, gradient in zip(compress(self.inputs, needs), gradients, strict=True)
