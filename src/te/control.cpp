@@ -89,4 +89,8 @@ bool depends_on_data(const NodeRef& root) {
   return found;
 }
 
+bool has_shape_from_data(const TensorRef& tensor) {
+  return std::ranges::any_of(tensor->shape, depends_on_data);
+}
+
 }  // namespace tenloom::te::graph

@@ -30,5 +30,6 @@ inline constexpr std::string_view kRequirementTag = "requirement";
 
 /// Whether `root` uses a variable from `variable_from` or `requirement`.
 bool depends_on_data(const ir::NodeRef& root);
+bool has_shape_from_data(const ir::TensorRef& tensor);
 
 }  // namespace tenloom::te::graph

@@ -33,7 +33,7 @@ class Converter {
       if (const auto* tensor = param.as<SymbolicTensor>()) {
         if (!parameter_tensors_.emplace(key_of(*tensor), tensor).second)
           refuse_twice(tensor->op->name);
-        if (std::ranges::any_of(tensor->shape, depends_on_data)) {
+        if (has_shape_from_data(tensor)) {
           fail(ErrorKind::kValue, "create_prim_func: the shape of '", tensor->op->name,
                "' depends on data, so no caller could allocate it: return it from tenloom.jit");
         }

@@ -10,6 +10,7 @@
 #include "ir/index.h"
 #include "schedule/schedule.h"
 #include "te/create_prim_func.h"
+#include "te/cuts.h"
 
 namespace tenloom::te::graph {
 
@@ -62,12 +63,12 @@ class Graph {
     return op == tensor.op ? &tensor : outputs_of(op)[tensor.value_index];
   }
 
-  OperationRef rebuilt(const OperationRef& formula, bool is_whole) const {
-    return rewrite<SymbolicTensor>(formula,
-                                   [&](const SymbolicTensor& t) { return resolved(t, is_whole); });
+  OperationRef rebuilt(const OperationRef& formula, bool is_whole) {
+    return rewiring_.of(formula, [&](const TensorRef& t) { return resolved(*t, is_whole); });
   }
 
   const StageSchedule& s_;
+  Rewiring rewiring_;
   std::unordered_map<OperationRef, OperationRef> whole_;  // The copies that stay at the root.
 };
 

@@ -9,6 +9,7 @@
 #include "ir/constant.h"
 #include "ir/loops.h"
 #include "ir/traverse.h"
+#include "te/control.h"
 #include "te/cuts.h"
 #include "te/gradient/gradient.h"
 #include "te/scans.h"
@@ -77,6 +78,8 @@ Operations large_among(const std::vector<OperationRef>& operations, const Tensor
 /// Whether the backward pass should read a stored result of `op`, and not recompute it. `room` is
 /// the most elements that a stored reduction may have.
 bool is_worth_saving(const OperationRef& op, double room) {
+  // Nobody could allocate a tensor whose shape comes from data.
+  if (std::ranges::any_of(outputs_of(op), has_shape_from_data)) return false;
   const auto* stage = op.as<ComputeOp>();
   if (!stage) return !op.as<PlaceholderOp>();
   if (op->has_effects || op->tag_name == kOwnGradient) return true;
@@ -112,6 +115,7 @@ Tensors with_recomputation(const Tensors& results, const Tensors& kept) {
   const auto output = [](const OperationRef& op, const SymbolicTensor& like) {
     return outputs_of(op)[static_cast<size_t>(like.value_index)];
   };
+  Rewiring rewiring;
   for (const OperationRef& op : operations) {
     if (current.contains(op)) continue;
     std::vector<OperationRef> chain =
@@ -123,9 +127,9 @@ Tensors with_recomputation(const Tensors& results, const Tensors& kept) {
     if (large.contains(op) || chain.size() > kMaxCopies) chain.clear();
     std::unordered_map<OperationRef, OperationRef> copies;
     const auto with_copies = [&](const OperationRef& reader) {
-      return rewrite<SymbolicTensor>(reader, [&](const SymbolicTensor& tensor) -> TensorRef {
-        const OperationRef source = (copies.contains(tensor.op) ? copies : current).at(tensor.op);
-        return source == tensor.op ? nullptr : output(source, tensor);
+      return rewiring.of(reader, [&](const TensorRef& tensor) {
+        const OperationRef source = (copies.contains(tensor->op) ? copies : current).at(tensor->op);
+        return source == tensor->op ? tensor : output(source, *tensor);
       });
     };
     for (const OperationRef& stage : chain)
