@@ -1,6 +1,7 @@
 // Bindings for tensor expressions and their gradients.
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 
 #include "ir/build.h"
 #include "ir/function.h"

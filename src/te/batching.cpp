@@ -7,7 +7,11 @@
 #include "ir/loops.h"
 #include "ir/traverse.h"
 #include "runtime/text.h"
+#include "te/control.h"
+#include "te/cuts.h"
+#include "te/exact.h"
 #include "te/scans.h"
+#include "te/variation.h"
 
 namespace tenloom::te::graph {
 
@@ -24,6 +28,7 @@ std::vector<Item> with_inserted(std::vector<Item> items, size_t position, const 
 }  // namespace
 
 void Batch::vary(const TensorRef& tensor, Reader reader) {
+  varied_.push_back(tensor);
   readers_[key_of(*tensor)] = std::move(reader);
   seen_.insert(tensor->op);
 }
@@ -39,80 +44,17 @@ void Batch::place(const TensorRef& tensor, const TensorRef& batched, size_t posi
   });
 }
 
-bool Batch::varies(const NodeRef& code) const {
-  return std::ranges::any_of(tensors_in(code),
-                             [this](auto& tensor) { return readers_.contains(key_of(*tensor)); }) ||
-         std::ranges::any_of(values_, [&](const auto& entry) { return uses(code, entry.first); });
-}
-
 Expr Batch::in_example(const Expr& e, const Expr& example) const {
   Substitution values;
   for (const auto& [var, value] : values_) values[var] = cast(var->dtype, value(example));
+  for_each<Var>(e, [&](const Var& var) {
+    const auto* source = var.source.as<SymbolicTensor>();
+    if (source && requirements_.contains(source->op)) values[&var] = requirements_.at(source->op);
+  });
   return rewrite<TensorRead>(substitute(e, values), [&](const TensorRead& access) -> Expr {
     const auto reader = readers_.find(key_of(*access.producer));
     return reader == readers_.end() ? nullptr : reader->second(example, access.indices);
   });
-}
-
-/// Batches the states of the scans that vary, in a pass of its own: a state precedes the stages
-/// that show whether its scan varies.
-void Batch::vary_scans(const std::vector<OperationRef>& operations) {
-  const Scans scans(operations);
-  std::unordered_set<OperationRef> varying;
-  for (const OperationRef& op : operations) {
-    const auto is_varying = [&](const TensorRef& input) { return varying.contains(input->op); };
-    if (!varies(op) && std::ranges::none_of(inputs_of(*op), is_varying)) continue;
-    varying.insert(op);
-    const auto* scan = op.as<ScanOp>();
-    if (!scan || seen_.contains(op)) continue;
-    for (const OperationRef& stage : scans.cell_of(op)) scan_stages_.insert(stage);
-    for (const TensorRef& first_rows : scan->init) scan_stages_.insert(first_rows->op);
-    for (const TensorRef& state : scan->state) {
-      place(state,
-            placeholder(state->op->name, with_inserted(state->shape, 1, size_), state->dtype), 1);
-    }
-  }
-}
-
-void Batch::add(const OperationRef& op) {
-  if (!seen_.insert(op).second || (!varies(op) && !scan_stages_.contains(op))) return;
-  const Tensors results = outputs_of(op);
-  const AxisRef example = spatial_axis("example", size_);
-  const auto element = [&](const Expr& e) { return in_example(e, example->var); };
-  const auto refuse = [&](std::string_view reason) {
-    fail(ErrorKind::kValue, "'", op->name, "' cannot take one more axis: ", reason);
-  };
-  for_each<Var>(op, [&](const Var& var) {
-    if (var.source && varies(var.source)) refuse("it uses a size that comes from data");
-  });
-  if (std::ranges::any_of(results[0]->shape, [this](const Expr& n) { return varies(n); }))
-    refuse("its shape would vary along that");
-
-  const size_t position = scan_stages_.contains(op) || op.as<ScanOp>() ? 1 : 0;
-  Tensors batched;
-  if (const auto* stage = op.as<ComputeOp>()) {
-    batched = compute(op->name, with_inserted(stage->axis, position, example),
-                      transformed(stage->body, element), op->tag_name, stage->attributes);
-  } else if (const auto* steps = op.as<ScanOp>()) {
-    const auto placed = [this](const Tensors& parts) {
-      return transformed(parts, [this](auto& part) { return batched_.at(key_of(*part)).tensor; });
-    };
-    batched = scan(op->name, placed(steps->init), placed(steps->update), placed(steps->state),
-                   op->tag_name);
-  } else if (const auto* change = op.as<UpdateOp>()) {
-    if (std::ranges::any_of(change->axis, [this](const AxisRef& a) { return varies(a); }))
-      refuse("the number of its writes would vary along that");
-    batched = outputs_of(with(*change, [&](UpdateOp& u) {
-      u.base = examples_first(u.base);
-      u.axis = with_inserted(u.axis, 0, example);
-      u.indices = with_inserted<Expr>(transformed(u.indices, element), 0, example->var);
-      u.value = element(u.value);
-      u.condition = element(u.condition);
-    }));
-  } else {
-    refuse("it is no formula");
-  }
-  for (size_t i = 0; i < results.size(); ++i) place(results[i], batched[i], position);
 }
 
 TensorRef Batch::examples_first(const TensorRef& tensor) {
@@ -124,21 +66,190 @@ TensorRef Batch::examples_first(const TensorRef& tensor) {
                  {in_example(read(tensor, point_of(axes)), example->var)})[0];
 }
 
-Tensors Batch::of(const Tensors& outputs) {
-  const std::vector<OperationRef> operations = operations_reachable_from(outputs);
-  vary_scans(operations);
-  for (const OperationRef& op : operations) add(op);
-  return transformed(outputs, [this](const TensorRef& output) { return examples_first(output); });
+Tensors Batch::examples_first(const Tensors& tensors) {
+  Tensors local = tensors;
+  std::erase_if(local, [this](const TensorRef& tensor) {
+    return !local_.contains(tensor->op) || readers_.contains(key_of(*tensor));
+  });
+  // One loop gives them all, so that the stages which they share run once.
+  if (!local.empty()) loop_over_examples(local);
+  return transformed(tensors, [this](const TensorRef& tensor) { return examples_first(tensor); });
 }
 
-Tensors batched(const Tensors& outputs, const Tensors& inputs, const Tensors& batches) {
+Tensors Batch::placed(const Tensors& tensors) const {
+  return transformed(tensors,
+                     [this](const TensorRef& x) { return batched_.at(key_of(*x)).tensor; });
+}
+
+TensorRef Batch::sum_over_examples(const TensorRef& tensor) {
+  const TensorRef all = examples_first(Tensors{tensor})[0];
+  const AxisRef example = reduce_axis("example", constant(kInt32, 0), size_);
+  const Axes axes = axes_over(tensor->shape);
+  const DType dtype = tensor->dtype.bits < 32 ? kFloat32 : tensor->dtype;
+  const Expr term = cast(dtype, read(all, with_inserted<Expr>(point_of(axes), 0, example->var)));
+  return compute(tensor->op->name + "_total", axes,
+                 reduce(make_reducer(BinaryOp::kAdd, dtype), {term}, {example}, nullptr, {}))[0];
+}
+
+void Batch::require_of_all_examples(const ComputeOp& verdict) {
+  const AxisRef example = reduce_axis("example", constant(kInt32, 0), size_);
+  const Exprs worst = reduce(make_reducer(BinaryOp::kMin, kInt32),
+                             {in_example(verdict.body[0], example->var)}, {example}, nullptr, {});
+  requirements_[&verdict] =
+      requirement(lt(0, read(compute("worst", {}, worst)[0], {})), verdict.name);
+}
+
+/// Places `results` as the state of a loop, each step of which computes one example's from slices
+/// of the batched tensors.
+void Batch::loop_over_examples(const Tensors& results) {
+  const AxisRef example = spatial_axis("example", size_);
+  const Tensors cuts = first_reached(results, varied_);
+  const Tensors slices = transformed(cuts, [&](const TensorRef& cut) {
+    const Axes axes = axes_over(cut->shape);
+    return compute(cut->op->name + "_slice", axes,
+                   {in_example(read(cut, point_of(axes)), example->var)})[0];
+  });
+  const Tensors own = with_replaced(results, cuts, slices);
+  Tensors init, updates, state;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const std::string& name = results[i]->op->name;
+    if (!std::ranges::equal(own[i]->shape, results[i]->shape, are_equal))
+      fail(ErrorKind::kValue, "the shape of '", name, "' may differ between examples");
+    const Axes axes = axes_over(own[i]->shape);
+    const Exprs shape = with_inserted(own[i]->shape, 0, size_);
+    init.push_back(compute(name + "_start", axes_over(shape), {constant(own[i]->dtype, 0)})[0]);
+    state.push_back(placeholder(name, shape, own[i]->dtype));
+    updates.push_back(update(name, state[i], axes,
+                             with_inserted<Expr>(point_of(axes), 0, example->var),
+                             read(own[i], point_of(axes)), bool_constant(true), nullptr));
+  }
+  const Tensors all = loop(results[0]->op->name, example, init, updates, state, false);
+  for (size_t i = 0; i < results.size(); ++i) {
+    // A rule finds its outputs by their tag.
+    const Axes axes = axes_over(all[i]->shape);
+    const Operation& op = *results[i]->op;
+    place(results[i],
+          op.tag_name == kOwnGradient
+              ? compute(op.name, axes, {read(all[i], point_of(axes))}, op.tag_name)[0]
+              : all[i],
+          0);
+  }
+}
+
+/// The outputs of the batched `op`, with the examples along axis `position`.
+Tensors Batch::with_example_axis(const OperationRef& op, size_t position) {
+  const AxisRef example = spatial_axis("example", size_);
+  const auto element = [&](const Expr& e) { return in_example(e, example->var); };
+  if (const auto* stage = op.as<ComputeOp>()) {
+    return compute(op->name, with_inserted(stage->axis, position, example),
+                   transformed(stage->body, element), op->tag_name, stage->attributes);
+  }
+  if (const auto* steps = op.as<ScanOp>()) {
+    return scan(op->name, placed(steps->init), placed(steps->update), placed(steps->state),
+                op->tag_name);
+  }
+  if (const auto* change = op.as<UpdateOp>()) {
+    return outputs_of(with(*change, [&](UpdateOp& u) {
+      u.base = examples_first(u.base);
+      u.axis = with_inserted(u.axis, 0, example);
+      u.indices = with_inserted<Expr>(transformed(u.indices, element), 0, example->var);
+      u.value = element(u.value);
+      u.condition = element(u.condition);
+    }));
+  }
+  if (const auto* choice = op.as<BranchOp>()) {
+    return branch(op->name, choice->condition, examples_first(choice->then_values),
+                  examples_first(choice->else_values));
+  }
+  if (const auto* steps = op.as<LoopOp>()) {
+    // A state that is the same for all examples, such as a counter, stays as it is.
+    Tensors init = steps->init, updates = steps->update, state = steps->state;
+    for (size_t i = 0; i < state.size(); ++i) {
+      if (!batched_.contains(key_of(*state[i]))) continue;
+      for (Tensors* part : {&init, &updates, &state}) (*part)[i] = examples_first((*part)[i]);
+    }
+    return loop(op->name, steps->counter, init, updates, state, steps->stops_early);
+  }
+  const auto& input = *op.as<PlaceholderOp>();
+  return {placeholder(op->name, with_inserted(input.shape, position, size_), input.dtype)};
+}
+
+void Batch::add(const OperationRef& op) {
+  if (op->tag_name == kRequirementTag) return require_of_all_examples(*op.as<ComputeOp>());
+  const size_t position = scan_stages_.contains(op) || op.as<ScanOp>() ? 1 : 0;
+  const Tensors results = outputs_of(op);
+  const Tensors batched = with_example_axis(op, position);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (batched[i]->shape.size() > results[i]->shape.size()) {
+      place(results[i], batched[i], position);
+    } else {
+      vary(results[i], [shared = batched[i]](const Expr& /*example*/, const Exprs& indices) {
+        return read(shared, indices);
+      });
+    }
+  }
+}
+
+Tensors Batch::of(const Tensors& outputs, const Rules& rules) {
+  Tensors roots = outputs;
+  for (const Rule& rule : rules)
+    roots = joined({roots, rule.outputs, rule.heads, rule.inputs, rule.gradients});
+  const std::vector<OperationRef> operations = operations_reachable_from(roots);
+  const auto variations = variations_of(operations, roots, rules, [this](const OperationRef& op) {
+    return seen_.contains(op) ||
+           std::ranges::any_of(values_, [&](const auto& entry) { return uses(op, entry.first); });
+  });
+
+  const Scans scans(operations);
+  for (const OperationRef& op : operations) {
+    const auto* scan = op.as<ScanOp>();
+    if (!scan || variations.at(op) != Variation::kValues) continue;
+    for (const OperationRef& stage : scans.cell_of(op)) scan_stages_.insert(stage);
+    for (const TensorRef& part : joined({scan->init, scan->state})) scan_stages_.insert(part->op);
+  }
+  for (const Rule& rule : rules) {
+    for (size_t i = 0; i < rule.heads.size(); ++i) {
+      if (scan_stages_.contains(rule.outputs[i]->op)) scan_stages_.insert(rule.heads[i]->op);
+    }
+  }
+
+  for (const OperationRef& op : operations) {
+    const Variation variation = variations.at(op);
+    if (variation == Variation::kNone || !seen_.insert(op).second) continue;
+    if (variation == Variation::kValues) add(op);
+    if (variation == Variation::kDivergent) loop_over_examples(outputs_of(op));
+    if (variation == Variation::kLocal) local_.insert(op);
+  }
+  return examples_first(outputs);
+}
+
+Rule Batch::of(const Rule& rule) {
+  if (!seen_.contains(rule.outputs[0]->op)) return rule;
+  Rule result{placed(rule.outputs), placed(rule.heads), {}, {}};
+  for (size_t i = 0; i < rule.inputs.size(); ++i) {
+    const TensorRef& input = rule.inputs[i];
+    const bool is_shared = !seen_.contains(input->op);
+    result.inputs.push_back(is_shared ? input : examples_first(Tensors{input})[0]);
+    result.gradients.push_back(is_shared ? sum_over_examples(rule.gradients[i])
+                                         : examples_first(Tensors{rule.gradients[i]})[0]);
+  }
+  return result;
+}
+
+std::pair<Tensors, Rules> batched(const Tensors& outputs, const Rules& rules, const Tensors& inputs,
+                                  const Tensors& batches) {
   Batch batch(batches.at(0)->shape.at(0));
   for (size_t i = 0; i < inputs.size(); ++i) {
     batch.vary(inputs[i], [all = batches.at(i)](const Expr& example, const Exprs& indices) {
       return read(all, with_inserted(indices, 0, example));
     });
   }
-  return batch.of(outputs);
+  Rules kept = rules_in_reach(outputs, rules);
+  std::erase_if(kept, [](const Rule& rule) {
+    return std::ranges::any_of(joined({rule.outputs, rule.inputs}), has_shape_from_data);
+  });
+  Tensors results = batch.of(outputs, kept);
+  return {std::move(results), transformed(kept, [&](const Rule& rule) { return batch.of(rule); })};
 }
 
 }  // namespace tenloom::te::graph

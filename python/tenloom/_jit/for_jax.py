@@ -79,14 +79,8 @@ def _batched_call(
         x if axis is None else jax.numpy.moveaxis(x, axis, 0)
         for x, axis in zip(tensors, axes, strict=True)
     ]
-    batches = compress(operands, varies)
-
-    def of_example(example: Sequence[Any]) -> Any:
-        pairs = zip(expand(example, varies), operands, strict=True)
-        return _run(program, [shared if x is None else x for x, shared in pairs], scalars)
-
-    batched = program.batched(varies, len(batches[0]))
-    results = _run(batched, operands, scalars) if batched else jax.lax.map(of_example, batches)
+    size = len(compress(operands, varies)[0])
+    results = _run(program.batched(varies, size), operands, scalars)
     return results, [0] * len(results)
 
 

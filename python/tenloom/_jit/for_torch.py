@@ -148,20 +148,7 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
             x if axis is None else x.movedim(axis, 0)
             for x, axis in zip(tensors, tensor_axes, strict=True)
         ]
-        if batched := program.batched(varies, info.batch_size):
-            results = _run(batched, operands, scalars)
-        elif info.batch_size == 0:
-            shapes = zip(program.shapes(scalars), program.outputs, strict=True)
-            results = [
-                tensors[0].new_empty((0, *s), dtype=getattr(torch, t.dtype)) for s, t in shapes
-            ]
-        else:
-            examples = (
-                [x[i] if flag else x for x, flag in zip(operands, varies, strict=True)]
-                for i in range(info.batch_size)
-            )
-            each = [_run(program, example, scalars) for example in examples]
-            results = map(torch.stack, zip(*each, strict=True))
+        results = _run(program.batched(varies, info.batch_size), operands, scalars)
         return tuple(results), (0,) * len(program.outputs)
 
 

@@ -243,19 +243,13 @@ class Program:
         by_output = expand(expand(results, reached), self.float_outputs)
         return self._derivative("forward", needs, tangents, by_output)
 
-    def _batched(self, varies: Flags, size: int) -> Program | None:
-        """This program with a leading batch axis on the inputs in `varies` and on all outputs. None
-        if it has a gradient of the user's, or a stage that cannot be batched."""
-        if self.rules:
-            return None
+    def _batched(self, varies: Flags, size: int) -> Program:
+        """This program with a leading batch axis on the inputs in `varies` and on all outputs."""
         inputs = [
             te.placeholder([size, *x.shape], x.dtype, x.name) if flag else x
             for x, flag in zip(self.inputs, varies, strict=True)
         ]
-        try:
-            outputs = _core.batched(
-                self.outputs, compress(self.inputs, varies), compress(inputs, varies)
-            )
-        except error.ValueError:
-            return None
-        return Program(self.name, inputs, self.scalars, outputs)
+        outputs, rules = _core.batched(
+            self.outputs, self.rules, compress(self.inputs, varies), compress(inputs, varies)
+        )
+        return Program(self.name, inputs, self.scalars, outputs, rules=rules)

@@ -20,6 +20,7 @@
 #include "te/gradient/recurrences.h"
 #include "te/gradient/reductions.h"
 #include "te/gradient/residuals.h"
+#include "te/scans.h"
 
 namespace tenloom::te::graph {
 
@@ -84,6 +85,21 @@ Sum merged(const std::vector<Sum>& paths) {
   return total;
 }
 
+/// The rule that has `op` among its outputs, or null.
+const Rule* rule_of(const OperationRef& op, const Rules& rules) {
+  if (op->tag_name != kOwnGradient) return nullptr;
+  const auto found = std::ranges::find_if(rules, [&](const Rule& rule) {
+    return std::ranges::any_of(rule.outputs, [&](auto& output) { return output->op == op; });
+  });
+  return found == rules.end() ? nullptr : &*found;
+}
+
+/// For a traversal, the output of a rule stands for an operation that reads the rule's inputs.
+OperationRef as_ruled(const OperationRef& op, const Rules& rules) {
+  const Rule* rule = rule_of(op, rules);
+  return rule ? make<ExternOp>("", "", rule->inputs, Buffers{}, Buffers{}, sequence({})) : op;
+}
+
 TensorRef zeros(const std::string& name, const Exprs& shape, DType dtype) {
   return compute(name, axes_over(shape), {constant(dtype, 0)})[0];
 }
@@ -107,11 +123,7 @@ class Differentiator {
   }
 
   void run(const Tensors& outputs) {
-    // For the traversal, the output of a rule stands for an operation that reads the rule's inputs.
-    const auto with_rule = [this](const OperationRef& op) -> OperationRef {
-      const Rule* rule = rule_for(op);
-      return rule ? make<ExternOp>("", "", rule->inputs, Buffers{}, Buffers{}, sequence({})) : op;
-    };
+    const auto with_rule = [this](const OperationRef& op) { return as_ruled(op, rules_); };
     const std::vector<OperationRef> operations = operations_reachable_from(outputs, with_rule);
     for (const OperationRef& op : operations) {
       if (op->tag_name == kStopGradient || !is_active(with_rule(op))) continue;
@@ -169,13 +181,7 @@ class Differentiator {
     return found;
   }
 
-  const Rule* rule_for(const OperationRef& op) const {
-    if (op->tag_name != kOwnGradient) return nullptr;
-    const auto found = std::ranges::find_if(rules_, [&](const Rule& rule) {
-      return std::ranges::any_of(rule.outputs, [&](auto& output) { return output->op == op; });
-    });
-    return found == rules_.end() ? nullptr : &*found;
-  }
+  const Rule* rule_for(const OperationRef& op) const { return rule_of(op, rules_); }
 
   /// Applies a user's rule. It runs once, when the cotangents of all its outputs are complete.
   void apply_rule(const Rule& rule) {
@@ -422,6 +428,20 @@ TensorRef identity_on(const TensorRef& tensor) {
 }
 
 }  // namespace
+
+Rules rules_in_reach(const Tensors& outputs, const Rules& rules) {
+  const Scans scans(operations_reachable_from(outputs));
+  const OperationRef dead_end = placeholder("", {}, kBool)->op;
+  const auto as_differentiated = [&](const OperationRef& op) {
+    return op.as<BranchOp>() || op.as<LoopOp>() ? dead_end : as_ruled(op, rules);
+  };
+  std::vector<const Rule*> found;
+  for (const OperationRef& op : operations_reachable_from(outputs, as_differentiated)) {
+    const Rule* rule = rule_of(op, rules);
+    if (rule && !scans.is_in_a_cell(op) && !has(found, rule)) found.push_back(rule);
+  }
+  return transformed(found, [](const Rule* rule) { return *rule; });
+}
 
 Tensors gradients(const Tensors& outputs, const Tensors& heads, const Tensors& inputs,
                   const Rules& rules) {

@@ -27,6 +27,10 @@ struct Rule {
 };
 using Rules = std::vector<Rule>;
 
+/// Those of `rules` that a gradient of `outputs` can apply. It passes through no branch and no
+/// loop, and applies none in the cell of a scan.
+Rules rules_in_reach(const Tensors& outputs, const Rules& rules);
+
 /// The vector-Jacobian product for each input, or null where no output depends on it. Each head has
 /// the shape `batch + output.shape`, and each result `batch + input.shape`. Throws, with the
 /// reason, at a stage that has no derivative.

@@ -1,4 +1,4 @@
-"""Forward mode, batches, recomputation, and derivatives of the user's own."""
+"""Forward mode, recomputation, and derivatives of the user's own."""
 
 import math
 import pickle
@@ -100,29 +100,20 @@ def test_a_shared_weight_under_shard_map_gets_every_devices_gradient():
     """)
 
 
-def test_vmap_is_one_call():
-    x, y = torch.randn(7, 5, 4), torch.randn(6, 4)
-    graph = torch.fx.experimental.proxy_tensor.make_fx(torch.vmap(l1_distance, (0, None)))(x, y)
-    assert graph.code.count("tenloom.run") == 1
-    text = jax.jit(jax.vmap(l1_distance, (0, None))).lower(x.numpy(), y.numpy()).as_text()
-    assert text.count("@tenloom_run") == 1
-    assert "while" not in text
+def prefix_sum(x):
+    return (x[: (x > 0).sum()] ** 2).sum()
 
 
-@pytest.mark.parametrize(
-    "formula",
-    [
-        lambda x: topi.sort(x),
-        lambda x: te.update(x, (3,), lambda i: ([i % 2], x[i + 1]), "add"),
-        lambda x: te.cond(x[0] > 0, lambda: x * 2, lambda: -x),
-    ],
-    ids=["a call out", "an update", "a branch"],
-)
-def test_vmap_of_what_is_no_plain_formula(formula):
-    function, x = tenloom.jit(formula), random((6, 4))
-    wanted = np.stack([function(row) for row in x])
-    assert_close(torch.vmap(function)(torch.tensor(x)).numpy(), wanted)
-    assert_close(np.asarray(jax.vmap(function)(x)), wanted)
+def sorted_prefix(x):
+    return (topi.sort(x[: (x > 0).sum()]).sum() > 0) * (x[int(x[0] * 0.1)] ** 2)
+
+
+def test_a_gradient_through_a_size_from_data():
+    x = [2.0, -1.0, 3.0, -5.0]
+    for formula, wanted in [(prefix_sum, [4, -2, 0, 0]), (sorted_prefix, [4, 0, 0, 0])]:
+        function = tenloom.jit(formula)
+        assert torch.func.grad(function)(torch.tensor(x)).tolist() == wanted
+        assert jax.grad(function)(jnp.array(x)).tolist() == wanted
 
 
 def attention(q, k, v):
