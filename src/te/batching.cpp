@@ -9,7 +9,6 @@
 #include "runtime/text.h"
 #include "te/control.h"
 #include "te/cuts.h"
-#include "te/exact.h"
 #include "te/scans.h"
 #include "te/variation.h"
 
@@ -58,6 +57,8 @@ Expr Batch::in_example(const Expr& e, const Expr& example) const {
 }
 
 TensorRef Batch::examples_first(const TensorRef& tensor) {
+  if (local_.contains(tensor->op))
+    fail(ErrorKind::kValue, "the shape of '", tensor->op->name, "' may differ between examples");
   const auto found = batched_.find(key_of(*tensor));
   if (found != batched_.end() && found->second.example_axis == 0) return found->second.tensor;
   const AxisRef example = spatial_axis("example", size_);
@@ -67,12 +68,6 @@ TensorRef Batch::examples_first(const TensorRef& tensor) {
 }
 
 Tensors Batch::examples_first(const Tensors& tensors) {
-  Tensors local = tensors;
-  std::erase_if(local, [this](const TensorRef& tensor) {
-    return !local_.contains(tensor->op) || readers_.contains(key_of(*tensor));
-  });
-  // One loop gives them all, so that the stages which they share run once.
-  if (!local.empty()) loop_over_examples(local);
   return transformed(tensors, [this](const TensorRef& tensor) { return examples_first(tensor); });
 }
 
@@ -82,7 +77,7 @@ Tensors Batch::placed(const Tensors& tensors) const {
 }
 
 TensorRef Batch::sum_over_examples(const TensorRef& tensor) {
-  const TensorRef all = examples_first(Tensors{tensor})[0];
+  const TensorRef all = examples_first(tensor);
   const AxisRef example = reduce_axis("example", constant(kInt32, 0), size_);
   const Axes axes = axes_over(tensor->shape);
   const DType dtype = tensor->dtype.bits < 32 ? kFloat32 : tensor->dtype;
@@ -113,8 +108,6 @@ void Batch::loop_over_examples(const Tensors& results) {
   Tensors init, updates, state;
   for (size_t i = 0; i < results.size(); ++i) {
     const std::string& name = results[i]->op->name;
-    if (!std::ranges::equal(own[i]->shape, results[i]->shape, are_equal))
-      fail(ErrorKind::kValue, "the shape of '", name, "' may differ between examples");
     const Axes axes = axes_over(own[i]->shape);
     const Exprs shape = with_inserted(own[i]->shape, 0, size_);
     init.push_back(compute(name + "_start", axes_over(shape), {constant(own[i]->dtype, 0)})[0]);
@@ -123,17 +116,11 @@ void Batch::loop_over_examples(const Tensors& results) {
                              with_inserted<Expr>(point_of(axes), 0, example->var),
                              read(own[i], point_of(axes)), bool_constant(true), nullptr));
   }
-  const Tensors all = loop(results[0]->op->name, example, init, updates, state, false);
-  for (size_t i = 0; i < results.size(); ++i) {
-    // A rule finds its outputs by their tag.
-    const Axes axes = axes_over(all[i]->shape);
-    const Operation& op = *results[i]->op;
-    place(results[i],
-          op.tag_name == kOwnGradient
-              ? compute(op.name, axes, {read(all[i], point_of(axes))}, op.tag_name)[0]
-              : all[i],
-          0);
-  }
+  const OperationRef steps =
+      loop(results[0]->op->name, example, init, updates, state, false)[0]->op;
+  const Tensors all = outputs_of(
+      with(*steps.as<LoopOp>(), [](LoopOp& tagged) { tagged.tag_name = kLoopOverExamples; }));
+  for (size_t i = 0; i < results.size(); ++i) place(results[i], all[i], 0);
 }
 
 /// The outputs of the batched `op`, with the examples along axis `position`.
@@ -195,7 +182,7 @@ Tensors Batch::of(const Tensors& outputs, const Rules& rules) {
   for (const Rule& rule : rules)
     roots = joined({roots, rule.outputs, rule.heads, rule.inputs, rule.gradients});
   const std::vector<OperationRef> operations = operations_reachable_from(roots);
-  const auto variations = variations_of(operations, roots, rules, [this](const OperationRef& op) {
+  const Variations variations(operations, roots, rules, [this](const OperationRef& op) {
     return seen_.contains(op) ||
            std::ranges::any_of(values_, [&](const auto& entry) { return uses(op, entry.first); });
   });
@@ -203,7 +190,7 @@ Tensors Batch::of(const Tensors& outputs, const Rules& rules) {
   const Scans scans(operations);
   for (const OperationRef& op : operations) {
     const auto* scan = op.as<ScanOp>();
-    if (!scan || variations.at(op) != Variation::kValues) continue;
+    if (!scan || variations.of(op) != Variation::kValues) continue;
     for (const OperationRef& stage : scans.cell_of(op)) scan_stages_.insert(stage);
     for (const TensorRef& part : joined({scan->init, scan->state})) scan_stages_.insert(part->op);
   }
@@ -213,25 +200,32 @@ Tensors Batch::of(const Tensors& outputs, const Rules& rules) {
     }
   }
 
-  for (const OperationRef& op : operations) {
-    const Variation variation = variations.at(op);
+  // The outputs come first, and so never share a loop with a rule's gradients, which read its
+  // heads.
+  std::vector<OperationRef> pending = operations_reachable_from(outputs);
+  for (const OperationRef& op : joined({pending, operations})) {
+    const Variation variation = variations.of(op);
     if (variation == Variation::kNone || !seen_.insert(op).second) continue;
     if (variation == Variation::kValues) add(op);
-    if (variation == Variation::kDivergent) loop_over_examples(outputs_of(op));
     if (variation == Variation::kLocal) local_.insert(op);
+    if (variation != Variation::kDivergent) continue;
+    std::erase_if(pending, [this](const OperationRef& other) { return seen_.contains(other); });
+    loop_over_examples(variations.sharing_a_loop(op, pending));
   }
   return examples_first(outputs);
 }
 
-Rule Batch::of(const Rule& rule) {
+std::optional<Rule> Batch::of(const Rule& rule) {
+  const auto is_local = [this](const TensorRef& tensor) { return local_.contains(tensor->op); };
+  if (std::ranges::any_of(joined({rule.outputs, rule.inputs}), is_local)) return std::nullopt;
   if (!seen_.contains(rule.outputs[0]->op)) return rule;
   Rule result{placed(rule.outputs), placed(rule.heads), {}, {}};
   for (size_t i = 0; i < rule.inputs.size(); ++i) {
     const TensorRef& input = rule.inputs[i];
     const bool is_shared = !seen_.contains(input->op);
-    result.inputs.push_back(is_shared ? input : examples_first(Tensors{input})[0]);
+    result.inputs.push_back(is_shared ? input : examples_first(input));
     result.gradients.push_back(is_shared ? sum_over_examples(rule.gradients[i])
-                                         : examples_first(Tensors{rule.gradients[i]})[0]);
+                                         : examples_first(rule.gradients[i]));
   }
   return result;
 }
@@ -244,12 +238,13 @@ std::pair<Tensors, Rules> batched(const Tensors& outputs, const Rules& rules, co
       return read(all, with_inserted(indices, 0, example));
     });
   }
-  Rules kept = rules_in_reach(outputs, rules);
-  std::erase_if(kept, [](const Rule& rule) {
-    return std::ranges::any_of(joined({rule.outputs, rule.inputs}), has_shape_from_data);
-  });
-  Tensors results = batch.of(outputs, kept);
-  return {std::move(results), transformed(kept, [&](const Rule& rule) { return batch.of(rule); })};
+  const Rules in_reach = rules_in_reach(outputs, rules);
+  Tensors results = batch.of(outputs, in_reach);
+  Rules batched_rules;
+  for (const Rule& rule : in_reach) {
+    if (const auto batched_rule = batch.of(rule)) batched_rules.push_back(*batched_rule);
+  }
+  return {std::move(results), std::move(batched_rules)};
 }
 
 }  // namespace tenloom::te::graph

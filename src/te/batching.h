@@ -11,6 +11,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <unordered_set>
 
 #include "te/gradient/gradient.h"
@@ -31,10 +32,11 @@ class Batch {
   void vary(const ir::VarRef& var, std::function<ir::Expr(const ir::Expr&)> value);
 
   /// The batched `outputs`, with the examples along a new first axis. Repeated calls share stages.
-  /// Throws if the shape of an output varies.
+  /// Throws if the shape of an output differs between examples.
   Tensors of(const Tensors& outputs, const Rules& rules = {});
-  /// The batched form of one of the rules that `of` was given.
-  Rule of(const Rule& rule);
+  /// The batched form of one of the rules that `of` was given. A rule on tensors whose shapes vary
+  /// has none.
+  std::optional<Rule> of(const Rule& rule);
 
  private:
   struct Batched {

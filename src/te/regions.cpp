@@ -10,6 +10,7 @@
 #include "ir/build.h"
 #include "ir/traverse.h"
 #include "runtime/text.h"
+#include "te/scans.h"
 
 namespace tenloom::te::graph {
 
@@ -66,7 +67,8 @@ bool is_cheaper_than_memory(const Operation& op) {
 
 class Placement {
  public:
-  explicit Placement(const Operations& operations) : loops_(loops_behind(operations)) {}
+  explicit Placement(const Operations& operations)
+      : loops_(loops_behind(operations)), scans_(operations) {}
 
   void note_uses(const Tensors& tensors, const ControlRegion& region) {
     for (const TensorRef& tensor : tensors) {
@@ -80,7 +82,7 @@ class Placement {
     ControlRegion& home = homes_.at(op.get());
     const LoopSet& loops = loops_[op];
     while (home.owner && LoopOp::includes(*home.owner) && !loops.contains(home.owner) &&
-           !is_cheaper_than_memory(*op))
+           !is_cheaper_than_memory(*op) && !scans_.is_a_part(op))
       home = parent(home);
     for (const Operation* loop : loops) {
       if (!encloses({loop}, home)) {
@@ -113,6 +115,7 @@ class Placement {
   }
 
   std::unordered_map<OperationRef, LoopSet> loops_;
+  Scans scans_;  // The parts of a scan share its buffers, and so are hoisted only along with it.
   std::unordered_map<const Operation*, ControlRegion> homes_;
 };
 

@@ -22,6 +22,7 @@ Scans::Scans(const std::vector<OperationRef>& operations) {
     if (!scan) continue;
     for (const TensorRef& part : scan->state) scan_of_[part->op] = op;
     for (const TensorRef& part : scan->update) scan_of_[part->op] = op;
+    for (const TensorRef& part : scan->init) inits_.insert(part->op);
     for (const OperationRef& needed : operations_reachable_from(scan->update))
       steps[op].insert(needed);
     for (const OperationRef& needed : operations_reachable_from(scan->init))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "arith/facts.h"
@@ -14,6 +15,10 @@ class Scans {
   explicit Scans(const std::vector<ir::OperationRef>& operations);
 
   bool is_in_a_cell(const ir::OperationRef& op) const { return scan_of_.contains(op); }
+  /// Whether `op` is in a cell, or gives a scan's first rows.
+  bool is_a_part(const ir::OperationRef& op) const {
+    return is_in_a_cell(op) || inits_.contains(op);
+  }
   /// The computes of a scan's cell, producers first.
   const std::vector<ir::OperationRef>& cell_of(const ir::OperationRef& scan) const {
     return cells_.at(scan);
@@ -22,6 +27,7 @@ class Scans {
  private:
   std::unordered_map<ir::OperationRef, ir::OperationRef> scan_of_;
   std::unordered_map<ir::OperationRef, std::vector<ir::OperationRef>> cells_;
+  std::unordered_set<ir::OperationRef> inits_;
 };
 
 /// A range along the axis of time.

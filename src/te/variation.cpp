@@ -16,8 +16,9 @@ using namespace ir;
 
 namespace {
 
-using Operations = std::vector<OperationRef>;
+using Operations = Variations::Operations;
 using OperationSet = std::unordered_set<OperationRef>;
+using Owners = std::unordered_map<OperationRef, OperationRef>;
 
 bool reads_any(const NodeRef& code, const OperationSet& operations) {
   return std::ranges::any_of(tensors_in(code),
@@ -52,8 +53,8 @@ OperationSet varying_among(const Operations& operations, const Rules& rules,
   return varying;
 }
 
-/// The varying operations that follow from a size that varies. An operation with a gradient of its
-/// own passes that on only through its shape, so that the gradient can attach to its batched form.
+/// The operations whose shapes differ between examples, the stages that compute those sizes, and
+/// the requirements on them.
 OperationSet ragged_among(const Operations& operations, const OperationSet& varying) {
   OperationSet ragged;
   for (const OperationRef& op : operations) {
@@ -68,7 +69,7 @@ OperationSet ragged_among(const Operations& operations, const OperationSet& vary
     for (const Expr& extent : extents) for_each<Var>(extent, note_size);
     const bool has_ragged_shape =
         std::ranges::any_of(extents, [&](const Expr& extent) { return reads_any(extent, ragged); });
-    if (has_ragged_shape || (op->tag_name != kOwnGradient && reads_any(op, ragged)))
+    if (has_ragged_shape || (op->tag_name == kRequirementTag && reads_any(op, ragged)))
       ragged.insert(op);
   }
   return ragged;
@@ -86,10 +87,8 @@ bool diverges(const OperationRef& op, const OperationSet& varying) {
   return op.as<ExternOp>() != nullptr;
 }
 
-/// The branch, the loop or the scan that each operation is directly a part of, if any.
-std::unordered_map<OperationRef, OperationRef> owners_of(const Operations& operations,
-                                                         const Tensors& results) {
-  std::unordered_map<OperationRef, OperationRef> owners;
+Owners owners_of(const Operations& operations, const Tensors& results) {
+  Owners owners;
   for (const auto& [region, members] : regions_of(operations, results)) {
     for (const OperationRef& op : members) owners[op] = region.owner;
   }
@@ -102,38 +101,90 @@ std::unordered_map<OperationRef, OperationRef> owners_of(const Operations& opera
   return owners;
 }
 
+/// The operations that need a ragged one: its readers, the branches and loops that have a reader
+/// inside but the ragged operation outside, and the outputs of a rule that it is a part of.
+OperationSet in_need_of(const OperationSet& ragged, const Operations& operations,
+                        const Owners& owners, const Rules& rules) {
+  OperationSet found;
+  for (const OperationRef& op : operations) {
+    for (const TensorRef& input : tensors_in(op)) {
+      if (!ragged.contains(input->op)) continue;
+      for (OperationRef user = op; user && user != owners.at(input->op); user = owners.at(user))
+        found.insert(user);
+    }
+  }
+  for (const Rule& rule : rules) {
+    const auto is_ragged = [&](const TensorRef& x) { return ragged.contains(x->op); };
+    if (std::ranges::none_of(joined({rule.outputs, rule.inputs}), is_ragged)) continue;
+    for (const TensorRef& output : rule.outputs) found.insert(output->op);
+  }
+  return found;
+}
+
 }  // namespace
 
-std::unordered_map<OperationRef, Variation> variations_of(
-    const Operations& operations, const Tensors& results, const Rules& rules,
-    FunctionRef<bool(const OperationRef&)> is_given) {
+Variations::Variations(const Operations& operations, const Tensors& results, const Rules& rules,
+                       FunctionRef<bool(const OperationRef&)> is_given)
+    : owners_(owners_of(operations, results)) {
   const OperationSet varying = varying_among(operations, rules, is_given);
   const OperationSet ragged = ragged_among(operations, varying);
-  const auto owners = owners_of(operations, results);
+  const OperationSet needs_ragged = in_need_of(ragged, operations, owners_, rules);
 
-  std::unordered_map<OperationRef, Variation> variations;
-  OperationSet holders;  // The operations that have a divergent one inside.
+  OperationSet has_divergence_inside;
   for (const OperationRef& op : operations) {
-    Variation& variation = variations[op];
+    Variation& variation = variations_[op];
     // A loop around a divergent operation would copy each example's state in and out at each step.
     // So it goes whole into the loop over the examples.
-    const bool repeats_divergence = holders.contains(op) && !op.as<BranchOp>();
+    const bool repeats_divergence = has_divergence_inside.contains(op) && !op.as<BranchOp>();
     if (!varying.contains(op)) {
       variation = Variation::kNone;
     } else if (ragged.contains(op)) {
       variation = Variation::kLocal;
-    } else if (diverges(op, varying) || repeats_divergence || reads_any(op, ragged)) {
+    } else if (diverges(op, varying) || repeats_divergence || needs_ragged.contains(op)) {
       variation = Variation::kDivergent;
     } else {
       variation = Variation::kValues;
     }
-    if (variation == Variation::kDivergent || holders.contains(op)) holders.insert(owners.at(op));
+    if (variation == Variation::kDivergent || has_divergence_inside.contains(op))
+      has_divergence_inside.insert(owners_.at(op));
   }
   for (const OperationRef& op : std::views::reverse(operations)) {
-    const OperationRef& owner = owners.at(op);
-    if (owner && variations.at(owner) >= Variation::kDivergent) variations[op] = Variation::kLocal;
+    const OperationRef& owner = owners_.at(op);
+    if (owner && of(owner) >= Variation::kDivergent) variations_[op] = Variation::kLocal;
   }
-  return variations;
+}
+
+/// The local operations that `tensors` read, directly or through other local ones.
+Operations Variations::locals_behind(const Tensors& tensors) const {
+  OperationSet found;
+  for (Tensors pending = tensors; !pending.empty();) {
+    const OperationRef op = pending.back()->op;
+    pending.pop_back();
+    for (const TensorRef& input : inputs_of(*op)) {
+      if (of(input->op) == Variation::kLocal && found.insert(input->op).second)
+        pending.push_back(input);
+    }
+  }
+  return {found.begin(), found.end()};
+}
+
+Tensors Variations::sharing_a_loop(const OperationRef& op, const Operations& others) const {
+  Operations candidates = others;
+  std::erase_if(candidates, [&](const OperationRef& other) {
+    return other == op || of(other) != Variation::kDivergent || owners_.at(other) != owners_.at(op);
+  });
+  Tensors results = outputs_of(op);
+  for (size_t known = 0; std::exchange(known, results.size()) != results.size();) {
+    const Operations reached = operations_reachable_from(results);
+    const OperationSet needed(reached.begin(), reached.end());
+    const auto is_needed = [&](const OperationRef& other) { return needed.contains(other); };
+    const auto joining = std::ranges::stable_partition(candidates, [&](const OperationRef& other) {
+      return !is_needed(other) && std::ranges::none_of(locals_behind(outputs_of(other)), is_needed);
+    });
+    for (const OperationRef& other : joining) results = joined({results, outputs_of(other)});
+    candidates.erase(joining.begin(), joining.end());
+  }
+  return results;
 }
 
 }  // namespace tenloom::te::graph

@@ -15,7 +15,7 @@ from tenloom._arrays.complex_numbers import Complex
 from tenloom._arrays.memory import Contents, Key, float_ancestors, key_of, tag_of
 from tenloom._arrays.operands import is_array, is_number, plain, trace
 from tenloom._jit import numbers, trees
-from tenloom._jit.rules import raw_copy
+from tenloom._jit.rules import raw_copy, raw_map
 from tenloom.runtime import DataType
 from tenloom.tirx._operands import Operand, PrimExpr, as_expr, as_number
 from tenloom.topi._shapes import shape_of
@@ -241,6 +241,10 @@ def _inputs_of_side(results: Sequence[te.Tensor], clock: int) -> list[te.Tensor]
     return [x for x in reached if is_input(x) and x not in memory.constants]
 
 
+def _selected(condition: Any, if_true: te.Tensor, if_false: te.Tensor) -> te.Tensor:
+    return raw_map(functools.partial(te.if_then_else, condition), [if_true, if_false])
+
+
 def _with_gradient_if(
     is_taken: Any, results: Sequence[te.Tensor], clock: int
 ) -> Sequence[te.Tensor]:
@@ -248,10 +252,7 @@ def _with_gradient_if(
     head would not do that, since it becomes NaN at an infinite slope."""
 
     def gated(x: te.Tensor) -> te.Tensor:
-        constant = raw_copy(x, x.dtype, _core.stop_gradient_tag)
-        axes = [_core.spatial_axis(f"i{d}", n) for d, n in enumerate(x.shape)]
-        live, dead = (_core.read(t, [axis.var for axis in axes]) for t in (x, constant))
-        return _core.compute(x.op.name, axes, [te.if_then_else(is_taken, live, dead)], "", [])[0]
+        return _selected(is_taken, x, raw_copy(x, x.dtype, _core.stop_gradient_tag))
 
     inputs = _inputs_of_side(results, clock)
     return _core.with_replaced(results, inputs, list(map(gated, inputs)))
@@ -283,8 +284,9 @@ def _branch_results(
     # A branch has no derivative, so both sides are evaluated and each element is selected.
     if_true = _with_gradient_if(condition, sides[0], clock)
     if_false = _with_gradient_if(~condition, sides[1], clock)
-    pairs = zip(if_true, if_false, strict=True)
-    return [topi.cast(topi.where(condition, a, b), a.dtype) for a, b in pairs]
+    results = [_selected(condition, a, b) for a, b in zip(if_true, if_false, strict=True)]
+    trace().memory.add(results)
+    return results
 
 
 def merged(

@@ -152,7 +152,7 @@ class JitFunction:
         is_plain = all(call.library.is_plain(call.leaves[i]) for i in call.tensors)
         operands = variant.boundary.operands(tensors)
         if program.has_data_shapes:
-            run = special.with_data_shapes(program, operands)
+            run = special.with_data_shapes(program, operands, call.is_differentiated)
         else:
             run = call.library.runner(program, operands, scalars)
         if variant.needs_arguments_apart:

@@ -7,7 +7,9 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from tenloom import _core, error, te
+from tenloom import _core, error, te, topi
+from tenloom._arrays.broadcasting import selection_of
+from tenloom._arrays.memory import float_ancestors, key_of
 from tenloom._jit import trees
 from tenloom._jit.hooks import callee
 from tenloom._jit.rules import Rules, raw_copy
@@ -63,13 +65,28 @@ def _marked(x: te.Tensor) -> Any:
     return raw_copy(x, x.dtype, _core.own_gradient_tag)
 
 
+def _with_copies_of_parts(rules: Rules, arguments: Any) -> Any:
+    """The arguments, with a copy of each view and masked selection. Operations on one of those
+    would read the array behind it, which is no argument."""
+    leaves: list[Any] = []
+    structure = trees.flatten(arguments, leaves)
+    copies = {
+        d: topi.identity(x)
+        for d, x in enumerate(leaves)
+        if _is_of_floats(x) and (rules.memory.is_view(x) or selection_of(x))
+    }
+    if not copies:
+        return arguments
+    return trees.unflatten(structure, (copies.get(d, x) for d, x in enumerate(leaves)))
+
+
 def _require_no_captures(
-    rules: Rules, name: str, results: Sequence[Any], arguments: Sequence[Any]
+    rules: Rules, name: str, results: Sequence[Any], arguments: Sequence[te.Tensor]
 ) -> None:
     """Raises if the results read a float argument of the enclosing trace that is not passed in."""
-    passed = [x for x in arguments if isinstance(x, te.Tensor)]
-    for x in _core.first_reached(results, [*passed, *rules.memory.arguments.values()]):
-        if x not in passed and _is_of_floats(x):
+    passed = {key_of(x) for x in arguments}
+    for key, x in float_ancestors(results, lambda x: key_of(x) in passed).items():
+        if key in rules.memory.arguments and key not in passed:
             raise error.ValueError(
                 f"{name} reads {x.name!r}, which its gradient would miss: make that an argument"
             )
@@ -89,6 +106,8 @@ def with_gradient(function: Callable[..., Any], gradient: Gradient) -> Callable[
 
 def _traced(name: str, function: Any, gradient: Gradient, args: Any, kwargs: Any) -> Any:
     rules = jit_rules.get()
+    if rules:
+        args, kwargs = _with_copies_of_parts(rules, (args, kwargs))
     bound = inspect.signature(function).bind(*args, **kwargs)
     bound.apply_defaults()
     arguments = trees.leaves_in([bound.args, bound.kwargs])

@@ -368,11 +368,16 @@ class Rules:
         return tensor
 
 
+def raw_map(formula: Callable[..., Any], tensors: Sequence[te.Tensor], tag: str = "") -> te.Tensor:
+    """A stage that applies the formula to the elements of tensors of one shape. It bypasses the
+    rules of the trace, and so reads these very tensors, and not their arrays' present versions."""
+    axes = [_core.spatial_axis(f"i{d}", n) for d, n in enumerate(tensors[0].shape)]
+    elements = [_core.read(x, [axis.var for axis in axes]) for x in tensors]
+    return _core.compute(tensors[0].op.name, axes, [formula(*elements)], tag, [])[0]
+
+
 def raw_copy(tensor: te.Tensor, dtype: DataType, tag: str) -> te.Tensor:
-    """A cast of the tensor, as a stage that bypasses the rules of the trace."""
-    axes = [_core.spatial_axis(f"i{d}", n) for d, n in enumerate(tensor.shape)]
-    element = _core.read(tensor, [axis.var for axis in axes])
-    return _core.compute(tensor.op.name, axes, [_core.cast(dtype, element)], tag, [])[0]
+    return raw_map(lambda element: _core.cast(dtype, element), [tensor], tag)
 
 
 def _converted(tensor: te.Tensor, dtype: DataType) -> te.Tensor:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,15 +43,11 @@ def _invoker(program: Program) -> Function:
     return code.load().invoke
 
 
-def with_data_shapes(program: Program, tensors: Sequence[Any]) -> Runner:
-    is_traced = any("Tracer" in type(x).__name__ or hasattr(x, "fake_mode") for x in tensors)
-    if is_traced or (
-        any(getattr(x, "requires_grad", False) for x in tensors)
-        and sys.modules["torch"].is_grad_enabled()
-    ):
+def with_data_shapes(program: Program, tensors: Sequence[Any], is_transformed: bool) -> Runner:
+    if is_transformed or any(hasattr(x, "fake_mode") for x in tensors):
         raise error.NotImplementedError(
-            f"{program.name} gives a shape that depends on data, so no library can trace it or "
-            "differentiate it"
+            f"{program.name} gives a shape that depends on data, so no library can trace it, "
+            "differentiate it or vmap it"
         )
     invoke, convert = _invoker(program), converter_for(tensors)
     return lambda *operands: tuple(map(convert, invoke(*operands)))

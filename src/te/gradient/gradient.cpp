@@ -241,6 +241,11 @@ class Differentiator {
   void pull_stage(const TensorRef& result, const TensorRef& head) {
     if (result->op->tag_name == kOwnGradient)
       refuse("its own gradient serves only under jit, and not on the state of a scan");
+    if (result->op->tag_name == kLoopOverExamples) {
+      refuse(
+          "under vmap it is computed for one example at a time: put vmap outside grad, or pass "
+          "its result through te.stop_gradient");
+    }
     const auto* stage = result->op.as<ComputeOp>();
     if (!stage) {
       refuse(

@@ -16,6 +16,8 @@ inline constexpr std::string_view kStopGradient = "stop_gradient";
 inline constexpr std::string_view kSharedExtreme = "shared_extreme";
 /// A compute with this tag has a gradient only by a Rule.
 inline constexpr std::string_view kOwnGradient = "own_gradient";
+/// A loop with this tag was made by batching, and not by the user.
+inline constexpr std::string_view kLoopOverExamples = "loop_over_examples";
 
 /// A user's derivative: `gradients` are those of `inputs`, given the placeholders `heads` for
 /// `outputs`. Each output is a stage of its own, with the tag kOwnGradient.

@@ -10,19 +10,21 @@ import random
 import runpy
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from helpers.notation import assert_alike
 
 import tenloom
+from tenloom._jit import libraries
 
 ROWS, COLUMNS = 5, 7
 MATRICES, VECTORS, SCALARS = ["a", "b", "t"], ["v", "u"], ["s", "r"]
 
 
 class Writer:
-    def __init__(self, rng):
-        self.rng, self.counters, self.loops = rng, [], 0
+    def __init__(self, rng, depth):
+        self.rng, self.depth, self.counters, self.loops = rng, depth, [], 0
 
     def either(self, *forms):
         """One of the forms, with a fresh random part for each of its fields."""
@@ -115,14 +117,19 @@ class Writer:
 
     def source(self):
         start = ["    t, u, s, r = a + b, v * 2, v[0], b[1, 1]"]
-        body = [*start, *self.block(3), *self.block(2), "    return t, u, s"]
+        body = [*start, *self.block(self.depth), *self.block(self.depth - 1), "    return t, u, s"]
         return "\n".join(["import numpy as np", "def program(a, b, v, w, n):", *body, ""])
 
 
 def check_program(seed, tally, folder=None):
     """A program that fails or crashes stays in `folder`."""
     rng, values = random.Random(seed), np.random.default_rng(seed)
-    source = Writer(rng).source()
+    # A trace for gradients selects between the sides of a branch, and unrolls counted loops.
+    is_differentiated = seed % 4 == 3
+    source = Writer(rng, 2 if is_differentiated else 3).source()
+    tracing = mock.patch.object(
+        libraries._Undifferentiated, "may_differentiate", return_value=is_differentiated
+    )
     with contextlib.nullcontext(folder) if folder else tempfile.TemporaryDirectory() as place:
         # Python caches a file's lines by its name, so each program has a name of its own.
         path = Path(place, f"program_{seed}.py")
@@ -135,8 +142,9 @@ def check_program(seed, tally, folder=None):
         ours = [values.integers(0, 11, shape) for shape in shapes]
         theirs = copy.deepcopy(ours)
         try:
-            for n in (11, 0, 13):
-                assert_alike(jitted(*ours, n), program(*theirs, n))
+            for n in (3, 0) if is_differentiated else (11, 0, 13):
+                with tracing:
+                    assert_alike(jitted(*ours, n), program(*theirs, n))
                 assert_alike(ours, theirs)
         except NotImplementedError:
             tally["programs", "plan" if has_plan else "kernel", False] += 1

@@ -77,6 +77,24 @@ def test_a_state_may_be_read_at_other_points(jit):
     np.testing.assert_array_equal(roll(x), np.roll(x, 5))
 
 
+@pytest.mark.parametrize("starts_at_zero", [True, False])
+def test_a_scan_inside_a_loop(jit, starts_at_zero):
+    def running_total(_, x):
+        state = te.placeholder(x.shape, x.dtype)
+        first = te.compute((1, 3), lambda t, j: te.const(0, x.dtype) if starts_at_zero else x[t, j])
+        halved = te.compute(x.shape, lambda t, j: state[t - 1, j] / 2)
+        return te.scan(first, te.compute(x.shape, lambda t, j: halved[t, j] + x[t, j]), state)
+
+    x = floats(6, 3)
+    wanted = x.copy()
+    wanted[0] *= not starts_at_zero
+    for _ in range(4):
+        for t in range(1, 6):
+            wanted[t] += wanted[t - 1] / 2
+    got = jit(lambda x: te.loop(4, running_total, x))(x)
+    np.testing.assert_allclose(got, wanted, atol=1e-5)
+
+
 def test_a_recurrence_with_weights():
     @tenloom.jit(constants="w")
     def run(x, w):

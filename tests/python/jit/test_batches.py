@@ -79,6 +79,21 @@ def own_size(x, w):
     return w[0] * np.sort(x[: (x > 0).sum()]).sum() + x
 
 
+def own_size_read_twice(x, w):
+    kept = x[x > -1]
+    centre = np.tanh(kept.sum() * w[0, 0])
+    return x * ((kept - centre) ** 2).sum() + centre
+
+
+def integer_write_in_a_branch(x, w):
+    counts = (x > 0).astype(np.int32)
+    if x[0] > 0:
+        counts[1] = 5
+    else:
+        counts[2] += 1
+    return x + counts.astype(np.float32)
+
+
 def checked_conversion(x, w):
     return w[int(abs(x[0]))] * x
 
@@ -93,9 +108,10 @@ WITHOUT_WRITES = [
     own_loop,
     loop_in_a_shared_branch,
     own_size,
+    own_size_read_twice,
     checked_conversion,
 ]
-PROGRAMS = [*WITHOUT_WRITES, scatter, own_branch, branch_in_a_loop]
+PROGRAMS = [*WITHOUT_WRITES, scatter, own_branch, branch_in_a_loop, integer_write_in_a_branch]
 
 
 def examples(count=7):
@@ -158,8 +174,68 @@ def test_gradients_through_a_size_from_data():
     function = tenloom.jit(lambda x: (x[: (x > 0).sum()] ** 2).sum())
     x = jnp.array([[1.0, -2, 3], [4, -5, -6]])
     assert jax.vmap(jax.grad(function))(x).tolist() == [[2, -4, 0], [8, 0, 0]]
-    with pytest.raises(ValueError, match="cannot differentiate"):
+    with pytest.raises(ValueError, match="put vmap outside grad"):
         jax.grad(lambda x: jax.vmap(function)(x).sum())(x)
+
+
+def test_a_gradient_passes_by_a_size_from_data():
+    function = tenloom.jit(lambda x, w: w * te.stop_gradient(x[: (x > 0).sum()].sum()))
+    x = torch.tensor([[1.0, -2, 3], [4, -5, -6]])
+    w = torch.ones(2, requires_grad=True)
+    torch.vmap(function, (0, None))(x, w).sum().backward()
+    assert w.grad.tolist() == [3, 3]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_branch_that_all_examples_share(sign):
+    function = tenloom.jit(lambda x, w: te.cond(w[0, 0] > 0, lambda: w @ x, lambda: np.sort(x)))
+    x, w = examples()
+    w[0, 0] = sign
+    got = torch.vmap(function, (0, None))(torch.tensor(x), torch.tensor(w))
+    assert_close(got.numpy(), x @ w.T if sign > 0 else np.sort(x))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_tensor_of_each_examples_own_length_has_several_readers(sign):
+    @tenloom.jit
+    def function(x, w):
+        y = te.cond(x[0] > 0, lambda: x[:2] * 1, lambda: x[:3] * 2)
+        return y.sum() * y.max() + te.cond(w[0] > 0, lambda: y.min(), lambda: x.min())
+
+    x, w = examples()[0], np.float32([sign])
+    rows = [row[:2] if row[0] > 0 else row[:3] * 2 for row in x]
+    wanted = [
+        y.sum() * y.max() + (y if sign > 0 else row).min() for y, row in zip(rows, x, strict=True)
+    ]
+    got = torch.vmap(function, (0, None))(torch.tensor(x), torch.tensor(w))
+    assert_close(got.numpy(), np.array(wanted))
+
+
+def test_results_of_different_shapes_are_refused():
+    with pytest.raises(NotImplementedError, match="shape that depends on data"):
+        torch.vmap(tenloom.jit(lambda x: x[x > 0]))(torch.ones(2, 3))
+
+
+def test_an_own_gradient_on_a_size_from_data():
+    inner = tenloom.jit(lambda x: x * 1, gradient=lambda head, result, x: head * 7)
+    function = tenloom.jit(lambda x, mask: inner(x[mask > 0]).sum())
+    x = torch.tensor(random((2, 3)), requires_grad=True)
+    mask = torch.tensor([1.0, -1, 1])
+    assert torch.autograd.grad(function(x[0], mask), x)[0].tolist() == [[7, 0, 7], [0, 0, 0]]
+    shared = torch.vmap(function, (0, None))(x, mask)
+    assert torch.autograd.grad(shared.sum(), x)[0].tolist() == [[7, 0, 7]] * 2
+
+    each = torch.vmap(function)(x, torch.stack([mask, -mask]))
+    torch.testing.assert_close(each, torch.stack([x[0, 0] + x[0, 2], x[1, 1]]))
+    with pytest.raises(ValueError, match="put vmap outside grad"):
+        each.sum().backward()
+
+
+def test_an_own_gradient_on_a_view():
+    inner = tenloom.jit(lambda x: x[::-1] * 1, gradient=lambda head, result, x: head * 7)
+    x = torch.ones(2, 3, requires_grad=True)
+    torch.vmap(tenloom.jit(lambda x: inner(x[1:])))(x).sum().backward()
+    assert x.grad.tolist() == [[0, 7, 7]] * 2
 
 
 def clipped_gradient(head, result, x, limit):
