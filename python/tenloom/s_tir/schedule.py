@@ -67,6 +67,19 @@ class Schedule:
     """
 
     reindex = Absent("Schedule.reindex", "use cache_read or cache_write, and transform_layout")
+    reindex_cache_read = Absent(
+        "Schedule.reindex_cache_read", "use cache_read and transform_layout"
+    )
+    reindex_cache_write = Absent(
+        "Schedule.reindex_cache_write", "use cache_write and transform_layout"
+    )
+    read_at = Absent("Schedule.read_at", "use cache_read and compute_at")
+    write_at = Absent("Schedule.write_at", "use cache_write and reverse_compute_at")
+    pad_einsum = Absent("Schedule.pad_einsum", "use split, which guards the last tile")
+    loop_partition = Absent("Schedule.loop_partition", "use split, which guards the last tile")
+    decompose_padding = Absent("Schedule.decompose_padding", "leave the padding as one block")
+    merge = Absent("Schedule.merge", "use compute_at or reverse_compute_at")
+    rolling_buffer = Absent("Schedule.rolling_buffer", "use compute_at, which recomputes overlaps")
 
     def __init__(
         self,
