@@ -347,7 +347,7 @@ def value_of(value: Any) -> Any:
     if (values := known(value)) is None:
         raise NeedsValue(
             "this array has no values until the kernel runs, and so cannot become a number of "
-            "Python's, a shape, or an array of NumPy's own"
+            "Python's, a list's index, a shape, or an argument of a function that jit cannot follow"
         )
     return values
 

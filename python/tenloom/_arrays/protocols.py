@@ -31,6 +31,7 @@ _OPERATORS = {
     **{"LE": "less_equal", "And": "bitwise_and", "Or": "bitwise_or", "Xor": "bitwise_xor"},
     **{"ShiftLeft": "left_shift", "ShiftRight": "right_shift"},
 }
+_SCIPY_UFUNCS = {"erf": te.erf, "expit": te.sigmoid}
 # These write to an argument, and so cannot be evaluated on a copy of it.
 _WRITING = ("copyto", "put", "place", "putmask", "fill_diagonal", "put_along_axis", "at", "shuffle")
 
@@ -77,8 +78,11 @@ def numpy_call(function: Any, name: str, args: Any, kwargs: dict[str, Any]) -> A
             parts = [x for x in operands.parts_of(result) if isinstance(x, te.Tensor)]
             trace().memory.created.update(map(key_of, parts))
         return result
+    if name in _SCIPY_UFUNCS and isinstance(function, np.ufunc) and len(given) == 1:
+        return _SCIPY_UFUNCS[name](operands.array(operands.inexact(*args)))
     if writes(name) or "out" in kwargs or not _is_constant(given):
-        raise table.unsupported(f"numpy.{name}")
+        is_foreign_ufunc = isinstance(function, np.ufunc) and not hasattr(np, name)
+        raise table.unsupported(f"the ufunc {name}" if is_foreign_ufunc else f"numpy.{name}")
     return function(
         *_with_values(list(args)), **{key: _with_values(x) for key, x in kwargs.items()}
     )
@@ -96,8 +100,6 @@ def numpy_name(function: Any) -> str:
 
 def array_ufunc(ufunc: Any, method: str, args: Any, kwargs: dict[str, Any]) -> Any:
     function = ufunc if method == "__call__" else getattr(ufunc, method)
-    if ufunc.__name__ == "erf" and method == "__call__" and not kwargs:  # This ufunc is SciPy's.
-        return te.erf(operands.array(operands.inexact(*args)))
     return numpy_call(function, numpy_name(function), args, kwargs)
 
 

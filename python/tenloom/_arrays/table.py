@@ -26,7 +26,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}
 # These create arrays, and so must be traced even if none of their arguments is.
 CREATING: set[str] = set()
 
-_LIBRARIES = ("tenloom", "numpy", "torch", "jax", "functools")
+_LIBRARIES = ("tenloom", "numpy", "torch", "jax", "scipy", "functools")
 # For each of NumPy's keyword arguments that a function may lack, whether a value can be ignored.
 _NEUTRAL: dict[str, Callable[[Any], bool]] = {
     "order": lambda value: value in (None, "C", "K"),

@@ -6,6 +6,7 @@ import functools
 import site
 import sys
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,14 @@ from tenloom._arrays import indexing, operands, table
 from tenloom._arrays.operands import CANNOT_CHANGE_CAPTURED, holds_traced, is_traced, plain
 from tenloom._jit import carried, source, stand_ins, trees
 from tenloom._jit.branches import Branch, choice, effect, negation, truth
+from tenloom._jit.iterables import COUNTED, Counts, Deferred, counts_of
 from tenloom._jit.library_calls import stand_in
-from tenloom._jit.loops import Loop, counts, items
+from tenloom._jit.loops import Loop
 from tenloom._jit.reads import is_library
 from tenloom.tirx._operands import jit_rules
 from tenloom.tirx._truth import is_in_formula
 
-__all__ = ["Branch", "Loop", "choice", "counts", "items", "negation", "truth"]
+__all__ = ["Branch", "Loop", "choice", "negation", "truth"]
 
 _INSTALLED = tuple(site.getsitepackages())
 _IMMUTABLE = (int, float, complex, str, bytes, tuple, frozenset, range, np.generic)
@@ -58,6 +60,36 @@ def consumed(value: Any) -> Any:
     if hasattr(type(value), "__next__"):
         effect("takes from an iterator")
     return value
+
+
+def comprehended(value: Any) -> Any:
+    """Wraps what a comprehension iterates over. Its iterations are always unrolled."""
+    rules = jit_rules.get()
+    shape = operands.shape(value) if rules and is_traced(value) else ()
+    if rules and shape and isinstance(shape[0], int):
+        rules.note_unrolled(shape[0], "it is a comprehension")
+    return value
+
+
+def _is_tracing() -> bool:
+    return jit_rules.get() is not None and not is_in_formula()
+
+
+def _called(value: Any) -> Any:
+    if not isinstance(value, Deferred):
+        return value
+    return callee(value.function)(*map(_called, value.args), **value.kwargs)
+
+
+def deferred(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Stands for a call such as `zip(...)` in the head of a `for`, which `items` may then count."""
+    call = Deferred(function, args, kwargs)
+    return call if _is_tracing() and any(function is x for x in COUNTED) else _called(call)
+
+
+def items(values: Any) -> Counts | Iterator[Any]:
+    """Wraps what a `for` iterates over. A loop can be rolled only if this gives `Counts`."""
+    return counts_of(values, _called) if _is_tracing() else iter(values)
 
 
 def identified(value: Any) -> Any:
@@ -168,6 +200,8 @@ def callee(function: Any) -> Any:
     """Wraps the function of a call. Gives its rewritten form, its stand-in, or else itself."""
     if (rules := jit_rules.get()) is None or is_in_formula():
         return function
+    if function is map:
+        return lambda each, *values, **options: map(callee(each), *values, **options)
     if (hooked := with_hooks(function) or stand_in(function)) is not None:
         return hooked
     if rules.trials and not _is_pure(function):
@@ -176,4 +210,4 @@ def callee(function: Any) -> Any:
 
 
 # The recorder of reads treats each of these hooks as the identity function.
-TRANSPARENT = (callee, indexed, assigned, changed, made, consumed, returned, typed)
+TRANSPARENT = (callee, indexed, assigned, changed, made, consumed, comprehended, returned, typed)

@@ -11,12 +11,8 @@ from __future__ import annotations
 import itertools
 import math
 import sys
-import warnings
-from collections.abc import Callable, Collection, Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Generator, Iterator
 from typing import Any
-
-import numpy as np
 
 from tenloom import _core, te
 from tenloom._arrays import operands
@@ -25,6 +21,7 @@ from tenloom._arrays.table import unsupported, users_line
 from tenloom._jit import carried
 from tenloom._jit.branches import Branch, Control, truth
 from tenloom._jit.carried import Mismatch, State, rebuilt
+from tenloom._jit.iterables import Counts
 from tenloom._jit.rounds import Plan, Round
 from tenloom.tirx._operands import as_expr, jit_rules
 from tenloom.tirx._truth import is_in_formula
@@ -34,8 +31,7 @@ _MIN_ROLLED_TRIP_COUNT = 10
 # How many iterations may be peeled before the variables' dtypes and shapes must be stable.
 _MAX_PEELED = 2
 _MAX_TRIALS = 8
-# Unrolling this many iterations gets a warning. It is also the estimate of an unknown trip count.
-_LONG = 1000
+_LONG = 1000  # The estimate of an unknown trip count.
 _ENDLESS = 2**62  # The extent of a `while` loop.
 _UNKNOWN = object()
 _STOPS = "<stops>"  # A pseudo-variable, which says whether the iteration ended in `break`.
@@ -55,46 +51,6 @@ class _DataDecides(BaseException):
 
 class _Tested(BaseException):
     """Ends an iteration that was begun only to trace the test of a `while`. It holds that test."""
-
-
-@dataclass(frozen=True)
-class Counts:
-    """The trip count of a `for` over a range or an array, and the item of each iteration."""
-
-    count: Any
-    item: Callable[[Any], Any]
-
-
-def items(values: Any) -> Counts | Iterator[Any]:
-    """Wraps what a `for` iterates over. A loop can be rolled only if this gives `Counts`."""
-    if jit_rules.get() is None or is_in_formula():
-        return iter(values)  # type: ignore[no-any-return]
-    if type(values) is range:
-        return counts(range, values.start, values.stop, values.step)
-    is_numbers = type(values) is np.ndarray and values.dtype.kind in "biufc"
-    if not ((operands.is_traced(values) or is_numbers) and operands.shape(values)):
-        return iter(values)  # type: ignore[no-any-return]
-
-    def item(iteration: Any) -> Any:
-        # A concrete array cannot take a traced subscript.
-        source = values if isinstance(iteration, int) else operands.operand(values)
-        return source[iteration]
-
-    return Counts(operands.shape(values)[0], item)
-
-
-def counts(function: Any, *args: Any) -> Counts | Iterator[Any]:
-    """As `items`, for the call `range(*args)`, whose bounds may be traced."""
-    if function is not range or jit_rules.get() is None or is_in_formula() or not 0 < len(args) < 4:
-        return iter(function(*args))  # type: ignore[no-any-return]
-    bounds = list(map(operands.integer, args))
-    first, end = (0, bounds[0]) if len(bounds) == 1 else (bounds[0], bounds[1])
-    step = bounds[2] if len(bounds) == 3 else 1
-    if (step := operands.fixed_integer(step)) == 0:
-        raise ValueError("range() arg 3 must not be zero")
-    span = end - first if step > 0 else first - end
-    count = trace().simplified((span + abs(step) - 1) // abs(step))
-    return Counts(trace().select(count < 0, 0, count), lambda iteration: first + step * iteration)
 
 
 def _has_more(count: Any, done: Any) -> Any:
@@ -178,7 +134,10 @@ class Loop(Control):
 
     def _run_plainly(self, items: Iterator[Any] | None) -> Steps:
         for self.item in itertools.repeat(0) if items is None else items:
+            clock = trace().memory.clock if self._is_traced else 0
             yield
+            if self._is_traced and trace().memory.clock > clock:
+                trace().note_unrolled(1, "it runs over neither a range nor an array")
 
     def _iteration(self, number: Any) -> Steps:
         if self._counts:
@@ -199,7 +158,7 @@ class Loop(Control):
         # by two gains.
         may_double = isinstance(count, int) or (count is not None and rules.is_scalar(count))
         starts = None  # The condition for the next iteration, once that depends on data.
-        is_remainder, reason, clock = False, "", rules.memory.clock
+        is_remainder, reason = False, ""
         # A rolled remainder loop may be empty, so that one kernel serves every trip count.
         while has_more := count is None or (is_remainder and tries > 0) or _has_more(count, done):
             before, must_roll = self._state(), starts is not None or has_more is _UNKNOWN
@@ -228,14 +187,12 @@ class Loop(Control):
                     continue
             if not (tries or is_remainder or isinstance(count, int | None)):
                 raise operands.NeedsValue(f"a loop must know its count, since {reason}")
-            has_become_long = isinstance(done, int) and done == _LONG
-            if has_become_long and reason and rules.memory.clock - clock > _LONG:
-                warnings.warn(
-                    f"jit compiles each turn of a loop apart, since {reason}", stacklevel=3
-                )
+            clock = rules.memory.clock
             try:
                 yield from self._iteration(done)
                 done += 1
+                if reason and rules.memory.clock > clock:
+                    rules.note_unrolled(1, reason)
             except _DataDecides as decision:
                 self._go_back(before)
                 starts = decision.args[1]

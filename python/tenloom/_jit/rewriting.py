@@ -30,11 +30,13 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from tenloom._jit.iterables import COUNTED
 from tenloom._jit.liveness import Liveness, own_nodes, stored
 from tenloom._jit.returns import with_one_return
 
 # The constant that stands for the module of hooks, until the code is compiled.
 HOOKS = "<tenloom's hooks>"
+_COUNTED_NAMES = {function.__name__ for function in COUNTED}
 
 
 def _hook(name: str, *args: ast.expr) -> ast.expr:
@@ -48,6 +50,11 @@ def _consumed(node: ast.expr) -> ast.expr:
     if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
         return _hook("consumed", node) if isinstance(node.ctx, ast.Load) else node
     return node
+
+
+def _name_of(function: ast.expr) -> str:
+    """The "f" of `f` or of `module.f`."""
+    return function.attr if isinstance(function, ast.Attribute) else getattr(function, "id", "")
 
 
 def _names(names: Iterable[str]) -> ast.expr:
@@ -145,7 +152,7 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_comprehension(self, node: ast.comprehension) -> Any:
         allowed_outside, self._allows_walrus = self._allows_walrus, False
-        node.iter = _consumed(self.visit(node.iter))
+        node.iter = _hook("comprehended", _consumed(self.visit(node.iter)))
         self._allows_walrus = allowed_outside
         node.target, node.ifs = self.visit(node.target), list(map(self.visit, node.ifs))
         return node
@@ -340,19 +347,21 @@ AFTER
             **parts,
         )
 
+    def _iterable(self, node: ast.expr) -> ast.expr:
+        """Rewrites the head of a `for`, with the calls deferred that `iterables.py` may count."""
+        if not isinstance(node, ast.Call) or _name_of(node.func) not in _COUNTED_NAMES:
+            return _consumed(self.visit(node))
+        arguments = [self.visit(node.func), *map(self._iterable, node.args)]
+        hook = ast.Attribute(ast.Constant(HOOKS), "deferred", ast.Load())
+        call = ast.Call(hook, arguments, list(map(self.visit, node.keywords)))
+        return ast.copy_location(call, node)
+
     def visit_For(self, node: ast.For) -> Any:
         items = node.iter
         if not self._allows_trials or node.orelse:
             node.iter = _consumed(items)
             return self._native_loop(node)
-        if (
-            isinstance(items, ast.Call)
-            and getattr(items.func, "id", "") == "range"
-            and not items.keywords
-        ):
-            items = _hook("counts", items.func, *map(self.visit, items.args))
-        else:
-            items = _hook("items", _consumed(self.visit(items)))
+        items = _hook("items", self._iterable(items))
         control = self._fresh()
         return self._loop(
             node, control, f"TARGET = {control}.item", items, TARGET=self.visit(node.target)

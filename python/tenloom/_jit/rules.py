@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import math
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,7 @@ import numpy as np
 from tenloom import _core, error, te, topi
 from tenloom._arrays.memory import Key, Memory, key_of
 from tenloom._arrays.operands import NeedsValue, known
+from tenloom._arrays.table import users_line
 from tenloom._core import Promotion, Strength
 from tenloom._jit import numbers
 from tenloom._jit.scalars import Number, is_scalar
@@ -30,6 +32,7 @@ from tenloom.topi._shapes import shape_of
 
 INT64, UINT64, FLOAT32, FLOAT64 = map(DataType, ["int64", "uint64", "float32", "float64"])
 _MAX_SMALL_CONSTANT = 4096
+_MANY_UNROLLED = 1000
 
 
 def _precise(e: PrimExpr) -> PrimExpr:
@@ -59,6 +62,7 @@ class Rules:
         self.rolls_counted_loops = rolls and not is_differentiated
         # The iterations of the rolled loops that could also have been unrolled.
         self.rolled_iterations = 0
+        self._unrolled_iterations = 0  # Those of the loops that could not be rolled.
         # The loops and branches whose bodies are being traced on trial.
         self.trials: list[Any] = []
         self.gradients: list[_core.GradientRule] = []  # The gradients that the user has given.
@@ -101,7 +105,18 @@ class Rules:
     def counts(self) -> dict[int, int]:
         """Bounds on the induction variables of the enclosing loops, by their addresses."""
         ranges = {var._address: extent for var, (_, extent) in self._counters}
-        return {key: getattr(n, "value", 2**31) for key, n in ranges.items()}
+        return {key: n.value if isinstance(n, expr.IntImm) else 2**31 for key, n in ranges.items()}
+
+    def note_unrolled(self, iterations: int, reason: str) -> None:
+        """Counts iterations that could not be rolled, and warns once when they have become many. A
+        trace for gradients unrolls by design."""
+        before = self._unrolled_iterations
+        self._unrolled_iterations += iterations
+        if before < _MANY_UNROLLED <= self._unrolled_iterations and not self.is_differentiated:
+            place = "" if ", at " in reason else f", at {users_line()}"
+            warnings.warn(
+                f"jit compiles each turn of a loop apart, since {reason}{place}", stacklevel=2
+            )
 
     def as_in_python(self, op: str, a: PrimExpr, b: PrimExpr, result: Any) -> Any:
         """The result of an operator that the user wrote, with Python's checks if both operands are
