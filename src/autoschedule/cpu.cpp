@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autoschedule/arithmetic.h"
+#include "autoschedule/concatenations.h"
 #include "autoschedule/contraction.h"
 #include "autoschedule/explain.h"
 #include "autoschedule/finite.h"
@@ -151,6 +152,8 @@ class CpuScheduler {
     }
     Nest merged = s.nest(stage.name);
     if (merged.reduction.empty()) {
+      if (const std::vector<Nest> parts = split_concatenation(merged); !parts.empty())
+        return sequence(transformed(parts, [this](const Nest& p) { return schedule_plainly(p); }));
       if (const auto parts = peel_last_group(merged))
         return sequence({schedule_plainly(parts->body), schedule_plainly(parts->tail)});
       if (const auto unrolled = unroll_groups(merged)) {

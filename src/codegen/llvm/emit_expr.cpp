@@ -282,7 +282,7 @@ Value Emitter::expr(const Expr& e) {
       if (e->dtype.is_half()) return unit_.integer(kUInt16, half_bits(*e.as<FloatImm>()));
       return LLVMConstReal(unit_.type(e->dtype), e.as<FloatImm>()->value);
     case Kind::kStringImm: return unit_.text(e.as<StringImm>()->value);
-    case Kind::kVar: return values_.at(e);
+    case Kind::kVar: return value_of(e);
     case Kind::kCast:
       return convert(expr(e.as<Cast>()->value), e.as<Cast>()->value->dtype, e->dtype);
     case Kind::kBinary: return binary(*e.as<Binary>());

@@ -10,7 +10,7 @@ using namespace ir;
 /// A vector of indices gives a vector of pointers.
 Value Emitter::address(const BufferRef& buffer, Value index) const {
   const Type element = unit_.stored_type(buffer->dtype);
-  const Value base = LLVMBuildPointerCast(b(), values_.at(buffer), LLVMPointerType(element, 0), "");
+  const Value base = LLVMBuildPointerCast(b(), value_of(buffer), LLVMPointerType(element, 0), "");
   return LLVMBuildGEP2(b(), element, base, &index, 1, "");
 }
 

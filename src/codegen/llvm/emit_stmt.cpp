@@ -1,4 +1,4 @@
-// Emits functions and statements: loops, branches, assertions and allocations.
+// Emits statements: loops, branches, assertions and allocations.
 #include "codegen/llvm/emitter.h"
 #include "codegen/llvm/workarounds.h"
 #include "ir/attributes.h"
@@ -23,35 +23,6 @@ bool is_passed_as_tensor(const BufferRef& buffer, const Allocate& scope) {
 }
 
 }  // namespace
-
-Type type_of(const Unit& unit, const NodeRef& item) {
-  return item.as<Var>() ? unit.type(item.as<Var>()->dtype) : unit.pointer();
-}
-
-Value Emitter::emit_function(const Unit& unit, const std::string& name,
-                             const std::vector<NodeRef>& items, FunctionRef<void(Emitter&)> body) {
-  const Types types = transformed(items, [&](const NodeRef& item) { return type_of(unit, item); });
-  const Value function = unit.define(name, unit.type(kInt32), types);
-  // Inlining would gain nothing, and cost the time of optimising the body twice.
-  unit.mark(function, "noinline");
-  Emitter emitter(unit, function);
-  for (unsigned i = 0; i < items.size(); ++i) {
-    if (items[i].as<Buffer>()) unit.mark(function, "noalias", i + 1);
-    emitter.values_[items[i]] = LLVMGetParam(function, i);
-  }
-  body(emitter);
-  LLVMBuildRet(emitter.b(), unit.integer(kInt32, 0));
-  return function;
-}
-
-Emitter::Emitter(const Unit& unit, Value function)
-    : unit_(unit), function_(function), builder_(unit.builder()) {
-  // The entry block holds only allocas.
-  move_to(new_block());
-  LLVMBasicBlockRef start = new_block();
-  LLVMBuildBr(b(), start);
-  move_to(start);
-}
 
 LLVMBasicBlockRef Emitter::new_block() const {
   return LLVMAppendBasicBlockInContext(unit_.context(), function_, "");
@@ -94,44 +65,6 @@ void Emitter::serial_loop(const For& loop, Value begin, Value end) {
   weigh_loop(unit_, loop, back_edge);
   LLVMMoveBasicBlockAfter(after, bottom);
   move_to(after);
-}
-
-// Outlines the loop into a function of the values that it captures. The runtime calls a second
-// function, the task, which unpacks those values from a closure.
-void Emitter::parallel_loop(const For& loop) {
-  const std::vector<NodeRef> captured =
-      free_items(with(loop, [](For& f) { f.extent = index_constant(0); }));
-  const VarRef begin = make_var("begin");
-  const VarRef end = make_var("end");
-  std::vector<NodeRef> parameters = captured;
-  parameters.insert(parameters.end(), {begin, end});
-  const Value body = emit_function(unit_, "loop.body", parameters, [&](Emitter& inner) {
-    inner.serial_loop(loop, inner.values_[begin], inner.values_[end]);
-  });
-
-  const Types fields =
-      transformed(captured, [this](const NodeRef& item) { return type_of(unit_, item); });
-  const Type layout = unit_.structure(fields);
-  const Type index = unit_.type(kIndex);
-  const Value task = unit_.define("loop.task", unit_.type(kInt32), {unit_.pointer(), index, index});
-  const Emitter unpacker(unit_, task);
-  const Value packed =
-      LLVMBuildPointerCast(unpacker.b(), LLVMGetParam(task, 0), LLVMPointerType(layout, 0), "");
-  const Value closure = stack_memory(layout);
-  Values arguments;
-  for (unsigned i = 0; i < captured.size(); ++i) {
-    LLVMBuildStore(b(), values_.at(captured[i]), LLVMBuildStructGEP2(b(), layout, closure, i, ""));
-    const Value field = LLVMBuildStructGEP2(unpacker.b(), layout, packed, i, "");
-    arguments.push_back(LLVMBuildLoad2(unpacker.b(), fields[i], field, ""));
-  }
-  arguments.insert(arguments.end(), {LLVMGetParam(task, 1), LLVMGetParam(task, 2)});
-  LLVMBuildRet(unpacker.b(), unpacker.call(body, arguments));
-
-  fail_unless_zero(call_support(offsetof(KernelSupport, parallel_for), unit_.type(kInt32),
-                                {LLVMConstPointerCast(task, unit_.pointer()),
-                                 LLVMBuildPointerCast(b(), closure, unit_.pointer(), ""),
-                                 expr(loop.extent), expr(iteration_cycles(loop))},
-                                "parallel_for"));
 }
 
 void Emitter::while_loop(const While& loop) {
@@ -198,25 +131,6 @@ void Emitter::allocate(const Allocate& s) {
   stmt(s.body);
   if (first_pushed)
     call_support(offsetof(KernelSupport, pop_scratch), unit_.no_value(), {first_pushed});
-}
-
-// A long sequence of loops is split into several functions, which bounds their stack frames and
-// LLVM's work on each.
-void Emitter::emit_sequence(const Seq& s) {
-  constexpr ptrdiff_t kMaxLoopsPerFunction = 64;
-  const auto is_loop = [](const Stmt& step) { return step.as<For>() != nullptr; };
-  if (std::ranges::count_if(s.seq, is_loop) <= kMaxLoopsPerFunction || contains<Return>(&s)) {
-    for (const Stmt& step : s.seq) stmt(step);
-    return;
-  }
-  for (auto first = s.seq.begin(), end = first; first != s.seq.end(); first = end) {
-    end = first + std::min(kMaxLoopsPerFunction, s.seq.end() - first);
-    const Stmt part = sequence({first, end});
-    const std::vector<NodeRef> items = free_items(part);
-    const Value function = emit_function(unit_, "part", items, [&](Emitter& e) { e.stmt(part); });
-    fail_unless_zero(call(
-        function, transformed(items, [this](const NodeRef& item) { return values_.at(item); })));
-  }
 }
 
 void Emitter::stmt(const Stmt& s) {

@@ -1,6 +1,7 @@
 // Translates lowered statements and expressions to LLVM IR.
 #pragma once
 
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -14,18 +15,37 @@ namespace tenloom::codegen {
 /// Writes one LLVM function, which returns 0, or -1 once a failure has been recorded.
 class Emitter {
  public:
-  /// A function with one parameter for each variable or buffer in `items`, that runs `body`.
-  /// No buffer that it writes may overlap another.
-  static Value emit_function(const Unit& unit, const std::string& name,
-                             const std::vector<ir::NodeRef>& items,
-                             ir::FunctionRef<void(Emitter&)> body);
+  /// The entry point of `func`, as a pointer. It takes an array with a slot for each parameter,
+  /// which holds a pointer, a double or an int64. The last parameter is the output buffer, and is
+  /// the remaining slots themselves.
+  static Value emit_entry(const Unit& unit, const ir::PrimFunc& func, const std::string& name);
+
+ private:
+  struct Slots {
+    ir::BufferRef array;
+    std::unordered_map<ir::NodeRef, size_t> positions;
+  };
+
+  Emitter(const Unit& unit, const Slots& slots, Value function);
+
+  // emit_function.cpp
+  /// The value of a variable or a buffer, which is loaded from its slot if this function lacks it.
+  Value value_of(const ir::NodeRef& item) const;
+  /// The variables and buffers that a function for `code` must be passed.
+  std::vector<ir::NodeRef> parameters_for(const ir::Stmt& code) const;
+  /// A function with one parameter for each of `items`, that runs `body`. No buffer that it writes
+  /// may overlap another.
+  Value emit_function(const std::string& name, const std::vector<ir::NodeRef>& items,
+                      ir::FunctionRef<void(Emitter&)> body) const;
+  /// Calls a new function that runs `code`, and gives its status.
+  Value call_outlined(const std::string& name, const ir::Stmt& code);
+  void emit_sequence(const ir::Seq& s);
+  /// Outlines the steps, in parts that are small enough to take their buffers as parameters.
+  void emit_in_parts(std::span<const ir::Stmt> steps, size_t max_steps);
+  void parallel_loop(const ir::For& loop);
 
   // emit_stmt.cpp
   void stmt(const ir::Stmt& s);
-
- private:
-  Emitter(const Unit& unit, Value function);
-
   LLVMBuilderRef b() const { return builder_.get(); }
   LLVMBasicBlockRef new_block() const;
   void move_to(LLVMBasicBlockRef block) const { LLVMPositionBuilderAtEnd(b(), block); }
@@ -38,11 +58,9 @@ class Emitter {
   Value stack_memory(Type type);
 
   void serial_loop(const ir::For& loop, Value begin, Value end);
-  void parallel_loop(const ir::For& loop);
   void while_loop(const ir::While& loop);
   void assertion(const ir::Assert& s);
   void branch(const ir::If& s);
-  void emit_sequence(const ir::Seq& s);
   void allocate(const ir::Allocate& s);
 
   // emit_expr.cpp
@@ -87,6 +105,7 @@ class Emitter {
   void store(const ir::Store& s);
 
   const Unit& unit_;
+  const Slots& slots_;
   Value function_;
   Builder builder_;
   std::unordered_map<ir::NodeRef, Value> values_;

@@ -146,3 +146,12 @@ def test_crop_and_resize(method, mode):
         [IMAGES, boxes, chosen],
         torch.where((grid.abs() <= 1).all(-1)[:, None], inside, 8).numpy(),
     )
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_concatenation_of_hundreds_of_inputs(axis):
+    shapes = [(1 + i % 4, 9) if axis == 0 else (9, i % 4) for i in range(300)]
+    arrays = [np.random.default_rng(i).random(shape, "float32") for i, shape in enumerate(shapes)]
+    joined = tvm.jit(lambda parts, scale: topi.concatenate(parts, axis) * scale)
+    for scale in (2.0, 3.0, 4.0):
+        np.testing.assert_array_equal(joined(arrays, scale), np.concatenate(arrays, axis) * scale)
