@@ -296,18 +296,21 @@ def merged(
     live: Collection[str],
     known: Collection[str],
     clock: int,
+    common: Collection[Key] = (),
 ) -> Variables:
     """Joins the two states after a branch, of which the first holds where the condition does.
 
     Gives the merged variables, and leaves the merged contents of the arrays in the trace's memory.
-    Only the `known` variables, and the arrays that are older than `clock`, existed before it.
+    Only the `known` variables existed before it, and only the `common` arrays and those that are
+    older than `clock`.
     """
     memory = trace().memory
     versions = [state.contents.versions for state in states]
     roots = [
         key
         for key in {**versions[0], **versions[1]}
-        if memory.is_older(key, clock) and versions[0].get(key) is not versions[1].get(key)
+        if (memory.is_older(key, clock) or key in common)
+        and versions[0].get(key) is not versions[1].get(key)
     ]
     sides = [
         [side_versions.get(key, memory.tensor_of(key)) for key in roots]

@@ -290,7 +290,10 @@ class Loop(Control):
                 states = [jumped, State(later.variables | {_STOPS: stops}, later.contents)]
                 names = [*self._carried, _STOPS]
                 live = [*self._live, _STOPS]
-                variables = carried.merged(condition, states, names, live, names, clock)
+                # An array that this iteration made before the jump may be written after it.
+                kept = [value for name, value in later.variables.items() if name in live]
+                common = set(carried.roots_in(kept)) & set(carried.roots_in(jumped.variables))
+                variables = carried.merged(condition, states, names, live, names, clock, common)
                 self._assign(variables)
                 stops = variables[_STOPS]
         holds = True if self._counts else (yield from self._test(stops))

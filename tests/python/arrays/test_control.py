@@ -37,6 +37,20 @@ def swapping(x, n):
     return a, b
 
 
+def written_after_a_jump(x, n):
+    last = x[0] * 2
+    for i in range(n):
+        last = x[i % 12] + last / 2
+        last[0] = i
+        if x[i % 12, 1] > 0:
+            continue
+        last[1] = 7
+        if i > 3 and x[i % 12, 2] > 0:
+            break
+        last[2:] = -1
+    return last
+
+
 def with_numbers(x, n):
     t, total, count = 0.0, 0, 0
     for _ in range(n):
@@ -144,7 +158,9 @@ def compacting(x, n):
 ROLLED = [rebinding, in_place, with_numbers, nested, converging, until, skipping, forever, by_time]
 
 
-@pytest.mark.parametrize("function", [*ROLLED, swapping, growing, tuples, newton, compacting])
+@pytest.mark.parametrize(
+    "function", [*ROLLED, swapping, growing, tuples, newton, compacting, written_after_a_jump]
+)
 def test_a_loop_compiles_once_however_long_it_runs(function):
     jitted = tenloom.jit(function)
     for count in [3, 11, 12, 13, 14, 15, 40]:
