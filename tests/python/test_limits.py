@@ -68,6 +68,9 @@ REFUSALS = {
     "from_source('x = ' + '+'.join('1' * 10**5))": "Python cannot parse",
     "tenloom.runtime.empty((2**20, 2**20))": "MemoryError",
     "tenloom.jit(lambda x: te.compute((2**20, 2**20), lambda i, j: x[0]))(np.ones(3))": "Memory",
+    "tenloom.jit(lambda x: np.split(x, 10**7))(np.ones(10**7))": "limit of 100,000",
+    "tenloom.jit(lambda x: max(x))(np.ones(10**7))": "limit of 100,000",
+    "tenloom.jit(np.bincount)(np.array([10**13]))": "negative or too large",
 }
 
 

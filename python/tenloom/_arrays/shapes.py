@@ -20,6 +20,7 @@ from tenloom._arrays.operands import (
     trace,
 )
 from tenloom._arrays.table import FUNCTIONS, by_parts, function
+from tenloom.te.tensor import require_few_parts
 from tenloom.topi._shapes import axes_of, axis_of, equal_const_int, prod, replaced, shape_of
 
 
@@ -186,6 +187,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
     x, d, cuts = any_array(ary), one_axis(ary, axis), indices_or_sections
     if not operands.shape(cuts):
         count, extent = fixed_integer(cuts), operands.shape(x)[d]
+        require_few_parts("split", count)
         rest = extent % count
         cuts = [extent // count * n + trace().select(rest < n, rest, n) for n in range(1, count)]
     return [x[along(d, slice(*ends))] for ends in itertools.pairwise([0, *cuts, None])]

@@ -97,11 +97,12 @@ class Program:
         self.constants, self.written, self.rules = constants, written, rules
         self.name, self.inputs, self.scalars = name, list(inputs), list(scalars)
         self.outputs: list[te.Tensor] = []
+        taken = set(self.inputs)
         for output in outputs:
-            is_taken = output in self.inputs or output in self.outputs
             self.outputs.append(
-                te.compute(output.shape, output, output.name) if is_taken else output
+                te.compute(output.shape, output, output.name) if output in taken else output
             )
+            taken.add(output)
         self.int_count = sum(var.dtype._is_integer for var in scalars)
         positions = {var._address: i for i, var in enumerate(scalars)}
         self.has_data_shapes = any(_core.depends_on_data(n) for x in outputs for n in x.shape)

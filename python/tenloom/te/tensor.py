@@ -33,6 +33,13 @@ from tenloom.tirx.expr import IterVar, Reduce
 __all__ = ["ComputeOp", "ExternOp", "Operation", "PlaceholderOp", "ScanOp", "Tensor", "TensorSlice"]
 
 
+def require_few_parts(operation: str, count: int) -> None:
+    """Raises if a tensor is to be cut into too many parts, each of which is a stage."""
+    most = 100_000
+    if count > most:
+        raise error.ValueError(f"{operation}: {count} parts are more than the limit of {most:,}")
+
+
 _elements_equal, _elements_differ = operator_of("EQ"), operator_of("NE")
 
 
@@ -182,6 +189,7 @@ class Tensor(Operand, ArrayLike, Node):
         return operator.index(self.shape[0])
 
     def __iter__(self) -> Iterator[Any]:
+        require_few_parts(f"iterating over {self.name!r} in Python", len(self))
         return map(self.__getitem__, range(len(self)))
 
     def _expr(self) -> PrimExpr:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tenloom import _core, error, te
+from tenloom.te.tensor import require_few_parts
 from tenloom.tirx import IntImm, PrimExpr
 from tenloom.tirx._operands import ExprLike, as_expr, decided, jit_rules, marked
 
@@ -175,7 +176,5 @@ def as_float(tensor: te.Tensor) -> str:
 
 def cuts_at_every(step: Extent, count: int) -> list[Any]:
     """The positions that divide an axis into `count` parts of the extent `step`."""
-    most = 100_000  # Each part is a stage.
-    if count > most:
-        raise error.ValueError(f"split: {count} parts are more than the limit of {most:,}")
+    require_few_parts("split", count)
     return [step * part for part in range(1, count)]
