@@ -85,6 +85,8 @@ def position(index: Any, extent: Extent, is_final: bool = True) -> Any:
     fits = rules.decide((index >= -extent) & (index < extent))
     if fits is False:
         raise error.IndexError(f"index {index} is out of bounds for an axis of size {extent}")
+    if not fits:
+        index = rules.if_reached(index, 0)
     absolute = rules.select(index < 0, index + extent, index)
     if fits or is_final:
         return absolute

@@ -155,7 +155,7 @@ def _on_traced_only(function: Any, rewritten: Any, *args: Any, **kwargs: Any) ->
     So constants, such as the taps of a SciPy filter, are computed as they always are."""
     if holds_traced(plain(trees.leaves_in((args, kwargs)))) and (hooked := rewritten()):
         return hooked(*args, **kwargs)
-    effect(f"calls {function.__name__}")
+    effect(f"calls {getattr(function, '__name__', function)}")
     return function(*args, **kwargs)
 
 
@@ -174,6 +174,9 @@ def with_hooks(function: Any) -> Any:
     if type(function) is functools.partial:
         hooked = with_hooks(function.func)
         return hooked and functools.partial(hooked, *function.args, **function.keywords)
+    if type(function).__module__ == "tenloom._jit.function":
+        # On traced arguments a jitted function is inlined, and announces its own effects.
+        return functools.partial(_on_traced_only, function, lambda: function)
     method = getattr(type(function), "__call__", None)  # noqa: B004
     if isinstance(method, types.FunctionType):
         return with_hooks(types.MethodType(method, function))
@@ -192,7 +195,9 @@ def _is_pure(function: Any) -> bool:
         if function.__name__ not in _READING_METHODS:
             changed(owner)
         return True
-    package = str(getattr(function, "__module__", "")).partition(".")[0]
+    # A decorator's wrapper takes its `__module__` from the function that it wraps.
+    module = getattr(function, "__globals__", {}).get("__name__")
+    package = str(module or getattr(function, "__module__", "")).partition(".")[0]
     return package in _PURE_MODULES or any(function is x for x in (*_PURE, *stand_ins.PURE))
 
 

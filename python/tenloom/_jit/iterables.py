@@ -4,6 +4,7 @@ can be rolled. That is possible for ranges, arrays, and Python's usual combinati
 from __future__ import annotations
 
 import functools
+import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -52,7 +53,12 @@ def _range(*args: Any) -> Counts:
 
 def _counted(values: Any) -> Counts:
     if isinstance(values, Deferred):
-        return COUNTED[values.function](*values.args, **values.kwargs)
+        counted = COUNTED[values.function]
+        try:
+            inspect.signature(counted).bind(*values.args, **values.kwargs)
+        except TypeError:
+            raise _Uncountable from None  # Python words the error.
+        return counted(*values.args, **values.kwargs)
     if type(values) is range:
         return _range(values.start, values.stop, values.step)
     is_numbers = type(values) is np.ndarray and values.dtype.kind in "biufc"
@@ -76,9 +82,17 @@ def _enumerate(iterable: Any, start: Any = 0) -> Counts:
     return Counts(inner.count, lambda iteration: (first + iteration, inner.item(iteration)))
 
 
+def flipped_tensor(values: Any) -> Any:
+    """What `reversed` gives for a traced tensor of PyTorch's, which is a copy. Otherwise None."""
+    is_tensor = operands.is_traced(values) and operands.is_pytorch()
+    return operands.copy_as(values[::-1], values.dtype) if is_tensor else None
+
+
 def _reversed(values: Any) -> Counts:
     if isinstance(values, Deferred) and not _is_range(values):
         raise _Uncountable
+    if (flipped := flipped_tensor(values)) is not None:
+        return _counted(flipped)
     inner = _counted(values)
     return Counts(inner.count, lambda iteration: inner.item(inner.count - 1 - iteration))
 
@@ -110,9 +124,11 @@ def _product(*iterables: Any, repeat: int = 1) -> Counts:
 
 def _ndindex(*shape: Any) -> Counts:
     extents = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
-    if any(isinstance(n, Deferred) or trace().decide(n >= 0) is not True for n in extents):
+    if any(isinstance(n, Deferred) for n in extents):
         raise _Uncountable
-    return _product(*(Deferred(range, [n], {}) for n in extents))
+    message = "negative dimensions are not allowed"
+    counts = [operands.checked(n, n >= 0, message) for n in map(operands.integer, extents)]
+    return _product(*(Deferred(range, [n], {}) for n in counts))
 
 
 def _ndenumerate(arr: Any) -> Counts:

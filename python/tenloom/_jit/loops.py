@@ -18,7 +18,7 @@ from tenloom import _core, te
 from tenloom._arrays import operands
 from tenloom._arrays.operands import trace
 from tenloom._arrays.table import unsupported, users_line
-from tenloom._jit import carried
+from tenloom._jit import carried, trees
 from tenloom._jit.branches import Branch, Control, truth
 from tenloom._jit.carried import Mismatch, State, rebuilt
 from tenloom._jit.iterables import Counts
@@ -120,7 +120,10 @@ class Loop(Control):
 
     def _note_jump(self, condition: Any, stops: bool) -> None:
         state = self._state()
-        self._jumps.append((condition, State(state.variables | {_STOPS: stops}, state.contents)))
+        # The rest of the iteration may still change the lists and dicts that it has made.
+        changeable = [x for trial in trace().trials for x in trial.own_objects]
+        variables = {name: trees.snapshot(x, changeable) for name, x in state.variables.items()}
+        self._jumps.append((condition, State(variables | {_STOPS: stops}, state.contents)))
 
     @property
     def condition(self) -> Any:
@@ -219,6 +222,7 @@ class Loop(Control):
         self._go_back(before)
         if starts is None:
             starts = bool(self._counts) or (yield from self._on_trial(self._test()))
+        starts = trace().if_reached(starts, False)
         if starts is not False:
             self._assign(
                 plan.finish(before, traced, starts, self._live, must_roll or starts is not True)
@@ -253,7 +257,7 @@ class Loop(Control):
         memory = rules.memory
         self._go_back(before)
         rounds = (
-            operands.size((self._counts.count - done) // plan.unroll_factor)
+            operands.size(rules.if_reached((self._counts.count - done) // plan.unroll_factor, 0))
             if self._counts
             else _ENDLESS
         )

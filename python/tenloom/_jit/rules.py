@@ -138,6 +138,13 @@ class Rules:
         """The condition under which Python would have come to what is being traced."""
         return te.all(*[control.condition for control in self.trials]) if self.trials else True
 
+    def if_reached(self, value: Any, harmless: Any) -> Any:
+        """The value where Python would have come to it, and elsewhere a harmless one. That matters
+        in a trace for gradients, whose kernel evaluates both sides of a branch."""
+        if not (self.is_differentiated and self.trials):
+            return value
+        return self.select(self.is_reached(), value, harmless)
+
     def require_known(self, number: PrimExpr) -> None:
         if is_in_formula() or self.is_scalar(number):
             return

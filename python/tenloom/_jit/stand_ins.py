@@ -18,6 +18,7 @@ from tenloom._arrays.operands import is_traced, plain, trace
 from tenloom._jit import numbers
 from tenloom._jit.branches import truth
 from tenloom._jit.carried import either
+from tenloom._jit.iterables import flipped_tensor
 from tenloom.tirx._operands import as_expr, as_number
 
 PURE = [
@@ -34,7 +35,6 @@ PURE = [
         "hasattr",
         "list",
         "pow",
-        "reversed",
         "slice",
         "sum",
         "super",
@@ -140,6 +140,10 @@ def _bool(*args: Any) -> Any:
     return truth(*args) if args else False
 
 
+def _reversed(values: Any) -> Any:
+    return reversed(values) if (flipped := flipped_tensor(values)) is None else flipped
+
+
 def _range(*args: Any) -> Any:
     return range(*(operands.fixed_integer(x) if _is_data(x) else x for x in args))
 
@@ -154,6 +158,7 @@ STAND_INS: dict[Any, Callable[..., Any]] = {
     bool: _bool,
     complex: _complex,
     range: _range,
+    reversed: _reversed,
     min: _extreme(min, lambda a, b: a < b),
     max: _extreme(max, lambda a, b: a > b),
     float: _on_numbers(float, lambda x: as_number(x.astype("float64"))),

@@ -6,7 +6,7 @@ structures of its items.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 # The structure of a result that is None, which has no leaves.
@@ -42,6 +42,22 @@ def unflatten(structure: Any, leaves: Iterator[Any]) -> Any:
     if kind is dict:
         return dict(zip(keys, items, strict=True))
     return getattr(kind, "_make", kind)(items)
+
+
+def snapshot(tree: Any, changeable: Sequence[Any]) -> Any:
+    """The tree, or a copy with the same leaves if any of its containers is among `changeable`."""
+
+    def may_change(part: Any) -> bool:
+        if not isinstance(part, dict | list | tuple):
+            return False
+        items = part.values() if isinstance(part, dict) else part
+        return any(part is x for x in changeable) or any(map(may_change, items))
+
+    if not (changeable and may_change(tree)):
+        return tree
+    leaves: list[Any] = []
+    structure = flatten(tree, leaves)
+    return unflatten(structure, iter(leaves))
 
 
 def leaf_names(structure: Any, name: str) -> Iterator[str]:

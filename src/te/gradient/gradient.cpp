@@ -243,8 +243,9 @@ class Differentiator {
       refuse("its own gradient serves only under jit, and not on the state of a scan");
     if (result->op->tag_name == kLoopOverExamples) {
       refuse(
-          "under vmap it is computed for one example at a time: put vmap outside grad, or pass "
-          "its result through te.stop_gradient");
+          "under vmap it runs for one example at a time. If that is for a size from data, put vmap "
+          "outside grad. Otherwise pass its result through te.stop_gradient, or give jit a "
+          "gradient");
     }
     const auto* stage = result->op.as<ComputeOp>();
     if (!stage) {

@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pytest
 import scipy.special
+import torch
 from helpers.notation import check
 from helpers.support import random
 
@@ -45,6 +46,34 @@ def stops_on_data(x, y):
     return found
 
 
+def counted_by_data(x, y):
+    total = 0.0
+    for i, j in np.ndindex((x > 0).sum(), 2):
+        total += x[i] * y[j]
+    return total
+
+
+def list_changed_after_a_jump(x, y):
+    totals = [0.0, 0.0]
+    for value in x:
+        totals = [totals[0] + value, totals[1]]
+        if value > 0:
+            continue
+        totals[1] = totals[1] + 1
+    return totals[0], totals[1]
+
+
+@tenloom.jit
+def halved(x):
+    return x / 2
+
+
+def calls_a_jitted_function(x, y):
+    for _ in enumerate(x):
+        if y[0] > -9:
+            y[...] = halved(y) + 1
+
+
 def warping(x, y):
     costs = np.full((len(x) + 1, len(y) + 1), np.inf)
     costs[0, 0] = 0
@@ -70,7 +99,8 @@ def over_points(x, y):
 
 
 ROLLED = [enumerated, zipped, backwards, sees_its_own_writes, stops_on_data]
-ROLLED += [warping, banded, over_points]
+ROLLED += [warping, banded, over_points, counted_by_data, list_changed_after_a_jump]
+ROLLED += [calls_a_jitted_function]
 
 
 @pytest.mark.parametrize("program", ROLLED)
@@ -101,6 +131,21 @@ def test_lists_and_impostors_are_iterated_as_they_are():
     jitted = tenloom.jit(program)
     for weights[1] in (2.0, 5.0):
         check(program, random((3, 2), "float64"), jitted=jitted)
+
+
+@pytest.mark.parametrize("rows", [3, 12])
+def test_pytorch_reverses_a_copy(rows):
+    def program(x):
+        total = x[0] * 0
+        for row in reversed(x):
+            row += 1
+            x[0] += 1
+            total += row
+        reversed(x)[0] = 0
+        return total
+
+    ours, theirs = torch.ones(rows, 2), torch.ones(rows, 2)
+    torch.testing.assert_close((tenloom.jit(program)(ours), ours), (program(theirs), theirs))
 
 
 def test_a_strict_zip_of_different_lengths():

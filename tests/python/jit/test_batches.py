@@ -94,6 +94,25 @@ def integer_write_in_a_branch(x, w):
     return x + counts.astype(np.float32)
 
 
+def guarded_element(x, w):
+    count, y = (x > 0).sum(), x.copy()
+    if count < 2:
+        y[count + 2] = w[0, count + 2] * w[:, count + 2].sum()
+    return y
+
+
+def guarded_loops(x, w):
+    size = x[0] * 1
+    if size > 0:
+        while size < 5:
+            size = size * 2
+    count = (x[1] * 1e3).astype(np.int64) ** 3
+    if count < 10**4:
+        for _ in range(count):
+            size = size / 2 + 1
+    return x * size
+
+
 def checked_conversion(x, w):
     return w[int(abs(x[0]))] * x
 
@@ -110,8 +129,16 @@ WITHOUT_WRITES = [
     own_size,
     own_size_read_twice,
     checked_conversion,
+    guarded_loops,
 ]
-PROGRAMS = [*WITHOUT_WRITES, scatter, own_branch, branch_in_a_loop, integer_write_in_a_branch]
+PROGRAMS = [
+    *WITHOUT_WRITES,
+    scatter,
+    own_branch,
+    branch_in_a_loop,
+    integer_write_in_a_branch,
+    guarded_element,
+]
 
 
 def examples(count=7):
@@ -229,6 +256,14 @@ def test_an_own_gradient_on_a_size_from_data():
     torch.testing.assert_close(each, torch.stack([x[0, 0] + x[0, 2], x[1, 1]]))
     with pytest.raises(ValueError, match="put vmap outside grad"):
         each.sum().backward()
+
+
+def test_an_own_gradient_in_a_branch():
+    inner = tenloom.jit(lambda x: x * 1, gradient=lambda head, result, x: head * 7)
+    function = tenloom.jit(lambda x: inner(x * 2) if x[0] > 0 else x)
+    x = torch.tensor([[1.0, 2], [-1, 2]], requires_grad=True)
+    torch.vmap(function)(x).sum().backward()
+    assert x.grad.tolist() == [[14, 14], [1, 1]]
 
 
 def test_an_own_gradient_on_a_view():
