@@ -96,7 +96,10 @@ class Relaxer {
   MaybeSpan atom_span(const Expr& atom) {
     if (const auto loop = std::ranges::find(loops_, atom, &Loop::var); loop != loops_.end()) {
       const MaybeSpan count = span(normal_form(loop->extent, facts_));
-      return count ? MaybeSpan({0, count->least + count->width - 1}) : std::nullopt;
+      if (!count) return std::nullopt;
+      // This may throw, after which GCC 12 would destroy a braced list in a conditional twice.
+      const Polynomial last = count->least + count->width - 1;
+      return Span{0, last};
     }
     if (as_call(atom, Intrinsic::kSelect) || as_call(atom, Intrinsic::kIfThenElse)) {
       return united(span(atom.as<Call>()->args[1]), span(atom.as<Call>()->args[2]));

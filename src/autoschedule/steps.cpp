@@ -167,7 +167,7 @@ Cut cut_reduction(const Loops& loops, int64_t steps) {
 }
 
 int lanes_for(const Expr& extent, int most) {
-  const int64_t count = as_int(extent).value_or(most);
+  const int64_t count = std::max<int64_t>(as_int(extent).value_or(most), 1);
   return count >= most ? most : static_cast<int>(std::bit_ceil(static_cast<uint64_t>(count)));
 }
 

@@ -1,6 +1,7 @@
 import collections
 import json
 
+import numpy as np
 import pytest
 from fuzz.readers import MODEL_READERS, READERS, check_reader
 
@@ -38,3 +39,11 @@ def test_a_vast_setting_of_a_language_model_is_refused_at_once(setting, tmp_path
 def test_a_vast_count_of_parts_is_refused_at_once():
     with pytest.raises(ValueError, match="limit of 100,000"):
         tenloom.topi.split(tenloom.te.placeholder((tenloom.te.var("n"),)), 2**30)
+
+
+def test_a_reduction_with_a_negative_extent_is_empty():
+    x, k = tenloom.te.placeholder((4, 8)), tenloom.te.reduce_axis((0, -3))
+    total = tenloom.te.compute((4,), lambda i: tenloom.te.sum(x[i, k], axis=k))
+    result = np.ones(4, "float32")
+    tenloom.compile(tenloom.te.create_prim_func([x, total]))(np.ones((4, 8), "float32"), result)
+    assert not result.any()
