@@ -1,9 +1,8 @@
 #include "autoschedule/masks.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "arith/simplify.h"
+#include "autoschedule/band.h"
 #include "autoschedule/finite.h"
 #include "graph/access.h"
 #include "ir/build.h"
@@ -18,14 +17,6 @@ using schedule::Nest;
 
 namespace {
 
-/// What a value is in the masked columns, unless it is NaN.
-enum class Masked : uint8_t { kUnknown, kZero, kMinusInfinity };
-
-const Call* as_choice(const Expr& e) {
-  const Call* lazy = as_call(e, Intrinsic::kIfThenElse);
-  return lazy ? lazy : as_call(e, Intrinsic::kSelect);
-}
-
 std::vector<const Call*> choices_in(const Nest& stage) {
   std::vector<const Call*> choices;
   for_each<Call>(stage.body, [&](const Call& e) {
@@ -38,56 +29,6 @@ Expr value_of(const Nest& stage) {
   if (const auto* write = stage.body.as<Store>()) return write->value;
   const auto* step = stage.body.as<Combine>();
   return step && simple_operator(*step->reducer) ? step->values[0] : nullptr;
-}
-
-/// The columns `[first, end)`, outside which a choice gives `value` for every row of a tile. Either
-/// end may be null.
-struct Band {
-  Expr first;
-  Expr end;
-  Masked value = Masked::kUnknown;
-
-  bool has_ends_of(const Band& other) const {
-    return same(first, other.first) && same(end, other.end);
-  }
-};
-
-/// The greatest value of `bound` in the stage, if it is linear in the loops. Otherwise null.
-Expr greatest(arith::Polynomial bound, const Nest& stage) {
-  for (const Loop& loop : stage.loops) {
-    if (!uses(bound.to_expr(), loop.var)) continue;
-    const auto [slope, rest] = bound.stepping(loop.var);
-    if (slope == 0) return nullptr;
-    bound = slope < 0 ? rest : rest + (arith::Polynomial::of(loop.extent) - 1) * slope;
-  }
-  return arith::simplify(bound.to_expr());
-}
-
-Masked as_masked(const Expr& e) {
-  if (same(e, constant(e->dtype, 0))) return Masked::kZero;
-  const auto* number = e.as<FloatImm>();
-  return number && number->value == -INFINITY ? Masked::kMinusInfinity : Masked::kUnknown;
-}
-
-/// Conditions that all hold wherever `condition` is `wanted`.
-Exprs necessary_for(const Expr& condition, bool wanted) {
-  const Binary* both = as_binary(condition, wanted ? BinaryOp::kAnd : BinaryOp::kOr);
-  if (both) return joined({necessary_for(both->a, wanted), necessary_for(both->b, wanted)});
-  if (condition->is_volatile) return {};
-  return {wanted ? condition : arith::simplify(logical_not(condition))};
-}
-
-std::optional<Band> band_of(const Call& choice, const Loop& columns, const Nest& stage) {
-  const bool shows_first = as_masked(choice.args[2]) != Masked::kUnknown;
-  Band band{nullptr, nullptr, as_masked(choice.args[shows_first ? 2 : 1])};
-  if (band.value == Masked::kUnknown) return std::nullopt;
-  for (const Expr& limit : necessary_for(choice.args[0], shows_first)) {
-    const auto [step, slack] = arith::slack_along(limit, columns.var);
-    const Expr reach = std::abs(step) == 1 ? greatest(slack, stage) : nullptr;
-    if (reach && step < 0) band.end = arith::simplify(reach + 1);
-    if (reach && step > 0) band.first = arith::simplify(negate(reach));
-  }
-  return band.first || band.end ? std::optional(band) : std::nullopt;
 }
 
 /// Propagates the value of the masked columns through a tile's stages, as constant propagation
@@ -181,7 +122,7 @@ class MaskPropagator {
     if (as_call(e, Intrinsic::kExp) || as_call(e, Intrinsic::kExp2))
       return of(e.as<Call>()->args[0]) == Masked::kMinusInfinity ? Masked::kZero : Masked::kUnknown;
     if (const Call* choice = as_choice(e)) {
-      const auto band = band_of(*choice, columns, stage);
+      const auto band = band_of(*choice, columns.var, stage.loops);
       return band && band->has_ends_of(band_) ? band->value : Masked::kUnknown;
     }
     const auto* op = e.as<Binary>();
@@ -289,7 +230,7 @@ void bound_by_mask(RowsPlan& plan, const Machine& machine) {
     const std::vector<const Call*> choices = choices_in(stage);
     for (const Loop& loop : stage.loops) {
       for (const Call* choice : choices) {
-        const auto band = band_of(*choice, loop, stage);
+        const auto band = band_of(*choice, loop.var, stage.loops);
         const auto moves = [&](const Expr& end) { return end && uses_any(end, plan.tiles); };
         if (!band || !(moves(band->first) || moves(band->end)) ||
             estimate(loop.extent) < kFewestVectors * lanes)

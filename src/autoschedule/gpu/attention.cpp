@@ -5,7 +5,10 @@
 #include <cmath>
 
 #include "arith/simplify.h"
+#include "autoschedule/band.h"
+#include "autoschedule/finite.h"
 #include "autoschedule/gpu/costs.h"
+#include "autoschedule/gpu/offers.h"
 #include "autoschedule/gpu/teams.h"
 #include "autoschedule/gpu/threads.h"
 #include "graph/access.h"
@@ -29,10 +32,49 @@ std::optional<int64_t> padded_length(const Loops& loops) {
   return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(*length, kMinLength)));
 }
 
+/// The keys outside which every logit of a tile of rows is minus infinity.
+std::optional<Band> band_of_keys(const Attention& attention, int64_t tile_rows, const Expr& tile) {
+  Expr logit = attention.logit;
+  // Rounding and positive factors keep minus infinity.
+  while (logit->dtype.is_float() && !as_choice(logit)) {
+    const auto* op = logit.as<Binary>();
+    const auto* factor = op ? op->b.as<FloatImm>() : nullptr;
+    if (logit.as<Cast>()) {
+      logit = logit.as<Cast>()->value;
+    } else if (factor && factor->value > 0 && std::isfinite(factor->value) &&
+               (op->op == BinaryOp::kMul || op->op == BinaryOp::kDiv)) {
+      logit = op->a;
+    } else {
+      return std::nullopt;
+    }
+  }
+  const MatrixProduct& output = attention.output;
+  const Loop row{make_var("row"), index_constant(tile_rows)};
+  Substitution point;
+  Runs(output.loops[kRows], 1).add_point(point, tile * tile_rows + row.var, index_constant(0));
+  arith::Facts facts;
+  facts.assume_ranges({row});
+  const Expr in_tile = arith::simplify(substitute(logit, point), facts);
+  if (!as_choice(in_tile)) return std::nullopt;
+  const auto band = band_of(*as_choice(in_tile), innermost(output.stage.reduction_loops()), {row});
+  return band && band->value == Masked::kMinusInfinity ? band : std::nullopt;
+}
+
+/// The stage that checks the values, if they are the elements of one buffer.
+std::optional<schedule::Nest> check_of_values(const MatrixProduct& output) {
+  const Expr& term = output.operands[kColumns][0].term;
+  const auto* widened = term.as<Cast>();
+  const bool widens = widened && widened->value->dtype.bits <= term->dtype.bits;
+  const auto* read = (widens ? widened->value : term).as<Load>();
+  if (!read || !read->dtype.is_float()) return std::nullopt;
+  return finiteness_check(read->buffer, output.stage);
+}
+
 /// Estimates the kernel's cycles. Returns nullopt if its tiles do not fit the device.
 std::optional<double> cycles_of(const AttentionPlan& plan, const Gpu& gpu) {
   constexpr double kSoftmaxInstructions = 16;  // For each score.
   constexpr double kBarriersPerStep = 3;
+  constexpr double kMaxAccumulators = 160;  // For each thread.
   const TilePlan& scores = plan.scores.plan;
   const MatrixInstruction* instruction = scores.instruction;
   const auto rows = static_cast<double>(scores.tile(kRows));
@@ -45,17 +87,21 @@ std::optional<double> cycles_of(const AttentionPlan& plan, const Gpu& gpu) {
   const double shared_bytes =
       std::max(((rows + keys + 8) * depth + (rows + width + 8) * keys) * bytes + rows * 32,
                instruction ? rows * (width + 8) * 4 : 0);
-  if (shared_bytes > static_cast<double>(gpu.shared_bytes) || scores.threads() > gpu.max_threads)
+  const auto threads = static_cast<double>(scores.threads());
+  const double accumulators = rows * (keys + width) / threads;
+  if (shared_bytes > static_cast<double>(gpu.shared_bytes) || scores.threads() > gpu.max_threads ||
+      accumulators > kMaxAccumulators)
     return std::nullopt;
 
   const MatrixProduct& output = plan.output.product;
-  const auto threads = static_cast<double>(scores.threads());
   const double terms = rows * keys * (depth + width);
   const double products = instruction ? terms / instruction->rate * kSchedulers * kWarp : terms;
   const double step_bytes = keys * (depth + width) * bytes;
   // Each team reads all the keys and values from shared memory, and has helped to put them there.
   const double lines = step_bytes / kCacheLineBytes * (1 + kWarp / threads);
-  const double steps = count_runs(output.stage.reduction_loops(), scores.tile(kColumns));
+  // A triangle leaves half of the keys, and a band fewer.
+  const double steps =
+      count_runs(output.stage.reduction_loops(), scores.tile(kColumns) * (plan.check ? 2 : 1));
   const ThreadWork work{
       steps * (products + rows * keys * kSoftmaxInstructions) / threads, steps * lines,
       steps *
@@ -78,7 +124,9 @@ class AttentionWriter {
         threads_(cooperating_threads(plan.output.plan.threads(), 1)),
         row_tile_(std::move(row_tile)),
         key_count_(Runs(output_.stage.reduction_loops(), 1).count()),
-        keys_{make_var("keys"), arith::simplify(ceil_div(key_count_, plan.output.plan.slab))},
+        visited_(key_tiles_to_visit()),
+        keys_{make_var("keys"), visited_.count},
+        key_tile_(visited_.first + keys_.var),
         queries_tile_(new_tile("queries", plan.scores, kRows)),
         keys_tile_(new_tile("keys", plan.scores, kColumns)),
         weights_tile_(new_tile("weights", plan.output, kRows)),
@@ -86,7 +134,7 @@ class AttentionWriter {
         score_team_(Team::of({plan.scores.product,
                               plan.scores.plan,
                               threads_,
-                              {row_tile_, keys_.var},
+                              {row_tile_, key_tile_},
                               {{{queries_tile_}, {keys_tile_}}}})),
         output_team_(Team::of({output_,
                                plan.output.plan,
@@ -102,14 +150,14 @@ class AttentionWriter {
                                std::string(kShared))) {}
 
   Stmt run() const {
-    const auto copy_keys = [&](const Expr& tile) {
-      return if_then(lt(tile, keys_.extent),
-                     copy_tile(plan_.scores, kColumns, keys_tile_, tile, zero_));
+    const auto copy_keys = [&](const Expr& step) {
+      return if_then(lt(step, keys_.extent),
+                     copy_tile(plan_.scores, kColumns, keys_tile_, visited_.first + step, zero_));
     };
     // The copy of the values overlaps the first product, and that of the next keys overlaps the
     // softmax and the second product.
     const Stmt step =
-        sequence({await(0), copy_tile(plan_.output, kColumns, values_tile_, zero_, keys_.var),
+        sequence({await(0), copy_tile(plan_.output, kColumns, values_tile_, zero_, key_tile_),
                   commit(), logits(), publish(row_max_), copy_keys(keys_.var + 1), commit(),
                   weights(), await(1), output_team_->multiply_in_place()});
     const Stmt sweep =
@@ -130,6 +178,21 @@ class AttentionWriter {
   }
 
  private:
+  struct KeyTiles {
+    Expr first, count;
+  };
+
+  KeyTiles key_tiles_to_visit() const {
+    const int64_t length = plan_.output.plan.slab;
+    const Expr all = arith::simplify(ceil_div(key_count_, length));
+    const auto band = band_of_keys(attention_, plan_.output.plan.tile(kRows), row_tile_);
+    if (!plan_.check || !band) return {zero_, all};
+    const Expr may_skip = check_passes(*plan_.check);
+    const Expr first = band->first ? select(may_skip, max(band->first / length, 0), 0) : zero_;
+    const Expr end = band->end ? select(may_skip, min(ceil_div(band->end, length), all), all) : all;
+    return {first, max(end - first, 0)};
+  }
+
   static Expr float32(double value) { return float_constant(kFloat32, value); }
   static Expr exp_of(const Expr& x) { return call(Intrinsic::kExp, {x}); }
   /// Replaces a maximum of -inf by zero, so that the exponentials of a row that is all masked so
@@ -206,7 +269,7 @@ class AttentionWriter {
     Substitution point = score_team_->own_point();
     point[attention_.score] = score_team_->sum();
     const Expr is_key =
-        lt(keys_.var * plan_.output.plan.slab + score_team_->position(kColumns), key_count_);
+        lt(key_tile_ * plan_.output.plan.slab + score_team_->position(kColumns), key_count_);
     return sequence({score_team_->start({float32(0)}), score_team_->multiply_in_place(),
                      each_row(set(scale_, get(row_max_))),
                      score_team_->at_each_point(sequence(
@@ -262,7 +325,9 @@ class AttentionWriter {
   Loop threads_;
   Expr row_tile_;
   Expr key_count_;
-  Loop keys_;  // The loop over the tiles of keys.
+  KeyTiles visited_;
+  Loop keys_;      // The loop over those tiles of keys.
+  Expr key_tile_;  // The number of the current one.
   SharedTile queries_tile_, keys_tile_, weights_tile_, values_tile_;
   std::unique_ptr<Team> score_team_, output_team_;
   BufferRef row_max_, total_, scale_, exchange_;
@@ -271,7 +336,6 @@ class AttentionWriter {
 }  // namespace
 
 std::optional<AttentionPlan> plan_attention(const Attention& attention, const Gpu& gpu) {
-  constexpr int64_t kTeamRows = 16;
   AttentionPlan plan{{attention.scores, {}}, {attention.output, {}}};
   const MatrixInstruction* instruction = nullptr;
   for (const MatrixInstruction* row : matrix_instructions(gpu)) {
@@ -286,18 +350,30 @@ std::optional<AttentionPlan> plan_attention(const Attention& attention, const Gp
   const auto width = padded_length(attention.output.loops[kColumns]);
   const int64_t max_width = instruction ? 256 : 128;
   if (!depth || !width || *width > max_width) return std::nullopt;
-  std::optional<AttentionPlan> best;
-  for (const int64_t teams : {4, 2, 1}) {
-    for (const int64_t key_tile : {64, 32}) {
-      plan.scores.plan = {instruction, {kTeamRows, key_tile}, {teams, 1}, *depth, 1};
-      plan.output.plan = {instruction, {kTeamRows, *width}, {teams, 1}, key_tile, 1};
-      const std::optional<double> cycles = cycles_of(plan, gpu);
-      if (!cycles || (best && best->cycles <= *cycles)) continue;
-      plan.cycles = *cycles;
-      best = plan;
+  const auto check = check_of_values(attention.output);
+  const double check_cycles = check ? GpuOffers::of(*check, gpu).cycles() : 0;
+  std::vector<AttentionPlan> plans;
+  const auto offer = [&](const std::optional<schedule::Nest>& first_check) {
+    plan.check = first_check;
+    if (const std::optional<double> cycles = cycles_of(plan, gpu))
+      plans.emplace_back(plan).cycles = *cycles + (first_check ? check_cycles : 0);
+  };
+  // On an H100, tensor cores gain nothing from more than four teams, and tall teams lose under a
+  // mask.
+  for (const int64_t team_rows : {16, 32}) {
+    for (const int64_t teams : powers_of_two_up_to(instruction ? 4 : 8)) {
+      const bool may_skip =
+          check && team_rows == 16 && band_of_keys(attention, team_rows * teams, make_var("tile"));
+      for (const int64_t key_tile : {64, 32}) {
+        plan.scores.plan = {instruction, {team_rows, key_tile}, {teams, 1}, *depth, 1};
+        plan.output.plan = {instruction, {team_rows, *width}, {teams, 1}, key_tile, 1};
+        offer(std::nullopt);
+        if (may_skip) offer(check);
+      }
     }
   }
-  return best;
+  if (plans.empty()) return std::nullopt;
+  return std::ranges::min(plans, {}, &AttentionPlan::cycles);
 }
 
 std::string explain(const AttentionPlan& plan, const Group& group) {
@@ -305,7 +381,8 @@ std::string explain(const AttentionPlan& plan, const Group& group) {
   return concat(join(group.stages(), [](const Nest& stage) { return stage.name; }),
                 " run as an online softmax, in tiles of ", tiles.tile(kRows), " rows and ",
                 tiles.tile(kColumns), " keys",
-                tiles.instruction ? concat(", by ", tiles.instruction->name) : "", '.');
+                tiles.instruction ? concat(", by ", tiles.instruction->name) : "",
+                plan.check ? ". Masked tiles are skipped if the values are finite." : ".");
 }
 
 Stmt apply(const AttentionPlan& plan, const Attention& attention, const Gpu& gpu) {

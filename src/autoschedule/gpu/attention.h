@@ -9,6 +9,10 @@
 //         weights = exp(scores - row_max);  total += weights
 //         sums += weights x values
 //       write the sums out, as the formula scales them by the total
+//
+// Under a mask that is linear in the axes, as a causal one is, a block skips the tiles of keys that
+// are masked for all its rows (`band.h`). Zero times an infinity is not zero, so it does that only
+// if a check has found the values finite.
 #pragma once
 
 #include "autoschedule/gpu/tile_plan.h"
@@ -47,6 +51,8 @@ struct Attention {
 /// has the same rows in both, and their maxima and totals stay in its registers.
 struct AttentionPlan {
   PlannedProduct scores, output;
+  /// If masked tiles are skipped, the check of the values, which must run first.
+  std::optional<schedule::Nest> check = std::nullopt;
   double cycles = 0;
 };
 

@@ -22,7 +22,7 @@ ThreadWork& ThreadWork::operator+=(const ThreadWork& more) {
 }
 
 ThreadWork ThreadWork::repeated(double runs) const {
-  constexpr double kRunsInFlight = 4;
+  constexpr double kRunsInFlight = 2;
   return {instructions * runs, lines * runs, stall_cycles * std::ceil(runs / kRunsInFlight)};
 }
 
@@ -115,9 +115,6 @@ double traffic_of(const std::vector<Nest>& stages, const Buffers& on_chip) {
 }
 
 double Launch::cycles(const Gpu& gpu) const {
-  // The limits of one multiprocessor, from the same tables as kSchedulers.
-  constexpr double kMaxResidentThreads = 2048;
-  constexpr double kMaxResidentBlocks = 32;
   constexpr double kBlockStartCycles = 30;
   const auto processors = static_cast<double>(gpu.processors);
   const double busy_processors = std::clamp(blocks, 1.0, processors);

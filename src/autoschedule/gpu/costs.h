@@ -8,7 +8,8 @@
 
 namespace tenloom::autoschedule {
 
-// These two come from the tables of compute capabilities in CUDA's programming guide.
+// These limits of a multiprocessor come from the tables of compute capabilities in CUDA's
+// programming guide.
 
 /// The warp schedulers of a multiprocessor, each of which issues one instruction in a cycle.
 inline constexpr double kSchedulers = 4;
@@ -16,9 +17,12 @@ inline constexpr double kSchedulers = 4;
 /// hardware, and a line covers each of its 32 banks once. So this is also the width of a swizzled
 /// tile (`ring.h`), which the descriptors of `wgmma` rely on.
 inline constexpr int64_t kCacheLineBytes = 128;
+inline constexpr double kMaxResidentThreads = 2048;
+inline constexpr double kMaxResidentBlocks = 32;
 
-// These are estimates for an H100, which no timing has checked. The rates are in bytes per cycle
-// for one multiprocessor.
+// These are round figures for an H100. With them, the estimates of large maps, reductions and
+// products are within a tenth of that GPU's times. The rates are in bytes per cycle for one
+// multiprocessor.
 inline constexpr double kMemoryRate = 14;  // From device memory, while all multiprocessors read.
 inline constexpr double kFetchRate = 40;   // From the second-level cache.
 inline constexpr double kLoadCycles = 800;

@@ -98,10 +98,23 @@ int64_t width_for(const Nest& stage, int64_t threads) {
   return count_runs(loops, width) >= static_cast<double>(threads) ? width : 1;
 }
 
+/// The size of the largest buffer that the chain reads from memory.
+double largest_input_bytes(const Group& chain) {
+  double bytes = 0;
+  for (const Nest& stage : chain.stages()) {
+    for (const BufferRef& buffer : buffers_read(stage.body)) {
+      if (!has(chain.temporaries(), buffer)) bytes = std::max(bytes, bytes_of(buffer));
+    }
+  }
+  return bytes;
+}
+
 void offer_blocks(const Group& chain, size_t depth, double cycles_apart, const Gpu& gpu,
                   std::vector<GpuRowsPlan>& plans) {
   // Smaller blocks could not fill a multiprocessor, since its resident blocks are limited.
   constexpr int64_t kMinBlockThreads = 128;
+  // An H100's first-level cache. On that GPU a norm whose resident rows take more is twice as slow.
+  constexpr double kCachedBytes = 256 << 10;
   const Loops rows = leading_loops(chain.last(), depth);
   const double row_count = count_runs(rows, 1);
   const std::vector<Nest> stages =
@@ -109,10 +122,14 @@ void offer_blocks(const Group& chain, size_t depth, double cycles_apart, const G
   const std::vector<AccessCosts> costs = transformed(stages, [&](const Nest& stage) {
     return AccessCosts(stage, innermost(shared_loops(stage)), innermost(rows));
   });
+  const auto is_temporary = [&](const BufferRef& x) { return has(chain.temporaries(), x); };
   double bytes_per_row = 0;
   for (const BufferRef& buffer : chain.temporaries()) bytes_per_row += bytes_of(buffer) / row_count;
   const double traffic_on_chip = traffic_of(chain.stages(), chain.temporaries());
-  const double traffic_off_chip = traffic_on_chip + 2 * bytes_per_row * row_count;
+  // What the stages read a second time, as a norm does its input.
+  double reread_bytes = -traffic_on_chip;
+  for (const Nest& stage : chain.stages()) reread_bytes += traffic_of({stage}, chain.temporaries());
+  const double largest_row = largest_input_bytes(chain) / row_count;
 
   for (const int64_t threads : powers_of_two_up_to(gpu.max_threads)) {
     const int64_t max_rows =
@@ -129,17 +146,25 @@ void offer_blocks(const Group& chain, size_t depth, double cycles_apart, const G
     // Temporaries can move to global memory, and the exchanges of reductions cannot.
     if (exchanged_bytes > static_cast<double>(gpu.shared_bytes) / 4) continue;
     const bool is_on_chip = kept_bytes <= static_cast<double>(gpu.shared_bytes) / 2;
+    const double resident_rows = std::min(kMaxResidentThreads / static_cast<double>(threads),
+                                          row_count / static_cast<double>(gpu.processors));
+    const bool stays_in_cache = resident_rows * largest_row <= kCachedBytes;
     Launch launch{count_runs(rows, rows_per_block),
                   threads * rows_per_block,
                   {},
-                  is_on_chip ? traffic_on_chip : traffic_off_chip,
+                  traffic_on_chip + (is_on_chip ? 0 : 2 * bytes_per_row * row_count) +
+                      (stays_in_cache ? 0 : reread_bytes),
                   exchanged_bytes + (is_on_chip ? kept_bytes : 0)};
     const int64_t warp_x = std::min(threads, gpu.warp_size());
     for (size_t i = 0; i < stages.size(); ++i) {
       const int64_t width = width_for(stages[i], threads);
-      launch.work += costs[i]
-                         .of_run(width, warp_x, std::min(rows_per_block, gpu.warp_size() / warp_x))
-                         .repeated(count_runs(shared_loops(stages[i]), width * threads));
+      ThreadWork run =
+          costs[i].of_run(width, warp_x, std::min(rows_per_block, gpu.warp_size() / warp_x));
+      // An epilogue of a reduction finds its one operand in a register.
+      if (!innermost(stages[i].loops) &&
+          std::ranges::all_of(buffers_read(stages[i].body), is_temporary))
+        run.stall_cycles = 0;
+      launch.work += run.repeated(count_runs(shared_loops(stages[i]), width * threads));
       launch.work.stall_cycles += kBarrierCycles;
       if (!stages[i].reduction.empty()) launch.work += exchange_work(threads, true, gpu);
     }

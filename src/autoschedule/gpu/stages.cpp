@@ -62,8 +62,9 @@ class GpuScheduler {
     const auto plan = attention ? plan_attention(*attention, gpu_) : std::nullopt;
     if (!plan || plan->cycles > cycles_apart(chain.members())) return nullptr;
     group = std::move(chain);
+    const Stmt check = plan->check ? schedule_alone(GpuOffers::of(*plan->check, gpu_)) : nullptr;
     note(*plan, group);
-    return apply(*plan, *attention, gpu_);
+    return sequence({check, apply(*plan, *attention, gpu_)});
   }
 
   Stmt as_tiles(Group& group) {

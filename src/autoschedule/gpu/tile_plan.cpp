@@ -74,7 +74,9 @@ Demands demands_of(const MatrixProduct& product, const TilePlan& plan, const Gpu
   Demands demands{.registers = 32 * index_words};
   for (const BufferRef& sum : product.step().buffers)
     demands.registers += area / threads * words(sum->dtype);
-  if (!plan.instruction) demands.instructions = area * slab / kWarp;
+  constexpr double kLoopInstructions = 16;  // For each warp and slab.
+  demands.instructions =
+      (kLoopInstructions * threads + (plan.instruction ? 0 : area * slab)) / kWarp;
   for (const size_t side : {kRows, kColumns}) {
     for (const TileOperand& operand : product.operands[side]) {
       const Route route = plan.route_of(operand, side, gpu);
@@ -114,19 +116,24 @@ Demands demands_of(const MatrixProduct& product, const TilePlan& plan, const Gpu
 
 /// How many blocks fit a multiprocessor at once, which is zero if not even one does.
 int64_t resident_blocks(const TilePlan& plan, const Demands& demands, const Gpu& gpu) {
-  constexpr double kMaxResidentBlocks = 8;
+  constexpr double kMaxResidentTiles = 8;
   constexpr double kReservedBytes = 1024;  // The shared memory that CUDA reserves in each block.
   const auto shared_bytes = static_cast<double>(gpu.shared_bytes);
   if (plan.threads() > gpu.max_threads || demands.registers > Gpu::kMaxRegistersPerThread) return 0;
-  return static_cast<int64_t>(
-      std::min({kMaxResidentBlocks,
-                (shared_bytes + kReservedBytes) / (demands.shared_bytes + kReservedBytes),
-                static_cast<double>(gpu.registers_per_processor()) / demands.registers /
-                    static_cast<double>(plan.threads())}));
+  return static_cast<int64_t>(std::min(
+      {kMaxResidentTiles, (shared_bytes + kReservedBytes) / (demands.shared_bytes + kReservedBytes),
+       static_cast<double>(gpu.registers_per_processor()) / demands.registers /
+           static_cast<double>(plan.threads())}));
 }
 
 double cycles_of(const MatrixProduct& product, const TilePlan& plan, const Demands& demands,
                  const Gpu& gpu) {
+  // These are fitted to the times of 1,400 plans for 34 products on an H100, where the cheapest
+  // plan then averages 5% slower than the fastest.
+  constexpr double kExposedWriting = 2;  // A block on its own writes at half the rate.
+  constexpr double kWarpsThatStall = 2;
+  constexpr double kSlabBarrierCycles = 300;  // With the time to fill the arithmetic's pipeline.
+  constexpr double kNextLaunchCycles = 2000;  // It is issued while the first kernel runs.
   const auto count = [](const Loops& loops, int64_t each) {
     return std::ceil(volume(extents_of(loops)) / static_cast<double>(each));
   };
@@ -146,18 +153,17 @@ double cycles_of(const MatrixProduct& product, const TilePlan& plan, const Deman
   const double fetching = demands.fetched_bytes / kFetchRate;
   const double busy = std::max({products, demands.instructions / kSchedulers, fetching,
                                 (demands.read_bytes + demands.fetched_bytes) / kCacheLineBytes});
-  const double stalls = plan.reads_shared() ? 0
-                                            : busy * static_cast<double>(gpu.warp_size()) /
-                                                  static_cast<double>(plan.threads());
+  const double warps = static_cast<double>(plan.threads()) / static_cast<double>(gpu.warp_size());
+  const double stalls = plan.reads_shared() ? 0 : busy * kWarpsThatStall / warps;
   const double ahead = demands.waits_for_loads ? 1 : static_cast<double>(plan.lookahead());
-  const double alone = std::max(busy + stalls + (plan.in_flight() > 0 ? 0 : kBarrierCycles),
+  const double alone = std::max(busy + stalls + (plan.in_flight() > 0 ? 0 : kSlabBarrierCycles),
                                 (kLoadCycles + fetching) / ahead);
 
   const double writing = area * 4 / kFetchRate;
-  const double total =
-      std::max(blocks * (slabs * busy + writing), waves * (slabs * alone + writing)) +
-      waves * 2 * kLoadCycles;
-  return kLaunchCycles + total + (plan.parts > 1 ? kLaunchCycles + blocks * writing : 0);
+  const double total = std::max(blocks * (slabs * busy + writing),
+                                waves * (slabs * alone + kExposedWriting * writing)) +
+                       waves * 2 * kLoadCycles;
+  return kLaunchCycles + total + (plan.parts > 1 ? kNextLaunchCycles + blocks * writing : 0);
 }
 
 std::span<const Shape> shapes_for(const MatrixInstruction* instruction) {
@@ -178,11 +184,13 @@ void add_plans(const MatrixProduct& product, const MatrixInstruction* instructio
   for (const Shape& shape : shapes_for(instruction)) {
     for (const int64_t slab : {line, line / 2}) {
       if (slab < line && reads_shared) continue;
-      for (int64_t stages = 2; stages <= max_stages; ++stages) {
+      // A tie goes to the first plan, and a deeper pipeline is a few percent faster.
+      for (int64_t stages = max_stages; stages >= 2; --stages) {
         TilePlan plan{instruction, shape.team_tile, shape.teams, slab, stages};
         const Demands demands = demands_of(product, plan, gpu);
         const int64_t resident = resident_blocks(plan, demands, gpu);
-        if (resident == 0) continue;
+        // Copies through registers run only one slab ahead.
+        if (resident == 0 || (demands.waits_for_loads && stages > 2)) continue;
         // The registers for operands that pass through them are only a guess, and too low a limit
         // would cause spills.
         plan.resident_blocks = demands.waits_for_loads ? 1 : resident;

@@ -85,6 +85,34 @@ def test_rows_that_are_masked_huge_or_not_finite(softmax, target):
     assert "online softmax" in check(inputs, wanted, target, lambda *x: attention(*x, softmax))
 
 
+BANDS = {
+    "causal": lambda i, j: j <= i + 30,
+    "window": lambda i, j: (j <= i) & (j > i - 70),
+    "later keys": lambda i, j: j >= 2 * i,
+}
+
+
+@on_gpus
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("band", BANDS.values(), ids=BANDS)
+def test_masked_tiles_are_skipped_unless_a_value_is_not_finite(band, dtype, target):
+    def formula(q, k, v, _):
+        def softmax(x):
+            def masked(h, g, i, j):
+                return te.if_then_else(band(i, j), x[h, g, i, j], te.const(-math.inf, x.dtype))
+
+            return topi.nn.softmax(te.compute(x.shape, masked))
+
+        return attention(q, k, v, lambda i, j: te.const(0, dtype), softmax)
+
+    q, k, v, _ = inputs = inputs_for(256, 300, 16, 16, dtype)
+    mask = np.where(band(*np.indices((256, 300))), 0, -np.inf)
+    small = f"{target} -multi_processor_count=1"
+    assert "are skipped" in check(inputs, reference(q, k, v, mask), small, formula, epsilons=64)
+    v[0, 0, 1] = v[1, -1, 2] = np.inf
+    check(inputs, reference(q, k, v, mask), small, formula, epsilons=64)
+
+
 @on_gpus
 def test_a_total_of_something_else_is_no_softmax(target):
     def lopsided(x):

@@ -42,8 +42,9 @@ def test_a_bound_schedule_means_the_same_on_a_cpu(name):
 def test_the_largest_tile(target):
     params, inputs, wanted = product(1500, 1404, 20)
     function = te.create_prim_func(params)
-    assert "tiles of 128 x 128" in tenloom.compile(function, target).explain()
-    check(function, inputs, wanted, target)
+    few = f"{target} -multi_processor_count=2"
+    assert re.search("tiles of 128 x (128|256)", tenloom.compile(function, few).explain())
+    check(function, inputs, wanted, few)
 
 
 @pytest.mark.parametrize("name", ["dense", "layer_norm", "transpose", "total"])

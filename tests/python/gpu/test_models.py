@@ -123,5 +123,6 @@ def test_the_backend_infers_and_trains(name, capsys):
     assert_near(compiled(x).cpu(), module(x).cpu())
     assert "tenloom: compiles 0 " not in capsys.readouterr().err
     weights = list(module.requires_grad_().parameters())
+    torch.compiler.reset()  # PyTorch 2.11 does not notice that the parameters now train.
     ours, theirs = (torch.autograd.grad(f(x).square().sum(), weights) for f in (compiled, module))
     assert_near(*(torch.cat([g.flatten() for g in side]).cpu() for side in (ours, theirs)), 1e-4)

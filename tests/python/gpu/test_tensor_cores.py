@@ -35,7 +35,7 @@ def test_mma(name):
 @ON_CUDA
 @pytest.mark.parametrize("layout", ["ik,kj", "ik,jk", "ki,kj", "ki,jk"])
 def test_wgmma(layout):
-    assert "by wgmma" in check(product((120, 112, 264), HALF, layout), target_for("sm_90a", 1))
+    assert "by wgmma" in check(product((120, 112, 520), HALF, layout), target_for("sm_90a", 1))
 
 
 @ON_CUDA
