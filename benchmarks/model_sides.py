@@ -40,6 +40,26 @@ def with_onnxruntime(file: str, inputs: list[Any]) -> Callable[[], Any]:
     return lambda: session.run(None, feed)[0]
 
 
+def _openvino(network: Network) -> Callable[[], Any]:
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # It would report usage.
+    import openvino
+
+    import tenloom
+
+    core = openvino.Core()
+    model = core.read_model(network.onnx_file())
+    model.reshape({d: list(x.shape) for d, x in enumerate(network.inputs())})
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "f32",  # The default is bfloat16, on CPUs that have it.
+        "INFERENCE_NUM_THREADS": tenloom.num_threads(),
+        "ENABLE_HYPER_THREADING": True,
+    }
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    inputs = list(network.inputs())
+    return lambda: request.infer(inputs, share_inputs=True, share_outputs=True)[0]
+
+
 def _torch(network: Network, backend: str = "") -> Callable[[], Any]:
     import torch
 
@@ -56,6 +76,7 @@ SIDES: dict[str, Callable[[Network], Callable[[], Any]]] = {
     SYMBOLIC: functools.partial(_tenloom, fixes_shapes=False),
     BACKEND: functools.partial(_torch, backend="tenloom"),
     "onnxruntime": lambda network: with_onnxruntime(network.onnx_file(), network.inputs()),
+    "openvino": _openvino,
     "torch": _torch,
     "torch.compile": functools.partial(_torch, backend="inductor"),
 }
