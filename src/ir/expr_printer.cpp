@@ -141,7 +141,9 @@ std::string ExprPrinter::attributes(const Attributes& items) {
 
 std::string ExprPrinter::attribute_value(const NodeRef& value) {
   if (const auto* entry = value.as<Attribute>()) return attributes({entry});
-  if (!value.as<Tuple>()) return expr(value.as<ExprNode>());
+  if (const auto* e = value.as<ExprNode>()) return expr(e);
+  // A tuple may hold any node, such as the tensors of a traced function.
+  if (!value.as<Tuple>()) return quoted(name_of(value->kind));
   const std::vector<NodeRef>& items = value.as<Tuple>()->items;
   if (!items.empty() && std::ranges::all_of(items, &NodeRef::as<Attribute>)) {
     return attributes(transformed(items, downcast<Attribute, Node>));

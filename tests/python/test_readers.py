@@ -47,3 +47,8 @@ def test_a_reduction_with_a_negative_extent_is_empty():
     result = np.ones(4, "float32")
     tenloom.compile(tenloom.te.create_prim_func([x, total]))(np.ones((4, 8), "float32"), result)
     assert not result.any()
+
+
+def test_a_tuple_of_tensors_prints():
+    text = tenloom.ir.save_json(tenloom._core.make("Tuple", items=[tenloom.te.placeholder((2,))]))
+    assert "Tensor" in repr(tenloom.ir.load_json(text))
