@@ -220,12 +220,18 @@ class BlockRemover final : public Rewriter {
     });
     loops_.pop_back();
     Stmts arrived;
+    // If an init writes what the extent reads, it stops here, and the extent is evaluated first.
+    VarRef count;
     std::erase_if(pending_inits_, [&](const Init& init) {
-      if (init.reduction.empty()) arrived.push_back(init.code);
-      return init.reduction.empty();
+      const bool changes_extent = loop.extent->is_volatile && conflict(init.code, loop.extent);
+      if (changes_extent) count = make_var("count", loop.extent->dtype);
+      if (!changes_extent && !init.reduction.empty()) return false;
+      arrived.push_back(init.on_first_step());
+      return true;
     });
-    arrived.emplace_back(make<For>(loop.var, loop.extent, loop.mode, body, loop.attributes));
-    return sequence(arrived);
+    const Expr extent = count ? Expr(count) : loop.extent;
+    arrived.emplace_back(make<For>(loop.var, extent, loop.mode, body, loop.attributes));
+    return count ? Stmt(make<Bind>(count, loop.extent, sequence(arrived))) : sequence(arrived);
   }
 
   Loops loops_;

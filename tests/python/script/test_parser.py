@@ -425,3 +425,20 @@ def test_a_narrow_scalar_takes_literals_and_what_it_is_declared_for():
     values = np.int8([127, 1])
     compiled(narrow)(values, np.int32([258]))
     assert values.tolist() == [-128, 3]
+
+
+@pytest.mark.parametrize("is_scheduled", [False, True])
+def test_an_extent_is_read_before_the_init_that_overwrites_it(is_scheduled):
+    @T.prim_func
+    def main(C: T.Buffer((6,), "int32")):
+        for i in range(6):
+            for k in range(C[i]):
+                with T.sblock("total"):
+                    vi, vk = T.axis.remap("SR", [i, k])
+                    with T.init():
+                        C[vi] = 1
+                    C[vi] = C[vi] + vk
+
+    counts = np.arange(6, dtype="int32")
+    tenloom.compile(main.with_attr("tenloom.scheduled", True) if is_scheduled else main)(counts)
+    assert counts.tolist() == [1 + sum(range(n)) for n in range(6)]
