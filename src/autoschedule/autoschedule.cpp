@@ -6,6 +6,7 @@
 #include "autoschedule/iterated.h"
 #include "autoschedule/ordered.h"
 #include "autoschedule/recurrence.h"
+#include "autoschedule/steps.h"
 #include "autoschedule/sums.h"
 #include "ir/build.h"
 
@@ -48,7 +49,8 @@ void autoschedule(Graph& graph, const Machine& machine, Notes* notes) {
     }
     auto* opaque = step.as<Opaque>();
     if (!opaque) return;
-    opaque->code = machine.gpu ? bind_outer_loops(opaque->code, *machine.gpu)
+    // Nothing has checked a user's parallel loops for a GPU, so they count as any others.
+    opaque->code = machine.gpu ? bind_outer_loops(on_one_thread(opaque->code), *machine.gpu)
                                : schedule_in_order(opaque->code, machine, notes);
   });
   for_each_region(graph, [&](Region& region, const Buffers& outside) {

@@ -24,7 +24,7 @@ schedule::Nest as_contraction(schedule::Nest stage);
 /// calling thread if it is short.
 void parallelize(schedule::Schedule& s, const ir::Vars& loops);
 
-/// `code` with its parallel loops serial, to run inside another one.
+/// `code` with its parallel loops serial.
 ir::Stmt on_one_thread(const ir::Stmt& code);
 
 /// The block's last two loops must be a square tile, with the inner one vectorized. Each load that

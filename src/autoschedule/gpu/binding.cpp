@@ -28,7 +28,8 @@ bool needs_host(const Stmt& code) {
   return found;
 }
 
-/// Removes the outermost loops that carry no dependence from `code`, and returns them.
+/// Removes the outermost loops that carry no dependence from `code`, and returns them. A parallel
+/// loop is taken to carry none, and so must come from a strategy.
 Loops peel_independent_loops(Stmt& code) {
   arith::Facts facts;
   Loops loops;

@@ -1,5 +1,7 @@
 """How the threads of a script share memory, and where they wait for each other."""
 
+import re
+
 import numpy as np
 import pytest
 from helpers.bound_schedules import BX, TX, lowered
@@ -109,6 +111,22 @@ def check(function, inputs, wanted, target):
 @pytest.mark.parametrize("function", CASES)
 def test_script(function, target):
     check(function, [X], CASES[function].astype("int32"), target)
+
+
+@on_gpus
+@pytest.mark.parametrize("shift", [0, 1])
+def test_a_parallel_loop_gets_threads_only_if_it_is_independent(shift, target):
+    @T.prim_func
+    def main(A: T.Buffer((33,), "int32")):
+        for i in T.parallel(32):
+            A[i + shift] = A[i] + 1
+
+    module, values = tenloom.compile(main, target), np.zeros(33, "int32")
+    on_device(module, target)(values)
+    assert values.tolist() == (list(range(33)) if shift else [1] * 32 + [0])
+    # A device that runs its threads in turn would hide a race.
+    threads = re.findall(r"thread_binding\((\d+)", module.explain())
+    assert max(map(int, threads)) == (1 if shift else 32)
 
 
 def test_a_cpu_has_no_barrier():
