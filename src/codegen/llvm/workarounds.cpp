@@ -110,9 +110,7 @@ int64_t upper_bound(const ir::Expr& extent) {
                : ir::as_int(extent).value_or(INT64_MAX);
 }
 
-}  // namespace
-
-void work_around_vectorizer(const Unit& unit, const ir::For& loop, Value back_edge) {
+bool divides_under_a_condition(const ir::For& loop) {
   bool divides = false;
   bool branches = ir::contains<ir::If>(loop.body);
   ir::for_each<ir::ExprNode>(loop.body, [&](const ir::ExprNode& node) {
@@ -121,7 +119,24 @@ void work_around_vectorizer(const Unit& unit, const ir::For& loop, Value back_ed
     if (ir::as_binary(e, ir::BinaryOp::kDiv) || ir::as_binary(e, ir::BinaryOp::kMod))
       divides |= !e->dtype.is_float() && !ir::is_constant(e.as<ir::Binary>()->b);
   });
-  if (!divides || !branches) return;
+  return divides && branches;
+}
+
+/// Whether some iterations of the loop overwrite one element, and others leave it as it is.
+bool overwrites_under_a_condition(const ir::For& loop) {
+  bool found = false;
+  ir::for_each<ir::If>(loop.body, [&](const ir::If& branch) {
+    ir::for_each<ir::Store>(&branch, [&](const ir::Store& write) {
+      found |= !uses(write.indices[0], loop.var) && !uses(write.value, write.buffer);
+    });
+  });
+  return found;
+}
+
+}  // namespace
+
+void work_around_vectorizer(const Unit& unit, const ir::For& loop, Value back_edge) {
+  if (!divides_under_a_condition(loop) && !overwrites_under_a_condition(loop)) return;
   constexpr std::string_view kKind = "llvm.loop";
   constexpr std::string_view kOption = "llvm.loop.vectorize.width";
   LLVMContextRef context = unit.context();

@@ -12,7 +12,8 @@ namespace tenloom::codegen {
 void work_around_back_end(const Unit& unit, const ir::Target& target);
 
 /// LLVM 22's loop vectorizer executes a predicated, loop-invariant division only if the first lane
-/// needs it. So a loop that may have one is marked, on its `back_edge`, to stay scalar.
+/// needs it. LLVM 14's loses a conditional store to one element, if that element had no value
+/// before. So a loop that may have either is marked, on its `back_edge`, to stay scalar.
 void work_around_vectorizer(const Unit& unit, const ir::For& loop, Value back_edge);
 
 /// Gives `back_edge` branch weights from the loop's trip count. Without them the register allocator
