@@ -15,7 +15,7 @@ using namespace ir;
 
 int64_t estimate(const Expr& extent) {
   constexpr int64_t kMaxEstimate = int64_t{1} << 50;
-  if (const auto value = as_int(extent)) return *value;
+  if (const auto value = as_int(extent)) return std::clamp(*value, -kMaxEstimate, kMaxEstimate);
   try {
     const Expr guessed = rewrite<Var>(extent, [](const Var& size) {
       return constant(size.dtype,
