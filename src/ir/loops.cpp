@@ -108,8 +108,9 @@ Exprs bindings_that(const Block& block, bool reduce) {
 namespace {
 
 /// If a reduction's extent depends on the spatial point, splitting it into a number of parts gives
-/// the binding `outer * stride(point) + inner`. This drops such strides, so that the spatial loops
-/// in them are not mistaken for reduction loops.
+/// the binding `outer * stride(point) + inner`, and fusing it gives `fused // stride(point)` and
+/// `fused % stride(point)`. This drops such strides, so that the spatial loops in them are not
+/// mistaken for reduction loops.
 Expr without_varying_strides(const Expr& step, const Block& block) {
   if (step.as<Var>()) return step;
   const Exprs point = bindings_that(block, false);
@@ -121,8 +122,10 @@ Expr without_varying_strides(const Expr& step, const Block& block) {
     return found;
   };
   return rewrite<Binary>(step, [&](const Binary& e) {
-    const bool is_stride = e.op == BinaryOp::kMul && !is_constant(e.a) && !uses_spatial_loop(e.a) &&
-                           uses_spatial_loop(e.b);
+    const bool scales =
+        e.op == BinaryOp::kMul || e.op == BinaryOp::kFloorDiv || e.op == BinaryOp::kFloorMod;
+    const bool is_stride =
+        scales && !is_constant(e.a) && !uses_spatial_loop(e.a) && uses_spatial_loop(e.b);
     return is_stride ? e.a : nullptr;
   });
 }
@@ -148,13 +151,16 @@ Exprs guards_outside(const Block& block, const Loops& steps) {
 Expr starts_at(const Block& block, const Loops& loops) {
   Substitution start;
   for (const Loop& loop : loops) start[loop.var] = index_constant(0);
-  // The builders do not fold `0 * x` if x reads memory, so that is done here.
-  const auto zero_product = [](const Binary& e) {
-    const bool is_zero = e.op == BinaryOp::kMul && (is_int(e.a, 0) || is_int(e.b, 0));
+  // The builders do not fold `0 * x` if x reads memory, nor `0 // x` if x may be zero, as the
+  // extent of a fused loop may. So that is done here.
+  const auto folded = [](const Binary& e) {
+    const bool divides = e.op == BinaryOp::kFloorDiv || e.op == BinaryOp::kFloorMod;
+    const bool is_zero =
+        e.op == BinaryOp::kMul ? is_int(e.a, 0) || is_int(e.b, 0) : divides && is_int(e.a, 0);
     return is_zero ? constant(e.dtype, 0) : nullptr;
   };
   return all_of(transformed(bindings_that(block, true), [&](const Expr& step) {
-    return eq(rewrite<Binary>(substitute(step, start), zero_product), 0);
+    return eq(rewrite<Binary>(substitute(step, start), folded), 0);
   }));
 }
 

@@ -33,7 +33,11 @@ Stmt inner_init(const Block& block, const Loops& loops, const Loops& outer_steps
 bool has_movable_init(const Block& block, const Loops& loops) {
   const Loops steps = reduction_loops_of(block, loops);
   const auto is_stepped = [&](const Expr& e) { return uses_any(e, steps); };
+  const auto is_tied = [&](const Loop& loop) {
+    return !has(vars_of(steps), loop.var) && is_stepped(loop.extent);
+  };
   return block.init && is_int(starts_at(block, steps), 1) && !uses_any(block.init, steps) &&
+         std::ranges::none_of(loops, is_tied) &&
          std::ranges::none_of(bindings_that(block, false), is_stepped);
 }
 

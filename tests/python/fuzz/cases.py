@@ -95,6 +95,7 @@ def _for_gpu(rng, scheduled, plain, gpu):
             return on_device(tenloom.compile(_in_one_block(scheduled), gpu), gpu)
         except ScheduleError as refusal:
             limits = "device.* has|must be constant|must be known before|more than the device"
+            limits += "|all update one element"
             if not re.search(limits, str(refusal)):
                 raise
     return on_device(tenloom.compile(plain, gpu), gpu)
