@@ -67,6 +67,12 @@ ReadyTile tile_after(const Definition& consumer, const ConsumerMove& move, const
   const arith::Image written = arith::image_of(write, facts);
   Exprs conditions = written.conditions;
   std::erase_if(conditions, [&](const Expr& condition) { return !is_outer(condition); });
+  const std::vector<NodeRef> in_scope = free_items(place.back().as<For>()->body);
+  for_each<Var>(all_of(conditions), [&](const Var& var) {
+    if (has(in_scope, NodeRef(&var)) || has(written.coordinates, VarRef(&var))) return;
+    refuse(kStep, "an inner loop decides whether '", buffer->name, "' is written there, so block '",
+           name, "' cannot follow it: choose an inner loop, or compute_at its producer instead");
+  });
 
   const arith::Accesses reads = arith::accesses_in(consumer.standalone(), buffer);
   ReadyTile tile{move.domain.box, written.at(all_of(conditions), reads[0].indices)};

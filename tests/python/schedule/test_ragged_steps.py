@@ -193,3 +193,19 @@ def test_such_a_reduction_is_then_decomposed_and_vectorized(depth):
     s.parallel(i)
     x, y = X.T[:3, :depth].copy(), X[:depth, :5].copy()
     assert_same(run(tenloom.compile(s.mod), [x, y], x @ y), x @ y)
+
+
+def test_a_consumer_cannot_follow_a_write_that_an_inner_loop_guards():
+    @T.prim_func
+    def main(A: T.Buffer((), "int32"), C: T.Buffer((), "int32")):
+        B = T.alloc_buffer((), "int32")
+        for f, i, j in T.grid(8, 3, 3):
+            with T.sblock("B"):
+                T.where(f + i * 24 + j * 8 < 1)
+                B[()] = A[()]
+        with T.sblock("C"):
+            C[()] = B[()]
+
+    schedule = Schedule(main)
+    with pytest.raises(ScheduleError, match="an inner loop decides"):
+        schedule.reverse_compute_at("C", schedule.get_loops("B")[1])
