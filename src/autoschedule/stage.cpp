@@ -29,14 +29,16 @@ bool is_plain_reduction(const Nest& stage) {
 
 }  // namespace
 
+bool has_empty_loop(const Nest& stage) {
+  return std::ranges::any_of(extents_of(stage.loops),
+                             [](const Expr& extent) { return as_int(extent).value_or(1) <= 0; });
+}
+
 bool is_schedulable(const Nest& stage) {
   const Stmt code = sequence({stage.init, stage.body});
   bool has_vectors = false;
   for_each<ExprNode>(code, [&](const ExprNode& e) { has_vectors |= e.dtype.is_vector(); });
-  const auto is_empty_loop = [](const Expr& extent) { return as_int(extent).value_or(1) <= 0; };
-  if (code->has_effects || has_vectors ||
-      std::ranges::any_of(extents_of(stage.loops), is_empty_loop))
-    return false;
+  if (code->has_effects || has_vectors || has_empty_loop(stage)) return false;
   if (stage.body.as<Combine>()) return is_plain_reduction(stage);
   const auto is_store = [](const Stmt& s) { return s.as<Store>() != nullptr; };
   return stage.is_rectangular() && stage.reduction.empty() && !stage.init &&

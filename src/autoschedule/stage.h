@@ -11,6 +11,8 @@ namespace tenloom::autoschedule {
 /// vector values, and its body must be stores or one reduction step.
 bool is_schedulable(const schedule::Nest& stage);
 
+bool has_empty_loop(const schedule::Nest& stage);
+
 /// Schedules the stage as a scatter or as a running total (`sweep.h`). Null if it is neither.
 ir::Stmt as_sweep(const schedule::Nest& stage, const Machine& machine, Notes* notes,
                   ir::FunctionRef<ir::Stmt(schedule::Nest)> schedule_map);
