@@ -68,6 +68,30 @@ void freeze_partly_known_mask(LLVMBuilderRef b, Value instruction) {
   }
 }
 
+/// Whether `vector` is computed from one that has constants in some of its lanes.
+bool is_partly_constant(Value vector, int depth = 0) {
+  constexpr int kMaxDepth = 8;
+  if (!LLVMIsAInstruction(vector) || LLVMIsAPHINode(vector) || depth > kMaxDepth) return false;
+  const bool mixes = LLVMIsAShuffleVectorInst(vector) || LLVMIsAInsertElementInst(vector);
+  for (int i = 0; i < LLVMGetNumOperands(vector); ++i) {
+    const Value part = LLVMGetOperand(vector, i);
+    if (LLVMGetTypeKind(LLVMTypeOf(part)) != LLVMVectorTypeKind) continue;
+    if (mixes && LLVMIsConstant(part) && !LLVMIsUndef(part)) return true;
+    if (is_partly_constant(part, depth + 1)) return true;
+  }
+  return false;
+}
+
+/// LLVM 14 for x86 selects by the sign bit of a tested value. If one register of that value then
+/// turns out to be constant, it takes every lane but a zero for negative.
+void freeze_partly_constant_sign(LLVMBuilderRef b, Value instruction) {
+  if (!LLVMIsAICmpInst(instruction) || !is_mask(instruction)) return;
+  const Value tested = LLVMGetOperand(instruction, 0);
+  if (!LLVMIsConstant(LLVMGetOperand(instruction, 1)) || !is_partly_constant(tested)) return;
+  LLVMPositionBuilderBefore(b, instruction);
+  LLVMSetOperand(instruction, 0, LLVMBuildFreeze(b, tested, ""));
+}
+
 /// AMD's masked stores before AVX-512 take some twenty cycles. One that writes the first lanes
 /// becomes a store of a shorter vector.
 void shorten_store(const Unit& unit, LLVMBuilderRef b, Value instruction) {
@@ -158,6 +182,7 @@ void work_around_back_end(const Unit& unit, const ir::Target& target) {
       for (Value next = LLVMGetFirstInstruction(block); next;) {
         const Value i = std::exchange(next, LLVMGetNextInstruction(next));
         freeze_quotient(b.get(), i);
+        freeze_partly_constant_sign(b.get(), i);
         if (calls(i, "llvm.masked.")) freeze_partly_known_mask(b.get(), i);
         if (!is_store_with_constant_mask(i)) continue;
         if (target.has("avx512f")) {

@@ -7,8 +7,8 @@
 
 namespace tenloom::codegen {
 
-/// Rewrites the divisions and masked accesses that LLVM's back end handles badly. This comes after
-/// optimisation, which would undo it.
+/// Rewrites the divisions, comparisons and masked accesses that LLVM's back end handles badly. This
+/// comes after optimisation, which would undo it.
 void work_around_back_end(const Unit& unit, const ir::Target& target);
 
 /// LLVM 22's loop vectorizer executes a predicated, loop-invariant division only if the first lane
