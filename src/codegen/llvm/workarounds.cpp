@@ -13,16 +13,20 @@
 namespace tenloom::codegen {
 namespace {
 
+void freeze_result(LLVMBuilderRef b, Value instruction) {
+  LLVMPositionBuilderBefore(b, LLVMGetNextInstruction(instruction));
+  const Value frozen = LLVMBuildFreeze(b, instruction, "");
+  LLVMReplaceAllUsesWith(instruction, frozen);
+  LLVMSetOperand(frozen, 0, instruction);
+}
+
 /// Loop strength reduction rebuilds addresses from their formulas, and does not hoist a formula
 /// that has a division out of a loop. A frozen quotient is opaque to it, and so stays hoisted.
 void freeze_quotient(LLVMBuilderRef b, Value instruction) {
   const LLVMOpcode op = LLVMGetInstructionOpcode(instruction);
   const bool divides = op == LLVMUDiv || op == LLVMURem || op == LLVMSDiv || op == LLVMSRem;
   if (!divides || LLVMIsConstant(LLVMGetOperand(instruction, 1))) return;
-  LLVMPositionBuilderBefore(b, LLVMGetNextInstruction(instruction));
-  const Value frozen = LLVMBuildFreeze(b, instruction, "");
-  LLVMReplaceAllUsesWith(instruction, frozen);
-  LLVMSetOperand(frozen, 0, instruction);
+  freeze_result(b, instruction);
 }
 
 Value mask_of(Value call) { return LLVMGetOperand(call, LLVMGetNumArgOperands(call) - 1); }
@@ -83,13 +87,14 @@ bool is_partly_constant(Value vector, int depth = 0) {
 }
 
 /// LLVM 14 for x86 selects by the sign bit of a tested value. If one register of that value then
-/// turns out to be constant, it takes every lane but a zero for negative.
+/// turns out to be constant, it takes every lane but a zero for negative. A frozen mask is kept.
 void freeze_partly_constant_sign(LLVMBuilderRef b, Value instruction) {
   if (!LLVMIsAICmpInst(instruction) || !is_mask(instruction)) return;
-  const Value tested = LLVMGetOperand(instruction, 0);
-  if (!LLVMIsConstant(LLVMGetOperand(instruction, 1)) || !is_partly_constant(tested)) return;
-  LLVMPositionBuilderBefore(b, instruction);
-  LLVMSetOperand(instruction, 0, LLVMBuildFreeze(b, tested, ""));
+  const LLVMIntPredicate test = LLVMGetICmpPredicate(instruction);
+  if ((test == LLVMIntSLT || test == LLVMIntSGT) &&
+      LLVMIsConstant(LLVMGetOperand(instruction, 1)) &&
+      is_partly_constant(LLVMGetOperand(instruction, 0)))
+    freeze_result(b, instruction);
 }
 
 /// AMD's masked stores before AVX-512 take some twenty cycles. One that writes the first lanes
