@@ -184,6 +184,8 @@ void add_plans(const MatrixProduct& product, const MatrixInstruction* instructio
   for (const Shape& shape : shapes_for(instruction)) {
     for (const int64_t slab : {line, line / 2}) {
       if (slab < line && reads_shared) continue;
+      // AMD's compiler hoists the loads of a slab's steps, and spills if they are many.
+      if (slab == line && gpu.type == kDLROCM) continue;
       // A tie goes to the first plan, and a deeper pipeline is a few percent faster.
       for (int64_t stages = max_stages; stages >= 2; --stages) {
         TilePlan plan{instruction, shape.team_tile, shape.teams, slab, stages};
