@@ -11,6 +11,13 @@ using namespace graph;
 using namespace ir;
 using schedule::Nest;
 
+const Load* checkable_load(const Expr& factor) {
+  const auto* widened = factor.as<Cast>();
+  const bool widens = widened && widened->value->dtype.bits <= factor->dtype.bits;
+  const auto* read = (widens ? widened->value : factor).as<Load>();
+  return read && read->dtype.is_float() ? read : nullptr;
+}
+
 Nest finiteness_check(const BufferRef& buffer, const Nest& reader,
                       std::optional<BinaryOp> harmless) {
   Loops loops =

@@ -10,6 +10,10 @@
 
 namespace tenloom::autoschedule {
 
+/// The load of floats that `factor` is, perhaps widened, so that it is finite if the buffer is.
+/// Otherwise null.
+const ir::Load* checkable_load(const ir::Expr& factor);
+
 /// A stage that checks whether all that `reader` reads of the buffer is finite. If `harmless` is
 /// kMin or kMax, the infinity which that operator never chooses counts as finite.
 schedule::Nest finiteness_check(const ir::BufferRef& buffer, const schedule::Nest& reader,

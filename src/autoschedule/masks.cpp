@@ -145,14 +145,11 @@ class MaskPropagator {
     }
     if (value != Masked::kZero || !scales) return Masked::kUnknown;
     if (is_uniform) return value;
-    const auto* widened = other.as<Cast>();
-    const bool widens = widened && widened->value->dtype.bits <= other->dtype.bits;
-    const auto* read = (widens ? widened->value : other).as<Load>();
+    const Load* read = checkable_load(other);
     const auto writes_it = [&](const Nest& s) {
       return has(buffers_written(s.body), read->buffer);
     };
-    if (op != BinaryOp::kMul || !read || !read->dtype.is_float() ||
-        std::ranges::any_of(plan_.stages, writes_it))
+    if (op != BinaryOp::kMul || !read || std::ranges::any_of(plan_.stages, writes_it))
       return Masked::kUnknown;
     const std::pair entry(read->buffer, position_);
     if (!has(must_be_finite_, entry)) must_be_finite_.push_back(entry);

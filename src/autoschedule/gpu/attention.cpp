@@ -62,11 +62,8 @@ std::optional<Band> band_of_keys(const Attention& attention, int64_t tile_rows, 
 
 /// The stage that checks the values, if they are the elements of one buffer.
 std::optional<schedule::Nest> check_of_values(const MatrixProduct& output) {
-  const Expr& term = output.operands[kColumns][0].term;
-  const auto* widened = term.as<Cast>();
-  const bool widens = widened && widened->value->dtype.bits <= term->dtype.bits;
-  const auto* read = (widens ? widened->value : term).as<Load>();
-  if (!read || !read->dtype.is_float()) return std::nullopt;
+  const Load* read = checkable_load(output.operands[kColumns][0].term);
+  if (!read) return std::nullopt;
   return finiteness_check(read->buffer, output.stage);
 }
 

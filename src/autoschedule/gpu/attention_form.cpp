@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "arith/simplify.h"
+#include "autoschedule/band.h"
 #include "autoschedule/gpu/attention.h"
 #include "autoschedule/stage.h"
 #include "graph/access.h"
@@ -187,8 +188,7 @@ class Chain {
       return binary(op->op, scaled, cast(kFloat32, without_rounding(factor)));
     }
     // A choice between the weight and zero is a factor too, if it is the same for all keys.
-    const Call* choice =
-        as_call(e, Intrinsic::kSelect) ? e.as<Call>() : as_call(e, Intrinsic::kIfThenElse);
+    const Call* choice = as_choice(e);
     if (!choice || !is_key_invariant(choice->args[0]) ||
         (choice->op == Intrinsic::kIfThenElse && !can_speculate(e)) ||
         is_zero(choice->args[1]) == is_zero(choice->args[2]))
