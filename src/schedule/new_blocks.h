@@ -18,6 +18,11 @@ ir::Stmt with_new_loops(const ir::Block& block, const arith::Box& box,
                         ir::FunctionRef<ir::Expr(const ir::Exprs&)> condition, arith::Facts& facts,
                         bool keep_unit_loops);
 
+/// Whether the block has an init that `init_nest` can take out of `loops`. They must start its
+/// reduction, and neither the init, the spatial point nor a spatial extent may use a reduction
+/// loop.
+bool has_separable_init(const ir::Block& block, const Loops& loops);
+
 /// The block's init as a block of its own, in copies of the spatial ones among `loops`.
 ir::Stmt init_nest(const ir::Block& block, const Loops& loops, const std::string& name);
 

@@ -23,14 +23,10 @@ Loops whole_reduction_loops(std::string_view step, const Stmts& path, const Stmt
   const Block& block = *path.back().as<Block>();
   const std::span inside(std::ranges::find(path, top), path.end() - 1);
   Loops loops = loops_on(inside);
-  const Loops steps = reduction_loops_of(block, loops);
-  const auto is_stepped = [&](const Expr& e) { return uses_any(e, steps); };
-  const auto is_tied = [&](const Loop& loop) {
-    return !has(vars_of(steps), loop.var) && (loop.extent->is_volatile || is_stepped(loop.extent));
-  };
-  if (!are_only_loops_and_scopes(inside) || !is_int(starts_at(block, steps), 1) ||
-      uses_any(block.init, loops) || std::ranges::any_of(bindings_that(block, false), is_stepped) ||
-      std::ranges::any_of(loops, is_tied)) {
+  const Loops spatial = loops_other_than(loops, reduction_loops_of(block, loops));
+  const auto has_extent_from_data = [](const Loop& loop) { return loop.extent->is_volatile; };
+  if (!are_only_loops_and_scopes(inside) || !has_separable_init(block, loops) ||
+      uses_any(block.init, loops) || std::ranges::any_of(spatial, has_extent_from_data)) {
     refuse(step, "loop '", loops.at(0).var->name, "' must hold the whole reduction of block '",
            block.name,
            "', in loops apart from its spatial ones: choose a loop at or outside its outermost "

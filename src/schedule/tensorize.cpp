@@ -29,18 +29,6 @@ Stmt inner_init(const Block& block, const Loops& loops, const Loops& outer_steps
   return init_nest(*with(block, [&](Block& b) { b.predicate = all_of(guards); }), loops, name);
 }
 
-/// Whether the block's init can run before all of `loops` that step through its reduction.
-bool has_movable_init(const Block& block, const Loops& loops) {
-  const Loops steps = reduction_loops_of(block, loops);
-  const auto is_stepped = [&](const Expr& e) { return uses_any(e, steps); };
-  const auto is_tied = [&](const Loop& loop) {
-    return !has(vars_of(steps), loop.var) && is_stepped(loop.extent);
-  };
-  return block.init && is_int(starts_at(block, steps), 1) && !uses_any(block.init, steps) &&
-         std::ranges::none_of(loops, is_tied) &&
-         std::ranges::none_of(bindings_that(block, false), is_stepped);
-}
-
 /// Reports now the stride assertions that would fail in lowering. Only those of parameters can be
 /// decided, since the shapes of temporaries may still change.
 void check_layouts(const Stmt& code, const std::vector<NodeRef>& parameters) {
@@ -75,7 +63,7 @@ std::string Schedule::blockize(const VarRef& loop) {
   outer.reduction = vars_of(steps);
   const auto [loops, inner] = opened(path.back());
   if (const auto* block = inner.as<Block>();
-      block && !steps.empty() && has_movable_init(*block, loops_on(path_to(block->name)))) {
+      block && !steps.empty() && has_separable_init(*block, loops_on(path_to(block->name)))) {
     outer.init = inner_init(*block, loops, steps, unused_block_name(block->name + "_init"));
     outer.body = wrap(loops, with(*block, [](Block& b) { b.init = nullptr; }));
   }
@@ -118,7 +106,7 @@ void Schedule::tensorize(const Place& place, const TensorIntrinsic& intrinsic) {
   }
   Loops all = result.loops;
   all.insert(all.end(), loops.begin(), loops.end());
-  if (result.init && !has_movable_init(block, all)) {
+  if (result.init && !has_separable_init(block, all)) {
     result.body =
         sequence({if_then(tile.is_first, std::exchange(result.init, nullptr)), result.body});
   }
