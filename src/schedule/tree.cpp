@@ -47,6 +47,17 @@ std::vector<BlockRef> outermost_blocks(const Stmt& scope) {
                      [](const Stmts& path) { return BlockRef(path.back().as<Block>()); });
 }
 
+/// The blocks that have the same enclosing block as the end of `path`, that end included.
+std::vector<BlockRef> siblings_of(const Stmts& path) {
+  return outermost_blocks(below_enclosing_block(path).front());
+}
+
+/// Whether `consumer` uses a buffer that `producer` writes.
+bool feeds(const Stmt& producer, const Stmt& consumer) {
+  return std::ranges::any_of(buffers_written(producer),
+                             [&](const BufferRef& buffer) { return uses(consumer, buffer); });
+}
+
 class Replacer final : public Rewriter {
  public:
   Replacer(Stmt target, Stmt replacement)
@@ -121,29 +132,25 @@ std::vector<std::string> Tree::blocks_in(const Place& place) const {
   return transformed(outermost_blocks(scope), [](const BlockRef& block) { return block->name; });
 }
 
-std::vector<std::string> Tree::neighbours_of(const std::string& block, bool earlier) const {
+std::vector<std::string> Tree::producers_of(const std::string& block) const {
   const Stmts path = path_to(block);
-  const Stmt scope = below_enclosing_block(path).front();
   std::vector<std::string> names;
-  bool is_earlier = true;
-  for (const Stmt other : outermost_blocks(scope)) {
-    if (other == path.back()) {
-      is_earlier = false;
-    } else if (is_earlier == earlier) {
-      const Stmt& reader = earlier ? path.back() : other;
-      const auto is_read = [&](const BufferRef& buffer) { return uses(reader, buffer); };
-      if (std::ranges::any_of(buffers_written(earlier ? other : path.back()), is_read))
-        names.push_back(other.as<Block>()->name);
-    }
+  for (const BlockRef& sibling : siblings_of(path)) {
+    if (sibling == path.back()) break;
+    if (feeds(sibling, path.back())) names.push_back(sibling->name);
   }
   return names;
 }
 
-std::vector<std::string> Tree::producers_of(const std::string& block) const {
-  return neighbours_of(block, true);
-}
 std::vector<std::string> Tree::consumers_of(const std::string& block) const {
-  return neighbours_of(block, false);
+  const Stmts path = path_to(block);
+  std::vector<std::string> names;
+  bool is_later = false;
+  for (const BlockRef& sibling : siblings_of(path)) {
+    if (is_later && feeds(path.back(), sibling)) names.push_back(sibling->name);
+    is_later |= sibling == path.back();
+  }
+  return names;
 }
 
 Buffers Tree::inputs_of(const std::string& block) const {

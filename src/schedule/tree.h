@@ -82,8 +82,6 @@ class Tree {
   std::unordered_map<std::string, std::string> renamed_;  // From blocks' old names to their new.
 
  private:
-  std::vector<std::string> neighbours_of(const std::string& block, bool earlier) const;
-
   ir::Stmt root_;
 };
 
