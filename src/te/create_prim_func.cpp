@@ -348,8 +348,10 @@ class Converter {
     for (size_t d = 0; d < axes.size(); ++d) nest.push_back({loops[d], axes[d]->extent});
     Exprs bindings(loops.begin(), loops.end());
     if (rows) {
-      nest[0].extent = rows->count;
-      to_loops[axes[0]->var] = bindings[0] = rows->first + loops[0];
+      Loop& row = nest.front();
+      row.extent = rows->count;
+      bindings.front() = rows->first + row.var;
+      to_loops[axes.front()->var] = bindings.front();
     }
     for (Loop& loop : nest) loop.extent = substitute(loop.extent, to_loops);
     const Expr is_row = rows && rows->may_overrun

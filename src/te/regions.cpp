@@ -61,7 +61,9 @@ bool is_cheaper_than_memory(const Operation& op) {
   const auto has_full_rank = [&](const TensorRef& x) {
     return x->shape.size() >= stage->axis.size();
   };
-  return step->op <= BinaryOp::kMul && is_element(step->a) && is_element(step->b) &&
+  const bool is_cheap =
+      step->op == BinaryOp::kAdd || step->op == BinaryOp::kSub || step->op == BinaryOp::kMul;
+  return is_cheap && is_element(step->a) && is_element(step->b) &&
          std::ranges::count_if(inputs, has_full_rank) <= 1;
 }
 

@@ -35,7 +35,9 @@ OperationSet varying_among(const Operations& operations, const Rules& rules,
       return;
     for (const TensorRef& tensor : to) varying.insert(tensor->op);
   };
-  for (size_t known = SIZE_MAX; std::exchange(known, varying.size()) != varying.size();) {
+  size_t known = 0;
+  do {
+    known = varying.size();
     for (const OperationRef& op : operations) {
       if (is_given(op) || reads_any(op, varying)) varying.insert(op);
       if (const auto* scan = op.as<ScanOp>())
@@ -49,7 +51,7 @@ OperationSet varying_among(const Operations& operations, const Rules& rules,
       propagate(joined({rule.outputs, rule.inputs, rule.gradients}),
                 joined({rule.outputs, rule.heads}));
     }
-  }
+  } while (varying.size() > known);
   return varying;
 }
 
@@ -75,7 +77,7 @@ OperationSet ragged_among(const Operations& operations, const OperationSet& vary
   return ragged;
 }
 
-/// Whether `op`, which varies, would itself take another course for another example.
+/// Whether `op`, which varies, is opaque or has control flow that differs between examples.
 bool diverges(const OperationRef& op, const OperationSet& varying) {
   if (const auto* branch = op.as<BranchOp>()) return reads_any(branch->condition, varying);
   if (const auto* loop = op.as<LoopOp>()) {
@@ -150,7 +152,8 @@ Variations::Variations(const Operations& operations, const Tensors& results, con
   }
   for (const OperationRef& op : std::views::reverse(operations)) {
     const OperationRef& owner = owners_.at(op);
-    if (owner && of(owner) >= Variation::kDivergent) variations_[op] = Variation::kLocal;
+    if (owner && (of(owner) == Variation::kDivergent || of(owner) == Variation::kLocal))
+      variations_[op] = Variation::kLocal;
   }
 }
 
@@ -174,7 +177,9 @@ Tensors Variations::sharing_a_loop(const OperationRef& op, const Operations& oth
     return other == op || of(other) != Variation::kDivergent || owners_.at(other) != owners_.at(op);
   });
   Tensors results = outputs_of(op);
-  for (size_t known = 0; std::exchange(known, results.size()) != results.size();) {
+  size_t known = 0;
+  while (known < results.size()) {
+    known = results.size();
     const Operations reached = operations_reachable_from(results);
     const OperationSet needed(reached.begin(), reached.end());
     const auto is_needed = [&](const OperationRef& other) { return needed.contains(other); };

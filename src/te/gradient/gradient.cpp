@@ -73,12 +73,13 @@ Sum merged(const std::vector<Sum>& paths) {
   // The guards that all paths start with are kept as they are.
   for (const Sum& path : paths)
     total.guards.erase(std::ranges::mismatch(total.guards, path.guards).in1, total.guards.end());
+  total.value = nullptr;
   Expr is_reached = bool_constant(false);
   for (const Sum& path : paths) {
     const Expr own =
         all_in_order({path.guards.begin() + std::ssize(total.guards), path.guards.end()});
     const Expr part = if_then_else(own, path.value, 0);
-    total.value = &path == paths.data() ? part : total.value + part;
+    total.value = total.value ? total.value + part : part;
     is_reached = is_reached | own;
   }
   total.add_guard(is_reached);

@@ -148,20 +148,22 @@ class Reduction {
     const Expr none = max_value(here->dtype);
     if (source_.as<TensorRead>() && is_int(where_, 1))
       return total("_position", BinaryOp::kMin, select(is_extreme(result), here, none));
-    const Vars best{make_var("best", source_->dtype), make_var("place", here->dtype)};
-    const Vars next{copy_var(best[0]), copy_var(best[1])};
-    // The position in `own`, a pair of a value and a position, if its value wins or ties.
-    const auto claim = [&](const Vars& own, const Vars& other) {
-      const VarRef& value = own[0];
-      const VarRef& place = own[1];
-      const VarRef& rival = other[0];
-      const Expr wins = op_ == BinaryOp::kMax ? le(rival, value) : le(value, rival);
-      return select(wins | ne(value, value), place, none);
+    struct Candidate {
+      VarRef value, position;
     };
-    const ReducerRef first = reducer(
-        best, next, {binary(op_, best[0], next[0]), min(claim(best, next), claim(next, best))},
-        {identity_of(op_, source_->dtype), none}, {});
-    return totals("_position", first, {source_, here})[1];
+    const Candidate best{make_var("best", source_->dtype), make_var("place", here->dtype)};
+    const Candidate next{copy_var(best.value), copy_var(best.position)};
+    const auto position_unless_beaten = [&](const Candidate& own, const Candidate& rival) {
+      const Expr wins =
+          op_ == BinaryOp::kMax ? le(rival.value, own.value) : le(own.value, rival.value);
+      return select(wins | ne(own.value, own.value), own.position, none);
+    };
+    const Exprs combined{
+        binary(op_, best.value, next.value),
+        min(position_unless_beaten(best, next), position_unless_beaten(next, best))};
+    const ReducerRef argmax = reducer({best.value, best.position}, {next.value, next.position},
+                                      combined, {identity_of(op_, source_->dtype), none}, {});
+    return totals("_position", argmax, {source_, here}).back();
   }
 
   /// The gradient of a product. A nonzero factor x gets result / x. A factor that is zero gets the
