@@ -91,10 +91,7 @@ class Reduction {
   Exprs totals(const std::string& suffix, const ReducerRef& combiner, const Exprs& values) const {
     Substitution renamed;
     const auto renewed = [&](const AxisRef& axis) {
-      const AxisRef fresh =
-          make<Axis>(copy_var(axis->var), axis->min, substitute(axis->extent, renamed), axis->role);
-      renamed[axis->var] = fresh->var;
-      return fresh;
+      return renewed_axis(axis, axis->role, renamed);
     };
     const Axes axes = transformed(stage_.axis, renewed);
     const Axes steps = transformed(steps_, renewed);

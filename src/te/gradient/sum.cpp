@@ -51,18 +51,13 @@ Axes Sum::axes_in(const Exprs& users) const {
 
 TensorRef Sum::to_stage(const std::string& name, const Axes& kept) const {
   Substitution renamed;
-  const auto renewed = [&](const AxisRef& axis, AxisKind role) {
-    const AxisRef fresh =
-        make<Axis>(copy_var(axis->var), axis->min, substitute(axis->extent, renamed), role);
-    renamed[axis->var] = fresh->var;
-    return fresh;
-  };
   const Axes spatial = transformed(kept, [&](const AxisRef& axis) {
-    return axis ? renewed(axis, AxisKind::kSpatial) : spatial_axis("unit", constant(kInt32, 1));
+    return axis ? renewed_axis(axis, AxisKind::kSpatial, renamed)
+                : spatial_axis("unit", constant(kInt32, 1));
   });
   Axes steps;
   for (const AxisRef& axis : axes) {
-    if (!has(kept, axis)) steps.push_back(renewed(axis, AxisKind::kReduce));
+    if (!has(kept, axis)) steps.push_back(renewed_axis(axis, AxisKind::kReduce, renamed));
   }
   const Expr term = substitute(value, renamed);
   const Expr where = substitute(all_in_order(guards), renamed);
@@ -83,6 +78,13 @@ Sum Sum::reduced_to(const std::string& name, const Axes& kept) const {
     }
   }
   return rest;
+}
+
+AxisRef renewed_axis(const AxisRef& axis, AxisKind role, Substitution& renamed) {
+  AxisRef fresh =
+      make<Axis>(copy_var(axis->var), axis->min, substitute(axis->extent, renamed), role);
+  renamed[axis->var] = fresh->var;
+  return fresh;
 }
 
 Expr all_in_order(const Exprs& guards) {

@@ -31,6 +31,10 @@ struct Sum {
   Sum reduced_to(const std::string& name, const ir::Axes& kept) const;
 };
 
+/// A copy of `axis` with a new variable and this role. Its extent follows `renamed`, which gains
+/// the change of variable.
+ir::AxisRef renewed_axis(const ir::AxisRef& axis, ir::AxisKind role, ir::Substitution& renamed);
+
 /// The conjunction of the guards, in which one that reads a tensor is evaluated only where the
 /// earlier ones hold.
 ir::Expr all_in_order(const ir::Exprs& guards);
