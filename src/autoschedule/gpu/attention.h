@@ -2,13 +2,15 @@
 // product. It makes one kernel that never stores the scores, by the online softmax of
 // FlashAttention. A block keeps each row's running maximum, and rescales its sums when that grows.
 //
-//     for each batch and tile of rows:                                   a block
-//       for each tile of keys:
-//         scores = queries x keys                                        (stay in registers)
-//         row_max = max(row_max, scores);  total and sums *= exp(old row_max - row_max)
-//         weights = exp(scores - row_max);  total += weights
-//         sums += weights x values
-//       write the sums out, as the formula scales them by the total
+//     S = queries x keys;  W = softmax(S) along the keys;  Y = W x values
+//
+//     ->  for each batch and tile of rows:                               a block
+//           for each tile of keys:
+//             scores = queries x keys                                    (stay in registers)
+//             row_max = max(row_max, scores);  total and sums *= exp(old row_max - row_max)
+//             weights = exp(scores - row_max);  total += weights
+//             sums += weights x values
+//           write the sums out, as the formula scales them by the total
 //
 // Under a mask that is linear in the axes, as a causal one is, a block skips the tiles of keys that
 // are masked for all its rows (`band.h`). Zero times an infinity is not zero, so it does that only

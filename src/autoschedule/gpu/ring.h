@@ -1,5 +1,10 @@
 // The software pipeline that copies a block's operands to shared memory, a slab at a time, ahead of
 // the arithmetic. Shared memory is a ring buffer with one slab for each pipeline *stage*.
+//
+//     for slab:                 copy slabs 0 to lookahead - 1
+//       copy(slab)         ->   for slab:
+//       multiply(slab)            wait for slab
+//                                 start copy(slab + lookahead), and meanwhile multiply(slab)
 #pragma once
 
 #include "autoschedule/gpu/runs.h"

@@ -1,12 +1,14 @@
 // The plan of a contraction on a GPU, in three levels: a block's tile, a team's tile (`teams.h`),
 // and an instruction. A *slab* is the stretch of the depth that is copied to shared memory at once.
 //
-//     for each batch, part of the depth and tile of the result:          a block
-//       for each slab of depth:
-//         start to bring a later slab's operands into shared memory
-//         for each tile within that:                                     a team of threads
-//           for each step of the slab: update the sums                   an instruction
-//       write the tile out, through the epilogue
+//     for i: for j: for k: C[i, j] += A[i, k] * B[k, j]
+//
+//     ->  for each batch, part of the depth and tile of the result:      a block
+//           for each slab of depth:
+//             start to bring a later slab's operands into shared memory
+//             for each tile within that:                                 a team of threads
+//               for each step of the slab: update the sums               an instruction
+//           write the tile out, through the epilogue
 #pragma once
 
 #include <string>
