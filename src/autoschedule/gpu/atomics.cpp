@@ -98,7 +98,7 @@ Stmt gpu_scatter(const Stmt& code, const Gpu& gpu) {
       atomic, [&](const Load& read) { reads_totals |= read.buffer == buffers_written(body)[0]; });
   if (reads_totals) return nullptr;
   schedule::Schedule s(wrap(loops, atomic));
-  const VarRef thread = bind_to_blocks(s, s.fuse(vars_of(loops)), block_size(gpu)).second;
+  const VarRef thread = bind_to_blocks(s, s.fuse(vars_of(loops)), block_size(gpu));
   s.annotate(thread, std::string(kCooperative), index_constant(1));
   return s.root();
 }

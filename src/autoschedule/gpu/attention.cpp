@@ -55,8 +55,9 @@ std::optional<Band> band_of_keys(const Attention& attention, int64_t tile_rows, 
   arith::Facts facts;
   facts.assume_ranges({row});
   const Expr in_tile = arith::simplify(substitute(logit, point), facts);
-  if (!as_choice(in_tile)) return std::nullopt;
-  const auto band = band_of(*as_choice(in_tile), innermost(output.stage.reduction_loops()), {row});
+  const Call* mask = as_choice(in_tile);
+  if (!mask) return std::nullopt;
+  const auto band = band_of(*mask, innermost(output.stage.reduction_loops()), {row});
   return band && band->value == Masked::kMinusInfinity ? band : std::nullopt;
 }
 
@@ -201,7 +202,8 @@ class AttentionWriter {
   SharedTile new_tile(const std::string& name, const PlannedProduct& planned, size_t side) const {
     TileOperand operand = planned.product.operands[side][0];
     // The weights come from registers, in which a thread has neighbouring keys.
-    operand.is_along_depth |= &planned == &plan_.output && side == kRows;
+    const bool is_weights = &planned == &plan_.output && side == kRows;
+    if (is_weights) operand.is_along_depth = true;
     return {name, operand.value->dtype,    planned.plan.route_of(operand, side, gpu_),
             1,    planned.plan.tile(side), planned.plan.slab};
   }
@@ -285,15 +287,16 @@ class AttentionWriter {
         weights_tile_.at(zero_, score_team_->position(kRows), score_team_->position(kColumns)),
         cast(tile->dtype, score_team_->sum()));
     const size_t dense = weights_tile_.lies_along_depth() ? kColumns : kRows;
-    return sequence({each_row(sequence({reduce_across_row(row_max_, BinaryOp::kMax),
-                                        set(scale_, exp_of(get(scale_) - row_max)),
-                                        set(total_, get(total_) * get(scale_))})),
-                     score_team_->at_each_point(
-                         sequence({score_team_->set_sum(exp_of(score_team_->sum() - row_max)),
-                                   set(total_, get(total_) + score_team_->sum())})),
-                     wrap(joined({score_team_->own(1 - dense), score_team_->own(dense)}), write),
-                     output_team_->at_each_point(
-                         output_team_->set_sum(output_team_->sum() * get(scale_, *output_team_)))});
+    return sequence(
+        {each_row(sequence({reduce_across_row(row_max_, BinaryOp::kMax),
+                            set(scale_, exp_of(get(scale_) - row_max)),
+                            set(total_, get(total_) * get(scale_))})),
+         score_team_->at_each_point(
+             sequence({score_team_->set_sum(exp_of(score_team_->sum() - row_max)),
+                       set(total_, get(total_) + score_team_->sum())})),
+         wrap(joined({score_team_->own(other_side(dense)), score_team_->own(dense)}), write),
+         output_team_->at_each_point(
+             output_team_->set_sum(output_team_->sum() * get(scale_, *output_team_)))});
   }
 
   /// Finishes the totals, rescales them and the sums from the row maximum to the formula's own

@@ -144,8 +144,11 @@ class Chain {
  private:
   /// `e` with all the chain's pointwise stages inlined, and simplified.
   Expr inlined(Expr e) {
-    for (Expr before; std::exchange(before, e) != e;)
+    Expr before;
+    while (e != before) {
+      before = e;
       e = schedule::inline_loads(make<Evaluate>(e), maps_).as<Evaluate>()->value;
+    }
     return arith::simplify(substitute(e, unit_loops_at_zero(last_.loops)), facts_);
   }
 
@@ -189,14 +192,17 @@ class Chain {
     }
     // A choice between the weight and zero is a factor too, if it is the same for all keys.
     const Call* choice = as_choice(e);
-    if (!choice || !is_key_invariant(choice->args[0]) ||
-        (choice->op == Intrinsic::kIfThenElse && !can_speculate(e)) ||
-        is_zero(choice->args[1]) == is_zero(choice->args[2]))
-      return nullptr;
-    const bool exponential_is_first = is_zero(choice->args[2]);
-    const Expr taken = with_exponential_as(choice->args[exponential_is_first ? 1 : 2], sum);
-    if (!taken) return nullptr;
+    if (!choice) return nullptr;
     const Expr& condition = choice->args[0];
+    const Expr& if_true = choice->args[1];
+    const Expr& if_false = choice->args[2];
+    if (!is_key_invariant(condition) ||
+        (choice->op == Intrinsic::kIfThenElse && !can_speculate(e)) ||
+        is_zero(if_true) == is_zero(if_false))
+      return nullptr;
+    const bool exponential_is_first = is_zero(if_false);
+    const Expr taken = with_exponential_as(exponential_is_first ? if_true : if_false, sum);
+    if (!taken) return nullptr;
     return select(exponential_is_first ? condition : logical_not(condition), taken, 0);
   }
 

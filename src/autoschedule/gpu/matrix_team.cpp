@@ -124,7 +124,7 @@ class MatrixTeam final : public Team {
     for (const size_t side : {kRows, kColumns}) {
       const Loop square = unrolled("square", plan_.team_tile[side] / 16);
       const Expr position = tile_.team_origin(side) + square.var * 16 + side_half[side] * 8;
-      const Expr depth = step * plan_.step() + side_half[1 - side] * (plan_.step() / 2);
+      const Expr depth = step * plan_.step() + side_half[other_side(side)] * (plan_.step() / 2);
       const bool is_transposed = !operand(side).lies_along_depth();
       const Expr line = is_transposed ? operand(side).address(stage, position, depth + lane_ % 8)
                                       : operand(side).address(stage, position + lane_ % 8, depth);

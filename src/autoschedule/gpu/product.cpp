@@ -118,7 +118,7 @@ std::optional<MatrixProduct> MatrixProduct::with_sides(const Nest& stage,
     std::erase_if(product.batches,
                   [&](const Loop& loop) { return has(vars_of(sides[side]), loop.var); });
     for (const Expr& term : side == kRows ? found.rows : found.columns) {
-      if (uses_any(term, sides[1 - side])) return std::nullopt;
+      if (uses_any(term, sides[other_side(side)])) return std::nullopt;
       product.operands[side].push_back(TileOperand::of(term, term, sides[side], stage));
     }
     if (product.operands[side].empty()) return std::nullopt;

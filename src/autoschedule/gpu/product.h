@@ -34,6 +34,7 @@ template <class T>
 using BySide = std::array<T, 2>;
 inline constexpr size_t kRows = 0;
 inline constexpr size_t kColumns = 1;
+constexpr size_t other_side(size_t side) { return side == kRows ? kColumns : kRows; }
 
 /// The epilogue of `sum`, if it has one that has no run-time check and is all that needs the sum,
 /// so that the sum is never stored.

@@ -198,7 +198,7 @@ void apply(const GpuReductionPlan& plan, Schedule& s, const std::string& block, 
                                                  : std::pair("threadIdx.y", "threadIdx.x");
   sum_in_registers(s, block, steps, reduction_axis);
   const VarRef output =
-      bind_to_blocks(s, s.fuse(vars_of(outputs)), plan.outputs_per_block, output_axis).second;
+      bind_to_blocks(s, s.fuse(vars_of(outputs)), plan.outputs_per_block, output_axis);
   if (!steps.part) return;
   s.reorder({steps.part, output});
   s.bind(steps.part, "blockIdx.y");

@@ -71,13 +71,12 @@ VarRef fuse_into_runs(Schedule& s, const Loops& loops, int64_t width) {
   return s.fuse(outer);
 }
 
-std::pair<VarRef, VarRef> bind_to_blocks(Schedule& s, const VarRef& loop, int64_t count,
-                                         const std::string& axis) {
+VarRef bind_to_blocks(Schedule& s, const VarRef& loop, int64_t count, const std::string& axis) {
   const int fitting = lanes_for(max(s.extent(loop), 1), static_cast<int>(count));
   const auto [block, thread] = s.split(loop, index_constant(fitting));
   s.bind(block, "blockIdx.x");
   s.bind(thread, axis);
-  return {block, thread};
+  return thread;
 }
 
 schedule::Nest with_a_spatial_loop(schedule::Nest stage) {

@@ -36,13 +36,12 @@ double count_runs(const ir::Loops& loops, int64_t width);
 
 ///     for i in n: for j in m   ->   for run in n * m / width: for lane in unroll(width)
 /// The loops must be perfectly nested. Returns `run`. If the width is 1, there is no `lane`.
-ir::VarRef fuse_into_runs(schedule::Schedule& s, const ir::Loops& loops, int64_t width = 1);
+ir::VarRef fuse_into_runs(schedule::Schedule& s, const ir::Loops& loops, int64_t width);
 
 ///     for i in n   ->   for block in blockIdx.x(ceil(n / count)): for thread in `axis`(count)
-/// Returns (block, thread).
-std::pair<ir::VarRef, ir::VarRef> bind_to_blocks(schedule::Schedule& s, const ir::VarRef& loop,
-                                                 int64_t count,
-                                                 const std::string& axis = "threadIdx.x");
+/// Returns `thread`.
+ir::VarRef bind_to_blocks(schedule::Schedule& s, const ir::VarRef& loop, int64_t count,
+                          const std::string& axis = "threadIdx.x");
 
 /// `stage` with a spatial loop, of one iteration if it had none.
 schedule::Nest with_a_spatial_loop(schedule::Nest stage);

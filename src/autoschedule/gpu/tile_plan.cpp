@@ -95,7 +95,7 @@ Demands demands_of(const MatrixProduct& product, const TilePlan& plan, const Gpu
             (static_cast<double>(route.run) * words(operand.value->dtype) + 2 + index_words);
         demands.waits_for_loads = true;
       }
-      const double read = elements * bytes * static_cast<double>(plan.teams[1 - side]);
+      const double read = elements * bytes * static_cast<double>(plan.teams[other_side(side)]);
       demands.read_bytes += read;
       if (plan.reads_shared()) continue;
       const auto length = static_cast<double>(plan.team_tile[side]);
