@@ -23,7 +23,8 @@ std::string lines(const std::vector<std::string>& notes, std::string_view indent
   return join(notes, [&](const std::string& note) { return concat(indent, note); }, "\n");
 }
 
-/// Fills in the kernel's stages, operations, bytes and arithmetic cycles.
+/// Fills in the kernel's stages, operations, bytes and arithmetic cycles. It rewrites the graph
+/// itself, since `with_schedule` makes none for a kernel that is not scheduled automatically.
 KernelExplanation measured(const PrimFuncRef& func, const Machine& machine) {
   KernelExplanation kernel;
   ir::for_each<ir::Block>(func->body, [&](const ir::Block& block) {

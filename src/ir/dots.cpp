@@ -129,6 +129,7 @@ Expr checked_pack(Exprs elements) {
 }
 
 Expr checked_dot(Exprs arguments) {
+  // The arguments are (sum, a, b, like_a, like_b).
   const DType a = arguments[3]->dtype;
   const DType b = arguments[4]->dtype;
   const auto is_short = [](DType t) { return t.is_integer() && t.bits <= 16 && !t.is_vector(); };
