@@ -24,6 +24,11 @@ from tenloom.topi._shapes import is_known, prod
 _VALUE = "the value"
 
 
+def is_tracing() -> bool:
+    """Whether `jit` is tracing Python's own statements, and not the inside of a formula."""
+    return jit_rules.get() is not None and not is_in_formula()
+
+
 def effect(description: str) -> None:
     """Announces a side effect that cannot be rolled back. It raises if a trial is in progress."""
     if (rules := jit_rules.get()) and rules.trials:
@@ -32,7 +37,7 @@ def effect(description: str) -> None:
 
 def truth(test: Any) -> Any:
     """The truth value of a test: a bool, or an expression if it depends on data."""
-    if not operands.is_traced(test) or jit_rules.get() is None or is_in_formula():
+    if not operands.is_traced(test) or not is_tracing():
         return bool(test)
     if getattr(test, "_truth_value", None) is not None:
         return bool(test)

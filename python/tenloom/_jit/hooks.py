@@ -14,7 +14,7 @@ import numpy as np
 from tenloom._arrays import indexing, operands, table
 from tenloom._arrays.operands import CANNOT_CHANGE_CAPTURED, holds_traced, is_traced, plain
 from tenloom._jit import carried, source, stand_ins, trees
-from tenloom._jit.branches import Branch, choice, effect, negation, truth
+from tenloom._jit.branches import Branch, choice, effect, is_tracing, negation, truth
 from tenloom._jit.iterables import COUNTED, Counts, Deferred, counts_of
 from tenloom._jit.library_calls import stand_in
 from tenloom._jit.loops import Loop
@@ -71,10 +71,6 @@ def comprehended(value: Any) -> Any:
     return value
 
 
-def _is_tracing() -> bool:
-    return jit_rules.get() is not None and not is_in_formula()
-
-
 def _called(value: Any) -> Any:
     if not isinstance(value, Deferred):
         return value
@@ -84,12 +80,12 @@ def _called(value: Any) -> Any:
 def deferred(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Stands for a call such as `zip(...)` in the head of a `for`, which `items` may then count."""
     call = Deferred(function, args, kwargs)
-    return call if _is_tracing() and any(function is x for x in COUNTED) else _called(call)
+    return call if is_tracing() and any(function is x for x in COUNTED) else _called(call)
 
 
 def items(values: Any) -> Counts | Iterator[Any]:
     """Wraps what a `for` iterates over. A loop can be rolled only if this gives `Counts`."""
-    return counts_of(values, _called) if _is_tracing() else iter(values)
+    return counts_of(values, _called) if is_tracing() else iter(values)
 
 
 def identified(value: Any) -> Any:
@@ -203,13 +199,13 @@ def _is_pure(function: Any) -> bool:
 
 def callee(function: Any) -> Any:
     """Wraps the function of a call. Gives its rewritten form, its stand-in, or else itself."""
-    if (rules := jit_rules.get()) is None or is_in_formula():
+    if not is_tracing():
         return function
     if function is map:
         return lambda each, *values, **options: map(callee(each), *values, **options)
     if (hooked := with_hooks(function) or stand_in(function)) is not None:
         return hooked
-    if rules.trials and not _is_pure(function):
+    if operands.trace().trials and not _is_pure(function):
         effect(f"calls {getattr(function, '__name__', type(function).__name__)}")
     return function
 

@@ -19,12 +19,11 @@ from tenloom._arrays import operands
 from tenloom._arrays.operands import trace
 from tenloom._arrays.table import unsupported, users_line
 from tenloom._jit import carried, trees
-from tenloom._jit.branches import Branch, Control, truth
+from tenloom._jit.branches import Branch, Control, is_tracing, truth
 from tenloom._jit.carried import Mismatch, State, rebuilt
 from tenloom._jit.iterables import Counts
 from tenloom._jit.rounds import Plan, Round
-from tenloom.tirx._operands import as_expr, jit_rules
-from tenloom.tirx._truth import is_in_formula
+from tenloom.tirx._operands import as_expr
 
 # A loop with fewer iterations is unrolled, so that they fuse.
 _MIN_ROLLED_TRIP_COUNT = 10
@@ -69,7 +68,7 @@ class Loop(Control):
         self._carried = [name for name in names if name in live]
         self._raised: BaseException | None = None
         self._jumps: list[tuple[Any, State]] = []
-        self._is_traced = jit_rules.get() is not None and not is_in_formula()
+        self._is_traced = is_tracing()
         self._depth = len(trace().trials) if self._is_traced else 0
         self._may_roll = self._is_traced and (items is None or self._counts is not None)
         self._steps = self._run() if self._may_roll else self._run_plainly(items)
