@@ -26,7 +26,6 @@ _NOTABLE_FEATURES = (
     "avx512bf16",
     "neon",
     "dotprod",
-    "sve",
 )
 
 
