@@ -32,7 +32,7 @@ def _underlying(array: Any) -> Any:
     return array
 
 
-def _has_address(tensor: Any) -> bool:
+def has_address(tensor: Any) -> bool:
     """Whether a PyTorch tensor has real memory. A traced one has only an offset in a storage."""
     torch = sys.modules["torch"]
     return type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_meta
@@ -49,7 +49,7 @@ def _space(array: Any) -> Hashable:
     if _is_torch(array):
         if array.layout != sys.modules["torch"].strided or array._is_zerotensor():
             return object()
-        if not _has_address(array):
+        if not has_address(array):
             return "storage", array.untyped_storage()._cdata
         if array.is_cpu:
             return "cpu"
@@ -64,7 +64,7 @@ def _address_view(array: Any) -> NDArray[Any]:
         return array
     if _is_torch(array):
         width, strides = array.element_size(), array.stride()
-        is_real = _has_address(array)
+        is_real = has_address(array)
         address = array.data_ptr() if is_real else _ORIGIN + int(array.storage_offset()) * width
     else:
         width, strides, address = array.dtype.itemsize, array.strides, array.data_ptr()

@@ -13,6 +13,7 @@ from tenloom import _core, error, runtime
 from tenloom._jit.libraries import Runner, device_of
 from tenloom._jit.program import Program, Shape, compress
 from tenloom._jit.reads import Read
+from tenloom._overlaps import has_address
 from tenloom.runtime import DataType
 
 # This skips the dispatcher, which costs as much as a small kernel.
@@ -108,7 +109,7 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(program: Program, scalars: Sequence[Any], *tensors: Any) -> Any:
-        is_eager = _core.torch_is_eager() and all(map(_is_dense, tensors))
+        is_eager = _core.torch_is_eager() and all(map(has_address, tensors))
         return (_launch if is_eager else _as_operator)(program, tensors, scalars)
 
     @staticmethod
@@ -190,12 +191,8 @@ def _as_operator(program: Program, tensors: Sequence[Any], scalars: Sequence[Any
     )
 
 
-def _is_dense(tensor: Any) -> bool:
-    return type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_meta
-
-
 def is_plain(tensor: Any) -> bool:
-    return _is_dense(tensor) or isinstance(tensor, np.ndarray | runtime.Tensor)
+    return has_address(tensor) or isinstance(tensor, np.ndarray | runtime.Tensor)
 
 
 def _is_transformed() -> bool:
@@ -241,7 +238,7 @@ def runner(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> 
 
 def _pure_runner(program: Program, tensors: Sequence[Any], scalars: Sequence[Any]) -> Runner:
     native = [tensor for tensor in tensors if isinstance(tensor, torch.Tensor)]
-    is_eager = _core.torch_is_eager() and all(map(_is_dense, native))
+    is_eager = _core.torch_is_eager() and all(map(has_address, native))
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in native):
         program = program.recording(tuple([getattr(x, "requires_grad", False) for x in tensors]))
     elif is_eager:

@@ -9,7 +9,7 @@ from typing import Any
 
 from tenloom import _core, error, tirx
 from tenloom.te import _held
-from tenloom.te.operation import axis_names, compute, placeholder
+from tenloom.te.operation import as_dtype, axis_names, compute, placeholder
 from tenloom.te.tensor import Tensor
 from tenloom.tirx._dtypes import is_half
 from tenloom.tirx._operands import ExprLike, as_expr, as_list, as_shape, as_sizes, jit_rules
@@ -57,7 +57,7 @@ def update(
     condition = write[2] if len(write) == 3 else True
     # Under `jit`, sums and products of 16-bit floats are accumulated in float32.
     widens = is_half(base.dtype) and combine in ("add", "mul") and jit_rules.get() is not None
-    start = _as_dtype(base, "float32") if widens else _current(base)
+    start = as_dtype(base, "float32") if widens else _current(base)
     combiner = None if combine is None else _core.simple_reducer(_COMBINERS[combine], start.dtype)
     result = _core.update(
         name,
@@ -68,11 +68,7 @@ def update(
         as_expr(condition),
         combiner,
     )
-    return _as_dtype(result, base.dtype) if widens else _tracked([result])[0]
-
-
-def _as_dtype(tensor: Tensor, dtype: str) -> Tensor:
-    return compute(tensor.shape, lambda *i: tensor(*i).astype(dtype), tensor.name)  # type: ignore[no-any-return]
+    return as_dtype(result, base.dtype) if widens else _tracked([result])[0]
 
 
 def _traced_body(name: str) -> contextlib.AbstractContextManager[None]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tenloom import _core, error
-from tenloom.te.operation import compute
+from tenloom.te.operation import as_dtype, compute
 from tenloom.te.tensor import Tensor
 from tenloom.tirx._operands import jit_rules
 
@@ -17,10 +17,6 @@ def _require_tensors(user: str, *values: Any) -> None:
     for value in values:
         if not isinstance(value, Tensor):
             raise error.TypeError(f"{user}: expected a te.Tensor, got {type(value).__name__}")
-
-
-def _as_dtype(x: Tensor, dtype: str) -> Any:
-    return x if x.dtype == dtype else compute(x.shape, lambda *i: x(*i).astype(dtype), x.name)
 
 
 def gradient(
@@ -40,7 +36,7 @@ def gradient(
         return _core.gradient(output, tensors, head, [])
     gradients = _core.gradient(output, list(map(rules.unrounded, tensors)), head, rules.gradients)
     rules.memory.add(gradients)
-    return [_as_dtype(grad, x.dtype) for grad, x in zip(gradients, tensors, strict=True)]
+    return [as_dtype(grad, x.dtype) for grad, x in zip(gradients, tensors, strict=True)]
 
 
 def stop_gradient(x: Tensor) -> Any:

@@ -72,6 +72,14 @@ def thread_axis(dom: Any = None, tag: str = "", name: str = "") -> IterVar:
     return _core.with_fields(reduce_axis((0, 0) if dom is None else dom, tag), role="opaque")  # type: ignore[no-any-return]
 
 
+def as_dtype(x: Tensor, dtype: str) -> Tensor:
+    """`x` itself if it has the dtype, and otherwise a stage that casts its elements."""
+    if x.dtype == dtype:
+        return x
+    converted: Tensor = compute(x.shape, lambda *i: x(*i).astype(dtype), x.name)
+    return converted
+
+
 def scan(
     init: Tensor | Sequence[Tensor],
     update: Tensor | Sequence[Tensor],

@@ -40,6 +40,13 @@ def pre_order_visit(stmt: Node, fvisit: Callable[[Any], object]) -> None:
                 pending += reversed(_core.children(node))
 
 
+def nodes_in(root: Any, kind: Any) -> list[Any]:
+    """The instances of `kind` among `root` and its descendants, children first."""
+    nodes: list[Any] = []
+    post_order_visit(root, nodes.append)
+    return [node for node in nodes if isinstance(node, kind)]
+
+
 def ir_transform(
     stmt: Node,
     preorder: Callable[[Any], Any] | None,

@@ -15,10 +15,10 @@ from typing import Any
 from tenloom import tirx
 from tenloom.ir.transform import Sequential
 from tenloom.tirx import transform
-from tenloom.tirx.stmt_functor import ir_transform
+from tenloom.tirx.stmt_functor import ir_transform, nodes_in
 from tenloom.vta._arithmetic import lower_alu, lower_gemm
 from tenloom.vta._memories import MEMORIES, Placement
-from tenloom.vta._nests import nodes_in, refuse
+from tenloom.vta._nests import refuse
 from tenloom.vta._transfers import lower_copy
 from tenloom.vta.environment import SKIP
 from tenloom.vta.environment import Environment as Env

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 from tenloom import error, tirx, topi
-from tenloom.tirx.stmt_functor import post_order_visit, substitute
+from tenloom.tirx.stmt_functor import nodes_in, substitute
 
 
 def refuse(subject: str, problem: str) -> NoReturn:
@@ -21,12 +21,6 @@ def simplified(value: Any) -> Any:
 
 def is_zero(value: Any) -> bool:
     return isinstance(simple := simplified(value), int) and simple == 0
-
-
-def nodes_in(root: Any, kind: Any) -> list[Any]:
-    found: list[Any] = []
-    post_order_visit(root, lambda node: found.append(node) if isinstance(node, kind) else None)
-    return found
 
 
 def at(value: Any, loop: tirx.For, iteration: Any) -> Any:

@@ -38,7 +38,7 @@ from tenloom.relax.transform._passes import mutated, on_module
 from tenloom.relax.transform._tidying import without_orphans
 from tenloom.relax.type import ShapeType, TensorType
 from tenloom.tirx.stmt import Combine
-from tenloom.tirx.stmt_functor import post_order_visit
+from tenloom.tirx.stmt_functor import nodes_in
 
 __all__ = ["AnnotateTIROpPattern", "FuseOps", "FuseTIR"]
 
@@ -54,18 +54,12 @@ class Pattern(enum.IntEnum):
     OPAQUE = 8
 
 
-def _nodes(root: Any, kind: Any) -> list[Any]:
-    found: list[Any] = []
-    post_order_visit(root, lambda node: found.append(node) if isinstance(node, kind) else None)
-    return found
-
-
 def _pattern_of_block(block: tirx.SBlock) -> Pattern:
     """Classifies a block by its reduction, or by how its loads' indices follow its store's."""
-    loads = _nodes(block.body, tirx.BufferLoad)
-    if _nodes(block.body, Combine):
+    loads = nodes_in(block.body, tirx.BufferLoad)
+    if nodes_in(block.body, Combine):
         return Pattern.CONTRACTION if len(loads) > 1 else Pattern.REDUCTION
-    stores = _nodes(block.body, tirx.BufferStore)
+    stores = nodes_in(block.body, tirx.BufferStore)
     if len(stores) != 1 or (not block.iter_vars and stores[0].indices):
         return Pattern.OPAQUE
     store_axes = [index._address for index in stores[0].indices]
@@ -79,7 +73,7 @@ def _pattern_of_block(block: tirx.SBlock) -> Pattern:
 
 
 def _pattern_of(function: tirx.PrimFunc) -> Pattern:
-    patterns = map(_pattern_of_block, _nodes(function.body, tirx.SBlock))
+    patterns = map(_pattern_of_block, nodes_in(function.body, tirx.SBlock))
     return max(patterns, default=Pattern.OPAQUE)
 
 
