@@ -63,7 +63,9 @@ def _example_arguments(func: tirx.PrimFunc) -> list[Any]:
         values = np.random.default_rng(0).uniform(
             0.1, 0.9, [n.value for n in param._field("shape")]
         )
-        arguments.append(np.asarray(values * (param.dtype != "bool")).astype(param.dtype))
+        if param.dtype == "bool":
+            values = np.zeros_like(values)
+        arguments.append(np.asarray(values).astype(param.dtype))
     return arguments
 
 

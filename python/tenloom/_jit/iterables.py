@@ -135,7 +135,12 @@ def _ndenumerate(arr: Any) -> Counts:
     if not operands.is_traced(arr):
         raise _Uncountable
     points = _ndindex(tuple(operands.shape(arr)))
-    return Counts(points.count, lambda iteration: (point := points.item(iteration), arr[point]))
+
+    def item(iteration: Any) -> tuple[Any, Any]:
+        point = points.item(iteration)
+        return point, arr[point]
+
+    return Counts(points.count, item)
 
 
 COUNTED: dict[Any, Callable[..., Counts]] = {

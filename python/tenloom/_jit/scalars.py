@@ -123,7 +123,9 @@ _BIT_OPERATORS = ("and", "or", "xor", "lshift", "rshift")
 
 
 def _arithmetic(name: str, swapped: bool = False) -> Callable[[Any, Any], Any]:
-    method = f"__{'r' * swapped}{name}__"
+    """An operator of `Number`. It works on values that Python has before the call, so a test here
+    becomes a guard of the trace. `numbers.py` checks those that only the kernel has."""
+    method = f"__r{name}__" if swapped else f"__{name}__"
 
     def apply(self: Number, other: Any) -> Any:
         if not (_is_number(self) and _is_number(other)):
@@ -169,16 +171,16 @@ class Number(Comparable):
         refuse("the function needs the value of a number")
 
     __hash__ = __repr__ = __format__ = __int__ = __float__ = __index__ = _refuse
-    __add__, __radd__ = _arithmetic("add"), _arithmetic("add", True)
-    __sub__, __rsub__ = _arithmetic("sub"), _arithmetic("sub", True)
-    __mul__, __rmul__ = _arithmetic("mul"), _arithmetic("mul", True)
-    __truediv__, __rtruediv__ = _arithmetic("truediv"), _arithmetic("truediv", True)
-    __floordiv__, __rfloordiv__ = _arithmetic("floordiv"), _arithmetic("floordiv", True)
-    __mod__, __rmod__ = _arithmetic("mod"), _arithmetic("mod", True)
-    __pow__, __rpow__ = _arithmetic("pow"), _arithmetic("pow", True)
+    __add__, __radd__ = _arithmetic("add"), _arithmetic("add", swapped=True)
+    __sub__, __rsub__ = _arithmetic("sub"), _arithmetic("sub", swapped=True)
+    __mul__, __rmul__ = _arithmetic("mul"), _arithmetic("mul", swapped=True)
+    __truediv__, __rtruediv__ = _arithmetic("truediv"), _arithmetic("truediv", swapped=True)
+    __floordiv__, __rfloordiv__ = _arithmetic("floordiv"), _arithmetic("floordiv", swapped=True)
+    __mod__, __rmod__ = _arithmetic("mod"), _arithmetic("mod", swapped=True)
+    __pow__, __rpow__ = _arithmetic("pow"), _arithmetic("pow", swapped=True)
     __and__, __or__, __xor__, __lshift__, __rshift__ = map(_arithmetic, _BIT_OPERATORS)
     __rand__, __ror__, __rxor__, __rlshift__, __rrshift__ = (
-        _arithmetic(name, True) for name in _BIT_OPERATORS
+        _arithmetic(name, swapped=True) for name in _BIT_OPERATORS
     )
     __lt__, __le__, __gt__, __ge__, __eq__, __ne__ = map(
         _arithmetic, ["lt", "le", "gt", "ge", "eq", "ne"]

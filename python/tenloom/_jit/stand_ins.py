@@ -86,7 +86,9 @@ def _extreme(
 ) -> Callable[..., Any]:
     def better(best: Any, other: Any) -> Any:
         test = truth(is_better(_for_comparison(other, best), _for_comparison(best, other)))
-        return (other if test else best) if isinstance(test, bool) else either(test, other, best)
+        if isinstance(test, bool):
+            return other if test else best
+        return either(test, other, best)
 
     def extreme(*args: Any, **kwargs: Any) -> Any:
         if kwargs or not args:

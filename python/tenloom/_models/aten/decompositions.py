@@ -53,15 +53,16 @@ def _for_each(operator: Callable[..., Any], *args: Any, **options: Any) -> Any:
 
 def _lists_unrolled() -> dict[Any, Any]:
     """Decompositions of the `_foreach_` operators into one operator for each tensor."""
-    return {
-        getattr(packet, overload): functools.partial(_for_each, operator)
-        for name, operator in _FOR_EACH.items()
-        for packet in [getattr(aten, f"_foreach_{name}")]
-        for overload in packet.overloads()
-        # The `Tensor` overloads of addcdiv and addcmul pack a scalar for each member into one
-        # tensor, which `_for_each` does not unpack.
-        if not overload.endswith("out") and not (name.startswith("addc") and overload == "Tensor")
-    }
+    table: dict[Any, Any] = {}
+    for name, operator in _FOR_EACH.items():
+        packet = getattr(aten, f"_foreach_{name}")
+        for overload in packet.overloads():
+            # The `Tensor` overloads of addcdiv and addcmul pack a scalar for each member into one
+            # tensor, which `_for_each` does not unpack.
+            packs_scalars = name.startswith("addc") and overload == "Tensor"
+            if not overload.endswith("out") and not packs_scalars:
+                table[getattr(packet, overload)] = functools.partial(_for_each, operator)
+    return table
 
 
 @functools.cache

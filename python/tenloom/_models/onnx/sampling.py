@@ -54,11 +54,14 @@ def _roi_align(
     spatial_scale: float = 1,
 ) -> Any:
     is_centred = node.opset >= 16 and coordinate_transformation_mode == "half_pixel"
+    offset = 0.5 if is_centred else 0.0
     extents, bins = shape_of(x)[2:], (output_height, output_width)
 
     def side(r: Any, d: int) -> tuple[Any, Any, Any]:
         """Along axis `d` of box `r`: the start, the length of a bin, and the samples per bin."""
-        start, end = (boxes(r, far + 1 - d) * spatial_scale - 0.5 * is_centred for far in (0, 2))
+        first_column = 1 - d  # A box is (left, top, right, bottom), and axis 0 is the height.
+        start = boxes(r, first_column) * spatial_scale - offset
+        end = boxes(r, first_column + 2) * spatial_scale - offset
         length = (end - start if is_centred else te.max(end - start, 1)) / bins[d]
         # The count is capped: a bin that is far larger than the image has almost all its samples
         # outside it.

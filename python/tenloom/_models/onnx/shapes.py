@@ -285,7 +285,7 @@ def _gather(node: Node, x: te.Tensor, indices: te.Tensor, *, axis: int = 0) -> A
         (position,) = node.values(indices)
         if isinstance(position, int):
             d = axis_of("Gather", axis, x.ndim)
-            at = position + shape_of(x)[d] * (position < 0)  # A negative one counts from the end.
+            at = position + shape_of(x)[d] if position < 0 else position
             return te.compute(replaced(shape_of(x), d), lambda *i: x(*i[:d], at, *i[d:]), "select")
     return topi.take(x, indices, axis, mode="fast")
 
