@@ -289,6 +289,48 @@ def _branch_results(
     return results
 
 
+@dataclass(frozen=True)
+class _Phi:
+    """A variable that differs between the two sides of a branch, and so becomes results of it."""
+
+    name: str
+    structure: Hashable
+    forms: list[Form]
+    if_true: list[Any]  # The leaves on each side.
+    if_false: list[Any]
+
+    @staticmethod
+    def of(name: str, true_value: Any, false_value: Any) -> _Phi:
+        (structure, if_true), (other, if_false) = leaves_of(true_value), leaves_of(false_value)
+        if structure != other:
+            raise Mismatch(f"{name!r} has another structure on each side of a branch")
+        forms = [
+            Form.of(name, a).joined(name, Form.of(name, b))
+            for a, b in zip(if_true, if_false, strict=True)
+        ]
+        return _Phi(name, structure, forms, if_true, if_false)
+
+    def stored(self, leaves: Sequence[Any], state: State) -> list[te.Tensor]:
+        """The leaves of one side as tensors, with the values that they have in its state."""
+        return [
+            within(state, functools.partial(form.stored, leaf))
+            for form, leaf in zip(self.forms, leaves, strict=True)
+        ]
+
+    def guard_aliases(
+        self, results: Sequence[Any], states: Sequence[State], live: Collection[str]
+    ) -> None:
+        """Forbids the uses that would show each resulting array to be a copy of its side's."""
+        for result, *sources in zip(results, self.if_true, self.if_false, strict=True):
+            arrays = [(x, state) for x, state in zip(sources, states, strict=True) if is_array(x)]
+            if all(is_private(x, state, live) for x, state in arrays):
+                for x, _ in arrays:
+                    lose(key_of(x), self.name)
+            else:
+                roots = [trace().memory.root_of(x) for x, _ in arrays]
+                freeze([key_of(result), *roots], self.name)
+
+
 def merged(
     condition: Any,
     states: Sequence[State],
@@ -317,7 +359,7 @@ def merged(
         for side_versions in versions
     ]
     variables: Variables = {}
-    merging = []
+    phis = []
     for name in names:
         values = [state.variables[name] for state in states if name in state.variables]
         # A frame cannot forget a variable, so the second side keeps one that the first has made.
@@ -330,31 +372,16 @@ def merged(
         elif is_one:
             variables[name] = values[0]
         elif values and name in live:
-            (structure, first), (other, second) = map(leaves_of, values)
-            if structure != other:
-                raise Mismatch(f"{name!r} has another structure on each side of a branch")
-            forms = [
-                Form.of(name, a).joined(name, Form.of(name, b))
-                for a, b in zip(first, second, strict=True)
-            ]
-            for side, state, leaves in zip(sides, states, [first, second], strict=True):
-                side += [
-                    within(state, functools.partial(f.stored, x))
-                    for f, x in zip(forms, leaves, strict=True)
-                ]
-            merging.append((name, structure, forms, first, second))
+            phi = _Phi.of(name, *values)
+            for side, state, leaves in zip(sides, states, [phi.if_true, phi.if_false], strict=True):
+                side += phi.stored(leaves, state)
+            phis.append(phi)
     a, b = (state.contents for state in states)
     memory.contents = Contents(b.versions | a.versions, a.frozen | b.frozen, a.lost | b.lost)
     results = iter(_branch_results(condition, sides, clock))
     memory.contents.versions.update((key, next(results)) for key in roots)
-    for name, structure, forms, *sources in merging:
-        leaves = [form.leaf(next(results)) for form in forms]
-        variables[name] = rebuilt(structure, leaves)
-        for leaf, *pair in zip(leaves, *sources, strict=True):
-            arrays = [(x, state) for x, state in zip(pair, states, strict=True) if is_array(x)]
-            if all(is_private(x, state, live) for x, state in arrays):
-                for x, _ in arrays:
-                    lose(key_of(x), name)
-            else:
-                freeze([key_of(leaf), *(memory.root_of(x) for x, _ in arrays)], name)
+    for phi in phis:
+        leaves = [form.leaf(next(results)) for form in phi.forms]
+        variables[phi.name] = rebuilt(phi.structure, leaves)
+        phi.guard_aliases(leaves, states, live)
     return variables
