@@ -1,7 +1,6 @@
 """What Tenloom takes other projects' interfaces to be, against their own definitions."""
 
 import inspect
-import re
 import subprocess
 import sysconfig
 from pathlib import Path
@@ -55,12 +54,16 @@ def test_declarations_agree_with_the_vendors_header(interface, ours, theirs):
     )
 
 
-LEVELS = (Path(__file__).parents[2] / "src/ir/target.cpp").read_text().partition("kLevels =")[2]
-CPUS = " ".join(re.findall(r'"(.*?)"', LEVELS.partition(";")[0])).split()
+def x86_cpus():
+    """The names in the compiler's table, whose lists of CPUs start with a space."""
+    source = (Path(__file__).parents[2] / "src/ir/target.cpp").read_text()
+    start = source.index("kX86Families =")
+    table = source[start : source.index(";", start)]
+    return [cpu for text in table.split('"')[1::2] if text.startswith(" ") for cpu in text.split()]
 
 
 @on_x86
-@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("cpu", x86_cpus())
 def test_a_cpu_has_the_extensions_that_it_is_given(cpu):
     command = ["cc", f"-march={cpu}", "-dM", "-E", "-x", "c", "/dev/null"]
     if subprocess.run(command, capture_output=True).returncode != 0:
