@@ -154,7 +154,7 @@ lint: build-tests .venv/lint.stamp
 	$(BIN)/lint-imports --no-logo --no-cache
 	@printf '%s\n' $(filter-out examples/% tests/python/%,$(filter %.cpp,$(CXX_FILES))) \
 	  | xargs -P $(JOBS) -I {} tools/tidy.sh {} -p build/dev
-	@printf '%s\n' examples/native/*.cpp tests/python/*.cpp tests/python/helpers/*.cpp \
+	@printf '%s\n' examples/native/*.cpp tests/python/helpers/*.cpp \
 	  | xargs -I {} tools/tidy.sh {} -- -std=c++20 -Iinclude
 	@printf '%s\n' examples/native/*.c | xargs -I {} tools/tidy.sh {} -- -Iinclude
 

@@ -48,7 +48,7 @@ def test_declarations_agree_with_the_vendors_header(interface, ours, theirs):
             *("-include", theirs, "-include", ours),
             f"-DFUNCTIONS=TENLOOM_{interface}_FUNCTIONS",
             f"-DCONSTANTS=TENLOOM_{interface}_CONSTANTS",
-            here / "check_header.cpp",
+            here / "helpers/check_header.cpp",
         ],
         check=True,
     )

@@ -48,6 +48,11 @@ def random(shape, dtype="float32", seed=0):
     return np.asarray(rng.uniform(-1, 1, shape)).astype(dtype)
 
 
+def normal(*shape):
+    """Standard normal float32s, which are seeded by their shape."""
+    return np.random.default_rng(shape).standard_normal(shape, "float32")
+
+
 def fenced(array, at_start=False):
     """A copy that touches a forbidden page, so that reading past that end of it is fatal."""
     page = mmap.PAGESIZE

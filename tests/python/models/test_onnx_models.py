@@ -14,6 +14,7 @@ from helpers.small_networks import (
     dense_weights,
     onnx_model,
 )
+from helpers.support import normal
 from onnx.reference import ReferenceEvaluator
 
 import tenloom
@@ -33,10 +34,6 @@ def check(model, *calls, **options):
         )
         assert_near(got if isinstance(got, tuple) else [got], wanted)
     return compiled
-
-
-def normal(*shape):
-    return np.random.default_rng(shape).standard_normal(shape, "float32")
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import onnx
 import pytest
 import torch
 from helpers.small_networks import assert_near, onnx_model
+from helpers.support import normal
 from onnx import helper
 from torch.nn import functional
 
@@ -40,10 +41,6 @@ def run(kind, x, *weights, **options):
 
 def resized(x, scale, **options):
     return run("Resize", x, None, np.float32([scale]), **options)
-
-
-def normal(*shape):
-    return np.random.default_rng(shape).standard_normal(shape, "float32")
 
 
 @pytest.mark.parametrize("is_symbolic", [False, True])

@@ -6,15 +6,12 @@ import numpy as np
 import pytest
 import torch
 from helpers.small_networks import assert_near, onnx_model, settled
+from helpers.support import normal
 from torch import nn
 
 import tenloom
 
 MARKERS = [np.nan, np.inf, -np.inf, -9999, 1e20, -3.4e38]
-
-
-def normal(*shape):
-    return np.random.default_rng(shape).standard_normal(shape, "float32")
 
 
 def convolved(x, w, pads):

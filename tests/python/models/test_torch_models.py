@@ -22,11 +22,7 @@ import tenloom
 from tenloom._models.aten import segment
 from tenloom._models.model import model_of
 
-
-@pytest.fixture(autouse=True)
-def _fresh_compiler():
-    torch.compiler.reset()
-    torch.manual_seed(1)
+pytestmark = pytest.mark.usefixtures("fresh_torch_compiler")
 
 
 def test_a_vision_network():

@@ -12,11 +12,7 @@ from torch.nn import functional
 from tenloom._models.aten import cuts
 from tenloom._models.aten.segment import Segment
 
-
-@pytest.fixture(autouse=True)
-def _fresh_compiler():
-    torch.compiler.reset()
-    torch.manual_seed(1)
+pytestmark = pytest.mark.usefixtures("fresh_torch_compiler")
 
 
 class Images(nn.Sequential):

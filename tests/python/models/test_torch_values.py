@@ -11,11 +11,7 @@ from torch.nn import functional
 
 import tenloom
 
-
-@pytest.fixture(autouse=True)
-def _fresh_compiler():
-    torch.compiler.reset()
-    torch.manual_seed(1)
+pytestmark = pytest.mark.usefixtures("fresh_torch_compiler")
 
 
 def check(function, x, **tolerances):
