@@ -8,7 +8,7 @@ from pathlib import Path
 import onnx
 import pytest
 from helpers.emulation import on_x86
-from helpers.support import shell_free
+from helpers.support import run_command
 
 from tenloom._models.onnx.node import CONVERTERS
 from tenloom.target import Target
@@ -68,7 +68,7 @@ def test_a_cpu_has_the_extensions_that_it_is_given(cpu):
     command = ["cc", f"-march={cpu}", "-dM", "-E", "-x", "c", "/dev/null"]
     if subprocess.run(command, capture_output=True).returncode != 0:
         pytest.skip(f"the C compiler does not know {cpu}")
-    macros = shell_free(*command)
+    macros = run_command(*command)
     for feature in Target(f"llvm -mcpu={cpu}").cpu_features:
         assert f"__{feature.upper().replace('.', '_')}__ 1" in macros
 

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers.support import run_python, shell_free
+from helpers.support import run_command, run_python
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -28,7 +28,7 @@ def run_line(line, folder):
         if line.startswith(start):
             line, folder = line.replace(start, rehearsal), ROOT
     path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    shell_free("bash", "-c", line, cwd=folder, env=os.environ | path)
+    run_command("bash", "-c", line, cwd=folder, env=os.environ | path)
 
 
 @each_page

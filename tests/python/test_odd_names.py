@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from helpers.devices import on_device, on_gpus
-from helpers.support import assert_round_trips, shell_free
+from helpers.support import assert_round_trips, run_command
 
 import tenloom
 from tenloom import te
@@ -63,7 +63,7 @@ def test_in_paths_headers_and_linker_commands(name, tmp_path, monkeypatch):
     for language in ("c", "c++"):
         include = f"-I{tenloom.install_prefix()}/include"
         header = (tmp_path / f"{stem}.h").read_text()
-        shell_free("cc", "-fsyntax-only", "-Werror", include, "-x", language, "-", input=header)
+        run_command("cc", "-fsyntax-only", "-Werror", include, "-x", language, "-", input=header)
 
 
 @on_gpus

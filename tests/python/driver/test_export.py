@@ -13,7 +13,7 @@ import pytest
 import torch
 from helpers.emulation import AARCH64, emulator, on_x86
 from helpers.small_networks import assert_near, vision
-from helpers.support import assert_close, build, matmul, random, run, shell_free
+from helpers.support import assert_close, build, matmul, random, run, run_command
 
 import tenloom
 from tenloom import te, tirx
@@ -62,8 +62,8 @@ def test_a_library_that_was_replaced_is_loaded_anew(tmp_path, monkeypatch):
 def test_addons_serve_call_extern(tmp_path):
     (tmp_path / "addon.c").write_text("int from_an_addon(int i) { return 40 + i; }")
     kernel = build(te.compute((3,), lambda i: tirx.call_extern("int32", "from_an_addon", i + 2)))
-    shell_free("cc", "-fPIC", "-c", "addon.c", cwd=tmp_path)
-    shell_free("ar", "rc", "addon.a", "addon.o", cwd=tmp_path)
+    run_command("cc", "-fPIC", "-c", "addon.c", cwd=tmp_path)
+    run_command("ar", "rc", "addon.a", "addon.o", cwd=tmp_path)
     for addon in ("addon.c", "addon.a"):
         kernel.export_library(tmp_path / "k.so", addons=[tmp_path / addon])
         assert filled(load_module(tmp_path / "k.so")) == 42
@@ -111,7 +111,7 @@ def test_another_abi_version_is_refused(tmp_path):
     filler(1).export_library(path)
     # The table starts with the version and the number of kernels. The manifest follows a name.
     whole = path.read_bytes()
-    symbols = shell_free("readelf", "-SW", path).split(".data.rel.ro")[1].split()
+    symbols = run_command("readelf", "-SW", path).split(".data.rel.ro")[1].split()
     start, size = int(symbols[2], 16), int(symbols[3], 16)
     table = whole.index(struct.pack("<II", 5, 1), start, start + size)
     path.write_bytes(whole[:table] + struct.pack("<I", 999) + whole[table + 4 :])
@@ -145,36 +145,36 @@ def test_time_evaluator():
 
 def test_the_runtime_is_small_and_stands_alone(tmp_path):
     runtime = PREFIX / "lib" / "libtenloom_runtime.so"
-    shell_free("strip", runtime, "-o", tmp_path / "stripped")
+    run_command("strip", runtime, "-o", tmp_path / "stripped")
     assert (tmp_path / "stripped").stat().st_size < 10**6
     assert not any(
-        name in shell_free("ldd", runtime).lower() for name in ("llvm", "tenloom", "python")
+        name in run_command("ldd", runtime).lower() for name in ("llvm", "tenloom", "python")
     )
 
 
 @pytest.fixture(scope="module")
 def examples(tmp_path_factory):
     folder = tmp_path_factory.mktemp("examples")
-    shell_free(
+    run_command(
         "cmake", "-S", ROOT / "examples" / "native", "-B", folder, f"-DCMAKE_PREFIX_PATH={PREFIX}"
     )
-    shell_free("cmake", "--build", folder)
+    run_command("cmake", "--build", folder)
     return folder
 
 
 def test_cpp_compiles_and_c_loads(examples):
-    assert shell_free(examples / "compile_kernel", examples / "matmul.so") == "7 10 15 22\n"
-    assert shell_free(examples / "load_kernel", examples / "matmul.so") == "7 10 15 22\n"
-    assert "libtenloom.so" not in shell_free("ldd", examples / "load_kernel")
+    assert run_command(examples / "compile_kernel", examples / "matmul.so") == "7 10 15 22\n"
+    assert run_command(examples / "load_kernel", examples / "matmul.so") == "7 10 15 22\n"
+    assert "libtenloom.so" not in run_command("ldd", examples / "load_kernel")
 
 
 def test_c_runs_a_model(examples, tmp_path):
     network, x = vision(), torch.ones(1, 3, 32, 32)
     tenloom.from_torch(torch.export.export(network, (x,))).export_library(tmp_path / "net.so")
     files = tmp_path / "net.so", tmp_path / "net.params"
-    printed = shell_free(examples / "run_model", *files, *map(str, x.shape))
+    printed = run_command(examples / "run_model", *files, *map(str, x.shape))
     assert_near(np.float32(printed.split()), network(x)[0, :4].repeat(3))
-    assert "libtenloom.so" not in shell_free("ldd", examples / "run_model")
+    assert "libtenloom.so" not in run_command("ldd", examples / "run_model")
 
 
 def test_c_decodes_with_a_language_model(examples, tmp_path):
@@ -182,9 +182,9 @@ def test_c_decodes_with_a_language_model(examples, tmp_path):
 
     network, prompt = language_models.network(), language_models.ids(7)
     folder = language_models.saved(network, tmp_path / "llama")
-    shell_free(sys.executable, "-m", "tenloom", "compile", folder, cwd=tmp_path)
+    run_command(sys.executable, "-m", "tenloom", "compile", folder, cwd=tmp_path)
     files = tmp_path / "llama.so", tmp_path / "llama.params"
-    reply = list(map(int, shell_free(examples / "decode", *files, "9", *map(str, prompt)).split()))
+    reply = list(map(int, run_command(examples / "decode", *files, "9", *map(str, prompt)).split()))
     assert reply == language_models.logits_of(network, prompt + reply)[6:15].argmax(1).tolist()
     for tokens, cause in ((["999", "5"], "context of 300"), (["1", "301"], "IndexError")):
         done = subprocess.run(
@@ -205,7 +205,7 @@ def test_sessions_run_from_c(examples, tmp_path):
 
     model = tenloom.from_torch(torch.export.export(Doubling(), (torch.ones(2),)))
     model.export_library(tmp_path / "net.so")
-    printed = shell_free(examples / "run_model", tmp_path / "net.so", tmp_path / "net.params", "2")
+    printed = run_command(examples / "run_model", tmp_path / "net.so", tmp_path / "net.params", "2")
     assert printed.split() == ["3", "21", "5", "41", "3", "21"]
 
 
@@ -272,10 +272,10 @@ def test_a_c_program_links_two_libraries_through_their_headers(tmp_path):
         f"-L{PREFIX}/lib",
         "-ltenloom_runtime",
     ]
-    shell_free("cc", "-std=c99", "-pedantic", *flags, "main.c", *libraries, cwd=tmp_path)
-    shell_free("c++", "-fsyntax-only", "-xc++", *flags, "first.h", cwd=tmp_path)
+    run_command("cc", "-std=c99", "-pedantic", *flags, "main.c", *libraries, cwd=tmp_path)
+    run_command("c++", "-fsyntax-only", "-xc++", *flags, "first.h", cwd=tmp_path)
     assert_scaled_product(
-        shell_free(tmp_path / "a.out", env=os.environ | {"LD_LIBRARY_PATH": PREFIX / "lib"})
+        run_command(tmp_path / "a.out", env=os.environ | {"LD_LIBRARY_PATH": PREFIX / "lib"})
     )
 
 
@@ -315,8 +315,8 @@ def test_a_c_program_gets_the_result_of_a_function(tmp_path):
         "return f_triple(14, &r) || r.as.integer != 42; }"
     )
     libraries = [tmp_path / "f.so", f"-L{PREFIX}/lib", "-ltenloom_runtime"]
-    shell_free("cc", f"-I{PREFIX}/include", "main.c", *libraries, cwd=tmp_path)
-    shell_free(tmp_path / "a.out", env=os.environ | {"LD_LIBRARY_PATH": PREFIX / "lib"})
+    run_command("cc", f"-I{PREFIX}/include", "main.c", *libraries, cwd=tmp_path)
+    run_command(tmp_path / "a.out", env=os.environ | {"LD_LIBRARY_PATH": PREFIX / "lib"})
 
 
 def test_a_linker_of_the_users(tmp_path):

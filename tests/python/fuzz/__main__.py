@@ -48,9 +48,9 @@ def search(subject, options):
             if time.monotonic() > deadline:
                 break
     faulthandler.cancel_dump_traceback_later()
-    for door, kind in sorted({key[:2] for key in tally}):
-        accepted, refused = tally[door, kind, True], tally[door, kind, False]
-        print(f"{door:12}{kind:24}{accepted:8} of {accepted + refused:8} accepted")
+    for api, kind in sorted({key[:2] for key in tally}):
+        accepted, refused = tally[api, kind, True], tally[api, kind, False]
+        print(f"{api:12}{kind:24}{accepted:8} of {accepted + refused:8} accepted")
     print(f"{subject}: {len(failed)} of {seed + 1 - options.first} failed", *failed, flush=True)
     return bool(failed)
 

@@ -47,7 +47,7 @@ class BlockSteps:
         self.failed = []
 
     def lines(self):
-        """Without the look-ups that led to nothing."""
+        """The steps as Python, without the look-ups whose results no step uses."""
         kept, needed = [], set()
         for step in reversed(self.s.trace.insts + self.failed):
             if not step.name.startswith("get_") or needed.intersection(_handles_in(step.result)):
@@ -58,7 +58,8 @@ class BlockSteps:
         return [re.sub(intrinsic, r"intrinsics.registered('\1', \2)", line) for line in lines]
 
     def take(self, step, *args):
-        """The schedule's own trace lacks a step that fails, which a report needs most."""
+        """Applies a step, and records it if it fails, since the schedule's own trace would lack
+        it."""
         self.failed = [Instruction(step, {}, args, None)]
         result = getattr(self.s, step)(*args)
         self.failed = []
@@ -158,7 +159,7 @@ class BlockSteps:
         self.take("rfactor", pick(self.rng, loops[-2:] + loops[-1:]), self.rng.choice([0, -1]))
 
     def transform_layout(self):
-        """Of a temporary, since a parameter's would change the call."""
+        """Transforms only a temporary, since a parameter's layout would change the call."""
         outputs = {block._place for block in self.s.get_output_blocks("root")}
         block = self.block(
             lambda block: block._place not in outputs and not self.s.get_child_blocks(block)

@@ -1,4 +1,4 @@
-"""One case: a program, some steps through one front door, and the comparison."""
+"""One case: a program, random steps of one schedule API, and the comparison with NumPy."""
 
 import random
 import re
@@ -22,24 +22,24 @@ class Scheduled:
 
     def __init__(self, rng):
         self.rng = rng
-        self.door = rng.choice(["stages", "stages", "blocks", "blocks", "script"])
+        self.front_end = rng.choice(["stages", "stages", "blocks", "blocks", "script"])
         self.lines = []
-        if self.door == "script":
+        if self.front_end == "script":
             self.program = Script(rng)
             self.reference = Reference(self.program.inputs, self.program.expected, in_place=True)
         else:
-            self.program = Graph(rng, scans=self.door == "stages")
+            self.program = Graph(rng, scans=self.front_end == "stages")
             self.reference = Reference(
                 *([x.array for x in part] for part in (self.program.inputs, self.program.outputs))
             )
 
     def plain(self):
-        is_script = self.door == "script"
+        is_script = self.front_end == "script"
         return self.program.function if is_script else te.create_prim_func(self.program.params)
 
     def function(self, tally):
-        """After random steps. `tally` counts (door, step, accepted)."""
-        if self.door != "stages":
+        """The function after random steps. `tally` counts each (API, step, is accepted)."""
+        if self.front_end != "stages":
             start = s_tir.Schedule(self.plain())
             return self._take_steps(BlockSteps, start, lambda s: s.mod["main"], tally)
         start = te.create_schedule([value.tensor.op for value in self.program.outputs])
@@ -48,41 +48,41 @@ class Scheduled:
             StageSteps, start, lambda s: tenloom.lower(s, params)["main"], tally
         )
 
-    def _take_steps(self, door, schedule, lowered, tally):
+    def _take_steps(self, api, schedule, lowered, tally):
         for _ in range(self.rng.choice([0, 2, 4, 6, 8, 10, 12])):
-            kind = self.rng.choice(door.KINDS)
-            trial = door(self.rng, schedule, self.lines)
+            kind = self.rng.choice(api.KINDS)
+            trial = api(self.rng, schedule, self.lines)
             try:
                 getattr(trial, kind)()
                 lowered(trial.s)
             except NothingToDo:
                 continue
             except ScheduleError:
-                tally[door.__name__, kind, False] += 1
+                tally[api.__name__, kind, False] += 1
                 continue
             except Exception:
                 self.lines = trial.lines()
                 raise
-            tally[door.__name__, kind, True] += 1
+            tally[api.__name__, kind, True] += 1
             schedule, self.lines = trial.s, trial.lines()
         return lowered(schedule)
 
     def source(self):
-        if self.door == "script":
+        if self.front_end == "script":
             start = ["\n".join(self.program.script), "sch = s_tir.Schedule(main)"]
         else:
             start = [te_source(self.program.params, self.program.sizes.values())]
-        if self.door == "stages":
+        if self.front_end == "stages":
             first = len(self.program.inputs)
             start.append(f"s = te.create_schedule([x.op for x in params[{first}:]])")
             return "\n".join([*start, *self.lines, 'return tenloom.lower(s, params)["main"]'])
-        if self.door == "blocks":
+        if self.front_end == "blocks":
             start.append("sch = s_tir.Schedule(te.create_prim_func(params))")
         return "\n".join([*start, *self.lines, 'return sch.mod["main"]'])
 
 
 def _in_one_block(function):
-    """So that no loop is left unbound."""
+    """Wraps the body in a GPU block of its own, so that no loop is left outside a kernel."""
     body, thread = function._field("body"), te.thread_axis("blockIdx.z")
     loop = tirx.For(te.var("block"), 0, 1, tirx.ForKind.THREAD_BINDING, body, thread)
     return tenloom._core.with_fields(function, body=loop)
@@ -105,7 +105,7 @@ def check_case(seed, tally, gpu=None, folder=None):
     """A case that fails is saved in `folder`, and so is the latest, in case it crashes."""
     rng = random.Random(seed)
     scheduled = Scheduled(rng)
-    case = Case(f"Seed {seed}, by {scheduled.door}.", scheduled.source, scheduled.reference)
+    case = Case(f"Seed {seed}, by {scheduled.front_end}.", scheduled.source, scheduled.reference)
     with case.reported(folder and f"{folder}/compiler_{seed}"):
         function = scheduled.function(tally)
         if not gpu:

@@ -78,7 +78,8 @@ def _other_word(rng, word, words):
 
 
 def damaged_script(rng, original, vocabulary):
-    """Its words come from itself and from `vocabulary`, so that it stays harmless to run."""
+    """Damages a script with its own words and those of `vocabulary`, so that it stays harmless to
+    run."""
     lines = original.splitlines()
     pattern = re.compile(r'"\w*"|[A-Za-z_][\w.]*|\d+|//|[<>=!]=|[-+*%<>,]')
     words = pattern.findall(original) + rng.sample(vocabulary, 8)

@@ -130,7 +130,8 @@ class Case:
 
 
 def check_saved(path):
-    """On its own target if that is an emulated one, and else on all that run here."""
+    """Checks a saved case on its own target if that is emulated, and otherwise on all that run
+    here."""
     names = runpy.run_path(str(path))
     reference, function = Reference.load(path.with_suffix(".npz")), names["function"]()
     for target in [AARCH64] if names["TARGET"] == AARCH64 else TARGETS:

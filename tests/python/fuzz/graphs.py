@@ -129,7 +129,8 @@ class Graph:
         return self.inputs[-1]
 
     def table(self, shape, values):
-        """Bounds of a range. Those that are computed make a stage that steps can move."""
+        """A tensor with the bounds of a range. It is sometimes a stage, so that schedule steps can
+        move it."""
         shape = [n.formal for n in shape]
         if self.rng.random() < 0.6:
             return self.input(shape, values).tensor

@@ -7,7 +7,7 @@ from tenloom._compat import ir_builder
 
 
 def tile_size(rng, extents):
-    """Usually one that divides them all."""
+    """A size that divides all the extents, or 2 if there is none."""
     dividing = [
         n for n in (2, 3, 4) if all(getattr(extent, "value", 1) % n == 0 for extent in extents)
     ]
@@ -54,7 +54,8 @@ def matmul(n, has_reset):
 
 @functools.cache
 def registered(kind, n):
-    """The name of such an intrinsic for the block schedule. The product is its update alone."""
+    """Registers an intrinsic with the block schedule, and returns its name. That of a matrix
+    product describes only the update."""
     declared = add(n) if kind == "add" else matmul(n, True)
     description = te.create_prim_func([*declared.inputs, declared.op.output(0)])
     if kind == "matmul":

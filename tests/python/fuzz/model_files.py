@@ -19,7 +19,7 @@ SMALL = [-2, -1, 0, 1, 2, 3, 5]
 
 @functools.cache
 def _node_tests():
-    """Those without a loop, which damage could make endless."""
+    """ONNX's small node tests, without those that have a loop, which damage could make endless."""
     from onnx.backend.test.case.node import collect_testcases
 
     with warnings.catch_warnings():
@@ -95,7 +95,7 @@ def networks(rng):
 
 @functools.cache
 def _checkpoint():
-    """The folder is removed when the object that comes with it is."""
+    """A small model as a folder and as GGUF bytes, after the object that keeps the folder alive."""
     from helpers import language_models
 
     keeper = tempfile.TemporaryDirectory()

@@ -13,7 +13,7 @@ on_gpus = pytest.mark.parametrize("target", GPUS)
 
 
 def on_device(kernel, target):
-    """The kernel as one of NumPy's arrays, each of which goes to the device and comes back."""
+    """Wraps a kernel to take NumPy's arrays, which it copies to the device and back."""
     device = tenloom.device_from_target(target)
 
     def call(*args):
@@ -27,7 +27,7 @@ def on_device(kernel, target):
 
 
 def view_like(there, whole, part):
-    """Of `there`, which is a copy of `whole`, the view that `part` is of that."""
+    """The view of the device tensor `there` that corresponds to the view `part` of `whole`."""
     capsule = there.__dlpack__(max_version=(1, 0))
     view = capsules.contents(capsule).tensor
     strides = np.array(part.strides) // part.itemsize

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from helpers.support import shell_free
+from helpers.support import run_command
 from tenloom.runtime import load_param_dict_from_file, save_param_dict_to_file
 
 HERE = Path(__file__).parent
@@ -19,7 +19,8 @@ on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64
 
 
 class Emulator:
-    """Has the runtime for AArch64 installed in `prefix`."""
+    """Cross-compiles the runtime for AArch64, installs it in `prefix`, and runs kernels under
+    qemu."""
 
     def __init__(self):
         self._folder = tempfile.TemporaryDirectory()
@@ -29,18 +30,20 @@ class Emulator:
         cross = ["-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++"]
         with (build / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            shell_free("cmake", "-S", ROOT, "-B", build, *cross, "-DTENLOOM_COMPILER=OFF")
-            shell_free("cmake", "--build", build)
-            shell_free("cmake", "--install", build, "--prefix", self.prefix)
+            run_command("cmake", "-S", ROOT, "-B", build, *cross, "-DTENLOOM_COMPILER=OFF")
+            run_command("cmake", "--build", build)
+            run_command("cmake", "--install", build, "--prefix", self.prefix)
         self.link("g++", "-std=c++20", HERE / "call_on_file.cpp", "-o", self.prefix / "call")
 
     def link(self, compiler, *arguments):
         paths = [f"-I{self.prefix}/include", f"-L{self.prefix}/lib"]
-        shell_free(f"aarch64-linux-gnu-{compiler}", *arguments, *paths, "-ltenloom_runtime", "-lm")
+        run_command(f"aarch64-linux-gnu-{compiler}", *arguments, *paths, "-ltenloom_runtime", "-lm")
 
     def run(self, *command):
         libraries = f"LD_LIBRARY_PATH={self.prefix}/lib"
-        return shell_free("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-E", libraries, *command)
+        return run_command(
+            "qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-E", libraries, *command
+        )
 
     def load(self, kernel):
         """A function of arrays and integers, which is good until the next `load`."""

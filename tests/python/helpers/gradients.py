@@ -18,7 +18,8 @@ MOST_ENTRIES = 100_000
 
 
 def check_with_torch(function, arrays, twice=True):
-    """Gives the gradients of the float arrays, for the heads of `heads_like`."""
+    """Runs PyTorch's `gradcheck`. Returns the gradients of the float arrays, for the heads of
+    `heads_like`."""
     jitted = tenloom.jit(function)
     inputs = [
         torch.tensor(x.ravel()).reshape(x.shape).requires_grad_(x.dtype.kind == "f") for x in arrays
@@ -53,7 +54,8 @@ def check_symbolic(inputs, outputs, arrays, results, expected, sizes=None):
 
 
 class Formula(formulas.Program):
-    """In float64, on inputs with no ties. It reads `given` tensors, unless there are none."""
+    """A random float64 formula, whose inputs have no ties. It reads the `given` tensors, if there
+    are any."""
 
     most_points = 3000
     raggedness = (0,)
@@ -93,7 +95,8 @@ def search(check):
 
 
 def check_seed(seed):
-    """False if the formula has nothing to differentiate."""
+    """Checks the gradients of a random formula. Returns False if it has nothing to
+    differentiate."""
     program = Formula(seed)
     arrays = [x.values for x in program.inputs]
     results = [y.values for y in program.outputs]

@@ -17,7 +17,7 @@ def whole_numbers(shape, dtype, seed):
 
 
 def product(sizes, dtypes, layout="ik,kj", symbolic=""):
-    """With a bias, which is added to the sums in the dtype that they have."""
+    """A matrix product plus a bias, which has the dtype of the sums."""
     extents = dict(zip("bijk"[-len(sizes) :], sizes, strict=True))
     named = {axis: te.var(axis) if axis in symbolic else n for axis, n in extents.items()}
     wide = "int32" if "int" in dtypes[0] else "float32"

@@ -11,7 +11,7 @@ def node_model(
     """Gives the model, and its inputs by name. Those that are not `fed` are weights, and None
     leaves one out. `axes` gives names to the extents of inputs, by their positions."""
     arrays = {f"x{d}": np.asarray(x) for d, x in enumerate(inputs) if x is not None}
-    names = [f"x{d}" * (x is not None) for d, x in enumerate(inputs)]
+    names = ["" if x is None else f"x{d}" for d, x in enumerate(inputs)]
     feed = {names[d]: arrays.pop(names[d]) for d in fed if d < len(names) and names[d]}
 
     def declared(name, x):

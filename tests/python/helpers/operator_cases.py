@@ -14,7 +14,7 @@ ONE = Fixed(1)
 
 
 def arrays_for(shapes):
-    """Each of `shapes` may also be an array."""
+    """A random array for each shape. An array in place of a shape is kept."""
     return [x if isinstance(x, np.ndarray) else random(x, seed=i) for i, x in enumerate(shapes)]
 
 
@@ -162,7 +162,7 @@ def interpolated(mode, **options):
 
 
 def convolution(operator, layout, kernel_layout, groups=1):
-    """With a stride of 2 and a padding of 1."""
+    """The case of a convolution with a stride of 2 and a padding of 1."""
     sizes = {"N": 2, "C": 4, "D": 3, "H": 5, "W": 7}
     taps = {"O": 6, "I": 4 // groups, "D": 2, "H": 3, "W": 3}
 

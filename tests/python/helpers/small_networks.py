@@ -39,7 +39,7 @@ class Residual(nn.Module):
 
 
 def settled(module):
-    """With statistics and scales that matter."""
+    """The module in eval mode, with random statistics and scales in its batch norms."""
     for layer in module.modules():
         if isinstance(layer, nn.BatchNorm2d):
             for tensor in (layer.weight, layer.bias, layer.running_mean, layer.running_var):
@@ -90,7 +90,7 @@ def tokens(*shape):
 
 
 def onnx_model(text, **weights):
-    """From ONNX's own syntax for a graph."""
+    """Parses a model from ONNX's text format, and adds the weights as initializers."""
     onnx = pytest.importorskip("onnx")  # The GPU kit does without it.
     heading = "" if text.startswith("<") else '<ir_version: 10, opset_import: ["": 18, "own": 1]>'
     model = onnx.parser.parse_model(heading + text)
@@ -133,7 +133,7 @@ def dense_reference(x, gain, seed=0):
 
 
 def assert_near(got, wanted, tolerance=2e-5):
-    """Within a part of the range of each output."""
+    """Asserts that each output is within `tolerance` times its largest finite magnitude."""
     several = isinstance(wanted, tuple | list)
     for a, b in zip(got, wanted, strict=True) if several else [(got, wanted)]:
         a, b = np.asarray(a), np.asarray(b)
@@ -143,7 +143,8 @@ def assert_near(got, wanted, tolerance=2e-5):
 
 
 def tally_program():
-    """It adds its input to a buffer, and gives that and where the input is not zero."""
+    """A graph that adds its input to a state, and gives that total and the input's nonzero
+    positions."""
     from tenloom import te, topi
     from tenloom._models.graph import Graph
 

@@ -13,7 +13,7 @@ STREAM = 0x7000
 
 
 def events():
-    """Each is an action, a device and a stream."""
+    """Takes the driver's logged events, each as (action, device, stream)."""
     assert driver.context_depth() == 0
     return [
         (what, int(device), int(stream))

@@ -54,7 +54,7 @@ def normal(*shape):
 
 
 def fenced(array, at_start=False):
-    """A copy that touches a forbidden page, so that reading past that end of it is fatal."""
+    """A copy next to a guard page, so that reading past that end of it is fatal."""
     page = mmap.PAGESIZE
     size = -(-array.nbytes // page) * page
     memory = np.frombuffer(mmap.mmap(-1, size + 2 * page), np.uint8)
@@ -83,7 +83,7 @@ def run(kernel, inputs, *outputs):
 
 
 def assert_same(actual, expected):
-    """Equal in dtype and in every value, with NaN equal to NaN."""
+    """Asserts equal dtypes and equal values, with NaN equal to NaN."""
     assert actual.dtype == expected.dtype
     if actual.dtype.name in FLOATS:
         actual, expected = actual.astype("float64"), expected.astype("float64")
@@ -91,7 +91,7 @@ def assert_same(actual, expected):
 
 
 def assert_close(actual, expected, epsilons=32):
-    """Within so many roundings of the largest expected value."""
+    """Asserts that each error is at most `epsilons` roundings of the largest expected value."""
     if actual.dtype.name not in FLOATS:
         return assert_same(actual, expected.astype(actual.dtype))
     expected = np.asarray(expected).astype("float64")
@@ -115,7 +115,8 @@ def matmul(m, n, depth, dtype="float32"):
     return a, b, te.compute((m, n), lambda i, j: te.sum(a[i, k] * b[k, j], axis=k), name="C")
 
 
-def shell_free(*command, **options):
+def run_command(*command, **options):
+    """Runs a command without a shell, asserts that it succeeds, and returns what it prints."""
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

@@ -8,7 +8,7 @@ import jaxlib
 import numpy as np
 import pytest
 from helpers.jitted import l1_distance, plain_l1_distance
-from helpers.support import assert_close, random, shell_free
+from helpers.support import assert_close, random, run_command
 from jax.test_util import check_grads
 
 import tenloom
@@ -66,7 +66,7 @@ def test_the_declarations_agree_with_xlas_header():
     here = Path(__file__).parent
     folders = [here.parents[2] / "python" / "bindings", Path(jaxlib.__file__).parent / "include"]
     includes = [f"-I{folder}" for folder in folders]
-    assert not shell_free("c++", "-std=c++20", "-fsyntax-only", *includes, here / "xla_layout.cc")
+    assert not run_command("c++", "-std=c++20", "-fsyntax-only", *includes, here / "xla_layout.cc")
 
 
 def test_too_old_a_jax_is_refused_with_the_least_version(monkeypatch):

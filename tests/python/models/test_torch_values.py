@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("fresh_torch_compiler")
 
 
 def check(function, x, **tolerances):
-    """Through both doors."""
+    """Compares `torch.compile` and `from_torch` with eager mode."""
     wanted = tuple(function(x))
     model = tenloom.from_torch(torch.export.export(Function(function), (x,)))
     for got in (tuple(compiled(function)(x)), model(x)):

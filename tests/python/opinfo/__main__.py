@@ -48,7 +48,7 @@ def work(names, variant, options, position):
 
 
 def run(names, variant, options):
-    """In other processes, so that a crash is only one more failure."""
+    """Judges the operators in child processes, so that a crash is only one more failure."""
     context, running = multiprocessing.get_context("fork"), {}
     waiting = [names[first : first + SHARE] for first in range(0, len(names), SHARE)]
     while waiting or running:

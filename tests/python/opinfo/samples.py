@@ -108,7 +108,7 @@ def _strided(tensor):
 
 
 def copied(tensor):
-    """With the whole of its storage, which some operators read."""
+    """A copy of the tensor with the whole of its storage, which some operators read."""
     if not is_plain(tensor):
         return tensor.clone()
     storage = tensor.untyped_storage().clone()
@@ -116,7 +116,7 @@ def copied(tensor):
 
 
 def spoilt(sample):
-    """With a NaN or an infinity in place of a few of its floats, though not in every tensor."""
+    """The sample with a NaN or an infinity in place of a few floats of some of its tensors."""
     chance = random.Random(sample.number)
     floats = [x for x in sample.tensors if is_plain(x) and x.is_floating_point() and x.numel()]
     chosen = chance.sample(floats, chance.randint(1, len(floats))) if floats else []

@@ -21,9 +21,9 @@ def test_random_steps_keep_the_answer_and_most_are_accepted():
     )
     never = [
         kind
-        for door in (BlockSteps, StageSteps)
-        for kind in door.KINDS
-        if not tally[door.__name__, kind, True]
+        for api in (BlockSteps, StageSteps)
+        for kind in api.KINDS
+        if not tally[api.__name__, kind, True]
     ]
     assert not never
 
