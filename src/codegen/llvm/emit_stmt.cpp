@@ -46,6 +46,10 @@ Value Emitter::stack_memory(Type type) {
   return memory;
 }
 
+Value Emitter::successor(Value counter) const {
+  return LLVMBuildNSWAdd(b(), counter, unit_.integer(kIndex, 1), "");
+}
+
 void Emitter::serial_loop(const For& loop, Value begin, Value end) {
   LLVMBasicBlockRef before = LLVMGetInsertBlock(b());
   LLVMBasicBlockRef top = new_block();
@@ -54,9 +58,14 @@ void Emitter::serial_loop(const For& loop, Value begin, Value end) {
   move_to(top);
   const Value counter = LLVMBuildPhi(b(), unit_.type(kIndex), "");
   values_[loop.var] = counter;
-  stmt(loop.body);
+  Value next = nullptr;
+  if (const auto state = lower::steady_state_of(loop)) {
+    next = steady_iterations(loop, *state, end);
+  } else {
+    stmt(loop.body);
+    next = successor(counter);
+  }
   LLVMBasicBlockRef bottom = LLVMGetInsertBlock(b());
-  Value next = LLVMBuildNSWAdd(b(), counter, unit_.integer(kIndex, 1), "");
   LLVMAddIncoming(counter, &begin, &before, 1);
   LLVMAddIncoming(counter, &next, &bottom, 1);
   const Value back_edge =
@@ -65,6 +74,40 @@ void Emitter::serial_loop(const For& loop, Value begin, Value end) {
   weigh_loop(unit_, loop, back_edge);
   LLVMMoveBasicBlockAfter(after, bottom);
   move_to(after);
+}
+
+Value Emitter::steady_iterations(const For& loop, const lower::SteadyState& state, Value end) {
+  const Value counter = values_[loop.var];
+  const Value condition = expr(state.condition);
+  LLVMBasicBlockRef fast = new_block();
+  LLVMBasicBlockRef slow = new_block();
+  LLVMBasicBlockRef after = new_block();
+  LLVMBuildCondBr(b(), condition, fast, slow);
+
+  move_to(fast);
+  Value stop = end;
+  if (state.trips) {
+    const Value limit = expr(loop.var + state.trips);
+    stop = LLVMBuildSelect(b(), LLVMBuildICmp(b(), LLVMIntSLT, limit, end, ""), limit, end, "");
+  }
+  serial_loop(*with(loop, [&](For& inner) { inner.body = state.fast; }), counter, stop);
+  fast = LLVMGetInsertBlock(b());
+  LLVMBuildBr(b(), after);
+
+  LLVMMoveBasicBlockAfter(slow, fast);
+  move_to(slow);
+  values_[loop.var] = counter;
+  stmt(state.slow);
+  Value following = successor(counter);
+  slow = LLVMGetInsertBlock(b());
+  LLVMBuildBr(b(), after);
+
+  LLVMMoveBasicBlockAfter(after, slow);
+  move_to(after);
+  const Value next = LLVMBuildPhi(b(), unit_.type(kIndex), "");
+  LLVMAddIncoming(next, &stop, &fast, 1);
+  LLVMAddIncoming(next, &following, &slow, 1);
+  return next;
 }
 
 void Emitter::while_loop(const While& loop) {

@@ -9,6 +9,7 @@
 #include "codegen/llvm/unit.h"
 #include "ir/function_ref.h"
 #include "ir/nodes.h"
+#include "lower/steady_state.h"
 
 namespace tenloom::codegen {
 
@@ -57,7 +58,11 @@ class Emitter {
   void fail_if(Value failed, ir::FunctionRef<Value()> record);
   Value stack_memory(Type type);
 
+  Value successor(Value counter) const;
   void serial_loop(const ir::For& loop, Value begin, Value end);
+  /// Emits one iteration of the slow path or a loop of the fast one, from the loop's current
+  /// counter. Gives the counter after that.
+  Value steady_iterations(const ir::For& loop, const lower::SteadyState& state, Value end);
   void while_loop(const ir::While& loop);
   void assertion(const ir::Assert& s);
   void branch(const ir::If& s);
