@@ -195,6 +195,23 @@ class BodyVectorizer final : public Rewriter {
     return is_masked && is_uniform ? if_then_else(any_lane_active(), run, 0) : run;
   }
 
+  /// Branches around a value with masked loads where a part of `condition` that all lanes share is
+  /// false, as in a stencil's first row. Such loads may lie far outside their buffers, and on an
+  /// unmapped page even one with an empty mask takes hundreds of cycles.
+  Expr skipped_unless(const Expr& condition, const Expr& value) const {
+    Exprs shared = conjuncts(condition);
+    std::erase_if(shared, [this](const Expr& part) {
+      return part->is_volatile || has_runtime_check(part) || uses(part, lane_) ||
+             uses_vectors(part);
+    });
+    bool has_masked_load = false;
+    for_each<Load>(value,
+                   [&](const Load& read) { has_masked_load |= static_cast<bool>(read.mask); });
+    if (shared.empty() || !has_masked_load) return value;
+    return if_then_else(all_of(shared), value,
+                        cast(value->dtype.with_lanes(1), constant(kInt32, 0)));
+  }
+
   Expr intrinsic(const Call& e) {
     const Load* first = as_word_load(&e);
     if (Expr words = first ? load_words(e, *first) : nullptr) return words;
@@ -209,7 +226,8 @@ class BodyVectorizer final : public Rewriter {
       const size_t outer = loaded_.size();
       for (const Expr& read : unconditional_loads(e.args[0]))
         loaded_.emplace_back(read, expr(read));
-      const Expr a = with_mask(taken, false, [&] { return expr(e.args[1]); });
+      const Expr a =
+          skipped_unless(e.args[0], with_mask(taken, false, [&] { return expr(e.args[1]); }));
       const Expr b = with_mask(logical_not(taken), false, [&] { return expr(e.args[2]); });
       loaded_.resize(outer);
       return let(taken, condition, select(taken, a, b));

@@ -157,7 +157,9 @@ Value Emitter::check_index(const Call& e) {
   const Value extent = expr(e.args[1]);
   const Value outside =
       LLVMBuildICmp(b(), LLVMIntUGE, index, lanes > 1 ? splat(extent, lanes) : extent, "");
-  const Value wrong = LLVMBuildAnd(b(), outside, expr(e.args[2]), "");
+  Value wrong = LLVMBuildAnd(b(), outside, expr(e.args[2]), "");
+  // LLVM would split this into two branches, and the one on a mask of data is unpredictable.
+  if (lanes == 1 && !is_constant(e.args[2])) wrong = LLVMBuildFreeze(b(), wrong, "");
   fail_if(any_lane(wrong, lanes), [&] {
     Value culprit = index;
     if (lanes > 1) {
