@@ -5,10 +5,10 @@
 
 #include "arith/simplify.h"
 #include "autoschedule/steps.h"
+#include "autoschedule/unswitching.h"
 #include "graph/access.h"
 #include "graph/fallbacks.h"
 #include "ir/build.h"
-#include "ir/compare.h"
 #include "ir/traverse.h"
 #include "ir/work.h"
 
@@ -21,13 +21,6 @@ namespace {
 
 /// The elements of a row that one task of a transpose writes.
 constexpr int64_t kTransposedRun = 256;
-/// The most IR nodes in all the copies of a body that is specialized for a concatenation's pieces.
-constexpr size_t kMostCopiedNodes = 8000;
-
-/// Whether `e` uses only these variables and buffers, and so none that the body binds.
-bool uses_only(const Expr& e, const std::vector<NodeRef>& in_scope) {
-  return std::ranges::all_of(free_items(e), [&](auto& item) { return has(in_scope, item); });
-}
 
 /// How many vectors to interleave. A math function is a long chain of dependent operations, which
 /// leaves the arithmetic units idle unless several run side by side.
@@ -49,134 +42,19 @@ int vectors_side_by_side(const schedule::Nest& nest, const Loop& along, int lane
   return count;
 }
 
-/// The conditions that choose among the pieces of a concatenation, if they are invariant in the
-/// loops `inner`, so that those can be unswitched.
-Exprs cases_outside(const Stmt& body, const Loops& inner) {
-  const std::vector<NodeRef> in_scope = free_items(body);
-  const auto is_outside = [&](const Expr& condition) {
-    return !condition->is_volatile && !uses_any(condition, inner) && uses_only(condition, in_scope);
-  };
-  Exprs cases;
-  for_each<Call>(body, [&](const Call& first) {
-    Exprs chain;
-    for (const Call* choice = &first; choice && choice->op == Intrinsic::kIfThenElse;
-         choice = choice->args[2].as<Call>()) {
-      const Expr& condition = choice->args[0];
-      if (!as_binary(condition, BinaryOp::kLt) && !as_binary(condition, BinaryOp::kEq)) break;
-      if (!is_outside(condition)) break;
-      chain.push_back(condition);
-    }
-    if (chain.size() > cases.size()) cases = std::move(chain);
+/// Whether a row should end in a whole vector that overlaps its neighbour. A masked access that the
+/// CPU lacks is an access for each lane, which in a short row costs more than all the rest.
+bool avoids_masks(const schedule::Nest& nest, const Loop& along, const Machine& machine) {
+  const Buffers results = buffers_written(nest.body);
+  const auto is_result = [&](const BufferRef& buffer) { return has(results, buffer); };
+  const auto lacks_masks = [&](const BufferRef& b) { return !machine.masks_loads_of(b->dtype); };
+  bool needs_them = std::ranges::any_of(results, lacks_masks);
+  for_each<Load>(nest.body, [&](const Load& read) {
+    needs_them |= lacks_masks(read.buffer) && uses(&read, along.var);
   });
-  return cases.size() * body->size <= kMostCopiedNodes ? cases : Exprs{};
-}
-
-/// Inequalities on indices whose conjunction says that `condition` is `wanted`. Empty if there are
-/// no such inequalities.
-Exprs limits_for(const Expr& condition, bool wanted, arith::Facts& facts) {
-  if (const Call* negation = as_call(condition, Intrinsic::kNot))
-    return limits_for(negation->args[0], !wanted, facts);
-  const auto* op = condition.as<Binary>();
-  if (!op || condition->is_volatile) return {};
-  if (op->op == (wanted ? BinaryOp::kAnd : BinaryOp::kOr)) {
-    const Exprs first = limits_for(op->a, wanted, facts);
-    const Exprs second = limits_for(op->b, wanted, facts);
-    return first.empty() || second.empty() ? Exprs{} : joined({first, second});
-  }
-  if (op->a->dtype != kIndex) return {};
-  if (op->op == BinaryOp::kLt || op->op == BinaryOp::kLe)
-    return {wanted ? condition : arith::simplify(logical_not(condition))};
-  // Where one side is known to bound the other, as a loop's first or last value does, `!=` is a
-  // strict inequality.
-  if (op->op != (wanted ? BinaryOp::kNe : BinaryOp::kEq)) return {};
-  if (arith::can_prove(le(op->a, op->b), facts)) return {lt(op->a, op->b)};
-  return arith::can_prove(le(op->b, op->a), facts) ? Exprs{lt(op->b, op->a)} : Exprs{};
-}
-
-/// Whether `e` varies along the lanes, and can be evaluated ahead of the stage's body.
-bool is_of_lanes(const Expr& e, const VarRef& lane, const std::vector<NodeRef>& in_scope) {
-  return uses(e, lane) && uses_only(e, in_scope);
-}
-
-/// The condition that `limit` holds in all the lanes of a vector, which is tested at the first lane
-/// or the last. Null if it is not linear in the lane.
-Expr in_every_lane(const Expr& limit, const VarRef& lane, int lanes) {
-  const int64_t step = arith::slack_along(limit, lane).step;
-  if (step == 0 && uses(limit, lane)) return nullptr;
-  return substitute(limit, {{lane, index_constant(step < 0 ? lanes - 1 : 0)}});
-}
-
-/// For each piece of a concatenation along the lanes, the condition that a whole vector lies in it.
-/// Otherwise each vector would load from every piece under a mask, which is very slow outside
-/// mapped memory.
-Exprs pieces_of(const schedule::Nest& nest, const VarRef& lane, int lanes) {
-  arith::Facts facts = nest.facts();
-  const std::vector<NodeRef> in_scope = free_items(nest.body);
-  const auto side_of = [&](const Expr& condition, bool side) -> Expr {
-    const Exprs limits = limits_for(condition, side, facts);
-    const bool is_cut = limits.size() == 1 && is_of_lanes(condition, lane, in_scope);
-    return is_cut ? in_every_lane(limits[0], lane, lanes) : nullptr;
-  };
-  Exprs pieces;
-  for_each<Call>(nest.body, [&](const Call& first) {
-    Exprs found;
-    std::vector<std::pair<Expr, Expr>> open{{&first, bool_constant(true)}};
-    while (!open.empty()) {
-      const auto [value, within] = open.back();
-      open.pop_back();
-      const Call* choice = as_call(value, Intrinsic::kIfThenElse);
-      if (!choice || !side_of(choice->args[0], true) || !side_of(choice->args[0], false)) {
-        if (contains<Load>(value)) found.push_back(within);
-        continue;
-      }
-      for (const bool side : {false, true})
-        open.emplace_back(choice->args[side ? 1 : 2], within & side_of(choice->args[0], side));
-    }
-    if (found.size() > std::max<size_t>(pieces.size(), 1)) pieces = std::move(found);
-  });
-  return pieces.size() * nest.body->size <= kMostCopiedNodes ? pieces : Exprs{};
-}
-
-/// The condition that a whole vector lies in the interior of a stencil: each boundary test that
-/// guards loads goes the way that it does in the middle of the loops, and no periodic subscript
-/// wraps. Null if there is no such test or subscript.
-Expr interior_of(const schedule::Nest& nest, const VarRef& lane, int lanes) {
-  constexpr uint32_t kMaxBodySize = 1000;  // The most IR nodes in a body that gets a second copy.
-  if (nest.body->size > kMaxBodySize) return nullptr;
-  arith::Facts facts = nest.facts();
-  facts.assume(all_of(nest.guards));
-  const std::vector<NodeRef> in_scope = free_items(nest.body);
-  Exprs limits;
-  const auto add = [&](const Exprs& own) {
-    for (const Expr& limit : own) {
-      const Expr whole = in_every_lane(limit, lane, lanes);
-      const auto is_it = [&](const Expr& known) { return same(known, whole); };
-      if (whole && std::ranges::none_of(limits, is_it)) limits.push_back(whole);
-    }
-  };
-  for_each<Call>(nest.body, [&](const Call& choice) {
-    if (choice.op != Intrinsic::kIfThenElse || !is_of_lanes(choice.args[0], lane, in_scope)) return;
-    for (const bool side : {true, false}) {
-      const Exprs own = limits_for(choice.args[0], side, facts);
-      const auto slack = own.size() == 1 ? arith::slack_of(own[0]) : std::nullopt;
-      // A single limit separates two pieces. It marks an interior only if it fails within a vector
-      // of the edge.
-      const bool is_interior =
-          slack ? arith::can_prove(le(-lanes, slack->to_expr()), facts) : own.size() > 1;
-      if (is_interior && contains<Load>(choice.args[side ? 1 : 2])) add(own);
-    }
-  });
-  for_each<Binary>(nest.body, [&](const Binary& wrap) {
-    if (wrap.op != BinaryOp::kFloorMod || wrap.dtype != kIndex || wrap.is_volatile ||
-        !is_of_lanes(&wrap, lane, in_scope))
-      return;
-    for (const Expr& place : {wrap.a, wrap.a - wrap.b}) {
-      if (arith::can_prove(le(-lanes, place) & lt(place, wrap.b + lanes), facts))
-        add({le(0, place), lt(place, wrap.b)});
-    }
-  });
-  const Expr interior = arith::simplify(all_of(limits), facts);
-  return is_constant(interior) ? nullptr : interior;
+  return needs_them && !along.extent->is_volatile && !nest.body->has_effects &&
+         !contains<Combine>(nest.body) &&
+         std::ranges::none_of(buffers_read(nest.code()), is_result);
 }
 
 }  // namespace
@@ -211,6 +89,12 @@ MapPlan plan_map(const schedule::Nest& nest, const Machine& machine) {
   if (!plan.tile_loop) {
     const int vectors = vectors_side_by_side(nest, along, plan.lanes, machine);
     plan.lanes *= vectors;
+    if (avoids_masks(nest, along, machine)) {
+      if (is_constant(along.extent) && extent > 0)
+        plan.lanes =
+            static_cast<int>(std::bit_floor<uint64_t>(std::min<int64_t>(plan.lanes, extent)));
+      plan.shifts_last_vector = !is_int(along.extent % plan.lanes, 0);
+    }
     plan.has_long_rows = estimate(along.extent) >= kVectorsOfLongRow * plan.lanes;
     plan.vectors_per_task = std::max<int64_t>(kCyclesPerRun / cycles / vectors, 4);
   } else {
@@ -228,7 +112,9 @@ MapPlan plan_map(const schedule::Nest& nest, const Machine& machine) {
 void apply(const MapPlan& plan, schedule::Schedule& s, const std::string& block) {
   if (!plan.lane_loop) return;
   Vars outer = vars_except(s.nest(block).loops, {plan.lane_loop, plan.tile_loop});
+  const Expr row_length = s.extent(plan.lane_loop);
   const auto [vectors, lane] = s.split(plan.lane_loop, index_constant(plan.lanes));
+  Expr vector = vectors;
   Vars inner{vectors};
   if (plan.tile_loop) {
     const auto [tiles, within] = s.split(plan.tile_loop, index_constant(plan.lanes));
@@ -240,6 +126,7 @@ void apply(const MapPlan& plan, schedule::Schedule& s, const std::string& block)
     const auto [runs, within] = s.split(vectors, index_constant(plan.vectors_per_task));
     outer.push_back(runs);
     inner[0] = within;
+    vector = runs * plan.vectors_per_task + within;
   }
   const VarRef step = inner[0];
   if (plan.prefetches && plan.has_long_rows) {
@@ -253,17 +140,11 @@ void apply(const MapPlan& plan, schedule::Schedule& s, const std::string& block)
   parallelize(s, outer);
   const schedule::Nest nest = s.nest(block);
   const Stmt& body = nest.body;
-  const Loops step_and_lane(nest.loops.end() - 2, nest.loops.end());
   if (plan.tile_loop) {
     transpose_loads(s, block);
-  } else if (const Exprs cases = cases_outside(body, step_and_lane); !cases.empty()) {
-    s.specialize(step, cases);
-  } else if (const Expr interior =
-                 plan.has_long_rows ? interior_of(nest, lane, plan.lanes) : nullptr) {
-    s.specialize(lane, {interior});
-  } else if (const Exprs pieces = plan.has_long_rows ? pieces_of(nest, lane, plan.lanes) : Exprs{};
-             !pieces.empty()) {
-    s.specialize(lane, pieces);
+  } else {
+    if (plan.shifts_last_vector) s.shift_inwards(lane, vector * plan.lanes, row_length);
+    specialize_vectors(s, nest, {step, lane, plan.lanes, plan.has_long_rows});
   }
   if (!plan.prefetches) return;
   // Short rows are written as one stream, and their next tiles lie further along the input.

@@ -27,6 +27,8 @@ struct MapPlan {
   /// Whether a row is long enough for more structure. Without tiles, its interior vectors then get
   /// code without masks. With prefetched tiles, those are grouped in square blocks.
   bool has_long_rows = false;
+  /// Whether a row's last vector overlaps the one before it, and so needs no mask.
+  bool shifts_last_vector = false;
   /// A longer row is cut up, so that a few rows still occupy every thread.
   int64_t vectors_per_task = 1;
   double cycles = 0;  // On one core.

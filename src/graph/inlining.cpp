@@ -23,15 +23,20 @@ namespace {
 /// The most IR nodes in a value that is inlined, and in a load that it replaces.
 constexpr uint32_t kMaxInlinedSize = 300;
 
-/// Whether the stage widens a narrow table, and each of its loops appears in a subscript of the
-/// table that uses no other loop. A reader's checked subscript then survives inlining, since
-/// nothing can cancel it.
-bool decodes_at_its_point(const Nest& stage) {
+/// Whether the stage is a slice of a table or widens a narrow one, and each of its loops appears in
+/// a subscript of the table that uses no other loop. A reader's checked subscript then survives
+/// inlining, since nothing can cancel it.
+bool reads_table_at_its_point(const Nest& stage) {
   const Store& write = *stage.body.as<Store>();
   const auto mixes = [&](const Expr& index) { return loops_used(stage.loops, index).size() > 1; };
   return std::ranges::any_of(unconditional_loads(write.value), [&](const Expr& read) {
-    return read.as<Load>() && read->dtype.bytes() < write.value->dtype.bytes() &&
-           !contains<Call>(read) && std::ranges::none_of(read.as<Load>()->indices, mixes) &&
+    const auto* table = read.as<Load>();
+    if (!table || stage.loops.empty()) return false;
+    // A transposed table is worth its copy, since a lookup can then load whole rows.
+    const bool is_slice = read == write.value && !table->indices.empty() &&
+                          uses(table->indices.back(), stage.loops.back().var);
+    return (is_slice || read->dtype.bytes() < write.value->dtype.bytes()) &&
+           !contains<Call>(read) && std::ranges::none_of(table->indices, mixes) &&
            loops_used(stage.loops, read).size() == stage.loops.size();
   });
 }
@@ -41,7 +46,7 @@ bool decodes_at_its_point(const Nest& stage) {
 /// away.
 bool can_inline_into(const Nest& reader, const Nest& producer) {
   const BufferRef buffer = result_of(producer);
-  const bool keeps_checks = decodes_at_its_point(producer);
+  const bool keeps_checks = reads_table_at_its_point(producer);
   bool plain = std::ranges::none_of(reader.loops,
                                     [&](const Loop& loop) { return uses(loop.extent, buffer); });
   for_each<Address>(reader.code(),
@@ -53,11 +58,16 @@ bool can_inline_into(const Nest& reader, const Nest& producer) {
   return plain;
 }
 
-/// Whether the stage only moves, broadcasts or converts elements. Rounding to a 16-bit float does
-/// not count: done once, it halves what every reader has to load.
+/// Whether the stage only moves, broadcasts or converts elements. Two conversions do not count,
+/// since doing them once pays: to a 16-bit float, which halves what every reader has to load, and
+/// from a bool to a byte, which spares every reader a comparison.
 bool is_view(const Nest& stage) {
   const Expr& value = stage.body.as<Store>()->value;
-  return is_free(value) && !(value.as<Cast>() && value->dtype.is_half());
+  const auto* conversion = value.as<Cast>();
+  const bool pays_once =
+      conversion &&
+      (value->dtype.is_half() || (conversion->value->dtype.is_bool() && value->dtype.bytes() == 1));
+  return is_free(value) && !pays_once;
 }
 
 /// Whether the stage extracts a small part of a large constant, such as the scales from a table of
@@ -117,6 +127,29 @@ bool stays_narrow(const Nest& stage, const Readers& readers) {
            return summed_product(*reader) || only_pads(*reader) ||
                   reads_once(*reader, result_of(stage));
          });
+}
+
+/// Whether the stage only pads long rows for stencils. Those can test for the edges themselves,
+/// since their interiors get code without the tests.
+bool pads_for_stencils(const Nest& stage, const Readers& readers) {
+  constexpr int64_t kLongRowBytes = 1024;
+  constexpr int kMostTaps = 9;
+  if (!only_pads(stage) || stage.loops.empty()) return false;
+  const BufferRef padded = result_of(stage);
+  const auto is_stencil = [&](const Nest* reader) {
+    int taps = 0;
+    bool is_along_rows = reader->reduction.empty() && !reader->loops.empty();
+    for_each<Load>(reader->body, [&](const Load& read) {
+      if (read.buffer != padded || !is_along_rows) return;
+      ++taps;
+      const auto [step, rest] =
+          arith::Polynomial::of(read.indices.back()).stepping(reader->loops.back().var);
+      is_along_rows = step == 1 && rest.as_constant();
+    });
+    return is_along_rows && taps <= kMostTaps &&
+           estimate(reader->loops.back().extent) * padded->dtype.bytes() >= kLongRowBytes;
+  };
+  return std::ranges::all_of(readers, is_stencil);
 }
 
 /// Binds to a variable each inlined element that a map reads more than once and that is expensive
@@ -224,6 +257,8 @@ std::vector<std::string> inline_stages(Run& run, Constants& constants) {
   const auto repeats_no_work = [&](const Nest& stage, const Readers& readers) {
     const bool is_epilogue = std::ranges::any_of(
         buffers_read(stage.body), [&](const BufferRef& b) { return has(weighted_sums, b); });
+    if (readers.size() == 1 && !constants.is_constant(stage) && pads_for_stencils(stage, readers))
+      return true;
     return (readers.size() <= 1 || (is_cheap(stage) && !is_epilogue)) &&
            std::ranges::all_of(readers, [&](const Nest* reader) {
              return (reads_once(*reader, result_of(stage)) ||

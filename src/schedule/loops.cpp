@@ -340,4 +340,16 @@ void Schedule::specialize(const VarRef& loop, const Exprs& conditions) {
   replace(target, chain);
 }
 
+void Schedule::shift_inwards(const VarRef& loop, const Expr& first, const Expr& end) {
+  const auto target = find_loop(loop);
+  const Expr& count = target->extent;
+  const auto moved_back_by = [&](const Expr& distance) {
+    const VarRef own = copy_var(loop, "");
+    return make<For>(own, count, target->mode, substitute(target->body, {{loop, own - distance}}));
+  };
+  const Stmt partial =
+      if_then(le(count, end), moved_back_by(first + count - end), moved_back_by(index_constant(0)));
+  replace(target, if_then(le(first + count, end), target, partial));
+}
+
 }  // namespace tenloom::schedule

@@ -86,6 +86,15 @@ class Schedule : public Tree {
   /// Each copy is later simplified under its own condition.
   void specialize(const ir::VarRef& loop, const ir::Exprs& conditions);
 
+  /// Moves a last, partial tile of a split loop back, so that it is whole and overlaps the one
+  /// before it. `loop` is the inner loop of n iterations, `first` its tile's first point, and `end`
+  /// the extent that was split. The overlap runs twice, so the body must not read what it writes.
+  ///
+  ///     for l in n:                   if first + n <= end: for l in n: S(first + l)
+  ///       if first + l < end:    ->   elif n <= end: for l in n: S(end - n + l)
+  ///         S(first + l)              else: the loop as it was
+  void shift_inwards(const ir::VarRef& loop, const ir::Expr& first, const ir::Expr& end);
+
   // buffers.cpp. These add blocks, and need nothing but loops between `at` and `block`.
 
   ///     for at: for j: S(value(at, j))   ->   for at: for j: P[at, j] = value(at, j)
