@@ -67,8 +67,7 @@ void rewrite(graph::Graph& graph, graph::Constants& constants, const Machine& ma
     trace.step("pack_constants");
   }
   graph::update_in_place(graph, constants);
-  if (!machine.gpu)
-    graph::rewrite_runs(graph, [&](graph::Run& run) { graph::merge_maps(run, constants); });
+  if (!machine.gpu) graph::merge_maps(graph, constants);
   trace.step("update_in_place");
 }
 

@@ -3,6 +3,7 @@
 //     for i: M[i] = f(M[i], G[i])        for i: M[i] = f(M[i], G[i])
 //     for i: V[i] = g(V[i], G[i])   ->          V[i] = g(V[i], G[i])
 #include <algorithm>
+#include <unordered_set>
 
 #include "graph/rewrites.h"
 #include "ir/build.h"
@@ -14,6 +15,8 @@ namespace tenloom::graph {
 using namespace ir;
 
 namespace {
+
+using BufferSet = std::unordered_set<BufferRef>;
 
 /// Whether each access to a buffer that the stage writes is at its own point.
 bool works_point_by_point(const Nest& stage) {
@@ -33,8 +36,9 @@ bool works_point_by_point(const Nest& stage) {
 }
 
 /// The two maps as one stage. Nothing unless they have a *stream*, a buffer of their own shape, in
-/// common, and every stream is also used outside the run.
-std::optional<Nest> merged(const Nest& first, const Nest& second, const Run& run) {
+/// common, and no stream is private to a run, where tiles could keep it in the cache.
+std::optional<Nest> merged(const Nest& first, const Nest& second,
+                           const BufferSet& private_buffers) {
   constexpr size_t kMostStreams = 12;  // Hardware prefetchers follow 16 or more.
   const Exprs shape = extents_of(first.loops);
   if (!same(shape, extents_of(second.loops)) || !works_point_by_point(first) ||
@@ -50,7 +54,7 @@ std::optional<Nest> merged(const Nest& first, const Nest& second, const Run& run
   Buffers streams;
   for_each<Buffer>(both.body, [&](const Buffer& buffer) {
     const bool is_stream = same(buffer.shape, shape);
-    are_all_shared &= run.shares(&buffer) || !is_stream;
+    are_all_shared &= !private_buffers.contains(&buffer) || !is_stream;
     if (!is_stream || has(streams, BufferRef(&buffer))) return;
     streams.emplace_back(&buffer);
     has_common_stream |= uses(first.body, &buffer) && uses(second.body, &buffer);
@@ -70,24 +74,55 @@ bool commute(const Nest& a, const Nest& b) {
   return !a.body->has_effects && !b.body->has_effects && !affects(a, b) && !affects(b, a);
 }
 
+/// The buffers that only one run uses.
+BufferSet private_buffers_of(Graph& graph) {
+  BufferSet buffers;
+  rewrite_runs(graph, [&](const Run& run) {
+    for (const Nest& stage : run.stages) {
+      for (const BufferRef& buffer : buffers_written(stage.code())) {
+        if (!run.shares(buffer)) buffers.insert(buffer);
+      }
+    }
+  });
+  return buffers;
+}
+
+/// The position of the last stage of `steps` that has loops, if only scalar stages follow it, and
+/// those can move ahead of it. An optimizer's step count is such a stage.
+std::optional<size_t> last_map_of(const Steps& steps) {
+  const auto is_scalar = [](const Step& step) {
+    return step.as<Nest>() && step.as<Nest>()->loops.empty();
+  };
+  const auto found = std::find_if_not(steps.rbegin(), steps.rend(), is_scalar);
+  const Nest* map = found == steps.rend() ? nullptr : found->as<Nest>();
+  const auto can_pass = [&](const Step& scalar) { return commute(*map, *scalar.as<Nest>()); };
+  if (!map || !std::all_of(steps.rbegin(), found, can_pass)) return std::nullopt;
+  return steps.rend() - found - 1;
+}
+
 }  // namespace
 
-void merge_maps(Run& run, const Constants& constants) {
-  std::vector<Nest> stages;
-  for (Nest& stage : run.stages) {
-    // Scalar stages in between, such as an optimizer's step count, may move ahead of the merged
-    // map.
-    const auto is_scalar = [](const Nest& other) { return other.loops.empty(); };
-    const auto earlier = std::find_if_not(stages.rbegin(), stages.rend(), is_scalar);
-    const bool may_merge =
-        earlier != stages.rend() && !constants.is_constant(*earlier) &&
-        !constants.is_constant(stage) &&
-        std::all_of(stages.rbegin(), earlier, [&](auto& s) { return commute(*earlier, s); });
-    auto both = may_merge ? merged(*earlier, stage, run) : std::nullopt;
-    if (both) stages.erase(std::next(earlier).base());
-    stages.push_back(std::move(both ? *both : stage));
-  }
-  run.stages = std::move(stages);
+// This works across runs, since a map may overwrite what its neighbour has just read.
+void merge_maps(Graph& graph, const Constants& constants) {
+  const BufferSet private_buffers = private_buffers_of(graph);
+  for_each_region(graph, [&](Region& region, const Buffers& /*outside*/) {
+    Steps steps;
+    for (Step& step : region.steps) {
+      Nest* stage = step.as<Nest>();
+      const bool may_merge = stage && !stage->loops.empty() && !constants.is_constant(*stage);
+      if (const auto position = may_merge ? last_map_of(steps) : std::nullopt) {
+        const Nest& earlier = *steps[*position].as<Nest>();
+        auto both = constants.is_constant(earlier) ? std::nullopt
+                                                   : merged(earlier, *stage, private_buffers);
+        if (both) {
+          *stage = std::move(*both);
+          steps.erase(steps.begin() + static_cast<std::ptrdiff_t>(*position));
+        }
+      }
+      steps.push_back(std::move(step));
+    }
+    region.steps = std::move(steps);
+  });
 }
 
 }  // namespace tenloom::graph

@@ -103,7 +103,7 @@ void pack_constants(Run& run, Constants& constants, PanelWidth panel_width, Copi
 
 /// Fuses neighbouring maps that use the same buffers, as those of an optimizer's step do, so that
 /// each buffer passes through the cache once.
-void merge_maps(Run& run, const Constants& constants);
+void merge_maps(Graph& graph, const Constants& constants);
 
 // kernels.cpp
 

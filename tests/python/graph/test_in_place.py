@@ -246,3 +246,16 @@ def test_only_a_common_element_is_an_overlap(convert):
     assert x.tolist() == [1, 0] * 3
     with pytest.raises(ValueError, match="shares memory with"):
         step(x[:3], convert(x[2:5]))
+
+
+def test_a_map_joins_the_one_that_overwrites_its_input():
+    def advance(x, p, r):
+        x += 0.5 * p
+        p[:] = r + 0.25 * p
+
+    step, wanted = tenloom.jit(advance), [floats(1000) * n for n in (1, 2, 3)]
+    got = [x.copy() for x in wanted]
+    step(*got)
+    advance(*wanted)
+    np.testing.assert_allclose(got, wanted, rtol=1e-6, atol=1e-6)
+    assert step.explain(*got).count(" is a map") == 1
