@@ -99,7 +99,7 @@ class Weights:
         whole = topi.concatenate(parts) if len(parts) > 1 else parts[0]
         if kind in BLOCK_TYPES:
             return BLOCK_TYPES[kind].decoded(whole)
-        floats = topi.cast(whole, "float32")
+        floats = whole if whole.dtype == "float32" else topi.cast(whole, "float32")
         if kind and names not in self._rounded:
             self._rounded[names] = on_grid(floats, kind)
         return self._rounded[names]() if kind else floats

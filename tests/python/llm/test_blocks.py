@@ -119,3 +119,14 @@ def test_quantizing_at_load_is_as_in_a_file(kind, folder, network, tmp_path):
     )
     assert distance(ours, theirs) < 5e-3
     assert 1e-4 < distance(ours, logits_of(network, ids(20))) < (0.02 if kind == "q8_0" else 0.2)
+
+
+def test_a_table_of_float32_that_is_also_a_weight_is_kept_once():
+    values = np.random.default_rng(0).standard_normal((128, 512), "float32")
+    graph = Graph()
+    chosen = graph.input("chosen", [graph.size("n", 64, is_often_one=True)], "int32")
+    weights = Weights(graph, {"w": Stored(values)}, None)
+    rows = _rows(weights["w"], chosen)
+    model = graph.model([("y", *weights.products(rows, ["w"], _product))], "llvm")
+    assert distance(model(np.int32([5, 127])), values[[5, 127]] @ values.T) < 1e-5
+    assert sum(np.asarray(x).nbytes for _, x in model._params()) == values.nbytes
