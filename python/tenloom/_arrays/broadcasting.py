@@ -14,7 +14,7 @@ from typing import Any
 
 from tenloom import _core, error, te, topi
 from tenloom._arrays.memory import key_of
-from tenloom._arrays.operands import is_one, trace
+from tenloom._arrays.operands import checked, is_one, trace
 from tenloom.tirx._operands import as_expr, as_exprs
 from tenloom.topi._selection import positions_of
 from tenloom.topi._shapes import Extent, of_shape, prod, shape_of, unravel_index
@@ -41,6 +41,19 @@ def common_shape(shapes: Sequence[Sequence[Extent]]) -> list[Extent]:
     return result
 
 
+def _with_sizes_checked(x: te.Tensor, wanted: Sequence[Extent]) -> Any:
+    """`x`, with a run-time check of each extent that only data can compare with the wanted one."""
+    complaint = (
+        "operands could not be broadcast together: a size that depends on data must equal the "
+        "other operand's, even where it is 1"
+    )
+    for extent, other in zip(shape_of(x), wanted, strict=True):
+        if _core.depends_on_data(as_expr(trace().simplified(extent - other))):
+            is_unread = (extent == 1) & (other == 0)
+            x = checked(x, (extent == other) | is_unread, complaint)
+    return x
+
+
 def reader(x: Any, shape: Sequence[Extent]) -> Callable[[Sequence[Any]], Any]:
     """A function from a point of `shape` to the element of `x`, which is broadcast to that
     shape."""
@@ -52,7 +65,7 @@ def reader(x: Any, shape: Sequence[Extent]) -> Callable[[Sequence[Any]], Any]:
     wanted = [1 if is_one(n) else m for n, m in zip(extents, wanted, strict=True)]
     pairs = zip(extents, wanted, strict=True)
     if not all(isinstance(n, int) and isinstance(m, int) and n == m for n, m in pairs):
-        x = of_shape("broadcasting", "an array", x, wanted)
+        x = of_shape("broadcasting", "an array", _with_sizes_checked(x, wanted), wanted)
     return lambda i: x(*(0 if is_one(n) else i[d - len(extents)] for d, n in enumerate(extents)))
 
 

@@ -127,8 +127,8 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> An
         count = te.ceil((end - first) / step).astype("int32")
     else:
         count = math.ceil((end - first) / step)
-    count = size(count)
-    count = trace().select(count < 0, 0, count)
+    count = integer(count)
+    count = size(trace().select(count < 0, 0, count))
     is_static = not holds_traced([first, end, step])
     if is_static and (count <= _MAX_CONSTANT_RANGE or wanted._is_float != natural._is_float):
         return constant(np.arange(first, end, step, dtype=wanted))

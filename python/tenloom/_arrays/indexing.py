@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tenloom import error, te, topi
+from tenloom import _core, error, te, topi
 from tenloom._arrays import views
 from tenloom._arrays.broadcasting import (
     Selection,
@@ -27,9 +27,9 @@ from tenloom._arrays.broadcasting import (
 from tenloom._arrays.complex_numbers import Complex
 from tenloom._arrays.memory import key_of
 from tenloom._arrays.operands import (
+    NeedsValue,
     any_array,
     array,
-    fixed_integer,
     holds_traced,
     integer,
     is_pytorch,
@@ -48,16 +48,24 @@ _OUT_OF_BOUNDS = -(2**40)
 def _clamped(bound: Any, extent: Extent, low: Extent, high: Extent) -> Extent:
     """A slice's bound, counted from the start of the axis and clamped to `[low, high]`."""
     rules = trace()
-    value = rules.simplified(size(bound))
+    value = rules.simplified(integer(bound))
     if isinstance(value, int) and not isinstance(extent, int):
         value = max(min(value, 2**31 - 1), 1 - 2**31)
     value = rules.select(value < 0, value + extent, value)
-    return rules.simplified(rules.select(value < low, low, rules.select(value > high, high, value)))
+    value = rules.select(value < low, low, rules.select(value > high, high, value))
+    if not isinstance(value, int) and _core.reads_tensors(value):
+        # Only now can it become a size, which is never negative. The repeated limit lets the
+        # compiler prove that the slice is in bounds.
+        value = size(value - low) + low
+        value = rules.select(value > high, high, value)
+    return rules.simplified(value)
 
 
 def slice_of(subscript: slice, extent: Extent) -> tuple[Extent, Extent, int]:
     """The first index, the count and the step of a slice of an axis."""
-    step = 1 if subscript.step is None else fixed_integer(subscript.step)
+    step = 1 if subscript.step is None else integer(subscript.step)
+    if not isinstance(step, int):
+        raise NeedsValue("the step of a slice cannot come from data, or change in a loop")
     if step == 0:
         raise error.ValueError("slice step cannot be zero")
     low, high = (0, extent) if step > 0 else (-1, extent - 1)
@@ -217,7 +225,10 @@ def _parse(x: te.Tensor, items: Sequence[Any]) -> _Indexing:
         d in advanced or (is_pytorch() and starts[d] == starts[d + 1]) for d in between
     )
     axis = starts[advanced[0]] if arrays and is_adjacent else 0
-    return _Indexing(views.strided(x, "slice", shape, strides), arrays, axis)
+    # An index array that is out of bounds is reported under the view's name.
+    is_whole = all(item is ... or isinstance(item, te.Tensor) for item in items)
+    name = x.op.name if arrays and is_whole else "slice"
+    return _Indexing(views.strided(x, name, shape, strides), arrays, axis)
 
 
 def _checked_mask(mask: te.Tensor, extents: Sequence[Extent]) -> Any:

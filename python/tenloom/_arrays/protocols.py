@@ -146,6 +146,8 @@ def attribute(x: Any, name: str) -> Any:
         return lambda *args, **kwargs: table.call(name, methods.METHODS[name], (x, *args), kwargs)
     if hasattr(sys.modules["torch"].Tensor if is_torch else np.ndarray, name) and name[0] != "_":
         raise error.AttributeError(*table.unsupported(f"the attribute {name!r} of an array").args)
+    if name == "at":
+        raise error.AttributeError("jit does not support JAX's `x.at[...]`: use te.update")
     raise error.AttributeError(f"{type(x).__name__!r} object has no attribute {name!r}")
 
 

@@ -51,7 +51,7 @@ def _reduced(
     elif selection and selection.axis in axes:
         kept = [1 if d in axes else n for d, n in enumerate(shape)]
         x, is_chosen, extra_axes = selection.whole, selection.holds, selection.mask.ndim - 1
-        axes = [d + extra_axes * (d > selection.axis) for d in axes]
+        axes = [d + extra_axes if d > selection.axis else d for d in axes]
         axes += range(selection.axis + 1, selection.axis + 1 + extra_axes)
         if keepdims:
             total = _over(name, reducer, term, x, axes, False, is_chosen)

@@ -201,6 +201,28 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
     return array_split(ary, indices_or_sections, axis)
 
 
+@function()
+def vsplit(ary: Any, indices_or_sections: Any) -> Any:
+    return split(_with_axes("vsplit", ary, 2), indices_or_sections, 0)
+
+
+@function()
+def hsplit(ary: Any, indices_or_sections: Any) -> Any:
+    x = _with_axes("hsplit", ary, 1)
+    return split(x, indices_or_sections, min(x.ndim - 1, 1))
+
+
+@function()
+def dsplit(ary: Any, indices_or_sections: Any) -> Any:
+    return split(_with_axes("dsplit", ary, 3), indices_or_sections, 2)
+
+
+def _with_axes(name: str, value: Any, least: int) -> Any:
+    if (x := any_array(value)).ndim < least:
+        raise error.ValueError(f"{name}: expected {least} or more axes, got {x.ndim}")
+    return x
+
+
 def diagonal_view(a: te.Tensor, offset: Any, axis1: Any, axis2: Any, is_writable: bool) -> Any:
     rules, extents, k = trace(), shape_of(a), fixed_integer(offset)
     d, e = some_axes(a, [axis1, axis2])

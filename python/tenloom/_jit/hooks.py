@@ -133,8 +133,29 @@ class _Subscripted:
         del self._value[subscripts]
 
 
+class _Concatenator:
+    """Lets `np.r_` or `np.c_` take traced arrays."""
+
+    def __init__(self, original: Any) -> None:
+        self._original = original
+
+    def __getitem__(self, subscripts: Any) -> Any:
+        given = plain(subscripts if isinstance(subscripts, tuple) else (subscripts,))
+        if not holds_traced(given):
+            return self._original[given]
+        if any(isinstance(x, str) or (isinstance(x, slice) and holds_traced(x)) for x in given):
+            raise table.unsupported("a directive or a traced range in `np.r_` or `np.c_`")
+        parts = operands.promoted([np.r_[x] if isinstance(x, slice) else x for x in given])
+        if self._original is np.c_:
+            columns = [x if x.ndim > 1 else x.reshape(-1, 1) for x in parts]
+            return np.concatenate(columns, axis=-1)
+        return np.concatenate([np.atleast_1d(x) for x in parts])
+
+
 def indexed(value: Any) -> Any:
     """Wraps the `x` of a load `x[...]`."""
+    if jit_rules.get() and (value is np.r_ or value is np.c_):
+        return _Concatenator(value)
     is_scalar = is_traced(value) and not hasattr(type(value), "__getitem__")
     if jit_rules.get() and (is_scalar or operands.is_foreign(value)):
         return _Subscripted(value)

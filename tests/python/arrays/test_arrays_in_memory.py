@@ -249,3 +249,50 @@ def test_a_write_through_a_reshape_follows_the_order_of_what_was_computed():
 @pytest.mark.parametrize("function", [np.nanmean, np.nanmax, np.nanstd, np.nanvar])
 def test_skipping_nan_keeps_the_dtype(function):
     check(lambda x: (function(x), function(x, 0)), np.float32([[1, np.nan], [2, 5], [4, 7]]))
+
+
+def test_the_bounds_of_a_slice_from_data_may_be_negative_or_too_large():
+    def parts(x, ends):
+        a, b = ends
+        return x[a:b], x[:-a], x[a:b:-2], x[b::-1], np.arange(a), np.split(x, ends)
+
+    jitted = tenloom.jit(parts)
+    for a in (-20, -9, -3, 0, 2, 9):
+        for b in (-(2**40), -10, -1, 0, 4, 2**40):
+            check(parts, np.arange(9.0), np.array([a, b]), jitted=jitted)
+
+
+def test_a_slice_may_end_at_minus_a_variable_of_a_loop():
+    def prefix_sums(x):
+        distance = 1
+        while distance < len(x):
+            x[distance:] = x[distance:] + x[:-distance]
+            distance *= 2
+
+    check(prefix_sums, np.arange(19.0))
+
+
+def test_sizes_from_data_that_differ_are_reported_as_shapes():
+    def add(x, ends):
+        return x[: ends[0]] + x[: ends[1]]
+
+    def fill(x, _):
+        x[x > 1] = x[:3]
+
+    check(add, np.arange(4.0), np.array([3, 3]))
+    check(fill, np.arange(5.0), None)
+    for function in (add, fill):
+        with pytest.raises(ValueError, match="could not be broadcast"):
+            tenloom.jit(function)(np.arange(4.0), np.array([2, 3]))
+
+
+def test_a_lookup_names_its_table_and_does_not_copy_it():
+    rows = tenloom.jit(lambda table, chosen: table[chosen])
+    with pytest.raises(IndexError, match="'table'"):
+        rows(U, np.array([1, 9]))
+    later_rows = tenloom.jit(lambda table, chosen: table[2:][chosen])
+    assert_alike(later_rows(U, np.array([6, -7])), U[2:][[6, -7]])
+    assert "No scratch memory" in later_rows.explain(U, np.array([6, -7]))
+    for outside in (7, -8):
+        with pytest.raises(IndexError):
+            later_rows(U, np.array([0, outside]))
