@@ -101,8 +101,8 @@ class Collector {
     Loops steps = reduction_loops_of(*in_loops, here_.loops);
     const auto is_stepped = [&](const Expr& e) { return uses_any(e, steps); };
     const Expr is_first = starts_at(*in_loops, steps);
-    if (std::ranges::any_of(bindings_that(*in_loops, false), is_stepped) ||
-        uses_any(b.init, steps) || is_int(is_first, 0)) {
+    if (std::ranges::any_of(spatial_bindings(*in_loops), is_stepped) || uses_any(b.init, steps) ||
+        is_int(is_first, 0)) {
       here_.guards.push_back(unknown(kBool));
     } else {
       std::erase_if(here_.guards, is_stepped);

@@ -160,8 +160,8 @@ Interval Facts::computed_bounds(const Expr& e) const {
     if (!conversion->value->dtype.is_float() && value.fits(e->dtype)) return value;
   } else if (const auto* steps = e.as<Ramp>()) {
     return bounds(steps->base) + bounds(steps->stride) * Interval{0, e->dtype.lanes - 1};
-  } else if (as_call(e, Intrinsic::kSelect) || as_call(e, Intrinsic::kIfThenElse)) {
-    return hull(bounds(e.as<Call>()->args[1]), bounds(e.as<Call>()->args[2]));
+  } else if (const Call* choice = as_choice(e)) {
+    return hull(bounds(choice->args[1]), bounds(choice->args[2]));
   }
   return {};
 }

@@ -101,9 +101,8 @@ class Relaxer {
       const Polynomial last = count->least + count->width - 1;
       return Span{0, last};
     }
-    if (as_call(atom, Intrinsic::kSelect) || as_call(atom, Intrinsic::kIfThenElse)) {
-      return united(span(atom.as<Call>()->args[1]), span(atom.as<Call>()->args[2]));
-    }
+    if (const Call* choice = as_choice(atom))
+      return united(span(choice->args[1]), span(choice->args[2]));
     const auto* op = atom.as<Binary>();
     if (!op) return std::nullopt;
     const MaybeSpan a = span(op->a);

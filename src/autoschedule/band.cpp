@@ -40,16 +40,11 @@ Exprs necessary_for(const Expr& condition, bool wanted) {
 
 }  // namespace
 
-const Call* as_choice(const Expr& e) {
-  const Call* lazy = as_call(e, Intrinsic::kIfThenElse);
-  return lazy ? lazy : as_call(e, Intrinsic::kSelect);
-}
-
 std::optional<Band> band_of(const Call& choice, const VarRef& column, const Loops& tile) {
-  const bool shows_first = as_masked(choice.args[2]) != Masked::kUnknown;
-  Band band{nullptr, nullptr, as_masked(choice.args[shows_first ? 2 : 1])};
+  const bool masks_else_side = as_masked(choice.args[2]) != Masked::kUnknown;
+  Band band{nullptr, nullptr, as_masked(choice.args[masks_else_side ? 2 : 1])};
   if (band.value == Masked::kUnknown) return std::nullopt;
-  for (const Expr& limit : necessary_for(choice.args[0], shows_first)) {
+  for (const Expr& limit : necessary_for(choice.args[0], masks_else_side)) {
     const auto [step, slack] = arith::slack_along(limit, column);
     const Expr reach = std::abs(step) == 1 ? greatest(slack, tile) : nullptr;
     if (reach && step < 0) band.end = arith::simplify(reach + 1);

@@ -24,9 +24,6 @@ struct Band {
   }
 };
 
-/// `e` if it is a select or an if_then_else, and otherwise null.
-const ir::Call* as_choice(const ir::Expr& e);
-
 /// The band of a choice between a value and zero or minus infinity. `tile` has the loops over the
 /// points of one tile.
 std::optional<Band> band_of(const ir::Call& choice, const ir::VarRef& column,

@@ -26,8 +26,9 @@ std::optional<int64_t> boundary_in(const Expr& value, const VarRef& loop) {
 
 int64_t count_pieces(const Expr& value, const VarRef& loop) {
   if (!boundary_in(value, loop)) return 1;
-  const Exprs& sides = value.as<Call>()->args;
-  return count_pieces(sides[1], loop) + count_pieces(sides[2], loop);
+  const Expr& below = value.as<Call>()->args[1];
+  const Expr& above = value.as<Call>()->args[2];
+  return count_pieces(below, loop) + count_pieces(above, loop);
 }
 
 /// The value that a concatenation has in the iterations from `first` up to `end`.
@@ -40,9 +41,10 @@ void add_ranges(const Range& range, const VarRef& loop, std::vector<Range>& rang
   if (range.first >= range.end) return;
   const auto boundary = boundary_in(range.value, loop);
   if (!boundary || count_pieces(range.value, loop) <= kPiecesPerMap) return ranges.push_back(range);
-  const Exprs& sides = range.value.as<Call>()->args;
-  add_ranges({sides[1], range.first, std::min(*boundary, range.end)}, loop, ranges);
-  add_ranges({sides[2], std::max(*boundary, range.first), range.end}, loop, ranges);
+  const Expr& below = range.value.as<Call>()->args[1];
+  const Expr& above = range.value.as<Call>()->args[2];
+  add_ranges({below, range.first, std::min(*boundary, range.end)}, loop, ranges);
+  add_ranges({above, std::max(*boundary, range.first), range.end}, loop, ranges);
 }
 
 /// The largest choice along `loop` in `code`, or null.

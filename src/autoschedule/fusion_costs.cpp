@@ -155,7 +155,7 @@ bool may_outgrow_all_else(const std::vector<Touches>& passes, const Buffers& tem
 double cycles_to_map(const std::vector<Touches>& passes, const Buffers& temporaries) {
   constexpr double kPageBytes = 4096;
   constexpr double kFaultCycles = 2000;  // To map a page and to zero it.
-  constexpr double kDwarfs = 2;          // The least ratio of the temporaries to all else.
+  constexpr double kLeastRatio = 2;      // The least ratio of the temporaries to all else.
   double own = 0;
   for (const BufferRef& buffer : temporaries) {
     const auto has_it = [&](const Touches& pass) {
@@ -163,7 +163,7 @@ double cycles_to_map(const std::vector<Touches>& passes, const Buffers& temporar
     };
     if (std::ranges::any_of(passes, has_it)) own += bytes_of(buffer);
   }
-  return own > kDwarfs * (footprint_of(passes) - own) ? own / kPageBytes * kFaultCycles : 0;
+  return own > kLeastRatio * (footprint_of(passes) - own) ? own / kPageBytes * kFaultCycles : 0;
 }
 
 }  // namespace

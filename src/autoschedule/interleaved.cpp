@@ -98,11 +98,11 @@ std::optional<Nest> unroll_groups(Nest stage) {
   const Loops loops = nontrivial(stage.loops);
   // A group that is too long to shuffle gets a loop of its own, unless its size is a power of two,
   // which whole vectors fit as it is.
-  const bool is_row = size > kMaxShuffledStride;
-  if (size > 1 && !(is_row && std::has_single_bit(static_cast<uint64_t>(size))) &&
+  const bool is_long_group = size > kMaxShuffledStride;
+  if (size > 1 && !(is_long_group && std::has_single_bit(static_cast<uint64_t>(size))) &&
       arith::can_prove(eq(loops.back().extent % size, 0))) {
     split_off(stage, stage.position(loops.back().var), size);
-    if (is_row) {
+    if (is_long_group) {
       arith::Facts facts = stage.facts();
       stage.body = without_proven_checks(stage.body, facts);
       return stage;

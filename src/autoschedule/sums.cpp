@@ -94,9 +94,10 @@ void total_by_rows(Run& run) {
     if (loops.size() < 2 || !nontrivial(stage.spatial_loops()).empty() ||
         std::ranges::none_of(buffers_read(stage.body), is_made_here))
       return std::nullopt;
-    Nest rows = partials_of(stage, "_rows", {loops[0]}, {loops.begin() + 1, loops.end()},
+    const Loop& row = loops.front();
+    Nest rows = partials_of(stage, "_rows", {row}, {loops.begin() + 1, loops.end()},
                             unit_loops_at_zero(stage.loops));
-    combine_along(stage, loops[0], load(result_of(rows), {loops[0].var}));
+    combine_along(stage, row, load(result_of(rows), {row.var}));
     return rows;
   });
 }

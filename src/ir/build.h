@@ -95,6 +95,11 @@ inline const Call* as_call(const Expr& e, Intrinsic op) {
   const auto* node = e.as<Call>();
   return node && node->op == op ? node : nullptr;
 }
+/// `e` if it is a select or an if_then_else, and otherwise null.
+inline const Call* as_choice(const Expr& e) {
+  const Call* lazy = as_call(e, Intrinsic::kIfThenElse);
+  return lazy ? lazy : as_call(e, Intrinsic::kSelect);
+}
 
 ReducerRef make_reducer(BinaryOp op, DType dtype);
 /// The operator of a reducer that is one associative and commutative operator, so that its steps

@@ -73,8 +73,7 @@ Expr as_index(const Expr& e) {
 
 Expr exact_again(const Expr& e) {
   if (e.as<Cast>() && e->dtype.is_index()) return as_index(e.as<Cast>()->value);
-  const Call* choice = as_call(e, Intrinsic::kIfThenElse);
-  if (!choice) choice = as_call(e, Intrinsic::kSelect);
+  const Call* choice = as_choice(e);
   if (!choice || !(contains<Load>(choice->args[1]) || contains<Load>(choice->args[2])))
     return nullptr;
   // Programs guard subscripts with Select too, and it is free to evaluate only one side.

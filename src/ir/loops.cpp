@@ -97,12 +97,24 @@ Substitution bindings_of(const Block& block) {
   return bindings;
 }
 
-Exprs bindings_that(const Block& block, bool reduce) {
+namespace {
+
+Exprs bindings_where(const Block& block, FunctionRef<bool(AxisKind)> is_wanted) {
   Exprs bindings;
   for (size_t i = 0; i < block.axes.size(); ++i) {
-    if ((block.axes[i]->role == AxisKind::kReduce) == reduce) bindings.push_back(block.bindings[i]);
+    if (is_wanted(block.axes[i]->role)) bindings.push_back(block.bindings[i]);
   }
   return bindings;
+}
+
+}  // namespace
+
+Exprs reduction_bindings(const Block& block) {
+  return bindings_where(block, [](AxisKind role) { return role == AxisKind::kReduce; });
+}
+
+Exprs spatial_bindings(const Block& block) {
+  return bindings_where(block, [](AxisKind role) { return role != AxisKind::kReduce; });
 }
 
 namespace {
@@ -113,7 +125,7 @@ namespace {
 /// mistaken for reduction loops.
 Expr without_varying_strides(const Expr& step, const Block& block) {
   if (step.as<Var>()) return step;
-  const Exprs point = bindings_that(block, false);
+  const Exprs point = spatial_bindings(block);
   const auto uses_spatial_loop = [&](const Expr& e) {
     bool found = false;
     for_each<Var>(e, [&](const Var& var) {
@@ -133,7 +145,7 @@ Expr without_varying_strides(const Expr& step, const Block& block) {
 }  // namespace
 
 Loops reduction_loops_of(const Block& block, Loops loops) {
-  const Exprs steps = transformed(bindings_that(block, true), [&](const Expr& step) {
+  const Exprs steps = transformed(reduction_bindings(block), [&](const Expr& step) {
     return without_varying_strides(step, block);
   });
   std::erase_if(loops, [&](const Loop& loop) {
@@ -159,7 +171,7 @@ Expr starts_at(const Block& block, const Loops& loops) {
         e.op == BinaryOp::kMul ? is_int(e.a, 0) || is_int(e.b, 0) : divides && is_int(e.a, 0);
     return is_zero ? constant(e.dtype, 0) : nullptr;
   };
-  return all_of(transformed(bindings_that(block, true), [&](const Expr& step) {
+  return all_of(transformed(reduction_bindings(block), [&](const Expr& step) {
     return eq(rewrite<Binary>(substitute(step, start), folded), 0);
   }));
 }

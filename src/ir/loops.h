@@ -51,8 +51,9 @@ Loops renewed(Loops loops, Substitution& renamed);
 
 /// Maps the variable of each of the block's axes to its binding.
 Substitution bindings_of(const Block& block);
-/// The bindings of the reduction axes if `reduce` is true, and otherwise of all the other axes.
-Exprs bindings_that(const Block& block, bool reduce);
+Exprs reduction_bindings(const Block& block);
+/// The bindings of all axes but those of reduction.
+Exprs spatial_bindings(const Block& block);
 /// The reduction loops among `loops`: those that the bindings of the block's reduction axes use.
 Loops reduction_loops_of(const Block& block, Loops loops);
 /// The conjuncts of the block's predicate that use none of the loops `steps`.

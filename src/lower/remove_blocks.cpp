@@ -194,7 +194,7 @@ class BlockRemover final : public Rewriter {
         is_interleaved(init.reduction))
       init.aliasing = aliasing_bindings(block);
     const auto reduces = [&](const Expr& e) { return uses_any(e, init.reduction); };
-    if (init.reduction.empty() || std::ranges::any_of(bindings_that(block, false), reduces) ||
+    if (init.reduction.empty() || std::ranges::any_of(spatial_bindings(block), reduces) ||
         uses_any(code, init.reduction) || !is_int(starts_at(block, init.reduction), 1)) {
       return if_then(block.predicate, sequence({if_then(starts_at(block, {}), code), body}));
     }

@@ -204,7 +204,7 @@ void Definition::require_same_inputs(const Stmts& scope, const Stmts& later) con
 void Definition::require_whole_reduction(size_t depth) const {
   const Block& b = block();
   const Loops steps = reduction_loops_of(b, loops_on(std::span(path_).subspan(depth)));
-  const Exprs bindings = bindings_that(b, true);
+  const Exprs bindings = reduction_bindings(b);
   Exprs extents;
   for (const AxisRef& axis : b.axes) {
     if (axis->role == AxisKind::kReduce)
@@ -232,7 +232,7 @@ void Definition::require_whole_reduction(size_t depth) const {
   }
   const auto is_stepped = [&](const Expr& binding) { return uses_any(binding, steps); };
   if (is_order_free && image.is_exact && image.iterations.size() == steps.size() &&
-      is_int(starts_at(b, steps), 1) && std::ranges::none_of(bindings_that(b, false), is_stepped) &&
+      is_int(starts_at(b, steps), 1) && std::ranges::none_of(spatial_bindings(b), is_stepped) &&
       arith::can_prove(image.contains(point), all)) {
     return;
   }
@@ -245,7 +245,7 @@ Expr Definition::domain_condition(size_t depth) const {
   const Exprs guards = guards_outside(block(), reduction_loops_of(block(), loops));
   if (guards.empty()) return bool_constant(true);
   arith::Facts facts;
-  const arith::Image domain = arith::image_of(bindings_that(block(), false), loops, guards, facts);
+  const arith::Image domain = arith::image_of(spatial_bindings(block()), loops, guards, facts);
   Exprs point;
   for (const AxisRef& axis : block().axes) {
     if (axis->role == AxisKind::kReduce) continue;
@@ -321,7 +321,7 @@ ConsumerMove Definition::follow(const Stmts& place) const {
   const Loops reduction = reduction_loops_of(block(), own);
   own = loops_other_than(own, reduction);
   const Exprs guards = guards_outside(block(), reduction);
-  move.domain = arith::image_of(bindings_that(block(), false), own, guards, facts);
+  move.domain = arith::image_of(spatial_bindings(block()), own, guards, facts);
   if (!move.domain.is_exact || move.domain.iterations.size() < own.size()) {
     refuse(step_, "the loops of block '", name,
            "' may not take each of its points once: move it before they are changed");

@@ -35,7 +35,7 @@ constexpr uint32_t kMaxInlinedSize = 50000;
 
 const Store& sole_assignment(std::string_view step, const Block& block) {
   const auto* write = block.body.as<Store>();
-  if (!write || block.init || !bindings_that(block, true).empty() || write->has_effects ||
+  if (!write || block.init || !reduction_bindings(block).empty() || write->has_effects ||
       write->mask || write->value->dtype.is_vector()) {
     refuse(step, "block '", block.name,
            "' is not one assignment to each element: attach it to a loop instead");

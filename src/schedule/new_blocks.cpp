@@ -76,7 +76,7 @@ bool has_separable_init(const Block& block, const Loops& loops) {
   const auto uses_steps = [&](const Expr& e) { return uses_any(e, steps); };
   return block.init && is_int(starts_at(block, steps), 1) && !uses_any(block.init, steps) &&
          std::ranges::none_of(extents_of(loops_other_than(loops, steps)), uses_steps) &&
-         std::ranges::none_of(bindings_that(block, false), uses_steps);
+         std::ranges::none_of(spatial_bindings(block), uses_steps);
 }
 
 Stmt init_nest(const Block& block, const Loops& loops, const std::string& name) {

@@ -56,11 +56,6 @@ Expr folded_exactly(BinaryOp op, const Expr& left, const Expr& right) {
   return ir::make<IntImm>(fits<int32_t>(result) ? kInt32 : wide, static_cast<int64_t>(result));
 }
 
-const Call* as_choice(const Expr& e) {
-  const Call* select = ir::as_call(e, Intrinsic::kSelect);
-  return select ? select : ir::as_call(e, Intrinsic::kIfThenElse);
-}
-
 class Widener {
  public:
   Expr operator()(const Expr& e) {
@@ -78,7 +73,7 @@ class Widener {
       return graph::checked_binary(node->op, widened(node->a), widened(node->b));
     if (const auto* node = e.as<ir::Cast>(); node && node->value->dtype == kInt32)
       return widened(node->value);
-    if (const Call* node = as_choice(e))
+    if (const Call* node = ir::as_choice(e))
       return ir::call(node->op, {node->args[0], widened(node->args[1]), widened(node->args[2])});
     if (const Call* node = ir::as_call(e, Intrinsic::kAbs))
       return ir::call(node->op, {widened(node->args[0])});
@@ -103,7 +98,7 @@ Exprs choices(const Expr& e) {
   for (Exprs waiting = {e}; !waiting.empty();) {
     const Expr next = waiting.back();
     waiting.pop_back();
-    if (const Call* choice = as_choice(next))
+    if (const Call* choice = ir::as_choice(next))
       waiting.insert(waiting.end(), {choice->args[2], choice->args[1]});
     else
       found.push_back(next);
@@ -114,7 +109,7 @@ Exprs choices(const Expr& e) {
 Expr unwrapped(const Expr& e) { return e.as<IntImm>() || e.as<ir::Var>() ? e : Widener()(e); }
 
 Expr cast(DType dtype, const Expr& e) {
-  const Call* choice = as_choice(e);
+  const Call* choice = ir::as_choice(e);
   if (choice && e->dtype != dtype && choice->args[1]->size == 1 && choice->args[2]->size == 1) {
     return ir::call(choice->op, {choice->args[0], ir::cast(dtype, choice->args[1]),
                                  ir::cast(dtype, choice->args[2])});
