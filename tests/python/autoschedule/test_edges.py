@@ -73,3 +73,32 @@ def test_each_plane_may_be_rolled_its_own_way(dtype, width):
         return np.stack([np.roll(f[i], shift, (0, 1)) for i, shift in enumerate(shifts)])
 
     check(streamed, random((4, 18, width), dtype))
+
+
+def random_stencil(rng, shape):
+    """A function of NumPy's that reads an array of this shape across its edges, in several ways."""
+    margin, (rows, columns) = int(rng.integers(1, 4)), shape
+    mode = rng.choice(["constant", "constant", "edge", "wrap"])
+    taps = rng.integers(0, 2 * margin + 1, (rng.integers(1, 5), 2)).tolist()
+    shift, cut = rng.integers(-2, 3, 2).tolist(), int(rng.integers(0, rows + 1))
+    ending = rng.integers(0, 5)
+
+    def stencil(x):
+        padded, total = np.pad(x, margin, mode=mode), np.roll(x, shift, (0, 1))
+        for i, j in taps:
+            total = total + padded[i : i + rows, j : j + columns]
+        if ending == 0:
+            return np.concatenate([total[:cut], x[cut:]])
+        if ending == 1:
+            x[1:-1, 2:-1] = total[1:-1, 2:-1]
+        return (total, total.max(axis=1)) if ending == 2 else np.where(x > 0, total, x)
+
+    return stencil
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_stencils(seed):
+    rng = np.random.default_rng(seed)
+    shape = int(rng.choice([3, 19, 70])), int(rng.choice([5, 45, 259, 1030]))
+    dtype = rng.choice(["uint8", "int16", "int32", "float32", "float64"])
+    check(random_stencil(rng, shape), random(shape, str(dtype)))
