@@ -362,7 +362,11 @@ def integer(value: Any) -> Extent:
         raise error.TypeError(f"expected an integer, got {e.dtype}")
     if e._strength is Strength.NUMBER:
         return e
-    return int(values) if (values := known(x)) is not None else as_number(e.astype("int64"))
+    if (values := known(x)) is not None:
+        return int(values)
+    if e.dtype == "uint64":  # It would otherwise wrap, and then count from the end.
+        e = te.min(e, te.const(np.iinfo("int64").max, "uint64"))
+    return as_number(e.astype("int64"))
 
 
 def fixed_integer(value: Any) -> int:

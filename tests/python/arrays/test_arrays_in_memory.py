@@ -262,6 +262,13 @@ def test_the_bounds_of_a_slice_from_data_may_be_negative_or_too_large():
             check(parts, np.arange(9.0), np.array([a, b]), jitted=jitted)
 
 
+def test_an_unsigned_subscript_never_counts_from_the_end():
+    ends = np.array([1, 2**64 - 1], "uint64")
+    check(lambda x, ends: x[ends[0] : ends[1]], np.arange(9.0), ends)
+    with pytest.raises(IndexError):
+        tenloom.jit(lambda x, ends: x[ends[1]])(np.arange(9.0), ends)
+
+
 def test_a_slice_may_end_at_minus_a_variable_of_a_loop():
     def prefix_sums(x):
         distance = 1
