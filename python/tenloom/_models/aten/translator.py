@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch._decomp import get_decompositions
 
 from tenloom import _core, te
 from tenloom._models.aten import sizes
@@ -50,9 +51,11 @@ def adapted(decompositions: Mapping[Any, Any]) -> dict[Any, Any]:
     mode does.
     """
     ranges = (torch.ops.aten.linspace, torch.ops.aten.logspace)
+    # PyTorch 2.11 has this decomposition, but not in its default tables.
+    norms = get_decompositions([torch.ops.aten.linalg_vector_norm])
     return {
         target: _in_wide_floats(rule) if getattr(target, "overloadpacket", None) in ranges else rule
-        for target, rule in decompositions.items()
+        for target, rule in {**norms, **decompositions}.items()
         if not _converter(target)
     }
 
