@@ -129,27 +129,25 @@ bool stays_narrow(const Nest& stage, const Readers& readers) {
          });
 }
 
-/// Whether the stage only pads long rows for stencils. Those can test for the edges themselves,
-/// since their interiors get code without the tests.
-bool pads_for_stencils(const Nest& stage, const Readers& readers) {
+/// Whether the stage only pads long rows, and `reader` is a stencil. That can test for the edges
+/// itself, since its interior gets code without the tests.
+bool pads_for_stencil(const Nest& stage, const Nest& reader) {
   constexpr int64_t kLongRowBytes = 1024;
   constexpr int kMostTaps = 9;
-  if (!only_pads(stage) || stage.loops.empty()) return false;
+  if (!only_pads(stage) || stage.loops.empty() || !reader.reduction.empty() || reader.loops.empty())
+    return false;
   const BufferRef padded = result_of(stage);
-  const auto is_stencil = [&](const Nest* reader) {
-    int taps = 0;
-    bool is_along_rows = reader->reduction.empty() && !reader->loops.empty();
-    for_each<Load>(reader->body, [&](const Load& read) {
-      if (read.buffer != padded || !is_along_rows) return;
-      ++taps;
-      const auto [step, rest] =
-          arith::Polynomial::of(read.indices.back()).stepping(reader->loops.back().var);
-      is_along_rows = step == 1 && rest.as_constant();
-    });
-    return is_along_rows && taps <= kMostTaps &&
-           estimate(reader->loops.back().extent) * padded->dtype.bytes() >= kLongRowBytes;
-  };
-  return std::ranges::all_of(readers, is_stencil);
+  const Loop& row = reader.loops.back();
+  int taps = 0;
+  bool is_along_rows = true;
+  for_each<Load>(reader.body, [&](const Load& read) {
+    if (read.buffer != padded) return;
+    ++taps;
+    const auto [step, rest] = arith::Polynomial::of(read.indices.back()).stepping(row.var);
+    is_along_rows &= step == 1 && rest.as_constant();
+  });
+  return is_along_rows && taps <= kMostTaps &&
+         estimate(row.extent) * padded->dtype.bytes() >= kLongRowBytes;
 }
 
 /// Binds to a variable each inlined element that a map reads more than once and that is expensive
@@ -257,7 +255,8 @@ std::vector<std::string> inline_stages(Run& run, Constants& constants) {
   const auto repeats_no_work = [&](const Nest& stage, const Readers& readers) {
     const bool is_epilogue = std::ranges::any_of(
         buffers_read(stage.body), [&](const BufferRef& b) { return has(weighted_sums, b); });
-    if (readers.size() == 1 && !constants.is_constant(stage) && pads_for_stencils(stage, readers))
+    if (readers.size() == 1 && !constants.is_constant(stage) &&
+        pads_for_stencil(stage, *readers[0]))
       return true;
     return (readers.size() <= 1 || (is_cheap(stage) && !is_epilogue)) &&
            std::ranges::all_of(readers, [&](const Nest* reader) {

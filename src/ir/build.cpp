@@ -335,6 +335,10 @@ Stmt prefetch_of(const BufferRef& buffer, const Exprs& element) {
   return make<Evaluate>(make<Call>(DType(), Intrinsic::kPrefetch, Exprs{pointer}));
 }
 
+bool is_prefetch(const Stmt& s) {
+  return s.as<Evaluate>() && as_call(s.as<Evaluate>()->value, Intrinsic::kPrefetch);
+}
+
 Expr thread_count() { return make<Call>(kIndex, Intrinsic::kThreadCount, Exprs{}); }
 
 Expr stride(const BufferRef& buffer, size_t axis) {

@@ -128,6 +128,7 @@ Stmt allocate(const Buffers& buffers, const Stmt& body);
 Expr address(const BufferRef& buffer, bool writes, Exprs origin = {}, Exprs extents = {});
 Expr element_address(const BufferRef& buffer, Exprs element, bool writes);
 Stmt prefetch_of(const BufferRef& buffer, const Exprs& element);
+bool is_prefetch(const Stmt& s);
 /// The stride of an axis, in elements. It stays symbolic until lowering has fixed the shape.
 Expr stride(const BufferRef& buffer, size_t axis);
 

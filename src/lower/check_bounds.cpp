@@ -51,7 +51,7 @@ class Checker final : public arith::ScopedRewriter {
     Stmt inner = s;
     while (inner.as<For>()) inner = inner.as<For>()->body;
     if (const auto* block = inner.as<Block>()) block_name_ = block->name;
-    in_prefetch_ = s.as<Evaluate>() && as_call(s.as<Evaluate>()->value, Intrinsic::kPrefetch);
+    in_prefetch_ = is_prefetch(s);
     if (const auto* block = s.as<Block>()) return ScopedRewriter::stmt(enter(*block));
     // After a statement that may exit or never end, code may be reached only for some sizes.
     const bool is_exit = s.as<Return>() || s.as<Assert>() || (s.as<While>() && !has_scopes);

@@ -37,17 +37,13 @@ struct Guarded {
 
 Guarded hoist(const Stmt& s);
 
-bool is_prefetch(const Guarded& part) {
-  return part.body.as<Evaluate>() && as_call(part.body.as<Evaluate>()->value, Intrinsic::kPrefetch);
-}
-
 /// Returns the guards that all the parts have, and puts each part's other guards around its body.
 /// Prefetches have no say, since skipping one is harmless.
 Exprs common_guards(std::vector<Guarded>& parts) {
-  const auto first = std::ranges::find_if_not(parts, is_prefetch);
+  const auto first = std::ranges::find_if_not(parts, is_prefetch, &Guarded::body);
   Guarded common{first == parts.end() ? Exprs{} : first->guards, nullptr};
   for (const Guarded& part : parts) {
-    if (is_prefetch(part)) continue;
+    if (is_prefetch(part.body)) continue;
     std::erase_if(common.guards, [&](const Expr& guard) { return !part.is_under(guard); });
   }
   for (Guarded& part : parts) part.keep_inside([&](const Expr& g) { return !common.is_under(g); });

@@ -29,7 +29,7 @@ bool separate_paths(const Stmts& body, SteadyState& state) {
     if (branch && same(branch->condition, state.condition)) {
       fast.push_back(branch->then_case);
       if (branch->else_case) slow.push_back(branch->else_case);
-    } else if (s.as<Evaluate>() && as_call(s.as<Evaluate>()->value, Intrinsic::kPrefetch)) {
+    } else if (is_prefetch(s)) {
       fast.push_back(s);
       slow.push_back(s);
     } else {
